@@ -1,0 +1,163 @@
+package v1
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Container is the part of a core Container that shapes an instance with no pod.
+// +kubebuilder:object:generate=false
+type Container struct {
+	Env     []corev1.EnvVar
+	EnvFrom []corev1.EnvFromSource
+	// Memory is the limit in bytes, or 0.
+	Memory int64
+	// Other names the fields that were set and are not among those above.
+	Other []string
+}
+
+type rawFields map[string]json.RawMessage
+
+// Container merges resources, runtime.container and runtime.podspec, in that order.
+func (e *Environment) Container() (Container, error) {
+	var c Container
+	var err error
+	if c.Memory, err = MemoryLimit(e.Spec.Resources); err != nil {
+		return c, fmt.Errorf("spec.resources: %w", err)
+	}
+	if raw := e.Spec.Runtime.Container; raw != nil {
+		if err := c.merge("spec.runtime.container", raw.Raw); err != nil {
+			return c, err
+		}
+	}
+	if raw := e.Spec.Runtime.PodSpec; raw != nil {
+		err = c.mergePod("spec.runtime.podspec", raw.Raw, e.Name)
+	}
+	return c, err
+}
+
+func (c *Container) mergePod(path string, raw []byte, name string) error {
+	return eachField(path, raw, func(key string, value []byte) error {
+		if key != "containers" {
+			c.Other = append(c.Other, path+"."+key)
+			return nil
+		}
+		var containers []json.RawMessage
+		if err := json.Unmarshal(value, &containers); err != nil {
+			return err
+		}
+		for i, container := range containers {
+			var head struct{ Name string }
+			if err := json.Unmarshal(container, &head); err != nil {
+				return err
+			}
+			item := fmt.Sprintf("%s.containers[%d]", path, i)
+			if head.Name != name {
+				c.Other = append(c.Other, item)
+			} else if err := c.merge(item, container); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (c *Container) merge(path string, raw []byte) error {
+	return eachField(path, raw, func(key string, value []byte) error {
+		switch key {
+		case "name", "image", "imagePullPolicy":
+		case "env":
+			return c.mergeEnv(value)
+		case "envFrom":
+			var from []corev1.EnvFromSource
+			err := json.Unmarshal(value, &from)
+			c.EnvFrom = append(c.EnvFrom, from...)
+			return err
+		case "resources":
+			memory, err := MemoryLimit(&runtime.RawExtension{Raw: value})
+			if memory > 0 {
+				c.Memory = memory
+			}
+			return err
+		default:
+			c.Other = append(c.Other, path+"."+key)
+		}
+		return nil
+	})
+}
+
+func (c *Container) mergeEnv(raw []byte) error {
+	// Not corev1.EnvVar: that holds a Quantity, which is unsafe to parse unchecked.
+	var vars []struct {
+		Name, Value string
+		ValueFrom   *struct {
+			SecretKeyRef    *corev1.SecretKeySelector
+			ConfigMapKeyRef *corev1.ConfigMapKeySelector
+		}
+	}
+	if err := json.Unmarshal(raw, &vars); err != nil {
+		return err
+	}
+	for _, v := range vars {
+		from := v.ValueFrom
+		switch {
+		case from == nil:
+			c.Env = append(c.Env, corev1.EnvVar{Name: v.Name, Value: v.Value})
+		case from.SecretKeyRef == nil && from.ConfigMapKeyRef == nil:
+			c.Other = append(c.Other, "valueFrom of the variable "+v.Name)
+		default:
+			source := &corev1.EnvVarSource{SecretKeyRef: from.SecretKeyRef, ConfigMapKeyRef: from.ConfigMapKeyRef}
+			c.Env = append(c.Env, corev1.EnvVar{Name: v.Name, ValueFrom: source})
+		}
+	}
+	return nil
+}
+
+// eachField visits the fields of a JSON object that are not empty, by name.
+func eachField(path string, raw []byte, visit func(key string, value []byte) error) error {
+	var fields rawFields
+	if err := json.Unmarshal(raw, &fields); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		switch string(fields[key]) {
+		case "null", "{}", "[]", `""`:
+			continue
+		}
+		if err := visit(key, fields[key]); err != nil {
+			return fmt.Errorf("%s.%s: %w", path, key, err)
+		}
+	}
+	return nil
+}
+
+// quantity keeps exponents short: ParseQuantity spends minutes on 1e-999999999.
+var quantity = regexp.MustCompile(`^"?([0-9.]{1,20}([KMGTPE]i|[mkMGTPE]|[eE]\+?[0-9]{1,2})?)"?$`)
+
+// MemoryLimit returns limits.memory of core resource requirements in bytes, or 0.
+func MemoryLimit(resources *runtime.RawExtension) (int64, error) {
+	if resources == nil {
+		return 0, nil
+	}
+	var parsed struct{ Limits rawFields }
+	if err := json.Unmarshal(resources.Raw, &parsed); err != nil {
+		return 0, err
+	}
+	raw, ok := parsed.Limits["memory"]
+	if !ok {
+		return 0, nil
+	}
+	if match := quantity.FindSubmatch(raw); match != nil {
+		if q, err := resource.ParseQuantity(string(match[1])); err == nil && q.CmpInt64(1<<60) < 0 {
+			return q.Value(), nil
+		}
+	}
+	return 0, fmt.Errorf("limits.memory is %.40s; write a size such as 256Mi", raw)
+}

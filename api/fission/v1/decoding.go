@@ -1,0 +1,88 @@
+package v1
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/json"
+)
+
+// Decoding remembers why an object could not be read in full.
+//
+// A schema admits some values that Go refuses, such as a timestamp with a
+// lower-case "t". One such object would fail the list that every tenant's
+// objects share, so it decodes to its metadata alone, and Validate reports it.
+type Decoding struct {
+	problem string `json:"-"`
+}
+
+func (d *Decoding) err() error {
+	if d.problem == "" {
+		return nil
+	}
+	return fmt.Errorf("the object cannot be read: %s", d.problem)
+}
+
+// decode fills whole, and falls back to meta and d, which lie inside it.
+func decode[T any](data []byte, whole *T, meta *metav1.ObjectMeta, d *Decoding) error {
+	*d = Decoding{}
+	problem := json.Unmarshal(data, whole)
+	if problem == nil {
+		return nil
+	}
+	var head metav1.PartialObjectMetadata
+	if err := json.Unmarshal(data, &head); err != nil {
+		return err
+	}
+	*whole = *new(T)
+	*meta, d.problem = head.ObjectMeta, problem.Error()
+	return nil
+}
+
+// UnmarshalJSON implements [Decoding].
+func (f *Function) UnmarshalJSON(data []byte) error {
+	type plain Function
+	return decode(data, (*plain)(f), &f.ObjectMeta, &f.Decoding)
+}
+
+// UnmarshalJSON implements [Decoding].
+func (e *Environment) UnmarshalJSON(data []byte) error {
+	type plain Environment
+	return decode(data, (*plain)(e), &e.ObjectMeta, &e.Decoding)
+}
+
+// UnmarshalJSON implements [Decoding].
+func (p *Package) UnmarshalJSON(data []byte) error {
+	type plain Package
+	return decode(data, (*plain)(p), &p.ObjectMeta, &p.Decoding)
+}
+
+// UnmarshalJSON implements [Decoding].
+func (h *HTTPTrigger) UnmarshalJSON(data []byte) error {
+	type plain HTTPTrigger
+	return decode(data, (*plain)(h), &h.ObjectMeta, &h.Decoding)
+}
+
+// UnmarshalJSON implements [Decoding].
+func (t *TimeTrigger) UnmarshalJSON(data []byte) error {
+	type plain TimeTrigger
+	return decode(data, (*plain)(t), &t.ObjectMeta, &t.Decoding)
+}
+
+// UnmarshalJSON implements [Decoding].
+func (k *KubernetesWatchTrigger) UnmarshalJSON(data []byte) error {
+	type plain KubernetesWatchTrigger
+	return decode(data, (*plain)(k), &k.ObjectMeta, &k.Decoding)
+}
+
+// UnmarshalJSON implements [Decoding].
+func (m *MessageQueueTrigger) UnmarshalJSON(data []byte) error {
+	type plain MessageQueueTrigger
+	return decode(data, (*plain)(m), &m.ObjectMeta, &m.Decoding)
+}
+
+// UnmarshalJSON implements [Decoding].
+func (c *CanaryConfig) UnmarshalJSON(data []byte) error {
+	type plain CanaryConfig
+	return decode(data, (*plain)(c), &c.ObjectMeta, &c.Decoding)
+}

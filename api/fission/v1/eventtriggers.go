@@ -1,0 +1,135 @@
+package v1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// TimeTrigger calls a function on a schedule.
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')",message="metadata.name must be at most 63 lower-case letters, digits and hyphens"
+// +kubebuilder:printcolumn:name=Cron,type=string,JSONPath=`.spec.cron`
+// +kubebuilder:printcolumn:name=Function,type=string,JSONPath=`.spec.functionref.name`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type TimeTrigger struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+	Decoding          `json:"-"`
+	// +required
+	Spec TimeTriggerSpec `json:"spec"`
+}
+
+// TimeTriggerSpec is a schedule and the call that it makes.
+type TimeTriggerSpec struct {
+	// Cron has five fields, or six with seconds first, or is a descriptor such as @hourly.
+	// +required
+	// +kubebuilder:validation:MaxLength=1024
+	// +kubebuilder:validation:XValidation:rule="self.matches('^ *((CRON_)?TZ=[^ ]+ +)?(@.+|([^ @]+ +){4,5}[^ ]+) *$')",message="must have five fields, or six with seconds first, or be a descriptor such as @hourly"
+	Cron string `json:"cron"`
+	// +required
+	FunctionReference FunctionReference `json:"functionref"`
+	// Method is POST when blank.
+	// +kubebuilder:validation:Enum="";GET;HEAD;POST;PUT;PATCH;DELETE;CONNECT;OPTIONS;TRACE
+	Method string `json:"method,omitempty"`
+	// Subpath is / when blank.
+	Subpath string `json:"subpath,omitempty"`
+}
+
+// KubernetesWatchTrigger calls a function when objects in its namespace change.
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')",message="metadata.name must be at most 63 lower-case letters, digits and hyphens"
+// +kubebuilder:printcolumn:name=Type,type=string,JSONPath=`.spec.type`
+// +kubebuilder:printcolumn:name=Function,type=string,JSONPath=`.spec.functionref.name`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type KubernetesWatchTrigger struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+	Decoding          `json:"-"`
+	// +required
+	Spec KubernetesWatchTriggerSpec `json:"spec"`
+}
+
+// KubernetesWatchTriggerSpec says what to watch.
+type KubernetesWatchTriggerSpec struct {
+	// +required
+	// +kubebuilder:validation:MinLength=1
+	Namespace string `json:"namespace"`
+	// +required
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.lowerAscii() in ['pod', 'service', 'replicationcontroller', 'job']",message="must be pod, service, replicationcontroller or job"
+	Type string `json:"type"`
+	// +nullable
+	LabelSelector map[string]string `json:"labelselector,omitempty"`
+	// +required
+	FunctionReference FunctionReference `json:"functionref"`
+}
+
+// MessageQueueTrigger calls a function for each message of a topic.
+// +kubebuilder:object:root=true
+// +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')",message="metadata.name must be at most 63 lower-case letters, digits and hyphens"
+// +kubebuilder:printcolumn:name=Type,type=string,JSONPath=`.spec.messageQueueType`
+// +kubebuilder:printcolumn:name=Topic,type=string,JSONPath=`.spec.topic`
+// +kubebuilder:printcolumn:name=Function,type=string,JSONPath=`.spec.functionref.name`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type MessageQueueTrigger struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+	Decoding          `json:"-"`
+	// +required
+	Spec MessageQueueTriggerSpec `json:"spec"`
+}
+
+// MessageQueueTriggerSpec names a broker's topics.
+// +kubebuilder:validation:XValidation:rule="!has(self.mqtkind) || self.mqtkind != 'fission' || (has(self.messageQueueType) && self.messageQueueType == 'kafka')",message="mqtkind fission takes only messageQueueType kafka"
+type MessageQueueTriggerSpec struct {
+	FunctionReference FunctionReference `json:"functionref,omitzero"`
+	// +kubebuilder:validation:Enum="";fission;keda
+	Kind string `json:"mqtkind,omitempty"`
+	// +kubebuilder:validation:Enum="";kafka;rabbitmq;redis;stan;nats-jetstream;gcp-pubsub;aws-sqs-queue;aws-kinesis-stream
+	MessageQueueType string `json:"messageQueueType,omitempty"`
+	// +required
+	Topic           string `json:"topic"`
+	ResponseTopic   string `json:"respTopic,omitempty"`
+	ErrorTopic      string `json:"errorTopic,omitempty"`
+	MaxRetries      int    `json:"maxRetries,omitempty"`
+	ContentType     string `json:"contentType,omitempty"`
+	PollingInterval *int32 `json:"pollingInterval,omitempty"`
+	CooldownPeriod  *int32 `json:"cooldownPeriod,omitempty"`
+	MinReplicaCount *int32 `json:"minReplicaCount,omitempty"`
+	MaxReplicaCount *int32 `json:"maxReplicaCount,omitempty"`
+	// +nullable
+	Metadata map[string]string `json:"metadata,omitempty"`
+	Secret   string            `json:"secret,omitempty"`
+	// +kubebuilder:pruning:PreserveUnknownFields
+	// +nullable
+	PodSpec *runtime.RawExtension `json:"podspec,omitempty"`
+}
+
+// TimeTriggerList is a list of TimeTriggers.
+// +kubebuilder:object:root=true
+type TimeTriggerList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	// +required
+	Items []TimeTrigger `json:"items"`
+}
+
+// KubernetesWatchTriggerList is a list of KubernetesWatchTriggers.
+// +kubebuilder:object:root=true
+type KubernetesWatchTriggerList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	// +required
+	Items []KubernetesWatchTrigger `json:"items"`
+}
+
+// MessageQueueTriggerList is a list of MessageQueueTriggers.
+// +kubebuilder:object:root=true
+type MessageQueueTriggerList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	// +required
+	Items []MessageQueueTrigger `json:"items"`
+}

@@ -1,0 +1,38 @@
+package v1
+
+// Reference names another object.
+type Reference struct {
+	// Namespace must be blank or the namespace of the referring object.
+	Namespace string `json:"namespace,omitempty"`
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name,omitempty"`
+}
+
+// The ways in which a trigger picks its function.
+const (
+	ReferenceByName    = "name"
+	ReferenceByWeights = "function-weights"
+)
+
+// FunctionReference names the function of a trigger, in the trigger's namespace.
+// +kubebuilder:validation:XValidation:rule="self.type != 'name' || (has(self.name) && self.name != ”)",message="name is required when type is name"
+// +kubebuilder:validation:XValidation:rule="self.type != 'function-weights' || (has(self.functionweights) && size(self.functionweights) > 0)",message="functionweights is required when type is function-weights"
+type FunctionReference struct {
+	// +required
+	// +kubebuilder:validation:Enum=name;function-weights
+	Type string `json:"type"`
+	// +kubebuilder:validation:MaxLength=63
+	Name string `json:"name,omitempty"`
+	// FunctionWeights shares the calls of an HTTPTrigger between functions.
+	// +nullable
+	// +kubebuilder:validation:MaxProperties=64
+	FunctionWeights map[string]int64 `json:"functionweights,omitempty"`
+}
+
+// Weights returns each function that r names, with its share of the calls.
+func (r *FunctionReference) Weights() map[string]int64 {
+	if r.Type == ReferenceByWeights {
+		return r.FunctionWeights
+	}
+	return map[string]int64{r.Name: 1}
+}

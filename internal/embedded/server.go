@@ -1,0 +1,80 @@
+// Package embedded runs a real Kubernetes API server and etcd inside the process.
+//
+// It serves Fission's kinds, Namespaces, Secrets, ConfigMaps and Events. The
+// package takes minutes to compile, so only `tenon serve` imports it.
+package embedded
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"path/filepath"
+	"sync"
+
+	"k8s.io/client-go/rest"
+)
+
+// Options say where a server keeps its data and how it is reached.
+type Options struct {
+	EtcdDir   string
+	SocketDir string
+	Listener  net.Listener
+	// Certificate holds the PEM certificate chain and key, as NewCertificate makes them.
+	Certificate []byte
+	// Token is the bearer token of the operator, who may do anything.
+	Token string
+	Log   *slog.Logger
+}
+
+// Server is a running API server.
+type Server struct {
+	// Config reaches the server from this process.
+	Config *rest.Config
+
+	failed chan error
+	stop   func()
+}
+
+// Start returns once every kind is served. Ending ctx cancels only the start.
+func Start(ctx context.Context, opts Options) (*Server, error) {
+	socket := url.URL{Scheme: "unix", Path: filepath.Join(opts.SocketDir, "etcd")}
+	etcd, err := startEtcd(ctx, opts.EtcdDir, socket)
+	if err != nil {
+		return nil, err
+	}
+	gate := newNamespaceGate()
+	api, err := newAPIServer(opts, socket.String(), gate)
+	if err != nil {
+		etcd.Close()
+		return nil, fmt.Errorf("configure the API server: %w", err)
+	}
+
+	running, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var wg sync.WaitGroup
+	s := &Server{Config: rest.CopyConfig(api.GenericAPIServer.LoopbackClientConfig), failed: make(chan error, 1)}
+	s.stop = func() {
+		cancel()
+		wg.Wait()
+		etcd.Close()
+	}
+	prepared := api.GenericAPIServer.PrepareRun()
+	wg.Go(func() { s.failed <- prepared.RunWithContext(running) })
+	wg.Go(func() { compact(running, etcd, opts.Log) })
+
+	// Not ctx: the API server exits the process when it is stopped during its start hooks.
+	sweeper, err := bootstrap(running, api, gate, opts.Log)
+	if err != nil {
+		s.stop()
+		return nil, fmt.Errorf("start the API server: %w", err)
+	}
+	wg.Go(func() { sweeper.run(running) })
+	return s, nil
+}
+
+// Failed delivers the error if the server stops by itself.
+func (s *Server) Failed() <-chan error { return s.failed }
+
+// Stop ends the server and flushes its data.
+func (s *Server) Stop() { s.stop() }
