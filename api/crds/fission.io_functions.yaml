@@ -102,9 +102,9 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: MaxScale must be at least 1, and no less than MinScale
-                      rule: '!has(self.ExecutorType) || self.ExecutorType in [”, ''poolmgr'']
-                        || (has(self.MaxScale) && self.MaxScale >= 1 && (!has(self.MinScale)
-                        || self.MinScale <= self.MaxScale))'
+                      rule: '!has(self.ExecutorType) || !(self.ExecutorType in [''newdeploy'',
+                        ''container'']) || (has(self.MaxScale) && self.MaxScale >=
+                        1 && (!has(self.MinScale) || self.MinScale <= self.MaxScale))'
                   StrategyType:
                     enum:
                     - ""

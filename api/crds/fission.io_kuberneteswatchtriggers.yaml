@@ -76,7 +76,8 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: name is required when type is name
-                  rule: self.type != 'name' || (has(self.name) && self.name != ”)
+                  rule: self.type != 'name' || (has(self.name) && size(self.name)
+                    > 0)
                 - message: functionweights is required when type is function-weights
                   rule: self.type != 'function-weights' || (has(self.functionweights)
                     && size(self.functionweights) > 0)

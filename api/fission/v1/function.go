@@ -103,7 +103,7 @@ type InvokeStrategy struct {
 }
 
 // ExecutionStrategy picks the executor and its scale.
-// +kubebuilder:validation:XValidation:rule="!has(self.ExecutorType) || self.ExecutorType in [”, 'poolmgr'] || (has(self.MaxScale) && self.MaxScale >= 1 && (!has(self.MinScale) || self.MinScale <= self.MaxScale))",message="MaxScale must be at least 1, and no less than MinScale"
+// +kubebuilder:validation:XValidation:rule="!has(self.ExecutorType) || !(self.ExecutorType in ['newdeploy', 'container']) || (has(self.MaxScale) && self.MaxScale >= 1 && (!has(self.MinScale) || self.MinScale <= self.MaxScale))",message="MaxScale must be at least 1, and no less than MinScale"
 type ExecutionStrategy struct {
 	// +kubebuilder:validation:Enum="";poolmgr;newdeploy;container
 	ExecutorType string `json:"ExecutorType,omitempty"`

@@ -15,7 +15,7 @@ const (
 )
 
 // FunctionReference names the function of a trigger, in the trigger's namespace.
-// +kubebuilder:validation:XValidation:rule="self.type != 'name' || (has(self.name) && self.name != ”)",message="name is required when type is name"
+// +kubebuilder:validation:XValidation:rule="self.type != 'name' || (has(self.name) && size(self.name) > 0)",message="name is required when type is name"
 // +kubebuilder:validation:XValidation:rule="self.type != 'function-weights' || (has(self.functionweights) && size(self.functionweights) > 0)",message="functionweights is required when type is function-weights"
 type FunctionReference struct {
 	// +required

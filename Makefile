@@ -1,0 +1,45 @@
+# `make run` and `make test` do all of their own set-up. Tools go in .tools/.
+
+TOOLS := $(CURDIR)/.tools
+export PATH := $(TOOLS)/bin:$(PATH)
+
+.PHONY: run build test lint generate check-generated bench clean
+
+# More flags for `tenon serve` go in ARGS.
+run: build
+	@bin/tenon serve --example $(ARGS)
+
+build:
+	@test -x bin/tenon || echo "The first build compiles a Kubernetes API server, which takes a few minutes."
+	go build -o bin/tenon ./cmd/tenon
+
+test:
+	@hack/tools.sh kubectl
+	go test -race -timeout 30m $(ARGS) ./...
+
+lint:
+	@hack/tools.sh linters
+	golangci-lint run ./...
+	ruff check .
+	ruff format --check .
+	mypy
+	npx --no-install eslint .
+	npx --no-install tsc
+	shellcheck .ci/run hack/*.sh
+
+generate:
+	@hack/tools.sh controller-gen
+	controller-gen object crd paths=./api/fission/... output:crd:dir=api/crds
+	hack/package.sh hello go source examples/hello/hello.go >examples/hello/package.yaml
+	hack/package.sh greet python deployment examples/python/greet.py >examples/python/package.yaml
+	hack/package.sh clock nodejs deployment examples/nodejs/clock.js >examples/nodejs/package.yaml
+
+check-generated: generate
+	@test -z "$$(git status --porcelain -- api examples)" || { git status --short -- api examples; echo "Run make generate, and commit the result."; exit 1; }
+	go mod tidy -diff
+
+bench: build
+	hack/bench.sh $(ARGS)
+
+clean:
+	rm -rf bin .tools node_modules

@@ -1,0 +1,11 @@
+# Generated from greet.py by `make generate`.
+apiVersion: fission.io/v1
+kind: Package
+metadata:
+  name: greet
+spec:
+  environment:
+    name: python
+  deployment:
+    type: literal
+    literal: IiIiR3JlZXRzIHdob2V2ZXIgdGhlIHJvdXRlIG5hbWVzLCB3aXRoIGEgd29yZCBmcm9tIGEgU2VjcmV0LiIiIgoKZnJvbSBwYXRobGliIGltcG9ydCBQYXRoCmZyb20gdHlwaW5nIGltcG9ydCBBbnkKCgpkZWYgbWFpbihldmVudDogQW55LCBjb250ZXh0OiBBbnkpIC0+IGRpY3Rbc3RyLCBzdHJdOgogICAgd29yZCA9IFBhdGgoIi9zZWNyZXRzIiwgY29udGV4dC5uYW1lc3BhY2UsICJncmVldGluZyIsICJ3b3JkIikucmVhZF90ZXh0KCkKICAgIHJldHVybiB7Im1lc3NhZ2UiOiBmInt3b3JkfSwge2V2ZW50LnBhcmFtc1snbmFtZSddfSEifQo=

@@ -1,0 +1,157 @@
+// Package admin is the operator's listener: health, metrics and the state of tenants.
+package admin
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/pprof"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// The sizes of a page of tenants.
+const (
+	defaultLimit = 500
+	MaxLimit     = 5000
+)
+
+// Tenants is the registry, read-only.
+type Tenants interface {
+	Get(name string) (tenant.Status, bool)
+	List() []tenant.Status
+}
+
+// Tokens knows the credentials.
+type Tokens interface {
+	Check(token string) auth.Caller
+	Token(namespace string) (string, bool)
+}
+
+// Server holds what the listener shows.
+type Server struct {
+	Tenants Tenants
+	Tokens  Tokens
+	Metrics prometheus.Gatherer
+	// Ready returns why the process should get no traffic, or nil.
+	Ready func() error
+}
+
+// Page is the answer of /tenants. Its counts are of all tenants, whatever the filter.
+type Page struct {
+	Total    int                   `json:"total"`
+	ByPhase  map[tenant.Phase]int  `json:"by_phase"`
+	BySource map[tenant.Source]int `json:"by_source"`
+	Tenants  []tenant.Status       `json:"tenants"`
+	// Next is the value of ?after= for the next page, if there is one.
+	Next string `json:"next,omitempty"`
+}
+
+// Register adds the routes to mux.
+func (s *Server) Register(mux *http.ServeMux) {
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", s.ready)
+	mux.Handle("GET /metrics", promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{}))
+	for pattern, handler := range map[string]http.HandlerFunc{
+		"GET /tenants":              s.list,
+		"GET /tenants/{name}":       s.get,
+		"GET /tenants/{name}/token": s.token,
+		"GET /debug/pprof/":         pprof.Index,
+		"GET /debug/pprof/profile":  pprof.Profile,
+	} {
+		mux.Handle(pattern, s.OperatorOnly(handler))
+	}
+}
+
+// OperatorOnly wants the operator's token: as a bearer token, or as the password
+// of basic authentication, which is all that a URL can carry.
+func (s *Server) OperatorOnly(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, token, ok := r.BasicAuth()
+		if !ok {
+			token = auth.Bearer(r.Header.Get("Authorization"))
+		}
+		if !s.Tokens.Check(token).Operator {
+			w.Header().Set("Www-Authenticate", "Bearer")
+			WriteError(w, http.StatusUnauthorized, "send the operator's token, $TENON_ADMIN_TOKEN, as Authorization: Bearer")
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func (s *Server) ready(w http.ResponseWriter, _ *http.Request) {
+	if err := s.Ready(); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = fmt.Fprintln(w, "ok")
+}
+
+func (s *Server) list(w http.ResponseWriter, r *http.Request) {
+	query, limit := r.URL.Query(), defaultLimit
+	if text := query.Get("limit"); text != "" {
+		if limit, _ = strconv.Atoi(text); limit < 1 || limit > MaxLimit {
+			WriteError(w, http.StatusBadRequest, fmt.Sprintf("limit must be a number from 1 to %d", MaxLimit))
+			return
+		}
+	}
+	phase, after := tenant.Phase(strings.ToLower(query.Get("phase"))), query.Get("after")
+	if phase != "" && !slices.Contains(tenant.Phases(), phase) {
+		WriteError(w, http.StatusBadRequest, fmt.Sprintf("phase must be one of %v", tenant.Phases()))
+		return
+	}
+	page := Page{ByPhase: map[tenant.Phase]int{}, BySource: map[tenant.Source]int{}, Tenants: []tenant.Status{}}
+	for _, t := range s.Tenants.List() {
+		page.Total++
+		page.ByPhase[t.Phase]++
+		page.BySource[t.Source]++
+		switch {
+		case t.Name <= after || (phase != "" && t.Phase != phase):
+		case len(page.Tenants) < limit:
+			page.Tenants = append(page.Tenants, t)
+		default:
+			page.Next = page.Tenants[limit-1].Name
+		}
+	}
+	write(w, http.StatusOK, page)
+}
+
+func (s *Server) get(w http.ResponseWriter, r *http.Request) {
+	if status, ok := s.Tenants.Get(r.PathValue("name")); ok {
+		write(w, http.StatusOK, status)
+	} else {
+		noTenant(w, r)
+	}
+}
+
+func (s *Server) token(w http.ResponseWriter, r *http.Request) {
+	if token, ok := s.Tokens.Token(r.PathValue("name")); ok {
+		w.Header().Set("Cache-Control", "no-store")
+		write(w, http.StatusOK, map[string]string{"token": token})
+	} else {
+		noTenant(w, r)
+	}
+}
+
+func noTenant(w http.ResponseWriter, r *http.Request) {
+	WriteError(w, http.StatusNotFound, fmt.Sprintf("%q is not a tenant; a namespace becomes one with the label %s=true", r.PathValue("name"), tenant.Label))
+}
+
+// WriteError answers in the one shape that Tenon's errors have.
+func WriteError(w http.ResponseWriter, status int, message string) {
+	write(w, status, map[string]string{"error": message})
+}
+
+func write(w http.ResponseWriter, status int, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value)
+}

@@ -1,0 +1,156 @@
+// Package build takes source Packages from pending through running to succeeded or failed.
+//
+// A source is built once: its digest is kept in the status. A build that a
+// restart cut short is still "running" with nobody on it, and so starts again.
+package build
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenon-faas/tenon/internal/code"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/work"
+)
+
+// Store takes what builds make.
+type Store interface {
+	Put(ctx context.Context, content io.Reader) (id, sum string, err error)
+}
+
+// Options configure a Manager.
+type Options struct {
+	Cluster *kube.Cluster
+	Fetcher *code.Fetcher
+	Store   Store
+	Go      *GoCompiler
+	// Scratch is a directory for the sources being built.
+	Scratch string
+	// Parallel is the most builds at once. A tenant has one at a time.
+	Parallel int
+	Metrics  prometheus.Registerer
+	Log      *slog.Logger
+}
+
+// Manager is each tenant's part "buildermgr".
+type Manager struct {
+	Options
+	queue   *work.Queue[types.NamespacedName]
+	tenants tenant.Table[tenantBuilds]
+	slots   chan struct{}
+	builds  *prometheus.CounterVec
+}
+
+type tenantBuilds struct {
+	tenant tenant.Tenant
+	// turn is held by the tenant's one build.
+	turn chan struct{}
+
+	mu      sync.Mutex
+	removed bool
+	// running holds the builds that have begun, by package name.
+	running map[string]*running
+}
+
+type running struct {
+	uid    types.UID
+	digest string
+	cancel context.CancelFunc
+	done   chan struct{}
+}
+
+// NewManager returns a manager that follows the Packages of its tenants.
+func NewManager(opts Options) *Manager {
+	m := &Manager{Options: opts, slots: make(chan struct{}, opts.Parallel)}
+	m.builds = promauto.With(opts.Metrics).NewCounterVec(prometheus.CounterOpts{
+		Name: "tenon_builds_total", Help: "Builds that ended, by result.",
+	}, []string{"result"})
+	m.queue = work.NewQueue(work.Options{Log: opts.Log}, m.reconcile)
+	opts.Cluster.Packages.OnChange(m.packageChanged)
+	opts.Cluster.Environments.OnChange(func(namespace, _ string) { m.addAll(namespace) })
+	return m
+}
+
+// Run builds until ctx ends.
+func (m *Manager) Run(ctx context.Context) { m.queue.Run(ctx) }
+
+// Add starts building t's packages.
+func (m *Manager) Add(_ context.Context, t tenant.Tenant) error {
+	if m.tenants.Get(t.Name) == nil {
+		m.tenants.Put(t.Name, &tenantBuilds{tenant: t, turn: make(chan struct{}, 1), running: map[string]*running{}})
+	}
+	m.addAll(t.Name)
+	return nil
+}
+
+// Remove stops t's builds, and waits for them.
+func (m *Manager) Remove(ctx context.Context, t tenant.Tenant) error {
+	tb := m.tenants.Take(t.Name)
+	if tb == nil {
+		return nil
+	}
+	tb.mu.Lock()
+	tb.removed = true
+	var stopping []*running
+	for _, r := range tb.running {
+		r.cancel()
+		stopping = append(stopping, r)
+	}
+	tb.mu.Unlock()
+	for _, r := range stopping {
+		select {
+		case <-r.done:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (m *Manager) addAll(namespace string) {
+	for _, pkg := range m.Cluster.Packages.In(namespace) {
+		m.packageChanged(namespace, pkg.Name)
+	}
+}
+
+// packageChanged also cuts short a build whose source is no longer wanted.
+func (m *Manager) packageChanged(namespace, name string) {
+	tb := m.tenants.Get(namespace)
+	if tb == nil {
+		return
+	}
+	pkg := m.Cluster.Packages.Get(namespace, name)
+	tb.mu.Lock()
+	if r := tb.running[name]; r != nil && (pkg == nil || pkg.UID != r.uid || pkg.SourceDigest() != r.digest) {
+		r.cancel()
+	}
+	tb.mu.Unlock()
+	if pkg != nil && needsWork(pkg) {
+		m.queue.Add(types.NamespacedName{Namespace: namespace, Name: name})
+	}
+}
+
+// begin registers a build. The caller calls end, and stops if the context is done.
+func (tb *tenantBuilds) begin(ctx context.Context, name string, uid types.UID, digest string) (_ context.Context, end func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	r := &running{uid: uid, digest: digest, cancel: cancel, done: make(chan struct{})}
+	tb.mu.Lock()
+	defer tb.mu.Unlock()
+	if tb.running[name] = r; tb.removed {
+		cancel()
+	}
+	return ctx, func() {
+		cancel()
+		tb.mu.Lock()
+		defer tb.mu.Unlock()
+		delete(tb.running, name)
+		close(r.done)
+	}
+}

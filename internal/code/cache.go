@@ -1,0 +1,201 @@
+package code
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/archive"
+	"github.com/tenon-faas/tenon/internal/sandbox"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// The bounds on code that no instance uses.
+const (
+	maxIdleBytes   = 2 << 30
+	maxIdleEntries = 2000
+)
+
+// ErrOutdated means that the Package is no longer the one that was asked for.
+// The watch is about to say so.
+var ErrOutdated = errors.New("the package has changed")
+
+// Ref names one version of a Package's deployment archive.
+type Ref struct {
+	Package string
+	UID     types.UID
+	Digest  string
+	// Nonce tells apart the fetches of a URL that has no checksum.
+	Nonce  string
+	Layout archive.Layout
+}
+
+// Cache keeps unpacked deployments, apart for each tenant.
+//
+// A miss always reads the Package from the API server. So a namespace made again
+// cannot run its forerunner's code, however far the watches lag.
+type Cache struct {
+	dir     string
+	reader  client.Reader
+	fetcher *Fetcher
+
+	mu      sync.Mutex
+	entries map[cacheKey]*Entry
+	made    int
+}
+
+type cacheKey struct {
+	tenant types.UID
+	ref    Ref
+}
+
+// Entry is one unpacked archive.
+type Entry struct {
+	// Dir is its name in the cache's directory.
+	Dir string
+	archive.Contents
+
+	key      cacheKey
+	filled   chan struct{}
+	cancel   context.CancelFunc
+	err      error
+	users    int
+	lastUsed time.Time
+}
+
+// NewCache returns an empty cache in dir.
+func NewCache(dir string, reader client.Reader, fetcher *Fetcher) (*Cache, error) {
+	return &Cache{dir: dir, reader: reader, fetcher: fetcher, entries: map[cacheKey]*Entry{}}, sandbox.MkdirPublic(dir)
+}
+
+// Dir returns the directory that holds the entries.
+func (c *Cache) Dir() string { return c.dir }
+
+// Acquire returns the code, which stays on disk until Release.
+func (c *Cache) Acquire(ctx context.Context, t tenant.Tenant, ref Ref) (*Entry, error) {
+	c.mu.Lock()
+	key := cacheKey{t.UID, ref}
+	e := c.entries[key]
+	if e == nil {
+		c.made++
+		// Not the caller's context: others may come to wait for the same entry.
+		filling, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		e = &Entry{Dir: strconv.Itoa(c.made), key: key, filled: make(chan struct{}), cancel: cancel}
+		c.entries[key] = e
+		go func() {
+			defer close(e.filled)
+			e.err = c.fill(filling, t, e)
+		}()
+	}
+	e.users++
+	c.mu.Unlock()
+
+	var err error
+	select {
+	case <-e.filled:
+		err = e.err
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
+		c.Release(e)
+		return nil, err
+	}
+	return e, nil
+}
+
+func (c *Cache) fill(ctx context.Context, t tenant.Tenant, e *Entry) error {
+	ref := e.key.ref
+	var pkg fissionv1.Package
+	err := c.reader.Get(ctx, client.ObjectKey{Namespace: t.Name, Name: ref.Package}, &pkg)
+	if apierrors.IsNotFound(err) || (err == nil && (pkg.UID != ref.UID || pkg.Spec.Deployment.Digest() != ref.Digest)) {
+		return ErrOutdated
+	}
+	if err != nil {
+		return err
+	}
+	dir := filepath.Join(c.dir, e.Dir)
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	return c.fetcher.Read(ctx, t, &pkg.Spec.Deployment, func(content *io.SectionReader) error {
+		if e.Contents, err = archive.Unpack(content, dir, ref.Layout); err != nil {
+			return err
+		}
+		return sandbox.MakeReadable(dir)
+	})
+}
+
+func (e *Entry) usable() bool {
+	select {
+	case <-e.filled:
+		return e.err == nil
+	default:
+		return false
+	}
+}
+
+// Release ends one use of an entry.
+func (c *Cache) Release(e *Entry) {
+	c.evict(func(idle []*Entry) []*Entry {
+		if e.users--; e.users > 0 {
+			return nil
+		}
+		if !e.usable() {
+			return []*Entry{e}
+		}
+		e.lastUsed = time.Now()
+		return excess(append(idle, e))
+	})
+}
+
+// Forget removes all of a tenant's code that is not in use.
+func (c *Cache) Forget(t tenant.Tenant) {
+	c.evict(func(idle []*Entry) []*Entry {
+		return slices.DeleteFunc(idle, func(e *Entry) bool { return e.key.tenant != t.UID })
+	})
+}
+
+// excess returns the least recently used entries that are over the bounds.
+func excess(idle []*Entry) []*Entry {
+	slices.SortFunc(idle, func(a, b *Entry) int { return b.lastUsed.Compare(a.lastUsed) })
+	var size int64
+	for i, e := range idle {
+		if size += e.Size; size > maxIdleBytes || i == maxIdleEntries {
+			return idle[i:]
+		}
+	}
+	return nil
+}
+
+// evict removes the entries that pick returns. pick runs under the lock.
+func (c *Cache) evict(pick func(idle []*Entry) []*Entry) {
+	c.mu.Lock()
+	var idle []*Entry
+	for _, e := range c.entries {
+		if e.users == 0 {
+			idle = append(idle, e)
+		}
+	}
+	gone := pick(idle)
+	for _, e := range gone {
+		delete(c.entries, e.key)
+	}
+	c.mu.Unlock()
+	for _, e := range gone {
+		e.cancel()
+		<-e.filled
+		_ = os.RemoveAll(filepath.Join(c.dir, e.Dir)) // the whole cache goes at the next start
+	}
+}

@@ -1,0 +1,96 @@
+// Package code gets a Package's archives onto the disk.
+package code
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/egress"
+	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+const downloadTimeout = 5 * time.Minute
+
+// Store holds the archives that were uploaded or built.
+type Store interface {
+	Open(ctx context.Context, id string) (io.ReadCloser, error)
+}
+
+// Fetcher reads archives from wherever a Package says they are.
+type Fetcher struct {
+	Store Store
+	// Dialer gives a tenant's way out. A URL is fetched under the tenant's own rules.
+	Dialer func(tenant.Tenant) egress.Dial
+	// Scratch is a directory for downloads.
+	Scratch string
+}
+
+// Read calls use with the content of an archive, once its checksum has been verified.
+func (f *Fetcher) Read(ctx context.Context, t tenant.Tenant, a *fissionv1.Archive, use func(*io.SectionReader) error) error {
+	if len(a.Literal) > 0 {
+		return use(io.NewSectionReader(bytes.NewReader(a.Literal), 0, int64(len(a.Literal))))
+	}
+	ctx, cancel := context.WithTimeout(ctx, downloadTimeout)
+	defer cancel()
+	content, err := f.open(ctx, t, a)
+	if err != nil {
+		return fmt.Errorf("fetch the archive: %w", err)
+	}
+	defer content.Close()
+	file, err := os.CreateTemp(f.Scratch, "download")
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := os.Remove(file.Name()); err != nil {
+		return err
+	}
+	sum, err := storage.Copy(file, content)
+	if err != nil {
+		return fmt.Errorf("fetch the archive: %w", err)
+	}
+	// The real sum is not told: with the id, it is what proves that an archive is the tenant's own.
+	if a.Checksum.Sum != "" && !strings.EqualFold(a.Checksum.Sum, sum) {
+		return errors.New("the archive does not match checksum.sum; set that to the archive's SHA-256")
+	}
+	size, err := file.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return err
+	}
+	return use(io.NewSectionReader(file, 0, size))
+}
+
+func (f *Fetcher) open(ctx context.Context, t tenant.Tenant, a *fissionv1.Archive) (io.ReadCloser, error) {
+	if id, ok := storage.ID(a.URL); ok {
+		if a.Checksum.Sum == "" {
+			return nil, errors.New("an archive in Tenon's storage needs its SHA-256 in checksum.sum")
+		}
+		return f.Store.Open(ctx, id)
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, a.URL, nil)
+	if err != nil {
+		return nil, err
+	}
+	client := http.Client{Transport: &http.Transport{DialContext: f.Dialer(t), DisableKeepAlives: true, DisableCompression: true}}
+	response, err := client.Do(request)
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		return nil, wrapped.Err // without the URL, which may hold a signature
+	}
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		return nil, errors.Join(fmt.Errorf("%s answered %s", request.URL.Host, response.Status), response.Body.Close())
+	}
+	return response.Body, nil
+}

@@ -1,0 +1,31 @@
+package egress
+
+import (
+	"context"
+	"io"
+	"net"
+)
+
+// MaxConnections is how many connections one instance may have open to the
+// outside, since each costs Tenon a descriptor.
+const MaxConnections = 256
+
+// splice copies both ways until both have ended, or ctx has. It closes a and b.
+func splice(ctx context.Context, a, b net.Conn) {
+	closeBoth := func() { _, _ = a.Close(), b.Close() }
+	defer closeBoth()
+	defer context.AfterFunc(ctx, closeBoth)()
+	pipe := func(to, from net.Conn) {
+		_, err := io.Copy(to, from)
+		if half, ok := to.(interface{ CloseWrite() error }); err != nil || !ok || half.CloseWrite() != nil {
+			closeBoth()
+		}
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		pipe(a, b)
+	}()
+	pipe(b, a)
+	<-done
+}

@@ -1,0 +1,173 @@
+package egress
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"gvisor.dev/gvisor/pkg/buffer"
+	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
+	"gvisor.dev/gvisor/pkg/tcpip/header"
+	"gvisor.dev/gvisor/pkg/tcpip/link/channel"
+	"gvisor.dev/gvisor/pkg/tcpip/network/ipv4"
+	"gvisor.dev/gvisor/pkg/tcpip/stack"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/udp"
+	"gvisor.dev/gvisor/pkg/waiter"
+)
+
+const (
+	nic         = 1
+	packetQueue = 512
+	// tcpBuffer bounds what one connection holds in Tenon's memory, each way.
+	tcpBuffer = 128 << 10
+)
+
+// Gateway ends a sandbox's TCP and UDP over IPv4 in a userspace network stack,
+// and carries each flow on through Dial.
+type Gateway struct {
+	Dial Dial
+	MTU  uint32
+	// Nameserver is the address that the sandbox sends DNS queries to. They go
+	// on to this machine's own name server.
+	Nameserver netip.Addr
+}
+
+// Serve relays the packets of tun until it is closed. The stack is built on the
+// first packet, so a function that never calls out costs none.
+func (g Gateway) Serve(tun io.ReadWriter) error {
+	var r *relay
+	packet := make([]byte, g.MTU)
+	for {
+		n, err := tun.Read(packet)
+		if err != nil {
+			return err
+		}
+		if header.IPVersion(packet[:n]) != header.IPv4Version {
+			continue
+		}
+		if r == nil {
+			if r, err = g.newRelay(tun); err != nil {
+				return err
+			}
+			defer r.close()
+		}
+		in := stack.NewPacketBuffer(stack.PacketBufferOptions{Payload: buffer.MakeWithData(packet[:n])})
+		r.link.InjectInbound(ipv4.ProtocolNumber, in)
+		in.DecRef()
+	}
+}
+
+type relay struct {
+	Gateway
+	ctx    context.Context
+	cancel context.CancelFunc
+	stack  *stack.Stack
+	link   *channel.Endpoint
+	flows  chan struct{}
+	writer sync.WaitGroup
+}
+
+func (g Gateway) newRelay(tun io.Writer) (*relay, error) {
+	r := &relay{Gateway: g, link: channel.New(packetQueue, g.MTU, ""), flows: make(chan struct{}, MaxConnections)}
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	r.stack = stack.New(stack.Options{
+		NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol},
+		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol, udp.NewProtocol},
+	})
+	r.stack.SetTransportProtocolHandler(tcp.ProtocolNumber, tcp.NewForwarder(r.stack, 0, MaxConnections, r.forwardTCP).HandlePacket)
+	r.stack.SetTransportProtocolHandler(udp.ProtocolNumber, udp.NewForwarder(r.stack, r.forwardUDP).HandlePacket)
+	for _, err := range []tcpip.Error{
+		r.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &tcpip.TCPReceiveBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: tcpBuffer, Max: tcpBuffer}),
+		r.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &tcpip.TCPSendBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: tcpBuffer, Max: tcpBuffer}),
+		r.stack.SetTransportProtocolOption(tcp.ProtocolNumber, new(tcpip.TCPTimeWaitTimeoutOption(time.Second))),
+		r.stack.CreateNIC(nic, r.link),
+		r.stack.SetPromiscuousMode(nic, true), // take packets for any address
+		r.stack.SetSpoofing(nic, true),        // and answer from it
+	} {
+		if err != nil {
+			r.close()
+			return nil, fmt.Errorf("build the network stack: %s", err)
+		}
+	}
+	r.stack.SetRouteTable([]tcpip.Route{{Destination: header.IPv4EmptySubnet, NIC: nic}})
+	r.writer.Go(func() {
+		for out := r.link.ReadContext(r.ctx); out != nil; out = r.link.ReadContext(r.ctx) {
+			view := out.ToView()
+			_, _ = tun.Write(view.AsSlice()) // a lost packet is the protocols' to handle
+			view.Release()
+			out.DecRef()
+		}
+	})
+	return r, nil
+}
+
+func (r *relay) close() {
+	r.cancel()
+	r.writer.Wait()
+	r.stack.Destroy()
+	r.link.Close()
+}
+
+// open dials the far end of a flow, within the limit. The caller then calls done.
+func (r *relay) open(network string, id stack.TransportEndpointID) (net.Conn, error) {
+	select {
+	case r.flows <- struct{}{}:
+	default:
+		return nil, fmt.Errorf("more than %d connections", MaxConnections)
+	}
+	target := netip.AddrPortFrom(netip.AddrFrom4(id.LocalAddress.As4()), id.LocalPort)
+	dial := r.Dial
+	if target == netip.AddrPortFrom(r.Nameserver, dnsPort) {
+		dial, target = new(net.Dialer).DialContext, hostNameserver()
+	}
+	conn, err := dial(r.ctx, network, target.String())
+	if err != nil {
+		<-r.flows
+	}
+	return conn, err
+}
+
+func (r *relay) done(outside net.Conn) {
+	_ = outside.Close()
+	<-r.flows
+}
+
+// forwardTCP completes the handshake only once the far end has, so a refusal looks like one.
+func (r *relay) forwardTCP(request *tcp.ForwarderRequest) {
+	outside, err := r.open("tcp", request.ID())
+	if err != nil {
+		request.Complete(true)
+		return
+	}
+	defer r.done(outside)
+	var queue waiter.Queue
+	endpoint, failure := request.CreateEndpoint(&queue)
+	request.Complete(failure != nil)
+	if failure == nil {
+		splice(r.ctx, gonet.NewTCPConn(&queue, endpoint), outside)
+	}
+}
+
+func (r *relay) forwardUDP(request *udp.ForwarderRequest) (handled bool) {
+	outside, err := r.open("udp", request.ID())
+	if err != nil {
+		return false
+	}
+	var queue waiter.Queue
+	endpoint, failure := request.CreateEndpoint(&queue)
+	if failure != nil {
+		r.done(outside)
+		return false
+	}
+	go func() {
+		defer r.done(outside)
+		splice(r.ctx, gonet.NewUDPConn(&queue, endpoint), &udpFlow{Conn: outside, dns: request.ID().LocalPort == dnsPort})
+	}()
+	return true
+}

@@ -1,0 +1,61 @@
+package egress
+
+import (
+	"net"
+	"net/netip"
+	"os"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	dnsPort = 53
+	udpIdle = 30 * time.Second
+	// dnsLinger is short, because each lookup is a flow and counts against MaxConnections.
+	dnsLinger = 50 * time.Millisecond
+)
+
+// udpFlow ends once it has been quiet, since nothing else would end it.
+type udpFlow struct {
+	net.Conn
+	dns bool
+
+	mu         sync.Mutex
+	unanswered int
+}
+
+func (f *udpFlow) Read(p []byte) (int, error) {
+	n, err := f.Conn.Read(p)
+	f.extend(-1)
+	return n, err
+}
+
+func (f *udpFlow) Write(p []byte) (int, error) {
+	f.extend(1)
+	return f.Conn.Write(p)
+}
+
+func (f *udpFlow) extend(sent int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	idle := udpIdle
+	if f.unanswered += sent; f.dns && f.unanswered <= 0 {
+		idle = dnsLinger
+	}
+	_ = f.SetReadDeadline(time.Now().Add(idle))
+}
+
+// hostNameserver returns this machine's first name server. Like the C library,
+// it takes the loopback address when none is configured.
+func hostNameserver() netip.AddrPort {
+	config, _ := os.ReadFile("/etc/resolv.conf")
+	for line := range strings.Lines(string(config)) {
+		if fields := strings.Fields(line); len(fields) >= 2 && fields[0] == "nameserver" {
+			if addr, err := netip.ParseAddr(fields[1]); err == nil {
+				return netip.AddrPortFrom(addr, dnsPort)
+			}
+		}
+	}
+	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), dnsPort)
+}

@@ -1,0 +1,127 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+var errStale = errors.New("a Secret or ConfigMap changed while the function was loading")
+
+// coldStart makes one instance of a function.
+type coldStart struct {
+	function *function
+	revision *revision
+	spec     *spec
+	pool     *pool
+
+	// instance is set once one has been claimed or started.
+	instance *instance
+	pooled   bool
+}
+
+func (c *coldStart) run() {
+	f, r, began := c.function, c.revision, time.Now()
+	// held keeps the secrets watched for as long as the instance lives; stale ends when they change.
+	held, release := context.WithCancel(context.Background())
+	stale, changed := context.WithCancel(context.Background())
+	err := c.load(held, release, changed)
+	if err == nil && stale.Err() != nil {
+		err = errStale
+	}
+	if err != nil {
+		release()
+		if c.instance != nil {
+			c.instance.Stop()
+		}
+	}
+	c.pool.refill()
+	if outdated(err) {
+		time.Sleep(outdatedDelay)
+	}
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if r.starting--; c.instance == nil {
+		r.claiming--
+	}
+	switch {
+	case err == nil:
+		f.tenant.metrics.observeColdStart(c.pooled, time.Since(began))
+		f.admit(stale, r, c.instance)
+	case r.ctx.Err() == nil && !outdated(err):
+		f.tenant.metrics.coldStartErrors.Inc()
+		f.fail(r, explain(err), !errors.As(err, new(cheap)))
+	}
+	f.step()
+}
+
+// cheap marks a failure that trying again costs almost nothing.
+type cheap struct{ error }
+
+func (c cheap) Unwrap() error { return c.error }
+
+// load reads what it can before it takes an instance, so that a missing Secret
+// or a bad archive uses none up.
+func (c *coldStart) load(held context.Context, release, changed func()) error {
+	t, timeout := c.function.tenant, c.spec.fn.Spec.WaitTimeout()
+	ctx, cancel := context.WithTimeout(c.revision.ctx, timeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, release)()
+	if err := t.tenant.Guards.Wait(ctx); err != nil {
+		return cheap{fmt.Errorf("%w: %w", ErrTenant, err)}
+	}
+
+	payload, err := newPayload(held, t, c.spec, changed)
+	if err != nil {
+		return cheap{err}
+	}
+	if payload.Code, err = t.opts.Code.Acquire(ctx, t.tenant, c.spec.Code); err != nil {
+		return fmt.Errorf("the Package %q cannot be used: %w", c.spec.Code.Package, err)
+	}
+	if err := c.claim(ctx); err != nil {
+		t.opts.Code.Release(payload.Code)
+		return err
+	}
+	t.busy.Add(1)
+	context.AfterFunc(c.instance.life, func() {
+		defer t.busy.Done()
+		release()
+		t.opts.Code.Release(payload.Code)
+	})
+
+	err = c.instance.Load(ctx, payload)
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("the function was still loading after its SpecializationTimeout of %s", timeout)
+	}
+	return errors.Join(err, ctx.Err())
+}
+
+func (c *coldStart) claim(ctx context.Context) error {
+	f := c.function
+	i := c.pool.claim(ctx, c.spec.Template)
+	if c.pooled = i != nil; !c.pooled {
+		var err error
+		if i, err = f.tenant.machine.start(ctx, f.tenant, c.spec.Template, false); err != nil {
+			return err
+		}
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	c.instance = i
+	c.revision.claiming--
+	f.scale()
+	return nil
+}
+
+// explain returns the error that waiting calls get.
+func explain(err error) error {
+	if known, ok := errors.AsType[*Error](err); ok {
+		return known
+	}
+	if errors.Is(err, ErrNoRoom) || errors.Is(err, ErrTenant) {
+		return err
+	}
+	return &Error{Reason: "LoadFailed", Detail: err.Error()}
+}

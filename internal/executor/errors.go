@@ -1,0 +1,31 @@
+package executor
+
+import (
+	"errors"
+	"strings"
+)
+
+// The reasons for which a call gets no instance though nothing is wrong with its function.
+var (
+	ErrNotFound  = errors.New("there is no such function")
+	ErrQueueFull = errors.New("too many calls are waiting for this function")
+	ErrNoRoom    = errors.New("no instance of the function became free in time")
+	ErrTenant    = errors.New("the function's tenant is not ready")
+)
+
+// Error says why a function does not run.
+type Error struct {
+	// Reason is one word, for conditions and Events.
+	Reason string
+	// Public may be shown to any caller, so it holds no source and no names.
+	Public string
+	// Detail is for the function's owner.
+	Detail string
+}
+
+func (e *Error) Error() string {
+	if e.Public == "" {
+		return e.Detail
+	}
+	return strings.TrimSuffix(e.Public+"\n"+e.Detail, "\n")
+}

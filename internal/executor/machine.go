@@ -1,0 +1,157 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/upstream"
+)
+
+// reclaimPeriod is how often a start looks for an idle instance on a full machine.
+const reclaimPeriod = 100 * time.Millisecond
+
+// instance is an Instance, and what the executor knows of it.
+type instance struct {
+	Instance
+	conns *upstream.Pool
+	// life ends when the instance is gone.
+	life context.Context
+
+	// The rest belongs to the function that the instance is loaded with, under its lock.
+	revision *revision
+	// calls counts those that have no answer yet; open counts their bodies too.
+	calls, open int
+	lastUsed    time.Time
+	// longestCall is the longest timeout that a call was given, or 0 before the first.
+	longestCall time.Duration
+	retired     bool
+}
+
+// keeper is the pool or function that has an instance.
+type keeper interface {
+	// idleSince reports whether i could be given up, and since when.
+	idleSince(i *instance) (time.Time, bool)
+	// giveUp stops i if it is still idle.
+	giveUp(i *instance)
+}
+
+// machine bounds how many instances there are, and how many start at once.
+// Only cold starts come here.
+type machine struct {
+	backend Backend
+	metrics *metrics
+	slots   chan struct{}
+	starts  chan struct{}
+
+	mu      sync.Mutex
+	keepers map[*instance]keeper
+}
+
+func newMachine(backend Backend, size int, metrics *metrics) *machine {
+	return &machine{
+		backend: backend, metrics: metrics, keepers: map[*instance]keeper{},
+		slots: make(chan struct{}, size), starts: make(chan struct{}, 2*runtime.GOMAXPROCS(0)),
+	}
+}
+
+// start returns a generic instance. A spare is for a pool: it displaces nothing,
+// and leaves half the machine to instances that have work.
+func (m *machine) start(ctx context.Context, t *tenantState, template Template, spare bool) (*instance, error) {
+	if err := t.tenant.Guards.Wait(ctx); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrTenant, err)
+	}
+	if spare && 2*len(m.slots) >= cap(m.slots) {
+		return nil, ErrNoRoom
+	}
+	if err := m.reserve(ctx); err != nil {
+		return nil, err
+	}
+	started, err := m.launch(ctx, t, template)
+	if err != nil {
+		<-m.slots
+		return nil, err
+	}
+	life, end := context.WithCancel(context.Background())
+	i := &instance{Instance: started, conns: upstream.NewPool(started.Dial), life: life}
+	m.metrics.instances.Inc()
+	t.busy.Go(func() {
+		select {
+		case <-i.Done():
+		case <-t.life.Done():
+		}
+		i.Stop()
+		i.conns.Close()
+		end()
+		m.assign(i, nil)
+		m.metrics.instances.Dec()
+		<-m.slots
+	})
+	return i, nil
+}
+
+func (m *machine) launch(ctx context.Context, t *tenantState, template Template) (Instance, error) {
+	select {
+	case m.starts <- struct{}{}:
+		defer func() { <-m.starts }()
+		return m.backend.Start(ctx, t.tenant, template)
+	case <-ctx.Done():
+		return nil, ErrNoRoom
+	}
+}
+
+func (m *machine) reserve(ctx context.Context) error {
+	for {
+		select {
+		case m.slots <- struct{}{}:
+			return nil
+		default:
+			m.reclaim()
+		}
+		select {
+		case m.slots <- struct{}{}:
+			return nil
+		case <-time.After(reclaimPeriod):
+		case <-ctx.Done():
+			return ErrNoRoom
+		}
+	}
+}
+
+// assign records who has i, or that nobody has.
+func (m *machine) assign(i *instance, k keeper) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if k == nil || i.life.Err() != nil {
+		delete(m.keepers, i)
+	} else {
+		m.keepers[i] = k
+	}
+}
+
+// reclaim stops the instance that has been idle the longest, if there is one.
+func (m *machine) reclaim() {
+	type kept struct {
+		instance *instance
+		keeper   keeper
+	}
+	m.mu.Lock()
+	all := make([]kept, 0, len(m.keepers))
+	for i, k := range m.keepers {
+		all = append(all, kept{i, k})
+	}
+	m.mu.Unlock()
+
+	var oldest kept
+	oldestSince := time.Now()
+	for _, k := range all {
+		if since, ok := k.keeper.idleSince(k.instance); ok && since.Before(oldestSince) {
+			oldest, oldestSince = k, since
+		}
+	}
+	if oldest.keeper != nil {
+		oldest.keeper.giveUp(oldest.instance)
+	}
+}

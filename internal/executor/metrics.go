@@ -1,0 +1,44 @@
+package executor
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+// No metric names a tenant or a function, so their number is fixed.
+type metrics struct {
+	instances, pooled, queued prometheus.Gauge
+	queueWait                 prometheus.Histogram
+	coldStarts                *prometheus.HistogramVec
+	coldStartErrors, crashes  prometheus.Counter
+}
+
+func newMetrics(reg prometheus.Registerer) *metrics {
+	with, buckets := promauto.With(reg), prometheus.ExponentialBuckets(0.001, 2, 18)
+	m := &metrics{
+		instances: with.NewGauge(prometheus.GaugeOpts{Name: "tenon_instances", Help: "Instances, pooled ones too."}),
+		pooled:    with.NewGauge(prometheus.GaugeOpts{Name: "tenon_pooled_instances", Help: "Instances that wait in a pool."}),
+		queued:    with.NewGauge(prometheus.GaugeOpts{Name: "tenon_queued_calls", Help: "Calls that wait for an instance."}),
+		queueWait: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "tenon_queue_wait_seconds", Help: "How long the calls that found no free instance waited.", Buckets: buckets,
+		}),
+		coldStarts: with.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "tenon_cold_start_seconds", Help: "Time to load a function into an instance, from a pool or a new one.", Buckets: buckets,
+		}, []string{"instance_from"}),
+		coldStartErrors: with.NewCounter(prometheus.CounterOpts{Name: "tenon_cold_start_errors_total", Help: "Cold starts that failed."}),
+		crashes:         with.NewCounter(prometheus.CounterOpts{Name: "tenon_instance_crashes_total", Help: "Loaded instances that ended by themselves."}),
+	}
+	m.coldStarts.WithLabelValues("pool")
+	m.coldStarts.WithLabelValues("new")
+	return m
+}
+
+func (m *metrics) observeColdStart(pooled bool, took time.Duration) {
+	from := "new"
+	if pooled {
+		from = "pool"
+	}
+	m.coldStarts.WithLabelValues(from).Observe(took.Seconds())
+}

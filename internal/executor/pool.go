@@ -1,0 +1,211 @@
+package executor
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+)
+
+const (
+	// refillDelay keeps a new spare from competing with the call that took the last one.
+	refillDelay = 25 * time.Millisecond
+	// poolRetry is the wait after a spare has failed to start, or has died.
+	poolRetry    = 2 * time.Second
+	startTimeout = 2 * time.Minute
+)
+
+// pool keeps the generic instances of one environment. It is awake, and fills
+// one instance at a time, until the environment has been unused for the plan's
+// idle time. Its creation counts as a use.
+type pool struct {
+	tenant *tenantState
+	// env belongs to the tenant's sync.
+	env *fissionv1.Environment
+	// used is the time of the last call, in Unix nanoseconds.
+	used atomic.Int64
+
+	mu       sync.Mutex
+	template Template
+	size     int
+	// spares are in the order of their start. Only the last can still be starting.
+	spares []*spare
+	timer  *time.Timer
+}
+
+// spare can be claimed while it starts, so a first call never waits behind the pool.
+type spare struct {
+	started chan struct{}
+	cancel  context.CancelFunc
+	// instance is nil if the start failed.
+	instance *instance
+}
+
+func (p *pool) update(env *fissionv1.Environment) {
+	if env == p.env {
+		return
+	}
+	p.env = env
+	container, _ := env.Container()
+	template, size := p.tenant.templateOf(env, container), env.Spec.PoolSize()
+	if _, err := p.tenant.opts.Backend.FileName(template.Image); err != nil || env.Validate() != nil {
+		size = 0 // its functions say why
+	}
+	if created := env.CreationTimestamp.Add(time.Second).UnixNano(); created > p.used.Load() { // the stamp is rounded down
+		p.used.Store(created)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if template != p.template {
+		p.trim(0)
+	}
+	p.template, p.size = template, size
+	p.step()
+}
+
+func (p *pool) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.size = 0
+	p.step()
+}
+
+func (p *pool) touch(now time.Time) { p.used.Store(now.UnixNano()) }
+
+// step moves the pool towards the size that it should have now.
+func (p *pool) step() {
+	awake := time.Until(time.Unix(0, p.used.Load()+p.tenant.poolIdle.Load()))
+	if awake <= 0 || p.size == 0 {
+		p.trim(0)
+		if p.timer != nil {
+			p.timer.Stop()
+		}
+		return
+	}
+	p.trim(p.size)
+	if n := len(p.spares); n < p.size && (n == 0 || p.spares[n-1].instance != nil) {
+		p.add()
+	}
+	p.stepAfter(awake)
+}
+
+func (p *pool) stepAfter(delay time.Duration) {
+	if p.size == 0 {
+		return
+	}
+	if p.timer != nil {
+		p.timer.Reset(delay)
+		return
+	}
+	p.timer = time.AfterFunc(delay, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.step()
+	})
+}
+
+func (p *pool) trim(size int) {
+	for len(p.spares) > size {
+		p.take(len(p.spares) - 1).discard()
+	}
+}
+
+func (p *pool) take(at int) *spare {
+	s := p.spares[at]
+	p.spares = slices.Delete(p.spares, at, at+1)
+	if s.instance != nil {
+		p.tenant.metrics.pooled.Dec()
+	}
+	return s
+}
+
+func (s *spare) discard() {
+	s.cancel()
+	go func() {
+		if <-s.started; s.instance != nil {
+			s.instance.Stop()
+		}
+	}()
+}
+
+func (p *pool) add() {
+	t, template := p.tenant, p.template
+	ctx, cancel := context.WithTimeout(t.life, startTimeout)
+	s := &spare{started: make(chan struct{}), cancel: cancel}
+	p.spares = append(p.spares, s)
+	t.busy.Go(func() {
+		defer cancel()
+		i, err := t.machine.start(ctx, t, template, true)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		s.instance = i
+		close(s.started)
+		switch at := slices.Index(p.spares, s); {
+		case at < 0: // claimed or discarded
+		case err != nil:
+			p.lose(at)
+		default:
+			t.metrics.pooled.Inc()
+			t.machine.assign(i, p)
+			context.AfterFunc(i.life, func() { p.giveUp(i) })
+			p.step()
+		}
+	})
+}
+
+// lose drops a spare, and replaces it after a pause, so that a fault does not spin.
+func (p *pool) lose(at int) {
+	p.take(at).discard()
+	p.stepAfter(poolRetry)
+}
+
+// claim returns a spare that fits the template, or nil. The caller then calls refill.
+func (p *pool) claim(ctx context.Context, template Template) *instance {
+	p.touch(time.Now())
+	p.mu.Lock()
+	if len(p.spares) == 0 || template != p.template {
+		p.mu.Unlock()
+		return nil
+	}
+	s := p.take(0)
+	p.mu.Unlock()
+
+	select {
+	case <-s.started:
+		if s.instance == nil || s.instance.life.Err() != nil {
+			return nil
+		}
+		return s.instance
+	case <-ctx.Done():
+		s.discard()
+		return nil
+	}
+}
+
+func (p *pool) refill() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stepAfter(refillDelay)
+}
+
+func (p *pool) find(i *instance) int {
+	return slices.IndexFunc(p.spares, func(s *spare) bool { return s.instance == i })
+}
+
+// idleSince puts spares ahead of any instance that has been loaded.
+func (p *pool) idleSince(i *instance) (time.Time, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return time.Time{}, p.find(i) >= 0
+}
+
+func (p *pool) giveUp(i *instance) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if at := p.find(i); at >= 0 {
+		p.lose(at)
+	}
+}

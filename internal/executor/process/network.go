@@ -1,0 +1,47 @@
+package process
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"sync"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/tenon-faas/tenon/internal/egress"
+	"github.com/tenon-faas/tenon/internal/sandbox"
+	"github.com/tenon-faas/tenon/internal/sandbox/supervisor"
+)
+
+// serveNetwork answers on a sandbox's ways out, until stop.
+func serveNetwork(network sandbox.Network, router http.Handler, dial egress.Dial) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var wg sync.WaitGroup
+	serve := func(listener net.Listener, handler http.Handler) {
+		server := &http.Server{
+			Handler: handler, BaseContext: func(net.Listener) context.Context { return ctx },
+			ReadHeaderTimeout: 30 * time.Second, MaxHeaderBytes: 64 << 10,
+			ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelDebug),
+		}
+		context.AfterFunc(ctx, func() { _ = server.Close() })
+		wg.Go(func() { _ = server.Serve(netutil.LimitListener(listener, egress.MaxConnections)) })
+	}
+	if network.Router != nil {
+		serve(network.Router, router)
+	}
+	if network.Proxy != nil {
+		serve(network.Proxy, egress.NewProxy(dial))
+	}
+	if network.Tun != nil {
+		gateway := egress.Gateway{Dial: dial, MTU: supervisor.MTU, Nameserver: netip.MustParseAddr(supervisor.Nameserver)}
+		wg.Go(func() { _ = gateway.Serve(network.Tun) })
+	}
+	return func() {
+		cancel()
+		network.Close()
+		wg.Wait()
+	}
+}

@@ -1,0 +1,184 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/code"
+)
+
+// After a failed start the next one waits, from firstBackoff doubling up to
+// maxBackoff. A failure that cost no instance only ever waits cheapBackoff.
+const (
+	cheapBackoff = 250 * time.Millisecond
+	firstBackoff = time.Second
+	maxBackoff   = 30 * time.Second
+	// outdatedDelay is the time for a watch to catch up.
+	outdatedDelay = 50 * time.Millisecond
+	// minReapDelay keeps an idle timeout of 0 from waking the reaper for every call.
+	minReapDelay = 100 * time.Millisecond
+)
+
+// scale starts instances until they cover the calls in flight and waiting.
+func (f *function) scale() {
+	s := f.spec
+	if f.closed || s.revision == "" || (f.current == nil && f.queue.Len() == 0 && s.min == 0) {
+		return
+	}
+	if f.current == nil {
+		f.current = &revision{}
+		f.current.ctx, f.current.cancel = context.WithCancel(f.tenant.life)
+	}
+	r, demand := f.current, f.queue.Len()
+	for _, i := range r.ready {
+		demand += i.calls
+	}
+	want := min(max((demand+s.target-1)/s.target, s.min), s.max)
+	// A few claims at a time: calls may finish on the instances there are, and other tenants get their turn.
+	for len(r.ready)+r.starting < want && r.claiming < max(2, runtime.GOMAXPROCS(0)/2) {
+		if r.failure != nil && time.Now().Before(r.retryAt) {
+			f.reapBy(r.retryAt)
+			return
+		}
+		if r.failure != nil && r.starting > 0 {
+			return // one trial at a time
+		}
+		r.starting++
+		r.claiming++
+		start := &coldStart{function: f, revision: r, spec: s, pool: f.pool}
+		f.tenant.busy.Go(start.run)
+	}
+}
+
+// admit makes a loaded instance ready. stale ends when its secrets change.
+func (f *function) admit(stale context.Context, r *revision, i *instance) {
+	i.revision, i.lastUsed = r, time.Now()
+	r.ready = append(r.ready, i)
+	if r != f.current {
+		f.retire(i)
+		return
+	}
+	if r.failure != nil {
+		r.failure, r.retryAt = nil, time.Time{}
+		f.tenant.queueReport(f.name, false)
+	}
+	f.tenant.machine.assign(i, f)
+	context.AfterFunc(i.life, func() { f.ended(i) })
+	context.AfterFunc(stale, func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.retire(i)
+		f.step()
+	})
+	f.reapBy(i.lastUsed.Add(f.spec.idle))
+}
+
+// fail holds off the next start. costly means that an instance was used up.
+func (f *function) fail(r *revision, err error, costly bool) {
+	delay := cheapBackoff
+	if costly {
+		delay = min(firstBackoff<<min(r.failures, 10), maxBackoff)
+		r.failures++
+	}
+	r.failure, r.retryAt = err, time.Now().Add(delay)
+	f.tenant.queueReport(f.name, !costly)
+}
+
+// ended replaces an instance that has gone by itself.
+func (f *function) ended(i *instance) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	ending := i.Ending()
+	if ending == nil {
+		return
+	}
+	f.retire(i)
+	f.tenant.metrics.crashes.Inc()
+	f.tenant.opts.Cluster.Warn(f.spec.fn, ending.Reason, ending.Error())
+	if i.longestCall > 0 {
+		i.revision.failures = 0
+	} else { // no call caused it, so a new instance would likely end too
+		f.fail(i.revision, ending, true)
+	}
+	f.step()
+}
+
+// retire takes i out of service. It stops when its calls are over; a socket,
+// which has no timeout, gets as long as a call would.
+func (f *function) retire(i *instance) {
+	if i.retired {
+		return
+	}
+	i.retired = true
+	i.revision.ready = slices.DeleteFunc(i.revision.ready, func(other *instance) bool { return other == i })
+	if i.open == 0 {
+		go i.Stop()
+	} else if !f.spec.OnceOnly {
+		timer := time.AfterFunc(i.longestCall+time.Second, i.Stop)
+		context.AfterFunc(i.life, func() { timer.Stop() })
+	}
+}
+
+// reapBy makes sure that reap runs no later than due.
+func (f *function) reapBy(due time.Time) {
+	if f.timer != nil && !due.Before(f.due) {
+		return
+	}
+	if f.timer != nil {
+		f.timer.Stop()
+	}
+	f.due = due
+	f.timer = time.AfterFunc(max(time.Until(due), minReapDelay), func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.reap(time.Now())
+	})
+}
+
+// reap retires the instances that are idle too long or over the maximum, last
+// first. It leaves a timer only if there is something to come back for.
+func (f *function) reap(now time.Time) {
+	if f.timer != nil {
+		f.timer.Stop()
+		f.timer = nil
+	}
+	if r := f.current; r != nil {
+		for _, i := range slices.Backward(slices.Clone(r.ready)) {
+			expiry := i.lastUsed.Add(f.spec.idle)
+			switch {
+			case len(r.ready) > f.spec.max:
+				f.retire(i)
+			case i.open > 0, len(r.ready) <= f.spec.retain:
+			case expiry.After(now):
+				f.reapBy(expiry)
+			default:
+				f.retire(i)
+			}
+		}
+	}
+	f.step()
+}
+
+func (f *function) idleSince(i *instance) (time.Time, bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return i.lastUsed, f.expendable(i)
+}
+
+func (f *function) giveUp(i *instance) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.expendable(i) {
+		f.retire(i)
+	}
+}
+
+func (f *function) expendable(i *instance) bool {
+	return !i.retired && i.open == 0 && len(i.revision.ready) > f.spec.min
+}
+
+// outdated reports whether a start failed only because Tenon's view was behind.
+func outdated(err error) bool { return errors.Is(err, code.ErrOutdated) || errors.Is(err, errStale) }

@@ -1,0 +1,153 @@
+package executor
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"math"
+	"time"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/archive"
+	"github.com/tenon-faas/tenon/internal/code"
+)
+
+const (
+	defaultConcurrency = 500
+	// Under newdeploy an instance is added for each deployTarget calls in flight,
+	// and one instance takes at most deployLimit.
+	deployTarget = 20
+	deployLimit  = 400
+	// minMemory is less than any runtime starts in.
+	minMemory = 16 << 20
+)
+
+// inputs are the cached objects that a function is made of. Any but fn may be nil.
+type inputs struct {
+	fn  *fissionv1.Function
+	env *fissionv1.Environment
+	pkg *fissionv1.Package
+	// buildEnv is the package's environment.
+	buildEnv *fissionv1.Environment
+}
+
+// spec is what the inputs add up to. It never changes once made.
+type spec struct {
+	inputs
+	// blocked is why the function cannot run until its owner acts.
+	blocked *Error
+	// building makes calls wait.
+	building bool
+	// revision names the contents. Instances of one revision are alike.
+	revision string
+	contents
+	scaling
+}
+
+type contents struct {
+	Template            Template
+	Code                code.Ref
+	Entrypoint          string
+	Secrets, ConfigMaps []fissionv1.Reference
+	Container           fissionv1.Container
+	OnceOnly            bool
+}
+
+type scaling struct {
+	// limit is the most calls in one instance; target is how many make another start.
+	limit, target int
+	// min instances are started unasked; retain are spared once idle.
+	min, max, retain int
+	idle             time.Duration
+}
+
+func (e *Executor) resolve(in inputs) *spec {
+	s := &spec{inputs: in, scaling: scalingOf(&in.fn.Spec)}
+	if s.blocked = check(in); s.blocked != nil {
+		return s
+	}
+	fn := &in.fn.Spec
+	fileName, err := e.opts.Backend.FileName(in.env.Spec.Runtime.Image)
+	if err != nil {
+		s.blocked = &Error{Reason: "ImageNotSupported", Detail: err.Error()}
+		return s
+	}
+	if state := in.pkg.BuildState(); state == fissionv1.BuildPending || state == fissionv1.BuildRunning {
+		s.building = true
+		return s
+	}
+
+	s.Container, _ = in.env.Container() // check has validated both
+	s.Template = e.templateOf(in.env, s.Container)
+	if memory, _ := fissionv1.MemoryLimit(fn.Resources); memory > 0 && fn.Executor() != fissionv1.ExecutorPool {
+		s.Template.Memory = e.clampMemory(memory)
+	}
+	deployment := &in.pkg.Spec.Deployment
+	s.Code = code.Ref{
+		Package: in.pkg.Name, UID: in.pkg.UID, Digest: deployment.Digest(),
+		Layout: archive.Layout{FileName: fileName, KeepZip: in.env.Spec.KeepArchive && in.pkg.Status.Artifact == ""},
+	}
+	if deployment.URL != "" && deployment.Checksum.Sum == "" {
+		s.Code.Nonce = fn.Package.PackageRef.ResourceVersion
+	}
+	s.Entrypoint, s.Secrets, s.ConfigMaps = fn.Package.FunctionName, fn.Secrets, fn.ConfigMaps
+	s.OnceOnly = fn.OnceOnly && fn.Executor() == fissionv1.ExecutorPool
+	encoded, _ := json.Marshal(s.contents) // it holds plain data only
+	sum := sha256.Sum256(encoded)
+	s.revision = hex.EncodeToString(sum[:6])
+	return s
+}
+
+func check(in inputs) *Error {
+	problem := func(reason, format string, args ...any) *Error {
+		return &Error{Reason: reason, Detail: fmt.Sprintf(format, args...)}
+	}
+	const noEnvironment = "there is no Environment %q in this namespace; create it"
+	if err := in.fn.Validate(); err != nil {
+		return problem("Invalid", "%v", err)
+	}
+	switch {
+	case in.fn.Spec.Executor() == fissionv1.ExecutorContainer:
+		return problem("ExecutorNotSupported", "tenon serve runs no containers; use the executor poolmgr or newdeploy")
+	case in.env == nil:
+		return problem("EnvironmentNotFound", noEnvironment, in.fn.Spec.Environment.Name)
+	case in.pkg == nil:
+		return problem("PackageNotFound", "there is no Package %q in this namespace; create it", in.fn.Spec.Package.PackageRef.Name)
+	}
+	if err := in.env.Validate(); err != nil {
+		return problem("Invalid", "the Environment %q is not valid: %v", in.env.Name, err)
+	}
+	if err := in.pkg.Validate(); err != nil {
+		return problem("Invalid", "the Package %q is not valid: %v", in.pkg.Name, err)
+	}
+	switch state := in.pkg.BuildState(); {
+	case state == fissionv1.BuildFailed && in.pkg.Spec.Deployment.Digest() == "":
+		return problem("BuildFailed", "the Package %q did not build:\n%s", in.pkg.Name, in.pkg.Status.BuildLog)
+	case state == fissionv1.BuildPending && in.buildEnv == nil:
+		return problem("EnvironmentNotFound", noEnvironment, in.pkg.Spec.Environment.Name)
+	}
+	return nil
+}
+
+func (e *Executor) templateOf(env *fissionv1.Environment, container fissionv1.Container) Template {
+	return Template{Image: env.Spec.Runtime.Image, Memory: e.clampMemory(cmp.Or(container.Memory, e.opts.DefaultMemory))}
+}
+
+func (e *Executor) clampMemory(memory int64) int64 {
+	return min(max(memory, minMemory), e.opts.MaxMemory)
+}
+
+func scalingOf(fn *fissionv1.FunctionSpec) scaling {
+	idle := fn.IdleTime()
+	if fn.Executor() != fissionv1.ExecutorPool {
+		strategy := fn.InvokeStrategy.ExecutionStrategy
+		return scaling{limit: deployLimit, target: deployTarget, min: strategy.MinScale, max: strategy.MaxScale, retain: strategy.MinScale, idle: idle}
+	}
+	if fn.OnceOnly {
+		return scaling{limit: 1, target: 1, max: math.MaxInt, idle: idle}
+	}
+	perInstance := min(cmp.Or(fn.RequestsPerPod, 1), math.MaxInt32)
+	return scaling{limit: perInstance, target: perInstance, max: cmp.Or(fn.Concurrency, defaultConcurrency), retain: fn.RetainPods, idle: idle}
+}

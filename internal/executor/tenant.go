@@ -1,0 +1,120 @@
+package executor
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// tenantState is one tenant's functions and pools.
+type tenantState struct {
+	*Executor
+	tenant   tenant.Tenant
+	poolIdle atomic.Int64
+	// life ends when the tenant's instances must stop, busy or not.
+	life context.Context
+	kill context.CancelFunc
+	// busy counts the instances, and the goroutines that start them.
+	busy sync.WaitGroup
+
+	// syncing guards pools and closed, and lets one sync run at a time.
+	syncing sync.Mutex
+	pools   map[string]*pool
+	closed  bool
+
+	// mu guards functions, which only a sync writes.
+	mu        sync.RWMutex
+	functions map[string]*function
+}
+
+func newTenantState(e *Executor, t tenant.Tenant) *tenantState {
+	state := &tenantState{Executor: e, tenant: t}
+	state.life, state.kill = context.WithCancel(context.Background())
+	return state
+}
+
+func (t *tenantState) function(name string) *function {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.functions[name]
+}
+
+// sync brings the pools and functions in line with the caches. It calls nobody.
+func (t *tenantState) sync() {
+	t.syncing.Lock()
+	defer t.syncing.Unlock()
+	if !t.closed {
+		t.syncPools(t.opts.Cluster.Environments.In(t.tenant.Name))
+		t.syncFunctions(t.opts.Cluster.Functions.In(t.tenant.Name))
+	}
+}
+
+func (t *tenantState) syncPools(environments []*fissionv1.Environment) {
+	pools := make(map[string]*pool, len(environments))
+	for _, env := range environments {
+		p := t.pools[env.Name]
+		if p == nil {
+			p = &pool{tenant: t}
+		}
+		pools[env.Name] = p
+		p.update(env)
+	}
+	for name, p := range t.pools {
+		if pools[name] == nil {
+			p.close()
+		}
+	}
+	t.pools = pools
+}
+
+func (t *tenantState) syncFunctions(objects []*fissionv1.Function) {
+	cluster, namespace := t.opts.Cluster, t.tenant.Name
+	functions := make(map[string]*function, len(objects))
+	for _, fn := range objects {
+		in := inputs{fn: fn, pkg: cluster.Packages.Get(namespace, fn.Spec.Package.PackageRef.Name)}
+		// The environment as the pool has seen it, so that the two agree.
+		p := t.pools[fn.Spec.Environment.Name]
+		if p != nil {
+			in.env = p.env
+		}
+		if in.pkg != nil {
+			in.buildEnv = cluster.Environments.Get(namespace, in.pkg.Spec.Environment.Name)
+		}
+		f := t.functions[fn.Name]
+		if f == nil || f.uid != fn.UID {
+			f = &function{tenant: t, name: fn.Name, uid: fn.UID}
+		}
+		functions[fn.Name] = f
+		f.update(in, p)
+	}
+	t.mu.Lock()
+	old := t.functions
+	t.functions = functions
+	t.mu.Unlock()
+	for name, f := range functions {
+		if a := f.assess(); a.news {
+			t.queueReport(name, !a.verdict.Ready)
+		}
+	}
+	for name, f := range old {
+		if functions[name] != f {
+			f.close()
+		}
+	}
+}
+
+// close lets running calls finish within grace, and returns when no instance is left.
+func (t *tenantState) close(grace time.Duration) {
+	t.syncing.Lock()
+	t.closed = true
+	t.syncFunctions(nil)
+	t.syncPools(nil)
+	t.syncing.Unlock()
+	defer t.kill()
+	defer time.AfterFunc(grace, t.kill).Stop()
+	t.busy.Wait()
+}

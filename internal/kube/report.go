@@ -1,0 +1,109 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+)
+
+// SettleTime is how long to wait before reporting a problem. Objects that are
+// applied together arrive one by one, and the gaps between them are no fault.
+const SettleTime = 300 * time.Millisecond
+
+// maxMessage is the length that Kubernetes allows an Event's message.
+const maxMessage = 1024
+
+// Verdict is what a controller has to say about an object.
+type Verdict struct {
+	Ready           bool
+	Reason, Message string
+	// Warn asks for a warning Event when the verdict is new.
+	Warn bool
+}
+
+// Problem returns the verdict on an object that someone must fix.
+func Problem(reason, message string) Verdict {
+	return Verdict{Reason: reason, Message: message, Warn: true}
+}
+
+// Apply returns conditions with v as their Ready condition, and whether that is news.
+func (v Verdict) Apply(conditions []metav1.Condition, generation int64) ([]metav1.Condition, bool) {
+	ready := metav1.Condition{
+		Type: fissionv1.ConditionReady, Status: metav1.ConditionFalse,
+		Reason: v.Reason, Message: Excerpt(v.Message), ObservedGeneration: generation,
+	}
+	if v.Ready {
+		ready.Status = metav1.ConditionTrue
+	}
+	conditions = slices.Clone(conditions)
+	changed := meta.SetStatusCondition(&conditions, ready)
+	return conditions, changed
+}
+
+// Report writes the given status fields of obj, and the Event that v asks for.
+func (c *Cluster) Report(ctx context.Context, obj client.Object, status any, v Verdict) error {
+	if err := c.patchStatus(ctx, obj, types.MergePatchType, status); err != nil {
+		return err
+	}
+	if v.Warn {
+		c.Warn(obj, v.Reason, v.Message)
+	}
+	return nil
+}
+
+// SetNamespaceCondition writes one condition, and leaves the others as they are.
+func (c *Cluster) SetNamespaceCondition(ctx context.Context, ns *corev1.Namespace, condition corev1.NamespaceCondition) error {
+	status := corev1.NamespaceStatus{Conditions: []corev1.NamespaceCondition{condition}}
+	return c.patchStatus(ctx, ns, types.StrategicMergePatchType, status)
+}
+
+// patchStatus names the UID, so that it never writes to a later object of the same name.
+func (c *Cluster) patchStatus(ctx context.Context, obj client.Object, patchType types.PatchType, status any) error {
+	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"uid": obj.GetUID()}, "status": status})
+	if err != nil {
+		return err
+	}
+	err = c.Client.Status().Patch(ctx, obj.DeepCopyObject().(client.Object), client.RawPatch(patchType, patch))
+	return client.IgnoreNotFound(err)
+}
+
+// Note leaves an ordinary Event on obj.
+func (c *Cluster) Note(obj runtime.Object, reason, message string) {
+	c.recorder.Event(subject(obj), corev1.EventTypeNormal, reason, Excerpt(message))
+}
+
+// Warn leaves a warning Event on obj.
+func (c *Cluster) Warn(obj runtime.Object, reason, message string) {
+	c.recorder.Event(subject(obj), corev1.EventTypeWarning, reason, Excerpt(message))
+}
+
+// subject files a Namespace's Events in that namespace, where its tenant can
+// read them, and not in default.
+func subject(obj runtime.Object) runtime.Object {
+	if ns, ok := obj.(*corev1.Namespace); ok {
+		return &corev1.ObjectReference{APIVersion: "v1", Kind: "Namespace", Namespace: ns.Name, Name: ns.Name, UID: ns.UID}
+	}
+	return obj
+}
+
+// Excerpt shortens a text to fit an Event. It keeps both ends, since languages
+// differ in which end of a trace holds the error.
+func Excerpt(text string) string {
+	if len(text) > maxMessage {
+		const gap = "\n[…]\n"
+		half := (maxMessage - len(gap)) / 2
+		text = text[:half] + gap + text[len(text)-half:]
+	}
+	return strings.ToValidUTF8(text, "")
+}

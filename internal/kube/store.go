@@ -1,0 +1,71 @@
+package kube
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+)
+
+// Store is the cache of one kind. Its objects are shared, so callers must not
+// change them, and they lack what strip removes, so they must not be written back.
+type Store[T client.Object] struct {
+	informer cache.SharedIndexInformer
+}
+
+func newStore[T client.Object](c *Cluster, from cache.Getter, resource string, example T) *Store[T] {
+	informer := cache.NewSharedIndexInformer(
+		cache.NewListWatchFromClient(from, resource, "", fields.Everything()),
+		example, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+	utilruntime.Must(informer.SetTransform(strip)) // fails only once started
+	c.informers = append(c.informers, informer)
+	return &Store[T]{informer}
+}
+
+// strip drops the large fields that Tenon does not need in memory.
+func strip(item any) (any, error) {
+	if obj, ok := item.(client.Object); ok {
+		obj.SetManagedFields(nil)
+		delete(obj.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+	}
+	if pkg, ok := item.(*fissionv1.Package); ok {
+		pkg.Spec.Source.Strip()
+		pkg.Spec.Deployment.Strip()
+		pkg.Status.BuildLog = Excerpt(pkg.Status.BuildLog)
+	}
+	return item, nil
+}
+
+// Get returns one object, or nil.
+func (s *Store[T]) Get(namespace, name string) T {
+	item, _, _ := s.informer.GetStore().GetByKey(cache.NewObjectName(namespace, name).String())
+	obj, _ := item.(T)
+	return obj
+}
+
+// In returns the objects of a namespace, in no order.
+func (s *Store[T]) In(namespace string) []T {
+	items, _ := s.informer.GetIndexer().ByIndex(cache.NamespaceIndex, namespace)
+	objects := make([]T, len(items))
+	for i, item := range items {
+		objects[i] = item.(T)
+	}
+	return objects
+}
+
+// OnChange calls changed after each add, update and delete. It must be called
+// before the cluster runs, and changed must not block.
+func (s *Store[T]) OnChange(changed func(namespace, name string)) {
+	notify := func(item any) {
+		if name, err := cache.DeletionHandlingObjectToName(item); err == nil {
+			changed(name.Namespace, name.Name)
+		}
+	}
+	_, err := s.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, item any) { notify(item) },
+	})
+	utilruntime.Must(err) // fails only once stopped
+}

@@ -1,0 +1,188 @@
+// Package notice tells the owner of an object that Tenon will not act on it, or
+// on part of it, in the cases that no other controller speaks of.
+package notice
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/work"
+)
+
+// Tenants knows which namespaces are served.
+type Tenants interface {
+	Serves(namespace string) bool
+}
+
+// Notifier looks at a namespace's objects after each change in it.
+type Notifier struct {
+	cluster *kube.Cluster
+	tenants Tenants
+	// checkImage says why an environment's image cannot be run.
+	checkImage func(string) error
+	queue      *work.Queue[string]
+
+	mu sync.Mutex
+	// said holds the warnings that stand, by namespace and object, so each is given once.
+	said map[string]map[types.UID]kube.Verdict
+}
+
+// New returns a notifier that follows every kind.
+func New(c *kube.Cluster, tenants Tenants, checkImage func(string) error, log *slog.Logger) *Notifier {
+	n := &Notifier{cluster: c, tenants: tenants, checkImage: checkImage, said: map[string]map[types.UID]kube.Verdict{}}
+	n.queue = work.NewQueue(work.Options{Workers: 2, Log: log}, n.inspect)
+	changed := func(namespace, _ string) { n.queue.AddAfter(namespace, kube.SettleTime) }
+	c.Namespaces.OnChange(func(_, name string) { changed(name, "") })
+	for _, kind := range []interface{ OnChange(func(string, string)) }{
+		c.Functions, c.Environments, c.Packages, c.HTTPTriggers, c.TimeTriggers, c.WatchTriggers, c.QueueTriggers, c.Canaries,
+	} {
+		kind.OnChange(changed)
+	}
+	return n
+}
+
+// Run works until ctx ends.
+func (n *Notifier) Run(ctx context.Context) { n.queue.Run(ctx) }
+
+type object interface {
+	client.Object
+	Validate() error
+}
+
+func collect[T object](into []object, store *kube.Store[T], namespace string) []object {
+	for _, obj := range store.In(namespace) {
+		into = append(into, obj)
+	}
+	return into
+}
+
+func (n *Notifier) objects(namespace string) []object {
+	c := n.cluster
+	if ns := c.Namespaces.Get("", namespace); ns == nil || ns.DeletionTimestamp != nil {
+		return nil
+	}
+	all := collect(nil, c.Functions, namespace)
+	all = collect(all, c.Environments, namespace)
+	all = collect(all, c.Packages, namespace)
+	all = collect(all, c.HTTPTriggers, namespace)
+	all = collect(all, c.TimeTriggers, namespace)
+	all = collect(all, c.WatchTriggers, namespace)
+	all = collect(all, c.QueueTriggers, namespace)
+	return collect(all, c.Canaries, namespace)
+}
+
+func (n *Notifier) inspect(ctx context.Context, namespace string) error {
+	n.mu.Lock()
+	before := n.said[namespace]
+	n.mu.Unlock()
+	now, served := map[types.UID]kube.Verdict{}, n.tenants.Serves(namespace)
+	for _, obj := range n.objects(namespace) {
+		var v kube.Verdict
+		if served {
+			v = n.assess(obj)
+		} else if v = inert(obj); v.Warn {
+			if err := n.markInert(ctx, obj, v); err != nil {
+				return err
+			}
+		}
+		if !v.Warn {
+			continue
+		}
+		if now[obj.GetUID()] = v; before[obj.GetUID()] != v {
+			n.cluster.Warn(obj, v.Reason, v.Message)
+		}
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.said[namespace] = now; len(now) == 0 {
+		delete(n.said, namespace)
+	}
+	return nil
+}
+
+// inert speaks of functions and routes only: they are where people look.
+func inert(obj object) kube.Verdict {
+	switch obj.(type) {
+	case *fissionv1.Function, *fissionv1.HTTPTrigger:
+	default:
+		return kube.Verdict{}
+	}
+	if tenant.Reserved(obj.GetNamespace()) {
+		return kube.Problem("NotATenant", "A namespace whose name starts with kube- cannot be a tenant; use another namespace.")
+	}
+	return kube.Problem("NotATenant", fmt.Sprintf("The namespace is not a tenant; run: kubectl label namespace %s %s=true --overwrite", obj.GetNamespace(), tenant.Label))
+}
+
+// markInert takes back the Ready condition of a former tenant's object.
+func (n *Notifier) markInert(ctx context.Context, obj object, v kube.Verdict) error {
+	var conditions []metav1.Condition
+	switch o := obj.(type) {
+	case *fissionv1.Function:
+		conditions = o.Status.Conditions
+	case *fissionv1.HTTPTrigger:
+		conditions = o.Status.Conditions
+	}
+	if meta.FindStatusCondition(conditions, fissionv1.ConditionReady) == nil {
+		return nil
+	}
+	conditions, news := v.Apply(conditions, obj.GetGeneration())
+	if !news {
+		return nil
+	}
+	return n.cluster.Report(ctx, obj, map[string]any{"conditions": conditions}, kube.Verdict{})
+}
+
+// assess returns the warning for a tenant's object, if it needs one.
+func (n *Notifier) assess(obj object) kube.Verdict {
+	switch o := obj.(type) {
+	case *fissionv1.Function: // the executor reports the rest, as the router does of triggers
+		return ignored(ignoredInFunction(o))
+	case *fissionv1.HTTPTrigger:
+		if o.Spec.CreateIngress {
+			return ignored([]string{"spec.createingress"})
+		}
+		return kube.Verdict{}
+	}
+	if err := obj.Validate(); err != nil {
+		return kube.Problem("Invalid", err.Error())
+	}
+	switch o := obj.(type) {
+	case *fissionv1.Package:
+		return kube.Verdict{}
+	case *fissionv1.Environment:
+		if err := n.checkImage(o.Spec.Runtime.Image); err != nil {
+			return kube.Problem("ImageNotSupported", err.Error())
+		}
+		container, _ := o.Container()
+		return ignored(container.Other)
+	}
+	return kube.Problem("KindNotRun", "Tenon stores objects of this kind, and does not act on them.")
+}
+
+func ignoredInFunction(fn *fissionv1.Function) []string {
+	var fields []string
+	if s := fn.Spec.InvokeStrategy.ExecutionStrategy; fn.Spec.Executor() == fissionv1.ExecutorNewDeploy && s.MinScale < s.MaxScale {
+		if s.TargetCPUPercent > 0 || len(s.HPAMetrics) > 0 || s.HPABehavior != nil {
+			fields = append(fields, "TargetCPUPercent, hpaMetrics and hpaBehavior (instances follow the calls in flight)")
+		}
+	}
+	return fields
+}
+
+func ignored(fields []string) kube.Verdict {
+	if len(fields) == 0 {
+		return kube.Verdict{}
+	}
+	return kube.Problem("FieldsIgnored", "These have no effect in tenon serve: "+strings.Join(fields, ", "))
+}

@@ -1,0 +1,167 @@
+package router
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/upstream"
+)
+
+const (
+	// smallBody is the size up to which a body is read before the call takes an instance.
+	smallBody = 32 << 10
+	// smallBodyTimeout bounds that read.
+	smallBodyTimeout = time.Minute
+	// maxUnsent is how many instances a request may find gone before it was sent.
+	maxUnsent = 10
+)
+
+// call is one request on its way to a function and back.
+type call struct {
+	router *Router
+	w      http.ResponseWriter
+	in     *http.Request
+	caller auth.Caller
+
+	namespace, function string
+	params              [][2]string
+	// target is the path that the function sees.
+	target url.URL
+
+	// The request's body is in small, or else streams through upload.
+	small  []byte
+	upload *upload
+
+	lease    *executor.Lease
+	exchange *upstream.Exchange
+	status   int
+}
+
+func (c *call) addParam(name, value string) { c.params = append(c.params, [2]string{name, value}) }
+
+// run serves the call. The function sees the path without its first covered bytes.
+func (c *call) run(covered int) {
+	began := time.Now()
+	c.router.metrics.inFlight.Inc()
+	defer c.finish(began) // also when the proxy aborts, by a panic
+	c.target = pathAfter(c.in.URL, covered)
+	if err := c.takeBody(); err != nil {
+		c.fail(err)
+		return
+	}
+	proxy := httputil.ReverseProxy{
+		Rewrite: c.rewrite, Transport: c, BufferPool: &c.router.buffers, ErrorLog: c.router.proxyLog,
+		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { c.fail(err) },
+	}
+	proxy.ServeHTTP(c.w, c.in)
+}
+
+func (c *call) takeBody() error {
+	size, control := c.in.ContentLength, http.NewResponseController(c.w)
+	switch {
+	case size == 0:
+	case size > c.router.opts.MaxBody:
+		return &http.MaxBytesError{Limit: c.router.opts.MaxBody}
+	case size > 0 && size <= smallBody:
+		c.small = make([]byte, size)
+		_ = control.SetReadDeadline(time.Now().Add(smallBodyTimeout))
+		if _, err := io.ReadFull(c.in.Body, c.small); err != nil {
+			return errBadBody
+		}
+		_ = control.SetReadDeadline(time.Time{})
+	default:
+		_ = control.EnableFullDuplex()
+		c.upload = &upload{body: http.MaxBytesReader(nil, c.in.Body, c.router.opts.MaxBody)}
+	}
+	return nil
+}
+
+// RoundTrip finds an instance and sends the request to it. It turns to another
+// only if not a byte has left.
+func (c *call) RoundTrip(out *http.Request) (*http.Response, error) {
+	for attempt := 1; ; attempt++ {
+		var err error
+		if c.lease, err = c.router.opts.Instances.Acquire(c.in.Context(), c.namespace, c.function); err != nil {
+			return nil, err
+		}
+		describeFunction(out.Header, c.lease.Function)
+		if c.small != nil {
+			out.Body = io.NopCloser(bytes.NewReader(c.small))
+		} else if c.upload != nil {
+			out.Body = c.upload
+		}
+		var response *http.Response
+		response, c.exchange, err = c.lease.Conns().Send(out, c.upload != nil, time.Now().Add(c.lease.Function.Spec.CallTimeout()))
+		if err == nil {
+			c.answered(response)
+			return response, nil
+		}
+		if !errors.Is(err, upstream.ErrNotSent) || attempt == maxUnsent {
+			return nil, err
+		}
+		c.lease.Discard()
+		c.lease.Ending() // so that a crash is recorded as one, and not as a stop
+		c.lease.Release()
+	}
+}
+
+func (c *call) answered(response *http.Response) {
+	c.lease.Answered()
+	c.status = response.StatusCode
+	if _, ok := response.Header["Content-Type"]; !ok {
+		c.w.Header()["Content-Type"] = nil // or net/http would guess one
+	}
+	c.closeIfUnread()
+}
+
+// closeIfUnread keeps the rest of a body from being read as the next request.
+func (c *call) closeIfUnread() {
+	if c.upload != nil && !c.upload.complete.Load() {
+		c.w.Header().Set("Connection", "close")
+	}
+}
+
+func (c *call) finish(began time.Time) {
+	if c.exchange != nil {
+		_ = c.exchange.Close()
+	}
+	if c.lease != nil {
+		c.lease.Release()
+	}
+	if c.exchange != nil && c.exchange.Uploading() {
+		c.stopUpload()
+	}
+	c.router.metrics.observe(c.status, time.Since(began))
+}
+
+// stopUpload waits for the read that is under way, since a handler must not
+// return beside one. A caller that is still sending ends it at once.
+func (c *call) stopUpload() {
+	if !c.upload.complete.Load() {
+		control := http.NewResponseController(c.w)
+		_ = control.Flush()
+		_ = control.SetReadDeadline(time.Now().Add(time.Second))
+	}
+	c.exchange.WaitForUpload()
+}
+
+type bufferPool struct{ pool sync.Pool }
+
+const bufferSize = 32 << 10
+
+func (b *bufferPool) Get() []byte {
+	if buffer, ok := b.pool.Get().(*[bufferSize]byte); ok {
+		return buffer[:]
+	}
+	return make([]byte, bufferSize)
+}
+
+func (b *bufferPool) Put(buffer []byte) { b.pool.Put((*[bufferSize]byte)(buffer)) }

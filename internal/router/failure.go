@@ -1,0 +1,94 @@
+package router
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/tenon-faas/tenon/internal/executor"
+)
+
+const (
+	// RequestIDHeader carries the id under which a failed call is in the log.
+	RequestIDHeader = "X-Tenon-Request-Id"
+	// sendFailed starts the body of a 500, as in Fission.
+	sendFailed = "error sending request to function"
+	// statusCallerGone is counted, as nginx does, when nobody is left to answer.
+	statusCallerGone = 499
+)
+
+var errBadBody = errors.New("the request's body could not be read")
+
+// refuse answers a request that is the caller's own mistake.
+func (c *call) refuse(status int, message string) {
+	c.status = status
+	http.Error(c.w, message, status)
+}
+
+// fail answers a call that got no answer from its function.
+func (c *call) fail(err error) {
+	if c.status == http.StatusSwitchingProtocols && c.w.Header().Get("Upgrade") != "" {
+		return // the connection is no longer HTTP
+	}
+	c.closeIfUnread()
+	timedOut := errors.Is(err, os.ErrDeadlineExceeded)
+	err = cmp.Or(c.upload.err(), err)
+	tooLarge, _ := errors.AsType[*http.MaxBytesError](err)
+	known, _ := errors.AsType[*executor.Error](err)
+	switch {
+	case tooLarge != nil:
+		c.refuse(http.StatusRequestEntityTooLarge, fmt.Sprintf("the request's body is over the limit of %d bytes", tooLarge.Limit))
+	case errors.Is(err, errBadBody):
+		c.refuse(http.StatusBadRequest, errBadBody.Error())
+	case errors.Is(err, context.Canceled):
+		c.status = statusCallerGone
+		c.w.WriteHeader(statusCallerGone)
+	case errors.Is(err, executor.ErrNotFound):
+		c.refuse(http.StatusNotFound, noRoute)
+	case errors.Is(err, executor.ErrQueueFull):
+		c.w.Header().Set("Retry-After", "1")
+		c.refuse(http.StatusTooManyRequests, err.Error())
+	case errors.Is(err, executor.ErrNoRoom):
+		c.explain(http.StatusServiceUnavailable, executor.ErrNoRoom.Error(), "")
+	case errors.Is(err, executor.ErrTenant):
+		c.explain(http.StatusServiceUnavailable, executor.ErrTenant.Error(), err.Error())
+	case known != nil:
+		c.explainError(known)
+	case c.lease == nil: // the proxy refused the request itself
+		c.refuse(http.StatusBadRequest, err.Error())
+	case timedOut:
+		c.lease.Discard() // the call may go on for ever in there
+		c.explain(http.StatusGatewayTimeout, fmt.Sprintf("the function did not answer within its timeout of %s", c.lease.Function.Spec.CallTimeout()), "")
+	default:
+		c.explainError(cmp.Or(c.lease.Ending(), &executor.Error{Public: "the function broke off its answer", Detail: err.Error()}))
+	}
+}
+
+func (c *call) explainError(e *executor.Error) {
+	c.explain(http.StatusInternalServerError, strings.TrimSuffix(sendFailed+": "+e.Public, ": "), e.Detail)
+}
+
+// explain gives everyone the public text and a request id, and the detail only
+// to the function's owner and the log.
+func (c *call) explain(status int, public, detail string) {
+	id := strings.ToLower(rand.Text()[:16])
+	if c.router.failureLog.Allow() {
+		c.router.opts.Log.Warn("call failed", "request_id", id, "namespace", c.namespace, "function", c.function,
+			"status", status, "error", strings.TrimSuffix(public+": "+detail, ": "))
+	}
+	body := public + "\nrequest id: " + id
+	if detail != "" && c.caller.Owns(c.namespace) {
+		body += "\n\n" + detail
+	}
+	c.w.Header().Set(RequestIDHeader, id)
+	c.w.Header().Set("Cache-Control", "no-store")
+	if status == http.StatusServiceUnavailable {
+		c.w.Header().Set("Retry-After", "1")
+	}
+	c.refuse(status, body)
+}

@@ -1,0 +1,109 @@
+package router
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+)
+
+const (
+	fissionPrefix = "X-Fission-"
+	// backendHost is the Host that a function sees. The caller's is in X-Forwarded-Host.
+	backendHost = "localhost:8888"
+)
+
+// rewrite makes the request that the function sees.
+func (c *call) rewrite(r *httputil.ProxyRequest) {
+	in, out := r.In, r.Out
+	out.URL, out.Host = &c.target, backendHost
+	header := out.Header
+	for name := range header {
+		if forgesFission(name) {
+			delete(header, name)
+		}
+	}
+	delete(header, "Expect")
+	if upgrade := header["Upgrade"]; len(upgrade) > 0 && !strings.EqualFold(upgrade[0], "websocket") {
+		delete(header, "Upgrade") // such as the offer of h2c that Java's client makes
+		delete(header, "Connection")
+	}
+
+	header[fissionPrefix+"Full-Url"] = []string{in.URL.RequestURI()}
+	for _, param := range c.params {
+		header.Set(fissionPrefix+"Params-"+param[0], escapeControls(param[1]))
+	}
+	forward(in, header)
+}
+
+// forgesFission also catches X_Fission_…, which is the same header to WSGI.
+func forgesFission(name string) bool {
+	separator := func(c byte) bool { return c == '-' || c == '_' }
+	return len(name) >= len(fissionPrefix) && name[0] == 'X' && separator(name[1]) && separator(name[9]) && strings.EqualFold(name[2:9], "fission")
+}
+
+// forward tells the function who called, and keeps what a proxy in front has said.
+func forward(in *http.Request, header http.Header) {
+	for _, name := range [...]string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		if values, ok := in.Header[name]; ok {
+			header[name] = values
+		}
+	}
+	if header["Forwarded"] == nil && header["X-Forwarded-Host"] == nil {
+		header["Forwarded"], header["X-Forwarded-Host"] = []string{"host=" + in.Host + ";"}, []string{in.Host}
+	}
+	client, _, _ := net.SplitHostPort(in.RemoteAddr)
+	if earlier := in.Header["X-Forwarded-For"]; len(earlier) > 0 {
+		client = strings.Join(earlier, ", ") + ", " + client
+	}
+	header["X-Forwarded-For"] = []string{client}
+}
+
+func describeFunction(header http.Header, fn *fissionv1.Function) {
+	values := []string{string(fn.UID), fn.Name, fn.Namespace, fn.ResourceVersion}
+	header[fissionPrefix+"Function-Uid"] = values[0:1:1]
+	header[fissionPrefix+"Function-Name"] = values[1:2:2]
+	header[fissionPrefix+"Function-Namespace"] = values[2:3:3]
+	header[fissionPrefix+"Function-Resourceversion"] = values[3:4:4]
+}
+
+// escapeControls percent-encodes the bytes that a header cannot carry.
+func escapeControls(value string) string {
+	isControl := func(r rune) bool { return r < ' ' || r == 0x7f }
+	if !strings.ContainsFunc(value, isControl) {
+		return value
+	}
+	var escaped []byte
+	for _, b := range []byte(value) {
+		if isControl(rune(b)) {
+			escaped = fmt.Appendf(escaped, "%%%02X", b)
+		} else {
+			escaped = append(escaped, b)
+		}
+	}
+	return string(escaped)
+}
+
+// pathAfter drops the first covered bytes of u's decoded path, and keeps the
+// caller's own encoding of the rest and of the query.
+func pathAfter(u *url.URL, covered int) url.URL {
+	rest := url.URL{Path: u.Path[covered:], RawQuery: u.RawQuery, ForceQuery: u.ForceQuery}
+	if rest.Path == "" {
+		rest.Path = "/"
+	} else if raw := u.RawPath; raw != "" {
+		for ; covered > 0; covered-- {
+			if raw[0] == '%' {
+				raw = raw[2:]
+			}
+			raw = raw[1:]
+		}
+		if strings.HasPrefix(raw, "/") {
+			rest.RawPath = raw
+		}
+	}
+	return rest
+}

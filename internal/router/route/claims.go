@@ -1,0 +1,210 @@
+package route
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// anchorDepth is how many leading segments of a path the index goes by.
+const anchorDepth = 8
+
+// Claims holds every tenant's routes in the space that they share. A request
+// goes to the tenant with the oldest claim that matches it.
+//
+// Lookups take no lock, and look only at routes that start as the path does.
+// The zero value is empty.
+type Claims struct {
+	// buckets maps a bucketKey to a []*Route, oldest first, which is replaced and never changed.
+	buckets sync.Map
+
+	mu sync.Mutex
+	// sorted holds every route by anchor, to find overlaps.
+	sorted []anchored
+}
+
+type bucketKey struct{ host, anchor string }
+
+type anchored struct {
+	anchor string
+	route  *Route
+}
+
+func byAnchor(a, b anchored) int {
+	if order := strings.Compare(a.anchor, b.anchor); order != 0 {
+		return order
+	}
+	return byAge(a.route, b.route)
+}
+
+// anchorOf returns the whole segments that every path of r starts with.
+func anchorOf(r *Route) (anchor string) {
+	literal := r.Pattern.literal
+	if r.Pattern.re != nil {
+		literal = literal[:strings.LastIndexByte(literal, '/')]
+	}
+	for anchor = range anchors(strings.TrimSuffix(literal, "/")) {
+	}
+	return anchor
+}
+
+// anchors yields "", "/a" and "/a/b" for "/a/b".
+func anchors(path string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for end, depth := 0, 0; yield(path[:end]) && end < len(path) && depth < anchorDepth; depth++ {
+			if next := strings.IndexByte(path[end+1:], '/'); next >= 0 {
+				end += 1 + next
+			} else {
+				end = len(path)
+			}
+		}
+	}
+}
+
+// Add enters a route.
+func (c *Claims) Add(r *Route) {
+	c.change(r, func(bucket []*Route, at int, entry anchored, sortedAt int) []*Route {
+		c.sorted = slices.Insert(c.sorted, sortedAt, entry)
+		return slices.Concat(bucket[:at], []*Route{r}, bucket[at:])
+	})
+}
+
+// Remove takes out a route that was added.
+func (c *Claims) Remove(r *Route) {
+	c.change(r, func(bucket []*Route, at int, _ anchored, sortedAt int) []*Route {
+		// A route that replaces r has the same place, and is entered before r goes.
+		at += slices.Index(bucket[at:], r)
+		sortedAt += slices.IndexFunc(c.sorted[sortedAt:], func(a anchored) bool { return a.route == r })
+		c.sorted = slices.Delete(c.sorted, sortedAt, sortedAt+1)
+		return slices.Concat(bucket[:at], bucket[at+1:])
+	})
+}
+
+func (c *Claims) change(r *Route, edit func(bucket []*Route, at int, entry anchored, sortedAt int) []*Route) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entry := anchored{anchorOf(r), r}
+	key := bucketKey{r.Host, entry.anchor}
+	bucket := c.bucket(key)
+	at, _ := slices.BinarySearchFunc(bucket, r, byAge)
+	sortedAt, _ := slices.BinarySearchFunc(c.sorted, entry, byAnchor)
+	if bucket = edit(bucket, at, entry, sortedAt); len(bucket) > 0 {
+		c.buckets.Store(key, bucket)
+	} else {
+		c.buckets.Delete(key)
+	}
+}
+
+func (c *Claims) bucket(key bucketKey) []*Route {
+	value, _ := c.buckets.Load(key)
+	bucket, _ := value.([]*Route)
+	return bucket
+}
+
+// Oldest returns the oldest route that matches. If there is none, allowed holds
+// the methods that the path does have.
+func (c *Claims) Oldest(req Request) (oldest *Route, allowed []string) {
+	for anchor := range anchors(req.Path) {
+		for _, host := range [...]string{"", req.Host} {
+			for _, r := range c.bucket(bucketKey{host, anchor}) {
+				if oldest != nil && byAge(oldest, r) <= 0 {
+					break
+				}
+				switch {
+				case !r.Pattern.Matches(req.Path):
+				case slices.Contains(r.Methods, req.Method):
+					oldest = r
+				case len(allowed) < 64:
+					allowed = append(allowed, r.Methods...)
+				}
+			}
+		}
+	}
+	return oldest, allowed
+}
+
+// Lost returns a request that r matches and that goes to another tenant.
+func (c *Claims) Lost(r *Route) (Request, bool) {
+	for other := range c.neighbours(r) {
+		if byAge(other, r) > 0 {
+			continue
+		}
+		if req, ok := overlap(r, other); ok {
+			if winner, _ := c.Oldest(req); winner != nil && winner.Tenant != r.Tenant {
+				return req, true
+			}
+		}
+	}
+	return Request{}, false
+}
+
+// Challengers returns the younger routes of other tenants that overlap r.
+func (c *Claims) Challengers(r *Route) []*Route {
+	var younger []*Route
+	for other := range c.neighbours(r) {
+		if byAge(other, r) > 0 {
+			if _, ok := overlap(r, other); ok {
+				younger = append(younger, other)
+			}
+		}
+	}
+	return younger
+}
+
+// neighbours yields the routes of other tenants that are anchored above, at or below r.
+func (c *Claims) neighbours(r *Route) iter.Seq[*Route] {
+	return func(yield func(*Route) bool) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		scan := func(from string, within func(anchor, from string) bool) bool {
+			at, _ := slices.BinarySearchFunc(c.sorted, from, func(a anchored, from string) int { return strings.Compare(a.anchor, from) })
+			for ; at < len(c.sorted) && within(c.sorted[at].anchor, from); at++ {
+				if other := c.sorted[at].route; other.Tenant != r.Tenant && !yield(other) {
+					return false
+				}
+			}
+			return true
+		}
+		own := anchorOf(r)
+		for anchor := range anchors(own) {
+			if !scan(anchor, func(anchor, from string) bool { return anchor == from }) {
+				return
+			}
+		}
+		scan(own+"/", strings.HasPrefix)
+	}
+}
+
+// overlap looks for a request that both routes match, among their samples and a
+// blend of the two. It can miss an overlap of two regular expressions; that costs
+// an Event, since routing goes by the request itself.
+func overlap(a, b *Route) (Request, bool) {
+	method := commonMethod(a, b)
+	if method == "" || (a.Host != b.Host && a.Host != "" && b.Host != "") {
+		return Request{}, false
+	}
+	both := func(path string) bool { return a.Pattern.Matches(path) && b.Pattern.Matches(path) }
+	path := a.Pattern.sample
+	if !both(path) {
+		path = b.Pattern.sample
+	}
+	if !both(path) {
+		path = blend(a.Pattern, b.Pattern)
+	}
+	return Request{Host: cmp.Or(a.Host, b.Host), Method: method, Path: path}, both(path)
+}
+
+// blend takes each segment from the pattern that is the more specific there.
+func blend(a, b *Pattern) string {
+	ours, theirs := strings.Split(a.sample, "/")[1:], strings.Split(b.sample, "/")[1:]
+	for i, segment := range theirs {
+		if i >= len(ours) {
+			ours = append(ours, segment)
+		} else if i < len(a.ranks) && i < len(b.ranks) && b.ranks[i] > a.ranks[i] {
+			ours[i] = segment
+		}
+	}
+	return "/" + strings.Join(ours, "/")
+}

@@ -1,0 +1,205 @@
+// Package route matches requests to routes, within a tenant and between tenants.
+package route
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"regexp/syntax"
+	"slices"
+	"strings"
+)
+
+// maxProgram bounds a compiled pattern, and so the time to match it.
+const maxProgram = 2000
+
+// The ranks of a path's segments. The higher is the more specific.
+const (
+	rankPrefixEnd = iota
+	rankEnd
+	rankSpanning
+	rankVariable
+	rankConstrained
+	rankLiteral
+)
+
+// Pattern is a path as an HTTPTrigger writes it: literal text, {name} for one
+// segment, and {name:regex}, which may span several.
+type Pattern struct {
+	text   string
+	prefix bool
+	// literal is the text before the first variable.
+	literal string
+	// re is nil if there is no variable.
+	re    *regexp.Regexp
+	names []string
+	// groups holds the submatch of each name.
+	groups []int
+	ranks  []int
+	// sample is one path that matches.
+	sample string
+}
+
+var variableName = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
+
+// Parse reads a relativeurl, or a prefix.
+func Parse(text string, prefix bool) (*Pattern, error) {
+	if !strings.HasPrefix(text, "/") {
+		text = "/" + text
+	}
+	p := &Pattern{text: text, prefix: prefix}
+	p.literal, _, _ = strings.Cut(text, "{")
+	expression, groups := "^", 0
+	for rest := text; ; {
+		literal, variable, after, err := cutVariable(rest)
+		if err != nil {
+			return nil, err
+		}
+		expression += regexp.QuoteMeta(literal)
+		p.sample += literal
+		for range strings.Count(literal, "/") {
+			p.ranks = append(p.ranks, rankLiteral)
+		}
+		if len(literal) == len(rest) {
+			break
+		}
+		tree, err := p.addVariable(variable, groups+1)
+		if err != nil {
+			return nil, fmt.Errorf("{%s}: %w", variable, err)
+		}
+		expression, groups, rest = expression+"("+tree.String()+")", groups+1+tree.MaxCap(), after
+	}
+	if err := p.finish(expression); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// cutVariable splits text around its first {…}, in which braces may nest.
+func cutVariable(text string) (before, variable, after string, err error) {
+	depth, start := 0, 0
+	for i := 0; i < len(text) && depth >= 0; i++ {
+		switch text[i] {
+		case '{':
+			if depth++; depth == 1 {
+				start = i
+			}
+		case '}':
+			if depth--; depth == 0 {
+				return text[:start], text[start+1 : i], text[i+1:], nil
+			}
+		}
+	}
+	if depth != 0 {
+		return "", "", "", errors.New("its braces are unbalanced; write a variable as {name} or {name:regex}")
+	}
+	return text, "", "", nil
+}
+
+func (p *Pattern) addVariable(variable string, group int) (*syntax.Regexp, error) {
+	name, expression, constrained := strings.Cut(variable, ":")
+	switch {
+	case !variableName.MatchString(name):
+		return nil, errors.New("a variable's name becomes a header's, so use only letters, digits, - and _")
+	case slices.ContainsFunc(p.names, func(other string) bool { return strings.EqualFold(other, name) }):
+		return nil, errors.New("that name is used twice")
+	case constrained && expression == "":
+		return nil, errors.New("the expression after the colon is missing")
+	}
+	tree, err := syntax.Parse(cmp.Or(expression, "[^/]+"), syntax.Perl)
+	if err != nil {
+		return nil, err
+	}
+	if program, err := syntax.Compile(tree.Simplify()); err != nil || len(program.Inst) > maxProgram/4 {
+		return nil, errors.New("the expression is too large; use shorter repeats")
+	}
+	rank := rankVariable
+	switch {
+	case matchesSlash(tree):
+		rank = rankSpanning
+	case constrained || !strings.HasSuffix(p.sample, "/"):
+		rank = rankConstrained
+	}
+	last := &p.ranks[len(p.ranks)-1]
+	*last = min(*last, rank)
+	p.names, p.groups, p.sample = append(p.names, name), append(p.groups, group), p.sample+sampleOf(tree)
+	return tree, nil
+}
+
+func (p *Pattern) finish(expression string) error {
+	if strings.ContainsAny(p.literal, "?#") {
+		return errors.New("a route is a path, with no ? or #; the query reaches the function as it is")
+	}
+	if literal := strings.TrimSuffix(p.literal, "/"); len(p.names) == 0 && Clean(p.text) != p.text || strings.HasSuffix(literal, "/") {
+		return fmt.Errorf("no request has this path; write %s", Clean(p.text))
+	}
+	end := rankEnd
+	switch {
+	case !p.prefix:
+		expression += "$"
+	case strings.HasSuffix(p.text, "/"):
+		end, p.ranks = rankPrefixEnd, p.ranks[:len(p.ranks)-1]
+	default:
+		end, expression = rankPrefixEnd, expression+"(/|$)"
+	}
+	p.ranks = append(p.ranks, end)
+	if len(p.names) == 0 {
+		return nil
+	}
+	tree, err := syntax.Parse(expression, syntax.Perl)
+	if err != nil {
+		return err
+	}
+	if program, err := syntax.Compile(tree.Simplify()); err != nil || len(program.Inst) > maxProgram {
+		return errors.New("the expressions are too large; use shorter repeats")
+	}
+	p.re, err = regexp.Compile(expression)
+	return err
+}
+
+func (p *Pattern) String() string { return p.text }
+
+// Sample returns a path that the pattern matches, if it matches any plain one.
+func (p *Pattern) Sample() string { return p.sample }
+
+// Literal returns the text before the first variable.
+func (p *Pattern) Literal() string { return p.literal }
+
+// Matches reports whether path matches.
+func (p *Pattern) Matches(path string) bool {
+	rest, ok := strings.CutPrefix(path, p.literal)
+	switch {
+	case !ok:
+		return false
+	case p.re != nil:
+		return p.re.MatchString(path)
+	}
+	return rest == "" || (p.prefix && (rest[0] == '/' || strings.HasSuffix(p.literal, "/")))
+}
+
+// Split takes a path that matches. It reports each variable, and returns the
+// length of the part that the pattern covers, without a last slash.
+func (p *Pattern) Split(path string, variable func(name, value string)) int {
+	if p.re == nil {
+		return len(strings.TrimSuffix(p.literal, "/"))
+	}
+	at := p.re.FindStringSubmatchIndex(path)
+	for i, name := range p.names {
+		variable(name, path[at[2*p.groups[i]]:at[2*p.groups[i]+1]])
+	}
+	return len(strings.TrimSuffix(path[:at[1]], "/"))
+}
+
+// compare puts the more specific pattern first, segment by segment.
+func (p *Pattern) compare(other *Pattern) int {
+	return cmp.Or(slices.Compare(other.ranks, p.ranks), cmp.Compare(len(other.literal), len(p.literal)))
+}
+
+// same reports whether two patterns match the same paths, as far as their form shows.
+func (p *Pattern) same(other *Pattern) bool {
+	if p.re != nil && other.re != nil {
+		return p.re.String() == other.re.String()
+	}
+	return p.text == other.text && p.prefix == other.prefix
+}

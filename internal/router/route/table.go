@@ -1,0 +1,112 @@
+package route
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Route is one HTTPTrigger, ready to match. It never changes once in use.
+type Route struct {
+	Tenant, Name string
+	// Host is blank for any host.
+	Host    string
+	Pattern *Pattern
+	// Methods is sorted.
+	Methods []string
+	// KeepPrefix hands the function the whole path of a prefix route.
+	KeepPrefix bool
+	Targets    []Target
+	// Claim is since when the trigger has asked for this route.
+	Claim time.Time
+}
+
+// Target is a function, and its share of a route's calls.
+type Target struct {
+	Function string
+	Weight   int64
+}
+
+// Request is what a route is chosen by.
+type Request struct{ Host, Method, Path string }
+
+// IsPrefix reports whether the route covers what lies below its pattern.
+func (r *Route) IsPrefix() bool { return r.Pattern.prefix }
+
+// Pick returns a function by weight. random(n) must return a number in [0, n).
+func (r *Route) Pick(random func(int64) int64) string {
+	if len(r.Targets) == 1 {
+		return r.Targets[0].Function
+	}
+	var total int64
+	for _, t := range r.Targets {
+		total += t.Weight
+	}
+	n := random(total)
+	for _, t := range r.Targets[1:] {
+		if n -= t.Weight; n < 0 {
+			return t.Function
+		}
+	}
+	return r.Targets[0].Function
+}
+
+// byAge puts the older claim first.
+func byAge(a, b *Route) int {
+	if order := a.Claim.Compare(b.Claim); order != 0 {
+		return order
+	}
+	return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.Name, b.Name))
+}
+
+// Table is one tenant's routes, the most specific first. It never changes.
+type Table []*Route
+
+// NewTable takes over routes.
+func NewTable(routes []*Route) Table {
+	slices.SortFunc(routes, func(a, b *Route) int { return cmp.Or(a.Pattern.compare(b.Pattern), byAge(a, b)) })
+	return routes
+}
+
+// Match returns the most specific route: one for the request's host, else one for
+// any host, else, with anyHost, one for another host. If there is none, allowed
+// holds the methods that the path does have.
+func (t Table) Match(req Request, anyHost bool) (best *Route, allowed []string) {
+	for _, r := range t {
+		switch {
+		case r.Host != "" && r.Host != req.Host && (!anyHost || best != nil):
+		case r.Host == "" && best != nil && best.Host == "":
+		case !r.Pattern.Matches(req.Path):
+		case !slices.Contains(r.Methods, req.Method):
+			allowed = append(allowed, r.Methods...)
+		case r.Host == req.Host:
+			return r, nil
+		default:
+			best = r
+		}
+	}
+	return best, allowed
+}
+
+// Twin returns an older route of the table that takes some of r's requests for
+// no other reason than its age, or nil.
+func (t Table) Twin(r *Route) *Route {
+	for _, other := range t {
+		if other == r {
+			break
+		}
+		if other.Host == r.Host && other.Pattern.same(r.Pattern) && commonMethod(r, other) != "" {
+			return other
+		}
+	}
+	return nil
+}
+
+func commonMethod(a, b *Route) string {
+	for _, method := range a.Methods {
+		if slices.Contains(b.Methods, method) {
+			return method
+		}
+	}
+	return ""
+}

@@ -1,0 +1,122 @@
+// Package router takes HTTP requests to the functions that HTTPTriggers name.
+//
+// Each tenant has a table of its own, which is replaced whole when its triggers
+// change. Routing a request takes no lock and calls nobody.
+package router
+
+import (
+	"context"
+	"log"
+	"log/slog"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/router/route"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/work"
+)
+
+// Instances gives calls somewhere to run.
+type Instances interface {
+	Acquire(ctx context.Context, namespace, function string) (*executor.Lease, error)
+}
+
+// Identifier tells who sent a request, and takes Tenon's credentials out of its headers.
+type Identifier interface {
+	Identify(http.Header) auth.Caller
+}
+
+// Options configure a Router.
+type Options struct {
+	Cluster    *kube.Cluster
+	Instances  Instances
+	Identifier Identifier
+	Plans      tenant.Plans
+	// Domain gives each tenant the host <namespace>.<Domain>.
+	Domain string
+	// Port is where callers reach the router, for messages.
+	Port int
+	// MaxBody is the most bytes that a request's body may have.
+	MaxBody int64
+	Metrics prometheus.Registerer
+	Log     *slog.Logger
+}
+
+// Router is the public handler, and each tenant's part "router".
+type Router struct {
+	opts    Options
+	tenants tenant.Table[tenantRoutes]
+	claims  route.Claims
+	// prefixes holds the console tenants, by the first segment that each owns.
+	prefixes prefixOwners
+
+	syncs   *work.Queue[string]
+	reports *work.Queue[types.NamespacedName]
+	// reporting is set once every tenant that existed at start has its routes.
+	reporting atomic.Bool
+	metrics   *metrics
+	buffers   bufferPool
+	proxyLog  *log.Logger
+	// failureLog keeps a flood of failing calls out of the log.
+	failureLog *rate.Limiter
+}
+
+// New returns a router that follows the triggers of its tenants.
+func New(opts Options) *Router {
+	r := &Router{opts: opts, metrics: newMetrics(opts.Metrics), failureLog: rate.NewLimiter(50, 500)}
+	r.proxyLog = slog.NewLogLogger(opts.Log.Handler(), slog.LevelDebug)
+	r.syncs = work.NewQueue(work.Options{Log: opts.Log}, func(_ context.Context, namespace string) error {
+		if t := r.tenants.Get(namespace); t != nil {
+			t.sync()
+		}
+		return nil
+	})
+	r.reports = work.NewQueue(work.Options{Workers: 4, Log: opts.Log}, r.report)
+	changed := func(namespace, _ string) {
+		if r.tenants.Get(namespace) != nil {
+			r.syncs.Add(namespace)
+		}
+	}
+	opts.Cluster.HTTPTriggers.OnChange(changed)
+	opts.Cluster.Functions.OnChange(changed)
+	return r
+}
+
+// Run keeps the tables and the triggers' status current, until ctx ends. It must
+// be called, and requests served, only once the tenants that existed at start have
+// been added: before that, a claim could seem the oldest and not be.
+func (r *Router) Run(ctx context.Context) {
+	r.reporting.Store(true)
+	var wg sync.WaitGroup
+	wg.Go(func() { r.syncs.Run(ctx) })
+	wg.Go(func() { r.reports.Run(ctx) })
+	wg.Wait()
+}
+
+// Add starts routing to t.
+func (r *Router) Add(_ context.Context, t tenant.Tenant) error {
+	routes := r.tenants.Get(t.Name)
+	if routes == nil {
+		routes = &tenantRoutes{router: r, name: t.Name}
+		routes.tables.Store(&tables{})
+		r.tenants.Put(t.Name, routes)
+	}
+	routes.configure(&space{since: t.Since, shared: r.opts.Plans.Of(t).SharedRoutes, prefix: consolePrefix(t)})
+	return nil
+}
+
+// Remove takes t's routes away.
+func (r *Router) Remove(_ context.Context, t tenant.Tenant) error {
+	if routes := r.tenants.Take(t.Name); routes != nil {
+		routes.configure(nil)
+	}
+	return nil
+}

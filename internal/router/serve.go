@@ -1,0 +1,153 @@
+package router
+
+import (
+	"math/rand/v2"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/router/route"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/version"
+)
+
+// MaxPath is the longest path that is routed.
+const MaxPath = 8 << 10
+
+// ServeHTTP serves the public routes.
+func (r *Router) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	c := &call{router: r, w: w, in: req, caller: r.opts.Identifier.Identify(req.Header)}
+	if r.serveSystem(c) {
+		return
+	}
+	want := route.Request{Host: hostOf(req), Method: req.Method, Path: req.URL.Path}
+	if name, ok := r.tenantOfHost(want.Host); ok {
+		r.serveOwn(c, r.tenants.Get(name), want, true)
+		return
+	}
+	if prefix := reservedPrefix(want.Path); prefix != "" {
+		r.serveOwn(c, r.prefixes.get(prefix), want, false)
+		return
+	}
+	rt, allowed := r.claims.Oldest(want)
+	if rt != nil {
+		// The claim picks the tenant, whose most specific route then wins.
+		if t := r.tenants.Get(rt.Tenant); t == nil {
+			rt = nil
+		} else if shared := t.tables.Load().shared; len(shared) != 1 || shared[0] != rt {
+			rt, allowed = shared.Match(want, false)
+		}
+	}
+	if rt == nil && want.Path == "/" && want.Method == http.MethodGet {
+		return // an empty 200, which load balancers' health checks count on
+	}
+	r.serveRoute(c, rt, allowed)
+}
+
+// ForInstance returns the router as t's own functions see it: t's routes and
+// functions, and no others. Where a request came in is proof of who sent it.
+func (r *Router) ForInstance(t tenant.Tenant) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		r.opts.Identifier.Identify(req.Header)
+		routes := r.tenants.Get(t.Name)
+		if c := (&call{router: r, w: w, in: req, caller: auth.Caller{Tenant: t.Name}}); !r.serveSystem(c) {
+			r.serveOwn(c, routes, route.Request{Host: hostOf(req), Method: req.Method, Path: req.URL.Path}, true)
+		}
+	})
+}
+
+// System returns only the paths that are Tenon's own.
+func (r *Router) System() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if c := (&call{router: r, w: w, in: req, caller: r.opts.Identifier.Identify(req.Header)}); !r.serveSystem(c) {
+			r.serveRoute(c, nil, nil)
+		}
+	})
+}
+
+func hostOf(req *http.Request) string {
+	host := req.Host
+	if colon := strings.LastIndexByte(host, ':'); colon > strings.LastIndexByte(host, ']') {
+		host = host[:colon]
+	}
+	return strings.ToLower(strings.TrimSuffix(host, "."))
+}
+
+// serveSystem answers what no trigger has a say in, and reports whether it did.
+func (r *Router) serveSystem(c *call) bool {
+	switch path := c.in.URL.Path; {
+	case len(path) > MaxPath:
+		c.refuse(http.StatusRequestURITooLong, "the path is over the limit of 8 KiB")
+	case route.Clean(path) != path:
+		clean := url.URL{Path: route.Clean(path), RawQuery: c.in.URL.RawQuery}
+		c.w.Header().Set("Location", clean.String())
+		c.w.WriteHeader(http.StatusMovedPermanently)
+	case path == HealthPath:
+	case path == VersionPath:
+		version.Serve(c.w)
+	case isInternal(path):
+		r.serveInternal(c)
+	default:
+		return false
+	}
+	return true
+}
+
+func (r *Router) serveOwn(c *call, t *tenantRoutes, want route.Request, anyHost bool) {
+	if t == nil {
+		r.serveRoute(c, nil, nil)
+		return
+	}
+	rt, allowed := t.tables.Load().own.Match(want, anyHost)
+	r.serveRoute(c, rt, allowed)
+}
+
+func (r *Router) serveRoute(c *call, rt *route.Route, allowed []string) {
+	switch {
+	case rt != nil:
+		c.namespace, c.function = rt.Tenant, rt.Pick(rand.Int64N)
+		covered := rt.Pattern.Split(c.in.URL.Path, c.addParam)
+		switch {
+		case !rt.IsPrefix():
+			covered = len(c.in.URL.Path)
+		case rt.KeepPrefix:
+			covered = 0
+		}
+		c.run(covered)
+	case len(allowed) > 0:
+		slices.Sort(allowed)
+		c.w.Header().Set("Allow", strings.Join(slices.Compact(allowed), ", "))
+		c.refuse(http.StatusMethodNotAllowed, "the route does not take this method")
+	default:
+		c.refuse(http.StatusNotFound, noRoute)
+	}
+}
+
+const noRoute = "no route matches this request"
+
+// serveInternal serves /fission-function/<namespace>/<name>, and for the
+// namespace default also /fission-function/<name>. The first form wins where its
+// namespace is a tenant, unless the caller speaks only for default.
+func (r *Router) serveInternal(c *call) {
+	if c.caller == (auth.Caller{}) {
+		c.w.Header().Set("Www-Authenticate", "Bearer")
+		c.refuse(http.StatusUnauthorized, "send the tenant's or the operator's token as Authorization: Bearer")
+		return
+	}
+	segments := strings.SplitN(strings.TrimPrefix(c.in.URL.Path[len(InternalPath):], "/"), "/", 3)
+	c.namespace, c.function = corev1.NamespaceDefault, segments[0]
+	covered := len(InternalPath) + 1 + len(segments[0])
+	if len(segments) > 1 && segments[1] != "" && r.tenants.Get(segments[0]) != nil && c.caller.Owns(segments[0]) {
+		c.namespace, c.function = segments[0], segments[1]
+		covered += 1 + len(segments[1])
+	}
+	if !c.caller.Owns(c.namespace) || r.tenants.Get(c.namespace) == nil || c.function == "" {
+		c.refuse(http.StatusNotFound, noRoute)
+		return
+	}
+	c.run(covered)
+}

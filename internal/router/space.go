@@ -1,0 +1,138 @@
+package router
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/router/route"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// The paths that no trigger can take, on any host.
+const (
+	HealthPath   = "/router-healthz"
+	VersionPath  = "/_version"
+	InternalPath = "/fission-function"
+)
+
+const prefixLength = 12
+
+// space is where a tenant may route.
+type space struct {
+	since time.Time
+	// shared allows bare paths and custom hosts.
+	shared bool
+	// prefix is the first segment that a console tenant owns, or "".
+	prefix string
+}
+
+var consoleName = regexp.MustCompile(`^fission-([0-9a-f]{12})[0-9a-f]{4}$`)
+
+func consolePrefix(t tenant.Tenant) string {
+	if match := consoleName.FindStringSubmatch(t.Name); match != nil && t.Console {
+		return match[1]
+	}
+	return ""
+}
+
+// reservedPrefix returns the first segment of path if that has the form of a console tenant's.
+func reservedPrefix(path string) string {
+	segment, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
+	if len(segment) != prefixLength || strings.Trim(segment, "0123456789abcdef") != "" {
+		return ""
+	}
+	return segment
+}
+
+func isInternal(path string) bool {
+	rest, ok := strings.CutPrefix(path, InternalPath)
+	return ok && (rest == "" || rest[0] == '/')
+}
+
+// tenantOfHost returns the tenant that a host under the domain belongs to.
+func (r *Router) tenantOfHost(host string) (string, bool) {
+	rest, ok := strings.CutSuffix(host, r.opts.Domain)
+	if !ok {
+		return "", false
+	}
+	return strings.CutSuffix(rest, ".")
+}
+
+// ownURL returns where a route is served whatever other tenants do.
+func (r *Router) ownURL(rt *route.Route) string {
+	host := rt.Tenant + "." + r.opts.Domain
+	if r.opts.Port != 80 {
+		host = fmt.Sprintf("%s:%d", host, r.opts.Port)
+	}
+	return "http://" + host + rt.Pattern.String()
+}
+
+// place decides where a route is served. Its verdict is zero if nothing is amiss.
+func (r *Router) place(rt *route.Route, s *space) (served, shared bool, v kube.Verdict) {
+	literal := rt.Pattern.Literal()
+	whole := literal == rt.Pattern.String() // else a variable may continue the last segment
+	if !whole {
+		literal = literal[:strings.LastIndexByte(literal, '/')+1]
+	}
+	owner, underDomain := r.tenantOfHost(rt.Host)
+	prefix := reservedPrefix(literal)
+	switch {
+	case isInternal(literal), whole && !rt.IsPrefix() && (literal == HealthPath || literal == VersionPath):
+		return false, false, kube.Problem("Reserved", fmt.Sprintf("The path %s is Tenon's own; choose another.", literal))
+	case underDomain && owner != rt.Tenant:
+		return false, false, kube.Problem("Reserved", fmt.Sprintf("Under %s, this tenant has only the host %s.%[1]s; use that, or none.", r.opts.Domain, rt.Tenant))
+	case underDomain, prefix != "" && prefix == s.prefix:
+		return true, false, kube.Verdict{}
+	case prefix != "":
+		return true, false, kube.Problem("Reserved", "A first segment of 12 hex digits belongs to a console tenant. This trigger is served only at "+r.ownURL(rt))
+	case !s.shared && rt.Host != "":
+		return true, false, kube.Problem("OwnSpaceOnly", "The tenant's plan has no custom hosts. This trigger is served only at "+r.ownURL(rt))
+	}
+	return true, s.shared, kube.Verdict{}
+}
+
+// prefixOwners finds a console tenant by its prefix. Should two names share
+// one, the older tenant has it.
+type prefixOwners struct {
+	owners tenant.Table[[]prefixOwner]
+	mu     sync.Mutex
+}
+
+type prefixOwner struct {
+	routes *tenantRoutes
+	since  time.Time
+}
+
+func (p *prefixOwners) get(prefix string) *tenantRoutes {
+	if owners := p.owners.Get(prefix); owners != nil {
+		return (*owners)[0].routes
+	}
+	return nil
+}
+
+// set enters or removes t as an owner of s's prefix.
+func (p *prefixOwners) set(t *tenantRoutes, s *space, owns bool) {
+	if s == nil || s.prefix == "" {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var owners []prefixOwner
+	if old := p.owners.Get(s.prefix); old != nil {
+		owners = slices.DeleteFunc(slices.Clone(*old), func(o prefixOwner) bool { return o.routes == t })
+	}
+	if owns {
+		owners = append(owners, prefixOwner{t, s.since})
+		slices.SortFunc(owners, func(a, b prefixOwner) int { return a.since.Compare(b.since) })
+	}
+	if len(owners) == 0 {
+		p.owners.Take(s.prefix)
+	} else {
+		p.owners.Put(s.prefix, &owners)
+	}
+}

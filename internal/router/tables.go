@@ -1,0 +1,205 @@
+package router
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/router/route"
+)
+
+// MaxRoutes is how many HTTPTriggers one tenant may have served.
+const MaxRoutes = 5000
+
+// tenantRoutes is one tenant's triggers.
+type tenantRoutes struct {
+	router *Router
+	name   string
+	tables atomic.Pointer[tables]
+
+	mu sync.Mutex
+	// space is nil once the tenant has been removed.
+	space   *space
+	entries map[string]*entry
+}
+
+// tables is what requests are matched against.
+type tables struct {
+	// own serves the tenant's own space, and shared the rest.
+	own, shared route.Table
+}
+
+// entry is what a trigger compiles to. It never changes once in use.
+type entry struct {
+	source
+	claim fissionv1.Claim
+	// route is nil if the trigger is not served.
+	route  *route.Route
+	shared bool
+	// problem is zero if there is none within the tenant.
+	problem kube.Verdict
+}
+
+// source is all that an entry depends on.
+type source struct {
+	uid        types.UID
+	generation int64
+	space      space
+	// missing is a function that the trigger names and that does not exist.
+	missing  string
+	overflow bool
+}
+
+func (t *tenantRoutes) configure(s *space) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s == nil || t.space == nil || s.prefix != t.space.prefix {
+		t.router.prefixes.set(t, t.space, false)
+		t.router.prefixes.set(t, s, true)
+	}
+	t.space = s
+	t.rebuild()
+}
+
+func (t *tenantRoutes) sync() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.rebuild()
+}
+
+// rebuild replaces the tables. New claims go in before old ones go out, so a
+// route that is only edited is never missing.
+func (t *tenantRoutes) rebuild() {
+	var triggers []*fissionv1.HTTPTrigger
+	if t.space != nil {
+		triggers = t.router.opts.Cluster.HTTPTriggers.In(t.name)
+	}
+	if len(triggers) > MaxRoutes {
+		slices.SortFunc(triggers, func(a, b *fissionv1.HTTPTrigger) int {
+			return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+		})
+	}
+	old, changed := t.entries, len(triggers) != len(t.entries)
+	t.entries = make(map[string]*entry, len(triggers))
+	for i, trigger := range triggers {
+		e := old[trigger.Name]
+		if from := t.sourceOf(trigger, i >= MaxRoutes); e == nil || e.source != from {
+			e, changed = t.compile(trigger, from, e), true
+		}
+		t.entries[trigger.Name] = e
+	}
+	if changed {
+		t.publish()
+		t.eachClaim(t.entries, old, t.router.claims.Add)
+		t.eachClaim(old, t.entries, t.router.claims.Remove)
+	}
+	for _, trigger := range triggers {
+		t.queueReport(trigger, changed)
+	}
+}
+
+func (t *tenantRoutes) publish() {
+	var own, shared []*route.Route
+	for _, e := range t.entries {
+		if e.route != nil {
+			own = append(own, e.route)
+		}
+		if e.shared {
+			shared = append(shared, e.route)
+		}
+	}
+	t.tables.Store(&tables{own: route.NewTable(own), shared: route.NewTable(shared)})
+}
+
+// eachClaim applies change to the shared routes that are in entries and not in
+// except, and has the routes that they overlap reported anew.
+func (t *tenantRoutes) eachClaim(entries, except map[string]*entry, change func(*route.Route)) {
+	for name, e := range entries {
+		if !e.shared || except[name] == e {
+			continue
+		}
+		change(e.route)
+		if t.router.reporting.Load() {
+			for _, other := range t.router.claims.Challengers(e.route) {
+				t.router.reports.Add(types.NamespacedName{Namespace: other.Tenant, Name: other.Name})
+			}
+		}
+	}
+}
+
+func (t *tenantRoutes) sourceOf(trigger *fissionv1.HTTPTrigger, overflow bool) source {
+	from := source{uid: trigger.UID, generation: trigger.Generation, space: *t.space, overflow: overflow}
+	for name := range trigger.Spec.FunctionReference.Weights() {
+		if t.router.opts.Cluster.Functions.Get(t.name, name) == nil {
+			from.missing = max(from.missing, name)
+		}
+	}
+	return from
+}
+
+func (t *tenantRoutes) compile(trigger *fissionv1.HTTPTrigger, from source, old *entry) *entry {
+	spec := &trigger.Spec
+	e := &entry{source: from, claim: claimOf(trigger, t.space, old)}
+	if err := trigger.Validate(); err != nil {
+		e.problem = kube.Problem("Invalid", err.Error())
+		return e
+	}
+	path := cmp.Or(spec.Prefix, spec.RelativeURL)
+	pattern, err := route.Parse(path, spec.Prefix != "")
+	switch {
+	case err != nil:
+		e.problem = kube.Problem("Invalid", fmt.Sprintf("The path %q cannot be used: %v", path, err))
+		return e
+	case from.overflow:
+		e.problem = kube.Problem("TooManyRoutes", fmt.Sprintf("A tenant can have %d HTTPTriggers; delete some, or use a prefix.", MaxRoutes))
+		return e
+	case from.missing != "":
+		e.problem = kube.Problem("FunctionNotFound", fmt.Sprintf("There is no Function %q in this namespace; create it.", from.missing))
+		return e
+	}
+	rt := &route.Route{
+		Tenant: t.name, Name: trigger.Name, Host: spec.Host, Pattern: pattern,
+		Methods: spec.AllMethods(), KeepPrefix: spec.KeepPrefix, Claim: e.claim.Time.Time,
+	}
+	weights := spec.FunctionReference.Weights()
+	for _, name := range slices.Sorted(maps.Keys(weights)) {
+		rt.Targets = append(rt.Targets, route.Target{Function: name, Weight: weights[name]})
+	}
+	var served bool
+	if served, e.shared, e.problem = t.router.place(rt, t.space); served {
+		e.route = rt
+	}
+	return e
+}
+
+// claimOf keeps a claim's time while the trigger asks for the same, and the
+// tenant has stayed one. What this process remembers counts before the status,
+// and the status counts only as far as it can be true.
+func claimOf(trigger *fissionv1.HTTPTrigger, s *space, old *entry) fissionv1.Claim {
+	spec := &trigger.Spec
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %t %q %d %t",
+		spec.Host, cmp.Or(spec.Prefix, spec.RelativeURL), spec.Prefix != "", spec.AllMethods(), s.since.UnixMicro(), s.shared))
+	claim := fissionv1.Claim{Route: hex.EncodeToString(sum[:8])}
+	claim.Time.Time = time.Now().UTC().Truncate(time.Microsecond)
+	if old != nil && old.uid == trigger.UID {
+		if old.claim.Route == claim.Route {
+			return old.claim
+		}
+		return claim
+	}
+	stored := trigger.Status.Claim
+	if stored != nil && stored.Route == claim.Route && !stored.Time.Time.Before(s.since) && !stored.Time.Time.Before(trigger.CreationTimestamp.Time) {
+		return *stored
+	}
+	return claim
+}

@@ -1,0 +1,113 @@
+//go:build go1.21
+
+// Package goserver is the built-in Go runtime. Its source is copied into each
+// build, so it may import only the standard library. The constraint above fixes
+// its language version, whatever the function's go.mod says.
+package goserver
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"runtime/debug"
+	"sort"
+	"strings"
+)
+
+const (
+	listenerFD = 3
+	controlFD  = 4
+)
+
+// Main serves one of symbols, which holds the package's exported functions and
+// pointers to its exported variables.
+func Main(symbols map[string]any) {
+	listener, err := net.FileListener(os.NewFile(listenerFD, "listener"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	handler, err := load(os.NewFile(controlFD, "control"), symbols)
+	if err != nil {
+		log.Fatal(err)
+	}
+	log.Fatal(http.Serve(listener, guard(handler)))
+}
+
+func load(control *os.File, symbols map[string]any) (http.Handler, error) {
+	defer control.Close()
+	replies := json.NewEncoder(control)
+	if err := replies.Encode(struct{}{}); err != nil {
+		return nil, err
+	}
+	var request struct{ Path, Entrypoint string }
+	if err := json.NewDecoder(control).Decode(&request); err != nil {
+		return nil, err
+	}
+	handler, err := pick(symbols, request.Entrypoint)
+	if err == nil {
+		err = os.Chdir(request.Path)
+	}
+	if err != nil {
+		_ = replies.Encode(map[string]string{"error": err.Error()})
+		return nil, err
+	}
+	return handler, replies.Encode(struct{}{})
+}
+
+func pick(symbols map[string]any, entrypoint string) (http.Handler, error) {
+	if entrypoint == "" {
+		entrypoint = "Handler"
+	}
+	if handler := asHandler(symbols[entrypoint]); handler != nil {
+		return handler, nil
+	}
+	var found []string
+	for name, symbol := range symbols {
+		if asHandler(symbol) != nil {
+			found = append(found, name)
+		}
+	}
+	sort.Strings(found)
+	return nil, fmt.Errorf("the entry point %q is not an exported func(http.ResponseWriter, *http.Request) or http.Handler; the handlers found are: [%s]",
+		entrypoint, strings.Join(found, ", "))
+}
+
+func asHandler(symbol any) http.Handler {
+	switch h := symbol.(type) {
+	case func(http.ResponseWriter, *http.Request):
+		return http.HandlerFunc(h)
+	case func(context.Context, http.ResponseWriter, *http.Request):
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { h(r.Context(), w, r) })
+	case *func(http.ResponseWriter, *http.Request):
+		return http.HandlerFunc(*h)
+	case *http.Handler:
+		return *h
+	case **http.ServeMux:
+		return *h
+	case http.Handler: // a pointer to an http.HandlerFunc, among others
+		return h
+	}
+	return nil
+}
+
+// guard lets a handler read while it writes, and turns a panic into a 500.
+func guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		defer func() {
+			problem := recover()
+			if problem == http.ErrAbortHandler { //nolint:errorlint // a panic's value, compared as net/http does
+				panic(problem)
+			}
+			if problem != nil {
+				log.Printf("panic: %v\n%s", problem, debug.Stack())
+				http.Error(w, "Internal server error", http.StatusInternalServerError)
+			}
+		}()
+		next.ServeHTTP(w, r)
+	})
+}

@@ -1,0 +1,146 @@
+// Finds the function that an entry point names.
+"use strict";
+
+const fs = require("node:fs");
+const path = require("node:path");
+const { pathToFileURL } = require("node:url");
+
+const EXTENSIONS = [".js", ".mjs", ".cjs"];
+const MAX_LISTED = 30;
+
+/** @typedef {(...args: any[]) => any} Handler */
+
+/** An error whose message says it all, so that no stack is shown. */
+class LoadError extends Error {}
+
+/**
+ * Takes `file.export`, `file`, `export` or nothing. A single file is any file.
+ * @param {string} code a file or a directory
+ * @param {string} entrypoint
+ * @returns {Promise<Handler>}
+ */
+async function load(code, entrypoint) {
+  const single = isFile(code);
+  process.chdir(single ? path.dirname(code) : code);
+  const { file, name, optional } = single ? inFile(code, entrypoint) : inDirectory(code, entrypoint);
+  const module = await evaluate(file);
+  const named = [module?.[name], module?.default?.[name]];
+  const fallback = [module, module?.default, module?.default?.default];
+  const handler = [...(name ? named : []), ...(optional ? fallback : [])].find((value) => typeof value === "function");
+  if (!handler) {
+    const wanted = name ? `no function "${name}"` : "no default function";
+    throw new LoadError(`${path.basename(file)} exports ${wanted}; it exports: ${list(Object.keys(module ?? {}))}`);
+  }
+  return handler;
+}
+
+/**
+ * @typedef {object} Target
+ * @property {string} file
+ * @property {string} name the export, or "" for the default one
+ * @property {boolean} optional whether the default export will do
+ */
+
+/** @type {(file: string, entrypoint: string) => Target} */
+function inFile(file, entrypoint) {
+  const parts = EXTENSIONS.includes(path.extname(entrypoint)) ? [""] : entrypoint.split(".");
+  return { file, name: parts[parts.length - 1], optional: parts.length === 1 };
+}
+
+/** @type {(root: string, entrypoint: string) => Target} */
+function inDirectory(root, entrypoint) {
+  const whole = entrypoint && script(root, entrypoint);
+  if (whole) {
+    return { file: whole, name: entrypoint === "main" ? "main" : "", optional: true };
+  }
+  const dot = entrypoint.lastIndexOf(".");
+  const bare = entrypoint === "" || entrypoint === "main";
+  const file = bare ? mainScript(root) : dot > 0 && script(root, entrypoint.slice(0, dot));
+  if (!file) {
+    const problem = bare ? "no main script was found" : `the entry point "${entrypoint}" names no script of the archive`;
+    throw new LoadError(`${problem}; write the entry point as file or file.export. The files found are: ${list(files(root, ""))}`);
+  }
+  return { file, name: entrypoint.slice(dot + 1), optional: bare };
+}
+
+/** @type {(root: string, name: string) => string | undefined} */
+function script(root, name) {
+  const base = path.join(root, name);
+  const exact = EXTENSIONS.includes(path.extname(name)) ? [base] : [];
+  return [...exact, ...EXTENSIONS.map((e) => base + e), ...EXTENSIONS.map((e) => path.join(base, "index" + e))].find(isFile);
+}
+
+/** @type {(root: string) => string | undefined} */
+function mainScript(root) {
+  const scripts = fs.readdirSync(root).filter((name) => EXTENSIONS.includes(path.extname(name)));
+  if (scripts.length === 1) {
+    return path.join(root, scripts[0]);
+  }
+  const manifest = path.join(root, "package.json");
+  const main = isFile(manifest) && require(manifest).main;
+  return (typeof main === "string" && script(root, main)) || script(root, "index") || script(root, "main");
+}
+
+/**
+ * Tries CommonJS first, which is the faster to load, and then ES modules.
+ * @param {string} file
+ * @returns {Promise<any>}
+ */
+async function evaluate(file) {
+  try {
+    return require(file);
+  } catch (error) {
+    const { code, message } = /** @type {NodeJS.ErrnoException} */ (error ?? {});
+    if (code !== "ERR_REQUIRE_ESM" && code !== "ERR_REQUIRE_ASYNC_MODULE" && !/outside a module|token 'export'/.test(message)) {
+      throw error;
+    }
+  }
+  return import(pathToFileURL(file).href).catch((error) => {
+    throw error instanceof SyntaxError ? locate(file, error) : error;
+  });
+}
+
+/**
+ * A syntax error from import() has no place, but Node.js prints one when it checks the file.
+ * @param {string} file
+ * @param {Error} error
+ */
+function locate(file, error) {
+  const { stderr } = require("node:child_process").spawnSync(process.execPath, ["--check", file], { encoding: "utf8" });
+  return stderr ? new LoadError(stderr.replace(/\n {4}at [^]*/, "")) : error;
+}
+
+/** @param {string} file */
+function isFile(file) {
+  return fs.existsSync(file) && fs.statSync(file).isFile();
+}
+
+/** @type {(root: string, dir: string) => string[]} */
+function files(root, dir) {
+  return fs.readdirSync(path.join(root, dir), { withFileTypes: true }).flatMap((entry) => {
+    const name = path.join(dir, entry.name);
+    return entry.isDirectory() && entry.name !== "node_modules" ? files(root, name) : [name];
+  });
+}
+
+/** @param {string[]} names */
+function list(names) {
+  const shown = names.sort((a, b) => a.split("/").length - b.split("/").length).slice(0, MAX_LISTED);
+  const more = names.length > shown.length ? ` and ${names.length - shown.length} more` : "";
+  return (shown.join(", ") || "nothing") + more;
+}
+
+/**
+ * Returns an error's stack with only the function's own frames.
+ * @param {unknown} error
+ */
+function describe(error) {
+  if (error instanceof LoadError) {
+    return error.message;
+  }
+  const text = error instanceof Error && error.stack ? error.stack : `the module threw: ${String(error)}`;
+  const own = text.split("\n").filter((line) => !line.includes(__dirname) && !/^\s+at .*node:/.test(line));
+  return own.join("\n").trim();
+}
+
+module.exports = { describe, load };

@@ -1,0 +1,165 @@
+// The parts of Express's request that Fission's functions use.
+"use strict";
+
+const { IncomingMessage } = require("node:http");
+const querystring = require("node:querystring");
+
+const PARAMS_PREFIX = "x-fission-params-";
+
+/** A body that cannot be handed to the function. */
+class BodyError extends Error {
+  /**
+   * @param {number} status
+   * @param {string} message
+   */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+class Request extends IncomingMessage {
+  /** @type {unknown} */
+  body = undefined;
+  /** @type {Buffer | undefined} */
+  rawBody = undefined;
+  /** @type {querystring.ParsedUrlQuery | undefined} */
+  #query = undefined;
+
+  get query() {
+    const url = this.url ?? "";
+    return (this.#query ??= querystring.parse(url.slice(this.path.length + 1)));
+  }
+
+  set query(value) {
+    this.#query = value;
+  }
+
+  get path() {
+    return (this.url ?? "").split("?", 1)[0];
+  }
+
+  get originalUrl() {
+    return this.url;
+  }
+
+  /** The route's variables, by their names in lower case. */
+  get params() {
+    const found = Object.entries(this.headers).filter(([name]) => name.startsWith(PARAMS_PREFIX));
+    return Object.fromEntries(
+      found.map(([name, value]) => [name.slice(PARAMS_PREFIX.length), Buffer.from(String(value), "latin1").toString()]),
+    );
+  }
+
+  get hostname() {
+    return String(this.get("x-forwarded-host") ?? this.get("host")).replace(/:\d+$/, "");
+  }
+
+  get protocol() {
+    return this.get("x-forwarded-proto") ?? "http";
+  }
+
+  get ip() {
+    return String(this.get("x-forwarded-for") ?? "").split(", ").pop();
+  }
+
+  /** @param {string} name */
+  get(name) {
+    return this.headers[name.toLowerCase()];
+  }
+
+  /** @param {string} name */
+  header(name) {
+    return this.get(name);
+  }
+
+  /** @param {string} type such as "json", "text/html" or "image/*" */
+  is(type) {
+    const actual = mediaType(this);
+    const matches = type.endsWith("/*") ? actual.startsWith(type.slice(0, -1)) : actual === type || actual.endsWith("/" + type);
+    return matches && type;
+  }
+}
+
+/** @param {IncomingMessage} request */
+function mediaType(request) {
+  return (request.headers["content-type"] ?? "").split(";", 1)[0].trim().toLowerCase();
+}
+
+/**
+ * Returns the parser for a request's body. With none, the function reads the stream itself.
+ * @param {Request} request
+ * @returns {((raw: Buffer) => unknown) | undefined}
+ */
+function parserFor(request) {
+  if (!request.headers["content-length"] && !request.headers["transfer-encoding"]) {
+    return undefined;
+  }
+  const type = mediaType(request);
+  switch (type) {
+    case "application/json":
+      return (raw) => (raw.length ? JSON.parse(decode(request, raw)) : {});
+    case "application/x-www-form-urlencoded":
+      return (raw) => querystring.parse(raw.toString());
+    case "application/octet-stream":
+      return (raw) => raw;
+    default:
+      return type.startsWith("text/") ? (raw) => decode(request, raw) : undefined;
+  }
+}
+
+/**
+ * @param {Request} request
+ * @param {Buffer} raw
+ */
+function decode(request, raw) {
+  const charset = /charset="?([\w-]+)/i.exec(request.headers["content-type"] ?? "");
+  return new TextDecoder(charset?.[1]).decode(raw);
+}
+
+/**
+ * Fills request.body and request.rawBody.
+ * @param {Request} request
+ * @param {(raw: Buffer) => unknown} parse
+ * @param {number} limit
+ */
+async function readBody(request, parse, limit) {
+  const chunks = [];
+  let size = 0;
+  for await (const chunk of request) {
+    size += chunk.length;
+    if (size <= limit) {
+      chunks.push(chunk);
+    }
+  }
+  if (size > limit) {
+    throw new BodyError(413, `The body is over BODY_PARSER_LIMIT, ${limit} bytes.`);
+  }
+  request.rawBody = Buffer.concat(chunks);
+  try {
+    request.body = parse(inflate(request, request.rawBody, limit));
+  } catch (error) {
+    throw new BodyError(400, `The body is not valid ${mediaType(request)}: ${String(error)}`);
+  }
+}
+
+/**
+ * @param {Request} request
+ * @param {Buffer} raw
+ * @param {number} limit
+ */
+function inflate(request, raw, limit) {
+  const encoding = request.headers["content-encoding"];
+  if (encoding !== "gzip" && encoding !== "deflate") {
+    return raw;
+  }
+  return require("node:zlib").unzipSync(raw, { maxOutputLength: Math.min(limit, 32 << 20) });
+}
+
+/** Returns BODY_PARSER_LIMIT in bytes. Without it, only the router's limit holds. */
+function bodyLimit() {
+  const match = /^([\d.]+)\s*([kmg]?)b?$/i.exec(process.env.BODY_PARSER_LIMIT ?? "");
+  return match ? Math.floor(Number(match[1]) * 1024 ** ["", "k", "m", "g"].indexOf(match[2].toLowerCase())) : Infinity;
+}
+
+module.exports = { BodyError, Request, bodyLimit, parserFor, readBody };

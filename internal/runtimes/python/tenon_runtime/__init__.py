@@ -1,0 +1,1 @@
+"""Loads one Python function and serves calls to it."""

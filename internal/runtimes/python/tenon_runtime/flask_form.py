@@ -1,0 +1,96 @@
+"""Fission's form: a function of no arguments, which finds the call in Flask's `request`."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+from .wire import Handler, Request, Response
+
+if TYPE_CHECKING:
+    from flask import Flask
+
+# A longer body is streamed, so that it is not held twice.
+MAX_JOINED = 1 << 20
+
+
+def create() -> Flask | None:
+    """Returns an application, if Flask can be imported."""
+    try:
+        import flask
+    except ImportError:
+        return None
+    app = flask.Flask("function", static_folder=None, root_path="/")
+    app.logger.setLevel("DEBUG")
+    return app
+
+
+def loading(app: Flask | None) -> contextlib.AbstractContextManager[object]:
+    """Lets a module use `current_app` while it is imported."""
+    if app is None:
+        return contextlib.nullcontext()
+    app.root_path = os.getcwd()
+    return app.app_context()
+
+
+def request_context(app: Flask | None, request: Request) -> contextlib.AbstractContextManager[object]:
+    return contextlib.nullcontext() if app is None else app.request_context(_environ(request))
+
+
+def handler(app: Flask, function: Callable[[], Any]) -> Handler:
+    # Not a URL rule: compiling one takes longer than the rest of a cold start.
+    @app.before_request
+    def call() -> Any:
+        result = function()
+        return ("", 204) if result is None else result
+
+    def handle(request: Request) -> Response:
+        started: list[Any] = []
+
+        def start_response(status: str, headers: Any, exc_info: Any = None, /) -> Any:
+            started[:] = int(status[:3]), headers
+
+        body = app(_environ(request), start_response)
+        status, headers = started
+        length = next((int(v) for k, v in headers if k == "Content-Length"), None)
+        if length is None or length > MAX_JOINED or request.method == "HEAD":
+            return Response(status, headers, body)
+        try:
+            return Response(status, headers, b"".join(body))
+        finally:
+            if close := getattr(body, "close", None):
+                close()
+
+    return handle
+
+
+def _environ(request: Request) -> dict[str, Any]:
+    environ: dict[str, Any] = {
+        "REQUEST_METHOD": request.method,
+        "SCRIPT_NAME": "",
+        "PATH_INFO": unquote(request.path, "latin-1"),
+        "QUERY_STRING": request.query,
+        "SERVER_NAME": "localhost",
+        "SERVER_PORT": "8888",
+        "SERVER_PROTOCOL": "HTTP/1.1",
+        "REMOTE_ADDR": request.headers.get("x-forwarded-for", "").rpartition(" ")[2],
+        "wsgi.version": (1, 0),
+        "wsgi.url_scheme": "http",
+        "wsgi.input": io.BufferedReader(request.body),
+        "wsgi.input_terminated": True,
+        "wsgi.errors": sys.stderr,
+        "wsgi.multithread": True,
+        "wsgi.multiprocess": False,
+        "wsgi.run_once": False,
+    }
+    for name, value in request.headers.items():
+        key = name.upper().replace("-", "_")
+        key = key if name in ("content-type", "content-length") else "HTTP_" + key
+        if "_" not in name or key not in environ:  # A_B never stands in for A-B.
+            environ[key] = value
+    return environ

@@ -1,0 +1,137 @@
+"""The ways in which a function may be written, and what it may return."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import os
+from collections.abc import Iterator, Mapping
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qs, unquote
+
+from . import flask_form, websocket
+from .loader import Function
+from .wire import Handler, Request, Response
+
+if TYPE_CHECKING:
+    from flask import Flask
+
+PARAMS_PREFIX = "x-fission-params-"
+
+
+def adapt(function: Function, app: Flask | None) -> Handler:
+    """Picks the form by the function's parameters."""
+    count = _argument_count(function)
+    function = _synchronous(function)
+    if count == 0 and app is not None:
+        return flask_form.handler(app, function)
+    sockets = count == 2 and os.environ.get("WSGI_FRAMEWORK") == "GEVENT"
+    clients: list[websocket.WebSocket] = []
+
+    def handle(request: Request) -> Response | None:
+        if sockets and websocket.requested(request):
+            with flask_form.request_context(app, request):
+                websocket.serve(request, function, clients)
+            return None
+        if count == 0:
+            return _respond(function())
+        return _respond(function(*(Event(request), _context(request))[:count]))
+
+    return handle
+
+
+def _argument_count(function: Function) -> int:
+    """Fission passes nothing, so optional parameters count only if the first is `event`."""
+    positional = [
+        p
+        for p in inspect.signature(function).parameters.values()
+        if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+    ]
+    required = [p for p in positional if p.default is p.empty]
+    if len(required) > 2:
+        raise TypeError("the function must take no arguments, or (event, context)")
+    return min(len(positional), 2) if positional and positional[0].name == "event" else len(required)
+
+
+def _synchronous(function: Function) -> Function:
+    if not inspect.iscoroutinefunction(function):
+        return function
+    import asyncio  # Slow to import, and seldom needed.
+
+    return lambda *arguments: asyncio.run(function(*arguments))
+
+
+class Headers(dict[str, str]):
+    """Found by name in any case."""
+
+    def __getitem__(self, name: str) -> str:
+        return super().__getitem__(name.lower())
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(str(name).lower())
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return super().get(name.lower(), default)
+
+
+class Event(dict[str, object]):
+    """A call. Its keys are attributes too, and it can be returned as JSON."""
+
+    def __init__(self, request: Request) -> None:
+        self.raw_body = request.body.readall()
+        query = parse_qs(request.query, keep_blank_values=True)
+        super().__init__(
+            method=request.method,
+            path=unquote(request.path),
+            url=request.headers.get("x-fission-full-url", ""),
+            query={name: values[0] for name, values in query.items()},
+            query_all=query,
+            params=Headers(
+                (name.removeprefix(PARAMS_PREFIX), value.encode("latin-1").decode(errors="replace"))
+                for name, value in request.headers.items()
+                if name.startswith(PARAMS_PREFIX)
+            ),
+            headers=Headers(request.headers),
+            body=self.raw_body.decode(errors="replace"),
+        )
+
+    def __getattr__(self, name: str) -> object:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+def _context(request: Request) -> SimpleNamespace:
+    return SimpleNamespace(
+        function_name=request.headers.get("x-fission-function-name", ""),
+        namespace=request.headers.get("x-fission-function-namespace", ""),
+    )
+
+
+def _respond(result: Any) -> Response:
+    """Takes what Flask takes: a body, alone or in a tuple with a status, headers or both."""
+    status = 204 if result is None else 200
+    headers: list[tuple[str, str]] = []
+    if isinstance(result, tuple):
+        result, *extras = result
+        for extra in extras:
+            if isinstance(extra, (int, str)):
+                status = int(extra if isinstance(extra, int) else extra.split()[0])
+            else:
+                headers = list(extra.items() if isinstance(extra, Mapping) else extra)
+
+    body: bytes | Iterator[bytes]
+    content_type = "text/html; charset=utf-8"
+    if result is None or isinstance(result, str):
+        body = (result or "").encode()
+    elif isinstance(result, (bytes, bytearray)):
+        body, content_type = bytes(result), "application/octet-stream"
+    elif isinstance(result, Iterator):
+        body = (part.encode() if isinstance(part, str) else part for part in result)
+    else:
+        body, content_type = json.dumps(result).encode(), "application/json"
+    if all(name.lower() != "content-type" for name, _ in headers):
+        headers.append(("Content-Type", content_type))
+    return Response(status, headers, body)

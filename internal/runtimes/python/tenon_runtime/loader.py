@@ -1,0 +1,92 @@
+"""Finds the function that an entry point names."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from types import ModuleType
+
+Function = Callable[..., object]
+
+MAX_LISTED = 30
+
+
+class EntryPointError(Exception):
+    """The entry point names nothing that can be called."""
+
+
+def enter(path: str) -> None:
+    """Makes the code importable: after the standard library, before installed packages."""
+    root = path if os.path.isdir(path) else os.path.dirname(path)
+    os.chdir(root)
+    sites = [i for i, entry in enumerate(sys.path) if entry.endswith("-packages")]
+    sys.path.insert(min(sites, default=len(sys.path)), root)
+
+
+def load(path: str, entrypoint: str) -> Function:
+    """Takes `module.function`, `function` or nothing. A single file is any module."""
+    module_name, _, name = entrypoint.rpartition(".")
+    module_name, name = (module_name or "main").replace("/", "."), name or "main"
+    module = _from_directory(path, module_name) if os.path.isdir(path) else _from_file(path, "main")
+    function: object = getattr(module, name, None)
+    if not callable(function):
+        found = [
+            key
+            for key, value in vars(module).items()
+            if callable(value) and getattr(value, "__module__", None) == module.__name__
+        ]
+        raise EntryPointError(
+            f"the module {module.__name__} has no function {name!r}; it defines: {_join(found)}"
+        )
+    return function
+
+
+def _from_directory(root: str, name: str) -> ModuleType:
+    base = os.path.join(root, *name.split("."))
+    if "." not in name and os.path.isfile(base + ".py"):
+        return _from_file(base + ".py", name)  # By path, since it may be named like a standard module.
+    if os.path.isfile(base + ".py") or os.path.isdir(base):
+        return importlib.import_module(name)
+    files = [
+        os.path.relpath(os.path.join(directory, file), root)
+        for directory, _, names in os.walk(root)
+        for file in names
+    ]
+    raise EntryPointError(
+        f"the entry point names the module {name!r}, which is not in the archive; "
+        f"write it as module.function. The files found are: {_join(files)}"
+    )
+
+
+def _from_file(path: str, name: str) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise EntryPointError(f"{os.path.basename(path)} is not Python source")
+    module = importlib.util.module_from_spec(spec)
+    sys.modules.setdefault(name, module)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _join(names: list[str]) -> str:
+    shown = sorted(names, key=lambda name: (name.count("/"), name))[:MAX_LISTED]
+    more = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
+    return (", ".join(shown) or "nothing") + more
+
+
+def describe(error: BaseException) -> str:
+    """Returns a traceback with only the function's own frames."""
+    if isinstance(error, EntryPointError):
+        return str(error)
+    own = os.path.dirname(__file__)
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith((own, "<frozen")) and "/importlib/" not in frame.filename
+    ]
+    lines = traceback.format_list(frames) + traceback.format_exception_only(type(error), error)
+    return "".join(lines).strip()

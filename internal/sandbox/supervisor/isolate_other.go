@@ -1,0 +1,13 @@
+//go:build !linux
+
+package supervisor
+
+import "errors"
+
+func isolate(Setup) (network, error) { return network{}, errors.ErrUnsupported }
+
+func mountCode(string) error { return errors.ErrUnsupported }
+
+func spawnConfined(Setup, func() (int, error), func(Exit)) (int, error) {
+	return 0, errors.ErrUnsupported
+}

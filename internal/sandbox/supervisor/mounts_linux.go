@@ -1,0 +1,189 @@
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	hostname = "function"
+	shelfDir = "/.shelf"
+	// newRoot is any directory that exists: covering it affects this namespace only.
+	newRoot  = "/tmp"
+	readOnly = unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
+)
+
+// view is what a sandbox sees of the host, held open until it is put in place.
+type view struct {
+	trees []tree
+	links map[string]string
+}
+
+// tree is a detached copy of a host path.
+type tree struct {
+	fd     int
+	target string
+	dir    bool
+	// source is the real path on the host.
+	source string
+}
+
+func openView(setup Setup) (*view, error) {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return nil, fmt.Errorf("make mounts private: %w", err)
+	}
+	v := &view{links: map[string]string{
+		"/dev/fd": "/proc/self/fd", "/dev/stdin": "fd/0", "/dev/stdout": "fd/1", "/dev/stderr": "fd/2", "/dev/shm": "/tmp",
+	}}
+	var shown []string
+	for _, path := range slices.Sorted(slices.Values(setup.ReadOnly)) {
+		if slices.ContainsFunc(shown, func(parent string) bool { return within(path, parent) }) {
+			continue
+		}
+		shown = append(shown, path)
+		if target, err := os.Readlink(path); err == nil && filepath.Dir(path) == "/" && within(filepath.Join("/", target), "/usr") {
+			v.links[path] = target
+		} else if err := v.add(path, path, readOnly); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	for _, name := range []string{"null", "zero", "full", "random", "urandom"} {
+		if err := v.add("/dev/"+name, "/dev/"+name, readOnly&^unix.MOUNT_ATTR_NODEV); err != nil {
+			return nil, err
+		}
+	}
+	return v, v.add(setup.Shelf, shelfDir, readOnly)
+}
+
+func within(path, parent string) bool { return path == parent || strings.HasPrefix(path, parent+"/") }
+
+func (v *view) add(path, target string, attributes uint64) error {
+	source, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return err
+	}
+	info, err := os.Stat(source)
+	if err != nil {
+		return err
+	}
+	fd, err := unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+	if err == nil {
+		err = unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: attributes})
+	}
+	if err != nil {
+		return fmt.Errorf("bind %s: %w", path, err)
+	}
+	v.trees = append(v.trees, tree{fd: fd, target: target, dir: info.IsDir(), source: source})
+	return nil
+}
+
+// enter builds a new root and leaves the host's behind.
+func (v *view) enter(setup Setup) error {
+	scratch := fmt.Sprintf("mode=1777,size=%d,nr_inodes=%d", setup.Limits.Disk, 1024+setup.Limits.Disk/4096)
+	for _, m := range []struct {
+		target, kind, options string
+		flags                 uintptr
+	}{
+		{"/", "tmpfs", "mode=0755", 0},
+		{"/tmp", "tmpfs", scratch, 0},
+		{"/proc", "proc", "", unix.MS_NOEXEC | unix.MS_RDONLY},
+	} {
+		if err := mountNew(m.target, m.kind, m.flags, m.options); err != nil {
+			return err
+		}
+	}
+	for _, t := range v.trees {
+		if err := t.place(setup.Hidden); err != nil {
+			return fmt.Errorf("mount %s: %w", t.target, err)
+		}
+	}
+	for path, target := range v.links {
+		if err := os.Symlink(target, newRoot+path); err != nil {
+			return err
+		}
+	}
+	if err := writeEtc(); err != nil {
+		return err
+	}
+	if err := unix.Chdir(newRoot); err != nil {
+		return err
+	}
+	if err := unix.PivotRoot(".", "."); err != nil {
+		return fmt.Errorf("pivot_root: %w", err)
+	}
+	return errors.Join(unix.Unmount(".", unix.MNT_DETACH), unix.Chdir("/tmp"))
+}
+
+func mountNew(target, kind string, flags uintptr, options string) error {
+	if err := os.MkdirAll(newRoot+target, 0o755); err != nil {
+		return err
+	}
+	if err := unix.Mount(kind, newRoot+target, kind, flags|unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
+		return fmt.Errorf("mount %s: %w", target, err)
+	}
+	return nil
+}
+
+func (t tree) place(hidden []string) error {
+	defer closeAll(t.fd)
+	target := newRoot + t.target
+	var err error
+	if t.dir {
+		err = os.MkdirAll(target, 0o755)
+	} else if err = os.MkdirAll(filepath.Dir(target), 0o755); err == nil {
+		err = os.WriteFile(target, nil, 0o644)
+	}
+	if err != nil {
+		return err
+	}
+	if err := unix.MoveMount(t.fd, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+		return err
+	}
+	for _, dir := range hidden {
+		if !within(dir, t.source) {
+			continue
+		}
+		err := unix.Mount("tmpfs", target+strings.TrimPrefix(dir, t.source), "tmpfs", unix.MS_RDONLY, "mode=0")
+		// What the supervisor cannot reach, the program cannot either.
+		if err != nil && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("cover %s: %w", dir, err)
+		}
+	}
+	return nil
+}
+
+func writeEtc() error {
+	err := os.MkdirAll(newRoot+"/etc", 0o755)
+	for name, content := range map[string]string{
+		"passwd":        fmt.Sprintf("function:x:%d:%[1]d::/tmp:/bin/sh\n", UserID),
+		"group":         fmt.Sprintf("function:x:%d:\n", UserID),
+		"hosts":         "127.0.0.1 localhost " + hostname + " router.fission router.fission.svc router.fission.svc.cluster.local\n",
+		"nsswitch.conf": "hosts: files dns\n",
+		"resolv.conf":   "nameserver " + Nameserver + "\n",
+	} {
+		err = errors.Join(err, os.WriteFile(newRoot+"/etc/"+name, []byte(content), 0o644))
+	}
+	return err
+}
+
+// mountCode keeps one directory of the shelf, which takes the same time however
+// many files that holds, and then makes the root read-only.
+func mountCode(dir string) error {
+	if err := os.MkdirAll(CodeDir, 0o755); err != nil {
+		return err
+	}
+	if err := unix.Mount(filepath.Join(shelfDir, dir), CodeDir, "", unix.MS_BIND, ""); err != nil {
+		return fmt.Errorf("mount the code: %w", err)
+	}
+	if err := errors.Join(unix.Unmount(shelfDir, unix.MNT_DETACH), unix.Rmdir(shelfDir)); err != nil {
+		return fmt.Errorf("remove the shelf: %w", err)
+	}
+	return unix.MountSetattr(unix.AT_FDCWD, "/", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+}

@@ -1,0 +1,95 @@
+// Package supervisor is the first process of a sandbox. It builds the sandbox,
+// runs one program in it, watches that program's memory, and takes everything
+// down when the program ends or its parent goes away.
+//
+// It is Tenon's own binary, started again under the name Name. It takes over in
+// init, and imports little, so that it runs before the packages of Kubernetes
+// have spent their tens of milliseconds initialising.
+package supervisor
+
+// Name is the argv[0] that turns the binary into a supervisor.
+const Name = "tenon-sandbox"
+
+// Fixed places and identities inside a sandbox.
+const (
+	UserID     = 1000
+	CodeDir    = "/userfunc/deployarchive"
+	RouterPort = 80
+	ProxyPort  = 3128
+	// Nameserver is reached through the tun device.
+	Nameserver = "192.0.0.1"
+	// MTU is that of the tun device.
+	MTU = 16000
+)
+
+// The parent writes a Setup and then Commands, as JSON, to descriptor 3. Each
+// gets one Reply, and a last Reply tells how the program ended. The program's
+// own descriptors follow from 4.
+const controlFD = 3
+
+// Setup describes the sandbox.
+type Setup struct {
+	// Isolated is false where there are no namespaces. Then only Shelf, Home and Descriptors count.
+	Isolated bool
+	// Home is a private directory that stands in for / when not isolated.
+	Home string
+	// DropRoot is set when the parent is root, whose identity must be given up.
+	DropRoot bool
+	// ReadOnly are host paths to show at the same place. Missing ones are skipped.
+	ReadOnly []string
+	// Hidden are host directories to cover, should they lie inside ReadOnly.
+	Hidden []string
+	// Shelf is the directory from which Attach picks. All the rest of it is gone afterwards.
+	Shelf string
+	// Network asks for a way out. The Reply then carries two descriptors: the
+	// router's listener, and the tun device or else the proxy's listener.
+	Network     bool
+	Descriptors int
+	Limits      Limits
+	// Seccomp is a BPF program, in the kernel's layout.
+	Seccomp []byte
+}
+
+// Limits bound one sandbox.
+type Limits struct {
+	// Memory is the bytes that all its processes may hold together.
+	Memory int64
+	// Disk is the bytes that /tmp may hold.
+	Disk int64
+	// Processes counts threads too.
+	Processes int64
+}
+
+// Command is one of Attach and Exec. Each may be sent once, in either order,
+// but no tenant's code may run before Attach.
+type Command struct {
+	Attach *Attach `json:",omitempty"`
+	Exec   *Exec   `json:",omitempty"`
+}
+
+// Attach shows one directory of the shelf at CodeDir, writes files, and seals the root.
+type Attach struct {
+	Dir string
+	// Files maps absolute paths to contents.
+	Files map[string][]byte
+}
+
+// Exec starts the program.
+type Exec struct {
+	// Script is run by /bin/sh, once the limits are in place.
+	Script string
+}
+
+// Reply answers a Setup or Command, or reports the end.
+type Reply struct {
+	Error string `json:",omitempty"`
+	Tun   bool   `json:",omitempty"`
+	Exit  *Exit  `json:",omitempty"`
+}
+
+// Exit tells how the program ended.
+type Exit struct {
+	Code        int
+	Signal      string
+	OutOfMemory bool
+}

@@ -1,0 +1,159 @@
+package supervisor
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+)
+
+func init() {
+	if len(os.Args) > 0 && os.Args[0] == Name {
+		s := &supervisor{control: os.NewFile(controlFD, "control")}
+		s.serve()
+		s.quit()
+	}
+}
+
+type supervisor struct {
+	control *os.File
+	setup   Setup
+	// replying keeps replies whole and in order. end takes it for good.
+	replying sync.Mutex
+}
+
+// serve returns when the parent closes the socket, or dies.
+func (s *supervisor) serve() {
+	in := json.NewDecoder(s.control)
+	if in.Decode(&s.setup) != nil {
+		return
+	}
+	for fd := controlFD; fd <= controlFD+s.setup.Descriptors; fd++ {
+		syscall.CloseOnExec(fd)
+	}
+	var network network
+	var err error
+	if s.setup.Isolated {
+		network, err = isolate(s.setup)
+	}
+	s.reply(Reply{Tun: network.tun}, err, network.descriptors)
+	for err == nil {
+		var command Command
+		if in.Decode(&command) != nil {
+			return
+		}
+		s.replying.Lock() // an Exec is answered before its end is reported
+		switch {
+		case command.Attach != nil:
+			err = s.attach(*command.Attach)
+		case command.Exec != nil:
+			err = s.exec(command.Exec.Script)
+		}
+		s.reply(Reply{}, err, nil)
+		s.replying.Unlock()
+	}
+}
+
+// network holds the descriptors that go to the parent.
+type network struct {
+	descriptors []int
+	tun         bool
+}
+
+func (s *supervisor) reply(r Reply, err error, descriptors []int) {
+	if err != nil {
+		r.Error = err.Error()
+	}
+	line, _ := json.Marshal(r) // a Reply always encodes
+	var rights []byte
+	if len(descriptors) > 0 {
+		rights = syscall.UnixRights(descriptors...)
+	}
+	if syscall.Sendmsg(controlFD, append(line, '\n'), rights, nil, 0) != nil {
+		s.quit()
+	}
+	closeAll(descriptors...)
+}
+
+func (s *supervisor) attach(a Attach) error {
+	for path, content := range a.Files {
+		path = filepath.Join(s.setup.Home, path)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, content, 0o444)); err != nil {
+			return err
+		}
+	}
+	if !s.setup.Isolated {
+		return nil
+	}
+	return mountCode(a.Dir)
+}
+
+// exec starts a shell that waits for its script. So the limits can be set on it
+// from outside before anything runs, without binding the supervisor itself.
+func (s *supervisor) exec(script string) error {
+	gate, feed, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	files := []uintptr{gate.Fd(), uintptr(syscall.Stdout), uintptr(syscall.Stderr)}
+	for i := range s.setup.Descriptors {
+		files = append(files, uintptr(controlFD+1+i))
+	}
+	spawn := func() (int, error) {
+		return syscall.ForkExec("/bin/sh", []string{"sh", "-s"}, &syscall.ProcAttr{Files: files, Env: []string{}})
+	}
+	var pid int
+	if s.setup.Isolated {
+		pid, err = spawnConfined(s.setup, spawn, s.end)
+	} else {
+		pid, err = spawn()
+	}
+	if err = errors.Join(err, gate.Close()); err != nil {
+		return err
+	}
+	for _, fd := range files[3:] {
+		closeAll(int(fd))
+	}
+	go s.reap(pid)
+	_, err = feed.WriteString(script)
+	return errors.Join(err, feed.Close())
+}
+
+// reap collects orphans until the program itself ends.
+func (s *supervisor) reap(program int) {
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, 0, nil)
+		switch {
+		case err != nil && !errors.Is(err, syscall.EINTR):
+			s.quit()
+		case pid == program && status.Signaled():
+			s.end(Exit{Signal: status.Signal().String()})
+		case pid == program:
+			s.end(Exit{Code: status.ExitStatus()})
+		}
+	}
+}
+
+func (s *supervisor) end(exit Exit) {
+	s.replying.Lock()
+	s.reply(Reply{Exit: &exit}, nil, nil)
+	s.quit()
+}
+
+// quit ends every process of the sandbox. A pid namespace dies with its first
+// process; without one, the process group is the best there is.
+func (s *supervisor) quit() {
+	if !s.setup.Isolated {
+		_ = syscall.Kill(-os.Getpid(), syscall.SIGKILL)
+	}
+	syscall.Exit(0)
+}
+
+func closeAll(descriptors ...int) {
+	for _, fd := range descriptors {
+		_ = syscall.Close(fd)
+	}
+}

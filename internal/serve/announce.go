@@ -1,0 +1,86 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/tenon-faas/tenon/internal/admin"
+	"github.com/tenon-faas/tenon/internal/datadir"
+	"github.com/tenon-faas/tenon/internal/demo"
+)
+
+// exampleMarker is the file that says the example has been shown.
+const exampleMarker = "example-shown"
+
+// announce tells scripts, through the env file, and people that the server is ready.
+func (s *server) announce(ctx context.Context, r *roles) error {
+	l, out := s.listeners, s.cfg.Out
+	// Fission's CLI sends storage no credential, but it does send what the URL holds.
+	storageURL := url.URL{Scheme: "http", User: url.UserPassword("operator", s.token), Host: addressOf(l.admin)}
+	err := s.dir.WriteEnv([]datadir.Variable{
+		{Name: "KUBECONFIG", Value: s.dir.Path("kubeconfig")},
+		{Name: "TENON_CONSOLE_URL", Value: urlOf(l.console)},
+		{Name: "TENON_ROUTER_URL", Value: urlOf(l.router)},
+		{Name: "TENON_ADMIN_URL", Value: urlOf(l.admin)},
+		{Name: "TENON_ADMIN_TOKEN", Value: s.token},
+		{Name: "FISSION_ROUTER_URL", Value: urlOf(l.router)},
+		{Name: "FISSION_STORAGESVC_URL", Value: storageURL.String()},
+		{Name: "FISSION_AUTH_TOKEN", Value: s.token},
+	})
+	if err != nil {
+		return err
+	}
+	_, _ = fmt.Fprintf(out, "Tenon is serving.\n\n  router      %s\n  admin       %s\n  console     %s\n  Kubernetes  https://%s\n\n",
+		urlOf(l.router), urlOf(l.admin), urlOf(l.console), addressOf(l.kube))
+	for _, missing := range s.runner.Missing() {
+		_, _ = fmt.Fprintf(out, "Warning: %s.\n\n", missing)
+	}
+	if _, err := os.Stat(s.dir.Path(exampleMarker)); s.cfg.Example && errors.Is(err, fs.ErrNotExist) {
+		if err := demo.Run(ctx, r.cluster.Client, urlOf(l.router), out); err != nil {
+			_, _ = fmt.Fprintf(out, "The example did not finish: %v\n\n", err)
+		} else if err := s.dir.WriteFile(exampleMarker, nil); err != nil {
+			return err
+		}
+	}
+	_, _ = fmt.Fprint(out, s.nextSteps(shellWord(filepath.Join(s.cfg.DataDir, "env"))))
+	return nil
+}
+
+func (s *server) nextSteps(envFile string) string {
+	return `To add a tenant, in another terminal:
+
+  source ` + envFile + `
+  kubectl create namespace acme
+  kubectl label namespace acme fission.io/managed=true
+  kubectl apply -n acme -f examples/hello/
+  curl $TENON_ROUTER_URL/hello
+
+`
+}
+
+var plainWord = regexp.MustCompile(`^[\w./-]+$`)
+
+func shellWord(s string) string {
+	if plainWord.MatchString(s) {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
+
+// serveConsole holds the console's address, and says where to go instead.
+func (s *server) serveConsole(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path != "/" {
+		admin.WriteError(w, http.StatusNotFound, "this release has no console API; manage tenants with kubectl")
+		return
+	}
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	_, _ = fmt.Fprint(w, "Tenon is serving. This release has no web console.\n\n", s.nextSteps("<data directory>/env"))
+}

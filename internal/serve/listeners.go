@@ -1,0 +1,82 @@
+package serve
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+)
+
+const (
+	headerTimeout  = 30 * time.Second
+	idleTimeout    = 10 * time.Minute
+	maxHeaderBytes = 64 << 10
+)
+
+type listeners struct{ console, router, admin, kube net.Listener }
+
+// listen takes all four addresses before anything slow starts. With
+// loopbackOnly, any other address is refused.
+func listen(cfg *Config, loopbackOnly bool) (*listeners, error) {
+	l := &listeners{}
+	for _, want := range []struct {
+		flag, address string
+		into          *net.Listener
+	}{
+		{"--console-addr", cfg.ConsoleAddr, &l.console}, {"--router-addr", cfg.RouterAddr, &l.router},
+		{"--admin-addr", cfg.AdminAddr, &l.admin}, {"--kube-addr", cfg.KubeAddr, &l.kube},
+	} {
+		address, err := net.ResolveTCPAddr("tcp", want.address)
+		if err != nil {
+			l.close()
+			return nil, fmt.Errorf("%s: %w; write it as host:port", want.flag, err)
+		}
+		if loopbackOnly && !address.IP.IsLoopback() {
+			l.close()
+			return nil, fmt.Errorf("%s is %s, but with no sandbox Tenon listens on loopback only; use 127.0.0.1, or see docs/sandbox.md", want.flag, want.address)
+		}
+		if *want.into, err = net.Listen("tcp", want.address); err != nil {
+			l.close()
+			return nil, fmt.Errorf("%w; choose another address with %s (port 0 picks a free one)", err, want.flag)
+		}
+	}
+	return l, nil
+}
+
+func (l *listeners) close() {
+	for _, listener := range []net.Listener{l.console, l.router, l.admin, l.kube} {
+		if listener != nil {
+			_ = listener.Close()
+		}
+	}
+}
+
+func portOf(l net.Listener) int { return l.Addr().(*net.TCPAddr).Port }
+
+// addressOf returns where this machine's programs reach l.
+func addressOf(l net.Listener) string {
+	ip := l.Addr().(*net.TCPAddr).IP
+	if ip.IsUnspecified() {
+		ip = net.IPv4(127, 0, 0, 1)
+	}
+	return net.JoinHostPort(ip.String(), strconv.Itoa(portOf(l)))
+}
+
+func urlOf(l net.Listener) string { return "http://" + addressOf(l) }
+
+// serveHTTP serves until stop, which lets requests finish until its context ends.
+func serveHTTP(l net.Listener, handler http.Handler, log *slog.Logger) (stop func(context.Context)) {
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	go func() { _ = server.Serve(l) }() // it retries what can pass, and ends when closed
+	return func(ctx context.Context) {
+		if server.Shutdown(ctx) != nil {
+			_ = server.Close()
+		}
+	}
+}

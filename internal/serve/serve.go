@@ -1,0 +1,163 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/datadir"
+	"github.com/tenon-faas/tenon/internal/embedded"
+	"github.com/tenon-faas/tenon/internal/sandbox"
+)
+
+// server is what outlasts the roles: the machine's resources, and the API.
+type server struct {
+	cfg       *Config
+	dir       *datadir.Dir
+	runner    *sandbox.Runner
+	listeners *listeners
+	token     string
+	api       *embedded.Server
+	ready     atomic.Bool
+}
+
+// Run serves until ctx ends, and then shuts down in order: callers drain,
+// instances stop, and the API goes last.
+func Run(ctx context.Context, cfg *Config) (err error) {
+	if err := cfg.validate(); err != nil {
+		return err
+	}
+	s := &server{cfg: cfg}
+	if s.dir, err = datadir.Open(cfg.DataDir); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.dir.Close()) }()
+	if s.runner, err = sandbox.NewRunner(s.dir.Scratch("sandboxes"), s.privateDirs()); err != nil {
+		return err
+	}
+	if s.listeners, err = listen(cfg, !s.runner.Isolated()); err != nil {
+		return err
+	}
+	defer s.listeners.close()
+	if err := s.startAPI(ctx); err != nil {
+		return unlessCancelled(ctx, err)
+	}
+	defer s.api.Stop()
+	r, err := s.newRoles()
+	if err != nil {
+		return err
+	}
+	defer r.archives.Close()
+	return unlessCancelled(ctx, s.run(ctx, r))
+}
+
+func unlessCancelled(ctx context.Context, err error) error {
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+// privateDirs are what no sandbox may see.
+func (s *server) privateDirs() []string {
+	dirs := []string{s.dir.Path()}
+	home, _ := os.UserHomeDir()
+	if home, err := filepath.EvalSymlinks(home); err == nil && filepath.IsAbs(home) && !isSystemDir(home) {
+		dirs = append(dirs, home)
+	}
+	return dirs
+}
+
+// isSystemDir is true of the homes that service accounts are given.
+func isSystemDir(dir string) bool {
+	return dir == "/" || dir == "/usr/bin" || dir == "/usr/sbin" || dir == "/bin" || dir == "/sbin"
+}
+
+func (s *server) startAPI(ctx context.Context) (err error) {
+	if s.token, err = s.dir.Secret("admin-token", auth.OperatorPrefix); err != nil {
+		return err
+	}
+	opts := embedded.Options{EtcdDir: s.dir.Path("etcd"), SocketDir: s.dir.Sockets, Listener: s.listeners.kube, Token: s.token, Log: s.cfg.Log}
+	if opts.Certificate, err = s.dir.Keep("api-server.pem", embedded.NewCertificate); err != nil {
+		return err
+	}
+	kubeconfig, err := opts.Kubeconfig(addressOf(s.listeners.kube))
+	if err != nil {
+		return fmt.Errorf("%w; delete %s to have a new one made", err, s.dir.Path("api-server.pem"))
+	}
+	if err := s.dir.WriteFile("kubeconfig", kubeconfig); err != nil {
+		return err
+	}
+	s.api, err = embedded.Start(ctx, opts)
+	return err
+}
+
+// stage is a group of goroutines that stop together.
+type stage struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	wg     sync.WaitGroup
+}
+
+func startStage(ctx context.Context, runs ...func(context.Context)) *stage {
+	s := &stage{}
+	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	for _, run := range runs {
+		s.wg.Go(func() { run(s.ctx) })
+	}
+	return s
+}
+
+func (s *stage) stop() {
+	s.cancel()
+	s.wg.Wait()
+}
+
+func (s *server) run(ctx context.Context, r *roles) error {
+	drain, expire := context.WithCancel(context.WithoutCancel(ctx))
+	defer expire()
+	stopAdmin := serveHTTP(s.listeners.admin, s.adminHandler(r), s.cfg.Log)
+	defer func() { expire(); stopAdmin(drain) }()
+
+	defer startStage(ctx, r.cluster.Run).stop()
+	if err := r.cluster.WaitForSync(ctx); err != nil {
+		return err
+	}
+	// The registry stops first, so that it adds no tenant to an executor that has stopped.
+	defer startStage(ctx, r.executor.Run, r.builds.Run).stop()
+	defer startStage(ctx, r.registry.Run).stop()
+	select {
+	case <-r.registry.Synced():
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	defer startStage(ctx, r.router.Run, r.notifier.Run).stop()
+	stopRouter := serveHTTP(s.listeners.router, r.router, s.cfg.Log)
+	stopConsole := serveHTTP(s.listeners.console, http.HandlerFunc(s.serveConsole), s.cfg.Log)
+	defer func() {
+		s.ready.Store(false)
+		grace, cancel := context.WithTimeout(drain, s.cfg.ShutdownGrace)
+		defer cancel()
+		stopRouter(grace)
+		stopConsole(grace)
+		stopAdmin(grace)
+	}()
+
+	s.ready.Store(true)
+	if err := s.announce(ctx, r); err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+		s.cfg.Log.Info("shutting down")
+		return nil
+	case err := <-s.api.Failed():
+		return errors.Join(errors.New("the API server stopped"), err)
+	}
+}

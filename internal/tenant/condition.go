@@ -1,0 +1,67 @@
+package tenant
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// ConditionType is the Namespace condition whose reason is the tenant's phase.
+const ConditionType corev1.NamespaceConditionType = "tenon.dev/Ready"
+
+// A condition's own time counts whole seconds, too coarse to tell two labellings
+// apart. So the message of a namespace that is served ends with Tenant.Since.
+var sincePattern = regexp.MustCompile(`Tenant since (\S+)\.$`)
+
+// condition renders s. serving is false once the parts have let go of the tenant.
+func condition(s Status, serving bool) corev1.NamespaceCondition {
+	c := corev1.NamespaceCondition{
+		Type: ConditionType, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(s.ChangedAt),
+		Reason: strings.ToUpper(string(s.Phase[:1])) + string(s.Phase[1:]),
+	}
+	switch {
+	case s.Phase == Active:
+		c.Status, c.Message = corev1.ConditionTrue, fmt.Sprintf("Serving, on the plan %s.", s.Plan)
+	case s.Phase == Failed:
+		c.Message = strings.Join(strings.Fields(strings.Join(s.Problems(), "; ")), " ") + ". Tenon keeps retrying."
+	case s.Phase == Removed && serving:
+		c.Message = fmt.Sprintf("The label is gone. Still serving, because the removal strategy is %s.", TrackOnly)
+	case s.Phase == Removed:
+		c.Message = fmt.Sprintf("No longer a tenant. Its objects are kept; the label %s=true brings them back.", Label)
+	default:
+		c.Message = "Waiting for its parts."
+	}
+	if serving {
+		c.Message += " Tenant since " + s.Since.Format(time.RFC3339Nano) + "."
+	}
+	return c
+}
+
+func findCondition(ns *corev1.Namespace) (corev1.NamespaceCondition, bool) {
+	for _, c := range ns.Status.Conditions {
+		if c.Type == ConditionType {
+			return c, true
+		}
+	}
+	return corev1.NamespaceCondition{}, false
+}
+
+// PhaseOf returns the phase published on ns, or "" if it never was a tenant.
+func PhaseOf(ns *corev1.Namespace) Phase {
+	c, _ := findCondition(ns)
+	return Phase(strings.ToLower(c.Reason))
+}
+
+// servedSince returns the published Tenant.Since, if ns is being served.
+func servedSince(c corev1.NamespaceCondition) (time.Time, bool) {
+	match := sincePattern.FindStringSubmatch(c.Message)
+	if match == nil {
+		return time.Time{}, false
+	}
+	since, err := time.Parse(time.RFC3339Nano, match[1])
+	return since, err == nil
+}

@@ -1,0 +1,85 @@
+package tenant
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// The removal strategies.
+const (
+	// DispatchRemove stops serving a namespace that loses its label.
+	DispatchRemove = "dispatch-remove"
+	// TrackOnly records the removal, and serves the namespace until it is deleted.
+	TrackOnly = "track-only"
+)
+
+// NamespacesVariable lists the namespaces that are tenants with no label.
+const NamespacesVariable = "FISSION_RESOURCE_NAMESPACES"
+
+// Policy says which namespaces are tenants.
+type Policy struct {
+	// Listed are tenants whatever their labels.
+	Listed []string
+	// AcceptEnabledLabel makes EnabledLabel count like Label.
+	AcceptEnabledLabel bool
+	RemovalStrategy    string
+}
+
+// ParseListed reads the value of NamespacesVariable, which means "default" when unset.
+func ParseListed(value string, set bool) ([]string, error) {
+	if !set {
+		return []string{corev1.NamespaceDefault}, nil
+	}
+	names := strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	for _, name := range names {
+		if len(validation.IsDNS1123Label(name)) > 0 || Reserved(name) {
+			return nil, fmt.Errorf("%s holds %q, which cannot be a tenant; list namespace names, none starting with kube-, with commas between them", NamespacesVariable, name)
+		}
+	}
+	return names, nil
+}
+
+// Validate reports an unknown removal strategy.
+func (p Policy) Validate() error {
+	if p.RemovalStrategy != DispatchRemove && p.RemovalStrategy != TrackOnly {
+		return fmt.Errorf("--removal-strategy is %q; use %s or %s", p.RemovalStrategy, DispatchRemove, TrackOnly)
+	}
+	return nil
+}
+
+// Reserved reports whether a namespace can never be a tenant.
+func Reserved(name string) bool { return strings.HasPrefix(name, "kube-") }
+
+// source returns why ns asks to be a tenant, or "".
+func (p Policy) source(ns *corev1.Namespace) Source {
+	switch {
+	case slices.Contains(p.Listed, ns.Name):
+		return SourceEnv
+	case ns.Labels[Label] == "true", p.AcceptEnabledLabel && ns.Labels[EnabledLabel] == "true":
+		return SourceWatcher
+	}
+	return ""
+}
+
+// wants reports whether ns, which may be nil, should be a tenant.
+func (p Policy) wants(ns *corev1.Namespace) bool {
+	return alive(ns) && !Reserved(ns.Name) && p.source(ns) != ""
+}
+
+func alive(ns *corev1.Namespace) bool { return ns != nil && ns.DeletionTimestamp == nil }
+
+// describe returns t with the fields that follow from ns.
+func (p Policy) describe(t Tenant, ns *corev1.Namespace) Tenant {
+	t.Name, t.UID = ns.Name, ns.UID
+	t.Source = cmp.Or(p.source(ns), t.Source, SourceWatcher)
+	t.Console = ns.Labels[consoleLabel] == consoleName
+	t.Plan = cmp.Or(ns.Labels[PlanLabel], defaultPlan(t.Console))
+	t.TokenGeneration = ns.Annotations[TokenAnnotation]
+	return t
+}

@@ -1,0 +1,146 @@
+package tenant
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/tenon-faas/tenon/internal/work"
+)
+
+// Namespaces is the cache of Namespaces.
+type Namespaces interface {
+	Get(namespace, name string) *corev1.Namespace
+	In(namespace string) []*corev1.Namespace
+	OnChange(func(namespace, name string))
+}
+
+// Publisher makes a tenant's state visible on its Namespace.
+type Publisher interface {
+	SetNamespaceCondition(context.Context, *corev1.Namespace, corev1.NamespaceCondition) error
+	Note(obj runtime.Object, reason, message string)
+	Warn(obj runtime.Object, reason, message string)
+}
+
+// Options configure a Registry.
+type Options struct {
+	Policy     Policy
+	Namespaces Namespaces
+	Publisher  Publisher
+	// Parts are added in parallel, and removed one by one from last to first.
+	Parts   []Subscription
+	Metrics prometheus.Registerer
+	Log     *slog.Logger
+}
+
+// Registry decides each tenant's phase.
+type Registry struct {
+	opts    Options
+	queue   *work.Queue[string]
+	metrics *metrics
+	synced  chan struct{}
+
+	mu      sync.RWMutex
+	records map[string]*record
+	// initial holds the namespaces found at start that have not had their first turn.
+	initial map[string]bool
+}
+
+// record is one tenant. Only the reconciler of its name writes it, and status
+// and serving are written under Registry.mu, because others read them.
+type record struct {
+	status Status
+	// serving is true from the first Add until removal starts.
+	serving bool
+	// held is true while a part may still hold something of the tenant.
+	held bool
+	// applied is true when every part has taken tenant as it is now.
+	applied bool
+	tenant  Tenant
+}
+
+// NewRegistry returns a registry that follows the namespaces once it runs.
+func NewRegistry(opts Options) *Registry {
+	r := &Registry{opts: opts, synced: make(chan struct{}), records: map[string]*record{}, initial: map[string]bool{}}
+	r.metrics = newMetrics(opts.Metrics, r)
+	r.queue = work.NewQueue(work.Options{Log: opts.Log}, r.turn)
+	opts.Namespaces.OnChange(func(_, name string) { r.queue.Add(name) })
+	return r
+}
+
+// Run reconciles until ctx ends. Every cache must have synced before.
+func (r *Registry) Run(ctx context.Context) {
+	for _, ns := range r.opts.Namespaces.In("") {
+		r.initial[ns.Name] = true
+		r.restore(ns)
+		r.queue.Add(ns.Name)
+	}
+	if len(r.initial) == 0 {
+		close(r.synced)
+	}
+	r.queue.Run(ctx)
+}
+
+// Synced is closed once each namespace that existed at start has had a turn.
+func (r *Registry) Synced() <-chan struct{} { return r.synced }
+
+func (r *Registry) turn(ctx context.Context, name string) error {
+	err := r.reconcile(ctx, name)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.initial[name] {
+		if delete(r.initial, name); len(r.initial) == 0 {
+			close(r.synced)
+		}
+	}
+	return err
+}
+
+// Serves reports whether the objects of a namespace count, or are about to.
+func (r *Registry) Serves(name string) bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	rec := r.records[name]
+	return (rec != nil && rec.serving) || r.opts.Policy.wants(r.opts.Namespaces.Get("", name))
+}
+
+// Get returns one tenant's status.
+func (r *Registry) Get(name string) (Status, bool) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	rec, ok := r.records[name]
+	if !ok {
+		return Status{}, false
+	}
+	return rec.status, true
+}
+
+// List returns every tenant's status, by name.
+func (r *Registry) List() []Status {
+	r.mu.RLock()
+	all := make([]Status, 0, len(r.records))
+	for _, rec := range r.records {
+		all = append(all, rec.status)
+	}
+	r.mu.RUnlock()
+	slices.SortFunc(all, func(a, b Status) int { return strings.Compare(a.Name, b.Name) })
+	return all
+}
+
+func (r *Registry) lookup(name string) *record {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.records[name]
+}
+
+func (r *Registry) locked(change func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change()
+}

@@ -1,0 +1,102 @@
+// Package tenant decides which namespaces are tenants, and takes each through its life.
+//
+// A tenant is data: one that is at rest has a map entry, and no goroutine, watch
+// or timer. The registry works from the state it observes, so any order of
+// events ends the same way.
+package tenant
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// The labels and annotations that Tenon reads on a Namespace.
+const (
+	// Label makes a namespace a tenant, when it is "true".
+	Label = "fission.io/managed"
+	// EnabledLabel is newer Fission's name for Label.
+	EnabledLabel = "fission.io/enabled"
+	// PlanLabel picks the tenant's plan.
+	PlanLabel = "tenon.dev/plan"
+	// TokenAnnotation revokes the tenant's token each time its value changes.
+	TokenAnnotation = "tenon.dev/token-generation"
+
+	consoleLabel, consoleName = "managed-by", "fission-console"
+)
+
+// Source says why a namespace is a tenant.
+type Source string
+
+// The sources.
+const (
+	SourceWatcher Source = "watcher"
+	SourceEnv     Source = "env"
+)
+
+// Tenant is what the parts are told.
+type Tenant struct {
+	Name string
+	// UID is the namespace's. Live state is keyed by it, so a namespace made
+	// again under the same name inherits nothing.
+	UID    types.UID
+	Source Source
+	// Plan is the plan's name, which may be one that does not exist.
+	Plan string
+	// Console is set for a namespace that a console made.
+	Console         bool
+	TokenGeneration string
+	// Since is when the namespace last became a tenant. A restart keeps it.
+	Since  time.Time
+	Guards *Guards
+}
+
+// Part is one aspect of serving a tenant.
+type Part interface {
+	// Add starts serving t, or applies a change to it. It is safe to repeat.
+	Add(ctx context.Context, t Tenant) error
+	// Remove undoes Add. It is safe to repeat, and to call with no Add before.
+	Remove(ctx context.Context, t Tenant) error
+}
+
+// Subscription names a part.
+type Subscription struct {
+	Name string
+	Part Part
+	// Guard marks a part that must be in place before any instance starts.
+	Guard bool
+}
+
+// Guards tells whether a tenant's access and isolation are in place.
+type Guards struct {
+	once    sync.Once
+	settled chan struct{}
+
+	mu  sync.Mutex
+	err error
+}
+
+// NewGuards returns guards that have not reported yet.
+func NewGuards() *Guards { return &Guards{settled: make(chan struct{})} }
+
+// Set records the outcome of the guard parts.
+func (g *Guards) Set(err error) {
+	g.mu.Lock()
+	g.err = err
+	g.mu.Unlock()
+	g.once.Do(func() { close(g.settled) })
+}
+
+// Wait returns the latest outcome, once there is one.
+func (g *Guards) Wait(ctx context.Context) error {
+	select {
+	case <-g.settled:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.err
+}

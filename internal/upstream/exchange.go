@@ -1,0 +1,169 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net/http"
+	"time"
+)
+
+// Exchange is one request and its answer. It is the answer's Body too.
+type Exchange struct {
+	pool *Pool
+	conn *conn
+	body io.Reader
+	// uploaded is closed when a streamed request has been written, with uploadErr.
+	uploaded  chan struct{}
+	uploadErr error
+	// unwatch stops the caller's context from closing the connection.
+	unwatch  func() bool
+	reusable bool
+	complete bool
+	closed   bool
+}
+
+// Send writes the request and reads the head of the answer. With streamed set,
+// the request's body goes on being written while the answer is read. The deadline
+// covers both bodies, but not a connection that has been upgraded.
+//
+// A caller that hangs up is noticed only once the answer has begun. Until then the
+// function is running whatever Tenon does, and its slot is rightly taken.
+//
+// The Exchange is not nil if the request was begun, and must then be closed.
+func (p *Pool) Send(r *http.Request, streamed bool, deadline time.Time) (*http.Response, *Exchange, error) {
+	c, err := p.get()
+	if err != nil {
+		return nil, nil, err
+	}
+	c.sent = false
+	_ = c.SetDeadline(deadline)
+	x := &Exchange{pool: p, conn: c}
+	if streamed {
+		x.uploaded = make(chan struct{})
+		go x.upload(r)
+	} else if err := c.write(r); err != nil && !c.sent {
+		_ = c.Close()
+		return nil, nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+
+	response, err := c.readHead(r)
+	if err != nil {
+		return nil, x, err
+	}
+	x.body, x.reusable, x.complete = response.Body, !response.Close, response.Body == http.NoBody
+	response.Body = x
+	if response.StatusCode == http.StatusSwitchingProtocols {
+		_ = c.SetDeadline(time.Time{})
+		x.body, x.reusable, x.complete = c.in, false, false
+	}
+	if arrived := response.ContentLength >= 0 && response.ContentLength <= int64(c.in.Buffered()); !arrived {
+		x.unwatch = context.AfterFunc(r.Context(), func() { _ = c.Close() })
+	}
+	return response, x, nil
+}
+
+func (c *conn) write(r *http.Request) error {
+	if err := r.Write(c.out); err != nil {
+		return err
+	}
+	return c.out.Flush()
+}
+
+func (x *Exchange) upload(r *http.Request) {
+	defer close(x.uploaded)
+	source := &flushingReader{ReadCloser: r.Body, conn: x.conn}
+	streamed := *r
+	streamed.Body = source
+	// If the function has stopped reading, its answer may still come. If the
+	// caller has stopped sending, the function must not wait for the rest.
+	if x.uploadErr = x.conn.write(&streamed); source.err != nil {
+		_ = x.conn.Close()
+	}
+}
+
+// flushingReader sends on what it has before it waits for more.
+type flushingReader struct {
+	io.ReadCloser
+	conn *conn
+	err  error
+}
+
+func (f *flushingReader) Read(p []byte) (int, error) {
+	if err := f.conn.out.Flush(); err != nil {
+		return 0, err
+	}
+	n, err := f.ReadCloser.Read(p)
+	if !errors.Is(err, io.EOF) {
+		f.err = err
+	}
+	return n, err
+}
+
+// readHead passes over interim answers, which count against the same limit.
+func (c *conn) readHead(r *http.Request) (*http.Response, error) {
+	c.budget.N = maxResponseHead
+	defer func() { c.budget.N = math.MaxInt64 }()
+	for {
+		response, err := http.ReadResponse(c.in, r)
+		switch {
+		case err != nil && c.budget.N <= 0:
+			return nil, fmt.Errorf("the answer's headers are over the limit of %d KiB", maxResponseHead>>10)
+		case err != nil:
+			return nil, err
+		case response.StatusCode < 100:
+			return nil, fmt.Errorf("%d is no HTTP status", response.StatusCode)
+		case response.StatusCode >= 200, response.StatusCode == http.StatusSwitchingProtocols:
+			return response, nil
+		}
+	}
+}
+
+func (x *Exchange) Read(p []byte) (int, error) {
+	n, err := x.body.Read(p)
+	if errors.Is(err, io.EOF) {
+		x.complete = true
+	}
+	return n, err
+}
+
+// Write is for a connection that has been upgraded.
+func (x *Exchange) Write(p []byte) (int, error) { return x.conn.Conn.Write(p) }
+
+// Uploading reports whether the request's body is still being written.
+func (x *Exchange) Uploading() bool {
+	if x.uploaded == nil {
+		return false
+	}
+	select {
+	case <-x.uploaded:
+		return false
+	default:
+		return true
+	}
+}
+
+// WaitForUpload returns once the request's body is no longer in use.
+func (x *Exchange) WaitForUpload() {
+	if x.uploaded != nil {
+		<-x.uploaded
+	}
+}
+
+// Close keeps the connection if both bodies went through whole.
+func (x *Exchange) Close() error {
+	if !x.reusable { // and so safe beside the reads and writes of an upgraded connection
+		return x.conn.Close()
+	}
+	if x.closed {
+		return nil
+	}
+	x.closed = true
+	if (x.unwatch == nil || x.unwatch()) && x.complete && !x.Uploading() && x.uploadErr == nil {
+		x.pool.put(x.conn)
+		return nil
+	}
+	return x.conn.Close()
+}

@@ -1,0 +1,123 @@
+// Package upstream sends calls to one instance, over HTTP/1.1.
+//
+// It stands in for http.Transport, which sends a GET again when a reused
+// connection dies. Here a request goes out once, and ErrNotSent marks the only
+// failures after which it may go elsewhere. An idle connection has no goroutine.
+package upstream
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"sync"
+	"syscall"
+)
+
+const (
+	maxIdle = 128
+	// maxResponseHead bounds the status line and headers of an answer.
+	maxResponseHead = 256 << 10
+)
+
+// ErrNotSent means that no byte of the request left, and none of its body was read.
+var ErrNotSent = errors.New("the request was not sent")
+
+// Pool holds the idle connections to an instance.
+type Pool struct {
+	dial func() (net.Conn, error)
+
+	mu     sync.Mutex
+	idle   []*conn
+	closed bool
+}
+
+// NewPool returns a pool that opens connections with dial.
+func NewPool(dial func() (net.Conn, error)) *Pool { return &Pool{dial: dial} }
+
+// Close closes the idle connections, and those that come back later.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range p.idle {
+		_ = c.Close()
+	}
+	p.idle, p.closed = nil, true
+}
+
+func (p *Pool) get() (*conn, error) {
+	for c := p.pop(); c != nil; c = p.pop() {
+		if c.quiet() {
+			return c, nil
+		}
+		_ = c.Close()
+	}
+	raw, err := p.dial()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	return newConn(raw), nil
+}
+
+func (p *Pool) pop() *conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.idle) == 0 {
+		return nil
+	}
+	c := p.idle[len(p.idle)-1]
+	p.idle = p.idle[:len(p.idle)-1]
+	return c
+}
+
+func (p *Pool) put(c *conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed || len(p.idle) == maxIdle {
+		_ = c.Close()
+		return
+	}
+	p.idle = append(p.idle, c)
+}
+
+type conn struct {
+	net.Conn
+	raw syscall.RawConn
+	// budget is how much more may be read.
+	budget io.LimitedReader
+	in     *bufio.Reader
+	out    *bufio.Writer
+	// sent is whether any byte of the current request has left.
+	sent bool
+}
+
+func newConn(raw net.Conn) *conn {
+	c := &conn{Conn: raw, budget: io.LimitedReader{R: raw, N: math.MaxInt64}}
+	c.in, c.out = bufio.NewReader(&c.budget), bufio.NewWriter(c)
+	if socket, ok := raw.(syscall.Conn); ok {
+		c.raw, _ = socket.SyscallConn()
+	}
+	return c
+}
+
+func (c *conn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	c.sent = c.sent || n > 0
+	return n, err
+}
+
+// quiet reports whether the peer has neither closed the connection nor sent
+// something unasked, which would be taken for the next caller's answer.
+func (c *conn) quiet() bool {
+	if c.in.Buffered() > 0 || c.raw == nil {
+		return false
+	}
+	var problem error
+	err := c.raw.Control(func(fd uintptr) {
+		var b [1]byte
+		_, problem = syscall.Read(int(fd), b[:])
+	})
+	return err == nil && errors.Is(problem, syscall.EAGAIN)
+}
