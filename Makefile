@@ -11,7 +11,7 @@ run: build
 
 build:
 	@test -x bin/tenon || echo "The first build compiles a Kubernetes API server, which takes a few minutes."
-	go build -o bin/tenon ./cmd/tenon
+	CGO_ENABLED=0 go build -o bin/tenon ./cmd/tenon
 
 test:
 	@hack/tools.sh kubectl
@@ -19,7 +19,7 @@ test:
 
 lint:
 	@hack/tools.sh linters
-	golangci-lint run ./...
+	CGO_ENABLED=0 golangci-lint run ./...
 	ruff check .
 	ruff format --check .
 	mypy

@@ -40,9 +40,14 @@ func (t toolchain) languageVersion() string { return strings.TrimPrefix(version.
 // environment is the same for warming and building, or the cache would not match.
 func (t toolchain) environment() []string {
 	return []string{
-		"GOROOT=" + t.root, "CGO_ENABLED=0", "GOFLAGS=-trimpath -buildvcs=false",
+		"GOROOT=" + t.root, "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false",
 		"GOTOOLCHAIN=local", "GOPROXY=off", "GOENV=off", "GOWORK=off",
 	}
+}
+
+// hostEnvironment is for running go outside the sandbox, on the standard library alone.
+func (t toolchain) hostEnvironment(cache string) []string {
+	return append(t.environment(), "GOCACHE="+cache, "GOPATH="+filepath.Join(t.cache, "go"), "TMPDIR="+os.TempDir())
 }
 
 type toolchainFinder struct {
@@ -54,13 +59,13 @@ type toolchainFinder struct {
 // find looks anew for each build, so Go can be installed or upgraded with no restart.
 func (f *toolchainFinder) find(ctx context.Context) (toolchain, error) {
 	const fix = "install Go 1.21 or later, so that go is on the PATH of tenon serve"
-	ask := exec.CommandContext(ctx, "go", "env", "-json", "GOROOT", "GOVERSION")
+	ask := exec.CommandContext(ctx, "go", "env", "-json", "GOROOT", "GOVERSION", "GOCACHE")
 	ask.Dir = "/" // away from any go.mod that would pick another toolchain
 	out, err := ask.Output()
 	if errors.Is(err, exec.ErrNotFound) {
 		return toolchain{}, errors.New("go was not found; " + fix)
 	}
-	var env struct{ GOROOT, GOVERSION string }
+	var env struct{ GOROOT, GOVERSION, GOCACHE string }
 	if err == nil {
 		err = json.Unmarshal(out, &env)
 	}
@@ -71,16 +76,16 @@ func (f *toolchainFinder) find(ctx context.Context) (toolchain, error) {
 	if t.version, _, _ = strings.Cut(env.GOVERSION, " "); version.Compare(t.version, oldestGo) < 0 {
 		return toolchain{}, fmt.Errorf("%s is not a supported release; %s", env.GOVERSION, fix)
 	}
-	id := sha256.Sum256(fmt.Append(nil, env, t.environment(), warmPackages))
+	id := sha256.Sum256(fmt.Append(nil, env.GOVERSION, t.environment(), warmPackages))
 	t.cache = filepath.Join(f.cacheDir, fmt.Sprintf("%s-%x", t.version, id[:4]))
-	if err := f.warm(ctx, t); err != nil {
+	if err := f.warm(ctx, t, env.GOCACHE); err != nil {
 		return toolchain{}, fmt.Errorf("compile Go's standard library into %s: %w", t.cache, err)
 	}
 	return t, nil
 }
 
 // warm fills the cache once. No tenant's code takes part, so it needs no sandbox.
-func (f *toolchainFinder) warm(ctx context.Context, t toolchain) error {
+func (f *toolchainFinder) warm(ctx context.Context, t toolchain, userCache string) error {
 	select {
 	case f.turn <- struct{}{}:
 		defer func() { <-f.turn }()
@@ -100,10 +105,10 @@ func (f *toolchainFinder) warm(ctx context.Context, t toolchain) error {
 		return nil
 	}
 
-	f.log.Info("compiling Go's standard library, once for this Go version", "version", t.version)
+	f.log.Info("preparing Go's standard library, once for this Go version", "version", t.version)
+	seed(ctx, t, userCache)
 	compile := exec.CommandContext(ctx, t.command(), append([]string{"build"}, strings.Fields(warmPackages)...)...)
-	compile.Dir = "/"
-	compile.Env = append(t.environment(), "GOCACHE="+filepath.Join(t.cache, filesDir), "GOPATH="+filepath.Join(t.cache, "go"), "TMPDIR="+os.TempDir())
+	compile.Dir, compile.Env = "/", t.hostEnvironment(filepath.Join(t.cache, filesDir))
 	if out, err := compile.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, out)
 	}

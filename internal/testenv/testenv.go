@@ -1,0 +1,86 @@
+// Package testenv is what tests share: what they need of the machine, waiting, and zips.
+package testenv
+
+import (
+	"archive/zip"
+	"bytes"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+// patience is long, so that only a real fault runs into it on a slow machine.
+const patience = 90 * time.Second
+
+// Missing skips a test that this machine cannot run. In CI that is a failure.
+func Missing(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf("this test needs %s, and CI may skip none", what)
+	}
+	t.Skipf("this test needs %s", what)
+}
+
+// Program returns the path of a program that the test needs.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Missing(t, name)
+	}
+	return path
+}
+
+// Eventually waits until check returns nil.
+func Eventually(t testing.TB, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(patience)
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("after %s: %v", patience, err)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// Must ends the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Zip packs files by name. As in `ls -F`, a name that ends in * is executable,
+// and one that ends in @ is a link to its content.
+func Zip(t testing.TB, files map[string]string) []byte {
+	t.Helper()
+	var out bytes.Buffer
+	zipper := zip.NewWriter(&out)
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		header := &zip.FileHeader{Name: strings.TrimRight(name, "*@"), Method: zip.Deflate}
+		switch name[len(name)-1] {
+		case '*':
+			header.SetMode(0o755)
+		case '@':
+			header.SetMode(fs.ModeSymlink | 0o777)
+		}
+		w, err := zipper.CreateHeader(header)
+		Must(t, err)
+		if files[name] != "" {
+			_, err = w.Write([]byte(files[name]))
+			Must(t, err)
+		}
+	}
+	Must(t, zipper.Close())
+	return out.Bytes()
+}
