@@ -141,10 +141,6 @@ spec:
           status:
             description: PackageStatus is the state of a package's build.
             properties:
-              artifact:
-                description: Artifact is the SHA-256 of the last build's output, if
-                  that build succeeded.
-                type: string
               buildlog:
                 type: string
               buildstatus:
@@ -163,7 +159,7 @@ spec:
               sourceDigest:
                 description: |-
                   SourceDigest identifies what the last build was given, so that a source
-                  edited with kubectl is built again and an unchanged one is not.
+                  that failed is built again once it has been edited.
                 type: string
             type: object
         required:

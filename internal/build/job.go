@@ -63,7 +63,7 @@ func (m *Manager) build(ctx context.Context, j job) (fissionv1.Archive, error) {
 		}
 		id, sum, err := m.Store.Put(ctx, result)
 		if err == nil {
-			deployment = fissionv1.Archive{Type: "url", URL: storage.URL(id), Checksum: fissionv1.Checksum{Type: "sha256", Sum: sum}}
+			deployment = fissionv1.Archive{Type: "url", URL: j.pkg.BuiltURL(storage.URL(id)), Checksum: fissionv1.Checksum{Type: "sha256", Sum: sum}}
 		}
 		return err
 	})

@@ -26,7 +26,7 @@ func needsBuild(pkg *fissionv1.Package) bool {
 }
 
 func needsWork(pkg *fissionv1.Package) bool {
-	return needsBuild(pkg) || pkg.BuildState() != pkg.Status.BuildStatus
+	return pkg.Readable() && (needsBuild(pkg) || pkg.BuildState() != pkg.Status.BuildStatus)
 }
 
 func (m *Manager) reconcile(ctx context.Context, key types.NamespacedName) error {
@@ -40,11 +40,7 @@ func (m *Manager) reconcile(ctx context.Context, key types.NamespacedName) error
 		return client.IgnoreNotFound(err)
 	}
 	if !needsBuild(pkg) {
-		return m.update(ctx, pkg, func(p *fissionv1.Package) {
-			if p.Status.BuildStatus = p.BuildState(); p.Validate() != nil {
-				p.Status.BuildLog = p.Validate().Error()
-			}
-		})
+		return m.update(ctx, pkg, settle)
 	}
 	env := m.Cluster.Environments.Get(key.Namespace, pkg.Spec.Environment.Name)
 	if env == nil && pkg.Validate() == nil {
@@ -70,6 +66,17 @@ func (m *Manager) reconcile(ctx context.Context, key types.NamespacedName) error
 	return m.run(ctx, job{tenant: tb.tenant, pkg: pkg, env: env, log: output.NewTail(maxLog)})
 }
 
+// settle writes the state of a package that needs no build.
+func settle(p *fissionv1.Package) {
+	if p.Status.BuildStatus == fissionv1.BuildFailed {
+		p.Status.BuildLog = ""
+	}
+	if err := p.Validate(); err != nil {
+		p.Status.BuildLog = err.Error()
+	}
+	p.Status.BuildStatus = p.BuildState()
+}
+
 // run takes one package through a build. A failed build keeps the old deployment.
 func (m *Manager) run(ctx context.Context, j job) error {
 	digest := j.pkg.SourceDigest()
@@ -83,7 +90,7 @@ func (m *Manager) run(ctx context.Context, j job) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	status := fissionv1.PackageStatus{BuildStatus: fissionv1.BuildSucceeded, BuildLog: j.log.String(), SourceDigest: digest, Artifact: deployment.Checksum.Sum}
+	status := fissionv1.PackageStatus{BuildStatus: fissionv1.BuildSucceeded, BuildLog: j.log.String(), SourceDigest: digest}
 	if failure != nil {
 		status.BuildStatus, status.BuildLog = fissionv1.BuildFailed, strings.TrimSpace(status.BuildLog+"\n"+failure.Error())
 	}

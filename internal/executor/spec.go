@@ -87,7 +87,7 @@ func (e *Executor) resolve(in inputs) *spec {
 	deployment := &in.pkg.Spec.Deployment
 	s.Code = code.Ref{
 		Package: in.pkg.Name, UID: in.pkg.UID, Digest: deployment.Digest(),
-		Layout: archive.Layout{FileName: fileName, KeepZip: in.env.Spec.KeepArchive && in.pkg.Status.Artifact == ""},
+		Layout: archive.Layout{FileName: fileName, KeepZip: in.env.Spec.KeepArchive && in.pkg.BuiltFrom() == ""},
 	}
 	if deployment.URL != "" && deployment.Checksum.Sum == "" {
 		s.Code.Nonce = fn.Package.PackageRef.ResourceVersion

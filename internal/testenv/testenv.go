@@ -4,6 +4,7 @@ package testenv
 import (
 	"archive/zip"
 	"bytes"
+	"flag"
 	"io/fs"
 	"maps"
 	"os"
@@ -15,7 +16,7 @@ import (
 )
 
 // patience is long, so that only a real fault runs into it on a slow machine.
-const patience = 90 * time.Second
+const patience = 20 * time.Second
 
 // Missing skips a test that this machine cannot run. In CI that is a failure.
 func Missing(t testing.TB, what string) {
@@ -83,4 +84,14 @@ func Zip(t testing.TB, files map[string]string) []byte {
 	}
 	Must(t, zipper.Close())
 	return out.Bytes()
+}
+
+// SeedProperties makes property tests repeatable. It is for TestMain; the
+// flags -rapid.seed and -rapid.checks still override it.
+func SeedProperties() {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "300", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
 }

@@ -66,10 +66,20 @@ func (p *Pool) Send(r *http.Request, streamed bool, deadline time.Time) (*http.R
 }
 
 func (c *conn) write(r *http.Request) error {
-	if err := r.Write(c.out); err != nil {
+	if err := r.Write(plainWriter{c.out}); err != nil {
 		return err
 	}
 	return c.out.Flush()
+}
+
+// plainWriter hides bufio's ReadFrom, which reads straight into the buffer and
+// so cannot bear a flush from inside that read.
+type plainWriter struct{ bufferedWriter }
+
+type bufferedWriter interface {
+	io.Writer
+	io.ByteWriter
+	io.StringWriter
 }
 
 func (x *Exchange) upload(r *http.Request) {

@@ -16,8 +16,11 @@ type Decoding struct {
 	problem string `json:"-"`
 }
 
+// Readable reports whether the object was read in full.
+func (d *Decoding) Readable() bool { return d.problem == "" }
+
 func (d *Decoding) err() error {
-	if d.problem == "" {
+	if d.Readable() {
 		return nil
 	}
 	return fmt.Errorf("the object cannot be read: %s", d.problem)

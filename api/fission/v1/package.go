@@ -80,10 +80,8 @@ type PackageStatus struct {
 	// +nullable
 	LastUpdateTimestamp metav1.Time `json:"lastUpdateTimestamp,omitzero"`
 	// SourceDigest identifies what the last build was given, so that a source
-	// edited with kubectl is built again and an unchanged one is not.
+	// that failed is built again once it has been edited.
 	SourceDigest string `json:"sourceDigest,omitempty"`
-	// Artifact is the SHA-256 of the last build's output, if that build succeeded.
-	Artifact string `json:"artifact,omitempty"`
 }
 
 // Digest identifies the archive's content. It is empty for an empty archive.
@@ -99,6 +97,8 @@ func (a *Archive) Digest() string {
 	return ""
 }
 
+func (a *Archive) inline() bool { return len(a.Literal) > 0 || a.literalDigest != "" }
+
 // Strip drops the literal and keeps its digest, so that caches stay small.
 func (a *Archive) Strip() {
 	if len(a.Literal) > 0 {
@@ -109,6 +109,22 @@ func (a *Archive) Strip() {
 // SourceDigest identifies all that a build of p depends on.
 func (p *Package) SourceDigest() string {
 	return digest(fmt.Appendf(nil, "%s %q %q", p.Spec.Source.Digest(), p.Spec.Environment.Name, p.Spec.BuildCommand))
+}
+
+// sourceMark ends the URL of a deployment that Tenon built, followed by the
+// SourceDigest. It is there and not in the status, which clients overwrite.
+const sourceMark = "#source="
+
+// BuiltURL marks url as the result of building p's source as it is now.
+func (p *Package) BuiltURL(url string) string { return url + sourceMark + p.SourceDigest() }
+
+// BuiltFrom returns the SourceDigest of the deployment, if Tenon built that.
+func (p *Package) BuiltFrom() string {
+	if p.Spec.Deployment.inline() {
+		return ""
+	}
+	_, digest, _ := strings.Cut(p.Spec.Deployment.URL, sourceMark)
+	return digest
 }
 
 // BuildState returns the state that the spec and status imply together. It
@@ -125,13 +141,13 @@ func (p *Package) BuildState() string {
 			return BuildSucceeded
 		}
 		return BuildNone
+	case p.BuiltFrom() == p.SourceDigest():
+		return BuildSucceeded
 	case p.Status.SourceDigest != "" && p.Status.SourceDigest != p.SourceDigest():
 		return BuildPending
-	case deployed && p.Status.Artifact != "" && p.Status.Artifact == p.Spec.Deployment.Checksum.Sum:
-		return BuildSucceeded
 	case written == BuildRunning, written == BuildFailed:
 		return written
-	case !deployed, written == BuildPending:
+	case !deployed, written == BuildPending, p.BuiltFrom() != "":
 		return BuildPending
 	case written == "":
 		return BuildNone

@@ -164,7 +164,7 @@ func (r *FunctionReference) validateByName() error {
 }
 
 func (a *Archive) validate(path string) error {
-	if len(a.Literal) > 0 || a.literalDigest != "" || a.URL == "" {
+	if a.inline() || a.URL == "" {
 		return nil
 	}
 	if u, err := url.Parse(a.URL); err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" {

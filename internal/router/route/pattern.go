@@ -11,8 +11,11 @@ import (
 	"strings"
 )
 
-// maxProgram bounds a compiled pattern, and so the time to match it.
-const maxProgram = 2000
+const (
+	// maxProgram bounds a compiled pattern, and so the time to match it.
+	maxProgram = 2000
+	oneSegment = "[^/]+"
+)
 
 // The ranks of a path's segments. The higher is the more specific.
 const (
@@ -64,11 +67,15 @@ func Parse(text string, prefix bool) (*Pattern, error) {
 		if len(literal) == len(rest) {
 			break
 		}
-		tree, err := p.addVariable(variable, groups+1)
+		name, constraint, constrained := strings.Cut(variable, ":")
+		if !constrained {
+			constraint = oneSegment
+		}
+		inner, err := p.addVariable(name, constraint, groups+1)
 		if err != nil {
 			return nil, fmt.Errorf("{%s}: %w", variable, err)
 		}
-		expression, groups, rest = expression+"("+tree.String()+")", groups+1+tree.MaxCap(), after
+		expression, groups, rest = expression+"("+constraint+")", groups+1+inner, after
 	}
 	if err := p.finish(expression); err != nil {
 		return nil, err
@@ -97,34 +104,37 @@ func cutVariable(text string) (before, variable, after string, err error) {
 	return text, "", "", nil
 }
 
-func (p *Pattern) addVariable(variable string, group int) (*syntax.Regexp, error) {
-	name, expression, constrained := strings.Cut(variable, ":")
+// addVariable returns how many groups the expression has of its own.
+func (p *Pattern) addVariable(name, expression string, group int) (int, error) {
 	switch {
 	case !variableName.MatchString(name):
-		return nil, errors.New("a variable's name becomes a header's, so use only letters, digits, - and _")
+		return 0, errors.New("a variable's name becomes a header's, so use only letters, digits, - and _")
 	case slices.ContainsFunc(p.names, func(other string) bool { return strings.EqualFold(other, name) }):
-		return nil, errors.New("that name is used twice")
-	case constrained && expression == "":
-		return nil, errors.New("the expression after the colon is missing")
+		return 0, errors.New("that name is used twice")
+	case expression == "":
+		return 0, errors.New("the expression after the colon is missing")
 	}
-	tree, err := syntax.Parse(cmp.Or(expression, "[^/]+"), syntax.Perl)
+	tree, err := syntax.Parse(expression, syntax.Perl)
+	if err == nil { // it must also stand in a group, which an open \Q does not
+		_, err = syntax.Parse("("+expression+")", syntax.Perl)
+	}
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
 	if program, err := syntax.Compile(tree.Simplify()); err != nil || len(program.Inst) > maxProgram/4 {
-		return nil, errors.New("the expression is too large; use shorter repeats")
+		return 0, errors.New("the expression is too large; use shorter repeats")
 	}
 	rank := rankVariable
 	switch {
 	case matchesSlash(tree):
 		rank = rankSpanning
-	case constrained || !strings.HasSuffix(p.sample, "/"):
+	case expression != oneSegment || !strings.HasSuffix(p.sample, "/"):
 		rank = rankConstrained
 	}
 	last := &p.ranks[len(p.ranks)-1]
 	*last = min(*last, rank)
 	p.names, p.groups, p.sample = append(p.names, name), append(p.groups, group), p.sample+sampleOf(tree)
-	return tree, nil
+	return tree.MaxCap(), nil
 }
 
 func (p *Pattern) finish(expression string) error {

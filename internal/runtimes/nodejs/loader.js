@@ -95,19 +95,7 @@ async function evaluate(file) {
       throw error;
     }
   }
-  return import(pathToFileURL(file).href).catch((error) => {
-    throw error instanceof SyntaxError ? locate(file, error) : error;
-  });
-}
-
-/**
- * A syntax error from import() has no place, but Node.js prints one when it checks the file.
- * @param {string} file
- * @param {Error} error
- */
-function locate(file, error) {
-  const { stderr } = require("node:child_process").spawnSync(process.execPath, ["--check", file], { encoding: "utf8" });
-  return stderr ? new LoadError(stderr.replace(/\n {4}at [^]*/, "")) : error;
+  return import(pathToFileURL(file).href);
 }
 
 /** @param {string} file */

@@ -54,7 +54,12 @@ async function main() {
     server.on("request", adapt(handler));
     server.on("upgrade", acceptSockets(handler));
   } catch (error) {
-    reply({ error: describe(error).slice(0, MAX_ERROR) });
+    const description = describe(error);
+    // The place of a syntax error in an ES module is only ever printed, and only if it goes uncaught.
+    if (error instanceof SyntaxError && !description.includes("\n")) {
+      throw Object.assign(error, { stack: description });
+    }
+    reply({ error: description.slice(0, MAX_ERROR) });
     process.exit(1);
   }
   // As in Fission, a stray exception is logged and other calls go on.

@@ -1,0 +1,79 @@
+// Bench drives a running Tenon and prints how it does against its targets.
+//
+// Each target is a ratio to something measured in the same run, so the machine's
+// speed mostly cancels out. It creates and deletes namespaces named bench-….
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"regexp"
+	"text/tabwriter"
+
+	"github.com/go-logr/logr"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+)
+
+// row is one line of the table.
+type row struct {
+	name, measured, target string
+	met                    bool
+}
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run() (err error) {
+	kubeconfig := flag.String("kubeconfig", os.Getenv("KUBECONFIG"), "reaches Tenon's Kubernetes API")
+	routerURL := flag.String("router-url", os.Getenv("TENON_ROUTER_URL"), "Tenon's router")
+	adminURL := flag.String("admin-url", os.Getenv("TENON_ADMIN_URL"), "Tenon's admin listener, for its metrics")
+	only := flag.String("run", "", "run only the benchmarks that match: first-call, active, cold, warm, idle")
+	idle := flag.Int("idle-tenants", 1000, "how many idle tenants to compare with 10")
+	flag.Parse()
+	if *kubeconfig == "" || *routerURL == "" || *adminURL == "" {
+		return errors.New("no Tenon to measure; run `source .tenon/env`, or `make bench`, which starts one")
+	}
+	selected, err := regexp.Compile(*only)
+	if err != nil {
+		return err
+	}
+	ctrllog.SetLogger(logr.Discard())
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	p, err := connect(*kubeconfig, *routerURL, *adminURL)
+	if err != nil {
+		return err
+	}
+
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	defer table.Flush()
+	_, _ = fmt.Fprintln(table, "BENCHMARK\tMEASURED\tTARGET\tRESULT")
+	for _, b := range []struct {
+		name string
+		run  func(context.Context) ([]row, error)
+	}{
+		{"first-call", p.firstCall}, {"active", p.labelToActive}, {"cold", p.coldStarts}, {"warm", p.warmCalls},
+		{"idle", func(ctx context.Context) ([]row, error) { return p.idleTenants(ctx, *idle) }},
+	} {
+		if !selected.MatchString(b.name) {
+			continue
+		}
+		fmt.Fprintln(os.Stderr, "running", b.name)
+		rows, failure := b.run(ctx)
+		if failure = errors.Join(failure, p.cleanUp(context.WithoutCancel(ctx))); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", b.name, failure))
+		}
+		for _, r := range rows {
+			_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", r.name, r.measured, r.target, map[bool]string{true: "met", false: "MISSED"}[r.met])
+		}
+	}
+	return err
+}

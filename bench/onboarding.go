@@ -1,0 +1,84 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// firstCall times the label on a namespace that has its objects, up to the first 200.
+func (p *platform) firstCall(ctx context.Context) ([]row, error) {
+	var bare, first samples
+	for range 30 {
+		ns, err := p.namespace(ctx)
+		if err != nil {
+			return nil, err
+		}
+		url, err := p.function(ctx, ns, nodeJS(), "f", fissionv1.FunctionSpec{})
+		if err := cmp.Or(err, p.environment(ctx, ns, nodeJS(), 3)); err != nil {
+			return nil, err
+		}
+		time.Sleep(quiet)
+		if err := bare.time(exec.CommandContext(ctx, "node", "-e", "").Run); err != nil {
+			return nil, err
+		}
+		err = first.time(func() error { return cmp.Or(p.label(ctx, ns, tenant.Label), await200(ctx, url)) })
+		if err := cmp.Or(err, p.cleanUp(ctx)); err != nil {
+			return nil, err
+		}
+	}
+	got, limit := first.percentile(50), bare.percentile(50)*3/2+50*time.Millisecond
+	return []row{{
+		"label → first 200, Node.js", "p50 " + ms(got),
+		fmt.Sprintf("≤ %s (1.5 × %s bare start + 50)", ms(limit), ms(bare.percentile(50))), got <= limit,
+	}}, nil
+}
+
+// labelToActive times the label up to the watch event that shows the phase active.
+func (p *platform) labelToActive(ctx context.Context) ([]row, error) {
+	events, err := p.kube.Watch(ctx, &corev1.NamespaceList{}, client.MatchingLabels{runLabel: p.id})
+	if err != nil {
+		return nil, err
+	}
+	defer events.Stop()
+	awaitActive := func(name string) error {
+		for event := range events.ResultChan() {
+			if ns, ok := event.Object.(*corev1.Namespace); ok && ns.Name == name && tenant.PhaseOf(ns) == tenant.Active {
+				return nil
+			}
+		}
+		return errors.New("the watch ended")
+	}
+	var write, active samples
+	for range 300 {
+		ns, err := p.namespace(ctx)
+		if err != nil {
+			return nil, err
+		}
+		err = cmp.Or(
+			write.time(func() error { return p.label(ctx, ns, runLabel+"-write") }),
+			active.time(func() error {
+				if err := p.label(ctx, ns, tenant.Label); err != nil {
+					return err
+				}
+				return awaitActive(ns.Name)
+			}))
+		if err != nil {
+			return nil, err
+		}
+	}
+	got, limit := active.percentile(99), max(50*time.Millisecond, 3*write.percentile(50))
+	return []row{{
+		"label → phase active", fmt.Sprintf("p99 %s (p50 %s)", ms(got), ms(active.percentile(50))),
+		fmt.Sprintf("≤ %s (50, or 3 × %s for a write)", ms(limit), ms(write.percentile(50))), got <= limit,
+	}}, nil
+}

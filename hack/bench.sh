@@ -1,0 +1,19 @@
+#!/bin/sh
+# Starts a Tenon of its own, runs the benchmarks against it, and stops it.
+set -eu
+cd "$(dirname "$0")/.."
+CGO_ENABLED=0 go build -o bin/bench ./bench
+
+dir=$(mktemp -d)
+free=127.0.0.1:0
+bin/tenon serve --data-dir "$dir/data" --pool-idle 15s --log-level warn \
+	--console-addr $free --router-addr $free --admin-addr $free --kube-addr $free >/dev/null &
+server=$!
+trap 'kill $server; wait $server; rm -rf "$dir"' EXIT
+until [ -f "$dir/data/env" ]; do
+	kill -0 $server
+	sleep 0.1
+done
+# shellcheck source=/dev/null
+. "$dir/data/env"
+PATH=$PATH:/usr/sbin bin/bench "$@"

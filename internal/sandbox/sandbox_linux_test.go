@@ -1,0 +1,93 @@
+package sandbox
+
+import (
+	"encoding/binary"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+
+	"go.uber.org/goleak"
+	"golang.org/x/net/bpf"
+	"golang.org/x/sys/unix"
+
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// As when the data directory is under /usr/local, or inside an interpreter's prefix.
+func TestHiddenDirectoriesAreCoveredAndTheShelfGoes(t *testing.T) {
+	defer syscall.Umask(syscall.Umask(0o077))
+	shown, shelf := t.TempDir(), t.TempDir()
+	for _, path := range []string{shown + "/runtime", shown + "/data/token", shelf + "/mine/code", shelf + "/theirs/code"} {
+		testenv.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		testenv.Must(t, os.WriteFile(path, []byte(filepath.Base(path)+" "), 0o644))
+	}
+	testenv.Must(t, MakeReadable(shown))
+	testenv.Must(t, MakeReadable(shelf))
+	runner, err := NewRunner(t.TempDir(), []string{shown + "/data"})
+	testenv.Must(t, err)
+	if !runner.Isolated() {
+		testenv.Missing(t, "user namespaces")
+	}
+
+	var output strings.Builder
+	box, err := runner.Start(Spec{ReadOnly: []string{shown}, Shelf: shelf, Output: &output, Limits: Limits{Memory: 64 << 20, Disk: 1 << 20, Processes: 64}})
+	testenv.Must(t, err)
+	defer box.Kill()
+	if _, err := box.Attach("../elsewhere", nil); err == nil {
+		t.Error("a directory off the shelf was attached")
+	}
+	code, err := box.Attach("mine", map[string][]byte{"/secrets/a/key": []byte("secret ")})
+	testenv.Must(t, err)
+	const script = `cat "$1/runtime" "$1/data/token" "$2/code" "$2/../theirs/code" /.shelf/theirs/code /secrets/a/key 2>/dev/null; printf %s "$V"; exit 9`
+	testenv.Must(t, box.Exec([]string{"/bin/sh", "-c", script, "sh", shown, code}, []string{"V=it's `$x`", "not a name=1"}))
+	<-box.Done()
+	if got, want := output.String()+" "+box.Exit().String(), "runtime code secret it's `$x` exited with status 9"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestSeccompFilter(t *testing.T) {
+	encoded, err := seccompFilter()
+	testenv.Must(t, err)
+	raw := make([]bpf.RawInstruction, len(encoded)/unix.SizeofSockFilter)
+	_, err = binary.Decode(encoded, binary.NativeEndian, raw)
+	testenv.Must(t, err)
+	program, _ := bpf.Disassemble(raw)
+	vm, err := bpf.NewVM(program)
+	testenv.Must(t, err)
+
+	native := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[runtime.GOARCH]
+	for name, tt := range map[string]struct {
+		arch, call, argument uint32
+		want                 unix.Errno
+	}{
+		"read":                     {native, unix.SYS_READ, 0, 0},
+		"a thread":                 {native, unix.SYS_CLONE, unix.CLONE_VM | unix.CLONE_THREAD, 0},
+		"a user namespace":         {native, unix.SYS_CLONE, unix.CLONE_NEWUSER, unix.EPERM},
+		"clone3":                   {native, unix.SYS_CLONE3, 0, unix.ENOSYS},
+		"ptrace":                   {native, unix.SYS_PTRACE, 0, unix.EPERM},
+		"its own limits":           {native, unix.SYS_PRLIMIT64, 0, 0},
+		"the supervisor's limits":  {native, unix.SYS_PRLIMIT64, 1, unix.EPERM},
+		"an IPv4 socket":           {native, unix.SYS_SOCKET, unix.AF_INET, 0},
+		"a socket to a hypervisor": {native, unix.SYS_SOCKET, unix.AF_VSOCK, unix.EAFNOSUPPORT},
+		"the x32 ABI":              {native, 0x40000000 | unix.SYS_READ, 0, unix.ENOSYS},
+		"the 32-bit ABI":           {unix.AUDIT_ARCH_I386, unix.SYS_READ, 0, unix.ENOSYS},
+	} {
+		data := make([]byte, 64) // this machine reads words as big-endian
+		for offset, value := range map[int]uint32{offsetNumber: tt.call, offsetArch: tt.arch, offsetArg0: tt.argument} {
+			binary.BigEndian.PutUint32(data[offset:], value)
+		}
+		want := unix.SECCOMP_RET_ERRNO | int(tt.want)
+		if tt.want == 0 {
+			want = unix.SECCOMP_RET_ALLOW
+		}
+		if got, err := vm.Run(data); got != want || err != nil {
+			t.Errorf("%s: got %#x, %v; want %#x", name, got, err, want)
+		}
+	}
+}

@@ -1,0 +1,210 @@
+package e2e
+
+import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+const allKinds = "fn,environments,pkg,httptriggers,timetriggers,kuberneteswatchtriggers,messagequeuetriggers,canaryconfigs"
+
+func TestEveryKindAsTheCLISendsIt(t *testing.T) {
+	t.Parallel()
+	testenv.Program(t, "node")
+	sp := shared(t).tenant(t)
+	s := sp.srv
+	s.kubectl(t, "create", "-n", sp.name, "-f", "testdata/cli-objects.yaml")
+	sp.await("/from-the-cli", 200, "cli")
+	sp.awaitTrigger("hello", "Routed")
+	sp.awaitFunction("hello", "Deployed")
+
+	table := strings.Join(strings.Fields(s.kubectl(t, "get", "-n", sp.name, allKinds)), " ")
+	contains(t, table,
+		"NAME ENVIRONMENT PACKAGE EXECUTOR READY REASON AGE", "poolmgr True Deployed",
+		"ghcr.io/fission/node-env-22:latest 3 0", "nodejs succeeded", "GET /from-the-cli hello True Routed",
+		"0 0 1 * * * hello", "Pod hello", "kafka orders hello", "hello v1 v2 pending")
+
+	t.Run("what is not honoured is said", func(t *testing.T) {
+		sp := sp.in(t)
+		sp.awaitEvent("ExecutorNotSupported", "runs no containers")
+		sp.awaitEvent("KindNotRun")
+		sp.awaitEvent("Invalid", "can watch only its own namespace")
+		omits(t, s.kubectl(t, "get", "events", "-n", sp.name), "FieldsIgnored")
+	})
+
+	t.Run("nothing is added to the objects", func(t *testing.T) {
+		const template = `{{range .items}}{{.metadata.generation}} {{.metadata.labels}} {{.metadata.annotations}} {{.metadata.finalizers}};{{end}}`
+		equal(t, "metadata", s.kubectl(t, "get", "-n", sp.name, allKinds, "-o", "go-template="+template),
+			strings.Repeat("1 <no value> <no value> <no value>;", 9))
+		omits(t, s.kubectl(t, "get", "-n", sp.name, "timetrigger", "nightly", "-o", "yaml"), "method:", "subpath:")
+	})
+}
+
+func TestKubectlVerbs(t *testing.T) {
+	t.Parallel()
+	s, name := shared(t), unique("verbs")
+	kubectl := func(args ...string) string {
+		t.Helper()
+		return s.kubectl(t, append(args, "-n", name)...)
+	}
+	contains(t, kubectl("version"), "+tenon")
+	contains(t, kubectl("api-resources"), "canaryconfigs", "configmaps", "events", "namespaces", "secrets")
+	contains(t, kubectl("explain", "functions.spec.requestsPerPod"), "most calls at once")
+	contains(t, kubectl("explain", "secret.stringData"), "write-only")
+	kubectl("create", "namespace", name)
+
+	watched := &buffer{}
+	watch := s.shell(t.Context(), "kubectl", "get", "configmaps", "--watch", "-n", name)
+	watch.Stdout = watched
+	testenv.Must(t, watch.Start())
+	t.Cleanup(func() { _ = watch.Wait() })
+	kubectl("create", "configmap", "first", "--from-literal=a=1")
+	testenv.Eventually(t, func() error { return lacks(watched.String(), "first") })
+	kubectl("create", "configmap", "second", "--from-literal=a=1", "--from-literal=b=2")
+	testenv.Eventually(t, func() error { return lacks(watched.String(), "second") })
+	kubectl("label", "configmap", "second", "colour=red")
+	equal(t, "by label", kubectl("get", "cm", "-l", "colour=red", "-o", "name"), "configmap/second\n")
+	kubectl("delete", "configmap", "first", "--cascade=foreground")
+
+	contains(t, kubectl("apply", "-f", "../../examples/python"), "secret/greeting created")
+	omits(t, kubectl("apply", "-f", "../../examples/hello"), "Warning")
+	equal(t, "a second apply", strings.Count(kubectl("apply", "-f", "../../examples/hello"), "unchanged"), 4)
+	kubectl("apply", "--server-side", "-f", "../../examples/python", "-f", "../../examples/nodejs")
+	equal(t, "stringData", kubectl("get", "secret", "greeting", "-o", "jsonpath={.data.word}{.stringData}"), "SGVsbG8=")
+	contains(t, kubectl("describe", "secret", "greeting"), "word:  5 bytes")
+	contains(t, strings.Join(strings.Fields(kubectl("get", "secrets")), " "), "NAME TYPE DATA AGE greeting Opaque 1")
+	testenv.Eventually(t, func() error {
+		return lacks(kubectl("describe", "function", "greet"), "NotATenant", "kubectl label namespace "+name+" fission.io/managed=true")
+	})
+	contains(t, kubectl("events", "--for", "function/greet"), "NotATenant")
+
+	kubectl("delete", "namespace", name)
+	kubectl("create", "namespace", name)
+	equal(t, "what is left", kubectl("get", allKinds+",secrets,configmaps", "-o", "name"), "")
+}
+
+func TestBadObjectsAreRefused(t *testing.T) {
+	t.Parallel()
+	sp := shared(t).namespace(t, unique("bad"))
+	const ref = "functionref: {type: name, name: f}"
+	const function = "environment: {name: e}, package: {}, "
+	for _, tt := range []struct{ kind, name, body, want string }{
+		{"Function", "a", "spec: {package: {}}", "spec.environment: Required"},
+		{"Function", "a.b", "spec: {" + function + "InvokeStrategy: {}}", "lower-case letters, digits and hyphens"},
+		{"Function", "a", "spec: {" + function + "InvokeStrategy: {ExecutionStrategy: {ExecutorType: newdeploy, MinScale: 3, MaxScale: 2}}}", "no less than MinScale"},
+		{"Function", "a", "spec: {" + function + "InvokeStrategy: {}, functiontimeout: 5}", `unknown field "spec.functiontimeout"`},
+		{"Environment", "a", "spec: {version: 4, runtime: {image: x}}", "less than or equal to 3"},
+		{"Package", "a", "spec: {environment: {}, source: {literal: " + strings.Repeat("QUFB", fissionv1.MaxLiteralSize/3+2) + "}}", "Too long"},
+		{"HTTPTrigger", "a", `spec: {relativeurl: "/{", ` + ref + "}", "unbalanced braces"},
+		{"HTTPTrigger", "a", "spec: {methods: [get], " + ref + "}", `Unsupported value: "get"`},
+		{"HTTPTrigger", "a", "spec: {functionref: {type: function-weights}}", "functionweights is required"},
+		{"TimeTrigger", "a", "spec: {cron: daily, " + ref + "}", "five fields"},
+		{"KubernetesWatchTrigger", "a", "spec: {namespace: x, type: node, " + ref + "}", "must be pod"},
+		{"MessageQueueTrigger", "a", "spec: {topic: t, mqtkind: fission, messageQueueType: redis}", "takes only"},
+		{"CanaryConfig", "a", "spec: {trigger: t}", "newfunction: Required"},
+		{"Secret", "a", "stringData: {../up: x}", "valid config key"},
+		{"ConfigMap", "a", "data: {k: " + strings.Repeat("x", 1<<20+1) + "}", "Too long"},
+		{"Namespace", "Upper", "", "RFC 1123"},
+	} {
+		version := "fission.io/v1"
+		if !strings.HasPrefix(tt.body, "spec:") {
+			version = "v1"
+		}
+		manifest := fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %s}\n%s\n", version, tt.kind, tt.name, tt.body)
+		out, err := sp.srv.tryKubectl(t, manifest, "create", "-n", sp.name, "-f", "-")
+		if err == nil || !strings.Contains(out, tt.want) {
+			t.Errorf("%.200s\ngot %v %.500q, want a refusal with %q", manifest, err, out, tt.want)
+		}
+	}
+
+	frozen := &corev1.Secret{ObjectMeta: sp.meta("frozen"), Immutable: new(true)}
+	sp.create(frozen)
+	frozen.StringData = map[string]string{"a": "b"}
+	equal(t, "an immutable Secret is invalid to change", apierrors.IsInvalid(sp.srv.kube.Update(t.Context(), frozen)), true)
+	out, _ := sp.srv.tryKubectl(t, "", "create", "configmap", "a", "-n", "nowhere")
+	contains(t, out, `namespaces "nowhere" not found`)
+	out, _ = sp.srv.tryKubectl(t, "", "delete", "namespace", "default")
+	contains(t, out, "may not be deleted")
+}
+
+// The schema lets this timestamp in and Go refuses it. It must not break the list that all tenants share.
+func TestAnUnreadableObjectHarmsOnlyItself(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	bad, good := s.tenant(t), s.tenant(t)
+	bad.deploy(function{name: "f", code: says("bad")})
+	bad.patch(&fissionv1.Package{ObjectMeta: bad.meta("f")}, `{"status":{"lastUpdateTimestamp":"2026-01-01t00:00:00z"}}`)
+	bad.awaitEvent("Invalid", "cannot be read")
+	s.crash(t)
+	good.deploy(function{name: "g", code: says("good")})
+	good.get("/g").want(t, 200, "good")
+}
+
+func TestAPIWantsTheToken(t *testing.T) {
+	t.Parallel()
+	sp := shared(t).tenant(t)
+	config, err := clientcmd.BuildConfigFromFlags("", sp.srv.env["KUBECONFIG"])
+	testenv.Must(t, err)
+	anyone := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+	defer anyone.CloseIdleConnections()
+	for token, want := range map[string]int{"": 401, "wrong": 401, sp.token(): 401, sp.srv.admin.Token: 200} {
+		request, err := http.NewRequestWithContext(t.Context(), "GET", config.Host+"/api/v1/secrets", nil)
+		testenv.Must(t, err)
+		request.Header.Set("Authorization", "Bearer "+token)
+		response, err := anyone.Do(request)
+		testenv.Must(t, err)
+		_ = response.Body.Close()
+		equal(t, "the status with the token "+token, response.StatusCode, want)
+	}
+}
+
+func TestNothingSlipsInBehindANamespacesDeletion(t *testing.T) {
+	t.Parallel()
+	s, name := shared(t), unique("race")
+	for range 5 {
+		sp := s.namespace(t, name)
+		var left corev1.ConfigMapList
+		testenv.Must(t, s.kube.List(t.Context(), &left, client.InNamespace(name)))
+		equal(t, "objects of the namespace before", len(left.Items), 0)
+		var writers sync.WaitGroup
+		for range 4 {
+			writers.Go(func() {
+				for s.kube.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: sp.meta(unique("c"))}) == nil {
+				}
+			})
+		}
+		testenv.Eventually(t, func() error {
+			return cmp.Or(s.kube.List(t.Context(), &left, client.InNamespace(name)), same("some were made", len(left.Items) > 0, true))
+		})
+		sp.destroy()
+		writers.Wait()
+	}
+}
+
+func TestANamespaceWaitsForFinalizers(t *testing.T) {
+	t.Parallel()
+	sp := shared(t).namespace(t, unique("held"))
+	held, free := &corev1.ConfigMap{ObjectMeta: sp.meta("held")}, &corev1.Secret{ObjectMeta: sp.meta("free")}
+	held.Finalizers = []string{"example.com/hold"}
+	sp.create(held, free)
+	sp.delete(sp.object())
+	testenv.Eventually(t, func() error { return same("the Secret is gone", apierrors.IsNotFound(sp.read(free)), true) })
+	ns := sp.object()
+	sp.patch(ns, `{"spec":{"finalizers":[]}}`)
+	equal(t, "finalizers after an edit", len(ns.Spec.Finalizers), 1)
+	equal(t, "phase", ns.Status.Phase, corev1.NamespaceTerminating)
+	sp.patch(held, `{"metadata":{"finalizers":null}}`)
+	testenv.Eventually(t, func() error { return same("it is gone", apierrors.IsNotFound(sp.read(ns)), true) })
+}

@@ -1,0 +1,291 @@
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+func withPool(size int) func(*fissionv1.EnvironmentSpec) {
+	return func(e *fissionv1.EnvironmentSpec) { e.Poolsize = size }
+}
+
+func TestLabelOnAndOff(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	sp := s.namespace(t, "acme")
+	sp.create(sp.objects(function{name: "w", code: testdata(t, "worker.js"), env: withPool(2)})...)
+	sp.awaitEvent("NotATenant", "kubectl label namespace acme fission.io/managed=true")
+	sp.get("/w").want(t, 404)
+	equal(t, "processes before the label", len(s.processes(t)), 0)
+
+	sp.label(tenant.Label, "true")
+	sp.awaitPhase(tenant.Active)
+	first := sp.get("/w").want(t, 200).body
+	sp.awaitEvent("Registered")
+	sp.awaitTrigger("w", "Routed")
+	token := sp.token()
+
+	call := sp.hold("/w")
+	sp.label(tenant.Label, nil)
+	sp.await("/w", 404)
+	sp.awaitPhase(tenant.Deregistering)
+	call.release().want(t, 200)
+	sp.awaitPhase(tenant.Removed)
+	equal(t, "processes after the label", len(s.processes(t)), 0)
+	fetch(t.Context(), "GET", s.router+"/w", nil).want(t, 404)
+	sp.get("/fission-function/acme/w", "Authorization", "Bearer "+token).want(t, 401)
+	sp.awaitEvent("Deregistered", "objects are kept")
+	sp.awaitFunction("w", "NotATenant")
+	sp.awaitTrigger("w", "NotATenant")
+	contains(t, s.output.String(), `msg="registered namespace" namespace=acme`, `msg="deregistered namespace" namespace=acme`)
+
+	sp.label(tenant.Label, "true")
+	sp.awaitPhase(tenant.Active)
+	if sp.get("/w").want(t, 200).body == first {
+		t.Error("the instance from before the removal answered")
+	}
+	sp.awaitFunction("w", "Deployed")
+	sp.awaitTrigger("w", "Routed")
+}
+
+func TestObjectsInAnyOrder(t *testing.T) {
+	t.Parallel()
+	s := shared(t)
+	for _, order := range [][]int{{0, 1, 2, 3, 4}, {4, 3, 2, 1, 0}, {3, 2, 4, 1, 0}, {2, 4, 0, 3, 1}, {4, 1, 3, 0, 2}, {1, 3, 2, 0, 4}} {
+		sp := s.namespace(t, unique("order"))
+		objects := sp.objects(function{name: "f", code: says(sp.name), source: true})
+		for _, step := range order {
+			if step < len(objects) {
+				sp.create(objects[step])
+			} else {
+				sp.label(tenant.Label, "true")
+			}
+		}
+		sp.await("/f", 200, sp.name)
+	}
+}
+
+func TestANamespaceMadeAgainInheritsNothing(t *testing.T) {
+	t.Parallel()
+	s, name := shared(t), unique("again")
+	var oldToken string
+	for round := range 5 {
+		sp := s.namespace(t, name, tenant.Label, "true")
+		if a := sp.get("/f"); a.status == 200 {
+			t.Fatalf("round %d: the empty namespace answered %q", round, a.body)
+		}
+		want := fmt.Sprint("round ", round)
+		sp.create(sp.objects(function{name: "f", code: says(want)})...)
+		testenv.Eventually(t, func() error {
+			a := sp.get("/f")
+			if a.status == 200 {
+				equal(t, "the answer", a.body, want)
+			}
+			return a.is(200)
+		})
+		sp.get("/fission-function/"+name+"/f", "Authorization", "Bearer "+oldToken).want(t, 401)
+		oldToken = sp.token()
+		sp.destroy()
+	}
+}
+
+func TestAFailedTenantSaysWhyAndRecovers(t *testing.T) {
+	t.Parallel()
+	s := shared(t)
+	sp := s.namespace(t, unique("failed"), tenant.Label, "true", tenant.PlanLabel, "gold")
+	sp.deploy(function{name: "f", code: says("hi")})
+	sp.awaitPhase(tenant.Failed)
+	const why = `there is no plan "gold"`
+	contains(t, s.kubectl(t, "describe", "namespace", sp.name), "Failed", "isolation: "+why, "standard, team")
+	sp.awaitEvent("Failed", why)
+	sp.getAsOperator("/f").want(t, 503, why)
+	omits(t, sp.get("/f").want(t, 503).body, "gold")
+	table, err := s.shell(t.Context(), binary, "tenants", "--phase", "failed").Output()
+	testenv.Must(t, err)
+	contains(t, string(table), sp.name, why)
+
+	sp.label(tenant.PlanLabel, tenant.PlanTeam)
+	sp.awaitPhase(tenant.Active)
+	sp.await("/f", 200, "hi")
+	s.awaitOutput(t, `msg="resync succeeded" namespace=`+sp.name)
+}
+
+func TestWhichNamespacesAreTenants(t *testing.T) {
+	t.Parallel()
+	s := (&server{flags: []string{"--accept-enabled-label"}, environ: []string{"FISSION_RESOURCE_NAMESPACES= listed, both ,"}}).start(t)
+	s.namespace(t, "plain")
+	s.namespace(t, "false", tenant.Label, "false")
+	s.namespace(t, "kube-extra", tenant.Label, "true").awaitEvent("Reserved")
+	both := s.namespace(t, "both", tenant.Label, "true")
+	both.label(tenant.Label, nil)
+	for _, sp := range []*space{
+		both, s.namespace(t, "listed"), s.namespace(t, "enabled", tenant.EnabledLabel, "true"),
+		s.namespace(t, "made", tenant.Label, "true", "managed-by", "fission-console"),
+	} {
+		sp.awaitPhase(tenant.Active)
+	}
+	tenants, err := s.admin.List(t.Context(), "")
+	testenv.Must(t, err)
+	var got []string
+	for _, status := range tenants {
+		got = append(got, fmt.Sprint(status.Name, " ", status.Phase, " ", status.Source, " ", status.Plan))
+	}
+	equal(t, "tenants", strings.Join(got, "; "), "both active env team; enabled active watcher team; listed active env team; made active watcher standard")
+}
+
+func TestTrackOnly(t *testing.T) {
+	t.Parallel()
+	s := start(t, "--removal-strategy", "track-only")
+	kept, deleted := s.tenant(t), s.tenant(t)
+	for _, sp := range []*space{kept, deleted} {
+		sp.deploy(function{name: "w", code: testdata(t, "worker.js")})
+		instance := sp.get("/w").want(t, 200).body
+		sp.label(tenant.Label, nil)
+		sp.awaitPhase(tenant.Removed)
+		sp.get("/w").want(t, 200, instance)
+	}
+	deleted.destroy()
+	deleted.await("/w", 404)
+	s.awaitMetric(t, "tenon_instances", 1)
+
+	s.crash(t)
+	kept.get("/w").want(t, 200)
+	kept.awaitPhase(tenant.Removed)
+
+	s.flags = nil
+	s.crash(t)
+	kept.get("/w").want(t, 404)
+}
+
+func TestTenantsComeAndGoWhileAnotherIsUnderLoad(t *testing.T) {
+	s := start(t)
+	busy := s.tenant(t)
+	busy.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 }})
+	instance := busy.get("/w").want(t, 200).body
+	traffic := startLoad(t, 2, func() answer { return fetch(t.Context(), "GET", s.router+"/w", nil) })
+
+	var others []*space
+	for range 50 {
+		sp := s.namespace(t, unique("passing"), tenant.Label, "true")
+		sp.create(sp.objects(function{name: "w", code: says(sp.name)})...) // on the busy tenant's path, too
+		sp.await("/w", 200, sp.name)
+		others = append(others, sp)
+	}
+	for i, sp := range others {
+		if i%2 == 0 {
+			sp.label(tenant.Label, nil)
+		} else {
+			sp.delete(sp.object())
+		}
+	}
+	s.awaitMetric(t, "tenon_instances", 1)
+	s.awaitMetric(t, `tenon_tenants{phase="active",source="watcher"}`, 1)
+	answers := traffic.stop(t)
+	equal(t, "calls that the busy tenant's one instance answered", bodies(t, answers)[instance], len(answers))
+}
+
+func TestLabelCyclesLeaveNothingBehind(t *testing.T) {
+	s := start(t)
+	sp := s.namespace(t, "cycling")
+	sp.create(&corev1.Secret{ObjectMeta: sp.meta("s")})
+	sp.create(sp.objects(function{name: "f", language: golang, code: goSays("hi"), env: withPool(1), spec: func(f *fissionv1.FunctionSpec) {
+		f.Secrets = []fissionv1.Reference{{Name: "s"}}
+	}})...)
+	cycle := func(n int) {
+		for range n {
+			sp.label(tenant.Label, "true")
+			sp.awaitPhase(tenant.Active)
+			sp.get("/f").want(t, 200, "hi")
+			sp.label(tenant.Label, nil)
+			sp.awaitPhase(tenant.Removed)
+		}
+		sp.awaitFunction("f", "NotATenant")
+	}
+	cycle(3) // what is set up on first use is no leak
+	before := map[string]float64{"go_goroutines": s.metric(t, "go_goroutines"), "process_open_fds": s.metric(t, "process_open_fds")}
+	cycle(200)
+	for name, was := range before {
+		testenv.Eventually(t, func() error {
+			if now := s.metric(t, name); now > was {
+				return fmt.Errorf("%s rose from %v to %v", name, was, now)
+			}
+			return nil
+		})
+	}
+	equal(t, "processes", len(s.processes(t)), 0)
+	for _, dir := range []string{"code", "sandboxes"} {
+		left, err := os.ReadDir(filepath.Join(s.dir, "scratch", dir))
+		testenv.Must(t, err)
+		equal(t, "entries in "+dir, len(left), 0)
+	}
+}
+
+// No step waits for Tenon, so its view is behind for most of the run.
+func TestAnyOrderOfEventsEndsAsTheObjectsImply(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	type model struct {
+		labelled bool
+		plan     string
+		code     string
+	}
+	for seed := range uint64(3) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		names := []string{fmt.Sprint("a", seed), fmt.Sprint("b", seed), fmt.Sprint("c", seed), fmt.Sprint("d", seed)}
+		models := map[string]*model{}
+		for step := range 60 {
+			sp := &space{t, s, names[random.IntN(len(names))]}
+			switch m, action := models[sp.name], random.IntN(20); {
+			case m == nil:
+				m = &model{labelled: action < 10, code: fmt.Sprint("step ", step)}
+				models[sp.name] = m
+				s.namespace(t, sp.name, tenant.Label, fmt.Sprint(m.labelled))
+				sp.create(sp.objects(function{name: "f", code: says(m.code)})...)
+			case action < 10:
+				m.labelled = action < 7
+				sp.label(tenant.Label, fmt.Sprint(m.labelled))
+			case action < 13:
+				m.plan = []string{"team", "standard", "unknown"}[action-10]
+				sp.label(tenant.PlanLabel, m.plan)
+			case action < 16:
+				sp.get("/f")
+			case action < 19:
+				sp.destroy()
+				delete(models, sp.name)
+			case random.IntN(3) == 0:
+				s.crash(t)
+			}
+		}
+		for _, name := range names {
+			sp, m := &space{t, s, name}, models[name]
+			testenv.Eventually(t, func() error {
+				status, _ := s.admin.Get(t.Context(), name)
+				what := fmt.Sprintf("seed %d: %s, which is %+v,", seed, name, m)
+				switch {
+				case m == nil:
+					return cmp.Or(same(what, status.Phase, ""), sp.get("/f").is(404))
+				case !m.labelled:
+					return cmp.Or(same(what+" is not served", slices.Contains([]tenant.Phase{"", tenant.Removed}, status.Phase), true), sp.get("/f").is(404))
+				case m.plan == "unknown":
+					return same(what, status.Phase, tenant.Failed)
+				}
+				return cmp.Or(same(what, status.Phase, tenant.Active), same(what, status.Plan, cmp.Or(m.plan, "team")), same(what, sp.get("/f").body, m.code))
+			})
+			if status, err := s.admin.Get(t.Context(), name); err == nil {
+				sp.awaitPhase(status.Phase)
+			}
+		}
+	}
+}

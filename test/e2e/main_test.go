@@ -1,0 +1,88 @@
+// Package e2e drives the real binary, as its users do.
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/go-logr/logr"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+const binaryVariable = "TENON_TEST_BINARY"
+
+var (
+	// workDir is readable by everyone, since some tests run Tenon as another user.
+	workDir string
+	binary  string
+
+	sharedOnce   sync.Once
+	sharedServer *server
+	sharedErr    error
+)
+
+func TestMain(m *testing.M) {
+	ctrllog.SetLogger(logr.Discard())
+	code, err := run(m)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+func run(m *testing.M) (code int, err error) {
+	if workDir, err = os.MkdirTemp("", "tenon-e2e"); err != nil {
+		return 0, err
+	}
+	defer os.RemoveAll(workDir)
+	if err := os.Chmod(workDir, 0o755); err != nil {
+		return 0, err
+	}
+	if binary = os.Getenv(binaryVariable); binary == "" {
+		binary = filepath.Join(workDir, "tenon")
+		build := exec.Command("go", slices.Concat([]string{"build"}, buildFlags(), []string{"-o", binary, "../../cmd/tenon"})...)
+		if out, err := build.CombinedOutput(); err != nil {
+			return 0, fmt.Errorf("build: %w\n%s", err, out)
+		}
+		if err := os.Chmod(binary, 0o755); err != nil {
+			return 0, err
+		}
+	}
+	code = m.Run()
+	if sharedServer != nil {
+		err = sharedServer.stop()
+	}
+	return code, errors.Join(err, sharedErr)
+}
+
+// buildFlags gives the binary the race detector when the tests have it.
+func buildFlags() []string {
+	info, _ := debug.ReadBuildInfo()
+	if slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return []string{"-race", "-ldflags=-w"}
+	}
+	return []string{"-ldflags=-w"}
+}
+
+// shared returns the server of the tests that need no flags and count nothing server-wide.
+func shared(t *testing.T) *server {
+	t.Helper()
+	sharedOnce.Do(func() {
+		s := &server{dir: filepath.Join(workDir, "shared")}
+		if sharedErr = s.launch(); sharedErr == nil {
+			sharedServer = s
+		}
+	})
+	testenv.Must(t, sharedErr)
+	return sharedServer
+}

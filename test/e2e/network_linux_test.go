@@ -1,0 +1,178 @@
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/net/dns/dnsmessage"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+// These addresses exist only inside the network namespaces that the test makes.
+const (
+	machineAddress   = "203.0.113.1"
+	publicAddress    = "203.0.113.2"
+	privateAddress   = "10.99.0.2"
+	linkLocalAddress = "169.254.99.2"
+	insideVariable   = "TENON_TEST_OWN_NETWORK"
+)
+
+func TestEgress(t *testing.T) {
+	if os.Getenv(insideVariable) == "" {
+		t.Parallel()
+		runInOwnNetwork(t)
+		return
+	}
+	buildWorld(t)
+	asEachUser(t, []string{"--admin-addr", ":0"}, func(t *testing.T, s *server) {
+		s.awaitOutput(t, "To add a tenant")
+		proxied := strings.Contains(s.output.String(), "Warning: no network stack")
+		equal(t, "only an ordinary user is left with the proxy", proxied, s.attr != nil)
+		sp := s.tenant(t)
+		try := prober(sp, "p", nil)
+		reaches := func(host string) error { return try("get", "http://"+host+"/").is(200, "outside") }
+		refused := func(host string) error {
+			a := try("get", "http://"+host+"/healthz")
+			return same("the answer from "+host+", "+a.body+", is a refusal", a.body == "status 403" || strings.Contains(a.body, "Connection refused"), true)
+		}
+		admin := s.admin.URL[strings.LastIndex(s.admin.URL, ":"):]
+		fetch(t.Context(), "GET", "http://"+machineAddress+admin+"/healthz", nil).want(t, 200)
+		fetch(t.Context(), "GET", "http://"+linkLocalAddress, nil).want(t, 200)
+
+		for _, err := range []error{
+			reaches(publicAddress), reaches("public.test"), reaches(privateAddress),
+			refused(linkLocalAddress), refused("link-local.test"), refused(machineAddress + admin), refused("loopback.test" + admin),
+		} {
+			if err != nil {
+				t.Error(err)
+			}
+		}
+		try("tunnel", "public.test:80").want(t, 200, fmt.Sprint(8<<20))
+		try("tunnel", linkLocalAddress+":80").want(t, 200, "failed: ECONNREFUSED")
+		if !proxied {
+			try("sh", "for i in $(seq 300); do getent ahostsv4 public.test; done | grep -c STREAM").want(t, 200, "300")
+		}
+
+		for name, want := range map[string]string{"code": "downloaded", "redirect": "not allowed"} {
+			objects := sp.objects(function{name: name})
+			objects[1].(*fissionv1.Package).Spec.Deployment = fissionv1.Archive{Type: "url", URL: "http://public.test/" + name}
+			sp.create(objects...)
+			testenv.Eventually(t, func() error { return lacks(sp.getAsOperator("/"+name).body, want) })
+		}
+
+		sp.label(tenant.PlanLabel, tenant.PlanStandard)
+		testenv.Eventually(t, func() error { return refused(privateAddress) })
+		testenv.Must(t, reaches(publicAddress))
+	})
+}
+
+// runInOwnNetwork runs the test again, in namespaces that lead nowhere.
+func runInOwnNetwork(t *testing.T) {
+	t.Helper()
+	testenv.Program(t, "ip")
+	if os.Geteuid() != 0 {
+		testenv.Missing(t, "root")
+	}
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")
+	cmd.Env = append(os.Environ(), insideVariable+"=1", binaryVariable+"="+binary)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS}
+	out, err := cmd.CombinedOutput()
+	if err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()+" ") {
+		t.Fatalf("%v\n%s", err, out)
+	}
+}
+
+// buildWorld links this namespace, the machine, to a second one with a web server and a name server.
+func buildWorld(t *testing.T) {
+	t.Helper()
+	ip := func(commands string) error {
+		cmd := exec.Command("ip", "-batch", "-")
+		cmd.Stdin = strings.NewReader(commands)
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("ip: %w: %s", err, out)
+		}
+		return nil
+	}
+	var web net.Listener
+	var names net.PacketConn
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	machine, done := syscall.Gettid(), make(chan error)
+	go func() {
+		runtime.LockOSThread() // for good: the thread is in the second namespace
+		err := syscall.Unshare(syscall.CLONE_NEWNET)
+		if err == nil {
+			err = ip(fmt.Sprintf("link add world type veth peer name machine netns %d\naddr add %s/24 dev world\naddr add %s/32 dev world\naddr add %s/32 dev world\nlink set world up\n",
+				machine, publicAddress, privateAddress, linkLocalAddress))
+		}
+		if err == nil {
+			web, err = net.Listen("tcp4", ":80")
+		}
+		if err == nil {
+			names, err = net.ListenPacket("udp4", publicAddress+":53")
+		}
+		done <- err
+	}()
+	testenv.Must(t, <-done)
+	t.Cleanup(func() { _, _ = web.Close(), names.Close() })
+	testenv.Must(t, ip(fmt.Sprintf("link set lo up\naddr add %s/24 dev machine\nlink set machine up\nroute add default via %s\n", machineAddress, publicAddress)))
+
+	// Private copies, so that the test decides who resolves names and who may open the tun device.
+	resolver := filepath.Join(tempDir(t), "resolv.conf")
+	testenv.Must(t, os.WriteFile(resolver, []byte("nameserver "+publicAddress+"\n"), 0o644))
+	testenv.Must(t, syscall.Mount(resolver, "/etc/resolv.conf", "", syscall.MS_BIND, ""))
+	testenv.Must(t, syscall.Mount("tmpfs", "/dev/net", "tmpfs", 0, "mode=0755"))
+	testenv.Must(t, syscall.Mknod("/dev/net/tun", syscall.S_IFCHR|0o600, 10<<8|200))
+
+	go func() { _ = http.Serve(web, http.HandlerFunc(serveWorld)) }()
+	go serveNames(names)
+}
+
+func serveWorld(w http.ResponseWriter, r *http.Request) {
+	switch r.URL.Path {
+	case "/large":
+		_, _ = w.Write(make([]byte, 8<<20))
+	case "/code":
+		_, _ = io.WriteString(w, says("downloaded"))
+	case "/redirect":
+		http.Redirect(w, r, "http://"+linkLocalAddress+"/code", http.StatusFound)
+	default:
+		_, _ = io.WriteString(w, "outside")
+	}
+}
+
+func serveNames(conn net.PacketConn) {
+	addresses := map[string]string{"public.test.": publicAddress, "link-local.test.": linkLocalAddress, "loopback.test.": "127.0.0.1"}
+	for packet := make([]byte, 1500); ; {
+		n, from, err := conn.ReadFrom(packet)
+		if err != nil {
+			return
+		}
+		var m dnsmessage.Message
+		if m.Unpack(packet[:n]) != nil || len(m.Questions) != 1 {
+			continue
+		}
+		m.Response, m.RecursionAvailable, m.Additionals = true, true, nil
+		if q := m.Questions[0]; q.Type == dnsmessage.TypeA && addresses[q.Name.String()] != "" {
+			m.Answers = []dnsmessage.Resource{{
+				Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class},
+				Body:   &dnsmessage.AResource{A: [4]byte(net.ParseIP(addresses[q.Name.String()]).To4())},
+			}}
+		}
+		if reply, err := m.Pack(); err == nil {
+			_, _ = conn.WriteTo(reply, from)
+		}
+	}
+}

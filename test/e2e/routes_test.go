@@ -1,0 +1,290 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+type spec = fissionv1.HTTPTriggerSpec
+
+// echoed is what echo.js answers.
+type echoed struct {
+	Method, URL string
+	Headers     map[string]string
+}
+
+func (a answer) echo(t *testing.T) (e echoed) {
+	t.Helper()
+	a.decode(t, &e)
+	return e
+}
+
+func TestTriggerForms(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	sp := s.tenant(t)
+	sp.deploy(function{name: "one", code: testdata(t, "echo.js")})
+	sp.deploy(function{name: "two", code: testdata(t, "echo.js")})
+	for i, r := range []struct {
+		function string
+		spec     spec
+	}{
+		{"one", spec{RelativeURL: "/exact", Method: "POST", Methods: []string{"GET"}}},
+		{"one", spec{RelativeURL: "/u/{userId}"}},
+		{"two", spec{RelativeURL: "/u/me"}},
+		{"one", spec{RelativeURL: "/n/{id:[0-9]{2,3}}/{rest:.*}"}},
+		{"one", spec{Prefix: "/a", RelativeURL: "/ignored"}},
+		{"two", spec{Prefix: "/a/b"}},
+		{"one", spec{Prefix: "/b/"}},
+		{"one", spec{Prefix: "/keep", KeepPrefix: true}},
+		{"one", spec{Prefix: "/v{version}/files"}},
+		{"two", spec{RelativeURL: "/exact", Host: "shop.example"}},
+	} {
+		sp.route(fmt.Sprint("r", i), r.function, r.spec, "Routed")
+	}
+
+	for _, tt := range []struct{ host, method, path, want string }{
+		{"", "GET", "/exact?x=1", "one /?x=1"},
+		{"", "POST", "/exact", "one /"},
+		{"", "HEAD", "/exact", "405"},
+		{"", "GET", "/exact/", "404"},
+		{"", "GET", "/u/42?t=1&t=2;3", "one /?t=1&t=2;3 userid=42"},
+		{"", "GET", "/u/a%20b%0A", "one / userid=a b%0A"},
+		{"", "GET", "/u/me", "two /"},
+		{"", "GET", "/u/42/more", "404"},
+		{"", "GET", "/n/123/x/y", "one / id=123 rest=x/y"},
+		{"", "GET", "/n/1/x", "404"},
+		{"", "GET", "/a", "one /"},
+		{"", "GET", "/a/x%2Fy/", "one /x%2Fy/"},
+		{"", "GET", "/a/b/c", "two /c"},
+		{"", "GET", "/a/bc", "one /bc"},
+		{"", "GET", "/a/v2/specialize", "one /v2/specialize"},
+		{"", "GET", "/ab", "404"},
+		{"", "GET", "/ignored", "404"},
+		{"", "GET", "/b", "404"},
+		{"", "GET", "/b/c", "one /c"},
+		{"", "GET", "/keep/it", "one /keep/it"},
+		{"", "GET", "/v2/files/x", "one /x version=2"},
+		{"Shop.Example:8888", "GET", "/exact", "two /"},
+		{"shop.example", "POST", "/exact", "one /"},
+		{"", "GET", "/a/../exact?q", "301 /exact?q"},
+		{"", "GET", "//elsewhere.example", "301 /elsewhere.example"},
+	} {
+		a := fetch(t.Context(), tt.method, s.router+tt.path, nil, "Host", tt.host)
+		got := strings.TrimSpace(fmt.Sprint(a.status, " ", a.header.Get("Location")))
+		if a.status == 200 {
+			e := a.echo(t)
+			got = e.Headers["x-fission-function-name"] + " " + e.URL
+			for _, name := range []string{"userid", "id", "rest", "version"} {
+				if value, ok := e.Headers["x-fission-params-"+name]; ok {
+					got += " " + name + "=" + value
+				}
+			}
+			equal(t, "X-Fission-Full-Url", e.Headers["x-fission-full-url"], tt.path)
+		}
+		equal(t, fmt.Sprint(tt.method, " ", tt.host, tt.path), got, tt.want)
+	}
+	equal(t, "Allow", sp.do("PUT", "/exact", nil).want(t, 405).header.Get("Allow"), "GET, POST")
+
+	t.Run("a catch-all takes no system path", func(t *testing.T) {
+		sp := sp.in(t)
+		equal(t, "the default /", fetch(t.Context(), "GET", s.router+"/", nil).want(t, 200).body, "")
+		sp.route("all", "two", spec{RelativeURL: "/{url:.*}"}, "Routed")
+		sp.get("/anything").want(t, 200, "two")
+		equal(t, "health", sp.get("/router-healthz").want(t, 200).body, "")
+		sp.get("/_version").want(t, 200, `"Build"`, `"CurrentTime"`)
+		sp.get("/fission-function/x").want(t, 401)
+		sp.get("/"+strings.Repeat("x", 9000)).want(t, 414)
+	})
+}
+
+func TestTriggersThatCannotServeSayWhy(t *testing.T) {
+	t.Parallel()
+	sp := shared(t).tenant(t)
+	sp.deploy(function{name: "f", code: says("hi")})
+	path := "/" + unique("twice")
+	sp.route("first", "f", spec{RelativeURL: path}, "Routed")
+	for i, tt := range []struct {
+		function     string
+		spec         spec
+		reason, text string
+	}{
+		{"f", spec{RelativeURL: "/{id:[}"}, "Invalid", "missing closing ]"},
+		{"f", spec{RelativeURL: "/}{"}, "Invalid", "unbalanced"},
+		{"f", spec{RelativeURL: "/search?q=1"}, "Invalid", "no ? or #"},
+		{"f", spec{}, "Invalid", "add relativeurl or prefix"},
+		{"absent", spec{RelativeURL: "/absent"}, "FunctionNotFound", `"absent"`},
+		{"f", spec{RelativeURL: "/router-healthz"}, "Reserved", "Tenon's own"},
+		{"f", spec{Prefix: "/fission-function/x"}, "Reserved", "Tenon's own"},
+		{"f", spec{RelativeURL: "/x", Host: "other.localhost"}, "Reserved", sp.host()},
+		{"f", spec{RelativeURL: "/0123456789ab/x"}, "Reserved", "12 hex digits"},
+		{"f", spec{RelativeURL: path}, "Duplicate", `"first"`},
+	} {
+		sp.route(fmt.Sprint("r", i), tt.function, tt.spec, tt.reason)
+		sp.awaitEvent(tt.reason, tt.text)
+	}
+	sp.get("/f").want(t, 200, "hi")
+	sp.get("/absent").want(t, 404)
+}
+
+func TestWeights(t *testing.T) {
+	t.Parallel()
+	sp := shared(t).tenant(t)
+	for _, name := range []string{"heavy", "light", "off"} {
+		sp.deploy(function{name: name, code: says(name)})
+	}
+	path := "/" + unique("split")
+	weights := fissionv1.FunctionReference{Type: fissionv1.ReferenceByWeights, FunctionWeights: map[string]int64{"heavy": 3, "light": 1, "off": 0}}
+	sp.route("split", "", spec{RelativeURL: path, FunctionReference: weights}, "Routed")
+	counts := map[string]int{}
+	for range 400 {
+		counts[sp.get(path).want(t, 200).body]++
+	}
+	if counts["light"] < 45 || counts["light"] > 155 || counts["off"] > 0 { // six standard deviations
+		t.Errorf("400 calls at 3:1:0 went %v", counts)
+	}
+	sp.delete(&fissionv1.Function{ObjectMeta: sp.meta("off")})
+	sp.await(path, 404)
+}
+
+func TestHeaders(t *testing.T) {
+	t.Parallel()
+	sp := shared(t).tenant(t)
+	sp.deploy(function{name: "echo", code: testdata(t, "echo.js")})
+	host := unique("shop") + ".example"
+	sp.route("shop", "echo", spec{Host: host, Prefix: "/shop"}, "Routed")
+	fn := &fissionv1.Function{ObjectMeta: sp.meta("echo")}
+	testenv.Must(t, sp.read(fn))
+
+	const trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
+	got := sp.get("/shop", "Host", host, "Authorization", "Bearer mine", "Traceparent", trace, "X-Forwarded-For", "203.0.113.9",
+		"X-Fission-Params-Id", "forged", "X-Fission-Function-Name", "forged", "X_Fission_Timer_Name", "forged",
+		"Connection", "Upgrade, X-Fission-Full-Url", "Upgrade", "h2c").echo(t).Headers
+	for name, want := range map[string]string{
+		"x-fission-function-uid": string(fn.UID), "x-fission-function-name": "echo", "x-fission-function-namespace": sp.name,
+		"x-fission-full-url": "/shop", "x-forwarded-host": host, "forwarded": "host=" + host + ";",
+		"x-forwarded-for": "203.0.113.9, 127.0.0.1", "authorization": "Bearer mine", "traceparent": trace, "upgrade": "",
+	} {
+		equal(t, name, got[name], want)
+	}
+	equal(t, "there is a resource version", got["x-fission-function-resourceversion"] != "", true)
+	omits(t, fmt.Sprint(got), "forged")
+
+	got = sp.get("/echo", "X-Forwarded-Host", "edge.example", "X-Forwarded-Proto", "https").echo(t).Headers
+	equal(t, "behind a proxy", got["x-forwarded-host"]+" "+got["x-forwarded-proto"]+" "+got["forwarded"], "edge.example https ")
+	omits(t, sp.get("/echo", "Authorization", "Bearer "+sp.srv.admin.Token, "X-Auth-Token", sp.token()).want(t, 200).body, "tenon_")
+}
+
+func TestTwoTenantsWantOneRoute(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	// The later claim is made by the older tenant, with the older trigger and the earlier name.
+	early, late := s.namespace(t, "z", tenant.Label, "true"), s.namespace(t, "a", tenant.Label, "true")
+	late.deploy(function{name: "other", code: says("late")})
+	early.deploy(function{name: "hello", code: says("early")})
+	late.patch(&fissionv1.HTTPTrigger{ObjectMeta: late.meta("other")}, `{"spec":{"prefix":"/hello"}}`)
+	late.awaitTrigger("other", "RouteTaken")
+	late.awaitEvent("RouteTaken", "http://a.localhost:"+s.router[strings.LastIndex(s.router, ":")+1:]+"/hello")
+	bare := func(path string, headers ...string) string {
+		return fetch(t.Context(), "GET", s.router+path, nil, headers...).body
+	}
+	equal(t, "the bare path", bare("/hello"), "early")
+	early.get("/hello").want(t, 200, "early")
+	late.get("/hello").want(t, 200, "late")
+
+	late.route("narrower", "other", spec{RelativeURL: "/hello/there", Host: "shop.example"}, "RouteTaken")
+	equal(t, "a more specific later claim", bare("/hello/there", "Host", "shop.example"), "early")
+	late.route("free", "other", spec{RelativeURL: "/hello", Method: "TRACE"}, "Routed")
+
+	early.patch(&fissionv1.HTTPTrigger{ObjectMeta: early.meta("hello")}, `{"spec":{"keepPrefix":true}}`)
+	early.awaitTrigger("hello", "Routed")
+	s.crash(t)
+	equal(t, "after an edit that asks for nothing new, and a restart", bare("/hello"), "early")
+
+	early.label(tenant.Label, nil)
+	late.awaitTrigger("other", "Routed")
+	early.awaitPhase(tenant.Removed)
+	early.label(tenant.Label, "true")
+	early.awaitTrigger("hello", "RouteTaken")
+	equal(t, "after the first tenant has been away", bare("/hello"), "late")
+	s.crash(t)
+	equal(t, "and after a restart", bare("/hello"), "late")
+}
+
+func TestOwnSpaces(t *testing.T) {
+	t.Parallel()
+	s := start(t, "--domain", "fn.example")
+	greedy := s.tenant(t)
+	greedy.deploy(function{name: "f", code: says("greedy")})
+	greedy.route("all", "f", spec{Prefix: "/"}, "Routed")
+	console := s.namespace(t, "fission-a3f9c1b2d4e6f8a1", tenant.Label, "true", "managed-by", "fission-console")
+	console.deploy(function{name: "c", code: says("console")})
+	console.route("own", "c", spec{RelativeURL: "/a3f9c1b2d4e6/c"}, "Routed")
+	console.route("custom", "c", spec{RelativeURL: "/shop", Host: "shop.example"}, "OwnSpaceOnly")
+
+	for _, tt := range []struct {
+		host, path string
+		status     int
+		body       string
+	}{
+		{"", "/a3f9c1b2d4e6/c", 200, "console"},
+		{"", "/a3f9c1b2d4e6/none", 404, ""},
+		{"", "/ffffffffffff/c", 404, ""},
+		{"", "/c", 200, "greedy"},
+		{"shop.example", "/shop", 200, "greedy"},
+		{console.name + ".fn.example", "/c", 200, "console"},
+		{console.name + ".fn.example", "/shop", 200, "console"},
+		{console.name + ".fn.example", "/f", 404, ""},
+		{"nobody.fn.example", "/", 404, ""},
+		{"x." + greedy.name + ".fn.example", "/f", 404, ""},
+		{"fn.example", "/f", 200, "greedy"},
+	} {
+		if err := fetch(t.Context(), "GET", s.router+tt.path, nil, "Host", tt.host).is(tt.status, tt.body); err != nil {
+			t.Errorf("%s%s: %v", tt.host, tt.path, err)
+		}
+	}
+}
+
+func TestInternalRoutes(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	acme, other, defaults := s.namespace(t, "acme", tenant.Label, "true"), s.tenant(t), &space{t, s, "default"}
+	acme.deploy(function{name: "f", code: testdata(t, "echo.js")})
+	defaults.deploy(function{name: "acme", code: testdata(t, "echo.js")})
+	operator, owner := s.admin.Token, acme.token()
+	call := func(base, token, path string) string {
+		a := fetch(t.Context(), "PATCH", base+"/fission-function"+path, nil, "Authorization", "Bearer "+token)
+		if a.status != 200 {
+			return fmt.Sprint(a.status)
+		}
+		e := a.echo(t)
+		return e.Headers["x-fission-function-namespace"] + " " + e.URL
+	}
+	for _, tt := range []struct{ token, path, want string }{
+		{operator, "/acme/f", "acme /"},
+		{operator, "/acme/f/sub/path?q=1", "acme /sub/path?q=1"},
+		{operator, "/acme", "default /"},
+		{operator, "/default/acme/f", "default /f"},
+		{operator, "/acme/none", "404"},
+		{operator, "/", "404"},
+		{owner, "/acme/f", "acme /"},
+		{owner, "/acme", "404"},
+		{defaults.token(), "/acme/f", "default /f"},
+		{other.token(), "/acme/f", "404"},
+		{"", "/acme/f", "401"},
+		{owner + "0", "/acme/f", "401"},
+	} {
+		for _, base := range []string{s.router, s.admin.URL} {
+			equal(t, fmt.Sprintf("%s with %.20s", tt.path, tt.token), call(base, tt.token, tt.path), tt.want)
+		}
+	}
+
+	acme.patch(acme.object(), `{"metadata":{"annotations":{%q:"2"}}}`, tenant.TokenAnnotation)
+	testenv.Eventually(t, func() error { return same("a revoked token", call(s.router, owner, "/acme/f"), "401") })
+	equal(t, "its successor", call(s.router, acme.token(), "/acme/f"), "acme /")
+}

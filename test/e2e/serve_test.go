@@ -1,0 +1,202 @@
+package e2e
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+func TestDataDirectory(t *testing.T) {
+	t.Parallel()
+	// Too long for a socket's path, and awkward for a shell.
+	s := (&server{dir: filepath.Join(tempDir(t), strings.Repeat("long ", 30), "it's here")}).start(t)
+	sp := s.tenant(t)
+	sp.deploy(function{name: "f", code: says("hi")})
+	sp.get("/f").want(t, 200, "hi")
+
+	for _, name := range []string{"env", "kubeconfig", "admin-token", "api-server.pem", "tenant-token-key"} {
+		info, err := os.Stat(filepath.Join(s.dir, name))
+		testenv.Must(t, err)
+		equal(t, "the mode of "+name, info.Mode().Perm(), 0o600)
+	}
+	for _, name := range []string{"KUBECONFIG", "TENON_CONSOLE_URL", "TENON_ROUTER_URL", "TENON_ADMIN_URL", "TENON_ADMIN_TOKEN", "FISSION_ROUTER_URL", "FISSION_STORAGESVC_URL"} {
+		sourced, err := s.shell(t.Context(), "sh", "-c", `unset `+name+`; . "$0"; printf %s "$`+name+`"`, filepath.Join(s.dir, "env")).Output()
+		if err != nil || len(sourced) == 0 || string(sourced) != s.env[name] {
+			t.Errorf("after sourcing the env file, %s = %q, %v", name, sourced, err)
+		}
+	}
+	fetch(t.Context(), "GET", s.env["TENON_CONSOLE_URL"], nil).want(t, 200, "kubectl label")
+
+	contains(t, (&server{dir: s.dir}).refusal(t), "another tenon serve is using", "--data-dir")
+	if _, err := os.Stat(filepath.Join(s.dir, "env")); err != nil {
+		t.Errorf("the refused server disturbed the first: %v", err)
+	}
+	taken := strings.TrimPrefix(s.router, "http://")
+	contains(t, (&server{flags: []string{"--router-addr", taken}}).refusal(t), "address already in use", "--router-addr")
+
+	sockets, err := os.Readlink(filepath.Join(s.dir, "scratch", "sockets"))
+	testenv.Must(t, cmp.Or(err, s.stop()))
+	for _, path := range []string{sockets, filepath.Join(s.dir, "env"), filepath.Join(s.dir, "scratch")} {
+		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("%s is left after a stop", path)
+		}
+	}
+	testenv.Must(t, os.WriteFile(filepath.Join(s.dir, "VERSION"), []byte("2\n"), 0o600))
+	contains(t, (&server{dir: s.dir}).refusal(t), `format version "2"`)
+}
+
+func TestBadSettingsAreRefused(t *testing.T) {
+	t.Parallel()
+	for want, s := range map[string]*server{
+		"dispatch-remove, track-only": {flags: []string{"--removal-strategy", "keep"}},
+		"such as 256Mi":               {flags: []string{"--max-body", "lots"}},
+		"--queue-depth must be above": {flags: []string{"--queue-depth", "0"}},
+		"write it as host:port":       {flags: []string{"--admin-addr", "9090"}},
+		"write a DNS name":            {flags: []string{"--domain", "http://x"}},
+		"cannot be a tenant":          {environ: []string{"FISSION_RESOURCE_NAMESPACES=a,kube-system"}},
+	} {
+		contains(t, s.refusal(t), want)
+	}
+
+	home := tempDir(t)
+	testenv.Must(t, os.Mkdir(filepath.Join(home, "env"), 0o755))
+	contains(t, (&server{dir: home}).refusal(t), "is no Tenon data directory")
+}
+
+func TestKillNineLosesNothingAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	sp := s.tenant(t)
+	sp.deploy(function{name: "built", language: golang, code: goSays("built")})
+	sp.deploy(function{name: "daemon", code: `
+		require("child_process").spawn("sleep", ["600"], { detached: true, stdio: "ignore" }).unref();` + says("daemon")})
+	sp.get("/built").want(t, 200, "built")
+	sp.get("/daemon").want(t, 200, "daemon")
+	instances, token := s.processes(t), sp.token()
+	if len(instances) < 5 {
+		t.Fatalf("%d processes run, want two supervisors, two runtimes and the daemon", len(instances))
+	}
+
+	var acknowledged atomic.Int64
+	written, kube := make(chan struct{}), s.kube
+	go func() {
+		defer close(written)
+		for kube.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: sp.meta(fmt.Sprint("c", acknowledged.Load()))}) == nil {
+			acknowledged.Add(1)
+		}
+	}()
+	testenv.Eventually(t, func() error { return same("writes are under way", acknowledged.Load() > 20, true) })
+	s.kill()
+	<-written
+	for _, pid := range instances {
+		testenv.Eventually(t, func() error { return same(fmt.Sprint("process ", pid, " runs"), running(pid), false) })
+	}
+
+	testenv.Must(t, s.launch())
+	for i := range acknowledged.Load() {
+		testenv.Must(t, sp.read(&corev1.ConfigMap{ObjectMeta: sp.meta(fmt.Sprint("c", i))}))
+	}
+	sp.get("/built").want(t, 200, "built")
+	sp.get("/daemon").want(t, 200, "daemon")
+	equal(t, "the tenant's token", sp.token(), token)
+	omits(t, fetch(t.Context(), "GET", s.admin.URL+"/metrics", nil).body, "tenon_builds_total{")
+	sp.awaitPhase(tenant.Active)
+}
+
+// running is false of a zombie too, which a container's first process may never reap.
+func running(pid int) bool {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err == nil {
+		return !bytes.Contains(stat, []byte(") Z "))
+	}
+	return syscall.Kill(pid, 0) == nil
+}
+
+func TestShutdownLetsCallsFinish(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	sp := s.tenant(t)
+	sp.deploy(function{name: "w", code: testdata(t, "worker.js")})
+	call := sp.hold("/w")
+	instances := s.processes(t)
+	watch, err := s.kube.Watch(t.Context(), &corev1.SecretList{}) // an open watch must not hold the server up
+	testenv.Must(t, err)
+	defer watch.Stop()
+
+	testenv.Must(t, s.cmd.Process.Signal(syscall.SIGTERM))
+	testenv.Eventually(t, func() error { return fetch(t.Context(), "GET", s.admin.URL+"/readyz", nil).is(503) })
+	call.release().want(t, 200)
+	<-s.exited
+	equal(t, "exit code", s.cmd.ProcessState.ExitCode(), 0)
+	for _, pid := range instances {
+		equal(t, "an instance runs", running(pid), false)
+	}
+}
+
+// heldCall is a call that worker.js keeps until it is released.
+type heldCall struct {
+	body   *io.PipeWriter
+	answer chan answer
+}
+
+// begin starts such a call.
+func (sp *space) begin(path, say string) heldCall {
+	r, w := io.Pipe()
+	call := heldCall{w, make(chan answer, 1)}
+	sp.t.Cleanup(func() { _ = w.Close() })
+	go func() { call.answer <- sp.do("POST", path+"/hold?say="+say, r) }()
+	return call
+}
+
+// hold returns once the function is running the call.
+func (sp *space) hold(path string) heldCall {
+	sp.t.Helper()
+	word := unique("holding")
+	call := sp.begin(path, word)
+	sp.srv.awaitOutput(sp.t, word)
+	return call
+}
+
+func (c heldCall) release() answer {
+	_ = c.body.Close()
+	return <-c.answer
+}
+
+func TestEtcdIsCompacted(t *testing.T) {
+	s := start(t)
+	sp := s.namespace(t, "churn")
+	big := &corev1.Secret{ObjectMeta: sp.meta("big"), Data: map[string][]byte{"data": make([]byte, 750<<10)}}
+	sp.create(big)
+	first := big.ResourceVersion
+	const writes = 300 // of 1 MB each, as stored
+	for range writes {
+		_, _ = rand.Read(big.Data["data"])
+		testenv.Must(t, s.kube.Update(t.Context(), big))
+	}
+	info, err := os.Stat(filepath.Join(s.dir, "etcd", "member", "snap", "db"))
+	testenv.Must(t, err)
+	if megabytes := info.Size() / 1e6; megabytes >= writes {
+		t.Errorf("the database has %d MB after %d MB of writes to one object", megabytes, writes)
+	}
+	old := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: first, ResourceVersionMatch: metav1.ResourceVersionMatchExact}}
+	equal(t, "the first revision has expired", apierrors.IsResourceExpired(s.kube.List(t.Context(), &corev1.SecretList{}, old)), true)
+	s.tenant(t) // the watches have come through
+}

@@ -1,0 +1,277 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/admin"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+// server is one `tenon serve`.
+type server struct {
+	dir   string
+	flags []string
+	// environ is added to the test's own environment.
+	environ []string
+	// wrapper is a command that runs the binary.
+	wrapper []string
+	attr    *syscall.SysProcAttr
+
+	cmd    *exec.Cmd
+	output *buffer
+	exited chan struct{}
+	// env holds the variables of the env file.
+	env    map[string]string
+	kube   client.WithWatch
+	admin  admin.Client
+	router string
+}
+
+type buffer struct {
+	mu   sync.Mutex
+	data bytes.Buffer
+}
+
+func (b *buffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.data.Write(p)
+}
+
+func (b *buffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.data.String()
+}
+
+func tempDir(t *testing.T) string {
+	t.Helper()
+	dir, err := os.MkdirTemp(workDir, "t")
+	testenv.Must(t, errors.Join(err, os.Chmod(dir, 0o755)))
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return dir
+}
+
+// start runs a server of the test's own.
+func start(t *testing.T, flags ...string) *server {
+	t.Helper()
+	return (&server{flags: flags}).start(t)
+}
+
+func (s *server) start(t *testing.T) *server {
+	t.Helper()
+	if s.dir == "" {
+		s.dir = filepath.Join(tempDir(t), "data")
+	}
+	testenv.Must(t, s.launch())
+	t.Cleanup(func() {
+		if err := s.stop(); err != nil {
+			t.Error(err)
+		} else if t.Failed() {
+			t.Logf("tenon serve printed:\n%s", tail(s.output.String()))
+		}
+	})
+	return s
+}
+
+func tail(text string) string { return text[max(0, len(text)-6000):] }
+
+func (s *server) command() *exec.Cmd {
+	const free = "127.0.0.1:0"
+	argv := slices.Concat(s.wrapper, []string{
+		binary, "serve", "--data-dir", s.dir,
+		"--console-addr", free, "--router-addr", free, "--admin-addr", free, "--kube-addr", free,
+	}, s.flags)
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Env = slices.Concat(os.Environ(), []string{"GORACE=atexit_sleep_ms=0"}, s.environ)
+	cmd.Dir, cmd.SysProcAttr = workDir, s.attr
+	return cmd
+}
+
+func (s *server) launch() error {
+	cmd, output, exited := s.command(), &buffer{}, make(chan struct{})
+	cmd.Stdout, cmd.Stderr = output, output
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	s.cmd, s.output, s.exited = cmd, output, exited
+	go func() {
+		_ = cmd.Wait()
+		close(exited)
+	}()
+	for deadline := time.After(2 * time.Minute); !strings.Contains(output.String(), "Tenon is serving"); {
+		select {
+		case <-exited:
+			return fmt.Errorf("tenon serve ended:\n%s", output)
+		case <-deadline:
+			s.kill()
+			return fmt.Errorf("tenon serve did not get ready:\n%s", output)
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+	return s.connect()
+}
+
+var exportLine = regexp.MustCompile(`(?m)^export (\w+)='(.*)'$`)
+
+func (s *server) connect() error {
+	data, err := os.ReadFile(filepath.Join(s.dir, "env"))
+	if err != nil {
+		return err
+	}
+	s.env = map[string]string{}
+	for _, line := range exportLine.FindAllStringSubmatch(string(data), -1) {
+		s.env[line[1]] = strings.ReplaceAll(line[2], `'\''`, "'")
+	}
+	s.router = s.env["TENON_ROUTER_URL"]
+	s.admin = admin.Client{URL: s.env["TENON_ADMIN_URL"], Token: s.env["TENON_ADMIN_TOKEN"]}
+	config, err := clientcmd.BuildConfigFromFlags("", s.env["KUBECONFIG"])
+	if err != nil {
+		return err
+	}
+	config.QPS = -1
+	s.kube, err = kube.NewClient(config)
+	return err
+}
+
+// stop asks the server to end, and reports anything that a healthy one never does.
+func (s *server) stop() error {
+	select {
+	case <-s.exited:
+	default:
+		_ = s.cmd.Process.Signal(syscall.SIGTERM)
+		select {
+		case <-s.exited:
+		case <-time.After(time.Minute):
+			_ = s.cmd.Process.Signal(syscall.SIGQUIT)
+			<-s.exited
+			return fmt.Errorf("tenon serve did not stop:\n%s", s.output)
+		}
+	}
+	output := s.output.String()
+	for _, sign := range []string{"DATA RACE", "level=ERROR", "http: panic", "\npanic: ", "\nfatal error: "} {
+		if at := strings.Index(output, sign); at >= 0 {
+			return fmt.Errorf("tenon serve printed:\n%.6000s", output[max(0, at-200):])
+		}
+	}
+	if state := s.cmd.ProcessState; state.ExitCode() > 0 {
+		return fmt.Errorf("tenon serve: %s\n%s", state, tail(output))
+	}
+	return nil
+}
+
+func (s *server) kill() {
+	_ = s.cmd.Process.Kill()
+	<-s.exited
+}
+
+// crash ends the server as kill -9 does, and starts it again.
+func (s *server) crash(t *testing.T) {
+	t.Helper()
+	s.kill()
+	testenv.Must(t, errors.Join(s.stop(), s.launch()))
+}
+
+// refusal runs a server that must not start, and returns what it said.
+func (s *server) refusal(t *testing.T) string {
+	t.Helper()
+	if s.dir == "" {
+		s.dir = filepath.Join(tempDir(t), "data")
+	}
+	if err := s.launch(); err == nil {
+		s.kill()
+		t.Fatalf("tenon serve %v started", s.flags)
+	}
+	if s.cmd.ProcessState.Success() {
+		t.Error("the exit code is 0")
+	}
+	return s.output.String()
+}
+
+// shell returns a command that runs as if the user had sourced the env file.
+func (s *server) shell(ctx context.Context, program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Env = append(os.Environ(), "KUBECACHEDIR="+s.dir+".kubecache", "GORACE=atexit_sleep_ms=0")
+	for name, value := range s.env {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	return cmd
+}
+
+func (s *server) tryKubectl(t *testing.T, stdin string, args ...string) (string, error) {
+	t.Helper()
+	cmd := s.shell(t.Context(), testenv.Program(t, "kubectl"), args...)
+	cmd.Stdin = strings.NewReader(stdin)
+	out, err := cmd.CombinedOutput()
+	return string(out), err
+}
+
+func (s *server) kubectl(t *testing.T, args ...string) string {
+	t.Helper()
+	out, err := s.tryKubectl(t, "", args...)
+	if err != nil {
+		t.Fatalf("kubectl %s: %v\n%s", strings.Join(args, " "), err, out)
+	}
+	return out
+}
+
+// metric returns one series of /metrics, such as `name{label="value"}`.
+func (s *server) metric(t *testing.T, series string) float64 {
+	t.Helper()
+	for line := range strings.Lines(fetch(t.Context(), "GET", s.admin.URL+"/metrics", nil).body) {
+		if value, ok := strings.CutPrefix(line, series+" "); ok {
+			number, err := strconv.ParseFloat(strings.TrimSpace(value), 64)
+			testenv.Must(t, err)
+			return number
+		}
+	}
+	t.Fatalf("/metrics has no %s", series)
+	return 0
+}
+
+func (s *server) awaitMetric(t *testing.T, series string, want float64) {
+	t.Helper()
+	testenv.Eventually(t, func() error { return same(series, s.metric(t, series), want) })
+}
+
+func (s *server) awaitOutput(t *testing.T, want string) {
+	t.Helper()
+	testenv.Eventually(t, func() error { return lacks(s.output.String(), want) })
+}
+
+// processes returns the ids of all that runs below the server.
+func (s *server) processes(t *testing.T) []int {
+	t.Helper()
+	out, err := exec.Command(testenv.Program(t, "ps"), "-A", "-o", "pid=,ppid=").Output()
+	testenv.Must(t, err)
+	children := map[int][]int{}
+	for line := range strings.Lines(string(out)) {
+		var pid, parent int
+		_, err := fmt.Sscan(line, &pid, &parent)
+		testenv.Must(t, err)
+		children[parent] = append(children[parent], pid)
+	}
+	all := children[s.cmd.Process.Pid]
+	for i := 0; i < len(all); i++ {
+		all = append(all, children[all[i]]...)
+	}
+	return all
+}

@@ -1,0 +1,144 @@
+package e2e
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/mod/module"
+	modzip "golang.org/x/mod/zip"
+
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+// pathWith returns a PATH on which there are only the named programs.
+func pathWith(t *testing.T, programs ...string) string {
+	t.Helper()
+	dir := tempDir(t)
+	for _, name := range programs {
+		path := testenv.Program(t, name)
+		if name == "go" { // not a version manager's shim, which needs more
+			root, err := exec.Command(path, "env", "GOROOT").Output()
+			testenv.Must(t, err)
+			path = filepath.Join(strings.TrimSpace(string(root)), "bin", "go")
+		}
+		testenv.Must(t, os.Symlink(path, filepath.Join(dir, name)))
+	}
+	return "PATH=" + dir
+}
+
+// TestWalk is the README: `make run` on a machine with only Go, and then its commands as they stand.
+func TestWalk(t *testing.T) {
+	t.Parallel()
+	testenv.Program(t, "kubectl")
+	testenv.Program(t, "curl")
+	s := (&server{flags: []string{"--example", "--cache-dir", tempDir(t)}, environ: []string{pathWith(t, "go")}}).start(t)
+	s.awaitOutput(t, "To add a tenant")
+	contains(t, s.output.String(), s.router, s.admin.URL, "Hello from the tenant example!")
+	equal(t, "timed steps", len(regexp.MustCompile(`(?m) \d+\.\d ms$`).FindAllString(s.output.String(), -1)), 6)
+
+	readme, err := os.ReadFile("../../README.md")
+	testenv.Must(t, err)
+	walk := regexp.MustCompile("(?s)source .tenon/env\n(.*?)```").FindSubmatch(readme)
+	if walk == nil {
+		t.Fatal("the README has no walk")
+	}
+	script := fmt.Sprintf("set -e\nsource %s/env\n%s", s.dir, walk[1])
+	shell := exec.Command(testenv.Program(t, "bash"), "-c", script)
+	shell.Dir, shell.Env = "../..", append(os.Environ(), "KUBECACHEDIR="+tempDir(t), "no_proxy=127.0.0.1")
+	out, err := shell.CombinedOutput()
+	if err != nil {
+		t.Errorf("the walk: %v", err)
+	}
+	contains(t, string(out), "Hello from the tenant acme!")
+	contains(t, s.output.String(), `msg="registered namespace" namespace=acme`)
+
+	t.Run("a missing interpreter is named", func(t *testing.T) {
+		sp := s.tenant(t)
+		sp.deploy(function{name: "js", code: says("hi")})
+		sp.deploy(function{name: "py", language: python, code: "def main(): return 'hi'"})
+		sp.getAsOperator("/js").want(t, 500, "node was not found", "install Node.js")
+		sp.getAsOperator("/py").want(t, 500, "python3 was not found", "install Python")
+		sp.awaitEvent("InterpreterNotFound", "node was not found")
+	})
+
+	t.Run("a second start is quiet, and serves the same", func(t *testing.T) {
+		testenv.Must(t, cmp.Or(s.stop(), s.launch()))
+		s.awaitOutput(t, "To add a tenant")
+		omits(t, s.output.String(), "A first tenant", "level=")
+		fetch(t.Context(), "GET", s.router+"/hello", nil).want(t, 200, "acme")
+	})
+}
+
+func TestExamples(t *testing.T) {
+	t.Parallel()
+	testenv.Program(t, "node")
+	testenv.Program(t, "python3")
+	sp := shared(t).tenant(t)
+	sp.srv.kubectl(t, "apply", "-n", sp.name, "-f", "../../examples/python", "-f", "../../examples/nodejs")
+	sp.await("/greet/Zo%C3%AB", 200, `"Hello, Zo\u00eb!"`)
+	equal(t, "ticks", strings.Count(sp.get("/clock").want(t, 200).body, "data: "), 5)
+}
+
+// TestGoInstall publishes the checkout to a module proxy on disk, and installs from that.
+func TestGoInstall(t *testing.T) {
+	t.Parallel()
+	version := module.Version{Path: "github.com/tenon-faas/tenon", Version: fmt.Sprintf("v0.0.%d", time.Now().UnixNano())}
+	proxy, bin := tempDir(t), tempDir(t)
+	base := filepath.Join(proxy, version.Path, "@v", version.Version)
+	testenv.Must(t, os.MkdirAll(filepath.Dir(base), 0o755))
+	listed, err := exec.Command(testenv.Program(t, "git"), "-C", "../..", "ls-files", "-z", "--cached", "--others", "--exclude-standard").Output()
+	testenv.Must(t, err)
+	var files []modzip.File
+	for name := range strings.SplitSeq(strings.TrimSuffix(string(listed), "\x00"), "\x00") {
+		if _, err := checkoutFile(name).Lstat(); err == nil {
+			files = append(files, checkoutFile(name))
+		}
+	}
+	archive, err := os.Create(base + ".zip")
+	testenv.Must(t, err)
+	goMod, err := os.ReadFile("../../go.mod")
+	testenv.Must(t, errors.Join(err, modzip.Create(archive, version, files), archive.Close(),
+		os.WriteFile(base+".mod", goMod, 0o644),
+		os.WriteFile(base+".info", asJSON(version), 0o644),
+		os.WriteFile(filepath.Join(filepath.Dir(base), "list"), []byte(version.Version), 0o644)))
+
+	settings, err := exec.Command("go", "env", "GOMODCACHE", "GOPROXY").Output()
+	testenv.Must(t, err)
+	modCache, upstream, _ := strings.Cut(strings.TrimSpace(string(settings)), "\n")
+	t.Cleanup(func() { forgetModule(modCache, version) })
+	install := exec.Command("go", slices.Concat([]string{"install"}, buildFlags(), []string{version.Path + "/cmd/tenon@" + version.Version})...)
+	install.Dir = bin
+	install.Env = append(os.Environ(), "GOBIN="+bin, "GOPROXY=file://"+proxy+","+upstream, "GONOSUMDB="+version.Path)
+	if out, err := install.CombinedOutput(); err != nil {
+		t.Fatalf("go install: %v\n%s", err, out)
+	}
+	out, err := exec.Command(filepath.Join(bin, "tenon"), "version").Output()
+	testenv.Must(t, err)
+	equal(t, "tenon version", string(out), "tenon "+version.Version+"\n")
+}
+
+type checkoutFile string
+
+func (f checkoutFile) Path() string                 { return string(f) }
+func (f checkoutFile) Lstat() (os.FileInfo, error)  { return os.Lstat("../../" + string(f)) }
+func (f checkoutFile) Open() (io.ReadCloser, error) { return os.Open("../../" + string(f)) }
+
+// forgetModule takes the made-up version out of the module cache.
+func forgetModule(modCache string, version module.Version) {
+	unpacked := filepath.Join(modCache, version.String())
+	_ = exec.Command("chmod", "-R", "u+w", unpacked).Run()
+	downloads, _ := filepath.Glob(filepath.Join(modCache, "cache", "download", version.Path, "@v", version.Version+".*"))
+	for _, path := range append(downloads, unpacked) {
+		_ = os.RemoveAll(path)
+	}
+}
