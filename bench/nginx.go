@@ -73,7 +73,7 @@ func startRuntime(ctx context.Context, dir string, l language) (*exec.Cmd, error
 	if err != nil {
 		return nil, err
 	}
-	command, err := host.Interpreter(runtimes.NodeJS, 256<<20)
+	command, err := host.Interpreter(runtimes.NodeJS)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +18,11 @@ import (
 
 // firstCall times the label on a namespace that has its objects, up to the first 200.
 func (p *platform) firstCall(ctx context.Context) ([]row, error) {
+	path, err := exec.CommandContext(ctx, "node", "-p", "process.execPath").Output() // past any version manager
+	if err != nil {
+		return nil, err
+	}
+	node := strings.TrimSpace(string(path))
 	var bare, first samples
 	for range 30 {
 		ns, err := p.namespace(ctx)
@@ -28,7 +34,9 @@ func (p *platform) firstCall(ctx context.Context) ([]row, error) {
 			return nil, err
 		}
 		time.Sleep(quiet)
-		if err := bare.time(exec.CommandContext(ctx, "node", "-e", "").Run); err != nil {
+		interpreter := exec.CommandContext(ctx, node, "-e", "")
+		interpreter.Env = []string{} // variables such as NODE_EXTRA_CA_CERTS slow it down
+		if err := bare.time(interpreter.Run); err != nil {
 			return nil, err
 		}
 		err = first.time(func() error { return cmp.Or(p.label(ctx, ns, tenant.Label), await200(ctx, url)) })

@@ -32,8 +32,8 @@ func NewHost(dir string) (*Host, error) {
 	return &Host{dir: dir}, os.CopyFS(dir, files)
 }
 
-// Interpreter returns the command for Python or Node.js, given the instance's memory limit.
-func (h *Host) Interpreter(language Language, memory int64) (Command, error) {
+// Interpreter returns the command for Python or Node.js.
+func (h *Host) Interpreter(language Language) (Command, error) {
 	dir := filepath.Join(h.dir, string(language))
 	if language == Python {
 		found, err := h.python.find("Python 3.9", "python3", "-I", "-c", pythonProbe)
@@ -44,9 +44,8 @@ func (h *Host) Interpreter(language Language, memory int64) (Command, error) {
 		}, err
 	}
 	found, err := h.node.find("Node.js 18", "node", "-p", nodeProbe)
-	// Left alone, V8 sizes its heap by the machine, and collects too late for the limit.
-	heap := fmt.Sprintf("--max-old-space-size=%d", max(memory>>20*7/8, 16))
-	return Command{Argv: []string{found.Executable, heap, filepath.Join(dir, "serve.js")}, Paths: append(found.paths(), dir)}, err
+	// No V8 flag: any one voids the code cache of Node's own modules, and costs every start some 15 ms.
+	return Command{Argv: []string{found.Executable, filepath.Join(dir, "serve.js")}, Paths: append(found.paths(), dir)}, err
 }
 
 // The probes ask the interpreter where it lives, since what is on PATH is often

@@ -62,7 +62,7 @@ func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.
 	}
 	var command runtimes.Command
 	if language != runtimes.Go {
-		if command, err = b.Host.Interpreter(language, template.Memory); err != nil {
+		if command, err = b.Host.Interpreter(language); err != nil {
 			return nil, &executor.Error{Reason: "InterpreterNotFound", Detail: err.Error()}
 		}
 	}

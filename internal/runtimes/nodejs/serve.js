@@ -3,14 +3,16 @@
 
 const fs = require("node:fs");
 const http = require("node:http");
+const net = require("node:net");
 const { adapt } = require("./forms.js");
 const { describe, load } = require("./loader.js");
 const { Request } = require("./request.js");
 const { Response } = require("./response.js");
-const { acceptSockets } = require("./websocket.js");
 
 const LISTENER_FD = 3;
 const CONTROL_FD = 4;
+// With no function after this long, the instance is waiting in a pool and has time to spare.
+const POOLED_AFTER_MS = 30;
 const MAX_ERROR = 8000;
 
 /** @param {{error?: string}} message */
@@ -18,25 +20,19 @@ function reply(message) {
   fs.writeSync(CONTROL_FD, JSON.stringify(message) + "\n");
 }
 
-/**
- * Blocks, since there is nothing else to do until the function arrives.
- * @returns {{path: string, entrypoint: string, env: Record<string, string> | null}}
- */
+/** @returns {Promise<{path: string, entrypoint: string, env: Record<string, string> | null}>} */
 function readLoad() {
-  const chunks = [];
-  for (;;) {
-    const chunk = Buffer.allocUnsafe(16384);
-    const size = fs.readSync(CONTROL_FD, chunk);
-    chunks.push(chunk.subarray(0, size));
-    if (size === 0 || chunk[size - 1] === 0x0a) {
-      return JSON.parse(Buffer.concat(chunks).toString());
-    }
-  }
+  return new Promise((resolve) => {
+    let text = "";
+    const control = new net.Socket({ fd: CONTROL_FD, writable: false }).setEncoding("utf8");
+    control.on("data", (chunk) => (text += chunk).endsWith("\n") && resolve(JSON.parse(text)));
+  });
 }
 
-async function main() {
+/** @returns {http.Server<typeof Request, typeof Response>} */
+function createServer() {
   // Tenon enforces the timeouts, and counts on idle connections staying open.
-  const server = http.createServer({
+  return http.createServer({
     IncomingMessage: Request,
     ServerResponse: Response,
     keepAliveTimeout: 0,
@@ -44,15 +40,30 @@ async function main() {
     headersTimeout: 0,
     maxHeaderSize: 1 << 20,
   });
-  server.listen({ fd: LISTENER_FD, backlog: 4096 });
-  reply({});
+}
 
-  const request = readLoad();
+/** Serves a function of its own once, so that the real first call finds Node's code compiled. */
+async function rehearse() {
+  const socket = `${process.env.TMPDIR ?? "/tmp"}/.rehearsal-${process.pid}`;
+  const server = createServer().on("request", adapt(await load(`${__dirname}/rehearsal.js`, "")));
+  server.on("error", () => {}).listen(socket, () => {
+    const client = net.connect(socket).on("error", () => server.close());
+    client.on("data", () => client.destroy() && server.close()).write("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n");
+  });
+}
+
+async function main() {
+  const server = createServer().listen({ fd: LISTENER_FD, backlog: 4096, exclusive: true });
+  reply({});
+  const inPool = setTimeout(rehearse, POOLED_AFTER_MS);
+  const request = await readLoad();
+  clearTimeout(inPool);
+
   Object.assign(process.env, request.env);
   try {
     const handler = await load(request.path, request.entrypoint);
     server.on("request", adapt(handler));
-    server.on("upgrade", acceptSockets(handler));
+    server.on("upgrade", (...upgrade) => require("./websocket.js").accept(handler, ...upgrade));
   } catch (error) {
     const description = describe(error);
     // The place of a syntax error in an ES module is only ever printed, and only if it goes uncaught.
@@ -65,7 +76,6 @@ async function main() {
   // As in Fission, a stray exception is logged and other calls go on.
   process.on("uncaughtException", (error) => console.error(error));
   reply({});
-  fs.closeSync(CONTROL_FD);
 }
 
 void main();

@@ -10,32 +10,33 @@ const [NORMAL, PROTOCOL_ERROR, ABNORMAL, TOO_BIG, INTERNAL_ERROR] = [1000, 1002,
 
 /** @typedef {import("node:stream").Duplex} Duplex */
 
-/**
- * Returns the listener that calls handler(socket, clients) for each new socket.
- * @param {import("./loader.js").Handler} handler
- * @returns {(request: import("node:http").IncomingMessage, stream: Duplex, head: Buffer) => Promise<void>}
- */
-function acceptSockets(handler) {
-  /** @type {Set<WebSocket>} */
-  const clients = new Set();
-  return async (request, stream, head) => {
-    const key = request.headers["sec-websocket-key"] + ACCEPT_SUFFIX;
-    const accept = require("node:crypto").createHash("sha1").update(key).digest("base64");
-    const protocol = request.headers["sec-websocket-protocol"]?.split(",")[0].trim();
-    const lines = ["HTTP/1.1 101 Switching Protocols", "Upgrade: websocket", "Connection: Upgrade", `Sec-WebSocket-Accept: ${accept}`];
-    stream.write([...lines, ...(protocol ? [`Sec-WebSocket-Protocol: ${protocol}`] : []), "\r\n"].join("\r\n"));
-    stream.unshift(head);
+/** @type {Set<WebSocket>} */
+const clients = new Set();
 
-    const socket = new WebSocket(stream);
-    clients.add(socket);
-    socket.on("close", () => clients.delete(socket));
-    try {
-      await handler(socket, clients);
-    } catch (error) {
-      console.error(error);
-      socket.close(INTERNAL_ERROR);
-    }
-  };
+/**
+ * Completes the handshake, and calls handler(socket, clients).
+ * @param {import("./loader.js").Handler} handler
+ * @param {import("node:http").IncomingMessage} request
+ * @param {Duplex} stream
+ * @param {Buffer} head
+ */
+async function accept(handler, request, stream, head) {
+  const key = request.headers["sec-websocket-key"] + ACCEPT_SUFFIX;
+  const proof = require("node:crypto").createHash("sha1").update(key).digest("base64");
+  const protocol = request.headers["sec-websocket-protocol"]?.split(",")[0].trim();
+  const lines = ["HTTP/1.1 101 Switching Protocols", "Upgrade: websocket", "Connection: Upgrade", `Sec-WebSocket-Accept: ${proof}`];
+  stream.write([...lines, ...(protocol ? [`Sec-WebSocket-Protocol: ${protocol}`] : []), "\r\n"].join("\r\n"));
+  stream.unshift(head);
+
+  const socket = new WebSocket(stream);
+  clients.add(socket);
+  socket.on("close", () => clients.delete(socket));
+  try {
+    await handler(socket, clients);
+  } catch (error) {
+    console.error(error);
+    socket.close(INTERNAL_ERROR);
+  }
 }
 
 class WebSocket extends EventEmitter {
@@ -185,4 +186,4 @@ function measure(data) {
   return { start, size: short === 126 ? data.readUInt16BE(2) : Number(data.readBigUInt64BE(2)) };
 }
 
-module.exports = { acceptSockets };
+module.exports = { accept };

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -43,14 +42,14 @@ func openView(setup Setup) (*view, error) {
 		"/dev/fd": "/proc/self/fd", "/dev/stdin": "fd/0", "/dev/stdout": "fd/1", "/dev/stderr": "fd/2", "/dev/shm": "/tmp",
 	}}
 	var shown []string
-	for _, path := range slices.Sorted(slices.Values(setup.ReadOnly)) {
-		if slices.ContainsFunc(shown, func(parent string) bool { return within(path, parent) }) {
+	for _, name := range slices.Sorted(slices.Values(setup.ReadOnly)) {
+		if slices.ContainsFunc(shown, func(parent string) bool { return within(name, parent) }) {
 			continue
 		}
-		shown = append(shown, path)
-		if target, err := os.Readlink(path); err == nil && filepath.Dir(path) == "/" && within(filepath.Join("/", target), "/usr") {
-			v.links[path] = target
-		} else if err := v.add(path, path, readOnly); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		shown = append(shown, name)
+		if target, err := os.Readlink(name); err == nil && parentOf(name) == "" && within("/"+strings.TrimPrefix(target, "/"), "/usr") {
+			v.links[name] = target
+		} else if err := v.add(name, name, readOnly); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 	}
@@ -62,10 +61,15 @@ func openView(setup Setup) (*view, error) {
 	return v, v.add(setup.Shelf, shelfDir, readOnly)
 }
 
-func within(path, parent string) bool { return path == parent || strings.HasPrefix(path, parent+"/") }
+func within(name, parent string) bool { return name == parent || strings.HasPrefix(name, parent+"/") }
 
-func (v *view) add(path, target string, attributes uint64) error {
-	source, err := filepath.EvalSymlinks(path)
+func (v *view) add(name, target string, attributes uint64) error {
+	place, err := unix.Open(name, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("open %s: %w", name, err)
+	}
+	defer closeAll(place)
+	source, err := os.Readlink(fmt.Sprint("/proc/self/fd/", place))
 	if err != nil {
 		return err
 	}
@@ -73,12 +77,12 @@ func (v *view) add(path, target string, attributes uint64) error {
 	if err != nil {
 		return err
 	}
-	fd, err := unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+	fd, err := unix.OpenTree(place, "", unix.AT_EMPTY_PATH|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
 	if err == nil {
 		err = unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: attributes})
 	}
 	if err != nil {
-		return fmt.Errorf("bind %s: %w", path, err)
+		return fmt.Errorf("bind %s: %w", name, err)
 	}
 	v.trees = append(v.trees, tree{fd: fd, target: target, dir: info.IsDir(), source: source})
 	return nil
@@ -104,12 +108,12 @@ func (v *view) enter(setup Setup) error {
 			return fmt.Errorf("mount %s: %w", t.target, err)
 		}
 	}
-	for path, target := range v.links {
-		if err := os.Symlink(target, newRoot+path); err != nil {
+	for name, target := range v.links {
+		if err := os.Symlink(target, newRoot+name); err != nil {
 			return err
 		}
 	}
-	if err := writeEtc(); err != nil {
+	if err := writeSystemFiles(setup.Limits); err != nil {
 		return err
 	}
 	if err := unix.Chdir(newRoot); err != nil {
@@ -137,7 +141,7 @@ func (t tree) place(hidden []string) error {
 	var err error
 	if t.dir {
 		err = os.MkdirAll(target, 0o755)
-	} else if err = os.MkdirAll(filepath.Dir(target), 0o755); err == nil {
+	} else if err = os.MkdirAll(parentOf(target), 0o755); err == nil {
 		err = os.WriteFile(target, nil, 0o644)
 	}
 	if err != nil {
@@ -159,18 +163,22 @@ func (t tree) place(hidden []string) error {
 	return nil
 }
 
-func writeEtc() error {
-	err := os.MkdirAll(newRoot+"/etc", 0o755)
-	for name, content := range map[string]string{
-		"passwd":        fmt.Sprintf("function:x:%d:%[1]d::/tmp:/bin/sh\n", UserID),
-		"group":         fmt.Sprintf("function:x:%d:\n", UserID),
-		"hosts":         "127.0.0.1 localhost " + hostname + " router.fission router.fission.svc router.fission.svc.cluster.local\n",
-		"nsswitch.conf": "hosts: files dns\n",
-		"resolv.conf":   "nameserver " + Nameserver + "\n",
-	} {
-		err = errors.Join(err, os.WriteFile(newRoot+"/etc/"+name, []byte(content), 0o644))
-	}
-	return err
+// writeSystemFiles also states the memory limit where a container has it, since
+// runtimes such as V8 size their heaps by that.
+func writeSystemFiles(limits Limits) error {
+	memory := fmt.Appendln(nil, limits.Memory)
+	return writeFiles(newRoot, map[string][]byte{
+		"/etc/passwd":        fmt.Appendf(nil, "function:x:%d:%[1]d::/tmp:/bin/sh\n", UserID),
+		"/etc/group":         fmt.Appendf(nil, "function:x:%d:\n", UserID),
+		"/etc/hosts":         []byte("127.0.0.1 localhost " + hostname + " router.fission router.fission.svc router.fission.svc.cluster.local\n"),
+		"/etc/nsswitch.conf": []byte("hosts: files dns\n"),
+		"/etc/resolv.conf":   []byte("nameserver " + Nameserver + "\n"),
+
+		"/sys/fs/cgroup/memory.max":                        memory,
+		"/sys/fs/cgroup/memory.high":                       memory,
+		"/sys/fs/cgroup/memory/memory.limit_in_bytes":      memory,
+		"/sys/fs/cgroup/memory/memory.soft_limit_in_bytes": memory,
+	})
 }
 
 // mountCode keeps one directory of the shelf, which takes the same time however
@@ -179,7 +187,7 @@ func mountCode(dir string) error {
 	if err := os.MkdirAll(CodeDir, 0o755); err != nil {
 		return err
 	}
-	if err := unix.Mount(filepath.Join(shelfDir, dir), CodeDir, "", unix.MS_BIND, ""); err != nil {
+	if err := unix.Mount(shelfDir+"/"+dir, CodeDir, "", unix.MS_BIND, ""); err != nil {
 		return fmt.Errorf("mount the code: %w", err)
 	}
 	if err := errors.Join(unix.Unmount(shelfDir, unix.MNT_DETACH), unix.Rmdir(shelfDir)); err != nil {

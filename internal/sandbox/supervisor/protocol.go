@@ -3,8 +3,9 @@
 // down when the program ends or its parent goes away.
 //
 // It is Tenon's own binary, started again under the name Name. It takes over in
-// init, and imports little, so that it runs before the packages of Kubernetes
-// have spent their tens of milliseconds initialising.
+// init, so that it runs before the packages of Kubernetes have spent their tens
+// of milliseconds initialising. Go initialises packages by name, as their imports
+// allow, so importing one that sorts late, such as path or os/signal, slows every start.
 package supervisor
 
 // Name is the argv[0] that turns the binary into a supervisor.

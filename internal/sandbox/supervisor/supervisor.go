@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
-	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 )
@@ -78,17 +78,23 @@ func (s *supervisor) reply(r Reply, err error, descriptors []int) {
 }
 
 func (s *supervisor) attach(a Attach) error {
-	for path, content := range a.Files {
-		path = filepath.Join(s.setup.Home, path)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, content, 0o444)); err != nil {
-			return err
-		}
-	}
-	if !s.setup.Isolated {
-		return nil
+	if err := writeFiles(s.setup.Home, a.Files); err != nil || !s.setup.Isolated {
+		return err
 	}
 	return mountCode(a.Dir)
 }
+
+func writeFiles(root string, files map[string][]byte) error {
+	for name, content := range files {
+		if err := errors.Join(os.MkdirAll(root+parentOf(name), 0o755), os.WriteFile(root+name, content, 0o444)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// parentOf takes a clean, absolute path.
+func parentOf(name string) string { return name[:strings.LastIndexByte(name, '/')] }
 
 // exec starts a shell that waits for its script. So the limits can be set on it
 // from outside before anything runs, without binding the supervisor itself.

@@ -2,9 +2,10 @@ package supervisor
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
-	"os/signal"
+	"runtime"
 	"strconv"
 	"time"
 	"unsafe"
@@ -22,37 +23,46 @@ const (
 )
 
 func startWatchdog(pid int, limit int64, end func(Exit)) error {
-	ticks := make(chan os.Signal, 1)
-	signal.Notify(ticks, unix.SIGALRM)
-	if err := alarmOnCPU(pid); err != nil {
-		return fmt.Errorf("start the memory watchdog: %w", err)
-	}
+	started := make(chan error)
 	go func() {
-		timer := time.NewTimer(childPeriod)
-		for {
-			select {
-			case <-ticks:
-			case <-timer.C:
-			}
-			pids, err := processes()
-			if err != nil || exceeds(pids, limit) {
+		runtime.LockOSThread() // the alarms come to this thread
+		var alarms unix.Sigset_t
+		alarms.Val[0] = 1 << (unix.SIGALRM - 1)
+		err := errors.Join(unix.PthreadSigmask(unix.SIG_BLOCK, &alarms, nil), alarmOnCPU(pid))
+		started <- err
+		for period := childPeriod; err == nil; {
+			timeout := unix.NsecToTimespec(period.Nanoseconds())
+			_, _, _ = unix.Syscall6(unix.SYS_RT_SIGTIMEDWAIT, uintptr(unsafe.Pointer(&alarms)), 0, uintptr(unsafe.Pointer(&timeout)), kernelSigsetSize, 0, 0)
+			dirs, err := processes()
+			if err != nil || exceeds(dirs, limit) {
 				end(Exit{Signal: unix.SIGKILL.String(), OutOfMemory: err == nil})
 			}
-			if len(pids) > 1 {
-				timer.Reset(childPeriod)
-			} else {
-				timer.Reset(idlePeriod)
+			if period = idlePeriod; len(dirs) > 1 {
+				period = childPeriod
 			}
 		}
 	}()
+	if err := <-started; err != nil {
+		return fmt.Errorf("start the memory watchdog: %w", err)
+	}
 	return nil
 }
 
-// alarmOnCPU has SIGALRM sent for each cpuSlice that a process uses.
+const (
+	kernelSigsetSize = 8
+	sigevThreadID    = 4
+)
+
+// alarmOnCPU has SIGALRM sent to this thread for each cpuSlice that a process uses.
 func alarmOnCPU(pid int) error {
 	clock := ^pid<<3 | 2 // as clock_getcpuclockid(3) makes it
+	event := struct {    // the kernel's sigevent
+		_                      uintptr
+		signal, notify, thread int32
+		_                      [12]int32
+	}{signal: int32(unix.SIGALRM), notify: sigevThreadID, thread: int32(unix.Gettid())}
 	var timer int32
-	if _, _, errno := unix.Syscall(unix.SYS_TIMER_CREATE, uintptr(clock), 0, uintptr(unsafe.Pointer(&timer))); errno != 0 {
+	if _, _, errno := unix.Syscall(unix.SYS_TIMER_CREATE, uintptr(clock), uintptr(unsafe.Pointer(&event)), uintptr(unsafe.Pointer(&timer))); errno != 0 {
 		return errno
 	}
 	slice := unix.NsecToTimespec(cpuSlice.Nanoseconds())
