@@ -132,8 +132,12 @@ func (m *Manager) packageChanged(namespace, name string) {
 		r.cancel()
 	}
 	tb.mu.Unlock()
-	if pkg != nil && needsWork(pkg) {
-		m.queue.Add(types.NamespacedName{Namespace: namespace, Name: name})
+	switch key := (types.NamespacedName{Namespace: namespace, Name: name}); {
+	case pkg == nil || !needsWork(pkg):
+	case needsBuild(pkg):
+		m.queue.Add(key)
+	default:
+		m.queue.AddAfter(key, kube.SettleTime)
 	}
 }
 

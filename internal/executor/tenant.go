@@ -21,10 +21,12 @@ type tenantState struct {
 	// busy counts the instances, and the goroutines that start them.
 	busy sync.WaitGroup
 
-	// syncing guards pools and closed, and lets one sync run at a time.
+	// syncing guards the fields below it, and lets one sync run at a time.
 	syncing sync.Mutex
 	pools   map[string]*pool
 	closed  bool
+	// synced is false during the first sync.
+	synced bool
 
 	// mu guards functions, which only a sync writes.
 	mu        sync.RWMutex
@@ -50,6 +52,7 @@ func (t *tenantState) sync() {
 	if !t.closed {
 		t.syncPools(t.opts.Cluster.Environments.In(t.tenant.Name))
 		t.syncFunctions(t.opts.Cluster.Functions.In(t.tenant.Name))
+		t.synced = true
 	}
 }
 
@@ -97,7 +100,7 @@ func (t *tenantState) syncFunctions(objects []*fissionv1.Function) {
 	t.mu.Unlock()
 	for name, f := range functions {
 		if a := f.assess(); a.news {
-			t.queueReport(name, !a.verdict.Ready)
+			t.queueReport(name, !a.verdict.Ready || !t.synced)
 		}
 	}
 	for name, f := range old {

@@ -17,8 +17,9 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 )
 
-// SettleTime is how long to wait before reporting a problem. Objects that are
-// applied together arrive one by one, and the gaps between them are no fault.
+// SettleTime is how long a report waits if it is of a problem, since objects that
+// are applied together arrive one by one, or of a tenant that has just been added,
+// whose first call should not compete with bookkeeping.
 const SettleTime = 300 * time.Millisecond
 
 // maxMessage is the length that Kubernetes allows an Event's message.

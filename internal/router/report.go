@@ -13,10 +13,10 @@ import (
 )
 
 // queueReport has a trigger's status looked at, if it may be out of date.
-func (t *tenantRoutes) queueReport(trigger *fissionv1.HTTPTrigger, changed bool) {
+func (t *tenantRoutes) queueReport(trigger *fissionv1.HTTPTrigger, first, changed bool) {
 	key := types.NamespacedName{Namespace: t.name, Name: trigger.Name}
 	switch {
-	case t.entries[trigger.Name].missing != "":
+	case first, t.entries[trigger.Name].missing != "":
 		t.router.reports.AddAfter(key, kube.SettleTime)
 	case changed || !meta.IsStatusConditionTrue(trigger.Status.Conditions, fissionv1.ConditionReady):
 		t.router.reports.Add(key)

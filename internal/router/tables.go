@@ -104,7 +104,7 @@ func (t *tenantRoutes) rebuild() {
 		t.eachClaim(old, t.entries, t.router.claims.Remove)
 	}
 	for _, trigger := range triggers {
-		t.queueReport(trigger, changed)
+		t.queueReport(trigger, old == nil, changed)
 	}
 }
 
