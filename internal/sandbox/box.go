@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -21,10 +20,10 @@ import (
 type Box struct {
 	Network Network
 
-	cmd     *exec.Cmd
-	control *net.UnixConn
-	shelf   string
-	limits  Limits
+	supervisor *os.Process
+	control    *net.UnixConn
+	shelf      string
+	limits     Limits
 	// home stands in for the root directory when there is no isolation.
 	home    string
 	replies chan supervisor.Reply
@@ -123,8 +122,8 @@ func (b *Box) follow(control io.Reader, output *os.File, sink io.Writer) {
 	b.exit.MemoryLimit = b.limits.Memory
 	close(b.replies)
 	_ = b.control.Close()
-	_ = syscall.Kill(-b.cmd.Process.Pid, syscall.SIGKILL) // not yet reaped, so the id is still ours
-	_ = b.cmd.Wait()
+	_ = syscall.Kill(-b.supervisor.Pid, syscall.SIGKILL) // not yet reaped, so the id is still ours
+	_, _ = b.supervisor.Wait()
 
 	_ = output.SetReadDeadline(time.Now().Add(time.Second)) // with no sandbox, a daemon may hold the pipe
 	<-copied

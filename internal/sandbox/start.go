@@ -60,27 +60,46 @@ func (r *Runner) spawn(b *Box, files []*os.File) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer theirs.Close()
 	output, sink, err := os.Pipe()
 	if err != nil {
-		return nil, errors.Join(err, control.Close())
+		return nil, errors.Join(err, control.Close(), theirs.Close())
 	}
 	defer sink.Close()
 	_ = sink.Chmod(0o666) // so that another user can open it again, as /dev/stdout
 
 	b.control = control
-	b.cmd = &exec.Cmd{
+	cmd := &exec.Cmd{
 		Path: self, Args: []string{supervisor.Name}, Env: []string{"GOMAXPROCS=1"},
 		Stdout: sink, Stderr: sink, ExtraFiles: append([]*os.File{theirs}, files...),
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	if r.isolated {
-		addNamespaces(b.cmd.SysProcAttr, r.hostID())
+		launch, _ := json.Marshal(supervisor.Launch{HostID: r.hostID(), Descriptors: len(files)})
+		cmd.Args = append(cmd.Args, string(launch))
 	}
-	if err := b.cmd.Start(); err != nil {
+	err = cmd.Start()
+	_ = theirs.Close()
+	if b.supervisor = cmd.Process; err == nil && r.isolated {
+		b.supervisor, err = launched(cmd, control)
+	}
+	if err != nil {
 		return nil, errors.Join(err, control.Close(), output.Close())
 	}
 	return output, nil
+}
+
+// launched returns the supervisor that a launcher has started, which is this process's child too.
+func launched(launcher *exec.Cmd, control io.Reader) (*os.Process, error) {
+	var reply supervisor.Reply
+	err := json.NewDecoder(control).Decode(&reply)
+	_ = launcher.Wait()
+	if err != nil {
+		return nil, err
+	}
+	if reply.Error != "" {
+		return nil, errors.New(reply.Error)
+	}
+	return os.FindProcess(reply.Pid)
 }
 
 // SocketPair returns two connected sockets: one to use, and one to pass to a program.

@@ -28,6 +28,9 @@ const TYPES = {
  * @extends {ServerResponse<R>}
  */
 class Response extends ServerResponse {
+  // The router adds one, and the first use of Date costs some 10 ms.
+  sendDate = false;
+
   /** @param {number} code */
   status(code) {
     this.statusCode = code;

@@ -4,6 +4,8 @@ package supervisor
 
 import "errors"
 
+func launch(Launch) (int, error) { return 0, errors.ErrUnsupported }
+
 func isolate(Setup) (network, error) { return network{}, errors.ErrUnsupported }
 
 func mountCode(string) error { return errors.ErrUnsupported }

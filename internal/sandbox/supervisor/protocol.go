@@ -28,6 +28,15 @@ const (
 // own descriptors follow from 4.
 const controlFD = 3
 
+// Launch, as the one argument, makes the process start a supervisor in new
+// namespaces, reply with its Pid, and exit. Go copies a process's whole address
+// space to create a user namespace, which would stall the server.
+type Launch struct {
+	// HostID is the user and group that a sandbox runs as under root.
+	HostID      int
+	Descriptors int
+}
+
 // Setup describes the sandbox.
 type Setup struct {
 	// Isolated is false where there are no namespaces. Then only Shelf, Home and Descriptors count.
@@ -84,6 +93,7 @@ type Exec struct {
 // Reply answers a Setup or Command, or reports the end.
 type Reply struct {
 	Error string `json:",omitempty"`
+	Pid   int    `json:",omitempty"`
 	Tun   bool   `json:",omitempty"`
 	Exit  *Exit  `json:",omitempty"`
 }

@@ -10,11 +10,18 @@ import (
 )
 
 func init() {
-	if len(os.Args) > 0 && os.Args[0] == Name {
-		s := &supervisor{control: os.NewFile(controlFD, "control")}
-		s.serve()
-		s.quit()
+	if len(os.Args) == 0 || os.Args[0] != Name {
+		return
 	}
+	s := &supervisor{control: os.NewFile(controlFD, "control")}
+	var l Launch
+	if len(os.Args) > 1 && json.Unmarshal([]byte(os.Args[1]), &l) == nil {
+		pid, err := launch(l)
+		s.reply(Reply{Pid: pid}, err, nil)
+		syscall.Exit(0)
+	}
+	s.serve()
+	s.quit()
 }
 
 type supervisor struct {
