@@ -15,7 +15,7 @@ build:
 
 test:
 	@hack/tools.sh kubectl
-	go test -race -timeout 30m $(ARGS) ./...
+	go test -race -count=1 -timeout 30m $(ARGS) ./...
 
 lint:
 	@hack/tools.sh linters

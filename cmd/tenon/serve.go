@@ -3,6 +3,7 @@ package main
 import (
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -14,6 +15,9 @@ import (
 	"github.com/tenon-faas/tenon/internal/serve"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
+
+// gcPercent trades memory for calls: every collection also walks the API server's heap.
+const gcPercent = 200
 
 func newServeCommand() *cobra.Command {
 	cfg := &serve.Config{MaxBody: 32 << 20, DefaultMemory: 256 << 20, MaxMemory: 4 << 30, Disk: 256 << 20}
@@ -27,6 +31,9 @@ func newServeCommand() *cobra.Command {
 			}
 			if cfg.Log, err = newLogger(format.Value, level.Value); err != nil {
 				return err
+			}
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(gcPercent)
 			}
 			cfg.Policy.RemovalStrategy, cfg.Out = removal.Value, cmd.OutOrStdout()
 			return serve.Run(cmd.Context(), cfg)

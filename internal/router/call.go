@@ -1,7 +1,6 @@
 package router
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"net/http"
@@ -32,7 +31,8 @@ type call struct {
 	caller auth.Caller
 
 	namespace, function string
-	params              [][2]string
+	// headers are those that Tenon adds.
+	headers [][2]string
 	// target is the path that the function sees.
 	target url.URL
 
@@ -44,8 +44,6 @@ type call struct {
 	exchange *upstream.Exchange
 	status   int
 }
-
-func (c *call) addParam(name, value string) { c.params = append(c.params, [2]string{name, value}) }
 
 // run serves the call. The function sees the path without its first covered bytes.
 func (c *call) run(covered int) {
@@ -87,19 +85,18 @@ func (c *call) takeBody() error {
 // RoundTrip finds an instance and sends the request to it. It turns to another
 // only if not a byte has left.
 func (c *call) RoundTrip(out *http.Request) (*http.Response, error) {
+	request := &upstream.Request{HTTP: out, Body: c.small, Length: c.in.ContentLength}
+	if c.upload != nil {
+		request.Stream = c.upload
+	}
 	for attempt := 1; ; attempt++ {
 		var err error
 		if c.lease, err = c.router.opts.Instances.Acquire(c.in.Context(), c.namespace, c.function); err != nil {
 			return nil, err
 		}
-		describeFunction(out.Header, c.lease.Function)
-		if c.small != nil {
-			out.Body = io.NopCloser(bytes.NewReader(c.small))
-		} else if c.upload != nil {
-			out.Body = c.upload
-		}
+		request.Extra = appendFunction(c.headers, c.lease.Function)
 		var response *http.Response
-		response, c.exchange, err = c.lease.Conns().Send(out, c.upload != nil, time.Now().Add(c.lease.Function.Spec.CallTimeout()))
+		response, c.exchange, err = c.lease.Conns().Send(request, time.Now().Add(c.lease.Function.Spec.CallTimeout()))
 		if err == nil {
 			c.answered(response)
 			return response, nil

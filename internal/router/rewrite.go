@@ -20,7 +20,7 @@ const (
 // rewrite makes the request that the function sees.
 func (c *call) rewrite(r *httputil.ProxyRequest) {
 	in, out := r.In, r.Out
-	out.URL, out.Host = &c.target, backendHost
+	out.URL, out.Host, out.Body = &c.target, backendHost, nil // the call has taken the body
 	header := out.Header
 	for name := range header {
 		if forgesFission(name) {
@@ -33,11 +33,19 @@ func (c *call) rewrite(r *httputil.ProxyRequest) {
 		delete(header, "Connection")
 	}
 
-	header[fissionPrefix+"Full-Url"] = []string{in.URL.RequestURI()}
-	for _, param := range c.params {
-		header.Set(fissionPrefix+"Params-"+param[0], escapeControls(param[1]))
+	c.addHeader(fissionPrefix+"Full-Url", in.URL.RequestURI())
+	c.addForwarding()
+}
+
+func (c *call) addHeader(name, value string) {
+	if c.headers == nil {
+		c.headers = make([][2]string, 0, 10)
 	}
-	forward(in, header)
+	c.headers = append(c.headers, [2]string{name, value})
+}
+
+func (c *call) addParam(name, value string) {
+	c.addHeader(http.CanonicalHeaderKey(fissionPrefix+"Params-"+name), escapeControls(value))
 }
 
 // forgesFission also catches X_Fission_…, which is the same header to WSGI.
@@ -46,29 +54,31 @@ func forgesFission(name string) bool {
 	return len(name) >= len(fissionPrefix) && name[0] == 'X' && separator(name[1]) && separator(name[9]) && strings.EqualFold(name[2:9], "fission")
 }
 
-// forward tells the function who called, and keeps what a proxy in front has said.
-func forward(in *http.Request, header http.Header) {
+// addForwarding tells the function who called, and keeps what a proxy in front has said.
+func (c *call) addForwarding() {
+	in := c.in
 	for _, name := range [...]string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
-		if values, ok := in.Header[name]; ok {
-			header[name] = values
+		for _, value := range in.Header[name] {
+			c.addHeader(name, value)
 		}
 	}
-	if header["Forwarded"] == nil && header["X-Forwarded-Host"] == nil {
-		header["Forwarded"], header["X-Forwarded-Host"] = []string{"host=" + in.Host + ";"}, []string{in.Host}
+	if in.Header["Forwarded"] == nil && in.Header["X-Forwarded-Host"] == nil {
+		c.addHeader("Forwarded", "host="+in.Host+";")
+		c.addHeader("X-Forwarded-Host", in.Host)
 	}
 	client, _, _ := net.SplitHostPort(in.RemoteAddr)
 	if earlier := in.Header["X-Forwarded-For"]; len(earlier) > 0 {
 		client = strings.Join(earlier, ", ") + ", " + client
 	}
-	header["X-Forwarded-For"] = []string{client}
+	c.addHeader("X-Forwarded-For", client)
 }
 
-func describeFunction(header http.Header, fn *fissionv1.Function) {
-	values := []string{string(fn.UID), fn.Name, fn.Namespace, fn.ResourceVersion}
-	header[fissionPrefix+"Function-Uid"] = values[0:1:1]
-	header[fissionPrefix+"Function-Name"] = values[1:2:2]
-	header[fissionPrefix+"Function-Namespace"] = values[2:3:3]
-	header[fissionPrefix+"Function-Resourceversion"] = values[3:4:4]
+func appendFunction(headers [][2]string, fn *fissionv1.Function) [][2]string {
+	return append(headers,
+		[2]string{fissionPrefix + "Function-Uid", string(fn.UID)},
+		[2]string{fissionPrefix + "Function-Name", fn.Name},
+		[2]string{fissionPrefix + "Function-Namespace", fn.Namespace},
+		[2]string{fissionPrefix + "Function-Resourceversion", fn.ResourceVersion})
 }
 
 // escapeControls percent-encodes the bytes that a header cannot carry.

@@ -24,9 +24,6 @@ func (u *upload) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Close leaves the body to the server, whose own Close would wait for the caller.
-func (*upload) Close() error { return nil }
-
 // err returns why the body could not be read, or nil. u may be nil.
 func (u *upload) err() error {
 	if u == nil || u.failure.Load() == nil {

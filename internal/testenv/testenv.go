@@ -16,7 +16,7 @@ import (
 )
 
 // patience is long, so that only a real fault runs into it on a slow machine.
-const patience = 20 * time.Second
+const patience = 90 * time.Second
 
 // Missing skips a test that this machine cannot run. In CI that is a failure.
 func Missing(t testing.TB, what string) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"net/http"
+	"net/http/httputil"
 	"time"
 )
 
@@ -25,15 +26,15 @@ type Exchange struct {
 	closed   bool
 }
 
-// Send writes the request and reads the head of the answer. With streamed set,
-// the request's body goes on being written while the answer is read. The deadline
-// covers both bodies, but not a connection that has been upgraded.
+// Send writes the request and reads the head of the answer. A streamed body goes
+// on being written while the answer is read. The deadline covers both bodies, but
+// not a connection that has been upgraded.
 //
 // A caller that hangs up is noticed only once the answer has begun. Until then the
 // function is running whatever Tenon does, and its slot is rightly taken.
 //
 // The Exchange is not nil if the request was begun, and must then be closed.
-func (p *Pool) Send(r *http.Request, streamed bool, deadline time.Time) (*http.Response, *Exchange, error) {
+func (p *Pool) Send(r *Request, deadline time.Time) (*http.Response, *Exchange, error) {
 	c, err := p.get()
 	if err != nil {
 		return nil, nil, err
@@ -41,15 +42,16 @@ func (p *Pool) Send(r *http.Request, streamed bool, deadline time.Time) (*http.R
 	c.sent = false
 	_ = c.SetDeadline(deadline)
 	x := &Exchange{pool: p, conn: c}
-	if streamed {
+	if x.uploadErr = r.write(c.out); x.uploadErr != nil && !c.sent {
+		_ = c.Close()
+		return nil, nil, fmt.Errorf("%w: %w", ErrNotSent, x.uploadErr)
+	}
+	if r.Stream != nil {
 		x.uploaded = make(chan struct{})
 		go x.upload(r)
-	} else if err := c.write(r); err != nil && !c.sent {
-		_ = c.Close()
-		return nil, nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
 
-	response, err := c.readHead(r)
+	response, err := c.readHead(r.HTTP)
 	if err != nil {
 		return nil, x, err
 	}
@@ -60,56 +62,35 @@ func (p *Pool) Send(r *http.Request, streamed bool, deadline time.Time) (*http.R
 		x.body, x.reusable, x.complete = c.in, false, false
 	}
 	if arrived := response.ContentLength >= 0 && response.ContentLength <= int64(c.in.Buffered()); !arrived {
-		x.unwatch = context.AfterFunc(r.Context(), func() { _ = c.Close() })
+		x.unwatch = context.AfterFunc(r.HTTP.Context(), func() { _ = c.Close() })
 	}
 	return response, x, nil
 }
 
-func (c *conn) write(r *http.Request) error {
-	if err := r.Write(plainWriter{c.out}); err != nil {
-		return err
-	}
-	return c.out.Flush()
-}
-
-// plainWriter hides bufio's ReadFrom, which reads straight into the buffer and
-// so cannot bear a flush from inside that read.
-type plainWriter struct{ bufferedWriter }
-
-type bufferedWriter interface {
-	io.Writer
-	io.ByteWriter
-	io.StringWriter
-}
-
-func (x *Exchange) upload(r *http.Request) {
+// upload sends on each part of the body as it comes. If the function has stopped
+// reading, its answer may still come. If the caller has stopped sending, the
+// function must not wait for the rest.
+func (x *Exchange) upload(r *Request) {
 	defer close(x.uploaded)
-	source := &flushingReader{ReadCloser: r.Body, conn: x.conn}
-	streamed := *r
-	streamed.Body = source
-	// If the function has stopped reading, its answer may still come. If the
-	// caller has stopped sending, the function must not wait for the rest.
-	if x.uploadErr = x.conn.write(&streamed); source.err != nil {
-		_ = x.conn.Close()
+	out := x.conn.out
+	body := io.Writer(out)
+	if r.Length < 0 {
+		body = httputil.NewChunkedWriter(out)
 	}
-}
-
-// flushingReader sends on what it has before it waits for more.
-type flushingReader struct {
-	io.ReadCloser
-	conn *conn
-	err  error
-}
-
-func (f *flushingReader) Read(p []byte) (int, error) {
-	if err := f.conn.out.Flush(); err != nil {
-		return 0, err
+	for buffer := make([]byte, 32<<10); x.uploadErr == nil; {
+		n, err := r.Stream.Read(buffer)
+		_, _ = body.Write(buffer[:n]) // a bufio.Writer keeps its error for Flush
+		if errors.Is(err, io.EOF) && r.Length < 0 {
+			_, _ = out.WriteString("0\r\n\r\n")
+		}
+		x.uploadErr = out.Flush()
+		if errors.Is(err, io.EOF) {
+			return
+		}
+		if err != nil {
+			x.uploadErr = errors.Join(err, x.conn.Close())
+		}
 	}
-	n, err := f.ReadCloser.Read(p)
-	if !errors.Is(err, io.EOF) {
-		f.err = err
-	}
-	return n, err
 }
 
 // readHead passes over interim answers, which count against the same limit.

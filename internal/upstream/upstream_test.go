@@ -68,7 +68,7 @@ func get(t *testing.T, pool *Pool, timeout time.Duration) (string, error) {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), "GET", "http://function/", nil)
 	testenv.Must(t, err)
-	response, exchange, err := pool.Send(request, false, time.Now().Add(timeout)) //nolint:bodyclose // the exchange is the body
+	response, exchange, err := pool.Send(&Request{HTTP: request}, time.Now().Add(timeout)) //nolint:bodyclose // the exchange is the body
 	if exchange != nil {
 		defer exchange.Close()
 	}

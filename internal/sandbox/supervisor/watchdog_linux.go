@@ -2,39 +2,40 @@ package supervisor
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"runtime"
 	"strconv"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// Memory cannot grow without using the CPU. So the watchdog looks each time the
-// program has used a slice of it, and seldom otherwise: an idle sandbox is free.
-// The slice does not count child processes, so it looks often while there are any.
+// Memory cannot grow without using the CPU. So the watchdog looks when the program
+// has used enough of it to have reached the limit, and seldom otherwise: an idle
+// sandbox is free. Child processes do not count for that, so it looks often while
+// there are any.
 const (
-	cpuSlice    = 5 * time.Millisecond
-	idlePeriod  = 500 * time.Millisecond
-	childPeriod = 20 * time.Millisecond
+	// fastestGrowth is in bytes for each nanosecond of CPU.
+	fastestGrowth = 8
+	minSlice      = 2 * time.Millisecond
+	idlePeriod    = 500 * time.Millisecond
+	childPeriod   = 20 * time.Millisecond
+	vforkPatience = 5 * time.Millisecond
 )
 
 func startWatchdog(pid int, limit int64, end func(Exit)) error {
 	started := make(chan error)
 	go func() {
-		runtime.LockOSThread() // the alarms come to this thread
-		var alarms unix.Sigset_t
-		alarms.Val[0] = 1 << (unix.SIGALRM - 1)
-		err := errors.Join(unix.PthreadSigmask(unix.SIG_BLOCK, &alarms, nil), alarmOnCPU(pid))
-		started <- err
-		for period := childPeriod; err == nil; {
-			timeout := unix.NsecToTimespec(period.Nanoseconds())
-			_, _, _ = unix.Syscall6(unix.SYS_RT_SIGTIMEDWAIT, uintptr(unsafe.Pointer(&alarms)), 0, uintptr(unsafe.Pointer(&timeout)), kernelSigsetSize, 0, 0)
+		runtime.LockOSThread() // the alarm comes to this thread
+		alarm, err := newCPUAlarm(pid)
+		if started <- err; err != nil {
+			return
+		}
+		for used, period := int64(0), childPeriod; ; {
+			alarm.wait(max(time.Duration((limit-used)/fastestGrowth), minSlice), period)
 			dirs, err := processes()
-			if err != nil || exceeds(dirs, limit) {
+			if used = usage(dirs, limit); err != nil || used > limit {
 				end(Exit{Signal: unix.SIGKILL.String(), OutOfMemory: err == nil})
 			}
 			if period = idlePeriod; len(dirs) > 1 {
@@ -44,31 +45,6 @@ func startWatchdog(pid int, limit int64, end func(Exit)) error {
 	}()
 	if err := <-started; err != nil {
 		return fmt.Errorf("start the memory watchdog: %w", err)
-	}
-	return nil
-}
-
-const (
-	kernelSigsetSize = 8
-	sigevThreadID    = 4
-)
-
-// alarmOnCPU has SIGALRM sent to this thread for each cpuSlice that a process uses.
-func alarmOnCPU(pid int) error {
-	clock := ^pid<<3 | 2 // as clock_getcpuclockid(3) makes it
-	event := struct {    // the kernel's sigevent
-		_                      uintptr
-		signal, notify, thread int32
-		_                      [12]int32
-	}{signal: int32(unix.SIGALRM), notify: sigevThreadID, thread: int32(unix.Gettid())}
-	var timer int32
-	if _, _, errno := unix.Syscall(unix.SYS_TIMER_CREATE, uintptr(clock), uintptr(unsafe.Pointer(&event)), uintptr(unsafe.Pointer(&timer))); errno != 0 {
-		return errno
-	}
-	slice := unix.NsecToTimespec(cpuSlice.Nanoseconds())
-	spec := unix.ItimerSpec{Interval: slice, Value: slice}
-	if _, _, errno := unix.Syscall6(unix.SYS_TIMER_SETTIME, uintptr(timer), 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0); errno != 0 {
-		return errno
 	}
 	return nil
 }
@@ -94,17 +70,14 @@ func list(dir string) ([]string, error) {
 	return f.Readdirnames(0)
 }
 
-// exceeds first adds up what is resident, which is cheap but counts the pages
-// that a fork shares twice. Only if that is too much does it count exactly.
-func exceeds(dirs []string, limit int64) bool {
-	if total(dirs, resident) <= limit {
-		return false
+// usage first adds up what is resident, which is cheap but counts the pages that
+// a fork shares twice. Only if that is over the limit does it count exactly.
+func usage(dirs []string, limit int64) int64 {
+	if rough := total(dirs, resident); rough <= limit || len(dirs) == 1 {
+		return rough
 	}
-	if len(dirs) == 1 {
-		return true
-	}
-	time.Sleep(cpuSlice) // a vfork shows its parent's whole memory, until it execs
-	return total(dirs, proportional) > limit
+	time.Sleep(vforkPatience) // a vfork shows its parent's whole memory, until it execs
+	return total(dirs, proportional)
 }
 
 func total(dirs []string, measure func(dir string) (int64, bool)) int64 {

@@ -71,7 +71,11 @@ def connect(address):
 
 
 def unshare(_):
-    return errno.errorcode[ctypes.get_errno()] if ctypes.CDLL(None, use_errno=True).unshare(0x10000000) else "done"
+    return (
+        errno.errorcode[ctypes.get_errno()]
+        if ctypes.CDLL(None, use_errno=True).unshare(0x10000000)
+        else "done"
+    )
 
 
 def memfd(_):

@@ -1,0 +1,54 @@
+package upstream
+
+import (
+	"bufio"
+	"io"
+	"net/http"
+	"strconv"
+)
+
+// Request is a call as it goes to an instance.
+//
+// Its head is written as it is, without the sorting and checks of Request.Write,
+// so no name or value may hold a line break. None that net/http has parsed does.
+type Request struct {
+	// HTTP gives the method, URL, Host, headers and context, but not the body.
+	HTTP *http.Request
+	// Extra are further headers, as name and value.
+	Extra [][2]string
+	// The body is Body, or else Stream. Length is -1 if it is not known.
+	Body   []byte
+	Stream io.Reader
+	Length int64
+}
+
+// write sends the head, and Body.
+func (r *Request) write(out *bufio.Writer) error {
+	line := func(parts ...string) {
+		for _, part := range parts {
+			_, _ = out.WriteString(part) // a bufio.Writer keeps its error for Flush
+		}
+		_, _ = out.WriteString("\r\n")
+	}
+	line(r.HTTP.Method, " ", r.HTTP.URL.RequestURI(), " HTTP/1.1")
+	line("Host: ", r.HTTP.Host)
+	for name, values := range r.HTTP.Header {
+		for _, value := range values {
+			// ReverseProxy sets a blank User-Agent to mean none.
+			if name != "Content-Length" && (name != "User-Agent" || value != "") {
+				line(name, ": ", value)
+			}
+		}
+	}
+	for _, header := range r.Extra {
+		line(header[0], ": ", header[1])
+	}
+	if _, stated := r.HTTP.Header["Content-Length"]; r.Length < 0 {
+		line("Transfer-Encoding: chunked")
+	} else if stated || r.Length > 0 {
+		line("Content-Length: ", strconv.FormatInt(r.Length, 10))
+	}
+	line()
+	_, _ = out.Write(r.Body)
+	return out.Flush()
+}
