@@ -3,6 +3,9 @@
 TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS)/bin:$(PATH)
 
+# The race detector needs a C compiler.
+RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+
 .PHONY: run build test lint generate check-generated bench clean
 
 # More flags for `tenon serve` go in ARGS.
@@ -15,7 +18,7 @@ build:
 
 test:
 	@hack/tools.sh kubectl
-	go test -race -count=1 -timeout 30m $(ARGS) ./...
+	go test $(RACE) -count=1 -timeout 30m $(ARGS) ./...
 
 lint:
 	@hack/tools.sh linters

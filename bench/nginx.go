@@ -96,7 +96,8 @@ func startRuntime(ctx context.Context, dir string, l language) (*exec.Cmd, error
 	control := runtimes.NewControl(ours)
 	defer control.Close()
 
-	cmd := exec.Command(command.Argv[0], command.Argv[1:]...)
+	argv := command.Argv(command.Dir)
+	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.ExtraFiles, cmd.Stderr = []*os.File{calls, theirs}, os.Stderr
 	err = cmp.Or(os.Chmod(socket, 0o666), os.WriteFile(code, []byte(l.code), 0o644), cmd.Start(), theirs.Close())
 	if err = cmp.Or(err, control.Started(ctx), control.Load(ctx, runtimes.Load{Path: code})); err != nil {

@@ -50,7 +50,7 @@ func (c *coldStart) run() {
 	case err == nil:
 		f.tenant.metrics.observeColdStart(c.pooled, time.Since(began))
 		f.admit(stale, r, c.instance)
-	case r.ctx.Err() == nil && !outdated(err):
+	case r.ctx.Err() == nil && !outdated(err) && !errors.Is(err, ErrNoRoom): // waiting calls have their own timeout
 		f.tenant.metrics.coldStartErrors.Inc()
 		f.fail(r, explain(err), !errors.As(err, new(cheap)))
 	}
@@ -103,7 +103,7 @@ func (c *coldStart) claim(ctx context.Context) error {
 	i := c.pool.claim(ctx, c.spec.Template)
 	if c.pooled = i != nil; !c.pooled {
 		var err error
-		if i, err = f.tenant.machine.start(ctx, f.tenant, c.spec.Template, false); err != nil {
+		if i, err = f.tenant.machine.start(ctx, f.tenant, c.spec.Template, c.wanted); err != nil {
 			return err
 		}
 	}
@@ -115,12 +115,20 @@ func (c *coldStart) claim(ctx context.Context) error {
 	return nil
 }
 
+// wanted is false once the calls that this start was for have found other room.
+func (c *coldStart) wanted() bool {
+	f, r := c.function, c.revision
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return r == f.current && len(r.ready)+r.starting <= f.want()
+}
+
 // explain returns the error that waiting calls get.
 func explain(err error) error {
 	if known, ok := errors.AsType[*Error](err); ok {
 		return known
 	}
-	if errors.Is(err, ErrNoRoom) || errors.Is(err, ErrTenant) {
+	if errors.Is(err, ErrTenant) {
 		return err
 	}
 	return &Error{Reason: "LoadFailed", Detail: err.Error()}

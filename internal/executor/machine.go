@@ -57,19 +57,19 @@ func newMachine(backend Backend, size int, metrics *metrics) *machine {
 	}
 }
 
-// start returns a generic instance. A spare is for a pool: it displaces nothing,
-// and leaves half the machine to instances that have work.
-func (m *machine) start(ctx context.Context, t *tenantState, template Template, spare bool) (*instance, error) {
+// roomForSpares keeps pools to half the machine, and leaves the rest to instances that have work.
+func (m *machine) roomForSpares() bool { return 2*len(m.slots) <= cap(m.slots) }
+
+// start returns a generic instance. It asks wanted before it displaces another,
+// and after each wait, and gives up with ErrNoRoom once that is false.
+func (m *machine) start(ctx context.Context, t *tenantState, template Template, wanted func() bool) (*instance, error) {
 	if err := t.tenant.Guards.Wait(ctx); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrTenant, err)
 	}
-	if spare && 2*len(m.slots) >= cap(m.slots) {
-		return nil, ErrNoRoom
-	}
-	if err := m.reserve(ctx); err != nil {
+	if err := m.reserve(ctx, wanted); err != nil {
 		return nil, err
 	}
-	started, err := m.launch(ctx, t, template)
+	started, err := m.launch(ctx, t, template, wanted)
 	if err != nil {
 		<-m.slots
 		return nil, err
@@ -92,18 +92,20 @@ func (m *machine) start(ctx context.Context, t *tenantState, template Template, 
 	return i, nil
 }
 
-func (m *machine) launch(ctx context.Context, t *tenantState, template Template) (Instance, error) {
+func (m *machine) launch(ctx context.Context, t *tenantState, template Template, wanted func() bool) (Instance, error) {
 	select {
 	case m.starts <- struct{}{}:
 		defer func() { <-m.starts }()
-		return m.backend.Start(ctx, t.tenant, template)
+		if wanted() {
+			return m.backend.Start(ctx, t.tenant, template)
+		}
 	case <-ctx.Done():
-		return nil, ErrNoRoom
 	}
+	return nil, ErrNoRoom
 }
 
-func (m *machine) reserve(ctx context.Context) error {
-	for {
+func (m *machine) reserve(ctx context.Context, wanted func() bool) error {
+	for wanted() {
 		select {
 		case m.slots <- struct{}{}:
 			return nil
@@ -118,6 +120,7 @@ func (m *machine) reserve(ctx context.Context) error {
 			return ErrNoRoom
 		}
 	}
+	return ErrNoRoom
 }
 
 // assign records who has i, or that nobody has.

@@ -138,7 +138,7 @@ func (p *pool) add() {
 	p.spares = append(p.spares, s)
 	t.busy.Go(func() {
 		defer cancel()
-		i, err := t.machine.start(ctx, t, template, true)
+		i, err := t.machine.start(ctx, t, template, t.machine.roomForSpares)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		s.instance = i

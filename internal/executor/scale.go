@@ -32,11 +32,7 @@ func (f *function) scale() {
 		f.current = &revision{}
 		f.current.ctx, f.current.cancel = context.WithCancel(f.tenant.life)
 	}
-	r, demand := f.current, f.queue.Len()
-	for _, i := range r.ready {
-		demand += i.calls
-	}
-	want := min(max((demand+s.target-1)/s.target, s.min), s.max)
+	r, want := f.current, f.want()
 	// A few claims at a time: calls may finish on the instances there are, and other tenants get their turn.
 	for len(r.ready)+r.starting < want && r.claiming < max(2, runtime.GOMAXPROCS(0)/2) {
 		if r.failure != nil && time.Now().Before(r.retryAt) {
@@ -51,6 +47,15 @@ func (f *function) scale() {
 		start := &coldStart{function: f, revision: r, spec: s, pool: f.pool}
 		f.tenant.busy.Go(start.run)
 	}
+}
+
+// want returns how many instances the current revision should have.
+func (f *function) want() int {
+	s, demand := f.spec, f.queue.Len()
+	for _, i := range f.current.ready {
+		demand += i.calls
+	}
+	return min(max((demand+s.target-1)/s.target, s.min), s.max)
 }
 
 // admit makes a loaded instance ready. stale ends when its secrets change.

@@ -96,25 +96,29 @@ func (c *call) RoundTrip(out *http.Request) (*http.Response, error) {
 		}
 		request.Extra = appendFunction(c.headers, c.lease.Function)
 		var response *http.Response
-		response, c.exchange, err = c.lease.Conns().Send(request, time.Now().Add(c.lease.Function.Spec.CallTimeout()))
-		if err == nil {
-			c.answered(response)
+		deadline := time.Now().Add(c.lease.Function.Spec.CallTimeout())
+		if response, c.exchange, err = c.lease.Conns().Send(request, deadline); err == nil {
+			c.answered(response, deadline)
 			return response, nil
 		}
 		if !errors.Is(err, upstream.ErrNotSent) || attempt == maxUnsent {
 			return nil, err
 		}
 		c.lease.Discard()
-		c.lease.Ending() // so that a crash is recorded as one, and not as a stop
+		_ = c.lease.Ending() // so that a crash is recorded as one, and not as a stop
 		c.lease.Release()
 	}
 }
 
-func (c *call) answered(response *http.Response) {
+func (c *call) answered(response *http.Response, deadline time.Time) {
 	c.lease.Answered()
 	c.status = response.StatusCode
 	if _, ok := response.Header["Content-Type"]; !ok {
 		c.w.Header()["Content-Type"] = nil // or net/http would guess one
+	}
+	if response.ContentLength < 0 || response.ContentLength > smallBody {
+		// A caller that stops reading must not keep the instance past the timeout.
+		_ = http.NewResponseController(c.w).SetWriteDeadline(deadline.Add(time.Second))
 	}
 	c.closeIfUnread()
 }

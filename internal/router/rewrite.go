@@ -28,7 +28,7 @@ func (c *call) rewrite(r *httputil.ProxyRequest) {
 		}
 	}
 	delete(header, "Expect")
-	if upgrade := header["Upgrade"]; len(upgrade) > 0 && !strings.EqualFold(upgrade[0], "websocket") {
+	if upgrade := header["Upgrade"]; len(upgrade) > 0 && (!strings.EqualFold(upgrade[0], "websocket") || in.ContentLength != 0) {
 		delete(header, "Upgrade") // such as the offer of h2c that Java's client makes
 		delete(header, "Connection")
 	}

@@ -16,8 +16,11 @@ const probeTimeout = 30 * time.Second
 
 // Command starts a runtime.
 type Command struct {
-	Argv, Env []string
-	// Paths is what it needs to read beside the system's own directories.
+	// Dir holds the runtime's files. Argv takes the path at which the process finds them.
+	Dir  string
+	Argv func(dir string) []string
+	Env  []string
+	// Paths is what it needs to read beside that and the system's own directories.
 	Paths []string
 }
 
@@ -37,15 +40,15 @@ func (h *Host) Interpreter(language Language) (Command, error) {
 	dir := filepath.Join(h.dir, string(language))
 	if language == Python {
 		found, err := h.python.find("Python 3.9", "python3", "-I", "-c", pythonProbe)
-		return Command{
-			Argv:  append([]string{found.Executable, "-I", "-u", "-B", filepath.Join(dir, "serve.py")}, found.Sites...),
-			Env:   []string{"MALLOC_ARENA_MAX=2"},
-			Paths: append(found.paths(), dir),
-		}, err
+		argv := func(dir string) []string {
+			return append([]string{found.Executable, "-I", "-u", "-B", filepath.Join(dir, "serve.py")}, found.Sites...)
+		}
+		return Command{Dir: dir, Argv: argv, Env: []string{"MALLOC_ARENA_MAX=2"}, Paths: found.paths()}, err
 	}
 	found, err := h.node.find("Node.js 18", "node", "-p", nodeProbe)
 	// No V8 flag: any one voids the code cache of Node's own modules, and costs every start some 15 ms.
-	return Command{Argv: []string{found.Executable, filepath.Join(dir, "serve.js")}, Paths: append(found.paths(), dir)}, err
+	argv := func(dir string) []string { return []string{found.Executable, filepath.Join(dir, "serve.js")} }
+	return Command{Dir: dir, Argv: argv, Paths: found.paths()}, err
 }
 
 // The probes ask the interpreter where it lives, since what is on PATH is often

@@ -19,6 +19,8 @@ import (
 // Box is one sandbox. Attach and Exec may each be called once, and not at the same time.
 type Box struct {
 	Network Network
+	// RuntimeDir is where the program finds Spec.Runtime.
+	RuntimeDir string
 
 	supervisor *os.Process
 	control    *net.UnixConn

@@ -108,6 +108,8 @@ func (r *Runner) Missing() []string { return r.missing }
 type Spec struct {
 	// ReadOnly are host paths that the program needs beside the system's.
 	ReadOnly []string
+	// Runtime, if set, is a directory that the program finds at Box.RuntimeDir.
+	Runtime string
 	// Shelf is the directory from which Box.Attach picks the code.
 	Shelf string
 	// Network asks for Box.Network. Without it there is no way out.

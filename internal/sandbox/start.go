@@ -22,8 +22,9 @@ const replyTimeout = time.Minute
 
 // Start builds a sandbox. Nothing runs in it until Box.Exec.
 func (r *Runner) Start(spec Spec) (*Box, error) {
-	b := &Box{shelf: spec.Shelf, limits: spec.Limits, replies: make(chan supervisor.Reply, 1), done: make(chan struct{})}
+	b := &Box{RuntimeDir: supervisor.RuntimeDir, shelf: spec.Shelf, limits: spec.Limits, replies: make(chan supervisor.Reply, 1), done: make(chan struct{})}
 	if !r.isolated {
+		b.RuntimeDir = spec.Runtime
 		var err error
 		if b.home, err = os.MkdirTemp(r.scratch, "home"); err != nil {
 			return nil, err
@@ -38,7 +39,7 @@ func (r *Runner) Start(spec Spec) (*Box, error) {
 	}
 	rest, err := b.setUp(supervisor.Setup{
 		Isolated: r.isolated, Home: b.home, DropRoot: os.Geteuid() == 0,
-		ReadOnly: append(systemPaths(), spec.ReadOnly...), Hidden: r.hidden, Shelf: spec.Shelf,
+		ReadOnly: append(systemPaths(), spec.ReadOnly...), Runtime: spec.Runtime, Hidden: r.hidden, Shelf: spec.Shelf,
 		Network: spec.Network, Descriptors: len(spec.Files), Limits: spec.Limits, Seccomp: r.seccomp,
 	})
 	go b.follow(rest, output, spec.Output)

@@ -106,6 +106,9 @@ func (c *conn) readHead(r *http.Request) (*http.Response, error) {
 			return nil, err
 		case response.StatusCode < 100:
 			return nil, fmt.Errorf("%d is no HTTP status", response.StatusCode)
+		case response.StatusCode == http.StatusSwitchingProtocols && r.Header.Get("Upgrade") == "":
+			// It would be handed the caller's connection, on which a proxy may send other tenants' requests.
+			return nil, errors.New("the answer switches protocols unasked")
 		case response.StatusCode >= 200, response.StatusCode == http.StatusSwitchingProtocols:
 			return response, nil
 		}

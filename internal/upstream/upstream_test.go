@@ -110,11 +110,12 @@ func TestWhichConnectionsAreReused(t *testing.T) {
 
 func TestFailuresAfterSendingAreNotRetried(t *testing.T) {
 	for name, answer := range map[string]string{
-		"a hang-up":       "hang up",
-		"not HTTP":        "hello\r\n\r\n",
-		"status 0":        "HTTP/1.1 000 X\r\n\r\n",
-		"endless headers": "HTTP/1.1 200 OK\r\n" + strings.Repeat("A: b\r\n", maxResponseHead/5),
-		"a short body":    "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nok|close",
+		"a hang-up":          "hang up",
+		"an upgrade unasked": "HTTP/1.1 101 Switching Protocols\r\n\r\n|close",
+		"not HTTP":           "hello\r\n\r\n",
+		"status 0":           "HTTP/1.1 000 X\r\n\r\n",
+		"endless headers":    "HTTP/1.1 200 OK\r\n" + strings.Repeat("A: b\r\n", maxResponseHead/5),
+		"a short body":       "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nok|close",
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, pool := newScript(t, fine, answer)

@@ -181,7 +181,8 @@ func TestNothingSlipsInBehindANamespacesDeletion(t *testing.T) {
 		var writers sync.WaitGroup
 		for range 4 {
 			writers.Go(func() {
-				for s.kube.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: sp.meta(unique("c"))}) == nil {
+				for err := error(nil); err == nil; {
+					err = s.kube.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: sp.meta(unique("c"))})
 				}
 			})
 		}

@@ -36,46 +36,52 @@ func TestEgress(t *testing.T) {
 		return
 	}
 	buildWorld(t)
-	asEachUser(t, []string{"--admin-addr", ":0"}, func(t *testing.T, s *server) {
-		s.awaitOutput(t, "To add a tenant")
-		proxied := strings.Contains(s.output.String(), "Warning: no network stack")
-		equal(t, "only an ordinary user is left with the proxy", proxied, s.attr != nil)
-		sp := s.tenant(t)
-		try := prober(sp, "p", nil)
-		reaches := func(host string) error { return try("get", "http://"+host+"/").is(200, "outside") }
-		refused := func(host string) error {
-			a := try("get", "http://"+host+"/healthz")
-			return same("the answer from "+host+", "+a.body+", is a refusal", a.body == "status 403" || strings.Contains(a.body, "Connection refused"), true)
-		}
-		admin := s.admin.URL[strings.LastIndex(s.admin.URL, ":"):]
-		fetch(t.Context(), "GET", "http://"+machineAddress+admin+"/healthz", nil).want(t, 200)
-		fetch(t.Context(), "GET", "http://"+linkLocalAddress, nil).want(t, 200)
-
-		for _, err := range []error{
-			reaches(publicAddress), reaches("public.test"), reaches(privateAddress),
-			refused(linkLocalAddress), refused("link-local.test"), refused(machineAddress + admin), refused("loopback.test" + admin),
-		} {
-			if err != nil {
-				t.Error(err)
-			}
-		}
-		try("tunnel", "public.test:80").want(t, 200, fmt.Sprint(8<<20))
-		try("tunnel", linkLocalAddress+":80").want(t, 200, "failed: ECONNREFUSED")
-		if !proxied {
-			try("sh", "for i in $(seq 300); do getent ahostsv4 public.test; done | grep -c STREAM").want(t, 200, "300")
-		}
-
-		for name, want := range map[string]string{"code": "downloaded", "redirect": "not allowed"} {
-			objects := sp.objects(function{name: name})
-			objects[1].(*fissionv1.Package).Spec.Deployment = fissionv1.Archive{Type: "url", URL: "http://public.test/" + name}
-			sp.create(objects...)
-			testenv.Eventually(t, func() error { return lacks(sp.getAsOperator("/"+name).body, want) })
-		}
-
-		sp.label(tenant.PlanLabel, tenant.PlanStandard)
-		testenv.Eventually(t, func() error { return refused(privateAddress) })
-		testenv.Must(t, reaches(publicAddress))
+	flags := []string{"--admin-addr", ":0"}
+	asEachUser(t, flags, func(t *testing.T, s *server) { checkEgress(t, s, s.attr != nil) })
+	t.Run("as an ordinary user who may open the tun device", func(t *testing.T) {
+		testenv.Must(t, os.Chmod("/dev/net/tun", 0o666)) // the test's own copy
+		checkEgress(t, startAsOrdinaryUser(t, flags), false)
 	})
+}
+
+func checkEgress(t *testing.T, s *server, proxied bool) {
+	s.awaitOutput(t, "To add a tenant")
+	equal(t, "it warns that there is only the proxy", strings.Contains(s.output.String(), "Warning: no network stack"), proxied)
+	sp := s.tenant(t)
+	try := prober(sp, "p", nil)
+	reaches := func(host string) error { return try("get", "http://"+host+"/").is(200, "outside") }
+	refused := func(host string) error {
+		a := try("get", "http://"+host+"/healthz")
+		return same("the answer from "+host+", "+a.body+", is a refusal", a.body == "status 403" || strings.Contains(a.body, "Connection refused"), true)
+	}
+	admin := s.admin.URL[strings.LastIndex(s.admin.URL, ":"):]
+	fetch(t.Context(), "GET", "http://"+machineAddress+admin+"/healthz", nil).want(t, 200)
+	fetch(t.Context(), "GET", "http://"+linkLocalAddress, nil).want(t, 200)
+
+	for _, err := range []error{
+		reaches(publicAddress), reaches("public.test"), reaches(privateAddress),
+		refused(linkLocalAddress), refused("link-local.test"), refused(machineAddress + admin), refused("loopback.test" + admin),
+	} {
+		if err != nil {
+			t.Error(err)
+		}
+	}
+	try("tunnel", "public.test:80").want(t, 200, fmt.Sprint(8<<20))
+	try("tunnel", linkLocalAddress+":80").want(t, 200, "failed: ECONNREFUSED")
+	if !proxied {
+		try("sh", "for i in $(seq 300); do getent ahostsv4 public.test; done | grep -c STREAM").want(t, 200, "300")
+	}
+
+	for name, want := range map[string]string{"code": "downloaded", "redirect": "not allowed"} {
+		objects := sp.objects(function{name: name})
+		objects[1].(*fissionv1.Package).Spec.Deployment = fissionv1.Archive{Type: "url", URL: "http://public.test/" + name}
+		sp.create(objects...)
+		testenv.Eventually(t, func() error { return lacks(sp.getAsOperator("/"+name).body, want) })
+	}
+
+	sp.label(tenant.PlanLabel, tenant.PlanStandard)
+	testenv.Eventually(t, func() error { return refused(privateAddress) })
+	testenv.Must(t, reaches(publicAddress))
 }
 
 // runInOwnNetwork runs the test again, in namespaces that lead nowhere.

@@ -115,6 +115,20 @@ func TestAnUnreadBodyIsNeverTakenForARequest(t *testing.T) {
 	equal(t, "what follows the answer", string(rest), "")
 }
 
+func TestACallerThatStopsReadingHoldsNothingPastTheTimeout(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	sp := s.tenant(t)
+	sp.deploy(function{name: "f", spec: func(f *fissionv1.FunctionSpec) { f.FunctionTimeout, f.IdleTimeout = 2, new(0) }, code: `
+		module.exports = () => ({ status: 200, body: (async function* () { for (;;) yield Buffer.alloc(65536); })() });`})
+	response, err := open(t.Context(), "GET", s.router+"/f", nil)
+	testenv.Must(t, err)
+	defer response.Body.Close()
+	s.awaitMetric(t, "tenon_instances", 0)
+	_, err = io.Copy(io.Discard, response.Body)
+	equal(t, "an answer that was cut short looks so", err != nil, true)
+}
+
 func TestServerSentEvents(t *testing.T) {
 	t.Parallel()
 	sp := shared(t).tenant(t)

@@ -40,7 +40,7 @@ func checkForms(t *testing.T, sp *space, language string, forms []form) {
 			_ = a.header.Write(&headers)
 			a.body = headers.String() + a.body
 			a.want(t, f.status, f.want...)
-			omits(t, a.body, "scratch/runtimes")
+			omits(t, a.body, "/opt/tenon")
 		})
 	}
 }
@@ -101,6 +101,7 @@ def main(event, context):
     return [event["method"], event.path, event.query["t"], event.query_all["t"], event.headers["Content-Type"], event.body, context.function_name]`},
 	{name: "the event as JSON", status: 200, want: ok(`"method": "POST"`), code: "async def main(event, context): return event"},
 	{name: "bytes", status: 200, want: ok("{\"n\":1}\xff"), code: "def main(event, context): return event.raw_body + b'\\xff'"},
+	{name: "what was opened at import", status: 200, want: ok("[2]"), code: "import sqlite3\ndb = sqlite3.connect(':memory:')\ndef main(): return list(db.execute('select 2').fetchone())"},
 	{name: "a raise", status: 500, code: "def main(): raise ValueError()"},
 	{name: "a line break in a header", status: 500, code: "def main(): return 'x', {'A': 'b\\r\\nC: d'}"},
 	{name: "sys.exit", status: 500, want: ok("exited with status 5"), code: "import sys\ndef main(): sys.exit(5)"},

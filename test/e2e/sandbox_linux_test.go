@@ -27,16 +27,19 @@ func asEachUser(t *testing.T, flags []string, test func(*testing.T, *server)) {
 		}
 		test(t, start(t, flags...))
 	})
-	t.Run("as an ordinary user", func(t *testing.T) {
-		home := tempDir(t)
-		s := &server{dir: filepath.Join(home, "data"), flags: flags, environ: []string{"HOME=" + home}}
-		if os.Geteuid() == 0 {
-			testenv.Must(t, os.Chown(home, ordinaryUser, ordinaryUser))
-			s.attr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: ordinaryUser, Gid: ordinaryUser}}
-		}
-		s.environ = append(s.environ, "PATH=/usr/local/bin:/usr/bin:/bin")
-		test(t, s.start(t))
-	})
+	t.Run("as an ordinary user", func(t *testing.T) { test(t, startAsOrdinaryUser(t, flags)) })
+}
+
+func startAsOrdinaryUser(t *testing.T, flags []string) *server {
+	t.Helper()
+	home := tempDir(t)
+	s := &server{dir: filepath.Join(home, "data"), flags: flags}
+	if os.Geteuid() == 0 {
+		testenv.Must(t, os.Chown(home, ordinaryUser, ordinaryUser))
+		s.attr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: ordinaryUser, Gid: ordinaryUser}}
+		s.environ = []string{"HOME=" + home, "PATH=/usr/local/bin:/usr/bin:/bin"}
+	}
+	return s.start(t)
 }
 
 // prober deploys probe.py, and returns a way to have it try something.
@@ -66,7 +69,7 @@ func TestSandbox(t *testing.T) {
 		sp.deploy(function{name: "own", code: says("own function")})
 
 		t.Run("files", func(t *testing.T) {
-			for _, path := range []string{s.dir + "/admin-token", s.dir + "/scratch/runtimes/python/../../../admin-token", "/etc/shadow", binary} {
+			for _, path := range []string{s.dir + "/admin-token", s.dir, "/opt/tenon/../../../admin-token", "/etc/shadow", binary} {
 				try("read", path).want(t, 200, "failed: ENOENT")
 			}
 			try("read", "/proc/1/root/etc/passwd").want(t, 200, "failed: EACCES")

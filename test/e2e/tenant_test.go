@@ -50,9 +50,9 @@ func (s *server) namespace(t *testing.T, name string, labels ...string) *space {
 }
 
 // tenant creates an active tenant.
-func (s *server) tenant(t *testing.T, labels ...string) *space {
+func (s *server) tenant(t *testing.T) *space {
 	t.Helper()
-	sp := s.namespace(t, unique("t"), append(labels, tenant.Label, "true")...)
+	sp := s.namespace(t, unique("t"), tenant.Label, "true")
 	sp.awaitPhase(tenant.Active)
 	return sp
 }

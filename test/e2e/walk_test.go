@@ -41,10 +41,13 @@ func TestWalk(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "kubectl")
 	testenv.Program(t, "curl")
-	s := (&server{flags: []string{"--example", "--cache-dir", tempDir(t)}, environ: []string{pathWith(t, "go")}}).start(t)
+	cache := tempDir(t)
+	s := (&server{flags: []string{"--example", "--cache-dir", cache}, environ: []string{pathWith(t, "go")}}).start(t)
 	s.awaitOutput(t, "To add a tenant")
 	contains(t, s.output.String(), s.router, s.admin.URL, "Hello from the tenant example!")
 	equal(t, "timed steps", len(regexp.MustCompile(`(?m) \d+\.\d ms$`).FindAllString(s.output.String(), -1)), 6)
+
+	warm := fingerprint(t, cache)
 
 	readme, err := os.ReadFile("../../README.md")
 	testenv.Must(t, err)
@@ -62,6 +65,13 @@ func TestWalk(t *testing.T) {
 	contains(t, string(out), "Hello from the tenant acme!")
 	contains(t, s.output.String(), `msg="registered namespace" namespace=acme`)
 
+	t.Run("a build leaves the shared cache as it was", func(t *testing.T) {
+		sp := s.tenant(t)
+		sp.deploy(function{name: "f", language: golang, code: strings.Replace(goSays("built"), "import", "import _ \"image/png\"\nimport", 1)})
+		sp.get("/f").want(t, 200, "built")
+		equal(t, "the cache is the same", fingerprint(t, cache) == warm, true)
+	})
+
 	t.Run("a missing interpreter is named", func(t *testing.T) {
 		sp := s.tenant(t)
 		sp.deploy(function{name: "js", code: says("hi")})
@@ -77,6 +87,19 @@ func TestWalk(t *testing.T) {
 		omits(t, s.output.String(), "A first tenant", "level=")
 		fetch(t.Context(), "GET", s.router+"/hello", nil).want(t, 200, "acme")
 	})
+}
+
+// fingerprint lists every file of a tree with its size and time.
+func fingerprint(t *testing.T, dir string) string {
+	t.Helper()
+	var list strings.Builder
+	testenv.Must(t, filepath.Walk(dir, func(path string, info os.FileInfo, err error) error {
+		if err == nil && !info.IsDir() {
+			fmt.Fprintln(&list, path, info.Size(), info.ModTime())
+		}
+		return err
+	}))
+	return list.String()
 }
 
 func TestExamples(t *testing.T) {

@@ -72,12 +72,12 @@ func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.
 		tail: output.NewTail(tailSize), lines: output.NewLines(b.Log.With("namespace", t.Name, "instance", id)),
 		done: make(chan struct{}),
 	}
-	if err := b.openSandbox(i, command.Paths); err != nil {
+	if err := b.openSandbox(i, command); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(i.socket))
 	}
 	go i.follow(serveNetwork(i.box.Network, b.Router(t), b.Dialer(t)))
 	if language != runtimes.Go {
-		if err := i.exec(ctx, command.Argv, command.Env); err != nil {
+		if err := i.exec(ctx, command.Argv(i.box.RuntimeDir), command.Env); err != nil {
 			return nil, i.failure(ctx, fmt.Errorf("start the runtime: %w", err))
 		}
 	}
@@ -86,7 +86,7 @@ func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.
 
 // openSandbox keeps no copy of the runtime's listener, so that a dial fails as
 // soon as the runtime is gone.
-func (b *Backend) openSandbox(i *instance, paths []string) error {
+func (b *Backend) openSandbox(i *instance, command runtimes.Command) error {
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: i.socket})
 	if err != nil {
 		return err
@@ -106,7 +106,7 @@ func (b *Backend) openSandbox(i *instance, paths []string) error {
 
 	i.control = runtimes.NewControl(control)
 	i.box, err = b.Runner.Start(sandbox.Spec{
-		ReadOnly: paths, Shelf: b.CodeDir, Network: true, Files: []*os.File{calls, theirs}, Output: i,
+		ReadOnly: command.Paths, Runtime: command.Dir, Shelf: b.CodeDir, Network: true, Files: []*os.File{calls, theirs}, Output: i,
 		Limits: sandbox.Limits{Memory: i.memory, Disk: b.Disk, Processes: MaxProcesses},
 	})
 	if err != nil {

@@ -40,14 +40,13 @@ func byAnchor(a, b anchored) int {
 }
 
 // anchorOf returns the whole segments that every path of r starts with.
-func anchorOf(r *Route) (anchor string) {
+func anchorOf(r *Route) string {
 	literal := r.Pattern.literal
 	if r.Pattern.re != nil {
 		literal = literal[:strings.LastIndexByte(literal, '/')]
 	}
-	for anchor = range anchors(strings.TrimSuffix(literal, "/")) {
-	}
-	return anchor
+	all := slices.Collect(anchors(strings.TrimSuffix(literal, "/")))
+	return all[len(all)-1]
 }
 
 // anchors yields "", "/a" and "/a/b" for "/a/b".

@@ -58,6 +58,11 @@ func openView(setup Setup) (*view, error) {
 			return nil, err
 		}
 	}
+	if setup.Runtime != "" {
+		if err := v.add(setup.Runtime, RuntimeDir, readOnly); err != nil {
+			return nil, err
+		}
+	}
 	return v, v.add(setup.Shelf, shelfDir, readOnly)
 }
 

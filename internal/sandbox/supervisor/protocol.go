@@ -15,6 +15,7 @@ const Name = "tenon-sandbox"
 const (
 	UserID     = 1000
 	CodeDir    = "/userfunc/deployarchive"
+	RuntimeDir = "/opt/tenon"
 	RouterPort = 80
 	ProxyPort  = 3128
 	// Nameserver is reached through the tun device.
@@ -28,8 +29,8 @@ const (
 // own descriptors follow from 4.
 const controlFD = 3
 
-// Launch, as the one argument, makes the process start a supervisor in new
-// namespaces, reply with its Pid, and exit. Go copies a process's whole address
+// Launch is the one argument of a process that starts a supervisor in new
+// namespaces, replies with its Pid, and exits. Go copies a process's whole address
 // space to create a user namespace, which would stall the server.
 type Launch struct {
 	// HostID is the user and group that a sandbox runs as under root.
@@ -47,6 +48,8 @@ type Setup struct {
 	DropRoot bool
 	// ReadOnly are host paths to show at the same place. Missing ones are skipped.
 	ReadOnly []string
+	// Runtime, if set, is a host directory to show at RuntimeDir.
+	Runtime string
 	// Hidden are host directories to cover, should they lie inside ReadOnly.
 	Hidden []string
 	// Shelf is the directory from which Attach picks. All the rest of it is gone afterwards.

@@ -21,6 +21,8 @@ const (
 	minSlice      = 2 * time.Millisecond
 	idlePeriod    = 500 * time.Millisecond
 	childPeriod   = 20 * time.Millisecond
+	// perChild keeps the looking itself to a small share of a core.
+	perChild      = 200 * time.Microsecond
 	vforkPatience = 5 * time.Millisecond
 )
 
@@ -39,7 +41,7 @@ func startWatchdog(pid int, limit int64, end func(Exit)) error {
 				end(Exit{Signal: unix.SIGKILL.String(), OutOfMemory: err == nil})
 			}
 			if period = idlePeriod; len(dirs) > 1 {
-				period = childPeriod
+				period = childPeriod + time.Duration(len(dirs))*perChild
 			}
 		}
 	}()

@@ -6,9 +6,11 @@ import json
 import os
 import socket
 import threading
+import traceback
 
 from . import flask_form, loader, wire
 from .forms import adapt
+from .main_thread import MainThread
 
 LISTENER_FD = 3
 CONTROL_FD = 4
@@ -40,6 +42,16 @@ def main() -> None:
         control.sendall(b"{}\n")
 
     threading.stack_size(THREAD_STACK)
+    main_thread = MainThread(handler)
+    threading.Thread(target=_accept, args=(listener, main_thread.call), daemon=True).start()
+    main_thread.run()
+
+
+def _accept(listener: socket.socket, handler: wire.Handler) -> None:
     while True:
         connection, _ = listener.accept()
-        threading.Thread(target=wire.serve, args=(connection, handler), daemon=True).start()
+        try:
+            threading.Thread(target=wire.serve, args=(connection, handler), daemon=True).start()
+        except RuntimeError:  # At the limit of threads.
+            traceback.print_exc()
+            connection.close()

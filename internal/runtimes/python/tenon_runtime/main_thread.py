@@ -1,0 +1,39 @@
+"""Runs a call on the thread that imported the function, whenever that is free.
+
+Fission's server has one thread, and functions count on it: a SQLite connection made at
+import, or a signal handler, works on no other.
+"""
+
+from __future__ import annotations
+
+import threading
+from queue import SimpleQueue
+
+from .wire import Handler, Request, Response
+
+
+class MainThread:
+    def __init__(self, handler: Handler) -> None:
+        self._handler = handler
+        self._taken = threading.Lock()
+        self._requests: SimpleQueue[Request] = SimpleQueue()
+        self._results: SimpleQueue[Response | Exception | None] = SimpleQueue()
+
+    def run(self) -> None:
+        """Must be called on the main thread, and never returns."""
+        while True:
+            request = self._requests.get()
+            try:
+                self._results.put(self._handler(request))
+            except Exception as error:
+                self._results.put(error)
+
+    def call(self, request: Request) -> Response | None:
+        if not self._taken.acquire(blocking=False):
+            return self._handler(request)
+        self._requests.put(request)
+        result = self._results.get()
+        self._taken.release()
+        if isinstance(result, Exception):
+            raise result
+        return result
