@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"time"
-)
 
-var errStale = errors.New("a Secret or ConfigMap changed while the function was loading")
+	"github.com/tenon-faas/tenon/internal/code"
+)
 
 // coldStart makes one instance of a function.
 type coldStart struct {
@@ -27,9 +27,6 @@ func (c *coldStart) run() {
 	held, release := context.WithCancel(context.Background())
 	stale, changed := context.WithCancel(context.Background())
 	err := c.load(held, release, changed)
-	if err == nil && stale.Err() != nil {
-		err = errStale
-	}
 	if err != nil {
 		release()
 		if c.instance != nil {
@@ -37,7 +34,8 @@ func (c *coldStart) run() {
 		}
 	}
 	c.pool.refill()
-	if outdated(err) {
+	outdated := errors.Is(err, code.ErrOutdated) || (errors.As(err, new(cheap)) && stale.Err() != nil)
+	if outdated {
 		time.Sleep(outdatedDelay)
 	}
 
@@ -50,7 +48,7 @@ func (c *coldStart) run() {
 	case err == nil:
 		f.tenant.metrics.observeColdStart(c.pooled, time.Since(began))
 		f.admit(stale, r, c.instance)
-	case r.ctx.Err() == nil && !outdated(err) && !errors.Is(err, ErrNoRoom): // waiting calls have their own timeout
+	case r.ctx.Err() == nil && !outdated && !errors.Is(err, ErrNoRoom): // waiting calls have their own timeout
 		f.tenant.metrics.coldStartErrors.Inc()
 		f.fail(r, explain(err), !errors.As(err, new(cheap)))
 	}

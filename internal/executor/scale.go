@@ -2,12 +2,9 @@ package executor
 
 import (
 	"context"
-	"errors"
 	"runtime"
 	"slices"
 	"time"
-
-	"github.com/tenon-faas/tenon/internal/code"
 )
 
 // After a failed start the next one waits, from firstBackoff doubling up to
@@ -58,7 +55,8 @@ func (f *function) want() int {
 	return min(max((demand+s.target-1)/s.target, s.min), s.max)
 }
 
-// admit makes a loaded instance ready. stale ends when its secrets change.
+// admit makes a loaded instance ready. stale ends when its secrets change. If they
+// already have, it still serves the calls that waited, so constant change starves none.
 func (f *function) admit(stale context.Context, r *revision, i *instance) {
 	i.revision, i.lastUsed = r, time.Now()
 	r.ready = append(r.ready, i)
@@ -76,6 +74,7 @@ func (f *function) admit(stale context.Context, r *revision, i *instance) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		f.retire(i)
+		r.retryAt = time.Time{} // a start may have failed for want of that very object
 		f.step()
 	})
 	f.reapBy(i.lastUsed.Add(f.spec.idle))
@@ -184,6 +183,3 @@ func (f *function) giveUp(i *instance) {
 func (f *function) expendable(i *instance) bool {
 	return !i.retired && i.open == 0 && len(i.revision.ready) > f.spec.min
 }
-
-// outdated reports whether a start failed only because Tenon's view was behind.
-func outdated(err error) bool { return errors.Is(err, code.ErrOutdated) || errors.Is(err, errStale) }
