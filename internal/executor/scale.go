@@ -155,7 +155,7 @@ func (f *function) reap(now time.Time) {
 			switch {
 			case len(r.ready) > f.spec.max:
 				f.retire(i)
-			case i.open > 0, len(r.ready) <= f.spec.retain:
+			case i.open > 0, len(r.ready) <= max(f.spec.retain, f.want()):
 			case expiry.After(now):
 				f.reapBy(expiry)
 			default:

@@ -111,6 +111,11 @@ func TestNewDeploy(t *testing.T) {
 	s.awaitMetric(t, "tenon_calls_in_flight", 100)
 	s.awaitMetric(t, `tenon_cold_start_seconds_count{instance_from="new"}`, 3)
 	equal(t, "instances at MaxScale", s.metric(t, "tenon_instances"), 3)
+	// Once another function's instance has idled out, these have had their chance to.
+	sp.deploy(function{name: "clock", code: says("tick"), spec: func(f *functionSpec) { f.IdleTimeout = new(2) }})
+	sp.get("/clock").want(t, 200)
+	s.awaitMetric(t, "tenon_instances", 3)
+	equal(t, "cold starts while the calls last", s.metric(t, `tenon_cold_start_seconds_count{instance_from="new"}`), 4)
 	for _, call := range held {
 		call.release().want(t, 200)
 	}
@@ -118,7 +123,7 @@ func TestNewDeploy(t *testing.T) {
 
 	sp.get("/w/exit-later").want(t, 200)
 	s.awaitMetric(t, "tenon_instance_crashes_total", 1)
-	s.awaitMetric(t, `tenon_cold_start_seconds_count{instance_from="new"}`, 4)
+	s.awaitMetric(t, `tenon_cold_start_seconds_count{instance_from="new"}`, 5)
 
 	sp.patch(&fissionv1.Function{ObjectMeta: sp.meta("w")}, `{"spec":{"InvokeStrategy":{"ExecutionStrategy":{"MinScale":0}}}}`)
 	s.awaitMetric(t, "tenon_instances", 0)
