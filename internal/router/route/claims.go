@@ -45,19 +45,28 @@ func anchorOf(r *Route) string {
 	if r.Pattern.re != nil {
 		literal = literal[:strings.LastIndexByte(literal, '/')]
 	}
-	all := slices.Collect(anchors(strings.TrimSuffix(literal, "/")))
-	return all[len(all)-1]
+	return leading(strings.TrimSuffix(literal, "/"))
 }
 
-// anchors yields "", "/a" and "/a/b" for "/a/b".
+// leading returns the first anchorDepth segments of a path.
+func leading(path string) string {
+	for i, depth := 0, 0; i < len(path); i++ {
+		if path[i] != '/' {
+			continue
+		}
+		if depth++; depth > anchorDepth {
+			return path[:i]
+		}
+	}
+	return path
+}
+
+// anchors yields "/a/b", "/a" and "" for "/a/b". The longest comes first, so that
+// an established route is found before anyone's newer catch-alls cost it time.
 func anchors(path string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for end, depth := 0, 0; yield(path[:end]) && end < len(path) && depth < anchorDepth; depth++ {
-			if next := strings.IndexByte(path[end+1:], '/'); next >= 0 {
-				end += 1 + next
-			} else {
-				end = len(path)
-			}
+		for anchor := leading(path); yield(anchor) && anchor != ""; {
+			anchor = anchor[:max(strings.LastIndexByte(anchor, '/'), 0)]
 		}
 	}
 }
