@@ -25,9 +25,15 @@ linters() {
 	[ -d node_modules ] || npm ci --no-audit --no-fund
 }
 
+# Without a version stamped in, `kubectl version` fails.
+build_kubectl() {
+	version=$(go list -C tools -m -f '{{.Version}}' k8s.io/kubectl)
+	go build -C tools -ldflags "-X k8s.io/component-base/version.gitVersion=v1${version#v0}" -o "$bin/kubectl" ./kubectl
+}
+
 for tool; do
 	case $tool in
-	kubectl) command -v kubectl >/dev/null || go build -C tools -o "$bin/kubectl" ./kubectl ;;
+	kubectl) command -v kubectl >/dev/null || build_kubectl ;;
 	controller-gen) go build -C tools -o "$bin/controller-gen" sigs.k8s.io/controller-tools/cmd/controller-gen ;;
 	linters) linters ;;
 	*)
