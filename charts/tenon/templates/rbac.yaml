@@ -1,0 +1,185 @@
+{{- /* Generated from internal/permission/table.go by `make generate`. DO NOT EDIT. */}}
+{{- if .Values.rbac.create }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenon:controller
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+rules:
+  # Finds the tenants.
+  - apiGroups: [""]
+    resources: ["namespaces"]
+    verbs: ["list", "watch"]
+  # Publishes each tenant's phase as a condition.
+  - apiGroups: [""]
+    resources: ["namespaces/status"]
+    verbs: ["patch"]
+  # Follows every tenant's objects with one watch per kind.
+  - apiGroups: ["fission.io"]
+    resources: ["canaryconfigs", "environments", "functions", "httptriggers", "kuberneteswatchtriggers", "messagequeuetriggers", "packages", "timetriggers"]
+    verbs: ["list", "watch"]
+  # Follows its instances, and adopts them after a restart.
+  - apiGroups: [""]
+    resources: ["pods"]
+    verbs: ["list", "watch"]
+  # Warns in namespaces that are not tenants yet, and where its binding cannot be made.
+  - apiGroups: [""]
+    resources: ["events"]
+    verbs: ["create", "patch"]
+  # Notices that a tenant's account is gone.
+  - apiGroups: [""]
+    resources: ["serviceaccounts"]
+    resourceNames: ["fission-fetcher", "fission-builder"]
+    verbs: ["list", "watch"]
+  # Notices that a tenant's policy is changed or gone.
+  - apiGroups: ["networking.k8s.io"]
+    resources: ["networkpolicies"]
+    resourceNames: ["tenon-instances"]
+    verbs: ["list", "watch"]
+  # Notices that its binding is changed or gone.
+  - apiGroups: ["rbac.authorization.k8s.io"]
+    resources: ["rolebindings"]
+    resourceNames: ["tenon:controller"]
+    verbs: ["list", "watch"]
+  # Makes its binding in a new tenant.
+  - apiGroups: ["rbac.authorization.k8s.io"]
+    resources: ["rolebindings"]
+    verbs: ["create"]
+  # Repairs its binding, and gives it up when a tenant is removed.
+  - apiGroups: ["rbac.authorization.k8s.io"]
+    resources: ["rolebindings"]
+    resourceNames: ["tenon:controller"]
+    verbs: ["get", "update", "delete"]
+  # Binds that role without holding its rules in all namespaces.
+  - apiGroups: ["rbac.authorization.k8s.io"]
+    resources: ["clusterroles"]
+    resourceNames: ["tenon:tenant"]
+    verbs: ["bind"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tenon:controller
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: tenon:controller
+subjects:
+  - kind: ServiceAccount
+    name: tenon-controller
+    namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tenon:leader
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+rules:
+  # Starts the first election of a leader.
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["create"]
+  # Takes the lead, and keeps it.
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    resourceNames: ["tenon-controller"]
+    verbs: ["get", "update"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tenon:leader
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: tenon:leader
+subjects:
+  - kind: ServiceAccount
+    name: tenon-controller
+    namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenon:tenant
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+rules:
+  # Makes the two accounts that its pods run as.
+  - apiGroups: [""]
+    resources: ["serviceaccounts"]
+    verbs: ["create"]
+  # Isolates its pods before the first one starts.
+  - apiGroups: ["networking.k8s.io"]
+    resources: ["networkpolicies"]
+    verbs: ["create"]
+  # Keeps that policy in step with the plan, and deletes it when the tenant is removed.
+  - apiGroups: ["networking.k8s.io"]
+    resources: ["networkpolicies"]
+    resourceNames: ["tenon-instances"]
+    verbs: ["get", "update", "delete"]
+  # Starts instances, records in labels what each runs, and stops them.
+  - apiGroups: [""]
+    resources: ["pods"]
+    verbs: ["create", "patch", "delete"]
+  # Hands a function those that it names, and notices when they change.
+  - apiGroups: [""]
+    resources: ["secrets", "configmaps"]
+    verbs: ["list", "watch"]
+  # Reads code, which its cache leaves out, and writes the result of a build.
+  - apiGroups: ["fission.io"]
+    resources: ["packages"]
+    verbs: ["get", "patch"]
+  # Points a function at its package's new version after a build.
+  - apiGroups: ["fission.io"]
+    resources: ["functions"]
+    verbs: ["patch"]
+  # Says whether each is ready, and why not.
+  - apiGroups: ["fission.io"]
+    resources: ["functions/status", "httptriggers/status"]
+    verbs: ["patch"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenon:router
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+rules:
+  # Learns which tenants are served.
+  - apiGroups: [""]
+    resources: ["namespaces"]
+    verbs: ["list", "watch"]
+  # Builds the route tables.
+  - apiGroups: ["fission.io"]
+    resources: ["functions", "httptriggers"]
+    verbs: ["list", "watch"]
+  # Finds warm instances, and knows a calling function by its address.
+  - apiGroups: [""]
+    resources: ["pods"]
+    verbs: ["list", "watch"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tenon:router
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: tenon:router
+subjects:
+  - kind: ServiceAccount
+    name: tenon-router
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}

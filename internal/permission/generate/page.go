@@ -1,0 +1,50 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/tenon-faas/tenon/internal/permission"
+)
+
+const (
+	tablesStart = "<!-- Generated from internal/permission/table.go by `make generate`. -->\n"
+	tablesEnd   = "<!-- End of the generated part. -->\n"
+)
+
+// withTables returns page with a table for each grant between the two markers.
+func withTables(page string) (string, error) {
+	before, rest, _ := strings.Cut(page, tablesStart)
+	_, after, found := strings.Cut(rest, tablesEnd)
+	if !found {
+		return "", fmt.Errorf("put the lines %q and %q where the tables go", tablesStart, tablesEnd)
+	}
+	var b strings.Builder
+	for _, grant := range permission.Grants() {
+		writeTable(&b, grant)
+	}
+	return before + tablesStart + b.String() + "\n" + tablesEnd + after, nil
+}
+
+func writeTable(b *strings.Builder, grant permission.Grant) {
+	switch grant.Scope {
+	case permission.Cluster:
+		fmt.Fprintf(b, "\n### The %s, in the whole cluster\n\nThe ClusterRole and ClusterRoleBinding `%s`.\n", grant.Role, grant.Name)
+	case permission.Release:
+		fmt.Fprintf(b, "\n### The %s, in Tenon's namespace\n\nThe Role and RoleBinding `%s`.\n", grant.Role, grant.Name)
+	case permission.Tenant:
+		fmt.Fprintf(b, "\n### The %s, in each tenant\n\nThe ClusterRole `%s`, through the RoleBinding `%s` that it makes there.\n",
+			grant.Role, grant.Name, permission.TenantBinding)
+	}
+	b.WriteString("\n| Verbs | Resources | Why |\n|---|---|---|\n")
+	for _, rule := range grant.Rules {
+		resources := strings.Join(rule.Resources, ", ")
+		if rule.Group != "" {
+			resources += " (" + rule.Group + ")"
+		}
+		if len(rule.Names) > 0 {
+			resources += " named `" + strings.Join(rule.Names, "` or `") + "`"
+		}
+		fmt.Fprintf(b, "| %s | %s | %s |\n", strings.Join(rule.Verbs, ", "), resources, rule.Why)
+	}
+}

@@ -1,0 +1,157 @@
+// Package permission is the one table of what Tenon's roles may do through the
+// Kubernetes API, and why. The chart's RBAC and the tables in docs/permissions.md
+// are generated from it, and the roles and `tenon doctor` check a cluster against it.
+package permission
+
+//go:generate go run ./generate ../..
+
+// The names that the chart, the roles and the admission policy agree on.
+const (
+	// TenantRole is the ClusterRole that holds what the controller may do inside a tenant.
+	TenantRole = "tenon:tenant"
+	// TenantBinding is the RoleBinding to TenantRole that the controller makes in each tenant.
+	TenantBinding = "tenon:controller"
+	// ControllerAccount is the controller's ServiceAccount, and the one subject of TenantBinding.
+	ControllerAccount = "tenon-controller"
+	// FetcherAccount is the ServiceAccount of a tenant's function pods.
+	FetcherAccount = "fission-fetcher"
+	// BuilderAccount is the ServiceAccount of a tenant's build pods.
+	BuilderAccount = "fission-builder"
+	// InstancePolicy is the NetworkPolicy around Tenon's pods in each tenant.
+	InstancePolicy = "tenon-instances"
+	// Lease elects the leading controller.
+	Lease = "tenon-controller"
+)
+
+const (
+	fission      = "fission.io"
+	rbac         = "rbac.authorization.k8s.io"
+	networking   = "networking.k8s.io"
+	coordination = "coordination.k8s.io"
+)
+
+// Role is one of Tenon's processes on a cluster.
+type Role string
+
+// The roles.
+const (
+	Controller Role = "controller"
+	Router     Role = "router"
+	Storage    Role = "storage"
+)
+
+// Roles returns every role.
+func Roles() []Role { return []Role{Controller, Router, Storage} }
+
+// Account returns the name of the role's ServiceAccount, which its Deployment has too.
+func (r Role) Account() string { return "tenon-" + string(r) }
+
+// Scope is where a Grant holds.
+type Scope int
+
+// The scopes.
+const (
+	// Cluster is a ClusterRole with a ClusterRoleBinding.
+	Cluster Scope = iota
+	// Release is a Role with a RoleBinding, in the namespace that Tenon is installed in.
+	Release
+	// Tenant is a ClusterRole that the controller binds in each tenant.
+	Tenant
+)
+
+// Grant is one RBAC role. Unless its scope is Tenant, its binding has the same name.
+type Grant struct {
+	Name  string
+	Role  Role
+	Scope Scope
+	Rules []Rule
+}
+
+// Rule is an RBAC rule with its reason.
+type Rule struct {
+	Verbs     []string
+	Group     string
+	Resources []string
+	// Names, if there are any, confine the rule to the objects of those names.
+	Names []string
+	Why   string
+}
+
+// Grants returns the table.
+func Grants() []Grant { return []Grant{controllerGrant(), leaseGrant(), TenantGrant(), routerGrant()} }
+
+func of(words ...string) []string { return words }
+
+func controllerGrant() Grant {
+	watch := of("list", "watch")
+	return Grant{Name: "tenon:controller", Role: Controller, Scope: Cluster, Rules: []Rule{
+		{Verbs: watch, Resources: of("namespaces"),
+			Why: "Finds the tenants"},
+		{Verbs: of("patch"), Resources: of("namespaces/status"),
+			Why: "Publishes each tenant's phase as a condition"},
+		{Verbs: watch, Group: fission, Resources: of("canaryconfigs", "environments", "functions", "httptriggers",
+			"kuberneteswatchtriggers", "messagequeuetriggers", "packages", "timetriggers"),
+			Why: "Follows every tenant's objects with one watch per kind"},
+		{Verbs: watch, Resources: of("pods"),
+			Why: "Follows its instances, and adopts them after a restart"},
+		{Verbs: of("create", "patch"), Resources: of("events"),
+			Why: "Warns in namespaces that are not tenants yet, and where its binding cannot be made"},
+		{Verbs: watch, Resources: of("serviceaccounts"), Names: of(FetcherAccount, BuilderAccount),
+			Why: "Notices that a tenant's account is gone"},
+		{Verbs: watch, Group: networking, Resources: of("networkpolicies"), Names: of(InstancePolicy),
+			Why: "Notices that a tenant's policy is changed or gone"},
+		{Verbs: watch, Group: rbac, Resources: of("rolebindings"), Names: of(TenantBinding),
+			Why: "Notices that its binding is changed or gone"},
+		{Verbs: of("create"), Group: rbac, Resources: of("rolebindings"),
+			Why: "Makes its binding in a new tenant"},
+		{Verbs: of("get", "update", "delete"), Group: rbac, Resources: of("rolebindings"), Names: of(TenantBinding),
+			Why: "Repairs its binding, and gives it up when a tenant is removed"},
+		{Verbs: of("bind"), Group: rbac, Resources: of("clusterroles"), Names: of(TenantRole),
+			Why: "Binds that role without holding its rules in all namespaces"},
+	}}
+}
+
+// leaseGrant must not be named like TenantBinding: the controller may delete a
+// RoleBinding of that name in any namespace that is not a tenant.
+func leaseGrant() Grant {
+	return Grant{Name: "tenon:leader", Role: Controller, Scope: Release, Rules: []Rule{
+		{Verbs: of("create"), Group: coordination, Resources: of("leases"),
+			Why: "Starts the first election of a leader"},
+		{Verbs: of("get", "update"), Group: coordination, Resources: of("leases"), Names: of(Lease),
+			Why: "Takes the lead, and keeps it"},
+	}}
+}
+
+// TenantGrant returns what the controller may do inside a tenant.
+func TenantGrant() Grant {
+	return Grant{Name: TenantRole, Role: Controller, Scope: Tenant, Rules: []Rule{
+		{Verbs: of("create"), Resources: of("serviceaccounts"),
+			Why: "Makes the two accounts that its pods run as"},
+		{Verbs: of("create"), Group: networking, Resources: of("networkpolicies"),
+			Why: "Isolates its pods before the first one starts"},
+		{Verbs: of("get", "update", "delete"), Group: networking, Resources: of("networkpolicies"), Names: of(InstancePolicy),
+			Why: "Keeps that policy in step with the plan, and deletes it when the tenant is removed"},
+		{Verbs: of("create", "patch", "delete"), Resources: of("pods"),
+			Why: "Starts instances, records in labels what each runs, and stops them"},
+		{Verbs: of("list", "watch"), Resources: of("secrets", "configmaps"),
+			Why: "Hands a function those that it names, and notices when they change"},
+		{Verbs: of("get", "patch"), Group: fission, Resources: of("packages"),
+			Why: "Reads code, which its cache leaves out, and writes the result of a build"},
+		{Verbs: of("patch"), Group: fission, Resources: of("functions"),
+			Why: "Points a function at its package's new version after a build"},
+		{Verbs: of("patch"), Group: fission, Resources: of("functions/status", "httptriggers/status"),
+			Why: "Says whether each is ready, and why not"},
+	}}
+}
+
+func routerGrant() Grant {
+	watch := of("list", "watch")
+	return Grant{Name: "tenon:router", Role: Router, Scope: Cluster, Rules: []Rule{
+		{Verbs: watch, Resources: of("namespaces"),
+			Why: "Learns which tenants are served"},
+		{Verbs: watch, Group: fission, Resources: of("functions", "httptriggers"),
+			Why: "Builds the route tables"},
+		{Verbs: watch, Resources: of("pods"),
+			Why: "Finds warm instances, and knows a calling function by its address"},
+	}}
+}
