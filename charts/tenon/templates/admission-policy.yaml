@@ -1,0 +1,170 @@
+{{- /*
+RBAC cannot confine `create` to a name, a binding to some namespaces, or a pod to a shape. These
+policies do. They judge only requests by Tenon's own accounts.
+*/}}
+
+{{- /* A policy's binding, and the policy up to its variables and validations. */}}
+{{- define "tenon.admissionPolicy" }}
+{{- $prefix := printf "system:serviceaccount:%s:tenon-" .root.Release.Namespace }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ .name }}
+  labels:
+    {{- include "tenon.labels" .root | nindent 4 }}
+spec:
+  policyName: {{ .name }}
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ .name }}
+  labels:
+    {{- include "tenon.labels" .root | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [{{ .group | quote }}]
+        apiVersions: ["*"]
+        resources: [{{ .resource | quote }}]
+        operations: [{{ .operations }}]
+  matchConditions:
+    - name: by-tenon
+      expression: >-
+        request.userInfo.username in ['{{ $prefix }}controller', '{{ $prefix }}router', '{{ $prefix }}storage']
+{{- end }}
+
+{{- /* True if a write keeps the metadata that acts on its own: an owner that is gone deletes an object. */}}
+{{- define "tenon.keepsMetadata" -}}
+object.metadata.?annotations.orValue({}) == oldObject.metadata.?annotations.orValue({}) &&
+object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([]) &&
+object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([])
+{{- end }}
+
+{{- if .Values.admissionPolicy.enabled }}
+{{- $accounts := "['fission-fetcher', 'fission-builder']" }}
+
+{{- /* DELETE is not judged: the controller gives up its binding after the label is gone. */}}
+{{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-role-bindings" "group" "rbac.authorization.k8s.io" "resource" "rolebindings" "operations" "CREATE, UPDATE") }}
+  variables:
+    - name: labels
+      expression: "has(namespaceObject.metadata.labels) ? namespaceObject.metadata.labels : {}"
+  validations:
+    - expression: >-
+        object.metadata.name == 'tenon:controller' &&
+        object.roleRef.kind == 'ClusterRole' && object.roleRef.name == 'tenon:tenant' &&
+        has(object.subjects) && size(object.subjects) == 1 &&
+        object.subjects[0].kind == 'ServiceAccount' && object.subjects[0].name == 'tenon-controller' &&
+        object.subjects[0].?namespace.orValue('') == '{{ .Release.Namespace }}'
+      reason: Forbidden
+      message: >-
+        Tenon may write only the RoleBinding tenon:controller, of the ClusterRole tenon:tenant to the
+        ServiceAccount {{ .Release.Namespace }}/tenon-controller alone
+    - expression: >-
+        !request.namespace.startsWith('kube-') && request.namespace != '{{ .Release.Namespace }}'
+      reason: Forbidden
+      message: Tenon may bind itself only in a tenant, which its own namespace and kube-* never are
+    - expression: >-
+        {{- range .Values.tenants.namespaces }}
+        request.namespace == {{ . | toString | quote }} ||
+        {{- end }}
+        {{- if .Values.tenants.acceptEnabledLabel }}
+        variables.labels[?'fission.io/enabled'].orValue('') == 'true' ||
+        {{- end }}
+        variables.labels[?'fission.io/managed'].orValue('') == 'true'
+      reason: Forbidden
+      message: >-
+        Tenon may bind itself only in a tenant: a namespace with the label fission.io/managed=true
+        {{- if .Values.tenants.acceptEnabledLabel }} or fission.io/enabled=true{{ end }}, or one in
+        the chart's tenants.namespaces
+
+{{- /* A write to this subresource can change metadata too, and so could make any namespace a tenant. */}}
+{{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-namespace-status" "group" "" "resource" "namespaces/status" "operations" "UPDATE") }}
+  validations:
+    - expression: >-
+        object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({}) &&
+        {{- include "tenon.keepsMetadata" . | nindent 8 }}
+      reason: Forbidden
+      message: Tenon may change only a namespace's status, and no label, annotation, finalizer or owner
+
+{{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-service-accounts" "group" "" "resource" "serviceaccounts" "operations" "CREATE, UPDATE") }}
+  validations:
+    - expression: object.metadata.name in {{ $accounts }}
+      reason: Forbidden
+      message: Tenon may write only the ServiceAccounts fission-fetcher and fission-builder
+
+{{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-network-policies" "group" "networking.k8s.io" "resource" "networkpolicies" "operations" "CREATE, UPDATE") }}
+  validations:
+    - expression: object.metadata.name == 'tenon-instances'
+      reason: Forbidden
+      message: Tenon may write only the NetworkPolicy tenon-instances
+
+{{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-pod-creation" "group" "" "resource" "pods" "operations" "CREATE") }}
+  variables:
+    - name: containers
+      expression: object.spec.containers + object.spec.?initContainers.orValue([])
+    - name: volumes
+      expression: object.spec.?volumes.orValue([])
+  validations:
+    - expression: object.metadata.?labels[?'tenon.dev/instance'].hasValue()
+      reason: Forbidden
+      message: Tenon may create only pods with the label tenon.dev/instance
+    - expression: object.spec.?serviceAccountName.orValue('') in {{ $accounts }}
+      reason: Forbidden
+      message: Tenon's pods may run only as the ServiceAccount fission-fetcher or fission-builder
+    - expression: >-
+        !object.spec.?automountServiceAccountToken.orValue(true) &&
+        variables.volumes.all(v, v.?projected.?sources.orValue([]).all(s,
+        has(s.configMap) || has(s.secret) || has(s.downwardAPI) || has(s.clusterTrustBundle)))
+      reason: Forbidden
+      message: >-
+        Tenon's pods may hold no API token: automountServiceAccountToken must be false, and a projected
+        volume may have only configMap, secret, downwardAPI and clusterTrustBundle sources
+    - expression: >-
+        !object.spec.?hostNetwork.orValue(false) && !object.spec.?hostPID.orValue(false) &&
+        !object.spec.?hostIPC.orValue(false) &&
+        variables.containers.all(c, c.?ports.orValue([]).all(p, p.?hostPort.orValue(0) == 0))
+      reason: Forbidden
+      message: Tenon's pods may use only their own namespaces and ports, not the host's
+    - expression: >-
+        variables.volumes.all(v, has(v.emptyDir) || has(v.configMap) || has(v.secret) || has(v.downwardAPI) ||
+        has(v.projected) || has(v.persistentVolumeClaim) || has(v.ephemeral) || has(v.csi) || has(dyn(v).image))
+      reason: Forbidden
+      message: >-
+        Tenon's pods may have only emptyDir, configMap, secret, downwardAPI, projected,
+        persistentVolumeClaim, ephemeral, csi and image volumes
+    - expression: >-
+        variables.containers.all(c, !c.?securityContext.?privileged.orValue(false) &&
+        c.?securityContext.?capabilities.?add.orValue([]).all(name, name in [
+        'AUDIT_WRITE', 'CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'FSETID', 'KILL', 'MKNOD', 'NET_BIND_SERVICE',
+        'SETFCAP', 'SETGID', 'SETPCAP', 'SETUID', 'SYS_CHROOT']))
+      reason: Forbidden
+      message: >-
+        Tenon's pods may have only unprivileged containers, which add no capability beyond those of the
+        baseline Pod Security level
+
+{{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-pod-updates" "group" "" "resource" "pods" "operations" "UPDATE") }}
+  validations:
+    - expression: oldObject.metadata.?labels[?'tenon.dev/instance'].hasValue()
+      reason: Forbidden
+      message: Tenon may change only pods with the label tenon.dev/instance
+    - expression: >-
+        object.spec == oldObject.spec &&
+        {{- include "tenon.keepsMetadata" . | nindent 8 }}
+      reason: Forbidden
+      message: Tenon may change only a pod's labels
+
+{{- /* Anyone in the tenant can take the label off one of Tenon's pods, but nobody can change its account. */}}
+{{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-pod-deletion" "group" "" "resource" "pods" "operations" "DELETE") }}
+  validations:
+    - expression: >-
+        oldObject.metadata.?labels[?'tenon.dev/instance'].hasValue() ||
+        oldObject.spec.?serviceAccountName.orValue('') in {{ $accounts }}
+      reason: Forbidden
+      message: >-
+        Tenon may delete only pods that have the label tenon.dev/instance, or run as fission-fetcher or
+        fission-builder
+{{- end }}
