@@ -33,13 +33,16 @@ lint:
 generate:
 	@hack/tools.sh controller-gen
 	controller-gen object crd paths=./api/fission/... output:crd:dir=api/crds
+	rm -f charts/tenon/files/crds/*.yaml
+	cp api/crds/*.yaml charts/tenon/files/crds/
 	hack/package.sh hello go source examples/hello/hello.go >examples/hello/package.yaml
 	hack/package.sh greet python deployment examples/python/greet.py >examples/python/package.yaml
 	hack/package.sh clock nodejs deployment examples/nodejs/clock.js >examples/nodejs/package.yaml
 
 check-generated: generate
-	@test -z "$$(git status --porcelain -- api examples)" || { git status --short -- api examples; echo "Run make generate, and commit the result."; exit 1; }
+	@test -z "$$(git status --porcelain -- api charts/tenon/files/crds examples)" || { git status --short -- api charts/tenon/files/crds examples; echo "Run make generate, and commit the result."; exit 1; }
 	go mod tidy -diff
+	go mod tidy -C tools -diff
 
 bench: build
 	hack/bench.sh $(ARGS)

@@ -1,0 +1,19 @@
+{{/* A cluster has one install, so names are fixed and no selector holds the release's name. */}}
+
+{{- define "tenon.labels" -}}
+app.kubernetes.io/name: tenon
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | quote }}
+{{- end }}
+
+{{/* Selects the pods of the role that is passed in. */}}
+{{- define "tenon.selector" -}}
+app.kubernetes.io/name: tenon
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{- define "tenon.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}

@@ -1,0 +1,150 @@
+{{/*
+What the roles' Deployments share. It takes:
+
+  root    the chart's root
+  role    controller, router or storage, which is also the key of its values
+  labels  more labels for the pods
+  ports   the container's ports by name, besides admin
+  args    the role's own flags; one with an empty value is left out
+  grace   seconds from SIGTERM to SIGKILL
+  claim   a PersistentVolumeClaim to mount at /data, if any
+*/}}
+{{- define "tenon.deployment" -}}
+{{- $root := .root }}
+{{- $values := get $root.Values .role -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: tenon-{{ .role }}
+  namespace: {{ $root.Release.Namespace | quote }}
+  labels:
+    {{- include "tenon.labels" $root | nindent 4 }}
+    app.kubernetes.io/component: {{ .role }}
+spec:
+  {{- if .claim }}
+  # One pod at a time has the volume.
+  replicas: 1
+  strategy:
+    type: Recreate
+  {{- else }}
+  replicas: {{ $values.replicas | int }}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  {{- end }}
+  selector:
+    matchLabels:
+      {{- include "tenon.selector" .role | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "tenon.selector" .role | nindent 8 }}
+        {{- toYaml .labels | nindent 8 }}
+      annotations:
+        tenon.dev/credentials-checksum: {{ include "tenon.credentialChecksum" . | quote }}
+        {{- with $values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      serviceAccountName: tenon-{{ .role }}
+      automountServiceAccountToken: {{ ne .role "storage" }}
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ .grace }}
+      securityContext:
+        {{- toYaml $root.Values.podSecurityContext | nindent 8 }}
+      {{- with $root.Values.imagePullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      {{- range $field := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- if get $values $field }}
+      {{- pick $values $field | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      {{- if not .claim }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "tenon.selector" $.role | nindent 14 }}
+        {{- end }}
+      {{- end }}
+      containers:
+        - name: {{ .role }}
+          image: {{ include "tenon.image" $root | quote }}
+          imagePullPolicy: {{ $root.Values.image.pullPolicy }}
+          args:
+            - {{ .role }}
+            - --admin-addr=:9090
+            - --log-format={{ $root.Values.log.format }}
+            - --log-level={{ $root.Values.log.level }}
+            {{- range $flag, $value := .args }}
+            {{- if toString $value }}
+            - {{ printf "--%s=%v" $flag $value | quote }}
+            {{- end }}
+            {{- end }}
+            {{- range $values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            # Set even if empty, because unset means "default".
+            - name: FISSION_RESOURCE_NAMESPACES
+              value: {{ join "," $root.Values.tenants.namespaces | quote }}
+          ports:
+            {{- range $name, $port := .ports }}
+            - {name: {{ $name }}, containerPort: {{ $port }}}
+            {{- end }}
+            - {name: admin, containerPort: 9090}
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          resources:
+            {{- toYaml $values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: credentials, mountPath: /var/run/tenon, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+            {{- if .claim }}
+            - {name: data, mountPath: /data}
+            {{- end }}
+      volumes:
+        - name: credentials
+          projected:
+            defaultMode: 288 # 0440
+            sources:
+              {{- range (include "tenon.credentialFiles" . | fromYaml).secrets }}
+              - secret:
+                  name: {{ quote .name }}
+                  items:
+                    {{- range .files }}
+                    - {key: {{ quote . }}, path: {{ quote . }}}
+                    {{- end }}
+              {{- end }}
+        - name: tmp
+          emptyDir: {}
+        {{- with .claim }}
+        - name: data
+          persistentVolumeClaim:
+            claimName: {{ quote . }}
+        {{- end }}
+{{- end }}

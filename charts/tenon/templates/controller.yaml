@@ -1,0 +1,43 @@
+{{- $functions := .Values.functions }}
+{{- $args := dict
+  "storage-addr" (printf "storagesvc.%s.svc:8443" .Release.Namespace)
+  "router-service" (printf "router.%s.svc" .Release.Namespace)
+  "domain" .Values.domain
+  "removal-strategy" .Values.tenants.removalStrategy
+  "accept-enabled-label" .Values.tenants.acceptEnabledLabel
+  "pool-idle" $functions.poolIdle
+  "max-instances" (int $functions.maxInstances)
+  "instance-memory" $functions.memory
+  "max-instance-memory" $functions.maxMemory
+  "instance-cpu" $functions.cpu
+  "instance-disk" $functions.disk
+  "agent-image" (include "tenon.image" .)
+  "python-image" .Values.runtimes.python.image
+  "nodejs-image" .Values.runtimes.nodejs.image
+  "go-image" .Values.runtimes.go.image
+  "builtin-for-fission-images" .Values.runtimes.forFissionImages
+  "image-pull-policy" $functions.imagePullPolicy
+  "image-pull-secrets" (join "," $functions.imagePullSecrets)
+  "runtime-class" $functions.runtimeClassName
+  "dns-cidrs" (join "," $functions.dnsCIDRs)
+}}
+{{- include "tenon.deployment" (dict
+  "root" . "role" "controller" "args" $args "grace" 30
+  "labels" (dict "svc" "executor")
+  "ports" (dict "mtls" 8443)
+) }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: tenon-controller
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+    app.kubernetes.io/component: controller
+spec:
+  selector:
+    {{- include "tenon.selector" "controller" | nindent 4 }}
+  ports:
+    - {name: mtls, port: 8443, targetPort: 8443}
+    - {name: admin, port: 9090, targetPort: 9090}

@@ -1,0 +1,61 @@
+{{- $router := .Values.router }}
+{{- $args := dict
+  "controller-addr" (printf "tenon-controller.%s.svc:8443" .Release.Namespace)
+  "domain" .Values.domain
+  "max-body" $router.maxBody
+  "queue-depth" (int $router.queueDepth)
+  "trusted-namespaces" (join "," $router.trustedNamespaces)
+  "shutdown-delay" (printf "%ds" (int $router.shutdownDelaySeconds))
+  "shutdown-grace" (printf "%ds" (int $router.shutdownGraceSeconds))
+}}
+{{- include "tenon.deployment" (dict
+  "root" . "role" "router" "args" $args
+  "grace" (add $router.shutdownDelaySeconds $router.shutdownGraceSeconds 10)
+  "labels" (dict "svc" "router" "application" "fission-router")
+  "ports" (dict "http" 8888)
+) }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: router
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+    app.kubernetes.io/component: router
+  {{- with $router.service.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  type: {{ $router.service.type }}
+  selector:
+    {{- include "tenon.selector" "router" | nindent 4 }}
+  ports:
+    - name: http
+      port: 80
+      targetPort: 8888
+      {{- with $router.service.nodePort }}
+      {{- if eq $router.service.type "ClusterIP" }}
+      {{- fail "router.service.nodePort needs router.service.type NodePort or LoadBalancer" }}
+      {{- end }}
+      nodePort: {{ int . }}
+      {{- end }}
+---
+# For port-forwarding only: 8889 is bound to the pod's loopback. The fission CLI
+# finds this Service by its label, and needs the target port as a number.
+apiVersion: v1
+kind: Service
+metadata:
+  name: tenon-router-forward
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+    app.kubernetes.io/component: router
+    application: fission-router
+spec:
+  clusterIP: None
+  selector:
+    {{- include "tenon.selector" "router" | nindent 4 }}
+  ports:
+    - {name: forward, port: 8889, targetPort: 8889}

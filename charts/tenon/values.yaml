@@ -1,0 +1,154 @@
+# values.schema.json describes each value, and refuses any that it does not know.
+
+image:
+  repository: ghcr.io/tenon-faas/tenon
+  tag: "" # the chart's appVersion
+  pullPolicy: IfNotPresent
+# Names of Secrets in Tenon's namespace. Function pods use functions.imagePullSecrets.
+imagePullSecrets: []
+
+# Each tenant has the host <namespace>.<domain>.
+domain: localhost
+
+log:
+  format: text
+  level: info
+
+tenants:
+  # These are tenants without a label. Changing the list restarts Tenon's pods; a label does not.
+  namespaces: [default]
+  acceptEnabledLabel: false
+  removalStrategy: dispatch-remove
+
+functions:
+  poolIdle: 5m
+  maxInstances: 5000
+  memory: 256Mi
+  maxMemory: 4Gi
+  cpu: 10m
+  disk: 256Mi
+  imagePullPolicy: IfNotPresent
+  # Names of Secrets in the tenants' namespaces.
+  imagePullSecrets: []
+  runtimeClassName: ""
+  # DNS servers besides the cluster's, such as 169.254.20.10/32 for NodeLocal DNSCache.
+  dnsCIDRs: []
+
+runtimes:
+  python:
+    image: python:3.13-slim
+  nodejs:
+    image: node:22-slim
+  go:
+    image: golang:1.26
+  # Run environments that name Fission's python-env, node-env or go-env on the images above.
+  forFissionImages: false
+
+controller:
+  replicas: 2
+  resources:
+    requests: {cpu: 25m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  podAnnotations: {}
+  extraArgs: []
+
+router:
+  replicas: 2
+  maxBody: 32Mi
+  queueDepth: 1000
+  # Pods in these namespaces may call any function by name. Never list an ingress controller's.
+  trustedNamespaces: []
+  shutdownDelaySeconds: 5
+  shutdownGraceSeconds: 60
+  service:
+    type: ClusterIP
+    nodePort: 0 # Kubernetes picks one
+    annotations: {}
+  resources:
+    requests: {cpu: 25m, memory: 64Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  podAnnotations: {}
+  extraArgs: []
+
+storage:
+  persistence:
+    storageClass: "" # the cluster's default
+    size: 8Gi
+    existingClaim: ""
+  resources:
+    requests: {cpu: 25m, memory: 32Mi}
+    limits: {memory: 512Mi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  podAnnotations: {}
+  extraArgs: []
+
+# For all of Tenon's own pods. Set the three ids to null where the cluster assigns them.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile:
+    type: RuntimeDefault
+
+# The chart makes what is not named here, and reads it back from the cluster on an upgrade.
+# `helm template` and Argo CD cannot read it back, so with them name all four Secrets.
+credentials:
+  # With the keys admin-token and key.
+  existingSecret: ""
+  # All three or none, each with ca.crt, tls.crt and tls.key.
+  existingTLSSecrets:
+    controller: ""
+    router: ""
+    storage: ""
+
+crds:
+  install: true
+
+rbac:
+  create: true
+
+admissionPolicy:
+  enabled: true
+
+# For Tenon's own pods. The controller makes the tenants' policies in any case.
+networkPolicy:
+  enabled: true
+  # The namespaces that may reach port 9090. Empty means all. Function pods never may.
+  adminNamespaceSelector: {}
+
+ingress:
+  enabled: false
+  className: ""
+  annotations: {}
+  # Also route *.<domain>, which is every tenant's own host.
+  wildcard: true
+  hosts: []
+  tls: []
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
