@@ -6,7 +6,13 @@ export PATH := $(TOOLS)/bin:$(PATH)
 # The race detector needs a C compiler.
 RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: run build test lint generate check-generated bench clean
+# `make image` writes IMAGE_FILE, or with PUSH=1 pushes to IMAGE's registry.
+VERSION := $(shell sed -n 's/^appVersion: //p' charts/tenon/Chart.yaml)
+IMAGE ?= ghcr.io/tenon-faas/tenon:$(VERSION)
+IMAGE_FILE ?= bin/image.tar
+PLATFORMS ?= linux/$(shell go env GOHOSTARCH)
+
+.PHONY: run build image release test lint generate check-generated bench clean
 
 # More flags for `tenon serve` go in ARGS.
 run: build
@@ -16,13 +22,30 @@ build:
 	@test -x bin/tenon || echo "The first build compiles a Kubernetes API server, which takes a few minutes."
 	CGO_ENABLED=0 go build -o bin/tenon ./cmd/tenon
 
+# The tag noserve leaves out the embedded API server, which a cluster does not need.
+image:
+	for platform in $$(echo $(PLATFORMS) | tr , ' '); do \
+		CGO_ENABLED=0 GOOS=linux GOARCH=$${platform#linux/} go build -tags noserve -ldflags='-s -w' \
+			-o bin/image/$$platform/ ./cmd/tenon ./cmd/tenon-agent || exit; \
+	done
+	CGO_ENABLED=0 go run -C tools ./image -name $(IMAGE) -binaries $(CURDIR)/bin/image -platforms $(PLATFORMS) \
+		$(if $(filter 1,$(PUSH)),-push,-output $(abspath $(IMAGE_FILE)))
+
+# Builds a release in dist/. With PUBLISH=1, publishes the one that HEAD is tagged as.
+release:
+	@hack/tools.sh helm goreleaser
+	hack/release.sh $(VERSION) $(if $(filter 1,$(PUBLISH)),publish)
+
 test:
-	@hack/tools.sh kubectl
+	@hack/tools.sh kubectl helm
+	CGO_ENABLED=0 go test -C tools -count=1 ./image
 	go test $(RACE) -count=1 -timeout 30m $(ARGS) ./...
 
 lint:
-	@hack/tools.sh linters
+	@hack/tools.sh linters helm
 	CGO_ENABLED=0 golangci-lint run ./...
+	cd tools && CGO_ENABLED=0 golangci-lint run ./image
+	helm lint --strict charts/tenon
 	ruff check .
 	ruff format --check .
 	mypy
@@ -48,4 +71,4 @@ bench: build
 	hack/bench.sh $(ARGS)
 
 clean:
-	rm -rf bin .tools node_modules
+	rm -rf bin dist .tools node_modules

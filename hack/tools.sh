@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the named tools into .tools/, unless they are there already.
-# usage: tools.sh kubectl|controller-gen|linters...
+# usage: tools.sh kubectl|helm|goreleaser|controller-gen|linters...
 set -eu
 cd "$(dirname "$0")/.."
 bin=$PWD/.tools/bin
@@ -8,17 +8,28 @@ mkdir -p "$bin"
 
 LINTERS="golangci-lint=2.12.2 ruff=0.16.9 mypy=2.3.0 shellcheck flask"
 
+# from_conda NAME SPECS installs the packages in .tools/NAME, again if SPECS has changed.
+from_conda() {
+	[ "$(cat ".tools/$1/specs" 2>/dev/null)" != "$2" ] || return 0
+	command -v micromamba >/dev/null || {
+		echo "Install micromamba first, to get these from conda-forge: $2" >&2
+		exit 1
+	}
+	rm -rf ".tools/$1"
+	# shellcheck disable=SC2086 # one word for each package
+	micromamba create -q -y -p "$PWD/.tools/$1" -c conda-forge $2
+	echo "$2" >".tools/$1/specs"
+}
+
+# program NAME SPEC installs one program, unless the machine has it.
+program() {
+	command -v "$1" >/dev/null && return
+	from_conda "$1" "$2"
+	ln -sf "../$1/bin/$1" "$bin/$1"
+}
+
 linters() {
-	if [ "$(cat .tools/linters/specs 2>/dev/null)" != "$LINTERS" ]; then
-		command -v micromamba >/dev/null || {
-			echo "The linters come from conda-forge: install micromamba first." >&2
-			exit 1
-		}
-		rm -rf .tools/linters
-		# shellcheck disable=SC2086 # one word for each package
-		micromamba create -q -y -p "$PWD/.tools/linters" -c conda-forge $LINTERS
-		echo "$LINTERS" >.tools/linters/specs
-	fi
+	from_conda linters "$LINTERS"
 	for tool in golangci-lint ruff mypy shellcheck; do
 		ln -sf "../linters/bin/$tool" "$bin/$tool"
 	done
@@ -34,6 +45,11 @@ build_kubectl() {
 for tool; do
 	case $tool in
 	kubectl) command -v kubectl >/dev/null || build_kubectl ;;
+	helm)
+		# Without micromamba the chart's tests skip, and the others still run.
+		if command -v micromamba >/dev/null; then program helm kubernetes-helm=4.2.0; fi
+		;;
+	goreleaser) program goreleaser goreleaser=2.11.2 ;;
 	controller-gen) go build -C tools -o "$bin/controller-gen" sigs.k8s.io/controller-tools/cmd/controller-gen ;;
 	linters) linters ;;
 	*)
