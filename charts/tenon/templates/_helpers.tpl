@@ -17,3 +17,7 @@ app.kubernetes.io/component: {{ . }}
 {{- define "tenon.image" -}}
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
+
+{{- define "tenon.claim" -}}
+{{ .Values.storage.persistence.existingClaim | default "tenon-storage" }}
+{{- end }}

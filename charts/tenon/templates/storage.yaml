@@ -3,7 +3,7 @@
   "root" . "role" "storage" "args" (dict "data-dir" "/data") "grace" 30
   "labels" (dict "svc" "storagesvc" "application" "fission-storage")
   "ports" (dict "mtls" 8443)
-  "claim" ($persistence.existingClaim | default "tenon-storage")
+  "claim" (include "tenon.claim" .)
 ) }}
 ---
 apiVersion: v1
