@@ -1,0 +1,125 @@
+// Package doctor checks whether a cluster can run Tenon, or runs it properly, and
+// says how to fix what it finds.
+//
+// A check that cannot be made is reported as such, never as passed. Only the
+// NetworkPolicy probe writes to the cluster, in a namespace of its own.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/kubernetes/scheme"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const requestTimeout = 30 * time.Second
+
+type doctor struct {
+	options   options
+	host      string
+	client    client.Client
+	core      coreclient.CoreV1Interface
+	reviews   authorizationclient.AuthorizationV1Interface
+	discovery discovery.DiscoveryInterface
+	// install is set before the first check runs.
+	install install
+}
+
+// A check returns what it found, and an error if there is something it could not find out.
+type check struct {
+	name string
+	run  func(context.Context) ([]finding, error)
+}
+
+func connect(o options) (*doctor, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = o.kubeconfig
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: o.context}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster is configured; pass --kubeconfig, or set KUBECONFIG")
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	config.UserAgent, config.Timeout, config.QPS = "tenon-doctor", requestTimeout, -1
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+
+	kinds := runtime.NewScheme()
+	if err := errors.Join(scheme.AddToScheme(kinds), apiextensionsv1.AddToScheme(kinds)); err != nil {
+		return nil, err
+	}
+	d := &doctor{options: o, host: config.Host}
+	if d.client, err = client.New(config, client.Options{Scheme: kinds}); err != nil {
+		return nil, err
+	}
+	if d.core, err = coreclient.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	if d.reviews, err = authorizationclient.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	if d.discovery, err = discovery.NewDiscoveryClientForConfig(config); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *doctor) checks() []check {
+	if !d.install.exists() {
+		return []check{
+			{"kubernetes", d.checkServer},
+			{"installer", d.checkInstaller},
+			{"crds", d.checkCRDs},
+			{"fission", d.checkFission},
+			{"storage", d.checkVolumes},
+			{"network", d.checkNetwork},
+		}
+	}
+	return []check{
+		{"kubernetes", d.checkServer},
+		{"crds", d.checkCRDs},
+		{"fission", d.checkFission},
+		{"storage", d.checkClaim},
+		{"roles", d.checkRoles},
+		{"versions", d.checkVersions},
+		{"permissions", d.checkPermissions},
+		{"secrets", d.checkSecrets},
+		{"admission", d.checkAdmission},
+		{"tenants", d.checkTenants},
+		{"network", d.checkNetwork},
+	}
+}
+
+// examine runs the checks side by side.
+func (d *doctor) examine(ctx context.Context) (report, error) {
+	var err error
+	if d.install, err = d.findInstall(ctx); err != nil {
+		return report{}, err
+	}
+	checks := d.checks()
+	found, errs := make([][]finding, len(checks)), make([]error, len(checks))
+	var wg sync.WaitGroup
+	for i, c := range checks {
+		wg.Go(func() { found[i], errs[i] = c.run(ctx) })
+	}
+	wg.Wait()
+
+	r := report{Installed: d.install.exists(), Namespace: d.install.namespace}
+	for i, c := range checks {
+		r.add(c.name, found[i]...)
+		if errs[i] != nil {
+			r.add(c.name, unanswered(errs[i]))
+		}
+	}
+	return r, nil
+}

@@ -1,0 +1,56 @@
+package doctor
+
+import (
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+type status string
+
+const (
+	passed  status = "ok"
+	warning status = "warning"
+	failed  status = "failed"
+	unknown status = "unknown"
+)
+
+type finding struct {
+	Check   string   `json:"check"`
+	Status  status   `json:"status"`
+	Message string   `json:"message"`
+	Details []string `json:"details,omitempty"`
+	// Fix says what to do, and Commands do it in a POSIX shell.
+	Fix      string   `json:"fix,omitempty"`
+	Commands []string `json:"commands,omitempty"`
+}
+
+func (s status) say(format string, args ...any) finding {
+	return finding{Status: s, Message: fmt.Sprintf(format, args...)}
+}
+
+func (f finding) with(details ...string) finding {
+	f.Details = details
+	return f
+}
+
+func (f finding) fix(advice string, commands ...string) finding {
+	f.Fix, f.Commands = advice, commands
+	return f
+}
+
+// unanswered is the finding of a check that could not be made.
+func unanswered(err error) finding {
+	f := unknown.say("Cannot tell: %v", err)
+	if apierrors.IsForbidden(err) {
+		return f.fix("Run doctor as a user who may do that, such as a cluster administrator.")
+	}
+	return f.fix("Run doctor again once the cause is gone.")
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

@@ -1,0 +1,102 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/permission"
+)
+
+// checkInstaller asks whether the caller could install the chart with its default values.
+func (d *doctor) checkInstaller(ctx context.Context) ([]finding, error) {
+	caller, namespace := permission.Self(d.reviews), d.install.namespace
+	wanted := chartPermissions(namespace)
+	if d.client.Get(ctx, client.ObjectKey{Name: namespace}, &corev1.Namespace{}) != nil {
+		wanted = append(wanted, permission.Permission{Verb: "create", Resource: "namespaces"})
+	}
+	denied, err := caller.Denied(ctx, wanted)
+	if err != nil {
+		return nil, err
+	}
+	var findings []finding
+	if len(denied) > 0 {
+		findings = append(findings, failed.say("You lack %s to install the chart in the namespace %s:", counted(len(denied), "permission"), namespace).
+			with(each(denied, permission.Permission.Action)...).
+			fix("Install as a user who has them, such as a cluster administrator."))
+	}
+	var ungrantable []string
+	for _, grant := range permission.Grants() {
+		why, err := whyUngrantable(ctx, caller, grant, namespace)
+		if err != nil {
+			return findings, err
+		}
+		if why != "" {
+			ungrantable = append(ungrantable, why)
+		}
+	}
+	if len(ungrantable) > 0 {
+		findings = append(findings, failed.say("You may not grant what Tenon's roles need:").with(ungrantable...).
+			fix("Install as a cluster administrator. Or have one apply what this prints, and install with --set rbac.create=false:",
+				d.helm("template", d.install.release, chart, "-n", namespace, "--show-only", "templates/rbac.yaml")))
+	}
+	if len(findings) == 0 {
+		findings = append(findings, passed.say("You may create all that the chart holds, and grant its roles."))
+	}
+	return findings, nil
+}
+
+// chartPermissions returns what Helm needs for the kinds in the chart.
+func chartPermissions(namespace string) []permission.Permission {
+	// Helm keeps its record of a release in Secrets.
+	all := []permission.Permission{
+		{Verb: "list", Resource: "secrets", Namespace: namespace},
+		{Verb: "update", Resource: "secrets", Namespace: namespace},
+	}
+	add := func(namespace, group string, resources ...string) {
+		for _, resource := range resources {
+			for _, verb := range []string{"get", "create", "patch"} {
+				all = append(all, permission.Permission{Verb: verb, Group: group, Resource: resource, Namespace: namespace})
+			}
+		}
+	}
+	add("", apiextensionsv1.GroupName, "customresourcedefinitions")
+	add("", admissionv1.GroupName, "validatingadmissionpolicies", "validatingadmissionpolicybindings")
+	add("", rbacv1.GroupName, "clusterroles", "clusterrolebindings")
+	add(namespace, rbacv1.GroupName, "roles", "rolebindings")
+	add(namespace, "", "serviceaccounts", "secrets", "services", "persistentvolumeclaims")
+	add(namespace, "apps", "deployments")
+	add(namespace, "policy", "poddisruptionbudgets")
+	add(namespace, "networking.k8s.io", "networkpolicies")
+	return all
+}
+
+// whyUngrantable returns "" if the user may grant g. Kubernetes lets a user who does
+// not hold all of a role write it only with the verb escalate, and bind it only with bind.
+func whyUngrantable(ctx context.Context, user permission.Reviewer, g permission.Grant, namespace string) (string, error) {
+	resource := "roles"
+	if g.Scope != permission.Release {
+		resource, namespace = "clusterroles", ""
+	}
+	powers := []permission.Permission{{Verb: "escalate", Group: rbacv1.GroupName, Resource: resource, Namespace: namespace}}
+	if g.Scope != permission.Tenant {
+		powers = append(powers, permission.Permission{Verb: "bind", Group: rbacv1.GroupName, Resource: resource, Name: g.Name, Namespace: namespace})
+	}
+	powerless, err := user.Denied(ctx, powers)
+	if err != nil || len(powerless) == 0 {
+		return "", err
+	}
+	unheld, err := user.Denied(ctx, g.Permissions(namespace))
+	if err != nil || len(unheld) == 0 {
+		return "", err
+	}
+	verbs := each(powerless, func(p permission.Permission) string { return p.Verb })
+	return fmt.Sprintf("%s: you may not %s it, and lack %d of its permissions, such as %s",
+		g.Name, strings.Join(verbs, " or "), len(unheld), unheld[0]), nil
+}

@@ -1,0 +1,96 @@
+package doctor
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"unicode"
+)
+
+// maxDetails is how many of a finding's details the text shows. JSON has them all.
+const maxDetails = 12
+
+type report struct {
+	Installed bool      `json:"installed"`
+	Namespace string    `json:"namespace"`
+	Findings  []finding `json:"findings"`
+}
+
+// add is the one way into a report, and leaves only plain text: findings quote
+// the cluster, and tenants write part of that.
+func (r *report) add(check string, findings ...finding) {
+	for _, f := range findings {
+		f.Check, f.Message, f.Fix = check, plain(f.Message), plain(f.Fix)
+		f.Details, f.Commands = each(f.Details, plain), each(f.Commands, plain)
+		r.Findings = append(r.Findings, f)
+	}
+}
+
+// plain returns text as one line with nothing in it that a terminal would act on.
+func plain(text string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case unicode.IsSpace(r):
+			return ' '
+		case !unicode.IsPrint(r):
+			return unicode.ReplacementChar
+		}
+		return r
+	}, strings.TrimSpace(text))
+}
+
+func each[T any](items []T, text func(T) string) []string {
+	var texts []string
+	for _, item := range items {
+		texts = append(texts, text(item))
+	}
+	return texts
+}
+
+func (r *report) count(s status) int {
+	n := 0
+	for _, f := range r.Findings {
+		if f.Status == s {
+			n++
+		}
+	}
+	return n
+}
+
+func (r *report) writeJSON(out io.Writer) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(r)
+}
+
+func (r *report) writeText(out io.Writer) error {
+	var b strings.Builder
+	row := func(s status, check, text string) { fmt.Fprintf(&b, "%-7s  %-11s  %s\n", s, check, text) }
+	if r.Installed {
+		fmt.Fprintf(&b, "Tenon is installed in the namespace %s.\n\n", plain(r.Namespace))
+	} else {
+		fmt.Fprintf(&b, "Tenon is not installed. Checking for an install in the namespace %s.\n\n", plain(r.Namespace))
+	}
+	for _, f := range r.Findings {
+		row(f.Status, f.Check, f.Message)
+		for i, detail := range f.Details {
+			if i == maxDetails {
+				row("", "", fmt.Sprintf("- and %d more, which -o json lists", len(f.Details)-i))
+				break
+			}
+			row("", "", "- "+detail)
+		}
+		if f.Fix != "" {
+			row("", "", "Fix: "+f.Fix)
+		}
+		for _, command := range f.Commands {
+			row("", "", "  "+command)
+		}
+	}
+	fmt.Fprintf(&b, "\n%d ok, %s, %d failed, %d unknown.\n",
+		r.count(passed), counted(r.count(warning), "warning"), r.count(failed), r.count(unknown))
+	_, err := io.WriteString(out, b.String())
+	return err
+}
