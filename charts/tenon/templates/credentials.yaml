@@ -1,4 +1,6 @@
 {{- include "tenon.loadSecrets" . }}
+{{- /* No label here changes with the version: Helm 4 refuses to change one that a restore from backup wrote. */}}
+{{- $labels := omit (include "tenon.labels" . | fromYaml) "app.kubernetes.io/version" "helm.sh/chart" }}
 {{- range $name, $data := .secrets }}
 ---
 apiVersion: v1
@@ -7,7 +9,7 @@ metadata:
   name: {{ $name }}
   namespace: {{ $.Release.Namespace | quote }}
   labels:
-    {{- include "tenon.labels" $ | nindent 4 }}
+    {{- toYaml $labels | nindent 4 }}
   annotations:
     # Function pods and tenants' tokens outlive an uninstall, and depend on these.
     helm.sh/resource-policy: keep
