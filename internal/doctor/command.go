@@ -40,10 +40,13 @@ func NewCommand() *cobra.Command {
 			if err := write(cmd.OutOrStdout()); err != nil {
 				return err
 			}
+			if cmd.Context().Err() != nil {
+				return errors.New("doctor was interrupted")
+			}
 			if n := r.count(failed); n > 0 {
 				return fmt.Errorf("doctor found %s", counted(n, "problem"))
 			}
-			return cmd.Context().Err()
+			return nil
 		},
 	}
 	flags := cmd.Flags()

@@ -79,7 +79,7 @@ func (d *doctor) judgeEarlierCRDs(s crdSurvey) finding {
 	switch {
 	case len(s.foreign) > 0 && len(s.different) > 0:
 		return failed.say("CRDs of Fission, or of another version of Tenon, are in the way:").with(s.different...).
-			fix(keep+"Let the chart replace them (with Helm 3, leave out --force-conflicts):", takeOver)
+			fix(keep+"Let the chart replace them"+helm3, takeOver)
 	case len(s.foreign) > 0:
 		return warning.say("Tenon's CRDs exist already, but Helm will not adopt them by itself:").with(s.foreign...).
 			fix(keep+"Install with --set crds.install=false, or let the chart take them over:", d.applyChart("--take-ownership"))
@@ -99,7 +99,7 @@ func (d *doctor) judgeInstalledCRDs(s crdSurvey) []finding {
 	}
 	if len(s.different) > 0 {
 		findings = append(findings, failed.say("CRDs differ from those of this tenon, %s:", version.Get().Version).with(s.different...).
-			fix("Run the doctor of the installed version. If this is it, apply the chart again (with Helm 3, leave out --force-conflicts):", apply))
+			fix("Run the doctor of the installed version. If this is it, apply the chart again"+helm3, apply))
 	}
 	if len(s.unestablished) > 0 {
 		findings = append(findings, failed.say("CRDs are not established, or are being deleted:").with(s.unestablished...).

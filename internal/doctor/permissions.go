@@ -47,7 +47,8 @@ func (d *doctor) checkPermissions(ctx context.Context) ([]finding, error) {
 			return findings, err
 		}
 		findings = append(findings, failed.say("%s lacks %s:", who, counted(len(lacking), "permission")).
-			with(each(lacking, words)...).fix("Add what is missing:", commands...))
+			with(each(lacking, words)...).
+			fix("Add what is missing. If the chart made the role, the next upgrade with Helm 4 then needs --force-conflicts.", commands...))
 	}
 	if len(findings) == 0 {
 		findings = append(findings, passed.say("Each role has every permission that it needs."))

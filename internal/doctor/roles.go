@@ -107,7 +107,8 @@ func (d *doctor) checkVersions(context.Context) ([]finding, error) {
 		}
 	}
 	if images = slices.Compact(images); len(images) != 1 {
-		return []finding{warning.say("The roles do not share one image.").with(details...).fix("Apply the chart again:", d.applyChart())}, nil
+		return []finding{warning.say("The roles do not share one image.").with(details...).
+			fix("Apply the chart again"+helm3, d.applyChart("--force-conflicts"))}, nil
 	}
 	return []finding{passed.say("Every role has the image %s. This tenon is %s.", images[0], version.Get().Version)}, nil
 }

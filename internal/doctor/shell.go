@@ -8,6 +8,9 @@ import (
 // chart is where the chart is in a checkout. Helm does not record where a release came from.
 const chart = "charts/tenon"
 
+// helm3 ends the advice for a command that overrides what others have changed.
+const helm3 = " (with Helm 3, leave out --force-conflicts):"
+
 var bareWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
 func quote(word string) string {
