@@ -58,12 +58,15 @@ generate:
 	controller-gen object crd paths=./api/fission/... output:crd:dir=api/crds
 	rm -f charts/tenon/files/crds/*.yaml
 	cp api/crds/*.yaml charts/tenon/files/crds/
+	CGO_ENABLED=0 go generate ./internal/permission
 	hack/package.sh hello go source examples/hello/hello.go >examples/hello/package.yaml
 	hack/package.sh greet python deployment examples/python/greet.py >examples/python/package.yaml
 	hack/package.sh clock nodejs deployment examples/nodejs/clock.js >examples/nodejs/package.yaml
 
+GENERATED := api charts/tenon/files/crds charts/tenon/templates/rbac.yaml docs/permissions.md examples
+
 check-generated: generate
-	@test -z "$$(git status --porcelain -- api charts/tenon/files/crds examples)" || { git status --short -- api charts/tenon/files/crds examples; echo "Run make generate, and commit the result."; exit 1; }
+	@test -z "$$(git status --porcelain -- $(GENERATED))" || { git status --short -- $(GENERATED); echo "Run make generate, and commit the result."; exit 1; }
 	go mod tidy -diff
 	go mod tidy -C tools -diff
 
