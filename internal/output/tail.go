@@ -1,4 +1,4 @@
-// Package output handles what untrusted programs print, within bounds.
+// Package output handles what untrusted programs print, within bounds, and tells how they ended.
 package output
 
 import (

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -32,23 +31,37 @@ type Host struct {
 
 // NewHost writes the runtimes' files to dir.
 func NewHost(dir string) (*Host, error) {
-	return &Host{dir: dir}, os.CopyFS(dir, files)
+	return &Host{dir: dir}, Install(dir)
 }
 
 // Interpreter returns the command for Python or Node.js.
 func (h *Host) Interpreter(language Language) (Command, error) {
-	dir := filepath.Join(h.dir, string(language))
+	var found interpreter
+	var err error
 	if language == Python {
-		found, err := h.python.find("Python 3.9", "python3", "-I", "-c", pythonProbe)
-		argv := func(dir string) []string {
-			return append([]string{found.Executable, "-I", "-u", "-B", filepath.Join(dir, "serve.py")}, found.Sites...)
-		}
-		return Command{Dir: dir, Argv: argv, Env: []string{"MALLOC_ARENA_MAX=2"}, Paths: found.paths()}, err
+		found, err = h.python.find("Python 3.9", "python3", "-I", "-c", pythonProbe)
+	} else {
+		found, err = h.node.find("Node.js 18", "node", "-p", nodeProbe)
 	}
-	found, err := h.node.find("Node.js 18", "node", "-p", nodeProbe)
+	command := found.command(language)
+	command.Dir, command.Paths = filepath.Join(h.dir, string(language)), found.paths()
+	return command, err
+}
+
+// Stock returns the command for Python or Node.js in that language's stock image.
+func Stock(language Language) Command {
+	return interpreter{Executable: map[Language]string{Python: "python3", NodeJS: "node"}[language]}.command(language)
+}
+
+func (i interpreter) command(language Language) Command {
+	if language == Python {
+		argv := func(dir string) []string {
+			return append([]string{i.Executable, "-I", "-u", "-B", filepath.Join(dir, "serve.py")}, i.Sites...)
+		}
+		return Command{Argv: argv, Env: []string{"MALLOC_ARENA_MAX=2"}}
+	}
 	// No V8 flag: any one voids the code cache of Node's own modules, and costs every start some 15 ms.
-	argv := func(dir string) []string { return []string{found.Executable, filepath.Join(dir, "serve.js")} }
-	return Command{Dir: dir, Argv: argv, Paths: found.paths()}, err
+	return Command{Argv: func(dir string) []string { return []string{i.Executable, filepath.Join(dir, "serve.js")} }}
 }
 
 // The probes ask the interpreter where it lives, since what is on PATH is often

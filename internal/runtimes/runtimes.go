@@ -8,8 +8,12 @@ package runtimes
 
 import (
 	"embed"
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
+	"strings"
 )
 
 //go:embed python/*.py python/tenon_runtime/*.py nodejs/*.js nodejs/package.json goserver/server.go
@@ -25,27 +29,63 @@ const (
 	Go     Language = "go"
 )
 
-var fissionImage = regexp.MustCompile(`(?:^|/)fission/(python|node|go)-env(?:-[\w.-]+)?(?:[:@].*)?$`)
+var (
+	fissionImage = regexp.MustCompile(`(?:^|/)fission/(python|node|go)-env(?:-[\w.-]+)?(?:[:@].*)?$`)
+	stockImage   = regexp.MustCompile(`(?:^|^docker\.io/|(?:^|/)library/)(python|node|golang)(?:[:@][^/]*)?$`)
+)
 
 // ForImage returns the runtime that stands in for one of Fission's environment images.
 func ForImage(image string) (Language, error) {
-	match := fissionImage.FindStringSubmatch(image)
-	switch {
-	case match == nil:
-		return "", fmt.Errorf("tenon serve cannot run the image %q; use ghcr.io/fission/python-env, ghcr.io/fission/node-env or ghcr.io/fission/go-env, which map to its built-in runtimes", image)
-	case match[1] == "node":
-		return NodeJS, nil
+	if language := named(fissionImage, image); language != "" {
+		return language, nil
 	}
-	return Language(match[1]), nil
+	return "", fmt.Errorf("tenon serve cannot run the image %q; use ghcr.io/fission/python-env, ghcr.io/fission/node-env or ghcr.io/fission/go-env, which map to its built-in runtimes", image)
 }
+
+// ForStockImage returns the runtime for a language's official image, or "".
+func ForStockImage(image string) Language { return named(stockImage, image) }
+
+func named(pattern *regexp.Regexp, image string) Language {
+	match := pattern.FindStringSubmatch(image)
+	if match == nil {
+		return ""
+	}
+	return map[string]Language{"python": Python, "node": NodeJS, "go": Go, "golang": Go}[match[1]]
+}
+
+// Install writes the runtimes' files to dir, each in a directory named like its language.
+func Install(dir string) error { return os.CopyFS(dir, files) }
 
 // FileName is the name that code gets when it is one file and no zip.
 func (l Language) FileName() string {
 	return map[Language]string{Python: "main.py", NodeJS: "main.js", Go: "main.go"}[l]
 }
 
+// RanOutOfMemory reports whether the last output of a runtime says that it gave up for want of memory.
+func (l Language) RanOutOfMemory(printed string) bool {
+	return l == NodeJS && strings.Contains(printed, "heap out of memory")
+}
+
 // GoBinary is the name of the program in a built Go package.
 const GoBinary = "tenon-function"
+
+// GoProgram returns the program in the directory of an unpacked Go function.
+func GoProgram(dir string) (string, error) {
+	program := filepath.Join(dir, GoBinary)
+	if _, err := os.Lstat(program); err != nil {
+		return "", errors.New("the deployment is not a Go function that Tenon built; put the Go source in the Package's spec.source")
+	}
+	return program, nil
+}
+
+// Environ returns variables in the form that a program is started with.
+func Environ(variables map[string]string) []string {
+	var env []string
+	for name, value := range variables {
+		env = append(env, name+"="+value)
+	}
+	return env
+}
 
 // GoServer returns the source of the package that is compiled into each Go function.
 func GoServer() ([]byte, error) { return files.ReadFile("goserver/server.go") }

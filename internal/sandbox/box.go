@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/output"
 	"github.com/tenon-faas/tenon/internal/sandbox/supervisor"
 )
 
@@ -30,7 +31,7 @@ type Box struct {
 	home    string
 	replies chan supervisor.Reply
 	done    chan struct{}
-	exit    Exit
+	exit    output.Exit
 }
 
 // Attach gives the sandbox one directory of its shelf, and takes the rest away.
@@ -102,21 +103,21 @@ func (b *Box) send(command supervisor.Command) error {
 }
 
 // follow reads replies and output until the supervisor is gone.
-func (b *Box) follow(control io.Reader, output *os.File, sink io.Writer) {
+func (b *Box) follow(control io.Reader, printed *os.File, sink io.Writer) {
 	copied := make(chan struct{})
 	go func() {
 		defer close(copied)
-		_, _ = io.CopyBuffer(sink, struct{ io.Reader }{output}, make([]byte, 4096))
+		_, _ = io.CopyBuffer(sink, struct{ io.Reader }{printed}, make([]byte, 4096))
 	}()
 
-	b.exit = Exit{Signal: syscall.SIGKILL.String()}
+	b.exit = output.Exit{Signal: syscall.SIGKILL.String()}
 	for in := json.NewDecoder(control); ; {
 		var reply supervisor.Reply
 		if in.Decode(&reply) != nil {
 			break
 		}
 		if e := reply.Exit; e != nil {
-			b.exit = Exit{Code: e.Code, Signal: e.Signal, OutOfMemory: e.OutOfMemory}
+			b.exit = output.Exit{Code: e.Code, Signal: e.Signal, OutOfMemory: e.OutOfMemory}
 			break
 		}
 		b.replies <- reply
@@ -127,9 +128,9 @@ func (b *Box) follow(control io.Reader, output *os.File, sink io.Writer) {
 	_ = syscall.Kill(-b.supervisor.Pid, syscall.SIGKILL) // not yet reaped, so the id is still ours
 	_, _ = b.supervisor.Wait()
 
-	_ = output.SetReadDeadline(time.Now().Add(time.Second)) // with no sandbox, a daemon may hold the pipe
+	_ = printed.SetReadDeadline(time.Now().Add(time.Second)) // with no sandbox, a daemon may hold the pipe
 	<-copied
-	_ = output.Close()
+	_ = printed.Close()
 	_ = os.RemoveAll(b.home)
 	close(b.done)
 }
@@ -144,26 +145,4 @@ func (b *Box) Kill() {
 func (b *Box) Done() <-chan struct{} { return b.done }
 
 // Exit tells how the program ended, once Done is closed.
-func (b *Box) Exit() Exit { return b.exit }
-
-// Exit is how a program ended.
-type Exit struct {
-	Code        int
-	Signal      string
-	OutOfMemory bool
-	MemoryLimit int64
-}
-
-// Success reports whether the program ended by itself, with status 0.
-func (e Exit) Success() bool { return e.Code == 0 && e.Signal == "" }
-
-// String completes a sentence about the program.
-func (e Exit) String() string {
-	switch {
-	case e.OutOfMemory:
-		return fmt.Sprintf("ran out of memory (its limit is %d MiB)", e.MemoryLimit>>20)
-	case e.Signal != "":
-		return "was ended by a signal: " + e.Signal
-	}
-	return fmt.Sprintf("exited with status %d", e.Code)
-}
+func (b *Box) Exit() output.Exit { return b.exit }

@@ -41,10 +41,14 @@ func (p *Pool) Send(r *Request, deadline time.Time) (*http.Response, *Exchange, 
 	}
 	c.sent = false
 	_ = c.SetDeadline(deadline)
+	if r.Preface != nil {
+		if err := r.Preface(c.Conn); err != nil {
+			return nil, nil, p.unsent(c, err)
+		}
+	}
 	x := &Exchange{pool: p, conn: c}
 	if x.uploadErr = r.write(c.out); x.uploadErr != nil && !c.sent {
-		_ = c.Close()
-		return nil, nil, fmt.Errorf("%w: %w", ErrNotSent, x.uploadErr)
+		return nil, nil, p.unsent(c, x.uploadErr)
 	}
 	if r.Stream != nil {
 		x.uploaded = make(chan struct{})
@@ -52,6 +56,9 @@ func (p *Pool) Send(r *Request, deadline time.Time) (*http.Response, *Exchange, 
 	}
 
 	response, err := c.readHead(r.HTTP)
+	if errors.Is(err, ErrRefused) && r.Stream == nil {
+		return nil, nil, p.unsent(c, err)
+	}
 	if err != nil {
 		return nil, x, err
 	}

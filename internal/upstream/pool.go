@@ -14,6 +14,7 @@ import (
 	"net"
 	"sync"
 	"syscall"
+	"time"
 )
 
 const (
@@ -22,8 +23,12 @@ const (
 	maxResponseHead = 256 << 10
 )
 
-// ErrNotSent means that no byte of the request left, and none of its body was read.
+// ErrNotSent means that no byte of the request reached the function, and none of its body was read.
 var ErrNotSent = errors.New("the request was not sent")
+
+// ErrRefused is how a connection says that its other end has turned a request
+// away whole, and can take the next.
+var ErrRefused = errors.New("refused")
 
 // Pool holds the idle connections to an instance.
 type Pool struct {
@@ -45,6 +50,30 @@ func (p *Pool) Close() {
 		_ = c.Close()
 	}
 	p.idle, p.closed = nil, true
+}
+
+// Borrow lends a connection for an exchange that is not HTTP, and keeps it if that went well.
+func (p *Pool) Borrow(use func(net.Conn) error) error {
+	c, err := p.get()
+	if err != nil {
+		return err
+	}
+	_ = c.SetDeadline(time.Time{})
+	if err := use(c.Conn); err != nil {
+		return p.unsent(c, err)
+	}
+	p.put(c)
+	return nil
+}
+
+// unsent disposes of the connection of a request that did not get through.
+func (p *Pool) unsent(c *conn, cause error) error {
+	if errors.Is(cause, ErrRefused) {
+		p.put(c)
+	} else {
+		_ = c.Close()
+	}
+	return fmt.Errorf("%w: %w", ErrNotSent, cause)
 }
 
 func (p *Pool) get() (*conn, error) {

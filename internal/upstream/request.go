@@ -3,6 +3,7 @@ package upstream
 import (
 	"bufio"
 	"io"
+	"net"
 	"net/http"
 	"strconv"
 )
@@ -20,6 +21,8 @@ type Request struct {
 	Body   []byte
 	Stream io.Reader
 	Length int64
+	// Preface, if it is set, has the connection before the request is written.
+	Preface func(net.Conn) error
 }
 
 // write sends the head, and Body.

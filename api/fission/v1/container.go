@@ -141,6 +141,16 @@ func eachField(path string, raw []byte, visit func(key string, value []byte) err
 // quantity keeps exponents short: ParseQuantity spends minutes on 1e-999999999.
 var quantity = regexp.MustCompile(`^"?([0-9.]{1,20}([KMGTPE]i|[mkMGTPE]|[eE]\+?[0-9]{1,2})?)"?$`)
 
+// ParseQuantity reads an amount in JSON, in bounded time.
+func ParseQuantity(raw []byte) (resource.Quantity, bool) {
+	match := quantity.FindSubmatch(raw)
+	if match == nil {
+		return resource.Quantity{}, false
+	}
+	q, err := resource.ParseQuantity(string(match[1]))
+	return q, err == nil && q.CmpInt64(1<<60) < 0
+}
+
 // MemoryLimit returns limits.memory of core resource requirements in bytes, or 0.
 func MemoryLimit(resources *runtime.RawExtension) (int64, error) {
 	if resources == nil {
@@ -154,10 +164,8 @@ func MemoryLimit(resources *runtime.RawExtension) (int64, error) {
 	if !ok {
 		return 0, nil
 	}
-	if match := quantity.FindSubmatch(raw); match != nil {
-		if q, err := resource.ParseQuantity(string(match[1])); err == nil && q.CmpInt64(1<<60) < 0 {
-			return q.Value(), nil
-		}
+	if q, ok := ParseQuantity(raw); ok {
+		return q.Value(), nil
 	}
 	return 0, fmt.Errorf("limits.memory is %.40s; write a size such as 256Mi", raw)
 }

@@ -1,0 +1,72 @@
+// Tenon-agent runs in each function's pod: as the agent, or with the argument
+// "launch" as the first process of a built-in runtime's container.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"strconv"
+	"syscall"
+
+	"github.com/tenon-faas/tenon/internal/agent"
+	"github.com/tenon-faas/tenon/internal/agent/launch"
+	"github.com/tenon-faas/tenon/internal/agent/link"
+)
+
+const (
+	// sockets are abstract, and so reach across a pod's containers in a sandboxed runtime too.
+	sockets = "@tenon-"
+	// gcPercent keeps the heap small; there is next to nothing in it to walk.
+	gcPercent = 25
+)
+
+func main() {
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(gcPercent)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	var err error
+	if len(os.Args) == 2 && os.Args[1] == link.LaunchArgument {
+		err = launch.Run(sockets, os.Stdout)
+	} else {
+		err = serve(ctx)
+	}
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "tenon-agent:", err)
+		os.Exit(1)
+	}
+}
+
+func serve(ctx context.Context) error {
+	opts := agent.Options{Pod: os.Getenv(link.PodVariable), Sockets: sockets}
+	if err := json.Unmarshal([]byte(os.Getenv(link.ConfigVariable)), &opts.Config); err != nil {
+		return fmt.Errorf("%s: %w; this program is for the pods that Tenon makes", link.ConfigVariable, err)
+	}
+	a, err := agent.New(opts)
+	if err != nil {
+		return err
+	}
+	hooks := []string{":" + strconv.Itoa(link.HookPort)}
+	if opts.Version > 0 {
+		hooks = append(hooks, link.FetcherAddress)
+	}
+	for _, address := range hooks {
+		listener, err := net.Listen("tcp", address)
+		if err != nil {
+			return err
+		}
+		go a.ServeHooks(context.WithoutCancel(ctx), listener)
+	}
+	listener, err := net.Listen("tcp", ":"+strconv.Itoa(link.Port))
+	if err != nil {
+		return err
+	}
+	a.Serve(ctx, listener)
+	return nil
+}

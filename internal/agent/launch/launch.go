@@ -1,0 +1,135 @@
+// Package launch is the first process of a built-in runtime's container. It runs
+// the one command that the agent sends, and tells the agent how that ended.
+//
+// It ends when the agent hangs up, and not on a signal, so the runtime lives
+// until its calls are over.
+package launch
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"regexp"
+	"syscall"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/agent/link"
+	"github.com/tenon-faas/tenon/internal/output"
+)
+
+// The ends of the sockets' names.
+const (
+	AgentSocket = "agent"
+	CallsSocket = "calls"
+)
+
+const (
+	// How much output is kept of a runtime, and of a build.
+	tailSize, buildTailSize = 2048, 60 << 10
+	// outputPatience is how long the program's children may keep its output open.
+	outputPatience = 100 * time.Millisecond
+	agentPatience  = time.Minute
+)
+
+// Command is what the agent sends.
+type Command struct {
+	Argv, Env []string
+	Dir       string
+	Build     bool
+}
+
+// Run returns when the program has ended, or the agent has hung up.
+func Run(sockets string, stdout io.Writer) error {
+	calls, err := fileOf(net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: sockets + CallsSocket}))
+	if err != nil {
+		return err
+	}
+	defer calls.Close()
+	agent, err := dial(sockets + AgentSocket)
+	if err != nil {
+		return err
+	}
+	defer agent.Close()
+	control, err := fileOf(dial(sockets + AgentSocket))
+	if err != nil {
+		return err
+	}
+	defer control.Close()
+	var command Command
+	if err := json.NewDecoder(agent).Decode(&command); err != nil {
+		return nil // the pod was not needed
+	}
+	ending := supervise(command, []*os.File{calls, control}, agent, stdout)
+	_ = json.NewEncoder(agent).Encode(ending)
+	return nil
+}
+
+func fileOf[S interface {
+	File() (*os.File, error)
+	Close() error
+}](socket S, err error) (*os.File, error) {
+	if err != nil {
+		return nil, err
+	}
+	defer socket.Close()
+	return socket.File()
+}
+
+func dial(name string) (*net.UnixConn, error) {
+	for deadline := time.Now().Add(agentPatience); ; time.Sleep(5 * time.Millisecond) {
+		conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: name})
+		if err == nil || time.Now().After(deadline) {
+			return conn, err
+		}
+	}
+}
+
+// supervise keeps no copy of the files, so that a dial fails as soon as the program is gone.
+func supervise(command Command, files []*os.File, agent net.Conn, stdout io.Writer) link.Ending {
+	tail := output.NewTail(tailSize)
+	if command.Build {
+		tail = output.NewTail(buildTailSize)
+	}
+	cmd := exec.Command(command.Argv[0], command.Argv[1:]...)
+	cmd.Env, cmd.Dir, cmd.ExtraFiles = append(os.Environ(), command.Env...), command.Dir, files
+	cmd.Stdout, cmd.WaitDelay = io.MultiWriter(tail, stdout), outputPatience
+	cmd.Stderr = cmd.Stdout
+	err := cmd.Start()
+	for _, file := range files {
+		_ = file.Close()
+	}
+	if errors.Is(err, exec.ErrNotFound) {
+		err = fmt.Errorf("the image has no %s on its PATH", command.Argv[0])
+	}
+	if err != nil {
+		return link.Ending{Exit: output.Exit{Code: 127}, Output: err.Error()}
+	}
+	go func() {
+		_, _ = io.Copy(io.Discard, agent)
+		_ = cmd.Process.Kill()
+	}()
+	reapUntil(cmd.Process.Pid)
+	_ = cmd.Wait()
+
+	exit := output.Exit{Code: cmd.ProcessState.ExitCode()}
+	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		exit.Signal = status.Signal().String()
+		exit.OutOfMemory = status.Signal() == syscall.SIGKILL && killedForMemory()
+	}
+	return link.Ending{Exit: exit, Output: tail.String()}
+}
+
+// killedForMemory reads the container's own cgroup, of either version.
+func killedForMemory() bool {
+	kills := regexp.MustCompile(`(?m)^oom_kill [1-9]`)
+	for _, path := range []string{"/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"} {
+		if events, _ := os.ReadFile(path); kills.Match(events) {
+			return true
+		}
+	}
+	return false
+}

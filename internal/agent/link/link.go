@@ -1,0 +1,65 @@
+// Package link is the protocol between an agent and the roles that use it.
+//
+// Both ends prove who they are by TLS. The role's certificate comes from the
+// installation's CA. The agent's key is its pod's alone, and whoever dials says
+// which key it expects, so a reused address gets not a byte.
+//
+// The controller makes one request on each connection, in JSON (control.go).
+// A router keeps its connections, and sends calls in frames (calls.go).
+package link
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/tls"
+	"errors"
+	"net"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/pki"
+)
+
+// Protocol is the name in ALPN. Pods outlive upgrades, so what it means can only be added to.
+const Protocol = "tenon-agent/1"
+
+// The ports of an agent.
+const (
+	// Port speaks this protocol.
+	Port = 9876
+	// HookPort answers the kubelet, in plain HTTP.
+	HookPort = 9877
+)
+
+// dialTimeout covers the handshake too.
+const dialTimeout = 5 * time.Second
+
+// ErrImpostor means that another than the expected agent answered.
+var ErrImpostor = errors.New("the address belongs to another instance")
+
+// Endpoint is where an agent is, and how it is known.
+type Endpoint struct {
+	// ID is its pod's UID.
+	ID      string
+	Address string
+	Key     ed25519.PublicKey
+}
+
+func (e Endpoint) dial(ctx context.Context, id *pki.Identity) (*tls.Conn, error) {
+	config := &tls.Config{
+		Certificates: []tls.Certificate{id.Certificate}, MinVersion: tls.VersionTLS13,
+		NextProtos: []string{Protocol}, CurvePreferences: []tls.CurveID{tls.X25519},
+		InsecureSkipVerify: true, // the key is pinned instead
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if !e.Key.Equal(state.PeerCertificates[0].PublicKey) {
+				return ErrImpostor
+			}
+			return nil
+		},
+	}
+	dialer := tls.Dialer{Config: config, NetDialer: &net.Dialer{Timeout: dialTimeout}}
+	conn, err := dialer.DialContext(ctx, "tcp", e.Address)
+	if err != nil {
+		return nil, err
+	}
+	return conn.(*tls.Conn), nil
+}

@@ -1,0 +1,25 @@
+package output
+
+import "fmt"
+
+// Exit is how a program ended.
+type Exit struct {
+	Code        int
+	Signal      string
+	OutOfMemory bool
+	MemoryLimit int64
+}
+
+// Success reports whether the program ended by itself, with status 0.
+func (e Exit) Success() bool { return e.Code == 0 && e.Signal == "" }
+
+// String completes a sentence about the program.
+func (e Exit) String() string {
+	switch {
+	case e.OutOfMemory:
+		return fmt.Sprintf("ran out of memory (its limit is %d MiB)", e.MemoryLimit>>20)
+	case e.Signal != "":
+		return "was ended by a signal: " + e.Signal
+	}
+	return fmt.Sprintf("exited with status %d", e.Code)
+}

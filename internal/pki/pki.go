@@ -1,0 +1,92 @@
+// Package pki is how the roles of one installation know each other: mutual TLS
+// from one CA, with the role as the certificate's DNS name.
+package pki
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// Role is the DNS name in a role's certificate.
+type Role string
+
+// The roles.
+const (
+	Controller Role = "controller.tenon"
+	Router     Role = "router.tenon"
+	Storage    Role = "storage.tenon"
+)
+
+// Identity is one role's certificate, and the CA that it trusts.
+type Identity struct {
+	Certificate tls.Certificate
+	// CA is in PEM.
+	CA    []byte
+	roots *x509.CertPool
+}
+
+// Load reads ca.crt, tls.crt and tls.key, and checks that they make the role.
+func Load(dir string, role Role) (*Identity, error) {
+	ca, err := os.ReadFile(filepath.Join(dir, "ca.crt"))
+	if err != nil {
+		return nil, err
+	}
+	certificate, err := tls.LoadX509KeyPair(filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key"))
+	if err != nil {
+		return nil, err
+	}
+	id, err := New(certificate, ca)
+	if err != nil {
+		return nil, err
+	}
+	if err := certificate.Leaf.VerifyHostname(string(role)); err != nil {
+		return nil, fmt.Errorf("tls.crt must have the DNS name %s: %w", role, err)
+	}
+	return id, nil
+}
+
+// New returns the identity of a certificate that trusts the CA.
+func New(certificate tls.Certificate, ca []byte) (*Identity, error) {
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(ca) {
+		return nil, errors.New("ca.crt holds no certificate in PEM")
+	}
+	return &Identity{Certificate: certificate, CA: ca, roots: roots}, nil
+}
+
+func (id *Identity) config(protocol string) *tls.Config {
+	return &tls.Config{
+		Certificates: []tls.Certificate{id.Certificate}, MinVersion: tls.VersionTLS13,
+		NextProtos: []string{protocol}, SessionTicketsDisabled: true,
+	}
+}
+
+// Server admits only the given roles.
+func (id *Identity) Server(protocol string, clients ...Role) *tls.Config {
+	config := id.config(protocol)
+	config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, id.roots
+	config.VerifyConnection = func(state tls.ConnectionState) error {
+		if !slices.ContainsFunc(clients, func(role Role) bool { return Is(state, role) }) {
+			return fmt.Errorf("the client is none of %v", clients)
+		}
+		return nil
+	}
+	return config
+}
+
+// Client talks only to the given role.
+func (id *Identity) Client(protocol string, server Role) *tls.Config {
+	config := id.config(protocol)
+	config.RootCAs, config.ServerName = id.roots, string(server)
+	return config
+}
+
+// Is reports whether the other end of a verified connection has the role.
+func Is(state tls.ConnectionState, role Role) bool {
+	return len(state.VerifiedChains) > 0 && slices.Contains(state.PeerCertificates[0].DNSNames, string(role))
+}
