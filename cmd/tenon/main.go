@@ -5,8 +5,9 @@ import (
 	"os"
 
 	"github.com/tenon-faas/tenon/internal/cli"
+	"github.com/tenon-faas/tenon/internal/doctor"
 )
 
 func main() {
-	os.Exit(cli.Main(newServeCommand()))
+	os.Exit(cli.Main(newServeCommand(), newControllerCommand(), newRouterCommand(), newStorageCommand(), doctor.NewCommand()))
 }

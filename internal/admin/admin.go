@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/tenon-faas/tenon/internal/auth"
@@ -37,6 +38,7 @@ type Tokens interface {
 
 // Server holds what the listener shows.
 type Server struct {
+	// Tenants is nil in a role that knows of none.
 	Tenants Tenants
 	Tokens  Tokens
 	Metrics prometheus.Gatherer
@@ -54,6 +56,13 @@ type Page struct {
 	Next string `json:"next,omitempty"`
 }
 
+// NewRegistry returns a registry of metrics that has those of the process.
+func NewRegistry() *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return registry
+}
+
 // Register adds the routes to mux.
 func (s *Server) Register(mux *http.ServeMux) {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
@@ -66,7 +75,9 @@ func (s *Server) Register(mux *http.ServeMux) {
 		"GET /debug/pprof/":         pprof.Index,
 		"GET /debug/pprof/profile":  pprof.Profile,
 	} {
-		mux.Handle(pattern, s.OperatorOnly(handler))
+		if s.Tenants != nil || !strings.Contains(pattern, "/tenants") {
+			mux.Handle(pattern, s.OperatorOnly(handler))
+		}
 	}
 }
 

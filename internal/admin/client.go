@@ -60,7 +60,7 @@ func (c Client) get(ctx context.Context, path string, into any) error {
 	request.Header.Set("Authorization", "Bearer "+c.Token)
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return fmt.Errorf("no answer from %s; is tenon serve running? (%w)", c.URL, errors.Unwrap(err))
+		return fmt.Errorf("no answer from %s; is tenon serve running, or the port forwarded? (%w)", c.URL, errors.Unwrap(err))
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusOK {

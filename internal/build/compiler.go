@@ -8,7 +8,9 @@ import (
 	"os"
 	"path/filepath"
 
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/sandbox"
+	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 // The limits of one compilation.
@@ -42,8 +44,8 @@ func NewGoCompiler(runner *sandbox.Runner, cacheDir string, log *slog.Logger) *G
 	return &GoCompiler{runner: runner, toolchain: &toolchainFinder{cacheDir: cacheDir, log: log, turn: make(chan struct{}, 1)}}
 }
 
-// Compile changes the source in dir, and writes a static program.
-func (c *GoCompiler) Compile(ctx context.Context, dir string, program, log io.Writer) error {
+// Compile implements [Compiler].
+func (c *GoCompiler) Compile(ctx context.Context, _ tenant.Tenant, _ *fissionv1.Environment, dir string, program, log io.Writer) error {
 	tc, err := c.toolchain.find(ctx)
 	if err != nil {
 		return err

@@ -36,7 +36,7 @@ type job struct {
 // build returns the stored deployment archive.
 func (m *Manager) build(ctx context.Context, j job) (fissionv1.Archive, error) {
 	var deployment fissionv1.Archive
-	language, err := j.language()
+	language, err := m.languageOf(j)
 	if err != nil {
 		return deployment, err
 	}
@@ -55,7 +55,7 @@ func (m *Manager) build(ctx context.Context, j job) (fissionv1.Archive, error) {
 		top := filepath.Join(workDir, archive.Top(workDir, ""))
 		var result io.Reader = io.NewSectionReader(source, 0, source.Size())
 		if language == runtimes.Go {
-			compiled := m.compileGo(ctx, top, j.log)
+			compiled := m.compileGo(ctx, j, top)
 			defer compiled.Close()
 			result = compiled
 		} else if err := checkSelfContained(top); err != nil {
@@ -73,19 +73,19 @@ func (m *Manager) build(ctx context.Context, j job) (fissionv1.Archive, error) {
 	return deployment, err
 }
 
-func (j job) language() (runtimes.Language, error) {
+func (m *Manager) languageOf(j job) (runtimes.Language, error) {
 	if err := j.pkg.Validate(); err != nil {
 		return "", err
 	}
 	command := cmp.Or(j.pkg.Spec.BuildCommand, j.env.Spec.Builder.Command)
 	if !slices.Contains([]string{"", "build", "/build"}, command) {
-		return "", fmt.Errorf("tenon serve cannot run the build command %q; leave it out, or build on your side and send the result as spec.deployment", command)
+		return "", fmt.Errorf("the build command %q cannot be run; leave it out, or build on your side and send the result as spec.deployment", command)
 	}
-	return runtimes.ForImage(j.env.Spec.Runtime.Image)
+	return m.Language(j.env)
 }
 
 // compileGo returns a zip of the compiled program. Reading it reports a failed build.
-func (m *Manager) compileGo(ctx context.Context, dir string, log io.Writer) io.ReadCloser {
+func (m *Manager) compileGo(ctx context.Context, j job, dir string) io.ReadCloser {
 	r, w := io.Pipe()
 	done := make(chan struct{})
 	go func() {
@@ -95,7 +95,7 @@ func (m *Manager) compileGo(ctx context.Context, dir string, log io.Writer) io.R
 		header.SetMode(0o755)
 		program, err := zipper.CreateHeader(header)
 		if err == nil {
-			err = m.Go.Compile(ctx, dir, program, log)
+			err = m.Go.Compile(ctx, j.tenant, j.env, dir, program, j.log)
 		}
 		w.CloseWithError(cmp.Or(err, zipper.Close()))
 	}()
@@ -117,7 +117,7 @@ var requirement = regexp.MustCompile(`(?m)^\s*[\w-]`)
 
 // checkSelfContained refuses Python or Node.js source that needs packages installed.
 func checkSelfContained(dir string) error {
-	const fix = "; tenon serve installs none, so add them to the zip and send it as spec.deployment"
+	const fix = "; Tenon installs none, so add them to the zip and send it as spec.deployment"
 	if requirement.Match(bytes.TrimPrefix(readManifest(dir, "requirements.txt"), []byte("\uFEFF"))) {
 		return errors.New("requirements.txt names packages" + fix)
 	}

@@ -14,8 +14,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/types"
 
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/code"
 	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/runtimes"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/work"
 )
@@ -25,12 +27,19 @@ type Store interface {
 	Put(ctx context.Context, content io.Reader) (id, sum string, err error)
 }
 
+// Compiler changes the Go source in dir, and writes a static program.
+type Compiler interface {
+	Compile(ctx context.Context, t tenant.Tenant, env *fissionv1.Environment, dir string, program, log io.Writer) error
+}
+
 // Options configure a Manager.
 type Options struct {
 	Cluster *kube.Cluster
 	Fetcher *code.Fetcher
 	Store   Store
-	Go      *GoCompiler
+	// Language returns the built-in runtime that an environment's source is built for.
+	Language func(*fissionv1.Environment) (runtimes.Language, error)
+	Go       Compiler
 	// Scratch is a directory for the sources being built.
 	Scratch string
 	// Parallel is the most builds at once. A tenant has one at a time.

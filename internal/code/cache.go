@@ -27,6 +27,9 @@ const (
 	maxIdleEntries = 2000
 )
 
+// PackedName is the file in an entry of a packed cache.
+const PackedName = "archive"
+
 // ErrOutdated means that the Package is no longer the one that was asked for.
 // The watch is about to say so.
 var ErrOutdated = errors.New("the package has changed")
@@ -46,6 +49,9 @@ type Ref struct {
 // A miss always reads the Package from the API server. So a namespace made again
 // cannot run its forerunner's code, however far the watches lag.
 type Cache struct {
+	// Packed keeps each archive as it is, in the file PackedName, for instances that unpack it themselves.
+	Packed bool
+
 	dir     string
 	reader  client.Reader
 	fetcher *Fetcher
@@ -130,6 +136,9 @@ func (c *Cache) fill(ctx context.Context, t tenant.Tenant, e *Entry) error {
 		return err
 	}
 	return c.fetcher.Read(ctx, t, &pkg.Spec.Deployment, func(content *io.SectionReader) error {
+		if c.Packed {
+			ref.Layout = archive.Layout{FileName: PackedName, KeepZip: true}
+		}
 		if e.Contents, err = archive.Unpack(content, dir, ref.Layout); err != nil {
 			return err
 		}

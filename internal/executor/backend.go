@@ -2,20 +2,26 @@ package executor
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"net"
 
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/archive"
 	"github.com/tenon-faas/tenon/internal/code"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 // Backend starts instances.
 type Backend interface {
-	// FileName returns what code of one file is called in an image's runtime,
-	// or why the image cannot be run.
-	FileName(image string) (string, error)
-	// Start returns a generic instance: its runtime is up, and it has no code.
-	// ctx bounds only the start.
-	Start(ctx context.Context, t tenant.Tenant, template Template) (Instance, error)
+	// Template says how a function's instances are made, or why they cannot be. fn
+	// is nil for those of a pool, and env for a container function. Both are valid.
+	Template(env *fissionv1.Environment, fn *fissionv1.Function) (Template, *Error)
+	// Start returns a generic instance: its runtime is up, and it has no code. It
+	// is Local or Shared. ctx bounds only the start. Start calls delayed when the
+	// wait has a cause that someone should know of.
+	Start(ctx context.Context, t tenant.Tenant, template Template, delayed func(*Error)) (Instance, error)
 }
 
 // Template is all that is fixed once an instance has started.
@@ -23,27 +29,66 @@ type Template struct {
 	Image string
 	// Memory is the limit in bytes.
 	Memory int64
+	// FileName is what code of one file is called in the image's runtime.
+	FileName string `json:"-"`
+	// More is the backend's own.
+	More string `json:",omitempty"`
+}
+
+// Digest tells templates apart.
+func (t Template) Digest() string { return digest(t) }
+
+// digest takes plain data only.
+func digest(value any) string {
+	encoded, _ := json.Marshal(value)
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:])
+}
+
+// Memory holds the operator's bounds on an instance's memory, in bytes.
+type Memory struct{ Default, Max int64 }
+
+// minMemory is less than any runtime starts in.
+const minMemory = 16 << 20
+
+// Limit returns the limit for objects that ask for the given one, or for none with 0.
+func (m Memory) Limit(asked int64) int64 {
+	if asked == 0 {
+		asked = m.Default
+	}
+	return min(max(asked, minMemory), m.Max)
 }
 
 // Instance runs at most one function, of the tenant that it was started for.
 type Instance interface {
 	// Load gives it that function. An error that is an *Error is the function's own.
 	Load(ctx context.Context, payload Payload) error
-	Dial() (net.Conn, error)
 	// Stop returns when the instance is gone. It may be called many times.
 	Stop()
-	// Done is closed when the instance is gone.
+	// Done is closed when the instance takes no more calls.
 	Done() <-chan struct{}
-	// Ending says why, once Done is closed. It is nil if Stop came first.
+	// Ending says why, once Done is closed. It is nil if nothing went wrong.
 	Ending() *Error
+}
+
+// Local is an instance whose calls all come through this process.
+type Local interface {
+	Instance
+	Dial() (net.Conn, error)
 }
 
 // Payload is what makes a generic instance one function's.
 type Payload struct {
-	Function   string
+	Function *fissionv1.Function
+	Revision string
+	// Code is nil for a container function.
 	Code       *code.Entry
+	Layout     archive.Layout
 	Entrypoint string
 	Env        map[string]string
 	// Files maps absolute paths to contents.
 	Files map[string][]byte
 }
+
+// Settings is a digest of the variables and files.
+func (p Payload) Settings() string { return digest([]any{p.Env, p.Files}) }

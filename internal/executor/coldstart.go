@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/code"
@@ -14,7 +15,8 @@ type coldStart struct {
 	function *function
 	revision *revision
 	spec     *spec
-	pool     *pool
+	// pool is nil for a container function.
+	pool *pool
 
 	// instance is set once one has been claimed or started.
 	instance *instance
@@ -33,8 +35,10 @@ func (c *coldStart) run() {
 			c.instance.Stop()
 		}
 	}
-	c.pool.refill()
-	outdated := errors.Is(err, code.ErrOutdated) || (errors.As(err, new(cheap)) && stale.Err() != nil)
+	if c.pool != nil {
+		c.pool.refill()
+	}
+	outdated := errors.Is(err, code.ErrOutdated) || errors.Is(err, ErrInterrupted) || (errors.As(err, new(cheap)) && stale.Err() != nil)
 	if outdated {
 		time.Sleep(outdatedDelay)
 	}
@@ -43,6 +47,9 @@ func (c *coldStart) run() {
 	defer f.mu.Unlock()
 	if r.starting--; c.instance == nil {
 		r.claiming--
+	}
+	if err != nil && r.starting == 0 {
+		r.delay = nil
 	}
 	switch {
 	case err == nil:
@@ -75,18 +82,25 @@ func (c *coldStart) load(held context.Context, release, changed func()) error {
 	if err != nil {
 		return cheap{err}
 	}
-	if payload.Code, err = t.opts.Code.Acquire(ctx, t.tenant, c.spec.Code); err != nil {
-		return fmt.Errorf("the Package %q cannot be used: %w", c.spec.Code.Package, err)
+	releaseCode := func() {}
+	if c.spec.pkg != nil {
+		if payload.Code, err = t.opts.Code.Acquire(ctx, t.tenant, c.spec.Code); err != nil {
+			return fmt.Errorf("the Package %q cannot be used: %w", c.spec.Code.Package, err)
+		}
+		releaseCode = sync.OnceFunc(func() { t.opts.Code.Release(payload.Code) })
 	}
 	if err := c.claim(ctx); err != nil {
-		t.opts.Code.Release(payload.Code)
+		releaseCode()
 		return err
+	}
+	if c.instance.shared != nil {
+		defer releaseCode() // it has a copy of its own
 	}
 	t.busy.Add(1)
 	context.AfterFunc(c.instance.life, func() {
 		defer t.busy.Done()
 		release()
-		t.opts.Code.Release(payload.Code)
+		releaseCode()
 	})
 
 	err = c.instance.Load(ctx, payload)
@@ -98,10 +112,13 @@ func (c *coldStart) load(held context.Context, release, changed func()) error {
 
 func (c *coldStart) claim(ctx context.Context) error {
 	f := c.function
-	i := c.pool.claim(ctx, c.spec.Template)
+	var i *instance
+	if c.pool != nil {
+		i = c.pool.claim(ctx, c.spec.Template, c.delayed)
+	}
 	if c.pooled = i != nil; !c.pooled {
 		var err error
-		if i, err = f.tenant.machine.start(ctx, f.tenant, c.spec.Template, c.wanted); err != nil {
+		if i, err = f.tenant.machine.start(ctx, f.tenant, c.spec.Template, c.wanted, c.delayed); err != nil {
 			return err
 		}
 	}
@@ -111,6 +128,16 @@ func (c *coldStart) claim(ctx context.Context) error {
 	c.revision.claiming--
 	f.scale()
 	return nil
+}
+
+// delayed turns calls away while there is no other instance, and lets the start go on.
+func (c *coldStart) delayed(why *Error) {
+	f := c.function
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	c.revision.delay = why
+	f.tenant.queueReport(f.name, false)
+	f.step()
 }
 
 // wanted is false once the calls that this start was for have found other room.

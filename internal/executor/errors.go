@@ -3,15 +3,20 @@ package executor
 import (
 	"errors"
 	"strings"
+
+	"github.com/tenon-faas/tenon/internal/waiting"
 )
 
 // The reasons for which a call gets no instance though nothing is wrong with its function.
 var (
 	ErrNotFound  = errors.New("there is no such function")
 	ErrQueueFull = errors.New("too many calls are waiting for this function")
-	ErrNoRoom    = errors.New("no instance of the function became free in time")
+	ErrNoRoom    = waiting.ErrTimeout
 	ErrTenant    = errors.New("the function's tenant is not ready")
 )
+
+// ErrInterrupted is a backend's word for a start that someone else cut short. It is only tried again.
+var ErrInterrupted = errors.New("the instance was deleted before it was ready")
 
 // Error says why a function does not run.
 type Error struct {

@@ -34,10 +34,12 @@ type Options struct {
 	MaxInstances int
 	// QueueDepth is how many calls may wait for one function.
 	QueueDepth int
-	// DefaultMemory is an instance's limit when its objects set none, and MaxMemory the most that they can set.
-	DefaultMemory, MaxMemory int64
-	Metrics                  prometheus.Registerer
-	Log                      *slog.Logger
+	// MaxStarts is how many instances may be starting at once, and MaxClaims how many for one function.
+	MaxStarts, MaxClaims int
+	// Routers is set for a backend whose instances are Shared.
+	Routers Routers
+	Metrics prometheus.Registerer
+	Log     *slog.Logger
 }
 
 // Executor is each tenant's part "executor".
@@ -54,7 +56,7 @@ type Executor struct {
 // New returns an executor that follows the functions of its tenants.
 func New(opts Options) *Executor {
 	e := &Executor{opts: opts, secrets: secrets.NewWatcher(opts.Cluster.Client), metrics: newMetrics(opts.Metrics)}
-	e.machine = newMachine(opts.Backend, opts.MaxInstances, e.metrics)
+	e.machine = newMachine(opts.Backend, opts.MaxInstances, opts.MaxStarts, e.metrics)
 	e.syncs = work.NewQueue(work.Options{Log: opts.Log}, func(_ context.Context, namespace string) error {
 		if t := e.tenants.Get(namespace); t != nil {
 			t.sync()
@@ -90,6 +92,7 @@ func (e *Executor) Add(_ context.Context, t tenant.Tenant) error {
 	state := e.tenants.Get(t.Name)
 	if state == nil {
 		state = newTenantState(e, t)
+		state.poolIdle.Store(int64(e.opts.Plans.Of(t).PoolIdle)) // before any sync can see it
 		e.tenants.Put(t.Name, state)
 	}
 	state.poolIdle.Store(int64(e.opts.Plans.Of(t).PoolIdle))
@@ -108,18 +111,27 @@ func (e *Executor) Remove(_ context.Context, t tenant.Tenant) error {
 
 // Acquire returns room for one call in an instance of a function. If there is
 // none it waits, for a freed instance or a new one, whichever comes first.
-func (e *Executor) Acquire(ctx context.Context, namespace, name string) (*Lease, error) {
+func (e *Executor) Acquire(ctx context.Context, namespace, name string) (Lease, error) {
+	f := e.function(namespace, name)
+	if f == nil {
+		return nil, ErrNotFound
+	}
+	lease, err := f.acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return lease, nil
+}
+
+func (e *Executor) function(namespace, name string) *function {
 	t := e.tenants.Get(namespace)
 	if t == nil {
-		return nil, ErrNotFound
+		return nil
 	}
 	f := t.function(name)
 	if f == nil && e.opts.Cluster.Functions.Get(namespace, name) != nil {
 		t.sync() // the router has seen the function first
 		f = t.function(name)
 	}
-	if f == nil {
-		return nil, ErrNotFound
-	}
-	return f.acquire(ctx)
+	return f
 }

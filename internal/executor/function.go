@@ -1,12 +1,13 @@
 package executor
 
 import (
-	"container/list"
 	"context"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenon-faas/tenon/internal/waiting"
 )
 
 // function is one Function's instances and waiting calls.
@@ -23,11 +24,18 @@ type function struct {
 	pool *pool
 	// current is nil until the spec's revision is first needed.
 	current *revision
-	// queue holds *waiter, oldest first.
-	queue  list.List
-	timer  *time.Timer
-	due    time.Time
-	closed bool
+	queue   waiting.Line[struct{}, *lease]
+	timer   *time.Timer
+	due     time.Time
+	closed  bool
+
+	// The rest is for Shared instances. demands holds each router's; changed is
+	// set when the routers' view is out of date; fencing counts the retired
+	// instances that may still take calls.
+	demands    map[string]Demand
+	lastDemand time.Time
+	changed    bool
+	fencing    int
 }
 
 // revision is the instances of one spec.revision, and how starting them goes.
@@ -42,16 +50,8 @@ type revision struct {
 	failure  error
 	failures int
 	retryAt  time.Time
-}
-
-type waiter struct {
-	// result has room for the one answer.
-	result chan grant
-}
-
-type grant struct {
-	lease *Lease
-	err   error
+	// delay is what holds up a start that goes on.
+	delay *Error
 }
 
 // update applies changed inputs. Calls from now on reach only the new revision.
@@ -66,7 +66,8 @@ func (f *function) update(in inputs, p *pool) {
 	if f.spec != nil && f.spec.revision != next.revision {
 		f.dropRevision()
 	}
-	f.spec, f.pool = next, p
+	f.spec, f.pool, f.changed = next, p, f.current != nil || f.changed
+	f.adopt()
 	f.reap(time.Now())
 }
 
@@ -76,6 +77,15 @@ func (f *function) close() {
 	f.closed = true
 	f.dropRevision()
 	f.reap(time.Now())
+}
+
+// revision returns the current one, and begins it if need be.
+func (f *function) revision() *revision {
+	if f.current == nil {
+		f.current = &revision{}
+		f.current.ctx, f.current.cancel = context.WithCancel(f.tenant.life)
+	}
+	return f.current
 }
 
 func (f *function) dropRevision() {
@@ -88,68 +98,40 @@ func (f *function) dropRevision() {
 	f.current = nil
 }
 
-func (f *function) acquire(ctx context.Context) (*Lease, error) {
+func (f *function) acquire(ctx context.Context) (*lease, error) {
 	f.mu.Lock()
 	if f.queue.Len() == 0 {
-		if lease := f.lease(); lease != nil {
+		if l := f.lease(); l != nil {
 			if f.spec.target < f.spec.limit {
 				f.scale()
 			}
 			f.mu.Unlock()
-			return lease, nil
+			return l, nil
 		}
 	}
 	if f.queue.Len() >= f.tenant.opts.QueueDepth {
 		f.mu.Unlock()
 		return nil, ErrQueueFull
 	}
-	w := &waiter{result: make(chan grant, 1)}
-	place, timeout := f.queue.PushBack(w), f.spec.fn.Spec.WaitTimeout()
+	place, timeout := f.queue.Join(struct{}{}, false), f.spec.fn.Spec.WaitTimeout()
 	f.step()
 	f.mu.Unlock()
-	return f.wait(ctx, w, place, timeout)
-}
-
-func (f *function) wait(ctx context.Context, w *waiter, place *list.Element, timeout time.Duration) (*Lease, error) {
-	metrics, began := f.tenant.metrics, time.Now()
-	metrics.queued.Inc()
-	defer func() {
-		metrics.queued.Dec()
-		metrics.queueWait.Observe(time.Since(began).Seconds())
-	}()
-	var err error
-	select {
-	case g := <-w.result:
-		return g.lease, g.err
-	case <-ctx.Done():
-		err = ctx.Err()
-	case <-time.After(timeout):
-		err = ErrNoRoom
-	}
-	f.mu.Lock()
-	f.queue.Remove(place)
-	f.mu.Unlock()
-	select {
-	case g := <-w.result: // granted meanwhile
-		if g.lease != nil {
-			g.lease.Release()
-		}
-	default:
-	}
-	return nil, err
+	return place.Wait(ctx, &f.mu, timeout, f.tenant.metrics.queue)
 }
 
 // step gives waiting calls what room there is, and starts what is missing.
 func (f *function) step() {
 	for f.queue.Len() > 0 {
-		g := grant{lease: f.lease()}
-		if g.lease == nil {
-			if g.err = f.hopeless(); g.err == nil {
-				break
-			}
+		l := f.lease()
+		if l == nil {
+			break
 		}
-		f.queue.Remove(f.queue.Front()).(*waiter).result <- g
+		f.queue.Grant(l)
 	}
+	if err := f.hopeless(); err != nil {
+		f.queue.Refuse(func(struct{}) bool { return true }, err)
+	}
+	f.tellRouters()
 	f.scale()
 }
 
@@ -163,13 +145,15 @@ func (f *function) hopeless() error {
 		return f.spec.blocked
 	case r != nil && len(r.ready)+r.starting == 0 && time.Now().Before(r.retryAt):
 		return r.failure
+	case r != nil && len(r.ready) == 0 && r.delay != nil:
+		return r.delay
 	}
 	return nil
 }
 
 // lease takes room in a ready instance, or returns nil. Under poolmgr it fills
 // instances in order, so that the last ones go idle; otherwise it spreads the calls.
-func (f *function) lease() *Lease {
+func (f *function) lease() *lease {
 	if f.current == nil {
 		return nil
 	}
@@ -190,5 +174,5 @@ func (f *function) lease() *Lease {
 	if f.spec.OnceOnly {
 		f.retire(best)
 	}
-	return &Lease{Function: f.spec.fn, function: f, instance: best}
+	return &lease{fn: f.spec.fn, function: f, instance: best}
 }

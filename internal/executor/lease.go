@@ -1,38 +1,81 @@
 package executor
 
 import (
+	"context"
+	"net/http"
 	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/upstream"
 )
 
-// endingPatience is how long after its connections an instance may be seen to end.
-const endingPatience = 500 * time.Millisecond
+const (
+	// endingPatience is how long after its connections an instance may be seen to end.
+	endingPatience = 500 * time.Millisecond
+	// maxUnsent is how many instances a request may find gone before it was sent.
+	maxUnsent = 10
+)
 
-// Lease is room for one call in one instance. It must be released.
-type Lease struct {
+// Lease is room for one call in one instance. It ends in Release or Retry.
+type Lease interface {
 	// Function is shared, and must not be changed.
-	Function *fissionv1.Function
+	Function() *fissionv1.Function
+	// Send is [upstream.Pool.Send], to the instance.
+	Send(r *upstream.Request, deadline time.Time) (*http.Response, *upstream.Exchange, error)
+	// Retry returns another lease, for a request that was not sent.
+	Retry(ctx context.Context, cause error) (Lease, error)
+	// Answered frees the call's slot while its body still flows, so that streams
+	// and sockets share an instance. The instance stays until Release.
+	Answered()
+	Release()
+	// Discard gives the instance no more calls, and stops it once those it has are over.
+	Discard()
+	// Ending returns why the instance is gone, or nil if it still runs.
+	Ending() *Error
+}
 
+// lease is in a Local instance.
+type lease struct {
+	fn       *fissionv1.Function
 	function *function
 	instance *instance
 	answered bool
+	// unsent counts the leases before it.
+	unsent int
 }
 
-// Conns returns the connections to the instance.
-func (l *Lease) Conns() *upstream.Pool { return l.instance.conns }
+func (l *lease) Function() *fissionv1.Function { return l.fn }
 
-// Answered frees the call's slot while its body still flows, so that streams
-// and sockets share an instance. The instance stays until Release.
-func (l *Lease) Answered() {
+func (l *lease) Send(r *upstream.Request, deadline time.Time) (*http.Response, *upstream.Exchange, error) {
+	return l.instance.conns.Send(r, deadline)
+}
+
+func (l *lease) Retry(ctx context.Context, cause error) (Lease, error) {
+	l.Discard()
+	ending := l.Ending() // so that a crash is recorded as one, and not as a stop
+	l.Release()
+	if l.unsent+1 == maxUnsent {
+		if ending == nil {
+			ending = &Error{Public: "the function takes no calls", Detail: cause.Error()}
+		}
+		return nil, ending
+	}
+	next, err := l.function.acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	next.unsent = l.unsent + 1
+	return next, nil
+}
+
+func (l *lease) Answered() {
 	f := l.function
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	l.freeSlot()
 }
 
-func (l *Lease) freeSlot() {
+func (l *lease) freeSlot() {
 	if !l.answered {
 		l.answered = true
 		if l.instance.calls--; l.function.queue.Len() > 0 {
@@ -41,8 +84,7 @@ func (l *Lease) freeSlot() {
 	}
 }
 
-// Release ends the call.
-func (l *Lease) Release() {
+func (l *lease) Release() {
 	f, i, now := l.function, l.instance, time.Now()
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -61,8 +103,7 @@ func (l *Lease) Release() {
 	}
 }
 
-// Discard gives the instance no more calls, and stops it once those it has are over.
-func (l *Lease) Discard() {
+func (l *lease) Discard() {
 	f := l.function
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -70,8 +111,7 @@ func (l *Lease) Discard() {
 	f.step()
 }
 
-// Ending returns why the instance is gone, or nil if it still runs.
-func (l *Lease) Ending() *Error {
+func (l *lease) Ending() *Error {
 	select {
 	case <-l.instance.Done():
 		return l.instance.Ending()

@@ -3,8 +3,8 @@ package executor
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/upstream"
@@ -16,18 +16,24 @@ const reclaimPeriod = 100 * time.Millisecond
 // instance is an Instance, and what the executor knows of it.
 type instance struct {
 	Instance
-	conns *upstream.Pool
-	// life ends when the instance is gone.
+	// One of these is set: conns for a Local instance, shared for a Shared one.
+	conns  *upstream.Pool
+	shared Shared
+	// life ends when the instance takes no more calls.
 	life context.Context
+	// drainTime is how long a Shared instance's calls may go on after that.
+	drainTime atomic.Int64
 
 	// The rest belongs to the function that the instance is loaded with, under its lock.
 	revision *revision
 	// calls counts those that have no answer yet; open counts their bodies too.
-	calls, open int
-	lastUsed    time.Time
+	calls, open        int
+	admitted, lastUsed time.Time
 	// longestCall is the longest timeout that a call was given, or 0 before the first.
 	longestCall time.Duration
 	retired     bool
+	// probed is set while a Shared instance is asked whether it is idle.
+	probed bool
 }
 
 // keeper is the pool or function that has an instance.
@@ -50,10 +56,10 @@ type machine struct {
 	keepers map[*instance]keeper
 }
 
-func newMachine(backend Backend, size int, metrics *metrics) *machine {
+func newMachine(backend Backend, size, starts int, metrics *metrics) *machine {
 	return &machine{
 		backend: backend, metrics: metrics, keepers: map[*instance]keeper{},
-		slots: make(chan struct{}, size), starts: make(chan struct{}, 2*runtime.GOMAXPROCS(0)),
+		slots: make(chan struct{}, size), starts: make(chan struct{}, starts),
 	}
 }
 
@@ -62,56 +68,83 @@ func (m *machine) roomForSpares() bool { return 2*len(m.slots) <= cap(m.slots) }
 
 // start returns a generic instance. It asks wanted before it displaces another,
 // and after each wait, and gives up with ErrNoRoom once that is false.
-func (m *machine) start(ctx context.Context, t *tenantState, template Template, wanted func() bool) (*instance, error) {
+func (m *machine) start(ctx context.Context, t *tenantState, template Template, wanted func() bool, delayed func(*Error)) (*instance, error) {
 	if err := t.tenant.Guards.Wait(ctx); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrTenant, err)
 	}
 	if err := m.reserve(ctx, wanted); err != nil {
 		return nil, err
 	}
-	started, err := m.launch(ctx, t, template, wanted)
+	started, err := m.launch(ctx, t, template, wanted, delayed)
 	if err != nil {
 		<-m.slots
 		return nil, err
 	}
+	return m.track(t, started), nil
+}
+
+// track follows an instance that has a slot, until it is gone.
+func (m *machine) track(t *tenantState, started Instance) *instance {
 	life, end := context.WithCancel(context.Background())
-	i := &instance{Instance: started, conns: upstream.NewPool(started.Dial), life: life}
+	i := &instance{Instance: started, life: life}
+	if i.shared, _ = started.(Shared); i.shared == nil {
+		i.conns = upstream.NewPool(started.(Local).Dial)
+	}
 	m.metrics.instances.Inc()
 	t.busy.Go(func() {
 		select {
 		case <-i.Done():
+			end()
+			i.drain(t.life)
 		case <-t.life.Done():
 		}
 		i.Stop()
-		i.conns.Close()
+		if i.conns != nil {
+			i.conns.Close()
+		}
 		end()
 		m.assign(i, nil)
 		m.metrics.instances.Dec()
 		<-m.slots
 	})
-	return i, nil
+	return i
 }
 
-func (m *machine) launch(ctx context.Context, t *tenantState, template Template, wanted func() bool) (Instance, error) {
+func (i *instance) drain(ctx context.Context) {
+	if i.shared != nil {
+		ctx, cancel := context.WithTimeout(ctx, time.Duration(i.drainTime.Load()))
+		defer cancel()
+		i.shared.Drain(ctx)
+	}
+}
+
+func (m *machine) launch(ctx context.Context, t *tenantState, template Template, wanted func() bool, delayed func(*Error)) (Instance, error) {
 	select {
 	case m.starts <- struct{}{}:
 		defer func() { <-m.starts }()
 		if wanted() {
-			return m.backend.Start(ctx, t.tenant, template)
+			return m.backend.Start(ctx, t.tenant, template, delayed)
 		}
 	case <-ctx.Done():
 	}
 	return nil, ErrNoRoom
 }
 
+func (m *machine) tryReserve() bool {
+	select {
+	case m.slots <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
 func (m *machine) reserve(ctx context.Context, wanted func() bool) error {
 	for wanted() {
-		select {
-		case m.slots <- struct{}{}:
+		if m.tryReserve() {
 			return nil
-		default:
-			m.reclaim()
 		}
+		m.reclaim()
 		select {
 		case m.slots <- struct{}{}:
 			return nil

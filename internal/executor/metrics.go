@@ -5,14 +5,16 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/tenon-faas/tenon/internal/waiting"
 )
 
 // No metric names a tenant or a function, so their number is fixed.
 type metrics struct {
-	instances, pooled, queued prometheus.Gauge
-	queueWait                 prometheus.Histogram
-	coldStarts                *prometheus.HistogramVec
-	coldStartErrors, crashes  prometheus.Counter
+	instances, pooled        prometheus.Gauge
+	queue                    *waiting.Metrics
+	coldStarts               *prometheus.HistogramVec
+	coldStartErrors, crashes prometheus.Counter
 }
 
 func newMetrics(reg prometheus.Registerer) *metrics {
@@ -20,10 +22,7 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 	m := &metrics{
 		instances: with.NewGauge(prometheus.GaugeOpts{Name: "tenon_instances", Help: "Instances, pooled ones too."}),
 		pooled:    with.NewGauge(prometheus.GaugeOpts{Name: "tenon_pooled_instances", Help: "Instances that wait in a pool."}),
-		queued:    with.NewGauge(prometheus.GaugeOpts{Name: "tenon_queued_calls", Help: "Calls that wait for an instance."}),
-		queueWait: with.NewHistogram(prometheus.HistogramOpts{
-			Name: "tenon_queue_wait_seconds", Help: "How long the calls that found no free instance waited.", Buckets: buckets,
-		}),
+		queue:     waiting.NewMetrics(reg),
 		coldStarts: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "tenon_cold_start_seconds", Help: "Time to load a function into an instance, from a pool or a new one.", Buckets: buckets,
 		}, []string{"instance_from"}),

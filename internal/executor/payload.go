@@ -21,7 +21,10 @@ type payloadReader struct {
 // newPayload returns all but the code. Until held ends, changed is called when
 // something that went into the payload changes.
 func newPayload(held context.Context, t *tenantState, s *spec, changed func()) (Payload, error) {
-	p := payloadReader{Payload: Payload{Function: s.fn.Name, Entrypoint: s.Entrypoint, Env: map[string]string{}, Files: map[string][]byte{}}}
+	p := payloadReader{Payload: Payload{
+		Function: s.fn, Revision: s.revision, Layout: s.Code.Layout, Entrypoint: s.Entrypoint,
+		Env: map[string]string{}, Files: map[string][]byte{},
+	}}
 	p.read = func(kind secrets.Kind, name string, optional *bool) (secrets.Data, error) {
 		data, err := t.secrets.Hold(held, secrets.Ref{Tenant: t.tenant.UID, Kind: kind, Namespace: t.tenant.Name, Name: name}, changed)
 		if err == nil && data == nil && !isSet(optional) {

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,7 +14,8 @@ import (
 const (
 	// refillDelay keeps a new spare from competing with the call that took the last one.
 	refillDelay = 25 * time.Millisecond
-	// poolRetry is the wait after a spare has failed to start, or has died.
+	// poolRetry is the wait after a spare has failed to start, or has died. It
+	// doubles while starts fail, up to maxBackoff.
 	poolRetry    = 2 * time.Second
 	startTimeout = 2 * time.Minute
 )
@@ -34,6 +36,10 @@ type pool struct {
 	// spares are in the order of their start. Only the last can still be starting.
 	spares []*spare
 	timer  *time.Timer
+	// failures counts the starts that have failed in a row.
+	failures int
+	// subject is env, for Events.
+	subject *fissionv1.Environment
 }
 
 // spare can be claimed while it starts, so a first call never waits behind the pool.
@@ -42,6 +48,9 @@ type spare struct {
 	cancel  context.CancelFunc
 	// instance is nil if the start failed.
 	instance *instance
+	// delay is what holds up the start, and claimant hears of it.
+	delay    *Error
+	claimant func(*Error)
 }
 
 func (p *pool) update(env *fissionv1.Environment) {
@@ -49,10 +58,13 @@ func (p *pool) update(env *fissionv1.Environment) {
 		return
 	}
 	p.env = env
-	container, _ := env.Container()
-	template, size := p.tenant.templateOf(env, container), env.Spec.PoolSize()
-	if _, err := p.tenant.opts.Backend.FileName(template.Image); err != nil || env.Validate() != nil {
-		size = 0 // its functions say why
+	var template Template
+	size := 0 // for an environment that cannot run; its functions say why
+	if env.Validate() == nil {
+		var problem *Error
+		if template, problem = p.tenant.opts.Backend.Template(env, nil); problem == nil {
+			size = env.Spec.PoolSize()
+		}
 	}
 	if created := env.CreationTimestamp.Add(time.Second).UnixNano(); created > p.used.Load() { // the stamp is rounded down
 		p.used.Store(created)
@@ -62,7 +74,8 @@ func (p *pool) update(env *fissionv1.Environment) {
 	if template != p.template {
 		p.trim(0)
 	}
-	p.template, p.size = template, size
+	p.template, p.size, p.subject = template, size, env
+	p.adopt()
 	p.step()
 }
 
@@ -138,7 +151,7 @@ func (p *pool) add() {
 	p.spares = append(p.spares, s)
 	t.busy.Go(func() {
 		defer cancel()
-		i, err := t.machine.start(ctx, t, template, t.machine.roomForSpares)
+		i, err := t.machine.start(ctx, t, template, t.machine.roomForSpares, func(why *Error) { p.delayed(s, why) })
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		s.instance = i
@@ -146,24 +159,45 @@ func (p *pool) add() {
 		switch at := slices.Index(p.spares, s); {
 		case at < 0: // claimed or discarded
 		case err != nil:
+			if known, ok := errors.AsType[*Error](err); ok {
+				t.opts.Cluster.Warn(p.subject, known.Reason, known.Error())
+				p.failures++
+			}
 			p.lose(at)
 		default:
-			t.metrics.pooled.Inc()
-			t.machine.assign(i, p)
-			context.AfterFunc(i.life, func() { p.giveUp(i) })
+			p.failures = 0
+			p.keep(i)
 			p.step()
 		}
 	})
 }
 
+func (p *pool) keep(i *instance) {
+	p.tenant.metrics.pooled.Inc()
+	p.tenant.machine.assign(i, p)
+	context.AfterFunc(i.life, func() { p.giveUp(i) })
+}
+
+func (p *pool) delayed(s *spare, why *Error) {
+	p.mu.Lock()
+	s.delay = why
+	claimant, env := s.claimant, p.subject
+	p.mu.Unlock()
+	if claimant != nil {
+		claimant(why)
+	} else {
+		p.tenant.opts.Cluster.Warn(env, why.Reason, why.Error())
+	}
+}
+
 // lose drops a spare, and replaces it after a pause, so that a fault does not spin.
 func (p *pool) lose(at int) {
 	p.take(at).discard()
-	p.stepAfter(poolRetry)
+	p.stepAfter(min(poolRetry<<min(p.failures, 10), maxBackoff))
 }
 
 // claim returns a spare that fits the template, or nil. The caller then calls refill.
-func (p *pool) claim(ctx context.Context, template Template) *instance {
+func (p *pool) claim(ctx context.Context, template Template, delayed func(*Error)) *instance {
 	p.touch(time.Now())
 	p.mu.Lock()
 	if len(p.spares) == 0 || template != p.template {
@@ -171,7 +205,12 @@ func (p *pool) claim(ctx context.Context, template Template) *instance {
 		return nil
 	}
 	s := p.take(0)
+	s.claimant = delayed
+	delay, starting := s.delay, s.instance == nil
 	p.mu.Unlock()
+	if starting && delay != nil {
+		delayed(delay)
+	}
 
 	select {
 	case <-s.started:

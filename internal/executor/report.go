@@ -56,7 +56,9 @@ func (f *function) assess() assessment {
 	a := assessment{fn: fn, verdict: f.verdict()}
 	a.status.Revision = f.spec.revision
 	a.status.Conditions, a.news = a.verdict.Apply(fn.Status.Conditions, fn.Generation)
-	a.news = a.news || fn.Status.Revision != f.spec.revision
+	if fn.Status.Revision != f.spec.revision {
+		a.news = f.fencing == 0
+	}
 	return a
 }
 
@@ -67,12 +69,14 @@ func (f *function) verdict() kube.Verdict {
 		return kube.Problem(s.blocked.Reason, s.blocked.Error())
 	case s.building:
 		return kube.Verdict{Reason: "Building", Message: fmt.Sprintf("The Package %q is being built. Calls wait for it.", s.pkg.Name)}
+	case f.current != nil && f.current.delay != nil:
+		return kube.Problem(f.current.delay.Reason, f.current.delay.Error())
 	case f.current != nil && f.current.failure != nil:
 		if known, ok := errors.AsType[*Error](f.current.failure); ok {
 			return kube.Problem(known.Reason, known.Error())
 		}
 		return kube.Problem("NotStarted", f.current.failure.Error())
-	case s.pkg.BuildState() == fissionv1.BuildFailed:
+	case s.pkg != nil && s.pkg.BuildState() == fissionv1.BuildFailed:
 		return kube.Verdict{Ready: true, Reason: "EarlierBuild", Message: fmt.Sprintf("The last build of the Package %q failed, so the one before runs.", s.pkg.Name)}
 	}
 	return kube.Verdict{Ready: true, Reason: "Deployed", Message: "Calls reach this revision."}

@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"time"
 )
@@ -22,16 +21,13 @@ const (
 // scale starts instances until they cover the calls in flight and waiting.
 func (f *function) scale() {
 	s := f.spec
-	if f.closed || s.revision == "" || (f.current == nil && f.queue.Len() == 0 && s.min == 0) {
+	if f.closed || s.revision == "" || (f.current == nil && f.queue.Len()+len(f.demands) == 0 && s.min == 0) {
 		return
 	}
-	if f.current == nil {
-		f.current = &revision{}
-		f.current.ctx, f.current.cancel = context.WithCancel(f.tenant.life)
-	}
-	r, want := f.current, f.want()
+	r := f.revision()
+	want := f.want()
 	// A few claims at a time: calls may finish on the instances there are, and other tenants get their turn.
-	for len(r.ready)+r.starting < want && r.claiming < max(2, runtime.GOMAXPROCS(0)/2) {
+	for len(r.ready)+r.starting < want && r.claiming < f.tenant.opts.MaxClaims {
 		if r.failure != nil && time.Now().Before(r.retryAt) {
 			f.reapBy(r.retryAt)
 			return
@@ -52,20 +48,21 @@ func (f *function) want() int {
 	for _, i := range f.current.ready {
 		demand += i.calls
 	}
-	return min(max((demand+s.target-1)/s.target, s.min), s.max)
+	return min(max((demand+s.target-1)/s.target, f.wantShared(), s.min), s.max)
 }
 
 // admit makes a loaded instance ready. stale ends when its secrets change. If they
 // already have, it still serves the calls that waited, so constant change starves none.
 func (f *function) admit(stale context.Context, r *revision, i *instance) {
-	i.revision, i.lastUsed = r, time.Now()
-	r.ready = append(r.ready, i)
+	i.revision, i.admitted, i.lastUsed = r, time.Now(), time.Now()
+	r.ready, f.changed = append(r.ready, i), true
+	i.drainTime.Store(int64(f.spec.drainTime()))
 	if r != f.current {
 		f.retire(i)
 		return
 	}
-	if r.failure != nil {
-		r.failure, r.retryAt = nil, time.Time{}
+	if r.failure != nil || r.delay != nil {
+		r.failure, r.retryAt, r.delay = nil, time.Time{}, nil
 		f.tenant.queueReport(f.name, false)
 	}
 	f.tenant.machine.assign(i, f)
@@ -77,7 +74,7 @@ func (f *function) admit(stale context.Context, r *revision, i *instance) {
 		r.retryAt = time.Time{} // a start may have failed for want of that very object
 		f.step()
 	})
-	f.reapBy(i.lastUsed.Add(f.spec.idle))
+	f.reapBy(i.lastUsed.Add(f.idleTime(i)))
 }
 
 // fail holds off the next start. costly means that an instance was used up.
@@ -95,19 +92,22 @@ func (f *function) fail(r *revision, err error, costly bool) {
 func (f *function) ended(i *instance) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	defer f.step()
+	f.retire(i)
 	ending := i.Ending()
 	if ending == nil {
 		return
 	}
-	f.retire(i)
 	f.tenant.metrics.crashes.Inc()
 	f.tenant.opts.Cluster.Warn(f.spec.fn, ending.Reason, ending.Error())
-	if i.longestCall > 0 {
+	if i.shared != nil {
+		f.tenant.opts.Routers.Ended(f.uid, i.shared.Endpoint().ID, ending)
+	}
+	if i.longestCall > 0 || !f.lastDemand.Before(i.admitted) || len(f.demands) > 0 {
 		i.revision.failures = 0
 	} else { // no call caused it, so a new instance would likely end too
 		f.fail(i.revision, ending, true)
 	}
-	f.step()
 }
 
 // retire takes i out of service. It stops when its calls are over; a socket,
@@ -116,11 +116,14 @@ func (f *function) retire(i *instance) {
 	if i.retired {
 		return
 	}
-	i.retired = true
+	i.retired, f.changed = true, true
 	i.revision.ready = slices.DeleteFunc(i.revision.ready, func(other *instance) bool { return other == i })
-	if i.open == 0 {
+	switch {
+	case i.shared != nil:
+		f.fence(i)
+	case i.open == 0:
 		go i.Stop()
-	} else if !f.spec.OnceOnly {
+	case !f.spec.OnceOnly:
 		timer := time.AfterFunc(i.longestCall+time.Second, i.Stop)
 		context.AfterFunc(i.life, func() { timer.Stop() })
 	}
@@ -150,17 +153,30 @@ func (f *function) reap(now time.Time) {
 		f.timer = nil
 	}
 	if r := f.current; r != nil {
+		// staying leaves out those that are being asked whether they are idle.
+		staying, needed := 0, max(f.spec.retain, f.want())
+		for _, i := range r.ready {
+			if !i.probed {
+				staying++
+			}
+		}
 		for _, i := range slices.Backward(slices.Clone(r.ready)) {
-			expiry := i.lastUsed.Add(f.spec.idle)
-			switch {
-			case len(r.ready) > f.spec.max:
+			switch expiry := i.lastUsed.Add(f.idleTime(i)); {
+			case i.probed:
+				continue
+			case staying > f.spec.max:
 				f.retire(i)
-			case i.open > 0, len(r.ready) <= max(f.spec.retain, f.want()):
+			case i.open > 0, staying <= needed:
+				continue
 			case expiry.After(now):
 				f.reapBy(expiry)
+				continue
+			case i.shared != nil:
+				f.probe(i)
 			default:
 				f.retire(i)
 			}
+			staying--
 		}
 	}
 	f.step()
@@ -169,6 +185,9 @@ func (f *function) reap(now time.Time) {
 func (f *function) idleSince(i *instance) (time.Time, bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.lastDemand.After(i.lastUsed) {
+		return f.lastDemand, f.expendable(i)
+	}
 	return i.lastUsed, f.expendable(i)
 }
 
@@ -177,9 +196,10 @@ func (f *function) giveUp(i *instance) {
 	defer f.mu.Unlock()
 	if f.expendable(i) {
 		f.retire(i)
+		f.tellRouters()
 	}
 }
 
 func (f *function) expendable(i *instance) bool {
-	return !i.retired && i.open == 0 && len(i.revision.ready) > f.spec.min
+	return !i.retired && i.open == 0 && len(f.demands) == 0 && len(i.revision.ready) > f.spec.min
 }

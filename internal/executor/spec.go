@@ -2,9 +2,6 @@ package executor
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"math"
 	"time"
@@ -20,8 +17,6 @@ const (
 	// and one instance takes at most deployLimit.
 	deployTarget = 20
 	deployLimit  = 400
-	// minMemory is less than any runtime starts in.
-	minMemory = 16 << 20
 )
 
 // inputs are the cached objects that a function is made of. Any but fn may be nil.
@@ -68,36 +63,34 @@ func (e *Executor) resolve(in inputs) *spec {
 	if s.blocked = check(in); s.blocked != nil {
 		return s
 	}
+	if s.Template, s.blocked = e.opts.Backend.Template(in.env, in.fn); s.blocked != nil {
+		return s
+	}
 	fn := &in.fn.Spec
-	fileName, err := e.opts.Backend.FileName(in.env.Spec.Runtime.Image)
-	if err != nil {
-		s.blocked = &Error{Reason: "ImageNotSupported", Detail: err.Error()}
-		return s
+	if in.pkg != nil {
+		if state := in.pkg.BuildState(); state == fissionv1.BuildPending || state == fissionv1.BuildRunning {
+			s.building = true
+			return s
+		}
+		s.Container, _ = in.env.Container() // check has validated it
+		s.Code, s.Entrypoint = codeOf(in, s.Template.FileName), fn.Package.FunctionName
 	}
-	if state := in.pkg.BuildState(); state == fissionv1.BuildPending || state == fissionv1.BuildRunning {
-		s.building = true
-		return s
-	}
+	s.Secrets, s.ConfigMaps = fn.Secrets, fn.ConfigMaps
+	s.OnceOnly = fn.OnceOnly && fn.Executor() == fissionv1.ExecutorPool
+	s.revision = digest(s.contents)[:12]
+	return s
+}
 
-	s.Container, _ = in.env.Container() // check has validated both
-	s.Template = e.templateOf(in.env, s.Container)
-	if memory, _ := fissionv1.MemoryLimit(fn.Resources); memory > 0 && fn.Executor() != fissionv1.ExecutorPool {
-		s.Template.Memory = e.clampMemory(memory)
-	}
+func codeOf(in inputs, fileName string) code.Ref {
 	deployment := &in.pkg.Spec.Deployment
-	s.Code = code.Ref{
+	ref := code.Ref{
 		Package: in.pkg.Name, UID: in.pkg.UID, Digest: deployment.Digest(),
 		Layout: archive.Layout{FileName: fileName, KeepZip: in.env.Spec.KeepArchive && in.pkg.BuiltFrom() == ""},
 	}
 	if deployment.URL != "" && deployment.Checksum.Sum == "" {
-		s.Code.Nonce = fn.Package.PackageRef.ResourceVersion
+		ref.Nonce = in.fn.Spec.Package.PackageRef.ResourceVersion
 	}
-	s.Entrypoint, s.Secrets, s.ConfigMaps = fn.Package.FunctionName, fn.Secrets, fn.ConfigMaps
-	s.OnceOnly = fn.OnceOnly && fn.Executor() == fissionv1.ExecutorPool
-	encoded, _ := json.Marshal(s.contents) // it holds plain data only
-	sum := sha256.Sum256(encoded)
-	s.revision = hex.EncodeToString(sum[:6])
-	return s
+	return ref
 }
 
 func check(in inputs) *Error {
@@ -110,7 +103,7 @@ func check(in inputs) *Error {
 	}
 	switch {
 	case in.fn.Spec.Executor() == fissionv1.ExecutorContainer:
-		return problem("ExecutorNotSupported", "tenon serve runs no containers; use the executor poolmgr or newdeploy")
+		return nil
 	case in.env == nil:
 		return problem("EnvironmentNotFound", noEnvironment, in.fn.Spec.Environment.Name)
 	case in.pkg == nil:
@@ -129,14 +122,6 @@ func check(in inputs) *Error {
 		return problem("EnvironmentNotFound", noEnvironment, in.pkg.Spec.Environment.Name)
 	}
 	return nil
-}
-
-func (e *Executor) templateOf(env *fissionv1.Environment, container fissionv1.Container) Template {
-	return Template{Image: env.Spec.Runtime.Image, Memory: e.clampMemory(cmp.Or(container.Memory, e.opts.DefaultMemory))}
-}
-
-func (e *Executor) clampMemory(memory int64) int64 {
-	return min(max(memory, minMemory), e.opts.MaxMemory)
 }
 
 func scalingOf(fn *fissionv1.FunctionSpec) scaling {

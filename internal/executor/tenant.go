@@ -27,6 +27,8 @@ type tenantState struct {
 	closed  bool
 	// synced is false during the first sync.
 	synced bool
+	// found is what the first sync can adopt.
+	found []Found
 
 	// mu guards functions, which only a sync writes.
 	mu        sync.RWMutex
@@ -36,6 +38,9 @@ type tenantState struct {
 func newTenantState(e *Executor, t tenant.Tenant) *tenantState {
 	state := &tenantState{Executor: e, tenant: t}
 	state.life, state.kill = context.WithCancel(context.Background())
+	if finder, ok := e.opts.Backend.(Finder); ok {
+		state.found = finder.Find(t)
+	}
 	return state
 }
 
@@ -52,7 +57,7 @@ func (t *tenantState) sync() {
 	if !t.closed {
 		t.syncPools(t.opts.Cluster.Environments.In(t.tenant.Name))
 		t.syncFunctions(t.opts.Cluster.Functions.In(t.tenant.Name))
-		t.synced = true
+		t.synced, t.found = true, nil
 	}
 }
 
@@ -83,6 +88,9 @@ func (t *tenantState) syncFunctions(objects []*fissionv1.Function) {
 		p := t.pools[fn.Spec.Environment.Name]
 		if p != nil {
 			in.env = p.env
+		}
+		if fn.Spec.Executor() == fissionv1.ExecutorContainer {
+			in, p = inputs{fn: fn}, nil
 		}
 		if in.pkg != nil {
 			in.buildEnv = cluster.Environments.Get(namespace, in.pkg.Spec.Environment.Name)

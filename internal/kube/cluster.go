@@ -6,13 +6,17 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -37,21 +41,23 @@ type Cluster struct {
 	QueueTriggers *Store[*fissionv1.MessageQueueTrigger]
 	Canaries      *Store[*fissionv1.CanaryConfig]
 
+	config      *rest.Config
+	http        *http.Client
 	informers   []cache.SharedIndexInformer
 	core        coreclient.CoreV1Interface
 	broadcaster record.EventBroadcaster
 	recorder    record.EventRecorder
 }
 
-// NewClient returns a client for the core and Fission kinds that needs no discovery.
+// NewClient returns a client for the core, RBAC, networking and Fission kinds that needs no discovery.
 func NewClient(config *rest.Config) (client.WithWatch, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), fissionv1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(corev1.AddToScheme(scheme), rbacv1.AddToScheme(scheme), networkingv1.AddToScheme(scheme), fissionv1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	mapper := meta.NewDefaultRESTMapper(nil)
 	for gvk := range scheme.AllKnownTypes() {
-		if gvk.Kind == "Namespace" {
+		if slices.Contains([]string{"Namespace", "Node", "PersistentVolume", "ClusterRole", "ClusterRoleBinding"}, gvk.Kind) {
 			mapper.Add(gvk, meta.RESTScopeRoot)
 		} else {
 			mapper.Add(gvk, meta.RESTScopeNamespace)
@@ -60,34 +66,40 @@ func NewClient(config *rest.Config) (client.WithWatch, error) {
 	return client.NewWithWatch(config, client.Options{Scheme: scheme, Mapper: mapper})
 }
 
-// New prepares the watches. Run starts them.
+// New prepares the watches of every kind. Run starts them.
 func New(config *rest.Config) (*Cluster, error) {
-	config = rest.CopyConfig(config)
-	config.UserAgent = "tenon"
-	httpClient, err := rest.HTTPClientFor(config)
+	c, err := NewForRouter(config)
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{}
-	if c.Client, err = NewClient(config); err != nil {
+	all := metav1.ListOptions{}
+	c.Environments = Watch(c, &fissionv1.Environment{}, "", all)
+	c.Packages = Watch(c, &fissionv1.Package{}, "", all)
+	c.TimeTriggers = Watch(c, &fissionv1.TimeTrigger{}, "", all)
+	c.WatchTriggers = Watch(c, &fissionv1.KubernetesWatchTrigger{}, "", all)
+	c.QueueTriggers = Watch(c, &fissionv1.MessageQueueTrigger{}, "", all)
+	c.Canaries = Watch(c, &fissionv1.CanaryConfig{}, "", all)
+	return c, nil
+}
+
+// NewForRouter prepares only the watches of Namespaces, Functions and HTTPTriggers.
+func NewForRouter(config *rest.Config) (*Cluster, error) {
+	c := &Cluster{config: rest.CopyConfig(config)}
+	c.config.UserAgent = "tenon"
+	var err error
+	if c.http, err = rest.HTTPClientFor(c.config); err != nil {
 		return nil, err
 	}
-	if c.core, err = coreclient.NewForConfigAndClient(config, httpClient); err != nil {
+	if c.Client, err = NewClient(c.config); err != nil {
 		return nil, err
 	}
-	fission, err := groupClient(*config, httpClient, fissionv1.GroupVersion, c.Client.Scheme())
-	if err != nil {
+	if c.core, err = coreclient.NewForConfigAndClient(c.config, c.http); err != nil {
 		return nil, err
 	}
-	c.Namespaces = newStore(c, c.core.RESTClient(), "namespaces", &corev1.Namespace{})
-	c.Functions = newStore(c, fission, "functions", &fissionv1.Function{})
-	c.Environments = newStore(c, fission, "environments", &fissionv1.Environment{})
-	c.Packages = newStore(c, fission, "packages", &fissionv1.Package{})
-	c.HTTPTriggers = newStore(c, fission, "httptriggers", &fissionv1.HTTPTrigger{})
-	c.TimeTriggers = newStore(c, fission, "timetriggers", &fissionv1.TimeTrigger{})
-	c.WatchTriggers = newStore(c, fission, "kuberneteswatchtriggers", &fissionv1.KubernetesWatchTrigger{})
-	c.QueueTriggers = newStore(c, fission, "messagequeuetriggers", &fissionv1.MessageQueueTrigger{})
-	c.Canaries = newStore(c, fission, "canaryconfigs", &fissionv1.CanaryConfig{})
+	all := metav1.ListOptions{}
+	c.Namespaces = Watch(c, &corev1.Namespace{}, "", all)
+	c.Functions = Watch(c, &fissionv1.Function{}, "", all)
+	c.HTTPTriggers = Watch(c, &fissionv1.HTTPTrigger{}, "", all)
 
 	// The default filter would drop a tenant's Events after its 25th label change.
 	c.broadcaster = record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 100, QPS: 1}))
@@ -95,10 +107,23 @@ func New(config *rest.Config) (*Cluster, error) {
 	return c, nil
 }
 
-func groupClient(config rest.Config, httpClient *http.Client, gv schema.GroupVersion, scheme *runtime.Scheme) (*rest.RESTClient, error) {
-	config.APIPath, config.GroupVersion = "/apis", &gv
-	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	return rest.RESTClientForConfigAndClient(&config, httpClient)
+// restFor returns the client and the resource of a kind that NewClient knows.
+func (c *Cluster) restFor(example client.Object) (*rest.RESTClient, string) {
+	kind, err := c.Client.GroupVersionKindFor(example)
+	utilruntime.Must(err)
+	config := *c.config
+	config.APIPath, config.GroupVersion = "/apis", new(kind.GroupVersion())
+	if kind.Group == corev1.GroupName {
+		config.APIPath = "/api"
+	}
+	if kind.Group != fissionv1.GroupVersion.Group {
+		config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	}
+	config.NegotiatedSerializer = serializer.NewCodecFactory(c.Client.Scheme()).WithoutConversion()
+	from, err := rest.RESTClientForConfigAndClient(&config, c.http)
+	utilruntime.Must(err) // the same config has made other clients
+	resource, _ := meta.UnsafeGuessKindToResource(kind)
+	return from, resource.Resource
 }
 
 // Run keeps the caches current and sends Events, until ctx ends.

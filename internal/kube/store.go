@@ -2,7 +2,7 @@ package kube
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/fields"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,9 +16,14 @@ type Store[T client.Object] struct {
 	informer cache.SharedIndexInformer
 }
 
-func newStore[T client.Object](c *Cluster, from cache.Getter, resource string, example T) *Store[T] {
+// Watch adds a watch of the objects that the selectors pick, in one namespace or
+// with "" in all. It must be called before the cluster runs.
+func Watch[T client.Object](c *Cluster, example T, namespace string, selectors metav1.ListOptions) *Store[T] {
+	from, resource := c.restFor(example)
 	informer := cache.NewSharedIndexInformer(
-		cache.NewListWatchFromClient(from, resource, "", fields.Everything()),
+		cache.NewFilteredListWatchFromClient(from, resource, namespace, func(opts *metav1.ListOptions) {
+			opts.LabelSelector, opts.FieldSelector = selectors.LabelSelector, selectors.FieldSelector
+		}),
 		example, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 	utilruntime.Must(informer.SetTransform(strip)) // fails only once started
 	c.informers = append(c.informers, informer)
@@ -36,6 +41,9 @@ func strip(item any) (any, error) {
 		pkg.Spec.Deployment.Strip()
 		pkg.Status.BuildLog = Excerpt(pkg.Status.BuildLog)
 	}
+	if pod, ok := item.(*corev1.Pod); ok {
+		pod.Spec = corev1.PodSpec{HostNetwork: pod.Spec.HostNetwork}
+	}
 	return item, nil
 }
 
@@ -49,6 +57,13 @@ func (s *Store[T]) Get(namespace, name string) T {
 // In returns the objects of a namespace, in no order.
 func (s *Store[T]) In(namespace string) []T {
 	items, _ := s.informer.GetIndexer().ByIndex(cache.NamespaceIndex, namespace)
+	return typed[T](items)
+}
+
+// All returns the objects of every namespace, in no order.
+func (s *Store[T]) All() []T { return typed[T](s.informer.GetStore().List()) }
+
+func typed[T any](items []any) []T {
 	objects := make([]T, len(items))
 	for i, item := range items {
 		objects[i] = item.(T)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -23,15 +24,17 @@ import (
 // Tenants knows which namespaces are served.
 type Tenants interface {
 	Serves(namespace string) bool
+	// Reserved reports whether a namespace can never be a tenant.
+	Reserved(namespace string) bool
 }
 
 // Notifier looks at a namespace's objects after each change in it.
 type Notifier struct {
 	cluster *kube.Cluster
 	tenants Tenants
-	// checkImage says why an environment's image cannot be run.
-	checkImage func(string) error
-	queue      *work.Queue[string]
+	// backend returns the warning for a valid environment.
+	backend func(*fissionv1.Environment) kube.Verdict
+	queue   *work.Queue[string]
 
 	mu sync.Mutex
 	// said holds the warnings that stand, by namespace and object, so each is given once.
@@ -39,8 +42,8 @@ type Notifier struct {
 }
 
 // New returns a notifier that follows every kind.
-func New(c *kube.Cluster, tenants Tenants, checkImage func(string) error, log *slog.Logger) *Notifier {
-	n := &Notifier{cluster: c, tenants: tenants, checkImage: checkImage, said: map[string]map[types.UID]kube.Verdict{}}
+func New(c *kube.Cluster, tenants Tenants, backend func(*fissionv1.Environment) kube.Verdict, log *slog.Logger) *Notifier {
+	n := &Notifier{cluster: c, tenants: tenants, backend: backend, said: map[string]map[types.UID]kube.Verdict{}}
 	n.queue = work.NewQueue(work.Options{Workers: 2, Log: log}, n.inspect)
 	changed := func(namespace, _ string) { n.queue.AddAfter(namespace, kube.SettleTime) }
 	c.Namespaces.OnChange(func(_, name string) { changed(name, "") })
@@ -91,8 +94,9 @@ func (n *Notifier) inspect(ctx context.Context, namespace string) error {
 		var v kube.Verdict
 		if served {
 			v = n.assess(obj)
-		} else if v = inert(obj); v.Warn {
-			if err := n.markInert(ctx, obj, v); err != nil {
+		} else if v = n.inert(obj); v.Warn {
+			// On a cluster Tenon has no rights outside tenants. Retire has had its chance.
+			if err := n.markInert(ctx, obj, v); err != nil && !apierrors.IsForbidden(err) {
 				return err
 			}
 		}
@@ -112,16 +116,26 @@ func (n *Notifier) inspect(ctx context.Context, namespace string) error {
 }
 
 // inert speaks of functions and routes only: they are where people look.
-func inert(obj object) kube.Verdict {
+func (n *Notifier) inert(obj object) kube.Verdict {
 	switch obj.(type) {
 	case *fissionv1.Function, *fissionv1.HTTPTrigger:
 	default:
 		return kube.Verdict{}
 	}
-	if tenant.Reserved(obj.GetNamespace()) {
-		return kube.Problem("NotATenant", "A namespace whose name starts with kube- cannot be a tenant; use another namespace.")
+	if n.tenants.Reserved(obj.GetNamespace()) {
+		return kube.Problem("NotATenant", tenant.ReservedMessage)
 	}
 	return kube.Problem("NotATenant", fmt.Sprintf("The namespace is not a tenant; run: kubectl label namespace %s %s=true --overwrite", obj.GetNamespace(), tenant.Label))
+}
+
+// Retire marks the objects of a tenant that is being removed, while Tenon still may.
+func (n *Notifier) Retire(ctx context.Context, namespace string) error {
+	for _, obj := range n.objects(namespace) {
+		if err := n.markInert(ctx, obj, n.inert(obj)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // markInert takes back the Ready condition of a former tenant's object.
@@ -161,18 +175,14 @@ func (n *Notifier) assess(obj object) kube.Verdict {
 	case *fissionv1.Package:
 		return kube.Verdict{}
 	case *fissionv1.Environment:
-		if err := n.checkImage(o.Spec.Runtime.Image); err != nil {
-			return kube.Problem("ImageNotSupported", err.Error())
-		}
-		container, _ := o.Container()
-		return ignored(container.Other)
+		return n.backend(o)
 	}
 	return kube.Problem("KindNotRun", "Tenon stores objects of this kind, and does not act on them.")
 }
 
 func ignoredInFunction(fn *fissionv1.Function) []string {
 	var fields []string
-	if s := fn.Spec.InvokeStrategy.ExecutionStrategy; fn.Spec.Executor() == fissionv1.ExecutorNewDeploy && s.MinScale < s.MaxScale {
+	if s := fn.Spec.InvokeStrategy.ExecutionStrategy; fn.Spec.Executor() != fissionv1.ExecutorPool && s.MinScale < s.MaxScale {
 		if s.TargetCPUPercent > 0 || len(s.HPAMetrics) > 0 || s.HPABehavior != nil {
 			fields = append(fields, "TargetCPUPercent, hpaMetrics and hpaBehavior (instances follow the calls in flight)")
 		}
@@ -184,5 +194,5 @@ func ignored(fields []string) kube.Verdict {
 	if len(fields) == 0 {
 		return kube.Verdict{}
 	}
-	return kube.Problem("FieldsIgnored", "These have no effect in tenon serve: "+strings.Join(fields, ", "))
+	return kube.Problem("FieldsIgnored", "These have no effect: "+strings.Join(fields, ", "))
 }

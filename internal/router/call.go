@@ -19,8 +19,6 @@ const (
 	smallBody = 32 << 10
 	// smallBodyTimeout bounds that read.
 	smallBodyTimeout = time.Minute
-	// maxUnsent is how many instances a request may find gone before it was sent.
-	maxUnsent = 10
 )
 
 // call is one request on its way to a function and back.
@@ -40,7 +38,7 @@ type call struct {
 	small  []byte
 	upload *upload
 
-	lease    *executor.Lease
+	lease    executor.Lease
 	exchange *upstream.Exchange
 	status   int
 }
@@ -83,31 +81,27 @@ func (c *call) takeBody() error {
 }
 
 // RoundTrip finds an instance and sends the request to it. It turns to another
-// only if not a byte has left.
+// only if not a byte has reached the function.
 func (c *call) RoundTrip(out *http.Request) (*http.Response, error) {
 	request := &upstream.Request{HTTP: out, Body: c.small, Length: c.in.ContentLength}
 	if c.upload != nil {
 		request.Stream = c.upload
 	}
-	for attempt := 1; ; attempt++ {
-		var err error
-		if c.lease, err = c.router.opts.Instances.Acquire(c.in.Context(), c.namespace, c.function); err != nil {
-			return nil, err
-		}
-		request.Extra = appendFunction(c.headers, c.lease.Function)
+	var err error
+	for c.lease, err = c.router.opts.Instances.Acquire(c.in.Context(), c.namespace, c.function); err == nil; {
+		fn := c.lease.Function()
+		request.Extra = appendFunction(c.headers, fn)
 		var response *http.Response
-		deadline := time.Now().Add(c.lease.Function.Spec.CallTimeout())
-		if response, c.exchange, err = c.lease.Conns().Send(request, deadline); err == nil {
+		deadline := time.Now().Add(fn.Spec.CallTimeout())
+		if response, c.exchange, err = c.lease.Send(request, deadline); err == nil {
 			c.answered(response, deadline)
 			return response, nil
 		}
-		if !errors.Is(err, upstream.ErrNotSent) || attempt == maxUnsent {
-			return nil, err
+		if errors.Is(err, upstream.ErrNotSent) {
+			c.lease, err = c.lease.Retry(c.in.Context(), err)
 		}
-		c.lease.Discard()
-		_ = c.lease.Ending() // so that a crash is recorded as one, and not as a stop
-		c.lease.Release()
 	}
+	return nil, err
 }
 
 func (c *call) answered(response *http.Response, deadline time.Time) {

@@ -63,7 +63,7 @@ func (c *call) fail(err error) {
 		c.refuse(http.StatusBadRequest, err.Error())
 	case timedOut:
 		c.lease.Discard() // the call may go on for ever in there
-		c.explain(http.StatusGatewayTimeout, fmt.Sprintf("the function did not answer within its timeout of %s", c.lease.Function.Spec.CallTimeout()), "")
+		c.explain(http.StatusGatewayTimeout, fmt.Sprintf("the function did not answer within its timeout of %s", c.lease.Function().Spec.CallTimeout()), "")
 	default:
 		c.explainError(cmp.Or(c.lease.Ending(), &executor.Error{Public: "the function broke off its answer", Detail: err.Error()}))
 	}

@@ -15,10 +15,11 @@ import (
 // queueReport has a trigger's status looked at, if it may be out of date.
 func (t *tenantRoutes) queueReport(trigger *fissionv1.HTTPTrigger, first, changed bool) {
 	key := types.NamespacedName{Namespace: t.name, Name: trigger.Name}
-	switch {
-	case first, t.entries[trigger.Name].missing != "":
+	switch e := t.entries[trigger.Name]; {
+	case t.router.opts.Replica:
+	case first, e.missing != "":
 		t.router.reports.AddAfter(key, kube.SettleTime)
-	case changed || !meta.IsStatusConditionTrue(trigger.Status.Conditions, fissionv1.ConditionReady):
+	case changed || !e.recorded(trigger) || !meta.IsStatusConditionTrue(trigger.Status.Conditions, fissionv1.ConditionReady):
 		t.router.reports.Add(key)
 	}
 }
@@ -38,11 +39,17 @@ func (r *Router) report(ctx context.Context, key types.NamespacedName) error {
 	status := fissionv1.HTTPTriggerStatus{Methods: strings.Join(trigger.Spec.AllMethods(), ","), Claim: &e.claim}
 	var news bool
 	status.Conditions, news = verdict.Apply(trigger.Status.Conditions, trigger.Generation)
-	if stored := trigger.Status.Claim; !news && stored != nil && stored.Route == e.claim.Route && stored.Time.Equal(&e.claim.Time) {
+	if !news && e.recorded(trigger) {
 		return nil
 	}
 	verdict.Warn = verdict.Warn && news
 	return r.opts.Cluster.Report(ctx, trigger, status, verdict)
+}
+
+// recorded reports whether the trigger's status has the entry's claim.
+func (e *entry) recorded(trigger *fissionv1.HTTPTrigger) bool {
+	stored := trigger.Status.Claim
+	return stored != nil && stored.Route == e.claim.Route && stored.Time.Equal(&e.claim.Time)
 }
 
 func (t *tenantRoutes) verdict(e *entry) kube.Verdict {

@@ -26,7 +26,7 @@ import (
 
 // Instances gives calls somewhere to run.
 type Instances interface {
-	Acquire(ctx context.Context, namespace, function string) (*executor.Lease, error)
+	Acquire(ctx context.Context, namespace, function string) (executor.Lease, error)
 }
 
 // Identifier tells who sent a request, and takes Tenon's credentials out of its headers.
@@ -40,6 +40,8 @@ type Options struct {
 	Instances  Instances
 	Identifier Identifier
 	Plans      tenant.Plans
+	// Replica marks one of several routers. It writes nothing, and takes the claims from the triggers' status.
+	Replica bool
 	// Domain gives each tenant the host <namespace>.<Domain>.
 	Domain string
 	// Port is where callers reach the router, for messages.
@@ -94,7 +96,7 @@ func New(opts Options) *Router {
 // be called, and requests served, only once the tenants that existed at start have
 // been added: before that, a claim could seem the oldest and not be.
 func (r *Router) Run(ctx context.Context) {
-	r.reporting.Store(true)
+	r.reporting.Store(!r.opts.Replica)
 	var wg sync.WaitGroup
 	wg.Go(func() { r.syncs.Run(ctx) })
 	wg.Go(func() { r.reports.Run(ctx) })

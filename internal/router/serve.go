@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"net/http"
 	"net/url"
@@ -20,10 +21,27 @@ const MaxPath = 8 << 10
 
 // ServeHTTP serves the public routes.
 func (r *Router) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	c := &call{router: r, w: w, in: req, caller: r.opts.Identifier.Identify(req.Header)}
+	r.servePublic(&call{router: r, w: w, in: req, caller: r.opts.Identifier.Identify(req.Header)})
+}
+
+// ByOrigin returns the router for callers of whom some are known by their address.
+func (r *Router) ByOrigin(origin func(remoteAddr string) auth.Caller) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		c := &call{router: r, w: w, in: req, caller: r.opts.Identifier.Identify(req.Header)}
+		known := origin(req.RemoteAddr)
+		if c.caller = cmp.Or(known, c.caller); known.Tenant != "" {
+			r.serveInstance(c)
+		} else {
+			r.servePublic(c)
+		}
+	})
+}
+
+func (r *Router) servePublic(c *call) {
 	if r.serveSystem(c) {
 		return
 	}
+	req := c.in
 	want := route.Request{Host: hostOf(req), Method: req.Method, Path: req.URL.Path}
 	if name, ok := r.tenantOfHost(want.Host); ok {
 		r.serveOwn(c, r.tenants.Get(name), want, true)
@@ -53,20 +71,25 @@ func (r *Router) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 func (r *Router) ForInstance(t tenant.Tenant) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		r.opts.Identifier.Identify(req.Header)
-		routes := r.tenants.Get(t.Name)
-		if c := (&call{router: r, w: w, in: req, caller: auth.Caller{Tenant: t.Name}}); !r.serveSystem(c) {
-			r.serveOwn(c, routes, route.Request{Host: hostOf(req), Method: req.Method, Path: req.URL.Path}, true)
-		}
+		r.serveInstance(&call{router: r, w: w, in: req, caller: auth.Caller{Tenant: t.Name}})
 	})
 }
 
-// System returns only the paths that are Tenon's own.
-func (r *Router) System() http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		if c := (&call{router: r, w: w, in: req, caller: r.opts.Identifier.Identify(req.Header)}); !r.serveSystem(c) {
-			r.serveRoute(c, nil, nil)
-		}
-	})
+func (r *Router) serveInstance(c *call) {
+	if !r.serveSystem(c) {
+		r.serveOwn(c, r.tenants.Get(c.caller.Tenant), route.Request{Host: hostOf(c.in), Method: c.in.Method, Path: c.in.URL.Path}, true)
+	}
+}
+
+// RegisterSystem adds to mux only the paths that are Tenon's own.
+func (r *Router) RegisterSystem(mux *http.ServeMux) {
+	for _, path := range []string{HealthPath, VersionPath, InternalPath + "/"} {
+		mux.HandleFunc(path, func(w http.ResponseWriter, req *http.Request) {
+			if c := (&call{router: r, w: w, in: req, caller: r.opts.Identifier.Identify(req.Header)}); !r.serveSystem(c) {
+				r.serveRoute(c, nil, nil)
+			}
+		})
+	}
 }
 
 func hostOf(req *http.Request) string {

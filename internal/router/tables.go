@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
@@ -58,6 +59,8 @@ type source struct {
 	// missing is a function that the trigger names and that does not exist.
 	missing  string
 	overflow bool
+	// recorded is the claim in the status, for a replica.
+	recorded fissionv1.Claim
 }
 
 func (t *tenantRoutes) configure(s *space) {
@@ -139,6 +142,9 @@ func (t *tenantRoutes) eachClaim(entries, except map[string]*entry, change func(
 
 func (t *tenantRoutes) sourceOf(trigger *fissionv1.HTTPTrigger, overflow bool) source {
 	from := source{uid: trigger.UID, generation: trigger.Generation, space: *t.space, overflow: overflow}
+	if claim := trigger.Status.Claim; claim != nil && t.router.opts.Replica {
+		from.recorded = fissionv1.Claim{Route: claim.Route, Time: metav1.NewMicroTime(claim.Time.UTC())}
+	}
 	for name := range trigger.Spec.FunctionReference.Weights() {
 		if t.router.opts.Cluster.Functions.Get(t.name, name) == nil {
 			from.missing = max(from.missing, name)
@@ -149,7 +155,7 @@ func (t *tenantRoutes) sourceOf(trigger *fissionv1.HTTPTrigger, overflow bool) s
 
 func (t *tenantRoutes) compile(trigger *fissionv1.HTTPTrigger, from source, old *entry) *entry {
 	spec := &trigger.Spec
-	e := &entry{source: from, claim: claimOf(trigger, t.space, old)}
+	e := &entry{source: from, claim: claimOf(trigger, t.space, old, t.router.opts.Replica)}
 	if err := trigger.Validate(); err != nil {
 		e.problem = kube.Problem("Invalid", err.Error())
 		return e
@@ -183,23 +189,21 @@ func (t *tenantRoutes) compile(trigger *fissionv1.HTTPTrigger, from source, old 
 }
 
 // claimOf keeps a claim's time while the trigger asks for the same, and the
-// tenant has stayed one. What this process remembers counts before the status,
-// and the status counts only as far as it can be true.
-func claimOf(trigger *fissionv1.HTTPTrigger, s *space, old *entry) fissionv1.Claim {
+// tenant has stayed one. The status counts only as far as it can be true. For
+// the process that writes it, what that remembers counts first.
+func claimOf(trigger *fissionv1.HTTPTrigger, s *space, old *entry, replica bool) fissionv1.Claim {
 	spec := &trigger.Spec
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %t %q %d %t",
 		spec.Host, cmp.Or(spec.Prefix, spec.RelativeURL), spec.Prefix != "", spec.AllMethods(), s.since.UnixMicro(), s.shared))
 	claim := fissionv1.Claim{Route: hex.EncodeToString(sum[:8])}
 	claim.Time.Time = time.Now().UTC().Truncate(time.Microsecond)
-	if old != nil && old.uid == trigger.UID {
-		if old.claim.Route == claim.Route {
-			return old.claim
-		}
-		return claim
-	}
-	stored := trigger.Status.Claim
-	if stored != nil && stored.Route == claim.Route && !stored.Time.Time.Before(s.since) && !stored.Time.Time.Before(trigger.CreationTimestamp.Time) {
+	remembers, stored := old != nil && old.uid == trigger.UID, trigger.Status.Claim
+	switch {
+	case (replica || !remembers) && stored != nil && stored.Route == claim.Route &&
+		!stored.Time.Time.Before(s.since) && !stored.Time.Time.Before(trigger.CreationTimestamp.Time):
 		return *stored
+	case remembers && old.claim.Route == claim.Route:
+		return old.claim
 	}
 	return claim
 }

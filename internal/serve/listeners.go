@@ -1,19 +1,9 @@
 package serve
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
 	"net"
-	"net/http"
 	"strconv"
-	"time"
-)
-
-const (
-	headerTimeout  = 30 * time.Second
-	idleTimeout    = 10 * time.Minute
-	maxHeaderBytes = 64 << 10
 )
 
 type listeners struct{ console, router, admin, kube net.Listener }
@@ -66,17 +56,3 @@ func addressOf(l net.Listener) string {
 }
 
 func urlOf(l net.Listener) string { return "http://" + addressOf(l) }
-
-// serveHTTP serves until stop, which lets requests finish until its context ends.
-func serveHTTP(l net.Listener, handler http.Handler, log *slog.Logger) (stop func(context.Context)) {
-	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-	}
-	go func() { _ = server.Serve(l) }() // it retries what can pass, and ends when closed
-	return func(ctx context.Context) {
-		if server.Shutdown(ctx) != nil {
-			_ = server.Close()
-		}
-	}
-}

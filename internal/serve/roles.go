@@ -8,8 +8,8 @@ import (
 	"runtime"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/build"
@@ -40,8 +40,7 @@ type roles struct {
 }
 
 func (s *server) newRoles() (*roles, error) {
-	cfg, r := s.cfg, &roles{metrics: prometheus.NewRegistry()}
-	r.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	cfg, r := s.cfg, &roles{metrics: admin.NewRegistry()}
 	key, err := s.dir.Secret("tenant-token-key", "")
 	if err != nil {
 		return nil, err
@@ -67,14 +66,18 @@ func (s *server) newRoles() (*roles, error) {
 
 	backend := &process.Backend{
 		Runner: s.runner, Host: host, CodeDir: cache.Dir(), SocketDir: s.dir.Sockets, Disk: cfg.Disk, Dialer: policies.Dialer, Log: cfg.Log,
+		Memory: cfg.Memory,
 	}
 	r.executor = executor.New(executor.Options{
 		Cluster: r.cluster, Backend: backend, Code: cache, Plans: plans,
-		MaxInstances: cfg.MaxInstances, QueueDepth: cfg.QueueDepth, DefaultMemory: cfg.DefaultMemory, MaxMemory: cfg.MaxMemory,
+		MaxInstances: cfg.MaxInstances, QueueDepth: cfg.QueueDepth, MaxStarts: 2 * runtime.GOMAXPROCS(0), MaxClaims: max(2, runtime.GOMAXPROCS(0)/2),
 		Metrics: r.metrics, Log: cfg.Log,
 	})
 	r.builds = build.NewManager(build.Options{
 		Cluster: r.cluster, Fetcher: fetcher, Store: r.archives, Go: build.NewGoCompiler(s.runner, s.cacheDir(), cfg.Log),
+		Language: func(env *fissionv1.Environment) (runtimes.Language, error) {
+			return runtimes.ForImage(env.Spec.Runtime.Image)
+		},
 		Scratch: s.dir.Scratch(), Parallel: max(2, runtime.GOMAXPROCS(0)/4), Metrics: r.metrics, Log: cfg.Log,
 	})
 	r.router = router.New(router.Options{
@@ -84,19 +87,9 @@ func (s *server) newRoles() (*roles, error) {
 	backend.Router = r.router.ForInstance
 	r.registry = tenant.NewRegistry(tenant.Options{
 		Policy: cfg.Policy, Namespaces: r.cluster.Namespaces, Publisher: r.cluster, Metrics: r.metrics, Log: cfg.Log,
-		Parts: []tenant.Subscription{
-			{Name: "access", Part: r.tokens, Guard: true},
-			{Name: "isolation", Part: policies, Guard: true},
-			{Name: "executor", Part: r.executor},
-			{Name: "buildermgr", Part: r.builds},
-			{Name: "router", Part: r.router},
-		},
+		Parts: tenant.Parts(r.tokens, policies, r.executor, r.builds, r.router),
 	})
-	checkImage := func(image string) error {
-		_, err := runtimes.ForImage(image)
-		return err
-	}
-	r.notifier = notice.New(r.cluster, r.registry, checkImage, cfg.Log)
+	r.notifier = notice.New(r.cluster, r.registry, backend.Assess, cfg.Log)
 	return r, nil
 }
 
@@ -121,8 +114,6 @@ func (s *server) adminHandler(r *roles) http.Handler {
 	mux := http.NewServeMux()
 	status.Register(mux)
 	mux.Handle(storage.Path, status.OperatorOnly(r.archives))
-	for _, path := range []string{router.HealthPath, router.VersionPath, router.InternalPath + "/"} {
-		mux.Handle(path, r.router.System())
-	}
+	r.router.RegisterSystem(mux)
 	return mux
 }

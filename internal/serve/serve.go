@@ -7,12 +7,12 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"sync"
 	"sync/atomic"
 
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/datadir"
 	"github.com/tenon-faas/tenon/internal/embedded"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/sandbox"
 )
 
@@ -30,9 +30,6 @@ type server struct {
 // Run serves until ctx ends, and then shuts down in order: callers drain,
 // instances stop, and the API goes last.
 func Run(ctx context.Context, cfg *Config) (err error) {
-	if err := cfg.validate(); err != nil {
-		return err
-	}
 	s := &server{cfg: cfg}
 	if s.dir, err = datadir.Open(cfg.DataDir); err != nil {
 		return err
@@ -46,7 +43,7 @@ func Run(ctx context.Context, cfg *Config) (err error) {
 	}
 	defer s.listeners.close()
 	if err := s.startAPI(ctx); err != nil {
-		return unlessCancelled(ctx, err)
+		return lifecycle.UnlessCancelled(ctx, err)
 	}
 	defer s.api.Stop()
 	r, err := s.newRoles()
@@ -54,14 +51,7 @@ func Run(ctx context.Context, cfg *Config) (err error) {
 		return err
 	}
 	defer r.archives.Close()
-	return unlessCancelled(ctx, s.run(ctx, r))
-}
-
-func unlessCancelled(ctx context.Context, err error) error {
-	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-		return nil
-	}
-	return err
+	return lifecycle.UnlessCancelled(ctx, s.run(ctx, r))
 }
 
 // privateDirs are what no sandbox may see.
@@ -98,48 +88,25 @@ func (s *server) startAPI(ctx context.Context) (err error) {
 	return err
 }
 
-// stage is a group of goroutines that stop together.
-type stage struct {
-	ctx    context.Context
-	cancel context.CancelFunc
-	wg     sync.WaitGroup
-}
-
-func startStage(ctx context.Context, runs ...func(context.Context)) *stage {
-	s := &stage{}
-	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	for _, run := range runs {
-		s.wg.Go(func() { run(s.ctx) })
-	}
-	return s
-}
-
-func (s *stage) stop() {
-	s.cancel()
-	s.wg.Wait()
-}
-
 func (s *server) run(ctx context.Context, r *roles) error {
 	drain, expire := context.WithCancel(context.WithoutCancel(ctx))
 	defer expire()
-	stopAdmin := serveHTTP(s.listeners.admin, s.adminHandler(r), s.cfg.Log)
+	stopAdmin := lifecycle.ServeHTTP(s.listeners.admin, s.adminHandler(r), s.cfg.Log)
 	defer func() { expire(); stopAdmin(drain) }()
 
-	defer startStage(ctx, r.cluster.Run).stop()
+	defer lifecycle.Start(ctx, r.cluster.Run)()
 	if err := r.cluster.WaitForSync(ctx); err != nil {
 		return err
 	}
 	// The registry stops first, so that it adds no tenant to an executor that has stopped.
-	defer startStage(ctx, r.executor.Run, r.builds.Run).stop()
-	defer startStage(ctx, r.registry.Run).stop()
-	select {
-	case <-r.registry.Synced():
-	case <-ctx.Done():
-		return ctx.Err()
+	defer lifecycle.Start(ctx, r.executor.Run, r.builds.Run)()
+	defer lifecycle.Start(ctx, r.registry.Run)()
+	if err := lifecycle.Await(ctx, r.registry.Synced()); err != nil {
+		return err
 	}
-	defer startStage(ctx, r.router.Run, r.notifier.Run).stop()
-	stopRouter := serveHTTP(s.listeners.router, r.router, s.cfg.Log)
-	stopConsole := serveHTTP(s.listeners.console, http.HandlerFunc(s.serveConsole), s.cfg.Log)
+	defer lifecycle.Start(ctx, r.router.Run, r.notifier.Run)()
+	stopRouter := lifecycle.ServeHTTP(s.listeners.router, r.router, s.cfg.Log)
+	stopConsole := lifecycle.ServeHTTP(s.listeners.console, http.HandlerFunc(s.serveConsole), s.cfg.Log)
 	defer func() {
 		s.ready.Store(false)
 		grace, cancel := context.WithTimeout(drain, s.cfg.ShutdownGrace)

@@ -17,6 +17,9 @@ const ConditionType corev1.NamespaceConditionType = "tenon.dev/Ready"
 // apart. So the message of a namespace that is served ends with Tenant.Since.
 var sincePattern = regexp.MustCompile(`Tenant since (\S+)\.$`)
 
+// retrying follows the problems of a tenant that has failed.
+const retrying = ". Tenon keeps retrying."
+
 // condition renders s. serving is false once the parts have let go of the tenant.
 func condition(s Status, serving bool) corev1.NamespaceCondition {
 	c := corev1.NamespaceCondition{
@@ -27,7 +30,7 @@ func condition(s Status, serving bool) corev1.NamespaceCondition {
 	case s.Phase == Active:
 		c.Status, c.Message = corev1.ConditionTrue, fmt.Sprintf("Serving, on the plan %s.", s.Plan)
 	case s.Phase == Failed:
-		c.Message = strings.Join(strings.Fields(strings.Join(s.Problems(), "; ")), " ") + ". Tenon keeps retrying."
+		c.Message = strings.Join(strings.Fields(strings.Join(s.Problems(), "; ")), " ") + retrying
 	case s.Phase == Removed && serving:
 		c.Message = fmt.Sprintf("The label is gone. Still serving, because the removal strategy is %s.", TrackOnly)
 	case s.Phase == Removed:

@@ -53,8 +53,9 @@ func (r *Registry) addParts(ctx context.Context, rec *record, ns *corev1.Namespa
 		sub := r.opts.Parts[result.index]
 		all = errors.Join(all, result.err)
 		if sub.Guard {
-			ofGuards = errors.Join(ofGuards, result.err)
-			guards--
+			if guards--; !errors.Is(result.err, ErrRepaired) {
+				ofGuards = errors.Join(ofGuards, result.err)
+			}
 		}
 		if guards == 0 {
 			t.Guards.Set(ofGuards)

@@ -29,6 +29,8 @@ type Policy struct {
 	// AcceptEnabledLabel makes EnabledLabel count like Label.
 	AcceptEnabledLabel bool
 	RemovalStrategy    string
+	// Own is Tenon's own namespace, if it has one.
+	Own string
 }
 
 // ParseListed reads the value of NamespacesVariable, which means "default" when unset.
@@ -38,23 +40,17 @@ func ParseListed(value string, set bool) ([]string, error) {
 	}
 	names := strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	for _, name := range names {
-		if len(validation.IsDNS1123Label(name)) > 0 || Reserved(name) {
+		if len(validation.IsDNS1123Label(name)) > 0 || (Policy{}).reserved(name) {
 			return nil, fmt.Errorf("%s holds %q, which cannot be a tenant; list namespace names, none starting with kube-, with commas between them", NamespacesVariable, name)
 		}
 	}
 	return names, nil
 }
 
-// Validate reports an unknown removal strategy.
-func (p Policy) Validate() error {
-	if p.RemovalStrategy != DispatchRemove && p.RemovalStrategy != TrackOnly {
-		return fmt.Errorf("--removal-strategy is %q; use %s or %s", p.RemovalStrategy, DispatchRemove, TrackOnly)
-	}
-	return nil
-}
+// ReservedMessage explains a namespace that is reserved.
+const ReservedMessage = "Tenon's own namespace, and those whose name starts with kube-, cannot be tenants; use another namespace."
 
-// Reserved reports whether a namespace can never be a tenant.
-func Reserved(name string) bool { return strings.HasPrefix(name, "kube-") }
+func (p Policy) reserved(name string) bool { return strings.HasPrefix(name, "kube-") || name == p.Own }
 
 // source returns why ns asks to be a tenant, or "".
 func (p Policy) source(ns *corev1.Namespace) Source {
@@ -69,7 +65,7 @@ func (p Policy) source(ns *corev1.Namespace) Source {
 
 // wants reports whether ns, which may be nil, should be a tenant.
 func (p Policy) wants(ns *corev1.Namespace) bool {
-	return alive(ns) && !Reserved(ns.Name) && p.source(ns) != ""
+	return alive(ns) && !p.reserved(ns.Name) && p.source(ns) != ""
 }
 
 func alive(ns *corev1.Namespace) bool { return ns != nil && ns.DeletionTimestamp == nil }

@@ -40,14 +40,14 @@ func (r *Registry) reconcile(ctx context.Context, name string) error {
 	case rec != nil && rec.serving:
 		err = r.track(ctx, rec, ns)
 	case alive(ns) && r.opts.Policy.source(ns) != "":
-		r.opts.Publisher.Warn(ns, "Reserved", "A namespace whose name starts with kube- cannot be a tenant; use another namespace.")
+		r.opts.Publisher.Warn(ns, "Reserved", ReservedMessage)
 	}
 	return errors.Join(err, r.publish(ctx, rec, ns))
 }
 
 // keeps reports whether a namespace that is being served stays so.
 func (r *Registry) keeps(ns *corev1.Namespace) bool {
-	return r.opts.Policy.wants(ns) || (alive(ns) && !Reserved(ns.Name) && r.opts.Policy.RemovalStrategy == TrackOnly)
+	return r.opts.Policy.wants(ns) || (alive(ns) && !r.Reserved(ns.Name) && r.opts.Policy.RemovalStrategy == TrackOnly)
 }
 
 // restore picks up where an earlier process left ns. It is for the start only:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -50,6 +49,8 @@ type Registry struct {
 	records map[string]*record
 	// initial holds the namespaces found at start that have not had their first turn.
 	initial map[string]bool
+	// doubted holds the tenants whose parts must be added again.
+	doubted map[string]bool
 }
 
 // record is one tenant. Only the reconciler of its name writes it, and status
@@ -67,7 +68,7 @@ type record struct {
 
 // NewRegistry returns a registry that follows the namespaces once it runs.
 func NewRegistry(opts Options) *Registry {
-	r := &Registry{opts: opts, synced: make(chan struct{}), records: map[string]*record{}, initial: map[string]bool{}}
+	r := &Registry{opts: opts, synced: make(chan struct{}), records: map[string]*record{}, initial: map[string]bool{}, doubted: map[string]bool{}}
 	r.metrics = newMetrics(opts.Metrics, r)
 	r.queue = work.NewQueue(work.Options{Log: opts.Log}, r.turn)
 	opts.Namespaces.OnChange(func(_, name string) { r.queue.Add(name) })
@@ -77,8 +78,11 @@ func NewRegistry(opts Options) *Registry {
 // Run reconciles until ctx ends. Every cache must have synced before.
 func (r *Registry) Run(ctx context.Context) {
 	for _, ns := range r.opts.Namespaces.In("") {
-		r.initial[ns.Name] = true
 		r.restore(ns)
+		// A removal can take long, and nobody waits for that.
+		if rec := r.records[ns.Name]; r.keeps(ns) && (rec == nil || rec.serving || !rec.held) {
+			r.initial[ns.Name] = true
+		}
 		r.queue.Add(ns.Name)
 	}
 	if len(r.initial) == 0 {
@@ -87,10 +91,16 @@ func (r *Registry) Run(ctx context.Context) {
 	r.queue.Run(ctx)
 }
 
-// Synced is closed once each namespace that existed at start has had a turn.
+// Synced is closed once each namespace that was to be served at start has had a turn.
 func (r *Registry) Synced() <-chan struct{} { return r.synced }
 
 func (r *Registry) turn(ctx context.Context, name string) error {
+	r.locked(func() {
+		if rec := r.records[name]; rec != nil && r.doubted[name] {
+			rec.applied = false
+		}
+		delete(r.doubted, name)
+	})
 	err := r.reconcile(ctx, name)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -101,6 +111,15 @@ func (r *Registry) turn(ctx context.Context, name string) error {
 	}
 	return err
 }
+
+// Recheck has a tenant's parts added again. It is for a part that finds its work undone.
+func (r *Registry) Recheck(name string) {
+	r.locked(func() { r.doubted[name] = true })
+	r.queue.Add(name)
+}
+
+// Reserved reports whether a namespace can never be a tenant.
+func (r *Registry) Reserved(name string) bool { return r.opts.Policy.reserved(name) }
 
 // Serves reports whether the objects of a namespace count, or are about to.
 func (r *Registry) Serves(name string) bool {
@@ -129,7 +148,7 @@ func (r *Registry) List() []Status {
 		all = append(all, rec.status)
 	}
 	r.mu.RUnlock()
-	slices.SortFunc(all, func(a, b Status) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(all, byName)
 	return all
 }
 

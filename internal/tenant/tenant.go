@@ -6,7 +6,9 @@
 package tenant
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -67,6 +69,34 @@ type Subscription struct {
 	Part Part
 	// Guard marks a part that must be in place before any instance starts.
 	Guard bool
+}
+
+// ErrRepaired is wrapped by a part that found its work undone, and has done it
+// again. The tenant shows as failed, so that this is seen, and stops no instance.
+var ErrRepaired = errors.New("has been put back")
+
+func partNames() []string { return []string{"access", "isolation", "executor", "buildermgr", "router"} }
+
+// Parts names the parts of every tenant.
+func Parts(access, isolation, executor, builds, router Part) []Subscription {
+	var all []Subscription
+	for i, part := range []Part{access, isolation, executor, builds, router} {
+		all = append(all, Subscription{Name: partNames()[i], Part: part, Guard: i < 2})
+	}
+	return all
+}
+
+// Both makes one part of two.
+func Both(first, second Part) Part { return both{first, second} }
+
+type both [2]Part
+
+func (b both) Add(ctx context.Context, t Tenant) error {
+	return cmp.Or(b[0].Add(ctx, t), b[1].Add(ctx, t))
+}
+
+func (b both) Remove(ctx context.Context, t Tenant) error {
+	return cmp.Or(b[1].Remove(ctx, t), b[0].Remove(ctx, t))
 }
 
 // Guards tells whether a tenant's access and isolation are in place.

@@ -2,6 +2,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,10 +12,13 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync/atomic"
 
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/egress"
 	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/output"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 	"github.com/tenon-faas/tenon/internal/sandbox"
@@ -36,6 +40,7 @@ type Backend struct {
 	CodeDir string
 	// SocketDir is a private directory with a short path.
 	SocketDir string
+	Memory    executor.Memory
 	// Disk is how many bytes an instance may keep in /tmp.
 	Disk int64
 	// Router returns what answers a tenant's instances at router.fission.
@@ -47,15 +52,39 @@ type Backend struct {
 	started atomic.Int64
 }
 
-// FileName implements [executor.Backend].
-func (*Backend) FileName(image string) (string, error) {
-	language, err := runtimes.ForImage(image)
-	return language.FileName(), err
+// Template implements [executor.Backend].
+func (b *Backend) Template(env *fissionv1.Environment, fn *fissionv1.Function) (executor.Template, *executor.Error) {
+	if env == nil {
+		return executor.Template{}, &executor.Error{
+			Reason: "ExecutorNotSupported", Detail: "tenon serve runs no containers; use the executor poolmgr or newdeploy",
+		}
+	}
+	language, err := runtimes.ForImage(env.Spec.Runtime.Image)
+	if err != nil {
+		return executor.Template{}, &executor.Error{Reason: "ImageNotSupported", Detail: err.Error()}
+	}
+	container, _ := env.Container()
+	if fn != nil && fn.Spec.Executor() != fissionv1.ExecutorPool {
+		own, _ := fissionv1.MemoryLimit(fn.Spec.Resources)
+		container.Memory = cmp.Or(own, container.Memory)
+	}
+	return executor.Template{Image: env.Spec.Runtime.Image, Memory: b.Memory.Limit(container.Memory), FileName: language.FileName()}, nil
+}
+
+// Assess returns the warning for a valid environment, if it needs one.
+func (b *Backend) Assess(env *fissionv1.Environment) kube.Verdict {
+	if _, problem := b.Template(env, nil); problem != nil {
+		return kube.Problem(problem.Reason, problem.Error())
+	}
+	if container, _ := env.Container(); len(container.Other) > 0 {
+		return kube.Problem("FieldsIgnored", "These have no effect in tenon serve: "+strings.Join(container.Other, ", "))
+	}
+	return kube.Verdict{}
 }
 
 // Start implements [executor.Backend]. A Go function is its own runtime, so its
 // generic instance is an empty sandbox.
-func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.Template) (executor.Instance, error) {
+func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.Template, _ func(*executor.Error)) (executor.Instance, error) {
 	language, err := runtimes.ForImage(template.Image)
 	if err != nil {
 		return nil, err

@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -50,20 +49,17 @@ func (i *instance) exec(ctx context.Context, argv, env []string) error {
 }
 
 func (i *instance) Load(ctx context.Context, p executor.Payload) error {
-	i.lines.With("function", p.Function)
+	i.lines.With("function", p.Function.Name)
 	unpacked := filepath.Join(i.codeDir, p.Code.Dir)
 	top := archive.Top(unpacked, p.Entrypoint)
-	if _, err := os.Lstat(filepath.Join(unpacked, top, runtimes.GoBinary)); err != nil && i.language == runtimes.Go {
-		return errors.New("the deployment is not a Go function that Tenon built; put the Go source in the Package's spec.source")
+	if _, err := runtimes.GoProgram(filepath.Join(unpacked, top)); err != nil && i.language == runtimes.Go {
+		return err
 	}
 	path, err := i.box.Attach(filepath.Join(p.Code.Dir, top), p.Files)
 	switch {
 	case err != nil:
 	case i.language == runtimes.Go:
-		env := []string{fmt.Sprintf("GOMEMLIMIT=%d", i.memory*7/8)}
-		for name, value := range p.Env {
-			env = append(env, name+"="+value)
-		}
+		env := append([]string{fmt.Sprintf("GOMEMLIMIT=%d", i.memory*7/8)}, runtimes.Environ(p.Env)...)
 		err = i.exec(ctx, []string{filepath.Join(path, runtimes.GoBinary)}, env)
 	case p.Code.Single:
 		path = filepath.Join(path, i.language.FileName())
@@ -99,7 +95,7 @@ func (i *instance) follow(stopNetwork func()) {
 	<-i.box.Done()
 	if !i.stopped.Load() {
 		exit, printed := i.box.Exit(), i.tail.String()
-		exit.OutOfMemory = exit.OutOfMemory || (i.language == runtimes.NodeJS && strings.Contains(printed, "heap out of memory"))
+		exit.OutOfMemory = exit.OutOfMemory || i.language.RanOutOfMemory(printed)
 		i.ending = &executor.Error{Reason: "InstanceEnded", Public: "the function " + exit.String(), Detail: printed}
 	}
 	i.lines.Flush()

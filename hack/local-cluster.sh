@@ -1,0 +1,71 @@
+#!/usr/bin/env bash
+# Runs a command against a throw-away cluster that needs no Docker, with the images that the
+# cluster suite and the benchmarks expect. For any other cluster, see docs/development.md.
+# usage: CLUSTER=path/to/cluster.sh local-cluster.sh COMMAND...
+# With KEEP=1 the cluster stays up.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+: "${CLUSTER:?set CLUSTER to the script that starts the cluster}"
+export CLUSTER_DIR=${CLUSTER_DIR:-/var/tmp/tenon-cluster} CLUSTER_TOOLS=${CLUSTER_TOOLS:-/var/tmp/tenon-cluster-tools}
+images=$CLUSTER_TOOLS/images
+work=$(mktemp -d)
+trap 'rm -rf "$work"; [ -n "${KEEP:-}" ] || "$CLUSTER" down' EXIT
+
+# derive NAME BASE CONFIG: load BASE, with the directory $work/NAME as one more layer, as tenon.test/NAME:local.
+derive() {
+	local dir=$work/$1.image sum
+	mkdir "$dir"
+	tar -C "$dir" -xf "$images/$2.tar"
+	tar -C "$work/$1" --numeric-owner --mode=a+rX -cf "$dir/layer" .
+	sum=$(sha256sum "$dir/layer" | cut -d' ' -f1)
+	mv "$dir/layer" "$dir/$sum.tar"
+	jq --arg sum "$sum" --argjson config "$3" '.rootfs.diff_ids += ["sha256:" + $sum] | .config += $config' "$dir/config.json" >"$work/json"
+	mv "$work/json" "$dir/config.json"
+	jq --arg sum "$sum" --arg tag "tenon.test/$1:local" '.[0].Layers += [$sum + ".tar"] | .[0].RepoTags = [$tag]' "$dir/manifest.json" >"$work/json"
+	mv "$work/json" "$dir/manifest.json"
+	(cd "$dir" && tar -cf "$work/$1.tar" -- *)
+	"$CLUSTER" load "$work/$1.tar"
+}
+
+test_images() {
+	mkdir -p "$work"/{env,flask/usr/lib/python3/dist-packages}
+	cp test/e2e/testdata/images/env/server.js "$work/env"
+	derive env node '{"Entrypoint": ["node", "/server.js"], "Cmd": null}'
+
+	cp -R /usr/lib/python3/dist-packages/{flask,werkzeug,jinja2,markupsafe,itsdangerous,click} "$work/flask/usr/lib/python3/dist-packages"
+	derive flask python '{}'
+
+	# Its warm cache spares each build half a minute. That is keyed by GOROOT, so it is made at the same path.
+	local root cache=$CLUSTER_TOOLS/go-cache
+	root=$(go env GOROOT)
+	(cd / && CGO_ENABLED=0 GOCACHE=$cache go build net/http encoding/json runtime/debug)
+	mkdir -p "$work/go$root"
+	cp -R "$root"/{VERSION,bin,go.env,lib,pkg,src} "$work/go$root"
+	cp -R "$cache" "$work/go/cache"
+	derive go static "{\"Env\": [\"PATH=$root/bin:/bin\", \"GOCACHE=/cache\"]}"
+}
+
+"$CLUSTER" up
+if ! "$CLUSTER" exec kubectl get persistentvolume storage >/dev/null 2>&1; then
+	"$CLUSTER" base-images static python node
+	test_images
+	install -d -o 65532 "$CLUSTER_DIR/run/storage"
+	"$CLUSTER" exec kubectl create -f - <<YAML
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: storage}
+spec:
+  capacity: {storage: 8Gi}
+  accessModes: [ReadWriteOnce]
+  hostPath: {path: "$CLUSTER_DIR/run/storage"}
+YAML
+fi
+
+# A tag of its own for each build, so that a cluster that was kept runs the new one.
+TENON_TEST_IMAGE=tenon.test/tenon:$(date +%s)
+export TENON_TEST_IMAGE
+make image IMAGE="$TENON_TEST_IMAGE" IMAGE_FILE="$work/tenon.tar"
+"$CLUSTER" load "$work/tenon.tar"
+export TENON_TEST_PYTHON_IMAGE=tenon.test/flask:local TENON_TEST_NODEJS_IMAGE=tenon.test/node:local
+export TENON_TEST_GO_IMAGE=tenon.test/go:local TENON_TEST_ENV_IMAGE=tenon.test/env:local
+"$CLUSTER" exec "$@"

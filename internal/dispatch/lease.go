@@ -1,0 +1,137 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"path"
+	"strings"
+	"time"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/agent/link"
+	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/upstream"
+)
+
+const (
+	// endingPatience is how long the kubelet may take to tell why a container ended.
+	endingPatience = 4 * time.Second
+	// maxLost is how many times a call may wait for a new instance and find it gone.
+	maxLost = 10
+)
+
+// lease implements [executor.Lease]. The instance has the last word on whether there is room.
+type lease struct {
+	function *function
+	instance *instance
+	attempt  *attempt
+	limit    int
+	flags    byte
+	// guarded is set for a runtime that takes code over HTTP.
+	guarded  bool
+	answered bool
+}
+
+func (l *lease) Function() *fissionv1.Function { return l.function.fn.Load() }
+
+func (l *lease) Send(r *upstream.Request, deadline time.Time) (*http.Response, *upstream.Exchange, error) {
+	if l.guarded && specializes(r.HTTP.URL.Path) {
+		return nil, nil, executor.ErrNotFound
+	}
+	flags := l.flags
+	if r.HTTP.Method == http.MethodHead {
+		flags |= link.FlagHead
+	}
+	if r.Stream != nil {
+		flags |= link.FlagAsk
+	}
+	r.Preface = func(conn net.Conn) error { return conn.(*link.Conn).Begin(l.limit, flags) }
+	return l.instance.conns.Send(r, deadline)
+}
+
+// specializes reports whether a runtime could take a decoded path for the one that
+// loads code. Their routers variously ignore case, a format, parameters and slashes.
+func specializes(requested string) bool {
+	segments := strings.FieldsFunc(strings.ToLower(requested), func(r rune) bool { return r == '/' || r == '\\' })
+	for i, segment := range segments {
+		segment, _, _ = strings.Cut(segment, ";")
+		segments[i] = strings.TrimSpace(segment)
+	}
+	rest, ok := strings.CutPrefix(strings.TrimPrefix(path.Clean("/"+strings.Join(segments, "/")), "/v2"), "/specialize")
+	return ok && (rest == "" || strings.ContainsAny(rest[:1], "/.?#\x00"))
+}
+
+func (l *lease) Retry(ctx context.Context, cause error) (executor.Lease, error) {
+	f, a := l.function, l.attempt
+	f.mu.Lock()
+	f.refused(l.instance, cause)
+	l.release()
+	full := errors.Is(cause, link.ErrFull)
+	if !full || f.queue.Len() > 0 {
+		f.step()
+	}
+	f.mu.Unlock()
+	if !full && a.number > 0 && l.flags&link.FlagOnce == 0 {
+		if a.lost, a.number = a.lost+1, 0; a.lost == maxLost {
+			return nil, &executor.Error{Public: "the function takes no calls", Detail: cause.Error()}
+		}
+	}
+	a.retry = true
+	return f.dispatcher.acquire(ctx, a)
+}
+
+func (l *lease) Answered() {
+	f := l.function
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !l.answered {
+		l.instance.fullAt = time.Time{}
+	}
+	if l.freeSlot(); f.queue.Len() > 0 {
+		f.step()
+	}
+}
+
+func (l *lease) freeSlot() {
+	if !l.answered {
+		l.answered = true
+		l.instance.calls--
+		l.function.calls--
+	}
+}
+
+func (l *lease) Release() {
+	f := l.function
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	answered := l.answered
+	if l.release(); !answered && f.queue.Len() > 0 {
+		f.step()
+	}
+}
+
+func (l *lease) release() {
+	l.freeSlot()
+	l.instance.open--
+	l.function.markActive()
+	l.function.dropIfDone(l.instance)
+}
+
+func (l *lease) Discard() {
+	l.function.locked(func() {
+		l.instance.unusable = true
+		l.function.markUrgent()
+	})
+}
+
+func (l *lease) Ending() *executor.Error {
+	l.Answered() // other calls need not wait for the explanation
+	select {
+	case <-l.instance.ended:
+		return l.instance.ending
+	case <-time.After(endingPatience):
+		return nil
+	}
+}

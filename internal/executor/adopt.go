@@ -1,0 +1,75 @@
+package executor
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// Finder is a Backend whose instances outlive the executor.
+type Finder interface {
+	// Find returns what an earlier executor left in a tenant. Those that are not
+	// kept during the tenant's first sync are the backend's to clean up.
+	Find(t tenant.Tenant) []Found
+}
+
+// Found is an instance of an earlier executor.
+type Found struct {
+	// Template is the digest of its template.
+	Template string
+	// The next three are blank for a generic instance.
+	Function           types.UID
+	Revision, Settings string
+	// Keep takes it over. It is called once at most.
+	Keep func() Shared
+}
+
+// adopt takes over the found instances that match, as far as there is room.
+func (t *tenantState) adopt(matches func(Found) bool, kept func(*instance, Found)) {
+	var rest []Found
+	for _, found := range t.found {
+		if matches(found) && t.machine.tryReserve() {
+			kept(t.machine.track(t, found.Keep()), found)
+		} else {
+			rest = append(rest, found)
+		}
+	}
+	t.found = rest
+}
+
+// adopt keeps a pool that was awake so.
+func (p *pool) adopt() {
+	if len(p.tenant.found) == 0 {
+		return
+	}
+	template := p.template.Digest()
+	p.tenant.adopt(func(found Found) bool {
+		return found.Function == "" && found.Template == template && len(p.spares) < p.size
+	}, func(i *instance, _ Found) {
+		s := &spare{started: make(chan struct{}), cancel: func() {}, instance: i}
+		close(s.started)
+		p.spares = append(p.spares, s)
+		p.keep(i)
+		p.touch(time.Now())
+	})
+}
+
+// adopt serves from an instance at once, and then looks whether its secrets are still current.
+func (f *function) adopt() {
+	t, s := f.tenant, f.spec
+	t.adopt(func(found Found) bool {
+		return found.Function == f.uid && found.Revision == s.revision
+	}, func(i *instance, found Found) {
+		stale, changed := context.WithCancel(context.Background())
+		f.admit(stale, f.revision(), i)
+		go func() {
+			// With a Secret that is missing or cannot be read it goes on, and is told when that comes back.
+			if payload, err := newPayload(i.life, t, s, changed); err == nil && payload.Settings() != found.Settings {
+				changed()
+			}
+		}()
+	})
+}

@@ -1,0 +1,304 @@
+package pod
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/tenon-faas/tenon/internal/agent/link"
+	"github.com/tenon-faas/tenon/internal/code"
+	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/runtimes"
+)
+
+const (
+	// askTimeout bounds a request that the agent answers at once.
+	askTimeout = 5 * time.Second
+	// statusPatience is how long the kubelet may take to tell why a container ended.
+	statusPatience = 3 * time.Second
+	// lostPatience is how long an agent may be out of reach.
+	lostPatience = 15 * time.Second
+	// stopPatience is how long a deleted pod is waited for.
+	stopPatience = 20 * time.Second
+	// The seconds between the signal to stop and the end, once the calls are over.
+	// Only a container function can be expected to have use for them.
+	stopGrace, containerGrace = 2, 10
+)
+
+// instance implements [executor.Shared].
+type instance struct {
+	backend *Backend
+	key     types.NamespacedName
+	// client is set by enrolment, and record by that and by the load.
+	client link.Client
+	record record
+
+	// life ends when it takes no more calls; ending is set before.
+	life   context.Context
+	end    context.CancelFunc
+	ending *executor.Error
+	// over ends when its status shows that it has ended, or is being deleted.
+	over    context.Context
+	setOver context.CancelFunc
+	// changed is rung by the watch, and gone is closed when the pod is.
+	changed, gone chan struct{}
+
+	mu  sync.Mutex
+	uid types.UID
+	// pod is the last that the watch showed, and vanished is set once it shows none.
+	pod                *corev1.Pod
+	vanished, deleting bool
+}
+
+func newInstance(b *Backend, key types.NamespacedName) *instance {
+	i := &instance{backend: b, key: key, changed: make(chan struct{}, 1), gone: make(chan struct{})}
+	i.life, i.end = context.WithCancel(context.Background())
+	i.over, i.setOver = context.WithCancel(b.life)
+	return i
+}
+
+func (i *instance) object() *corev1.Pod {
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: i.key.Namespace, Name: i.key.Name}}
+}
+
+func (i *instance) created(uid types.UID) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.uid = uid
+	if i.pod != nil && i.pod.UID != uid {
+		i.pod = nil
+	}
+}
+
+// observe takes what the watch shows under the pod's name, which may be nil.
+func (i *instance) observe(pod *corev1.Pod) {
+	i.mu.Lock()
+	vanished := pod == nil || (i.uid != "" && pod.UID != i.uid)
+	if i.vanished = i.vanished || vanished; !vanished {
+		i.pod = pod
+	}
+	deleted := i.deleting && i.pod != nil && i.pod.DeletionTimestamp != nil
+	i.mu.Unlock()
+	switch {
+	case vanished && deleted:
+		i.backend.forget(i)
+	case vanished: // it may only have lost its label, and with that its network rules
+		go i.Stop()
+	}
+	if vanished || pod.DeletionTimestamp != nil || endingOf(pod, traits{}) != nil {
+		i.setOver()
+	}
+	select {
+	case i.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (i *instance) status() *corev1.Pod {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.pod
+}
+
+func (i *instance) finish(ending *executor.Error) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.life.Err() == nil {
+		i.ending = ending
+		i.end()
+	}
+}
+
+// ask gives up when the pod's status shows that it has ended.
+func (i *instance) ask(ctx context.Context, request link.Request, content io.Reader, result io.Writer) (link.Reply, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(i.over, cancel)()
+	return i.client.Send(ctx, request, content, result)
+}
+
+// follow ends the instance when its agent takes no more calls.
+func (i *instance) follow() {
+	var lostAt time.Time
+	for i.over.Err() == nil {
+		began := time.Now()
+		reply, err := i.ask(i.life, link.Request{Verb: link.Follow}, nil, nil)
+		if err == nil || i.life.Err() != nil {
+			i.finish(i.endingIn(reply))
+			return
+		}
+		if lostAt.IsZero() || time.Since(began) > lostPatience {
+			lostAt = time.Now()
+		} else if time.Since(lostAt) > lostPatience {
+			i.finish(&executor.Error{Reason: "InstanceEnded", Public: "the function's pod is out of reach", Detail: err.Error()})
+			return
+		}
+		pause(i.over, 250*time.Millisecond)
+	}
+	if i.backend.life.Err() == nil {
+		i.finish(i.endingInStatus())
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+// endingIn returns why the runtime ended by itself, or nil if it has not.
+func (i *instance) endingIn(reply link.Reply) *executor.Error {
+	switch {
+	case reply.Ending != nil:
+		return explain(reply.Ending, i.record.traits)
+	case !reply.Lost:
+		return nil
+	}
+	pause(i.over, statusPatience)
+	if i.over.Err() != nil {
+		return i.endingInStatus()
+	}
+	return &executor.Error{Reason: "InstanceEnded", Public: "the function stopped taking calls"}
+}
+
+// endingInStatus is nil for a pod that someone has deleted.
+func (i *instance) endingInStatus() *executor.Error {
+	if pod := i.status(); pod != nil && pod.DeletionTimestamp == nil {
+		return endingOf(pod, i.record.traits)
+	}
+	return nil
+}
+
+func (i *instance) Load(ctx context.Context, p executor.Payload) error {
+	r := i.record
+	r.Function, r.Revision, r.Settings = p.Function.UID, p.Revision, p.Settings()
+	r.Labels = functionLabels(p.Function)
+	r.Labels[revisionLabel] = p.Revision
+	request := link.Request{Verb: link.Load, Record: i.backend.keys.sign(i.client.Endpoint.ID, r), Code: &link.Code{}}
+	var content io.Reader
+	if p.Code != nil {
+		archive, err := os.Open(filepath.Join(i.backend.CodeDir, p.Code.Dir, code.PackedName))
+		if err != nil {
+			return err
+		}
+		defer archive.Close()
+		content, request.Code = archive, codeOf(p, r.traits)
+	}
+	reply, err := i.ask(ctx, request, content, nil)
+	if err != nil || reply.Error != "" {
+		return i.failure(ctx, reply, err, " while loading")
+	}
+	i.record.Labels = r.Labels
+	i.backend.patches.AddAfter(i, labelDelay)
+	return nil
+}
+
+func codeOf(p executor.Payload, t traits) *link.Code {
+	c := &link.Code{Size: p.Code.Size, Layout: p.Layout, Name: "deployarchive", Entrypoint: p.Entrypoint, Files: p.Files}
+	switch {
+	case t.Language == runtimes.Go:
+		c.Env = map[string]string{"GOMEMLIMIT": fmt.Sprint(t.Memory * 7 / 8)}
+		maps.Copy(c.Env, p.Env)
+	case t.Language != "":
+		c.Env = p.Env
+	case t.Version == 1:
+		c.Name = "user"
+	case t.Infinite:
+		c.Name = string(p.Function.UID)
+	}
+	c.Metadata, _ = json.Marshal(p.Function.ObjectMeta) // plain data
+	return c
+}
+
+// failure returns the best account of a request that failed, or was refused.
+func (i *instance) failure(ctx context.Context, reply link.Reply, err error, while string) error {
+	if reply.Refused {
+		return &executor.Error{Reason: "LoadFailed", Detail: reply.Error}
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if reply.Ending == nil {
+		pause(i.over, statusPatience)
+	}
+	ending := i.endingInStatus()
+	if reply.Ending != nil {
+		ending = explain(reply.Ending, i.record.traits)
+	}
+	switch {
+	case ending != nil:
+		return &executor.Error{Reason: "LoadFailed", Public: ending.Public + while, Detail: ending.Detail}
+	case i.over.Err() != nil:
+		return executor.ErrInterrupted
+	case err != nil:
+		return fmt.Errorf("reach the function's pod: %w", err)
+	}
+	return errors.New(reply.Error)
+}
+
+func (i *instance) Endpoint() link.Endpoint { return i.client.Endpoint }
+
+func (i *instance) Specializes() bool { return i.record.Version > 0 }
+
+func (i *instance) Done() <-chan struct{} { return i.life.Done() }
+
+func (i *instance) Ending() *executor.Error { return i.ending }
+
+// Close leaves it to follow to end the instance, since that knows of a crash that came first.
+func (i *instance) Close() {
+	if closed, _ := i.CloseIfIdle(0); closed {
+		pause(i.life, statusPatience+time.Second)
+	}
+	i.finish(nil)
+}
+
+func (i *instance) CloseIfIdle(idle time.Duration) (closed bool, unused time.Duration) {
+	ctx, cancel := context.WithTimeout(i.backend.life, askTimeout)
+	defer cancel()
+	reply, _ := i.client.Ask(ctx, link.Request{Verb: link.Close, Idle: idle}) // follow deals with an agent that is out of reach
+	return reply.Closed, min(max(reply.Unused, 0), idle)
+}
+
+func (i *instance) Drain(ctx context.Context) {
+	if i.backend.life.Err() != nil {
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(i.backend.life, cancel)()
+	_, _ = i.client.Ask(ctx, link.Request{Verb: link.Drain})
+}
+
+func (i *instance) Stop() {
+	i.finish(nil)
+	i.mu.Lock()
+	i.deleting = true
+	i.mu.Unlock()
+	i.backend.deletes.Add(i)
+	select {
+	case <-i.gone:
+	case <-i.backend.life.Done():
+	case <-time.After(stopPatience):
+	}
+}
+
+func (i *instance) deletion() (uid types.UID, grace int64, vanished bool) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if grace = stopGrace; i.pod != nil && i.pod.Labels["executorType"] == "container" {
+		grace = containerGrace
+	}
+	return i.uid, grace, i.vanished
+}

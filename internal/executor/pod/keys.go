@@ -1,0 +1,76 @@
+package pod
+
+import (
+	"crypto/ed25519"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"net"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/agent/link"
+)
+
+// sealAnnotation shows that Tenon made a pod of that name.
+const sealAnnotation = "tenon.dev/seal"
+
+// keys derives all that is particular to a pod from the installation's key, so that nothing need be stored.
+type keys []byte
+
+func (k keys) derive(purpose, subject string) []byte {
+	mac := hmac.New(sha256.New, k)
+	mac.Write([]byte("pod " + purpose + "\x00" + subject))
+	return mac.Sum(nil)
+}
+
+func (k keys) seal(pod types.NamespacedName) string {
+	return hex.EncodeToString(k.derive("seal", pod.String())[:16])
+}
+
+func (k keys) sealed(pod *corev1.Pod) bool {
+	return pod != nil && pod.Annotations[sealAnnotation] == k.seal(client.ObjectKeyFromObject(pod))
+}
+
+func (k keys) seed(pod types.NamespacedName) []byte { return k.derive("key", pod.String()) }
+
+func (k keys) hook(pod types.NamespacedName) string {
+	return "/drain/" + hex.EncodeToString(k.derive("hook", pod.String())[:16])
+}
+
+func (k keys) endpoint(pod *corev1.Pod) link.Endpoint {
+	return link.Endpoint{
+		ID: string(pod.UID), Address: net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(link.Port)),
+		Key: ed25519.NewKeyFromSeed(k.seed(client.ObjectKeyFromObject(pod))).Public().(ed25519.PublicKey),
+	}
+}
+
+// record is what an agent keeps for the controller. It is signed for one pod's
+// UID, so a copy of a pod, down to its name and key, cannot show one.
+type record struct {
+	traits
+	Template           string
+	Function           types.UID         `json:",omitempty"`
+	Revision, Settings string            `json:",omitempty"`
+	Labels             map[string]string `json:",omitempty"`
+}
+
+func (k keys) sign(pod string, r record) string {
+	data, _ := json.Marshal(r) // plain data
+	return k.signature(pod, string(data)) + " " + string(data)
+}
+
+func (k keys) signature(pod, data string) string {
+	return hex.EncodeToString(k.derive("record", pod+" "+data))
+}
+
+func (k keys) verify(pod, signed string) (r record, ok bool) {
+	signature, data, _ := strings.Cut(signed, " ")
+	ok = hmac.Equal([]byte(signature), []byte(k.signature(pod, data))) && json.Unmarshal([]byte(data), &r) == nil
+	return r, ok
+}

@@ -1,0 +1,169 @@
+package pod
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"path"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/tenon-faas/tenon/internal/agent/link"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/runtimes"
+)
+
+const (
+	// agentContainer has the name that `fission fn log` passes over.
+	agentContainer = "fetcher"
+	agentProgram   = "/tenon-agent"
+	nonRoot        = 65532
+	// awaitLauncher is for the rare start at which the agent has not written it yet.
+	awaitLauncher = `until [ -x "$0" ]; do sleep 0.02 2>/dev/null || sleep 1; done; exec "$0" "$1"`
+)
+
+// manifest returns the pod of an instance. It uses up s.
+//
+// The agent and the runtime are two ordinary containers, which the kubelet starts
+// in one go; an init container would add a second to every start. Only a gated
+// pod pays that: its agent is a sidecar that holds the runtime back.
+func (b *Backend) manifest(key types.NamespacedName, s *shape) *corev1.Pod {
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: key.Namespace, Name: key.Name,
+			Labels:      map[string]string{kube.InstanceLabel: "true", kube.ManagedByLabel: kube.ManagedBy},
+			Annotations: map[string]string{sealAnnotation: b.keys.seal(key)},
+		},
+		Spec: s.Spec,
+	}
+	maps.Copy(pod.Labels, s.Labels)
+	maps.Copy(pod.Annotations, s.Annotations)
+
+	spec, agent, runtime := &pod.Spec, b.agent(key, s), s.Spec.Containers[0]
+	spec.ServiceAccountName = cmp.Or(spec.ServiceAccountName, permission.FetcherAccount)
+	spec.RestartPolicy, spec.AutomountServiceAccountToken, spec.EnableServiceLinks = corev1.RestartPolicyNever, new(false), new(false)
+	for _, name := range b.PullSecrets {
+		spec.ImagePullSecrets = append(spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
+	}
+	if b.RouterIP != "" {
+		spec.HostAliases = []corev1.HostAlias{{IP: b.RouterIP, Hostnames: []string{"router.fission", "router.fission.svc", "router.fission.svc.cluster.local"}}}
+	}
+	confine(spec, &runtime, s)
+	b.share(spec, &agent, &runtime, s)
+	runtime.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
+	if s.Language != "" {
+		b.launch(&runtime, s)
+	}
+	if spec.Containers = []corev1.Container{agent, runtime}; s.Gated {
+		b.gate(key, &agent, &runtime)
+		spec.InitContainers, spec.Containers = []corev1.Container{agent}, []corev1.Container{runtime}
+	}
+	return pod
+}
+
+func (b *Backend) agent(key types.NamespacedName, s *shape) corev1.Container {
+	config, _ := json.Marshal(link.Config{CA: b.Identity.CA, Seed: b.keys.seed(key), Hook: b.keys.hook(key), Runtime: s.Runtime}) // plain data
+	return corev1.Container{
+		Name: agentContainer, Image: b.AgentImage, ImagePullPolicy: corev1.PullIfNotPresent, Command: []string{agentProgram},
+		Env: []corev1.EnvVar{
+			{Name: link.ConfigVariable, Value: string(config)},
+			{Name: link.PodVariable, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}}},
+		},
+		Resources: corev1.ResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceCPU: b.CPU, corev1.ResourceMemory: resource.MustParse("16Mi")},
+			// Room for the directory of the largest zip, and for Secrets, whose files are memory.
+			Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("256Mi")},
+		},
+		SecurityContext: &corev1.SecurityContext{
+			RunAsUser: new(int64(nonRoot)), RunAsGroup: new(int64(nonRoot)), RunAsNonRoot: new(true),
+			AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
+			Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		},
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+}
+
+// confine meets the level "restricted", unless the podspec asks for root. That meets "baseline".
+func confine(spec *corev1.PodSpec, runtime *corev1.Container, s *shape) {
+	spec.SecurityContext = cmp.Or(spec.SecurityContext, &corev1.PodSecurityContext{})
+	runtime.SecurityContext = cmp.Or(runtime.SecurityContext, &corev1.SecurityContext{})
+	pod, own := spec.SecurityContext, runtime.SecurityContext
+	pod.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}
+	own.RunAsUser = cmp.Or(own.RunAsUser, pod.RunAsUser, new(int64(nonRoot)))
+	own.RunAsGroup = cmp.Or(own.RunAsGroup, pod.RunAsGroup, own.RunAsUser)
+	own.RunAsNonRoot, own.AllowPrivilegeEscalation, own.SeccompProfile = new(*own.RunAsUser != 0), new(false), nil
+	if own.Capabilities = cmp.Or(own.Capabilities, &corev1.Capabilities{}); *own.RunAsNonRoot {
+		own.Capabilities.Drop = []corev1.Capability{"ALL"}
+	} else { // the router knows a tenant by its address, which raw sockets could forge
+		own.Capabilities.Drop = append(own.Capabilities.Drop, "NET_RAW")
+	}
+	if s.Language != "" {
+		own.ReadOnlyRootFilesystem = cmp.Or(own.ReadOnlyRootFilesystem, new(true))
+	} else if s.Port < 1024 {
+		pod.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"}}
+	}
+}
+
+// share adds the directories through which code and files reach the runtime.
+func (b *Backend) share(spec *corev1.PodSpec, agent, runtime *corev1.Container, s *shape) {
+	add := func(dir string, source corev1.EmptyDirVolumeSource, readOnly bool, writer *corev1.Container) {
+		mount := corev1.VolumeMount{Name: "tenon-" + path.Base(dir), MountPath: dir}
+		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: mount.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &source}})
+		if writer != nil {
+			writer.VolumeMounts = append(writer.VolumeMounts, mount)
+		}
+		mount.ReadOnly = readOnly
+		runtime.VolumeMounts = append(runtime.VolumeMounts, mount)
+	}
+	if s.Language == "" && s.Version == 0 {
+		return
+	}
+	building := spec.ServiceAccountName == permission.BuilderAccount
+	add(link.CodeDir, corev1.EmptyDirVolumeSource{SizeLimit: new(resource.MustParse("2Gi"))}, s.Language != "" && !building, agent)
+	add(link.SecretsDir, corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}, true, agent)
+	add(link.ConfigsDir, corev1.EmptyDirVolumeSource{}, true, agent)
+	if s.Language == "" {
+		return
+	}
+	add(link.ToolsDir, corev1.EmptyDirVolumeSource{}, true, agent)
+	for _, mount := range runtime.VolumeMounts {
+		if mount.MountPath == "/tmp" {
+			return
+		}
+	}
+	disk := b.Disk
+	if building {
+		disk = buildDisk
+	}
+	add("/tmp", corev1.EmptyDirVolumeSource{SizeLimit: resource.NewQuantity(disk, resource.BinarySI)}, false, nil)
+}
+
+// launch starts a built-in runtime. A Go function is static, and needs nothing of its language's image.
+func (b *Backend) launch(runtime *corev1.Container, s *shape) {
+	runtime.Env = append([]corev1.EnvVar{{Name: "HOME", Value: "/tmp"}, {Name: "TMPDIR", Value: "/tmp"}}, runtime.Env...)
+	runtime.Command = []string{"/bin/sh", "-c", awaitLauncher, link.Launcher, link.LaunchArgument}
+	if s.Language == runtimes.Go && s.Spec.ServiceAccountName != permission.BuilderAccount {
+		runtime.Image, runtime.ImagePullPolicy = b.AgentImage, corev1.PullIfNotPresent
+		runtime.Command = []string{agentProgram, link.LaunchArgument}
+	}
+}
+
+// gate starts the runtime only once the controller has seen the pod's address, as
+// whatever enforces NetworkPolicy then has. It also keeps the signal to stop from
+// the runtime until its calls are over.
+func (b *Backend) gate(key types.NamespacedName, agent, runtime *corev1.Container) {
+	hook := func(path string) *corev1.HTTPGetAction {
+		return &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt32(link.HookPort)}
+	}
+	agent.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+	agent.StartupProbe = &corev1.Probe{
+		ProbeHandler:  corev1.ProbeHandler{HTTPGet: hook(link.EnrolledPath)},
+		PeriodSeconds: 1, TimeoutSeconds: int32(link.EnrolledWait.Seconds()) + 1, FailureThreshold: 600,
+	}
+	runtime.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{HTTPGet: hook(b.keys.hook(key))}}
+}

@@ -1,0 +1,134 @@
+package pod
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/agent/link"
+	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+const parallelSurveys = 64
+
+// Survey asks the agent of each pod that an earlier controller left what it runs.
+// The watch must have synced. A pod without Tenon's seal is never touched.
+func (b *Backend) Survey(ctx context.Context) {
+	var group errgroup.Group
+	group.SetLimit(parallelSurveys)
+	b.mu.Lock()
+	b.surveyed = true
+	for _, pod := range b.Pods.All() {
+		if b.keys.sealed(pod) {
+			b.found[b.trackExisting(pod)] = true
+		}
+	}
+	found := slices.Collect(maps.Keys(b.found))
+	b.mu.Unlock()
+	for _, i := range found {
+		group.Go(func() error {
+			i.recall(ctx)
+			return nil
+		})
+	}
+	_ = group.Wait()
+}
+
+// trackExisting is called with the lock.
+func (b *Backend) trackExisting(pod *corev1.Pod) *instance {
+	i := b.track(client.ObjectKeyFromObject(pod))
+	i.uid, i.pod = pod.UID, pod
+	if pod.Status.PodIP != "" {
+		i.connect(pod)
+	}
+	return i
+}
+
+// recall sets the record, if the instance still takes calls and can show one.
+func (i *instance) recall(ctx context.Context) {
+	if pod := i.status(); i.client.Identity == nil || pod.DeletionTimestamp != nil || endingOf(pod, traits{}) != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	if reply, err := i.client.Ask(ctx, link.Request{Verb: link.State}); err == nil && !reply.Closed {
+		if r, ok := i.backend.keys.verify(i.client.Endpoint.ID, reply.Record); ok {
+			i.record = r
+		}
+	}
+}
+
+// Find implements [executor.Finder].
+func (b *Backend) Find(t tenant.Tenant) []executor.Found {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var found []executor.Found
+	for _, i := range b.instances[t.Name] {
+		if b.found[i] && i.record.Template != "" {
+			r := i.record
+			found = append(found, executor.Found{Template: r.Template, Function: r.Function, Revision: r.Revision, Settings: r.Settings, Keep: i.adopt})
+		}
+	}
+	return found
+}
+
+func (i *instance) adopt() executor.Shared {
+	b := i.backend
+	b.mu.Lock()
+	delete(b.found, i)
+	b.adopted++
+	b.mu.Unlock()
+	if i.status().Labels[revisionLabel] != i.record.Revision {
+		b.patches.Add(i)
+	}
+	go i.follow()
+	return i
+}
+
+// Settle cleans up what nobody has adopted, and returns both counts. It is for
+// when every tenant has had its first turn.
+func (b *Backend) Settle() (adopted, orphans int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for i := range b.found {
+		go i.dispose()
+	}
+	orphans = len(b.found)
+	clear(b.found)
+	return b.adopted, orphans
+}
+
+// dispose lets an orphan's calls finish, since routers may still have known it.
+func (i *instance) dispose() {
+	if i.client.Identity != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), defaultGrace*time.Second)
+		defer cancel()
+		i.Drain(ctx)
+	}
+	i.Stop()
+}
+
+// Vacate deletes what is left of Tenon's pods in a namespace, and returns when they are gone.
+func (b *Backend) Vacate(ctx context.Context, namespace string) error {
+	b.mu.Lock()
+	left := slices.Collect(maps.Values(b.instances[namespace]))
+	b.mu.Unlock()
+	for _, i := range left {
+		go i.Stop()
+	}
+	for _, i := range left {
+		select {
+		case <-i.gone:
+		case <-ctx.Done():
+			return fmt.Errorf("the pod %s is still there; if its node is lost, delete it with --force", i.key.Name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,190 @@
+package pod
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/agent/link"
+	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/runtimes"
+)
+
+const (
+	// specializePort is where Fission's runtimes listen.
+	specializePort = 8888
+	// defaultGrace is Fission's. A pod ends as soon as its calls have.
+	defaultGrace, maxGrace = 360, 3600
+	// memoryRequest is what an instance asks of the scheduler, where its objects do not say.
+	memoryRequest = 64 << 20
+)
+
+// Config is what the operator decides about every pod.
+type Config struct {
+	AgentImage string
+	// Images holds the stock image of each built-in runtime.
+	Images map[runtimes.Language]string
+	// ForFissionImages runs the built-in runtimes in place of Fission's images for their languages.
+	ForFissionImages bool
+	PullPolicy       corev1.PullPolicy
+	PullSecrets      []string
+	RuntimeClass     string
+	Memory           executor.Memory
+	// CPU is the request where the objects set none.
+	CPU resource.Quantity
+	// Disk is the size of /tmp.
+	Disk int64
+}
+
+// shape is a template's own part. It leaves out the agent, so that an upgrade replaces no pod.
+type shape struct {
+	traits
+	// Gated is set if the pod's own container could run a tenant's code as it
+	// starts. It is then held back until the pod's network rules are in force.
+	Gated               bool
+	Labels, Annotations map[string]string
+	Spec                corev1.PodSpec
+}
+
+// traits are what must be known of an instance after its start.
+type traits struct {
+	link.Runtime
+	// Infinite names the code after its function, as runtimes for many functions expect.
+	Infinite bool `json:",omitempty"`
+	Memory   int64
+}
+
+// Template implements [executor.Backend].
+func (c *Config) Template(env *fissionv1.Environment, fn *fissionv1.Function) (executor.Template, *executor.Error) {
+	s, err := c.shapeOf(env, fn)
+	if err != nil {
+		return executor.Template{}, &executor.Error{Reason: "PodSpecRefused", Detail: err.Error()}
+	}
+	return s.template(), nil
+}
+
+// Assess returns the warning for a valid environment, if it needs one.
+func (c *Config) Assess(env *fissionv1.Environment) kube.Verdict {
+	if _, problem := c.Template(env, nil); problem != nil {
+		return kube.Problem(problem.Reason, problem.Error())
+	}
+	return kube.Verdict{}
+}
+
+func (s *shape) template() executor.Template {
+	more, _ := json.Marshal(s) // it holds plain data only
+	return executor.Template{Image: s.Spec.Containers[0].Image, Memory: s.Memory, FileName: cmp.Or(s.Language.FileName(), "code"), More: string(more)}
+}
+
+func (c *Config) shapeOf(env *fissionv1.Environment, fn *fissionv1.Function) (*shape, error) {
+	spec, err := podSpecOf(env, fn)
+	if err != nil {
+		return nil, err
+	}
+	s := &shape{Spec: spec, Gated: true}
+	if env == nil {
+		err = s.forContainer(fn)
+	} else {
+		err = c.forEnvironment(s, env)
+	}
+	if err != nil {
+		return nil, err
+	}
+	container := &s.Spec.Containers[0]
+	container.ImagePullPolicy = cmp.Or(container.ImagePullPolicy, c.PullPolicy)
+	if container.Name == agentContainer {
+		container.Name = "runtime"
+	}
+	c.size(s, &container.Resources)
+	s.Spec.ImagePullSecrets = slices.DeleteFunc(s.Spec.ImagePullSecrets, func(r corev1.LocalObjectReference) bool { return r.Name == "" })
+	if grace := s.Spec.TerminationGracePeriodSeconds; grace == nil || *grace <= 0 {
+		s.Spec.TerminationGracePeriodSeconds = new(int64(defaultGrace))
+	} else {
+		*grace = min(*grace, maxGrace)
+	}
+	if c.RuntimeClass != "" {
+		s.Spec.RuntimeClassName = &c.RuntimeClass
+	}
+	return s, nil
+}
+
+func (c *Config) forEnvironment(s *shape, env *fissionv1.Environment) error {
+	container := &s.Spec.Containers[0]
+	container.Name = env.Name
+	s.Labels, s.Annotations = environmentLabels(env), copiedAnnotations(env.Annotations)
+	s.Spec.ImagePullSecrets = append(s.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: env.Spec.ImagePullSecret})
+	s.Spec.TerminationGracePeriodSeconds = cmp.Or(s.Spec.TerminationGracePeriodSeconds, new(env.Spec.TerminationGracePeriod))
+	if s.Language, container.Image = c.builtin(container.Image); s.Language == "" {
+		s.Port, s.Version = specializePort, env.Spec.Version
+		s.Infinite = env.Spec.AllowedFunctionsPerContainer == "infinite"
+		return nil
+	}
+	if len(container.Command)+len(container.Args) > 0 {
+		return errors.New("command and args are not allowed with a built-in runtime; remove them")
+	}
+	// The other variables come with the code, so that a pool holds no secret.
+	container.Env = slices.DeleteFunc(container.Env, func(v corev1.EnvVar) bool { return v.ValueFrom == nil || v.ValueFrom.FieldRef == nil })
+	container.EnvFrom, container.Ports = nil, nil
+	container.LivenessProbe, container.ReadinessProbe, container.StartupProbe = nil, nil, nil // it has no port
+	s.Gated = container.Image != c.Images[s.Language] || len(container.Env)+len(container.VolumeMounts) > 0
+	return nil
+}
+
+// builtin returns the built-in runtime for an image, or "", and the image to run.
+func (c *Config) builtin(image string) (runtimes.Language, string) {
+	if language, err := runtimes.ForImage(image); err == nil && c.ForFissionImages {
+		return language, c.Images[language]
+	}
+	for _, language := range []runtimes.Language{runtimes.Python, runtimes.NodeJS, runtimes.Go} {
+		if c.Images[language] == image {
+			return language, image
+		}
+	}
+	return runtimes.ForStockImage(image), image
+}
+
+func (s *shape) forContainer(fn *fissionv1.Function) error {
+	container := &s.Spec.Containers[0]
+	if container.Image == "" || len(container.Ports) != 1 {
+		return errors.New("spec.podspec needs one container, with an image and one port")
+	}
+	if s.Port = int(container.Ports[0].ContainerPort); s.Port == link.Port || s.Port == link.HookPort {
+		return fmt.Errorf("the ports %d and %d are the agent's; use another", link.Port, link.HookPort)
+	}
+	container.Name = fn.Name
+	s.Labels, s.Annotations = functionLabels(fn), copiedAnnotations(fn.Annotations)
+	for _, ref := range fn.Spec.ConfigMaps {
+		container.EnvFrom = append(container.EnvFrom, corev1.EnvFromSource{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: ref.Name}}})
+	}
+	for _, ref := range fn.Spec.Secrets {
+		container.EnvFrom = append(container.EnvFrom, corev1.EnvFromSource{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: ref.Name}}})
+	}
+	return nil
+}
+
+// size gives every container a memory limit, and requests that fit under its limits.
+func (c *Config) size(s *shape, r *corev1.ResourceRequirements) {
+	if r.Limits == nil {
+		r.Limits = corev1.ResourceList{}
+	}
+	if r.Requests == nil {
+		r.Requests = corev1.ResourceList{}
+	}
+	requested := r.Requests.Memory().Value()
+	s.Memory = c.Memory.Limit(cmp.Or(r.Limits.Memory().Value(), max(requested, c.Memory.Default)))
+	r.Limits[corev1.ResourceMemory] = *resource.NewQuantity(s.Memory, resource.BinarySI)
+	r.Requests[corev1.ResourceMemory] = *resource.NewQuantity(min(cmp.Or(requested, memoryRequest), s.Memory), resource.BinarySI)
+	if r.Requests.Cpu().IsZero() {
+		r.Requests[corev1.ResourceCPU] = c.CPU
+	}
+	if limit := r.Limits.Cpu(); !limit.IsZero() && limit.Cmp(*r.Requests.Cpu()) < 0 {
+		r.Requests[corev1.ResourceCPU] = *limit
+	}
+}

@@ -1,0 +1,195 @@
+package executor
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenon-faas/tenon/internal/agent/link"
+)
+
+const (
+	// minSharedIdle gives the routers time to use an instance that they asked for.
+	minSharedIdle = time.Second
+	// onceOnlyDrain bounds the one call of an instance, which may be a socket.
+	onceOnlyDrain = 24 * time.Hour
+)
+
+// Shared is an instance that routers in other processes send calls to. It counts
+// them itself, so only it knows whether it is idle.
+type Shared interface {
+	Instance
+	Endpoint() link.Endpoint
+	// Specializes reports whether its runtime takes code over HTTP.
+	Specializes() bool
+	// Close returns when it takes no more calls.
+	Close()
+	// CloseIfIdle closes it if it has been unused that long, and says how long it has been.
+	CloseIfIdle(idle time.Duration) (closed bool, unused time.Duration)
+	// Drain returns when its calls are over.
+	Drain(ctx context.Context)
+}
+
+// Routers are those processes. The methods must not block.
+type Routers interface {
+	Show(View)
+	// Ended tells why an instance broke off its calls.
+	Ended(function types.UID, instance string, why *Error)
+	// Refuse has a router give up the calls that waited when it stated a demand.
+	Refuse(router string, demand Demand, why error)
+}
+
+// View is what a router needs to send a function's calls.
+type View struct {
+	Function types.UID
+	// Limit is the most calls in one instance; Target is how many make another start.
+	Limit, Target         int
+	OnceOnly, Specializes bool
+	Instances             []link.Endpoint
+}
+
+// Demand is what one router has for one function. It stands until the next.
+type Demand struct {
+	Namespace, Name string
+	Function        types.UID
+	// Calls are in instances and have no answer yet.
+	Calls int
+	// Waiting calls have found Known instances full. Last numbers the newest of them.
+	Waiting, Known int
+	Last           uint64
+	// Discard names instances that are hung or out of reach.
+	Discard []string `json:",omitempty"`
+}
+
+// Demand takes a router's word, and reports whether the function is known here.
+func (e *Executor) Demand(router string, d Demand) bool {
+	f := e.function(d.Namespace, d.Name)
+	if f == nil || f.uid != d.Function {
+		return false
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if delete(f.demands, router); d.Calls+d.Waiting > 0 {
+		if f.demands == nil {
+			f.demands = map[string]Demand{}
+		}
+		f.demands[router] = d
+	}
+	if f.lastDemand = time.Now(); f.pool != nil {
+		f.pool.touch(f.lastDemand)
+	}
+	for _, id := range d.Discard {
+		if i := f.find(id); i != nil {
+			f.retire(i)
+		}
+	}
+	f.reap(f.lastDemand)
+	return true
+}
+
+func (f *function) find(id string) *instance {
+	if f.current != nil {
+		for _, i := range f.current.ready {
+			if i.shared.Endpoint().ID == id {
+				return i
+			}
+		}
+	}
+	return nil
+}
+
+// wantShared returns how many instances the routers' calls need.
+//
+// Their counts of running calls are up to a second old, which is good enough only
+// for spreading load. A call that waits is exact: it needs room beyond the
+// instances that its router has tried.
+func (f *function) wantShared() int {
+	s, calls, waiting, known := f.spec, 0, 0, math.MaxInt
+	for _, d := range f.demands {
+		if calls += d.Calls; d.Waiting > 0 {
+			waiting += d.Waiting
+			known = min(known, d.Known, len(f.current.ready))
+		}
+	}
+	want := 0
+	if waiting > 0 {
+		want = known + (waiting+s.limit-1)/s.limit
+	}
+	if s.target < s.limit {
+		want = max(want, (calls+waiting+s.target-1)/s.target)
+	}
+	return want
+}
+
+// tellRouters shows them the instances, and turns away the calls that wait in vain.
+func (f *function) tellRouters() {
+	routers := f.tenant.opts.Routers
+	if routers == nil {
+		return
+	}
+	if f.changed {
+		f.changed = false
+		routers.Show(f.view())
+	}
+	for router, d := range f.demands {
+		if err := f.hopeless(); err != nil && d.Waiting > 0 {
+			routers.Refuse(router, d, err)
+			delete(f.demands, router)
+		}
+	}
+}
+
+func (f *function) view() View {
+	v := View{Function: f.uid, Limit: f.spec.limit, Target: f.spec.target, OnceOnly: f.spec.OnceOnly}
+	if f.current != nil {
+		for _, i := range f.current.ready {
+			v.Instances, v.Specializes = append(v.Instances, i.shared.Endpoint()), i.shared.Specializes()
+		}
+	}
+	return v
+}
+
+// fence closes a retired instance. The status waits for that, since it promises
+// that no new call reaches an earlier revision, however far a router lags.
+func (f *function) fence(i *instance) {
+	f.fencing++
+	go func() {
+		i.shared.Close()
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.fencing--; f.fencing == 0 {
+			f.tenant.queueReport(f.name, false)
+		}
+	}()
+}
+
+// probe retires an instance that seems idle, if it really is.
+func (f *function) probe(i *instance) {
+	i.probed = true
+	go func(idle time.Duration) {
+		closed, unused := i.shared.CloseIfIdle(idle)
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if i.probed, i.lastUsed = false, time.Now().Add(-unused); closed {
+			f.retire(i)
+		}
+		f.reap(time.Now())
+	}(f.idleTime(i))
+}
+
+func (f *function) idleTime(i *instance) time.Duration {
+	if i.shared != nil {
+		return max(f.spec.idle, minSharedIdle)
+	}
+	return f.spec.idle
+}
+
+// drainTime is how long the calls of a closed instance may go on.
+func (s *spec) drainTime() time.Duration {
+	if s.OnceOnly {
+		return onceOnlyDrain
+	}
+	return s.fn.Spec.CallTimeout() + time.Second
+}

@@ -1,0 +1,40 @@
+// Package lifecycle starts the pieces of a process, and stops them in order.
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"sync"
+)
+
+// Start runs goroutines until stop, which waits for them. The end of ctx does not
+// stop them, so that deferred stops decide the order.
+func Start(ctx context.Context, runs ...func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var wg sync.WaitGroup
+	for _, run := range runs {
+		wg.Go(func() { run(ctx) })
+	}
+	return func() {
+		cancel()
+		wg.Wait()
+	}
+}
+
+// Await returns when done is closed, or ctx has ended.
+func Await(ctx context.Context, done <-chan struct{}) error {
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// UnlessCancelled drops an error that only says that the process was told to stop.
+func UnlessCancelled(ctx context.Context, err error) error {
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}

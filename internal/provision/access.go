@@ -1,0 +1,35 @@
+package provision
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// account is bound to no role: a pod holds no token, and gets all it needs from its agent.
+func account(name string) resource[*corev1.ServiceAccount] {
+	return resource[*corev1.ServiceAccount]{
+		kind: "ServiceAccount", name: name,
+		empty: func() *corev1.ServiceAccount { return &corev1.ServiceAccount{} },
+		fill:  func(*corev1.ServiceAccount, tenant.Tenant) {},
+		fits:  func(_, _ *corev1.ServiceAccount) bool { return true },
+	}
+}
+
+func binding(own string) resource[*rbacv1.RoleBinding] {
+	return resource[*rbacv1.RoleBinding]{
+		kind: "RoleBinding", name: permission.TenantBinding, replace: true,
+		empty: func() *rbacv1.RoleBinding { return &rbacv1.RoleBinding{} },
+		fill: func(b *rbacv1.RoleBinding, _ tenant.Tenant) {
+			b.RoleRef = rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: permission.TenantRole}
+			b.Subjects = []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: own, Name: permission.ControllerAccount}}
+		},
+		fits: func(got, want *rbacv1.RoleBinding) bool {
+			return got.RoleRef == want.RoleRef && slices.Equal(got.Subjects, want.Subjects)
+		},
+	}
+}

@@ -1,0 +1,217 @@
+package role
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/tenon-faas/tenon/internal/admin"
+	"github.com/tenon-faas/tenon/internal/build"
+	"github.com/tenon-faas/tenon/internal/code"
+	"github.com/tenon-faas/tenon/internal/dispatch"
+	"github.com/tenon-faas/tenon/internal/egress"
+	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/executor/pod"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/notice"
+	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/pki"
+	"github.com/tenon-faas/tenon/internal/provision"
+	"github.com/tenon-faas/tenon/internal/router"
+	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+const (
+	// parallelPods is how many pods one function may have starting. Its calls may
+	// well finish on the first of them.
+	parallelPods = 10
+	// parallelBuilds is for all tenants together.
+	parallelBuilds = 16
+)
+
+// Controller is what the flags of `tenon controller` set.
+type Controller struct {
+	Common
+	ListenAddr, StorageAddr string
+	// RouterService is the host name of the routers' Service.
+	RouterService string
+	ScratchDir    string
+	Domain        string
+	Policy        tenant.Policy
+	PoolIdle      time.Duration
+	MaxInstances  int
+	DNS           []netip.Prefix
+	Pods          pod.Config
+}
+
+// controllers are what runs while this replica leads. A replica that stands by
+// has them ready, with full caches.
+type controllers struct {
+	cluster  *kube.Cluster
+	backend  *pod.Backend
+	hub      *dispatch.Hub
+	executor *executor.Executor
+	builds   *build.Manager
+	// router serves no call. It decides the claims, and writes the triggers' status.
+	router   *router.Router
+	registry *tenant.Registry
+	notifier *notice.Notifier
+
+	follower *tenant.Follower
+	leading  atomic.Bool
+}
+
+// Run stands by or leads, until ctx ends or the lead is lost.
+func (c *Controller) Run(ctx context.Context) error {
+	return lifecycle.UnlessCancelled(ctx, c.run(ctx))
+}
+
+func (c *Controller) run(ctx context.Context) error {
+	p, err := c.open(pki.Controller)
+	if err != nil {
+		return err
+	}
+	config, err := p.apiConfig()
+	if err != nil {
+		return err
+	}
+	all := &controllers{}
+	if all.cluster, err = kube.New(config); err != nil {
+		return err
+	}
+	if err := c.wire(p, all); err != nil {
+		return err
+	}
+	election, err := newElection(p, config)
+	if err != nil {
+		return err
+	}
+	stopAdmin, err := p.serveAdmin(all, func(*http.ServeMux, *admin.Server) {})
+	if err != nil {
+		return err
+	}
+	defer stopAdmin()
+
+	disconnect, err := p.connect(ctx, config, permission.Controller, all.cluster)
+	defer disconnect()
+	if err != nil {
+		return err
+	}
+	defer lifecycle.Start(ctx, all.follower.Run)()
+	if all.backend.RouterIP, err = c.findRouter(ctx, p); err != nil {
+		return err
+	}
+	p.ready.waitFor("")
+	c.Log.Info("standing by")
+	return election.run(ctx, func(ctx context.Context) error { return c.lead(ctx, p, all) })
+}
+
+// findRouter returns the address for router.fission, where DNS does not give that.
+func (c *Controller) findRouter(ctx context.Context, p *process) (ip string, err error) {
+	if c.Namespace == "fission" || c.RouterService == "" {
+		return "", nil
+	}
+	p.ready.waitFor("waiting for DNS to know " + c.RouterService)
+	err = poll(ctx, time.Second, func() bool {
+		if found, _ := net.DefaultResolver.LookupHost(ctx, c.RouterService); len(found) > 0 {
+			ip = found[0]
+		}
+		return ip != ""
+	})
+	return ip, err
+}
+
+func (c *Controller) wire(p *process, all *controllers) error {
+	scratch := filepath.Join(c.ScratchDir, "tenon")
+	if err := os.RemoveAll(scratch); err != nil { // a container that restarts keeps its volumes
+		return err
+	}
+	c.Policy.Own = c.Namespace
+	cluster, plans := all.cluster, tenant.BuiltinPlans(c.PoolIdle)
+	archives := storage.NewClient(c.StorageAddr, p.identity.Client(storage.Protocol, pki.Storage))
+	fetchRules := egress.NewPolicies(plans)
+	fetcher := &code.Fetcher{Store: archives, Dialer: fetchRules.Dialer, Scratch: scratch}
+	cache, err := code.NewCache(filepath.Join(scratch, "code"), cluster.Client, fetcher)
+	if err != nil {
+		return err
+	}
+	cache.Packed = true
+
+	all.backend = pod.New(pod.Options{
+		Config: c.Pods, Client: cluster.Client, Pods: cluster.WatchInstances(), Identity: p.identity, Key: []byte(p.key), CodeDir: cache.Dir(), Log: c.Log,
+	})
+	all.hub = dispatch.NewHub()
+	all.executor = executor.New(executor.Options{
+		Cluster: cluster, Backend: all.backend, Code: cache, Plans: plans, Routers: all.hub,
+		MaxInstances: c.MaxInstances, MaxStarts: c.MaxInstances, MaxClaims: parallelPods, Metrics: p.metrics, Log: c.Log,
+	})
+	all.builds = build.NewManager(build.Options{
+		Cluster: cluster, Fetcher: fetcher, Store: archives, Language: all.backend.Language, Go: build.PodCompiler{Pods: all.backend, Scratch: scratch},
+		Scratch: scratch, Parallel: parallelBuilds, Metrics: p.metrics, Log: c.Log,
+	})
+	all.router = router.New(router.Options{Cluster: cluster, Plans: plans, Domain: c.Domain, Port: 80, Metrics: prometheus.NewRegistry(), Log: c.Log})
+	provisioner := provision.New(provision.Options{
+		Cluster: cluster, Plans: plans, Namespace: c.Namespace, DNS: c.DNS, Vacate: all.backend.Vacate,
+		Recheck:    func(namespace string) { all.registry.Recheck(namespace) },
+		LastWrites: func(ctx context.Context, namespace string) error { return all.notifier.Retire(ctx, namespace) },
+	})
+	all.registry = tenant.NewRegistry(tenant.Options{
+		Policy: c.Policy, Namespaces: cluster.Namespaces, Publisher: cluster, Metrics: p.metrics, Log: c.Log,
+		Parts: tenant.Parts(provision.Access{Provisioner: provisioner}, tenant.Both(provision.Isolation{Provisioner: provisioner}, fetchRules),
+			all.executor, all.builds, all.router),
+	})
+	all.notifier = notice.New(cluster, all.registry, all.backend.Assess, c.Log)
+	all.follower = tenant.NewFollower(c.Policy, cluster.Namespaces, c.Log, p.tokens)
+	return nil
+}
+
+// lead runs the controllers until ctx ends. Routers are told of instances only
+// between the adoption and the moment at which the backend lets go of its pods.
+func (c *Controller) lead(ctx context.Context, p *process, all *controllers) error {
+	c.Log.Info("leading")
+	defer lifecycle.Start(ctx, all.executor.Run, all.builds.Run)()
+	stopRegistry := func() {}
+	defer func() { stopRegistry() }()
+	defer lifecycle.Start(ctx, all.backend.Run)()
+	if all.backend.Survey(ctx); ctx.Err() != nil {
+		return ctx.Err()
+	}
+	stopRegistry = lifecycle.Start(ctx, all.registry.Run)
+	if err := lifecycle.Await(ctx, all.registry.Synced()); err != nil {
+		return err
+	}
+	adopted, orphans := all.backend.Settle()
+	c.Log.Info("took over the instances", "adopt", adopted, "cleanup", orphans)
+	all.leading.Store(true)
+
+	listener, err := net.Listen("tcp", c.ListenAddr)
+	if err != nil {
+		return err
+	}
+	routers := tls.NewListener(listener, p.identity.Server(dispatch.Protocol, pki.Router))
+	defer lifecycle.Start(ctx, all.router.Run, all.notifier.Run, func(ctx context.Context) { all.hub.Serve(ctx, routers, all.executor) })()
+	<-ctx.Done()
+	c.Log.Info("giving up the lead")
+	return nil
+}
+
+func (all *controllers) tenants() admin.Tenants {
+	if all.leading.Load() {
+		return all.registry
+	}
+	return all.follower
+}
+
+func (all *controllers) Get(name string) (tenant.Status, bool) { return all.tenants().Get(name) }
+
+func (all *controllers) List() []tenant.Status { return all.tenants().List() }

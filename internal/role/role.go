@@ -1,0 +1,131 @@
+// Package role wires the processes of a cluster: `tenon controller`, `router` and `storage`.
+package role
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/client-go/rest"
+
+	"github.com/tenon-faas/tenon/internal/admin"
+	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/pki"
+)
+
+// minSecret is the least length of the token and the key.
+const minSecret = 32
+
+// Common is what every role is given.
+type Common struct {
+	AdminAddr string
+	// CredentialsDir holds ca.crt, tls.crt, tls.key, admin-token and, but for storage, key.
+	CredentialsDir string
+	// Namespace and Pod are the role's own.
+	Namespace, Pod string
+	Log            *slog.Logger
+}
+
+// process is what every role has.
+type process struct {
+	*Common
+	identity *pki.Identity
+	key      string
+	tokens   *auth.Tokens
+	metrics  *prometheus.Registry
+	ready    readiness
+}
+
+func (c *Common) open(role pki.Role) (*process, error) {
+	p := &process{Common: c, metrics: admin.NewRegistry()}
+	p.ready.waitFor("starting")
+	identity, err := pki.Load(c.CredentialsDir, role)
+	token, tokenErr := c.secret("admin-token", auth.OperatorPrefix)
+	if err = errors.Join(err, tokenErr); err == nil && role != pki.Storage {
+		p.key, err = c.secret("key", "")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w\nThe Helm chart provides the credentials; to run without a cluster, use tenon serve", err)
+	}
+	p.identity, p.tokens = identity, auth.NewTokens(token, p.key)
+	return p, nil
+}
+
+func (c *Common) secret(name, prefix string) (string, error) {
+	path := filepath.Join(c.CredentialsDir, name)
+	data, err := os.ReadFile(path)
+	text := strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF"))
+	if err == nil && (len(text) < minSecret || !strings.HasPrefix(text, prefix)) {
+		err = fmt.Errorf("%s must have at least %d characters, and start with %q", path, minSecret, prefix)
+	}
+	return text, err
+}
+
+// apiConfig has no limit of the client's own: the API server's fairness rules do that better.
+func (p *process) apiConfig() (*rest.Config, error) {
+	if p.Namespace == "" || p.Pod == "" {
+		return nil, errors.New("POD_NAMESPACE and POD_NAME must be set")
+	}
+	config, err := rest.InClusterConfig()
+	if err != nil {
+		return nil, err
+	}
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	return config, nil
+}
+
+// serve listens until stop.
+func (p *process) serve(address string, handler http.Handler) (stop func(context.Context), err error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return lifecycle.ServeHTTP(listener, handler, p.Log), nil
+}
+
+// serveAdmin answers on the admin listener until stop. tenants may be nil; more adds routes.
+func (p *process) serveAdmin(tenants admin.Tenants, more func(*http.ServeMux, *admin.Server)) (stop func(), err error) {
+	status := &admin.Server{Tenants: tenants, Tokens: p.tokens, Metrics: p.metrics, Ready: p.ready.check}
+	mux := http.NewServeMux()
+	status.Register(mux)
+	more(mux, status)
+	stopServing, err := p.serve(p.AdminAddr, mux)
+	return func() { stopWithin(time.Second, stopServing) }, err
+}
+
+func stopWithin(grace time.Duration, stops ...func(context.Context)) {
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	for _, stop := range stops {
+		stop(ctx)
+	}
+}
+
+// onLoopback refuses any other address for a listener that asks for no credential.
+func onLoopback(flag, address string) error {
+	if resolved, err := net.ResolveTCPAddr("tcp", address); err != nil || !resolved.IP.IsLoopback() {
+		return fmt.Errorf("%s is %q; whoever reaches it is the operator, so it must be on 127.0.0.1", flag, address)
+	}
+	return nil
+}
+
+// poll returns once done is true, or ctx has ended.
+func poll(ctx context.Context, every time.Duration, done func() bool) error {
+	for !done() {
+		select {
+		case <-time.After(every):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,145 @@
+package role
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenon-faas/tenon/internal/admin"
+	"github.com/tenon-faas/tenon/internal/agent/link"
+	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/dispatch"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/pki"
+	"github.com/tenon-faas/tenon/internal/router"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// Router is what the flags of `tenon router` set.
+type Router struct {
+	Common
+	RouterAddr, ForwardAddr, ControllerAddr string
+	Domain                                  string
+	Policy                                  tenant.Policy
+	MaxBody                                 int64
+	QueueDepth                              int
+	// Trusted are the namespaces whose pods are the operator.
+	Trusted                      []string
+	ShutdownDelay, ShutdownGrace time.Duration
+}
+
+// Run routes until ctx ends, and then until callers have had time to go elsewhere.
+func (r *Router) Run(ctx context.Context) error { return lifecycle.UnlessCancelled(ctx, r.run(ctx)) }
+
+func (r *Router) run(ctx context.Context) error {
+	if err := onLoopback("--forward-addr", r.ForwardAddr); err != nil {
+		return err
+	}
+	p, err := r.open(pki.Router)
+	if err != nil {
+		return err
+	}
+	config, err := p.apiConfig()
+	if err != nil {
+		return err
+	}
+	cluster, err := kube.NewForRouter(config)
+	if err != nil {
+		return err
+	}
+	dispatcher := r.newDispatcher(p, cluster)
+	routes := router.New(router.Options{
+		Cluster: cluster, Instances: dispatcher, Identifier: p.tokens, Plans: tenant.BuiltinPlans(0), Replica: true,
+		Domain: r.Domain, MaxBody: r.MaxBody, Metrics: p.metrics, Log: r.Log,
+	})
+	tenants := tenant.NewFollower(r.Policy, cluster.Namespaces, r.Log, p.tokens, routes)
+	addresses := r.followAddresses(cluster)
+
+	var door door
+	stopAdmin, err := p.serveAdmin(tenants, func(mux *http.ServeMux, _ *admin.Server) { routes.RegisterSystem(mux) })
+	if err != nil {
+		return err
+	}
+	defer stopAdmin()
+	stopPublic, err := p.serve(r.RouterAddr, door.before(routes.ByOrigin(addresses.Of)))
+	if err != nil {
+		return err
+	}
+	defer stopWithin(0, stopPublic)
+	stopForward, err := p.serve(r.ForwardAddr, door.before(routes.ByOrigin(func(string) auth.Caller { return auth.Caller{Operator: true} })))
+	if err != nil {
+		return err
+	}
+	defer stopWithin(0, stopForward)
+
+	disconnect, err := p.connect(ctx, config, permission.Router, cluster)
+	defer disconnect()
+	if err != nil {
+		return err
+	}
+	defer lifecycle.Start(ctx, tenants.Run, dispatcher.Run)()
+	if err := lifecycle.Await(ctx, tenants.Synced()); err != nil {
+		return err
+	}
+	defer lifecycle.Start(ctx, routes.Run)()
+	p.ready.waitFor("waiting for a leading controller at " + r.ControllerAddr)
+	if err := poll(ctx, 10*time.Millisecond, dispatcher.Informed); err != nil {
+		return err
+	}
+	door.open.Store(true)
+	p.ready.waitFor("")
+	r.Log.Info("serving")
+
+	<-ctx.Done()
+	r.Log.Info("shutting down")
+	p.ready.waitFor("shutting down")
+	door.closing.Store(true)
+	time.Sleep(r.ShutdownDelay) // nodes and load balancers learn of it one by one
+	stopWithin(r.ShutdownGrace, stopPublic, stopForward)
+	return nil
+}
+
+func (r *Router) newDispatcher(p *process, cluster *kube.Cluster) *dispatch.Dispatcher {
+	hub := &tls.Dialer{Config: p.identity.Client(dispatch.Protocol, pki.Controller), NetDialer: &net.Dialer{Timeout: 2 * time.Second}}
+	return dispatch.NewDispatcher(dispatch.Options{
+		Functions: cluster.Functions, QueueDepth: r.QueueDepth, Metrics: p.metrics, Log: r.Log,
+		DialHub:   func(ctx context.Context) (net.Conn, error) { return hub.DialContext(ctx, "tcp", r.ControllerAddr) },
+		DialAgent: func(e link.Endpoint) (net.Conn, error) { return e.Dial(p.identity) },
+	})
+}
+
+func (r *Router) followAddresses(cluster *kube.Cluster) *auth.Addresses {
+	addresses := &auth.Addresses{}
+	addresses.Follow(cluster.WatchInstances(), func(namespace string) auth.Caller { return auth.Caller{Tenant: namespace} })
+	for _, namespace := range r.Trusted {
+		others := kube.Watch(cluster, &corev1.Pod{}, namespace, metav1.ListOptions{LabelSelector: "!" + kube.InstanceLabel})
+		addresses.Follow(others, func(string) auth.Caller { return auth.Caller{Operator: true} })
+	}
+	return addresses
+}
+
+// door keeps a router that knows no routes yet from answering 404, and has
+// callers leave one that is stopping.
+type door struct{ open, closing atomic.Bool }
+
+func (d *door) before(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !d.open.Load() {
+			w.Header().Set("Retry-After", "1")
+			http.Error(w, "the router is not ready; its /readyz says why", http.StatusServiceUnavailable)
+			return
+		}
+		if d.closing.Load() && r.Header.Get("Upgrade") == "" {
+			w.Header().Set("Connection", "close")
+		}
+		next.ServeHTTP(w, r)
+	})
+}

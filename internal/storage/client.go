@@ -1,0 +1,107 @@
+package storage
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"fmt"
+	"io"
+	"mime/multipart"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+const (
+	// Protocol is the name in ALPN.
+	Protocol = "http/1.1"
+	// outage is how long storage may be away before that is an error. An upgrade takes it away.
+	outage       = 90 * time.Second
+	redialPeriod = 200 * time.Millisecond
+)
+
+// Client reaches the storage role.
+type Client struct {
+	url  string
+	http *http.Client
+}
+
+// NewClient returns a client for the mutual TLS listener at address.
+func NewClient(address string, config *tls.Config) *Client {
+	dialer := &tls.Dialer{Config: config, NetDialer: &net.Dialer{Timeout: 3 * time.Second}}
+	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
+		for deadline := time.Now().Add(outage); ; time.Sleep(redialPeriod) {
+			conn, err := dialer.DialContext(ctx, network, address)
+			if err == nil || ctx.Err() != nil || time.Now().After(deadline) {
+				return conn, err
+			}
+		}
+	}
+	return &Client{url: "https://" + address + Path, http: &http.Client{Transport: &http.Transport{DialTLSContext: dial, DisableKeepAlives: true}}}
+}
+
+// Open returns an archive's content.
+func (c *Client) Open(ctx context.Context, id string) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+"?id="+url.QueryEscape(id), nil)
+	if err != nil {
+		return nil, err
+	}
+	return c.do(request)
+}
+
+// Put stores an archive, and returns its id and SHA-256.
+func (c *Client) Put(ctx context.Context, content io.Reader) (id, sum string, err error) {
+	r, w := io.Pipe()
+	form := multipart.NewWriter(w)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, r)
+	if err != nil {
+		return "", "", err
+	}
+	request.Header.Set("Content-Type", form.FormDataContentType())
+	request.Header.Set("X-File-Size", "-1")
+	stored := make(chan error, 1)
+	go func() {
+		err := c.receive(request, &id)
+		stored <- err
+		r.CloseWithError(err)
+	}()
+	part, err := form.CreateFormFile("uploadfile", "archive")
+	if err == nil {
+		sum, err = Copy(part, content)
+	}
+	if err == nil {
+		err = form.Close()
+	}
+	w.CloseWithError(err)
+	if failure := <-stored; failure != nil && (err == nil || err == io.ErrClosedPipe) { //nolint:errorlint // the pipe's own
+		err = failure
+	}
+	return id, sum, err
+}
+
+func (c *Client) receive(request *http.Request, id *string) error {
+	body, err := c.do(request)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	return json.NewDecoder(body).Decode(&struct{ ID *string }{id})
+}
+
+func (c *Client) do(request *http.Request) (io.ReadCloser, error) {
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, fmt.Errorf("storage does not answer: %w", err)
+	}
+	if response.StatusCode == http.StatusOK {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusNotFound {
+		return nil, ErrNotFound
+	}
+	said, _ := io.ReadAll(io.LimitReader(response.Body, 1024))
+	return nil, fmt.Errorf("storage answered %s: %s", response.Status, strings.TrimSpace(string(said)))
+}
