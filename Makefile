@@ -12,7 +12,7 @@ IMAGE ?= ghcr.io/tenon-faas/tenon:$(VERSION)
 IMAGE_FILE ?= bin/image.tar
 PLATFORMS ?= linux/$(shell go env GOHOSTARCH)
 
-.PHONY: run build image release test lint generate check-generated bench clean
+.PHONY: run build image release test test-cluster lint generate check-generated bench clean
 
 # More flags for `tenon serve` go in ARGS.
 run: build
@@ -40,6 +40,15 @@ test:
 	@hack/tools.sh kubectl helm
 	CGO_ENABLED=0 go test -C tools -count=1 ./image
 	go test $(RACE) -count=1 -timeout 30m $(ARGS) ./...
+
+# Installs the chart in the cluster that KUBECONFIG names. docs/development.md says what that needs.
+test-cluster: export CGO_ENABLED = 0
+test-cluster: export TENON_TEST_BINARY = $(CURDIR)/bin/tenon-cluster
+test-cluster:
+	@hack/tools.sh kubectl helm
+	go build -tags noserve -ldflags='-s -w' -o $(TENON_TEST_BINARY) ./cmd/tenon
+	go test -tags cluster -count=1 -timeout 30m -parallel 4 -run '^TestCluster' $(ARGS) ./test/e2e
+	TENON_TEST_KUBECONFIG=$${KUBECONFIG:-$$HOME/.kube/config} TENON_TEST_NAMESPACE=tenon go test -tags cluster -count=1 $(ARGS) ./test/doctor
 
 lint:
 	@hack/tools.sh linters helm

@@ -68,4 +68,9 @@ make image IMAGE="$TENON_TEST_IMAGE" IMAGE_FILE="$work/tenon.tar"
 "$CLUSTER" load "$work/tenon.tar"
 export TENON_TEST_PYTHON_IMAGE=tenon.test/flask:local TENON_TEST_NODEJS_IMAGE=tenon.test/node:local
 export TENON_TEST_GO_IMAGE=tenon.test/go:local TENON_TEST_ENV_IMAGE=tenon.test/env:local
+
+# The cluster's own processes, by the ids that it has recorded.
+read -r init _ <"$CLUSTER_DIR/run/init"
+api=$(awk '$1 == "kube-apiserver" {print $2}' "$CLUSTER_DIR/run/daemons")
+export TENON_TEST_SIGNAL_API="nsenter --target $init --pid kill -s \"\$1\" $api"
 "$CLUSTER" exec "$@"

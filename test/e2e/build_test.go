@@ -135,7 +135,7 @@ func TestStoredArchives(t *testing.T) {
 	fetch(t.Context(), "GET", storage, nil).want(t, 200, stored.ID)
 	fetch(t.Context(), "GET", storage+"?id=../../admin-token", nil).want(t, 404)
 	fetch(t.Context(), "POST", storage, nil).want(t, 400, "uploadfile")
-	fetch(t.Context(), "GET", sp.srv.admin.URL+"/v1/archive", nil, "Authorization", "Bearer "+sp.token()).want(t, 401)
+	fetch(t.Context(), "GET", "http://"+storage[strings.IndexByte(storage, '@')+1:], nil, "Authorization", "Bearer "+sp.token()).want(t, 401)
 
 	local := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		t.Error("Tenon fetched an archive from the loopback address")

@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,11 +19,16 @@ type functionSpec = fissionv1.FunctionSpec
 func TestConcurrencyAndRequestsPerPod(t *testing.T) {
 	sp := shared(t).tenant(t)
 	sp.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.Concurrency, f.RequestsPerPod = 5, 60 }})
-	// No instance answers before it holds 60 calls, so any that took more, or any sixth one, would hang.
-	counts := bodies(t, atOnce(300, func() answer { return sp.get("/w/gather/60") }))
-	if len(counts) > 5 {
-		t.Errorf("300 calls ran in %d instances, want at most 5", len(counts))
+	word, held := unique("running"), make([]heldCall, 300)
+	for i := range held {
+		held[i] = sp.begin("/w", word)
 	}
+	testenv.Eventually(t, func() error { return same("calls that run at once", strings.Count(sp.srv.output.String(), word), len(held)) })
+	var answers []answer
+	for _, call := range held {
+		answers = append(answers, call.release())
+	}
+	equal(t, "calls in each instance", fmt.Sprint(slices.Collect(maps.Values(bodies(t, answers)))), "[60 60 60 60 60]")
 
 	sp.deploy(function{name: "single", code: testdata(t, "worker.js")})
 	first, second := sp.hold("/single"), sp.hold("/single")
@@ -30,7 +37,7 @@ func TestConcurrencyAndRequestsPerPod(t *testing.T) {
 
 func TestOnceOnly(t *testing.T) {
 	t.Parallel()
-	s := start(t)
+	s := alone(t)
 	sp := s.tenant(t)
 	sp.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.OnceOnly, f.Concurrency, f.RequestsPerPod = true, 1, 10 }})
 	held := sp.hold("/w")
@@ -40,7 +47,7 @@ func TestOnceOnly(t *testing.T) {
 }
 
 func TestPools(t *testing.T) {
-	s := start(t)
+	s := alone(t)
 	sp := s.tenant(t)
 	worker := function{name: "w", code: testdata(t, "worker.js"), env: withPool(2), spec: func(f *functionSpec) { f.IdleTimeout = new(1) }}
 	sp.deploy(worker)
@@ -64,7 +71,7 @@ func TestPools(t *testing.T) {
 	s.awaitMetric(t, "tenon_pooled_instances", 3)
 	sp.delete(env)
 	s.awaitMetric(t, "tenon_instances", 0)
-	equal(t, "processes", len(s.processes(t)), 0)
+	equal(t, "processes", s.running(t), 0)
 	sp.getAsOperator("/w").want(t, 500, `no Environment "w"`)
 }
 
@@ -84,7 +91,7 @@ func TestPoolsSleepAndWake(t *testing.T) {
 
 func TestRetainPods(t *testing.T) {
 	t.Parallel()
-	s := start(t)
+	s := alone(t)
 	sp := s.tenant(t)
 	sp.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.IdleTimeout, f.RetainPods = new(0), 1 }})
 	equal(t, "instances loaded in advance", s.metric(t, "tenon_instances"), 0)
@@ -95,7 +102,7 @@ func TestRetainPods(t *testing.T) {
 }
 
 func TestNewDeploy(t *testing.T) {
-	s := start(t)
+	s := alone(t)
 	sp := s.tenant(t)
 	sp.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) {
 		f.InvokeStrategy, f.IdleTimeout = newdeploy(1, 3), new(1)
@@ -226,10 +233,16 @@ func TestVariablesAreSetBeforeImport(t *testing.T) {
 		sp.deploy(function{name: language, language: language, code: code, env: func(e *fissionv1.EnvironmentSpec) {
 			e.Runtime.Container = raw(`{"envFrom":[{"prefix":"ALL_","secretRef":{"name":"s"}},{"configMapRef":{"name":"absent","optional":true}}],
 				"env":[{"name":"PLAIN","value":"it's $(a) \"b\"\n"},{"name":"ONE","valueFrom":{"secretKeyRef":{"name":"s","key":"KEY"}}}]}`)
-			e.Runtime.PodSpec = raw(`{"hostNetwork":true}`)
 		}})
 		sp.get("/"+language).want(t, 200, "it's $(a) \"b\"\n|secret|secret")
 	}
+}
+
+func TestFieldsOfPodsAreSaidToHaveNoEffect(t *testing.T) {
+	t.Parallel()
+	sp := shared(t).tenant(t)
+	sp.deploy(function{name: "f", code: says("runs"), env: func(e *fissionv1.EnvironmentSpec) { e.Runtime.PodSpec = raw(`{"hostNetwork":true}`) }})
+	sp.get("/f").want(t, 200, "runs")
 	sp.awaitEvent("FieldsIgnored", "spec.runtime.podspec.hostNetwork")
 }
 
@@ -250,9 +263,9 @@ func TestReferencesStayInTheirNamespace(t *testing.T) {
 
 func TestACrashFailsOnlyItsOwnCall(t *testing.T) {
 	t.Parallel()
-	s := start(t, "--instance-memory", "128Mi")
+	s := alone(t)
 	sp := s.tenant(t)
-	sp.deploy(function{name: "w", code: testdata(t, "worker.js")})
+	sp.deploy(function{name: "w", code: testdata(t, "worker.js"), env: func(e *fissionv1.EnvironmentSpec) { e.Resources = raw(`{"limits":{"memory":"128Mi"}}`) }})
 	for path, cause := range map[string]string{"/w/exit": "exited with status 3", "/w/eat/256": "ran out of memory (its limit is 128 MiB)"} {
 		sp.get(path).want(t, 500, cause)
 		sp.awaitEvent("InstanceEnded", cause)
@@ -281,7 +294,7 @@ func TestOneOfThreeInstancesDiesUnderLoad(t *testing.T) {
 
 func TestAFunctionThatCannotLoad(t *testing.T) {
 	t.Parallel()
-	s := start(t)
+	s := alone(t)
 	sp, stranger := s.tenant(t), s.tenant(t)
 	sp.deploy(function{name: "f", language: python, code: "import os\n\ndef main(:\n    return 'hidden-source'\n"})
 	own := []string{"main.py", "line 3", "SyntaxError", "def main(:"}

@@ -146,6 +146,12 @@ type load struct {
 func startLoad(t *testing.T, callers int, call func() answer) *load {
 	t.Helper()
 	l := &load{}
+	l.start(t, callers, call)
+	l.more(t, 20)
+	return l
+}
+
+func (l *load) start(t *testing.T, callers int, call func() answer) {
 	for range callers {
 		l.callers.Go(func() {
 			for !l.done.Load() && t.Context().Err() == nil {
@@ -157,8 +163,6 @@ func startLoad(t *testing.T, callers int, call func() answer) *load {
 			}
 		})
 	}
-	l.more(t, 20)
-	return l
 }
 
 // more waits for n further calls.
@@ -171,6 +175,10 @@ func (l *load) more(t *testing.T, n int64) {
 func (l *load) stop(t *testing.T) []answer {
 	t.Helper()
 	l.more(t, 20)
+	return l.end()
+}
+
+func (l *load) end() []answer {
 	l.done.Store(true)
 	l.callers.Wait()
 	return l.answers

@@ -23,12 +23,12 @@ func withPool(size int) func(*fissionv1.EnvironmentSpec) {
 
 func TestLabelOnAndOff(t *testing.T) {
 	t.Parallel()
-	s := start(t)
+	s := alone(t)
 	sp := s.namespace(t, "acme")
 	sp.create(sp.objects(function{name: "w", code: testdata(t, "worker.js"), env: withPool(2)})...)
 	sp.awaitEvent("NotATenant", "kubectl label namespace acme fission.io/managed=true")
 	sp.get("/w").want(t, 404)
-	equal(t, "processes before the label", len(s.processes(t)), 0)
+	equal(t, "processes before the label", s.running(t), 0)
 
 	sp.label(tenant.Label, "true")
 	sp.awaitPhase(tenant.Active)
@@ -43,13 +43,14 @@ func TestLabelOnAndOff(t *testing.T) {
 	sp.awaitPhase(tenant.Deregistering)
 	call.release().want(t, 200)
 	sp.awaitPhase(tenant.Removed)
-	equal(t, "processes after the label", len(s.processes(t)), 0)
+	equal(t, "processes after the label", s.running(t), 0)
 	fetch(t.Context(), "GET", s.router+"/w", nil).want(t, 404)
 	sp.get("/fission-function/acme/w", "Authorization", "Bearer "+token).want(t, 401)
 	sp.awaitEvent("Deregistered", "objects are kept")
 	sp.awaitFunction("w", "NotATenant")
 	sp.awaitTrigger("w", "NotATenant")
-	contains(t, s.output.String(), `msg="registered namespace" namespace=acme`, `msg="deregistered namespace" namespace=acme`)
+	s.awaitOutput(t, `msg="registered namespace" namespace=acme`)
+	s.awaitOutput(t, `msg="deregistered namespace" namespace=acme`)
 
 	sp.label(tenant.Label, "true")
 	sp.awaitPhase(tenant.Active)

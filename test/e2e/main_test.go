@@ -25,6 +25,10 @@ var (
 	workDir string
 	binary  string
 
+	// launchShared starts the shared server. Under the build tag cluster, it installs the chart instead.
+	launchShared = (*server).launch
+	onCluster    bool
+
 	sharedOnce   sync.Once
 	sharedServer *server
 	sharedErr    error
@@ -79,10 +83,21 @@ func shared(t *testing.T) *server {
 	t.Helper()
 	sharedOnce.Do(func() {
 		s := &server{dir: filepath.Join(workDir, "shared")}
-		if sharedErr = s.launch(); sharedErr == nil {
+		if sharedErr = launchShared(s); sharedErr == nil {
 			sharedServer = s
 		}
 	})
 	testenv.Must(t, sharedErr)
 	return sharedServer
+}
+
+// alone returns a server on which nothing else runs, for a test that needs no flags.
+func alone(t *testing.T) *server {
+	t.Helper()
+	if !onCluster {
+		return start(t)
+	}
+	s := shared(t)
+	s.installed.clear(t)
+	return s
 }

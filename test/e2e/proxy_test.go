@@ -41,7 +41,7 @@ def main():
 
 func needFlask(t *testing.T) {
 	t.Helper()
-	if exec.Command(testenv.Program(t, "python3"), "-I", "-c", "import flask").Run() != nil {
+	if !onCluster && exec.Command(testenv.Program(t, "python3"), "-I", "-c", "import flask").Run() != nil {
 		testenv.Missing(t, "Flask")
 	}
 }

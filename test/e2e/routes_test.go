@@ -26,7 +26,7 @@ func (a answer) echo(t *testing.T) (e echoed) {
 
 func TestTriggerForms(t *testing.T) {
 	t.Parallel()
-	s := start(t)
+	s := alone(t)
 	sp := s.tenant(t)
 	sp.deploy(function{name: "one", code: testdata(t, "echo.js")})
 	sp.deploy(function{name: "two", code: testdata(t, "echo.js")})
@@ -165,10 +165,14 @@ func TestHeaders(t *testing.T) {
 	got := sp.get("/shop", "Host", host, "Authorization", "Bearer mine", "Traceparent", trace, "X-Forwarded-For", "203.0.113.9",
 		"X-Fission-Params-Id", "forged", "X-Fission-Function-Name", "forged", "X_Fission_Timer_Name", "forged",
 		"Connection", "Upgrade, X-Fission-Full-Url", "Upgrade", "h2c").echo(t).Headers
+	client := "127.0.0.1"
+	if onCluster { // where the node stands in for a caller from outside
+		client = sp.get("/echo").echo(t).Headers["x-forwarded-for"]
+	}
 	for name, want := range map[string]string{
 		"x-fission-function-uid": string(fn.UID), "x-fission-function-name": "echo", "x-fission-function-namespace": sp.name,
 		"x-fission-full-url": "/shop", "x-forwarded-host": host, "forwarded": "host=" + host + ";",
-		"x-forwarded-for": "203.0.113.9, 127.0.0.1", "authorization": "Bearer mine", "traceparent": trace, "upgrade": "",
+		"x-forwarded-for": "203.0.113.9, " + client, "authorization": "Bearer mine", "traceparent": trace, "upgrade": "",
 	} {
 		equal(t, name, got[name], want)
 	}
@@ -182,14 +186,14 @@ func TestHeaders(t *testing.T) {
 
 func TestTwoTenantsWantOneRoute(t *testing.T) {
 	t.Parallel()
-	s := start(t)
+	s := alone(t)
 	// The later claim is made by the older tenant, with the older trigger and the earlier name.
 	early, late := s.namespace(t, "z", tenant.Label, "true"), s.namespace(t, "a", tenant.Label, "true")
 	late.deploy(function{name: "other", code: says("late")})
 	early.deploy(function{name: "hello", code: says("early")})
 	late.patch(&fissionv1.HTTPTrigger{ObjectMeta: late.meta("other")}, `{"spec":{"prefix":"/hello"}}`)
 	late.awaitTrigger("other", "RouteTaken")
-	late.awaitEvent("RouteTaken", "http://a.localhost:"+s.router[strings.LastIndex(s.router, ":")+1:]+"/hello")
+	late.awaitEvent("RouteTaken", "http://a.localhost"+strings.TrimSuffix(s.router[strings.LastIndex(s.router, ":"):], ":80")+"/hello")
 	bare := func(path string, headers ...string) string {
 		return fetch(t.Context(), "GET", s.router+path, nil, headers...).body
 	}
@@ -252,7 +256,7 @@ func TestOwnSpaces(t *testing.T) {
 
 func TestInternalRoutes(t *testing.T) {
 	t.Parallel()
-	s := start(t)
+	s := alone(t)
 	acme, other, defaults := s.namespace(t, "acme", tenant.Label, "true"), s.tenant(t), &space{t, s, "default"}
 	acme.deploy(function{name: "f", code: testdata(t, "echo.js")})
 	defaults.deploy(function{name: "acme", code: testdata(t, "echo.js")})

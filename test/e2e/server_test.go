@@ -22,11 +22,25 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
-// server is one `tenon serve`.
+// installation is what differs where the server is the Helm chart, on a cluster.
+type installation interface {
+	metric(t *testing.T, series string) float64
+	running(t *testing.T) int
+	// knows reports whether every router has seen a phase.
+	knows(t *testing.T, namespace string, phase tenant.Phase) error
+	restart(t *testing.T)
+	clear(t *testing.T)
+	close() error
+}
+
+// server is one `tenon serve`, unless installed is set.
 type server struct {
+	installed installation
+
 	dir   string
 	flags []string
 	// environ is added to the test's own environment.
@@ -154,6 +168,9 @@ func (s *server) connect() error {
 
 // stop asks the server to end, and reports anything that a healthy one never does.
 func (s *server) stop() error {
+	if s.installed != nil {
+		return s.installed.close()
+	}
 	select {
 	case <-s.exited:
 	default:
@@ -167,13 +184,20 @@ func (s *server) stop() error {
 		}
 	}
 	output := s.output.String()
-	for _, sign := range []string{"DATA RACE", "level=ERROR", "http: panic", "\npanic: ", "\nfatal error: "} {
-		if at := strings.Index(output, sign); at >= 0 {
-			return fmt.Errorf("tenon serve printed:\n%.6000s", output[max(0, at-200):])
-		}
+	if err := faultIn(output); err != nil {
+		return err
 	}
 	if state := s.cmd.ProcessState; state.ExitCode() > 0 {
 		return fmt.Errorf("tenon serve: %s\n%s", state, tail(output))
+	}
+	return nil
+}
+
+func faultIn(output string) error {
+	for _, sign := range []string{"DATA RACE", "level=ERROR", "http: panic", "\npanic: ", "\nfatal error: "} {
+		if at := strings.Index(output, sign); at >= 0 {
+			return fmt.Errorf("the server printed:\n%.6000s", output[max(0, at-200):])
+		}
 	}
 	return nil
 }
@@ -186,6 +210,10 @@ func (s *server) kill() {
 // crash ends the server as kill -9 does, and starts it again.
 func (s *server) crash(t *testing.T) {
 	t.Helper()
+	if s.installed != nil {
+		s.installed.restart(t)
+		return
+	}
 	s.kill()
 	testenv.Must(t, errors.Join(s.stop(), s.launch()))
 }
@@ -236,15 +264,28 @@ func (s *server) kubectl(t *testing.T, args ...string) string {
 // metric returns one series of /metrics, such as `name{label="value"}`.
 func (s *server) metric(t *testing.T, series string) float64 {
 	t.Helper()
-	for line := range strings.Lines(fetch(t.Context(), "GET", s.admin.URL+"/metrics", nil).body) {
-		if value, ok := strings.CutPrefix(line, series+" "); ok {
-			number, err := strconv.ParseFloat(strings.TrimSpace(value), 64)
-			testenv.Must(t, err)
-			return number
+	if s.installed != nil {
+		return s.installed.metric(t, series)
+	}
+	value, ok := scrape(t.Context(), s.admin.URL)[series]
+	if !ok {
+		t.Fatalf("/metrics has no %s", series)
+	}
+	return value
+}
+
+// scrape returns nothing for a listener that does not answer.
+func scrape(ctx context.Context, adminURL string) map[string]float64 {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	all := map[string]float64{}
+	for line := range strings.Lines(fetch(ctx, "GET", adminURL+"/metrics", nil).body) {
+		at := strings.LastIndexByte(line, ' ')
+		if value, err := strconv.ParseFloat(strings.TrimSpace(line[at+1:]), 64); err == nil && at > 0 {
+			all[line[:at]] = value
 		}
 	}
-	t.Fatalf("/metrics has no %s", series)
-	return 0
+	return all
 }
 
 func (s *server) awaitMetric(t *testing.T, series string, want float64) {
@@ -255,6 +296,15 @@ func (s *server) awaitMetric(t *testing.T, series string, want float64) {
 func (s *server) awaitOutput(t *testing.T, want string) {
 	t.Helper()
 	testenv.Eventually(t, func() error { return lacks(s.output.String(), want) })
+}
+
+// running counts the processes or pods that there are for functions.
+func (s *server) running(t *testing.T) int {
+	t.Helper()
+	if s.installed != nil {
+		return s.installed.running(t)
+	}
+	return len(s.processes(t))
 }
 
 // processes returns the ids of all that runs below the server.

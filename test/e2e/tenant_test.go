@@ -42,11 +42,16 @@ func (s *server) namespace(t *testing.T, name string, labels ...string) *space {
 	for i := 0; i < len(labels); i += 2 {
 		metav1.SetMetaDataLabel(&ns.ObjectMeta, labels[i], labels[i+1])
 	}
-	testenv.Must(t, s.kube.Create(t.Context(), ns))
 	if s == sharedServer {
-		t.Cleanup(func() { _ = s.kube.Delete(context.Background(), sp.object()) })
+		sp.awaitGone() // an earlier test may have had the name
+		sp.deleteAtEnd()
 	}
+	testenv.Must(t, s.kube.Create(t.Context(), ns))
 	return sp
+}
+
+func (sp *space) deleteAtEnd() {
+	sp.t.Cleanup(func() { _ = sp.srv.kube.Delete(context.Background(), sp.object()) })
 }
 
 // tenant creates an active tenant.
@@ -109,13 +114,22 @@ func (sp *space) awaitPhase(want tenant.Phase) {
 	sp.t.Helper()
 	testenv.Eventually(sp.t, func() error {
 		ns := sp.object()
-		return cmp.Or(sp.read(ns), same("the phase of "+sp.name, tenant.PhaseOf(ns), want))
+		err := cmp.Or(sp.read(ns), same("the phase of "+sp.name, tenant.PhaseOf(ns), want))
+		if err == nil && sp.srv.installed != nil {
+			return sp.srv.installed.knows(sp.t, sp.name, want)
+		}
+		return err
 	})
 }
 
 func (sp *space) destroy() {
 	sp.t.Helper()
 	sp.delete(sp.object())
+	sp.awaitGone()
+}
+
+func (sp *space) awaitGone() {
+	sp.t.Helper()
 	testenv.Eventually(sp.t, func() error { return same(sp.name+" is gone", apierrors.IsNotFound(sp.read(sp.object())), true) })
 }
 
@@ -229,7 +243,9 @@ func raw(text string) *runtime.RawExtension { return &runtime.RawExtension{Raw: 
 func (sp *space) objects(f function) []client.Object {
 	sp.t.Helper()
 	language := cmp.Or(f.language, node)
-	testenv.Program(sp.t, map[string]string{node: "node", python: "python3", golang: "go"}[language])
+	if !onCluster {
+		testenv.Program(sp.t, map[string]string{node: "node", python: "python3", golang: "go"}[language])
+	}
 	env := &fissionv1.Environment{ObjectMeta: sp.meta(language)}
 	env.Spec = fissionv1.EnvironmentSpec{Version: 3, Runtime: fissionv1.Runtime{Image: "ghcr.io/fission/" + language + "-env"}}
 	if f.env != nil {

@@ -1,0 +1,308 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/admin"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+// The suite installs the chart in this namespace of the cluster that KUBECONFIG
+// names, and leaves it there. Only the tests themselves act as the admin.
+const releaseNamespace = "tenon"
+
+// The values of the label svc.
+const (
+	controllers = "executor"
+	routers     = "router"
+	storages    = "storagesvc"
+)
+
+// release is the installed chart.
+type release struct {
+	*server
+	core coreclient.CoreV1Interface
+	stop context.CancelFunc
+	logs sync.WaitGroup
+	// counted holds the counters as they were when a test got the cluster to itself.
+	counted map[string]float64
+}
+
+func init() { launchShared, onCluster = install, true }
+
+func cluster(t *testing.T) *release { return shared(t).installed.(*release) }
+
+func helm(args ...string) (string, error) {
+	out, err := exec.Command("helm", append(args, "--namespace", releaseNamespace)...).CombinedOutput()
+	if err != nil {
+		err = fmt.Errorf("helm %v: %w\n%s", args, err, out)
+	}
+	return string(out), err
+}
+
+// upgrade installs the chart with the suite's values, and these.
+func upgrade(values ...string) error {
+	image := os.Getenv("TENON_TEST_IMAGE")
+	at := strings.LastIndexByte(image, ':')
+	if at < 0 {
+		return errors.New("set TENON_TEST_IMAGE to an image of this checkout that the cluster has; see docs/development.md")
+	}
+	args := []string{
+		"upgrade", "--install", "tenon", "../../charts/tenon", "--create-namespace", "--wait", "--set", "runtimes.forFissionImages=true",
+		"--set-string", "image.repository=" + image[:at], "--set-string", "image.tag=" + image[at+1:], "--set", "router.trustedNamespaces={" + trustedNamespace + "}",
+	}
+	for _, language := range []string{"python", "nodejs", "go"} {
+		if image := os.Getenv("TENON_TEST_" + strings.ToUpper(language) + "_IMAGE"); image != "" {
+			args = append(args, "--set-string", "runtimes."+language+".image="+image)
+		}
+	}
+	for _, value := range values {
+		args = append(args, "--set-string", value)
+	}
+	_, err := helm(args...)
+	return err
+}
+
+func install(s *server) error {
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
+	if err = cmp.Or(err, upgrade()); err != nil {
+		return err
+	}
+	config.QPS = -1
+	r := &release{server: s}
+	s.installed, s.output = r, &buffer{}
+	if s.kube, err = kube.NewClient(config); err != nil {
+		return err
+	}
+	if r.core, err = coreclient.NewForConfig(config); err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	r.stop = stop
+	r.logs.Go(func() { r.followLogs(ctx, releaseNamespace, "svc") })
+	r.logs.Go(func() { r.followLogs(ctx, "", kube.InstanceLabel) })
+	return r.connect(ctx)
+}
+
+// connect finds the addresses. The admin listeners get Services, so that theirs outlast a restart.
+func (r *release) connect(ctx context.Context) error {
+	address := map[string]string{}
+	for _, name := range []string{"router", "test-" + routers, "test-" + storages} {
+		service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: releaseNamespace, Name: name}}
+		if svc, ok := strings.CutPrefix(name, "test-"); ok {
+			service.Spec = corev1.ServiceSpec{Selector: map[string]string{"svc": svc}, Ports: []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(9090)}}}
+			if err := client.IgnoreAlreadyExists(r.kube.Create(ctx, service)); err != nil {
+				return err
+			}
+		}
+		if err := r.kube.Get(ctx, client.ObjectKeyFromObject(service), service); err != nil {
+			return err
+		}
+		address[name] = service.Spec.ClusterIP
+	}
+	var credentials corev1.Secret
+	if err := r.kube.Get(ctx, client.ObjectKey{Namespace: releaseNamespace, Name: "tenon-credentials"}, &credentials); err != nil {
+		return err
+	}
+	r.router = "http://" + address["router"] + ":80"
+	r.admin = admin.Client{URL: "http://" + address["test-"+routers], Token: string(credentials.Data["admin-token"])}
+	r.env = map[string]string{
+		"TENON_ADMIN_URL": r.admin.URL, "TENON_ADMIN_TOKEN": r.admin.Token,
+		"FISSION_STORAGESVC_URL": "http://operator:" + r.admin.Token + "@" + address["test-"+storages],
+	}
+	return nil
+}
+
+// followLogs gathers what the pods print, that of functions in the form that `tenon serve` logs it.
+func (r *release) followLogs(ctx context.Context, namespace, label string) {
+	followed := map[string]bool{}
+	for ctx.Err() == nil {
+		events, err := r.kube.Watch(ctx, &corev1.PodList{}, client.InNamespace(namespace), client.HasLabels{label})
+		if err != nil {
+			continue
+		}
+		for event := range events.ResultChan() {
+			pod, ok := event.Object.(*corev1.Pod)
+			if !ok {
+				break
+			}
+			for _, c := range pod.Status.ContainerStatuses {
+				if c.Name != "fetcher" && c.ContainerID != "" && c.State.Waiting == nil && !followed[c.ContainerID] {
+					followed[c.ContainerID] = true
+					r.logs.Go(func() { r.copyLog(ctx, pod, c.Name) })
+				}
+			}
+		}
+		events.Stop()
+	}
+}
+
+func (r *release) copyLog(ctx context.Context, pod *corev1.Pod, container string) {
+	log, err := r.core.Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: container, Follow: true}).Stream(ctx)
+	if err != nil {
+		return
+	}
+	defer log.Close()
+	prefix := "line="
+	if pod.Namespace == releaseNamespace {
+		prefix = ""
+	}
+	for lines := bufio.NewScanner(log); lines.Scan(); {
+		_, _ = fmt.Fprintln(r.output, prefix+lines.Text())
+	}
+}
+
+func (r *release) close() error {
+	r.stop()
+	r.logs.Wait()
+	return faultIn(strings.ReplaceAll(r.output.String(), `level=ERROR msg="permissions are missing`, "")) // a test takes one away
+}
+
+// pods returns those of a role that are not on their way out.
+func (r *release) pods(t *testing.T, roles ...string) []corev1.Pod {
+	t.Helper()
+	var list corev1.PodList
+	testenv.Must(t, r.kube.List(context.Background(), &list, client.InNamespace(releaseNamespace)))
+	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
+		return pod.DeletionTimestamp != nil || !slices.Contains(roles, pod.Labels["svc"])
+	})
+}
+
+func adminURL(pod corev1.Pod) string { return "http://" + pod.Status.PodIP + ":9090" }
+
+// metric adds up a series over the controllers and routers.
+func (r *release) metric(t *testing.T, series string) float64 {
+	t.Helper()
+	sum := 0.0
+	for _, pod := range r.pods(t, controllers, routers) {
+		sum += scrape(context.Background(), adminURL(pod))[series]
+	}
+	return sum - r.counted[series]
+}
+
+func (r *release) running(t *testing.T) int {
+	t.Helper()
+	var list corev1.PodList
+	testenv.Must(t, r.kube.List(context.Background(), &list, client.HasLabels{kube.InstanceLabel}))
+	return len(list.Items)
+}
+
+func (r *release) knows(t *testing.T, namespace string, phase tenant.Phase) error {
+	t.Helper()
+	for _, pod := range r.pods(t, routers) {
+		status, err := admin.Client{URL: adminURL(pod), Token: r.admin.Token}.Get(t.Context(), namespace)
+		if err = cmp.Or(err, same("the phase at "+pod.Name, status.Phase, phase)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *release) restart(t *testing.T) {
+	t.Helper()
+	r.replace(t, r.pods(t, controllers, routers))
+}
+
+func (r *release) replace(t *testing.T, pods []corev1.Pod, options ...client.DeleteOption) {
+	t.Helper()
+	for _, pod := range pods {
+		testenv.Must(t, r.kube.Delete(t.Context(), &pod, options...))
+	}
+	r.awaitReady(t)
+}
+
+// awaitReady waits until there are only the five pods, all ready, with both routers at a leader.
+func (r *release) awaitReady(t *testing.T) {
+	t.Helper()
+	r.counted = nil
+	testenv.Eventually(t, func() error {
+		var list corev1.PodList
+		if err := r.kube.List(context.Background(), &list, client.InNamespace(releaseNamespace)); err != nil {
+			return err
+		}
+		for _, pod := range list.Items {
+			if pod.DeletionTimestamp != nil || len(pod.Status.ContainerStatuses) == 0 || !pod.Status.ContainerStatuses[0].Ready {
+				return fmt.Errorf("%s is not ready: %s", pod.Name, fetch(context.Background(), "GET", adminURL(pod)+"/readyz", nil).body)
+			}
+		}
+		return cmp.Or(same("pods", len(list.Items), 5), same("connected routers", r.metric(t, "tenon_router_connected"), 2),
+			fetch(context.Background(), "GET", r.router+"/router-healthz", nil).is(200), fetch(context.Background(), "GET", r.admin.URL+"/readyz", nil).is(200))
+	})
+}
+
+// clear waits until earlier tests have left nothing running.
+func (r *release) clear(t *testing.T) {
+	t.Helper()
+	r.awaitReady(t)
+	for _, kind := range []client.Object{&fissionv1.HTTPTrigger{}, &fissionv1.Function{}, &fissionv1.Package{}, &fissionv1.Environment{}} {
+		testenv.Must(t, r.kube.DeleteAllOf(t.Context(), kind, client.InNamespace("default")))
+	}
+	testenv.Eventually(t, func() error {
+		return cmp.Or(same("instances", r.metric(t, "tenon_instances"), 0), same("function pods", r.running(t), 0))
+	})
+	counted := map[string]float64{}
+	for _, pod := range r.pods(t, controllers, routers) {
+		for series, value := range scrape(t.Context(), adminURL(pod)) {
+			if strings.Contains(series, "_total") || strings.Contains(series, "_count") {
+				counted[series] += value
+			}
+		}
+	}
+	r.counted = counted
+}
+
+// instances returns a tenant's pods that have these labels, as names and values in turn.
+func (sp *space) instances(labels ...string) []corev1.Pod {
+	sp.t.Helper()
+	matching := client.MatchingLabels{kube.InstanceLabel: "true"}
+	for i := 0; i < len(labels); i += 2 {
+		matching[labels[i]] = labels[i+1]
+	}
+	var list corev1.PodList
+	testenv.Must(sp.t, sp.srv.kube.List(sp.t.Context(), &list, client.InNamespace(sp.name), matching))
+	return list.Items
+}
+
+// pod waits until a function has exactly one.
+func (sp *space) pod(function string) (pod corev1.Pod) {
+	sp.t.Helper()
+	testenv.Eventually(sp.t, func() error {
+		pods := sp.instances("functionName", function)
+		if len(pods) > 0 {
+			pod = pods[0]
+		}
+		return cmp.Or(same("pods of "+function, len(pods), 1), same("it has an address", pod.Status.PodIP != "", true))
+	})
+	return pod
+}
+
+func envImage(t *testing.T) string {
+	t.Helper()
+	image := os.Getenv("TENON_TEST_ENV_IMAGE")
+	if image == "" {
+		testenv.Missing(t, "TENON_TEST_ENV_IMAGE, the image of testdata/images/env")
+	}
+	return image
+}

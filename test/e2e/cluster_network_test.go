@@ -1,0 +1,179 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"bufio"
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+// trustedNamespace is among the chart's router.trustedNamespaces.
+const trustedNamespace = "tenon-test-trusted"
+
+// reach connects to ?to=host:port, or fetches ?get=URL. Every target is a server of the suite's own.
+const reach = `async (query) => {
+	if (query.get("get")) return fetch(query.get("get")).then(async (r) => r.status + " " + await r.text());
+	const [host, port] = query.get("to").split(":");
+	return new Promise((resolve) => {
+		const socket = require("net").connect({ host, port, timeout: 2000 }), end = (result) => { socket.destroy(); resolve(result); };
+		socket.on("connect", () => end("open")).on("timeout", () => end("blocked")).on("error", (e) => end(e.code));
+	});
+}`
+
+const (
+	reachFunction = `const reach = ` + reach + `;
+		module.exports = async ({ request }) => ({ status: 200, body: await reach(new URL(request.url, "http://x").searchParams) });`
+	reachServer = `const reach = ` + reach + `;
+		require("http").createServer(async (q, r) => r.end(await reach(new URL(q.url, "http://x").searchParams))).listen(8080);
+		process.on("SIGTERM", () => process.exit());`
+)
+
+// plainPod runs a Node.js program in a pod that is none of Tenon's.
+func (sp *space) plainPod(pod *corev1.Pod, program string) string {
+	sp.t.Helper()
+	pod.Spec = corev1.PodSpec{TerminationGracePeriodSeconds: new(int64(1)), Containers: []corev1.Container{
+		{Name: "plain", Image: envImage(sp.t), Command: []string{"node", "-e", program}},
+	}}
+	testenv.Eventually(sp.t, func() error { return sp.srv.kube.Create(sp.t.Context(), pod) }) // once the namespace has its default account
+	testenv.Eventually(sp.t, func() error {
+		testenv.Must(sp.t, sp.read(pod))
+		if pod.Status.PodIP == "" {
+			return fmt.Errorf("%s has no address", pod.Name)
+		}
+		return fetch(sp.t.Context(), "GET", "http://"+pod.Status.PodIP+":8080/?to=127.0.0.1:8080", nil).is(200)
+	})
+	return pod.Status.PodIP
+}
+
+// vantage asks a pod what it can reach.
+type vantage func(query string) answer
+
+func (sp *space) functionVantage() vantage {
+	sp.deploy(function{name: "reach", code: reachFunction, spec: func(f *functionSpec) { f.RequestsPerPod = 50 }})
+	return func(query string) answer { return sp.get("/reach?" + query) }
+}
+
+func (sp *space) podVantage(name string, labels map[string]string) vantage {
+	pod := &corev1.Pod{ObjectMeta: sp.meta(name)}
+	pod.Labels = labels
+	ip := sp.plainPod(pod, reachServer)
+	return func(query string) answer { return fetch(sp.t.Context(), "GET", "http://"+ip+":8080/?"+query, nil) }
+}
+
+func (p vantage) check(t *testing.T, who string, want map[string]string) {
+	t.Helper()
+	var wg sync.WaitGroup
+	for target, result := range want {
+		wg.Go(func() {
+			query := "to=" + target
+			if strings.HasPrefix(target, "http") {
+				query = "get=" + url.QueryEscape(target)
+			}
+			if got := p(query).body; !strings.HasPrefix(got, result) {
+				t.Errorf("%s → %s: got %q, want %q", who, target, got, result)
+			}
+		})
+	}
+	wg.Wait()
+}
+
+func TestClusterNetworkIsolation(t *testing.T) {
+	r := cluster(t)
+	r.awaitReady(t)
+	team, other, outside := r.tenant(t), r.tenant(t), r.namespace(t, unique("outside"))
+	standard := r.namespace(t, unique("standard"), tenant.Label, "true", tenant.PlanLabel, tenant.PlanStandard)
+	for _, sp := range []*space{team, standard} {
+		sp.deploy(function{name: "own", code: says("own")})
+	}
+	other.deploy(function{name: "private", code: tells, env: ownImage(t, 3)})
+	other.get("/private").want(t, 200)
+	victim := other.pod("private").Status.PodIP
+	database := outside.plainPod(&corev1.Pod{ObjectMeta: outside.meta("database")}, reachServer) + ":8080"
+	neighbour := standard.plainPod(&corev1.Pod{ObjectMeta: standard.meta("neighbour")}, reachServer) + ":8080"
+	leader, router, storage := r.leader(t).Status.PodIP, r.pods(t, routers)[0].Status.PodIP, r.pods(t, storages)[0].Status.PodIP
+
+	closed := map[string]string{
+		victim + ":8888": "blocked", victim + ":9876": "blocked", victim + ":9877": "blocked",
+		leader + ":8443": "blocked", storage + ":8443": "blocked",
+	}
+	for address := range closed { // or "blocked" would show nothing
+		conn, err := net.Dial("tcp", address)
+		testenv.Must(t, err)
+		testenv.Must(t, conn.Close())
+	}
+	with := func(more map[string]string) map[string]string {
+		maps.Copy(more, closed)
+		return more
+	}
+	internal := "http://router.fission/fission-function/"
+	for sp, private := range map[*space]string{team: "open", standard: "blocked"} {
+		p := sp.functionVantage()
+		p("to=127.0.0.1:9876").want(t, 200, "open")
+		p.check(t, "a function in "+sp.name, with(map[string]string{
+			"router." + releaseNamespace + ".svc:80": "open", database: private, neighbour: "open",
+			leader + ":9090": "blocked", router + ":9090": "blocked", storage + ":9090": "blocked",
+			internal + sp.name + "/own": "200 own", "http://router.fission/own": "200 own", internal + other.name + "/private": "404",
+		}))
+	}
+	omits(t, other.get("/private").want(t, 200).body, "reach")
+
+	service := "http://router." + releaseNamespace + ".svc/fission-function/" + other.name + "/private"
+	other.podVantage("impostor", map[string]string{"svc": "router"}).check(t, "a pod labelled as a router", with(map[string]string{service: "401", database: "open"}))
+	r.namespace(t, trustedNamespace).podVantage("console", nil).check(t, "a trusted pod", map[string]string{service: "200"})
+
+	t.Run("a change of plan takes effect on running pods", func(t *testing.T) {
+		team := team.in(t)
+		team.label(tenant.PlanLabel, tenant.PlanStandard)
+		team.await("/reach?to="+database, 200, "blocked")
+		omits(t, r.kubectl(t, "get", "events", "-n", team.name, "--field-selector", "involvedObject.kind=Namespace"), "Failed")
+	})
+}
+
+func TestClusterPortForwardIsTheOperator(t *testing.T) {
+	t.Parallel()
+	sp := shared(t).tenant(t)
+	sp.deploy(function{name: "f", code: says("by name")})
+	forwarded := func(service, port string) string {
+		forward := sp.srv.shell(t.Context(), "kubectl", "port-forward", "-n", releaseNamespace, "service/"+service, ":"+port)
+		out, err := forward.StdoutPipe()
+		testenv.Must(t, err)
+		testenv.Must(t, forward.Start())
+		t.Cleanup(func() { _ = forward.Wait() })
+		line, err := bufio.NewReader(out).ReadString('\n')
+		testenv.Must(t, err)
+		return "http://" + regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(line)
+	}
+	path := "/fission-function/" + sp.name + "/f"
+	fetch(t.Context(), "GET", forwarded("tenon-router-forward", "8889")+path, nil).want(t, 200, "by name")
+	fetch(t.Context(), "GET", forwarded("router", "80")+path, nil).want(t, 401)
+	fetch(t.Context(), "GET", forwarded("storagesvc", "80")+"/v1/archive", nil).want(t, 200, "[")
+}
+
+// forge runs a pod with the labels of a function's, which reports every connection to the agent's and the runtime's port.
+func (sp *space) forge(of corev1.Pod) (contacts func() string) {
+	pod := &corev1.Pod{ObjectMeta: sp.meta("forged")}
+	pod.Labels, pod.Annotations = of.Labels, of.Annotations
+	ip := sp.plainPod(pod, `let contacts = 0;
+		for (const port of [8888, 9876]) require("net").createServer((socket) => { contacts++; socket.destroy(); }).listen(port);
+		require("http").createServer((q, r) => r.end(String(contacts))).listen(8080);`)
+	return func() string {
+		testenv.Must(sp.t, sp.read(pod))
+		equal(sp.t, "the forged pod is being deleted", pod.DeletionTimestamp != nil, false)
+		return fetch(sp.t.Context(), "GET", "http://"+ip+":8080", nil).body
+	}
+}
+
+func usesSecret(f *functionSpec) { f.Secrets = []fissionv1.Reference{{Name: "db"}} }

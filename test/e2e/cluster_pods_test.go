@@ -1,0 +1,262 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+type environmentSpec = fissionv1.EnvironmentSpec
+
+// restricted creates a tenant in which the API server admits only pods of that level.
+func (s *server) restricted(t *testing.T) *space {
+	t.Helper()
+	sp := s.namespace(t, unique("t"), tenant.Label, "true", "pod-security.kubernetes.io/enforce", "restricted")
+	sp.awaitPhase(tenant.Active)
+	return sp
+}
+
+// ownImage is an environment of testdata/images/env.
+func ownImage(t *testing.T, version int) func(*environmentSpec) {
+	image := envImage(t)
+	return func(e *environmentSpec) { e.Runtime.Image, e.Version = image, version }
+}
+
+// tells is a function for that image, which answers with what the runtime has been told.
+const tells = `const fs = require("fs");
+	module.exports = (request, response, runtime) => response.end(JSON.stringify({
+		...runtime, path: __filename, colour: process.env.COLOUR, token: fs.existsSync("/var/run/secrets/kubernetes.io"),
+		secret: fs.readdirSync("/secrets").map((ns) => fs.readFileSync("/secrets/" + ns + "/db/password", "utf8")).join(),
+	}));
+	module.exports.named = module.exports;
+	module.exports.crash = () => { console.log("last words"); process.exit(3); };`
+
+type told struct {
+	ID, Path, Colour, Secret string
+	Loads                    int
+	Token                    bool
+	Request                  struct {
+		Filepath, FunctionName string
+		EnvVersion             int
+		FunctionMetadata       struct{ Name string }
+	}
+}
+
+func (a answer) told(t *testing.T) (got told) {
+	t.Helper()
+	a.decode(t, &got)
+	return got
+}
+
+func TestClusterSpecializeProtocol(t *testing.T) {
+	t.Parallel()
+	sp := shared(t).restricted(t)
+	sp.create(&corev1.Secret{ObjectMeta: sp.meta("db"), StringData: map[string]string{"password": "one"}})
+	sp.deploy(function{name: "v1", code: tells, env: ownImage(t, 1)})
+	sp.deploy(function{name: "v3", code: string(testenv.Zip(t, files{"project/index.js": tells})), entry: "named",
+		spec: func(f *functionSpec) { f.Secrets = []fissionv1.Reference{{Name: "db"}} },
+		env: func(e *environmentSpec) {
+			ownImage(t, 3)(e)
+			e.Runtime.Container = raw(`{"env":[{"name":"COLOUR","value":"red"}]}`)
+		},
+	})
+	equal(t, "version 1's code", sp.get("/v1").told(t).Path, "/userfunc/user")
+	got := sp.get("/v3").told(t)
+	equal(t, "the request", fmt.Sprint(got.Request), "{/userfunc/deployarchive named 3 {v3}}")
+	equal(t, "code, variable, secret and token", fmt.Sprint(got.Path, " ", got.Colour, " ", got.Secret, " ", got.Token), "/userfunc/deployarchive/index.js red one false")
+
+	for _, path := range []string{"/specialize", "/v2/specialize", "/V2/Specialize/", "/%73pecialize"} {
+		sp.do("POST", "/v3"+path, strings.NewReader(`{"filepath":"/userfunc/deployarchive"}`)).want(t, 404)
+	}
+	equal(t, "loads", sp.get("/v3/specialized").told(t).Loads, 1)
+
+	sp.patch(&corev1.Secret{ObjectMeta: sp.meta("db")}, `{"stringData":{"password":"two"}}`)
+	sp.await("/v3", 200, `"secret":"two"`)
+
+	inV3 := func(f *functionSpec) { f.Environment.Name = "v3" }
+	sp.deploy(function{name: "broken", code: "module.exports = (;", spec: inV3})
+	sp.getAsOperator("/broken").want(t, 500, "/v2/specialize with 500", "SyntaxError")
+	sp.deploy(function{name: "crash", code: tells, entry: "crash", spec: inV3})
+	sp.getAsOperator("/crash").want(t, 500, "exited with status 3", "last words")
+}
+
+func (sp *space) deployContainer(name string, strategy fissionv1.InvokeStrategy, change func(*functionSpec)) {
+	sp.t.Helper()
+	objects := sp.objects(function{name: name, spec: func(f *functionSpec) {
+		strategy.ExecutionStrategy.ExecutorType = fissionv1.ExecutorContainer
+		*f = functionSpec{InvokeStrategy: strategy, PodSpec: raw(fmt.Sprintf(`{"imagePullSecrets":[{}],"containers":[
+			{"name":%q,"image":%q,"args":["80"],"ports":[{"containerPort":80}],"readinessProbe":{"tcpSocket":{"port":80},"periodSeconds":1}}]}`, name, envImage(sp.t)))}
+		change(f)
+	}})
+	sp.create(objects[2:]...)
+	sp.awaitTrigger(name, "Routed")
+}
+
+func TestClusterContainerExecutor(t *testing.T) {
+	t.Parallel()
+	sp := shared(t).restricted(t)
+	sp.create(&corev1.Secret{ObjectMeta: sp.meta("s"), StringData: map[string]string{"WORD": "one"}},
+		&corev1.ConfigMap{ObjectMeta: sp.meta("c"), Data: map[string]string{"COLOUR": "red"}})
+	sp.deployContainer("app", newdeploy(0, 2), func(f *functionSpec) {
+		f.Secrets, f.ConfigMaps, f.IdleTimeout = []fissionv1.Reference{{Name: "s"}}, []fissionv1.Reference{{Name: "c"}}, new(2)
+	})
+	sp.awaitFunction("app", "Deployed")
+	equal(t, "pods before a call", len(sp.instances()), 0)
+	sp.get("/app/specialize-is-its-own").want(t, 200, `"WORD":"one"`, `"COLOUR":"red"`, `"uid":65532`)
+
+	traffic := startLoad(t, 2, func() answer { return sp.get("/app") })
+	sp.patch(&corev1.Secret{ObjectMeta: sp.meta("s")}, `{"stringData":{"WORD":"two"}}`)
+	sp.await("/app", 200, `"WORD":"two"`)
+	bodies(t, traffic.stop(t))
+	testenv.Eventually(t, func() error { return same("pods once it is idle", len(sp.instances()), 0) })
+
+	sp.patch(&fissionv1.Function{ObjectMeta: sp.meta("app")}, `{"spec":{"InvokeStrategy":{"ExecutionStrategy":{"MinScale":1}}}}`)
+	equal(t, "the executor type", sp.pod("app").Labels["executorType"], "container")
+}
+
+func TestClusterPodSpec(t *testing.T) {
+	t.Parallel()
+	sp := shared(t).restricted(t)
+	sp.create(&corev1.ConfigMap{ObjectMeta: sp.meta("c"), Data: map[string]string{"file": "mounted"}})
+	sp.deploy(function{
+		name: "f", code: `module.exports = () => ({ status: 200, body: require("fs").readFileSync("/data/file", "utf8") });`,
+		spec: func(f *functionSpec) {
+			f.InvokeStrategy, f.Resources = newdeploy(0, 1), raw(`{"limits":{"memory":"200Mi","cpu":"0"}}`)
+		},
+		env: func(e *environmentSpec) {
+			e.ImagePullSecret, e.Resources = "registry", raw(`{"requests":{"cpu":"15m"},"limits":{"cpu":"1","memory":"100Mi"}}`)
+			e.Runtime.PodSpec = raw(`{"nodeSelector":{"kubernetes.io/os":"linux"},"volumes":[{"name":"data","configMap":{"name":"c"}}],
+				"containers":[{"name":"f","volumeMounts":[{"name":"data","mountPath":"/data"}]}]}`)
+		},
+	})
+	sp.get("/f").want(t, 200, "mounted")
+	pod := sp.pod("f")
+	equal(t, "resources", string(asJSON(pod.Spec.Containers[0].Resources)), `{"limits":{"cpu":"1","memory":"200Mi"},"requests":{"cpu":"15m","memory":"64Mi"}}`)
+	equal(t, "the rest", fmt.Sprint(pod.Spec.ImagePullSecrets, pod.Spec.NodeSelector, pod.Spec.ServiceAccountName), "[{registry}] map[kubernetes.io/os:linux]fission-fetcher")
+	omits(t, string(asJSON(pod.Spec.Volumes)), "serviceAccountToken")
+
+	sp.deploy(function{name: "greedy", code: says("x"), env: func(e *environmentSpec) {
+		e.Runtime.Container = raw(`{"securityContext":{"privileged":true}}`)
+		e.Runtime.PodSpec = raw(`{"hostNetwork":true,"serviceAccountName":"default","volumes":[{"name":"root","hostPath":{"path":"/"}}]}`)
+	}})
+	refused := []string{"container.securityContext.privileged is not allowed", "podspec.hostNetwork", "podspec.serviceAccountName", "podspec.volumes[0].hostPath"}
+	sp.getAsOperator("/greedy").want(t, 500, refused...)
+	sp.awaitEvent("PodSpecRefused", refused...)
+
+	sp.deploy(function{name: "root", code: says("x"), env: func(e *environmentSpec) { e.Runtime.Container = raw(`{"securityContext":{"runAsUser":0}}`) }})
+	sp.getAsOperator("/root").want(t, 500, "the cluster refused the function's pod", "violates PodSecurity")
+	sp.label("pod-security.kubernetes.io/enforce", "baseline")
+	sp.await("/root", 200)
+}
+
+func TestClusterPodsThatDoNotRunSayWhy(t *testing.T) {
+	t.Parallel()
+	for reason, tt := range map[string]struct {
+		env            func(*environmentSpec)
+		public, detail string
+	}{
+		"ImageNotPulled": {func(e *environmentSpec) {
+			e.Runtime.Image, e.Runtime.Container, e.Poolsize = "tenon.test/absent:1", raw(`{"imagePullPolicy":"Never"}`), 1
+		}, "image cannot be pulled", `"tenon.test/absent:1"`},
+		"Unschedulable": {func(e *environmentSpec) { e.Resources = raw(`{"requests":{"cpu":"900"}}`) }, "no node has room", "Insufficient cpu"},
+	} {
+		t.Run(reason, func(t *testing.T) {
+			t.Parallel()
+			sp := shared(t).tenant(t)
+			sp.deploy(function{name: "f", code: says("mended"), env: tt.env})
+			omits(t, sp.get("/f").want(t, 500, tt.public).body, tt.detail)
+			sp.getAsOperator("/f").want(t, 500, tt.public, tt.detail)
+			sp.awaitEvent(reason, tt.public, tt.detail)
+			sp.awaitFunction("f", reason)
+
+			sp.patch(&fissionv1.Environment{ObjectMeta: sp.meta("f")}, `{"spec":{"poolsize":0,"resources":null,"runtime":{"image":"ghcr.io/fission/node-env"}}}`)
+			sp.await("/f", 200, "mended")
+			testenv.Eventually(t, func() error { return same("pods", len(sp.instances()), 1) })
+		})
+	}
+	t.Run("an image's own server runs out of memory", func(t *testing.T) {
+		t.Parallel()
+		sp := shared(t).tenant(t)
+		sp.deploy(function{name: "f", code: `module.exports = () => Array.from({ length: 200 }, () => Buffer.alloc(1 << 20, 1));`, env: func(e *environmentSpec) {
+			ownImage(t, 3)(e)
+			e.Resources = raw(`{"limits":{"memory":"100Mi"}}`)
+		}})
+		sp.get("/f").want(t, 500, "ran out of memory (its limit is 100 MiB)")
+		sp.awaitEvent("InstanceEnded", "ran out of memory")
+	})
+}
+
+func TestClusterPodsDrain(t *testing.T) {
+	t.Parallel()
+	r := cluster(t)
+	t.Run("a built-in runtime that is deleted", func(t *testing.T) {
+		sp := r.tenant(t)
+		sp.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.RequestsPerPod = 10 }})
+		first, held := sp.get("/w").want(t, 200).body, sp.hold("/w")
+		traffic, pod := startLoad(t, 2, func() answer { return sp.get("/w/sleep/5") }), sp.pod("w")
+		sp.delete(&pod)
+		testenv.Eventually(t, func() error { return same("another instance answers", sp.get("/w").want(t, 200).body != first, true) })
+		held.release().want(t, 200, first)
+		testenv.Eventually(t, func() error { return same("the pod is gone", apierrors.IsNotFound(sp.read(&pod)), true) })
+		bodies(t, traffic.stop(t))
+		omits(t, r.kubectl(t, "get", "events", "-n", sp.name), "InstanceEnded")
+	})
+	t.Run("an image's own server that is evicted", func(t *testing.T) {
+		sp := r.tenant(t)
+		sp.deploy(function{name: "f", code: tells, env: ownImage(t, 3)})
+		first := sp.get("/f").told(t).ID
+		body, sending := io.Pipe()
+		defer sending.Close()
+		held, err := open(t.Context(), "POST", r.router+"/f/hold", body, "Host", sp.host())
+		testenv.Must(t, err)
+		defer held.Body.Close()
+		pod := sp.pod("f")
+		testenv.Must(t, r.core.Pods(sp.name).EvictV1(t.Context(), &policyv1.Eviction{ObjectMeta: sp.meta(pod.Name)}))
+		testenv.Eventually(t, func() error { return same("another instance answers", sp.get("/f").told(t).ID != first, true) })
+		testenv.Must(t, sending.Close())
+		rest, err := io.ReadAll(bufio.NewReader(held.Body))
+		testenv.Must(t, err)
+		equal(t, "the held call", string(rest), "held\n"+first)
+		testenv.Eventually(t, func() error { return same("the pod is gone", apierrors.IsNotFound(sp.read(&pod)), true) })
+	})
+}
+
+// Each router alone would let four calls in, and ask for two pods.
+func TestClusterLimitsHoldOverBothRouters(t *testing.T) {
+	t.Parallel()
+	r := cluster(t)
+	sp := r.tenant(t)
+	sp.deploy(function{name: "f", spec: func(f *functionSpec) { f.Concurrency, f.RequestsPerPod = 2, 2 }, code: `
+		const id = require("node:crypto").randomUUID();
+		let inside = 0;
+		module.exports = async () => {
+			const found = ++inside;
+			await require("node:timers/promises").setTimeout(10);
+			inside--;
+			return { status: found > 2 ? 409 : 200, body: id };
+		};`})
+	var loads []*load
+	for _, pod := range r.pods(t, routers) {
+		loads = append(loads, startLoad(t, 8, func() answer {
+			return fetch(t.Context(), "GET", "http://"+pod.Status.PodIP+":8888/f", nil, "Host", sp.host())
+		}))
+	}
+	equal(t, "routers", len(loads), 2)
+	testenv.Eventually(t, func() error { return same("loaded pods", len(sp.instances("functionName", "f")), 2) })
+	loads[0].more(t, 200) // so neither keeps the instances to itself
+	loads[1].more(t, 200)
+	equal(t, "instances", len(bodies(t, append(loads[0].stop(t), loads[1].stop(t)...))), 2)
+	equal(t, "pods", len(sp.instances()), 2)
+}

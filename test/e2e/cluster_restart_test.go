@@ -1,0 +1,198 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+func leads(ctx context.Context, pod corev1.Pod) bool {
+	return scrape(ctx, adminURL(pod))["tenon_controller_leader"] == 1
+}
+
+func (r *release) leader(t *testing.T) (leader corev1.Pod) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		for _, leader = range r.pods(t, controllers) {
+			if leads(t.Context(), leader) {
+				return nil
+			}
+		}
+		return fmt.Errorf("no controller leads")
+	})
+	return leader
+}
+
+func (r *release) scaleControllers(t *testing.T, replicas int) {
+	t.Helper()
+	r.kubectl(t, "scale", "-n", releaseNamespace, "deployment/tenon-controller", fmt.Sprint("--replicas=", replicas))
+}
+
+// warm deploys worker.js, and returns the id of its instance.
+func (sp *space) warm(name string, env func(*environmentSpec)) string {
+	sp.t.Helper()
+	sp.deploy(function{name: name, code: testdata(sp.t, "worker.js"), env: env, spec: func(f *functionSpec) { f.RequestsPerPod, f.IdleTimeout = 100, new(900) }})
+	return sp.get("/"+name).want(sp.t, 200).body
+}
+
+func TestClusterARestartedControllerAdopts(t *testing.T) {
+	r := cluster(t)
+	r.clear(t)
+	type warm struct {
+		sp       *space
+		name, id string
+	}
+	var all []warm
+	for range 4 {
+		sp := r.tenant(t)
+		for i := range 5 {
+			name := fmt.Sprint("f", i)
+			sp.create(sp.objects(function{name: name, code: testdata(t, "worker.js"), env: withPool(0), spec: func(f *functionSpec) {
+				f.InvokeStrategy = newdeploy(1, 1)
+			}})...)
+			all = append(all, warm{sp: sp, name: name})
+		}
+	}
+	for i, w := range all {
+		w.sp.await("/"+w.name, 200)
+		all[i].id = w.sp.get("/"+w.name).want(t, 200).body
+	}
+	sp := r.tenant(t)
+	sp.create(&corev1.Secret{ObjectMeta: sp.meta("db"), StringData: map[string]string{"password": "one"}})
+	sp.deploy(function{name: "secret", code: tells, env: ownImage(t, 3), spec: usesSecret})
+	sp.get("/secret").want(t, 200, `"secret":"one"`)
+	sp.warm("deleted", nil)
+	sp.warm("changed", nil)
+	pooled := sp.warm("pooled", withPool(1))
+	r.awaitMetric(t, "tenon_pooled_instances", 1)
+	spare, orphan := sp.instances("managed", "true")[0], sp.pod("deleted")
+	contacts := sp.forge(sp.pod("secret"))
+
+	r.scaleControllers(t, 0)
+	defer r.scaleControllers(t, 2)
+	r.awaitMetric(t, "tenon_router_connected", 0)
+	sp.get("/pooled").want(t, 200, pooled)
+	sp.delete(&fissionv1.Function{ObjectMeta: sp.meta("deleted")})
+	sp.setCode("changed", "deployment", says("new code"))
+	sp.patch(&corev1.Secret{ObjectMeta: sp.meta("db")}, `{"stringData":{"password":"two"}}`)
+	cold := make(chan answer)
+	sp.create(sp.objects(function{name: "cold", code: says("waited"), spec: func(f *functionSpec) { f.Environment.Name = "pooled" }})...)
+	go func() {
+		a := sp.get("/cold")
+		for ; a.status == 404; a = sp.get("/cold") { // until the router has seen the trigger
+		}
+		cold <- a
+	}()
+	r.awaitMetric(t, "tenon_queued_calls", 1)
+
+	r.scaleControllers(t, 2)
+	(<-cold).want(t, 200, "waited")
+	r.awaitReady(t)
+	r.awaitOutput(t, "adopt=23 cleanup=2")
+	equal(t, "the pod that the waiting call got", sp.pod("cold").UID, spare.UID)
+	for _, w := range all {
+		w.sp.get("/"+w.name).want(t, 200, w.id)
+	}
+	sp.get("/pooled").want(t, 200, pooled)
+	sp.get("/changed").want(t, 200, "new code")
+	sp.await("/secret", 200, `"secret":"two"`)
+	testenv.Eventually(t, func() error { return same("the orphan is gone", apierrors.IsNotFound(sp.read(&orphan)), true) })
+	equal(t, "connections to a pod with forged labels", contacts(), "0")
+}
+
+func TestClusterUpgradeUnderLoad(t *testing.T) {
+	r := cluster(t)
+	r.clear(t)
+	before := r.generation(t)
+	testenv.Must(t, upgrade())
+	equal(t, "pods after an upgrade that changes nothing", r.generation(t), before)
+
+	sp := r.tenant(t)
+	instance := sp.warm("w", nil)
+	sp.deploy(function{name: "cold", code: says("cold"), source: true, env: withPool(1), spec: func(f *functionSpec) { f.OnceOnly = true }})
+	// A POST, since Go's client would quietly send a GET again.
+	warm := startLoad(t, 4, func() answer { return sp.do("POST", "/w/sleep/10", strings.NewReader("x")) })
+	cold := &load{}
+	cold.start(t, 1, func() answer { return sp.do("POST", "/cold", strings.NewReader("x")) })
+	cold.more(t, 1)
+	var values []string
+	for _, role := range []string{"controller", "router", "storage"} {
+		values = append(values, role+".podAnnotations.upgrade="+sp.name)
+	}
+	testenv.Must(t, upgrade(values...))
+	r.awaitReady(t)
+	for line := range strings.Lines(before) {
+		omits(t, r.generation(t), strings.Fields(line)[0])
+	}
+	cold.more(t, 1)
+	bodies(t, cold.end())
+	answers := warm.stop(t)
+	equal(t, "calls that the one warm instance answered", bodies(t, answers)[instance], len(answers))
+
+	t.Run("an uninstall keeps tenants' objects, and a new install their pods", func(t *testing.T) {
+		sp := sp.in(t)
+		_, err := helm("uninstall", "tenon", "--wait")
+		testenv.Must(t, cmp.Or(err, sp.read(&fissionv1.Function{ObjectMeta: sp.meta("w")}), upgrade(), r.connect(t.Context())))
+		r.awaitReady(t)
+		sp.get("/w").want(t, 200, instance)
+		sp.get("/cold").want(t, 200, "cold") // its archive is in storage
+	})
+}
+
+func TestClusterRuntimeClass(t *testing.T) {
+	r := cluster(t)
+	r.clear(t)
+	if out, err := r.tryKubectl(t, `{"apiVersion":"node.k8s.io/v1","kind":"RuntimeClass","metadata":{"name":"tenon-test"},"handler":"runc"}`, "apply", "-f", "-"); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	sp := r.tenant(t)
+	sp.warm("w", nil)
+	traffic := startLoad(t, 1, func() answer { return sp.get("/w/sleep/20") })
+	defer func() { testenv.Must(t, upgrade()) }()
+	testenv.Must(t, upgrade("functions.runtimeClassName=tenon-test"))
+	testenv.Eventually(t, func() error {
+		return same("the class", *cmp.Or(sp.pod("w").Spec.RuntimeClassName, new("")), "tenon-test")
+	})
+	equal(t, "instances", len(bodies(t, traffic.stop(t))), 2)
+}
+
+func TestClusterWithoutTheAPIServer(t *testing.T) {
+	command := os.Getenv("TENON_TEST_SIGNAL_API")
+	if command == "" {
+		testenv.Missing(t, "TENON_TEST_SIGNAL_API, a command that sends the signal $1 to the API server")
+	}
+	signal := func(name string) { testenv.Must(t, exec.Command("sh", "-c", command, "sh", name).Run()) }
+	r := cluster(t)
+	r.clear(t)
+	sp := r.tenant(t)
+	instance, leader := sp.warm("w", nil), r.leader(t)
+	traffic := startLoad(t, 2, func() answer { return sp.get("/w/sleep/10") })
+	func() {
+		signal("STOP")
+		defer signal("CONT")
+		testenv.Eventually(t, func() error { return same("it still leads", leads(t.Context(), leader), false) })
+		traffic.more(t, 100)
+	}()
+	r.awaitReady(t)
+	sp.warm("after", nil)
+
+	t.Run("nor with a leader that is killed", func(t *testing.T) {
+		r.replace(t, []corev1.Pod{r.leader(t)}, client.GracePeriodSeconds(0))
+		sp.in(t).warm("later", nil)
+	})
+	answers := traffic.stop(t)
+	equal(t, "calls that the one warm instance answered", bodies(t, answers)[instance], len(answers))
+}

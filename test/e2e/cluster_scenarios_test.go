@@ -1,0 +1,41 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"reflect"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+// Both backends pass these. The other tests of `tenon serve` are about its own
+// flags, data directory, API server or sandbox.
+
+func nameOf(scenario func(*testing.T)) string {
+	_, name, _ := strings.Cut(runtime.FuncForPC(reflect.ValueOf(scenario).Pointer()).Name(), "e2e.Test")
+	return name
+}
+
+func TestClusterScenariosSideBySide(t *testing.T) {
+	for _, scenario := range []func(*testing.T){
+		TestObjectsInAnyOrder, TestANamespaceMadeAgainInheritsNothing, TestAFailedTenantSaysWhyAndRecovers,
+		TestConcurrencyAndRequestsPerPod, TestUpdateUnderLoad, TestSecretsAndConfigMaps, TestVariablesAreSetBeforeImport,
+		TestReferencesStayInTheirNamespace, TestOneOfThreeInstancesDiesUnderLoad,
+		TestBodiesStreamBothWays, TestAnUnreadBodyIsNeverTakenForARequest, TestServerSentEvents, TestWebSockets,
+		TestTimeoutReplacesAHungInstance, TestARequestIsNeverSentTwice,
+		TestTriggersThatCannotServeSayWhy, TestWeights, TestHeaders,
+		TestNodeForms, TestPythonForms, TestGoForms, TestBuildsThatFailSayWhy, TestStoredArchives, TestExamples,
+	} {
+		t.Run(nameOf(scenario), scenario)
+	}
+}
+
+func TestClusterScenariosOneByOne(t *testing.T) {
+	for _, scenario := range []func(*testing.T){
+		TestLabelOnAndOff, TestOnceOnly, TestPools, TestRetainPods, TestNewDeploy, TestACrashFailsOnlyItsOwnCall, TestAFunctionThatCannotLoad,
+		TestTriggerForms, TestTwoTenantsWantOneRoute, TestInternalRoutes,
+	} {
+		t.Run(nameOf(scenario), func(t *testing.T) { t.Run("alone", scenario) }) // which ends only when a parallel one has
+	}
+}
