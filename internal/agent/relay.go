@@ -144,6 +144,10 @@ func (r *relay) answer(runtime net.Conn) {
 	for {
 		tee.call = nil
 		reusable, err := skipAnswer(in, tee)
+		if err == nil { // the router would take a surplus for the agent's word on its next call
+			tee.held = tee.held[:max(0, len(tee.held)-in.Buffered())]
+		}
+		err = errors.Join(err, tee.flush())
 		c := r.release(runtime, err == nil && reusable && in.Buffered() == 0)
 		if c != nil {
 			r.end(c)
@@ -186,31 +190,51 @@ func skipAnswer(in *bufio.Reader, tee *tee) (reusable bool, err error) {
 		case err != nil:
 			return false, err
 		case response.StatusCode == http.StatusSwitchingProtocols:
+			tee.answered()
 			_, err := io.Copy(io.Discard, in)
 			return false, err
 		case response.StatusCode >= http.StatusOK:
+			tee.answered()
 			_, err := io.Copy(io.Discard, response.Body)
 			return !response.Close, err
 		}
 	}
 }
 
-// tee sends the router all that is read from the runtime.
+// tee sends the router what is read from the runtime. It holds each part until
+// the next is asked for, by when that is known to belong to the answer.
 type tee struct {
 	relay   *relay
 	runtime net.Conn
 	// call is set by the first byte of its answer.
-	call  *call
-	first []byte
+	call *call
+	held []byte
+}
+
+// answered frees the slot while the end of the head is still held, or the router's next call could find it taken.
+func (t *tee) answered() {
+	t.call.answered = true
+	t.relay.agent.gate.answered()
+}
+
+func (t *tee) flush() error {
+	if len(t.held) == 0 {
+		return nil
+	}
+	_, err := t.relay.router.Write(t.held)
+	t.held = t.held[:0]
+	return err
 }
 
 func (t *tee) Read(p []byte) (int, error) {
+	if err := t.flush(); err != nil {
+		return 0, err
+	}
 	n, err := t.runtime.Read(p)
 	if n == 0 {
 		return 0, err
 	}
-	r, out := t.relay, p[:n]
-	if t.call == nil {
+	if r := t.relay; t.call == nil {
 		r.mu.Lock()
 		if r.runtime == t.runtime {
 			t.call = r.call
@@ -219,15 +243,9 @@ func (t *tee) Read(p []byte) (int, error) {
 		if t.call == nil {
 			return 0, errors.New("the runtime spoke unasked")
 		}
-		// Before the router hears of it, or its next call could find the slot taken.
-		t.call.answered = true
-		r.agent.gate.answered()
-		t.first = append(append(t.first[:0], link.Answer), out...)
-		out = t.first
+		t.held = append(t.held, link.Answer)
 	}
-	if _, err := r.router.Write(out); err != nil {
-		return 0, err
-	}
+	t.held = append(t.held, p[:n]...)
 	return n, err
 }
 
