@@ -58,6 +58,8 @@ type instance struct {
 	hasTurn   bool
 	// unusable marks one to be discarded, and spent one whose single call has been sent.
 	unusable, spent, shown bool
+	// dropped is set once it has left the view. If it comes back, that is as a new one.
+	dropped bool
 
 	// ended is closed once ending is set.
 	ended  chan struct{}
@@ -112,7 +114,7 @@ func (f *function) locked(change func()) {
 func (f *function) lease(a *attempt) *lease {
 	var best *instance
 	for _, i := range f.ready {
-		if i.usable() && i.calls < f.view.Limit && i.fullAt.Before(a.since) && (best == nil || i.calls < best.calls) {
+		if i.usable() && i.calls < f.view.Limit && (i.hasTurn || i.fullAt.Before(a.since)) && (best == nil || i.calls < best.calls) {
 			if best = i; i.calls == 0 || f.view.Target == f.view.Limit {
 				break
 			}
@@ -219,7 +221,7 @@ func (f *function) show(v executor.View) {
 	}
 	for _, endpoint := range v.Instances {
 		i := f.instances[endpoint.ID]
-		if i == nil {
+		if i == nil || i.dropped {
 			dial := func() (net.Conn, error) { return f.dispatcher.opts.DialAgent(endpoint) }
 			i = &instance{id: endpoint.ID, conns: upstream.NewPool(dial), ended: make(chan struct{})}
 			f.instances[i.id], f.ready = i, append(f.ready, i)
@@ -242,7 +244,8 @@ func (f *function) dropIfDone(i *instance) {
 	if i.leaveLine != nil {
 		i.leaveLine()
 	}
-	if i.conns.Close(); i.open == 0 {
+	i.conns.Close()
+	if i.dropped = true; i.open == 0 && f.instances[i.id] == i {
 		delete(f.instances, i.id)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,8 +31,8 @@ type lease struct {
 	limit    int
 	flags    byte
 	// guarded is set for a runtime that takes code over HTTP.
-	guarded  bool
-	answered bool
+	guarded        bool
+	sent, answered bool
 }
 
 func (l *lease) Function() *fissionv1.Function { return l.function.fn.Load() }
@@ -48,7 +49,9 @@ func (l *lease) Send(r *upstream.Request, deadline time.Time) (*http.Response, *
 		flags |= link.FlagAsk
 	}
 	r.Preface = func(conn net.Conn) error { return conn.(*link.Conn).Begin(l.limit, flags) }
-	return l.instance.conns.Send(r, deadline)
+	response, exchange, err := l.instance.conns.Send(r, deadline)
+	l.sent = !errors.Is(err, upstream.ErrNotSent)
+	return response, exchange, err
 }
 
 // specializes reports whether a runtime could take a decoded path for the one that
@@ -59,8 +62,14 @@ func specializes(requested string) bool {
 		segment, _, _ = strings.Cut(segment, ";")
 		segments[i] = strings.TrimSpace(segment)
 	}
-	rest, ok := strings.CutPrefix(strings.TrimPrefix(path.Clean("/"+strings.Join(segments, "/")), "/v2"), "/specialize")
-	return ok && (rest == "" || strings.ContainsAny(rest[:1], "/.?#\x00"))
+	loads := func(from string) bool {
+		rest, ok := strings.CutPrefix(from, "specialize")
+		return ok && (rest == "" || strings.ContainsAny(rest[:1], "/.?#\x00"))
+	}
+	if slices.Contains(segments, "..") { // they do not agree on what that takes back
+		return slices.ContainsFunc(segments, loads)
+	}
+	return loads(strings.TrimPrefix(path.Clean("/" + strings.Join(segments, "/"))[1:], "v2/"))
 }
 
 func (l *lease) Retry(ctx context.Context, cause error) (executor.Lease, error) {
@@ -115,6 +124,9 @@ func (l *lease) Release() {
 func (l *lease) release() {
 	l.freeSlot()
 	l.instance.open--
+	if l.flags&link.FlagOnce != 0 && !l.sent {
+		l.instance.spent = false
+	}
 	l.function.markActive()
 	l.function.dropIfDone(l.instance)
 }
