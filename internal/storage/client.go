@@ -24,22 +24,28 @@ const (
 
 // Client reaches the storage role.
 type Client struct {
-	url  string
-	http *http.Client
+	address, url string
+	dialer       *tls.Dialer
 }
 
 // NewClient returns a client for the mutual TLS listener at address.
 func NewClient(address string, config *tls.Config) *Client {
 	dialer := &tls.Dialer{Config: config, NetDialer: &net.Dialer{Timeout: 3 * time.Second}}
-	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
-		for deadline := time.Now().Add(outage); ; time.Sleep(redialPeriod) {
-			conn, err := dialer.DialContext(ctx, network, address)
-			if err == nil || ctx.Err() != nil || time.Now().After(deadline) {
-				return conn, err
-			}
+	return &Client{address: address, url: "https://" + address + Path, dialer: dialer}
+}
+
+func (c *Client) dial(ctx context.Context) (net.Conn, error) {
+	for deadline := time.Now().Add(outage); ; {
+		conn, err := c.dialer.DialContext(ctx, "tcp", c.address)
+		if err == nil || time.Now().After(deadline) {
+			return conn, err
+		}
+		select {
+		case <-time.After(redialPeriod):
+		case <-ctx.Done():
+			return nil, ctx.Err()
 		}
 	}
-	return &Client{url: "https://" + address + Path, http: &http.Client{Transport: &http.Transport{DialTLSContext: dial, DisableKeepAlives: true}}}
 }
 
 // Open returns an archive's content.
@@ -91,7 +97,10 @@ func (c *Client) receive(request *http.Request, id *string) error {
 }
 
 func (c *Client) do(request *http.Request) (io.ReadCloser, error) {
-	response, err := c.http.Do(request)
+	// The context that a transport dials with outlives the request.
+	dial := func(context.Context, string, string) (net.Conn, error) { return c.dial(request.Context()) }
+	client := http.Client{Transport: &http.Transport{DialTLSContext: dial, DisableKeepAlives: true}}
+	response, err := client.Do(request)
 	if err != nil {
 		return nil, fmt.Errorf("storage does not answer: %w", err)
 	}
