@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [cluster]
 linters:
   enable: [bodyclose, errorlint, misspell, nolintlint, revive, unconvert, unparam]
   exclusions:

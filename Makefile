@@ -12,7 +12,7 @@ IMAGE ?= ghcr.io/tenon-faas/tenon:$(VERSION)
 IMAGE_FILE ?= bin/image.tar
 PLATFORMS ?= linux/$(shell go env GOHOSTARCH)
 
-.PHONY: run build image release test test-cluster lint generate check-generated bench clean
+.PHONY: run build image release test test-cluster lint generate check-generated bench bench-cluster clean
 
 # More flags for `tenon serve` go in ARGS.
 run: build
@@ -81,6 +81,10 @@ check-generated: generate
 
 bench: build
 	hack/bench.sh $(ARGS)
+
+# Measures the chart that `make test-cluster` leaves installed.
+bench-cluster:
+	CGO_ENABLED=0 go run ./bench -cluster tenon -kubeconfig $${KUBECONFIG:-$$HOME/.kube/config} $(ARGS)
 
 clean:
 	rm -rf bin dist .tools node_modules

@@ -9,10 +9,8 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 )
 
-const coldTarget = 20 * time.Millisecond
-
 // coldStarts times first calls, each to a function and package never used before, with the pool full.
-func (p *platform) coldStarts(ctx context.Context) ([]row, error) {
+func (p *platform) coldStarts(ctx context.Context, target time.Duration) ([]row, error) {
 	var rows []row
 	for _, l := range []language{python(), nodeJS()} {
 		took, err := p.coldStartsOf(ctx, l)
@@ -21,7 +19,7 @@ func (p *platform) coldStarts(ctx context.Context) ([]row, error) {
 		}
 		rows = append(rows, row{
 			"cold start from a pool, " + l.name, fmt.Sprintf("p50 %s (p90 %s)", ms(took.percentile(50)), ms(took.percentile(90))),
-			"≤ " + ms(coldTarget), took.percentile(50) <= coldTarget,
+			"≤ " + ms(target), took.percentile(50) <= target,
 		})
 	}
 	return rows, nil

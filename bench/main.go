@@ -1,7 +1,7 @@
 // Bench drives a running Tenon and prints how it does against its targets.
 //
-// Each target is a ratio to something measured in the same run, so the machine's
-// speed mostly cancels out. It creates and deletes namespaces named bench-….
+// Where it can be, a target is a ratio to something measured in the same run, so
+// that the machine's speed cancels out. It creates and deletes namespaces named bench-….
 package main
 
 import (
@@ -13,6 +13,7 @@ import (
 	"os/signal"
 	"regexp"
 	"text/tabwriter"
+	"time"
 
 	"github.com/go-logr/logr"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
@@ -22,6 +23,20 @@ import (
 type row struct {
 	name, measured, target string
 	met                    bool
+}
+
+type benchmark struct {
+	name string
+	run  func(context.Context) ([]row, error)
+}
+
+func (p *platform) serveBenchmarks(idle int) []benchmark {
+	return []benchmark{
+		{"first-call", p.firstCall}, {"active", p.labelToActive},
+		{"cold", func(ctx context.Context) ([]row, error) { return p.coldStarts(ctx, 20*time.Millisecond) }},
+		{"warm", p.warmCalls},
+		{"idle", func(ctx context.Context) ([]row, error) { return p.idleTenants(ctx, idle) }},
+	}
 }
 
 func main() {
@@ -35,10 +50,11 @@ func run() (err error) {
 	kubeconfig := flag.String("kubeconfig", os.Getenv("KUBECONFIG"), "reaches Tenon's Kubernetes API")
 	routerURL := flag.String("router-url", os.Getenv("TENON_ROUTER_URL"), "Tenon's router")
 	adminURL := flag.String("admin-url", os.Getenv("TENON_ADMIN_URL"), "Tenon's admin listener, for its metrics")
-	only := flag.String("run", "", "run only the benchmarks that match: first-call, active, cold, warm, idle")
+	release := flag.String("cluster", "", "measure the Helm release in this namespace, which needs neither URL")
+	only := flag.String("run", "", "run only the benchmarks that match: first-call, active, cold, warm, idle, repair")
 	idle := flag.Int("idle-tenants", 1000, "how many idle tenants to compare with 10")
 	flag.Parse()
-	if *kubeconfig == "" || *routerURL == "" || *adminURL == "" {
+	if *kubeconfig == "" || (*release == "" && (*routerURL == "" || *adminURL == "")) {
 		return errors.New("no Tenon to measure; run `source .tenon/env`, or `make bench`, which starts one")
 	}
 	selected, err := regexp.Compile(*only)
@@ -53,16 +69,18 @@ func run() (err error) {
 		return err
 	}
 
+	benchmarks := p.serveBenchmarks(*idle)
+	if *release != "" {
+		benchmarks = p.clusterBenchmarks()
+		if err := p.findRelease(ctx, *release); err != nil {
+			return err
+		}
+	}
+
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
 	defer table.Flush()
 	_, _ = fmt.Fprintln(table, "BENCHMARK\tMEASURED\tTARGET\tRESULT")
-	for _, b := range []struct {
-		name string
-		run  func(context.Context) ([]row, error)
-	}{
-		{"first-call", p.firstCall}, {"active", p.labelToActive}, {"cold", p.coldStarts}, {"warm", p.warmCalls},
-		{"idle", func(ctx context.Context) ([]row, error) { return p.idleTenants(ctx, *idle) }},
-	} {
+	for _, b := range benchmarks {
 		if !selected.MatchString(b.name) {
 			continue
 		}

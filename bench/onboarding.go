@@ -3,13 +3,13 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os/exec"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
@@ -51,26 +51,33 @@ func (p *platform) firstCall(ctx context.Context) ([]row, error) {
 	}}, nil
 }
 
-// labelToActive times the label up to the watch event that shows the phase active.
 func (p *platform) labelToActive(ctx context.Context) ([]row, error) {
-	events, err := p.kube.Watch(ctx, &corev1.NamespaceList{}, client.MatchingLabels{runLabel: p.id})
+	write, active, err := p.timeLabels(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer events.Stop()
-	awaitActive := func(name string) error {
-		for event := range events.ResultChan() {
-			if ns, ok := event.Object.(*corev1.Namespace); ok && ns.Name == name && tenant.PhaseOf(ns) == tenant.Active {
-				return nil
-			}
-		}
-		return errors.New("the watch ended")
+	got, limit := active.percentile(99), max(50*time.Millisecond, 3*write.percentile(50))
+	return []row{{
+		"label → phase active", fmt.Sprintf("p99 %s (p50 %s)", ms(got), ms(active.percentile(50))),
+		fmt.Sprintf("≤ %s (50, or 3 × %s for a write)", ms(limit), ms(write.percentile(50))), got <= limit,
+	}}, nil
+}
+
+// timeLabels times a label that means nothing, and the tenant's up to the watch event that shows the phase active.
+func (p *platform) timeLabels(ctx context.Context) (write, active samples, err error) {
+	events, err := p.kube.Watch(ctx, &corev1.NamespaceList{}, client.MatchingLabels{runLabel: p.id})
+	if err != nil {
+		return nil, nil, err
 	}
-	var write, active samples
+	defer events.Stop()
 	for range 300 {
 		ns, err := p.namespace(ctx)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
+		}
+		isActive := func(event watch.Event) bool {
+			seen, ok := event.Object.(*corev1.Namespace)
+			return ok && seen.Name == ns.Name && tenant.PhaseOf(seen) == tenant.Active
 		}
 		err = cmp.Or(
 			write.time(func() error { return p.label(ctx, ns, runLabel+"-write") }),
@@ -78,15 +85,11 @@ func (p *platform) labelToActive(ctx context.Context) ([]row, error) {
 				if err := p.label(ctx, ns, tenant.Label); err != nil {
 					return err
 				}
-				return awaitActive(ns.Name)
+				return awaitEvent(events, isActive)
 			}))
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	got, limit := active.percentile(99), max(50*time.Millisecond, 3*write.percentile(50))
-	return []row{{
-		"label → phase active", fmt.Sprintf("p99 %s (p50 %s)", ms(got), ms(active.percentile(50))),
-		fmt.Sprintf("≤ %s (50, or 3 × %s for a write)", ms(limit), ms(write.percentile(50))), got <= limit,
-	}}, nil
+	return write, active, nil
 }

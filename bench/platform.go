@@ -39,11 +39,13 @@ func python() language {
 
 // platform is the Tenon under test.
 type platform struct {
-	kube                        client.WithWatch
-	api                         *http.Client
-	apiURL, routerURL, adminURL string
-	id                          string
-	made                        int
+	kube              client.WithWatch
+	api               *http.Client
+	apiURL, routerURL string
+	// adminURLs are the listeners whose metrics add up to the executor's.
+	adminURLs []string
+	id        string
+	made      int
 }
 
 func connect(kubeconfig, routerURL, adminURL string) (*platform, error) {
@@ -52,7 +54,7 @@ func connect(kubeconfig, routerURL, adminURL string) (*platform, error) {
 		return nil, err
 	}
 	config.QPS = -1
-	p := &platform{apiURL: config.Host, routerURL: routerURL, adminURL: adminURL, id: strings.ToLower(rand.Text()[:5])}
+	p := &platform{apiURL: config.Host, routerURL: routerURL, adminURLs: []string{adminURL}, id: strings.ToLower(rand.Text()[:5])}
 	if p.api, err = rest.HTTPClientFor(config); err != nil {
 		return nil, err
 	}
@@ -165,15 +167,15 @@ func await200(ctx context.Context, url string) error {
 	})
 }
 
-// sumMetric adds up the series of a metric that hold the text of label.
-func sumMetric(ctx context.Context, c *http.Client, base, name, label string) (float64, error) {
+// sumMetric adds up the series of a metric that match.
+func sumMetric(ctx context.Context, c *http.Client, base, name string, matches func(series string) bool) (float64, error) {
 	_, body, err := get(ctx, c, base+"/metrics")
 	if err != nil {
 		return 0, err
 	}
 	sum, found := 0.0, false
 	for line := range strings.Lines(body) {
-		if (strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{")) && strings.Contains(line, label) {
+		if (strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{")) && matches(line) {
 			value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
 			if err != nil {
 				return 0, err
@@ -187,8 +189,19 @@ func sumMetric(ctx context.Context, c *http.Client, base, name, label string) (f
 	return sum, nil
 }
 
-func (p *platform) metric(ctx context.Context, name, label string) (float64, error) {
-	return sumMetric(ctx, http.DefaultClient, p.adminURL, name, label)
+func (p *platform) metric(ctx context.Context, name, label string) (sum float64, err error) {
+	for _, url := range p.adminURLs {
+		value, err := sumMetric(ctx, http.DefaultClient, url, name, holding(label))
+		if err != nil {
+			return 0, err
+		}
+		sum += value
+	}
+	return sum, nil
+}
+
+func holding(text string) func(string) bool {
+	return func(series string) bool { return strings.Contains(series, text) }
 }
 
 func (p *platform) awaitMetric(ctx context.Context, name string, want float64) error {

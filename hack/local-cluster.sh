@@ -45,10 +45,15 @@ test_images() {
 	derive go static "{\"Env\": [\"PATH=$root/bin:/bin\", \"GOCACHE=/cache\"]}"
 }
 
+# They exist only in the cluster's network namespace, which has no route out.
+export TENON_TEST_PUBLIC_IP=203.0.113.10 TENON_TEST_LINK_LOCAL_IP=169.254.77.10
+
 "$CLUSTER" up
 if ! "$CLUSTER" exec kubectl get persistentvolume storage >/dev/null 2>&1; then
 	"$CLUSTER" base-images static python node
 	test_images
+	"$CLUSTER" exec ip address add "$TENON_TEST_PUBLIC_IP/32" dev node0
+	"$CLUSTER" exec ip address add "$TENON_TEST_LINK_LOCAL_IP/32" dev node0
 	install -d -o 65532 "$CLUSTER_DIR/run/storage"
 	"$CLUSTER" exec kubectl create -f - <<YAML
 apiVersion: v1

@@ -1,4 +1,4 @@
-// Package datadir owns the directory that holds all the state of `tenon serve`.
+// Package datadir owns the directory that holds all the state of `tenon serve` or `tenon storage`.
 //
 // One process uses it at a time. Its format version is in the file VERSION.
 package datadir

@@ -34,8 +34,8 @@ type Options struct {
 	MaxInstances int
 	// QueueDepth is how many calls may wait for one function.
 	QueueDepth int
-	// MaxStarts is how many instances may be starting at once, and MaxClaims how many for one function.
-	MaxStarts, MaxClaims int
+	// How many instances may be starting at once: in all, for one function, and for one pool.
+	MaxStarts, MaxClaims, MaxSpareStarts int
 	// Routers is set for a backend whose instances are Shared.
 	Routers Routers
 	Metrics prometheus.Registerer

@@ -20,8 +20,8 @@ const (
 	startTimeout = 2 * time.Minute
 )
 
-// pool keeps the generic instances of one environment. It is awake, and fills
-// one instance at a time, until the environment has been unused for the plan's
+// pool keeps the generic instances of one environment. It is awake, and fills,
+// until the environment has been unused for the plan's
 // idle time. Its creation counts as a use.
 type pool struct {
 	tenant *tenantState
@@ -33,11 +33,13 @@ type pool struct {
 	mu       sync.Mutex
 	template Template
 	size     int
-	// spares are in the order of their start. Only the last can still be starting.
+	// spares are in the order of their start.
 	spares []*spare
 	timer  *time.Timer
 	// failures counts the starts that have failed in a row.
 	failures int
+	// proven is set while the last start has succeeded. Until then spares start one at a time.
+	proven bool
 	// subject is env, for Events.
 	subject *fissionv1.Environment
 }
@@ -73,6 +75,7 @@ func (p *pool) update(env *fissionv1.Environment) {
 	defer p.mu.Unlock()
 	if template != p.template {
 		p.trim(0)
+		p.proven = false
 	}
 	p.template, p.size, p.subject = template, size, env
 	p.adopt()
@@ -99,7 +102,16 @@ func (p *pool) step() {
 		return
 	}
 	p.trim(p.size)
-	if n := len(p.spares); n < p.size && (n == 0 || p.spares[n-1].instance != nil) {
+	room := 1
+	if p.proven {
+		room = p.tenant.opts.MaxSpareStarts
+	}
+	for _, s := range p.spares {
+		if s.instance == nil {
+			room--
+		}
+	}
+	for ; room > 0 && len(p.spares) < p.size; room-- {
 		p.add()
 	}
 	p.stepAfter(awake)
@@ -156,6 +168,7 @@ func (p *pool) add() {
 		defer p.mu.Unlock()
 		s.instance = i
 		close(s.started)
+		p.proven = err == nil && template == p.template
 		switch at := slices.Index(p.spares, s); {
 		case at < 0: // claimed or discarded
 		case err != nil:

@@ -24,7 +24,7 @@ type Shared interface {
 	Endpoint() link.Endpoint
 	// Specializes reports whether its runtime takes code over HTTP.
 	Specializes() bool
-	// Close returns when it takes no more calls.
+	// Close returns when it takes no more calls. Done follows.
 	Close()
 	// CloseIfIdle closes it if it has been unused that long, and says how long it has been.
 	CloseIfIdle(idle time.Duration) (closed bool, unused time.Duration)

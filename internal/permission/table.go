@@ -133,6 +133,8 @@ func TenantGrant() Grant {
 			Why: "Keeps that policy in step with the plan, and deletes it when the tenant is removed"},
 		{Verbs: of("create", "patch", "delete"), Resources: of("pods"),
 			Why: "Starts instances, records in labels what each runs, and stops them"},
+		{Verbs: of("get"), Resources: of("pods/log"),
+			Why: "Tells a function's owner what a runtime printed when it could not load the code"},
 		{Verbs: of("list", "watch"), Resources: of("secrets", "configmaps"),
 			Why: "Hands a function those that it names, and notices when they change"},
 		{Verbs: of("get", "patch"), Group: fission, Resources: of("packages"),

@@ -32,8 +32,8 @@ import (
 )
 
 const (
-	// parallelPods is how many pods one function may have starting. Its calls may
-	// well finish on the first of them.
+	// parallelPods is how many pods one function or pool may have starting. The
+	// calls that wait may well finish on the first of them.
 	parallelPods = 10
 	// parallelBuilds is for all tenants together.
 	parallelBuilds = 16
@@ -148,12 +148,14 @@ func (c *Controller) wire(p *process, all *controllers) error {
 	cache.Packed = true
 
 	all.backend = pod.New(pod.Options{
-		Config: c.Pods, Client: cluster.Client, Pods: cluster.WatchInstances(), Identity: p.identity, Key: []byte(p.key), CodeDir: cache.Dir(), Log: c.Log,
+		Config: c.Pods, Client: cluster.Client, LogTail: cluster.LogTail, Pods: cluster.WatchInstances(),
+		Identity: p.identity, Key: []byte(p.key), CodeDir: cache.Dir(), Log: c.Log,
 	})
 	all.hub = dispatch.NewHub()
 	all.executor = executor.New(executor.Options{
 		Cluster: cluster, Backend: all.backend, Code: cache, Plans: plans, Routers: all.hub,
-		MaxInstances: c.MaxInstances, MaxStarts: c.MaxInstances, MaxClaims: parallelPods, Metrics: p.metrics, Log: c.Log,
+		MaxInstances: c.MaxInstances, MaxStarts: c.MaxInstances, MaxClaims: parallelPods, MaxSpareStarts: parallelPods,
+		Metrics: p.metrics, Log: c.Log,
 	})
 	all.builds = build.NewManager(build.Options{
 		Cluster: cluster, Fetcher: fetcher, Store: archives, Language: all.backend.Language, Go: build.PodCompiler{Pods: all.backend, Scratch: scratch},

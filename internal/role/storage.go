@@ -5,10 +5,10 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
-	"path/filepath"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/admin"
+	"github.com/tenon-faas/tenon/internal/datadir"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/pki"
 	"github.com/tenon-faas/tenon/internal/storage"
@@ -32,7 +32,12 @@ func (s *Storage) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	archives, err := storage.OpenDir(filepath.Join(s.DataDir, "blobs"))
+	dir, err := datadir.Open(s.DataDir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	archives, err := storage.OpenDir(dir.Path("blobs"))
 	if err != nil {
 		return err
 	}

@@ -70,7 +70,7 @@ func (s *server) newRoles() (*roles, error) {
 	}
 	r.executor = executor.New(executor.Options{
 		Cluster: r.cluster, Backend: backend, Code: cache, Plans: plans,
-		MaxInstances: cfg.MaxInstances, QueueDepth: cfg.QueueDepth, MaxStarts: 2 * runtime.GOMAXPROCS(0), MaxClaims: max(2, runtime.GOMAXPROCS(0)/2),
+		MaxInstances: cfg.MaxInstances, QueueDepth: cfg.QueueDepth, MaxStarts: 2 * runtime.GOMAXPROCS(0), MaxClaims: max(2, runtime.GOMAXPROCS(0)/2), MaxSpareStarts: 1,
 		Metrics: r.metrics, Log: cfg.Log,
 	})
 	r.builds = build.NewManager(build.Options{

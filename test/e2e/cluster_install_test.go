@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -238,17 +239,19 @@ func (r *release) awaitReady(t *testing.T) {
 	t.Helper()
 	r.counted = nil
 	testenv.Eventually(t, func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second) // a pod that is gone answers nothing
+		defer cancel()
 		var list corev1.PodList
-		if err := r.kube.List(context.Background(), &list, client.InNamespace(releaseNamespace)); err != nil {
+		if err := r.kube.List(ctx, &list, client.InNamespace(releaseNamespace)); err != nil {
 			return err
 		}
 		for _, pod := range list.Items {
 			if pod.DeletionTimestamp != nil || len(pod.Status.ContainerStatuses) == 0 || !pod.Status.ContainerStatuses[0].Ready {
-				return fmt.Errorf("%s is not ready: %s", pod.Name, fetch(context.Background(), "GET", adminURL(pod)+"/readyz", nil).body)
+				return fmt.Errorf("%s is not ready; tenon doctor says why", pod.Name)
 			}
 		}
 		return cmp.Or(same("pods", len(list.Items), 5), same("connected routers", r.metric(t, "tenon_router_connected"), 2),
-			fetch(context.Background(), "GET", r.router+"/router-healthz", nil).is(200), fetch(context.Background(), "GET", r.admin.URL+"/readyz", nil).is(200))
+			fetch(ctx, "GET", r.router+"/router-healthz", nil).is(200), fetch(ctx, "GET", r.admin.URL+"/readyz", nil).is(200))
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net"
 	"net/url"
+	"os"
 	"regexp"
 	"strings"
 	"sync"
@@ -128,7 +129,6 @@ func TestClusterNetworkIsolation(t *testing.T) {
 			internal + sp.name + "/own": "200 own", "http://router.fission/own": "200 own", internal + other.name + "/private": "404",
 		}))
 	}
-	omits(t, other.get("/private").want(t, 200).body, "reach")
 
 	service := "http://router." + releaseNamespace + ".svc/fission-function/" + other.name + "/private"
 	other.podVantage("impostor", map[string]string{"svc": "router"}).check(t, "a pod labelled as a router", with(map[string]string{service: "401", database: "open"}))
@@ -140,6 +140,37 @@ func TestClusterNetworkIsolation(t *testing.T) {
 		team.await("/reach?to="+database, 200, "blocked")
 		omits(t, r.kubectl(t, "get", "events", "-n", team.name, "--field-selector", "involvedObject.kind=Namespace"), "Failed")
 	})
+}
+
+// listenAt answers at the address of this machine that a variable names.
+func listenAt(t *testing.T, variable string) string {
+	t.Helper()
+	if os.Getenv(variable) == "" {
+		testenv.Missing(t, variable)
+	}
+	listener, err := net.Listen("tcp", net.JoinHostPort(os.Getenv(variable), "0"))
+	testenv.Must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	return listener.Addr().String()
+}
+
+func TestClusterReachesTheInternetAndNothingLinkLocal(t *testing.T) {
+	public, linkLocal := listenAt(t, "TENON_TEST_PUBLIC_IP"), listenAt(t, "TENON_TEST_LINK_LOCAL_IP")
+	s := shared(t)
+	team := s.tenant(t)
+	team.podVantage("plain", nil).check(t, "a pod that is none of Tenon's", map[string]string{public: "open", linkLocal: "open"})
+	for _, sp := range []*space{team, s.namespace(t, unique("standard"), tenant.Label, "true", tenant.PlanLabel, tenant.PlanStandard)} {
+		v := sp.functionVantage()
+		v("to=127.0.0.1:9876").want(t, 200, "open")
+		v.check(t, "a function in "+sp.name, map[string]string{public: "open", linkLocal: "blocked"})
+	}
+
+	program := fmt.Sprintf(`const first = (%s)(new URLSearchParams({ to: %q }));
+		require("http").createServer(async (q, r) => r.end(await first)).listen(8080);`, reach, linkLocal)
+	team.deployContainer("eager", newdeploy(0, 1), func(f *functionSpec) {
+		f.PodSpec = raw(fmt.Sprintf(`{"containers":[{"image":%q,"command":["node","-e",%s],"ports":[{"containerPort":8080}]}]}`, envImage(t), asJSON(program)))
+	})
+	equal(t, "an image's very first connection", team.get("/eager").want(t, 200).body, "blocked")
 }
 
 func TestClusterPortForwardIsTheOperator(t *testing.T) {

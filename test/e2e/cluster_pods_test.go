@@ -86,8 +86,8 @@ func TestClusterSpecializeProtocol(t *testing.T) {
 	sp.await("/v3", 200, `"secret":"two"`)
 
 	inV3 := func(f *functionSpec) { f.Environment.Name = "v3" }
-	sp.deploy(function{name: "broken", code: "module.exports = (;", spec: inV3})
-	sp.getAsOperator("/broken").want(t, 500, "/v2/specialize with 500", "SyntaxError")
+	sp.deploy(function{name: "broken", code: `console.log("only in the log"); JSON.parse("(");`, spec: inV3})
+	sp.getAsOperator("/broken").want(t, 500, "/v2/specialize with 500", "SyntaxError", "only in the log")
 	sp.deploy(function{name: "crash", code: tells, entry: "crash", spec: inV3})
 	sp.getAsOperator("/crash").want(t, 500, "exited with status 3", "last words")
 }

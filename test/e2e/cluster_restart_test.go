@@ -189,7 +189,7 @@ func TestClusterWithoutTheAPIServer(t *testing.T) {
 	r.awaitReady(t)
 	sp.warm("after", nil)
 
-	t.Run("nor with a leader that is killed", func(t *testing.T) {
+	t.Run("nor with a leader that is deleted by force", func(t *testing.T) {
 		r.replace(t, []corev1.Pod{r.leader(t)}, client.GracePeriodSeconds(0))
 		sp.in(t).warm("later", nil)
 	})

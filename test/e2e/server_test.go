@@ -276,7 +276,7 @@ func (s *server) metric(t *testing.T, series string) float64 {
 
 // scrape returns nothing for a listener that does not answer.
 func scrape(ctx context.Context, adminURL string) map[string]float64 {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	all := map[string]float64{}
 	for line := range strings.Lines(fetch(ctx, "GET", adminURL+"/metrics", nil).body) {

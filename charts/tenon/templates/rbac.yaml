@@ -131,6 +131,10 @@ rules:
   - apiGroups: [""]
     resources: ["pods"]
     verbs: ["create", "patch", "delete"]
+  # Tells a function's owner what a runtime printed when it could not load the code.
+  - apiGroups: [""]
+    resources: ["pods/log"]
+    verbs: ["get"]
   # Hands a function those that it names, and notices when they change.
   - apiGroups: [""]
     resources: ["secrets", "configmaps"]

@@ -37,6 +37,8 @@ const (
 type Options struct {
 	Config
 	Client client.Client
+	// LogTail returns the last that a container has printed, or "".
+	LogTail func(ctx context.Context, pod types.NamespacedName, container string) string
 	// Pods holds those with kube.InstanceLabel.
 	Pods     *kube.Store[*corev1.Pod]
 	Identity *pki.Identity

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,7 +27,7 @@ const (
 	// askTimeout bounds a request that the agent answers at once.
 	askTimeout = 5 * time.Second
 	// statusPatience is how long the kubelet may take to tell why a container ended.
-	statusPatience = 3 * time.Second
+	statusPatience = 10 * time.Second
 	// lostPatience is how long an agent may be out of reach.
 	lostPatience = 15 * time.Second
 	// stopPatience is how long a deleted pod is waited for.
@@ -197,6 +198,10 @@ func (i *instance) Load(ctx context.Context, p executor.Payload) error {
 		content, request.Code = archive, codeOf(p, r.traits)
 	}
 	reply, err := i.ask(ctx, request, content, nil)
+	if containers := i.status().Status.ContainerStatuses; reply.Refused && i.Specializes() && len(containers) == 1 {
+		// Some runtimes say what is wrong with the code only there.
+		reply.Error = strings.TrimSpace(reply.Error + "\n\n" + i.backend.LogTail(ctx, i.key, containers[0].Name))
+	}
 	if err != nil || reply.Error != "" {
 		return i.failure(ctx, reply, err, " while loading")
 	}
@@ -258,10 +263,9 @@ func (i *instance) Ending() *executor.Error { return i.ending }
 
 // Close leaves it to follow to end the instance, since that knows of a crash that came first.
 func (i *instance) Close() {
-	if closed, _ := i.CloseIfIdle(0); closed {
-		pause(i.life, statusPatience+time.Second)
+	if closed, _ := i.CloseIfIdle(0); !closed {
+		i.finish(i.endingInStatus())
 	}
-	i.finish(nil)
 }
 
 func (i *instance) CloseIfIdle(idle time.Duration) (closed bool, unused time.Duration) {

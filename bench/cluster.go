@@ -1,0 +1,242 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// Fission v1.27's best figures on a two-core machine, which is what the targets are stated against.
+const (
+	fissionColdStart = 175 * time.Millisecond
+	fissionRate      = 2382
+)
+
+func (p *platform) clusterBenchmarks() []benchmark {
+	return []benchmark{
+		{"first-call", p.firstCallWithNoPool},
+		{"cold", func(ctx context.Context) ([]row, error) { return p.coldStarts(ctx, fissionColdStart/5) }},
+		{"warm", p.warmCallsInPods}, {"repair", p.repairs}, {"active", p.labelToActiveUnderLoad},
+	}
+}
+
+// findRelease takes the addresses from the chart's objects.
+func (p *platform) findRelease(ctx context.Context, namespace string) error {
+	var router corev1.Service
+	var pods corev1.PodList
+	err := cmp.Or(
+		p.kube.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "router"}, &router),
+		p.kube.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabels{"svc": "executor"}))
+	if err != nil {
+		return fmt.Errorf("%w; install the chart in %s first", err, namespace)
+	}
+	p.routerURL, p.adminURLs = "http://"+router.Spec.ClusterIP, nil
+	for _, pod := range pods.Items {
+		p.adminURLs = append(p.adminURLs, "http://"+pod.Status.PodIP+":9090")
+	}
+	return nil
+}
+
+// warmFunction returns a function that has one instance, and that instance's pod.
+func (p *platform) warmFunction(ctx context.Context) (url string, pod corev1.Pod, err error) {
+	ns, err := p.tenant(ctx, nodeJS(), 0)
+	if err != nil {
+		return "", pod, err
+	}
+	if url, err = p.function(ctx, ns, nodeJS(), "f", fissionv1.FunctionSpec{RequestsPerPod: 100, Concurrency: 1}); err != nil {
+		return "", pod, err
+	}
+	var pods corev1.PodList
+	if err := cmp.Or(await200(ctx, url), p.kube.List(ctx, &pods, client.InNamespace(ns.Name), client.HasLabels{kube.InstanceLabel})); err != nil {
+		return "", pod, err
+	}
+	return url, pods.Items[0], nil
+}
+
+func (p *platform) labelToActiveUnderLoad(ctx context.Context) ([]row, error) {
+	url, _, err := p.warmFunction(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var calls, failed atomic.Int64
+	calling, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		for ; calling.Err() == nil; time.Sleep(5 * time.Millisecond) {
+			calls.Add(1)
+			if status, _, _ := get(ctx, http.DefaultClient, url); status != http.StatusOK {
+				failed.Add(1)
+			}
+		}
+	}()
+	_, active, err := p.timeLabels(ctx)
+	if err != nil {
+		return nil, err
+	}
+	const limit = 250 * time.Millisecond
+	return []row{
+		{"label → phase active", fmt.Sprintf("p99 %s (p50 %s)", ms(active.percentile(99)), ms(active.percentile(50))), "≤ " + ms(limit), active.percentile(99) <= limit},
+		{"another tenant's calls meanwhile", fmt.Sprintf("%d of %d failed", failed.Load(), calls.Load()), "none", failed.Load() == 0},
+	}, nil
+}
+
+// awaitEvent returns once done is true of an event.
+func awaitEvent(events watch.Interface, done func(watch.Event) bool) error {
+	for event := range events.ResultChan() {
+		if done(event) {
+			return nil
+		}
+	}
+	return errors.New("the watch ended")
+}
+
+// repairs times the deletion of a ServiceAccount, up to the event of its successor.
+func (p *platform) repairs(ctx context.Context) ([]row, error) {
+	ns, err := p.tenant(ctx, nodeJS(), 0)
+	if err != nil {
+		return nil, err
+	}
+	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: "fission-fetcher"}}
+	events, err := p.kube.Watch(ctx, &corev1.ServiceAccountList{}, client.InNamespace(ns.Name), client.MatchingFields{"metadata.name": account.Name})
+	if err != nil {
+		return nil, err
+	}
+	defer events.Stop()
+	made := func(event watch.Event) bool { return event.Type == watch.Added }
+	var took samples
+	for err = awaitEvent(events, made); err == nil && len(took) < 50; {
+		time.Sleep(quiet)
+		err = took.time(func() error { return cmp.Or(p.kube.Delete(ctx, account), awaitEvent(events, made)) })
+	}
+	if err != nil {
+		return nil, err
+	}
+	worst := slices.Max(took)
+	return []row{{"a deleted account is back", fmt.Sprintf("at most %s (p50 %s)", ms(worst), ms(took.percentile(50))), "≤ 1 s", worst <= time.Second}}, nil
+}
+
+// firstCallWithNoPool takes turns between a bare pod, and the label on a namespace that has its objects.
+func (p *platform) firstCallWithNoPool(ctx context.Context) ([]row, error) {
+	_, model, err := p.warmFunction(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// The kubelet looks at its containers once a second. No sample may keep step with that.
+	pause := func() { time.Sleep(time.Second + rand.N(time.Second)) }
+	var bare, first samples
+	for range 20 {
+		ns, err := p.namespace(ctx)
+		if err != nil {
+			return nil, err
+		}
+		url, err := p.function(ctx, ns, nodeJS(), "f", fissionv1.FunctionSpec{})
+		if err := cmp.Or(err, p.environment(ctx, ns, nodeJS(), 0)); err != nil {
+			return nil, err
+		}
+		pause()
+		if err := bare.time(func() error { return p.startBarePod(ctx, ns, model.Spec.Containers[1].Image) }); err != nil {
+			return nil, err
+		}
+		pause()
+		if err := first.time(func() error { return cmp.Or(p.label(ctx, ns, tenant.Label), await200(ctx, url)) }); err != nil {
+			return nil, err
+		}
+	}
+	got, limit := first.percentile(50), bare.percentile(50)+500*time.Millisecond
+	return []row{{
+		"label → first 200, with no pool", "p50 " + ms(got), fmt.Sprintf("≤ %s (%s bare pod + 500)", ms(limit), ms(bare.percentile(50))), got <= limit,
+	}}, nil
+}
+
+func (p *platform) startBarePod(ctx context.Context, ns *corev1.Namespace, image string) error {
+	events, err := p.kube.Watch(ctx, &corev1.PodList{}, client.InNamespace(ns.Name))
+	if err != nil {
+		return err
+	}
+	defer events.Stop()
+	err = p.kube.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: "bare"}, Spec: corev1.PodSpec{
+		TerminationGracePeriodSeconds: new(int64(1)), Containers: []corev1.Container{{Name: "bare", Image: image, Command: []string{"sleep", "3600"}}},
+	}})
+	if err != nil {
+		return err
+	}
+	return awaitEvent(events, func(event watch.Event) bool {
+		pod, ok := event.Object.(*corev1.Pod)
+		return ok && len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].Ready
+	})
+}
+
+func (p *platform) warmCallsInPods(ctx context.Context) ([]row, error) {
+	url, pod, err := p.warmFunction(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var rates []float64
+	var before float64
+	for round := range 1 + warmRounds {
+		rate, err := callsPerSecond(ctx, url)
+		if round > 0 { // the first warms up the JIT
+			rates = append(rates, rate)
+		} else if err == nil {
+			before, err = p.apiRequests(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	after, err := p.apiRequests(ctx)
+	if err != nil {
+		return nil, err
+	}
+	peak, err := agentMemory(pod)
+	if err != nil {
+		return nil, err
+	}
+	return []row{
+		{"warm calls, 16 connections", fmt.Sprintf("%.0f/s", median(rates)), fmt.Sprintf("≥ %d/s (2 × Fission's)", 2*fissionRate), median(rates) >= 2*fissionRate},
+		{"API requests meanwhile", fmt.Sprint(after - before), "none", after == before},
+		{"the agent's resident memory, at its peak", fmt.Sprintf("%.1f MiB", peak), "≤ 12 MiB", peak <= 12},
+	}, nil
+}
+
+// apiRequests counts anyone's requests about what a call could depend on, watches aside.
+func (p *platform) apiRequests(ctx context.Context) (float64, error) {
+	series := regexp.MustCompile(`(group="fission\.io"|resource="(pods|secrets|configmaps|events|endpointslices)").*verb="(GET|LIST|POST|PUT|PATCH|DELETE)"`)
+	return sumMetric(ctx, p.api, p.apiURL, "apiserver_request_total", series.MatchString)
+}
+
+// agentMemory reads the process's own figure, in MiB, so the pod's node must be this machine.
+func agentMemory(pod corev1.Pod) (float64, error) {
+	_, container, _ := strings.Cut(pod.Status.ContainerStatuses[slices.IndexFunc(pod.Status.ContainerStatuses,
+		func(c corev1.ContainerStatus) bool { return c.Name == "fetcher" })].ContainerID, "://")
+	processes, _ := filepath.Glob("/proc/[0-9]*")
+	for _, dir := range processes {
+		cgroup, _ := os.ReadFile(dir + "/cgroup")
+		status, _ := os.ReadFile(dir + "/status")
+		if peak := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status); peak != nil && container != "" && strings.Contains(string(cgroup), container) {
+			kilobytes, err := strconv.ParseFloat(string(peak[1]), 64)
+			return kilobytes / 1024, err
+		}
+	}
+	return 0, errors.New("the agent's process is not on this machine")
+}
