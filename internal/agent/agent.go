@@ -26,6 +26,8 @@ const (
 	handshakeTimeout = 10 * time.Second
 	// linger is the time for a call that crosses the agent's last word to be refused.
 	linger = 100 * time.Millisecond
+	// closingTime is how long after its connections the listener of a process that ends may close.
+	closingTime = 50 * time.Millisecond
 )
 
 // Options configure an Agent.
@@ -142,6 +144,18 @@ func (a *Agent) dismissRouters() {
 		_ = conn.SetWriteDeadline(time.Now().Add(linger))
 		_, _ = conn.Write([]byte{link.Gone})
 	}
+}
+
+// findLost tells, of a runtime that has broken off a call, whether it is gone.
+func (a *Agent) findLost() bool {
+	time.Sleep(closingTime)
+	conn, err := a.runtime.dial()
+	if err != nil {
+		a.lose(nil)
+		return true
+	}
+	_ = conn.Close()
+	return false
 }
 
 // lose records that the runtime is gone, unless that was meant. ending may be nil.

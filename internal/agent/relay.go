@@ -149,6 +149,9 @@ func (r *relay) answer(runtime net.Conn) {
 		}
 		err = errors.Join(err, tee.flush())
 		c := r.release(runtime, err == nil && reusable && in.Buffered() == 0)
+		if c != nil && tee.broken && err != nil && r.agent.findLost() && tee.call == nil {
+			r.tell(link.Lost)
+		}
 		if c != nil {
 			r.end(c)
 		}
@@ -209,6 +212,8 @@ type tee struct {
 	// call is set by the first byte of its answer.
 	call *call
 	held []byte
+	// broken is set once the runtime has hung up.
+	broken bool
 }
 
 // answered frees the slot while the end of the head is still held, or the router's next call could find it taken.
@@ -232,6 +237,7 @@ func (t *tee) Read(p []byte) (int, error) {
 	}
 	n, err := t.runtime.Read(p)
 	if n == 0 {
+		t.broken = !errors.Is(err, net.ErrClosed)
 		return 0, err
 	}
 	if r := t.relay; t.call == nil {

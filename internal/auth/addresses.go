@@ -1,7 +1,9 @@
 package auth
 
 import (
+	"maps"
 	"net"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,21 +18,18 @@ type Pods interface {
 
 // Addresses knows callers by the pod that they come from. The zero value knows none.
 type Addresses struct {
-	// holders has a *holder for each IP address.
-	holders sync.Map
+	// callers has a Caller for each IP address whose pods agree on one.
+	callers sync.Map
 
-	mu   sync.Mutex
-	pods map[podKey]*holder
+	mu sync.Mutex
+	// ips holds each pod's addresses, and claims each address's pods.
+	ips    map[podKey][]corev1.PodIP
+	claims map[string]map[podKey]Caller
 }
 
 type podKey struct {
 	from Pods
 	name types.NamespacedName
-}
-
-type holder struct {
-	pod    *corev1.Pod
-	caller Caller
 }
 
 // Follow takes each of the pods for the caller that its namespace stands for.
@@ -43,34 +42,44 @@ func (a *Addresses) Follow(pods Pods, callerIn func(namespace string) Caller) {
 func (a *Addresses) set(key podKey, pod *corev1.Pod, caller Caller) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	old := a.pods[key]
-	delete(a.pods, key)
-	// A pod that has ended has given its address back, and one on the host's network has none of its own.
-	if pod != nil && !pod.Spec.HostNetwork && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
-		h := &holder{pod, caller}
-		if a.pods == nil {
-			a.pods = map[podKey]*holder{}
-		}
-		a.pods[key] = h
-		for _, ip := range pod.Status.PodIPs {
-			// Of two that show one address, the older is yet to be reported as ended.
-			if other, ok := a.holders.Load(ip.IP); !ok || !pod.CreationTimestamp.Before(&other.(*holder).pod.CreationTimestamp) {
-				a.holders.Store(ip.IP, h)
-			}
-		}
+	if a.ips == nil {
+		a.ips, a.claims = map[podKey][]corev1.PodIP{}, map[string]map[podKey]Caller{}
 	}
-	if old != nil {
-		for _, ip := range old.pod.Status.PodIPs {
-			a.holders.CompareAndDelete(ip.IP, old)
+	old := a.ips[key]
+	for _, ip := range old {
+		delete(a.claims[ip.IP], key)
+	}
+	// A pod that has ended has given its address back, and one on the host's network has none of its own.
+	if delete(a.ips, key); pod != nil && !pod.Spec.HostNetwork && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+		a.ips[key] = pod.Status.PodIPs
+	}
+	for _, ip := range a.ips[key] {
+		if a.claims[ip.IP] == nil {
+			a.claims[ip.IP] = map[podKey]Caller{}
 		}
+		a.claims[ip.IP][key] = caller
+	}
+	for _, ip := range slices.Concat(old, a.ips[key]) {
+		a.settle(ip.IP)
+	}
+}
+
+// settle gives an address to nobody while two pods show it, one of which has yet to be reported as ended.
+func (a *Addresses) settle(ip string) {
+	callers := slices.Compact(slices.Collect(maps.Values(a.claims[ip])))
+	if len(callers) == 1 {
+		a.callers.Store(ip, callers[0])
+		return
+	}
+	if a.callers.Delete(ip); len(callers) == 0 {
+		delete(a.claims, ip)
 	}
 }
 
 // Of returns who is at a request's remote address.
 func (a *Addresses) Of(remote string) Caller {
 	ip, _, _ := net.SplitHostPort(remote)
-	if h, ok := a.holders.Load(ip); ok {
-		return h.(*holder).caller
-	}
-	return Caller{}
+	known, _ := a.callers.Load(ip)
+	caller, _ := known.(Caller)
+	return caller
 }

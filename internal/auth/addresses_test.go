@@ -58,6 +58,7 @@ func TestAnAddressSpeaksForThePodThatHasIt(t *testing.T) {
 		{"moved", "", []event{older, {"acme", podAt(1, corev1.PodRunning, "192.0.2.2")}}},
 		{"on the host's network", "", []event{{"acme", onHost}}},
 		{"reused", "globex", []event{older, {"acme", nil}, newer}},
+		{"shown by two", "", []event{older, newer}},
 		{"reused before the end is reported", "globex", []event{older, newer, older, {"acme", nil}}},
 		{"listed with the newer first", "globex", []event{newer, older, {"acme", podAt(1, corev1.PodFailed, ip)}}},
 	} {

@@ -246,7 +246,11 @@ func TestAnInstanceThatTakesNoCallIsPassedOverAndReported(t *testing.T) {
 			w.show(viewOf(1, bad, good), r)
 			testenv.Must(t, r.call(t.Context(), "/", "stream"))
 			w.demand(func(d executor.Demand) bool {
-				return d.Known == 1 && slices.Equal(d.Discard, []string{bad.Endpoint.ID})
+				reported := d.Doubt // for the controller to look into
+				if name == "it is closed" {
+					reported = d.Discard
+				}
+				return d.Known == 1 && slices.Equal(reported, []string{bad.Endpoint.ID})
 			})
 			if ran, _ := good.seen(); len(ran) != 1 {
 				t.Errorf("the good instance ran %q", ran)

@@ -56,8 +56,9 @@ type instance struct {
 	// leaveLine is set while this router waits for its turn, and hasTurn once that has come.
 	leaveLine func()
 	hasTurn   bool
-	// unusable marks one to be discarded, and spent one whose single call has been sent.
-	unusable, spent, shown bool
+	// unusable marks one to be discarded, unreachable one that could not be dialled
+	// just now, and spent one whose single call has been sent.
+	unusable, unreachable, spent, shown bool
 	// dropped is set once it has left the view. If it comes back, that is as a new one.
 	dropped bool
 
@@ -138,7 +139,7 @@ func (f *function) lease(a *attempt) *lease {
 	return l
 }
 
-func (i *instance) usable() bool { return !i.unusable && !i.spent }
+func (i *instance) usable() bool { return !i.unusable && !i.unreachable && !i.spent }
 
 // step gives waiting calls what room there is, and has the rest reported.
 func (f *function) step() {
@@ -200,11 +201,11 @@ func (f *function) refused(i *instance, cause error) {
 		i.fullAt = time.Now()
 	case errors.Is(cause, link.ErrGone):
 		i.unusable = true
-	case !i.unusable:
-		i.unusable = true
+	case !i.unreachable:
+		i.unreachable = true
 		time.AfterFunc(unreachablePause, func() {
 			f.locked(func() {
-				if i.unusable = false; i.shown {
+				if i.unreachable = false; i.shown {
 					f.step()
 				}
 			})
@@ -288,9 +289,12 @@ func (f *function) demand(onBeat bool) (_ executor.Demand, active bool) {
 	fn := f.fn.Load()
 	d := executor.Demand{Namespace: fn.Namespace, Name: fn.Name, Function: f.uid, Calls: f.calls, Waiting: f.queue.Len(), Last: f.last}
 	for _, i := range f.ready {
-		if i.unusable {
+		switch {
+		case i.unusable:
 			d.Discard = append(d.Discard, i.id)
-		} else if !i.spent {
+		case i.unreachable:
+			d.Doubt = append(d.Doubt, i.id)
+		case !i.spent:
 			d.Known++
 		}
 	}

@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	// endingPatience is how long the kubelet may take to tell why a container ended.
-	endingPatience = 4 * time.Second
+	// How long the reason for a broken call is waited for: where the runtime is known
+	// to have ended, which only the kubelet may be able to explain, and where it is not.
+	lostPatience, brokenPatience = 12 * time.Second, time.Second
 	// maxLost is how many times a call may wait for a new instance and find it gone.
 	maxLost = 10
 )
@@ -33,6 +34,8 @@ type lease struct {
 	// guarded is set for a runtime that takes code over HTTP.
 	guarded        bool
 	sent, answered bool
+	// lost is set if the runtime ended during the call.
+	lost bool
 }
 
 func (l *lease) Function() *fissionv1.Function { return l.function.fn.Load() }
@@ -50,7 +53,7 @@ func (l *lease) Send(r *upstream.Request, deadline time.Time) (*http.Response, *
 	}
 	r.Preface = func(conn net.Conn) error { return conn.(*link.Conn).Begin(l.limit, flags) }
 	response, exchange, err := l.instance.conns.Send(r, deadline)
-	l.sent = !errors.Is(err, upstream.ErrNotSent)
+	l.sent, l.lost = !errors.Is(err, upstream.ErrNotSent), errors.Is(err, link.ErrLost)
 	return response, exchange, err
 }
 
@@ -140,10 +143,14 @@ func (l *lease) Discard() {
 
 func (l *lease) Ending() *executor.Error {
 	l.Answered() // other calls need not wait for the explanation
+	patience := brokenPatience
+	if l.lost {
+		patience = lostPatience
+	}
 	select {
 	case <-l.instance.ended:
 		return l.instance.ending
-	case <-time.After(endingPatience):
+	case <-time.After(patience):
 		return nil
 	}
 }

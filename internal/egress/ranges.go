@@ -29,5 +29,11 @@ func (r Rules) Ranges() []Range {
 			}
 		}
 	}
-	return ranges
+	translated := Range{Within: nat64}
+	for _, except := range ranges[0].Except {
+		address := nat64.Addr().As16()
+		copy(address[12:], except.Addr().AsSlice())
+		translated.Except = append(translated.Except, netip.PrefixFrom(netip.AddrFrom16(address), nat64.Bits()+except.Bits()))
+	}
+	return append(ranges, translated)
 }

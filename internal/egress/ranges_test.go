@@ -28,7 +28,7 @@ func TestRangesAgreeWithCheck(t *testing.T) {
 				contains := func(p netip.Prefix) bool { return p.Contains(addr) }
 				listed := slices.ContainsFunc(ranges, func(r Range) bool { return contains(r.Within) && !slices.ContainsFunc(r.Except, contains) })
 				// The ranges may leave out the IPv6 addresses that no network hands out.
-				inUse := slices.ContainsFunc(prefixes("0.0.0.0/0", "2000::/3", "fc00::/7"), contains)
+				inUse := slices.ContainsFunc(prefixes("0.0.0.0/0", "2000::/3", "fc00::/7", "64:ff9b::/96"), contains)
 				if err := rules.Check(addr, nil); listed != (err == nil && inUse) {
 					t.Errorf("%+v on %s: listed is %v, and Check says %v", rules, addr, listed, err)
 				}

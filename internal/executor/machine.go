@@ -21,7 +21,8 @@ type instance struct {
 	shared Shared
 	// life ends when the instance takes no more calls.
 	life context.Context
-	// drainTime is how long a Shared instance's calls may go on after that.
+	// drainTime is how long a Shared instance's calls may go on after that, for its owner.
+	owner     atomic.Pointer[function]
 	drainTime atomic.Int64
 
 	// The rest belongs to the function that the instance is loaded with, under its lock.
@@ -114,7 +115,11 @@ func (i *instance) drain(ctx context.Context) {
 	if i.shared != nil {
 		ctx, cancel := context.WithTimeout(ctx, time.Duration(i.drainTime.Load()))
 		defer cancel()
-		i.shared.Drain(ctx)
+		if ending := i.shared.Drain(ctx); ending != nil && i.Ending() == nil {
+			if f := i.owner.Load(); f != nil {
+				f.crashed(i, ending)
+			}
+		}
 	}
 }
 

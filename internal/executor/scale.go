@@ -56,6 +56,7 @@ func (f *function) want() int {
 func (f *function) admit(stale context.Context, r *revision, i *instance) {
 	i.revision, i.admitted, i.lastUsed = r, time.Now(), time.Now()
 	r.ready, f.changed = append(r.ready, i), true
+	i.owner.Store(f)
 	i.drainTime.Store(int64(f.spec.drainTime()))
 	if r != f.current {
 		f.retire(i)
@@ -90,23 +91,32 @@ func (f *function) fail(r *revision, err error, costly bool) {
 
 // ended replaces an instance that has gone by itself.
 func (f *function) ended(i *instance) {
+	ending := i.Ending()
+	if ending != nil {
+		f.crashed(i, ending)
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	defer f.step()
 	f.retire(i)
-	ending := i.Ending()
 	if ending == nil {
 		return
-	}
-	f.tenant.metrics.crashes.Inc()
-	f.tenant.opts.Cluster.Warn(f.spec.fn, ending.Reason, ending.Error())
-	if i.shared != nil {
-		f.tenant.opts.Routers.Ended(f.uid, i.shared.Endpoint().ID, ending)
 	}
 	if i.longestCall > 0 || !f.lastDemand.Before(i.admitted) || len(f.demands) > 0 {
 		i.revision.failures = 0
 	} else { // no call caused it, so a new instance would likely end too
 		f.fail(i.revision, ending, true)
+	}
+}
+
+// crashed tells all who should know. It is called without the lock.
+func (f *function) crashed(i *instance, ending *Error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.tenant.metrics.crashes.Inc()
+	f.tenant.opts.Cluster.Warn(f.spec.fn, ending.Reason, ending.Error())
+	if i.shared != nil {
+		f.tenant.opts.Routers.Ended(f.uid, i.shared.Endpoint().ID, ending)
 	}
 }
 

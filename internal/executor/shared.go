@@ -28,8 +28,10 @@ type Shared interface {
 	Close()
 	// CloseIfIdle closes it if it has been unused that long, and says how long it has been.
 	CloseIfIdle(idle time.Duration) (closed bool, unused time.Duration)
-	// Drain returns when its calls are over.
-	Drain(ctx context.Context)
+	// Check ends it, in a while, if it does not answer.
+	Check()
+	// Drain returns when its calls are over, with the reason if it crashed meanwhile.
+	Drain(ctx context.Context) *Error
 }
 
 // Routers are those processes. The methods must not block.
@@ -59,8 +61,8 @@ type Demand struct {
 	// Waiting calls have found Known instances full. Last numbers the newest of them.
 	Waiting, Known int
 	Last           uint64
-	// Discard names instances that are hung or out of reach.
-	Discard []string `json:",omitempty"`
+	// Discard names instances that are hung or closed, and Doubt those that this router cannot reach.
+	Discard, Doubt []string `json:",omitempty"`
 }
 
 // Demand takes a router's word, and reports whether the function is known here.
@@ -83,6 +85,11 @@ func (e *Executor) Demand(router string, d Demand) bool {
 	for _, id := range d.Discard {
 		if i := f.find(id); i != nil {
 			f.retire(i)
+		}
+	}
+	for _, id := range d.Doubt {
+		if i := f.find(id); i != nil {
+			i.shared.Check() // the fault may be the router's
 		}
 	}
 	f.reap(f.lastDemand)

@@ -143,7 +143,8 @@ func TestClusterPodSpec(t *testing.T) {
 	})
 	sp.get("/f").want(t, 200, "mounted")
 	pod := sp.pod("f")
-	equal(t, "resources", string(asJSON(pod.Spec.Containers[0].Resources)), `{"limits":{"cpu":"1","memory":"200Mi"},"requests":{"cpu":"15m","memory":"64Mi"}}`)
+	equal(t, "resources", string(asJSON(pod.Spec.Containers[0].Resources)),
+		`{"limits":{"cpu":"1","ephemeral-storage":"256Mi","memory":"200Mi"},"requests":{"cpu":"15m","ephemeral-storage":"0","memory":"64Mi"}}`)
 	equal(t, "the rest", fmt.Sprint(pod.Spec.ImagePullSecrets, pod.Spec.NodeSelector, pod.Spec.ServiceAccountName), "[{registry}] map[kubernetes.io/os:linux]fission-fetcher")
 	omits(t, string(asJSON(pod.Spec.Volumes)), "serviceAccountToken")
 

@@ -23,7 +23,9 @@ func TestConcurrencyAndRequestsPerPod(t *testing.T) {
 	for i := range held {
 		held[i] = sp.begin("/w", word)
 	}
-	testenv.Eventually(t, func() error { return same("calls that run at once", strings.Count(sp.srv.output.String(), word), len(held)) })
+	testenv.Eventually(t, func() error {
+		return same("calls that run at once", strings.Count(sp.srv.output.String(), word), len(held))
+	})
 	var answers []answer
 	for _, call := range held {
 		answers = append(answers, call.release())
@@ -43,6 +45,7 @@ func TestOnceOnly(t *testing.T) {
 	held := sp.hold("/w")
 	answers := append(atOnce(3, func() answer { return sp.get("/w") }), sp.get("/w"), held.release())
 	equal(t, "instances for 5 calls", len(bodies(t, answers)), 5)
+	sp.get("/w/exit").want(t, 500, "exited with status 3")
 	s.awaitMetric(t, "tenon_instances", 0)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -47,6 +48,8 @@ const (
 	// Full and Gone mean that nothing of the call has reached the runtime.
 	Full = 'F'
 	Gone = 'G'
+	// Lost means that the runtime ended during the call.
+	Lost = 'L'
 )
 
 // The refusals of an agent.
@@ -54,6 +57,9 @@ var (
 	ErrFull = fmt.Errorf("%w: the instance has all the calls it may", upstream.ErrRefused)
 	ErrGone = fmt.Errorf("%w: the instance takes no more calls", upstream.ErrRefused)
 )
+
+// ErrLost is the error for Lost.
+var ErrLost = errors.New("the runtime ended during the call")
 
 // Frame is the head of what a router sends.
 type Frame struct {
@@ -120,6 +126,8 @@ func expect(status, want byte) error {
 		return ErrFull
 	case Gone:
 		return ErrGone
+	case Lost:
+		return ErrLost
 	}
 	return fmt.Errorf("the agent answered %q", status)
 }

@@ -23,7 +23,7 @@ type (
 func podRule() rule {
 	return objectOf(fields{
 		"containers":       listOf(containerRule()),
-		"imagePullSecrets": anything, "terminationGracePeriodSeconds": anything, "nodeSelector": anything,
+		"imagePullSecrets": anything, "terminationGracePeriodSeconds": anything, "nodeSelector": anything, "hostUsers": anything,
 		"affinity":                  objectOf(fields{"nodeAffinity": anything}),
 		"topologySpreadConstraints": anything,
 		"tolerations":               listOf(toleration),

@@ -47,8 +47,13 @@ func (b *Backend) RunBuild(ctx context.Context, t tenant.Tenant, env *fissionv1.
 	}
 	s.Spec.ServiceAccountName, s.Memory = permission.BuilderAccount, buildMemory
 	s.Labels = map[string]string{"tenon.dev/build": "true"}
-	s.Spec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: *resource.NewQuantity(buildMemory, resource.BinarySI)}
-	s.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("256Mi"), corev1.ResourceCPU: b.CPU}
+	s.Spec.Containers[0].Resources = corev1.ResourceRequirements{
+		Limits: corev1.ResourceList{
+			corev1.ResourceMemory:           *resource.NewQuantity(buildMemory, resource.BinarySI),
+			corev1.ResourceEphemeralStorage: *resource.NewQuantity(buildDisk, resource.BinarySI),
+		},
+		Requests: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("256Mi"), corev1.ResourceCPU: b.CPU, corev1.ResourceEphemeralStorage: {}},
+	}
 
 	starting, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)

@@ -48,7 +48,7 @@ func (i *instance) enrol(ctx context.Context, probed bool, delayed func(*executo
 			answered = make(chan outcome, 1)
 			i.connect(pod)
 			go func() {
-				reply, err := i.greet(starting)
+				reply, err := i.insist(starting, link.Request{Verb: link.Enrol, Record: i.backend.keys.sign(i.client.Endpoint.ID, i.record)})
 				answered <- outcome{reply, err}
 			}()
 		}
@@ -67,18 +67,6 @@ func (i *instance) enrol(ctx context.Context, probed bool, delayed func(*executo
 
 func (i *instance) connect(pod *corev1.Pod) {
 	i.client = link.Client{Identity: i.backend.Identity, Endpoint: i.backend.keys.endpoint(pod)}
-}
-
-// greet tries until the agent answers.
-func (i *instance) greet(ctx context.Context) (link.Reply, error) {
-	request := link.Request{Verb: link.Enrol, Record: i.backend.keys.sign(i.client.Endpoint.ID, i.record)}
-	for wait := redialPeriod; ; wait = min(2*wait, time.Second) {
-		reply, err := i.client.Ask(ctx, request)
-		if err == nil || ctx.Err() != nil {
-			return reply, err
-		}
-		pause(ctx, wait)
-	}
 }
 
 func (i *instance) notStarted(ctx context.Context, reply link.Reply, err error) error {

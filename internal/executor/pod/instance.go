@@ -5,22 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"os"
-	"path/filepath"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/tenon-faas/tenon/internal/agent/link"
-	"github.com/tenon-faas/tenon/internal/code"
 	"github.com/tenon-faas/tenon/internal/executor"
-	"github.com/tenon-faas/tenon/internal/runtimes"
 )
 
 const (
@@ -54,6 +48,7 @@ type instance struct {
 	setOver context.CancelFunc
 	// changed is rung by the watch, and gone is closed when the pod is.
 	changed, gone chan struct{}
+	checking      atomic.Bool
 
 	mu  sync.Mutex
 	uid types.UID
@@ -142,7 +137,7 @@ func (i *instance) follow() {
 		if lostAt.IsZero() || time.Since(began) > lostPatience {
 			lostAt = time.Now()
 		} else if time.Since(lostAt) > lostPatience {
-			i.finish(&executor.Error{Reason: "InstanceEnded", Public: "the function's pod is out of reach", Detail: err.Error()})
+			i.finish(outOfReach(err))
 			return
 		}
 		pause(i.over, 250*time.Millisecond)
@@ -180,51 +175,6 @@ func (i *instance) endingInStatus() *executor.Error {
 		return endingOf(pod, i.record.traits)
 	}
 	return nil
-}
-
-func (i *instance) Load(ctx context.Context, p executor.Payload) error {
-	r := i.record
-	r.Function, r.Revision, r.Settings = p.Function.UID, p.Revision, p.Settings()
-	r.Labels = functionLabels(p.Function)
-	r.Labels[revisionLabel] = p.Revision
-	request := link.Request{Verb: link.Load, Record: i.backend.keys.sign(i.client.Endpoint.ID, r), Code: &link.Code{}}
-	var content io.Reader
-	if p.Code != nil {
-		archive, err := os.Open(filepath.Join(i.backend.CodeDir, p.Code.Dir, code.PackedName))
-		if err != nil {
-			return err
-		}
-		defer archive.Close()
-		content, request.Code = archive, codeOf(p, r.traits)
-	}
-	reply, err := i.ask(ctx, request, content, nil)
-	if containers := i.status().Status.ContainerStatuses; reply.Refused && i.Specializes() && len(containers) == 1 {
-		// Some runtimes say what is wrong with the code only there.
-		reply.Error = strings.TrimSpace(reply.Error + "\n\n" + i.backend.LogTail(ctx, i.key, containers[0].Name))
-	}
-	if err != nil || reply.Error != "" {
-		return i.failure(ctx, reply, err, " while loading")
-	}
-	i.record.Labels = r.Labels
-	i.backend.patches.AddAfter(i, labelDelay)
-	return nil
-}
-
-func codeOf(p executor.Payload, t traits) *link.Code {
-	c := &link.Code{Size: p.Code.Size, Layout: p.Layout, Name: "deployarchive", Entrypoint: p.Entrypoint, Files: p.Files}
-	switch {
-	case t.Language == runtimes.Go:
-		c.Env = map[string]string{"GOMEMLIMIT": fmt.Sprint(t.Memory * 7 / 8)}
-		maps.Copy(c.Env, p.Env)
-	case t.Language != "":
-		c.Env = p.Env
-	case t.Version == 1:
-		c.Name = "user"
-	case t.Infinite:
-		c.Name = string(p.Function.UID)
-	}
-	c.Metadata, _ = json.Marshal(p.Function.ObjectMeta) // plain data
-	return c
 }
 
 // failure returns the best account of a request that failed, or was refused.
@@ -275,14 +225,49 @@ func (i *instance) CloseIfIdle(idle time.Duration) (closed bool, unused time.Dur
 	return reply.Closed, min(max(reply.Unused, 0), idle)
 }
 
-func (i *instance) Drain(ctx context.Context) {
-	if i.backend.life.Err() != nil {
+func (i *instance) Check() {
+	if i.checking.Swap(true) {
 		return
+	}
+	go func() {
+		defer i.checking.Store(false)
+		if _, err := i.state(i.life); err != nil && i.backend.life.Err() == nil && i.over.Err() == nil {
+			i.finish(outOfReach(err))
+		}
+	}()
+}
+
+func outOfReach(err error) *executor.Error {
+	return &executor.Error{Reason: "InstanceEnded", Public: "the function's pod is out of reach", Detail: err.Error()}
+}
+
+// state asks for as long as askTimeout.
+func (i *instance) state(ctx context.Context) (link.Reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	return i.insist(ctx, link.Request{Verb: link.State})
+}
+
+// insist tries until the agent answers.
+func (i *instance) insist(ctx context.Context, request link.Request) (link.Reply, error) {
+	for wait := redialPeriod; ; wait = min(2*wait, time.Second) {
+		reply, err := i.client.Ask(ctx, request)
+		if err == nil || ctx.Err() != nil {
+			return reply, err
+		}
+		pause(ctx, wait)
+	}
+}
+
+func (i *instance) Drain(ctx context.Context) *executor.Error {
+	if i.backend.life.Err() != nil {
+		return nil
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(i.backend.life, cancel)()
-	_, _ = i.client.Ask(ctx, link.Request{Verb: link.Drain})
+	reply, _ := i.client.Ask(ctx, link.Request{Verb: link.Drain})
+	return i.endingIn(reply)
 }
 
 func (i *instance) Stop() {

@@ -36,11 +36,12 @@ func functionLabels(fn *fissionv1.Function) map[string]string {
 }
 
 // copiedLabels leaves out those by which anyone finds Tenon's or Fission's own pods.
+// Of those with a prefix it takes only the descriptive ones: others make webhooks add sidecars and tokens.
 func copiedLabels(from map[string]string) map[string]string {
 	reserved := []string{kube.ManagedByLabel, "application", "svc", "functionName", "functionNamespace", "functionUid", "environmentName", "environmentNamespace", "environmentUid"}
 	labels := map[string]string{}
 	for name, value := range from {
-		if !slices.Contains(reserved, name) && !strings.HasPrefix(name, "tenon.dev/") {
+		if !slices.Contains(reserved, name) && (!strings.Contains(name, "/") || strings.HasPrefix(name, "app.kubernetes.io/")) {
 			labels[name] = value
 		}
 	}

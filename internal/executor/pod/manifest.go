@@ -23,6 +23,8 @@ const (
 	agentContainer = "fetcher"
 	agentProgram   = "/tenon-agent"
 	nonRoot        = 65532
+	// codeDisk holds the largest archive, packed and unpacked.
+	codeDisk = "2Gi"
 	// awaitLauncher is for the rare start at which the agent has not written it yet.
 	awaitLauncher = `until [ -x "$0" ]; do sleep 0.02 2>/dev/null || sleep 1; done; exec "$0" "$1"`
 )
@@ -75,9 +77,9 @@ func (b *Backend) agent(key types.NamespacedName, s *shape) corev1.Container {
 			{Name: link.PodVariable, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}}},
 		},
 		Resources: corev1.ResourceRequirements{
-			Requests: corev1.ResourceList{corev1.ResourceCPU: b.CPU, corev1.ResourceMemory: resource.MustParse("16Mi")},
+			Requests: corev1.ResourceList{corev1.ResourceCPU: b.CPU, corev1.ResourceMemory: resource.MustParse("16Mi"), corev1.ResourceEphemeralStorage: {}},
 			// Room for the directory of the largest zip, and for Secrets, whose files are memory.
-			Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("256Mi")},
+			Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("256Mi"), corev1.ResourceEphemeralStorage: resource.MustParse(codeDisk)},
 		},
 		SecurityContext: &corev1.SecurityContext{
 			RunAsUser: new(int64(nonRoot)), RunAsGroup: new(int64(nonRoot)), RunAsNonRoot: new(true),
@@ -124,7 +126,7 @@ func (b *Backend) share(spec *corev1.PodSpec, agent, runtime *corev1.Container, 
 		return
 	}
 	building := spec.ServiceAccountName == permission.BuilderAccount
-	add(link.CodeDir, corev1.EmptyDirVolumeSource{SizeLimit: new(resource.MustParse("2Gi"))}, s.Language != "" && !building, agent)
+	add(link.CodeDir, corev1.EmptyDirVolumeSource{SizeLimit: new(resource.MustParse(codeDisk))}, s.Language != "" && !building, agent)
 	add(link.SecretsDir, corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}, true, agent)
 	add(link.ConfigsDir, corev1.EmptyDirVolumeSource{}, true, agent)
 	if s.Language == "" {

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/tenon-faas/tenon/internal/agent/link"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
@@ -56,9 +55,7 @@ func (i *instance) recall(ctx context.Context) {
 	if pod := i.status(); i.client.Identity == nil || pod.DeletionTimestamp != nil || endingOf(pod, traits{}) != nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	if reply, err := i.client.Ask(ctx, link.Request{Verb: link.State}); err == nil && !reply.Closed {
+	if reply, err := i.state(ctx); err == nil && !reply.Closed {
 		if r, ok := i.backend.keys.verify(i.client.Endpoint.ID, reply.Record); ok {
 			i.record = r
 		}
@@ -110,7 +107,7 @@ func (i *instance) dispose() {
 	if i.client.Identity != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), defaultGrace*time.Second)
 		defer cancel()
-		i.Drain(ctx)
+		_ = i.Drain(ctx)
 	}
 	i.Stop()
 }

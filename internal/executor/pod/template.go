@@ -169,7 +169,7 @@ func (s *shape) forContainer(fn *fissionv1.Function) error {
 	return nil
 }
 
-// size gives every container a memory limit, and requests that fit under its limits.
+// size gives every container limits of memory and disk, and requests that fit under its limits.
 func (c *Config) size(s *shape, r *corev1.ResourceRequirements) {
 	if r.Limits == nil {
 		r.Limits = corev1.ResourceList{}
@@ -181,6 +181,12 @@ func (c *Config) size(s *shape, r *corev1.ResourceRequirements) {
 	s.Memory = c.Memory.Limit(cmp.Or(r.Limits.Memory().Value(), max(requested, c.Memory.Default)))
 	r.Limits[corev1.ResourceMemory] = *resource.NewQuantity(s.Memory, resource.BinarySI)
 	r.Requests[corev1.ResourceMemory] = *resource.NewQuantity(min(cmp.Or(requested, memoryRequest), s.Memory), resource.BinarySI)
+	if r.Limits.StorageEphemeral().IsZero() { // for its own file system, its log and every emptyDir
+		r.Limits[corev1.ResourceEphemeralStorage] = *resource.NewQuantity(max(c.Disk, r.Requests.StorageEphemeral().Value()), resource.BinarySI)
+	}
+	if r.Requests.StorageEphemeral().IsZero() { // or it would be the limit
+		r.Requests[corev1.ResourceEphemeralStorage] = resource.Quantity{}
+	}
 	if r.Requests.Cpu().IsZero() {
 		r.Requests[corev1.ResourceCPU] = c.CPU
 	}

@@ -253,7 +253,7 @@ func TestAnUpgradeOfTheAgentChangesNoTemplate(t *testing.T) {
 func TestATenantSetsNoLabelOrAnnotationOfTheSystems(t *testing.T) {
 	labels := map[string]string{"team": "own"}
 	for _, name := range []string{
-		kube.InstanceLabel, kube.ManagedByLabel, revisionLabel, "svc", "application", "managed", "executorType",
+		kube.InstanceLabel, kube.ManagedByLabel, revisionLabel, "svc", "application", "managed", "executorType", "sidecar.istio.io/inject",
 		"functionName", "functionNamespace", "functionUid", "environmentName", "environmentNamespace", "environmentUid",
 	} {
 		labels[name] = "forged"

@@ -1,0 +1,62 @@
+package pod
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/tenon-faas/tenon/internal/agent/link"
+	"github.com/tenon-faas/tenon/internal/code"
+	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/runtimes"
+)
+
+func (i *instance) Load(ctx context.Context, p executor.Payload) error {
+	r := i.record
+	r.Function, r.Revision, r.Settings = p.Function.UID, p.Revision, p.Settings()
+	r.Labels = functionLabels(p.Function)
+	r.Labels[revisionLabel] = p.Revision
+	request := link.Request{Verb: link.Load, Record: i.backend.keys.sign(i.client.Endpoint.ID, r), Code: &link.Code{}}
+	var content io.Reader
+	if p.Code != nil {
+		archive, err := os.Open(filepath.Join(i.backend.CodeDir, p.Code.Dir, code.PackedName))
+		if err != nil {
+			return err
+		}
+		defer archive.Close()
+		content, request.Code = archive, codeOf(p, r.traits)
+	}
+	reply, err := i.ask(ctx, request, content, nil)
+	if containers := i.status().Status.ContainerStatuses; reply.Refused && i.Specializes() && len(containers) == 1 {
+		// Some runtimes say what is wrong with the code only there.
+		reply.Error = strings.TrimSpace(reply.Error + "\n\n" + i.backend.LogTail(ctx, i.key, containers[0].Name))
+	}
+	if err != nil || reply.Error != "" {
+		return i.failure(ctx, reply, err, " while loading")
+	}
+	i.record.Labels = r.Labels
+	i.backend.patches.AddAfter(i, labelDelay)
+	return nil
+}
+
+func codeOf(p executor.Payload, t traits) *link.Code {
+	c := &link.Code{Size: p.Code.Size, Layout: p.Layout, Name: "deployarchive", Entrypoint: p.Entrypoint, Files: p.Files}
+	switch {
+	case t.Language == runtimes.Go:
+		c.Env = map[string]string{"GOMEMLIMIT": fmt.Sprint(t.Memory * 7 / 8)}
+		maps.Copy(c.Env, p.Env)
+	case t.Language != "":
+		c.Env = p.Env
+	case t.Version == 1:
+		c.Name = "user"
+	case t.Infinite:
+		c.Name = string(p.Function.UID)
+	}
+	c.Metadata, _ = json.Marshal(p.Function.ObjectMeta) // plain data
+	return c
+}
