@@ -117,7 +117,7 @@ func (p *platform) repairs(ctx context.Context) ([]row, error) {
 		return nil, err
 	}
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: "fission-fetcher"}}
-	events, err := p.kube.Watch(ctx, &corev1.ServiceAccountList{}, client.InNamespace(ns.Name), client.MatchingFields{"metadata.name": account.Name})
+	events, err := p.watch(ctx, &corev1.ServiceAccountList{}, client.InNamespace(ns.Name), client.MatchingFields{"metadata.name": account.Name})
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +144,7 @@ func (p *platform) firstCallWithNoPool(ctx context.Context) ([]row, error) {
 	// The kubelet looks at its containers once a second. No sample may keep step with that.
 	pause := func() { time.Sleep(time.Second + rand.N(time.Second)) }
 	var bare, first samples
-	for range 20 {
+	for range 40 {
 		ns, err := p.namespace(ctx)
 		if err != nil {
 			return nil, err
@@ -169,7 +169,7 @@ func (p *platform) firstCallWithNoPool(ctx context.Context) ([]row, error) {
 }
 
 func (p *platform) startBarePod(ctx context.Context, ns *corev1.Namespace, image string) error {
-	events, err := p.kube.Watch(ctx, &corev1.PodList{}, client.InNamespace(ns.Name))
+	events, err := p.watch(ctx, &corev1.PodList{}, client.InNamespace(ns.Name))
 	if err != nil {
 		return err
 	}
@@ -221,7 +221,7 @@ func (p *platform) warmCallsInPods(ctx context.Context) ([]row, error) {
 
 // apiRequests counts anyone's requests about what a call could depend on, watches aside.
 func (p *platform) apiRequests(ctx context.Context) (float64, error) {
-	series := regexp.MustCompile(`(group="fission\.io"|resource="(pods|secrets|configmaps|events|endpointslices)").*verb="(GET|LIST|POST|PUT|PATCH|DELETE)"`)
+	series := regexp.MustCompile(`(group="fission\.io"|resource="(pods|secrets|configmaps|events)").*verb="(GET|LIST|POST|PUT|PATCH|DELETE)"`)
 	return sumMetric(ctx, p.api, p.apiURL, "apiserver_request_total", series.MatchString)
 }
 

@@ -65,7 +65,7 @@ func (p *platform) labelToActive(ctx context.Context) ([]row, error) {
 
 // timeLabels times a label that means nothing, and the tenant's up to the watch event that shows the phase active.
 func (p *platform) timeLabels(ctx context.Context) (write, active samples, err error) {
-	events, err := p.kube.Watch(ctx, &corev1.NamespaceList{}, client.MatchingLabels{runLabel: p.id})
+	events, err := p.watch(ctx, &corev1.NamespaceList{}, client.MatchingLabels{runLabel: p.id})
 	if err != nil {
 		return nil, nil, err
 	}

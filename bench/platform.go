@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -115,6 +116,11 @@ func (p *platform) list(ctx context.Context) ([]corev1.Namespace, error) {
 	var list corev1.NamespaceList
 	err := p.kube.List(ctx, &list, client.MatchingLabels{runLabel: p.id})
 	return list.Items, err
+}
+
+// watch starts from the cache. With no version to start from, an API server on an older etcd may end it at once.
+func (p *platform) watch(ctx context.Context, list client.ObjectList, options ...client.ListOption) (watch.Interface, error) {
+	return p.kube.Watch(ctx, list, append(options, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})...)
 }
 
 // cleanUp returns once the run's namespaces are gone.

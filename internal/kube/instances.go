@@ -6,8 +6,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // The labels on what Tenon makes in a tenant.
@@ -23,14 +25,17 @@ func (c *Cluster) WatchInstances() *Store[*corev1.Pod] {
 	return Watch(c, &corev1.Pod{}, "", metav1.ListOptions{LabelSelector: InstanceLabel})
 }
 
-// LogTail returns the last lines that a container has printed, or "".
+// LogTail returns the last lines that a container has printed, or "". It waits a
+// little for a kubelet that does not know yet that the container runs.
 func (c *Cluster) LogTail(ctx context.Context, pod types.NamespacedName, container string) string {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
 	options := &corev1.PodLogOptions{Container: container, TailLines: new(int64(15)), LimitBytes: new(int64(4096))}
-	log, err := c.core.Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(ctx)
-	if err != nil {
-		return ""
-	}
+	var log []byte
+	_ = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 10*time.Second, false, func(ctx context.Context) (bool, error) {
+		read, err := c.core.Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(ctx)
+		if err == nil {
+			log = read
+		}
+		return !apierrors.IsBadRequest(err), nil
+	})
 	return strings.ToValidUTF8(string(log), "?")
 }

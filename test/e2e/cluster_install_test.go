@@ -136,11 +136,16 @@ func (r *release) connect(ctx context.Context) error {
 	return nil
 }
 
+// fromCache keeps an API server on an older etcd from ending a watch at once.
+func fromCache() client.ListOption {
+	return &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
+}
+
 // followLogs gathers what the pods print, that of functions in the form that `tenon serve` logs it.
 func (r *release) followLogs(ctx context.Context, namespace, label string) {
 	followed := map[string]bool{}
 	for ctx.Err() == nil {
-		events, err := r.kube.Watch(ctx, &corev1.PodList{}, client.InNamespace(namespace), client.HasLabels{label})
+		events, err := r.kube.Watch(ctx, &corev1.PodList{}, client.InNamespace(namespace), client.HasLabels{label}, fromCache())
 		if err != nil {
 			continue
 		}

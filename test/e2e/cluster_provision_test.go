@@ -119,17 +119,19 @@ func TestClusterRepairsWhatIsUndone(t *testing.T) {
 	sp := shared(t).tenant(t)
 	sp.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.RequestsPerPod = 10 }})
 	traffic := startLoad(t, 1, func() answer { return sp.get("/w/sleep/20") })
-	phases, err := sp.srv.kube.Watch(t.Context(), &corev1.NamespaceList{}, client.MatchingFields{"metadata.name": sp.name})
+	phases, err := sp.srv.kube.Watch(t.Context(), &corev1.NamespaceList{}, client.MatchingFields{"metadata.name": sp.name}, fromCache())
 	testenv.Must(t, err)
 	defer phases.Stop()
 	repaired := func(what, how string) {
 		t.Helper()
 		sp.awaitEvent("Failed", "the "+what+" was "+how)
 		for _, want := range []tenant.Phase{tenant.Failed, tenant.Active} {
-			for event := range phases.ResultChan() {
-				if tenant.PhaseOf(event.Object.(*corev1.Namespace)) == want {
-					break
+			for got := tenant.Phase(""); got != want; {
+				ns, ok := (<-phases.ResultChan()).Object.(*corev1.Namespace)
+				if !ok {
+					t.Fatalf("the watch ended before the phase %s", want)
 				}
+				got = tenant.PhaseOf(ns)
 			}
 		}
 		testenv.Must(t, sp.read(sp.provisioned()[what]))

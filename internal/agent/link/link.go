@@ -30,8 +30,11 @@ const (
 	HookPort = 9877
 )
 
-// dialTimeout covers the handshake too.
-const dialTimeout = 5 * time.Second
+const (
+	// dialTimeout covers the handshake too.
+	dialTimeout  = 5 * time.Second
+	firstConnect = 50 * time.Millisecond
+)
 
 // ErrImpostor means that another than the expected agent answered.
 var ErrImpostor = errors.New("the address belongs to another instance")
@@ -56,10 +59,27 @@ func (e Endpoint) dial(ctx context.Context, id *pki.Identity) (*tls.Conn, error)
 			return nil
 		},
 	}
-	dialer := tls.Dialer{Config: config, NetDialer: &net.Dialer{Timeout: dialTimeout}}
-	conn, err := dialer.DialContext(ctx, "tcp", e.Address)
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	raw, err := connect(ctx, e.Address)
 	if err != nil {
 		return nil, err
 	}
-	return conn.(*tls.Conn), nil
+	conn := tls.Client(raw, config)
+	if err := conn.HandshakeContext(ctx); err != nil {
+		_ = raw.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// connect tries again sooner than TCP's one second. The first packet to a new pod
+// is often dropped, while the network's rules catch up.
+func connect(ctx context.Context, address string) (net.Conn, error) {
+	for dialer := (net.Dialer{Timeout: firstConnect}); ; dialer.Timeout *= 2 {
+		conn, err := dialer.DialContext(ctx, "tcp", address)
+		if failure, ok := errors.AsType[net.Error](err); !ok || !failure.Timeout() || ctx.Err() != nil {
+			return conn, err
+		}
+	}
 }
