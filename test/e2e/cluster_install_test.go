@@ -55,12 +55,11 @@ func init() { launchShared, onCluster = install, true }
 
 func cluster(t *testing.T) *release { return shared(t).installed.(*release) }
 
-func helm(args ...string) (string, error) {
-	out, err := exec.Command("helm", append(args, "--namespace", releaseNamespace)...).CombinedOutput()
-	if err != nil {
-		err = fmt.Errorf("helm %v: %w\n%s", args, err, out)
+func helm(args ...string) error {
+	if out, err := exec.Command("helm", append(args, "--namespace", releaseNamespace)...).CombinedOutput(); err != nil {
+		return fmt.Errorf("helm %v: %w\n%s", args, err, out)
 	}
-	return string(out), err
+	return nil
 }
 
 // upgrade installs the chart with the suite's values, and these.
@@ -82,8 +81,7 @@ func upgrade(values ...string) error {
 	for _, value := range values {
 		args = append(args, "--set-string", value)
 	}
-	_, err := helm(args...)
-	return err
+	return helm(args...)
 }
 
 func install(s *server) error {

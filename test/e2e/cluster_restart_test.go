@@ -92,7 +92,8 @@ func TestClusterARestartedControllerAdopts(t *testing.T) {
 	sp.create(sp.objects(function{name: "cold", code: says("waited"), spec: func(f *functionSpec) { f.Environment.Name = "pooled" }})...)
 	go func() {
 		a := sp.get("/cold")
-		for ; a.status == 404; a = sp.get("/cold") { // until the router has seen the trigger
+		for a.status == 404 { // until the router has seen the trigger
+			a = sp.get("/cold")
 		}
 		cold <- a
 	}()
@@ -144,8 +145,7 @@ func TestClusterUpgradeUnderLoad(t *testing.T) {
 
 	t.Run("an uninstall keeps tenants' objects, and a new install their pods", func(t *testing.T) {
 		sp := sp.in(t)
-		_, err := helm("uninstall", "tenon", "--wait")
-		testenv.Must(t, cmp.Or(err, sp.read(&fissionv1.Function{ObjectMeta: sp.meta("w")}), upgrade(), r.connect(t.Context())))
+		testenv.Must(t, cmp.Or(helm("uninstall", "tenon", "--wait"), sp.read(&fissionv1.Function{ObjectMeta: sp.meta("w")}), upgrade(), r.connect(t.Context())))
 		r.awaitReady(t)
 		sp.get("/w").want(t, 200, instance)
 		sp.get("/cold").want(t, 200, "cold") // its archive is in storage

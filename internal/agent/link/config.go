@@ -22,6 +22,7 @@ const (
 	ConfigsDir = "/configs"
 )
 
+// What an agent and its pod's manifest agree on.
 const (
 	// Launcher is the agent's copy of its own program, which the runtime's container runs with LaunchArgument.
 	Launcher       = ToolsDir + "/tenon-agent"
@@ -29,7 +30,7 @@ const (
 	// BuildResult is the file in CodeDir that a build leaves.
 	BuildResult = "result"
 
-	// EnrolledPath, on HookPort, succeeds once the controller has found the pod. It waits EnrolledWait for that.
+	// EnrolledPath succeeds on HookPort once the controller has found the pod. It waits EnrolledWait for that.
 	EnrolledPath = "/enrolled"
 	EnrolledWait = 10 * time.Second
 	// FetcherAddress is where Fission's runtimes report their websockets.
