@@ -52,6 +52,8 @@ type Agent struct {
 	enrol    func()
 	// taken is set by the one request that may bring code.
 	taken atomic.Bool
+	// building keeps the pod up after its program has ended, while the result is read.
+	building atomic.Bool
 
 	mu      sync.Mutex
 	record  string
@@ -164,7 +166,9 @@ func (a *Agent) lose(ending *link.Ending) {
 	case <-a.gate.drained:
 	default:
 		a.locked(func() { a.lost, a.ending = true, cmp.Or(a.ending, ending) })
-		a.gate.close()
+		if !a.building.Load() {
+			a.gate.close()
+		}
 	}
 }
 

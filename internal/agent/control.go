@@ -127,6 +127,7 @@ func (a *Agent) build(ctx context.Context, request link.Request, content io.Read
 	if err != nil {
 		return nil, err
 	}
+	a.building.Store(true)
 	if err := b.run(ctx, request.Command, path); err != nil {
 		return nil, err
 	}

@@ -56,6 +56,8 @@ func (r *relay) serve() {
 		case link.FrameTurn:
 			r.turn = &turn{limit: int(frame.Number), tell: r.tell}
 			r.agent.gate.queue(r.turn)
+		case link.FrameHung:
+			r.agent.gate.close()
 		case link.FrameData:
 			if to, err = pass(to, in, int(frame.Number)); err != nil {
 				return

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"reflect"
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/tenon-faas/tenon/internal/agent/link"
 	"github.com/tenon-faas/tenon/internal/executor"
@@ -318,4 +320,28 @@ func TestARuntimeThatTakesNoCodeOverHTTPHasEveryPath(t *testing.T) {
 	w := newWorld(t)
 	w.show(viewOf(1, w.pod()))
 	testenv.Must(t, w.router(1).call(t.Context(), "/specialize", "its own"))
+}
+
+func TestAHungInstanceIsClosedToEveryRouterWithNoController(t *testing.T) {
+	w := newWorld(t)
+	p, r := w.pod(), w.router(1)
+	w.show(viewOf(1, p), r)
+	testenv.Must(t, r.call(t.Context(), "/", "warm"))
+	w.resign()
+	l, err := r.Acquire(t.Context(), "acme", "hello")
+	testenv.Must(t, err)
+	defer l.Release()
+	request := &upstream.Request{HTTP: httptest.NewRequest(http.MethodGet, "/hold", nil)}
+	_, exchange, err := l.Send(request, time.Now().Add(time.Second)) //nolint:bodyclose // there is no answer
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatalf("the call gave %v", err)
+	}
+	l.Discard()
+	_ = exchange.Close()
+	testenv.Eventually(t, func() error {
+		if reply, err := p.Ask(t.Context(), link.Request{Verb: link.State}); err != nil || !reply.Closed {
+			return fmt.Errorf("the agent says %+v, %w", reply, err)
+		}
+		return nil
+	})
 }

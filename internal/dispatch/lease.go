@@ -36,6 +36,8 @@ type lease struct {
 	sent, answered bool
 	// lost is set if the runtime ended during the call.
 	lost bool
+	// conn is the call's own, once it has been sent.
+	conn *link.Conn
 }
 
 func (l *lease) Function() *fissionv1.Function { return l.function.fn.Load() }
@@ -51,7 +53,10 @@ func (l *lease) Send(r *upstream.Request, deadline time.Time) (*http.Response, *
 	if r.Stream != nil {
 		flags |= link.FlagAsk
 	}
-	r.Preface = func(conn net.Conn) error { return conn.(*link.Conn).Begin(l.limit, flags) }
+	r.Preface = func(conn net.Conn) error {
+		l.conn = conn.(*link.Conn)
+		return l.conn.Begin(l.limit, flags)
+	}
 	response, exchange, err := l.instance.conns.Send(r, deadline)
 	l.sent, l.lost = !errors.Is(err, upstream.ErrNotSent), errors.Is(err, link.ErrLost)
 	return response, exchange, err
@@ -135,6 +140,9 @@ func (l *lease) release() {
 }
 
 func (l *lease) Discard() {
+	if l.sent && l.conn != nil {
+		l.conn.ReportHung()
+	}
 	l.function.locked(func() {
 		l.instance.unusable = true
 		l.function.markUrgent()

@@ -3,6 +3,7 @@
 package pki
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -32,15 +33,19 @@ type Identity struct {
 
 // Load reads ca.crt, tls.crt and tls.key, and checks that they make the role.
 func Load(dir string, role Role) (*Identity, error) {
-	ca, err := os.ReadFile(filepath.Join(dir, "ca.crt"))
-	if err != nil {
-		return nil, err
+	var files [3][]byte
+	for i, name := range []string{"ca.crt", "tls.crt", "tls.key"} {
+		data, err := os.ReadFile(filepath.Join(dir, name))
+		if err != nil {
+			return nil, err
+		}
+		files[i] = bytes.TrimPrefix(data, []byte("\uFEFF"))
 	}
-	certificate, err := tls.LoadX509KeyPair(filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key"))
+	certificate, err := tls.X509KeyPair(files[1], files[2])
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("tls.crt and tls.key: %w", err)
 	}
-	id, err := New(certificate, ca)
+	id, err := New(certificate, files[0])
 	if err != nil {
 		return nil, err
 	}

@@ -47,12 +47,13 @@ func newElection(p *process, config *rest.Config) (*election, error) {
 func (e *election) run(ctx context.Context, lead func(context.Context) error) error {
 	won := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: e.lock, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod, ReleaseOnCancel: true,
+		Lock: e.lock, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(term context.Context) { won <- term }, OnStoppedLeading: func() {}},
 	})
 	if err != nil {
 		return err
 	}
+	defer e.release(context.WithoutCancel(ctx))
 	defer lifecycle.Start(ctx, elector.Run)()
 	select {
 	case <-ctx.Done():
@@ -67,5 +68,14 @@ func (e *election) run(ctx context.Context, lead func(context.Context) error) er
 			return errors.New("the lease could not be renewed in time; starting again, to stand by")
 		}
 		return err
+	}
+}
+
+// release spares the next leader the wait. The elector's own would come before
+// the end of a lost term, and so leave two leaders for as long as it takes.
+func (e *election) release(ctx context.Context) {
+	if record, _, err := e.lock.Get(ctx); err == nil && record.HolderIdentity == e.lock.Identity() {
+		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
+		_ = e.lock.Update(ctx, *record) // failing that, it expires
 	}
 }

@@ -6,6 +6,7 @@
 package launch
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -42,7 +43,7 @@ type Command struct {
 	Build     bool
 }
 
-// Run returns when the program has ended, or the agent has hung up.
+// Run returns when the agent has hung up.
 func Run(sockets string, stdout io.Writer) error {
 	calls, err := fileOf(net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: sockets + CallsSocket}))
 	if err != nil {
@@ -63,8 +64,13 @@ func Run(sockets string, stdout io.Writer) error {
 	if err := json.NewDecoder(agent).Decode(&command); err != nil {
 		return nil // the pod was not needed
 	}
-	ending := supervise(command, []*os.File{calls, control}, agent, stdout)
-	_ = json.NewEncoder(agent).Encode(ending)
+	ctx, hungUp := context.WithCancel(context.Background())
+	go func() {
+		_, _ = io.Copy(io.Discard, agent)
+		hungUp()
+	}()
+	_ = json.NewEncoder(agent).Encode(supervise(ctx, command, []*os.File{calls, control}, stdout))
+	<-ctx.Done()
 	return nil
 }
 
@@ -89,12 +95,12 @@ func dial(name string) (*net.UnixConn, error) {
 }
 
 // supervise keeps no copy of the files, so that a dial fails as soon as the program is gone.
-func supervise(command Command, files []*os.File, agent net.Conn, stdout io.Writer) link.Ending {
+func supervise(ctx context.Context, command Command, files []*os.File, stdout io.Writer) link.Ending {
 	tail := output.NewTail(tailSize)
 	if command.Build {
 		tail = output.NewTail(buildTailSize)
 	}
-	cmd := exec.Command(command.Argv[0], command.Argv[1:]...)
+	cmd := exec.CommandContext(ctx, command.Argv[0], command.Argv[1:]...)
 	cmd.Env, cmd.Dir, cmd.ExtraFiles = append(os.Environ(), command.Env...), command.Dir, files
 	cmd.Stdout, cmd.WaitDelay = io.MultiWriter(tail, stdout), outputPatience
 	cmd.Stderr = cmd.Stdout
@@ -108,10 +114,6 @@ func supervise(command Command, files []*os.File, agent net.Conn, stdout io.Writ
 	if err != nil {
 		return link.Ending{Exit: output.Exit{Code: 127}, Output: err.Error()}
 	}
-	go func() {
-		_, _ = io.Copy(io.Discard, agent)
-		_ = cmd.Process.Kill()
-	}()
 	reapUntil(cmd.Process.Pid)
 	_ = cmd.Wait()
 

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"syscall"
+	"time"
 
 	"github.com/tenon-faas/tenon/internal/pki"
 	"github.com/tenon-faas/tenon/internal/upstream"
@@ -22,6 +23,8 @@ const (
 	FrameData = 'D'
 	// FrameTurn asks to have a slot kept, under the same limit, as soon as one is free.
 	FrameTurn = 'T'
+	// FrameHung closes the agent to every later call, since this one has run out of time.
+	FrameHung = 'H'
 
 	// FrameSize is the length of a frame.
 	FrameSize = 6
@@ -60,6 +63,8 @@ var (
 
 // ErrLost is the error for Lost.
 var ErrLost = errors.New("the runtime ended during the call")
+
+const hungPatience = 100 * time.Millisecond
 
 // Frame is the head of what a router sends.
 type Frame struct {
@@ -106,6 +111,12 @@ func (c *Conn) Begin(limit int, flags byte) error {
 
 // AwaitTurn returns once the agent keeps a slot for a call with FlagTurn.
 func (c *Conn) AwaitTurn(limit int) error { return c.ask(Frame{FrameTurn, 0, uint32(limit)}) }
+
+// ReportHung must come before the hang-up, which would give the call's slot to another router.
+func (c *Conn) ReportHung() {
+	_ = c.SetWriteDeadline(time.Now().Add(hungPatience))
+	_, _ = c.Conn.Write(Frame{Kind: FrameHung}.append(nil)) // failing that, the controller closes it
+}
 
 func (c *Conn) ask(frame Frame) error {
 	if _, err := c.Conn.Write(frame.append(nil)); err != nil {
