@@ -67,6 +67,11 @@ func (f *function) update(in inputs, p *pool) {
 		f.dropRevision()
 	}
 	f.spec, f.pool, f.changed = next, p, f.current != nil || f.changed
+	if f.current != nil {
+		for _, i := range f.current.ready { // functionTimeout can change within a revision
+			i.drainTime.Store(max(i.drainTime.Load(), int64(next.drainTime())))
+		}
+	}
 	f.adopt()
 	f.reap(time.Now())
 }
