@@ -83,7 +83,11 @@ func (p vantage) check(t *testing.T, who string, want map[string]string) {
 			if strings.HasPrefix(target, "http") {
 				query = "get=" + url.QueryEscape(target)
 			}
-			if got := p(query).body; !strings.HasPrefix(got, result) {
+			got := p(query).body
+			for try := 1; try < 10 && got == "blocked" && result != got; try++ { // a lost packet, or DNS answer, looks the same
+				got = p(query).body
+			}
+			if !strings.HasPrefix(got, result) {
 				t.Errorf("%s → %s: got %q, want %q", who, target, got, result)
 			}
 		})
