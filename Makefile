@@ -50,6 +50,8 @@ test-cluster:
 	go test -tags cluster -count=1 -timeout 30m -parallel 4 -run '^TestCluster' $(ARGS) ./test/e2e
 	TENON_TEST_KUBECONFIG=$${KUBECONFIG:-$$HOME/.kube/config} TENON_TEST_NAMESPACE=tenon go test -tags cluster -count=1 $(ARGS) ./test/doctor
 
+# A cache shared between checkouts names files of others, and fails once those are gone.
+lint: export GOLANGCI_LINT_CACHE = $(TOOLS)/lint-cache
 lint:
 	@hack/tools.sh linters helm
 	CGO_ENABLED=0 golangci-lint run ./...
