@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 )
 
 // Cluster holds the caches and the means to write.
@@ -140,10 +141,8 @@ func (c *Cluster) Run(ctx context.Context) {
 // WaitForSync returns once every cache holds a complete list.
 func (c *Cluster) WaitForSync(ctx context.Context) error {
 	for _, informer := range c.informers {
-		select {
-		case <-informer.HasSyncedChecker().Done():
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := lifecycle.Await(ctx, informer.HasSyncedChecker().Done()); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -17,8 +17,8 @@ import (
 const (
 	// planAnnotation tells a policy that is of an earlier plan from one that someone has changed.
 	planAnnotation = tenant.PlanLabel
-	// RouterPort is the port of a router's pod.
-	RouterPort = 8888
+	// routerPort is the port of a router's pod.
+	routerPort = 8888
 )
 
 type (
@@ -73,7 +73,7 @@ func (p *Provisioner) egress(plan tenant.Plan) []networkingv1.NetworkPolicyEgres
 	}
 	return []networkingv1.NetworkPolicyEgressRule{
 		{To: dns, Ports: []port{tcp(53), {Protocol: new(corev1.ProtocolUDP), Port: new(intstr.FromInt32(53))}}},
-		{To: []peer{p.role("router")}, Ports: []port{tcp(RouterPort)}},
+		{To: []peer{p.role("router")}, Ports: []port{tcp(routerPort)}},
 		{To: open},
 	}
 }

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/agent/link"
 	"github.com/tenon-faas/tenon/internal/executor"
 )
@@ -286,7 +287,7 @@ func (i *instance) Stop() {
 func (i *instance) deletion() (uid types.UID, grace int64, vanished bool) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if grace = stopGrace; i.pod != nil && i.pod.Labels["executorType"] == "container" {
+	if grace = stopGrace; i.pod != nil && i.pod.Labels["executorType"] == fissionv1.ExecutorContainer {
 		grace = containerGrace
 	}
 	return i.uid, grace, i.vanished
