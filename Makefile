@@ -66,7 +66,7 @@ lint:
 
 generate:
 	@hack/tools.sh controller-gen
-	controller-gen object crd paths=./api/fission/... output:crd:dir=api/crds
+	controller-gen object crd paths=./api/fission/... paths=./api/tenon/... output:crd:dir=api/crds
 	rm -f charts/tenon/files/crds/*.yaml
 	cp api/crds/*.yaml charts/tenon/files/crds/
 	CGO_ENABLED=0 go generate ./internal/permission

@@ -50,7 +50,7 @@ export TENON_TEST_PUBLIC_IP=203.0.113.10 TENON_TEST_LINK_LOCAL_IP=169.254.77.10
 
 "$CLUSTER" up
 if ! "$CLUSTER" exec kubectl get persistentvolume storage >/dev/null 2>&1; then
-	"$CLUSTER" base-images static python node
+	"$CLUSTER" base-images static python node php ruby
 	test_images
 	"$CLUSTER" exec ip address add "$TENON_TEST_PUBLIC_IP/32" dev node0
 	"$CLUSTER" exec ip address add "$TENON_TEST_LINK_LOCAL_IP/32" dev node0
@@ -72,6 +72,7 @@ export TENON_TEST_IMAGE
 make image IMAGE="$TENON_TEST_IMAGE" IMAGE_FILE="$work/tenon.tar"
 "$CLUSTER" load "$work/tenon.tar"
 export TENON_TEST_PYTHON_IMAGE=tenon.test/flask:local TENON_TEST_NODEJS_IMAGE=tenon.test/node:local
+export TENON_TEST_PHP_IMAGE=tenon.test/php:local TENON_TEST_RUBY_IMAGE=tenon.test/ruby:local
 export TENON_TEST_GO_IMAGE=tenon.test/go:local TENON_TEST_ENV_IMAGE=tenon.test/env:local
 
 # The cluster's own processes, by the ids that it has recorded.

@@ -41,8 +41,31 @@ runtimes:
     image: node:22-slim
   go:
     image: golang:1.26
-  # Run environments that name Fission's python-env, node-env or go-env on the images above.
+  php:
+    image: php:8.4-cli
+    composerImage: composer:2
+  ruby:
+    image: ruby:3.4-slim
+  # Run environments that name Fission's images for these five languages on the images above.
   forFissionImages: false
+
+builds:
+  timeout: 10m
+  # URLs to use in place of the public registries.
+  mirrors: {pypi: "", npm: "", go: "", composer: "", rubygems: ""}
+
+# What functions print.
+logs:
+  perTenant: 16Mi
+  total: 2Gi
+  retention: 72h
+
+# Your own NATS with JetStream, in place of the server inside storage.
+nats:
+  url: ""
+  replicas: 1
+  # With any of ca.crt, tls.crt, tls.key, nats.creds, token, user and password.
+  existingSecret: ""
 
 controller:
   replicas: 2
@@ -79,6 +102,14 @@ router:
   extraArgs: []
 
 storage:
+  # More than one needs both s3.url and nats.url, and then there is no volume.
+  replicas: 1
+  archiveRetention: 168h
+  s3:
+    url: "" # such as s3://bucket?region=eu-west-1
+    # With AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+    existingSecret: ""
+  serviceAccountAnnotations: {}
   persistence:
     storageClass: "" # the cluster's default
     size: 8Gi

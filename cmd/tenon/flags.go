@@ -47,7 +47,7 @@ func (f *flags) apply() error {
 	return errors.Join(errs...)
 }
 
-func positive[N int | int64](name string, value *N) func() error {
+func positive[N ~int | ~int64](name string, value *N) func() error {
 	return func() error {
 		if *value <= 0 {
 			return fmt.Errorf("--%s must be above 0", name)
@@ -58,6 +58,11 @@ func positive[N int | int64](name string, value *N) func() error {
 
 func (f *flags) count(into *int, name string, value int, usage string) {
 	f.IntVar(into, name, value, usage)
+	f.check(positive(name, into))
+}
+
+func (f *flags) duration(into *time.Duration, name string, value time.Duration, usage string) {
+	f.DurationVar(into, name, value, usage)
 	f.check(positive(name, into))
 }
 

@@ -52,9 +52,13 @@ func newRouterCommand() *cobra.Command {
 
 func newStorageCommand() *cobra.Command {
 	cfg := &role.Storage{}
-	cmd, f := newRoleCommand("storage", "Keep the archives of a cluster", &cfg.Common, cfg.Run)
-	f.StringVar(&cfg.DataDir, "data-dir", "/data", "where the archives are kept")
-	f.StringVar(&cfg.ListenAddr, "listen-addr", ":8443", "where the controller connects")
+	cmd, f := newRoleCommand("storage", "Keep the archives and logs of a cluster", &cfg.Common, cfg.Run)
+	f.StringVar(&cfg.DataDir, "data-dir", "/data", "where archives and logs are kept")
+	f.StringVar(&cfg.ListenAddr, "listen-addr", ":8443", "where the controller and the console connect")
+	f.StringVar(&cfg.StreamAddr, "stream-addr", ":4222", "where they connect to JetStream")
+	f.archives(&cfg.Archives)
+	f.streams(&cfg.Streams)
+	f.logs(&cfg.Logs)
 	f.StringVar(&cfg.ForwardAddr, "forward-addr", "127.0.0.1:8000", forwardUsage)
 	return cmd
 }
@@ -64,11 +68,17 @@ func newControllerCommand() *cobra.Command {
 	cmd, f := newRoleCommand("controller", "Run the tenants and pods of a cluster", &cfg.Common, cfg.Run)
 	f.StringVar(&cfg.ListenAddr, "listen-addr", ":8443", "where routers connect")
 	f.StringVar(&cfg.StorageAddr, "storage-addr", "storagesvc:8443", "where storage is")
+	f.StringVar(&cfg.ServiceAddr, "service-addr", ":8444", "where consoles connect")
+	f.StringVar(&cfg.StreamAddr, "stream-addr", "storagesvc:4222", "where storage's JetStream is")
 	f.StringVar(&cfg.RouterService, "router-service", "router", "the host that functions reach as router.fission")
 	f.StringVar(&cfg.ScratchDir, "scratch-dir", os.TempDir(), "where code is cached")
 	f.domain(&cfg.Domain)
 	f.tenants(&cfg.Policy, &cfg.PoolIdle)
 	f.count(&cfg.MaxInstances, "max-instances", 5000, "the most function pods in the cluster")
+
+	f.builds(&cfg.Builds)
+	f.streams(&cfg.Streams)
+	f.logs(&cfg.Logs)
 
 	pods := &cfg.Pods
 	f.instances(&pods.Memory, &pods.Disk)
@@ -77,6 +87,9 @@ func newControllerCommand() *cobra.Command {
 	python := f.String("python-image", "python:3.13-slim", "the image of the built-in Python runtime")
 	nodeJS := f.String("nodejs-image", "node:22-slim", "the image of the built-in Node.js runtime")
 	golang := f.String("go-image", "golang:1.26", "the image that Go functions are compiled in")
+	php := f.String("php-image", "php:8.4-cli", "the image of the built-in PHP runtime")
+	ruby := f.String("ruby-image", "ruby:3.4-slim", "the image of the built-in Ruby runtime")
+	f.StringVar(&pods.ComposerImage, "composer-image", "composer:2", "the image that a composer.json is installed in")
 	f.BoolVar(&pods.ForFissionImages, "builtin-for-fission-images", false, "run the built-in runtimes in place of Fission's images for their languages")
 	pull := cli.NewChoice(string(corev1.PullIfNotPresent), string(corev1.PullAlways), string(corev1.PullNever))
 	f.Var(pull, "image-pull-policy", "that of functions' images")
@@ -84,7 +97,7 @@ func newControllerCommand() *cobra.Command {
 	f.StringVar(&pods.RuntimeClass, "runtime-class", "", "the RuntimeClass of every pod, such as gVisor's or Kata's")
 	dns := f.StringSlice("dns-cidrs", nil, "DNS servers that functions may ask, beside those in kube-system")
 	f.check(func() (err error) {
-		pods.Images = map[runtimes.Language]string{runtimes.Python: *python, runtimes.NodeJS: *nodeJS, runtimes.Go: *golang}
+		pods.Images = map[runtimes.Language]string{runtimes.Python: *python, runtimes.NodeJS: *nodeJS, runtimes.Go: *golang, runtimes.PHP: *php, runtimes.Ruby: *ruby}
 		if pods.PullPolicy = corev1.PullPolicy(pull.Value); pods.AgentImage == "" {
 			return errors.New("--agent-image must name Tenon's own image")
 		}

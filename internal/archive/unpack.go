@@ -68,11 +68,7 @@ type entry struct {
 }
 
 func unzip(src *io.SectionReader, root *os.Root) (int64, error) {
-	reader, err := zip.NewReader(src, src.Size())
-	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
-		return 0, fmt.Errorf("the zip is damaged or cut short (%w); make it again", err)
-	}
-	entries, size, err := survey(reader.File)
+	entries, size, err := survey(src, Limits{Unpacked: MaxUnpacked, Files: MaxFiles})
 	if err != nil {
 		return 0, err
 	}
@@ -100,9 +96,13 @@ func unzip(src *io.SectionReader, root *os.Root) (int64, error) {
 
 // survey checks every name and size before anything is written. The zip reader
 // fails on an entry that is longer than it says.
-func survey(files []*zip.File) (entries []entry, size int64, err error) {
+func survey(src *io.SectionReader, limits Limits) (entries []entry, size int64, err error) {
+	reader, err := zip.NewReader(src, src.Size())
+	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
+		return nil, 0, fmt.Errorf("the zip is damaged or cut short (%w); make it again", err)
+	}
 	paths := map[string]bool{}
-	for _, f := range files {
+	for _, f := range reader.File {
 		name := path.Clean(strings.ReplaceAll(f.Name, `\`, "/"))
 		switch {
 		case name == "." || name == "/" || litter(name):
@@ -113,14 +113,14 @@ func survey(files []*zip.File) (entries []entry, size int64, err error) {
 			return nil, 0, fmt.Errorf("the zip nests folders more than %d deep", maxDepth)
 		case f.Flags&1 != 0:
 			return nil, 0, errors.New("the zip is encrypted; make it again with no password")
-		case f.UncompressedSize64 > uint64(MaxUnpacked-size):
-			return nil, 0, fmt.Errorf("the zip unpacks to more than the limit of %d MiB", MaxUnpacked>>20)
+		case f.UncompressedSize64 > uint64(limits.Unpacked-size):
+			return nil, 0, fmt.Errorf("the zip unpacks to more than %w of %d MiB", ErrLimit, limits.Unpacked>>20)
 		}
 		for p := name; p != "." && !paths[p]; p = path.Dir(p) {
 			paths[p] = true
 		}
-		if len(paths) > MaxFiles {
-			return nil, 0, fmt.Errorf("the zip holds more than the limit of %d files and folders", MaxFiles)
+		if len(paths) > limits.Files {
+			return nil, 0, fmt.Errorf("the zip holds more than %w of %d files and folders", ErrLimit, limits.Files)
 		}
 		size += int64(f.UncompressedSize64)
 		entries = append(entries, entry{f, name})

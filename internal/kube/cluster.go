@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -24,6 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 )
 
@@ -34,6 +36,7 @@ type Cluster struct {
 
 	Namespaces    *Store[*corev1.Namespace]
 	Functions     *Store[*fissionv1.Function]
+	Settings      *Store[*tenonv1.FunctionSettings]
 	Environments  *Store[*fissionv1.Environment]
 	Packages      *Store[*fissionv1.Package]
 	HTTPTriggers  *Store[*fissionv1.HTTPTrigger]
@@ -50,21 +53,31 @@ type Cluster struct {
 	recorder    record.EventRecorder
 }
 
-// NewClient returns a client for the core, RBAC, networking and Fission kinds that needs no discovery.
+// NewClient returns a client for the core, RBAC, networking, Fission and Tenon kinds that needs no discovery.
 func NewClient(config *rest.Config) (client.WithWatch, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), rbacv1.AddToScheme(scheme), networkingv1.AddToScheme(scheme), fissionv1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(corev1.AddToScheme(scheme), rbacv1.AddToScheme(scheme), networkingv1.AddToScheme(scheme), fissionv1.AddToScheme(scheme), tenonv1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	mapper := meta.NewDefaultRESTMapper(nil)
 	for gvk := range scheme.AllKnownTypes() {
+		scope := meta.RESTScopeNamespace
 		if slices.Contains([]string{"Namespace", "Node", "PersistentVolume", "ClusterRole", "ClusterRoleBinding"}, gvk.Kind) {
-			mapper.Add(gvk, meta.RESTScopeRoot)
-		} else {
-			mapper.Add(gvk, meta.RESTScopeNamespace)
+			scope = meta.RESTScopeRoot
 		}
+		plural, singular := resourceOf(gvk)
+		mapper.AddSpecific(gvk, plural, singular, scope)
 	}
 	return client.NewWithWatch(config, client.Options{Scheme: scheme, Mapper: mapper})
+}
+
+func resourceOf(kind schema.GroupVersionKind) (plural, singular schema.GroupVersionResource) {
+	if plural, singular = meta.UnsafeGuessKindToResource(kind); kind.Kind == "FunctionSettings" {
+		return singular, singular
+	} else if kind.Kind == "APIKey" {
+		plural.Resource = "apikeys"
+	}
+	return plural, singular
 }
 
 // New prepares the watches of every kind. Run starts them.
@@ -83,8 +96,22 @@ func New(config *rest.Config) (*Cluster, error) {
 	return c, nil
 }
 
-// NewForRouter prepares only the watches of Namespaces, Functions and HTTPTriggers.
+// NewForRouter prepares only the watches that routes are made from.
 func NewForRouter(config *rest.Config) (*Cluster, error) {
+	c, err := Connect(config)
+	if err != nil {
+		return nil, err
+	}
+	all := metav1.ListOptions{}
+	c.Namespaces = Watch(c, &corev1.Namespace{}, "", all)
+	c.Functions = Watch(c, &fissionv1.Function{}, "", all)
+	c.Settings = Watch(c, &tenonv1.FunctionSettings{}, "", all)
+	c.HTTPTriggers = Watch(c, &fissionv1.HTTPTrigger{}, "", all)
+	return c, nil
+}
+
+// Connect prepares no watch. The caller adds those that it needs.
+func Connect(config *rest.Config) (*Cluster, error) {
 	c := &Cluster{config: rest.CopyConfig(config)}
 	c.config.UserAgent = "tenon"
 	var err error
@@ -97,11 +124,6 @@ func NewForRouter(config *rest.Config) (*Cluster, error) {
 	if c.core, err = coreclient.NewForConfigAndClient(c.config, c.http); err != nil {
 		return nil, err
 	}
-	all := metav1.ListOptions{}
-	c.Namespaces = Watch(c, &corev1.Namespace{}, "", all)
-	c.Functions = Watch(c, &fissionv1.Function{}, "", all)
-	c.HTTPTriggers = Watch(c, &fissionv1.HTTPTrigger{}, "", all)
-
 	// The default filter would drop a tenant's Events after its 25th label change.
 	c.broadcaster = record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 100, QPS: 1}))
 	c.recorder = c.broadcaster.NewRecorder(c.Client.Scheme(), corev1.EventSource{Component: "tenon"})
@@ -117,13 +139,13 @@ func (c *Cluster) restFor(example client.Object) (*rest.RESTClient, string) {
 	if kind.Group == corev1.GroupName {
 		config.APIPath = "/api"
 	}
-	if kind.Group != fissionv1.GroupVersion.Group {
+	if kind.Group != fissionv1.GroupVersion.Group && kind.Group != tenonv1.GroupVersion.Group {
 		config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	}
 	config.NegotiatedSerializer = serializer.NewCodecFactory(c.Client.Scheme()).WithoutConversion()
 	from, err := rest.RESTClientForConfigAndClient(&config, c.http)
 	utilruntime.Must(err) // the same config has made other clients
-	resource, _ := meta.UnsafeGuessKindToResource(kind)
+	resource, _ := resourceOf(kind)
 	return from, resource.Resource
 }
 

@@ -25,6 +25,7 @@ const (
 
 const (
 	fission      = "fission.io"
+	tenon        = "tenon.dev"
 	rbac         = "rbac.authorization.k8s.io"
 	networking   = "networking.k8s.io"
 	coordination = "coordination.k8s.io"
@@ -78,7 +79,9 @@ type Rule struct {
 }
 
 // Grants returns the table.
-func Grants() []Grant { return []Grant{controllerGrant(), leaseGrant(), TenantGrant(), routerGrant()} }
+func Grants() []Grant {
+	return []Grant{controllerGrant(), leaseGrant(), TenantGrant(), routerGrant(), storageGrant()}
+}
 
 func of(words ...string) []string { return words }
 
@@ -92,6 +95,8 @@ func controllerGrant() Grant {
 		{Verbs: watch, Group: fission, Resources: of("canaryconfigs", "environments", "functions", "httptriggers",
 			"kuberneteswatchtriggers", "messagequeuetriggers", "packages", "timetriggers"),
 			Why: "Follows every tenant's objects with one watch per kind"},
+		{Verbs: watch, Group: tenon, Resources: of("functionsettings"),
+			Why: "Gives each function its variables and memory, and knows when it expires"},
 		{Verbs: watch, Resources: of("pods"),
 			Why: "Follows its instances, and adopts them after a restart"},
 		{Verbs: of("create", "patch"), Resources: of("events"),
@@ -134,7 +139,7 @@ func TenantGrant() Grant {
 		{Verbs: of("create", "patch", "delete"), Resources: of("pods"),
 			Why: "Starts instances, records in labels what each runs, and stops them"},
 		{Verbs: of("get"), Resources: of("pods/log"),
-			Why: "Tells a function's owner what a runtime printed when it could not load the code"},
+			Why: "Keeps what functions print, and tells an owner why a runtime could not load the code"},
 		{Verbs: of("list", "watch"), Resources: of("secrets", "configmaps"),
 			Why: "Hands a function those that it names, and notices when they change"},
 		{Verbs: of("get", "patch"), Group: fission, Resources: of("packages"),
@@ -153,7 +158,19 @@ func routerGrant() Grant {
 			Why: "Learns which tenants are served"},
 		{Verbs: watch, Group: fission, Resources: of("functions", "httptriggers"),
 			Why: "Builds the route tables"},
+		{Verbs: watch, Group: tenon, Resources: of("functionsettings"),
+			Why: "Knows which functions are private"},
 		{Verbs: watch, Resources: of("pods"),
 			Why: "Finds warm instances, and knows a calling function by its address"},
+	}}
+}
+
+func storageGrant() Grant {
+	watch := of("list", "watch")
+	return Grant{Name: "tenon:storage", Role: Storage, Scope: Cluster, Rules: []Rule{
+		{Verbs: watch, Group: fission, Resources: of("packages"),
+			Why: "Keeps the archives that a Package in any namespace names"},
+		{Verbs: watch, Group: tenon, Resources: of("functionsettings"),
+			Why: "Keeps those of earlier revisions"},
 	}}
 }

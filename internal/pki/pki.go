@@ -21,7 +21,11 @@ const (
 	Controller Role = "controller.tenon"
 	Router     Role = "router.tenon"
 	Storage    Role = "storage.tenon"
+	Console    Role = "console.tenon"
 )
+
+// HTTP is the protocol of the connections that carry that.
+const HTTP = "http/1.1"
 
 // Identity is one role's certificate, and the CA that it trusts.
 type Identity struct {

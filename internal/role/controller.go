@@ -22,12 +22,14 @@ import (
 	"github.com/tenon-faas/tenon/internal/executor/pod"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/logs"
 	"github.com/tenon-faas/tenon/internal/notice"
 	"github.com/tenon-faas/tenon/internal/permission"
 	"github.com/tenon-faas/tenon/internal/pki"
 	"github.com/tenon-faas/tenon/internal/provision"
 	"github.com/tenon-faas/tenon/internal/router"
 	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -35,14 +37,12 @@ const (
 	// parallelPods is how many pods one function or pool may have starting. The
 	// calls that wait may well finish on the first of them.
 	parallelPods = 10
-	// parallelBuilds is for all tenants together.
-	parallelBuilds = 16
 )
 
 // Controller is what the flags of `tenon controller` set.
 type Controller struct {
 	Common
-	ListenAddr, StorageAddr string
+	ListenAddr, ServiceAddr, StorageAddr, StreamAddr string
 	// RouterService is the host name of the routers' Service.
 	RouterService string
 	ScratchDir    string
@@ -52,12 +52,18 @@ type Controller struct {
 	MaxInstances  int
 	DNS           []netip.Prefix
 	Pods          pod.Config
+	Builds        build.Settings
+	Streams       stream.Settings
+	Logs          logs.Settings
 }
 
 // controllers are what runs while this replica leads. A replica that stands by
 // has them ready, with full caches.
 type controllers struct {
 	cluster  *kube.Cluster
+	scratch  string
+	archives *storage.Client
+	fetcher  *code.Fetcher
 	backend  *pod.Backend
 	hub      *dispatch.Hub
 	executor *executor.Executor
@@ -66,6 +72,11 @@ type controllers struct {
 	router   *router.Router
 	registry *tenant.Registry
 	notifier *notice.Notifier
+
+	// background runs for as long as the backend has its pods.
+	background []func(context.Context)
+	// services is what consoles may ask.
+	services *http.ServeMux
 
 	follower *tenant.Follower
 	leading  atomic.Bool
@@ -85,7 +96,7 @@ func (c *Controller) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	all := &controllers{}
+	all := &controllers{scratch: filepath.Join(c.ScratchDir, "tenon"), services: http.NewServeMux()}
 	if all.cluster, err = kube.New(config); err != nil {
 		return err
 	}
@@ -132,16 +143,16 @@ func (c *Controller) findRouter(ctx context.Context, p *process) (ip string, err
 }
 
 func (c *Controller) wire(p *process, all *controllers) error {
-	scratch := filepath.Join(c.ScratchDir, "tenon")
+	scratch := all.scratch
 	if err := os.RemoveAll(scratch); err != nil { // a container that restarts keeps its volumes
 		return err
 	}
 	c.Policy.Own = c.Namespace
 	cluster, plans := all.cluster, tenant.BuiltinPlans(c.PoolIdle)
-	archives := storage.NewClient(c.StorageAddr, p.identity.Client(storage.Protocol, pki.Storage))
+	all.archives = storage.NewClient(c.StorageAddr, p.identity.Client(storage.Protocol, pki.Storage))
 	fetchRules := egress.NewPolicies(plans)
-	fetcher := &code.Fetcher{Store: archives, Dialer: fetchRules.Dialer, Scratch: scratch}
-	cache, err := code.NewCache(filepath.Join(scratch, "code"), cluster.Client, fetcher)
+	all.fetcher = &code.Fetcher{Store: all.archives, Dialer: fetchRules.Dialer, Scratch: scratch}
+	cache, err := code.NewCache(filepath.Join(scratch, "code"), cluster.Client, all.fetcher)
 	if err != nil {
 		return err
 	}
@@ -151,16 +162,16 @@ func (c *Controller) wire(p *process, all *controllers) error {
 		Config: c.Pods, Client: cluster.Client, LogTail: cluster.LogTail, Pods: cluster.WatchInstances(),
 		Identity: p.identity, Key: []byte(p.key), CodeDir: cache.Dir(), Log: c.Log,
 	})
+	if err := c.wireLogs(p, all); err != nil {
+		return err
+	}
 	all.hub = dispatch.NewHub()
 	all.executor = executor.New(executor.Options{
 		Cluster: cluster, Backend: all.backend, Code: cache, Plans: plans, Routers: all.hub,
 		MaxInstances: c.MaxInstances, MaxStarts: c.MaxInstances, MaxClaims: parallelPods, MaxSpareStarts: parallelPods,
 		Metrics: p.metrics, Log: c.Log,
 	})
-	all.builds = build.NewManager(build.Options{
-		Cluster: cluster, Fetcher: fetcher, Store: archives, Language: all.backend.Language, Go: build.PodCompiler{Pods: all.backend, Scratch: scratch},
-		Scratch: scratch, Parallel: parallelBuilds, Metrics: p.metrics, Log: c.Log,
-	})
+	c.wireBuilds(p, all)
 	all.router = router.New(router.Options{Cluster: cluster, Plans: plans, Domain: c.Domain, Port: 80, Metrics: prometheus.NewRegistry(), Log: c.Log})
 	provisioner := provision.New(provision.Options{
 		Cluster: cluster, Plans: plans, Namespace: c.Namespace, DNS: c.DNS, Vacate: all.backend.Vacate,
@@ -181,6 +192,7 @@ func (c *Controller) wire(p *process, all *controllers) error {
 // between the adoption and the moment at which the backend lets go of its pods.
 func (c *Controller) lead(ctx context.Context, p *process, all *controllers) error {
 	c.Log.Info("leading")
+	defer lifecycle.Start(ctx, all.background...)()
 	defer lifecycle.Start(ctx, all.executor.Run, all.builds.Run)()
 	stopRegistry := func() {}
 	defer func() { stopRegistry() }()
@@ -202,6 +214,11 @@ func (c *Controller) lead(ctx context.Context, p *process, all *controllers) err
 	}
 	routers := tls.NewListener(listener, p.identity.Server(dispatch.Protocol, pki.Router))
 	defer lifecycle.Start(ctx, all.router.Run, all.notifier.Run, func(ctx context.Context) { all.hub.Serve(ctx, routers, all.executor) })()
+	stopServices, err := p.serveRoles(c.ServiceAddr, all.services, pki.Console)
+	if err != nil {
+		return err
+	}
+	defer stopWithin(0, stopServices)
 	<-ctx.Done()
 	c.Log.Info("giving up the lead")
 	return nil

@@ -3,6 +3,7 @@ package role
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -90,6 +91,15 @@ func (p *process) serve(address string, handler http.Handler) (stop func(context
 		return nil, err
 	}
 	return lifecycle.ServeHTTP(listener, handler, p.Log), nil
+}
+
+// serveRoles is serve over mutual TLS, for the given roles only.
+func (p *process) serveRoles(address string, handler http.Handler, clients ...pki.Role) (stop func(context.Context), err error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return lifecycle.ServeHTTP(tls.NewListener(listener, p.identity.Server(pki.HTTP, clients...)), handler, p.Log), nil
 }
 
 // serveAdmin answers on the admin listener until stop. tenants may be nil; more adds routes.

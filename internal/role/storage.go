@@ -2,16 +2,15 @@ package role
 
 import (
 	"context"
-	"crypto/tls"
-	"net"
 	"net/http"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/datadir"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/logs"
 	"github.com/tenon-faas/tenon/internal/pki"
 	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/stream"
 )
 
 const storageGrace = 20 * time.Second
@@ -19,8 +18,11 @@ const storageGrace = 20 * time.Second
 // Storage is what the flags of `tenon storage` set.
 type Storage struct {
 	Common
-	DataDir                 string
-	ListenAddr, ForwardAddr string
+	DataDir                             string
+	ListenAddr, ForwardAddr, StreamAddr string
+	Archives                            storage.Settings
+	Streams                             stream.Settings
+	Logs                                logs.Settings
 }
 
 // Run serves the archives until ctx ends.
@@ -52,11 +54,16 @@ func (s *Storage) Run(ctx context.Context) error {
 
 	api := http.NewServeMux()
 	api.Handle(storage.Path, archives)
-	listener, err := net.Listen("tcp", s.ListenAddr)
+	stopStreams, err := s.serveStreams(ctx, p, dir.Path("streams"))
 	if err != nil {
 		return err
 	}
-	defer stopWithin(storageGrace, lifecycle.ServeHTTP(tls.NewListener(listener, p.identity.Server(storage.Protocol, pki.Controller)), api, s.Log))
+	defer stopStreams()
+	stopAPI, err := p.serveRoles(s.ListenAddr, api, pki.Controller, pki.Console)
+	if err != nil {
+		return err
+	}
+	defer stopWithin(storageGrace, stopAPI)
 	stopForward, err := p.serve(s.ForwardAddr, api)
 	if err != nil {
 		return err

@@ -27,7 +27,12 @@ const (
 	Python Language = "python"
 	NodeJS Language = "nodejs"
 	Go     Language = "go"
+	PHP    Language = "php"
+	Ruby   Language = "ruby"
 )
+
+// Languages returns them all.
+func Languages() []Language { return []Language{Python, NodeJS, Go, PHP, Ruby} }
 
 var (
 	fissionImage = regexp.MustCompile(`(?:^|/)fission/(python|node|go)-env(?:-[\w.-]+)?(?:[:@].*)?$`)

@@ -6,7 +6,11 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/build"
 	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/logs"
+	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -27,6 +31,11 @@ type Config struct {
 	MaxBody, Disk            int64
 	Memory                   executor.Memory
 	ShutdownGrace            time.Duration
+
+	Builds   build.Settings
+	Archives storage.Settings
+	Streams  stream.Settings
+	Logs     logs.Settings
 
 	// Example onboards an example tenant and calls it, once for a data directory.
 	Example bool

@@ -1,18 +1,16 @@
 package serve
 
 import (
+	"context"
 	"errors"
 	"net/http"
-	"os"
-	"path/filepath"
 	"runtime"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/auth"
-	"github.com/tenon-faas/tenon/internal/build"
 	"github.com/tenon-faas/tenon/internal/code"
 	"github.com/tenon-faas/tenon/internal/egress"
 	"github.com/tenon-faas/tenon/internal/executor"
@@ -30,78 +28,80 @@ import (
 type roles struct {
 	metrics  *prometheus.Registry
 	cluster  *kube.Cluster
-	archives *storage.Archives
 	tokens   *auth.Tokens
+	policies *egress.Policies
+	fetcher  *code.Fetcher
+	backend  *process.Backend
 	executor *executor.Executor
-	builds   *build.Manager
 	router   *router.Router
 	registry *tenant.Registry
 	notifier *notice.Notifier
+	storageParts
+	buildParts
+	logParts
+
+	// background runs from the moment the caches have synced until the instances are gone.
+	background []func(context.Context)
+	// closers are called after that, from last to first.
+	closers []func() error
 }
 
-func (s *server) newRoles() (*roles, error) {
-	cfg, r := s.cfg, &roles{metrics: admin.NewRegistry()}
+func (r *roles) close() (err error) {
+	for _, closer := range slices.Backward(r.closers) {
+		err = errors.Join(err, closer())
+	}
+	return err
+}
+
+func (s *server) wire(ctx context.Context, r *roles) error {
+	cfg := s.cfg
 	key, err := s.dir.Secret("tenant-token-key", "")
 	if err != nil {
-		return nil, err
+		return err
 	}
 	r.tokens = auth.NewTokens(s.token, key)
 	if r.cluster, err = kube.New(s.api.Config); err != nil {
-		return nil, err
+		return err
 	}
-	if r.archives, err = storage.OpenDir(s.dir.Path("blobs")); err != nil {
-		return nil, err
+	if err := s.wireStorage(ctx, r); err != nil {
+		return err
 	}
 	plans := tenant.BuiltinPlans(cfg.PoolIdle)
-	policies := egress.NewPolicies(plans)
-	fetcher := &code.Fetcher{Store: r.archives, Dialer: policies.Dialer, Scratch: s.dir.Scratch()}
-	cache, err := code.NewCache(s.dir.Scratch("code"), r.cluster.Client, fetcher)
+	r.policies = egress.NewPolicies(plans)
+	r.fetcher = &code.Fetcher{Store: r.archives, Dialer: r.policies.Dialer, Scratch: s.dir.Scratch()}
+	cache, err := code.NewCache(s.dir.Scratch("code"), r.cluster.Client, r.fetcher)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	host, err := runtimes.NewHost(s.dir.Scratch("runtimes"))
 	if err := errors.Join(err, sandbox.MakeReadable(s.dir.Scratch("runtimes"))); err != nil {
-		return nil, err
+		return err
 	}
 
-	backend := &process.Backend{
-		Runner: s.runner, Host: host, CodeDir: cache.Dir(), SocketDir: s.dir.Sockets, Disk: cfg.Disk, Dialer: policies.Dialer, Log: cfg.Log,
+	r.backend = &process.Backend{
+		Runner: s.runner, Host: host, CodeDir: cache.Dir(), SocketDir: s.dir.Sockets, Disk: cfg.Disk, Dialer: r.policies.Dialer, Log: cfg.Log,
 		Memory: cfg.Memory,
 	}
+	if err := s.wireLogs(ctx, r); err != nil {
+		return err
+	}
 	r.executor = executor.New(executor.Options{
-		Cluster: r.cluster, Backend: backend, Code: cache, Plans: plans,
+		Cluster: r.cluster, Backend: r.backend, Code: cache, Plans: plans,
 		MaxInstances: cfg.MaxInstances, QueueDepth: cfg.QueueDepth, MaxStarts: 2 * runtime.GOMAXPROCS(0), MaxClaims: max(2, runtime.GOMAXPROCS(0)/2), MaxSpareStarts: 1,
 		Metrics: r.metrics, Log: cfg.Log,
 	})
-	r.builds = build.NewManager(build.Options{
-		Cluster: r.cluster, Fetcher: fetcher, Store: r.archives, Go: build.NewGoCompiler(s.runner, s.cacheDir(), cfg.Log),
-		Language: func(env *fissionv1.Environment) (runtimes.Language, error) {
-			return runtimes.ForImage(env.Spec.Runtime.Image)
-		},
-		Scratch: s.dir.Scratch(), Parallel: max(2, runtime.GOMAXPROCS(0)/4), Metrics: r.metrics, Log: cfg.Log,
-	})
+	s.wireBuilds(r)
 	r.router = router.New(router.Options{
 		Cluster: r.cluster, Instances: r.executor, Identifier: r.tokens, Plans: plans,
 		Domain: cfg.Domain, Port: portOf(s.listeners.router), MaxBody: cfg.MaxBody, Metrics: r.metrics, Log: cfg.Log,
 	})
-	backend.Router = r.router.ForInstance
+	r.backend.Router = r.router.ForInstance
 	r.registry = tenant.NewRegistry(tenant.Options{
 		Policy: cfg.Policy, Namespaces: r.cluster.Namespaces, Publisher: r.cluster, Metrics: r.metrics, Log: cfg.Log,
-		Parts: tenant.Parts(r.tokens, policies, r.executor, r.builds, r.router),
+		Parts: tenant.Parts(r.tokens, r.policies, r.executor, r.builds, r.router),
 	})
-	r.notifier = notice.New(r.cluster, r.registry, backend.Assess, cfg.Log)
-	return r, nil
-}
-
-// cacheDir falls back to the data directory for a user who has no home to write to.
-func (s *server) cacheDir() string {
-	if dir, err := filepath.Abs(s.cfg.CacheDir); err == nil && s.cfg.CacheDir != "" {
-		return dir
-	}
-	if dir, err := os.UserCacheDir(); err == nil && os.MkdirAll(filepath.Join(dir, "tenon"), 0o755) == nil {
-		return filepath.Join(dir, "tenon")
-	}
-	return s.dir.Path("cache")
+	r.notifier = notice.New(r.cluster, r.registry, r.backend.Assess, cfg.Log)
+	return nil
 }
 
 func (s *server) adminHandler(r *roles) http.Handler {

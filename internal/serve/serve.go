@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
+	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/datadir"
 	"github.com/tenon-faas/tenon/internal/embedded"
@@ -46,11 +47,11 @@ func Run(ctx context.Context, cfg *Config) (err error) {
 		return lifecycle.UnlessCancelled(ctx, err)
 	}
 	defer s.api.Stop()
-	r, err := s.newRoles()
-	if err != nil {
-		return err
+	r := &roles{metrics: admin.NewRegistry()}
+	defer func() { err = errors.Join(err, r.close()) }()
+	if err := s.wire(ctx, r); err != nil {
+		return lifecycle.UnlessCancelled(ctx, err)
 	}
-	defer r.archives.Close()
 	return lifecycle.UnlessCancelled(ctx, s.run(ctx, r))
 }
 
@@ -98,6 +99,7 @@ func (s *server) run(ctx context.Context, r *roles) error {
 	if err := r.cluster.WaitForSync(ctx); err != nil {
 		return err
 	}
+	defer lifecycle.Start(ctx, r.background...)()
 	// The registry stops first, so that it adds no tenant to an executor that has stopped.
 	defer lifecycle.Start(ctx, r.executor.Run, r.builds.Run)()
 	defer lifecycle.Start(ctx, r.registry.Run)()

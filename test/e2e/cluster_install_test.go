@@ -73,10 +73,13 @@ func upgrade(values ...string) error {
 		"upgrade", "--install", "tenon", "../../charts/tenon", "--create-namespace", "--wait", "--set", "runtimes.forFissionImages=true",
 		"--set-string", "image.repository=" + image[:at], "--set-string", "image.tag=" + image[at+1:], "--set", "router.trustedNamespaces={" + trustedNamespace + "}",
 	}
-	for _, language := range []string{"python", "nodejs", "go"} {
+	for _, language := range []string{"python", "nodejs", "go", "php", "ruby"} {
 		if image := os.Getenv("TENON_TEST_" + strings.ToUpper(language) + "_IMAGE"); image != "" {
 			args = append(args, "--set-string", "runtimes."+language+".image="+image)
 		}
+	}
+	if image := os.Getenv("TENON_TEST_COMPOSER_IMAGE"); image != "" {
+		args = append(args, "--set-string", "runtimes.php.composerImage="+image)
 	}
 	for _, value := range values {
 		args = append(args, "--set-string", value)

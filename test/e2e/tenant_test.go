@@ -210,6 +210,8 @@ const (
 	node   = "node"
 	python = "python"
 	golang = "go"
+	php    = "php"
+	ruby   = "ruby"
 )
 
 // function describes an Environment, Package, Function and HTTPTrigger. The
@@ -244,7 +246,7 @@ func (sp *space) objects(f function) []client.Object {
 	sp.t.Helper()
 	language := cmp.Or(f.language, node)
 	if !onCluster {
-		testenv.Program(sp.t, map[string]string{node: "node", python: "python3", golang: "go"}[language])
+		testenv.Program(sp.t, map[string]string{node: "node", python: "python3", golang: "go", php: "php", ruby: "ruby"}[language])
 	}
 	env := &fissionv1.Environment{ObjectMeta: sp.meta(language)}
 	env.Spec = fissionv1.EnvironmentSpec{Version: 3, Runtime: fissionv1.Runtime{Image: "ghcr.io/fission/" + language + "-env"}}

@@ -19,15 +19,16 @@ type Decoding struct {
 // Readable reports whether the object was read in full.
 func (d *Decoding) Readable() bool { return d.problem == "" }
 
-func (d *Decoding) err() error {
+// Problem returns why the object was not read in full, or nil.
+func (d *Decoding) Problem() error {
 	if d.Readable() {
 		return nil
 	}
 	return fmt.Errorf("the object cannot be read: %s", d.problem)
 }
 
-// decode fills whole, and falls back to meta and d, which lie inside it.
-func decode[T any](data []byte, whole *T, meta *metav1.ObjectMeta, d *Decoding) error {
+// Decode fills whole, and falls back to meta and d, which lie inside it.
+func Decode[T any](data []byte, whole *T, meta *metav1.ObjectMeta, d *Decoding) error {
 	*d = Decoding{}
 	problem := json.Unmarshal(data, whole)
 	if problem == nil {
@@ -45,47 +46,47 @@ func decode[T any](data []byte, whole *T, meta *metav1.ObjectMeta, d *Decoding) 
 // UnmarshalJSON implements [Decoding].
 func (f *Function) UnmarshalJSON(data []byte) error {
 	type plain Function
-	return decode(data, (*plain)(f), &f.ObjectMeta, &f.Decoding)
+	return Decode(data, (*plain)(f), &f.ObjectMeta, &f.Decoding)
 }
 
 // UnmarshalJSON implements [Decoding].
 func (e *Environment) UnmarshalJSON(data []byte) error {
 	type plain Environment
-	return decode(data, (*plain)(e), &e.ObjectMeta, &e.Decoding)
+	return Decode(data, (*plain)(e), &e.ObjectMeta, &e.Decoding)
 }
 
 // UnmarshalJSON implements [Decoding].
 func (p *Package) UnmarshalJSON(data []byte) error {
 	type plain Package
-	return decode(data, (*plain)(p), &p.ObjectMeta, &p.Decoding)
+	return Decode(data, (*plain)(p), &p.ObjectMeta, &p.Decoding)
 }
 
 // UnmarshalJSON implements [Decoding].
 func (h *HTTPTrigger) UnmarshalJSON(data []byte) error {
 	type plain HTTPTrigger
-	return decode(data, (*plain)(h), &h.ObjectMeta, &h.Decoding)
+	return Decode(data, (*plain)(h), &h.ObjectMeta, &h.Decoding)
 }
 
 // UnmarshalJSON implements [Decoding].
 func (t *TimeTrigger) UnmarshalJSON(data []byte) error {
 	type plain TimeTrigger
-	return decode(data, (*plain)(t), &t.ObjectMeta, &t.Decoding)
+	return Decode(data, (*plain)(t), &t.ObjectMeta, &t.Decoding)
 }
 
 // UnmarshalJSON implements [Decoding].
 func (k *KubernetesWatchTrigger) UnmarshalJSON(data []byte) error {
 	type plain KubernetesWatchTrigger
-	return decode(data, (*plain)(k), &k.ObjectMeta, &k.Decoding)
+	return Decode(data, (*plain)(k), &k.ObjectMeta, &k.Decoding)
 }
 
 // UnmarshalJSON implements [Decoding].
 func (m *MessageQueueTrigger) UnmarshalJSON(data []byte) error {
 	type plain MessageQueueTrigger
-	return decode(data, (*plain)(m), &m.ObjectMeta, &m.Decoding)
+	return Decode(data, (*plain)(m), &m.ObjectMeta, &m.Decoding)
 }
 
 // UnmarshalJSON implements [Decoding].
 func (c *CanaryConfig) UnmarshalJSON(data []byte) error {
 	type plain CanaryConfig
-	return decode(data, (*plain)(c), &c.ObjectMeta, &c.Decoding)
+	return Decode(data, (*plain)(c), &c.ObjectMeta, &c.Decoding)
 }

@@ -19,7 +19,7 @@ const maxWeight = 1 << 31
 
 // Validate reports what is wrong with f.
 func (f *Function) Validate() error {
-	if err := f.err(); err != nil {
+	if err := f.Problem(); err != nil {
 		return err
 	}
 	var errs []error
@@ -44,7 +44,7 @@ func (f *Function) Validate() error {
 
 // Validate reports what is wrong with e.
 func (e *Environment) Validate() error {
-	if err := e.err(); err != nil {
+	if err := e.Problem(); err != nil {
 		return err
 	}
 	container, err := e.Container()
@@ -61,7 +61,7 @@ func (e *Environment) Validate() error {
 
 // Validate reports what is wrong with p.
 func (p *Package) Validate() error {
-	if err := p.err(); err != nil {
+	if err := p.Problem(); err != nil {
 		return err
 	}
 	if p.Spec.Source.Digest() == "" && p.Spec.Deployment.Digest() == "" {
@@ -75,7 +75,7 @@ func (p *Package) Validate() error {
 
 // Validate reports what is wrong with h, apart from the syntax of its path.
 func (h *HTTPTrigger) Validate() error {
-	if err := h.err(); err != nil {
+	if err := h.Problem(); err != nil {
 		return err
 	}
 	if len(h.Spec.AllMethods()) == 0 {
@@ -99,7 +99,7 @@ func (h *HTTPTrigger) Validate() error {
 
 // Validate reports what is wrong with t.
 func (t *TimeTrigger) Validate() error {
-	if err := t.err(); err != nil {
+	if err := t.Problem(); err != nil {
 		return err
 	}
 	spec := strings.TrimSpace(t.Spec.Cron)
@@ -115,7 +115,7 @@ func (t *TimeTrigger) Validate() error {
 
 // Validate reports what is wrong with k.
 func (k *KubernetesWatchTrigger) Validate() error {
-	if err := k.err(); err != nil {
+	if err := k.Problem(); err != nil {
 		return err
 	}
 	if k.Spec.Namespace != k.Namespace {
@@ -126,7 +126,7 @@ func (k *KubernetesWatchTrigger) Validate() error {
 
 // Validate reports what is wrong with m.
 func (m *MessageQueueTrigger) Validate() error {
-	if err := m.err(); err != nil {
+	if err := m.Problem(); err != nil {
 		return err
 	}
 	if m.Spec.Topic == "" {
@@ -137,7 +137,7 @@ func (m *MessageQueueTrigger) Validate() error {
 
 // Validate reports what is wrong with c.
 func (c *CanaryConfig) Validate() error {
-	if err := c.err(); err != nil {
+	if err := c.Problem(); err != nil {
 		return err
 	}
 	if d, err := time.ParseDuration(c.Spec.Duration); err != nil || d <= 0 {

@@ -21,3 +21,9 @@ app.kubernetes.io/component: {{ . }}
 {{- define "tenon.claim" -}}
 {{ .Values.storage.persistence.existingClaim | default "tenon-storage" }}
 {{- end }}
+
+{{- define "tenon.logArgs" -}}
+logs-per-tenant: {{ .Values.logs.perTenant | quote }}
+logs-total: {{ .Values.logs.total | quote }}
+logs-retention: {{ .Values.logs.retention | quote }}
+{{- end }}

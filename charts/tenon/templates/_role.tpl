@@ -7,11 +7,14 @@ What the roles' Deployments share. It takes:
   ports   the container's ports by name, besides admin
   args    the role's own flags; one with an empty value is left out
   grace   seconds from SIGTERM to SIGKILL
+  envFrom a Secret whose keys become variables, if any
+  nats    true for a role that connects to JetStream
   claim   a PersistentVolumeClaim to mount at /data, if any
 */}}
 {{- define "tenon.deployment" -}}
 {{- $root := .root }}
-{{- $values := get $root.Values .role -}}
+{{- $values := get $root.Values .role }}
+{{- $natsSecret := and .nats $root.Values.nats.url $root.Values.nats.existingSecret -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -47,7 +50,6 @@ spec:
         {{- end }}
     spec:
       serviceAccountName: tenon-{{ .role }}
-      automountServiceAccountToken: {{ ne .role "storage" }}
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ .grace }}
       securityContext:
@@ -89,6 +91,13 @@ spec:
             - {{ printf "--%s=%v" $flag $value | quote }}
             {{- end }}
             {{- end }}
+            {{- if and .nats $root.Values.nats.url }}
+            - {{ print "--nats-url=" $root.Values.nats.url | quote }}
+            - --nats-replicas={{ $root.Values.nats.replicas | int }}
+            {{- end }}
+            {{- if $natsSecret }}
+            - --nats-credentials-dir=/var/run/nats
+            {{- end }}
             {{- range $values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -100,6 +109,10 @@ spec:
             # Set even if empty, because unset means "default".
             - name: FISSION_RESOURCE_NAMESPACES
               value: {{ join "," $root.Values.tenants.namespaces | quote }}
+          {{- with .envFrom }}
+          envFrom:
+            - secretRef: {name: {{ quote . }}}
+          {{- end }}
           ports:
             {{- range $name, $port := .ports }}
             - {name: {{ $name }}, containerPort: {{ $port }}}
@@ -124,6 +137,9 @@ spec:
           volumeMounts:
             - {name: credentials, mountPath: /var/run/tenon, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            {{- if $natsSecret }}
+            - {name: nats, mountPath: /var/run/nats, readOnly: true}
+            {{- end }}
             {{- if .claim }}
             - {name: data, mountPath: /data}
             {{- end }}
@@ -142,6 +158,10 @@ spec:
               {{- end }}
         - name: tmp
           emptyDir: {}
+        {{- with $natsSecret }}
+        - name: nats
+          secret: {secretName: {{ quote . }}, defaultMode: 288}
+        {{- end }}
         {{- with .claim }}
         - name: data
           persistentVolumeClaim:

@@ -1,6 +1,7 @@
 {{- $functions := .Values.functions }}
 {{- $args := dict
   "storage-addr" (printf "storagesvc.%s.svc:8443" .Release.Namespace)
+  "stream-addr" (printf "storagesvc.%s.svc:4222" .Release.Namespace)
   "router-service" (printf "router.%s.svc" .Release.Namespace)
   "domain" .Values.domain
   "removal-strategy" .Values.tenants.removalStrategy
@@ -15,16 +16,24 @@
   "python-image" .Values.runtimes.python.image
   "nodejs-image" .Values.runtimes.nodejs.image
   "go-image" .Values.runtimes.go.image
+  "php-image" .Values.runtimes.php.image
+  "composer-image" .Values.runtimes.php.composerImage
+  "ruby-image" .Values.runtimes.ruby.image
+  "build-timeout" .Values.builds.timeout
   "builtin-for-fission-images" .Values.runtimes.forFissionImages
   "image-pull-policy" $functions.imagePullPolicy
   "image-pull-secrets" (join "," $functions.imagePullSecrets)
   "runtime-class" $functions.runtimeClassName
   "dns-cidrs" (join "," $functions.dnsCIDRs)
 }}
+{{- range $registry, $url := .Values.builds.mirrors }}
+{{- $_ := set $args (print $registry "-mirror") $url }}
+{{- end }}
+{{- $args = merge $args (include "tenon.logArgs" . | fromYaml) }}
 {{- include "tenon.deployment" (dict
-  "root" . "role" "controller" "args" $args "grace" 30
+  "root" . "role" "controller" "args" $args "grace" 30 "nats" true
   "labels" (dict "svc" "executor")
-  "ports" (dict "mtls" 8443)
+  "ports" (dict "mtls" 8443 "services" 8444)
 ) }}
 ---
 apiVersion: v1
@@ -40,4 +49,5 @@ spec:
     {{- include "tenon.selector" "controller" | nindent 4 }}
   ports:
     - {name: mtls, port: 8443, targetPort: 8443}
+    - {name: services, port: 8444, targetPort: 8444}
     - {name: admin, port: 9090, targetPort: 9090}

@@ -1,6 +1,12 @@
 {{- if .Values.networkPolicy.enabled }}
-{{- /* The role that may call each role's port 8443. The router has a public port instead. */}}
-{{- range $role, $caller := dict "router" "" "controller" "router" "storage" "controller" }}
+{{- /* The roles that may reach each role's ports, all of which take mutual TLS. */}}
+{{- $callers := dict
+  "console" dict
+  "router" (dict "8443" (list "controller" "console"))
+  "controller" (dict "8443" (list "router") "8444" (list "console"))
+  "storage" (dict "8443" (list "controller" "console") "4222" (list "controller" "console"))
+}}
+{{- range $role, $ports := $callers }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -16,14 +22,17 @@ spec:
       {{- include "tenon.selector" $role | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    {{- if $caller }}
-    - ports: [{port: 8443, protocol: TCP}]
+    {{- range $port, $roles := $ports }}
+    - ports: [{port: {{ $port }}, protocol: TCP}]
       from:
+        {{- range $roles }}
         - podSelector:
             matchLabels:
-              {{- include "tenon.selector" $caller | nindent 14 }}
-    {{- else }}
-    - ports: [{port: 8888, protocol: TCP}]
+              {{- include "tenon.selector" . | nindent 14 }}
+        {{- end }}
+    {{- end }}
+    {{- with get (dict "router" 8888 "console" 8080) $role }}
+    - ports: [{port: {{ . }}, protocol: TCP}]
     {{- end }}
     - ports: [{port: 9090, protocol: TCP}]
       from:

@@ -20,6 +20,10 @@ rules:
   - apiGroups: ["fission.io"]
     resources: ["canaryconfigs", "environments", "functions", "httptriggers", "kuberneteswatchtriggers", "messagequeuetriggers", "packages", "timetriggers"]
     verbs: ["list", "watch"]
+  # Gives each function its variables and memory, and knows when it expires.
+  - apiGroups: ["tenon.dev"]
+    resources: ["functionsettings"]
+    verbs: ["list", "watch"]
   # Follows its instances, and adopts them after a restart.
   - apiGroups: [""]
     resources: ["pods"]
@@ -131,7 +135,7 @@ rules:
   - apiGroups: [""]
     resources: ["pods"]
     verbs: ["create", "patch", "delete"]
-  # Tells a function's owner what a runtime printed when it could not load the code.
+  # Keeps what functions print, and tells an owner why a runtime could not load the code.
   - apiGroups: [""]
     resources: ["pods/log"]
     verbs: ["get"]
@@ -167,6 +171,10 @@ rules:
   - apiGroups: ["fission.io"]
     resources: ["functions", "httptriggers"]
     verbs: ["list", "watch"]
+  # Knows which functions are private.
+  - apiGroups: ["tenon.dev"]
+    resources: ["functionsettings"]
+    verbs: ["list", "watch"]
   # Finds warm instances, and knows a calling function by its address.
   - apiGroups: [""]
     resources: ["pods"]
@@ -185,5 +193,36 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: tenon-router
+    namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenon:storage
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+rules:
+  # Keeps the archives that a Package in any namespace names.
+  - apiGroups: ["fission.io"]
+    resources: ["packages"]
+    verbs: ["list", "watch"]
+  # Keeps those of earlier revisions.
+  - apiGroups: ["tenon.dev"]
+    resources: ["functionsettings"]
+    verbs: ["list", "watch"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tenon:storage
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: tenon:storage
+subjects:
+  - kind: ServiceAccount
+    name: tenon-storage
     namespace: {{ .Release.Namespace | quote }}
 {{- end }}

@@ -8,5 +8,8 @@ metadata:
   labels:
     {{- include "tenon.labels" $ | nindent 4 }}
     app.kubernetes.io/component: {{ . }}
-automountServiceAccountToken: {{ ne . "storage" }}
+  {{- with and (eq . "storage") $.Values.storage.serviceAccountAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 {{- end }}

@@ -31,6 +31,8 @@ type Config struct {
 	AgentImage string
 	// Images holds the stock image of each built-in runtime.
 	Images map[runtimes.Language]string
+	// ComposerImage has PHP and Composer.
+	ComposerImage string
 	// ForFissionImages runs the built-in runtimes in place of Fission's images for their languages.
 	ForFissionImages bool
 	PullPolicy       corev1.PullPolicy
@@ -142,8 +144,8 @@ func (c *Config) builtin(image string) (runtimes.Language, string) {
 	if language, err := runtimes.ForImage(image); err == nil && c.ForFissionImages {
 		return language, c.Images[language]
 	}
-	for _, language := range []runtimes.Language{runtimes.Python, runtimes.NodeJS, runtimes.Go} {
-		if c.Images[language] == image {
+	for _, language := range runtimes.Languages() {
+		if image != "" && c.Images[language] == image {
 			return language, image
 		}
 	}

@@ -1,0 +1,161 @@
+package v1
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+)
+
+// PairAnnotation has one random value on a Function and on the settings that were
+// made for it. Such a Function is private, and does not run, until those settings
+// are seen. So no order of events can show it to strangers, or start it without its variables.
+const PairAnnotation = "tenon.dev/settings"
+
+// The limits of one FunctionSettings.
+const (
+	MaxVariables    = 200
+	MaxVariableSize = 32 << 10
+)
+
+// FunctionSettings adds to the Function of the same name.
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:path=functionsettings,singular=functionsettings,shortName=fnset
+// +kubebuilder:printcolumn:name=Public,type=boolean,JSONPath=`.spec.public`
+// +kubebuilder:printcolumn:name=Memory,type=string,JSONPath=`.spec.memory`
+// +kubebuilder:printcolumn:name=Expires,type=string,JSONPath=`.spec.expiresAt`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type FunctionSettings struct {
+	metav1.TypeMeta    `json:",inline"`
+	metav1.ObjectMeta  `json:"metadata,omitempty"`
+	fissionv1.Decoding `json:"-"`
+	// +required
+	Spec FunctionSettingsSpec `json:"spec"`
+}
+
+// FunctionSettingsSpec is what a Function has no field for.
+type FunctionSettingsSpec struct {
+	// Public, if false, has the router serve the function only to its own tenant.
+	Public *bool `json:"public,omitempty"`
+	// Variables win over the environment's.
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=200
+	Variables []Variable `json:"variables,omitempty"`
+	// Memory is an instance's limit, such as 512Mi.
+	// +kubebuilder:validation:Pattern=`^([1-9][0-9]{0,5}(Mi|Gi|M|G))?$`
+	Memory string `json:"memory,omitempty"`
+	// ExpiresAt is when the function is deleted, with its triggers, packages and archives.
+	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
+	// Revisions are the console's record of the function's code, the oldest first.
+	// +kubebuilder:validation:MaxItems=100
+	Revisions []Revision `json:"revisions,omitempty"`
+}
+
+// Variable is an environment variable, with a value or that of a Secret's key.
+type Variable struct {
+	// +required
+	// +kubebuilder:validation:MaxLength=256
+	Name string `json:"name"`
+	// +kubebuilder:validation:MaxLength=32768
+	Value        string     `json:"value,omitempty"`
+	SecretKeyRef *SecretKey `json:"secretKeyRef,omitempty"`
+}
+
+// SecretKey names one value of a Secret in the same namespace.
+type SecretKey struct {
+	// +required
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+	// +required
+	// +kubebuilder:validation:MaxLength=253
+	Key string `json:"key"`
+}
+
+// Revision is one version of a function's code.
+type Revision struct {
+	Number    int         `json:"number,omitempty"`
+	CreatedAt metav1.Time `json:"createdAt,omitzero"`
+	// Package is the name that it has, or had, while it is the function's.
+	Package    string `json:"package,omitempty"`
+	Entrypoint string `json:"entrypoint,omitempty"`
+	// Filename is set for code that came as an archive.
+	Filename string `json:"filename,omitempty"`
+	// RollbackOf is the number of the revision that it repeats.
+	RollbackOf int `json:"rollbackOf,omitempty"`
+	// The rest is filled in when the Package goes. Source is set only for code that is built.
+	Source      *Blob `json:"source,omitempty"`
+	Deployment  *Blob `json:"deployment,omitempty"`
+	BuildFailed bool  `json:"buildFailed,omitempty"`
+}
+
+// Blob names an archive as a Package does.
+type Blob struct {
+	// +kubebuilder:validation:MaxLength=8192
+	URL    string `json:"url,omitempty"`
+	SHA256 string `json:"sha256,omitempty"`
+}
+
+// Blobs returns the archives that the revision keeps.
+func (r *Revision) Blobs() []Blob {
+	var blobs []Blob
+	for _, blob := range []*Blob{r.Source, r.Deployment} {
+		if blob != nil {
+			blobs = append(blobs, *blob)
+		}
+	}
+	return blobs
+}
+
+// Validate reports what is wrong with s.
+func (s *FunctionSettings) Validate() error {
+	if err := s.Problem(); err != nil {
+		return err
+	}
+	for _, v := range s.Spec.Variables {
+		if len(validation.IsRelaxedEnvVarName(v.Name)) > 0 {
+			return fmt.Errorf("%q cannot name a variable; use printable ASCII without =", v.Name)
+		}
+		if ref := v.SecretKeyRef; ref != nil && len(validation.IsDNS1123Subdomain(ref.Name)) > 0 {
+			return fmt.Errorf("the variable %s names the Secret %q, which is no object's name", v.Name, ref.Name)
+		}
+	}
+	return nil
+}
+
+// MemoryLimit returns the limit in bytes, or 0 if there is none. s may be nil.
+func (s *FunctionSettings) MemoryLimit() int64 {
+	if s == nil || s.Spec.Memory == "" {
+		return 0
+	}
+	quantity, _ := resource.ParseQuantity(s.Spec.Memory) // the schema has checked it
+	return quantity.Value()
+}
+
+// MadeFor reports whether s and fn belong together, and s is not left from an
+// earlier function of the name. s may be nil.
+func (s *FunctionSettings) MadeFor(fn *fissionv1.Function) bool {
+	return s != nil && s.Annotations[PairAnnotation] == fn.Annotations[PairAnnotation]
+}
+
+// Awaited reports whether fn needs other settings than s, which may be nil.
+func (s *FunctionSettings) Awaited(fn *fissionv1.Function) bool {
+	return fn.Annotations[PairAnnotation] != "" && !s.MadeFor(fn)
+}
+
+// Private reports whether the router keeps fn from strangers. s may be nil.
+func (s *FunctionSettings) Private(fn *fissionv1.Function) bool {
+	return s.Awaited(fn) || s != nil && (!s.Readable() || s.Spec.Public != nil && !*s.Spec.Public)
+}
+
+// FunctionSettingsList is a list of FunctionSettings.
+// +kubebuilder:object:root=true
+type FunctionSettingsList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	// +required
+	Items []FunctionSettings `json:"items"`
+}

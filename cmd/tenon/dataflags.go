@@ -1,0 +1,49 @@
+package main
+
+import (
+	"fmt"
+	"net/url"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/build"
+	"github.com/tenon-faas/tenon/internal/logs"
+	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/stream"
+)
+
+func (f *flags) builds(into *build.Settings) {
+	f.duration(&into.Timeout, "build-timeout", 10*time.Minute, "how long one build may take")
+	m := &into.Mirrors
+	f.mirror(&m.PyPI, "pypi-mirror", "the index for requirements.txt, such as https://mirror.example/simple")
+	f.mirror(&m.NPM, "npm-mirror", "the registry for package.json")
+	f.mirror(&m.Go, "go-mirror", "the module proxy for go.mod")
+	f.mirror(&m.Composer, "composer-mirror", "the repository for composer.json")
+	f.mirror(&m.RubyGems, "rubygems-mirror", "the source for a Gemfile")
+}
+
+func (f *flags) mirror(into *string, name, usage string) {
+	f.StringVar(into, name, "", usage)
+	f.check(func() error {
+		if u, err := url.Parse(*into); *into != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+			return fmt.Errorf("--%s must be an http or https URL", name)
+		}
+		return nil
+	})
+}
+
+func (f *flags) archives(into *storage.Settings) {
+	f.StringVar(&into.Bucket, "archive-bucket", "", "keep archives in S3, as s3://bucket?region=…, and not in the data directory")
+	f.duration(&into.Retention, "archive-retention", 7*24*time.Hour, "how long an archive that nothing names is kept")
+}
+
+func (f *flags) streams(into *stream.Settings) {
+	f.StringVar(&into.URL, "nats-url", "", "keep logs in these NATS servers, and not in Tenon's own")
+	f.StringVar(&into.CredentialsDir, "nats-credentials-dir", "", "where the files are that those servers ask for")
+	f.count(&into.Replicas, "nats-replicas", 1, "how many of those servers keep each stream")
+}
+
+func (f *flags) logs(into *logs.Settings) {
+	f.size(&into.PerTenant, "logs-per-tenant", 16<<20, "how much of one tenant's output is kept")
+	f.size(&into.Total, "logs-total", 2<<30, "how much of all tenants' output is kept")
+	f.duration(&into.Retention, "logs-retention", 72*time.Hour, "how long functions' output is kept")
+}
