@@ -1,7 +1,14 @@
 package serve
 
-import "context"
+import (
+	"context"
 
-type logParts struct{}
+	"github.com/tenon-faas/tenon/internal/logs"
+)
 
-func (s *server) wireLogs(context.Context, *roles) error { return nil }
+type logParts struct{ logs *logs.Store }
+
+func (s *server) wireLogs(_ context.Context, r *roles) error {
+	r.logs = &logs.Store{}
+	return nil
+}

@@ -1,0 +1,47 @@
+package logs
+
+import (
+	"errors"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// The streams that a line can be of.
+const (
+	Stdout = "stdout"
+	Stderr = "stderr"
+	// System is what Tenon itself has to say.
+	System = "system"
+)
+
+// A Query's Limit is DefaultLimit if it is 0, and never more than MaxLimit.
+const DefaultLimit, MaxLimit = 1000, 10_000
+
+// What a reader can be told.
+var (
+	ErrUnavailable      = errors.New("logs cannot be read just now, since their storage is away; try again")
+	ErrBadCursor        = errors.New("that is not the cursor of a line; take one from an earlier answer")
+	ErrTooManyFollowers = errors.New("too many of the tenant's logs are being followed; close one")
+)
+
+// Line is one line of a function's log.
+type Line struct {
+	// Cursor is the line's place in the log, for Query.After.
+	Cursor   string    `json:"cursor"`
+	Time     time.Time `json:"time"`
+	Stream   string    `json:"stream"`
+	Instance string    `json:"instance"`
+	Text     string    `json:"text"`
+}
+
+// Query picks lines of one function.
+type Query struct {
+	// Tenant is the UID of the namespace.
+	Tenant, Function types.UID
+	// After, if set, asks for the lines that follow the one with this cursor, and not for the newest.
+	After string
+	// Since, if set, leaves out older lines.
+	Since time.Time
+	Limit int
+}
