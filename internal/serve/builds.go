@@ -7,11 +7,13 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/build"
+	"github.com/tenon-faas/tenon/internal/lint"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 )
 
 type buildParts struct {
 	builds *build.Manager
+	linter lint.Checker
 }
 
 func (s *server) wireBuilds(r *roles) {
