@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -25,64 +26,51 @@ type Command struct {
 
 // Host finds this machine's interpreters, each when it is first needed.
 type Host struct {
-	dir          string
-	python, node finder
+	dir     string
+	finders map[Language]*finder
 }
 
 // NewHost writes the runtimes' files to dir.
 func NewHost(dir string) (*Host, error) {
-	return &Host{dir: dir}, Install(dir)
+	return &Host{dir: dir, finders: map[Language]*finder{Python: {}, NodeJS: {}, PHP: {}, Ruby: {}}}, Install(dir)
 }
 
-// Interpreter returns the command for Python or Node.js.
+// Interpreter returns the command for any language but Go.
 func (h *Host) Interpreter(language Language) (Command, error) {
-	var found interpreter
-	var err error
-	if language == Python {
-		found, err = h.python.find("Python 3.9", "python3", "-I", "-c", pythonProbe)
-	} else {
-		found, err = h.node.find("Node.js 18", "node", "-p", nodeProbe)
+	finder, ok := h.finders[language]
+	if !ok {
+		return Command{}, fmt.Errorf("%s has no interpreter", language)
 	}
+	found, err := finder.find(probeFor(language))
 	command := found.command(language)
 	command.Dir, command.Paths = filepath.Join(h.dir, string(language)), found.paths()
 	return command, err
 }
 
-// Stock returns the command for Python or Node.js in that language's stock image.
+// Stock returns the command for any language but Go, in that language's stock image.
 func Stock(language Language) Command {
-	return interpreter{Executable: map[Language]string{Python: "python3", NodeJS: "node"}[language]}.command(language)
+	return interpreter{Executable: probeFor(language).program}.command(language)
 }
 
 func (i interpreter) command(language Language) Command {
-	if language == Python {
-		argv := func(dir string) []string {
-			return append([]string{i.Executable, "-I", "-u", "-B", filepath.Join(dir, "serve.py")}, i.Sites...)
+	run := func(script string, flags ...string) func(string) []string {
+		return func(dir string) []string {
+			return slices.Concat([]string{i.Executable}, flags, []string{filepath.Join(dir, script)}, i.Sites)
 		}
-		return Command{Argv: argv, Env: []string{"MALLOC_ARENA_MAX=2"}}
 	}
-	// No V8 flag: any one voids the code cache of Node's own modules, and costs every start some 15 ms.
-	return Command{Argv: func(dir string) []string { return []string{i.Executable, filepath.Join(dir, "serve.js")} }}
+	arenas := []string{"MALLOC_ARENA_MAX=2"}
+	switch language {
+	case Python:
+		return Command{Argv: run("serve.py", "-I", "-u", "-B"), Env: arenas}
+	case PHP:
+		return Command{Argv: run("serve.php")}
+	case Ruby:
+		return Command{Argv: run("serve.rb", "-EUTF-8"), Env: arenas}
+	default:
+		// No V8 flag: any one voids the code cache of Node's own modules, and costs every start some 15 ms.
+		return Command{Argv: run("serve.js")}
+	}
 }
-
-// The probes ask the interpreter where it lives, since what is on PATH is often
-// a version manager's shim, or a link in a virtual environment.
-const (
-	pythonProbe = `
-import json, os, site, sys
-print(json.dumps({
-    "tooOld": sys.version_info < (3, 9),
-    "executable": os.path.realpath(sys.executable),
-    "libraries": [os.path.realpath(sys.base_prefix) + "/lib", sys.base_prefix + "/lib"],
-    "sites": site.getsitepackages() if sys.prefix != sys.base_prefix else [],
-}))`
-	nodeProbe = `
-const lib = path.join(process.execPath, "../../lib");
-JSON.stringify({
-  tooOld: parseInt(process.versions.node) < 18,
-  executable: process.execPath,
-  libraries: process.config.variables.node_shared || process.config.variables.node_shared_libuv ? [lib] : [],
-})`
-)
 
 type interpreter struct {
 	TooOld     bool
@@ -102,24 +90,24 @@ type finder struct {
 	found *interpreter
 }
 
-func (f *finder) find(wanted, program string, args ...string) (interpreter, error) {
+func (f *finder) find(p probe) (interpreter, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.found != nil {
 		return *f.found, nil
 	}
-	fix := fmt.Sprintf("install %s or later, so that %s is on the PATH of tenon serve", wanted, program)
-	path, err := exec.LookPath(program)
+	fix := fmt.Sprintf("install %s or later, so that %s is on the PATH of tenon serve", p.wanted, p.program)
+	path, err := exec.LookPath(p.program)
 	if err != nil {
-		return interpreter{}, fmt.Errorf("%s was not found; %s", program, fix)
+		return interpreter{}, fmt.Errorf("%s was not found; %s", p.program, fix)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 	defer cancel()
 	var found interpreter
 	var stderr strings.Builder
-	probe := exec.CommandContext(ctx, path, args...)
-	probe.Stderr = &stderr
-	out, err := probe.Output()
+	cmd := exec.CommandContext(ctx, path, p.args...)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
 	if err == nil {
 		err = json.Unmarshal(out, &found)
 	}

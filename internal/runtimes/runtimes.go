@@ -35,8 +35,8 @@ const (
 func Languages() []Language { return []Language{Python, NodeJS, Go, PHP, Ruby} }
 
 var (
-	fissionImage = regexp.MustCompile(`(?:^|/)fission/(python|node|go)-env(?:-[\w.-]+)?(?:[:@].*)?$`)
-	stockImage   = regexp.MustCompile(`(?:^|^docker\.io/|(?:^|/)library/)(python|node|golang)(?:[:@][^/]*)?$`)
+	fissionImage = regexp.MustCompile(`(?:^|/)fission/(python|node|go|php|ruby)-env(?:-[\w.-]+)?(?:[:@].*)?$`)
+	stockImage   = regexp.MustCompile(`(?:^|^docker\.io/|(?:^|/)library/)(python|node|golang|php|ruby)(?:[:@][^/]*)?$`)
 )
 
 // ForImage returns the runtime that stands in for one of Fission's environment images.
@@ -44,7 +44,7 @@ func ForImage(image string) (Language, error) {
 	if language := named(fissionImage, image); language != "" {
 		return language, nil
 	}
-	return "", fmt.Errorf("tenon serve cannot run the image %q; use ghcr.io/fission/python-env, ghcr.io/fission/node-env or ghcr.io/fission/go-env, which map to its built-in runtimes", image)
+	return "", fmt.Errorf("tenon serve cannot run the image %q; use ghcr.io/fission/python-env, node-env, go-env, php-env or ruby-env, which map to its built-in runtimes", image)
 }
 
 // ForStockImage returns the runtime for a language's official image, or "".
@@ -55,7 +55,7 @@ func named(pattern *regexp.Regexp, image string) Language {
 	if match == nil {
 		return ""
 	}
-	return map[string]Language{"python": Python, "node": NodeJS, "go": Go, "golang": Go}[match[1]]
+	return map[string]Language{"python": Python, "node": NodeJS, "go": Go, "golang": Go, "php": PHP, "ruby": Ruby}[match[1]]
 }
 
 // Install writes the runtimes' files to dir, each in a directory named like its language.
@@ -63,12 +63,13 @@ func Install(dir string) error { return os.CopyFS(dir, files) }
 
 // FileName is the name that code gets when it is one file and no zip.
 func (l Language) FileName() string {
-	return map[Language]string{Python: "main.py", NodeJS: "main.js", Go: "main.go"}[l]
+	return map[Language]string{Python: "main.py", NodeJS: "main.js", Go: "main.go", PHP: "main.php", Ruby: "main.rb"}[l]
 }
 
 // RanOutOfMemory reports whether the last output of a runtime says that it gave up for want of memory.
 func (l Language) RanOutOfMemory(printed string) bool {
-	return l == NodeJS && strings.Contains(printed, "heap out of memory")
+	last := map[Language]string{NodeJS: "heap out of memory", PHP: "Out of memory (allocated", Ruby: "failed to allocate memory"}[l]
+	return last != "" && strings.Contains(printed, last)
 }
 
 // GoBinary is the name of the program in a built Go package.
