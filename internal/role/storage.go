@@ -5,9 +5,16 @@ import (
 	"net/http"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/datadir"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/logs"
+	"github.com/tenon-faas/tenon/internal/permission"
 	"github.com/tenon-faas/tenon/internal/pki"
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/stream"
@@ -39,11 +46,22 @@ func (s *Storage) Run(ctx context.Context) error {
 		return err
 	}
 	defer dir.Close()
-	archives, err := storage.OpenDir(dir.Path("blobs"))
+	config, err := p.apiConfig()
 	if err != nil {
 		return err
 	}
-	defer archives.Close()
+	cluster, err := kube.Connect(config)
+	if err != nil {
+		return err
+	}
+	cluster.Packages = kube.Watch(cluster, &fissionv1.Package{}, "", metav1.ListOptions{})
+	cluster.Settings = kube.Watch(cluster, &tenonv1.FunctionSettings{}, "", metav1.ListOptions{})
+	blobs, err := s.Archives.Open(ctx, dir)
+	if err != nil {
+		return lifecycle.UnlessCancelled(ctx, err)
+	}
+	defer blobs.Close()
+	archives := storage.NewKeeper(blobs, storage.ClusterNames{Cluster: cluster}, s.Archives.Retention, s.Log)
 	stopAdmin, err := p.serveAdmin(nil, func(mux *http.ServeMux, status *admin.Server) {
 		mux.Handle(storage.Path, status.OperatorOnly(archives))
 	})
@@ -52,23 +70,31 @@ func (s *Storage) Run(ctx context.Context) error {
 	}
 	defer stopAdmin()
 
-	api := http.NewServeMux()
-	api.Handle(storage.Path, archives)
 	stopStreams, err := s.serveStreams(ctx, p, dir.Path("streams"))
 	if err != nil {
 		return err
 	}
 	defer stopStreams()
-	stopAPI, err := p.serveRoles(s.ListenAddr, api, pki.Controller, pki.Console)
+	stopAPI, err := p.serveRoles(s.ListenAddr, archives.ForRoles(), pki.Controller, pki.Console)
 	if err != nil {
 		return err
 	}
 	defer stopWithin(storageGrace, stopAPI)
-	stopForward, err := p.serve(s.ForwardAddr, api)
+	forwarded := http.NewServeMux()
+	forwarded.Handle(storage.Path, archives)
+	stopForward, err := p.serve(s.ForwardAddr, forwarded)
 	if err != nil {
 		return err
 	}
 	defer stopWithin(storageGrace, stopForward)
+
+	// Archives are served from here on: only pruning needs the API server.
+	stopWatches, err := p.connect(ctx, config, permission.Storage, cluster)
+	defer stopWatches()
+	if err != nil {
+		return lifecycle.UnlessCancelled(ctx, err)
+	}
+	defer lifecycle.Start(ctx, archives.Run)()
 	p.ready.waitFor("")
 	s.Log.Info("serving")
 	<-ctx.Done()

@@ -7,13 +7,16 @@ import (
 )
 
 type storageParts struct {
-	archives *storage.Archives
+	archives *storage.Keeper
 }
 
-func (s *server) wireStorage(_ context.Context, r *roles) (err error) {
-	if r.archives, err = storage.OpenDir(s.dir.Path("blobs")); err != nil {
+func (s *server) wireStorage(ctx context.Context, r *roles) error {
+	archives, err := s.cfg.Archives.Open(ctx, s.dir)
+	if err != nil {
 		return err
 	}
-	r.closers = append(r.closers, r.archives.Close)
+	r.archives = storage.NewKeeper(archives, storage.ClusterNames{Cluster: r.cluster}, s.cfg.Archives.Retention, s.cfg.Log)
+	r.background = append(r.background, r.archives.Run)
+	r.closers = append(r.closers, archives.Close)
 	return nil
 }

@@ -3,45 +3,82 @@ package storage
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
+
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 )
 
-// ServeHTTP is Fission's storage API. It checks no credential; whoever mounts it must.
-func (a *Archives) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+const (
+	releasePath = "/release"
+	// maxReleaseBody has room for 25,000 archives.
+	maxReleaseBody = 4 << 20
+)
+
+var (
+	errNoFile = errors.New("send the archive as the multipart field uploadfile, with its length in X-File-Size")
+	errNoList = errors.New("send a JSON list of archives")
+)
+
+// ServeHTTP is Fission's storage API, for the operator. It checks no credential; whoever mounts it must.
+func (k *Keeper) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	id := r.URL.Query().Get("id")
 	var err error
 	switch {
 	case r.Method == http.MethodPost:
-		err = a.upload(w, r)
+		err = k.receive(w, r)
 	case r.Method == http.MethodGet && id == "":
 		var ids []string
-		if ids, err = a.List(r.Context()); err == nil {
+		if ids, err = k.List(r.Context()); err == nil {
 			writeJSON(w, ids)
 		}
 	case r.Method == http.MethodGet, r.Method == http.MethodHead:
-		err = a.download(w, r, id)
+		err = k.send(w, r)
 	case r.Method == http.MethodDelete:
-		err = a.Delete(r.Context(), id)
+		err = k.Delete(r.Context(), id)
 	default:
 		w.Header().Set("Allow", "DELETE, GET, HEAD, POST")
 		http.Error(w, "method not allowed", http.StatusMethodNotAllowed)
 	}
+	writeError(w, err)
+}
+
+// ForRoles is what a Client calls. It can neither list archives nor delete one outright.
+func (k *Keeper) ForRoles() http.Handler {
+	mux := http.NewServeMux()
+	for pattern, handle := range map[string]func(http.ResponseWriter, *http.Request) error{
+		"GET " + Path: k.send, "POST " + Path: k.receive, "POST " + Path + releasePath: k.serveRelease,
+	} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { writeError(w, handle(w, r)) })
+	}
+	return mux
+}
+
+func (k *Keeper) serveRelease(w http.ResponseWriter, r *http.Request) error {
+	var archives []tenonv1.Blob
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxReleaseBody)).Decode(&archives); err != nil {
+		return fmt.Errorf("%w: %w", errNoList, err)
+	}
+	return k.Release(r.Context(), archives)
+}
+
+func writeError(w http.ResponseWriter, err error) {
 	switch {
 	case errors.Is(err, ErrNotFound):
 		http.Error(w, err.Error(), http.StatusNotFound)
 	case errors.Is(err, ErrTooLarge):
 		http.Error(w, err.Error(), http.StatusRequestEntityTooLarge)
-	case errors.Is(err, errNoFile):
+	case errors.Is(err, ErrUnavailable):
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+	case errors.Is(err, errNoFile), errors.Is(err, errNoList):
 		http.Error(w, err.Error(), http.StatusBadRequest)
 	case err != nil:
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 	}
 }
 
-var errNoFile = errors.New("send the archive as the multipart field uploadfile, with its length in X-File-Size")
-
-func (a *Archives) upload(w http.ResponseWriter, r *http.Request) error {
+func (k *Keeper) receive(w http.ResponseWriter, r *http.Request) error {
 	parts, err := r.MultipartReader()
 	if err != nil || r.Header.Get("X-File-Size") == "" {
 		return errNoFile
@@ -54,7 +91,7 @@ func (a *Archives) upload(w http.ResponseWriter, r *http.Request) error {
 		if part.FormName() != "uploadfile" {
 			continue
 		}
-		id, _, err := a.Put(r.Context(), part)
+		id, _, err := k.Put(r.Context(), part)
 		if err == nil {
 			writeJSON(w, map[string]string{"id": id})
 		}
@@ -62,12 +99,13 @@ func (a *Archives) upload(w http.ResponseWriter, r *http.Request) error {
 	}
 }
 
-func (a *Archives) download(w http.ResponseWriter, r *http.Request, id string) error {
-	content, err := a.Open(r.Context(), id)
+func (k *Keeper) send(w http.ResponseWriter, r *http.Request) error {
+	content, err := k.Open(r.Context(), r.URL.Query().Get("id"))
 	if err != nil {
 		return err
 	}
 	defer content.Close()
+	// With S3 too: told "s3", Fission's CLI would write the bucket's public address into the Package.
 	w.Header().Set("X-Fission-Storagetype", "local")
 	w.Header().Set("Content-Type", "application/octet-stream")
 	if r.Method == http.MethodGet {

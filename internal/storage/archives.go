@@ -1,7 +1,11 @@
 // Package storage keeps archives, and serves them through Fission's storage API.
 //
-// An archive's id is random. Its blob is stored under "v1/", the version of the
-// format: the bytes as they were sent.
+// An archive's id is random. The version of the format is in the file VERSION of the
+// bucket or the data directory. The format is:
+//
+//	v1/archives/<id>              the bytes as they were sent
+//	v1/sums/<id>                  their SHA-256, which saves reading them
+//	v1/marks/<id>.<kind>.<time>   empty; see mark
 package storage
 
 import (
@@ -14,23 +18,24 @@ import (
 	"io"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
-
-	"gocloud.dev/blob"
-	"gocloud.dev/blob/fileblob"
-	"gocloud.dev/gcerrors"
 
 	"github.com/tenon-faas/tenon/internal/archive"
 )
 
 const (
-	keyPrefix = "v1/archives/"
+	archivePrefix = "v1/archives/"
+	sumPrefix     = "v1/sums/"
 	// Path is where the storage API is served.
 	Path = "/v1/archive"
 )
 
 // ErrNotFound is returned for an id that names no archive.
 var ErrNotFound = errors.New("no such archive")
+
+// ErrUnavailable is wrapped when storage does not answer, or its bucket does not serve it.
+var ErrUnavailable = errors.New("storage is unavailable")
 
 // ErrTooLarge is returned for an archive over the limit.
 var ErrTooLarge = fmt.Errorf("the archive is over the limit of %d MiB", archive.MaxPacked>>20)
@@ -39,40 +44,22 @@ var idPattern = regexp.MustCompile(`^[a-z2-7]{26}$`)
 
 // Archives is a store of archives.
 type Archives struct {
-	bucket *blob.Bucket
-	// flush makes a written blob durable.
-	flush func(key string) error
-}
-
-// OpenDir opens the archives in a directory.
-func OpenDir(dir string) (*Archives, error) {
-	bucket, err := fileblob.OpenBucket(dir, &fileblob.Options{
-		CreateDir: true, DirFileMode: 0o700, NoTempDir: true, Metadata: fileblob.MetadataDontWrite,
-	})
-	return &Archives{bucket: bucket, flush: func(key string) error { return flushFile(dir, key) }}, err
+	blobs *blobs
+	// upload stores a blob durably, all or nothing, and returns its SHA-256.
+	upload func(ctx context.Context, key string, content io.Reader) (sum string, err error)
 }
 
 // Close releases the store.
-func (a *Archives) Close() error { return a.bucket.Close() }
+func (a *Archives) Close() error { return a.blobs.bucket.Close() }
 
 // Put stores an archive, and returns its id and SHA-256.
 func (a *Archives) Put(ctx context.Context, content io.Reader) (id, sum string, err error) {
 	id = strings.ToLower(rand.Text()[:26])
-	ctx, abort := context.WithCancel(ctx)
-	defer abort()
-	w, err := a.bucket.NewWriter(ctx, keyPrefix+id, &blob.WriterOptions{ContentType: "application/octet-stream"})
-	if err != nil {
+	if sum, err = a.upload(ctx, archivePrefix+id, content); err != nil {
 		return "", "", err
 	}
-	if sum, err = Copy(w, content); err != nil {
-		abort()
-		_ = w.Close()
-		return "", "", err
-	}
-	if err := w.Close(); err != nil {
-		return "", "", err
-	}
-	return id, sum, a.flush(keyPrefix + id)
+	_ = a.blobs.write(ctx, sumPrefix+id, sum) // without it, sum reads the archive
+	return id, sum, nil
 }
 
 // Copy copies an archive, within the size limit, and returns its SHA-256.
@@ -90,41 +77,43 @@ func (a *Archives) Open(ctx context.Context, id string) (io.ReadCloser, error) {
 	if !idPattern.MatchString(id) {
 		return nil, ErrNotFound
 	}
-	r, err := a.bucket.NewReader(ctx, keyPrefix+id, nil)
-	if err != nil {
-		return nil, translate(err)
-	}
-	return r, nil
+	return a.blobs.open(ctx, archivePrefix+id)
 }
 
-// Delete removes an archive.
+// sum returns an archive's SHA-256.
+func (a *Archives) sum(ctx context.Context, id string) (string, error) {
+	sum, err := a.blobs.read(ctx, sumPrefix+id)
+	if len(sum) == hex.EncodedLen(sha256.Size) || err != nil && !errors.Is(err, ErrNotFound) {
+		return sum, err
+	}
+	content, err := a.Open(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	defer content.Close()
+	return Copy(io.Discard, content)
+}
+
+// Delete removes an archive, whatever names it.
 func (a *Archives) Delete(ctx context.Context, id string) error {
 	if !idPattern.MatchString(id) {
 		return ErrNotFound
 	}
-	return translate(a.bucket.Delete(ctx, keyPrefix+id))
+	if err := unlessGone(a.blobs.delete(ctx, sumPrefix+id)); err != nil {
+		return err
+	}
+	return a.blobs.delete(ctx, archivePrefix+id)
 }
 
 // List returns every id.
 func (a *Archives) List(ctx context.Context) ([]string, error) {
-	ids := []string{}
-	for objects := a.bucket.List(&blob.ListOptions{Prefix: keyPrefix}); ; {
-		object, err := objects.Next(ctx)
-		if errors.Is(err, io.EOF) {
-			return ids, nil
-		}
-		if err != nil {
-			return nil, err
-		}
-		if id := strings.TrimPrefix(object.Key, keyPrefix); idPattern.MatchString(id) {
-			ids = append(ids, id)
-		}
-	}
+	names, err := a.blobs.list(ctx, archivePrefix)
+	return slices.DeleteFunc(names, func(name string) bool { return !idPattern.MatchString(name) }), err
 }
 
-func translate(err error) error {
-	if gcerrors.Code(err) == gcerrors.NotFound {
-		return ErrNotFound
+func unlessGone(err error) error {
+	if errors.Is(err, ErrNotFound) {
+		return nil
 	}
 	return err
 }

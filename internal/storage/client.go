@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -12,6 +13,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 )
 
 const (
@@ -24,6 +27,9 @@ const (
 
 // Client reaches the storage role.
 type Client struct {
+	// Patience is how long it redials. Change it before the first call.
+	Patience time.Duration
+
 	address, url string
 	dialer       *tls.Dialer
 }
@@ -31,11 +37,11 @@ type Client struct {
 // NewClient returns a client for the mutual TLS listener at address.
 func NewClient(address string, config *tls.Config) *Client {
 	dialer := &tls.Dialer{Config: config, NetDialer: &net.Dialer{Timeout: 3 * time.Second}}
-	return &Client{address: address, url: "https://" + address + Path, dialer: dialer}
+	return &Client{Patience: outage, address: address, url: "https://" + address + Path, dialer: dialer}
 }
 
 func (c *Client) dial(ctx context.Context) (net.Conn, error) {
-	for deadline := time.Now().Add(outage); ; {
+	for deadline := time.Now().Add(c.Patience); ; {
 		conn, err := c.dialer.DialContext(ctx, "tcp", c.address)
 		if err == nil || time.Now().After(deadline) {
 			return conn, err
@@ -87,6 +93,32 @@ func (c *Client) Put(ctx context.Context, content io.Reader) (id, sum string, er
 	return id, sum, err
 }
 
+// Release frees the archives that nothing names any more. See [Keeper.Release].
+func (c *Client) Release(ctx context.Context, archives []tenonv1.Blob) error {
+	var own []tenonv1.Blob
+	for _, blob := range archives {
+		if id, ok := ID(blob.URL); ok {
+			own = append(own, tenonv1.Blob{URL: URL(id), SHA256: blob.SHA256})
+		}
+	}
+	if len(own) == 0 {
+		return nil
+	}
+	list, err := json.Marshal(own)
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url+releasePath, bytes.NewReader(list))
+	if err != nil {
+		return err
+	}
+	body, err := c.do(request)
+	if err != nil {
+		return err
+	}
+	return body.Close()
+}
+
 func (c *Client) receive(request *http.Request, id *string) error {
 	body, err := c.do(request)
 	if err != nil {
@@ -102,15 +134,21 @@ func (c *Client) do(request *http.Request) (io.ReadCloser, error) {
 	client := http.Client{Transport: &http.Transport{DialTLSContext: dial, DisableKeepAlives: true}}
 	response, err := client.Do(request)
 	if err != nil {
-		return nil, fmt.Errorf("storage does not answer: %w", err)
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	if response.StatusCode == http.StatusOK {
 		return response.Body, nil
 	}
 	defer response.Body.Close()
-	if response.StatusCode == http.StatusNotFound {
-		return nil, ErrNotFound
-	}
 	said, _ := io.ReadAll(io.LimitReader(response.Body, 1024))
-	return nil, fmt.Errorf("storage answered %s: %s", response.Status, strings.TrimSpace(string(said)))
+	text := strings.TrimSpace(string(said))
+	switch response.StatusCode {
+	case http.StatusNotFound:
+		return nil, ErrNotFound
+	case http.StatusRequestEntityTooLarge:
+		return nil, ErrTooLarge
+	case http.StatusServiceUnavailable:
+		return nil, fmt.Errorf("%w%s", ErrUnavailable, strings.TrimPrefix(text, ErrUnavailable.Error()))
+	}
+	return nil, fmt.Errorf("storage answered %s: %s", response.Status, text)
 }

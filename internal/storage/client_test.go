@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -65,7 +66,7 @@ func serve(t *testing.T, handler http.Handler) (*storage.Client, *door, *httptes
 }
 
 func TestARoundTripWaitsForStorageToStart(t *testing.T) {
-	client, door, _ := serve(t, openArchives(t))
+	client, door, _ := serve(t, newKeeper(openArchives(t), newObjects(), time.Hour).ForRoles())
 	door.away.Store(true)
 	go func() {
 		<-door.turnedAway
@@ -91,7 +92,7 @@ func TestARoundTripWaitsForStorageToStart(t *testing.T) {
 
 func TestASourceThatFailsStoresNothing(t *testing.T) {
 	archives := openArchives(t)
-	client, _, server := serve(t, archives)
+	client, _, server := serve(t, newKeeper(archives, newObjects(), time.Hour).ForRoles())
 	broken := errors.New("the build failed")
 	for _, size := range []int{0, 1 << 20} {
 		source := io.MultiReader(strings.NewReader(strings.Repeat("x", size)), iotest.ErrReader(broken))

@@ -1,6 +1,11 @@
 package storage
 
-import "time"
+import (
+	"context"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/datadir"
+)
 
 // Settings are the operator's.
 type Settings struct {
@@ -8,4 +13,12 @@ type Settings struct {
 	Bucket string
 	// Retention is how long an archive that nothing names is kept.
 	Retention time.Duration
+}
+
+// Open opens the archives where the settings have them.
+func (s Settings) Open(ctx context.Context, dir *datadir.Dir) (*Archives, error) {
+	if s.Bucket != "" {
+		return OpenBucket(ctx, s.Bucket, dir.Scratch())
+	}
+	return OpenDir(dir.Path("blobs"))
 }

@@ -1,0 +1,125 @@
+package storage
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/kube"
+)
+
+const (
+	// objectPage is small, since a Package may hold 700 KB of literals.
+	objectPage  = 50
+	pageTimeout = time.Minute
+)
+
+// ClusterNames is the Names of a cluster that watches Packages and Settings.
+type ClusterNames struct{ Cluster *kube.Cluster }
+
+// Current reads the objects untyped, so that one that Go cannot decode still keeps its archives.
+func (n ClusterNames) Current(ctx context.Context) (map[string]bool, error) {
+	packages, settings := fissionv1.GroupVersion.WithKind("PackageList"), tenonv1.GroupVersion.WithKind("FunctionSettingsList")
+	ids := map[string]bool{}
+	// An archive passes from a Package to a revision, and back in a rollback. With
+	// one kind read on both sides of the other, neither move can slip between the lists.
+	for _, kind := range []schema.GroupVersionKind{settings, packages, settings} {
+		if err := n.collect(ctx, kind, ids); err != nil {
+			return nil, fmt.Errorf("read the %s: %w", kind.Kind, err)
+		}
+	}
+	return ids, nil
+}
+
+func (n ClusterNames) collect(ctx context.Context, kind schema.GroupVersionKind, ids map[string]bool) error {
+	for next := ""; ; {
+		var page unstructured.UnstructuredList
+		page.SetGroupVersionKind(kind)
+		asking, cancel := context.WithTimeout(ctx, pageTimeout)
+		err := n.Cluster.Client.List(asking, &page, client.Limit(objectPage), client.Continue(next))
+		cancel()
+		if err != nil {
+			return err
+		}
+		for _, object := range page.Items {
+			collectURLs(object.Object["spec"], ids)
+		}
+		if next = page.GetContinue(); next == "" {
+			return nil
+		}
+	}
+}
+
+// collectURLs adds the id in every field "url" below value.
+func collectURLs(value any, ids map[string]bool) {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			collectURLs(item, ids)
+		}
+	case map[string]any:
+		url, _ := value["url"].(string)
+		if id, ok := ID(url); ok {
+			ids[id] = true
+		}
+		for _, field := range value {
+			collectURLs(field, ids)
+		}
+	}
+}
+
+// Cached implements [Names].
+func (n ClusterNames) Cached() map[string]bool {
+	var all []string
+	for _, pkg := range n.Cluster.Packages.All() {
+		all = append(all, namedByPackage(pkg)...)
+	}
+	for _, settings := range n.Cluster.Settings.All() {
+		all = append(all, namedBySettings(settings)...)
+	}
+	ids := make(map[string]bool, len(all))
+	for _, id := range all {
+		ids[id] = true
+	}
+	return ids
+}
+
+// OnChange implements [Names].
+func (n ClusterNames) OnChange(changed func(ids []string, readable bool)) {
+	n.Cluster.Packages.OnChange(func(namespace, name string) {
+		if pkg := n.Cluster.Packages.Get(namespace, name); pkg != nil {
+			changed(namedByPackage(pkg), pkg.Readable())
+		}
+	})
+	n.Cluster.Settings.OnChange(func(namespace, name string) {
+		if settings := n.Cluster.Settings.Get(namespace, name); settings != nil {
+			changed(namedBySettings(settings), settings.Readable())
+		}
+	})
+}
+
+func namedByPackage(pkg *fissionv1.Package) []string {
+	return idsOf([]tenonv1.Blob{{URL: pkg.Spec.Source.URL}, {URL: pkg.Spec.Deployment.URL}})
+}
+
+func namedBySettings(settings *tenonv1.FunctionSettings) (ids []string) {
+	for _, revision := range settings.Spec.Revisions {
+		ids = append(ids, idsOf(revision.Blobs())...)
+	}
+	return ids
+}
+
+func idsOf(archives []tenonv1.Blob) (ids []string) {
+	for _, blob := range archives {
+		if id, ok := ID(blob.URL); ok {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
