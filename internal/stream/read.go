@@ -1,0 +1,103 @@
+package stream
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// The most that one Read returns. It stops at the first message that reaches pageBytes.
+const pageMessages, pageBytes = 1000, 512 << 10
+
+// Message is one that is stored.
+type Message struct {
+	Sequence uint64
+	ID       string
+	Data     []byte
+}
+
+// query is a request to JetStream's direct get, for whose batches the client library has no call.
+type query struct {
+	From     uint64 `json:"seq,omitempty"`
+	Next     string `json:"next_by_subj,omitempty"`
+	Last     string `json:"last_by_subj,omitempty"`
+	Batch    int    `json:"batch,omitempty"`
+	MaxBytes int    `json:"max_bytes,omitempty"`
+}
+
+// Read returns a page of the messages that match, from a sequence number on. It is empty at the end.
+func (s *Stream) Read(ctx context.Context, filter string, from uint64) ([]Message, error) {
+	return s.get(ctx, query{From: from, Next: s.prefix + filter, Batch: pageMessages, MaxBytes: pageBytes})
+}
+
+// Next returns the first message that matches, from a sequence number on, or nil.
+func (s *Stream) Next(ctx context.Context, filter string, from uint64) (*Message, error) {
+	return only(s.get(ctx, query{From: from, Next: s.prefix + filter}))
+}
+
+// Last returns the newest message that matches, or nil.
+func (s *Stream) Last(ctx context.Context, filter string) (*Message, error) {
+	return only(s.get(ctx, query{Last: s.prefix + filter}))
+}
+
+// Search is sort.Search over the messages that match, up to the sequence number last:
+// reached must be false of the older ones and true of the rest. It returns a number
+// that parts the two.
+func (s *Stream) Search(ctx context.Context, filter string, last uint64, reached func(Message) bool) (uint64, error) {
+	low, high := uint64(1), last+1
+	for probe := low; low < high; probe = low + (high-low)/2 {
+		found, err := s.Next(ctx, filter, probe)
+		switch {
+		case err != nil:
+			return 0, err
+		case found == nil || found.Sequence >= high || reached(*found):
+			high = probe
+		default:
+			low = found.Sequence + 1
+		}
+	}
+	return low, nil
+}
+
+func only(messages []Message, err error) (*Message, error) {
+	if err != nil || len(messages) == 0 {
+		return nil, err
+	}
+	return &messages[0], nil
+}
+
+func (s *Stream) get(ctx context.Context, q query) (messages []Message, err error) {
+	err = s.use(ctx, func(ctx context.Context, _ jetstream.Stream) error {
+		conn := s.conn.nats
+		replies, err := conn.SubscribeSync(conn.NewInbox())
+		if err != nil {
+			return err
+		}
+		defer func() { _ = replies.Unsubscribe() }()
+		request, _ := json.Marshal(q) // plain data
+		if err := conn.PublishRequest(jetstream.DefaultAPIPrefix+"DIRECT.GET."+s.config.Name, replies.Subject, request); err != nil {
+			return err
+		}
+		for q.Batch > 0 || len(messages) == 0 {
+			reply, err := replies.NextMsgWithContext(ctx)
+			if err != nil {
+				return err
+			}
+			if status := reply.Header.Get("Status"); status == "204" || status == "404" { // the batch's end; none
+				return nil
+			} else if status != "" {
+				return fmt.Errorf("JetStream answers %s %s", status, reply.Header.Get("Description"))
+			}
+			sequence, err := strconv.ParseUint(reply.Header.Get(jetstream.SequenceHeader), 10, 64)
+			if err != nil {
+				return fmt.Errorf("JetStream answers with no sequence number: %w", err)
+			}
+			messages = append(messages, Message{Sequence: sequence, ID: reply.Header.Get(jetstream.MsgIDHeader), Data: reply.Data})
+		}
+		return nil
+	})
+	return messages, err
+}

@@ -1,0 +1,122 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// requestTimeout bounds each request.
+	requestTimeout = 10 * time.Second
+	// idMemory is how long the server knows the id of a message.
+	idMemory = 2 * time.Minute
+)
+
+// Config describes a stream. The oldest messages go when it reaches a limit.
+type Config struct {
+	// Name is one word in lower case. The stream "logs" is TENON_LOGS on the
+	// server, takes the subjects tenon.logs.>, and tells of them on tenon.new.logs.>.
+	Name     string
+	MaxBytes int64
+	MaxAge   time.Duration
+}
+
+// Stream is a durable sequence of messages, which is made when it is first used.
+// Its subjects are relative to its own, and a filter is one that may have wildcards.
+// It makes no consumer, so a reader at rest costs the server nothing.
+type Stream struct {
+	conn           *Conn
+	config         jetstream.StreamConfig
+	prefix, notice string
+	// known is set while the stream is believed to exist.
+	known atomic.Pointer[jetstream.Stream]
+}
+
+// Stream asks nothing of the server yet.
+func (c *Conn) Stream(config Config) *Stream {
+	s := &Stream{conn: c, prefix: "tenon." + config.Name + ".", notice: "tenon.new." + config.Name + "."}
+	s.config = jetstream.StreamConfig{
+		Name: "TENON_" + strings.ToUpper(config.Name), Subjects: []string{s.prefix + ">"}, Replicas: c.replicas,
+		Storage: jetstream.FileStorage, MaxBytes: config.MaxBytes, MaxAge: config.MaxAge, Duplicates: min(idMemory, config.MaxAge),
+		AllowDirect: true, RePublish: &jetstream.RePublish{Source: s.prefix + ">", Destination: s.notice + ">", HeadersOnly: true},
+	}
+	return s
+}
+
+// use runs a request on a stream that exists. After a failure it looks again, since
+// the server may have lost its files.
+func (s *Stream) use(ctx context.Context, request func(context.Context, jetstream.Stream) error) error {
+	bounded, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	defer context.AfterFunc(s.conn.session.Load().Context, cancel)()
+	if err := s.conn.check(bounded); err != nil {
+		return err
+	}
+	known := s.known.Load()
+	if known == nil {
+		found, err := s.conn.js.Stream(bounded, s.config.Name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			found, err = s.conn.js.CreateStream(bounded, s.config)
+		}
+		if err != nil {
+			return err
+		}
+		known = &found
+		s.known.Store(known)
+	}
+	err := request(bounded, *known)
+	if err != nil && ctx.Err() == nil {
+		s.known.Store(nil)
+	}
+	return err
+}
+
+// Configure gives a stream that already exists this process's limits.
+func (s *Stream) Configure(ctx context.Context) error {
+	return s.use(ctx, func(ctx context.Context, _ jetstream.Stream) error {
+		_, err := s.conn.js.UpdateStream(ctx, s.config)
+		return err
+	})
+}
+
+// Append stores a message and returns its sequence number. One that is sent again
+// under the same id within two minutes is stored once.
+func (s *Stream) Append(ctx context.Context, subject, id string, data []byte) (sequence uint64, err error) {
+	err = s.use(ctx, func(ctx context.Context, _ jetstream.Stream) error {
+		ack, err := s.conn.js.Publish(ctx, s.prefix+subject, data, jetstream.WithMsgID(id), jetstream.WithRetryAttempts(0))
+		if err == nil {
+			sequence = ack.Sequence
+		}
+		return err
+	})
+	return sequence, err
+}
+
+// Purge deletes the messages that match and come before a sequence number, or with 0 all that match.
+func (s *Stream) Purge(ctx context.Context, filter string, before uint64) error {
+	return s.use(ctx, func(ctx context.Context, stream jetstream.Stream) error {
+		return stream.Purge(ctx, jetstream.WithPurgeSubject(s.prefix+filter), jetstream.WithPurgeSequence(before))
+	})
+}
+
+// Watch rings when a message that matches has been stored, until stop. It misses
+// those that come while the connection is down.
+func (s *Stream) Watch(ctx context.Context, filter string) (bell <-chan struct{}, stop func(), err error) {
+	if err := s.conn.check(ctx); err != nil {
+		return nil, nil, err
+	}
+	ring := make(chan struct{}, 1)
+	subscription, err := s.conn.nats.Subscribe(s.notice+filter, func(*nats.Msg) {
+		select {
+		case ring <- struct{}{}:
+		default:
+		}
+	})
+	return ring, func() { _ = subscription.Unsubscribe() }, err
+}

@@ -1,0 +1,206 @@
+package stream
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"go.uber.org/goleak"
+
+	"github.com/tenon-faas/tenon/internal/pki"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func quiet() *slog.Logger { return slog.New(slog.DiscardHandler) }
+
+func open(t *testing.T, conn *Conn) *Stream {
+	t.Cleanup(func() { _ = conn.Close() })
+	return conn.Stream(Config{Name: "test", MaxBytes: 1 << 40, MaxAge: time.Hour})
+}
+
+func appendOne(t *testing.T, s *Stream) error {
+	_, err := s.Append(t.Context(), "a.b", "", []byte("data"))
+	return err
+}
+
+// refused waits for the cause, which the client learns in the background.
+func refused(t *testing.T, s *Stream, cause string) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		if err := appendOne(t, s); err == nil {
+			t.Fatal("the message was stored")
+		} else if !strings.Contains(strings.ToLower(err.Error()), cause) {
+			return err
+		}
+		return nil
+	})
+}
+
+func TestMessagesOutlastTheServerAndAnIDIsStoredOnce(t *testing.T) {
+	dir := t.TempDir()
+	for range 2 {
+		own, err := Embed(dir, quiet())
+		testenv.Must(t, err)
+		s := open(t, own.Connect())
+		testenv.Must(t, s.Configure(t.Context()))
+		for i, subject := range []string{"a.x", "b.x", "a.y"} {
+			_, err := s.Append(t.Context(), subject, fmt.Sprint("id", i), []byte(subject))
+			testenv.Must(t, err)
+		}
+		page, err := s.Read(t.Context(), "a.*", 1)
+		testenv.Must(t, err)
+		if got, want := fmt.Sprintf("%v", page), fmt.Sprint([]Message{{1, "id0", []byte("a.x")}, {3, "id2", []byte("a.y")}}); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+		own.Close()
+	}
+}
+
+func TestSearchAndPurgeKeepToTheirSubjects(t *testing.T) {
+	own, err := Embed(t.TempDir(), quiet())
+	testenv.Must(t, err)
+	defer own.Close()
+	s, ctx := open(t, own.Connect()), t.Context()
+	bell, stop, err := s.Watch(ctx, "0")
+	testenv.Must(t, err)
+	defer stop()
+	const count = 30
+	for i := range byte(count) {
+		_, err := s.Append(ctx, fmt.Sprint(i%3), "", []byte{i})
+		testenv.Must(t, err)
+	}
+	<-bell
+	for want := byte(0); want <= count; want += 3 {
+		before, err := s.Search(ctx, "0", count, func(m Message) bool { return m.Data[0] >= want })
+		testenv.Must(t, errors.Join(err, s.Purge(ctx, "0", before)))
+		if first, err := s.Next(ctx, "0", 1); err != nil || (first == nil) != (want == count) || first != nil && first.Data[0] != want {
+			t.Fatalf("after a purge up to %d, the first is %v (%v)", want, first, err)
+		}
+	}
+	if rest, err := s.Read(ctx, "*", 1); err != nil || len(rest) != count*2/3 {
+		t.Errorf("the other subjects have %d messages (%v)", len(rest), err)
+	}
+}
+
+func TestOnlyTheNamedRolesOfTheInstallationGetIn(t *testing.T) {
+	ca := testenv.NewCA(t)
+	own, err := Listen(t.TempDir(), "127.0.0.1:0", ca.Identity(t, pki.Storage).Server(Protocol, pki.Controller, pki.Console), quiet())
+	testenv.Must(t, err)
+	defer own.Close()
+	as := func(id *pki.Identity) *Stream { return open(t, Dial(own.Addr(), id.Client(Protocol, pki.Storage))) }
+	for _, role := range []pki.Role{pki.Controller, pki.Console} {
+		s := as(ca.Identity(t, role))
+		testenv.Eventually(t, func() error { return appendOne(t, s) })
+	}
+	stranger, err := pki.New(testenv.NewCA(t).Identity(t, pki.Controller).Certificate, ca.PEM)
+	testenv.Must(t, err)
+	refused(t, as(ca.Identity(t, pki.Router)), "certificate")
+	refused(t, as(stranger), "certificate")
+}
+
+func TestAServerThatComesLateOrLosesItsFilesIsUsed(t *testing.T) {
+	ca := testenv.NewCA(t)
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	testenv.Must(t, err)
+	address := silent.Addr().String()
+	s := open(t, Dial(address, ca.Identity(t, pki.Controller).Client(Protocol, pki.Storage)))
+	select {
+	case <-s.conn.tried:
+		t.Error("Dial has waited for a server that does not answer")
+	default:
+	}
+	config := ca.Identity(t, pki.Storage).Server(Protocol, pki.Controller)
+	if _, err := Listen(t.TempDir(), address, config, quiet()); err == nil || !strings.Contains(err.Error(), "in use") {
+		t.Errorf("a port that is taken gave %v", err)
+	}
+	testenv.Must(t, silent.Close())
+	for range 2 {
+		own, err := Listen(t.TempDir(), address, config, quiet())
+		testenv.Must(t, err)
+		testenv.Eventually(t, func() error { return appendOne(t, s) })
+		own.Close()
+	}
+}
+
+func TestTheOperatorsServers(t *testing.T) {
+	ca := testenv.NewCA(t)
+	client := ca.Identity(t, pki.Controller).Certificate
+	key, err := x509.MarshalPKCS8PrivateKey(client.PrivateKey)
+	testenv.Must(t, err)
+	asPEM := func(kind string, der []byte) string {
+		return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
+	}
+	for name, c := range map[string]struct {
+		opts  *server.Options
+		files map[string]string
+	}{
+		"token":    {&server.Options{Authorization: "sesame"}, map[string]string{"token": "sesame"}},
+		"password": {&server.Options{Username: "tenon", Password: "sesame"}, map[string]string{"user": "tenon", "password": "sesame"}},
+		"certificate": {
+			&server.Options{TLSConfig: ca.Identity(t, "localhost").Server(Protocol, pki.Controller), TLSTimeout: 60},
+			map[string]string{"ca.crt": string(ca.PEM), "tls.crt": asPEM("CERTIFICATE", client.Leaf.Raw), "tls.key": asPEM("PRIVATE KEY", key)},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.opts.StoreDir, c.opts.Host, c.opts.Port = t.TempDir(), "127.0.0.1", server.RANDOM_PORT
+			theirs, err := start(c.opts, quiet())
+			testenv.Must(t, err)
+			defer theirs.Close()
+			settings := Settings{URL: "nats://" + strings.Replace(theirs.Addr(), "127.0.0.1", "localhost", 1)}
+			conn, err := settings.Dial()
+			testenv.Must(t, err)
+			refused(t, open(t, conn), map[bool]string{true: "authorization", false: "certificate"}[c.opts.TLSConfig == nil])
+
+			settings.CredentialsDir = t.TempDir()
+			for file, text := range c.files { // as Windows saves them
+				testenv.Must(t, os.WriteFile(filepath.Join(settings.CredentialsDir, file), []byte("\uFEFF"+strings.ReplaceAll(text+"\n", "\n", "\r\n")), 0o600))
+			}
+			conn, err = settings.Dial()
+			testenv.Must(t, err)
+			s := open(t, conn)
+			testenv.Eventually(t, func() error { return appendOne(t, s) })
+		})
+	}
+}
+
+func TestSettingsThatCannotWorkAreRefused(t *testing.T) {
+	broken := t.TempDir()
+	testenv.Must(t, os.WriteFile(filepath.Join(broken, "ca.crt"), []byte("not PEM"), 0o600))
+	for settings, want := range map[Settings]string{
+		{URL: "http://tenon:sesame@127.0.0.1"}:          "--nats-url must be like",
+		{URL: "nats://127.0.0.1,"}:                      "--nats-url must be like",
+		{URL: "127.0.0.1", CredentialsDir: t.TempDir()}: "has none of",
+		{URL: "127.0.0.1", CredentialsDir: broken}:      "ca.crt holds no certificate",
+	} {
+		if _, err := settings.Dial(); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "sesame") {
+			t.Errorf("%+v gave %v, want %q", settings, err, want)
+		}
+	}
+}
+
+func TestAStreamKeepsToNewLimits(t *testing.T) {
+	own, err := Embed(t.TempDir(), quiet())
+	testenv.Must(t, err)
+	defer own.Close()
+	s := open(t, own.Connect())
+	testenv.Must(t, appendOne(t, s))
+	testenv.Must(t, s.conn.Stream(Config{Name: "test", MaxBytes: 1 << 20, MaxAge: 100 * time.Millisecond}).Configure(t.Context()))
+	testenv.Eventually(t, func() error {
+		if last, err := s.Last(context.Background(), ">"); err != nil || last != nil {
+			return fmt.Errorf("there is still %v (%w)", last, err)
+		}
+		return nil
+	})
+}
