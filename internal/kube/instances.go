@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"io"
 	"strings"
 	"time"
 
@@ -10,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 )
 
 // The labels on what Tenon makes in a tenant.
@@ -23,6 +26,20 @@ const (
 // WatchInstances adds a watch of the pods that have InstanceLabel.
 func (c *Cluster) WatchInstances() *Store[*corev1.Pod] {
 	return Watch(c, &corev1.Pod{}, "", metav1.ListOptions{LabelSelector: InstanceLabel})
+}
+
+// OpenLog returns what a container has printed.
+type OpenLog func(ctx context.Context, pod types.NamespacedName, options *corev1.PodLogOptions) (io.ReadCloser, error)
+
+// LogOpener gives each log a connection of its own. On the shared one, HTTP/2 would
+// buffer megabytes for each, and a flood would come between the watches' events.
+func (c *Cluster) LogOpener() (OpenLog, error) {
+	config := rest.CopyConfig(c.config)
+	config.NextProtos = []string{"http/1.1"}
+	core, err := coreclient.NewForConfig(config)
+	return func(ctx context.Context, pod types.NamespacedName, options *corev1.PodLogOptions) (io.ReadCloser, error) {
+		return core.Pods(pod.Namespace).GetLogs(pod.Name, options).Stream(ctx)
+	}, err
 }
 
 // LogTail returns the last lines that a container has printed, or "". It waits a

@@ -1,73 +1,73 @@
 package output
 
 import (
-	"bytes"
 	"log/slog"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 )
 
 const (
-	maxLine        = 8 << 10
 	linesPerSecond = 200
 	lineBurst      = 2000
-	// floodPause slows a program that is over the rate, so reading it costs little.
-	floodPause = time.Millisecond
+	// A program that is over the rate waits floodPause for each floodBytes, so that
+	// reading it costs little. A line counts as lineBytes more than its text.
+	floodPause            = time.Millisecond
+	floodBytes, lineBytes = 4096, 16
 )
 
-// Lines is a writer that logs each line, up to a rate. One goroutine writes to it.
+// Lines logs what a program prints, up to a rate.
 type Lines struct {
-	log     atomic.Pointer[slog.Logger]
 	limiter *rate.Limiter
-	partial []byte
-	dropped int
+
+	mu             sync.Mutex
+	log            *slog.Logger
+	dropped, flood int
 }
 
 // NewLines returns Lines that log to log.
 func NewLines(log *slog.Logger) *Lines {
-	l := &Lines{limiter: rate.NewLimiter(linesPerSecond, lineBurst)}
-	l.log.Store(log)
-	return l
+	return &Lines{limiter: rate.NewLimiter(linesPerSecond, lineBurst), log: log}
 }
 
-// With adds attributes to the lines that follow. Any goroutine may call it.
-func (l *Lines) With(args ...any) { l.log.Store(l.log.Load().With(args...)) }
-
-func (l *Lines) Write(p []byte) (int, error) {
-	for line := range bytes.Lines(p) {
-		if l.partial = append(l.partial, line...); line[len(line)-1] == '\n' || len(l.partial) >= maxLine {
-			l.emit()
-		}
-	}
-	if l.dropped > 0 {
-		time.Sleep(floodPause)
-	}
-	return len(p), nil
+// With adds attributes to the lines that follow.
+func (l *Lines) With(args ...any) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.log = l.log.With(args...)
 }
 
-func (l *Lines) emit() {
+// Add logs a line, or counts it.
+func (l *Lines) Add(line []byte) { time.Sleep(l.add(line)) }
+
+func (l *Lines) add(line []byte) (pause time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	if l.limiter.Allow() {
-		l.log.Load().Info("function output", l.attributes()...)
-		l.dropped = 0
-	} else {
-		l.dropped++
+		l.emit(line)
+		return 0
 	}
-	l.partial = l.partial[:0]
+	l.dropped++
+	l.flood += len(line) + lineBytes
+	pause, l.flood = time.Duration(l.flood/floodBytes)*floodPause, l.flood%floodBytes
+	return pause
 }
 
-func (l *Lines) attributes() []any {
-	attributes := []any{"line", string(bytes.TrimRight(l.partial, "\r\n"))}
+func (l *Lines) emit(line []byte) {
+	attributes := []any{"line", string(line)}
 	if l.dropped > 0 {
 		attributes = append(attributes, "lines_dropped_before", l.dropped)
 	}
-	return attributes
+	l.log.Info("function output", attributes...)
+	l.dropped = 0
 }
 
-// Flush logs a last line that has no end, and how many were dropped.
+// Flush logs how many of the last lines were dropped.
 func (l *Lines) Flush() {
-	if len(l.partial) > 0 || l.dropped > 0 {
-		l.log.Load().Info("function output", l.attributes()...)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.dropped > 0 {
+		l.emit(nil)
 	}
 }

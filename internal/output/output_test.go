@@ -3,9 +3,11 @@ package output
 import (
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
+	"unicode/utf8"
 )
 
 func TestTailKeepsTheEnd(t *testing.T) {
@@ -21,13 +23,41 @@ func TestLinesAreJoinedAndAFloodIsCounted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log strings.Builder
 		lines := NewLines(slog.New(slog.NewTextHandler(&log, nil)))
+		splitter := NewSplitter(func(line []byte, _ bool) { lines.Add(line) })
 		for _, part := range []string{"one ", "line\r\n", strings.Repeat("flood\n", lineBurst+99), "no end"} {
-			_, _ = fmt.Fprint(lines, part)
+			_, _ = fmt.Fprint(splitter, part)
 		}
+		splitter.Flush()
 		lines.Flush()
 		got := log.String()
-		if !strings.Contains(got, `line="one line"`) || strings.Count(got, "flood") != lineBurst-1 || !strings.HasSuffix(got, `line="no end" lines_dropped_before=100`+"\n") {
+		if !strings.Contains(got, `line="one line"`) || strings.Count(got, "flood") != lineBurst-1 || !strings.HasSuffix(got, `line="" lines_dropped_before=101`+"\n") {
 			t.Errorf("the log starts %.100q and ends %q", got, got[len(got)-100:])
+		}
+	})
+}
+
+func FuzzSplitterGivesTheSameLinesHoweverTheyAreWritten(f *testing.F) {
+	f.Add("one\r\n\ntwo\rthree\nno end", uint16(1), uint16(1))
+	f.Add("é€", uint16(MaxLine/2), uint16(4095))
+	f.Add("x", uint16(MaxLine), uint16(MaxLine))
+	f.Add("\x80", uint16(2*MaxLine), uint16(7))
+	f.Fuzz(func(t *testing.T, unit string, count, chunk uint16) {
+		text := strings.Repeat(unit[:min(len(unit), 32)], int(count)) + "\r\n"
+		var got strings.Builder
+		splitter := NewSplitter(func(line []byte, more bool) {
+			if len(line) > MaxLine || utf8.ValidString(text) && !utf8.Valid(line) {
+				t.Fatalf("a piece of %d bytes is too long, or cuts a character", len(line))
+			}
+			if got.Write(line); !more {
+				got.WriteByte('\n')
+			}
+		})
+		for part := range slices.Chunk([]byte(text), int(chunk)+1) {
+			_, _ = splitter.Write(part)
+		}
+		splitter.Flush()
+		if want := strings.ReplaceAll(text, "\r\n", "\n"); got.String() != want {
+			t.Errorf("got %.100q, want %.100q", got.String(), want)
 		}
 	})
 }

@@ -102,14 +102,8 @@ func (b *Box) send(command supervisor.Command) error {
 	}
 }
 
-// follow reads replies and output until the supervisor is gone.
-func (b *Box) follow(control io.Reader, printed *os.File, sink io.Writer) {
-	copied := make(chan struct{})
-	go func() {
-		defer close(copied)
-		_, _ = io.CopyBuffer(sink, struct{ io.Reader }{printed}, make([]byte, 4096))
-	}()
-
+// follow reads replies until the supervisor is gone.
+func (b *Box) follow(control io.Reader, printed *pipes) {
 	b.exit = output.Exit{Signal: syscall.SIGKILL.String()}
 	for in := json.NewDecoder(control); ; {
 		var reply supervisor.Reply
@@ -128,9 +122,7 @@ func (b *Box) follow(control io.Reader, printed *os.File, sink io.Writer) {
 	_ = syscall.Kill(-b.supervisor.Pid, syscall.SIGKILL) // not yet reaped, so the id is still ours
 	_, _ = b.supervisor.Wait()
 
-	_ = printed.SetReadDeadline(time.Now().Add(time.Second)) // with no sandbox, a daemon may hold the pipe
-	<-copied
-	_ = printed.Close()
+	printed.drain()
 	_ = os.RemoveAll(b.home)
 	close(b.done)
 }

@@ -119,6 +119,8 @@ type Spec struct {
 	Files []*os.File
 	// Output takes the program's standard output and error.
 	Output io.Writer
+	// Errors, if set, takes the standard error instead, from another goroutine.
+	Errors io.Writer
 }
 
 func (r *Runner) hostID() int {

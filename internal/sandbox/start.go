@@ -33,7 +33,7 @@ func (r *Runner) Start(spec Spec) (*Box, error) {
 			return nil, err
 		}
 	}
-	output, err := r.spawn(b, spec.Files)
+	printed, err := r.spawn(b, spec)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("start a sandbox: %w", err), os.RemoveAll(b.home))
 	}
@@ -42,7 +42,7 @@ func (r *Runner) Start(spec Spec) (*Box, error) {
 		ReadOnly: append(systemPaths(), spec.ReadOnly...), Runtime: spec.Runtime, Hidden: r.hidden, Shelf: spec.Shelf,
 		Network: spec.Network, Descriptors: len(spec.Files), Limits: spec.Limits, Seccomp: r.seccomp,
 	})
-	go b.follow(rest, output, spec.Output)
+	go b.follow(rest, printed)
 	if err != nil {
 		b.Kill()
 		b.Network.Close()
@@ -51,8 +51,8 @@ func (r *Runner) Start(spec Spec) (*Box, error) {
 	return b, nil
 }
 
-// spawn starts the supervisor, and returns the pipe that carries all output.
-func (r *Runner) spawn(b *Box, files []*os.File) (*os.File, error) {
+// spawn starts the supervisor, and returns the pipes that carry its output.
+func (r *Runner) spawn(b *Box, spec Spec) (*pipes, error) {
 	self, err := executable()
 	if err != nil {
 		return nil, err
@@ -61,32 +61,32 @@ func (r *Runner) spawn(b *Box, files []*os.File) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	output, sink, err := os.Pipe()
+	printed, err := openPipes(spec)
 	if err != nil {
 		return nil, errors.Join(err, control.Close(), theirs.Close())
 	}
-	defer sink.Close()
-	_ = sink.Chmod(0o666) // so that another user can open it again, as /dev/stdout
 
 	b.control = control
 	cmd := &exec.Cmd{
 		Path: self, Args: []string{supervisor.Name}, Env: []string{"GOMAXPROCS=1"},
-		Stdout: sink, Stderr: sink, ExtraFiles: append([]*os.File{theirs}, files...),
+		Stdout: printed.sinks[0], Stderr: printed.sinks[len(printed.sinks)-1], ExtraFiles: append([]*os.File{theirs}, spec.Files...),
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	if r.isolated {
-		launch, _ := json.Marshal(supervisor.Launch{HostID: r.hostID(), Descriptors: len(files)})
+		launch, _ := json.Marshal(supervisor.Launch{HostID: r.hostID(), Descriptors: len(spec.Files)})
 		cmd.Args = append(cmd.Args, string(launch))
 	}
 	err = cmd.Start()
 	_ = theirs.Close()
+	printed.closeSinks()
 	if b.supervisor = cmd.Process; err == nil && r.isolated {
 		b.supervisor, err = launched(cmd, control)
 	}
 	if err != nil {
-		return nil, errors.Join(err, control.Close(), output.Close())
+		printed.drain()
+		return nil, errors.Join(err, control.Close())
 	}
-	return output, nil
+	return printed, nil
 }
 
 // launched returns the supervisor that a launcher has started, which is this process's child too.

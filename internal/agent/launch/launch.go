@@ -104,6 +104,11 @@ func supervise(ctx context.Context, command Command, files []*os.File, stdout io
 	cmd.Env, cmd.Dir, cmd.ExtraFiles = append(os.Environ(), command.Env...), command.Dir, files
 	cmd.Stdout, cmd.WaitDelay = io.MultiWriter(tail, stdout), outputPatience
 	cmd.Stderr = cmd.Stdout
+	if !command.Build {
+		streams := newStreams(stdout)
+		defer streams.flush()
+		cmd.Stdout, cmd.Stderr = io.MultiWriter(tail, streams.stdout), io.MultiWriter(tail, streams.stderr)
+	}
 	err := cmd.Start()
 	for _, file := range files {
 		_ = file.Close()

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -39,6 +40,8 @@ type Options struct {
 	Client client.Client
 	// LogTail returns the last that a container has printed, or "".
 	LogTail func(ctx context.Context, pod types.NamespacedName, container string) string
+	// Logs must be set before Survey.
+	Logs Logs
 	// Pods holds those with kube.InstanceLabel.
 	Pods     *kube.Store[*corev1.Pod]
 	Identity *pki.Identity
@@ -58,6 +61,7 @@ type Backend struct {
 	life             context.Context
 	end              context.CancelFunc
 	deletes, patches *work.Queue[*instance]
+	logWarnings      rate.Sometimes
 
 	mu sync.Mutex
 	// instances holds every pod of Tenon's that is not known to be gone, by namespace and name.
@@ -67,11 +71,14 @@ type Backend struct {
 	// found holds those of them that nobody has adopted.
 	found   map[*instance]bool
 	adopted int
+	// followed counts the logs that are being followed, by node.
+	followed map[string]int
 }
 
 // New returns a backend that does nothing until Survey.
 func New(opts Options) *Backend {
 	b := &Backend{Options: opts, keys: opts.Key, instances: map[string]map[string]*instance{}, found: map[*instance]bool{}}
+	b.followed, b.logWarnings.Interval = map[string]int{}, time.Minute
 	b.life, b.end = context.WithCancel(context.Background())
 	b.deletes = work.NewQueue(work.Options{Workers: 16, MaxBackoff: 5 * time.Second, Log: opts.Log}, b.delete)
 	b.patches = work.NewQueue(work.Options{Workers: 4, Log: opts.Log}, b.label)
@@ -108,7 +115,7 @@ func (b *Backend) start(ctx context.Context, t tenant.Tenant, template executor.
 	key := types.NamespacedName{Namespace: t.Name, Name: fmt.Sprintf("%.50s-%s", runtime.Name, strings.ToLower(rand.Text()[:10]))}
 	pod := b.manifest(key, &s)
 	b.mu.Lock()
-	i := b.track(key)
+	i := b.track(key, t.UID)
 	b.mu.Unlock()
 	i.record = record{traits: s.traits, Template: template.Digest()}
 
@@ -120,7 +127,11 @@ func (b *Backend) start(ctx context.Context, t tenant.Tenant, template executor.
 		return nil, refusal(err)
 	}
 	i.created(pod.UID)
+	if function := s.Labels["functionUid"]; function != "" { // a container function runs, and can fail, before any load
+		i.keepLog(types.UID(function), s.traits, false)
+	}
 	if err := i.enrol(ctx, runtime.ReadinessProbe != nil || runtime.StartupProbe != nil, delayed); err != nil {
+		i.log.Load().failed(err)
 		go i.Stop()
 		return nil, err
 	}
@@ -135,8 +146,9 @@ func refusal(err error) error {
 }
 
 // track is called with the lock.
-func (b *Backend) track(key types.NamespacedName) *instance {
+func (b *Backend) track(key types.NamespacedName, tenant types.UID) *instance {
 	i := newInstance(b, key)
+	i.tenant = tenant
 	if b.instances[key.Namespace] == nil {
 		b.instances[key.Namespace] = map[string]*instance{}
 	}

@@ -36,6 +36,10 @@ const (
 type instance struct {
 	backend *Backend
 	key     types.NamespacedName
+	// tenant is the UID of its namespace.
+	tenant types.UID
+	// log is set once it has a function.
+	log atomic.Pointer[podLog]
 	// client is set by enrolment, and record by that and by the load.
 	client link.Client
 	record record
@@ -268,11 +272,24 @@ func (i *instance) Drain(ctx context.Context) *executor.Error {
 	defer cancel()
 	defer context.AfterFunc(i.backend.life, cancel)()
 	reply, _ := i.client.Ask(ctx, link.Request{Verb: link.Drain})
-	return i.endingIn(reply)
+	ending := i.endingIn(reply)
+	if ending != nil {
+		i.log.Load().failed(ending)
+	}
+	return ending
 }
 
 func (i *instance) Stop() {
 	i.finish(nil)
+	if l := i.log.Load(); l != nil {
+		if i.ending != nil {
+			l.failed(i.ending)
+		}
+		if _, _, vanished := i.deletion(); vanished {
+			l.setSafe() // it may be outside its network rules, so it must go at once
+		}
+		l.settle()
+	}
 	i.mu.Lock()
 	i.deleting = true
 	i.mu.Unlock()

@@ -3,6 +3,7 @@ package pod
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -17,6 +18,15 @@ import (
 )
 
 func (i *instance) Load(ctx context.Context, p executor.Payload) error {
+	log := i.keepLog(p.Function.UID, i.record.traits, false)
+	log.running.Store(true)
+	defer log.endLoading()
+	err := i.load(ctx, p, log)
+	log.failed(err)
+	return err
+}
+
+func (i *instance) load(ctx context.Context, p executor.Payload, log *podLog) error {
 	r := i.record
 	r.Function, r.Revision, r.Settings = p.Function.UID, p.Revision, p.Settings()
 	r.Labels = functionLabels(p.Function)
@@ -32,6 +42,9 @@ func (i *instance) Load(ctx context.Context, p executor.Payload) error {
 		content, request.Code = archive, codeOf(p, r.traits)
 	}
 	reply, err := i.ask(ctx, request, content, nil)
+	if reply.Refused {
+		log.failed(errors.New(reply.Error)) // before the output is added, which the log has
+	}
 	if containers := i.status().Status.ContainerStatuses; reply.Refused && i.Specializes() && len(containers) == 1 {
 		// Some runtimes say what is wrong with the code only there.
 		reply.Error = strings.TrimSpace(reply.Error + "\n\n" + i.backend.LogTail(ctx, i.key, containers[0].Name))

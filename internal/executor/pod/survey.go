@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/executor"
@@ -42,7 +43,11 @@ func (b *Backend) Survey(ctx context.Context) {
 
 // trackExisting is called with the lock.
 func (b *Backend) trackExisting(pod *corev1.Pod) *instance {
-	i := b.track(client.ObjectKeyFromObject(pod))
+	var tenant types.UID
+	if namespace := b.Logs.Namespaces.Get("", pod.Namespace); namespace != nil {
+		tenant = namespace.UID
+	}
+	i := b.track(client.ObjectKeyFromObject(pod), tenant)
 	i.uid, i.pod = pod.UID, pod
 	if pod.Status.PodIP != "" {
 		i.connect(pod)
@@ -50,15 +55,22 @@ func (b *Backend) trackExisting(pod *corev1.Pod) *instance {
 	return i
 }
 
-// recall sets the record, if the instance still takes calls and can show one.
+// recall sets the record, if the instance still takes calls and can show one. It takes up
+// the log of one that is only finishing its calls, too.
 func (i *instance) recall(ctx context.Context) {
 	if pod := i.status(); i.client.Identity == nil || pod.DeletionTimestamp != nil || endingOf(pod, traits{}) != nil {
 		return
 	}
-	if reply, err := i.state(ctx); err == nil && !reply.Closed {
-		if r, ok := i.backend.keys.verify(i.client.Endpoint.ID, reply.Record); ok {
-			i.record = r
-		}
+	reply, err := i.state(ctx)
+	r, ok := i.backend.keys.verify(i.client.Endpoint.ID, reply.Record)
+	if err != nil || !ok {
+		return
+	}
+	if !reply.Closed {
+		i.record = r
+	}
+	if r.Function != "" {
+		i.keepLog(r.Function, r.traits, true)
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/egress"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/logs"
 	"github.com/tenon-faas/tenon/internal/output"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 	"github.com/tenon-faas/tenon/internal/sandbox"
@@ -47,6 +48,7 @@ type Backend struct {
 	Router func(tenant.Tenant) http.Handler
 	// Dialer returns a tenant's way to everything else.
 	Dialer func(tenant.Tenant) egress.Dial
+	Logs   *logs.Store
 	Log    *slog.Logger
 
 	started atomic.Int64
@@ -98,9 +100,10 @@ func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.
 	id := strconv.FormatInt(b.started.Add(1), 10)
 	i := &instance{
 		language: language, memory: template.Memory, codeDir: b.CodeDir, socket: filepath.Join(b.SocketDir, id),
-		tail: output.NewTail(tailSize), lines: output.NewLines(b.Log.With("namespace", t.Name, "instance", id)),
-		done: make(chan struct{}),
+		logs: b.Logs, source: logs.Source{Tenant: t.UID, Instance: id},
+		printed: printed{tail: output.NewTail(tailSize), lines: output.NewLines(b.Log.With("namespace", t.Name, "instance", id))},
 	}
+	i.life, i.end = context.WithCancel(context.Background())
 	if err := b.openSandbox(i, command); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(i.socket))
 	}
@@ -135,7 +138,8 @@ func (b *Backend) openSandbox(i *instance, command runtimes.Command) error {
 
 	i.control = runtimes.NewControl(control)
 	i.box, err = b.Runner.Start(sandbox.Spec{
-		ReadOnly: command.Paths, Runtime: command.Dir, Shelf: b.CodeDir, Network: true, Files: []*os.File{calls, theirs}, Output: i,
+		ReadOnly: command.Paths, Runtime: command.Dir, Shelf: b.CodeDir, Network: true, Files: []*os.File{calls, theirs},
+		Output: i.printed.writer(logs.Stdout), Errors: i.printed.writer(logs.Stderr),
 		Limits: sandbox.Limits{Memory: i.memory, Disk: b.Disk, Processes: MaxProcesses},
 	})
 	if err != nil {

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/archive"
 	"github.com/tenon-faas/tenon/internal/executor"
-	"github.com/tenon-faas/tenon/internal/output"
+	"github.com/tenon-faas/tenon/internal/logs"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 	"github.com/tenon-faas/tenon/internal/sandbox"
 )
@@ -27,18 +28,15 @@ type instance struct {
 	socket   string
 	box      *sandbox.Box
 	control  *runtimes.Control
-	tail     *output.Tail
-	lines    *output.Lines
+	printed  printed
+	logs     *logs.Store
+	source   logs.Source
 
 	stopped atomic.Bool
-	done    chan struct{}
-	ending  *executor.Error
-}
-
-// Write takes the sandbox's output.
-func (i *instance) Write(p []byte) (int, error) {
-	_, _ = i.tail.Write(p)
-	return i.lines.Write(p)
+	// life ends when the sandbox is gone; ending is set before.
+	life   context.Context
+	end    context.CancelFunc
+	ending *executor.Error
 }
 
 func (i *instance) exec(ctx context.Context, argv, env []string) error {
@@ -49,7 +47,23 @@ func (i *instance) exec(ctx context.Context, argv, env []string) error {
 }
 
 func (i *instance) Load(ctx context.Context, p executor.Payload) error {
-	i.lines.With("function", p.Function.Name)
+	i.printed.lines.With("function", p.Function.Name)
+	i.source.Function = p.Function.UID
+	kept := i.logs.Open(i.source)
+	i.printed.kept.Store(kept)
+	err := i.load(ctx, p)
+	if err != nil {
+		i.logs.Note(i.source, executor.Summary(cmp.Or(ctx.Err(), err)))
+	}
+	context.AfterFunc(i.life, func() {
+		if kept.Close(); err == nil && i.ending != nil {
+			i.logs.Note(i.source, executor.Summary(i.ending))
+		}
+	})
+	return err
+}
+
+func (i *instance) load(ctx context.Context, p executor.Payload) error {
 	unpacked := filepath.Join(i.codeDir, p.Code.Dir)
 	top := archive.Top(unpacked, p.Entrypoint)
 	if _, err := runtimes.GoProgram(filepath.Join(unpacked, top)); err != nil && i.language == runtimes.Go {
@@ -80,7 +94,7 @@ func (i *instance) failure(ctx context.Context, err error) error {
 		return &executor.Error{Reason: "LoadFailed", Detail: own.Message}
 	}
 	select {
-	case <-i.done:
+	case <-i.life.Done():
 		if i.ending != nil {
 			return &executor.Error{Reason: "LoadFailed", Public: i.ending.Public + " while loading", Detail: i.ending.Detail}
 		}
@@ -94,15 +108,15 @@ func (i *instance) failure(ctx context.Context, err error) error {
 func (i *instance) follow(stopNetwork func()) {
 	<-i.box.Done()
 	if !i.stopped.Load() {
-		exit, printed := i.box.Exit(), i.tail.String()
+		exit, printed := i.box.Exit(), i.printed.tail.String()
 		exit.OutOfMemory = exit.OutOfMemory || i.language.RanOutOfMemory(printed)
 		i.ending = &executor.Error{Reason: "InstanceEnded", Public: "the function " + exit.String(), Detail: printed}
 	}
-	i.lines.Flush()
+	i.printed.flush()
 	stopNetwork()
 	_ = i.control.Close()
 	_ = os.Remove(i.socket)
-	close(i.done)
+	i.end()
 }
 
 func (i *instance) Dial() (net.Conn, error) {
@@ -112,9 +126,9 @@ func (i *instance) Dial() (net.Conn, error) {
 func (i *instance) Stop() {
 	i.stopped.Store(true)
 	i.box.Kill()
-	<-i.done
+	<-i.life.Done()
 }
 
-func (i *instance) Done() <-chan struct{} { return i.done }
+func (i *instance) Done() <-chan struct{} { return i.life.Done() }
 
 func (i *instance) Ending() *executor.Error { return i.ending }

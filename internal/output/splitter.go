@@ -1,0 +1,53 @@
+package output
+
+import (
+	"bytes"
+	"unicode/utf8"
+)
+
+// MaxLine is the most bytes in a line. A longer one comes in pieces.
+const MaxLine = 16 << 10
+
+// StderrMark ends a line of standard error where that is joined to standard output.
+// It is white space, so neither a reader nor a parser of JSON sees it.
+const StderrMark = " \t"
+
+// Splitter is a writer that passes on each line, without its ending. One goroutine writes to it.
+type Splitter struct {
+	emit    func(line []byte, more bool)
+	partial []byte
+}
+
+// NewSplitter returns a Splitter. emit must not keep line; more says that it is a piece, and not the last.
+func NewSplitter(emit func(line []byte, more bool)) *Splitter { return &Splitter{emit: emit} }
+
+func (s *Splitter) Write(p []byte) (int, error) {
+	for line := range bytes.Lines(p) {
+		line, ended := bytes.CutSuffix(line, []byte("\n"))
+		s.partial = append(s.partial, line...)
+		for len(bytes.TrimSuffix(s.partial, []byte("\r"))) > MaxLine {
+			cut := MaxLine
+			for cut > MaxLine-utf8.UTFMax && !utf8.RuneStart(s.partial[cut]) {
+				cut--
+			}
+			s.emit(s.partial[:cut], true)
+			s.partial = s.partial[cut:]
+		}
+		if ended {
+			s.end()
+		}
+	}
+	return len(p), nil
+}
+
+func (s *Splitter) end() {
+	s.emit(bytes.TrimSuffix(s.partial, []byte("\r")), false)
+	s.partial = s.partial[:0]
+}
+
+// Flush passes on a last line that has no end.
+func (s *Splitter) Flush() {
+	if len(s.partial) > 0 {
+		s.end()
+	}
+}
