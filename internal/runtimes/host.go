@@ -12,7 +12,11 @@ import (
 	"time"
 )
 
-const probeTimeout = 30 * time.Second
+const (
+	probeTimeout = 30 * time.Second
+	// phpReplaced are the functions that php/functions.php defines anew.
+	phpReplaced = "header,header_remove,headers_list,headers_sent,http_response_code,setcookie"
+)
 
 // Command starts a runtime.
 type Command struct {
@@ -63,7 +67,7 @@ func (i interpreter) command(language Language) Command {
 	case Python:
 		return Command{Argv: run("serve.py", "-I", "-u", "-B"), Env: arenas}
 	case PHP:
-		return Command{Argv: run("serve.php")}
+		return Command{Argv: run("serve.php", "-d", "disable_functions="+phpReplaced, "-d", "max_input_vars=10000")}
 	case Ruby:
 		return Command{Argv: run("serve.rb", "-EUTF-8"), Env: arenas}
 	default:

@@ -16,7 +16,7 @@ import (
 	"strings"
 )
 
-//go:embed python/*.py python/tenon_runtime/*.py nodejs/*.js nodejs/package.json goserver/server.go
+//go:embed python/*.py python/tenon_runtime/*.py nodejs/*.js nodejs/package.json goserver/server.go php ruby
 var files embed.FS
 
 // Language names a built-in runtime.
@@ -68,7 +68,7 @@ func (l Language) FileName() string {
 
 // RanOutOfMemory reports whether the last output of a runtime says that it gave up for want of memory.
 func (l Language) RanOutOfMemory(printed string) bool {
-	last := map[Language]string{NodeJS: "heap out of memory", PHP: "Out of memory (allocated", Ruby: "failed to allocate memory"}[l]
+	last := map[Language]string{NodeJS: "heap out of memory", PHP: "Out of memory", Ruby: "failed to allocate memory"}[l]
 	return last != "" && strings.Contains(printed, last)
 }
 

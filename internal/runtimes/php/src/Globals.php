@@ -1,0 +1,65 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Tenon;
+
+use Tenon\Http\Form;
+use Tenon\Http\Request;
+
+/** What a web server would keep for the call that is running: $_GET and its kin, and what header() has set. */
+final class Globals
+{
+    public static int $status = 200;
+    /** @var list<array{string, string}> */
+    public static array $headers = [];
+
+    /** @var ?array<string, mixed> $_SERVER with no call in it */
+    private static ?array $server = null;
+
+    /** Forgets the call before, and returns this one as PSR-7 has it. */
+    public static function enter(Call $call): Request
+    {
+        [self::$status, self::$headers] = [200, []];
+        $headers = $call->headerLines();
+        $server = self::serverVariables($call, $headers);
+        $form = new Form($headers['content-type'] ?? '', $call->body);
+        $_SERVER = $server + (self::$server ??= $_SERVER);
+        parse_str($call->query, $_GET);
+        $_POST = $form->fields ?? [];
+        $_REQUEST = array_replace($_GET, $_POST);
+        $_COOKIE = [];
+        foreach (preg_split('/;\s*/', $headers['cookie'] ?? '', flags: PREG_SPLIT_NO_EMPTY) as $pair) {
+            [$name, $value] = explode('=', $pair, 2) + [1 => ''];
+            $_COOKIE[$name] ??= rawurldecode($value);
+        }
+        return new Request($call, $server, $_GET, $_COOKIE, $form->fields, $form->files);
+    }
+
+    /**
+     * @param array<string, string> $headers
+     * @return array<string, mixed>
+     */
+    private static function serverVariables(Call $call, array $headers): array
+    {
+        $server = [
+            'REQUEST_METHOD' => $call->method,
+            'REQUEST_URI' => $call->target,
+            'PATH_INFO' => rawurldecode($call->path),
+            'QUERY_STRING' => $call->query,
+            'REQUEST_TIME' => time(),
+            'REQUEST_TIME_FLOAT' => microtime(true),
+            'SERVER_PROTOCOL' => 'HTTP/1.1',
+            'REMOTE_ADDR' => preg_replace('/.* /', '', $headers['x-forwarded-for'] ?? ''),
+        ];
+        unset($headers['proxy']); // As HTTP_PROXY, libraries would take it for a setting.
+        foreach ($headers as $name => $value) {
+            $key = strtoupper(strtr((string) $name, '-', '_'));
+            $key = $name === 'content-type' || $name === 'content-length' ? $key : "HTTP_$key";
+            if (!str_contains((string) $name, '_') || !isset($server[$key])) { // A_B never stands in for A-B.
+                $server[$key] = $value;
+            }
+        }
+        return $server;
+    }
+}

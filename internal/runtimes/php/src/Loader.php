@@ -1,0 +1,130 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Tenon;
+
+/** Finds the function or script that an entry point names. */
+final class Loader
+{
+    private const FUNCTIONS = ['handler', 'main'];
+    private const FILES = ['main.php', 'index.php', 'handler.php'];
+
+    public readonly string $file;
+    /** Unless it is a script, the caller requires the file before it asks for the handler. */
+    public readonly bool $isScript;
+
+    private readonly string $root;
+    private readonly Source $source;
+    /** @var list<string> the functions to look for */
+    private readonly array $names;
+
+    /**
+     * @param string $path a file or a directory; a single file goes by any name
+     * @param string $entrypoint `file.php::function`, `file.function`, `file.php`, `function` or nothing
+     * @param ?array<string, string> $env
+     */
+    public function __construct(string $path, string $entrypoint, ?array $env)
+    {
+        foreach ($env ?? [] as $variable => $value) {
+            putenv("$variable=$value");
+            $_ENV[$variable] = $_SERVER[$variable] = $value;
+        }
+        $this->root = realpath(is_dir($path) ? $path : dirname($path));
+        chdir($this->root);
+        [$module, $name] = self::split($entrypoint);
+        $this->file = is_dir($path) ? $this->find($module) : "$this->root/" . basename($path);
+        $this->source = new Source($this->file);
+        // `main` is the console's default, so it stands for whatever the file has.
+        $this->names = ['' => self::FUNCTIONS, 'main' => array_reverse(self::FUNCTIONS)][$name] ?? [$name];
+        $declared = array_intersect(self::FUNCTIONS, $this->source->functions) !== [];
+        $this->isScript = $name === '' && str_ends_with($module, '.php')
+            ? $this->source->acts || !$declared
+            : count($this->names) > 1 && $this->source->acts && !$declared;
+        self::dependencies();
+    }
+
+    /** Loads what Composer has put in the working directory. */
+    public static function dependencies(): void
+    {
+        if (is_file('vendor/autoload.php')) {
+            require_once getcwd() . '/vendor/autoload.php';
+        }
+    }
+
+    public function handler(): Handler
+    {
+        return $this->isScript ? new Script($this->file, $this->source->repeatable) : new UserFunction($this->pick());
+    }
+
+    /** @return array{string, string} the file and the function, each "" if it is not named */
+    private static function split(string $entrypoint): array
+    {
+        if (str_contains($entrypoint, '::')) {
+            return explode('::', $entrypoint, 2);
+        }
+        if (str_ends_with($entrypoint, '.php')) {
+            return [$entrypoint, ''];
+        }
+        $dot = strrpos($entrypoint, '.');
+        if ($dot !== false) {
+            return [substr($entrypoint, 0, $dot), substr($entrypoint, $dot + 1)];
+        }
+        $isFile = !in_array($entrypoint, self::FUNCTIONS, true) && is_file("$entrypoint.php");
+        return $isFile ? [$entrypoint, ''] : ['', $entrypoint];
+    }
+
+    private function find(string $module): string
+    {
+        $top = preg_grep('/^[^.].*\.php$/', scandir('.'));
+        $candidates = match (true) {
+            $module !== '' => [$module, "$module.php", strtr($module, '.', '/') . '.php'],
+            count($top) === 1 => $top,
+            default => self::FILES,
+        };
+        foreach ($candidates as $candidate) {
+            if (is_file("$this->root/$candidate")) {
+                return realpath("$this->root/$candidate");
+            }
+        }
+        $problem = $module === '' ? 'no main.php was found' : "the file \"$module\" is not in the archive";
+        $fix = 'write the entry point as file.php::function';
+        throw LoadError::listing("$problem; $fix. The files found are", self::files(''));
+    }
+
+    /** @return list<string> */
+    private static function files(string $dir): array
+    {
+        $files = [];
+        foreach (array_diff(scandir("./$dir"), ['.', '..']) as $name) {
+            $enter = is_dir($dir . $name) && !is_link($dir . $name) && $name !== 'vendor';
+            array_push($files, ...($enter ? self::files("$dir$name/") : [$dir . $name]));
+        }
+        return $files;
+    }
+
+    private function pick(): \Closure
+    {
+        $own = [];
+        foreach (get_defined_functions()['user'] as $name) {
+            $function = new \ReflectionFunction($name);
+            $place = $function->getFileName();
+            if (str_starts_with($place, "$this->root/") && !str_starts_with($place, "$this->root/vendor/")) {
+                $own[] = $function;
+            }
+        }
+        foreach ($this->names as $name) {
+            if (function_exists($name) && (new \ReflectionFunction($name))->isUserDefined()) {
+                return $name(...);
+            }
+            foreach ($own as $function) {
+                if (strcasecmp($function->getShortName(), $name) === 0) {
+                    return $function->getClosure();
+                }
+            }
+        }
+        $wanted = '"' . implode('" or "', $this->names) . '"';
+        $file = basename($this->file);
+        throw LoadError::listing("$file has no function $wanted; it defines", array_column($own, 'name'));
+    }
+}

@@ -1,0 +1,100 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Tenon;
+
+/**
+ * Serves every connection from one process. Handlers run one at a time, but
+ * a caller that sends or reads slowly holds up nobody.
+ */
+final class Server
+{
+    /** stream_select() takes descriptors below 1024, and the function needs some too. */
+    private const MAX_CONNECTIONS = 768;
+
+    /** @var array<int, resource> */
+    private array $sockets = [];
+    /** @var array<int, \Generator<Wait>> */
+    private array $tasks = [];
+
+    /** @param resource $listener */
+    public function __construct(private readonly mixed $listener, private readonly Handler $handler)
+    {
+    }
+
+    public function run(): never
+    {
+        while (true) {
+            $readers = $this->full() ? [] : [-1 => $this->listener];
+            $writers = [];
+            foreach ($this->tasks as $id => $task) {
+                if ($task->current() === Wait::Readable) {
+                    $readers[$id] = $this->sockets[$id];
+                } else {
+                    $writers[$id] = $this->sockets[$id];
+                }
+            }
+            if (@stream_select($readers, $writers, $none, null) === false) {
+                if (!str_contains(error_get_last()['message'] ?? '', 'Interrupted')) {
+                    throw new \RuntimeException('cannot wait for calls; the function may have too many files open');
+                }
+                continue;
+            }
+            foreach (array_keys($readers + $writers) as $id) {
+                $id === -1 ? $this->accept() : $this->resume($id);
+            }
+        }
+    }
+
+    private function full(): bool
+    {
+        return count($this->tasks) >= self::MAX_CONNECTIONS;
+    }
+
+    private function accept(): void
+    {
+        $socket = @stream_socket_accept($this->listener, 0);
+        if ($socket !== false) {
+            $this->sockets[(int) $socket] = $socket;
+            $this->tasks[(int) $socket] = $this->serve(new Connection($socket));
+        }
+    }
+
+    private function resume(int $id): void
+    {
+        $this->tasks[$id]->next();
+        if (!$this->tasks[$id]->valid()) {
+            fclose($this->sockets[$id]);
+            unset($this->tasks[$id], $this->sockets[$id]);
+        }
+    }
+
+    /** @return \Generator<Wait> */
+    private function serve(Connection $connection): \Generator
+    {
+        try {
+            do {
+                yield Wait::Readable;
+                $call = yield from $connection->receive();
+                $last = $this->full(); // Closing makes room for a connection that waits.
+                yield from $connection->send($this->answer($call), $call->method !== 'HEAD', $last);
+                unset($call);
+            } while (!$last);
+        } catch (HungUp) {
+            return;
+        } catch (\Throwable $error) { // In a body that has begun, so only hanging up can tell the caller.
+            error_log(LoadError::describe($error));
+        }
+    }
+
+    private function answer(Call $call): Reply
+    {
+        try {
+            return $this->handler->handle($call);
+        } catch (\Throwable $error) {
+            error_log(LoadError::describe($error));
+            return Reply::failure();
+        }
+    }
+}

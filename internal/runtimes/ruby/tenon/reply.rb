@@ -1,0 +1,100 @@
+# frozen_string_literal: true
+
+module Tenon
+  # An answer that is ready to be sent. Its body is a String, or has `each` and is streamed.
+  class Reply
+    FRAMING = %w[content-length transfer-encoding connection].freeze
+    KEYS = %w[status statusCode headers body].freeze
+    # Any other value is sent as JSON.
+    RAW = [NilClass, String, Enumerator, IO, StringIO].freeze
+    CHUNK = 1 << 16
+
+    class << self
+      # Takes whatever a method may return.
+      def for(result)
+        result = result.finish if result.is_a?(Rack::Response)
+        return new(*result) if triple?(result)
+
+        fields = response_fields(result)
+        return of(result, result.nil? ? 204 : 200, {}) unless fields
+
+        of(fields['body'], fields['status'] || fields['statusCode'] || 200, fields['headers'] || {})
+      end
+
+      private
+
+      def triple?(result)
+        result.is_a?(Array) && result.size == 3 && result[0].to_s.match?(/\A\d{3}\z/) && result[1].is_a?(Hash)
+      end
+
+      # Tells { status: 201, body: … } from data such as { status: 'ok' }.
+      def response_fields(result)
+        return unless result.is_a?(Hash) && result.all? { |key, _| KEYS.include?(key.to_s) }
+
+        fields = result.transform_keys(&:to_s)
+        status = fields['status'] || fields['statusCode']
+        fields if status.nil? ? fields['body'] : status.is_a?(Integer) && status.between?(200, 599)
+      end
+
+      def of(value, status, headers)
+        return new(status, headers, value || '') if RAW.any? { |kind| value.is_a?(kind) }
+
+        typed = headers.any? { |name, _| name.to_s.casecmp?('content-type') }
+        new(status, typed ? headers : headers.merge('Content-Type' => 'application/json'), JSON.generate(value))
+      end
+    end
+
+    attr_reader :head, :body
+
+    def initialize(status, headers, body)
+      @status = Integer(status)
+      raise ArgumentError, "#{status} is not a status that a function can answer with" unless @status.between?(200, 999)
+
+      @body = body.is_a?(Array) ? join(body) : body
+      raise TypeError, "a body must be a String or have each, unlike #{body.class}" unless sendable?
+
+      @head = ["HTTP/1.1 #{@status} Status", *header_lines(headers), *framing, "\r\n"].join("\r\n")
+    end
+
+    def body? = ![204, 304].include?(@status)
+
+    def each_part(&block)
+      return body.each(&block) unless body.respond_to?(:readpartial)
+
+      yield body.readpartial(CHUNK) until body.eof?
+    end
+
+    def close
+      body.close if body.respond_to?(:close)
+    end
+
+    private
+
+    def sendable? = body.is_a?(String) || body.respond_to?(:each)
+
+    def join(parts) = parts.size == 1 ? parts.first.to_s : parts.map { |part| part.to_s.b }.join
+
+    # Several values are an Array in Rack 3, and lines in Rack 2.
+    def header_lines(headers)
+      headers.flat_map do |name, values|
+        next [] if FRAMING.include?(name.to_s.downcase)
+
+        Array(values).flat_map { |value| value.to_s.empty? ? '' : value.to_s.b.split("\n") }.map { line(name, _1) }
+      end
+    end
+
+    def line(name, value)
+      if !name.to_s.match?(/\A[\w!\#$%&'*+.^`|~-]+\z/) || value.match?(/[\x00-\x08\x0a-\x1f\x7f]/)
+        raise ArgumentError, 'a response header has an invalid name, or holds a line break'
+      end
+
+      "#{name}: ".b << value
+    end
+
+    def framing
+      return unless body?
+
+      body.is_a?(String) ? "Content-Length: #{body.bytesize}" : 'Transfer-Encoding: chunked'
+    end
+  end
+end
