@@ -1,0 +1,8 @@
+<?xml version="1.0"?>
+<ruleset name="Tenon">
+  <file>internal/runtimes/php</file>
+  <file>examples/php</file>
+  <arg name="extensions" value="php"/>
+  <rule ref="PSR12"/>
+  <rule ref="Generic.PHP.RequireStrictTypes"/>
+</ruleset>
