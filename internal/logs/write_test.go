@@ -55,6 +55,19 @@ func TestAllTenantsTogetherAreBoundedInSizeAndAge(t *testing.T) {
 	})
 }
 
+func TestSettingsUnderWhichNothingCouldBeStoredAreRefused(t *testing.T) {
+	testenv.Must(t, roomy().Check())
+	for flag, settings := range map[string]Settings{
+		"--logs-per-tenant": {PerTenant: 1000, Total: 1 << 30, Retention: time.Hour},
+		"--logs-total":      {PerTenant: 2 << 20, Total: 1 << 20, Retention: time.Hour},
+		"--logs-retention":  {PerTenant: 1 << 20, Total: 1 << 20, Retention: time.Millisecond},
+	} {
+		if err := settings.Check(); err == nil || !strings.HasPrefix(err.Error(), flag) {
+			t.Errorf("%+v gave %v", settings, err)
+		}
+	}
+}
+
 // account returns how many lines were kept, and how many the log says were dropped for a cause.
 func account(t *testing.T, lines []Line, cause string) (kept, dropped int) {
 	for _, line := range lines {

@@ -40,6 +40,9 @@ func (p *process) openLogs(streams stream.Settings, settings logs.Settings, stre
 
 // wireLogs has the leader copy what pods print. The connection lasts as long as the process.
 func (c *Controller) wireLogs(p *process, all *controllers) error {
+	if err := c.Logs.Check(); err != nil {
+		return err
+	}
 	open, err := all.cluster.LogOpener()
 	if err != nil {
 		return err

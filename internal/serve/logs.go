@@ -10,6 +10,9 @@ import (
 type logParts struct{ logs *logs.Store }
 
 func (s *server) wireLogs(_ context.Context, r *roles) error {
+	if err := s.cfg.Logs.Check(); err != nil {
+		return err
+	}
 	conn, err := s.openStreams(r)
 	if err != nil {
 		return err
