@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"slices"
 	"strings"
 )
@@ -18,38 +17,52 @@ type Limits struct {
 // ErrLimit is wrapped by the refusal of an archive that is too large.
 var ErrLimit = errors.New("the limit")
 
-// Inspect checks a zip without unpacking it. It returns its files' paths, sorted,
-// and from below the folders that hold all of them.
+// Inspect refuses what Unpack would, and writes nothing. It returns the paths of
+// a zip's files, sorted, and from below the folders that hold all of them.
 func Inspect(src *io.SectionReader, limits Limits) ([]string, error) {
 	if src.Size() > limits.Packed {
-		return nil, fmt.Errorf("the archive is over %w of %d bytes", ErrLimit, limits.Packed)
+		return nil, fmt.Errorf("the archive is over %w of %s", ErrLimit, inUnits(limits.Packed))
 	}
-	entries, _, err := survey(src, limits)
+	zipped, err := isZip(src)
 	if err != nil {
 		return nil, err
 	}
-	var paths []string
-	for _, e := range entries {
-		if e.Mode()&fs.ModeSymlink != 0 {
-			if _, err := e.target(); err != nil {
-				return nil, fmt.Errorf("the link %q: %w", e.path, err)
-			}
-		}
-		if !e.isDir() {
-			paths = append(paths, e.path)
-		}
+	if !zipped {
+		return nil, errors.New("the file is not a zip; zip the function's folder, and send that")
 	}
-	if len(paths) == 0 {
-		return nil, errors.New("the zip holds no files")
+	t, err := survey(src, limits)
+	if err != nil {
+		return nil, err
+	}
+	top := t.top()
+	var paths []string
+	for _, n := range t.nodes {
+		if n.isDir() {
+			continue
+		}
+		if err := verify(n); err != nil {
+			return nil, damaged(fmt.Errorf("%q: %w", n.path, err))
+		}
+		paths = append(paths, strings.TrimPrefix(n.path, top))
 	}
 	slices.Sort(paths)
-	for {
-		top, _, nested := strings.Cut(paths[0], "/")
-		if !nested || !strings.HasPrefix(paths[len(paths)-1], top+"/") {
-			return paths, nil
-		}
-		for i := range paths {
-			paths[i] = paths[i][len(top)+1:]
-		}
+	return paths, nil
+}
+
+// verify has the zip reader check a file's length and checksum.
+func verify(n *node) error {
+	content, err := n.file.Open()
+	if err != nil {
+		return err
 	}
+	defer content.Close()
+	_, err = io.Copy(io.Discard, content)
+	return err
+}
+
+func inUnits(size int64) string {
+	if size%(1<<20) == 0 {
+		return fmt.Sprintf("%d MiB", size>>20)
+	}
+	return fmt.Sprintf("%d bytes", size)
 }
