@@ -9,17 +9,20 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/archive"
 	"github.com/tenon-faas/tenon/internal/egress"
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-const downloadTimeout = 5 * time.Minute
+const (
+	downloadTimeout = 5 * time.Minute
+	maxHeaderBytes  = 256 << 10
+)
 
 // Store holds the archives that were uploaded or built.
 type Store interface {
@@ -47,27 +50,16 @@ func (f *Fetcher) Read(ctx context.Context, t tenant.Tenant, a *fissionv1.Archiv
 		return fmt.Errorf("fetch the archive: %w", err)
 	}
 	defer content.Close()
-	file, err := os.CreateTemp(f.Scratch, "download")
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if err := os.Remove(file.Name()); err != nil {
-		return err
-	}
-	sum, err := storage.Copy(file, content)
+	file, err := storage.Spool(f.Scratch, content)
 	if err != nil {
 		return fmt.Errorf("fetch the archive: %w", err)
 	}
+	defer file.Close()
 	// The real sum is not told: with the id, it is what proves that an archive is the tenant's own.
-	if a.Checksum.Sum != "" && !strings.EqualFold(a.Checksum.Sum, sum) {
+	if a.Checksum.Sum != "" && !strings.EqualFold(a.Checksum.Sum, file.Sum) {
 		return errors.New("the archive does not match checksum.sum; set that to the archive's SHA-256")
 	}
-	size, err := file.Seek(0, io.SeekCurrent)
-	if err != nil {
-		return err
-	}
-	return use(io.NewSectionReader(file, 0, size))
+	return use(file.SectionReader)
 }
 
 func (f *Fetcher) open(ctx context.Context, t tenant.Tenant, a *fissionv1.Archive) (io.ReadCloser, error) {
@@ -81,7 +73,10 @@ func (f *Fetcher) open(ctx context.Context, t tenant.Tenant, a *fissionv1.Archiv
 	if err != nil {
 		return nil, err
 	}
-	client := http.Client{Transport: &http.Transport{DialContext: f.Dialer(t), DisableKeepAlives: true, DisableCompression: true}}
+	// With no proxy and no other dialer, every redirect meets the tenant's rules too.
+	client := http.Client{Transport: &http.Transport{
+		DialContext: f.Dialer(t), DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: maxHeaderBytes,
+	}}
 	response, err := client.Do(request)
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		return nil, wrapped.Err // without the URL, which may hold a signature
@@ -91,6 +86,9 @@ func (f *Fetcher) open(ctx context.Context, t tenant.Tenant, a *fissionv1.Archiv
 	}
 	if response.StatusCode != http.StatusOK {
 		return nil, errors.Join(fmt.Errorf("%s answered %s", request.URL.Host, response.Status), response.Body.Close())
+	}
+	if response.ContentLength > archive.MaxPacked {
+		return nil, errors.Join(storage.ErrTooLarge, response.Body.Close())
 	}
 	return response.Body, nil
 }

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/archive"
 )
 
 const (
@@ -83,6 +85,9 @@ func (k *Keeper) receive(w http.ResponseWriter, r *http.Request) error {
 	if err != nil || r.Header.Get("X-File-Size") == "" {
 		return errNoFile
 	}
+	if size, _ := strconv.ParseInt(r.Header.Get("X-File-Size"), 10, 64); size > archive.MaxPacked {
+		return ErrTooLarge
+	}
 	for {
 		part, err := parts.NextPart()
 		if err != nil {
@@ -92,6 +97,9 @@ func (k *Keeper) receive(w http.ResponseWriter, r *http.Request) error {
 			continue
 		}
 		id, _, err := k.Put(r.Context(), part)
+		if errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, ErrUnavailable) {
+			return fmt.Errorf("the upload was cut short; %w", errNoFile)
+		}
 		if err == nil {
 			writeJSON(w, map[string]string{"id": id})
 		}

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -24,8 +27,8 @@ const (
 // blobs is a bucket or a directory, with time limits and this package's errors.
 type blobs struct {
 	bucket *blob.Bucket
-	// remote is the bucket's name, and blank for a directory.
-	remote string
+	// One of these is set: the bucket's name, or the directory's path.
+	remote, dir string
 }
 
 // explain turns the bucket's error into ErrNotFound or ErrUnavailable.
@@ -109,6 +112,17 @@ func (b *blobs) delete(ctx context.Context, key string) error {
 // list returns what follows the prefix in every key that has it.
 func (b *blobs) list(ctx context.Context, prefix string) ([]string, error) {
 	names := []string{}
+	if b.dir != "" {
+		// fileblob would read the directory again for each page, and fail if a file went meanwhile.
+		entries, err := os.ReadDir(filepath.Join(b.dir, prefix))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		for _, entry := range entries {
+			names = append(names, entry.Name())
+		}
+		return names, nil
+	}
 	for token := blob.FirstPageToken; len(token) > 0; {
 		asking, cancel := context.WithTimeout(ctx, answerTimeout)
 		page, next, err := b.bucket.ListPage(asking, token, listPage, &blob.ListOptions{Prefix: prefix})

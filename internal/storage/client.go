@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"mime/multipart"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/archive"
 )
 
 const (
@@ -23,6 +25,8 @@ const (
 	// outage is how long storage may be away before that is an error. An upgrade takes it away.
 	outage       = 90 * time.Second
 	redialPeriod = 200 * time.Millisecond
+	// replyTimeout leaves storage the time to say that its bucket does not answer.
+	replyTimeout = 3 * answerTimeout
 )
 
 // Client reaches the storage role.
@@ -60,7 +64,7 @@ func (c *Client) Open(ctx context.Context, id string) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.do(request)
+	return c.do(request, replyTimeout)
 }
 
 // Put stores an archive, and returns its id and SHA-256.
@@ -112,7 +116,7 @@ func (c *Client) Release(ctx context.Context, archives []tenonv1.Blob) error {
 	if err != nil {
 		return err
 	}
-	body, err := c.do(request)
+	body, err := c.do(request, replyTimeout)
 	if err != nil {
 		return err
 	}
@@ -120,7 +124,7 @@ func (c *Client) Release(ctx context.Context, archives []tenonv1.Blob) error {
 }
 
 func (c *Client) receive(request *http.Request, id *string) error {
-	body, err := c.do(request)
+	body, err := c.do(request, uploadTimeout(archive.MaxPacked))
 	if err != nil {
 		return err
 	}
@@ -128,13 +132,15 @@ func (c *Client) receive(request *http.Request, id *string) error {
 	return json.NewDecoder(body).Decode(&struct{ ID *string }{id})
 }
 
-func (c *Client) do(request *http.Request) (io.ReadCloser, error) {
+// do waits for the answer to begin for so long after the request has been sent.
+func (c *Client) do(request *http.Request, wait time.Duration) (io.ReadCloser, error) {
 	// The context that a transport dials with outlives the request.
 	dial := func(context.Context, string, string) (net.Conn, error) { return c.dial(request.Context()) }
-	client := http.Client{Transport: &http.Transport{DialTLSContext: dial, DisableKeepAlives: true}}
+	client := http.Client{Transport: &http.Transport{DialTLSContext: dial, DisableKeepAlives: true, ResponseHeaderTimeout: wait}}
 	response, err := client.Do(request)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+		// The URL in its error would show the archive's id.
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, errors.Unwrap(err))
 	}
 	if response.StatusCode == http.StatusOK {
 		return response.Body, nil

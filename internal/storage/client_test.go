@@ -18,6 +18,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/pki"
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/testenv"
@@ -126,6 +127,28 @@ func TestACallerThatLeavesEndsTheWaitForStorage(t *testing.T) {
 		leave()
 	}()
 	if _, _, err := client.Put(ctx, strings.NewReader("code")); !errors.Is(err, context.Canceled) {
+		t.Errorf("Put gave %v", err)
+	}
+}
+
+func TestPatienceEnds(t *testing.T) {
+	client, door, _ := serve(t, http.NotFoundHandler())
+	door.away.Store(true)
+	client.Patience = 10 * time.Millisecond
+	stored := tenonv1.Blob{URL: storage.URL(strings.Repeat("a", 26))}
+	_, _, putErr := client.Put(t.Context(), strings.NewReader(strings.Repeat("code", 1<<20)))
+	_, openErr := client.Open(t.Context(), idOf(stored))
+	for _, err := range []error{putErr, openErr, client.Release(t.Context(), []tenonv1.Blob{stored})} {
+		if !errors.Is(err, storage.ErrUnavailable) {
+			t.Errorf("got %v", err)
+		}
+	}
+	testenv.Must(t, client.Release(t.Context(), []tenonv1.Blob{{URL: "https://example.com/code.zip"}}))
+}
+
+func TestStorageThatDiesDuringAnUploadIsUnavailable(t *testing.T) {
+	client, _, _ := serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	if _, _, err := client.Put(t.Context(), strings.NewReader(strings.Repeat("code", 4<<20))); !errors.Is(err, storage.ErrUnavailable) {
 		t.Errorf("Put gave %v", err)
 	}
 }

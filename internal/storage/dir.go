@@ -39,7 +39,7 @@ func OpenDir(dir string) (*Archives, error) {
 		}
 		return sum, flushFile(dir, key)
 	}
-	return &Archives{blobs: &blobs{bucket: bucket}, upload: upload}, nil
+	return &Archives{blobs: &blobs{bucket: bucket, dir: dir}, upload: upload}, nil
 }
 
 // removeUnfinished removes the uploads that a crash cut short.

@@ -29,7 +29,14 @@ func OpenBucket(ctx context.Context, rawURL, scratch string) (*Archives, error) 
 	if err != nil || u.Scheme != s3blob.Scheme || u.Host == "" || u.User != nil {
 		return nil, errors.New("--archive-bucket must be like s3://bucket/folder?region=eu-west-1, with its keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 	}
-	bucket, err := blob.OpenBucket(ctx, rawURL)
+	// Readers check the SHA-256. The SDK's own checksums trip other makers' stores, and fill the log.
+	query := u.Query()
+	for _, option := range []string{"request_checksum_calculation", "response_checksum_validation"} {
+		if !query.Has(option) {
+			u.RawQuery += "&" + option + "=when_required"
+		}
+	}
+	bucket, err := blob.OpenBucket(ctx, u.String())
 	if err != nil {
 		return nil, fmt.Errorf("--archive-bucket: %w", err)
 	}
@@ -68,8 +75,12 @@ func (b *blobs) uploadByFile(ctx context.Context, key string, content io.Reader,
 		return "", err
 	}
 	defer file.Close()
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout+time.Duration(file.Size()/slowestUpload)*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, uploadTimeout(file.Size()))
 	defer cancel()
 	err = b.bucket.Upload(ctx, key, file.SectionReader, &blob.WriterOptions{ContentType: contentType, BufferSize: archive.MaxPacked + 1})
 	return file.Sum, b.explain(err)
+}
+
+func uploadTimeout(size int64) time.Duration {
+	return answerTimeout + time.Duration(size/slowestUpload)*time.Second
 }

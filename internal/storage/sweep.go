@@ -32,17 +32,18 @@ func (k *Keeper) Run(ctx context.Context) {
 	for {
 		period := min(k.retention/sweepsPerRetention, maxPeriod)
 		view, err := k.look(ctx)
-		rest := minRest
+		rest := min(restFactor*view.ended.Sub(view.begun), maxRest)
 		if err == nil {
-			rest = min(max(restFactor*view.ended.Sub(view.begun), minRest), maxRest)
+			k.log.Debug("sweeping the archives", "archives", len(view.ids), "lists", view.ended.Sub(view.begun))
 			err = k.sweep(ctx, view)
 		}
 		if err != nil && ctx.Err() == nil {
 			k.log.Warn("cannot prune archives; will try again", "error", err)
 			period = min(period, retryPeriod)
+			rest = period
 		}
 		select {
-		case <-time.After(rest):
+		case <-time.After(max(rest, minRest)):
 		case <-ctx.Done():
 			return
 		}

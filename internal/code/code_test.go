@@ -1,0 +1,129 @@
+package code_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/archive"
+	"github.com/tenon-faas/tenon/internal/code"
+	"github.com/tenon-faas/tenon/internal/egress"
+	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// onePackage answers every Get with a Package that has this deployment.
+type onePackage struct {
+	client.Reader
+	deployment fissionv1.Archive
+}
+
+func (o *onePackage) Get(_ context.Context, _ client.ObjectKey, into client.Object, _ ...client.GetOption) error {
+	into.(*fissionv1.Package).Spec.Deployment = o.deployment
+	return nil
+}
+
+func TestTheCacheGivesAStoredArchiveOnlyForItsSum(t *testing.T) {
+	archives, err := storage.OpenDir(t.TempDir())
+	testenv.Must(t, err)
+	defer archives.Close()
+	id, sum, err := archives.Put(t.Context(), strings.NewReader("private"))
+	testenv.Must(t, err)
+	api := &onePackage{}
+	cache, err := code.NewCache(filepath.Join(t.TempDir(), "code"), api, &code.Fetcher{Store: archives, Scratch: t.TempDir()})
+	testenv.Must(t, err)
+	owners := fissionv1.Archive{URL: storage.URL(id), Checksum: fissionv1.Checksum{Sum: strings.ToUpper(sum)}}
+	read := func(uid types.UID, deployment fissionv1.Archive, digest string) string {
+		api.deployment = deployment
+		entry, err := cache.Acquire(t.Context(), tenant.Tenant{Name: "t", UID: uid}, code.Ref{Package: "p", Digest: digest, Layout: archive.Layout{FileName: "f"}})
+		if err != nil {
+			return err.Error()
+		}
+		defer cache.Release(entry)
+		content, err := os.ReadFile(filepath.Join(cache.Dir(), entry.Dir, "f"))
+		testenv.Must(t, err)
+		return string(content)
+	}
+	if got := read("owner", owners, owners.Digest()); got != "private" {
+		t.Fatalf("the owner got %q", got)
+	}
+	for want, guess := range map[string]fissionv1.Archive{
+		"needs its SHA-256": {URL: owners.URL},
+		"checksum.sum":      {URL: "https://elsewhere.example/v1/archive?id=" + id + "#source=1"},
+		"does not match":    {URL: owners.URL, Checksum: fissionv1.Checksum{Sum: strings.Repeat("0", 64)}},
+		"own":               {URL: owners.URL, Literal: []byte("own")},
+	} {
+		for _, uid := range []types.UID{"owner", "stranger"} {
+			if got := read(uid, guess, guess.Digest()); !strings.Contains(got, want) || strings.Contains(got, sum) {
+				t.Errorf("with %+v the %s got %q, want %q", guess, uid, got, want)
+			}
+		}
+		if got := read("stranger", guess, owners.Digest()); got != code.ErrOutdated.Error() {
+			t.Errorf("with the owner's digest a stranger got %q", got)
+		}
+	}
+}
+
+func TestAURLAndItsRedirectsMeetTheTenantsRules(t *testing.T) {
+	forbidden := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s was fetched", r.URL) }))
+	defer forbidden.Close()
+	t.Setenv("HTTP_PROXY", forbidden.URL)
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch to := r.FormValue("to"); {
+		case to != "":
+			http.Redirect(w, r, to, http.StatusFound)
+		case r.URL.Path == "/loop":
+			http.Redirect(w, r, "/loop", http.StatusFound)
+		case r.URL.Path == "/huge":
+			w.Header().Set("Content-Length", "1000000000")
+		case r.URL.Path == "/code":
+			_, _ = io.WriteString(w, "downloaded")
+		default:
+			http.NotFound(w, r)
+		}
+	}))
+	defer site.Close()
+	owner, policies := tenant.Tenant{Name: "t", UID: "1", Plan: tenant.PlanStandard}, egress.NewPolicies(tenant.BuiltinPlans(0))
+	testenv.Must(t, policies.Add(t.Context(), owner))
+	// The site stands for the internet. Any other address meets the real rules.
+	fetcher := &code.Fetcher{Scratch: t.TempDir(), Dialer: func(t tenant.Tenant) egress.Dial {
+		return func(ctx context.Context, network, address string) (net.Conn, error) {
+			if address == "site.test:80" {
+				return new(net.Dialer).DialContext(ctx, network, site.Listener.Addr().String())
+			}
+			return policies.Dialer(t)(ctx, network, address)
+		}
+	}}
+	for url, want := range map[string]string{
+		"http://site.test/?to=/code":            "downloaded",
+		forbidden.URL + "/?signed":              "not allowed",
+		"http://site.test/?to=" + forbidden.URL: "not allowed",
+		"http://site.test/?to=file:///none":     "unsupported protocol",
+		"http://site.test/loop?signed":          "redirects",
+		"http://site.test/huge":                 "over the limit",
+		"http://site.test/none?signed":          "404",
+	} {
+		err := fetcher.Read(t.Context(), owner, &fissionv1.Archive{URL: url}, func(content *io.SectionReader) error {
+			text, _ := io.ReadAll(content)
+			return errors.New(string(text))
+		})
+		if !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "signed") {
+			t.Errorf("%s gave %v, want %q", url, err, want)
+		}
+	}
+}

@@ -1,0 +1,45 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"crypto/tls"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/pki"
+	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+// storageAsController reaches storage with the certificate that the chart made for the controller.
+func (r *release) storageAsController(t *testing.T) *storage.Client {
+	t.Helper()
+	var secret corev1.Secret
+	testenv.Must(t, r.kube.Get(t.Context(), client.ObjectKey{Namespace: releaseNamespace, Name: "tenon-controller-tls"}, &secret))
+	certificate, err := tls.X509KeyPair(secret.Data["tls.crt"], secret.Data["tls.key"])
+	testenv.Must(t, err)
+	identity, err := pki.New(certificate, secret.Data["ca.crt"])
+	testenv.Must(t, err)
+	return storage.NewClient(r.pods(t, storages)[0].Status.PodIP+":8443", identity.Client(storage.Protocol, pki.Storage))
+}
+
+func TestClusterReleaseFreesWhatNothingNames(t *testing.T) {
+	t.Parallel()
+	r := cluster(t)
+	archives, sp := r.storageAsController(t), r.namespace(t, unique("plain"))
+	id, sum, err := archives.Put(t.Context(), strings.NewReader("code"))
+	testenv.Must(t, err)
+	deleted, adopted := tenonv1.Blob{URL: storage.URL(id), SHA256: sum}, r.storageUpload(t, 0)
+	pkg := sp.storagePackage("deleted", deleted)
+	sp.delete(pkg)
+	sp.storagePackage("adopted", adopted)
+	testenv.Must(t, archives.Release(t.Context(), []tenonv1.Blob{deleted, adopted}))
+	testenv.Must(t, r.storageHas(t, deleted, 404))
+	testenv.Must(t, r.storageHas(t, adopted, 200))
+	omits(t, r.output.String(), "cannot prune archives")
+}

@@ -1,0 +1,133 @@
+package e2e
+
+import (
+	"archive/zip"
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"mime/multipart"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+func (s *server) storageURL() string { return s.env["FISSION_STORAGESVC_URL"] + storage.Path }
+
+// storageSend streams a zip of a function that answers with the size of its file "padding".
+func (s *server) storageSend(t *testing.T, padding int64) (_ answer, sum string) {
+	r, w := io.Pipe()
+	defer r.Close()
+	form, hash := multipart.NewWriter(w), sha256.New()
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		part, err := form.CreateFormFile("uploadfile", "code.zip")
+		if err == nil {
+			err = storageZip(io.MultiWriter(part, hash), padding)
+		}
+		w.CloseWithError(errors.Join(err, form.Close()))
+	}()
+	got := fetch(t.Context(), "POST", s.storageURL(), r, "Content-Type", form.FormDataContentType(), "X-File-Size", fmt.Sprint(padding))
+	<-written
+	return got, fmt.Sprintf("%x", hash.Sum(nil))
+}
+
+func storageZip(to io.Writer, padding int64) error {
+	zipper := zip.NewWriter(to)
+	index, err := zipper.Create("index.js")
+	if err != nil {
+		return err
+	}
+	_, _ = io.WriteString(index, `module.exports = async () => ({ status: 200, body: "" + require("fs").statSync(__dirname + "/padding").size });`)
+	file, err := zipper.CreateHeader(&zip.FileHeader{Name: "padding", Method: zip.Store})
+	if err == nil {
+		_, err = io.CopyN(file, rand.NewChaCha8([32]byte{}), padding)
+	}
+	return errors.Join(err, zipper.Close())
+}
+
+func (s *server) storageUpload(t *testing.T, padding int64) tenonv1.Blob {
+	t.Helper()
+	var stored struct{ ID string }
+	got, sum := s.storageSend(t, padding)
+	got.want(t, 200).decode(t, &stored)
+	return tenonv1.Blob{URL: storage.URL(stored.ID), SHA256: sum}
+}
+
+func (s *server) storageHas(t *testing.T, blob tenonv1.Blob, status int) error {
+	id, _ := storage.ID(blob.URL)
+	return fetch(t.Context(), "HEAD", s.storageURL()+"?id="+id, nil).is(status)
+}
+
+func storageArchive(blob tenonv1.Blob) fissionv1.Archive {
+	return fissionv1.Archive{Type: "url", URL: blob.URL, Checksum: fissionv1.Checksum{Type: "sha256", Sum: blob.SHA256}}
+}
+
+func (sp *space) storagePackage(name string, source tenonv1.Blob) *fissionv1.Package {
+	pkg := &fissionv1.Package{ObjectMeta: sp.meta(name)}
+	pkg.Spec.Environment.Name, pkg.Spec.Source = node, storageArchive(source)
+	sp.create(pkg)
+	return pkg
+}
+
+func (sp *space) storageRun(name string, deployment tenonv1.Blob, padding int) {
+	sp.t.Helper()
+	objects := sp.objects(function{name: name})
+	objects[1].(*fissionv1.Package).Spec.Deployment = storageArchive(deployment)
+	sp.create(objects...)
+	sp.await("/"+name, 200, fmt.Sprint(padding))
+}
+
+func TestArchivesInS3LastWhileTheyAreNamed(t *testing.T) {
+	t.Parallel()
+	s3 := testenv.StartS3(t)
+	s := (&server{flags: []string{"--archive-bucket", s3.URL}, environ: s3.Environ}).start(t)
+	running, unlabelled, revision, undecodable, unnamed := s.storageUpload(t, 1234), s.storageUpload(t, 0), s.storageUpload(t, 0), s.storageUpload(t, 0), s.storageUpload(t, 0)
+	s.tenant(t).storageRun("f", running, 1234)
+
+	sp := s.namespace(t, unique("plain"))
+	for i := range 60 { // so that the others are on a later page
+		sp.storagePackage(fmt.Sprint("a", i), running)
+	}
+	pkg, odd := sp.storagePackage("unlabelled", unlabelled), sp.storagePackage("odd", undecodable)
+	sp.patch(odd, `{"status":{"lastUpdateTimestamp":"2026-01-01t00:00:00z"}}`)
+	equal(t, "the odd Package can be decoded", odd.Readable(), false)
+	sp.create(&tenonv1.FunctionSettings{ObjectMeta: sp.meta("f"), Spec: tenonv1.FunctionSettingsSpec{Revisions: []tenonv1.Revision{{Deployment: &revision}}}})
+
+	s.flags = append(s.flags, "--archive-retention", "1s")
+	s.crash(t)
+	testenv.Eventually(t, func() error { return s.storageHas(t, unnamed, 404) })
+	testenv.Must(t, s.storageHas(t, unlabelled, 200))
+	sp.delete(pkg)
+	testenv.Eventually(t, func() error { return s.storageHas(t, unlabelled, 404) })
+	testenv.Must(t, cmp.Or(s.storageHas(t, running, 200), s.storageHas(t, revision, 200), s.storageHas(t, undecodable, 200)))
+}
+
+func TestABucketThatRefusesStopsTheStart(t *testing.T) {
+	t.Parallel()
+	bucket := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }))
+	defer bucket.Close()
+	s := &server{flags: []string{"--archive-bucket", "s3://code?region=us-east-1&use_path_style=true&endpoint=" + bucket.URL}, environ: testenv.S3Environ("wrong")}
+	contains(t, s.refusal(t), "the bucket code refuses", "--archive-bucket", "AWS_SECRET_ACCESS_KEY")
+}
+
+// All that the server allocates meanwhile is a bound on what it holds at once.
+func TestALargeArchiveRunsWithFlatMemory(t *testing.T) {
+	t.Parallel()
+	const allocated, size = "go_memstats_alloc_bytes_total", 300 << 20
+	s := start(t)
+	sp, before := s.tenant(t), s.metric(t, allocated)
+	sp.storageRun("large", s.storageUpload(t, size), size)
+	mib := int(s.metric(t, allocated)-before) >> 20
+	if t.Logf("300 MiB took %d MiB of allocations", mib); mib > 100 {
+		t.Error("that is too much")
+	}
+}
