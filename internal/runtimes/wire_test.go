@@ -151,3 +151,26 @@ func TestRanOutOfMemory(t *testing.T) {
 		}
 	}
 }
+
+func TestABodyWithNoTypeGetsOne(t *testing.T) {
+	eachLanguage(t, echoes(), func(t *testing.T, p *process) {
+		for body, want := range map[string]string{
+			"zoë <b>": "text/plain; charset=utf-8", "\n<!DOCTYPE html>": "text/html; charset=utf-8", strings.Repeat("é", 2<<20): "text/plain",
+			"\x89PNG": "application/octet-stream", "a\x00": "application/octet-stream",
+		} {
+			contains(t, p.call("POST", "", strings.NewReader(body)), "Content-Type: "+want)
+		}
+	})
+}
+
+// The callers keep their connections open, and there are more of them than PHP takes at once.
+func TestPHPWithManyConnections(t *testing.T) {
+	eachLanguage(t, map[Language]string{PHP: echoes()[PHP]}, func(t *testing.T, p *process) {
+		for range 1100 {
+			_, replies := p.send("POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\nhi")
+			if got := bodyOf(t, replies, "POST"); got != "hi" {
+				t.Fatalf("got %q\n%s", got, p.printed())
+			}
+		}
+	})
+}

@@ -44,10 +44,22 @@ final class Reply
         foreach ($this->headers as [$name, $value]) {
             $head .= in_array(strtolower($name), self::FRAMING, true) ? '' : "$name: $value\r\n";
         }
+        if (is_string($this->body) && $this->body !== '' && stripos($head, "\ncontent-type:") === false) {
+            $head .= 'Content-Type: ' . self::typeOf($this->body) . "\r\n";
+        }
         return $head . match (true) {
             !$this->hasBody() => "\r\n",
             is_string($this->body) => 'Content-Length: ' . strlen($this->body) . "\r\n\r\n",
             default => "Transfer-Encoding: chunked\r\n\r\n",
+        };
+    }
+
+    private static function typeOf(string $body): string
+    {
+        return match (true) {
+            !preg_match('/\A[^\0]*+\z/u', $body) => 'application/octet-stream',
+            preg_match('/\A\s*<[!a-z]/i', $body) === 1 => 'text/html; charset=utf-8',
+            default => 'text/plain; charset=utf-8',
         };
     }
 }

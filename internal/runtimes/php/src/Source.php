@@ -51,9 +51,7 @@ final class Source
             if ($name?->is(T_STRING) && $depth === 0 && !$statement->is(T_USE)) {
                 $this->functions[] = strtolower($name->text);
             }
-            if ($name === null ? self::lasts($token) : $name->is(T_STRING)) {
-                $this->repeatable = false;
-            }
+            $this->repeatable = $this->repeatable && !self::lasts($token);
             // A namespace's braces count for nothing, so what is in them stays at the top level.
             if ($token->is([ord('{'), T_CURLY_OPEN, T_DOLLAR_OPEN_CURLY_BRACES]) && !$statement->is(T_NAMESPACE)) {
                 $depth++;
@@ -66,10 +64,10 @@ final class Source
         }
     }
 
-    /** Reports whether a token does something that the process cannot take back. */
+    /** Reports whether a token does what the process cannot take back. Even a closure leaks at each compile. */
     private static function lasts(\PhpToken $token): bool
     {
-        return $token->is([...self::DECLARATIONS, ...self::INCLUDES, T_EXIT, T_EVAL, T_GLOBAL])
+        return $token->is([...self::DECLARATIONS, ...self::INCLUDES, T_FN, T_EXIT, T_EVAL, T_GLOBAL])
             || $token->is(['define', '\define', 'register_shutdown_function', 'spl_autoload_register']);
     }
 }

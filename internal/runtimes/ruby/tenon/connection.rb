@@ -18,15 +18,13 @@ module Tenon
       @function = function
     end
 
-    # Answers calls until the connection closes.
+    # Answers calls until the connection can carry no more.
     def serve
       answer(receive) while true # rubocop:disable Style/InfiniteLoop -- loop would hide a body's StopIteration
     rescue HungUp
       nil
     rescue Failure::ORDINARY => e # In a body that has begun, so only hanging up can tell the caller.
       warn Failure.describe(e)
-    ensure
-      @socket.close
     end
 
     private

@@ -57,6 +57,8 @@ module Tenon
       rescue NoMemoryError => e
         warn e.message
         exit!(1)
+      ensure
+        socket.close
       end
     end
   end

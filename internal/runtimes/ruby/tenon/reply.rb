@@ -39,21 +39,20 @@ module Tenon
       def of(value, status, headers)
         return new(status, headers, value || '') if RAW.any? { |kind| value.is_a?(kind) }
 
-        typed = headers.any? { |name, _| name.to_s.casecmp?('content-type') }
-        new(status, typed ? headers : headers.merge('Content-Type' => 'application/json'), JSON.generate(value))
+        new(status, headers, JSON.generate(value), 'application/json')
       end
     end
 
     attr_reader :head, :body
 
-    def initialize(status, headers, body)
+    def initialize(status, headers, body, type = nil)
       @status = Integer(status)
       raise ArgumentError, "#{status} is not a status that a function can answer with" unless @status.between?(200, 999)
 
       @body = body.is_a?(Array) ? join(body) : body
       raise TypeError, "a body must be a String or have each, unlike #{body.class}" unless sendable?
 
-      @head = ["HTTP/1.1 #{@status} Status", *header_lines(headers), *framing, "\r\n"].join("\r\n")
+      @head = ["HTTP/1.1 #{@status} Status", *header_lines(typed(headers, type)), *framing, "\r\n"].join("\r\n")
     end
 
     def body? = ![204, 304].include?(@status)
@@ -73,6 +72,18 @@ module Tenon
     def sendable? = body.is_a?(String) || body.respond_to?(:each)
 
     def join(parts) = parts.size == 1 ? parts.first.to_s : parts.map { |part| part.to_s.b }.join
+
+    def typed(headers, type)
+      return headers if !body.is_a?(String) || body.empty? || headers.keys.any?(/\Acontent-type\z/i)
+
+      [*headers, ['Content-Type', type || type_of(body.dup.force_encoding(Encoding::UTF_8))]]
+    end
+
+    def type_of(text)
+      return 'application/octet-stream' if !text.valid_encoding? || text.include?("\0")
+
+      text.match?(/\A\s*<[!a-z]/i) ? 'text/html; charset=utf-8' : 'text/plain; charset=utf-8'
+    end
 
     # Several values are an Array in Rack 3, and lines in Rack 2.
     def header_lines(headers)
