@@ -50,7 +50,7 @@ func Listen(dir, address string, config *tls.Config, log *slog.Logger) (*Server,
 }
 
 func start(opts *server.Options, log *slog.Logger) (*Server, error) {
-	opts.ServerName, opts.NoSigs = "tenon", true
+	opts.NoSigs = true
 	opts.JetStream, opts.JetStreamMaxStore, opts.JetStreamMaxMemory = true, maxStore, maxMemory
 	nats, err := server.NewServer(opts)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -172,6 +173,47 @@ func TestTheOperatorsServers(t *testing.T) {
 			s := open(t, conn)
 			testenv.Eventually(t, func() error { return appendOne(t, s) })
 		})
+	}
+}
+
+func TestAReplicatedStreamOutlivesAServer(t *testing.T) {
+	var servers []*Server
+	var urls []string
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	testenv.Must(t, err)
+	testenv.Must(t, free.Close())
+	routes := server.RoutesFromStr("nats://" + free.Addr().String())
+	for i := range 3 {
+		opts := &server.Options{ServerName: fmt.Sprint("n", i), StoreDir: t.TempDir(), Host: "127.0.0.1", Port: server.RANDOM_PORT, Routes: routes}
+		if opts.Cluster = (server.ClusterOpts{Name: "theirs", Host: "127.0.0.1", Port: server.RANDOM_PORT}); i == 0 {
+			opts.Cluster.Port = free.Addr().(*net.TCPAddr).Port
+		}
+		theirs, err := start(opts, quiet())
+		testenv.Must(t, err)
+		defer theirs.Close()
+		servers, urls = append(servers, theirs), append(urls, theirs.Addr())
+	}
+	testenv.Eventually(t, func() error {
+		if !slices.ContainsFunc(servers, func(s *Server) bool { return len(s.nats.JetStreamClusterPeers()) == 3 }) {
+			return errors.New("the servers have not found each other")
+		}
+		return nil
+	})
+	conn, err := Settings{URL: strings.Join(urls, ", "), Replicas: 3}.Dial()
+	testenv.Must(t, err)
+	defer conn.Close()
+	s := conn.Stream(Config{Name: "test", MaxBytes: 1 << 20, MaxAge: time.Hour})
+	for i, id := range []string{"before", "after"} {
+		testenv.Eventually(t, func() error {
+			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second) // an election swallows requests
+			defer cancel()
+			_, err := s.Append(ctx, "a", id, nil)
+			if page, readErr := s.Read(ctx, "a", 1); err != nil || len(page) != i+1 {
+				return fmt.Errorf("read %v: %w", page, errors.Join(err, readErr))
+			}
+			return nil
+		})
+		servers[0].Close()
 	}
 }
 
