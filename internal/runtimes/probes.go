@@ -33,15 +33,17 @@ JSON.stringify({
   libraries: process.config.variables.node_shared || process.config.variables.node_shared_libuv ? [lib] : [],
 })`
 	// Of the host's settings, a function sees only the files that load extensions.
+	// conda pads the paths that it compiles in with zero bytes.
 	phpProbe = `
 $settings = array_filter(
     array_map('trim', explode(',', php_ini_loaded_file() . ',' . php_ini_scanned_files())),
     function ($file) { return $file && preg_match('/^\s*(zend_)?extension\s*=/m', file_get_contents($file)); }
 );
+$extensions = strtok(ini_get('extension_dir'), "\0");
 echo json_encode([
     'tooOld' => PHP_VERSION_ID < 80100,
     'executable' => realpath(PHP_BINARY),
-    'libraries' => array_merge([dirname(realpath(PHP_BINARY), 2) . '/lib', realpath(ini_get('extension_dir')) ?: PHP_EXTENSION_DIR], $settings),
+    'libraries' => array_merge([dirname(realpath(PHP_BINARY), 2) . '/lib'], preg_grep('~^/~', [$extensions]), $settings),
 ]);`
 	rubyProbe = `
 puts JSON.generate(

@@ -37,9 +37,20 @@ module Tenon
         ENV.update(request['env'] || {})
         loader = Loader.new(request['path'])
         Dir.chdir(loader.root)
+        secure_tmpdir
         Dependencies.activate(loader.root)
         require_relative 'context' # Only now is it known whose Rack it builds on.
         Function.new(loader.find(request['entrypoint']))
+      end
+
+      # Tempfile refuses a directory that all may write to unless it is sticky, which a pod's /tmp is not.
+      def secure_tmpdir
+        dir = ENV.fetch('TMPDIR', '/tmp')
+        return unless File.world_writable?(dir) && !File.sticky?(dir)
+
+        own = File.join(dir, 'ruby')
+        Dir.mkdir(own, 0o700) unless File.directory?(own)
+        ENV['TMPDIR'] = own
       end
 
       def serve(socket, function)
