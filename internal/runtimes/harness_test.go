@@ -22,14 +22,15 @@ type tree = map[string]string
 
 // process is a real runtime, outside any sandbox.
 type process struct {
-	t      *testing.T
+	t      testing.TB
+	ctx    context.Context
 	socket string
 	log    string
 	client *http.Client
 }
 
 // start loads one file or a tree, with the variable GREETING set, and returns why that failed if it did.
-func start(t *testing.T, language Language, entrypoint, code string, archive tree) (*process, error) {
+func start(t testing.TB, language Language, entrypoint, code string, archive tree) (*process, error) {
 	t.Helper()
 	testenv.Program(t, probeFor(language).program)
 	dir, err := os.MkdirTemp("", "runtime") // short enough for a socket's path
@@ -46,7 +47,7 @@ func start(t *testing.T, language Language, entrypoint, code string, archive tre
 		testenv.Must(t, os.WriteFile(filepath.Join(root, name), []byte(content), 0o644))
 	}
 
-	p := &process{t: t, socket: filepath.Join(dir, "calls"), log: filepath.Join(dir, "log")}
+	p := &process{t: t, ctx: t.Context(), socket: filepath.Join(dir, "calls"), log: filepath.Join(dir, "log")}
 	p.client = &http.Client{
 		Transport:     &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", p.socket) }},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -60,7 +61,7 @@ func start(t *testing.T, language Language, entrypoint, code string, archive tre
 	return p, control.Load(t.Context(), Load{Path: path, Entrypoint: entrypoint, Env: map[string]string{"GREETING": "grüß"}})
 }
 
-func mustStart(t *testing.T, language Language, code string) *process {
+func mustStart(t testing.TB, language Language, code string) *process {
 	t.Helper()
 	p, err := start(t, language, "", code, nil)
 	if err != nil {
@@ -90,7 +91,7 @@ func (p *process) run(argv []string) *Control {
 	testenv.Must(p.t, err)
 	defer log.Close()
 
-	cmd := exec.CommandContext(p.t.Context(), argv[0], argv[1:]...)
+	cmd := exec.CommandContext(p.ctx, argv[0], argv[1:]...)
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{calls, theirs}
 	testenv.Must(p.t, cmd.Start())
 	p.t.Cleanup(func() { _ = cmd.Wait() })
@@ -106,7 +107,7 @@ func (p *process) printed() string {
 
 // open sends a request with the headers that the router adds.
 func (p *process) open(method, contentType string, body io.Reader) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(p.t.Context(), method, "http://localhost:8888/a%20b?t=1&t=2&u[v][]=%C3%A9", body)
+	request, err := http.NewRequestWithContext(p.ctx, method, "http://localhost:8888/a%20b?t=1&t=2&u[v][]=%C3%A9", body)
 	if err != nil {
 		return nil, err
 	}

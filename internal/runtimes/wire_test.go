@@ -174,3 +174,26 @@ func TestPHPWithManyConnections(t *testing.T) {
 		}
 	})
 }
+
+// Whatever a caller sends as a form, the handler runs and nothing is logged.
+func FuzzForms(f *testing.F) {
+	for _, body := range []string{
+		multipartBody, "a[][x]=1&a[b]=2&a=3&a[]=4", "[=%&]=%ff&%ff[%ff]&=&a[", "a" + strings.Repeat("[a]", 200) + "=1", "--xyz--", "--xyz\r\n\r\n\r\n--xyz",
+		strings.NewReplacer("tags[]", "a"+strings.Repeat("[a]", 200), "photo", "\xff[", "é", "\xff").Replace(multipartBody),
+	} {
+		f.Add(body)
+	}
+	processes := []*process{
+		mustStart(f, PHP, phpHello),
+		mustStart(f, Ruby, "def handler(event, context) = context.request.params && 'found'"),
+	}
+	f.Fuzz(func(t *testing.T, body string) {
+		for _, p := range processes {
+			for _, contentType := range []string{multipartType, "application/x-www-form-urlencoded"} {
+				if got := p.call("POST", contentType, strings.NewReader(body)); !strings.HasSuffix(got, "<found>") || p.printed() != "" {
+					t.Fatalf("as %s it gives %s\n%s", contentType, got, p.printed())
+				}
+			}
+		}
+	})
+}

@@ -64,7 +64,7 @@ final class Form
         foreach ($pairs as $i => [$name]) {
             $query .= urlencode($name) . "=$i&";
         }
-        parse_str($query, $nested);
+        @parse_str($query, $nested); // It warns of names that are nested too deeply.
         array_walk_recursive($nested, static function (mixed &$value) use ($pairs): void {
             $value = $pairs[$value][1];
         });
