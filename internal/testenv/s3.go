@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -44,8 +45,7 @@ func StartS3(t testing.TB) *S3 {
 	defer log.Close()
 	cmd := exec.Command(weed, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, log, log
-	// A new master waits 15 s before it makes a second volume, and writes wait with it.
-	cmd.Env = []string{"HOME=" + dir, "TMPDIR=" + dir, "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}
+	cmd.Env = []string{"HOME=" + dir, "TMPDIR=" + dir}
 	Must(t, cmd.Start())
 	stop := sync.OnceFunc(func() {
 		_ = cmd.Process.Kill()
@@ -58,10 +58,12 @@ func StartS3(t testing.TB) *S3 {
 
 	endpoint := fmt.Sprintf("http://127.0.0.1:%d", ports[0])
 	Eventually(t, func() error {
-		// The filer makes the bucket for a file that is put in it.
-		err := succeeds(http.MethodPut, fmt.Sprintf("http://127.0.0.1:%d/buckets/tenon/probe", ports[1]))
+		// The filer makes the bucket for a file that is put in it. A new master
+		// lets one write through, and holds up the next for some 15 s.
+		probe := fmt.Sprintf("http://127.0.0.1:%d/buckets/tenon/probe", ports[1])
+		err := succeeds(http.MethodPut, probe)
 		if err == nil {
-			err = succeeds(http.MethodGet, endpoint+"/healthz")
+			err = errors.Join(succeeds(http.MethodPut, probe), succeeds(http.MethodGet, endpoint+"/healthz"))
 		}
 		if err != nil {
 			said, _ := os.ReadFile(log.Name())
@@ -97,7 +99,7 @@ func succeeds(method, url string) error {
 		return err
 	}
 	request.Close = true
-	response, err := (&http.Client{Timeout: 20 * time.Second}).Do(request)
+	response, err := (&http.Client{Timeout: 3 * time.Second}).Do(request)
 	if err != nil {
 		return err
 	}
