@@ -62,6 +62,8 @@ lint:
 	mypy
 	npx --no-install eslint .
 	npx --no-install tsc
+	phpcs -q
+	rubocop
 	shellcheck .ci/run hack/*.sh
 
 generate:
@@ -73,6 +75,8 @@ generate:
 	hack/package.sh hello go source examples/hello/hello.go >examples/hello/package.yaml
 	hack/package.sh greet python deployment examples/python/greet.py >examples/python/package.yaml
 	hack/package.sh clock nodejs deployment examples/nodejs/clock.js >examples/nodejs/package.yaml
+	hack/package.sh checksum php deployment examples/php/checksum.php >examples/php/package.yaml
+	hack/package.sh words ruby deployment examples/ruby/words.rb >examples/ruby/package.yaml
 
 GENERATED := api charts/tenon/files/crds charts/tenon/templates/rbac.yaml docs/permissions.md examples
 

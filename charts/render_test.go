@@ -17,7 +17,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
-func roles() []string { return []string{"controller", "router", "storage"} }
+func roles() []string { return []string{"controller", "router", "console", "storage"} }
 
 // manifests holds each object's YAML under "Kind/name".
 type manifests map[string]string

@@ -101,6 +101,32 @@ router:
   podAnnotations: {}
   extraArgs: []
 
+console:
+  replicas: 2
+  # Take any text of six characters as a login, unverified. For trying Tenon out.
+  demoLogins: false
+  # Providers and sign-ups, as docs/identity.md describes them. With none and no demo logins, nobody can sign in.
+  identity: {}
+  # Where the public reaches the router, for the URLs that tenants are shown. Empty means http://{namespace}.<domain>.
+  routerURL: ""
+  # Those of the plan standard.
+  quotas:
+    functions: 20
+    packages: 40
+    httpTriggers: 20
+    archiveSize: 50Mi
+    unpackedSize: 250Mi
+    archiveFiles: 50000
+  resources:
+    requests: {cpu: 25m, memory: 64Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  podAnnotations: {}
+  extraArgs: []
+
 storage:
   # More than one needs both s3.url and nats.url, and then there is no volume.
   replicas: 1
@@ -135,14 +161,15 @@ podSecurityContext:
     type: RuntimeDefault
 
 # The chart makes what is not named here, and reads it back from the cluster on an upgrade.
-# `helm template` and Argo CD cannot read it back, so with them name all four Secrets.
+# `helm template` and Argo CD cannot read it back, so with them name all five Secrets.
 credentials:
   # With the keys admin-token and key.
   existingSecret: ""
-  # All three or none, each with ca.crt, tls.crt and tls.key.
+  # All four or none, each with ca.crt, tls.crt and tls.key.
   existingTLSSecrets:
     controller: ""
     router: ""
+    console: ""
     storage: ""
 
 crds:
@@ -167,6 +194,7 @@ ingress:
   # Also route *.<domain>, which is every tenant's own host.
   wildcard: true
   hosts: []
+  consoleHost: ""
   tls: []
 
 serviceMonitor:

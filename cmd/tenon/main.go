@@ -3,11 +3,12 @@ package main
 
 import (
 	"os"
+	_ "time/tzdata" // for CRON_TZ, where the machine has no zones
 
 	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/doctor"
 )
 
 func main() {
-	os.Exit(cli.Main(newServeCommand(), newControllerCommand(), newRouterCommand(), newStorageCommand(), doctor.NewCommand()))
+	os.Exit(cli.Main(newServeCommand(), newControllerCommand(), newRouterCommand(), newConsoleCommand(), newStorageCommand(), doctor.NewCommand()))
 }

@@ -40,14 +40,19 @@ func newRouterCommand() *cobra.Command {
 	cmd, f := newRoleCommand("router", "Take calls to the functions of a cluster", &cfg.Common, cfg.Run)
 	f.StringVar(&cfg.RouterAddr, "router-addr", ":8888", "the address of the public routes")
 	f.StringVar(&cfg.ForwardAddr, "forward-addr", "127.0.0.1:8889", forwardUsage)
+	f.StringVar(&cfg.ListenAddr, "listen-addr", ":8443", "where consoles and timers connect")
 	f.StringVar(&cfg.ControllerAddr, "controller-addr", "tenon-controller:8443", "where the controllers are")
 	f.domain(&cfg.Domain)
 	f.listed(&cfg.Policy)
 	f.calls(&cfg.QueueDepth, &cfg.MaxBody)
 	f.StringSliceVar(&cfg.Trusted, "trusted-namespaces", nil, "namespaces whose pods may call every function by name")
-	f.DurationVar(&cfg.ShutdownDelay, "shutdown-delay", 5*time.Second, "how long it takes new calls after a signal to stop")
-	f.DurationVar(&cfg.ShutdownGrace, "shutdown-grace", time.Minute, "how long calls may go on after that")
+	f.shutdown(&cfg.ShutdownDelay, &cfg.ShutdownGrace)
 	return cmd
+}
+
+func (f *flags) shutdown(delay, grace *time.Duration) {
+	f.DurationVar(delay, "shutdown-delay", 5*time.Second, "how long it takes new requests after a signal to stop")
+	f.DurationVar(grace, "shutdown-grace", time.Minute, "how long they may go on after that")
 }
 
 func newStorageCommand() *cobra.Command {
@@ -70,6 +75,7 @@ func newControllerCommand() *cobra.Command {
 	f.StringVar(&cfg.StorageAddr, "storage-addr", "storagesvc:8443", "where storage is")
 	f.StringVar(&cfg.ServiceAddr, "service-addr", ":8444", "where consoles connect")
 	f.StringVar(&cfg.StreamAddr, "stream-addr", "storagesvc:4222", "where storage's JetStream is")
+	f.StringVar(&cfg.RouterAddr, "router-addr", "tenon-router-calls:8443", "where timers reach the routers")
 	f.StringVar(&cfg.RouterService, "router-service", "router", "the host that functions reach as router.fission")
 	f.StringVar(&cfg.ScratchDir, "scratch-dir", os.TempDir(), "where code is cached")
 	f.domain(&cfg.Domain)

@@ -29,6 +29,8 @@ func newServeCommand() *cobra.Command {
 	f.StringVar(&cfg.KubeAddr, "kube-addr", "127.0.0.1:6443", "the address of the Kubernetes API")
 	f.domain(&cfg.Domain)
 	f.tenants(&cfg.Policy, &cfg.PoolIdle)
+	f.plans(&cfg.Plans, &cfg.PoolIdle)
+	f.console(&cfg.Console)
 	f.count(&cfg.MaxInstances, "max-instances", 256, "the most instances on this machine")
 	f.calls(&cfg.QueueDepth, &cfg.MaxBody)
 	f.instances(&cfg.Memory, &cfg.Disk)

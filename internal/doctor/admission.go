@@ -12,6 +12,7 @@ func admissionPolicies() []string {
 	return []string{
 		"tenon-role-bindings", "tenon-namespace-status", "tenon-service-accounts", "tenon-network-policies",
 		"tenon-pod-creation", "tenon-pod-updates", "tenon-pod-deletion",
+		"tenon-namespace-creation", "tenon-namespace-owners", "tenon-secrets",
 	}
 }
 
@@ -25,7 +26,7 @@ func (d *doctor) checkAdmission(ctx context.Context) ([]finding, error) {
 		return nil, err
 	}
 	if gaps := admissionGaps(policies.Items, bindings.Items); len(gaps) > 0 {
-		return []finding{failed.say("Admission policies do not confine the controller, so it could take rights outside tenants:").with(gaps...).
+		return []finding{failed.say("Admission policies do not confine Tenon's accounts, so they could take rights outside tenants:").with(gaps...).
 			fix("Apply the chart with them:", d.applyChart("--set", "admissionPolicy.enabled=true"))}, nil
 	}
 	return []finding{passed.say("Every admission policy is present and bound.")}, nil

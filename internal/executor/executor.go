@@ -16,6 +16,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/code"
 	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/live"
 	"github.com/tenon-faas/tenon/internal/secrets"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/work"
@@ -72,6 +73,7 @@ func New(opts Options) *Executor {
 	opts.Cluster.Functions.OnChange(changed)
 	opts.Cluster.Environments.OnChange(changed)
 	opts.Cluster.Packages.OnChange(changed)
+	opts.Cluster.Settings.OnChange(changed)
 	return e
 }
 
@@ -121,6 +123,22 @@ func (e *Executor) Acquire(ctx context.Context, namespace, name string) (Lease, 
 		return nil, err
 	}
 	return lease, nil
+}
+
+// Has implements [live.Witness].
+func (e *Executor) Has(change live.Change) bool {
+	t := e.tenants.Get(change.Namespace)
+	if t == nil || !change.In(e.opts.Cluster) {
+		return false
+	}
+	t.sync()
+	f := t.function(change.Function.Name)
+	if f == nil {
+		return true
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return !f.spec.settling && f.fencing == 0
 }
 
 func (e *Executor) function(namespace, name string) *function {

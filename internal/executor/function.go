@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"time"
 
@@ -9,6 +10,9 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/waiting"
 )
+
+// settleTime is how far one watch may be behind another.
+const settleTime = 2 * time.Second
 
 // function is one Function's instances and waiting calls.
 //
@@ -18,6 +22,8 @@ type function struct {
 	tenant *tenantState
 	name   string
 	uid    types.UID
+	// settledAt belongs to the tenant's sync.
+	settledAt time.Time
 
 	mu   sync.Mutex
 	spec *spec
@@ -57,10 +63,11 @@ type revision struct {
 // update applies changed inputs. Calls from now on reach only the new revision.
 func (f *function) update(in inputs, p *pool) {
 	// Only the tenant's sync writes spec, so it may read it unlocked.
-	if f.spec != nil && f.spec.inputs == in {
+	if f.spec != nil && f.spec.inputs == in && !f.spec.settling {
 		return
 	}
 	next := f.tenant.resolve(in)
+	f.settle(next)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.spec != nil && f.spec.revision != next.revision {
@@ -74,6 +81,24 @@ func (f *function) update(in inputs, p *pool) {
 	}
 	f.adopt()
 	f.reap(time.Now())
+}
+
+// settle has calls wait a little for an object that is missing. Each kind has its
+// own watch, so a Function can be seen before the Package that was written first.
+func (f *function) settle(next *spec) {
+	if next.blocked == nil || !strings.HasSuffix(next.blocked.Reason, "NotFound") {
+		f.settledAt = time.Time{}
+		return
+	}
+	if f.settledAt.IsZero() {
+		if f.settledAt = time.Now(); f.tenant.synced {
+			f.settledAt = f.settledAt.Add(settleTime)
+		}
+	}
+	if left := time.Until(f.settledAt); left > 0 {
+		next.blocked, next.settling = nil, true
+		f.tenant.syncs.AddAfter(f.tenant.tenant.Name, left)
+	}
 }
 
 func (f *function) close() {

@@ -25,8 +25,9 @@ const (
 // idle time. Its creation counts as a use.
 type pool struct {
 	tenant *tenantState
-	// env belongs to the tenant's sync.
-	env *fissionv1.Environment
+	// env and unused belong to the tenant's sync.
+	env    *fissionv1.Environment
+	unused bool
 	// used is the time of the last call, in Unix nanoseconds.
 	used atomic.Int64
 
@@ -55,16 +56,16 @@ type spare struct {
 	claimant func(*Error)
 }
 
-func (p *pool) update(env *fissionv1.Environment) {
-	if env == p.env {
+func (p *pool) update(env *fissionv1.Environment, unused bool) {
+	if env == p.env && unused == p.unused {
 		return
 	}
-	p.env = env
+	p.env, p.unused = env, unused
 	var template Template
 	size := 0 // for an environment that cannot run; its functions say why
 	if env.Validate() == nil {
 		var problem *Error
-		if template, problem = p.tenant.opts.Backend.Template(env, nil); problem == nil {
+		if template, problem = p.tenant.opts.Backend.Template(env, nil); problem == nil && !unused {
 			size = env.Spec.PoolSize()
 		}
 	}

@@ -59,6 +59,7 @@ func (f *function) assess() assessment {
 	if fn.Status.Revision != f.spec.revision {
 		a.news = f.fencing == 0
 	}
+	a.news = a.news && !f.spec.settling
 	return a
 }
 

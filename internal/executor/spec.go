@@ -7,6 +7,7 @@ import (
 	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/archive"
 	"github.com/tenon-faas/tenon/internal/code"
 )
@@ -26,6 +27,7 @@ type inputs struct {
 	pkg *fissionv1.Package
 	// buildEnv is the package's environment.
 	buildEnv *fissionv1.Environment
+	settings *tenonv1.FunctionSettings
 }
 
 // spec is what the inputs add up to. It never changes once made.
@@ -35,6 +37,8 @@ type spec struct {
 	blocked *Error
 	// building makes calls wait.
 	building bool
+	// settling does too, while an object that is missing may be on its way.
+	settling bool
 	// revision names the contents. Instances of one revision are alike.
 	revision string
 	contents
@@ -63,7 +67,7 @@ func (e *Executor) resolve(in inputs) *spec {
 	if s.blocked = check(in); s.blocked != nil {
 		return s
 	}
-	if s.Template, s.blocked = e.opts.Backend.Template(in.env, in.fn); s.blocked != nil {
+	if s.Template, s.blocked = e.opts.Backend.Template(withSettings(in)); s.blocked != nil {
 		return s
 	}
 	fn := &in.fn.Spec
@@ -75,6 +79,7 @@ func (e *Executor) resolve(in inputs) *spec {
 		s.Container, _ = in.env.Container() // check has validated it
 		s.Code, s.Entrypoint = codeOf(in, s.Template.FileName), fn.Package.FunctionName
 	}
+	s.Container.Env = append(s.Container.Env, variablesOf(in.settings)...)
 	s.Secrets, s.ConfigMaps = fn.Secrets, fn.ConfigMaps
 	s.OnceOnly = fn.OnceOnly && fn.Executor() == fissionv1.ExecutorPool
 	s.revision = digest(s.contents)[:12]
@@ -100,6 +105,14 @@ func check(in inputs) *Error {
 	const noEnvironment = "there is no Environment %q in this namespace; create it"
 	if err := in.fn.Validate(); err != nil {
 		return problem("Invalid", "%v", err)
+	}
+	if in.settings.Awaited(in.fn) {
+		return problem("SettingsNotFound", "the FunctionSettings that were made for it are missing; restore them, or remove its annotation %s", tenonv1.PairAnnotation)
+	}
+	if in.settings != nil {
+		if err := in.settings.Validate(); err != nil {
+			return problem("Invalid", "its FunctionSettings are not valid: %v", err)
+		}
 	}
 	switch {
 	case in.fn.Spec.Executor() == fissionv1.ExecutorContainer:

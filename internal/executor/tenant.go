@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -55,13 +56,14 @@ func (t *tenantState) sync() {
 	t.syncing.Lock()
 	defer t.syncing.Unlock()
 	if !t.closed {
-		t.syncPools(t.opts.Cluster.Environments.In(t.tenant.Name))
-		t.syncFunctions(t.opts.Cluster.Functions.In(t.tenant.Name))
+		functions := t.opts.Cluster.Functions.In(t.tenant.Name)
+		t.syncPools(t.opts.Cluster.Environments.In(t.tenant.Name), functions)
+		t.syncFunctions(functions)
 		t.synced, t.found = true, nil
 	}
 }
 
-func (t *tenantState) syncPools(environments []*fissionv1.Environment) {
+func (t *tenantState) syncPools(environments []*fissionv1.Environment, functions []*fissionv1.Function) {
 	pools := make(map[string]*pool, len(environments))
 	for _, env := range environments {
 		p := t.pools[env.Name]
@@ -69,7 +71,9 @@ func (t *tenantState) syncPools(environments []*fissionv1.Environment) {
 			p = &pool{tenant: t}
 		}
 		pools[env.Name] = p
-		p.update(env)
+		// A console tenant cannot delete an environment, so one that it has stopped using must cost nothing.
+		uses := func(fn *fissionv1.Function) bool { return fn.Spec.Environment.Name == env.Name }
+		p.update(env, t.tenant.Console && !slices.ContainsFunc(functions, uses))
 	}
 	for name, p := range t.pools {
 		if pools[name] == nil {
@@ -92,7 +96,7 @@ func (t *tenantState) syncFunctions(objects []*fissionv1.Function) {
 		if fn.Spec.Executor() == fissionv1.ExecutorContainer {
 			in, p = inputs{fn: fn}, nil
 		}
-		if in.pkg != nil {
+		if in.settings = cluster.Settings.Get(namespace, fn.Name); in.pkg != nil {
 			in.buildEnv = cluster.Environments.Get(namespace, in.pkg.Spec.Environment.Name)
 		}
 		f := t.functions[fn.Name]
@@ -123,7 +127,7 @@ func (t *tenantState) close(grace time.Duration) {
 	t.syncing.Lock()
 	t.closed = true
 	t.syncFunctions(nil)
-	t.syncPools(nil)
+	t.syncPools(nil, nil)
 	t.syncing.Unlock()
 	defer t.kill()
 	defer time.AfterFunc(grace, t.kill).Stop()

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -12,6 +13,7 @@ const (
 	headerTimeout  = 30 * time.Second
 	idleTimeout    = 10 * time.Minute
 	maxHeaderBytes = 64 << 10
+	lingerTime     = 2 * time.Second
 )
 
 // ServeHTTP serves until stop, which lets requests finish until its context ends.
@@ -25,5 +27,15 @@ func ServeHTTP(l net.Listener, handler http.Handler, log *slog.Logger) (stop fun
 		if server.Shutdown(ctx) != nil {
 			_ = server.Close()
 		}
+	}
+}
+
+// Linger sends a refusal that has been written whole, and then reads on for a moment.
+// Closing at once would reset a caller that is still sending, before it has read the refusal.
+func Linger(w http.ResponseWriter, r *http.Request) {
+	control := http.NewResponseController(w)
+	_ = control.EnableFullDuplex()
+	if control.Flush() == nil && control.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
+		_, _ = io.Copy(io.Discard, r.Body)
 	}
 }

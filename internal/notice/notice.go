@@ -168,6 +168,9 @@ func (n *Notifier) assess(obj object) kube.Verdict {
 		}
 		return kube.Verdict{}
 	}
+	if trigger, ok := obj.(*fissionv1.TimeTrigger); ok && trigger.Readable() {
+		return kube.Verdict{} // the scheduler reports it
+	}
 	if err := obj.Validate(); err != nil {
 		return kube.Problem("Invalid", err.Error())
 	}

@@ -13,6 +13,12 @@ const (
 	TenantBinding = "tenon:controller"
 	// ControllerAccount is the controller's ServiceAccount, and the one subject of TenantBinding.
 	ControllerAccount = "tenon-controller"
+	// ConsoleRole is the ClusterRole that holds what the console may do inside one of its tenants.
+	ConsoleRole = "tenon:console-tenant"
+	// ConsoleBinding is the RoleBinding to ConsoleRole that the controller makes there.
+	ConsoleBinding = "tenon:console"
+	// ConsoleSecret holds the secrets that a tenant sets through the console.
+	ConsoleSecret = "tenon-secrets"
 	// FetcherAccount is the ServiceAccount of a tenant's function pods.
 	FetcherAccount = "fission-fetcher"
 	// BuilderAccount is the ServiceAccount of a tenant's build pods.
@@ -39,10 +45,11 @@ const (
 	Controller Role = "controller"
 	Router     Role = "router"
 	Storage    Role = "storage"
+	Console    Role = "console"
 )
 
 // Roles returns every role.
-func Roles() []Role { return []Role{Controller, Router, Storage} }
+func Roles() []Role { return []Role{Controller, Router, Storage, Console} }
 
 // Account returns the name of the role's ServiceAccount, which its Deployment has too.
 func (r Role) Account() string { return "tenon-" + string(r) }
@@ -65,7 +72,9 @@ type Grant struct {
 	Name  string
 	Role  Role
 	Scope Scope
-	Rules []Rule
+	// Binding names the RoleBinding of a grant whose scope is Tenant.
+	Binding string
+	Rules   []Rule
 }
 
 // Rule is an RBAC rule with its reason.
@@ -80,7 +89,7 @@ type Rule struct {
 
 // Grants returns the table.
 func Grants() []Grant {
-	return []Grant{controllerGrant(), leaseGrant(), TenantGrant(), routerGrant(), storageGrant()}
+	return append([]Grant{controllerGrant(), leaseGrant(), TenantGrant(), routerGrant(), storageGrant()}, consoleGrants()...)
 }
 
 func of(words ...string) []string { return words }
@@ -105,14 +114,14 @@ func controllerGrant() Grant {
 			Why: "Notices that a tenant's account is gone"},
 		{Verbs: watch, Group: networking, Resources: of("networkpolicies"), Names: of(InstancePolicy),
 			Why: "Notices that a tenant's policy is changed or gone"},
-		{Verbs: watch, Group: rbac, Resources: of("rolebindings"), Names: of(TenantBinding),
-			Why: "Notices that its binding is changed or gone"},
+		{Verbs: watch, Group: rbac, Resources: of("rolebindings"), Names: of(TenantBinding, ConsoleBinding),
+			Why: "Notices that its binding, or the console's, is changed or gone"},
 		{Verbs: of("create"), Group: rbac, Resources: of("rolebindings"),
-			Why: "Makes its binding in a new tenant"},
-		{Verbs: of("get", "update", "delete"), Group: rbac, Resources: of("rolebindings"), Names: of(TenantBinding),
-			Why: "Repairs its binding, and gives it up when a tenant is removed"},
-		{Verbs: of("bind"), Group: rbac, Resources: of("clusterroles"), Names: of(TenantRole),
-			Why: "Binds that role without holding its rules in all namespaces"},
+			Why: "Makes those bindings in a new tenant"},
+		{Verbs: of("get", "update", "delete"), Group: rbac, Resources: of("rolebindings"), Names: of(TenantBinding, ConsoleBinding),
+			Why: "Repairs them, and gives them up when a tenant is removed"},
+		{Verbs: of("bind"), Group: rbac, Resources: of("clusterroles"), Names: of(TenantRole, ConsoleRole),
+			Why: "Binds those roles without holding their rules in all namespaces"},
 	}}
 }
 
@@ -129,7 +138,7 @@ func leaseGrant() Grant {
 
 // TenantGrant returns what the controller may do inside a tenant.
 func TenantGrant() Grant {
-	return Grant{Name: TenantRole, Role: Controller, Scope: Tenant, Rules: []Rule{
+	return Grant{Name: TenantRole, Role: Controller, Scope: Tenant, Binding: TenantBinding, Rules: []Rule{
 		{Verbs: of("create"), Resources: of("serviceaccounts"),
 			Why: "Makes the two accounts that its pods run as"},
 		{Verbs: of("create"), Group: networking, Resources: of("networkpolicies"),
@@ -146,8 +155,12 @@ func TenantGrant() Grant {
 			Why: "Reads code, which its cache leaves out, and writes the result of a build"},
 		{Verbs: of("patch"), Group: fission, Resources: of("functions"),
 			Why: "Points a function at its package's new version after a build"},
-		{Verbs: of("patch"), Group: fission, Resources: of("functions/status", "httptriggers/status"),
-			Why: "Says whether each is ready, and why not"},
+		{Verbs: of("patch"), Group: fission, Resources: of("functions/status", "httptriggers/status", "timetriggers/status"),
+			Why: "Says whether each is ready, and why not, and records a timer's runs"},
+		{Verbs: of("get", "list", "delete"), Group: fission, Resources: of("functions", "httptriggers", "packages", "timetriggers"),
+			Why: "Deletes a function whose time to live is over, and what belongs to it"},
+		{Verbs: of("get", "list", "delete"), Group: tenon, Resources: of("functionsettings"),
+			Why: "Checks that time once more, and deletes the settings too"},
 	}}
 }
 

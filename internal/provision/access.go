@@ -20,13 +20,14 @@ func account(name string) resource[*corev1.ServiceAccount] {
 	}
 }
 
-func binding(own string) resource[*rbacv1.RoleBinding] {
+// binding gives the account of one of Tenon's roles, in the namespace own, its rights in a tenant.
+func binding(name, clusterRole, own string, role permission.Role) resource[*rbacv1.RoleBinding] {
 	return resource[*rbacv1.RoleBinding]{
-		kind: "RoleBinding", name: permission.TenantBinding, replace: true,
+		kind: "RoleBinding", name: name, replace: true,
 		empty: func() *rbacv1.RoleBinding { return &rbacv1.RoleBinding{} },
 		fill: func(b *rbacv1.RoleBinding, _ tenant.Tenant) {
-			b.RoleRef = rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: permission.TenantRole}
-			b.Subjects = []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: own, Name: permission.ControllerAccount}}
+			b.RoleRef = rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: clusterRole}
+			b.Subjects = []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: own, Name: role.Account()}}
 		},
 		fits: func(got, want *rbacv1.RoleBinding) bool {
 			return got.RoleRef == want.RoleRef && slices.Equal(got.Subjects, want.Subjects)

@@ -41,10 +41,10 @@ type Options struct {
 
 // Provisioner has two parts, Access and Isolation.
 type Provisioner struct {
-	opts     Options
-	accounts []resource[*corev1.ServiceAccount]
-	binding  resource[*rbacv1.RoleBinding]
-	policy   resource[*networkingv1.NetworkPolicy]
+	opts             Options
+	accounts         []resource[*corev1.ServiceAccount]
+	binding, console resource[*rbacv1.RoleBinding]
+	policy           resource[*networkingv1.NetworkPolicy]
 
 	// mu makes sure that both parts get one state.
 	mu      sync.Mutex
@@ -54,7 +54,7 @@ type Provisioner struct {
 type state struct {
 	tenant atomic.Pointer[tenant.Tenant]
 	// hasAccess and isIsolated are set once the part has been complete. What is amiss after that has been undone.
-	hasAccess, isIsolated atomic.Bool
+	hasAccess, hasConsole, isIsolated atomic.Bool
 
 	// binding lets the parts, which both need it, make it once.
 	binding sync.Mutex
@@ -68,7 +68,8 @@ func New(opts Options) *Provisioner {
 	for _, name := range []string{permission.FetcherAccount, permission.BuilderAccount} {
 		p.accounts = append(p.accounts, account(name).watch(p, nil))
 	}
-	p.binding = binding(opts.Namespace).watch(p, func(s *state) { s.bound.Store(false) })
+	p.binding = binding(permission.TenantBinding, permission.TenantRole, opts.Namespace, permission.Controller).watch(p, func(s *state) { s.bound.Store(false) })
+	p.console = binding(permission.ConsoleBinding, permission.ConsoleRole, opts.Namespace, permission.Console).watch(p, nil)
 	p.policy = p.networkPolicy().watch(p, nil)
 	return p
 }
@@ -108,7 +109,7 @@ func (p *Provisioner) exists(t tenant.Tenant) bool {
 	return ns != nil && ns.UID == t.UID && ns.DeletionTimestamp == nil
 }
 
-// Access is the part that makes the accounts and the binding.
+// Access is the part that makes the accounts and the bindings.
 type Access struct{ *Provisioner }
 
 // Add leaves an account that exists as it is, whoever made it.
@@ -117,8 +118,9 @@ func (a Access) Add(ctx context.Context, t tenant.Tenant) error {
 	if err := a.bind(ctx, s); err != nil {
 		return err
 	}
-	errs := make([]error, len(a.accounts))
+	errs := make([]error, len(a.accounts)+1)
 	var wg sync.WaitGroup
+	wg.Go(func() { errs[len(a.accounts)] = a.admitConsole(ctx, s, t) })
 	for i, account := range a.accounts {
 		wg.Go(func() { errs[i] = account.ensure(ctx, t, s.hasAccess.Load()) })
 	}
@@ -135,6 +137,19 @@ func (a Access) Add(ctx context.Context, t tenant.Tenant) error {
 	return errors.Join(errs...)
 }
 
+// admitConsole gives the console its rights in a tenant of its own, and takes them away in any other.
+func (a Access) admitConsole(ctx context.Context, s *state, t tenant.Tenant) error {
+	if t.Prefix() != "" {
+		err := a.console.ensure(ctx, t, s.hasConsole.Load())
+		s.hasConsole.CompareAndSwap(false, err == nil)
+		return err
+	}
+	if !s.hasConsole.Swap(false) && a.console.cache.Get(t.Name, a.console.name) == nil {
+		return nil
+	}
+	return client.IgnoreNotFound(a.opts.Cluster.Client.Delete(ctx, a.console.want(t)))
+}
+
 // Remove keeps the accounts: they grant nothing, and others may have put pull secrets on them.
 func (a Access) Remove(ctx context.Context, t tenant.Tenant) error {
 	a.tenants.Take(t.Name)
@@ -143,6 +158,11 @@ func (a Access) Remove(ctx context.Context, t tenant.Tenant) error {
 	}
 	if err := a.opts.LastWrites(ctx, t.Name); err != nil && !apierrors.IsForbidden(err) {
 		return err
+	}
+	if t.Prefix() != "" {
+		if err := client.IgnoreNotFound(a.opts.Cluster.Client.Delete(ctx, a.console.want(t))); err != nil {
+			return err
+		}
 	}
 	return client.IgnoreNotFound(a.opts.Cluster.Client.Delete(ctx, a.binding.want(t)))
 }

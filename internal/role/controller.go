@@ -16,12 +16,15 @@ import (
 	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/build"
 	"github.com/tenon-faas/tenon/internal/code"
+	"github.com/tenon-faas/tenon/internal/deploy"
 	"github.com/tenon-faas/tenon/internal/dispatch"
 	"github.com/tenon-faas/tenon/internal/egress"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/executor/pod"
+	"github.com/tenon-faas/tenon/internal/invoke"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/live"
 	"github.com/tenon-faas/tenon/internal/logs"
 	"github.com/tenon-faas/tenon/internal/notice"
 	"github.com/tenon-faas/tenon/internal/permission"
@@ -31,6 +34,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/trigger/timer"
 )
 
 const (
@@ -42,7 +46,7 @@ const (
 // Controller is what the flags of `tenon controller` set.
 type Controller struct {
 	Common
-	ListenAddr, ServiceAddr, StorageAddr, StreamAddr string
+	ListenAddr, ServiceAddr, RouterAddr, StorageAddr, StreamAddr string
 	// RouterService is the host name of the routers' Service.
 	RouterService string
 	ScratchDir    string
@@ -72,6 +76,7 @@ type controllers struct {
 	router   *router.Router
 	registry *tenant.Registry
 	notifier *notice.Notifier
+	timers   *timer.Scheduler
 
 	// background runs for as long as the backend has its pods.
 	background []func(context.Context)
@@ -173,6 +178,11 @@ func (c *Controller) wire(p *process, all *controllers) error {
 	})
 	c.wireBuilds(p, all)
 	all.router = router.New(router.Options{Cluster: cluster, Plans: plans, Domain: c.Domain, Port: 80, Metrics: prometheus.NewRegistry(), Log: c.Log})
+	all.timers = timer.New(timer.Options{
+		Cluster: cluster, Router: invoke.NewRemote(c.RouterAddr, p.identity.Client(pki.HTTP, pki.Router), c.Log),
+		Expirer: &deploy.Service{Client: cluster.Client, Archives: all.archives, Logs: all.backend.Logs.Store, Log: c.Log}, Metrics: p.metrics, Log: c.Log,
+	})
+	all.services.Handle("POST "+live.Path, live.Local{all.executor})
 	provisioner := provision.New(provision.Options{
 		Cluster: cluster, Plans: plans, Namespace: c.Namespace, DNS: c.DNS, Vacate: all.backend.Vacate,
 		Recheck:    func(namespace string) { all.registry.Recheck(namespace) },
@@ -181,7 +191,7 @@ func (c *Controller) wire(p *process, all *controllers) error {
 	all.registry = tenant.NewRegistry(tenant.Options{
 		Policy: c.Policy, Namespaces: cluster.Namespaces, Publisher: cluster, Metrics: p.metrics, Log: c.Log,
 		Parts: tenant.Parts(provision.Access{Provisioner: provisioner}, tenant.Both(provision.Isolation{Provisioner: provisioner}, fetchRules),
-			all.executor, all.builds, all.router),
+			all.executor, all.builds, tenant.Both(all.router, all.timers)),
 	})
 	all.notifier = notice.New(cluster, all.registry, all.backend.Assess, c.Log)
 	all.follower = tenant.NewFollower(c.Policy, cluster.Namespaces, c.Log, p.tokens)
@@ -213,7 +223,7 @@ func (c *Controller) lead(ctx context.Context, p *process, all *controllers) err
 		return err
 	}
 	routers := tls.NewListener(listener, p.identity.Server(dispatch.Protocol, pki.Router))
-	defer lifecycle.Start(ctx, all.router.Run, all.notifier.Run, func(ctx context.Context) { all.hub.Serve(ctx, routers, all.executor) })()
+	defer lifecycle.Start(ctx, all.router.Run, all.notifier.Run, all.timers.Run, func(ctx context.Context) { all.hub.Serve(ctx, routers, all.executor) })()
 	stopServices, err := p.serveRoles(c.ServiceAddr, all.services, pki.Console)
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-// Package role wires the processes of a cluster: `tenon controller`, `router` and `storage`.
+// Package role wires the processes of a cluster: `tenon controller`, `router`, `console` and `storage`.
 package role
 
 import (
@@ -29,7 +29,7 @@ const minSecret = 32
 // Common is what every role is given.
 type Common struct {
 	AdminAddr string
-	// CredentialsDir holds ca.crt, tls.crt, tls.key, admin-token and, but for storage, key.
+	// CredentialsDir holds ca.crt, tls.crt, tls.key, admin-token and, for the controller and router, key.
 	CredentialsDir string
 	// Namespace and Pod are the role's own.
 	Namespace, Pod string
@@ -51,7 +51,7 @@ func (c *Common) open(role pki.Role) (*process, error) {
 	p.ready.waitFor("starting")
 	identity, err := pki.Load(c.CredentialsDir, role)
 	token, tokenErr := c.secret("admin-token", auth.OperatorPrefix)
-	if err = errors.Join(err, tokenErr); err == nil && role != pki.Storage {
+	if err = errors.Join(err, tokenErr); err == nil && (role == pki.Controller || role == pki.Router) {
 		p.key, err = c.secret("key", "")
 	}
 	if err != nil {

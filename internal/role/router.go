@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,8 +14,10 @@ import (
 	"github.com/tenon-faas/tenon/internal/agent/link"
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/dispatch"
+	"github.com/tenon-faas/tenon/internal/invoke"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/live"
 	"github.com/tenon-faas/tenon/internal/permission"
 	"github.com/tenon-faas/tenon/internal/pki"
 	"github.com/tenon-faas/tenon/internal/router"
@@ -26,11 +27,11 @@ import (
 // Router is what the flags of `tenon router` set.
 type Router struct {
 	Common
-	RouterAddr, ForwardAddr, ControllerAddr string
-	Domain                                  string
-	Policy                                  tenant.Policy
-	MaxBody                                 int64
-	QueueDepth                              int
+	RouterAddr, ForwardAddr, ListenAddr, ControllerAddr string
+	Domain                                              string
+	Policy                                              tenant.Policy
+	MaxBody                                             int64
+	QueueDepth                                          int
 	// Trusted are the namespaces whose pods are the operator.
 	Trusted                      []string
 	ShutdownDelay, ShutdownGrace time.Duration
@@ -79,6 +80,11 @@ func (r *Router) run(ctx context.Context) error {
 		return err
 	}
 	defer stopWithin(0, stopForward)
+	stopRoles, err := p.serveRoles(r.ListenAddr, door.before(invoke.Handler(routes, live.Local{routes})), pki.Console, pki.Controller)
+	if err != nil {
+		return err
+	}
+	defer stopWithin(0, stopRoles)
 
 	disconnect, err := p.connect(ctx, config, permission.Router, cluster)
 	defer disconnect()
@@ -94,16 +100,8 @@ func (r *Router) run(ctx context.Context) error {
 	if err := poll(ctx, 10*time.Millisecond, dispatcher.Informed); err != nil {
 		return err
 	}
-	door.open.Store(true)
-	p.ready.waitFor("")
-	r.Log.Info("serving")
-
-	<-ctx.Done()
-	r.Log.Info("shutting down")
-	p.ready.waitFor("shutting down")
-	door.closing.Store(true)
-	time.Sleep(r.ShutdownDelay) // nodes and load balancers learn of it one by one
-	stopWithin(r.ShutdownGrace, stopPublic, stopForward)
+	door.keepOpen(ctx, p, r.ShutdownDelay)
+	stopWithin(r.ShutdownGrace, stopPublic, stopForward, stopRoles)
 	return nil
 }
 
@@ -124,22 +122,4 @@ func (r *Router) followAddresses(cluster *kube.Cluster) *auth.Addresses {
 		addresses.Follow(others, func(string) auth.Caller { return auth.Caller{Operator: true} })
 	}
 	return addresses
-}
-
-// door keeps a router that knows no routes yet from answering 404, and has
-// callers leave one that is stopping.
-type door struct{ open, closing atomic.Bool }
-
-func (d *door) before(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !d.open.Load() {
-			w.Header().Set("Retry-After", "1")
-			http.Error(w, "the router is not ready; its /readyz says why", http.StatusServiceUnavailable)
-			return
-		}
-		if d.closing.Load() && r.Header.Get("Upgrade") == "" {
-			w.Header().Set("Connection", "close")
-		}
-		next.ServeHTTP(w, r)
-	})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/upstream"
 )
 
@@ -27,6 +28,8 @@ type call struct {
 	w      http.ResponseWriter
 	in     *http.Request
 	caller auth.Caller
+	// invoked is set for a call from the console or a timer.
+	invoked bool
 
 	namespace, function string
 	// headers are those that Tenon adds.
@@ -35,8 +38,9 @@ type call struct {
 	target url.URL
 
 	// The request's body is in small, or else streams through upload.
-	small  []byte
-	upload *upload
+	small     []byte
+	upload    *upload
+	oversized bool
 
 	lease    executor.Lease
 	exchange *upstream.Exchange
@@ -133,6 +137,9 @@ func (c *call) finish(began time.Time) {
 	}
 	if c.exchange != nil && c.exchange.Uploading() {
 		c.stopUpload()
+	}
+	if c.oversized {
+		lifecycle.Linger(c.w, c.in)
 	}
 	c.router.metrics.observe(c.status, time.Since(began))
 }

@@ -8,9 +8,12 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/invoke"
+	"github.com/tenon-faas/tenon/internal/refusal"
 )
 
 const (
@@ -27,7 +30,18 @@ var errBadBody = errors.New("the request's body could not be read")
 // refuse answers a request that is the caller's own mistake.
 func (c *call) refuse(status int, message string) {
 	c.status = status
-	http.Error(c.w, message, status)
+	if c.invoked {
+		if status >= http.StatusInternalServerError {
+			status = http.StatusBadGateway
+		}
+		invoke.Refuse(c.w, refusal.New(status, "%s", message))
+		return
+	}
+	c.w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	c.w.Header().Set("X-Content-Type-Options", "nosniff")
+	c.w.Header().Set("Content-Length", strconv.Itoa(len(message)+1)) // so that it is whole before the handler returns
+	c.w.WriteHeader(status)
+	_, _ = fmt.Fprintln(c.w, message)
 }
 
 // fail answers a call that got no answer from its function.
@@ -42,6 +56,8 @@ func (c *call) fail(err error) {
 	known, _ := errors.AsType[*executor.Error](err)
 	switch {
 	case tooLarge != nil:
+		c.oversized = true
+		c.w.Header().Set("Connection", "close")
 		c.refuse(http.StatusRequestEntityTooLarge, fmt.Sprintf("the request's body is over the limit of %d bytes", tooLarge.Limit))
 	case errors.Is(err, errBadBody):
 		c.refuse(http.StatusBadRequest, errBadBody.Error())

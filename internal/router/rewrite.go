@@ -70,7 +70,9 @@ func (c *call) addForwarding() {
 	if earlier := in.Header["X-Forwarded-For"]; len(earlier) > 0 {
 		client = strings.Join(earlier, ", ") + ", " + client
 	}
-	c.addHeader("X-Forwarded-For", client)
+	if client != "" {
+		c.addHeader("X-Forwarded-For", client)
+	}
 }
 
 func appendFunction(headers [][2]string, fn *fissionv1.Function) [][2]string {

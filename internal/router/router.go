@@ -89,6 +89,7 @@ func New(opts Options) *Router {
 	}
 	opts.Cluster.HTTPTriggers.OnChange(changed)
 	opts.Cluster.Functions.OnChange(changed)
+	opts.Cluster.Settings.OnChange(changed)
 	return r
 }
 
@@ -111,7 +112,7 @@ func (r *Router) Add(_ context.Context, t tenant.Tenant) error {
 		routes.tables.Store(&tables{})
 		r.tenants.Put(t.Name, routes)
 	}
-	routes.configure(&space{since: t.Since, shared: r.opts.Plans.Of(t).SharedRoutes, prefix: consolePrefix(t)})
+	routes.configure(&space{since: t.Since, shared: r.opts.Plans.Of(t).SharedRoutes, prefix: t.Prefix()})
 	return nil
 }
 

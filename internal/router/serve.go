@@ -104,7 +104,7 @@ func hostOf(req *http.Request) string {
 func (r *Router) serveSystem(c *call) bool {
 	switch path := c.in.URL.Path; {
 	case len(path) > MaxPath:
-		c.refuse(http.StatusRequestURITooLong, "the path is over the limit of 8 KiB")
+		c.refuse(http.StatusRequestURITooLong, longPath)
 	case route.Clean(path) != path:
 		clean := url.URL{Path: route.Clean(path), RawQuery: c.in.URL.RawQuery}
 		c.w.Header().Set("Location", clean.String())
@@ -131,6 +131,9 @@ func (r *Router) serveOwn(c *call, t *tenantRoutes, want route.Request, anyHost 
 
 func (r *Router) serveRoute(c *call, rt *route.Route, allowed []string) {
 	switch {
+	case rt != nil && rt.Private && !c.caller.Owns(rt.Tenant):
+		c.w.Header().Set("Www-Authenticate", "Bearer")
+		c.refuse(http.StatusUnauthorized, "this function is private; call it through the console's /fn/ with a token, or have its owner make it public")
 	case rt != nil:
 		c.namespace, c.function = rt.Tenant, rt.Pick(rand.Int64N)
 		covered := rt.Pattern.Split(c.in.URL.Path, c.addParam)
@@ -150,7 +153,10 @@ func (r *Router) serveRoute(c *call, rt *route.Route, allowed []string) {
 	}
 }
 
-const noRoute = "no route matches this request"
+const (
+	noRoute  = "no route matches this request"
+	longPath = "the path is over the limit of 8 KiB"
+)
 
 // serveInternal serves /fission-function/<namespace>/<name>, and for the
 // namespace default also /fission-function/<name>. The first form wins where its

@@ -2,7 +2,6 @@ package router
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -29,15 +28,6 @@ type space struct {
 	shared bool
 	// prefix is the first segment that a console tenant owns, or "".
 	prefix string
-}
-
-var consoleName = regexp.MustCompile(`^fission-([0-9a-f]{12})[0-9a-f]{4}$`)
-
-func consolePrefix(t tenant.Tenant) string {
-	if match := consoleName.FindStringSubmatch(t.Name); match != nil && t.Console {
-		return match[1]
-	}
-	return ""
 }
 
 // reservedPrefix returns the first segment of path if that has the form of a console tenant's.

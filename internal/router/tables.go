@@ -38,6 +38,7 @@ type tenantRoutes struct {
 type tables struct {
 	// own serves the tenant's own space, and shared the rest.
 	own, shared route.Table
+	prefix      string
 }
 
 // entry is what a trigger compiles to. It never changes once in use.
@@ -59,6 +60,8 @@ type source struct {
 	// missing is a function that the trigger names and that does not exist.
 	missing  string
 	overflow bool
+	// private is set if any function that it names is.
+	private bool
 	// recorded is the claim in the status, for a replica.
 	recorded fissionv1.Claim
 }
@@ -121,7 +124,11 @@ func (t *tenantRoutes) publish() {
 			shared = append(shared, e.route)
 		}
 	}
-	t.tables.Store(&tables{own: route.NewTable(own), shared: route.NewTable(shared)})
+	next := &tables{own: route.NewTable(own), shared: route.NewTable(shared)}
+	if t.space != nil {
+		next.prefix = t.space.prefix
+	}
+	t.tables.Store(next)
 }
 
 // eachClaim applies change to the shared routes that are in entries and not in
@@ -146,8 +153,10 @@ func (t *tenantRoutes) sourceOf(trigger *fissionv1.HTTPTrigger, overflow bool) s
 		from.recorded = fissionv1.Claim{Route: claim.Route, Time: metav1.NewMicroTime(claim.Time.UTC())}
 	}
 	for name := range trigger.Spec.FunctionReference.Weights() {
-		if t.router.opts.Cluster.Functions.Get(t.name, name) == nil {
+		if fn := t.router.opts.Cluster.Functions.Get(t.name, name); fn == nil {
 			from.missing = max(from.missing, name)
+		} else if t.router.opts.Cluster.Settings.Get(t.name, name).Private(fn) {
+			from.private = true
 		}
 	}
 	return from
@@ -175,7 +184,7 @@ func (t *tenantRoutes) compile(trigger *fissionv1.HTTPTrigger, from source, old 
 	}
 	rt := &route.Route{
 		Tenant: t.name, Name: trigger.Name, Host: spec.Host, Pattern: pattern,
-		Methods: spec.AllMethods(), KeepPrefix: spec.KeepPrefix, Claim: e.claim.Time.Time,
+		Methods: spec.AllMethods(), KeepPrefix: spec.KeepPrefix, Private: from.private, Claim: e.claim.Time.Time,
 	}
 	weights := spec.FunctionReference.Weights()
 	for _, name := range slices.Sorted(maps.Keys(weights)) {

@@ -5,14 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 
-	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/datadir"
 	"github.com/tenon-faas/tenon/internal/demo"
 )
@@ -55,7 +53,17 @@ func (s *server) announce(ctx context.Context, r *roles) error {
 }
 
 func (s *server) nextSteps(envFile string) string {
-	return `To add a tenant, in another terminal:
+	login := "tenon login --url " + urlOf(s.listeners.console)
+	if s.cfg.Console.Demo(s.listeners.console.Addr()) {
+		login += " --token my-demo-login"
+	}
+	return `To run a function of your own, in another terminal:
+
+  ` + login + `
+  tenon deploy examples/python/greet.py
+  tenon invoke greet
+
+Or add a tenant by its label:
 
   source ` + envFile + `
   kubectl create namespace acme
@@ -73,14 +81,4 @@ func shellWord(s string) string {
 		return s
 	}
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
-}
-
-// serveConsole holds the console's address, and says where to go instead.
-func (s *server) serveConsole(w http.ResponseWriter, r *http.Request) {
-	if r.URL.Path != "/" {
-		admin.WriteError(w, http.StatusNotFound, "this release has no console API; manage tenants with kubectl")
-		return
-	}
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	_, _ = fmt.Fprint(w, "Tenon is serving. This release has no web console.\n\n", s.nextSteps("<data directory>/env"))
 }

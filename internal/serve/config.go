@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/build"
+	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/logs"
 	"github.com/tenon-faas/tenon/internal/storage"
@@ -24,7 +25,9 @@ type Config struct {
 	ConsoleAddr, RouterAddr, AdminAddr, KubeAddr string
 	Domain                                       string
 
+	Console  console.Config
 	Policy   tenant.Policy
+	Plans    tenant.Plans
 	PoolIdle time.Duration
 
 	MaxInstances, QueueDepth int

@@ -12,6 +12,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/code"
+	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/egress"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/executor/process"
@@ -22,6 +23,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/sandbox"
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/trigger/timer"
 )
 
 // roles are the parts of Tenon, wired to each other by plain calls.
@@ -36,6 +38,8 @@ type roles struct {
 	router   *router.Router
 	registry *tenant.Registry
 	notifier *notice.Notifier
+	timers   *timer.Scheduler
+	console  *console.Server
 	storageParts
 	buildParts
 	logParts
@@ -66,7 +70,7 @@ func (s *server) wire(ctx context.Context, r *roles) error {
 	if err := s.wireStorage(ctx, r); err != nil {
 		return err
 	}
-	plans := tenant.BuiltinPlans(cfg.PoolIdle)
+	plans := cfg.Plans
 	r.policies = egress.NewPolicies(plans)
 	r.fetcher = &code.Fetcher{Store: r.archives, Dialer: r.policies.Dialer, Scratch: s.dir.Scratch()}
 	cache, err := code.NewCache(s.dir.Scratch("code"), r.cluster.Client, r.fetcher)
@@ -96,9 +100,10 @@ func (s *server) wire(ctx context.Context, r *roles) error {
 		Domain: cfg.Domain, Port: portOf(s.listeners.router), MaxBody: cfg.MaxBody, Metrics: r.metrics, Log: cfg.Log,
 	})
 	r.backend.Router = r.router.ForInstance
+	s.wireConsole(r)
 	r.registry = tenant.NewRegistry(tenant.Options{
 		Policy: cfg.Policy, Namespaces: r.cluster.Namespaces, Publisher: r.cluster, Metrics: r.metrics, Log: cfg.Log,
-		Parts: tenant.Parts(r.tokens, r.policies, r.executor, r.builds, r.router),
+		Parts: tenant.Parts(r.tokens, r.policies, r.executor, r.builds, tenant.Both(r.router, r.timers)),
 	})
 	r.notifier = notice.New(r.cluster, r.registry, r.backend.Assess, cfg.Log)
 	return nil

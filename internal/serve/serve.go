@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -106,13 +105,14 @@ func (s *server) run(ctx context.Context, r *roles) error {
 	if err := lifecycle.Await(ctx, r.registry.Synced()); err != nil {
 		return err
 	}
-	defer lifecycle.Start(ctx, r.router.Run, r.notifier.Run)()
+	defer lifecycle.Start(ctx, r.router.Run, r.notifier.Run, r.timers.Run)()
 	stopRouter := lifecycle.ServeHTTP(s.listeners.router, r.router, s.cfg.Log)
-	stopConsole := lifecycle.ServeHTTP(s.listeners.console, http.HandlerFunc(s.serveConsole), s.cfg.Log)
+	stopConsole := lifecycle.ServeHTTP(s.listeners.console, r.console, s.cfg.Log)
 	defer func() {
 		s.ready.Store(false)
 		grace, cancel := context.WithTimeout(drain, s.cfg.ShutdownGrace)
 		defer cancel()
+		r.console.EndStreams()
 		stopRouter(grace)
 		stopConsole(grace)
 		stopAdmin(grace)

@@ -95,6 +95,13 @@ func (f *Follower) read(ns *corev1.Namespace) *followed {
 	return next
 }
 
+// PartsOf returns the states of the parts, as they are published on ns.
+func PartsOf(ns *corev1.Namespace) []PartStatus {
+	c, _ := findCondition(ns)
+	_, serving := servedSince(c)
+	return partsIn(c, PhaseOf(ns), serving)
+}
+
 // partsIn reads back what condition has written.
 func partsIn(c corev1.NamespaceCondition, phase Phase, serving bool) []PartStatus {
 	state := PartPending

@@ -22,6 +22,7 @@ type Plan struct {
 	SharedRoutes bool
 	// PoolIdle is how long an unused environment keeps its pool.
 	PoolIdle time.Duration
+	Quotas   Quotas
 }
 
 // Plans holds the plans by name.
@@ -31,7 +32,7 @@ type Plans map[string]Plan
 // that already runs in a namespace.
 func BuiltinPlans(poolIdle time.Duration) Plans {
 	return Plans{
-		PlanStandard: {PoolIdle: poolIdle},
+		PlanStandard: {PoolIdle: poolIdle, Quotas: standardQuotas()},
 		PlanTeam:     {PrivateEgress: true, SharedRoutes: true, PoolIdle: poolIdle},
 	}
 }

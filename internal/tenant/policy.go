@@ -70,11 +70,14 @@ func (p Policy) wants(ns *corev1.Namespace) bool {
 
 func alive(ns *corev1.Namespace) bool { return ns != nil && ns.DeletionTimestamp == nil }
 
+// Of returns the tenant that ns is, or would be.
+func Of(ns *corev1.Namespace) Tenant { return Policy{}.describe(Tenant{}, ns) }
+
 // describe returns t with the fields that follow from ns.
 func (p Policy) describe(t Tenant, ns *corev1.Namespace) Tenant {
 	t.Name, t.UID = ns.Name, ns.UID
 	t.Source = cmp.Or(p.source(ns), t.Source, SourceWatcher)
-	t.Console = ns.Labels[consoleLabel] == consoleName
+	t.Console = ns.Labels[ConsoleLabel] == ConsoleName
 	t.Plan = cmp.Or(ns.Labels[PlanLabel], defaultPlan(t.Console))
 	t.TokenGeneration = ns.Annotations[TokenAnnotation]
 	return t

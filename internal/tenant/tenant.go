@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"regexp"
 	"sync"
 	"time"
 
@@ -25,8 +26,8 @@ const (
 	PlanLabel = "tenon.dev/plan"
 	// TokenAnnotation revokes the tenant's token each time its value changes.
 	TokenAnnotation = "tenon.dev/token-generation"
-
-	consoleLabel, consoleName = "managed-by", "fission-console"
+	// ConsoleLabel has the value ConsoleName on a namespace that a console made.
+	ConsoleLabel, ConsoleName = "managed-by", "fission-console"
 )
 
 // Source says why a namespace is a tenant.
@@ -53,6 +54,16 @@ type Tenant struct {
 	// Since is when the namespace last became a tenant. A restart keeps it.
 	Since  time.Time
 	Guards *Guards
+}
+
+var consoleNamespace = regexp.MustCompile(`^fission-([0-9a-f]{12})[0-9a-f]{4}$`)
+
+// Prefix returns the first segment of the paths that a console tenant owns, or "".
+func (t Tenant) Prefix() string {
+	if match := consoleNamespace.FindStringSubmatch(t.Name); match != nil && t.Console {
+		return match[1]
+	}
+	return ""
 }
 
 // Part is one aspect of serving a tenant.

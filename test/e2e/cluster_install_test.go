@@ -51,6 +51,9 @@ type release struct {
 	counted map[string]float64
 }
 
+// identityConfig is the console's, which an upgrade must keep.
+var identityConfig string
+
 func init() { launchShared, onCluster = install, true }
 
 func cluster(t *testing.T) *release { return shared(t).installed.(*release) }
@@ -72,6 +75,7 @@ func upgrade(values ...string) error {
 	args := []string{
 		"upgrade", "--install", "tenon", "../../charts/tenon", "--create-namespace", "--wait", "--set", "runtimes.forFissionImages=true",
 		"--set-string", "image.repository=" + image[:at], "--set-string", "image.tag=" + image[at+1:], "--set", "router.trustedNamespaces={" + trustedNamespace + "}",
+		"--set", "console.demoLogins=true", "--set-json", "console.identity=" + identityConfig,
 	}
 	for _, language := range []string{"python", "nodejs", "go", "php", "ruby"} {
 		if image := os.Getenv("TENON_TEST_" + strings.ToUpper(language) + "_IMAGE"); image != "" {
@@ -87,7 +91,8 @@ func upgrade(values ...string) error {
 	return helm(args...)
 }
 
-func install(s *server) error {
+func install(s *server, identity string) error {
+	identityConfig = identity
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
 	if err = cmp.Or(err, upgrade()); err != nil {
 		return err
@@ -111,7 +116,7 @@ func install(s *server) error {
 // connect finds the addresses. The admin listeners get Services, so that theirs outlast a restart.
 func (r *release) connect(ctx context.Context) error {
 	address := map[string]string{}
-	for _, name := range []string{"router", "test-" + routers, "test-" + storages} {
+	for _, name := range []string{"router", "tenon-console", "test-" + routers, "test-" + storages} {
 		service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: releaseNamespace, Name: name}}
 		if svc, ok := strings.CutPrefix(name, "test-"); ok {
 			service.Spec = corev1.ServiceSpec{Selector: map[string]string{"svc": svc}, Ports: []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(9090)}}}
@@ -131,7 +136,7 @@ func (r *release) connect(ctx context.Context) error {
 	r.router = "http://" + address["router"] + ":80"
 	r.admin = admin.Client{URL: "http://" + address["test-"+routers], Token: string(credentials.Data["admin-token"])}
 	r.env = map[string]string{
-		"TENON_ADMIN_URL": r.admin.URL, "TENON_ADMIN_TOKEN": r.admin.Token,
+		"TENON_CONSOLE_URL": "http://" + address["tenon-console"], "TENON_ADMIN_URL": r.admin.URL, "TENON_ADMIN_TOKEN": r.admin.Token,
 		"FISSION_STORAGESVC_URL": "http://operator:" + r.admin.Token + "@" + address["test-"+storages],
 	}
 	return nil
@@ -240,7 +245,7 @@ func (r *release) replace(t *testing.T, pods []corev1.Pod, options ...client.Del
 	r.awaitReady(t)
 }
 
-// awaitReady waits until there are only the five pods, all ready, with both routers at a leader.
+// awaitReady waits until there are only the seven pods, all ready, with both routers at a leader.
 func (r *release) awaitReady(t *testing.T) {
 	t.Helper()
 	r.counted = nil
@@ -256,7 +261,7 @@ func (r *release) awaitReady(t *testing.T) {
 				return fmt.Errorf("%s is not ready; tenon doctor says why", pod.Name)
 			}
 		}
-		return cmp.Or(same("pods", len(list.Items), 5), same("connected routers", r.metric(t, "tenon_router_connected"), 2),
+		return cmp.Or(same("pods", len(list.Items), 7), same("connected routers", r.metric(t, "tenon_router_connected"), 2),
 			fetch(ctx, "GET", r.router+"/router-healthz", nil).is(200), fetch(ctx, "GET", r.admin.URL+"/readyz", nil).is(200))
 	})
 }

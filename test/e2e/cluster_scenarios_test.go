@@ -13,8 +13,8 @@ import (
 // flags, data directory, API server or sandbox.
 
 func nameOf(scenario func(*testing.T)) string {
-	_, name, _ := strings.Cut(runtime.FuncForPC(reflect.ValueOf(scenario).Pointer()).Name(), "e2e.Test")
-	return name
+	_, name, _ := strings.Cut(runtime.FuncForPC(reflect.ValueOf(scenario).Pointer()).Name(), "e2e.")
+	return strings.TrimPrefix(name, "Test")
 }
 
 func TestClusterScenariosSideBySide(t *testing.T) {

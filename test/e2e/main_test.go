@@ -2,6 +2,7 @@
 package e2e
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -26,7 +27,7 @@ var (
 	binary  string
 
 	// launchShared starts the shared server. Under the build tag cluster, it installs the chart instead.
-	launchShared = (*server).launch
+	launchShared = launchWith
 	onCluster    bool
 
 	sharedOnce   sync.Once
@@ -78,12 +79,22 @@ func buildFlags() []string {
 	return []string{"-ldflags=-w"}
 }
 
+func launchWith(s *server, identity string) error {
+	path := filepath.Join(workDir, "identity.json")
+	s.flags = []string{"--identity-config", path}
+	return cmp.Or(os.WriteFile(path, []byte(identity), 0o644), s.launch())
+}
+
 // shared returns the server of the tests that need no flags and count nothing server-wide.
 func shared(t *testing.T) *server {
 	t.Helper()
 	sharedOnce.Do(func() {
 		s := &server{dir: filepath.Join(workDir, "shared")}
-		if sharedErr = launchShared(s); sharedErr == nil {
+		var identity string
+		if identity, sharedErr = startProviders(); sharedErr != nil {
+			return
+		}
+		if sharedErr = launchShared(s, identity); sharedErr == nil {
 			sharedServer = s
 		}
 	})

@@ -34,5 +34,5 @@ func AddToScheme(s *runtime.Scheme) error {
 	return nil
 }
 
-// ConditionReady is the condition that Tenon keeps on Functions and HTTPTriggers.
+// ConditionReady is the condition that Tenon keeps on Functions, HTTPTriggers and TimeTriggers.
 const ConditionReady = "Ready"

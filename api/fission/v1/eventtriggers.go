@@ -5,37 +5,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// TimeTrigger calls a function on a schedule.
-// +kubebuilder:object:root=true
-// +kubebuilder:subresource:status
-// +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')",message="metadata.name must be at most 63 lower-case letters, digits and hyphens"
-// +kubebuilder:printcolumn:name=Cron,type=string,JSONPath=`.spec.cron`
-// +kubebuilder:printcolumn:name=Function,type=string,JSONPath=`.spec.functionref.name`
-// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
-type TimeTrigger struct {
-	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata,omitempty"`
-	Decoding          `json:"-"`
-	// +required
-	Spec TimeTriggerSpec `json:"spec"`
-}
-
-// TimeTriggerSpec is a schedule and the call that it makes.
-type TimeTriggerSpec struct {
-	// Cron has five fields, or six with seconds first, or is a descriptor such as @hourly.
-	// +required
-	// +kubebuilder:validation:MaxLength=1024
-	// +kubebuilder:validation:XValidation:rule="self.matches('^ *((CRON_)?TZ=[^ ]+ +)?(@.+|([^ @]+ +){4,5}[^ ]+) *$')",message="must have five fields, or six with seconds first, or be a descriptor such as @hourly"
-	Cron string `json:"cron"`
-	// +required
-	FunctionReference FunctionReference `json:"functionref"`
-	// Method is POST when blank.
-	// +kubebuilder:validation:Enum="";GET;HEAD;POST;PUT;PATCH;DELETE;CONNECT;OPTIONS;TRACE
-	Method string `json:"method,omitempty"`
-	// Subpath is / when blank.
-	Subpath string `json:"subpath,omitempty"`
-}
-
 // KubernetesWatchTrigger calls a function when objects in its namespace change.
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status

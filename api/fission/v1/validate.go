@@ -4,10 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"strings"
 	"time"
 
-	"github.com/robfig/cron/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
@@ -95,22 +93,6 @@ func (h *HTTPTrigger) Validate() error {
 		return errors.New("every weight is 0; give at least one function a share")
 	}
 	return nil
-}
-
-// Validate reports what is wrong with t.
-func (t *TimeTrigger) Validate() error {
-	if err := t.Problem(); err != nil {
-		return err
-	}
-	spec := strings.TrimSpace(t.Spec.Cron)
-	if strings.Contains(spec, "TZ=") && !strings.Contains(spec, " ") { // the parser panics on this
-		return errors.New("spec.cron names a zone and no schedule")
-	}
-	parser := cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
-	if _, err := parser.Parse(spec); err != nil {
-		return fmt.Errorf("spec.cron: %w", err)
-	}
-	return t.Spec.FunctionReference.validateByName()
 }
 
 // Validate reports what is wrong with k.

@@ -6,7 +6,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 )
 
-// The scopes of an API key. None implies another.
+// The scopes of an API key. Deploy includes read.
 const (
 	ScopeRead   = "read"
 	ScopeInvoke = "invoke"

@@ -13,8 +13,8 @@ the very data that goes into the Secrets.
   {{- $named := values .Values.credentials.existingTLSSecrets | compact | len }}
   {{- if eq $named 0 }}
     {{- include "tenon.loadCertificates" . }}
-  {{- else if ne $named 3 }}
-    {{- fail "the roles' certificates must come from one CA: set all of credentials.existingTLSSecrets.controller, .router and .storage, or none" }}
+  {{- else if ne $named 4 }}
+    {{- fail "the roles' certificates must come from one CA: set all of credentials.existingTLSSecrets.controller, .router, .console and .storage, or none" }}
   {{- end }}
 {{- end }}
 {{- end }}
@@ -36,7 +36,7 @@ the very data that goes into the Secrets.
 {{- end }}
 {{- $_ := set .secrets "tenon-ca" $ca }}
 {{- $caCert := get $ca "tls.crt" }}
-{{- range $role := list "controller" "router" "storage" }}
+{{- range $role := list "controller" "router" "console" "storage" }}
   {{- $name := printf "tenon-%s-tls" $role }}
   {{- $data := (lookup "v1" "Secret" $.Release.Namespace $name).data | default dict }}
   {{- if ne (get $data "ca.crt") $caCert }}
@@ -59,7 +59,7 @@ secrets:
   - name: {{ get .root.Values.credentials.existingTLSSecrets .role | default (printf "tenon-%s-tls" .role) | quote }}
     files: [ca.crt, tls.crt, tls.key]
   - name: {{ include "tenon.tokenSecret" .root | quote }}
-    files: [admin-token{{ if ne .role "storage" }}, key{{ end }}]
+    files: [admin-token{{ if has .role (list "controller" "router") }}, key{{ end }}]
 {{- end }}
 
 {{/* Changes when one of those files does: a role reads them at start only. Takes root and role. */}}

@@ -2,11 +2,13 @@
 What the roles' Deployments share. It takes:
 
   root    the chart's root
-  role    controller, router or storage, which is also the key of its values
+  role    controller, router, console or storage, which is also the key of its values
   labels  more labels for the pods
   ports   the container's ports by name, besides admin
   args    the role's own flags; one with an empty value is left out
   grace   seconds from SIGTERM to SIGKILL
+  env     more variables, if any
+  config  the content of the ConfigMap tenon-<role>, to mount at /etc/tenon, if any
   envFrom a Secret whose keys become variables, if any
   nats    true for a role that connects to JetStream
   claim   a PersistentVolumeClaim to mount at /data, if any
@@ -45,6 +47,9 @@ spec:
         {{- toYaml .labels | nindent 8 }}
       annotations:
         tenon.dev/credentials-checksum: {{ include "tenon.credentialChecksum" . | quote }}
+        {{- with .config }}
+        tenon.dev/config-checksum: {{ sha256sum . | quote }}
+        {{- end }}
         {{- with $values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -109,6 +114,9 @@ spec:
             # Set even if empty, because unset means "default".
             - name: FISSION_RESOURCE_NAMESPACES
               value: {{ join "," $root.Values.tenants.namespaces | quote }}
+            {{- range $name, $value := .env }}
+            - {name: {{ $name }}, value: {{ quote $value }}}
+            {{- end }}
           {{- with .envFrom }}
           envFrom:
             - secretRef: {name: {{ quote . }}}
@@ -137,6 +145,9 @@ spec:
           volumeMounts:
             - {name: credentials, mountPath: /var/run/tenon, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            {{- if .config }}
+            - {name: config, mountPath: /etc/tenon, readOnly: true}
+            {{- end }}
             {{- if $natsSecret }}
             - {name: nats, mountPath: /var/run/nats, readOnly: true}
             {{- end }}
@@ -158,6 +169,10 @@ spec:
               {{- end }}
         - name: tmp
           emptyDir: {}
+        {{- if .config }}
+        - name: config
+          configMap: {name: tenon-{{ .role }}}
+        {{- end }}
         {{- with $natsSecret }}
         - name: nats
           secret: {secretName: {{ quote . }}, defaultMode: 288}

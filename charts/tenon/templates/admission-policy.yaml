@@ -34,7 +34,7 @@ spec:
   matchConditions:
     - name: by-tenon
       expression: >-
-        request.userInfo.username in ['{{ $prefix }}controller', '{{ $prefix }}router', '{{ $prefix }}storage']
+        request.userInfo.username in ['{{ $prefix }}controller', '{{ $prefix }}router', '{{ $prefix }}storage', '{{ $prefix }}console']
 {{- end }}
 
 {{- /* True if a write keeps the metadata that acts on its own: an owner that is gone deletes an object. */}}
@@ -52,17 +52,20 @@ object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferen
   variables:
     - name: labels
       expression: "has(namespaceObject.metadata.labels) ? namespaceObject.metadata.labels : {}"
+    - name: console
+      expression: object.metadata.name == 'tenon:console' && variables.labels[?'managed-by'].orValue('') == 'fission-console'
   validations:
     - expression: >-
-        object.metadata.name == 'tenon:controller' &&
-        object.roleRef.kind == 'ClusterRole' && object.roleRef.name == 'tenon:tenant' &&
-        has(object.subjects) && size(object.subjects) == 1 &&
-        object.subjects[0].kind == 'ServiceAccount' && object.subjects[0].name == 'tenon-controller' &&
+        (object.metadata.name == 'tenon:controller' || variables.console) &&
+        object.roleRef.kind == 'ClusterRole' && object.roleRef.name == (variables.console ? 'tenon:console-tenant' : 'tenon:tenant') &&
+        has(object.subjects) && size(object.subjects) == 1 && object.subjects[0].kind == 'ServiceAccount' &&
+        object.subjects[0].name == (variables.console ? 'tenon-console' : 'tenon-controller') &&
         object.subjects[0].?namespace.orValue('') == '{{ .Release.Namespace }}'
       reason: Forbidden
       message: >-
         Tenon may write only the RoleBinding tenon:controller, of the ClusterRole tenon:tenant to the
-        ServiceAccount {{ .Release.Namespace }}/tenon-controller alone
+        ServiceAccount {{ .Release.Namespace }}/tenon-controller alone, and in a console's namespace
+        tenon:console, of tenon:console-tenant to tenon-console alone
     - expression: >-
         !request.namespace.startsWith('kube-') && request.namespace != '{{ .Release.Namespace }}'
       reason: Forbidden

@@ -2,6 +2,7 @@
 {{- $args := dict
   "storage-addr" (printf "storagesvc.%s.svc:8443" .Release.Namespace)
   "stream-addr" (printf "storagesvc.%s.svc:4222" .Release.Namespace)
+  "router-addr" (printf "tenon-router-calls.%s.svc:8443" .Release.Namespace)
   "router-service" (printf "router.%s.svc" .Release.Namespace)
   "domain" .Values.domain
   "removal-strategy" .Values.tenants.removalStrategy

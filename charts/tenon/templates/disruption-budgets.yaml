@@ -1,5 +1,5 @@
 {{- /* Storage has none: with one replica, a budget would either do nothing or block a drain. */}}
-{{- range list "controller" "router" }}
+{{- range list "controller" "router" "console" }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -4,7 +4,7 @@
 {{- if $ingress.wildcard }}
 {{- $hosts = append $hosts (printf "*.%s" .Values.domain) | uniq }}
 {{- end }}
-{{- if not $hosts }}
+{{- if not (or $hosts $ingress.consoleHost) }}
 {{- fail "the Ingress has no host: set ingress.hosts, or ingress.wildcard=true" }}
 {{- end }}
 apiVersion: networking.k8s.io/v1
@@ -27,6 +27,15 @@ spec:
     {{- toYaml . | nindent 4 }}
   {{- end }}
   rules:
+    {{- with $ingress.consoleHost }}
+    - host: {{ quote . }}
+      http:
+        paths:
+          - path: /
+            pathType: Prefix
+            backend:
+              service: {name: tenon-console, port: {name: http}}
+    {{- end }}
     {{- range $hosts }}
     - host: {{ quote . }}
       http:

@@ -42,24 +42,24 @@ rules:
     resources: ["networkpolicies"]
     resourceNames: ["tenon-instances"]
     verbs: ["list", "watch"]
-  # Notices that its binding is changed or gone.
+  # Notices that its binding, or the console's, is changed or gone.
   - apiGroups: ["rbac.authorization.k8s.io"]
     resources: ["rolebindings"]
-    resourceNames: ["tenon:controller"]
+    resourceNames: ["tenon:controller", "tenon:console"]
     verbs: ["list", "watch"]
-  # Makes its binding in a new tenant.
+  # Makes those bindings in a new tenant.
   - apiGroups: ["rbac.authorization.k8s.io"]
     resources: ["rolebindings"]
     verbs: ["create"]
-  # Repairs its binding, and gives it up when a tenant is removed.
+  # Repairs them, and gives them up when a tenant is removed.
   - apiGroups: ["rbac.authorization.k8s.io"]
     resources: ["rolebindings"]
-    resourceNames: ["tenon:controller"]
+    resourceNames: ["tenon:controller", "tenon:console"]
     verbs: ["get", "update", "delete"]
-  # Binds that role without holding its rules in all namespaces.
+  # Binds those roles without holding their rules in all namespaces.
   - apiGroups: ["rbac.authorization.k8s.io"]
     resources: ["clusterroles"]
-    resourceNames: ["tenon:tenant"]
+    resourceNames: ["tenon:tenant", "tenon:console-tenant"]
     verbs: ["bind"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -151,10 +151,18 @@ rules:
   - apiGroups: ["fission.io"]
     resources: ["functions"]
     verbs: ["patch"]
-  # Says whether each is ready, and why not.
+  # Says whether each is ready, and why not, and records a timer's runs.
   - apiGroups: ["fission.io"]
-    resources: ["functions/status", "httptriggers/status"]
+    resources: ["functions/status", "httptriggers/status", "timetriggers/status"]
     verbs: ["patch"]
+  # Deletes a function whose time to live is over, and what belongs to it.
+  - apiGroups: ["fission.io"]
+    resources: ["functions", "httptriggers", "packages", "timetriggers"]
+    verbs: ["get", "list", "delete"]
+  # Checks that time once more, and deletes the settings too.
+  - apiGroups: ["tenon.dev"]
+    resources: ["functionsettings"]
+    verbs: ["get", "list", "delete"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -225,4 +233,97 @@ subjects:
   - kind: ServiceAccount
     name: tenon-storage
     namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenon:console
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+rules:
+  # Knows each tenant's owner and phase.
+  - apiGroups: [""]
+    resources: ["namespaces"]
+    verbs: ["list", "watch"]
+  # Makes a tenant at its first sign-in, and records the owner of one from the earlier console.
+  - apiGroups: [""]
+    resources: ["namespaces"]
+    verbs: ["create", "patch"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tenon:console
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: tenon:console
+subjects:
+  - kind: ServiceAccount
+    name: tenon-console
+    namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tenon:routers
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+rules:
+  # Finds the ready routers, to wait until each has a change.
+  - apiGroups: [""]
+    resources: ["pods"]
+    verbs: ["list", "watch"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tenon:routers
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: tenon:routers
+subjects:
+  - kind: ServiceAccount
+    name: tenon-console
+    namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenon:console-tenant
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+rules:
+  # Deploys the tenant's functions.
+  - apiGroups: ["fission.io"]
+    resources: ["functions", "httptriggers", "packages", "timetriggers"]
+    verbs: ["get", "list", "create", "patch", "delete"]
+  # Makes a language's environment when it is first needed.
+  - apiGroups: ["fission.io"]
+    resources: ["environments"]
+    verbs: ["get", "list", "create"]
+  # Keeps their variables, visibility and revisions.
+  - apiGroups: ["tenon.dev"]
+    resources: ["functionsettings"]
+    verbs: ["get", "list", "create", "patch", "delete", "update"]
+  # Checks, makes and revokes API keys.
+  - apiGroups: ["tenon.dev"]
+    resources: ["apikeys"]
+    verbs: ["get", "list", "create", "delete"]
+  # Makes the one Secret that holds the tenant's secrets.
+  - apiGroups: [""]
+    resources: ["secrets"]
+    verbs: ["create"]
+  # Sets and deletes those.
+  - apiGroups: [""]
+    resources: ["secrets"]
+    resourceNames: ["tenon-secrets"]
+    verbs: ["get", "update"]
 {{- end }}

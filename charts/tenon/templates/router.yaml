@@ -12,7 +12,7 @@
   "root" . "role" "router" "args" $args
   "grace" (add $router.shutdownDelaySeconds $router.shutdownGraceSeconds 10)
   "labels" (dict "svc" "router" "application" "fission-router")
-  "ports" (dict "http" 8888)
+  "ports" (dict "http" 8888 "mtls" 8443)
 ) }}
 ---
 apiVersion: v1
@@ -59,3 +59,18 @@ spec:
     {{- include "tenon.selector" "router" | nindent 4 }}
   ports:
     - {name: forward, port: 8889, targetPort: 8889}
+---
+# For the console and timers. It is apart from the Service router, which may be exposed.
+apiVersion: v1
+kind: Service
+metadata:
+  name: tenon-router-calls
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+    app.kubernetes.io/component: router
+spec:
+  selector:
+    {{- include "tenon.selector" "router" | nindent 4 }}
+  ports:
+    - {name: mtls, port: 8443, targetPort: 8443}

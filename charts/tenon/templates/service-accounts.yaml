@@ -1,4 +1,4 @@
-{{- range list "controller" "router" "storage" }}
+{{- range list "controller" "router" "console" "storage" }}
 ---
 apiVersion: v1
 kind: ServiceAccount

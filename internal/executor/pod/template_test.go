@@ -201,7 +201,7 @@ func TestOnlyAStockImageWithNothingOfTheTenantsStartsUngated(t *testing.T) {
 		{"python:3.9", "", "python python:3.9 true"},
 		{"tenant.example/library/python:3", "", "python tenant.example/library/python:3 true"},
 		{"python:3", "image: tenant/own", " tenant/own true"},
-		{"ghcr.io/fission/ruby-env", "", " ghcr.io/fission/ruby-env true"},
+		{"ghcr.io/fission/jvm-env", "", " ghcr.io/fission/jvm-env true"},
 	} {
 		pod, s, err := newBackend().podOf(environment(tt.image, raw(t, tt.container), raw(t, "volumes: [{name: data, emptyDir: {}}]")), nil)
 		testenv.Must(t, err)

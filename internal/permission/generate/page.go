@@ -33,8 +33,8 @@ func writeTable(b *strings.Builder, grant permission.Grant) {
 	case permission.Release:
 		fmt.Fprintf(b, "\n### The %s, in Tenon's namespace\n\nThe Role and RoleBinding `%s`.\n", grant.Role, grant.Name)
 	case permission.Tenant:
-		fmt.Fprintf(b, "\n### The %s, in each tenant\n\nThe ClusterRole `%s`, through the RoleBinding `%s` that it makes there.\n",
-			grant.Role, grant.Name, permission.TenantBinding)
+		fmt.Fprintf(b, "\n### The %s, in each of its tenants\n\nThe ClusterRole `%s`, through the RoleBinding `%s` that the controller makes there.\n",
+			grant.Role, grant.Name, grant.Binding)
 	}
 	b.WriteString("\n| Verbs | Resources | Why |\n|---|---|---|\n")
 	for _, rule := range grant.Rules {

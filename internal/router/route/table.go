@@ -16,7 +16,9 @@ type Route struct {
 	Methods []string
 	// KeepPrefix hands the function the whole path of a prefix route.
 	KeepPrefix bool
-	Targets    []Target
+	// Private serves only the tenant itself.
+	Private bool
+	Targets []Target
 	// Claim is since when the trigger has asked for this route.
 	Claim time.Time
 }

@@ -1,0 +1,41 @@
+{{- /* What RBAC cannot say of the console's writes. admission-policy.yaml has the rest. */}}
+{{- if .Values.admissionPolicy.enabled }}
+
+{{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-namespace-creation" "group" "" "resource" "namespaces" "operations" "CREATE") }}
+  validations:
+    - expression: >-
+        object.metadata.name.matches('^fission-[0-9a-f]{16}$') &&
+        object.metadata.?labels[?'managed-by'].orValue('') == 'fission-console' &&
+        object.metadata.labels.all(name, name in ['managed-by', 'fission.io/managed', 'kubernetes.io/metadata.name']) &&
+        object.metadata.?annotations.orValue({}).all(name, name.startsWith('tenon.dev/owner-'))
+      reason: Forbidden
+      message: >-
+        Tenon may create only a namespace named fission- and 16 hex digits, with the console's two labels and
+        the annotations of its owner
+
+{{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-namespace-owners" "group" "" "resource" "namespaces" "operations" "UPDATE") }}
+  variables:
+    - name: before
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: after
+      expression: object.metadata.?annotations.orValue({})
+  validations:
+    - expression: >-
+        object.metadata.name.matches('^fission-[0-9a-f]{16}$') &&
+        oldObject.metadata.?labels[?'managed-by'].orValue('') == 'fission-console' &&
+        !('tenon.dev/owner-provider' in variables.before) &&
+        variables.before.all(name, name in variables.after) &&
+        variables.after.all(name, name.startsWith('tenon.dev/owner-') || name in variables.before && variables.before[name] == variables.after[name]) &&
+        object.metadata.?labels.orValue({}) == oldObject.metadata.labels &&
+        object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([]) &&
+        object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([])
+      reason: Forbidden
+      message: Tenon may change a namespace only by recording the owner of a console's namespace that has none
+
+{{- /* Kubernetes fills a Secret of another type with a ServiceAccount's token. */}}
+{{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-secrets" "group" "" "resource" "secrets" "operations" "CREATE, UPDATE") }}
+  validations:
+    - expression: object.metadata.name == 'tenon-secrets' && object.type == 'Opaque'
+      reason: Forbidden
+      message: Tenon may write only the Secret tenon-secrets, of the type Opaque
+{{- end }}

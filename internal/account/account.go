@@ -1,0 +1,196 @@
+// Package account takes a token to its tenant, and makes that tenant on first use.
+package account
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/identity"
+	"github.com/tenon-faas/tenon/internal/live"
+	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// The annotations that record whose a namespace is.
+const (
+	ProviderAnnotation = "tenon.dev/owner-provider"
+	// SubjectAnnotation holds the subject's whole SHA-256, since a demo login's subject is its secret.
+	SubjectAnnotation = "tenon.dev/owner-subject-sha256"
+	// NameAnnotation is for the operator to read: an e-mail address, a subject or a group.
+	NameAnnotation = "tenon.dev/owner-name"
+	// TeamAnnotation is "true" where the owner is a group.
+	TeamAnnotation = "tenon.dev/owner-is-team"
+)
+
+const (
+	namespacePrefix = "fission-"
+	// reservedPrefix starts all of Tenon's own credentials.
+	reservedPrefix = "tenon_"
+	// activePatience is how long a request waits for its tenant to be served.
+	activePatience = 20 * time.Second
+)
+
+// Namespaces is the cache of Namespaces.
+type Namespaces interface {
+	Get(namespace, name string) *corev1.Namespace
+	In(namespace string) []*corev1.Namespace
+}
+
+// Options configure Accounts.
+type Options struct {
+	Client     client.Client
+	Namespaces Namespaces
+	Config     *identity.Config
+	Verifier   *identity.Verifier
+	Log        *slog.Logger
+}
+
+// Accounts keeps nothing but in the Kubernetes API.
+type Accounts struct {
+	Options
+	signUps *signUps
+}
+
+// New returns accounts that can be used once the cache has synced.
+func New(opts Options) *Accounts {
+	return &Accounts{Options: opts, signUps: newSignUps(opts.Config.SignUps)}
+}
+
+// Credential is what a request brings.
+type Credential struct {
+	Token string
+	// Env picks the provider, and Team one of the token's teams. Either may be blank.
+	Env, Team string
+	// NoDemo, unless nil, is why this request cannot be a demo login.
+	NoDemo error
+}
+
+// Session is whom a request acts for.
+type Session struct {
+	Namespace *corev1.Namespace
+	// Identity is zero for an API key.
+	identity.Identity
+	Team string
+	// Scopes are those of an API key, and nil for a person.
+	Scopes []string
+}
+
+// NamespaceOf returns the name of a subject's namespace.
+func NamespaceOf(subject string) string { return namespacePrefix + digest(subject)[:16] }
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:])
+}
+
+// SignIn returns a credential's session. If that makes the tenant, it waits until that is served.
+func (a *Accounts) SignIn(ctx context.Context, c Credential) (*Session, error) {
+	if strings.HasPrefix(c.Token, reservedPrefix) {
+		return a.signInWithKey(ctx, c.Token)
+	}
+	who, err := a.Verifier.Verify(ctx, c.Token, c.Env)
+	if err != nil {
+		return nil, err
+	}
+	s := &Session{Identity: who, Team: c.Team}
+	switch {
+	case who.Provider == identity.Demo && c.NoDemo != nil:
+		return nil, c.NoDemo
+	case c.Team != "" && !slices.Contains(who.Teams, c.Team):
+		return nil, refusal.New(http.StatusUnauthorized, "the token is not of the team %.80q; its teams are %q", c.Team, who.Teams)
+	case c.Team == "" && len(who.Teams) > 0:
+		s.Team = who.Teams[0]
+	}
+	name := NamespaceOf(s.owner())
+	if s.Namespace = a.Namespaces.Get("", name); s.Namespace == nil {
+		if s.Namespace, err = a.signUp(ctx, name, s); err != nil {
+			return nil, err
+		}
+	}
+	return s, a.checkOwner(ctx, s)
+}
+
+// owner returns the subject that the namespace is named after.
+func (s *Session) owner() string {
+	if s.Team != "" {
+		return "group:" + s.Team
+	}
+	return s.Subject
+}
+
+// Who returns a name for the person that is no secret, or "".
+func (s *Session) Who() string {
+	if s.Email != "" || s.Provider == identity.Demo {
+		return s.Email
+	}
+	return s.Subject
+}
+
+func (s *Session) ownerAnnotations() map[string]string {
+	all := map[string]string{ProviderAnnotation: s.Provider, SubjectAnnotation: digest(s.owner())}
+	if s.Team != "" {
+		all[TeamAnnotation], all[NameAnnotation] = "true", s.Team
+	} else if who := s.Who(); who != "" {
+		all[NameAnnotation] = who
+	}
+	return all
+}
+
+func (a *Accounts) checkOwner(ctx context.Context, s *Session) error {
+	if !tenant.Of(s.Namespace).Console {
+		return refusal.Forbidden("the namespace %s is not managed by the console; ask the operator to label it %s=%s", s.Namespace.Name, tenant.ConsoleLabel, tenant.ConsoleName)
+	}
+	if s.Namespace.Annotations[ProviderAnnotation] == "" {
+		if err := a.adopt(ctx, s); err != nil {
+			return err
+		}
+	}
+	got, want := s.Namespace.Annotations, s.ownerAnnotations()
+	if !a.Config.ShareSubjects(got[ProviderAnnotation], s.Provider) || got[SubjectAnnotation] != want[SubjectAnnotation] || got[TeamAnnotation] != want[TeamAnnotation] {
+		return refusal.New(http.StatusUnauthorized, "this subject's tenant belongs to another identity; sign in the way that it was made, or ask the operator about sharedSubjects")
+	}
+	return nil
+}
+
+// Served returns the session's tenant, once that is active.
+func (a *Accounts) Served(ctx context.Context, s *Session) (tenant.Tenant, error) {
+	ctx, cancel := context.WithTimeout(ctx, activePatience)
+	defer cancel()
+	var problem error
+	_ = live.Until(ctx, func() bool {
+		if ns := a.Namespaces.Get("", s.Namespace.Name); ns != nil && ns.UID == s.Namespace.UID {
+			s.Namespace = ns
+		}
+		var lasting bool
+		lasting, problem = standing(s.Namespace)
+		return problem == nil || lasting
+	})
+	return tenant.Of(s.Namespace), problem
+}
+
+// standing returns why a namespace is not served, and whether waiting is in vain.
+func standing(ns *corev1.Namespace) (lasting bool, problem error) {
+	unready := func(format string, args ...any) error {
+		e := refusal.New(http.StatusServiceUnavailable, format, args...)
+		e.RetryAfter = time.Second
+		return e
+	}
+	switch {
+	case ns.DeletionTimestamp != nil:
+		return true, unready("the tenant is being deleted; once it is gone, signing in makes a new one")
+	case tenant.PhaseOf(ns) == tenant.Active:
+		return false, nil
+	case ns.Labels[tenant.Label] != "true":
+		return true, refusal.Forbidden("the tenant is suspended; its functions are kept, and the operator can label it %s=true again", tenant.Label)
+	}
+	return false, unready("the tenant is not ready yet; GET /console/api/ns/status says what it waits for")
+}

@@ -1,0 +1,104 @@
+package console
+
+import (
+	"cmp"
+	"math"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/danielgtaylor/huma/v2"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/tenon-faas/tenon/internal/invoke"
+	"github.com/tenon-faas/tenon/internal/refusal"
+)
+
+const (
+	methodHeader, pathHeader = "X-Invoke-Method", "X-Invoke-Path"
+	// maxInvoked is how much of a function's answer is wrapped. /fn has no such limit.
+	maxInvoked = 8 << 20
+)
+
+func (s *Server) addCalls() {
+	addCustom(s, operation{
+		id: "invoke", method: http.MethodPost, path: functionPath + "/invoke", needs: needInvoke,
+		summary: "Call a function with this body, query and headers, whatever its route's methods are",
+		params: []*huma.Param{
+			param("header", methodHeader, "string", "The method that the function sees, POST by default"),
+			param("header", pathHeader, "string", "The path that it sees, / by default"),
+		},
+	}, map[string]any{anyType: nil}, s.invoke)
+
+	op := operation{path: callPath + "/{route}", needs: needInvoke, summary: "Call one of the tenant's routes, with or without its prefix, and get the function's own answer"}
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+		op.id, op.method = "call"+method, method
+		s.describe(op, nil, map[string]any{anyType: nil}).Servers = []*huma.Server{{URL: "/"}}
+	}
+	op.id = "call"
+	s.mux.HandleFunc(callPath+"/", s.serve(op, s.call))
+}
+
+// forFunction returns the request without the caller's credential, wherever in the headers that is.
+func (r *request) forFunction() *http.Request {
+	out := r.Clone(r.Context())
+	for _, name := range []string{tokenHeader, envHeader, teamHeader, methodHeader, pathHeader} {
+		out.Header.Del(name)
+	}
+	if slices.ContainsFunc(out.Header["Authorization"], func(value string) bool { return strings.Contains(value, r.token()) }) {
+		out.Header.Del("Authorization")
+	}
+	return out
+}
+
+func (s *Server) call(r *request) error {
+	out := r.forFunction()
+	out.URL.Path, out.URL.RawPath = strings.TrimPrefix(out.URL.Path, callPath), strings.TrimPrefix(out.URL.RawPath, callPath)
+	s.Router.ServeCall(r.w, out, invoke.Target{Tenant: r.tenant.Name})
+	return nil
+}
+
+// Invoked is a function's answer.
+type Invoked struct {
+	Status         int                 `json:"status"`
+	LatencyMS      int64               `json:"latency_ms"`
+	ResponseRaw    string              `json:"response_raw"`
+	ResponseBase64 []byte              `json:"response_base64,omitempty" doc:"The body, if it is not UTF-8"`
+	Headers        map[string][]string `json:"headers"`
+	Truncated      bool                `json:"truncated,omitempty" doc:"Set if the body had more than 8 MiB"`
+}
+
+func (s *Server) invoke(r *request) (Invoked, error) {
+	out := r.forFunction()
+	out.Method = strings.ToUpper(cmp.Or(r.Header.Get(methodHeader), http.MethodPost))
+	target, err := url.ParseRequestURI("/" + strings.TrimLeft(r.Header.Get(pathHeader), "/"))
+	if err != nil || !httpguts.ValidHeaderFieldName(out.Method) || out.Method == http.MethodConnect {
+		return Invoked{}, refusal.Invalid("%s must be a method such as GET, and %s a path such as /users/1?full=true", methodHeader, pathHeader)
+	}
+	target.RawQuery = cmp.Or(target.RawQuery, r.URL.RawQuery)
+	out.URL = target
+	for _, name := range []string{"Accept-Encoding", "Upgrade"} { // they are about the wrapping
+		out.Header.Del(name)
+	}
+	began := time.Now()
+	answer, err := invoke.Call(s.Router, out, invoke.Target{Tenant: r.tenant.Name, Function: r.name()}, maxInvoked, r.w)
+	if refusal.Has(err, http.StatusNotFound) {
+		err = refusal.NotFound("function", r.name())
+	}
+	result := Invoked{
+		Status: answer.Status, LatencyMS: int64(math.Ceil(time.Since(began).Seconds() * 1000)),
+		ResponseRaw: string(answer.Body), Headers: map[string][]string{}, Truncated: answer.Truncated,
+	}
+	for name, values := range answer.Header {
+		if len(values) > 0 && name != "Connection" {
+			result.Headers[name] = values
+		}
+	}
+	if !utf8.Valid(answer.Body) {
+		result.ResponseBase64 = answer.Body
+	}
+	return result, err
+}

@@ -1,0 +1,88 @@
+package console
+
+import (
+	"net/http"
+	"reflect"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/lint"
+	"github.com/tenon-faas/tenon/internal/refusal"
+)
+
+func (s *Server) addLists() {
+	for _, empty := range []client.ObjectList{
+		&fissionv1.FunctionList{}, &fissionv1.EnvironmentList{}, &fissionv1.PackageList{}, &fissionv1.HTTPTriggerList{}, &fissionv1.TimeTriggerList{},
+	} {
+		kind := strings.TrimSuffix(reflect.TypeOf(empty).Elem().Name(), "List")
+		op := operation{id: "list" + kind + "s", method: http.MethodGet, path: "/" + strings.ToLower(kind) + "s", needs: needRead, summary: "List the " + kind + " objects"}
+		add(s, op, func(r *request, _ *none) ([]raw, error) { return s.list(r, empty.DeepCopyObject().(client.ObjectList)) })
+	}
+	add(s, operation{id: "getOverview", method: http.MethodGet, path: "/overview", needs: needRead, summary: "Get every function's route and state, and every schedule"}, s.overview)
+	addCustom(s, operation{id: "lintArchive", method: http.MethodPost, path: "/ai/lint-archive", needs: needDeploy, summary: "Check the syntax of a zip's files, and run none of them"},
+		map[string]any{formType: &LintForm{}}, s.lint)
+}
+
+func (s *Server) list(r *request, list client.ObjectList) ([]raw, error) {
+	if err := s.Functions.List(r.ctx, r.tenant, list); err != nil {
+		return nil, err
+	}
+	items := []raw{}
+	err := meta.EachListItem(list, func(item runtime.Object) error {
+		items = append(items, rawOf(item.(client.Object)))
+		return nil
+	})
+	return items, err
+}
+
+// rawOf returns one of Fission's objects as kubectl shows it.
+func rawOf(obj client.Object) raw {
+	obj.SetManagedFields(nil)
+	obj.GetObjectKind().SetGroupVersionKind(fissionv1.GroupVersion.WithKind(reflect.TypeOf(obj).Elem().Name()))
+	return raw{obj}
+}
+
+// Overview is what a tenant runs.
+type Overview struct {
+	Functions []Summary  `json:"functions"`
+	Schedules []Schedule `json:"schedules"`
+}
+
+func (s *Server) overview(r *request, _ *none) (Overview, error) {
+	out := Overview{Functions: []Summary{}, Schedules: []Schedule{}}
+	functions, triggers, err := s.Functions.All(r.ctx, r.tenant)
+	for _, f := range functions {
+		out.Functions = append(out.Functions, s.summarize(r, f))
+	}
+	for i := range triggers {
+		schedule, _ := scheduleOf(&triggers[i], nil)
+		out.Schedules = append(out.Schedules, schedule)
+	}
+	return out, err
+}
+
+// LintForm describes what the linter takes.
+type LintForm struct {
+	Archive    file   `json:"archive"`
+	Entrypoint string `json:"entrypoint,omitempty" doc:"As module.function. It adds a row that says whether both exist"`
+	Language   string `json:"language,omitempty" enum:"python,nodejs,go,php,ruby" doc:"The zip must have a file of it"`
+}
+
+func (s *Server) lint(r *request) (lint.Report, error) {
+	f, err := r.readForm()
+	if err == nil {
+		_, err = s.Functions.Inspect(r.tenant, f.code.Archive)
+	}
+	if err != nil {
+		return lint.Report{}, err
+	}
+	report, err := s.Linter.Check(r.ctx, lint.Request{Namespace: r.tenant.Name, Language: f.Get("language"), Entrypoint: f.Get("entrypoint")}, f.code.Archive)
+	if err != nil && explain(err).Status == http.StatusServiceUnavailable {
+		err = refusal.Unavailable("the linter", err)
+	}
+	return report, err
+}

@@ -1,0 +1,138 @@
+package console
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/tenon-faas/tenon/internal/logs"
+	"github.com/tenon-faas/tenon/internal/refusal"
+)
+
+const (
+	defaultLines, maxLines = 1000, 10_000
+	// followTime ends a stream, so that the token is checked again.
+	followTime = 5 * time.Minute
+	// A stream is never silent for longer than heartbeat, nor stuck for longer than writeTime.
+	heartbeat, writeTime = 15 * time.Second, 30 * time.Second
+	eventsType           = "text/event-stream"
+)
+
+// Lines are what a function has printed, the oldest first.
+type Lines struct {
+	Lines []logs.Line `json:"lines"`
+}
+
+func (s *Server) addLogs() {
+	op := operation{id: "getLogs", method: http.MethodGet, path: functionPath + "/logs", needs: needRead, summary: "Get what a function has printed", params: []*huma.Param{
+		param("query", "limit", "integer", "How many lines: the newest, or with after the next ones. 1,000 by default, and 10,000 at most"),
+		param("query", "after", "string", "A line's cursor"),
+		param("query", "since", "string", "A time in RFC 3339, or one ago such as 10m"),
+		param("query", "follow", "boolean", "Send those and new lines as server-sent events. The stream ends after five minutes; Last-Event-ID resumes it"),
+	}}
+	s.describe(op, nil, map[string]any{jsonType: &Lines{}, eventsType: &logs.Line{}})
+	s.mount(op.method, op.path, s.serve(op, s.logs))
+}
+
+func (s *Server) logs(r *request) error {
+	r.limitWork()
+	q, err := s.logQuery(r)
+	if err != nil {
+		return err
+	}
+	lines, err := s.Logs.Read(r.ctx, q)
+	if err != nil {
+		return err
+	}
+	if follow, _ := strconv.ParseBool(r.URL.Query().Get("follow")); !follow && r.Header.Get("Accept") != eventsType {
+		return r.answer(Lines{append([]logs.Line{}, lines...)})
+	}
+	if len(lines) > 0 {
+		q.After = lines[len(lines)-1].Cursor
+	}
+	s.follow(r, q, lines)
+	return nil
+}
+
+func (s *Server) logQuery(r *request) (logs.Query, error) {
+	fn, err := s.Functions.Find(r.ctx, r.tenant, r.name())
+	if err != nil {
+		return logs.Query{}, err
+	}
+	values := r.URL.Query()
+	q := logs.Query{Tenant: r.tenant.UID, Function: fn.UID, After: cmp.Or(r.Header.Get("Last-Event-ID"), values.Get("after"))}
+	if q.Limit, err = strconv.Atoi(cmp.Or(values.Get("limit"), strconv.Itoa(defaultLines))); err != nil || q.Limit < 1 || q.Limit > maxLines {
+		return q, refusal.Invalid("limit must be a number from 1 to %d; for more lines, ask again with after", maxLines)
+	}
+	since := values.Get("since")
+	if ago, err := time.ParseDuration(since); err == nil {
+		q.Since = time.Now().Add(-ago)
+	} else if q.Since, err = time.Parse(time.RFC3339, since); err != nil && since != "" {
+		return q, refusal.Invalid("since is %.80q; write a time such as 2026-01-31T12:00:00Z, or 10m", since)
+	}
+	return q, nil
+}
+
+// follow tells of a failure in an event named error, since the status has been sent.
+func (s *Server) follow(r *request, q logs.Query, first []logs.Line) {
+	ctx, cancel := context.WithTimeout(r.Context(), followTime)
+	defer cancel()
+	defer context.AfterFunc(s.closing, cancel)()
+	r.w.Header().Set("Content-Type", eventsType)
+	r.w.Header().Set("Cache-Control", "no-store")
+	r.w.Header().Set("X-Accel-Buffering", "no")
+	stream := &events{w: r.w}
+	var beats sync.WaitGroup
+	defer beats.Wait()
+	beats.Go(func() {
+		for stream.send([]byte(":\n\n")) == nil {
+			select {
+			case <-time.After(heartbeat):
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	err := stream.sendLines(first)
+	if err == nil {
+		err = s.Logs.Follow(ctx, q, stream.sendLines)
+	}
+	if err != nil && ctx.Err() == nil {
+		data, _ := json.Marshal(explain(err))
+		_ = stream.send(fmt.Appendf(nil, "event: error\ndata: %s\n\n", data))
+	}
+	cancel()
+}
+
+type events struct {
+	mu sync.Mutex
+	w  http.ResponseWriter
+}
+
+func (e *events) sendLines(lines []logs.Line) error {
+	var text bytes.Buffer
+	for _, line := range lines {
+		data, _ := json.Marshal(line)
+		fmt.Fprintf(&text, "id: %s\ndata: %s\n\n", line.Cursor, data)
+	}
+	return e.send(text.Bytes())
+}
+
+func (e *events) send(text []byte) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	control := http.NewResponseController(e.w)
+	_ = control.SetWriteDeadline(time.Now().Add(writeTime))
+	if _, err := e.w.Write(text); err != nil {
+		return err
+	}
+	return control.Flush()
+}

@@ -1,0 +1,198 @@
+package console
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/account"
+	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/identity"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// The headers of a credential.
+const (
+	tokenHeader = "X-Auth-Token"
+	envHeader   = "X-Auth-Env"
+	teamHeader  = "X-Auth-Team"
+)
+
+const (
+	// maxJSON has room for 1 MiB of code with every byte escaped.
+	maxJSON, maxSmallJSON = 7 << 20, 64 << 10
+	// readTime bounds the reading of a JSON body, and workTime the answer to any request that is no call or stream.
+	readTime, workTime = time.Minute, 2 * time.Minute
+	retryPause         = time.Second
+)
+
+// need is what a route asks of its caller: one of these, or a scope of an API key.
+type need string
+
+const (
+	needNothing need = ""
+	// needToken does not ask for the tenant to be served.
+	needToken  need = "token"
+	needPerson need = "person"
+	needRead   need = tenonv1.ScopeRead
+	needInvoke need = tenonv1.ScopeInvoke
+	needDeploy need = tenonv1.ScopeDeploy
+)
+
+// request is one that is being answered.
+type request struct {
+	*http.Request
+	w      http.ResponseWriter
+	ctx    context.Context
+	server *Server
+
+	session *account.Session
+	tenant  tenant.Tenant
+	status  int
+	// consumed is set once the body has been read to its end.
+	consumed bool
+	cleanUps []func()
+}
+
+func (r *request) name() string { return r.PathValue("name") }
+
+func (r *request) cleanUp() {
+	for _, undo := range slices.Backward(r.cleanUps) {
+		undo()
+	}
+}
+
+// limitWork starts the time that the rest of the request may take.
+func (r *request) limitWork() {
+	var cancel context.CancelFunc
+	r.ctx, cancel = context.WithTimeout(r.Context(), workTime)
+	r.cleanUps = append(r.cleanUps, cancel)
+}
+
+func (r *request) token() string {
+	token := strings.TrimSpace(r.Header.Get(tokenHeader))
+	if header := r.Header.Get("Authorization"); token == "" && auth.Bearer(header) != header {
+		return auth.Bearer(header)
+	}
+	return token
+}
+
+func (r *request) authorize(needs need) error {
+	if needs == needNothing {
+		return nil
+	}
+	if r.token() == "" {
+		return refusal.New(http.StatusUnauthorized, "send a token, in the header %s or as Authorization: Bearer", tokenHeader)
+	}
+	if err := r.signIn(account.Credential{Token: r.token()}); err != nil || needs == needToken {
+		return err
+	}
+	scopes := r.session.Scopes
+	switch granted := slices.Contains(scopes, string(needs)) || needs == needRead && slices.Contains(scopes, tenonv1.ScopeDeploy); {
+	case scopes == nil, granted:
+		return r.awaitTenant()
+	case needs == needPerson:
+		return refusal.Forbidden("an API key cannot manage keys; sign in as a person")
+	}
+	return refusal.Forbidden("the API key lacks the scope %s; make one that has it", needs)
+}
+
+func (r *request) signIn(c account.Credential) (err error) {
+	c.Env, c.Team, c.NoDemo = cmp.Or(c.Env, r.Header.Get(envHeader)), cmp.Or(c.Team, r.Header.Get(teamHeader)), r.demoRefusal()
+	r.session, err = r.server.Accounts.SignIn(r.ctx, c)
+	return err
+}
+
+func (r *request) awaitTenant() (err error) {
+	r.tenant, err = r.server.Accounts.Served(r.ctx, r.session)
+	return err
+}
+
+// demoRefusal keeps a page of another site from signing in, by itself or by pointing its name at loopback.
+func (r *request) demoRefusal() error {
+	host, hosts := (&url.URL{Host: r.Host}).Hostname(), r.server.DemoHosts
+	switch {
+	case hosts != nil && !identity.IsLoopback(host) && !slices.Contains(hosts, strings.ToLower(host)):
+		return refusal.New(http.StatusUnauthorized, "demo logins are not taken under the host %.80q; use localhost, or have the operator add it to --demo-logins-hosts", host)
+	case new(http.CrossOriginProtection).Check(r.Request) != nil:
+		return refusal.New(http.StatusUnauthorized, "demo logins are not taken from pages of other sites")
+	}
+	return nil
+}
+
+// refuse reads on, for a caller that is still sending.
+func (r *request) refuse(e *refusal.Error) {
+	unread := !r.consumed && r.ContentLength != 0
+	if unread {
+		r.w.Header().Set("Connection", "close")
+	}
+	if e.Write(r.w); unread {
+		lifecycle.Linger(r.w, r.Request)
+	}
+}
+
+func (r *request) setReadTime(within time.Duration) (reset func()) {
+	control := http.NewResponseController(r.w)
+	_ = control.SetReadDeadline(time.Now().Add(within))
+	return func() {
+		if r.consumed {
+			_ = control.SetReadDeadline(time.Time{})
+		}
+	}
+}
+
+// decode reads JSON, whatever the Content-Type says. No body counts as {}.
+func (r *request) decode(into any, limit int64) error {
+	defer r.setReadTime(readTime)()
+	data, err := io.ReadAll(io.LimitReader(r.Body, limit+1))
+	if int64(len(data)) > limit {
+		return refusal.New(http.StatusRequestEntityTooLarge, "the body is over the limit of %d KiB; code can have 1 MiB, and more goes in an archive", limit>>10)
+	}
+	if r.consumed = err == nil; err != nil {
+		return refusal.Invalid("the body could not be read: %v", err)
+	}
+	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF"))); len(data) == 0 {
+		return nil
+	}
+	err = json.Unmarshal(data, into)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		field := wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:]
+		return refusal.Invalid("%.80s must be %s, and is a JSON %.40s", cmp.Or(field, "the body"), describeType(wrong.Type), wrong.Value)
+	}
+	if err != nil {
+		return refusal.Invalid("the body is not JSON: %v", err)
+	}
+	return nil
+}
+
+func describeType(t reflect.Type) string {
+	return cmp.Or(map[reflect.Kind]string{
+		reflect.String: "a string", reflect.Int: "a whole number", reflect.Bool: "true or false", reflect.Slice: "an array",
+	}[t.Kind()], "an object")
+}
+
+func (r *request) answer(body any) error {
+	data, err := json.Marshal(body)
+	if err != nil {
+		return err
+	}
+	header := r.w.Header()
+	header.Set("Content-Type", "application/json")
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Content-Type-Options", "nosniff")
+	r.w.WriteHeader(r.status)
+	_, _ = r.w.Write(append(data, '\n'))
+	return nil
+}

@@ -1,0 +1,146 @@
+// Package console is the self-service API: /console/api, and /fn for calls.
+//
+// It checks who asks and what they send, and leaves the work to the packages
+// account and deploy. The OpenAPI document comes from the handlers' types.
+package console
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/tenon-faas/tenon/internal/account"
+	"github.com/tenon-faas/tenon/internal/deploy"
+	"github.com/tenon-faas/tenon/internal/invoke"
+	"github.com/tenon-faas/tenon/internal/lint"
+	"github.com/tenon-faas/tenon/internal/logs"
+	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// The roots of the routes.
+const (
+	BasePath = "/console/api"
+	callPath = "/fn"
+)
+
+// Logs holds what functions have printed.
+type Logs interface {
+	Read(ctx context.Context, q logs.Query) ([]logs.Line, error)
+	Follow(ctx context.Context, q logs.Query, take func([]logs.Line) error) error
+}
+
+// Options configure a Server.
+type Options struct {
+	Accounts  *account.Accounts
+	Functions *deploy.Service
+	Router    invoke.Router
+	Logs      Logs
+	Linter    lint.Checker
+	// RouterURL returns where the public reaches a tenant's routes.
+	RouterURL func(tenant.Tenant) string
+	// DemoHosts, unless nil, are the only names beside loopback's under which demo logins are taken.
+	DemoHosts []string
+	// Scratch is a directory for uploads.
+	Scratch string
+	Metrics prometheus.Registerer
+	Log     *slog.Logger
+}
+
+// Server is the console's handler.
+type Server struct {
+	Options
+	mux      *http.ServeMux
+	methods  map[string]map[string]http.HandlerFunc
+	document *huma.OpenAPI
+	uploads  slots
+	requests *prometheus.CounterVec
+	// closing ends the streams.
+	closing context.Context
+	close   context.CancelFunc
+}
+
+// New returns a server with every route.
+func New(opts Options) *Server {
+	s := &Server{Options: opts, mux: http.NewServeMux(), methods: map[string]map[string]http.HandlerFunc{}, document: newDocument()}
+	s.closing, s.close = context.WithCancel(context.Background())
+	s.requests = promauto.With(opts.Metrics).NewCounterVec(prometheus.CounterOpts{
+		Name: "tenon_console_requests_total", Help: "Requests to the console, by operation and by the status that the console gave.",
+	}, []string{"operation", "code"})
+	s.addIdentity()
+	s.addFunctions()
+	s.addRevisions()
+	s.addCalls()
+	s.addLogs()
+	s.addSchedules()
+	s.addSecrets()
+	s.addLists()
+	s.addDocument()
+	s.mux.HandleFunc("/{$}", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		_, _ = fmt.Fprintf(w, "This is Tenon's console. Sign in with `tenon login`; %s/openapi.json describes the API.\n", BasePath)
+	})
+	s.mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		refusal.New(http.StatusNotFound, "there is no such route; %s/openapi.json lists them", BasePath).Write(w)
+	})
+	return s
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
+
+// EndStreams has those who follow logs reconnect, so that a shutdown need not wait for them.
+func (s *Server) EndStreams() { s.close() }
+
+// mount answers a wrong method itself, since the mux would not do so in JSON.
+func (s *Server) mount(method, path string, handler http.HandlerFunc) {
+	if s.methods[path] == nil {
+		byMethod := map[string]http.HandlerFunc{}
+		s.methods[path] = byMethod
+		s.mux.HandleFunc(BasePath+path, func(w http.ResponseWriter, r *http.Request) {
+			if handler := byMethod[r.Method]; handler != nil {
+				handler(w, r)
+				return
+			}
+			allowed := strings.Join(slices.Sorted(maps.Keys(byMethod)), ", ")
+			w.Header().Set("Allow", allowed)
+			refusal.New(http.StatusMethodNotAllowed, "this route takes only: %s", allowed).Write(w)
+		})
+	}
+	s.methods[path][method] = handler
+}
+
+// serve signs the caller in and runs do, which answers unless it fails.
+func (s *Server) serve(op operation, do func(*request) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		req := &request{Request: r, w: w, ctx: r.Context(), server: s, status: op.successStatus()}
+		defer req.cleanUp()
+		err := req.authorize(op.needs)
+		if err == nil {
+			err = do(req)
+		}
+		if err != nil {
+			s.fail(req, op, err)
+		}
+		s.requests.WithLabelValues(op.id, strconv.Itoa(req.status)).Inc()
+	}
+}
+
+func (s *Server) fail(r *request, op operation, err error) {
+	e := explain(err)
+	if r.status = e.Status; errors.Is(r.ctx.Err(), context.Canceled) && errors.Is(err, context.Canceled) {
+		r.status = statusCallerGone
+	} else if e.Cause != nil {
+		s.Log.Warn("console request failed", "operation", op.id, "namespace", r.tenant.Name, "status", e.Status, "error", e.Cause)
+	}
+	r.refuse(e)
+}

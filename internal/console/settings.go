@@ -1,0 +1,73 @@
+package console
+
+import (
+	"encoding/json"
+	"strconv"
+	"strings"
+
+	"github.com/tenon-faas/tenon/internal/deploy"
+	"github.com/tenon-faas/tenon/internal/refusal"
+)
+
+// Settings are what a function has beside its code. One that is left out stays as it is.
+type Settings struct {
+	Entrypoint *string            `json:"entrypoint,omitempty" doc:"By default main.main for Python and main for Node.js; the other languages find their handler"`
+	Route      string             `json:"route,omitempty" doc:"A path, which is placed under the tenant's prefix. {name} is a variable, and a final /* takes every path below"`
+	Methods    []string           `json:"methods,omitempty" doc:"GET by default"`
+	Timeout    int                `json:"timeout,omitempty" doc:"In seconds, 60 by default"`
+	TTL        *string            `json:"ttl,omitempty" doc:"When the function is deleted, from now: 30m, 12h, 7d. Blank for never"`
+	Public     *bool              `json:"public,omitempty" doc:"Whether the router serves it with no token. False by default"`
+	Memory     *string            `json:"memory,omitempty" doc:"Such as 512Mi. Blank for the default"`
+	Env        map[string]*string `json:"env,omitempty" doc:"Variables to set. null removes one, and the others stay"`
+	Secrets    []string           `json:"secrets,omitempty" doc:"All the secrets that it gets, as variables of their names"`
+}
+
+func (s Settings) changes() deploy.Changes {
+	return deploy.Changes{
+		Entrypoint: s.Entrypoint, Route: s.Route, Methods: s.Methods, Timeout: s.Timeout, TTL: s.TTL,
+		Public: s.Public, Memory: s.Memory, Env: s.Env, Secrets: s.Secrets,
+	}
+}
+
+// ArchiveForm describes the fields of a form that has a zip and [Settings].
+type ArchiveForm struct {
+	Archive    file   `json:"archive"`
+	Entrypoint string `json:"entrypoint,omitempty"`
+	Route      string `json:"route,omitempty"`
+	Methods    string `json:"methods,omitempty" doc:"With commas between them"`
+	Timeout    int    `json:"timeout,omitempty"`
+	TTL        string `json:"ttl,omitempty"`
+	Public     bool   `json:"public,omitempty"`
+	Memory     string `json:"memory,omitempty"`
+	Env        string `json:"env,omitempty" doc:"A JSON object"`
+	Secrets    string `json:"secrets,omitempty" doc:"With commas between them"`
+}
+
+// settings takes a blank field as one that is left out, since that is what a web form sends.
+func (f *form) settings() (s Settings, err error) {
+	text := func(name string) *string {
+		if f.Get(name) == "" {
+			return nil
+		}
+		return new(f.Get(name))
+	}
+	list := func(name string) (items []string) {
+		return append(items, strings.FieldsFunc(strings.Join(f.Values[name], ","), func(r rune) bool { return r == ',' || r == ' ' })...)
+	}
+	s = Settings{Entrypoint: text("entrypoint"), Route: f.Get("route"), Methods: list("methods"), TTL: text("ttl"), Memory: text("memory"), Secrets: list("secrets")}
+	if timeout := text("timeout"); timeout != nil {
+		if s.Timeout, err = strconv.Atoi(*timeout); err != nil {
+			return s, refusal.Invalid("timeout is %.80q; write a whole number of seconds", *timeout)
+		}
+	}
+	if public := text("public"); public != nil {
+		s.Public = new(false)
+		if *s.Public, err = strconv.ParseBool(*public); err != nil {
+			return s, refusal.Invalid("public is %.80q; write true or false", *public)
+		}
+	}
+	if env := text("env"); env != nil && json.Unmarshal([]byte(*env), &s.Env) != nil {
+		return s, refusal.Invalid(`env must be a JSON object of strings, such as {"MODE":"fast"}`)
+	}
+	return s, nil
+}

@@ -1,0 +1,105 @@
+package console
+
+import (
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/deploy"
+)
+
+// Summary is a function without its code.
+type Summary struct {
+	Name            string            `json:"name"`
+	Namespace       string            `json:"namespace"`
+	Language        string            `json:"language" doc:"Blank for an image that Tenon does not know"`
+	Environment     string            `json:"environment"`
+	Package         string            `json:"package"`
+	Revision        int               `json:"revision"`
+	Entrypoint      string            `json:"entrypoint"`
+	Timeout         int               `json:"timeout"`
+	SourceType      string            `json:"source_type" enum:"code,archive"`
+	ArchiveFilename string            `json:"archive_filename"`
+	Route           string            `json:"route"`
+	Methods         []string          `json:"methods"`
+	URL             string            `json:"url" doc:"The route at the router"`
+	Public          bool              `json:"public"`
+	Memory          string            `json:"memory" doc:"Blank for the default"`
+	Env             map[string]string `json:"env"`
+	Secrets         []string          `json:"secrets"`
+	State           string            `json:"state" enum:"ready,building,build-failed,failed" doc:"After build-failed, the code of the last good build runs, if there is one"`
+	Message         string            `json:"message" doc:"Why it has failed"`
+	CreatedAt       time.Time         `json:"created_at"`
+	UpdatedAt       time.Time         `json:"updated_at"`
+	ExpiresAt       *time.Time        `json:"expires_at"`
+}
+
+func (s *Server) summarize(r *request, f *deploy.Function) Summary {
+	history := f.History()
+	current := history[len(history)-1]
+	out := Summary{
+		Name: f.Name, Namespace: f.Namespace, Language: string(f.Language()), Environment: f.Spec.Environment.Name,
+		Package: current.Package, Revision: current.Number, Entrypoint: current.Entrypoint, Timeout: int(f.Spec.CallTimeout().Seconds()),
+		SourceType: sourceType(current.Filename), ArchiveFilename: current.Filename,
+		Methods: []string{}, Public: !f.Settings.Private(f.Function), Env: map[string]string{}, Secrets: []string{},
+		CreatedAt: f.CreationTimestamp.UTC(), UpdatedAt: f.UpdatedAt().UTC(), ExpiresAt: orNull(f.ExpiresAt()),
+	}
+	out.State, out.Message = stateOf(f)
+	if f.Trigger != nil {
+		spec := &f.Trigger.Spec
+		if out.Route, out.Methods = deploy.RouteOf(spec), append(out.Methods, spec.Methods...); spec.Method != "" {
+			out.Methods = spec.AllMethods()
+		}
+		out.URL = s.RouterURL(r.tenant) + strings.TrimSuffix(out.Route, "*")
+	}
+	if f.Settings != nil {
+		out.Memory = f.Settings.Spec.Memory
+		for _, v := range f.Settings.Spec.Variables {
+			if v.SecretKeyRef == nil {
+				out.Env[v.Name] = v.Value
+			} else if v.SecretKeyRef.Name == deploy.SecretName {
+				out.Secrets = append(out.Secrets, v.SecretKeyRef.Key)
+			}
+		}
+	}
+	return out
+}
+
+func stateOf(f *deploy.Function) (state, message string) {
+	switch buildStatus(f.Package) {
+	case fissionv1.BuildPending, fissionv1.BuildRunning:
+		return "building", ""
+	case fissionv1.BuildFailed:
+		return "build-failed", "The build failed; its log says why."
+	}
+	c := meta.FindStatusCondition(f.Status.Conditions, fissionv1.ConditionReady)
+	if c != nil && c.ObservedGeneration == f.Generation && c.Status == metav1.ConditionFalse && c.Reason != "Building" {
+		return "failed", c.Message
+	}
+	return "ready", ""
+}
+
+// buildStatus takes a Package that may be nil.
+func buildStatus(pkg *fissionv1.Package) string {
+	if pkg == nil || pkg.Spec.Source.Digest() == "" {
+		return fissionv1.BuildNone
+	}
+	return pkg.BuildState()
+}
+
+func sourceType(filename string) string {
+	if filename == "" {
+		return "code"
+	}
+	return "archive"
+}
+
+func orNull(t time.Time) *time.Time {
+	if t.IsZero() {
+		return nil
+	}
+	return new(t.UTC())
+}

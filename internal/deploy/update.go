@@ -1,0 +1,215 @@
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// Configure changes a function's settings.
+func (s *Service) Configure(ctx context.Context, t tenant.Tenant, name string, changes Changes) (*Function, error) {
+	return s.update(ctx, t, name, changes, nil)
+}
+
+// Replace gives a function new code, in a new Package.
+func (s *Service) Replace(ctx context.Context, t tenant.Tenant, name string, code Code, changes Changes) (*Function, error) {
+	f, err := s.read(ctx, t, name)
+	if err != nil {
+		return nil, err
+	}
+	content, err := s.store(ctx, t, f.Language(), code)
+	if err != nil {
+		return nil, err
+	}
+	f, err = s.update(ctx, t, name, changes, func(f *Function, name string) (*fissionv1.Package, int, error) {
+		var serving fissionv1.Archive
+		if f.Package != nil {
+			serving = f.Package.Spec.Deployment
+		}
+		return content.newPackage(t, f.Function, name, serving), 0, nil
+	})
+	if err != nil {
+		s.release(ctx, t, blobsOf(content.archive))
+	}
+	return f, err
+}
+
+// successor returns a function's next Package, and the number of the revision that it repeats.
+type successor func(f *Function, name string) (pkg *fissionv1.Package, rollbackOf int, err error)
+
+// update keeps the old Package until calls have stopped reaching it. next may be nil.
+func (s *Service) update(ctx context.Context, t tenant.Tenant, name string, changes Changes, next successor) (*Function, error) {
+	var before, after *Function
+	err := s.write(ctx, t, func(ctx context.Context) (err error) {
+		if before, err = s.Get(ctx, t, name); err != nil {
+			return err
+		}
+		if beingCreated(before.Settings) {
+			return overtaken(name)
+		}
+		if after, err = s.revise(ctx, t, before, changes, next); err == nil {
+			err = s.save(ctx, t, before, after)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if s.await(ctx, after); next != nil {
+		s.tidy(ctx, t, "delete a replaced package", func(ctx context.Context) error { return s.retire(ctx, t, before, after) })
+	}
+	return after, nil
+}
+
+// overtaken has the change start again, from what is there by then.
+func overtaken(name string) error {
+	return apierrors.NewConflict(schema.GroupResource{Resource: "functions"}, name, errors.New("another change is under way"))
+}
+
+// revise returns the function as it is to be.
+func (s *Service) revise(ctx context.Context, t tenant.Tenant, before *Function, changes Changes, next successor) (*Function, error) {
+	f := &Function{Function: before.DeepCopy(), Settings: ownSettings(t, before), Package: before.Package, Environment: before.Environment, Trigger: before.Trigger.DeepCopy()}
+	if f.Trigger == nil && (changes.Route != "" || len(changes.Methods) > 0) {
+		f.Trigger = newTrigger(t, f.Name)
+	}
+	if err := s.apply(ctx, t, f, changes); err != nil || next == nil {
+		return f, err
+	}
+	if f.Spec.Executor() == fissionv1.ExecutorContainer {
+		return nil, refusal.Invalid("the function %q runs a container's image, and has no code to replace", f.Name)
+	}
+	pkg, rollbackOf, err := next(f, packageName(f.Name))
+	if err != nil {
+		return nil, err
+	}
+	history, err := s.keep(ctx, before)
+	if err != nil {
+		return nil, err
+	}
+	f.Package, f.Settings.Spec.Revisions = pkg, history
+	f.Spec.Package.PackageRef = fissionv1.PackageReference{Reference: fissionv1.Reference{Namespace: t.Name, Name: pkg.Name}}
+	history = f.History()
+	history[len(history)-1].RollbackOf = rollbackOf
+	f.Settings.Spec.Revisions = history[max(0, len(history)-MaxRevisions):]
+	return f, nil
+}
+
+func packageName(function string) string {
+	const suffix = len("-pkg-") + 6
+	return strings.TrimRight(function[:min(len(function), maxObjectName-suffix)], "-") + "-pkg-" + strings.ToLower(rand.Text()[:6])
+}
+
+// ownSettings returns a copy of a function's settings, or new ones. Those of an earlier function of the name lose their expiry.
+func ownSettings(t tenant.Tenant, f *Function) *tenonv1.FunctionSettings {
+	settings := cmp.Or(f.Settings.DeepCopy(), &tenonv1.FunctionSettings{ObjectMeta: madeFor(t, f.Name, f.Name)})
+	if !settings.MadeFor(f.Function) {
+		if f.Settings.Awaited(f.Function) {
+			settings.Spec.Public = new(false) // as it has been without them
+		}
+		metav1.SetMetaDataAnnotation(&settings.ObjectMeta, tenonv1.PairAnnotation, f.Annotations[tenonv1.PairAnnotation])
+		settings.Spec.ExpiresAt = nil
+	}
+	return settings
+}
+
+// apply changes f in memory.
+func (s *Service) apply(ctx context.Context, t tenant.Tenant, f *Function, c Changes) error {
+	err := cmp.Or(c.applyToFunction(&f.Spec), c.applyToSettings(&f.Settings.Spec, s.MaxMemory))
+	if err == nil && f.Trigger != nil {
+		err = c.applyToTrigger(t, &f.Trigger.Spec)
+	}
+	if err != nil || len(c.Secrets) == 0 {
+		return err
+	}
+	names, err := s.SecretNames(ctx, t)
+	for _, name := range c.Secrets {
+		if err == nil && !slices.Contains(names, name) {
+			err = refusal.Invalid("there is no secret %.80q; set it first", name)
+		}
+	}
+	return err
+}
+
+// save writes what differs. The Function comes last, so the old code serves unless all has gone well.
+func (s *Service) save(ctx context.Context, t tenant.Tenant, before, after *Function) (err error) {
+	if err := s.saveTrigger(ctx, t, before.Trigger, after.Trigger); err != nil {
+		return err
+	}
+	if after.Package != before.Package {
+		if err := s.Client.Create(ctx, after.Package); err != nil {
+			return err
+		}
+		defer func() {
+			if err != nil {
+				s.tidy(ctx, t, "undo an update", func(ctx context.Context) error { return s.removeIfUnused(ctx, t, after.Package) })
+			}
+		}()
+	}
+	switch {
+	case before.Settings != nil && (!before.Settings.MadeFor(before.Function) || !equality.Semantic.DeepEqual(before.Settings.Spec, after.Settings.Spec)):
+		err = s.Client.Update(ctx, after.Settings)
+	case before.Settings != nil:
+	case equality.Semantic.DeepEqual(after.Settings.Spec, tenonv1.FunctionSettingsSpec{}):
+		after.Settings = nil
+	default:
+		if err = s.Client.Create(ctx, after.Settings); apierrors.IsAlreadyExists(err) {
+			err = overtaken(after.Name)
+		}
+	}
+	if err != nil || equality.Semantic.DeepEqual(before.Spec, after.Spec) {
+		return err
+	}
+	return s.saveSpec(ctx, t, before.Function, after.Function)
+}
+
+// saveSpec is not put off by a write of the status, but is by any other.
+func (s *Service) saveSpec(ctx context.Context, t tenant.Tenant, before, after *fissionv1.Function) error {
+	for {
+		err := s.Client.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			return err
+		}
+		now, err := s.Find(ctx, t, before.Name)
+		if err != nil {
+			return err
+		}
+		if now.UID != before.UID || now.Generation != before.Generation {
+			return overtaken(before.Name)
+		}
+		before.ResourceVersion, after.ResourceVersion = now.ResourceVersion, now.ResourceVersion
+	}
+}
+
+func (s *Service) saveTrigger(ctx context.Context, t tenant.Tenant, before, after *fissionv1.HTTPTrigger) error {
+	if after == nil || before != nil && equality.Semantic.DeepEqual(before.Spec, after.Spec) {
+		return nil
+	}
+	var triggers fissionv1.HTTPTriggerList
+	if err := s.List(ctx, t, &triggers); err != nil {
+		return err
+	}
+	if rival := rivalOf(after, triggers.Items); rival != nil {
+		return routeTaken(rival)
+	}
+	if before != nil {
+		return s.Client.Patch(ctx, after, client.MergeFrom(before))
+	}
+	if err := checkQuota("HTTP triggers", len(triggers.Items), s.Plans.Of(t).Quotas.HTTPTriggers); err != nil {
+		return err
+	}
+	return s.createNew(ctx, "HTTP trigger", after)
+}

@@ -1,0 +1,100 @@
+// Package invoke is how Tenon's own parts call a tenant's function: through a
+// router, in this process or another, and with the tenant's rights.
+package invoke
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/refusal"
+)
+
+// RefusedHeader marks an answer as Tenon's, and not the function's. Its body is a [refusal.Error].
+const RefusedHeader = "X-Tenon-Refused"
+
+// Target says whom a request is for. It crosses between releases, so it can only gain fields.
+type Target struct {
+	Tenant string
+	// Function is blank to find it by the request's path, among the tenant's routes.
+	Function string `json:",omitempty"`
+	// Timer names the TimeTrigger that calls.
+	Timer string `json:",omitempty"`
+}
+
+// Router makes the calls. The request holds no credential.
+type Router interface {
+	ServeCall(w http.ResponseWriter, r *http.Request, target Target)
+}
+
+// Refuse answers in place of a function.
+func Refuse(w http.ResponseWriter, e *refusal.Error) {
+	w.Header().Set(RefusedHeader, "true")
+	e.Write(w)
+}
+
+// Answer is a function's, read to its end.
+type Answer struct {
+	Status int
+	Header http.Header
+	Body   []byte
+	// Truncated is set if the body was longer.
+	Truncated bool
+}
+
+// Call keeps up to limit bytes of the answer. Its error is a refusal. source, if
+// not nil, is the response to the request whose body r reads.
+func Call(router Router, r *http.Request, target Target, limit int, source http.ResponseWriter) (answer Answer, err error) {
+	rec := &recorder{header: http.Header{}, limit: limit, source: source}
+	defer func() {
+		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // how a proxy says that a body broke off
+			err = refusal.New(http.StatusBadGateway, "the function broke off its answer, or ran past its timeout; see its logs")
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
+	router.ServeCall(rec, r, target)
+	answer = Answer{Status: cmp.Or(rec.status, http.StatusOK), Header: rec.header, Body: rec.body.Bytes(), Truncated: rec.truncated}
+	refused := &refusal.Error{Status: answer.Status}
+	if rec.header.Get(RefusedHeader) == "" || answer.Status < http.StatusBadRequest || json.Unmarshal(answer.Body, refused) != nil {
+		return answer, nil
+	}
+	if rec.header.Get("Retry-After") != "" {
+		refused.RetryAfter = time.Second
+	}
+	return Answer{}, refused
+}
+
+type recorder struct {
+	header    http.Header
+	status    int
+	body      bytes.Buffer
+	limit     int
+	truncated bool
+	source    http.ResponseWriter
+}
+
+func (r *recorder) Header() http.Header { return r.header }
+
+func (r *recorder) WriteHeader(status int) {
+	if r.status == 0 && status >= http.StatusOK {
+		r.status = status
+	}
+}
+
+func (r *recorder) Write(p []byte) (int, error) {
+	room := r.limit - r.body.Len()
+	r.truncated = r.truncated || len(p) > room
+	r.body.Write(p[:min(len(p), room)])
+	return len(p), nil
+}
+
+// SetReadDeadline lets the router end a read of the request's body.
+func (r *recorder) SetReadDeadline(deadline time.Time) error {
+	if r.source == nil {
+		return http.ErrNotSupported
+	}
+	return http.NewResponseController(r.source).SetReadDeadline(deadline)
+}

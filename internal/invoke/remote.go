@@ -1,0 +1,96 @@
+package invoke
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"strings"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/refusal"
+)
+
+const (
+	targetHeader = "X-Tenon-Target"
+	// A Service can lead to a router that has just gone.
+	dialTimeout, dialPause, dialTries = 2 * time.Second, 200 * time.Millisecond, 10
+)
+
+// Handler is a router's end of a [Remote]. It passes other requests to next.
+func Handler(router Router, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var target Target
+		if json.Unmarshal([]byte(r.Header.Get(targetHeader)), &target) != nil {
+			next.ServeHTTP(w, r)
+			return
+		}
+		r.Header.Del(targetHeader)
+		router.ServeCall(w, r, target)
+	})
+}
+
+// Remote is the routers of a cluster.
+type Remote struct {
+	address   string
+	transport *http.Transport
+	log       *slog.Logger
+}
+
+// NewRemote returns the routers at address. Each call has a connection of its
+// own, since the transport would send a GET again if a reused one died.
+func NewRemote(address string, config *tls.Config, log *slog.Logger) *Remote {
+	dialer := &tls.Dialer{Config: config, NetDialer: &net.Dialer{Timeout: dialTimeout}}
+	dial := func(ctx context.Context, network, address string) (conn net.Conn, err error) {
+		for range dialTries {
+			if conn, err = dialer.DialContext(ctx, network, address); err == nil || ctx.Err() != nil {
+				break
+			}
+			time.Sleep(dialPause)
+		}
+		return conn, err
+	}
+	return &Remote{address: address, log: log, transport: &http.Transport{DialTLSContext: dial, DisableKeepAlives: true, DisableCompression: true}}
+}
+
+// ServeCall implements [Router].
+func (r *Remote) ServeCall(w http.ResponseWriter, req *http.Request, target Target) {
+	encoded, _ := json.Marshal(target)
+	_ = http.NewResponseController(w).EnableFullDuplex()
+	proxy := httputil.ReverseProxy{
+		Transport: r.transport, FlushInterval: -1, ErrorLog: slog.NewLogLogger(r.log.Handler(), slog.LevelDebug),
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = "https", r.address, p.In.URL.RawQuery
+			p.Out.Header.Set(targetHeader, string(encoded))
+			forward(p)
+		},
+		ModifyResponse: func(response *http.Response) error {
+			if _, ok := response.Header["Content-Type"]; !ok {
+				w.Header()["Content-Type"] = nil // or net/http would guess one
+			}
+			return nil
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			if req.Context().Err() == nil {
+				r.log.Warn("no router answered", "namespace", target.Tenant, "error", err)
+			}
+			Refuse(w, refusal.New(http.StatusBadGateway, "the function could not be reached, as no router answered; try again in a moment"))
+		},
+	}
+	proxy.ServeHTTP(w, req)
+}
+
+// forward keeps what a proxy in front has said, and adds the caller.
+func forward(p *httputil.ProxyRequest) {
+	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		for _, value := range p.In.Header[name] {
+			p.Out.Header.Add(name, value)
+		}
+	}
+	if caller, _, err := net.SplitHostPort(p.In.RemoteAddr); err == nil {
+		p.Out.Header.Set("X-Forwarded-For", strings.Join(append(p.Out.Header["X-Forwarded-For"], caller), ", "))
+	}
+}

@@ -1,0 +1,144 @@
+package role
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenon-faas/tenon/internal/admin"
+	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/deploy"
+	"github.com/tenon-faas/tenon/internal/invoke"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/lint"
+	"github.com/tenon-faas/tenon/internal/live"
+	"github.com/tenon-faas/tenon/internal/logs"
+	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/pki"
+	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/stream"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+const (
+	// rolePatience is how long a tenant's request waits for another role to take a connection.
+	rolePatience = 3 * time.Second
+	routerPods   = "app.kubernetes.io/name=tenon,app.kubernetes.io/component=router"
+)
+
+// Console is what the flags of `tenon console` set.
+type Console struct {
+	Common
+	console.Config
+	ConsoleAddr                                         string
+	RouterAddr, ControllerAddr, StorageAddr, StreamAddr string
+	ScratchDir, Domain                                  string
+	Policy                                              tenant.Policy
+	Plans                                               tenant.Plans
+	MaxMemory                                           int64
+	Streams                                             stream.Settings
+	Logs                                                logs.Settings
+	ShutdownDelay, ShutdownGrace                        time.Duration
+}
+
+// Run serves tenants until ctx ends, and then until they have had time to go elsewhere.
+func (c *Console) Run(ctx context.Context) error { return lifecycle.UnlessCancelled(ctx, c.run(ctx)) }
+
+func (c *Console) run(ctx context.Context) error {
+	p, err := c.open(pki.Console)
+	if err != nil {
+		return err
+	}
+	config, err := p.apiConfig()
+	if err != nil {
+		return err
+	}
+	cluster, err := kube.Connect(config)
+	if err != nil {
+		return err
+	}
+	cluster.Namespaces = kube.Watch(cluster, &corev1.Namespace{}, "", metav1.ListOptions{})
+	tenants := tenant.NewFollower(c.Policy, cluster.Namespaces, c.Log)
+	store, closeLogs, err := p.openLogs(c.Streams, c.Logs, c.StreamAddr)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = closeLogs() }()
+	stopAdmin, err := p.serveAdmin(tenants, func(*http.ServeMux, *admin.Server) {})
+	if err != nil {
+		return err
+	}
+	defer stopAdmin()
+	listener, err := net.Listen("tcp", c.ConsoleAddr)
+	if err != nil {
+		return err
+	}
+	server := c.newServer(p, listener.Addr(), cluster, store)
+	var door door
+	stopServing := lifecycle.ServeHTTP(listener, door.before(server), c.Log)
+	defer stopWithin(0, stopServing)
+
+	disconnect, err := p.connect(ctx, config, permission.Console, cluster)
+	defer disconnect()
+	if err != nil {
+		return err
+	}
+	defer lifecycle.Start(ctx, tenants.Run)()
+	door.keepOpen(ctx, p, c.ShutdownDelay)
+	server.EndStreams()
+	stopWithin(c.ShutdownGrace, stopServing)
+	return nil
+}
+
+func (c *Console) newServer(p *process, address net.Addr, cluster *kube.Cluster, store *logs.Store) *console.Server {
+	archives := storage.NewClient(c.StorageAddr, p.identity.Client(pki.HTTP, pki.Storage))
+	archives.Patience = rolePatience
+	controller := p.clientOf(pki.Controller)
+	routers := kube.Watch(cluster, &corev1.Pod{}, c.Namespace, metav1.ListOptions{LabelSelector: routerPods})
+	_, routerPort, _ := net.SplitHostPort(c.RouterAddr)
+
+	opts := c.Options(address, "http://{namespace}."+c.Domain, cluster, c.Log)
+	opts.Functions = &deploy.Service{
+		Client: cluster.Client, Archives: archives, Logs: store, Plans: c.Plans, MaxMemory: c.MaxMemory, Log: c.Log,
+		Witnesses: live.Remote{
+			{Client: controller, Addresses: func() []string { return []string{c.ControllerAddr} }},
+			{Client: p.clientOf(pki.Router), Addresses: func() []string { return readyAddresses(routers.All(), routerPort) }},
+		},
+	}
+	opts.Router = invoke.NewRemote(c.RouterAddr, p.identity.Client(pki.HTTP, pki.Router), c.Log)
+	opts.Logs, opts.Linter = store, lint.Client{HTTP: controller, URL: "https://" + c.ControllerAddr}
+	opts.Scratch, opts.Metrics = c.ScratchDir, p.metrics
+	return console.New(opts)
+}
+
+// clientOf dials again for a while, since a Service may lead to a controller that stands by.
+func (p *process) clientOf(role pki.Role) *http.Client {
+	dialer := &tls.Dialer{Config: p.identity.Client(pki.HTTP, role), NetDialer: &net.Dialer{Timeout: time.Second}}
+	dial := func(ctx context.Context, network, address string) (conn net.Conn, err error) {
+		ctx, cancel := context.WithTimeout(ctx, rolePatience)
+		defer cancel()
+		_ = live.Until(ctx, func() bool {
+			conn, err = dialer.DialContext(ctx, network, address)
+			return err == nil
+		})
+		return conn, err
+	}
+	return &http.Client{Transport: &http.Transport{DialTLSContext: dial, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute}}
+}
+
+func readyAddresses(pods []*corev1.Pod, port string) (addresses []string) {
+	ready := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }
+	for _, pod := range pods {
+		if slices.ContainsFunc(pod.Status.Conditions, ready) {
+			addresses = append(addresses, net.JoinHostPort(pod.Status.PodIP, port))
+		}
+	}
+	return addresses
+}

@@ -1,0 +1,57 @@
+package router
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/invoke"
+	"github.com/tenon-faas/tenon/internal/live"
+	"github.com/tenon-faas/tenon/internal/router/route"
+)
+
+// ServeCall implements [invoke.Router], for the console and timers.
+func (r *Router) ServeCall(w http.ResponseWriter, req *http.Request, target invoke.Target) {
+	r.opts.Identifier.Identify(req.Header)
+	c := &call{router: r, w: w, in: req, caller: auth.Caller{Tenant: target.Tenant}, invoked: true}
+	if target.Timer != "" {
+		c.addHeader(fissionPrefix+"Timer-Name", target.Timer)
+	}
+	switch t, path := r.tenants.Get(target.Tenant), req.URL.Path; {
+	case len(path) > MaxPath:
+		c.refuse(http.StatusRequestURITooLong, longPath)
+	case t == nil, route.Clean(path) != path:
+		r.serveRoute(c, nil, nil)
+	case target.Function != "":
+		c.namespace, c.function = target.Tenant, target.Function
+		c.run(0)
+	default:
+		rt, allowed := t.tables.Load().matchUnderPrefix(req)
+		r.serveRoute(c, rt, allowed)
+	}
+}
+
+// matchUnderPrefix finds a route with or without the tenant's prefix. If that was
+// left out, it is put into the request.
+func (t *tables) matchUnderPrefix(req *http.Request) (*route.Route, []string) {
+	want := route.Request{Host: hostOf(req), Method: req.Method, Path: req.URL.Path}
+	if prefix := "/" + t.prefix; t.prefix != "" && !strings.HasPrefix(want.Path, prefix+"/") {
+		if rt, allowed := t.own.Match(route.Request{Host: want.Host, Method: want.Method, Path: prefix + want.Path}, true); rt != nil || allowed != nil {
+			if req.URL.Path = prefix + want.Path; req.URL.RawPath != "" {
+				req.URL.RawPath = prefix + req.URL.RawPath
+			}
+			return rt, allowed
+		}
+	}
+	return t.own.Match(want, true)
+}
+
+// Has implements [live.Witness].
+func (r *Router) Has(change live.Change) bool {
+	t := r.tenants.Get(change.Namespace)
+	if t == nil || !change.In(r.opts.Cluster) {
+		return false
+	}
+	t.sync()
+	return true
+}

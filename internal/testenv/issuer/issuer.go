@@ -1,0 +1,112 @@
+// Package issuer runs identity providers for tests: an OIDC server, and beside it a URL that validates its tokens.
+package issuer
+
+import (
+	"encoding/json"
+	"maps"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+	"github.com/oauth2-proxy/mockoidc"
+)
+
+// Audience is that of the tokens, unless their claims name another.
+const Audience = "tenon"
+
+// Claims are those of a token.
+type Claims = map[string]any
+
+// Issuer is a running server.
+type Issuer struct {
+	// Down has it answer 503 to everything.
+	Down atomic.Bool
+	// Requests counts what it has been asked.
+	Requests atomic.Int64
+
+	mu       sync.Mutex
+	oidc     *mockoidc.MockOIDC
+	accounts *http.Server
+	// ValidationURL answers a POST that has a token in X-Account-Token with {"account": its claims}.
+	ValidationURL string
+}
+
+// Start listens on two free ports of an address of this machine.
+func Start(ip string) (*Issuer, error) {
+	oidc, err := mockoidc.NewServer(nil)
+	if err != nil {
+		return nil, err
+	}
+	i := &Issuer{oidc: oidc}
+	var listeners [2]net.Listener
+	for n := range listeners {
+		if listeners[n], err = net.Listen("tcp", net.JoinHostPort(ip, "0")); err != nil {
+			return nil, err
+		}
+	}
+	if err := oidc.AddMiddleware(i.gate); err != nil {
+		return nil, err
+	}
+	i.ValidationURL = "http://" + listeners[1].Addr().String() + "/whoami"
+	i.accounts = &http.Server{Handler: i.gate(http.HandlerFunc(i.validate)), ReadHeaderTimeout: time.Minute}
+	go func() { _ = i.accounts.Serve(listeners[1]) }()
+	return i, oidc.Start(listeners[0], nil)
+}
+
+// Close stops it.
+func (i *Issuer) Close() {
+	_ = i.accounts.Close()
+	_ = i.oidc.Server.Close()
+}
+
+// URL is the issuer's name.
+func (i *Issuer) URL() string { return i.oidc.Issuer() }
+
+func (i *Issuer) gate(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		i.mu.Lock() // a key works out its id on first use
+		defer i.mu.Unlock()
+		if i.Requests.Add(1); i.Down.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func (i *Issuer) validate(w http.ResponseWriter, r *http.Request) {
+	token, err := i.oidc.Keypair.VerifyJWT(r.Header.Get("X-Account-Token"), time.Now)
+	if err != nil || r.Method != http.MethodPost {
+		w.WriteHeader(http.StatusUnauthorized)
+		return
+	}
+	_ = json.NewEncoder(w).Encode(map[string]any{"account": token.Claims})
+}
+
+// Token signs one that is good for an hour, with more claims or other ones.
+func (i *Issuer) Token(subject string, claims Claims) string {
+	all := jwt.MapClaims{
+		"iss": i.URL(), "aud": Audience, "sub": subject, "email": strings.ToLower(subject) + "@example.com", "exp": time.Now().Add(time.Hour).Unix(),
+	}
+	maps.Copy(all, claims)
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	token, err := i.oidc.Keypair.SignJWT(all)
+	if err != nil {
+		panic(err)
+	}
+	return token
+}
+
+// Rotate withdraws the key, and publishes a new one.
+func (i *Issuer) Rotate() error {
+	pair, err := mockoidc.RandomKeypair(2048)
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.oidc.Keypair = pair
+	return err
+}

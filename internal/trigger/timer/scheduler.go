@@ -1,0 +1,118 @@
+// Package timer fires TimeTriggers, and deletes functions whose time is up.
+//
+// All tenants share one queue that is ordered by time. Between its ticks a
+// schedule is an entry there, with no goroutine and no timer of its own.
+package timer
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/tenon-faas/tenon/internal/invoke"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/work"
+)
+
+// maxSleep bounds the error from a clock that is set, or a machine that is suspended.
+const maxSleep = time.Minute
+
+// Expirer deletes a function if its stored settings say that its time is up.
+type Expirer interface {
+	Expire(ctx context.Context, t tenant.Tenant, name string) error
+}
+
+// Options configure a Scheduler.
+type Options struct {
+	Cluster *kube.Cluster
+	Router  invoke.Router
+	Expirer Expirer
+	Metrics prometheus.Registerer
+	Log     *slog.Logger
+}
+
+// Scheduler is a part of each tenant.
+type Scheduler struct {
+	opts    Options
+	tenants tenant.Table[tenant.Tenant]
+	queue   *work.Queue[key]
+	runs    *prometheus.CounterVec
+}
+
+// key names a TimeTrigger or, with expiry, a function.
+type key struct {
+	namespace, name string
+	expiry          bool
+}
+
+// New returns a scheduler that follows the objects of its tenants.
+func New(opts Options) *Scheduler {
+	s := &Scheduler{opts: opts}
+	s.runs = promauto.With(opts.Metrics).NewCounterVec(prometheus.CounterOpts{
+		Name: "tenon_timer_runs_total", Help: "Calls that TimeTriggers made, by result.",
+	}, []string{"result"})
+	s.queue = work.NewQueue(work.Options{Log: opts.Log}, s.visit)
+	opts.Cluster.TimeTriggers.OnChange(func(namespace, name string) { s.queue.Add(key{namespace: namespace, name: name}) })
+	opts.Cluster.Settings.OnChange(s.addExpiry)
+	opts.Cluster.Functions.OnChange(func(namespace, name string) {
+		s.addExpiry(namespace, name)
+		for _, trigger := range opts.Cluster.TimeTriggers.In(namespace) {
+			if trigger.Spec.FunctionReference.Name == name {
+				s.queue.Add(key{namespace: namespace, name: trigger.Name})
+			}
+		}
+	})
+	return s
+}
+
+// Run works until ctx ends.
+func (s *Scheduler) Run(ctx context.Context) { s.queue.Run(ctx) }
+
+// Add starts t's timers.
+func (s *Scheduler) Add(_ context.Context, t tenant.Tenant) error {
+	s.tenants.Put(t.Name, &t)
+	for _, trigger := range s.opts.Cluster.TimeTriggers.In(t.Name) {
+		s.queue.Add(key{namespace: t.Name, name: trigger.Name})
+	}
+	for _, settings := range s.opts.Cluster.Settings.In(t.Name) {
+		s.addExpiry(t.Name, settings.Name)
+	}
+	return nil
+}
+
+// Remove stops them.
+func (s *Scheduler) Remove(_ context.Context, t tenant.Tenant) error {
+	s.tenants.Take(t.Name)
+	return nil
+}
+
+func (s *Scheduler) addExpiry(namespace, name string) {
+	if settings := s.opts.Cluster.Settings.Get(namespace, name); settings != nil && settings.Spec.ExpiresAt != nil {
+		s.wake(key{namespace, name, true}, settings.Spec.ExpiresAt.Time)
+	}
+}
+
+func (s *Scheduler) wake(k key, at time.Time) { s.queue.AddAfter(k, min(time.Until(at), maxSleep)) }
+
+func (s *Scheduler) visit(ctx context.Context, k key) error {
+	t := s.tenants.Get(k.namespace)
+	switch {
+	case t == nil:
+		return nil
+	case !k.expiry:
+		return s.tick(ctx, k)
+	}
+	settings := s.opts.Cluster.Settings.Get(k.namespace, k.name)
+	if settings == nil || settings.Spec.ExpiresAt == nil {
+		return nil
+	}
+	if at := settings.Spec.ExpiresAt.Time; time.Now().Before(at) {
+		s.wake(k, at)
+		return nil
+	}
+	return s.opts.Expirer.Expire(ctx, *t, k.name)
+}

@@ -1,0 +1,55 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"testing"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+func TestClusterConsole(t *testing.T) {
+	t.Run("side by side", func(t *testing.T) {
+		for _, scenario := range []func(*testing.T){
+			TestConsoleLifeOfAFunction, TestConsoleRefusesWhatIsInvalid, TestConsoleCalls, TestConsoleArchivesAndRevisions, TestConsoleUpdatesUnderLoad,
+			TestConsoleRaces, TestConsoleSettingsAndSecrets, TestConsoleBesideKubectl, TestConsoleBuildsGo, TestConsoleSignIn, TestConsoleProviders,
+			TestConsoleAPIKeys, TestConsoleKeepsTenantsApart, TestConsoleSchedules, TestTimeToLive, consoleRights, variablesForOtherImages,
+		} {
+			t.Run(nameOf(scenario), scenario)
+		}
+	})
+	t.Run("alone", func(t *testing.T) { t.Run(nameOf(TestConsoleLeavesNoInstance), TestConsoleLeavesNoInstance) })
+}
+
+// consoleRights has the console bound only where it has a served tenant of its own.
+func consoleRights(t *testing.T) {
+	t.Parallel()
+	s := shared(t)
+	bound := func(sp *space) bool {
+		err := sp.read(&rbacv1.RoleBinding{ObjectMeta: sp.meta("tenon:console")})
+		testenv.Must(t, client.IgnoreNotFound(err))
+		return !apierrors.IsNotFound(err)
+	}
+	equal(t, "bound in a tenant by label", bound(s.tenant(t)), false)
+	u := s.user(t)
+	u.delete(&rbacv1.RoleBinding{ObjectMeta: u.meta("tenon:console")})
+	u.awaitEvent("Failed", "tenon:console was deleted")
+	testenv.Eventually(t, func() error { return u.api("GET", "/functions", nil).is(200) })
+	u.label(tenant.Label, nil)
+	u.awaitPhase(tenant.Removed)
+	equal(t, "bound in a former tenant", bound(u.space), false)
+}
+
+// variablesForOtherImages needs a pod for each function, since such an image takes none with the code.
+func variablesForOtherImages(t *testing.T) {
+	t.Parallel()
+	u := shared(t).user(t)
+	u.deploy(function{name: "f", code: `module.exports = (_, response) => response.end(process.env.MODE);`, env: ownImage(t, 3)})
+	u.api("PATCH", "/functions/f", object{"env": object{"MODE": "$(HOME) $$"}}).want(t, 200)
+	u.fn("/f").want(t, 200, "$(HOME) $$")
+}

@@ -1,0 +1,210 @@
+package e2e
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"mime/multipart"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/testenv/issuer"
+)
+
+// sharedIssuer is behind the shared server's providers: prod, by OIDC, and dev, by a validation URL.
+var sharedIssuer *issuer.Issuer
+
+// startProviders returns the identity config of the shared server.
+func startProviders() (config string, err error) {
+	if sharedIssuer, err = issuer.Start(cmp.Or(os.Getenv("TENON_TEST_PUBLIC_IP"), "127.0.0.1")); err != nil {
+		return "", err
+	}
+	return string(asJSON(object{"adopt": []string{"prod"}, "providers": []object{
+		{"name": "prod", "issuer": sharedIssuer.URL(), "audiences": []string{issuer.Audience}, "teamPrefix": "tenon-", "allowHTTP": true},
+		{"name": "dev", "validationURL": sharedIssuer.ValidationURL, "method": "POST", "header": "X-Account-Token",
+			"subjectField": "account.sub", "emailField": "account.email", "allowHTTP": true},
+	}})), nil
+}
+
+// object is JSON, as a client that knows nothing of Tenon's types has it.
+type object = map[string]any
+
+// user is a tenant of the console. Its space is for what only the operator can do.
+type user struct {
+	*space
+	token, prefix string
+}
+
+// stranger has a token that may not have been used yet.
+func (s *server) stranger(t *testing.T, token string) *user {
+	return &user{space: &space{t: t, srv: s}, token: token}
+}
+
+// user signs up with a new demo login.
+func (s *server) user(t *testing.T) *user {
+	t.Helper()
+	return s.signIn(t, unique("user"))
+}
+
+func (s *server) signIn(t *testing.T, token string) *user {
+	t.Helper()
+	u := s.stranger(t, token)
+	u.name = s.stranger(t, "").api("POST", "/auth", object{"token": token}).object(t, 200)["namespace"].(string)
+	if u.prefix = "/" + u.name[len("fission-"):][:12]; s == sharedServer {
+		u.deleteAtEnd()
+	}
+	return u
+}
+
+func (u *user) in(t *testing.T) *user { return &user{u.space.in(t), u.token, u.prefix} }
+
+// as returns the same tenant with another credential.
+func (u *user) as(token string) *user { return &user{u.space, token, u.prefix} }
+
+// send asks the console. A body that is not a string goes as JSON.
+func (u *user) send(method, path string, body any, headers ...string) answer {
+	var content io.Reader
+	switch body := body.(type) {
+	case nil:
+	case string:
+		content = strings.NewReader(body)
+	default:
+		content, headers = bytes.NewReader(asJSON(body)), append(headers, "Content-Type", "application/json")
+	}
+	if u.token != "" {
+		headers = append(headers, "X-Auth-Token", u.token)
+	}
+	return fetch(u.t.Context(), method, u.srv.env["TENON_CONSOLE_URL"]+path, content, headers...)
+}
+
+func (u *user) api(method, path string, body any, headers ...string) answer {
+	return u.send(method, "/console/api"+path, body, headers...)
+}
+
+// upload sends a form. fields are names and values in turn; a nil zip is left out.
+func (u *user) upload(method, path string, zip []byte, fields ...string) answer {
+	var body strings.Builder
+	form := multipart.NewWriter(&body)
+	if zip != nil {
+		part, _ := form.CreateFormFile("archive", "code.zip")
+		_, _ = part.Write(zip)
+	}
+	for i := 0; i < len(fields); i += 2 {
+		_ = form.WriteField(fields[i], fields[i+1])
+	}
+	_ = form.Close()
+	return u.api(method, path, body.String(), "Content-Type", form.FormDataContentType())
+}
+
+// add creates a function from code. more holds further fields.
+func (u *user) add(name, language, code string, more ...object) object {
+	u.t.Helper()
+	fields := object{"name": name, "language": language, "code": code}
+	for _, extra := range more {
+		for name, value := range extra {
+			fields[name] = value
+		}
+	}
+	return u.api("POST", "/functions", fields).object(u.t, 201)
+}
+
+// fn calls one of the tenant's routes through the console.
+func (u *user) fn(path string) answer { return u.send("GET", "/fn"+path, nil) }
+
+// public calls one at the router, with no token.
+func (u *user) public(path string) answer {
+	return fetch(u.t.Context(), "GET", u.srv.router+u.prefix+path, nil)
+}
+
+func (u *user) function(name string) object {
+	u.t.Helper()
+	return u.api("GET", "/functions/"+name, nil).object(u.t, 200)
+}
+
+// stored returns what the tenant has in the Kubernetes API, as Kind/name, sorted.
+func (u *user) stored() string {
+	u.t.Helper()
+	var all []string
+	for _, list := range []client.ObjectList{
+		&fissionv1.EnvironmentList{}, &fissionv1.FunctionList{}, &fissionv1.PackageList{}, &fissionv1.HTTPTriggerList{}, &fissionv1.TimeTriggerList{},
+		&tenonv1.FunctionSettingsList{}, &corev1.SecretList{},
+	} {
+		testenv.Must(u.t, u.srv.kube.List(u.t.Context(), list, client.InNamespace(u.name)))
+		testenv.Must(u.t, meta.EachListItem(list, func(item runtime.Object) error {
+			all = append(all, reflect.TypeOf(item).Elem().Name()+"/"+item.(client.Object).GetName())
+			return nil
+		}))
+	}
+	slices.Sort(all)
+	return strings.Join(all, " ")
+}
+
+func (a answer) object(t *testing.T, status int) (fields object) {
+	t.Helper()
+	testenv.Must(t, json.Unmarshal([]byte(a.want(t, status).body), &fields))
+	return fields
+}
+
+func (a answer) objects(t *testing.T) (items []object) {
+	t.Helper()
+	a.decode(t, &items)
+	return items
+}
+
+// refused checks the form of every error of the console's.
+func (a answer) refused(t *testing.T, status int, texts ...string) answer {
+	t.Helper()
+	var body map[string]string
+	if err := json.Unmarshal([]byte(a.body), &body); err != nil || a.status != status || len(body) != 1 || body["error"] == "" {
+		t.Errorf("got %d %.500q, want a refusal with %d", a.status, a.body, status)
+	}
+	contains(t, body["error"], texts...)
+	return a
+}
+
+// has compares some of an object's fields, as JSON. A dot in a name goes one level down.
+func has(t *testing.T, got, want object) {
+	t.Helper()
+	if err := differs(got, want); err != nil {
+		t.Error(err)
+	}
+}
+
+func differs(got, want object) error {
+	for path, value := range want {
+		var found any = got
+		for name := range strings.SplitSeq(path, ".") {
+			fields, _ := found.(object)
+			var ok bool
+			if found, ok = fields[name]; !ok {
+				return fmt.Errorf("there is no %s in %.1500s", path, asJSON(got))
+			}
+		}
+		if !bytes.Equal(asJSON(found), asJSON(value)) {
+			return fmt.Errorf("%s = %.1500s, want %s", path, asJSON(found), asJSON(value))
+		}
+	}
+	return nil
+}
+
+// statuses counts answers by their status.
+func statuses(answers []answer) string {
+	counts := map[int]int{}
+	for _, a := range answers {
+		counts[a.status]++
+	}
+	return strings.TrimPrefix(fmt.Sprint(counts), "map")
+}
