@@ -96,7 +96,6 @@ func (k *Keeper) sweepSoon() {
 //
 // It does not wait for the sweep that erases them, but Open and List no longer find them.
 func (k *Keeper) Release(ctx context.Context, archives []tenonv1.Blob) error {
-	defer k.sweepSoon()
 	for _, blob := range archives {
 		id, ok := ID(blob.URL)
 		if !ok {
@@ -118,6 +117,7 @@ func (k *Keeper) Release(ctx context.Context, archives []tenonv1.Blob) error {
 		}
 		k.releases[id].at = time.Now()
 		k.mu.Unlock()
+		defer k.sweepSoon() // one sweep for them all
 	}
 	return nil
 }
