@@ -1,5 +1,5 @@
-// Tenon-agent runs in each function's pod: as the agent, or with the argument
-// "launch" as the first process of a built-in runtime's container.
+// Tenon-agent runs in each function's pod: as the agent, with the argument "launch"
+// as the first process of a built-in runtime's container, or with "task" around a build.
 package main
 
 import (
@@ -17,6 +17,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/agent"
 	"github.com/tenon-faas/tenon/internal/agent/launch"
 	"github.com/tenon-faas/tenon/internal/agent/link"
+	"github.com/tenon-faas/tenon/internal/agent/worker"
 )
 
 const (
@@ -31,9 +32,12 @@ func main() {
 	debug.SetGCPercent(gcPercent)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var err error
-	if len(os.Args) == 2 && os.Args[1] == link.LaunchArgument {
+	switch {
+	case len(os.Args) == 3 && os.Args[1] == link.TaskArgument:
+		worker.Main(os.Args[2])
+	case len(os.Args) == 2 && os.Args[1] == link.LaunchArgument:
 		err = launch.Run(sockets, os.Stdout)
-	} else {
+	default:
 		err = serve(ctx)
 	}
 	stop()
@@ -47,6 +51,12 @@ func serve(ctx context.Context) error {
 	opts := agent.Options{Pod: os.Getenv(link.PodVariable), Sockets: sockets}
 	if err := json.Unmarshal([]byte(os.Getenv(link.ConfigVariable)), &opts.Config); err != nil {
 		return fmt.Errorf("%s: %w; this program is for the pods that Tenon makes", link.ConfigVariable, err)
+	}
+	if opts.Task {
+		var err error
+		if opts.Mirror, err = net.Listen("tcp", link.MirrorAddress); err != nil {
+			return err
+		}
 	}
 	a, err := agent.New(opts)
 	if err != nil {

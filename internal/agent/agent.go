@@ -39,6 +39,8 @@ type Options struct {
 	Root string
 	// Sockets starts the names of the sockets that a launcher finds it by.
 	Sockets string
+	// Mirror takes a task's connections, for the controller to answer.
+	Mirror net.Listener
 }
 
 // Agent is one pod's.
@@ -77,7 +79,7 @@ func New(opts Options) (*Agent, error) {
 		gate: newGate(), enrolled: make(chan struct{}), routers: map[net.Conn]bool{},
 	}
 	a.enrol = sync.OnceFunc(func() { close(a.enrolled) })
-	if opts.Language == "" {
+	if !opts.Launched() {
 		a.runtime = newServer(opts.Runtime)
 		return a, nil
 	}

@@ -33,7 +33,9 @@ type builtin struct {
 	up       chan struct{}
 	err      error
 	launcher net.Conn
-	control  *runtimes.Control
+	// program leads to the program's descriptor 4: a runtime's control, or a task's output.
+	program net.Conn
+	control *runtimes.Control
 
 	// ended is closed once ending is set, which stays nil if the launcher was killed too.
 	ended  chan struct{}
@@ -99,13 +101,13 @@ func (b *builtin) start(ctx context.Context, listener net.Listener, dir string, 
 		context.AfterFunc(ctx, func() { _ = conn.Close() })
 	}
 	_ = listener.Close()
-	b.launcher, b.control = conns[0], runtimes.NewControl(conns[1])
+	b.launcher, b.program, b.control = conns[0], conns[1], runtimes.NewControl(conns[1])
 	go func() {
 		_ = json.NewDecoder(io.LimitReader(b.launcher, maxEnding)).Decode(&b.ending)
 		lose(b.ending)
 		close(b.ended)
 	}()
-	if b.language == runtimes.Go { // a Go function is its own runtime
+	if b.language == runtimes.Go || b.language == "" { // a Go function is its own runtime, and a task has none
 		return nil
 	}
 	command := runtimes.Stock(b.language)

@@ -31,6 +31,10 @@ func (a *Agent) control(ctx context.Context, conn net.Conn) {
 	if err != nil {
 		return
 	}
+	if request.Pod == a.opts.Pod && (request.Verb == link.Output || request.Verb == link.Tunnel) {
+		a.stream(ctx, request.Verb, conn)
+		return
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if request.Code == nil {
@@ -101,7 +105,7 @@ func (a *Agent) take(request link.Request, content io.Reader) (string, error) {
 		return "", errors.New("the instance takes code once")
 	}
 	a.locked(func() { a.record = "" })
-	return place(a.opts.Root, request.Code, content, a.opts.Language != "")
+	return place(a.opts.Root, request.Code, content, a.opts.Launched())
 }
 
 func (a *Agent) load(ctx context.Context, request link.Request, content io.Reader) error {
@@ -116,20 +120,4 @@ func (a *Agent) load(ctx context.Context, request link.Request, content io.Reade
 	a.gate.start()
 	time.AfterFunc(tidyDelay, debug.FreeOSMemory)
 	return nil
-}
-
-func (a *Agent) build(ctx context.Context, request link.Request, content io.Reader) (*os.File, error) {
-	b, ok := a.runtime.(*builtin)
-	if !ok {
-		return nil, errors.New("only a built-in runtime builds")
-	}
-	path, err := a.take(request, content)
-	if err != nil {
-		return nil, err
-	}
-	a.building.Store(true)
-	if err := b.run(ctx, request.Command, path); err != nil {
-		return nil, err
-	}
-	return os.OpenInRoot(a.opts.Root+link.CodeDir, link.BuildResult)
 }

@@ -25,8 +25,7 @@ const (
 
 // addMain turns the Go package in dir into a program that serves any of its
 // exported names, since the entry point is the Function's and not the Package's.
-// goVersion is the language version for source that has no go.mod, or "" to leave it open.
-func addMain(dir, goVersion string) error {
+func addMain(dir string) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
@@ -35,11 +34,7 @@ func addMain(dir, goVersion string) error {
 	module := modfile.ModulePath(readManifest(dir, "go.mod"))
 	if _, err := root.Lstat("go.mod"); errors.Is(err, fs.ErrNotExist) {
 		module = "function"
-		manifest := "module " + module + "\n"
-		if goVersion != "" {
-			manifest += "\ngo " + goVersion + "\n"
-		}
-		if err := root.WriteFile("go.mod", []byte(manifest), 0o644); err != nil {
+		if err := root.WriteFile("go.mod", []byte("module "+module+"\n"), 0o644); err != nil {
 			return err
 		}
 	}

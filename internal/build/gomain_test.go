@@ -20,7 +20,7 @@ func FuzzAddMain(f *testing.F) {
 		dir := t.TempDir()
 		path := filepath.Join(dir, "main.go")
 		testenv.Must(t, os.WriteFile(path, []byte(source), 0o644))
-		testenv.Must(t, addMain(dir, "1.26"))
+		testenv.Must(t, addMain(dir))
 		rewritten, err := os.ReadFile(path)
 		testenv.Must(t, err)
 		if strings.Count(string(rewritten), "\n") != strings.Count(source, "\n") {

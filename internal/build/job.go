@@ -1,144 +1,215 @@
 package build
 
 import (
-	"archive/zip"
-	"bytes"
+	"archive/tar"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/archive"
-	"github.com/tenon-faas/tenon/internal/output"
+	"github.com/tenon-faas/tenon/internal/build/mirror"
+	"github.com/tenon-faas/tenon/internal/build/task"
+	"github.com/tenon-faas/tenon/internal/code"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-const buildTimeout = 10 * time.Minute
+const (
+	buildMemory = 2 << 30
+	// storePatience is how long a finished build waits for storage, before it gives up its turn and starts again.
+	storePatience = 10 * time.Minute
+	maxStorePause = 5 * time.Second
+)
+
+var errNeedsInstall = errors.New("the source has dependencies to install")
+
+// Store takes what builds make.
+type Store interface {
+	Put(ctx context.Context, content io.Reader) (id, sum string, err error)
+}
+
+// Runner runs builds.
+type Runner interface {
+	task.Runner
+	// Toolchain returns what builds an environment's source.
+	Toolchain(*fissionv1.Environment) (task.Toolchain, error)
+}
+
+// Builder makes deployments from source.
+type Builder struct {
+	Settings
+	Fetcher *code.Fetcher
+	Store   Store
+	Runner  Runner
+	// Scratch is a directory for the sources being built.
+	Scratch string
+}
 
 // job is one build.
 type job struct {
 	tenant tenant.Tenant
 	pkg    *fissionv1.Package
 	env    *fissionv1.Environment
-	log    *output.Tail
+	log    io.Writer
+	// admit waits until there is room for a step that runs a command, or for one that runs none.
+	admit func(ctx context.Context, runs bool) (release func(), err error)
+
+	toolchain task.Toolchain
+	argv      []string
 }
 
-// build returns the stored deployment archive.
-func (m *Manager) build(ctx context.Context, j job) (fissionv1.Archive, error) {
-	var deployment fissionv1.Archive
-	language, err := m.languageOf(j)
-	if err != nil {
-		return deployment, err
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, buildTimeout, fmt.Errorf("the build took longer than the limit of %s", buildTimeout))
-	defer cancel()
-	workDir, err := os.MkdirTemp(m.Scratch, "build")
-	if err != nil {
-		return deployment, err
-	}
-	defer os.RemoveAll(workDir)
+// stock reports whether the job asks for no command of its own.
+func (j *job) stock() bool {
+	return slices.Contains([]string{"", stockCommand, "/" + stockCommand}, strings.Join(j.argv, " "))
+}
 
-	err = m.Fetcher.Read(ctx, j.tenant, &j.pkg.Spec.Source, func(source *io.SectionReader) error {
-		if _, err := archive.Unpack(source, workDir, archive.Layout{FileName: language.FileName()}); err != nil {
-			return err
+// A step returns the deployment. It may be source itself.
+type step func(ctx context.Context, j *job, w workspace, source *io.SectionReader, spool *os.File) (*io.SectionReader, error)
+
+// build returns the stored deployment archive. Source with nothing to install waits for no other build.
+func (b *Builder) build(ctx context.Context, j *job) (deployment fissionv1.Archive, err error) {
+	if err := j.pkg.Validate(); err != nil {
+		return deployment, err
+	}
+	if j.toolchain, err = b.Runner.Toolchain(j.env); err != nil {
+		return deployment, err
+	}
+	j.argv = strings.Fields(cmp.Or(j.pkg.Spec.BuildCommand, j.env.Spec.Builder.Command))
+	if j.stock() && j.toolchain.Kind != task.Image && j.toolchain.Language != runtimes.Go {
+		if deployment, err = b.take(ctx, j, false, keepSource); !errors.Is(err, errNeedsInstall) {
+			return deployment, err
 		}
-		top := filepath.Join(workDir, archive.Top(workDir, ""))
-		var result io.Reader = io.NewSectionReader(source, 0, source.Size())
-		if language == runtimes.Go {
-			compiled := m.compileGo(ctx, j, top)
-			defer compiled.Close()
-			result = compiled
-		} else if err := checkSelfContained(top); err != nil {
-			return err
-		}
-		id, sum, err := m.Store.Put(ctx, result)
+	}
+	if j.toolchain.Kind == task.None {
+		return deployment, fmt.Errorf("the source needs a build, and the Environment %q has no builder; set its spec.builder.image", j.env.Name)
+	}
+	return b.take(ctx, j, true, b.runCommand)
+}
+
+// take takes one step, within the time limit, and stores its result.
+func (b *Builder) take(ctx context.Context, j *job, runs bool, do step) (deployment fissionv1.Archive, err error) {
+	release, err := j.admit(ctx, runs)
+	if err != nil {
+		return deployment, err
+	}
+	defer release()
+	spool, err := os.CreateTemp(b.Scratch, "result")
+	if err != nil {
+		return deployment, err
+	}
+	defer spool.Close()
+	if err := os.Remove(spool.Name()); err != nil {
+		return deployment, err
+	}
+	limited, cancel := context.WithTimeoutCause(ctx, b.Timeout, fmt.Errorf("the build took longer than the limit of %s", b.Timeout))
+	defer cancel()
+	err = b.Fetcher.Read(limited, j.tenant, &j.pkg.Spec.Source, func(source *io.SectionReader) error {
+		w, err := unpack(b.Scratch, source, cmp.Or(j.toolchain.Language.FileName(), "code"))
+		defer os.RemoveAll(w.dir)
 		if err == nil {
-			deployment = fissionv1.Archive{Type: "url", URL: j.pkg.BuiltURL(storage.URL(id)), Checksum: fissionv1.Checksum{Type: "sha256", Sum: sum}}
+			source, err = do(limited, j, w, source, spool)
+		}
+		if err == nil {
+			deployment, err = b.store(ctx, j, source)
 		}
 		return err
 	})
-	if err != nil && ctx.Err() != nil {
-		err = context.Cause(ctx)
+	if err != nil && limited.Err() != nil && !errors.Is(err, storage.ErrUnavailable) {
+		err = context.Cause(limited)
 	}
 	return deployment, err
 }
 
-func (m *Manager) languageOf(j job) (runtimes.Language, error) {
-	if err := j.pkg.Validate(); err != nil {
-		return "", err
+func keepSource(_ context.Context, j *job, w workspace, source *io.SectionReader, _ *os.File) (*io.SectionReader, error) {
+	needed, err := needsInstall(w.source(), j.toolchain.Language)
+	if needed {
+		err = errNeedsInstall
 	}
-	command := cmp.Or(j.pkg.Spec.BuildCommand, j.env.Spec.Builder.Command)
-	if !slices.Contains([]string{"", "build", "/build"}, command) {
-		return "", fmt.Errorf("the build command %q cannot be run; leave it out, or build on your side and send the result as spec.deployment", command)
-	}
-	return m.Language(j.env)
+	return source, err
 }
 
-// compileGo returns a zip of the compiled program. Reading it reports a failed build.
-func (m *Manager) compileGo(ctx context.Context, j job, dir string) io.ReadCloser {
-	r, w := io.Pipe()
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		zipper := zip.NewWriter(w)
-		header := &zip.FileHeader{Name: runtimes.GoBinary}
-		header.SetMode(0o755)
-		program, err := zipper.CreateHeader(header)
-		if err == nil {
-			err = m.Go.Compile(ctx, j.tenant, j.env, dir, program, j.log)
+func (b *Builder) runCommand(ctx context.Context, j *job, w workspace, _ *io.SectionReader, spool *os.File) (*io.SectionReader, error) {
+	language := cmp.Or(j.toolchain.Language, languageIn(w.source()))
+	program := j.toolchain == task.Toolchain{Kind: task.BuiltIn, Language: runtimes.Go}
+	p := &packer{fileName: cmp.Or(j.toolchain.Language.FileName(), deployName), log: j.log}
+	if language == runtimes.Go {
+		p.fileName = runtimes.GoBinary
+	}
+	if program {
+		if err := addMain(w.source()); err != nil {
+			return nil, err
 		}
-		w.CloseWithError(cmp.Or(err, zipper.Close()))
-	}()
-	return waitOnClose{r, done}
-}
-
-type waitOnClose struct {
-	*io.PipeReader
-	done <-chan struct{}
-}
-
-func (w waitOnClose) Close() error {
-	err := w.PipeReader.Close()
-	<-w.done
-	return err
-}
-
-var requirement = regexp.MustCompile(`(?m)^\s*[\w-]`)
-
-// checkSelfContained refuses Python or Node.js source that needs packages installed.
-func checkSelfContained(dir string) error {
-	const fix = "; Tenon installs none, so add them to the zip and send it as spec.deployment"
-	if requirement.Match(bytes.TrimPrefix(readManifest(dir, "requirements.txt"), []byte("\uFEFF"))) {
-		return errors.New("requirements.txt names packages" + fix)
+	} else if j.env.Spec.KeepArchive {
+		p.fileName = ""
 	}
-	var manifest struct{ Dependencies map[string]any }
-	_ = json.Unmarshal(readManifest(dir, "package.json"), &manifest) // Node.js reports a bad one, with its place
-	if _, err := os.Lstat(filepath.Join(dir, "node_modules")); err != nil && len(manifest.Dependencies) > 0 {
-		return errors.New("package.json names dependencies" + fix)
+
+	t := task.Task{Tenant: j.tenant, Toolchain: j.toolchain, Env: j.env, Dir: w.dir, Memory: buildMemory, Log: j.log}
+	var gateway *mirror.Gateway
+	if url := b.Mirrors.of(language); url != "" {
+		var err error
+		if gateway, err = mirror.New(url); err != nil {
+			return nil, err
+		}
+		defer gateway.Close()
+		t.Mirror = gateway
+	}
+	t.Prepare = func(place task.Place) (task.Command, error) { return j.prepare(w, place, language, gateway) }
+	if err := task.Run(ctx, b.Runner, t, func(result *tar.Reader) error { return p.pack(result, spool) }); err != nil {
+		return nil, err
+	}
+	size, err := spool.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return nil, err
+	}
+	result := io.NewSectionReader(spool, 0, size)
+	if p.fileName == "" {
+		return result, nil
+	}
+	return result, checkResult(result, program)
+}
+
+// checkResult refuses now what an instance would refuse, so that the old code goes on serving.
+func checkResult(result *io.SectionReader, program bool) error {
+	files, err := archive.Inspect(result, archive.Limits{Packed: archive.MaxPacked, Unpacked: archive.MaxUnpacked, Files: archive.MaxFiles})
+	if err != nil {
+		return fmt.Errorf("the build's result cannot be used: %w", err)
+	}
+	if program && !slices.Contains(files, runtimes.GoBinary) {
+		return fmt.Errorf("the build left no program; have its command end with `%s`, or with `go build -o $DEPLOY_PKG .`", stockCommand)
 	}
 	return nil
 }
 
-// maxManifest bounds what is read of a file that lists dependencies.
-const maxManifest = 1 << 20
-
-// readManifest returns nothing for a file that is missing.
-func readManifest(dir, name string) []byte {
-	f, err := os.OpenInRoot(dir, name)
-	if err != nil {
-		return nil
+// store outwaits a storage that is away, so that a finished build is not lost.
+func (b *Builder) store(ctx context.Context, j *job, result *io.SectionReader) (fissionv1.Archive, error) {
+	began := time.Now()
+	for wait := time.Duration(0); ; wait = min(2*wait+100*time.Millisecond, maxStorePause) {
+		pause(ctx, wait)
+		id, sum, err := b.Store.Put(ctx, io.NewSectionReader(result, 0, result.Size()))
+		switch {
+		case err == nil:
+			return fissionv1.Archive{Type: "url", URL: j.pkg.BuiltURL(storage.URL(id)), Checksum: fissionv1.Checksum{Type: "sha256", Sum: sum}}, nil
+		case ctx.Err() != nil, errors.Is(err, storage.ErrTooLarge):
+			return fissionv1.Archive{}, err
+		case time.Since(began) > storePatience:
+			return fissionv1.Archive{}, storage.ErrUnavailable
+		case wait == 0:
+			_, _ = fmt.Fprintln(j.log, "Waiting for storage to take the result.")
+		}
 	}
-	defer f.Close()
-	data, _ := io.ReadAll(io.LimitReader(f, maxManifest))
-	return data
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
 }

@@ -6,7 +6,7 @@ package build
 
 import (
 	"context"
-	"io"
+	"fmt"
 	"log/slog"
 	"sync"
 
@@ -14,34 +14,18 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/types"
 
-	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/code"
 	"github.com/tenon-faas/tenon/internal/kube"
-	"github.com/tenon-faas/tenon/internal/runtimes"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/work"
 )
 
-// Store takes what builds make.
-type Store interface {
-	Put(ctx context.Context, content io.Reader) (id, sum string, err error)
-}
-
-// Compiler changes the Go source in dir, and writes a static program.
-type Compiler interface {
-	Compile(ctx context.Context, t tenant.Tenant, env *fissionv1.Environment, dir string, program, log io.Writer) error
-}
+// parallelQuick is the most sources at once that are looked at, or stored as they are.
+const parallelQuick = 16
 
 // Options configure a Manager.
 type Options struct {
 	Cluster *kube.Cluster
-	Fetcher *code.Fetcher
-	Store   Store
-	// Language returns the built-in runtime that an environment's source is built for.
-	Language func(*fissionv1.Environment) (runtimes.Language, error)
-	Go       Compiler
-	// Scratch is a directory for the sources being built.
-	Scratch string
+	Builder Builder
 	// Parallel is the most builds at once. A tenant has one at a time.
 	Parallel int
 	Metrics  prometheus.Registerer
@@ -53,14 +37,15 @@ type Manager struct {
 	Options
 	queue   *work.Queue[types.NamespacedName]
 	tenants tenant.Table[tenantBuilds]
-	slots   chan struct{}
 	builds  *prometheus.CounterVec
+	// slots are for the steps that run a command, and quickSlots for the others.
+	slots, quickSlots chan struct{}
 }
 
 type tenantBuilds struct {
 	tenant tenant.Tenant
-	// turn is held by the tenant's one build.
-	turn chan struct{}
+	// A tenant holds one slot of each kind at a time.
+	turn, quickTurn chan struct{}
 
 	mu      sync.Mutex
 	removed bool
@@ -77,7 +62,7 @@ type running struct {
 
 // NewManager returns a manager that follows the Packages of its tenants.
 func NewManager(opts Options) *Manager {
-	m := &Manager{Options: opts, slots: make(chan struct{}, opts.Parallel)}
+	m := &Manager{Options: opts, slots: make(chan struct{}, opts.Parallel), quickSlots: make(chan struct{}, parallelQuick)}
 	m.builds = promauto.With(opts.Metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "tenon_builds_total", Help: "Builds that ended, by result.",
 	}, []string{"result"})
@@ -93,10 +78,19 @@ func (m *Manager) Run(ctx context.Context) { m.queue.Run(ctx) }
 // Add starts building t's packages.
 func (m *Manager) Add(_ context.Context, t tenant.Tenant) error {
 	if m.tenants.Get(t.Name) == nil {
-		m.tenants.Put(t.Name, &tenantBuilds{tenant: t, turn: make(chan struct{}, 1), running: map[string]*running{}})
+		m.tenants.Put(t.Name, &tenantBuilds{tenant: t, turn: make(chan struct{}, 1), quickTurn: make(chan struct{}, 1), running: map[string]*running{}})
 	}
 	m.addAll(t.Name)
 	return nil
+}
+
+// Tenant returns the tenant of a namespace, once its tasks can be isolated.
+func (m *Manager) Tenant(ctx context.Context, namespace string) (tenant.Tenant, error) {
+	tb := m.tenants.Get(namespace)
+	if tb == nil {
+		return tenant.Tenant{}, fmt.Errorf("the namespace %q is not an active tenant", namespace)
+	}
+	return tb.tenant, tb.tenant.Guards.Wait(ctx)
 }
 
 // Remove stops t's builds, and waits for them.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -12,11 +13,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/build/task"
 	"github.com/tenon-faas/tenon/internal/output"
+	"github.com/tenon-faas/tenon/internal/storage"
 )
 
-// maxLog is how much of a build's output its Package keeps.
-const maxLog = 64 << 10
+const (
+	// maxLog is how much of a build's output its Package keeps.
+	maxLog = 64 << 10
+	// restartPause comes between a build that was interrupted and the next try.
+	restartPause = 3 * time.Second
+)
 
 var errSuperseded = errors.New("the package changed during its build")
 
@@ -40,14 +47,16 @@ func (m *Manager) reconcile(ctx context.Context, key types.NamespacedName) error
 		return client.IgnoreNotFound(err)
 	}
 	if !needsBuild(pkg) {
-		return m.update(ctx, pkg, settle)
+		_, err := m.update(ctx, pkg, settle)
+		return err
 	}
 	env := m.Cluster.Environments.Get(key.Namespace, pkg.Spec.Environment.Name)
 	if env == nil && pkg.Validate() == nil {
-		return m.update(ctx, pkg, func(p *fissionv1.Package) {
+		_, err := m.update(ctx, pkg, func(p *fissionv1.Package) {
 			p.Status.BuildStatus = fissionv1.BuildPending
 			p.Status.BuildLog = fmt.Sprintf("Waiting for the Environment %q; create it.", p.Spec.Environment.Name)
 		})
+		return err
 	}
 
 	ctx, end := tb.begin(ctx, pkg.Name, pkg.UID, pkg.SourceDigest())
@@ -55,15 +64,7 @@ func (m *Manager) reconcile(ctx context.Context, key types.NamespacedName) error
 	if err := tb.tenant.Guards.Wait(ctx); err != nil {
 		return err
 	}
-	for _, slot := range []chan struct{}{tb.turn, m.slots} {
-		select {
-		case slot <- struct{}{}:
-			defer func() { <-slot }()
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return m.run(ctx, job{tenant: tb.tenant, pkg: pkg, env: env, log: output.NewTail(maxLog)})
+	return m.run(ctx, tb, pkg, env)
 }
 
 // settle writes the state of a package that needs no build.
@@ -78,25 +79,25 @@ func settle(p *fissionv1.Package) {
 }
 
 // run takes one package through a build. A failed build keeps the old deployment.
-func (m *Manager) run(ctx context.Context, j job) error {
-	digest := j.pkg.SourceDigest()
-	err := m.update(ctx, j.pkg, func(p *fissionv1.Package) {
-		p.Status = fissionv1.PackageStatus{BuildStatus: fissionv1.BuildRunning, SourceDigest: digest}
-	})
-	if err != nil {
-		return err
+func (m *Manager) run(ctx context.Context, tb *tenantBuilds, pkg *fissionv1.Package, env *fissionv1.Environment) error {
+	p := &progress{manager: m, builds: tb, pkg: pkg, log: output.NewTail(maxLog)}
+	deployment, failure := m.Builder.build(ctx, &job{tenant: tb.tenant, pkg: pkg, env: env, log: p.log, admit: p.admit})
+	if errors.Is(failure, task.ErrInterrupted) || errors.Is(failure, storage.ErrUnavailable) {
+		_, _ = fmt.Fprintf(p.log, "\nThe build will start again, since %v\n", failure)
+		pause(ctx, restartPause) // its own writes queue it again at once, whatever the backoff
+		p.stop()
+		return failure
 	}
-	deployment, failure := m.build(ctx, j)
-	if ctx.Err() != nil {
+	if p.stop(); ctx.Err() != nil {
 		return ctx.Err()
 	}
-	status := fissionv1.PackageStatus{BuildStatus: fissionv1.BuildSucceeded, BuildLog: j.log.String(), SourceDigest: digest}
+	status := fissionv1.PackageStatus{BuildStatus: fissionv1.BuildSucceeded, BuildLog: p.log.String(), SourceDigest: pkg.SourceDigest()}
 	if failure != nil {
 		status.BuildStatus, status.BuildLog = fissionv1.BuildFailed, strings.TrimSpace(status.BuildLog+"\n"+failure.Error())
 	}
-	err = m.update(ctx, j.pkg, func(p *fissionv1.Package) {
-		if p.Status = status; failure == nil {
-			p.Spec.Deployment = deployment
+	pkg, err := m.update(ctx, pkg, func(stored *fissionv1.Package) {
+		if stored.Status = status; failure == nil {
+			stored.Spec.Deployment = deployment
 		}
 	})
 	if err != nil {
@@ -104,17 +105,17 @@ func (m *Manager) run(ctx context.Context, j job) error {
 	}
 	m.builds.WithLabelValues(status.BuildStatus).Inc()
 	if failure != nil {
-		m.Cluster.Warn(j.pkg, "BuildFailed", status.BuildLog)
+		m.Cluster.Warn(pkg, "BuildFailed", status.BuildLog)
 		return nil
 	}
-	m.Cluster.Note(j.pkg, "Built", "The source was built.")
-	return m.touchFunctions(ctx, j.pkg)
+	m.Cluster.Note(pkg, "Built", "The source was built.")
+	return m.touchFunctions(ctx, pkg)
 }
 
-// update applies change to the stored package, as long as its source is still that of pkg.
-func (m *Manager) update(ctx context.Context, pkg *fissionv1.Package, change func(*fissionv1.Package)) error {
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		stored := &fissionv1.Package{}
+// update applies change to the stored package, as long as its source is still that of pkg, and returns the result.
+func (m *Manager) update(ctx context.Context, pkg *fissionv1.Package, change func(*fissionv1.Package)) (stored *fissionv1.Package, err error) {
+	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		stored = &fissionv1.Package{}
 		if err := m.Cluster.Client.Get(ctx, client.ObjectKeyFromObject(pkg), stored); err != nil {
 			return err
 		}
@@ -126,10 +127,9 @@ func (m *Manager) update(ctx context.Context, pkg *fissionv1.Package, change fun
 			return nil
 		}
 		stored.Status.LastUpdateTimestamp = metav1.Now()
-		err := m.Cluster.Client.Patch(ctx, stored, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
-		pkg.ResourceVersion = stored.ResourceVersion
-		return err
+		return m.Cluster.Client.Patch(ctx, stored, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 	})
+	return stored, err
 }
 
 // touchFunctions copies the package's version into its functions, as Fission

@@ -1,13 +1,18 @@
 package role
 
-import "github.com/tenon-faas/tenon/internal/build"
+import (
+	"github.com/tenon-faas/tenon/internal/build"
+	"github.com/tenon-faas/tenon/internal/lint"
+)
 
-// parallelBuilds is for all tenants together.
-const parallelBuilds = 16
+// These are for all tenants together.
+const parallelBuilds, parallelLints = 16, 8
 
 func (c *Controller) wireBuilds(p *process, all *controllers) {
 	all.builds = build.NewManager(build.Options{
-		Cluster: all.cluster, Fetcher: all.fetcher, Store: all.archives, Language: all.backend.Language, Go: build.PodCompiler{Pods: all.backend, Scratch: all.scratch},
-		Scratch: all.scratch, Parallel: parallelBuilds, Metrics: p.metrics, Log: c.Log,
+		Cluster: all.cluster, Parallel: parallelBuilds, Metrics: p.metrics, Log: c.Log,
+		Builder: build.Builder{Settings: c.Builds, Fetcher: all.fetcher, Store: all.archives, Runner: all.backend, Scratch: all.scratch},
 	})
+	linter := lint.New(lint.Options{Runner: all.backend, Tenant: all.builds.Tenant, Scratch: all.scratch, Parallel: parallelLints})
+	all.services.Handle("POST "+lint.Path, lint.Handler(linter, all.scratch))
 }

@@ -5,10 +5,10 @@ import (
 	"path/filepath"
 	"runtime"
 
-	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/build"
+	"github.com/tenon-faas/tenon/internal/build/toolchain"
+	"github.com/tenon-faas/tenon/internal/executor/process"
 	"github.com/tenon-faas/tenon/internal/lint"
-	"github.com/tenon-faas/tenon/internal/runtimes"
 )
 
 type buildParts struct {
@@ -17,13 +17,13 @@ type buildParts struct {
 }
 
 func (s *server) wireBuilds(r *roles) {
+	tasks := &process.Tasks{Runner: s.runner, Finder: toolchain.NewFinder(r.backend.Host, s.cacheDir(), s.cfg.Log), Dialer: r.policies.Dialer}
+	parallel := max(2, runtime.GOMAXPROCS(0)/4)
 	r.builds = build.NewManager(build.Options{
-		Cluster: r.cluster, Fetcher: r.fetcher, Store: r.archives, Go: build.NewGoCompiler(s.runner, s.cacheDir(), s.cfg.Log),
-		Language: func(env *fissionv1.Environment) (runtimes.Language, error) {
-			return runtimes.ForImage(env.Spec.Runtime.Image)
-		},
-		Scratch: s.dir.Scratch(), Parallel: max(2, runtime.GOMAXPROCS(0)/4), Metrics: r.metrics, Log: s.cfg.Log,
+		Cluster: r.cluster, Parallel: parallel, Metrics: r.metrics, Log: s.cfg.Log,
+		Builder: build.Builder{Settings: s.cfg.Builds, Fetcher: r.fetcher, Store: r.archives, Runner: tasks, Scratch: s.dir.Scratch()},
 	})
+	r.linter = lint.New(lint.Options{Runner: tasks, Tenant: r.builds.Tenant, Scratch: s.dir.Scratch(), Parallel: 2 * parallel})
 }
 
 // cacheDir falls back to the data directory for a user who has no home to write to.

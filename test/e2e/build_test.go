@@ -96,9 +96,9 @@ func TestBuildsThatFailSayWhy(t *testing.T) {
 	}{
 		{function{language: golang, code: "package main\n\nfunc Handler( {\n"}, "main.go:3:"},
 		{function{language: golang, code: zipped(files{"README.md": ""})}, "no .go file at the top of the archive, which holds: README.md"},
-		{function{language: golang, code: "package main\nimport _ \"example.com/absent\""}, "example.com/absent"},
-		{function{language: python, source: true, code: zipped(files{"main.py": "", "requirements.txt": "# tools\r\nrequests\r\n"})}, "requirements.txt names packages"},
-		{function{source: true, code: says("x"), env: func(e *fissionv1.EnvironmentSpec) { e.Builder.Command = "./build.sh" }}, `build command "./build.sh"`},
+		{function{language: golang, code: "package main\nimport _ \"function/absent\""}, "function/absent"},
+		{function{source: true, code: zipped(files{"index.js": "", "package.json": "{\r\n,}"})}, "package.json:2:"},
+		{function{source: true, code: says("x"), env: func(e *fissionv1.EnvironmentSpec) { e.Builder.Command = "./build.sh" }}, "./build.sh, which is not in the archive"},
 	} {
 		tt.name = fmt.Sprint("f", i)
 		sp.deploy(tt.function)

@@ -22,11 +22,18 @@ const (
 	ConfigsDir = "/configs"
 )
 
+// TaskDir is where a task works, as in Fission's builders. Only its own container has it.
+const TaskDir = "/packages"
+
 // What an agent and its pod's manifest agree on.
 const (
 	// Launcher is the agent's copy of its own program, which the runtime's container runs with LaunchArgument.
 	Launcher       = ToolsDir + "/tenon-agent"
 	LaunchArgument = "launch"
+	// TaskArgument has it run the Task that follows, in JSON.
+	TaskArgument = "task"
+	// MirrorAddress is where a task finds the operator's mirror.
+	MirrorAddress = "127.0.0.1:9878"
 	// BuildResult is the file in CodeDir that a build leaves.
 	BuildResult = "result"
 
@@ -55,4 +62,20 @@ type Runtime struct {
 	Port     int               `json:",omitempty"`
 	// Version is that of Fission's specialize protocol, or 0 if there is nothing to load.
 	Version int `json:",omitempty"`
+	// Task is set, and nothing else, if there is no runtime but one command to run.
+	Task bool `json:",omitempty"`
+}
+
+// Launched reports whether the runtime's container starts with the Launcher.
+func (r Runtime) Launched() bool { return r.Language != "" || r.Task }
+
+// Task is a command to run in a copy of the directory that it is started in.
+type Task struct {
+	Argv, Env []string
+	// Copy is where the copy goes. The paths below are relative to it.
+	Copy string
+	// Dir is where the command runs. Tools is set for a built-in toolchain, and goes first on the PATH.
+	Dir, Tools string
+	// Out is packed as a tar afterwards, into BuildResult.
+	Out string
 }

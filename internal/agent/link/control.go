@@ -3,7 +3,9 @@ package link
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
+	"net"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/archive"
@@ -11,8 +13,11 @@ import (
 	"github.com/tenon-faas/tenon/internal/pki"
 )
 
-// maxReply bounds the JSON of a reply. Whoever owns a pod can speak as its agent.
-const maxReply = 512 << 10
+// The bounds on the JSON of a reply, and on a build's result. Whoever owns a pod can speak as its agent.
+const (
+	maxReply  = 512 << 10
+	maxResult = 2 * archive.MaxUnpacked
+)
 
 // Verb says what the controller wants.
 type Verb string
@@ -27,6 +32,10 @@ const (
 	Load Verb = "load"
 	// Build is followed by the archive, and runs the Command on it. The reply is followed by the result.
 	Build Verb = "build"
+	// Output is answered at once. What a task prints follows the reply, until the task ends.
+	Output Verb = "output"
+	// Tunnel waits for a task's next connection to MirrorAddress. That follows the reply, both ways.
+	Tunnel Verb = "tunnel"
 	// Follow waits until the agent takes no more calls.
 	Follow Verb = "follow"
 	// Close makes it take none, provided that it has been unused for Idle.
@@ -116,9 +125,43 @@ func (c Client) Send(ctx context.Context, request Request, content io.Reader, re
 	}
 	rest, err := ReadLine(conn, maxReply, &reply)
 	if err == nil && result != nil {
-		_, err = io.CopyN(result, rest, min(reply.Size, archive.MaxPacked))
+		_, err = io.CopyN(result, rest, min(reply.Size, maxResult))
 	}
 	return reply, err
+}
+
+// Open makes a request whose reply a stream follows, and returns that. It ends with ctx.
+func (c Client) Open(ctx context.Context, verb Verb) (net.Conn, error) {
+	conn, err := c.Endpoint.dial(ctx, c.Identity)
+	if err != nil {
+		return nil, err
+	}
+	s := &stream{Conn: conn, detach: context.AfterFunc(ctx, func() { _ = conn.Close() })}
+	var reply Reply
+	if err = json.NewEncoder(conn).Encode(Request{Verb: verb, Pod: c.Endpoint.ID}); err == nil {
+		s.rest, err = ReadLine(conn, maxReply, &reply)
+	}
+	if err == nil && reply.Error != "" {
+		err = errors.New(reply.Error)
+	}
+	if err != nil {
+		_ = s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+type stream struct {
+	net.Conn
+	rest   io.Reader
+	detach func() bool
+}
+
+func (s *stream) Read(p []byte) (int, error) { return s.rest.Read(p) }
+
+func (s *stream) Close() error {
+	s.detach()
+	return s.Conn.Close()
 }
 
 // ReadLine decodes a line of JSON of at most limit bytes, and returns what follows it.

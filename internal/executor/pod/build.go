@@ -1,83 +1,233 @@
 package pod
 
 import (
+	"archive/zip"
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
+	"golang.org/x/net/netutil"
 
-	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/agent/link"
+	"github.com/tenon-faas/tenon/internal/build/task"
 	"github.com/tenon-faas/tenon/internal/executor"
-	"github.com/tenon-faas/tenon/internal/permission"
-	"github.com/tenon-faas/tenon/internal/runtimes"
-	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// The limits of one build.
 const (
-	buildMemory = 2 << 30
-	buildDisk   = 2 << 30
+	// maxTunnels is how many connections a task may have to its mirror. More wait.
+	maxTunnels = 64
+	// tunnelIdle frees one that is not used.
+	tunnelIdle = 15 * time.Second
+	// outputPatience is how long a task's last output may take after its end.
+	outputPatience = 5 * time.Second
+	// quotaPeriod is the time between two tries of a pod that a quota has no room for.
+	quotaPeriod = 2 * time.Second
 )
 
-// Language returns the built-in runtime of an environment, or why it has none.
-func (c *Config) Language(env *fissionv1.Environment) (runtimes.Language, error) {
-	s, err := c.shapeOf(env, nil)
-	if err != nil {
-		return "", err
-	}
-	if s.Language != "" {
-		return s.Language, nil
-	}
-	if language, err := runtimes.ForImage(env.Spec.Runtime.Image); err == nil && language != runtimes.Go {
-		return language, nil // their source runs as it is
-	}
-	return "", fmt.Errorf("builder images are not run; build on your side and send the result as spec.deployment, or for Go use the image %s", c.Images[runtimes.Go])
-}
-
-// RunBuild runs a shell script in a pod of its own, on the environment's image,
-// in the directory that the zip source unpacks to. The script writes its result to $1.
-func (b *Backend) RunBuild(ctx context.Context, t tenant.Tenant, env *fissionv1.Environment, script string, source *io.SectionReader, result, log io.Writer) error {
-	s, err := b.shapeOf(env, nil)
+// RunTask implements [task.Runner], with a pod in the tenant's namespace.
+func (b *Backend) RunTask(ctx context.Context, t task.Task, result io.Writer) error {
+	s, err := b.taskShape(t)
 	if err != nil {
 		return err
 	}
-	s.Spec.ServiceAccountName, s.Memory = permission.BuilderAccount, buildMemory
-	s.Labels = map[string]string{"tenon.dev/build": "true"}
-	s.Spec.Containers[0].Resources = corev1.ResourceRequirements{
-		Limits: corev1.ResourceList{
-			corev1.ResourceMemory:           *resource.NewQuantity(buildMemory, resource.BinarySI),
-			corev1.ResourceEphemeralStorage: *resource.NewQuantity(buildDisk, resource.BinarySI),
-		},
-		Requests: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("256Mi"), corev1.ResourceCPU: b.CPU, corev1.ResourceEphemeralStorage: {}},
+	request, files, err := taskRequest(t)
+	if err != nil {
+		return err
 	}
+	defer files.Close()
+	i, err := b.startTask(ctx, t, s)
+	if err == nil {
+		defer func() { go i.Stop() }()
+		err = i.runTask(ctx, t, request, io.NewSectionReader(files, 0, request.Code.Size), result)
+	}
+	if err != nil && ctx.Err() == nil && (errors.Is(err, executor.ErrInterrupted) || b.life.Err() != nil) {
+		return fmt.Errorf("%w: its pod was deleted, or its controller stopped", task.ErrInterrupted)
+	}
+	return err
+}
 
+// startTask waits for room, on the nodes and in the tenant's quota, and says so in the log.
+func (b *Backend) startTask(ctx context.Context, t task.Task, s *shape) (*instance, error) {
 	starting, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	i, err := b.start(starting, t, s.template(), func(why *executor.Error) {
-		if why.Reason != reasonUnschedulable {
-			giveUp(why)
-		}
-	})
-	if err != nil {
-		return fmt.Errorf("the build's pod did not start: %w", cmp.Or(context.Cause(starting), err))
+	var told sync.Once
+	tell := func(why *executor.Error) {
+		told.Do(func() { _, _ = fmt.Fprintln(t.Log, "Waiting for room for a pod:", why.Detail) })
 	}
-	defer func() { go i.Stop() }()
-	reply, err := i.ask(ctx, link.Request{
-		Verb: link.Build, Code: &link.Code{Size: source.Size(), Name: "source"},
-		Command: []string{"/bin/sh", "-c", script, "build", link.CodeDir + "/" + link.BuildResult},
-	}, source, result)
-	if ending := reply.Ending; ending != nil {
-		_, _ = io.WriteString(log, ending.Output)
-		if ending.MemoryLimit = buildMemory; !ending.Success() {
-			return fmt.Errorf("the build %s", ending.Exit)
+	for {
+		i, err := b.start(starting, t.Tenant, s.template(), func(why *executor.Error) {
+			if why.Reason == reasonUnschedulable {
+				tell(why)
+			} else {
+				giveUp(why)
+			}
+		})
+		if err == nil {
+			return i, nil
 		}
+		err = cmp.Or(context.Cause(starting), err)
+		switch why, _ := errors.AsType[*executor.Error](err); {
+		case why == nil:
+			return nil, fmt.Errorf("the pod did not start: %w", err)
+		case why.Reason == "NotStarted":
+			return nil, fmt.Errorf("%w: its pod could not be made: %s", task.ErrInterrupted, why.Detail)
+		case why.Reason == "PodRefused" && s.ImageUser && strings.Contains(why.Detail, "violates PodSecurity"): // the namespace allows no root
+			s.ImageUser = false
+		case why.Reason == "PodRefused" && strings.Contains(why.Detail, "exceeded quota"):
+			tell(why)
+			if pause(ctx, quotaPeriod); ctx.Err() != nil {
+				return nil, ctx.Err()
+			}
+		default:
+			return nil, fmt.Errorf("the pod did not start: %s", cmp.Or(why.Detail, why.Public))
+		}
+	}
+}
+
+func (i *instance) runTask(ctx context.Context, t task.Task, request link.Request, files io.Reader, result io.Writer) error {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	streams, closeStreams := context.WithCancel(ctx)
+	defer closeStreams()
+	output, err := i.client.Open(streams, link.Output)
+	if err != nil {
+		return i.taskFailure(ctx, link.Reply{}, err)
+	}
+	printed := make(chan struct{})
+	wg.Go(func() {
+		defer close(printed)
+		_, _ = io.Copy(t.Log, output) // the reply tells if the pod has gone
+	})
+	if t.Mirror != nil {
+		server := &http.Server{
+			Handler: t.Mirror, ReadHeaderTimeout: tunnelIdle, IdleTimeout: tunnelIdle, MaxHeaderBytes: 64 << 10,
+			BaseContext: func(net.Listener) context.Context { return streams }, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelDebug),
+		}
+		wg.Go(func() { _ = server.Serve(netutil.LimitListener(tunnels{streams, i.client}, maxTunnels)) })
+	}
+
+	reply, err := i.ask(ctx, request, files, result)
+	if ending := reply.Ending; ending != nil {
+		select {
+		case <-printed:
+		case <-time.After(outputPatience):
+		}
+		if ending.MemoryLimit = i.record.Memory; !ending.Success() {
+			return fmt.Errorf("the command %s", ending.Exit)
+		}
+		reply.Ending = nil
 	}
 	if err != nil || reply.Error != "" {
-		return i.failure(ctx, reply, err, " while being built")
+		return i.taskFailure(ctx, reply, err)
 	}
 	return nil
+}
+
+// taskFailure is failure, for what is no function.
+func (i *instance) taskFailure(ctx context.Context, reply link.Reply, broken error) error {
+	err := i.failure(ctx, reply, broken, "")
+	if why, ok := errors.AsType[*executor.Error](err); ok {
+		return errors.New(strings.NewReplacer("the function's", "its", "the function", "the command").Replace(why.Public) + "\n" + why.Detail)
+	}
+	if broken != nil && ctx.Err() == nil {
+		return fmt.Errorf("%w: its pod is out of reach: %w", task.ErrInterrupted, broken)
+	}
+	return err
+}
+
+// tunnels accepts a task's connections to its mirror, by way of its agent, until ctx ends.
+type tunnels struct {
+	ctx    context.Context
+	client link.Client
+}
+
+func (t tunnels) Accept() (net.Conn, error) {
+	for ; t.ctx.Err() == nil; pause(t.ctx, time.Second) {
+		if conn, err := t.client.Open(t.ctx, link.Tunnel); err == nil {
+			return conn, nil
+		}
+	}
+	return nil, net.ErrClosed
+}
+
+func (tunnels) Close() error { return nil }
+
+func (tunnels) Addr() net.Addr { return &net.TCPAddr{} }
+
+// taskRequest also returns the task's directory as a zip, in a file that has no name.
+func taskRequest(t task.Task) (link.Request, *os.File, error) {
+	command, err := t.Prepare(task.Place{Dir: link.TaskDir, Mirror: "http://" + link.MirrorAddress})
+	if err != nil {
+		return link.Request{}, nil, err
+	}
+	work := link.Task{Argv: command.Argv, Env: command.Env, Copy: link.TaskDir, Dir: command.Dir, Out: task.Out}
+	if t.Toolchain.Kind == task.BuiltIn {
+		work.Tools = task.Tools
+	}
+	spec, _ := json.Marshal(work) // plain data
+	file, err := os.CreateTemp(filepath.Dir(t.Dir), "task")
+	if err != nil {
+		return link.Request{}, nil, err
+	}
+	err = errors.Join(os.Remove(file.Name()), zipDir(file, os.DirFS(t.Dir)))
+	size, seekErr := file.Seek(0, io.SeekCurrent)
+	if err := cmp.Or(err, seekErr); err != nil {
+		return link.Request{}, nil, errors.Join(err, file.Close())
+	}
+	return link.Request{
+		Verb: link.Build, Code: &link.Code{Size: size, Name: "task"}, Command: []string{link.Launcher, link.TaskArgument, string(spec)},
+	}, file, nil
+}
+
+// zipDir keeps links and modes. It compresses nothing, since the way is short.
+func zipDir(to io.Writer, dir fs.FS) error {
+	zipper := zip.NewWriter(to)
+	err := fs.WalkDir(dir, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || name == "." {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		header := &zip.FileHeader{Name: name}
+		if header.SetMode(info.Mode()); entry.IsDir() {
+			header.Name += "/"
+		}
+		w, err := zipper.CreateHeader(header)
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		return copyEntry(w, dir, name, entry.Type())
+	})
+	return cmp.Or(err, zipper.Close())
+}
+
+func copyEntry(to io.Writer, dir fs.FS, name string, kind fs.FileMode) error {
+	if kind == fs.ModeSymlink {
+		target, err := fs.ReadLink(dir, name)
+		if err == nil {
+			_, err = io.WriteString(to, target)
+		}
+		return err
+	}
+	file, err := dir.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.Copy(to, file)
+	return err
 }

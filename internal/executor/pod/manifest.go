@@ -58,7 +58,7 @@ func (b *Backend) manifest(key types.NamespacedName, s *shape) *corev1.Pod {
 	confine(spec, &runtime, s)
 	b.share(spec, &agent, &runtime, s)
 	runtime.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
-	if s.Language != "" {
+	if s.Launched() {
 		b.launch(&runtime, s)
 	}
 	if spec.Containers = []corev1.Container{agent, runtime}; s.Gated {
@@ -96,17 +96,19 @@ func confine(spec *corev1.PodSpec, runtime *corev1.Container, s *shape) {
 	runtime.SecurityContext = cmp.Or(runtime.SecurityContext, &corev1.SecurityContext{})
 	pod, own := spec.SecurityContext, runtime.SecurityContext
 	pod.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}
-	own.RunAsUser = cmp.Or(own.RunAsUser, pod.RunAsUser, new(int64(nonRoot)))
+	if own.RunAsUser = cmp.Or(own.RunAsUser, pod.RunAsUser); !s.ImageUser {
+		own.RunAsUser = cmp.Or(own.RunAsUser, new(int64(nonRoot)))
+	}
 	own.RunAsGroup = cmp.Or(own.RunAsGroup, pod.RunAsGroup, own.RunAsUser)
-	own.RunAsNonRoot, own.AllowPrivilegeEscalation, own.SeccompProfile = new(*own.RunAsUser != 0), new(false), nil
+	own.RunAsNonRoot, own.AllowPrivilegeEscalation, own.SeccompProfile = new(own.RunAsUser != nil && *own.RunAsUser != 0), new(false), nil
 	if own.Capabilities = cmp.Or(own.Capabilities, &corev1.Capabilities{}); *own.RunAsNonRoot {
 		own.Capabilities.Drop = []corev1.Capability{"ALL"}
 	} else { // the router knows a tenant by its address, which raw sockets could forge
 		own.Capabilities.Drop = append(own.Capabilities.Drop, "NET_RAW")
 	}
-	if s.Language != "" {
+	if s.builtIn() {
 		own.ReadOnlyRootFilesystem = cmp.Or(own.ReadOnlyRootFilesystem, new(true))
-	} else if s.Port < 1024 {
+	} else if !s.Task && s.Port < 1024 {
 		pod.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"}}
 	}
 }
@@ -122,34 +124,44 @@ func (b *Backend) share(spec *corev1.PodSpec, agent, runtime *corev1.Container, 
 		mount.ReadOnly = readOnly
 		runtime.VolumeMounts = append(runtime.VolumeMounts, mount)
 	}
-	if s.Language == "" && s.Version == 0 {
+	if !s.Launched() && s.Version == 0 {
 		return
 	}
-	building := spec.ServiceAccountName == permission.BuilderAccount
-	add(link.CodeDir, corev1.EmptyDirVolumeSource{SizeLimit: new(resource.MustParse(codeDisk))}, s.Language != "" && !building, agent)
+	add(link.CodeDir, corev1.EmptyDirVolumeSource{SizeLimit: new(resource.MustParse(codeDisk))}, s.Language != "", agent)
 	add(link.SecretsDir, corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}, true, agent)
 	add(link.ConfigsDir, corev1.EmptyDirVolumeSource{}, true, agent)
-	if s.Language == "" {
+	if !s.Launched() {
 		return
 	}
 	add(link.ToolsDir, corev1.EmptyDirVolumeSource{}, true, agent)
+	disk := b.Disk
+	if s.Task {
+		disk = taskDisk
+		add(link.TaskDir, corev1.EmptyDirVolumeSource{SizeLimit: resource.NewQuantity(disk, resource.BinarySI)}, false, nil)
+	}
+	if !s.builtIn() {
+		return
+	}
 	for _, mount := range runtime.VolumeMounts {
 		if mount.MountPath == "/tmp" {
 			return
 		}
 	}
-	disk := b.Disk
-	if building {
-		disk = buildDisk
-	}
 	add("/tmp", corev1.EmptyDirVolumeSource{SizeLimit: resource.NewQuantity(disk, resource.BinarySI)}, false, nil)
 }
 
-// launch starts a built-in runtime. A Go function is static, and needs nothing of its language's image.
+// launch starts a built-in runtime or a task. A Go function is static, and needs nothing of its language's image.
 func (b *Backend) launch(runtime *corev1.Container, s *shape) {
+	if s.Builder { // it is gated, so the launcher is there, and the image needs no shell
+		runtime.Command = []string{link.Launcher, link.LaunchArgument}
+		if *runtime.SecurityContext.RunAsNonRoot {
+			runtime.Env = append([]corev1.EnvVar{{Name: "HOME", Value: "/tmp"}}, runtime.Env...)
+		}
+		return
+	}
 	runtime.Env = append([]corev1.EnvVar{{Name: "HOME", Value: "/tmp"}, {Name: "TMPDIR", Value: "/tmp"}}, runtime.Env...)
 	runtime.Command = []string{"/bin/sh", "-c", awaitLauncher, link.Launcher, link.LaunchArgument}
-	if s.Language == runtimes.Go && s.Spec.ServiceAccountName != permission.BuilderAccount {
+	if s.Language == runtimes.Go {
 		runtime.Image, runtime.ImagePullPolicy = b.AgentImage, corev1.PullIfNotPresent
 		runtime.Command = []string{agentProgram, link.LaunchArgument}
 	}

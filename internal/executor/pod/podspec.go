@@ -33,6 +33,18 @@ func podSpecOf(env *fissionv1.Environment, fn *fissionv1.Function) (corev1.PodSp
 	if fn != nil && fn.Spec.Executor() != fissionv1.ExecutorPool {
 		d.addResources(fn.Spec.Resources)
 	}
+	return d.spec()
+}
+
+// builderSpecOf is podSpecOf for an environment's builder.
+func builderSpecOf(builder fissionv1.Builder) (corev1.PodSpec, error) {
+	d := &draft{pod: object{}, container: object{"image": builder.Image}}
+	merge(d.container, d.check(containerRule(), "spec.builder.container", builder.Container))
+	d.addPod("spec.builder.podspec", builder.PodSpec, builderContainer)
+	return d.spec()
+}
+
+func (d *draft) spec() (corev1.PodSpec, error) {
 	var spec corev1.PodSpec
 	if err := errors.Join(d.errs...); err != nil {
 		return spec, err

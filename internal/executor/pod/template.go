@@ -50,10 +50,15 @@ type shape struct {
 	traits
 	// Gated is set if the pod's own container could run a tenant's code as it
 	// starts. It is then held back until the pod's network rules are in force.
-	Gated               bool
+	Gated bool
+	// Builder is set for a task in an environment's builder image. With ImageUser it runs as that image says.
+	Builder, ImageUser  bool `json:",omitempty"`
 	Labels, Annotations map[string]string
 	Spec                corev1.PodSpec
 }
+
+// builtIn reports whether the pod's own container runs only what Tenon brings.
+func (s *shape) builtIn() bool { return s.Launched() && !s.Builder }
 
 // traits are what must be known of an instance after its start.
 type traits struct {
@@ -77,6 +82,9 @@ func (c *Config) Assess(env *fissionv1.Environment) kube.Verdict {
 	if _, problem := c.Template(env, nil); problem != nil {
 		return kube.Problem(problem.Reason, problem.Error())
 	}
+	if _, err := builderSpecOf(env.Spec.Builder); err != nil {
+		return kube.Problem("PodSpecRefused", err.Error())
+	}
 	return kube.Verdict{}
 }
 
@@ -99,6 +107,12 @@ func (c *Config) shapeOf(env *fissionv1.Environment, fn *fissionv1.Function) (*s
 	if err != nil {
 		return nil, err
 	}
+	c.complete(s)
+	return s, nil
+}
+
+// complete adds what the operator decides.
+func (c *Config) complete(s *shape) {
 	container := &s.Spec.Containers[0]
 	container.ImagePullPolicy = cmp.Or(container.ImagePullPolicy, c.PullPolicy)
 	if container.Name == agentContainer {
@@ -114,7 +128,6 @@ func (c *Config) shapeOf(env *fissionv1.Environment, fn *fissionv1.Function) (*s
 	if c.RuntimeClass != "" {
 		s.Spec.RuntimeClassName = &c.RuntimeClass
 	}
-	return s, nil
 }
 
 func (c *Config) forEnvironment(s *shape, env *fissionv1.Environment) error {

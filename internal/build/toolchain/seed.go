@@ -1,4 +1,4 @@
-package build
+package toolchain
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 //
 // It relies on how Go lays out its cache: a file "<action>-a" names the file
 // "<output>-d". Whatever it misses or gets wrong is only compiled again.
-func seed(ctx context.Context, t toolchain, userCache string) {
+func seed(ctx context.Context, t goToolchain, userCache string) {
 	list := exec.CommandContext(ctx, t.command(), append([]string{"list", "-export", "-deps", "-f", "{{.Export}}"}, strings.Fields(warmPackages)...)...)
 	list.Dir, list.Env = "/", t.hostEnvironment(userCache)
 	out, err := list.Output()
@@ -36,7 +36,7 @@ func seed(ctx context.Context, t toolchain, userCache string) {
 	}
 }
 
-func copyEntry(t toolchain, path string) error {
+func copyEntry(t goToolchain, path string) error {
 	dir := filepath.Join(t.cache, filesDir, filepath.Base(filepath.Dir(path)))
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err

@@ -1,4 +1,4 @@
-package build
+package toolchain
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,65 +28,72 @@ const (
 	warmPackages = "net/http encoding/json runtime/debug log log/slog regexp text/template html/template encoding/csv encoding/xml io/ioutil"
 )
 
-type toolchain struct {
+type goToolchain struct {
 	root, version string
 	// cache holds the compiled standard library, and a tree of links to it.
 	cache string
 }
 
-func (t toolchain) command() string { return filepath.Join(t.root, "bin", "go") }
-
-func (t toolchain) languageVersion() string { return strings.TrimPrefix(version.Lang(t.version), "go") }
+func (t goToolchain) command() string { return filepath.Join(t.root, "bin", "go") }
 
 // environment is the same for warming and building, or the cache would not match.
-func (t toolchain) environment() []string {
+func (t goToolchain) environment() []string {
 	return []string{
 		"GOROOT=" + t.root, "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false",
 		"GOTOOLCHAIN=local", "GOPROXY=off", "GOENV=off", "GOWORK=off",
 	}
 }
 
+// tools leaves the module proxy to the build. TENON_GO_LINKS is what it copies to start a cache of its own.
+func (t goToolchain) tools() Tools {
+	env := slices.DeleteFunc(t.environment(), func(variable string) bool { return strings.HasPrefix(variable, "GOPROXY=") })
+	return Tools{
+		Paths: []string{t.root, t.cache}, Env: append(env, "TENON_GO_LINKS="+filepath.Join(t.cache, linksDir)),
+		programs: map[string][]string{"go": {t.command()}},
+	}
+}
+
 // hostEnvironment is for running go outside the sandbox, on the standard library alone.
-func (t toolchain) hostEnvironment(cache string) []string {
+func (t goToolchain) hostEnvironment(cache string) []string {
 	return append(t.environment(), "GOCACHE="+cache, "GOPATH="+filepath.Join(t.cache, "go"), "TMPDIR="+os.TempDir())
 }
 
-type toolchainFinder struct {
+type goFinder struct {
 	cacheDir string
 	log      *slog.Logger
 	turn     chan struct{}
 }
 
 // find looks anew for each build, so Go can be installed or upgraded with no restart.
-func (f *toolchainFinder) find(ctx context.Context) (toolchain, error) {
+func (f *goFinder) find(ctx context.Context) (goToolchain, error) {
 	const fix = "install Go 1.21 or later, so that go is on the PATH of tenon serve"
 	ask := exec.CommandContext(ctx, "go", "env", "-json", "GOROOT", "GOVERSION", "GOCACHE")
 	ask.Dir = "/" // away from any go.mod that would pick another toolchain
 	out, err := ask.Output()
 	if errors.Is(err, exec.ErrNotFound) {
-		return toolchain{}, errors.New("go was not found; " + fix)
+		return goToolchain{}, errors.New("go was not found; " + fix)
 	}
 	var env struct{ GOROOT, GOVERSION, GOCACHE string }
 	if err == nil {
 		err = json.Unmarshal(out, &env)
 	}
 	if err != nil {
-		return toolchain{}, fmt.Errorf("go does not run (%w); %s", err, fix)
+		return goToolchain{}, fmt.Errorf("go does not run (%w); %s", err, fix)
 	}
-	t := toolchain{root: env.GOROOT}
+	t := goToolchain{root: env.GOROOT}
 	if t.version, _, _ = strings.Cut(env.GOVERSION, " "); version.Compare(t.version, oldestGo) < 0 {
-		return toolchain{}, fmt.Errorf("%s is not a supported release; %s", env.GOVERSION, fix)
+		return goToolchain{}, fmt.Errorf("%s is not a supported release; %s", env.GOVERSION, fix)
 	}
 	id := sha256.Sum256(fmt.Append(nil, env.GOVERSION, t.environment(), warmPackages))
 	t.cache = filepath.Join(f.cacheDir, fmt.Sprintf("%s-%x", t.version, id[:4]))
 	if err := f.warm(ctx, t, env.GOCACHE); err != nil {
-		return toolchain{}, fmt.Errorf("compile Go's standard library into %s: %w", t.cache, err)
+		return goToolchain{}, fmt.Errorf("compile Go's standard library into %s: %w", t.cache, err)
 	}
 	return t, nil
 }
 
 // warm fills the cache once. No tenant's code takes part, so it needs no sandbox.
-func (f *toolchainFinder) warm(ctx context.Context, t toolchain, userCache string) error {
+func (f *goFinder) warm(ctx context.Context, t goToolchain, userCache string) error {
 	select {
 	case f.turn <- struct{}{}:
 		defer func() { <-f.turn }()

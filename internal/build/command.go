@@ -1,0 +1,125 @@
+package build
+
+import (
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tenon-faas/tenon/internal/build/mirror"
+	"github.com/tenon-faas/tenon/internal/build/task"
+	"github.com/tenon-faas/tenon/internal/runtimes"
+)
+
+//go:embed scripts/*.sh
+var scripts embed.FS
+
+const (
+	// stockCommand is on the PATH of Fission's builder images, and of the built-in toolchains.
+	stockCommand = "build"
+	// deployName is what DEPLOY_PKG is called, in the task's directory Out.
+	deployName = "deploy"
+)
+
+// prepare lays out a build as Fission's builders expect it. gateway may be nil.
+func (j *job) prepare(w workspace, place task.Place, language runtimes.Language, gateway *mirror.Gateway) (task.Command, error) {
+	builtIn := j.toolchain.Kind == task.BuiltIn
+	source := path.Join(place.Dir, task.Source)
+	if !builtIn || language != runtimes.Go { // that is a whole module by now
+		source = path.Join(source, w.file)
+	}
+	command := task.Command{
+		Argv: j.argv, Dir: task.Source,
+		Env: []string{"SRC_PKG=" + source, "DEPLOY_PKG=" + path.Join(place.Dir, task.Out, deployName)},
+	}
+	switch {
+	case builtIn && j.stock():
+		command.Argv = []string{stockCommand}
+	case len(j.argv) == 0:
+		command.Argv = []string{"/" + stockCommand}
+	}
+	errs := []error{mendScripts(w.source(), command.Argv)}
+	if builtIn {
+		errs = append(errs, installScript(w.dir, string(language), stockCommand))
+	}
+	if builtIn && language == runtimes.Go {
+		errs = append(errs, installScript(w.dir, "with-go", "with-go"))
+		command.Argv = slices.Concat([]string{"with-go"}, command.Argv)
+	}
+	links := strings.NewReplacer()
+	if gateway != nil {
+		env, err := useMirror(w, place, language, gateway.URL(place.Mirror))
+		command.Env, errs = append(command.Env, env...), append(errs, err)
+		if language != runtimes.Ruby { // Bundler takes a changed source for a lock file that is out of date
+			links = gateway.Links(place.Mirror)
+		}
+	}
+	if e := ecosystemOf(language); e.manifest != "" {
+		for _, name := range append(e.beside, e.manifest) {
+			errs = append(errs, editManifest(w.source(), name, 0o644, links.Replace))
+		}
+	}
+	return command, errors.Join(errs...)
+}
+
+func installScript(dir, script, name string) error {
+	text, err := scripts.ReadFile("scripts/" + script + ".sh")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, task.Tools, name), text, 0o755)
+}
+
+// mendScripts undoes what Windows does to the scripts that a command names: it
+// leaves out the executable bit, and ends lines in a way that no shell reads.
+func mendScripts(dir string, argv []string) error {
+	for i, name := range argv {
+		if !filepath.IsLocal(name) || (!strings.HasSuffix(name, ".sh") && !strings.HasPrefix(string(readManifest(dir, name)), "#!")) {
+			continue
+		}
+		if !exists(dir, name) {
+			if i == 0 && strings.Contains(name, "/") {
+				return fmt.Errorf("the build command names %s, which is not in the archive; add it, or change spec.buildcmd", name)
+			}
+			continue
+		}
+		if err := editManifest(dir, name, 0o755, toUnix); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// toUnix goes by the first line, since a script may carry data.
+func toUnix(script string) string {
+	if first, _, _ := strings.Cut(script, "\n"); !strings.HasSuffix(first, "\r") {
+		return script
+	}
+	return strings.ReplaceAll(script, "\r\n", "\n")
+}
+
+// useMirror returns the variables that send a language's package manager to url.
+func useMirror(w workspace, place task.Place, language runtimes.Language, url string) ([]string, error) {
+	switch language {
+	case runtimes.Python:
+		return []string{"PIP_INDEX_URL=" + url + "/"}, nil
+	case runtimes.NodeJS:
+		return []string{"npm_config_registry=" + url + "/"}, nil
+	case runtimes.Go:
+		return []string{"GOPROXY=" + url, "GOSUMDB=off"}, nil // go.sum is still checked
+	case runtimes.Ruby:
+		return []string{"BUNDLE_MIRROR__RUBYGEMS__ORG=" + url + "/"}, nil
+	}
+	const home = task.Tools + "/composer-home"
+	config, _ := json.Marshal(map[string]any{ // plain data
+		"config":       map[string]any{"secure-http": false},
+		"repositories": map[string]any{"packagist.org": map[string]string{"type": "composer", "url": url}},
+	})
+	return []string{"COMPOSER_HOME=" + path.Join(place.Dir, home)},
+		errors.Join(os.Mkdir(filepath.Join(w.dir, home), 0o755), os.WriteFile(filepath.Join(w.dir, home, "config.json"), config, 0o644))
+}

@@ -1,0 +1,295 @@
+package build
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/archive"
+	"github.com/tenon-faas/tenon/internal/build/buildtest"
+	"github.com/tenon-faas/tenon/internal/code"
+	"github.com/tenon-faas/tenon/internal/output"
+	"github.com/tenon-faas/tenon/internal/runtimes"
+	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+type files = map[string]string
+
+// shelf is a Store that is away for the first tries.
+type shelf struct {
+	away   int
+	stored []byte
+}
+
+func (s *shelf) Put(_ context.Context, content io.Reader) (id, sum string, err error) {
+	if s.away--; s.away >= 0 {
+		_, _ = io.CopyN(io.Discard, content, 10)
+		return "", "", storage.ErrUnavailable
+	}
+	s.stored, err = io.ReadAll(content)
+	return "id", "sum", err
+}
+
+// trial is one build, in a real sandbox and with real package managers.
+type trial struct {
+	language, command string
+	source            []byte
+	timeout           time.Duration
+	env               func(*fissionv1.EnvironmentSpec)
+	shelf             shelf
+	// mirrors are started if they are not set.
+	mirrors map[string]string
+
+	// What came of it. dir is the unpacked deployment, and commands counts the steps that ran one.
+	dir, log string
+	commands int
+}
+
+func (tr *trial) build(t *testing.T) error {
+	t.Helper()
+	urls := tr.mirrors
+	if urls == nil {
+		urls = buildtest.Mirrors(t, "127.0.0.1")
+	}
+	b := &Builder{Fetcher: &code.Fetcher{}, Store: &tr.shelf, Runner: buildtest.Sandboxes(t), Scratch: t.TempDir()}
+	b.Settings = Settings{cmp.Or(tr.timeout, 5*time.Minute), Mirrors{urls["pypi"], urls["npm"], urls["go"], urls["composer"], urls["rubygems"]}}
+	log := output.NewTail(maxLog)
+	j := &job{pkg: &fissionv1.Package{}, env: &fissionv1.Environment{}, log: log, admit: func(_ context.Context, runs bool) (func(), error) {
+		if runs {
+			tr.commands++
+		}
+		return func() {}, nil
+	}}
+	j.pkg.Name, j.env.Spec.Runtime.Image = "f", "fission/"+tr.language+"-env"
+	j.pkg.Spec = fissionv1.PackageSpec{Environment: fissionv1.Reference{Name: "e"}, Source: fissionv1.Archive{Literal: tr.source}, BuildCommand: tr.command}
+	if tr.env != nil {
+		tr.env(&j.env.Spec)
+	}
+	_, err := b.build(t.Context(), j)
+	tr.dir, tr.log = t.TempDir(), log.String()
+	if left, _ := os.ReadDir(b.Scratch); len(left) > 0 {
+		t.Errorf("the build left %v behind", left)
+	}
+	if err != nil {
+		return errors.New(tr.log + "\n" + err.Error())
+	}
+	_, err = archive.Unpack(io.NewSectionReader(bytes.NewReader(tr.shelf.stored), 0, int64(len(tr.shelf.stored))), tr.dir, archive.Layout{FileName: "raw"})
+	return err
+}
+
+func (tr *trial) read(t *testing.T, name string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(tr.dir, name))
+	testenv.Must(t, err)
+	return string(data)
+}
+
+func wantIn(t *testing.T, got any, want string) {
+	t.Helper()
+	if text := fmt.Sprint(got); !strings.Contains(text, want) {
+		t.Errorf("got %q, want %q in it", text, want)
+	}
+}
+
+func TestDependenciesComeFromTheMirror(t *testing.T) {
+	for _, project := range buildtest.Projects() {
+		t.Run(project.Language, func(t *testing.T) {
+			testenv.Program(t, project.Manager)
+			tr := &trial{language: project.Language, source: testenv.Zip(t, project.Files)}
+			testenv.Must(t, tr.build(t))
+			found, _ := filepath.Glob(filepath.Join(tr.dir, project.Installed))
+			if len(found) != 1 {
+				t.Fatalf("there is no %s after:\n%s", project.Installed, tr.log)
+			}
+			if installed := tr.read(t, strings.TrimPrefix(found[0], tr.dir)); !strings.Contains(installed, "hello from "+project.Registry) {
+				t.Errorf("%s holds %.200q", project.Installed, installed)
+			}
+			wantIn(t, tr.log, "greeting")
+		})
+	}
+}
+
+func TestALockFileMayNameTheMirror(t *testing.T) {
+	testenv.Program(t, "npm")
+	urls := buildtest.Mirrors(t, "127.0.0.1")
+	_, address, _ := strings.Cut(urls["npm"], "@")
+	tr := &trial{language: "node", mirrors: urls, source: testenv.Zip(t, files{
+		"package.json": `{"dependencies":{"greeting":"1.0.0"}}`,
+		"package-lock.json": `{"lockfileVersion":3,"packages":{"":{"dependencies":{"greeting":"1.0.0"}},
+			"node_modules/greeting":{"version":"1.0.0","resolved":"http://` + address + `greeting/-/greeting-1.0.0.tgz"}}}`,
+	})}
+	testenv.Must(t, tr.build(t))
+	wantIn(t, tr.read(t, "node_modules/greeting/index.js"), "hello from npm")
+}
+
+func TestSourceWithNothingToInstallRunsNoCommand(t *testing.T) {
+	for name, tt := range map[string]struct {
+		language string
+		files    files
+		want     bool
+	}{
+		"no manifest":           {"ruby", files{"main.rb": ""}, false},
+		"only comments":         {"python", files{"requirements.txt": "\uFEFF# none\r\n\r\n"}, false},
+		"vendored":              {"python", files{"requirements.txt": "My-Tool==1.0 # pinned\n", "my_tool-1.0.dist-info/RECORD": ""}, false},
+		"another version":       {"python", files{"requirements.txt": "tool==2.0\n", "tool-1.0.dist-info/RECORD": ""}, true},
+		"UTF-16":                {"python", files{"requirements.txt": "\xff\xfea\x00\r\x00\n\x00"}, true},
+		"UTF-16 comments":       {"python", files{"requirements.txt": "\xff\xfe#\x00\r\x00\n\x00"}, false},
+		"another file":          {"python", files{"requirements.txt": "-r base.txt\n"}, true},
+		"an empty package.json": {"node", files{"package.json": ""}, false},
+		"only for development":  {"node", files{"package.json": `{"dependencies":{},"devDependencies":{"a":"1"}}`}, false},
+		"node_modules":          {"node", files{"package.json": `{"dependencies":{"a":"1"}}`, "node_modules/a/index.js": ""}, false},
+		"an empty node_modules": {"node", files{"package.json": `{"dependencies":{"a":"1"}}`, "node_modules/": ""}, true},
+		"only the platform":     {"php", files{"composer.json": `{"require":{"php":">=8","ext-json":"*"},"autoload":[]}`}, false},
+		"an autoloader":         {"php", files{"composer.json": `{"autoload":{"psr-4":{"A\\":"src"}}}`}, true},
+		"vendor":                {"php", files{"composer.json": `{"require":{"a/b":"*"}}`, "vendor/autoload.php": ""}, false},
+		"no gem":                {"ruby", files{"Gemfile": "source 'https://rubygems.org'\n# gem 'a'\n"}, false},
+		"vendor/bundle":         {"ruby", files{"Gemfile": "gem 'a'\n", "vendor/bundle/ruby/x": ""}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			zip := testenv.Zip(t, tt.files)
+			language, err := runtimes.ForImage("fission/" + tt.language + "-env")
+			testenv.Must(t, err)
+			w, err := unpack(t.TempDir(), io.NewSectionReader(bytes.NewReader(zip), 0, int64(len(zip))), "")
+			testenv.Must(t, err)
+			if got, err := needsInstall(w.source(), language); got != tt.want || err != nil {
+				t.Errorf("needsInstall = %v, %v; want %v", got, err, tt.want)
+			}
+		})
+	}
+	tr := &trial{language: "python", command: "build", source: []byte("def main(): pass")}
+	testenv.Must(t, tr.build(t))
+	if tr.commands != 0 || !bytes.Equal(tr.shelf.stored, tr.source) {
+		t.Errorf("%d commands made %q", tr.commands, tr.shelf.stored)
+	}
+}
+
+func TestACommandOfOnesOwn(t *testing.T) {
+	testenv.Program(t, "pip3")
+	script := `#!/bin/sh
+set -e
+pip3 install -q -r "$SRC_PKG/requirements.txt" -t "$SRC_PKG"
+echo "$1 $2 $FLAVOUR" >arguments
+env >variables
+cp -R "$SRC_PKG" "$DEPLOY_PKG"
+cd "$DEPLOY_PKG"
+ln arguments hard && ln -s arguments soft && ln -s /bin/sh outside && mkfifo pipe
+`
+	tr := &trial{
+		language: "python", command: "./build.sh  $HOME ;ls",
+		source: testenv.Zip(t, files{`app\build.sh`: "\uFEFF" + strings.ReplaceAll(script, "\n", "\r\n"), `app\requirements.txt`: "greeting"}),
+		env: func(e *fissionv1.EnvironmentSpec) {
+			e.Builder = fissionv1.Builder{Command: "false", Container: &runtime.RawExtension{Raw: []byte(`{"env":[{"name":"FLAVOUR","value":"mint"}]}`)}}
+		},
+	}
+	testenv.Must(t, tr.build(t))
+	for _, name := range []string{"arguments", "hard", "soft"} {
+		wantIn(t, tr.read(t, name), "$HOME ;ls mint\n")
+	}
+	wantIn(t, tr.read(t, "greeting.py"), "hello from pypi")
+	wantIn(t, tr.log, `Left out "outside"`)
+	if variables := tr.read(t, "variables"); !strings.Contains(variables, "PIP_INDEX_URL") || strings.Contains(variables, buildtest.Password) {
+		t.Errorf("the build had the variables:\n%s", variables)
+	}
+	if info, err := os.Stat(filepath.Join(tr.dir, "build.sh")); err != nil || info.Mode()&0o100 == 0 {
+		t.Errorf("build.sh is %v, %v; want it executable", info, err)
+	}
+}
+
+func TestOneFileInAndOut(t *testing.T) {
+	testenv.Program(t, "node")
+	for name, keep := range map[string]bool{"main.js": false, "raw": true} {
+		tr := &trial{language: "node", command: "sh main.js", source: []byte(`cp "$SRC_PKG" "$DEPLOY_PKG"`), env: func(e *fissionv1.EnvironmentSpec) { e.KeepArchive = keep }}
+		testenv.Must(t, tr.build(t))
+		wantIn(t, tr.read(t, name), string(tr.source))
+	}
+}
+
+func TestGoScriptsCanCallTheStockBuild(t *testing.T) {
+	testenv.Program(t, "go")
+	tr := &trial{language: "go", command: "sh build.sh", source: testenv.Zip(t, files{
+		"main.go": "package handler\nvar Text = generated\n", "build.sh": `echo 'package main; const generated = "by the script"' >more.go && build`,
+	})}
+	testenv.Must(t, tr.build(t))
+	if !strings.Contains(tr.read(t, runtimes.GoBinary), "by the script") {
+		t.Error("the program lacks the generated code")
+	}
+}
+
+func TestFailuresSayWhy(t *testing.T) {
+	for name, tt := range map[string]struct {
+		trial
+		program string
+		files   files
+		want    string
+	}{
+		"a compile error":   {trial{language: "go"}, "go", files{"a/main.go": "package a\n", "a/more.go": "package a\n\nvar x int = `3`\n"}, "more.go:3:"},
+		"no such module":    {trial{language: "go"}, "go", files{"main.go": "package a\nimport _ \"greeting.test/absent\""}, "main.go:2:"},
+		"no program":        {trial{language: "go", command: "cp -R . ../out/deploy"}, "go", files{"main.go": "package a"}, "left no program"},
+		"no such package":   {trial{language: "python"}, "pip3", files{"requirements.txt": "absent"}, "No matching distribution found for absent"},
+		"bad JSON":          {trial{language: "php"}, "php", files{"composer.json": "{\n\"require\": {,}\n}"}, "composer.json:2:"},
+		"no script":         {trial{language: "node", command: "./build.sh"}, "node", files{"a.js": ""}, "./build.sh, which is not in the archive"},
+		"no such command":   {trial{language: "node", command: "absent"}, "node", files{"a.js": ""}, "absent: not found"},
+		"no result":         {trial{language: "node", command: "true"}, "node", files{"a.js": ""}, "left nothing at $DEPLOY_PKG"},
+		"a status":          {trial{language: "node", command: "sh b.sh"}, "node", files{"b.sh": "echo oh >&2; exit 3"}, "oh\nthe command exited with status 3"},
+		"the time limit":    {trial{language: "node", command: "sleep 600", timeout: time.Second}, "node", files{"a.js": ""}, "longer than the limit of 1s"},
+		"a result too huge": {trial{language: "node", command: "truncate -s 2G ../out/deploy"}, "truncate", files{"a.js": ""}, "over the limit of 1024 MiB"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			testenv.Program(t, tt.program)
+			tt.source = testenv.Zip(t, tt.files)
+			wantIn(t, tt.build(t), tt.want)
+		})
+	}
+}
+
+// Leaving out the folders at the top brings a link closer to what is outside.
+func TestALinkInTheSourceLeadsNowhere(t *testing.T) {
+	scratch := t.TempDir()
+	private := filepath.Join(scratch, "private.sh")
+	testenv.Must(t, os.WriteFile(private, []byte("#!\r\n"), 0o600))
+	zip := testenv.Zip(t, files{"a/b/build.sh@": "../../private.sh"})
+	w, err := unpack(scratch, io.NewSectionReader(bytes.NewReader(zip), 0, int64(len(zip))), "")
+	testenv.Must(t, err)
+	wantIn(t, mendScripts(w.source(), []string{"./build.sh"}), "not in the archive")
+	if info, err := os.Stat(private); err != nil || info.Mode() != 0o600 || info.Size() != 4 {
+		t.Errorf("the file outside is now %v, %v", info, err)
+	}
+}
+
+func TestStorageThatIsAwayIsOutwaited(t *testing.T) {
+	tr := &trial{language: "node", source: []byte("module.exports = () => {};"), shelf: shelf{away: 2}, timeout: 100 * time.Millisecond}
+	testenv.Must(t, tr.build(t))
+	wantIn(t, tr.read(t, "raw"), string(tr.source))
+	wantIn(t, tr.log, "Waiting for storage")
+}
+
+func FuzzNeedsInstall(f *testing.F) {
+	for _, seed := range []string{"a==1", `{"dependencies":{"a":1}}`, `{"require":[`, "\xff\xfe{", "[]"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, manifest string) {
+		dir := t.TempDir()
+		for _, language := range []runtimes.Language{runtimes.Python, runtimes.NodeJS, runtimes.PHP, runtimes.Ruby} {
+			name := ecosystemOf(language).manifest
+			testenv.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(manifest), 0o644))
+			if needed, err := needsInstall(dir, language); err != nil && (needed || !strings.HasPrefix(err.Error(), name)) {
+				t.Errorf("%s gave %v, %v", name, needed, err)
+			}
+		}
+	})
+}

@@ -1,0 +1,124 @@
+package build
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"compress/flate"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/tenon-faas/tenon/internal/archive"
+)
+
+// maxNames bounds the bytes of all names in a result, which a zip holds in memory until its end.
+const maxNames = 32 << 20
+
+// packer turns what a build left at DEPLOY_PKG into a deployment archive.
+type packer struct {
+	// fileName is what a result that is one file is called in the zip. With none, it is not zipped.
+	fileName string
+	log      io.Writer
+
+	zip *zip.Writer
+	// What the result has taken of each limit.
+	files, names int
+	size         int64
+}
+
+func (p *packer) pack(from *tar.Reader, to io.Writer) error {
+	p.zip = zip.NewWriter(to)
+	fast, _ := flate.NewWriter(nil, flate.BestSpeed) // the level is valid
+	p.zip.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) {
+		fast.Reset(w)
+		return fast, nil
+	})
+	for {
+		header, err := from.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return err
+		}
+		name, inside := strings.CutPrefix(path.Clean(header.Name), deployName+"/")
+		whole := !inside && name == deployName
+		if !inside && (!whole || header.Typeflag == tar.TypeDir) {
+			continue
+		}
+		if err := p.count(header); err != nil {
+			return err
+		}
+		switch {
+		case inside:
+			err = p.add(name, header, from)
+		case header.Typeflag != tar.TypeReg:
+			err = errors.New("$DEPLOY_PKG is a link; make it a directory or a file")
+		case p.fileName == "":
+			_, err = io.Copy(to, from)
+			return err
+		default: // mostly a program, which is quicker left as it is
+			err = p.write(&zip.FileHeader{Name: p.fileName}, 0o755, from)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if p.files == 0 {
+		return errors.New("the build left nothing at $DEPLOY_PKG; have its command copy the result there")
+	}
+	return p.zip.Close()
+}
+
+func (p *packer) count(header *tar.Header) error {
+	if p.files, p.names = p.files+1, p.names+len(header.Name)+len(header.Linkname); p.files > archive.MaxFiles || p.names > maxNames {
+		return fmt.Errorf("the build's result holds more than the limit of %d files and folders", archive.MaxFiles)
+	}
+	if header.Size > archive.MaxUnpacked-p.size {
+		return fmt.Errorf("the build's result is over the limit of %d MiB", archive.MaxUnpacked>>20)
+	}
+	p.size += max(header.Size, 0)
+	return nil
+}
+
+func (p *packer) add(name string, header *tar.Header, content io.Reader) error {
+	switch header.Typeflag {
+	case tar.TypeDir:
+		return p.write(&zip.FileHeader{Name: name + "/"}, fs.ModeDir|0o755, strings.NewReader(""))
+	case tar.TypeReg:
+		mode := fs.FileMode(0o644)
+		if header.Mode&0o111 != 0 {
+			mode = 0o755
+		}
+		return p.write(&zip.FileHeader{Name: name, Method: zip.Deflate}, mode, content)
+	case tar.TypeLink: // a zip has no hard links
+		if target, err := filepath.Rel(path.Join(deployName, path.Dir(name)), header.Linkname); err == nil {
+			return p.link(name, target)
+		}
+	case tar.TypeSymlink:
+		return p.link(name, header.Linkname)
+	}
+	return nil
+}
+
+// link leaves out one that leads outside, such as node-gyp's to the Python that it ran.
+func (p *packer) link(name, target string) error {
+	if path.IsAbs(target) || !filepath.IsLocal(path.Join(path.Dir(name), target)) {
+		_, _ = fmt.Fprintf(p.log, "Left out %.200q, a link to %.200q, which is outside the result.\n", name, target)
+		return nil
+	}
+	return p.write(&zip.FileHeader{Name: name}, fs.ModeSymlink|0o777, strings.NewReader(target))
+}
+
+func (p *packer) write(header *zip.FileHeader, mode fs.FileMode, content io.Reader) error {
+	header.SetMode(mode)
+	w, err := p.zip.CreateHeader(header)
+	if err == nil {
+		_, err = io.Copy(w, content)
+	}
+	return err
+}

@@ -1,0 +1,19 @@
+#!/bin/sh
+set -e
+if [ -f "$SRC_PKG/Gemfile" ]; then
+	cd "$SRC_PKG"
+	# Or Bundler would fetch the version of itself that the lock file names.
+	if ! BUNDLER_VERSION=$(ruby -r bundler/version -e 'print Bundler::VERSION' 2>/dev/null); then
+		echo "bundler was not found; install it where builds run, or add vendor/bundle to the archive"
+		exit 127
+	fi
+	# The archive's own .bundle/config may name another path.
+	export BUNDLER_VERSION BUNDLE_APP_CONFIG="$TMPDIR/bundle" BUNDLE_PATH=vendor/bundle BUNDLE_SILENCE_ROOT_WARNING=1
+	export BUNDLE_WITHOUT="${BUNDLE_WITHOUT-development:test}"
+	ruby -e 'STDOUT.sync = true; load Gem.activate_bin_path("bundler", "bundle")' -- install --no-color
+	rm -rf vendor/bundle/ruby/*/cache
+	# For code that calls Bundler itself, which would miss the groups that were left out.
+	mkdir -p .bundle
+	printf '%s\n' --- 'BUNDLE_PATH: "vendor/bundle"' "BUNDLE_WITHOUT: \"$BUNDLE_WITHOUT\"" >.bundle/config
+fi
+mv "$SRC_PKG" "$DEPLOY_PKG"

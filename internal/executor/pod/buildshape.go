@@ -1,0 +1,105 @@
+package pod
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/build/task"
+	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/runtimes"
+)
+
+const (
+	// builderContainer has the name that a builder's podspec knows it by.
+	builderContainer = "builder"
+	buildLabel       = "tenon.dev/build"
+	taskDisk         = 2 << 30
+)
+
+var fissionBuilder = regexp.MustCompile(`(?:^|/)fission/(?:python|node|go|php|ruby)-builder(?:-[\w.-]+)?(?:[:@].*)?$`)
+
+// Toolchain returns what builds an environment's source. What Fission's builders
+// make is for Fission's runtimes, so a built-in runtime has its own in their place.
+func (c *Config) Toolchain(env *fissionv1.Environment) (task.Toolchain, error) {
+	s, err := c.shapeOf(env, nil)
+	if err != nil {
+		return task.Toolchain{}, err
+	}
+	named, _ := runtimes.ForImage(env.Spec.Runtime.Image) // "" for any other image
+	switch builder := env.Spec.Builder.Image; {
+	case s.Language != "" && (builder == "" || fissionBuilder.MatchString(builder)):
+		return task.Toolchain{Kind: task.BuiltIn, Language: s.Language}, nil
+	case builder != "":
+		return task.Toolchain{Kind: task.Image, Language: cmp.Or(s.Language, named)}, nil
+	case named != "":
+		return task.Toolchain{Kind: task.None, Language: named}, nil
+	}
+	return task.Toolchain{}, fmt.Errorf("the Environment %q has no builder; set its spec.builder.image, or send code that is ready to run as spec.deployment", env.Name)
+}
+
+func (c *Config) taskShape(t task.Task) (*shape, error) {
+	env := t.Env
+	if env == nil {
+		env = &fissionv1.Environment{Spec: fissionv1.EnvironmentSpec{Runtime: fissionv1.Runtime{Image: c.Images[t.Toolchain.Language]}}}
+	}
+	spec, err := builderSpecOf(env.Spec.Builder)
+	if err != nil {
+		return nil, err
+	}
+	s := &shape{Spec: spec, Gated: true, Builder: t.Toolchain.Kind == task.Image, Labels: map[string]string{buildLabel: "true"}}
+	s.Task, s.ImageUser = true, s.Builder
+	s.Spec.ServiceAccountName = permission.BuilderAccount
+	s.Spec.ImagePullSecrets = append(s.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: env.Spec.ImagePullSecret})
+
+	// What a builder's container says of Fission's own server does not apply.
+	container := &s.Spec.Containers[0]
+	container.Name, container.Args, container.Ports, container.WorkingDir = builderContainer, nil, nil, ""
+	container.LivenessProbe, container.ReadinessProbe, container.StartupProbe = nil, nil, nil
+	if !s.Builder {
+		if err := c.forToolchain(s, env, t.Env != nil && t.Toolchain.Language == runtimes.PHP); err != nil {
+			return nil, err
+		}
+	}
+	if container.Resources.Requests.Memory().IsZero() {
+		if container.Resources.Requests == nil {
+			container.Resources.Requests = corev1.ResourceList{}
+		}
+		container.Resources.Requests[corev1.ResourceMemory] = *resource.NewQuantity(t.Memory/8, resource.BinarySI)
+	}
+	sized := *c
+	sized.Memory, sized.Disk = executor.Memory{Default: t.Memory, Max: max(t.Memory, c.Memory.Max)}, taskDisk
+	sized.complete(s)
+	return s, nil
+}
+
+// forToolchain builds in the runtime's own image and on its kind of node, so that native code fits.
+func (c *Config) forToolchain(s *shape, env *fissionv1.Environment, composer bool) error {
+	runtime, err := c.shapeOf(env, nil)
+	if err != nil {
+		return err
+	}
+	spec, container := &s.Spec, &s.Spec.Containers[0]
+	container.Image = runtime.Spec.Containers[0].Image
+	container.ImagePullPolicy = runtime.Spec.Containers[0].ImagePullPolicy
+	s.Gated = container.Image != c.Images[runtime.Language] || len(container.Env)+len(container.EnvFrom)+len(container.VolumeMounts) > 0
+	if composer { // its image has other extensions than the runtime's
+		container.Image = c.ComposerImage
+		container.Env = append([]corev1.EnvVar{{Name: "COMPOSER_IGNORE_PLATFORM_REQ", Value: "ext-*"}}, container.Env...)
+	}
+	if len(spec.NodeSelector)+len(spec.Tolerations) == 0 && spec.Affinity == nil {
+		spec.NodeSelector, spec.Tolerations, spec.Affinity = runtime.Spec.NodeSelector, runtime.Spec.Tolerations, runtime.Spec.Affinity
+	}
+	for _, secret := range runtime.Spec.ImagePullSecrets {
+		if !slices.Contains(spec.ImagePullSecrets, secret) {
+			spec.ImagePullSecrets = append(spec.ImagePullSecrets, secret)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,143 @@
+package process
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/build/task"
+	"github.com/tenon-faas/tenon/internal/build/toolchain"
+	"github.com/tenon-faas/tenon/internal/egress"
+	"github.com/tenon-faas/tenon/internal/runtimes"
+	"github.com/tenon-faas/tenon/internal/sandbox"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+const (
+	// taskDisk is memory too, since it is a tmpfs.
+	taskDisk = 1 << 30
+	taskDir  = "/tmp/packages"
+)
+
+// taskScript takes the task's directory, its copy, and the command's directory
+// in that, and then the command. The result leaves on descriptor 3.
+const taskScript = `
+set -e
+[ "$1" = "$2" ] || cp -RP "$1" "$2"
+dir=$2
+cd "$dir/$3"
+shift 3
+export PATH="$dir/` + task.Tools + `:$PATH"
+"$@" 3>&-
+cd "$dir/` + task.Out + `"
+exec tar -cf - . >&3
+`
+
+// Tasks runs each task in a sandbox of its own, with this machine's toolchains.
+type Tasks struct {
+	Runner *sandbox.Runner
+	Finder *toolchain.Finder
+	// Dialer returns a tenant's way out.
+	Dialer func(tenant.Tenant) egress.Dial
+}
+
+// Toolchain returns the built-in one of the environment's runtime, whatever builder image that names.
+func (*Tasks) Toolchain(env *fissionv1.Environment) (task.Toolchain, error) {
+	language, err := runtimes.ForImage(env.Spec.Runtime.Image)
+	return task.Toolchain{Kind: task.BuiltIn, Language: language}, err
+}
+
+// RunTask implements [task.Runner]. Only a build has a network.
+func (s *Tasks) RunTask(ctx context.Context, t task.Task, result io.Writer) error {
+	tools, err := s.Finder.Find(ctx, t.Toolchain.Language)
+	if err != nil {
+		return err
+	}
+	packed, sink, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer packed.Close()
+	box, err := s.Runner.Start(sandbox.Spec{
+		ReadOnly: tools.Paths, Shelf: t.Dir, Network: t.Env != nil, Files: []*os.File{sink}, Output: t.Log,
+		Limits: sandbox.Limits{Memory: t.Memory, Disk: taskDisk, Processes: MaxProcesses},
+	})
+	_ = sink.Close()
+	if err != nil {
+		return err
+	}
+	defer box.Kill()
+	defer context.AfterFunc(ctx, box.Kill)()
+
+	// The mirror answers where a function finds the router.
+	place, network := task.Place{Dir: taskDir, Mirror: "http://127.0.0.1"}, box.Network
+	if !s.Runner.Isolated() {
+		if network.Router, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+			return err
+		}
+		place = task.Place{Dir: t.Dir, Mirror: "http://" + network.Router.Addr().String()}
+	}
+	if t.Mirror == nil {
+		t.Mirror = http.NotFoundHandler()
+	}
+	defer serveNetwork(network, t.Mirror, s.Dialer(t.Tenant))()
+
+	command, err := t.Prepare(place)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(tools.Install(filepath.Join(t.Dir, task.Tools)), sandbox.MakeReadable(t.Dir)); err != nil {
+		return err
+	}
+	shown, err := box.Attach(".", nil)
+	if err != nil {
+		return err
+	}
+	argv := append([]string{"/bin/sh", "-c", taskScript, "tenon", shown, place.Dir, command.Dir}, command.Argv...)
+	if err := box.Exec(argv, slices.Concat(tools.Env, builderVariables(t.Env), command.Env)); err != nil {
+		return err
+	}
+	if _, err := io.Copy(result, packed); err != nil {
+		return err
+	}
+	if <-box.Done(); !box.Exit().Success() {
+		return fmt.Errorf("the command %s", box.Exit())
+	}
+	return nil
+}
+
+// builderVariables returns those that an environment gives its builder as plain values. env may be nil.
+func builderVariables(env *fissionv1.Environment) []string {
+	if env == nil {
+		return nil
+	}
+	type container struct {
+		Env []struct{ Name, Value string }
+	}
+	var own container
+	var pod struct{ Containers []container }
+	// What cannot be read has no effect here, like every other field.
+	if raw := env.Spec.Builder.Container; raw != nil {
+		_ = json.Unmarshal(raw.Raw, &own)
+	}
+	if raw := env.Spec.Builder.PodSpec; raw != nil {
+		_ = json.Unmarshal(raw.Raw, &pod)
+	}
+	var variables []string
+	for _, c := range append([]container{own}, pod.Containers...) {
+		for _, v := range c.Env {
+			if v.Value != "" {
+				variables = append(variables, v.Name+"="+v.Value)
+			}
+		}
+	}
+	return variables
+}
