@@ -35,6 +35,22 @@ test_images() {
 	cp -R /usr/lib/python3/dist-packages/{flask,werkzeug,jinja2,markupsafe,itsdangerous,click} "$work/flask/usr/lib/python3/dist-packages"
 	derive flask python '{}'
 
+	install -D test/e2e/testdata/images/builder/build "$work/builder/usr/local/bin/build"
+	derive builder static '{"Env": ["PATH=/usr/local/bin:/bin", "BUILDER_NAME=stand-in"]}'
+
+	# This machine's Composer, with the extensions that Debian's build of it needs, and their libraries.
+	local name extensions settings
+	extensions=$(php -r 'echo ini_get("extension_dir");')
+	settings=$work/composer$(php -r 'echo PHP_CONFIG_FILE_SCAN_DIR;')
+	mkdir -p "$settings"
+	cp -RL --parents /usr/bin/composer /usr/share/php "$work/composer"
+	for name in mbstring intl zip; do
+		echo "extension=$name.so" >"$settings/$name.ini"
+		cp --parents "$extensions/$name.so" "$work/composer"
+		ldd "$extensions/$name.so" | awk '/libonig|libicu|libzip/ {print $3}' | xargs -I{} cp -L {} "$work/composer/usr/lib"
+	done
+	derive composer php '{}'
+
 	# Its warm cache spares each build half a minute. That is keyed by GOROOT, so it is made at the same path.
 	local root cache=$CLUSTER_TOOLS/go-cache
 	root=$(go env GOROOT)
@@ -74,6 +90,7 @@ make image IMAGE="$TENON_TEST_IMAGE" IMAGE_FILE="$work/tenon.tar"
 export TENON_TEST_PYTHON_IMAGE=tenon.test/flask:local TENON_TEST_NODEJS_IMAGE=tenon.test/node:local
 export TENON_TEST_PHP_IMAGE=tenon.test/php:local TENON_TEST_RUBY_IMAGE=tenon.test/ruby:local
 export TENON_TEST_GO_IMAGE=tenon.test/go:local TENON_TEST_ENV_IMAGE=tenon.test/env:local
+export TENON_TEST_COMPOSER_IMAGE=tenon.test/composer:local TENON_TEST_BUILDER_IMAGE=tenon.test/builder:local
 
 # The cluster's own processes, by the ids that it has recorded.
 read -r init _ <"$CLUSTER_DIR/run/init"

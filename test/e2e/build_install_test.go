@@ -1,0 +1,82 @@
+package e2e
+
+import (
+	"cmp"
+	"testing"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/build/buildtest"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+func buildCommand(command string) func(*fissionv1.EnvironmentSpec) {
+	return func(e *fissionv1.EnvironmentSpec) {
+		e.Builder = fissionv1.Builder{Image: "ghcr.io/fission/node-builder", Command: command}
+	}
+}
+
+// awaitBuildLog waits for a text in the log of a build that still runs.
+func (sp *space) awaitBuildLog(name, text string) {
+	sp.t.Helper()
+	testenv.Eventually(sp.t, func() error {
+		pkg := &fissionv1.Package{ObjectMeta: sp.meta(name)}
+		return cmp.Or(sp.read(pkg), lacks(pkg.Status.BuildLog, text), same("the state", pkg.Status.BuildStatus, "running"))
+	})
+}
+
+func TestBuildsInstallFromMirrors(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	buildsInstallFromMirrors(t, s, func() {
+		for name, url := range buildtest.Mirrors(t, "127.0.0.1") {
+			s.flags = append(s.flags, "--"+name+"-mirror", url)
+		}
+		s.crash(t)
+	})
+}
+
+// buildsInstallFromMirrors takes a server with no mirrors. restart gives it some, at an address that no tenant may reach.
+func buildsInstallFromMirrors(t *testing.T, s *server, restart func()) {
+	standard := func() *space {
+		sp := s.namespace(t, unique("builds"), tenant.Label, "true", tenant.PlanLabel, tenant.PlanStandard)
+		sp.awaitPhase(tenant.Active)
+		return sp
+	}
+	sp := standard()
+	sp.deploy(function{name: "slow", source: true, env: buildCommand("./build.sh"), code: string(testenv.Zip(t, files{
+		"index.js": says("outlasted"), "package.json": `{"dependencies":{"greeting":"1"}}`,
+		"build.sh": "#!/bin/sh\r\necho first step\r\n[ -n \"$npm_config_registry\" ] || sleep 600\r\nenv\r\nbuild\r\n",
+	}))})
+	sp.awaitBuildLog("slow", "first step")
+	sp.deploy(function{name: "plain", source: true, code: string(testenv.Zip(t, files{"index.js": says("at once"), "package.json": "{}"}))})
+	sp.awaitBuild("plain", "succeeded")
+
+	restart()
+	spaces := map[string]*space{}
+	for _, project := range buildtest.Projects() {
+		if !onCluster {
+			testenv.Program(t, project.Manager)
+		}
+		spaces[project.Registry] = standard()
+		spaces[project.Registry].deploy(function{name: "f", language: project.Language, source: true, code: string(testenv.Zip(t, project.Files))})
+	}
+	log := sp.awaitBuild("slow", "succeeded").Status.BuildLog
+	contains(t, log, "npm_config_registry=", "added 1 package")
+	omits(t, log, buildtest.Password)
+	sp.await("/slow", 200, "outlasted")
+	for registry, sp := range spaces {
+		sp.awaitBuild("f", "succeeded")
+		sp.await("/f", 200, "hello from "+registry)
+	}
+
+	// The console updates a function by a new Package that starts with the old deployment.
+	sp = spaces["pypi"]
+	next := &fissionv1.Package{ObjectMeta: sp.meta("next"), Spec: sp.awaitBuild("f", "succeeded").Spec, Status: fissionv1.PackageStatus{BuildStatus: "pending"}}
+	next.Spec.Source.Literal = testenv.Zip(t, files{"main.py": "def main(): return 'new'", "requirements.txt": "absent"})
+	sp.create(next)
+	sp.patch(&fissionv1.Function{ObjectMeta: sp.meta("f")}, `{"spec":{"package":{"packageref":{"name":"next"}}}}`)
+	contains(t, sp.awaitBuild("next", "failed").Status.BuildLog, "No matching distribution found for absent")
+	sp.awaitFunction("f", "EarlierBuild")
+	sp.await("/f", 200, "hello from pypi")
+}

@@ -1,0 +1,148 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/tls"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/build/buildtest"
+	"github.com/tenon-faas/tenon/internal/lint"
+	"github.com/tenon-faas/tenon/internal/pki"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+// ownAddress returns the one at which pods reach the test.
+func (r *release) ownAddress(t *testing.T) string {
+	t.Helper()
+	route, err := net.Dial("udp", net.JoinHostPort(r.pods(t, routers)[0].Status.HostIP, "9")) // it sends nothing
+	testenv.Must(t, err)
+	defer route.Close()
+	return route.LocalAddr().(*net.UDPAddr).IP.String()
+}
+
+// The upgrade that sets the mirrors is the restart. They stay set, and dead, until the next one.
+func TestClusterBuildsInstallFromMirrors(t *testing.T) {
+	r := cluster(t)
+	r.awaitReady(t)
+	buildsInstallFromMirrors(t, r.server, func() {
+		var values []string
+		for name, url := range buildtest.Mirrors(t, r.ownAddress(t)) {
+			values = append(values, "builds.mirrors."+name+"="+url)
+		}
+		testenv.Must(t, upgrade(values...))
+		r.awaitReady(t)
+	})
+}
+
+func TestClusterBuilderImages(t *testing.T) {
+	image := os.Getenv("TENON_TEST_BUILDER_IMAGE")
+	if image == "" {
+		testenv.Missing(t, "TENON_TEST_BUILDER_IMAGE, the image of testdata/images/builder")
+	}
+	s := shared(t)
+	deploy := func(sp *space, code string, builder fissionv1.Builder) {
+		builder.Image = image
+		sp.deploy(function{name: "f", source: true, code: code, env: func(e *environmentSpec) { e.Runtime.Image, e.Builder = envImage(sp.t), builder }})
+	}
+	const greets = `module.exports = (_, response) => response.end("NAME");`
+	scripted := func(t *testing.T, script string) string {
+		return string(testenv.Zip(t, files{"index.js": greets, "build.sh": "#!/bin/sh\nset -e\n" + script}))
+	}
+
+	t.Run("its own command, on one file", func(t *testing.T) {
+		t.Parallel()
+		sp := s.tenant(t)
+		sp.deploy(function{name: "f", source: true, code: greets, env: func(e *environmentSpec) {
+			e.Runtime.Image, e.Builder.Image, e.KeepArchive = envImage(t), image, true
+		}})
+		contains(t, sp.awaitBuild("f", "succeeded").Status.BuildLog, "built by stand-in")
+		sp.await("/f", 200, "stand-in")
+		testenv.Eventually(t, func() error { return same("build pods", len(sp.instances("tenon.dev/build", "true")), 0) })
+	})
+	t.Run("a script, with the builder's container", func(t *testing.T) {
+		t.Parallel()
+		sp := s.tenant(t)
+		sp.create(&corev1.Secret{ObjectMeta: sp.meta("registry"), StringData: map[string]string{"token": "from a Secret"}})
+		deploy(sp, scripted(t, `[ ! -e /var/run/secrets/kubernetes.io ]; sed "s/NAME/$1 $TOKEN/" index.js >real.js; ln -sf real.js index.js; build`), fissionv1.Builder{
+			Command: "./build.sh $HOME",
+			PodSpec: raw(`{"containers":[{"name":"builder","env":[{"name":"TOKEN","valueFrom":{"secretKeyRef":{"name":"registry","key":"token"}}}]}]}`),
+		})
+		sp.awaitBuild("f", "succeeded")
+		sp.await("/f", 200, "$HOME from a Secret")
+	})
+	t.Run("where root is not allowed", func(t *testing.T) {
+		t.Parallel()
+		sp := s.namespace(t, unique("restricted"), tenant.Label, "true", "pod-security.kubernetes.io/enforce", "restricted")
+		sp.awaitPhase(tenant.Active)
+		deploy(sp, scripted(t, "echo as $(id -u); exit 3"), fissionv1.Builder{Command: "./build.sh"})
+		contains(t, sp.awaitBuild("f", "failed").Status.BuildLog, "as 65532", "exited with status 3")
+	})
+	t.Run("a quota with no room", func(t *testing.T) {
+		t.Parallel()
+		sp := s.tenant(t)
+		quota := &corev1.ResourceQuota{ObjectMeta: sp.meta("full"), Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: {}}}}
+		sp.create(quota)
+		testenv.Eventually(t, func() error { return cmp.Or(sp.read(quota), same("what the quota counts", len(quota.Status.Used), 1)) })
+		deploy(sp, greets, fissionv1.Builder{})
+		sp.awaitBuildLog("f", "exceeded quota")
+		sp.delete(quota)
+		sp.awaitBuild("f", "succeeded")
+	})
+	t.Run("a pod that is deleted", func(t *testing.T) {
+		t.Parallel()
+		sp := s.tenant(t)
+		deploy(sp, scripted(t, "echo in $(hostname); sleep 600"), fissionv1.Builder{Command: "./build.sh"})
+		sp.awaitBuildLog("f", "in builder-")
+		first := sp.instances("tenon.dev/build", "true")[0]
+		sp.delete(&first)
+		testenv.Eventually(t, func() error {
+			pods := sp.instances("tenon.dev/build", "true")
+			return same("another pod has taken over", len(pods) == 1 && pods[0].Name != first.Name, true)
+		})
+	})
+}
+
+// The test asks as the console does, with the certificate that the chart has made for that.
+func TestClusterLinter(t *testing.T) {
+	r := cluster(t)
+	r.awaitReady(t)
+	var secret corev1.Secret
+	testenv.Must(t, r.kube.Get(t.Context(), client.ObjectKey{Namespace: releaseNamespace, Name: "tenon-console-tls"}, &secret))
+	certificate, err := tls.X509KeyPair(secret.Data["tls.crt"], secret.Data["tls.key"])
+	testenv.Must(t, err)
+	id, err := pki.New(certificate, secret.Data["ca.crt"])
+	testenv.Must(t, err)
+	transport := &http.Transport{TLSClientConfig: id.Client(pki.HTTP, pki.Controller), DisableKeepAlives: true}
+
+	sp := r.tenant(t)
+	zip := testenv.Zip(t, files{"main.py": "def main(): pass", "a.js": "\n(", "a.php": "<?php\n(", "a.rb": "\n(", "a.go": "package a\n("})
+	var report lint.Report
+	testenv.Eventually(t, func() error {
+		for _, pod := range r.pods(t, controllers) { // only the leader listens
+			linter := lint.Client{HTTP: &http.Client{Transport: transport}, URL: "https://" + pod.Status.PodIP + ":8444"}
+			report, err = linter.Check(t.Context(), lint.Request{Namespace: sp.name, Entrypoint: "main.main"}, io.NewSectionReader(bytes.NewReader(zip), 0, int64(len(zip))))
+			if err == nil {
+				break
+			}
+		}
+		return err
+	})
+	equal(t, "rows", len(report.Results), 6)
+	for _, row := range report.Results {
+		if equal(t, row.File+" is sound, with the output "+row.Output, row.OK, row.File[0] == 'm'); !row.OK {
+			contains(t, row.Output, row.File+":2:")
+		}
+	}
+}
