@@ -5,10 +5,15 @@ import (
 	"os"
 	_ "time/tzdata" // for CRON_TZ, where the machine has no zones
 
+	"github.com/spf13/cobra"
+
 	"github.com/tenon-faas/tenon/internal/cli"
+	"github.com/tenon-faas/tenon/internal/cli/selfservice"
 	"github.com/tenon-faas/tenon/internal/doctor"
 )
 
 func main() {
-	os.Exit(cli.Main(newServeCommand(), newControllerCommand(), newRouterCommand(), newConsoleCommand(), newStorageCommand(), doctor.NewCommand()))
+	os.Exit(cli.Main(selfservice.Commands(), []*cobra.Command{
+		newServeCommand(), newControllerCommand(), newRouterCommand(), newConsoleCommand(), newStorageCommand(), doctor.NewCommand(),
+	}))
 }

@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -13,15 +14,23 @@ import (
 	"github.com/tenon-faas/tenon/internal/version"
 )
 
-// The exit codes.
+// The exit codes of every command.
 const (
-	exitFailure = 1
-	exitUsage   = 2
+	ExitFailure = 1
+	ExitUsage   = 2
 )
 
-// Main runs the command line, and returns its exit code. commands are those
-// that would make this package slow to compile.
-func Main(commands ...*cobra.Command) int {
+// Exit is an error that has an exit code of its own.
+type Exit struct {
+	Code int
+	Err  error
+}
+
+func (e Exit) Error() string { return e.Err.Error() }
+
+// Main runs the command line, and returns its exit code. The commands are a
+// tenant's and the operator's, which would make this package slow to compile.
+func Main(tenants, operators []*cobra.Command) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
@@ -32,17 +41,30 @@ func Main(commands ...*cobra.Command) int {
 		SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRun: func(*cobra.Command, []string) { parsed = true },
 	}
-	root.AddCommand(append(commands, newTenantsCommand(), newVersionCommand())...)
+	addGroup(root, "For a tenant:", tenants)
+	addGroup(root, "For the operator:", append(operators, newTenantsCommand()))
+	root.AddCommand(newVersionCommand())
 	command, err := root.ExecuteContextC(ctx)
 	switch {
 	case err == nil:
 		return 0
 	case !parsed:
 		fmt.Fprintf(os.Stderr, "tenon: %v\nRun '%s --help' for usage.\n", err, command.CommandPath())
-		return exitUsage
+		return ExitUsage
 	}
 	fmt.Fprintln(os.Stderr, "tenon:", err)
-	return exitFailure
+	if exit, ok := errors.AsType[Exit](err); ok {
+		return exit.Code
+	}
+	return ExitFailure
+}
+
+func addGroup(root *cobra.Command, title string, commands []*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+		root.AddCommand(command)
+	}
 }
 
 func newVersionCommand() *cobra.Command {

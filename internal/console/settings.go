@@ -43,30 +43,33 @@ type ArchiveForm struct {
 	Secrets    string `json:"secrets,omitempty" doc:"With commas between them"`
 }
 
-// settings takes a blank field as one that is left out, since that is what a web form sends.
+// settings takes a blank ttl, memory or secrets as none, and any other blank field as left out.
 func (f *form) settings() (s Settings, err error) {
-	text := func(name string) *string {
-		if f.Get(name) == "" {
+	given := func(name string) *string {
+		if !f.Has(name) {
 			return nil
 		}
 		return new(f.Get(name))
 	}
-	list := func(name string) (items []string) {
-		return append(items, strings.FieldsFunc(strings.Join(f.Values[name], ","), func(r rune) bool { return r == ',' || r == ' ' })...)
+	list := func(name string) []string {
+		if !f.Has(name) {
+			return nil
+		}
+		return strings.FieldsFunc(strings.Join(f.Values[name], ","), func(r rune) bool { return r == ',' || r == ' ' })
 	}
-	s = Settings{Entrypoint: text("entrypoint"), Route: f.Get("route"), Methods: list("methods"), TTL: text("ttl"), Memory: text("memory"), Secrets: list("secrets")}
-	if timeout := text("timeout"); timeout != nil {
-		if s.Timeout, err = strconv.Atoi(*timeout); err != nil {
-			return s, refusal.Invalid("timeout is %.80q; write a whole number of seconds", *timeout)
+	s = Settings{Entrypoint: given("entrypoint"), Route: f.Get("route"), Methods: list("methods"), TTL: given("ttl"), Memory: given("memory"), Secrets: list("secrets")}
+	if timeout := f.Get("timeout"); timeout != "" {
+		if s.Timeout, err = strconv.Atoi(timeout); err != nil {
+			return s, refusal.Invalid("timeout is %.80q; write a whole number of seconds", timeout)
 		}
 	}
-	if public := text("public"); public != nil {
+	if public := f.Get("public"); public != "" {
 		s.Public = new(false)
-		if *s.Public, err = strconv.ParseBool(*public); err != nil {
-			return s, refusal.Invalid("public is %.80q; write true or false", *public)
+		if *s.Public, err = strconv.ParseBool(public); err != nil {
+			return s, refusal.Invalid("public is %.80q; write true or false", public)
 		}
 	}
-	if env := text("env"); env != nil && json.Unmarshal([]byte(*env), &s.Env) != nil {
+	if env := f.Get("env"); env != "" && json.Unmarshal([]byte(env), &s.Env) != nil {
 		return s, refusal.Invalid(`env must be a JSON object of strings, such as {"MODE":"fast"}`)
 	}
 	return s, nil

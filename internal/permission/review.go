@@ -79,19 +79,21 @@ func (r Reviewer) Denied(ctx context.Context, wanted []Permission) ([]Permission
 }
 
 // Lacks returns what the user lacks of g. As in Kubernetes, a user who holds all
-// of TenantRole can bind it without the verb bind.
+// of a role can bind it without the verb bind.
 func (r Reviewer) Lacks(ctx context.Context, g Grant, namespace string) ([]Permission, error) {
 	denied, err := r.Denied(ctx, g.Permissions(namespace))
-	bind := slices.IndexFunc(denied, func(p Permission) bool { return p.Verb == "bind" })
-	if bind < 0 {
-		return denied, err
+	for _, role := range Grants() {
+		bind := slices.IndexFunc(denied, func(p Permission) bool { return p.Verb == "bind" && p.Name == role.Name })
+		if bind < 0 {
+			continue
+		}
+		unheld, err := r.Denied(ctx, role.Permissions(""))
+		if err != nil {
+			return nil, err
+		}
+		if len(unheld) == 0 {
+			denied = slices.Delete(denied, bind, bind+1)
+		}
 	}
-	unheld, err := r.Denied(ctx, TenantGrant().Permissions(""))
-	if err != nil {
-		return nil, err
-	}
-	if len(unheld) == 0 {
-		denied = slices.Delete(denied, bind, bind+1)
-	}
-	return denied, nil
+	return denied, err
 }

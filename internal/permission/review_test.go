@@ -37,7 +37,7 @@ func TestMissingNamesWhatIsDenied(t *testing.T) {
 			[]string{"update leases.coordination.k8s.io named tenon-controller in the namespace faas"}},
 		{"another role's", Router, func(a attributes) bool { return a.Resource == "leases" }, nil},
 		{"what it gets in each tenant", Controller, func(a attributes) bool { return a.Resource == "secrets" }, nil},
-		{"bind", Controller, func(a attributes) bool { return a.Verb == "bind" || a.Resource == "secrets" },
+		{"bind", Controller, func(a attributes) bool { return a.Verb == "bind" || a.Resource == "pods" && a.Verb == "create" },
 			[]string{"bind clusterroles.rbac.authorization.k8s.io named tenon:tenant"}},
 		{"bind, while holding all of the role", Controller, func(a attributes) bool { return a.Verb == "bind" }, nil},
 	} {

@@ -18,7 +18,8 @@ func TestClusterConsole(t *testing.T) {
 		for _, scenario := range []func(*testing.T){
 			TestConsoleLifeOfAFunction, TestConsoleRefusesWhatIsInvalid, TestConsoleCalls, TestConsoleArchivesAndRevisions, TestConsoleUpdatesUnderLoad,
 			TestConsoleRaces, TestConsoleSettingsAndSecrets, TestConsoleBesideKubectl, TestConsoleBuildsGo, TestConsoleSignIn, TestConsoleProviders,
-			TestConsoleAPIKeys, TestConsoleKeepsTenantsApart, TestConsoleSchedules, TestTimeToLive, consoleRights, variablesForOtherImages,
+			TestConsoleAPIKeys, TestConsoleKeepsTenantsApart, TestConsoleSchedules, TestTimeToLive,
+			TestCLIFromLoginToDelete, TestCLIDeploysFolders, consoleRights, variablesForOtherImages,
 		} {
 			t.Run(nameOf(scenario), scenario)
 		}

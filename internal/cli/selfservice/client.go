@@ -1,0 +1,118 @@
+package selfservice
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+
+	"github.com/tenon-faas/tenon/internal/cli"
+	"github.com/tenon-faas/tenon/internal/console"
+)
+
+// The exit codes, beside those of every command.
+const (
+	exitDenied      = 3
+	exitNotFound    = 4
+	exitRefused     = 5
+	exitFunction    = 6
+	exitUnavailable = 7
+)
+
+func fail(code int, format string, args ...any) error {
+	return cli.Exit{Code: code, Err: errors.New(printable(fmt.Sprintf(format, args...)))}
+}
+
+func exitsWith(err error, code int) bool {
+	exit, ok := errors.AsType[cli.Exit](err)
+	return ok && exit.Code == code
+}
+
+// client reaches one console as one tenant.
+type client struct {
+	url string
+	login
+}
+
+func functionPath(name string) string { return "/functions/" + url.PathEscape(name) }
+
+func (c *client) request(ctx context.Context, method, path string, body io.Reader) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.url+console.BasePath+path, body)
+	if err != nil {
+		return nil, err
+	}
+	for name, value := range map[string]string{"X-Auth-Token": c.Token, "X-Auth-Env": c.Env, "X-Auth-Team": c.Team} {
+		if value != "" {
+			request.Header.Set(name, value)
+		}
+	}
+	return request, nil
+}
+
+// open returns the body of an answer that is no refusal.
+func (c *client) open(request *http.Request) (io.ReadCloser, error) {
+	// A redirect would take the token along.
+	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, fail(exitUnavailable, "the console at %s does not answer (%v); start it, or name another with tenon login --url", c.url, errors.Unwrap(err))
+	}
+	if response.StatusCode < http.StatusMultipleChoices {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	var refused struct{ Error string }
+	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&refused) != nil || refused.Error == "" {
+		return nil, fail(exitUnavailable, "%s answered %s, and is not a console that works; check the URL that tenon login was given", c.url, response.Status)
+	}
+	return nil, fail(exitCodeOf(response.StatusCode), "%s", refused.Error)
+}
+
+func exitCodeOf(status int) int {
+	switch status {
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return exitDenied
+	case http.StatusNotFound:
+		return exitNotFound
+	case http.StatusBadGateway:
+		return exitFunction
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		return exitUnavailable
+	}
+	return exitRefused
+}
+
+// do fills in answer, and returns it as it came.
+func (c *client) do(request *http.Request, answer any) ([]byte, error) {
+	body, err := c.open(request)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	data, err := io.ReadAll(body)
+	if err == nil {
+		err = json.Unmarshal(data, answer)
+	}
+	if err != nil {
+		return nil, fail(exitUnavailable, "the answer of %s cannot be read (%v); check that it is a console's URL", c.url, err)
+	}
+	return data, nil
+}
+
+// call sends in, unless that is nil, as JSON.
+func (c *client) call(ctx context.Context, method, path string, in, answer any) ([]byte, error) {
+	var body []byte
+	if in != nil {
+		body, _ = json.Marshal(in) // it holds plain data only
+	}
+	request, err := c.request(ctx, method, path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	return c.do(request, answer)
+}

@@ -1,0 +1,110 @@
+package selfservice
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"io"
+	"maps"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/tenon-faas/tenon/internal/cli"
+	"github.com/tenon-faas/tenon/internal/console"
+)
+
+type invocation struct {
+	method, data string
+	headers      []string
+	include      bool
+}
+
+func invokeCommand() *cobra.Command {
+	i := &invocation{}
+	cmd := &cobra.Command{
+		Use: "invoke NAME [PATH]", Short: "Call a function, and print its answer", Args: cobra.RangeArgs(1, 2), ValidArgsFunction: completeFunctions(),
+		Example: "  tenon invoke hello '/?name=Ada'\n  tenon invoke resize -d @photo.png -H 'Content-Type: image/png' >small.png",
+	}
+	cmd.Flags().StringVarP(&i.data, "data", "d", "", "the body; @FILE reads a file, and @- standard input")
+	cmd.Flags().StringVarP(&i.method, "method", "X", "", "the method (default GET, or POST with --data)")
+	cmd.Flags().StringArrayVarP(&i.headers, "header", "H", nil, "a header, as 'Name: value'")
+	cmd.Flags().BoolVarP(&i.include, "include", "i", false, "show the status, time and headers too")
+	return define(cmd, i.run)
+}
+
+func (i *invocation) run(s *session, args []string) error {
+	request, err := i.request(s, args[0], append(args, "")[1])
+	if err != nil {
+		return err
+	}
+	var got console.Invoked
+	answer, err := s.do(request, &got)
+	if err != nil {
+		return err
+	}
+	if err := s.result(answer, func() { i.show(s, got) }); err != nil {
+		return err
+	}
+	switch {
+	case got.Truncated:
+		return fail(exitFunction, "the answer was cut at 8 MiB; get all of it from %s/fn/ and the function's route", s.url)
+	case got.Status >= http.StatusBadRequest:
+		return fail(exitFunction, "the function answered %d %s; tenon logs %s shows what it printed", got.Status, http.StatusText(got.Status), args[0])
+	}
+	return nil
+}
+
+func (i *invocation) request(s *session, name, path string) (*http.Request, error) {
+	body, err := []byte(i.data), error(nil)
+	if file, ok := strings.CutPrefix(i.data, "@"); file == "-" && ok {
+		body, err = io.ReadAll(s.in)
+	} else if ok {
+		body, err = os.ReadFile(file)
+	}
+	if err != nil {
+		return nil, err
+	}
+	request, err := s.request(s.ctx, "POST", functionPath(name)+"/invoke", bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	for _, text := range i.headers {
+		name, value, ok := strings.Cut(text, ":")
+		if !ok || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, fail(cli.ExitUsage, "--header is %q; write it as 'Name: value'", text)
+		}
+		request.Header.Add(name, strings.TrimSpace(value))
+	}
+	method := "GET"
+	if i.data != "" {
+		method = "POST"
+		kind := map[bool]string{true: "application/json", false: http.DetectContentType(body)}[json.Valid(body)]
+		request.Header.Set("Content-Type", cmp.Or(request.Header.Get("Content-Type"), kind))
+	}
+	request.Header.Set("X-Invoke-Method", cmp.Or(i.method, method))
+	request.Header.Set("X-Invoke-Path", strings.ReplaceAll(path, " ", "%20"))
+	return request, nil
+}
+
+// show writes the body as it is, but to a terminal only as text.
+func (i *invocation) show(s *session, got console.Invoked) {
+	if i.include {
+		s.note("%d %s, in %d ms", got.Status, http.StatusText(got.Status), got.LatencyMS)
+		for _, name := range slices.Sorted(maps.Keys(got.Headers)) {
+			s.note("%s: %s", name, strings.Join(got.Headers[name], ", "))
+		}
+	}
+	switch _, tty := terminal(s.out); {
+	case tty && got.ResponseBase64 != nil:
+		s.note("The answer is %s of binary data; send it to a file with >.", sizeOf(int64(len(got.ResponseBase64))))
+	case tty:
+		s.print("%s", strings.TrimSuffix(got.ResponseRaw, "\n"))
+	default:
+		_, _ = io.WriteString(s.out, cmp.Or(string(got.ResponseBase64), got.ResponseRaw))
+	}
+}

@@ -1,0 +1,214 @@
+package selfservice
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/tenon-faas/tenon/internal/cli"
+	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/identity"
+)
+
+const (
+	urlVariable, tokenVariable, fileVariable = "TENON_CONSOLE_URL", "TENON_TOKEN", "TENON_CONFIG"
+	defaultURL                               = "http://127.0.0.1:8080"
+	loginsVersion                            = 1
+	maxSecret                                = 1 << 20
+)
+
+type login struct {
+	Token string `json:"token"`
+	Env   string `json:"env,omitempty"`
+	Team  string `json:"team,omitempty"`
+}
+
+// logins are kept by URL, so that no console is ever sent another's token.
+type logins struct {
+	Version int              `json:"version"`
+	Current string           `json:"current"`
+	Logins  map[string]login `json:"logins"`
+	path    string
+}
+
+func loadLogins() (*logins, error) {
+	l := &logins{Version: loginsVersion, path: os.Getenv(fileVariable)}
+	if dir, err := os.UserConfigDir(); l.path == "" && err == nil {
+		l.path = filepath.Join(dir, "tenon", "logins.json")
+	}
+	data, err := os.ReadFile(l.path)
+	if err == nil {
+		err = json.Unmarshal([]byte(asText(data)), l)
+	}
+	switch {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%s cannot be read (%w); delete it, and run tenon login", l.path, err)
+	case l.Version > loginsVersion:
+		return nil, fmt.Errorf("%s is of a later tenon; use that one", l.path)
+	case l.Logins == nil:
+		l.Logins = map[string]login{}
+	}
+	return l, nil
+}
+
+func (l *logins) save() error {
+	if l.path == "" {
+		return fmt.Errorf("there is no home directory to keep the login in; set %s to a file, or %s to the token", fileVariable, tokenVariable)
+	}
+	if err := os.MkdirAll(filepath.Dir(l.path), 0o700); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(filepath.Dir(l.path), ".logins")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	if err := errors.Join(json.NewEncoder(file).Encode(l), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), l.path)
+}
+
+// consoleURL returns the one given, else the variable's, else that of the last login.
+func (l *logins) consoleURL(given string) (string, error) {
+	text := strings.TrimSuffix(strings.TrimRight(cmp.Or(given, os.Getenv(urlVariable), l.Current, defaultURL), "/"), console.BasePath)
+	if u, err := url.Parse(text); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return "", fail(cli.ExitUsage, "the console's URL is %q; write one such as https://console.example.com", text)
+	}
+	return text, nil
+}
+
+func savedClient() (*client, error) {
+	l, err := loadLogins()
+	if err != nil {
+		return nil, err
+	}
+	address, err := l.consoleURL("")
+	if err != nil {
+		return nil, err
+	}
+	c := &client{address, l.Logins[address]}
+	if token := strings.TrimSpace(os.Getenv(tokenVariable)); token != "" {
+		c.login = login{Token: token}
+	}
+	if c.Token == "" {
+		return nil, fail(exitDenied, "not signed in at %s; run tenon login, or set %s", address, tokenVariable)
+	}
+	return c, nil
+}
+
+func loginCommand() *cobra.Command {
+	var address string
+	var given login
+	cmd := &cobra.Command{
+		Use: "login", Short: "Sign in to a console, and remember that", Args: cobra.NoArgs,
+		Long: "Sign in to a console, and remember that.\n\nThe token is a JWT from your identity provider, an API key, or a demo login. Without --token it is\n" +
+			"asked for, or read from standard input. A script needs no login: it sets $" + urlVariable + " and $" + tokenVariable + ".",
+	}
+	cmd.Flags().StringVar(&address, "url", "", "the console (default $"+urlVariable+", the last one, or "+defaultURL+")")
+	cmd.Flags().StringVar(&given.Token, "token", "", "the token")
+	cmd.Flags().StringVar(&given.Env, "provider", "", "the identity provider's name, where the token does not tell")
+	cmd.Flags().StringVar(&given.Team, "team", "", "the team to work in, if you are in several")
+	return defineOpen(cmd, func(s *session, _ []string) error { return s.signIn(address, given) })
+}
+
+func (s *session) signIn(address string, given login) error {
+	l, err := loadLogins()
+	if err != nil {
+		return err
+	}
+	if address, err = l.consoleURL(address); err != nil {
+		return err
+	}
+	if u, _ := url.Parse(address); u.Scheme == "http" && !identity.IsLoopback(u.Hostname()) {
+		s.note("Warning: %s has no TLS, so others on the network can read the token.", address)
+	}
+	if given.Token = cmp.Or(given.Token, os.Getenv(tokenVariable)); given.Token == "" {
+		if given.Token, err = s.readSecret("Token: "); err != nil {
+			return err
+		}
+	}
+	given.Token = strings.TrimSpace(given.Token)
+	var who console.SignedIn
+	answer, err := (&client{url: address}).call(s.ctx, "POST", "/auth", console.SignIn{Token: given.Token, Env: given.Env, Team: given.Team}, &who)
+	if err != nil {
+		return err
+	}
+	given.Team = who.Team // joining another team later moves nobody
+	l.Current, l.Logins[address] = address, given
+	if err := l.save(); err != nil {
+		return err
+	}
+	return s.result(answer, func() { s.print("Signed in at %s, to the tenant %s.", address, who.Namespace) })
+}
+
+func logoutCommand() *cobra.Command {
+	return defineOpen(&cobra.Command{Use: "logout", Short: "Forget the token", Args: cobra.NoArgs}, func(s *session, _ []string) error {
+		l, err := loadLogins()
+		if err != nil {
+			return err
+		}
+		address, err := l.consoleURL("")
+		if delete(l.Logins, address); err == nil {
+			err = l.save()
+		}
+		if err == nil {
+			s.note("Signed out of %s.", address)
+		}
+		return err
+	})
+}
+
+// terminal returns the descriptor of a stream that is one.
+func terminal(stream any) (int, bool) {
+	file, ok := stream.(*os.File)
+	if !ok {
+		return 0, false
+	}
+	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
+}
+
+// readSecret asks without echo, or reads all of the input but the end of its last line.
+func (s *session) readSecret(prompt string) (string, error) {
+	fd, ok := terminal(s.in)
+	if !ok {
+		data, err := io.ReadAll(io.LimitReader(s.in, maxSecret))
+		return strings.TrimSuffix(strings.TrimSuffix(asText(data), "\n"), "\r"), err
+	}
+	return s.ask(fd, func(t *term.Terminal) (string, error) { return t.ReadPassword(prompt) })
+}
+
+// ask has the terminal raw, where a line can be as long as a JWT and Ctrl-C ends it.
+func (s *session) ask(fd int, read func(*term.Terminal) (string, error)) (string, error) {
+	before, err := term.MakeRaw(fd)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = term.Restore(fd, before) }()
+	line, err := read(term.NewTerminal(struct {
+		io.Reader
+		io.Writer
+	}{s.in, s.side}, ""))
+	if errors.Is(err, io.EOF) {
+		err = errors.New("cancelled")
+	}
+	return line, err
+}
+
+// asText drops a byte order mark, and reads UTF-16 where there is one for that.
+func asText(data []byte) string {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return string(text)
+}

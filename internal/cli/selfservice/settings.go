@@ -1,0 +1,102 @@
+package selfservice
+
+import (
+	"encoding/json"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/tenon-faas/tenon/internal/cli"
+	"github.com/tenon-faas/tenon/internal/console"
+)
+
+// settings are the fields of the flags that were given, as the console takes them.
+type settings map[string]any
+
+// settingFlags defines those of a function's settings, and returns what reads them.
+func settingFlags(flags *pflag.FlagSet) func() (settings, error) {
+	values := map[string]any{
+		"entrypoint": flags.String("entrypoint", "", "the handler, such as app.main"),
+		"route":      flags.String("route", "", "the path under your prefix, such as /users/{id}; a final /* takes all below"),
+		"methods":    flags.StringSlice("methods", nil, "the route's methods (GET at first)"),
+		"public":     flags.Bool("public", false, "serve it to anyone; --public=false makes it private again"),
+		"timeout":    flags.Int("timeout", 0, "the seconds that a call may take (60 at first)"),
+		"memory":     flags.String("memory", "", "its memory limit, such as 512Mi"),
+		"ttl":        flags.String("ttl", "", `when it is deleted, such as 30m or 7d; "" for never`),
+		"secrets":    flags.StringSlice("secrets", nil, `all the secrets that it gets, as variables; "" for none`),
+	}
+	variables := flags.StringArrayP("env", "e", nil, "a variable as NAME=VALUE, or NAME- to remove one")
+	return func() (settings, error) {
+		given, env := settings{}, map[string]*string{}
+		for name, value := range values {
+			if flags.Changed(name) {
+				given[name] = value
+			}
+		}
+		for _, text := range *variables {
+			if name, value, ok := strings.Cut(text, "="); ok {
+				env[name] = &value
+			} else if name, ok := strings.CutSuffix(text, "-"); ok {
+				env[name] = nil
+			} else {
+				return nil, fail(cli.ExitUsage, "--env is %q; write NAME=VALUE, or NAME- to remove it", text)
+			}
+			given["env"] = env
+		}
+		return given, nil
+	}
+}
+
+// formValue returns a field as a multipart form has it.
+func formValue(value any) string {
+	switch value := value.(type) {
+	case string:
+		return value
+	case *string:
+		return *value
+	case *int:
+		return strconv.Itoa(*value)
+	case *[]string:
+		return strings.Join(*value, ",")
+	}
+	data, _ := json.Marshal(value)
+	return string(data)
+}
+
+func setCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "set NAME", Short: "Change a function's settings", Args: cobra.ExactArgs(1), ValidArgsFunction: completeFunctions(),
+		Example: "  tenon set hello --public\n  tenon set hello --env MODE=fast --secrets API_TOKEN",
+	}
+	read := settingFlags(cmd.Flags())
+	return define(cmd, func(s *session, args []string) error {
+		given, err := read()
+		if err != nil {
+			return err
+		}
+		if len(given) == 0 {
+			return fail(cli.ExitUsage, "nothing to change; tenon set --help lists the settings")
+		}
+		var f console.Updated
+		answer, err := s.call(s.ctx, "PATCH", functionPath(args[0]), given, &f)
+		if err != nil {
+			return err
+		}
+		return s.result(answer, func() { s.describe("Changed", f.Summary, f.Live) })
+	})
+}
+
+// describe says where a function is served now.
+func (s *session) describe(what string, f console.Summary, live bool) {
+	s.print("%s %s: revision %d, %s.", what, f.Name, f.Revision, f.Language)
+	if f.Public && f.URL != "" {
+		s.print("  %s %s", strings.Join(f.Methods, ","), f.URL)
+	} else if f.URL != "" {
+		s.print("  It is private. Call it with: tenon invoke %s\n  To serve it to anyone at %s: tenon set %[1]s --public", f.Name, f.URL)
+	}
+	if !live {
+		s.note("Not every router has the change yet.")
+	}
+}

@@ -1,0 +1,182 @@
+package e2e
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+// shell is a tenant at a command line, in a folder of its own.
+type shell struct {
+	t       *testing.T
+	dir     string
+	environ []string
+}
+
+func (s *shell) command(args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(s.t.Context(), binary, args...)
+	cmd.Dir, cmd.Env = s.dir, append([]string{"HOME=" + s.dir + "/home", "GORACE=atexit_sleep_ms=0"}, s.environ...)
+	return cmd
+}
+
+// pipe returns the standard output and error of a command that must end with a code.
+func (s *shell) pipe(input string, code int, args ...string) (out, side string) {
+	s.t.Helper()
+	cmd := s.command(args...)
+	var stdout, stderr strings.Builder
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &stdout, &stderr
+	if _ = cmd.Run(); cmd.ProcessState.ExitCode() != code {
+		s.t.Fatalf("tenon %s: %s, want %d\n%s%s", strings.Join(args, " "), cmd.ProcessState, code, &stdout, &stderr)
+	}
+	return stdout.String(), stderr.String()
+}
+
+func (s *shell) run(args ...string) string {
+	s.t.Helper()
+	out, _ := s.pipe("", 0, args...)
+	return out
+}
+
+func (s *shell) fails(code int, args ...string) string {
+	s.t.Helper()
+	_, side := s.pipe("", code, args...)
+	return side
+}
+
+// background returns all that a command prints, until Ctrl-C at the test's end.
+func (s *shell) background(args ...string) *buffer {
+	cmd, output := s.command(args...), &buffer{}
+	cmd.Stdout, cmd.Stderr, cmd.Cancel = output, output, func() error { return cmd.Process.Signal(syscall.SIGINT) }
+	testenv.Must(s.t, cmd.Start())
+	s.t.Cleanup(func() {
+		if _ = cmd.Wait(); !cmd.ProcessState.Success() {
+			s.t.Errorf("tenon %v ended with %s:\n%s", args, cmd.ProcessState, output)
+		}
+	})
+	return output
+}
+
+// save writes files as an editor does, by a rename.
+func (s *shell) save(all files) {
+	s.t.Helper()
+	for name, content := range all {
+		path, draft := filepath.Join(s.dir, name), filepath.Join(s.dir, "draft")
+		testenv.Must(s.t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(draft, []byte(content), 0o644), os.Rename(draft, path)))
+	}
+}
+
+func (b *buffer) await(t *testing.T, texts ...string) {
+	t.Helper()
+	testenv.Eventually(t, func() error { return lacks(b.String(), texts...) })
+}
+
+func signedInShell(t *testing.T) (*shell, *user) {
+	u := shared(t).user(t)
+	sh := &shell{t: t, dir: tempDir(t)}
+	out, _ := sh.pipe(u.token+"\r\n", 0, "login", "--url", u.srv.env["TENON_CONSOLE_URL"]+"/")
+	contains(t, out, u.name)
+	return sh, u
+}
+
+func TestCLIFromLoginToDelete(t *testing.T) {
+	t.Parallel()
+	sh, u := signedInShell(t)
+	saved, err := filepath.Glob(sh.dir + "/home/*/tenon/*")
+	testenv.Must(t, err)
+	info, err := os.Stat(saved[0])
+	testenv.Must(t, err)
+	equal(t, "the mode of the login's file", info.Mode().Perm(), 0o600)
+
+	sh.save(files{"My Hello.py": "\uFEFFimport os\r\ndef main(event, context):\r\n    print('\\x1b[2Jcalled', event.query.get('n'))\r\n" +
+		"    return event.raw_body or os.environ.get('TOKEN', 'v1'), int(event.query.get('status', 200))\r\n"})
+	contains(t, sh.run("deploy", "My Hello.py"), "Deployed my-hello: revision 1, python", "private")
+	equal(t, "the answer", sh.run("invoke", "my-hello"), "v1")
+	out, _ := sh.pipe("\xff\x00binary", 0, "invoke", "my-hello", "-d", "@-")
+	equal(t, "a binary answer", out, "\xff\x00binary")
+	followed := sh.background("logs", "-f", "my-hello")
+	contains(t, sh.fails(6, "invoke", "my-hello", "/?status=418&n=3"), "418")
+	followed.await(t, "called None", `stdout \x1b[2Jcalled 3`)
+	contains(t, sh.run("logs", "my-hello", "-n", "1", "-o", "json"), `"stream":"stdout"`, "called 3")
+
+	sh.pipe("hush\n", 0, "secret", "set", "TOKEN")
+	contains(t, sh.run("set", "my-hello", "--public", "--secrets", "TOKEN", "-e", "A=b,c"), "GET http://")
+	equal(t, "the answer at the router", u.public("/my-hello").want(t, 200).body, "hush")
+	contains(t, sh.run("secret", "list"), "TOKEN", "my-hello")
+	sh.run("set", "my-hello", "--secrets", "")
+	sh.run("secret", "delete", "TOKEN")
+
+	sh.save(files{"My Hello.py": pythonSays("v2")})
+	has(t, answer{status: 200, body: sh.run("deploy", "My Hello.py", "-o", "json")}.object(t, 200), object{"revision": 2, "public": true, "env.A": "b,c"})
+	contains(t, sh.run("rollback", "my-hello"), "revision 3")
+	equal(t, "the answer", sh.run("invoke", "my-hello"), "v1")
+	contains(t, sh.run("revisions", "my-hello"), "current, the code of 1")
+	contains(t, strings.Join(strings.Fields(sh.run("list")), " "), "my-hello python ready public GET "+u.prefix+"/my-hello")
+	has(t, answer{status: 200, body: sh.run("list", "-o", "json")}.objects(t)[0], object{"name": "my-hello"})
+	contains(t, sh.run("__complete", "invoke", ""), "my-hello\n")
+
+	contains(t, sh.run("schedule", "set", "my-hello", "CRON_TZ=Asia/Tokyo 0 1 1 1 *"), "-01-01 01:00:00 Asia/Tokyo")
+	sh.run("schedule", "set", "my-hello", "@yearly")
+	contains(t, sh.run("schedule", "list"), "@yearly")
+	contains(t, sh.fails(5, "schedule", "set", "my-hello", "61 * * * *"), "above maximum")
+	sh.run("schedule", "delete", "my-hello")
+
+	key := strings.TrimSpace(sh.run("key", "create", "ci"))
+	script := &shell{t: t, dir: tempDir(t), environ: []string{"TENON_CONSOLE_URL=" + u.srv.env["TENON_CONSOLE_URL"], "TENON_TOKEN=" + key}}
+	equal(t, "the answer", script.run("invoke", "my-hello"), "v1")
+	contains(t, script.fails(3, "delete", "my-hello"), "scope deploy")
+	sh.run("key", "revoke", strings.Fields(strings.Split(sh.run("key", "list"), "\n")[1])[0])
+	script.fails(3, "invoke", "my-hello")
+
+	sh.fails(2, "invoke")
+	sh.fails(2, "secret", "show")
+	sh.fails(4, "invoke", "absent")
+	sh.save(files{"my-hello.js": says("x")})
+	contains(t, sh.fails(5, "deploy", "my-hello.js"), "is in python")
+	sh.run("deploy", "my-hello.js", "--name", "gone")
+	sh.run("delete", "gone")
+	sh.fails(4, "delete", "gone")
+	elsewhere := &shell{t: t, dir: sh.dir, environ: []string{"TENON_CONSOLE_URL=" + u.srv.router}}
+	contains(t, elsewhere.fails(3, "list"), "not signed in")
+	contains(t, elsewhere.fails(7, "login", "--token", "for nobody"), "not a console")
+	sh.run("logout")
+	sh.fails(3, "list")
+}
+
+func TestCLIDeploysFolders(t *testing.T) {
+	t.Parallel()
+	sh, u := signedInShell(t)
+	sh.save(files{
+		"site/index.js":     `module.exports = async () => ({ status: 200, body: require("./lib/word.js") + " " + require("fs").readdirSync(".") });`,
+		"site/lib/word.js":  `module.exports = "one";`,
+		"site/.env":         "TOKEN=local",
+		"site/notes.md":     "",
+		"site/.tenonignore": "*.md\r\n",
+	})
+	watching := sh.background("deploy", "site", "--watch")
+	watching.await(t, "Uploading site", "Deployed site: revision 1, nodejs", "Watching")
+	equal(t, "the answer", u.fn("/site").body, "one index.js,lib")
+	sh.save(files{"site/lib/word.js": `module.exports = "two";`})
+	watching.await(t, "revision 2")
+	u.fn("/site").want(t, 200, "two")
+
+	sh.save(files{"tool/main.go": "package main\n\nimport \"net/http\"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) { missing() }\n", "tool/page.js": ""})
+	contains(t, sh.fails(6, "deploy", "tool"), "Building tool", "main.go:5", "undefined: missing")
+	sh.save(files{"unclear/a.py": "", "unclear/b.rb": ""})
+	contains(t, sh.fails(2, "deploy", "unclear"), "--language")
+
+	sh.save(files{
+		"php/index.php": `<?php function main() { return "php"; }`, "ruby/app.rb": "def handler\n  'ruby'\nend\n",
+		"python.zip": string(testenv.Zip(t, files{"top/app.py": pythonSays("python")})),
+	})
+	for _, path := range []string{"php", "ruby", "python.zip"} {
+		name := strings.TrimSuffix(path, ".zip")
+		contains(t, sh.run("deploy", path), "revision 1, "+name)
+		equal(t, "the answer", u.fn("/"+name).body, name)
+	}
+}
