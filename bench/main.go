@@ -1,7 +1,7 @@
 // Bench drives a running Tenon and prints how it does against its targets.
 //
 // Where it can be, a target is a ratio to something measured in the same run, so
-// that the machine's speed cancels out. It creates and deletes namespaces named bench-….
+// that the machine's speed cancels out. It creates and deletes namespaces, labelled as its own.
 package main
 
 import (
@@ -34,7 +34,7 @@ func (p *platform) serveBenchmarks(idle int) []benchmark {
 	return []benchmark{
 		{"first-call", p.firstCall}, {"active", p.labelToActive},
 		{"cold", func(ctx context.Context) ([]row, error) { return p.coldStarts(ctx, 20*time.Millisecond) }},
-		{"warm", p.warmCalls},
+		{"warm", p.warmCalls}, {"sign-up", p.signUps}, {"update", p.updates}, {"upload", p.uploads},
 		{"idle", func(ctx context.Context) ([]row, error) { return p.idleTenants(ctx, idle) }},
 	}
 }
@@ -50,8 +50,9 @@ func run() (err error) {
 	kubeconfig := flag.String("kubeconfig", os.Getenv("KUBECONFIG"), "reaches Tenon's Kubernetes API")
 	routerURL := flag.String("router-url", os.Getenv("TENON_ROUTER_URL"), "Tenon's router")
 	adminURL := flag.String("admin-url", os.Getenv("TENON_ADMIN_URL"), "Tenon's admin listener, for its metrics")
+	consoleURL := flag.String("console-url", os.Getenv("TENON_CONSOLE_URL"), "Tenon's console, which must take demo logins")
 	release := flag.String("cluster", "", "measure the Helm release in this namespace, which needs neither URL")
-	only := flag.String("run", "", "run only the benchmarks that match: first-call, active, cold, warm, idle, repair")
+	only := flag.String("run", "", "run only the benchmarks that match: first-call, active, cold, warm, sign-up, update, upload, idle, repair")
 	idle := flag.Int("idle-tenants", 1000, "how many idle tenants to compare with 10")
 	flag.Parse()
 	if *kubeconfig == "" || (*release == "" && (*routerURL == "" || *adminURL == "")) {
@@ -69,6 +70,7 @@ func run() (err error) {
 		return err
 	}
 
+	p.consoleURL = *consoleURL
 	benchmarks := p.serveBenchmarks(*idle)
 	if *release != "" {
 		benchmarks = p.clusterBenchmarks()

@@ -40,9 +40,9 @@ func python() language {
 
 // platform is the Tenon under test.
 type platform struct {
-	kube              client.WithWatch
-	api               *http.Client
-	apiURL, routerURL string
+	kube                          client.WithWatch
+	api                           *http.Client
+	apiURL, routerURL, consoleURL string
 	// adminURLs are the listeners whose metrics add up to the executor's.
 	adminURLs []string
 	id        string
@@ -71,7 +71,11 @@ func (p *platform) namespace(ctx context.Context) (*corev1.Namespace, error) {
 }
 
 func (p *platform) label(ctx context.Context, ns *corev1.Namespace, name string) error {
-	return p.kube.Patch(ctx, ns, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{%q:"true"}}}`, name)))
+	return p.setLabel(ctx, ns, name, "true")
+}
+
+func (p *platform) setLabel(ctx context.Context, ns *corev1.Namespace, name, value string) error {
+	return p.kube.Patch(ctx, ns, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, name, value)))
 }
 
 // tenant creates a tenant with one environment.

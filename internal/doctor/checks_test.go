@@ -204,7 +204,9 @@ func TestAdmissionGaps(t *testing.T) {
 func TestEveryPolicyOfTheChartIsChecked(t *testing.T) {
 	template, err := os.ReadFile("../../charts/tenon/templates/admission-policy.yaml")
 	testenv.Must(t, err)
-	matches := regexp.MustCompile(`"name" "(.+?)"`).FindAllStringSubmatch(string(template), -1)
+	console, err := os.ReadFile("../../charts/tenon/templates/admission-policy-console.yaml")
+	testenv.Must(t, err)
+	matches := regexp.MustCompile(`"name" "(.+?)"`).FindAllStringSubmatch(string(template)+string(console), -1)
 	if inChart := each(matches, func(m []string) string { return m[1] }); !slices.Equal(inChart, admissionPolicies()) {
 		t.Errorf("the chart has %q, and doctor checks %q", inChart, admissionPolicies())
 	}

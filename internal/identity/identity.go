@@ -69,9 +69,6 @@ func NewVerifier(config *Config, demo bool) *Verifier {
 	return v
 }
 
-// Close drops the connections to the providers.
-func (v *Verifier) Close() { v.client.CloseIdleConnections() }
-
 func rejected(format string, args ...any) error {
 	return refusal.New(http.StatusUnauthorized, format, args...)
 }

@@ -53,17 +53,18 @@ func (s *server) announce(ctx context.Context, r *roles) error {
 }
 
 func (s *server) nextSteps(envFile string) string {
-	login := "tenon login --url " + urlOf(s.listeners.console)
+	tenon := shellWord(os.Args[0])
+	login := tenon + " login --url " + urlOf(s.listeners.console)
 	if s.cfg.Console.Demo(s.listeners.console.Addr()) {
 		login += " --token my-demo-login"
 	}
-	return `To run a function of your own, in another terminal:
+	return `To deploy a function as a tenant, in another terminal:
 
   ` + login + `
-  tenon deploy examples/python/greet.py
-  tenon invoke greet
+  ` + tenon + ` deploy examples/hello/hello.go
+  ` + tenon + ` invoke hello
 
-Or add a tenant by its label:
+To add a tenant by its label:
 
   source ` + envFile + `
   kubectl create namespace acme

@@ -25,6 +25,8 @@ const (
 	// outage is how long storage may be away before that is an error. An upgrade takes it away.
 	outage       = 90 * time.Second
 	redialPeriod = 200 * time.Millisecond
+	// minTries keeps one lost packet from using up a short patience.
+	minTries = 3
 	// replyTimeout leaves storage the time to say that its bucket does not answer.
 	replyTimeout = 3 * answerTimeout
 )
@@ -45,9 +47,9 @@ func NewClient(address string, config *tls.Config) *Client {
 }
 
 func (c *Client) dial(ctx context.Context) (net.Conn, error) {
-	for deadline := time.Now().Add(c.Patience); ; {
+	for deadline, tries := time.Now().Add(c.Patience), 1; ; tries++ {
 		conn, err := c.dialer.DialContext(ctx, "tcp", c.address)
-		if err == nil || time.Now().After(deadline) {
+		if err == nil || tries >= minTries && time.Now().After(deadline) {
 			return conn, err
 		}
 		select {

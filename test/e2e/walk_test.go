@@ -65,6 +65,17 @@ func TestWalk(t *testing.T) {
 	contains(t, string(out), "Hello from the tenant acme!")
 	contains(t, s.output.String(), `msg="registered namespace" namespace=acme`)
 
+	t.Run("a tenant's quick start", func(t *testing.T) {
+		steps := regexp.MustCompile("(?s)bin/tenon login.*?```").Find(readme)
+		shell := exec.Command("bash", "-ec", strings.NewReplacer("bin/tenon", binary, "```", "").Replace(string(steps)))
+		shell.Dir, shell.Env = "../..", append(os.Environ(), "TENON_CONFIG="+tempDir(t)+"/logins", "TENON_CONSOLE_URL="+s.env["TENON_CONSOLE_URL"])
+		out, err := shell.CombinedOutput()
+		if err != nil {
+			t.Errorf("the quick start: %v", err)
+		}
+		contains(t, string(out), "Hello from the tenant fission-", "GET "+s.router)
+	})
+
 	t.Run("a build leaves the shared cache as it was", func(t *testing.T) {
 		sp := s.tenant(t)
 		sp.deploy(function{name: "f", language: golang, code: strings.Replace(goSays("built"), "import", "import _ \"image/png\"\nimport", 1)})

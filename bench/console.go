@@ -1,0 +1,199 @@
+package main
+
+import (
+	"archive/zip"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"mime/multipart"
+	"net/http"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// user is a tenant of the console, by a demo login.
+type user struct {
+	*platform
+	token, namespace string
+}
+
+func (u *user) send(ctx context.Context, method, path, contentType string, body io.Reader) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, method, u.consoleURL+path, body)
+	if err != nil {
+		return "", err
+	}
+	request.Header = http.Header{"X-Auth-Token": {u.token}, "Content-Type": {contentType}}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	if response.StatusCode >= http.StatusMultipleChoices {
+		err = fmt.Errorf("%s %s: %s: %s", method, path, response.Status, answer)
+	}
+	return string(answer), err
+}
+
+func (u *user) api(ctx context.Context, method, path string, fields map[string]any) (string, error) {
+	body, _ := json.Marshal(fields)
+	return u.send(ctx, method, "/console/api"+path, "application/json", bytes.NewReader(body))
+}
+
+func saying(version int) string {
+	return fmt.Sprintf("def main(event, context):\n    return '%d'\n", version)
+}
+
+// version calls the function f.
+func (u *user) version(ctx context.Context) (int, error) {
+	answer, err := u.send(ctx, http.MethodGet, "/fn/f", "", nil)
+	version, bad := strconv.Atoi(answer)
+	return version, cmp.Or(err, bad)
+}
+
+// newUser signs in, deploys a Python function and calls it.
+func (p *platform) newUser(ctx context.Context) (*user, error) {
+	u := &user{platform: p, token: "bench " + rand.Text()}
+	var who struct{ Namespace string }
+	answer, err := u.api(ctx, http.MethodPost, "/auth", map[string]any{"token": u.token})
+	if err = cmp.Or(err, json.Unmarshal([]byte(answer), &who)); err != nil {
+		return nil, err
+	}
+	u.namespace = who.Namespace
+	if _, err = u.api(ctx, http.MethodPost, "/functions", map[string]any{"name": "f", "language": "python", "code": saying(0)}); err == nil {
+		_, err = u.version(ctx)
+	}
+	return u, err
+}
+
+// mark has the tenant deleted with the run's others. u may be nil.
+func (u *user) mark(ctx context.Context) error {
+	if u == nil {
+		return nil
+	}
+	return u.setLabel(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: u.namespace}}, runLabel, u.id)
+}
+
+func (p *platform) signUps(ctx context.Context) ([]row, error) {
+	const limit = 400 * time.Millisecond
+	var all samples
+	for range 30 {
+		time.Sleep(quiet)
+		var u *user
+		err := all.time(func() (err error) {
+			u, err = p.newUser(ctx)
+			return err
+		})
+		if err := cmp.Or(err, u.mark(ctx), p.cleanUp(ctx)); err != nil {
+			return nil, err
+		}
+	}
+	got := all.percentile(50)
+	return []row{{"sign-in → deploy → first 200, Python", "p50 " + ms(got), "≤ " + ms(limit), got <= limit}}, nil
+}
+
+// updates times a PUT of new code up to its first answer, while others call the function without a pause.
+func (p *platform) updates(ctx context.Context) ([]row, error) {
+	const callers, limit = 4, 150 * time.Millisecond
+	u, err := p.newUser(ctx)
+	if err := cmp.Or(err, u.mark(ctx)); err != nil {
+		return nil, err
+	}
+	var calls, failed, acknowledged atomic.Int64
+	var done atomic.Bool
+	var load sync.WaitGroup
+	defer load.Wait()
+	defer done.Store(true)
+	for range callers {
+		load.Go(func() {
+			for !done.Load() {
+				least := acknowledged.Load()
+				if version, err := u.version(ctx); err != nil || int64(version) < least {
+					failed.Add(1)
+				}
+				calls.Add(1)
+			}
+		})
+	}
+	var all samples
+	for version := 1; version <= 30; version++ {
+		time.Sleep(3 * quiet)
+		err := all.time(func() error {
+			if _, err := u.api(ctx, http.MethodPut, "/functions/f/code", map[string]any{"code": saying(version)}); err != nil {
+				return err
+			}
+			acknowledged.Store(int64(version))
+			if got, err := u.version(ctx); err != nil || got != version {
+				return errors.Join(err, fmt.Errorf("version %d answered after %d was deployed", got, version))
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	got := all.percentile(50)
+	return []row{
+		{"update → new code answering, under load", "p50 " + ms(got), "≤ " + ms(limit), got <= limit},
+		{"calls that failed or were stale meanwhile", fmt.Sprintf("%d of %d", failed.Load(), calls.Load()), "0", failed.Load() == 0},
+	}, nil
+}
+
+// uploads compares the server's resident memory before ten uploads with its peak during them.
+func (p *platform) uploads(ctx context.Context) ([]row, error) {
+	const uploads, size, limit = 10, 50<<20 - 1024, 100
+	u, err := p.newUser(ctx)
+	if err := cmp.Or(err, u.mark(ctx)); err != nil {
+		return nil, err
+	}
+	var archive bytes.Buffer
+	zipper := zip.NewWriter(&archive)
+	w, _ := zipper.CreateHeader(&zip.FileHeader{Name: "data.bin"}) // a buffer takes all
+	_, _ = io.CopyN(w, rand.Reader, size)
+	_ = zipper.Close()
+
+	const resident = "process_resident_memory_bytes"
+	before, err := p.metric(ctx, resident, "")
+	var sending errgroup.Group
+	var ended atomic.Int64
+	for n := range uploads {
+		sending.Go(func() error {
+			defer ended.Add(1)
+			return u.upload(ctx, fmt.Sprint("large-", n), archive.Bytes())
+		})
+	}
+	peak := before
+	for ; err == nil && ended.Load() < uploads; time.Sleep(20 * time.Millisecond) {
+		var now float64
+		now, err = p.metric(ctx, resident, "")
+		peak = max(peak, now)
+	}
+	added := (peak - before) / (1 << 20)
+	return []row{{"memory for ten uploads of 50 MiB at once", fmt.Sprintf("%.1f MiB", added), fmt.Sprintf("≤ %d MiB", limit), added <= limit}}, cmp.Or(sending.Wait(), err)
+}
+
+func (u *user) upload(ctx context.Context, name string, archive []byte) error {
+	r, w := io.Pipe()
+	form := multipart.NewWriter(w)
+	go func() {
+		err := cmp.Or(form.WriteField("name", name), form.WriteField("language", "python"))
+		part, partErr := form.CreateFormFile("archive", "large.zip")
+		if err = cmp.Or(err, partErr); err == nil {
+			_, err = part.Write(archive)
+		}
+		w.CloseWithError(cmp.Or(err, form.Close()))
+	}()
+	_, err := u.send(ctx, http.MethodPost, "/console/api/functions", form.FormDataContentType(), r)
+	return err
+}
