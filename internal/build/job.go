@@ -22,12 +22,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-const (
-	buildMemory = 2 << 30
-	// storePatience is how long a finished build waits for storage, before it gives up its turn and starts again.
-	storePatience = 10 * time.Minute
-	maxStorePause = 5 * time.Second
-)
+const buildMemory = 2 << 30
 
 var errNeedsInstall = errors.New("the source has dependencies to install")
 
@@ -111,7 +106,7 @@ func (b *Builder) take(ctx context.Context, j *job, runs bool, do step) (deploym
 	}
 	limited, cancel := context.WithTimeoutCause(ctx, b.Timeout, fmt.Errorf("the build took longer than the limit of %s", b.Timeout))
 	defer cancel()
-	err = b.Fetcher.Read(limited, j.tenant, &j.pkg.Spec.Source, func(source *io.SectionReader) error {
+	err = b.readSource(limited, j, func(source *io.SectionReader) error {
 		w, err := unpack(b.Scratch, source, cmp.Or(j.toolchain.Language.FileName(), "code"))
 		defer os.RemoveAll(w.dir)
 		if err == nil {
@@ -186,25 +181,6 @@ func checkResult(result *io.SectionReader, program bool) error {
 		return fmt.Errorf("the build left no program; have its command end with `%s`, or with `go build -o $DEPLOY_PKG .`", stockCommand)
 	}
 	return nil
-}
-
-// store outwaits a storage that is away, so that a finished build is not lost.
-func (b *Builder) store(ctx context.Context, j *job, result *io.SectionReader) (fissionv1.Archive, error) {
-	began := time.Now()
-	for wait := time.Duration(0); ; wait = min(2*wait+100*time.Millisecond, maxStorePause) {
-		pause(ctx, wait)
-		id, sum, err := b.Store.Put(ctx, io.NewSectionReader(result, 0, result.Size()))
-		switch {
-		case err == nil:
-			return fissionv1.Archive{Type: "url", URL: j.pkg.BuiltURL(storage.URL(id)), Checksum: fissionv1.Checksum{Type: "sha256", Sum: sum}}, nil
-		case ctx.Err() != nil, errors.Is(err, storage.ErrTooLarge):
-			return fissionv1.Archive{}, err
-		case time.Since(began) > storePatience:
-			return fissionv1.Archive{}, storage.ErrUnavailable
-		case wait == 0:
-			_, _ = fmt.Fprintln(j.log, "Waiting for storage to take the result.")
-		}
-	}
 }
 
 func pause(ctx context.Context, d time.Duration) {

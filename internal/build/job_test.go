@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"go.uber.org/goleak"
@@ -276,6 +278,21 @@ func TestStorageThatIsAwayIsOutwaited(t *testing.T) {
 	testenv.Must(t, tr.build(t))
 	wantIn(t, tr.read(t, "raw"), string(tr.source))
 	wantIn(t, tr.log, "Waiting for storage")
+}
+
+// brokenOff is a storage that goes away during each download.
+type brokenOff struct{}
+
+func (brokenOff) Open(context.Context, string) (io.ReadCloser, error) {
+	return io.NopCloser(io.MultiReader(strings.NewReader("half"), iotest.ErrReader(io.ErrUnexpectedEOF))), nil
+}
+
+func TestADownloadThatBreaksOffIsWorthAnotherTry(t *testing.T) {
+	b, j := &Builder{Fetcher: &code.Fetcher{Store: brokenOff{}, Scratch: t.TempDir()}}, &job{pkg: &fissionv1.Package{}}
+	j.pkg.Spec.Source = fissionv1.Archive{URL: storage.URL(strings.ToLower(rand.Text())), Checksum: fissionv1.Checksum{Sum: "sum"}}
+	if err := b.readSource(t.Context(), j, nil); !errors.Is(err, storage.ErrUnavailable) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func FuzzNeedsInstall(f *testing.F) {

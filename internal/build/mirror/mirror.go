@@ -36,7 +36,7 @@ func New(address string) (*Gateway, error) {
 		return nil, errInvalid // without the URL, which may hold a password
 	}
 	scope := path.Clean("/" + u.Path)
-	if strings.HasSuffix(scope, "simple") { // a Python index has its files beside it
+	if strings.TrimPrefix(path.Base(scope), "+") == "simple" { // a Python index has its files beside it
 		scope = path.Dir(scope)
 	}
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: idleConnections}
