@@ -3,22 +3,15 @@
 package e2e
 
 import (
-	"bytes"
 	"cmp"
-	"crypto/tls"
-	"io"
 	"net"
-	"net/http"
 	"os"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/build/buildtest"
-	"github.com/tenon-faas/tenon/internal/lint"
-	"github.com/tenon-faas/tenon/internal/pki"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
@@ -114,35 +107,4 @@ func TestClusterBuilderImages(t *testing.T) {
 	})
 }
 
-// The test asks as the console does, with the certificate that the chart has made for that.
-func TestClusterLinter(t *testing.T) {
-	r := cluster(t)
-	r.awaitReady(t)
-	var secret corev1.Secret
-	testenv.Must(t, r.kube.Get(t.Context(), client.ObjectKey{Namespace: releaseNamespace, Name: "tenon-console-tls"}, &secret))
-	certificate, err := tls.X509KeyPair(secret.Data["tls.crt"], secret.Data["tls.key"])
-	testenv.Must(t, err)
-	id, err := pki.New(certificate, secret.Data["ca.crt"])
-	testenv.Must(t, err)
-	transport := &http.Transport{TLSClientConfig: id.Client(pki.HTTP, pki.Controller), DisableKeepAlives: true}
-
-	sp := r.tenant(t)
-	zip := testenv.Zip(t, files{"main.py": "def main(): pass", "a.js": "\n(", "a.php": "<?php\n(", "a.rb": "\n(", "a.go": "package a\n("})
-	var report lint.Report
-	testenv.Eventually(t, func() error {
-		for _, pod := range r.pods(t, controllers) { // only the leader listens
-			linter := lint.Client{HTTP: &http.Client{Transport: transport}, URL: "https://" + pod.Status.PodIP + ":8444"}
-			report, err = linter.Check(t.Context(), lint.Request{Namespace: sp.name, Entrypoint: "main.main"}, io.NewSectionReader(bytes.NewReader(zip), 0, int64(len(zip))))
-			if err == nil {
-				break
-			}
-		}
-		return err
-	})
-	equal(t, "rows", len(report.Results), 6)
-	for _, row := range report.Results {
-		if equal(t, row.File+" is sound, with the output "+row.Output, row.OK, row.File[0] == 'm'); !row.OK {
-			contains(t, row.Output, row.File+":2:")
-		}
-	}
-}
+func TestClusterLinter(t *testing.T) { t.Run(nameOf(TestLintingAnArchive), TestLintingAnArchive) }
