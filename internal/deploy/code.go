@@ -69,7 +69,8 @@ type stored struct {
 }
 
 // store checks the code, and puts it into storage unless it fits into a Package.
-func (s *Service) store(ctx context.Context, t tenant.Tenant, language runtimes.Language, code Code) (result stored, err error) {
+func (s *Service) store(ctx context.Context, t tenant.Tenant, f *Function, code Code) (result stored, err error) {
+	language := f.Language()
 	result.build = language == runtimes.Go
 	switch {
 	case code.Archive != nil:
@@ -77,7 +78,8 @@ func (s *Service) store(ctx context.Context, t tenant.Tenant, language runtimes.
 		if err != nil {
 			return result, err
 		}
-		result.build = result.build || slices.Contains(files, manifestOf(language))
+		hasBuilder := f.Environment != nil && f.Environment.Spec.Builder.Image != ""
+		result.build = result.build || slices.Contains(files, manifestOf(language)) || language == "" && hasBuilder
 		result.filename = cleanFilename(code.Filename)
 		result.archive, err = s.put(ctx, io.NewSectionReader(code.Archive, 0, code.Archive.Size()))
 		return result, err
@@ -96,7 +98,7 @@ func (s *Service) store(ctx context.Context, t tenant.Tenant, language runtimes.
 // manifestOf returns the file that lists a language's dependencies.
 func manifestOf(language runtimes.Language) string {
 	return map[runtimes.Language]string{
-		runtimes.Python: "requirements.txt", runtimes.NodeJS: "package.json", runtimes.PHP: "composer.json", runtimes.Ruby: "Gemfile", "": "build.sh",
+		runtimes.Python: "requirements.txt", runtimes.NodeJS: "package.json", runtimes.PHP: "composer.json", runtimes.Ruby: "Gemfile",
 	}[language]
 }
 

@@ -43,7 +43,7 @@ func (s *Service) Create(ctx context.Context, t tenant.Tenant, n New) (*Function
 	if err != nil {
 		return nil, err
 	}
-	code, err := s.store(ctx, t, f.Language(), n.Code)
+	code, err := s.store(ctx, t, f, n.Code)
 	if err != nil {
 		return nil, err
 	}

@@ -31,7 +31,7 @@ func (s *Service) Replace(ctx context.Context, t tenant.Tenant, name string, cod
 	if err != nil {
 		return nil, err
 	}
-	content, err := s.store(ctx, t, f.Language(), code)
+	content, err := s.store(ctx, t, f, code)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/console"
@@ -30,7 +31,9 @@ import (
 const (
 	// rolePatience is how long a tenant's request waits for another role to take a connection.
 	rolePatience = 3 * time.Second
-	routerPods   = "app.kubernetes.io/name=tenon,app.kubernetes.io/component=router"
+	// apiPatience is how long it waits for an answer of the API server.
+	apiPatience = 10 * time.Second
+	routerPods  = "app.kubernetes.io/name=tenon,app.kubernetes.io/component=router"
 )
 
 // Console is what the flags of `tenon console` set.
@@ -62,6 +65,11 @@ func (c *Console) run(ctx context.Context) error {
 	}
 	cluster, err := kube.Connect(config)
 	if err != nil {
+		return err
+	}
+	impatient := rest.CopyConfig(config)
+	impatient.Timeout = apiPatience
+	if cluster.Client, err = kube.NewClient(impatient); err != nil {
 		return err
 	}
 	cluster.Namespaces = kube.Watch(cluster, &corev1.Namespace{}, "", metav1.ListOptions{})

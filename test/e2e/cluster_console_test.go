@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"fmt"
+	"sync"
 	"testing"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -25,6 +27,32 @@ func TestClusterConsole(t *testing.T) {
 		}
 	})
 	t.Run("alone", func(t *testing.T) { t.Run(nameOf(TestConsoleLeavesNoInstance), TestConsoleLeavesNoInstance) })
+}
+
+func TestClusterConsoleWithoutStorageAndController(t *testing.T) {
+	r := cluster(t)
+	u := r.user(t)
+	u.add("f", "nodejs", says("old"))
+	u.fn("/f").want(t, 200)
+	before := u.stored()
+	scale := func(storage, controller int) {
+		r.kubectl(t, "scale", "-n", releaseNamespace, "deployment/tenon-storage", fmt.Sprint("--replicas=", storage))
+		r.scaleControllers(t, controller)
+	}
+	defer r.awaitReady(t)
+	defer scale(1, 2)
+	scale(0, 0)
+	r.awaitMetric(t, "tenon_router_connected", 0)
+	testenv.Eventually(t, func() error { return u.api("GET", "/functions/f/logs", nil).is(503, "storage") })
+
+	var requests sync.WaitGroup
+	requests.Go(func() { u.api("PUT", "/functions/f/code", object{"code": says("new")}).refused(t, 503, "storage") })
+	zip := testenv.Zip(t, files{"main.js": says("x")})
+	requests.Go(func() { u.upload("POST", "/functions", zip, "name", "z", "language", "nodejs").refused(t, 503, "storage") })
+	has(t, u.api("PATCH", "/functions/f", object{"public": true}).object(t, 200), object{"live": false})
+	requests.Wait()
+	equal(t, "objects", u.stored(), before)
+	u.public("/f").want(t, 200, "old")
 }
 
 // consoleRights has the console bound only where it has a served tenant of its own.

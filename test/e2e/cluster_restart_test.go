@@ -129,8 +129,11 @@ func TestClusterUpgradeUnderLoad(t *testing.T) {
 	cold := &load{}
 	cold.start(t, 1, func() answer { return sp.do("POST", "/cold", strings.NewReader("x")) })
 	cold.more(t, 1)
+	u := r.user(t)
+	u.add("private", "nodejs", says("private"))
+	private := startLoad(t, 1, func() answer { return u.api("POST", "/functions/private/invoke", "x") })
 	var values []string
-	for _, role := range []string{"controller", "router", "storage"} {
+	for _, role := range []string{"controller", "router", "console", "storage"} {
 		values = append(values, role+".podAnnotations.upgrade="+sp.name)
 	}
 	testenv.Must(t, upgrade(values...))
@@ -140,6 +143,7 @@ func TestClusterUpgradeUnderLoad(t *testing.T) {
 	}
 	cold.more(t, 1)
 	bodies(t, cold.end())
+	bodies(t, private.end())
 	answers := warm.stop(t)
 	equal(t, "calls that the one warm instance answered", bodies(t, answers)[instance], len(answers))
 
@@ -179,10 +183,15 @@ func TestClusterWithoutTheAPIServer(t *testing.T) {
 	r.clear(t)
 	sp := r.tenant(t)
 	instance, leader := sp.warm("w", nil), r.leader(t)
+	u := r.user(t)
+	u.add("private", "nodejs", says("private"))
+	u.fn("/private").want(t, 200)
 	traffic := startLoad(t, 2, func() answer { return sp.get("/w/sleep/10") })
 	func() {
 		signal("STOP")
 		defer signal("CONT")
+		u.api("GET", "/functions", nil).refused(t, 503, "Kubernetes API")
+		u.fn("/private").want(t, 200)
 		testenv.Eventually(t, func() error { return same("it still leads", leads(t.Context(), leader), false) })
 		traffic.more(t, 100)
 	}()

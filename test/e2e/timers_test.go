@@ -4,13 +4,23 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"log/slog"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"k8s.io/client-go/tools/clientcmd"
+
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/invoke"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/trigger/timer"
 )
 
 // tickerJS remembers the calls of timers, and tells them to a GET.
@@ -83,6 +93,39 @@ func TestConsoleSchedules(t *testing.T) {
 	}
 	u.awaitEvent("Invalid", "spec.cron", "above maximum")
 	u.awaitEvent("FunctionNotFound", "absent")
+}
+
+// callCounter stands where a router would.
+type callCounter struct{ calls atomic.Int64 }
+
+func (c *callCounter) ServeCall(http.ResponseWriter, *http.Request, invoke.Target) { c.calls.Add(1) }
+
+// Two controllers can both think that they lead. These two work on a namespace that the server leaves alone.
+func TestTwoSchedulersCallEachTickOnce(t *testing.T) {
+	t.Parallel()
+	sp := shared(t).namespace(t, unique("two"))
+	sp.create(sp.objects(function{name: "f", code: says("x")})[2])
+	config, err := clientcmd.BuildConfigFromFlags("", sp.srv.env["KUBECONFIG"])
+	testenv.Must(t, err)
+	config.QPS = -1
+	var router callCounter
+	for range 2 {
+		cluster, err := kube.New(config)
+		testenv.Must(t, err)
+		scheduler := timer.New(timer.Options{Cluster: cluster, Router: &router, Log: slog.New(slog.DiscardHandler)})
+		defer lifecycle.Start(t.Context(), cluster.Run, scheduler.Run)()
+		testenv.Must(t, cmp.Or(cluster.WaitForSync(t.Context()), scheduler.Add(t.Context(), tenant.Tenant{Name: sp.name})))
+	}
+	trigger := &fissionv1.TimeTrigger{ObjectMeta: sp.meta("t")}
+	trigger.Spec = fissionv1.TimeTriggerSpec{Cron: "@every 1s", FunctionReference: fissionv1.FunctionReference{Type: "name", Name: "f"}}
+	sp.create(trigger)
+	testenv.Eventually(t, func() error {
+		calls := router.calls.Load()
+		if ticks := int64(time.Since(trigger.CreationTimestamp.Time) / time.Second); calls > ticks {
+			t.Fatalf("%d calls for %d ticks", calls, ticks)
+		}
+		return same("there were five calls", calls >= 5, true)
+	})
 }
 
 func TestTimeToLive(t *testing.T) {
