@@ -4,6 +4,7 @@ AllCops:
   SuggestExtensions: false
   Include:
     - internal/runtimes/ruby/**/*.rb
+    - internal/lint/parsers/*.rb
     - examples/ruby/*.rb
 
 Metrics/AbcSize:

@@ -37,7 +37,7 @@ release:
 	hack/release.sh $(VERSION) $(if $(filter 1,$(PUBLISH)),publish)
 
 test:
-	@hack/tools.sh kubectl helm
+	@hack/tools.sh kubectl helm weed
 	CGO_ENABLED=0 go test -C tools -count=1 ./image
 	go test $(RACE) -count=1 -timeout 30m $(ARGS) ./...
 
@@ -64,7 +64,7 @@ lint:
 	npx --no-install tsc
 	phpcs -q
 	rubocop
-	shellcheck .ci/run hack/*.sh
+	shellcheck .ci/run hack/*.sh internal/build/scripts/*.sh
 
 generate:
 	@hack/tools.sh controller-gen

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the named tools into .tools/, unless they are there already.
-# usage: tools.sh kubectl|helm|goreleaser|controller-gen|linters...
+# usage: tools.sh kubectl|helm|weed|goreleaser|controller-gen|linters...
 set -eu
 cd "$(dirname "$0")/.."
 bin=$PWD/.tools/bin
@@ -45,10 +45,9 @@ build_kubectl() {
 for tool; do
 	case $tool in
 	kubectl) command -v kubectl >/dev/null || build_kubectl ;;
-	helm)
-		# Without micromamba the chart's tests skip, and the others still run.
-		if command -v micromamba >/dev/null; then program helm kubernetes-helm=4.2.0; fi
-		;;
+	# Without micromamba the tests of the chart and of S3 skip, and the others still run.
+	helm) if command -v micromamba >/dev/null; then program helm kubernetes-helm=4.2.0; fi ;;
+	weed) if command -v micromamba >/dev/null; then program weed seaweedfs=4.18; fi ;;
 	goreleaser) program goreleaser goreleaser=2.11.2 ;;
 	controller-gen) go build -C tools -o "$bin/controller-gen" sigs.k8s.io/controller-tools/cmd/controller-gen ;;
 	linters) linters ;;

@@ -53,6 +53,8 @@ builds:
   timeout: 10m
   # URLs to use in place of the public registries.
   mirrors: {pypi: "", npm: "", go: "", composer: "", rubygems: ""}
+  # For URLs that hold a password, with keys such as TENON_PYPI_MIRROR.
+  existingSecret: ""
 
 # What functions print.
 logs:

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/build"
@@ -22,8 +25,10 @@ func (f *flags) builds(into *build.Settings) {
 }
 
 func (f *flags) mirror(into *string, name, usage string) {
-	f.StringVar(into, name, "", usage)
+	variable := "TENON_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_")) // for a URL that holds a password
+	f.StringVar(into, name, "", usage+" (default $"+variable+")")
 	f.check(func() error {
+		*into = cmp.Or(*into, strings.TrimSpace(os.Getenv(variable)))
 		if u, err := url.Parse(*into); *into != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
 			return fmt.Errorf("--%s must be an http or https URL", name)
 		}

@@ -108,12 +108,8 @@ func (s *Service) environment(ctx context.Context, t tenant.Tenant, n New) (*fis
 		return nil, refusal.Invalid("there is no environment %.80q; send language in its place", name)
 	}
 	return &fissionv1.Environment{ObjectMeta: named(t, name), Spec: fissionv1.EnvironmentSpec{
-		Version: 3, Poolsize: 1, Runtime: fissionv1.Runtime{Image: imageOf(language)},
+		Version: 3, Poolsize: 1, Runtime: fissionv1.Runtime{Image: language.Image()},
 	}}, nil
-}
-
-func imageOf(language runtimes.Language) string {
-	return "ghcr.io/fission/" + strings.TrimSuffix(string(language), "js") + "-env"
 }
 
 // create writes the settings first, which claims the name.

@@ -39,8 +39,16 @@ var (
 	stockImage   = regexp.MustCompile(`(?:^|^docker\.io/|(?:^|/)library/)(python|node|golang|php|ruby)(?:[:@][^/]*)?$`)
 )
 
-// ForImage returns the runtime that stands in for one of Fission's environment images.
+// Image names the built-in runtime itself, in whatever image the operator has for it. No registry has it.
+func (l Language) Image() string { return "tenon.dev/runtime/" + string(l) }
+
+// ForImage returns the runtime that an image names, or that stands in for one of Fission's environment images.
 func ForImage(image string) (Language, error) {
+	for _, language := range Languages() {
+		if image == language.Image() {
+			return language, nil
+		}
+	}
 	if language := named(fissionImage, image); language != "" {
 		return language, nil
 	}

@@ -38,6 +38,7 @@ const releaseNamespace = "tenon"
 const (
 	controllers = "executor"
 	routers     = "router"
+	consoles    = "console"
 	storages    = "storagesvc"
 )
 

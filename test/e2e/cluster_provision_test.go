@@ -34,7 +34,7 @@ import (
 func (r *release) generation(t *testing.T) string {
 	t.Helper()
 	var all strings.Builder
-	for _, pod := range r.pods(t, controllers, routers, storages) {
+	for _, pod := range r.pods(t, controllers, routers, consoles, storages) {
 		fmt.Fprintln(&all, pod.Name, pod.Spec.ServiceAccountName, pod.Status.ContainerStatuses[0].RestartCount)
 	}
 	return all.String()

@@ -32,7 +32,7 @@
 {{- end }}
 {{- $args = merge $args (include "tenon.logArgs" . | fromYaml) }}
 {{- include "tenon.deployment" (dict
-  "root" . "role" "controller" "args" $args "grace" 30 "nats" true
+  "root" . "role" "controller" "args" $args "grace" 30 "nats" true "envFrom" .Values.builds.existingSecret
   "labels" (dict "svc" "executor")
   "ports" (dict "mtls" 8443 "services" 8444)
 ) }}

@@ -154,7 +154,7 @@ func (c *Config) forEnvironment(s *shape, env *fissionv1.Environment) error {
 
 // builtin returns the built-in runtime for an image, or "", and the image to run.
 func (c *Config) builtin(image string) (runtimes.Language, string) {
-	if language, err := runtimes.ForImage(image); err == nil && c.ForFissionImages {
+	if language, err := runtimes.ForImage(image); err == nil && (c.ForFissionImages || image == language.Image()) {
 		return language, c.Images[language]
 	}
 	for _, language := range runtimes.Languages() {
