@@ -164,7 +164,7 @@ func (p *platform) uploads(ctx context.Context) ([]row, error) {
 	_ = zipper.Close()
 
 	const resident = "process_resident_memory_bytes"
-	before, err := p.metric(ctx, resident, "")
+	before, err := p.metric(ctx, resident)
 	var sending errgroup.Group
 	var ended atomic.Int64
 	for n := range uploads {
@@ -176,7 +176,7 @@ func (p *platform) uploads(ctx context.Context) ([]row, error) {
 	peak := before
 	for ; err == nil && ended.Load() < uploads; time.Sleep(20 * time.Millisecond) {
 		var now float64
-		now, err = p.metric(ctx, resident, "")
+		now, err = p.metric(ctx, resident)
 		peak = max(peak, now)
 	}
 	added := (peak - before) / (1 << 20)

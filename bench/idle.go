@@ -55,8 +55,8 @@ func (p *platform) grow(ctx context.Context, tenants int) (footprint, error) {
 func (p *platform) atRest(ctx context.Context) (footprint, error) {
 	least, readings := footprint{math.Inf(1), math.Inf(1)}, 0
 	err := await(ctx, "the pools to sleep", 500*time.Millisecond, func() (bool, error) {
-		instances, instancesErr := p.metric(ctx, "tenon_instances", "")
-		goroutines, goroutinesErr := p.metric(ctx, "go_goroutines", "")
+		instances, instancesErr := p.metric(ctx, "tenon_instances")
+		goroutines, goroutinesErr := p.metric(ctx, "go_goroutines")
 		watches, watchesErr := sumMetric(ctx, p.api, p.apiURL, "apiserver_longrunning_requests", holding(`verb="WATCH"`))
 		if instances == 0 {
 			least, readings = footprint{min(least.goroutines, goroutines), min(least.watches, watches)}, readings+1

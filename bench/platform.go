@@ -199,9 +199,9 @@ func sumMetric(ctx context.Context, c *http.Client, base, name string, matches f
 	return sum, nil
 }
 
-func (p *platform) metric(ctx context.Context, name, label string) (sum float64, err error) {
+func (p *platform) metric(ctx context.Context, name string) (sum float64, err error) {
 	for _, url := range p.adminURLs {
-		value, err := sumMetric(ctx, http.DefaultClient, url, name, holding(label))
+		value, err := sumMetric(ctx, http.DefaultClient, url, name, holding(""))
 		if err != nil {
 			return 0, err
 		}
@@ -216,7 +216,7 @@ func holding(text string) func(string) bool {
 
 func (p *platform) awaitMetric(ctx context.Context, name string, want float64) error {
 	return await(ctx, fmt.Sprint(name, " = ", want), 50*time.Millisecond, func() (bool, error) {
-		got, err := p.metric(ctx, name, "")
+		got, err := p.metric(ctx, name)
 		return got == want, err
 	})
 }

@@ -18,7 +18,6 @@ import (
 )
 
 const (
-	defaultLines, maxLines = 1000, 10_000
 	// followTime ends a stream, so that the token is checked again.
 	followTime = 5 * time.Minute
 	// A stream is never silent for longer than heartbeat, nor stuck for longer than writeTime.
@@ -69,8 +68,8 @@ func (s *Server) logQuery(r *request) (logs.Query, error) {
 	}
 	values := r.URL.Query()
 	q := logs.Query{Tenant: r.tenant.UID, Function: fn.UID, After: cmp.Or(r.Header.Get("Last-Event-ID"), values.Get("after"))}
-	if q.Limit, err = strconv.Atoi(cmp.Or(values.Get("limit"), strconv.Itoa(defaultLines))); err != nil || q.Limit < 1 || q.Limit > maxLines {
-		return q, refusal.Invalid("limit must be a number from 1 to %d; for more lines, ask again with after", maxLines)
+	if q.Limit, err = strconv.Atoi(cmp.Or(values.Get("limit"), strconv.Itoa(logs.DefaultLimit))); err != nil || q.Limit < 1 || q.Limit > logs.MaxLimit {
+		return q, refusal.Invalid("limit must be a number from 1 to %d; for more lines, ask again with after", logs.MaxLimit)
 	}
 	since := values.Get("since")
 	if ago, err := time.ParseDuration(since); err == nil {

@@ -16,7 +16,10 @@ const (
 )
 
 // A Query's Limit is DefaultLimit if it is 0, and never more than MaxLimit.
-const DefaultLimit, MaxLimit = 1000, 10_000
+const (
+	DefaultLimit = 1000
+	MaxLimit     = 10_000
+)
 
 // What a reader can be told.
 var (

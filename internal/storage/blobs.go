@@ -72,7 +72,7 @@ type download struct {
 
 func (d *download) Read(p []byte) (int, error) {
 	n, err := d.reader.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = d.from.explain(err)
 	}
 	return n, err

@@ -27,7 +27,8 @@ const (
 	// TokenAnnotation revokes the tenant's token each time its value changes.
 	TokenAnnotation = "tenon.dev/token-generation"
 	// ConsoleLabel has the value ConsoleName on a namespace that a console made.
-	ConsoleLabel, ConsoleName = "managed-by", "fission-console"
+	ConsoleLabel = "managed-by"
+	ConsoleName  = "fission-console"
 )
 
 // Source says why a namespace is a tenant.

@@ -48,7 +48,9 @@ func TestClusterConsoleWithoutStorageAndController(t *testing.T) {
 	var requests sync.WaitGroup
 	requests.Go(func() { u.api("PUT", "/functions/f/code", object{"code": says("new")}).refused(t, 503, "storage") })
 	zip := testenv.Zip(t, files{"main.js": says("x")})
-	requests.Go(func() { u.upload("POST", "/functions", zip, "name", "z", "language", "nodejs").refused(t, 503, "storage") })
+	requests.Go(func() {
+		u.upload("POST", "/functions", zip, "name", "z", "language", "nodejs").refused(t, 503, "storage")
+	})
 	has(t, u.api("PATCH", "/functions/f", object{"public": true}).object(t, 200), object{"live": false})
 	requests.Wait()
 	equal(t, "objects", u.stored(), before)

@@ -40,7 +40,7 @@ func logsOfAnyImage(t *testing.T) {
 func TestClusterLogsOutlastTheLeaderAndStorage(t *testing.T) {
 	r := cluster(t)
 	u := r.user(t)
-	u.deployPrinter("f", func(f *functionSpec) { f.RequestsPerPod = 100 })
+	u.deployPrinter(func(f *functionSpec) { f.RequestsPerPod = 100 })
 	u.get("/f?tick=tick").want(t, 200)
 	u.awaitLog("f", "tick 10\n")
 	r.replace(t, []corev1.Pod{r.leader(t)})

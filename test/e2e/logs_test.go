@@ -45,16 +45,16 @@ func numberedLog(prefix string, count int) string {
 	return text.String()
 }
 
-func (sp *space) deployPrinter(name string, spec func(*fissionv1.FunctionSpec)) {
+func (sp *space) deployPrinter(spec func(*fissionv1.FunctionSpec)) {
 	sp.t.Helper()
-	sp.deploy(function{name: name, code: testdata(sp.t, "printer.js"), spec: spec})
+	sp.deploy(function{name: "f", code: testdata(sp.t, "printer.js"), spec: spec})
 }
 
 func TestLogsHaveEveryLineForTheirTenantOnly(t *testing.T) {
 	s := alone(t)
 	u, other := s.user(t), s.user(t)
-	u.deployPrinter("f", func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 })
-	other.deployPrinter("f", nil)
+	u.deployPrinter(func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 })
+	other.deployPrinter(nil)
 	for i := range 200 {
 		u.get(fmt.Sprint("/f?out=call+", i)).want(t, 200)
 	}
@@ -110,7 +110,7 @@ func TestLogsOfEachInterpreterComeUnbuffered(t *testing.T) {
 func TestLogsCanBeFollowedAndResumed(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	u.deployPrinter("f", func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 })
+	u.deployPrinter(func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 })
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	var lines []logs.Line
@@ -138,8 +138,8 @@ func TestLogsOfAFloodSayWhatWasDroppedAndSpareTheOthers(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
 	loud, calm := s.user(t), s.user(t)
-	loud.deployPrinter("f", nil)
-	calm.deployPrinter("f", func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 })
+	loud.deployPrinter(nil)
+	calm.deployPrinter(func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 })
 	calm.get("/f?out=call+0").want(t, 200)
 	loud.get("/f?flood=1").want(t, 200)
 	loud.awaitLog("f", "dropped: the instance printed more than 512 KiB a second")

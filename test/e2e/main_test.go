@@ -55,11 +55,7 @@ func run(m *testing.M) (code int, err error) {
 	}
 	if binary = os.Getenv(binaryVariable); binary == "" {
 		binary = filepath.Join(workDir, "tenon")
-		build := exec.Command("go", slices.Concat([]string{"build"}, buildFlags(), []string{"-o", binary, "../../cmd/tenon"})...)
-		if out, err := build.CombinedOutput(); err != nil {
-			return 0, fmt.Errorf("build: %w\n%s", err, out)
-		}
-		if err := os.Chmod(binary, 0o755); err != nil {
+		if err := buildTenon(binary, buildFlags()); err != nil {
 			return 0, err
 		}
 	}
@@ -68,6 +64,26 @@ func run(m *testing.M) (code int, err error) {
 		err = sharedServer.stop()
 	}
 	return code, errors.Join(err, sharedErr)
+}
+
+func buildTenon(path string, flags []string, environ ...string) error {
+	build := exec.Command("go", slices.Concat([]string{"build"}, flags, []string{"-o", path, "../../cmd/tenon"})...)
+	build.Env = append(os.Environ(), environ...)
+	if out, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("build: %w\n%s", err, out)
+	}
+	return os.Chmod(path, 0o755)
+}
+
+// plainBinary returns one as `make build` makes it, for a test that the race detector would slow twentyfold.
+func plainBinary(t *testing.T) string {
+	t.Helper()
+	if os.Getenv(binaryVariable) != "" {
+		return binary
+	}
+	path := filepath.Join(tempDir(t), "tenon")
+	testenv.Must(t, buildTenon(path, []string{"-ldflags=-w"}, "CGO_ENABLED=0"))
+	return path
 }
 
 // buildFlags gives the binary the race detector when the tests have it.

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,8 +42,10 @@ type installation interface {
 type server struct {
 	installed installation
 
-	dir   string
-	flags []string
+	// binary is blank for the suite's.
+	binary string
+	dir    string
+	flags  []string
 	// environ is added to the test's own environment.
 	environ []string
 	// wrapper is a command that runs the binary.
@@ -111,7 +114,7 @@ func tail(text string) string { return text[max(0, len(text)-6000):] }
 func (s *server) command() *exec.Cmd {
 	const free = "127.0.0.1:0"
 	argv := slices.Concat(s.wrapper, []string{
-		binary, "serve", "--data-dir", s.dir,
+		cmp.Or(s.binary, binary), "serve", "--data-dir", s.dir,
 		"--console-addr", free, "--router-addr", free, "--admin-addr", free, "--kube-addr", free,
 	}, s.flags)
 	cmd := exec.Command(argv[0], argv[1:]...)

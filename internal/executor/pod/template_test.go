@@ -193,6 +193,7 @@ func TestOnlyAStockImageWithNothingOfTheTenantsStartsUngated(t *testing.T) {
 		want string
 	}{
 		{"ghcr.io/fission/python-env", "", "python python:3 false"},
+		{"tenon.dev/runtime/python", "", "python python:3 false"},
 		{"mirror.example/js:22", "", "nodejs mirror.example/js:22 false"},
 		{"fission/go-env-1.23", "", "go tenon false"},
 		{"python:3", "{env: [{name: A, value: secret}], envFrom: [{secretRef: {name: secret}}], startupProbe: {exec: {command: [secret]}}}", "python python:3 false"},
