@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -17,8 +18,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/wait"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -173,7 +176,13 @@ func (r *release) followLogs(ctx context.Context, namespace, label string) {
 }
 
 func (r *release) copyLog(ctx context.Context, pod *corev1.Pod, container string) {
-	log, err := r.core.Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: container, Follow: true}).Stream(ctx)
+	var log io.ReadCloser
+	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, time.Minute, true, func(context.Context) (_ bool, err error) {
+		if log, err = r.core.Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: container, Follow: true}).Stream(ctx); apierrors.IsNotFound(err) {
+			return false, err
+		}
+		return err == nil, nil // a kubelet can be behind the status that it has written
+	})
 	if err != nil {
 		return
 	}
@@ -227,6 +236,17 @@ func (r *release) knows(t *testing.T, namespace string, phase tenant.Phase) erro
 	for _, pod := range r.pods(t, routers) {
 		status, err := admin.Client{URL: adminURL(pod), Token: r.admin.Token}.Get(t.Context(), namespace)
 		if err = cmp.Or(err, same("the phase at "+pod.Name, status.Phase, phase)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// routes asks with a method that the path lacks, so that no function is called.
+func (r *release) routes(t *testing.T, host, path string) error {
+	t.Helper()
+	for _, pod := range r.pods(t, routers) {
+		if err := fetch(t.Context(), "TRACE", "http://"+pod.Status.PodIP+":8888"+path, nil, "Host", host).is(405); err != nil {
 			return err
 		}
 	}

@@ -116,6 +116,7 @@ func TestClusterARestartedControllerAdopts(t *testing.T) {
 
 func TestClusterUpgradeUnderLoad(t *testing.T) {
 	r := cluster(t)
+	testenv.Must(t, upgrade()) // an earlier test may have left values of its own
 	r.clear(t)
 	before := r.generation(t)
 	testenv.Must(t, upgrade())

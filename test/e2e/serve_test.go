@@ -171,7 +171,12 @@ func (sp *space) hold(path string) heldCall {
 	sp.t.Helper()
 	word := unique("holding")
 	call := sp.begin(path, word)
-	sp.srv.awaitOutput(sp.t, word)
+	testenv.Eventually(sp.t, func() error {
+		if len(call.answer) > 0 {
+			sp.t.Fatalf("the call was not held: %v", <-call.answer)
+		}
+		return lacks(sp.srv.output.String(), word)
+	})
 	return call
 }
 

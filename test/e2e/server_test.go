@@ -33,6 +33,8 @@ type installation interface {
 	running(t *testing.T) int
 	// knows reports whether every router has seen a phase.
 	knows(t *testing.T, namespace string, phase tenant.Phase) error
+	// routes reports whether every router has a route.
+	routes(t *testing.T, host, path string) error
 	restart(t *testing.T)
 	clear(t *testing.T)
 	close() error

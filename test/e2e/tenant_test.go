@@ -292,6 +292,9 @@ func (sp *space) deploy(f function) {
 				return fmt.Errorf("%s is not deployed: %q", f.name, reason)
 			}
 		}
+		if sp.srv.installed != nil && readyReason(trigger.Status.Conditions, 1) == "Routed" {
+			return sp.srv.installed.routes(sp.t, sp.host(), "/"+f.name)
+		}
 		return nil
 	})
 }
