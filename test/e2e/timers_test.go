@@ -142,6 +142,16 @@ func TestTimeToLive(t *testing.T) {
 	})
 	u.api("GET", "/functions/brief", nil).refused(t, 404)
 	u.function("spared")
+
+	t.Run("what a console that died has half made", func(t *testing.T) {
+		u := u.in(t)
+		u.create(u.trigger("by-kubectl", "half", fissionv1.HTTPTriggerSpec{RelativeURL: "/other"}))
+		before := u.stored()
+		u.add("half", "nodejs", says("x"))
+		u.patch(&tenonv1.FunctionSettings{ObjectMeta: u.meta("half")}, `{"metadata":{"annotations":{"tenon.dev/creating":"true"}}}`)
+		u.expire("half", time.Now())
+		testenv.Eventually(t, func() error { return same("objects", u.stored(), before) })
+	})
 }
 
 // expire moves a function's end, since the shortest time to live is a minute.
