@@ -20,6 +20,9 @@ tenants:
   acceptEnabledLabel: false
   removalStrategy: dispatch-remove
 
+# Plans by name, as docs/plans.md describes them. A change restarts nothing.
+plans: {}
+
 functions:
   poolIdle: 5m
   maxInstances: 5000
@@ -111,11 +114,16 @@ console:
   identity: {}
   # Where the public reaches the router, for the URLs that tenants are shown. Empty means http://{namespace}.<domain>.
   routerURL: ""
-  # Those of the plan standard.
+  # Those of the plan standard, where plans.standard does not set them.
   quotas:
     functions: 20
     packages: 40
     httpTriggers: 20
+    pods: 30
+    requestsCPU: 1
+    limitsCPU: 12
+    requestsMemory: 2Gi
+    limitsMemory: 6Gi
     archiveSize: 50Mi
     unpackedSize: 250Mi
     archiveFiles: 50000

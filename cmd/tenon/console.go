@@ -12,7 +12,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/identity"
 	"github.com/tenon-faas/tenon/internal/role"
-	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 func newConsoleCommand() *cobra.Command {
@@ -25,7 +24,7 @@ func newConsoleCommand() *cobra.Command {
 	f.StringVar(&cfg.StreamAddr, "stream-addr", "storagesvc:4222", "where storage's JetStream is")
 	f.StringVar(&cfg.ScratchDir, "scratch-dir", os.TempDir(), "where uploads wait")
 	f.console(&cfg.Config)
-	f.plans(&cfg.Plans, new(time.Duration))
+	f.plans(&cfg.Policy, new(time.Duration))
 	f.domain(&cfg.Domain)
 	f.listed(&cfg.Policy)
 	f.size(&cfg.MaxMemory, "max-instance-memory", 4<<30, "the highest memory limit that a function can set")
@@ -49,12 +48,5 @@ func (f *flags) console(into *console.Config) {
 		}
 		into.Identity, err = identity.ReadConfig(*path)
 		return err
-	})
-}
-
-func (f *flags) plans(into *tenant.Plans, poolIdle *time.Duration) {
-	f.check(func() error {
-		*into = tenant.BuiltinPlans(*poolIdle)
-		return into.ReadQuotas(os.Getenv)
 	})
 }

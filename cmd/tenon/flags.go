@@ -16,6 +16,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -89,11 +90,20 @@ func (f *flags) listed(into *tenant.Policy) {
 	})
 }
 
-func (f *flags) tenants(into *tenant.Policy, poolIdle *time.Duration) {
+func (f *flags) plans(into *tenant.Policy, poolIdle *time.Duration) {
+	f.check(func() error {
+		set := plan.Builtin(*poolIdle)
+		err := set.ReadVariables(os.Getenv)
+		into.Plans = tenant.NewPlans(set)
+		return err
+	})
+}
+
+func (f *flags) tenants(into *tenant.Policy) {
 	removal := cli.NewChoice(tenant.DispatchRemove, tenant.TrackOnly)
 	f.Var(removal, "removal-strategy", "what becomes of a namespace that loses its label")
 	f.BoolVar(&into.AcceptEnabledLabel, "accept-enabled-label", false, "let "+tenant.EnabledLabel+"=true make a tenant too")
-	f.DurationVar(poolIdle, "pool-idle", 5*time.Minute, "how long an unused environment keeps its pool")
+	f.plans(into, f.Duration("pool-idle", 5*time.Minute, "how long an unused environment keeps its pool, where the plan does not say"))
 	f.listed(into)
 	f.check(func() error {
 		into.RemovalStrategy = removal.Value

@@ -44,6 +44,9 @@ func newRouterCommand() *cobra.Command {
 	f.StringVar(&cfg.ControllerAddr, "controller-addr", "tenon-controller:8443", "where the controllers are")
 	f.domain(&cfg.Domain)
 	f.listed(&cfg.Policy)
+	f.plans(&cfg.Policy, new(time.Duration))
+	f.StringVar(&cfg.StreamAddr, "stream-addr", "storagesvc:4222", "where storage's JetStream is")
+	f.streams(&cfg.Streams)
 	f.calls(&cfg.QueueDepth, &cfg.MaxBody)
 	f.StringSliceVar(&cfg.Trusted, "trusted-namespaces", nil, "namespaces whose pods may call every function by name")
 	f.shutdown(&cfg.ShutdownDelay, &cfg.ShutdownGrace)
@@ -79,12 +82,13 @@ func newControllerCommand() *cobra.Command {
 	f.StringVar(&cfg.RouterService, "router-service", "router", "the host that functions reach as router.fission")
 	f.StringVar(&cfg.ScratchDir, "scratch-dir", os.TempDir(), "where code is cached")
 	f.domain(&cfg.Domain)
-	f.tenants(&cfg.Policy, &cfg.PoolIdle)
+	f.tenants(&cfg.Policy)
 	f.count(&cfg.MaxInstances, "max-instances", 5000, "the most function pods in the cluster")
 
 	f.builds(&cfg.Builds)
 	f.streams(&cfg.Streams)
 	f.logs(&cfg.Logs)
+	f.billing(&cfg.Billing)
 
 	pods := &cfg.Pods
 	f.instances(&pods.Memory, &pods.Disk)

@@ -38,8 +38,9 @@ type Tokens interface {
 
 // Server holds what the listener shows.
 type Server struct {
-	// Tenants is nil in a role that knows of none.
+	// Tenants and Plans are nil in a role that knows of none.
 	Tenants Tenants
+	Plans   *tenant.Plans
 	Tokens  Tokens
 	Metrics prometheus.Gatherer
 	// Ready returns why the process should get no traffic, or nil.
@@ -69,15 +70,26 @@ func (s *Server) Register(mux *http.ServeMux) {
 	mux.HandleFunc("GET /readyz", s.ready)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{}))
 	for pattern, handler := range map[string]http.HandlerFunc{
+		"GET /plans":                s.plans,
 		"GET /tenants":              s.list,
 		"GET /tenants/{name}":       s.get,
 		"GET /tenants/{name}/token": s.token,
 		"GET /debug/pprof/":         pprof.Index,
 		"GET /debug/pprof/profile":  pprof.Profile,
 	} {
-		if s.Tenants != nil || !strings.Contains(pattern, "/tenants") {
+		if s.Tenants != nil || strings.Contains(pattern, "/debug/") {
 			mux.Handle(pattern, s.OperatorOnly(handler))
 		}
+	}
+}
+
+// Routes are more handlers for the operator, by their patterns.
+type Routes map[string]http.Handler
+
+// Add puts routes on mux, behind the operator's token.
+func (s *Server) Add(mux *http.ServeMux, routes Routes) {
+	for pattern, handler := range routes {
+		mux.Handle(pattern, s.OperatorOnly(handler))
 	}
 }
 
@@ -150,6 +162,22 @@ func (s *Server) token(w http.ResponseWriter, r *http.Request) {
 	} else {
 		noTenant(w, r)
 	}
+}
+
+// PlansState is the answer of /plans.
+type PlansState struct {
+	Plans []string `json:"plans"`
+	// SHA256 is that of the file in force, and Error why a newer one is not.
+	SHA256 string `json:"sha256,omitempty"`
+	Error  string `json:"error,omitempty"`
+}
+
+func (s *Server) plans(w http.ResponseWriter, _ *http.Request) {
+	state := PlansState{Plans: s.Plans.Names(), SHA256: s.Plans.Digest()}
+	if err := s.Plans.Problem(); err != nil {
+		state.Error = err.Error()
+	}
+	write(w, http.StatusOK, state)
 }
 
 func noTenant(w http.ResponseWriter, r *http.Request) {

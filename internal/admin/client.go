@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -43,6 +44,12 @@ func (c Client) Get(ctx context.Context, name string) (tenant.Status, error) {
 	return status, err
 }
 
+// Plans returns the state of the plans.
+func (c Client) Plans(ctx context.Context) (state PlansState, err error) {
+	err = c.get(ctx, "/plans", &state)
+	return state, err
+}
+
 // TenantToken returns a tenant's token.
 func (c Client) TenantToken(ctx context.Context, name string) (string, error) {
 	var answer struct{ Token string }
@@ -53,20 +60,30 @@ func (c Client) TenantToken(ctx context.Context, name string) (string, error) {
 func (c Client) get(ctx context.Context, path string, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, clientTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(c.URL, "/")+path, nil)
+	body, err := c.Open(ctx, http.MethodGet, path, nil)
 	if err != nil {
 		return err
+	}
+	defer body.Close()
+	return json.NewDecoder(body).Decode(into)
+}
+
+// Open returns the body of an answer of 200, and any other as an error.
+func (c Client) Open(ctx context.Context, method, path string, body io.Reader) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+path, body)
+	if err != nil {
+		return nil, err
 	}
 	request.Header.Set("Authorization", "Bearer "+c.Token)
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return fmt.Errorf("no answer from %s; is tenon serve running, or the port forwarded? (%w)", c.URL, errors.Unwrap(err))
+		return nil, fmt.Errorf("no answer from %s; is tenon serve running, or the port forwarded? (%w)", c.URL, errors.Unwrap(err))
+	}
+	if response.StatusCode == http.StatusOK {
+		return response.Body, nil
 	}
 	defer response.Body.Close()
-	if response.StatusCode == http.StatusOK {
-		return json.NewDecoder(response.Body).Decode(into)
-	}
 	var answer struct{ Error string }
 	_ = json.NewDecoder(response.Body).Decode(&answer)
-	return errors.New(cmp.Or(answer.Error, c.URL+" answered "+response.Status+"; is that Tenon's admin address?"))
+	return nil, errors.New(cmp.Or(answer.Error, c.URL+" answered "+response.Status+"; is that Tenon's admin address?"))
 }

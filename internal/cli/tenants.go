@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"reflect"
 	"time"
 
@@ -18,9 +16,10 @@ import (
 const watchPeriod = 250 * time.Millisecond
 
 type tenantsOptions struct {
-	adminURL, phase string
-	output          *Choice
-	watch           bool
+	client func() (admin.Client, error)
+	phase  string
+	output *Choice
+	watch  bool
 }
 
 func newTenantsCommand() *cobra.Command {
@@ -30,7 +29,7 @@ func newTenantsCommand() *cobra.Command {
 		Long: "List the tenants and their phases.\n\nIt needs $TENON_ADMIN_URL and $TENON_ADMIN_TOKEN, which `source .tenon/env` sets.",
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.list(cmd) },
 	}
-	cmd.PersistentFlags().StringVar(&o.adminURL, "admin-url", "", "the admin listener (default $TENON_ADMIN_URL)")
+	o.client = AdminClient(cmd)
 	cmd.Flags().VarP(o.output, "output", "o", "the format")
 	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "go on, and print each tenant that changes")
 	cmd.Flags().StringVar(&o.phase, "phase", "", "list only the tenants in this phase")
@@ -39,14 +38,6 @@ func newTenantsCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error { return o.token(cmd, args[0]) },
 	})
 	return cmd
-}
-
-func (o *tenantsOptions) client() (admin.Client, error) {
-	c := admin.Client{URL: cmp.Or(o.adminURL, os.Getenv("TENON_ADMIN_URL")), Token: os.Getenv("TENON_ADMIN_TOKEN")}
-	if c.URL == "" || c.Token == "" {
-		return c, errors.New("TENON_ADMIN_URL and TENON_ADMIN_TOKEN are not set; run: source .tenon/env")
-	}
-	return c, nil
 }
 
 func (o *tenantsOptions) token(cmd *cobra.Command, name string) error {

@@ -20,6 +20,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/archive"
 	"github.com/tenon-faas/tenon/internal/code"
 	"github.com/tenon-faas/tenon/internal/egress"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
@@ -98,7 +99,7 @@ func TestAURLAndItsRedirectsMeetTheTenantsRules(t *testing.T) {
 		}
 	}))
 	defer site.Close()
-	owner, policies := tenant.Tenant{Name: "t", UID: "1", Plan: tenant.PlanStandard}, egress.NewPolicies(tenant.BuiltinPlans(0))
+	owner, policies := tenant.Tenant{Name: "t", UID: "1", Plan: plan.Standard}, egress.NewPolicies(tenant.NewPlans(plan.Builtin(0)))
 	testenv.Must(t, policies.Add(t.Context(), owner))
 	// The site stands for the internet. Any other address meets the real rules.
 	fetcher := &code.Fetcher{Scratch: t.TempDir(), Dialer: func(t tenant.Tenant) egress.Dial {

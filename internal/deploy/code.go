@@ -38,10 +38,10 @@ type Code struct {
 
 // ArchiveLimits returns those of a tenant's plan.
 func (s *Service) ArchiveLimits(t tenant.Tenant) archive.Limits {
-	q := s.Plans.Of(t).Quotas
+	q := s.Plans.Of(t).Archives
 	within := func(quota, most int64) int64 { return min(cmp.Or(quota, most), most) }
 	return archive.Limits{
-		Packed: within(q.ArchiveSize, archive.MaxPacked), Unpacked: within(q.UnpackedSize, archive.MaxUnpacked), Files: int(within(q.ArchiveFiles, archive.MaxFiles)),
+		Packed: within(q.Size, archive.MaxPacked), Unpacked: within(q.UnpackedSize, archive.MaxUnpacked), Files: int(within(q.Files, archive.MaxFiles)),
 	}
 }
 

@@ -57,7 +57,7 @@ type Service struct {
 	Archives  Archives
 	Witnesses Witnesses
 	Logs      Logs
-	Plans     tenant.Plans
+	Plans     *tenant.Plans
 	// MaxMemory is the most that a function may ask for, in bytes.
 	MaxMemory int64
 	Log       *slog.Logger

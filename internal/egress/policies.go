@@ -20,7 +20,7 @@ type Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
 // Policies holds each tenant's rules. It is each tenant's part "isolation".
 type Policies struct {
-	plans   tenant.Plans
+	plans   *tenant.Plans
 	tenants tenant.Table[policy]
 }
 
@@ -30,7 +30,7 @@ type policy struct {
 }
 
 // NewPolicies returns policies that let nobody out yet.
-func NewPolicies(plans tenant.Plans) *Policies { return &Policies{plans: plans} }
+func NewPolicies(plans *tenant.Plans) *Policies { return &Policies{plans: plans} }
 
 // Add puts the rules of t's plan in force. With an unknown plan, t reaches nothing.
 func (p *Policies) Add(_ context.Context, t tenant.Tenant) error {
@@ -38,7 +38,7 @@ func (p *Policies) Add(_ context.Context, t tenant.Tenant) error {
 		p.tenants.Take(t.Name)
 		return err
 	}
-	p.tenants.Put(t.Name, &policy{uid: t.UID, rules: Rules{Private: p.plans.Of(t).PrivateEgress}})
+	p.tenants.Put(t.Name, &policy{uid: t.UID, rules: RulesOf(p.plans.Of(t))})
 	return nil
 }
 

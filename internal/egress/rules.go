@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+
+	"github.com/tenon-faas/tenon/internal/plan"
 )
 
 // ErrRefused marks a destination that the rules do not allow.
@@ -17,6 +19,11 @@ var ErrRefused = errors.New("not allowed")
 // Rules say where a tenant may connect. The internet is always allowed.
 type Rules struct {
 	Private bool
+}
+
+// RulesOf returns those of a plan.
+func RulesOf(p *plan.Plan) Rules {
+	return Rules{Private: slices.ContainsFunc(p.Network, func(r plan.Rule) bool { return r.Zone == plan.Private })}
 }
 
 var (

@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
@@ -40,7 +41,7 @@ func TestTheDialerJudgesTheResolvedAddress(t *testing.T) {
 	testenv.Must(t, err)
 	defer listener.Close()
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	policies, acme := NewPolicies(tenant.BuiltinPlans(0)), tenant.Tenant{Name: "acme", UID: "1", Plan: tenant.PlanTeam}
+	policies, acme := NewPolicies(tenant.NewPlans(plan.Builtin(0))), tenant.Tenant{Name: "acme", UID: "1", Plan: plan.Team}
 	testenv.Must(t, policies.Add(t.Context(), acme))
 	for _, host := range []string{"127.0.0.1", "localhost", "::ffff:127.0.0.1"} {
 		if _, err := policies.Dialer(acme)(t.Context(), "tcp4", net.JoinHostPort(host, port)); !errors.Is(err, ErrRefused) {

@@ -14,6 +14,8 @@ import (
 	"sync"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 // Options say where a server keeps its data and how it is reached.
@@ -25,6 +27,8 @@ type Options struct {
 	Certificate []byte
 	// Token is the bearer token of the operator, who may do anything.
 	Token string
+	// Plans give the quotas that creates are held to.
+	Plans *tenant.Plans
 	Log   *slog.Logger
 }
 

@@ -30,7 +30,7 @@ type Options struct {
 	Cluster *kube.Cluster
 	Backend Backend
 	Code    *code.Cache
-	Plans   tenant.Plans
+	Plans   *tenant.Plans
 	// MaxInstances counts every tenant's, pooled ones too.
 	MaxInstances int
 	// QueueDepth is how many calls may wait for one function.
@@ -94,10 +94,10 @@ func (e *Executor) Add(_ context.Context, t tenant.Tenant) error {
 	state := e.tenants.Get(t.Name)
 	if state == nil {
 		state = newTenantState(e, t)
-		state.poolIdle.Store(int64(e.opts.Plans.Of(t).PoolIdle)) // before any sync can see it
+		state.poolIdle.Store(int64(e.opts.Plans.Of(t).Instances.PoolIdle)) // before any sync can see it
 		e.tenants.Put(t.Name, state)
 	}
-	state.poolIdle.Store(int64(e.opts.Plans.Of(t).PoolIdle))
+	state.poolIdle.Store(int64(e.opts.Plans.Of(t).Instances.PoolIdle))
 	state.sync()
 	return nil
 }

@@ -12,6 +12,7 @@ func consoleGrants() []Grant {
 		{Name: "tenon:routers", Role: Console, Scope: Release, Rules: []Rule{
 			{Verbs: watch, Resources: of("pods"),
 				Why: "Finds the ready routers, to wait until each has a change"},
+			plansRule(),
 		}},
 		{Name: ConsoleRole, Role: Console, Scope: Tenant, Binding: ConsoleBinding, Rules: []Rule{
 			{Verbs: edit, Group: fission, Resources: of("functions", "httptriggers", "packages", "timetriggers"),

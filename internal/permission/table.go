@@ -27,6 +27,8 @@ const (
 	InstancePolicy = "tenon-instances"
 	// Lease elects the leading controller.
 	Lease = "tenon-controller"
+	// PlansConfig is the ConfigMap of the operator's plans, and GoodPlans the one with the last that were accepted.
+	PlansConfig, GoodPlans = "tenon-plans", "tenon-plans-last-good"
 )
 
 const (
@@ -89,7 +91,8 @@ type Rule struct {
 
 // Grants returns the table.
 func Grants() []Grant {
-	return append([]Grant{controllerGrant(), leaseGrant(), TenantGrant(), routerGrant(), storageGrant()}, consoleGrants()...)
+	routerPlans := Grant{Name: "tenon:plans", Role: Router, Scope: Release, Rules: []Rule{plansRule()}}
+	return append([]Grant{controllerGrant(), leaseGrant(), TenantGrant(), routerGrant(), routerPlans, storageGrant()}, consoleGrants()...)
 }
 
 func of(words ...string) []string { return words }
@@ -133,7 +136,14 @@ func leaseGrant() Grant {
 			Why: "Starts the first election of a leader"},
 		{Verbs: of("get", "update"), Group: coordination, Resources: of("leases"), Names: of(Lease),
 			Why: "Takes the lead, and keeps it"},
+		plansRule(),
+		{Verbs: of("patch"), Resources: of("configmaps"), Names: of(GoodPlans),
+			Why: "Keeps the last plans that it accepted, for roles that start while the operator's are bad"},
 	}}
+}
+
+func plansRule() Rule {
+	return Rule{Verbs: of("list", "watch"), Resources: of("configmaps"), Names: of(PlansConfig, GoodPlans), Why: "Follows the plans"}
 }
 
 // TenantGrant returns what the controller may do inside a tenant.
@@ -173,6 +183,8 @@ func routerGrant() Grant {
 			Why: "Builds the route tables"},
 		{Verbs: watch, Group: tenon, Resources: of("functionsettings"),
 			Why: "Knows which functions are private"},
+		{Verbs: watch, Group: tenon, Resources: of("apikeys"),
+			Why: "Checks a caller's API key against its hash"},
 		{Verbs: watch, Resources: of("pods"),
 			Why: "Finds warm instances, and knows a calling function by its address"},
 	}}

@@ -40,7 +40,7 @@ func (p *Provisioner) networkPolicy() resource[*networkingv1.NetworkPolicy] {
 				},
 			}
 			if p.opts.Plans.Check(t) == nil {
-				policy.Spec.Egress = p.egress(p.opts.Plans.Of(t))
+				policy.Spec.Egress = p.egress(egress.RulesOf(p.opts.Plans.Of(t)))
 			}
 		},
 		fits: func(got, want *networkingv1.NetworkPolicy) bool {
@@ -51,7 +51,7 @@ func (p *Provisioner) networkPolicy() resource[*networkingv1.NetworkPolicy] {
 
 // egress may take in other tenants' instances and Tenon's own pods, where they
 // have addresses that the plan allows. Their own policies keep them closed.
-func (p *Provisioner) egress(plan tenant.Plan) []networkingv1.NetworkPolicyEgressRule {
+func (p *Provisioner) egress(rules egress.Rules) []networkingv1.NetworkPolicyEgressRule {
 	dns := []peer{
 		{NamespaceSelector: namespace(metav1.NamespaceSystem)},
 		{NamespaceSelector: namespace("openshift-dns")},
@@ -61,14 +61,14 @@ func (p *Provisioner) egress(plan tenant.Plan) []networkingv1.NetworkPolicyEgres
 	}
 	// The empty selector is the tenant's own pods.
 	open := []peer{{PodSelector: &metav1.LabelSelector{}}}
-	for _, r := range (egress.Rules{Private: plan.PrivateEgress}).Ranges() {
+	for _, r := range rules.Ranges() {
 		block := &networkingv1.IPBlock{CIDR: r.Within.String()}
 		for _, except := range r.Except {
 			block.Except = append(block.Except, except.String())
 		}
 		open = append(open, peer{IPBlock: block})
 	}
-	if plan.PrivateEgress { // some enforcers match no pod by its address
+	if rules.Private { // some enforcers match no pod by its address
 		open = append(open, peer{NamespaceSelector: &metav1.LabelSelector{}, PodSelector: having(kube.InstanceLabel, metav1.LabelSelectorOpDoesNotExist)})
 	}
 	return []networkingv1.NetworkPolicyEgressRule{

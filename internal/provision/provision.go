@@ -26,7 +26,7 @@ import (
 // Options configure a Provisioner.
 type Options struct {
 	Cluster *kube.Cluster
-	Plans   tenant.Plans
+	Plans   *tenant.Plans
 	// Namespace is Tenon's own.
 	Namespace string
 	// DNS are servers beside the cluster's that instances may ask.

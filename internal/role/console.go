@@ -44,7 +44,6 @@ type Console struct {
 	RouterAddr, ControllerAddr, StorageAddr, StreamAddr string
 	ScratchDir, Domain                                  string
 	Policy                                              tenant.Policy
-	Plans                                               tenant.Plans
 	MaxMemory                                           int64
 	Streams                                             stream.Settings
 	Logs                                                logs.Settings
@@ -73,12 +72,13 @@ func (c *Console) run(ctx context.Context) error {
 		return err
 	}
 	cluster.Namespaces = kube.Watch(cluster, &corev1.Namespace{}, "", metav1.ListOptions{})
+	p.followPlans(cluster, c.Policy.Plans)
 	tenants := tenant.NewFollower(c.Policy, cluster.Namespaces, c.Log)
-	store, closeLogs, err := p.openLogs(c.Streams, c.Logs, c.StreamAddr)
+	streams, err := p.openStreams(c.Streams, c.StreamAddr)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = closeLogs() }()
+	defer streams.Close()
 	stopAdmin, err := p.serveAdmin(tenants, func(*http.ServeMux, *admin.Server) {})
 	if err != nil {
 		return err
@@ -88,7 +88,7 @@ func (c *Console) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	server := c.newServer(p, listener.Addr(), cluster, store)
+	server := c.newServer(p, listener.Addr(), cluster, streams)
 	var door door
 	stopServing := lifecycle.ServeHTTP(listener, door.before(server), c.Log)
 	defer stopWithin(0, stopServing)
@@ -105,7 +105,8 @@ func (c *Console) run(ctx context.Context) error {
 	return nil
 }
 
-func (c *Console) newServer(p *process, address net.Addr, cluster *kube.Cluster, store *logs.Store) *console.Server {
+func (c *Console) newServer(p *process, address net.Addr, cluster *kube.Cluster, streams *stream.Conn) *console.Server {
+	store := logs.New(streams, c.Logs, c.Log)
 	archives := storage.NewClient(c.StorageAddr, p.identity.Client(pki.HTTP, pki.Storage))
 	archives.Patience = rolePatience
 	controller := p.clientOf(pki.Controller)
@@ -114,7 +115,7 @@ func (c *Console) newServer(p *process, address net.Addr, cluster *kube.Cluster,
 
 	opts := c.Options(address, "http://{namespace}."+c.Domain, cluster, c.Log)
 	opts.Functions = &deploy.Service{
-		Client: cluster.Client, Archives: archives, Logs: store, Plans: c.Plans, MaxMemory: c.MaxMemory, Log: c.Log,
+		Client: cluster.Client, Archives: archives, Logs: store, Plans: c.Policy.Plans, MaxMemory: c.MaxMemory, Log: c.Log,
 		Witnesses: live.Remote{
 			{Client: controller, Addresses: func() []string { return []string{c.ControllerAddr} }},
 			{Client: p.clientOf(pki.Router), Addresses: func() []string { return readyAddresses(routers.All(), routerPort) }},

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/tenon-faas/tenon/internal/admin"
+	"github.com/tenon-faas/tenon/internal/billing"
 	"github.com/tenon-faas/tenon/internal/build"
 	"github.com/tenon-faas/tenon/internal/code"
 	"github.com/tenon-faas/tenon/internal/deploy"
@@ -52,13 +53,13 @@ type Controller struct {
 	ScratchDir    string
 	Domain        string
 	Policy        tenant.Policy
-	PoolIdle      time.Duration
 	MaxInstances  int
 	DNS           []netip.Prefix
 	Pods          pod.Config
 	Builds        build.Settings
 	Streams       stream.Settings
 	Logs          logs.Settings
+	Billing       billing.Settings
 }
 
 // controllers are what runs while this replica leads. A replica that stands by
@@ -67,6 +68,7 @@ type controllers struct {
 	cluster  *kube.Cluster
 	scratch  string
 	archives *storage.Client
+	streams  *stream.Conn
 	fetcher  *code.Fetcher
 	backend  *pod.Backend
 	hub      *dispatch.Hub
@@ -82,6 +84,9 @@ type controllers struct {
 	background []func(context.Context)
 	// services is what consoles may ask.
 	services *http.ServeMux
+	// operatorRoutes are added to the admin listener, of a replica that stands by too.
+	operatorRoutes admin.Routes
+	usageParts
 
 	follower *tenant.Follower
 	leading  atomic.Bool
@@ -101,7 +106,7 @@ func (c *Controller) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	all := &controllers{scratch: filepath.Join(c.ScratchDir, "tenon"), services: http.NewServeMux()}
+	all := &controllers{scratch: filepath.Join(c.ScratchDir, "tenon"), services: http.NewServeMux(), operatorRoutes: admin.Routes{}}
 	if all.cluster, err = kube.New(config); err != nil {
 		return err
 	}
@@ -112,7 +117,7 @@ func (c *Controller) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stopAdmin, err := p.serveAdmin(all, func(*http.ServeMux, *admin.Server) {})
+	stopAdmin, err := p.serveAdmin(all, func(mux *http.ServeMux, status *admin.Server) { status.Add(mux, all.operatorRoutes) })
 	if err != nil {
 		return err
 	}
@@ -153,7 +158,9 @@ func (c *Controller) wire(p *process, all *controllers) error {
 		return err
 	}
 	c.Policy.Own = c.Namespace
-	cluster, plans := all.cluster, tenant.BuiltinPlans(c.PoolIdle)
+	cluster, plans := all.cluster, c.Policy.Plans
+	p.followPlans(cluster, plans)
+	all.background = append(all.background, p.plans.answerer())
 	all.archives = storage.NewClient(c.StorageAddr, p.identity.Client(storage.Protocol, pki.Storage))
 	fetchRules := egress.NewPolicies(plans)
 	all.fetcher = &code.Fetcher{Store: all.archives, Dialer: fetchRules.Dialer, Scratch: scratch}
@@ -168,6 +175,9 @@ func (c *Controller) wire(p *process, all *controllers) error {
 		Identity: p.identity, Key: []byte(p.key), CodeDir: cache.Dir(), Log: c.Log,
 	})
 	if err := c.wireLogs(p, all); err != nil {
+		return err
+	}
+	if err := c.wireUsage(p, all); err != nil {
 		return err
 	}
 	all.hub = dispatch.NewHub()

@@ -14,7 +14,7 @@ func (s *Storage) serveStreams(_ context.Context, p *process, dir string) (stop 
 	if s.Streams.URL != "" {
 		return func() {}, nil
 	}
-	server, err := stream.Listen(dir, s.StreamAddr, p.identity.Server(stream.Protocol, pki.Controller, pki.Console), s.Log)
+	server, err := stream.Listen(dir, s.StreamAddr, p.identity.Server(stream.Protocol, pki.Controller, pki.Console, pki.Router), s.Log)
 	if err != nil {
 		return nil, err
 	}
@@ -29,15 +29,6 @@ func (p *process) openStreams(settings stream.Settings, streamAddr string) (*str
 	return stream.Dial(streamAddr, p.identity.Client(stream.Protocol, pki.Storage)), nil
 }
 
-// openLogs returns the store, and what closes its connection.
-func (p *process) openLogs(streams stream.Settings, settings logs.Settings, streamAddr string) (*logs.Store, func() error, error) {
-	conn, err := p.openStreams(streams, streamAddr)
-	if err != nil {
-		return nil, nil, err
-	}
-	return logs.New(conn, settings, p.Log), conn.Close, nil
-}
-
 // wireLogs has the leader copy what pods print. The connection lasts as long as the process.
 func (c *Controller) wireLogs(p *process, all *controllers) error {
 	if err := c.Logs.Check(); err != nil {
@@ -47,10 +38,10 @@ func (c *Controller) wireLogs(p *process, all *controllers) error {
 	if err != nil {
 		return err
 	}
-	store, _, err := p.openLogs(c.Streams, c.Logs, c.StreamAddr)
-	if err != nil {
+	if all.streams, err = p.openStreams(c.Streams, c.StreamAddr); err != nil {
 		return err
 	}
+	store := logs.New(all.streams, c.Logs, p.Log)
 	all.backend.Logs = pod.Logs{Store: store, Open: open, Namespaces: all.cluster.Namespaces}
 	all.background = append(all.background, store.Run)
 	return nil

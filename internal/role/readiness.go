@@ -65,7 +65,10 @@ func (p *process) connect(ctx context.Context, config *rest.Config, role permiss
 	}
 	p.ready.waitFor("waiting for the lists of the Kubernetes API; are the CRDs installed?")
 	stopWatches := lifecycle.Start(ctx, cluster.Run)
-	return func() { stopWatches(); stopReviews() }, cluster.WaitForSync(ctx)
+	if err = cluster.WaitForSync(ctx); err == nil && p.plans != nil {
+		p.plans.load()
+	}
+	return func() { stopWatches(); stopReviews() }, err
 }
 
 func (p *process) review(ctx context.Context, config *rest.Config, role permission.Role, permitted func()) {

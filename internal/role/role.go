@@ -44,6 +44,8 @@ type process struct {
 	tokens   *auth.Tokens
 	metrics  *prometheus.Registry
 	ready    readiness
+	// plans is nil in a role that needs none.
+	plans *planMaps
 }
 
 func (c *Common) open(role pki.Role) (*process, error) {
@@ -105,6 +107,9 @@ func (p *process) serveRoles(address string, handler http.Handler, clients ...pk
 // serveAdmin answers on the admin listener until stop. tenants may be nil; more adds routes.
 func (p *process) serveAdmin(tenants admin.Tenants, more func(*http.ServeMux, *admin.Server)) (stop func(), err error) {
 	status := &admin.Server{Tenants: tenants, Tokens: p.tokens, Metrics: p.metrics, Ready: p.ready.check}
+	if p.plans != nil {
+		status.Plans = p.plans.plans
+	}
 	mux := http.NewServeMux()
 	status.Register(mux)
 	more(mux, status)

@@ -21,6 +21,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/permission"
 	"github.com/tenon-faas/tenon/internal/pki"
 	"github.com/tenon-faas/tenon/internal/router"
+	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -32,6 +33,8 @@ type Router struct {
 	Policy                                              tenant.Policy
 	MaxBody                                             int64
 	QueueDepth                                          int
+	StreamAddr                                          string
+	Streams                                             stream.Settings
 	// Trusted are the namespaces whose pods are the operator.
 	Trusted                      []string
 	ShutdownDelay, ShutdownGrace time.Duration
@@ -56,9 +59,15 @@ func (r *Router) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	p.followPlans(cluster, r.Policy.Plans)
+	meter, stopMeter, err := r.startMeter(ctx, p)
+	if err != nil {
+		return err
+	}
+	defer stopMeter()
 	dispatcher := r.newDispatcher(p, cluster)
 	routes := router.New(router.Options{
-		Cluster: cluster, Instances: dispatcher, Identifier: p.tokens, Plans: tenant.BuiltinPlans(0), Replica: true,
+		Cluster: cluster, Instances: dispatcher, Identifier: p.tokens, Plans: r.Policy.Plans, Meter: meter, Replica: true,
 		Domain: r.Domain, MaxBody: r.MaxBody, Metrics: p.metrics, Log: r.Log,
 	})
 	tenants := tenant.NewFollower(r.Policy, cluster.Namespaces, r.Log, p.tokens, routes)

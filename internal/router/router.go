@@ -21,6 +21,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/router/route"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/usage"
 	"github.com/tenon-faas/tenon/internal/work"
 )
 
@@ -34,12 +35,18 @@ type Identifier interface {
 	Identify(http.Header) auth.Caller
 }
 
+// Meter is told of each call that reached a function, when it ends. It must not block.
+type Meter interface {
+	Record(usage.Call)
+}
+
 // Options configure a Router.
 type Options struct {
 	Cluster    *kube.Cluster
 	Instances  Instances
 	Identifier Identifier
-	Plans      tenant.Plans
+	Plans      *tenant.Plans
+	Meter      Meter
 	// Replica marks one of several routers. It writes nothing, and takes the claims from the triggers' status.
 	Replica bool
 	// Domain gives each tenant the host <namespace>.<Domain>.

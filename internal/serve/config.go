@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/billing"
 	"github.com/tenon-faas/tenon/internal/build"
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/executor"
@@ -25,10 +26,10 @@ type Config struct {
 	ConsoleAddr, RouterAddr, AdminAddr, KubeAddr string
 	Domain                                       string
 
-	Console  console.Config
-	Policy   tenant.Policy
-	Plans    tenant.Plans
-	PoolIdle time.Duration
+	// PlansFile is blank for the built-in plans alone.
+	PlansFile string
+	Console   console.Config
+	Policy    tenant.Policy
 
 	MaxInstances, QueueDepth int
 	MaxBody, Disk            int64
@@ -39,6 +40,7 @@ type Config struct {
 	Archives storage.Settings
 	Streams  stream.Settings
 	Logs     logs.Settings
+	Billing  billing.Settings
 
 	// Example onboards an example tenant and calls it, once for a data directory.
 	Example bool

@@ -11,7 +11,7 @@ import (
 func (s *server) wireConsole(r *roles) {
 	functions := &deploy.Service{
 		Client: r.cluster.Client, Archives: r.archives, Witnesses: live.Local{r.executor, r.router}, Logs: r.logs,
-		Plans: s.cfg.Plans, MaxMemory: s.cfg.Memory.Max, Log: s.cfg.Log,
+		Plans: s.cfg.Policy.Plans, MaxMemory: s.cfg.Memory.Max, Log: s.cfg.Log,
 	}
 	r.timers = timer.New(timer.Options{Cluster: r.cluster, Router: r.router, Expirer: functions, Metrics: r.metrics, Log: s.cfg.Log})
 	opts := s.cfg.Console.Options(s.listeners.console.Addr(), urlOf(s.listeners.router), r.cluster, s.cfg.Log)

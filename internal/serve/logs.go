@@ -7,7 +7,10 @@ import (
 	"github.com/tenon-faas/tenon/internal/stream"
 )
 
-type logParts struct{ logs *logs.Store }
+type logParts struct {
+	streams *stream.Conn
+	logs    *logs.Store
+}
 
 func (s *server) wireLogs(_ context.Context, r *roles) error {
 	if err := s.cfg.Logs.Check(); err != nil {
@@ -17,7 +20,7 @@ func (s *server) wireLogs(_ context.Context, r *roles) error {
 	if err != nil {
 		return err
 	}
-	r.logs = logs.New(conn, s.cfg.Logs, s.cfg.Log)
+	r.streams, r.logs = conn, logs.New(conn, s.cfg.Logs, s.cfg.Log)
 	r.backend.Logs = r.logs
 	r.background, r.closers = append(r.background, r.logs.Run), append(r.closers, conn.Close)
 	return nil

@@ -43,7 +43,10 @@ type roles struct {
 	storageParts
 	buildParts
 	logParts
+	usageParts
 
+	// operatorRoutes are added to the admin listener.
+	operatorRoutes admin.Routes
 	// background runs from the moment the caches have synced until the instances are gone.
 	background []func(context.Context)
 	// closers are called after that, from last to first.
@@ -70,7 +73,8 @@ func (s *server) wire(ctx context.Context, r *roles) error {
 	if err := s.wireStorage(ctx, r); err != nil {
 		return err
 	}
-	plans := cfg.Plans
+	plans := cfg.Policy.Plans
+	plans.Measure(r.metrics)
 	r.policies = egress.NewPolicies(plans)
 	r.fetcher = &code.Fetcher{Store: r.archives, Dialer: r.policies.Dialer, Scratch: s.dir.Scratch()}
 	cache, err := code.NewCache(s.dir.Scratch("code"), r.cluster.Client, r.fetcher)
@@ -89,6 +93,9 @@ func (s *server) wire(ctx context.Context, r *roles) error {
 	if err := s.wireLogs(ctx, r); err != nil {
 		return err
 	}
+	if err := s.wireUsage(r); err != nil {
+		return err
+	}
 	r.executor = executor.New(executor.Options{
 		Cluster: r.cluster, Backend: r.backend, Code: cache, Plans: plans,
 		MaxInstances: cfg.MaxInstances, QueueDepth: cfg.QueueDepth, MaxStarts: 2 * runtime.GOMAXPROCS(0), MaxClaims: max(2, runtime.GOMAXPROCS(0)/2), MaxSpareStarts: 1,
@@ -96,7 +103,7 @@ func (s *server) wire(ctx context.Context, r *roles) error {
 	})
 	s.wireBuilds(r)
 	r.router = router.New(router.Options{
-		Cluster: r.cluster, Instances: r.executor, Identifier: r.tokens, Plans: plans,
+		Cluster: r.cluster, Instances: r.executor, Identifier: r.tokens, Plans: plans, Meter: r.meter,
 		Domain: cfg.Domain, Port: portOf(s.listeners.router), MaxBody: cfg.MaxBody, Metrics: r.metrics, Log: cfg.Log,
 	})
 	r.backend.Router = r.router.ForInstance
@@ -110,7 +117,7 @@ func (s *server) wire(ctx context.Context, r *roles) error {
 }
 
 func (s *server) adminHandler(r *roles) http.Handler {
-	status := &admin.Server{Tenants: r.registry, Tokens: r.tokens, Metrics: r.metrics, Ready: func() error {
+	status := &admin.Server{Tenants: r.registry, Plans: s.cfg.Policy.Plans, Tokens: r.tokens, Metrics: r.metrics, Ready: func() error {
 		if !s.ready.Load() {
 			return errors.New("starting, or shutting down")
 		}
@@ -118,6 +125,7 @@ func (s *server) adminHandler(r *roles) http.Handler {
 	}}
 	mux := http.NewServeMux()
 	status.Register(mux)
+	status.Add(mux, r.operatorRoutes)
 	mux.Handle(storage.Path, status.OperatorOnly(r.archives))
 	r.router.RegisterSystem(mux)
 	return mux

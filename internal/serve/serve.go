@@ -35,6 +35,10 @@ func Run(ctx context.Context, cfg *Config) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.dir.Close()) }()
+	plans, err := s.loadPlans()
+	if err != nil {
+		return err
+	}
 	if s.runner, err = sandbox.NewRunner(s.dir.Scratch("sandboxes"), s.privateDirs()); err != nil {
 		return err
 	}
@@ -46,11 +50,12 @@ func Run(ctx context.Context, cfg *Config) (err error) {
 		return lifecycle.UnlessCancelled(ctx, err)
 	}
 	defer s.api.Stop()
-	r := &roles{metrics: admin.NewRegistry()}
+	r := &roles{metrics: admin.NewRegistry(), operatorRoutes: admin.Routes{}}
 	defer func() { err = errors.Join(err, r.close()) }()
 	if err := s.wire(ctx, r); err != nil {
 		return lifecycle.UnlessCancelled(ctx, err)
 	}
+	r.background = append(r.background, plans.follow)
 	return lifecycle.UnlessCancelled(ctx, s.run(ctx, r))
 }
 
@@ -73,7 +78,7 @@ func (s *server) startAPI(ctx context.Context) (err error) {
 	if s.token, err = s.dir.Secret("admin-token", auth.OperatorPrefix); err != nil {
 		return err
 	}
-	opts := embedded.Options{EtcdDir: s.dir.Path("etcd"), SocketDir: s.dir.Sockets, Listener: s.listeners.kube, Token: s.token, Log: s.cfg.Log}
+	opts := embedded.Options{EtcdDir: s.dir.Path("etcd"), SocketDir: s.dir.Sockets, Listener: s.listeners.kube, Token: s.token, Plans: s.cfg.Policy.Plans, Log: s.cfg.Log}
 	if opts.Certificate, err = s.dir.Keep("api-server.pem", embedded.NewCertificate); err != nil {
 		return err
 	}

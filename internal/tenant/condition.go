@@ -13,6 +13,18 @@ import (
 // ConditionType is the Namespace condition whose reason is the tenant's phase.
 const ConditionType corev1.NamespaceConditionType = "tenon.dev/Ready"
 
+// CapCondition is the Namespace condition that is true, and says why, while the tenant is over a monthly cap.
+const CapCondition corev1.NamespaceConditionType = "tenon.dev/MonthlyCapReached"
+
+func capReached(ns *corev1.Namespace) string {
+	for _, c := range ns.Status.Conditions {
+		if c.Type == CapCondition && c.Status == corev1.ConditionTrue {
+			return c.Message
+		}
+	}
+	return ""
+}
+
 // A condition's own time counts whole seconds, too coarse to tell two labellings
 // apart. So the message of a namespace that is served ends with Tenant.Since.
 var sincePattern = regexp.MustCompile(`Tenant since (\S+)\.$`)
@@ -29,6 +41,8 @@ func condition(s Status, serving bool) corev1.NamespaceCondition {
 	switch {
 	case s.Phase == Active:
 		c.Status, c.Message = corev1.ConditionTrue, fmt.Sprintf("Serving, on the plan %s.", s.Plan)
+	case s.Phase == Suspended:
+		c.Message = fmt.Sprintf("Running nothing, on the plan %s. All that it has is kept; taking the label %s off resumes it.", s.Plan, SuspendedLabel)
 	case s.Phase == Failed:
 		c.Message = strings.Join(strings.Fields(strings.Join(s.Problems(), "; ")), " ") + retrying
 	case s.Phase == Removed && serving:

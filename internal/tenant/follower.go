@@ -32,7 +32,7 @@ type followed struct {
 func NewFollower(policy Policy, namespaces Namespaces, log *slog.Logger, parts ...Part) *Follower {
 	f := &Follower{policy: policy, namespaces: namespaces, parts: parts, synced: make(chan struct{})}
 	f.queue = work.NewQueue(work.Options{Workers: 4, Log: log}, f.follow)
-	namespaces.OnChange(func(_, name string) { f.queue.Add(name) })
+	policy.onChange(namespaces, f.queue.Add)
 	return f
 }
 

@@ -13,6 +13,7 @@ const (
 	Discovered    Phase = "discovered"
 	Registering   Phase = "registering"
 	Active        Phase = "active"
+	Suspended     Phase = "suspended"
 	Failed        Phase = "failed"
 	Deregistering Phase = "deregistering"
 	Removed       Phase = "removed"
@@ -20,16 +21,17 @@ const (
 
 // Phases returns every phase, in the order of a tenant's life.
 func Phases() []Phase {
-	return []Phase{Discovered, Registering, Active, Failed, Deregistering, Removed}
+	return []Phase{Discovered, Registering, Active, Suspended, Failed, Deregistering, Removed}
 }
 
 // leadsTo is the table of transitions.
 func (p Phase) leadsTo(next Phase) bool {
 	return slices.Contains(map[Phase][]Phase{
 		Discovered:    {Registering},
-		Registering:   {Active, Failed},
-		Active:        {Failed, Deregistering},
-		Failed:        {Active, Deregistering},
+		Registering:   {Active, Suspended, Failed},
+		Active:        {Suspended, Failed, Deregistering},
+		Suspended:     {Active, Failed, Deregistering},
+		Failed:        {Active, Suspended, Deregistering},
 		Deregistering: {Removed, Failed},
 		Removed:       {Discovered, Deregistering}, // the latter when a namespace left serving is deleted
 	}[p], next)

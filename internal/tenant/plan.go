@@ -1,62 +1,106 @@
 package tenant
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
-	"time"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/tenon-faas/tenon/internal/plan"
 )
 
-// The plans that a namespace gets when its label names none.
-const (
-	PlanStandard = "standard"
-	PlanTeam     = "team"
-)
-
-// Plan is a named set of rules for tenants.
-type Plan struct {
-	// PrivateEgress lets functions reach private addresses.
-	PrivateEgress bool
-	// SharedRoutes lets triggers claim bare paths and custom hosts.
-	SharedRoutes bool
-	// PoolIdle is how long an unused environment keeps its pool.
-	PoolIdle time.Duration
-	Quotas   Quotas
+// Plans holds the plans that are in force.
+type Plans struct {
+	base    plan.Set
+	set     atomic.Pointer[plan.Set]
+	digest  atomic.Pointer[string]
+	problem atomic.Pointer[error]
+	changed []func()
 }
 
-// Plans holds the plans by name.
-type Plans map[string]Plan
+// NewPlans starts with the built-in plans.
+func NewPlans(base plan.Set) *Plans {
+	p := &Plans{base: base}
+	p.set.Store(&base)
+	p.digest.Store(new(string))
+	p.problem.Store(new(error))
+	return p
+}
 
-// BuiltinPlans returns standard, for strangers, and team, which breaks nothing
-// that already runs in a namespace.
-func BuiltinPlans(poolIdle time.Duration) Plans {
-	return Plans{
-		PlanStandard: {PoolIdle: poolIdle, Quotas: standardQuotas()},
-		PlanTeam:     {PrivateEgress: true, SharedRoutes: true, PoolIdle: poolIdle},
+// Load puts the operator's file in force, unless that is bad. Calls must not overlap.
+func (p *Plans) Load(file []byte) error {
+	set, err := plan.Parse(file, p.base)
+	if p.Refuse(err); err != nil {
+		return err
 	}
+	for name, old := range p.All() {
+		if reflect.DeepEqual(old, set[name]) {
+			set[name] = old // so that its tenants are left alone
+		}
+	}
+	p.set.Store(&set)
+	for _, changed := range p.changed {
+		changed()
+	}
+	p.digest.Store(new(fmt.Sprintf("%x", sha256.Sum256(file))))
+	return nil
 }
+
+// Digest returns the SHA-256 of the file that is in force, or "".
+func (p *Plans) Digest() string { return *p.digest.Load() }
+
+// Refuse records why the operator's file is not the one in force.
+func (p *Plans) Refuse(why error) { p.problem.Store(&why) }
+
+// Problem returns that reason, or nil.
+func (p *Plans) Problem() error { return *p.problem.Load() }
+
+// Measure adds a metric of that.
+func (p *Plans) Measure(reg prometheus.Registerer) {
+	opts := prometheus.GaugeOpts{Name: "tenon_plans_refused", Help: "1 while the operator's plans are bad, and earlier ones are in force."}
+	promauto.With(reg).NewGaugeFunc(opts, func() float64 {
+		if p.Problem() != nil {
+			return 1
+		}
+		return 0
+	})
+}
+
+// OnChange must be called before the first Load that may meet a tenant.
+func (p *Plans) OnChange(changed func()) { p.changed = append(p.changed, changed) }
+
+// All returns the set, which must not be changed.
+func (p *Plans) All() plan.Set { return *p.set.Load() }
+
+// Names returns those of the plans, sorted.
+func (p *Plans) Names() []string { return slices.Sorted(maps.Keys(p.All())) }
 
 // Check reports an error if t's plan does not exist.
-func (p Plans) Check(t Tenant) error {
-	if _, ok := p[t.Plan]; !ok {
-		return fmt.Errorf("there is no plan %q; set the label %s to one of: %s",
-			t.Plan, PlanLabel, strings.Join(slices.Sorted(maps.Keys(p)), ", "))
+func (p *Plans) Check(t Tenant) error {
+	if p.All()[t.Plan] == nil {
+		return fmt.Errorf("there is no plan %q; set the label %s to one of: %s", t.Plan, PlanLabel, strings.Join(p.Names(), ", "))
 	}
 	return nil
 }
 
 // Of returns t's plan, or the default one if that does not exist.
-func (p Plans) Of(t Tenant) Plan {
-	if plan, ok := p[t.Plan]; ok {
-		return plan
+func (p *Plans) Of(t Tenant) *plan.Plan {
+	all := p.All()
+	if named := all[t.Plan]; named != nil {
+		return named
 	}
-	return p[defaultPlan(t.Console)]
+	return all[defaultPlan(t.Console)]
 }
 
 func defaultPlan(console bool) string {
 	if console {
-		return PlanStandard
+		return plan.Standard
 	}
-	return PlanTeam
+	return plan.Team
 }

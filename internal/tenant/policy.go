@@ -31,6 +31,8 @@ type Policy struct {
 	RemovalStrategy    string
 	// Own is Tenon's own namespace, if it has one.
 	Own string
+	// Plans is nil where no part depends on them.
+	Plans *Plans
 }
 
 // ParseListed reads the value of NamespacesVariable, which means "default" when unset.
@@ -79,6 +81,22 @@ func (p Policy) describe(t Tenant, ns *corev1.Namespace) Tenant {
 	t.Source = cmp.Or(p.source(ns), t.Source, SourceWatcher)
 	t.Console = ns.Labels[ConsoleLabel] == ConsoleName
 	t.Plan = cmp.Or(ns.Labels[PlanLabel], defaultPlan(t.Console))
+	if p.Plans != nil {
+		t.terms = p.Plans.All()[t.Plan]
+	}
+	t.Suspended, t.Capped = ns.Labels[SuspendedLabel] == "true", capReached(ns)
 	t.TokenGeneration = ns.Annotations[TokenAnnotation]
 	return t
+}
+
+// onChange calls changed for each namespace that changes, and for all when the plans do.
+func (p Policy) onChange(namespaces Namespaces, changed func(name string)) {
+	namespaces.OnChange(func(_, name string) { changed(name) })
+	if p.Plans != nil {
+		p.Plans.OnChange(func() {
+			for _, ns := range namespaces.In("") {
+				changed(ns.Name)
+			}
+		})
+	}
 }

@@ -64,7 +64,7 @@ func (r *Registry) restore(ns *corev1.Namespace) {
 	switch rec.status.Phase = PhaseOf(ns); {
 	case !rec.held:
 		rec.status.Parts = r.parts(PartRemoved)
-	case rec.status.Phase == Active, rec.status.Phase == Removed:
+	case rec.status.Phase == Active, rec.status.Phase == Suspended, rec.status.Phase == Removed:
 		rec.status.Parts = r.parts(PartPending)
 	default:
 		rec.status.Phase, rec.status.Parts = Failed, r.parts(PartPending)
@@ -96,7 +96,7 @@ func (r *Registry) register(ctx context.Context, rec *record, ns *corev1.Namespa
 		r.fail(ctx, rec, ns, before)
 		return err
 	}
-	r.enter(rec, Active)
+	r.settle(rec, ns)
 	switch before.Phase {
 	case Registering:
 		r.opts.Log.Info("registered namespace", "namespace", ns.Name, "source", rec.tenant.Source, "plan", rec.tenant.Plan)
@@ -106,6 +106,23 @@ func (r *Registry) register(ctx context.Context, rec *record, ns *corev1.Namespa
 		r.opts.Publisher.Note(ns, "Recovered", "Every part of the tenant is in place.")
 	}
 	return nil
+}
+
+// settle enters the phase of a tenant whose parts are all in place.
+func (r *Registry) settle(rec *record, ns *corev1.Namespace) {
+	switch was := rec.status.Phase == Suspended; {
+	case rec.tenant.Suspended:
+		if r.enter(rec, Suspended); !was {
+			r.opts.Log.Info("suspended namespace", "namespace", ns.Name)
+			r.opts.Publisher.Note(ns, "Suspended", "The tenant runs nothing, and keeps all that it has.")
+		}
+	case was:
+		r.opts.Log.Info("resumed namespace", "namespace", ns.Name)
+		r.opts.Publisher.Note(ns, "Resumed", "The tenant is served again.")
+		fallthrough
+	default:
+		r.enter(rec, Active)
+	}
 }
 
 // track records that a namespace has lost its label, and goes on serving it.

@@ -71,7 +71,7 @@ func NewRegistry(opts Options) *Registry {
 	r := &Registry{opts: opts, synced: make(chan struct{}), records: map[string]*record{}, initial: map[string]bool{}, doubted: map[string]bool{}}
 	r.metrics = newMetrics(opts.Metrics, r)
 	r.queue = work.NewQueue(work.Options{Log: opts.Log}, r.turn)
-	opts.Namespaces.OnChange(func(_, name string) { r.queue.Add(name) })
+	opts.Policy.onChange(opts.Namespaces, r.queue.Add)
 	return r
 }
 

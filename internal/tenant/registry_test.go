@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
@@ -285,7 +286,7 @@ func (w *world) check(name string) error {
 		if ok != (wanted || kept) {
 			return fmt.Errorf("wanted is %v and kept %v, but %s holds it: %v", wanted, kept, p.name, ok)
 		}
-		if ok && (held.UID != ns.UID || held.Plan != cmp.Or(ns.Labels[tenant.PlanLabel], tenant.PlanTeam)) {
+		if ok && (held.UID != ns.UID || held.Plan != cmp.Or(ns.Labels[tenant.PlanLabel], plan.Team)) {
 			return fmt.Errorf("%s holds %+v, which is out of date", p.name, held)
 		}
 	}

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenon-faas/tenon/internal/plan"
 )
 
 // The labels and annotations that Tenon reads on a Namespace.
@@ -24,6 +26,8 @@ const (
 	EnabledLabel = "fission.io/enabled"
 	// PlanLabel picks the tenant's plan.
 	PlanLabel = "tenon.dev/plan"
+	// SuspendedLabel, when it is "true", has the tenant run nothing. All that it has is kept.
+	SuspendedLabel = "tenon.dev/suspended"
 	// TokenAnnotation revokes the tenant's token each time its value changes.
 	TokenAnnotation = "tenon.dev/token-generation"
 	// ConsoleLabel has the value ConsoleName on a namespace that a console made.
@@ -49,6 +53,12 @@ type Tenant struct {
 	Source Source
 	// Plan is the plan's name, which may be one that does not exist.
 	Plan string
+	// terms makes a tenant differ from itself once its plan has been edited.
+	terms *plan.Plan
+	// Suspended is set while the tenant may run nothing: no call, instance, build or timer.
+	Suspended bool
+	// Capped says which monthly cap it has reached, if any. Its calls are refused meanwhile.
+	Capped string
 	// Console is set for a namespace that a console made.
 	Console         bool
 	TokenGeneration string

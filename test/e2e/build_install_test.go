@@ -6,6 +6,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/build/buildtest"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
@@ -39,7 +40,7 @@ func TestBuildsInstallFromMirrors(t *testing.T) {
 // buildsInstallFromMirrors takes a server with no mirrors. restart gives it some, at an address that no tenant may reach.
 func buildsInstallFromMirrors(t *testing.T, s *server, restart func()) {
 	standard := func() *space {
-		sp := s.namespace(t, unique("builds"), tenant.Label, "true", tenant.PlanLabel, tenant.PlanStandard)
+		sp := s.namespace(t, unique("builds"), tenant.Label, "true", tenant.PlanLabel, plan.Standard)
 		sp.awaitPhase(tenant.Active)
 		return sp
 	}

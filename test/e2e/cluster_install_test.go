@@ -81,6 +81,10 @@ func upgrade(values ...string) error {
 		"--set-string", "image.repository=" + image[:at], "--set-string", "image.tag=" + image[at+1:], "--set", "router.trustedNamespaces={" + trustedNamespace + "}",
 		"--set", "console.demoLogins=true", "--set-json", "console.identity=" + identityConfig,
 	}
+	args = append(args, "--force-conflicts") // tests write the plans themselves
+	if sharedServer != nil && sharedServer.plans.plans != nil {
+		args = append(args, "--set-json", "plans="+string(asJSON(sharedServer.plans.plans)))
+	}
 	for _, language := range []string{"python", "nodejs", "go", "php", "ruby"} {
 		if image := os.Getenv("TENON_TEST_" + strings.ToUpper(language) + "_IMAGE"); image != "" {
 			args = append(args, "--set-string", "runtimes."+language+".image="+image)
@@ -340,4 +344,14 @@ func envImage(t *testing.T) string {
 		testenv.Missing(t, "TENON_TEST_ENV_IMAGE, the image of testdata/images/env")
 	}
 	return image
+}
+
+func (r *release) writePlans(t *testing.T, file []byte) (admins []string) {
+	t.Helper()
+	own := &space{t, r.server, releaseNamespace}
+	own.patch(&corev1.ConfigMap{ObjectMeta: own.meta("tenon-plans")}, `{"data":{"plans.yaml":%s}}`, asJSON(string(file)))
+	for _, pod := range r.pods(t, controllers, routers, consoles) {
+		admins = append(admins, adminURL(pod))
+	}
+	return admins
 }

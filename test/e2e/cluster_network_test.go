@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
@@ -99,7 +100,7 @@ func TestClusterNetworkIsolation(t *testing.T) {
 	r := cluster(t)
 	r.awaitReady(t)
 	team, other, outside := r.tenant(t), r.tenant(t), r.namespace(t, unique("outside"))
-	standard := r.namespace(t, unique("standard"), tenant.Label, "true", tenant.PlanLabel, tenant.PlanStandard)
+	standard := r.namespace(t, unique("standard"), tenant.Label, "true", tenant.PlanLabel, plan.Standard)
 	for _, sp := range []*space{team, standard} {
 		sp.deploy(function{name: "own", code: says("own")})
 	}
@@ -140,7 +141,7 @@ func TestClusterNetworkIsolation(t *testing.T) {
 
 	t.Run("a change of plan takes effect on running pods", func(t *testing.T) {
 		team := team.in(t)
-		team.label(tenant.PlanLabel, tenant.PlanStandard)
+		team.label(tenant.PlanLabel, plan.Standard)
 		team.await("/reach?to="+database, 200, "blocked")
 		omits(t, r.kubectl(t, "get", "events", "-n", team.name, "--field-selector", "involvedObject.kind=Namespace"), "Failed")
 	})
@@ -163,7 +164,7 @@ func TestClusterReachesTheInternetAndNothingLinkLocal(t *testing.T) {
 	s := shared(t)
 	team := s.tenant(t)
 	team.podVantage("plain", nil).check(t, "a pod that is none of Tenon's", map[string]string{public: "open", linkLocal: "open"})
-	for _, sp := range []*space{team, s.namespace(t, unique("standard"), tenant.Label, "true", tenant.PlanLabel, tenant.PlanStandard)} {
+	for _, sp := range []*space{team, s.namespace(t, unique("standard"), tenant.Label, "true", tenant.PlanLabel, plan.Standard)} {
 		v := sp.functionVantage()
 		v("to=127.0.0.1:9876").want(t, 200, "open")
 		v.check(t, "a function in "+sp.name, map[string]string{public: "open", linkLocal: "blocked"})

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
@@ -117,7 +118,7 @@ func TestAFailedTenantSaysWhyAndRecovers(t *testing.T) {
 	testenv.Must(t, err)
 	contains(t, string(table), sp.name, why)
 
-	sp.label(tenant.PlanLabel, tenant.PlanTeam)
+	sp.label(tenant.PlanLabel, plan.Team)
 	sp.awaitPhase(tenant.Active)
 	sp.await("/f", 200, "hi")
 	s.awaitOutput(t, `msg="resync succeeded" namespace=`+sp.name)

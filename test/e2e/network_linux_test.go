@@ -16,6 +16,7 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
@@ -79,7 +80,7 @@ func checkEgress(t *testing.T, s *server, proxied bool) {
 		testenv.Eventually(t, func() error { return lacks(sp.getAsOperator("/"+name).body, want) })
 	}
 
-	sp.label(tenant.PlanLabel, tenant.PlanStandard)
+	sp.label(tenant.PlanLabel, plan.Standard)
 	testenv.Eventually(t, func() error { return refused(privateAddress) })
 	testenv.Must(t, reaches(publicAddress))
 }

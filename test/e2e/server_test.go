@@ -37,6 +37,8 @@ type installation interface {
 	routes(t *testing.T, host, path string) error
 	restart(t *testing.T)
 	clear(t *testing.T)
+	// writePlans returns the admin listeners of the roles that read them.
+	writePlans(t *testing.T, file []byte) []string
 	close() error
 }
 
@@ -53,6 +55,8 @@ type server struct {
 	// wrapper is a command that runs the binary.
 	wrapper []string
 	attr    *syscall.SysProcAttr
+
+	plans planBook
 
 	cmd    *exec.Cmd
 	output *buffer
@@ -117,7 +121,7 @@ func (s *server) command() *exec.Cmd {
 	const free = "127.0.0.1:0"
 	argv := slices.Concat(s.wrapper, []string{
 		cmp.Or(s.binary, binary), "serve", "--data-dir", s.dir,
-		"--console-addr", free, "--router-addr", free, "--admin-addr", free, "--kube-addr", free,
+		"--console-addr", free, "--router-addr", free, "--admin-addr", free, "--kube-addr", free, "--plans-config", s.plans.path(),
 	}, s.flags)
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env = slices.Concat(os.Environ(), []string{"GORACE=atexit_sleep_ms=0"}, s.environ)

@@ -27,3 +27,16 @@ logs-per-tenant: {{ .Values.logs.perTenant | quote }}
 logs-total: {{ .Values.logs.total | quote }}
 logs-retention: {{ .Values.logs.retention | quote }}
 {{- end }}
+
+{{/* The variables that set the plan standard, as YAML. */}}
+{{- define "tenon.quotaVariables" }}
+{{- range $value, $variable := dict
+  "functions" "QUOTA_FUNCTIONS" "packages" "QUOTA_PACKAGES" "httpTriggers" "QUOTA_HTTPTRIGGERS" "pods" "QUOTA_PODS"
+  "requestsCPU" "QUOTA_REQ_CPU" "limitsCPU" "QUOTA_LIM_CPU" "requestsMemory" "QUOTA_REQ_MEM" "limitsMemory" "QUOTA_LIM_MEM"
+  "archiveSize" "QUOTA_ARCHIVE_SIZE" "unpackedSize" "QUOTA_UNPACKED_SIZE" "archiveFiles" "QUOTA_ARCHIVE_FILES"
+}}
+{{- with get $.Values.console.quotas $value }}
+{{ $variable }}: {{ kindIs "string" . | ternary . (toJson .) | quote }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -14,16 +14,8 @@
   "shutdown-delay" (printf "%ds" (int .Values.router.shutdownDelaySeconds))
   "shutdown-grace" (printf "%ds" (int .Values.router.shutdownGraceSeconds))
 ) }}
-{{- $env := dict }}
-{{- range $value, $variable := dict
-  "functions" "QUOTA_FUNCTIONS" "packages" "QUOTA_PACKAGES" "httpTriggers" "QUOTA_HTTPTRIGGERS"
-  "archiveSize" "QUOTA_ARCHIVE_SIZE" "unpackedSize" "QUOTA_UNPACKED_SIZE" "archiveFiles" "QUOTA_ARCHIVE_FILES"
-}}
-{{- $quota := get $console.quotas $value }}
-{{- $_ := set $env $variable (kindIs "string" $quota | ternary $quota (int $quota) | toString) }}
-{{- end }}
 {{- include "tenon.deployment" (dict
-  "root" . "role" "console" "args" $args "env" $env "nats" true "config" $identity
+  "root" . "role" "console" "args" $args "env" (include "tenon.quotaVariables" . | fromYaml) "nats" true "config" $identity
   "grace" (add .Values.router.shutdownDelaySeconds .Values.router.shutdownGraceSeconds 10)
   "labels" (dict "svc" "console")
   "ports" (dict "http" 8080)

@@ -33,6 +33,7 @@
 {{- $args = merge $args (include "tenon.logArgs" . | fromYaml) }}
 {{- include "tenon.deployment" (dict
   "root" . "role" "controller" "args" $args "grace" 30 "nats" true "envFrom" .Values.builds.existingSecret
+  "env" (include "tenon.quotaVariables" . | fromYaml)
   "labels" (dict "svc" "executor")
   "ports" (dict "mtls" 8443 "services" 8444)
 ) }}

@@ -4,7 +4,7 @@
   "console" dict
   "router" (dict "8443" (list "controller" "console"))
   "controller" (dict "8443" (list "router") "8444" (list "console"))
-  "storage" (dict "8443" (list "controller" "console") "4222" (list "controller" "console"))
+  "storage" (dict "8443" (list "controller" "console") "4222" (list "controller" "console" "router"))
 }}
 {{- range $role, $ports := $callers }}
 ---

@@ -94,6 +94,16 @@ rules:
     resources: ["leases"]
     resourceNames: ["tenon-controller"]
     verbs: ["get", "update"]
+  # Follows the plans.
+  - apiGroups: [""]
+    resources: ["configmaps"]
+    resourceNames: ["tenon-plans", "tenon-plans-last-good"]
+    verbs: ["list", "watch"]
+  # Keeps the last plans that it accepted, for roles that start while the operator's are bad.
+  - apiGroups: [""]
+    resources: ["configmaps"]
+    resourceNames: ["tenon-plans-last-good"]
+    verbs: ["patch"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -183,6 +193,10 @@ rules:
   - apiGroups: ["tenon.dev"]
     resources: ["functionsettings"]
     verbs: ["list", "watch"]
+  # Checks a caller's API key against its hash.
+  - apiGroups: ["tenon.dev"]
+    resources: ["apikeys"]
+    verbs: ["list", "watch"]
   # Finds warm instances, and knows a calling function by its address.
   - apiGroups: [""]
     resources: ["pods"]
@@ -198,6 +212,36 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: tenon:router
+subjects:
+  - kind: ServiceAccount
+    name: tenon-router
+    namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tenon:plans
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+rules:
+  # Follows the plans.
+  - apiGroups: [""]
+    resources: ["configmaps"]
+    resourceNames: ["tenon-plans", "tenon-plans-last-good"]
+    verbs: ["list", "watch"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tenon:plans
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: tenon:plans
 subjects:
   - kind: ServiceAccount
     name: tenon-router
@@ -276,6 +320,11 @@ rules:
   # Finds the ready routers, to wait until each has a change.
   - apiGroups: [""]
     resources: ["pods"]
+    verbs: ["list", "watch"]
+  # Follows the plans.
+  - apiGroups: [""]
+    resources: ["configmaps"]
+    resourceNames: ["tenon-plans", "tenon-plans-last-good"]
     verbs: ["list", "watch"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,6 +1,7 @@
 {{- $router := .Values.router }}
 {{- $args := dict
   "controller-addr" (printf "tenon-controller.%s.svc:8443" .Release.Namespace)
+  "stream-addr" (printf "storagesvc.%s.svc:4222" .Release.Namespace)
   "domain" .Values.domain
   "max-body" $router.maxBody
   "queue-depth" (int $router.queueDepth)
@@ -9,7 +10,7 @@
   "shutdown-grace" (printf "%ds" (int $router.shutdownGraceSeconds))
 }}
 {{- include "tenon.deployment" (dict
-  "root" . "role" "router" "args" $args
+  "root" . "role" "router" "args" $args "nats" true "env" (include "tenon.quotaVariables" . | fromYaml)
   "grace" (add $router.shutdownDelaySeconds $router.shutdownGraceSeconds 10)
   "labels" (dict "svc" "router" "application" "fission-router")
   "ports" (dict "http" 8888 "mtls" 8443)

@@ -1,0 +1,29 @@
+package plan
+
+import "time"
+
+// The plans that a namespace gets when its label names none.
+const (
+	Standard = "standard"
+	Team     = "team"
+)
+
+// Set holds plans by name.
+type Set map[string]*Plan
+
+// Builtin returns standard, for strangers, and team, which breaks nothing that already runs in a namespace.
+func Builtin(poolIdle time.Duration) Set {
+	return Set{
+		Standard: {
+			Quotas: Quotas{
+				Functions: 20, Packages: 40, HTTPTriggers: 20, TimeTriggers: 100,
+				Pods: 30, RequestsCPU: 1000, LimitsCPU: 12_000, RequestsMemory: 2 << 30, LimitsMemory: 6 << 30,
+			},
+			Archives:  Archives{Size: 50 << 20, UnpackedSize: 250 << 20, Files: 50_000},
+			Instances: Instances{RequestCPU: 20, LimitCPU: 400, RequestMemory: 48 << 20, LongestIdle: time.Hour, PoolIdle: poolIdle},
+			Calls:     Calls{PerSecond: 500, Burst: 1000, InFlight: 500, LongestTimeout: time.Hour},
+			Network:   []Rule{{Zone: Internet}},
+		},
+		Team: {Instances: Instances{PoolIdle: poolIdle}, Network: []Rule{{Zone: Internet}, {Zone: Private}}, SharedRoutes: true},
+	}
+}

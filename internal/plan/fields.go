@@ -1,0 +1,133 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+const (
+	// unlimited lifts a limit. The file has no 0 for that, which a reader would take for "none allowed".
+	unlimited = "unlimited"
+	// maxAmount leaves room to sum and scale amounts.
+	maxAmount = 1 << 52
+	day       = 24 * time.Hour
+)
+
+// field sets one of a plan's values from its text. Its error says what to write.
+type field func(text string) error
+
+// fields returns those of p by their names in the file, but for the network.
+func (p *Plan) fields() map[string]field {
+	q, i, c := &p.Quotas, &p.Instances, &p.Calls
+	return map[string]field{
+		"quotas.functions": count(&q.Functions), "quotas.packages": count(&q.Packages),
+		"quotas.httpTriggers": count(&q.HTTPTriggers), "quotas.timeTriggers": count(&q.TimeTriggers), "quotas.pods": count(&q.Pods),
+		"quotas.requestsCPU": cpu(&q.RequestsCPU), "quotas.limitsCPU": cpu(&q.LimitsCPU),
+		"quotas.requestsMemory": size(&q.RequestsMemory), "quotas.limitsMemory": size(&q.LimitsMemory),
+
+		"archives.size": size(&p.Archives.Size), "archives.unpackedSize": size(&p.Archives.UnpackedSize), "archives.files": count(&p.Archives.Files),
+
+		"instances.requestCPU": cpu(&i.RequestCPU), "instances.limitCPU": cpu(&i.LimitCPU),
+		"instances.requestMemory": size(&i.RequestMemory), "instances.limitMemory": size(&i.LimitMemory),
+		"instances.longestIdle": limitedTime(&i.LongestIdle), "instances.poolIdle": duration(&i.PoolIdle, 0),
+
+		"calls.perSecond": count(&c.PerSecond), "calls.burst": count(&c.Burst), "calls.inFlight": count(&c.InFlight),
+		"calls.longestTimeout": limitedTime(&c.LongestTimeout), "calls.bodySize": size(&c.BodySize),
+
+		"shortestSchedule": limitedTime(&p.ShortestSchedule), "logRetention": limitedTime(&p.LogRetention), "sharedRoutes": boolean(&p.SharedRoutes),
+
+		"monthly.calls": count(&p.Monthly.Calls), "monthly.gbSeconds": count(&p.Monthly.GBSeconds), "monthly.bytesOut": size(&p.Monthly.BytesOut),
+
+		"prices.currency": currency(&p.Prices.Currency), "prices.millionCalls": price(&p.Prices.MillionCalls),
+		"prices.gbSecond": price(&p.Prices.GBSecond), "prices.gbOut": price(&p.Prices.GBOut),
+	}
+}
+
+func count(into *int64) field { return amount(into, 0, "a whole number above 0, such as 20") }
+
+func size(into *int64) field { return amount(into, 0, "a size above 0, such as 50Mi") }
+
+func cpu(into *int64) field { return amount(into, resource.Milli, "cores above 0, such as 2 or 500m") }
+
+// amountShape keeps out exponents, which can take minutes to expand.
+var amountShape = regexp.MustCompile(`^[0-9]{1,16}(\.[0-9]{1,9})?(m|k|[MGT]|[KMGT]i)?$`)
+
+func amount(into *int64, scale resource.Scale, wanted string) field {
+	return func(text string) error {
+		if text == unlimited {
+			*into = 0
+			return nil
+		}
+		if amountShape.MatchString(text) {
+			q, err := resource.ParseQuantity(text)
+			*into = q.ScaledValue(scale)
+			whole := scale != 0 || strings.HasSuffix(text, "i") || q.CmpInt64(*into) == 0
+			if err == nil && whole && *into > 0 && q.Cmp(*resource.NewScaledQuantity(maxAmount, scale)) <= 0 {
+				return nil
+			}
+		}
+		return fmt.Errorf("write %s, or %s", wanted, unlimited)
+	}
+}
+
+func limitedTime(into *time.Duration) field {
+	return func(text string) error {
+		if text == unlimited {
+			*into = 0
+		} else if err := duration(into, time.Second)(text); err != nil {
+			return fmt.Errorf("%w, or %s", err, unlimited)
+		}
+		return nil
+	}
+}
+
+func duration(into *time.Duration, least time.Duration) field {
+	return func(text string) (err error) {
+		if days, ok := strings.CutSuffix(text, "d"); ok {
+			var n uint64
+			n, err = strconv.ParseUint(days, 10, 16)
+			*into = time.Duration(n) * day
+		} else {
+			*into, err = time.ParseDuration(text)
+		}
+		if err != nil || *into < least {
+			return fmt.Errorf("write a time of %s or more, such as 90s, 15m or 7d", least)
+		}
+		return nil
+	}
+}
+
+func boolean(into *bool) field {
+	return func(text string) error {
+		if *into = strings.EqualFold(text, "true"); !*into && !strings.EqualFold(text, "false") {
+			return errors.New("write true or false")
+		}
+		return nil
+	}
+}
+
+var currencyCode = regexp.MustCompile(`^[A-Z]{3}$`)
+
+func currency(into *string) field {
+	return func(text string) error {
+		if *into = text; !currencyCode.MatchString(text) {
+			return errors.New("write a code of three capitals, such as EUR")
+		}
+		return nil
+	}
+}
+
+func price(into *float64) field {
+	return func(text string) (err error) {
+		if *into, err = strconv.ParseFloat(text, 64); err != nil || !(*into >= 0 && *into <= 1e9) {
+			return errors.New("write a number of 0 or more, with a point, such as 0.20")
+		}
+		return nil
+	}
+}

@@ -1,0 +1,219 @@
+package plan
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// MaxFile is the size of the largest file of plans.
+const MaxFile = 512 << 10
+
+// Parse returns base with the plans of the operator's file. Its error starts with the line.
+func Parse(data []byte, base Set) (Set, error) {
+	root, err := document(data)
+	if err != nil {
+		return nil, err
+	}
+	p := parser{base: base, nodes: map[string]*yaml.Node{}, done: Set{}}
+	var names []string
+	err = each(root, "the file", func(key, plans *yaml.Node) error {
+		if key.Value != "plans" {
+			return problem(key, "%.80q is no setting; the file has only plans", key.Value)
+		}
+		return each(plans, "plans", func(name, settings *yaml.Node) error {
+			if name.Value == "" || len(validation.IsValidLabelValue(name.Value)) > 0 {
+				return problem(name, "%.80q cannot be a label's value; name a plan with up to 63 letters, digits and hyphens", name.Value)
+			}
+			names, p.nodes[name.Value] = append(names, name.Value), settings
+			return nil
+		})
+	})
+	for _, name := range names {
+		if err == nil {
+			_, err = p.plan(name, nil)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	all := maps.Clone(base)
+	maps.Copy(all, p.done)
+	return all, nil
+}
+
+func document(data []byte) (*yaml.Node, error) {
+	if len(data) > MaxFile {
+		return nil, errors.New("line 1: the file is over the limit of 512 KiB")
+	}
+	var root *yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var next yaml.Node
+		switch err := decoder.Decode(&next); {
+		case errors.Is(err, io.EOF) && root == nil:
+			// An editor that saves in place leaves the file so for a moment.
+			return nil, errors.New("line 1: the file is empty; for the built-in plans alone, write plans: {}")
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			text := strings.TrimPrefix(err.Error(), "yaml: ")
+			if !strings.HasPrefix(text, "line ") {
+				text = "line 1: " + text
+			}
+			return nil, errors.New(text)
+		case next.Content[0].Tag == "!!null":
+		case root != nil:
+			return nil, problem(next.Content[0], "a second document starts; put all plans in one")
+		default:
+			root = next.Content[0]
+		}
+	}
+}
+
+func problem(at *yaml.Node, format string, args ...any) error {
+	return fmt.Errorf("line %d: %s", at.Line, fmt.Sprintf(format, args...))
+}
+
+func resolved(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+// each visits a mapping's entries. A null has none.
+func each(node *yaml.Node, what string, visit func(key, value *yaml.Node) error) error {
+	if node.Kind != yaml.MappingNode && node.Tag != "!!null" {
+		return problem(node, "%s must hold lines of name: value", what)
+	}
+	seen := map[string]int{}
+	for pair := range slices.Chunk(node.Content, 2) {
+		key := pair[0]
+		if line, twice := seen[key.Value]; twice {
+			return problem(key, "%.80q is on line %d already; keep one", key.Value, line)
+		}
+		seen[key.Value] = key.Line
+		if err := visit(key, resolved(pair[1])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type parser struct {
+	base  Set
+	nodes map[string]*yaml.Node
+	done  Set
+}
+
+// plan returns one of the file's. heirs are those that wait for it.
+func (p *parser) plan(name string, heirs []string) (*Plan, error) {
+	if done := p.done[name]; done != nil {
+		return done, nil
+	}
+	parent, err := p.parent(name, append(heirs, name))
+	if err != nil {
+		return nil, err
+	}
+	plan, node := new(*parent), p.nodes[name]
+	plan.Calls.Burst = 0
+	if err := plan.read(node, "", plan.fields()); err != nil {
+		return nil, err
+	}
+	if plan.Calls.Burst == 0 && plan.Calls.PerSecond == parent.Calls.PerSecond {
+		plan.Calls.Burst = parent.Calls.Burst
+	}
+	if err := plan.check(); err != nil {
+		return nil, problem(node, "in the plan %s, %v", name, err)
+	}
+	p.done[name] = plan
+	return plan, nil
+}
+
+// parent returns the plan that from names; else the built-in one of the same name; else standard.
+func (p *parser) parent(name string, heirs []string) (*Plan, error) {
+	node, parent := p.nodes[name], Standard
+	from := node
+	err := each(node, "the plan "+name, func(key, value *yaml.Node) error {
+		if key.Value == "from" {
+			from, parent = value, value.Value
+		}
+		return nil
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case p.base[name] != nil && (from == node || parent == name):
+		return p.base[name], nil
+	case slices.Contains(heirs, parent):
+		return nil, problem(from, "the plans %s start from each other; take one from out", strings.Join(heirs, ", "))
+	case p.nodes[parent] != nil:
+		return p.plan(parent, heirs)
+	case p.base[parent] == nil:
+		return nil, problem(from, "there is no plan %.80q to start from; name %s, %s or one in this file", parent, Standard, Team)
+	}
+	return p.base[parent], nil
+}
+
+// read sets the fields of one section, whose names start with prefix.
+func (p *Plan) read(node *yaml.Node, prefix string, fields map[string]field) error {
+	return each(node, strings.TrimSuffix(prefix, "."), func(key, value *yaml.Node) (err error) {
+		name := prefix + key.Value
+		switch set := fields[name]; {
+		case name == "from":
+		case name == "network":
+			p.Network, err = readNetwork(value)
+		case set != nil:
+			if err := set(strings.TrimSpace(value.Value)); err != nil {
+				return problem(key, "%s is %.80q; %v", name, value.Value, err)
+			}
+		case len(namesUnder(name+".", fields)) > 0:
+			return p.read(value, name+".", fields)
+		default:
+			return problem(key, "%.80q is no setting; use one of: %s", name, strings.Join(namesUnder(prefix, fields), ", "))
+		}
+		return err
+	})
+}
+
+func namesUnder(prefix string, fields map[string]field) (names []string) {
+	for _, name := range slices.AppendSeq([]string{"from", "network"}, maps.Keys(fields)) {
+		if rest, ok := strings.CutPrefix(name, prefix); ok {
+			first, _, _ := strings.Cut(rest, ".")
+			names = append(names, first)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// check finds values that contradict each other.
+func (p *Plan) check() error {
+	switch i := p.Instances; {
+	case p.Prices.Currency == "" && p.Prices != Prices{}:
+		return errors.New("the prices have no currency; add prices.currency")
+	case Cap(i.RequestCPU, i.LimitCPU) < i.RequestCPU:
+		return errors.New("instances.requestCPU is above instances.limitCPU; lower it")
+	case Cap(i.RequestMemory, i.LimitMemory) < i.RequestMemory:
+		return errors.New("instances.requestMemory is above instances.limitMemory; lower it")
+	}
+	return nil
+}
+
+// ReadFile reads no more of a file than Parse needs to refuse it.
+func ReadFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, MaxFile+1))
+}

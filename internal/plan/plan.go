@@ -1,0 +1,93 @@
+// Package plan holds the named sets of limits and prices that tenants are on, and reads the operator's file of them.
+package plan
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Plan never changes once it is in use. Unless a field says otherwise, 0 is no limit.
+type Plan struct {
+	Quotas    Quotas
+	Archives  Archives
+	Instances Instances
+	Calls     Calls
+	// ShortestSchedule is the least time between two runs of a timer.
+	ShortestSchedule time.Duration
+	// LogRetention can only shorten the installation's.
+	LogRetention time.Duration
+	// Network lists all that functions and builds may reach, beside DNS and their own tenant.
+	Network []Rule
+	// SharedRoutes lets triggers claim bare paths and custom hosts.
+	SharedRoutes bool
+	Monthly      Monthly
+	Prices       Prices
+}
+
+// Quotas bound what a tenant has at one time.
+type Quotas struct {
+	Functions, Packages, HTTPTriggers, TimeTriggers int64
+	// Pods counts instances and builds, whatever runs them.
+	Pods int64
+	// These are sums over the pods, in millicores and bytes.
+	RequestsCPU, LimitsCPU, RequestsMemory, LimitsMemory int64
+}
+
+// Archives bound each archive.
+type Archives struct{ Size, UnpackedSize, Files int64 }
+
+// Instances says how large they are where their objects do not, and how long they stay.
+type Instances struct {
+	// These are in millicores and bytes. 0 leaves one to the installation.
+	RequestCPU, LimitCPU, RequestMemory, LimitMemory int64
+	// LongestIdle caps a function's idletimeout.
+	LongestIdle time.Duration
+	// PoolIdle is how long an unused environment keeps its pool. 0 is not at all.
+	PoolIdle time.Duration
+}
+
+// Calls bound a tenant's calls. PerSecond, Burst and InFlight hold in each router.
+type Calls struct {
+	PerSecond, Burst, InFlight int64
+	// LongestTimeout caps a function's functionTimeout.
+	LongestTimeout time.Duration
+	// BodySize can only lower the installation's.
+	BodySize int64
+}
+
+// Monthly caps the use in a calendar month, in UTC.
+type Monthly struct{ Calls, GBSeconds, BytesOut int64 }
+
+// Prices turn usage into cost. A plan has them if Currency is set.
+type Prices struct {
+	Currency                      string
+	MillionCalls, GBSecond, GBOut float64
+}
+
+// Zone is a kind of address.
+type Zone string
+
+// The zones. Neither has loopback, link-local or reserved addresses.
+const (
+	Internet Zone = "internet"
+	Private  Zone = "private"
+)
+
+// Rule opens a zone, or else a range.
+type Rule struct {
+	Zone  Zone
+	Range netip.Prefix
+	// Ports are of TCP and UDP. None means all.
+	Ports []Ports
+}
+
+// Ports is a range of them, with both ends.
+type Ports struct{ From, To uint16 }
+
+// Cap returns value, or limit if there is one and it is lower.
+func Cap[N ~int | ~int64](value, limit N) N {
+	if limit > 0 {
+		return min(value, limit)
+	}
+	return value
+}
