@@ -59,6 +59,8 @@ type instance struct {
 	// unusable marks one to be discarded, unreachable one that could not be dialled
 	// just now, and spent one whose single call has been sent.
 	unusable, unreachable, spent, shown bool
+	// used is set by this router's first call.
+	used bool
 	// dropped is set once it has left the view. If it comes back, that is as a new one.
 	dropped bool
 
@@ -124,7 +126,8 @@ func (f *function) lease(a *attempt) *lease {
 	if best == nil {
 		return nil
 	}
-	l := &lease{function: f, instance: best, attempt: a, limit: f.view.Limit, guarded: f.view.Specializes}
+	l := &lease{function: f, instance: best, attempt: a, limit: f.view.Limit, guarded: f.view.Specializes, memory: f.view.Memory}
+	l.cold, best.used = !best.used && a.number > 0, true
 	if best.hasTurn {
 		l.flags, best.hasTurn = link.FlagTurn, false
 	}

@@ -31,6 +31,8 @@ type lease struct {
 	attempt  *attempt
 	limit    int
 	flags    byte
+	memory   int64
+	cold     bool
 	// guarded is set for a runtime that takes code over HTTP.
 	guarded        bool
 	sent, answered bool
@@ -41,6 +43,11 @@ type lease struct {
 }
 
 func (l *lease) Function() *fissionv1.Function { return l.function.fn.Load() }
+
+func (l *lease) Memory() int64 { return l.memory }
+
+// Cold can hold for one call in each router, if several waited for an instance that has room for all.
+func (l *lease) Cold() bool { return l.cold }
 
 func (l *lease) Send(r *upstream.Request, deadline time.Time) (*http.Response, *upstream.Exchange, error) {
 	if l.guarded && specializes(r.HTTP.URL.Path) {

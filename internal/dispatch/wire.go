@@ -49,11 +49,12 @@ type ending struct {
 	Why      *executor.Error
 }
 
-// refusal ends the waiting calls up to Last. With neither Tenant nor Why there is no such function.
+// refusal ends the waiting calls up to Last. With no reason there is no such function.
 type refusal struct {
 	Function types.UID
 	Last     uint64
 	Tenant   string          `json:",omitempty"`
+	Quota    string          `json:",omitempty"`
 	Why      *executor.Error `json:",omitempty"`
 }
 
@@ -62,7 +63,9 @@ func refusalOf(d executor.Demand, why error) refusal {
 	if errors.Is(why, executor.ErrTenant) {
 		r.Tenant = why.Error()
 	}
-	r.Why, _ = errors.AsType[*executor.Error](why)
+	if r.Why, _ = errors.AsType[*executor.Error](why); errors.Is(why, executor.ErrQuota) {
+		r.Quota, r.Why = why.Error(), &executor.Error{Public: why.Error()} // Why is for a router that knows no Quota
+	}
 	return r
 }
 
@@ -70,6 +73,8 @@ func (r refusal) err() error {
 	switch {
 	case r.Tenant != "":
 		return fmt.Errorf("%w%s", executor.ErrTenant, strings.TrimPrefix(r.Tenant, executor.ErrTenant.Error()))
+	case r.Quota != "":
+		return fmt.Errorf("%w%s", executor.ErrQuota, strings.TrimPrefix(r.Quota, executor.ErrQuota.Error()))
 	case r.Why != nil:
 		return r.Why
 	}

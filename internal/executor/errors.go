@@ -13,6 +13,8 @@ var (
 	ErrQueueFull = errors.New("too many calls are waiting for this function")
 	ErrNoRoom    = waiting.ErrTimeout
 	ErrTenant    = errors.New("the function's tenant is not ready")
+	// ErrQuota is wrapped with the quota's name, its limit and the use.
+	ErrQuota = errors.New("a quota of the tenant is used up")
 )
 
 // ErrInterrupted is a backend's word for a start that someone else cut short. It is only tried again.

@@ -39,8 +39,10 @@ type Options struct {
 	MaxStarts, MaxClaims, MaxSpareStarts int
 	// Routers is set for a backend whose instances are Shared.
 	Routers Routers
-	Metrics prometheus.Registerer
-	Log     *slog.Logger
+	// QuotaReached, if set, hears of each start that a quota of its tenant's plan holds up. It must not block.
+	QuotaReached func(t tenant.Tenant, quota string, limit, used int64)
+	Metrics      prometheus.Registerer
+	Log          *slog.Logger
 }
 
 // Executor is each tenant's part "executor".
@@ -123,6 +125,21 @@ func (e *Executor) Acquire(ctx context.Context, namespace, name string) (Lease, 
 		return nil, err
 	}
 	return lease, nil
+}
+
+// Use is what a tenant's instances and builds take of its quotas, in millicores and bytes.
+type Use struct{ Pods, RequestsCPU, LimitsCPU, RequestsMemory, LimitsMemory int64 }
+
+// Use returns that of a namespace.
+func (e *Executor) Use(namespace string) (use Use) {
+	e.machine.mu.Lock()
+	defer e.machine.mu.Unlock()
+	for i := range e.machine.keepers {
+		if f := i.owner.Load(); f != nil && f.tenant.tenant.Name == namespace {
+			use.Pods++
+		}
+	}
+	return use
 }
 
 // Has implements [live.Witness].

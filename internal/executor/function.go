@@ -198,11 +198,12 @@ func (f *function) lease() *lease {
 	if best == nil {
 		return nil
 	}
+	cold := best.longestCall == 0 && f.queue.Len() > 0
 	best.calls++
 	best.open++
 	best.longestCall = max(best.longestCall, f.spec.fn.Spec.CallTimeout())
 	if f.spec.OnceOnly {
 		f.retire(best)
 	}
-	return &lease{fn: f.spec.fn, function: f, instance: best}
+	return &lease{fn: f.spec.fn, function: f, instance: best, memory: f.spec.Template.Memory, cold: cold}
 }

@@ -20,6 +20,10 @@ const (
 type Lease interface {
 	// Function is shared, and must not be changed.
 	Function() *fissionv1.Function
+	// Memory is the instance's limit in bytes.
+	Memory() int64
+	// Cold reports whether the call is the first in an instance that it had to wait for.
+	Cold() bool
 	// Send is [upstream.Pool.Send], to the instance.
 	Send(r *upstream.Request, deadline time.Time) (*http.Response, *upstream.Exchange, error)
 	// Retry returns another lease, for a request that was not sent.
@@ -39,12 +43,18 @@ type lease struct {
 	fn       *fissionv1.Function
 	function *function
 	instance *instance
+	memory   int64
+	cold     bool
 	answered bool
 	// unsent counts the leases before it.
 	unsent int
 }
 
 func (l *lease) Function() *fissionv1.Function { return l.fn }
+
+func (l *lease) Memory() int64 { return l.memory }
+
+func (l *lease) Cold() bool { return l.cold }
 
 func (l *lease) Send(r *upstream.Request, deadline time.Time) (*http.Response, *upstream.Exchange, error) {
 	return l.instance.conns.Send(r, deadline)

@@ -50,6 +50,8 @@ type View struct {
 	Limit, Target         int
 	OnceOnly, Specializes bool
 	Instances             []link.Endpoint
+	// Memory is each instance's limit in bytes.
+	Memory int64 `json:",omitempty"`
 }
 
 // Demand is what one router has for one function. It stands until the next.
@@ -149,7 +151,7 @@ func (f *function) tellRouters() {
 }
 
 func (f *function) view() View {
-	v := View{Function: f.uid, Limit: f.spec.limit, Target: f.spec.target, OnceOnly: f.spec.OnceOnly}
+	v := View{Function: f.uid, Limit: f.spec.limit, Target: f.spec.target, OnceOnly: f.spec.OnceOnly, Memory: f.spec.Template.Memory}
 	if f.current != nil {
 		for _, i := range f.current.ready {
 			v.Instances, v.Specializes = append(v.Instances, i.shared.Endpoint()), i.shared.Specializes()
