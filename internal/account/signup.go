@@ -22,6 +22,9 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
+// podSecurityLabel names the Pod Security level that a cluster enforces in a namespace.
+const podSecurityLabel = "pod-security.kubernetes.io/enforce"
+
 // signUps holds new tenants to the operator's rate and number.
 type signUps struct {
 	rules   identity.SignUps
@@ -84,7 +87,8 @@ func (a *Accounts) create(ctx context.Context, name string, s *Session) (*corev1
 	}
 	defer release()
 	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
-		Name: name, Annotations: s.ownerAnnotations(), Labels: map[string]string{tenant.Label: "true", tenant.ConsoleLabel: tenant.ConsoleName},
+		Name: name, Annotations: s.ownerAnnotations(),
+		Labels: map[string]string{tenant.Label: "true", tenant.ConsoleLabel: tenant.ConsoleName, podSecurityLabel: "restricted"},
 	}}
 	if err = a.Client.Create(ctx, ns); err == nil {
 		a.Log.Info("signed up", "namespace", name, "provider", s.Provider)

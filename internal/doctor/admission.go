@@ -10,8 +10,8 @@ import (
 // admissionPolicies returns the names of the chart's policies.
 func admissionPolicies() []string {
 	return []string{
-		"tenon-role-bindings", "tenon-namespace-status", "tenon-service-accounts", "tenon-network-policies",
-		"tenon-pod-creation", "tenon-pod-updates", "tenon-pod-deletion",
+		"tenon-role-bindings", "tenon-namespace-status", "tenon-service-accounts", "tenon-network-policies", "tenon-limits",
+		"tenon-pod-creation", "tenon-pod-updates", "tenon-pod-deletion", "tenon-namespace-labels",
 		"tenon-namespace-creation", "tenon-namespace-owners", "tenon-secrets",
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -202,12 +203,17 @@ func TestAdmissionGaps(t *testing.T) {
 }
 
 func TestEveryPolicyOfTheChartIsChecked(t *testing.T) {
-	template, err := os.ReadFile("../../charts/tenon/templates/admission-policy.yaml")
+	paths, err := filepath.Glob("../../charts/tenon/templates/admission-*.yaml")
 	testenv.Must(t, err)
-	console, err := os.ReadFile("../../charts/tenon/templates/admission-policy-console.yaml")
-	testenv.Must(t, err)
-	matches := regexp.MustCompile(`"name" "(.+?)"`).FindAllStringSubmatch(string(template)+string(console), -1)
-	if inChart := each(matches, func(m []string) string { return m[1] }); !slices.Equal(inChart, admissionPolicies()) {
+	var inChart []string
+	for _, path := range paths {
+		template, err := os.ReadFile(path)
+		testenv.Must(t, err)
+		for _, match := range regexp.MustCompile(`"name" "(.+?)"`).FindAllSubmatch(template, -1) {
+			inChart = append(inChart, string(match[1]))
+		}
+	}
+	if slices.Sort(inChart); !slices.Equal(inChart, slices.Sorted(slices.Values(admissionPolicies()))) {
 		t.Errorf("the chart has %q, and doctor checks %q", inChart, admissionPolicies())
 	}
 }

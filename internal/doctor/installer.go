@@ -70,7 +70,7 @@ func chartPermissions(namespace string) []permission.Permission {
 	add("", admissionv1.GroupName, "validatingadmissionpolicies", "validatingadmissionpolicybindings")
 	add("", rbacv1.GroupName, "clusterroles", "clusterrolebindings")
 	add(namespace, rbacv1.GroupName, "roles", "rolebindings")
-	add(namespace, "", "serviceaccounts", "secrets", "services", "persistentvolumeclaims")
+	add(namespace, "", "serviceaccounts", "secrets", "configmaps", "services", "persistentvolumeclaims")
 	add(namespace, "apps", "deployments")
 	add(namespace, "policy", "poddisruptionbudgets")
 	add(namespace, "networking.k8s.io", "networkpolicies")

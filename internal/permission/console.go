@@ -23,6 +23,8 @@ func consoleGrants() []Grant {
 				Why: "Keeps their variables, visibility and revisions"},
 			{Verbs: of("get", "list", "create", "delete"), Group: tenon, Resources: of("apikeys"),
 				Why: "Checks, makes and revokes API keys"},
+			{Verbs: of("list"), Resources: of("resourcequotas"),
+				Why: "Shows each quota's limit and use, whoever made it"},
 			{Verbs: of("create"), Resources: of("secrets"),
 				Why: "Makes the one Secret that holds the tenant's secrets"},
 			{Verbs: of("get", "update"), Resources: of("secrets"), Names: of(ConsoleSecret),

@@ -25,6 +25,12 @@ const (
 	BuilderAccount = "fission-builder"
 	// InstancePolicy is the NetworkPolicy around Tenon's pods in each tenant.
 	InstancePolicy = "tenon-instances"
+	// EgressPolicy is the NetworkPolicy that holds all other pods to a plan that confines egress.
+	EgressPolicy = "tenon-egress"
+	// PlanLimits is the ResourceQuota, and the LimitRange, of a tenant whose plan has quotas.
+	PlanLimits = "tenon-plan"
+	// APIService is the API server's Service and EndpointSlice, in the namespace default.
+	APIService = "kubernetes"
 	// Lease elects the leading controller.
 	Lease = "tenon-controller"
 	// PlansConfig is the ConfigMap of the operator's plans, and GoodPlans the one with the last that were accepted.
@@ -36,6 +42,7 @@ const (
 	tenon        = "tenon.dev"
 	rbac         = "rbac.authorization.k8s.io"
 	networking   = "networking.k8s.io"
+	discovery    = "discovery.k8s.io"
 	coordination = "coordination.k8s.io"
 )
 
@@ -110,13 +117,19 @@ func controllerGrant() Grant {
 		{Verbs: watch, Group: tenon, Resources: of("functionsettings"),
 			Why: "Gives each function its variables and memory, and knows when it expires"},
 		{Verbs: watch, Resources: of("pods"),
-			Why: "Follows its instances, and adopts them after a restart"},
+			Why: "Follows its instances, adopts them after a restart, and counts a tenant's pods for its quota"},
 		{Verbs: of("create", "patch"), Resources: of("events"),
 			Why: "Warns in namespaces that are not tenants yet, and where its binding cannot be made"},
 		{Verbs: watch, Resources: of("serviceaccounts"), Names: of(FetcherAccount, BuilderAccount),
 			Why: "Notices that a tenant's account is gone"},
-		{Verbs: watch, Group: networking, Resources: of("networkpolicies"), Names: of(InstancePolicy),
+		{Verbs: watch, Group: networking, Resources: of("networkpolicies"), Names: of(InstancePolicy, EgressPolicy),
 			Why: "Notices that a tenant's policy is changed or gone"},
+		{Verbs: watch, Resources: of("limitranges", "resourcequotas"), Names: of(PlanLimits),
+			Why: "Notices that a tenant's limits are changed or gone, or that its use is miscounted"},
+		{Verbs: watch, Resources: of("services"), Names: of(APIService),
+			Why: "Learns the address of the API server's Service, which is no part of the internet"},
+		{Verbs: watch, Group: discovery, Resources: of("endpointslices"), Names: of(APIService),
+			Why: "Learns the addresses behind that Service"},
 		{Verbs: watch, Group: rbac, Resources: of("rolebindings"), Names: of(TenantBinding, ConsoleBinding),
 			Why: "Notices that its binding, or the console's, is changed or gone"},
 		{Verbs: of("create"), Group: rbac, Resources: of("rolebindings"),
@@ -149,12 +162,20 @@ func plansRule() Rule {
 // TenantGrant returns what the controller may do inside a tenant.
 func TenantGrant() Grant {
 	return Grant{Name: TenantRole, Role: Controller, Scope: Tenant, Binding: TenantBinding, Rules: []Rule{
+		{Verbs: of("patch"), Resources: of("namespaces"),
+			Why: "Suspends or resumes the tenant, or changes its plan, when the operator asks. A RoleBinding reaches only its own Namespace"},
 		{Verbs: of("create"), Resources: of("serviceaccounts"),
 			Why: "Makes the two accounts that its pods run as"},
 		{Verbs: of("create"), Group: networking, Resources: of("networkpolicies"),
 			Why: "Isolates its pods before the first one starts"},
-		{Verbs: of("get", "update", "delete"), Group: networking, Resources: of("networkpolicies"), Names: of(InstancePolicy),
-			Why: "Keeps that policy in step with the plan, and deletes it when the tenant is removed"},
+		{Verbs: of("get", "update", "delete"), Group: networking, Resources: of("networkpolicies"), Names: of(InstancePolicy, EgressPolicy),
+			Why: "Keeps those policies in step with the plan, and deletes them when the tenant is removed"},
+		{Verbs: of("create"), Resources: of("limitranges", "resourcequotas"),
+			Why: "Sets the limits of a plan that has quotas"},
+		{Verbs: of("get", "update", "delete"), Resources: of("limitranges", "resourcequotas"), Names: of(PlanLimits),
+			Why: "Keeps them in step with the plan, and deletes them when the tenant is removed"},
+		{Verbs: of("update"), Resources: of("resourcequotas/status"), Names: of(PlanLimits),
+			Why: "Makes the quota bind at once, and gives back what failed creates have used up"},
 		{Verbs: of("create", "patch", "delete"), Resources: of("pods"),
 			Why: "Starts instances, records in labels what each runs, and stops them"},
 		{Verbs: of("get"), Resources: of("pods/log"),

@@ -6,14 +6,15 @@
     - expression: >-
         object.metadata.name.matches('^fission-[0-9a-f]{16}$') &&
         object.metadata.?labels[?'managed-by'].orValue('') == 'fission-console' &&
-        object.metadata.labels.all(name, name in ['managed-by', 'fission.io/managed', 'kubernetes.io/metadata.name']) &&
+        object.metadata.labels.all(name, name in ['managed-by', 'fission.io/managed', 'kubernetes.io/metadata.name'] ||
+        name == 'pod-security.kubernetes.io/enforce' && object.metadata.labels[name] == 'restricted') &&
         object.metadata.?annotations.orValue({}).all(name, name.startsWith('tenon.dev/owner-'))
       reason: Forbidden
       message: >-
-        Tenon may create only a namespace named fission- and 16 hex digits, with the console's two labels and
+        Tenon may create only a namespace named fission- and 16 hex digits, with the console's labels and
         the annotations of its owner
 
-{{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-namespace-owners" "group" "" "resource" "namespaces" "operations" "UPDATE") }}
+{{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-namespace-owners" "group" "" "resource" "namespaces" "operations" "UPDATE" "roles" (list "router" "storage" "console")) }}
   variables:
     - name: before
       expression: oldObject.metadata.?annotations.orValue({})

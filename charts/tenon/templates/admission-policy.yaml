@@ -3,9 +3,8 @@ RBAC cannot confine `create` to a name, a binding to some namespaces, or a pod t
 policies do. They judge only requests by Tenon's own accounts.
 */}}
 
-{{- /* A policy's binding, and the policy up to its variables and validations. */}}
-{{- define "tenon.admissionPolicy" }}
-{{- $prefix := printf "system:serviceaccount:%s:tenon-" .root.Release.Namespace }}
+{{- /* A policy's binding, and the policy up to its match conditions. */}}
+{{- define "tenon.admissionHead" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -29,12 +28,21 @@ spec:
     resourceRules:
       - apiGroups: [{{ .group | quote }}]
         apiVersions: ["*"]
-        resources: [{{ .resource | quote }}]
+        resources: {{ splitList ", " .resource | toJson }}
         operations: [{{ .operations }}]
+{{- end }}
+
+{{- /* The same up to its variables and validations, for Tenon's accounts or those of some roles. */}}
+{{- define "tenon.admissionPolicy" }}
+{{- include "tenon.admissionHead" . }}
+{{- $accounts := list }}
+{{- range .roles | default (list "controller" "router" "storage" "console") }}
+{{- $accounts = append $accounts (printf "'system:serviceaccount:%s:tenon-%s'" $.root.Release.Namespace .) }}
+{{- end }}
   matchConditions:
     - name: by-tenon
       expression: >-
-        request.userInfo.username in ['{{ $prefix }}controller', '{{ $prefix }}router', '{{ $prefix }}storage', '{{ $prefix }}console']
+        request.userInfo.username in [{{ join ", " $accounts }}]
 {{- end }}
 
 {{- /* True if a write keeps the metadata that acts on its own: an owner that is gone deletes an object. */}}
@@ -42,6 +50,14 @@ spec:
 object.metadata.?annotations.orValue({}) == oldObject.metadata.?annotations.orValue({}) &&
 object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([]) &&
 object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([])
+{{- end }}
+
+{{- /* A variable with the names of the labels, or the annotations, that a write adds, changes or removes. */}}
+{{- define "tenon.changed" -}}
+- name: {{ . }}
+  expression: >-
+    (oldObject.metadata.?{{ . }}.orValue({}).map(name, name) + object.metadata.?{{ . }}.orValue({}).map(name, name)).filter(name,
+    oldObject.metadata.?{{ . }}[?name] != object.metadata.?{{ . }}[?name])
 {{- end }}
 
 {{- if .Values.admissionPolicy.enabled }}
@@ -93,6 +109,16 @@ object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferen
       reason: Forbidden
       message: Tenon may change only a namespace's status, and no label, annotation, finalizer or owner
 
+{{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-namespace-labels" "group" "" "resource" "namespaces" "operations" "UPDATE" "roles" (list "controller")) }}
+  variables:
+    {{- include "tenon.changed" "labels" | nindent 4 }}
+  validations:
+    - expression: >-
+        variables.labels.all(name, name in ['tenon.dev/plan', 'tenon.dev/suspended']) &&
+        {{- include "tenon.keepsMetadata" . | nindent 8 }}
+      reason: Forbidden
+      message: Tenon may change only a tenant's labels tenon.dev/plan and tenon.dev/suspended
+
 {{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-service-accounts" "group" "" "resource" "serviceaccounts" "operations" "CREATE, UPDATE") }}
   validations:
     - expression: object.metadata.name in {{ $accounts }}
@@ -101,9 +127,15 @@ object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferen
 
 {{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-network-policies" "group" "networking.k8s.io" "resource" "networkpolicies" "operations" "CREATE, UPDATE") }}
   validations:
-    - expression: object.metadata.name == 'tenon-instances'
+    - expression: object.metadata.name in ['tenon-instances', 'tenon-egress']
       reason: Forbidden
-      message: Tenon may write only the NetworkPolicy tenon-instances
+      message: Tenon may write only the NetworkPolicy tenon-instances or tenon-egress
+
+{{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-limits" "group" "" "resource" "resourcequotas, limitranges" "operations" "CREATE, UPDATE") }}
+  validations:
+    - expression: object.metadata.name == 'tenon-plan'
+      reason: Forbidden
+      message: Tenon may write only the ResourceQuota and the LimitRange tenon-plan
 
 {{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-pod-creation" "group" "" "resource" "pods" "operations" "CREATE") }}
   variables:

@@ -24,7 +24,7 @@ rules:
   - apiGroups: ["tenon.dev"]
     resources: ["functionsettings"]
     verbs: ["list", "watch"]
-  # Follows its instances, and adopts them after a restart.
+  # Follows its instances, adopts them after a restart, and counts a tenant's pods for its quota.
   - apiGroups: [""]
     resources: ["pods"]
     verbs: ["list", "watch"]
@@ -40,7 +40,22 @@ rules:
   # Notices that a tenant's policy is changed or gone.
   - apiGroups: ["networking.k8s.io"]
     resources: ["networkpolicies"]
-    resourceNames: ["tenon-instances"]
+    resourceNames: ["tenon-instances", "tenon-egress"]
+    verbs: ["list", "watch"]
+  # Notices that a tenant's limits are changed or gone, or that its use is miscounted.
+  - apiGroups: [""]
+    resources: ["limitranges", "resourcequotas"]
+    resourceNames: ["tenon-plan"]
+    verbs: ["list", "watch"]
+  # Learns the address of the API server's Service, which is no part of the internet.
+  - apiGroups: [""]
+    resources: ["services"]
+    resourceNames: ["kubernetes"]
+    verbs: ["list", "watch"]
+  # Learns the addresses behind that Service.
+  - apiGroups: ["discovery.k8s.io"]
+    resources: ["endpointslices"]
+    resourceNames: ["kubernetes"]
     verbs: ["list", "watch"]
   # Notices that its binding, or the console's, is changed or gone.
   - apiGroups: ["rbac.authorization.k8s.io"]
@@ -128,6 +143,10 @@ metadata:
   labels:
     {{- include "tenon.labels" . | nindent 4 }}
 rules:
+  # Suspends or resumes the tenant, or changes its plan, when the operator asks. A RoleBinding reaches only its own Namespace.
+  - apiGroups: [""]
+    resources: ["namespaces"]
+    verbs: ["patch"]
   # Makes the two accounts that its pods run as.
   - apiGroups: [""]
     resources: ["serviceaccounts"]
@@ -136,11 +155,25 @@ rules:
   - apiGroups: ["networking.k8s.io"]
     resources: ["networkpolicies"]
     verbs: ["create"]
-  # Keeps that policy in step with the plan, and deletes it when the tenant is removed.
+  # Keeps those policies in step with the plan, and deletes them when the tenant is removed.
   - apiGroups: ["networking.k8s.io"]
     resources: ["networkpolicies"]
-    resourceNames: ["tenon-instances"]
+    resourceNames: ["tenon-instances", "tenon-egress"]
     verbs: ["get", "update", "delete"]
+  # Sets the limits of a plan that has quotas.
+  - apiGroups: [""]
+    resources: ["limitranges", "resourcequotas"]
+    verbs: ["create"]
+  # Keeps them in step with the plan, and deletes them when the tenant is removed.
+  - apiGroups: [""]
+    resources: ["limitranges", "resourcequotas"]
+    resourceNames: ["tenon-plan"]
+    verbs: ["get", "update", "delete"]
+  # Makes the quota bind at once, and gives back what failed creates have used up.
+  - apiGroups: [""]
+    resources: ["resourcequotas/status"]
+    resourceNames: ["tenon-plan"]
+    verbs: ["update"]
   # Starts instances, records in labels what each runs, and stops them.
   - apiGroups: [""]
     resources: ["pods"]
@@ -366,6 +399,10 @@ rules:
   - apiGroups: ["tenon.dev"]
     resources: ["apikeys"]
     verbs: ["get", "list", "create", "delete"]
+  # Shows each quota's limit and use, whoever made it.
+  - apiGroups: [""]
+    resources: ["resourcequotas"]
+    verbs: ["list"]
   # Makes the one Secret that holds the tenant's secrets.
   - apiGroups: [""]
     resources: ["secrets"]
