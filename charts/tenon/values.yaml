@@ -59,6 +59,23 @@ builds:
   # For URLs that hold a password, with keys such as TENON_PYPI_MIRROR.
   existingSecret: ""
 
+billing:
+  # Where usage and lifecycle events go.
+  hookURLs: []
+  # With the key secret, which signs them.
+  existingSecret: ""
+  usageRetention: 9600h
+
+# Fission's login: every public route needs a token from authUriPath.
+authentication:
+  enabled: false
+  authUriPath: /auth/login
+  authUsername: admin
+  jwtExpiryTime: 120
+  jwtIssuer: fission
+  # With the keys AUTH_PASSWORD and JWT_SIGNING_KEY.
+  existingSecret: ""
+
 # What functions print.
 logs:
   perTenant: 16Mi
@@ -90,6 +107,10 @@ router:
   queueDepth: 1000
   # Pods in these namespaces may call any function by name. Never list an ingress controller's.
   trustedNamespaces: []
+  # The ranges of your ingress controller or load balancer. Others' forwarding headers are dropped.
+  trustedProxies: []
+  maxConnections: 10000
+  clientTimeout: 30s
   shutdownDelaySeconds: 5
   shutdownGraceSeconds: 60
   service:

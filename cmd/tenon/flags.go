@@ -111,11 +111,6 @@ func (f *flags) tenants(into *tenant.Policy) {
 	})
 }
 
-func (f *flags) calls(queueDepth *int, maxBody *int64) {
-	f.count(queueDepth, "queue-depth", 1000, "the most calls that may wait for one function")
-	f.size(maxBody, "max-body", 32<<20, "the largest request body")
-}
-
 func (f *flags) instances(memory *executor.Memory, disk *int64) {
 	f.size(&memory.Default, "instance-memory", 256<<20, "an instance's memory limit, where its objects set none")
 	f.size(&memory.Max, "max-instance-memory", 4<<30, "the highest memory limit that objects can set")

@@ -47,7 +47,8 @@ func newRouterCommand() *cobra.Command {
 	f.plans(&cfg.Policy, new(time.Duration))
 	f.StringVar(&cfg.StreamAddr, "stream-addr", "storagesvc:4222", "where storage's JetStream is")
 	f.streams(&cfg.Streams)
-	f.calls(&cfg.QueueDepth, &cfg.MaxBody)
+	f.calls(&cfg.QueueDepth, &cfg.Settings)
+	f.identity(&cfg.Identity)
 	f.StringSliceVar(&cfg.Trusted, "trusted-namespaces", nil, "namespaces whose pods may call every function by name")
 	f.shutdown(&cfg.ShutdownDelay, &cfg.ShutdownGrace)
 	return cmd

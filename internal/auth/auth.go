@@ -22,6 +22,7 @@ const (
 	prefix = "tenon_"
 	// OperatorPrefix starts the operator's token.
 	OperatorPrefix = prefix + "operator_"
+	keyPrefix      = prefix + "key_"
 	tenantPrefix   = prefix + "tenant_"
 )
 
@@ -30,7 +31,12 @@ type Caller struct {
 	Operator bool
 	// Tenant is the namespace that the caller speaks for.
 	Tenant string
+	// Key is a token that may be an API key, of whichever tenant the request turns out to be for.
+	Key string
 }
+
+// Known reports whether c is somebody.
+func (c Caller) Known() bool { return c.Operator || c.Tenant != "" }
 
 // Owns reports whether c may see inside a tenant.
 func (c Caller) Owns(namespace string) bool {
@@ -82,7 +88,9 @@ func (ts *Tokens) Identify(header http.Header) Caller {
 				continue
 			}
 			delete(header, name)
-			if who := ts.Check(token); who != (Caller{}) {
+			if strings.HasPrefix(token, keyPrefix) {
+				caller.Key = token
+			} else if who := ts.Check(token); who.Known() {
 				caller = who
 			}
 		}

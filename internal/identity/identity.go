@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -37,6 +38,12 @@ type Identity struct {
 	// Teams are the groups that have a tenant, sorted.
 	Teams  []string
 	claims claims
+}
+
+// Expiry is when the token ends. It is in the past for one that does not say.
+func (who Identity) Expiry() time.Time {
+	seconds, _ := strconv.ParseFloat(who.claims.value("exp"), 64)
+	return time.Unix(int64(seconds), 0)
 }
 
 // source returns a token's claims. Its error is a refusal with 401, or 503.
@@ -75,6 +82,11 @@ func rejected(format string, args ...any) error {
 
 // jwtShape also matches one that has been cut short or padded, which must not pass for a demo login.
 var jwtShape = regexp.MustCompile(`^(?:[\w=-]+\.[\w=-]*\.[\w=-]*$|["']?eyJ.*\.)`)
+
+// MayBeJWT is a quick look, for tokens that are not necessarily meant for Tenon.
+func MayBeJWT(token string) bool {
+	return strings.HasPrefix(token, "ey") && strings.Count(token, ".") == 2
+}
 
 // Verify returns whose token this is. env, if not blank, names the provider to ask.
 func (v *Verifier) Verify(ctx context.Context, token, env string) (Identity, error) {

@@ -22,6 +22,8 @@ type Target struct {
 	Function string `json:",omitempty"`
 	// Timer names the TimeTrigger that calls.
 	Timer string `json:",omitempty"`
+	// From is the caller's address, where the request has come through another role.
+	From string `json:",omitempty"`
 }
 
 // Router makes the calls. The request holds no credential.

@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"strings"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/refusal"
@@ -29,6 +28,7 @@ func Handler(router Router, next http.Handler) http.Handler {
 			return
 		}
 		r.Header.Del(targetHeader)
+		r.RemoteAddr = target.From
 		router.ServeCall(w, r, target)
 	})
 }
@@ -58,6 +58,7 @@ func NewRemote(address string, config *tls.Config, log *slog.Logger) *Remote {
 
 // ServeCall implements [Router].
 func (r *Remote) ServeCall(w http.ResponseWriter, req *http.Request, target Target) {
+	target.From = req.RemoteAddr
 	encoded, _ := json.Marshal(target)
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	proxy := httputil.ReverseProxy{
@@ -65,7 +66,9 @@ func (r *Remote) ServeCall(w http.ResponseWriter, req *http.Request, target Targ
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = "https", r.address, p.In.URL.RawQuery
 			p.Out.Header.Set(targetHeader, string(encoded))
-			forward(p)
+			for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+				p.Out.Header[name] = p.In.Header[name] // the router decides whether they count
+			}
 		},
 		ModifyResponse: func(response *http.Response) error {
 			if _, ok := response.Header["Content-Type"]; !ok {
@@ -81,16 +84,4 @@ func (r *Remote) ServeCall(w http.ResponseWriter, req *http.Request, target Targ
 		},
 	}
 	proxy.ServeHTTP(w, req)
-}
-
-// forward keeps what a proxy in front has said, and adds the caller.
-func forward(p *httputil.ProxyRequest) {
-	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
-		for _, value := range p.In.Header[name] {
-			p.Out.Header.Add(name, value)
-		}
-	}
-	if caller, _, err := net.SplitHostPort(p.In.RemoteAddr); err == nil {
-		p.Out.Header.Set("X-Forwarded-For", strings.Join(append(p.Out.Header["X-Forwarded-For"], caller), ", "))
-	}
 }

@@ -48,6 +48,7 @@ type Cluster struct {
 	config      *rest.Config
 	http        *http.Client
 	informers   []cache.SharedIndexInformer
+	handlers    []cache.ResourceEventHandlerRegistration
 	core        coreclient.CoreV1Interface
 	broadcaster record.EventBroadcaster
 	recorder    record.EventRecorder
@@ -160,10 +161,15 @@ func (c *Cluster) Run(ctx context.Context) {
 	wg.Wait()
 }
 
-// WaitForSync returns once every cache holds a complete list.
+// WaitForSync returns once every cache holds a complete list, and has told of it.
 func (c *Cluster) WaitForSync(ctx context.Context) error {
 	for _, informer := range c.informers {
 		if err := lifecycle.Await(ctx, informer.HasSyncedChecker().Done()); err != nil {
+			return err
+		}
+	}
+	for _, handler := range c.handlers {
+		if err := lifecycle.Await(ctx, handler.HasSyncedChecker().Done()); err != nil {
 			return err
 		}
 	}

@@ -14,6 +14,7 @@ import (
 // change them, and they lack what strip removes, so they must not be written back.
 type Store[T client.Object] struct {
 	informer cache.SharedIndexInformer
+	cluster  *Cluster
 }
 
 // Watch adds a watch of the objects that the selectors pick, in one namespace or
@@ -27,7 +28,7 @@ func Watch[T client.Object](c *Cluster, example T, namespace string, selectors m
 		example, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 	utilruntime.Must(informer.SetTransform(strip)) // fails only once started
 	c.informers = append(c.informers, informer)
-	return &Store[T]{informer}
+	return &Store[T]{informer, c}
 }
 
 // strip drops the large fields that Tenon does not need in memory.
@@ -79,8 +80,9 @@ func (s *Store[T]) OnChange(changed func(namespace, name string)) {
 			changed(name.Namespace, name.Name)
 		}
 	}
-	_, err := s.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+	handler, err := s.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, item any) { notify(item) },
 	})
 	utilruntime.Must(err) // fails only once stopped
+	s.cluster.handlers = append(s.cluster.handlers, handler)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/agent/link"
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/dispatch"
+	"github.com/tenon-faas/tenon/internal/identity"
 	"github.com/tenon-faas/tenon/internal/invoke"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
@@ -31,7 +32,8 @@ type Router struct {
 	RouterAddr, ForwardAddr, ListenAddr, ControllerAddr string
 	Domain                                              string
 	Policy                                              tenant.Policy
-	MaxBody                                             int64
+	Settings                                            router.Settings
+	Identity                                            *identity.Config
 	QueueDepth                                          int
 	StreamAddr                                          string
 	Streams                                             stream.Settings
@@ -68,7 +70,7 @@ func (r *Router) run(ctx context.Context) error {
 	dispatcher := r.newDispatcher(p, cluster)
 	routes := router.New(router.Options{
 		Cluster: cluster, Instances: dispatcher, Identifier: p.tokens, Plans: r.Policy.Plans, Meter: meter, Replica: true,
-		Domain: r.Domain, MaxBody: r.MaxBody, Metrics: p.metrics, Log: r.Log,
+		Domain: r.Domain, Settings: r.Settings, Gate: router.WatchGate(cluster, r.Identity), Metrics: p.metrics, Log: r.Log,
 	})
 	tenants := tenant.NewFollower(r.Policy, cluster.Namespaces, r.Log, p.tokens, routes)
 	addresses := r.followAddresses(cluster)
@@ -79,10 +81,11 @@ func (r *Router) run(ctx context.Context) error {
 		return err
 	}
 	defer stopAdmin()
-	stopPublic, err := p.serve(r.RouterAddr, door.before(routes.ByOrigin(addresses.Of)))
+	public, err := net.Listen("tcp", r.RouterAddr)
 	if err != nil {
 		return err
 	}
+	stopPublic := r.Settings.Clients.Serve(public, door.before(routes.ByOrigin(addresses.Of)), r.Log)
 	defer stopWithin(0, stopPublic)
 	stopForward, err := p.serve(r.ForwardAddr, door.before(routes.ByOrigin(func(string) auth.Caller { return auth.Caller{Operator: true} })))
 	if err != nil {

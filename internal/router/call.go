@@ -6,21 +6,19 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"sync"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/upstream"
 )
 
-const (
-	// smallBody is the size up to which a body is read before the call takes an instance.
-	smallBody = 32 << 10
-	// smallBodyTimeout bounds that read.
-	smallBodyTimeout = time.Minute
-)
+// smallBody is the size up to which a body is read before the call takes an instance.
+const smallBody = 32 << 10
 
 // call is one request on its way to a function and back.
 type call struct {
@@ -30,6 +28,8 @@ type call struct {
 	caller auth.Caller
 	// invoked is set for a call from the console or a timer.
 	invoked bool
+	// fromInstance is set for one from a function, and hasLogin once a token of Fission's login has been found.
+	fromInstance, hasLogin bool
 
 	namespace, function string
 	// headers are those that Tenon adds.
@@ -38,9 +38,15 @@ type call struct {
 	target url.URL
 
 	// The request's body is in small, or else streams through upload.
-	small     []byte
-	upload    *upload
-	oversized bool
+	small  []byte
+	upload *upload
+	// unread is set for a body that was refused.
+	unread bool
+
+	terms *terms
+	// used is set once the call counts against it.
+	used *allowance
+	bill bill
 
 	lease    executor.Lease
 	exchange *upstream.Exchange
@@ -52,11 +58,11 @@ func (c *call) run(covered int) {
 	began := time.Now()
 	c.router.metrics.inFlight.Inc()
 	defer c.finish(began) // also when the proxy aborts, by a panic
-	c.target = pathAfter(c.in.URL, covered)
-	if err := c.takeBody(); err != nil {
+	if err := c.enter(began); err != nil {
 		c.fail(err)
 		return
 	}
+	c.target = pathAfter(c.in.URL, covered)
 	proxy := httputil.ReverseProxy{
 		Rewrite: c.rewrite, Transport: c, BufferPool: &c.router.buffers, ErrorLog: c.router.proxyLog,
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { c.fail(err) },
@@ -64,24 +70,53 @@ func (c *call) run(covered int) {
 	proxy.ServeHTTP(c.w, c.in)
 }
 
+// enter holds the call to its tenant's terms. A small body is read first, so that a caller who dawdles over it takes no place.
+func (c *call) enter(now time.Time) error {
+	t := c.router.tenants.Get(c.namespace)
+	if t == nil {
+		return executor.ErrNotFound
+	}
+	if c.terms = t.terms.Load(); c.terms.halted != nil {
+		return c.terms.halted
+	}
+	if c.in.ContentLength != 0 {
+		if err := c.takeBody(); err != nil {
+			return err
+		}
+		now = time.Now()
+	}
+	if refused := t.used.enter(c.terms, now.Sub(c.router.started)); refused != nil {
+		return refused
+	}
+	if c.used = &t.used; c.in.ContentLength != 0 {
+		lifecycle.Waiting(c.in, false)
+	}
+	return nil
+}
+
 func (c *call) takeBody() error {
 	size, control := c.in.ContentLength, http.NewResponseController(c.w)
+	limit, patience := plan.Cap(c.router.opts.MaxBody, c.terms.calls.BodySize), c.router.opts.Clients.Timeout
 	switch {
-	case size == 0:
-	case size > c.router.opts.MaxBody:
-		return &http.MaxBytesError{Limit: c.router.opts.MaxBody}
+	case size > limit:
+		return &http.MaxBytesError{Limit: limit}
 	case size > 0 && size <= smallBody:
 		c.small = make([]byte, size)
-		_ = control.SetReadDeadline(time.Now().Add(smallBodyTimeout))
-		if _, err := io.ReadFull(c.in.Body, c.small); err != nil {
+		if _, err := io.ReadFull(c.in.Body, c.small); errors.Is(err, os.ErrDeadlineExceeded) {
+			return errSlowBody
+		} else if err != nil {
 			return errBadBody
 		}
 		_ = control.SetReadDeadline(time.Time{})
 	default:
 		_ = control.EnableFullDuplex()
-		c.upload = &upload{body: http.MaxBytesReader(nil, c.in.Body, c.router.opts.MaxBody)}
+		c.upload = &upload{body: http.MaxBytesReader(nil, c.in.Body, limit), control: control, patience: patience, most: patience}
 	}
 	return nil
+}
+
+func (c *call) timeout() time.Duration {
+	return plan.Cap(c.lease.Function().Spec.CallTimeout(), c.terms.calls.LongestTimeout)
 }
 
 // RoundTrip finds an instance and sends the request to it. It turns to another
@@ -93,10 +128,10 @@ func (c *call) RoundTrip(out *http.Request) (*http.Response, error) {
 	}
 	var err error
 	for c.lease, err = c.router.opts.Instances.Acquire(c.in.Context(), c.namespace, c.function); err == nil; {
-		fn := c.lease.Function()
-		request.Extra = appendFunction(c.headers, fn)
+		request.Extra = appendFunction(c.headers, c.lease.Function())
 		var response *http.Response
-		deadline := time.Now().Add(fn.Spec.CallTimeout())
+		c.bill.since = time.Now()
+		deadline := c.bill.since.Add(c.timeout())
 		if response, c.exchange, err = c.lease.Send(request, deadline); err == nil {
 			c.answered(response, deadline)
 			return response, nil
@@ -111,6 +146,10 @@ func (c *call) RoundTrip(out *http.Request) (*http.Response, error) {
 func (c *call) answered(response *http.Response, deadline time.Time) {
 	c.lease.Answered()
 	c.status = response.StatusCode
+	c.openBill(c.status >= http.StatusInternalServerError)
+	if c.upload != nil {
+		c.upload.release() // the two may be in a conversation
+	}
 	if _, ok := response.Header["Content-Type"]; !ok {
 		c.w.Header()["Content-Type"] = nil // or net/http would guess one
 	}
@@ -129,25 +168,31 @@ func (c *call) closeIfUnread() {
 }
 
 func (c *call) finish(began time.Time) {
+	now := time.Now()
 	if c.exchange != nil {
+		c.closeBill(now)
 		_ = c.exchange.Close()
 	}
 	if c.lease != nil {
 		c.lease.Release()
 	}
+	if c.used != nil {
+		c.used.leave()
+	}
 	if c.exchange != nil && c.exchange.Uploading() {
 		c.stopUpload()
 	}
-	if c.oversized {
+	if c.unread {
 		lifecycle.Linger(c.w, c.in)
 	}
-	c.router.metrics.observe(c.status, time.Since(began))
+	c.router.metrics.observe(c.status, now.Sub(began))
 }
 
 // stopUpload waits for the read that is under way, since a handler must not
 // return beside one. A caller that is still sending ends it at once.
 func (c *call) stopUpload() {
 	if !c.upload.complete.Load() {
+		c.upload.release()
 		control := http.NewResponseController(c.w)
 		_ = control.Flush()
 		_ = control.SetReadDeadline(time.Now().Add(time.Second))

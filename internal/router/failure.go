@@ -10,6 +10,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/invoke"
@@ -25,7 +26,21 @@ const (
 	statusCallerGone = 499
 )
 
-var errBadBody = errors.New("the request's body could not be read")
+var (
+	errBadBody  = errors.New("the request's body could not be read")
+	errSlowBody = errors.New("the request's body came too slowly; send it without pauses, at 1 KiB a second or more")
+)
+
+// turnAway answers with a refusal.
+func (c *call) turnAway(e *refusal.Error) {
+	if e.RetryAfter > 0 {
+		c.w.Header().Set("Retry-After", strconv.Itoa(int(e.RetryAfter.Seconds())))
+	}
+	if e.Status == http.StatusUnauthorized {
+		c.w.Header().Set("Www-Authenticate", "Bearer")
+	}
+	c.refuse(e.Status, e.Message)
+}
 
 // refuse answers a request that is the caller's own mistake.
 func (c *call) refuse(status int, message string) {
@@ -50,15 +65,24 @@ func (c *call) fail(err error) {
 		return // the connection is no longer HTTP
 	}
 	c.closeIfUnread()
+	c.unread = c.upload != nil && c.exchange == nil
 	timedOut := errors.Is(err, os.ErrDeadlineExceeded)
 	err = cmp.Or(c.upload.err(), err)
 	tooLarge, _ := errors.AsType[*http.MaxBytesError](err)
 	known, _ := errors.AsType[*executor.Error](err)
+	refused, _ := errors.AsType[*refusal.Error](err)
 	switch {
+	case refused != nil && refused == c.terms.halted && c.terms.tenant.Capped != "" && !c.terms.tenant.Suspended && c.caller.Owns(c.namespace):
+		c.refuse(refused.Status, refused.Message+"\n\n"+c.terms.tenant.Capped)
+	case refused != nil:
+		c.turnAway(refused)
 	case tooLarge != nil:
-		c.oversized = true
+		c.unread = true
 		c.w.Header().Set("Connection", "close")
 		c.refuse(http.StatusRequestEntityTooLarge, fmt.Sprintf("the request's body is over the limit of %d bytes", tooLarge.Limit))
+	case errors.Is(err, errSlowBody):
+		c.w.Header().Set("Connection", "close")
+		c.refuse(http.StatusRequestTimeout, errSlowBody.Error())
 	case errors.Is(err, errBadBody):
 		c.refuse(http.StatusBadRequest, errBadBody.Error())
 	case errors.Is(err, context.Canceled):
@@ -66,7 +90,7 @@ func (c *call) fail(err error) {
 		c.w.WriteHeader(statusCallerGone)
 	case errors.Is(err, executor.ErrNotFound):
 		c.refuse(http.StatusNotFound, noRoute)
-	case errors.Is(err, executor.ErrQueueFull):
+	case errors.Is(err, executor.ErrQueueFull), errors.Is(err, executor.ErrQuota):
 		c.w.Header().Set("Retry-After", "1")
 		c.refuse(http.StatusTooManyRequests, err.Error())
 	case errors.Is(err, executor.ErrNoRoom):
@@ -78,10 +102,16 @@ func (c *call) fail(err error) {
 	case c.lease == nil: // the proxy refused the request itself
 		c.refuse(http.StatusBadRequest, err.Error())
 	case timedOut:
+		c.openBill(true)
 		c.lease.Discard() // the call may go on for ever in there
-		c.explain(http.StatusGatewayTimeout, fmt.Sprintf("the function did not answer within its timeout of %s", c.lease.Function().Spec.CallTimeout()), "")
+		c.explain(http.StatusGatewayTimeout, fmt.Sprintf("the function did not answer within its timeout of %s", c.timeout()), "")
 	default:
-		c.explainError(cmp.Or(c.lease.Ending(), &executor.Error{Public: "the function broke off its answer", Detail: err.Error()}))
+		c.bill.end = time.Now()
+		ending := c.lease.Ending()
+		if ending != nil && ending.Own {
+			c.openBill(true)
+		}
+		c.explainError(cmp.Or(ending, &executor.Error{Public: "the function broke off its answer", Detail: err.Error()}))
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 
 // ServeCall implements [invoke.Router], for the console and timers.
 func (r *Router) ServeCall(w http.ResponseWriter, req *http.Request, target invoke.Target) {
-	r.opts.Identifier.Identify(req.Header)
-	c := &call{router: r, w: w, in: req, caller: auth.Caller{Tenant: target.Tenant}, invoked: true}
+	c := r.newCall(w, req)
+	c.caller, c.invoked = auth.Caller{Tenant: target.Tenant}, true
 	if target.Timer != "" {
 		c.addHeader(fissionPrefix+"Timer-Name", target.Timer)
 	}

@@ -2,7 +2,6 @@ package router
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
@@ -21,9 +20,9 @@ const (
 func (c *call) rewrite(r *httputil.ProxyRequest) {
 	in, out := r.In, r.Out
 	out.URL, out.Host, out.Body = &c.target, backendHost, nil // the call has taken the body
-	header := out.Header
+	header, proxied := out.Header, c.proxied()
 	for name := range header {
-		if forgesFission(name) {
+		if forged(name, proxied) {
 			delete(header, name)
 		}
 	}
@@ -34,7 +33,7 @@ func (c *call) rewrite(r *httputil.ProxyRequest) {
 	}
 
 	c.addHeader(fissionPrefix+"Full-Url", in.URL.RequestURI())
-	c.addForwarding()
+	c.addForwarding(proxied)
 }
 
 func (c *call) addHeader(name, value string) {
@@ -46,33 +45,6 @@ func (c *call) addHeader(name, value string) {
 
 func (c *call) addParam(name, value string) {
 	c.addHeader(http.CanonicalHeaderKey(fissionPrefix+"Params-"+name), escapeControls(value))
-}
-
-// forgesFission also catches X_Fission_…, which is the same header to WSGI.
-func forgesFission(name string) bool {
-	separator := func(c byte) bool { return c == '-' || c == '_' }
-	return len(name) >= len(fissionPrefix) && name[0] == 'X' && separator(name[1]) && separator(name[9]) && strings.EqualFold(name[2:9], "fission")
-}
-
-// addForwarding tells the function who called, and keeps what a proxy in front has said.
-func (c *call) addForwarding() {
-	in := c.in
-	for _, name := range [...]string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
-		for _, value := range in.Header[name] {
-			c.addHeader(name, value)
-		}
-	}
-	if in.Header["Forwarded"] == nil && in.Header["X-Forwarded-Host"] == nil {
-		c.addHeader("Forwarded", "host="+in.Host+";")
-		c.addHeader("X-Forwarded-Host", in.Host)
-	}
-	client, _, _ := net.SplitHostPort(in.RemoteAddr)
-	if earlier := in.Header["X-Forwarded-For"]; len(earlier) > 0 {
-		client = strings.Join(earlier, ", ") + ", " + client
-	}
-	if client != "" {
-		c.addHeader("X-Forwarded-For", client)
-	}
 }
 
 func appendFunction(headers [][2]string, fn *fissionv1.Function) [][2]string {

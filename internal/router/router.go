@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
@@ -18,10 +19,10 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/gate"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/router/route"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/usage"
 	"github.com/tenon-faas/tenon/internal/work"
 )
 
@@ -35,11 +36,6 @@ type Identifier interface {
 	Identify(http.Header) auth.Caller
 }
 
-// Meter is told of each call that reached a function, when it ends. It must not block.
-type Meter interface {
-	Record(usage.Call)
-}
-
 // Options configure a Router.
 type Options struct {
 	Cluster    *kube.Cluster
@@ -47,14 +43,14 @@ type Options struct {
 	Identifier Identifier
 	Plans      *tenant.Plans
 	Meter      Meter
+	Gate       Gate
+	Settings
 	// Replica marks one of several routers. It writes nothing, and takes the claims from the triggers' status.
 	Replica bool
 	// Domain gives each tenant the host <namespace>.<Domain>.
 	Domain string
 	// Port is where callers reach the router, for messages.
-	Port int
-	// MaxBody is the most bytes that a request's body may have.
-	MaxBody int64
+	Port    int
 	Metrics prometheus.Registerer
 	Log     *slog.Logger
 }
@@ -62,6 +58,9 @@ type Options struct {
 // Router is the public handler, and each tenant's part "router".
 type Router struct {
 	opts    Options
+	started time.Time
+	// login is nil unless Fission's authentication is on.
+	login   *gate.Login
 	tenants tenant.Table[tenantRoutes]
 	claims  route.Claims
 	// prefixes holds the console tenants, by the first segment that each owns.
@@ -80,7 +79,7 @@ type Router struct {
 
 // New returns a router that follows the triggers of its tenants.
 func New(opts Options) *Router {
-	r := &Router{opts: opts, metrics: newMetrics(opts.Metrics), failureLog: rate.NewLimiter(50, 500)}
+	r := &Router{opts: opts, started: time.Now(), login: gate.NewLogin(opts.Login), metrics: newMetrics(opts.Metrics), failureLog: rate.NewLimiter(50, 500)}
 	r.proxyLog = slog.NewLogLogger(opts.Log.Handler(), slog.LevelDebug)
 	r.syncs = work.NewQueue(work.Options{Log: opts.Log}, func(_ context.Context, namespace string) error {
 		if t := r.tenants.Get(namespace); t != nil {
@@ -113,13 +112,14 @@ func (r *Router) Run(ctx context.Context) {
 
 // Add starts routing to t.
 func (r *Router) Add(_ context.Context, t tenant.Tenant) error {
-	routes := r.tenants.Get(t.Name)
+	routes, plan := r.tenants.Get(t.Name), r.opts.Plans.Of(t)
 	if routes == nil {
 		routes = &tenantRoutes{router: r, name: t.Name}
 		routes.tables.Store(&tables{})
-		r.tenants.Put(t.Name, routes)
 	}
-	routes.configure(&space{since: t.Since, shared: r.opts.Plans.Of(t).SharedRoutes, prefix: t.Prefix()})
+	routes.terms.Store(termsOf(t, plan.Calls))
+	r.tenants.Put(t.Name, routes)
+	routes.configure(&space{since: t.Since, shared: plan.SharedRoutes, prefix: t.Prefix()})
 	return nil
 }
 

@@ -7,10 +7,10 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-
-	corev1 "k8s.io/api/core/v1"
+	"time"
 
 	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/router/route"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/version"
@@ -19,16 +19,24 @@ import (
 // MaxPath is the longest path that is routed.
 const MaxPath = 8 << 10
 
+// newCall takes Tenon's tokens out of the request, and bounds the wait for a body that no function gets to read.
+func (r *Router) newCall(w http.ResponseWriter, req *http.Request) *call {
+	if req.ContentLength != 0 {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(r.opts.Clients.Timeout))
+		lifecycle.Waiting(req, true)
+	}
+	return &call{router: r, w: w, in: req, caller: r.opts.Identifier.Identify(req.Header)}
+}
+
 // ServeHTTP serves the public routes.
 func (r *Router) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	r.servePublic(&call{router: r, w: w, in: req, caller: r.opts.Identifier.Identify(req.Header)})
+	r.servePublic(r.newCall(w, req))
 }
 
 // ByOrigin returns the router for callers of whom some are known by their address.
 func (r *Router) ByOrigin(origin func(remoteAddr string) auth.Caller) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		c := &call{router: r, w: w, in: req, caller: r.opts.Identifier.Identify(req.Header)}
-		known := origin(req.RemoteAddr)
+		c, known := r.newCall(w, req), origin(req.RemoteAddr)
 		if c.caller = cmp.Or(known, c.caller); known.Tenant != "" {
 			r.serveInstance(c)
 		} else {
@@ -70,13 +78,14 @@ func (r *Router) servePublic(c *call) {
 // functions, and no others. Where a request came in is proof of who sent it.
 func (r *Router) ForInstance(t tenant.Tenant) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		r.opts.Identifier.Identify(req.Header)
-		r.serveInstance(&call{router: r, w: w, in: req, caller: auth.Caller{Tenant: t.Name}})
+		c := r.newCall(w, req)
+		c.caller = auth.Caller{Tenant: t.Name}
+		r.serveInstance(c)
 	})
 }
 
 func (r *Router) serveInstance(c *call) {
-	if !r.serveSystem(c) {
+	if c.fromInstance = true; !r.serveSystem(c) {
 		r.serveOwn(c, r.tenants.Get(c.caller.Tenant), route.Request{Host: hostOf(c.in), Method: c.in.Method, Path: c.in.URL.Path}, true)
 	}
 }
@@ -85,7 +94,7 @@ func (r *Router) serveInstance(c *call) {
 func (r *Router) RegisterSystem(mux *http.ServeMux) {
 	for _, path := range []string{HealthPath, VersionPath, InternalPath + "/"} {
 		mux.HandleFunc(path, func(w http.ResponseWriter, req *http.Request) {
-			if c := (&call{router: r, w: w, in: req, caller: r.opts.Identifier.Identify(req.Header)}); !r.serveSystem(c) {
+			if c := r.newCall(w, req); !r.serveSystem(c) {
 				r.serveRoute(c, nil, nil)
 			}
 		})
@@ -110,8 +119,12 @@ func (r *Router) serveSystem(c *call) bool {
 		c.w.Header().Set("Location", clean.String())
 		c.w.WriteHeader(http.StatusMovedPermanently)
 	case path == HealthPath:
+	case r.login != nil && path == r.login.Path && !c.fromInstance:
+		r.login.Serve(c.w, c.in, r.opts.Proxies.Client(c.in))
 	case path == VersionPath:
-		version.Serve(c.w)
+		if !c.lockedOut() {
+			version.Serve(c.w)
+		}
 	case isInternal(path):
 		r.serveInternal(c)
 	default:
@@ -131,9 +144,7 @@ func (r *Router) serveOwn(c *call, t *tenantRoutes, want route.Request, anyHost 
 
 func (r *Router) serveRoute(c *call, rt *route.Route, allowed []string) {
 	switch {
-	case rt != nil && rt.Private && !c.caller.Owns(rt.Tenant):
-		c.w.Header().Set("Www-Authenticate", "Bearer")
-		c.refuse(http.StatusUnauthorized, "this function is private; call it through the console's /fn/ with a token, or have its owner make it public")
+	case rt != nil && !c.admit(rt), rt == nil && c.lockedOut():
 	case rt != nil:
 		c.namespace, c.function = rt.Tenant, rt.Pick(rand.Int64N)
 		covered := rt.Pattern.Split(c.in.URL.Path, c.addParam)
@@ -157,26 +168,3 @@ const (
 	noRoute  = "no route matches this request"
 	longPath = "the path is over the limit of 8 KiB"
 )
-
-// serveInternal serves /fission-function/<namespace>/<name>, and for the
-// namespace default also /fission-function/<name>. The first form wins where its
-// namespace is a tenant, unless the caller speaks only for default.
-func (r *Router) serveInternal(c *call) {
-	if c.caller == (auth.Caller{}) {
-		c.w.Header().Set("Www-Authenticate", "Bearer")
-		c.refuse(http.StatusUnauthorized, "send the tenant's or the operator's token as Authorization: Bearer")
-		return
-	}
-	segments := strings.SplitN(strings.TrimPrefix(c.in.URL.Path[len(InternalPath):], "/"), "/", 3)
-	c.namespace, c.function = corev1.NamespaceDefault, segments[0]
-	covered := len(InternalPath) + 1 + len(segments[0])
-	if len(segments) > 1 && segments[1] != "" && r.tenants.Get(segments[0]) != nil && c.caller.Owns(segments[0]) {
-		c.namespace, c.function = segments[0], segments[1]
-		covered += 1 + len(segments[1])
-	}
-	if !c.caller.Owns(c.namespace) || r.tenants.Get(c.namespace) == nil || c.function == "" {
-		c.refuse(http.StatusNotFound, noRoute)
-		return
-	}
-	c.run(covered)
-}

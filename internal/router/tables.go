@@ -27,6 +27,8 @@ type tenantRoutes struct {
 	router *Router
 	name   string
 	tables atomic.Pointer[tables]
+	terms  atomic.Pointer[terms]
+	used   allowance
 
 	mu sync.Mutex
 	// space is nil once the tenant has been removed.
@@ -62,6 +64,9 @@ type source struct {
 	overflow bool
 	// private is set if any function that it names is.
 	private bool
+	// auth is the annotation's value, if hasAuth is set.
+	auth    string
+	hasAuth bool
 	// recorded is the claim in the status, for a replica.
 	recorded fissionv1.Claim
 }
@@ -149,6 +154,7 @@ func (t *tenantRoutes) eachClaim(entries, except map[string]*entry, change func(
 
 func (t *tenantRoutes) sourceOf(trigger *fissionv1.HTTPTrigger, overflow bool) source {
 	from := source{uid: trigger.UID, generation: trigger.Generation, space: *t.space, overflow: overflow}
+	from.auth, from.hasAuth = trigger.Annotations[AuthAnnotation]
 	if claim := trigger.Status.Claim; claim != nil && t.router.opts.Replica {
 		from.recorded = fissionv1.Claim{Route: claim.Route, Time: metav1.NewMicroTime(claim.Time.UTC())}
 	}
@@ -165,7 +171,11 @@ func (t *tenantRoutes) sourceOf(trigger *fissionv1.HTTPTrigger, overflow bool) s
 func (t *tenantRoutes) compile(trigger *fissionv1.HTTPTrigger, from source, old *entry) *entry {
 	spec := &trigger.Spec
 	e := &entry{source: from, claim: claimOf(trigger, t.space, old, t.router.opts.Replica)}
-	if err := trigger.Validate(); err != nil {
+	needs, err := parseAuth(from.auth, from.hasAuth)
+	if needs == 0 && from.private {
+		needs = route.AnyCredential
+	}
+	if err = cmp.Or(trigger.Validate(), err); err != nil {
 		e.problem = kube.Problem("Invalid", err.Error())
 		return e
 	}
@@ -184,7 +194,7 @@ func (t *tenantRoutes) compile(trigger *fissionv1.HTTPTrigger, from source, old 
 	}
 	rt := &route.Route{
 		Tenant: t.name, Name: trigger.Name, Host: spec.Host, Pattern: pattern,
-		Methods: spec.AllMethods(), KeepPrefix: spec.KeepPrefix, Private: from.private, Claim: e.claim.Time.Time,
+		Methods: spec.AllMethods(), KeepPrefix: spec.KeepPrefix, Needs: needs, Claim: e.claim.Time.Time,
 	}
 	weights := spec.FunctionReference.Weights()
 	for _, name := range slices.Sorted(maps.Keys(weights)) {

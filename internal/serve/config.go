@@ -11,6 +11,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/logs"
+	"github.com/tenon-faas/tenon/internal/router"
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -32,7 +33,8 @@ type Config struct {
 	Policy    tenant.Policy
 
 	MaxInstances, QueueDepth int
-	MaxBody, Disk            int64
+	Disk                     int64
+	Router                   router.Settings
 	Memory                   executor.Memory
 	ShutdownGrace            time.Duration
 

@@ -103,8 +103,8 @@ func (s *server) wire(ctx context.Context, r *roles) error {
 	})
 	s.wireBuilds(r)
 	r.router = router.New(router.Options{
-		Cluster: r.cluster, Instances: r.executor, Identifier: r.tokens, Plans: plans, Meter: r.meter,
-		Domain: cfg.Domain, Port: portOf(s.listeners.router), MaxBody: cfg.MaxBody, Metrics: r.metrics, Log: cfg.Log,
+		Cluster: r.cluster, Instances: r.executor, Identifier: r.tokens, Plans: plans, Meter: r.meter, Gate: router.WatchGate(r.cluster, cfg.Console.Identity),
+		Domain: cfg.Domain, Port: portOf(s.listeners.router), Settings: cfg.Router, Metrics: r.metrics, Log: cfg.Log,
 	})
 	r.backend.Router = r.router.ForInstance
 	s.wireConsole(r)

@@ -111,8 +111,8 @@ func (s *server) run(ctx context.Context, r *roles) error {
 		return err
 	}
 	defer lifecycle.Start(ctx, r.router.Run, r.notifier.Run, r.timers.Run)()
-	stopRouter := lifecycle.ServeHTTP(s.listeners.router, r.router, s.cfg.Log)
-	stopConsole := lifecycle.ServeHTTP(s.listeners.console, r.console, s.cfg.Log)
+	stopRouter := s.cfg.Router.Clients.Serve(s.listeners.router, r.router, s.cfg.Log)
+	stopConsole := s.cfg.Router.Clients.Serve(s.listeners.console, r.console, s.cfg.Log)
 	defer func() {
 		s.ready.Store(false)
 		grace, cancel := context.WithTimeout(drain, s.cfg.ShutdownGrace)

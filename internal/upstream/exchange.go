@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net"
 	"net/http"
 	"net/http/httputil"
+	"sync/atomic"
 	"time"
 )
 
@@ -24,6 +26,9 @@ type Exchange struct {
 	reusable bool
 	complete bool
 	closed   bool
+	// Others read these while the answer flows.
+	read   atomic.Int64
+	broken atomic.Bool
 }
 
 // Send writes the request and reads the head of the answer. A streamed body goes
@@ -124,11 +129,20 @@ func (c *conn) readHead(r *http.Request) (*http.Response, error) {
 
 func (x *Exchange) Read(p []byte) (int, error) {
 	n, err := x.body.Read(p)
+	x.read.Add(int64(n))
 	if errors.Is(err, io.EOF) {
 		x.complete = true
+	} else if err != nil && !errors.Is(err, net.ErrClosed) {
+		x.broken.Store(true)
 	}
 	return n, err
 }
+
+// BytesRead counts those of the answer's body.
+func (x *Exchange) BytesRead() int64 { return x.read.Load() }
+
+// Broken reports whether the instance broke that body off, or ran out of time.
+func (x *Exchange) Broken() bool { return x.broken.Load() }
 
 // Write is for a connection that has been upgraded.
 func (x *Exchange) Write(p []byte) (int, error) { return x.conn.Conn.Write(p) }

@@ -6,15 +6,41 @@
   "max-body" $router.maxBody
   "queue-depth" (int $router.queueDepth)
   "trusted-namespaces" (join "," $router.trustedNamespaces)
+  "trusted-proxies" (join "," $router.trustedProxies)
+  "max-connections" ($router.maxConnections | default 10000 | int)
+  "client-timeout" ($router.clientTimeout | default "")
+  "identity-config" "/etc/tenon/identity.yaml"
   "shutdown-delay" (printf "%ds" (int $router.shutdownDelaySeconds))
   "shutdown-grace" (printf "%ds" (int $router.shutdownGraceSeconds))
 }}
+{{- $env := include "tenon.quotaVariables" . | fromYaml }}
+{{- $loginSecret := "" }}
+{{- with .Values.authentication }}
+{{- if .enabled }}
+{{- $loginSecret = required "authentication.enabled needs authentication.existingSecret, with AUTH_PASSWORD and JWT_SIGNING_KEY" .existingSecret }}
+{{- $args = merge $args (dict "auth-login" "true" "auth-path" .authUriPath "auth-issuer" .jwtIssuer "auth-expiry" (printf "%ds" (int .jwtExpiryTime))) }}
+{{- $_ := set $env "AUTH_USERNAME" .authUsername }}
+{{- end }}
+{{- end }}
+{{- $identity := toYaml .Values.console.identity }}
 {{- include "tenon.deployment" (dict
-  "root" . "role" "router" "args" $args "nats" true "env" (include "tenon.quotaVariables" . | fromYaml)
+  "root" . "role" "router" "args" $args "nats" true "env" $env "envFrom" $loginSecret "config" $identity
   "grace" (add $router.shutdownDelaySeconds $router.shutdownGraceSeconds 10)
   "labels" (dict "svc" "router" "application" "fission-router")
   "ports" (dict "http" 8888 "mtls" 8443)
 ) }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: tenon-router
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+    app.kubernetes.io/component: router
+data:
+  identity.yaml: |
+    {{- $identity | nindent 4 }}
 ---
 apiVersion: v1
 kind: Service

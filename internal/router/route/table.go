@@ -16,12 +16,22 @@ type Route struct {
 	Methods []string
 	// KeepPrefix hands the function the whole path of a prefix route.
 	KeepPrefix bool
-	// Private serves only the tenant itself.
-	Private bool
+	// Needs, unless it is 0, serves only the tenant itself and whoever brings one of these.
+	Needs   Credentials
 	Targets []Target
 	// Claim is since when the trigger has asked for this route.
 	Claim time.Time
 }
+
+// Credentials is a set of the kinds that a tenant has.
+type Credentials uint8
+
+// The kinds.
+const (
+	APIKey Credentials = 1 << iota
+	OIDC
+	AnyCredential = APIKey | OIDC
+)
 
 // Target is a function, and its share of a route's calls.
 type Target struct {

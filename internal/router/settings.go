@@ -1,0 +1,26 @@
+package router
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/gate"
+	"github.com/tenon-faas/tenon/internal/identity"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
+)
+
+// Settings are the operator's, for a router that callers reach.
+type Settings struct {
+	// MaxBody is the most bytes that a request's body may have.
+	MaxBody int64
+	Clients lifecycle.Clients
+	Proxies auth.Proxies
+	Login   gate.LoginSettings
+}
+
+// WatchGate returns a gate, for which it adds a watch to a cluster that is not running yet.
+func WatchGate(cluster *kube.Cluster, providers *identity.Config) Gate {
+	return gate.New(kube.Watch(cluster, &tenonv1.APIKey{}, "", metav1.ListOptions{}), cluster.Namespaces, providers)
+}
