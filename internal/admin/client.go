@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -18,7 +19,7 @@ import (
 
 const clientTimeout = 30 * time.Second
 
-// Client reads an admin listener.
+// Client asks an admin listener.
 type Client struct{ URL, Token string }
 
 // List returns the tenants in a phase, or all of them for "".
@@ -57,10 +58,33 @@ func (c Client) TenantToken(ctx context.Context, name string) (string, error) {
 	return answer.Token, err
 }
 
+// Suspend returns the tenant once it runs nothing.
+func (c Client) Suspend(ctx context.Context, name string) (status tenant.Status, err error) {
+	err = c.do(ctx, http.MethodPost, "/tenants/"+url.PathEscape(name)+"/suspend", nil, &status)
+	return status, err
+}
+
+// Resume returns the tenant once it is served again.
+func (c Client) Resume(ctx context.Context, name string) (status tenant.Status, err error) {
+	err = c.do(ctx, http.MethodPost, "/tenants/"+url.PathEscape(name)+"/resume", nil, &status)
+	return status, err
+}
+
+// SetPlan returns the tenant once it is on the plan.
+func (c Client) SetPlan(ctx context.Context, name, plan string) (status tenant.Status, err error) {
+	body, _ := json.Marshal(map[string]string{"plan": plan}) // plain data
+	err = c.do(ctx, http.MethodPut, "/tenants/"+url.PathEscape(name)+"/plan", bytes.NewReader(body), &status)
+	return status, err
+}
+
 func (c Client) get(ctx context.Context, path string, into any) error {
+	return c.do(ctx, http.MethodGet, path, nil, into)
+}
+
+func (c Client) do(ctx context.Context, method, path string, content io.Reader, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, clientTimeout)
 	defer cancel()
-	body, err := c.Open(ctx, http.MethodGet, path, nil)
+	body, err := c.Open(ctx, method, path, content)
 	if err != nil {
 		return err
 	}
@@ -85,5 +109,5 @@ func (c Client) Open(ctx context.Context, method, path string, body io.Reader) (
 	defer response.Body.Close()
 	var answer struct{ Error string }
 	_ = json.NewDecoder(response.Body).Decode(&answer)
-	return nil, errors.New(cmp.Or(answer.Error, c.URL+" answered "+response.Status+"; is that Tenon's admin address?"))
+	return nil, errors.New(cmp.Or(answer.Error, c.URL+" answered "+response.Status+"; is that Tenon's admin address, and on a cluster the controller's?"))
 }

@@ -37,6 +37,7 @@ func newTenantsCommand() *cobra.Command {
 		Use: "token NAME", Short: "Print a tenant's token", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return o.token(cmd, args[0]) },
 	})
+	cmd.AddCommand(o.steerCommands()...)
 	return cmd
 }
 

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/refusal"
@@ -63,8 +64,8 @@ func Call(router Router, r *http.Request, target Target, limit int, source http.
 	if rec.header.Get(RefusedHeader) == "" || answer.Status < http.StatusBadRequest || json.Unmarshal(answer.Body, refused) != nil {
 		return answer, nil
 	}
-	if rec.header.Get("Retry-After") != "" {
-		refused.RetryAfter = time.Second
+	if seconds, _ := strconv.Atoi(rec.header.Get("Retry-After")); seconds > 0 {
+		refused.RetryAfter = time.Duration(seconds) * time.Second
 	}
 	return Answer{}, refused
 }

@@ -19,6 +19,8 @@ type Change struct {
 	Namespace          string
 	Function, Settings Version
 	Triggers           []Version
+	// Package is set for one that was overwritten in place.
+	Package Version
 }
 
 // Version is an object as it was written. The zero value asks for nothing.
@@ -42,6 +44,7 @@ func Deleted(obj client.Object) Version {
 // In reports whether the caches have the change, or a later one.
 func (c Change) In(cluster *kube.Cluster) bool {
 	has := holds(cluster.Functions, c.Namespace, c.Function) && holds(cluster.Settings, c.Namespace, c.Settings)
+	has = has && (cluster.Packages == nil || holds(cluster.Packages, c.Namespace, c.Package))
 	for _, trigger := range c.Triggers {
 		has = has && holds(cluster.HTTPTriggers, c.Namespace, trigger)
 	}

@@ -203,6 +203,7 @@ func (c *Controller) wire(p *process, all *controllers) error {
 		Parts: tenant.Parts(provision.Access{Provisioner: provisioner}, tenant.Both(provision.Isolation{Provisioner: provisioner}, fetchRules),
 			all.executor, all.builds, tenant.Both(all.router, all.timers)),
 	})
+	admin.Steering{Client: cluster.Client, Tenants: all, Plans: plans}.AddTo(all.operatorRoutes)
 	all.notifier = notice.New(cluster, all.registry, all.backend.Assess, c.Log)
 	all.follower = tenant.NewFollower(c.Policy, cluster.Namespaces, c.Log, p.tokens)
 	return nil

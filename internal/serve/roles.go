@@ -112,6 +112,7 @@ func (s *server) wire(ctx context.Context, r *roles) error {
 		Policy: cfg.Policy, Namespaces: r.cluster.Namespaces, Publisher: r.cluster, Metrics: r.metrics, Log: cfg.Log,
 		Parts: tenant.Parts(r.tokens, r.policies, r.executor, r.builds, tenant.Both(r.router, r.timers)),
 	})
+	admin.Steering{Client: r.cluster.Client, Tenants: r.registry, Plans: plans}.AddTo(r.operatorRoutes)
 	r.notifier = notice.New(r.cluster, r.registry, r.backend.Assess, cfg.Log)
 	return nil
 }

@@ -121,7 +121,8 @@ func (s *server) command() *exec.Cmd {
 	const free = "127.0.0.1:0"
 	argv := slices.Concat(s.wrapper, []string{
 		cmp.Or(s.binary, binary), "serve", "--data-dir", s.dir,
-		"--console-addr", free, "--router-addr", free, "--admin-addr", free, "--kube-addr", free, "--plans-config", s.plans.path(),
+		"--console-addr", free, "--router-addr", free, "--admin-addr", free, "--kube-addr", free,
+		"--plans-config", s.plans.path(), "--trusted-proxies", "127.0.0.1",
 	}, s.flags)
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env = slices.Concat(os.Environ(), []string{"GORACE=atexit_sleep_ms=0"}, s.environ)
