@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -17,6 +18,7 @@ type Message struct {
 	Sequence uint64
 	ID       string
 	Data     []byte
+	Subject  string
 }
 
 // query is a request to JetStream's direct get, for whose batches the client library has no call.
@@ -31,6 +33,22 @@ type query struct {
 // Read returns a page of the messages that match, from a sequence number on. It is empty at the end.
 func (s *Stream) Read(ctx context.Context, filter string, from uint64) ([]Message, error) {
 	return s.get(ctx, query{From: from, Next: s.prefix + filter, Batch: pageMessages, MaxBytes: pageBytes})
+}
+
+// Each visits every message that matches, oldest first, until visit fails.
+func (s *Stream) Each(ctx context.Context, filter string, visit func(Message) error) error {
+	for from := uint64(1); ; {
+		page, err := s.Read(ctx, filter, from)
+		if err != nil || len(page) == 0 {
+			return err
+		}
+		for _, message := range page {
+			if err := visit(message); err != nil {
+				return err
+			}
+			from = message.Sequence + 1
+		}
+	}
 }
 
 // Next returns the first message that matches, from a sequence number on, or nil.
@@ -95,7 +113,10 @@ func (s *Stream) get(ctx context.Context, q query) (messages []Message, err erro
 			if err != nil {
 				return fmt.Errorf("JetStream answers with no sequence number: %w", err)
 			}
-			messages = append(messages, Message{Sequence: sequence, ID: reply.Header.Get(jetstream.MsgIDHeader), Data: reply.Data})
+			messages = append(messages, Message{
+				Sequence: sequence, ID: reply.Header.Get(jetstream.MsgIDHeader), Data: reply.Data,
+				Subject: strings.TrimPrefix(reply.Header.Get(jetstream.SubjectHeader), s.prefix),
+			})
 		}
 		return nil
 	})

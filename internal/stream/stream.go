@@ -24,7 +24,14 @@ type Config struct {
 	// server, takes the subjects tenon.logs.>, and tells of them on tenon.new.logs.>.
 	Name     string
 	MaxBytes int64
-	MaxAge   time.Duration
+	// MaxAge is 0 for no limit.
+	MaxAge time.Duration
+	// MaxPerSubject has each subject keep its newest so many. 0 is no limit.
+	MaxPerSubject int64
+	// Queue refuses new messages at MaxBytes, and keeps the old.
+	Queue bool
+	// Rising numbers messages from the clock, so that a stream which is lost and made again repeats no number.
+	Rising bool
 }
 
 // Stream is a durable sequence of messages, which is made when it is first used.
@@ -34,17 +41,22 @@ type Stream struct {
 	conn           *Conn
 	config         jetstream.StreamConfig
 	prefix, notice string
+	rising         bool
 	// known is set while the stream is believed to exist.
 	known atomic.Pointer[jetstream.Stream]
 }
 
 // Stream asks nothing of the server yet.
 func (c *Conn) Stream(config Config) *Stream {
-	s := &Stream{conn: c, prefix: "tenon." + config.Name + ".", notice: "tenon.new." + config.Name + "."}
+	s := &Stream{conn: c, prefix: "tenon." + config.Name + ".", notice: "tenon.new." + config.Name + ".", rising: config.Rising}
 	s.config = jetstream.StreamConfig{
 		Name: "TENON_" + strings.ToUpper(config.Name), Subjects: []string{s.prefix + ">"}, Replicas: c.replicas,
 		Storage: jetstream.FileStorage, MaxBytes: config.MaxBytes, MaxAge: config.MaxAge, Duplicates: min(idMemory, config.MaxAge),
-		AllowDirect: true, RePublish: &jetstream.RePublish{Source: s.prefix + ">", Destination: s.notice + ">", HeadersOnly: true},
+		MaxMsgsPerSubject: config.MaxPerSubject, AllowDirect: true,
+		RePublish: &jetstream.RePublish{Source: s.prefix + ">", Destination: s.notice + ">", HeadersOnly: true},
+	}
+	if config.Queue {
+		s.config.Discard = jetstream.DiscardNew
 	}
 	return s
 }
@@ -62,7 +74,11 @@ func (s *Stream) use(ctx context.Context, request func(context.Context, jetstrea
 	if known == nil {
 		found, err := s.conn.js.Stream(bounded, s.config.Name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			found, err = s.conn.js.CreateStream(bounded, s.config)
+			config := s.config
+			if s.rising {
+				config.FirstSeq = uint64(time.Now().UnixMicro())
+			}
+			found, err = s.conn.js.CreateStream(bounded, config)
 		}
 		if err != nil {
 			return err
@@ -80,22 +96,53 @@ func (s *Stream) use(ctx context.Context, request func(context.Context, jetstrea
 // Configure gives a stream that already exists this process's limits.
 func (s *Stream) Configure(ctx context.Context) error {
 	return s.use(ctx, func(ctx context.Context, _ jetstream.Stream) error {
-		_, err := s.conn.js.UpdateStream(ctx, s.config)
+		found, err := s.conn.js.Stream(ctx, s.config.Name)
+		if err != nil {
+			return err
+		}
+		config := s.config
+		config.FirstSeq = found.CachedInfo().Config.FirstSeq
+		_, err = s.conn.js.UpdateStream(ctx, config)
 		return err
 	})
 }
 
 // Append stores a message and returns its sequence number. One that is sent again
 // under the same id within two minutes is stored once.
-func (s *Stream) Append(ctx context.Context, subject, id string, data []byte) (sequence uint64, err error) {
+func (s *Stream) Append(ctx context.Context, subject, id string, data []byte) (uint64, error) {
+	return s.publish(ctx, subject, data, jetstream.WithMsgID(id))
+}
+
+// Swap is Append that fails unless the subject's newest message has the sequence number last, which is 0 for none.
+func (s *Stream) Swap(ctx context.Context, subject string, last uint64, data []byte) (uint64, error) {
+	return s.publish(ctx, subject, data, jetstream.WithExpectLastSequencePerSubject(last))
+}
+
+func (s *Stream) publish(ctx context.Context, subject string, data []byte, condition jetstream.PublishOpt) (sequence uint64, err error) {
 	err = s.use(ctx, func(ctx context.Context, _ jetstream.Stream) error {
-		ack, err := s.conn.js.Publish(ctx, s.prefix+subject, data, jetstream.WithMsgID(id), jetstream.WithRetryAttempts(0))
+		ack, err := s.conn.js.Publish(ctx, s.prefix+subject, data, condition, jetstream.WithRetryAttempts(0))
 		if err == nil {
 			sequence = ack.Sequence
 		}
 		return err
 	})
 	return sequence, err
+}
+
+// State says what a stream holds. First is past Last if that is nothing.
+type State struct{ First, Last, Bytes uint64 }
+
+// State asks the server.
+func (s *Stream) State(ctx context.Context) (state State, err error) {
+	err = s.use(ctx, func(ctx context.Context, _ jetstream.Stream) error {
+		found, err := s.conn.js.Stream(ctx, s.config.Name) // Info would write to a handle that is shared
+		if err == nil {
+			held := found.CachedInfo().State
+			state = State{First: max(held.FirstSeq, 1), Last: held.LastSeq, Bytes: held.Bytes}
+		}
+		return err
+	})
+	return state, err
 }
 
 // Purge deletes the messages that match and come before a sequence number, or with 0 all that match.

@@ -62,7 +62,7 @@ func TestMessagesOutlastTheServerAndAnIDIsStoredOnce(t *testing.T) {
 		}
 		page, err := s.Read(t.Context(), "a.*", 1)
 		testenv.Must(t, err)
-		if got, want := fmt.Sprintf("%v", page), fmt.Sprint([]Message{{1, "id0", []byte("a.x")}, {3, "id2", []byte("a.y")}}); got != want {
+		if got, want := fmt.Sprintf("%v", page), fmt.Sprint([]Message{{1, "id0", []byte("a.x"), "a.x"}, {3, "id2", []byte("a.y"), "a.y"}}); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 		own.Close()

@@ -24,4 +24,6 @@ type Call struct {
 	Failed bool
 	// Cold is set for the first call in an instance that it had to wait for.
 	Cold bool
+	// Continued is set for more of a call that has been recorded, such as a socket. It adds its time and bytes only.
+	Continued bool
 }

@@ -1,0 +1,164 @@
+package usage
+
+import (
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/tenon-faas/tenon/internal/refusal"
+)
+
+// Period is what one row of a report covers. All are in UTC.
+type Period string
+
+// The periods.
+const (
+	Total  Period = "total"
+	Month  Period = "month"
+	Day    Period = "day"
+	Hour   Period = "hour"
+	Minute Period = "minute"
+)
+
+// Periods returns them all, the default first.
+func Periods() []string {
+	return []string{string(Total), string(Month), string(Day), string(Hour), string(Minute)}
+}
+
+func unix(at int64) time.Time { return time.Unix(at, 0).UTC() }
+
+// seconds is at most how long p is.
+func (p Period) seconds() int64 {
+	switch p {
+	case Minute:
+		return 60
+	case Hour:
+		return 60 * 60
+	case Day:
+		return 24 * 60 * 60
+	}
+	return 31 * 24 * 60 * 60
+}
+
+// start returns that of the period which holds a Unix time.
+func (p Period) start(at int64) int64 {
+	if p == Month {
+		return MonthOf(unix(at)).Unix()
+	}
+	return at - at%p.seconds()
+}
+
+// next returns the start of the period after the one which holds a Unix time.
+func (p Period) next(at int64) int64 { return p.start(p.start(at) + p.seconds()) }
+
+// MonthOf returns the start of the calendar month in UTC.
+func MonthOf(t time.Time) time.Time {
+	year, month, _ := t.UTC().Date()
+	return time.Date(year, month, 1, 0, 0, 0, 0, time.UTC)
+}
+
+// Query picks usage, and says how to sum it.
+type Query struct {
+	// Tenant is a namespace's name, or blank for all. Without UID, it means every namespace that has had the name.
+	Tenant string
+	UID    types.UID
+	// Function is blank for all.
+	Function string
+	// From is the first minute, and To the one after the last.
+	From, To time.Time
+	By       Period
+	// WholeTenants sums each tenant's functions.
+	WholeTenants bool
+}
+
+// ParseQuery reads the parameters from, to, by, function and per. Its errors are refusals.
+// A time is in RFC 3339, a date, a month, "now", or a while ago such as 90m or 7d.
+// Without from and to, it asks for this month.
+func ParseQuery(params url.Values, now time.Time) (Query, error) {
+	q := Query{From: MonthOf(now), To: MonthOf(now).AddDate(0, 1, 0), By: Total, Function: params.Get("function")}
+	for _, end := range []struct {
+		name string
+		into *time.Time
+	}{{"from", &q.From}, {"to", &q.To}} {
+		if text := strings.TrimSpace(params.Get(end.name)); text != "" {
+			var ok bool
+			if *end.into, ok = parseTime(text, now); !ok {
+				return q, refusal.Invalid("%s is %.40q; write a month (2026-03), a date (2026-03-01), a time (2026-03-01T09:30:00Z) or a while ago (90m, 7d)", end.name, text)
+			}
+		}
+	}
+	if strings.EqualFold(strings.TrimSpace(params.Get("to")), "now") {
+		q.To = q.To.Add(time.Minute) // with the one that is running
+	}
+	// Both ends go down, so that ranges which meet share no minute.
+	q.From, q.To = q.From.UTC().Truncate(time.Minute), q.To.UTC().Truncate(time.Minute)
+	if by := strings.ToLower(params.Get("by")); by != "" {
+		q.By = Period(by)
+	}
+	per := strings.ToLower(params.Get("per"))
+	if q.WholeTenants = per == "tenant"; !q.WholeTenants && per != "" && per != "function" {
+		return q, refusal.Invalid("per is %.40q; use function or tenant", per)
+	}
+	return q, q.check()
+}
+
+func parseTime(text string, now time.Time) (time.Time, bool) {
+	if strings.EqualFold(text, "now") {
+		return now, true
+	}
+	if days, ok := strings.CutSuffix(text, "d"); ok {
+		n, err := strconv.ParseUint(days, 10, 14)
+		return now.Add(-time.Duration(n) * 24 * time.Hour), err == nil
+	}
+	if ago, err := time.ParseDuration(text); err == nil {
+		return now.Add(-ago), ago > 0
+	}
+	text = strings.ToUpper(text)
+	if len(text) > len(time.DateOnly) && text[len(time.DateOnly)] == ' ' {
+		text = strings.Replace(text, " ", "T", 1)
+	}
+	text = strings.Replace(text, " ", "+", 1) // what a URL makes of an offset
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly, "2006-01"} {
+		if t, err := time.Parse(layout, text); err == nil {
+			return t, true
+		}
+	}
+	return time.Time{}, false
+}
+
+func (q Query) check() error {
+	switch {
+	case !slices.Contains(Periods(), string(q.By)):
+		return refusal.Invalid("by is %.40q; use one of: %s", q.By, strings.Join(Periods(), ", "))
+	case q.From.Unix() < 0 || q.To.Year() > 9999:
+		return refusal.Invalid("from and to must be in the years 1970 to 9999")
+	case !q.From.Before(q.To):
+		return refusal.Invalid("from (%s) must be a minute or more before to (%s), which is left out", q.From.Format(time.RFC3339), q.To.Format(time.RFC3339))
+	case q.Tenant != "" && len(validation.IsDNS1123Label(q.Tenant)) > 0:
+		return refusal.Invalid("tenant is %.80q; write the name of a namespace", q.Tenant)
+	}
+	return nil
+}
+
+func (q Query) wants(k key) bool {
+	return (q.UID == "" || k.UID == q.UID) && (q.Function == "" || k.Function == q.Function)
+}
+
+// shelfFor returns the coarsest one that can answer for a minute.
+func (q Query) shelfFor(at int64) shelf {
+	within := func(p Period) bool { return p.start(at) >= q.From.Unix() && p.next(at) <= q.To.Unix() }
+	switch {
+	case (q.By == Total || q.By == Month) && within(Month):
+		return monthShelf()
+	case q.By != Minute && within(Hour):
+		return hourShelf()
+	}
+	return minuteShelf()
+}
+
+func (q Query) covers(at int64) bool { return at >= q.From.Unix() && at < q.To.Unix() }
