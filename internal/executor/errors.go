@@ -28,6 +28,8 @@ type Error struct {
 	Public string
 	// Detail is for the function's owner.
 	Detail string
+	// Own is set if the function's runtime exited or ran out of memory, and not if its pod, node or agent was lost.
+	Own bool `json:",omitempty"`
 }
 
 func (e *Error) Error() string {

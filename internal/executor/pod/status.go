@@ -76,7 +76,7 @@ func endingOf(pod *corev1.Pod, t traits) *executor.Error {
 func explain(e *link.Ending, t traits) *executor.Error {
 	exit := output.Exit{Code: e.Code, Signal: fmt.Sprintf("%.40s", e.Signal), MemoryLimit: t.Memory}
 	exit.OutOfMemory = e.OutOfMemory || t.Language.RanOutOfMemory(e.Output)
-	return &executor.Error{Reason: "InstanceEnded", Public: "the function " + exit.String(), Detail: e.Output[max(0, len(e.Output)-maxDetail):]}
+	return &executor.Error{Reason: "InstanceEnded", Public: "the function " + exit.String(), Detail: e.Output[max(0, len(e.Output)-maxDetail):], Own: true}
 }
 
 // maxDetail bounds what is passed on of an instance's last output.

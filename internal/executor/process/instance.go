@@ -110,7 +110,7 @@ func (i *instance) follow(stopNetwork func()) {
 	if !i.stopped.Load() {
 		exit, printed := i.box.Exit(), i.printed.tail.String()
 		exit.OutOfMemory = exit.OutOfMemory || i.language.RanOutOfMemory(printed)
-		i.ending = &executor.Error{Reason: "InstanceEnded", Public: "the function " + exit.String(), Detail: printed}
+		i.ending = &executor.Error{Reason: "InstanceEnded", Public: "the function " + exit.String(), Detail: printed, Own: true}
 	}
 	i.printed.flush()
 	stopNetwork()
