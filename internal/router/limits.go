@@ -10,12 +10,14 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// terms are what a tenant's calls are held to. They never change once in use.
+// terms are what a tenant's calls are held to.
 type terms struct {
 	tenant tenant.Tenant
 	calls  plan.Calls
 	// interval is the time that one call uses up, and reserve how much of that may be used ahead.
 	interval, reserve time.Duration
+	// paidUntil is when the calls so far would have ended, had they come at the plan's rate. New terms start afresh.
+	paidUntil atomic.Int64
 	// The refusals are made once, since a flood gets many. halted is nil while the tenant is served.
 	halted, tooFast, tooMany *refusal.Error
 }
@@ -49,11 +51,9 @@ func later(format string, limit int64) *refusal.Error {
 	return e
 }
 
-// allowance is one tenant's use of this router. The zero value has used nothing.
+// allowance is one tenant's use of this router, which outlasts a change of terms.
 type allowance struct {
-	// paidUntil is when the calls so far would have ended, had they come at the plan's rate.
-	paidUntil atomic.Int64
-	inFlight  atomic.Int64
+	inFlight atomic.Int64
 }
 
 // enter counts a call, unless it refuses it. now is the time since any fixed moment.
@@ -63,17 +63,13 @@ func (a *allowance) enter(t *terms, now time.Duration) *refusal.Error {
 		return t.tooMany
 	}
 	for t.interval > 0 {
-		paid := a.paidUntil.Load()
-		// A debt beyond the reserve is from an earlier plan, and is let off.
-		next := min(max(time.Duration(paid), now), now+t.reserve) + t.interval
+		paid := t.paidUntil.Load()
+		next := max(time.Duration(paid), now) + t.interval
 		if next-now > t.reserve {
-			if time.Duration(paid) > now+t.reserve+time.Second {
-				a.paidUntil.CompareAndSwap(paid, int64(now))
-			}
 			a.leave()
 			return t.tooFast
 		}
-		if a.paidUntil.CompareAndSwap(paid, int64(next)) {
+		if t.paidUntil.CompareAndSwap(paid, int64(next)) {
 			break
 		}
 	}

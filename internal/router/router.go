@@ -117,7 +117,9 @@ func (r *Router) Add(_ context.Context, t tenant.Tenant) error {
 		routes = &tenantRoutes{router: r, name: t.Name}
 		routes.tables.Store(&tables{})
 	}
-	routes.terms.Store(termsOf(t, plan.Calls))
+	if old := routes.terms.Load(); old == nil || old.tenant != t || old.calls != plan.Calls {
+		routes.terms.Store(termsOf(t, plan.Calls))
+	}
 	r.tenants.Put(t.Name, routes)
 	routes.configure(&space{since: t.Since, shared: plan.SharedRoutes, prefix: t.Prefix()})
 	return nil

@@ -50,6 +50,8 @@ type server struct {
 	binary string
 	dir    string
 	flags  []string
+	// untrusted keeps the test from counting as a proxy.
+	untrusted bool
 	// environ is added to the test's own environment.
 	environ []string
 	// wrapper is a command that runs the binary.
@@ -122,8 +124,11 @@ func (s *server) command() *exec.Cmd {
 	argv := slices.Concat(s.wrapper, []string{
 		cmp.Or(s.binary, binary), "serve", "--data-dir", s.dir,
 		"--console-addr", free, "--router-addr", free, "--admin-addr", free, "--kube-addr", free,
-		"--plans-config", s.plans.path(), "--trusted-proxies", "127.0.0.1",
+		"--plans-config", s.plans.path(),
 	}, s.flags)
+	if !s.untrusted {
+		argv = append(argv, "--trusted-proxies", "127.0.0.1")
+	}
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env = slices.Concat(os.Environ(), []string{"GORACE=atexit_sleep_ms=0"}, s.environ)
 	cmd.Dir, cmd.SysProcAttr = workDir, s.attr

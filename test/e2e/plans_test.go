@@ -1,0 +1,164 @@
+package e2e
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/admin"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+// routerCount is what a limit that holds in each router adds up over.
+func routerCount() int { return map[bool]int{false: 1, true: 2}[onCluster] }
+
+// operator runs one of the operator's commands.
+func (s *server) operator(t *testing.T, args ...string) (string, error) {
+	t.Helper()
+	out, err := s.shell(t.Context(), binary, args...).CombinedOutput()
+	return string(out), err
+}
+
+func (s *server) mustOperate(t *testing.T, args ...string) string {
+	t.Helper()
+	out, err := s.operator(t, args...)
+	if err != nil {
+		t.Fatalf("tenon %v: %v\n%s", args, err, out)
+	}
+	return out
+}
+
+// endless sends a line, and never ends its answer. At /hang it does not begin one.
+const endless = `
+const { PassThrough } = require("stream");
+module.exports = async ({ request }) => {
+  if (request.url === "/hang") await new Promise(() => {});
+  if (request.url !== "/stream") return { status: 200, body: "done" };
+  const body = new PassThrough();
+  body.write("open\n");
+  return { status: 200, body };
+};`
+
+func TestAPlanBoundsCalls(t *testing.T) {
+	t.Parallel()
+	s := shared(t)
+	sp, other := s.tenantOn(t, object{"calls": object{"perSecond": 1, "burst": 3}}), s.tenant(t)
+	sp.deploy(function{name: "f", code: endless, spec: func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 }})
+	other.deploy(function{name: "f", code: says("other")})
+	sp.await("/f", 200)
+
+	var refused answer
+	testenv.Eventually(t, func() error {
+		for _, a := range atOnce(20, func() answer { return sp.get("/f") }) {
+			if a.status == 429 {
+				refused = a
+			}
+		}
+		return refused.is(429, "rate of 1 calls a second")
+	})
+	equal(t, "Retry-After", refused.header.Get("Retry-After"), "1")
+	equal(t, "the other tenant", statuses(atOnce(1, func() answer { return other.get("/f") })), "[200:1]")
+	sp.await("/f", 200)
+
+	sp.putOn(object{"calls": object{"perSecond": "unlimited", "inFlight": 2, "bodySize": "1Ki"}})
+	testenv.Eventually(t, func() error {
+		return sp.do("POST", "/f", bytes.NewReader(make([]byte, 1025))).is(413, "limit of 1024 bytes")
+	})
+	var streams []*http.Response
+	testenv.Eventually(t, func() error { // until each router has its fill
+		response, err := open(t.Context(), "GET", s.router+"/f/stream", nil, "Host", sp.host(), "Connection", "close") //nolint:bodyclose // below
+		testenv.Must(t, err)
+		if response.StatusCode == http.StatusOK {
+			_, err = bufio.NewReader(response.Body).ReadString('\n')
+			streams = append(streams, response)
+			return cmp.Or(err, same("streams", len(streams), 2*routerCount()))
+		}
+		return cmp.Or(response.Body.Close(), fmt.Errorf("got %s", response.Status))
+	})
+	testenv.Eventually(t, func() error { return sp.get("/f").is(429, "2 calls in flight") })
+	for _, stream := range streams {
+		testenv.Must(t, stream.Body.Close())
+	}
+	sp.await("/f", 200)
+
+	sp.putOn(object{"calls": object{"longestTimeout": "1s"}})
+	testenv.Eventually(t, func() error {
+		return same("statuses", statuses(atOnce(10, func() answer { return sp.do("POST", "/f", bytes.NewReader(make([]byte, 1025)), "Connection", "close") })), "[200:10]")
+	})
+	sp.await("/f/hang", 504, "timeout of 1s")
+}
+
+func TestBadPlansLeaveTheLastGoodOnes(t *testing.T) {
+	s := alone(t)
+	sp := s.tenantOn(t, object{"calls": object{"bodySize": 10}})
+	sp.deploy(function{name: "f", code: says("served")})
+	const problem = `line 4: "quotas.funtions" is no setting`
+	bad := []byte("plans:\n  pro:\n    quotas:\n      funtions: 3\n")
+	refused := func(state admin.PlansState) error {
+		return cmp.Or(lacks(state.Error, problem), lacks(strings.Join(state.Plans, " "), sp.name))
+	}
+	s.awaitPlans(t, s.writePlans(t, bad), refused)
+	s.awaitOutput(t, "refused the plans")
+	if onCluster {
+		(&space{t, s, "tenon"}).awaitEvent("PlansRefused", problem)
+	}
+
+	s.crash(t)
+	s.awaitPlans(t, s.writePlans(t, bad), refused)
+	sp.await("/f", 200, "served")
+	sp.do("POST", "/f", strings.NewReader("eleven byte")).want(t, 413)
+	file := filepath.Join(tempDir(t), "plans.yaml")
+	testenv.Must(t, os.WriteFile(file, bad, 0o644))
+	for _, args := range [][]string{{"plans"}, {"plans", "check", file}} {
+		out, err := s.operator(t, args...)
+		equal(t, "it fails", err != nil, true)
+		contains(t, out, problem)
+	}
+	if !onCluster {
+		contains(t, (&server{flags: []string{"--plans-config", file}}).refusal(t), problem)
+	}
+
+	s.setPlan(t, sp.name, object{})
+	testenv.Eventually(t, func() error { return sp.do("POST", "/f", strings.NewReader("eleven byte")).is(200) })
+	contains(t, s.mustOperate(t, "plans"), "standard\n", sp.name)
+}
+
+func TestSuspendResumeAndChangePlan(t *testing.T) {
+	t.Parallel()
+	s := shared(t)
+	sp, late := s.tenant(t), s.tenant(t)
+	name := unique("f")
+	sp.deploy(function{name: name, code: testdata(t, "worker.js")})
+	late.deploy(function{name: name, code: says("late")})
+	late.awaitTrigger(name, "RouteTaken")
+	bare := func() answer { return fetch(t.Context(), "GET", s.router+"/"+name, nil) }
+	instance := bare().want(t, 200).body
+
+	contains(t, s.mustOperate(t, "tenants", "suspend", sp.name), sp.name, "suspended")
+	sp.awaitPhase(tenant.Suspended)
+	sp.awaitEvent("Suspended")
+	bare().want(t, 403, "suspended") // it keeps its claim
+	sp.getAsOperator("/fission-function/"+sp.name+"/"+name).want(t, 403, "suspended")
+	contains(t, s.mustOperate(t, "tenants", "--phase", "suspended"), sp.name)
+
+	contains(t, s.mustOperate(t, "tenants", "resume", sp.name), "active")
+	sp.awaitPhase(tenant.Active)
+	omits(t, bare().want(t, 200).body, instance, "late")
+
+	out, err := s.operator(t, "tenants", "plan", sp.name, "gold")
+	equal(t, "an unknown plan fails", err != nil, true)
+	contains(t, out, `no plan "gold"`, "standard")
+	contains(t, s.mustOperate(t, "tenants", "plan", sp.name, "standard"), "standard")
+	testenv.Eventually(t, func() error { return bare().is(200, "late") })
+	out, _ = s.operator(t, "tenants", "suspend", "kube-system")
+	contains(t, out, "is not a tenant")
+	fetch(t.Context(), "POST", s.admin.URL+"/tenants/"+sp.name+"/resume", nil, "Authorization", "Bearer "+sp.token()).want(t, 401)
+}
