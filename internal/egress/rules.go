@@ -1,7 +1,7 @@
 // Package egress is a tenant's way out of this machine.
 //
 // Every connection is judged by the address that is really dialled, after any
-// name has been resolved, and by the tenant's plan at that moment.
+// name has been resolved, and again whenever the tenant's plan changes.
 package egress
 
 import (
@@ -16,14 +16,11 @@ import (
 // ErrRefused marks a destination that the rules do not allow.
 var ErrRefused = errors.New("not allowed")
 
-// Rules say where a tenant may connect. The internet is always allowed.
+// Rules say where a tenant may connect. The zero value allows nothing.
 type Rules struct {
-	Private bool
-}
-
-// RulesOf returns those of a plan.
-func RulesOf(p *plan.Plan) Rules {
-	return Rules{Private: slices.ContainsFunc(p.Network, func(r plan.Rule) bool { return r.Zone == plan.Private })}
+	Allowed []plan.Rule
+	// APIServer holds the addresses of a cluster's. They are no part of the internet, unless the rules are open.
+	APIServer []netip.Addr
 }
 
 var (
@@ -44,18 +41,77 @@ func prefixes(list ...string) []netip.Prefix {
 	return parsed
 }
 
-// Check returns why addr may not be reached, or nil. own are this machine's addresses.
-func (r Rules) Check(addr netip.Addr, own []netip.Addr) error {
-	addr = addr.Unmap().WithZone("")
+func among(list []netip.Prefix, addr netip.Addr) bool {
+	return slices.ContainsFunc(list, func(p netip.Prefix) bool { return p.Contains(addr) })
+}
+
+// Private reports whether addr is in the zone of that name.
+func Private(addr netip.Addr) bool { return addr.IsPrivate() || among(alsoPrivate, addr) }
+
+// Open reports whether the rules allow all that any rules can: both zones, on every port.
+func (r Rules) Open() bool {
+	return r.covers(plan.Rule{Zone: plan.Internet}) && r.covers(plan.Rule{Zone: plan.Private})
+}
+
+// covers reports whether one of the rules allows all that other does.
+func (r Rules) covers(other plan.Rule) bool {
+	return slices.ContainsFunc(r.Allowed, func(rule plan.Rule) bool {
+		if rule.Zone != other.Zone || rule.Zone == "" && !inside(other.Range, rule.Range) {
+			return false
+		}
+		if len(other.Ports) == 0 {
+			return hasPorts(rule, plan.Ports{From: 1, To: 65535})
+		}
+		return !slices.ContainsFunc(other.Ports, func(ports plan.Ports) bool { return !hasPorts(rule, ports) })
+	})
+}
+
+func inside(inner, outer netip.Prefix) bool {
+	return outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
+}
+
+func hasPorts(rule plan.Rule, wanted plan.Ports) bool {
+	return len(rule.Ports) == 0 || slices.ContainsFunc(rule.Ports, func(p plan.Ports) bool { return p.From <= wanted.From && wanted.To <= p.To })
+}
+
+// Narrows reports whether a change of plan may close a destination. If it is false, none is closed.
+func Narrows(before, after *plan.Plan) bool {
+	now := Rules{Allowed: after.Network}
+	return !now.Open() && slices.ContainsFunc(before.Network, func(rule plan.Rule) bool { return !now.covers(rule) })
+}
+
+// Check returns why target may not be reached, or nil. own are this machine's addresses.
+func (r Rules) Check(target netip.AddrPort, own []netip.Addr) error {
+	addr := target.Addr().Unmap().WithZone("")
 	if nat64.Contains(addr) {
 		addr = netip.AddrFrom4([4]byte(addr.AsSlice()[12:]))
 	}
-	contains := func(p netip.Prefix) bool { return p.Contains(addr) }
-	switch {
-	case !addr.IsGlobalUnicast(), slices.ContainsFunc(forbidden, contains), slices.Contains(own, addr):
+	if !addr.IsGlobalUnicast() || among(forbidden, addr) || slices.Contains(own, addr) {
 		return fmt.Errorf("%s is %w: it is this machine's, link-local or reserved", addr, ErrRefused)
-	case !r.Private && (addr.IsPrivate() || slices.ContainsFunc(alsoPrivate, contains)):
-		return fmt.Errorf("%s is %w: the tenant's plan reaches no private address", addr, ErrRefused)
 	}
-	return nil
+	reachable := false
+	for _, rule := range r.Allowed {
+		if r.reaches(rule, addr) {
+			if reachable = true; hasPorts(rule, plan.Ports{From: target.Port(), To: target.Port()}) {
+				return nil
+			}
+		}
+	}
+	switch {
+	case reachable:
+		return fmt.Errorf("port %d of %s is %w: the tenant's plan opens only other ports there", target.Port(), addr, ErrRefused)
+	case Private(addr):
+		return fmt.Errorf("%s is %w: it is a private address that the tenant's plan does not list", addr, ErrRefused)
+	}
+	return fmt.Errorf("%s is %w: the tenant's plan does not list it", addr, ErrRefused)
+}
+
+func (r Rules) reaches(rule plan.Rule, addr netip.Addr) bool {
+	switch rule.Zone {
+	case plan.Internet:
+		return !Private(addr) && (!slices.Contains(r.APIServer, addr) || r.Open())
+	case plan.Private:
+		return Private(addr)
+	}
+	return rule.Range.Contains(addr)
 }

@@ -10,43 +10,66 @@ import (
 	"github.com/tenon-faas/tenon/internal/agent/link"
 	"github.com/tenon-faas/tenon/internal/egress"
 	"github.com/tenon-faas/tenon/internal/kube"
-	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-const (
-	// planAnnotation tells a policy that is of an earlier plan from one that someone has changed.
-	planAnnotation = tenant.PlanLabel
-	// routerPort is the port of a router's pod.
-	routerPort = 8888
-)
+// routerPort is the port of a router's pod.
+const routerPort = 8888
 
 type (
 	peer = networkingv1.NetworkPolicyPeer
 	port = networkingv1.NetworkPolicyPort
 )
 
-func (p *Provisioner) networkPolicy() resource[*networkingv1.NetworkPolicy] {
+func networkPolicy(name string, spec func(tenant.Tenant) (networkingv1.NetworkPolicySpec, bool)) resource[*networkingv1.NetworkPolicy] {
 	return resource[*networkingv1.NetworkPolicy]{
-		kind: "NetworkPolicy", name: permission.InstancePolicy,
+		kind: "NetworkPolicy", name: name,
 		empty: func() *networkingv1.NetworkPolicy { return &networkingv1.NetworkPolicy{} },
-		fill: func(policy *networkingv1.NetworkPolicy, t tenant.Tenant) {
-			policy.Annotations = map[string]string{planAnnotation: t.Plan}
-			policy.Spec = networkingv1.NetworkPolicySpec{
-				PodSelector: *having(kube.InstanceLabel, metav1.LabelSelectorOpExists),
-				PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress},
-				Ingress: []networkingv1.NetworkPolicyIngressRule{
-					{From: []peer{p.role("router"), p.role("executor")}, Ports: []port{tcp(link.Port)}},
-				},
-			}
-			if p.opts.Plans.Check(t) == nil {
-				policy.Spec.Egress = p.egress(egress.RulesOf(p.opts.Plans.Of(t)))
-			}
+		fill: func(policy *networkingv1.NetworkPolicy, t tenant.Tenant) (wanted bool) {
+			policy.Spec, wanted = spec(t)
+			return wanted
 		},
 		fits: func(got, want *networkingv1.NetworkPolicy) bool {
 			return equality.Semantic.DeepEqual(got.Spec, want.Spec)
 		},
 	}
+}
+
+// aroundInstances is the policy of Tenon's pods. With an unknown plan they reach nothing.
+func (p *Provisioner) aroundInstances(t tenant.Tenant) (networkingv1.NetworkPolicySpec, bool) {
+	spec := networkingv1.NetworkPolicySpec{
+		PodSelector: *having(kube.InstanceLabel, metav1.LabelSelectorOpExists),
+		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress},
+		Ingress: []networkingv1.NetworkPolicyIngressRule{
+			{From: []peer{p.role("router"), p.role("executor")}, Ports: []port{tcp(link.Port)}},
+		},
+	}
+	if p.opts.Plans.Check(t) == nil {
+		spec.Egress = p.egress(p.rulesOf(t))
+	}
+	return spec, true
+}
+
+// aroundOthers holds every other pod of the tenant to its plan, so that neither a pod
+// of its own nor one that has lost its label is a way round.
+func (p *Provisioner) aroundOthers(t tenant.Tenant) (spec networkingv1.NetworkPolicySpec, wanted bool) {
+	if !p.confinesEgress(t) {
+		return spec, false
+	}
+	return networkingv1.NetworkPolicySpec{
+		PodSelector: *having(kube.InstanceLabel, metav1.LabelSelectorOpDoesNotExist),
+		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeEgress},
+		Egress:      p.egress(p.rulesOf(t)),
+	}, true
+}
+
+func (p *Provisioner) confinesEgress(t tenant.Tenant) bool {
+	return !egress.Rules{Allowed: p.opts.Plans.Of(t).Network}.Open()
+}
+
+func (p *Provisioner) rulesOf(t tenant.Tenant) egress.Rules {
+	return egress.Rules{Allowed: p.opts.Plans.Of(t).Network, APIServer: p.APIServer()}
 }
 
 // egress may take in other tenants' instances and Tenon's own pods, where they
@@ -60,22 +83,49 @@ func (p *Provisioner) egress(rules egress.Rules) []networkingv1.NetworkPolicyEgr
 		dns = append(dns, peer{IPBlock: &networkingv1.IPBlock{CIDR: server.String()}})
 	}
 	// The empty selector is the tenant's own pods.
-	open := []peer{{PodSelector: &metav1.LabelSelector{}}}
-	for _, r := range rules.Ranges() {
+	anyPort := []peer{{PodSelector: &metav1.LabelSelector{}}}
+	var somePorts []networkingv1.NetworkPolicyEgressRule
+	for _, opening := range rules.Openings() {
+		switch to := peersOf(opening); {
+		case len(to) == 0: // to Kubernetes, a rule with no peer is one for all
+		case len(opening.Ports) == 0:
+			anyPort = append(anyPort, to...)
+		default:
+			somePorts = append(somePorts, networkingv1.NetworkPolicyEgressRule{To: to, Ports: portsOf(opening.Ports)})
+		}
+	}
+	return append([]networkingv1.NetworkPolicyEgressRule{
+		{To: dns, Ports: portsOf([]plan.Ports{{From: 53, To: 53}})},
+		{To: []peer{p.role("router")}, Ports: []port{tcp(routerPort)}},
+		{To: anyPort},
+	}, somePorts...)
+}
+
+func peersOf(opening egress.Opening) (peers []peer) {
+	for _, r := range opening.Ranges {
 		block := &networkingv1.IPBlock{CIDR: r.Within.String()}
 		for _, except := range r.Except {
 			block.Except = append(block.Except, except.String())
 		}
-		open = append(open, peer{IPBlock: block})
+		peers = append(peers, peer{IPBlock: block})
 	}
-	if rules.Private { // some enforcers match no pod by its address
-		open = append(open, peer{NamespaceSelector: &metav1.LabelSelector{}, PodSelector: having(kube.InstanceLabel, metav1.LabelSelectorOpDoesNotExist)})
+	if opening.Private { // some enforcers match no pod by its address
+		peers = append(peers, peer{NamespaceSelector: &metav1.LabelSelector{}, PodSelector: having(kube.InstanceLabel, metav1.LabelSelectorOpDoesNotExist)})
 	}
-	return []networkingv1.NetworkPolicyEgressRule{
-		{To: dns, Ports: []port{tcp(53), {Protocol: new(corev1.ProtocolUDP), Port: new(intstr.FromInt32(53))}}},
-		{To: []peer{p.role("router")}, Ports: []port{tcp(routerPort)}},
-		{To: open},
+	return peers
+}
+
+func portsOf(ranges []plan.Ports) (ports []port) {
+	for _, r := range ranges {
+		for _, protocol := range []corev1.Protocol{corev1.ProtocolTCP, corev1.ProtocolUDP} {
+			one := port{Protocol: &protocol, Port: new(intstr.FromInt32(int32(r.From)))}
+			if r.To > r.From {
+				one.EndPort = new(int32(r.To))
+			}
+			ports = append(ports, one)
+		}
 	}
+	return ports
 }
 
 // role selects by namespace too, since a tenant can give its pods any label.

@@ -5,9 +5,11 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -37,6 +39,7 @@ type Options struct {
 	Vacate func(ctx context.Context, namespace string) error
 	// LastWrites is called before Tenon gives up its rights in a namespace.
 	LastWrites func(ctx context.Context, namespace string) error
+	Log        *slog.Logger
 }
 
 // Provisioner has two parts, Access and Isolation.
@@ -44,7 +47,11 @@ type Provisioner struct {
 	opts             Options
 	accounts         []resource[*corev1.ServiceAccount]
 	binding, console resource[*rbacv1.RoleBinding]
-	policy           resource[*networkingv1.NetworkPolicy]
+	policy, others   resource[*networkingv1.NetworkPolicy]
+	quota            resource[*corev1.ResourceQuota]
+	limits           resource[*corev1.LimitRange]
+	books            *books
+	apiServer        *apiServer
 
 	// mu makes sure that both parts get one state.
 	mu      sync.Mutex
@@ -53,8 +60,7 @@ type Provisioner struct {
 
 type state struct {
 	tenant atomic.Pointer[tenant.Tenant]
-	// hasAccess and isIsolated are set once the part has been complete. What is amiss after that has been undone.
-	hasAccess, hasConsole, isIsolated atomic.Bool
+	made   record
 
 	// binding lets the parts, which both need it, make it once.
 	binding sync.Mutex
@@ -70,9 +76,30 @@ func New(opts Options) *Provisioner {
 	}
 	p.binding = binding(permission.TenantBinding, permission.TenantRole, opts.Namespace, permission.Controller).watch(p, func(s *state) { s.bound.Store(false) })
 	p.console = binding(permission.ConsoleBinding, permission.ConsoleRole, opts.Namespace, permission.Console).watch(p, nil)
-	p.policy = p.networkPolicy().watch(p, nil)
+	p.policy = networkPolicy(permission.InstancePolicy, p.aroundInstances).watch(p, nil)
+	p.others = networkPolicy(permission.EgressPolicy, p.aroundOthers).watch(p, nil)
+	p.quota, p.limits = resourceQuota(opts.Plans).watch(p, nil), limitRange(opts.Plans).watch(p, nil)
+	p.books = newBooks(opts.Cluster.Client, p.serves, opts.Log)
+	p.books.counts = newCensus(opts.Cluster, p.books.recount)
+	p.quota.cache.OnVersion(p.books.observe)
+	p.watchConfinement()
+	p.apiServer = watchAPIServer(opts.Cluster, func() {
+		for s := range p.tenants.All() {
+			if t := *s.tenant.Load(); !p.policy.inOrder(t) {
+				opts.Recheck(t.Name)
+			}
+		}
+	})
 	return p
 }
+
+// Run keeps the use that the tenants' quotas state true, until ctx ends.
+func (p *Provisioner) Run(ctx context.Context) { p.books.queue.Run(ctx) }
+
+// APIServer returns the API server's public addresses.
+func (p *Provisioner) APIServer() []netip.Addr { return p.apiServer.addresses() }
+
+func (p *Provisioner) serves(namespace string) bool { return p.tenants.Get(namespace) != nil }
 
 func (p *Provisioner) stateOf(t tenant.Tenant) *state {
 	p.mu.Lock()
@@ -93,7 +120,7 @@ func (p *Provisioner) bind(ctx context.Context, s *state) error {
 	if s.bound.Swap(true) { // before the write, so that the watch has the last word
 		return nil
 	}
-	err := p.binding.ensure(ctx, *s.tenant.Load(), s.hasAccess.Load())
+	err := p.binding.ensure(ctx, *s.tenant.Load(), &s.made)
 	if errors.Is(err, tenant.ErrRepaired) {
 		s.rebound, err = err, nil
 	}
@@ -118,36 +145,18 @@ func (a Access) Add(ctx context.Context, t tenant.Tenant) error {
 	if err := a.bind(ctx, s); err != nil {
 		return err
 	}
-	errs := make([]error, len(a.accounts)+1)
-	var wg sync.WaitGroup
-	wg.Go(func() { errs[len(a.accounts)] = a.admitConsole(ctx, s, t) })
-	for i, account := range a.accounts {
-		wg.Go(func() { errs[i] = account.ensure(ctx, t, s.hasAccess.Load()) })
+	steps := []func() error{func() error { return a.console.ensure(ctx, t, &s.made) }}
+	for _, account := range a.accounts {
+		steps = append(steps, func() error { return account.ensure(ctx, t, &s.made) })
 	}
-	wg.Wait()
-	for _, err := range errs {
-		if err != nil && !errors.Is(err, tenant.ErrRepaired) {
-			return err
-		}
-	}
-	s.hasAccess.Store(true)
-	s.binding.Lock()
-	defer s.binding.Unlock()
-	errs, s.rebound = append(errs, s.rebound), nil
-	return errors.Join(errs...)
-}
-
-// admitConsole gives the console its rights in a tenant of its own, and takes them away in any other.
-func (a Access) admitConsole(ctx context.Context, s *state, t tenant.Tenant) error {
-	if t.Prefix() != "" {
-		err := a.console.ensure(ctx, t, s.hasConsole.Load())
-		s.hasConsole.CompareAndSwap(false, err == nil)
+	err := together(steps...)
+	if failed(err) {
 		return err
 	}
-	if !s.hasConsole.Swap(false) && a.console.cache.Get(t.Name, a.console.name) == nil {
-		return nil
-	}
-	return client.IgnoreNotFound(a.opts.Cluster.Client.Delete(ctx, a.console.want(t)))
+	s.binding.Lock()
+	defer s.binding.Unlock()
+	err, s.rebound = errors.Join(err, s.rebound), nil
+	return err
 }
 
 // Remove keeps the accounts: they grant nothing, and others may have put pull secrets on them.
@@ -160,39 +169,58 @@ func (a Access) Remove(ctx context.Context, t tenant.Tenant) error {
 		return err
 	}
 	if t.Prefix() != "" {
-		if err := client.IgnoreNotFound(a.opts.Cluster.Client.Delete(ctx, a.console.want(t))); err != nil {
+		if err := client.IgnoreNotFound(a.opts.Cluster.Client.Delete(ctx, a.console.named(t))); err != nil {
 			return err
 		}
 	}
-	return client.IgnoreNotFound(a.opts.Cluster.Client.Delete(ctx, a.binding.want(t)))
+	return client.IgnoreNotFound(a.opts.Cluster.Client.Delete(ctx, a.binding.named(t)))
 }
 
-// Isolation is the part that makes the NetworkPolicy.
+// Isolation is the part that holds a tenant to its plan's network rules and quotas.
 type Isolation struct{ *Provisioner }
 
-// Add puts the rules of t's plan in force. With an unknown plan, t's instances reach nothing.
+// Add returns once the API server has t's plan in force. With an unknown plan, t's instances reach nothing.
 func (i Isolation) Add(ctx context.Context, t tenant.Tenant) error {
 	s := i.stateOf(t)
 	if err := i.bind(ctx, s); err != nil {
 		return fmt.Errorf("it waits for the RoleBinding %s", permission.TenantBinding)
 	}
-	err := i.policy.ensure(ctx, t, s.isIsolated.Load())
-	if err == nil || errors.Is(err, tenant.ErrRepaired) {
-		s.isIsolated.Store(true)
-		if unknown := i.opts.Plans.Check(t); unknown != nil {
-			return unknown
-		}
-	}
-	return err
-}
-
-// Remove takes the policy away only once the pods have gone.
-func (i Isolation) Remove(ctx context.Context, t tenant.Tenant) error {
-	i.tenants.Take(t.Name)
-	// If someone has deleted the binding, it can be made again only while the namespace has its label.
-	bound := i.exists(t) && i.binding.ensure(ctx, t, false) == nil
-	if err := i.opts.Vacate(ctx, t.Name); err != nil || !bound {
+	err := together(
+		func() error { return i.policy.ensure(ctx, t, &s.made) },
+		func() error { return i.others.ensure(ctx, t, &s.made) },
+		func() error { return i.limits.ensure(ctx, t, &s.made) },
+		func() error { return i.enforceQuota(ctx, t, s) },
+		func() error { return i.confine(ctx, t) },
+	)
+	if failed(err) {
 		return err
 	}
-	return persist(ctx, func() error { return client.IgnoreNotFound(i.opts.Cluster.Client.Delete(ctx, i.policy.want(t))) })
+	return cmp.Or(i.opts.Plans.Check(t), err)
+}
+
+func (i Isolation) enforceQuota(ctx context.Context, t tenant.Tenant, s *state) error {
+	err := i.quota.ensure(ctx, t, &s.made)
+	if failed(err) {
+		return err
+	}
+	return cmp.Or(i.books.open(ctx, t.Name, hardLimits(i.opts.Plans.Of(t).Quotas)), err)
+}
+
+// Remove takes the policies and limits away only once the pods have gone.
+func (i Isolation) Remove(ctx context.Context, t tenant.Tenant) error {
+	made := &cmp.Or(i.tenants.Take(t.Name), &state{}).made
+	// If someone has deleted the binding, it can be made again only while the namespace has its label.
+	bound := i.exists(t) && i.binding.ensure(ctx, t, &record{}) == nil
+	if err := i.opts.Vacate(ctx, t.Name); err != nil || !i.exists(t) {
+		return err
+	}
+	if err := i.release(ctx, t); err != nil || !bound {
+		return err
+	}
+	return together(
+		func() error { return i.policy.delete(ctx, t) },
+		func() error { return i.others.drop(ctx, t, made) },
+		func() error { return i.limits.drop(ctx, t, made) },
+		func() error { return i.quota.drop(ctx, t, made) },
+	)
 }
