@@ -13,6 +13,7 @@ func admissionPolicies() []string {
 		"tenon-role-bindings", "tenon-namespace-status", "tenon-service-accounts", "tenon-network-policies", "tenon-limits",
 		"tenon-pod-creation", "tenon-pod-updates", "tenon-pod-deletion", "tenon-namespace-labels",
 		"tenon-namespace-creation", "tenon-namespace-owners", "tenon-secrets",
+		"tenon-tenant-namespaces", "tenon-tenant-limits", "tenon-tenant-network", "tenon-tenant-bindings", "tenon-tenant-pods",
 	}
 }
 
@@ -26,7 +27,7 @@ func (d *doctor) checkAdmission(ctx context.Context) ([]finding, error) {
 		return nil, err
 	}
 	if gaps := admissionGaps(policies.Items, bindings.Items); len(gaps) > 0 {
-		return []finding{failed.say("Admission policies do not confine Tenon's accounts, so they could take rights outside tenants:").with(gaps...).
+		return []finding{failed.say("Admission policies are missing, so Tenon's accounts could take rights outside tenants, or a tenant leave its plan:").with(gaps...).
 			fix("Apply the chart with them:", d.applyChart("--set", "admissionPolicy.enabled=true"))}, nil
 	}
 	return []finding{passed.say("Every admission policy is present and bound.")}, nil

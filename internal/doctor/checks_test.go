@@ -13,6 +13,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -216,6 +217,20 @@ func TestEveryPolicyOfTheChartIsChecked(t *testing.T) {
 	if slices.Sort(inChart); !slices.Equal(inChart, slices.Sorted(slices.Values(admissionPolicies()))) {
 		t.Errorf("the chart has %q, and doctor checks %q", inChart, admissionPolicies())
 	}
+}
+
+func TestPoliciesThatWidenAPlanAreNamed(t *testing.T) {
+	namespaces := parse[[]corev1.Namespace](t, `
+- metadata: {name: team}
+- {metadata: {name: acme}, status: {conditions: [{type: tenon.dev/Confined, status: "True", reason: Network}]}}`)
+	policies := parse[[]networkingv1.NetworkPolicy](t, `
+- {metadata: {namespace: team, name: out}, spec: {egress: [{}]}}
+- {metadata: {namespace: acme, name: tenon-egress}, spec: {egress: [{}]}}
+- {metadata: {namespace: acme, name: in}, spec: {ingress: [{}]}}
+- {metadata: {namespace: acme, name: out}, spec: {egress: [{}]}}`)
+	var d doctor
+	expect(t, d.judgeEgress(namespaces, policies[:3]), passed, "No other")
+	expect(t, d.judgeEgress(namespaces, policies), warning, "acme/out")
 }
 
 func TestFailedTenantsAreNamed(t *testing.T) {
