@@ -5,12 +5,13 @@ What the roles' Deployments share. It takes:
   role    controller, router, console or storage, which is also the key of its values
   labels  more labels for the pods
   ports   the container's ports by name, besides admin
-  args    the role's own flags; one with an empty value is left out
+  args    the role's own flags; one with an empty value is left out, and a list is repeated
   grace   seconds from SIGTERM to SIGKILL
   env     more variables, if any
   config  the content of the ConfigMap tenon-<role>, to mount at /etc/tenon, if any
   envFrom a Secret whose keys become variables, if any
   nats    true for a role that connects to JetStream
+  hooks   a Secret to mount at /var/run/hooks, if any
   claim   a PersistentVolumeClaim to mount at /data, if any
 */}}
 {{- define "tenon.deployment" -}}
@@ -92,7 +93,11 @@ spec:
             - --log-format={{ $root.Values.log.format }}
             - --log-level={{ $root.Values.log.level }}
             {{- range $flag, $value := .args }}
-            {{- if toString $value }}
+            {{- if kindIs "slice" $value }}
+            {{- range $value }}
+            - {{ printf "--%s=%v" $flag . | quote }}
+            {{- end }}
+            {{- else if toString $value }}
             - {{ printf "--%s=%v" $flag $value | quote }}
             {{- end }}
             {{- end }}
@@ -151,6 +156,9 @@ spec:
             {{- if $natsSecret }}
             - {name: nats, mountPath: /var/run/nats, readOnly: true}
             {{- end }}
+            {{- if .hooks }}
+            - {name: hooks, mountPath: /var/run/hooks, readOnly: true}
+            {{- end }}
             {{- if .claim }}
             - {name: data, mountPath: /data}
             {{- end }}
@@ -176,6 +184,10 @@ spec:
         {{- with $natsSecret }}
         - name: nats
           secret: {secretName: {{ quote . }}, defaultMode: 288}
+        {{- end }}
+        {{- with .hooks }}
+        - name: hooks
+          secret: {secretName: {{ quote . }}, defaultMode: 288, items: [{key: secret, path: secret}]}
         {{- end }}
         {{- with .claim }}
         - name: data

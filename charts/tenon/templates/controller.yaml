@@ -26,13 +26,20 @@
   "image-pull-secrets" (join "," $functions.imagePullSecrets)
   "runtime-class" $functions.runtimeClassName
   "dns-cidrs" (join "," $functions.dnsCIDRs)
+  "usage-retention" .Values.billing.usageRetention
 }}
+{{- $hookSecret := "" }}
+{{- with .Values.billing.hookURLs }}
+{{- $hookSecret = required "billing.hookURLs needs billing.existingSecret, a Secret whose key secret signs the events" $.Values.billing.existingSecret }}
+{{- $_ := set $args "hook-url" . }}
+{{- $_ = set $args "hook-secret-file" "/var/run/hooks/secret" }}
+{{- end }}
 {{- range $registry, $url := .Values.builds.mirrors }}
 {{- $_ := set $args (print $registry "-mirror") $url }}
 {{- end }}
 {{- $args = merge $args (include "tenon.logArgs" . | fromYaml) }}
 {{- include "tenon.deployment" (dict
-  "root" . "role" "controller" "args" $args "grace" 30 "nats" true "envFrom" .Values.builds.existingSecret
+  "root" . "role" "controller" "args" $args "grace" 30 "nats" true "envFrom" .Values.builds.existingSecret "hooks" $hookSecret
   "env" (include "tenon.quotaVariables" . | fromYaml)
   "labels" (dict "svc" "executor")
   "ports" (dict "mtls" 8443 "services" 8444)

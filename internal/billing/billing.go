@@ -1,0 +1,72 @@
+package billing
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/stream"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/usage"
+	"github.com/tenon-faas/tenon/internal/work"
+)
+
+// Options are what a service needs.
+type Options struct {
+	Settings
+	Streams *stream.Conn
+	Cluster *kube.Cluster
+	Plans   *tenant.Plans
+	Metrics prometheus.Registerer
+	Log     *slog.Logger
+}
+
+// Service is the leader's part: the ledger, the caps and the hooks.
+type Service struct {
+	// herald is nil if there is no URL to tell.
+	herald *herald
+	runs   []func(context.Context)
+}
+
+// New must be called before the cluster runs.
+func New(opts Options) *Service {
+	s := &Service{}
+	announce := func(context.Context, usage.Round) error { return nil }
+	if len(opts.URLs) > 0 {
+		out, world := newOutbox(opts.Streams, opts.Settings, opts.Metrics, opts.Log), watched{opts.Cluster, opts.Plans}
+		s.herald, announce = newHerald(out, world), out.announce
+		world.watch(s.herald)
+		s.runs = append(s.runs, out.run, s.herald.run)
+	}
+	c := &caps{namespaces: opts.Cluster.Namespaces, publisher: opts.Cluster, plans: opts.Plans, reached: s.reached}
+	c.queue = work.NewQueue(work.Options{Workers: 4, MaxBackoff: 5 * time.Second, Log: opts.Log}, c.reconcile)
+	opts.Cluster.Namespaces.OnChange(func(_, name string) { c.queue.Add(name) })
+	opts.Plans.OnChange(c.sweep)
+	ledger := usage.NewLedger(usage.LedgerOptions{
+		Streams: opts.Streams, Limits: opts.Limits, Period: opts.Period, Announce: announce, Used: c.queue.Add, Metrics: opts.Metrics, Log: opts.Log,
+	})
+	c.use = ledger
+	s.runs = append(s.runs, ledger.Run, c.run, c.queue.Run)
+	return s
+}
+
+// Run works until ctx ends. The caches must have synced.
+func (s *Service) Run(ctx context.Context) {
+	defer lifecycle.Start(ctx, s.runs...)()
+	<-ctx.Done()
+}
+
+// QuotaReached tells of something that a quota has held up. It does not block, and may be called as often as that happens.
+func (s *Service) QuotaReached(t tenant.Tenant, quota string, limit, used int64) {
+	s.reached(t, reading{Quota: quota, Limit: limit, Used: used, full: true})
+}
+
+func (s *Service) reached(t tenant.Tenant, q reading) {
+	if s.herald != nil {
+		s.herald.report(t, q)
+	}
+}

@@ -1,0 +1,64 @@
+package usage
+
+import (
+	"context"
+	"maps"
+	"strconv"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// months holds each tenant's sums, by the start of the month.
+type months struct {
+	mu   sync.Mutex
+	sums map[int64]map[types.UID]Counts
+}
+
+func newMonths() *months { return &months{sums: map[int64]map[types.UID]Counts{}} }
+
+func (m *months) of(tenant types.UID, now time.Time) Counts {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.sums[MonthOf(now).Unix()][tenant]
+}
+
+// add forgets the months that are over.
+func (m *months) add(more tally, now time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for k, counts := range more {
+		start := Month.start(k.Start)
+		if m.sums[start] == nil {
+			m.sums[start] = map[types.UID]Counts{}
+		}
+		counts.Add(m.sums[start][k.UID])
+		m.sums[start][k.UID] = counts
+	}
+	maps.DeleteFunc(m.sums, func(start int64, _ map[types.UID]Counts) bool { return start < MonthOf(now).Unix() })
+}
+
+func (s *session) grow(more tally) {
+	s.month.add(more, time.Now())
+	for k := range more {
+		s.used[k.Tenant] = true
+	}
+}
+
+func (s *session) loadMonth(ctx context.Context, now time.Time) error {
+	for shard := range shards {
+		messages, err := s.readTotals(ctx, monthShelf().subject(now.Unix(), strconv.Itoa(shard))+".>")
+		if err != nil {
+			return err
+		}
+		for _, message := range messages {
+			totals, err := decode(message.Data, "")
+			if err != nil {
+				return err
+			}
+			s.grow(totals.tally)
+		}
+	}
+	return nil
+}
