@@ -194,7 +194,7 @@ func (p *platform) warmCallsInPods(ctx context.Context) ([]row, error) {
 	var rates []float64
 	var before float64
 	for round := range 1 + warmRounds {
-		rate, err := callsPerSecond(ctx, url)
+		rate, err := callsPerSecond(ctx, url, warmTurn)
 		if round > 0 { // the first warms up the JIT
 			rates = append(rates, rate)
 		} else if err == nil {

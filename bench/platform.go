@@ -70,6 +70,10 @@ func (p *platform) namespace(ctx context.Context) (*corev1.Namespace, error) {
 	return ns, p.kube.Create(ctx, ns)
 }
 
+func namespaceNamed(name string) *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+}
+
 func (p *platform) label(ctx context.Context, ns *corev1.Namespace, name string) error {
 	return p.setLabel(ctx, ns, name, "true")
 }

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 )
@@ -16,6 +17,7 @@ import (
 const (
 	warmTarget = 0.5
 	warmRounds = 5
+	warmTurn   = 4 * time.Second
 )
 
 // warmCalls takes turns between the router and nginx, each in front of one instance of one function.
@@ -44,8 +46,8 @@ func (p *platform) warmCalls(ctx context.Context) ([]row, error) {
 
 	var ours, theirs, ratios []float64
 	for round := range 1 + warmRounds {
-		router, routerErr := callsPerSecond(ctx, routerURL)
-		nginx, nginxErr := callsPerSecond(ctx, nginxURL)
+		router, routerErr := callsPerSecond(ctx, routerURL, warmTurn)
+		nginx, nginxErr := callsPerSecond(ctx, nginxURL, warmTurn)
 		if err := cmp.Or(routerErr, nginxErr); err != nil {
 			return nil, err
 		}
@@ -66,8 +68,9 @@ var (
 	wrkFailures = regexp.MustCompile(`Non-2xx.*|Socket errors.*`)
 )
 
-func callsPerSecond(ctx context.Context, url string) (float64, error) {
-	out, err := exec.CommandContext(ctx, "wrk", "--threads", "1", "--connections", "16", "--duration", "4s", url).CombinedOutput()
+func callsPerSecond(ctx context.Context, url string, lasting time.Duration, flags ...string) (float64, error) {
+	flags = append(flags, "--threads", "1", "--connections", "16", "--duration", lasting.String(), url)
+	out, err := exec.CommandContext(ctx, "wrk", flags...).CombinedOutput()
 	if err != nil {
 		return 0, fmt.Errorf("%w %s", err, out)
 	}

@@ -108,7 +108,7 @@ func (c *call) fail(err error) {
 	default:
 		c.bill.end = time.Now()
 		ending := c.lease.Ending()
-		if ending != nil {
+		if ending != nil && ending.Own {
 			c.openBill(true)
 		}
 		c.explainError(cmp.Or(ending, &executor.Error{Public: "the function broke off its answer", Detail: err.Error()}))

@@ -13,7 +13,9 @@ import (
 // terms are what a tenant's calls are held to.
 type terms struct {
 	tenant tenant.Tenant
-	calls  plan.Calls
+	// plan is the name of the one in force.
+	plan  string
+	calls plan.Calls
 	// interval is the time that one call uses up, and reserve how much of that may be used ahead.
 	interval, reserve time.Duration
 	// paidUntil is when the calls so far would have ended, had they come at the plan's rate. New terms start afresh.
@@ -22,8 +24,8 @@ type terms struct {
 	halted, tooFast, tooMany *refusal.Error
 }
 
-func termsOf(t tenant.Tenant, calls plan.Calls) *terms {
-	out := &terms{tenant: t, calls: calls}
+func termsOf(t tenant.Tenant, name string, calls plan.Calls) *terms {
+	out := &terms{tenant: t, plan: name, calls: calls}
 	if calls.PerSecond > 0 {
 		burst := calls.Burst
 		if burst == 0 {

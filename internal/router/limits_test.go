@@ -17,7 +17,7 @@ func TestTheRateIsThatOfATokenBucket(t *testing.T) {
 	testenv.SeedProperties()
 	rapid.Check(t, func(t *rapid.T) {
 		calls := plan.Calls{PerSecond: rapid.SampledFrom([]int64{1, 10, 1000}).Draw(t, "rate"), Burst: rapid.Int64Range(1, 20).Draw(t, "burst")}
-		limits, now := termsOf(tenant.Tenant{}, calls), time.Duration(0)
+		limits, now := termsOf(tenant.Tenant{}, "", calls), time.Duration(0)
 		var used allowance
 		const whole = 1000
 		tokens := calls.Burst * whole
@@ -34,7 +34,7 @@ func TestTheRateIsThatOfATokenBucket(t *testing.T) {
 
 func TestCallsAtOnceGetExactlyTheLimit(t *testing.T) {
 	for _, calls := range []plan.Calls{{PerSecond: 50}, {InFlight: 50}, {PerSecond: 1, Burst: 50, InFlight: 1000}} {
-		limits := termsOf(tenant.Tenant{}, calls)
+		limits := termsOf(tenant.Tenant{}, "", calls)
 		var used allowance
 		var admitted atomic.Int64
 		var wg sync.WaitGroup

@@ -74,8 +74,8 @@ func (c *call) record(now time.Time) {
 	}
 	b, t, sent := &c.bill, &c.terms.tenant, c.exchange.BytesRead()
 	c.router.opts.Meter.Record(usage.Call{
-		Tenant: t.Name, TenantUID: t.UID, Plan: t.Plan, Function: c.function, End: now,
-		Ran: now.Sub(b.since), Memory: b.memory, BytesOut: sent - b.counted, Failed: b.failed, Cold: b.cold,
+		Tenant: t.Name, TenantUID: t.UID, Plan: c.terms.plan, Function: c.function, End: now,
+		Ran: now.Sub(b.since), Memory: b.memory, BytesOut: sent - b.counted, Failed: b.failed, Cold: b.cold, Continued: b.continued,
 	})
 	b.since, b.counted, b.continued = now, sent, true
 }

@@ -118,7 +118,7 @@ func (r *Router) Add(_ context.Context, t tenant.Tenant) error {
 		routes.tables.Store(&tables{})
 	}
 	if old := routes.terms.Load(); old == nil || old.tenant != t || old.calls != plan.Calls {
-		routes.terms.Store(termsOf(t, plan.Calls))
+		routes.terms.Store(termsOf(t, r.opts.Plans.NameOf(t), plan.Calls))
 	}
 	r.tenants.Put(t.Name, routes)
 	routes.configure(&space{since: t.Since, shared: plan.SharedRoutes, prefix: t.Prefix()})

@@ -1,6 +1,7 @@
 package tenant
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -92,10 +93,15 @@ func (p *Plans) Check(t Tenant) error {
 // Of returns t's plan, or the default one if that does not exist.
 func (p *Plans) Of(t Tenant) *plan.Plan {
 	all := p.All()
-	if named := all[t.Plan]; named != nil {
-		return named
+	return cmp.Or(all[t.Plan], all[defaultPlan(t.Console)])
+}
+
+// NameOf returns the name of that plan.
+func (p *Plans) NameOf(t Tenant) string {
+	if p.All()[t.Plan] == nil {
+		return defaultPlan(t.Console)
 	}
-	return all[defaultPlan(t.Console)]
+	return t.Plan
 }
 
 func defaultPlan(console bool) string {

@@ -1,0 +1,186 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+const (
+	// floodRate is 20 times that of the plan bench-loud.
+	floodRate, floodConnections = 5000, 50
+	coldStarts                  = 200
+	// The other tenant is called this often, for at least this long.
+	probePause, probeTime = 2 * time.Millisecond, 8 * time.Second
+)
+
+// fairness times one tenant's calls: alone, beside a flood of 404s, and beside a tenant that floods and starts cold.
+func (p *platform) fairness(ctx context.Context) ([]row, error) {
+	calm, err := p.warmFunction(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	hot, cold, err := p.loudTenant(ctx)
+	if err != nil {
+		return nil, err
+	}
+	nothing := func(context.Context) error { return nil }
+	if _, _, err := probe(ctx, calm.url, "", nothing); err != nil { // for the JIT
+		return nil, err
+	}
+	alone, _, aloneErr := probe(ctx, calm.url, "", nothing)
+	bare, _, bareErr := probe(ctx, calm.url, p.routerURL+"/no-such-route", nothing)
+	loud, sent, err := probe(ctx, calm.url, hot, func(ctx context.Context) error { return callAll(ctx, cold) })
+	if err := cmp.Or(aloneErr, bareErr, err); err != nil {
+		return nil, err
+	}
+	limit := max(3*alone.percentile(99), bare.percentile(99))
+	return []row{{
+		"a tenant beside one that floods and starts cold",
+		fmt.Sprintf("p99 %s, no error in %d calls, beside %.0f/s", ms(loud.percentile(99)), len(loud), sent),
+		fmt.Sprintf("≤ 3 × %s alone, or %s beside 404s", ms(alone.percentile(99)), ms(bare.percentile(99))), loud.percentile(99) <= limit,
+	}}, nil
+}
+
+type warmed struct{ namespace, url string }
+
+// warmFunction makes a tenant, on a plan if one is named, with one instance that takes many calls.
+func (p *platform) warmFunction(ctx context.Context, plan string) (warmed, error) {
+	ns, err := p.tenant(ctx, nodeJS(), 0)
+	if err == nil && plan != "" {
+		err = p.setLabel(ctx, ns, tenant.PlanLabel, plan)
+	}
+	if err != nil {
+		return warmed{}, err
+	}
+	url, err := p.function(ctx, ns, nodeJS(), "f", fissionv1.FunctionSpec{RequestsPerPod: 100, Concurrency: 1})
+	if err == nil {
+		err = await200(ctx, url)
+	}
+	return warmed{ns.Name, url}, err
+}
+
+func (p *platform) loudTenant(ctx context.Context) (hot string, cold []string, err error) {
+	loud, err := p.warmFunction(ctx, "bench-loud")
+	if err != nil {
+		return "", nil, fmt.Errorf("%w; the server needs the plans of bench/plans.yaml", err)
+	}
+	for i := range coldStarts {
+		url, err := p.function(ctx, namespaceNamed(loud.namespace), nodeJS(), fmt.Sprint("cold", i), fissionv1.FunctionSpec{})
+		if err != nil {
+			return "", nil, err
+		}
+		cold = append(cold, url)
+	}
+	return loud.url, cold, nil
+}
+
+// callAll asks for every one at once, and again for those that the tenant's limits refuse.
+func callAll(ctx context.Context, urls []string) error {
+	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: len(urls)}}
+	defer client.CloseIdleConnections()
+	all, ctx := errgroup.WithContext(ctx)
+	for _, url := range urls {
+		all.Go(func() error {
+			return await(ctx, url, 100*time.Millisecond, func() (bool, error) {
+				status, body, err := get(ctx, client, url)
+				if err == nil && status != http.StatusOK && status != http.StatusTooManyRequests {
+					err = fmt.Errorf("%d %s", status, body)
+				}
+				return status == http.StatusOK, err
+			})
+		})
+	}
+	return all.Wait()
+}
+
+// probe times calls until probeTime is over and meanwhile has ended. flooded, if set, gets floodRate; sent is what that came to.
+func probe(ctx context.Context, probed, flooded string, meanwhile func(context.Context) error) (took samples, sent float64, err error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	others, ctx := errgroup.WithContext(ctx)
+	var count atomic.Int64
+	for i := 0; flooded != "" && i < floodConnections; i++ {
+		others.Go(func() error { return flood(ctx, flooded, time.Duration(i)*time.Second/floodRate, &count) })
+	}
+	var done atomic.Bool
+	others.Go(func() error {
+		defer done.Store(true)
+		return meanwhile(ctx)
+	})
+	began := time.Now()
+	caller, err := dial(probed)
+	for ; err == nil && ctx.Err() == nil && (!done.Load() || time.Since(began) < probeTime); time.Sleep(probePause) {
+		err = took.time(func() error {
+			if status, err := caller.call(); err != nil || status == http.StatusOK {
+				return err
+			}
+			return errors.New("a call of the other tenant failed")
+		})
+	}
+	sent = float64(count.Load()) / time.Since(began).Seconds()
+	if stop(); caller != nil {
+		_ = caller.Close()
+	}
+	return took, sent, cmp.Or(err, others.Wait())
+}
+
+// flood sends one connection's share, and makes up for what it falls behind.
+func flood(ctx context.Context, target string, offset time.Duration, count *atomic.Int64) error {
+	caller, err := dial(target)
+	if err != nil {
+		return err
+	}
+	defer caller.Close()
+	for next := time.Now().Add(offset); err == nil && ctx.Err() == nil; next = next.Add(floodConnections * time.Second / floodRate) {
+		time.Sleep(time.Until(next))
+		_, err = caller.call()
+		count.Add(1)
+	}
+	return err
+}
+
+// caller repeats one GET on one connection, for far less CPU than net/http's client takes.
+type caller struct {
+	net.Conn
+	request []byte
+	answers *bufio.Reader
+}
+
+func dial(target string) (*caller, error) {
+	u, err := url.Parse(target)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := net.Dial("tcp", u.Host)
+	if err != nil {
+		return nil, err
+	}
+	return &caller{conn, fmt.Appendf(nil, "GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", u.Path, u.Host), bufio.NewReader(conn)}, nil
+}
+
+func (c *caller) call() (status int, err error) {
+	if _, err := c.Write(c.request); err != nil {
+		return 0, err
+	}
+	response, err := http.ReadResponse(c.answers, nil)
+	if err != nil {
+		return 0, err
+	}
+	defer response.Body.Close()
+	_, err = io.Copy(io.Discard, response.Body)
+	return response.StatusCode, err
+}
