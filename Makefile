@@ -36,10 +36,11 @@ release:
 	@hack/tools.sh helm goreleaser
 	hack/release.sh $(VERSION) $(if $(filter 1,$(PUBLISH)),publish)
 
+# Vetting is left to `make lint`; here it would go through every dependency again.
 test:
 	@hack/tools.sh kubectl helm weed
 	CGO_ENABLED=0 go test -C tools -count=1 ./image
-	go test $(RACE) -count=1 -timeout 30m $(ARGS) ./...
+	go test $(RACE) -vet=off -count=1 -timeout 30m $(ARGS) ./...
 
 # Installs the chart in the cluster that KUBECONFIG names. docs/development.md says what that needs.
 test-cluster: export CGO_ENABLED = 0
@@ -47,8 +48,8 @@ test-cluster: export TENON_TEST_BINARY = $(CURDIR)/bin/tenon-cluster
 test-cluster:
 	@hack/tools.sh kubectl helm
 	go build -tags noserve -ldflags='-s -w' -o $(TENON_TEST_BINARY) ./cmd/tenon
-	go test -tags cluster -count=1 -timeout 30m -parallel 4 -run '^TestCluster' $(ARGS) ./test/e2e
-	TENON_TEST_KUBECONFIG=$${KUBECONFIG:-$$HOME/.kube/config} TENON_TEST_NAMESPACE=tenon go test -tags cluster -count=1 $(ARGS) ./test/doctor
+	go test -tags cluster -vet=off -count=1 -timeout 30m -parallel 4 -run '^TestCluster' $(ARGS) ./test/e2e
+	TENON_TEST_KUBECONFIG=$${KUBECONFIG:-$$HOME/.kube/config} TENON_TEST_NAMESPACE=tenon go test -tags cluster -vet=off -count=1 $(ARGS) ./test/doctor
 
 # A cache shared between checkouts names files of others, and fails once those are gone.
 lint: export GOLANGCI_LINT_CACHE = $(TOOLS)/lint-cache

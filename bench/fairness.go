@@ -29,7 +29,7 @@ const (
 
 // fairness times one tenant's calls: alone, beside a flood of 404s, and beside a tenant that floods and starts cold.
 func (p *platform) fairness(ctx context.Context) ([]row, error) {
-	calm, err := p.warmFunction(ctx, "")
+	calm, err := p.busyTenant(ctx, "")
 	if err != nil {
 		return nil, err
 	}
@@ -57,8 +57,8 @@ func (p *platform) fairness(ctx context.Context) ([]row, error) {
 
 type warmed struct{ namespace, url string }
 
-// warmFunction makes a tenant, on a plan if one is named, with one instance that takes many calls.
-func (p *platform) warmFunction(ctx context.Context, plan string) (warmed, error) {
+// busyTenant makes a tenant, on a plan if one is named, with one instance that takes many calls.
+func (p *platform) busyTenant(ctx context.Context, plan string) (warmed, error) {
 	ns, err := p.tenant(ctx, nodeJS(), 0)
 	if err == nil && plan != "" {
 		err = p.setLabel(ctx, ns, tenant.PlanLabel, plan)
@@ -74,7 +74,7 @@ func (p *platform) warmFunction(ctx context.Context, plan string) (warmed, error
 }
 
 func (p *platform) loudTenant(ctx context.Context) (hot string, cold []string, err error) {
-	loud, err := p.warmFunction(ctx, "bench-loud")
+	loud, err := p.busyTenant(ctx, "bench-loud")
 	if err != nil {
 		return "", nil, fmt.Errorf("%w; the server needs the plans of bench/plans.yaml", err)
 	}

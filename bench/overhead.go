@@ -30,7 +30,7 @@ const (
 // overhead takes turns with one instance: on team with a public route, and with limits and an API key.
 // Metering cannot be turned off, so its cost is its share of the server's CPU profile.
 func (p *platform) overhead(ctx context.Context) ([]row, error) {
-	fn, err := p.warmFunction(ctx, "")
+	fn, err := p.busyTenant(ctx, "")
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,8 @@ type Clients struct {
 }
 
 // Serve is ServeHTTP within those bounds. When it is full, the connections that have
-// kept it waiting the longest make room; if all have a call running, the new one is closed.
+// kept it waiting the longest make room, and then those that are not reading. If none
+// is of either kind, the new one is closed.
 func (c Clients) Serve(l net.Listener, handler http.Handler, log *slog.Logger) (stop func(context.Context)) {
 	public := &publicListener{Listener: l, Clients: c, conns: map[*client]struct{}{}}
 	server := newServer(handler, log)
@@ -99,6 +100,8 @@ func (l *publicListener) makeRoom() {
 	for c := range l.conns {
 		if at := c.waitingSince.Load(); at > 0 {
 			since[c] = at
+		} else if c.stalled > 0 {
+			since[c] = l.clock.Load()
 		}
 	}
 	oldest := slices.SortedFunc(maps.Keys(since), func(a, b *client) int { return cmp.Compare(since[a], since[b]) })

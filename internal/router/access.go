@@ -62,6 +62,7 @@ func (c *call) prove(namespace string, accepted route.Credentials) (refused *ref
 	if c.caller.Owns(namespace) {
 		return nil
 	}
+	c.wait(true) // a credential that is not known takes a while
 	gate, ctx := c.router.opts.Gate, c.in.Context()
 	if c.caller.Key != "" && accepted&route.APIKey != 0 {
 		if gate.HasKey(ctx, namespace, c.caller.Key) {

@@ -21,7 +21,7 @@ func (r *Router) serveInternal(c *call) {
 		c.run(covered + 1 + len(segments[1]))
 	case c.function != "" && c.mayName(c.namespace):
 		c.run(covered)
-	case c.caller.Known() || c.hasLogin:
+	case c.caller.Known() || c.loggedIn():
 		r.serveRoute(c, nil, nil)
 	default:
 		c.turnAway(unauthorized("send the tenant's token or API key, or the operator's token, as Authorization: Bearer"))
@@ -32,8 +32,5 @@ func (r *Router) serveInternal(c *call) {
 // login is the operator's own, and opens no tenant that signed up at a console.
 func (c *call) mayName(namespace string) bool {
 	t := c.router.tenants.Get(namespace)
-	if c.loggedIn() {
-		return t != nil && !t.terms.Load().tenant.Console
-	}
-	return c.prove(namespace, route.APIKey) == nil && t != nil
+	return t != nil && (c.loggedIn() && !t.terms.Load().tenant.Console || c.prove(namespace, route.APIKey) == nil)
 }

@@ -40,8 +40,8 @@ type call struct {
 	// The request's body is in small, or else streams through upload.
 	small  []byte
 	upload *upload
-	// unread is set for a body that was refused.
-	unread bool
+	// unread is set for a body that was refused, and waiting until the call has its place.
+	unread, waiting bool
 
 	terms *terms
 	// used is set once the call counts against it.
@@ -88,10 +88,17 @@ func (c *call) enter(now time.Time) error {
 	if refused := t.used.enter(c.terms, now.Sub(c.router.started)); refused != nil {
 		return refused
 	}
-	if c.used = &t.used; c.in.ContentLength != 0 {
-		lifecycle.Waiting(c.in, false)
-	}
+	c.used = &t.used
+	c.wait(false)
 	return nil
+}
+
+// wait marks the connection as one that a full listener may close, or no longer.
+func (c *call) wait(waiting bool) {
+	if c.waiting != waiting {
+		c.waiting = waiting
+		lifecycle.Waiting(c.in, waiting)
+	}
 }
 
 func (c *call) takeBody() error {

@@ -18,7 +18,7 @@ type terms struct {
 	calls plan.Calls
 	// interval is the time that one call uses up, and reserve how much of that may be used ahead.
 	interval, reserve time.Duration
-	// paidUntil is when the calls so far would have ended, had they come at the plan's rate. New terms start afresh.
+	// paidUntil is when the calls so far would have ended, had they come at the plan's rate. A new rate starts afresh.
 	paidUntil atomic.Int64
 	// The refusals are made once, since a flood gets many. halted is nil while the tenant is served.
 	halted, tooFast, tooMany *refusal.Error

@@ -117,9 +117,11 @@ func (r *Router) Add(_ context.Context, t tenant.Tenant) error {
 		routes = &tenantRoutes{router: r, name: t.Name}
 		routes.tables.Store(&tables{})
 	}
-	if old := routes.terms.Load(); old == nil || old.tenant != t || old.calls != plan.Calls {
-		routes.terms.Store(termsOf(t, r.opts.Plans.NameOf(t), plan.Calls))
+	next := termsOf(t, r.opts.Plans.NameOf(t), plan.Calls)
+	if old := routes.terms.Load(); old != nil && old.calls == next.calls {
+		next.paidUntil.Store(old.paidUntil.Load())
 	}
+	routes.terms.Store(next)
 	r.tenants.Put(t.Name, routes)
 	routes.configure(&space{since: t.Since, shared: plan.SharedRoutes, prefix: t.Prefix()})
 	return nil

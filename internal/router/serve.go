@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/auth"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/router/route"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/version"
@@ -21,11 +20,12 @@ const MaxPath = 8 << 10
 
 // newCall takes Tenon's tokens out of the request, and bounds the wait for a body that no function gets to read.
 func (r *Router) newCall(w http.ResponseWriter, req *http.Request) *call {
+	c := &call{router: r, w: w, in: req, caller: r.opts.Identifier.Identify(req.Header)}
 	if req.ContentLength != 0 {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(r.opts.Clients.Timeout))
-		lifecycle.Waiting(req, true)
+		c.wait(true)
 	}
-	return &call{router: r, w: w, in: req, caller: r.opts.Identifier.Identify(req.Header)}
+	return c
 }
 
 // ServeHTTP serves the public routes.
