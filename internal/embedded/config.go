@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/subtle"
 	"errors"
+	"net/http"
 	"net/url"
 	"time"
 
@@ -40,6 +41,9 @@ func newAPIServer(opts Options, etcdURL string, gate *namespaceGate) (*apiserver
 	cfg.EnableProfiling = false
 	cfg.ShutdownWatchTerminationGracePeriod = time.Second
 	cfg.AdmissionControl = gate
+	cfg.BuildHandlerChainFunc = func(api http.Handler, c *server.Config) http.Handler {
+		return server.DefaultBuildHandlerChain(withAllowance(api), c)
+	}
 	cfg.Authentication.Authenticator = operatorAuthenticator(opts.Token)
 	cfg.Authorization.Authorizer = authorizerfactory.NewAlwaysAllowAuthorizer()
 
@@ -58,7 +62,7 @@ func newAPIServer(opts Options, etcdURL string, gate *namespaceGate) (*apiserver
 	}
 	cfg.LoopbackClientConfig.QPS = -1
 
-	etcd := options.NewEtcdOptions(storagebackend.NewDefaultConfig("/registry", apiserver.Codecs.LegacyCodec(apiextensionsv1.SchemeGroupVersion)))
+	etcd := options.NewEtcdOptions(storagebackend.NewDefaultConfig(etcdPrefix, apiserver.Codecs.LegacyCodec(apiextensionsv1.SchemeGroupVersion)))
 	etcd.StorageConfig.Transport.ServerList = []string{etcdURL}
 	etcd.StorageConfig.CompactionInterval = 0 // see compact
 	etcd.StorageConfig.CountMetricPollPeriod = 0
@@ -71,7 +75,7 @@ func newAPIServer(opts Options, etcdURL string, gate *namespaceGate) (*apiserver
 	api, err := (&apiserver.Config{
 		GenericConfig: cfg,
 		ExtraConfig: apiserver.ExtraConfig{
-			CRDRESTOptionsGetter: crdoptions.NewCRDRESTOptionsGetter(*etcd, cfg.ResourceTransformers, cfg.StorageObjectCountTracker),
+			CRDRESTOptionsGetter: countedStores{crdoptions.NewCRDRESTOptionsGetter(*etcd, cfg.ResourceTransformers, cfg.StorageObjectCountTracker), gate.quotas},
 			MasterCount:          1,
 			ServiceResolver:      noServices{},
 			AuthResolverWrapper:  func(r webhook.AuthenticationInfoResolver) webhook.AuthenticationInfoResolver { return r },

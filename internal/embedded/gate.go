@@ -20,13 +20,14 @@ import (
 // and turn up in a later namespace of the same name.
 type namespaceGate struct {
 	namespaces rest.Getter
+	quotas     *quotas
 
 	mu       sync.Mutex
 	creating map[string]int
 }
 
-func newNamespaceGate() *namespaceGate {
-	return &namespaceGate{creating: map[string]int{}}
+func newNamespaceGate(quotas *quotas) *namespaceGate {
+	return &namespaceGate{quotas: quotas, creating: map[string]int{}}
 }
 
 func (*namespaceGate) Handles(op admission.Operation) bool { return op == admission.Create }
@@ -57,7 +58,7 @@ func (g *namespaceGate) check(ctx context.Context, a admission.Attributes) error
 	if obj.(*corev1.Namespace).DeletionTimestamp != nil {
 		return admission.NewForbidden(a, fmt.Errorf("unable to create new content in namespace %s because it is being terminated", a.GetNamespace()))
 	}
-	return nil
+	return g.quotas.admit(ctx, a, obj.(*corev1.Namespace))
 }
 
 func (g *namespaceGate) count(namespace string, delta int) {

@@ -48,7 +48,7 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	gate := newNamespaceGate()
+	gate := newNamespaceGate(&quotas{plans: opts.Plans, etcd: etcd})
 	api, err := newAPIServer(opts, socket.String(), gate)
 	if err != nil {
 		etcd.Close()
