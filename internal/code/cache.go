@@ -17,7 +17,9 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/archive"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/sandbox"
+	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -64,6 +66,8 @@ type Cache struct {
 type cacheKey struct {
 	tenant types.UID
 	ref    Ref
+	// limits are those that the code was admitted under.
+	limits plan.Archives
 }
 
 // Entry is one unpacked archive.
@@ -91,7 +95,7 @@ func (c *Cache) Dir() string { return c.dir }
 // Acquire returns the code, which stays on disk until Release.
 func (c *Cache) Acquire(ctx context.Context, t tenant.Tenant, ref Ref) (*Entry, error) {
 	c.mu.Lock()
-	key := cacheKey{t.UID, ref}
+	key := cacheKey{t.UID, ref, c.fetcher.limits(t)}
 	e := c.entries[key]
 	if e == nil {
 		c.made++
@@ -135,7 +139,11 @@ func (c *Cache) fill(ctx context.Context, t tenant.Tenant, e *Entry) error {
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
 	}
-	return c.fetcher.Read(ctx, t, &pkg.Spec.Deployment, func(content *io.SectionReader) error {
+	limits := e.key.limits
+	if _, stored := storage.ID(pkg.Spec.Deployment.URL); stored && pkg.BuiltFrom() != "" {
+		limits = plan.Archives{} // they are for what a tenant sends, and a build adds its dependencies
+	}
+	return c.fetcher.readWithin(ctx, t, &pkg.Spec.Deployment, limits, func(content *io.SectionReader) error {
 		if c.Packed {
 			ref.Layout = archive.Layout{FileName: PackedName, KeepZip: true}
 		}

@@ -1,6 +1,7 @@
 package code_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -76,6 +77,46 @@ func TestTheCacheGivesAStoredArchiveOnlyForItsSum(t *testing.T) {
 		}
 		if got := read("stranger", guess, owners.Digest()); got != code.ErrOutdated.Error() {
 			t.Errorf("with the owner's digest a stranger got %q", got)
+		}
+	}
+}
+
+func TestArchivesAreHeldToThePlanUnlessTenonBuiltThem(t *testing.T) {
+	archives, err := storage.OpenDir(t.TempDir())
+	testenv.Must(t, err)
+	defer archives.Close()
+	api, plans := &onePackage{}, tenant.NewPlans(plan.Builtin(0))
+	cache, err := code.NewCache(filepath.Join(t.TempDir(), "code"), api, &code.Fetcher{Store: archives, Plans: plans, Scratch: t.TempDir()})
+	testenv.Must(t, err)
+	stored := func(content []byte, mark string) fissionv1.Archive {
+		id, sum, err := archives.Put(t.Context(), bytes.NewReader(content))
+		testenv.Must(t, err)
+		return fissionv1.Archive{URL: storage.URL(id) + mark, Checksum: fissionv1.Checksum{Sum: sum}}
+	}
+	zip := testenv.Zip(t, map[string]string{"a": strings.Repeat("a", 3000), "b": "b"})
+	for _, tt := range []struct {
+		limit      string
+		deployment fissionv1.Archive
+		want       string
+	}{
+		{"files: 2", fissionv1.Archive{Literal: zip}, ""},
+		{"files: 1", fissionv1.Archive{Literal: zip}, "limit of 1 files"}, // though it is in the cache
+		{"unpackedSize: 2Ki", stored(zip, ""), "limit of 2048 bytes"},
+		{"size: 100", stored(zip, ""), "limit of 100 bytes"},
+		{"size: 100", stored(zip, "#source=1"), ""},
+		{"size: 100", fissionv1.Archive{Literal: zip, URL: stored(zip, "#source=1").URL}, "limit of 100 bytes"},
+		{"size: 100", stored(make([]byte, archive.MaxText), ""), ""},
+		{"size: 100", stored(make([]byte, 2*archive.MaxText), ""), "limit of 100 bytes"},
+	} {
+		testenv.Must(t, plans.Load([]byte("plans: {standard: {archives: {"+tt.limit+"}}}")))
+		api.deployment = tt.deployment
+		ref := code.Ref{Package: "p", Digest: tt.deployment.Digest(), Layout: archive.Layout{FileName: "f"}}
+		entry, err := cache.Acquire(t.Context(), tenant.Tenant{Name: "t", UID: "1", Plan: plan.Standard}, ref)
+		if err == nil {
+			cache.Release(entry)
+		}
+		if (err == nil) != (tt.want == "") || err != nil && !strings.Contains(err.Error(), tt.want) {
+			t.Errorf("%s, %s: got %v, want %q", tt.limit, tt.deployment.URL, err, tt.want)
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/archive"
 	"github.com/tenon-faas/tenon/internal/egress"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
@@ -34,14 +35,36 @@ type Fetcher struct {
 	Store Store
 	// Dialer gives a tenant's way out. A URL is fetched under the tenant's own rules.
 	Dialer func(tenant.Tenant) egress.Dial
+	// Plans give the limits of a tenant's archives. With nil, there are only those of any archive.
+	Plans *tenant.Plans
 	// Scratch is a directory for downloads.
 	Scratch string
 }
 
-// Read calls use with the content of an archive, once its checksum has been verified.
+// Read calls use with the content of an archive, once that is known to match its checksum and the tenant's plan.
 func (f *Fetcher) Read(ctx context.Context, t tenant.Tenant, a *fissionv1.Archive, use func(*io.SectionReader) error) error {
+	return f.readWithin(ctx, t, a, f.limits(t), use)
+}
+
+func (f *Fetcher) limits(t tenant.Tenant) plan.Archives {
+	if f.Plans == nil {
+		return plan.Archives{}
+	}
+	return f.Plans.Of(t).Archives
+}
+
+func (f *Fetcher) readWithin(ctx context.Context, t tenant.Tenant, a *fissionv1.Archive, allowed plan.Archives, use func(*io.SectionReader) error) error {
+	limits := archive.LimitsOf(allowed)
+	checked := func(content *io.SectionReader) error {
+		if allowed != (plan.Archives{}) {
+			if err := limits.Check(content); err != nil {
+				return fmt.Errorf("%w, which the tenant's plan sets; leave out what the function does not need", err)
+			}
+		}
+		return use(content)
+	}
 	if len(a.Literal) > 0 {
-		return use(io.NewSectionReader(bytes.NewReader(a.Literal), 0, int64(len(a.Literal))))
+		return checked(io.NewSectionReader(bytes.NewReader(a.Literal), 0, int64(len(a.Literal))))
 	}
 	ctx, cancel := context.WithTimeout(ctx, downloadTimeout)
 	defer cancel()
@@ -50,16 +73,16 @@ func (f *Fetcher) Read(ctx context.Context, t tenant.Tenant, a *fissionv1.Archiv
 		return fmt.Errorf("fetch the archive: %w", err)
 	}
 	defer content.Close()
-	file, err := storage.Spool(f.Scratch, content)
+	file, err := storage.Spool(f.Scratch, io.LimitReader(content, limits.Largest()+1))
 	if err != nil {
 		return fmt.Errorf("fetch the archive: %w", err)
 	}
 	defer file.Close()
 	// The real sum is not told: with the id, it is what proves that an archive is the tenant's own.
-	if a.Checksum.Sum != "" && !strings.EqualFold(a.Checksum.Sum, file.Sum) {
+	if cut := file.Size() > limits.Largest(); !cut && a.Checksum.Sum != "" && !strings.EqualFold(a.Checksum.Sum, file.Sum) {
 		return errors.New("the archive does not match checksum.sum; set that to the archive's SHA-256")
 	}
-	return use(file.SectionReader)
+	return checked(file.SectionReader)
 }
 
 func (f *Fetcher) open(ctx context.Context, t tenant.Tenant, a *fissionv1.Archive) (io.ReadCloser, error) {

@@ -111,6 +111,7 @@ func (o *outbox) send() {
 			o.grow(-len(b.body) - messageOverhead)
 			o.mu.Unlock()
 		}
+		o.store.retention.stored(o.sender.tenant)
 	}
 }
 

@@ -26,6 +26,8 @@ type Store struct {
 	stream   *stream.Stream
 	log      *slog.Logger
 	warnings rate.Sometimes
+	// retention is nil in a process that only reads.
+	retention *retention
 
 	// life ends when senders must give up.
 	life    context.Context
@@ -56,6 +58,9 @@ func New(conn *stream.Conn, settings Settings, log *slog.Logger) *Store {
 // ends it stores the last lines.
 func (s *Store) Run(ctx context.Context) {
 	s.insist(ctx, func() error { return s.stream.Configure(ctx) })
+	if s.retention != nil {
+		s.retention.queue.Run(ctx)
+	}
 	<-ctx.Done()
 	s.mu.Lock()
 	s.closed = true

@@ -14,7 +14,9 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/pki"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/stream"
+	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
@@ -28,6 +30,8 @@ type world struct {
 	dir, address string
 	server       *stream.Server
 	stop         func()
+	plans        *tenant.Plans
+	part         tenant.Part
 }
 
 func roomy() Settings { return Settings{PerTenant: 16 << 20, Total: 1 << 30, Retention: time.Hour} }
@@ -54,6 +58,8 @@ func (w *world) startStorage() {
 func (w *world) startWriter(settings Settings) {
 	conn := stream.Dial(w.address, w.ca.Identity(w.t, pki.Controller).Client(stream.Protocol, pki.Storage))
 	w.Store = New(conn, settings, slog.New(slog.DiscardHandler))
+	w.plans = tenant.NewPlans(plan.Builtin(0))
+	w.part = w.Retention(w.plans)
 	stop := lifecycle.Start(context.Background(), w.Run)
 	w.stop = func() { stop(); _ = conn.Close() }
 }

@@ -171,6 +171,9 @@ func (s *Store) Position(ctx context.Context, source Source) (position time.Time
 
 func (s *Store) position(ctx context.Context, source Source) (time.Time, error) {
 	expired := time.Now().Add(-s.settings.Retention)
+	if t := s.retention.termOf(source.Tenant); t != nil {
+		expired = time.Now().Add(-t.keep)
+	}
 	last, err := s.stream.Last(ctx, source.subject())
 	if err != nil {
 		return expired, err
