@@ -31,6 +31,8 @@ type Options struct {
 	Cluster *kube.Cluster
 	Router  invoke.Router
 	Expirer Expirer
+	// Plans give each tenant's shortest schedule. With nil there is none.
+	Plans   *tenant.Plans
 	Metrics prometheus.Registerer
 	Log     *slog.Logger
 }
@@ -72,7 +74,7 @@ func New(opts Options) *Scheduler {
 // Run works until ctx ends.
 func (s *Scheduler) Run(ctx context.Context) { s.queue.Run(ctx) }
 
-// Add starts t's timers.
+// Add starts t's timers, or has them follow a change of its plan or standing.
 func (s *Scheduler) Add(_ context.Context, t tenant.Tenant) error {
 	s.tenants.Put(t.Name, &t)
 	for _, trigger := range s.opts.Cluster.TimeTriggers.In(t.Name) {
@@ -104,7 +106,9 @@ func (s *Scheduler) visit(ctx context.Context, k key) error {
 	case t == nil:
 		return nil
 	case !k.expiry:
-		return s.tick(ctx, k)
+		return s.tick(ctx, *t, k)
+	case t.Suspended: // it loses nothing, and Add comes again when it resumes
+		return nil
 	}
 	settings := s.opts.Cluster.Settings.Get(k.namespace, k.name)
 	if settings == nil || settings.Spec.ExpiresAt == nil {

@@ -15,6 +15,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/invoke"
 	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 const (
@@ -24,8 +25,10 @@ const (
 	maxAnswer = 256 << 10
 )
 
-// due returns the tick to call now, or the zero time, and the one after now.
-func due(schedule fissionv1.Schedule, last, now time.Time) (tick, next time.Time) {
+// due returns the tick to call now, or the zero time, and the next one to call. It passes
+// over those that come sooner than shortest after a run.
+func due(schedule fissionv1.Schedule, shortest time.Duration, last, now time.Time) (tick, next time.Time) {
+	last = schedule.RestsUntil(last, shortest)
 	if from := now.Add(-maxLate - time.Second); last.Before(from) {
 		last = from
 	}
@@ -35,18 +38,18 @@ func due(schedule fissionv1.Schedule, last, now time.Time) (tick, next time.Time
 	if now.Sub(tick) > min(max(next.Sub(tick)/10, minLate), maxLate) {
 		return time.Time{}, next
 	}
-	return tick, next
+	return tick, schedule.After(schedule.RestsUntil(tick, shortest))
 }
 
 // tick brings a trigger's status up to date, and makes the call if one is due. The
 // write names the version that was read, so of two controllers only one calls.
-func (s *Scheduler) tick(ctx context.Context, k key) error {
+func (s *Scheduler) tick(ctx context.Context, t tenant.Tenant, k key) error {
 	trigger := s.opts.Cluster.TimeTriggers.Get(k.namespace, k.name)
 	if trigger == nil || !trigger.Readable() {
 		return nil
 	}
 	written := trigger.DeepCopy()
-	verdict, fire := s.plan(written, time.Now())
+	verdict, fire := s.plan(t, written, time.Now())
 	var news bool
 	written.Status.Conditions, news = verdict.Apply(trigger.Status.Conditions, trigger.Generation)
 	if !equality.Semantic.DeepEqual(written.Status, trigger.Status) {
@@ -72,7 +75,7 @@ func (s *Scheduler) tick(ctx context.Context, k key) error {
 }
 
 // plan sets the times in the trigger's status.
-func (s *Scheduler) plan(trigger *fissionv1.TimeTrigger, now time.Time) (v kube.Verdict, fire bool) {
+func (s *Scheduler) plan(t tenant.Tenant, trigger *fissionv1.TimeTrigger, now time.Time) (v kube.Verdict, fire bool) {
 	status, function := &trigger.Status, trigger.Spec.FunctionReference.Name
 	status.NextRun = nil
 	if err := trigger.Validate(); err != nil {
@@ -83,12 +86,25 @@ func (s *Scheduler) plan(trigger *fissionv1.TimeTrigger, now time.Time) (v kube.
 	if s.opts.Cluster.Functions.Get(trigger.Namespace, function) == nil {
 		return kube.Problem("FunctionNotFound", fmt.Sprintf("There is no Function %q in this namespace; create it.", function)), false
 	}
-	tick, next := due(schedule, cmp.Or(status.LastRun, &metav1.Time{}).Time, now)
+	switch {
+	case t.Suspended:
+		return kube.Verdict{Reason: "Suspended", Message: "The tenant is suspended. Ticks are dropped until it resumes."}, false
+	case t.Capped != "":
+		return kube.Problem("MonthlyCapReached", "Ticks are dropped while the tenant is over a monthly cap: "+t.Capped), false
+	}
+	var shortest time.Duration
+	if s.opts.Plans != nil {
+		shortest = s.opts.Plans.Of(t).ShortestSchedule
+	}
+	tick, next := due(schedule, shortest, cmp.Or(status.LastRun, &metav1.Time{}).Time, now)
 	if !next.IsZero() {
 		status.NextRun = &metav1.Time{Time: next}
 	}
 	if !tick.IsZero() {
 		status.LastRun = &metav1.Time{Time: tick}
+	}
+	if gap, below := schedule.GapBelow(shortest); below {
+		return kube.Problem(fissionv1.TooFrequent, fmt.Sprintf("It has ticks only %s apart, and the shortest schedule of the tenant's plan is %s. Those that come sooner after a run are dropped.", gap, shortest)), !tick.IsZero()
 	}
 	return kube.Verdict{Ready: true, Reason: "Scheduled", Message: "Times are reckoned in " + schedule.ZoneName() + "."}, !tick.IsZero()
 }

@@ -1,6 +1,9 @@
 package timer
 
 import (
+	"fmt"
+	"math"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,7 +46,7 @@ func TestWhatIsDue(t *testing.T) {
 	} {
 		schedule, err := scheduleOf(tt.cron, at(created))
 		testenv.Must(t, err)
-		if tick, next := due(schedule, at(tt.last), at(tt.now)); !tick.Equal(at(tt.tick)) || !next.Equal(at(tt.next)) {
+		if tick, next := due(schedule, 0, at(tt.last), at(tt.now)); !tick.Equal(at(tt.tick)) || !next.Equal(at(tt.next)) {
 			t.Errorf("%s: got %s and then %s, want %q and %q", tt.name, tick, next, tt.tick, tt.next)
 		}
 	}
@@ -61,7 +64,7 @@ func TestNoTickComesTwiceOrOutOfPhase(t *testing.T) {
 			if now = now.Add(time.Duration(rapid.Int64Range(0, int64(3*period)).Draw(t, "away"))); punctual {
 				now = announced
 			}
-			tick, next := due(schedule, last, now)
+			tick, next := due(schedule, 0, last, now)
 			if punctual && !tick.Equal(announced) || !next.After(now) {
 				t.Fatalf("at %s, which was announced as %s, got %s and then %s", now, announced, tick, next)
 			}
@@ -76,6 +79,60 @@ func TestNoTickComesTwiceOrOutOfPhase(t *testing.T) {
 	})
 }
 
+func TestTheShortestGapOfAnUnevenSchedule(t *testing.T) {
+	const year = 366 * 24 * time.Hour
+	for cron, want := range map[string]time.Duration{
+		"@every 90s": 90 * time.Second, "@hourly": time.Hour, "*/7 * * * *": 4 * time.Minute, "0,1 9 1 1 *": time.Minute,
+		"0 0,23 * * *": time.Hour, "0 0,23 * * 1": 23 * time.Hour, "10,55 0,59 * * * *": 15 * time.Second, "CRON_TZ=Europe/Paris @daily": 24 * time.Hour,
+		"@monthly": 28 * 24 * time.Hour, "0 0 1,31 1,12 *": 24 * time.Hour, "0 0 13 * 5": 24 * time.Hour, "@yearly": 365 * 24 * time.Hour,
+	} {
+		schedule, err := scheduleOf(cron, at("2026-03-27T12:25:03Z"))
+		testenv.Must(t, err)
+		if gap, below := schedule.GapBelow(year); gap != want || !below {
+			t.Errorf("%s: got %s, want %s", cron, gap, want)
+		}
+		if _, below := schedule.GapBelow(want); below {
+			t.Errorf("%s is refused by a limit of %s", cron, want)
+		}
+	}
+}
+
+func TestNoRunsAreCloserThanThePlanAllows(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		field := func(name string, most int) string {
+			values := rapid.SliceOfN(rapid.IntRange(0, most), 1, 3).Draw(t, name)
+			return strings.ReplaceAll(strings.Trim(fmt.Sprint(values), "[]"), " ", ",")
+		}
+		now := at("2026-03-27T12:25:03Z")
+		schedule, _ := scheduleOf(fmt.Sprintf("TZ=UTC %s %s %s * * %s", field("s", 59), field("m", 59), field("h", 23), field("weekday", 6)), now)
+		shortest, least := time.Duration(rapid.IntRange(1, 200_000).Draw(t, "shortest"))*time.Second, time.Duration(math.MaxInt64)
+		for tick, next := schedule.After(now), now; tick.Sub(now) < 16*24*time.Hour; tick = next {
+			next = schedule.After(tick)
+			least = min(least, next.Sub(tick))
+		}
+		if gap, below := schedule.GapBelow(shortest); below != (least < shortest) || below && gap != least {
+			t.Fatalf("got %s and %t, and the ticks are %s apart", gap, below, least)
+		}
+		last := schedule.After(now)
+		for range 20 {
+			_, next := due(schedule, shortest, last, last)
+			if early, _ := due(schedule, shortest, last, schedule.After(last)); next.Sub(last) < shortest || !early.IsZero() && !early.Equal(next) {
+				t.Fatalf("after %s come %s and %s", last, early, next)
+			}
+			if last, _ = due(schedule, shortest, last, next); !last.Equal(next) {
+				t.Fatalf("%s was announced, and %s called", next, last)
+			}
+		}
+	})
+}
+
+func TestADailyRunOutlastsTheStartOfSummerTime(t *testing.T) {
+	schedule, _ := scheduleOf("CRON_TZ=Europe/Paris 0 9 * * *", at("2026-03-27T12:25:03Z"))
+	if tick, _ := due(schedule, 24*time.Hour, at("2026-03-28T08:00:00Z"), at("2026-03-29T07:00:00Z")); tick.IsZero() {
+		t.Error("the tick after 23 hours was dropped")
+	}
+}
+
 func FuzzSchedule(f *testing.F) {
 	for _, cron := range []string{"0 1 * * *", "CRON_TZ=Asia/Tokyo */5 * * * * ?", "@every 1m30s", "TZ=", "TZ= ", "0 0 30 2 *"} {
 		f.Add(cron)
@@ -83,7 +140,10 @@ func FuzzSchedule(f *testing.F) {
 	now := at("2026-03-27T12:25:03Z")
 	f.Fuzz(func(t *testing.T, cron string) {
 		if schedule, err := scheduleOf(cron, now); err == nil {
-			if _, next := due(schedule, time.Time{}, now); !next.After(now) {
+			if gap, _ := schedule.GapBelow(time.Hour); gap < time.Second {
+				t.Errorf("%q has ticks %s apart", cron, gap)
+			}
+			if _, next := due(schedule, 0, time.Time{}, now); !next.After(now) {
 				t.Errorf("%q is next due at %s", cron, next)
 			}
 		}
