@@ -14,6 +14,6 @@ import (
 
 func main() {
 	os.Exit(cli.Main(selfservice.Commands(), []*cobra.Command{
-		newServeCommand(), newControllerCommand(), newRouterCommand(), newConsoleCommand(), newStorageCommand(), doctor.NewCommand(),
+		newServeCommand(), newControllerCommand(), newRouterCommand(), newConsoleCommand(), newStorageCommand(), doctor.NewCommand(), cli.NewPlansCommand(),
 	}))
 }

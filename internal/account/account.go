@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -82,7 +83,23 @@ type Session struct {
 	Team string
 	// Scopes are those of an API key, and nil for a person.
 	Scopes []string
+	// Key is the id of an API key.
+	Key     string
+	Arrival Arrival
 }
+
+// Arrival says what a sign-in has done to its tenant, perhaps along with others that raced it.
+type Arrival int
+
+// The arrivals.
+const (
+	Returned Arrival = iota
+	SignedUp
+	Adopted
+)
+
+// ErrSuspended is the cause of a suspended tenant's refusals.
+var ErrSuspended = errors.New("the tenant is suspended")
 
 // NamespaceOf returns the name of a subject's namespace.
 func NamespaceOf(subject string) string { return namespacePrefix + digest(subject)[:16] }
@@ -95,7 +112,11 @@ func digest(text string) string {
 // SignIn returns a credential's session. If that makes the tenant, it waits until that is served.
 func (a *Accounts) SignIn(ctx context.Context, c Credential) (*Session, error) {
 	if strings.HasPrefix(c.Token, reservedPrefix) {
-		return a.signInWithKey(ctx, c.Token)
+		s, err := a.signInWithKey(ctx, c.Token)
+		if err == nil {
+			s.Key = keyID(c.Token)
+		}
+		return s, err
 	}
 	who, err := a.Verifier.Verify(ctx, c.Token, c.Env)
 	if err != nil {
@@ -115,8 +136,15 @@ func (a *Accounts) SignIn(ctx context.Context, c Credential) (*Session, error) {
 		if s.Namespace, err = a.signUp(ctx, name, s); err != nil {
 			return nil, err
 		}
+		s.Arrival = SignedUp
 	}
 	return s, a.checkOwner(ctx, s)
+}
+
+// keyID takes a key that is in force, whose id comes before its last part, the secret.
+func keyID(key string) string {
+	parts := strings.Split(key, "_")
+	return parts[len(parts)-2]
 }
 
 // owner returns the subject that the namespace is named after.
@@ -153,6 +181,7 @@ func (a *Accounts) checkOwner(ctx context.Context, s *Session) error {
 		if err := a.adopt(ctx, s); err != nil {
 			return err
 		}
+		s.Arrival = Adopted
 	}
 	got, want := s.Namespace.Annotations, s.ownerAnnotations()
 	if !a.Config.ShareSubjects(got[ProviderAnnotation], s.Provider) || got[SubjectAnnotation] != want[SubjectAnnotation] || got[TeamAnnotation] != want[TeamAnnotation] {
@@ -187,6 +216,9 @@ func standing(ns *corev1.Namespace) (lasting bool, problem error) {
 	switch {
 	case ns.DeletionTimestamp != nil:
 		return true, unready("the tenant is being deleted; once it is gone, signing in makes a new one")
+	case ns.Labels[tenant.Label] == "true" && tenant.Of(ns).Suspended:
+		return true, &refusal.Error{Status: http.StatusForbidden, Cause: ErrSuspended,
+			Message: "the tenant is suspended: it runs nothing and can change nothing, and all that it has is kept; ask the operator to resume it"}
 	case tenant.PhaseOf(ns) == tenant.Active:
 		return false, nil
 	case ns.Labels[tenant.Label] != "true":

@@ -25,7 +25,7 @@ const (
 
 func (s *Server) addCalls() {
 	addCustom(s, operation{
-		id: "invoke", method: http.MethodPost, path: functionPath + "/invoke", needs: needInvoke,
+		id: "invoke", method: http.MethodPost, path: functionPath + "/invoke", needs: needInvoke, changesNothing: true,
 		summary: "Call a function with this body, query and headers, whatever its route's methods are",
 		params: []*huma.Param{
 			param("header", methodHeader, "string", "The method that the function sees, POST by default"),
@@ -33,7 +33,7 @@ func (s *Server) addCalls() {
 		},
 	}, map[string]any{anyType: nil}, s.invoke)
 
-	op := operation{path: callPath + "/{route}", needs: needInvoke, summary: "Call one of the tenant's routes, with or without its prefix, and get the function's own answer"}
+	op := operation{path: callPath + "/{route}", needs: needInvoke, changesNothing: true, summary: "Call one of the tenant's routes, with or without its prefix, and get the function's own answer"}
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
 		op.id, op.method = "call"+method, method
 		s.describe(op, nil, map[string]any{anyType: nil}).Servers = []*huma.Server{{URL: "/"}}

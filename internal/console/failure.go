@@ -3,12 +3,12 @@ package console
 import (
 	"errors"
 	"net/http"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/tenon-faas/tenon/internal/lint"
 	"github.com/tenon-faas/tenon/internal/logs"
+	"github.com/tenon-faas/tenon/internal/quota"
 	"github.com/tenon-faas/tenon/internal/refusal"
 )
 
@@ -17,7 +17,7 @@ const statusCallerGone = 499
 
 // explain returns what a tenant is told of an error. One that is not known is the Kubernetes API's.
 func explain(err error) *refusal.Error {
-	_, overQuota, _ := strings.Cut(err.Error(), "exceeded quota: ")
+	exceeded, overQuota := quota.AsExceeded(err)
 	switch _, known := errors.AsType[*refusal.Error](err); {
 	case known:
 	case errors.Is(err, lint.ErrBadArchive), errors.Is(err, logs.ErrBadCursor):
@@ -26,8 +26,10 @@ func explain(err error) *refusal.Error {
 		err = refusal.Later(retryPause, "%v", err)
 	case errors.Is(err, logs.ErrUnavailable):
 		err = refusal.Unavailable("storage", err)
-	case apierrors.IsForbidden(err) && overQuota != "":
-		err = refusal.Forbidden("a quota is used up: %s; delete something, or ask the operator for more", overQuota)
+	case overQuota:
+		err = exceeded.Refusal()
+	case quota.Unsettled(err):
+		err = quota.Lagging(err)
 	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
 		err = refusal.Invalid("%.1000v", err)
 	case apierrors.IsRequestEntityTooLargeError(err):

@@ -81,7 +81,7 @@ func (r *request) readNewFunctionForm() (deploy.New, error) {
 	if err != nil {
 		return deploy.New{}, err
 	}
-	settings, err := f.settings()
+	settings, err := r.settingsIn(f)
 	return deploy.New{Name: f.Get("name"), Language: f.Get("language"), Environment: f.Get("environment"), Code: f.code, Changes: settings.changes()}, err
 }
 
@@ -154,7 +154,7 @@ func (s *Server) putArchive(r *request) (Updated, error) {
 	if err != nil {
 		return Updated{}, err
 	}
-	settings, err := f.settings()
+	settings, err := r.settingsIn(f)
 	if err != nil {
 		return Updated{}, err
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 func (s *Server) addIdentity() {
-	add(s, operation{id: "signIn", method: http.MethodPost, path: "/auth", summary: "Check a token, and make its tenant if that is new"}, s.signIn)
+	add(s, operation{id: "signIn", method: http.MethodPost, path: "/auth", changesNothing: true, whileSuspended: true, summary: "Check a token, and make its tenant if that is new"}, s.signIn)
 	add(s, operation{id: "getStatus", method: http.MethodGet, path: "/ns/status", needs: needToken, summary: "Get the stages of the tenant"}, s.status)
 	add(s, operation{id: "listKeys", method: http.MethodGet, path: "/keys", needs: needPerson, summary: "List the API keys"}, s.listKeys)
 	add(s, operation{id: "createKey", method: http.MethodPost, path: "/keys", needs: needPerson, status: http.StatusCreated, summary: "Make an API key"}, s.createKey)
@@ -39,6 +39,7 @@ type SignedIn struct {
 	Team      string   `json:"team,omitempty"`
 	Teams     []string `json:"teams,omitempty"`
 	Scopes    []string `json:"scopes,omitempty" doc:"Those of an API key"`
+	Suspended bool     `json:"suspended,omitempty" doc:"Set while the tenant can only read its status, quota, usage and audit trail"`
 }
 
 func (s *Server) signIn(r *request, in *SignIn) (SignedIn, error) {
@@ -56,6 +57,7 @@ func (s *Server) signIn(r *request, in *SignIn) (SignedIn, error) {
 	}
 	return SignedIn{
 		OK: true, Env: env, Namespace: r.tenant.Name, Email: who.Email, Prefix: "/" + r.tenant.Prefix(), Team: who.Team, Teams: who.Teams, Scopes: who.Scopes,
+		Suspended: r.tenant.Suspended,
 	}, err
 }
 
@@ -145,7 +147,7 @@ func (s *Server) createKey(r *request, in *NewKey) (Key, error) {
 		return Key{}, err
 	}
 	key := keyOf(stored)
-	key.Key = token
+	key.Key, r.object = token, key.ID
 	return key, nil
 }
 

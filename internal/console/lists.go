@@ -23,7 +23,7 @@ func (s *Server) addLists() {
 		add(s, op, func(r *request, _ *none) ([]raw, error) { return s.list(r, empty.DeepCopyObject().(client.ObjectList)) })
 	}
 	add(s, operation{id: "getOverview", method: http.MethodGet, path: "/overview", needs: needRead, summary: "Get every function's route and state, and every schedule"}, s.overview)
-	addCustom(s, operation{id: "lintArchive", method: http.MethodPost, path: "/ai/lint-archive", needs: needDeploy, summary: "Check the syntax of a zip's files, and run none of them"},
+	addCustom(s, operation{id: "lintArchive", method: http.MethodPost, path: "/ai/lint-archive", needs: needDeploy, changesNothing: true, summary: "Check the syntax of a zip's files, and run none of them"},
 		map[string]any{formType: &LintForm{}}, s.lint)
 }
 
@@ -59,7 +59,7 @@ func (s *Server) overview(r *request, _ *none) (Overview, error) {
 		out.Functions = append(out.Functions, s.summarize(r, f))
 	}
 	for i := range triggers {
-		schedule, _ := scheduleOf(&triggers[i], nil)
+		schedule, _ := r.scheduleOf(&triggers[i], nil)
 		out.Schedules = append(out.Schedules, schedule)
 	}
 	return out, err

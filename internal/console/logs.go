@@ -77,6 +77,9 @@ func (s *Server) logQuery(r *request) (logs.Query, error) {
 	} else if q.Since, err = time.Parse(time.RFC3339, since); err != nil && since != "" {
 		return q, refusal.Invalid("since is %.80q; write a time such as 2026-01-31T12:00:00Z, or 10m", since)
 	}
+	if keep := s.Functions.Plans.Of(r.tenant).LogRetention; keep > 0 && time.Since(q.Since) > keep {
+		q.Since = time.Now().Add(-keep) // the purge comes a little later
+	}
 	return q, nil
 }
 

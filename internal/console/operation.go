@@ -19,6 +19,10 @@ import (
 type operation struct {
 	id, method, path, summary string
 	needs                     need
+	// changesNothing keeps one that is no GET out of the audit trail.
+	changesNothing bool
+	// whileSuspended lets a suspended tenant use it.
+	whileSuspended bool
 	// status is that of success, if not 200.
 	status int
 	// params are those beside the path's.

@@ -57,13 +57,20 @@ type request struct {
 	w      http.ResponseWriter
 	ctx    context.Context
 	server *Server
+	op     operation
 
+	// session is nil until the caller has proved whose it is.
 	session *account.Session
 	tenant  tenant.Tenant
 	status  int
 	// consumed is set once the body has been read to its end.
 	consumed bool
 	cleanUps []func()
+
+	// These are for the audit trail.
+	object   string
+	changes  []string
+	recorded bool
 }
 
 func (r *request) name() string { return r.PathValue("name") }
@@ -89,7 +96,8 @@ func (r *request) token() string {
 	return token
 }
 
-func (r *request) authorize(needs need) error {
+func (r *request) authorize() error {
+	needs := r.op.needs
 	if needs == needNothing {
 		return nil
 	}
@@ -109,14 +117,21 @@ func (r *request) authorize(needs need) error {
 	return refusal.Forbidden("the API key lacks the scope %s; make one that has it", needs)
 }
 
-func (r *request) signIn(c account.Credential) (err error) {
+func (r *request) signIn(c account.Credential) error {
 	c.Env, c.Team, c.NoDemo = cmp.Or(c.Env, r.Header.Get(envHeader)), cmp.Or(c.Team, r.Header.Get(teamHeader)), r.demoRefusal()
-	r.session, err = r.server.Accounts.SignIn(r.ctx, c)
+	session, err := r.server.Accounts.SignIn(r.ctx, c)
+	if err == nil {
+		r.session = session
+		r.recordArrival()
+	}
 	return err
 }
 
 func (r *request) awaitTenant() (err error) {
 	r.tenant, err = r.server.Accounts.Served(r.ctx, r.session)
+	if r.op.whileSuspended && errors.Is(err, account.ErrSuspended) {
+		return nil
+	}
 	return err
 }
 
@@ -174,6 +189,7 @@ func (r *request) decode(into any, limit int64) error {
 	if err != nil {
 		return refusal.Invalid("the body is not JSON: %v", err)
 	}
+	r.note(into)
 	return nil
 }
 
@@ -188,11 +204,17 @@ func (r *request) answer(body any) error {
 	if err != nil {
 		return err
 	}
+	r.begin(jsonType)
+	_, _ = r.w.Write(append(data, '\n'))
+	return nil
+}
+
+// begin starts the answer of success.
+func (r *request) begin(contentType string) {
+	r.record("")
 	header := r.w.Header()
-	header.Set("Content-Type", "application/json")
+	header.Set("Content-Type", contentType)
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Content-Type-Options", "nosniff")
 	r.w.WriteHeader(r.status)
-	_, _ = r.w.Write(append(data, '\n'))
-	return nil
 }

@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -54,11 +55,11 @@ type Schedule struct {
 	LastResult string      `json:"last_result" doc:"The status that the function answered, or why it did not"`
 	NextRun    *time.Time  `json:"next_run"`
 	NextRuns   []time.Time `json:"next_runs" doc:"The next five"`
-	Message    string      `json:"message" doc:"Why it does not run"`
+	Message    string      `json:"message" doc:"Why it does not run, or not as often"`
 	Raw        raw         `json:"raw" doc:"The TimeTrigger object"`
 }
 
-func scheduleOf(trigger *fissionv1.TimeTrigger, err error) (Schedule, error) {
+func (r *request) scheduleOf(trigger *fissionv1.TimeTrigger, err error) (Schedule, error) {
 	if err != nil {
 		return Schedule{}, err
 	}
@@ -71,26 +72,32 @@ func scheduleOf(trigger *fissionv1.TimeTrigger, err error) (Schedule, error) {
 	if out.Timezone = schedule.ZoneName(); status.LastRun != nil {
 		out.LastRun = new(status.LastRun.In(schedule.Zone))
 	}
-	switch c := meta.FindStatusCondition(status.Conditions, fissionv1.ConditionReady); {
-	case problem != nil:
+	if problem != nil {
 		out.Message = problem.Error()
-	case c != nil && c.ObservedGeneration == trigger.Generation && c.Status == metav1.ConditionFalse:
-		out.Message = c.Message
-	default:
-		for next := schedule.After(now); !next.IsZero() && len(out.NextRuns) < previewedRuns; next = schedule.After(next) {
-			out.NextRuns, out.NextRun = append(out.NextRuns, next), cmp.Or(out.NextRun, new(next))
+		return out, nil
+	}
+	if c := meta.FindStatusCondition(status.Conditions, fissionv1.ConditionReady); c != nil && c.ObservedGeneration == trigger.Generation && c.Status == metav1.ConditionFalse {
+		if out.Message = c.Message; c.Reason != fissionv1.TooFrequent {
+			return out, nil
 		}
+	}
+	shortest := r.server.Functions.Plans.Of(r.tenant).ShortestSchedule
+	if out.LastRun != nil {
+		now = slices.MaxFunc([]time.Time{now, schedule.RestsUntil(*out.LastRun, shortest)}, time.Time.Compare)
+	}
+	for next := schedule.After(now); !next.IsZero() && len(out.NextRuns) < previewedRuns; next = schedule.After(schedule.RestsUntil(next, shortest)) {
+		out.NextRuns, out.NextRun = append(out.NextRuns, next), cmp.Or(out.NextRun, new(next))
 	}
 	return out, nil
 }
 
 func (s *Server) createSchedule(r *request, in *NewSchedule) (Schedule, error) {
 	changes := deploy.ScheduleChanges{Function: &in.FunctionName, Cron: &in.Cron, Method: in.Method, Subpath: in.Subpath}
-	return scheduleOf(s.Functions.CreateSchedule(r.ctx, r.tenant, in.Name, changes))
+	return r.scheduleOf(s.Functions.CreateSchedule(r.ctx, r.tenant, in.Name, changes))
 }
 
 func (s *Server) getSchedule(r *request, _ *none) (Schedule, error) {
-	return scheduleOf(s.Functions.Schedule(r.ctx, r.tenant, r.name()))
+	return r.scheduleOf(s.Functions.Schedule(r.ctx, r.tenant, r.name()))
 }
 
 // UpdatedSchedule is a TimeTrigger after a change.
@@ -110,7 +117,7 @@ func (s *Server) updateSchedule(r *request, in *ScheduleChanges) (UpdatedSchedul
 	if in.Cron != "" {
 		changes.Cron = &in.Cron
 	}
-	schedule, err := scheduleOf(s.Functions.UpdateSchedule(r.ctx, r.tenant, r.name(), changes))
+	schedule, err := r.scheduleOf(s.Functions.UpdateSchedule(r.ctx, r.tenant, r.name(), changes))
 	return UpdatedSchedule{true, schedule}, err
 }
 

@@ -14,18 +14,22 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/tenon-faas/tenon/internal/account"
+	"github.com/tenon-faas/tenon/internal/audit"
+	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/deploy"
 	"github.com/tenon-faas/tenon/internal/invoke"
 	"github.com/tenon-faas/tenon/internal/lint"
 	"github.com/tenon-faas/tenon/internal/logs"
 	"github.com/tenon-faas/tenon/internal/refusal"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/usage"
 )
 
 // The roots of the routes.
@@ -47,6 +51,14 @@ type Options struct {
 	Router    invoke.Router
 	Logs      Logs
 	Linter    lint.Checker
+	Audit     *audit.Trail
+	Usage     *usage.Reader
+	// Proxies are believed about whose request they pass on.
+	Proxies auth.Proxies
+	// Instances is nil on a cluster.
+	Instances Instances
+	// LogRetention is the installation's.
+	LogRetention time.Duration
 	// RouterURL returns where the public reaches a tenant's routes.
 	RouterURL func(tenant.Tenant) string
 	// DemoHosts, unless nil, are the only names beside loopback's under which demo logins are taken.
@@ -85,6 +97,9 @@ func New(opts Options) *Server {
 	s.addSchedules()
 	s.addSecrets()
 	s.addLists()
+	s.addQuota()
+	s.addUsage()
+	s.addAudit()
 	s.addDocument()
 	s.mux.HandleFunc("/{$}", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
@@ -123,15 +138,16 @@ func (s *Server) mount(method, path string, handler http.HandlerFunc) {
 // serve signs the caller in and runs do, which answers unless it fails.
 func (s *Server) serve(op operation, do func(*request) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		req := &request{Request: r, w: w, ctx: r.Context(), server: s, status: op.successStatus()}
+		req := &request{Request: r, w: w, ctx: r.Context(), server: s, op: op, status: op.successStatus()}
 		defer req.cleanUp()
-		err := req.authorize(op.needs)
+		err := req.authorize()
 		if err == nil {
 			err = do(req)
 		}
 		if err != nil {
 			s.fail(req, op, err)
 		}
+		req.record("") // for a handler that has answered by itself
 		s.requests.WithLabelValues(op.id, strconv.Itoa(req.status)).Inc()
 	}
 }
@@ -140,8 +156,9 @@ func (s *Server) fail(r *request, op operation, err error) {
 	e := explain(err)
 	if r.status = e.Status; errors.Is(r.ctx.Err(), context.Canceled) && errors.Is(err, context.Canceled) {
 		r.status = statusCallerGone
-	} else if e.Cause != nil {
+	} else if e.Cause != nil && e.Status != http.StatusForbidden {
 		s.Log.Warn("console request failed", "operation", op.id, "namespace", r.tenant.Name, "status", e.Status, "error", e.Cause)
 	}
+	r.record(e.Message)
 	r.refuse(e)
 }

@@ -43,6 +43,14 @@ type ArchiveForm struct {
 	Secrets    string `json:"secrets,omitempty" doc:"With commas between them"`
 }
 
+// settingsIn returns those of a form, and notes them for the audit trail.
+func (r *request) settingsIn(f *form) (Settings, error) {
+	s, err := f.settings()
+	r.object, r.changes = f.Get("name"), append(r.changes, archiveField)
+	r.note(s)
+	return s, err
+}
+
 // settings takes a blank ttl, memory or secrets as none, and any other blank field as left out.
 func (f *form) settings() (s Settings, err error) {
 	given := func(name string) *string {

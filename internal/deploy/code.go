@@ -2,7 +2,6 @@ package deploy
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -23,7 +22,7 @@ import (
 
 const (
 	// MaxCode is the most bytes of code that is one text.
-	MaxCode = 1 << 20
+	MaxCode = archive.MaxText
 	// filenameAnnotation is on each Package that the console makes, and blank unless that is of an archive.
 	filenameAnnotation = "tenon.dev/archive-filename"
 	maxFilename        = 255
@@ -38,11 +37,7 @@ type Code struct {
 
 // ArchiveLimits returns those of a tenant's plan.
 func (s *Service) ArchiveLimits(t tenant.Tenant) archive.Limits {
-	q := s.Plans.Of(t).Archives
-	within := func(quota, most int64) int64 { return min(cmp.Or(quota, most), most) }
-	return archive.Limits{
-		Packed: within(q.Size, archive.MaxPacked), Unpacked: within(q.UnpackedSize, archive.MaxUnpacked), Files: int(within(q.Files, archive.MaxFiles)),
-	}
+	return archive.LimitsOf(s.Plans.Of(t).Archives)
 }
 
 // Inspect refuses a zip that the tenant could not deploy, and returns its files.

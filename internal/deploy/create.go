@@ -15,6 +15,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/quota"
 	"github.com/tenon-faas/tenon/internal/refusal"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -70,6 +71,7 @@ func (s *Service) draft(ctx context.Context, t tenant.Tenant, n New) (f *Functio
 	pair := strings.ToLower(rand.Text())
 	f.Annotations = map[string]string{tenonv1.PairAnnotation: pair}
 	f.Spec = specFor(f.Language())
+	f.Spec.FunctionTimeout = min(defaultTimeout, s.bounds(t).timeout)
 	f.Spec.Environment = fissionv1.Reference{Namespace: t.Name, Name: f.Environment.Name}
 	f.Settings = &tenonv1.FunctionSettings{ObjectMeta: madeFor(t, n.Name, n.Name), Spec: tenonv1.FunctionSettingsSpec{Public: new(false)}}
 	f.Settings.Annotations = map[string]string{tenonv1.PairAnnotation: pair}
@@ -78,7 +80,7 @@ func (s *Service) draft(ctx context.Context, t tenant.Tenant, n New) (f *Functio
 }
 
 func specFor(language runtimes.Language) fissionv1.FunctionSpec {
-	spec := fissionv1.FunctionSpec{FunctionTimeout: defaultTimeout, Concurrency: maxInstances}
+	spec := fissionv1.FunctionSpec{Concurrency: maxInstances}
 	spec.InvokeStrategy = fissionv1.InvokeStrategy{StrategyType: "execution", ExecutionStrategy: fissionv1.ExecutionStrategy{ExecutorType: fissionv1.ExecutorPool}}
 	spec.Package.FunctionName = map[runtimes.Language]string{runtimes.Python: "main.main", runtimes.NodeJS: "main"}[language]
 	spec.RequestsPerPod = max(1, map[runtimes.Language]int{runtimes.NodeJS: 50, runtimes.Go: 50, runtimes.Python: 8, runtimes.Ruby: 8}[language])
@@ -143,7 +145,7 @@ func (s *Service) createRest(ctx context.Context, t tenant.Tenant, f *Function, 
 		return err
 	}
 	if f.Environment.UID == "" { // last, since other functions may count on it from then on
-		if err := client.IgnoreAlreadyExists(s.Client.Create(ctx, f.Environment)); err != nil {
+		if err := client.IgnoreAlreadyExists(quota.Create(ctx, s.Client, f.Environment)); err != nil {
 			return err
 		}
 	}
@@ -154,7 +156,7 @@ func (s *Service) createRest(ctx context.Context, t tenant.Tenant, f *Function, 
 }
 
 func (s *Service) createNew(ctx context.Context, kind string, obj client.Object) error {
-	err := s.Client.Create(ctx, obj)
+	err := quota.Create(ctx, s.Client, obj)
 	if apierrors.IsAlreadyExists(err) {
 		return nameTaken(kind, obj.GetName())
 	}
@@ -187,8 +189,8 @@ func (s *Service) makeRoom(ctx context.Context, t tenant.Tenant, f *Function) er
 		return routeTaken(rival)
 	}
 	q := s.Plans.Of(t).Quotas
-	return cmp.Or(checkQuota("functions", len(have.functions.Items), q.Functions),
-		checkQuota("packages", len(have.packages.Items), q.Packages), checkQuota("HTTP triggers", len(have.triggers.Items), q.HTTPTriggers))
+	return cmp.Or(quota.Functions().Check(q, len(have.functions.Items)),
+		quota.Packages().Check(q, len(have.packages.Items)), quota.HTTPTriggers().Check(q, len(have.triggers.Items)))
 }
 
 // beingCreated takes settings that may be nil.

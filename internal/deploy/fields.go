@@ -16,6 +16,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/refusal"
 	"github.com/tenon-faas/tenon/internal/router/route"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -70,6 +71,21 @@ func checkMethod(method string) (string, error) {
 	return "", refusal.Invalid("%.80q is no HTTP method; use any of: %s", method, strings.Join(known, ", "))
 }
 
+// bounds are the most that one function may set, in seconds and bytes.
+type bounds struct {
+	timeout int
+	memory  int64
+}
+
+func (s *Service) bounds(t tenant.Tenant) bounds {
+	p := s.Plans.Of(t)
+	most := bounds{timeout: plan.Cap(maxTimeout, int(p.Calls.LongestTimeout.Seconds())), memory: s.MaxMemory}
+	if p.Quotas.LimitsMemory > 0 {
+		most.memory = min(most.memory, max(p.Quotas.LimitsMemory-s.MemoryBeside, 0))
+	}
+	return most
+}
+
 // Changes are the settings of a function. One that is nil or zero stays as it is.
 type Changes struct {
 	Entrypoint *string
@@ -86,9 +102,9 @@ type Changes struct {
 	Secrets []string
 }
 
-func (c *Changes) applyToFunction(spec *fissionv1.FunctionSpec) error {
-	if c.Timeout < 0 || c.Timeout > maxTimeout {
-		return refusal.Invalid("timeout is %d; use 1 to %d seconds", c.Timeout, maxTimeout)
+func (c *Changes) applyToFunction(spec *fissionv1.FunctionSpec, longest int) error {
+	if c.Timeout < 0 || c.Timeout > longest {
+		return refusal.Invalid("timeout is %d; use 1 to %d seconds, which is the longest that the tenant's plan allows", c.Timeout, longest)
 	}
 	if spec.FunctionTimeout = cmp.Or(c.Timeout, spec.FunctionTimeout); c.Entrypoint == nil {
 		return nil
@@ -176,7 +192,7 @@ func checkMemory(text string, limit int64) (string, error) {
 			return match[1] + match[2], nil
 		}
 	}
-	return "", refusal.Invalid("memory is %.80q; write a size from %dMi to %dMi, such as 512Mi", text, minMemory>>20, limit>>20)
+	return "", refusal.Invalid("memory is %.80q; write a size such as 128Mi, from %dMi to %dMi, which is the most that the tenant can run", text, minMemory>>20, limit>>20)
 }
 
 func checkVariableName(name string) error {

@@ -28,6 +28,8 @@ type Function struct {
 	Trigger *fissionv1.HTTPTrigger
 	// Live is set on the result of a change that every router has.
 	Live bool
+	// overwrites is set on an update whose Package takes the place and name of the one before.
+	overwrites bool
 }
 
 // Find returns only the Function.
@@ -192,6 +194,9 @@ func (s *Service) await(ctx context.Context, f *Function) {
 	change := live.Change{Namespace: f.Namespace, Function: live.Written(f.Function)}
 	if f.Settings != nil {
 		change.Settings = live.Written(f.Settings)
+	}
+	if f.overwrites {
+		change.Package = live.Written(f.Package)
 	}
 	if f.Trigger != nil {
 		change.Triggers = []live.Version{live.Written(f.Trigger)}

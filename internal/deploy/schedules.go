@@ -10,12 +10,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/quota"
 	"github.com/tenon-faas/tenon/internal/refusal"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 const (
-	maxSchedules = 100
 	maxCron      = 256
 	scheduleKind = "time trigger"
 )
@@ -44,7 +44,7 @@ func (s *Service) CreateSchedule(ctx context.Context, t tenant.Tenant, name stri
 		if err := cmp.Or(s.applyToSchedule(ctx, t, trigger, c), s.List(ctx, t, &all)); err != nil {
 			return err
 		}
-		if err := checkQuota("time triggers", len(all.Items), maxSchedules); err != nil && byName(all.Items, name) == nil {
+		if err := quota.TimeTriggers().Check(s.Plans.Of(t).Quotas, len(all.Items)); err != nil && byName(all.Items, name) == nil {
 			return err
 		}
 		return s.createNew(ctx, scheduleKind, trigger)
@@ -81,11 +81,16 @@ func (s *Service) applyToSchedule(ctx context.Context, t tenant.Tenant, trigger 
 	spec := &trigger.Spec
 	if c.Cron != nil {
 		spec.Cron = strings.Join(strings.Fields(*c.Cron), " ")
-		if _, err = trigger.Schedule(time.Now()); len(spec.Cron) > maxCron {
+		schedule, err := trigger.Schedule(time.Now())
+		if len(spec.Cron) > maxCron {
 			err = errors.New("it is too long")
 		}
 		if err != nil {
 			return refusal.Invalid("cron is %.80q: %.200v; write five fields such as \"0 9 * * 1-5\", six with seconds first, or @every 10m", *c.Cron, err)
+		}
+		shortest := s.Plans.Of(t).ShortestSchedule
+		if gap, below := schedule.GapBelow(shortest); below {
+			return refusal.Invalid("cron is %.80q, which has runs only %s apart; the shortest schedule of the tenant's plan is %s", *c.Cron, gap, shortest)
 		}
 	}
 	if c.Method != nil && *c.Method != "" {

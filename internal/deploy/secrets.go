@@ -11,6 +11,7 @@ import (
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/quota"
 	"github.com/tenon-faas/tenon/internal/refusal"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
@@ -101,7 +102,7 @@ func (s *Service) editSecrets(ctx context.Context, t tenant.Tenant, edit func(co
 		if secret.UID != "" {
 			return s.Client.Update(ctx, secret)
 		}
-		if err = s.Client.Create(ctx, secret); apierrors.IsAlreadyExists(err) {
+		if err = quota.Create(ctx, s.Client, secret); apierrors.IsAlreadyExists(err) {
 			return overtaken(SecretName)
 		}
 		return err

@@ -9,7 +9,6 @@ import (
 	"context"
 	"io"
 	"log/slog"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,8 +21,8 @@ import (
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/live"
-	"github.com/tenon-faas/tenon/internal/refusal"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/turns"
 )
 
 const (
@@ -60,44 +59,21 @@ type Service struct {
 	Plans     *tenant.Plans
 	// MaxMemory is the most that a function may ask for, in bytes.
 	MaxMemory int64
-	Log       *slog.Logger
+	// MemoryBeside is what an instance takes of the quota on top of that.
+	MemoryBeside int64
+	Log          *slog.Logger
 
-	mu    sync.Mutex
-	turns map[string]*turn
-}
-
-type turn struct {
-	held  chan struct{}
-	users int
+	turns turns.Table
 }
 
 // write runs one change of a tenant at a time, so that quotas hold and changes
 // seldom conflict. Between replicas, the objects' versions decide.
 func (s *Service) write(ctx context.Context, t tenant.Tenant, change func(context.Context) error) error {
-	s.mu.Lock()
-	if s.turns == nil {
-		s.turns = map[string]*turn{}
+	release, err := s.turns.Take(ctx, t.Name)
+	if err != nil {
+		return err
 	}
-	mine := s.turns[t.Name]
-	if mine == nil {
-		mine = &turn{held: make(chan struct{}, 1)}
-		s.turns[t.Name] = mine
-	}
-	mine.users++
-	s.mu.Unlock()
-	defer func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if mine.users--; mine.users == 0 {
-			delete(s.turns, t.Name)
-		}
-	}()
-	select {
-	case mine.held <- struct{}{}:
-		defer func() { <-mine.held }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	defer release()
 	ctx, cancel := detach(ctx)
 	defer cancel()
 	return untilNoConflict(func() error { return change(ctx) })
@@ -163,11 +139,4 @@ func (s *Service) remove(ctx context.Context, obj client.Object) (removed bool, 
 		return false, nil
 	}
 	return err == nil, err
-}
-
-func checkQuota(what string, used int, limit int64) error {
-	if limit > 0 && int64(used) >= limit {
-		return refusal.Forbidden("the quota of %s is used up: %d of %d; delete some, or ask the operator for more", what, used, limit)
-	}
-	return nil
 }

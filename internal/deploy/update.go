@@ -16,6 +16,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/quota"
 	"github.com/tenon-faas/tenon/internal/refusal"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
@@ -128,7 +129,8 @@ func ownSettings(t tenant.Tenant, f *Function) *tenonv1.FunctionSettings {
 
 // apply changes f in memory.
 func (s *Service) apply(ctx context.Context, t tenant.Tenant, f *Function, c Changes) error {
-	err := cmp.Or(c.applyToFunction(&f.Spec), c.applyToSettings(&f.Settings.Spec, s.MaxMemory))
+	most := s.bounds(t)
+	err := cmp.Or(c.applyToFunction(&f.Spec, most.timeout), c.applyToSettings(&f.Settings.Spec, most.memory))
 	if err == nil && f.Trigger != nil {
 		err = c.applyToTrigger(t, &f.Trigger.Spec)
 	}
@@ -144,17 +146,17 @@ func (s *Service) apply(ctx context.Context, t tenant.Tenant, f *Function, c Cha
 	return err
 }
 
-// save writes what differs. The Function comes last, so the old code serves unless all has gone well.
+// save writes what differs. What changes the code comes last, so the old code serves unless all has gone well.
 func (s *Service) save(ctx context.Context, t tenant.Tenant, before, after *Function) (err error) {
 	if err := s.saveTrigger(ctx, t, before.Trigger, after.Trigger); err != nil {
 		return err
 	}
 	if after.Package != before.Package {
-		if err := s.Client.Create(ctx, after.Package); err != nil {
+		if err := s.addPackage(ctx, t, before, after); err != nil {
 			return err
 		}
 		defer func() {
-			if err != nil {
+			if err != nil && !after.overwrites {
 				s.tidy(ctx, t, "undo an update", func(ctx context.Context) error { return s.removeIfUnused(ctx, t, after.Package) })
 			}
 		}()
@@ -166,14 +168,17 @@ func (s *Service) save(ctx context.Context, t tenant.Tenant, before, after *Func
 	case equality.Semantic.DeepEqual(after.Settings.Spec, tenonv1.FunctionSettingsSpec{}):
 		after.Settings = nil
 	default:
-		if err = s.Client.Create(ctx, after.Settings); apierrors.IsAlreadyExists(err) {
+		if err = quota.Create(ctx, s.Client, after.Settings); apierrors.IsAlreadyExists(err) {
 			err = overtaken(after.Name)
 		}
 	}
-	if err != nil || equality.Semantic.DeepEqual(before.Spec, after.Spec) {
-		return err
+	if err == nil && !equality.Semantic.DeepEqual(before.Spec, after.Spec) {
+		err = s.saveSpec(ctx, t, before.Function, after.Function)
 	}
-	return s.saveSpec(ctx, t, before.Function, after.Function)
+	if err == nil && after.overwrites {
+		err = s.overwrite(ctx, before.Package, after.Package)
+	}
+	return err
 }
 
 // saveSpec is not put off by a write of the status, but is by any other.
@@ -208,7 +213,7 @@ func (s *Service) saveTrigger(ctx context.Context, t tenant.Tenant, before, afte
 	if before != nil {
 		return s.Client.Patch(ctx, after, client.MergeFrom(before))
 	}
-	if err := checkQuota("HTTP triggers", len(triggers.Items), s.Plans.Of(t).Quotas.HTTPTriggers); err != nil {
+	if err := quota.HTTPTriggers().Check(s.Plans.Of(t).Quotas, len(triggers.Items)); err != nil {
 		return err
 	}
 	return s.createNew(ctx, "HTTP trigger", after)

@@ -13,6 +13,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/tenon-faas/tenon/internal/admin"
+	"github.com/tenon-faas/tenon/internal/audit"
+	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/deploy"
 	"github.com/tenon-faas/tenon/internal/invoke"
@@ -26,6 +28,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/usage"
 )
 
 const (
@@ -33,7 +36,12 @@ const (
 	rolePatience = 3 * time.Second
 	// apiPatience is how long it waits for an answer of the API server.
 	apiPatience = 10 * time.Second
-	routerPods  = "app.kubernetes.io/name=tenon,app.kubernetes.io/component=router"
+	// agentMemory is the least that a pod's agent takes of a quota.
+	agentMemory = 64 << 20
+	// These bound the connections, and how long a slow one may keep the console waiting.
+	maxClients, clientTimeout = 10_000, 30 * time.Second
+
+	routerPods = "app.kubernetes.io/name=tenon,app.kubernetes.io/component=router"
 )
 
 // Console is what the flags of `tenon console` set.
@@ -44,6 +52,7 @@ type Console struct {
 	RouterAddr, ControllerAddr, StorageAddr, StreamAddr string
 	ScratchDir, Domain                                  string
 	Policy                                              tenant.Policy
+	Proxies                                             auth.Proxies
 	MaxMemory                                           int64
 	Streams                                             stream.Settings
 	Logs                                                logs.Settings
@@ -79,6 +88,8 @@ func (c *Console) run(ctx context.Context) error {
 		return err
 	}
 	defer streams.Close()
+	trail := audit.New(streams, p.metrics, c.Log)
+	defer trail.Close()
 	stopAdmin, err := p.serveAdmin(tenants, func(*http.ServeMux, *admin.Server) {})
 	if err != nil {
 		return err
@@ -88,9 +99,9 @@ func (c *Console) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	server := c.newServer(p, listener.Addr(), cluster, streams)
+	server := c.newServer(p, listener.Addr(), cluster, streams, trail)
 	var door door
-	stopServing := lifecycle.ServeHTTP(listener, door.before(server), c.Log)
+	stopServing := lifecycle.Clients{Max: maxClients, Timeout: clientTimeout}.Serve(listener, door.before(server), c.Log)
 	defer stopWithin(0, stopServing)
 
 	disconnect, err := p.connect(ctx, config, permission.Console, cluster)
@@ -105,7 +116,7 @@ func (c *Console) run(ctx context.Context) error {
 	return nil
 }
 
-func (c *Console) newServer(p *process, address net.Addr, cluster *kube.Cluster, streams *stream.Conn) *console.Server {
+func (c *Console) newServer(p *process, address net.Addr, cluster *kube.Cluster, streams *stream.Conn, trail *audit.Trail) *console.Server {
 	store := logs.New(streams, c.Logs, c.Log)
 	archives := storage.NewClient(c.StorageAddr, p.identity.Client(pki.HTTP, pki.Storage))
 	archives.Patience = rolePatience
@@ -115,7 +126,7 @@ func (c *Console) newServer(p *process, address net.Addr, cluster *kube.Cluster,
 
 	opts := c.Options(address, "http://{namespace}."+c.Domain, cluster, c.Log)
 	opts.Functions = &deploy.Service{
-		Client: cluster.Client, Archives: archives, Logs: store, Plans: c.Policy.Plans, MaxMemory: c.MaxMemory, Log: c.Log,
+		Client: cluster.Client, Archives: archives, Logs: store, Plans: c.Policy.Plans, MaxMemory: c.MaxMemory, MemoryBeside: agentMemory, Log: c.Log,
 		Witnesses: live.Remote{
 			{Client: controller, Addresses: func() []string { return []string{c.ControllerAddr} }},
 			{Client: p.clientOf(pki.Router), Addresses: func() []string { return readyAddresses(routers.All(), routerPort) }},
@@ -124,6 +135,8 @@ func (c *Console) newServer(p *process, address net.Addr, cluster *kube.Cluster,
 	opts.Router = invoke.NewRemote(c.RouterAddr, p.identity.Client(pki.HTTP, pki.Router), c.Log)
 	opts.Logs, opts.Linter = store, lint.Client{HTTP: controller, URL: "https://" + c.ControllerAddr}
 	opts.Scratch, opts.Metrics = c.ScratchDir, p.metrics
+	opts.Audit, opts.LogRetention, opts.Proxies = trail, c.Logs.Retention, c.Proxies
+	opts.Usage = usage.NewReader(streams)
 	return console.New(opts)
 }
 

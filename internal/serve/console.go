@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"github.com/tenon-faas/tenon/internal/audit"
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/deploy"
 	"github.com/tenon-faas/tenon/internal/live"
@@ -13,9 +14,12 @@ func (s *server) wireConsole(r *roles) {
 		Client: r.cluster.Client, Archives: r.archives, Witnesses: live.Local{r.executor, r.router}, Logs: r.logs,
 		Plans: s.cfg.Policy.Plans, MaxMemory: s.cfg.Memory.Max, Log: s.cfg.Log,
 	}
-	r.timers = timer.New(timer.Options{Cluster: r.cluster, Router: r.router, Expirer: functions, Metrics: r.metrics, Log: s.cfg.Log})
+	r.timers = timer.New(timer.Options{Cluster: r.cluster, Router: r.router, Expirer: functions, Plans: s.cfg.Policy.Plans, Metrics: r.metrics, Log: s.cfg.Log})
 	opts := s.cfg.Console.Options(s.listeners.console.Addr(), urlOf(s.listeners.router), r.cluster, s.cfg.Log)
 	opts.Functions, opts.Router, opts.Logs, opts.Linter = functions, r.router, r.logs, r.linter
 	opts.Scratch, opts.Metrics = s.dir.Scratch(), r.metrics
+	opts.Instances, opts.LogRetention, opts.Proxies = r.executor, s.cfg.Logs.Retention, s.cfg.Router.Proxies
+	opts.Usage, opts.Audit = r.usage, audit.New(r.streams, r.metrics, s.cfg.Log)
+	r.operatorRoutes[audit.Route], r.closers = opts.Audit, append(r.closers, opts.Audit.Close)
 	r.console = console.New(opts)
 }

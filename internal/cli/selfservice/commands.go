@@ -25,7 +25,7 @@ import (
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
 		loginCommand(), logoutCommand(), deployCommand(), invokeCommand(), logsCommand(), listCommand(), setCommand(),
-		revisionsCommand(), rollbackCommand(), deleteCommand(), scheduleCommand(), secretCommand(), keyCommand(),
+		revisionsCommand(), rollbackCommand(), deleteCommand(), scheduleCommand(), secretCommand(), keyCommand(), quotaCommand(), auditCommand(),
 	}
 }
 

@@ -1,0 +1,63 @@
+package console
+
+import (
+	"cmp"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/usage"
+)
+
+const csvType = "text/csv"
+
+// Usage is what a tenant's calls have used, and cost.
+type Usage usage.Report
+
+func (s *Server) addUsage() {
+	op := operation{id: "getUsage", method: http.MethodGet, path: "/usage", needs: needRead, whileSuspended: true, summary: "Get usage and cost, by function and period", params: []*huma.Param{
+		param("query", "from", "string", "A month, a date, a time in RFC 3339, or one ago such as 90m or 7d. The start of this month by default. All is in UTC"),
+		param("query", "to", "string", "The same, or now. It is left out itself. The start of next month by default"),
+		param("query", "by", "string", "What one row covers: "+strings.Join(usage.Periods(), ", ")),
+		param("query", "function", "string", "Only this one"),
+		param("query", "per", "string", "function, or tenant to sum the functions"),
+		param("query", "format", "string", "json or csv. Without it, Accept decides"),
+	}}
+	s.describe(op, nil, map[string]any{jsonType: &Usage{}, csvType: nil})
+	s.mount(op.method, op.path, s.serve(op, s.getUsage))
+}
+
+func (s *Server) getUsage(r *request) error {
+	r.limitWork()
+	values := r.URL.Query()
+	format := strings.ToLower(values.Get("format"))
+	if format != "" && format != "json" && format != "csv" {
+		return refusal.Invalid("format is %.80q; use json or csv", format)
+	}
+	q, err := usage.ParseQuery(values, time.Now())
+	if err = cmp.Or(err, r.onlyOwn()); err != nil {
+		return err
+	}
+	q.Tenant, q.UID = r.tenant.Name, r.tenant.UID
+	report, err := s.Usage.Read(r.ctx, q)
+	if err != nil {
+		return err
+	}
+	if format == "json" || format == "" && !strings.HasPrefix(r.Header.Get("Accept"), csvType) {
+		return r.answer(report)
+	}
+	r.begin(csvType + "; charset=utf-8")
+	_ = report.WriteCSV(r.w) // only the caller can be at fault
+	return nil
+}
+
+// onlyOwn refuses the parameter by which the operator picks a tenant, unless that names the caller's.
+func (r *request) onlyOwn() error {
+	if name := r.URL.Query().Get("tenant"); name != "" && name != r.tenant.Name {
+		return refusal.Invalid("the token decides the tenant; only the operator can ask about another")
+	}
+	return nil
+}

@@ -1,0 +1,240 @@
+package e2e
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+func (sp *space) timer(name, function, cron string) *fissionv1.TimeTrigger {
+	return &fissionv1.TimeTrigger{ObjectMeta: sp.meta(name), Spec: fissionv1.TimeTriggerSpec{Cron: cron, FunctionReference: fissionv1.FunctionReference{Type: "name", Name: function}}}
+}
+
+// allowances returns /quota as words such as functions=1/20, with a space on both sides of each.
+func (u *user) allowances() string {
+	u.t.Helper()
+	var q console.Quota
+	u.api("GET", "/quota", nil).decode(u.t, &q)
+	text := " "
+	add := func(prefix string, all []console.Allowance) {
+		for _, a := range all {
+			text += fmt.Sprintf("%s%s=%s/%s ", prefix, a.Name, asJSON(a.Used), asJSON(a.Limit))
+		}
+	}
+	add("", append(q.Quotas, q.Limits...))
+	add("monthly.", q.Monthly)
+	for _, other := range q.ResourceQuotas {
+		add(other.Name+":", other.Quotas)
+	}
+	return strings.ReplaceAll(text, "null", "")
+}
+
+func (u *user) awaitAllowances(words ...string) {
+	u.t.Helper()
+	testenv.Eventually(u.t, func() error {
+		var err error
+		for all, i := u.allowances(), 0; i < len(words); i++ {
+			err = cmp.Or(err, lacks(all, " "+words[i]+" "))
+		}
+		return err
+	})
+}
+
+func TestTheEmbeddedAPICountsExactly(t *testing.T) {
+	t.Parallel()
+	s := shared(t)
+	sp := s.tenantOn(t, object{"quotas": object{"functions": 5, "packages": 5, "httpTriggers": 5, "timeTriggers": 5}})
+	of := func(sp *space, kind int, name string) client.Object {
+		return append(sp.objects(function{name: name, code: says("x")})[1:], sp.timer(name, name, "@yearly"))[kind]
+	}
+	apply := func(ctx context.Context, obj client.Object) error {
+		kind, _ := s.kube.GroupVersionKindFor(obj)
+		obj.GetObjectKind().SetGroupVersionKind(kind)
+		return s.kube.Patch(ctx, obj, client.RawPatch(types.ApplyPatchType, asJSON(obj)), client.FieldOwner("test"))
+	}
+	for kind, plural := range []string{"packages", "functions", "httptriggers", "timetriggers"} {
+		testenv.Must(t, s.kube.Create(t.Context(), of(sp, kind, "first")))
+		for range 5 {
+			testenv.Must(t, s.kube.Create(t.Context(), of(sp, kind, "dry"), client.DryRunAll))
+			equal(t, "a second of the name exists", apierrors.IsAlreadyExists(s.kube.Create(t.Context(), of(sp, kind, "first"))), true)
+		}
+		var made atomic.Int64
+		var creates sync.WaitGroup
+		for i := range 16 {
+			obj, write := of(sp, kind, fmt.Sprint("o", i)), apply
+			if i%2 == 0 {
+				write = func(ctx context.Context, obj client.Object) error { return s.kube.Create(ctx, obj) }
+			}
+			creates.Go(func() {
+				if err := write(t.Context(), obj); err == nil {
+					made.Add(1)
+				} else if count := "count/" + plural + ".fission.io"; !apierrors.IsForbidden(err) || lacks(err.Error(), "exceeded quota", "used: "+count+"=5, limited: "+count+"=5") != nil {
+					t.Error(err)
+				}
+			})
+		}
+		creates.Wait()
+		equal(t, plural+" that were made", made.Load(), 4)
+		equal(t, "a dry run is refused", apierrors.IsForbidden(s.kube.Create(t.Context(), of(sp, kind, "dry"), client.DryRunAll)), true)
+		testenv.Must(t, apply(t.Context(), of(sp, kind, "first")))
+		sp.delete(of(sp, kind, "first"))
+		testenv.Must(t, s.kube.Create(t.Context(), of(sp, kind, "in-its-place")))
+	}
+
+	s.setPlan(t, sp.name, object{"quotas": object{"timeTriggers": 1}})
+	out, err := s.tryKubectl(t, `{"apiVersion":"fission.io/v1","kind":"TimeTrigger","metadata":{"name":"k"},"spec":{"cron":"@daily","functionref":{"type":"name","name":"f"}}}`, "apply", "-n", sp.name, "-f", "-")
+	contains(t, fmt.Sprint(out, err), "exceeded quota", "=5, limited: count/timetriggers.fission.io=1")
+	sp.label(tenant.PlanLabel, "team")
+	testenv.Must(t, s.kube.Create(t.Context(), of(sp, 3, "on-team")))
+
+	inert := s.namespace(t, sp.name+"x", tenant.PlanLabel, sp.name)
+	inert.create(of(inert, 3, "one"), of(inert, 3, "two"))
+}
+
+func TestConsoleQuotas(t *testing.T) {
+	t.Parallel()
+	u := shared(t).user(t)
+	u.putOn(object{"quotas": object{"functions": 2, "packages": 2, "timeTriggers": 1}, "monthly": object{"calls": 1000}})
+	u.awaitAllowances("functions=0/2")
+	u.add("a", "nodejs", says("a1"))
+	var n atomic.Int64
+	create := func() answer {
+		return u.api("POST", "/functions", object{"name": fmt.Sprint("f", n.Add(1)), "language": "nodejs", "code": says("x")})
+	}
+	equal(t, "creates for the last place", statuses(atOnce(6, create)), "[201:1 403:5]")
+	before := u.stored()
+	equal(t, "objects", len(strings.Fields(before)), 9)
+	create().refused(t, 403, "quota of functions", "2 of 2")
+	u.fn("/a").want(t, 200, "a1")
+	u.awaitAllowances("functions=2/2", "packages=2/2", "httpTriggers=2/20", "timeTriggers=0/1", "calls.perSecond=/500", "shortestSchedule=/")
+	testenv.Eventually(t, func() error { return same("no pod is counted", strings.Contains(u.allowances(), " pods=0/30 "), false) })
+	testenv.Eventually(t, func() error {
+		err := u.srv.kube.Create(t.Context(), u.objects(function{name: "by-kubectl", code: says("x")})[2], client.DryRunAll)
+		return lacks(fmt.Sprint(err), "exceeded quota")
+	})
+
+	u.putOn(object{"quotas": object{"functions": 1, "packages": 1, "timeTriggers": 1}})
+	u.awaitAllowances("functions=2/1", "packages=2/1")
+	for _, text := range []string{"a2", "a3"} {
+		has(t, u.api("PUT", "/functions/a/code", object{"code": says(text)}).object(t, 200), object{"package": "a-pkg", "live": true})
+		u.fn("/a").want(t, 200, text)
+	}
+	has(t, u.api("POST", "/functions/a/rollback", object{"revision": 1}).object(t, 200), object{"revision": 4})
+	u.fn("/a").want(t, 200, "a1")
+	has(t, u.api("GET", "/functions/a/revisions/3", nil).object(t, 200), object{"code": says("a3"), "current": false})
+	equal(t, "objects", u.stored(), before)
+
+	u.api("POST", "/timetriggers", object{"name": "one", "functionName": "a", "cron": "@yearly"}).want(t, 201)
+	u.api("POST", "/timetriggers", object{"name": "two", "functionName": "a", "cron": "@yearly"}).refused(t, 403, "time triggers", "1 of 1")
+	u.api("DELETE", "/functions/a", nil).want(t, 200)
+	u.awaitAllowances("functions=1/1", "packages=1/1", "timeTriggers=0/1")
+}
+
+func TestConsoleHoldsToTheRestOfThePlan(t *testing.T) {
+	t.Parallel()
+	u := shared(t).user(t)
+	u.putOn(object{"calls": object{"longestTimeout": "30s"}, "quotas": object{"limitsMemory": "2Gi"}, "shortestSchedule": "5m", "archives": object{"unpackedSize": "1Ki"}})
+	u.awaitAllowances("calls.longestTimeout=/30", "shortestSchedule=/300", "archives.unpackedSize=/1024")
+	has(t, u.add("f", "nodejs", `module.exports = async () => { console.log("printed"); return { status: 200, body: "" }; };`), object{"timeout": 30})
+	u.api("PUT", "/functions/f/timeout", object{"timeout": 31}).refused(t, 400, "30 seconds", "plan")
+	u.api("PATCH", "/functions/f", object{"memory": "3Gi"}).refused(t, 400, "memory")
+	u.api("POST", "/timetriggers", object{"name": "t", "functionName": "f", "cron": "*/7 * * * *"}).refused(t, 400, "4m0s", "5m0s")
+
+	u.create(u.timer("eager", "f", "@every 1s"))
+	u.awaitEvent(fissionv1.TooFrequent, "1s", "5m0s")
+	var schedule console.Schedule
+	testenv.Eventually(t, func() error {
+		u.api("GET", "/timetriggers/eager", nil).decode(t, &schedule)
+		return same("the result", schedule.LastResult, "200")
+	})
+	equal(t, "the time to the next run", schedule.NextRun.Sub(*schedule.LastRun), 5*time.Minute)
+
+	big := testenv.Zip(t, files{"main.js": says("big") + strings.Repeat(" ", 2000)})
+	u.create(u.objects(function{name: "big", code: string(big), entry: "main"})[1:]...)
+	u.create(u.objects(function{name: "big"})[0])
+	invoke := func() answer { return u.api("POST", "/functions/big/invoke", nil) }
+	testenv.Eventually(t, func() error { return invoke().is(502, "limit of 1024 bytes", "plan") })
+
+	u.awaitLog("f", "printed")
+	u.putOn(object{"logRetention": "1s"})
+	first := *schedule.LastRun
+	testenv.Eventually(t, func() error {
+		u.api("GET", "/timetriggers/eager", nil).decode(t, &schedule)
+		return cmp.Or(invoke().is(200, "big"), same("it has run again", schedule.LastRun.After(first), true), same("the message", schedule.Message, ""))
+	})
+	u.api("DELETE", "/timetriggers/eager", nil).want(t, 200)
+	testenv.Eventually(t, func() error { return u.api("GET", "/functions/f/logs", nil).is(200, `"lines":[]`) })
+}
+
+func TestConsolePassesOnTheRoutersRefusals(t *testing.T) {
+	t.Parallel()
+	u := shared(t).user(t)
+	u.add("f", "nodejs", says("x"))
+	u.putOn(object{"calls": object{"perSecond": 1, "burst": 1}})
+	for _, call := range []func() answer{func() answer { return u.fn("/f") }, func() answer { return u.api("POST", "/functions/f/invoke", nil) }} {
+		var refused answer
+		testenv.Eventually(t, func() error {
+			for _, a := range atOnce(5, call) {
+				if a.status == 429 {
+					refused = a
+				}
+			}
+			return refused.is(429)
+		})
+		equal(t, "there is a Retry-After", refused.refused(t, 429).header.Get("Retry-After") != "", true)
+	}
+}
+
+func TestConsoleOfASuspendedTenant(t *testing.T) {
+	t.Parallel()
+	u := shared(t).user(t)
+	u.add("f", "nodejs", says("x"))
+	u.add("brief", "nodejs", says("x"))
+	key := u.as(u.api("POST", "/keys", object{"scopes": []string{"deploy"}}).object(t, 201)["key"].(string))
+	u.api("POST", "/timetriggers", object{"name": "t", "functionName": "f", "cron": "@every 1s"}).want(t, 201)
+	trigger := u.timer("t", "", "")
+	state := func() string {
+		trigger = u.timer("t", "", "")
+		testenv.Must(t, u.read(trigger))
+		return readyReason(trigger.Status.Conditions, 1)
+	}
+
+	u.label(tenant.SuspendedLabel, "true")
+	u.awaitPhase(tenant.Suspended)
+	testenv.Eventually(t, func() error {
+		return cmp.Or(u.api("GET", "/functions", nil).is(403), same("the timer", state(), "Suspended"))
+	})
+	last, end := fmt.Sprint(trigger.Status.LastRun), time.Now().Add(2*time.Second)
+	u.expire("brief", time.Now())
+	for _, caller := range []*user{u, key} {
+		caller.api("DELETE", "/functions/f", nil).refused(t, 403, "suspended", "operator")
+		has(t, caller.api("POST", "/auth", object{"token": caller.token}).object(t, 200), object{"ok": true, "suspended": true})
+		has(t, caller.api("GET", "/ns/status", nil).object(t, 200), object{"ready": false, "phase": "suspended"})
+		has(t, caller.api("GET", "/quota", nil).object(t, 200), object{"suspended": true})
+		caller.api("GET", "/audit?outcome=refused", nil).want(t, 200, "deleteFunction", "suspended")
+	}
+	u.fn("/f").refused(t, 403, "suspended")
+	testenv.Eventually(t, func() error { return same("two ticks have passed", time.Now().After(end), true) })
+	equal(t, "the timer and its last run", fmt.Sprint(state(), trigger.Status.LastRun), "Suspended"+last)
+	contains(t, u.stored(), "Function/brief")
+
+	u.label(tenant.SuspendedLabel, nil)
+	testenv.Eventually(t, func() error {
+		return cmp.Or(u.api("GET", "/functions/brief", nil).is(404), same("the timer", state(), "Scheduled"),
+			same("it has run again", fmt.Sprint(trigger.Status.LastRun) != last, true))
+	})
+}
