@@ -182,7 +182,7 @@ func (c *Controller) wire(p *process, all *controllers) error {
 	}
 	all.hub = dispatch.NewHub()
 	all.executor = executor.New(executor.Options{
-		Cluster: cluster, Backend: all.backend, Code: cache, Plans: plans, Routers: all.hub,
+		Cluster: cluster, Backend: all.backend, Code: cache, Plans: plans, Routers: all.hub, QuotaReached: all.billing.QuotaReached,
 		MaxInstances: c.MaxInstances, MaxStarts: c.MaxInstances, MaxClaims: parallelPods, MaxSpareStarts: parallelPods,
 		Metrics: p.metrics, Log: c.Log,
 	})
@@ -194,10 +194,11 @@ func (c *Controller) wire(p *process, all *controllers) error {
 	})
 	all.services.Handle("POST "+live.Path, live.Local{all.executor})
 	provisioner := provision.New(provision.Options{
-		Cluster: cluster, Plans: plans, Namespace: c.Namespace, DNS: c.DNS, Vacate: all.backend.Vacate,
+		Cluster: cluster, Plans: plans, Namespace: c.Namespace, DNS: c.DNS, Vacate: all.backend.Vacate, Log: c.Log,
 		Recheck:    func(namespace string) { all.registry.Recheck(namespace) },
 		LastWrites: func(ctx context.Context, namespace string) error { return all.notifier.Retire(ctx, namespace) },
 	})
+	fetchRules.APIServer, all.background = provisioner.APIServer, append(all.background, provisioner.Run)
 	all.registry = tenant.NewRegistry(tenant.Options{
 		Policy: c.Policy, Namespaces: cluster.Namespaces, Publisher: cluster, Metrics: p.metrics, Log: c.Log,
 		Parts: tenant.Parts(provision.Access{Provisioner: provisioner}, tenant.Both(provision.Isolation{Provisioner: provisioner}, fetchRules),

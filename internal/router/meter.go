@@ -69,9 +69,6 @@ func (c *call) closeBill(now time.Time) {
 }
 
 func (c *call) record(now time.Time) {
-	if c.router.opts.Meter == nil {
-		return
-	}
 	b, t, sent := &c.bill, &c.terms.tenant, c.exchange.BytesRead()
 	c.router.opts.Meter.Record(usage.Call{
 		Tenant: t.Name, TenantUID: t.UID, Plan: c.terms.plan, Function: c.function, End: now,

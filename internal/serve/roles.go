@@ -97,7 +97,7 @@ func (s *server) wire(ctx context.Context, r *roles) error {
 		return err
 	}
 	r.executor = executor.New(executor.Options{
-		Cluster: r.cluster, Backend: r.backend, Code: cache, Plans: plans,
+		Cluster: r.cluster, Backend: r.backend, Code: cache, Plans: plans, QuotaReached: r.billing.QuotaReached,
 		MaxInstances: cfg.MaxInstances, QueueDepth: cfg.QueueDepth, MaxStarts: 2 * runtime.GOMAXPROCS(0), MaxClaims: max(2, runtime.GOMAXPROCS(0)/2), MaxSpareStarts: 1,
 		Metrics: r.metrics, Log: cfg.Log,
 	})
