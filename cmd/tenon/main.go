@@ -13,7 +13,7 @@ import (
 )
 
 func main() {
-	os.Exit(cli.Main(selfservice.Commands(), []*cobra.Command{
+	os.Exit(cli.Main(append(selfservice.Commands(), cli.NewUsageCommand(selfservice.Open)), []*cobra.Command{
 		newServeCommand(), newControllerCommand(), newRouterCommand(), newConsoleCommand(), newStorageCommand(), doctor.NewCommand(), cli.NewPlansCommand(),
 	}))
 }
