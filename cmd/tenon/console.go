@@ -25,6 +25,7 @@ func newConsoleCommand() *cobra.Command {
 	f.StringVar(&cfg.ScratchDir, "scratch-dir", os.TempDir(), "where uploads wait")
 	f.console(&cfg.Config)
 	f.plans(&cfg.Policy, new(time.Duration))
+	f.proxies(&cfg.Proxies)
 	f.domain(&cfg.Domain)
 	f.listed(&cfg.Policy)
 	f.size(&cfg.MaxMemory, "max-instance-memory", 4<<30, "the highest memory limit that a function can set")

@@ -71,9 +71,7 @@ func (s Steering) label(w http.ResponseWriter, r *http.Request, action, label, v
 		WriteError(w, http.StatusServiceUnavailable, fmt.Sprintf("the label %s could not be changed: %v; try again, or use kubectl label", label, err))
 		return
 	}
-	if s.Record != nil {
-		s.Record(r, ns, action, label+"="+value)
-	}
+	s.Record(r, ns, action, label+"="+value)
 	_ = live.Until(ctx, func() bool {
 		status, ok = s.Tenants.Get(name)
 		return !ok || shown(status)

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/tenon-faas/tenon/internal/admin"
+	"github.com/tenon-faas/tenon/internal/audit"
 	"github.com/tenon-faas/tenon/internal/billing"
 	"github.com/tenon-faas/tenon/internal/build"
 	"github.com/tenon-faas/tenon/internal/code"
@@ -79,6 +80,7 @@ type controllers struct {
 	registry *tenant.Registry
 	notifier *notice.Notifier
 	timers   *timer.Scheduler
+	trail    *audit.Trail
 
 	// background runs for as long as the backend has its pods.
 	background []func(context.Context)
@@ -113,6 +115,7 @@ func (c *Controller) run(ctx context.Context) error {
 	if err := c.wire(p, all); err != nil {
 		return err
 	}
+	defer all.trail.Close()
 	election, err := newElection(p, config)
 	if err != nil {
 		return err
@@ -163,7 +166,7 @@ func (c *Controller) wire(p *process, all *controllers) error {
 	all.background = append(all.background, p.plans.answerer())
 	all.archives = storage.NewClient(c.StorageAddr, p.identity.Client(storage.Protocol, pki.Storage))
 	fetchRules := egress.NewPolicies(plans)
-	all.fetcher = &code.Fetcher{Store: all.archives, Dialer: fetchRules.Dialer, Scratch: scratch}
+	all.fetcher = &code.Fetcher{Plans: plans, Store: all.archives, Dialer: fetchRules.Dialer, Scratch: scratch}
 	cache, err := code.NewCache(filepath.Join(scratch, "code"), cluster.Client, all.fetcher)
 	if err != nil {
 		return err
@@ -177,6 +180,8 @@ func (c *Controller) wire(p *process, all *controllers) error {
 	if err := c.wireLogs(p, all); err != nil {
 		return err
 	}
+	all.trail = audit.New(all.streams, p.metrics, c.Log)
+	all.operatorRoutes[audit.Route] = all.trail
 	if err := c.wireUsage(p, all); err != nil {
 		return err
 	}
@@ -189,7 +194,7 @@ func (c *Controller) wire(p *process, all *controllers) error {
 	c.wireBuilds(p, all)
 	all.router = router.New(router.Options{Cluster: cluster, Plans: plans, Domain: c.Domain, Port: 80, Metrics: prometheus.NewRegistry(), Log: c.Log})
 	all.timers = timer.New(timer.Options{
-		Cluster: cluster, Router: invoke.NewRemote(c.RouterAddr, p.identity.Client(pki.HTTP, pki.Router), c.Log),
+		Cluster: cluster, Plans: plans, Router: invoke.NewRemote(c.RouterAddr, p.identity.Client(pki.HTTP, pki.Router), c.Log),
 		Expirer: &deploy.Service{Client: cluster.Client, Archives: all.archives, Logs: all.backend.Logs.Store, Log: c.Log}, Metrics: p.metrics, Log: c.Log,
 	})
 	all.services.Handle("POST "+live.Path, live.Local{all.executor})
@@ -201,10 +206,10 @@ func (c *Controller) wire(p *process, all *controllers) error {
 	fetchRules.APIServer, all.background = provisioner.APIServer, append(all.background, provisioner.Run)
 	all.registry = tenant.NewRegistry(tenant.Options{
 		Policy: c.Policy, Namespaces: cluster.Namespaces, Publisher: cluster, Metrics: p.metrics, Log: c.Log,
-		Parts: tenant.Parts(provision.Access{Provisioner: provisioner}, tenant.Both(provision.Isolation{Provisioner: provisioner}, fetchRules),
-			all.executor, all.builds, tenant.Both(all.router, all.timers)),
+		Parts: tenant.Parts(provision.Access{Provisioner: provisioner}, tenant.All(provision.Isolation{Provisioner: provisioner}, fetchRules),
+			all.executor, all.builds, tenant.All(all.router, all.timers, all.backend.Logs.Store.Retention(plans))),
 	})
-	admin.Steering{Client: cluster.Client, Tenants: all, Plans: plans}.AddTo(all.operatorRoutes)
+	admin.Steering{Client: cluster.Client, Tenants: all, Plans: plans, Record: all.trail.RecordOperator}.AddTo(all.operatorRoutes)
 	all.notifier = notice.New(cluster, all.registry, all.backend.Assess, c.Log)
 	all.follower = tenant.NewFollower(c.Policy, cluster.Namespaces, c.Log, p.tokens)
 	return nil

@@ -76,7 +76,7 @@ func (s *server) wire(ctx context.Context, r *roles) error {
 	plans := cfg.Policy.Plans
 	plans.Measure(r.metrics)
 	r.policies = egress.NewPolicies(plans)
-	r.fetcher = &code.Fetcher{Store: r.archives, Dialer: r.policies.Dialer, Scratch: s.dir.Scratch()}
+	r.fetcher = &code.Fetcher{Plans: plans, Store: r.archives, Dialer: r.policies.Dialer, Scratch: s.dir.Scratch()}
 	cache, err := code.NewCache(s.dir.Scratch("code"), r.cluster.Client, r.fetcher)
 	if err != nil {
 		return err
@@ -110,9 +110,9 @@ func (s *server) wire(ctx context.Context, r *roles) error {
 	s.wireConsole(r)
 	r.registry = tenant.NewRegistry(tenant.Options{
 		Policy: cfg.Policy, Namespaces: r.cluster.Namespaces, Publisher: r.cluster, Metrics: r.metrics, Log: cfg.Log,
-		Parts: tenant.Parts(r.tokens, r.policies, r.executor, r.builds, tenant.Both(r.router, r.timers)),
+		Parts: tenant.Parts(r.tokens, r.policies, r.executor, r.builds, tenant.All(r.router, r.timers, r.logs.Retention(plans))),
 	})
-	admin.Steering{Client: r.cluster.Client, Tenants: r.registry, Plans: plans}.AddTo(r.operatorRoutes)
+	admin.Steering{Client: r.cluster.Client, Tenants: r.registry, Plans: plans, Record: r.console.Audit.RecordOperator}.AddTo(r.operatorRoutes)
 	r.notifier = notice.New(r.cluster, r.registry, r.backend.Assess, cfg.Log)
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"regexp"
+	"slices"
 	"sync"
 	"time"
 
@@ -108,17 +109,23 @@ func Parts(access, isolation, executor, builds, router Part) []Subscription {
 	return all
 }
 
-// Both makes one part of two.
-func Both(first, second Part) Part { return both{first, second} }
+// All makes one part of several. It adds each in turn, and removes them from last to first.
+func All(parts ...Part) Part { return all(parts) }
 
-type both [2]Part
+type all []Part
 
-func (b both) Add(ctx context.Context, t Tenant) error {
-	return cmp.Or(b[0].Add(ctx, t), b[1].Add(ctx, t))
+func (a all) Add(ctx context.Context, t Tenant) (err error) {
+	for _, part := range a {
+		err = cmp.Or(err, part.Add(ctx, t))
+	}
+	return err
 }
 
-func (b both) Remove(ctx context.Context, t Tenant) error {
-	return cmp.Or(b[1].Remove(ctx, t), b[0].Remove(ctx, t))
+func (a all) Remove(ctx context.Context, t Tenant) (err error) {
+	for _, part := range slices.Backward(a) {
+		err = cmp.Or(err, part.Remove(ctx, t))
+	}
+	return err
 }
 
 // Guards tells whether a tenant's access and isolation are in place.

@@ -9,6 +9,7 @@
   "identity-config" "/etc/tenon/identity.yaml"
   "demo-logins" (toString $console.demoLogins)
   "router-url" $console.routerURL
+  "trusted-proxies" (join "," .Values.router.trustedProxies)
   "domain" .Values.domain
   "max-instance-memory" .Values.functions.maxMemory
   "shutdown-delay" (printf "%ds" (int .Values.router.shutdownDelaySeconds))

@@ -81,4 +81,34 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A tenth of the calls that find no free instance wait over 10 s.
+        - alert: TenonPlansRefused
+          expr: max(tenon_plans_refused) == 1
+          for: 2m
+          labels: {severity: warning}
+          annotations:
+            summary: The plans are bad, and earlier ones are in force. `tenon plans` gives the line.
+        - alert: TenonHookDown
+          expr: tenon_hook_backlog > 0 unless on (hook) increase(tenon_hook_attempts_total{outcome="delivered"}[15m]) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: A billing hook takes no events. They wait for it.
+        - alert: TenonUsageStuck
+          expr: tenon_usage_waiting == 1 or tenon_usage_stalled == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: Usage is not being stored, or not being added up.
+        - alert: TenonUsageFilling
+          expr: tenon_usage_fullness{of="totals"} > 0.8
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Over 80% of the room for usage is taken.
+        - alert: TenonUsageLost
+          expr: increase(tenon_usage_dropped_calls_total[1h]) > 0 or increase(tenon_hook_lost_events_total[1h]) > 0
+          for: 1m
+          labels: {severity: warning}
+          annotations:
+            summary: Usage or billing events were dropped.
 {{- end }}
