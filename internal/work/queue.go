@@ -1,7 +1,8 @@
 // Package work runs a function for each key that needs attention.
 //
 // A key is never worked on twice at once, and one that is added again meanwhile
-// runs again afterwards. A key at rest costs no goroutine and no timer.
+// runs again afterwards. A key at rest costs no goroutine and no timer. Keys that
+// name a namespace take turns by it, so one tenant's backlog delays no other's.
 package work
 
 import (
@@ -38,7 +39,10 @@ func NewQueue[K comparable](opts Options, do func(context.Context, K) error) *Qu
 		opts.MaxBackoff = 30 * time.Second
 	}
 	limiter := workqueue.NewTypedItemExponentialFailureRateLimiter[K](firstBackoff, opts.MaxBackoff)
-	return &Queue[K]{opts: opts, do: do, queue: workqueue.NewTypedRateLimitingQueue(limiter)}
+	fair := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Queue: &turns[K]{keys: map[string][]K{}}})
+	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{Queue: fair})
+	queue := workqueue.NewTypedRateLimitingQueueWithConfig(limiter, workqueue.TypedRateLimitingQueueConfig[K]{DelayingQueue: delaying})
+	return &Queue[K]{opts: opts, do: do, queue: queue}
 }
 
 // Add asks for key to be worked on. It never blocks.
