@@ -13,6 +13,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -160,6 +162,26 @@ func TestArchivesThatCannotBeChecked(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
+}
+
+func TestACheckWaitsForItsTenantsTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		linter := lint.New(lint.Options{Parallel: 2, Waiting: 1, Scratch: t.TempDir(), Tenant: func(context.Context, string) (tenant.Tenant, error) {
+			time.Sleep(time.Second)
+			return tenant.Tenant{}, nil
+		}})
+		zip := testenv.Zip(t, files{"main.go": "package a"})
+		var wg sync.WaitGroup
+		for i, namespace := range []string{"a", "a", "b", "c"} {
+			wg.Go(func() {
+				if _, err := linter.Check(t.Context(), lint.Request{Namespace: namespace}, section(zip)); (err == nil) != (i < 3) {
+					t.Errorf("%s got %v", namespace, err)
+				}
+			})
+			synctest.Wait()
+		}
+		wg.Wait()
+	})
 }
 
 func TestOneTenantCannotTakeEveryTurn(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/archive"
 	"github.com/tenon-faas/tenon/internal/build/task"
+	"github.com/tenon-faas/tenon/internal/fair"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
@@ -24,10 +25,13 @@ const (
 	maxFiles    = 2000
 	maxFileSize = 8 << 20
 	maxTime     = 2 * time.Minute
+	maxWait     = 30 * time.Second
 	// maxOutput bounds one row's.
 	maxOutput = 2000
 	// perTenant is how many checks a tenant may have at once.
 	perTenant = 2
+	// MaxWaiting is the usual Options.Waiting.
+	MaxWaiting = 32
 )
 
 // Options configure a Linter.
@@ -37,21 +41,24 @@ type Options struct {
 	Tenant func(ctx context.Context, namespace string) (tenant.Tenant, error)
 	// Scratch is a directory for the archives being checked.
 	Scratch string
-	// Parallel is the most checks at once.
-	Parallel int
+	// Parallel is the most checks at once, and Waiting how many more may wait for their tenant's turn.
+	Parallel, Waiting int
 }
 
 // Linter is a [Checker]. It runs each language's parser as a task.
 type Linter struct {
-	opts Options
+	opts  Options
+	slots *fair.Slots
 
 	mu sync.Mutex
-	// running holds the namespace of each check.
+	// running holds the namespace of each check, those that wait too.
 	running []string
 }
 
 // New returns a linter.
-func New(opts Options) *Linter { return &Linter{opts: opts} }
+func New(opts Options) *Linter {
+	return &Linter{opts: opts, slots: fair.NewSlots(opts.Parallel, perTenant)}
+}
 
 // source is one file to check, and then what was found.
 type source struct {
@@ -78,6 +85,13 @@ func (l *Linter) Check(ctx context.Context, request Request, zip *io.SectionRead
 		return Report{}, ErrBusy
 	}
 	defer l.release(request.Namespace)
+	waiting, stopWaiting := context.WithTimeout(ctx, maxWait)
+	defer stopWaiting()
+	release, err := l.slots.Take(waiting, request.Namespace)
+	if err != nil {
+		return Report{}, ErrBusy
+	}
+	defer release()
 	limited, cancel := context.WithTimeoutCause(ctx, maxTime, fmt.Errorf("it took longer than the limit of %s", maxTime))
 	defer cancel()
 	t, err := l.opts.Tenant(limited, request.Namespace)
@@ -114,7 +128,7 @@ func (l *Linter) admit(namespace string) bool {
 			own++
 		}
 	}
-	if own >= perTenant || len(l.running) >= l.opts.Parallel {
+	if own >= perTenant || len(l.running) >= l.opts.Parallel+l.opts.Waiting {
 		return false
 	}
 	l.running = append(l.running, namespace)
