@@ -13,3 +13,5 @@ const sandboxHint = "Run only code that you trust"
 func executable() (string, error) { return os.Executable() }
 
 func seccompFilter() ([]byte, error) { return nil, errors.New("there is none for " + runtime.GOOS) }
+
+func (*Box) lowerPriority(int) {}

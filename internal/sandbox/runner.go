@@ -115,6 +115,8 @@ type Spec struct {
 	// Network asks for Box.Network. Without it there is no way out.
 	Network bool
 	Limits  Limits
+	// Nice lowers its CPU priority against other sandboxes', from 0 to 10.
+	Nice int
 	// Files become the program's descriptors, from 3.
 	Files []*os.File
 	// Output takes the program's standard output and error.

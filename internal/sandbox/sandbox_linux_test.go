@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -48,6 +49,32 @@ func TestHiddenDirectoriesAreCoveredAndTheShelfGoes(t *testing.T) {
 	<-box.Done()
 	if got, want := output.String()+" "+box.Exit().String(), "runtime code secret it's `$x` exited with status 9"; got != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAProgramRunsAtALowerPriority(t *testing.T) {
+	shelf := t.TempDir()
+	testenv.Must(t, MakeReadable(shelf))
+	runner, err := NewRunner(t.TempDir(), nil)
+	testenv.Must(t, err)
+	if !runner.Isolated() {
+		testenv.Missing(t, "user namespaces")
+	}
+	niceAt := func(by int) int {
+		var output strings.Builder
+		box, err := runner.Start(Spec{Shelf: shelf, Nice: by, Output: &output, Limits: Limits{Memory: 64 << 20, Disk: 1 << 20, Processes: 64}})
+		testenv.Must(t, err)
+		defer box.Kill()
+		_, err = box.Attach(".", nil)
+		testenv.Must(t, err)
+		testenv.Must(t, box.Exec([]string{"nice"}, nil))
+		<-box.Done()
+		nice, err := strconv.Atoi(strings.TrimSpace(output.String()))
+		testenv.Must(t, err)
+		return nice
+	}
+	if usual, lower := niceAt(0), niceAt(10); lower != max(usual, 15) {
+		t.Errorf("the nice values are %d and %d", usual, lower)
 	}
 }
 

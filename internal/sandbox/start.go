@@ -37,10 +37,11 @@ func (r *Runner) Start(spec Spec) (*Box, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("start a sandbox: %w", err), os.RemoveAll(b.home))
 	}
+	b.lowerPriority(spec.Nice)
 	rest, err := b.setUp(supervisor.Setup{
 		Isolated: r.isolated, Home: b.home, DropRoot: os.Geteuid() == 0,
 		ReadOnly: append(systemPaths(), spec.ReadOnly...), Runtime: spec.Runtime, Hidden: r.hidden, Shelf: spec.Shelf,
-		Network: spec.Network, Descriptors: len(spec.Files), Limits: spec.Limits, Seccomp: r.seccomp,
+		Network: spec.Network, Descriptors: len(spec.Files), Limits: spec.Limits, Seccomp: r.seccomp, Nice: spec.Nice / 2,
 	})
 	go b.follow(rest, printed)
 	if err != nil {

@@ -59,7 +59,7 @@ func spawnConfined(setup Setup, spawn func() (int, error), end func(Exit)) (int,
 	done := make(chan error)
 	go func() {
 		runtime.LockOSThread() // never unlocked: the thread ends with this goroutine
-		err := confineThread(setup.Seccomp)
+		err := confineThread(setup.Seccomp, niceness+setup.Nice)
 		if err == nil {
 			pid, err = spawn()
 		}
@@ -95,7 +95,7 @@ func lowerLimit(pid, resource int, limit uint64) error {
 	return unix.Prlimit(pid, resource, &unix.Rlimit{Cur: limit, Max: limit}, nil)
 }
 
-func confineThread(filter []byte) error {
+func confineThread(filter []byte, nice int) error {
 	for capability := uintptr(0); ; capability++ {
 		err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0)
 		if errors.Is(err, unix.EINVAL) { // past the last one
@@ -109,7 +109,7 @@ func confineThread(filter []byte) error {
 	if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]); err != nil {
 		return fmt.Errorf("drop capabilities: %w", err)
 	}
-	if err := unix.Setpriority(unix.PRIO_PROCESS, 0, niceness); err != nil && !errors.Is(err, unix.EACCES) { // EACCES: nicer already
+	if err := unix.Setpriority(unix.PRIO_PROCESS, 0, nice); err != nil && !errors.Is(err, unix.EACCES) { // EACCES: nicer already
 		return err
 	}
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {

@@ -59,6 +59,8 @@ type Setup struct {
 	Network     bool
 	Descriptors int
 	Limits      Limits
+	// Nice is added to the program's usual niceness.
+	Nice int
 	// Seccomp is a BPF program, in the kernel's layout.
 	Seccomp []byte
 }
