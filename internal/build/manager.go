@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -43,7 +44,7 @@ type Manager struct {
 }
 
 type tenantBuilds struct {
-	tenant tenant.Tenant
+	tenant atomic.Pointer[tenant.Tenant]
 	// A tenant holds one slot of each kind at a time.
 	turn, quickTurn chan struct{}
 
@@ -75,11 +76,17 @@ func NewManager(opts Options) *Manager {
 // Run builds until ctx ends.
 func (m *Manager) Run(ctx context.Context) { m.queue.Run(ctx) }
 
-// Add starts building t's packages.
-func (m *Manager) Add(_ context.Context, t tenant.Tenant) error {
-	if m.tenants.Get(t.Name) == nil {
-		m.tenants.Put(t.Name, &tenantBuilds{tenant: t, turn: make(chan struct{}, 1), quickTurn: make(chan struct{}, 1), running: map[string]*running{}})
+// Add starts building t's packages. Suspension stops its builds as a restart does, so they start again afterwards.
+func (m *Manager) Add(ctx context.Context, t tenant.Tenant) error {
+	if t.Suspended {
+		return m.Remove(ctx, t)
 	}
+	tb := m.tenants.Get(t.Name)
+	if tb == nil {
+		tb = &tenantBuilds{turn: make(chan struct{}, 1), quickTurn: make(chan struct{}, 1), running: map[string]*running{}}
+	}
+	tb.tenant.Store(&t)
+	m.tenants.Put(t.Name, tb)
 	m.addAll(t.Name)
 	return nil
 }
@@ -90,7 +97,8 @@ func (m *Manager) Tenant(ctx context.Context, namespace string) (tenant.Tenant, 
 	if tb == nil {
 		return tenant.Tenant{}, fmt.Errorf("the namespace %q is not an active tenant", namespace)
 	}
-	return tb.tenant, tb.tenant.Guards.Wait(ctx)
+	t := *tb.tenant.Load()
+	return t, t.Guards.Wait(ctx)
 }
 
 // Remove stops t's builds, and waits for them.

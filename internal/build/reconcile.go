@@ -61,7 +61,7 @@ func (m *Manager) reconcile(ctx context.Context, key types.NamespacedName) error
 
 	ctx, end := tb.begin(ctx, pkg.Name, pkg.UID, pkg.SourceDigest())
 	defer end()
-	if err := tb.tenant.Guards.Wait(ctx); err != nil {
+	if err := tb.tenant.Load().Guards.Wait(ctx); err != nil {
 		return err
 	}
 	return m.run(ctx, tb, pkg, env)
@@ -81,7 +81,7 @@ func settle(p *fissionv1.Package) {
 // run takes one package through a build. A failed build keeps the old deployment.
 func (m *Manager) run(ctx context.Context, tb *tenantBuilds, pkg *fissionv1.Package, env *fissionv1.Environment) error {
 	p := &progress{manager: m, builds: tb, pkg: pkg, log: output.NewTail(maxLog)}
-	deployment, failure := m.Builder.build(ctx, &job{tenant: tb.tenant, pkg: pkg, env: env, log: p.log, admit: p.admit})
+	deployment, failure := m.Builder.build(ctx, &job{tenant: *tb.tenant.Load(), pkg: pkg, env: env, log: p.log, admit: p.admit})
 	if errors.Is(failure, task.ErrInterrupted) || errors.Is(failure, storage.ErrUnavailable) {
 		_, _ = fmt.Fprintf(p.log, "\nThe build will start again, since %v\n", failure)
 		pause(ctx, restartPause) // its own writes queue it again at once, whatever the backoff

@@ -100,7 +100,11 @@ func (f *function) acquire(ctx context.Context, a *attempt) (executor.Lease, err
 	f.mu.Unlock()
 	l, err := place.Wait(ctx, &f.mu, time.Until(a.since.Add(f.fn.Load().Spec.WaitTimeout())), f.dispatcher.queued)
 	if err != nil {
-		f.locked(f.step)
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.step(); errors.Is(err, executor.ErrNoRoom) && f.view.Quota != "" {
+			err = quotaError(f.view.Quota)
+		}
 		return nil, err
 	}
 	return l, nil

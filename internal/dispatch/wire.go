@@ -74,11 +74,15 @@ func (r refusal) err() error {
 	case r.Tenant != "":
 		return fmt.Errorf("%w%s", executor.ErrTenant, strings.TrimPrefix(r.Tenant, executor.ErrTenant.Error()))
 	case r.Quota != "":
-		return fmt.Errorf("%w%s", executor.ErrQuota, strings.TrimPrefix(r.Quota, executor.ErrQuota.Error()))
+		return quotaError(r.Quota)
 	case r.Why != nil:
 		return r.Why
 	}
 	return executor.ErrNotFound
+}
+
+func quotaError(text string) error {
+	return fmt.Errorf("%w%s", executor.ErrQuota, strings.TrimPrefix(text, executor.ErrQuota.Error()))
 }
 
 // bell wakes a sender. Rings that come together count as one.

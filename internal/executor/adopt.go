@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tenon-faas/tenon/internal/executor/capacity"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -28,11 +29,15 @@ type Found struct {
 }
 
 // adopt takes over the found instances that match, as far as there is room.
-func (t *tenantState) adopt(matches func(Found) bool, kept func(*instance, Found)) {
+func (t *tenantState) adopt(use Use, matches func(Found) bool, kept func(*instance, Found)) {
 	var rest []Found
 	for _, found := range t.found {
-		if matches(found) && t.machine.tryReserve() {
-			kept(t.machine.track(t, found.Keep()), found)
+		var room *capacity.Room
+		if matches(found) {
+			room = t.account.Adopt(use)
+		}
+		if room != nil {
+			kept(t.track(room, found.Keep()), found)
 		} else {
 			rest = append(rest, found)
 		}
@@ -46,13 +51,14 @@ func (p *pool) adopt() {
 		return
 	}
 	template := p.template.Digest()
-	p.tenant.adopt(func(found Found) bool {
+	p.tenant.adopt(p.template.Use, func(found Found) bool {
 		return found.Function == "" && found.Template == template && len(p.spares) < p.size
 	}, func(i *instance, _ Found) {
-		s := &spare{started: make(chan struct{}), cancel: func() {}, instance: i}
+		s := &spare{pool: p, started: make(chan struct{}), cancel: func() {}, instance: i}
 		close(s.started)
 		p.spares = append(p.spares, s)
-		p.keep(i)
+		i.room.Keep(s, nil)
+		p.keep(s)
 		p.touch(time.Now())
 	})
 }
@@ -60,7 +66,7 @@ func (p *pool) adopt() {
 // adopt serves from an instance at once, and then looks whether its secrets are still current.
 func (f *function) adopt() {
 	t, s := f.tenant, f.spec
-	t.adopt(func(found Found) bool {
+	t.adopt(s.Template.Use, func(found Found) bool {
 		return found.Function == f.uid && found.Revision == s.revision
 	}, func(i *instance, found Found) {
 		stale, changed := context.WithCancel(context.Background())

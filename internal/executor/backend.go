@@ -10,6 +10,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/archive"
 	"github.com/tenon-faas/tenon/internal/code"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -17,10 +18,12 @@ import (
 type Backend interface {
 	// Template says how a function's instances are made, or why they cannot be. fn
 	// is nil for those of a pool, and env for a container function. Both are valid.
-	Template(env *fissionv1.Environment, fn *fissionv1.Function) (Template, *Error)
+	// sizes apply where they set none.
+	Template(env *fissionv1.Environment, fn *fissionv1.Function, sizes plan.Instances) (Template, *Error)
 	// Start returns a generic instance: its runtime is up, and it has no code. It
 	// is Local or Shared. ctx bounds only the start. Start calls delayed when the
-	// wait has a cause that someone should know of.
+	// wait has a cause that someone should know of. It wraps ErrQuota if a quota
+	// that others count has no room.
 	Start(ctx context.Context, t tenant.Tenant, template Template, delayed func(*Error)) (Instance, error)
 }
 
@@ -31,6 +34,8 @@ type Template struct {
 	Memory int64
 	// FileName is what code of one file is called in the image's runtime.
 	FileName string `json:"-"`
+	// Use is what an instance takes of its tenant's quotas.
+	Use Use `json:"-"`
 	// More is the backend's own.
 	More string `json:",omitempty"`
 }

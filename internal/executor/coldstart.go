@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/code"
@@ -21,6 +22,11 @@ type coldStart struct {
 	// instance is set once one has been claimed or started.
 	instance *instance
 	pooled   bool
+	// placed is set while it has room, under the function's lock.
+	placed bool
+	// cancel ends it, and displacedAt is set if that was to make room.
+	cancel      context.CancelFunc
+	displacedAt atomic.Pointer[time.Time]
 }
 
 func (c *coldStart) run() {
@@ -30,6 +36,9 @@ func (c *coldStart) run() {
 	stale, changed := context.WithCancel(context.Background())
 	err := c.load(held, release, changed)
 	if err != nil {
+		if c.displacedAt.Swap(new(time.Now())) != nil { // either way it is leaving
+			err = ErrNoRoom
+		}
 		release()
 		if c.instance != nil {
 			c.instance.Stop()
@@ -51,7 +60,10 @@ func (c *coldStart) run() {
 	if err != nil && r.starting == 0 {
 		r.delay = nil
 	}
+	c.place(false)
 	switch {
+	case errors.Is(err, ErrQuota):
+		f.heldUp(r, err)
 	case err == nil:
 		f.tenant.metrics.observeColdStart(c.pooled, time.Since(began))
 		f.admit(stale, r, c.instance)
@@ -59,7 +71,9 @@ func (c *coldStart) run() {
 		f.tenant.metrics.coldStartErrors.Inc()
 		f.fail(r, explain(err), !errors.As(err, new(cheap)))
 	}
-	f.step()
+	if f.step(); r.starting == 0 {
+		f.clearQuota(r)
+	}
 }
 
 // cheap marks a failure that trying again costs almost nothing.
@@ -72,10 +86,12 @@ func (c cheap) Unwrap() error { return c.error }
 func (c *coldStart) load(held context.Context, release, changed func()) error {
 	t, timeout := c.function.tenant, c.spec.fn.Spec.WaitTimeout()
 	ctx, cancel := context.WithTimeout(c.revision.ctx, timeout)
+	c.cancel = cancel
 	defer cancel()
-	defer context.AfterFunc(ctx, release)()
-	if err := t.tenant.Guards.Wait(ctx); err != nil {
-		return cheap{fmt.Errorf("%w: %w", ErrTenant, err)}
+	keepHeld := context.AfterFunc(ctx, release)
+	defer keepHeld()
+	if err := t.awaitGuards(ctx); err != nil {
+		return cheap{err}
 	}
 
 	payload, err := newPayload(held, t, c.spec, changed)
@@ -84,7 +100,7 @@ func (c *coldStart) load(held context.Context, release, changed func()) error {
 	}
 	releaseCode := func() {}
 	if c.spec.pkg != nil {
-		if payload.Code, err = t.opts.Code.Acquire(ctx, t.tenant, c.spec.Code); err != nil {
+		if payload.Code, err = t.opts.Code.Acquire(ctx, t.terms.Load().tenant, c.spec.Code); err != nil {
 			return fmt.Errorf("the Package %q cannot be used: %w", c.spec.Code.Package, err)
 		}
 		releaseCode = sync.OnceFunc(func() { t.opts.Code.Release(payload.Code) })
@@ -104,7 +120,7 @@ func (c *coldStart) load(held context.Context, release, changed func()) error {
 	})
 
 	err = c.instance.Load(ctx, payload)
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+	if keepHeld(); errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return fmt.Errorf("the function was still loading after its SpecializationTimeout of %s", timeout)
 	}
 	return errors.Join(err, ctx.Err())
@@ -114,18 +130,21 @@ func (c *coldStart) claim(ctx context.Context) error {
 	f := c.function
 	var i *instance
 	if c.pool != nil {
+		c.locked(func() { c.place(true) })
 		i = c.pool.claim(ctx, c.spec.Template, c.delayed)
 	}
 	if c.pooled = i != nil; !c.pooled {
 		var err error
-		if i, err = f.tenant.machine.start(ctx, f.tenant, c.spec.Template, c.wanted, c.delayed); err != nil {
+		if i, err = c.start(ctx); err != nil {
 			return err
 		}
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	i.room.Keep(c, f)
 	c.instance = i
 	c.revision.claiming--
+	f.clearQuota(c.revision)
 	f.scale()
 	return nil
 }

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/tenon-faas/tenon/internal/waiting"
@@ -16,6 +17,8 @@ var (
 	// ErrQuota is wrapped with the quota's name, its limit and the use.
 	ErrQuota = errors.New("a quota of the tenant is used up")
 )
+
+var errSuspended = fmt.Errorf("%w: it is suspended", ErrTenant)
 
 // ErrInterrupted is a backend's word for a start that someone else cut short. It is only tried again.
 var ErrInterrupted = errors.New("the instance was deleted before it was ready")

@@ -15,6 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenon-faas/tenon/internal/code"
+	"github.com/tenon-faas/tenon/internal/egress"
+	"github.com/tenon-faas/tenon/internal/executor/capacity"
+	"github.com/tenon-faas/tenon/internal/fair"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/live"
 	"github.com/tenon-faas/tenon/internal/secrets"
@@ -22,8 +25,11 @@ import (
 	"github.com/tenon-faas/tenon/internal/work"
 )
 
-// removalGrace is how long a removed tenant's calls may go on.
+// removalGrace is how long a removed or suspended tenant's calls may go on.
 const removalGrace = 10 * time.Second
+
+// rulesDelay is the time for a cluster to put a plan's new network rules in force.
+const rulesDelay = 5 * time.Second
 
 // Options configure an Executor.
 type Options struct {
@@ -36,6 +42,7 @@ type Options struct {
 	// QueueDepth is how many calls may wait for one function.
 	QueueDepth int
 	// How many instances may be starting at once: in all, for one function, and for one pool.
+	// One tenant can have half of MaxStarts.
 	MaxStarts, MaxClaims, MaxSpareStarts int
 	// Routers is set for a backend whose instances are Shared.
 	Routers Routers
@@ -49,7 +56,8 @@ type Options struct {
 type Executor struct {
 	opts    Options
 	tenants tenant.Table[tenantState]
-	machine *machine
+	ledger  *capacity.Ledger
+	starts  *fair.Slots
 	secrets *secrets.Watcher
 	metrics *metrics
 	syncs   *work.Queue[string]
@@ -59,7 +67,7 @@ type Executor struct {
 // New returns an executor that follows the functions of its tenants.
 func New(opts Options) *Executor {
 	e := &Executor{opts: opts, secrets: secrets.NewWatcher(opts.Cluster.Client), metrics: newMetrics(opts.Metrics)}
-	e.machine = newMachine(opts.Backend, opts.MaxInstances, opts.MaxStarts, e.metrics)
+	e.ledger, e.starts = capacity.NewLedger(opts.MaxInstances), fair.NewSlots(opts.MaxStarts, max(opts.MaxStarts/2, 1))
 	e.syncs = work.NewQueue(work.Options{Log: opts.Log}, func(_ context.Context, namespace string) error {
 		if t := e.tenants.Get(namespace); t != nil {
 			t.sync()
@@ -91,15 +99,22 @@ func (e *Executor) Run(ctx context.Context) {
 	wg.Wait()
 }
 
-// Add starts serving t's functions.
+// Add starts serving t's functions, on its plan as it is now. For a suspended tenant it returns when the instances are gone.
 func (e *Executor) Add(_ context.Context, t tenant.Tenant) error {
-	state := e.tenants.Get(t.Name)
-	if state == nil {
-		state = newTenantState(e, t)
-		state.poolIdle.Store(int64(e.opts.Plans.Of(t).Instances.PoolIdle)) // before any sync can see it
+	now, old := &terms{t, e.opts.Plans.Of(t)}, e.tenants.Get(t.Name)
+	state := old
+	if old == nil || old.suspended.Load() != t.Suspended {
+		state = newTenantState(e, now, old)
 		e.tenants.Put(t.Name, state)
 	}
-	state.poolIdle.Store(int64(e.opts.Plans.Of(t).Instances.PoolIdle))
+	if before := state.terms.Swap(now); e.opts.Routers != nil && egress.Narrows(before.plan, now.plan) {
+		time.AfterFunc(rulesDelay, state.renew)
+	}
+	state.account.SetQuotas(now.plan.Quotas)
+	if old != nil && old != state {
+		old.suspended.Store(true) // for the calls that wait
+		old.close(removalGrace)
+	}
 	state.sync()
 	return nil
 }
@@ -127,19 +142,12 @@ func (e *Executor) Acquire(ctx context.Context, namespace, name string) (Lease, 
 	return lease, nil
 }
 
-// Use is what a tenant's instances and builds take of its quotas, in millicores and bytes.
-type Use struct{ Pods, RequestsCPU, LimitsCPU, RequestsMemory, LimitsMemory int64 }
-
-// Use returns that of a namespace.
-func (e *Executor) Use(namespace string) (use Use) {
-	e.machine.mu.Lock()
-	defer e.machine.mu.Unlock()
-	for i := range e.machine.keepers {
-		if f := i.owner.Load(); f != nil && f.tenant.tenant.Name == namespace {
-			use.Pods++
-		}
+// Use returns what a namespace's instances and builds take now, those that are starting or stopping too.
+func (e *Executor) Use(namespace string) Use {
+	if t := e.tenants.Get(namespace); t != nil {
+		return t.account.Use()
 	}
-	return use
+	return Use{}
 }
 
 // Has implements [live.Witness].

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"sync"
 	"time"
@@ -34,6 +35,10 @@ type function struct {
 	timer   *time.Timer
 	due     time.Time
 	closed  bool
+	// lastUsed is the time of the last call or change, and asleep is set once that is too long ago for the plan.
+	lastUsed time.Time
+	asleep   bool
+	toldCaps string
 
 	// The rest is for Shared instances. demands holds each router's; changed is
 	// set when the routers' view is out of date; fencing counts the retired
@@ -52,12 +57,17 @@ type revision struct {
 	ready  []*instance
 	// starting counts the instances on their way; claiming, those of them that have no process yet.
 	starting, claiming int
+	// placed counts those that have room. While there is none at all, first is the one that may insist on some.
+	placed int
+	first  *coldStart
 	// failure is the last start's, and holds off the next one until retryAt.
 	failure  error
 	failures int
 	retryAt  time.Time
 	// delay is what holds up a start that goes on.
 	delay *Error
+	// quota is what has kept the last start from getting room, until one gets some or none is needed.
+	quota error
 }
 
 // update applies changed inputs. Calls from now on reach only the new revision.
@@ -72,6 +82,9 @@ func (f *function) update(in inputs, p *pool) {
 	defer f.mu.Unlock()
 	if f.spec != nil && f.spec.revision != next.revision {
 		f.dropRevision()
+	}
+	if f.spec == nil || f.spec.revision != next.revision || f.spec.scaling != next.scaling {
+		f.lastUsed, f.asleep = time.Now(), false
 	}
 	f.spec, f.pool, f.changed = next, p, f.current != nil || f.changed
 	if f.current != nil {
@@ -144,9 +157,18 @@ func (f *function) acquire(ctx context.Context) (*lease, error) {
 		return nil, ErrQueueFull
 	}
 	place, timeout := f.queue.Join(struct{}{}, false), f.spec.fn.Spec.WaitTimeout()
+	f.wake(time.Now())
 	f.step()
 	f.mu.Unlock()
-	return place.Wait(ctx, &f.mu, timeout, f.tenant.metrics.queue)
+	l, err := place.Wait(ctx, &f.mu, timeout, f.tenant.metrics.queue)
+	if errors.Is(err, ErrNoRoom) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.current != nil && f.current.quota != nil {
+			err = f.current.quota
+		}
+	}
+	return l, err
 }
 
 // step gives waiting calls what room there is, and starts what is missing.
@@ -158,17 +180,30 @@ func (f *function) step() {
 		}
 		f.queue.Grant(l)
 	}
+	f.showRouters()
 	if err := f.hopeless(); err != nil {
-		f.queue.Refuse(func(struct{}) bool { return true }, err)
+		f.refuse(err)
 	}
-	f.tellRouters()
 	f.scale()
+}
+
+// refuse turns away the calls that wait, here and in the routers.
+func (f *function) refuse(why error) {
+	f.queue.Refuse(func(struct{}) bool { return true }, why)
+	for router, d := range f.demands {
+		if d.Waiting > 0 {
+			f.tenant.opts.Routers.Refuse(router, d, why)
+			delete(f.demands, router)
+		}
+	}
 }
 
 // hopeless returns why waiting would not help, or nil.
 func (f *function) hopeless() error {
 	r := f.current
 	switch {
+	case f.tenant.suspended.Load():
+		return errSuspended
 	case f.closed:
 		return ErrNotFound
 	case f.spec.blocked != nil:
@@ -201,7 +236,7 @@ func (f *function) lease() *lease {
 	cold := best.longestCall == 0 && f.queue.Len() > 0
 	best.calls++
 	best.open++
-	best.longestCall = max(best.longestCall, f.spec.fn.Spec.CallTimeout())
+	best.longestCall = max(best.longestCall, f.spec.callTimeout)
 	if f.spec.OnceOnly {
 		f.retire(best)
 	}

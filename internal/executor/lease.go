@@ -100,6 +100,7 @@ func (l *lease) Release() {
 	defer f.mu.Unlock()
 	i.open--
 	i.lastUsed = now
+	f.wake(now)
 	l.freeSlot()
 	if f.pool != nil {
 		f.pool.touch(now)

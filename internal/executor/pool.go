@@ -9,6 +9,8 @@ import (
 	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/executor/capacity"
+	"github.com/tenon-faas/tenon/internal/plan"
 )
 
 const (
@@ -25,8 +27,9 @@ const (
 // idle time. Its creation counts as a use.
 type pool struct {
 	tenant *tenantState
-	// env and unused belong to the tenant's sync.
+	// env, plan and unused belong to the tenant's sync.
 	env    *fissionv1.Environment
+	plan   *plan.Plan
 	unused bool
 	// used is the time of the last call, in Unix nanoseconds.
 	used atomic.Int64
@@ -47,6 +50,7 @@ type pool struct {
 
 // spare can be claimed while it starts, so a first call never waits behind the pool.
 type spare struct {
+	pool    *pool
 	started chan struct{}
 	cancel  context.CancelFunc
 	// instance is nil if the start failed.
@@ -54,18 +58,20 @@ type spare struct {
 	// delay is what holds up the start, and claimant hears of it.
 	delay    *Error
 	claimant func(*Error)
+	// takenAt is when it left the pool, for a claimant or for good.
+	takenAt time.Time
 }
 
-func (p *pool) update(env *fissionv1.Environment, unused bool) {
-	if env == p.env && unused == p.unused {
+func (p *pool) update(env *fissionv1.Environment, terms *plan.Plan, unused bool) {
+	if env == p.env && terms == p.plan && unused == p.unused {
 		return
 	}
-	p.env, p.unused = env, unused
+	p.env, p.plan, p.unused = env, terms, unused
 	var template Template
 	size := 0 // for an environment that cannot run; its functions say why
 	if env.Validate() == nil {
 		var problem *Error
-		if template, problem = p.tenant.opts.Backend.Template(env, nil); problem == nil && !unused {
+		if template, problem = p.tenant.template(env, nil, terms); problem == nil && !unused {
 			size = env.Spec.PoolSize()
 		}
 	}
@@ -94,7 +100,7 @@ func (p *pool) touch(now time.Time) { p.used.Store(now.UnixNano()) }
 
 // step moves the pool towards the size that it should have now.
 func (p *pool) step() {
-	awake := time.Until(time.Unix(0, p.used.Load()+p.tenant.poolIdle.Load()))
+	awake := time.Until(time.Unix(0, p.used.Load()).Add(p.tenant.terms.Load().plan.Instances.PoolIdle))
 	if awake <= 0 || p.size == 0 {
 		p.trim(0)
 		if p.timer != nil {
@@ -141,6 +147,7 @@ func (p *pool) trim(size int) {
 
 func (p *pool) take(at int) *spare {
 	s := p.spares[at]
+	s.takenAt = time.Now()
 	p.spares = slices.Delete(p.spares, at, at+1)
 	if s.instance != nil {
 		p.tenant.metrics.pooled.Dec()
@@ -160,11 +167,11 @@ func (s *spare) discard() {
 func (p *pool) add() {
 	t, template := p.tenant, p.template
 	ctx, cancel := context.WithTimeout(t.life, startTimeout)
-	s := &spare{started: make(chan struct{}), cancel: cancel}
+	s := &spare{pool: p, started: make(chan struct{}), cancel: cancel}
 	p.spares = append(p.spares, s)
 	t.busy.Go(func() {
 		defer cancel()
-		i, err := t.machine.start(ctx, t, template, t.machine.roomForSpares, func(why *Error) { p.delayed(s, why) })
+		i, err := s.start(ctx, template)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		s.instance = i
@@ -176,20 +183,35 @@ func (p *pool) add() {
 			if known, ok := errors.AsType[*Error](err); ok {
 				t.opts.Cluster.Warn(p.subject, known.Reason, known.Error())
 				p.failures++
+			} else if errors.Is(err, ErrQuota) {
+				p.failures++
 			}
 			p.lose(at)
 		default:
 			p.failures = 0
-			p.keep(i)
+			p.keep(s)
 			p.step()
 		}
 	})
 }
 
-func (p *pool) keep(i *instance) {
+// start takes only room that nobody else wants.
+func (s *spare) start(ctx context.Context, template Template) (*instance, error) {
+	t := s.pool.tenant
+	if err := t.awaitGuards(ctx); err != nil {
+		return nil, err
+	}
+	room := t.account.Spare(template.Use)
+	if room == nil {
+		return nil, ErrNoRoom
+	}
+	room.Keep(s, nil)
+	return t.launch(ctx, room, template, func() bool { return ctx.Err() == nil }, func(why *Error) { s.pool.delayed(s, why) })
+}
+
+func (p *pool) keep(s *spare) {
 	p.tenant.metrics.pooled.Inc()
-	p.tenant.machine.assign(i, p)
-	context.AfterFunc(i.life, func() { p.giveUp(i) })
+	context.AfterFunc(s.instance.life, func() { s.GiveUp(capacity.IfIdle) })
 }
 
 func (p *pool) delayed(s *spare, why *Error) {
@@ -242,23 +264,4 @@ func (p *pool) refill() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stepAfter(refillDelay)
-}
-
-func (p *pool) find(i *instance) int {
-	return slices.IndexFunc(p.spares, func(s *spare) bool { return s.instance == i })
-}
-
-// idleSince puts spares ahead of any instance that has been loaded.
-func (p *pool) idleSince(i *instance) (time.Time, bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return time.Time{}, p.find(i) >= 0
-}
-
-func (p *pool) giveUp(i *instance) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if at := p.find(i); at >= 0 {
-		p.lose(at)
-	}
 }

@@ -32,12 +32,20 @@ func (e *Executor) report(ctx context.Context, key types.NamespacedName) error {
 		return nil
 	}
 	r := f.assess()
-	if !r.news {
-		return nil
+	if r.news {
+		// Not r.status itself, which would leave out an empty revision and so keep the old one.
+		status := map[string]any{"revision": r.status.Revision, "conditions": r.status.Conditions}
+		if err := e.opts.Cluster.Report(ctx, r.fn, status, r.verdict); err != nil {
+			return err
+		}
 	}
-	// Not r.status itself, which would leave out an empty revision and so keep the old one.
-	status := map[string]any{"revision": r.status.Revision, "conditions": r.status.Conditions}
-	return e.opts.Cluster.Report(ctx, r.fn, status, r.verdict)
+	if r.caps != "" {
+		e.opts.Cluster.Warn(r.fn, "CappedByPlan", r.caps)
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.toldCaps = r.caps
+	}
+	return nil
 }
 
 // assessment is the status that a Function should have.
@@ -47,6 +55,8 @@ type assessment struct {
 	status  fissionv1.FunctionStatus
 	// news is whether it has another.
 	news bool
+	// caps is what its plan overrules, if its owner has not been told.
+	caps string
 }
 
 func (f *function) assess() assessment {
@@ -60,6 +70,9 @@ func (f *function) assess() assessment {
 		a.news = f.fencing == 0
 	}
 	a.news = a.news && !f.spec.settling
+	if f.spec.caps != f.toldCaps {
+		a.caps, f.toldCaps = f.spec.caps, ""
+	}
 	return a
 }
 

@@ -21,7 +21,7 @@ const (
 // scale starts instances until they cover the calls in flight and waiting.
 func (f *function) scale() {
 	s := f.spec
-	if f.closed || s.revision == "" || (f.current == nil && f.queue.Len()+len(f.demands) == 0 && s.min == 0) {
+	if f.closed || s.revision == "" || (f.current == nil && f.queue.Len()+len(f.demands)+f.least() == 0) || f.tenant.suspended.Load() {
 		return
 	}
 	r := f.revision()
@@ -48,7 +48,7 @@ func (f *function) want() int {
 	for _, i := range f.current.ready {
 		demand += i.calls
 	}
-	return min(max((demand+s.target-1)/s.target, f.wantShared(), s.min), s.max)
+	return min(max((demand+s.target-1)/s.target, f.wantShared(), f.least()), s.max)
 }
 
 // admit makes a loaded instance ready. stale ends when its secrets change. If they
@@ -57,6 +57,7 @@ func (f *function) admit(stale context.Context, r *revision, i *instance) {
 	i.revision, i.admitted, i.lastUsed = r, time.Now(), time.Now()
 	r.ready, f.changed = append(r.ready, i), true
 	i.owner.Store(f)
+	i.room.Keep(loaded{f, i}, f)
 	i.drainTime.Store(int64(f.spec.drainTime()))
 	if r != f.current {
 		f.retire(i)
@@ -66,7 +67,6 @@ func (f *function) admit(stale context.Context, r *revision, i *instance) {
 		r.failure, r.retryAt, r.delay = nil, time.Time{}, nil
 		f.tenant.queueReport(f.name, false)
 	}
-	f.tenant.machine.assign(i, f)
 	context.AfterFunc(i.life, func() { f.ended(i) })
 	context.AfterFunc(stale, func() {
 		f.mu.Lock()
@@ -126,14 +126,14 @@ func (f *function) retire(i *instance) {
 	if i.retired {
 		return
 	}
-	i.retired, f.changed = true, true
+	i.retired, i.retiredAt, f.changed = true, time.Now(), true
 	i.revision.ready = slices.DeleteFunc(i.revision.ready, func(other *instance) bool { return other == i })
 	switch {
 	case i.shared != nil:
 		f.fence(i)
 	case i.open == 0:
 		go i.Stop()
-	case !f.spec.OnceOnly:
+	case !f.spec.OnceOnly && !i.unhurried:
 		timer := time.AfterFunc(i.longestCall+time.Second, i.Stop)
 		context.AfterFunc(i.life, func() { timer.Stop() })
 	}
@@ -162,9 +162,10 @@ func (f *function) reap(now time.Time) {
 		f.timer.Stop()
 		f.timer = nil
 	}
+	f.doze(now)
 	if r := f.current; r != nil {
 		// staying leaves out those that are being asked whether they are idle.
-		staying, needed := 0, max(f.spec.retain, f.want())
+		staying, needed := 0, max(f.retained(), f.want())
 		for _, i := range r.ready {
 			if !i.probed {
 				staying++
@@ -182,7 +183,7 @@ func (f *function) reap(now time.Time) {
 				f.reapBy(expiry)
 				continue
 			case i.shared != nil:
-				f.probe(i)
+				f.probe(i, f.idleTime(i))
 			default:
 				f.retire(i)
 			}
@@ -190,26 +191,4 @@ func (f *function) reap(now time.Time) {
 		}
 	}
 	f.step()
-}
-
-func (f *function) idleSince(i *instance) (time.Time, bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.lastDemand.After(i.lastUsed) {
-		return f.lastDemand, f.expendable(i)
-	}
-	return i.lastUsed, f.expendable(i)
-}
-
-func (f *function) giveUp(i *instance) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.expendable(i) {
-		f.retire(i)
-		f.tellRouters()
-	}
-}
-
-func (f *function) expendable(i *instance) bool {
-	return !i.retired && i.open == 0 && len(f.demands) == 0 && len(i.revision.ready) > f.spec.min
 }

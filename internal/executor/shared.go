@@ -52,6 +52,8 @@ type View struct {
 	Instances             []link.Endpoint
 	// Memory is each instance's limit in bytes.
 	Memory int64 `json:",omitempty"`
+	// Quota is the text of the ErrQuota that keeps it from having more, if one does.
+	Quota string `json:",omitempty"`
 }
 
 // Demand is what one router has for one function. It stands until the next.
@@ -84,6 +86,7 @@ func (e *Executor) Demand(router string, d Demand) bool {
 	if f.lastDemand = time.Now(); f.pool != nil {
 		f.pool.touch(f.lastDemand)
 	}
+	f.wake(f.lastDemand)
 	for _, id := range d.Discard {
 		if i := f.find(id); i != nil {
 			f.retire(i)
@@ -132,21 +135,10 @@ func (f *function) wantShared() int {
 	return want
 }
 
-// tellRouters shows them the instances, and turns away the calls that wait in vain.
-func (f *function) tellRouters() {
-	routers := f.tenant.opts.Routers
-	if routers == nil {
-		return
-	}
-	if f.changed {
+func (f *function) showRouters() {
+	if routers := f.tenant.opts.Routers; routers != nil && f.changed {
 		f.changed = false
 		routers.Show(f.view())
-	}
-	for router, d := range f.demands {
-		if err := f.hopeless(); err != nil && d.Waiting > 0 {
-			routers.Refuse(router, d, err)
-			delete(f.demands, router)
-		}
 	}
 }
 
@@ -155,6 +147,9 @@ func (f *function) view() View {
 	if f.current != nil {
 		for _, i := range f.current.ready {
 			v.Instances, v.Specializes = append(v.Instances, i.shared.Endpoint()), i.shared.Specializes()
+		}
+		if f.current.quota != nil {
+			v.Quota = f.current.quota.Error()
 		}
 	}
 	return v
@@ -175,17 +170,19 @@ func (f *function) fence(i *instance) {
 }
 
 // probe retires an instance that seems idle, if it really is.
-func (f *function) probe(i *instance) {
+func (f *function) probe(i *instance, idle time.Duration) {
 	i.probed = true
-	go func(idle time.Duration) {
+	go func() {
 		closed, unused := i.shared.CloseIfIdle(idle)
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		if i.probed, i.lastUsed = false, time.Now().Add(-unused); closed {
 			f.retire(i)
+		} else if unused == 0 {
+			i.foundBusy = time.Now()
 		}
 		f.reap(time.Now())
-	}(f.idleTime(i))
+	}()
 }
 
 func (f *function) idleTime(i *instance) time.Duration {
@@ -200,5 +197,5 @@ func (s *spec) drainTime() time.Duration {
 	if s.OnceOnly {
 		return onceOnlyDrain
 	}
-	return s.fn.Spec.CallTimeout() + time.Second
+	return s.callTimeout + time.Second
 }

@@ -10,6 +10,7 @@ import (
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/archive"
 	"github.com/tenon-faas/tenon/internal/code"
+	"github.com/tenon-faas/tenon/internal/plan"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 	deployLimit  = 400
 )
 
-// inputs are the cached objects that a function is made of. Any but fn may be nil.
+// inputs are the cached objects that a function is made of. Any but fn and plan may be nil.
 type inputs struct {
 	fn  *fissionv1.Function
 	env *fissionv1.Environment
@@ -28,6 +29,7 @@ type inputs struct {
 	// buildEnv is the package's environment.
 	buildEnv *fissionv1.Environment
 	settings *tenonv1.FunctionSettings
+	plan     *plan.Plan
 }
 
 // spec is what the inputs add up to. It never changes once made.
@@ -41,6 +43,9 @@ type spec struct {
 	settling bool
 	// revision names the contents. Instances of one revision are alike.
 	revision string
+	// caps says what the plan overrules.
+	caps        string
+	callTimeout time.Duration
 	contents
 	scaling
 }
@@ -60,14 +65,19 @@ type scaling struct {
 	// min instances are started unasked; retain are spared once idle.
 	min, max, retain int
 	idle             time.Duration
+	// longestIdle ends min and retain, unless it is 0.
+	longestIdle time.Duration
 }
 
 func (e *Executor) resolve(in inputs) *spec {
-	s := &spec{inputs: in, scaling: scalingOf(&in.fn.Spec)}
+	s := &spec{inputs: in, scaling: scalingOf(&in.fn.Spec), caps: capsOn(&in.fn.Spec, in.plan)}
+	s.longestIdle = in.plan.Instances.LongestIdle
+	s.idle, s.callTimeout = plan.Cap(s.idle, s.longestIdle), plan.Cap(in.fn.Spec.CallTimeout(), in.plan.Calls.LongestTimeout)
 	if s.blocked = check(in); s.blocked != nil {
 		return s
 	}
-	if s.Template, s.blocked = e.opts.Backend.Template(withSettings(in)); s.blocked != nil {
+	env, settled := withSettings(in)
+	if s.Template, s.blocked = e.template(env, settled, in.plan); s.blocked != nil {
 		return s
 	}
 	fn := &in.fn.Spec

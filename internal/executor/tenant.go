@@ -8,14 +8,20 @@ import (
 	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/executor/capacity"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 // tenantState is one tenant's functions and pools.
 type tenantState struct {
 	*Executor
-	tenant   tenant.Tenant
-	poolIdle atomic.Int64
+	// tenant is as it was at first, and terms has it as it is.
+	tenant  tenant.Tenant
+	terms   atomic.Pointer[terms]
+	account *capacity.Account
+	// suspended is never cleared: a tenant that is resumed gets a new state.
+	suspended atomic.Bool
 	// life ends when the tenant's instances must stop, busy or not.
 	life context.Context
 	kill context.CancelFunc
@@ -26,6 +32,8 @@ type tenantState struct {
 	syncing sync.Mutex
 	pools   map[string]*pool
 	closed  bool
+	// plan is the one that the pools and functions were last given.
+	plan *plan.Plan
 	// synced is false during the first sync.
 	synced bool
 	// found is what the first sync can adopt.
@@ -36,10 +44,18 @@ type tenantState struct {
 	functions map[string]*function
 }
 
-func newTenantState(e *Executor, t tenant.Tenant) *tenantState {
-	state := &tenantState{Executor: e, tenant: t}
+// newTenantState takes over the account of the state before, which may be nil.
+func newTenantState(e *Executor, now *terms, before *tenantState) *tenantState {
+	t := now.tenant
+	state := &tenantState{Executor: e, tenant: t, account: e.ledger.Open()}
+	if before != nil {
+		state.account = before.account
+	}
+	state.terms.Store(now)
+	state.suspended.Store(t.Suspended)
+	state.account.SetQuotas(now.plan.Quotas)
 	state.life, state.kill = context.WithCancel(context.Background())
-	if finder, ok := e.opts.Backend.(Finder); ok {
+	if finder, ok := e.opts.Backend.(Finder); ok && !t.Suspended {
 		state.found = finder.Find(t)
 	}
 	return state
@@ -57,6 +73,7 @@ func (t *tenantState) sync() {
 	defer t.syncing.Unlock()
 	if !t.closed {
 		functions := t.opts.Cluster.Functions.In(t.tenant.Name)
+		t.plan = t.terms.Load().plan
 		t.syncPools(t.opts.Cluster.Environments.In(t.tenant.Name), functions)
 		t.syncFunctions(functions)
 		t.synced, t.found = true, nil
@@ -73,7 +90,7 @@ func (t *tenantState) syncPools(environments []*fissionv1.Environment, functions
 		pools[env.Name] = p
 		// A console tenant cannot delete an environment, so one that it has stopped using must cost nothing.
 		uses := func(fn *fissionv1.Function) bool { return fn.Spec.Environment.Name == env.Name }
-		p.update(env, t.tenant.Console && !slices.ContainsFunc(functions, uses))
+		p.update(env, t.plan, t.suspended.Load() || (t.tenant.Console && !slices.ContainsFunc(functions, uses)))
 	}
 	for name, p := range t.pools {
 		if pools[name] == nil {
@@ -96,6 +113,7 @@ func (t *tenantState) syncFunctions(objects []*fissionv1.Function) {
 		if fn.Spec.Executor() == fissionv1.ExecutorContainer {
 			in, p = inputs{fn: fn}, nil
 		}
+		in.plan = t.plan
 		if in.settings = cluster.Settings.Get(namespace, fn.Name); in.pkg != nil {
 			in.buildEnv = cluster.Environments.Get(namespace, in.pkg.Spec.Environment.Name)
 		}
@@ -111,7 +129,7 @@ func (t *tenantState) syncFunctions(objects []*fissionv1.Function) {
 	t.functions = functions
 	t.mu.Unlock()
 	for name, f := range functions {
-		if a := f.assess(); a.news {
+		if a := f.assess(); a.news || a.caps != "" {
 			t.queueReport(name, !a.verdict.Ready || !t.synced)
 		}
 	}
@@ -119,6 +137,18 @@ func (t *tenantState) syncFunctions(objects []*fissionv1.Function) {
 		if functions[name] != f {
 			f.close()
 		}
+	}
+}
+
+// renew replaces the loaded instances, as an update does. A cluster's network rules judge only new connections.
+func (t *tenantState) renew() {
+	t.syncing.Lock()
+	defer t.syncing.Unlock()
+	for _, f := range t.functions {
+		f.mu.Lock()
+		f.dropRevision()
+		f.reap(time.Now())
+		f.mu.Unlock()
 	}
 }
 

@@ -12,6 +12,8 @@ const (
 type Set map[string]*Plan
 
 // Builtin returns standard, for strangers, and team, which breaks nothing that already runs in a namespace.
+//
+// With its agent, an instance of standard has limits of 500m and 256Mi. So 20 leave 2 cores and 1Gi for a build.
 func Builtin(poolIdle time.Duration) Set {
 	return Set{
 		Standard: {
@@ -20,8 +22,8 @@ func Builtin(poolIdle time.Duration) Set {
 				Pods: 30, RequestsCPU: 1000, LimitsCPU: 12_000, RequestsMemory: 2 << 30, LimitsMemory: 6 << 30,
 			},
 			Archives:  Archives{Size: 50 << 20, UnpackedSize: 250 << 20, Files: 50_000},
-			Instances: Instances{RequestCPU: 20, LimitCPU: 400, RequestMemory: 48 << 20, LongestIdle: time.Hour, PoolIdle: poolIdle},
-			Calls:     Calls{PerSecond: 500, Burst: 1000, InFlight: 500, LongestTimeout: time.Hour},
+			Instances: Instances{RequestCPU: 20, LimitCPU: 350, RequestMemory: 48 << 20, LimitMemory: 192 << 20, LongestIdle: time.Hour, PoolIdle: poolIdle},
+			Calls:     Calls{PerSecond: 1000, Burst: 20_000, InFlight: 500, LongestTimeout: time.Hour},
 			Network:   []Rule{{Zone: Internet}},
 		},
 		Team: {Instances: Instances{PoolIdle: poolIdle}, Network: []Rule{{Zone: Internet}, {Zone: Private}}, SharedRoutes: true},

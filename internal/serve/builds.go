@@ -17,13 +17,13 @@ type buildParts struct {
 }
 
 func (s *server) wireBuilds(r *roles) {
-	tasks := &process.Tasks{Runner: s.runner, Finder: toolchain.NewFinder(r.backend.Host, s.cacheDir(), s.cfg.Log), Dialer: r.policies.Dialer}
+	tasks := r.executor.Tasks(&process.Tasks{Runner: s.runner, Finder: toolchain.NewFinder(r.backend.Host, s.cacheDir(), s.cfg.Log), Dialer: r.policies.Dialer})
 	parallel := max(2, runtime.GOMAXPROCS(0)/4)
 	r.builds = build.NewManager(build.Options{
 		Cluster: r.cluster, Parallel: parallel, Metrics: r.metrics, Log: s.cfg.Log,
 		Builder: build.Builder{Settings: s.cfg.Builds, Fetcher: r.fetcher, Store: r.archives, Runner: tasks, Scratch: s.dir.Scratch()},
 	})
-	r.linter = lint.New(lint.Options{Runner: tasks, Tenant: r.builds.Tenant, Scratch: s.dir.Scratch(), Parallel: 2 * parallel})
+	r.linter = lint.New(lint.Options{Runner: tasks, Tenant: r.builds.Tenant, Scratch: s.dir.Scratch(), Parallel: 2 * parallel, Waiting: lint.MaxWaiting})
 }
 
 // cacheDir falls back to the data directory for a user who has no home to write to.

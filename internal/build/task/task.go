@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
@@ -61,8 +62,13 @@ type Task struct {
 	Dir string
 	// Prepare returns the command. It may still change Dir.
 	Prepare func(Place) (Command, error)
-	// Memory is the limit in bytes.
+	// Memory is the limit in bytes, where the quotas of Plan leave that much.
 	Memory int64
+	Plan   plan.Plan
+	// MakeRoom and Afterwards are set by whoever counts the task towards those quotas. MakeRoom has an idle
+	// instance of the tenant go. Afterwards clears up in the background, and the task counts until that is done.
+	MakeRoom   func() bool
+	Afterwards func(func())
 	// Mirror, if set, answers the command's requests to Place.Mirror.
 	Mirror http.Handler
 	// Log takes what the command prints, as it does.

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/plan"
 )
 
 // Each has some YAML, and what its refusal must name.
@@ -88,7 +89,7 @@ var (
 func TestDangerousFieldsAreRefusedByName(t *testing.T) {
 	refuses := func(env *fissionv1.Environment, fn *fissionv1.Function, name string) {
 		t.Helper()
-		if _, problem := newBackend().Template(env, fn); problem == nil || problem.Reason != "PodSpecRefused" || !strings.Contains(problem.Detail, name+" ") {
+		if _, problem := newBackend().Template(env, fn, plan.Instances{}); problem == nil || problem.Reason != "PodSpecRefused" || !strings.Contains(problem.Detail, name+" ") {
 			t.Errorf("want %s refused, got %v", name, problem)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -122,7 +123,12 @@ func (b *Backend) start(ctx context.Context, t tenant.Tenant, template executor.
 	// Not ctx: a pod whose creation was cut short would be there unknown to anyone.
 	creating, cancel := context.WithTimeout(b.life, writeTimeout)
 	defer cancel()
-	if err := b.Client.Create(creating, pod); err != nil {
+	err := b.Client.Create(creating, pod)
+	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "must specify limits.cpu") {
+		limitEveryCPU(pod)
+		err = b.Client.Create(creating, pod)
+	}
+	if err != nil {
 		b.forget(i)
 		return nil, refusal(err)
 	}
@@ -138,7 +144,13 @@ func (b *Backend) start(ctx context.Context, t tenant.Tenant, template executor.
 	return i, nil
 }
 
+// quotaRefusal finds what a ResourceQuota has to say, when it is full, has not been counted yet, or is being written by others.
+var quotaRefusal = regexp.MustCompile(`(exceeded quota|status unknown for quota|Operation cannot be fulfilled on resourcequotas).*`)
+
 func refusal(err error) error {
+	if said := quotaRefusal.FindString(err.Error()); said != "" && (apierrors.IsForbidden(err) || apierrors.IsConflict(err)) {
+		return fmt.Errorf("%w: %s", executor.ErrQuota, said)
+	}
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
 		return &executor.Error{Reason: "PodRefused", Public: "the cluster refused the function's pod", Detail: err.Error()}
 	}

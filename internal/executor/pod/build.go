@@ -33,7 +33,7 @@ const (
 	// outputPatience is how long a task's last output may take after its end.
 	outputPatience = 5 * time.Second
 	// quotaPeriod is the time between two tries of a pod that a quota has no room for.
-	quotaPeriod = 2 * time.Second
+	quotaPeriod = time.Second
 )
 
 // RunTask implements [task.Runner], with a pod in the tenant's namespace.
@@ -49,7 +49,7 @@ func (b *Backend) RunTask(ctx context.Context, t task.Task, result io.Writer) er
 	defer files.Close()
 	i, err := b.startTask(ctx, t, s)
 	if err == nil {
-		defer func() { go i.Stop() }()
+		defer t.Afterwards(i.Stop)
 		err = i.runTask(ctx, t, request, io.NewSectionReader(files, 0, request.Code.Size), result)
 	}
 	if err != nil && ctx.Err() == nil && (errors.Is(err, executor.ErrInterrupted) || b.life.Err() != nil) {
@@ -66,7 +66,7 @@ func (b *Backend) startTask(ctx context.Context, t task.Task, s *shape) (*instan
 	tell := func(why *executor.Error) {
 		told.Do(func() { _, _ = fmt.Fprintln(t.Log, "Waiting for room for a pod:", why.Detail) })
 	}
-	for {
+	for refused := false; ; {
 		i, err := b.start(starting, t.Tenant, s.template(), func(why *executor.Error) {
 			if why.Reason == reasonUnschedulable {
 				tell(why)
@@ -79,17 +79,21 @@ func (b *Backend) startTask(ctx context.Context, t task.Task, s *shape) (*instan
 		}
 		err = cmp.Or(context.Cause(starting), err)
 		switch why, _ := errors.AsType[*executor.Error](err); {
+		case errors.Is(err, executor.ErrQuota):
+			if refused { // the first time, its count may only have lagged
+				tell(&executor.Error{Detail: err.Error()})
+				t.MakeRoom()
+			}
+			refused = true
+			if pause(ctx, quotaPeriod); ctx.Err() != nil {
+				return nil, ctx.Err()
+			}
 		case why == nil:
 			return nil, fmt.Errorf("the pod did not start: %w", err)
 		case why.Reason == "NotStarted":
 			return nil, fmt.Errorf("%w: its pod could not be made: %s", task.ErrInterrupted, why.Detail)
 		case why.Reason == "PodRefused" && s.ImageUser && strings.Contains(why.Detail, "violates PodSecurity"): // the namespace allows no root
 			s.ImageUser = false
-		case why.Reason == "PodRefused" && strings.Contains(why.Detail, "exceeded quota"):
-			tell(why)
-			if pause(ctx, quotaPeriod); ctx.Err() != nil {
-				return nil, ctx.Err()
-			}
 		default:
 			return nil, fmt.Errorf("the pod did not start: %s", cmp.Or(why.Detail, why.Public))
 		}

@@ -7,12 +7,12 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/build/task"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 )
 
@@ -28,7 +28,7 @@ var fissionBuilder = regexp.MustCompile(`(?:^|/)fission/(?:python|node|go|php|ru
 // Toolchain returns what builds an environment's source. What Fission's builders
 // make is for Fission's runtimes, so a built-in runtime has its own in their place.
 func (c *Config) Toolchain(env *fissionv1.Environment) (task.Toolchain, error) {
-	s, err := c.shapeOf(env, nil)
+	s, err := c.shapeOf(env, nil, plan.Instances{})
 	if err != nil {
 		return task.Toolchain{}, err
 	}
@@ -42,6 +42,15 @@ func (c *Config) Toolchain(env *fissionv1.Environment) (task.Toolchain, error) {
 		return task.Toolchain{Kind: task.None, Language: named}, nil
 	}
 	return task.Toolchain{}, fmt.Errorf("the Environment %q has no builder; set its spec.builder.image, or send code that is ready to run as spec.deployment", env.Name)
+}
+
+// TaskUse implements [executor.TaskBackend].
+func (c *Config) TaskUse(t task.Task) (executor.Use, error) {
+	s, err := c.taskShape(t)
+	if err != nil {
+		return executor.Use{}, err
+	}
+	return c.use(s), nil
 }
 
 func (c *Config) taskShape(t task.Task) (*shape, error) {
@@ -67,21 +76,16 @@ func (c *Config) taskShape(t task.Task) (*shape, error) {
 			return nil, err
 		}
 	}
-	if container.Resources.Requests.Memory().IsZero() {
-		if container.Resources.Requests == nil {
-			container.Resources.Requests = corev1.ResourceList{}
-		}
-		container.Resources.Requests[corev1.ResourceMemory] = *resource.NewQuantity(t.Memory/8, resource.BinarySI)
-	}
+	s.Agent = agentLimitsFor(executor.SizesOf(&t.Plan))
 	sized := *c
-	sized.Memory, sized.Disk = executor.Memory{Default: t.Memory, Max: max(t.Memory, c.Memory.Max)}, taskDisk
-	sized.complete(s)
+	sized.Memory.Max, sized.Disk = max(t.Memory, c.Memory.Max), taskDisk
+	sized.complete(s, executor.TaskSizes(t, useOf(c.agentResources(s.Agent))))
 	return s, nil
 }
 
 // forToolchain builds in the runtime's own image and on its kind of node, so that native code fits.
 func (c *Config) forToolchain(s *shape, env *fissionv1.Environment, composer bool) error {
-	runtime, err := c.shapeOf(env, nil)
+	runtime, err := c.shapeOf(env, nil, plan.Instances{})
 	if err != nil {
 		return err
 	}

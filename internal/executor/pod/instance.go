@@ -69,6 +69,9 @@ func newInstance(b *Backend, key types.NamespacedName) *instance {
 	return i
 }
 
+// Namespace implements [work.Namespaced].
+func (i *instance) Namespace() string { return i.key.Namespace }
+
 func (i *instance) object() *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: i.key.Namespace, Name: i.key.Name}}
 }

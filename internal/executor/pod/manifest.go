@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"path"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -70,17 +71,13 @@ func (b *Backend) manifest(key types.NamespacedName, s *shape) *corev1.Pod {
 
 func (b *Backend) agent(key types.NamespacedName, s *shape) corev1.Container {
 	config, _ := json.Marshal(link.Config{CA: b.Identity.CA, Seed: b.keys.seed(key), Hook: b.keys.hook(key), Runtime: s.Runtime}) // plain data
-	return corev1.Container{
+	agent := corev1.Container{
 		Name: agentContainer, Image: b.AgentImage, ImagePullPolicy: corev1.PullIfNotPresent, Command: []string{agentProgram},
 		Env: []corev1.EnvVar{
 			{Name: link.ConfigVariable, Value: string(config)},
 			{Name: link.PodVariable, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}}},
 		},
-		Resources: corev1.ResourceRequirements{
-			Requests: corev1.ResourceList{corev1.ResourceCPU: b.CPU, corev1.ResourceMemory: resource.MustParse("16Mi"), corev1.ResourceEphemeralStorage: {}},
-			// Room for the directory of the largest zip, and for Secrets, whose files are memory.
-			Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("256Mi"), corev1.ResourceEphemeralStorage: resource.MustParse(codeDisk)},
-		},
+		Resources: b.agentResources(s.Agent),
 		SecurityContext: &corev1.SecurityContext{
 			RunAsUser: new(int64(nonRoot)), RunAsGroup: new(int64(nonRoot)), RunAsNonRoot: new(true),
 			AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
@@ -88,6 +85,10 @@ func (b *Backend) agent(key types.NamespacedName, s *shape) corev1.Container {
 		},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
+	if s.Agent.Memory > 0 {
+		agent.Env = append(agent.Env, corev1.EnvVar{Name: "GOMEMLIMIT", Value: strconv.FormatInt(s.Agent.Memory/2, 10)})
+	}
+	return agent
 }
 
 // confine meets the level "restricted", unless the podspec asks for root. That meets "baseline".

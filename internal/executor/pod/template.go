@@ -14,6 +14,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/agent/link"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 )
 
@@ -22,8 +23,6 @@ const (
 	specializePort = 8888
 	// defaultGrace is Fission's. A pod ends as soon as its calls have.
 	defaultGrace, maxGrace = 360, 3600
-	// memoryRequest is what an instance asks of the scheduler, where its objects do not say.
-	memoryRequest = 64 << 20
 )
 
 // Config is what the operator decides about every pod.
@@ -45,7 +44,7 @@ type Config struct {
 	Disk int64
 }
 
-// shape is a template's own part. It leaves out the agent, so that an upgrade replaces no pod.
+// shape is a template's own part. Of the agent it has only the plan's sizes, so that an upgrade replaces no pod.
 type shape struct {
 	traits
 	// Gated is set if the pod's own container could run a tenant's code as it
@@ -55,6 +54,7 @@ type shape struct {
 	Builder, ImageUser  bool `json:",omitempty"`
 	Labels, Annotations map[string]string
 	Spec                corev1.PodSpec
+	Agent               agentLimits `json:",omitzero"`
 }
 
 // builtIn reports whether the pod's own container runs only what Tenon brings.
@@ -69,17 +69,19 @@ type traits struct {
 }
 
 // Template implements [executor.Backend].
-func (c *Config) Template(env *fissionv1.Environment, fn *fissionv1.Function) (executor.Template, *executor.Error) {
-	s, err := c.shapeOf(env, fn)
+func (c *Config) Template(env *fissionv1.Environment, fn *fissionv1.Function, sizes plan.Instances) (executor.Template, *executor.Error) {
+	s, err := c.shapeOf(env, fn, sizes)
 	if err != nil {
 		return executor.Template{}, &executor.Error{Reason: "PodSpecRefused", Detail: err.Error()}
 	}
-	return s.template(), nil
+	template := s.template()
+	template.Use = c.use(s)
+	return template, nil
 }
 
 // Assess returns the warning for a valid environment, if it needs one.
 func (c *Config) Assess(env *fissionv1.Environment) kube.Verdict {
-	if _, problem := c.Template(env, nil); problem != nil {
+	if _, problem := c.Template(env, nil, plan.Instances{}); problem != nil {
 		return kube.Problem(problem.Reason, problem.Error())
 	}
 	if _, err := builderSpecOf(env.Spec.Builder); err != nil {
@@ -93,12 +95,12 @@ func (s *shape) template() executor.Template {
 	return executor.Template{Image: s.Spec.Containers[0].Image, Memory: s.Memory, FileName: cmp.Or(s.Language.FileName(), "code"), More: string(more)}
 }
 
-func (c *Config) shapeOf(env *fissionv1.Environment, fn *fissionv1.Function) (*shape, error) {
+func (c *Config) shapeOf(env *fissionv1.Environment, fn *fissionv1.Function, sizes plan.Instances) (*shape, error) {
 	spec, err := podSpecOf(env, fn)
 	if err != nil {
 		return nil, err
 	}
-	s := &shape{Spec: spec, Gated: true}
+	s := &shape{Spec: spec, Gated: true, Agent: agentLimitsFor(sizes)}
 	if env == nil {
 		err = s.forContainer(fn)
 	} else {
@@ -107,18 +109,18 @@ func (c *Config) shapeOf(env *fissionv1.Environment, fn *fissionv1.Function) (*s
 	if err != nil {
 		return nil, err
 	}
-	c.complete(s)
+	c.complete(s, sizes)
 	return s, nil
 }
 
 // complete adds what the operator decides.
-func (c *Config) complete(s *shape) {
+func (c *Config) complete(s *shape, sizes plan.Instances) {
 	container := &s.Spec.Containers[0]
 	container.ImagePullPolicy = cmp.Or(container.ImagePullPolicy, c.PullPolicy)
 	if container.Name == agentContainer {
 		container.Name = "runtime"
 	}
-	c.size(s, &container.Resources)
+	c.size(s, &container.Resources, sizes)
 	s.Spec.ImagePullSecrets = slices.DeleteFunc(s.Spec.ImagePullSecrets, func(r corev1.LocalObjectReference) bool { return r.Name == "" })
 	if grace := s.Spec.TerminationGracePeriodSeconds; grace == nil || *grace <= 0 {
 		s.Spec.TerminationGracePeriodSeconds = new(int64(defaultGrace))
@@ -182,30 +184,4 @@ func (s *shape) forContainer(fn *fissionv1.Function) error {
 		container.EnvFrom = append(container.EnvFrom, corev1.EnvFromSource{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: ref.Name}}})
 	}
 	return nil
-}
-
-// size gives every container limits of memory and disk, and requests that fit under its limits.
-func (c *Config) size(s *shape, r *corev1.ResourceRequirements) {
-	if r.Limits == nil {
-		r.Limits = corev1.ResourceList{}
-	}
-	if r.Requests == nil {
-		r.Requests = corev1.ResourceList{}
-	}
-	requested := r.Requests.Memory().Value()
-	s.Memory = c.Memory.Limit(cmp.Or(r.Limits.Memory().Value(), max(requested, c.Memory.Default)))
-	r.Limits[corev1.ResourceMemory] = *resource.NewQuantity(s.Memory, resource.BinarySI)
-	r.Requests[corev1.ResourceMemory] = *resource.NewQuantity(min(cmp.Or(requested, memoryRequest), s.Memory), resource.BinarySI)
-	if r.Limits.StorageEphemeral().IsZero() { // for its own file system, its log and every emptyDir
-		r.Limits[corev1.ResourceEphemeralStorage] = *resource.NewQuantity(max(c.Disk, r.Requests.StorageEphemeral().Value()), resource.BinarySI)
-	}
-	if r.Requests.StorageEphemeral().IsZero() { // or it would be the limit
-		r.Requests[corev1.ResourceEphemeralStorage] = resource.Quantity{}
-	}
-	if r.Requests.Cpu().IsZero() {
-		r.Requests[corev1.ResourceCPU] = c.CPU
-	}
-	if limit := r.Limits.Cpu(); !limit.IsZero() && limit.Cmp(*r.Requests.Cpu()) < 0 {
-		r.Requests[corev1.ResourceCPU] = *limit
-	}
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/pki"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
@@ -65,7 +66,7 @@ func function(t testing.TB, executorType string, podSpec *runtime.RawExtension) 
 
 // podOf goes the way of a start, through the template's JSON.
 func (b *Backend) podOf(env *fissionv1.Environment, fn *fissionv1.Function) (*corev1.Pod, *shape, error) {
-	template, problem := b.Template(env, fn)
+	template, problem := b.Template(env, fn, plan.Instances{})
 	if problem != nil {
 		return nil, nil, problem
 	}
@@ -245,8 +246,8 @@ func TestTheCodeHasTheNameThatFissionsRuntimesExpect(t *testing.T) {
 func TestAnUpgradeOfTheAgentChangesNoTemplate(t *testing.T) {
 	old, next, env := newBackend(), newBackend(), environment("fission/go-env", nil, nil)
 	next.AgentImage = "tenon:next"
-	before, _ := old.Template(env, nil)
-	if after, problem := next.Template(env, nil); problem != nil || after.Digest() != before.Digest() {
+	before, _ := old.Template(env, nil, plan.Instances{})
+	if after, problem := next.Template(env, nil, plan.Instances{}); problem != nil || after.Digest() != before.Digest() {
 		t.Errorf("it goes from %+v to %+v, %v", before, after, problem)
 	}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/logs"
 	"github.com/tenon-faas/tenon/internal/output"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 	"github.com/tenon-faas/tenon/internal/sandbox"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -51,11 +52,12 @@ type Backend struct {
 	Logs   *logs.Store
 	Log    *slog.Logger
 
-	started atomic.Int64
+	started    atomic.Int64
+	priorities priorities
 }
 
 // Template implements [executor.Backend].
-func (b *Backend) Template(env *fissionv1.Environment, fn *fissionv1.Function) (executor.Template, *executor.Error) {
+func (b *Backend) Template(env *fissionv1.Environment, fn *fissionv1.Function, sizes plan.Instances) (executor.Template, *executor.Error) {
 	if env == nil {
 		return executor.Template{}, &executor.Error{
 			Reason: "ExecutorNotSupported", Detail: "tenon serve runs no containers; use the executor poolmgr or newdeploy",
@@ -70,12 +72,13 @@ func (b *Backend) Template(env *fissionv1.Environment, fn *fissionv1.Function) (
 		own, _ := fissionv1.MemoryLimit(fn.Spec.Resources)
 		container.Memory = cmp.Or(own, container.Memory)
 	}
-	return executor.Template{Image: env.Spec.Runtime.Image, Memory: b.Memory.Limit(container.Memory), FileName: language.FileName()}, nil
+	memory := b.Memory.Limit(cmp.Or(container.Memory, sizes.LimitMemory))
+	return executor.Template{Image: env.Spec.Runtime.Image, Memory: memory, FileName: language.FileName(), Use: useOf(sizes, memory)}, nil
 }
 
 // Assess returns the warning for a valid environment, if it needs one.
 func (b *Backend) Assess(env *fissionv1.Environment) kube.Verdict {
-	if _, problem := b.Template(env, nil); problem != nil {
+	if _, problem := b.Template(env, nil, plan.Instances{}); problem != nil {
 		return kube.Problem(problem.Reason, problem.Error())
 	}
 	if container, _ := env.Container(); len(container.Other) > 0 {
@@ -104,7 +107,10 @@ func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.
 		printed: printed{tail: output.NewTail(tailSize), lines: output.NewLines(b.Log.With("namespace", t.Name, "instance", id))},
 	}
 	i.life, i.end = context.WithCancel(context.Background())
-	if err := b.openSandbox(i, command); err != nil {
+	nice, release := b.priorities.take(t.UID)
+	context.AfterFunc(i.life, release)
+	if err := b.openSandbox(i, command, nice); err != nil {
+		i.end()
 		return nil, errors.Join(err, os.RemoveAll(i.socket))
 	}
 	go i.follow(serveNetwork(i.box.Network, b.Router(t), b.Dialer(t)))
@@ -118,7 +124,7 @@ func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.
 
 // openSandbox keeps no copy of the runtime's listener, so that a dial fails as
 // soon as the runtime is gone.
-func (b *Backend) openSandbox(i *instance, command runtimes.Command) error {
+func (b *Backend) openSandbox(i *instance, command runtimes.Command, nice int) error {
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: i.socket})
 	if err != nil {
 		return err
@@ -138,7 +144,7 @@ func (b *Backend) openSandbox(i *instance, command runtimes.Command) error {
 
 	i.control = runtimes.NewControl(control)
 	i.box, err = b.Runner.Start(sandbox.Spec{
-		ReadOnly: command.Paths, Runtime: command.Dir, Shelf: b.CodeDir, Network: true, Files: []*os.File{calls, theirs},
+		ReadOnly: command.Paths, Runtime: command.Dir, Shelf: b.CodeDir, Network: true, Nice: nice, Files: []*os.File{calls, theirs},
 		Output: i.printed.writer(logs.Stdout), Errors: i.printed.writer(logs.Stderr),
 		Limits: sandbox.Limits{Memory: i.memory, Disk: b.Disk, Processes: MaxProcesses},
 	})

@@ -16,6 +16,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/build/task"
 	"github.com/tenon-faas/tenon/internal/build/toolchain"
 	"github.com/tenon-faas/tenon/internal/egress"
+	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 	"github.com/tenon-faas/tenon/internal/sandbox"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -55,6 +56,12 @@ func (*Tasks) Toolchain(env *fissionv1.Environment) (task.Toolchain, error) {
 	return task.Toolchain{Kind: task.BuiltIn, Language: language}, err
 }
 
+// TaskUse implements [executor.TaskBackend].
+func (*Tasks) TaskUse(t task.Task) (executor.Use, error) {
+	sizes := executor.TaskSizes(t, executor.Use{})
+	return useOf(sizes, sizes.LimitMemory), nil
+}
+
 // RunTask implements [task.Runner]. Only a build has a network.
 func (s *Tasks) RunTask(ctx context.Context, t task.Task, result io.Writer) error {
 	tools, err := s.Finder.Find(ctx, t.Toolchain.Language)
@@ -68,7 +75,7 @@ func (s *Tasks) RunTask(ctx context.Context, t task.Task, result io.Writer) erro
 	defer packed.Close()
 	box, err := s.Runner.Start(sandbox.Spec{
 		ReadOnly: tools.Paths, Shelf: t.Dir, Network: t.Env != nil, Files: []*os.File{sink}, Output: t.Log,
-		Limits: sandbox.Limits{Memory: t.Memory, Disk: taskDisk, Processes: MaxProcesses},
+		Limits: sandbox.Limits{Memory: executor.TaskSizes(t, executor.Use{}).LimitMemory, Disk: taskDisk, Processes: MaxProcesses},
 	})
 	_ = sink.Close()
 	if err != nil {

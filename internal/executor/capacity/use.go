@@ -1,0 +1,65 @@
+package capacity
+
+import (
+	"fmt"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/tenon-faas/tenon/internal/plan"
+)
+
+// Use is what instances and tasks take of their tenant's quotas, in millicores and bytes.
+type Use struct{ Pods, RequestsCPU, LimitsCPU, RequestsMemory, LimitsMemory int64 }
+
+// Plus returns the sum.
+func (u Use) Plus(v Use) Use {
+	return Use{u.Pods + v.Pods, u.RequestsCPU + v.RequestsCPU, u.LimitsCPU + v.LimitsCPU, u.RequestsMemory + v.RequestsMemory, u.LimitsMemory + v.LimitsMemory}
+}
+
+func (u Use) minus(v Use) Use {
+	return u.Plus(Use{-v.Pods, -v.RequestsCPU, -v.LimitsCPU, -v.RequestsMemory, -v.LimitsMemory})
+}
+
+// Shortage is a quota that has no room.
+type Shortage struct {
+	// Quota is the plan's name for it.
+	Quota               string
+	Limit, Used, Needed int64
+}
+
+// Lacks returns the first quota that has no room for more beside u, or nil.
+func (u Use) Lacks(more Use, q plan.Quotas) *Shortage {
+	for _, s := range [...]Shortage{
+		{"pods", q.Pods, u.Pods, more.Pods},
+		{"requestsCPU", q.RequestsCPU, u.RequestsCPU, more.RequestsCPU},
+		{"limitsCPU", q.LimitsCPU, u.LimitsCPU, more.LimitsCPU},
+		{"requestsMemory", q.RequestsMemory, u.RequestsMemory, more.RequestsMemory},
+		{"limitsMemory", q.LimitsMemory, u.LimitsMemory, more.LimitsMemory},
+	} {
+		if s.Limit > 0 && s.Needed > s.Limit-s.Used {
+			return new(s)
+		}
+	}
+	return nil
+}
+
+// Lasting reports whether there would be no room even with nothing else in use.
+func (s *Shortage) Lasting() bool { return s.Needed > s.Limit }
+
+func (s *Shortage) Error() string {
+	if s.Lasting() {
+		return fmt.Sprintf("it needs %s of the quota %s, whose limit is %s", s.amount(s.Needed), s.Quota, s.amount(s.Limit))
+	}
+	return fmt.Sprintf("%s has the limit %s, with %s in use and %s more needed", s.Quota, s.amount(s.Limit), s.amount(s.Used), s.amount(s.Needed))
+}
+
+func (s *Shortage) amount(n int64) string {
+	switch s.Quota {
+	case "requestsCPU", "limitsCPU":
+		return resource.NewMilliQuantity(n, resource.DecimalSI).String()
+	case "requestsMemory", "limitsMemory":
+		return resource.NewQuantity(n, resource.BinarySI).String()
+	}
+	return strconv.FormatInt(n, 10)
+}
