@@ -157,6 +157,7 @@ func TestARefusalEndsOnlyTheCallsThatWaitedForIt(t *testing.T) {
 	for _, why := range []error{
 		executor.ErrNotFound,
 		fmt.Errorf("%w: access: forbidden", executor.ErrTenant),
+		fmt.Errorf("%w: pods has the limit 2", executor.ErrQuota),
 		&executor.Error{Reason: "LoadFailed", Public: "it does not load", Detail: "line 3"},
 	} {
 		t.Run(why.Error(), func(t *testing.T) {
@@ -179,6 +180,37 @@ func TestARefusalEndsOnlyTheCallsThatWaitedForIt(t *testing.T) {
 				testenv.Must(t, receive(t, done))
 			}
 		})
+	}
+}
+
+func TestOnlyTheFirstCallThatWaitedForAnInstanceIsCold(t *testing.T) {
+	w := newWorld(t)
+	r, other, leases := w.router(9), w.router(9), make(chan executor.Lease, 3)
+	acquire := func(r *router) {
+		l, err := r.Acquire(t.Context(), "acme", "hello")
+		if leases <- l; err != nil {
+			t.Error(err)
+		}
+	}
+	go acquire(r)
+	go acquire(r)
+	w.demand(waitingAre(2))
+	view := viewOf(5, w.pod())
+	view.Memory = 192 << 20
+	w.show(view, r, other)
+	acquire(other)
+	cold := 0
+	for range 3 {
+		l := receive(t, leases)
+		if l.Release(); l.Memory() != view.Memory {
+			t.Errorf("the memory is %d", l.Memory())
+		}
+		if l.Cold() {
+			cold++
+		}
+	}
+	if cold != 1 {
+		t.Errorf("%d calls were cold", cold)
 	}
 }
 

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"encoding/binary"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -65,6 +66,13 @@ func TestAProgramRunsAtALowerPriority(t *testing.T) {
 		box, err := runner.Start(Spec{Shelf: shelf, Nice: by, Output: &output, Limits: Limits{Memory: 64 << 20, Disk: 1 << 20, Processes: 64}})
 		testenv.Must(t, err)
 		defer box.Kill()
+		testenv.Eventually(t, func() error {
+			session, _ := os.ReadFile(fmt.Sprintf("/proc/%d/autogroup", box.supervisor.Pid))
+			if len(session) > 0 && os.Geteuid() == 0 && !strings.HasSuffix(string(session), fmt.Sprintln(" nice", by)) {
+				return fmt.Errorf("its session is %s", session)
+			}
+			return nil
+		})
 		_, err = box.Attach(".", nil)
 		testenv.Must(t, err)
 		testenv.Must(t, box.Exec([]string{"nice"}, nil))
