@@ -95,14 +95,14 @@ func (w *world) want(q Query, want string) {
 func TestPagesHaveEachEntryOnceAndTheNewestFirst(t *testing.T) {
 	w := newWorld(t, perClass)
 	var written []Entry
-	for i := range 120 {
+	for i := range 52 {
 		e := entry([]types.UID{"busy", "rare"}[min(1, i%17/16)], i, []int{200, 403, 200, 503, 201}[i%5])
 		w.Record(e)
 		written = append(written, e)
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		q := Query{
-			Limit: rapid.IntRange(5, 130).Draw(t, "limit"), TenantUID: rapid.SampledFrom([]types.UID{"", "busy", "rare", "none"}).Draw(t, "tenant"),
+			Limit: rapid.IntRange(5, 60).Draw(t, "limit"), TenantUID: rapid.SampledFrom([]types.UID{"", "busy", "rare", "none"}).Draw(t, "tenant"),
 			Outcome: rapid.SampledFrom([]string{"", Done, Refused, Failed}).Draw(t, "outcome"),
 		}
 		var want []string

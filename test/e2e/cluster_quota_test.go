@@ -15,7 +15,7 @@ import (
 func TestClusterQuotasAndAudit(t *testing.T) {
 	for _, scenario := range []func(*testing.T){
 		TestConsoleQuotas, TestConsoleHoldsToTheRestOfThePlan, TestConsolePassesOnTheRoutersRefusals, TestConsoleOfASuspendedTenant,
-		TestAuditTellsWhoChangedWhat, someoneElsesQuota,
+		TestConsoleShowsATenantItsOwnUsage, TestAuditTellsWhoChangedWhat, someoneElsesQuota,
 	} {
 		t.Run(nameOf(scenario), scenario)
 	}
