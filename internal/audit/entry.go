@@ -37,7 +37,7 @@ type Entry struct {
 	Actor     Actor     `json:"actor"`
 	Address   string    `json:"address,omitempty" doc:"The caller's, as far as the proxies that the operator trusts tell it"`
 	Action    string    `json:"action" doc:"The id of an operation in this document, signUp, adopt, or one of the operator's"`
-	Object    string    `json:"object,omitempty" doc:"The name of the function, timer or secret, the id of the key, or the plan that the operator set"`
+	Object    string    `json:"object,omitempty" doc:"The name of the function, timer or secret, or the id of the key. Left out if there was no such object"`
 	Changes   []string  `json:"changes,omitempty" doc:"The fields that were sent. Only numbers and switches have their values"`
 	Outcome   string    `json:"outcome" enum:"done,refused,failed"`
 	Status    int       `json:"status"`

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -92,9 +93,9 @@ func (t *Trail) Record(e Entry) {
 	}
 }
 
-// RecordOperator enters a change that a request of the operator's has made to a tenant. detail may be blank.
+// RecordOperator enters a change that a request of the operator's has made to a tenant. detail is the label, as name=value.
 func (t *Trail) RecordOperator(r *http.Request, ns *corev1.Namespace, action, detail string) {
-	e := Entry{Tenant: ns.Name, TenantUID: ns.UID, Actor: Actor{Kind: Operator}, Action: action, Object: detail, Status: http.StatusOK}
+	e := Entry{Tenant: ns.Name, TenantUID: ns.UID, Actor: Actor{Kind: Operator}, Action: action, Changes: strings.Fields(detail), Status: http.StatusOK}
 	e.Address, _, _ = net.SplitHostPort(r.RemoteAddr)
 	t.Record(e)
 }

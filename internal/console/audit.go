@@ -60,7 +60,7 @@ func (r *request) record(message string) {
 	r.recorded = true
 	e := r.entry(r.op.id, r.status)
 	e.Object, e.Changes = cmp.Or(r.name(), r.PathValue("id"), r.object), r.changes
-	if r.status >= http.StatusBadRequest && !plainName.MatchString(e.Object) {
+	if r.status == http.StatusNotFound || r.status >= http.StatusBadRequest && !plainName.MatchString(e.Object) {
 		e.Object = ""
 	}
 	if r.status == http.StatusForbidden {

@@ -36,7 +36,7 @@ func TestAuditTellsWhoChangedWhat(t *testing.T) {
 	u.add("f", "nodejs", says("hush-2"), object{"env": object{"A": "hush-3"}})
 	made := u.api("POST", "/keys", object{"scopes": []string{"deploy"}}).object(t, 201)
 	id, key := made["id"].(string), u.as(made["key"].(string))
-	key.api("PATCH", "/functions/f", object{"public": true}, "X-Forwarded-For", "192.0.2.1").want(t, 200)
+	key.api("PATCH", "/functions/f", object{"public": true}, "X-Forwarded-For", "192.0.2.1, 198.51.100.1").want(t, 200)
 	key.upload("PUT", "/functions/f/archive", testenv.Zip(t, files{"main.js": says("x")}), "timeout", "5").want(t, 200)
 	key.api("PATCH", "/functions/f", object{"env": object{"B=hush-4": ""}}).refused(t, 400, "hush-4")
 	key.api("DELETE", "/keys/"+id, nil).refused(t, 403)
@@ -57,7 +57,7 @@ func TestAuditTellsWhoChangedWhat(t *testing.T) {
 
 	sh.environ = []string{"TENON_ADMIN_URL=" + u.srv.admin.URL, "TENON_ADMIN_TOKEN=" + u.srv.admin.Token}
 	sh.run("tenants", "suspend", u.name)
-	u.awaitTrail("actor=operator", "operator suspend 200")
+	u.awaitTrail("actor=operator", "operator suspend 200 tenon.dev/suspended=true")
 	u.destroy()
 	u.awaitGone()
 	testenv.Eventually(t, func() error { return u.api("GET", "/functions", nil).is(200) })

@@ -120,7 +120,7 @@ func TestConsoleQuotas(t *testing.T) {
 	equal(t, "objects", len(strings.Fields(before)), 9)
 	create().refused(t, 403, "quota of functions", "2 of 2")
 	u.fn("/a").want(t, 200, "a1")
-	u.awaitAllowances("functions=2/2", "packages=2/2", "httpTriggers=2/20", "timeTriggers=0/1", "calls.perSecond=/500", "shortestSchedule=/")
+	u.awaitAllowances("functions=2/2", "packages=2/2", "httpTriggers=2/20", "timeTriggers=0/1", "calls.inFlight=/500", "shortestSchedule=/")
 	testenv.Eventually(t, func() error { return same("no pod is counted", strings.Contains(u.allowances(), " pods=0/30 "), false) })
 	testenv.Eventually(t, func() error {
 		err := u.srv.kube.Create(t.Context(), u.objects(function{name: "by-kubectl", code: says("x")})[2], client.DryRunAll)
