@@ -80,6 +80,9 @@ func (s *Stream) use(ctx context.Context, request func(context.Context, jetstrea
 			}
 			found, err = s.conn.js.CreateStream(bounded, config)
 		}
+		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // another has just made it
+			found, err = s.conn.js.Stream(bounded, s.config.Name)
+		}
 		if err != nil {
 			return err
 		}

@@ -176,11 +176,11 @@ func (s *session) replay(ctx context.Context, through uint64) error {
 		return err
 	}
 	state, err := s.journal.State(ctx)
-	if err == nil && state.First <= through && through <= state.Last {
-		return errors.New("a replica of the journal is behind")
+	if err != nil || state.First <= through && through <= state.Last {
+		return cmp.Or(err, errors.New("a replica of the journal is behind"))
 	}
-	s.read = through // it has been lost, or another ledger has booked it
-	return err
+	s.read = through // the journal has been lost, or else another ledger has booked it and the save fails
+	return s.save(ctx, s.booked)
 }
 
 // follow reads the journal up to a batch, or until it holds so many entries.

@@ -1,0 +1,62 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+func init() {
+	usageAdmins = func(t *testing.T, _ *server) (urls []string) {
+		for _, pod := range cluster(t).pods(t, controllers) {
+			urls = append(urls, adminURL(pod))
+		}
+		return urls
+	}
+}
+
+func TestClusterUsageScenarios(t *testing.T) {
+	for _, scenario := range []func(*testing.T){
+		TestUsageCountsWhatReachedAFunction, TestTimersAndTheConsoleAreMetered, TestAMonthlyCapRefusesCallsUntilThePlanIsRaised,
+	} {
+		t.Run(nameOf(scenario), scenario)
+	}
+}
+
+func TestClusterBillsWhatItServed(t *testing.T) {
+	const calls = 100_000
+	r, hooks := cluster(t), startReceiver(t)
+	own := &space{t, r.server, releaseNamespace}
+	secret := &corev1.Secret{ObjectMeta: own.meta("test-hooks"), StringData: map[string]string{"secret": hookSecret}}
+	testenv.Must(t, client.IgnoreAlreadyExists(r.kube.Create(t.Context(), secret)))
+	testenv.Must(t, upgrade("billing.hookURLs={"+hooks.url+"}", "billing.existingSecret="+secret.Name, "controller.extraArgs={--usage-period=1s}"))
+	r.awaitReady(t)
+	sp := r.tenant(t)
+	instance := sp.warm("w", nil)
+
+	// A POST, since Go's client would quietly send a GET again.
+	traffic := startLoad(t, 16, func() answer { return sp.do("POST", "/w", strings.NewReader("x")) })
+	traffic.more(t, calls/10)
+	old := r.pods(t, routers)
+	r.replace(t, []corev1.Pod{old[0], r.leader(t)})
+	r.replace(t, append(r.pods(t, storages), old[1]))
+	for traffic.calls.Load() < calls {
+		traffic.more(t, 1000)
+	}
+	answers := traffic.stop(t)
+	equal(t, "calls that the instance answered", bodies(t, answers)[instance], len(answers))
+
+	served := int64(len(answers)) + 1
+	total := sp.awaitCalls("", served).Total
+	testenv.Eventually(t, func() error {
+		return same("what is billed", hooks.total(sp.name), billed{sp.name, served, total.GBMicroseconds, served * int64(len(instance)), 0})
+	})
+	hooks.awaitStory(sp.name, "active")
+	t.Logf("%d calls were served and billed", served)
+}
