@@ -60,9 +60,10 @@ func (s *Service) Run(ctx context.Context) {
 	<-ctx.Done()
 }
 
-// QuotaReached tells of something that a quota has held up. It does not block, and may be called as often as that happens.
+// QuotaReached tells of something that one of a plan's quotas, such as pods, has held up.
+// It does not block, and may be called as often as that happens.
 func (s *Service) QuotaReached(t tenant.Tenant, quota string, limit, used int64) {
-	s.reached(t, reading{Quota: quota, Limit: limit, Used: used, full: true})
+	s.reached(t, reading{Quota: "quotas." + quota, Limit: limit, Used: used, full: true})
 }
 
 func (s *Service) reached(t tenant.Tenant, q reading) {

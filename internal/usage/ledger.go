@@ -95,6 +95,9 @@ func (l *Ledger) Run(ctx context.Context) {
 }
 
 func (l *Ledger) keep(ctx context.Context) error {
+	if err := cmp.Or(l.minutes.Configure(ctx), l.totals.Configure(ctx)); err != nil {
+		return err
+	}
 	s, err := l.resume(ctx)
 	if err != nil {
 		return err
@@ -151,9 +154,6 @@ type session struct {
 
 // resume finishes the round that an earlier session began, if there is one.
 func (l *Ledger) resume(ctx context.Context) (*session, error) {
-	if err := cmp.Or(l.minutes.Configure(ctx), l.totals.Configure(ctx)); err != nil {
-		return nil, err
-	}
 	booked, err := l.checkpoint(ctx)
 	if err != nil {
 		return nil, err
@@ -167,8 +167,25 @@ func (l *Ledger) resume(ctx context.Context) (*session, error) {
 			return nil, err
 		}
 	}
+	if err := s.skipLost(ctx); err != nil {
+		return nil, err
+	}
 	s.month = newMonths()
 	return s, s.loadMonth(ctx, time.Now())
+}
+
+// skipLost fills a journal that has lost its end, as in a power failure, with
+// empty batches. Real ones would get numbers that count as booked.
+func (s *session) skipLost(ctx context.Context) error {
+	state, err := s.journal.State(ctx)
+	if err != nil || state.Last >= s.read {
+		return err
+	}
+	s.opts.Log.Warn("the journal of usage has lost its end; calls from just before and after that are not counted", "batches", s.read-state.Last)
+	for last := state.Last; last < s.read && err == nil; {
+		last, err = s.journal.Append(ctx, "filler", "", tally{}.encode(header{}, nil))
+	}
+	return err
 }
 
 func (s *session) replay(ctx context.Context, through uint64) error {

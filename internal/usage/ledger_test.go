@@ -218,6 +218,7 @@ func TestMinutesThatHaveMadeRoomAreRefusedAndTheirHoursKept(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.limits.Size = 8 << 10
+	testenv.Must(t, w.ledger().minutes.Configure(t.Context()))
 	start := date("2026-03-01T09:00")
 	for i := range 40 {
 		w.store(call("a", "f", start.Add(time.Duration(i)*time.Minute)))
@@ -227,6 +228,19 @@ func TestMinutesThatHaveMadeRoomAreRefusedAndTheirHoursKept(t *testing.T) {
 	equal(t, fmt.Sprint("refused: ", err), refusal.Has(err, http.StatusBadRequest), true)
 	equal(t, "the hour", w.read(Query{From: start, To: start.Add(time.Hour)}).Total.Calls, 40)
 	equal(t, "the last minutes", len(w.read(Query{From: start.Add(38 * time.Minute), To: start.Add(time.Hour), By: Minute}).Rows), 2)
+}
+
+func TestAJournalThatHasLostItsEndGoesOn(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.store(call("a", "f", time.Now()))
+	s := w.begin()
+	s.read += 20 // booked, and then lost
+	testenv.Must(t, s.finishRound(t.Context()))
+	w.book()
+	w.store(call("a", "f", time.Now()))
+	w.book()
+	equal(t, "calls", w.announced().Calls, 2)
 }
 
 func TestReadingWithoutStorage(t *testing.T) {

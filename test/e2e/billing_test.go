@@ -162,9 +162,20 @@ func TestHooksThroughRestarts(t *testing.T) {
 		}
 	}
 	testenv.Must(t, errors.Join(s.stop(), s.launch()))
-	if counted := agree().Calls - before; counted < safe || counted > served+callers {
+	counted := agree().Calls - before
+	if counted < safe || counted > served+callers {
 		t.Errorf("%d calls are counted of %d, though %d were served 5 s before the crash", counted, served, safe)
 	}
+	s.crash(t) // now that all is booked, and the journal empty
+	call().want(t, 200)
+	sp.awaitCalls("", before+counted+1)
+	agree()
+
+	small := s.tenantOn(t, object{"quotas": object{"pods": 1}})
+	small.deploy(function{name: "w", code: testdata(t, "worker.js")})
+	crowd := startLoad(t, 3, func() answer { return small.get("/w/sleep/20") })
+	r.awaitStory(small.name, "active", "quotas.pods")
+	crowd.end()
 
 	story := []string{"active", "quotas.functions"}
 	for _, step := range []struct {
