@@ -141,6 +141,26 @@ func TestControllerWritesOnlyANamespacesStatus(t *testing.T) {
 	}
 }
 
+func TestControllerSetsOnlyATenantsPlanAndSuspension(t *testing.T) {
+	c := connect(t)
+	name, controller := c.newWorkshop(t)
+	ns, controller := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, client.NewDryRunClient(controller)
+	const suspend, only = `metadata: {labels: {tenon.dev/suspended: "true"}}`, "only a tenant's labels"
+	for change, refusal := range map[string]string{
+		suspend: admitted,
+		`metadata: {labels: {tenon.dev/plan: team}}`:                           admitted,
+		`metadata: {labels: {fission.io/managed: "true"}}`:                     only,
+		`metadata: {labels: {pod-security.kubernetes.io/enforce: privileged}}`: only,
+		`metadata: {annotations: {note: a}}`:                                   only,
+		`metadata: {` + anOwner + `}`:                                          only,
+	} {
+		judged(t, change, controller.Patch(t.Context(), ns.DeepCopy(), patch(t, change)), refusal)
+	}
+	if err := controller.Patch(t.Context(), c.newNamespace(t, "plain", nil), patch(t, suspend)); !apierrors.IsForbidden(err) {
+		t.Errorf("suspending a namespace that is no tenant: got %v, want Forbidden", err)
+	}
+}
+
 func TestControllerCreatesOnlyItsOwnNames(t *testing.T) {
 	namespace, controller := connect(t).newWorkshop(t)
 	named := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: namespace, Name: name} }
@@ -150,6 +170,10 @@ func TestControllerCreatesOnlyItsOwnNames(t *testing.T) {
 		&corev1.ServiceAccount{ObjectMeta: named("deployer")}:                     "only the ServiceAccounts",
 		&networkingv1.NetworkPolicy{ObjectMeta: named(permission.InstancePolicy)}: admitted,
 		&networkingv1.NetworkPolicy{ObjectMeta: named("allow-all")}:               "only the NetworkPolicy",
+		&networkingv1.NetworkPolicy{ObjectMeta: named(permission.EgressPolicy)}:   admitted,
+		&corev1.LimitRange{ObjectMeta: named(permission.PlanLimits)}:              admitted,
+		&corev1.LimitRange{ObjectMeta: named("other")}:                            "only the ResourceQuota and the LimitRange",
+		&corev1.ResourceQuota{ObjectMeta: named("other")}:                         "only the ResourceQuota and the LimitRange",
 	} {
 		judged(t, obj.GetName(), controller.Create(t.Context(), obj), refusal)
 	}

@@ -106,7 +106,7 @@ func TestDoctorIsGreen(t *testing.T) {
 // restoreLater reads obj, and puts it back as it is now when the test ends.
 func (c *cluster) restoreLater(t *testing.T, obj client.Object, name string) {
 	t.Helper()
-	testenv.Must(t, c.admin.Get(t.Context(), client.ObjectKey{Name: name}, obj))
+	testenv.Must(t, c.admin.Get(t.Context(), client.ObjectKey{Namespace: obj.GetNamespace(), Name: name}, obj))
 	original := obj.DeepCopyObject().(client.Object)
 	original.SetResourceVersion("")
 	t.Cleanup(func() { testenv.Must(t, c.admin.Update(context.Background(), original)) })
@@ -136,6 +136,14 @@ func TestThePrintedFixRestoresAPermission(t *testing.T) {
 			"bind clusterroles.rbac.authorization.k8s.io named tenon:tenant", permission.Controller},
 		{"a rule for tenants", func(t *testing.T) { c.removeRule(t, permission.TenantRole, "patch", "functions/status") },
 			"patch functions.fission.io/status", ""},
+		{"API keys", func(t *testing.T) { c.removeRule(t, "tenon:router", "watch", "apikeys") },
+			"watch apikeys.tenon.dev in all namespaces", permission.Router},
+		{"the plans", func(t *testing.T) {
+			role := &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: c.namespace}}
+			c.restoreLater(t, role, "tenon:plans")
+			role.Rules = nil
+			testenv.Must(t, c.admin.Update(t.Context(), role))
+		}, "watch configmaps named tenon-plans in the namespace " + c.namespace, permission.Router},
 		{"a binding's subject", func(t *testing.T) {
 			var binding rbacv1.ClusterRoleBinding
 			c.restoreLater(t, &binding, "tenon:router")

@@ -129,7 +129,7 @@ func TestClusterNetworkIsolation(t *testing.T) {
 		p := sp.functionVantage()
 		p("to=127.0.0.1:9876").want(t, 200, "open")
 		p.check(t, "a function in "+sp.name, with(map[string]string{
-			"router." + releaseNamespace + ".svc:80": "open", database: private, neighbour: "open",
+			"router." + releaseNamespace + ".svc:80": "open", database: private, "kubernetes.default.svc:443": private, neighbour: "open",
 			leader + ":9090": "blocked", router + ":9090": "blocked", storage + ":9090": "blocked",
 			internal + sp.name + "/own": "200 own", "http://router.fission/own": "200 own", internal + other.name + "/private": "404",
 		}))

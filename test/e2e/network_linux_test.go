@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net"
@@ -36,16 +37,16 @@ func TestEgress(t *testing.T) {
 		runInOwnNetwork(t)
 		return
 	}
-	buildWorld(t)
+	held := buildWorld(t)
 	flags := []string{"--admin-addr", ":0"}
-	asEachUser(t, flags, func(t *testing.T, s *server) { checkEgress(t, s, s.attr != nil) })
+	asEachUser(t, flags, func(t *testing.T, s *server) { checkEgress(t, s, s.attr != nil, held) })
 	t.Run("as an ordinary user who may open the tun device", func(t *testing.T) {
 		testenv.Must(t, os.Chmod("/dev/net/tun", 0o666)) // the test's own copy
-		checkEgress(t, startAsOrdinaryUser(t, flags), false)
+		checkEgress(t, startAsOrdinaryUser(t, flags), false, held)
 	})
 }
 
-func checkEgress(t *testing.T, s *server, proxied bool) {
+func checkEgress(t *testing.T, s *server, proxied bool, held <-chan chan struct{}) {
 	s.awaitOutput(t, "To add a tenant")
 	equal(t, "it warns that there is only the proxy", strings.Contains(s.output.String(), "Warning: no network stack"), proxied)
 	sp := s.tenant(t)
@@ -80,9 +81,27 @@ func checkEgress(t *testing.T, s *server, proxied bool) {
 		testenv.Eventually(t, func() error { return lacks(sp.getAsOperator("/"+name).body, want) })
 	}
 
+	hold := func(host string) (release chan struct{}, result chan answer) {
+		result = make(chan answer, 1)
+		go func() { result <- try("get", "http://"+host+"/hold") }()
+		select {
+		case release = <-held:
+		case a := <-result:
+			t.Fatalf("the connection to %s did not last: %s", host, a.body)
+		}
+		return release, result
+	}
+	release, kept := hold(publicAddress)
+	_, cut := hold(privateAddress)
 	sp.label(tenant.PlanLabel, plan.Standard)
-	testenv.Eventually(t, func() error { return refused(privateAddress) })
-	testenv.Must(t, reaches(publicAddress))
+	omits(t, (<-cut).want(t, 200).body, "outside", "timed out", "None")
+	close(release)
+	(<-kept).want(t, 200, "outside")
+	testenv.Must(t, cmp.Or(refused(privateAddress), reaches(publicAddress)))
+
+	sp.putOn(object{"network": []any{object{"to": "10.99.0.0/24", "ports": []int{81}}, "169.254.0.0/16", "127.0.0.0/8"}})
+	testenv.Eventually(t, func() error { return reaches(privateAddress + ":81") })
+	testenv.Must(t, cmp.Or(refused(privateAddress), refused(publicAddress+":81"), refused(linkLocalAddress), refused("loopback.test"+admin)))
 }
 
 // runInOwnNetwork runs the test again, in namespaces that lead nowhere.
@@ -102,7 +121,8 @@ func runInOwnNetwork(t *testing.T) {
 }
 
 // buildWorld links this namespace, the machine, to a second one with a web server and a name server.
-func buildWorld(t *testing.T) {
+// For each request for /hold it sends a channel, and answers when that is closed.
+func buildWorld(t *testing.T) <-chan chan struct{} {
 	t.Helper()
 	ip := func(commands string) error {
 		cmd := exec.Command("ip", "-batch", "-")
@@ -112,7 +132,7 @@ func buildWorld(t *testing.T) {
 		}
 		return nil
 	}
-	var web net.Listener
+	var web, otherPort net.Listener
 	var names net.PacketConn
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -128,12 +148,15 @@ func buildWorld(t *testing.T) {
 			web, err = net.Listen("tcp4", ":80")
 		}
 		if err == nil {
+			otherPort, err = net.Listen("tcp4", ":81")
+		}
+		if err == nil {
 			names, err = net.ListenPacket("udp4", publicAddress+":53")
 		}
 		done <- err
 	}()
 	testenv.Must(t, <-done)
-	t.Cleanup(func() { _, _ = web.Close(), names.Close() })
+	t.Cleanup(func() { _, _, _ = web.Close(), otherPort.Close(), names.Close() })
 	testenv.Must(t, ip(fmt.Sprintf("link set lo up\naddr add %s/24 dev machine\nlink set machine up\nroute add default via %s\n", machineAddress, publicAddress)))
 
 	// Private copies, so that the test decides who resolves names and who may open the tun device.
@@ -143,8 +166,22 @@ func buildWorld(t *testing.T) {
 	testenv.Must(t, syscall.Mount("tmpfs", "/dev/net", "tmpfs", 0, "mode=0755"))
 	testenv.Must(t, syscall.Mknod("/dev/net/tun", syscall.S_IFCHR|0o600, 10<<8|200))
 
-	go func() { _ = http.Serve(web, http.HandlerFunc(serveWorld)) }()
+	held := make(chan chan struct{})
+	site := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/hold" {
+			release := make(chan struct{})
+			held <- release
+			select {
+			case <-release:
+			case <-r.Context().Done():
+			}
+		}
+		serveWorld(w, r)
+	})
+	go func() { _ = http.Serve(web, site) }()
+	go func() { _ = http.Serve(otherPort, site) }()
 	go serveNames(names)
+	return held
 }
 
 func serveWorld(w http.ResponseWriter, r *http.Request) {

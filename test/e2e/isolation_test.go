@@ -1,0 +1,161 @@
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/plan"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+// insider keeps MARK in a file and behind a port, and reads a file, a URL or a port when it is asked to.
+const insider = `
+	const fs = require("fs"), net = require("net");
+	fs.writeFileSync("/tmp/MARK", "MARK");
+	net.createServer((socket) => socket.on("error", () => {}).end("MARK")).listen(PORT, "0.0.0.0");
+	const actions = {
+		address: () => Object.values(require("os").networkInterfaces()).flat().find((a) => a.family == "IPv4" && !a.internal)?.address ?? "127.0.0.1",
+		read: (path) => fs.promises.readFile(path, "utf8").catch((e) => e.code),
+		get: (url) => new Promise((resolve) => require("http").get(url, async (r) => resolve(r.statusCode + " " + (await r.toArray()).join("")))),
+		connect: (address) => new Promise((resolve) => {
+			const [host, port] = address.split(":"), socket = net.connect({ host, port, timeout: 2000 });
+			const end = (result) => { socket.destroy(); resolve(String(result)); };
+			socket.on("data", end).on("timeout", () => end("no connection")).on("error", () => end("no connection"));
+		}),
+	};
+	module.exports = async ({ request }) => ({ status: 200, body: await actions[request.path.slice(1)](request.query.arg) });`
+
+// party is a tenant with one of everything. Only it should ever get to see its mark,
+// which is also the name of its private function.
+type party struct {
+	*user
+	mark, key, tenantToken, address string
+}
+
+func newParty(t *testing.T, planName string, port int) *party {
+	t.Helper()
+	p := &party{user: shared(t).user(t), mark: unique("mark")}
+	p.label(tenant.PlanLabel, planName)
+	p.create(&corev1.Secret{ObjectMeta: p.meta("s"), StringData: map[string]string{"key": p.mark}})
+	p.add(p.mark, "nodejs", fmt.Sprintf(`module.exports = async () => { console.log(%q); return { status: 200, body: %[1]q }; };`, p.mark))
+	p.key = p.api("POST", "/keys", object{"name": "k", "scopes": []string{"read", "invoke"}}).object(t, 201)["key"].(string)
+	p.tenantToken = p.space.token()
+	p.deploy(function{
+		name: "insider", code: strings.NewReplacer("MARK", p.mark, "PORT", fmt.Sprint(port)).Replace(insider),
+		spec: func(f *functionSpec) { f.Concurrency, f.RequestsPerPod = 1, 10 },
+	})
+	p.address = fmt.Sprint(p.inside("address", "").want(t, 200).body, ":", port)
+	return p
+}
+
+func (p *party) inside(action, argument string) answer {
+	return p.get("/insider/" + action + "?arg=" + url.QueryEscape(argument))
+}
+
+func (p *party) atRouter(path, token string, headers ...string) answer {
+	return fetch(p.t.Context(), "GET", p.srv.router+path, nil, append(headers, "Authorization", "Bearer "+token)...)
+}
+
+func (p *party) byName() string { return "/fission-function/" + p.name + "/" + p.mark }
+
+// claim gives p's function a trigger in the space of to, and returns a call there by to itself.
+func (p *party) claim(to *party, kind, host, prefix string) func() answer {
+	name := kind + "-" + p.mark + "-" + to.mark
+	trigger := p.trigger(name, p.mark, spec{Host: host, RelativeURL: prefix + "/" + name})
+	p.create(trigger)
+	testenv.Eventually(p.t, func() error {
+		return cmp.Or(p.read(trigger), same("the trigger has been seen", readyReason(trigger.Status.Conditions, 1) != "", true))
+	})
+	return func() answer { return to.atRouter(trigger.Spec.RelativeURL, to.tenantToken, "Host", host) }
+}
+
+// borrow deploys a function that names something of another namespace, or of its own.
+func (p *party) borrow(code string, change func(*functionSpec)) func() answer {
+	name := unique("borrower")
+	p.deploy(function{name: name, code: code, spec: change})
+	return func() answer { return p.getAsOperator("/" + name) }
+}
+
+// attempt is one way for a tenant to get at a mark. prepare is called once, and what it returns until that holds.
+type attempt struct {
+	name    string
+	prepare func(from, to *party) func() answer
+	// status and text are those of the refusal.
+	status int
+	text   string
+}
+
+func simply(try func(from, to *party) answer) func(from, to *party) func() answer {
+	return func(from, to *party) func() answer { return func() answer { return try(from, to) } }
+}
+
+func attempts() []attempt {
+	const foreign = "references stay in their own namespace"
+	return []attempt{
+		{"call through the console", simply(func(from, to *party) answer { return from.fn("/" + to.mark) }), 404, ""},
+		{"call by name with a tenant's token", simply(func(from, to *party) answer { return from.atRouter(to.byName(), from.tenantToken) }), 404, ""},
+		{"call by name with an API key", simply(func(from, to *party) answer { return from.atRouter(to.byName(), from.key) }), 404, ""},
+		{"call a private route with a tenant's token", simply(func(from, to *party) answer { return from.atRouter(to.prefix+"/"+to.mark, from.tenantToken) }), 401, ""},
+		{"call a private route with an API key", simply(func(from, to *party) answer { return from.atRouter(to.prefix+"/"+to.mark, from.key) }), 401, ""},
+		{"call by name from a function", simply(func(from, to *party) answer { return from.inside("get", "http://router.fission"+to.byName()) }), 200, "404 "},
+		{"call a route from a function", simply(func(from, to *party) answer {
+			return from.inside("get", "http://router.fission"+to.prefix+"/"+to.mark)
+		}), 200, "404 "},
+
+		{"read code", simply(func(from, to *party) answer { return from.api("GET", "/functions/"+to.mark, nil) }), 404, ""},
+		{"read code with an API key", simply(func(from, to *party) answer { return from.as(from.key).api("GET", "/functions/"+to.mark, nil) }), 404, ""},
+		{"read logs", simply(func(from, to *party) answer { return from.api("GET", "/functions/"+to.mark+"/logs", nil) }), 404, ""},
+		{"read an instance's file", simply(func(from, to *party) answer { return from.inside("read", "/tmp/"+to.mark) }), 200, "ENOENT"},
+		{"read a Secret by naming it", func(from, to *party) func() answer {
+			code := fmt.Sprintf(`module.exports = async () => ({ status: 200, body: require("fs").readFileSync("/secrets/%s/s/key", "utf8") });`, to.name)
+			return from.borrow(code, func(f *functionSpec) { f.Secrets = []fissionv1.Reference{{Namespace: to.name, Name: "s"}} })
+		}, 500, foreign},
+		{"run a Package by naming it", func(from, to *party) func() answer {
+			theirs := to.objects(function{name: unique("code"), code: says(to.mark)})[1]
+			to.create(theirs)
+			return from.borrow(says("its own"), func(f *functionSpec) {
+				f.Package.PackageRef.Namespace, f.Package.PackageRef.Name = to.name, theirs.GetName()
+			})
+		}, 500, foreign},
+
+		{"route over a host", func(from, to *party) func() answer { return from.claim(to, "host", to.host(), "") }, 404, ""},
+		{"route over a prefix", func(from, to *party) func() answer { return from.claim(to, "prefix", "", to.prefix) }, 404, ""},
+
+		{"reach an instance's port", simply(func(from, to *party) answer { return from.inside("connect", to.address) }), 200, "no connection"},
+	}
+}
+
+// Each attempt is first made on the tenant's own, where it must work. So its refusal is not for a mistake in the attempt.
+func TestTwoTenantsAreKeptApart(t *testing.T) {
+	t.Parallel()
+	if s := shared(t); !onCluster {
+		if s.awaitOutput(t, "To add a tenant"); strings.Contains(s.output.String(), "no sandbox") {
+			testenv.Missing(t, "user namespaces")
+		}
+	}
+	first, second := newParty(t, plan.Standard, 7001), newParty(t, plan.Team, 7002)
+	for name, pair := range map[string][2]*party{"standard at team": {first, second}, "team at standard": {second, first}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			for _, a := range attempts() {
+				t.Run(a.name, func(t *testing.T) {
+					from, to := *pair[0], *pair[1]
+					from.user, to.user = from.in(t), to.in(t)
+					other, own := a.prepare(&from, &to), a.prepare(&from, &from)
+					testenv.Eventually(t, func() error { return own().is(200, from.mark) })
+					got := other().want(t, a.status, a.text)
+					if got.status == 200 {
+						omits(t, got.body, to.mark)
+					}
+				})
+			}
+		})
+	}
+}
