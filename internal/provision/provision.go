@@ -179,23 +179,23 @@ func (a Access) Remove(ctx context.Context, t tenant.Tenant) error {
 // Isolation is the part that holds a tenant to its plan's network rules and quotas.
 type Isolation struct{ *Provisioner }
 
-// Add returns once the API server has t's plan in force. With an unknown plan, t's instances reach nothing.
+// Add returns once the API server has t's plan in force. With an unknown plan, t's instances
+// reach nothing, and the rest stays as it is: a slip in a label must neither lift limits nor confine what runs there.
 func (i Isolation) Add(ctx context.Context, t tenant.Tenant) error {
 	s := i.stateOf(t)
 	if err := i.bind(ctx, s); err != nil {
 		return fmt.Errorf("it waits for the RoleBinding %s", permission.TenantBinding)
 	}
-	err := together(
+	if unknown := i.opts.Plans.Check(t); unknown != nil {
+		return together(func() error { return i.policy.ensure(ctx, t, &s.made) }, func() error { return unknown })
+	}
+	return together(
 		func() error { return i.policy.ensure(ctx, t, &s.made) },
 		func() error { return i.others.ensure(ctx, t, &s.made) },
 		func() error { return i.limits.ensure(ctx, t, &s.made) },
 		func() error { return i.enforceQuota(ctx, t, s) },
 		func() error { return i.confine(ctx, t) },
 	)
-	if failed(err) {
-		return err
-	}
-	return cmp.Or(i.opts.Plans.Check(t), err)
 }
 
 func (i Isolation) enforceQuota(ctx context.Context, t tenant.Tenant, s *state) error {

@@ -160,6 +160,12 @@ func TestClusterLimitsFollowThePlanAndAreRepaired(t *testing.T) {
 	sp.awaitQuotaState(functionCount, "1/20")
 	sp.neverFailed()
 
+	sp.label(tenant.PlanLabel, "misspelt")
+	sp.awaitPhase(tenant.Failed)
+	confined(true)
+	sp.label(tenant.PlanLabel, plan.Standard)
+	sp.awaitPhase(tenant.Active)
+
 	for name, obj := range sp.confinedBy() {
 		sp.delete(obj)
 		sp.awaitEvent("Failed", "the "+name+" was deleted")

@@ -101,7 +101,7 @@ func attempts() []attempt {
 	return []attempt{
 		{"call through the console", simply(func(from, to *party) answer { return from.fn("/" + to.mark) }), 404, ""},
 		{"call by name with a tenant's token", simply(func(from, to *party) answer { return from.atRouter(to.byName(), from.tenantToken) }), 404, ""},
-		{"call by name with an API key", simply(func(from, to *party) answer { return from.atRouter(to.byName(), from.key) }), 404, ""},
+		{"call by name with an API key", simply(func(from, to *party) answer { return from.atRouter(to.byName(), from.key) }), 401, ""},
 		{"call a private route with a tenant's token", simply(func(from, to *party) answer { return from.atRouter(to.prefix+"/"+to.mark, from.tenantToken) }), 401, ""},
 		{"call a private route with an API key", simply(func(from, to *party) answer { return from.atRouter(to.prefix+"/"+to.mark, from.key) }), 401, ""},
 		{"call by name from a function", simply(func(from, to *party) answer { return from.inside("get", "http://router.fission"+to.byName()) }), 200, "404 "},

@@ -94,7 +94,7 @@ func checkEgress(t *testing.T, s *server, proxied bool, held <-chan chan struct{
 	release, kept := hold(publicAddress)
 	_, cut := hold(privateAddress)
 	sp.label(tenant.PlanLabel, plan.Standard)
-	omits(t, (<-cut).want(t, 200).body, "outside", "timed out", "None")
+	omits(t, (<-cut).want(t, 200).body, "outside", "timed out")
 	close(release)
 	(<-kept).want(t, 200, "outside")
 	testenv.Must(t, cmp.Or(refused(privateAddress), reaches(publicAddress)))

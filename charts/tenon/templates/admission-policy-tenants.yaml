@@ -93,7 +93,7 @@ judge the controller, nor anyone who may make the same request in every namespac
       reason: Forbidden
       message: Tenon needs the RoleBindings tenon:controller and tenon:console to keep the tenant on its plan
 
-{{- include "tenon.tenantPolicy" (dict "root" . "name" "tenon-tenant-pods" "group" "" "resource" "pods, pods/status" "operations" "UPDATE"
+{{- include "tenon.tenantPolicy" (dict "root" . "name" "tenon-tenant-pods" "group" "" "resource" "pods, pods/status" "operations" "UPDATE" "label" "tenon.dev/instance"
   "when" "oldObject.metadata.?labels[?'tenon.dev/instance'].hasValue() != object.metadata.?labels[?'tenon.dev/instance'].hasValue()") }}
   validations:
     - expression: >-

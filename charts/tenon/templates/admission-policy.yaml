@@ -25,6 +25,10 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
+    {{- with .label }}
+    objectSelector:
+      matchExpressions: [{key: {{ . }}, operator: Exists}]
+    {{- end }}
     resourceRules:
       - apiGroups: [{{ .group | quote }}]
         apiVersions: ["*"]
