@@ -111,7 +111,7 @@ func TestControllerBindsItselfOnlyInTenants(t *testing.T) {
 	binding.Name = "another"
 	judged(t, "another name", controller.Create(ctx, binding), only)
 	binding = c.tenantBinding(ns.Name)
-	binding.RoleRef.Name = "tenon:router" // RBAC alone allows it, since the controller holds all of that
+	binding.RoleRef.Name = "tenon:storage" // RBAC alone allows it, since the controller holds all of that
 	judged(t, "another role", controller.Create(ctx, binding), only)
 
 	testenv.Must(t, c.admin.Patch(ctx, ns, patch(t, `metadata: {labels: {`+tenant.Label+`: null}}`)))

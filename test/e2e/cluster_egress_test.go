@@ -58,7 +58,7 @@ func TestClusterPlanListsRangesAndPorts(t *testing.T) {
 	if builder == "" {
 		testenv.Missing(t, "TENON_TEST_BUILDER_IMAGE")
 	}
-	script := fmt.Sprintf("#!/bin/sh\nwget -qO- -T 30 http://%s\nwget -qO- -T 2 http://%s || echo ' and then blocked'\nexit 3", first, second)
+	script := fmt.Sprintf("#!/bin/sh\ntimeout 30 wget -qO- http://%s\ntimeout 2 wget -qO- http://%s || echo ' and then blocked'\nexit 3", first, second)
 	sp.deploy(function{name: "built", source: true, code: string(testenv.Zip(t, files{"build.sh": script})), env: func(e *environmentSpec) {
 		e.Runtime.Image, e.Builder = envImage(t), fissionv1.Builder{Image: builder, Command: "./build.sh"}
 	}})
