@@ -18,12 +18,13 @@ type watched struct {
 
 func (w watched) cached(name string) *corev1.Namespace { return w.Namespaces.Get("", name) }
 
+// current lists, which a controller may do outside its tenants too.
 func (w watched) current(ctx context.Context, name string) (*corev1.Namespace, error) {
-	ns := &corev1.Namespace{}
-	if err := w.Client.Get(ctx, client.ObjectKey{Name: name}, ns); err != nil {
-		return nil, client.IgnoreNotFound(err)
+	var found corev1.NamespaceList
+	if err := w.Client.List(ctx, &found, client.MatchingFields{"metadata.name": name}); err != nil || len(found.Items) == 0 {
+		return nil, err
 	}
-	return ns, nil
+	return &found.Items[0], nil
 }
 
 func (w watched) objects(t tenant.Tenant) []reading {

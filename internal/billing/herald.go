@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -32,9 +33,10 @@ type world interface {
 
 // herald makes the events of tenants, by comparing each namespace with the stored record of what has been told.
 type herald struct {
-	outbox *outbox
-	world  world
-	queue  *work.Queue[string]
+	outbox   *outbox
+	world    world
+	queue    *work.Queue[string]
+	warnings rate.Sometimes
 
 	mu sync.Mutex
 	// reports wait for the next look at their namespace, by its name and the quota's.
@@ -47,7 +49,7 @@ type report struct {
 }
 
 func newHerald(o *outbox, w world) *herald {
-	h := &herald{outbox: o, world: w, reports: map[string]map[string]report{}}
+	h := &herald{outbox: o, world: w, reports: map[string]map[string]report{}, warnings: rate.Sometimes{Interval: time.Minute}}
 	h.queue = work.NewQueue(work.Options{Workers: 4, MaxBackoff: 5 * time.Second, Log: o.log}, h.reconcile)
 	return h
 }
@@ -79,7 +81,10 @@ func (h *herald) reconcile(ctx context.Context, name string) error {
 	delete(h.reports, name)
 	h.mu.Unlock()
 	err := h.update(ctx, name, reports)
-	if err != nil {
+	if err != nil && ctx.Err() == nil {
+		h.warnings.Do(func() {
+			h.outbox.log.Warn("a tenant's events cannot be made; trying again", "namespace", name, "error", err)
+		})
 		for _, r := range reports {
 			h.report(tenant.Tenant{Name: name, UID: r.uid}, r.reading)
 		}
