@@ -164,7 +164,7 @@ func (b *books) open(ctx context.Context, namespace string, hard amounts) error 
 		maps.Copy(used, amountsOf(quota.Status.Used))
 		return b.write(ctx, quota, used)
 	})
-	if err != nil {
+	if client.IgnoreNotFound(err) != nil { // if it is gone, or the plan has just changed, the tenant gets another turn
 		return fmt.Errorf("fill the status of the ResourceQuota %s: %w", permission.PlanLimits, err)
 	}
 	return nil

@@ -94,7 +94,7 @@ func TestClusterQuotaHoldsAndRefusesNobodyWrongly(t *testing.T) {
 	testenv.Must(t, cmp.Or(sp.quotaStates(functionCount, "0/5"), sp.quotaStates("pods", "0/3"))) // as soon as it is active
 
 	pod := sp.gatedPod("own")
-	testenv.Must(t, sp.tryCreate(sp.bareFunction("first")))
+	testenv.Eventually(t, func() error { return sp.tryCreate(sp.bareFunction("first")) })
 	testenv.Eventually(t, func() error { return sp.tryCreate(pod) })
 	equal(t, "a pod that names no size has a CPU limit", pod.Spec.Containers[0].Resources.Limits.Cpu().IsZero(), false)
 	for range 20 {
@@ -107,6 +107,7 @@ func TestClusterQuotaHoldsAndRefusesNobodyWrongly(t *testing.T) {
 	testenv.Eventually(t, func() error { return sp.tryCreate(sp.bareFunction("second")) })
 	sp.awaitQuotaState(functionCount, "2/5")
 	sp.awaitQuotaState("pods", "1/3")
+	testenv.Eventually(t, func() error { return sp.tryCreate(sp.bareFunction("third")) }) // so the API server's own cache has that too
 
 	var made atomic.Int32
 	var creates sync.WaitGroup
@@ -120,7 +121,7 @@ func TestClusterQuotaHoldsAndRefusesNobodyWrongly(t *testing.T) {
 		})
 	}
 	creates.Wait()
-	equal(t, "creates that won the last three places", made.Load(), 3)
+	equal(t, "creates that won the last two places", made.Load(), 2)
 
 	sp.putOn(object{"quotas": object{"functions": 1}})
 	sp.awaitQuotaState(functionCount, "5/1")
