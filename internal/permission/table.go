@@ -33,8 +33,10 @@ const (
 	APIService = "kubernetes"
 	// Lease elects the leading controller.
 	Lease = "tenon-controller"
-	// PlansConfig is the ConfigMap of the operator's plans, and GoodPlans the one with the last that were accepted.
-	PlansConfig, GoodPlans = "tenon-plans", "tenon-plans-last-good"
+	// PlansConfig is the ConfigMap of the operator's plans.
+	PlansConfig = "tenon-plans"
+	// GoodPlans is the ConfigMap with the last plans that were accepted.
+	GoodPlans = "tenon-plans-last-good"
 )
 
 const (
