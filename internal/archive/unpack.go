@@ -59,7 +59,7 @@ func Unpack(src *io.SectionReader, dir string, layout Layout) (Contents, error) 
 	if !layout.KeepZip || isSource(layout.FileName) {
 		content, _ = repair(layout.FileName, src)
 	}
-	size, err := write(root, layout.FileName, content, 0o644)
+	size, err := write(root, layout.FileName, content, 0o644, nil)
 	return Contents{Single: true, Size: size}, err
 }
 
@@ -89,13 +89,14 @@ func unzip(src *io.SectionReader, root *os.Root) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
+	buffer := make([]byte, 32<<10)
 	// Links come last, so that nothing is written through one even where names ignore case.
 	for _, n := range t.nodes {
 		switch {
 		case n.isDir():
 			err = root.MkdirAll(n.path, 0o755)
 		case !n.isLink():
-			err = extract(root, n)
+			err = extract(root, n, buffer)
 		}
 		if err != nil {
 			return 0, fmt.Errorf("unpack %q: %w", n.path, err)
@@ -104,7 +105,7 @@ func unzip(src *io.SectionReader, root *os.Root) (int64, error) {
 	return t.size, link(root, t.links())
 }
 
-func extract(root *os.Root, n *node) error {
+func extract(root *os.Root, n *node, buffer []byte) error {
 	packed, err := n.file.Open()
 	if err != nil {
 		return damaged(err)
@@ -115,16 +116,16 @@ func extract(root *os.Root, n *node) error {
 	if program || n.file.Mode()&0o111 != 0 {
 		mode = 0o755
 	}
-	_, err = write(root, n.path, content, mode)
+	_, err = write(root, n.path, content, mode, buffer)
 	return err
 }
 
-func write(root *os.Root, name string, content io.Reader, mode fs.FileMode) (int64, error) {
+func write(root *os.Root, name string, content io.Reader, mode fs.FileMode, buffer []byte) (int64, error) {
 	f, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
 	if err != nil {
 		return 0, err
 	}
-	size, err := io.Copy(f, content)
+	size, err := io.CopyBuffer(struct{ io.Writer }{f}, struct{ io.Reader }{content}, buffer) // or each would bring a buffer of its own
 	return size, errors.Join(err, f.Close())
 }
 

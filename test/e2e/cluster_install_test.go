@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"slices"
@@ -148,7 +149,10 @@ func (r *release) connect(ctx context.Context) error {
 		"TENON_CONSOLE_URL": "http://" + address["tenon-console"], "TENON_ADMIN_URL": r.admin.URL, "TENON_ADMIN_TOKEN": r.admin.Token,
 		"FISSION_STORAGESVC_URL": "http://operator:" + r.admin.Token + "@" + address["test-"+storages],
 	}
-	return nil
+	// The node learns of a Service's pods a moment after they are ready.
+	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		return !slices.ContainsFunc(slices.Collect(maps.Values(address)), func(ip string) bool { return fetch(ctx, "GET", "http://"+ip+"/", nil).status == 0 }), nil
+	})
 }
 
 // fromCache keeps an API server on an older etcd from ending a watch at once.

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -72,20 +73,20 @@ func TestAPlanBoundsCalls(t *testing.T) {
 	testenv.Eventually(t, func() error {
 		return sp.do("POST", "/f", bytes.NewReader(make([]byte, 1025))).is(413, "limit of 1024 bytes")
 	})
-	var streams []*http.Response
+	var streams []io.Closer
 	testenv.Eventually(t, func() error { // until each router has its fill
-		response, err := open(t.Context(), "GET", s.router+"/f/stream", nil, "Host", sp.host(), "Connection", "close") //nolint:bodyclose // below
+		response, err := open(t.Context(), "GET", s.router+"/f/stream", nil, "Host", sp.host(), "Connection", "close")
 		testenv.Must(t, err)
 		if response.StatusCode == http.StatusOK {
 			_, err = bufio.NewReader(response.Body).ReadString('\n')
-			streams = append(streams, response)
+			streams = append(streams, response.Body)
 			return cmp.Or(err, same("streams", len(streams), 2*routerCount()))
 		}
 		return cmp.Or(response.Body.Close(), fmt.Errorf("got %s", response.Status))
 	})
 	testenv.Eventually(t, func() error { return sp.get("/f").is(429, "2 calls in flight") })
 	for _, stream := range streams {
-		testenv.Must(t, stream.Body.Close())
+		testenv.Must(t, stream.Close())
 	}
 	sp.await("/f", 200)
 
