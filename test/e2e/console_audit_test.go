@@ -55,7 +55,13 @@ func TestAuditTellsWhoChangedWhat(t *testing.T) {
 	contains(t, sh.run("audit", "--action", "setSecret"), "setSecret", "TOKEN")
 	contains(t, strings.Join(strings.Fields(sh.run("quota")), " "), "functions 1 20", "archives.size - 50Mi")
 
-	sh.environ = []string{"TENON_ADMIN_URL=" + u.srv.admin.URL, "TENON_ADMIN_TOKEN=" + u.srv.admin.Token}
+	var operator string
+	for _, url := range u.srv.admins(t) { // on a cluster, only the controllers have it
+		if fetch(t.Context(), "GET", url+"/audit", nil).status == 401 {
+			operator = url
+		}
+	}
+	sh.environ = []string{"TENON_ADMIN_URL=" + operator, "TENON_ADMIN_TOKEN=" + u.srv.admin.Token}
 	sh.run("tenants", "suspend", u.name)
 	u.awaitTrail("actor=operator", "operator suspend 200 tenon.dev/suspended=true")
 	u.destroy()
@@ -64,7 +70,7 @@ func TestAuditTellsWhoChangedWhat(t *testing.T) {
 	u.awaitTrail("", "demo signUp 200")
 	equal(t, "sign-ups that the operator sees", strings.Count(sh.run("audit", "--tenant", u.name, "-n", "0"), "signUp"), 2)
 	equal(t, "sign-ups that the tenant sees", strings.Count(sh.run("audit", "--mine"), "signUp"), 1)
-	fetch(t.Context(), "GET", u.srv.admin.URL+"/audit", nil, "Authorization", "Bearer "+u.token).want(t, 401)
+	fetch(t.Context(), "GET", operator+"/audit", nil, "Authorization", "Bearer "+u.token).want(t, 401)
 }
 
 // Every route comes from the OpenAPI document, so a new one cannot be forgotten.

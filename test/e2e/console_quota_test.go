@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
@@ -22,6 +23,39 @@ import (
 
 func (sp *space) timer(name, function, cron string) *fissionv1.TimeTrigger {
 	return &fissionv1.TimeTrigger{ObjectMeta: sp.meta(name), Spec: fissionv1.TimeTriggerSpec{Cron: cron, FunctionReference: fissionv1.FunctionReference{Type: "name", Name: function}}}
+}
+
+// admins returns the admin listener of every process that has tenants.
+func (s *server) admins(t *testing.T) []string {
+	t.Helper()
+	if s.installed == nil {
+		return []string{s.admin.URL}
+	}
+	s.plans.mu.Lock()
+	defer s.plans.mu.Unlock()
+	return s.installed.writePlans(t, s.plans.file()) // as they are
+}
+
+// awaitEverywhere waits for every replica, since a request may reach any console.
+func (u *user) awaitEverywhere(check func(tenant.Status) error) {
+	u.t.Helper()
+	for _, url := range u.srv.admins(u.t) {
+		testenv.Eventually(u.t, func() error {
+			status, err := admin.Client{URL: url, Token: u.srv.admin.Token}.Get(u.t.Context(), u.name)
+			return cmp.Or(err, check(status))
+		})
+	}
+}
+
+// moveTo is putOn, until the plan is in force.
+func (u *user) moveTo(settings object) {
+	u.t.Helper()
+	u.putOn(settings)
+	testenv.Eventually(u.t, func() error {
+		ns := u.object()
+		return cmp.Or(u.read(ns), lacks(fmt.Sprint(ns.Status.Conditions), "Serving, on the plan "+u.name))
+	})
+	u.awaitEverywhere(func(status tenant.Status) error { return same("the plan", status.Plan, u.name) })
 }
 
 // allowances returns /quota as words such as functions=1/20, with a space on both sides of each.
@@ -108,7 +142,7 @@ func TestTheEmbeddedAPICountsExactly(t *testing.T) {
 func TestConsoleQuotas(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	u.putOn(object{"quotas": object{"functions": 2, "packages": 2, "timeTriggers": 1}, "monthly": object{"calls": 1000}})
+	u.moveTo(object{"quotas": object{"functions": 2, "packages": 2, "timeTriggers": 1}, "monthly": object{"calls": 1000}})
 	u.awaitAllowances("functions=0/2")
 	u.add("a", "nodejs", says("a1"))
 	var n atomic.Int64
@@ -127,7 +161,7 @@ func TestConsoleQuotas(t *testing.T) {
 		return lacks(fmt.Sprint(err), "exceeded quota")
 	})
 
-	u.putOn(object{"quotas": object{"functions": 1, "packages": 1, "timeTriggers": 1}})
+	u.moveTo(object{"quotas": object{"functions": 1, "packages": 1, "timeTriggers": 1}})
 	u.awaitAllowances("functions=2/1", "packages=2/1")
 	for _, text := range []string{"a2", "a3"} {
 		has(t, u.api("PUT", "/functions/a/code", object{"code": says(text)}).object(t, 200), object{"package": "a-pkg", "live": true})
@@ -147,7 +181,7 @@ func TestConsoleQuotas(t *testing.T) {
 func TestConsoleHoldsToTheRestOfThePlan(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	u.putOn(object{"calls": object{"longestTimeout": "30s"}, "quotas": object{"limitsMemory": "2Gi"}, "shortestSchedule": "5m", "archives": object{"unpackedSize": "1Ki"}})
+	u.moveTo(object{"calls": object{"longestTimeout": "30s"}, "quotas": object{"limitsMemory": "2Gi"}, "shortestSchedule": "5m", "archives": object{"unpackedSize": "1Ki"}})
 	u.awaitAllowances("calls.longestTimeout=/30", "shortestSchedule=/300", "archives.unpackedSize=/1024")
 	has(t, u.add("f", "nodejs", `module.exports = async () => { console.log("printed"); return { status: 200, body: "" }; };`), object{"timeout": 30})
 	u.api("PUT", "/functions/f/timeout", object{"timeout": 31}).refused(t, 400, "30 seconds", "plan")
@@ -170,7 +204,7 @@ func TestConsoleHoldsToTheRestOfThePlan(t *testing.T) {
 	testenv.Eventually(t, func() error { return invoke().is(502, "limit of 1024 bytes", "plan") })
 
 	u.awaitLog("f", "printed")
-	u.putOn(object{"logRetention": "1s"})
+	u.moveTo(object{"logRetention": "1s"})
 	first := *schedule.LastRun
 	testenv.Eventually(t, func() error {
 		u.api("GET", "/timetriggers/eager", nil).decode(t, &schedule)
@@ -184,7 +218,7 @@ func TestConsolePassesOnTheRoutersRefusals(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
 	u.add("f", "nodejs", says("x"))
-	u.putOn(object{"calls": object{"perSecond": 1, "burst": 1}})
+	u.moveTo(object{"calls": object{"perSecond": 1, "burst": 1}})
 	for _, call := range []func() answer{func() answer { return u.fn("/f") }, func() answer { return u.api("POST", "/functions/f/invoke", nil) }} {
 		var refused answer
 		testenv.Eventually(t, func() error {
@@ -214,10 +248,8 @@ func TestConsoleOfASuspendedTenant(t *testing.T) {
 	}
 
 	u.label(tenant.SuspendedLabel, "true")
-	u.awaitPhase(tenant.Suspended)
-	testenv.Eventually(t, func() error {
-		return cmp.Or(u.api("GET", "/functions", nil).is(403), same("the timer", state(), "Suspended"))
-	})
+	u.awaitEverywhere(func(status tenant.Status) error { return same("the phase", status.Phase, tenant.Suspended) })
+	testenv.Eventually(t, func() error { return same("the timer", state(), "Suspended") })
 	last, end := fmt.Sprint(trigger.Status.LastRun), time.Now().Add(2*time.Second)
 	u.expire("brief", time.Now())
 	for _, caller := range []*user{u, key} {

@@ -15,7 +15,7 @@ func TestConsoleShowsATenantItsOwnUsage(t *testing.T) {
 	t.Parallel()
 	sh, u := signedInShell(t)
 	u.add("f", "nodejs", says("x"))
-	u.putOn(object{"prices": object{"currency": "EUR", "millionCalls": 500_000}})
+	u.moveTo(object{"prices": object{"currency": "EUR", "millionCalls": 500_000}})
 	const span = "/usage?from=1d&to=now"
 	var report usage.Report
 	testenv.Eventually(t, func() error { // a router may not have the plan yet
