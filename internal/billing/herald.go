@@ -60,7 +60,10 @@ func (h *herald) run(ctx context.Context) {
 		h.queue.Add(strings.TrimPrefix(message.Subject, recordPrefix))
 		return nil
 	}
-	for h.outbox.state.Each(ctx, recordPrefix+"*", add) != nil && pause(ctx, wallClock{}, pollPeriod) {
+	for h.outbox.state.Each(ctx, recordPrefix+"*", add) != nil {
+		if !pause(ctx, wallClock{}, pollPeriod) {
+			break
+		}
 	}
 	h.queue.Run(ctx)
 }

@@ -186,11 +186,11 @@ func TestRetryAfterIsObeyedAndNoRedirectFollowed(t *testing.T) {
 	conn, _ := connect(t, t.TempDir())
 	clock, elsewhere := &hasty{}, newReceiver(t, takes)
 	r := newReceiver(t, func(header http.Header, _ *http.Request) int {
-		switch passed := time.Duration(clock.passed.Load()); {
-		case passed == 0:
+		switch time.Duration(clock.passed.Load()) {
+		case 0:
 			header.Set("Retry-After", "120")
 			return http.StatusTooManyRequests
-		case passed == 2*time.Minute:
+		case 2 * time.Minute:
 			header.Set("Location", elsewhere.url)
 			return http.StatusTemporaryRedirect
 		}

@@ -36,10 +36,10 @@ type key struct {
 	slot
 }
 
-func (a key) compare(b key) int {
-	return cmp.Or(strings.Compare(a.Tenant, b.Tenant), cmp.Compare(a.UID, b.UID), strings.Compare(a.Function, b.Function),
-		cmp.Compare(a.Start, b.Start), strings.Compare(a.Plan, b.Plan), strings.Compare(a.Currency, b.Currency),
-		cmp.Compare(a.MillionCalls, b.MillionCalls), cmp.Compare(a.GBSecond, b.GBSecond), cmp.Compare(a.GBOut, b.GBOut))
+func (k key) compare(o key) int {
+	return cmp.Or(strings.Compare(k.Tenant, o.Tenant), cmp.Compare(k.UID, o.UID), strings.Compare(k.Function, o.Function),
+		cmp.Compare(k.Start, o.Start), strings.Compare(k.Plan, o.Plan), strings.Compare(k.Currency, o.Currency),
+		cmp.Compare(k.MillionCalls, o.MillionCalls), cmp.Compare(k.GBSecond, o.GBSecond), cmp.Compare(k.GBOut, o.GBOut))
 }
 
 // in returns k for the whole of a longer period.

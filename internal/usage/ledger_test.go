@@ -144,7 +144,7 @@ func TestAReaderIsNeverAheadOrBehindWhileTwoLedgersRun(t *testing.T) {
 		return nil
 	})
 	testenv.Eventually(t, func() error {
-		month := first.Month("uid-t0", now).Calls
+		month := max(first.Month("uid-t0", now).Calls, second.Month("uid-t0", now).Calls) // of the one that booked last
 		if w.announced().Calls != served || month != served/2 && MonthOf(now).Equal(MonthOf(time.Now())) {
 			return fmt.Errorf("%d served, %d announced, and %d in one of two tenants' month", served, w.announced().Calls, month)
 		}
