@@ -44,7 +44,7 @@ func (sp *space) awaitRunning(want int) {
 func (sp *space) deployWorkers(names ...string) {
 	sp.t.Helper()
 	for _, name := range names {
-		sp.deploy(function{name: name, code: testdata(sp.t, "worker.js")})
+		sp.deploy(function{name: name, code: testdata(sp.t, "worker.js"), spec: func(f *functionSpec) { f.FunctionTimeout = 600 }})
 	}
 }
 
