@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -48,6 +49,18 @@ func (sp *space) deployWorkers(names ...string) {
 	}
 }
 
+// lasting keeps the call's body coming, so that the router does not take it for a slow caller's.
+func (c heldCall) lasting() heldCall {
+	go func() {
+		for range time.Tick(time.Second) {
+			if _, err := c.body.Write(make([]byte, 4<<10)); err != nil {
+				return
+			}
+		}
+	}()
+	return c
+}
+
 // slowBuild makes a Package whose build lasts until the test ends.
 func (sp *space) slowBuild(name string) {
 	sp.t.Helper()
@@ -61,8 +74,8 @@ func TestTheQuotaOfPods(t *testing.T) {
 	sp := countable(t).tenantOn(t, object{"quotas": object{"pods": 2}})
 	sp.deployWorkers("a", "b", "c")
 	sp.get("/a").want(t, 200)
-	b := sp.hold("/b")
-	c := sp.hold("/c") // in the place of a's idle instance
+	b := sp.hold("/b").lasting()
+	c := sp.hold("/c").lasting() // in the place of a's idle instance
 	sp.awaitRunning(2)
 
 	sp.get("/a").want(t, 429, "pods has the limit 2, with 2 in use")
@@ -103,7 +116,7 @@ func TestStandardRunsTwentyFunctionsBesideABuild(t *testing.T) {
 	word, held := unique("running"), make([]heldCall, 20)
 	for i := range held {
 		sp.deployWorkers(fmt.Sprint("f", i))
-		held[i] = sp.begin(fmt.Sprint("/f", i), word)
+		held[i] = sp.begin(fmt.Sprint("/f", i), word).lasting()
 	}
 	testenv.Eventually(t, func() error {
 		return same("functions that run at once", strings.Count(sp.srv.output.String(), word), len(held))

@@ -333,7 +333,7 @@ func TestWaitingIsBounded(t *testing.T) {
 	sp := shared(t).tenant(t)
 	sp.deploy(function{name: "busy", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.Concurrency, f.FunctionTimeout = 1, 3600 }})
 	sp.deploy(function{name: "stuck", language: python, code: "import time\ntime.sleep(3600)"})
-	held, busy, stuck := sp.hold("/busy"), make(chan answer, 1), make(chan answer, 1)
+	held, busy, stuck := sp.hold("/busy").lasting(), make(chan answer, 1), make(chan answer, 1)
 	go func() { busy <- sp.get("/busy") }()
 	go func() { stuck <- sp.get("/stuck") }()
 	t.Parallel() // only now, so that the wait passes while other tests run
