@@ -77,7 +77,7 @@ func TestNetworkPolicies(t *testing.T) {
 		labels            map[string]string
 		reaches           []string
 	}{
-		{"router", "fission", router, []string{"console:8080", "controller:8443", "router:8888"}},
+		{"router", "fission", router, []string{"console:8080", "controller:8443", "router:8888", "storage:4222"}},
 		{"controller", "fission", controller, []string{"console:8080", "router:8443", "router:8888", "storage:4222", "storage:8443"}},
 		{"console", "fission", pod(t, all, "console").Labels, []string{"console:8080", "controller:8444", "router:8443", "router:8888", "storage:4222", "storage:8443"}},
 		{"a tenant's pod with the router's labels", "acme", router, []string{"console:8080", "router:8888"}},

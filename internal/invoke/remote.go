@@ -4,10 +4,13 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"sync/atomic"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/refusal"
@@ -61,6 +64,17 @@ func (r *Remote) ServeCall(w http.ResponseWriter, req *http.Request, target Targ
 	target.From = req.RemoteAddr
 	encoded, _ := json.Marshal(target)
 	_ = http.NewResponseController(w).EnableFullDuplex()
+	body := &watchedBody{ReadCloser: req.Body}
+	if req.ContentLength != 0 {
+		req = req.WithContext(req.Context())
+		req.Body = body
+	}
+	// In full duplex, net/http cannot go on to the next request after one whose body was left unread.
+	closeIfUnread := func() {
+		if req.ContentLength != 0 && !body.ended.Load() {
+			w.Header().Set("Connection", "close")
+		}
+	}
 	proxy := httputil.ReverseProxy{
 		Transport: r.transport, FlushInterval: -1, ErrorLog: slog.NewLogLogger(r.log.Handler(), slog.LevelDebug),
 		Rewrite: func(p *httputil.ProxyRequest) {
@@ -71,17 +85,31 @@ func (r *Remote) ServeCall(w http.ResponseWriter, req *http.Request, target Targ
 			}
 		},
 		ModifyResponse: func(response *http.Response) error {
+			closeIfUnread()
 			if _, ok := response.Header["Content-Type"]; !ok {
 				w.Header()["Content-Type"] = nil // or net/http would guess one
 			}
 			return nil
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			if req.Context().Err() == nil {
+			if closeIfUnread(); req.Context().Err() == nil {
 				r.log.Warn("no router answered", "namespace", target.Tenant, "error", err)
 			}
 			Refuse(w, refusal.New(http.StatusBadGateway, "the function could not be reached, as no router answered; try again in a moment"))
 		},
 	}
 	proxy.ServeHTTP(w, req)
+}
+
+type watchedBody struct {
+	io.ReadCloser
+	ended atomic.Bool
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if errors.Is(err, io.EOF) {
+		b.ended.Store(true)
+	}
+	return n, err
 }
