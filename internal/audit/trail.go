@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -93,10 +94,16 @@ func (t *Trail) Record(e Entry) {
 	}
 }
 
+// OperatorHeader has, as a query, the name and address of whom the web console acts for.
+const OperatorHeader = "X-Tenon-Operator"
+
 // RecordOperator enters a change that a request of the operator's has made to a tenant. detail is the label, as name=value.
 func (t *Trail) RecordOperator(r *http.Request, ns *corev1.Namespace, action, detail string) {
 	e := Entry{Tenant: ns.Name, TenantUID: ns.UID, Actor: Actor{Kind: Operator}, Action: action, Changes: strings.Fields(detail), Status: http.StatusOK}
 	e.Address, _, _ = net.SplitHostPort(r.RemoteAddr)
+	if who, _ := url.ParseQuery(r.Header.Get(OperatorHeader)); who.Has("address") {
+		e.Actor.Name, e.Address = who.Get("name"), oneLine(who.Get("address"), maxName)
+	}
 	t.Record(e)
 }
 

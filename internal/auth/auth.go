@@ -17,13 +17,16 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// Every token starts with prefix, which marks it as not to be passed to a function.
 const (
-	prefix = "tenon_"
+	// Prefix starts every token, and marks it as not to be passed to a function.
+	Prefix = "tenon_"
+	// CookiePrefix does so for the web console's cookies.
+	CookiePrefix = Prefix
 	// OperatorPrefix starts the operator's token.
-	OperatorPrefix = prefix + "operator_"
-	keyPrefix      = prefix + "key_"
-	tenantPrefix   = prefix + "tenant_"
+	OperatorPrefix = Prefix + "operator_"
+	// KeyPrefix starts an API key.
+	KeyPrefix    = Prefix + "key_"
+	tenantPrefix = Prefix + "tenant_"
 )
 
 // Caller is who sent a request. The zero value is nobody.
@@ -84,11 +87,11 @@ func (ts *Tokens) Identify(header http.Header) Caller {
 	for _, name := range [...]string{"Authorization", "X-Auth-Token"} {
 		for _, value := range header[name] {
 			token := Bearer(value)
-			if !strings.HasPrefix(token, prefix) {
+			if !strings.HasPrefix(token, Prefix) {
 				continue
 			}
 			delete(header, name)
-			if strings.HasPrefix(token, keyPrefix) {
+			if strings.HasPrefix(token, KeyPrefix) {
 				caller.Key = token
 			} else if who := ts.Check(token); who.Known() {
 				caller = who

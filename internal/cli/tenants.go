@@ -91,7 +91,8 @@ func changes(before, now []tenant.Status, gone bool) []tenant.Status {
 	}
 	changed := []tenant.Status{}
 	for _, t := range now {
-		if !reflect.DeepEqual(earlier[t.Name], t) {
+		was := earlier[t.Name]
+		if was.RetryAt = t.RetryAt; !reflect.DeepEqual(was, t) {
 			changed = append(changed, t)
 		}
 		delete(earlier, t.Name)

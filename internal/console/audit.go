@@ -38,7 +38,7 @@ func (s *Server) getAudit(r *request, _ *none) (audit.Page, error) {
 	page, err := s.Audit.Read(r.ctx, q)
 	for i := range page.Entries {
 		if e := &page.Entries[i]; e.Actor.Kind == audit.Operator {
-			e.Address = ""
+			e.Address, e.Actor.Name = "", ""
 		}
 	}
 	return page, err

@@ -57,6 +57,7 @@ func (r *request) forFunction() *http.Request {
 func (s *Server) call(r *request) error {
 	out := r.forFunction()
 	out.URL.Path, out.URL.RawPath = strings.TrimPrefix(out.URL.Path, callPath), strings.TrimPrefix(out.URL.RawPath, callPath)
+	r.w.Header().Set("Content-Security-Policy", "sandbox") // or a page of the function's would have the console's origin
 	s.Router.ServeCall(r.w, out, invoke.Target{Tenant: r.tenant.Name})
 	return nil
 }
@@ -65,6 +66,7 @@ func (s *Server) call(r *request) error {
 type Invoked struct {
 	Status         int                 `json:"status"`
 	LatencyMS      int64               `json:"latency_ms"`
+	Cold           bool                `json:"cold" doc:"Set if the call had to wait for a new instance"`
 	ResponseRaw    string              `json:"response_raw"`
 	ResponseBase64 []byte              `json:"response_base64,omitempty" doc:"The body, if it is not UTF-8"`
 	Headers        map[string][]string `json:"headers"`
@@ -84,16 +86,16 @@ func (s *Server) invoke(r *request) (Invoked, error) {
 		out.Header.Del(name)
 	}
 	began := time.Now()
-	answer, err := invoke.Call(s.Router, out, invoke.Target{Tenant: r.tenant.Name, Function: r.name()}, maxInvoked, r.w)
+	answer, err := invoke.Call(s.Router, out, invoke.Target{Tenant: r.tenant.Name, Function: r.name(), TellCold: true}, maxInvoked, r.w)
 	if refusal.Has(err, http.StatusNotFound) {
 		err = refusal.NotFound("function", r.name())
 	}
 	result := Invoked{
 		Status: answer.Status, LatencyMS: int64(math.Ceil(time.Since(began).Seconds() * 1000)),
-		ResponseRaw: string(answer.Body), Headers: map[string][]string{}, Truncated: answer.Truncated,
+		ResponseRaw: string(answer.Body), Headers: map[string][]string{}, Truncated: answer.Truncated, Cold: answer.Header.Get(invoke.ColdHeader) == "true",
 	}
 	for name, values := range answer.Header {
-		if len(values) > 0 && name != "Connection" {
+		if len(values) > 0 && name != "Connection" && name != invoke.ColdHeader {
 			result.Headers[name] = values
 		}
 	}

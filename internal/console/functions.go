@@ -142,8 +142,16 @@ func (s *Server) putTimeout(r *request, in *NewTimeout) (Updated, error) {
 	return s.configure(r, &Settings{Timeout: in.Timeout, Entrypoint: in.Entrypoint})
 }
 
-func (s *Server) putCode(r *request, in *NewCode) (Updated, error) {
-	return r.updated(s.Functions.Replace(r.ctx, r.tenant, r.name(), deploy.Code{Text: in.Code}, in.changes()))
+// Replacement is new code for a function that has some.
+type Replacement struct {
+	NewCode
+	Replaces int `json:"replaces,omitempty" doc:"A revision. If the current one is another, nothing is changed, and the answer is 409"`
+}
+
+func (s *Server) putCode(r *request, in *Replacement) (Updated, error) {
+	changes := in.changes()
+	changes.Replaces = in.Replaces
+	return r.updated(s.Functions.Replace(r.ctx, r.tenant, r.name(), deploy.Code{Text: in.Code}, changes))
 }
 
 func (s *Server) putArchive(r *request) (Updated, error) {

@@ -7,7 +7,6 @@ package console
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -101,11 +100,6 @@ func New(opts Options) *Server {
 	s.addUsage()
 	s.addAudit()
 	s.addDocument()
-	s.mux.HandleFunc("/{$}", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		_, _ = fmt.Fprintf(w, "This is Tenon's console. A tenant signs in with `tenon login`; %s/openapi.json describes the API.\n"+
-			"The operator can also add one with `kubectl label namespace NAME %s=true`.\n", BasePath, tenant.Label)
-	})
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		refusal.New(http.StatusNotFound, "there is no such route; %s/openapi.json lists them", BasePath).Write(w)
 	})

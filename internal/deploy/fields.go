@@ -100,6 +100,8 @@ type Changes struct {
 	Env map[string]*string
 	// Secrets are all those that the function gets, as variables of their names.
 	Secrets []string
+	// Replaces, if set, is the revision that must still be the current one.
+	Replaces int
 }
 
 func (c *Changes) applyToFunction(spec *fissionv1.FunctionSpec, longest int) error {

@@ -62,6 +62,9 @@ func (s *Service) update(ctx context.Context, t tenant.Tenant, name string, chan
 		if beingCreated(before.Settings) {
 			return overtaken(name)
 		}
+		if history := before.History(); changes.Replaces != 0 && history[len(history)-1].Number != changes.Replaces {
+			return refusal.Taken("the current revision is %d, and not %d; look at what has changed, and send it again", history[len(history)-1].Number, changes.Replaces)
+		}
 		if after, err = s.revise(ctx, t, before, changes, next); err == nil {
 			err = s.save(ctx, t, before, after)
 		}

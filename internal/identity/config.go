@@ -55,6 +55,11 @@ type Provider struct {
 	GroupsField  string `json:"groupsField"`
 	// TeamPrefix starts the names of the groups whose members share a tenant.
 	TeamPrefix string `json:"teamPrefix"`
+	// OperatorGroups are those whose members get the operator's pages.
+	OperatorGroups []string `json:"operatorGroups"`
+	// ClientID lets browsers sign in at the issuer, asking for Scopes.
+	ClientID string   `json:"clientID"`
+	Scopes   []string `json:"scopes"`
 	// AllowHTTP accepts a URL with no TLS that is not on loopback.
 	AllowHTTP bool `json:"allowHTTP"`
 }
@@ -125,6 +130,12 @@ func (p *Provider) complete(taken []string) error {
 		p.Scheme = cmp.Or(p.Scheme, new("Bearer"))
 	}
 	p.Scheme, p.Cache = cmp.Or(p.Scheme, new("")), cmp.Or(p.Cache, &metav1.Duration{Duration: 30 * time.Second})
+	if p.ClientID != "" && !slices.Contains(p.Audiences, p.ClientID) {
+		p.Audiences = append(p.Audiences, p.ClientID)
+	}
+	if len(p.Scopes) == 0 {
+		p.Scopes = []string{"openid", "email"}
+	}
 	address, err := url.Parse(cmp.Or(p.ValidationURL, p.Issuer))
 	switch {
 	case !providerName.MatchString(p.Name) || slices.Contains(taken, p.Name):
@@ -135,6 +146,8 @@ func (p *Provider) complete(taken []string) error {
 		return errors.New("its URL has no TLS; use https, or set allowHTTP for a network that you trust")
 	case p.ValidationURL == "" && len(p.Audiences) == 0:
 		return errors.New("set audiences to the client ids whose tokens count, or any application's token would")
+	case p.ClientID != "" && (p.ValidationURL != "" || !slices.Contains(p.Scopes, "openid")):
+		return errors.New("clientID is for an issuer with no validationURL, and needs openid among the scopes")
 	case p.Method != http.MethodGet && p.Method != http.MethodPost || !httpguts.ValidHeaderFieldName(p.Header):
 		return errors.New("method must be GET or POST, and header the name of one")
 	case p.Cache.Duration < 0 || p.Cache.Duration > 10*time.Minute:

@@ -36,8 +36,10 @@ const (
 type Identity struct {
 	Provider, Subject, Email string
 	// Teams are the groups that have a tenant, sorted.
-	Teams  []string
-	claims claims
+	Teams []string
+	// Operator is set for a member of one of the operators' groups.
+	Operator bool
+	claims   claims
 }
 
 // Expiry is when the token ends. It is in the past for one that does not say.
@@ -45,6 +47,9 @@ func (who Identity) Expiry() time.Time {
 	seconds, _ := strconv.ParseFloat(who.claims.value("exp"), 64)
 	return time.Unix(int64(seconds), 0)
 }
+
+// Nonce ties an ID token to the sign-in that asked for it.
+func (who Identity) Nonce() string { return who.claims.value("nonce") }
 
 // source returns a token's claims. Its error is a refusal with 401, or 503.
 type source interface {
@@ -152,6 +157,7 @@ func (p *Provider) identify(found claims) (Identity, error) {
 		return Identity{}, rejected("the provider %s gives no usable %s for this token; the operator sets which field is the subject", p.Name, p.SubjectField)
 	}
 	for _, group := range found.values(p.GroupsField) {
+		who.Operator = who.Operator || slices.Contains(p.OperatorGroups, group)
 		if p.TeamPrefix != "" && strings.HasPrefix(group, p.TeamPrefix) && usable(group) {
 			who.Teams = append(who.Teams, group)
 		}

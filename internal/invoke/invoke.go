@@ -16,6 +16,9 @@ import (
 // RefusedHeader marks an answer as Tenon's, and not the function's. Its body is a [refusal.Error].
 const RefusedHeader = "X-Tenon-Refused"
 
+// ColdHeader is added to the answer for a Target that asks for it.
+const ColdHeader = "X-Tenon-Cold"
+
 // Target says whom a request is for. It crosses between releases, so it can only gain fields.
 type Target struct {
 	Tenant string
@@ -23,6 +26,8 @@ type Target struct {
 	Function string `json:",omitempty"`
 	// Timer names the TimeTrigger that calls.
 	Timer string `json:",omitempty"`
+	// TellCold asks whether the call had to wait for a new instance.
+	TellCold bool `json:",omitempty"`
 	// From is the caller's address, where the request has come through another role.
 	From string `json:",omitempty"`
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/router/route"
 )
 
-// AuthAnnotation, on an HTTPTrigger, lists the credentials of which a caller needs one.
+// AuthAnnotation lists, on an HTTPTrigger, the credentials of which a caller needs one.
 const AuthAnnotation = "tenon.dev/auth"
 
 // Gate checks the credentials that are a tenant's own.

@@ -7,11 +7,13 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"strconv"
 	"sync"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/invoke"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/upstream"
@@ -27,7 +29,7 @@ type call struct {
 	in     *http.Request
 	caller auth.Caller
 	// invoked is set for a call from the console or a timer.
-	invoked bool
+	invoked, tellCold bool
 	// fromInstance is set for one from a function, and hasLogin once a token of Fission's login has been found.
 	fromInstance, hasLogin bool
 
@@ -154,6 +156,9 @@ func (c *call) answered(response *http.Response, deadline time.Time) {
 	c.lease.Answered()
 	c.status = response.StatusCode
 	c.openBill(c.status >= http.StatusInternalServerError)
+	if auth.ProtectCookies(response.Header); c.tellCold {
+		response.Header.Set(invoke.ColdHeader, strconv.FormatBool(c.bill.cold))
+	}
 	if c.upload != nil {
 		c.upload.release() // the two may be in a conversation
 	}

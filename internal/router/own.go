@@ -13,7 +13,7 @@ import (
 // ServeCall implements [invoke.Router], for the console and timers.
 func (r *Router) ServeCall(w http.ResponseWriter, req *http.Request, target invoke.Target) {
 	c := r.newCall(w, req)
-	c.caller, c.invoked = auth.Caller{Tenant: target.Tenant}, true
+	c.caller, c.invoked, c.tellCold = auth.Caller{Tenant: target.Tenant}, true, target.TellCold
 	if target.Timer != "" {
 		c.addHeader(fissionPrefix+"Timer-Name", target.Timer)
 	}

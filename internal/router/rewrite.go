@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/auth"
 )
 
 const (
@@ -26,6 +27,7 @@ func (c *call) rewrite(r *httputil.ProxyRequest) {
 			delete(header, name)
 		}
 	}
+	auth.HideCookies(header)
 	delete(header, "Expect")
 	if upgrade := header["Upgrade"]; len(upgrade) > 0 && (!strings.EqualFold(upgrade[0], "websocket") || in.ContentLength != 0) {
 		delete(header, "Upgrade") // such as the offer of h2c that Java's client makes

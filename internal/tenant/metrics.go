@@ -7,6 +7,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
+// OnboardingMetric is a histogram.
+const OnboardingMetric = "tenon_tenant_onboarding_seconds"
+
 type metrics struct {
 	events     *prometheus.CounterVec
 	onboarding prometheus.Histogram
@@ -20,7 +23,7 @@ func newMetrics(reg prometheus.Registerer, r *Registry) *metrics {
 			Name: "tenon_tenant_lifecycle_events_total", Help: "Times that a tenant entered a phase.",
 		}, []string{"phase"}),
 		onboarding: promauto.With(reg).NewHistogram(prometheus.HistogramOpts{
-			Name: "tenon_tenant_onboarding_seconds", Help: "Time from seeing a namespace's label to publishing the phase active.",
+			Name: OnboardingMetric, Help: "Time from seeing a namespace's label to publishing the phase active.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 2, 16),
 		}),
 		tenants:  prometheus.NewDesc("tenon_tenants", "Tenants, by phase and source.", []string{"phase", "source"}, nil),

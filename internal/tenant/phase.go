@@ -59,6 +59,8 @@ type Status struct {
 	Since time.Time `json:"since,omitzero"`
 	// ChangedAt is when the tenant entered its phase.
 	ChangedAt time.Time `json:"changed_at"`
+	// RetryAt is when a failed tenant is tried again. Only the leader knows.
+	RetryAt time.Time `json:"retry_at,omitzero"`
 }
 
 // PartStatus is one part's state and last error.

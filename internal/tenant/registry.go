@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
@@ -104,6 +105,11 @@ func (r *Registry) turn(ctx context.Context, name string) error {
 	err := r.reconcile(ctx, name)
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if rec := r.records[name]; rec != nil {
+		if rec.status.RetryAt = (time.Time{}); err != nil && rec.status.Phase == Failed {
+			rec.status.RetryAt = time.Now().UTC().Add(r.queue.Backoff(name))
+		}
+	}
 	if r.initial[name] {
 		if delete(r.initial, name); len(r.initial) == 0 {
 			close(r.synced)

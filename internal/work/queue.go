@@ -51,6 +51,11 @@ func (q *Queue[K]) Add(key K) { q.queue.Add(key) }
 // AddAfter asks for key to be worked on after a delay.
 func (q *Queue[K]) AddAfter(key K, delay time.Duration) { q.queue.AddAfter(key, delay) }
 
+// Backoff returns how long key waits if the work on it fails now.
+func (q *Queue[K]) Backoff(key K) time.Duration {
+	return min(firstBackoff<<min(q.queue.NumRequeues(key), 30), q.opts.MaxBackoff)
+}
+
 // Run works until ctx ends, and returns when no work is under way.
 func (q *Queue[K]) Run(ctx context.Context) {
 	defer context.AfterFunc(ctx, q.queue.ShutDown)()
