@@ -12,18 +12,33 @@ IMAGE ?= ghcr.io/tenon-faas/tenon:$(VERSION)
 IMAGE_FILE ?= bin/image.tar
 PLATFORMS ?= linux/$(shell go env GOHOSTARCH)
 
-.PHONY: run build image release test test-cluster lint generate check-generated bench bench-cluster clean
+.PHONY: run build editor image release test test-cluster lint generate check-generated bench bench-cluster clean
 
 # More flags for `tenon serve` go in ARGS.
 run: build
 	@bin/tenon serve --example $(ARGS)
 
-build:
+build: editor
 	@test -x bin/tenon || echo "The first build compiles a Kubernetes API server, which takes a few minutes."
 	CGO_ENABLED=0 go build -o bin/tenon ./cmd/tenon
 
+# Without npm there is no bundle, and the web console has a text area for code.
+EDITOR_DIR := internal/web/editor
+BUNDLE := internal/web/static/editor.bundle.js
+NPM := $(shell command -v npm)
+NPM_CI := npm ci --no-audit --no-fund --ignore-scripts --loglevel=error
+
+editor: $(if $(NPM),$(BUNDLE))
+	@test -f $(BUNDLE) || echo "The web console's editor is left out. To have it, install Node.js and npm."
+
+$(BUNDLE): $(EDITOR_DIR)/editor.js $(EDITOR_DIR)/package-lock.json
+	cd $(EDITOR_DIR) && $(NPM_CI) && npm run --silent bundle
+
+node_modules: package-lock.json
+	$(if $(NPM),$(NPM_CI) && touch $@)
+
 # The tag noserve leaves out the embedded API server, which a cluster does not need.
-image:
+image: editor
 	for platform in $$(echo $(PLATFORMS) | tr , ' '); do \
 		CGO_ENABLED=0 GOOS=linux GOARCH=$${platform#linux/} go build -tags noserve -ldflags='-s -w' \
 			-o bin/image/$$platform/ ./cmd/tenon ./cmd/tenon-agent || exit; \
@@ -32,12 +47,12 @@ image:
 		$(if $(filter 1,$(PUSH)),-push,-output $(abspath $(IMAGE_FILE)))
 
 # Builds a release in dist/. With PUBLISH=1, publishes the one that HEAD is tagged as.
-release:
+release: editor
 	@hack/tools.sh helm goreleaser
 	hack/release.sh $(VERSION) $(if $(filter 1,$(PUBLISH)),publish)
 
 # Vetting is left to `make lint`; here it would go through every dependency again.
-test:
+test: editor node_modules
 	@hack/tools.sh kubectl helm weed
 	CGO_ENABLED=0 go test -C tools -count=1 ./image
 	go test $(RACE) -vet=off -count=1 -timeout 30m $(ARGS) ./...
@@ -53,7 +68,7 @@ test-cluster:
 
 # A cache shared between checkouts names files of others, and fails once those are gone.
 lint: export GOLANGCI_LINT_CACHE = $(TOOLS)/lint-cache
-lint:
+lint: editor node_modules
 	@hack/tools.sh linters helm
 	CGO_ENABLED=0 golangci-lint run ./...
 	cd tools && CGO_ENABLED=0 golangci-lint run ./image
@@ -63,6 +78,7 @@ lint:
 	mypy
 	npx --no-install eslint .
 	npx --no-install tsc
+	npx --no-install tsc -p internal/web
 	phpcs -q
 	rubocop
 	shellcheck .ci/run hack/*.sh internal/build/scripts/*.sh
@@ -94,4 +110,4 @@ bench-cluster:
 	CGO_ENABLED=0 go run ./bench -cluster tenon -kubeconfig $${KUBECONFIG:-$$HOME/.kube/config} $(ARGS)
 
 clean:
-	rm -rf bin dist .tools node_modules
+	rm -rf bin dist .tools node_modules $(EDITOR_DIR)/node_modules $(BUNDLE)

@@ -33,7 +33,6 @@ linters() {
 	for tool in golangci-lint ruff mypy shellcheck; do
 		ln -sf "../linters/bin/$tool" "$bin/$tool"
 	done
-	[ -d node_modules ] || npm ci --no-audit --no-fund
 }
 
 # Without a version stamped in, `kubectl version` fails.

@@ -133,6 +133,8 @@ console:
   demoLogins: false
   # Providers and sign-ups, as docs/identity.md describes them. With none and no demo logins, nobody can sign in.
   identity: {}
+  # With a key TENON_CLIENT_SECRET_<PROVIDER> for each provider whose clientID has a secret.
+  existingSecret: ""
   # Where the public reaches the router, for the URLs that tenants are shown. Empty means http://{namespace}.<domain>.
   routerURL: ""
   # Those of the plan standard, where plans.standard does not set them.

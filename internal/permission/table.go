@@ -166,6 +166,8 @@ func TenantGrant() Grant {
 	return Grant{Name: TenantRole, Role: Controller, Scope: Tenant, Binding: TenantBinding, Rules: []Rule{
 		{Verbs: of("patch"), Resources: of("namespaces"),
 			Why: "Suspends or resumes the tenant, or changes its plan, when the operator asks. A RoleBinding reaches only its own Namespace"},
+		{Verbs: of("delete"), Resources: of("namespaces"),
+			Why: "Deletes a tenant that the console made, when the operator asks"},
 		{Verbs: of("create"), Resources: of("serviceaccounts"),
 			Why: "Makes the two accounts that its pods run as"},
 		{Verbs: of("create"), Group: networking, Resources: of("networkpolicies"),

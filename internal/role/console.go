@@ -101,7 +101,7 @@ func (c *Console) run(ctx context.Context) error {
 	}
 	server := c.newServer(p, listener.Addr(), cluster, streams, trail)
 	var door door
-	stopServing := lifecycle.Clients{Max: maxClients, Timeout: clientTimeout}.Serve(listener, door.before(server), c.Log)
+	stopServing := lifecycle.Clients{Max: maxClients, Timeout: clientTimeout}.Serve(listener, door.before(c.newSite(p, listener.Addr(), server)), c.Log)
 	defer stopWithin(0, stopServing)
 
 	disconnect, err := p.connect(ctx, config, permission.Console, cluster)

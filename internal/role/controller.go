@@ -209,7 +209,7 @@ func (c *Controller) wire(p *process, all *controllers) error {
 		Parts: tenant.Parts(provision.Access{Provisioner: provisioner}, tenant.All(provision.Isolation{Provisioner: provisioner}, fetchRules),
 			all.executor, all.builds, tenant.All(all.router, all.timers, all.backend.Logs.Store.Retention(plans))),
 	})
-	admin.Steering{Client: cluster.Client, Tenants: all, Plans: plans, Record: all.trail.RecordOperator}.AddTo(all.operatorRoutes)
+	c.wireOperator(p, all)
 	all.notifier = notice.New(cluster, all.registry, all.backend.Assess, c.Log)
 	all.follower = tenant.NewFollower(c.Policy, cluster.Namespaces, c.Log, p.tokens)
 	return nil

@@ -39,11 +39,11 @@ type Common struct {
 // process is what every role has.
 type process struct {
 	*Common
-	identity *pki.Identity
-	key      string
-	tokens   *auth.Tokens
-	metrics  *prometheus.Registry
-	ready    readiness
+	identity   *pki.Identity
+	key, token string
+	tokens     *auth.Tokens
+	metrics    *prometheus.Registry
+	ready      readiness
 	// plans is nil in a role that needs none.
 	plans *planMaps
 }
@@ -59,7 +59,7 @@ func (c *Common) open(role pki.Role) (*process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w\nThe Helm chart provides the credentials; to run without a cluster, use tenon serve", err)
 	}
-	p.identity, p.tokens = identity, auth.NewTokens(token, p.key)
+	p.identity, p.token, p.tokens = identity, token, auth.NewTokens(token, p.key)
 	return p, nil
 }
 

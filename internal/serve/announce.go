@@ -58,7 +58,9 @@ func (s *server) nextSteps(envFile string) string {
 	if s.cfg.Console.Demo(s.listeners.console.Addr()) {
 		login += " --token my-demo-login"
 	}
-	return `To deploy a function as a tenant, in another terminal:
+	return `To write a first function, open ` + urlOf(s.listeners.console) + ` in a browser.
+
+To deploy one from another terminal:
 
   ` + login + `
   ` + tenon + ` deploy examples/hello/hello.go

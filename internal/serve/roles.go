@@ -24,6 +24,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/trigger/timer"
+	"github.com/tenon-faas/tenon/internal/web"
 )
 
 // roles are the parts of Tenon, wired to each other by plain calls.
@@ -40,6 +41,7 @@ type roles struct {
 	notifier *notice.Notifier
 	timers   *timer.Scheduler
 	console  *console.Server
+	site     *web.Site
 	storageParts
 	buildParts
 	logParts
@@ -112,7 +114,7 @@ func (s *server) wire(ctx context.Context, r *roles) error {
 		Policy: cfg.Policy, Namespaces: r.cluster.Namespaces, Publisher: r.cluster, Metrics: r.metrics, Log: cfg.Log,
 		Parts: tenant.Parts(r.tokens, r.policies, r.executor, r.builds, tenant.All(r.router, r.timers, r.logs.Retention(plans))),
 	})
-	admin.Steering{Client: r.cluster.Client, Tenants: r.registry, Plans: plans, Record: r.console.Audit.RecordOperator}.AddTo(r.operatorRoutes)
+	s.wireOperator(r)
 	r.notifier = notice.New(r.cluster, r.registry, r.backend.Assess, cfg.Log)
 	return nil
 }

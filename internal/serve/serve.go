@@ -112,7 +112,7 @@ func (s *server) run(ctx context.Context, r *roles) error {
 	}
 	defer lifecycle.Start(ctx, r.router.Run, r.notifier.Run, r.timers.Run)()
 	stopRouter := s.cfg.Router.Clients.Serve(s.listeners.router, r.router, s.cfg.Log)
-	stopConsole := s.cfg.Router.Clients.Serve(s.listeners.console, r.console, s.cfg.Log)
+	stopConsole := s.cfg.Router.Clients.Serve(s.listeners.console, r.site, s.cfg.Log)
 	defer func() {
 		s.ready.Store(false)
 		grace, cancel := context.WithTimeout(drain, s.cfg.ShutdownGrace)

@@ -37,11 +37,12 @@ func TestConsoleMakesAndAdoptsOnlyItsOwnNamespaces(t *testing.T) {
 	for change, refusal := range map[string]string{
 		owner:                     admitted,
 		`metadata: {name: other}`: create,
-		`metadata: {labels: {pod-security.kubernetes.io/enforce: restricted}}`: admitted,
-		`metadata: {labels: {pod-security.kubernetes.io/enforce: privileged}}`: create,
-		`metadata: {labels: {tenon.dev/plan: team}}`:                           create,
-		`metadata: {labels: {managed-by: another}}`:                            create,
-		`metadata: {annotations: {node-selector: a}}`:                          create,
+		`metadata: {labels: {pod-security.kubernetes.io/enforce: restricted}}`:               admitted,
+		`metadata: {labels: {pod-security.kubernetes.io/enforce: privileged}}`:               create,
+		`metadata: {labels: {tenon.dev/plan: team}}`:                                         create,
+		`metadata: {name: made, labels: {managed-by: null, tenon.dev/created-by: operator}}`: create,
+		`metadata: {labels: {managed-by: another}}`:                                          create,
+		`metadata: {annotations: {node-selector: a}}`:                                        create,
 	} {
 		judged(t, "creating with "+change, console.Create(ctx, consoleNamespace(t, change)), refusal)
 	}

@@ -8,11 +8,24 @@
         object.metadata.?labels[?'managed-by'].orValue('') == 'fission-console' &&
         object.metadata.labels.all(name, name in ['managed-by', 'fission.io/managed', 'kubernetes.io/metadata.name'] ||
         name == 'pod-security.kubernetes.io/enforce' && object.metadata.labels[name] == 'restricted') &&
-        object.metadata.?annotations.orValue({}).all(name, name.startsWith('tenon.dev/owner-'))
+        object.metadata.?annotations.orValue({}).all(name, name.startsWith('tenon.dev/owner-')) ||
+        !object.metadata.name.matches('^(kube|fission)-') && size(object.metadata.?annotations.orValue({})) == 0 &&
+        object.metadata.?labels[?'tenon.dev/created-by'].orValue('') == 'operator' &&
+        object.metadata.labels[?'pod-security.kubernetes.io/enforce'].orValue('') == 'restricted' &&
+        object.metadata.labels.all(name, name in ['tenon.dev/created-by', 'tenon.dev/plan', 'fission.io/managed',
+        'pod-security.kubernetes.io/enforce', 'kubernetes.io/metadata.name'])
       reason: Forbidden
       message: >-
         Tenon may create only a namespace named fission- and 16 hex digits, with the console's labels and
-        the annotations of its owner
+        the annotations of its owner, or a restricted one with a plan and the label tenon.dev/created-by=operator
+
+{{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-namespace-deletion" "group" "" "resource" "namespaces" "operations" "DELETE") }}
+  validations:
+    - expression: >-
+        oldObject.metadata.?labels[?'tenon.dev/created-by'].orValue('') == 'operator' ||
+        oldObject.metadata.name.matches('^fission-[0-9a-f]{16}$') && oldObject.metadata.?labels[?'managed-by'].orValue('') == 'fission-console'
+      reason: Forbidden
+      message: Tenon may delete only a namespace that a console made
 
 {{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-namespace-owners" "group" "" "resource" "namespaces" "operations" "UPDATE" "roles" (list "router" "storage" "console")) }}
   variables:

@@ -16,7 +16,7 @@
   "shutdown-grace" (printf "%ds" (int .Values.router.shutdownGraceSeconds))
 ) }}
 {{- include "tenon.deployment" (dict
-  "root" . "role" "console" "args" $args "env" (include "tenon.quotaVariables" . | fromYaml) "nats" true "config" $identity
+  "root" . "role" "console" "args" $args "env" (include "tenon.quotaVariables" . | fromYaml) "nats" true "config" $identity "envFrom" $console.existingSecret
   "grace" (add .Values.router.shutdownDelaySeconds .Values.router.shutdownGraceSeconds 10)
   "labels" (dict "svc" "console")
   "ports" (dict "http" 8080)

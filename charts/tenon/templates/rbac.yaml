@@ -147,6 +147,10 @@ rules:
   - apiGroups: [""]
     resources: ["namespaces"]
     verbs: ["patch"]
+  # Deletes a tenant that the console made, when the operator asks.
+  - apiGroups: [""]
+    resources: ["namespaces"]
+    verbs: ["delete"]
   # Makes the two accounts that its pods run as.
   - apiGroups: [""]
     resources: ["serviceaccounts"]
@@ -322,7 +326,7 @@ rules:
   - apiGroups: [""]
     resources: ["namespaces"]
     verbs: ["list", "watch"]
-  # Makes a tenant at its first sign-in, and records the owner of one from the earlier console.
+  # Makes a tenant at its first sign-in or for the operator, and records the owner of one from the earlier console.
   - apiGroups: [""]
     resources: ["namespaces"]
     verbs: ["create", "patch"]

@@ -1,0 +1,109 @@
+// The code on a page: in CodeMirror where its bundle was built, and else in the text area.
+
+import { request } from "./api.js";
+import { make, one } from "./dom.js";
+
+/** @typedef {{line: number, message: string}} Finding */
+
+/**
+ * @typedef {object} Editor
+ * @property {() => string} text
+ * @property {(text: string, language: string) => void} reset
+ * @property {(findings: Finding[]) => void} mark
+ * @property {(line: number) => void} goTo
+ */
+
+/**
+ * @param {HTMLTextAreaElement} area
+ * @param {() => void} changed
+ * @returns {Editor}
+ */
+function plainEditor(area, changed) {
+  area.addEventListener("input", changed);
+  return {
+    text: () => area.value,
+    reset: (text) => (area.value = text),
+    mark() {},
+    goTo(line) {
+      const lines = area.value.split("\n").slice(0, line);
+      const end = lines.join("\n").length;
+      area.focus();
+      area.setSelectionRange(end - lines[lines.length - 1].length, end);
+    },
+  };
+}
+
+/**
+ * @param {string} language
+ * @param {() => void} changed
+ * @returns {Promise<Editor>}
+ */
+export async function openEditor(language, changed) {
+  const area = one("#source", HTMLTextAreaElement);
+  const bundle = one("meta[name=editor]", HTMLMetaElement).content;
+  const rich = bundle && (await import(bundle).catch(() => null));
+  return rich ? rich.replace(area, language, one("#script").nonce, changed) : plainEditor(area, changed);
+}
+
+/**
+ * Finds where a parser, a compiler or a trace points into the function's one file.
+ * @param {string} output
+ * @returns {Finding[]}
+ */
+export function findingsIn(output) {
+  const place = /\bmain\.(?:py|js|go|php|rb)"?(?::|,? (?:on )?line )(\d+)/;
+  const lines = output.split("\n").filter((line) => place.test(line));
+  const each = lines.length > 1 && lines.every((line) => line.includes("main.go")); // the compiler has a line for each error
+  const first = output.startsWith("Traceback") || output.includes("\nTraceback") ? lines.slice(-1) : lines.slice(0, 1);
+  return (each ? lines : first).map((line) => ({ line: Number(line.match(place)?.[1]), message: (each ? line : output).trim() }));
+}
+
+/**
+ * Marks what an output points at, and lists it under the editor. With "" it clears both.
+ * @param {Editor} editor
+ * @param {string} output
+ * @returns {Finding[]}
+ */
+export function showFindings(editor, output) {
+  const findings = findingsIn(output);
+  editor.mark(findings);
+  one("#findings").replaceChildren(
+    ...findings.map(({ line, message }) => {
+      const button = Object.assign(make("button", "", `Go to line ${line}`), { type: "button", onclick: () => editor.goTo(line) });
+      return make("li", "note bad", button, Object.assign(make("pre", "", message), { tabIndex: 0 }));
+    }),
+  );
+  return findings;
+}
+
+/**
+ * Throws if the code does not parse. A linter that is away or busy stops nobody.
+ * @param {Editor} editor
+ * @param {string} language
+ * @param {string} code
+ */
+export async function checkSyntax(editor, language, code) {
+  const report = await request("POST", "/console/ui/check", { language, code }).catch(() => null);
+  const [first] = showFindings(editor, report && !report.ok ? report.results[0].output : "");
+  if (first) {
+    editor.goTo(first.line);
+    throw new Error(`Nothing was deployed. Fix the syntax error on line ${first.line}, and deploy again.`);
+  }
+}
+
+/** @param {() => boolean} unsaved */
+export function guard(unsaved) {
+  addEventListener("beforeunload", (event) => unsaved() && event.preventDefault());
+}
+
+/** @param {HTMLFormElement} form */
+export function submitOnCtrlS(form) {
+  addEventListener("keydown", (event) => {
+    if ((event.ctrlKey || event.metaKey) && !event.altKey && event.key.toLowerCase() === "s") {
+      event.preventDefault();
+      if (form.offsetParent) {
+        form.requestSubmit();
+      }
+    }
+  });
+}

@@ -1,0 +1,39 @@
+import { all, on, one } from "./dom.js";
+import { copy } from "./feedback.js";
+import { startForms } from "./forms.js";
+import { startRegions } from "./regions.js";
+import { startTabs } from "./tabs.js";
+
+function switchTheme() {
+  const { dataset } = document.documentElement;
+  const dark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  dataset.theme = dark ? "light" : "dark";
+  document.cookie = `tenon_theme=${dataset.theme}; path=/console; max-age=31536000; samesite=lax`;
+}
+
+function searchFunctions() {
+  const search = document.querySelector("#search");
+  if (search instanceof HTMLInputElement) {
+    const rows = all("[data-search]");
+    rows.forEach((row) => (row.hidden = !row.dataset.search?.toLowerCase().includes(search.value.trim().toLowerCase())));
+    one("#no-match").hidden = rows.some((row) => !row.hidden);
+  }
+}
+
+on("click", "#theme", switchTheme);
+on("click", "[data-copy]", (button) => copy(one("code", HTMLElement, button.parentElement ?? button)));
+on("click", "[data-open]", (button) => one(`#${button.dataset.open}`, HTMLDialogElement).showModal());
+on("click", "[data-close]", (button) => button.closest("dialog")?.close());
+on("click", "[data-reload]", () => location.reload());
+on("input", "#search", searchFunctions);
+document.addEventListener("refreshed", searchFunctions);
+addEventListener("beforeunload", (event) => setTimeout(() => document.body.classList.toggle("loading", !event.defaultPrevented)));
+addEventListener("pageshow", () => document.body.classList.remove("loading"));
+startTabs();
+startForms();
+startRegions();
+
+/** @type {Record<string, () => Promise<unknown>>} */
+const scripts = { welcome: () => import("./welcome.js"), new: () => import("./create.js"), function: () => import("./function.js") };
+await scripts[document.body.dataset.page ?? ""]?.();
+document.body.dataset.ready = "true";

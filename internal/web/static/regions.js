@@ -1,0 +1,84 @@
+// Parts of a page are renewed from the server's own HTML, so there is one way to draw each.
+
+import { all, on, pause } from "./dom.js";
+import { toast } from "./feedback.js";
+
+/** @type {Map<string, number>} The latest request for each region, so that a slow answer undoes no later one. */
+const latest = new Map();
+let requests = 0;
+
+/**
+ * @param {string[]} ids
+ * @param {(region: HTMLElement) => boolean} [may]
+ */
+export async function refresh(ids, may = () => true) {
+  const turn = ++requests;
+  ids.forEach((id) => latest.set(id, turn));
+  const response = await fetch(location.href).catch(() => null);
+  if (!response?.ok || response.redirected) {
+    throw new Error("This page could not be brought up to date. Reload it.");
+  }
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  const focused = document.activeElement;
+  for (const id of ids) {
+    const [region, fresh] = [document.getElementById(id), page.getElementById(id)];
+    if (region && fresh && latest.get(id) === turn && may(region)) {
+      const hadFocus = region.contains(focused);
+      Object.assign(region.dataset, fresh.dataset);
+      region.replaceChildren(...fresh.childNodes);
+      if (hadFocus && focused !== region) {
+        region.tabIndex = -1;
+        (document.getElementById(focused?.id ?? "") ?? region).focus({ preventScroll: true });
+      }
+    }
+  }
+  document.dispatchEvent(new Event("refreshed"));
+}
+
+/**
+ * @param {string} url
+ * @param {string} id
+ */
+async function swap(url, id) {
+  history.replaceState(null, "", url);
+  document.body.classList.add("loading");
+  await refresh([id]).catch((error) => toast(error.message));
+  document.body.classList.remove("loading");
+}
+
+/**
+ * A region is left alone while it is unseen or in use.
+ * @param {HTMLElement} region
+ */
+function atRest(region) {
+  const focused = document.activeElement;
+  const selection = getSelection();
+  const inUse = (region.contains(focused) && focused !== region && !focused?.id) || (!selection?.isCollapsed && selection?.containsNode(region, true));
+  return !document.hidden && region.offsetParent !== null && !inUse && !document.querySelector("dialog[open], [aria-disabled=true]");
+}
+
+async function keepCurrent() {
+  for (let second = 1; ; second++) {
+    await pause(1000);
+    const due = all("[data-every]").filter((region) => second % Number(region.dataset.every) === 0 && atRest(region));
+    if (due.length > 0) {
+      await refresh(due.map((region) => region.id), atRest).catch(() => pause(10_000));
+    }
+  }
+}
+
+export function startRegions() {
+  on("click", "a[data-swap]", (link, event) => {
+    if (event instanceof MouseEvent && !event.ctrlKey && !event.metaKey) {
+      event.preventDefault();
+      swap(link.getAttribute("href") ?? "", link.dataset.swap ?? "");
+    }
+  });
+  let typing = 0;
+  on("input", "form[data-swap]", (form) => {
+    const fields = /** @type {HTMLInputElement[]} */ (all("input", form));
+    clearTimeout(typing);
+    typing = setTimeout(swap, 150, `?${new URLSearchParams(fields.map((field) => [field.name, field.value]))}`, form.dataset.swap);
+  });
+  keepCurrent();
+}

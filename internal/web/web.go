@@ -1,0 +1,209 @@
+// Package web is the console's pages, for tenants and for the operator.
+//
+// A page holds no logic of its own: it asks the console's API, in this process and
+// with the visitor's token, so both have the same rights, limits and audit trail.
+// Its scripts reach that API through a bridge that trades the cookie for the token.
+package web
+
+import (
+	"crypto/rand"
+	"errors"
+	"html/template"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/operator"
+	"github.com/tenon-faas/tenon/internal/refusal"
+)
+
+// The addresses of pages that others lead to.
+const (
+	root         = "/console"
+	homePath     = root + "/functions"
+	signInPath   = root + "/signin"
+	operatorPath = root + "/operator"
+	scriptPath   = root + "/ui"
+)
+
+// Options configure a Site.
+type Options struct {
+	// Console has the API. It also gets every request that is for no page.
+	Console *console.Server
+	// Desk is an [operator.Desk], here or in the leading controller.
+	Desk http.Handler
+	// Demo is set if demo logins are on.
+	Demo bool
+	// OperatorToken signs the operator in. The key of the cookies derives from it, so every replica has the same.
+	OperatorToken string
+}
+
+// Site is the console's handler.
+type Site struct {
+	Options
+	// shared are the services behind the API.
+	shared        *console.Options
+	mux, operator *http.ServeMux
+	jar           *jar
+	assets        *assets
+	pages         map[string]*template.Template
+	providers     *providers
+	month         monthCache
+}
+
+// New returns a site with every page.
+func New(opts Options) *Site {
+	shared := &opts.Console.Options
+	s := &Site{
+		Options: opts, shared: shared, mux: http.NewServeMux(), operator: http.NewServeMux(),
+		jar: newJar(opts.OperatorToken), assets: newAssets(), providers: newProviders(shared.Accounts.Config),
+	}
+	s.operator.Handle("/", opts.Desk)
+	s.operator.Handle(operator.CreateRoute, operator.Creator{
+		Client: shared.Accounts.Client, Namespaces: shared.Accounts.Namespaces, Plans: shared.Functions.Plans, Record: shared.Audit.RecordOperator,
+	})
+	s.pages = s.parsePages()
+	s.mux.Handle("GET "+root+"/static/{version}/{name}", s.assets)
+	for pattern, handle := range map[string]func(*visit) error{
+		"GET /signin": s.signInPage, "POST /signin": s.signIn, "GET /signin/{provider}": s.leaveForProvider, "GET /callback": s.returnFromProvider,
+		"POST /signout": s.signOut, "/": func(*visit) error { return refusal.New(http.StatusNotFound, "there is no such page") },
+	} {
+		s.handle(pattern, anyone, handle)
+	}
+	for pattern, handle := range map[string]func(*visit) error{"GET /{$}": s.home, "GET /reference": s.reference} {
+		s.handle(pattern, signedIn, handle)
+	}
+	for pattern, handle := range map[string]func(*visit) error{
+		"GET /welcome": s.welcome, "POST /team": s.switchTeam, "GET /functions": s.functions, "GET /new": s.newFunction, "GET /functions/{name}": s.function,
+		"GET /secrets": s.secrets, "GET /keys": s.keys, "GET /quota": s.quota, "GET /usage": s.usage, "GET /audit": s.audit,
+		"/ui/api/": s.bridge, "POST /ui/check": s.check, "POST /ui/test/{name}": s.test,
+	} {
+		s.handle(pattern, asTenant, handle)
+	}
+	for pattern, handle := range map[string]func(*visit) error{
+		"GET /operator": s.tenants, "GET /operator/tenants/{name}": s.tenant, "/ui/operator/": s.operatorBridge,
+	} {
+		s.handle(pattern, asOperator, handle)
+	}
+	return s
+}
+
+func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	switch path := r.URL.Path; {
+	case path == root, path == "/" && strings.Contains(r.Header.Get("Accept"), "text/html"):
+		http.Redirect(w, r, root+"/", http.StatusFound)
+	case path == "/": // as for a load balancer's check, which wants a 200
+		s.guard(anyone, s.signInPage)(w, r)
+	case strings.HasPrefix(path, root+"/") && !strings.HasPrefix(path+"/", console.BasePath+"/"):
+		s.mux.ServeHTTP(w, r)
+	default:
+		s.Console.ServeHTTP(w, r)
+	}
+}
+
+// audience is whom a route is for.
+type audience int
+
+const (
+	anyone audience = iota
+	signedIn
+	asTenant
+	asOperator
+)
+
+// visit is one request for a page, or of its scripts.
+type visit struct {
+	*http.Request
+	w    http.ResponseWriter
+	site *Site
+	// session is nil until the visitor has signed in.
+	session *session
+	nonce   string
+}
+
+func (s *Site) handle(pattern string, who audience, handle func(*visit) error) {
+	method, path, _ := strings.Cut(pattern, "/")
+	s.mux.HandleFunc(method+root+"/"+path, s.guard(who, handle))
+}
+
+func (s *Site) guard(who audience, handle func(*visit) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		v := &visit{Request: r, w: w, site: s, nonce: rand.Text()}
+		v.setHeaders()
+		err := v.admit(who)
+		if err == nil {
+			err = handle(v)
+		}
+		if err != nil {
+			v.fail(err)
+		}
+	}
+}
+
+func (v *visit) setHeaders() {
+	header := v.w.Header()
+	header.Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self' 'nonce-"+v.nonce+"'; img-src 'self' data:; "+
+		"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'")
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Referrer-Policy", "same-origin")
+	header.Set("Cross-Origin-Opener-Policy", "same-origin")
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+}
+
+func (v *visit) admit(who audience) error {
+	if new(http.CrossOriginProtection).Check(v.Request) != nil {
+		return refusal.Forbidden("this came from a page of another site; open the console, and do it there")
+	}
+	if err := v.resume(); who == anyone {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	switch {
+	case v.Method != http.MethodGet && v.Method != http.MethodHead && !v.hasCSRFToken():
+		return refusal.Forbidden("this page is of another sign-in; copy what you have typed, and reload it")
+	case who == asTenant && v.session.OnlyOperator:
+		return refusal.Forbidden("the operator's token has no functions of its own; sign out, and sign in as a tenant")
+	case who == asOperator:
+		return v.checkOperator()
+	}
+	return nil
+}
+
+func (v *visit) fromScript() bool { return strings.HasPrefix(v.URL.Path, scriptPath+"/") }
+
+func (v *visit) redirect(to string) error {
+	http.Redirect(v.w, v.Request, to, http.StatusSeeOther)
+	return nil
+}
+
+func (v *visit) fail(err error) {
+	e, ok := errors.AsType[*refusal.Error](err)
+	if !ok {
+		v.site.shared.Log.Warn("a page failed", "path", v.URL.Path, "error", err)
+		e = refusal.New(http.StatusInternalServerError, "the page could not be made; try again, and tell the operator if that lasts")
+	}
+	switch {
+	case v.fromScript():
+		e.Write(v.w)
+	case e.Status != http.StatusUnauthorized:
+		_ = v.renderStatus(e.Status, "error", http.StatusText(e.Status), e)
+	case v.session != nil: // its token is no longer taken
+		v.site.jar.clear(v, sessionCookie)
+		v.session = nil
+		_ = v.askToSignIn(v.URL.RequestURI(), e)
+	case v.URL.Path == root+"/" || v.Method != http.MethodGet:
+		_ = v.redirect(signInPath)
+	default:
+		_ = v.redirect(signInPath + "?" + url.Values{"next": {v.URL.RequestURI()}}.Encode())
+	}
+}
+
+func (s *Site) home(v *visit) error {
+	if v.session.Operator {
+		return v.redirect(operatorPath)
+	}
+	return v.redirect(homePath)
+}
