@@ -83,6 +83,7 @@ func upgrade(values ...string) error {
 		"--set", "console.demoLogins=true", "--set-json", "console.identity=" + identityConfig,
 	}
 	args = append(args, "--set", "router.trustedProxies={10.0.0.0/8,172.16.0.0/12}") // among them the node, which the tests call from
+	args = append(args, "--set", "router.clientTimeout=10m")                         // tests hold a call open by leaving its body unfinished
 	args = append(args, "--force-conflicts")                                         // tests write the plans themselves
 	if sharedServer != nil && sharedServer.plans.plans != nil {
 		args = append(args, "--set-json", "plans="+string(asJSON(sharedServer.plans.plans)))

@@ -24,7 +24,9 @@ const binaryVariable = "TENON_TEST_BINARY"
 var (
 	// workDir is readable by everyone, since some tests run Tenon as another user.
 	workDir string
-	binary  string
+	// raced has the race detector when the tests have it. It serves the scenarios. binary is as `make build` makes
+	// it, and starts ten times faster: it runs the commands, and the servers whose tests are about their set-up.
+	binary, raced string
 
 	// launchShared starts the shared server. Under the build tag cluster, it installs the chart instead.
 	launchShared = launchWith
@@ -53,13 +55,14 @@ func run(m *testing.M) (code int, err error) {
 	if err := os.Chmod(workDir, 0o755); err != nil {
 		return 0, err
 	}
-	if binary = os.Getenv(binaryVariable); binary == "" {
-		binary = filepath.Join(workDir, "tenon")
-		if err := buildTenon(binary, buildFlags()); err != nil {
+	if binary, raced = os.Getenv(binaryVariable), os.Getenv(binaryVariable); binary == "" {
+		binary, raced = filepath.Join(workDir, "tenon"), filepath.Join(workDir, "tenon-raced")
+		if err := cmp.Or(buildTenon(binary, []string{"-ldflags=-w"}, "CGO_ENABLED=0"), buildTenon(raced, buildFlags())); err != nil {
 			return 0, err
 		}
 	}
 	code = m.Run()
+	closeBrowser()
 	if sharedServer != nil {
 		err = sharedServer.stop()
 	}
@@ -73,17 +76,6 @@ func buildTenon(path string, flags []string, environ ...string) error {
 		return fmt.Errorf("build: %w\n%s", err, out)
 	}
 	return os.Chmod(path, 0o755)
-}
-
-// plainBinary returns one as `make build` makes it, for a test that the race detector would slow twentyfold.
-func plainBinary(t *testing.T) string {
-	t.Helper()
-	if os.Getenv(binaryVariable) != "" {
-		return binary
-	}
-	path := filepath.Join(tempDir(t), "tenon")
-	testenv.Must(t, buildTenon(path, []string{"-ldflags=-w"}, "CGO_ENABLED=0"))
-	return path
 }
 
 // buildFlags gives the binary the race detector when the tests have it.
@@ -105,7 +97,7 @@ func launchWith(s *server, identity string) error {
 func shared(t *testing.T) *server {
 	t.Helper()
 	sharedOnce.Do(func() {
-		s := &server{dir: filepath.Join(workDir, "shared")}
+		s := &server{binary: raced, dir: filepath.Join(workDir, "shared")}
 		var identity string
 		if identity, sharedErr = startProviders(); sharedErr != nil {
 			return

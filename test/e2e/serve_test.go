@@ -186,7 +186,7 @@ func (c heldCall) release() answer {
 }
 
 func TestEtcdIsCompacted(t *testing.T) {
-	s := (&server{binary: plainBinary(t)}).start(t)
+	s := (&server{}).start(t)
 	sp := s.namespace(t, "churn")
 	big := &corev1.Secret{ObjectMeta: sp.meta("big"), Data: map[string][]byte{"data": make([]byte, 750<<10)}}
 	sp.create(big)

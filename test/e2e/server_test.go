@@ -46,7 +46,7 @@ type installation interface {
 type server struct {
 	installed installation
 
-	// binary is blank for the suite's.
+	// binary is blank for the one without the race detector.
 	binary string
 	dir    string
 	flags  []string
@@ -98,7 +98,7 @@ func tempDir(t *testing.T) string {
 // start runs a server of the test's own.
 func start(t *testing.T, flags ...string) *server {
 	t.Helper()
-	return (&server{flags: flags}).start(t)
+	return (&server{binary: raced, flags: flags}).start(t)
 }
 
 func (s *server) start(t *testing.T) *server {
@@ -125,6 +125,7 @@ func (s *server) command() *exec.Cmd {
 		cmp.Or(s.binary, binary), "serve", "--data-dir", s.dir,
 		"--console-addr", free, "--router-addr", free, "--admin-addr", free, "--kube-addr", free,
 		"--plans-config", s.plans.path(),
+		"--client-timeout", "10m", // tests hold a call open by leaving its body unfinished
 	}, s.flags)
 	if !s.untrusted {
 		argv = append(argv, "--trusted-proxies", "127.0.0.1")

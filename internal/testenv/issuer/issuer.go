@@ -18,6 +18,9 @@ import (
 // Audience is that of the tokens, unless their claims name another.
 const Audience = "tenon"
 
+// ClientSecret is that of the client whose id is Audience.
+const ClientSecret = "client-secret"
+
 // Claims are those of a token.
 type Claims = map[string]any
 
@@ -41,6 +44,7 @@ func Start(ip string) (*Issuer, error) {
 	if err != nil {
 		return nil, err
 	}
+	oidc.ClientID, oidc.ClientSecret = Audience, ClientSecret
 	i := &Issuer{oidc: oidc}
 	var listeners [2]net.Listener
 	for n := range listeners {
@@ -100,6 +104,14 @@ func (i *Issuer) Token(subject string, claims Claims) string {
 		panic(err)
 	}
 	return token
+}
+
+// Expect has the next browser that comes to sign in be this person, whose tokens last for a time.
+func (i *Issuer) Expect(subject string, lasting time.Duration, groups ...string) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.oidc.AccessTTL = lasting
+	i.oidc.QueueUser(&mockoidc.MockUser{Subject: subject, Email: subject + "@example.com", EmailVerified: true, Groups: groups})
 }
 
 // Rotate withdraws the key, and publishes a new one.

@@ -1,0 +1,234 @@
+package e2e
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+// shotsVariable names a directory for a picture of each page that is inspected.
+const shotsVariable = "TENON_TEST_SCREENSHOTS"
+
+var (
+	browserOnce  sync.Once
+	browser      context.Context
+	browserErr   error
+	closeBrowser = func() {}
+)
+
+func launchBrowser(program string) {
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU,
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE *.localhost"))
+	if os.Geteuid() == 0 {
+		options = append(options, chromedp.NoSandbox)
+	}
+	allocator, release := chromedp.NewExecAllocator(context.Background(), options...)
+	browser, _ = chromedp.NewContext(allocator)
+	browserErr = chromedp.Do(browser)
+	closeBrowser = func() {
+		_ = chromedp.Cancel(browser)
+		release()
+	}
+}
+
+// tab is a window with cookies of its own.
+type tab struct {
+	t    *testing.T
+	ctx  context.Context
+	site string
+	// warnings counts the times that the page has asked before it was left. It is never let go.
+	warnings atomic.Int64
+}
+
+// browse fails the test at its end if a script has thrown, or anything was blocked by the page's policy.
+func (s *server) browse(t *testing.T) *tab {
+	t.Helper()
+	program := testenv.Program(t, "chromium")
+	browserOnce.Do(func() { launchBrowser(program) })
+	testenv.Must(t, browserErr)
+	ctx, cancel := chromedp.NewContext(browser, chromedp.WithNewBrowserContext())
+	b := &tab{t: t, ctx: ctx, site: s.env["TENON_CONSOLE_URL"]}
+	b.do(chromedp.EmulateViewport(1280, 800))
+	b.call(chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true}))
+	var listeners sync.WaitGroup
+	messages, dialogs := chromedp.Console(ctx), chromedp.Events(ctx, page.JavascriptDialogOpening)
+	listeners.Go(func() {
+		for message, err := range messages {
+			if err == nil && (message.Type == chromedp.ConsoleError || message.Type == chromedp.ConsoleException) && !strings.HasPrefix(message.Text, "Failed to load resource") {
+				t.Errorf("the browser says: %+v", message)
+			}
+		}
+	})
+	listeners.Go(func() {
+		for _, err := range dialogs {
+			if err == nil {
+				_, _ = chromedp.Call(ctx, page.HandleJavaScriptDialog, page.HandleJavaScriptDialogParams{})
+				b.warnings.Add(1)
+			}
+		}
+	})
+	t.Cleanup(func() {
+		cancel()
+		listeners.Wait()
+	})
+	return b
+}
+
+func (b *tab) call(_ any, err error) {
+	b.t.Helper()
+	testenv.Must(b.t, err)
+}
+
+func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	testenv.Must(b.t, chromedp.Do(b.ctx, steps...))
+}
+
+func (b *tab) open(path string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate(b.site + path))
+}
+
+// on runs a script on the first visible element e that matches, once there is one on a page that is ready.
+func (b *tab) on(selector, script string) (string, error) {
+	return chromedp.Run(b.ctx, chromedp.Evaluate[string](fmt.Sprintf(`(() => {
+		const e = document.body?.dataset.ready && [...document.querySelectorAll(%s)].find((e) => e.checkVisibility() && !e.disabled && !e.ariaDisabled);
+		if (!e) throw new Error("nothing matches, in " + location.href + "\n" + document.body?.innerText);
+		return String((() => { %s })());
+	})()`, asJSON(selector), script)))
+}
+
+func (b *tab) must(selector, script string) (result string) {
+	b.t.Helper()
+	testenv.Eventually(b.t, func() (err error) {
+		if result, err = b.on(selector, script); err != nil {
+			return fmt.Errorf("%s: %w", selector, err)
+		}
+		return nil
+	})
+	return result
+}
+
+func (b *tab) text(selector string) string {
+	b.t.Helper()
+	return b.must(selector, "return e.innerText")
+}
+
+// sees waits until an element shows each of the texts.
+func (b *tab) sees(selector string, texts ...string) {
+	b.t.Helper()
+	testenv.Eventually(b.t, func() error {
+		text, err := b.on(selector, "return e.innerText")
+		if err = cmp.Or(err, lacks(text, texts...)); err != nil {
+			all, _ := b.on("main", "return e.innerText")
+			return fmt.Errorf("%s: %w\nThe page:\n%s", selector, err, all)
+		}
+		return nil
+	})
+}
+
+func (b *tab) click(selector string) {
+	b.t.Helper()
+	b.must(selector, "e.focus(); e.click()")
+}
+
+// fill types over what a field or the editor has.
+func (b *tab) fill(selector, text string) {
+	b.t.Helper()
+	b.must(selector, "e.focus()")
+	b.do(chromedp.KeyEvent("a", chromedp.KeyModifiers(kb.ModifierCtrl)), chromedp.KeyEvent(kb.Backspace))
+	b.call(chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: text}))
+}
+
+// write replaces the code, in CodeMirror or in the text area.
+func (b *tab) write(code string) {
+	b.t.Helper()
+	b.fill(".cm-content, #source", code)
+}
+
+// save presses Ctrl-S, once the last deploy is over.
+func (b *tab) save() {
+	b.t.Helper()
+	b.must("#deploy .primary", "")
+	b.do(chromedp.KeyEvent("s", chromedp.KeyModifiers(kb.ModifierCtrl)))
+}
+
+func (b *tab) confirm(texts ...string) {
+	b.t.Helper()
+	b.sees("#confirm", texts...)
+	b.click("#confirm [value=yes]")
+}
+
+func (b *tab) choose(selector, value string) {
+	b.t.Helper()
+	b.must(selector, fmt.Sprintf("e.value = %s", asJSON(value)))
+}
+
+func (b *tab) upload(zip []byte) {
+	b.t.Helper()
+	b.must("#drop", fmt.Sprintf(`const files = new DataTransfer();
+		files.items.add(new File([Uint8Array.from(atob(%s), (c) => c.charCodeAt(0))], "code.zip"));
+		e.dispatchEvent(new DragEvent("drop", { dataTransfer: files, bubbles: true, cancelable: true }))`, asJSON(zip)))
+}
+
+func (b *tab) signIn(token string) {
+	b.t.Helper()
+	b.open("/console/signin")
+	b.must("details", "e.open = true")
+	b.fill("#token [name=token]", token)
+	b.click("#token button")
+	b.sees("nav.tabs")
+}
+
+// inspect has axe-core look at the page as it is, and checks that it fits, in both themes and at both widths.
+func (b *tab) inspect(name string) {
+	b.t.Helper()
+	axe, err := os.ReadFile("../../node_modules/axe-core/axe.min.js")
+	if err != nil {
+		testenv.Missing(b.t, "axe-core, which npm ci installs,")
+	}
+	b.must("main", "")
+	b.call(chromedp.Run(b.ctx, chromedp.Evaluate[bool](string(axe)+";true")))
+	for _, look := range []struct {
+		theme string
+		width int64
+	}{{"dark", 390}, {"light", 390}, {"dark", 1280}, {"light", 1280}} {
+		judged, dir := (look.theme == "dark") == (look.width == 390), os.Getenv(shotsVariable)
+		if !judged && dir == "" {
+			continue
+		}
+		b.do(chromedp.EmulateViewport(look.width, 800))
+		b.must("html", fmt.Sprintf("e.dataset.theme = %q", look.theme))
+		if dir != "" {
+			picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+			testenv.Must(b.t, cmp.Or(err, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%s-%s-%d.png", name, look.theme, look.width)), picture, 0o644)))
+		}
+		// A part of the page can be renewed under axe's hands, so only what it finds each time counts.
+		var found string
+		for try := 0; judged && (try == 0 || found != "" && try < 3); try++ {
+			found, err = chromedp.Run(b.ctx, chromedp.Evaluate[string](`axe.run({ preload: false, resultTypes: ["violations"] }).then(({ violations }) => [
+				...violations.filter((v) => ["serious", "critical"].includes(v.impact)).map((v) => v.id + ": " + v.nodes.map((n) => n.html + " " + n.failureSummary)),
+				...(document.documentElement.scrollWidth > innerWidth ? ["it is wider than the window"] : []),
+			].join("\n"), String)`, chromedp.EvalAwaitPromise))
+			testenv.Must(b.t, err)
+		}
+		if found != "" {
+			b.t.Errorf("%s, %s at %d: %.3000s", name, look.theme, look.width, found)
+		}
+	}
+}

@@ -1,0 +1,168 @@
+package e2e
+
+import (
+	"encoding/json"
+	"html"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+func identityFlags(t *testing.T, config object) []string {
+	t.Helper()
+	path := filepath.Join(tempDir(t), "identity.json")
+	testenv.Must(t, os.WriteFile(path, asJSON(config), 0o644))
+	return []string{"--identity-config", path}
+}
+
+// visitor is a browser without scripts, which sends only what a test says.
+type visitor struct {
+	*user
+	cookie, csrf string
+}
+
+func (s *server) postToken(t *testing.T, form url.Values, headers ...string) answer {
+	return s.stranger(t, "").send("POST", "/console/signin", form.Encode(), append(headers, "Content-Type", "application/x-www-form-urlencoded")...)
+}
+
+func (s *server) visitAs(t *testing.T, token string) *visitor {
+	t.Helper()
+	v := &visitor{user: s.stranger(t, "")}
+	var pairs []string
+	for _, line := range s.postToken(t, url.Values{"token": {token}}).want(t, 303).header["Set-Cookie"] {
+		contains(t, line, "HttpOnly", "SameSite=Lax")
+		pairs = append(pairs, line[:strings.IndexByte(line, ';')])
+	}
+	v.cookie = strings.Join(pairs, "; ")
+	v.csrf = regexp.MustCompile(`name="csrf" content="([^"]+)"`).FindStringSubmatch(v.page("/reference").want(t, 200).body)[1]
+	return v
+}
+
+func (v *visitor) page(path string) answer {
+	return v.send("GET", "/console"+path, nil, "Cookie", v.cookie)
+}
+
+func (v *visitor) script(method, path string, body any) answer {
+	return v.send(method, "/console/ui"+path, body, "Cookie", v.cookie, "X-Csrf-Token", v.csrf)
+}
+
+func TestWebKeepsItsCookieToItself(t *testing.T) {
+	t.Parallel()
+	s := shared(t)
+	u, other := s.user(t), s.user(t)
+	v, stranger := s.visitAs(t, u.token), s.visitAs(t, other.token)
+	u.add("f", "nodejs", `module.exports = async ({ request }) => ({
+		status: 200, body: "<script>1</script>" + request.headers.cookie,
+		headers: { "Content-Type": "text/html", "Set-Cookie": ["tenon_session0=forged", "own=1"] },
+	});`, object{"public": true})
+	omits(t, v.cookie, u.token)
+	policy := v.page("/functions/f").want(t, 200, "&lt;script&gt;1").header.Get("Content-Security-Policy")
+	contains(t, policy, "default-src 'none'", "script-src 'self';", "frame-ancestors 'none'")
+	omits(t, policy, "unsafe")
+	stranger.page("/functions/f").want(t, 404)
+
+	for _, path := range []string{"/fn/f", "/console/api/functions"} {
+		v.send("GET", path, nil, "Cookie", v.cookie, "X-Csrf-Token", v.csrf).want(t, 401)
+	}
+	omits(t, v.script("GET", "/api/%2e%2e/%2e%2e/fn/f", nil).body, "<script>")
+	through := u.send("GET", "/fn/f", nil, "Cookie", v.cookie+"; own=1")
+	equal(t, "the policy of /fn", through.header.Get("Content-Security-Policy"), "sandbox")
+	for _, a := range []answer{through, fetch(t.Context(), "GET", s.router+u.prefix+"/f", nil, "Cookie", "own=1; "+v.cookie)} {
+		equal(t, "the cookies that the function sees", a.want(t, 200).body, "<script>1</script>own=1")
+		equal(t, "those that it sets", strings.Join(a.header["Set-Cookie"], " "), "own=1")
+	}
+	v.script("POST", "/test/f", object{"method": "GET", "headers": "Cookie: typed=1"}).want(t, 200, "typed=1")
+
+	for what, headers := range map[string][]string{
+		"with no token": nil, "with another's": {"X-Csrf-Token", stranger.csrf},
+		"from another port": {"X-Csrf-Token", v.csrf, "Sec-Fetch-Site", "same-site"}, "from another site": {"X-Csrf-Token", v.csrf, "Origin", "https://other.example"},
+	} {
+		equal(t, "a delete "+what, v.send("DELETE", "/console/ui/api/functions/f", nil, append(headers, "Cookie", v.cookie)...).status, 403)
+	}
+	s.postToken(t, url.Values{"token": {u.token}}, "Sec-Fetch-Site", "cross-site").want(t, 403)
+	for what, cookie := range map[string]string{"changed": strings.Replace(v.cookie, "=", "=AAAA", 1), "shadowed": stranger.cookie + "; " + v.cookie} {
+		equal(t, "a cookie that is "+what, v.send("GET", "/console/ui/api/functions", nil, "Cookie", cookie).status, 401)
+	}
+	for next, want := range map[string]string{"/console/keys": "/console/keys", "//other.example": "/console/", `/console/../\other.example`: "/console/"} {
+		equal(t, "the way on to "+next, s.postToken(t, url.Values{"token": {u.token}, "next": {next}}).header.Get("Location"), want)
+	}
+	contains(t, s.postToken(t, url.Values{"token": {u.token}}, "X-Forwarded-Proto", "https").header.Get("Set-Cookie"), "__Host-", "Secure")
+	s.postToken(t, url.Values{"token": {"tenon_operator_guess"}}).want(t, 401, "not the operator")
+	v.page("/operator").want(t, 403)
+	v.script("POST", "/operator/tenants/"+other.name+"/suspend", nil).want(t, 403)
+
+	key := u.api("POST", "/keys", object{"scopes": []string{"read"}}).object(t, 201)
+	reader := s.visitAs(t, key["key"].(string))
+	reader.script("DELETE", "/api/functions/f", nil).refused(t, 403, "scope deploy")
+	v.script("DELETE", "/api/keys/"+key["id"].(string), nil).want(t, 200)
+	reader.page("/functions").want(t, 401, "Sign in", "revoked")
+	v.script("GET", "/api/usage?format=csv", nil).want(t, 200, "start,tenant")
+}
+
+func TestWebTeamsWithLongTokens(t *testing.T) {
+	t.Parallel()
+	s, teams := shared(t), []string{unique("tenon-a"), unique("tenon-b")}
+	token := sharedIssuer.Token(unique("member"), object{"groups": teams, "padding": strings.Repeat("x", 6000)})
+	s.signIn(t, token).add("of-a", "nodejs", says("a"))
+	v := s.visitAs(t, token)
+	v.page("/functions").want(t, 200, "of-a", teams[1])
+	switchTo := func(team string) answer {
+		return v.send("POST", "/console/team", url.Values{"csrf": {v.csrf}, "team": {team}}.Encode(), "Cookie", v.cookie, "Content-Type", "application/x-www-form-urlencoded")
+	}
+	switchTo("tenon-other").want(t, 403)
+	equal(t, "a team with no tenant yet", switchTo(teams[1]).want(t, 303).header.Get("Location"), "/console/welcome")
+}
+
+func TestWebOperatorSteersTenants(t *testing.T) {
+	t.Parallel()
+	s := shared(t)
+	v, sp := s.visitAs(t, s.admin.Token), &space{t, s, unique("made")}
+	sp.deleteAtEnd()
+	v.page("/functions").want(t, http.StatusForbidden)
+	v.script("POST", "/operator/tenants", object{"name": "kube-x", "plan": "team"}).refused(t, 400, "kube-")
+	v.script("POST", "/operator/tenants", object{"name": sp.name, "plan": "standard"}).want(t, 200)
+	v.script("POST", "/operator/tenants", object{"name": sp.name, "plan": "standard"}).refused(t, 409, "exists")
+	sp.awaitPhase(tenant.Active)
+	v.page("/operator?q="+sp.name).want(t, 200, "/console/operator/tenants/"+sp.name)
+	v.script("POST", "/operator/tenants/"+sp.name+"/suspend", nil).want(t, 200, "suspended")
+	testenv.Eventually(t, func() error { return v.page("/operator/tenants/"+sp.name).is(200, "Resume", "Create tenant") })
+
+	ns := sp.object()
+	testenv.Must(t, sp.read(ns))
+	v.script("DELETE", "/operator/tenants/"+sp.name+"?uid=earlier", nil).want(t, 404)
+	v.script("DELETE", "/operator/tenants/"+sp.name+"?uid="+string(ns.UID), nil).want(t, 200)
+	testenv.Eventually(t, func() error {
+		err := sp.read(ns)
+		return same("it is being deleted", err != nil || ns.DeletionTimestamp != nil, true)
+	})
+	if labelled := s.tenant(t); onCluster {
+		ns := labelled.object()
+		testenv.Must(t, labelled.read(ns))
+		v.script("DELETE", "/operator/tenants/"+ns.Name+"?uid="+string(ns.UID), nil).refused(t, 403, "kubectl delete namespace")
+	}
+}
+
+func TestWebTemplatesRun(t *testing.T) {
+	t.Parallel()
+	u := shared(t).user(t)
+	v := u.srv.visitAs(t, u.token)
+	templates := regexp.MustCompile(`value="(\w+)" data-starter="([^"]+)"`).FindAllStringSubmatch(v.page("/new").want(t, 200).body, -1)
+	equal(t, "templates", len(templates), 5)
+	for _, match := range templates {
+		language, code := match[1], html.UnescapeString(match[2])
+		testenv.Program(t, map[string]string{"python": "python3", "nodejs": "node", "go": "go", "php": "php", "ruby": "ruby"}[language])
+		u.add(language, language, code)
+		var call struct{ Answer object }
+		testenv.Must(t, json.Unmarshal([]byte(v.script("POST", "/test/"+language, object{"method": "GET", "path": "/?name=you"}).want(t, 200, "Hello, you!").body), &call))
+		has(t, call.Answer, object{"status": 200})
+		broken := v.script("POST", "/check", object{"language": language, "code": code + "\n)("}).want(t, 200, `"ok":false`).body
+		equal(t, "a line is named in "+broken, regexp.MustCompile(`main\.\w+:\d+`).MatchString(broken), true)
+	}
+}
