@@ -37,6 +37,7 @@ func (p *platform) serveBenchmarks(idle int) []benchmark {
 		{"warm", p.warmCalls}, {"fairness", p.fairness}, {"overhead", p.overhead},
 		{"sign-up", p.signUps}, {"update", p.updates}, {"upload", p.uploads},
 		{"idle", func(ctx context.Context) ([]row, error) { return p.idleTenants(ctx, idle) }},
+		{"pages", p.pages},
 	}
 }
 
@@ -53,7 +54,7 @@ func run() (err error) {
 	adminURL := flag.String("admin-url", os.Getenv("TENON_ADMIN_URL"), "Tenon's admin listener, for its metrics")
 	consoleURL := flag.String("console-url", os.Getenv("TENON_CONSOLE_URL"), "Tenon's console, which must take demo logins")
 	release := flag.String("cluster", "", "measure the Helm release in this namespace, which needs neither URL")
-	only := flag.String("run", "", "run only the benchmarks that match: first-call, active, cold, warm, fairness, overhead, sign-up, update, upload, idle, repair")
+	only := flag.String("run", "", "run only the benchmarks that match: first-call, active, cold, warm, fairness, overhead, sign-up, update, upload, idle, pages, repair")
 	idle := flag.Int("idle-tenants", 1000, "how many idle tenants to compare with 10")
 	flag.Parse()
 	if *kubeconfig == "" || (*release == "" && (*routerURL == "" || *adminURL == "")) {
