@@ -62,7 +62,6 @@ func (f *plansFile) load(r reading) error {
 	if err := f.cfg.Policy.Plans.Load(r.data); err != nil {
 		return fmt.Errorf("%s: %w", f.cfg.PlansFile, err)
 	}
-	f.cfg.Log.Info("loaded the plans", "plans", f.cfg.Policy.Plans.Names())
 	if err := f.dir.WriteFile(goodPlans, r.data); err != nil {
 		f.cfg.Log.Warn("could not keep a copy of the plans", "error", err)
 	}
@@ -88,6 +87,8 @@ func (f *plansFile) follow(ctx context.Context) {
 		if now.equal(last) && !now.equal(f.tried) {
 			if err := f.load(now); err != nil {
 				f.refuse(err)
+			} else {
+				f.cfg.Log.Info("loaded the plans", "plans", f.cfg.Policy.Plans.Names())
 			}
 		}
 		last = now

@@ -61,13 +61,16 @@ type Ledger struct {
 // NewLedger returns one that does nothing until it runs.
 func NewLedger(opts LedgerOptions) *Ledger {
 	with := promauto.With(opts.Metrics)
-	return &Ledger{
+	l := &Ledger{
 		books: openBooks(opts.Streams, opts.Limits), opts: opts, warnings: rate.Sometimes{Interval: time.Minute},
 		stalled: with.NewGauge(prometheus.GaugeOpts{Name: "tenon_usage_stalled", Help: "1 while the leader cannot book usage."}),
 		fullness: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "tenon_usage_fullness", Help: "The share of its room that stored usage takes. At 1 the oldest goes before its time.",
 		}, []string{"of"}),
 	}
+	l.fullness.WithLabelValues("minutes") // so that the series are there from the start
+	l.fullness.WithLabelValues("totals")
+	return l
 }
 
 // Known reports whether Month can be believed.

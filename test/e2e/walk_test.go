@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -150,12 +149,14 @@ func TestGoInstall(t *testing.T) {
 	testenv.Must(t, err)
 	modCache, upstream, _ := strings.Cut(strings.TrimSpace(string(settings)), "\n")
 	t.Cleanup(func() { forgetModule(modCache, version) })
-	install := exec.Command("go", slices.Concat([]string{"install"}, buildFlags(), []string{version.Path + "/cmd/tenon@" + version.Version})...)
+	install := exec.Command("go", "install", "-ldflags=-w", version.Path+"/cmd/tenon@"+version.Version)
 	install.Dir = bin
-	install.Env = append(os.Environ(), "GOBIN="+bin, "GOPROXY=file://"+proxy+","+upstream, "GONOSUMDB="+version.Path)
+	install.Env = append(os.Environ(), "CGO_ENABLED=0", "GOBIN="+bin, "GOPROXY=file://"+proxy+","+upstream, "GONOSUMDB="+version.Path)
 	if out, err := install.CombinedOutput(); err != nil {
 		t.Fatalf("go install: %v\n%s", err, out)
 	}
+	u := (&server{binary: filepath.Join(bin, "tenon")}).start(t).user(t)
+	u.srv.visitAs(t, u.token).page("/new").want(t, 200, `<meta name="editor" content="">`, `<textarea id="source"`)
 	out, err := exec.Command(filepath.Join(bin, "tenon"), "version").Output()
 	testenv.Must(t, err)
 	equal(t, "tenon version", string(out), "tenon "+version.Version+"\n")
