@@ -79,8 +79,11 @@ func (p *Plans) OnChange(changed func()) { p.changed = append(p.changed, changed
 // All returns the set, which must not be changed.
 func (p *Plans) All() plan.Set { return *p.set.Load() }
 
-// Names returns those of the plans, sorted.
-func (p *Plans) Names() []string { return slices.Sorted(maps.Keys(p.All())) }
+// Names returns those of the plans, the built-in ones first.
+func (p *Plans) Names() []string {
+	added := slices.DeleteFunc(slices.Sorted(maps.Keys(p.All())), func(name string) bool { return p.base[name] != nil })
+	return append(slices.Sorted(maps.Keys(p.base)), added...)
+}
 
 // Check reports an error if t's plan does not exist.
 func (p *Plans) Check(t Tenant) error {
