@@ -361,3 +361,5 @@ func (r *release) writePlans(t *testing.T, file []byte) (admins []string) {
 	}
 	return admins
 }
+
+func (r *release) controller(t *testing.T) string { return adminURL(r.pods(t, controllers)[0]) }

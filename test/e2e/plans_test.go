@@ -24,8 +24,15 @@ func routerCount() int { return map[bool]int{false: 1, true: 2}[onCluster] }
 // operator runs one of the operator's commands.
 func (s *server) operator(t *testing.T, args ...string) (string, error) {
 	t.Helper()
-	out, err := s.shell(t.Context(), binary, args...).CombinedOutput()
+	out, err := s.shell(t.Context(), binary, append(args, "--admin-url", s.controller(t))...).CombinedOutput()
 	return string(out), err
+}
+
+func (s *server) controller(t *testing.T) string {
+	if s.installed != nil {
+		return s.installed.controller(t)
+	}
+	return s.admin.URL
 }
 
 func (s *server) mustOperate(t *testing.T, args ...string) string {
@@ -161,5 +168,5 @@ func TestSuspendResumeAndChangePlan(t *testing.T) {
 	testenv.Eventually(t, func() error { return bare().is(200, "late") })
 	out, _ = s.operator(t, "tenants", "suspend", "kube-system")
 	contains(t, out, "is not a tenant")
-	fetch(t.Context(), "POST", s.admin.URL+"/tenants/"+sp.name+"/resume", nil, "Authorization", "Bearer "+sp.token()).want(t, 401)
+	fetch(t.Context(), "POST", s.controller(t)+"/tenants/"+sp.name+"/resume", nil, "Authorization", "Bearer "+sp.token()).want(t, 401)
 }

@@ -37,6 +37,8 @@ type installation interface {
 	routes(t *testing.T, host, path string) error
 	restart(t *testing.T)
 	clear(t *testing.T)
+	// controller returns the admin listener of one.
+	controller(t *testing.T) string
 	// writePlans returns the admin listeners of the roles that read them.
 	writePlans(t *testing.T, file []byte) []string
 	close() error
