@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/url"
@@ -21,8 +22,10 @@ import (
 
 const (
 	// floodRate is 20 times that of the plan bench-loud.
-	floodRate, floodConnections = 5000, 50
-	coldStarts                  = 200
+	floodRate = 5000
+	// floodConnections is above that plan's calls in flight, so calls that wait do not slow the flood.
+	floodConnections = 700
+	coldStarts       = 200
 	// The other tenant is called this often, for at least this long.
 	probePause, probeTime = 2 * time.Millisecond, 8 * time.Second
 )
@@ -43,16 +46,20 @@ func (p *platform) fairness(ctx context.Context) ([]row, error) {
 	}
 	alone, _, aloneErr := probe(ctx, calm.url, "", nothing)
 	bare, _, bareErr := probe(ctx, calm.url, p.routerURL+"/no-such-route", nothing)
+	flooded, _, floodedErr := probe(ctx, calm.url, hot, nothing)
 	loud, sent, err := probe(ctx, calm.url, hot, func(ctx context.Context) error { return callAll(ctx, cold) })
-	if err := cmp.Or(aloneErr, bareErr, err); err != nil {
+	if err := cmp.Or(aloneErr, bareErr, floodedErr, err); err != nil {
 		return nil, err
 	}
 	limit := max(3*alone.percentile(99), bare.percentile(99))
-	return []row{{
-		"a tenant beside one that floods and starts cold",
-		fmt.Sprintf("p99 %s, no error in %d calls, beside %.0f/s", ms(loud.percentile(99)), len(loud), sent),
-		fmt.Sprintf("≤ 3 × %s alone, or %s beside 404s", ms(alone.percentile(99)), ms(bare.percentile(99))), loud.percentile(99) <= limit,
-	}}, nil
+	target := fmt.Sprintf("≤ 3 × %s alone, or %s beside 404s", ms(alone.percentile(99)), ms(bare.percentile(99)))
+	return []row{
+		{"a tenant beside one that floods", fmt.Sprintf("p99 %s, no error", ms(flooded.percentile(99))), target, flooded.percentile(99) <= limit},
+		{
+			"… and that asks for 200 cold starts too", fmt.Sprintf("p99 %s (p50 %s), no error, beside %.0f/s", ms(loud.percentile(99)), ms(loud.percentile(50)), sent),
+			target, loud.percentile(99) <= limit,
+		},
+	}, nil
 }
 
 type warmed struct{ namespace, url string }
@@ -95,7 +102,8 @@ func callAll(ctx context.Context, urls []string) error {
 	all, ctx := errgroup.WithContext(ctx)
 	for _, url := range urls {
 		all.Go(func() error {
-			return await(ctx, url, 100*time.Millisecond, func() (bool, error) {
+			return await(ctx, url, time.Millisecond, func() (bool, error) {
+				time.Sleep(rand.N(200 * time.Millisecond)) // in step with the flood, it could lose each time
 				status, body, err := get(ctx, client, url)
 				if err == nil && status != http.StatusOK && status != http.StatusTooManyRequests {
 					err = fmt.Errorf("%d %s", status, body)
@@ -113,8 +121,8 @@ func probe(ctx context.Context, probed, flooded string, meanwhile func(context.C
 	defer stop()
 	others, ctx := errgroup.WithContext(ctx)
 	var count atomic.Int64
-	for i := 0; flooded != "" && i < floodConnections; i++ {
-		others.Go(func() error { return flood(ctx, flooded, time.Duration(i)*time.Second/floodRate, &count) })
+	if flooded != "" {
+		flood(ctx, others, flooded, &count)
 	}
 	var done atomic.Bool
 	others.Go(func() error {
@@ -138,19 +146,36 @@ func probe(ctx context.Context, probed, flooded string, meanwhile func(context.C
 	return took, sent, cmp.Or(err, others.Wait())
 }
 
-// flood sends one connection's share, and makes up for what it falls behind.
-func flood(ctx context.Context, target string, offset time.Duration, count *atomic.Int64) error {
-	caller, err := dial(target)
-	if err != nil {
-		return err
+// flood sends each request when it is due, on whichever connection is free.
+func flood(ctx context.Context, group *errgroup.Group, target string, count *atomic.Int64) {
+	due := make(chan struct{})
+	for range floodConnections {
+		group.Go(func() error {
+			caller, err := dial(target)
+			if err != nil {
+				return err
+			}
+			context.AfterFunc(ctx, func() { _ = caller.Close() })
+			for range due {
+				if _, err := caller.call(); err != nil && ctx.Err() == nil {
+					return err
+				}
+			}
+			return nil
+		})
 	}
-	defer caller.Close()
-	for next := time.Now().Add(offset); err == nil && ctx.Err() == nil; next = next.Add(floodConnections * time.Second / floodRate) {
-		time.Sleep(time.Until(next))
-		_, err = caller.call()
-		count.Add(1)
-	}
-	return err
+	group.Go(func() error {
+		defer close(due)
+		for next := time.Now(); ; next = next.Add(time.Second / floodRate) {
+			time.Sleep(time.Until(next))
+			select {
+			case due <- struct{}{}:
+				count.Add(1)
+			case <-ctx.Done():
+				return nil
+			}
+		}
+	})
 }
 
 // caller repeats one GET on one connection, for far less CPU than net/http's client takes.
