@@ -33,6 +33,7 @@ func TestWebFromFirstFunctionToItsEnd(t *testing.T) {
 	u := s.signIn(t, login)
 	b.inspect("empty")
 	b.click(`a[href$="language=python"]`)
+	b.sees("#create", "Hello")
 	b.inspect("new")
 	b.click("#create .primary")
 	b.sees("#test", "200", "Cold start", "Hello, world!", "GET for world")

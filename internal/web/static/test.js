@@ -57,7 +57,7 @@ export function startTest(url, point) {
    * @param {{began: string, ended: string, answer?: Invoked}} call
    */
   async function showPrinted({ began, ended, answer }, turn = calls) {
-    const until = Date.parse(ended) + 100;
+    const until = Date.parse(ended) + 2000; // a line has the time at which it was read
     for (const wait of [100, 200, 400, 800, 1500, 3000]) {
       await pause(wait);
       /** @type {{lines: import("./logs.js").Line[]} | null} */
