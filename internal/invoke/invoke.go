@@ -26,6 +26,8 @@ type Target struct {
 	Function string `json:",omitempty"`
 	// Timer names the TimeTrigger that calls.
 	Timer string `json:",omitempty"`
+	// Headers are added as Tenon's own, so they may start with X-Fission-.
+	Headers [][2]string `json:",omitempty"`
 	// TellCold asks whether the call had to wait for a new instance.
 	TellCold bool `json:",omitempty"`
 	// From is the caller's address, where the request has come through another role.

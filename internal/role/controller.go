@@ -84,6 +84,11 @@ type controllers struct {
 
 	// background runs for as long as the backend has its pods.
 	background []func(context.Context)
+	// calls is how triggers reach functions.
+	calls invoke.Router
+	// parts follow each tenant together with its routes, and triggers run once all tenants have been added.
+	parts    []tenant.Part
+	triggers []func(context.Context)
 	// services is what consoles may ask.
 	services *http.ServeMux
 	// operatorRoutes are added to the admin listener, of a replica that stands by too.
@@ -193,8 +198,9 @@ func (c *Controller) wire(p *process, all *controllers) error {
 	})
 	c.wireBuilds(p, all)
 	all.router = router.New(router.Options{Cluster: cluster, Plans: plans, Domain: c.Domain, Port: 80, Metrics: prometheus.NewRegistry(), Log: c.Log})
+	all.calls = invoke.NewRemote(c.RouterAddr, p.identity.Client(pki.HTTP, pki.Router), c.Log)
 	all.timers = timer.New(timer.Options{
-		Cluster: cluster, Plans: plans, Router: invoke.NewRemote(c.RouterAddr, p.identity.Client(pki.HTTP, pki.Router), c.Log),
+		Cluster: cluster, Plans: plans, Router: all.calls,
 		Expirer: &deploy.Service{Client: cluster.Client, Archives: all.archives, Logs: all.backend.Logs.Store, Log: c.Log}, Metrics: p.metrics, Log: c.Log,
 	})
 	all.services.Handle("POST "+live.Path, live.Local{all.executor})
@@ -204,10 +210,13 @@ func (c *Controller) wire(p *process, all *controllers) error {
 		LastWrites: func(ctx context.Context, namespace string) error { return all.notifier.Retire(ctx, namespace) },
 	})
 	fetchRules.APIServer, all.background = provisioner.APIServer, append(all.background, provisioner.Run)
+	c.wireDelivery(p, all)
+	c.wireQueues(p, all, fetchRules)
+	c.wireWatches(p, all)
 	all.registry = tenant.NewRegistry(tenant.Options{
 		Policy: c.Policy, Namespaces: cluster.Namespaces, Publisher: cluster, Metrics: p.metrics, Log: c.Log,
 		Parts: tenant.Parts(provision.Access{Provisioner: provisioner}, tenant.All(provision.Isolation{Provisioner: provisioner}, fetchRules),
-			all.executor, all.builds, tenant.All(all.router, all.timers, all.backend.Logs.Store.Retention(plans))),
+			all.executor, all.builds, tenant.All(all.router, all.timers, all.backend.Logs.Store.Retention(plans), tenant.All(all.parts...))),
 	})
 	c.wireOperator(p, all)
 	all.notifier = notice.New(cluster, all.registry, all.backend.Assess, c.Log)
@@ -241,6 +250,7 @@ func (c *Controller) lead(ctx context.Context, p *process, all *controllers) err
 	}
 	routers := tls.NewListener(listener, p.identity.Server(dispatch.Protocol, pki.Router))
 	defer lifecycle.Start(ctx, all.router.Run, all.notifier.Run, all.timers.Run, func(ctx context.Context) { all.hub.Serve(ctx, routers, all.executor) })()
+	defer lifecycle.Start(ctx, all.triggers...)()
 	stopServices, err := p.serveRoles(c.ServiceAddr, all.services, pki.Console)
 	if err != nil {
 		return err

@@ -62,16 +62,21 @@ func (r *Router) run(ctx context.Context) error {
 		return err
 	}
 	p.followPlans(cluster, r.Policy.Plans)
-	meter, stopMeter, err := r.startMeter(ctx, p)
+	streams, err := p.openStreams(r.Streams, r.StreamAddr)
 	if err != nil {
 		return err
 	}
-	defer stopMeter()
+	defer streams.Close()
+	meter := r.newMeter(p, streams)
+	defer lifecycle.Start(ctx, meter.Run)() // until after the last call
+	roles := http.NewServeMux()
 	dispatcher := r.newDispatcher(p, cluster)
 	routes := router.New(router.Options{
 		Cluster: cluster, Instances: dispatcher, Identifier: p.tokens, Plans: r.Policy.Plans, Meter: meter, Replica: true,
 		Domain: r.Domain, Settings: r.Settings, Gate: router.WatchGate(cluster, r.Identity), Metrics: p.metrics, Log: r.Log,
+		Async: r.newAsync(p, streams), Outcomes: r.newOutcomes(roles),
 	})
+	roles.Handle("/", live.Local{routes})
 	tenants := tenant.NewFollower(r.Policy, cluster.Namespaces, r.Log, p.tokens, routes)
 	addresses := r.followAddresses(cluster)
 
@@ -92,7 +97,7 @@ func (r *Router) run(ctx context.Context) error {
 		return err
 	}
 	defer stopWithin(0, stopForward)
-	stopRoles, err := p.serveRoles(r.ListenAddr, door.before(invoke.Handler(routes, live.Local{routes})), pki.Console, pki.Controller)
+	stopRoles, err := p.serveRoles(r.ListenAddr, door.before(invoke.Handler(routes, roles)), pki.Console, pki.Controller)
 	if err != nil {
 		return err
 	}

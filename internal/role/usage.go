@@ -1,12 +1,10 @@
 package role
 
 import (
-	"context"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/billing"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/router"
+	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/usage"
 )
 
@@ -25,16 +23,6 @@ func (c *Controller) wireUsage(p *process, all *controllers) error {
 	return nil
 }
 
-// startMeter counts a router's calls until stop, which comes after the last of them.
-func (r *Router) startMeter(ctx context.Context, p *process) (_ router.Meter, stop func(), err error) {
-	conn, err := p.openStreams(r.Streams, r.StreamAddr)
-	if err != nil {
-		return nil, nil, err
-	}
-	meter := usage.NewMeter(usage.MeterOptions{Streams: conn, Plans: r.Policy.Plans, Patience: meterPatience, Metrics: p.metrics, Log: r.Log})
-	stopMeter := lifecycle.Start(ctx, meter.Run)
-	return meter, func() {
-		stopMeter()
-		_ = conn.Close()
-	}, nil
+func (r *Router) newMeter(p *process, streams *stream.Conn) *usage.Meter {
+	return usage.NewMeter(usage.MeterOptions{Streams: streams, Plans: r.Policy.Plans, Patience: meterPatience, Metrics: p.metrics, Log: r.Log})
 }

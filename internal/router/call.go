@@ -16,6 +16,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/invoke"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/plan"
+	"github.com/tenon-faas/tenon/internal/router/route"
 	"github.com/tenon-faas/tenon/internal/upstream"
 )
 
@@ -34,6 +35,8 @@ type call struct {
 	fromInstance, hasLogin bool
 
 	namespace, function string
+	// route is nil for a call by name.
+	route *route.Route
 	// headers are those that Tenon adds.
 	headers [][2]string
 	// target is the path that the function sees.
@@ -57,6 +60,9 @@ type call struct {
 
 // run serves the call. The function sees the path without its first covered bytes.
 func (c *call) run(covered int) {
+	if c.postpone(covered) {
+		return
+	}
 	began := time.Now()
 	c.router.metrics.inFlight.Inc()
 	defer c.finish(began) // also when the proxy aborts, by a panic
@@ -197,6 +203,7 @@ func (c *call) finish(began time.Time) {
 	if c.unread {
 		lifecycle.Linger(c.w, c.in)
 	}
+	c.tally()
 	c.router.metrics.observe(c.status, now.Sub(began))
 }
 

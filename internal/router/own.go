@@ -17,6 +17,9 @@ func (r *Router) ServeCall(w http.ResponseWriter, req *http.Request, target invo
 	if target.Timer != "" {
 		c.addHeader(fissionPrefix+"Timer-Name", target.Timer)
 	}
+	for _, header := range target.Headers {
+		c.addHeader(header[0], escapeControls(header[1]))
+	}
 	switch t, path := r.tenants.Get(target.Tenant), req.URL.Path; {
 	case len(path) > MaxPath:
 		c.refuse(http.StatusRequestURITooLong, longPath)

@@ -44,6 +44,8 @@ type Options struct {
 	Plans      *tenant.Plans
 	Meter      Meter
 	Gate       Gate
+	Async      Async
+	Outcomes   Outcomes
 	Settings
 	// Replica marks one of several routers. It writes nothing, and takes the claims from the triggers' status.
 	Replica bool

@@ -128,7 +128,7 @@ func (r *Router) serveSystem(c *call) bool {
 	case isInternal(path):
 		r.serveInternal(c)
 	default:
-		return false
+		return r.serveResult(c)
 	}
 	return true
 }
@@ -146,7 +146,7 @@ func (r *Router) serveRoute(c *call, rt *route.Route, allowed []string) {
 	switch {
 	case rt != nil && !c.admit(rt), rt == nil && c.lockedOut():
 	case rt != nil:
-		c.namespace, c.function = rt.Tenant, rt.Pick(rand.Int64N)
+		c.route, c.namespace, c.function = rt, rt.Tenant, rt.Pick(rand.Int64N)
 		covered := rt.Pattern.Split(c.in.URL.Path, c.addParam)
 		switch {
 		case !rt.IsPrefix():

@@ -46,11 +46,16 @@ type roles struct {
 	buildParts
 	logParts
 	usageParts
+	asyncParts
+	canaryParts
 
 	// operatorRoutes are added to the admin listener.
 	operatorRoutes admin.Routes
 	// background runs from the moment the caches have synced until the instances are gone.
 	background []func(context.Context)
+	// parts follow each tenant together with its routes, and triggers run once all routes are served.
+	parts    []tenant.Part
+	triggers []func(context.Context)
 	// closers are called after that, from last to first.
 	closers []func() error
 }
@@ -104,15 +109,21 @@ func (s *server) wire(ctx context.Context, r *roles) error {
 		Metrics: r.metrics, Log: cfg.Log,
 	})
 	s.wireBuilds(r)
+	s.wireAsync(r)
+	s.wireOutcomes(r)
 	r.router = router.New(router.Options{
 		Cluster: r.cluster, Instances: r.executor, Identifier: r.tokens, Plans: plans, Meter: r.meter, Gate: router.WatchGate(r.cluster, cfg.Console.Identity),
-		Domain: cfg.Domain, Port: portOf(s.listeners.router), Settings: cfg.Router, Metrics: r.metrics, Log: cfg.Log,
+		Domain: cfg.Domain, Port: portOf(s.listeners.router), Settings: cfg.Router, Async: r.async, Outcomes: r.outcomes, Metrics: r.metrics, Log: cfg.Log,
 	})
 	r.backend.Router = r.router.ForInstance
 	s.wireConsole(r)
+	s.wireDelivery(r)
+	s.wireQueues(r)
+	s.wireWatches(r)
+	s.wirePods(r)
 	r.registry = tenant.NewRegistry(tenant.Options{
 		Policy: cfg.Policy, Namespaces: r.cluster.Namespaces, Publisher: r.cluster, Metrics: r.metrics, Log: cfg.Log,
-		Parts: tenant.Parts(r.tokens, r.policies, r.executor, r.builds, tenant.All(r.router, r.timers, r.logs.Retention(plans))),
+		Parts: tenant.Parts(r.tokens, r.policies, r.executor, r.builds, tenant.All(r.router, r.timers, r.logs.Retention(plans), tenant.All(r.parts...))),
 	})
 	s.wireOperator(r)
 	r.notifier = notice.New(r.cluster, r.registry, r.backend.Assess, cfg.Log)

@@ -1,0 +1,3 @@
+package serve
+
+func (*server) wirePods(*roles) {}
