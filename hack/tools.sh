@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the named tools into .tools/, unless they are there already.
-# usage: tools.sh kubectl|helm|weed|goreleaser|controller-gen|linters...
+# usage: tools.sh kubectl|fission|helm|weed|goreleaser|controller-gen|linters...
 set -eu
 cd "$(dirname "$0")/.."
 bin=$PWD/.tools/bin
@@ -41,9 +41,22 @@ build_kubectl() {
 	go build -C tools -ldflags "-X k8s.io/component-base/version.gitVersion=v1${version#v0}" -o "$bin/kubectl" ./kubectl
 }
 
+# Fission's CLI, for the tests. Its module asks for the versions that Tenon does, so most of it is in the build cache
+# already. The large packages that only it uses are not optimised.
+build_fission() {
+	version=$(go list -C tools/fission -m -f '{{.Version}}' github.com/fission/fission)
+	set --
+	for owner in fission aws/aws-sdk-go go-git IBM expr-lang ProtonMail cloudflare andybalholm jcmturner kedacore influxdata; do
+		set -- "$@" "-gcflags=github.com/$owner/...=-N -l -dwarf=false"
+	done
+	CGO_ENABLED=0 GOGC=400 go build -C tools/fission "$@" -ldflags "-s -w -X github.com/fission/fission/pkg/info.Version=$version" \
+		-o "$bin/fission" github.com/fission/fission/cmd/fission-cli
+}
+
 for tool; do
 	case $tool in
 	kubectl) command -v kubectl >/dev/null || build_kubectl ;;
+	fission) build_fission ;;
 	# Without micromamba the tests of the chart and of S3 skip, and the others still run.
 	helm) if command -v micromamba >/dev/null; then program helm kubernetes-helm=4.2.0; fi ;;
 	weed) if command -v micromamba >/dev/null; then program weed seaweedfs=4.18; fi ;;
