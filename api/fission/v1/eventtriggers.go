@@ -11,13 +11,25 @@ import (
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')",message="metadata.name must be at most 63 lower-case letters, digits and hyphens"
 // +kubebuilder:printcolumn:name=Type,type=string,JSONPath=`.spec.type`
 // +kubebuilder:printcolumn:name=Function,type=string,JSONPath=`.spec.functionref.name`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type KubernetesWatchTrigger struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 	Decoding          `json:"-"`
 	// +required
-	Spec KubernetesWatchTriggerSpec `json:"spec"`
+	Spec   KubernetesWatchTriggerSpec   `json:"spec"`
+	Status KubernetesWatchTriggerStatus `json:"status,omitzero"`
+}
+
+// KubernetesWatchTriggerStatus says whether a trigger watches.
+type KubernetesWatchTriggerStatus struct {
+	// LastResult is the status of the last call, or why there was none.
+	LastResult string `json:"lastResult,omitempty"`
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
 // KubernetesWatchTriggerSpec says what to watch.
@@ -37,21 +49,32 @@ type KubernetesWatchTriggerSpec struct {
 
 // MessageQueueTrigger calls a function for each message of a topic.
 // +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')",message="metadata.name must be at most 63 lower-case letters, digits and hyphens"
 // +kubebuilder:printcolumn:name=Type,type=string,JSONPath=`.spec.messageQueueType`
 // +kubebuilder:printcolumn:name=Topic,type=string,JSONPath=`.spec.topic`
 // +kubebuilder:printcolumn:name=Function,type=string,JSONPath=`.spec.functionref.name`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type MessageQueueTrigger struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 	Decoding          `json:"-"`
 	// +required
-	Spec MessageQueueTriggerSpec `json:"spec"`
+	Spec   MessageQueueTriggerSpec   `json:"spec"`
+	Status MessageQueueTriggerStatus `json:"status,omitzero"`
+}
+
+// MessageQueueTriggerStatus says whether a trigger consumes.
+type MessageQueueTriggerStatus struct {
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
 // MessageQueueTriggerSpec names a broker's topics.
-// +kubebuilder:validation:XValidation:rule="!has(self.mqtkind) || self.mqtkind != 'fission' || (has(self.messageQueueType) && self.messageQueueType == 'kafka')",message="mqtkind fission takes only messageQueueType kafka"
+// +kubebuilder:validation:XValidation:rule="!has(self.mqtkind) || self.mqtkind != 'fission' || (has(self.messageQueueType) && self.messageQueueType in ['kafka', 'nats-jetstream'])",message="mqtkind fission takes only messageQueueType kafka or nats-jetstream"
 type MessageQueueTriggerSpec struct {
 	FunctionReference FunctionReference `json:"functionref,omitzero"`
 	// +kubebuilder:validation:Enum="";fission;keda
