@@ -24,8 +24,15 @@ func Builtin(poolIdle time.Duration) Set {
 			Archives:  Archives{Size: 50 << 20, UnpackedSize: 250 << 20, Files: 50_000},
 			Instances: Instances{RequestCPU: 20, LimitCPU: 350, RequestMemory: 48 << 20, LimitMemory: 192 << 20, LongestIdle: time.Hour, PoolIdle: poolIdle},
 			Calls:     Calls{PerSecond: 1000, Burst: 20_000, InFlight: 500, LongestTimeout: time.Hour},
+			Async:     Async{Calls: 5000, Size: 32 << 20, Results: 10_000, ResultSize: 1 << 20, AtOnce: 10, Tries: 6, Backoff: time.Second, Retention: day, DeadRetention: 14 * day},
 			Network:   []Rule{{Zone: Internet}},
+			Queues:    Queues{Triggers: 10, Concurrency: 10, MessageSize: 2 << 20},
 		},
-		Team: {Instances: Instances{PoolIdle: poolIdle}, Network: []Rule{{Zone: Internet}, {Zone: Private}}, SharedRoutes: true},
+		Team: {
+			Instances: Instances{PoolIdle: poolIdle}, Network: []Rule{{Zone: Internet}, {Zone: Private}}, SharedRoutes: true,
+			Async:   Async{Tries: 6, Backoff: time.Second, Retention: day, DeadRetention: 14 * day},
+			Ingress: Ingress{Hosts: []string{"*"}},
+			Queues:  Queues{Brokers: []string{ByNetwork}, Topics: []string{placeholder + ".*"}, MessageSize: 16 << 20},
+		},
 	}
 }

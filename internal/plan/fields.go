@@ -22,9 +22,9 @@ const (
 // field sets one of a plan's values from its text. Its error says what to write.
 type field func(text string) error
 
-// fields returns those of p by their names in the file, but for the network.
+// fields returns those of p by their names in the file, but for the network and the lists.
 func (p *Plan) fields() map[string]field {
-	q, i, c := &p.Quotas, &p.Instances, &p.Calls
+	q, i, c, a := &p.Quotas, &p.Instances, &p.Calls, &p.Async
 	return map[string]field{
 		"quotas.functions": count(&q.Functions), "quotas.packages": count(&q.Packages),
 		"quotas.httpTriggers": count(&q.HTTPTriggers), "quotas.timeTriggers": count(&q.TimeTriggers), "quotas.pods": count(&q.Pods),
@@ -40,7 +40,13 @@ func (p *Plan) fields() map[string]field {
 		"calls.perSecond": count(&c.PerSecond), "calls.burst": count(&c.Burst), "calls.inFlight": count(&c.InFlight),
 		"calls.longestTimeout": limitedTime(&c.LongestTimeout), "calls.bodySize": size(&c.BodySize),
 
+		"async.calls": count(&a.Calls), "async.size": size(&a.Size), "async.results": count(&a.Results), "async.resultSize": size(&a.ResultSize),
+		"async.atOnce": count(&a.AtOnce), "async.tries": count(&a.Tries), "async.backoff": duration(&a.Backoff, 10*time.Millisecond),
+		"async.retention": limitedTime(&a.Retention), "async.deadRetention": limitedTime(&a.DeadRetention),
+
 		"shortestSchedule": limitedTime(&p.ShortestSchedule), "logRetention": limitedTime(&p.LogRetention), "sharedRoutes": boolean(&p.SharedRoutes),
+
+		"queues.triggers": count(&p.Queues.Triggers), "queues.concurrency": count(&p.Queues.Concurrency), "queues.messageSize": size(&p.Queues.MessageSize),
 
 		"monthly.calls": count(&p.Monthly.Calls), "monthly.gbSeconds": count(&p.Monthly.GBSeconds), "monthly.bytesOut": size(&p.Monthly.BytesOut),
 

@@ -68,16 +68,21 @@ func (r *Rule) readPorts(node *yaml.Node) error {
 		return problem(node, "ports must list 1 to %d; leave it out for all", maxRules)
 	}
 	for _, item := range items {
-		first, last, isRange := strings.Cut(resolved(item).Value, "-")
-		if !isRange {
-			last = first
-		}
-		from, fromErr := strconv.ParseUint(strings.TrimSpace(first), 10, 16)
-		to, toErr := strconv.ParseUint(strings.TrimSpace(last), 10, 16)
-		if fromErr != nil || toErr != nil || from == 0 || to < from {
+		ports, ok := parsePorts(resolved(item).Value)
+		if !ok {
 			return problem(item, "%.80q is no port; write one from 1 to 65535, or a range such as 8000-8100", item.Value)
 		}
-		r.Ports = append(r.Ports, Ports{uint16(from), uint16(to)})
+		r.Ports = append(r.Ports, ports)
 	}
 	return nil
+}
+
+func parsePorts(text string) (Ports, bool) {
+	first, last, isRange := strings.Cut(text, "-")
+	if !isRange {
+		last = first
+	}
+	from, fromErr := strconv.ParseUint(strings.TrimSpace(first), 10, 16)
+	to, toErr := strconv.ParseUint(strings.TrimSpace(last), 10, 16)
+	return Ports{uint16(from), uint16(to)}, fromErr == nil && toErr == nil && from > 0 && to >= from
 }

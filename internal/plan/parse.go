@@ -167,25 +167,28 @@ func (p *parser) parent(name string, heirs []string) (*Plan, error) {
 func (p *Plan) read(node *yaml.Node, prefix string, fields map[string]field) error {
 	return each(node, strings.TrimSuffix(prefix, "."), func(key, value *yaml.Node) (err error) {
 		name := prefix + key.Value
-		switch set := fields[name]; {
+		switch set, list := fields[name], p.lists()[name]; {
 		case name == "from":
 		case name == "network":
 			p.Network, err = readNetwork(value)
+		case list.into != nil:
+			return list.read(name, value)
 		case set != nil:
 			if err := set(strings.TrimSpace(value.Value)); err != nil {
 				return problem(key, "%s is %.80q; %v", name, value.Value, err)
 			}
-		case len(namesUnder(name+".", fields)) > 0:
+		case len(p.namesUnder(name+".")) > 0:
 			return p.read(value, name+".", fields)
 		default:
-			return problem(key, "%.80q is no setting; use one of: %s", name, strings.Join(namesUnder(prefix, fields), ", "))
+			return problem(key, "%.80q is no setting; use one of: %s", name, strings.Join(p.namesUnder(prefix), ", "))
 		}
 		return err
 	})
 }
 
-func namesUnder(prefix string, fields map[string]field) (names []string) {
-	for _, name := range slices.AppendSeq([]string{"from", "network"}, maps.Keys(fields)) {
+func (p *Plan) namesUnder(prefix string) (names []string) {
+	all := slices.AppendSeq([]string{"from", "network"}, maps.Keys(p.fields()))
+	for _, name := range slices.AppendSeq(all, maps.Keys(p.lists())) {
 		if rest, ok := strings.CutPrefix(name, prefix); ok {
 			first, _, _ := strings.Cut(rest, ".")
 			names = append(names, first)
@@ -204,6 +207,8 @@ func (p *Plan) check() error {
 		return errors.New("instances.requestCPU is above instances.limitCPU; lower it")
 	case Cap(i.RequestMemory, i.LimitMemory) < i.RequestMemory:
 		return errors.New("instances.requestMemory is above instances.limitMemory; lower it")
+	case p.Queues.MessageSize > MaxMessageSize:
+		return errors.New("queues.messageSize is above 64Mi; lower it")
 	}
 	return nil
 }

@@ -97,6 +97,16 @@ var bad = map[string]string{
 	"plans:\n  a:\n    network:\n      - {to: private, ports: [9-8]}":  `line 4: "9-8" is no port`,
 	"plans:\n  a:\n    network:\n      - {to: private, ports: 65536}":  `line 4: "65536" is no port`,
 	"plans:\n  a:\n    network:\n      - {to: private, protocol: tcp}": `line 4: "protocol" is no part of a rule`,
+	"plans:\n  a:\n    ingress: {hosts: example.com}":                  "line 3: ingress.hosts must list",
+	"plans:\n  a:\n    ingress: {hosts: [a.*.com]}":                    `line 3: ingress.hosts has "a.*.com"; write`,
+	"plans:\n  a:\n    ingress: {annotations: [a b]}":                  "line 3: ingress.annotations has",
+	"plans:\n  a:\n    ingress: {tlsSecrets: [[a]]}":                   "line 3: ingress.tlsSecrets has",
+	"plans:\n  a:\n    queues: {topic: []}":                            `line 3: "queues.topic" is no setting; use one of: brokers, concurrency,`,
+	"plans:\n  a:\n    queues: {brokers: [kafka]}":                     `line 3: queues.brokers has "kafka"; write`,
+	"plans:\n  a:\n    queues: {brokers: ['*:9092']}":                  "line 3: queues.brokers has",
+	"plans:\n  a:\n    queues: {topics: ['{namespace}-*']}":            "line 3: queues.topics has",
+	"plans:\n  a:\n    queues: {topics: ['*.{namespace}']}":            "line 3: queues.topics has",
+	"plans:\n  a:\n    queues: {messageSize: 1Gi}":                     "line 3: in the plan a, queues.messageSize is above",
 	"plans: &all\n  a: *all":                                           `line 2: "a" is no setting`,
 }
 

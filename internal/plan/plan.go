@@ -12,6 +12,7 @@ type Plan struct {
 	Archives  Archives
 	Instances Instances
 	Calls     Calls
+	Async     Async
 	// ShortestSchedule is the least time between two runs of a timer.
 	ShortestSchedule time.Duration
 	// LogRetention can only shorten the installation's.
@@ -20,6 +21,8 @@ type Plan struct {
 	Network []Rule
 	// SharedRoutes lets triggers claim bare paths and custom hosts.
 	SharedRoutes bool
+	Ingress      Ingress
+	Queues       Queues
 	Monthly      Monthly
 	Prices       Prices
 }
@@ -53,6 +56,25 @@ type Calls struct {
 	LongestTimeout time.Duration
 	// BodySize can only lower the installation's.
 	BodySize int64
+}
+
+// Async bounds a tenant's stored calls. Where one is 0, the installation's ceiling holds.
+type Async struct {
+	// Calls and Size bound those that wait or are dead letters. Results, and Size again, bound those that have ended.
+	Calls, Size, Results, ResultSize int64
+	AtOnce, Tries                    int64
+	// Backoff is the wait after the first try.
+	Backoff, Retention, DeadRetention time.Duration
+}
+
+// Ingress says what the Ingresses of a tenant's HTTPTriggers may have.
+type Ingress struct {
+	// Hosts are those beside the tenant's own: a name, *.example.com for all below one, or * for any.
+	Hosts []string
+	// Annotations are allowed with any plain value, beside those that all may use.
+	Annotations []string
+	// TLSSecrets are those in Tenon's namespace that every tenant on the plan may name.
+	TLSSecrets []string
 }
 
 // Monthly caps the use in a calendar month, in UTC.
