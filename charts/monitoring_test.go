@@ -2,6 +2,7 @@ package charts
 
 import (
 	"encoding/json"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -60,6 +61,22 @@ func TestQueriedMetricsExist(t *testing.T) {
 			if !strings.Contains(code.String(), `"`+match[1]+`"`) {
 				t.Errorf("%s uses %s, which no code exports", key, match[1])
 			}
+		}
+	}
+}
+
+func TestRoutersGetTheCollector(t *testing.T) {
+	variables := func(values string) string {
+		container := pod(t, render(t, values), "router").Spec.Containers[0]
+		return fmt.Sprint(container.Env, container.EnvFrom, container.Args)
+	}
+	if got := variables(""); strings.Contains(got, "OTEL_") || !strings.Contains(got, "--function-series=20000") {
+		t.Errorf("by default the router has %s", got)
+	}
+	got := variables("metrics: {functionSeries: 0}\nopenTelemetry: {otlpCollectorEndpoint: 'collector:4317', otlpInsecure: false, tracesSamplingRate: 0, existingSecret: headers}")
+	for _, want := range []string{"_ENDPOINT collector:4317 ", "_INSECURE false ", "_SAMPLER parentbased_traceidratio ", "_SAMPLER_ARG 0 ", "{headers}", "--function-series=0"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("the router lacks %q: %s", want, got)
 		}
 	}
 }

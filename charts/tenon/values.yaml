@@ -239,6 +239,20 @@ prometheusRule:
   enabled: false
   labels: {}
 
+metrics:
+  # The most sets of labels, in each pod, in the metrics that name tenants and functions. 0 leaves those out.
+  functionSeries: 20000
+
+# Where routers send spans.
+openTelemetry:
+  otlpCollectorEndpoint: "" # such as collector.observability.svc:4317
+  otlpInsecure: true
+  otlpProtocol: grpc
+  tracesSampler: parentbased_traceidratio
+  tracesSamplingRate: "0.1"
+  # With the key OTEL_EXPORTER_OTLP_HEADERS.
+  existingSecret: ""
+
 # A ConfigMap for Grafana's dashboard sidecar.
 dashboard:
   enabled: false

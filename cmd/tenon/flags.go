@@ -73,6 +73,16 @@ func (f *flags) size(into *int64, name string, value int64, usage string) {
 	f.check(positive(name, into))
 }
 
+func (f *flags) functionSeries(into *int) {
+	f.IntVar(into, "function-series", 20_000, "the most sets of labels in the metrics that name functions; 0 leaves those out")
+	f.check(func() error {
+		if *into < 0 {
+			return errors.New("--function-series must be 0 or more")
+		}
+		return nil
+	})
+}
+
 func (f *flags) domain(into *string) {
 	f.StringVar(into, "domain", "localhost", "each tenant has the host <namespace>.<domain>")
 	f.check(func() error {

@@ -86,6 +86,7 @@ func newControllerCommand() *cobra.Command {
 	f.tenants(&cfg.Policy)
 	f.count(&cfg.MaxInstances, "max-instances", 5000, "the most function pods in the cluster")
 
+	f.functionSeries(&cfg.FunctionSeries)
 	f.builds(&cfg.Builds)
 	f.streams(&cfg.Streams)
 	f.logs(&cfg.Logs)

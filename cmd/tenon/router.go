@@ -19,6 +19,7 @@ func (f *flags) calls(queueDepth *int, into *router.Settings) {
 	f.size(&into.MaxBody, "max-body", 32<<20, "the largest request body")
 	f.count(&into.Clients.Max, "max-connections", 10_000, "the most connections of callers")
 	f.duration(&into.Clients.Timeout, "client-timeout", 30*time.Second, "how long a caller may stall in sending a request or reading an answer")
+	f.functionSeries(&into.FunctionSeries)
 	f.proxies(&into.Proxies)
 	f.login(&into.Login)
 }

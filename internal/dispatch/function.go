@@ -49,6 +49,8 @@ type function struct {
 type instance struct {
 	id    string
 	conns *upstream.Pool
+	// startedIn never changes.
+	startedIn time.Duration
 	// calls counts this router's that have no answer yet; open counts their bodies too.
 	calls, open int
 	// fullAt is when it last refused a call because of other routers' calls.
@@ -227,11 +229,14 @@ func (f *function) show(v executor.View) {
 	for _, i := range f.ready {
 		i.shown = false
 	}
-	for _, endpoint := range v.Instances {
+	for at, endpoint := range v.Instances {
 		i := f.instances[endpoint.ID]
 		if i == nil || i.dropped {
 			dial := func() (net.Conn, error) { return f.dispatcher.opts.DialAgent(endpoint) }
 			i = &instance{id: endpoint.ID, conns: upstream.NewPool(dial), ended: make(chan struct{})}
+			if at < len(v.StartedIn) {
+				i.startedIn = v.StartedIn[at]
+			}
 			f.instances[i.id], f.ready = i, append(f.ready, i)
 		}
 		i.shown = true

@@ -49,6 +49,13 @@ func (l *lease) Memory() int64 { return l.memory }
 // Cold can hold for one call in each router, if several waited for an instance that has room for all.
 func (l *lease) Cold() bool { return l.cold }
 
+func (l *lease) ColdStart() time.Duration {
+	if !l.cold {
+		return 0
+	}
+	return l.instance.startedIn
+}
+
 func (l *lease) Send(r *upstream.Request, deadline time.Time) (*http.Response, *upstream.Exchange, error) {
 	if l.guarded && specializes(r.HTTP.URL.Path) {
 		return nil, nil, executor.ErrNotFound

@@ -65,10 +65,13 @@ func (c *coldStart) run() {
 	case errors.Is(err, ErrQuota):
 		f.heldUp(r, err)
 	case err == nil:
-		f.tenant.metrics.observeColdStart(c.pooled, time.Since(began))
+		c.instance.startedIn = time.Since(began)
+		f.tenant.metrics.observeColdStart(c.pooled, c.instance.startedIn)
+		f.tenant.named.Started(f.tenant.series, f.name)
 		f.admit(stale, r, c.instance)
 	case r.ctx.Err() == nil && !outdated && !errors.Is(err, ErrNoRoom): // waiting calls have their own timeout
 		f.tenant.metrics.coldStartErrors.Inc()
+		f.tenant.named.Failed(f.tenant.series, f.name)
 		f.fail(r, explain(err), !errors.As(err, new(cheap)))
 	}
 	if f.step(); r.starting == 0 {

@@ -21,6 +21,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/live"
 	"github.com/tenon-faas/tenon/internal/secrets"
+	"github.com/tenon-faas/tenon/internal/telemetry"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/work"
 )
@@ -49,7 +50,9 @@ type Options struct {
 	// QuotaReached, if set, hears of each start that a quota of its tenant's plan holds up. It must not block.
 	QuotaReached func(t tenant.Tenant, quota string, limit, used int64)
 	Metrics      prometheus.Registerer
-	Log          *slog.Logger
+	// FunctionSeries bounds the series of the metrics that name functions.
+	FunctionSeries int
+	Log            *slog.Logger
 }
 
 // Executor is each tenant's part "executor".
@@ -60,6 +63,7 @@ type Executor struct {
 	starts  *fair.Slots
 	secrets *secrets.Watcher
 	metrics *metrics
+	named   *telemetry.Starts
 	syncs   *work.Queue[string]
 	reports *work.Queue[types.NamespacedName]
 }
@@ -68,6 +72,8 @@ type Executor struct {
 func New(opts Options) *Executor {
 	e := &Executor{opts: opts, secrets: secrets.NewWatcher(opts.Cluster.Client), metrics: newMetrics(opts.Metrics)}
 	e.ledger, e.starts = capacity.NewLedger(opts.MaxInstances), fair.NewSlots(opts.MaxStarts, max(opts.MaxStarts/2, 1))
+	e.named = telemetry.NewStarts(opts.FunctionSeries, e.series)
+	opts.Metrics.MustRegister(e.named)
 	e.syncs = work.NewQueue(work.Options{Log: opts.Log}, func(_ context.Context, namespace string) error {
 		if t := e.tenants.Get(namespace); t != nil {
 			t.sync()

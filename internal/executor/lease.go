@@ -24,6 +24,8 @@ type Lease interface {
 	Memory() int64
 	// Cold reports whether the call is the first in an instance that it had to wait for.
 	Cold() bool
+	// ColdStart is how long that instance took to start, and 0 for any other call.
+	ColdStart() time.Duration
 	// Send is [upstream.Pool.Send], to the instance.
 	Send(r *upstream.Request, deadline time.Time) (*http.Response, *upstream.Exchange, error)
 	// Retry returns another lease, for a request that was not sent.
@@ -55,6 +57,13 @@ func (l *lease) Function() *fissionv1.Function { return l.fn }
 func (l *lease) Memory() int64 { return l.memory }
 
 func (l *lease) Cold() bool { return l.cold }
+
+func (l *lease) ColdStart() time.Duration {
+	if !l.cold {
+		return 0
+	}
+	return l.instance.startedIn
+}
 
 func (l *lease) Send(r *upstream.Request, deadline time.Time) (*http.Response, *upstream.Exchange, error) {
 	return l.instance.conns.Send(r, deadline)

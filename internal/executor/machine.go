@@ -29,6 +29,8 @@ type instance struct {
 	// calls counts those that have no answer yet; open counts their bodies too.
 	calls, open                   int
 	admitted, lastUsed, retiredAt time.Time
+	// startedIn is how long its cold start took, and is set before it is admitted.
+	startedIn time.Duration
 	// longestCall is the longest timeout that a call was given, or 0 before the first.
 	longestCall time.Duration
 	retired     bool

@@ -6,10 +6,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/tenon-faas/tenon/internal/telemetry"
 	"github.com/tenon-faas/tenon/internal/waiting"
 )
 
-// No metric names a tenant or a function, so their number is fixed.
+// None of these names a tenant or a function, so their number is fixed.
 type metrics struct {
 	instances, pooled        prometheus.Gauge
 	queue                    *waiting.Metrics
@@ -40,4 +41,12 @@ func (m *metrics) observeColdStart(pooled bool, took time.Duration) {
 		from = "pool"
 	}
 	m.coldStarts.WithLabelValues(from).Observe(took.Seconds())
+}
+
+func (e *Executor) series(yield func(string, *telemetry.TenantStarts) bool) {
+	for t := range e.tenants.All() {
+		if !yield(t.tenant.Name, t.series) {
+			return
+		}
+	}
 }

@@ -127,6 +127,7 @@ func (f *function) retire(i *instance) {
 		return
 	}
 	i.retired, i.retiredAt, f.changed = true, time.Now(), true
+	f.tenant.named.Retired(f.tenant.series, f.name, i.lastUsed.Sub(i.admitted))
 	i.revision.ready = slices.DeleteFunc(i.revision.ready, func(other *instance) bool { return other == i })
 	switch {
 	case i.shared != nil:

@@ -50,6 +50,8 @@ type View struct {
 	Limit, Target         int
 	OnceOnly, Specializes bool
 	Instances             []link.Endpoint
+	// StartedIn is how long the cold start of each took.
+	StartedIn []time.Duration `json:",omitempty"`
 	// Memory is each instance's limit in bytes.
 	Memory int64 `json:",omitempty"`
 	// Quota is the text of the ErrQuota that keeps it from having more, if one does.
@@ -147,6 +149,7 @@ func (f *function) view() View {
 	if f.current != nil {
 		for _, i := range f.current.ready {
 			v.Instances, v.Specializes = append(v.Instances, i.shared.Endpoint()), i.shared.Specializes()
+			v.StartedIn = append(v.StartedIn, i.startedIn)
 		}
 		if f.current.quota != nil {
 			v.Quota = f.current.quota.Error()

@@ -10,6 +10,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/executor/capacity"
 	"github.com/tenon-faas/tenon/internal/plan"
+	"github.com/tenon-faas/tenon/internal/telemetry"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -20,6 +21,7 @@ type tenantState struct {
 	tenant  tenant.Tenant
 	terms   atomic.Pointer[terms]
 	account *capacity.Account
+	series  *telemetry.TenantStarts
 	// suspended is never cleared: a tenant that is resumed gets a new state.
 	suspended atomic.Bool
 	// life ends when the tenant's instances must stop, busy or not.
@@ -44,12 +46,12 @@ type tenantState struct {
 	functions map[string]*function
 }
 
-// newTenantState takes over the account of the state before, which may be nil.
+// newTenantState takes over the account and series of the state before, which may be nil.
 func newTenantState(e *Executor, now *terms, before *tenantState) *tenantState {
 	t := now.tenant
-	state := &tenantState{Executor: e, tenant: t, account: e.ledger.Open()}
+	state := &tenantState{Executor: e, tenant: t, account: e.ledger.Open(), series: &telemetry.TenantStarts{}}
 	if before != nil {
-		state.account = before.account
+		state.account, state.series = before.account, before.series
 	}
 	state.terms.Store(now)
 	state.suspended.Store(t.Suspended)

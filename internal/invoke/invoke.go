@@ -30,6 +30,9 @@ type Target struct {
 	Headers [][2]string `json:",omitempty"`
 	// TellCold asks whether the call had to wait for a new instance.
 	TellCold bool `json:",omitempty"`
+	// Repeatable is set by a caller that sends a call again when it is refused. Such calls
+	// share connections, and one whose connection dies may reach its function twice.
+	Repeatable bool `json:"-"`
 	// From is the caller's address, where the request has come through another role.
 	From string `json:",omitempty"`
 }

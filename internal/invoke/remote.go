@@ -20,6 +20,8 @@ const (
 	targetHeader = "X-Tenon-Target"
 	// A Service can lead to a router that has just gone.
 	dialTimeout, dialPause, dialTries = 2 * time.Second, 200 * time.Millisecond, 10
+	// idleTimeout is shorter than a router's.
+	maxIdle, idleTimeout = 256, 15 * time.Second
 )
 
 // Handler is a router's end of a [Remote]. It passes other requests to next.
@@ -38,13 +40,13 @@ func Handler(router Router, next http.Handler) http.Handler {
 
 // Remote is the routers of a cluster.
 type Remote struct {
-	address   string
-	transport *http.Transport
-	log       *slog.Logger
+	address string
+	// once has a connection for each call, since a transport sends a GET again if a reused one dies.
+	once, reusing *http.Transport
+	log           *slog.Logger
 }
 
-// NewRemote returns the routers at address. Each call has a connection of its
-// own, since the transport would send a GET again if a reused one died.
+// NewRemote returns the routers at address.
 func NewRemote(address string, config *tls.Config, log *slog.Logger) *Remote {
 	dialer := &tls.Dialer{Config: config, NetDialer: &net.Dialer{Timeout: dialTimeout}}
 	dial := func(ctx context.Context, network, address string) (conn net.Conn, err error) {
@@ -56,7 +58,11 @@ func NewRemote(address string, config *tls.Config, log *slog.Logger) *Remote {
 		}
 		return conn, err
 	}
-	return &Remote{address: address, log: log, transport: &http.Transport{DialTLSContext: dial, DisableKeepAlives: true, DisableCompression: true}}
+	return &Remote{
+		address: address, log: log,
+		once:    &http.Transport{DialTLSContext: dial, DisableCompression: true, DisableKeepAlives: true},
+		reusing: &http.Transport{DialTLSContext: dial, DisableCompression: true, MaxIdleConnsPerHost: maxIdle, IdleConnTimeout: idleTimeout},
+	}
 }
 
 // ServeCall implements [Router].
@@ -75,8 +81,12 @@ func (r *Remote) ServeCall(w http.ResponseWriter, req *http.Request, target Targ
 			w.Header().Set("Connection", "close")
 		}
 	}
+	transport := r.once
+	if target.Repeatable {
+		transport = r.reusing
+	}
 	proxy := httputil.ReverseProxy{
-		Transport: r.transport, FlushInterval: -1, ErrorLog: slog.NewLogLogger(r.log.Handler(), slog.LevelDebug),
+		Transport: transport, FlushInterval: -1, ErrorLog: slog.NewLogLogger(r.log.Handler(), slog.LevelDebug),
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = "https", r.address, p.In.URL.RawQuery
 			p.Out.Header.Set(targetHeader, string(encoded))

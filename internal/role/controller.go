@@ -50,17 +50,18 @@ type Controller struct {
 	Common
 	ListenAddr, ServiceAddr, RouterAddr, StorageAddr, StreamAddr string
 	// RouterService is the host name of the routers' Service.
-	RouterService string
-	ScratchDir    string
-	Domain        string
-	Policy        tenant.Policy
-	MaxInstances  int
-	DNS           []netip.Prefix
-	Pods          pod.Config
-	Builds        build.Settings
-	Streams       stream.Settings
-	Logs          logs.Settings
-	Billing       billing.Settings
+	RouterService  string
+	ScratchDir     string
+	Domain         string
+	Policy         tenant.Policy
+	MaxInstances   int
+	FunctionSeries int
+	DNS            []netip.Prefix
+	Pods           pod.Config
+	Builds         build.Settings
+	Streams        stream.Settings
+	Logs           logs.Settings
+	Billing        billing.Settings
 }
 
 // controllers are what runs while this replica leads. A replica that stands by
@@ -194,7 +195,7 @@ func (c *Controller) wire(p *process, all *controllers) error {
 	all.executor = executor.New(executor.Options{
 		Cluster: cluster, Backend: all.backend, Code: cache, Plans: plans, Routers: all.hub, QuotaReached: all.billing.QuotaReached,
 		MaxInstances: c.MaxInstances, MaxStarts: c.MaxInstances, MaxClaims: parallelPods, MaxSpareStarts: parallelPods,
-		Metrics: p.metrics, Log: c.Log,
+		FunctionSeries: c.FunctionSeries, Metrics: p.metrics, Log: c.Log,
 	})
 	c.wireBuilds(p, all)
 	all.router = router.New(router.Options{Cluster: cluster, Plans: plans, Domain: c.Domain, Port: 80, Metrics: prometheus.NewRegistry(), Log: c.Log})

@@ -23,6 +23,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/pki"
 	"github.com/tenon-faas/tenon/internal/router"
 	"github.com/tenon-faas/tenon/internal/stream"
+	"github.com/tenon-faas/tenon/internal/telemetry/otlp"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -62,6 +63,11 @@ func (r *Router) run(ctx context.Context) error {
 		return err
 	}
 	p.followPlans(cluster, r.Policy.Plans)
+	tracer, stopTracing, err := otlp.Start(ctx, "tenon-router", r.Log)
+	if err != nil {
+		return err
+	}
+	defer stopTracing()
 	streams, err := p.openStreams(r.Streams, r.StreamAddr)
 	if err != nil {
 		return err
@@ -74,7 +80,7 @@ func (r *Router) run(ctx context.Context) error {
 	routes := router.New(router.Options{
 		Cluster: cluster, Instances: dispatcher, Identifier: p.tokens, Plans: r.Policy.Plans, Meter: meter, Replica: true,
 		Domain: r.Domain, Settings: r.Settings, Gate: router.WatchGate(cluster, r.Identity), Metrics: p.metrics, Log: r.Log,
-		Async: r.newAsync(p, streams), Outcomes: r.newOutcomes(roles),
+		Async: r.newAsync(p, streams), Outcomes: r.newOutcomes(roles), Tracer: tracer,
 	})
 	roles.Handle("/", live.Local{routes})
 	tenants := tenant.NewFollower(r.Policy, cluster.Namespaces, r.Log, p.tokens, routes)

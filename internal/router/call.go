@@ -17,6 +17,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/router/route"
+	"github.com/tenon-faas/tenon/internal/telemetry"
 	"github.com/tenon-faas/tenon/internal/upstream"
 )
 
@@ -48,7 +49,8 @@ type call struct {
 	// unread is set for a body that was refused, and waiting until the call has its place.
 	unread, waiting bool
 
-	terms *terms
+	tenant *tenantRoutes
+	terms  *terms
 	// used is set once the call counts against it.
 	used *allowance
 	bill bill
@@ -56,6 +58,11 @@ type call struct {
 	lease    executor.Lease
 	exchange *upstream.Exchange
 	status   int
+
+	trace *telemetry.Trace
+	// answeredAt is when the function's headers came, and requestID names a failure in the log.
+	answeredAt time.Time
+	requestID  string
 }
 
 // run serves the call. The function sees the path without its first covered bytes.
@@ -64,7 +71,8 @@ func (c *call) run(covered int) {
 		return
 	}
 	began := time.Now()
-	c.router.metrics.inFlight.Inc()
+	c.router.metrics.inFlight.Add(1)
+	c.trace = telemetry.Begin(c.router.opts.Tracer, c.in.Header, c.namespace, c.labels(), began)
 	defer c.finish(began) // also when the proxy aborts, by a panic
 	if err := c.enter(began); err != nil {
 		c.fail(err)
@@ -84,7 +92,7 @@ func (c *call) enter(now time.Time) error {
 	if t == nil {
 		return executor.ErrNotFound
 	}
-	if c.terms = t.terms.Load(); c.terms.halted != nil {
+	if c.tenant, c.terms = t, t.terms.Load(); c.terms.halted != nil {
 		return c.terms.halted
 	}
 	if c.in.ContentLength != 0 {
@@ -142,16 +150,18 @@ func (c *call) RoundTrip(out *http.Request) (*http.Response, error) {
 		request.Stream = c.upload
 	}
 	var err error
+	c.trace.Queue()
 	for c.lease, err = c.router.opts.Instances.Acquire(c.in.Context(), c.namespace, c.function); err == nil; {
-		request.Extra = appendFunction(c.headers, c.lease.Function())
 		var response *http.Response
 		c.bill.since = time.Now()
+		request.Extra = c.trace.Send(appendFunction(c.headers, c.lease.Function()), c.lease.ColdStart(), c.bill.since)
 		deadline := c.bill.since.Add(c.timeout())
 		if response, c.exchange, err = c.lease.Send(request, deadline); err == nil {
 			c.answered(response, deadline)
 			return response, nil
 		}
 		if errors.Is(err, upstream.ErrNotSent) {
+			c.trace.Queue()
 			c.lease, err = c.lease.Retry(c.in.Context(), err)
 		}
 	}
@@ -160,7 +170,7 @@ func (c *call) RoundTrip(out *http.Request) (*http.Response, error) {
 
 func (c *call) answered(response *http.Response, deadline time.Time) {
 	c.lease.Answered()
-	c.status = response.StatusCode
+	c.status, c.answeredAt = response.StatusCode, time.Now()
 	c.openBill(c.status >= http.StatusInternalServerError)
 	if auth.ProtectCookies(response.Header); c.tellCold {
 		response.Header.Set(invoke.ColdHeader, strconv.FormatBool(c.bill.cold))
@@ -204,7 +214,7 @@ func (c *call) finish(began time.Time) {
 		lifecycle.Linger(c.w, c.in)
 	}
 	c.tally()
-	c.router.metrics.observe(c.status, now.Sub(began))
+	c.observe(began, now)
 }
 
 // stopUpload waits for the read that is under way, since a handler must not

@@ -123,6 +123,7 @@ func (c *call) explainError(e *executor.Error) {
 // to the function's owner and the log.
 func (c *call) explain(status int, public, detail string) {
 	id := strings.ToLower(rand.Text()[:16])
+	c.requestID = id
 	if c.router.failureLog.Allow() {
 		c.router.opts.Log.Warn("call failed", "request_id", id, "namespace", c.namespace, "function", c.function,
 			"status", status, "error", strings.TrimSuffix(public+": "+detail, ": "))

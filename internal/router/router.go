@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -22,6 +23,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/gate"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/router/route"
+	"github.com/tenon-faas/tenon/internal/telemetry"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/work"
 )
@@ -54,7 +56,9 @@ type Options struct {
 	// Port is where callers reach the router, for messages.
 	Port    int
 	Metrics prometheus.Registerer
-	Log     *slog.Logger
+	// Tracer is nil to make no spans, and to leave a caller's trace context as it is.
+	Tracer trace.Tracer
+	Log    *slog.Logger
 }
 
 // Router is the public handler, and each tenant's part "router".
@@ -73,6 +77,7 @@ type Router struct {
 	// reporting is set once every tenant that existed at start has its routes.
 	reporting atomic.Bool
 	metrics   *metrics
+	calls     *telemetry.Calls
 	buffers   bufferPool
 	proxyLog  *log.Logger
 	// failureLog keeps a flood of failing calls out of the log.
@@ -82,6 +87,8 @@ type Router struct {
 // New returns a router that follows the triggers of its tenants.
 func New(opts Options) *Router {
 	r := &Router{opts: opts, started: time.Now(), login: gate.NewLogin(opts.Login), metrics: newMetrics(opts.Metrics), failureLog: rate.NewLimiter(50, 500)}
+	r.calls = telemetry.NewCalls(opts.FunctionSeries, r.series)
+	opts.Metrics.MustRegister(r.calls)
 	r.proxyLog = slog.NewLogLogger(opts.Log.Handler(), slog.LevelDebug)
 	r.syncs = work.NewQueue(work.Options{Log: opts.Log}, func(_ context.Context, namespace string) error {
 		if t := r.tenants.Get(namespace); t != nil {

@@ -15,9 +15,11 @@ import (
 type Settings struct {
 	// MaxBody is the most bytes that a request's body may have.
 	MaxBody int64
-	Clients lifecycle.Clients
-	Proxies auth.Proxies
-	Login   gate.LoginSettings
+	// FunctionSeries bounds the series of the metrics that name functions.
+	FunctionSeries int
+	Clients        lifecycle.Clients
+	Proxies        auth.Proxies
+	Login          gate.LoginSettings
 }
 
 // WatchGate returns a gate, for which it adds a watch to a cluster that is not running yet.

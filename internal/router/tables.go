@@ -17,6 +17,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/router/route"
+	"github.com/tenon-faas/tenon/internal/telemetry"
 )
 
 // MaxRoutes is how many HTTPTriggers one tenant may have served.
@@ -29,6 +30,7 @@ type tenantRoutes struct {
 	tables atomic.Pointer[tables]
 	terms  atomic.Pointer[terms]
 	used   allowance
+	series telemetry.TenantCalls
 
 	mu sync.Mutex
 	// space is nil once the tenant has been removed.

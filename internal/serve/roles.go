@@ -106,14 +106,14 @@ func (s *server) wire(ctx context.Context, r *roles) error {
 	r.executor = executor.New(executor.Options{
 		Cluster: r.cluster, Backend: r.backend, Code: cache, Plans: plans, QuotaReached: r.billing.QuotaReached,
 		MaxInstances: cfg.MaxInstances, QueueDepth: cfg.QueueDepth, MaxStarts: 2 * runtime.GOMAXPROCS(0), MaxClaims: max(2, runtime.GOMAXPROCS(0)/2), MaxSpareStarts: 1,
-		Metrics: r.metrics, Log: cfg.Log,
+		FunctionSeries: cfg.Router.FunctionSeries, Metrics: r.metrics, Log: cfg.Log,
 	})
 	s.wireBuilds(r)
 	s.wireAsync(r)
 	s.wireOutcomes(r)
 	r.router = router.New(router.Options{
 		Cluster: r.cluster, Instances: r.executor, Identifier: r.tokens, Plans: plans, Meter: r.meter, Gate: router.WatchGate(r.cluster, cfg.Console.Identity),
-		Domain: cfg.Domain, Port: portOf(s.listeners.router), Settings: cfg.Router, Async: r.async, Outcomes: r.outcomes, Metrics: r.metrics, Log: cfg.Log,
+		Domain: cfg.Domain, Port: portOf(s.listeners.router), Settings: cfg.Router, Async: r.async, Outcomes: r.outcomes, Tracer: s.tracer, Metrics: r.metrics, Log: cfg.Log,
 	})
 	r.backend.Router = r.router.ForInstance
 	s.wireConsole(r)

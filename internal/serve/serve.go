@@ -8,12 +8,15 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/datadir"
 	"github.com/tenon-faas/tenon/internal/embedded"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/sandbox"
+	"github.com/tenon-faas/tenon/internal/telemetry/otlp"
 )
 
 // server is what outlasts the roles: the machine's resources, and the API.
@@ -24,13 +27,19 @@ type server struct {
 	listeners *listeners
 	token     string
 	api       *embedded.Server
+	tracer    trace.Tracer
 	ready     atomic.Bool
 }
 
 // Run serves until ctx ends, and then shuts down in order: callers drain,
 // instances stop, and the API goes last.
 func Run(ctx context.Context, cfg *Config) (err error) {
-	s := &server{cfg: cfg}
+	tracer, stopTracing, err := otlp.Start(ctx, "tenon", cfg.Log)
+	if err != nil {
+		return err
+	}
+	defer stopTracing()
+	s := &server{cfg: cfg, tracer: tracer}
 	if s.dir, err = datadir.Open(cfg.DataDir); err != nil {
 		return err
 	}

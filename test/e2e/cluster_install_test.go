@@ -81,6 +81,7 @@ func upgrade(values ...string) error {
 		"upgrade", "--install", "tenon", "../../charts/tenon", "--create-namespace", "--wait", "--set", "runtimes.forFissionImages=true",
 		"--set-string", "image.repository=" + image[:at], "--set-string", "image.tag=" + image[at+1:], "--set", "router.trustedNamespaces={" + trustedNamespace + "}",
 		"--set", "console.demoLogins=true", "--set-json", "console.identity=" + identityConfig,
+		"--set-string", "openTelemetry.otlpCollectorEndpoint=" + sharedCollector.Address, "--set-string", "openTelemetry.tracesSampler=" + sampler,
 	}
 	args = append(args, "--set", "router.trustedProxies={10.0.0.0/8,172.16.0.0/12}") // among them the node, which the tests call from
 	args = append(args, "--set", "router.clientTimeout=10m")                         // tests hold a call open by leaving its body unfinished
@@ -227,11 +228,18 @@ func adminURL(pod corev1.Pod) string { return "http://" + pod.Status.PodIP + ":9
 // metric adds up a series over the controllers and routers.
 func (r *release) metric(t *testing.T, series string) float64 {
 	t.Helper()
-	sum := 0.0
+	return r.scrapeAll(t)[series] - r.counted[series]
+}
+
+func (r *release) scrapeAll(t *testing.T) map[string]float64 {
+	t.Helper()
+	sums := map[string]float64{}
 	for _, pod := range r.pods(t, controllers, routers) {
-		sum += scrape(context.Background(), adminURL(pod))[series]
+		for series, value := range scrape(context.Background(), adminURL(pod)) {
+			sums[series] += value
+		}
 	}
-	return sum - r.counted[series]
+	return sums
 }
 
 func (r *release) running(t *testing.T) int {

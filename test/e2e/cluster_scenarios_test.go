@@ -24,7 +24,7 @@ func TestClusterScenariosSideBySide(t *testing.T) {
 		TestReferencesStayInTheirNamespace, TestOneOfThreeInstancesDiesUnderLoad,
 		TestBodiesStreamBothWays, TestAnUnreadBodyIsNeverTakenForARequest, TestServerSentEvents, TestWebSockets,
 		TestTimeoutReplacesAHungInstance, TestARequestIsNeverSentTwice,
-		TestTriggersThatCannotServeSayWhy, TestWeights, TestHeaders,
+		TestTriggersThatCannotServeSayWhy, TestWeights, TestHeaders, TestSpansAndFissionsMetrics,
 		TestNodeForms, TestPythonForms, TestGoForms, TestBuildsThatFailSayWhy, TestStoredArchives, TestExamples,
 	} {
 		t.Run(nameOf(scenario), scenario)

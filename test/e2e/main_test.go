@@ -17,6 +17,7 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/testenv/collector"
 )
 
 const binaryVariable = "TENON_TEST_BINARY"
@@ -90,6 +91,7 @@ func buildFlags() []string {
 func launchWith(s *server, identity string) error {
 	path := filepath.Join(workDir, "identity.json")
 	s.flags = []string{"--identity-config", path}
+	s.environ = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + sharedCollector.Address, "OTEL_TRACES_SAMPLER=" + sampler, "OTEL_BSP_SCHEDULE_DELAY=100"}
 	return cmp.Or(os.WriteFile(path, []byte(identity), 0o644), s.launch())
 }
 
@@ -100,6 +102,9 @@ func shared(t *testing.T) *server {
 		s := &server{binary: raced, dir: filepath.Join(workDir, "shared")}
 		var identity string
 		if identity, sharedErr = startProviders(); sharedErr != nil {
+			return
+		}
+		if sharedCollector, sharedErr = collector.Start(cmp.Or(os.Getenv("TENON_TEST_PUBLIC_IP"), "127.0.0.1")); sharedErr != nil {
 			return
 		}
 		if sharedErr = launchShared(s, identity); sharedErr == nil {

@@ -29,6 +29,7 @@ import (
 
 // installation is what differs where the server is the Helm chart, on a cluster.
 type installation interface {
+	scrapeAll(t *testing.T) map[string]float64
 	metric(t *testing.T, series string) float64
 	running(t *testing.T) int
 	// knows reports whether every router has seen a phase.
@@ -290,6 +291,15 @@ func (s *server) metric(t *testing.T, series string) float64 {
 		t.Fatalf("/metrics has no %s", series)
 	}
 	return value
+}
+
+// series returns them all, on a cluster added up over the controllers and routers.
+func (s *server) series(t *testing.T) map[string]float64 {
+	t.Helper()
+	if s.installed != nil {
+		return s.installed.scrapeAll(t)
+	}
+	return scrape(t.Context(), s.admin.URL)
 }
 
 // scrape returns nothing for a listener that does not answer.

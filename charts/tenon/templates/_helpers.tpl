@@ -40,3 +40,8 @@ logs-retention: {{ .Values.logs.retention | quote }}
 {{- end }}
 {{- end }}
 {{- end }}
+
+{{/* Values that are reused from an earlier release lack this one. */}}
+{{- define "tenon.functionSeries" -}}
+{{- with .Values.metrics }}{{ int .functionSeries }}{{ end }}
+{{- end }}

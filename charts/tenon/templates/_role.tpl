@@ -9,7 +9,7 @@ What the roles' Deployments share. It takes:
   grace   seconds from SIGTERM to SIGKILL
   env     more variables, if any
   config  the content of the ConfigMap tenon-<role>, to mount at /etc/tenon, if any
-  envFrom a Secret whose keys become variables, if any
+  envFrom a Secret, or a list of them, whose keys become variables, if any; a blank name is left out
   nats    true for a role that connects to JetStream
   hooks   a Secret to mount at /var/run/hooks, if any
   claim   a PersistentVolumeClaim to mount at /data, if any
@@ -122,9 +122,11 @@ spec:
             {{- range $name, $value := .env }}
             - {name: {{ $name }}, value: {{ quote $value }}}
             {{- end }}
-          {{- with .envFrom }}
+          {{- with kindIs "slice" .envFrom | ternary .envFrom (list .envFrom) | compact }}
           envFrom:
+            {{- range . }}
             - secretRef: {name: {{ quote . }}}
+            {{- end }}
           {{- end }}
           ports:
             {{- range $name, $port := .ports }}

@@ -26,6 +26,7 @@
   "image-pull-secrets" (join "," $functions.imagePullSecrets)
   "runtime-class" $functions.runtimeClassName
   "dns-cidrs" (join "," $functions.dnsCIDRs)
+  "function-series" (include "tenon.functionSeries" .)
   "usage-retention" .Values.billing.usageRetention
 }}
 {{- $hookSecret := "" }}

@@ -9,6 +9,7 @@
   "trusted-proxies" (join "," $router.trustedProxies)
   "max-connections" ($router.maxConnections | default 10000 | int)
   "client-timeout" ($router.clientTimeout | default "")
+  "function-series" (include "tenon.functionSeries" .)
   "identity-config" "/etc/tenon/identity.yaml"
   "shutdown-delay" (printf "%ds" (int $router.shutdownDelaySeconds))
   "shutdown-grace" (printf "%ds" (int $router.shutdownGraceSeconds))
@@ -22,9 +23,24 @@
 {{- $_ := set $env "AUTH_USERNAME" .authUsername }}
 {{- end }}
 {{- end }}
+{{- $traceSecret := "" }}
+{{- with .Values.openTelemetry }}
+{{- if .otlpCollectorEndpoint }}
+{{- $traceSecret = .existingSecret }}
+{{- $env = merge $env (dict
+  "OTEL_EXPORTER_OTLP_ENDPOINT" .otlpCollectorEndpoint
+  "OTEL_EXPORTER_OTLP_PROTOCOL" (.otlpProtocol | default "grpc")
+  "OTEL_TRACES_SAMPLER" (.tracesSampler | default "parentbased_traceidratio")
+  "OTEL_TRACES_SAMPLER_ARG" (hasKey . "tracesSamplingRate" | ternary .tracesSamplingRate "0.1" | toString)
+) }}
+{{- if and (hasKey . "otlpInsecure") (not .otlpInsecure) }}
+{{- $_ := set $env "OTEL_EXPORTER_OTLP_INSECURE" "false" }}
+{{- end }}
+{{- end }}
+{{- end }}
 {{- $identity := toYaml .Values.console.identity }}
 {{- include "tenon.deployment" (dict
-  "root" . "role" "router" "args" $args "nats" true "env" $env "envFrom" $loginSecret "config" $identity
+  "root" . "role" "router" "args" $args "nats" true "env" $env "envFrom" (list $loginSecret $traceSecret) "config" $identity
   "grace" (add $router.shutdownDelaySeconds $router.shutdownGraceSeconds 10)
   "labels" (dict "svc" "router" "application" "fission-router")
   "ports" (dict "http" 8888 "mtls" 8443)
