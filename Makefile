@@ -53,7 +53,7 @@ release: editor
 
 # Vetting is left to `make lint`; here it would go through every dependency again.
 test: editor node_modules
-	@hack/tools.sh kubectl helm weed
+	@hack/tools.sh kubectl helm weed fission
 	CGO_ENABLED=0 go test -C tools -count=1 ./image
 	go test $(RACE) -vet=off -count=1 -timeout 30m $(ARGS) ./...
 
@@ -61,7 +61,7 @@ test: editor node_modules
 test-cluster: export CGO_ENABLED = 0
 test-cluster: export TENON_TEST_BINARY = $(CURDIR)/bin/tenon-cluster
 test-cluster:
-	@hack/tools.sh kubectl helm
+	@hack/tools.sh kubectl helm fission
 	go build -tags noserve -ldflags='-s -w' -o $(TENON_TEST_BINARY) ./cmd/tenon
 	go test -tags cluster -vet=off -count=1 -timeout 30m -parallel 4 -run '^TestCluster' $(ARGS) ./test/e2e
 	TENON_TEST_KUBECONFIG=$${KUBECONFIG:-$$HOME/.kube/config} TENON_TEST_NAMESPACE=tenon go test -tags cluster -vet=off -count=1 $(ARGS) ./test/doctor
@@ -101,6 +101,7 @@ check-generated: generate
 	@test -z "$$(git status --porcelain -- $(GENERATED))" || { git status --short -- $(GENERATED); echo "Run make generate, and commit the result."; exit 1; }
 	go mod tidy -diff
 	go mod tidy -C tools -diff
+	go mod tidy -C tools/fission -diff
 
 bench: build
 	hack/bench.sh $(ARGS)

@@ -74,7 +74,7 @@ func TestRoutersGetTheCollector(t *testing.T) {
 		t.Errorf("by default the router has %s", got)
 	}
 	got := variables("metrics: {functionSeries: 0}\nopenTelemetry: {otlpCollectorEndpoint: 'collector:4317', otlpInsecure: false, tracesSamplingRate: 0, existingSecret: headers}")
-	for _, want := range []string{"_ENDPOINT collector:4317 ", "_INSECURE false ", "_SAMPLER parentbased_traceidratio ", "_SAMPLER_ARG 0 ", "{headers}", "--function-series=0"} {
+	for _, want := range []string{"_ENDPOINT collector:4317 ", "_INSECURE false ", "_SAMPLER parentbased_traceidratio ", "_SAMPLER_ARG 0 ", "Name:headers", "--function-series=0"} {
 		if !strings.Contains(got, want) {
 			t.Errorf("the router lacks %q: %s", want, got)
 		}

@@ -89,6 +89,12 @@ nats:
   # With any of ca.crt, tls.crt, tls.key, nats.creds, token, user and password.
   existingSecret: ""
 
+# The Kafka for MessageQueueTriggers of mqtkind fission. Plans say whose each topic is.
+kafka:
+  brokers: "" # host:port, with commas between
+  # With the keys that docs/queues.md lists, or those of Fission's mqtrigger-kafka-secrets.
+  existingSecret: ""
+
 controller:
   replicas: 2
   resources:

@@ -81,6 +81,8 @@ func newControllerCommand() *cobra.Command {
 	f.StringVar(&cfg.StreamAddr, "stream-addr", "storagesvc:4222", "where storage's JetStream is")
 	f.StringVar(&cfg.RouterAddr, "router-addr", "tenon-router-calls:8443", "where timers reach the routers")
 	f.StringVar(&cfg.RouterService, "router-service", "router", "the host that functions reach as router.fission")
+	f.StringVar(&cfg.IngressClass, "ingress-class", "", "the class of the Ingresses that HTTPTriggers ask for")
+	f.StringVar(&cfg.ConsoleHost, "console-host", "", "the console's host, which no tenant's Ingress may have")
 	f.StringVar(&cfg.ScratchDir, "scratch-dir", os.TempDir(), "where code is cached")
 	f.domain(&cfg.Domain)
 	f.tenants(&cfg.Policy)

@@ -16,6 +16,9 @@ import (
 // RefusedHeader marks an answer as Tenon's, and not the function's. Its body is a [refusal.Error].
 const RefusedHeader = "X-Tenon-Refused"
 
+// ReachedHeader is added to a refusal of a call that had been sent to its function.
+const ReachedHeader = "X-Tenon-Reached"
+
 // ColdHeader is added to the answer for a Target that asks for it.
 const ColdHeader = "X-Tenon-Cold"
 
@@ -55,6 +58,8 @@ type Answer struct {
 	Body   []byte
 	// Truncated is set if the body was longer.
 	Truncated bool
+	// Reached is set, beside an error too, if the function is known to have been sent the call.
+	Reached bool
 }
 
 // Call keeps up to limit bytes of the answer. Its error is a refusal. source, if
@@ -63,13 +68,14 @@ func Call(router Router, r *http.Request, target Target, limit int, source http.
 	rec := &recorder{header: http.Header{}, limit: limit, source: source}
 	defer func() {
 		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // how a proxy says that a body broke off
+			answer.Reached = true
 			err = refusal.New(http.StatusBadGateway, "the function broke off its answer, or ran past its timeout; see its logs")
 		} else if cause != nil {
 			panic(cause)
 		}
 	}()
 	router.ServeCall(rec, r, target)
-	answer = Answer{Status: cmp.Or(rec.status, http.StatusOK), Header: rec.header, Body: rec.body.Bytes(), Truncated: rec.truncated}
+	answer = Answer{Status: cmp.Or(rec.status, http.StatusOK), Header: rec.header, Body: rec.body.Bytes(), Truncated: rec.truncated, Reached: true}
 	refused := &refusal.Error{Status: answer.Status}
 	if rec.header.Get(RefusedHeader) == "" || answer.Status < http.StatusBadRequest || json.Unmarshal(answer.Body, refused) != nil {
 		return answer, nil
@@ -77,7 +83,7 @@ func Call(router Router, r *http.Request, target Target, limit int, source http.
 	if seconds, _ := strconv.Atoi(rec.header.Get("Retry-After")); seconds > 0 {
 		refused.RetryAfter = time.Duration(seconds) * time.Second
 	}
-	return Answer{}, refused
+	return Answer{Reached: rec.header.Get(ReachedHeader) != ""}, refused
 }
 
 type recorder struct {

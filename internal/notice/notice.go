@@ -163,24 +163,20 @@ func (n *Notifier) assess(obj object) kube.Verdict {
 	case *fissionv1.Function: // the executor reports the rest, as the router does of triggers
 		return ignored(ignoredInFunction(o))
 	case *fissionv1.HTTPTrigger:
-		if o.Spec.CreateIngress {
-			return ignored([]string{"spec.createingress"})
-		}
 		return kube.Verdict{}
-	}
-	if trigger, ok := obj.(*fissionv1.TimeTrigger); ok && trigger.Readable() {
-		return kube.Verdict{} // the scheduler reports it
+	case *fissionv1.Package, *fissionv1.Environment:
+	case interface{ Readable() bool }:
+		if o.Readable() {
+			return kube.Verdict{} // what runs it reports it
+		}
 	}
 	if err := obj.Validate(); err != nil {
 		return kube.Problem("Invalid", err.Error())
 	}
-	switch o := obj.(type) {
-	case *fissionv1.Package:
-		return kube.Verdict{}
-	case *fissionv1.Environment:
-		return n.backend(o)
+	if env, ok := obj.(*fissionv1.Environment); ok {
+		return n.backend(env)
 	}
-	return kube.Problem("KindNotRun", "Tenon stores objects of this kind, and does not act on them.")
+	return kube.Verdict{}
 }
 
 func ignoredInFunction(fn *fissionv1.Function) []string {

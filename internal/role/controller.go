@@ -50,18 +50,20 @@ type Controller struct {
 	Common
 	ListenAddr, ServiceAddr, RouterAddr, StorageAddr, StreamAddr string
 	// RouterService is the host name of the routers' Service.
-	RouterService  string
-	ScratchDir     string
-	Domain         string
-	Policy         tenant.Policy
-	MaxInstances   int
-	FunctionSeries int
-	DNS            []netip.Prefix
-	Pods           pod.Config
-	Builds         build.Settings
-	Streams        stream.Settings
-	Logs           logs.Settings
-	Billing        billing.Settings
+	RouterService string
+	// IngressClass is that of triggers' Ingresses, none of which may have ConsoleHost.
+	IngressClass, ConsoleHost string
+	ScratchDir                string
+	Domain                    string
+	Policy                    tenant.Policy
+	MaxInstances              int
+	FunctionSeries            int
+	DNS                       []netip.Prefix
+	Pods                      pod.Config
+	Builds                    build.Settings
+	Streams                   stream.Settings
+	Logs                      logs.Settings
+	Billing                   billing.Settings
 }
 
 // controllers are what runs while this replica leads. A replica that stands by

@@ -58,6 +58,8 @@ type call struct {
 	lease    executor.Lease
 	exchange *upstream.Exchange
 	status   int
+	// cause is why the function gave no answer, or nil.
+	cause error
 
 	trace *telemetry.Trace
 	// answeredAt is when the function's headers came, and requestID names a failure in the log.
@@ -172,6 +174,9 @@ func (c *call) answered(response *http.Response, deadline time.Time) {
 	c.lease.Answered()
 	c.status, c.answeredAt = response.StatusCode, time.Now()
 	c.openBill(c.status >= http.StatusInternalServerError)
+	if c.invoked {
+		delete(response.Header, invoke.RefusedHeader) // or the function could speak as Tenon
+	}
 	if auth.ProtectCookies(response.Header); c.tellCold {
 		response.Header.Set(invoke.ColdHeader, strconv.FormatBool(c.bill.cold))
 	}

@@ -49,6 +49,9 @@ func (c *call) refuse(status int, message string) {
 		if status >= http.StatusInternalServerError {
 			status = http.StatusBadGateway
 		}
+		if c.exchange != nil {
+			c.w.Header().Set(invoke.ReachedHeader, "true")
+		}
 		invoke.Refuse(c.w, refusal.New(status, "%s", message))
 		return
 	}
@@ -68,6 +71,7 @@ func (c *call) fail(err error) {
 	c.unread = c.upload != nil && c.exchange == nil
 	timedOut := errors.Is(err, os.ErrDeadlineExceeded)
 	err = cmp.Or(c.upload.err(), err)
+	c.cause = err
 	tooLarge, _ := errors.AsType[*http.MaxBytesError](err)
 	known, _ := errors.AsType[*executor.Error](err)
 	refused, _ := errors.AsType[*refusal.Error](err)

@@ -39,7 +39,6 @@ func TestEveryKindAsTheCLISendsIt(t *testing.T) {
 	t.Run("what is not honoured is said", func(t *testing.T) {
 		sp := sp.in(t)
 		sp.awaitEvent("ExecutorNotSupported", "runs no containers")
-		sp.awaitEvent("KindNotRun")
 		sp.awaitEvent("Invalid", "can watch only its own namespace")
 		omits(t, s.kubectl(t, "get", "events", "-n", sp.name), "FieldsIgnored")
 	})

@@ -172,10 +172,11 @@ func TestHeaders(t *testing.T) {
 	for name, want := range map[string]string{
 		"x-fission-function-uid": string(fn.UID), "x-fission-function-name": "echo", "x-fission-function-namespace": sp.name,
 		"x-fission-full-url": "/shop", "x-forwarded-host": host, "forwarded": "host=" + host + ";",
-		"x-forwarded-for": "203.0.113.9, " + client, "authorization": "Bearer mine", "traceparent": trace, "upgrade": "",
+		"x-forwarded-for": "203.0.113.9, " + client, "authorization": "Bearer mine", "upgrade": "",
 	} {
 		equal(t, name, got[name], want)
 	}
+	contains(t, got["traceparent"], trace[:36]) // this server adds a span
 	equal(t, "there is a resource version", got["x-fission-function-resourceversion"] != "", true)
 	omits(t, fmt.Sprint(got), "forged")
 

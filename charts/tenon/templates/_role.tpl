@@ -12,6 +12,7 @@ What the roles' Deployments share. It takes:
   envFrom a Secret, or a list of them, whose keys become variables, if any; a blank name is left out
   nats    true for a role that connects to JetStream
   hooks   a Secret to mount at /var/run/hooks, if any
+  kafka   a Secret to mount at /var/run/kafka, if any
   claim   a PersistentVolumeClaim to mount at /data, if any
 */}}
 {{- define "tenon.deployment" -}}
@@ -161,6 +162,9 @@ spec:
             {{- if .hooks }}
             - {name: hooks, mountPath: /var/run/hooks, readOnly: true}
             {{- end }}
+            {{- if .kafka }}
+            - {name: kafka, mountPath: /var/run/kafka, readOnly: true}
+            {{- end }}
             {{- if .claim }}
             - {name: data, mountPath: /data}
             {{- end }}
@@ -190,6 +194,10 @@ spec:
         {{- with .hooks }}
         - name: hooks
           secret: {secretName: {{ quote . }}, defaultMode: 288, items: [{key: secret, path: secret}]}
+        {{- end }}
+        {{- with .kafka }}
+        - name: kafka
+          secret: {secretName: {{ quote . }}, defaultMode: 288}
         {{- end }}
         {{- with .claim }}
         - name: data

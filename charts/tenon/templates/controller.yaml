@@ -27,6 +27,8 @@
   "runtime-class" $functions.runtimeClassName
   "dns-cidrs" (join "," $functions.dnsCIDRs)
   "function-series" (include "tenon.functionSeries" .)
+  "ingress-class" .Values.ingress.className
+  "console-host" .Values.ingress.consoleHost
   "usage-retention" .Values.billing.usageRetention
 }}
 {{- $hookSecret := "" }}
@@ -35,12 +37,20 @@
 {{- $_ := set $args "hook-url" . }}
 {{- $_ = set $args "hook-secret-file" "/var/run/hooks/secret" }}
 {{- end }}
+{{- $kafkaSecret := "" }}
+{{- with .Values.kafka }}
+{{- $_ := set $args "kafka-brokers" (.brokers | default "") }}
+{{- if and .brokers .existingSecret }}
+{{- $kafkaSecret = .existingSecret }}
+{{- $_ := set $args "kafka-credentials-dir" "/var/run/kafka" }}
+{{- end }}
+{{- end }}
 {{- range $registry, $url := .Values.builds.mirrors }}
 {{- $_ := set $args (print $registry "-mirror") $url }}
 {{- end }}
 {{- $args = merge $args (include "tenon.logArgs" . | fromYaml) }}
 {{- include "tenon.deployment" (dict
-  "root" . "role" "controller" "args" $args "grace" 30 "nats" true "envFrom" .Values.builds.existingSecret "hooks" $hookSecret
+  "root" . "role" "controller" "args" $args "grace" 30 "nats" true "envFrom" .Values.builds.existingSecret "hooks" $hookSecret "kafka" $kafkaSecret
   "env" (include "tenon.quotaVariables" . | fromYaml)
   "labels" (dict "svc" "executor")
   "ports" (dict "mtls" 8443 "services" 8444)
