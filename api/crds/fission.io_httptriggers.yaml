@@ -245,6 +245,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              ingress:
+                description: Ingress says what has become of the Ingress that the
+                  trigger asks for.
+                type: string
               methods:
                 description: Methods lists method and methods together.
                 type: string

@@ -44,6 +44,7 @@ const (
 	tenon        = "tenon.dev"
 	rbac         = "rbac.authorization.k8s.io"
 	networking   = "networking.k8s.io"
+	batch        = "batch"
 	discovery    = "discovery.k8s.io"
 	coordination = "coordination.k8s.io"
 )
@@ -101,7 +102,7 @@ type Rule struct {
 // Grants returns the table.
 func Grants() []Grant {
 	routerPlans := Grant{Name: "tenon:plans", Role: Router, Scope: Release, Rules: []Rule{plansRule()}}
-	return append([]Grant{controllerGrant(), leaseGrant(), TenantGrant(), routerGrant(), routerPlans, storageGrant()}, consoleGrants()...)
+	return append([]Grant{controllerGrant(), leaseGrant(), ingressGrant(), TenantGrant(), routerGrant(), routerPlans, storageGrant()}, consoleGrants()...)
 }
 
 func of(words ...string) []string { return words }
@@ -119,7 +120,7 @@ func controllerGrant() Grant {
 		{Verbs: watch, Group: tenon, Resources: of("functionsettings"),
 			Why: "Gives each function its variables and memory, and knows when it expires"},
 		{Verbs: watch, Resources: of("pods"),
-			Why: "Follows its instances, adopts them after a restart, and counts a tenant's pods for its quota"},
+			Why: "Follows its instances, adopts them after a restart, counts a tenant's pods for its quota, and finds the routers"},
 		{Verbs: of("create", "patch"), Resources: of("events"),
 			Why: "Warns in namespaces that are not tenants yet, and where its binding cannot be made"},
 		{Verbs: watch, Resources: of("serviceaccounts"), Names: of(FetcherAccount, BuilderAccount),
@@ -157,6 +158,15 @@ func leaseGrant() Grant {
 	}}
 }
 
+func ingressGrant() Grant {
+	return Grant{Name: "tenon:ingresses", Role: Controller, Scope: Release, Rules: []Rule{
+		{Verbs: of("list", "watch"), Group: networking, Resources: of("ingresses"),
+			Why: "Notices that a trigger's Ingress is changed or gone, and which hosts are the operator's"},
+		{Verbs: of("create", "patch", "delete"), Group: networking, Resources: of("ingresses"),
+			Why: "Keeps an Ingress for each HTTPTrigger that asks for one"},
+	}}
+}
+
 func plansRule() Rule {
 	return Rule{Verbs: of("list", "watch"), Resources: of("configmaps"), Names: of(PlansConfig, GoodPlans), Why: "Follows the plans"}
 }
@@ -190,8 +200,15 @@ func TenantGrant() Grant {
 			Why: "Reads code, which its cache leaves out, and writes the result of a build"},
 		{Verbs: of("patch"), Group: fission, Resources: of("functions"),
 			Why: "Points a function at its package's new version after a build"},
-		{Verbs: of("patch"), Group: fission, Resources: of("functions/status", "httptriggers/status", "timetriggers/status"),
+		{Verbs: of("patch"), Group: fission, Resources: of("functions/status", "httptriggers/status", "kuberneteswatchtriggers/status",
+			"messagequeuetriggers/status", "timetriggers/status"),
 			Why: "Says whether each is ready, and why not, and records a timer's runs"},
+		{Verbs: of("patch"), Group: fission, Resources: of("canaryconfigs", "httptriggers"),
+			Why: "Moves a canary's weights, and writes its status"},
+		{Verbs: of("list", "watch"), Resources: of("pods", "replicationcontrollers", "services"),
+			Why: "Follows those that a watch trigger asks for"},
+		{Verbs: of("list", "watch"), Group: batch, Resources: of("jobs"),
+			Why: "Does the same for Jobs"},
 		{Verbs: of("get", "list", "delete"), Group: fission, Resources: of("functions", "httptriggers", "packages", "timetriggers"),
 			Why: "Deletes a function whose time to live is over, and what belongs to it"},
 		{Verbs: of("get", "list", "delete"), Group: tenon, Resources: of("functionsettings"),

@@ -1,6 +1,19 @@
 package v1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// The values of a canary's status. A blank one is pending.
+const (
+	CanaryPending   = "pending"
+	CanarySucceeded = "succeeded"
+	CanaryFailed    = "failed"
+)
 
 // CanaryConfig moves the calls of a weighted HTTPTrigger from one function to another.
 // Its status is no subresource, because Fission's CLI writes it in plain updates.
@@ -9,6 +22,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name=Old,type=string,JSONPath=`.spec.oldfunction`
 // +kubebuilder:printcolumn:name=New,type=string,JSONPath=`.spec.newfunction`
 // +kubebuilder:printcolumn:name=Status,type=string,JSONPath=`.status.status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type CanaryConfig struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -39,6 +53,34 @@ type CanaryConfigSpec struct {
 type CanaryConfigStatus struct {
 	// +required
 	Status string `json:"status"`
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Finished reports whether the canary has succeeded or failed.
+func (c *CanaryConfig) Finished() bool {
+	return c.Status.Status == CanarySucceeded || c.Status.Status == CanaryFailed
+}
+
+// Interval returns the time between two steps, or why the canary can take none.
+func (c *CanaryConfig) Interval() (time.Duration, error) {
+	if err := c.Validate(); err != nil {
+		return 0, err
+	}
+	switch s := &c.Spec; {
+	case s.NewFunction == s.OldFunction:
+		return 0, errors.New("spec.newfunction and spec.oldfunction are the same; name two functions")
+	case s.WeightIncrement < 1:
+		return 0, fmt.Errorf("spec.weightincrement is %d, so nothing would move; use 1 to 100", s.WeightIncrement)
+	case s.FailureThreshold < 0:
+		return 0, fmt.Errorf("spec.failurethreshold is %d; use a percentage from 0 to 100", s.FailureThreshold)
+	case s.FailureType != "" && s.FailureType != "status-code":
+		return 0, fmt.Errorf("spec.failureType is %.80q; the only one is status-code", s.FailureType)
+	case c.Status.Status != "" && c.Status.Status != CanaryPending && !c.Finished():
+		return 0, fmt.Errorf("status.status is %.80q; write pending to start the canary", c.Status.Status)
+	}
+	return time.ParseDuration(c.Spec.Duration)
 }
 
 // CanaryConfigList is a list of CanaryConfigs.

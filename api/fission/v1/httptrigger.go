@@ -71,6 +71,8 @@ type HTTPTriggerStatus struct {
 	Methods string `json:"methods,omitempty"`
 	// Claim decides between tenants whose routes overlap: the older one wins.
 	Claim *Claim `json:"claim,omitempty"`
+	// Ingress says what has become of the Ingress that the trigger asks for.
+	Ingress string `json:"ingress,omitempty"`
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

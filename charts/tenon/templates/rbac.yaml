@@ -24,7 +24,7 @@ rules:
   - apiGroups: ["tenon.dev"]
     resources: ["functionsettings"]
     verbs: ["list", "watch"]
-  # Follows its instances, adopts them after a restart, and counts a tenant's pods for its quota.
+  # Follows its instances, adopts them after a restart, counts a tenant's pods for its quota, and finds the routers.
   - apiGroups: [""]
     resources: ["pods"]
     verbs: ["list", "watch"]
@@ -137,6 +137,39 @@ subjects:
     namespace: {{ .Release.Namespace | quote }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tenon:ingresses
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+rules:
+  # Notices that a trigger's Ingress is changed or gone, and which hosts are the operator's.
+  - apiGroups: ["networking.k8s.io"]
+    resources: ["ingresses"]
+    verbs: ["list", "watch"]
+  # Keeps an Ingress for each HTTPTrigger that asks for one.
+  - apiGroups: ["networking.k8s.io"]
+    resources: ["ingresses"]
+    verbs: ["create", "patch", "delete"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tenon:ingresses
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: tenon:ingresses
+subjects:
+  - kind: ServiceAccount
+    name: tenon-controller
+    namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: tenon:tenant
@@ -200,8 +233,20 @@ rules:
     verbs: ["patch"]
   # Says whether each is ready, and why not, and records a timer's runs.
   - apiGroups: ["fission.io"]
-    resources: ["functions/status", "httptriggers/status", "timetriggers/status"]
+    resources: ["functions/status", "httptriggers/status", "kuberneteswatchtriggers/status", "messagequeuetriggers/status", "timetriggers/status"]
     verbs: ["patch"]
+  # Moves a canary's weights, and writes its status.
+  - apiGroups: ["fission.io"]
+    resources: ["canaryconfigs", "httptriggers"]
+    verbs: ["patch"]
+  # Follows those that a watch trigger asks for.
+  - apiGroups: [""]
+    resources: ["pods", "replicationcontrollers", "services"]
+    verbs: ["list", "watch"]
+  # Does the same for Jobs.
+  - apiGroups: ["batch"]
+    resources: ["jobs"]
+    verbs: ["list", "watch"]
   # Deletes a function whose time to live is over, and what belongs to it.
   - apiGroups: ["fission.io"]
     resources: ["functions", "httptriggers", "packages", "timetriggers"]
