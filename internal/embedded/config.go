@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver"
 	crdoptions "k8s.io/apiextensions-apiserver/pkg/cmd/server/options"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/request/bearertoken"
@@ -21,6 +22,7 @@ import (
 	openapinamer "k8s.io/apiserver/pkg/endpoints/openapi"
 	"k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
+	"k8s.io/apiserver/pkg/server/filters"
 	"k8s.io/apiserver/pkg/server/options"
 	"k8s.io/apiserver/pkg/storage/storagebackend"
 	"k8s.io/apiserver/pkg/util/compatibility"
@@ -29,7 +31,7 @@ import (
 )
 
 // newAPIServer assembles the server for custom resources, and adds core/v1 to it.
-func newAPIServer(opts Options, etcdURL string, gate *namespaceGate) (*apiserver.CustomResourceDefinitions, error) {
+func newAPIServer(opts Options, etcdURL string, gate *namespaceGate, views *views) (*apiserver.CustomResourceDefinitions, error) {
 	core, err := newCoreScheme()
 	if err != nil {
 		return nil, err
@@ -40,9 +42,10 @@ func newAPIServer(opts Options, etcdURL string, gate *namespaceGate) (*apiserver
 	cfg.ExternalAddress = opts.Listener.Addr().String()
 	cfg.EnableProfiling = false
 	cfg.ShutdownWatchTerminationGracePeriod = time.Second
+	cfg.LongRunningFunc = filters.BasicLongRunningRequestCheck(sets.NewString("watch"), sets.NewString(logSubresource))
 	cfg.AdmissionControl = gate
 	cfg.BuildHandlerChainFunc = func(api http.Handler, c *server.Config) http.Handler {
-		return server.DefaultBuildHandlerChain(withAllowance(api), c)
+		return server.DefaultBuildHandlerChain(withAllowance(views.guard(api)), c)
 	}
 	cfg.Authentication.Authenticator = operatorAuthenticator(opts.Token)
 	cfg.Authorization.Authorizer = authorizerfactory.NewAlwaysAllowAuthorizer()
@@ -89,7 +92,7 @@ func newAPIServer(opts Options, etcdURL string, gate *namespaceGate) (*apiserver
 	// The extensions server leaves /apis to an aggregator, and there is none.
 	groups := aggregated.WrapAggregatedDiscoveryToHandler(generic.DiscoveryGroupManager, generic.AggregatedDiscoveryGroupManager, nil)
 	generic.Handler.GoRestfulContainer.Add(groups.GenerateWebService("/apis", metav1.APIGroupList{}))
-	return api, installCore(generic, core, *etcd, gate)
+	return api, installCore(generic, core, *etcd, gate, views)
 }
 
 func operatorAuthenticator(token string) authenticator.Request {
@@ -118,5 +121,5 @@ func (v namedVersion) Info() *version.Info {
 type noServices struct{}
 
 func (noServices) ResolveEndpoint(string, string, int32) (*url.URL, error) {
-	return nil, errors.New("tenon serve has no Services")
+	return nil, errors.New("tenon serve cannot connect to a Service")
 }

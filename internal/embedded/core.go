@@ -2,6 +2,7 @@ package embedded
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,6 +28,8 @@ func coreObjects() []runtime.Object {
 		&corev1.Secret{}, &corev1.SecretList{},
 		&corev1.ConfigMap{}, &corev1.ConfigMapList{},
 		&corev1.Event{}, &corev1.EventList{},
+		&corev1.Pod{}, &corev1.PodList{},
+		&corev1.Service{}, &corev1.ServiceList{},
 	}
 }
 
@@ -43,7 +46,7 @@ func newCoreScheme() (*runtime.Scheme, error) {
 }
 
 // installCore serves core/v1 under /api.
-func installCore(api *server.GenericAPIServer, scheme *runtime.Scheme, etcd options.EtcdOptions, gate *namespaceGate) error {
+func installCore(api *server.GenericAPIServer, scheme *runtime.Scheme, etcd options.EtcdOptions, gate *namespaceGate, views *views) error {
 	codecs := serializer.NewCodecFactory(scheme)
 	etcd.StorageConfig.Codec = codecs.LegacyCodec(corev1.SchemeGroupVersion)
 	getter := etcd.CreateRESTOptionsGetter(&options.SimpleStorageFactory{StorageConfig: etcd.StorageConfig}, nil)
@@ -62,6 +65,10 @@ func installCore(api *server.GenericAPIServer, scheme *runtime.Scheme, etcd opti
 		if resources[plural], err = newStore(scheme, getter); err != nil {
 			return err
 		}
+	}
+	resources["pods"], resources["services"] = views.pods, views.services
+	if err := errors.Join(views.pods.kind.registerFields(scheme), views.services.kind.registerFields(scheme)); err != nil {
+		return err
 	}
 	group := server.NewDefaultAPIGroupInfo("", scheme, runtime.NewParameterCodec(scheme), codecs)
 	group.VersionedResourcesStorageMap["v1"] = resources
@@ -110,20 +117,24 @@ func (k kind[T]) newStore(scheme *runtime.Scheme, getter generic.RESTOptionsGett
 		TableConvertor:            table[T](k.columns),
 		TTLFunc:                   func(runtime.Object, uint64, bool) (uint64, error) { return k.ttl, nil },
 	}
-	selectable := k.selectable(k.empty)
-	err := scheme.AddFieldLabelConversionFunc(corev1.SchemeGroupVersion.WithKind(k.name), func(label, value string) (string, string, error) {
-		if !selectable.Has(label) {
-			return "", "", fmt.Errorf("field label not supported: %s", label)
-		}
-		return label, value, nil
-	})
-	if err != nil {
+	if err := k.registerFields(scheme); err != nil {
 		return namedStore{}, err
 	}
 	var attrs storage.AttrFunc = func(obj runtime.Object) (labels.Set, fields.Set, error) {
 		return obj.(T).GetLabels(), k.selectable(obj.(T)), nil
 	}
 	return namedStore{store, k.shortNames}, store.CompleteWithOptions(&generic.StoreOptions{RESTOptions: getter, AttrFunc: attrs})
+}
+
+// registerFields lets field selectors name what the kind has, and nothing else.
+func (k kind[T]) registerFields(scheme *runtime.Scheme) error {
+	selectable := k.selectable(k.empty)
+	return scheme.AddFieldLabelConversionFunc(corev1.SchemeGroupVersion.WithKind(k.name), func(label, value string) (string, string, error) {
+		if !selectable.Has(label) {
+			return "", "", fmt.Errorf("field label not supported: %s", label)
+		}
+		return label, value, nil
+	})
 }
 
 func (k kind[T]) selectable(obj T) fields.Set {

@@ -14,6 +14,10 @@ import (
 // server. No importable module ships them, so they are derived from the types.
 func openAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 	d := definer{definitions: generated.GetOpenAPIDefinitions(ref), ref: ref}
+	// Nobody writes these, and their hundreds of types would slow every start.
+	for _, part := range []interface{ OpenAPIModelName() string }{corev1.PodSpec{}, corev1.PodStatus{}, corev1.ServiceSpec{}, corev1.ServiceStatus{}} {
+		d.definitions[part.OpenAPIModelName()] = common.OpenAPIDefinition{Schema: *spec.MapProperty(nil).WithDescription("As in Kubernetes.")}
+	}
 	for _, object := range coreObjects() {
 		d.define(reflect.TypeOf(object).Elem())
 	}

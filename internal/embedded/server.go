@@ -1,7 +1,7 @@
 // Package embedded runs a real Kubernetes API server and etcd inside the process.
 //
-// It serves Fission's kinds, Namespaces, Secrets, ConfigMaps and Events. The
-// package takes minutes to compile, so only `tenon serve` imports it.
+// It serves Fission's kinds, Namespaces, Secrets, ConfigMaps and Events, and shows Pods
+// and a Service. The package takes minutes to compile, so only `tenon serve` imports it.
 package embedded
 
 import (
@@ -37,6 +37,7 @@ type Server struct {
 	// Config reaches the server from this process.
 	Config *rest.Config
 
+	views  *views
 	failed chan error
 	stop   func()
 }
@@ -49,7 +50,8 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 		return nil, err
 	}
 	gate := newNamespaceGate(&quotas{plans: opts.Plans, etcd: etcd})
-	api, err := newAPIServer(opts, socket.String(), gate)
+	views := newViews()
+	api, err := newAPIServer(opts, socket.String(), gate, views)
 	if err != nil {
 		etcd.Close()
 		return nil, fmt.Errorf("configure the API server: %w", err)
@@ -57,7 +59,7 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 
 	running, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var wg sync.WaitGroup
-	s := &Server{Config: rest.CopyConfig(api.GenericAPIServer.LoopbackClientConfig), failed: make(chan error, 1)}
+	s := &Server{Config: rest.CopyConfig(api.GenericAPIServer.LoopbackClientConfig), views: views, failed: make(chan error, 1)}
 	s.stop = func() {
 		cancel()
 		wg.Wait()

@@ -2,6 +2,7 @@ package logs
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -32,6 +33,8 @@ type outbox struct {
 	users int
 	// sender is the goroutine's.
 	sender sender
+	// made and stored count the batches.
+	made, stored atomic.Int64
 
 	mu       sync.Mutex
 	queue    []*batch
@@ -81,6 +84,7 @@ func (o *outbox) grow(bytes int) {
 func (o *outbox) newBatch(w *Writer) *batch {
 	b := &batch{writer: w}
 	o.queue = append(o.queue, b)
+	o.made.Add(1)
 	o.grow(messageOverhead)
 	if !o.sending {
 		o.sending = true
@@ -107,6 +111,7 @@ func (o *outbox) send() {
 			m := newMessage(b.writer.source, b.body)
 			o.store.insist(life, func() error { return o.sender.send(life, m) })
 			batches[i] = nil
+			o.stored.Add(1)
 			o.mu.Lock()
 			o.grow(-len(b.body) - messageOverhead)
 			o.mu.Unlock()

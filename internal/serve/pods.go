@@ -1,3 +1,4 @@
 package serve
 
-func (*server) wirePods(*roles) {}
+// wirePods has the API show each instance as a Pod.
+func (s *server) wirePods(r *roles) { r.backend.Pods = s.api.ShowPods(r.backend.PodLog) }

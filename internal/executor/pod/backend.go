@@ -6,7 +6,6 @@ package pod
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/executor/podmeta"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/pki"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -113,7 +113,7 @@ func (b *Backend) start(ctx context.Context, t tenant.Tenant, template executor.
 		return nil, err
 	}
 	runtime := s.Spec.Containers[0]
-	key := types.NamespacedName{Namespace: t.Name, Name: fmt.Sprintf("%.50s-%s", runtime.Name, strings.ToLower(rand.Text()[:10]))}
+	key := types.NamespacedName{Namespace: t.Name, Name: podmeta.NewName(runtime.Name)}
 	pod := b.manifest(key, &s)
 	b.mu.Lock()
 	i := b.track(key, t.UID)

@@ -14,6 +14,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/agent/link"
 	"github.com/tenon-faas/tenon/internal/code"
 	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/executor/podmeta"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 )
 
@@ -29,8 +30,8 @@ func (i *instance) Load(ctx context.Context, p executor.Payload) error {
 func (i *instance) load(ctx context.Context, p executor.Payload, log *podLog) error {
 	r := i.record
 	r.Function, r.Revision, r.Settings = p.Function.UID, p.Revision, p.Settings()
-	r.Labels = functionLabels(p.Function)
-	r.Labels[revisionLabel] = p.Revision
+	r.Labels = podmeta.FunctionLabels(p.Function)
+	r.Labels[podmeta.RevisionLabel] = p.Revision
 	request := link.Request{Verb: link.Load, Record: i.backend.keys.sign(i.client.Endpoint.ID, r), Code: &link.Code{}}
 	var content io.Reader
 	if p.Code != nil {

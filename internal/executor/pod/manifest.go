@@ -14,14 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/tenon-faas/tenon/internal/agent/link"
+	"github.com/tenon-faas/tenon/internal/executor/podmeta"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/permission"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 )
 
 const (
-	// agentContainer has the name that `fission fn log` passes over.
-	agentContainer = "fetcher"
+	agentContainer = podmeta.AgentContainer
 	agentProgram   = "/tenon-agent"
 	nonRoot        = 65532
 	// codeDisk holds the largest archive, packed and unpacked.

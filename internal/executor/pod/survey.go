@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/executor/podmeta"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -94,7 +95,7 @@ func (i *instance) adopt() executor.Shared {
 	delete(b.found, i)
 	b.adopted++
 	b.mu.Unlock()
-	if i.status().Labels[revisionLabel] != i.record.Revision {
+	if i.status().Labels[podmeta.RevisionLabel] != i.record.Revision {
 		b.patches.Add(i)
 	}
 	go i.follow()

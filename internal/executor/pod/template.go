@@ -13,6 +13,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/agent/link"
 	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/executor/podmeta"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/runtimes"
@@ -117,9 +118,7 @@ func (c *Config) shapeOf(env *fissionv1.Environment, fn *fissionv1.Function, siz
 func (c *Config) complete(s *shape, sizes plan.Instances) {
 	container := &s.Spec.Containers[0]
 	container.ImagePullPolicy = cmp.Or(container.ImagePullPolicy, c.PullPolicy)
-	if container.Name == agentContainer {
-		container.Name = "runtime"
-	}
+	container.Name = podmeta.ContainerName(container.Name)
 	c.size(s, &container.Resources, sizes)
 	s.Spec.ImagePullSecrets = slices.DeleteFunc(s.Spec.ImagePullSecrets, func(r corev1.LocalObjectReference) bool { return r.Name == "" })
 	if grace := s.Spec.TerminationGracePeriodSeconds; grace == nil || *grace <= 0 {
@@ -135,7 +134,7 @@ func (c *Config) complete(s *shape, sizes plan.Instances) {
 func (c *Config) forEnvironment(s *shape, env *fissionv1.Environment) error {
 	container := &s.Spec.Containers[0]
 	container.Name = env.Name
-	s.Labels, s.Annotations = environmentLabels(env), copiedAnnotations(env.Annotations)
+	s.Labels, s.Annotations = podmeta.EnvironmentLabels(env), podmeta.Annotations(env.Annotations)
 	s.Spec.ImagePullSecrets = append(s.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: env.Spec.ImagePullSecret})
 	s.Spec.TerminationGracePeriodSeconds = cmp.Or(s.Spec.TerminationGracePeriodSeconds, new(env.Spec.TerminationGracePeriod))
 	if s.Language, container.Image = c.builtin(container.Image); s.Language == "" {
@@ -176,7 +175,7 @@ func (s *shape) forContainer(fn *fissionv1.Function) error {
 		return fmt.Errorf("the ports %d and %d are the agent's; use another", link.Port, link.HookPort)
 	}
 	container.Name = fn.Name
-	s.Labels, s.Annotations = functionLabels(fn), copiedAnnotations(fn.Annotations)
+	s.Labels, s.Annotations = podmeta.FunctionLabels(fn), podmeta.Annotations(fn.Annotations)
 	for _, ref := range fn.Spec.ConfigMaps {
 		container.EnvFrom = append(container.EnvFrom, corev1.EnvFromSource{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: ref.Name}}})
 	}

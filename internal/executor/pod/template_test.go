@@ -22,6 +22,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/agent/link"
 	"github.com/tenon-faas/tenon/internal/code"
 	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/executor/podmeta"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/pki"
 	"github.com/tenon-faas/tenon/internal/plan"
@@ -255,7 +256,7 @@ func TestAnUpgradeOfTheAgentChangesNoTemplate(t *testing.T) {
 func TestATenantSetsNoLabelOrAnnotationOfTheSystems(t *testing.T) {
 	labels := map[string]string{"team": "own"}
 	for _, name := range []string{
-		kube.InstanceLabel, kube.ManagedByLabel, revisionLabel, "svc", "application", "managed", "executorType", "sidecar.istio.io/inject",
+		kube.InstanceLabel, kube.ManagedByLabel, podmeta.RevisionLabel, "svc", "application", "managed", "executorType", "sidecar.istio.io/inject",
 		"functionName", "functionNamespace", "functionUid", "environmentName", "environmentNamespace", "environmentUid",
 	} {
 		labels[name] = "forged"

@@ -13,7 +13,10 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/egress"
@@ -50,8 +53,11 @@ type Backend struct {
 	// Dialer returns a tenant's way to everything else.
 	Dialer func(tenant.Tenant) egress.Dial
 	Logs   *logs.Store
+	Pods   Pods
 	Log    *slog.Logger
 
+	// shown has the instances by the UID of their pod.
+	shown      sync.Map
 	started    atomic.Int64
 	priorities priorities
 }
@@ -73,7 +79,7 @@ func (b *Backend) Template(env *fissionv1.Environment, fn *fissionv1.Function, s
 		container.Memory = cmp.Or(own, container.Memory)
 	}
 	memory := b.Memory.Limit(cmp.Or(container.Memory, sizes.LimitMemory))
-	return executor.Template{Image: env.Spec.Runtime.Image, Memory: memory, FileName: language.FileName(), Use: useOf(sizes, memory)}, nil
+	return executor.Template{Image: env.Spec.Runtime.Image, Memory: memory, FileName: language.FileName(), Use: useOf(sizes, memory), More: originOf(env)}, nil
 }
 
 // Assess returns the warning for a valid environment, if it needs one.
@@ -100,25 +106,35 @@ func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.
 			return nil, &executor.Error{Reason: "InterpreterNotFound", Detail: err.Error()}
 		}
 	}
-	id := strconv.FormatInt(b.started.Add(1), 10)
+	pod, err := newPod(t.Name, template)
+	if err != nil {
+		return nil, err
+	}
 	i := &instance{
-		language: language, memory: template.Memory, codeDir: b.CodeDir, socket: filepath.Join(b.SocketDir, id),
-		logs: b.Logs, source: logs.Source{Tenant: t.UID, Instance: id},
-		printed: printed{tail: output.NewTail(tailSize), lines: output.NewLines(b.Log.With("namespace", t.Name, "instance", id))},
+		language: language, memory: template.Memory, codeDir: b.CodeDir, socket: filepath.Join(b.SocketDir, strconv.FormatInt(b.started.Add(1), 10)),
+		logs: b.Logs, source: logs.Source{Tenant: t.UID, Instance: pod.Name}, logged: make(chan struct{}),
+		pods: b.Pods, pod: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name},
+		printed: printed{tail: output.NewTail(tailSize), lines: output.NewLines(b.Log.With("namespace", t.Name, "instance", pod.Name))},
 	}
 	i.life, i.end = context.WithCancel(context.Background())
+	i.takeOverLogged = context.AfterFunc(i.life, func() { close(i.logged) })
 	nice, release := b.priorities.take(t.UID)
 	context.AfterFunc(i.life, release)
 	if err := b.openSandbox(i, command, nice); err != nil {
 		i.end()
 		return nil, errors.Join(err, os.RemoveAll(i.socket))
 	}
+	uid := pod.UID
+	b.shown.Store(uid, i)
+	context.AfterFunc(i.life, func() { b.shown.Delete(uid) })
+	b.Pods.Add(pod)
 	go i.follow(serveNetwork(i.box.Network, b.Router(t), b.Dialer(t)))
 	if language != runtimes.Go {
 		if err := i.exec(ctx, command.Argv(i.box.RuntimeDir), command.Env); err != nil {
 			return nil, i.failure(ctx, fmt.Errorf("start the runtime: %w", err))
 		}
 	}
+	b.Pods.Update(i.pod, showRunning)
 	return i, nil
 }
 

@@ -5,14 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/tenon-faas/tenon/internal/archive"
 	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/executor/podmeta"
 	"github.com/tenon-faas/tenon/internal/logs"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 	"github.com/tenon-faas/tenon/internal/sandbox"
@@ -31,6 +36,11 @@ type instance struct {
 	printed  printed
 	logs     *logs.Store
 	source   logs.Source
+	// logged is closed when the log has its last line. Unless Load takes that over, it is when life ends.
+	logged         chan struct{}
+	takeOverLogged func() bool
+	pods           Pods
+	pod            types.NamespacedName
 
 	stopped atomic.Bool
 	// life ends when the sandbox is gone; ending is set before.
@@ -49,6 +59,11 @@ func (i *instance) exec(ctx context.Context, argv, env []string) error {
 func (i *instance) Load(ctx context.Context, p executor.Payload) error {
 	i.printed.lines.With("function", p.Function.Name)
 	i.source.Function = p.Function.UID
+	i.pods.Update(i.pod, func(pod *corev1.Pod) {
+		maps.Copy(pod.Labels, podmeta.FunctionLabels(p.Function))
+		pod.Labels[podmeta.RevisionLabel] = p.Revision
+	})
+	takenOver := i.takeOverLogged()
 	kept := i.logs.Open(i.source)
 	i.printed.kept.Store(kept)
 	err := i.load(ctx, p)
@@ -58,6 +73,9 @@ func (i *instance) Load(ctx context.Context, p executor.Payload) error {
 	context.AfterFunc(i.life, func() {
 		if kept.Close(); err == nil && i.ending != nil {
 			i.logs.Note(i.source, executor.Summary(i.ending))
+		}
+		if takenOver {
+			close(i.logged)
 		}
 	})
 	return err
@@ -116,6 +134,7 @@ func (i *instance) follow(stopNetwork func()) {
 	stopNetwork()
 	_ = i.control.Close()
 	_ = os.Remove(i.socket)
+	i.pods.Delete(i.pod, i.showEnded)
 	i.end()
 }
 

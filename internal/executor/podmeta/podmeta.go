@@ -1,6 +1,12 @@
-package pod
+// Package podmeta names and labels the pods of instances, alike for both backends.
+//
+// Labels are for people, scripts and Fission's CLI. Tenon decides nothing by
+// them, since whoever can edit a pod can set any.
+package podmeta
 
 import (
+	"crypto/rand"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -9,12 +15,27 @@ import (
 	"github.com/tenon-faas/tenon/internal/kube"
 )
 
-// Labels are for people, scripts and Fission's CLI. Tenon decides nothing by
-// them, since whoever can edit a pod can set any.
+// RevisionLabel has the revision of the function that a pod runs.
+const RevisionLabel = "tenon.dev/revision"
 
-const revisionLabel = "tenon.dev/revision"
+// AgentContainer has the name that `fission fn log` passes over.
+const AgentContainer = "fetcher"
 
-func environmentLabels(env *fissionv1.Environment) map[string]string {
+// ContainerName returns that of the runtime's container, for an environment or a container function.
+func ContainerName(object string) string {
+	if object == AgentContainer {
+		return "runtime"
+	}
+	return object
+}
+
+// NewName returns a name that no other pod has had.
+func NewName(container string) string {
+	return fmt.Sprintf("%.50s-%s", container, strings.ToLower(rand.Text()[:10]))
+}
+
+// EnvironmentLabels returns those of a pod with no function yet.
+func EnvironmentLabels(env *fissionv1.Environment) map[string]string {
 	labels := copiedLabels(env.Labels)
 	maps.Copy(labels, map[string]string{
 		"executorType": fissionv1.ExecutorPool, "managed": "true",
@@ -23,7 +44,8 @@ func environmentLabels(env *fissionv1.Environment) map[string]string {
 	return labels
 }
 
-func functionLabels(fn *fissionv1.Function) map[string]string {
+// FunctionLabels returns those that a function adds.
+func FunctionLabels(fn *fissionv1.Function) map[string]string {
 	labels := map[string]string{}
 	if fn.Spec.Executor() != fissionv1.ExecutorPool {
 		labels = copiedLabels(fn.Labels)
@@ -48,9 +70,9 @@ func copiedLabels(from map[string]string) map[string]string {
 	return labels
 }
 
-// copiedAnnotations takes none that belongs to a system, since those can change a
+// Annotations takes none that belongs to a system, since those can change a
 // pod's network, address or confinement. Prometheus's only ask to be scraped.
-func copiedAnnotations(from map[string]string) map[string]string {
+func Annotations(from map[string]string) map[string]string {
 	annotations := map[string]string{}
 	for name, value := range from {
 		if !strings.Contains(name, "/") || strings.HasPrefix(name, "prometheus.io/") {

@@ -1,0 +1,96 @@
+package process
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/executor/podmeta"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/logs"
+)
+
+// Pods shows each instance as a Pod, to kubectl and Fission's CLI. Tenon decides nothing by them.
+type Pods interface {
+	Add(*corev1.Pod)
+	Update(key types.NamespacedName, edit func(*corev1.Pod))
+	Delete(key types.NamespacedName, edit func(*corev1.Pod))
+}
+
+// origin is a template's own part: what its pods show of their environment.
+type origin struct {
+	Container           string
+	Labels, Annotations map[string]string
+}
+
+func originOf(env *fissionv1.Environment) string {
+	encoded, _ := json.Marshal(origin{podmeta.ContainerName(env.Name), podmeta.EnvironmentLabels(env), podmeta.Annotations(env.Annotations)}) // plain data
+	return string(encoded)
+}
+
+// newPod returns that of an instance that is starting.
+func newPod(namespace string, template executor.Template) (*corev1.Pod, error) {
+	var from origin
+	if err := json.Unmarshal([]byte(template.More), &from); err != nil {
+		return nil, err
+	}
+	maps.Copy(from.Labels, map[string]string{kube.InstanceLabel: "true", kube.ManagedByLabel: kube.ManagedBy})
+	now := metav1.Now()
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace, Name: podmeta.NewName(from.Container), UID: uuid.NewUUID(), CreationTimestamp: now,
+			Labels: from.Labels, Annotations: from.Annotations,
+		},
+		Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{
+			Name: from.Container, Image: template.Image,
+			Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceMemory: *resource.NewQuantity(template.Memory, resource.BinarySI)}},
+		}}},
+		Status: corev1.PodStatus{StartTime: &now},
+	}
+	setState(pod, corev1.PodPending, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}})
+	return pod, nil
+}
+
+func setState(pod *corev1.Pod, phase corev1.PodPhase, state corev1.ContainerState) {
+	container, ready := pod.Spec.Containers[0], corev1.ConditionFalse
+	if state.Running != nil {
+		ready = corev1.ConditionTrue
+	}
+	pod.Status.Phase = phase
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: ready, LastTransitionTime: metav1.Now()}}
+	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: container.Name, Image: container.Image, Ready: state.Running != nil, State: state}}
+}
+
+func showRunning(pod *corev1.Pod) {
+	setState(pod, corev1.PodRunning, corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}})
+}
+
+// showEnded is for when the sandbox is gone.
+func (i *instance) showEnded(pod *corev1.Pod) {
+	now := metav1.Now()
+	phase, state := corev1.PodSucceeded, &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: pod.CreationTimestamp, FinishedAt: now}
+	if i.ending != nil {
+		phase, state.Reason, state.Message, state.ExitCode = corev1.PodFailed, "Error", i.ending.Public, 1
+	}
+	pod.DeletionTimestamp = &now
+	setState(pod, phase, corev1.ContainerState{Terminated: state})
+}
+
+// PodLog opens the log of the instance that a pod shows. It is empty until that has been given a function.
+func (b *Backend) PodLog(ctx context.Context, pod *corev1.Pod, span logs.Span) (*logs.InstanceReader, error) {
+	found, ok := b.shown.Load(pod.UID)
+	if !ok {
+		return nil, errors.New("the instance has just ended; `tenon logs` shows what it printed")
+	}
+	i := found.(*instance)
+	return b.Logs.ReadInstance(ctx, i.source.Tenant, pod.Name, span, i.logged)
+}
