@@ -105,6 +105,17 @@ func (p *process) printed() string {
 	return string(data)
 }
 
+// prints waits until the runtime has printed a text.
+func (p *process) prints(text string) {
+	p.t.Helper()
+	testenv.Eventually(p.t, func() error {
+		if printed := p.printed(); !strings.Contains(printed, text) {
+			return fmt.Errorf("%q is not in:\n%s", text, printed)
+		}
+		return nil
+	})
+}
+
 // open sends a request with the headers that the router adds.
 func (p *process) open(method, contentType string, body io.Reader) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(p.ctx, method, "http://localhost:8888/a%20b?t=1&t=2&u[v][]=%C3%A9", body)
@@ -120,7 +131,15 @@ func (p *process) open(method, contentType string, body io.Reader) (*http.Respon
 
 // call returns the status, the headers and the body as one text, or else the error.
 func (p *process) call(method, contentType string, body io.Reader) string {
-	response, err := p.open(method, contentType, body)
+	return describe(p.open(method, contentType, body)) //nolint:bodyclose // describe does
+}
+
+// get is call for a plain GET of a path.
+func (p *process) get(path string) string {
+	return describe(p.client.Get("http://localhost:8888" + path)) //nolint:bodyclose,noctx // describe does, and the runtime ends with the test
+}
+
+func describe(response *http.Response, err error) string {
 	if err != nil {
 		return err.Error()
 	}

@@ -36,6 +36,7 @@ func Languages() []Language { return []Language{Python, NodeJS, Go, PHP, Ruby} }
 
 var (
 	fissionImage = regexp.MustCompile(`(?:^|/)fission/(python|node|go|php|ruby)-env(?:-[\w.-]+)?(?:[:@].*)?$`)
+	fastAPIImage = regexp.MustCompile(`(?:^|/)fission/python-fastapi-env(?:-[\w.-]+)?(?:[:@].*)?$`)
 	stockImage   = regexp.MustCompile(`(?:^|^docker\.io/|(?:^|/)library/)(python|node|golang|php|ruby)(?:[:@][^/]*)?$`)
 )
 
@@ -53,6 +54,23 @@ func ForImage(image string) (Language, error) {
 		return language, nil
 	}
 	return "", fmt.Errorf("tenon serve cannot run the image %q; use ghcr.io/fission/python-env, node-env, go-env, php-env or ruby-env, which map to its built-in runtimes", image)
+}
+
+// ForHost is ForImage for a machine that runs no images, where a built-in runtime stands in for Fission's
+// FastAPI image too. On a cluster that image runs itself, since the stock Python image has no FastAPI.
+func ForHost(image string) (Language, error) {
+	if fastAPIImage.MatchString(image) {
+		return Python, nil
+	}
+	return ForImage(image)
+}
+
+// Variables returns those that make a runtime stand in for an image, beside its Command's own.
+func Variables(image string) []string {
+	if fastAPIImage.MatchString(image) {
+		return []string{"TENON_PYTHON_FORM=fastapi"}
+	}
+	return nil
 }
 
 // ForStockImage returns the runtime for a language's official image, or "".

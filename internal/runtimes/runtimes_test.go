@@ -13,3 +13,16 @@ func TestForImage(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAHostStandsInForTheFastAPIImage(t *testing.T) {
+	const image = "ghcr.io/fission/python-fastapi-env:1.0"
+	if got, err := ForHost(image); got != Python || err != nil {
+		t.Errorf("ForHost = %q, %v", got, err)
+	}
+	if got, err := ForImage(image); err == nil {
+		t.Errorf("ForImage = %q", got)
+	}
+	if got, _ := ForHost("fission/ruby-env"); got != Ruby || Variables("fission/python-env") != nil {
+		t.Errorf("another image gives %q, and the variables %q", got, Variables("fission/python-env"))
+	}
+}

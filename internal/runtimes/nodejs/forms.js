@@ -53,7 +53,7 @@ function callbackFor(response) {
  * @param {any} result
  */
 function finish(response, result) {
-  if (response.headersSent || result === response) {
+  if (response.headersSent || response.sendsFile || result === response) {
     return;
   }
   if (result === undefined || result === null) {

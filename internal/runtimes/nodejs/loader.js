@@ -7,6 +7,8 @@ const { pathToFileURL } = require("node:url");
 
 const EXTENSIONS = [".js", ".mjs", ".cjs"];
 const MAX_LISTED = 30;
+// The packages that Fission's image lets a single file require.
+const PREINSTALLED = ["express", "minimist", "pino", "ws"];
 
 /** @typedef {(...args: any[]) => any} Handler */
 
@@ -55,7 +57,7 @@ function inDirectory(root, entrypoint) {
   }
   const dot = entrypoint.lastIndexOf(".");
   const bare = entrypoint === "" || entrypoint === "main";
-  const file = bare ? mainScript(root) : dot > 0 && script(root, entrypoint.slice(0, dot));
+  const file = bare ? mainScript(root, entrypoint === "") : dot > 0 && script(root, entrypoint.slice(0, dot));
   if (!file) {
     const problem = bare ? "no main script was found" : `the entry point "${entrypoint}" names no script of the archive`;
     throw new LoadError(`${problem}; write the entry point as file or file.export. The files found are: ${list(files(root, ""))}`);
@@ -70,15 +72,20 @@ function script(root, name) {
   return [...exact, ...EXTENSIONS.map((e) => base + e), ...EXTENSIONS.map((e) => path.join(base, "index" + e))].find(isFile);
 }
 
-/** @type {(root: string) => string | undefined} */
-function mainScript(root) {
-  const scripts = fs.readdirSync(root).filter((name) => EXTENSIONS.includes(path.extname(name)));
+/**
+ * @param {string} root
+ * @param {boolean} orFirst whether the first script will do where none is the main one, as in Fission
+ * @returns {string | undefined}
+ */
+function mainScript(root, orFirst) {
+  const scripts = fs.readdirSync(root).filter((name) => EXTENSIONS.includes(path.extname(name))).sort();
   if (scripts.length === 1) {
     return path.join(root, scripts[0]);
   }
   const manifest = path.join(root, "package.json");
   const main = isFile(manifest) && require(manifest).main;
-  return (typeof main === "string" && script(root, main)) || script(root, "index") || script(root, "main");
+  const first = orFirst && scripts.length > 0 ? path.join(root, scripts[0]) : undefined;
+  return (typeof main === "string" && script(root, main)) || script(root, "index") || script(root, "main") || first;
 }
 
 /**
@@ -128,7 +135,31 @@ function describe(error) {
   }
   const text = error instanceof Error && error.stack ? error.stack : `the module threw: ${String(error)}`;
   const own = text.split("\n").filter((line) => !line.includes(__dirname) && !/^\s+at .*node:/.test(line));
-  return own.join("\n").trim();
+  return [...own, whyMissing(text)].join("\n").trim();
+}
+
+/**
+ * Explains a missing package that the function would have had in Fission.
+ * @param {string} error
+ */
+function whyMissing(error) {
+  const name = /Cannot find (?:module|package) '((?:@[^/']+\/)?[^/']+)/.exec(error)?.[1] ?? "";
+  if (Object.hasOwn(devDependencies(), name)) {
+    return `Builds leave out devDependencies; move "${name}" to the dependencies of package.json.`;
+  }
+  if (PREINSTALLED.includes(name)) {
+    return `Fission's image comes with "${name}", and this runtime does not. Name it in the package.json of a source archive.`;
+  }
+  return "";
+}
+
+/** @returns {object} those of the working directory's package.json */
+function devDependencies() {
+  try {
+    return require(path.resolve("package.json")).devDependencies ?? {};
+  } catch {
+    return {};
+  }
 }
 
 module.exports = { describe, load };

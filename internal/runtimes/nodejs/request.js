@@ -3,6 +3,7 @@
 
 const { IncomingMessage } = require("node:http");
 const querystring = require("node:querystring");
+const { preferred } = require("./media.js");
 
 const PARAMS_PREFIX = "x-fission-params-";
 
@@ -25,6 +26,11 @@ class Request extends IncomingMessage {
   rawBody = undefined;
   /** @type {querystring.ParsedUrlQuery | undefined} */
   #query = undefined;
+  /** @type {Record<string, string> | undefined} */
+  #params = undefined;
+  /** @type {string | undefined} */
+  #originalUrl = undefined;
+  baseUrl = "";
 
   get query() {
     const url = this.url ?? "";
@@ -40,15 +46,24 @@ class Request extends IncomingMessage {
   }
 
   get originalUrl() {
-    return this.url;
+    return this.#originalUrl ?? this.url;
+  }
+
+  // Express's router sets this and params, when a function hands it the request.
+  set originalUrl(value) {
+    this.#originalUrl = value;
   }
 
   /** The route's variables, by their names in lower case. */
   get params() {
     const found = Object.entries(this.headers).filter(([name]) => name.startsWith(PARAMS_PREFIX));
-    return Object.fromEntries(
+    return (this.#params ??= Object.fromEntries(
       found.map(([name, value]) => [name.slice(PARAMS_PREFIX.length), Buffer.from(String(value), "latin1").toString()]),
-    );
+    ));
+  }
+
+  set params(value) {
+    this.#params = value;
   }
 
   get hostname() {
@@ -57,6 +72,14 @@ class Request extends IncomingMessage {
 
   get protocol() {
     return this.get("x-forwarded-proto") ?? "http";
+  }
+
+  get secure() {
+    return this.protocol === "https";
+  }
+
+  get xhr() {
+    return String(this.get("x-requested-with")).toLowerCase() === "xmlhttprequest";
   }
 
   get ip() {
@@ -78,6 +101,14 @@ class Request extends IncomingMessage {
     const actual = mediaType(this);
     const matches = type.endsWith("/*") ? actual.startsWith(type.slice(0, -1)) : actual === type || actual.endsWith("/" + type);
     return matches && type;
+  }
+
+  /**
+   * Returns the one of these that the caller likes best, or false.
+   * @param {...(string | string[])} offers media types, or file extensions
+   */
+  accepts(...offers) {
+    return preferred(String(this.get("accept") ?? "*/*"), offers.flat());
   }
 }
 

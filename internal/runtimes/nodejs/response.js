@@ -1,27 +1,27 @@
 // The parts of Express's response that Fission's functions use.
 "use strict";
 
+const fs = require("node:fs");
 const { STATUS_CODES, ServerResponse } = require("node:http");
+const path = require("node:path");
 const { Readable, pipeline } = require("node:stream");
-
-/** @type {Record<string, string>} */
-const TYPES = {
-  css: "text/css",
-  csv: "text/csv",
-  html: "text/html",
-  jpeg: "image/jpeg",
-  jpg: "image/jpeg",
-  js: "text/javascript",
-  json: "application/json",
-  pdf: "application/pdf",
-  png: "image/png",
-  svg: "image/svg+xml",
-  text: "text/plain",
-  txt: "text/plain",
-  xml: "application/xml",
-};
+const { typeOf } = require("./media.js");
 
 /** @typedef {string | number | string[]} HeaderValue */
+
+/**
+ * @typedef {object} CookieOptions
+ * @property {number} [maxAge] in milliseconds
+ * @property {Date} [expires]
+ * @property {string} [domain]
+ * @property {string} [path]
+ * @property {boolean} [httpOnly]
+ * @property {boolean} [secure]
+ * @property {boolean} [partitioned]
+ * @property {boolean} [signed]
+ * @property {boolean | string} [sameSite]
+ * @property {(value: string) => string} [encode]
+ */
 
 /**
  * @template {import("node:http").IncomingMessage} [R=import("node:http").IncomingMessage]
@@ -30,6 +30,10 @@ const TYPES = {
 class Response extends ServerResponse {
   // The router adds one, and the first use of Date costs some 10 ms.
   sendDate = false;
+  /** @type {Record<string, unknown>} */
+  locals = {};
+  /** Whether sendFile has taken over the answer, though it may have sent nothing yet. */
+  sendsFile = false;
 
   /** @param {number} code */
   status(code) {
@@ -71,8 +75,111 @@ class Response extends ServerResponse {
 
   /** @param {string} type a media type, or a file extension */
   type(type) {
-    const full = type.includes("/") ? type : TYPES[type.replace(/^\./, "")];
-    return this.setHeader("Content-Type", full ?? "application/octet-stream");
+    return this.setHeader("Content-Type", typeOf(type));
+  }
+
+  /** @param {string} type */
+  contentType(type) {
+    return this.type(type);
+  }
+
+  /** @param {string} url */
+  location(url) {
+    return this.setHeader("Location", url.replace(/[^!-~]+/g, encodeURI));
+  }
+
+  /** @param {string} name */
+  vary(name) {
+    return this.appendHeader("Vary", name);
+  }
+
+  /**
+   * @param {string} name
+   * @param {unknown} value
+   * @param {CookieOptions} [options]
+   */
+  cookie(name, value, options = {}) {
+    const { maxAge, sameSite, encode = encodeURIComponent } = options;
+    if (options.signed) {
+      throw new TypeError("A signed cookie needs Express itself, and cookie-parser.");
+    }
+    const expires = maxAge === undefined ? options.expires : new Date(Date.now() + maxAge);
+    const parts = [
+      `${name}=${encode(typeof value === "object" ? "j:" + JSON.stringify(value) : String(value))}`,
+      maxAge !== undefined && `Max-Age=${Math.floor(maxAge / 1000)}`,
+      options.domain && `Domain=${options.domain}`,
+      `Path=${options.path ?? "/"}`,
+      expires && `Expires=${expires.toUTCString()}`,
+      options.httpOnly && "HttpOnly",
+      options.secure && "Secure",
+      options.partitioned && "Partitioned",
+      sameSite && `SameSite=${sameSite === true ? "Strict" : sameSite[0].toUpperCase() + sameSite.slice(1)}`,
+    ].filter((part) => typeof part === "string" && part !== "");
+    if (parts.some((part) => String(part).includes(";"))) {
+      throw new TypeError("A cookie's name, value and options cannot hold a semicolon.");
+    }
+    return this.appendHeader("Set-Cookie", parts.join("; "));
+  }
+
+  /**
+   * @param {string} name
+   * @param {CookieOptions} [options]
+   */
+  clearCookie(name, options = {}) {
+    return this.cookie(name, "", { ...options, maxAge: undefined, expires: new Date(0) });
+  }
+
+  /** @param {string} [file] */
+  attachment(file) {
+    if (!file) {
+      return this.setHeader("Content-Disposition", "attachment");
+    }
+    const name = path.basename(file);
+    const plain = name.replace(/[^ -~]|["\\]/g, "?");
+    const escaped = encodeURIComponent(name).replace(/['()*]/g, (c) => "%" + c.charCodeAt(0).toString(16));
+    const disposition = `attachment; filename="${plain}"` + (plain === name ? "" : `; filename*=UTF-8''${escaped}`);
+    return this.type(path.extname(name)).setHeader("Content-Disposition", disposition);
+  }
+
+  /**
+   * Sends a whole file. As in Express, a name with ".." is refused, and a hidden file is not found.
+   * @param {string} file an absolute path, or one below options.root
+   * @param {{root?: string, headers?: Record<string, string>} | ((error?: Error) => void)} [options]
+   * @param {(error?: Error) => void} [done] if it is given, it answers for a file that cannot be sent
+   */
+  sendFile(file, options = {}, done) {
+    const [{ root, headers }, callback] = typeof options === "function" ? [{ root: "", headers: {} }, options] : [options, done];
+    if (!root && !path.isAbsolute(file)) {
+      throw new TypeError("sendFile needs an absolute path, or the option root.");
+    }
+    this.sendsFile = true;
+    /** @param {number} status */
+    const refuse = (status) => (callback ? callback(Object.assign(new Error(STATUS_CODES[status]), { status })) : this.sendStatus(status));
+    const segments = file.split("/");
+    if (file.includes("\0") || segments.some((segment) => segment.startsWith(".") && segment !== ".")) {
+      refuse(segments.includes("..") ? 403 : 404);
+      return this;
+    }
+    const full = path.join(root ?? "", file);
+    fs.stat(full, (error, info) => {
+      if (error || !info.isFile()) {
+        refuse(404);
+        return;
+      }
+      this.set({ "Content-Type": this.getHeader("content-type") ?? typeOf(path.extname(full)), ...headers, "Content-Length": info.size });
+      pipeline(fs.createReadStream(full), this, (failure) => callback?.(failure ?? undefined));
+    });
+    return this;
+  }
+
+  /**
+   * @param {string} file
+   * @param {string | ((error?: Error) => void)} [name]
+   * @param {(error?: Error) => void} [done]
+   */
+  download(file, name = file, done) {
+    const [shown, callback] = typeof name === "function" ? [file, name] : [name, done];
+    return this.attachment(shown).sendFile(file, { root: path.isAbsolute(file) ? "" : process.cwd() }, callback);
   }
 
   /** @param {unknown} value */
@@ -108,7 +215,7 @@ class Response extends ServerResponse {
   /** @param {[string] | [number, string]} args */
   redirect(...args) {
     const [code, url] = args.length === 1 ? [302, args[0]] : args;
-    return this.status(code).setHeader("Location", url.replace(/[^!-~]+/g, encodeURI)).end();
+    return this.status(code).location(url).end();
   }
 
   /**
@@ -116,8 +223,11 @@ class Response extends ServerResponse {
    * @param {string | Buffer} body
    */
   #finish(type, body) {
-    if (!this.hasHeader("content-type")) {
+    const own = this.getHeader("content-type");
+    if (own === undefined) {
       this.setHeader("Content-Type", type);
+    } else if (typeof body === "string" && typeof own === "string" && !/charset=/i.test(own)) {
+      this.setHeader("Content-Type", `${typeOf(own)}; charset=utf-8`); // Or a browser would guess.
     }
     return this.end(body);
   }

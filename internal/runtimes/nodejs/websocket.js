@@ -46,6 +46,8 @@ class WebSocket extends EventEmitter {
   readyState = this.OPEN;
   /** @type {((event: {data: string | Buffer}) => void) | undefined} */
   onmessage = undefined;
+  /** @type {((event: {code: number}) => void) | undefined} */
+  onclose = undefined;
 
   #stream;
   #code = ABNORMAL;
@@ -67,7 +69,20 @@ class WebSocket extends EventEmitter {
     stream.on("close", () => {
       this.readyState = this.CLOSED;
       this.emit("close", this.#code, Buffer.alloc(0));
+      this.onclose?.({ code: this.#code });
     });
+  }
+
+  /**
+   * @param {string} type
+   * @param {(event: {data?: string | Buffer, code?: number}) => void} listener
+   */
+  addEventListener(type, listener) {
+    if (type === "message") {
+      this.on(type, (data, binary) => listener({ data: binary ? data : data.toString() }));
+    } else if (type === "close") {
+      this.on(type, (code) => listener({ code }));
+    }
   }
 
   /**

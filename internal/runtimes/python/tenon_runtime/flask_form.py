@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote, urlencode
 
 from .wire import Handler, Request, Response
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # A longer body is streamed, so that it is not held twice.
 MAX_JOINED = 1 << 20
+STATIC = "/static/"
 
 
 def create() -> Flask | None:
@@ -27,7 +28,16 @@ def create() -> Flask | None:
         return None
     app = flask.Flask("function", static_folder=None, root_path="/")
     app.logger.setLevel("DEBUG")
+    app.url_build_error_handlers.append(_static_url)
     return app
+
+
+def _static_url(error: Exception, endpoint: str, values: dict[str, Any]) -> Any:
+    """Answers url_for("static", filename=…), for which Fission's application has a rule."""
+    if endpoint != "static" or "filename" not in values:
+        return None
+    query = urlencode({k: v for k, v in values.items() if k != "filename" and not k.startswith("_")})
+    return STATIC + quote(str(values["filename"])) + ("?" + query if query else "")
 
 
 def loading(app: Flask | None) -> contextlib.AbstractContextManager[object]:
@@ -43,9 +53,13 @@ def request_context(app: Flask | None, request: Request) -> contextlib.AbstractC
 
 
 def handler(app: Flask, function: Callable[[], Any]) -> Handler:
+    from flask import request as current
+
     # Not a URL rule: compiling one takes longer than the rest of a cold start.
     @app.before_request
     def call() -> Any:
+        if app.has_static_folder and current.method in ("GET", "HEAD") and current.path.startswith(STATIC):
+            return app.send_static_file(current.path.removeprefix(STATIC))
         result = function()
         return ("", 204) if result is None else result
 

@@ -23,22 +23,36 @@ PARAMS_PREFIX = "x-fission-params-"
 def adapt(function: Function, app: Flask | None) -> Handler:
     """Picks the form by the function's parameters."""
     count = _argument_count(function)
+    sockets = os.environ.get("WSGI_FRAMEWORK") == "GEVENT" and _takes_two(function)
     function = _synchronous(function)
-    if count == 0 and app is not None:
-        return flask_form.handler(app, function)
-    sockets = count == 2 and os.environ.get("WSGI_FRAMEWORK") == "GEVENT"
-    clients: list[websocket.WebSocket] = []
 
-    def handle(request: Request) -> Response | None:
-        if sockets and websocket.requested(request):
-            with flask_form.request_context(app, request):
-                websocket.serve(request, function, clients)
-            return None
+    def plain(request: Request) -> Response:
         if count == 0:
             return _respond(function())
         return _respond(function(*(Event(request), _context(request))[:count]))
 
+    answer: Handler = flask_form.handler(app, function) if count == 0 and app is not None else plain
+    if not sockets:
+        return answer
+    clients: list[websocket.WebSocket] = []
+
+    def handle(request: Request) -> Response | None:
+        if not websocket.requested(request):
+            return answer(request)
+        with flask_form.request_context(app, request):
+            websocket.serve(request, function, clients)
+        return None
+
     return handle
+
+
+def _takes_two(function: Function) -> bool:
+    """With optional parameters, one function answers both calls and sockets."""
+    try:
+        inspect.signature(function).bind(None, None)
+    except TypeError:
+        return False
+    return True
 
 
 def _argument_count(function: Function) -> int:

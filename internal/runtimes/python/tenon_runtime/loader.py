@@ -13,6 +13,14 @@ from types import ModuleType
 Function = Callable[..., object]
 
 MAX_LISTED = 30
+# The packages that Fission's images have installed, by the names of their modules.
+PREINSTALLED = {
+    **{name: name for name in ("flask", "fastapi", "requests", "redis", "gevent", "httplib2", "six")},
+    **{name: name for name in ("urllib3", "certifi", "chardet", "jinja2", "markupsafe", "pydantic")},
+    "werkzeug": "werkzeug",
+    "dateutil": "python-dateutil",
+    "sentry_sdk": "sentry-sdk",
+}
 
 
 class EntryPointError(Exception):
@@ -86,7 +94,13 @@ def describe(error: BaseException) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((own, "<frozen")) and "/importlib/" not in frame.filename
+        if not frame.filename.startswith((own, "<frozen"))
+        and not any(f"/{package}/" in frame.filename for package in ("importlib", "asyncio"))
     ]
     lines = traceback.format_list(frames) + traceback.format_exception_only(type(error), error)
+    if isinstance(error, ModuleNotFoundError) and error.name in PREINSTALLED:
+        lines.append(
+            f"Fission's image comes with {PREINSTALLED[error.name]}, and this Python does not. Name it in "
+            "the requirements.txt of a source archive, or have the operator install it."
+        )
     return "".join(lines).strip()

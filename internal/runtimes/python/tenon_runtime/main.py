@@ -1,16 +1,25 @@
-"""Takes the function from Tenon, and then serves it."""
+"""Takes the function from Tenon, and then serves it.
+
+Threads, locks and sockets are imported by name throughout, before any function is. So they stay
+the real ones when a function has gevent patch the standard library.
+"""
 
 from __future__ import annotations
 
 import json
+import logging
 import os
-import socket
-import threading
 import traceback
+from _thread import stack_size, start_new_thread
+from socket import socket
+from typing import TYPE_CHECKING, Protocol
 
 from . import flask_form, loader, wire
 from .forms import adapt
 from .main_thread import MainThread
+
+if TYPE_CHECKING:
+    from flask import Flask
 
 LISTENER_FD = 3
 CONTROL_FD = 4
@@ -18,40 +27,67 @@ MAX_ERROR = 8000
 THREAD_STACK = 4 << 20
 
 
+class Server(Protocol):
+    def call(self, request: wire.Request) -> wire.Response | None: ...
+
+    def run(self) -> None: ...
+
+
 def main() -> None:
-    listener = socket.socket(fileno=LISTENER_FD)
+    listener = socket(fileno=LISTENER_FD)
     listener.set_inheritable(False)
     listener.setblocking(True)
-    app = flask_form.create()  # Importing Flask is slow, so it is done while in the pool.
+    app = None
+    # Importing a framework is slow, so it is done while in the pool.
+    if _wants_fastapi():
+        from . import fastapi_form
 
-    with socket.socket(fileno=CONTROL_FD) as control, control.makefile("rb") as lines:
+        fastapi_form.preload()
+    else:
+        app = flask_form.create()
+
+    with socket(fileno=CONTROL_FD) as control, control.makefile("rb") as lines:
         control.set_inheritable(False)
         control.sendall(b"{}\n")
         request = json.loads(lines.readline())
         os.environ.update(request["env"] or {})
         try:
-            loader.enter(request["path"])
-            app = app or flask_form.create()  # The archive may bring its own.
-            with flask_form.loading(app):
-                function = loader.load(request["path"], request["entrypoint"])
-            handler = adapt(function, app)
+            server = _load(request["path"], request["entrypoint"], app)
         except BaseException as error:  # Also SystemExit: its cause belongs in the reply.
             reply = {"error": loader.describe(error)[-MAX_ERROR:]}
             control.sendall(json.dumps(reply).encode() + b"\n")
             os._exit(1)
         control.sendall(b"{}\n")
 
-    threading.stack_size(THREAD_STACK)
-    main_thread = MainThread(handler)
-    threading.Thread(target=_accept, args=(listener, main_thread.call), daemon=True).start()
-    main_thread.run()
+    stack_size(THREAD_STACK)
+    start_new_thread(_accept, (listener, server.call))
+    server.run()
 
 
-def _accept(listener: socket.socket, handler: wire.Handler) -> None:
+def _wants_fastapi() -> bool:
+    return os.environ.get("TENON_PYTHON_FORM") == "fastapi"
+
+
+def _load(path: str, entrypoint: str, app: Flask | None) -> Server:
+    loader.enter(path)
+    if _wants_fastapi():
+        from . import fastapi_form
+
+        return fastapi_form.Server(path, entrypoint)
+    logging.getLogger().setLevel(logging.INFO)  # Or logging.info, which prints in Fission, would not.
+    app = app or flask_form.create()  # The archive may bring its own.
+    with flask_form.loading(app):
+        function = loader.load(path, entrypoint)
+    return MainThread(adapt(function, app))
+
+
+def _accept(listener: socket, handler: wire.Handler) -> None:
     while True:
-        connection, _ = listener.accept()
+        accepted, _ = listener.accept()
+        connection = socket(fileno=accepted.detach())
+        connection.setblocking(True)  # Whatever default timeout the function has set.
         try:
-            threading.Thread(target=wire.serve, args=(connection, handler), daemon=True).start()
+            start_new_thread(wire.serve, (connection, handler))
         except RuntimeError:  # At the limit of threads.
             traceback.print_exc()
             connection.close()

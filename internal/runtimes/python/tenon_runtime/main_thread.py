@@ -6,7 +6,7 @@ import, or a signal handler, works on no other.
 
 from __future__ import annotations
 
-import threading
+from _thread import allocate_lock
 from queue import SimpleQueue
 
 from .wire import Handler, Request, Response
@@ -15,7 +15,7 @@ from .wire import Handler, Request, Response
 class MainThread:
     def __init__(self, handler: Handler) -> None:
         self._handler = handler
-        self._taken = threading.Lock()
+        self._taken = allocate_lock()
         self._requests: SimpleQueue[Request] = SimpleQueue()
         self._results: SimpleQueue[Response | Exception | None] = SimpleQueue()
 
