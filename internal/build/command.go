@@ -22,6 +22,10 @@ var scripts embed.FS
 const (
 	// stockCommand is on the PATH of Fission's builder images, and of the built-in toolchains.
 	stockCommand = "build"
+	// stockPath is where Fission's builder images have it.
+	stockPath = "/usr/local/bin/" + stockCommand
+	// ownTools is a directory in task.Tools, which with-go puts before the real go.
+	ownTools = "own-command"
 	// deployName is what DEPLOY_PKG is called, in the task's directory Out.
 	deployName = "deploy"
 )
@@ -46,6 +50,13 @@ func (j *job) prepare(w workspace, place task.Place, language runtimes.Language,
 	errs := []error{mendScripts(w.source(), command.Argv)}
 	if builtIn {
 		errs = append(errs, installScript(w.dir, string(language), stockCommand))
+	}
+	if builtIn && !j.stock() {
+		command.Argv = throughShell(w.source(), command.Argv)
+		errs = append(errs, installStandIns(w.dir, language))
+	}
+	if builtIn && language == runtimes.NodeJS && hasInstallScripts(readManifest(w.source(), "package.json")) {
+		command.Env = append(command.Env, "TENON_INSTALL_SCRIPTS=1")
 	}
 	if builtIn && language == runtimes.Go {
 		errs = append(errs, installScript(w.dir, "with-go", "with-go"))
@@ -73,6 +84,28 @@ func installScript(dir, script, name string) error {
 		return err
 	}
 	return os.WriteFile(filepath.Join(dir, task.Tools, name), text, 0o755)
+}
+
+// installStandIns adds what a script that was written for one of Fission's builder images counts on.
+func installStandIns(dir string, language runtimes.Language) error {
+	errs := []error{installScript(dir, "sh", "sh"), installScript(dir, "apk", "apk")}
+	if language == runtimes.Go {
+		errs = append(errs, os.Mkdir(filepath.Join(dir, task.Tools, ownTools), 0o755), installScript(dir, "go-no-plugin", path.Join(ownTools, "go")))
+	}
+	return errors.Join(errs...)
+}
+
+// throughShell has the sh among the tools run a script that asks for /bin/sh.
+func throughShell(dir string, argv []string) []string {
+	if !filepath.IsLocal(argv[0]) || !strings.Contains(argv[0], "/") {
+		return argv
+	}
+	first, _, _ := strings.Cut(string(readManifest(dir, argv[0])), "\n")
+	interpreter, ok := strings.CutPrefix(first, "#!")
+	if words := strings.Fields(interpreter); ok && len(words) > 0 && words[0] == "/bin/sh" {
+		return slices.Concat([]string{"sh"}, words[1:], argv)
+	}
+	return argv
 }
 
 // mendScripts undoes what Windows does to the scripts that a command names: it

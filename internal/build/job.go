@@ -63,7 +63,7 @@ type job struct {
 
 // stock reports whether the job asks for no command of its own.
 func (j *job) stock() bool {
-	return slices.Contains([]string{"", stockCommand, "/" + stockCommand}, strings.Join(j.argv, " "))
+	return slices.Contains([]string{"", stockCommand, "/" + stockCommand, stockPath}, strings.Join(j.argv, " "))
 }
 
 // A step returns the deployment. It may be source itself.

@@ -156,6 +156,8 @@ func TestSourceWithNothingToInstallRunsNoCommand(t *testing.T) {
 		"only for development":  {"node", files{"package.json": `{"dependencies":{},"devDependencies":{"a":"1"}}`}, false},
 		"node_modules":          {"node", files{"package.json": `{"dependencies":{"a":"1"}}`, "node_modules/a/index.js": ""}, false},
 		"an empty node_modules": {"node", files{"package.json": `{"dependencies":{"a":"1"}}`, "node_modules/": ""}, true},
+		"a script of install":   {"node", files{"package.json": `{"scripts":{"postinstall":"tsc"}}`}, true},
+		"other scripts":         {"node", files{"package.json": `{"scripts":{"test":"jest","build":"tsc"}}`}, false},
 		"only the platform":     {"php", files{"composer.json": `{"require":{"php":">=8","ext-json":"*"},"autoload":[]}`}, false},
 		"an autoloader":         {"php", files{"composer.json": `{"autoload":{"psr-4":{"A\\":"src"}}}`}, true},
 		"vendor":                {"php", files{"composer.json": `{"require":{"a/b":"*"}}`, "vendor/autoload.php": ""}, false},

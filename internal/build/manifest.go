@@ -103,7 +103,18 @@ func pythonWants(dir string, manifest []byte) (bool, error) {
 func nodeWants(dir string, manifest []byte) (bool, error) {
 	var m struct{ Dependencies, OptionalDependencies, Workspaces any }
 	err := json.Unmarshal(manifest, &m)
-	return anyFilled(m.Dependencies, m.OptionalDependencies, m.Workspaces) && !filledDir(dir, "node_modules"), err
+	wants := anyFilled(m.Dependencies, m.OptionalDependencies, m.Workspaces) || hasInstallScripts(manifest)
+	return wants && !filledDir(dir, "node_modules"), err
+}
+
+// hasInstallScripts reports whether `npm install` runs a script of this package.json.
+func hasInstallScripts(manifest []byte) bool {
+	var m struct {
+		Scripts struct{ Preinstall, Install, Postinstall, Prepublish, Prepare string }
+	}
+	_ = json.Unmarshal(manifest, &m) // npm says what is wrong with it
+	s := m.Scripts
+	return s.Preinstall+s.Install+s.Postinstall+s.Prepublish+s.Prepare != ""
 }
 
 // phpWants counts an autoload section, since Composer writes the loader.
