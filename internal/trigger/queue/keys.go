@@ -1,0 +1,108 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// errMissing marks a key that must be set.
+var errMissing = errors.New("is not set")
+
+// keys are a trigger's metadata and its Secret. Fission made variables of both,
+// so case and punctuation do not count in a name, and the Secret wins.
+type keys struct {
+	values   map[string]string
+	metadata map[string]string
+	read     map[string]bool
+	errs     []error
+}
+
+func newKeys(metadata map[string]string, secret map[string][]byte) *keys {
+	k := &keys{values: map[string]string{}, metadata: metadata, read: map[string]bool{}}
+	for _, name := range slices.Sorted(maps.Keys(metadata)) {
+		k.values[fold(name)] = metadata[name]
+	}
+	for _, name := range slices.Sorted(maps.Keys(secret)) {
+		k.values[fold(name)] = string(secret[name])
+	}
+	return k
+}
+
+// readKeys reads a directory that has a file for each key, as a mounted Secret does.
+func readKeys(dir string) (*keys, error) {
+	files := map[string][]byte{}
+	if dir == "" {
+		return newKeys(nil, files), nil
+	}
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if err == nil && !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
+			files[entry.Name()], err = os.ReadFile(filepath.Join(dir, entry.Name()))
+		}
+	}
+	return newKeys(nil, files), err
+}
+
+func fold(name string) string {
+	return strings.Map(func(r rune) rune {
+		if strings.ContainsRune("_-.", r) {
+			return -1
+		}
+		return r
+	}, strings.ToLower(name))
+}
+
+// text returns the value of the first of the names that has one.
+func (k *keys) text(names ...string) string {
+	for _, name := range names {
+		k.read[fold(name)] = true
+		if value := strings.TrimSpace(strings.TrimPrefix(k.values[fold(name)], "\uFEFF")); value != "" {
+			return value
+		}
+	}
+	return ""
+}
+
+func (k *keys) required(hint string, names ...string) string {
+	value := k.text(names...)
+	if value == "" {
+		k.fail("%s %w in spec.metadata or the Secret; %s", names[0], errMissing, hint)
+	}
+	return value
+}
+
+// choice returns one of the choices, or "".
+func (k *keys) choice(name string, choices ...string) string {
+	value := strings.ToLower(k.text(name))
+	if value != "" && !slices.Contains(choices, value) {
+		k.fail("%s is %.40q; write one of: %s", name, value, strings.Join(choices, ", "))
+	}
+	return value
+}
+
+func (k *keys) boolean(names ...string) bool {
+	text := k.text(names...)
+	value, err := strconv.ParseBool(text)
+	if text != "" && err != nil {
+		k.fail("%s is %.40q; write true or false", names[0], text)
+	}
+	return value
+}
+
+func (k *keys) fail(format string, args ...any) { k.errs = append(k.errs, fmt.Errorf(format, args...)) }
+
+// unread returns the fields of the metadata that nothing has asked for.
+func (k *keys) unread() (fields []string) {
+	for _, name := range slices.Sorted(maps.Keys(k.metadata)) {
+		if !k.read[fold(name)] {
+			fields = append(fields, fmt.Sprintf("spec.metadata.%.60s", name))
+		}
+	}
+	return fields
+}
