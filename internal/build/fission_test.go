@@ -35,6 +35,14 @@ cp -r "$SRC_PKG" "$DEPLOY_PKG"
 	wantIn(t, tr.build(t), "exited with status 1")
 }
 
+func TestACommandMayNameTheFolderThatHoldsTheSource(t *testing.T) {
+	for command, result := range map[string]string{"./app/build.sh": "app/main.js", "sh app/build.sh": "app/main.js", "./build.sh": "main.js"} {
+		tr := &trial{language: "node", command: command, source: testenv.Zip(t, files{"app/build.sh": "#!/bin/sh\ncp -r $SRC_PKG $DEPLOY_PKG", "app/main.js": "code"})}
+		testenv.Must(t, tr.build(t))
+		wantIn(t, tr.read(t, result), "code")
+	}
+}
+
 func TestTheStockCommandByItsPath(t *testing.T) {
 	tr := &trial{language: "python", command: "/usr/local/bin/build", source: []byte("def main(): pass")}
 	testenv.Must(t, tr.build(t))

@@ -107,7 +107,7 @@ func (b *Builder) take(ctx context.Context, j *job, runs bool, do step) (deploym
 	limited, cancel := context.WithTimeoutCause(ctx, b.Timeout, fmt.Errorf("the build took longer than the limit of %s", b.Timeout))
 	defer cancel()
 	err = b.readSource(limited, j, func(source *io.SectionReader) error {
-		w, err := unpack(b.Scratch, source, cmp.Or(j.toolchain.Language.FileName(), "code"))
+		w, err := unpack(b.Scratch, source, cmp.Or(j.toolchain.Language.FileName(), "code"), j.argv...)
 		defer os.RemoveAll(w.dir)
 		if err == nil {
 			source, err = do(limited, j, w, source, spool)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/tenon-faas/tenon/internal/archive"
 	"github.com/tenon-faas/tenon/internal/build/task"
@@ -19,8 +20,9 @@ type workspace struct {
 
 func (w workspace) source() string { return filepath.Join(w.dir, task.Source) }
 
-// unpack makes a workspace. A folder that holds all of a zip is left out. The caller removes w.dir.
-func unpack(scratch string, source *io.SectionReader, fileName string) (w workspace, err error) {
+// unpack makes a workspace. A folder that holds all of a zip is left out, unless
+// the build's command goes through it. The caller removes w.dir.
+func unpack(scratch string, source *io.SectionReader, fileName string, argv ...string) (w workspace, err error) {
 	if w.dir, err = task.NewDir(scratch); err != nil {
 		return w, err
 	}
@@ -35,5 +37,11 @@ func unpack(scratch string, source *io.SectionReader, fileName string) (w worksp
 	if contents.Single {
 		w.file = fileName
 	}
-	return w, errors.Join(os.Rename(filepath.Join(unpacked, archive.Top(unpacked, "")), w.source()), os.RemoveAll(unpacked))
+	top := archive.Top(unpacked, "")
+	for _, word := range argv {
+		if strings.Contains(word, "/") && filepath.IsLocal(word) && exists(unpacked, word) && !exists(filepath.Join(unpacked, top), word) {
+			top = "."
+		}
+	}
+	return w, errors.Join(os.Rename(filepath.Join(unpacked, top), w.source()), os.RemoveAll(unpacked))
 }
