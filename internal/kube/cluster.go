@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/dynamic"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -148,6 +149,14 @@ func (c *Cluster) restFor(example client.Object) (*rest.RESTClient, string) {
 	utilruntime.Must(err) // the same config has made other clients
 	resource, _ := resourceOf(kind)
 	return from, resource.Resource
+}
+
+// Unshared returns a client that gives each watch a connection of its own, for readers that may stall.
+// On the shared one, HTTP/2 would buffer megabytes for each, and in the end hold up the caches.
+func (c *Cluster) Unshared() dynamic.Interface {
+	config := rest.CopyConfig(c.config)
+	config.NextProtos = []string{"http/1.1"}
+	return dynamic.NewForConfigOrDie(config) // the same config has made other clients
 }
 
 // Run keeps the caches current and sends Events, until ctx ends.

@@ -1,0 +1,31 @@
+package watch
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+)
+
+// kind is a type that can be watched. Its name is the one that the function is told.
+type kind struct{ name, group string }
+
+var (
+	pods  = kind{name: "Pod"}
+	kinds = []kind{pods, {name: "Service"}, {name: "ReplicationController"}, {name: "Job", group: "batch"}}
+)
+
+// kindOf returns the zero kind for any other type.
+func kindOf(trigger *fissionv1.KubernetesWatchTrigger) kind {
+	for _, k := range kinds {
+		if strings.EqualFold(k.name, trigger.Spec.Type) {
+			return k
+		}
+	}
+	return kind{}
+}
+
+func (k kind) resource() schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: k.group, Version: "v1", Resource: strings.ToLower(k.name) + "s"}
+}
