@@ -141,6 +141,31 @@ object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferen
       reason: Forbidden
       message: Tenon may write only the ResourceQuota and the LimitRange tenon-plan
 
+{{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-ingresses" "group" "networking.k8s.io" "resource" "ingresses" "operations" "CREATE, UPDATE, DELETE") }}
+  variables:
+    - name: versions
+      expression: "request.operation == 'CREATE' ? [object] : request.operation == 'DELETE' ? [oldObject] : [object, oldObject]"
+  validations:
+    - expression: >-
+        variables.versions.all(i, i.metadata.?labels[?'tenon.dev/ingress-of'].hasValue() &&
+        i.metadata.name.startsWith(i.metadata.labels['tenon.dev/ingress-of'] + '.'))
+      reason: Forbidden
+      message: Tenon may write only Ingresses named <tenant>.<trigger>, with the label tenon.dev/ingress-of=<tenant>
+    - expression: >-
+        request.operation == 'DELETE' || !has(object.spec.defaultBackend) && object.spec.?rules.orValue([]).all(r,
+        {{- with .Values.ingress.consoleHost }}
+        !(r.?host.orValue('') in ['', {{ quote . }}]) &&
+        {{- end }}
+        !r.?host.orValue('').startsWith('*') && has(r.http) && r.http.paths.all(p,
+        has(p.backend.service) && p.backend.service.name == 'router' && p.backend.service.port.?number.orValue(0) == 80))
+      reason: Forbidden
+      message: Tenon's Ingresses may lead only to port 80 of the Service router, from no wildcard and never from the console's host
+    - expression: >-
+        request.operation == 'DELETE' || object.metadata.?annotations.orValue({}).all(name, !name.contains('snippet') ||
+        request.operation == 'UPDATE' && object.metadata.annotations[?name] == oldObject.metadata.?annotations[?name])
+      reason: Forbidden
+      message: Tenon may put no configuration snippet in an Ingress
+
 {{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-pod-creation" "group" "" "resource" "pods" "operations" "CREATE") }}
   variables:
     - name: containers
