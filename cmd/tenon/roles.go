@@ -93,6 +93,7 @@ func newControllerCommand() *cobra.Command {
 	f.streams(&cfg.Streams)
 	f.logs(&cfg.Logs)
 	f.billing(&cfg.Billing)
+	f.queues(&cfg.Queues)
 
 	pods := &cfg.Pods
 	f.instances(&pods.Memory, &pods.Disk)

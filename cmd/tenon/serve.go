@@ -39,6 +39,7 @@ func newServeCommand() *cobra.Command {
 	f.streams(&cfg.Streams)
 	f.logs(&cfg.Logs)
 	f.billing(&cfg.Billing)
+	f.queues(&cfg.Queues)
 	f.DurationVar(&cfg.ShutdownGrace, "shutdown-grace", 30*time.Second, "how long calls may go on after a signal to stop")
 	f.log(&cfg.Log)
 	f.BoolVar(&cfg.Example, "example", false, "on a first start, onboard an example tenant and call its function")

@@ -5,6 +5,7 @@ package invoke
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"net/http"
 	"strconv"
@@ -38,6 +39,10 @@ type Target struct {
 	Repeatable bool `json:"-"`
 	// From is the caller's address, where the request has come through another role.
 	From string `json:",omitempty"`
+	// MayPostpone lets the request ask, with Prefer: respond-async, to be stored and run later.
+	MayPostpone bool `json:",omitempty"`
+	// Stored is set, in place of Tenant and Function, for the delivery of such a call.
+	Stored *Stored `json:",omitempty"`
 }
 
 // Router makes the calls. The request holds no credential.
@@ -74,6 +79,9 @@ func Call(router Router, r *http.Request, target Target, limit int, source http.
 			panic(cause)
 		}
 	}()
+	if r.Context().Value(http.ServerContextKey) == nil { // without which a proxy takes a body that broke off for a whole one
+		r = r.WithContext(context.WithValue(r.Context(), http.ServerContextKey, &http.Server{}))
+	}
 	router.ServeCall(rec, r, target)
 	answer = Answer{Status: cmp.Or(rec.status, http.StatusOK), Header: rec.header, Body: rec.body.Bytes(), Truncated: rec.truncated, Reached: true}
 	refused := &refusal.Error{Status: answer.Status}

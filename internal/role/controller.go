@@ -36,6 +36,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/trigger/queue"
 	"github.com/tenon-faas/tenon/internal/trigger/timer"
 )
 
@@ -64,6 +65,7 @@ type Controller struct {
 	Streams                   stream.Settings
 	Logs                      logs.Settings
 	Billing                   billing.Settings
+	Queues                    queue.Settings
 }
 
 // controllers are what runs while this replica leads. A replica that stands by

@@ -92,7 +92,7 @@ func (r *Router) serveInstance(c *call) {
 
 // RegisterSystem adds to mux only the paths that are Tenon's own.
 func (r *Router) RegisterSystem(mux *http.ServeMux) {
-	for _, path := range []string{HealthPath, VersionPath, InternalPath + "/"} {
+	for _, path := range []string{HealthPath, VersionPath, InternalPath + "/", "/_tenon/calls/"} {
 		mux.HandleFunc(path, func(w http.ResponseWriter, req *http.Request) {
 			if c := r.newCall(w, req); !r.serveSystem(c) {
 				r.serveRoute(c, nil, nil)

@@ -15,6 +15,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/trigger/queue"
 )
 
 // Config is what the flags of `tenon serve` set.
@@ -43,6 +44,7 @@ type Config struct {
 	Streams  stream.Settings
 	Logs     logs.Settings
 	Billing  billing.Settings
+	Queues   queue.Settings
 
 	// Example onboards an example tenant and calls it, once for a data directory.
 	Example bool

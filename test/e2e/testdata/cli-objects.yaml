@@ -102,7 +102,7 @@ items:
       cooldownPeriod: 300
       minReplicaCount: 0
       maxReplicaCount: 100
-      metadata: {bootstrapServers: "kafka:9092"}
+      metadata: {consumerGroup: orders}
       functionref: {type: name, name: hello, functionweights: null}
   - apiVersion: fission.io/v1
     kind: CanaryConfig
