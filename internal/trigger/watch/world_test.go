@@ -1,0 +1,166 @@
+package watch
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/goleak"
+	"golang.org/x/time/rate"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/invoke"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+func TestMain(m *testing.M) {
+	testenv.SeedProperties()
+	goleak.VerifyTestMain(m)
+}
+
+// history is an API server whose past the test can compact. Each of its watches is
+// dropped when it has told what there is. The version of log[i] is i+1.
+type history struct {
+	mu        sync.Mutex
+	log       []watch.Event
+	compacted int
+	// broken, unless nil, is the answer to everything.
+	broken error
+	lists  int
+}
+
+func (h *history) locked(do func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	do()
+}
+
+func (h *history) at(version int) map[string]*unstructured.Unstructured {
+	all := map[string]*unstructured.Unstructured{}
+	for _, event := range h.log[:version] {
+		obj := event.Object.(*unstructured.Unstructured)
+		if all[obj.GetName()] = obj; event.Type == watch.Deleted {
+			delete(all, obj.GetName())
+		}
+	}
+	return all
+}
+
+func (h *history) write(event watch.EventType, name, uid, spec string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	obj := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Service", "spec": spec}}
+	obj.SetName(name)
+	obj.SetUID(types.UID(uid))
+	obj.SetResourceVersion(strconv.Itoa(len(h.log) + 1))
+	h.log = append(h.log, watch.Event{Type: event, Object: obj})
+}
+
+func (h *history) compact() { h.locked(func() { h.compacted = len(h.log) }) }
+
+func (h *history) List(_ context.Context, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	version, from := len(h.log), 0
+	if _, err := fmt.Sscan(options.Continue, &version, &from); err != nil {
+		h.lists++
+	}
+	if version < h.compacted {
+		return nil, apierrors.NewResourceExpired("the continue token is too old")
+	}
+	all, page := h.at(version), &unstructured.UnstructuredList{}
+	names := slices.Sorted(maps.Keys(all))[from:]
+	if limit := int(options.Limit); len(names) > limit {
+		names = names[:limit]
+		page.SetContinue(fmt.Sprint(version, from+limit))
+	}
+	for _, name := range names {
+		page.Items = append(page.Items, *all[name].DeepCopy())
+	}
+	page.SetResourceVersion(strconv.Itoa(version))
+	return page, h.broken
+}
+
+func (h *history) Watch(_ context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	from, _ := strconv.Atoi(options.ResourceVersion)
+	pending := h.log[from:]
+	if from < h.compacted {
+		pending = []watch.Event{{Type: watch.Error, Object: &apierrors.NewResourceExpired("too old").ErrStatus}}
+	}
+	events := make(chan watch.Event, len(pending))
+	for _, event := range pending {
+		events <- *event.DeepCopy()
+	}
+	close(events)
+	return watch.NewProxyWatcher(events), h.broken
+}
+
+type sent struct {
+	Metadata metav1.ObjectMeta
+	Spec     string
+}
+
+// world is a follower, with the test as its router.
+type world struct {
+	*history
+	follower *follower
+	// answer is given the body's object, and writes the response.
+	answer func(http.ResponseWriter, sent)
+
+	mu      sync.Mutex
+	calls   []string
+	dropped []string
+	request *http.Request
+	body    string
+	target  invoke.Target
+}
+
+func newWorld() *world {
+	w := &world{history: &history{}, answer: func(http.ResponseWriter, sent) {}}
+	trigger := &fissionv1.KubernetesWatchTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: "acme", Name: "services"}}
+	trigger.Spec.Type, trigger.Spec.FunctionReference.Name = "service", "listener"
+	w.follower = &follower{
+		trigger: trigger, router: w, limiter: rate.NewLimiter(callRate, callBurst), changed: func() {},
+		events:  prometheus.NewCounterVec(prometheus.CounterOpts{Name: "events"}, []string{"result"}),
+		dropped: func(message string) { w.dropped = append(w.dropped, message) },
+		feed:    feed{objects: w.history, told: map[string]record{}, hidden: func(*unstructured.Unstructured) bool { return false }},
+	}
+	return w
+}
+
+func (w *world) ServeCall(response http.ResponseWriter, r *http.Request, target invoke.Target) {
+	body, _ := io.ReadAll(r.Body)
+	var obj sent
+	_ = json.Unmarshal(body, &obj)
+	w.mu.Lock()
+	w.calls = append(w.calls, r.Header.Get("X-Kubernetes-Event-Type")+" "+obj.Metadata.Name+"="+obj.Spec)
+	w.request, w.body, w.target = r, string(body), target
+	w.mu.Unlock()
+	w.answer(response, obj)
+}
+
+// expect takes the calls since the last time.
+func (w *world) expect(t *testing.T, want ...string) {
+	t.Helper()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !slices.Equal(w.calls, want) {
+		t.Errorf("the function got %q, want %q", w.calls, want)
+	}
+	w.calls = nil
+}
