@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/work"
 )
@@ -37,6 +38,7 @@ type Options struct {
 type Manager struct {
 	Options
 	queue   *work.Queue[types.NamespacedName]
+	pins    *pins
 	tenants tenant.Table[tenantBuilds]
 	builds  *prometheus.CounterVec
 	// slots are for the steps that run a command, and quickSlots for the others.
@@ -67,6 +69,7 @@ func NewManager(opts Options) *Manager {
 	m.builds = promauto.With(opts.Metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "tenon_builds_total", Help: "Builds that ended, by result.",
 	}, []string{"result"})
+	m.pins = newPins(opts.Cluster, opts.Log)
 	m.queue = work.NewQueue(work.Options{Log: opts.Log}, m.reconcile)
 	opts.Cluster.Packages.OnChange(m.packageChanged)
 	opts.Cluster.Environments.OnChange(func(namespace, _ string) { m.addAll(namespace) })
@@ -74,7 +77,10 @@ func NewManager(opts Options) *Manager {
 }
 
 // Run builds until ctx ends.
-func (m *Manager) Run(ctx context.Context) { m.queue.Run(ctx) }
+func (m *Manager) Run(ctx context.Context) {
+	defer lifecycle.Start(ctx, m.pins.queue.Run)()
+	m.queue.Run(ctx)
+}
 
 // Add starts building t's packages. Suspension stops its builds as a restart does, so they start again afterwards.
 func (m *Manager) Add(ctx context.Context, t tenant.Tenant) error {

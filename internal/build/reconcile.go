@@ -95,7 +95,7 @@ func (m *Manager) run(ctx context.Context, tb *tenantBuilds, pkg *fissionv1.Pack
 	if failure != nil {
 		status.BuildStatus, status.BuildLog = fissionv1.BuildFailed, strings.TrimSpace(status.BuildLog+"\n"+failure.Error())
 	}
-	pkg, err := m.update(ctx, pkg, func(stored *fissionv1.Package) {
+	finished, err := m.update(ctx, pkg, func(stored *fissionv1.Package) {
 		if stored.Status = status; failure == nil {
 			stored.Spec.Deployment = deployment
 		}
@@ -109,7 +109,8 @@ func (m *Manager) run(ctx context.Context, tb *tenantBuilds, pkg *fissionv1.Pack
 		return nil
 	}
 	m.Cluster.Note(pkg, "Built", "The source was built.")
-	return m.touchFunctions(ctx, pkg)
+	m.pins.follow(pkg, finished)
+	return nil
 }
 
 // update applies change to the stored package, as long as its source is still that of pkg, and returns the result.
@@ -130,18 +131,4 @@ func (m *Manager) update(ctx context.Context, pkg *fissionv1.Package, change fun
 		return m.Cluster.Client.Patch(ctx, stored, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 	})
 	return stored, err
-}
-
-// touchFunctions copies the package's version into its functions, as Fission
-// does. Otherwise the next `fission spec apply` would, and report a change.
-func (m *Manager) touchFunctions(ctx context.Context, pkg *fissionv1.Package) error {
-	var errs []error
-	for _, fn := range m.Cluster.Functions.In(pkg.Namespace) {
-		if ref := fn.Spec.Package.PackageRef; ref.Name == pkg.Name && ref.ResourceVersion != "" {
-			touched := fn.DeepCopy()
-			touched.Spec.Package.PackageRef.ResourceVersion = pkg.ResourceVersion
-			errs = append(errs, client.IgnoreNotFound(m.Cluster.Client.Patch(ctx, touched, client.MergeFrom(fn))))
-		}
-	}
-	return errors.Join(errs...)
 }

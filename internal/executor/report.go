@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/kube"
 )
+
+const reasonBuilding = "Building"
 
 // queueReport has a function's status written. With settle, that waits for
 // objects that may be on their way.
@@ -32,7 +36,9 @@ func (e *Executor) report(ctx context.Context, key types.NamespacedName) error {
 		return nil
 	}
 	r := f.assess()
-	if r.news {
+	if r.news && r.hold > 0 {
+		e.reports.AddAfter(key, r.hold)
+	} else if r.news {
 		// Not r.status itself, which would leave out an empty revision and so keep the old one.
 		status := map[string]any{"revision": r.status.Revision, "conditions": r.status.Conditions}
 		if err := e.opts.Cluster.Report(ctx, r.fn, status, r.verdict); err != nil {
@@ -55,6 +61,8 @@ type assessment struct {
 	status  fissionv1.FunctionStatus
 	// news is whether it has another.
 	news bool
+	// hold is how long that must not be written yet.
+	hold time.Duration
 	// caps is what its plan overrules, if its owner has not been told.
 	caps string
 }
@@ -67,7 +75,7 @@ func (f *function) assess() assessment {
 	a.status.Revision = f.spec.revision
 	a.status.Conditions, a.news = a.verdict.Apply(fn.Status.Conditions, fn.Generation)
 	if fn.Status.Revision != f.spec.revision {
-		a.news = f.fencing == 0
+		a.news, a.hold = f.fencing == 0, f.spec.hold()
 	}
 	a.news = a.news && !f.spec.settling
 	if f.spec.caps != f.toldCaps {
@@ -76,13 +84,24 @@ func (f *function) assess() assessment {
 	return a
 }
 
+// hold returns what is left of [fissionv1.PinPatience], if only the package has changed, and not by a build.
+func (s *spec) hold() time.Duration {
+	pinned := s.fn.Spec.Package.PackageRef.ResourceVersion
+	last := meta.FindStatusCondition(s.fn.Status.Conditions, fissionv1.ConditionReady)
+	if s.pkg == nil || pinned == "" || pinned == s.pkg.ResourceVersion || s.blocked != nil ||
+		last == nil || last.ObservedGeneration != s.fn.Generation || last.Reason == reasonBuilding {
+		return 0
+	}
+	return fissionv1.PinPatience - time.Since(s.madeAt)
+}
+
 func (f *function) verdict() kube.Verdict {
 	s := f.spec
 	switch {
 	case s.blocked != nil:
 		return kube.Problem(s.blocked.Reason, s.blocked.Error())
 	case s.building:
-		return kube.Verdict{Reason: "Building", Message: fmt.Sprintf("The Package %q is being built. Calls wait for it.", s.pkg.Name)}
+		return kube.Verdict{Reason: reasonBuilding, Message: fmt.Sprintf("The Package %q is being built. Calls wait for it.", s.pkg.Name)}
 	case f.current != nil && f.current.delay != nil:
 		return kube.Problem(f.current.delay.Reason, f.current.delay.Error())
 	case f.current != nil && f.current.failure != nil:

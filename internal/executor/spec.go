@@ -35,6 +35,7 @@ type inputs struct {
 // spec is what the inputs add up to. It never changes once made.
 type spec struct {
 	inputs
+	madeAt time.Time
 	// blocked is why the function cannot run until its owner acts.
 	blocked *Error
 	// building makes calls wait.
@@ -70,7 +71,7 @@ type scaling struct {
 }
 
 func (e *Executor) resolve(in inputs) *spec {
-	s := &spec{inputs: in, scaling: scalingOf(&in.fn.Spec), caps: capsOn(&in.fn.Spec, in.plan)}
+	s := &spec{inputs: in, madeAt: time.Now(), scaling: scalingOf(&in.fn.Spec), caps: capsOn(&in.fn.Spec, in.plan)}
 	s.longestIdle = in.plan.Instances.LongestIdle
 	s.idle, s.callTimeout = plan.Cap(s.idle, s.longestIdle), plan.Cap(in.fn.Spec.CallTimeout(), in.plan.Calls.LongestTimeout)
 	if s.blocked = check(in); s.blocked != nil {
