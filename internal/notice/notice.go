@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 
@@ -28,12 +29,19 @@ type Tenants interface {
 	Reserved(namespace string) bool
 }
 
+// Backend knows what it can make of valid objects.
+type Backend interface {
+	// Assess says why an environment cannot run, if that is so.
+	Assess(*fissionv1.Environment) kube.Verdict
+	UnusedInEnvironment(*fissionv1.Environment) fissionv1.Unused
+	UnusedInFunction(*fissionv1.Function) fissionv1.Unused
+}
+
 // Notifier looks at a namespace's objects after each change in it.
 type Notifier struct {
 	cluster *kube.Cluster
 	tenants Tenants
-	// backend returns the warning for a valid environment.
-	backend func(*fissionv1.Environment) kube.Verdict
+	backend Backend
 	queue   *work.Queue[string]
 
 	mu sync.Mutex
@@ -42,7 +50,7 @@ type Notifier struct {
 }
 
 // New returns a notifier that follows every kind.
-func New(c *kube.Cluster, tenants Tenants, backend func(*fissionv1.Environment) kube.Verdict, log *slog.Logger) *Notifier {
+func New(c *kube.Cluster, tenants Tenants, backend Backend, log *slog.Logger) *Notifier {
 	n := &Notifier{cluster: c, tenants: tenants, backend: backend, said: map[string]map[types.UID]kube.Verdict{}}
 	n.queue = work.NewQueue(work.Options{Workers: 2, Log: log}, n.inspect)
 	changed := func(namespace, _ string) { n.queue.AddAfter(namespace, kube.SettleTime) }
@@ -160,8 +168,11 @@ func (n *Notifier) markInert(ctx context.Context, obj object, v kube.Verdict) er
 // assess returns the warning for a tenant's object, if it needs one.
 func (n *Notifier) assess(obj object) kube.Verdict {
 	switch o := obj.(type) {
-	case *fissionv1.Function: // the executor reports the rest, as the router does of triggers
-		return ignored(ignoredInFunction(o))
+	case *fissionv1.Function:
+		if o.Validate() != nil {
+			return kube.Verdict{} // the executor reports it, as the router does of triggers
+		}
+		return ignored(o.Unused(), n.backend.UnusedInFunction(o))
 	case *fissionv1.HTTPTrigger:
 		return kube.Verdict{}
 	case *fissionv1.Package, *fissionv1.Environment:
@@ -173,25 +184,22 @@ func (n *Notifier) assess(obj object) kube.Verdict {
 	if err := obj.Validate(); err != nil {
 		return kube.Problem("Invalid", err.Error())
 	}
-	if env, ok := obj.(*fissionv1.Environment); ok {
-		return n.backend(env)
+	switch o := obj.(type) {
+	case *fissionv1.Package:
+		return ignored(o.Unused())
+	case *fissionv1.Environment:
+		if v := n.backend.Assess(o); v.Warn {
+			return v
+		}
+		return ignored(o.Unused(), n.backend.UnusedInEnvironment(o))
 	}
 	return kube.Verdict{}
 }
 
-func ignoredInFunction(fn *fissionv1.Function) []string {
-	var fields []string
-	if s := fn.Spec.InvokeStrategy.ExecutionStrategy; fn.Spec.Executor() != fissionv1.ExecutorPool && s.MinScale < s.MaxScale {
-		if s.TargetCPUPercent > 0 || len(s.HPAMetrics) > 0 || s.HPABehavior != nil {
-			fields = append(fields, "TargetCPUPercent, hpaMetrics and hpaBehavior (instances follow the calls in flight)")
-		}
-	}
-	return fields
-}
-
-func ignored(fields []string) kube.Verdict {
+func ignored(unused ...fissionv1.Unused) kube.Verdict {
+	fields := slices.Concat(unused...)
 	if len(fields) == 0 {
 		return kube.Verdict{}
 	}
-	return kube.Problem("FieldsIgnored", "These have no effect: "+strings.Join(fields, ", "))
+	return kube.Problem("FieldsIgnored", "These have no effect: "+strings.Join(fields, "; "))
 }

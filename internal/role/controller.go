@@ -224,7 +224,7 @@ func (c *Controller) wire(p *process, all *controllers) error {
 			all.executor, all.builds, tenant.All(all.router, all.timers, all.backend.Logs.Store.Retention(plans), tenant.All(all.parts...))),
 	})
 	c.wireOperator(p, all)
-	all.notifier = notice.New(cluster, all.registry, all.backend.Assess, c.Log)
+	all.notifier = notice.New(cluster, all.registry, all.backend, c.Log)
 	all.follower = tenant.NewFollower(c.Policy, cluster.Namespaces, c.Log, p.tokens)
 	return nil
 }

@@ -126,7 +126,7 @@ func (s *server) wire(ctx context.Context, r *roles) error {
 		Parts: tenant.Parts(r.tokens, r.policies, r.executor, r.builds, tenant.All(r.router, r.timers, r.logs.Retention(plans), tenant.All(r.parts...))),
 	})
 	s.wireOperator(r)
-	r.notifier = notice.New(r.cluster, r.registry, r.backend.Assess, cfg.Log)
+	r.notifier = notice.New(r.cluster, r.registry, r.backend, cfg.Log)
 	return nil
 }
 

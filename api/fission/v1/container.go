@@ -21,26 +21,63 @@ type Container struct {
 	Memory int64
 	// Other names the fields that were set and are not among those above.
 	Other []string
+	// ForPods names the images and amounts that were set beside the memory limit. They are no part of a revision.
+	ForPods []string `json:"-"`
+
+	// image is the one that it has unless it names another.
+	image string
 }
 
 type rawFields map[string]json.RawMessage
 
 // Container merges resources, runtime.container and runtime.podspec, in that order.
 func (e *Environment) Container() (Container, error) {
-	var c Container
+	c := Container{image: e.Spec.Runtime.Image, ForPods: AmountsButMemory("spec.resources", e.Spec.Resources)}
 	var err error
 	if c.Memory, err = MemoryLimit(e.Spec.Resources); err != nil {
 		return c, fmt.Errorf("spec.resources: %w", err)
 	}
-	if raw := e.Spec.Runtime.Container; raw != nil {
-		if err := c.merge("spec.runtime.container", raw.Raw); err != nil {
-			return c, err
+	err = c.mergeBoth("spec.runtime", e.Spec.Runtime.Container, e.Spec.Runtime.PodSpec, e.Name)
+	return c, err
+}
+
+// BuilderContainerName is what a builder's podspec calls its container.
+const BuilderContainerName = "builder"
+
+// BuilderContainer merges builder.container and builder.podspec.
+func (e *Environment) BuilderContainer() (Container, error) {
+	c := Container{image: e.Spec.Builder.Image}
+	err := c.mergeBoth("spec.builder", e.Spec.Builder.Container, e.Spec.Builder.PodSpec, BuilderContainerName)
+	return c, err
+}
+
+var reference = regexp.MustCompile(`\$\(([^()]+)\)`)
+
+// References names each $(NAME) that a kubelet would replace in the variables.
+func (c *Container) References() (references []string) {
+	earlier := map[string]bool{}
+	for _, v := range c.Env {
+		for _, match := range reference.FindAllStringSubmatch(v.Value, -1) {
+			if earlier[match[1]] || len(c.EnvFrom) > 0 {
+				references = append(references, "$(…) in the variable "+v.Name)
+				break
+			}
+		}
+		earlier[v.Name] = true
+	}
+	return references
+}
+
+func (c *Container) mergeBoth(path string, container, podSpec *runtime.RawExtension, name string) error {
+	if container != nil {
+		if err := c.merge(path+".container", container.Raw); err != nil {
+			return err
 		}
 	}
-	if raw := e.Spec.Runtime.PodSpec; raw != nil {
-		err = c.mergePod("spec.runtime.podspec", raw.Raw, e.Name)
+	if podSpec != nil {
+		return c.mergePod(path+".podspec", podSpec.Raw, name)
 	}
-	return c, err
+	return nil
 }
 
 func (c *Container) mergePod(path string, raw []byte, name string) error {
@@ -72,7 +109,14 @@ func (c *Container) mergePod(path string, raw []byte, name string) error {
 func (c *Container) merge(path string, raw []byte) error {
 	return eachField(path, raw, func(key string, value []byte) error {
 		switch key {
-		case "name", "image", "imagePullPolicy":
+		case "name":
+		case "imagePullPolicy":
+			c.ForPods = append(c.ForPods, path+"."+key)
+		case "image":
+			var image string
+			if json.Unmarshal(value, &image) != nil || image != c.image {
+				c.ForPods = append(c.ForPods, path+".image")
+			}
 		case "env":
 			return c.mergeEnv(value)
 		case "envFrom":
@@ -81,7 +125,9 @@ func (c *Container) merge(path string, raw []byte) error {
 			c.EnvFrom = append(c.EnvFrom, from...)
 			return err
 		case "resources":
-			memory, err := MemoryLimit(&runtime.RawExtension{Raw: value})
+			resources := &runtime.RawExtension{Raw: value}
+			c.ForPods = append(c.ForPods, AmountsButMemory(path+".resources", resources)...)
+			memory, err := MemoryLimit(resources)
 			if memory > 0 {
 				c.Memory = memory
 			}

@@ -17,8 +17,7 @@ import (
 )
 
 const (
-	// builderContainer has the name that a builder's podspec knows it by.
-	builderContainer = "builder"
+	builderContainer = fissionv1.BuilderContainerName
 	buildLabel       = "tenon.dev/build"
 	taskDisk         = 2 << 30
 )

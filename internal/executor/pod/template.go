@@ -23,7 +23,7 @@ const (
 	// specializePort is where Fission's runtimes listen.
 	specializePort = 8888
 	// defaultGrace is Fission's. A pod ends as soon as its calls have.
-	defaultGrace, maxGrace = 360, 3600
+	defaultGrace, maxGrace = fissionv1.UsualGracePeriod, 3600
 )
 
 // Config is what the operator decides about every pod.
@@ -80,7 +80,7 @@ func (c *Config) Template(env *fissionv1.Environment, fn *fissionv1.Function, si
 	return template, nil
 }
 
-// Assess returns the warning for a valid environment, if it needs one.
+// Assess says why a valid environment cannot run, if that is so.
 func (c *Config) Assess(env *fissionv1.Environment) kube.Verdict {
 	if _, problem := c.Template(env, nil, plan.Instances{}); problem != nil {
 		return kube.Problem(problem.Reason, problem.Error())

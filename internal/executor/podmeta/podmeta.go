@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -80,4 +81,24 @@ func Annotations(from map[string]string) map[string]string {
 		}
 	}
 	return annotations
+}
+
+// WhyNotCopied goes with NotCopied.
+const WhyNotCopied = "they are not copied to pods"
+
+// bookkeeping matches the prefixes of what tools note on the objects that they apply, which is not meant for pods.
+var bookkeeping = regexp.MustCompile(`(^|\.)(kubectl\.kubernetes\.io|config\.kubernetes\.io|app\.kubernetes\.io|helm\.sh|argoproj\.io|fluxcd\.io|k14s\.io|fission\.io|tenon\.dev)/`)
+
+// NotCopied names the labels and annotations of an object that its pods do not get.
+func NotCopied(labels, annotations map[string]string) (names []string) {
+	add := func(kind string, given, copied map[string]string) {
+		for _, name := range slices.Sorted(maps.Keys(given)) {
+			if _, ok := copied[name]; !ok && !bookkeeping.MatchString(name) {
+				names = append(names, "the "+kind+" "+name)
+			}
+		}
+	}
+	add("label", labels, copiedLabels(labels))
+	add("annotation", annotations, Annotations(annotations))
+	return names
 }

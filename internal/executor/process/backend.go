@@ -11,8 +11,8 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -69,7 +69,7 @@ func (b *Backend) Template(env *fissionv1.Environment, fn *fissionv1.Function, s
 			Reason: "ExecutorNotSupported", Detail: "tenon serve runs no containers; use the executor poolmgr or newdeploy",
 		}
 	}
-	language, err := runtimes.ForImage(env.Spec.Runtime.Image)
+	language, err := runtimes.ForHost(env.Spec.Runtime.Image)
 	if err != nil {
 		return executor.Template{}, &executor.Error{Reason: "ImageNotSupported", Detail: err.Error()}
 	}
@@ -82,13 +82,10 @@ func (b *Backend) Template(env *fissionv1.Environment, fn *fissionv1.Function, s
 	return executor.Template{Image: env.Spec.Runtime.Image, Memory: memory, FileName: language.FileName(), Use: useOf(sizes, memory), More: originOf(env)}, nil
 }
 
-// Assess returns the warning for a valid environment, if it needs one.
+// Assess says why a valid environment cannot run, if that is so.
 func (b *Backend) Assess(env *fissionv1.Environment) kube.Verdict {
 	if _, problem := b.Template(env, nil, plan.Instances{}); problem != nil {
 		return kube.Problem(problem.Reason, problem.Error())
-	}
-	if container, _ := env.Container(); len(container.Other) > 0 {
-		return kube.Problem("FieldsIgnored", "These have no effect in tenon serve: "+strings.Join(container.Other, ", "))
 	}
 	return kube.Verdict{}
 }
@@ -96,7 +93,7 @@ func (b *Backend) Assess(env *fissionv1.Environment) kube.Verdict {
 // Start implements [executor.Backend]. A Go function is its own runtime, so its
 // generic instance is an empty sandbox.
 func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.Template, _ func(*executor.Error)) (executor.Instance, error) {
-	language, err := runtimes.ForImage(template.Image)
+	language, err := runtimes.ForHost(template.Image)
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +127,7 @@ func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.
 	b.Pods.Add(pod)
 	go i.follow(serveNetwork(i.box.Network, b.Router(t), b.Dialer(t)))
 	if language != runtimes.Go {
-		if err := i.exec(ctx, command.Argv(i.box.RuntimeDir), command.Env); err != nil {
+		if err := i.exec(ctx, command.Argv(i.box.RuntimeDir), slices.Concat(command.Env, runtimes.Variables(template.Image))); err != nil {
 			return nil, i.failure(ctx, fmt.Errorf("start the runtime: %w", err))
 		}
 	}

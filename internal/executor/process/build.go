@@ -3,7 +3,6 @@ package process
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net"
@@ -52,7 +51,7 @@ type Tasks struct {
 
 // Toolchain returns the built-in one of the environment's runtime, whatever builder image that names.
 func (*Tasks) Toolchain(env *fissionv1.Environment) (task.Toolchain, error) {
-	language, err := runtimes.ForImage(env.Spec.Runtime.Image)
+	language, err := runtimes.ForHost(env.Spec.Runtime.Image)
 	return task.Toolchain{Kind: task.BuiltIn, Language: language}, err
 }
 
@@ -109,7 +108,8 @@ func (s *Tasks) RunTask(ctx context.Context, t task.Task, result io.Writer) erro
 		return err
 	}
 	argv := append([]string{"/bin/sh", "-c", taskScript, "tenon", shown, place.Dir, command.Dir}, command.Argv...)
-	if err := box.Exec(argv, slices.Concat(tools.Env, builderVariables(t.Env), command.Env)); err != nil {
+	variables, _ := builderVariables(t.Env)
+	if err := box.Exec(argv, slices.Concat(tools.Env, variables, command.Env)); err != nil {
 		return err
 	}
 	if _, err := io.Copy(result, packed); err != nil {
@@ -119,32 +119,4 @@ func (s *Tasks) RunTask(ctx context.Context, t task.Task, result io.Writer) erro
 		return fmt.Errorf("the command %s", box.Exit())
 	}
 	return nil
-}
-
-// builderVariables returns those that an environment gives its builder as plain values. env may be nil.
-func builderVariables(env *fissionv1.Environment) []string {
-	if env == nil {
-		return nil
-	}
-	type container struct {
-		Env []struct{ Name, Value string }
-	}
-	var own container
-	var pod struct{ Containers []container }
-	// What cannot be read has no effect here, like every other field.
-	if raw := env.Spec.Builder.Container; raw != nil {
-		_ = json.Unmarshal(raw.Raw, &own)
-	}
-	if raw := env.Spec.Builder.PodSpec; raw != nil {
-		_ = json.Unmarshal(raw.Raw, &pod)
-	}
-	var variables []string
-	for _, c := range append([]container{own}, pod.Containers...) {
-		for _, v := range c.Env {
-			if v.Value != "" {
-				variables = append(variables, v.Name+"="+v.Value)
-			}
-		}
-	}
-	return variables
 }

@@ -1,0 +1,66 @@
+package pod
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/executor/podmeta"
+)
+
+// UnusedInEnvironment names what is allowed and has no effect on a pod, of an environment that can run.
+func (c *Config) UnusedInEnvironment(env *fissionv1.Environment) (u fissionv1.Unused) {
+	spec, err := podSpecOf(env, nil)
+	if err != nil {
+		return nil
+	}
+	if language, _ := c.builtin(spec.Containers[0].Image); language != "" {
+		u.Add("a built-in runtime has no port", serverFields("the runtime's ", &spec.Containers[0]))
+		container, _ := env.Container() // it is valid
+		u.AddAll("a built-in runtime takes values as they are", container.References())
+	}
+	if spec.TerminationGracePeriodSeconds == nil {
+		spec.TerminationGracePeriodSeconds = &env.Spec.TerminationGracePeriod
+	}
+	c.noteOverruled(&u, &spec)
+	u.AddAll(podmeta.WhyNotCopied, podmeta.NotCopied(env.Labels, env.Annotations))
+
+	if spec, err = builderSpecOf(env.Spec.Builder); err == nil {
+		builder := &spec.Containers[0]
+		fields := serverFields("the builder's ", builder)
+		fields["the builder's command"], fields["the builder's args"] = len(builder.Command) > 0, len(builder.Args) > 0
+		fields["the builder's workingDir"] = builder.WorkingDir != ""
+		u.Add("a build runs buildcmd, and no server", fields)
+	}
+	return u
+}
+
+// UnusedInFunction is the same for a valid function.
+func (c *Config) UnusedInFunction(fn *fissionv1.Function) (u fissionv1.Unused) {
+	env, annotations := &fissionv1.Environment{}, map[string]string(nil)
+	switch fn.Spec.Executor() {
+	case fissionv1.ExecutorPool:
+		return nil
+	case fissionv1.ExecutorContainer:
+		env, annotations = nil, fn.Annotations
+	}
+	if spec, err := podSpecOf(env, fn); err == nil {
+		c.noteOverruled(&u, &spec)
+	}
+	u.AddAll(podmeta.WhyNotCopied, podmeta.NotCopied(fn.Labels, annotations))
+	return u
+}
+
+func serverFields(owner string, c *corev1.Container) map[string]bool {
+	return map[string]bool{owner + "ports": len(c.Ports) > 0, owner + "probes": c.LivenessProbe != nil || c.ReadinessProbe != nil || c.StartupProbe != nil}
+}
+
+// noteOverruled names what the operator's bounds and choices replace.
+func (c *Config) noteOverruled(u *fissionv1.Unused, spec *corev1.PodSpec) {
+	asked := spec.Containers[0].Resources.Limits.Memory().Value()
+	limit := bytesOf(c.Memory.Limit(asked))
+	u.Add(fmt.Sprintf("the nearest that is allowed applies, %s", &limit), map[string]bool{"limits.memory": asked > 0 && limit.Value() != asked})
+	grace := spec.TerminationGracePeriodSeconds
+	u.Add(fmt.Sprintf("the longest is %d s", maxGrace), map[string]bool{"the grace period": grace != nil && *grace > maxGrace})
+}
