@@ -51,6 +51,7 @@ func Listen(dir, address string, config *tls.Config, log *slog.Logger) (*Server,
 
 func start(opts *server.Options, log *slog.Logger) (*Server, error) {
 	opts.NoSigs = true
+	opts.SyncAlways = true // what is acknowledged outlasts a power cut. The server has no such setting for one stream
 	opts.JetStream, opts.JetStreamMaxStore, opts.JetStreamMaxMemory = true, maxStore, maxMemory
 	nats, err := server.NewServer(opts)
 	if err != nil {

@@ -90,7 +90,7 @@ func (s *Stream) use(ctx context.Context, request func(context.Context, jetstrea
 		s.known.Store(known)
 	}
 	err := request(bounded, *known)
-	if err != nil && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil && !IsConflict(err) {
 		s.known.Store(nil)
 	}
 	return err
@@ -119,6 +119,11 @@ func (s *Stream) Append(ctx context.Context, subject, id string, data []byte) (u
 // Swap is Append that fails unless the subject's newest message has the sequence number last, which is 0 for none.
 func (s *Stream) Swap(ctx context.Context, subject string, last uint64, data []byte) (uint64, error) {
 	return s.publish(ctx, subject, data, jetstream.WithExpectLastSequencePerSubject(last))
+}
+
+// SwapAmong is Swap for a thing whose subject changes: last is that of the newest message that matches filter.
+func (s *Stream) SwapAmong(ctx context.Context, filter, subject string, last uint64, data []byte) (uint64, error) {
+	return s.publish(ctx, subject, data, jetstream.WithExpectLastSequenceForSubject(last, s.prefix+filter))
 }
 
 func (s *Stream) publish(ctx context.Context, subject string, data []byte, condition jetstream.PublishOpt) (sequence uint64, err error) {
