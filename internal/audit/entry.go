@@ -19,6 +19,8 @@ const (
 	Demo     = "demo"
 	APIKey   = "key"
 	Operator = "operator"
+	// Token is the tenant's own, which is taken at a router.
+	Token = "token"
 )
 
 // The outcomes.
@@ -37,7 +39,7 @@ type Entry struct {
 	Actor     Actor     `json:"actor"`
 	Address   string    `json:"address,omitempty" doc:"The caller's, as far as the proxies that the operator trusts tell it"`
 	Action    string    `json:"action" doc:"The id of an operation in this document, signUp, adopt, or one of the operator's"`
-	Object    string    `json:"object,omitempty" doc:"The name of the function, timer or secret, or the id of the key. Left out if there was no such object"`
+	Object    string    `json:"object,omitempty" doc:"The name of the function, timer or secret, or the id of the key or call. Left out if there was no such object"`
 	Changes   []string  `json:"changes,omitempty" doc:"The fields that were sent. Only numbers and switches have their values"`
 	Outcome   string    `json:"outcome" enum:"done,refused,failed"`
 	Status    int       `json:"status"`
@@ -46,7 +48,7 @@ type Entry struct {
 
 // Actor is who asked.
 type Actor struct {
-	Kind     string `json:"kind" enum:"person,demo,key,operator"`
+	Kind     string `json:"kind" enum:"person,demo,key,token,operator"`
 	Name     string `json:"name,omitempty" doc:"A person's e-mail address or subject, or a key's id"`
 	Provider string `json:"provider,omitempty"`
 	Team     string `json:"team,omitempty"`

@@ -2,6 +2,7 @@ package console
 
 import (
 	"cmp"
+	"encoding/json"
 	"math"
 	"net/http"
 	"net/url"
@@ -13,6 +14,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/tenon-faas/tenon/internal/async"
 	"github.com/tenon-faas/tenon/internal/invoke"
 	"github.com/tenon-faas/tenon/internal/refusal"
 )
@@ -24,19 +26,23 @@ const (
 )
 
 func (s *Server) addCalls() {
-	addCustom(s, operation{
+	op := operation{
 		id: "invoke", method: http.MethodPost, path: functionPath + "/invoke", needs: needInvoke, changesNothing: true,
 		summary: "Call a function with this body, query and headers, whatever its route's methods are",
-		params: []*huma.Param{
+		params: append([]*huma.Param{
 			param("header", methodHeader, "string", "The method that the function sees, POST by default"),
 			param("header", pathHeader, "string", "The path that it sees, / by default"),
-		},
-	}, map[string]any{anyType: nil}, s.invoke)
+		}, preferParams()...),
+	}
+	s.describeAccepted(s.describe(op, map[string]any{anyType: nil}, map[string]any{jsonType: &Invoked{}}))
+	s.mount(op.method, op.path, s.serve(op, s.invoke))
 
-	op := operation{path: callPath + "/{route}", needs: needInvoke, changesNothing: true, summary: "Call one of the tenant's routes, with or without its prefix, and get the function's own answer"}
+	op = operation{params: preferParams(), path: callPath + "/{route}", needs: needInvoke, changesNothing: true, summary: "Call one of the tenant's routes, with or without its prefix, and get the function's own answer"}
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
 		op.id, op.method = "call"+method, method
-		s.describe(op, nil, map[string]any{anyType: nil}).Servers = []*huma.Server{{URL: "/"}}
+		doc := s.describe(op, nil, map[string]any{anyType: nil})
+		doc.Servers = []*huma.Server{{URL: "/"}}
+		s.describeAccepted(doc)
 	}
 	op.id = "call"
 	s.mux.HandleFunc(callPath+"/", s.serve(op, s.call))
@@ -58,7 +64,7 @@ func (s *Server) call(r *request) error {
 	out := r.forFunction()
 	out.URL.Path, out.URL.RawPath = strings.TrimPrefix(out.URL.Path, callPath), strings.TrimPrefix(out.URL.RawPath, callPath)
 	r.w.Header().Set("Content-Security-Policy", "sandbox") // or a page of the function's would have the console's origin
-	s.Router.ServeCall(r.w, out, invoke.Target{Tenant: r.tenant.Name})
+	s.Router.ServeCall(r.w, out, invoke.Target{Tenant: r.tenant.Name, MayPostpone: true})
 	return nil
 }
 
@@ -73,12 +79,12 @@ type Invoked struct {
 	Truncated      bool                `json:"truncated,omitempty" doc:"Set if the body had more than 8 MiB"`
 }
 
-func (s *Server) invoke(r *request) (Invoked, error) {
+func (s *Server) invoke(r *request) error {
 	out := r.forFunction()
 	out.Method = strings.ToUpper(cmp.Or(r.Header.Get(methodHeader), http.MethodPost))
 	target, err := url.ParseRequestURI("/" + strings.TrimLeft(r.Header.Get(pathHeader), "/"))
 	if err != nil || !httpguts.ValidHeaderFieldName(out.Method) || out.Method == http.MethodConnect {
-		return Invoked{}, refusal.Invalid("%s must be a method such as GET, and %s a path such as /users/1?full=true", methodHeader, pathHeader)
+		return refusal.Invalid("%s must be a method such as GET, and %s a path such as /users/1?full=true", methodHeader, pathHeader)
 	}
 	target.RawQuery = cmp.Or(target.RawQuery, r.URL.RawQuery)
 	out.URL = target
@@ -86,9 +92,18 @@ func (s *Server) invoke(r *request) (Invoked, error) {
 		out.Header.Del(name)
 	}
 	began := time.Now()
-	answer, err := invoke.Call(s.Router, out, invoke.Target{Tenant: r.tenant.Name, Function: r.name(), TellCold: true}, maxInvoked, r.w)
+	answer, err := invoke.Call(s.Router, out, invoke.Target{Tenant: r.tenant.Name, Function: r.name(), TellCold: true, MayPostpone: true}, maxInvoked, r.w)
 	if refusal.Has(err, http.StatusNotFound) {
-		err = refusal.NotFound("function", r.name())
+		return refusal.NotFound("function", r.name())
+	} else if err != nil {
+		return err
+	}
+	if async.Asked(r.Header) && answer.Header.Get(async.StateHeader) != "" { // the router's receipt, which needs no wrapping
+		for _, name := range []string{async.AppliedHeader, async.StateHeader, "Location"} {
+			r.w.Header()[name] = answer.Header[name]
+		}
+		r.status = http.StatusAccepted
+		return r.answer(json.RawMessage(answer.Body))
 	}
 	result := Invoked{
 		Status: answer.Status, LatencyMS: int64(math.Ceil(time.Since(began).Seconds() * 1000)),
@@ -102,5 +117,5 @@ func (s *Server) invoke(r *request) (Invoked, error) {
 	if !utf8.Valid(answer.Body) {
 		result.ResponseBase64 = answer.Body
 	}
-	return result, err
+	return r.answer(result)
 }

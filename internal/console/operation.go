@@ -113,7 +113,7 @@ func (s *Server) describe(op operation, requests, answers map[string]any) *huma.
 	switch op.needs {
 	case needPerson:
 		doc.Description = "No API key may do this."
-	case needRead, needInvoke, needDeploy:
+	case needRead, needInvoke, needInvokeOrRead, needDeploy:
 		doc.Description = "An API key needs the scope " + string(op.needs) + "."
 	case needNothing, needToken:
 	}

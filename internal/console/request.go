@@ -49,7 +49,17 @@ const (
 	needRead   need = tenonv1.ScopeRead
 	needInvoke need = tenonv1.ScopeInvoke
 	needDeploy need = tenonv1.ScopeDeploy
+	// needInvokeOrRead lets a key follow a call that it has made.
+	needInvokeOrRead = needInvoke + " or " + needRead
 )
+
+// grantedBy reports whether one of an API key's scopes will do.
+func (n need) grantedBy(scopes []string) bool {
+	if n == needInvokeOrRead {
+		return needInvoke.grantedBy(scopes) || needRead.grantedBy(scopes)
+	}
+	return slices.Contains(scopes, string(n)) || n == needRead && needDeploy.grantedBy(scopes)
+}
 
 // request is one that is being answered.
 type request struct {
@@ -107,9 +117,8 @@ func (r *request) authorize() error {
 	if err := r.signIn(account.Credential{Token: r.token()}); err != nil || needs == needToken {
 		return err
 	}
-	scopes := r.session.Scopes
-	switch granted := slices.Contains(scopes, string(needs)) || needs == needRead && slices.Contains(scopes, tenonv1.ScopeDeploy); {
-	case scopes == nil, granted:
+	switch scopes := r.session.Scopes; {
+	case scopes == nil, needs.grantedBy(scopes):
 		return r.awaitTenant()
 	case needs == needPerson:
 		return refusal.Forbidden("an API key cannot manage keys; sign in as a person")

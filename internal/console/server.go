@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/tenon-faas/tenon/internal/account"
+	"github.com/tenon-faas/tenon/internal/async"
 	"github.com/tenon-faas/tenon/internal/audit"
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/deploy"
@@ -52,6 +53,7 @@ type Options struct {
 	Linter    lint.Checker
 	Audit     *audit.Trail
 	Usage     *usage.Reader
+	Calls     *async.Store
 	// Proxies are believed about whose request they pass on.
 	Proxies auth.Proxies
 	// Instances is nil on a cluster.
@@ -92,6 +94,7 @@ func New(opts Options) *Server {
 	s.addFunctions()
 	s.addRevisions()
 	s.addCalls()
+	s.addStoredCalls()
 	s.addLogs()
 	s.addSchedules()
 	s.addSecrets()

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/tenon-faas/tenon/internal/admin"
+	"github.com/tenon-faas/tenon/internal/async"
 	"github.com/tenon-faas/tenon/internal/audit"
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/console"
@@ -136,7 +137,7 @@ func (c *Console) newServer(p *process, address net.Addr, cluster *kube.Cluster,
 	opts.Logs, opts.Linter = store, lint.Client{HTTP: controller, URL: "https://" + c.ControllerAddr}
 	opts.Scratch, opts.Metrics = c.ScratchDir, p.metrics
 	opts.Audit, opts.LogRetention, opts.Proxies = trail, c.Logs.Retention, c.Proxies
-	opts.Usage = usage.NewReader(streams)
+	opts.Usage, opts.Calls = usage.NewReader(streams), async.NewStore(streams, c.Policy.Plans, p.metrics, c.Log)
 	return console.New(opts)
 }
 

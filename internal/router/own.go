@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/tenon-faas/tenon/internal/async"
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/invoke"
 	"github.com/tenon-faas/tenon/internal/live"
@@ -12,6 +13,13 @@ import (
 
 // ServeCall implements [invoke.Router], for the console and timers.
 func (r *Router) ServeCall(w http.ResponseWriter, req *http.Request, target invoke.Target) {
+	if target.Stored != nil {
+		r.deliver(w, req, target.Stored)
+		return
+	}
+	if !target.MayPostpone { // such as for a queue's message, whose trigger wants the function's own answer
+		_, _ = async.TakePreference(req.Header)
+	}
 	c := r.newCall(w, req)
 	c.caller, c.invoked, c.tellCold = auth.Caller{Tenant: target.Tenant}, true, target.TellCold
 	if target.Timer != "" {

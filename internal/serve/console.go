@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"github.com/tenon-faas/tenon/internal/audit"
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/deploy"
 	"github.com/tenon-faas/tenon/internal/live"
@@ -19,7 +18,6 @@ func (s *server) wireConsole(r *roles) {
 	opts.Functions, opts.Router, opts.Logs, opts.Linter = functions, r.router, r.logs, r.linter
 	opts.Scratch, opts.Metrics = s.dir.Scratch(), r.metrics
 	opts.Instances, opts.LogRetention, opts.Proxies = r.executor, s.cfg.Logs.Retention, s.cfg.Router.Proxies
-	opts.Usage, opts.Audit = r.usage, audit.New(r.streams, r.metrics, s.cfg.Log)
-	r.operatorRoutes[audit.Route], r.closers = opts.Audit, append(r.closers, opts.Audit.Close)
+	opts.Usage, opts.Audit, opts.Calls = r.usage, r.async.Trail, r.async.Store
 	r.console = console.New(opts)
 }

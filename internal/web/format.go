@@ -31,7 +31,10 @@ func formats() template.FuncMap {
 		"language": func(name string) string {
 			return map[string]string{"python": "Python", "nodejs": "Node.js", "go": "Go", "php": "PHP", "ruby": "Ruby", "": "Custom"}[name]
 		},
-		"has": slices.Contains[[]string], "join": strings.Join, "escape": url.PathEscape,
+		"future":     func(t time.Time) bool { return t.After(time.Now()) },
+		"firstLine":  func(text string) string { line, _, _ := strings.Cut(text, "\n"); return line },
+		"otherLines": func(text string) string { _, rest, _ := strings.Cut(text, "\n"); return rest },
+		"has":        slices.Contains[[]string], "join": strings.Join, "escape": url.PathEscape,
 		"deref": func(n *int64) int64 { return *cmp.Or(n, new(int64)) },
 		"list":  func(items ...string) []string { return items }, "add": func(a, b int) int { return a + b },
 	}

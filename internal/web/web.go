@@ -77,6 +77,7 @@ func New(opts Options) *Site {
 	for pattern, handle := range map[string]func(*visit) error{
 		"GET /welcome": s.welcome, "POST /team": s.switchTeam, "GET /functions": s.functions, "GET /new": s.newFunction, "GET /functions/{name}": s.function,
 		"GET /secrets": s.secrets, "GET /keys": s.keys, "GET /quota": s.quota, "GET /usage": s.usage, "GET /audit": s.audit,
+		"GET /calls": s.calls, "GET /calls/{id}": s.call,
 		"/ui/api/": s.bridge, "POST /ui/check": s.check, "POST /ui/test/{name}": s.test,
 	} {
 		s.handle(pattern, asTenant, handle)

@@ -2,6 +2,7 @@ package selfservice
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -36,12 +37,14 @@ func exitsWith(err error, code int) bool {
 type client struct {
 	url string
 	login
+	// base, unless it is blank, replaces the console's for a client that asks a router.
+	base string
 }
 
 func functionPath(name string) string { return "/functions/" + url.PathEscape(name) }
 
 func (c *client) request(ctx context.Context, method, path string, body io.Reader) (*http.Request, error) {
-	request, err := http.NewRequestWithContext(ctx, method, c.url+console.BasePath+path, body)
+	request, err := http.NewRequestWithContext(ctx, method, c.url+cmp.Or(c.base, console.BasePath)+path, body)
 	if err != nil {
 		return nil, err
 	}
@@ -55,21 +58,39 @@ func (c *client) request(ctx context.Context, method, path string, body io.Reade
 
 // open returns the body of an answer that is no refusal.
 func (c *client) open(request *http.Request) (io.ReadCloser, error) {
-	// A redirect would take the token along.
-	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	response, err := client.Do(request)
+	response, err := c.send(request)
 	if err != nil {
-		return nil, fail(exitUnavailable, "the console at %s does not answer (%v); start it, or name another with tenon login --url", c.url, errors.Unwrap(err))
+		return nil, err
 	}
 	if response.StatusCode < http.StatusMultipleChoices {
 		return response.Body, nil
 	}
 	defer response.Body.Close()
-	var refused struct{ Error string }
-	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&refused) != nil || refused.Error == "" {
-		return nil, fail(exitUnavailable, "%s answered %s, and is not a console that works; check the URL that tenon login was given", c.url, response.Status)
+	return nil, c.refusalIn(response)
+}
+
+func (c *client) send(request *http.Request) (*http.Response, error) {
+	// A redirect would take the token along.
+	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	response, err := client.Do(request)
+	switch {
+	case err == nil:
+		return response, nil
+	case c.base != "":
+		return nil, fail(exitUnavailable, "the router at %s does not answer (%v); check $TENON_ROUTER_URL", c.url, errors.Unwrap(err))
 	}
-	return nil, fail(exitCodeOf(response.StatusCode), "%s", refused.Error)
+	return nil, fail(exitUnavailable, "the console at %s does not answer (%v); start it, or name another with tenon login --url", c.url, errors.Unwrap(err))
+}
+
+func (c *client) refusalIn(response *http.Response) error {
+	var refused struct{ Error string }
+	switch {
+	case json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&refused) == nil && refused.Error != "":
+		return fail(exitCodeOf(response.StatusCode), "%s", refused.Error)
+	case c.base != "":
+		return fail(exitNotFound, "%s answered %s; check that it is a router, and that --tenant names one of its tenants", c.url, response.Status)
+	}
+	return fail(exitUnavailable, "%s answered %s, and is not a console that works; check the URL that tenon login was given", c.url, response.Status)
 }
 
 func exitCodeOf(status int) int {

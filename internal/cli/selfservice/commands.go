@@ -24,7 +24,7 @@ import (
 // Commands returns them all.
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
-		loginCommand(), logoutCommand(), deployCommand(), invokeCommand(), logsCommand(), listCommand(), setCommand(),
+		loginCommand(), logoutCommand(), deployCommand(), invokeCommand(), callsCommand(), logsCommand(), listCommand(), setCommand(),
 		revisionsCommand(), rollbackCommand(), deleteCommand(), scheduleCommand(), secretCommand(), keyCommand(), quotaCommand(), auditCommand(),
 	}
 }

@@ -90,17 +90,27 @@ func deleteCommand() *cobra.Command {
 	}
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask, as when the input is no terminal")
 	return define(cmd, func(s *session, args []string) error {
-		if fd, ok := terminal(s.in); ok && !*yes {
-			reply, err := s.ask(fd, func(t *term.Terminal) (string, error) {
-				t.SetPrompt(fmt.Sprintf("Delete %q, with its revisions and logs? [y/N] ", args[0]))
-				return t.ReadLine()
-			})
-			if !strings.HasPrefix(strings.ToLower(reply), "y") {
-				return cmp.Or(err, errors.New("nothing was deleted"))
-			}
+		if err := s.confirm(*yes, fmt.Sprintf("Delete %q, with its revisions and logs?", args[0])); err != nil {
+			return err
 		}
 		return s.delete(functionPath(args[0]), "Deleted "+args[0]+".")
 	})
+}
+
+// confirm asks before something is deleted, if there is a terminal to ask at.
+func (s *session) confirm(yes bool, question string) error {
+	fd, ok := terminal(s.in)
+	if yes || !ok {
+		return nil
+	}
+	reply, err := s.ask(fd, func(t *term.Terminal) (string, error) {
+		t.SetPrompt(question + " [y/N] ")
+		return t.ReadLine()
+	})
+	if !strings.HasPrefix(strings.ToLower(reply), "y") {
+		return cmp.Or(err, errors.New("nothing was deleted"))
+	}
+	return nil
 }
 
 func (s *session) delete(path, done string) error {

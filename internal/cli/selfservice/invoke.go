@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/tenon-faas/tenon/internal/async"
 	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/console"
 )
@@ -22,18 +24,25 @@ type invocation struct {
 	method, data string
 	headers      []string
 	include      bool
+	// These are for a call that is stored.
+	async bool
+	key   string
+	tries uint
 }
 
 func invokeCommand() *cobra.Command {
 	i := &invocation{}
 	cmd := &cobra.Command{
 		Use: "invoke NAME [PATH]", Short: "Call a function, and print its answer", Args: cobra.RangeArgs(1, 2), ValidArgsFunction: completeFunctions(),
-		Example: "  tenon invoke hello '/?name=Ada'\n  tenon invoke resize -d @photo.png -H 'Content-Type: image/png' >small.png",
+		Example: "  tenon invoke hello '/?name=Ada'\n  tenon invoke resize -d @photo.png -H 'Content-Type: image/png' >small.png\n  tenon calls result --wait $(tenon invoke report --async)",
 	}
 	cmd.Flags().StringVarP(&i.data, "data", "d", "", "the body; @FILE reads a file, and @- standard input")
 	cmd.Flags().StringVarP(&i.method, "method", "X", "", "the method (default GET, or POST with --data)")
 	cmd.Flags().StringArrayVarP(&i.headers, "header", "H", nil, "a header, as 'Name: value'")
 	cmd.Flags().BoolVarP(&i.include, "include", "i", false, "show the status, time and headers too")
+	cmd.Flags().BoolVar(&i.async, "async", false, "have the call stored and retried, and print its id")
+	cmd.Flags().StringVar(&i.key, "idempotency-key", "", "with --async: a call that is sent again under this key is stored once")
+	cmd.Flags().UintVar(&i.tries, "tries", 0, "with --async: try at most so often (default: as the plan says)")
 	return define(cmd, i.run)
 }
 
@@ -41,6 +50,11 @@ func (i *invocation) run(s *session, args []string) error {
 	request, err := i.request(s, args[0], append(args, "")[1])
 	if err != nil {
 		return err
+	}
+	if i.async || async.Asked(request.Header) {
+		return i.store(s, request)
+	} else if i.key != "" || i.tries != 0 {
+		return fail(cli.ExitUsage, "--idempotency-key and --tries are for a stored call; add --async")
 	}
 	var got console.Invoked
 	answer, err := s.do(request, &got)
@@ -57,6 +71,27 @@ func (i *invocation) run(s *session, args []string) error {
 		return fail(exitFunction, "the function answered %d %s; tenon logs %s shows what it printed", got.Status, http.StatusText(got.Status), args[0])
 	}
 	return nil
+}
+
+func (i *invocation) store(s *session, request *http.Request) error {
+	preference := async.Preference
+	if i.tries != 0 {
+		preference += fmt.Sprintf("; tries=%d", i.tries)
+	}
+	if request.Header.Add(async.PreferHeader, preference); i.key != "" {
+		request.Header.Set(async.KeyHeader, i.key)
+	}
+	var stored async.StoredCall
+	answer, err := s.do(request, &stored)
+	if err != nil {
+		return err
+	} else if stored.ID == "" {
+		return fail(exitRefused, "the console at %s is too old to store calls, and has run this one; have the operator upgrade it", s.url)
+	}
+	return s.result(answer, func() {
+		s.note("The call is stored; tenon calls result --wait %s prints its answer.", stored.ID)
+		s.print("%s", stored.ID)
+	})
 }
 
 func (i *invocation) request(s *session, name, path string) (*http.Request, error) {

@@ -99,7 +99,7 @@ func savedClient() (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &client{address, l.Logins[address]}
+	c := &client{url: address, login: l.Logins[address]}
 	if token := strings.TrimSpace(os.Getenv(tokenVariable)); token != "" {
 		c.login = login{Token: token}
 	}

@@ -1,0 +1,116 @@
+package async
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/tenon-faas/tenon/internal/invoke"
+	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// verdict is what a delivery came to.
+type verdict int
+
+const (
+	// answered: the function gave a whole answer.
+	answered verdict = iota
+	// failed: it gave none, by its own fault.
+	failed
+	// unsent: Tenon has not let it see the call.
+	unsent
+	// interrupted: a part of Tenon went away, perhaps while the function ran.
+	interrupted
+)
+
+type delivery struct {
+	verdict verdict
+	// Answer is the function's, or else why says what happened.
+	invoke.Answer
+	why string
+}
+
+// send makes one delivery, and keeps up to limit bytes of the answer.
+func (c *Courier) send(ctx context.Context, t tenant.Tenant, call *Call, limit int64) delivery {
+	stored := call.Request
+	address, err := url.ParseRequestURI(string(stored.URI))
+	if err != nil {
+		return delivery{verdict: failed, why: "the call's URL cannot be sent on; make the call again with a valid one"}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	body := c.Store.readBody(ctx, call, stored.Body)
+	if err := body.fill(); errors.Is(err, errPartGone) {
+		return delivery{verdict: failed, why: errPartGone.Error()}
+	} else if err != nil {
+		return delivery{verdict: unsent, why: err.Error()}
+	}
+	request := &http.Request{
+		Method: call.Method, URL: address, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Host: string(stored.Host), RemoteAddr: string(stored.From),
+		Header: stored.Header.header(), Body: http.NoBody, ContentLength: stored.Body.Size,
+	}
+	if request.ContentLength > 0 {
+		request.Body = io.NopCloser(body)
+	}
+	target := &invoke.Stored{Tenant: t.Name, TenantUID: string(t.UID), Function: call.Function, Covered: stored.Covered}
+	for _, field := range append(fields{{IDHeader, octets(call.ID)}, {TryHeader, octets(strconv.Itoa(call.Tries))}}, stored.Added...) {
+		target.Headers = append(target.Headers, [2][]byte{[]byte(field[0]), []byte(field[1])})
+	}
+
+	var connected atomic.Bool
+	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
+	router := &outcomeReader{Router: c.Router}
+	answer, err := invoke.Call(router, request.WithContext(traced), invoke.Target{Stored: target, Repeatable: true}, int(max(limit, maxError*4)), nil)
+	switch {
+	case router.outcome == invoke.Answered && err == nil:
+		answer.Header.Del(invoke.OutcomeHeader)
+		answer.Truncated = answer.Truncated || int64(len(answer.Body)) > limit
+		answer.Body = answer.Body[:min(int64(len(answer.Body)), limit)]
+		return delivery{verdict: answered, Answer: answer}
+	case ctx.Err() != nil:
+		return delivery{verdict: interrupted, why: "Tenon stopped during the try"}
+	case errors.Is(body.err(), errPartGone):
+		return delivery{verdict: failed, why: errPartGone.Error()}
+	case body.err() != nil:
+		return delivery{verdict: interrupted, why: body.err().Error()}
+	case router.outcome == invoke.Answered, router.outcome == invoke.Failed:
+		return delivery{verdict: failed, why: messageOf(answer, err)}
+	case router.outcome == invoke.Unsent:
+		return delivery{verdict: unsent, why: messageOf(answer, err)}
+	case connected.Load() && (err == nil || refusal.Has(err, http.StatusBadGateway)):
+		return delivery{verdict: interrupted, why: "the router went away during the try"}
+	}
+	return delivery{verdict: unsent, why: "no router took the call"}
+}
+
+// messageOf returns a refusal's words, also of one that was too long to be read whole.
+func messageOf(answer invoke.Answer, err error) string {
+	if err != nil {
+		return err.Error()
+	}
+	for end := len(answer.Body); end > 0 && end > len(answer.Body)-len(`\u0000`); end-- {
+		var refused refusal.Error
+		if json.Unmarshal(append(answer.Body[:end:end], `"}`...), &refused) == nil {
+			return refused.Message
+		}
+	}
+	return "the function gave no answer"
+}
+
+// outcomeReader notes what the router said, which invoke.Call drops with a refusal's other headers.
+type outcomeReader struct {
+	invoke.Router
+	outcome string
+}
+
+func (o *outcomeReader) ServeCall(w http.ResponseWriter, r *http.Request, target invoke.Target) {
+	defer func() { o.outcome = w.Header().Get(invoke.OutcomeHeader) }()
+	o.Router.ServeCall(w, r, target)
+}
