@@ -4,11 +4,9 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/http/httputil"
 	"net/url"
 	"os"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/auth"
@@ -39,8 +37,10 @@ type call struct {
 	// route is nil for a call by name.
 	route *route.Route
 	// headers are those that Tenon adds.
-	headers [][2]string
-	// target is the path that the function sees.
+	headers    [][2]string
+	headerRoom [10][2]string
+	// out is the request that the function sees, and target its path.
+	out    http.Request
 	target url.URL
 
 	// The request's body is in small, or else streams through upload.
@@ -72,6 +72,9 @@ func (c *call) run(covered int) {
 	if c.postpone(covered) {
 		return
 	}
+	if c.invoked {
+		c.in = c.in.Clone(c.in.Context()) // its sender may send it again
+	}
 	began := time.Now()
 	c.router.metrics.inFlight.Add(1)
 	c.trace = telemetry.Begin(c.router.opts.Tracer, c.in.Header, c.namespace, c.labels(), began)
@@ -80,12 +83,12 @@ func (c *call) run(covered int) {
 		c.fail(err)
 		return
 	}
-	c.target = pathAfter(c.in.URL, covered)
-	proxy := httputil.ReverseProxy{
-		Rewrite: c.rewrite, Transport: c, BufferPool: &c.router.buffers, ErrorLog: c.router.proxyLog,
-		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { c.fail(err) },
+	c.rewrite(covered)
+	if response, err := c.send(); err != nil {
+		c.fail(err)
+	} else {
+		c.relay(response)
 	}
-	proxy.ServeHTTP(c.w, c.in)
 }
 
 // enter holds the call to its tenant's terms. A small body is read first, so that a caller who dawdles over it takes no place.
@@ -144,10 +147,10 @@ func (c *call) timeout() time.Duration {
 	return plan.Cap(c.lease.Function().Spec.CallTimeout(), c.terms.calls.LongestTimeout)
 }
 
-// RoundTrip finds an instance and sends the request to it. It turns to another
+// send finds an instance and sends the request to it. It turns to another
 // only if not a byte has reached the function.
-func (c *call) RoundTrip(out *http.Request) (*http.Response, error) {
-	request := &upstream.Request{HTTP: out, Body: c.small, Length: c.in.ContentLength}
+func (c *call) send() (*http.Response, error) {
+	request := &upstream.Request{HTTP: &c.out, Body: c.small, Length: c.in.ContentLength}
 	if c.upload != nil {
 		request.Stream = c.upload
 	}
@@ -233,16 +236,3 @@ func (c *call) stopUpload() {
 	}
 	c.exchange.WaitForUpload()
 }
-
-type bufferPool struct{ pool sync.Pool }
-
-const bufferSize = 32 << 10
-
-func (b *bufferPool) Get() []byte {
-	if buffer, ok := b.pool.Get().(*[bufferSize]byte); ok {
-		return buffer[:]
-	}
-	return make([]byte, bufferSize)
-}
-
-func (b *bufferPool) Put(buffer []byte) { b.pool.Put((*[bufferSize]byte)(buffer)) }

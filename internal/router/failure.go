@@ -103,8 +103,8 @@ func (c *call) fail(err error) {
 		c.explain(http.StatusServiceUnavailable, executor.ErrTenant.Error(), err.Error())
 	case known != nil:
 		c.explainError(known)
-	case c.lease == nil: // the proxy refused the request itself
-		c.refuse(http.StatusBadRequest, err.Error())
+	case c.lease == nil:
+		c.explainError(&executor.Error{Detail: err.Error()})
 	case timedOut:
 		c.openBill(true)
 		c.lease.Discard() // the call may go on for ever in there

@@ -3,9 +3,10 @@ package router
 import (
 	"fmt"
 	"net/http"
-	"net/http/httputil"
 	"net/url"
 	"strings"
+
+	"golang.org/x/net/http/httpguts"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/auth"
@@ -17,30 +18,57 @@ const (
 	backendHost = "localhost:8888"
 )
 
-// rewrite makes the request that the function sees.
-func (c *call) rewrite(r *httputil.ProxyRequest) {
-	in, out := r.In, r.Out
-	out.URL, out.Host, out.Body = &c.target, backendHost, nil // the call has taken the body
-	header, proxied := out.Header, c.proxied()
+// rewrite makes c.out, the request that the function sees. It has the caller's headers, which it changes.
+func (c *call) rewrite(covered int) {
+	header, proxied := c.in.Header, c.proxied()
+	c.addHeader(fissionPrefix+"Full-Url", c.in.URL.RequestURI())
+	c.addForwarding(proxied)
+
+	// Any other offer is dropped, such as that of h2c, which Java's client makes.
+	socket := c.in.ContentLength == 0 && httpguts.HeaderValuesContainsToken(header["Connection"], "upgrade") && strings.EqualFold(header.Get("Upgrade"), "websocket")
+	trailers := httpguts.HeaderValuesContainsToken(header["Te"], "trailers")
+	dropHopHeaders(header)
 	for name := range header {
-		if forged(name, proxied) {
+		switch name {
+		case "Expect", "Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto":
+			delete(header, name)
+		default:
+			if forged(name, proxied) {
+				delete(header, name)
+			}
+		}
+	}
+	if auth.HideCookies(header); trailers {
+		header.Set("Te", "trailers")
+	}
+	if socket {
+		header.Set("Connection", "Upgrade")
+		header.Set("Upgrade", "websocket")
+	}
+	c.out, c.target = *c.in, pathAfter(c.in.URL, covered)
+	c.out.URL, c.out.Host, c.out.Body, c.out.ContentLength = &c.target, backendHost, nil, 0 // the call has taken the body
+}
+
+// dropHopHeaders takes out those that are about one connection.
+func dropHopHeaders(header http.Header) {
+	for _, names := range header["Connection"] {
+		for name := range strings.SplitSeq(names, ",") {
+			if name = strings.TrimSpace(name); !strings.EqualFold(name, "keep-alive") {
+				header.Del(name)
+			}
+		}
+	}
+	for name := range header {
+		switch name {
+		case "Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Te", "Trailer", "Transfer-Encoding", "Upgrade":
 			delete(header, name)
 		}
 	}
-	auth.HideCookies(header)
-	delete(header, "Expect")
-	if upgrade := header["Upgrade"]; len(upgrade) > 0 && (!strings.EqualFold(upgrade[0], "websocket") || in.ContentLength != 0) {
-		delete(header, "Upgrade") // such as the offer of h2c that Java's client makes
-		delete(header, "Connection")
-	}
-
-	c.addHeader(fissionPrefix+"Full-Url", in.URL.RequestURI())
-	c.addForwarding(proxied)
 }
 
 func (c *call) addHeader(name, value string) {
 	if c.headers == nil {
-		c.headers = make([][2]string, 0, 10)
+		c.headers = c.headerRoom[:0]
 	}
 	c.headers = append(c.headers, [2]string{name, value})
 }

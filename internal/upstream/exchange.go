@@ -23,6 +23,7 @@ type Exchange struct {
 	uploadErr error
 	// unwatch stops the caller's context from closing the connection.
 	unwatch  func() bool
+	arrived  bool
 	reusable bool
 	complete bool
 	closed   bool
@@ -73,7 +74,8 @@ func (p *Pool) Send(r *Request, deadline time.Time) (*http.Response, *Exchange, 
 		_ = c.SetDeadline(time.Time{})
 		x.body, x.reusable, x.complete = c.in, false, false
 	}
-	if arrived := response.ContentLength >= 0 && response.ContentLength <= int64(c.in.Buffered()); !arrived {
+	x.arrived = response.StatusCode != http.StatusSwitchingProtocols && response.ContentLength >= 0 && response.ContentLength <= int64(c.in.Buffered())
+	if !x.arrived {
 		x.unwatch = context.AfterFunc(r.HTTP.Context(), func() { _ = c.Close() })
 	}
 	return response, x, nil
@@ -137,6 +139,9 @@ func (x *Exchange) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+// Arrived reports whether the answer's body came whole with its head, so that reading it cannot wait.
+func (x *Exchange) Arrived() bool { return x.arrived }
 
 // BytesRead counts those of the answer's body.
 func (x *Exchange) BytesRead() int64 { return x.read.Load() }

@@ -37,8 +37,7 @@ func (r *Request) write(out *bufio.Writer) error {
 	line("Host: ", r.HTTP.Host)
 	for name, values := range r.HTTP.Header {
 		for _, value := range values {
-			// ReverseProxy sets a blank User-Agent to mean none.
-			if name != "Content-Length" && (name != "User-Agent" || value != "") {
+			if name != "Content-Length" {
 				line(name, ": ", value)
 			}
 		}
