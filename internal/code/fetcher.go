@@ -92,7 +92,27 @@ func (f *Fetcher) open(ctx context.Context, t tenant.Tenant, a *fissionv1.Archiv
 		}
 		return f.Store.Open(ctx, id)
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, a.URL, nil)
+	id, inherited := storage.InheritedID(t.Name, a.URL)
+	if !inherited {
+		return f.download(ctx, t, a.URL)
+	}
+	content, err := f.Store.Open(ctx, id)
+	if err == nil {
+		return content, nil
+	}
+	// Fission's storage may still be there, or the URL may only look like one of its own.
+	content, failure := f.download(ctx, t, a.URL)
+	switch {
+	case failure == nil:
+		return content, nil
+	case errors.Is(err, storage.ErrNotFound):
+		return nil, fmt.Errorf("%w; if it lay in Fission's storage, tenon migrate has not copied it for this namespace, so upload it again", failure)
+	}
+	return nil, err
+}
+
+func (f *Fetcher) download(ctx context.Context, t tenant.Tenant, address string) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -61,6 +61,7 @@ func (s *Storage) Run(ctx context.Context) error {
 		return lifecycle.UnlessCancelled(ctx, err)
 	}
 	defer blobs.Close()
+	blobs.Measure(p.metrics)
 	archives := storage.NewKeeper(blobs, storage.ClusterNames{Cluster: cluster}, s.Archives.Retention, s.Log)
 	stopAdmin, err := p.serveAdmin(nil, func(mux *http.ServeMux, status *admin.Server) {
 		mux.Handle(storage.Path, status.OperatorOnly(archives))

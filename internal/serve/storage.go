@@ -15,6 +15,7 @@ func (s *server) wireStorage(ctx context.Context, r *roles) error {
 	if err != nil {
 		return err
 	}
+	archives.Measure(r.metrics)
 	r.archives = storage.NewKeeper(archives, storage.ClusterNames{Cluster: r.cluster}, s.cfg.Archives.Retention, s.cfg.Log)
 	r.background = append(r.background, r.archives.Run)
 	r.closers = append(r.closers, archives.Close)

@@ -14,6 +14,8 @@ import (
 
 const (
 	releasePath = "/release"
+	// sumHeader has an archive's SHA-256, in the answer to a HEAD and in a PUT.
+	sumHeader = "X-Tenon-Sha256"
 	// maxReleaseBody has room for 25,000 archives.
 	maxReleaseBody = 4 << 20
 )
@@ -25,9 +27,12 @@ var (
 
 // ServeHTTP is Fission's storage API, for the operator. It checks no credential; whoever mounts it must.
 func (k *Keeper) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	id := r.URL.Query().Get("id")
-	var err error
+	asked := r.URL.Query().Get("id")
+	id, err := k.resolve(r.Context(), asked)
 	switch {
+	case err != nil:
+	case r.Method == http.MethodPut:
+		err = k.Restore(r.Context(), asked, r.Header.Get(sumHeader), r.Body)
 	case r.Method == http.MethodPost:
 		err = k.receive(w, r)
 	case r.Method == http.MethodGet && id == "":
@@ -35,12 +40,14 @@ func (k *Keeper) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if ids, err = k.List(r.Context()); err == nil {
 			writeJSON(w, ids)
 		}
-	case r.Method == http.MethodGet, r.Method == http.MethodHead:
-		err = k.send(w, r)
+	case r.Method == http.MethodGet:
+		err = k.send(w, r, id)
+	case r.Method == http.MethodHead:
+		err = k.describe(w, r, id)
 	case r.Method == http.MethodDelete:
 		err = k.Delete(r.Context(), id)
 	default:
-		w.Header().Set("Allow", "DELETE, GET, HEAD, POST")
+		w.Header().Set("Allow", "DELETE, GET, HEAD, POST, PUT")
 		http.Error(w, "method not allowed", http.StatusMethodNotAllowed)
 	}
 	writeError(w, err)
@@ -50,7 +57,7 @@ func (k *Keeper) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (k *Keeper) ForRoles() http.Handler {
 	mux := http.NewServeMux()
 	for pattern, handle := range map[string]func(http.ResponseWriter, *http.Request) error{
-		"GET " + Path: k.send, "POST " + Path: k.receive, "POST " + Path + releasePath: k.serveRelease,
+		"GET " + Path: k.serveArchive, "POST " + Path: k.receive, "POST " + Path + releasePath: k.serveRelease,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { writeError(w, handle(w, r)) })
 	}
@@ -73,7 +80,9 @@ func writeError(w http.ResponseWriter, err error) {
 		http.Error(w, err.Error(), http.StatusRequestEntityTooLarge)
 	case errors.Is(err, ErrUnavailable):
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
-	case errors.Is(err, errNoFile), errors.Is(err, errNoList):
+	case errors.Is(err, ErrDiffers):
+		http.Error(w, err.Error(), http.StatusConflict)
+	case errors.Is(err, errNoFile), errors.Is(err, errNoList), errors.Is(err, errNoID), errors.Is(err, errWrongSum):
 		http.Error(w, err.Error(), http.StatusBadRequest)
 	case err != nil:
 		http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -107,8 +116,21 @@ func (k *Keeper) receive(w http.ResponseWriter, r *http.Request) error {
 	}
 }
 
-func (k *Keeper) send(w http.ResponseWriter, r *http.Request) error {
-	content, err := k.Open(r.Context(), r.URL.Query().Get("id"))
+func (k *Keeper) serveArchive(w http.ResponseWriter, r *http.Request) error {
+	return k.send(w, r, r.URL.Query().Get("id"))
+}
+
+func (k *Keeper) describe(w http.ResponseWriter, r *http.Request, id string) error {
+	if err := k.send(w, r, id); err != nil {
+		return err
+	}
+	sum, err := k.sum(r.Context(), id)
+	w.Header().Set(sumHeader, sum)
+	return err
+}
+
+func (k *Keeper) send(w http.ResponseWriter, r *http.Request, id string) error {
+	content, err := k.Open(r.Context(), id)
 	if err != nil {
 		return err
 	}

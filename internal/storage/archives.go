@@ -1,7 +1,7 @@
 // Package storage keeps archives, and serves them through Fission's storage API.
 //
-// An archive's id is random. The version of the format is in the file VERSION of the
-// bucket or the data directory. The format is:
+// An archive's id is random, unless it came from Fission. The version of the format is in
+// the file VERSION of the bucket or the data directory. The format is:
 //
 //	v1/archives/<id>              the bytes as they were sent
 //	v1/sums/<id>                  their SHA-256, which saves reading them
@@ -16,6 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -47,6 +48,7 @@ type Archives struct {
 	blobs *blobs
 	// upload stores a blob durably, all or nothing, and returns its SHA-256.
 	upload func(ctx context.Context, key string, content io.Reader) (sum string, err error)
+	tally  tally
 }
 
 // Close releases the store.
@@ -55,11 +57,20 @@ func (a *Archives) Close() error { return a.blobs.bucket.Close() }
 // Put stores an archive, and returns its id and SHA-256.
 func (a *Archives) Put(ctx context.Context, content io.Reader) (id, sum string, err error) {
 	id = strings.ToLower(rand.Text()[:26])
-	if sum, err = a.upload(ctx, archivePrefix+id, content); err != nil {
+	if sum, err = a.store(ctx, id, content); err != nil {
 		return "", "", err
 	}
-	_ = a.blobs.write(ctx, sumPrefix+id, sum) // without it, sum reads the archive
 	return id, sum, nil
+}
+
+func (a *Archives) store(ctx context.Context, id string, content io.Reader) (sum string, err error) {
+	var size counter
+	if sum, err = a.upload(ctx, archivePrefix+id, io.TeeReader(content, &size)); err != nil {
+		return "", err
+	}
+	a.tally.add(id, int64(size))
+	_ = a.blobs.write(ctx, sumPrefix+id, sum) // without it, sum reads the archive
+	return sum, nil
 }
 
 // Copy copies an archive, within the size limit, and returns its SHA-256.
@@ -74,7 +85,7 @@ func Copy(to io.Writer, from io.Reader) (sum string, err error) {
 
 // Open returns an archive's content.
 func (a *Archives) Open(ctx context.Context, id string) (io.ReadCloser, error) {
-	if !idPattern.MatchString(id) {
+	if !validID(id) {
 		return nil, ErrNotFound
 	}
 	return a.blobs.open(ctx, archivePrefix+id)
@@ -96,19 +107,30 @@ func (a *Archives) sum(ctx context.Context, id string) (string, error) {
 
 // Delete removes an archive, whatever names it.
 func (a *Archives) Delete(ctx context.Context, id string) error {
-	if !idPattern.MatchString(id) {
+	if !validID(id) {
 		return ErrNotFound
 	}
 	if err := unlessGone(a.blobs.delete(ctx, sumPrefix+id)); err != nil {
 		return err
 	}
-	return a.blobs.delete(ctx, archivePrefix+id)
+	err := a.blobs.delete(ctx, archivePrefix+id)
+	if err == nil {
+		a.tally.remove(id)
+	}
+	return err
 }
 
 // List returns every id.
 func (a *Archives) List(ctx context.Context) ([]string, error) {
-	names, err := a.blobs.list(ctx, archivePrefix)
-	return slices.DeleteFunc(names, func(name string) bool { return !idPattern.MatchString(name) }), err
+	sizes, err := a.blobs.list(ctx, archivePrefix)
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(sizes, func(name string, _ int64) bool { return !validID(name) })
+	ids := slices.AppendSeq([]string{}, maps.Keys(sizes))
+	slices.Sort(ids)
+	a.tally.reset(sizes)
+	return ids, nil
 }
 
 func unlessGone(err error) error {

@@ -109,9 +109,9 @@ func (b *blobs) delete(ctx context.Context, key string) error {
 	return b.explain(b.bucket.Delete(ctx, key))
 }
 
-// list returns what follows the prefix in every key that has it.
-func (b *blobs) list(ctx context.Context, prefix string) ([]string, error) {
-	names := []string{}
+// list returns what follows the prefix in every key that has it, with the blob's size.
+func (b *blobs) list(ctx context.Context, prefix string) (map[string]int64, error) {
+	sizes := map[string]int64{}
 	if b.dir != "" {
 		// fileblob would read the directory again for each page, and fail if a file went meanwhile.
 		entries, err := os.ReadDir(filepath.Join(b.dir, prefix))
@@ -119,9 +119,13 @@ func (b *blobs) list(ctx context.Context, prefix string) ([]string, error) {
 			return nil, err
 		}
 		for _, entry := range entries {
-			names = append(names, entry.Name())
+			if info, err := entry.Info(); err == nil {
+				sizes[entry.Name()] = info.Size()
+			} else if !errors.Is(err, fs.ErrNotExist) {
+				return nil, err
+			}
 		}
-		return names, nil
+		return sizes, nil
 	}
 	for token := blob.FirstPageToken; len(token) > 0; {
 		asking, cancel := context.WithTimeout(ctx, answerTimeout)
@@ -131,9 +135,9 @@ func (b *blobs) list(ctx context.Context, prefix string) ([]string, error) {
 			return nil, b.explain(err)
 		}
 		for _, object := range page {
-			names = append(names, strings.TrimPrefix(object.Key, prefix))
+			sizes[strings.TrimPrefix(object.Key, prefix)] = object.Size
 		}
 		token = next
 	}
-	return names, nil
+	return sizes, nil
 }

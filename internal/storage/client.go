@@ -144,19 +144,29 @@ func (c *Client) do(request *http.Request, wait time.Duration) (io.ReadCloser, e
 		// The URL in its error would show the archive's id.
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, errors.Unwrap(err))
 	}
+	if err := refusalIn(response); err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
+
+// refusalIn returns nil for a 200. It closes any other answer, and returns that as an error.
+func refusalIn(response *http.Response) error {
 	if response.StatusCode == http.StatusOK {
-		return response.Body, nil
+		return nil
 	}
 	defer response.Body.Close()
 	said, _ := io.ReadAll(io.LimitReader(response.Body, 1024))
 	text := strings.TrimSpace(string(said))
 	switch response.StatusCode {
 	case http.StatusNotFound:
-		return nil, ErrNotFound
+		return ErrNotFound
 	case http.StatusRequestEntityTooLarge:
-		return nil, ErrTooLarge
+		return ErrTooLarge
+	case http.StatusConflict:
+		return ErrDiffers
 	case http.StatusServiceUnavailable:
-		return nil, fmt.Errorf("%w%s", ErrUnavailable, strings.TrimPrefix(text, ErrUnavailable.Error()))
+		return fmt.Errorf("%w%s", ErrUnavailable, strings.TrimPrefix(text, ErrUnavailable.Error()))
 	}
-	return nil, fmt.Errorf("storage answered %s: %s", response.Status, text)
+	return fmt.Errorf("storage answered %s: %s", response.Status, text)
 }

@@ -46,7 +46,7 @@ func (a *Archives) unmark(ctx context.Context, marks []mark) error {
 func (a *Archives) marks(ctx context.Context) (map[string][]mark, error) {
 	names, err := a.blobs.list(ctx, markPrefix)
 	marks := map[string][]mark{}
-	for _, name := range names {
+	for name := range names {
 		id, rest, _ := strings.Cut(name, ".")
 		kind, at, _ := strings.Cut(rest, ".")
 		if nanos, err := strconv.ParseInt(at, 10, 64); err == nil && (kind == unnamed || kind == released) {

@@ -48,7 +48,7 @@ func (n ClusterNames) collect(ctx context.Context, kind schema.GroupVersionKind,
 			return err
 		}
 		for _, object := range page.Items {
-			collectURLs(object.Object["spec"], ids)
+			collectURLs(object.GetNamespace(), object.Object["spec"], ids)
 		}
 		if next = page.GetContinue(); next == "" {
 			return nil
@@ -57,19 +57,19 @@ func (n ClusterNames) collect(ctx context.Context, kind schema.GroupVersionKind,
 }
 
 // collectURLs adds the id in every field "url" below value.
-func collectURLs(value any, ids map[string]bool) {
+func collectURLs(namespace string, value any, ids map[string]bool) {
 	switch value := value.(type) {
 	case []any:
 		for _, item := range value {
-			collectURLs(item, ids)
+			collectURLs(namespace, item, ids)
 		}
 	case map[string]any:
 		url, _ := value["url"].(string)
-		if id, ok := ID(url); ok {
+		if id, ok := IDIn(namespace, url); ok {
 			ids[id] = true
 		}
 		for _, field := range value {
-			collectURLs(field, ids)
+			collectURLs(namespace, field, ids)
 		}
 	}
 }
@@ -105,19 +105,19 @@ func (n ClusterNames) OnChange(changed func(ids []string, readable bool)) {
 }
 
 func namedByPackage(pkg *fissionv1.Package) []string {
-	return idsOf([]tenonv1.Blob{{URL: pkg.Spec.Source.URL}, {URL: pkg.Spec.Deployment.URL}})
+	return idsOf(pkg.Namespace, []tenonv1.Blob{{URL: pkg.Spec.Source.URL}, {URL: pkg.Spec.Deployment.URL}})
 }
 
 func namedBySettings(settings *tenonv1.FunctionSettings) (ids []string) {
 	for _, revision := range settings.Spec.Revisions {
-		ids = append(ids, idsOf(revision.Blobs())...)
+		ids = append(ids, idsOf(settings.Namespace, revision.Blobs())...)
 	}
 	return ids
 }
 
-func idsOf(archives []tenonv1.Blob) (ids []string) {
+func idsOf(namespace string, archives []tenonv1.Blob) (ids []string) {
 	for _, blob := range archives {
-		if id, ok := ID(blob.URL); ok {
+		if id, ok := IDIn(namespace, blob.URL); ok {
 			ids = append(ids, id)
 		}
 	}
