@@ -12,7 +12,7 @@ func admissionPolicies() []string {
 	return []string{
 		"tenon-role-bindings", "tenon-namespace-status", "tenon-service-accounts", "tenon-network-policies", "tenon-limits",
 		"tenon-pod-creation", "tenon-pod-updates", "tenon-pod-deletion", "tenon-namespace-labels",
-		"tenon-namespace-creation", "tenon-namespace-deletion", "tenon-namespace-owners", "tenon-secrets",
+		"tenon-namespace-creation", "tenon-namespace-deletion", "tenon-namespace-owners", "tenon-secrets", "tenon-ingresses",
 		"tenon-tenant-namespaces", "tenon-tenant-limits", "tenon-tenant-network", "tenon-tenant-bindings", "tenon-tenant-pods",
 	}
 }

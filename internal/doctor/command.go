@@ -31,7 +31,7 @@ func NewCommand() *cobra.Command {
 			}
 			r, err := d.examine(cmd.Context())
 			if err != nil {
-				return errors.New(plain(err.Error()))
+				return errors.New(cli.Plain(err.Error()))
 			}
 			write := r.writeText
 			if output.Value == "json" {
@@ -44,7 +44,7 @@ func NewCommand() *cobra.Command {
 				return errors.New("doctor was interrupted")
 			}
 			if n := r.count(failed); n > 0 {
-				return fmt.Errorf("doctor found %s", counted(n, "problem"))
+				return fmt.Errorf("doctor found %s", cli.Counted(n, "problem"))
 			}
 			return nil
 		},

@@ -47,7 +47,7 @@ func (d *doctor) checkCRDs(ctx context.Context) ([]finding, error) {
 }
 
 func (s *crdSurvey) add(got, want *definition, i install) {
-	if !sameSpec(got, want) {
+	if !SameCRD(got, want) {
 		s.different = append(s.different, got.Name)
 	}
 	if got.DeletionTimestamp != nil || !slices.ContainsFunc(got.Status.Conditions, func(c apiextensionsv1.CustomResourceDefinitionCondition) bool {
@@ -60,8 +60,8 @@ func (s *crdSurvey) add(got, want *definition, i install) {
 	}
 }
 
-// sameSpec compares decoded JSON, since a schema's defaults and enums are kept as raw bytes.
-func sameSpec(a, b *definition) bool {
+// SameCRD reports whether two have the same spec. It compares decoded JSON, since a schema's defaults and enums are kept as raw bytes.
+func SameCRD(a, b *definition) bool {
 	var specs [2]any
 	for i, crd := range []*definition{a.DeepCopy(), b.DeepCopy()} {
 		apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(crd)

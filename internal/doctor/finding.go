@@ -47,10 +47,3 @@ func unanswered(err error) finding {
 	}
 	return f.fix("Run doctor again once the cause is gone.")
 }
-
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}

@@ -11,6 +11,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/permission"
 )
 
@@ -27,7 +28,7 @@ func (d *doctor) checkInstaller(ctx context.Context) ([]finding, error) {
 	}
 	var findings []finding
 	if len(denied) > 0 {
-		findings = append(findings, failed.say("You lack %s to install the chart in the namespace %s:", counted(len(denied), "permission"), namespace).
+		findings = append(findings, failed.say("You lack %s to install the chart in the namespace %s:", cli.Counted(len(denied), "permission"), namespace).
 			with(each(denied, permission.Permission.Action)...).
 			fix("Install as a user who has them, such as a cluster administrator."))
 	}

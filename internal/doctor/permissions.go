@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/permission"
 )
 
@@ -46,7 +47,7 @@ func (d *doctor) checkPermissions(ctx context.Context) ([]finding, error) {
 		if err != nil {
 			return findings, err
 		}
-		findings = append(findings, failed.say("%s lacks %s:", who, counted(len(lacking), "permission")).
+		findings = append(findings, failed.say("%s lacks %s:", who, cli.Counted(len(lacking), "permission")).
 			with(each(lacking, words)...).
 			fix("Add what is missing. If the chart made the role, the next upgrade with Helm 4 then needs --force-conflicts.", commands...))
 	}

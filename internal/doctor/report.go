@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"unicode"
+
+	"github.com/tenon-faas/tenon/internal/cli"
 )
 
 // maxDetails is how many of a finding's details the text shows. JSON has them all.
@@ -21,23 +22,10 @@ type report struct {
 // the cluster, and tenants write part of that.
 func (r *report) add(check string, findings ...finding) {
 	for _, f := range findings {
-		f.Check, f.Message, f.Fix = check, plain(f.Message), plain(f.Fix)
-		f.Details, f.Commands = each(f.Details, plain), each(f.Commands, plain)
+		f.Check, f.Message, f.Fix = check, cli.Plain(f.Message), cli.Plain(f.Fix)
+		f.Details, f.Commands = each(f.Details, cli.Plain), each(f.Commands, cli.Plain)
 		r.Findings = append(r.Findings, f)
 	}
-}
-
-// plain returns text as one line with nothing in it that a terminal would act on.
-func plain(text string) string {
-	return strings.Map(func(r rune) rune {
-		switch {
-		case unicode.IsSpace(r):
-			return ' '
-		case !unicode.IsPrint(r):
-			return unicode.ReplacementChar
-		}
-		return r
-	}, strings.TrimSpace(text))
 }
 
 func each[T any](items []T, text func(T) string) []string {
@@ -69,9 +57,9 @@ func (r *report) writeText(out io.Writer) error {
 	var b strings.Builder
 	row := func(s status, check, text string) { fmt.Fprintf(&b, "%-7s  %-11s  %s\n", s, check, text) }
 	if r.Installed {
-		fmt.Fprintf(&b, "Tenon is installed in the namespace %s.\n\n", plain(r.Namespace))
+		fmt.Fprintf(&b, "Tenon is installed in the namespace %s.\n\n", cli.Plain(r.Namespace))
 	} else {
-		fmt.Fprintf(&b, "Tenon is not installed. Checking for an install in the namespace %s.\n\n", plain(r.Namespace))
+		fmt.Fprintf(&b, "Tenon is not installed. Checking for an install in the namespace %s.\n\n", cli.Plain(r.Namespace))
 	}
 	for _, f := range r.Findings {
 		row(f.Status, f.Check, f.Message)
@@ -90,7 +78,7 @@ func (r *report) writeText(out io.Writer) error {
 		}
 	}
 	fmt.Fprintf(&b, "\n%d ok, %s, %d failed, %d unknown.\n",
-		r.count(passed), counted(r.count(warning), "warning"), r.count(failed), r.count(unknown))
+		r.count(passed), cli.Counted(r.count(warning), "warning"), r.count(failed), r.count(unknown))
 	_, err := io.WriteString(out, b.String())
 	return err
 }

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -33,8 +34,8 @@ func (d *doctor) judgeTenants(namespaces []corev1.Namespace) finding {
 		}
 	}
 	if len(names) == 0 {
-		return passed.say("%s active, and none failed.", counted(active, "tenant"))
+		return passed.say("%s active, and none failed.", cli.Counted(active, "tenant"))
 	}
-	return failed.say("%s failed:", counted(len(names), "tenant")).with(problems...).
+	return failed.say("%s failed:", cli.Counted(len(names), "tenant")).with(problems...).
 		fix("Remove the cause, and a tenant recovers by itself. Its Events say more:", d.kubectl("get", "events", "-n", names[0]))
 }
