@@ -10,10 +10,13 @@ import (
 	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/cli/selfservice"
 	"github.com/tenon-faas/tenon/internal/doctor"
+	"github.com/tenon-faas/tenon/internal/migrate"
+	"github.com/tenon-faas/tenon/internal/transfer"
 )
 
 func main() {
 	os.Exit(cli.Main(append(selfservice.Commands(), cli.NewUsageCommand(selfservice.Open)), []*cobra.Command{
 		newServeCommand(), newControllerCommand(), newRouterCommand(), newConsoleCommand(), newStorageCommand(), doctor.NewCommand(), cli.NewPlansCommand(),
+		migrate.NewCommand(), transfer.NewExportCommand(), transfer.NewImportCommand(),
 	}))
 }

@@ -1,0 +1,95 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+func TestClusterTenantsMakeTheRoundTrip(t *testing.T) {
+	t.Parallel()
+	whole, err := filepath.Abs("../../bin/tenon")
+	if testenv.Must(t, err); exec.Command(whole, "version").Run() != nil {
+		testenv.Missing(t, "bin/tenon, which has tenon serve; run make build")
+	}
+	roundTrip(t, whole, shared(t))
+}
+
+// It is not parallel, since --apply acts on the whole cluster.
+func TestClusterMigration(t *testing.T) {
+	r := cluster(t)
+	fission, shop := r.namespace(t, unique("faas")), r.namespace(t, unique("shop"))
+	code, crd := says("from Fission"), "crd/canaryconfigs.fission.io"
+	pkg := shop.withArchive("f", oldArchive("http://storagesvc."+fission.name, code))
+	standIn := strings.NewReplacer("$FISSION", fission.name, "$SHOP", shop.name, "$ID", oldID(code), "$CODE", string(asJSON(code)),
+		"$IMAGE", cmp.Or(os.Getenv("TENON_TEST_NODEJS_IMAGE"), "node:22-slim")).Replace(testdata(t, "fission-stand-in.yaml"))
+	t.Cleanup(func() {
+		kubectl := testenv.Program(t, "kubectl")
+		_ = r.shell(context.Background(), kubectl, "delete", "clusterrolebinding,validatingwebhookconfiguration", "-l", "stand-in="+fission.name).Run()
+		_ = r.shell(context.Background(), kubectl, "delete", "deployment", "-n", fission.name, "--all").Run() // or tenon doctor would find Fission
+		_ = r.shell(context.Background(), kubectl, "patch", crd, "--type=merge", "-p", `{"spec":{"names":{"shortNames":null}}}`).Run()
+	})
+	if out, err := r.tryKubectl(t, standIn, "create", "-f", "-"); err != nil {
+		t.Fatal(err, out)
+	}
+	r.kubectl(t, "patch", crd, "--type=merge", "-p", `{"spec":{"names":{"shortNames":["earlier"]}}}`)
+	r.kubectl(t, "rollout", "status", "-n", fission.name, "deployment/storagesvc")
+	left := func() string {
+		return r.kubectl(t, "get", "-n", shop.name, "-o", "name", "-l", "stand-in="+fission.name, "deployment,service,hpa,pod,validatingwebhookconfiguration") +
+			r.kubectl(t, "get", crd, "-o", "jsonpath={.spec.names.shortNames}")
+	}
+	accounts := func() string {
+		return r.kubectl(t, "get", "-n", shop.name, "-o", "jsonpath={.items[*].metadata.resourceVersion}", "serviceaccount/fission-fetcher", "clusterrolebinding/"+fission.name)
+	}
+	before, untouched := left(), accounts()
+
+	report := r.migrationReport(t)
+	equal(t, "the installations", report.Fission+" "+report.Tenon, fission.name+" "+releaseNamespace)
+	contains(t, report.about(""), "--apply will refuse", "deployment executor", "Fission's router asks for a login")
+	contains(t, report.about(shop.name), "working [f]", "It would not be a tenant", "the account "+shop.name+"/fission-fetcher cluster-admin")
+	contains(t, fmt.Sprint(report.Apply), "copy 1 archive", "update 1 CRD", "2 Deployments, 1 HorizontalPodAutoscaler", "1 Service, 1 ValidatingWebhookConfiguration")
+	contains(t, r.operate(t, 1, "migrate", "--apply"), "nothing was changed", fission.name+"/executor", "kubectl scale")
+	contains(t, r.operate(t, 0, "migrate", "--apply", "--archives-only"), "copied 1 archive")
+	equal(t, "what is there", left(), before)
+
+	r.kubectl(t, "scale", "-n", fission.name, "--replicas=0", "deployment/executor")
+	testenv.Eventually(t, func() error {
+		return same("the executor's pods", r.kubectl(t, "get", "pods", "-n", fission.name, "-l", "svc=executor", "-o", "name"), "")
+	})
+	contains(t, r.operate(t, 0, "migrate", "--apply"), "wrote the CRDs of canaryconfigs", "deleted Fission's", "Done.")
+	testenv.Eventually(t, func() error {
+		return same("what is left", left(), "service/own\nvalidatingwebhookconfiguration.admissionregistration.k8s.io/"+fission.name+"-policy\n")
+	})
+
+	r.kubectl(t, "scale", "-n", fission.name, "--replicas=0", "deployment/storagesvc")
+	shop.label(tenant.Label, "true")
+	shop.await("/f", 200, "from Fission")
+	pod := shop.pod("f")
+	omits(t, r.operate(t, 0, "migrate", "--apply"), "copied", "wrote", "deleted")
+	now, kept := &fissionv1.Package{ObjectMeta: shop.meta("f")}, &corev1.Pod{ObjectMeta: shop.meta(pod.Name)}
+	testenv.Must(t, cmp.Or(shop.read(now), shop.read(kept)))
+	equal(t, "the Package's version", now.ResourceVersion, pkg.ResourceVersion)
+	equal(t, "Tenon's pod is kept", kept.DeletionTimestamp == nil, true)
+
+	// The account is cluster-admin, and Tenon has neither changed nor used that.
+	equal(t, "the versions of Fission's account and binding", accounts(), untouched)
+	equal(t, "the pod has a token", *pod.Spec.AutomountServiceAccountToken, false)
+	for _, role := range r.pods(t, controllers, routers, consoles, storages) {
+		equal(t, "the account of "+role.Name, role.Spec.ServiceAccountName, "tenon-"+role.Spec.Containers[0].Name)
+	}
+	omits(t, r.kubectl(t, "get", "rolebindings", "-n", shop.name, "-o", "jsonpath={.items[*].subjects[*].name}"), "fission-")
+	contains(t, r.operate(t, 1, "migrate", "--back", "--apply"), "Tenon's controller still runs")
+}

@@ -1,0 +1,187 @@
+package e2e
+
+import (
+	"archive/zip"
+	"bytes"
+	"cmp"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/account"
+	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+// operate runs an operator's command that must end with a code, and returns all that it printed.
+func (s *server) operate(t *testing.T, code int, args ...string) string {
+	t.Helper()
+	cmd := s.shell(t.Context(), binary, args...)
+	out, _ := cmd.CombinedOutput()
+	if cmd.ProcessState.ExitCode() != code {
+		t.Fatalf("tenon %s: %s, want %d\n%s", strings.Join(args, " "), cmd.ProcessState, code, out)
+	}
+	return string(out)
+}
+
+// exported returns the files in an export, but for its manifest.
+func exported(t *testing.T, path string) files {
+	t.Helper()
+	zipped, err := zip.OpenReader(path)
+	testenv.Must(t, err)
+	defer zipped.Close()
+	all := files{}
+	for _, z := range zipped.File {
+		r, err := z.Open()
+		testenv.Must(t, err)
+		content, err := io.ReadAll(r)
+		testenv.Must(t, err)
+		all[z.Name] = string(content)
+	}
+	delete(all, "tenon-export.json")
+	return all
+}
+
+// roundTrip takes a console's tenant and a team's from one `tenon serve`, through via, to another.
+func roundTrip(t *testing.T, serveBinary string, via *server) {
+	from, to := (&server{binary: serveBinary}).start(t), (&server{binary: serveBinary}).start(t)
+	owner := from.user(t)
+	owner.add("f", "nodejs", says("first"))
+	owner.api("PUT", "/functions/f/code", object{"code": says("second")}).want(t, 200)
+	key := owner.api("POST", "/keys", object{"scopes": []string{"read"}}).object(t, 201)["key"].(string)
+
+	team := from.tenant(t)
+	objects := team.objects(function{name: "large", spec: func(spec *fissionv1.FunctionSpec) {
+		spec.Secrets, spec.ConfigMaps = []fissionv1.Reference{{Name: "db"}}, []fissionv1.Reference{{Name: "app"}}
+	}})
+	objects[1].(*fissionv1.Package).Spec.Deployment = storageArchive(from.storageUpload(t, 300_000))
+	timer := &fissionv1.TimeTrigger{ObjectMeta: team.meta("yearly")}
+	timer.Spec.Cron, timer.Spec.FunctionReference = "@yearly", fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: "large"}
+	team.create(append(objects, timer,
+		&corev1.Secret{ObjectMeta: team.meta("db"), Type: corev1.SecretTypeOpaque, Data: map[string][]byte{"key": {0, 0xff, '\r', '\n'}}},
+		&corev1.ConfigMap{ObjectMeta: team.meta("app"), Data: map[string]string{"greeting": "Grüße <&>\r\n"}})...)
+	testenv.Eventually(t, func() error { // the last that Tenon writes into what is exported
+		pkg := &fissionv1.Package{ObjectMeta: team.meta("large")}
+		return cmp.Or(team.read(pkg), same("the package's state", pkg.Status.BuildStatus, fissionv1.BuildNone))
+	})
+
+	dir := tempDir(t)
+	there, back := filepath.Join(dir, "there.zip"), filepath.Join(dir, "back.zip")
+	contains(t, from.operate(t, 0, "export", there, owner.name, team.name), "Exported 2 tenants", "2 archives")
+	for _, name := range []string{owner.name, team.name} {
+		(&space{t, via, name}).deleteAtEnd()
+	}
+	contains(t, via.operate(t, 0, "import", there), "Imported 2 tenants")
+	arrived := func(s *server) *user {
+		(&space{t, s, team.name}).await("/large", 200, "300000")
+		u := &user{&space{t, s, owner.name}, owner.token, owner.prefix}
+		testenv.Eventually(t, func() error { return u.api("GET", "/functions/f", nil).is(200, "second") })
+		u.as(key).api("GET", "/functions/f/revisions/1", nil).want(t, 200, "first")
+		return u
+	}
+	arrived(via)
+	contains(t, via.operate(t, 0, "import", there), owner.name+": 0 objects new", team.name+": 0 objects new")
+
+	via.operate(t, 0, "export", back, owner.name, team.name)
+	before, after := exported(t, there), exported(t, back)
+	equal(t, "files", len(after), len(before))
+	for name := range before {
+		equal(t, name, after[name], before[name])
+	}
+	to.operate(t, 0, "import", back)
+	u := arrived(to)
+	u.api("POST", "/functions/f/rollback", nil).want(t, 200)
+	u.fn("/f").want(t, 200, "first")
+	u.public("/f").want(t, 401)
+}
+
+func TestTenantsMakeTheRoundTrip(t *testing.T) {
+	t.Parallel()
+	roundTrip(t, binary, shared(t))
+}
+
+func TestAnImportOverwritesNothingUnasked(t *testing.T) {
+	t.Parallel()
+	s := shared(t)
+	sp, path := s.tenant(t), filepath.Join(tempDir(t), "backup.zip")
+	secret, lost := &corev1.Secret{ObjectMeta: sp.meta("db"), StringData: map[string]string{"password": "old"}}, &corev1.ConfigMap{ObjectMeta: sp.meta("lost")}
+	sp.patch(sp.object(), `{"metadata":{"annotations":{%q:"prod",%q:"1"}}}`, account.ProviderAnnotation, account.SubjectAnnotation)
+	sp.create(secret, lost)
+	s.operate(t, 0, "export", path, sp.name)
+	info, err := os.Stat(path)
+	testenv.Must(t, err)
+	equal(t, "the mode", info.Mode(), 0o600)
+	contains(t, s.operate(t, 1, "export", path, sp.name), "exists", "--force")
+	contains(t, s.operate(t, 1, "export", path, "--force", "nobody"), `no tenant "nobody"`)
+
+	sp.delete(lost)
+	sp.patch(secret, `{"stringData":{"password":"new"}}`)
+	sp.label(tenant.SuspendedLabel, "true")
+	expect := func(password string, restored bool, suspended string) {
+		t.Helper()
+		ns := sp.object()
+		testenv.Must(t, cmp.Or(sp.read(secret), sp.read(ns)))
+		equal(t, "the password", string(secret.Data["password"]), password)
+		equal(t, "the ConfigMap is back", !apierrors.IsNotFound(sp.read(lost)), restored)
+		equal(t, "suspended", ns.Labels[tenant.SuspendedLabel], suspended)
+	}
+	said := s.operate(t, 1, "import", path)
+	contains(t, said, "Secret/db differs", "Namespace/"+sp.name+" differs", "nothing was changed", "--on-conflict")
+	contains(t, s.operate(t, 0, "import", path, "--on-conflict=replace", "--dry-run"), "1 object new", "2 replaced", "nothing was changed")
+	data, err := os.ReadFile(path)
+	testenv.Must(t, cmp.Or(err, os.WriteFile(path+".cut", data[:len(data)-9], 0o600)))
+	contains(t, s.operate(t, 1, "import", path+".cut", "--on-conflict=replace"), "cut short")
+	expect("new", false, "true")
+
+	s.operate(t, 0, "import", path, "--on-conflict=keep")
+	expect("new", true, "true")
+	piped := s.shell(t.Context(), binary, "import", "-", "--on-conflict=replace")
+	piped.Stdin = bytes.NewReader(data)
+	testenv.Must(t, piped.Run())
+	expect("old", true, "")
+
+	sp.patch(sp.object(), `{"metadata":{"annotations":{%q:"2"}}}`, account.SubjectAnnotation)
+	contains(t, s.operate(t, 1, "import", path, "--on-conflict=replace"), "another owner")
+}
+
+func TestAnExportHasOnlyTheTenantsOwnArchives(t *testing.T) {
+	t.Parallel()
+	s := shared(t)
+	sp, own, others := s.namespace(t, unique("plain")), s.storageUpload(t, 1), s.storageUpload(t, 2)
+	sp.storagePackage("own", own)
+	sp.storagePackage("guessed", tenonv1.Blob{URL: others.URL, SHA256: own.SHA256})
+	sp.storagePackage("gone", tenonv1.Blob{URL: storage.URL(strings.Repeat("a", 26))})
+	path := filepath.Join(tempDir(t), "backup.zip")
+	contains(t, s.operate(t, 0, "export", path, sp.name), "Package/guessed names an archive without its checksum", "Package/gone names an archive that", "1 archive.")
+	id, _ := storage.ID(own.URL)
+	equal(t, "it has its own", exported(t, path)["archives/"+id] != "", true)
+}
+
+func TestAnInterruptedImportServesNothingUntilItIsFinished(t *testing.T) {
+	t.Parallel()
+	s := shared(t)
+	sp, path := s.tenant(t), filepath.Join(tempDir(t), "backup.zip")
+	sp.create(&tenonv1.FunctionSettings{ObjectMeta: sp.meta("f"), Spec: tenonv1.FunctionSettingsSpec{Public: new(false)}})
+	sp.deploy(function{name: "f", code: says("kept")})
+	s.operate(t, 0, "export", path, sp.name)
+	sp.destroy()
+
+	refusing := s.frontOf(t, "/functionsettings")
+	said := s.operate(t, 1, "import", path, "--kubeconfig", refusing.kubeconfig, "--storage-url", s.env["FISSION_STORAGESVC_URL"])
+	contains(t, said, "Function/f: it waits for its settings", "run the same command again")
+	ns := sp.object()
+	testenv.Must(t, cmp.Or(sp.read(ns), sp.read(&fissionv1.Package{ObjectMeta: sp.meta("f")})))
+	equal(t, "its label", ns.Labels[tenant.Label], "")
+
+	contains(t, s.operate(t, 0, "import", path), "3 objects new, 3 unchanged")
+	sp.await("/f", 200, "kept")
+	sp.get("/f").want(t, 401)
+}
