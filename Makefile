@@ -60,7 +60,7 @@ test: editor node_modules
 # Installs the chart in the cluster that KUBECONFIG names. docs/development.md says what that needs.
 test-cluster: export CGO_ENABLED = 0
 test-cluster: export TENON_TEST_BINARY = $(CURDIR)/bin/tenon-cluster
-test-cluster:
+test-cluster: build
 	@hack/tools.sh kubectl helm fission
 	go build -tags noserve -ldflags='-s -w' -o $(TENON_TEST_BINARY) ./cmd/tenon
 	go test -tags cluster -vet=off -count=1 -timeout 30m -parallel 4 -run '^TestCluster' $(ARGS) ./test/e2e

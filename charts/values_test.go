@@ -13,7 +13,7 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 	for _, tt := range []struct{ values, want string }{
 		{`routerServiceType: NodePort`, "routerServiceType"},
 		{`router: {replica: 3}`, "replica"},
-		{`controller: {replicas: 0}`, "replicas"},
+		{`controller: {replicas: -1}`, "replicas"},
 		{`domain: "https://example.com"`, "domain"},
 		{`tenants: {namespaces: ["a,b"]}`, "namespaces"},
 		{`tenants: {removalStrategy: delete}`, "removalStrategy"},
