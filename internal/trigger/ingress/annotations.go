@@ -65,8 +65,9 @@ var (
 		"traefik.ingress.kubernetes.io/router.tls": boolean,
 	}
 
-	// guarding matches the names of those that keep callers out, or an Ingress off the internet.
-	guarding = regexp.MustCompile(`auth|source-range|whitelist|allowlist|denylist|inbound-cidrs|security-groups|middlewares|entrypoints|plugins|/scheme$|ingress\.class$`)
+	// guarding matches the names of those that keep callers out, and placing of those that may keep an Ingress off the internet.
+	guarding = regexp.MustCompile(`auth|source-range|whitelist|allowlist|denylist|inbound-cidrs|security-groups|modsecurity|middlewares|plugins`)
+	placing  = regexp.MustCompile(`(entrypoints|/scheme|ingress\.class)$`)
 )
 
 func areRanges(text string) bool {
@@ -91,7 +92,7 @@ func (d *draft) sift(asked map[string]string, terms Terms) error {
 		switch fault := d.fault(name, asked[name], terms); {
 		case fault == "":
 			d.annotations[name] = asked[name]
-		case guarding.MatchString(name):
+		case guarding.MatchString(name), placing.MatchString(name):
 			return fmt.Errorf("the annotation %.100q %s. Without it the route might be open to more callers than was meant", name, fault)
 		default:
 			d.notes = append(d.notes, fmt.Sprintf("The annotation %.100q is left out: it %s.", name, fault))

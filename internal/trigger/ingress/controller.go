@@ -171,7 +171,7 @@ func (c *Controller) found(key types.NamespacedName) (ingress *networkingv1.Ingr
 }
 
 func (c *Controller) operatorHosts() operatorHosts {
-	hosts := operatorHosts{reserved: map[string]bool{}, routed: map[string]bool{}, named: map[string]bool{}}
+	hosts := newOperatorHosts()
 	if c.opts.Ingresses == nil {
 		return hosts
 	}

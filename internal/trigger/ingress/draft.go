@@ -28,14 +28,6 @@ type Terms struct {
 	hosts operatorHosts
 }
 
-// operatorHosts are those on which the operator has had a say.
-type operatorHosts struct {
-	// reserved lead to something other than the router, such as the console.
-	reserved map[string]bool
-	// routed have an Ingress of the operator's to the router, and named are in some plan. Tenants share both kinds.
-	routed, named map[string]bool
-}
-
 // draft is an Ingress as far as one trigger and the operator decide it.
 type draft struct {
 	// host is blank for any.
@@ -86,6 +78,10 @@ func newDraft(trigger *fissionv1.HTTPTrigger, terms Terms) (*draft, error) {
 	if err := d.sift(config.Annotations, terms); err != nil {
 		return nil, err
 	}
+	if wildcard := wildcardOf(d.host); terms.hosts.routed[wildcard] && !terms.hosts.routed[d.host] && d.secret == "" && len(d.annotations) == 0 {
+		// It would add nothing, and some ingress controllers would send the host's other paths nowhere.
+		return nil, fmt.Errorf("none is needed, since the operator's for %s serves %s", wildcard, d.host)
+	}
 	d.exact = d.ownPath && spec.Prefix == "" && d.path == spec.RelativeURL && len(d.annotations) == 0
 	return d, nil
 }
@@ -100,8 +96,8 @@ func (d *draft) place(namespace string, terms Terms) error {
 	case d.host != "":
 	case !slices.Contains(allowed, "*"):
 		d.host, d.notes = own, append(d.notes, "The tenant's plan allows no Ingress for every host, so it has the tenant's own.")
-	case len(terms.hosts.reserved) > 0: // some ingress controllers put a longer path before a matching host
-		d.host, d.notes = own, append(d.notes, "An Ingress for every host could take the console's requests, so it has the tenant's own; name a host in ingressconfig.")
+	case len(terms.hosts.reserved)+len(terms.hosts.guarded) > 0: // some ingress controllers put a longer path before a matching host
+		d.host, d.notes = own, append(d.notes, "An Ingress for every host could take requests for the operator's, so it has the tenant's own; name a host in ingressconfig.")
 	default:
 		d.shared = true
 		return nil
@@ -109,8 +105,10 @@ func (d *draft) place(namespace string, terms Terms) error {
 	switch named := slices.Contains(allowed, d.host); {
 	case len(validation.IsDNS1123Subdomain(d.host)) > 0:
 		return fmt.Errorf("the host %.80q is no DNS name in lower case", d.host)
-	case terms.hosts.reserved[d.host]:
+	case terms.hosts.reserved.covers(d.host):
 		return fmt.Errorf("the host %s is the operator's; choose another", d.host)
+	case terms.hosts.guarded.covers(d.host):
+		return fmt.Errorf("the operator's Ingress serves %s, and keeps some callers out, whom another would let in", d.host)
 	case d.host == own:
 		d.own = true
 	case strings.HasSuffix(d.host, "."+terms.Domain):

@@ -10,10 +10,17 @@ import (
 
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"pgregory.net/rapid"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/plan"
+	"github.com/tenon-faas/tenon/internal/testenv"
 )
+
+func TestMain(m *testing.M) {
+	testenv.SeedProperties()
+	m.Run()
+}
 
 type (
 	spec   = fissionv1.HTTPTriggerSpec
@@ -82,7 +89,8 @@ func TestHosts(t *testing.T) {
 
 func TestTheOperatorsHosts(t *testing.T) {
 	terms := anyHost()
-	terms.hosts = operatorHosts{reserved: map[string]bool{}, routed: map[string]bool{}, named: map[string]bool{"theirs.test": true}}
+	terms.hosts = newOperatorHosts()
+	terms.hosts.named["theirs.test"] = true
 	ingress := func(host, service string, labels map[string]string) *networkingv1.Ingress {
 		r := &request{trigger: triggerIn("a", "b", spec{}), draft: &draft{host: host}}
 		made := r.object("tenon", "")
@@ -96,9 +104,19 @@ func TestTheOperatorsHosts(t *testing.T) {
 	expect(t, at("theirs.test", "/a"), terms, "refused", "does not allow")
 	expect(t, at("*", "/a"), terms, "host= ")
 
+	terms.hosts.learn(ingress("*.fn.test", routerService, nil))
+	expect(t, at("acme.fn.test", "/a"), terms, "refused", "none is needed")
+	expect(t, annotated("acme.fn.test", nginx+"limit-rps", "5"), terms, "host=acme.fn.test ")
+
+	office := ingress("*.office.test", routerService, nil)
+	office.Annotations[nginx+"allowlist-source-range"] = "192.0.2.0/24"
+	terms.hosts.learn(office)
+	expect(t, annotated("a.office.test", nginx+"limit-rps", "5"), terms, "refused", "keeps some callers out")
+
+	terms.hosts.learn(ingress("*.apps.test", "other", nil))
 	terms.hosts.learn(ingress("acme.fn.test", "tenon-console", nil))
 	terms.hosts.learn(ingress("console.test", "tenon-console", nil))
-	for _, host := range []string{"console.test", "acme.fn.test", "*"} {
+	for _, host := range []string{"console.test", "wiki.apps.test", "acme.fn.test", "*"} {
 		expect(t, at(host, "/a"), terms, "refused", "is the operator's")
 	}
 }
@@ -181,21 +199,32 @@ func TestARepairKeepsWhatOthersAdded(t *testing.T) {
 	}
 }
 
-// An accepted path has nothing that ends a string or a block, and matches nothing outside what is checked against others' claims.
+// checkPath fails for an accepted path that could end a string or a block, or that
+// matches a request outside what is checked against others' claims.
+func checkPath(t rapid.TB, path, request string) {
+	d, err := newDraft(triggerIn("acme", "t", at("shop.test", path)), anyHost())
+	if err != nil || plainPath.MatchString(d.path) {
+		return
+	}
+	if strings.ContainsAny(d.path, "\"'{};# \n") {
+		t.Fatalf("%q is accepted", path)
+	}
+	if where := regexp.MustCompile(d.path).FindStringIndex(request); where != nil && where[0] == 0 && !strings.HasPrefix(request, d.literal) {
+		t.Fatalf("%q matches %q, outside %q", path, request, d.literal)
+	}
+}
+
+func TestAnExpressionStaysUnderItsLiteral(t *testing.T) {
+	pieces := func(all ...string) *rapid.Generator[[]string] { return rapid.SliceOfN(rapid.SampledFrom(all), 0, 6) }
+	rapid.Check(t, func(t *rapid.T) {
+		path := pieces("a", "b", "/", "a/", "|", "?", "*", ".", "(a|/)", "(?i)", "$", "^", ";", `\.`).Draw(t, "path")
+		checkPath(t, "/"+strings.Join(path, ""), "/"+strings.Join(pieces("a", "b", "/").Draw(t, "request"), ""))
+	})
+}
+
 func FuzzPath(f *testing.F) {
 	for _, path := range []string{"/a", "/a/(.*)", "/a/b|/c", "/a/b?", "/(a)/b", "/a/$", "/a/(?i)b"} {
-		f.Add(path, "/c")
+		f.Add(path, "c")
 	}
-	f.Fuzz(func(t *testing.T, path, request string) {
-		d, err := newDraft(triggerIn("acme", "t", at("shop.test", path)), anyHost())
-		if err != nil || plainPath.MatchString(d.path) {
-			return
-		}
-		if strings.ContainsAny(d.path, "\"'{};# \n") {
-			t.Fatalf("%q is accepted", path)
-		}
-		if where := regexp.MustCompile(d.path).FindStringIndex(request); where != nil && where[0] == 0 && request != "" && request[0] == '/' && !strings.HasPrefix(request, d.literal) {
-			t.Fatalf("%q matches %q, outside %q", path, request, d.literal)
-		}
-	})
+	f.Fuzz(func(t *testing.T, path, request string) { checkPath(t, path, "/"+request) })
 }

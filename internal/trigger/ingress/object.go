@@ -75,20 +75,3 @@ func repaired(found, wanted *networkingv1.Ingress) *networkingv1.Ingress {
 	}
 	return out
 }
-
-// learn takes in an Ingress that Tenon did not make. Those that Fission has left are tenants', and say nothing.
-func (h operatorHosts) learn(ingress *networkingv1.Ingress) {
-	if ingress.Labels[namespaceLabel] != "" {
-		return
-	}
-	elsewhere := func(p networkingv1.HTTPIngressPath) bool {
-		return p.Backend.Service == nil || p.Backend.Service.Name != routerService
-	}
-	for _, rule := range ingress.Spec.Rules {
-		if rule.HTTP == nil || slices.ContainsFunc(rule.HTTP.Paths, elsewhere) {
-			h.reserved[rule.Host] = true
-		} else {
-			h.routed[rule.Host] = true
-		}
-	}
-}
