@@ -69,7 +69,7 @@ func TestCanaries(t *testing.T) {
 	sp.awaitCanary("up", "pending", "WaitingForCalls")
 	equal(t, "the weights after the one step that needs no calls", sp.weights("up"), "map[good:40 old:60]")
 	testenv.Eventually(t, func() error {
-		atOnce(3, func() answer { return sp.get("/up") })
+		sp.get("/up")
 		sp.get("/refusing")
 		sp.get("/unloadable")
 		return cmp.Or(sp.canaryIs("up", "succeeded", "Succeeded"), sp.canaryIs("refusing", "failed", "RolledBack"), sp.canaryIs("unloadable", "failed", "RolledBack"))
@@ -85,7 +85,7 @@ func TestCanaryIgnoresTheTenantsRateLimit(t *testing.T) {
 	t.Parallel()
 	sp := shared(t).tenantOn(t, object{"calls": object{"perSecond": 5, "burst": 5}})
 	for _, name := range []string{"old", "good"} {
-		sp.create(sp.objects(function{name: name, code: says(name)})[:3]...)
+		sp.create(sp.objects(function{name: name, code: says(name), spec: func(s *fissionv1.FunctionSpec) { s.RequestsPerPod = 20 }})[:3]...)
 	}
 	sp.create(sp.split("up", "good", 90))
 	sp.awaitTrigger("up", "Routed")
@@ -154,24 +154,35 @@ func (c interrupted) Patch(ctx context.Context, obj client.Object, patch client.
 
 func unhindered(_ client.Object, write func() error) error { return write() }
 
-// leadCanaries runs a controller for a namespace that the server itself leaves alone.
-func (sp *space) leadCanaries(routers canary.Routers, around func(client.Object, func() error) error) (stop func()) {
-	t := sp.t
+// ownCaches are for a controller of the test's own, in a namespace that the server itself leaves alone.
+func (sp *space) ownCaches() *kube.Cluster {
 	config, err := clientcmd.BuildConfigFromFlags("", sp.srv.env["KUBECONFIG"])
-	testenv.Must(t, err)
+	testenv.Must(sp.t, err)
 	config.QPS = -1
 	cluster, err := kube.Connect(config)
-	testenv.Must(t, err)
-	cluster.Client = interrupted{cluster.Client, around}
+	testenv.Must(sp.t, err)
 	cluster.Canaries = kube.Watch(cluster, &fissionv1.CanaryConfig{}, sp.name, metav1.ListOptions{})
 	cluster.HTTPTriggers = kube.Watch(cluster, &fissionv1.HTTPTrigger{}, sp.name, metav1.ListOptions{})
+	cluster.WatchTriggers = kube.Watch(cluster, &fissionv1.KubernetesWatchTrigger{}, sp.name, metav1.ListOptions{})
 	cluster.Functions = kube.Watch(cluster, &fissionv1.Function{}, sp.name, metav1.ListOptions{})
-	controller := canary.New(canary.Options{Cluster: cluster, Routers: routers, Log: slog.New(slog.DiscardHandler)})
-	t.Cleanup(lifecycle.Start(t.Context(), cluster.Run))
-	testenv.Must(t, cmp.Or(cluster.WaitForSync(t.Context()), controller.Add(t.Context(), tenant.Tenant{Name: sp.name})))
-	stop = lifecycle.Start(t.Context(), controller.Run)
-	t.Cleanup(stop)
+	return cluster
+}
+
+// lead runs such a controller, with the namespace as its tenant.
+func (sp *space) lead(cluster *kube.Cluster, part tenant.Part, run func(context.Context)) (stop func()) {
+	ctx := sp.t.Context()
+	sp.t.Cleanup(lifecycle.Start(ctx, cluster.Run))
+	testenv.Must(sp.t, cmp.Or(cluster.WaitForSync(ctx), part.Add(ctx, tenant.Tenant{Name: sp.name})))
+	stop = lifecycle.Start(ctx, run)
+	sp.t.Cleanup(stop)
 	return stop
+}
+
+func (sp *space) leadCanaries(routers canary.Routers, around func(client.Object, func() error) error) (stop func()) {
+	cluster := sp.ownCaches()
+	cluster.Client = interrupted{cluster.Client, around}
+	controller := canary.New(canary.Options{Cluster: cluster, Routers: routers, Log: slog.New(slog.DiscardHandler)})
+	return sp.lead(cluster, controller, controller.Run)
 }
 
 func (s *server) canaryBench(t *testing.T) *space {

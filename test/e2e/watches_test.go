@@ -3,12 +3,16 @@ package e2e
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/trigger/watch"
 )
 
 // listenerJS remembers the events that it is sent, and tells them to a GET. With ?bodies it tells the objects.
@@ -55,6 +59,9 @@ func TestWatchOfPods(t *testing.T) {
 	t.Parallel()
 	sp, other := shared(t).tenant(t), shared(t).tenant(t)
 	sp.listener()
+	other.create(append(other.objects(function{name: "listener", code: "module.exports = () => new Promise(() => {});", spec: func(s *fissionv1.FunctionSpec) {
+		s.FunctionTimeout = 3600
+	}}), other.watchTrigger("stuck", "pod", nil))...)
 	sp.create(sp.watchTrigger("all", "POD", nil), sp.watchTrigger("some", "pod", map[string]string{"functionName": "absent"}))
 	sp.awaitWatch("all", "Watching")
 	sp.awaitWatch("some", "Watching")
@@ -93,6 +100,34 @@ func TestWatchesThatCannotRunSayWhy(t *testing.T) {
 	sp.awaitWatch("nosy", "Invalid")
 	sp.label(tenant.SuspendedLabel, "true")
 	sp.awaitWatch("services", "Suspended")
+}
+
+func TestAWatchExistsOnlyWhileItIsNeeded(t *testing.T) {
+	t.Parallel()
+	sp, metrics := shared(t).namespace(t, unique("bench")), prometheus.NewRegistry()
+	cluster := sp.ownCaches()
+	controller := watch.New(watch.Options{Cluster: cluster, Metrics: metrics, Log: slog.New(slog.DiscardHandler)}) // there is no pod to call for
+	sp.lead(cluster, controller, controller.Run)
+	running := func(want float64) {
+		t.Helper()
+		testenv.Eventually(t, func() error {
+			families, err := metrics.Gather()
+			return cmp.Or(err, same("watches", families[0].GetMetric()[0].GetGauge().GetValue(), want))
+		})
+	}
+	sp.create(sp.objects(function{name: "listener"})[2])
+	for i := range watch.MaxTriggers + 1 {
+		sp.create(sp.watchTrigger(fmt.Sprintf("w%03d", i), "pod", nil))
+	}
+	last := fmt.Sprintf("w%03d", watch.MaxTriggers)
+	sp.awaitWatch(last, "TooManyWatches")
+	running(watch.MaxTriggers)
+	sp.delete(sp.watchTrigger("w000", "", nil))
+	sp.delete(sp.watchTrigger("w001", "", nil))
+	sp.awaitWatch(last, "Watching")
+	running(watch.MaxTriggers - 1)
+	testenv.Must(t, controller.Remove(t.Context(), tenant.Tenant{Name: sp.name}))
+	running(0)
 }
 
 func TestServeSaysThatItHasNoIngress(t *testing.T) {

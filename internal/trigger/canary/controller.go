@@ -28,6 +28,7 @@ import (
 const (
 	// MaxPending is how many canaries one tenant may have under way.
 	MaxPending = 100
+	workers    = 16
 	// The routers are read several times in a window, so that one that goes takes few calls with it.
 	minPoll, maxPoll = time.Second, 10 * time.Second
 )
@@ -61,10 +62,14 @@ func New(opts Options) *Controller {
 	c.moves = promauto.With(opts.Metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "tenon_canary_moves_total", Help: "Changes that canaries made to weights, by direction.",
 	}, []string{"direction"})
-	c.queue = work.NewQueue(work.Options{Log: opts.Log}, c.visit)
+	c.queue = work.NewQueue(work.Options{Workers: workers, Log: opts.Log}, c.visit)
 	opts.Cluster.Canaries.OnChange(func(namespace, name string) {
 		c.queue.AddAfter(types.NamespacedName{Namespace: namespace, Name: name}, kube.SettleTime)
-		c.wake(namespace, func(*fissionv1.CanaryConfig) bool { return true }) // one may have waited for it
+	})
+	opts.Cluster.Canaries.OnVersion(func(before, after *fissionv1.CanaryConfig) {
+		if before != nil && (after == nil || after.Spec != before.Spec || after.Status.Status != cmp.Or(before.Status.Status, fissionv1.CanaryPending)) {
+			c.wake(before.Namespace, every) // one may have waited for it, or must now
+		}
 	})
 	opts.Cluster.HTTPTriggers.OnChange(func(namespace, name string) {
 		c.wake(namespace, func(canary *fissionv1.CanaryConfig) bool { return canary.Spec.Trigger == name })
@@ -83,16 +88,18 @@ func (c *Controller) Run(ctx context.Context) { c.queue.Run(ctx) }
 // Add starts t's canaries, or has them follow a change of its standing.
 func (c *Controller) Add(_ context.Context, t tenant.Tenant) error {
 	c.tenants.Put(t.Name, &t)
-	c.wake(t.Name, func(*fissionv1.CanaryConfig) bool { return true })
+	c.wake(t.Name, every)
 	return nil
 }
 
 // Remove leaves their weights where they are.
 func (c *Controller) Remove(_ context.Context, t tenant.Tenant) error {
 	c.tenants.Take(t.Name)
-	c.wake(t.Name, func(*fissionv1.CanaryConfig) bool { return true })
+	c.wake(t.Name, every)
 	return nil
 }
+
+func every(*fissionv1.CanaryConfig) bool { return true }
 
 func (c *Controller) wake(namespace string, concerned func(*fissionv1.CanaryConfig) bool) {
 	for _, canary := range c.opts.Cluster.Canaries.In(namespace) {
@@ -104,7 +111,7 @@ func (c *Controller) wake(namespace string, concerned func(*fissionv1.CanaryConf
 
 func (c *Controller) visit(ctx context.Context, key types.NamespacedName) error {
 	t, canary := c.tenants.Get(key.Namespace), c.opts.Cluster.Canaries.Get(key.Namespace, key.Name)
-	if t == nil || canary == nil || canary.Finished() {
+	if t == nil || canary == nil || canary.Finished() || !canary.Readable() { // the notifier speaks of the last
 		c.windows.Delete(key)
 		return nil
 	}
@@ -141,12 +148,11 @@ func (r *rollout) obstacle(t *tenant.Tenant) kube.Verdict {
 		}
 	}
 	older := r.olderCanaries()
-	if i := slices.IndexFunc(older, func(other *fissionv1.CanaryConfig) bool { return other.Spec.Trigger == spec.Trigger }); i >= 0 {
-		return kube.Problem("Duplicate", fmt.Sprintf("The older canary %q is moving the same trigger. This one starts when that has finished or is deleted.", older[i].Name))
-	}
 	switch {
-	case len(older) >= MaxPending:
+	case len(older) == MaxPending:
 		return kube.Problem("TooManyCanaries", fmt.Sprintf("A tenant can have %d canaries under way. This one starts when another has finished or is deleted.", MaxPending))
+	case slices.ContainsFunc(older, func(other *fissionv1.CanaryConfig) bool { return other.Spec.Trigger == spec.Trigger }):
+		return kube.Problem("Duplicate", "An older canary is moving the same trigger. This one starts when that has finished or is deleted.")
 	case t.Suspended:
 		return kube.Verdict{Reason: "Suspended", Message: "The tenant is suspended. The canary goes on when it resumes."}
 	case t.Capped != "":
@@ -155,18 +161,17 @@ func (r *rollout) obstacle(t *tenant.Tenant) kube.Verdict {
 	return kube.Verdict{}
 }
 
-// olderCanaries returns those of the tenant that are valid and pending, the oldest first.
-func (r *rollout) olderCanaries() []*fissionv1.CanaryConfig {
-	byAge := func(a, b *fissionv1.CanaryConfig) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	}
-	older := slices.DeleteFunc(r.opts.Cluster.Canaries.In(r.key.Namespace), func(other *fissionv1.CanaryConfig) bool {
-		if other.Finished() || byAge(other, r.canary) >= 0 {
-			return true
+// olderCanaries returns up to MaxPending of the tenant's that are valid and pending.
+func (r *rollout) olderCanaries() (older []*fissionv1.CanaryConfig) {
+	for _, other := range r.opts.Cluster.Canaries.In(r.key.Namespace) {
+		if other.Finished() || cmp.Or(other.CreationTimestamp.Compare(r.canary.CreationTimestamp.Time), cmp.Compare(other.Name, r.canary.Name)) >= 0 {
+			continue
 		}
-		_, err := other.Interval()
-		return err != nil
-	})
-	slices.SortFunc(older, byAge)
+		if _, err := other.Interval(); err == nil {
+			if older = append(older, other); len(older) == MaxPending {
+				break
+			}
+		}
+	}
 	return older
 }

@@ -166,10 +166,8 @@ func (r *rollout) report(ctx context.Context, state string, v kube.Verdict) erro
 		return err
 	}
 	written := r.canary.DeepCopy()
-	if r.canary.Readable() { // or the write would never be seen, and be made again for ever
-		if err := r.opts.Cluster.Client.Patch(ctx, written, client.RawPatch(types.MergePatchType, patch)); err != nil {
-			return err
-		}
+	if err := r.opts.Cluster.Client.Patch(ctx, written, client.RawPatch(types.MergePatchType, patch)); err != nil {
+		return err
 	}
 	if r.canary = written; v.Warn {
 		r.opts.Cluster.Warn(written, v.Reason, v.Message)

@@ -203,11 +203,7 @@ func (c *Controller) newFollower(trigger *fissionv1.KubernetesWatchTrigger) *fol
 }
 
 func (c *Controller) report(ctx context.Context, trigger *fissionv1.KubernetesWatchTrigger, p progress) error {
-	if !trigger.Readable() { // its status cannot be read back, so a write would be made again for ever
-		c.opts.Cluster.Warn(trigger, p.verdict.Reason, p.verdict.Message)
-		return nil
-	}
-	if p.verdict == (kube.Verdict{}) {
+	if p.verdict == (kube.Verdict{}) || !trigger.Readable() { // the notifier speaks of one that is not
 		return nil
 	}
 	conditions, news := p.verdict.Apply(trigger.Status.Conditions, trigger.Generation)
