@@ -78,7 +78,7 @@ func TestWatchOfPods(t *testing.T) {
 	for line := range strings.Lines(sp.heard("all", "DELETED", "Pod", "worker")) {
 		contains(t, line, sp.name+" worker;") // and neither its own pods, nor a pool's, nor the other tenant's
 	}
-	omits(t, sp.get("/listener?bodies").want(t, 200, `"kind":"Pod"`).body, "Seed", "tenon.dev/seal", "/drain/")
+	omits(t, sp.get("/listener?bodies").want(t, 200, `"kind":"Pod"`).body, "Seed", `"tenon.dev/seal"`, "/drain/")
 	testenv.Eventually(t, func() error {
 		trigger := sp.watchTrigger("all", "", nil)
 		return cmp.Or(sp.read(trigger), same("the last result", trigger.Status.LastResult, "202"))

@@ -113,7 +113,7 @@ func (r *rollout) step(ctx context.Context, from weights, seen Counts) error {
 	}
 	said := fmt.Sprintf("%q has a weight of %d, and %q of %d.", spec.NewFunction, to.newer, spec.OldFunction, to.older)
 	if seen.calls() > 0 {
-		said += fmt.Sprintf(" Of %d calls to the first, %d had failed.", seen.calls(), seen.Failed)
+		said += fmt.Sprintf(" Before that, %d of %d calls to the first had failed.", seen.Failed, seen.calls())
 	}
 	if r.windows.Delete(r.key); to != promoted { // the trigger's change brings the next visit
 		r.opts.Cluster.Note(r.canary, "Stepped", said)
