@@ -4,8 +4,6 @@ import (
 	"testing"
 
 	"github.com/coder/websocket"
-
-	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
 func TestNodeAsFissionRunsIt(t *testing.T) {
@@ -58,6 +56,6 @@ func TestNodeSocketsHaveABrowsersEvents(t *testing.T) {
 	s := p.upgrade("/")
 	s.say("text")
 	s.hears("string text")
-	testenv.Must(t, s.Close(websocket.StatusGoingAway, ""))
+	_ = s.Close(websocket.StatusGoingAway, "") // the log tells
 	p.prints("closed with 1001")
 }

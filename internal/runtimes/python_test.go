@@ -175,7 +175,9 @@ def main(ws=None, clients=None):
             ws.send("tick")
             time.sleep(0.005)
     except EOFError:
-        print("the feed ended with", ws.status)
+        print("the feed ended")
+    if task is None:
+        print("closed with", ws.status)
 `
 
 func TestPythonSockets(t *testing.T) {
@@ -201,7 +203,9 @@ func TestPythonSockets(t *testing.T) {
 			}
 			testenv.Must(t, <-pong)
 			_ = feed.Close(websocket.StatusGoingAway, "") // the log tells
-			p.prints("the feed ended with 1001")
+			p.prints("the feed ended")
+			_ = p.upgrade("/").Close(websocket.StatusGoingAway, "")
+			p.prints("closed with 1001")
 
 			poll.say("poll")
 			poll.hears("nothing yet")
