@@ -60,8 +60,8 @@ func shares(spec *fissionv1.MessageQueueTriggerSpec, installed bool) bool {
 	return installed && spec.Kind == kindFission && spec.MessageQueueType == typeKafka
 }
 
-// broker is Kafka or JetStream, as one trigger reaches it.
-type broker interface {
+// consumer is Kafka or JetStream, as one trigger reaches it.
+type consumer interface {
 	// consume delivers messages until ctx ends or the connection is of no more use.
 	consume(ctx context.Context, s *session) error
 }
@@ -70,7 +70,7 @@ type broker interface {
 type config struct {
 	trigger *fissionv1.MessageQueueTrigger
 	topic   string
-	broker  broker
+	broker  consumer
 	dialect dialect
 
 	concurrency, messageSize int

@@ -19,8 +19,6 @@ const (
 	maxComplaint = 64 << 10
 	// quietRefusals is how many in a row are ordinary backpressure, and no news.
 	quietRefusals = 3
-
-	reasonUnavailable = "FunctionUnavailable"
 )
 
 // errOversized is what a broker says of a message that it will never take.

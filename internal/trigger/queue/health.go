@@ -13,6 +13,9 @@ import (
 	"github.com/tenon-faas/tenon/internal/kube"
 )
 
+// The reasons that are looked at, and not only reported.
+const reasonUnavailable, reasonTooLarge = "FunctionUnavailable", "MessageTooLarge"
+
 // rewordAfter keeps an error whose text differs each time, by a port or an id, from becoming a stream of Events.
 const rewordAfter = time.Minute
 

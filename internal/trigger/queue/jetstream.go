@@ -71,7 +71,7 @@ func (j *jetStream) consume(ctx context.Context, s *session) (err error) {
 	for _, msg := range r.held {
 		_ = msg.Nak() // so that the next session need not wait for it
 	}
-	_ = r.conn.FlushTimeout(farewell)
+	_ = r.conn.FlushTimeout(s.pace.farewell)
 	return nil
 }
 

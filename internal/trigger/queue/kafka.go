@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"slices"
@@ -23,8 +24,6 @@ const (
 	fetchSize = 1 << 20
 	// parallelFetches is how many brokers may be asked at once.
 	parallelFetches = 6
-	// farewell bounds the last commit, and leaving the group.
-	farewell = 3 * time.Second
 
 	// These stand for the ends of a partition, where Kafka takes a time.
 	newest, oldest = -1, -2
@@ -54,7 +53,9 @@ func (k *kafka) consume(ctx context.Context, s *session) (err error) {
 	if s.partitions == nil && (err == nil || errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.LeaderNotAvailable)) {
 		s.partitions = &count
 	}
-	if err != nil {
+	if errors.Is(err, io.EOF) && k.sasl != nil {
+		return hungUp()
+	} else if err != nil {
 		return explainKafka(err, s.config.topic)
 	}
 	m.client.AddConsumeTopics(s.config.topic)
@@ -80,7 +81,7 @@ func (m *member) options(alive context.Context) []kgo.Opt {
 		kgo.ConsumerGroup(m.kafka.group), kgo.InstanceID(m.instance()), kgo.Balancers(kgo.RangeBalancer()), kgo.SessionTimeout(20 * time.Second),
 		kgo.AutoCommitMarks(), kgo.AutoCommitInterval(time.Second), kgo.AutoCommitCallback(m.committed),
 		kgo.BlockRebalanceOnPoll(), kgo.AdjustFetchOffsetsFn(m.place), kgo.OnPartitionsAssigned(m.assigned), kgo.OnPartitionsRevoked(m.revoked), kgo.OnPartitionsLost(m.lost),
-		kgo.ConsumeStartOffset(kgo.NewOffset().AtEnd()), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), kgo.KeepControlRecords(),
+		kgo.ConsumeStartOffset(kgo.NewOffset().AtEnd()), kgo.ConsumeResetOffset(kgo.RewindOffset(time.Minute)), kgo.KeepControlRecords(),
 		kgo.FetchMaxBytes(fetchSize), kgo.FetchMaxWait(2 * m.pace.first), kgo.MaxConcurrentFetches(parallelFetches), kgo.WithDecompressor(m.expander),
 
 		// Idempotence needs a right that older installations have not granted, and a message may come twice anyway.
@@ -252,7 +253,7 @@ func (m *member) committed(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response 
 
 func (m *member) revoked(ctx context.Context, client *kgo.Client, revoked map[string][]int32) {
 	m.lost(ctx, client, revoked)
-	ctx, cancel := context.WithTimeout(ctx, farewell)
+	ctx, cancel := context.WithTimeout(ctx, m.pace.farewell)
 	defer cancel()
 	_ = client.CommitMarkedOffsets(ctx) // if this fails, some messages come again
 }
@@ -297,7 +298,7 @@ func (m *member) publish(ctx context.Context, topic string, out message) error {
 // close commits, and leaves the group, which the client does not do for a member that has a name.
 func (m *member) close(kill func()) {
 	m.lanes.revoke(slices.Collect(maps.Keys(m.lanes.positions())))
-	defer time.AfterFunc(farewell, kill).Stop()
+	defer time.AfterFunc(m.pace.farewell, kill).Stop()
 	ctx := m.client.Context()
 	id, _ := m.client.GroupMetadata()
 	if _ = m.client.LeaveGroupContext(ctx); id != "" {

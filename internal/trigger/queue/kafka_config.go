@@ -122,7 +122,7 @@ func explainKafka(err error, topic string) error {
 		return false
 	}
 	_, known := errors.AsType[*problem](err)
-	_, hungUp := errors.AsType[*kgo.ErrFirstReadEOF](err)
+	_, atOnce := errors.AsType[*kgo.ErrFirstReadEOF](err)
 	_, answered := errors.AsType[*kerr.Error](err)
 	switch {
 	case known:
@@ -134,10 +134,14 @@ func explainKafka(err error, topic string) error {
 		return fault("TopicNotFound", "The broker has no topic %s; create it.", topic)
 	case among(kerr.MessageTooLarge, kerr.RecordListTooLarge):
 		return errOversized
-	case hungUp:
-		return fault("AuthenticationFailed", "The broker hangs up, as one does that wants TLS or other credentials; check the keys tls, sasl, username and password.")
+	case atOnce:
+		return hungUp()
 	case answered:
 		return fault("BrokerError", "The broker says: %v", err)
 	}
 	return err
+}
+
+func hungUp() error {
+	return fault("AuthenticationFailed", "The broker hangs up, as one does that wants TLS or other credentials; check the keys tls, sasl, username and password.")
 }

@@ -34,11 +34,19 @@ type pace struct {
 	probe time.Duration
 	// grace is how long a call under way may go on when its subscription stops.
 	grace time.Duration
+	// farewell is how long the broker then has to hear how far it has come.
+	farewell time.Duration
 }
 
 func usualPace() pace {
-	return pace{first: 250 * time.Millisecond, longest: 30 * time.Second, longestHeld: 5 * time.Second, probe: 10 * time.Second, grace: 5 * time.Second}
+	return pace{
+		first: 250 * time.Millisecond, longest: 30 * time.Second, longestHeld: 5 * time.Second,
+		probe: 10 * time.Second, grace: 5 * time.Second, farewell: 3 * time.Second,
+	}
 }
+
+// steady is how long a session must last to show that what ended the one before is over.
+func (p pace) steady() time.Duration { return 2 * p.longest }
 
 // backoff returns the wait after so many earlier failures. It varies by a fifth, so that triggers do not keep step.
 func (p pace) backoff(earlier int, longest time.Duration) time.Duration {
@@ -94,7 +102,7 @@ func (s *subscription) run(ctx context.Context) {
 		current, end := context.WithCancelCause(ctx)
 		began := time.Now()
 		if err := s.connect(current, func() { end(errSecretChanged) }); current.Err() == nil {
-			if s.health.set(fromConnection, err); time.Since(began) > 2*s.pace.longest {
+			if s.health.set(fromConnection, err); time.Since(began) > s.pace.steady() {
 				failures = 0
 			}
 			_ = sleep(current, s.pace.backoff(failures, s.pace.longest))
@@ -173,7 +181,9 @@ func (s *session) consuming(how string) {
 		s.connected = true
 		s.series.connected()
 		s.health.setConsuming(how)
-		s.health.set(fromConnection, nil)
+		if ready, _ := s.health.verdicts(); ready.Reason != reasonTooLarge {
+			s.health.set(fromConnection, nil)
+		}
 	})
 }
 
@@ -187,7 +197,10 @@ func (s *session) end() {
 
 // probe calls check from time to time, until ctx ends.
 func (s *session) probe(ctx context.Context, check func(context.Context) error) {
-	for ctx.Err() == nil {
+	for began := time.Now(); ctx.Err() == nil; {
+		if time.Since(began) > s.pace.steady() { // by now, a message that was too large would have come again
+			s.health.set(fromConnection, nil)
+		}
 		limited, cancel := context.WithTimeout(ctx, brokerTimeout)
 		if err := check(limited); ctx.Err() == nil {
 			s.health.set(fromProbe, err)
@@ -198,5 +211,5 @@ func (s *session) probe(ctx context.Context, check func(context.Context) error) 
 }
 
 func (s *session) tooLarge(what string) error {
-	return fault("MessageTooLarge", "%s is over the limit of %d bytes, and the trigger stops before it. Remove or skip it on the broker, or have the operator raise the plan's queues.messageSize.", what, s.config.messageSize)
+	return fault(reasonTooLarge, "%s is over the limit of %d bytes, and the trigger stops before it. Remove or skip it on the broker, or have the operator raise the plan's queues.messageSize.", what, s.config.messageSize)
 }

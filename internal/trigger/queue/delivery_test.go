@@ -1,0 +1,289 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/egress"
+	"github.com/tenon-faas/tenon/internal/invoke"
+	"github.com/tenon-faas/tenon/internal/plan"
+	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/testenv/broker"
+)
+
+func TestAnswersAndHeadersGoToTheResponseTopic(t *testing.T) {
+	onBoth(t, func(t *testing.T, r *rig) {
+		const trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
+		r.function = func(w http.ResponseWriter, _ *http.Request, body string) {
+			w.Header()["X-Answer"], w.Header()["Nats-Msg-Id"] = []string{"1", "2"}, []string{"the same"}
+			w.WriteHeader(http.StatusCreated)
+			_, _ = io.WriteString(w, strings.ToUpper(body))
+		}
+		r.start("Consuming")
+		r.Send("in", "a", "traceparent", trace, "x-own", "1", "x-own", "2", "binary", "a\x00b", "Prefer", "respond-async", "Content-Length", "9", idHeader, "forged")
+		r.Send("in", "b", "content-type", "text/csv")
+		r.Send("in", "")
+		out, calls := broker.Await(t, r, "out", 3), r.called()
+		equal(t, "answers", bodies(out), "A B ")
+		equal(t, "their headers", fmt.Sprint(out[0].Header["X-Answer"], out[0].Header["Traceparent"]), "[1 2] ["+trace+"]")
+		equal(t, "the request's headers", fmt.Sprint(calls[0].Header), map[string]string{
+			typeKafka: "map[Content-Type:[text/plain] Keda-Error-Topic:[errors] Keda-Response-Topic:[out] Keda-Source-Name:[orders] Keda-Topic:[in] " +
+				"Traceparent:[" + trace + "] X-Own:[1 2] X-Tenon-Message-Id:[in/0/0]]",
+			typeJetStream: "map[Content-Type:[text/plain] Errortopic:[errors] Resptopic:[out] Source-Name:[orders] Topic:[in] " +
+				"Traceparent:[" + trace + "] X-Own:[1 2] X-Tenon-Message-Id:[in/1]]",
+		}[r.Type()])
+		equal(t, "a message's own type", calls[1].Header.Get("Content-Type"), "text/csv")
+		r.awaitAcknowledged(3)
+	})
+}
+
+func TestAFailureIsRetriedInPlaceAndThenReported(t *testing.T) {
+	onBoth(t, func(t *testing.T, r *rig) {
+		r.spec.MaxRetries = 2
+		r.function = func(w http.ResponseWriter, req *http.Request, body string) {
+			if body == "crash" {
+				w.Header().Set(invoke.ReachedHeader, "true")
+				invoke.Refuse(w, refusal.New(http.StatusBadGateway, "it crashed"))
+			} else {
+				echo(w, req, body)
+			}
+		}
+		r.start("Consuming")
+		for _, body := range []string{"429", "crash", "fine"} {
+			r.Send("in", body)
+		}
+		equal(t, "answers", bodies(broker.Await(t, r, "out", 1)), "fine")
+		equal(t, "calls", bodies(r.called()), "429 429 429 crash crash crash fine")
+		for i, want := range []string{"{{429 http://router.fission/fission-function/acme/fn} {429 429}}", "{{crash http://router.fission/fission-function/acme/fn} {it crashed 502}}"} {
+			var report struct {
+				FunctionHTTPRequest  struct{ Message, HTTPEndpoint string }
+				FunctionHTTPResponse struct {
+					ResponseBody string
+					StatusCode   int
+				}
+			}
+			m := r.Read("errors")[i]
+			testenv.Must(t, json.Unmarshal([]byte(m.Body), &report))
+			equal(t, "the report", fmt.Sprint(report), want)
+			equal(t, "its id", m.Header.Get(idHeader), r.called()[3*i].Header.Get(idHeader))
+		}
+		r.awaitMetric("fission_mqt_messages_processed_total", 3)
+		r.awaitMetric("tenon_mqt_messages_failed_total", 2)
+		r.stop()
+		testenv.Must(t, lacks(r.warnings[0], "MessageFailed", "failed with 429, on try 3", "reported on errors"))
+	})
+}
+
+func TestTheKindFissionTakesOnly200(t *testing.T) {
+	onBoth(t, func(t *testing.T, r *rig) {
+		r.spec.Kind = kindFission
+		r.start("Consuming")
+		r.Send("in", "201", "Content-Type", "text/csv")
+		r.Send("in", "201")
+		report, header := broker.Await(t, r, "errors", 2)[1], r.called()[0].Header
+		equal(t, "the report", fmt.Sprint(report.Body, report.Header["Messagesource"], report.Header["Recyclecounter"]), "request returned failure: 201[in] [2]")
+		for name, want := range map[string]string{
+			"Content-Type": "text/plain", "X-Fission-MQTrigger-Topic": "in", "X-Fission-MQTrigger-RespTopic": "out", "X-Fission-MQTrigger-ErrorTopic": "errors",
+		} {
+			equal(t, name, header.Get(name), want)
+		}
+	})
+}
+
+func TestTenonsOwnRefusalsCostNoRetry(t *testing.T) {
+	onBoth(t, func(t *testing.T, r *rig) {
+		var status atomic.Int64
+		r.function = func(w http.ResponseWriter, req *http.Request, body string) {
+			if status := int(status.Load()); status != 0 {
+				invoke.Refuse(w, refusal.New(status, "refused with %d", status))
+			} else if body == "huge" {
+				invoke.Refuse(w, refusal.New(http.StatusRequestEntityTooLarge, "over the limit"))
+			} else {
+				echo(w, req, body)
+			}
+		}
+		r.start("Consuming")
+		status.Store(http.StatusNotFound)
+		for _, body := range []string{"first", "huge", "last"} {
+			r.Send("in", body)
+		}
+		r.await("FunctionUnavailable", "refused with 404")
+		status.Store(http.StatusTooManyRequests)
+		r.await("Throttled")
+		for _, next := range []int64{http.StatusForbidden, http.StatusBadGateway} {
+			status.Store(next)
+			r.awaitCalls(len(r.called()) + 2)
+		}
+		r.awaitMetric("fission_mqt_message_lag", 3)
+		equal(t, "acknowledged", r.Acknowledged(), 0)
+		status.Store(0)
+		equal(t, "answers", bodies(broker.Await(t, r, "out", 2)), "first last")
+		equal(t, "reports", len(r.Read("errors")), 1)
+		r.await("Consuming")
+		r.awaitMetric("fission_mqt_message_lag", 0)
+	})
+}
+
+func TestAnAnswerWaitsForItsTopic(t *testing.T) {
+	onBoth(t, func(t *testing.T, r *rig) {
+		r.spec.ResponseTopic = "later"
+		r.start("Consuming")
+		r.Send("in", "a")
+		r.await("PublishFailed", "later", "create")
+		equal(t, "acknowledged", r.Acknowledged(), 0)
+		addTopic(r, "later")
+		equal(t, "answers", bodies(broker.Await(t, r, "later", 1)), "a")
+		equal(t, "calls", len(r.called()), 1)
+		r.await("Consuming")
+	})
+}
+
+func addTopic(r *rig, topic string) {
+	switch b := r.Broker.(type) {
+	case *broker.Kafka:
+		testenv.Must(r.t, b.CreateTopic(topic, 1, nil))
+	case *broker.NATS:
+		b.AddStream(topic)
+	}
+}
+
+func TestATopicThatComesLateIsReadFromItsStart(t *testing.T) {
+	onBoth(t, func(t *testing.T, r *rig) {
+		r.spec.Topic = "later"
+		r.common.pace.first, r.common.pace.longest = 100*time.Millisecond, time.Second
+		r.start(map[string]string{typeKafka: "TopicNotFound", typeJetStream: "StreamNotFound"}[r.Type()], "later")
+		addTopic(r, "later")
+		r.Send("later", "a")
+		equal(t, "answers", bodies(broker.Await(t, r, "out", 1)), "a")
+	})
+}
+
+func TestAnswersThatAreTooLargeAreFailures(t *testing.T) {
+	onBoth(t, func(t *testing.T, r *rig) {
+		r.plan.Queues.MessageSize = 2 << 20 // both brokers take about half of that
+		r.function = func(w http.ResponseWriter, _ *http.Request, body string) {
+			if strings.HasPrefix(body, "\x01") { // which JSON makes six times as long
+				w.WriteHeader(http.StatusTeapot)
+			}
+			_, _ = w.Write(make([]byte, map[string]int{"for the plan": 2<<20 + 1, "for the broker": 3 << 19}[body]))
+		}
+		r.start("Consuming")
+		for _, body := range []string{"for the plan", "for the broker", strings.Repeat("\x01", 300<<10)} {
+			r.Send("in", body)
+		}
+		reports := broker.Await(t, r, "errors", 3)
+		for i, want := range []string{"over the plan's queues.messageSize", "larger than the broker takes", `"Message":""`} {
+			testenv.Must(t, lacks(reports[i].Body, want))
+		}
+		r.awaitAcknowledged(3)
+	})
+}
+
+func TestAStopLetsAQuickCallFinishAndLeavesTheRest(t *testing.T) {
+	onBoth(t, func(t *testing.T, r *rig) {
+		r.spec.Metadata["ackwait"] = "2s"
+		held := make(gate)
+		r.function = func(w http.ResponseWriter, req *http.Request, body string) {
+			if body == "b" {
+				held.pass(req)
+			}
+			echo(w, req, body)
+		}
+		r.common.pace.grace = 0
+		r.start("Consuming")
+		for _, body := range []string{"a", "b", "c"} {
+			r.Send("in", body)
+		}
+		r.awaitCalls(2)
+		r.stop()
+		equal(t, "acknowledged, with a call given up", r.Acknowledged(), 1)
+
+		r.common.pace.grace = time.Minute
+		r.start("Consuming")
+		r.awaitCalls(3)
+		time.AfterFunc(100*time.Millisecond, func() { close(held) }) // any order of this and the stop ends the same way
+		r.stop()
+		r.start("Consuming")
+		equal(t, "answers", bodies(broker.Await(t, r, "out", 3)), "a b c")
+		equal(t, "calls", bodies(r.called()), "a b b c")
+	})
+}
+
+func TestATriggersSeriesGoWithIt(t *testing.T) {
+	onBoth(t, func(t *testing.T, r *rig) {
+		r.start("Consuming")
+		r.passes("a")
+		for _, name := range []string{"fission_mqt_subscriptions", "fission_mqt_inprocess", "fission_mqt_status", "fission_mqt_messages_processed_total"} {
+			r.awaitMetric(name, 1)
+		}
+		testenv.Eventually(t, func() error {
+			_, series := r.metric("fission_mqt_message_lag")
+			return same("partitions", series, map[string]int{typeKafka: 3, typeJetStream: 1}[r.Type()])
+		})
+		r.stop()
+		families, err := r.registry.Gather()
+		testenv.Must(t, err)
+		equal(t, "metrics", len(families), 2)
+		r.awaitMetric("fission_mqt_subscriptions", 0)
+		r.awaitMetric("fission_mqt_inprocess", 0)
+	})
+}
+
+func TestOnlyTheBrokersOfThePlanAreReached(t *testing.T) {
+	onBoth(t, func(t *testing.T, r *rig) {
+		r.plan.Queues.Brokers = []string{"*.example.com:1-65535"}
+		r.start("BrokerNotAllowed", "does not list it")
+		r.stop()
+		r.plan.Queues.Brokers, r.common.brokers.JetStream = r.Addrs(), "tls://user:secret@"+strings.Join(r.Addrs(), ", ")
+		r.start("BrokerNotAllowed", "Tenon's own streams")
+	})
+}
+
+func TestABrokerThatIsCutOffIsReportedAndFoundAgain(t *testing.T) {
+	onBoth(t, func(t *testing.T, r *rig) {
+		network, cut := context.WithCancel(t.Context())
+		var mended atomic.Bool
+		r.common.brokers.Network = func(tenant.Tenant) egress.Dial {
+			return func(ctx context.Context, kind, address string) (net.Conn, error) {
+				if mended.Load() {
+					return new(net.Dialer).DialContext(ctx, kind, address)
+				}
+				conn, err := new(net.Dialer).DialContext(network, kind, address)
+				if err != nil {
+					return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
+				}
+				context.AfterFunc(network, func() { _ = conn.Close() })
+				return conn, nil
+			}
+		}
+		r.plan.Queues.Brokers, r.spec.Metadata["ackwait"] = []string{plan.ByNetwork}, "1s"
+		r.start("Consuming")
+		r.passes("before")
+		cut()
+		r.await("BrokerUnreachable")
+		r.awaitMetric("fission_mqt_status", 0)
+		r.Send("in", "meanwhile")
+		mended.Store(true)
+		testenv.Eventually(t, func() error { return lacks(bodies(r.Read("out")), "meanwhile") })
+		r.await("Consuming")
+	})
+}
+
+func TestBackoffDoublesUpToItsLimit(t *testing.T) {
+	for earlier, want := range map[int]time.Duration{0: 250 * time.Millisecond, 3: 2 * time.Second, 7: 30 * time.Second, 1 << 30: 30 * time.Second} {
+		if got := usualPace().backoff(earlier, 30*time.Second); got > want || got < want*4/5 {
+			t.Errorf("after %d failures: got %s, want nearly %s", earlier, got, want)
+		}
+	}
+}

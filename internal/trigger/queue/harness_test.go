@@ -1,0 +1,248 @@
+package queue
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/goleak"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/invoke"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/plan"
+	"github.com/tenon-faas/tenon/internal/secrets"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/testenv/broker"
+)
+
+const loopback = "127.0.0.1"
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func newNATS(t *testing.T) *broker.NATS { return broker.NewNATS(t, &server.Options{Host: loopback}) }
+
+func onBoth(t *testing.T, scenario func(*testing.T, *rig)) {
+	t.Parallel()
+	t.Run("kafka", func(t *testing.T) { t.Parallel(); scenario(t, newRig(t, broker.NewKafka(t, loopback))) })
+	t.Run("jetstream", func(t *testing.T) { t.Parallel(); scenario(t, newRig(t, newNATS(t))) })
+}
+
+// rig is a trigger on a broker. It stands in for the router, and for the tenant's Secret.
+type rig struct {
+	broker.Broker
+	t        *testing.T
+	trigger  *fissionv1.MessageQueueTrigger
+	spec     *fissionv1.MessageQueueTriggerSpec
+	plan     plan.Plan
+	common   common
+	registry *prometheus.Registry
+	// function echoes, unless it is set. A body that is a number has it answer with that status.
+	function func(w http.ResponseWriter, r *http.Request, body string)
+	running  *subscription
+	stop     func()
+
+	mu            sync.Mutex
+	calls         []broker.Message
+	warnings      []string
+	secret        secrets.Data
+	secretChanged func()
+}
+
+func newRig(t *testing.T, b broker.Broker) *rig {
+	r := &rig{Broker: b, t: t, registry: prometheus.NewRegistry(), function: echo}
+	r.trigger = newTrigger(b.Type(), b.Metadata())
+	r.spec, r.plan.Queues = &r.trigger.Spec, plan.Queues{Brokers: b.Addrs(), MessageSize: 1 << 20}
+	r.common = common{
+		router: r, secrets: r, metrics: newMetrics(r.registry), warn: r.warn,
+		pace: pace{first: 10 * time.Millisecond, longest: 100 * time.Millisecond, longestHeld: 20 * time.Millisecond, probe: 50 * time.Millisecond, grace: time.Minute, farewell: time.Minute},
+	}
+	return r
+}
+
+func newTrigger(kind string, metadata map[string]string) *fissionv1.MessageQueueTrigger {
+	return &fissionv1.MessageQueueTrigger{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "acme", Name: "orders", UID: "uid"},
+		Spec: fissionv1.MessageQueueTriggerSpec{
+			FunctionReference: fissionv1.FunctionReference{Type: "name", Name: "fn"}, Kind: "keda", MessageQueueType: kind,
+			Topic: "in", ResponseTopic: "out", ErrorTopic: "errors", ContentType: "text/plain", Metadata: metadata,
+		},
+	}
+}
+
+func echo(w http.ResponseWriter, _ *http.Request, body string) {
+	if status, err := strconv.Atoi(body); err == nil {
+		w.WriteHeader(status)
+	}
+	_, _ = io.WriteString(w, body)
+}
+
+func (r *rig) ServeCall(w http.ResponseWriter, req *http.Request, target invoke.Target) {
+	body, _ := io.ReadAll(req.Body)
+	for _, h := range target.Headers {
+		req.Header.Add(h[0], h[1])
+	}
+	r.mu.Lock()
+	r.calls = append(r.calls, broker.Message{Body: string(body), Header: req.Header})
+	r.mu.Unlock()
+	r.function(w, req, string(body))
+}
+
+func (r *rig) Hold(_ context.Context, _ secrets.Ref, changed func()) (secrets.Data, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.secretChanged = changed
+	return r.secret, nil
+}
+
+func (r *rig) setSecret(pairs ...string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.spec.Secret, r.secret = "login", secrets.Data{}
+	for pair := range slices.Chunk(pairs, 2) {
+		r.secret[pair[0]] = []byte(pair[1])
+	}
+	if r.secretChanged != nil {
+		r.secretChanged()
+	}
+}
+
+func (r *rig) warn(_ *fissionv1.MessageQueueTrigger, reason, message string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.warnings = append(r.warnings, reason+": "+message)
+}
+
+// start runs the trigger as it is now, and waits for the reason of its condition.
+func (r *rig) start(reason string, texts ...string) {
+	r.t.Helper()
+	r.running = &subscription{
+		common: new(r.common), trigger: r.trigger.DeepCopy(), tenant: tenant.Tenant{Name: "acme"}, plan: new(r.plan), health: health{changed: func() {}},
+	}
+	r.stop = sync.OnceFunc(lifecycle.Start(r.t.Context(), r.running.run))
+	r.t.Cleanup(r.stop)
+	r.await(reason, texts...)
+}
+
+func (r *rig) await(reason string, texts ...string) {
+	r.t.Helper()
+	testenv.Eventually(r.t, func() error {
+		ready, _ := r.running.health.verdicts()
+		return lacks(ready.Reason+": "+ready.Message, append(texts, reason+": ")...)
+	})
+}
+
+func (r *rig) called() []broker.Message {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.calls)
+}
+
+func (r *rig) awaitCalls(n int) []broker.Message {
+	r.t.Helper()
+	testenv.Eventually(r.t, func() error { return same("calls", min(len(r.called()), n), n) })
+	return r.called()
+}
+
+func (r *rig) awaitAcknowledged(n int) {
+	r.t.Helper()
+	testenv.Eventually(r.t, func() error { return same("acknowledged", r.Acknowledged(), n) })
+}
+
+// passes is for a test that needs only to see a message go through.
+func (r *rig) passes(body string) {
+	r.t.Helper()
+	r.Send("in", body)
+	testenv.Eventually(r.t, func() error { return lacks(bodies(r.Read("out")), body) })
+}
+
+// metric sums the series of a name, and counts them.
+func (r *rig) metric(name string) (sum float64, series int) {
+	families, err := r.registry.Gather()
+	testenv.Must(r.t, err)
+	for _, family := range families {
+		for _, m := range family.GetMetric() {
+			if family.GetName() == name {
+				sum, series = sum+m.GetGauge().GetValue()+m.GetCounter().GetValue(), series+1
+			}
+		}
+	}
+	return sum, series
+}
+
+func (r *rig) awaitMetric(name string, want float64) {
+	r.t.Helper()
+	testenv.Eventually(r.t, func() error {
+		got, _ := r.metric(name)
+		return same(name, got, want)
+	})
+}
+
+// gate holds up the function until it is opened, or the call is given up.
+type gate chan struct{}
+
+func (g gate) pass(r *http.Request) {
+	select {
+	case <-g:
+	case <-r.Context().Done():
+	}
+}
+
+// impostor serves each connection with serve, and returns its address.
+func impostor(t *testing.T, serve func(net.Conn)) string {
+	listener, err := net.Listen("tcp", loopback+":0")
+	testenv.Must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go func() {
+				defer conn.Close()
+				serve(conn)
+			}()
+		}
+	}()
+	return listener.Addr().String()
+}
+
+func bodies(messages []broker.Message) string {
+	var all []string
+	for _, m := range messages {
+		all = append(all, m.Body)
+	}
+	return strings.Join(all, " ")
+}
+
+func lacks(text string, wanted ...string) error {
+	for _, want := range wanted {
+		if !strings.Contains(text, want) {
+			return fmt.Errorf("%.1000q lacks %.100q", text, want)
+		}
+	}
+	return nil
+}
+
+func same[T comparable](what string, got, want T) error {
+	if got != want {
+		return fmt.Errorf("%s: got %v, want %v", what, got, want)
+	}
+	return nil
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if err := same(what, got, want); err != nil {
+		t.Error(err)
+	}
+}

@@ -1,0 +1,207 @@
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	natsserver "github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+	corev1 "k8s.io/api/core/v1"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/plan"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/testenv/broker"
+)
+
+// consumerCode answers with its message, and the headers that it saw. While its variant waits, "wait" gets no answer.
+func consumerCode(waits bool) string {
+	return fmt.Sprintf(`module.exports = async ({ request: { body, headers } }) => {
+		if (body == "crash") process.exit(1);
+		if (body == "wait" && %t) await new Promise(() => {});
+		return { status: body == "fail" ? 500 : 200, body: String(body), headers: { "X-Seen": JSON.stringify(headers) } };
+	};`, waits)
+}
+
+func (sp *space) queueTrigger(name string, b broker.Broker) *fissionv1.MessageQueueTrigger {
+	return &fissionv1.MessageQueueTrigger{ObjectMeta: sp.meta(name), Spec: fissionv1.MessageQueueTriggerSpec{
+		FunctionReference: fissionv1.FunctionReference{Type: "name", Name: "consumer"}, Kind: "keda", MessageQueueType: b.Type(),
+		Topic: "in", ResponseTopic: "out", ErrorTopic: "errors", ContentType: "text/plain", Metadata: b.Metadata(),
+	}}
+}
+
+func (sp *space) awaitQueue(name, reason string) {
+	sp.t.Helper()
+	testenv.Eventually(sp.t, func() error {
+		trigger := &fissionv1.MessageQueueTrigger{ObjectMeta: sp.meta(name)}
+		if err := cmp.Or(sp.read(trigger), same("the trigger "+name, readyReason(trigger.Status.Conditions, trigger.Generation), reason)); err != nil {
+			return fmt.Errorf("%w: %v", err, trigger.Status.Conditions)
+		}
+		return nil
+	})
+}
+
+// awaitAnswers waits until the response topic has these in this order, each once or several times in a row.
+func awaitAnswers(t *testing.T, b broker.Broker, topic, want string) (answers []broker.Message) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		var got []string
+		answers = b.Read(topic)
+		for _, m := range answers {
+			got = append(got, m.Body)
+		}
+		return same("the answers on "+b.Type(), strings.Join(slices.Compact(got), " "), want)
+	})
+	return answers
+}
+
+func TestQueueTriggersOnBothBrokers(t *testing.T) {
+	t.Parallel()
+	s, ip := shared(t), cmp.Or(os.Getenv("TENON_TEST_PUBLIC_IP"), "127.0.0.1")
+	cert := broker.NewCertificate(t, ip)
+	kafka := broker.NewKafka(t, ip, kfake.TLS(cert.Server), kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-512", "ann", "right"))
+	kafka.Login = []kgo.Opt{kgo.DialTLSConfig(cert.Client), kgo.SASL(scram.Auth{User: "ann", Pass: "right"}.AsSha512Mechanism())}
+	jetStream := broker.NewNATS(t, &natsserver.Options{Host: ip, TLSConfig: cert.Server, Username: "ann", Password: "right"}, nats.Secure(cert.Client), nats.UserInfo("ann", "right"))
+	brokers, allowed := []broker.Broker{kafka, jetStream}, slices.Concat(kafka.Addrs(), jetStream.Addrs())
+	if onCluster {
+		allowed = []string{plan.ByNetwork} // there, the address stands for the internet
+	}
+	sp := s.tenantOn(t, object{"queues": object{"brokers": allowed}})
+	awaitAll := func(reason string) {
+		t.Helper()
+		for _, b := range brokers {
+			sp.awaitQueue(b.Type(), reason)
+		}
+	}
+	sendAll := func(body string, headers ...string) {
+		for _, b := range brokers {
+			b.Send("in", body, headers...)
+		}
+	}
+
+	secret := &corev1.Secret{ObjectMeta: sp.meta("login"), StringData: map[string]string{
+		"tls": "enable", "ca": cert.PEM, "cert": cert.PEM, "key": cert.KeyPEM, "sasl": "scram_sha512", "username": "ann", "password": "wrong",
+	}}
+	sp.create(secret)
+	for _, b := range brokers {
+		trigger := sp.queueTrigger(b.Type(), b)
+		trigger.Spec.Secret, trigger.Spec.Metadata["lagThreshold"], trigger.Spec.Metadata["ackwait"] = "login", "5", "2s"
+		sp.create(trigger)
+	}
+	awaitAll("AuthenticationFailed")
+	sp.awaitEvent("AuthenticationFailed", "password")
+	sp.awaitEvent("FieldsIgnored", "spec.metadata.lagThreshold")
+	sp.patch(secret, `{"stringData": {"password": "right"}}`)
+	awaitAll("FunctionNotFound")
+
+	const trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
+	sendAll("first", "traceparent", trace, "X-Own", "kept", "X-Fission-Timer-Name", "forged", "Prefer", "respond-async")
+	for _, body := range []string{"fail", "crash", "second"} {
+		sendAll(body)
+	}
+	sp.deploy(function{name: "consumer", code: consumerCode(false)})
+	for _, b := range brokers {
+		seen := awaitAnswers(t, b, "out", "first second")[0].Header.Get("X-Seen")
+		contains(t, seen, trace[:36], `"x-own":"kept"`, `topic":"in"`, `"x-tenon-message-id":"in/`)
+		omits(t, seen, "forged")
+		reports := fmt.Sprint(b.Read("errors"))
+		contains(t, reports, `"Message":"fail"`, `"StatusCode":500`, `"Message":"crash"`, `"StatusCode":502`)
+	}
+	awaitAll("Consuming")
+	sp.awaitEvent("MessageFailed", "failed with 500")
+
+	sp.label(tenant.SuspendedLabel, "true")
+	awaitAll("Suspended")
+	sendAll("third")
+	sp.label(tenant.SuspendedLabel, nil)
+	for _, b := range brokers {
+		awaitAnswers(t, b, "out", "first second third")
+	}
+
+	series := fmt.Sprintf(`fission_mqt_status{trigger_name="kafka",trigger_namespace=%q}`, sp.name)
+	s.awaitMetric(t, series, 1)
+	sp.delete(sp.queueTrigger("kafka", kafka))
+	sp.putOn(object{})
+	sp.awaitQueue(jetStream.Type(), "BrokerNotAllowed")
+	testenv.Eventually(t, func() error {
+		return cmp.Or(same("members", len(kafka.GroupInfo(broker.Group).Members), 0), same("clients", jetStream.NumClients(), 1))
+	})
+	if !onCluster {
+		testenv.Eventually(t, func() error {
+			_, there := scrape(t.Context(), s.admin.URL)[series]
+			return same("the series of a deleted trigger", there, false)
+		})
+	}
+}
+
+func TestQueueTriggersThatCannotRunSayWhy(t *testing.T) {
+	t.Parallel()
+	kafka := broker.NewKafka(t, "127.0.0.1")
+	sp := shared(t).tenantOn(t, object{"from": plan.Team, "queues": object{"triggers": 1}})
+	first, second, other := sp.queueTrigger("a", kafka), sp.queueTrigger("b", kafka), sp.queueTrigger("c", kafka)
+	other.Spec.MessageQueueType = "rabbitmq"
+	sp.create(first, second, other)
+	sp.awaitEvent("BrokerNotAllowed", "this machine's")
+	sp.awaitEvent("TooManyTriggers", "1 oldest")
+	sp.awaitEvent("BrokerTypeNotRun", "rabbitmq")
+	sp.delete(first)
+	sp.awaitQueue("b", "BrokerNotAllowed")
+	sp.patch(second, `{"spec": {"metadata": {"bootstrapServers": null}}}`)
+	sp.awaitEvent("Invalid", "bootstrapServers is not set")
+	contains(t, strings.Join(strings.Fields(sp.srv.kubectl(t, "get", "messagequeuetriggers", "-n", sp.name)), " "), "rabbitmq in consumer False BrokerTypeNotRun")
+}
+
+func TestQueuesOfTheInstallationAndAKill(t *testing.T) {
+	t.Parallel()
+	kafka := broker.NewKafka(t, "127.0.0.1", kfake.SeedTopics(1, "a.in", "a.out"), kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-256", "operator", "right"))
+	kafka.Login = []kgo.Opt{kgo.SASL(scram.Auth{User: "operator", Pass: "right"}.AsSha256Mechanism())}
+	jetStream, dir := broker.NewNATS(t, &natsserver.Options{Host: "127.0.0.1"}), tempDir(t)
+	for key, value := range map[string]string{"sasl": "scram_sha256", "username": "operator", "password": "right\n"} {
+		testenv.Must(t, os.WriteFile(filepath.Join(dir, key), []byte(value), 0o644))
+	}
+	s := (&server{flags: []string{"--kafka-brokers", kafka.Addrs()[0], "--kafka-credentials-dir", dir}}).start(t)
+	s.setPlan(t, plan.Team, object{"queues": object{"brokers": jetStream.Addrs()}, "calls": object{"perSecond": 3}})
+	sp, neighbour := s.namespace(t, "a", tenant.Label, "true"), s.namespace(t, "a-b", tenant.Label, "true")
+	for _, owner := range []*space{sp, neighbour} {
+		trigger := owner.queueTrigger("kafka", kafka)
+		trigger.Spec.Kind, trigger.Spec.Topic, trigger.Spec.ResponseTopic, trigger.Spec.ErrorTopic, trigger.Spec.Metadata = "fission", "a.in", "a.out", "", nil
+		owner.create(trigger)
+	}
+	neighbour.awaitEvent("TopicNotAllowed", `"a.in"`, "a-b.*")
+	trigger := sp.queueTrigger("jetstream", jetStream)
+	trigger.Spec.Kind, trigger.Spec.Metadata["ackwait"] = "fission", "2s"
+	sp.create(trigger)
+	sp.deploy(function{name: "consumer", code: consumerCode(true), spec: func(spec *fissionv1.FunctionSpec) { spec.FunctionTimeout = 3600 }})
+	sp.awaitQueue("kafka", "Consuming")
+
+	// These come faster than the plan's rate, and have no retry to spend.
+	for _, body := range []string{"1", "2", "3", "wait", "4"} {
+		kafka.Send("a.in", body)
+		jetStream.Send("in", body)
+	}
+	contains(t, awaitAnswers(t, kafka, "a.out", "1 2 3")[0].Header.Get("X-Seen"), `"x-fission-mqtrigger-topic":"a.in"`)
+	awaitAnswers(t, jetStream, "out", "1 2 3")
+	installed := sp.queueTrigger("kafka", kafka)
+	testenv.Must(t, sp.read(installed))
+	testenv.Eventually(t, func() error {
+		return same("the offset", kafka.GroupInfo(string(installed.UID)).Commits["a.in"][0].Offset, 3)
+	})
+
+	s.crash(t)
+	// The calls that came again wait too. A new version of the trigger gives them up.
+	sp.deploy(function{name: "mended", code: consumerCode(false), env: func(*fissionv1.EnvironmentSpec) {}})
+	for _, each := range []*fissionv1.MessageQueueTrigger{trigger, installed} {
+		sp.patch(each, `{"spec": {"functionref": {"name": "mended"}}}`)
+	}
+	awaitAnswers(t, kafka, "a.out", "1 2 3 wait 4")
+	awaitAnswers(t, jetStream, "out", "1 2 3 wait 4")
+}
