@@ -196,7 +196,7 @@ func TestAStopLetsAQuickCallFinishAndLeavesTheRest(t *testing.T) {
 		held := make(gate)
 		r.function = func(w http.ResponseWriter, req *http.Request, body string) {
 			if body == "b" {
-				held.pass(req)
+				<-held // as the router, which does not notice that its caller has gone
 			}
 			echo(w, req, body)
 		}
