@@ -123,12 +123,15 @@ func (b *Builder) take(ctx context.Context, j *job, runs bool, do step) (deploym
 	return deployment, err
 }
 
-func keepSource(_ context.Context, j *job, w workspace, source *io.SectionReader, _ *os.File) (*io.SectionReader, error) {
+func keepSource(_ context.Context, j *job, w workspace, source *io.SectionReader, spool *os.File) (*io.SectionReader, error) {
 	needed, err := needsInstall(w.source(), j.toolchain.Language)
 	if needed {
 		err = errNeedsInstall
 	}
-	return source, err
+	if err != nil || len(j.pkg.Spec.Source.Literal) > 0 {
+		return source, err
+	}
+	return stamp(source, "built from "+j.pkg.SourceDigest(), spool)
 }
 
 func (b *Builder) runCommand(ctx context.Context, j *job, w workspace, _ *io.SectionReader, spool *os.File) (*io.SectionReader, error) {
