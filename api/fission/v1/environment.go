@@ -19,8 +19,12 @@ type Environment struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 	Decoding          `json:"-"`
 	// +required
-	Spec EnvironmentSpec `json:"spec"`
+	Spec   EnvironmentSpec   `json:"spec"`
+	Status EnvironmentStatus `json:"status,omitzero"`
 }
+
+// EnvironmentStatus is empty. Fission's CLI v1.27 sends one, and would be warned of an unknown field.
+type EnvironmentStatus struct{}
 
 // EnvironmentSpec describes a runtime and its builder.
 type EnvironmentSpec struct {

@@ -128,6 +128,10 @@ spec:
             - runtime
             - version
             type: object
+          status:
+            description: EnvironmentStatus is empty. Fission's CLI v1.27 sends one,
+              and would be warned of an unknown field.
+            type: object
         required:
         - spec
         type: object
