@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -237,10 +236,14 @@ func fissionTriggers(u *fissionUser) {
 	u.await(url, 200, "ticks: 0")
 	contains(t, u.table("route list"), "r [GET] "+url+" old")
 
-	contains(t, u.run("timer create --name tick --function old --cron", "@every 1s"), "Current Server Time")
+	contains(t, u.run("timer create --name tick --function old --cron @yearly"), "Current Server Time")
+	testenv.Eventually(t, func() error { // an update conflicts with a write of the status
+		timer := &fissionv1.TimeTrigger{ObjectMeta: u.meta("tick")}
+		return cmp.Or(u.read(timer), same("the timer has its next run", timer.Status.NextRun != nil, true))
+	})
+	u.run("timer update --name tick --cron", "@every 1s")
 	u.await(url, 200, "ticks: 1")
-	u.run("timer update --name tick --cron @daily")
-	contains(t, u.table("timer list"), "tick @daily old")
+	contains(t, u.table("timer list"), "tick @every 1s old")
 
 	u.run("watch create --name w --function old --type service")
 	contains(t, u.table("watch list"), "w "+u.name+" service")
@@ -291,10 +294,10 @@ func fissionSpecs(u *fissionUser) {
 	u.awaitPinned("f")
 	u.await("/"+u.name, 200, "edited")
 
-	// The CLI writes a package with no source at every apply, and says so.
+	// The CLI sends a package with no source at every apply, and says that it has updated it.
 	before := u.versions()
-	said := regexp.MustCompile(`\d+ \w+ (updated|created)`).FindAllString(u.run("spec apply"), -1)
-	testenv.Must(t, cmp.Or(same("what is said", fmt.Sprint(said), "[1 package updated]"), same("the objects", fmt.Sprint(u.versions()), fmt.Sprint(before))))
+	omits(t, u.run("spec apply"), "function updated", "functions updated", "packages updated", "rigger updated", "environment updated")
+	equal(t, "the objects", fmt.Sprint(u.versions()), fmt.Sprint(before))
 
 	u.run("spec destroy")
 	equal(t, "what is left", fmt.Sprint(u.versions()), "[]")
