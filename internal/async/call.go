@@ -39,6 +39,9 @@ type Call struct {
 	sequence uint64
 }
 
+// renew has the next version start its time in the state afresh.
+func (c *Call) renew() { c.stored.state = "" }
+
 // record is what is stored. It can only gain fields.
 type record struct {
 	ID       string

@@ -18,8 +18,8 @@ const (
 	// A count holds for countLife, or until this process has filled a part of the room that it found. Other
 	// routers do the same meanwhile, so up to so many of them cannot together go far past a limit.
 	countLife, countShare = time.Second, 4
-	// A tenant that is full is counted again only after so many times as long as its last count took.
-	countRest = 20
+	// A large backlog is work to count. So a count holds for so many times as long as it took, within a bound, even if it found no room.
+	countRest, longestCountRest = 20, 5 * time.Second
 	// forgetAfter is how long the count of a tenant that has gone quiet stays in memory, at the least.
 	forgetAfter = time.Minute
 )
@@ -49,7 +49,7 @@ type room struct {
 	counted, added load
 	dead, free     int64
 	countedAt      time.Time
-	countTook      time.Duration
+	rest           time.Duration
 	// places are the calls that this process is storing.
 	places map[*place]struct{}
 }
@@ -124,7 +124,7 @@ func (p *place) grow(ctx context.Context, size int64) error {
 	age, most := time.Since(r.countedAt), r.most(p.limits)
 	share := load{(most.calls - r.counted.calls) / countShare, (most.bytes - r.counted.bytes) / countShare}
 	full := r.refuse(promised, p.limits) != nil
-	if age > countLife || full && age > countRest*r.countTook || !full && !r.added.plus(load{1, size - p.size}).within(share) {
+	if age > r.rest && (full || age > countLife) || !full && !r.added.plus(load{1, size - p.size}).within(share) {
 		if err := p.recount(patience); err != nil {
 			return err
 		}
@@ -171,6 +171,6 @@ func (p *place) recount(ctx context.Context) error {
 			}
 		}
 	}
-	r.countedAt, r.countTook = time.Now(), time.Since(began)
+	r.countedAt, r.rest = time.Now(), min(countRest*time.Since(began), longestCountRest)
 	return nil
 }

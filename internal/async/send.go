@@ -2,7 +2,6 @@ package async
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -66,13 +65,10 @@ func (c *Courier) send(ctx context.Context, t tenant.Tenant, call *Call, limit i
 
 	var connected atomic.Bool
 	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
-	router := &outcomeReader{Router: c.Router}
-	answer, err := invoke.Call(router, request.WithContext(traced), invoke.Target{Stored: target, Repeatable: true}, int(max(limit, maxError*4)), nil)
+	answer, err := invoke.Call(c.Router, request.WithContext(traced), invoke.Target{Stored: target, Repeatable: true}, int(limit), nil)
 	switch {
-	case router.outcome == invoke.Answered && err == nil:
+	case answer.Outcome == invoke.Answered && err == nil:
 		answer.Header.Del(invoke.OutcomeHeader)
-		answer.Truncated = answer.Truncated || int64(len(answer.Body)) > limit
-		answer.Body = answer.Body[:min(int64(len(answer.Body)), limit)]
 		return delivery{verdict: answered, Answer: answer}
 	case ctx.Err() != nil:
 		return delivery{verdict: interrupted, why: "Tenon stopped during the try"}
@@ -80,37 +76,20 @@ func (c *Courier) send(ctx context.Context, t tenant.Tenant, call *Call, limit i
 		return delivery{verdict: failed, why: errPartGone.Error()}
 	case body.err() != nil:
 		return delivery{verdict: interrupted, why: body.err().Error()}
-	case router.outcome == invoke.Answered, router.outcome == invoke.Failed:
-		return delivery{verdict: failed, why: messageOf(answer, err)}
-	case router.outcome == invoke.Unsent:
-		return delivery{verdict: unsent, why: messageOf(answer, err)}
-	case connected.Load() && (err == nil || refusal.Has(err, http.StatusBadGateway)):
+	case answer.Outcome == invoke.Unsent:
+		return delivery{verdict: unsent, why: messageOf(err)}
+	case answer.Outcome != "":
+		return delivery{verdict: failed, why: messageOf(err)}
+	case connected.Load() && refusal.Has(err, http.StatusBadGateway):
 		return delivery{verdict: interrupted, why: "the router went away during the try"}
 	}
 	return delivery{verdict: unsent, why: "no router took the call"}
 }
 
-// messageOf returns a refusal's words, also of one that was too long to be read whole.
-func messageOf(answer invoke.Answer, err error) string {
-	if err != nil {
-		return err.Error()
+// messageOf gets nil for a refusal that was too long to be read.
+func messageOf(err error) string {
+	if err == nil {
+		return "the function gave no answer; see its logs"
 	}
-	for end := len(answer.Body); end > 0 && end > len(answer.Body)-len(`\u0000`); end-- {
-		var refused refusal.Error
-		if json.Unmarshal(append(answer.Body[:end:end], `"}`...), &refused) == nil {
-			return refused.Message
-		}
-	}
-	return "the function gave no answer"
-}
-
-// outcomeReader notes what the router said, which invoke.Call drops with a refusal's other headers.
-type outcomeReader struct {
-	invoke.Router
-	outcome string
-}
-
-func (o *outcomeReader) ServeCall(w http.ResponseWriter, r *http.Request, target invoke.Target) {
-	defer func() { o.outcome = w.Header().Get(invoke.OutcomeHeader) }()
-	o.Router.ServeCall(w, r, target)
+	return err.Error()
 }

@@ -96,10 +96,16 @@ func (c *Courier) tidyAt(ctx context.Context, uid types.UID, now time.Time) (nex
 			if kept = kept.plus(load{1, e.size}); kept.calls > 1 && !kept.within(most) || due(e, limits.Retention) {
 				gone = append(gone, e)
 			}
-		case e.state == Dead && served && !t.Suspended && due(e, limits.DeadRetention): // only a tenant that could have replayed it
-			if err := s.expire(ctx, e); err != nil {
-				return next, err
+		case e.state != Dead, !served:
+		case t.Suspended: // it cannot replay them, so it is left at least half the time when it resumes
+			if due(e, limits.DeadRetention/2) {
+				err = s.rewrite(ctx, e, (*Call).renew)
 			}
+		case due(e, limits.DeadRetention):
+			err = s.rewrite(ctx, e, func(c *Call) { c.end(Expired) })
+		}
+		if err != nil {
+			return next, err
 		}
 	}
 	if len(gone) < len(entries) {
@@ -126,13 +132,13 @@ func (c *Courier) abandon(ctx context.Context, uid types.UID) error {
 	return nil
 }
 
-// expire ends a dead letter by a swap, since it may be being replayed.
-func (s *Store) expire(ctx context.Context, e entry) error {
+// rewrite changes a dead letter by a swap, since it may be being replayed.
+func (s *Store) rewrite(ctx context.Context, e entry, edit func(*Call)) error {
 	call, err := s.load(ctx, e.tenant, e.id)
 	if call == nil || call.stored != e {
 		return err
 	}
-	call.end(Expired)
+	edit(call)
 	if err := s.save(ctx, call); !errors.Is(err, errChanged) {
 		return err
 	}

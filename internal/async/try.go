@@ -30,6 +30,9 @@ func (c *Courier) try(ctx context.Context, t tenant.Tenant, id string) (_ *Call,
 	}
 	limits := c.Store.Limits(t)
 	d := c.send(ctx, t, call, min(limits.ResultSize, limits.Size))
+	if now, served := c.tenantOf(t.UID); d.verdict == failed && (!served || now.Suspended) { // which stops its instances
+		d = delivery{verdict: interrupted, why: "the tenant was suspended during the try"}
+	}
 	result := call.apply(d, limits, time.Now().UTC())
 	if err := c.keep(ctx, call, d.Body); err != nil {
 		return nil, true // the next look at the record tells what has become of it

@@ -20,6 +20,9 @@ const RefusedHeader = "X-Tenon-Refused"
 // ReachedHeader is added to a refusal of a call that had been sent to its function.
 const ReachedHeader = "X-Tenon-Reached"
 
+// maxRefusal is read of one, however little a caller wants of an answer.
+const maxRefusal = 256 << 10
+
 // ColdHeader is added to the answer for a Target that asks for it.
 const ColdHeader = "X-Tenon-Cold"
 
@@ -65,6 +68,8 @@ type Answer struct {
 	Truncated bool
 	// Reached is set, beside an error too, if the function is known to have been sent the call.
 	Reached bool
+	// Outcome is set, beside an error too, if a router has taken a stored call.
+	Outcome string
 }
 
 // Call keeps up to limit bytes of the answer. Its error is a refusal. source, if
@@ -73,7 +78,7 @@ func Call(router Router, r *http.Request, target Target, limit int, source http.
 	rec := &recorder{header: http.Header{}, limit: limit, source: source}
 	defer func() {
 		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // how a proxy says that a body broke off
-			answer.Reached = true
+			answer.Reached, answer.Outcome = true, rec.outcome
 			err = refusal.New(http.StatusBadGateway, "the function broke off its answer, or ran past its timeout; see its logs")
 		} else if cause != nil {
 			panic(cause)
@@ -83,7 +88,7 @@ func Call(router Router, r *http.Request, target Target, limit int, source http.
 		r = r.WithContext(context.WithValue(r.Context(), http.ServerContextKey, &http.Server{}))
 	}
 	router.ServeCall(rec, r, target)
-	answer = Answer{Status: cmp.Or(rec.status, http.StatusOK), Header: rec.header, Body: rec.body.Bytes(), Truncated: rec.truncated, Reached: true}
+	answer = Answer{Status: cmp.Or(rec.status, http.StatusOK), Header: rec.header, Body: rec.body.Bytes(), Truncated: rec.truncated, Reached: true, Outcome: rec.outcome}
 	refused := &refusal.Error{Status: answer.Status}
 	if rec.header.Get(RefusedHeader) == "" || answer.Status < http.StatusBadRequest || json.Unmarshal(answer.Body, refused) != nil {
 		return answer, nil
@@ -91,7 +96,7 @@ func Call(router Router, r *http.Request, target Target, limit int, source http.
 	if seconds, _ := strconv.Atoi(rec.header.Get("Retry-After")); seconds > 0 {
 		refused.RetryAfter = time.Duration(seconds) * time.Second
 	}
-	return Answer{Reached: rec.header.Get(ReachedHeader) != ""}, refused
+	return Answer{Reached: rec.header.Get(ReachedHeader) != "", Outcome: rec.outcome}, refused
 }
 
 type recorder struct {
@@ -100,6 +105,7 @@ type recorder struct {
 	body      bytes.Buffer
 	limit     int
 	truncated bool
+	outcome   string
 	source    http.ResponseWriter
 }
 
@@ -107,7 +113,9 @@ func (r *recorder) Header() http.Header { return r.header }
 
 func (r *recorder) WriteHeader(status int) {
 	if r.status == 0 && status >= http.StatusOK {
-		r.status = status
+		if r.status, r.outcome = status, r.header.Get(OutcomeHeader); r.header.Get(RefusedHeader) != "" {
+			r.limit = max(r.limit, maxRefusal)
+		}
 	}
 }
 
