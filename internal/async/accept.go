@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/refusal"
-	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -106,7 +105,7 @@ func (s *Store) store(ctx context.Context, t tenant.Tenant, call *Call, sub Subm
 	}
 	ctx = context.WithoutCancel(ctx) // the caller's leaving would only leave it in doubt
 	switch err = s.save(ctx, call); {
-	case errors.Is(err, errChanged), stream.IsFull(err):
+	case errors.Is(err, errChanged), errors.Is(err, errFull):
 		_ = s.dropParts(ctx, partSet{t.UID, call.ID, call.Request.Body.Key})
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 		return &refusal.Error{Status: http.StatusServiceUnavailable, RetryAfter: time.Second, Cause: err,

@@ -48,13 +48,26 @@ func (s *Store) writeBody(ctx context.Context, call *Call, from io.Reader, grown
 			b.Key = newKey(time.Now())
 			set.key = b.Key
 		}
-		if err := s.ask(ctx, call.Tenant, func() error {
-			_, err := s.stream.Append(ctx, set.subject(strconv.Itoa(number)), "", stream.Pack(part))
-			return err
-		}); err != nil || len(part) < partSize {
+		if err := s.writePart(ctx, set, number, part); err != nil || len(part) < partSize {
 			return b, err
 		}
 	}
+}
+
+// writePart looks at the room before a full part, since many tenants may have been promised the same.
+func (s *Store) writePart(ctx context.Context, set partSet, number int, part []byte) error {
+	subject := set.subject(strconv.Itoa(number))
+	if len(part) == partSize {
+		if index, err := s.index(ctx, set.tenant, subject); err != nil {
+			return err
+		} else if freeIn(index) < partSize {
+			return errFull
+		}
+	}
+	return s.ask(ctx, set.tenant, func() error {
+		_, err := s.stream.Append(ctx, subject, "", stream.Pack(part))
+		return err
+	})
 }
 
 func (s *Store) dropParts(ctx context.Context, set partSet) error {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenon-faas/tenon/internal/invoke"
+	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/work"
 )
@@ -19,8 +20,10 @@ import (
 const (
 	// pollPause is how long news that came while the connection was down can go unseen.
 	pollPause = 2 * time.Second
-	// stopGrace is how long tries may run on once the courier is to stop. The next one repeats the rest.
-	stopGrace = 3 * time.Second
+	// However few messages a page has, the server counts thousands for it. So the courier then rests for so many times as long as it took, within a bound.
+	readRest, longestReadRest = 10, 100 * time.Millisecond
+	// stopGrace is how long tries may run on once the courier is to stop, which holds up a handover. The next one repeats the rest.
+	stopGrace = time.Second
 	// maxSleep bounds the error from a clock that is set.
 	maxSleep = time.Minute
 )
@@ -37,8 +40,8 @@ type CourierOptions struct {
 
 // Courier delivers the calls, and deletes those whose time is up. It is a part of each tenant.
 //
-// It follows the stream, and keeps only the id and time of each call that waits. Two couriers
-// may run at once, as in a handover: each try starts with a swap, which one of them loses.
+// It follows the stream, and keeps only the id and time of each call that waits. It takes one that is
+// running for its predecessor's, and tries it again. If that still lives, its swap of the outcome fails.
 type Courier struct {
 	CourierOptions
 	// tenants holds a tenant.Tenant for each UID.
@@ -124,25 +127,37 @@ func (c *Courier) follow(ctx context.Context) {
 				defer stop()
 			}
 		}
-		page, err := c.Store.stream.Read(ctx, allCalls, from)
-		for _, message := range page {
-			from = message.Sequence + 1
-			if call, err := decode(message); err != nil {
-				c.Log.Warn("a stored call is not delivered", "subject", message.Subject, "error", err)
-			} else {
-				c.note(call)
-			}
-		}
+		began, size := time.Now(), 0
+		page, err := c.Store.stream.ReadAll(ctx, from)
 		if err != nil && ctx.Err() == nil {
 			c.Store.warnings.Do(func() { c.Log.Warn("the storage of calls is away", "error", err) })
 		}
-		if len(page) == 0 {
-			select {
-			case <-bell:
-			case <-time.After(pollPause):
-			case <-ctx.Done():
-			}
+		pause, wake := min(readRest*time.Since(began), longestReadRest), (<-chan struct{})(nil)
+		for _, message := range page {
+			from, size = message.Sequence+1, size+len(message.Data)
+			c.read(message)
 		}
+		if len(page) == 0 {
+			pause, wake = pollPause, bell
+		} else if size >= partSize/2 { // so there is likely more
+			continue
+		}
+		select {
+		case <-wake:
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (c *Courier) read(message stream.Message) {
+	if _, isPart := parsePartSet(message.Subject); isPart {
+		return
+	}
+	if call, err := decode(message); err != nil {
+		c.Log.Warn("a stored call is not delivered", "subject", message.Subject, "error", err)
+	} else {
+		c.note(call)
 	}
 }
 

@@ -33,7 +33,7 @@ func TakePreference(header http.Header) (tries int, err error) {
 		return 0, nil
 	}
 	if delete(header, PreferHeader); len(others) > 0 {
-		header.Set(PreferHeader, strings.Join(others, ", "))
+		header[PreferHeader] = others
 	}
 	for _, param := range params {
 		if name, value := nameAndValue(param); name == "tries" {
@@ -45,15 +45,20 @@ func TakePreference(header http.Header) (tries int, err error) {
 	return tries, nil
 }
 
+// findPreference keeps the other lines apart, since a quote that one leaves open would take in the next.
 func findPreference(header http.Header) (params []string, asked bool, others []string) {
 	for _, line := range header[PreferHeader] {
+		var kept []string
 		for _, preference := range split(line, ',') {
 			words := append(split(preference, ';'), "")
 			if name, _ := nameAndValue(words[0]); name != Preference {
-				others = append(others, preference)
+				kept = append(kept, preference)
 			} else if !asked { // the first counts
 				params, asked = words[1:], true
 			}
+		}
+		if len(kept) > 0 {
+			others = append(others, strings.Join(kept, ", "))
 		}
 	}
 	return params, asked, others

@@ -148,7 +148,7 @@ func (r *room) refuse(promised load, limits plan.Async) error {
 	case all.bytes > limits.Size:
 		return refusal.Later(time.Second, "the tenant's stored calls would take more than its plan's %d bytes"+advice, limits.Size, r.dead)
 	case !all.within(r.most(limits)):
-		return errFull(nil)
+		return errFull
 	}
 	return nil
 }

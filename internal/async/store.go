@@ -32,6 +32,9 @@ const (
 // errChanged says that another has written the record since it was read.
 var errChanged = errors.New("the call has changed meanwhile")
 
+var errFull error = &refusal.Error{Status: http.StatusServiceUnavailable, RetryAfter: 10 * time.Second,
+	Message: "the installation's storage of calls has no room for more of this tenant's; try again when some have run, and tell the operator if that lasts"}
+
 // Store holds all tenants' calls. Any number of processes may use it. It has no goroutine.
 type Store struct {
 	stream   *stream.Stream
@@ -83,16 +86,11 @@ func (s *Store) ask(ctx context.Context, uid types.UID, request func() error) er
 	case stream.IsConflict(err):
 		return errChanged
 	case stream.IsFull(err):
-		return errFull(err)
+		return errFull
 	case ctx.Err() == nil:
 		s.warnings.Do(func() { s.log.Warn("the storage of calls is away", "error", err) })
 	}
 	return refusal.Unavailable("the storage of calls", err)
-}
-
-func errFull(cause error) error {
-	return &refusal.Error{Status: http.StatusServiceUnavailable, RetryAfter: 10 * time.Second, Cause: cause,
-		Message: "the installation's storage of calls has no room for more of this tenant's; try again when some have run, and tell the operator if that lasts"}
 }
 
 func (s *Store) index(ctx context.Context, uid types.UID, filter string) (index stream.Index, err error) {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/plan"
-	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -114,7 +113,7 @@ func (c *Courier) keep(ctx context.Context, call *Call, answer []byte) error {
 		var err error
 		if unwritten {
 			call.Result.Body, err = c.Store.writeBody(ctx, call, bytes.NewReader(answer), func(int64) error { return nil })
-			if stream.IsFull(err) {
+			if errors.Is(err, errFull) {
 				call.Result.Body, call.Result.Truncated, err = body{}, true, nil
 			}
 			unwritten = err != nil

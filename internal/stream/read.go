@@ -35,6 +35,11 @@ func (s *Stream) Read(ctx context.Context, filter string, from uint64) ([]Messag
 	return s.get(ctx, query{From: from, Next: s.prefix + filter, Batch: pageMessages, MaxBytes: pageBytes})
 }
 
+// ReadAll is Read with no filter. For each page that has one, the server goes through all its subjects.
+func (s *Stream) ReadAll(ctx context.Context, from uint64) ([]Message, error) {
+	return s.get(ctx, query{From: from, Batch: pageMessages, MaxBytes: pageBytes})
+}
+
 // Each visits every message that matches, oldest first, until visit fails.
 func (s *Stream) Each(ctx context.Context, filter string, visit func(Message) error) error {
 	for from := uint64(1); ; {

@@ -95,6 +95,44 @@ func TestSearchAndPurgeKeepToTheirSubjects(t *testing.T) {
 	}
 }
 
+func TestKeyedRecords(t *testing.T) {
+	own, err := Embed(t.TempDir(), quiet())
+	testenv.Must(t, err)
+	defer own.Close()
+	if !own.nats.JetStreamConfig().SyncAlways {
+		t.Error("the server acknowledges what is not on the disk")
+	}
+	conn := own.Connect()
+	swapsKeyedRecords(t, open(t, conn))
+	small := conn.Stream(Config{Name: "small", MaxBytes: 100, Queue: true})
+	if _, err := small.Append(t.Context(), "a", "", make([]byte, 200)); !IsFull(err) {
+		t.Errorf("a full queue gave %v", err)
+	}
+}
+
+func swapsKeyedRecords(t *testing.T, s *Stream) {
+	t.Helper()
+	first, err := s.SwapAmong(t.Context(), "key.>", "key.waiting", 0, []byte("1"))
+	testenv.Must(t, err)
+	second, err := s.SwapAmong(t.Context(), "key.>", "key.done", first, []byte("2"))
+	testenv.Must(t, err)
+	for _, stale := range []uint64{0, first} {
+		if _, err := s.SwapAmong(t.Context(), "key.>", "key.dead", stale, nil); !IsConflict(err) {
+			t.Errorf("a swap of the version %d gave %v", stale, err)
+		}
+	}
+	if got, err := s.Latest(t.Context(), "key.>"); err != nil || got.Sequence != second || got.Subject+string(got.Data) != "key.done2" {
+		t.Errorf("the latest is %v: %v", got, err)
+	}
+	testenv.Must(t, errors.Join(s.Delete(t.Context(), first), s.Delete(t.Context(), first)))
+	if got, err := s.Latest(t.Context(), "key.waiting"); got != nil || err != nil {
+		t.Errorf("what was deleted is %v: %v", got, err)
+	}
+	if index, err := s.Index(t.Context(), "key.*"); err != nil || fmt.Sprint(index.Subjects) != "[key.done]" || index.Bytes == 0 || index.MaxBytes != s.config.MaxBytes {
+		t.Errorf("the index is %+v: %v", index, err)
+	}
+}
+
 func TestOnlyTheNamedRolesOfTheInstallationGetIn(t *testing.T) {
 	ca := testenv.NewCA(t)
 	own, err := Listen(t.TempDir(), "127.0.0.1:0", ca.Identity(t, pki.Storage).Server(Protocol, pki.Controller, pki.Console), quiet())
@@ -203,6 +241,8 @@ func TestAReplicatedStreamOutlivesAServer(t *testing.T) {
 	testenv.Must(t, err)
 	defer conn.Close()
 	s := conn.Stream(Config{Name: "test", MaxBytes: 1 << 20, MaxAge: time.Hour})
+	testenv.Eventually(t, func() error { return s.Configure(t.Context()) })
+	swapsKeyedRecords(t, s)
 	for i, id := range []string{"before", "after"} {
 		testenv.Eventually(t, func() error {
 			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second) // an election swallows requests

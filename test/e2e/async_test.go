@@ -206,7 +206,7 @@ func TestAStoredCallIsRetriedAndThenADeadLetter(t *testing.T) {
 	contains(t, sh.run("calls", "replay", "--all", "--tenant", sp.name), "replayed: 1")
 	contains(t, sh.run("calls", "result", "--wait", failing, "--tenant", sp.name), `"x-fission-call-try":"5"`, "Basic secret")
 	sp.do("POST", calls+"/"+failing+"/replay", nil, own...).refused(t, 409, "done")
-	contains(t, fetch(t.Context(), "GET", s.admin.URL+"/audit?actor=token&tenant="+sp.name, nil, "Authorization", "Bearer "+s.admin.Token).body,
+	contains(t, fetch(t.Context(), "GET", usageAdmins(t, s)[0]+"/audit?actor=token&tenant="+sp.name, nil, "Authorization", "Bearer "+s.admin.Token).body,
 		"discardCall", crashing, "replayDeadCalls", "count=1", "replayCall")
 }
 
