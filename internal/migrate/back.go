@@ -20,6 +20,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/storage"
 )
 
+const podSecurityLabel = "pod-security.kubernetes.io/enforce"
+
 // assessBack says what a return to Fission would break: all that was made of what only Tenon has.
 func (m *migration) assessBack() *report {
 	m.unseen = []string{"callers that use a tenant's own host, an API key or asynchronous calls, none of which Fission has"}
@@ -41,14 +43,20 @@ func (m *migration) assessBack() *report {
 			own++
 		}
 	})
-	if own+len(m.uses()) > 0 {
-		apply = append(apply, fmt.Sprintf("copy to Fission's storage %s made under Tenon, and any earlier one that it has lost, and write the new URLs into their Packages", cli.Counted(own, "archive")))
+	if own > 0 {
+		apply = append(apply, fmt.Sprintf("copy %s made under Tenon to Fission's storage, and write the new URLs into the Packages", cli.Counted(own, "archive")))
+	}
+	if earlier := len(m.uses()); earlier > 0 {
+		apply = append(apply, fmt.Sprintf("look for %s from before in Fission's storage, and copy back what that has lost", cli.Counted(earlier, "archive")))
 	}
 	return m.report(apply)
 }
 
 func (s *space) checkBack() {
 	const public = "Fission would serve it to anyone."
+	if s.Labels[podSecurityLabel] == "restricted" {
+		s.findings.add(warning, "tenant", "", "Its Pod Security level is restricted, which Fission's pods do not meet by default.", fmt.Sprintf("kubectl label namespace %s %s-", s.Name, podSecurityLabel))
+	}
 	for _, env := range s.environments {
 		if image := env.Spec.Runtime.Image; strings.HasPrefix(image, runtimes.Language("").Image()) || runtimes.ForStockImage(image) != "" {
 			s.breaks("objects", "Environment/"+env.Name, "Fission cannot run the image "+image+", which needs a runtime that Tenon has built in.", "Name one of Fission's images, and use its forms of handler.")

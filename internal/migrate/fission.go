@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/remote"
 	"github.com/tenon-faas/tenon/internal/storage"
@@ -93,7 +94,15 @@ func (m *migration) readFission(ctx context.Context) error {
 	if m.fissionNamespace != "" && len(f.components) == 0 {
 		return fmt.Errorf("the namespace %s holds no part of Fission; leave out --fission-namespace to have it looked for", m.fissionNamespace)
 	}
-	return nil
+	if f.namespace == "" {
+		return nil
+	}
+	// Its router may be a DaemonSet, of which only the settings matter here.
+	return remote.Each(ctx, m.cluster, &appsv1.DaemonSetList{}, func(set *appsv1.DaemonSet) {
+		if d := (&appsv1.Deployment{ObjectMeta: set.ObjectMeta, Spec: appsv1.DeploymentSpec{Template: set.Spec.Template}}); componentOf(d) == router {
+			f.components[router] = d
+		}
+	}, client.InNamespace(f.namespace))
 }
 
 func replicas(d *appsv1.Deployment) int32 {
@@ -194,9 +203,10 @@ func (m *migration) checkVolume(component string, v corev1.Volume) {
 		m.findings.add(warning, "fission", "ConfigMap/"+v.ConfigMap.Name, "Fission adds this podspec to every pod, and Tenon does not.", "Put what is needed of it in the Environments.")
 	case component != storagesvc || inS3:
 	case v.PersistentVolumeClaim != nil:
+		// Helm ignores a resource-policy that is only on the live claim, so the volume itself must be kept.
 		claim := v.PersistentVolumeClaim.ClaimName
 		m.findings.add(note, "fission", "PersistentVolumeClaim/"+claim, "It holds the archives, and uninstalling Fission's chart deletes it if the chart made it.",
-			fmt.Sprintf("For the way back: kubectl annotate -n %s pvc %s helm.sh/resource-policy=keep", m.fission.namespace, claim))
+			fmt.Sprintf(`To keep its volume: kubectl patch pv $(kubectl get -n %s pvc %s -o jsonpath={.spec.volumeName}) -p '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}'`, m.fission.namespace, claim))
 	case v.EmptyDir != nil && v.Name == "fission-storage":
 		m.findings.add(warning, "fission", "Deployment/"+storagesvc, "It keeps the archives in its pod, and loses them if that stops.", "Copy them first: tenon migrate --apply --archives-only")
 	}

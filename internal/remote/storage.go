@@ -22,6 +22,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/permission"
 	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 const (
@@ -38,7 +39,7 @@ var storageLine = regexp.MustCompile(`(?m)^export ` + storageVariable + `='([^']
 // Role returns the Deployment of one of Tenon's roles, or nil.
 func (i *Installation) Role(ctx context.Context, role permission.Role) (*appsv1.Deployment, error) {
 	all, err := All[*appsv1.Deployment](ctx, i, &appsv1.DeploymentList{}, client.MatchingLabels{"app.kubernetes.io/name": "tenon"})
-	switch all = slices.DeleteFunc(all, func(d *appsv1.Deployment) bool { return d.Name != role.Account() }); len(all) {
+	switch all = slices.DeleteFunc(all, func(d *appsv1.Deployment) bool { return d.Name != role.Account() || i.isTenant(ctx, d.Namespace) }); len(all) {
 	case 0:
 		return nil, err
 	case 1:
@@ -46,6 +47,12 @@ func (i *Installation) Role(ctx context.Context, role permission.Role) (*appsv1.
 	}
 	// Whoever made the second could be sent every tenant's code.
 	return nil, fmt.Errorf("the namespaces %s and %s both hold a Deployment %s; delete the one that is not Tenon's", all[0].Namespace, all[1].Namespace, role.Account())
+}
+
+// isTenant keeps a tenant's own Deployment from passing for Tenon's, whose namespace is never served.
+func (i *Installation) isTenant(ctx context.Context, name string) bool {
+	var ns corev1.Namespace
+	return i.Get(ctx, client.ObjectKey{Name: name}, &ns) == nil && tenant.PhaseOf(&ns) != "" && tenant.PhaseOf(&ns) != tenant.Removed
 }
 
 // Storage returns Tenon's, which can be used until ctx ends.

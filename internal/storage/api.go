@@ -33,6 +33,7 @@ func (k *Keeper) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case err != nil:
 	case r.Method == http.MethodPut:
 		err = k.Restore(r.Context(), asked, r.Header.Get(sumHeader), r.Body)
+		_, _ = Copy(io.Discard, r.Body) // unread, it would reset the connection, and that ends a port-forward
 	case r.Method == http.MethodPost:
 		err = k.receive(w, r)
 	case r.Method == http.MethodGet && id == "":

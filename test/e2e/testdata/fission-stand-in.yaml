@@ -39,14 +39,14 @@ spec:
           env: [{name: FISSION_RESOURCE_NAMESPACES, value: "default,$SHOP"}]
 ---
 apiVersion: apps/v1
-kind: Deployment
+kind: DaemonSet
 metadata: {name: router, namespace: $FISSION}
 spec:
-  replicas: 0
   selector: {matchLabels: {svc: router}}
   template:
     metadata: {labels: {svc: router}}
     spec:
+      nodeSelector: {no-such: node}
       containers:
         - {name: router, image: unused, command: [/fission-bundle, --routerPort, "8888"], env: [{name: AUTH_USERNAME, value: admin}]}
 ---
