@@ -1,6 +1,8 @@
 package plan_test
 
 import (
+	"os"
+	"regexp"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -25,6 +27,15 @@ func TestBrokersAreListedByNameOrDomain(t *testing.T) {
 		if got := queues.Lists(address); got != want {
 			t.Errorf("%s: got %d, want %d", address, got, want)
 		}
+	}
+}
+
+func TestTheExamplesOfQueuesAreValid(t *testing.T) {
+	page, err := os.ReadFile("../../docs/queues.md")
+	testenv.Must(t, err)
+	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1)
+	if brokers, topics := parse(t, string(examples[0][1])), parse(t, string(examples[1][1])); brokers["team"].Queues.Lists("localhost:9092") != plan.ByName || !topics.GivesTopic(topics["shop"], "a", "invoices") {
+		t.Errorf("got %+v and %+v", brokers["team"].Queues, topics["shop"].Queues)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/invoke"
@@ -17,6 +18,8 @@ import (
 const (
 	// maxComplaint is how much of a failed call's answer is kept.
 	maxComplaint = 64 << 10
+	// maxHeaders leaves room for Tenon's own within what a router takes.
+	maxHeaders = 56 << 10
 	// quietRefusals is how many in a row are ordinary backpressure, and no news.
 	quietRefusals = 3
 )
@@ -97,7 +100,7 @@ func (d *delivery) try(stop context.Context) (time.Duration, error) {
 	final := d.failed >= d.trigger.Spec.MaxRetries
 	switch {
 	case refused == nil || answer.Reached:
-	case refused.Status == http.StatusRequestEntityTooLarge || refused.Status == http.StatusBadRequest:
+	case slices.Contains([]int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusRequestHeaderFieldsTooLarge}, refused.Status):
 		final = true // the fault is in this message, and waiting would hold up the others for ever
 	default:
 		return d.hold(refused), nil
@@ -115,6 +118,10 @@ func (d *delivery) try(stop context.Context) (time.Duration, error) {
 }
 
 func (d *delivery) call(ctx context.Context) (invoke.Answer, error) {
+	var head bytes.Buffer
+	if _ = d.request.Write(&head); head.Len() > maxHeaders {
+		return invoke.Answer{}, refusal.New(http.StatusRequestHeaderFieldsTooLarge, "the message's headers are over the limit of %d bytes", maxHeaders)
+	}
 	request := &http.Request{Method: http.MethodPost, URL: &url.URL{Path: "/"}, Host: "router.fission", Header: d.request.Clone(), Body: http.NoBody}
 	if len(d.body) > 0 {
 		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(d.body)), int64(len(d.body))

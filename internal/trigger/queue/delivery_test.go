@@ -190,6 +190,17 @@ func TestAnswersThatAreTooLargeAreFailures(t *testing.T) {
 	})
 }
 
+func TestHeadersThatNoRouterTakesHoldUpNothing(t *testing.T) {
+	onBoth(t, func(t *testing.T, r *rig) {
+		r.spec.MaxRetries = 1 << 20
+		r.start("Consuming")
+		r.Send("in", "a", "X-Long", strings.Repeat("x", maxHeaders))
+		r.passes("b")
+		equal(t, "calls", bodies(r.called()), "b")
+		testenv.Must(t, lacks(bodies(r.Read("errors")), `"StatusCode":431`))
+	})
+}
+
 func TestAStopLetsAQuickCallFinishAndLeavesTheRest(t *testing.T) {
 	onBoth(t, func(t *testing.T, r *rig) {
 		r.spec.Metadata["ackwait"] = "2s"
