@@ -12,6 +12,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -155,10 +156,15 @@ func (c interrupted) Patch(ctx context.Context, obj client.Object, patch client.
 func unhindered(_ client.Object, write func() error) error { return write() }
 
 // ownCaches are for a controller of the test's own, in a namespace that the server itself leaves alone.
-func (sp *space) ownCaches() *kube.Cluster {
-	config, err := clientcmd.BuildConfigFromFlags("", sp.srv.env["KUBECONFIG"])
+func (sp *space) ownCaches(changes ...func(*rest.Config)) *kube.Cluster {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = sp.srv.env["KUBECONFIG"]
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
 	testenv.Must(sp.t, err)
 	config.QPS = -1
+	for _, change := range changes {
+		change(config)
+	}
 	cluster, err := kube.Connect(config)
 	testenv.Must(sp.t, err)
 	cluster.Canaries = kube.Watch(cluster, &fissionv1.CanaryConfig{}, sp.name, metav1.ListOptions{})

@@ -3,13 +3,23 @@
 package e2e
 
 import (
+	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
 
+	"github.com/tenon-faas/tenon/internal/invoke"
 	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/trigger/watch"
 )
 
 func TestClusterWatchOfPods(t *testing.T) { TestWatchOfPods(t) }
@@ -44,4 +54,71 @@ func TestClusterWatchOfOtherTypes(t *testing.T) {
 		}
 	}
 	equal(t, "the events", strings.Join(got, " "), "ADDED early; MODIFIED early; DELETED early;")
+}
+
+// cable is the way to the API server, until it is cut.
+type cable struct {
+	mu    sync.Mutex
+	cut   bool
+	conns []net.Conn
+}
+
+func (c *cable) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.cut {
+		return nil, errors.New("the cable is cut")
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err == nil {
+		c.conns = append(c.conns, conn)
+	}
+	return conn, err
+}
+
+func (c *cable) setCut(cut bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, conn := range c.conns {
+		_ = conn.Close()
+	}
+	c.cut, c.conns = cut, nil
+}
+
+// eventLog stands where the routers would, and notes each event.
+type eventLog struct{ buffer }
+
+func (l *eventLog) ServeCall(_ http.ResponseWriter, r *http.Request, target invoke.Target) {
+	var service corev1.Service
+	_ = json.NewDecoder(r.Body).Decode(&service)
+	for _, header := range target.Headers {
+		r.Header.Set(header[0], header[1])
+	}
+	_, _ = fmt.Fprintf(l, "%s %s;", r.Header.Get("X-Kubernetes-Event-Type"), service.Name)
+}
+
+func TestClusterWatchResumesAfterItIsCut(t *testing.T) {
+	t.Parallel()
+	sp, way, events := shared(t).namespace(t, unique("cut")), &cable{}, &eventLog{}
+	service := func(name string) *corev1.Service {
+		return &corev1.Service{ObjectMeta: sp.meta(name), Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}}
+	}
+	await := func(want string) {
+		t.Helper()
+		testenv.Eventually(t, func() error { return same("the events", events.String(), want) })
+	}
+	sp.create(sp.objects(function{name: "listener"})[2], sp.watchTrigger("all", "service", nil), service("old"))
+	cluster := sp.ownCaches(func(config *rest.Config) { config.Dial = way.dial })
+	controller := watch.New(watch.Options{Cluster: cluster, Router: events, Log: slog.New(slog.DiscardHandler)})
+	sp.lead(cluster, controller, controller.Run)
+	await("ADDED old;")
+	sp.create(service("new"))
+	await("ADDED old;ADDED new;")
+
+	way.setCut(true)
+	sp.create(service("brief")) // which no list would show
+	sp.patch(service("old"), `{"metadata":{"annotations":{"note":"a"}}}`)
+	sp.delete(service("brief"))
+	way.setCut(false)
+	await("ADDED old;ADDED new;ADDED brief;MODIFIED old;DELETED brief;")
 }
