@@ -302,3 +302,22 @@ func fissionSpecs(u *fissionUser) {
 	u.run("spec destroy")
 	equal(t, "what is left", fmt.Sprint(u.versions()), "[]")
 }
+
+// This is `fission fn update --src`, if it were so slow that the new code serves before it writes the function.
+func TestAFunctionIsLeftUnwrittenWhileTheCLIUpdatesItsPackage(t *testing.T) {
+	t.Parallel()
+	u := &fissionUser{space: shared(t).tenant(t)}
+	u.deploy(function{name: "f", code: says("first"), source: true, spec: func(f *fissionv1.FunctionSpec) { f.Package.PackageRef.ResourceVersion = "1" }})
+	u.awaitPinned("f")
+	fn, pkg := &fissionv1.Function{ObjectMeta: u.meta("f")}, &fissionv1.Package{ObjectMeta: u.meta("f")}
+	testenv.Must(t, cmp.Or(u.read(fn), u.read(pkg)))
+	first := fn.Status.Revision
+
+	pkg.Spec.Source.Literal, pkg.Status = []byte(says("second")), fissionv1.PackageStatus{BuildStatus: fissionv1.BuildPending}
+	testenv.Must(t, u.srv.kube.Update(t.Context(), pkg))
+	u.await("/f", 200, "second")
+	fn.Spec.Package.PackageRef.ResourceVersion = pkg.ResourceVersion
+	testenv.Must(t, u.srv.kube.Update(t.Context(), fn))
+	u.awaitPinned("f")
+	equal(t, "the revision is new", u.awaitFunction("f", "Deployed") != first, true)
+}
