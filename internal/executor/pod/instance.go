@@ -200,6 +200,9 @@ func (i *instance) failure(ctx context.Context, reply link.Reply, err error, whi
 	if reply.Ending != nil {
 		ending = explain(reply.Ending, i.record.traits)
 	}
+	if ending != nil && ending.Public == notStarted {
+		while = ""
+	}
 	switch {
 	case ending != nil:
 		return &executor.Error{Reason: "LoadFailed", Public: ending.Public + while, Detail: ending.Detail}

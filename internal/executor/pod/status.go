@@ -14,6 +14,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/output"
 )
 
+const notStarted = "the function's container could not be started"
+
 // The functions here put a pod's status in plain words.
 
 const reasonUnschedulable = "Unschedulable"
@@ -63,7 +65,7 @@ func endingOf(pod *corev1.Pod, t traits) *executor.Error {
 		}
 		exit := output.Exit{Code: int(ended.ExitCode), OutOfMemory: ended.Reason == "OOMKilled"}
 		if ended.Reason == "StartError" {
-			return &executor.Error{Reason: "InstanceEnded", Public: "the function's container could not be started", Detail: ended.Message}
+			return &executor.Error{Reason: "InstanceEnded", Public: notStarted, Detail: ended.Message}
 		}
 		if signal := exit.Code - 128; signal > 0 && signal < 32 {
 			exit.Signal = syscall.Signal(signal).String()
