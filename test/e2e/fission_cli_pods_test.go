@@ -54,7 +54,9 @@ func TestServeShowsInstancesAsPods(t *testing.T) {
 		text, _ := result.Raw()
 		return string(text)
 	}
-	testenv.Eventually(t, func() error { return same("the log", log(corev1.PodLogOptions{}), "imported\ncall 0\ncall 1\ncall 2\n") })
+	testenv.Eventually(t, func() error {
+		return same("the log", log(corev1.PodLogOptions{}), "imported\ncall 0\ncall 1\ncall 2\n")
+	})
 	equal(t, "its tail", s.kubectl(t, "logs", "-n", sp.name, "-l", "functionName=f", "--tail", "2", "--since", "1h"), "call 1\ncall 2\n")
 	equal(t, "its first bytes", log(corev1.PodLogOptions{LimitBytes: new(int64(3))}), "imp")
 	equal(t, "its future", log(corev1.PodLogOptions{SinceTime: new(metav1.Unix(1<<32, 0))}), "")
