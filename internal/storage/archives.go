@@ -85,7 +85,7 @@ func Copy(to io.Writer, from io.Reader) (sum string, err error) {
 
 // Open returns an archive's content.
 func (a *Archives) Open(ctx context.Context, id string) (io.ReadCloser, error) {
-	if !validID(id) {
+	if !ValidID(id) {
 		return nil, ErrNotFound
 	}
 	return a.blobs.open(ctx, archivePrefix+id)
@@ -107,7 +107,7 @@ func (a *Archives) sum(ctx context.Context, id string) (string, error) {
 
 // Delete removes an archive, whatever names it.
 func (a *Archives) Delete(ctx context.Context, id string) error {
-	if !validID(id) {
+	if !ValidID(id) {
 		return ErrNotFound
 	}
 	if err := unlessGone(a.blobs.delete(ctx, sumPrefix+id)); err != nil {
@@ -126,7 +126,7 @@ func (a *Archives) List(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	maps.DeleteFunc(sizes, func(name string, _ int64) bool { return !validID(name) })
+	maps.DeleteFunc(sizes, func(name string, _ int64) bool { return !ValidID(name) })
 	ids := slices.AppendSeq([]string{}, maps.Keys(sizes))
 	slices.Sort(ids)
 	a.tally.reset(sizes)

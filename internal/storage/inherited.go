@@ -21,7 +21,8 @@ var (
 	fissionPattern = regexp.MustCompile(`^(.{0,900}/)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 )
 
-func validID(id string) bool { return idPattern.MatchString(id) || inheritedPattern.MatchString(id) }
+// ValidID reports whether an archive can have the id.
+func ValidID(id string) bool { return idPattern.MatchString(id) || inheritedPattern.MatchString(id) }
 
 // ValidIn reports whether an archive of the namespace can have the id.
 func ValidIn(namespace, id string) bool {

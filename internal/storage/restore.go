@@ -21,7 +21,7 @@ var (
 // Restore stores an archive under the id that it has elsewhere, so that what names it
 // needs no change. It is safe to repeat, and replaces nothing.
 func (k *Keeper) Restore(ctx context.Context, id, sum string, content io.Reader) error {
-	if !validID(id) {
+	if !ValidID(id) {
 		return errNoID
 	}
 	switch has, err := k.sum(ctx, id); {

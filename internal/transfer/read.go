@@ -68,7 +68,18 @@ func readFile(from io.ReaderAt, size int64) (*file, error) {
 			}
 		}
 	}
-	return f, nil
+	return f, f.checkListed(tenants, archives)
+}
+
+// checkListed refuses a tenant or an archive that the manifest leaves out, which would be lost in silence.
+func (f *file) checkListed(tenants map[string]bool, archives map[string]string) error {
+	for name := range f.entries {
+		base := strings.TrimSuffix(path.Base(name), ".jsonl")
+		if name == tenantPath(base) && canBeTenant(base) && !tenants[base] || name == archivePath(base) && storage.ValidID(base) && archives[base] == "" {
+			return damaged(manifestName, fmt.Errorf("it does not list %s", name))
+		}
+	}
+	return nil
 }
 
 func canBeTenant(name string) bool {

@@ -158,6 +158,8 @@ func TestBadFilesAreRefusedWithTheCause(t *testing.T) {
 		"an endless line":   {rezipped(t, edited(tenantPath("acme"), "db", strings.Repeat("x", maxLine))), "too long"},
 		"an edited archive": {rezipped(t, edited(archivePath(sampleID), "\r", "")), sampleID + ": it does not match"},
 		"a lost archive":    {rezipped(t, func(f map[string]string) { delete(f, archivePath(sampleID)) }), "missing"},
+		"a dropped tenant":  {rezipped(t, func(f map[string]string) { f[tenantPath("other")] = "" }), "does not list tenants/other.jsonl"},
+		"a dropped archive": {rezipped(t, edited(manifestName, `"archives"`, `"others"`)), "does not list archives/"},
 		"another kind":      {with("{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {namespace: acme, name: x}}"), "nothing that an export holds"},
 		"an account token":  {with("{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token, metadata: {namespace: acme, name: x}}"), "nothing that an export holds"},
 		"another's object":  {with(strings.Replace(secret, "acme", "other", 1)), "another namespace"},
