@@ -68,7 +68,9 @@ func (m *migration) checkObjects(s *space) {
 		}
 	}
 	for _, c := range s.canaries {
-		s.valid("CanaryConfig", c)
+		if _, err := c.Interval(); err != nil && !c.Finished() {
+			s.breaks("objects", "CanaryConfig/"+c.Name, err.Error(), "")
+		}
 	}
 }
 

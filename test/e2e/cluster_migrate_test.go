@@ -47,8 +47,10 @@ func TestClusterMigration(t *testing.T) {
 	}
 	r.kubectl(t, "patch", crd, "--type=merge", "-p", `{"spec":{"names":{"shortNames":["earlier"]}}}`)
 	r.kubectl(t, "rollout", "status", "-n", fission.name, "deployment/storagesvc")
+	r.kubectl(t, "wait", "-n", shop.name, "--timeout=2m", "--for=jsonpath={.status.observedGeneration}=1", "deployment/builder")
+	r.kubectl(t, "wait", "-n", shop.name, "--timeout=2m", "--for=jsonpath={.status.replicas}=1", "deployment/pool")
 	left := func() string {
-		return r.kubectl(t, "get", "-n", shop.name, "-o", "name", "-l", "stand-in="+fission.name, "deployment,service,hpa,pod,validatingwebhookconfiguration") +
+		return r.kubectl(t, "get", "-n", shop.name, "-o", "name", "-l", "stand-in="+fission.name, "deployment,replicaset,service,hpa,pod,validatingwebhookconfiguration") +
 			r.kubectl(t, "get", crd, "-o", "jsonpath={.spec.names.shortNames}")
 	}
 	accounts := func() string {

@@ -217,6 +217,8 @@ func TestAMigrationThereAndBack(t *testing.T) {
 
 	shop.patch(settings, `{"spec":{"public":false}}`)
 	contains(t, s.migrationReport(t, append(flags, "--back")...).about("shop"), "fails routes Function/local: It is private. Fission would serve it to anyone")
+	shop.label(tenant.Label, nil) // in place of stopping the controller
+	shop.awaitPhase(tenant.Removed)
 	contains(t, migrate(0, "--back", "--apply"), "Copied 3 archives", "rival: Package/late")
 	for _, pkg := range []*fissionv1.Package{pkg, made} {
 		testenv.Must(t, shop.read(pkg))

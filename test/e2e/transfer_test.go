@@ -84,7 +84,7 @@ func roundTrip(t *testing.T, serveBinary string, via *server) {
 		(&space{t, s, team.name}).await("/large", 200, "300000")
 		u := &user{&space{t, s, owner.name}, owner.token, owner.prefix}
 		testenv.Eventually(t, func() error { return u.api("GET", "/functions/f", nil).is(200, "second") })
-		u.as(key).api("GET", "/functions/f/revisions/1", nil).want(t, 200, "first")
+		testenv.Eventually(t, func() error { return u.as(key).api("GET", "/functions/f/revisions/1", nil).is(200, "first") })
 		return u
 	}
 	arrived(via)
