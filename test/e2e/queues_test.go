@@ -115,6 +115,7 @@ func TestQueueTriggersOnBothBrokers(t *testing.T) {
 		omits(t, seen, "forged")
 		reports := fmt.Sprint(b.Read("errors"))
 		contains(t, reports, `"Message":"fail"`, `"StatusCode":500`, `"Message":"crash"`, `"StatusCode":502`)
+		testenv.Eventually(t, func() error { return same("acknowledged", b.Acknowledged(), 4) })
 	}
 	awaitAll("Consuming")
 	sp.awaitEvent("MessageFailed", "failed with 500")
