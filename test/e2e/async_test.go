@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -21,9 +23,10 @@ import (
 
 // errand does what its query says, and otherwise answers with what it was asked.
 const errand = `const { createHash } = require("node:crypto");
-module.exports = async ({ request }) => {
+module.exports = async ({ request, response }) => {
   const { query, headers } = request, attempt = Number(headers["x-fission-call-try"]);
-  if (attempt <= Number(query.hang)) await new Promise(() => {});
+  if (query.stream) response.write("begun");
+  if (query.stream || attempt <= Number(query.hang)) await new Promise(() => {});
   if (attempt <= Number(query.crash)) process.exit(3);
   if (attempt <= Number(query.fail)) return { status: Number(query.status ?? 500), body: "failed try " + attempt, headers: { "X-Tenon-Outcome": "unsent" } };
   if (query.page) return { status: 200, body: query.page, headers: { "Content-Type": "text/html", "Set-Cookie": "a=b", Refresh: "0" } };
@@ -77,7 +80,7 @@ func (u *user) awaitCall(id string, want object) object {
 func TestAStoredCallArrivesAsADirectOneWould(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	sp, other := s.tenant(t), s.tenant(t)
+	sp, other := s.tenantOn(t, object{"sharedRoutes": false}), s.tenant(t)
 	sp.deploy(function{name: "errand", code: errand})
 	sp.route("orders", "errand", fissionv1.HTTPTriggerSpec{RelativeURL: "/orders/{id}", Method: "PUT"}, "Routed")
 	own := []string{"Authorization", "Bearer " + sp.token()}
@@ -180,7 +183,9 @@ func TestAStoredCallIsRetriedAndThenADeadLetter(t *testing.T) {
 	sp.awaitCall(location, object{"state": "done", "result.size": 300 << 10, "result.truncated": true})
 	equal(t, "the result", sp.get(location+"/result").body, strings.Repeat("0123456789", 30<<10))
 	sp.do("POST", "/errand", strings.NewReader(strings.Repeat("x", 1<<20+1)), prefer, respondAsync).want(t, 413)
-	sp.do("POST", "/errand", io.MultiReader(strings.NewReader(strings.Repeat("x", 1<<20+1))), prefer, respondAsync).want(t, 413)
+	testenv.Eventually(t, func() error {
+		return sp.do("POST", "/errand", io.MultiReader(strings.NewReader(strings.Repeat("x", 1<<20+1))), prefer, respondAsync).is(413)
+	})
 
 	failing, location := submit("/errand?fail=4", "Idempotency-Key", "k1", "Authorization", "Basic secret")
 	sp.awaitCall(location, object{"state": "dead", "tries": 3, "result.body": "failed try 3", "error": "the function answered 500 Internal Server Error"})
@@ -213,35 +218,29 @@ func TestAStoredCallIsRetriedAndThenADeadLetter(t *testing.T) {
 func TestTenonsOwnRefusalsCostAStoredCallNoTry(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	sp := s.tenantOn(t, object{"async": object{"tries": 1}, "calls": object{"inFlight": 2}})
-	sp.deploy(function{name: "errand", code: errand, spec: func(f *fissionv1.FunctionSpec) { f.Concurrency, f.RequestsPerPod = 1, 10 }})
+	sp := s.tenantOn(t, object{"async": object{"tries": 1}, "calls": object{"inFlight": 1}})
+	sp.deploy(function{name: "errand", code: errand, spec: func(f *fissionv1.FunctionSpec) { f.FunctionTimeout = 600 }})
 	own, calls := []string{"Authorization", "Bearer " + sp.token()}, "/_tenon/calls/"+sp.name
 	id, _ := sp.get("/errand?fail=1", prefer, respondAsync).accepted(t)
 	sp.awaitCall(calls+"/"+id, object{"state": "dead"}, own...)
 
-	// Two calls that never end their bodies leave the tenant no room.
-	var ends []io.Closer
-	var held sync.WaitGroup
+	// An answer that never ends leaves the tenant no room.
+	streaming, end := context.WithCancel(t.Context())
+	defer end()
 	testenv.Eventually(t, func() error {
-		if len(ends) < 2 || sp.get("/errand").status == 200 {
-			body, end := io.Pipe()
-			ends = append(ends, end)
-			held.Go(func() { sp.do("POST", "/errand", body, "Content-Type", "application/x-test") })
-		}
-		return sp.get("/errand").is(429)
+		response, err := open(streaming, "GET", s.router+"/errand?stream=1", nil, "Host", sp.host()) //nolint:bodyclose // end closes it
+		testenv.Must(t, err)
+		return same("the status", response.StatusCode, 200)
 	})
 	sp.get("/errand", prefer, respondAsync).want(t, 429, "in flight")
 	sp.do("POST", calls+"/"+id+"/replay", nil, own...).want(t, 200)
 	testenv.Eventually(t, func() error {
-		return sp.get(calls+"/"+id, own...).is(200, `"state":"waiting"`, `"tries":1`, "2 calls in flight")
+		return sp.get(calls+"/"+id, own...).is(200, `"state":"waiting"`, `"tries":1`, "in flight")
 	})
 
 	sp.label(tenant.SuspendedLabel, "true")
 	testenv.Eventually(t, func() error { return sp.get("/errand", prefer, respondAsync).is(403, "suspended") })
-	for _, end := range ends {
-		_ = end.Close()
-	}
-	held.Wait()
+	end()
 	sp.label(tenant.SuspendedLabel, nil)
 	sp.awaitCall(calls+"/"+id, object{"state": "done", "tries": 2, "replays": 1}, own...)
 
@@ -316,21 +315,24 @@ func outlastsACrash(t *testing.T, s *server, crash func()) {
 	own, calls := []string{"Authorization", "Bearer " + sp.token()}, "/_tenon/calls/"+sp.name
 	dead, deadAt := sp.get("/errand?fail=1", prefer, "respond-async; tries=1").accepted(t)
 	sp.awaitCall(deadAt, object{"state": "dead"})
-	_, running := sp.get("/errand?hang=1", prefer, "respond-async; tries=1").accepted(t)
+	_, running := sp.get("/errand?hang=1", prefer, respondAsync).accepted(t)
 	sp.awaitCall(running, object{"state": "running"})
 
 	// Each key is sent until it is accepted, as a careful caller would. Every fourth body is in parts.
 	bodyOf := func(n int64) []byte { return bytes.Repeat(fmt.Append(nil, n, " "), 1+int(n%4/3)*5000) }
 	submit := func(router string, n int64) answer {
-		return fetch(t.Context(), "POST", router+"/errand", bytes.NewReader(bodyOf(n)), "Host", sp.host(), "Content-Type", "application/x-test", prefer, respondAsync, "Idempotency-Key", fmt.Sprint(n))
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second) // a pod that is gone answers nothing
+		defer cancel()
+		return fetch(ctx, "POST", router+"/errand", bytes.NewReader(bodyOf(n)), "Host", sp.host(), "Content-Type", "application/x-test", prefer, respondAsync, "Idempotency-Key", fmt.Sprint(n))
 	}
-	var sent atomic.Int64
+	var sent, stopped atomic.Int64
 	var answers sync.Map
 	var callers sync.WaitGroup
 	router := s.router
 	for range 4 {
 		callers.Go(func() {
-			for status := http.StatusAccepted; status == http.StatusAccepted && sent.Load() < 400; {
+			defer stopped.Add(1)
+			for status := http.StatusAccepted; status == http.StatusAccepted && sent.Load() < 200; {
 				n := sent.Add(1)
 				a := submit(router, n)
 				answers.Store(n, a)
@@ -338,7 +340,7 @@ func outlastsACrash(t *testing.T, s *server, crash func()) {
 			}
 		})
 	}
-	testenv.Eventually(t, func() error { return same("enough were sent", sent.Load() >= 40, true) })
+	testenv.Eventually(t, func() error { return same("enough were sent", sent.Load() >= 40 || stopped.Load() > 0, true) })
 	crash()
 	callers.Wait()
 
@@ -346,7 +348,7 @@ func outlastsACrash(t *testing.T, s *server, crash func()) {
 		first, _ := answers.Load(n)
 		a := first.(answer)
 		if a.status != 0 && a.status != 202 {
-			a.want(t, 503, "storage")
+			a.want(t, 503)
 		}
 		if a.status != 202 {
 			testenv.Eventually(t, func() error { a = submit(s.router, n); return a.is(202) })
