@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel/trace"
@@ -113,24 +114,32 @@ func (s *server) run(ctx context.Context, r *roles) error {
 		return err
 	}
 	defer lifecycle.Start(ctx, r.background...)()
+	var triggers sync.WaitGroup
+	defer triggers.Wait() // a call of theirs that outlasts the grace ends with its instance
 	// The registry stops first, so that it adds no tenant to an executor that has stopped.
 	defer lifecycle.Start(ctx, r.executor.Run, r.builds.Run)()
 	defer lifecycle.Start(ctx, r.registry.Run)()
 	if err := lifecycle.Await(ctx, r.registry.Synced()); err != nil {
 		return err
 	}
-	defer lifecycle.Start(ctx, r.router.Run, r.notifier.Run, r.timers.Run)()
-	defer lifecycle.Start(ctx, r.triggers...)()
+	defer lifecycle.Start(ctx, r.router.Run, r.notifier.Run)()
+	stopTriggers := lifecycle.Start(ctx, append(r.triggers, r.timers.Run)...)
 	stopRouter := s.cfg.Router.Clients.Serve(s.listeners.router, r.router, s.cfg.Log)
 	stopConsole := s.cfg.Router.Clients.Serve(s.listeners.console, r.site, s.cfg.Log)
 	defer func() {
 		s.ready.Store(false)
 		grace, cancel := context.WithTimeout(drain, s.cfg.ShutdownGrace)
 		defer cancel()
+		stopped := make(chan struct{})
+		triggers.Go(func() {
+			defer close(stopped)
+			stopTriggers()
+		})
 		r.console.EndStreams()
 		stopRouter(grace)
 		stopConsole(grace)
 		stopAdmin(grace)
+		_ = lifecycle.Await(grace, stopped)
 	}()
 
 	s.ready.Store(true)

@@ -179,3 +179,18 @@ func TestTimersOutlastACrash(t *testing.T) {
 	equal(t, "the tick's offset from the first phase", trigger.Status.LastRun.Sub(trigger.CreationTimestamp.Time)%(3*time.Second), 0)
 	testenv.Eventually(t, func() error { return u.api("GET", "/functions/brief", nil).is(404) })
 }
+
+func TestCallsThatTenonMakesDoNotOutlastTheShutdownGrace(t *testing.T) {
+	t.Parallel()
+	testenv.Program(t, "node")
+	s := (&server{flags: []string{"--shutdown-grace=100ms"}}).start(t)
+	sp := s.tenant(t)
+	sp.deploy(function{name: "f", code: "module.exports = () => new Promise(() => {});", spec: func(s *fissionv1.FunctionSpec) { s.FunctionTimeout = 3600 }})
+	sp.create(&fissionv1.TimeTrigger{ObjectMeta: sp.meta("often"), Spec: fissionv1.TimeTriggerSpec{
+		Cron: "@every 1s", FunctionReference: fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: "f"},
+	}})
+	sp.get("/f", "Prefer", "respond-async").want(t, 202)
+	s.awaitMetric(t, "tenon_calls_in_flight", 2)
+	s.awaitMetric(t, `tenon_cold_start_seconds_count{instance_from="new"}`, 2)
+	testenv.Must(t, s.stop())
+}
