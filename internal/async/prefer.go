@@ -10,14 +10,17 @@ import (
 
 // The headers of a stored call.
 const (
-	PreferHeader, AppliedHeader = "Prefer", "Preference-Applied"
+	PreferHeader  = "Prefer"
+	AppliedHeader = "Preference-Applied"
 	// Preference is the one of RFC 7240 that asks for a call to be stored.
 	Preference = "respond-async"
 	KeyHeader  = "Idempotency-Key"
 	// IDHeader and TryHeader are for the function. No caller can set a header that starts so.
-	IDHeader, TryHeader = "X-Fission-Call-Id", "X-Fission-Call-Try"
+	IDHeader  = "X-Fission-Call-Id"
+	TryHeader = "X-Fission-Call-Try"
 	// StateHeader is on every answer that is about a stored call, and TruncatedHeader on a result that was cut.
-	StateHeader, TruncatedHeader = "X-Tenon-Call-State", "X-Tenon-Truncated"
+	StateHeader     = "X-Tenon-Call-State"
+	TruncatedHeader = "X-Tenon-Truncated"
 )
 
 // Asked reports whether a request prefers to be stored.

@@ -64,7 +64,8 @@ func (m *migration) leftovers(ctx context.Context) ([]leftover, error) {
 func madeByFission(obj client.Object, found map[types.UID]bool) bool {
 	labels := obj.GetLabels()
 	foreign := slices.ContainsFunc(obj.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
-		return !found[owner.UID] && !(owner.APIVersion == fissionv1.GroupVersion.String() && (owner.Kind == "Function" || owner.Kind == "Environment"))
+		fissions := owner.APIVersion == fissionv1.GroupVersion.String() && (owner.Kind == "Function" || owner.Kind == "Environment")
+		return !found[owner.UID] && !fissions
 	})
 	if foreign || labels[kube.InstanceLabel] != "" {
 		return false

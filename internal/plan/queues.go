@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// ByNetwork, among a plan's brokers, stands for all that its functions may reach.
+	// ByNetwork stands, among a plan's brokers, for all that its functions may reach.
 	ByNetwork = "network"
 	// MaxMessageSize holds whatever a plan says.
 	MaxMessageSize = 64 << 20

@@ -17,7 +17,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/refusal"
 )
 
-// AsyncAnnotation, when it is "false" on an HTTPTrigger, leaves Prefer: respond-async to the function.
+// AsyncAnnotation leaves Prefer: respond-async to the function, when it is "false" on an HTTPTrigger.
 const AsyncAnnotation = "tenon.dev/async"
 
 // Async stores the calls that ask to be answered later. A router that serves no call has the zero value.

@@ -84,7 +84,7 @@ func (c *call) run(covered int) {
 		return
 	}
 	c.rewrite(covered)
-	if response, err := c.send(); err != nil {
+	if response, err := c.send(); err != nil { //nolint:bodyclose // the body is the exchange, which finish closes
 		c.fail(err)
 	} else {
 		c.relay(response)

@@ -131,12 +131,12 @@ func (p *process) open(method, contentType string, body io.Reader) (*http.Respon
 
 // call returns the status, the headers and the body as one text, or else the error.
 func (p *process) call(method, contentType string, body io.Reader) string {
-	return describe(p.open(method, contentType, body)) //nolint:bodyclose // describe does
+	return describe(p.open(method, contentType, body))
 }
 
 // get is call for a plain GET of a path.
 func (p *process) get(path string) string {
-	return describe(p.client.Get("http://localhost:8888" + path)) //nolint:bodyclose,noctx // describe does, and the runtime ends with the test
+	return describe(p.client.Get("http://localhost:8888" + path))
 }
 
 func describe(response *http.Response, err error) string {

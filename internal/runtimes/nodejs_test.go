@@ -53,7 +53,7 @@ func TestNodeSocketsHaveABrowsersEvents(t *testing.T) {
 		ws.addEventListener("message", ({ data }) => ws.send(typeof data + " " + data));
 		ws.onclose = ({ code }) => console.log("closed with", code);
 	};`)
-	s := p.upgrade("/")
+	s := p.upgrade()
 	s.say("text")
 	s.hears("string text")
 	_ = s.Close(websocket.StatusGoingAway, "") // the log tells

@@ -130,9 +130,9 @@ type socket struct {
 	t testing.TB
 }
 
-func (p *process) upgrade(path string) socket {
+func (p *process) upgrade() socket {
 	p.t.Helper()
-	conn, _, err := websocket.Dial(p.ctx, "ws://localhost"+path, &websocket.DialOptions{HTTPClient: p.client}) //nolint:bodyclose // the socket owns it
+	conn, _, err := websocket.Dial(p.ctx, "ws://localhost/", &websocket.DialOptions{HTTPClient: p.client}) //nolint:bodyclose // the socket owns it
 	testenv.Must(p.t, err)
 	p.t.Cleanup(func() { _ = conn.CloseNow() })
 	return socket{conn, p.t}
@@ -190,7 +190,7 @@ func TestPythonSockets(t *testing.T) {
 				needsModule(t, "gevent")
 			}
 			p := mustStart(t, Python, prelude+socketFunction)
-			poll, feed, short := p.upgrade("/"), p.upgrade("/"), p.upgrade("/")
+			poll, feed, short := p.upgrade(), p.upgrade(), p.upgrade()
 			contains(t, p.get("/"), "<a page>")
 
 			feed.say("feed")
@@ -204,7 +204,7 @@ func TestPythonSockets(t *testing.T) {
 			testenv.Must(t, <-pong)
 			_ = feed.Close(websocket.StatusGoingAway, "") // the log tells
 			p.prints("the feed ended")
-			_ = p.upgrade("/").Close(websocket.StatusGoingAway, "")
+			_ = p.upgrade().Close(websocket.StatusGoingAway, "")
 			p.prints("closed with 1001")
 
 			poll.say("poll")

@@ -72,9 +72,9 @@ func (sp *space) awaitCall(location string, want object, headers ...string) obje
 	return awaitState(sp.t, func() answer { return sp.get(location, headers...) }, want)
 }
 
-func (u *user) awaitCall(id string, want object) object {
+func (u *user) awaitCall(id string, want object) {
 	u.t.Helper()
-	return awaitState(u.t, func() answer { return u.api("GET", "/calls/"+id, nil) }, want)
+	awaitState(u.t, func() answer { return u.api("GET", "/calls/"+id, nil) }, want)
 }
 
 func TestAStoredCallArrivesAsADirectOneWould(t *testing.T) {

@@ -31,11 +31,11 @@ func (sp *space) askIngress(name string, config fissionv1.IngressConfig) *fissio
 	return trigger
 }
 
-// awaitIngress waits for an Ingress with the texts in its JSON, and returns that.
-func (sp *space) awaitIngress(trigger string, texts ...string) (text string) {
+// awaitIngress waits for the Ingress of the trigger shop to have the texts in its JSON, and returns that.
+func (sp *space) awaitIngress(texts ...string) (text string) {
 	sp.t.Helper()
 	testenv.Eventually(sp.t, func() error {
-		found := sp.ingress(trigger)
+		found := sp.ingress("shop")
 		err := sp.read(found)
 		found.ManagedFields = nil
 		text = string(asJSON(found))
@@ -74,7 +74,7 @@ func TestClusterIngresses(t *testing.T) {
 	}})
 	sp.askIngress("taken", fissionv1.IngressConfig{Host: sp.host(), Path: "/"})
 	sp.askIngress("console", fissionv1.IngressConfig{Host: "console." + host, Path: "/"})
-	omits(t, sp.awaitIngress("shop", `"host":"`+host, `"path":"/shop"`, `"name":"router","port":{"number":80}`, `proxy-body-size":"8m"`,
+	omits(t, sp.awaitIngress(`"host":"`+host, `"path":"/shop"`, `"name":"router","port":{"number":80}`, `proxy-body-size":"8m"`,
 		fmt.Sprintf(`"secretName":"tls.%s.tenon-credentials"`, sp.name)), "snippet")
 	rival.askIngress("shop", fissionv1.IngressConfig{Host: host, Path: "/other"})
 	rival.askIngress("own", fissionv1.IngressConfig{Host: sp.host(), Path: "/"})
@@ -88,16 +88,16 @@ func TestClusterIngresses(t *testing.T) {
 	rival.awaitNoIngress("shop")
 
 	sp.patch(sp.ingress("shop"), `{"metadata":{"annotations":{%q:"1g"}},"spec":{"tls":null}}`, nginxAnnotation+"proxy-body-size")
-	sp.awaitIngress("shop", `proxy-body-size":"8m"`, "secretName")
+	sp.awaitIngress(`proxy-body-size":"8m"`, "secretName")
 	sp.delete(sp.ingress("shop"))
-	sp.awaitIngress("shop")
+	sp.awaitIngress()
 	sp.patch(shop, `{"spec":{"ingressconfig":{"path":"/moved","tls":null,"annotations":null}}}`)
-	omits(t, sp.awaitIngress("shop", `"path":"/moved"`), "proxy-body-size", "secretName")
+	omits(t, sp.awaitIngress(`"path":"/moved"`), "proxy-body-size", "secretName")
 	sp.awaitEvent("IngressMade", host, "/moved")
 
 	sp.delete(shop)
 	sp.awaitNoIngress("shop")
-	rival.awaitIngress("shop", `"host":"`+host)
+	rival.awaitIngress(`"host":"`+host)
 	rival.label(tenant.Label, nil)
 	rival.awaitNoIngress("shop")
 	version := operators.ResourceVersion

@@ -46,11 +46,10 @@ func (a *arena) route(namespace string, s spec) *fissionv1.HTTPTrigger {
 	return trigger
 }
 
-func (a *arena) ask(trigger *fissionv1.HTTPTrigger) *request {
+func (a *arena) ask(trigger *fissionv1.HTTPTrigger) {
 	d, err := newDraft(trigger, termsOf(plan.Ingress{Hosts: []string{"*", "api.test"}}))
 	testenv.Must(a.t, err)
 	a.requests = append(a.requests, &request{trigger: trigger, draft: d, since: a.now()})
-	return a.requests[len(a.requests)-1]
 }
 
 // expect takes a part of each request's refusal, in the order of asking, or "" for none.

@@ -154,7 +154,7 @@ func (d *draft) setPath(spec *fissionv1.HTTPTriggerSpec, asked string) error {
 		d.literal = wholeSegments(literal)
 	}
 	if len(d.path) > maxPath || route.Clean(d.literal) != d.literal {
-		return fmt.Errorf("the path %.80q must be at most %d bytes, with no // or ..", d.path, maxPath)
+		return fmt.Errorf("the path %.80q must be at most %d bytes, with no // or .. in it", d.path, maxPath)
 	}
 	return nil
 }

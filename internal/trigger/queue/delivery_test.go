@@ -252,7 +252,7 @@ func TestATriggersSeriesGoWithIt(t *testing.T) {
 }
 
 func TestOnlyTheBrokersOfThePlanAreReached(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	onBoth(t, func(_ *testing.T, r *rig) {
 		r.plan.Queues.Brokers = []string{"*.example.com:1-65535"}
 		r.start("BrokerNotAllowed", "does not list it")
 		r.stop()
