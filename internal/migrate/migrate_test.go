@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -184,5 +185,20 @@ func TestTheReportHoldsOnlyPlainText(t *testing.T) {
 	testenv.Must(t, m.report(nil).writeText(&text))
 	if got := text.String(); strings.ContainsAny(got, "\x1b\r") || strings.Contains(got, "\nfails") || strings.Contains(got, "kubectl") || !strings.Contains(got, "1 failure and 1 warning") {
 		t.Errorf("the report is %q", got)
+	}
+}
+
+func TestWhoKeepsACRD(t *testing.T) {
+	for metadata, want := range map[string]string{
+		`{}`: "",
+		`{"annotations": {"argocd.argoproj.io/tracking-id": "fission"}}`:                                       "Argo CD",
+		`{"labels": {"kustomize.toolkit.fluxcd.io/name": "crds"}}`:                                             "Flux's Kustomization crds",
+		`{"annotations": {"meta.helm.sh/release-name": "all"}}`:                                                "the Helm release all",
+		`{"annotations": {"meta.helm.sh/release-name": "all"}, "labels": {"app.kubernetes.io/name": "tenon"}}`: "",
+	} {
+		crd := &definition{}
+		if err := json.Unmarshal([]byte(metadata), &crd.ObjectMeta); err != nil || ownerOf(crd) != want {
+			t.Errorf("with %s it is %q (%v), want %q", metadata, ownerOf(crd), err, want)
+		}
 	}
 }

@@ -28,6 +28,17 @@ func TestClusterTenantsMakeTheRoundTrip(t *testing.T) {
 	roundTrip(t, whole, shared(t))
 }
 
+// connector is the Deployment that Fission makes for a queue trigger with the UID given.
+const connector = `
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: orders, ownerReferences: [{apiVersion: fission.io/v1, kind: MessageQueueTrigger, name: orders, uid: %s}]}
+spec:
+  replicas: 0
+  selector: {matchLabels: {app: orders}}
+  template: {metadata: {labels: {app: orders}}, spec: {containers: [{name: orders, image: unused}]}}
+`
+
 // It is not parallel, since --apply acts on the whole cluster.
 func TestClusterMigration(t *testing.T) {
 	r := cluster(t)
@@ -57,10 +68,24 @@ func TestClusterMigration(t *testing.T) {
 		return r.kubectl(t, "get", "-n", shop.name, "-o", "jsonpath={.items[*].metadata.resourceVersion}", "serviceaccount/fission-fetcher", "clusterrolebinding/"+fission.name)
 	}
 	before, untouched := left(), accounts()
+	first, second := r.namespace(t, unique("a")), r.namespace(t, unique("b"))
+	for _, sp := range []*space{first, second} {
+		sp.create(sp.objects(function{name: "f", code: code})[:3]...)
+		sp.create(sp.trigger("web", "f", spec{Host: shop.name + ".example", Prefix: "/" + sp.name, CreateIngress: true}))
+	}
+	queue := &fissionv1.MessageQueueTrigger{ObjectMeta: first.meta("orders"), Spec: fissionv1.MessageQueueTriggerSpec{
+		Kind: "keda", MessageQueueType: "rabbitmq", Topic: "orders", FunctionReference: fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: "f"},
+	}}
+	first.create(queue)
+	if out, err := r.tryKubectl(t, fmt.Sprintf(connector, queue.UID), "create", "-n", first.name, "-f", "-"); err != nil {
+		t.Fatal(err, out)
+	}
 
 	report := r.migrationReport(t)
 	equal(t, "the installations", report.Fission+" "+report.Tenon, fission.name+" "+releaseNamespace)
-	contains(t, report.about(""), "--apply will refuse", "deployment executor", "Fission's router asks for a login")
+	contains(t, report.about(""), "--apply will refuse", "deployment executor", "Fission's router asks for a login", "an Ingress to its own router for 1 trigger")
+	contains(t, report.about(first.name), "fails queues MessageQueueTrigger/orders", "rabbitmq", "Its KEDA connector is still there")
+	contains(t, report.about(first.name)+report.about(second.name), "has an Ingress for "+shop.name+".example too")
 	contains(t, report.about(shop.name), "working [f]", "It would not be a tenant", "the account "+shop.name+"/fission-fetcher cluster-admin")
 	contains(t, fmt.Sprint(report.Apply), "copy 1 archive", "update 1 CRD", "2 Deployments, 1 HorizontalPodAutoscaler", "1 Service, 1 ValidatingWebhookConfiguration")
 	contains(t, r.operate(t, 1, "migrate", "--apply"), "nothing was changed", fission.name+"/executor", "kubectl scale")

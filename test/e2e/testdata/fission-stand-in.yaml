@@ -50,6 +50,11 @@ spec:
       containers:
         - {name: router, image: unused, command: [/fission-bundle, --routerPort, "8888"], env: [{name: AUTH_USERNAME, value: admin}]}
 ---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata: {name: web, namespace: $FISSION, labels: {triggerName: web, triggerNamespace: $SHOP}}
+spec: {defaultBackend: {service: {name: router, port: {number: 80}}}}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: fission-fetcher, namespace: $SHOP}
