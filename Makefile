@@ -55,7 +55,7 @@ release: editor
 test: editor node_modules
 	@hack/tools.sh kubectl helm weed fission
 	CGO_ENABLED=0 go test -C tools -count=1 ./image
-	go test $(RACE) -vet=off -count=1 -timeout 30m $(ARGS) ./...
+	GORACE=atexit_sleep_ms=0 go test $(RACE) -vet=off -count=1 -timeout 30m $(ARGS) ./...
 
 # Installs the chart in the cluster that KUBECONFIG names. docs/development.md says what that needs.
 test-cluster: export CGO_ENABLED = 0
