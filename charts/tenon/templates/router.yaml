@@ -103,7 +103,7 @@ spec:
   ports:
     - {name: forward, port: 8889, targetPort: 8889}
 ---
-# For the console and timers. It is apart from the Service router, which may be exposed.
+# For the console and the controller. It is apart from the Service router, which may be exposed.
 apiVersion: v1
 kind: Service
 metadata:

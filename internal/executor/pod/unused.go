@@ -1,9 +1,12 @@
 package pod
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/executor/podmeta"
@@ -24,6 +27,7 @@ func (c *Config) UnusedInEnvironment(env *fissionv1.Environment) (u fissionv1.Un
 		spec.TerminationGracePeriodSeconds = &env.Spec.TerminationGracePeriod
 	}
 	c.noteOverruled(&u, &spec)
+	noteReplaced(&u, "the runtime's ", userOf(&spec, nonRoot), env.Spec.Runtime.Container, env.Spec.Runtime.PodSpec)
 	u.AddAll(podmeta.WhyNotCopied, podmeta.NotCopied(env.Labels, env.Annotations))
 
 	if spec, err = builderSpecOf(env.Spec.Builder); err == nil {
@@ -32,6 +36,7 @@ func (c *Config) UnusedInEnvironment(env *fissionv1.Environment) (u fissionv1.Un
 		fields["the builder's command"], fields["the builder's args"] = len(builder.Command) > 0, len(builder.Args) > 0
 		fields["the builder's workingDir"] = builder.WorkingDir != ""
 		u.Add("a build runs buildcmd, and no server", fields)
+		noteReplaced(&u, "the builder's ", userOf(&spec, 0), env.Spec.Builder.Container, env.Spec.Builder.PodSpec)
 	}
 	return u
 }
@@ -47,6 +52,9 @@ func (c *Config) UnusedInFunction(fn *fissionv1.Function) (u fissionv1.Unused) {
 	}
 	if spec, err := podSpecOf(env, fn); err == nil {
 		c.noteOverruled(&u, &spec)
+		if env == nil {
+			noteReplaced(&u, "", userOf(&spec, nonRoot), fn.Spec.PodSpec)
+		}
 	}
 	u.AddAll(podmeta.WhyNotCopied, podmeta.NotCopied(fn.Labels, annotations))
 	return u
@@ -63,4 +71,32 @@ func (c *Config) noteOverruled(u *fissionv1.Unused, spec *corev1.PodSpec) {
 	u.Add(fmt.Sprintf("the nearest that is allowed applies, %s", &limit), map[string]bool{"limits.memory": asked > 0 && limit.Value() != asked})
 	grace := spec.TerminationGracePeriodSeconds
 	u.Add(fmt.Sprintf("the longest is %d s", maxGrace), map[string]bool{"the grace period": grace != nil && *grace > maxGrace})
+}
+
+// userOf returns the user that a podspec names, or else fallback.
+func userOf(spec *corev1.PodSpec, fallback int64) int64 {
+	own, pod := cmp.Or(spec.Containers[0].SecurityContext, &corev1.SecurityContext{}), cmp.Or(spec.SecurityContext, &corev1.PodSecurityContext{})
+	return *cmp.Or(own.RunAsUser, pod.RunAsUser, &fallback)
+}
+
+// noteReplaced names the fields that the allow-list drops, where Tenon's own values do not come to the same. Each of given is a container or a podspec.
+func noteReplaced(u *fissionv1.Unused, owner string, user int64, given ...*runtime.RawExtension) {
+	type part struct {
+		TerminationMessagePath string
+		SecurityContext        struct{ RunAsNonRoot bool }
+		Containers             []part
+	}
+	var ownPath, notRoot bool
+	for _, raw := range given {
+		var whole part
+		if raw == nil || json.Unmarshal(raw.Raw, &whole) != nil {
+			continue
+		}
+		for _, p := range append(whole.Containers, whole) {
+			ownPath = ownPath || p.TerminationMessagePath != "" && p.TerminationMessagePath != corev1.TerminationMessagePathDefault
+			notRoot = notRoot || p.SecurityContext.RunAsNonRoot
+		}
+	}
+	u.Add("Tenon reads the usual path", map[string]bool{owner + "terminationMessagePath": ownPath})
+	u.Add("set a runAsUser other than 0", map[string]bool{owner + "runAsNonRoot": notRoot && user == 0})
 }

@@ -33,6 +33,12 @@ func TestWhatAPodLeavesOutIsNamed(t *testing.T) {
 		"the runtime's ports, the runtime's probes (", "$(…) in the variable B (", "limits.memory (the nearest that is allowed applies, 1Gi)", "the grace period (",
 		"the label svc, the annotation vault.example/inject (", "the builder's args, the builder's workingDir (")
 
+	const asKubectlShowsIt = `{terminationMessagePath: /dev/termination-log, terminationMessagePolicy: File, securityContext: {runAsNonRoot: true}}`
+	env = environment("own/image", raw(t, asKubectlShowsIt), nil)
+	wantUnused(t, b.UnusedInEnvironment(env))
+	env.Spec.Runtime.PodSpec, env.Spec.Builder.Container = raw(t, `{securityContext: {runAsUser: 0}, containers: [{name: own, terminationMessagePath: /why}]}`), raw(t, asKubectlShowsIt)
+	wantUnused(t, b.UnusedInEnvironment(env), "the runtime's terminationMessagePath (", "the runtime's runAsNonRoot (", "the builder's runAsNonRoot (")
+
 	fn := function(t, fissionv1.ExecutorContainer, raw(t, `{containers: [{image: a, ports: [{containerPort: 1}]}], terminationGracePeriodSeconds: 360}`))
 	wantUnused(t, b.UnusedInFunction(fn))
 	fn = function(t, fissionv1.ExecutorNewDeploy, nil)
