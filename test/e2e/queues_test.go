@@ -206,3 +206,25 @@ func TestQueuesOfTheInstallationAndAKill(t *testing.T) {
 	awaitAnswers(t, kafka, "a.out", "1 2 3 wait 4")
 	awaitAnswers(t, jetStream, "out", "1 2 3 wait 4")
 }
+
+func TestQueueTriggersAsFissionsCLIMakesThem(t *testing.T) {
+	t.Parallel()
+	kafka, jetStream := broker.NewKafka(t, "127.0.0.1"), broker.NewNATS(t, &natsserver.Options{Host: "127.0.0.1"})
+	u := shared(t).fissionUser(t)
+	u.putOn(object{"queues": object{"brokers": slices.Concat(kafka.Addrs(), jetStream.Addrs())}})
+	u.deploy(function{name: "consumer", code: consumerCode(false)})
+	for _, b := range []broker.Broker{kafka, jetStream} {
+		var metadata []string
+		for key, value := range b.Metadata() {
+			metadata = append(metadata, "--metadata", key+"="+value)
+		}
+		u.run("mqt create --function consumer --topic in --resptopic out --errortopic errors --maxretries 1 --contenttype text/plain --mqtype "+b.Type()+" --name "+b.Type(), metadata...)
+		u.awaitQueue(b.Type(), "Consuming")
+		b.Send("in", "fail")
+		b.Send("in", "order")
+		awaitAnswers(t, b, "out", "order")
+		contains(t, fmt.Sprint(b.Read("errors")), `"Message":"fail"`)
+		u.run("mqt delete --name " + b.Type())
+	}
+	omits(t, u.srv.kubectl(t, "get", "events", "-n", u.name), "FieldsIgnored")
+}
