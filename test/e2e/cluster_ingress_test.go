@@ -97,7 +97,7 @@ func TestClusterIngresses(t *testing.T) {
 
 	sp.delete(shop)
 	sp.awaitNoIngress("shop")
-	rival.awaitIngress(`"host":"`+host)
+	rival.awaitIngress(`"host":"` + host)
 	rival.label(tenant.Label, nil)
 	rival.awaitNoIngress("shop")
 	version := operators.ResourceVersion
