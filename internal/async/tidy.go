@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/plan"
 )
 
@@ -24,9 +25,7 @@ const (
 // sweep finds the tenants that have parts, of which some may have no record.
 func (c *Courier) sweep(ctx context.Context) {
 	for pause := firstTidy; ; pause = tidyPeriod {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !lifecycle.Sleep(ctx, pause) {
 			return
 		}
 		index, _ := c.Store.index(ctx, "*", firstPartsOf("*")) // or the next time

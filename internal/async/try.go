@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
@@ -124,9 +125,7 @@ func (c *Courier) keep(ctx context.Context, call *Call, answer []byte) error {
 		if err == nil || errors.Is(err, errChanged) {
 			return err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !lifecycle.Sleep(ctx, pause) {
 			return ctx.Err()
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/stream"
 )
 
@@ -149,10 +150,7 @@ func (t *Trail) store(e Entry) {
 			return
 		}
 		t.warnings.Do(func() { t.log.Warn("the storage of the audit trail is away", "error", err) })
-		select {
-		case <-time.After(wait):
-		case <-t.life.Done():
-		}
+		lifecycle.Sleep(t.life, wait)
 	}
 	t.lose(e)
 }

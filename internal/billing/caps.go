@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/usage"
@@ -37,7 +38,7 @@ type caps struct {
 
 // run looks at every namespace once use is known, and again when the month turns.
 func (c *caps) run(ctx context.Context) {
-	for swept := (time.Time{}); pause(ctx, wallClock{}, pollPeriod); {
+	for swept := (time.Time{}); lifecycle.Sleep(ctx, pollPeriod); {
 		if month := usage.MonthOf(time.Now()); c.use.Known() && !month.Equal(swept) {
 			swept = month
 			c.sweep()

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/work"
@@ -61,7 +62,7 @@ func (h *herald) run(ctx context.Context) {
 		return nil
 	}
 	for h.outbox.state.Each(ctx, recordPrefix+"*", add) != nil {
-		if !pause(ctx, wallClock{}, pollPeriod) {
+		if !lifecycle.Sleep(ctx, pollPeriod) {
 			break
 		}
 	}

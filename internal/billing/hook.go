@@ -71,7 +71,10 @@ func (h *hook) run(ctx context.Context) {
 		}
 		warnings.Do(func() { h.log.Warn("events cannot be delivered; trying again", "hook", h.name, "error", err) })
 		answer, _ := errors.AsType[busy](err)
-		pause(ctx, h.clock, max(wait-rand.N(wait/4), answer.retryAfter))
+		select {
+		case <-h.clock.After(max(wait-rand.N(wait/4), answer.retryAfter)):
+		case <-ctx.Done():
+		}
 		wait = min(2*wait, lastRetry)
 	}
 }

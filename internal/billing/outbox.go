@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/usage"
 )
@@ -96,7 +97,7 @@ func (o *outbox) run(ctx context.Context) {
 	for configured := false; ; {
 		configured = configured || o.events.Configure(ctx) == nil
 		_ = o.tend(ctx) // the ledger tells of a storage that is away
-		if !pause(ctx, wallClock{}, pollPeriod) {
+		if !lifecycle.Sleep(ctx, pollPeriod) {
 			return
 		}
 	}
@@ -123,13 +124,4 @@ func (o *outbox) tend(ctx context.Context) error {
 		return nil
 	}
 	return o.events.Purge(ctx, ">", slowest+1)
-}
-
-// pause reports false if ctx has ended.
-func pause(ctx context.Context, by clock, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-by.After(d):
-	}
-	return ctx.Err() == nil
 }

@@ -10,7 +10,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/archive"
@@ -184,11 +183,4 @@ func checkResult(result *io.SectionReader, program bool) error {
 		return fmt.Errorf("the build left no program; have its command end with `%s`, or with `go build -o $DEPLOY_PKG .`", stockCommand)
 	}
 	return nil
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

@@ -8,6 +8,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/build/task"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/output"
 )
 
@@ -65,7 +66,7 @@ func (p *progress) admit(ctx context.Context, runs bool) (release func(), err er
 func (p *progress) report(ctx context.Context) {
 	written := ""
 	for began := time.Now(); ; {
-		if pause(ctx, min(minReportPeriod+time.Since(began)/20, maxReportPeriod)); ctx.Err() != nil {
+		if !lifecycle.Sleep(ctx, min(minReportPeriod+time.Since(began)/20, maxReportPeriod)) {
 			return
 		}
 		if log := p.log.String(); log != written && p.write(ctx) == nil {

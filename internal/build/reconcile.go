@@ -14,6 +14,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/build/task"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/output"
 	"github.com/tenon-faas/tenon/internal/storage"
 )
@@ -84,7 +85,7 @@ func (m *Manager) run(ctx context.Context, tb *tenantBuilds, pkg *fissionv1.Pack
 	deployment, failure := m.Builder.build(ctx, &job{tenant: *tb.tenant.Load(), pkg: pkg, env: env, log: p.log, admit: p.admit})
 	if errors.Is(failure, task.ErrInterrupted) || errors.Is(failure, storage.ErrUnavailable) {
 		_, _ = fmt.Fprintf(p.log, "\nThe build will start again, since %v\n", failure)
-		pause(ctx, restartPause) // its own writes queue it again at once, whatever the backoff
+		lifecycle.Sleep(ctx, restartPause) // its own writes queue it again at once, whatever the backoff
 		p.stop()
 		return failure
 	}

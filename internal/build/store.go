@@ -9,6 +9,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/code"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/storage"
 )
 
@@ -22,7 +23,7 @@ const (
 func (b *Builder) store(ctx context.Context, j *job, result *io.SectionReader) (fissionv1.Archive, error) {
 	began := time.Now()
 	for wait := time.Duration(0); ; wait = min(2*wait+100*time.Millisecond, maxStorePause) {
-		pause(ctx, wait)
+		lifecycle.Sleep(ctx, wait)
 		id, sum, err := b.Store.Put(ctx, io.NewSectionReader(result, 0, result.Size()))
 		switch {
 		case err == nil:

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenon-faas/tenon/internal/admin"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -75,10 +76,7 @@ func (o *tenantsOptions) list(cmd *cobra.Command) error {
 			return err
 		}
 		shown = tenants
-		select {
-		case <-ctx.Done():
-		case <-time.After(watchPeriod):
-		}
+		lifecycle.Sleep(ctx, watchPeriod)
 	}
 }
 

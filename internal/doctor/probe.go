@@ -16,6 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 )
 
 const (
@@ -115,10 +117,8 @@ func (p probe) await(ctx context.Context, pod *corev1.Pod, patience time.Duratio
 		case done(pod):
 			return nil
 		}
-		select {
-		case <-ctx.Done():
+		if !lifecycle.Sleep(ctx, pollPeriod) {
 			return ctx.Err()
-		case <-time.After(pollPeriod):
 		}
 	}
 	return fmt.Errorf("%w after %s", errOutOfTime, patience)

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 )
 
 // Patience is how long a change is waited for.
@@ -90,9 +91,7 @@ func (l Local) Await(ctx context.Context, c Change) bool {
 // Until returns once done is true, or ctx has ended. It is for what a watch is about to bring.
 func Until(ctx context.Context, done func() bool) error {
 	for pause := 200 * time.Microsecond; !done(); pause = min(pause*5/4, 50*time.Millisecond) {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !lifecycle.Sleep(ctx, pause) {
 			return ctx.Err()
 		}
 	}

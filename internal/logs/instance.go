@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/stream"
 )
 
@@ -161,6 +162,6 @@ func (s *Store) awaitStored(ctx context.Context, tenant types.UID) {
 	ctx, cancel := context.WithTimeout(ctx, settlePatience)
 	defer cancel()
 	for made := o.made.Load(); o.stored.Load() < made && ctx.Err() == nil; {
-		pause(ctx, settlePoll)
+		lifecycle.Sleep(ctx, settlePoll)
 	}
 }

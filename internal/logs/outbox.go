@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 )
 
 const (
@@ -102,7 +104,7 @@ func (o *outbox) send() {
 	defer o.release()
 	life := o.store.life
 	for {
-		pause(life, linger)
+		lifecycle.Sleep(life, linger)
 		batches := o.take()
 		if len(batches) == 0 {
 			return

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/stream"
 )
 
@@ -78,7 +79,7 @@ func (s *Store) Forget(ctx context.Context, tenant, function types.UID) error {
 // insist tries until it works, or ctx has ended.
 func (s *Store) insist(ctx context.Context, try func() error) {
 	for wait := firstRetry; ctx.Err() == nil && s.unavailable(ctx, try()) != nil; wait = min(2*wait, lastRetry) {
-		pause(ctx, wait)
+		lifecycle.Sleep(ctx, wait)
 	}
 }
 
@@ -92,11 +93,4 @@ func (s *Store) unavailable(ctx context.Context, err error) error {
 	}
 	s.warnings.Do(func() { s.log.Warn("the storage of logs is away", "error", err) })
 	return ErrUnavailable
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

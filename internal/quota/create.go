@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/refusal"
 )
 
@@ -80,9 +81,7 @@ func Create(ctx context.Context, c client.Client, obj client.Object) error {
 		if time.Now().After(deadline) {
 			return Lagging(err)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !lifecycle.Sleep(ctx, pause) {
 			return Lagging(err)
 		}
 	}

@@ -87,9 +87,6 @@ func (p *process) review(ctx context.Context, config *rest.Config, role permissi
 			period = reviewPeriod
 			permitted()
 		}
-		select {
-		case <-time.After(period):
-		case <-ctx.Done():
-		}
+		lifecycle.Sleep(ctx, period)
 	}
 }

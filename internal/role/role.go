@@ -136,9 +136,7 @@ func onLoopback(flag, address string) error {
 // poll returns once done is true, or ctx has ended.
 func poll(ctx context.Context, every time.Duration, done func() bool) error {
 	for !done() {
-		select {
-		case <-time.After(every):
-		case <-ctx.Done():
+		if !lifecycle.Sleep(ctx, every) {
 			return ctx.Err()
 		}
 	}

@@ -18,6 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 )
 
 const rewatchDelay = 500 * time.Millisecond
@@ -127,10 +129,8 @@ func (w *Watcher) follow(ctx context.Context, ref Ref, e *entry) {
 		if err == nil {
 			w.watch(ctx, ref, e, list.GetResourceVersion())
 		}
-		select {
-		case <-ctx.Done():
+		if !lifecycle.Sleep(ctx, rewatchDelay) {
 			return
-		case <-time.After(rewatchDelay):
 		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/archive"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 )
 
 const (
@@ -52,9 +53,7 @@ func (c *Client) dial(ctx context.Context) (net.Conn, error) {
 		if err == nil || tries >= minTries && time.Now().After(deadline) {
 			return conn, err
 		}
-		select {
-		case <-time.After(redialPeriod):
-		case <-ctx.Done():
+		if !lifecycle.Sleep(ctx, redialPeriod) {
 			return nil, ctx.Err()
 		}
 	}

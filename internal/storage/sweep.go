@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 )
 
 const (
@@ -42,9 +44,7 @@ func (k *Keeper) Run(ctx context.Context) {
 			period = min(period, retryPeriod)
 			rest = period
 		}
-		select {
-		case <-time.After(max(rest, minRest)):
-		case <-ctx.Done():
+		if !lifecycle.Sleep(ctx, max(rest, minRest)) {
 			return
 		}
 		select {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/stream"
 )
 
@@ -91,7 +92,7 @@ func (l *Ledger) Run(ctx context.Context) {
 			l.stalled.Set(1)
 			l.warnings.Do(func() { l.opts.Log.Warn("usage cannot be booked just now", "error", err) })
 		}
-		if !pause(ctx, followPeriod) {
+		if !lifecycle.Sleep(ctx, followPeriod) {
 			return
 		}
 	}
@@ -128,7 +129,7 @@ func (l *Ledger) keep(ctx context.Context) error {
 			l.measure(ctx)
 		}
 		if l.stalled.Set(0); !full {
-			pause(ctx, followPeriod)
+			lifecycle.Sleep(ctx, followPeriod)
 		}
 	}
 	return ctx.Err()

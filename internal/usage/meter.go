@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/time/rate"
 
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/stream"
 )
@@ -133,7 +134,7 @@ func (m *Meter) add(a *account, at liveSlot, counts Counts) bool {
 
 // Run stores what is counted until ctx ends, and then the rest.
 func (m *Meter) Run(ctx context.Context) {
-	for pause(ctx, flushPeriod) {
+	for lifecycle.Sleep(ctx, flushPeriod) {
 		if err := m.flush(ctx); err == nil {
 			m.waiting.Set(0)
 		} else if ctx.Err() == nil {
@@ -144,7 +145,7 @@ func (m *Meter) Run(ctx context.Context) {
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.opts.Patience)
 	defer cancel()
 	for err := m.flush(last); err != nil; err = m.flush(last) {
-		if !pause(last, lastRetry) {
+		if !lifecycle.Sleep(last, lastRetry) {
 			m.cut()
 			var calls int64
 			for _, b := range m.unsent {
@@ -211,13 +212,4 @@ func (m *Meter) drain(a *account, into tally) {
 		a.open = nil
 		m.accounts.Delete(a.UID)
 	}
-}
-
-// pause reports false if ctx has ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }

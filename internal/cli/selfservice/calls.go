@@ -19,6 +19,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/async"
 	"github.com/tenon-faas/tenon/internal/cli"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 )
 
 // While a call waits, it is asked for again after a time that doubles between these.
@@ -163,9 +164,7 @@ func resultCommand() *cobra.Command {
 		answer, err := s.call(s.ctx, "GET", path, nil, &c)
 		// Once the call has been found, an outage is waited out too.
 		for pause := firstPoll; *wait && (err == nil || exitsWith(err, exitUnavailable)) && (c.State == async.Waiting || c.State == async.Running); pause = min(2*pause, longestPoll) {
-			select {
-			case <-time.After(pause):
-			case <-s.ctx.Done():
+			if !lifecycle.Sleep(s.ctx, pause) {
 				return s.ctx.Err()
 			}
 			var next async.StoredCall

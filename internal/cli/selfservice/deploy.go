@@ -15,6 +15,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/deploy"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 )
 
@@ -75,7 +76,7 @@ func (d *deployment) watch(src *source) error {
 		}
 		d.note("Watching %s. Ctrl-C ends that.", src.path)
 		for deployed, still := src, false; !still || src.same(deployed); {
-			if !d.pause(watchPeriod) {
+			if !lifecycle.Sleep(d.ctx, watchPeriod) {
 				return nil
 			}
 			now, err := look(src.path)
@@ -83,16 +84,6 @@ func (d *deployment) watch(src *source) error {
 				src = now
 			}
 		}
-	}
-}
-
-// pause reports whether the command should go on.
-func (s *session) pause(period time.Duration) bool {
-	select {
-	case <-time.After(period):
-		return true
-	case <-s.ctx.Done():
-		return false
 	}
 }
 
@@ -165,7 +156,7 @@ func (d *deployment) send(src *source, fields settings, create bool, answer any)
 func (s *session) awaitBuild(f *console.Summary) ([]byte, error) {
 	s.note("Building %s…", f.Name)
 	began, shown := time.Now(), ""
-	for s.pause(min(buildPeriod, 20*time.Millisecond+time.Since(began)/4)) {
+	for lifecycle.Sleep(s.ctx, min(buildPeriod, 20*time.Millisecond+time.Since(began)/4)) {
 		var now console.Function
 		answer, err := s.call(s.ctx, "GET", functionPath(f.Name), nil, &now)
 		if exitsWith(err, exitUnavailable) && time.Since(began) < time.Hour {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/logs"
 )
 
@@ -64,7 +65,7 @@ func (s *session) follow(path string, query url.Values) error {
 			s.note("tenon: %v; trying again", err)
 			warned = true
 		}
-		if !s.pause(time.Second) {
+		if !lifecycle.Sleep(s.ctx, time.Second) {
 			return nil
 		}
 	}

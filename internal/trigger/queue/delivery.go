@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/invoke"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/refusal"
 )
 
@@ -71,8 +72,8 @@ func (s *session) deliver(ctx context.Context, m message, publish publisher) err
 			s.series.processed.Inc()
 			return nil
 		}
-		if err := sleep(ctx, wait); err != nil {
-			return err
+		if !lifecycle.Sleep(ctx, wait) {
+			return ctx.Err()
 		}
 	}
 }
@@ -85,7 +86,7 @@ func (d *delivery) try(stop context.Context) (time.Duration, error) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	defer cancel()
 	defer context.AfterFunc(stop, func() {
-		_ = sleep(ctx, d.pace.grace)
+		lifecycle.Sleep(ctx, d.pace.grace)
 		cancel()
 	})()
 
@@ -211,8 +212,8 @@ func (d *delivery) send(ctx context.Context, topic string, m message) error {
 			return err
 		}
 		d.health.set(d.id, fault("PublishFailed", "Messages wait on the broker, since nothing can be published to %s. %s", topic, verdictOf(err).Message))
-		if err := sleep(ctx, d.pace.backoff(failures, d.pace.longestHeld)); err != nil {
-			return err
+		if !lifecycle.Sleep(ctx, d.pace.backoff(failures, d.pace.longestHeld)) {
+			return ctx.Err()
 		}
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 )
 
 const (
@@ -136,7 +138,8 @@ func pull(ctx context.Context, sub *nats.Subscription) (*nats.Msg, error) {
 	case len(msgs) > 0:
 		return msgs[0], nil
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, nats.ErrTimeout), errors.Is(err, nats.ErrConsumerLeadershipChanged):
-		return nil, sleep(ctx, 10*time.Millisecond)
+		lifecycle.Sleep(ctx, 10*time.Millisecond)
+		return nil, ctx.Err()
 	}
 	return nil, err
 }
@@ -199,7 +202,7 @@ func (r *reader) handle(ctx context.Context, id string) error {
 // keepAlive tells the server of the messages that are still in work, however long a call or its retries take.
 func (r *reader) keepAlive(ctx context.Context, config *nats.ConsumerConfig) {
 	period := max(slices.Min(append([]time.Duration{config.AckWait}, config.BackOff...))/3, 100*time.Millisecond)
-	for sleep(ctx, period) == nil {
+	for lifecycle.Sleep(ctx, period) {
 		r.mu.Lock()
 		held := slices.Collect(maps.Values(r.held))
 		r.mu.Unlock()

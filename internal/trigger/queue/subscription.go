@@ -13,6 +13,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/egress"
 	"github.com/tenon-faas/tenon/internal/invoke"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/secrets"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -52,14 +53,6 @@ func (p pace) steady() time.Duration { return 2 * p.longest }
 func (p pace) backoff(earlier int, longest time.Duration) time.Duration {
 	wait := min(p.first<<min(earlier, 20), longest)
 	return wait - rand.N(wait/5+1)
-}
-
-func sleep(ctx context.Context, wait time.Duration) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(wait):
-	}
-	return ctx.Err()
 }
 
 // secretHolder is a [secrets.Watcher].
@@ -105,11 +98,11 @@ func (s *subscription) run(ctx context.Context) {
 			if s.health.set(fromConnection, err); time.Since(began) > s.pace.steady() {
 				failures = 0
 			}
-			_ = sleep(current, s.pace.backoff(failures, s.pace.longest))
+			lifecycle.Sleep(current, s.pace.backoff(failures, s.pace.longest))
 		}
 		if end(nil); errors.Is(context.Cause(current), errSecretChanged) {
 			failures = 0
-			_ = sleep(ctx, s.pace.first)
+			lifecycle.Sleep(ctx, s.pace.first)
 		}
 	}
 }
@@ -206,7 +199,7 @@ func (s *session) probe(ctx context.Context, check func(context.Context) error) 
 			s.health.set(fromProbe, err)
 		}
 		cancel()
-		_ = sleep(ctx, s.pace.probe)
+		lifecycle.Sleep(ctx, s.pace.probe)
 	}
 }
 

@@ -22,6 +22,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/invoke"
 	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/refusal"
 )
 
@@ -109,7 +110,7 @@ func (f *follower) run(ctx context.Context) {
 				f.conclude(kube.Problem("WatchFailed", fmt.Sprintf("The %ss cannot be watched, and Tenon keeps trying: %v", name, err)))
 			}
 		}
-		if sleep(ctx, wait.Jitter(pauseAfter(failures), 0.2)) != nil {
+		if !lifecycle.Sleep(ctx, wait.Jitter(pauseAfter(failures), 0.2)) {
 			return
 		}
 	}
@@ -121,8 +122,8 @@ func (f *follower) send(ctx context.Context, event watch.EventType, object []byt
 	_ = json.Indent(&body, object, "", "    ") // the feed has encoded it
 	body.WriteByte('\n')
 	for tries, waits := 0, 0; ; waits++ {
-		if err := sleep(ctx, f.limiter.Reserve().Delay()); err != nil {
-			return err
+		if !lifecycle.Sleep(ctx, f.limiter.Reserve().Delay()) {
+			return ctx.Err()
 		}
 		answer, err := f.call(ctx, event, body.Bytes())
 		if err != nil && ctx.Err() != nil {
@@ -142,8 +143,8 @@ func (f *follower) send(ctx context.Context, event watch.EventType, object []byt
 			f.dropped(fmt.Sprintf("The event %s of %s was given up: %v", event, nameIn(object), err))
 			return nil
 		}
-		if err := sleep(ctx, pauseAfter(waits+1)); err != nil {
-			return err
+		if !lifecycle.Sleep(ctx, pauseAfter(waits+1)) {
+			return ctx.Err()
 		}
 	}
 }
@@ -180,14 +181,4 @@ func nameIn(object []byte) string {
 // pauseAfter is not 0 after no failure, so that a server that ends each watch at once is not hammered.
 func pauseAfter(failures int) time.Duration {
 	return min((firstPause/2)<<min(failures, maxTries), maxPause)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err()
 }
