@@ -1,4 +1,4 @@
-// Bench drives a running Tenon and prints how it does against its targets.
+// Bench drives a Tenon, or any Fission, and prints how it does against Tenon's targets.
 //
 // Where it can be, a target is a ratio to something measured in the same run, so
 // that the machine's speed cancels out. It creates and deletes namespaces, labelled as its own.
@@ -12,22 +12,55 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
-	"text/tabwriter"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/go-logr/logr"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 )
 
-// row is one line of the table.
-type row struct {
-	name, measured, target string
-	met                    bool
-}
-
 type benchmark struct {
 	name string
 	run  func(context.Context) ([]row, error)
+}
+
+// options are the flags.
+type options struct {
+	kubeconfig, routerURL, adminURL, consoleURL string
+	release, namespace, nodeImage               string
+	only, table                                 string
+	idleTenants                                 int
+	keep                                        bool
+}
+
+func parseFlags() *options {
+	o := &options{}
+	flag.StringVar(&o.kubeconfig, "kubeconfig", os.Getenv("KUBECONFIG"), "reaches the Kubernetes API")
+	flag.StringVar(&o.routerURL, "router-url", os.Getenv("TENON_ROUTER_URL"), "the router")
+	flag.StringVar(&o.adminURL, "admin-url", os.Getenv("TENON_ADMIN_URL"), "the admin listener of tenon serve; without it the platform may be any Fission")
+	flag.StringVar(&o.consoleURL, "console-url", os.Getenv("TENON_CONSOLE_URL"), "Tenon's console, which must take demo logins")
+	flag.StringVar(&o.release, "cluster", "", "measure the Helm release in this namespace, which needs no URL")
+	flag.StringVar(&o.namespace, "namespace", "", "work in this namespace and make none, for a Fission that serves a fixed list")
+	flag.StringVar(&o.nodeImage, "node-image", "", "the image of the Node.js environments (default Fission's)")
+	flag.StringVar(&o.only, "run", "", "run only the benchmarks whose names match this regular expression")
+	flag.StringVar(&o.table, "table", "", "add the rows to this file, and print those of earlier runs too")
+	flag.IntVar(&o.idleTenants, "idle-tenants", 1000, "how many tenants the benchmark idle compares with 10")
+	flag.BoolVar(&o.keep, "keep", false, "leave what the last benchmark has made, for a platform that is thrown away")
+	flag.Parse()
+	return o
+}
+
+func (p *platform) benchmarks(o *options) []benchmark {
+	switch p.kind {
+	case release:
+		return p.clusterBenchmarks()
+	case foreign:
+		return nil
+	}
+	return p.serveBenchmarks(o.idleTenants)
 }
 
 func (p *platform) serveBenchmarks(idle int) []benchmark {
@@ -42,60 +75,96 @@ func (p *platform) serveBenchmarks(idle int) []benchmark {
 }
 
 func main() {
-	if err := run(); err != nil {
+	if err := run(parseFlags()); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run() (err error) {
-	kubeconfig := flag.String("kubeconfig", os.Getenv("KUBECONFIG"), "reaches Tenon's Kubernetes API")
-	routerURL := flag.String("router-url", os.Getenv("TENON_ROUTER_URL"), "Tenon's router")
-	adminURL := flag.String("admin-url", os.Getenv("TENON_ADMIN_URL"), "Tenon's admin listener, for its metrics")
-	consoleURL := flag.String("console-url", os.Getenv("TENON_CONSOLE_URL"), "Tenon's console, which must take demo logins")
-	release := flag.String("cluster", "", "measure the Helm release in this namespace, which needs neither URL")
-	only := flag.String("run", "", "run only the benchmarks that match: first-call, active, cold, warm, fairness, overhead, sign-up, update, upload, idle, pages, repair")
-	idle := flag.Int("idle-tenants", 1000, "how many idle tenants to compare with 10")
-	flag.Parse()
-	if *kubeconfig == "" || (*release == "" && (*routerURL == "" || *adminURL == "")) {
-		return errors.New("no Tenon to measure; run `source .tenon/env`, or `make bench`, which starts one")
-	}
-	selected, err := regexp.Compile(*only)
-	if err != nil {
-		return err
-	}
+func run(o *options) error {
 	ctrllog.SetLogger(logr.Discard())
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	p, err := connect(*kubeconfig, *routerURL, *adminURL)
+	defer context.AfterFunc(ctx, stop)() // a second signal ends the clean-up too
+	p, err := find(ctx, o)
 	if err != nil {
 		return err
 	}
-
-	p.consoleURL = *consoleURL
-	benchmarks := p.serveBenchmarks(*idle)
-	if *release != "" {
-		benchmarks = p.clusterBenchmarks()
-		if err := p.findRelease(ctx, *release); err != nil {
-			return err
+	picked, err := pick(p.benchmarks(o), o.only)
+	if err != nil {
+		return err
+	}
+	results, err := openTable(o.table)
+	if err != nil {
+		return err
+	}
+	for i, b := range picked {
+		if ctx.Err() != nil {
+			break
+		}
+		err = errors.Join(err, b.measure(ctx, results))
+		if !o.keep || i < len(picked)-1 {
+			err = errors.Join(err, p.cleanUp(context.WithoutCancel(ctx)))
 		}
 	}
+	return errors.Join(err, results.print(os.Stdout))
+}
 
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	defer table.Flush()
-	_, _ = fmt.Fprintln(table, "BENCHMARK\tMEASURED\tTARGET\tRESULT")
-	for _, b := range benchmarks {
-		if !selected.MatchString(b.name) {
-			continue
-		}
-		fmt.Fprintln(os.Stderr, "running", b.name)
-		rows, failure := b.run(ctx)
-		if failure = errors.Join(failure, p.cleanUp(context.WithoutCancel(ctx))); failure != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", b.name, failure))
-		}
-		for _, r := range rows {
-			_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", r.name, r.measured, r.target, map[bool]string{true: "met", false: "MISSED"}[r.met])
-		}
+// find connects to the platform that the flags describe.
+func find(ctx context.Context, o *options) (*platform, error) {
+	if o.kubeconfig == "" || o.release == "" && o.routerURL == "" {
+		return nil, errors.New("nothing to measure; give -kubeconfig and -router-url, or run `source .tenon/env`, or `make bench`, which starts a Tenon")
 	}
+	p, err := connect(o.kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	p.routerURL, p.consoleURL, p.adminToken = strings.TrimSuffix(o.routerURL, "/"), o.consoleURL, os.Getenv("TENON_ADMIN_TOKEN")
+	p.fixed, p.nodeImage = o.namespace, o.nodeImage
+	switch {
+	case o.release != "":
+		p.kind, err = release, p.findRelease(ctx, o.release)
+	case o.adminURL != "":
+		p.kind, p.adminURLs = serve, []string{o.adminURL}
+	default:
+		p.kind = foreign
+	}
+	return p, err
+}
+
+func pick(all []benchmark, only string) ([]benchmark, error) {
+	selected, err := regexp.Compile(only)
+	if err != nil {
+		return nil, fmt.Errorf("-run: %w", err)
+	}
+	var names []string
+	for _, b := range all {
+		names = append(names, b.name)
+	}
+	if !slices.ContainsFunc(names, selected.MatchString) {
+		return nil, fmt.Errorf("-run %q matches none of this platform's benchmarks: %s", only, strings.Join(names, ", "))
+	}
+	return slices.DeleteFunc(all, func(b benchmark) bool { return !selected.MatchString(b.name) }), nil
+}
+
+// measure adds b's rows to the table. Whatever goes wrong is a row too, and leaves the other benchmarks to run.
+func (b benchmark) measure(ctx context.Context, results *table) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			progress("%s", debug.Stack())
+			err = fmt.Errorf("panic: %v", cause)
+		}
+		if why, ok := errors.AsType[unmeasurable](err); ok {
+			results.add(notMeasured(b.name, why.Error()))
+			err = nil
+		} else if err != nil {
+			progress("%s: %v", b.name, err)
+			results.add(row{name: b.name, measured: "FAILED", target: "to run"})
+			err = fmt.Errorf("%s: %w", b.name, err)
+		}
+	}()
+	progress("running %s", b.name)
+	rows, err := b.run(ctx)
+	results.add(rows...)
 	return err
 }

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+)
+
+// row is one line of the table. One with no target states a figure and no result.
+type row struct {
+	name, measured, target string
+	met                    bool
+}
+
+// unmeasurable is the error of a benchmark that this platform cannot run. That is a row, and no failure.
+type unmeasurable string
+
+func (u unmeasurable) Error() string { return string(u) }
+
+const (
+	errNoMetrics    unmeasurable = "it needs Tenon's own metrics"
+	errOneNamespace unmeasurable = "it needs more namespaces than the one of -namespace"
+)
+
+func notMeasured(name, why string) row { return row{name: name, measured: "not measured: " + why} }
+
+func (r row) String() string {
+	result := ""
+	if r.met {
+		result = "met"
+	} else if r.target != "" {
+		result = "MISSED"
+	}
+	cells := []string{r.name, r.measured, r.target, result}
+	for i, cell := range cells {
+		cells[i] = strings.Join(strings.Fields(cell), " ")
+	}
+	return strings.Join(cells, "\t")
+}
+
+// table collects rows. With a file they add up over runs, and outlast one that is killed.
+type table struct {
+	file  string
+	lines []byte
+}
+
+func openTable(file string) (*table, error) {
+	if file == "" {
+		return &table{}, nil
+	}
+	lines, err := os.ReadFile(file)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return &table{file, lines}, os.WriteFile(file, lines, 0o644)
+}
+
+// add also shows the rows at once, since the table may be many minutes away.
+func (t *table) add(rows ...row) {
+	for _, r := range rows {
+		progress("%s", strings.TrimRight(strings.ReplaceAll(r.String(), "\t", " | "), " |"))
+		t.lines = fmt.Appendln(t.lines, r)
+	}
+	if t.file == "" {
+		return
+	}
+	if err := os.WriteFile(t.file, t.lines, 0o644); err != nil {
+		progress("%v", err)
+	}
+}
+
+func (t *table) print(to io.Writer) error {
+	var aligned bytes.Buffer
+	columns := tabwriter.NewWriter(&aligned, 0, 0, 3, ' ', 0)
+	_, _ = fmt.Fprintf(columns, "BENCHMARK\tMEASURED\tTARGET\tRESULT\n%s", t.lines) // a buffer takes all
+	_ = columns.Flush()
+	for line := range strings.Lines(aligned.String()) {
+		if _, err := fmt.Fprintln(to, strings.TrimRight(line, " \n")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// progress goes to the standard error, which leaves the output to the table.
+func progress(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, time.Now().Format(time.TimeOnly), fmt.Sprintf(format, args...))
+}

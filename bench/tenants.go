@@ -1,0 +1,195 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// runLabel marks what a run has made, so that it deletes nothing else.
+const runLabel = "tenon.dev/bench"
+
+// writers is how many requests the API server is sent at once, where many tenants are made or labelled.
+const writers = 32
+
+// inParallel calls do for 0 to n-1, and stops at the first failure.
+func inParallel(ctx context.Context, n, atOnce int, do func(ctx context.Context, i int) error) error {
+	group, running := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for i := 0; i < n && running.Err() == nil; i++ {
+		group.Go(func() error { return do(running, i) })
+	}
+	return cmp.Or(group.Wait(), ctx.Err())
+}
+
+// namespace creates one that is no tenant yet.
+func (p *platform) namespace(ctx context.Context) (*corev1.Namespace, error) {
+	if p.fixed != "" {
+		if p.taken.Swap(true) {
+			return nil, errOneNamespace
+		}
+		return namespaceNamed(p.fixed), nil
+	}
+	ns := &corev1.Namespace{ObjectMeta: p.meta("", fmt.Sprintf("bench-%s-%d", p.id, p.made.Add(1)))}
+	return ns, p.kube.Create(ctx, ns)
+}
+
+func (p *platform) meta(namespace, name string) metav1.ObjectMeta {
+	meta := metav1.ObjectMeta{Namespace: namespace, Name: name}
+	if namespace == "" || namespace == p.fixed {
+		meta.Labels = map[string]string{runLabel: p.id}
+	}
+	return meta
+}
+
+func namespaceNamed(name string) *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+}
+
+func (p *platform) label(ctx context.Context, ns *corev1.Namespace, name string) error {
+	return p.setLabel(ctx, ns, name, "true")
+}
+
+func (p *platform) setLabel(ctx context.Context, ns *corev1.Namespace, name, value string) error {
+	return p.merge(ctx, ns, `{"metadata":{"labels":{%q:%q}}}`, name, value)
+}
+
+func (p *platform) merge(ctx context.Context, obj client.Object, format string, args ...any) error {
+	return p.kube.Patch(ctx, obj, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))
+}
+
+// enrol makes a namespace a tenant. A platform that may be Fission gets Fission's label too.
+func (p *platform) enrol(ctx context.Context, ns *corev1.Namespace) error {
+	switch {
+	case p.fixed != "":
+		return nil
+	case p.kind == foreign:
+		return p.merge(ctx, ns, `{"metadata":{"labels":{%q:"true",%q:"true"}}}`, tenant.Label, tenant.EnabledLabel)
+	}
+	return p.label(ctx, ns, tenant.Label)
+}
+
+// tenant creates a tenant with one environment.
+func (p *platform) tenant(ctx context.Context, l language, pool int) (*corev1.Namespace, error) {
+	ns, err := p.namespace(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.environment(ctx, ns, l, pool); err != nil {
+		return nil, err
+	}
+	return ns, p.enrol(ctx, ns)
+}
+
+func (p *platform) environment(ctx context.Context, ns *corev1.Namespace, l language, pool int) error {
+	if l == nodeJS() {
+		l.image = cmp.Or(p.nodeImage, l.image)
+	}
+	return p.kube.Create(ctx, &fissionv1.Environment{
+		ObjectMeta: p.meta(ns.Name, "env"),
+		Spec:       fissionv1.EnvironmentSpec{Version: 3, Poolsize: pool, Runtime: fissionv1.Runtime{Image: l.image}},
+	})
+}
+
+// function creates a package, a function and a route, and returns the URL.
+func (p *platform) function(ctx context.Context, ns *corev1.Namespace, l language, name string, spec fissionv1.FunctionSpec) (string, error) {
+	env := fissionv1.Reference{Namespace: ns.Name, Name: "env"}
+	spec.Environment, spec.Package.PackageRef.Namespace, spec.Package.PackageRef.Name = env, ns.Name, name
+	for _, obj := range []client.Object{
+		&fissionv1.Package{
+			ObjectMeta: p.meta(ns.Name, name),
+			Spec:       fissionv1.PackageSpec{Environment: env, Deployment: fissionv1.Archive{Type: "literal", Literal: []byte(l.code)}},
+		},
+		&fissionv1.Function{ObjectMeta: p.meta(ns.Name, name), Spec: spec},
+		&fissionv1.HTTPTrigger{ObjectMeta: p.meta(ns.Name, name), Spec: fissionv1.HTTPTriggerSpec{
+			RelativeURL: pathOf(ns, name), Method: http.MethodGet, FunctionReference: fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: name},
+		}},
+	} {
+		if err := p.kube.Create(ctx, obj); err != nil {
+			return "", err
+		}
+	}
+	return p.urlOf(ns, name), nil
+}
+
+func pathOf(ns *corev1.Namespace, function string) string { return "/" + ns.Name + "/" + function }
+
+func (p *platform) urlOf(ns *corev1.Namespace, function string) string {
+	return p.routerURL + pathOf(ns, function)
+}
+
+// populate makes namespaces that each have an environment with no pool, and the functions f and g with their
+// packages and routes. With labelled they are tenants, though some may not be active yet.
+func (p *platform) populate(ctx context.Context, n int, labelled bool) ([]*corev1.Namespace, error) {
+	all := make([]*corev1.Namespace, n)
+	var done atomic.Int64
+	return all, inParallel(ctx, n, writers, func(ctx context.Context, i int) error {
+		ns, err := p.namespace(ctx)
+		if err != nil {
+			return err
+		}
+		all[i], err = namespaceNamed(ns.Name), p.environment(ctx, ns, nodeJS(), 0)
+		for _, name := range []string{"f", "g"} {
+			if err == nil {
+				_, err = p.function(ctx, ns, nodeJS(), name, fissionv1.FunctionSpec{})
+			}
+		}
+		if err == nil && labelled {
+			err = p.enrol(ctx, ns)
+		}
+		if count := done.Add(1); count%1000 == 0 {
+			progress("made %d of %d namespaces", count, n)
+		}
+		return err
+	})
+}
+
+func (p *platform) list(ctx context.Context) ([]corev1.Namespace, error) {
+	var list corev1.NamespaceList
+	err := p.kube.List(ctx, &list, client.MatchingLabels{runLabel: p.id})
+	return list.Items, err
+}
+
+// cleanUp returns once the run's namespaces are gone.
+func (p *platform) cleanUp(ctx context.Context) error {
+	if p.fixed != "" {
+		return p.vacate(ctx)
+	}
+	namespaces, err := p.list(ctx)
+	if err != nil {
+		return err
+	}
+	err = inParallel(ctx, len(namespaces), writers, func(ctx context.Context, i int) error {
+		return client.IgnoreNotFound(p.kube.Delete(ctx, &namespaces[i]))
+	})
+	if err != nil {
+		return err
+	}
+	every := 200*time.Millisecond + time.Duration(len(namespaces))*time.Millisecond // a long list must leave time to shorten it
+	return await(ctx, "namespaces to go", every, func() (bool, error) {
+		left, err := p.list(ctx)
+		return len(left) == 0, err
+	})
+}
+
+// vacate deletes what the run has made in a namespace that is not its own.
+func (p *platform) vacate(ctx context.Context) (err error) {
+	for _, kind := range []client.Object{&fissionv1.HTTPTrigger{}, &fissionv1.Function{}, &fissionv1.Package{}, &fissionv1.Environment{}} {
+		err = errors.Join(err, p.kube.DeleteAllOf(ctx, kind, client.InNamespace(p.fixed), client.MatchingLabels{runLabel: p.id}))
+	}
+	p.taken.Store(false)
+	return err
+}
