@@ -2,10 +2,10 @@ package role
 
 import (
 	"context"
-	"crypto/tls"
 	"net"
 	"net/http"
-	"slices"
+	"net/http/httputil"
+	"net/url"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,10 +26,12 @@ import (
 	"github.com/tenon-faas/tenon/internal/logs"
 	"github.com/tenon-faas/tenon/internal/permission"
 	"github.com/tenon-faas/tenon/internal/pki"
+	"github.com/tenon-faas/tenon/internal/refusal"
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/usage"
+	"github.com/tenon-faas/tenon/internal/web"
 )
 
 const (
@@ -41,8 +43,6 @@ const (
 	agentMemory = 64 << 20
 	// These bound the connections, and how long a slow one may keep the console waiting.
 	maxClients, clientTimeout = 10_000, 30 * time.Second
-
-	routerPods = "app.kubernetes.io/name=tenon,app.kubernetes.io/component=router"
 )
 
 // Console is what the flags of `tenon console` set.
@@ -122,15 +122,13 @@ func (c *Console) newServer(p *process, address net.Addr, cluster *kube.Cluster,
 	archives := storage.NewClient(c.StorageAddr, p.identity.Client(pki.HTTP, pki.Storage))
 	archives.Patience = rolePatience
 	controller := p.clientOf(pki.Controller)
-	routers := kube.Watch(cluster, &corev1.Pod{}, c.Namespace, metav1.ListOptions{LabelSelector: routerPods})
-	_, routerPort, _ := net.SplitHostPort(c.RouterAddr)
 
 	opts := c.Options(address, "http://{namespace}."+c.Domain, cluster, c.Log)
 	opts.Functions = &deploy.Service{
 		Client: cluster.Client, Archives: archives, Logs: store, Plans: c.Policy.Plans, MaxMemory: c.MaxMemory, MemoryBeside: agentMemory, Log: c.Log,
 		Witnesses: live.Remote{
 			{Client: controller, Addresses: func() []string { return []string{c.ControllerAddr} }},
-			{Client: p.clientOf(pki.Router), Addresses: func() []string { return readyAddresses(routers.All(), routerPort) }},
+			p.watchRouters(cluster, c.RouterAddr),
 		},
 	}
 	opts.Router = invoke.NewRemote(c.RouterAddr, p.identity.Client(pki.HTTP, pki.Router), c.Log)
@@ -141,27 +139,15 @@ func (c *Console) newServer(p *process, address net.Addr, cluster *kube.Cluster,
 	return console.New(opts)
 }
 
-// clientOf dials again for a while, since a Service may lead to a controller that stands by.
-func (p *process) clientOf(role pki.Role) *http.Client {
-	dialer := &tls.Dialer{Config: p.identity.Client(pki.HTTP, role), NetDialer: &net.Dialer{Timeout: time.Second}}
-	dial := func(ctx context.Context, network, address string) (conn net.Conn, err error) {
-		ctx, cancel := context.WithTimeout(ctx, rolePatience)
-		defer cancel()
-		_ = live.Until(ctx, func() bool {
-			conn, err = dialer.DialContext(ctx, network, address)
-			return err == nil
-		})
-		return conn, err
+func (c *Console) newSite(p *process, address net.Addr, server *console.Server) *web.Site {
+	desk := &httputil.ReverseProxy{
+		Transport: p.clientOf(pki.Controller).Transport,
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(&url.URL{Scheme: "https", Host: c.ControllerAddr, Path: deskPath})
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) {
+			refusal.New(http.StatusServiceUnavailable, "no controller leads just now; try again in a moment, and if that lasts, run tenon doctor").Write(w)
+		},
 	}
-	return &http.Client{Transport: &http.Transport{DialTLSContext: dial, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute}}
-}
-
-func readyAddresses(pods []*corev1.Pod, port string) (addresses []string) {
-	ready := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }
-	for _, pod := range pods {
-		if slices.ContainsFunc(pod.Status.Conditions, ready) {
-			addresses = append(addresses, net.JoinHostPort(pod.Status.PodIP, port))
-		}
-	}
-	return addresses
+	return web.New(web.Options{Console: server, Desk: desk, Demo: c.Demo(address), OperatorToken: p.token})
 }

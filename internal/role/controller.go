@@ -6,44 +6,29 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"sync/atomic"
 	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/audit"
 	"github.com/tenon-faas/tenon/internal/billing"
 	"github.com/tenon-faas/tenon/internal/build"
 	"github.com/tenon-faas/tenon/internal/code"
-	"github.com/tenon-faas/tenon/internal/deploy"
 	"github.com/tenon-faas/tenon/internal/dispatch"
-	"github.com/tenon-faas/tenon/internal/egress"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/executor/pod"
-	"github.com/tenon-faas/tenon/internal/invoke"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/live"
 	"github.com/tenon-faas/tenon/internal/logs"
 	"github.com/tenon-faas/tenon/internal/notice"
 	"github.com/tenon-faas/tenon/internal/permission"
 	"github.com/tenon-faas/tenon/internal/pki"
-	"github.com/tenon-faas/tenon/internal/provision"
 	"github.com/tenon-faas/tenon/internal/router"
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/trigger/queue"
-	"github.com/tenon-faas/tenon/internal/trigger/timer"
-)
-
-const (
-	// parallelPods is how many pods one function or pool may have starting. The
-	// calls that wait may well finish on the first of them.
-	parallelPods = 10
 )
 
 // Controller is what the flags of `tenon controller` set.
@@ -84,13 +69,11 @@ type controllers struct {
 	router   *router.Router
 	registry *tenant.Registry
 	notifier *notice.Notifier
-	timers   *timer.Scheduler
+	billing  *billing.Service
 	trail    *audit.Trail
 
 	// background runs for as long as the backend has its pods.
 	background []func(context.Context)
-	// calls is how triggers reach functions.
-	calls invoke.Router
 	// parts follow each tenant together with its routes, and triggers run once all tenants have been added.
 	parts    []tenant.Part
 	triggers []func(context.Context)
@@ -98,7 +81,6 @@ type controllers struct {
 	services *http.ServeMux
 	// operatorRoutes are added to the admin listener, of a replica that stands by too.
 	operatorRoutes admin.Routes
-	usageParts
 
 	follower *tenant.Follower
 	leading  atomic.Bool
@@ -165,70 +147,6 @@ func (c *Controller) findRouter(ctx context.Context, p *process) (ip string, err
 	return ip, err
 }
 
-func (c *Controller) wire(p *process, all *controllers) error {
-	scratch := all.scratch
-	if err := os.RemoveAll(scratch); err != nil { // a container that restarts keeps its volumes
-		return err
-	}
-	c.Policy.Own = c.Namespace
-	cluster, plans := all.cluster, c.Policy.Plans
-	p.followPlans(cluster, plans)
-	all.background = append(all.background, p.plans.answerer())
-	all.archives = storage.NewClient(c.StorageAddr, p.identity.Client(storage.Protocol, pki.Storage))
-	fetchRules := egress.NewPolicies(plans)
-	all.fetcher = &code.Fetcher{Plans: plans, Store: all.archives, Dialer: fetchRules.Dialer, Scratch: scratch}
-	cache, err := code.NewCache(filepath.Join(scratch, "code"), cluster.Client, all.fetcher)
-	if err != nil {
-		return err
-	}
-	cache.Packed = true
-
-	all.backend = pod.New(pod.Options{
-		Config: c.Pods, Client: cluster.Client, LogTail: cluster.LogTail, Pods: cluster.WatchInstances(),
-		Identity: p.identity, Key: []byte(p.key), CodeDir: cache.Dir(), Log: c.Log,
-	})
-	if err := c.wireLogs(p, all); err != nil {
-		return err
-	}
-	all.trail = audit.New(all.streams, p.metrics, c.Log)
-	all.operatorRoutes[audit.Route] = all.trail
-	if err := c.wireUsage(p, all); err != nil {
-		return err
-	}
-	all.hub = dispatch.NewHub()
-	all.executor = executor.New(executor.Options{
-		Cluster: cluster, Backend: all.backend, Code: cache, Plans: plans, Routers: all.hub, QuotaReached: all.billing.QuotaReached,
-		MaxInstances: c.MaxInstances, MaxStarts: c.MaxInstances, MaxClaims: parallelPods, MaxSpareStarts: parallelPods,
-		FunctionSeries: c.FunctionSeries, Metrics: p.metrics, Log: c.Log,
-	})
-	c.wireBuilds(p, all)
-	all.router = router.New(router.Options{Cluster: cluster, Plans: plans, Domain: c.Domain, Port: 80, Metrics: prometheus.NewRegistry(), Log: c.Log})
-	all.calls = invoke.NewRemote(c.RouterAddr, p.identity.Client(pki.HTTP, pki.Router), c.Log)
-	all.timers = timer.New(timer.Options{
-		Cluster: cluster, Plans: plans, Router: all.calls,
-		Expirer: &deploy.Service{Client: cluster.Client, Archives: all.archives, Logs: all.backend.Logs.Store, Log: c.Log}, Metrics: p.metrics, Log: c.Log,
-	})
-	all.services.Handle("POST "+live.Path, live.Local{all.executor})
-	provisioner := provision.New(provision.Options{
-		Cluster: cluster, Plans: plans, Namespace: c.Namespace, DNS: c.DNS, Vacate: all.backend.Vacate, Log: c.Log,
-		Recheck:    func(namespace string) { all.registry.Recheck(namespace) },
-		LastWrites: func(ctx context.Context, namespace string) error { return all.notifier.Retire(ctx, namespace) },
-	})
-	fetchRules.APIServer, all.background = provisioner.APIServer, append(all.background, provisioner.Run)
-	c.wireDelivery(p, all)
-	c.wireQueues(p, all, fetchRules)
-	c.wireWatches(p, all)
-	all.registry = tenant.NewRegistry(tenant.Options{
-		Policy: c.Policy, Namespaces: cluster.Namespaces, Publisher: cluster, Metrics: p.metrics, Log: c.Log,
-		Parts: tenant.Parts(provision.Access{Provisioner: provisioner}, tenant.All(provision.Isolation{Provisioner: provisioner}, fetchRules),
-			all.executor, all.builds, tenant.All(all.router, all.timers, all.backend.Logs.Store.Retention(plans), tenant.All(all.parts...))),
-	})
-	c.wireOperator(p, all)
-	all.notifier = notice.New(cluster, all.registry, all.backend, c.Log)
-	all.follower = tenant.NewFollower(c.Policy, cluster.Namespaces, c.Log, p.tokens)
-	return nil
-}
-
 // lead runs the controllers until ctx ends. Routers are told of instances only
 // between the adoption and the moment at which the backend lets go of its pods.
 func (c *Controller) lead(ctx context.Context, p *process, all *controllers) error {
@@ -254,7 +172,7 @@ func (c *Controller) lead(ctx context.Context, p *process, all *controllers) err
 		return err
 	}
 	routers := tls.NewListener(listener, p.identity.Server(dispatch.Protocol, pki.Router))
-	defer lifecycle.Start(ctx, all.router.Run, all.notifier.Run, all.timers.Run, func(ctx context.Context) { all.hub.Serve(ctx, routers, all.executor) })()
+	defer lifecycle.Start(ctx, all.router.Run, all.notifier.Run, func(ctx context.Context) { all.hub.Serve(ctx, routers, all.executor) })()
 	defer lifecycle.Start(ctx, all.triggers...)()
 	stopServices, err := p.serveRoles(c.ServiceAddr, all.services, pki.Console)
 	if err != nil {

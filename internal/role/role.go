@@ -16,6 +16,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/auth"
@@ -78,7 +79,7 @@ func (p *process) apiConfig() (*rest.Config, error) {
 	if p.Namespace == "" || p.Pod == "" {
 		return nil, errors.New("POD_NAMESPACE and POD_NAME must be set")
 	}
-	config, err := rest.InClusterConfig()
+	config, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG")) // with none, the pod's own
 	if err != nil {
 		return nil, err
 	}

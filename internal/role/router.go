@@ -12,6 +12,8 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/agent/link"
+	"github.com/tenon-faas/tenon/internal/async"
+	"github.com/tenon-faas/tenon/internal/audit"
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/dispatch"
 	"github.com/tenon-faas/tenon/internal/identity"
@@ -25,7 +27,12 @@ import (
 	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/telemetry/otlp"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/trigger/canary"
+	"github.com/tenon-faas/tenon/internal/usage"
 )
+
+// meterPatience outlasts a restart of storage, which an upgrade brings together with that of the routers.
+const meterPatience = time.Minute
 
 // Router is what the flags of `tenon router` set.
 type Router struct {
@@ -73,15 +80,19 @@ func (r *Router) run(ctx context.Context) error {
 		return err
 	}
 	defer streams.Close()
-	meter := r.newMeter(p, streams)
+	meter := usage.NewMeter(usage.MeterOptions{Streams: streams, Plans: r.Policy.Plans, Patience: meterPatience, Metrics: p.metrics, Log: r.Log})
 	defer lifecycle.Start(ctx, meter.Run)() // until after the last call
-	roles := http.NewServeMux()
-	dispatcher := r.newDispatcher(p, cluster)
+	// A router stores calls by itself, so that it can while no controller leads.
+	later := router.Async{Store: async.NewStore(streams, r.Policy.Plans, p.metrics, r.Log), Trail: audit.New(streams, p.metrics, r.Log)}
+	defer later.Trail.Close()
+	dispatcher, outcomes := r.newDispatcher(p, cluster), &canary.Counter{}
 	routes := router.New(router.Options{
 		Cluster: cluster, Instances: dispatcher, Identifier: p.tokens, Plans: r.Policy.Plans, Meter: meter, Replica: true,
 		Domain: r.Domain, Settings: r.Settings, Gate: router.WatchGate(cluster, r.Identity), Metrics: p.metrics, Log: r.Log,
-		Async: r.newAsync(p, streams), Outcomes: r.newOutcomes(roles), Tracer: tracer,
+		Async: later, Outcomes: outcomes, Tracer: tracer,
 	})
+	roles := http.NewServeMux()
+	roles.Handle("POST "+canary.Path, outcomes)
 	roles.Handle("/", live.Local{routes})
 	tenants := tenant.NewFollower(r.Policy, cluster.Namespaces, r.Log, p.tokens, routes)
 	addresses := r.followAddresses(cluster)

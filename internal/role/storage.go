@@ -71,7 +71,7 @@ func (s *Storage) Run(ctx context.Context) error {
 	}
 	defer stopAdmin()
 
-	stopStreams, err := s.serveStreams(ctx, p, dir.Path("streams"))
+	stopStreams, err := s.serveStreams(p, dir.Path("streams"))
 	if err != nil {
 		return err
 	}
@@ -101,4 +101,16 @@ func (s *Storage) Run(ctx context.Context) error {
 	<-ctx.Done()
 	p.ready.waitFor("shutting down")
 	return nil
+}
+
+// serveStreams runs Tenon's own JetStream in dir, unless the operator has one.
+func (s *Storage) serveStreams(p *process, dir string) (stop func(), err error) {
+	if s.Streams.URL != "" {
+		return func() {}, nil
+	}
+	server, err := stream.Listen(dir, s.StreamAddr, p.identity.Server(stream.Protocol, pki.Controller, pki.Console, pki.Router), s.Log)
+	if err != nil {
+		return nil, err
+	}
+	return server.Close, nil
 }

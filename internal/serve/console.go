@@ -1,23 +1,50 @@
 package serve
 
 import (
+	"errors"
+	"net/http"
+
+	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/deploy"
 	"github.com/tenon-faas/tenon/internal/live"
-	"github.com/tenon-faas/tenon/internal/trigger/timer"
+	"github.com/tenon-faas/tenon/internal/operator"
+	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/web"
 )
 
-// wireConsole also makes the scheduler, which deletes expired functions as the console would.
 func (s *server) wireConsole(r *roles) {
-	functions := &deploy.Service{
+	r.functions = &deploy.Service{
 		Client: r.cluster.Client, Archives: r.archives, Witnesses: live.Local{r.executor, r.router}, Logs: r.logs,
 		Plans: s.cfg.Policy.Plans, MaxMemory: s.cfg.Memory.Max, Log: s.cfg.Log,
 	}
-	r.timers = timer.New(timer.Options{Cluster: r.cluster, Router: r.router, Expirer: functions, Plans: s.cfg.Policy.Plans, Metrics: r.metrics, Log: s.cfg.Log})
 	opts := s.cfg.Console.Options(s.listeners.console.Addr(), urlOf(s.listeners.router), r.cluster, s.cfg.Log)
-	opts.Functions, opts.Router, opts.Logs, opts.Linter = functions, r.router, r.logs, r.linter
+	opts.Functions, opts.Router, opts.Logs, opts.Linter = r.functions, r.router, r.logs, r.linter
 	opts.Scratch, opts.Metrics = s.dir.Scratch(), r.metrics
 	opts.Instances, opts.LogRetention, opts.Proxies = r.executor, s.cfg.Logs.Retention, s.cfg.Router.Proxies
-	opts.Usage, opts.Audit, opts.Calls = r.usage, r.async.Trail, r.async.Store
+	opts.Usage, opts.Audit, opts.Calls = r.usage, r.trail, r.calls
 	r.console = console.New(opts)
+}
+
+// wireOperator adds the operator's routes, and puts the pages in front of the console.
+func (s *server) wireOperator(r *roles) {
+	steering := admin.Steering{Client: r.cluster.Client, Tenants: r.registry, Plans: s.cfg.Policy.Plans, Record: r.trail.RecordOperator}
+	steering.AddTo(r.operatorRoutes)
+	desk := operator.Desk{Steering: steering, Namespaces: r.cluster.Namespaces, Instances: r.executor, Metrics: r.metrics}
+	r.site = web.New(web.Options{Console: r.console, Desk: desk.Handler(), Demo: s.cfg.Console.Demo(s.listeners.console.Addr()), OperatorToken: s.token})
+}
+
+func (s *server) adminHandler(r *roles) http.Handler {
+	status := &admin.Server{Tenants: r.registry, Plans: s.cfg.Policy.Plans, Tokens: r.tokens, Metrics: r.metrics, Ready: func() error {
+		if !s.ready.Load() {
+			return errors.New("starting, or shutting down")
+		}
+		return nil
+	}}
+	mux := http.NewServeMux()
+	status.Register(mux)
+	status.Add(mux, r.operatorRoutes)
+	mux.Handle(storage.Path, status.OperatorOnly(r.archives))
+	r.router.RegisterSystem(mux)
+	return mux
 }

@@ -123,7 +123,7 @@ func (s *server) run(ctx context.Context, r *roles) error {
 		return err
 	}
 	defer lifecycle.Start(ctx, r.router.Run, r.notifier.Run)()
-	stopTriggers := lifecycle.Start(ctx, append(r.triggers, r.timers.Run)...)
+	stopTriggers := lifecycle.Start(ctx, r.triggers...)
 	stopRouter := s.cfg.Router.Clients.Serve(s.listeners.router, r.router, s.cfg.Log)
 	stopConsole := s.cfg.Router.Clients.Serve(s.listeners.console, r.site, s.cfg.Log)
 	defer func() {
