@@ -1,9 +1,9 @@
 package storage_test
 
 import (
+	"crypto/rand"
 	"errors"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -28,9 +28,9 @@ func tenUploads(t *testing.T, archives *storage.Archives) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	var uploads sync.WaitGroup
-	for i := range 10 {
+	for range 10 {
 		uploads.Go(func() {
-			id, sum, err := client.Put(t.Context(), io.LimitReader(rand.NewChaCha8([32]byte{byte(i)}), 50<<20))
+			id, sum, err := client.Put(t.Context(), io.LimitReader(rand.Reader, 50<<20))
 			if err != nil {
 				t.Error(err)
 				return

@@ -83,7 +83,7 @@ func TestAStoredCallArrivesAsADirectOneWould(t *testing.T) {
 	sp, other := s.tenantOn(t, object{"sharedRoutes": false}), s.tenant(t)
 	sp.deploy(function{name: "errand", code: errand})
 	sp.route("orders", "errand", fissionv1.HTTPTriggerSpec{RelativeURL: "/orders/{id}", Method: "PUT"}, "Routed")
-	own := []string{"Authorization", "Bearer " + sp.token()}
+	own := bearer(sp.token())
 	large := make([]byte, 700_000)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(large)
 	const trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-00"
@@ -163,7 +163,7 @@ func TestAStoredCallIsRetriedAndThenADeadLetter(t *testing.T) {
 	s := shared(t)
 	sp := s.tenantOn(t, object{"async": object{"tries": 3, "backoff": "10ms", "calls": 2, "resultSize": "300Ki"}, "calls": object{"bodySize": "1Mi"}})
 	sp.deploy(function{name: "errand", code: errand})
-	own, calls := []string{"Authorization", "Bearer " + sp.token()}, "/_tenon/calls/"+sp.name
+	own, calls := bearer(sp.token()), "/_tenon/calls/"+sp.name
 	submit := func(path string, headers ...string) (id, location string) {
 		t.Helper()
 		var a answer
@@ -220,7 +220,7 @@ func TestTenonsOwnRefusalsCostAStoredCallNoTry(t *testing.T) {
 	s := shared(t)
 	sp := s.tenantOn(t, object{"async": object{"tries": 1}, "calls": object{"inFlight": 1}})
 	sp.deploy(function{name: "errand", code: errand, spec: func(f *fissionv1.FunctionSpec) { f.FunctionTimeout = 600 }})
-	own, calls := []string{"Authorization", "Bearer " + sp.token()}, "/_tenon/calls/"+sp.name
+	own, calls := bearer(sp.token()), "/_tenon/calls/"+sp.name
 	id, _ := sp.get("/errand?fail=1", prefer, respondAsync).accepted(t)
 	sp.awaitCall(calls+"/"+id, object{"state": "dead"}, own...)
 
@@ -248,7 +248,7 @@ func TestTenonsOwnRefusalsCostAStoredCallNoTry(t *testing.T) {
 	sp.destroy()
 	sp = s.namespace(t, sp.name, tenant.Label, "true")
 	sp.awaitPhase(tenant.Active)
-	own = []string{"Authorization", "Bearer " + sp.token()}
+	own = bearer(sp.token())
 	sp.awaitCall(calls, object{"calls": []any{}, "counts.done": 0}, own...)
 	sp.get(calls+"/"+id, own...).refused(t, 404)
 }
@@ -312,7 +312,7 @@ func TestStoredCallsOutlastACrash(t *testing.T) {
 func outlastsACrash(t *testing.T, s *server, crash func()) {
 	sp := s.tenant(t)
 	sp.deploy(function{name: "errand", code: errand, spec: func(f *fissionv1.FunctionSpec) { f.Concurrency, f.RequestsPerPod, f.FunctionTimeout = 1, 200, 600 }})
-	own, calls := []string{"Authorization", "Bearer " + sp.token()}, "/_tenon/calls/"+sp.name
+	own, calls := bearer(sp.token()), "/_tenon/calls/"+sp.name
 	dead, deadAt := sp.get("/errand?fail=1", prefer, "respond-async; tries=1").accepted(t)
 	sp.awaitCall(deadAt, object{"state": "dead"})
 	_, running := sp.get("/errand?hang=1", prefer, respondAsync).accepted(t)
@@ -360,44 +360,4 @@ func outlastsACrash(t *testing.T, s *server, crash func()) {
 	sp.awaitCall(calls, object{"counts.done": sent.Load() + 1, "counts.dead": 1, "counts.waiting": 0}, own...)
 	testenv.Eventually(t, func() error { return sp.do("POST", calls+"/"+dead+"/replay", nil, own...).is(200) })
 	sp.awaitCall(deadAt, object{"state": "done", "tries": 2})
-}
-
-func TestWebShowsAndReplaysDeadLetters(t *testing.T) {
-	t.Parallel()
-	s := shared(t)
-	u, b := s.user(t), s.browse(t)
-	u.add("errand", "nodejs", errand)
-	b.signIn(u.token)
-	b.click(`nav a[href="/console/calls"]`)
-	b.sees("#calls", "You have no stored calls")
-	store := func(path, state string) string {
-		id, _ := u.api("POST", "/functions/errand/invoke", markup, prefer, "respond-async; tries=1", "X-Invoke-Path", path, "X-Note", markup).accepted(t)
-		u.awaitCall(id, object{"state": state})
-		return id
-	}
-	done := store("/?page="+strings.ReplaceAll(markup, " ", "+"), "done")
-	first, second, third := store("/orders/7?fail=1", "dead"), store("/"+strings.Repeat("long", 60)+"?crash=1", "dead"), store("/?fail=1", "dead")
-
-	b.open("/console/calls")
-	b.sees("#calls", "Dead letters 3", "Done 1", "The function answered 500")
-	b.inspect("calls")
-	b.click("#call-" + done + " a")
-	b.sees("#result", "Status 200", markup)
-	b.open("/console/calls/" + first)
-	b.sees("#request", "POST /orders/7?fail=1", "X-Note: "+markup)
-	b.sees("#result", "Last answer", "failed try 1")
-	b.inspect("call")
-	b.click(`[data-api$="/replay"] button`)
-	b.sees("#result", "Result", "Status 200")
-
-	b.open("/console/calls?state=dead&function=errand")
-	b.click("#call-" + second + ` [data-api^="DELETE"] button`)
-	b.confirm("Discard this call to errand")
-	b.sees("#calls", "Dead letters 1", "Discarded 1")
-	b.click("#replay-all button")
-	b.confirm("Replay all dead letters of errand")
-	b.sees("#calls", "No call matches")
-	u.awaitCall(third, object{"state": "done", "replays": 1})
-	b.open("/console/audit")
-	b.sees("main", "Replay dead calls", "Discard call", second)
 }

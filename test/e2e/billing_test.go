@@ -61,15 +61,14 @@ func TestUsageCountsWhatReachedAFunction(t *testing.T) {
 
 	url := usageAdmins(t, s)[0]
 	command := func(args ...string) string {
-		return s.mustOperate(t, append([]string{"usage", "--admin-url", url, "--from", "1d", "--tenant", sp.name}, args...)...)
+		return s.steer(t, 0, append([]string{"usage", "--from", "1d", "--tenant", sp.name}, args...)...)
 	}
 	contains(t, command(), "CALLS", sp.name, "0.7500 EUR")
 	contains(t, command("-o", "json", "--by", "minute"), `"by": "minute"`, `"EUR": 0.75`)
 	lines, err := csv.NewReader(strings.NewReader(command("-o", "csv"))).ReadAll()
 	testenv.Must(t, cmp.Or(err, same("lines", len(lines), 2)))
 	equal(t, "the line", strings.Join([]string{lines[1][1], lines[1][3], lines[1][5], lines[1][12], lines[1][13]}, " "), sp.name+" f 3 0.75 EUR")
-	said, _ := s.operator(t, "usage", "--from", "yesterday")
-	contains(t, said, "write a month")
+	contains(t, s.steer(t, 1, "usage", "--from", "yesterday"), "write a month")
 	fetch(t.Context(), "GET", url+"/usage", nil, "Authorization", "Bearer "+sp.token()).want(t, 401)
 
 	sp.destroy()

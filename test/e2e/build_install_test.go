@@ -28,7 +28,7 @@ func (sp *space) awaitBuildLog(name, text string) {
 
 func TestBuildsInstallFromMirrors(t *testing.T) {
 	t.Parallel()
-	s := start(t)
+	s := startPlain(t)
 	buildsInstallFromMirrors(t, s, func() {
 		for name, url := range buildtest.Mirrors(t, "127.0.0.1") {
 			s.flags = append(s.flags, "--"+name+"-mirror", url)
@@ -39,11 +39,7 @@ func TestBuildsInstallFromMirrors(t *testing.T) {
 
 // buildsInstallFromMirrors takes a server with no mirrors. restart gives it some, at an address that no tenant may reach.
 func buildsInstallFromMirrors(t *testing.T, s *server, restart func()) {
-	standard := func() *space {
-		sp := s.namespace(t, unique("builds"), tenant.Label, "true", tenant.PlanLabel, plan.Standard)
-		sp.awaitPhase(tenant.Active)
-		return sp
-	}
+	standard := func() *space { return s.tenant(t, tenant.PlanLabel, plan.Standard) }
 	sp := standard()
 	sp.deploy(function{name: "slow", source: true, env: buildCommand("./build.sh"), code: string(testenv.Zip(t, files{
 		"index.js": says("outlasted"), "package.json": `{"dependencies":{"greeting":"1"}}`,

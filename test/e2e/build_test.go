@@ -1,14 +1,8 @@
 package e2e
 
 import (
-	"bytes"
 	"cmp"
-	"crypto/rand"
-	"crypto/sha256"
 	"fmt"
-	"mime/multipart"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -18,19 +12,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
-func (sp *space) awaitBuild(name, state string) *fissionv1.Package {
-	sp.t.Helper()
-	var pkg *fissionv1.Package
-	testenv.Eventually(sp.t, func() error {
-		pkg = &fissionv1.Package{ObjectMeta: sp.meta(name)}
-		return cmp.Or(sp.read(pkg), same("the build, with the log "+pkg.Status.BuildLog, pkg.Status.BuildStatus+" "+pkg.BuildState(), state+" "+state))
-	})
-	return pkg
-}
-
 func TestBuildStates(t *testing.T) {
-	t.Parallel()
-	s := start(t)
+	s := startPlain(t)
 	sp := s.tenant(t)
 	apply := func(code, status string) {
 		t.Helper()
@@ -77,6 +60,7 @@ func TestBuildStates(t *testing.T) {
 	apply("package main\n\nvar x int = \"three\"\n", "")
 	contains(t, sp.awaitBuild("f", "failed").Status.BuildLog, "main.go:3:")
 	sp.awaitEvent("BuildFailed", "main.go:3:")
+	t.Parallel() // only now, so that fissionv1.PinPatience passes while other tests run
 	sp.awaitFunction("f", "EarlierBuild")
 	sp.get("/f").want(t, 200, "v2")
 
@@ -114,52 +98,13 @@ func TestBuildsThatFailSayWhy(t *testing.T) {
 	sp.awaitBuild("ready", "none")
 }
 
-func TestStoredArchives(t *testing.T) {
+func TestAScriptForFissionsGoBuilder(t *testing.T) {
 	t.Parallel()
 	sp := shared(t).tenant(t)
-	storage := sp.srv.env["FISSION_STORAGESVC_URL"] + "/v1/archive"
-	padding := make([]byte, 1<<20) // too much for a literal
-	_, _ = rand.Read(padding)
-	archive := testenv.Zip(t, files{"index.js": says("stored"), "padding": string(padding)})
-	var form bytes.Buffer
-	parts := multipart.NewWriter(&form)
-	part, _ := parts.CreateFormFile("uploadfile", "code.zip")
-	_, _ = part.Write(archive)
-	testenv.Must(t, parts.Close())
-	var stored struct{ ID string }
-	fetch(t.Context(), "POST", storage, &form, "Content-Type", parts.FormDataContentType(), "X-File-Size", fmt.Sprint(len(archive))).decode(t, &stored)
-
-	one := storage + "?id=" + stored.ID
-	equal(t, "storage type", fetch(t.Context(), "HEAD", one, nil).want(t, 200).header.Get("X-Fission-Storagetype"), "local")
-	equal(t, "the download is the upload", fetch(t.Context(), "GET", one, nil).want(t, 200).body == string(archive), true)
-	fetch(t.Context(), "GET", storage, nil).want(t, 200, stored.ID)
-	fetch(t.Context(), "GET", storage+"?id=../../admin-token", nil).want(t, 404)
-	fetch(t.Context(), "POST", storage, nil).want(t, 400, "uploadfile")
-	fetch(t.Context(), "GET", "http://"+storage[strings.IndexByte(storage, '@')+1:], nil, "Authorization", "Bearer "+sp.token()).want(t, 401)
-
-	local := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
-		t.Error("Tenon fetched an archive from the loopback address")
-	}))
-	defer local.Close()
-	sum, url := fmt.Sprintf("%x", sha256.Sum256(archive)), "http://storagesvc.fission/v1/archive?id="+stored.ID
-	for i, tt := range []struct {
-		url, sum string
-		status   int
-		want     string
-	}{
-		{url, sum, 200, "stored"},
-		{url, "", 500, "needs its SHA-256"},
-		{url, strings.Repeat("0", 64), 500, "does not match"},
-		{local.URL + "/code.zip", "", 500, "not allowed"},
-		{"file:///etc/passwd", "", 500, "must be an http or https URL"},
-	} {
-		name := fmt.Sprint("f", i)
-		objects := sp.objects(function{name: name})
-		objects[1].(*fissionv1.Package).Spec.Deployment = fissionv1.Archive{Type: "url", URL: tt.url, Checksum: fissionv1.Checksum{Sum: tt.sum}}
-		sp.create(objects...)
-		sp.await("/"+name, tt.status, tt.want)
-		omits(t, sp.getAsOperator("/"+name).body, sum)
-	}
-	fetch(t.Context(), "DELETE", one, nil).want(t, 200)
-	fetch(t.Context(), "GET", one, nil).want(t, 404)
+	sp.deploy(function{name: "f", language: golang, env: func(e *fissionv1.EnvironmentSpec) { e.Builder.Command = "./build.sh" }, code: string(testenv.Zip(t, files{
+		"main.go":  goSays("no plugin"),
+		"build.sh": "#!/bin/sh\nset -e\napk add git\ngo mod init example.test/f\ngo build -buildmode=plugin -o $DEPLOY_PKG .\n",
+	}))})
+	sp.awaitBuild("f", "succeeded")
+	sp.get("/f").want(t, 200, "no plugin")
 }

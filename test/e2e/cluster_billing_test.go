@@ -21,14 +21,6 @@ func init() {
 	}
 }
 
-func TestClusterUsageScenarios(t *testing.T) {
-	for _, scenario := range []func(*testing.T){
-		TestUsageCountsWhatReachedAFunction, TestTimersAndTheConsoleAreMetered, TestAMonthlyCapRefusesCallsUntilThePlanIsRaised,
-	} {
-		t.Run(nameOf(scenario), scenario)
-	}
-}
-
 func TestClusterBillsWhatItServed(t *testing.T) {
 	const calls = 100_000
 	r, hooks := cluster(t), startReceiver(t)

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"cmp"
-	"net"
 	"os"
 	"testing"
 
@@ -12,18 +11,8 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/build/buildtest"
-	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
-
-// ownAddress returns the one at which pods reach the test.
-func (r *release) ownAddress(t *testing.T) string {
-	t.Helper()
-	route, err := net.Dial("udp", net.JoinHostPort(r.pods(t, routers)[0].Status.HostIP, "9")) // it sends nothing
-	testenv.Must(t, err)
-	defer route.Close()
-	return route.LocalAddr().(*net.UDPAddr).IP.String()
-}
 
 // The upgrade that sets the mirrors is the restart. They stay set, and dead, until the next one.
 func TestClusterBuildsInstallFromMirrors(t *testing.T) {
@@ -77,8 +66,7 @@ func TestClusterBuilderImages(t *testing.T) {
 	})
 	t.Run("where root is not allowed", func(t *testing.T) {
 		t.Parallel()
-		sp := s.namespace(t, unique("restricted"), tenant.Label, "true", "pod-security.kubernetes.io/enforce", "restricted")
-		sp.awaitPhase(tenant.Active)
+		sp := s.restricted(t)
 		deploy(sp, scripted(t, "echo as $(id -u); exit 3"), fissionv1.Builder{Command: "./build.sh"})
 		contains(t, sp.awaitBuild("f", "failed").Status.BuildLog, "as 65532", "exited with status 3")
 	})
@@ -106,5 +94,3 @@ func TestClusterBuilderImages(t *testing.T) {
 		})
 	})
 }
-
-func TestClusterLinter(t *testing.T) { t.Run(nameOf(TestLintingAnArchive), TestLintingAnArchive) }

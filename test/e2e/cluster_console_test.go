@@ -3,12 +3,15 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -21,6 +24,11 @@ func TestClusterConsole(t *testing.T) {
 			TestConsoleLifeOfAFunction, TestConsoleRefusesWhatIsInvalid, TestConsoleCalls, TestConsoleArchivesAndRevisions, TestConsoleUpdatesUnderLoad,
 			TestConsoleRaces, TestConsoleSettingsAndSecrets, TestConsoleBesideKubectl, TestConsoleBuildsGo, TestConsoleSignIn, TestConsoleProviders,
 			TestConsoleAPIKeys, TestConsoleKeepsTenantsApart, TestConsoleSchedules, TestTimeToLive,
+			TestConsoleQuotas, TestConsoleHoldsToTheRestOfThePlan, TestConsolePassesOnTheRoutersRefusals, TestConsoleOfASuspendedTenant, someoneElsesQuota,
+			TestConsoleShowsATenantItsOwnUsage, TestAuditTellsWhoChangedWhat,
+			TestUsageCountsWhatReachedAFunction, TestTimersAndTheConsoleAreMetered, TestAMonthlyCapRefusesCallsUntilThePlanIsRaised,
+			TestAStoredCallArrivesAsADirectOneWould, TestAStoredCallIsRetriedAndThenADeadLetter, TestStoredCallsAtTheConsole,
+			TestWebKeepsItsCookieToItself, TestWebOperatorSteersTenants, // the pages' scripts do the same on both backends
 			TestCLIFromLoginToDelete, TestCLIDeploysFolders, consoleRights, variablesForOtherImages,
 		} {
 			t.Run(nameOf(scenario), scenario)
@@ -83,4 +91,19 @@ func variablesForOtherImages(t *testing.T) {
 	u.deploy(function{name: "f", code: `module.exports = (_, response) => response.end(process.env.MODE);`, env: ownImage(t, 3)})
 	u.api("PATCH", "/functions/f", object{"env": object{"MODE": "$(HOME) $$"}}).want(t, 200)
 	u.fn("/f").want(t, 200, "$(HOME) $$")
+}
+
+func someoneElsesQuota(t *testing.T) {
+	t.Parallel()
+	u := shared(t).user(t)
+	hard := corev1.ResourceList{"count/functions.fission.io": resource.MustParse("1"), corev1.ResourceRequestsCPU: resource.MustParse("1500m")}
+	theirs := &corev1.ResourceQuota{ObjectMeta: u.meta("theirs"), Spec: corev1.ResourceQuotaSpec{Hard: hard}}
+	u.create(theirs)
+	testenv.Eventually(t, func() error { return cmp.Or(u.read(theirs), same("what it counts", len(theirs.Status.Used), 2)) })
+	u.add("one", "nodejs", says("x"))
+	u.awaitAllowances("theirs:count/functions.fission.io=1/1", "functions=1/20")
+	contains(t, u.allowances(), "/1500 ")
+	before := u.stored()
+	u.api("POST", "/functions", object{"name": "two", "language": "python", "code": "x"}).refused(t, 403, "functions in the ResourceQuota theirs", "1 of 1")
+	equal(t, "objects", u.stored(), before)
 }

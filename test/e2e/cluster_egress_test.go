@@ -78,8 +78,7 @@ func TestClusterAPIServerIsNoPartOfTheInternet(t *testing.T) {
 	t.Parallel()
 	const address = "198.51.100.77"
 	s := shared(t)
-	sp := s.namespace(t, unique("standard"), tenant.Label, "true", tenant.PlanLabel, plan.Standard)
-	sp.awaitPhase(tenant.Active)
+	sp := s.tenant(t, tenant.PlanLabel, plan.Standard)
 	testenv.Eventually(t, func() error { // the API server takes it off again by itself
 		s.kubectl(t, "patch", "endpointslice", "kubernetes", "-n", "default", "--type=json",
 			"-p", `[{"op":"add","path":"/endpoints/-","value":{"addresses":["`+address+`"],"conditions":{"ready":false,"serving":false}}}]`)

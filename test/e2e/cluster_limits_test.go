@@ -83,11 +83,6 @@ func (sp *space) gatedPod(name string) *corev1.Pod {
 	}}
 }
 
-func (sp *space) neverFailed() {
-	sp.t.Helper()
-	omits(sp.t, sp.srv.kubectl(sp.t, "get", "events", "-n", sp.name, "--field-selector", "involvedObject.kind=Namespace"), "Failed")
-}
-
 func TestClusterQuotaHoldsAndRefusesNobodyWrongly(t *testing.T) {
 	t.Parallel()
 	sp := shared(t).tenantOn(t, object{"quotas": object{"functions": 5, "pods": 3}})
@@ -206,7 +201,15 @@ func TestClusterConsoleTenantsAreRestricted(t *testing.T) {
 	u.fn("/ruby").want(t, 200, "ruby")
 }
 
-func TestClusterIsolationMatrix(t *testing.T) {
+func TestClusterPodsMakeRoomUnderSomeoneElsesQuota(t *testing.T) {
 	t.Parallel()
-	t.Run(nameOf(TestTwoTenantsAreKeptApart), TestTwoTenantsAreKeptApart)
+	sp := shared(t).tenant(t)
+	hard := corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1"), corev1.ResourceLimitsCPU: resource.MustParse("4")}
+	quota := &corev1.ResourceQuota{ObjectMeta: sp.meta("theirs"), Spec: corev1.ResourceQuotaSpec{Hard: hard}}
+	sp.create(quota)
+	testenv.Eventually(t, func() error { return cmp.Or(sp.read(quota), same("what the quota counts", len(quota.Status.Used), 2)) })
+	sp.deployWorkers("a", "b")
+	sp.get("/a").want(t, 200)
+	sp.await("/b", 200) // the cluster may be slow to count that a's pod has gone
+	sp.awaitRunning(1)
 }

@@ -13,16 +13,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/logs"
 )
 
-func TestClusterLogs(t *testing.T) {
-	t.Run("side by side", func(t *testing.T) {
-		t.Run("streams", TestLogsTellStreamsApartAndSayWhatWentWrong)
-		t.Run("follow", TestLogsCanBeFollowedAndResumed)
-		t.Run("any image", logsOfAnyImage)
-	})
-	t.Run("every line", TestLogsHaveEveryLineForTheirTenantOnly)
-}
-
-func logsOfAnyImage(t *testing.T) {
+func TestClusterLogsOfAnyImage(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
 	u.deploy(function{name: "once", env: ownImage(t, 3), spec: func(f *functionSpec) { f.OnceOnly = true }, code: `

@@ -143,7 +143,7 @@ func TestClusterNetworkIsolation(t *testing.T) {
 		team := team.in(t)
 		team.label(tenant.PlanLabel, plan.Standard)
 		team.await("/reach?to="+database, 200, "blocked")
-		omits(t, r.kubectl(t, "get", "events", "-n", team.name, "--field-selector", "involvedObject.kind=Namespace"), "Failed")
+		team.neverFailed()
 	})
 }
 

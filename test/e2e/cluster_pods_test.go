@@ -14,7 +14,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
@@ -23,9 +22,7 @@ type environmentSpec = fissionv1.EnvironmentSpec
 // restricted creates a tenant in which the API server admits only pods of that level.
 func (s *server) restricted(t *testing.T) *space {
 	t.Helper()
-	sp := s.namespace(t, unique("t"), tenant.Label, "true", "pod-security.kubernetes.io/enforce", "restricted")
-	sp.awaitPhase(tenant.Active)
-	return sp
+	return s.tenant(t, "pod-security.kubernetes.io/enforce", "restricted")
 }
 
 // ownImage is an environment of testdata/images/env.

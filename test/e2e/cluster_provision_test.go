@@ -30,16 +30,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
-// generation changes when any pod of Tenon's is restarted or replaced.
-func (r *release) generation(t *testing.T) string {
-	t.Helper()
-	var all strings.Builder
-	for _, pod := range r.pods(t, controllers, routers, consoles, storages) {
-		fmt.Fprintln(&all, pod.Name, pod.Spec.ServiceAccountName, pod.Status.ContainerStatuses[0].RestartCount)
-	}
-	return all.String()
-}
-
 // TestClusterWalk runs the steps of docs/install.md as they stand.
 func TestClusterWalk(t *testing.T) {
 	r := cluster(t)
@@ -98,7 +88,7 @@ func TestClusterBesideAnotherConsole(t *testing.T) {
 		sp.deploy(function{name: "f", code: says(when)})
 		sp.get("/f").want(t, 200, when)
 		equal(t, "the pod's pull secrets", fmt.Sprint(sp.pod("f").Spec.ImagePullSecrets), "[{theirs}]")
-		omits(t, s.kubectl(t, "get", "events", "-n", sp.name, "--field-selector", "involvedObject.kind=Namespace"), "Failed")
+		sp.neverFailed()
 
 		sp.label(tenant.Label, nil)
 		sp.awaitPhase(tenant.Removed)
@@ -163,10 +153,7 @@ func TestClusterRepairsWhatIsUndone(t *testing.T) {
 // refuseWith has the API server answer Tenon's writes in a namespace with a status, while that is not 0.
 func refuseWith(t *testing.T, r *release, namespace string, status *atomic.Int32) {
 	t.Helper()
-	route, err := net.Dial("udp", net.JoinHostPort(r.pods(t, routers)[0].Status.HostIP, "9")) // it sends nothing
-	testenv.Must(t, err)
-	own := route.LocalAddr().(*net.UDPAddr).IP.String()
-	testenv.Must(t, route.Close())
+	own := r.ownAddress(t)
 	certificate, key, err := cert.GenerateSelfSignedCertKey(own, nil, nil)
 	testenv.Must(t, err)
 	pair, err := tls.X509KeyPair(certificate, key)

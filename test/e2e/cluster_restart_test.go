@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,35 +17,6 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
-
-func leads(ctx context.Context, pod corev1.Pod) bool {
-	return scrape(ctx, adminURL(pod))["tenon_controller_leader"] == 1
-}
-
-func (r *release) leader(t *testing.T) (leader corev1.Pod) {
-	t.Helper()
-	testenv.Eventually(t, func() error {
-		for _, leader = range r.pods(t, controllers) {
-			if leads(t.Context(), leader) {
-				return nil
-			}
-		}
-		return fmt.Errorf("no controller leads")
-	})
-	return leader
-}
-
-func (r *release) scaleControllers(t *testing.T, replicas int) {
-	t.Helper()
-	r.kubectl(t, "scale", "-n", releaseNamespace, "deployment/tenon-controller", fmt.Sprint("--replicas=", replicas))
-}
-
-// warm deploys worker.js, and returns the id of its instance.
-func (sp *space) warm(name string, env func(*environmentSpec)) string {
-	sp.t.Helper()
-	sp.deploy(function{name: name, code: testdata(sp.t, "worker.js"), env: env, spec: func(f *functionSpec) { f.RequestsPerPod, f.IdleTimeout = 100, new(900) }})
-	return sp.get("/"+name).want(sp.t, 200).body
-}
 
 func TestClusterARestartedControllerAdopts(t *testing.T) {
 	r := cluster(t)

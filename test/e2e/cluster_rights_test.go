@@ -14,7 +14,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/kube"
@@ -26,9 +25,9 @@ import (
 // dryRunAs returns a client of that user whose writes are judged, and not stored.
 func dryRunAs(t *testing.T, name string) client.Client {
 	t.Helper()
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
+	config, err := shared(t).restConfig()
 	testenv.Must(t, err)
-	config.QPS, config.Impersonate.UserName = -1, name
+	config.Impersonate.UserName = name
 	as, err := kube.NewClient(config)
 	testenv.Must(t, err)
 	return client.NewDryRunClient(as)

@@ -9,8 +9,8 @@ import (
 	"testing"
 )
 
-// Both backends pass these. The other tests of `tenon serve` are about its own
-// flags, data directory, API server or sandbox.
+// Both backends pass these, and those of TestClusterConsole. Most other tests of
+// `tenon serve` are about its own flags, data directory, API server or sandbox.
 
 func nameOf(scenario func(*testing.T)) string {
 	_, name, _ := strings.Cut(runtime.FuncForPC(reflect.ValueOf(scenario).Pointer()).Name(), "e2e.")
@@ -26,6 +26,10 @@ func TestClusterScenariosSideBySide(t *testing.T) {
 		TestTimeoutReplacesAHungInstance, TestARequestIsNeverSentTwice,
 		TestTriggersThatCannotServeSayWhy, TestWeights, TestHeaders, TestSpansAndFissionsMetrics,
 		TestNodeForms, TestPythonForms, TestGoForms, TestBuildsThatFailSayWhy, TestStoredArchives, TestExamples,
+		TestEveryLanguageReadsAndAnswers, TestPHPForms, TestRubyForms, TestPHPAndRubyExamples,
+		TestLogsTellStreamsApartAndSayWhatWentWrong, TestLogsCanBeFollowedAndResumed,
+		TestAPlanBoundsCalls, TestSuspendResumeAndChangePlan, TestTheQuotaOfPods, TestASuspendedTenantHasNoInstancePoolOrBuild,
+		TestAPrivateFunctionTakesItsTenantsCredentials, TestATriggerCanAskForCredentials,
 	} {
 		t.Run(nameOf(scenario), scenario)
 	}
@@ -34,8 +38,15 @@ func TestClusterScenariosSideBySide(t *testing.T) {
 func TestClusterScenariosOneByOne(t *testing.T) {
 	for _, scenario := range []func(*testing.T){
 		TestLabelOnAndOff, TestOnceOnly, TestPools, TestRetainPods, TestNewDeploy, TestACrashFailsOnlyItsOwnCall, TestAFunctionThatCannotLoad,
-		TestTriggerForms, TestTwoTenantsWantOneRoute, TestInternalRoutes,
+		TestTriggerForms, TestTwoTenantsWantOneRoute, TestInternalRoutes, TestLogsHaveEveryLineForTheirTenantOnly, TestBadPlansLeaveTheLastGoodOnes, TestLintingAnArchive,
 	} {
 		t.Run(nameOf(scenario), func(t *testing.T) { t.Run("alone", scenario) }) // which ends only when a parallel one has
 	}
 }
+
+// These run at the end, beside the parallel tests that are only for a cluster.
+
+func TestClusterAScriptForFissionsGoBuilder(t *testing.T) { TestAScriptForFissionsGoBuilder(t) }
+func TestClusterIsolationMatrix(t *testing.T)             { TestTwoTenantsAreKeptApart(t) }
+func TestClusterQueueTriggers(t *testing.T)               { TestQueueTriggersOnBothBrokers(t) }
+func TestClusterWatchOfPods(t *testing.T)                 { TestWatchOfPods(t) }

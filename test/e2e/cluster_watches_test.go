@@ -22,8 +22,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/trigger/watch"
 )
 
-func TestClusterWatchOfPods(t *testing.T) { TestWatchOfPods(t) }
-
 func TestClusterWatchOfOtherTypes(t *testing.T) {
 	t.Parallel()
 	sp := shared(t).tenant(t)

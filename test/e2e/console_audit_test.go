@@ -22,7 +22,7 @@ func (u *user) awaitTrail(query string, want ...string) (page audit.Page) {
 		err := cmp.Or(a.is(200), json.Unmarshal([]byte(a.body), &page))
 		var got []string
 		for _, e := range page.Entries {
-			got = append(got, strings.Join(strings.Fields(fmt.Sprintln(e.Actor.Kind, e.Actor.Name, e.Action, e.Object, e.Status, strings.Join(e.Changes, ","))), " "))
+			got = append(got, words(fmt.Sprintln(e.Actor.Kind, e.Actor.Name, e.Action, e.Object, e.Status, strings.Join(e.Changes, ","))))
 		}
 		return cmp.Or(err, same("the trail", strings.Join(got, "\n"), strings.Join(want, "\n")))
 	})
@@ -53,7 +53,7 @@ func TestAuditTellsWhoChangedWhat(t *testing.T) {
 	u.awaitTrail("actor="+id+"&object=f&outcome=done&since=1h", all[3:5]...)
 	u.api("GET", "/audit?since=yesterday", nil).refused(t, 400, "since")
 	contains(t, sh.run("audit", "--action", "setSecret"), "setSecret", "TOKEN")
-	contains(t, strings.Join(strings.Fields(sh.run("quota")), " "), "functions 1 20", "archives.size - 50Mi")
+	contains(t, words(sh.run("quota")), "functions 1 20", "archives.size - 50Mi")
 
 	var operator string
 	for _, url := range u.srv.admins(t) { // on a cluster, only the controllers have it

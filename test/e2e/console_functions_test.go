@@ -15,10 +15,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
-func pythonSays(text string) string {
-	return fmt.Sprintf("def main(event, context):\n    return %q\n", text)
-}
-
 // mirrorJS answers with what it was sent, and with its variables.
 const mirrorJS = `module.exports = async ({ request: r }) => {
 	if (r.query.exit) process.exit(3);
@@ -374,7 +370,7 @@ func TestConsoleBuildsGo(t *testing.T) {
 
 func TestConsoleLeavesNoInstance(t *testing.T) {
 	t.Parallel()
-	s := alone(t)
+	s := alonePlain(t)
 	u := s.user(t)
 	u.add("f", "python", pythonSays("x"))
 	u.fn("/f").want(t, 200)

@@ -2,16 +2,12 @@ package e2e
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
@@ -20,21 +16,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
-
-func (sp *space) timer(name, function, cron string) *fissionv1.TimeTrigger {
-	return &fissionv1.TimeTrigger{ObjectMeta: sp.meta(name), Spec: fissionv1.TimeTriggerSpec{Cron: cron, FunctionReference: fissionv1.FunctionReference{Type: "name", Name: function}}}
-}
-
-// admins returns the admin listener of every process that has tenants.
-func (s *server) admins(t *testing.T) []string {
-	t.Helper()
-	if s.installed == nil {
-		return []string{s.admin.URL}
-	}
-	s.plans.mu.Lock()
-	defer s.plans.mu.Unlock()
-	return s.installed.writePlans(t, s.plans.file()) // as they are
-}
 
 // awaitEverywhere waits for every replica, since a request may reach any console.
 func (u *user) awaitEverywhere(check func(tenant.Status) error) {
@@ -86,57 +67,6 @@ func (u *user) awaitAllowances(words ...string) {
 		}
 		return err
 	})
-}
-
-func TestTheEmbeddedAPICountsExactly(t *testing.T) {
-	t.Parallel()
-	s := shared(t)
-	sp := s.tenantOn(t, object{"quotas": object{"functions": 5, "packages": 5, "httpTriggers": 5, "timeTriggers": 5}})
-	of := func(sp *space, kind int, name string) client.Object {
-		return append(sp.objects(function{name: name, code: says("x")})[1:], sp.timer(name, name, "@yearly"))[kind]
-	}
-	apply := func(ctx context.Context, obj client.Object) error {
-		kind, _ := s.kube.GroupVersionKindFor(obj)
-		obj.GetObjectKind().SetGroupVersionKind(kind)
-		return s.kube.Patch(ctx, obj, client.RawPatch(types.ApplyPatchType, asJSON(obj)), client.FieldOwner("test"))
-	}
-	for kind, plural := range []string{"packages", "functions", "httptriggers", "timetriggers"} {
-		testenv.Must(t, s.kube.Create(t.Context(), of(sp, kind, "first")))
-		for range 5 {
-			testenv.Must(t, s.kube.Create(t.Context(), of(sp, kind, "dry"), client.DryRunAll))
-			equal(t, "a second of the name exists", apierrors.IsAlreadyExists(s.kube.Create(t.Context(), of(sp, kind, "first"))), true)
-		}
-		var made atomic.Int64
-		var creates sync.WaitGroup
-		for i := range 16 {
-			obj, write := of(sp, kind, fmt.Sprint("o", i)), apply
-			if i%2 == 0 {
-				write = func(ctx context.Context, obj client.Object) error { return s.kube.Create(ctx, obj) }
-			}
-			creates.Go(func() {
-				if err := write(t.Context(), obj); err == nil {
-					made.Add(1)
-				} else if count := "count/" + plural + ".fission.io"; !apierrors.IsForbidden(err) || lacks(err.Error(), "exceeded quota", "used: "+count+"=5, limited: "+count+"=5") != nil {
-					t.Error(err)
-				}
-			})
-		}
-		creates.Wait()
-		equal(t, plural+" that were made", made.Load(), 4)
-		equal(t, "a dry run is refused", apierrors.IsForbidden(s.kube.Create(t.Context(), of(sp, kind, "dry"), client.DryRunAll)), true)
-		testenv.Must(t, apply(t.Context(), of(sp, kind, "first")))
-		sp.delete(of(sp, kind, "first"))
-		testenv.Must(t, s.kube.Create(t.Context(), of(sp, kind, "in-its-place")))
-	}
-
-	s.setPlan(t, sp.name, object{"quotas": object{"timeTriggers": 1}})
-	out, err := s.tryKubectl(t, `{"apiVersion":"fission.io/v1","kind":"TimeTrigger","metadata":{"name":"k"},"spec":{"cron":"@daily","functionref":{"type":"name","name":"f"}}}`, "apply", "-n", sp.name, "-f", "-")
-	contains(t, fmt.Sprint(out, err), "exceeded quota", "=5, limited: count/timetriggers.fission.io=1")
-	sp.label(tenant.PlanLabel, "team")
-	testenv.Must(t, s.kube.Create(t.Context(), of(sp, 3, "on-team")))
-
-	inert := s.namespace(t, sp.name+"x", tenant.PlanLabel, sp.name)
-	inert.create(of(inert, 3, "one"), of(inert, 3, "two"))
 }
 
 func TestConsoleQuotas(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -47,18 +46,6 @@ func (sp *space) deployWorkers(names ...string) {
 	for _, name := range names {
 		sp.deploy(function{name: name, code: testdata(sp.t, "worker.js"), spec: func(f *functionSpec) { f.FunctionTimeout = 600 }})
 	}
-}
-
-// lasting keeps the call's body coming, so that the router does not take it for a slow caller's.
-func (c heldCall) lasting() heldCall {
-	go func() {
-		for range time.Tick(time.Second) {
-			if _, err := c.body.Write(make([]byte, 4<<10)); err != nil {
-				return
-			}
-		}
-	}()
-	return c
 }
 
 // slowBuild makes a Package whose build lasts until the test ends.
@@ -111,8 +98,7 @@ func TestSparesAndIdleInstancesMakeRoomInThatOrder(t *testing.T) {
 
 func TestStandardRunsTwentyFunctionsBesideABuild(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).namespace(t, unique("t"), tenant.Label, "true", tenant.PlanLabel, plan.Standard)
-	sp.awaitPhase(tenant.Active)
+	sp := shared(t).tenant(t, tenant.PlanLabel, plan.Standard)
 	word, held := unique("running"), make([]heldCall, 20)
 	for i := range held {
 		sp.deployWorkers(fmt.Sprint("f", i))

@@ -14,8 +14,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
-type functionSpec = fissionv1.FunctionSpec
-
 func TestConcurrencyAndRequestsPerPod(t *testing.T) {
 	sp := shared(t).tenant(t)
 	sp.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.Concurrency, f.RequestsPerPod = 5, 60 }})

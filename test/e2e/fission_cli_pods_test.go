@@ -13,27 +13,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/tools/clientcmd"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
-func (s *server) coreClient(t *testing.T) *coreclient.CoreV1Client {
-	t.Helper()
-	config, err := clientcmd.BuildConfigFromFlags("", s.env["KUBECONFIG"])
-	testenv.Must(t, err)
-	config.QPS = -1
-	core, err := coreclient.NewForConfig(config)
-	testenv.Must(t, err)
-	return core
-}
-
 func TestServeShowsInstancesAsPods(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
 	sp := s.tenant(t)
-	pods := s.coreClient(t).Pods(sp.name)
+	config, err := s.restConfig()
+	testenv.Must(t, err)
+	pods := coreclient.NewForConfigOrDie(config).Pods(sp.name)
 	before, err := pods.List(t.Context(), metav1.ListOptions{})
 	testenv.Must(t, cmp.Or(err, same("the pods of a new tenant", len(before.Items), 0)))
 	sp.deployPrinter(func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 })

@@ -56,7 +56,7 @@ func (u *fissionUser) run(line string, more ...string) string {
 // table returns what a command prints, with one space between words.
 func (u *fissionUser) table(line string) string {
 	u.t.Helper()
-	return strings.Join(strings.Fields(u.run(line)), " ")
+	return words(u.run(line))
 }
 
 // awaitPrinted runs a command until it prints each of the texts, even as it fails.

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-
-	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
 // Each of these answers 201, with what it read in X-Seen, and the body after the byte ff.
@@ -88,15 +86,4 @@ func TestRubyForms(t *testing.T) {
 		{name: "an exit", status: 500, want: ok("exited with status 5"), code: "def handler = exit(5)"},
 		{name: "too much memory", status: 500, want: ok("memory"), code: "def handler = Array.new(1 << 20) { 'x' * (1 << 22) }"},
 	})
-}
-
-func TestPHPAndRubyExamples(t *testing.T) {
-	t.Parallel()
-	testenv.Program(t, "php")
-	testenv.Program(t, "ruby")
-	sp := shared(t).tenant(t)
-	sp.srv.kubectl(t, "apply", "-n", sp.name, "-f", "../../examples/php", "-f", "../../examples/ruby")
-	for path, want := range map[string]string{"/checksum": `{"bytes":9,"sha256":"`, "/words?top=1": `{"words":{"to":2}}`} {
-		testenv.Eventually(t, func() error { return sp.do("POST", path, strings.NewReader("To be, to")).is(200, want) })
-	}
 }

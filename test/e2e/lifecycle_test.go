@@ -18,10 +18,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
-func withPool(size int) func(*fissionv1.EnvironmentSpec) {
-	return func(e *fissionv1.EnvironmentSpec) { e.Poolsize = size }
-}
-
 func TestLabelOnAndOff(t *testing.T) {
 	t.Parallel()
 	s := alone(t)
@@ -149,7 +145,7 @@ func TestWhichNamespacesAreTenants(t *testing.T) {
 
 func TestTrackOnly(t *testing.T) {
 	t.Parallel()
-	s := start(t, "--removal-strategy", "track-only")
+	s := startPlain(t, "--removal-strategy", "track-only")
 	kept, deleted := s.tenant(t), s.tenant(t)
 	for _, sp := range []*space{kept, deleted} {
 		sp.deploy(function{name: "w", code: testdata(t, "worker.js")})
@@ -199,7 +195,8 @@ func TestTenantsComeAndGoWhileAnotherIsUnderLoad(t *testing.T) {
 }
 
 func TestLabelCyclesLeaveNothingBehind(t *testing.T) {
-	s := start(t)
+	t.Parallel()
+	s := startPlain(t)
 	sp := s.namespace(t, "cycling")
 	sp.create(&corev1.Secret{ObjectMeta: sp.meta("s")})
 	sp.create(sp.objects(function{name: "f", language: golang, code: goSays("hi"), env: withPool(1), spec: func(f *fissionv1.FunctionSpec) {

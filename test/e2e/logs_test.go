@@ -51,7 +51,7 @@ func (sp *space) deployPrinter(spec func(*fissionv1.FunctionSpec)) {
 }
 
 func TestLogsHaveEveryLineForTheirTenantOnly(t *testing.T) {
-	s := alone(t)
+	s := alonePlain(t)
 	u, other := s.user(t), s.user(t)
 	u.deployPrinter(func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 })
 	other.deployPrinter(nil)

@@ -1,4 +1,8 @@
 // Package e2e drives the real binary, as its users do.
+//
+// The files named harness_* hold what the tests share. Those named cluster_* need the build tag
+// cluster, and an installation of the chart. The rest run against `tenon serve`, and
+// cluster_scenarios_test.go runs many of them on a cluster too.
 package e2e
 
 import (
@@ -104,7 +108,7 @@ func shared(t *testing.T) *server {
 		if identity, sharedErr = startProviders(); sharedErr != nil {
 			return
 		}
-		if sharedCollector, sharedErr = collector.Start(cmp.Or(os.Getenv("TENON_TEST_PUBLIC_IP"), "127.0.0.1")); sharedErr != nil {
+		if sharedCollector, sharedErr = collector.Start(publicIP()); sharedErr != nil {
 			return
 		}
 		if sharedErr = launchShared(s, identity); sharedErr == nil {
@@ -125,3 +129,15 @@ func alone(t *testing.T) *server {
 	s.installed.clear(t)
 	return s
 }
+
+// alonePlain is to alone what startPlain is to start.
+func alonePlain(t *testing.T) *server {
+	t.Helper()
+	if !onCluster {
+		return startPlain(t)
+	}
+	return alone(t)
+}
+
+// publicIP is where a test's own servers listen, so that Tenon can reach them.
+func publicIP() string { return cmp.Or(os.Getenv("TENON_TEST_PUBLIC_IP"), "127.0.0.1") }

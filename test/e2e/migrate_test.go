@@ -20,7 +20,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
@@ -39,7 +38,7 @@ type front struct {
 // frontOf forbids the writes whose path holds refused.
 func (s *server) frontOf(t *testing.T, refused string) *front {
 	t.Helper()
-	config, err := clientcmd.BuildConfigFromFlags("", s.env["KUBECONFIG"])
+	config, err := s.restConfig()
 	testenv.Must(t, err)
 	target, err := url.Parse(config.Host)
 	testenv.Must(t, err)
@@ -102,16 +101,6 @@ func oldArchive(base, content string) fissionv1.Archive {
 	return storageArchive(tenonv1.Blob{URL: base + storage.Path + "?id=" + url.PathEscape(oldID(content)), SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(content)))})
 }
 
-// withArchive creates a function, and returns its Package.
-func (sp *space) withArchive(name string, a fissionv1.Archive) *fissionv1.Package {
-	sp.t.Helper()
-	objects := sp.objects(function{name: name})
-	pkg := objects[1].(*fissionv1.Package)
-	pkg.Spec.Deployment, pkg.Status.BuildStatus = a, fissionv1.BuildSucceeded
-	sp.create(objects...)
-	return pkg
-}
-
 type migrationFinding struct{ Level, Check, Object, Message, Fix string }
 
 type migrationReport struct {
@@ -150,7 +139,7 @@ func (r migrationReport) about(namespace string) string {
 // No namespace here is a tenant until its archives are in place, so nothing is fetched from any URL.
 func TestAMigrationThereAndBack(t *testing.T) {
 	t.Parallel()
-	s, old := (&server{}).start(t), startOldStorage(t)
+	s, old := startPlain(t), startOldStorage(t)
 	flags := []string{"--fission-storage-url", old.URL, "--expiry-annotation", "example.com/expires", "--plans-config", s.plans.path()}
 	migrate := func(code int, more ...string) string {
 		t.Helper()

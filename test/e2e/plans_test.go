@@ -18,32 +18,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
-// routerCount is what a limit that holds in each router adds up over.
-func routerCount() int { return map[bool]int{false: 1, true: 2}[onCluster] }
-
-// operator runs one of the operator's commands.
-func (s *server) operator(t *testing.T, args ...string) (string, error) {
-	t.Helper()
-	out, err := s.shell(t.Context(), binary, append(args, "--admin-url", s.controller(t))...).CombinedOutput()
-	return string(out), err
-}
-
-func (s *server) controller(t *testing.T) string {
-	if s.installed != nil {
-		return s.installed.controller(t)
-	}
-	return s.admin.URL
-}
-
-func (s *server) mustOperate(t *testing.T, args ...string) string {
-	t.Helper()
-	out, err := s.operator(t, args...)
-	if err != nil {
-		t.Fatalf("tenon %v: %v\n%s", args, err, out)
-	}
-	return out
-}
-
 // endless sends a line, and never ends its answer. At /hang it does not begin one.
 const endless = `
 const { PassThrough } = require("stream");
@@ -105,7 +79,7 @@ func TestAPlanBoundsCalls(t *testing.T) {
 }
 
 func TestBadPlansLeaveTheLastGoodOnes(t *testing.T) {
-	s := alone(t)
+	s := alonePlain(t)
 	sp := s.tenantOn(t, object{"calls": object{"bodySize": 10}})
 	sp.deploy(function{name: "f", code: says("served")})
 	const problem = `line 4: "quotas.funtions" is no setting`
@@ -126,9 +100,7 @@ func TestBadPlansLeaveTheLastGoodOnes(t *testing.T) {
 	file := filepath.Join(tempDir(t), "plans.yaml")
 	testenv.Must(t, os.WriteFile(file, bad, 0o644))
 	for _, args := range [][]string{{"plans"}, {"plans", "check", file}} {
-		out, err := s.operator(t, args...)
-		equal(t, "it fails", err != nil, true)
-		contains(t, out, problem)
+		contains(t, s.steer(t, 1, args...), problem)
 	}
 	if !onCluster {
 		contains(t, (&server{flags: []string{"--plans-config", file}}).refusal(t), problem)
@@ -136,7 +108,7 @@ func TestBadPlansLeaveTheLastGoodOnes(t *testing.T) {
 
 	s.setPlan(t, sp.name, object{})
 	testenv.Eventually(t, func() error { return sp.do("POST", "/f", strings.NewReader("eleven byte")).is(200) })
-	contains(t, s.mustOperate(t, "plans"), "standard\n", sp.name)
+	contains(t, s.steer(t, 0, "plans"), "standard\n", sp.name)
 }
 
 func TestSuspendResumeAndChangePlan(t *testing.T) {
@@ -150,23 +122,20 @@ func TestSuspendResumeAndChangePlan(t *testing.T) {
 	bare := func() answer { return fetch(t.Context(), "GET", s.router+"/"+name, nil) }
 	instance := bare().want(t, 200).body
 
-	contains(t, s.mustOperate(t, "tenants", "suspend", sp.name), sp.name, "suspended")
+	contains(t, s.steer(t, 0, "tenants", "suspend", sp.name), sp.name, "suspended")
 	sp.awaitPhase(tenant.Suspended)
 	sp.awaitEvent("Suspended")
 	bare().want(t, 403, "suspended") // it keeps its claim
 	sp.getAsOperator("/fission-function/"+sp.name+"/"+name).want(t, 403, "suspended")
-	contains(t, s.mustOperate(t, "tenants", "--phase", "suspended"), sp.name)
+	contains(t, s.steer(t, 0, "tenants", "--phase", "suspended"), sp.name)
 
-	contains(t, s.mustOperate(t, "tenants", "resume", sp.name), "active")
+	contains(t, s.steer(t, 0, "tenants", "resume", sp.name), "active")
 	sp.awaitPhase(tenant.Active)
 	omits(t, bare().want(t, 200).body, instance, "late")
 
-	out, err := s.operator(t, "tenants", "plan", sp.name, "gold")
-	equal(t, "an unknown plan fails", err != nil, true)
-	contains(t, out, `no plan "gold"`, "standard")
-	contains(t, s.mustOperate(t, "tenants", "plan", sp.name, "standard"), "standard")
+	contains(t, s.steer(t, 1, "tenants", "plan", sp.name, "gold"), `no plan "gold"`, "standard")
+	contains(t, s.steer(t, 0, "tenants", "plan", sp.name, "standard"), "standard")
 	testenv.Eventually(t, func() error { return bare().is(200, "late") })
-	out, _ = s.operator(t, "tenants", "suspend", "kube-system")
-	contains(t, out, "is not a tenant")
+	contains(t, s.steer(t, 1, "tenants", "suspend", "kube-system"), "is not a tenant")
 	fetch(t.Context(), "POST", s.controller(t)+"/tenants/"+sp.name+"/resume", nil, "Authorization", "Bearer "+sp.token()).want(t, 401)
 }

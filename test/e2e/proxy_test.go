@@ -87,7 +87,7 @@ func TestBodiesStreamBothWays(t *testing.T) {
 
 func TestBodyLimit(t *testing.T) {
 	t.Parallel()
-	sp := start(t, "--max-body", "1Mi").tenant(t)
+	sp := startPlain(t, "--max-body", "1Mi").tenant(t)
 	sp.deploy(function{name: "w", code: testdata(t, "worker.js")})
 	instance := sp.do("POST", "/w/hold", bytes.NewReader(make([]byte, 1<<20))).want(t, 200).body
 	over := make([]byte, 1<<20+1)

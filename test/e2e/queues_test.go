@@ -66,7 +66,7 @@ func awaitAnswers(t *testing.T, b broker.Broker, topic, want string) (answers []
 
 func TestQueueTriggersOnBothBrokers(t *testing.T) {
 	t.Parallel()
-	s, ip := shared(t), cmp.Or(os.Getenv("TENON_TEST_PUBLIC_IP"), "127.0.0.1")
+	s, ip := shared(t), publicIP()
 	cert := broker.NewCertificate(t, ip)
 	kafka := broker.NewKafka(t, ip, kfake.TLS(cert.Server), kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-512", "ann", "right"))
 	kafka.Login = []kgo.Opt{kgo.DialTLSConfig(cert.Client), kgo.SASL(scram.Auth{User: "ann", Pass: "right"}.AsSha512Mechanism())}
@@ -158,7 +158,7 @@ func TestQueueTriggersThatCannotRunSayWhy(t *testing.T) {
 	sp.awaitQueue("b", "BrokerNotAllowed")
 	sp.patch(second, `{"spec": {"metadata": {"bootstrapServers": null}}}`)
 	sp.awaitEvent("Invalid", "bootstrapServers is not set")
-	contains(t, strings.Join(strings.Fields(sp.srv.kubectl(t, "get", "messagequeuetriggers", "-n", sp.name)), " "), "rabbitmq in consumer False BrokerTypeNotRun")
+	contains(t, words(sp.srv.kubectl(t, "get", "messagequeuetriggers", "-n", sp.name)), "rabbitmq in consumer False BrokerTypeNotRun")
 }
 
 func TestQueuesOfTheInstallationAndAKill(t *testing.T) {
@@ -169,7 +169,7 @@ func TestQueuesOfTheInstallationAndAKill(t *testing.T) {
 	for key, value := range map[string]string{"sasl": "scram_sha256", "username": "operator", "password": "right\n"} {
 		testenv.Must(t, os.WriteFile(filepath.Join(dir, key), []byte(value), 0o644))
 	}
-	s := (&server{flags: []string{"--kafka-brokers", kafka.Addrs()[0], "--kafka-credentials-dir", dir}}).start(t)
+	s := startPlain(t, "--kafka-brokers", kafka.Addrs()[0], "--kafka-credentials-dir", dir)
 	s.setPlan(t, plan.Team, object{"queues": object{"brokers": jetStream.Addrs()}, "calls": object{"perSecond": 3}})
 	sp, neighbour := s.namespace(t, "a", tenant.Label, "true"), s.namespace(t, "a-b", tenant.Label, "true")
 	for _, owner := range []*space{sp, neighbour} {

@@ -22,8 +22,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/testenv/issuer"
 )
 
-func bearer(token string) []string { return []string{"Authorization", "Bearer " + token} }
-
 // awaitAll waits until several new connections in a row, and so every router, give a status.
 func (sp *space) awaitAll(path string, status int, headers ...string) {
 	sp.t.Helper()

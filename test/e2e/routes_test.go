@@ -26,7 +26,7 @@ func (a answer) echo(t *testing.T) (e echoed) {
 
 func TestTriggerForms(t *testing.T) {
 	t.Parallel()
-	s := alone(t)
+	s := alonePlain(t)
 	sp := s.tenant(t)
 	sp.deploy(function{name: "one", code: testdata(t, "echo.js")})
 	sp.deploy(function{name: "two", code: testdata(t, "echo.js")})
@@ -187,7 +187,7 @@ func TestHeaders(t *testing.T) {
 
 func TestTwoTenantsWantOneRoute(t *testing.T) {
 	t.Parallel()
-	s := alone(t)
+	s := alonePlain(t)
 	// The later claim is made by the older tenant, with the older trigger and the earlier name.
 	early, late := s.namespace(t, "z", tenant.Label, "true"), s.namespace(t, "a", tenant.Label, "true")
 	late.deploy(function{name: "other", code: says("late")})
@@ -223,7 +223,7 @@ func TestTwoTenantsWantOneRoute(t *testing.T) {
 
 func TestOwnSpaces(t *testing.T) {
 	t.Parallel()
-	s := start(t, "--domain", "fn.example")
+	s := startPlain(t, "--domain", "fn.example")
 	greedy := s.tenant(t)
 	greedy.deploy(function{name: "f", code: says("greedy")})
 	greedy.route("all", "f", spec{Prefix: "/"}, "Routed")
@@ -257,7 +257,7 @@ func TestOwnSpaces(t *testing.T) {
 
 func TestInternalRoutes(t *testing.T) {
 	t.Parallel()
-	s := alone(t)
+	s := alonePlain(t)
 	acme, other, defaults := s.namespace(t, "acme", tenant.Label, "true"), s.tenant(t), &space{t, s, "default"}
 	acme.deploy(function{name: "f", code: testdata(t, "echo.js")})
 	defaults.deploy(function{name: "acme", code: testdata(t, "echo.js")})

@@ -13,8 +13,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
-type files = map[string]string
-
 // form is one way to write a function, and what a call to it must give. The call
 // is a POST of {"n":1} to /sub?t=1&t=2.
 type form struct {
@@ -150,10 +148,6 @@ func TestPythonWithoutFlask(t *testing.T) {
 		form{name: "an installed package", status: 200, want: ok("from the venv"), code: "from installed import main"}))
 }
 
-func goSays(text string) string {
-	return fmt.Sprintf("package main\n\nimport \"net/http\"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) { w.Write([]byte(%q)) }\n", text)
-}
-
 func TestGoForms(t *testing.T) {
 	t.Parallel()
 	sp := shared(t).tenant(t)
@@ -201,4 +195,17 @@ func TestAnUnknownImage(t *testing.T) {
 	sp.deploy(function{name: "f", code: "x", env: func(e *fissionv1.EnvironmentSpec) { e.Runtime.Image = "example.com/custom:1" }})
 	sp.getAsOperator("/f").want(t, 500, `cannot run the image "example.com/custom:1"`, "ghcr.io/fission/python-env")
 	sp.awaitEvent("ImageNotSupported")
+}
+
+func TestFissionsFastAPIImage(t *testing.T) {
+	t.Parallel()
+	if exec.Command(testenv.Program(t, "python3"), "-I", "-c", "import fastapi").Run() != nil {
+		testenv.Missing(t, "FastAPI")
+	}
+	sp := shared(t).tenant(t)
+	sp.deploy(function{
+		name: "f", language: python, source: true, env: func(e *fissionv1.EnvironmentSpec) { e.Runtime.Image = "ghcr.io/fission/python-fastapi-env" },
+		code: "import fastapi\nasync def main(r): return fastapi.Response(await r.body() + r.url.path.encode(), 201)",
+	})
+	sp.do("POST", "/f/sub", strings.NewReader("sent to ")).want(t, 201, "sent to /sub")
 }

@@ -1,12 +1,9 @@
 package e2e
 
 import (
-	"bytes"
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,9 +13,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
@@ -83,7 +77,7 @@ func TestBadSettingsAreRefused(t *testing.T) {
 
 func TestKillNineLosesNothingAndLeavesNothing(t *testing.T) {
 	t.Parallel()
-	s := start(t)
+	s := startPlain(t)
 	sp := s.tenant(t)
 	sp.deploy(function{name: "built", language: golang, code: goSays("built")})
 	sp.deploy(function{name: "daemon", code: `
@@ -121,15 +115,6 @@ func TestKillNineLosesNothingAndLeavesNothing(t *testing.T) {
 	sp.awaitPhase(tenant.Active)
 }
 
-// running is false of a zombie too, which a container's first process may never reap.
-func running(pid int) bool {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	if err == nil {
-		return !bytes.Contains(stat, []byte(") Z "))
-	}
-	return syscall.Kill(pid, 0) == nil
-}
-
 func TestShutdownLetsCallsFinish(t *testing.T) {
 	t.Parallel()
 	s := start(t)
@@ -149,59 +134,4 @@ func TestShutdownLetsCallsFinish(t *testing.T) {
 	for _, pid := range instances {
 		equal(t, "an instance runs", running(pid), false)
 	}
-}
-
-// heldCall is a call that worker.js keeps until it is released.
-type heldCall struct {
-	body   *io.PipeWriter
-	answer chan answer
-}
-
-// begin starts such a call.
-func (sp *space) begin(path, say string) heldCall {
-	r, w := io.Pipe()
-	call := heldCall{w, make(chan answer, 1)}
-	sp.t.Cleanup(func() { _ = w.Close() })
-	go func() { call.answer <- sp.do("POST", path+"/hold?say="+say, r) }()
-	return call
-}
-
-// hold returns once the function is running the call.
-func (sp *space) hold(path string) heldCall {
-	sp.t.Helper()
-	word := unique("holding")
-	call := sp.begin(path, word)
-	testenv.Eventually(sp.t, func() error {
-		if len(call.answer) > 0 {
-			sp.t.Fatalf("the call was not held: %v", <-call.answer)
-		}
-		return lacks(sp.srv.output.String(), word)
-	})
-	return call
-}
-
-func (c heldCall) release() answer {
-	_ = c.body.Close()
-	return <-c.answer
-}
-
-func TestEtcdIsCompacted(t *testing.T) {
-	s := (&server{}).start(t)
-	sp := s.namespace(t, "churn")
-	big := &corev1.Secret{ObjectMeta: sp.meta("big"), Data: map[string][]byte{"data": make([]byte, 750<<10)}}
-	sp.create(big)
-	first := big.ResourceVersion
-	const writes = 300 // of 1 MB each, as stored
-	for range writes {
-		_, _ = rand.Read(big.Data["data"])
-		testenv.Must(t, s.kube.Update(t.Context(), big))
-	}
-	info, err := os.Stat(filepath.Join(s.dir, "etcd", "member", "snap", "db"))
-	testenv.Must(t, err)
-	if megabytes := info.Size() / 1e6; megabytes >= writes {
-		t.Errorf("the database has %d MB after %d MB of writes to one object", megabytes, writes)
-	}
-	old := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: first, ResourceVersionMatch: metav1.ResourceVersionMatchExact}}
-	equal(t, "the first revision has expired", apierrors.IsResourceExpired(s.kube.List(t.Context(), &corev1.SecretList{}, old)), true)
-	s.tenant(t) // the watches have come through
 }

@@ -2,15 +2,17 @@ package e2e
 
 import (
 	"archive/zip"
+	"bytes"
 	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"mime/multipart"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
@@ -49,7 +51,7 @@ func storageZip(to io.Writer, padding int64) error {
 	_, _ = io.WriteString(index, `module.exports = async () => ({ status: 200, body: "" + require("fs").statSync(__dirname + "/padding").size });`)
 	file, err := zipper.CreateHeader(&zip.FileHeader{Name: "padding", Method: zip.Store})
 	if err == nil {
-		_, err = io.CopyN(file, rand.NewChaCha8([32]byte{}), padding)
+		_, err = io.CopyN(file, rand.Reader, padding)
 	}
 	return errors.Join(err, zipper.Close())
 }
@@ -123,11 +125,61 @@ func TestABucketThatRefusesStopsTheStart(t *testing.T) {
 func TestALargeArchiveRunsWithFlatMemory(t *testing.T) {
 	t.Parallel()
 	const allocated, size = "go_memstats_alloc_bytes_total", 300 << 20
-	s := start(t)
+	s := startPlain(t)
 	sp, before := s.tenant(t), s.metric(t, allocated)
 	sp.storageRun("large", s.storageUpload(t, size), size)
 	mib := int(s.metric(t, allocated)-before) >> 20
 	if t.Logf("300 MiB took %d MiB of allocations", mib); mib > 100 {
 		t.Error("that is too much")
 	}
+}
+
+func TestStoredArchives(t *testing.T) {
+	t.Parallel()
+	sp := shared(t).tenant(t)
+	storage := sp.srv.env["FISSION_STORAGESVC_URL"] + "/v1/archive"
+	padding := make([]byte, 1<<20) // too much for a literal
+	_, _ = rand.Read(padding)
+	archive := testenv.Zip(t, files{"index.js": says("stored"), "padding": string(padding)})
+	var form bytes.Buffer
+	parts := multipart.NewWriter(&form)
+	part, _ := parts.CreateFormFile("uploadfile", "code.zip")
+	_, _ = part.Write(archive)
+	testenv.Must(t, parts.Close())
+	var stored struct{ ID string }
+	fetch(t.Context(), "POST", storage, &form, "Content-Type", parts.FormDataContentType(), "X-File-Size", fmt.Sprint(len(archive))).decode(t, &stored)
+
+	one := storage + "?id=" + stored.ID
+	equal(t, "storage type", fetch(t.Context(), "HEAD", one, nil).want(t, 200).header.Get("X-Fission-Storagetype"), "local")
+	equal(t, "the download is the upload", fetch(t.Context(), "GET", one, nil).want(t, 200).body == string(archive), true)
+	fetch(t.Context(), "GET", storage, nil).want(t, 200, stored.ID)
+	fetch(t.Context(), "GET", storage+"?id=../../admin-token", nil).want(t, 404)
+	fetch(t.Context(), "POST", storage, nil).want(t, 400, "uploadfile")
+	fetch(t.Context(), "GET", "http://"+storage[strings.IndexByte(storage, '@')+1:], nil, "Authorization", "Bearer "+sp.token()).want(t, 401)
+
+	local := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		t.Error("Tenon fetched an archive from the loopback address")
+	}))
+	defer local.Close()
+	sum, url := fmt.Sprintf("%x", sha256.Sum256(archive)), "http://storagesvc.fission/v1/archive?id="+stored.ID
+	for i, tt := range []struct {
+		url, sum string
+		status   int
+		want     string
+	}{
+		{url, sum, 200, "stored"},
+		{url, "", 500, "needs its SHA-256"},
+		{url, strings.Repeat("0", 64), 500, "does not match"},
+		{local.URL + "/code.zip", "", 500, "not allowed"},
+		{"file:///etc/passwd", "", 500, "must be an http or https URL"},
+	} {
+		name := fmt.Sprint("f", i)
+		objects := sp.objects(function{name: name})
+		objects[1].(*fissionv1.Package).Spec.Deployment = fissionv1.Archive{Type: "url", URL: tt.url, Checksum: fissionv1.Checksum{Sum: tt.sum}}
+		sp.create(objects...)
+		sp.await("/"+name, tt.status, tt.want)
+		omits(t, sp.getAsOperator("/"+name).body, sum)
+	}
+	fetch(t.Context(), "DELETE", one, nil).want(t, 200)
+	fetch(t.Context(), "GET", one, nil).want(t, 404)
 }

@@ -117,7 +117,7 @@ func TestSpansAndFissionsMetrics(t *testing.T) {
 func TestTraceContextPassesWithNoCollector(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "node")
-	s := (&server{flags: []string{"--function-series=0"}}).start(t)
+	s := startPlain(t, "--function-series=0")
 	sp := s.tenant(t)
 	sp.deploy(function{name: "f", code: echoesTraces})
 	_, parent := newTrace()

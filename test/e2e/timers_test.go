@@ -11,8 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"k8s.io/client-go/tools/clientcmd"
-
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/invoke"
@@ -89,7 +87,7 @@ func TestConsoleSchedules(t *testing.T) {
 	u.api("GET", "/timetriggers/t", nil).refused(t, 404)
 
 	for name, cron := range map[string]string{"invalid": "61 * * * *", "orphan": "@hourly"} {
-		u.create(&fissionv1.TimeTrigger{ObjectMeta: u.meta(name), Spec: fissionv1.TimeTriggerSpec{Cron: cron, FunctionReference: fissionv1.FunctionReference{Type: "name", Name: "absent"}}})
+		u.create(u.timer(name, "absent", cron))
 	}
 	u.awaitEvent("Invalid", "spec.cron", "above maximum")
 	u.awaitEvent("FunctionNotFound", "absent")
@@ -105,9 +103,8 @@ func TestTwoSchedulersCallEachTickOnce(t *testing.T) {
 	t.Parallel()
 	sp := shared(t).namespace(t, unique("two"))
 	sp.create(sp.objects(function{name: "f", code: says("x")})[2])
-	config, err := clientcmd.BuildConfigFromFlags("", sp.srv.env["KUBECONFIG"])
+	config, err := sp.srv.restConfig()
 	testenv.Must(t, err)
-	config.QPS = -1
 	var router callCounter
 	for range 2 {
 		cluster, err := kube.New(config)
@@ -116,8 +113,7 @@ func TestTwoSchedulersCallEachTickOnce(t *testing.T) {
 		defer lifecycle.Start(t.Context(), cluster.Run, scheduler.Run)()
 		testenv.Must(t, cmp.Or(cluster.WaitForSync(t.Context()), scheduler.Add(t.Context(), tenant.Tenant{Name: sp.name})))
 	}
-	trigger := &fissionv1.TimeTrigger{ObjectMeta: sp.meta("t")}
-	trigger.Spec = fissionv1.TimeTriggerSpec{Cron: "@every 1s", FunctionReference: fissionv1.FunctionReference{Type: "name", Name: "f"}}
+	trigger := sp.timer("t", "f", "@every 1s")
 	sp.create(trigger)
 	testenv.Eventually(t, func() error {
 		calls := router.calls.Load()
@@ -162,7 +158,7 @@ func (u *user) expire(name string, at time.Time) {
 
 func TestTimersOutlastACrash(t *testing.T) {
 	t.Parallel()
-	s := start(t)
+	s := startPlain(t)
 	u := s.user(t)
 	u.add("ticker", "nodejs", tickerJS)
 	u.add("brief", "nodejs", says("x"))
@@ -183,12 +179,10 @@ func TestTimersOutlastACrash(t *testing.T) {
 func TestCallsThatTenonMakesDoNotOutlastTheShutdownGrace(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "node")
-	s := (&server{flags: []string{"--shutdown-grace=100ms"}}).start(t)
+	s := startPlain(t, "--shutdown-grace=100ms")
 	sp := s.tenant(t)
 	sp.deploy(function{name: "f", code: "module.exports = () => new Promise(() => {});", spec: func(s *fissionv1.FunctionSpec) { s.FunctionTimeout = 3600 }})
-	sp.create(&fissionv1.TimeTrigger{ObjectMeta: sp.meta("often"), Spec: fissionv1.TimeTriggerSpec{
-		Cron: "@every 1s", FunctionReference: fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: "f"},
-	}})
+	sp.create(sp.timer("often", "f", "@every 1s"))
 	sp.get("/f", "Prefer", "respond-async").want(t, 202)
 	s.awaitMetric(t, "tenon_calls_in_flight", 2)
 	s.awaitMetric(t, `tenon_cold_start_seconds_count{instance_from="new"}`, 2)

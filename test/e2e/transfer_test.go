@@ -21,17 +21,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
-// operate runs an operator's command that must end with a code, and returns all that it printed.
-func (s *server) operate(t *testing.T, code int, args ...string) string {
-	t.Helper()
-	cmd := s.shell(t.Context(), binary, args...)
-	out, _ := cmd.CombinedOutput()
-	if cmd.ProcessState.ExitCode() != code {
-		t.Fatalf("tenon %s: %s, want %d\n%s", strings.Join(args, " "), cmd.ProcessState, code, out)
-	}
-	return string(out)
-}
-
 // exported returns the files in an export, but for its manifest.
 func exported(t *testing.T, path string) files {
 	t.Helper()
@@ -63,9 +52,7 @@ func roundTrip(t *testing.T, serveBinary string, via *server) {
 		spec.Secrets, spec.ConfigMaps = []fissionv1.Reference{{Name: "db"}}, []fissionv1.Reference{{Name: "app"}}
 	}})
 	objects[1].(*fissionv1.Package).Spec.Deployment = storageArchive(from.storageUpload(t, 300_000))
-	timer := &fissionv1.TimeTrigger{ObjectMeta: team.meta("yearly")}
-	timer.Spec.Cron, timer.Spec.FunctionReference = "@yearly", fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: "large"}
-	team.create(append(objects, timer,
+	team.create(append(objects, team.timer("yearly", "large", "@yearly"),
 		&corev1.Secret{ObjectMeta: team.meta("db"), Type: corev1.SecretTypeOpaque, Data: map[string][]byte{"key": {0, 0xff, '\r', '\n'}}},
 		&corev1.ConfigMap{ObjectMeta: team.meta("app"), Data: map[string]string{"greeting": "Grüße <&>\r\n"}})...)
 	testenv.Eventually(t, func() error { // the last that Tenon writes into what is exported

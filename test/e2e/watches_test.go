@@ -129,22 +129,3 @@ func TestAWatchExistsOnlyWhileItIsNeeded(t *testing.T) {
 	testenv.Must(t, controller.Remove(t.Context(), tenant.Tenant{Name: sp.name}))
 	running(0)
 }
-
-func TestServeSaysThatItHasNoIngress(t *testing.T) {
-	t.Parallel()
-	sp := shared(t).tenant(t)
-	trigger := sp.trigger("shop", "shop", fissionv1.HTTPTriggerSpec{Host: sp.host(), Prefix: "/shop", CreateIngress: true})
-	sp.create(trigger)
-	sp.awaitEvent("IngressNotMade", "tenon serve has none")
-	sp.patch(trigger, `{"spec":{"createingress":false}}`)
-	sp.awaitIngressStatus("shop", "")
-}
-
-// awaitIngressStatus waits for a status with the text or, for "", for none.
-func (sp *space) awaitIngressStatus(name, text string) {
-	sp.t.Helper()
-	testenv.Eventually(sp.t, func() error {
-		trigger := &fissionv1.HTTPTrigger{ObjectMeta: sp.meta(name)}
-		return cmp.Or(sp.read(trigger), lacks(trigger.Status.Ingress, text), same("there is a status", trigger.Status.Ingress != "", text != ""))
-	})
-}

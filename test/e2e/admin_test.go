@@ -15,7 +15,7 @@ import (
 
 func TestAdminListener(t *testing.T) {
 	t.Parallel()
-	s := start(t)
+	s := startPlain(t)
 	get := func(path, token string) answer {
 		return fetch(t.Context(), "GET", s.admin.URL+path, nil, "Authorization", "Bearer "+token)
 	}
@@ -62,7 +62,7 @@ func TestAdminListener(t *testing.T) {
 
 func TestTenantsCommand(t *testing.T) {
 	t.Parallel()
-	s := start(t, "--log-format", "json")
+	s := startPlain(t, "--log-format", "json")
 	tenon := func(args ...string) string {
 		t.Helper()
 		out, err := s.shell(t.Context(), binary, args...).Output()
@@ -73,7 +73,7 @@ func TestTenantsCommand(t *testing.T) {
 	watch := s.shell(t.Context(), binary, "tenants", "--watch")
 	watch.Stdout = watched
 	testenv.Must(t, watch.Start())
-	rows := func() string { return strings.Join(strings.Fields(watched.String()), " ") }
+	rows := func() string { return words(watched.String()) }
 	testenv.Eventually(t, func() error { return lacks(rows(), "NAME PHASE SOURCE PLAN FOR PROBLEM default active env team") })
 
 	sp := s.namespace(t, "acme", tenant.Label, "true")

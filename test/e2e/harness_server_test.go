@@ -18,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -98,10 +99,16 @@ func tempDir(t *testing.T) string {
 	return dir
 }
 
-// start runs a server of the test's own.
+// start runs a server of the test's own, with the race detector. That takes seconds.
 func start(t *testing.T, flags ...string) *server {
 	t.Helper()
 	return (&server{binary: raced, flags: flags}).start(t)
+}
+
+// startPlain is start without the race detector, for a test that runs nothing at once that others do not.
+func startPlain(t *testing.T, flags ...string) *server {
+	t.Helper()
+	return (&server{flags: flags}).start(t)
 }
 
 func (s *server) start(t *testing.T) *server {
@@ -119,8 +126,6 @@ func (s *server) start(t *testing.T) *server {
 	})
 	return s
 }
-
-func tail(text string) string { return text[max(0, len(text)-6000):] }
 
 func (s *server) command() *exec.Cmd {
 	const free = "127.0.0.1:0"
@@ -176,11 +181,10 @@ func (s *server) connect() error {
 	}
 	s.router = s.env["TENON_ROUTER_URL"]
 	s.admin = admin.Client{URL: s.env["TENON_ADMIN_URL"], Token: s.env["TENON_ADMIN_TOKEN"]}
-	config, err := clientcmd.BuildConfigFromFlags("", s.env["KUBECONFIG"])
+	config, err := s.restConfig()
 	if err != nil {
 		return err
 	}
-	config.QPS = -1
 	s.kube, err = kube.NewClient(config)
 	return err
 }
@@ -251,33 +255,6 @@ func (s *server) refusal(t *testing.T) string {
 		t.Error("the exit code is 0")
 	}
 	return s.output.String()
-}
-
-// shell returns a command that runs as if the user had sourced the env file.
-func (s *server) shell(ctx context.Context, program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Env = append(os.Environ(), "KUBECACHEDIR="+s.dir+".kubecache", "GORACE=atexit_sleep_ms=0")
-	for name, value := range s.env {
-		cmd.Env = append(cmd.Env, name+"="+value)
-	}
-	return cmd
-}
-
-func (s *server) tryKubectl(t *testing.T, stdin string, args ...string) (string, error) {
-	t.Helper()
-	cmd := s.shell(t.Context(), testenv.Program(t, "kubectl"), args...)
-	cmd.Stdin = strings.NewReader(stdin)
-	out, err := cmd.CombinedOutput()
-	return string(out), err
-}
-
-func (s *server) kubectl(t *testing.T, args ...string) string {
-	t.Helper()
-	out, err := s.tryKubectl(t, "", args...)
-	if err != nil {
-		t.Fatalf("kubectl %s: %v\n%s", strings.Join(args, " "), err, out)
-	}
-	return out
 }
 
 // metric returns one series of /metrics, such as `name{label="value"}`.
@@ -352,4 +329,50 @@ func (s *server) processes(t *testing.T) []int {
 		all = append(all, children[all[i]]...)
 	}
 	return all
+}
+
+// running is false of a zombie too, which a container's first process may never reap.
+func running(pid int) bool {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err == nil {
+		return !bytes.Contains(stat, []byte(") Z "))
+	}
+	return syscall.Kill(pid, 0) == nil
+}
+
+// routerCount is what a limit that holds in each router adds up over.
+func routerCount() int { return map[bool]int{false: 1, true: 2}[onCluster] }
+
+func (s *server) controller(t *testing.T) string {
+	if s.installed != nil {
+		return s.installed.controller(t)
+	}
+	return s.admin.URL
+}
+
+// admins returns the admin listener of every process that has tenants.
+func (s *server) admins(t *testing.T) []string {
+	t.Helper()
+	if s.installed == nil {
+		return []string{s.admin.URL}
+	}
+	s.plans.mu.Lock()
+	defer s.plans.mu.Unlock()
+	return s.installed.writePlans(t, s.plans.file()) // as they are
+}
+
+func (b *buffer) await(t *testing.T, texts ...string) {
+	t.Helper()
+	testenv.Eventually(t, func() error { return lacks(b.String(), texts...) })
+}
+
+// restConfig is the admin's way to the Kubernetes API, with no limit on its rate.
+func (s *server) restConfig() (*rest.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = s.env["KUBECONFIG"] // blank on a cluster
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	if err == nil {
+		config.QPS = -1
+	}
+	return config, err
 }

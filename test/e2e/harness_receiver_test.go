@@ -62,7 +62,7 @@ func startReceiver(t *testing.T) *receiver {
 	go func() { _, _ = io.Copy(io.Discard, out) }()
 	r.example = strings.TrimSpace(strings.TrimPrefix(line, "listening on "))
 
-	listener, err := net.Listen("tcp", net.JoinHostPort(cmp.Or(os.Getenv("TENON_TEST_PUBLIC_IP"), "127.0.0.1"), "0"))
+	listener, err := net.Listen("tcp", net.JoinHostPort(publicIP(), "0"))
 	testenv.Must(t, err)
 	front := &httptest.Server{Listener: listener, Config: &http.Server{Handler: r}}
 	front.Start()

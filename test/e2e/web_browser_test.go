@@ -299,3 +299,43 @@ func TestWebOperator(t *testing.T) {
 	b.confirm()
 	acme.awaitGone()
 }
+
+func TestWebShowsAndReplaysDeadLetters(t *testing.T) {
+	t.Parallel()
+	s := shared(t)
+	u, b := s.user(t), s.browse(t)
+	u.add("errand", "nodejs", errand)
+	b.signIn(u.token)
+	b.click(`nav a[href="/console/calls"]`)
+	b.sees("#calls", "You have no stored calls")
+	store := func(path, state string) string {
+		id, _ := u.api("POST", "/functions/errand/invoke", markup, prefer, "respond-async; tries=1", "X-Invoke-Path", path, "X-Note", markup).accepted(t)
+		u.awaitCall(id, object{"state": state})
+		return id
+	}
+	done := store("/?page="+strings.ReplaceAll(markup, " ", "+"), "done")
+	first, second, third := store("/orders/7?fail=1", "dead"), store("/"+strings.Repeat("long", 60)+"?crash=1", "dead"), store("/?fail=1", "dead")
+
+	b.open("/console/calls")
+	b.sees("#calls", "Dead letters 3", "Done 1", "The function answered 500")
+	b.inspect("calls")
+	b.click("#call-" + done + " a")
+	b.sees("#result", "Status 200", markup)
+	b.open("/console/calls/" + first)
+	b.sees("#request", "POST /orders/7?fail=1", "X-Note: "+markup)
+	b.sees("#result", "Last answer", "failed try 1")
+	b.inspect("call")
+	b.click(`[data-api$="/replay"] button`)
+	b.sees("#result", "Result", "Status 200")
+
+	b.open("/console/calls?state=dead&function=errand")
+	b.click("#call-" + second + ` [data-api^="DELETE"] button`)
+	b.confirm("Discard this call to errand")
+	b.sees("#calls", "Dead letters 1", "Discarded 1")
+	b.click("#replay-all button")
+	b.confirm("Replay all dead letters of errand")
+	b.sees("#calls", "No call matches")
+	u.awaitCall(third, object{"state": "done", "replays": 1})
+	b.open("/console/audit")
+	b.sees("main", "Replay dead calls", "Discard call", second)
+}

@@ -2,19 +2,26 @@ package e2e
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/tools/clientcmd"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
@@ -30,7 +37,7 @@ func TestEveryKindAsTheCLISendsIt(t *testing.T) {
 	sp.awaitTrigger("hello", "Routed")
 	sp.awaitFunction("hello", "Deployed")
 
-	table := strings.Join(strings.Fields(s.kubectl(t, "get", "-n", sp.name, allKinds)), " ")
+	table := words(s.kubectl(t, "get", "-n", sp.name, allKinds))
 	contains(t, table,
 		"NAME ENVIRONMENT PACKAGE EXECUTOR READY REASON AGE", "poolmgr True Deployed",
 		"ghcr.io/fission/node-env-22:latest 3 0", "nodejs succeeded", "GET /from-the-cli hello True Routed",
@@ -84,7 +91,7 @@ func TestKubectlVerbs(t *testing.T) {
 	kubectl("apply", "--server-side", "-f", "../../examples/python", "-f", "../../examples/nodejs")
 	equal(t, "stringData", kubectl("get", "secret", "greeting", "-o", "jsonpath={.data.word}{.stringData}"), "SGVsbG8=")
 	contains(t, kubectl("describe", "secret", "greeting"), "word:  5 bytes")
-	contains(t, strings.Join(strings.Fields(kubectl("get", "secrets")), " "), "NAME TYPE DATA AGE greeting Opaque 1")
+	contains(t, words(kubectl("get", "secrets")), "NAME TYPE DATA AGE greeting Opaque 1")
 	testenv.Eventually(t, func() error {
 		return lacks(kubectl("describe", "function", "greet"), "NotATenant", "kubectl label namespace "+name+" fission.io/managed=true")
 	})
@@ -142,7 +149,7 @@ func TestBadObjectsAreRefused(t *testing.T) {
 // The schema lets this timestamp in and Go refuses it. It must not break the list that all tenants share.
 func TestAnUnreadableObjectHarmsOnlyItself(t *testing.T) {
 	t.Parallel()
-	s := start(t)
+	s := startPlain(t)
 	bad, good := s.tenant(t), s.tenant(t)
 	bad.deploy(function{name: "f", code: says("bad")})
 	bad.patch(&fissionv1.Package{ObjectMeta: bad.meta("f")}, `{"status":{"lastUpdateTimestamp":"2026-01-01t00:00:00z"}}`)
@@ -155,7 +162,7 @@ func TestAnUnreadableObjectHarmsOnlyItself(t *testing.T) {
 func TestAPIWantsTheToken(t *testing.T) {
 	t.Parallel()
 	sp := shared(t).tenant(t)
-	config, err := clientcmd.BuildConfigFromFlags("", sp.srv.env["KUBECONFIG"])
+	config, err := sp.srv.restConfig()
 	testenv.Must(t, err)
 	anyone := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
 	defer anyone.CloseIdleConnections()
@@ -208,4 +215,80 @@ func TestANamespaceWaitsForFinalizers(t *testing.T) {
 	equal(t, "phase", ns.Status.Phase, corev1.NamespaceTerminating)
 	sp.patch(held, `{"metadata":{"finalizers":null}}`)
 	testenv.Eventually(t, func() error { return same("it is gone", apierrors.IsNotFound(sp.read(ns)), true) })
+}
+
+func TestEtcdIsCompacted(t *testing.T) {
+	t.Parallel()
+	s := startPlain(t)
+	sp := s.namespace(t, "churn")
+	big := &corev1.Secret{ObjectMeta: sp.meta("big"), Data: map[string][]byte{"data": make([]byte, 750<<10)}}
+	sp.create(big)
+	first := big.ResourceVersion
+	const writes = 300 // of 1 MB each, as stored
+	// Each has the whole Secret stored again. Compaction looks once a second, so the pace bounds what piles up meanwhile.
+	head := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: sp.meta("big")}
+	pace := time.Tick(40 * time.Millisecond)
+	for i := range writes {
+		<-pace
+		sp.patch(head, `{"metadata":{"labels":{"write":"%d"}}}`, i)
+	}
+	info, err := os.Stat(filepath.Join(s.dir, "etcd", "member", "snap", "db"))
+	testenv.Must(t, err)
+	if megabytes := info.Size() / 1e6; megabytes >= writes {
+		t.Errorf("the database has %d MB after %d MB of writes to one object", megabytes, writes)
+	}
+	old := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: first, ResourceVersionMatch: metav1.ResourceVersionMatchExact}}
+	equal(t, "the first revision has expired", apierrors.IsResourceExpired(s.kube.List(t.Context(), &corev1.SecretList{}, old)), true)
+	s.tenant(t) // the watches have come through
+}
+
+func TestTheEmbeddedAPICountsExactly(t *testing.T) {
+	t.Parallel()
+	s := shared(t)
+	sp := s.tenantOn(t, object{"quotas": object{"functions": 5, "packages": 5, "httpTriggers": 5, "timeTriggers": 5}})
+	of := func(sp *space, kind int, name string) client.Object {
+		return append(sp.objects(function{name: name, code: says("x")})[1:], sp.timer(name, name, "@yearly"))[kind]
+	}
+	apply := func(ctx context.Context, obj client.Object) error {
+		kind, _ := s.kube.GroupVersionKindFor(obj)
+		obj.GetObjectKind().SetGroupVersionKind(kind)
+		return s.kube.Patch(ctx, obj, client.RawPatch(types.ApplyPatchType, asJSON(obj)), client.FieldOwner("test"))
+	}
+	for kind, plural := range []string{"packages", "functions", "httptriggers", "timetriggers"} {
+		testenv.Must(t, s.kube.Create(t.Context(), of(sp, kind, "first")))
+		for range 5 {
+			testenv.Must(t, s.kube.Create(t.Context(), of(sp, kind, "dry"), client.DryRunAll))
+			equal(t, "a second of the name exists", apierrors.IsAlreadyExists(s.kube.Create(t.Context(), of(sp, kind, "first"))), true)
+		}
+		var made atomic.Int64
+		var creates sync.WaitGroup
+		for i := range 16 {
+			obj, write := of(sp, kind, fmt.Sprint("o", i)), apply
+			if i%2 == 0 {
+				write = func(ctx context.Context, obj client.Object) error { return s.kube.Create(ctx, obj) }
+			}
+			creates.Go(func() {
+				if err := write(t.Context(), obj); err == nil {
+					made.Add(1)
+				} else if count := "count/" + plural + ".fission.io"; !apierrors.IsForbidden(err) || lacks(err.Error(), "exceeded quota", "used: "+count+"=5, limited: "+count+"=5") != nil {
+					t.Error(err)
+				}
+			})
+		}
+		creates.Wait()
+		equal(t, plural+" that were made", made.Load(), 4)
+		equal(t, "a dry run is refused", apierrors.IsForbidden(s.kube.Create(t.Context(), of(sp, kind, "dry"), client.DryRunAll)), true)
+		testenv.Must(t, apply(t.Context(), of(sp, kind, "first")))
+		sp.delete(of(sp, kind, "first"))
+		testenv.Must(t, s.kube.Create(t.Context(), of(sp, kind, "in-its-place")))
+	}
+
+	s.setPlan(t, sp.name, object{"quotas": object{"timeTriggers": 1}})
+	out, err := s.tryKubectl(t, `{"apiVersion":"fission.io/v1","kind":"TimeTrigger","metadata":{"name":"k"},"spec":{"cron":"@daily","functionref":{"type":"name","name":"f"}}}`, "apply", "-n", sp.name, "-f", "-")
+	contains(t, fmt.Sprint(out, err), "exceeded quota", "=5, limited: count/timetriggers.fission.io=1")
+	sp.label(tenant.PlanLabel, "team")
+	testenv.Must(t, s.kube.Create(t.Context(), of(sp, 3, "on-team")))
+
+	inert := s.namespace(t, sp.name+"x", tenant.PlanLabel, sp.name)
+	inert.create(of(inert, 3, "one"), of(inert, 3, "two"))
 }

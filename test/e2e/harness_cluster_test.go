@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"os"
 	"os/exec"
 	"slices"
@@ -24,7 +25,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/wait"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
@@ -105,11 +105,10 @@ func upgrade(values ...string) error {
 
 func install(s *server, identity string) error {
 	identityConfig = identity
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
+	config, err := s.restConfig()
 	if err = cmp.Or(err, upgrade()); err != nil {
 		return err
 	}
-	config.QPS = -1
 	r := &release{server: s}
 	s.installed, s.output = r, &buffer{}
 	if s.kube, err = kube.NewClient(config); err != nil {
@@ -371,3 +370,56 @@ func (r *release) writePlans(t *testing.T, file []byte) (admins []string) {
 }
 
 func (r *release) controller(t *testing.T) string { return adminURL(r.pods(t, controllers)[0]) }
+
+// ownAddress returns the one at which pods reach the test.
+func (r *release) ownAddress(t *testing.T) string {
+	t.Helper()
+	route, err := net.Dial("udp", net.JoinHostPort(r.pods(t, routers)[0].Status.HostIP, "9")) // it sends nothing
+	testenv.Must(t, err)
+	defer route.Close()
+	return route.LocalAddr().(*net.UDPAddr).IP.String()
+}
+
+func leads(ctx context.Context, pod corev1.Pod) bool {
+	return scrape(ctx, adminURL(pod))["tenon_controller_leader"] == 1
+}
+
+func (r *release) leader(t *testing.T) (leader corev1.Pod) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		for _, leader = range r.pods(t, controllers) {
+			if leads(t.Context(), leader) {
+				return nil
+			}
+		}
+		return fmt.Errorf("no controller leads")
+	})
+	return leader
+}
+
+func (r *release) scaleControllers(t *testing.T, replicas int) {
+	t.Helper()
+	r.kubectl(t, "scale", "-n", releaseNamespace, "deployment/tenon-controller", fmt.Sprint("--replicas=", replicas))
+}
+
+// warm deploys worker.js, and returns the id of its instance.
+func (sp *space) warm(name string, env func(*environmentSpec)) string {
+	sp.t.Helper()
+	sp.deploy(function{name: name, code: testdata(sp.t, "worker.js"), env: env, spec: func(f *functionSpec) { f.RequestsPerPod, f.IdleTimeout = 100, new(900) }})
+	return sp.get("/"+name).want(sp.t, 200).body
+}
+
+// generation changes when any pod of Tenon's is restarted or replaced.
+func (r *release) generation(t *testing.T) string {
+	t.Helper()
+	var all strings.Builder
+	for _, pod := range r.pods(t, controllers, routers, consoles, storages) {
+		fmt.Fprintln(&all, pod.Name, pod.Spec.ServiceAccountName, pod.Status.ContainerStatuses[0].RestartCount)
+	}
+	return all.String()
+}
+
+func (sp *space) neverFailed() {
+	sp.t.Helper()
+	omits(sp.t, sp.srv.kubectl(sp.t, "get", "events", "-n", sp.name, "--field-selector", "involvedObject.kind=Namespace"), "Failed")
+}

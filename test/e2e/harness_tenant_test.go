@@ -7,8 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -16,7 +14,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -54,10 +51,10 @@ func (sp *space) deleteAtEnd() {
 	sp.t.Cleanup(func() { _ = sp.srv.kube.Delete(context.Background(), sp.object()) })
 }
 
-// tenant creates an active tenant.
-func (s *server) tenant(t *testing.T) *space {
+// tenant creates an active tenant, with further labels as names and values in turn.
+func (s *server) tenant(t *testing.T, labels ...string) *space {
 	t.Helper()
-	sp := s.namespace(t, unique("t"), tenant.Label, "true")
+	sp := s.namespace(t, unique("t"), append([]string{tenant.Label, "true"}, labels...)...)
 	sp.awaitPhase(tenant.Active)
 	return sp
 }
@@ -203,116 +200,4 @@ func (sp *space) token() string {
 	token, err := sp.srv.admin.TenantToken(sp.t.Context(), sp.name)
 	testenv.Must(sp.t, err)
 	return token
-}
-
-// The languages, as Fission's images name them.
-const (
-	node   = "node"
-	python = "python"
-	golang = "go"
-	php    = "php"
-	ruby   = "ruby"
-)
-
-// function describes an Environment, Package, Function and HTTPTrigger. The
-// trigger takes every method, under the prefix /<name>.
-type function struct {
-	name, language string
-	// code is one file or a zip.
-	code  string
-	entry string
-	// source makes code the package's source, as it always is for Go.
-	source bool
-	spec   func(*fissionv1.FunctionSpec)
-	// env shapes an environment of the function's own.
-	env func(*fissionv1.EnvironmentSpec)
-}
-
-func testdata(t *testing.T, name string) string {
-	t.Helper()
-	data, err := os.ReadFile(filepath.Join("testdata", name))
-	testenv.Must(t, err)
-	return string(data)
-}
-
-// says is a Node.js function that answers with a text.
-func says(text string) string {
-	return fmt.Sprintf("module.exports = async () => ({ status: 200, body: %q });", text)
-}
-
-func raw(text string) *runtime.RawExtension { return &runtime.RawExtension{Raw: []byte(text)} }
-
-func (sp *space) objects(f function) []client.Object {
-	sp.t.Helper()
-	language := cmp.Or(f.language, node)
-	if !onCluster {
-		testenv.Program(sp.t, map[string]string{node: "node", python: "python3", golang: "go", php: "php", ruby: "ruby"}[language])
-	}
-	env := &fissionv1.Environment{ObjectMeta: sp.meta(language)}
-	env.Spec = fissionv1.EnvironmentSpec{Version: 3, Runtime: fissionv1.Runtime{Image: "ghcr.io/fission/" + language + "-env"}}
-	if f.env != nil {
-		env.Name = f.name
-		f.env(&env.Spec)
-	}
-	pkg := &fissionv1.Package{ObjectMeta: sp.meta(f.name)}
-	pkg.Spec.Environment.Name = env.Name
-	if archive := (fissionv1.Archive{Type: "literal", Literal: []byte(f.code)}); f.source || language == golang {
-		pkg.Spec.Source = archive
-	} else {
-		pkg.Spec.Deployment = archive
-	}
-	fn := &fissionv1.Function{ObjectMeta: sp.meta(f.name)}
-	fn.Spec.Environment.Name, fn.Spec.Package.PackageRef.Name, fn.Spec.Package.FunctionName = env.Name, f.name, f.entry
-	if f.spec != nil {
-		f.spec(&fn.Spec)
-	}
-	methods := []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
-	return []client.Object{env, pkg, fn, sp.trigger(f.name, f.name, fissionv1.HTTPTriggerSpec{Prefix: "/" + f.name, Methods: methods})}
-}
-
-func (sp *space) trigger(name, function string, spec fissionv1.HTTPTriggerSpec) *fissionv1.HTTPTrigger {
-	if function != "" {
-		spec.FunctionReference = fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: function}
-	}
-	if spec.Method == "" && spec.Methods == nil {
-		spec.Method = "GET"
-	}
-	return &fissionv1.HTTPTrigger{ObjectMeta: sp.meta(name), Spec: spec}
-}
-
-// deploy returns once the function's route and objects have been seen.
-func (sp *space) deploy(f function) {
-	sp.t.Helper()
-	sp.create(sp.objects(f)...)
-	testenv.Eventually(sp.t, func() error {
-		trigger, fn := &fissionv1.HTTPTrigger{ObjectMeta: sp.meta(f.name)}, &fissionv1.Function{ObjectMeta: sp.meta(f.name)}
-		testenv.Must(sp.t, cmp.Or(sp.read(trigger), sp.read(fn)))
-		for _, reason := range []string{readyReason(trigger.Status.Conditions, 1), readyReason(fn.Status.Conditions, 1)} {
-			if reason == "" || strings.HasSuffix(reason, "NotFound") {
-				return fmt.Errorf("%s is not deployed: %q", f.name, reason)
-			}
-		}
-		if sp.srv.installed != nil && readyReason(trigger.Status.Conditions, 1) == "Routed" {
-			return sp.srv.installed.routes(sp.t, sp.host(), "/"+f.name)
-		}
-		return nil
-	})
-}
-
-// route adds a trigger, and waits for the reason that it gets.
-func (sp *space) route(name, function string, spec fissionv1.HTTPTriggerSpec, reason string) {
-	sp.t.Helper()
-	sp.create(sp.trigger(name, function, spec))
-	sp.awaitTrigger(name, reason)
-}
-
-func (sp *space) setCode(name, field, code string) {
-	sp.t.Helper()
-	sp.patch(&fissionv1.Package{ObjectMeta: sp.meta(name)}, `{"spec":{%q:{"literal":%s}}}`, field, asJSON([]byte(code)))
-}
-
-func newdeploy(minScale, maxScale int) fissionv1.InvokeStrategy {
-	return fissionv1.InvokeStrategy{ExecutionStrategy: fissionv1.ExecutionStrategy{
-		ExecutorType: fissionv1.ExecutorNewDeploy, MinScale: minScale, MaxScale: maxScale,
-	}}
 }

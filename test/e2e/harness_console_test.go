@@ -2,12 +2,9 @@ package e2e
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
-	"fmt"
 	"io"
 	"mime/multipart"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -29,7 +26,7 @@ var sharedIssuer *issuer.Issuer
 
 // startProviders returns the identity config of the shared server.
 func startProviders() (config string, err error) {
-	if sharedIssuer, err = issuer.Start(cmp.Or(os.Getenv("TENON_TEST_PUBLIC_IP"), "127.0.0.1")); err != nil {
+	if sharedIssuer, err = issuer.Start(publicIP()); err != nil {
 		return "", err
 	}
 	return string(asJSON(object{"adopt": []string{"prod"}, "providers": []object{
@@ -173,38 +170,4 @@ func (a answer) refused(t *testing.T, status int, texts ...string) answer {
 	}
 	contains(t, body["error"], texts...)
 	return a
-}
-
-// has compares some of an object's fields, as JSON. A dot in a name goes one level down.
-func has(t *testing.T, got, want object) {
-	t.Helper()
-	if err := differs(got, want); err != nil {
-		t.Error(err)
-	}
-}
-
-func differs(got, want object) error {
-	for path, value := range want {
-		var found any = got
-		for name := range strings.SplitSeq(path, ".") {
-			fields, _ := found.(object)
-			var ok bool
-			if found, ok = fields[name]; !ok {
-				return fmt.Errorf("there is no %s in %.1500s", path, asJSON(got))
-			}
-		}
-		if !bytes.Equal(asJSON(found), asJSON(value)) {
-			return fmt.Errorf("%s = %.1500s, want %s", path, asJSON(found), asJSON(value))
-		}
-	}
-	return nil
-}
-
-// statuses counts answers by their status.
-func statuses(answers []answer) string {
-	counts := map[int]int{}
-	for _, a := range answers {
-		counts[a.status]++
-	}
-	return strings.TrimPrefix(fmt.Sprint(counts), "map")
 }
