@@ -65,7 +65,7 @@ func (c *Courier) send(ctx context.Context, t tenant.Tenant, call *Call, limit i
 
 	var connected atomic.Bool
 	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
-	answer, err := invoke.Call(c.Router, request.WithContext(traced), invoke.Target{Stored: target, Repeatable: true}, int(limit), nil)
+	answer, err := invoke.Call(c.Router, request.WithContext(traced), invoke.Target{Stored: target, Repeatable: true}, int(limit))
 	switch {
 	case answer.Outcome == invoke.Answered && err == nil:
 		answer.Header.Del(invoke.OutcomeHeader)

@@ -92,7 +92,7 @@ func (s *Server) invoke(r *request) error {
 		out.Header.Del(name)
 	}
 	began := time.Now()
-	answer, err := invoke.Call(s.Router, out, invoke.Target{Tenant: r.tenant.Name, Function: r.name(), TellCold: true, MayPostpone: true}, maxInvoked, r.w)
+	answer, err := invoke.CallFor(r.w, s.Router, out, invoke.Target{Tenant: r.tenant.Name, Function: r.name(), TellCold: true, MayPostpone: true}, maxInvoked)
 	if refusal.Has(err, http.StatusNotFound) {
 		return refusal.NotFound("function", r.name())
 	} else if err != nil {

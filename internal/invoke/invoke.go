@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/refusal"
 )
 
@@ -68,13 +69,36 @@ type Answer struct {
 	Truncated bool
 	// Reached is set, beside an error too, if the function is known to have been sent the call.
 	Reached bool
-	// Outcome is set, beside an error too, if a router has taken a stored call.
+	// Outcome is set, beside an error too, if a router has taken a stored call. It says whose doing a
+	// refusal is, which Reached does not: a function that fails to load has Failed, and was not reached.
 	Outcome string
 }
 
-// Call keeps up to limit bytes of the answer. Its error is a refusal. source, if
-// not nil, is the response to the request whose body r reads.
-func Call(router Router, r *http.Request, target Target, limit int, source http.ResponseWriter) (answer Answer, err error) {
+// Call keeps up to limit bytes of the answer, and all of a refusal. Its error is that refusal.
+//
+// A router in this process stays with a call for as long as the function does. A Repeatable
+// one is left to it once the request's context ends, and the error is then the context's.
+func Call(router Router, r *http.Request, target Target, limit int) (Answer, error) {
+	if !target.Repeatable {
+		return CallFor(nil, router, r, target, limit)
+	}
+	var (
+		answer Answer
+		err    error
+		done   = make(chan struct{})
+	)
+	go func() {
+		defer close(done)
+		answer, err = CallFor(nil, router, r, target, limit)
+	}()
+	if ended := lifecycle.Await(r.Context(), done); ended != nil {
+		return Answer{}, ended
+	}
+	return answer, err
+}
+
+// CallFor is Call in a handler: r reads the body of the request that source answers. It always waits for the router.
+func CallFor(source http.ResponseWriter, router Router, r *http.Request, target Target, limit int) (answer Answer, err error) {
 	rec := &recorder{header: http.Header{}, limit: limit, source: source}
 	defer func() {
 		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // how a proxy says that a body broke off

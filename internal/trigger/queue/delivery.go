@@ -131,21 +131,7 @@ func (d *delivery) call(ctx context.Context) (invoke.Answer, error) {
 	if d.trigger.Spec.ResponseTopic != "" {
 		limit = d.config.messageSize
 	}
-	var (
-		answer invoke.Answer
-		err    error
-		done   = make(chan struct{})
-	)
-	go func() {
-		defer close(done)
-		answer, err = invoke.Call(d.router, request.WithContext(ctx), d.target, limit, nil)
-	}()
-	select {
-	case <-done:
-		return answer, err
-	case <-ctx.Done(): // a router in this process stays with a call for as long as the function does
-		return invoke.Answer{}, ctx.Err()
-	}
+	return invoke.Call(d.router, request.WithContext(ctx), d.target, limit)
 }
 
 // hold returns how long a message waits that the function has not seen. That costs it no retry.

@@ -18,12 +18,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-const (
-	// A tick is still called when it is late by a tenth of the time to the next one, within these bounds.
-	minLate, maxLate = time.Second, 5 * time.Minute
-	// maxAnswer has room for a refusal.
-	maxAnswer = 256 << 10
-)
+// A tick is still called when it is late by a tenth of the time to the next one, within these bounds.
+const minLate, maxLate = time.Second, 5 * time.Minute
 
 // due returns the tick to call now, or the zero time, and the next one to call. It passes
 // over those that come sooner than shortest after a run.
@@ -114,7 +110,7 @@ func (s *Scheduler) call(ctx context.Context, trigger *fissionv1.TimeTrigger) ku
 	path, _ := spec.Target() // plan has validated it
 	request := &http.Request{Method: cmp.Or(spec.Method, http.MethodPost), URL: path, Host: "router.fission", Header: http.Header{}, Body: http.NoBody}
 	target := invoke.Target{Tenant: trigger.Namespace, Function: spec.FunctionReference.Name, Timer: trigger.Name}
-	answer, err := invoke.Call(s.opts.Router, request.WithContext(ctx), target, maxAnswer, nil)
+	answer, err := invoke.Call(s.opts.Router, request.WithContext(ctx), target, 0)
 	result := kube.Verdict{Reason: "CallFailed", Message: strconv.Itoa(answer.Status), Warn: err != nil || answer.Status >= http.StatusBadRequest}
 	if err != nil {
 		result.Message = err.Error()

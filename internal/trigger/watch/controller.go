@@ -169,7 +169,7 @@ func (c *Controller) keepRunning(ctx context.Context, s *slot, trigger *fissionv
 		c.running.Go(func() {
 			defer close(done)
 			if previous != nil {
-				<-previous // its call may still be running
+				<-previous // a follower is run by one goroutine at a time
 			}
 			c.watches.Inc()
 			defer c.watches.Dec()

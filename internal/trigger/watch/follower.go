@@ -35,8 +35,6 @@ const (
 	firstPause, maxPause = time.Second, 30 * time.Second
 	// patience is how many times in a row the API server may fail before that is reported. A new tenant's rights can lag.
 	patience = 3
-	// maxAnswer has room for a refusal.
-	maxAnswer = 256 << 10
 )
 
 // progress is what a follower has to say in its trigger's status.
@@ -162,7 +160,7 @@ func (f *follower) call(ctx context.Context, event watch.EventType, body []byte)
 	return invoke.Call(f.router, request.WithContext(ctx), invoke.Target{
 		Tenant: f.trigger.Namespace, Function: f.trigger.Spec.FunctionReference.Name,
 		Headers: [][2]string{{"X-Fission-Watch-Name", f.trigger.Name}}, Repeatable: true,
-	}, maxAnswer, nil)
+	}, 0)
 }
 
 func resultOf(answer invoke.Answer, err error) (result string, failed bool) {
