@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/tenon-faas/tenon/internal/moment"
 	"github.com/tenon-faas/tenon/internal/refusal"
 )
 
@@ -55,21 +56,11 @@ func ParseQuery(values url.Values, now time.Time) (q Query, err error) {
 }
 
 func parseTime(name, text string, now time.Time) (time.Time, error) {
-	if text == "" {
-		return time.Time{}, nil
+	at, ok := moment.Parse(text, now)
+	if !ok && text != "" {
+		return at, refusal.Invalid("%s is %.80q; %s", name, text, moment.Forms)
 	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if t, err := time.Parse(layout, strings.ReplaceAll(text, " ", "+")); err == nil { // a zone's + that was not escaped
-			return t, nil
-		}
-	}
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
-		return now.Add(-time.Duration(days) * 24 * time.Hour), nil
-	}
-	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
-		return now.Add(-ago), nil
-	}
-	return time.Time{}, refusal.Invalid("%s is %.80q; write a time such as 2026-01-31T12:00:00Z or 2026-01-31, or one ago such as 90m or 7d", name, text)
+	return at, nil
 }
 
 func (q Query) filter() string {

@@ -14,6 +14,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/tenon-faas/tenon/internal/logs"
+	"github.com/tenon-faas/tenon/internal/moment"
 	"github.com/tenon-faas/tenon/internal/refusal"
 )
 
@@ -34,7 +35,7 @@ func (s *Server) addLogs() {
 	op := operation{id: "getLogs", method: http.MethodGet, path: functionPath + "/logs", needs: needRead, summary: "Get what a function has printed", params: []*huma.Param{
 		param("query", "limit", "integer", "How many lines: the newest, or with after the next ones. 1,000 by default, and 10,000 at most"),
 		param("query", "after", "string", "A line's cursor"),
-		param("query", "since", "string", "A time in RFC 3339, or one ago such as 10m"),
+		param("query", "since", "string", "A time in RFC 3339, a date, or a time ago such as 10m or 7d"),
 		param("query", "follow", "boolean", "Send those and new lines as server-sent events. The stream ends after five minutes; Last-Event-ID resumes it"),
 	}}
 	s.describe(op, nil, map[string]any{jsonType: &Lines{}, eventsType: &logs.Line{}})
@@ -71,11 +72,11 @@ func (s *Server) logQuery(r *request) (logs.Query, error) {
 	if q.Limit, err = strconv.Atoi(cmp.Or(values.Get("limit"), strconv.Itoa(logs.DefaultLimit))); err != nil || q.Limit < 1 || q.Limit > logs.MaxLimit {
 		return q, refusal.Invalid("limit must be a number from 1 to %d; for more lines, ask again with after", logs.MaxLimit)
 	}
-	since := values.Get("since")
-	if ago, err := time.ParseDuration(since); err == nil {
-		q.Since = time.Now().Add(-ago)
-	} else if q.Since, err = time.Parse(time.RFC3339, since); err != nil && since != "" {
-		return q, refusal.Invalid("since is %.80q; write a time such as 2026-01-31T12:00:00Z, or 10m", since)
+	if since := values.Get("since"); since != "" {
+		var ok bool
+		if q.Since, ok = moment.Parse(since, time.Now()); !ok {
+			return q, refusal.Invalid("since is %.80q; %s", since, moment.Forms)
+		}
 	}
 	if keep := s.Functions.Plans.Of(r.tenant).LogRetention; keep > 0 && time.Since(q.Since) > keep {
 		q.Since = time.Now().Add(-keep) // the purge comes a little later

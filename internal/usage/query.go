@@ -3,13 +3,13 @@ package usage
 import (
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/tenon-faas/tenon/internal/moment"
 	"github.com/tenon-faas/tenon/internal/refusal"
 )
 
@@ -77,7 +77,6 @@ type Query struct {
 }
 
 // ParseQuery reads the parameters from, to, by, function and per. Its errors are refusals.
-// A time is in RFC 3339, a date, a month, "now", or a while ago such as 90m or 7d.
 // Without from and to, it asks for this month.
 func ParseQuery(params url.Values, now time.Time) (Query, error) {
 	q := Query{From: MonthOf(now), To: MonthOf(now).AddDate(0, 1, 0), By: Total, Function: params.Get("function")}
@@ -87,8 +86,8 @@ func ParseQuery(params url.Values, now time.Time) (Query, error) {
 	}{{"from", &q.From}, {"to", &q.To}} {
 		if text := strings.TrimSpace(params.Get(end.name)); text != "" {
 			var ok bool
-			if *end.into, ok = parseTime(text, now); !ok {
-				return q, refusal.Invalid("%s is %.40q; write a month (2026-03), a date (2026-03-01), a time (2026-03-01T09:30:00Z) or a while ago (90m, 7d)", end.name, text)
+			if *end.into, ok = moment.Parse(text, now); !ok {
+				return q, refusal.Invalid("%s is %.40q; %s", end.name, text, moment.Forms)
 			}
 		}
 	}
@@ -105,30 +104,6 @@ func ParseQuery(params url.Values, now time.Time) (Query, error) {
 		return q, refusal.Invalid("per is %.40q; use function or tenant", per)
 	}
 	return q, q.check()
-}
-
-func parseTime(text string, now time.Time) (time.Time, bool) {
-	if strings.EqualFold(text, "now") {
-		return now, true
-	}
-	if days, ok := strings.CutSuffix(text, "d"); ok {
-		n, err := strconv.ParseUint(days, 10, 14)
-		return now.Add(-time.Duration(n) * 24 * time.Hour), err == nil
-	}
-	if ago, err := time.ParseDuration(text); err == nil {
-		return now.Add(-ago), ago > 0
-	}
-	text = strings.ToUpper(text)
-	if len(text) > len(time.DateOnly) && text[len(time.DateOnly)] == ' ' {
-		text = strings.Replace(text, " ", "T", 1)
-	}
-	text = strings.Replace(text, " ", "+", 1) // what a URL makes of an offset
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly, "2006-01"} {
-		if t, err := time.Parse(layout, text); err == nil {
-			return t, true
-		}
-	}
-	return time.Time{}, false
 }
 
 func (q Query) check() error {

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tenon-faas/tenon/internal/moment"
 	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/testenv"
@@ -116,7 +117,7 @@ func (w *world) read(q Query) Report {
 }
 
 func date(text string) time.Time {
-	t, _ := parseTime(text, time.Time{})
+	t, _ := moment.Parse(text, time.Time{})
 	return t
 }
 

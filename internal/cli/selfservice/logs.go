@@ -21,7 +21,7 @@ func logsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "logs NAME", Short: "Print what a function has printed", Args: cobra.ExactArgs(1), ValidArgsFunction: completeFunctions()}
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on, and print new lines")
 	limit := cmd.Flags().IntP("lines", "n", 200, "how many of the newest lines")
-	since := cmd.Flags().String("since", "", "leave out what is older, such as 10m")
+	since := cmd.Flags().String("since", "", "leave out what is older, such as 10m, 2d or 2026-03-01")
 	return define(cmd, func(s *session, args []string) error {
 		path, query := functionPath(args[0])+"/logs?", url.Values{"limit": {strconv.Itoa(*limit)}, "since": {*since}}
 		if *follow {
