@@ -6,13 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/http"
-	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -26,36 +22,34 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// Fission v1.27's best figures on a two-core machine, which is what the targets are stated against.
-const (
-	fissionColdStart = 175 * time.Millisecond
-	fissionRate      = 2382
-)
-
 func (p *platform) clusterBenchmarks() []benchmark {
-	return []benchmark{
-		{"first-call", p.firstCallWithNoPool},
-		{"cold", func(ctx context.Context) ([]row, error) { return p.coldStarts(ctx, fissionColdStart/5) }},
-		{"warm", p.warmCallsInPods}, {"repair", p.repairs}, {"active", p.labelToActiveUnderLoad},
-	}
+	return []benchmark{{"first-call", p.firstCallWithNoPool}, {"repair", p.repairs}, {"active", p.labelToActiveUnderLoad}}
 }
 
-// findRelease takes the addresses from the chart's objects.
+// findRelease takes the addresses, and the operator's token, from the chart's objects.
 func (p *platform) findRelease(ctx context.Context, namespace string) error {
-	var router corev1.Service
+	var router, console corev1.Service
 	var pods corev1.PodList
 	err := cmp.Or(
 		p.kube.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "router"}, &router),
+		p.kube.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "tenon-console"}, &console),
 		p.kube.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabels{"svc": "executor"}))
 	if err != nil {
 		return fmt.Errorf("%w; install the chart in %s first", err, namespace)
 	}
-	p.routerURL, p.adminURLs = "http://"+router.Spec.ClusterIP, nil
+	p.routerURL, p.consoleURL, p.adminURLs = "http://"+router.Spec.ClusterIP, "http://"+console.Spec.ClusterIP, nil
 	for _, pod := range pods.Items {
-		p.adminURLs = append(p.adminURLs, "http://"+pod.Status.PodIP+":9090")
+		if isReady(pod) {
+			p.adminURLs = append(p.adminURLs, adminURLOf(pod))
+		}
 	}
-	return nil
+	var credentials corev1.Secret
+	err = p.kube.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "tenon-credentials"}, &credentials)
+	p.adminToken = cmp.Or(string(credentials.Data["admin-token"]), p.adminToken)
+	return client.IgnoreNotFound(err) // the operator may have brought a Secret of another name
 }
+
+func adminURLOf(pod corev1.Pod) string { return "http://" + net.JoinHostPort(pod.Status.PodIP, "9090") }
 
 // warmFunction returns a function that has one instance, and that instance's pod.
 func (p *platform) warmFunction(ctx context.Context) (url string, pod corev1.Pod, err error) {
@@ -184,59 +178,4 @@ func (p *platform) startBarePod(ctx context.Context, ns *corev1.Namespace, image
 		pod, ok := event.Object.(*corev1.Pod)
 		return ok && len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].Ready
 	})
-}
-
-func (p *platform) warmCallsInPods(ctx context.Context) ([]row, error) {
-	url, pod, err := p.warmFunction(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var rates []float64
-	var before float64
-	for round := range 1 + warmRounds {
-		rate, err := callsPerSecond(ctx, url, warmTurn)
-		if round > 0 { // the first warms up the JIT
-			rates = append(rates, rate)
-		} else if err == nil {
-			before, err = p.apiRequests(ctx)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	after, err := p.apiRequests(ctx)
-	if err != nil {
-		return nil, err
-	}
-	peak, err := agentMemory(pod)
-	if err != nil {
-		return nil, err
-	}
-	return []row{
-		{"warm calls, 16 connections", fmt.Sprintf("%.0f/s", median(rates)), fmt.Sprintf("≥ %d/s (2 × Fission's)", 2*fissionRate), median(rates) >= 2*fissionRate},
-		{"API requests meanwhile", fmt.Sprint(after - before), "none", after == before},
-		{"the agent's resident memory, at its peak", fmt.Sprintf("%.1f MiB", peak), "≤ 12 MiB", peak <= 12},
-	}, nil
-}
-
-// apiRequests counts anyone's requests about what a call could depend on, watches aside.
-func (p *platform) apiRequests(ctx context.Context) (float64, error) {
-	series := regexp.MustCompile(`(group="fission\.io"|resource="(pods|secrets|configmaps|events)").*verb="(GET|LIST|POST|PUT|PATCH|DELETE)"`)
-	return sumMetric(ctx, p.api, p.apiURL, "apiserver_request_total", series.MatchString)
-}
-
-// agentMemory reads the process's own figure, in MiB, so the pod's node must be this machine.
-func agentMemory(pod corev1.Pod) (float64, error) {
-	_, container, _ := strings.Cut(pod.Status.ContainerStatuses[slices.IndexFunc(pod.Status.ContainerStatuses,
-		func(c corev1.ContainerStatus) bool { return c.Name == "fetcher" })].ContainerID, "://")
-	processes, _ := filepath.Glob("/proc/[0-9]*")
-	for _, dir := range processes {
-		cgroup, _ := os.ReadFile(dir + "/cgroup")
-		status, _ := os.ReadFile(dir + "/status")
-		if peak := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status); peak != nil && container != "" && strings.Contains(string(cgroup), container) {
-			kilobytes, err := strconv.ParseFloat(string(peak[1]), 64)
-			return kilobytes / 1024, err
-		}
-	}
-	return 0, errors.New("the agent's process is not on this machine")
 }

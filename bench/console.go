@@ -64,17 +64,33 @@ func (u *user) version(ctx context.Context) (int, error) {
 
 // newUser signs in, deploys a Python function and calls it.
 func (p *platform) newUser(ctx context.Context) (*user, error) {
+	return p.timeNewUser(ctx, &firstSteps{})
+}
+
+// firstSteps are the times of new users' three requests.
+type firstSteps struct{ signIn, deploy, call samples }
+
+func (p *platform) timeNewUser(ctx context.Context, steps *firstSteps) (*user, error) {
 	u := &user{platform: p, token: "bench " + rand.Text()}
 	var who struct{ Namespace string }
-	answer, err := u.api(ctx, http.MethodPost, "/auth", map[string]any{"token": u.token})
-	if err = cmp.Or(err, json.Unmarshal([]byte(answer), &who)); err != nil {
+	err := steps.signIn.time(func() error {
+		answer, err := u.api(ctx, http.MethodPost, "/auth", map[string]any{"token": u.token})
+		return cmp.Or(err, json.Unmarshal([]byte(answer), &who))
+	})
+	if u.namespace = who.Namespace; err != nil {
 		return nil, err
 	}
-	u.namespace = who.Namespace
-	if _, err = u.api(ctx, http.MethodPost, "/functions", map[string]any{"name": "f", "language": "python", "code": saying(0)}); err == nil {
-		_, err = u.version(ctx)
+	err = steps.deploy.time(func() error {
+		_, err := u.api(ctx, http.MethodPost, "/functions", map[string]any{"name": "f", "language": "python", "code": saying(0)})
+		return err
+	})
+	if err != nil {
+		return u, err
 	}
-	return u, err
+	return u, steps.call.time(func() error {
+		_, err := u.version(ctx)
+		return err
+	})
 }
 
 // mark has the tenant deleted with the run's others. u may be nil.
@@ -85,22 +101,31 @@ func (u *user) mark(ctx context.Context) error {
 	return u.setLabel(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: u.namespace}}, runLabel, u.id)
 }
 
+// signUps times demo logins that have never been used. On a cluster their tenants stay until the end,
+// since deleting one takes longer than the gap between two.
 func (p *platform) signUps(ctx context.Context) ([]row, error) {
-	const limit = 400 * time.Millisecond
+	limit := 700 * time.Millisecond
+	if p.kind == serve {
+		limit = 400 * time.Millisecond
+	}
 	var all samples
-	for range 30 {
-		time.Sleep(quiet)
+	var steps firstSteps
+	for range 15 {
+		time.Sleep(p.arrivalGap())
 		var u *user
 		err := all.time(func() (err error) {
-			u, err = p.newUser(ctx)
+			u, err = p.timeNewUser(ctx, &steps)
 			return err
 		})
-		if err := cmp.Or(err, u.mark(ctx), p.cleanUp(ctx)); err != nil {
+		if err = cmp.Or(err, u.mark(ctx)); err == nil && p.kind == serve {
+			err = p.cleanUp(ctx)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
-	got := all.percentile(50)
-	return []row{{"sign-in → deploy → first 200, Python", "p50 " + ms(got), "≤ " + ms(limit), got <= limit}}, nil
+	progress("p50 of the sign-in %s, the deploy %s, the call %s", ms(steps.signIn.percentile(50)), ms(steps.deploy.percentile(50)), ms(steps.call.percentile(50)))
+	return []row{timeRow("sign-in → deploy → first 200, Python"+p.where(), all, nil, limit)}, nil
 }
 
 // updates times a PUT of new code up to its first answer, while others call the function without a pause.

@@ -16,7 +16,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/go-logr/logr"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
@@ -34,6 +33,7 @@ type options struct {
 	only, table                                 string
 	idleTenants                                 int
 	keep                                        bool
+	traffic                                     trafficOptions
 }
 
 func parseFlags() *options {
@@ -49,6 +49,7 @@ func parseFlags() *options {
 	flag.StringVar(&o.table, "table", "", "add the rows to this file, and print those of earlier runs too")
 	flag.IntVar(&o.idleTenants, "idle-tenants", 1000, "how many tenants the benchmark idle compares with 10")
 	flag.BoolVar(&o.keep, "keep", false, "leave what the last benchmark has made, for a platform that is thrown away")
+	o.traffic.register(flag.CommandLine)
 	flag.Parse()
 	return o
 }
@@ -56,19 +57,18 @@ func parseFlags() *options {
 func (p *platform) benchmarks(o *options) []benchmark {
 	switch p.kind {
 	case release:
-		return p.clusterBenchmarks()
+		return append(p.clusterBenchmarks(), p.trafficBenchmarks(o)...)
 	case foreign:
-		return nil
+		return p.trafficBenchmarks(o)
 	}
-	return p.serveBenchmarks(o.idleTenants)
+	return append(p.serveBenchmarks(o.idleTenants), p.trafficBenchmarks(o)...)
 }
 
 func (p *platform) serveBenchmarks(idle int) []benchmark {
 	return []benchmark{
 		{"first-call", p.firstCall}, {"active", p.labelToActive},
-		{"cold", func(ctx context.Context) ([]row, error) { return p.coldStarts(ctx, 20*time.Millisecond) }},
 		{"warm", p.warmCalls}, {"fairness", p.fairness}, {"overhead", p.overhead},
-		{"sign-up", p.signUps}, {"update", p.updates}, {"upload", p.uploads},
+		{"update", p.updates}, {"upload", p.uploads},
 		{"idle", func(ctx context.Context) ([]row, error) { return p.idleTenants(ctx, idle) }},
 		{"pages", p.pages},
 	}

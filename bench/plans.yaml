@@ -12,3 +12,8 @@ plans:
     calls: {perSecond: 1M, inFlight: 1000, longestTimeout: 1h, bodySize: 1Mi}
     monthly: {calls: 1T}
     prices: {currency: EUR, millionCalls: 1}
+  # For the tenants that sleep, and those of the soak.
+  bench-standard:
+    from: standard
+    instances: {poolIdle: 5s}
+    sharedRoutes: true

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
+)
+
+const (
+	sleepers, sleepingTarget = 15, 100 * time.Millisecond
+	// sleeperIdle is how many seconds a sleeper's instance outlives its call.
+	sleeperIdle = 5
+	// dozing is the time for a new tenant's pods to appear, so that their absence means sleep.
+	dozing = 10 * time.Second
+)
+
+// sleepingTenants times the one call that wakes each of them.
+func sleepingTenants(ctx context.Context, c contest) ([]row, error) {
+	ours, theirs, err := takeTurns(ctx, c, sleepers, (*platform).prepareSleepers)
+	if err != nil {
+		return nil, err
+	}
+	return []row{timeRow("first call of a sleeping tenant"+c.ours.where(), ours, theirs, sleepingTarget)}, nil
+}
+
+// arrivalGap is the time between two tenants that each need their first instance.
+func (p *platform) arrivalGap() time.Duration {
+	if p.kind == serve {
+		return time.Second
+	}
+	return 4 * time.Second
+}
+
+func (p *platform) prepareSleepers(ctx context.Context) (turn[time.Duration], error) {
+	pool, spec := 1, fissionv1.FunctionSpec{IdleTimeout: new(sleeperIdle)}
+	if p.kind == foreign { // Fission's pools never sleep, so this is its one way to have no pod
+		pool, spec.InvokeStrategy = 0, deployment(0)
+	}
+	all := make([]*resident, sleepers)
+	for i := range all {
+		var err error
+		if all[i], err = p.moveIn(ctx, pool, spec); err == nil {
+			err = all[i].awaitActive(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	lifecycle.Sleep(ctx, dozing)
+	for _, r := range all {
+		if err := r.awaitSleep(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return func() (time.Duration, error) {
+		r := all[0]
+		all = all[1:]
+		defer lifecycle.Sleep(ctx, p.arrivalGap())
+		return r.wake(ctx)
+	}, nil
+}
+
+// wake sees no pod before the call, and one after it, which shows that it looks in the right place.
+func (r *resident) wake(ctx context.Context) (time.Duration, error) {
+	if pods, err := r.pods(ctx); err != nil || pods > 0 {
+		return 0, cmp.Or(err, fmt.Errorf("%s is not asleep: it has %d pods", r.ns.Name, pods))
+	}
+	took, err := r.call(ctx, 0)
+	if err != nil {
+		return 0, err
+	}
+	due := time.Now().Add(routePatience)
+	return took, await(ctx, r.ns.Name+" to have a pod", 100*time.Millisecond, func() (bool, error) {
+		pods, err := r.pods(ctx)
+		if err == nil && pods == 0 && time.Now().After(due) {
+			err = errors.New("it has answered, and none can be seen")
+		}
+		return pods > 0, err
+	})
+}
+
+// deployment has at most one instance.
+func deployment(least int) fissionv1.InvokeStrategy {
+	return fissionv1.InvokeStrategy{StrategyType: "execution", ExecutionStrategy: fissionv1.ExecutionStrategy{
+		ExecutorType: fissionv1.ExecutorNewDeploy, MinScale: least, MaxScale: 1,
+	}}
+}
+
+// pooled names what Fission needs to be told, and Tenon takes for granted.
+func pooled() fissionv1.InvokeStrategy {
+	return fissionv1.InvokeStrategy{StrategyType: "execution", ExecutionStrategy: fissionv1.ExecutionStrategy{ExecutorType: fissionv1.ExecutorPool}}
+}

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// trafficOptions are the flags of the benchmarks that call functions.
+type trafficOptions struct {
+	soak time.Duration
+	seed uint64
+	// fission is a second installation, to take turns with.
+	fission struct{ routerURL, kubeconfig, namespace, nodeImage string }
+}
+
+func (o *trafficOptions) register(flags *flag.FlagSet) {
+	flags.DurationVar(&o.soak, "soak", 10*time.Minute, "how long the benchmark soak keeps up its traffic")
+	flags.Uint64Var(&o.seed, "seed", 1, "picks that traffic")
+	flags.StringVar(&o.fission.routerURL, "fission-router-url", "", "the router of a Fission, with which warm, cold and sleeping then take turns")
+	flags.StringVar(&o.fission.kubeconfig, "fission-kubeconfig", "", "reaches that Fission's Kubernetes API (default -kubeconfig)")
+	flags.StringVar(&o.fission.namespace, "fission-namespace", "", "a namespace that it serves, and Tenon does not (default new ones, which need its dynamic tenancy)")
+	flags.StringVar(&o.fission.nodeImage, "fission-node-image", "", "its Node.js environment's image (default Fission's)")
+}
+
+// trafficBenchmarks have the soak last, since it is the longest.
+func (p *platform) trafficBenchmarks(o *options) []benchmark {
+	byTurns := func(name string, run func(context.Context, contest) ([]row, error)) benchmark {
+		return benchmark{name, func(ctx context.Context) ([]row, error) {
+			c, err := p.contest(ctx, o)
+			if err != nil {
+				return nil, err
+			}
+			rows, err := run(ctx, c)
+			return rows, errors.Join(err, c.cleanUp(context.WithoutCancel(ctx)))
+		}}
+	}
+	warm, cold, sleeping := byTurns("warm", warmCallsInPods), byTurns("cold", startsFromPools), byTurns("sleeping", sleepingTenants)
+	soak := benchmark{"soak", func(ctx context.Context) ([]row, error) { return p.soak(ctx, o) }}
+	switch p.kind {
+	case serve:
+		return []benchmark{cold, sleeping, {"sign-up", p.signUps}, soak}
+	case release:
+		return []benchmark{warm, cold, sleeping, {"sign-up", p.signUps}, soak}
+	case foreign:
+		return []benchmark{warm, cold, sleeping, soak}
+	}
+	return nil
+}
+
+// where tells apart rows that are measured on both backends.
+func (p *platform) where() string {
+	return map[kind]string{serve: ", in serve", release: ", on the cluster"}[p.kind]
+}
+
+// contest is the platform under test, and the Fission that it is compared with. That may be nil.
+type contest struct{ ours, fission *platform }
+
+func (p *platform) contest(ctx context.Context, o *options) (contest, error) {
+	c, given := contest{ours: p}, o.traffic.fission
+	if given.routerURL == "" {
+		return c, nil
+	}
+	f, err := connect(cmp.Or(given.kubeconfig, o.kubeconfig))
+	if err != nil {
+		return c, fmt.Errorf("-fission-kubeconfig: %w", err)
+	}
+	f.kind, f.routerURL, f.fixed, f.nodeImage = foreign, strings.TrimSuffix(given.routerURL, "/"), given.namespace, given.nodeImage
+	if c.fission = f; f.fixed == "" {
+		if f.apiURL == p.apiURL {
+			return c, errors.New("in one cluster both would serve each new namespace; give -fission-namespace")
+		}
+		return c, nil
+	}
+	var ns corev1.Namespace
+	if err := f.kube.Get(ctx, client.ObjectKey{Name: f.fixed}, &ns); err != nil {
+		return c, fmt.Errorf("-fission-namespace: %w", err)
+	}
+	if tenant.PhaseOf(&ns) == tenant.Active {
+		return c, fmt.Errorf("-fission-namespace: %s is a tenant of Tenon's too; name one that only Fission serves", f.fixed)
+	}
+	return c, nil
+}
+
+func (c contest) cleanUp(ctx context.Context) error {
+	if c.fission == nil {
+		return nil
+	}
+	return c.fission.cleanUp(ctx)
+}
+
+// turn takes one sample, and returns once the work that it has caused is over.
+type turn[T any] func() (T, error)
+
+// takeTurns alternates, so that a machine whose speed drifts favours neither. With no Fission, theirs is empty.
+func takeTurns[T any](ctx context.Context, c contest, rounds int, prepare func(*platform, context.Context) (turn[T], error)) (ours, theirs []T, err error) {
+	our, err := prepare(c.ours, ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	var their turn[T]
+	if c.fission != nil {
+		if their, err = prepare(c.fission, ctx); err != nil {
+			return nil, nil, fmt.Errorf("on Fission: %w", err)
+		}
+	}
+	for range rounds {
+		sample, err := our()
+		if ours = append(ours, sample); err != nil {
+			return nil, nil, err
+		}
+		if their != nil {
+			sample, err := their()
+			if theirs = append(theirs, sample); err != nil {
+				return nil, nil, fmt.Errorf("on Fission: %w", err)
+			}
+		}
+	}
+	return ours, theirs, nil
+}
+
+// timeRow holds the median to limit. theirs may be empty.
+func timeRow(name string, ours, theirs samples, limit time.Duration) row {
+	got := ours.percentile(50)
+	measured := fmt.Sprintf("p50 %s (p90 %s)", ms(got), ms(ours.percentile(90)))
+	if len(theirs) > 0 {
+		measured += fmt.Sprintf("; Fission takes %.1f × as long, %s", float64(theirs.percentile(50))/float64(got), ms(theirs.percentile(50)))
+	}
+	return row{name, measured, "p50 ≤ " + ms(limit), got <= limit}
+}
