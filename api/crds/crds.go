@@ -3,7 +3,9 @@ package crds
 
 import (
 	"embed"
+	"encoding/json"
 	"fmt"
+	"reflect"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/yaml"
@@ -29,4 +31,17 @@ func All() ([]*apiextensionsv1.CustomResourceDefinition, error) {
 		}
 	}
 	return all, nil
+}
+
+// Same reports whether two have the same spec. It compares decoded JSON, since a schema's defaults and enums are kept as raw bytes.
+func Same(a, b *apiextensionsv1.CustomResourceDefinition) bool {
+	var specs [2]any
+	for i, crd := range []*apiextensionsv1.CustomResourceDefinition{a.DeepCopy(), b.DeepCopy()} {
+		apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(crd)
+		data, err := json.Marshal(crd.Spec)
+		if err != nil || json.Unmarshal(data, &specs[i]) != nil {
+			return false
+		}
+	}
+	return reflect.DeepEqual(specs[0], specs[1])
 }

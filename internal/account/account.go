@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/identity"
 	"github.com/tenon-faas/tenon/internal/live"
 	"github.com/tenon-faas/tenon/internal/refusal"
@@ -34,8 +35,6 @@ const (
 
 const (
 	namespacePrefix = "fission-"
-	// reservedPrefix starts all of Tenon's own credentials.
-	reservedPrefix = "tenon_"
 	// activePatience is how long a request waits for its tenant to be served.
 	activePatience = 20 * time.Second
 )
@@ -111,7 +110,7 @@ func digest(text string) string {
 
 // SignIn returns a credential's session. If that makes the tenant, it waits until that is served.
 func (a *Accounts) SignIn(ctx context.Context, c Credential) (*Session, error) {
-	if strings.HasPrefix(c.Token, reservedPrefix) {
+	if strings.HasPrefix(c.Token, auth.Prefix) {
 		s, err := a.signInWithKey(ctx, c.Token)
 		if err == nil {
 			s.Key = keyID(c.Token)

@@ -17,12 +17,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/refusal"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 const (
-	keyPrefix = reservedPrefix + "key_"
 	// MaxKeys is how many one tenant may have.
 	MaxKeys  = 100
 	maxLabel = 100
@@ -30,7 +30,7 @@ const (
 
 // A key names its tenant and its APIKey, so checking it takes one read.
 var (
-	keyPattern = regexp.MustCompile(`^` + keyPrefix + `([0-9a-f]{16})_([a-z2-7]{10})_[a-z2-7]{52}$`)
+	keyPattern = regexp.MustCompile(`^` + auth.KeyPrefix + `([0-9a-f]{16})_([a-z2-7]{10})_[a-z2-7]{52}$`)
 	idPattern  = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{0,252}$`)
 )
 
@@ -88,7 +88,7 @@ func (a *Accounts) NewKey(ctx context.Context, s *Session, label string, scopes 
 		return "", nil, refusal.Forbidden("the quota of API keys is used up: %d of %d; revoke some", len(existing), MaxKeys)
 	}
 	id := strings.ToLower(rand.Text()[:10])
-	token := keyPrefix + strings.TrimPrefix(s.Namespace.Name, namespacePrefix) + "_" + id + "_" + strings.ToLower(rand.Text()[:26]+rand.Text()[:26])
+	token := auth.KeyPrefix + strings.TrimPrefix(s.Namespace.Name, namespacePrefix) + "_" + id + "_" + strings.ToLower(rand.Text()[:26]+rand.Text()[:26])
 	key := &tenonv1.APIKey{
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace.Name, Name: id},
 		Spec:       tenonv1.APIKeySpec{Label: label, SHA256: digest(token), Scopes: slices.Compact(slices.Sorted(slices.Values(scopes))), ExpiresAt: expiresAt, CreatedBy: s.Who()},

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/refusal"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -102,8 +103,7 @@ func (s *Server) OperatorOnly(next http.Handler) http.Handler {
 			token = auth.Bearer(r.Header.Get("Authorization"))
 		}
 		if !s.Tokens.Check(token).Operator {
-			w.Header().Set("Www-Authenticate", "Bearer")
-			WriteError(w, http.StatusUnauthorized, "send the operator's token, $TENON_ADMIN_TOKEN, as Authorization: Bearer")
+			refusal.New(http.StatusUnauthorized, "send the operator's token, $TENON_ADMIN_TOKEN, as Authorization: Bearer").Write(w)
 			return
 		}
 		next.ServeHTTP(w, r)
@@ -122,13 +122,13 @@ func (s *Server) list(w http.ResponseWriter, r *http.Request) {
 	query, limit := r.URL.Query(), defaultLimit
 	if text := query.Get("limit"); text != "" {
 		if limit, _ = strconv.Atoi(text); limit < 1 || limit > MaxLimit {
-			WriteError(w, http.StatusBadRequest, fmt.Sprintf("limit must be a number from 1 to %d", MaxLimit))
+			refusal.New(http.StatusBadRequest, "limit must be a number from 1 to %d", MaxLimit).Write(w)
 			return
 		}
 	}
 	phase, after := tenant.Phase(strings.ToLower(query.Get("phase"))), query.Get("after")
 	if phase != "" && !slices.Contains(tenant.Phases(), phase) {
-		WriteError(w, http.StatusBadRequest, fmt.Sprintf("phase must be one of %v", tenant.Phases()))
+		refusal.New(http.StatusBadRequest, "phase must be one of %v", tenant.Phases()).Write(w)
 		return
 	}
 	page := Page{ByPhase: map[tenant.Phase]int{}, BySource: map[tenant.Source]int{}, Tenants: []tenant.Status{}}
@@ -144,12 +144,12 @@ func (s *Server) list(w http.ResponseWriter, r *http.Request) {
 			page.Next = page.Tenants[limit-1].Name
 		}
 	}
-	write(w, http.StatusOK, page)
+	write(w, page)
 }
 
 func (s *Server) get(w http.ResponseWriter, r *http.Request) {
 	if status, ok := s.Tenants.Get(r.PathValue("name")); ok {
-		write(w, http.StatusOK, status)
+		write(w, status)
 	} else {
 		noTenant(w, r)
 	}
@@ -158,7 +158,7 @@ func (s *Server) get(w http.ResponseWriter, r *http.Request) {
 func (s *Server) token(w http.ResponseWriter, r *http.Request) {
 	if token, ok := s.Tokens.Token(r.PathValue("name")); ok {
 		w.Header().Set("Cache-Control", "no-store")
-		write(w, http.StatusOK, map[string]string{"token": token})
+		write(w, map[string]string{"token": token})
 	} else {
 		noTenant(w, r)
 	}
@@ -177,20 +177,14 @@ func (s *Server) plans(w http.ResponseWriter, _ *http.Request) {
 	if err := s.Plans.Problem(); err != nil {
 		state.Error = err.Error()
 	}
-	write(w, http.StatusOK, state)
+	write(w, state)
 }
 
 func noTenant(w http.ResponseWriter, r *http.Request) {
-	WriteError(w, http.StatusNotFound, fmt.Sprintf("%q is not a tenant; a namespace becomes one with the label %s=true", r.PathValue("name"), tenant.Label))
+	refusal.New(http.StatusNotFound, "%q is not a tenant; a namespace becomes one with the label %s=true", r.PathValue("name"), tenant.Label).Write(w)
 }
 
-// WriteError answers in the one shape that Tenon's errors have.
-func WriteError(w http.ResponseWriter, status int, message string) {
-	write(w, status, map[string]string{"error": message})
-}
-
-func write(w http.ResponseWriter, status int, value any) {
+func write(w http.ResponseWriter, value any) {
 	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(value)
 }

@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/live"
+	"github.com/tenon-faas/tenon/internal/refusal"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -43,9 +43,9 @@ func (s Steering) AddTo(routes Routes) {
 func (s Steering) plan(w http.ResponseWriter, r *http.Request) {
 	var in struct{ Plan string }
 	if json.NewDecoder(io.LimitReader(r.Body, 4<<10)).Decode(&in) != nil || in.Plan == "" {
-		WriteError(w, http.StatusBadRequest, `send the plan's name as JSON: {"plan": "standard"}`)
+		refusal.New(http.StatusBadRequest, `send the plan's name as JSON: {"plan": "standard"}`).Write(w)
 	} else if s.Plans.All()[in.Plan] == nil {
-		WriteError(w, http.StatusBadRequest, fmt.Sprintf("there is no plan %q; use one of %v", in.Plan, s.Plans.Names()))
+		refusal.New(http.StatusBadRequest, "there is no plan %q; use one of %v", in.Plan, s.Plans.Names()).Write(w)
 	} else {
 		s.label(w, r, "changePlan", tenant.PlanLabel, in.Plan, func(t tenant.Status) bool { return t.Plan == in.Plan })
 	}
@@ -68,7 +68,7 @@ func (s Steering) label(w http.ResponseWriter, r *http.Request, action, label, v
 	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"labels": labels}}) // plain data
 	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	if err := s.Client.Patch(ctx, ns, client.RawPatch(types.MergePatchType, patch)); err != nil {
-		WriteError(w, http.StatusServiceUnavailable, fmt.Sprintf("the label %s could not be changed: %v; try again, or use kubectl label", label, err))
+		refusal.New(http.StatusServiceUnavailable, "the label %s could not be changed: %v; try again, or use kubectl label", label, err).Write(w)
 		return
 	}
 	s.Record(r, ns, action, label+"="+value)
@@ -76,5 +76,5 @@ func (s Steering) label(w http.ResponseWriter, r *http.Request, action, label, v
 		status, ok = s.Tenants.Get(name)
 		return !ok || shown(status)
 	})
-	write(w, http.StatusOK, status)
+	write(w, status)
 }

@@ -70,8 +70,8 @@ func (j *job) prepare(w workspace, place task.Place, language runtimes.Language,
 			links = gateway.Links(place.Mirror)
 		}
 	}
-	if e := ecosystemOf(language); e.manifest != "" {
-		for _, name := range append(e.beside, e.manifest) {
+	if language != "" {
+		for _, name := range append(ecosystemOf(language).beside, language.Manifest()) {
 			errs = append(errs, editManifest(w.source(), name, 0o644, links.Replace))
 		}
 	}

@@ -304,7 +304,7 @@ func FuzzNeedsInstall(f *testing.F) {
 	f.Fuzz(func(t *testing.T, manifest string) {
 		dir := t.TempDir()
 		for _, language := range []runtimes.Language{runtimes.Python, runtimes.NodeJS, runtimes.PHP, runtimes.Ruby} {
-			name := ecosystemOf(language).manifest
+			name := language.Manifest()
 			testenv.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(manifest), 0o644))
 			if needed, err := needsInstall(dir, language); err != nil && (needed || !strings.HasPrefix(err.Error(), name)) {
 				t.Errorf("%s gave %v, %v", name, needed, err)

@@ -22,8 +22,7 @@ const maxManifest = 16 << 20
 
 // ecosystem is how a language names its dependencies.
 type ecosystem struct {
-	manifest string
-	// beside are the other files that its package manager reads.
+	// beside are the files, other than the manifest, that its package manager reads.
 	beside []string
 	// wants reports whether the manifest asks for anything that dir lacks.
 	wants func(dir string, manifest []byte) (bool, error)
@@ -31,18 +30,18 @@ type ecosystem struct {
 
 func ecosystemOf(language runtimes.Language) ecosystem {
 	return map[runtimes.Language]ecosystem{
-		runtimes.Python: {"requirements.txt", nil, pythonWants},
-		runtimes.NodeJS: {"package.json", []string{"package-lock.json", "npm-shrinkwrap.json"}, nodeWants},
-		runtimes.PHP:    {"composer.json", []string{"composer.lock"}, phpWants},
-		runtimes.Ruby:   {"Gemfile", []string{"Gemfile.lock"}, rubyWants},
-		runtimes.Go:     {"go.mod", []string{"go.sum"}, nil},
+		runtimes.Python: {nil, pythonWants},
+		runtimes.NodeJS: {[]string{"package-lock.json", "npm-shrinkwrap.json"}, nodeWants},
+		runtimes.PHP:    {[]string{"composer.lock"}, phpWants},
+		runtimes.Ruby:   {[]string{"Gemfile.lock"}, rubyWants},
+		runtimes.Go:     {[]string{"go.sum"}, nil},
 	}[language]
 }
 
 // languageIn tells by the manifest, and returns "" if there is none.
 func languageIn(dir string) runtimes.Language {
 	for _, language := range runtimes.Languages() {
-		if exists(dir, ecosystemOf(language).manifest) {
+		if exists(dir, language.Manifest()) {
 			return language
 		}
 	}
@@ -51,17 +50,16 @@ func languageIn(dir string) runtimes.Language {
 
 // needsInstall reports whether source that is not Go needs its package manager.
 func needsInstall(dir string, language runtimes.Language) (bool, error) {
-	e := ecosystemOf(language)
-	manifest := readManifest(dir, e.manifest)
+	manifest := readManifest(dir, language.Manifest())
 	if strings.TrimSpace(string(manifest)) == "" {
 		return false, nil
 	}
-	wants, err := e.wants(dir, manifest)
+	wants, err := ecosystemOf(language).wants(dir, manifest)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return false, fmt.Errorf("%s:%d: %w; correct the JSON", e.manifest, 1+strings.Count(string(manifest[:max(0, syntax.Offset-1)]), "\n"), err)
+		return false, fmt.Errorf("%s:%d: %w; correct the JSON", language.Manifest(), 1+strings.Count(string(manifest[:max(0, syntax.Offset-1)]), "\n"), err)
 	}
 	if err != nil {
-		return false, fmt.Errorf("%s must be a JSON object", e.manifest)
+		return false, fmt.Errorf("%s must be a JSON object", language.Manifest())
 	}
 	return wants, nil
 }

@@ -23,11 +23,10 @@ type jsonPrinter struct {
 }
 
 func (p jsonPrinter) print(tenants []tenant.Status) error {
-	encoder := json.NewEncoder(p.out)
 	if !p.lines {
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(tenants)
+		return WriteJSON(p.out, tenants)
 	}
+	encoder := json.NewEncoder(p.out)
 	for _, t := range tenants {
 		if err := encoder.Encode(t); err != nil {
 			return err

@@ -74,9 +74,7 @@ func printUsage(out io.Writer, report usage.Report, format string) error {
 	case format == "csv":
 		return report.WriteCSV(out)
 	case format == "json":
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(report)
+		return WriteJSON(out, report)
 	case len(report.Rows) == 0:
 		_, err := fmt.Fprintf(out, "No calls from %s to %s.\n", report.From.Format(time.RFC3339), report.To.Format(time.RFC3339))
 		return err

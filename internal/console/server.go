@@ -142,19 +142,19 @@ func (s *Server) serve(op operation, do func(*request) error) http.HandlerFunc {
 			err = do(req)
 		}
 		if err != nil {
-			s.fail(req, op, err)
+			s.fail(req, err)
 		}
 		req.record("") // for a handler that has answered by itself
 		s.requests.WithLabelValues(op.id, strconv.Itoa(req.status)).Inc()
 	}
 }
 
-func (s *Server) fail(r *request, op operation, err error) {
+func (s *Server) fail(r *request, err error) {
 	e := explain(err)
 	if r.status = e.Status; errors.Is(r.ctx.Err(), context.Canceled) && errors.Is(err, context.Canceled) {
 		r.status = statusCallerGone
 	} else if e.Cause != nil && e.Status != http.StatusForbidden {
-		s.Log.Warn("console request failed", "operation", op.id, "namespace", r.tenant.Name, "status", e.Status, "error", e.Cause)
+		s.Log.Warn("console request failed", "operation", r.op.id, "namespace", r.tenant.Name, "status", e.Status, "error", e.Cause)
 	}
 	r.record(e.Message)
 	r.refuse(e)

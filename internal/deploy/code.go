@@ -74,7 +74,7 @@ func (s *Service) store(ctx context.Context, t tenant.Tenant, f *Function, code 
 			return result, err
 		}
 		hasBuilder := f.Environment != nil && f.Environment.Spec.Builder.Image != ""
-		result.build = result.build || slices.Contains(files, manifestOf(language)) || language == "" && hasBuilder
+		result.build = result.build || slices.Contains(files, language.Manifest()) || language == "" && hasBuilder
 		result.filename = cleanFilename(code.Filename)
 		result.archive, err = s.put(ctx, io.NewSectionReader(code.Archive, 0, code.Archive.Size()))
 		return result, err
@@ -88,13 +88,6 @@ func (s *Service) store(ctx context.Context, t tenant.Tenant, f *Function, code 
 		result.archive = fissionv1.Archive{Type: "literal", Literal: []byte(code.Text)}
 	}
 	return result, err
-}
-
-// manifestOf returns the file that lists a language's dependencies.
-func manifestOf(language runtimes.Language) string {
-	return map[runtimes.Language]string{
-		runtimes.Python: "requirements.txt", runtimes.NodeJS: "package.json", runtimes.PHP: "composer.json", runtimes.Ruby: "Gemfile",
-	}[language]
 }
 
 func cleanFilename(name string) string {

@@ -3,6 +3,7 @@ package doctor
 import (
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -35,7 +36,7 @@ func NewCommand() *cobra.Command {
 			}
 			write := r.writeText
 			if output.Value == "json" {
-				write = r.writeJSON
+				write = func(out io.Writer) error { return cli.WriteJSON(out, r) }
 			}
 			if err := write(cmd.OutOrStdout()); err != nil {
 				return err

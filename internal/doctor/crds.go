@@ -2,8 +2,6 @@ package doctor
 
 import (
 	"context"
-	"encoding/json"
-	"reflect"
 	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -47,7 +45,7 @@ func (d *doctor) checkCRDs(ctx context.Context) ([]finding, error) {
 }
 
 func (s *crdSurvey) add(got, want *definition, i install) {
-	if !SameCRD(got, want) {
+	if !crds.Same(got, want) {
 		s.different = append(s.different, got.Name)
 	}
 	if got.DeletionTimestamp != nil || !slices.ContainsFunc(got.Status.Conditions, func(c apiextensionsv1.CustomResourceDefinitionCondition) bool {
@@ -58,19 +56,6 @@ func (s *crdSurvey) add(got, want *definition, i install) {
 	if got.Labels[nameLabel] != chartName || got.Annotations[releaseNamespaceAnnotation] != i.namespace {
 		s.foreign = append(s.foreign, got.Name)
 	}
-}
-
-// SameCRD reports whether two have the same spec. It compares decoded JSON, since a schema's defaults and enums are kept as raw bytes.
-func SameCRD(a, b *definition) bool {
-	var specs [2]any
-	for i, crd := range []*definition{a.DeepCopy(), b.DeepCopy()} {
-		apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(crd)
-		data, err := json.Marshal(crd.Spec)
-		if err != nil || json.Unmarshal(data, &specs[i]) != nil {
-			return false
-		}
-	}
-	return reflect.DeepEqual(specs[0], specs[1])
 }
 
 func (d *doctor) judgeEarlierCRDs(s crdSurvey) finding {

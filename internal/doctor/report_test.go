@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
@@ -19,7 +20,7 @@ func TestReportHoldsOnlyPlainText(t *testing.T) {
 		t.Errorf("the text is %q", got)
 	}
 	r.Namespace = "tenon"
-	testenv.Must(t, r.writeJSON(&json))
+	testenv.Must(t, cli.WriteJSON(&json, r))
 	if got := json.String(); strings.Contains(got, `\u001b`) || strings.Contains(got, "\u009b") {
 		t.Errorf("the JSON is %q", got)
 	}

@@ -177,7 +177,7 @@ func survey(dir fs.FS) (sources []*source, err error) {
 		if entry.IsDir() && slices.Contains([]string{"node_modules", "vendor", "site-packages", ".git"}, entry.Name()) {
 			return fs.SkipDir
 		}
-		s := &source{path: strings.ToValidUTF8(name, "\uFFFD"), stored: name, language: languageOf(name)}
+		s := &source{path: strings.ToValidUTF8(name, "\uFFFD"), stored: name, language: runtimes.ForExtension(path.Ext(name))}
 		if s.language == "" || !entry.Type().IsRegular() {
 			return nil
 		}
@@ -195,13 +195,6 @@ func survey(dir fs.FS) (sources []*source, err error) {
 		err = errors.New("it has no .py, .js, .go, .php or .rb file outside node_modules and vendor")
 	}
 	return sources, err
-}
-
-func languageOf(name string) runtimes.Language {
-	return map[string]runtimes.Language{
-		".py": runtimes.Python, ".js": runtimes.NodeJS, ".mjs": runtimes.NodeJS, ".cjs": runtimes.NodeJS,
-		".go": runtimes.Go, ".php": runtimes.PHP, ".rb": runtimes.Ruby,
-	}[path.Ext(name)]
 }
 
 func report(request Request, sources []*source) Report {

@@ -3,6 +3,7 @@ package migrate
 import (
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -72,7 +73,7 @@ func NewCommand() *cobra.Command {
 		}
 		write := r.writeText
 		if output.Value == "json" {
-			write = r.writeJSON
+			write = func(out io.Writer) error { return cli.WriteJSON(out, r) }
 		}
 		if err := write(out); err != nil || r.count(fails) == 0 {
 			return err

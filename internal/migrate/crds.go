@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/api/crds"
-	"github.com/tenon-faas/tenon/internal/doctor"
 )
 
 type definition = apiextensionsv1.CustomResourceDefinition
@@ -43,7 +42,7 @@ func (m *migration) eachCRD(ctx context.Context, visit func(want, have *definiti
 // checkCRDs returns how many are to be written.
 func (m *migration) checkCRDs(ctx context.Context) (count int, err error) {
 	err = m.eachCRD(ctx, func(want, have *definition) error {
-		if have == nil || !doctor.SameCRD(have, want) {
+		if have == nil || !crds.Same(have, want) {
 			count++
 		}
 		if owner := ownerOf(have); owner != "" {
@@ -81,7 +80,7 @@ func (m *migration) updateCRDs(ctx context.Context, say func(string, ...any)) er
 		switch {
 		case have == nil:
 			err = m.cluster.Create(ctx, want)
-		case doctor.SameCRD(have, want):
+		case crds.Same(have, want):
 			return m.awaitServed(ctx, have)
 		default:
 			have.Spec = want.Spec

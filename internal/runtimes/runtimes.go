@@ -92,6 +92,16 @@ func (l Language) FileName() string {
 	return map[Language]string{Python: "main.py", NodeJS: "main.js", Go: "main.go", PHP: "main.php", Ruby: "main.rb"}[l]
 }
 
+// Manifest is the file that lists a function's dependencies.
+func (l Language) Manifest() string {
+	return map[Language]string{Python: "requirements.txt", NodeJS: "package.json", Go: "go.mod", PHP: "composer.json", Ruby: "Gemfile"}[l]
+}
+
+// ForExtension returns the language of source files that end so, or "".
+func ForExtension(extension string) Language {
+	return map[string]Language{".py": Python, ".js": NodeJS, ".mjs": NodeJS, ".cjs": NodeJS, ".go": Go, ".php": PHP, ".rb": Ruby}[extension]
+}
+
 // RanOutOfMemory reports whether the last output of a runtime says that it gave up for want of memory.
 func (l Language) RanOutOfMemory(printed string) bool {
 	last := map[Language]string{NodeJS: "heap out of memory", PHP: "Out of memory", Ruby: "failed to allocate memory"}[l]

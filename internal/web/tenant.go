@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"net/url"
 	"slices"
 	"time"
@@ -63,7 +64,7 @@ func sumBy(rows []usage.Row, name func(usage.Row) string) (lines []usageLine) {
 }
 
 func busiestFirst(lines []usageLine) []usageLine {
-	slices.SortStableFunc(lines, func(a, b usageLine) int { return int(min(max(b.Calls-a.Calls, -1), 1)) })
+	slices.SortStableFunc(lines, func(a, b usageLine) int { return cmp.Compare(b.Calls, a.Calls) })
 	return lines
 }
 

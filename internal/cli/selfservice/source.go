@@ -136,18 +136,19 @@ func (s *source) names() ([]string, error) {
 // languageOf goes by the strongest sign that points to one language alone, or returns "".
 func languageOf(names []string) runtimes.Language {
 	byExtension := func(name string) runtimes.Language {
-		return map[string]runtimes.Language{
-			".py": runtimes.Python, ".js": runtimes.NodeJS, ".mjs": runtimes.NodeJS, ".cjs": runtimes.NodeJS, ".go": runtimes.Go, ".php": runtimes.PHP, ".rb": runtimes.Ruby,
-		}[strings.ToLower(path.Ext(name))]
+		return runtimes.ForExtension(strings.ToLower(path.Ext(name)))
 	}
 	for _, sign := range []func(string) runtimes.Language{
 		func(name string) runtimes.Language {
 			return map[string]runtimes.Language{"main": byExtension(name), "index": byExtension(name)}[strings.TrimSuffix(name, path.Ext(name))]
 		},
 		func(name string) runtimes.Language {
-			return map[string]runtimes.Language{
-				"requirements.txt": runtimes.Python, "package.json": runtimes.NodeJS, "go.mod": runtimes.Go, "composer.json": runtimes.PHP, "Gemfile": runtimes.Ruby,
-			}[name]
+			for _, language := range runtimes.Languages() {
+				if name == language.Manifest() {
+					return language
+				}
+			}
+			return ""
 		},
 		func(name string) runtimes.Language {
 			return map[string]runtimes.Language{".": byExtension(name)}[path.Dir(name)]
