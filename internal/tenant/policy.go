@@ -50,9 +50,14 @@ func ParseListed(value string, set bool) ([]string, error) {
 }
 
 // ReservedMessage explains a namespace that is reserved.
-const ReservedMessage = "Tenon's own namespace, and those whose name starts with kube-, cannot be tenants; use another namespace."
+const ReservedMessage = "Tenon's own namespaces, and those whose name starts with kube-, cannot be tenants; use another namespace."
 
-func (p Policy) reserved(name string) bool { return strings.HasPrefix(name, "kube-") || name == p.Own }
+// StandbyNamespace returns the namespace of the standby pods, for Tenon's own. The chart names it so too.
+func StandbyNamespace(own string) string { return fmt.Sprintf("%.55s-standby", own) }
+
+func (p Policy) reserved(name string) bool {
+	return strings.HasPrefix(name, "kube-") || name == p.Own || (p.Own != "" && name == StandbyNamespace(p.Own))
+}
 
 // source returns why ns asks to be a tenant, or "".
 func (p Policy) source(ns *corev1.Namespace) Source {
