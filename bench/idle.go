@@ -11,8 +11,6 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 )
 
-const fewTenants = 10
-
 // footprint is what a server holds at rest.
 type footprint struct{ goroutines, watches float64 }
 

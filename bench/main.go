@@ -12,12 +12,12 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 )
 
@@ -31,8 +31,9 @@ type options struct {
 	kubeconfig, routerURL, adminURL, consoleURL string
 	release, namespace, nodeImage               string
 	only, table                                 string
-	idleTenants                                 int
-	keep                                        bool
+	roles, chart, values                        string
+	tenants, idleTenants                        int
+	keep, print                                 bool
 	traffic                                     trafficOptions
 }
 
@@ -43,25 +44,36 @@ func parseFlags() *options {
 	flag.StringVar(&o.adminURL, "admin-url", os.Getenv("TENON_ADMIN_URL"), "the admin listener of tenon serve; without it the platform may be any Fission")
 	flag.StringVar(&o.consoleURL, "console-url", os.Getenv("TENON_CONSOLE_URL"), "Tenon's console, which must take demo logins")
 	flag.StringVar(&o.release, "cluster", "", "measure the Helm release in this namespace, which needs no URL")
+	flag.StringVar(&o.roles, "roles", "", "start this tenon as the roles of a cluster that has none, with what the chart gives them; needs helm, and no node")
+	flag.StringVar(&o.chart, "chart", "charts/tenon", "the chart for -roles")
+	flag.StringVar(&o.values, "values", "", "its values, as for helm --set-string")
 	flag.StringVar(&o.namespace, "namespace", "", "work in this namespace and make none, for a Fission that serves a fixed list")
 	flag.StringVar(&o.nodeImage, "node-image", "", "the image of the Node.js environments (default Fission's)")
 	flag.StringVar(&o.only, "run", "", "run only the benchmarks whose names match this regular expression")
 	flag.StringVar(&o.table, "table", "", "add the rows to this file, and print those of earlier runs too")
+	flag.IntVar(&o.tenants, "tenants", 10_000, "how many tenants the benchmark scale compares with 10")
 	flag.IntVar(&o.idleTenants, "idle-tenants", 1000, "how many tenants the benchmark idle compares with 10")
 	flag.BoolVar(&o.keep, "keep", false, "leave what the last benchmark has made, for a platform that is thrown away")
+	flag.BoolVar(&o.print, "print", false, "measure nothing, and print the rows of -table")
 	o.traffic.register(flag.CommandLine)
 	flag.Parse()
 	return o
 }
 
 func (p *platform) benchmarks(o *options) []benchmark {
+	var all []benchmark
 	switch p.kind {
+	case serve:
+		all = p.serveBenchmarks(o.idleTenants)
 	case release:
-		return append(p.clusterBenchmarks(), p.trafficBenchmarks(o)...)
-	case foreign:
-		return p.trafficBenchmarks(o)
+		all = p.clusterBenchmarks()
 	}
-	return append(p.serveBenchmarks(o.idleTenants), p.trafficBenchmarks(o)...)
+	all = append(all, p.trafficBenchmarks(o)...)
+	// It makes thousands of namespaces, which nobody should get by leaving a flag out.
+	if p.kind == roles || o.only != "" {
+		all = append(all, benchmark{"scale", func(ctx context.Context) ([]row, error) { return p.scale(ctx, o.tenants) }})
+	}
+	return all
 }
 
 func (p *platform) serveBenchmarks(idle int) []benchmark {
@@ -81,8 +93,15 @@ func main() {
 	}
 }
 
-func run(o *options) error {
+func run(o *options) (err error) {
+	results, err := openTable(o.table)
+	if err != nil {
+		return err
+	} else if o.print {
+		return results.print(os.Stdout)
+	}
 	ctrllog.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	defer context.AfterFunc(ctx, stop)() // a second signal ends the clean-up too
@@ -90,11 +109,14 @@ func run(o *options) error {
 	if err != nil {
 		return err
 	}
-	picked, err := pick(p.benchmarks(o), o.only)
-	if err != nil {
-		return err
+	if p.results = results; o.roles != "" {
+		stopRoles, startErr := p.startRoles(ctx, o)
+		if startErr != nil {
+			return startErr
+		}
+		defer func() { err = errors.Join(err, stopRoles()) }()
 	}
-	results, err := openTable(o.table)
+	picked, err := pick(p.benchmarks(o), o.only)
 	if err != nil {
 		return err
 	}
@@ -102,17 +124,17 @@ func run(o *options) error {
 		if ctx.Err() != nil {
 			break
 		}
-		err = errors.Join(err, b.measure(ctx, results))
+		err = errors.Join(err, p.results.measure(b.name, func() ([]row, error) { return b.run(ctx) }))
 		if !o.keep || i < len(picked)-1 {
 			err = errors.Join(err, p.cleanUp(context.WithoutCancel(ctx)))
 		}
 	}
-	return errors.Join(err, results.print(os.Stdout))
+	return errors.Join(err, p.results.print(os.Stdout))
 }
 
 // find connects to the platform that the flags describe.
 func find(ctx context.Context, o *options) (*platform, error) {
-	if o.kubeconfig == "" || o.release == "" && o.routerURL == "" {
+	if o.kubeconfig == "" || o.release == "" && o.roles == "" && o.routerURL == "" {
 		return nil, errors.New("nothing to measure; give -kubeconfig and -router-url, or run `source .tenon/env`, or `make bench`, which starts a Tenon")
 	}
 	p, err := connect(o.kubeconfig)
@@ -145,26 +167,4 @@ func pick(all []benchmark, only string) ([]benchmark, error) {
 		return nil, fmt.Errorf("-run %q matches none of this platform's benchmarks: %s", only, strings.Join(names, ", "))
 	}
 	return slices.DeleteFunc(all, func(b benchmark) bool { return !selected.MatchString(b.name) }), nil
-}
-
-// measure adds b's rows to the table. Whatever goes wrong is a row too, and leaves the other benchmarks to run.
-func (b benchmark) measure(ctx context.Context, results *table) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			progress("%s", debug.Stack())
-			err = fmt.Errorf("panic: %v", cause)
-		}
-		if why, ok := errors.AsType[unmeasurable](err); ok {
-			results.add(notMeasured(b.name, why.Error()))
-			err = nil
-		} else if err != nil {
-			progress("%s: %v", b.name, err)
-			results.add(row{name: b.name, measured: "FAILED", target: "to run"})
-			err = fmt.Errorf("%s: %w", b.name, err)
-		}
-	}()
-	progress("running %s", b.name)
-	rows, err := b.run(ctx)
-	results.add(rows...)
-	return err
 }

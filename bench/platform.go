@@ -56,6 +56,9 @@ type platform struct {
 	// adminURLs are the listeners whose metrics add up to the executor's.
 	adminURLs  []string
 	adminToken string
+	// installation is nil unless the kind is roles.
+	installation *installation
+	results      *table
 	// nodeImage, if set, stands in for Fission's image for Node.js.
 	nodeImage string
 	// fixed, if set, is the one namespace that the platform serves. taken is set while a benchmark has it.

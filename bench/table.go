@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"runtime/debug"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -59,6 +60,28 @@ func openTable(file string) (*table, error) {
 		return nil, err
 	}
 	return &table{file, lines}, os.WriteFile(file, lines, 0o644)
+}
+
+// measure adds the rows of one measurement. Whatever goes wrong is a row too, and leaves the others to run.
+func (t *table) measure(name string, run func() ([]row, error)) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			progress("%s", debug.Stack())
+			err = fmt.Errorf("panic: %v", cause)
+		}
+		if why, ok := errors.AsType[unmeasurable](err); ok {
+			t.add(notMeasured(name, why.Error()))
+			err = nil
+		} else if err != nil {
+			progress("%s: %v", name, err)
+			t.add(row{name: name, measured: "FAILED", target: "to run"})
+			err = fmt.Errorf("%s: %w", name, err)
+		}
+	}()
+	progress("measuring %s", name)
+	rows, err := run()
+	t.add(rows...)
+	return err
 }
 
 // add also shows the rows at once, since the table may be many minutes away.

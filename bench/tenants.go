@@ -3,8 +3,10 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -37,6 +39,10 @@ func inParallel(ctx context.Context, n, atOnce int, do func(ctx context.Context,
 
 // namespace creates one that is no tenant yet.
 func (p *platform) namespace(ctx context.Context) (*corev1.Namespace, error) {
+	return p.namespaceWith(ctx, nil)
+}
+
+func (p *platform) namespaceWith(ctx context.Context, labels map[string]string) (*corev1.Namespace, error) {
 	if p.fixed != "" {
 		if p.taken.Swap(true) {
 			return nil, errOneNamespace
@@ -44,6 +50,7 @@ func (p *platform) namespace(ctx context.Context) (*corev1.Namespace, error) {
 		return namespaceNamed(p.fixed), nil
 	}
 	ns := &corev1.Namespace{ObjectMeta: p.meta("", fmt.Sprintf("bench-%s-%d", p.id, p.made.Add(1)))}
+	maps.Copy(ns.Labels, labels)
 	return ns, p.kube.Create(ctx, ns)
 }
 
@@ -71,15 +78,21 @@ func (p *platform) merge(ctx context.Context, obj client.Object, format string, 
 	return p.kube.Patch(ctx, obj, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))
 }
 
-// enrol makes a namespace a tenant. A platform that may be Fission gets Fission's label too.
-func (p *platform) enrol(ctx context.Context, ns *corev1.Namespace) error {
-	switch {
-	case p.fixed != "":
-		return nil
-	case p.kind == foreign:
-		return p.merge(ctx, ns, `{"metadata":{"labels":{%q:"true",%q:"true"}}}`, tenant.Label, tenant.EnabledLabel)
+// tenantLabels has Fission's label too, for a platform that may be Fission.
+func (p *platform) tenantLabels() map[string]string {
+	if p.kind == foreign {
+		return map[string]string{tenant.Label: "true", tenant.EnabledLabel: "true"}
 	}
-	return p.label(ctx, ns, tenant.Label)
+	return map[string]string{tenant.Label: "true"}
+}
+
+// enrol makes a namespace a tenant.
+func (p *platform) enrol(ctx context.Context, ns *corev1.Namespace) error {
+	if p.fixed != "" {
+		return nil
+	}
+	labels, _ := json.Marshal(p.tenantLabels()) // plain data
+	return p.merge(ctx, ns, `{"metadata":{"labels":%s}}`, labels)
 }
 
 // tenant creates a tenant with one environment.
@@ -112,6 +125,7 @@ func (p *platform) function(ctx context.Context, ns *corev1.Namespace, l languag
 		&fissionv1.Package{
 			ObjectMeta: p.meta(ns.Name, name),
 			Spec:       fissionv1.PackageSpec{Environment: env, Deployment: fissionv1.Archive{Type: "literal", Literal: []byte(l.code)}},
+			Status:     fissionv1.PackageStatus{BuildStatus: fissionv1.BuildSucceeded}, // as Fission's CLI writes it
 		},
 		&fissionv1.Function{ObjectMeta: p.meta(ns.Name, name), Spec: spec},
 		&fissionv1.HTTPTrigger{ObjectMeta: p.meta(ns.Name, name), Spec: fissionv1.HTTPTriggerSpec{
@@ -135,9 +149,13 @@ func (p *platform) urlOf(ns *corev1.Namespace, function string) string {
 // packages and routes. With labelled they are tenants, though some may not be active yet.
 func (p *platform) populate(ctx context.Context, n int, labelled bool) ([]*corev1.Namespace, error) {
 	all := make([]*corev1.Namespace, n)
+	var labels map[string]string
+	if labelled {
+		labels = p.tenantLabels()
+	}
 	var done atomic.Int64
 	return all, inParallel(ctx, n, writers, func(ctx context.Context, i int) error {
-		ns, err := p.namespace(ctx)
+		ns, err := p.namespaceWith(ctx, labels)
 		if err != nil {
 			return err
 		}
@@ -146,9 +164,6 @@ func (p *platform) populate(ctx context.Context, n int, labelled bool) ([]*corev
 			if err == nil {
 				_, err = p.function(ctx, ns, nodeJS(), name, fissionv1.FunctionSpec{})
 			}
-		}
-		if err == nil && labelled {
-			err = p.enrol(ctx, ns)
 		}
 		if count := done.Add(1); count%1000 == 0 {
 			progress("made %d of %d namespaces", count, n)

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/permission"
+)
+
+// chartNamespace is where the roles that the benchmark starts have their accounts.
+const chartNamespace = "tenon-bench"
+
+// chart is the objects that Helm would install.
+type chart []*unstructured.Unstructured
+
+func renderChart(ctx context.Context, dir, values string) (chart, error) {
+	helm := exec.CommandContext(ctx, "helm", "template", "tenon", dir, "--namespace", chartNamespace, "--set", "runtimes.forFissionImages=true")
+	if helm.Stderr = os.Stderr; values != "" {
+		helm.Args = append(helm.Args, "--set-string", values)
+	}
+	text, err := helm.Output()
+	if err != nil {
+		return nil, fmt.Errorf("helm template %s: %w", dir, err)
+	}
+	var objects chart
+	for documents := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), 4096); ; {
+		obj := &unstructured.Unstructured{}
+		if err := documents.Decode(&obj.Object); errors.Is(err, io.EOF) {
+			return objects, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if obj.Object != nil {
+			objects = append(objects, obj)
+		}
+	}
+}
+
+func (c chart) read(kind, name string, into any) error {
+	for _, obj := range c {
+		if obj.GetKind() == kind && obj.GetName() == name {
+			return runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, into)
+		}
+	}
+	return fmt.Errorf("the chart has no %s %s", kind, name)
+}
+
+// around returns what the roles need around them when they are no pods, with the namespaces first.
+func (c chart) around() chart {
+	own := &unstructured.Unstructured{}
+	own.SetAPIVersion("v1")
+	own.SetKind("Namespace")
+	own.SetName(chartNamespace)
+	namespaces, rest := chart{own}, chart{}
+	for _, obj := range c {
+		if obj.GetKind() == "Namespace" {
+			namespaces = append(namespaces, obj)
+		} else if !slices.Contains([]string{"Deployment", "Service", "PersistentVolumeClaim", "PodDisruptionBudget", "Secret"}, obj.GetKind()) {
+			rest = append(rest, obj)
+		}
+	}
+	return append(namespaces, rest...)
+}
+
+// install refuses a cluster that has another Tenon, whose roles and policies have the same names.
+func (c chart) install(ctx context.Context, api client.Client) error {
+	other := &unstructured.Unstructured{}
+	other.SetAPIVersion("rbac.authorization.k8s.io/v1")
+	other.SetKind("ClusterRole")
+	if err := api.Get(ctx, client.ObjectKey{Name: permission.TenantRole}, other); !apierrors.IsNotFound(err) {
+		return cmp.Or(err, errors.New("the cluster has a Tenon, or what -keep has left of one; -roles needs a cluster to itself"))
+	}
+	for _, obj := range c.around() {
+		// Another installation's CRDs outlast it.
+		if err := client.IgnoreAlreadyExists(api.Create(ctx, obj.DeepCopy())); err != nil {
+			return fmt.Errorf("create the %s %s: %w", obj.GetKind(), obj.GetName(), err)
+		}
+	}
+	return nil
+}
+
+// uninstall keeps the CRDs, as Helm does.
+func (c chart) uninstall(ctx context.Context, api client.Client) (err error) {
+	for _, obj := range slices.Backward(c.around()) {
+		if obj.GetKind() == "CustomResourceDefinition" {
+			continue
+		}
+		err = errors.Join(err, await(ctx, obj.GetName()+" to go", 200*time.Millisecond, func() (bool, error) {
+			err := api.Delete(ctx, obj)
+			return err != nil || obj.GetKind() != "Namespace", client.IgnoreNotFound(err)
+		}))
+	}
+	return err
+}

@@ -1,0 +1,186 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+)
+
+const (
+	// slowdown is how many times as long anything may take among many tenants as among few.
+	slowdown = 1.5
+
+	errNoNode unmeasurable = "the cluster has no node to run a function on"
+)
+
+// timing is how long one thing took.
+type timing struct {
+	name string
+	took time.Duration
+	err  error
+}
+
+func (s *scaleRun) timeAll(ctx context.Context) []timing {
+	progress("timing onboarding, route changes and warm calls among %d tenants", len(s.tenants))
+	all := []timing{{name: "onboarding, p50"}, {name: "a route change, p50"}, {name: "a warm call, p99"}}
+	for i, measure := range []func(context.Context) (time.Duration, error){s.timeOnboarding, s.timeRouteChange, s.timeWarmCall} {
+		if all[i].took, all[i].err = measure(ctx); all[i].err == nil {
+			progress("%s: %s", all[i].name, ms(all[i].took))
+		}
+	}
+	return all
+}
+
+func (t timing) against(few timing, tenants int) ([]row, error) {
+	if err := cmp.Or(few.err, t.err); err != nil {
+		return nil, err
+	}
+	ratio := float64(t.took) / float64(few.took)
+	return []row{{
+		fmt.Sprintf("%s, at %d tenants", t.name, tenants), fmt.Sprintf("%.2f × (%s against %s at %d)", ratio, ms(t.took), ms(few.took), fewTenants),
+		fmt.Sprintf("≤ %v ×", slowdown), ratio <= slowdown,
+	}}, nil
+}
+
+// routed reports whether the router knows a path. It asks with a method that the route does
+// not take, so that the answer is 405 or 404, and no instance starts.
+func routed(ctx context.Context, url string) (bool, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPut, url, nil)
+	if err != nil {
+		return false, err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return false, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusMethodNotAllowed && response.StatusCode != http.StatusNotFound {
+		err = fmt.Errorf("PUT %s: %s %s", url, response.Status, body)
+	}
+	return response.StatusCode == http.StatusMethodNotAllowed, err
+}
+
+// awaitRoute gives up after a time that no platform needs which follows the change at all.
+func awaitRoute(ctx context.Context, url string) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	return await(ctx, "the route "+url, time.Millisecond, func() (bool, error) { return routed(ctx, url) })
+}
+
+// timeOnboarding times the label on a namespace that has its objects, until the router knows its routes.
+func (s *scaleRun) timeOnboarding(ctx context.Context) (time.Duration, error) {
+	namespaces, err := s.populate(ctx, 30, false)
+	if err := cmp.Or(err, s.awaitQuiet(ctx)); err != nil {
+		return 0, err
+	}
+	var took samples
+	for _, ns := range namespaces {
+		time.Sleep(3 * quiet) // the status of the one before is written late
+		err := took.time(func() error {
+			if err := s.enrol(ctx, ns); err != nil {
+				return err
+			}
+			return awaitRoute(ctx, s.urlOf(ns, "f"))
+		})
+		if err != nil {
+			return 0, err
+		}
+		s.tenants = append(s.tenants, ns)
+	}
+	return took.percentile(50), nil
+}
+
+// timeRouteChange times the edit of a route's path, until the router knows the new one.
+func (s *scaleRun) timeRouteChange(ctx context.Context) (time.Duration, error) {
+	ns := s.tenants[0]
+	var took samples
+	for i := range 60 {
+		time.Sleep(quiet)
+		name := fmt.Sprintf("moved-%d-%d", len(s.tenants), i)
+		err := took.time(func() error {
+			if err := s.merge(ctx, &fissionv1.HTTPTrigger{ObjectMeta: s.meta(ns.Name, "g")}, `{"spec":{"relativeurl":%q}}`, pathOf(ns, name)); err != nil {
+				return err
+			}
+			return awaitRoute(ctx, s.urlOf(ns, name))
+		})
+		if err != nil {
+			return 0, err
+		}
+	}
+	return took.percentile(50), nil
+}
+
+// timeWarmCall returns the median of the 99th percentiles of several turns, in each of which four callers call without a pause.
+func (s *scaleRun) timeWarmCall(ctx context.Context) (p99 time.Duration, err error) {
+	const callers, turns, turn = 4, 5, 2 * time.Second
+	if !s.instances {
+		return 0, errNoNode
+	}
+	url, stop, err := s.warmUp(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, stop()) }()
+	caller := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: callers}}
+	defer caller.CloseIdleConnections()
+	var tails samples
+	for range 1 + turns {
+		took, end := make([]samples, callers), time.Now().Add(turn)
+		err := inParallel(ctx, callers, callers, func(ctx context.Context, i int) (err error) {
+			for err == nil && time.Now().Before(end) {
+				err = took[i].time(func() error { return sayHello(ctx, caller, url) })
+			}
+			return err
+		})
+		if err != nil {
+			return 0, err
+		}
+		tails = append(tails, slices.Concat(took...).percentile(99))
+	}
+	return tails[1:].percentile(50), nil // the first warms up the JIT
+}
+
+func sayHello(ctx context.Context, c *http.Client, url string) error {
+	status, body, err := get(ctx, c, url)
+	if err == nil && (status != http.StatusOK || body != "hello") {
+		err = fmt.Errorf("GET %s: %d %s", url, status, body)
+	}
+	return err
+}
+
+// warmUp gives the first tenant one more function, with an instance. stop takes both away.
+func (s *scaleRun) warmUp(ctx context.Context) (url string, stop func() error, err error) {
+	ns := s.tenants[0]
+	stop = func() (err error) {
+		meta := s.meta(ns.Name, "warm")
+		for _, obj := range []client.Object{&fissionv1.HTTPTrigger{ObjectMeta: meta}, &fissionv1.Function{ObjectMeta: meta}, &fissionv1.Package{ObjectMeta: meta}} {
+			err = errors.Join(err, client.IgnoreNotFound(s.kube.Delete(ctx, obj)))
+		}
+		if err != nil || s.kind == foreign { // Fission deletes a pod once it has been idle, whatever becomes of its function
+			return err
+		}
+		return await(ctx, "the instance to go", 200*time.Millisecond, func() (bool, error) {
+			var pods corev1.PodList
+			err := s.kube.List(ctx, &pods, client.InNamespace(ns.Name))
+			return len(pods.Items) == 0, err
+		})
+	}
+	if url, err = s.function(ctx, ns, nodeJS(), "warm", fissionv1.FunctionSpec{RequestsPerPod: 100, Concurrency: 1}); err == nil {
+		err = await200(ctx, url)
+	}
+	if err != nil {
+		return "", nil, errors.Join(err, stop())
+	}
+	return url, stop, nil
+}
