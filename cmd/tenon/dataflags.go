@@ -42,7 +42,7 @@ func (f *flags) archives(into *storage.Settings) {
 }
 
 func (f *flags) streams(into *stream.Settings) {
-	f.StringVar(&into.URL, "nats-url", "", "keep logs in these NATS servers, and not in Tenon's own")
+	f.StringVar(&into.URL, "nats-url", "", "keep logs, usage, the audit trail and stored calls in these NATS servers, and not in the built-in one")
 	f.StringVar(&into.CredentialsDir, "nats-credentials-dir", "", "where the files are that those servers ask for")
 	f.count(&into.Replicas, "nats-replicas", 1, "how many of those servers keep each stream")
 }

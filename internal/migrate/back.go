@@ -24,7 +24,7 @@ const podSecurityLabel = "pod-security.kubernetes.io/enforce"
 
 // assessBack says what a return to Fission would break: all that was made of what only Tenon has.
 func (m *migration) assessBack() *report {
-	m.unseen = []string{"callers that use a tenant's own host, an API key or asynchronous calls, none of which Fission has"}
+	m.unseen = []string{"callers that use a tenant's own host, an API key or stored calls, none of which Fission has"}
 	for _, s := range m.spaces {
 		s.findings = nil // those of its literals are about Tenon
 		clear(s.broken)

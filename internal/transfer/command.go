@@ -16,7 +16,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/remote"
 )
 
-const notCarried = "Logs, usage, the audit trail and asynchronous calls are not in an export."
+const notCarried = "Logs, usage, the audit trail and stored calls are not in an export."
 
 // NewExportCommand returns `tenon export`.
 func NewExportCommand() *cobra.Command {
