@@ -37,6 +37,12 @@ functions:
   # DNS servers besides the cluster's, such as 169.254.20.10/32 for NodeLocal DNSCache.
   dnsCIDRs: []
 
+# Pods that all tenants share, in the namespace <Tenon's>-standby. One takes a function's first calls while its own pod starts.
+# The bounds are for each language in use, and demand moves the size between them. A max of 0 turns the pool off.
+standby:
+  min: 2
+  max: 20
+
 runtimes:
   python:
     image: python:3.13-slim

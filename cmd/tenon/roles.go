@@ -87,6 +87,7 @@ func newControllerCommand() *cobra.Command {
 	f.domain(&cfg.Domain)
 	f.tenants(&cfg.Policy)
 	f.count(&cfg.MaxInstances, "max-instances", 5000, "the most function pods in the cluster")
+	f.standby(&cfg.Standby, 0)
 
 	f.functionSeries(&cfg.FunctionSeries)
 	f.builds(&cfg.Builds)

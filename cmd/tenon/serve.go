@@ -32,6 +32,7 @@ func newServeCommand() *cobra.Command {
 	f.StringVar(&cfg.PlansFile, "plans-config", "", "the file of plans, which is read again when it changes")
 	f.console(&cfg.Console)
 	f.count(&cfg.MaxInstances, "max-instances", 256, "the most instances on this machine")
+	f.standby(&cfg.Standby, 8)
 	f.calls(&cfg.QueueDepth, &cfg.Router)
 	f.instances(&cfg.Memory, &cfg.Disk)
 	f.builds(&cfg.Builds)

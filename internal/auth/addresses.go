@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"maps"
 	"net"
 	"slices"
@@ -18,13 +19,25 @@ type Pods interface {
 
 // Addresses knows callers by the pod that they come from. The zero value knows none.
 type Addresses struct {
-	// callers has a Caller for each IP address whose pods agree on one.
+	// Standby is the namespace of the standby pods. Claimant returns the tenant that has one of them, or "".
+	// Unclaimed, a pod speaks for its own namespace, which is no tenant and so has nothing to call.
+	Standby  string
+	Claimant func(pod types.UID) string
+
+	// callers has a resident for each IP address whose pods agree on one.
 	callers sync.Map
 
 	mu sync.Mutex
 	// ips holds each pod's addresses, and claims each address's pods.
 	ips    map[podKey][]corev1.PodIP
-	claims map[string]map[podKey]Caller
+	claims map[string]map[podKey]resident
+}
+
+// resident is who is at an address.
+type resident struct {
+	Caller
+	// standby is the UID of a standby pod.
+	standby types.UID
 }
 
 type podKey struct {
@@ -43,7 +56,7 @@ func (a *Addresses) set(key podKey, pod *corev1.Pod, caller Caller) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.ips == nil {
-		a.ips, a.claims = map[podKey][]corev1.PodIP{}, map[string]map[podKey]Caller{}
+		a.ips, a.claims = map[podKey][]corev1.PodIP{}, map[string]map[podKey]resident{}
 	}
 	old := a.ips[key]
 	for _, ip := range old {
@@ -53,11 +66,15 @@ func (a *Addresses) set(key podKey, pod *corev1.Pod, caller Caller) {
 	if delete(a.ips, key); pod != nil && !pod.Spec.HostNetwork && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
 		a.ips[key] = pod.Status.PodIPs
 	}
+	who := resident{Caller: caller}
+	if pod != nil && caller.Tenant != "" && caller.Tenant == a.Standby {
+		who.standby = pod.UID
+	}
 	for _, ip := range a.ips[key] {
 		if a.claims[ip.IP] == nil {
-			a.claims[ip.IP] = map[podKey]Caller{}
+			a.claims[ip.IP] = map[podKey]resident{}
 		}
-		a.claims[ip.IP][key] = caller
+		a.claims[ip.IP][key] = who
 	}
 	for _, ip := range slices.Concat(old, a.ips[key]) {
 		a.settle(ip.IP)
@@ -80,6 +97,9 @@ func (a *Addresses) settle(ip string) {
 func (a *Addresses) Of(remote string) Caller {
 	ip, _, _ := net.SplitHostPort(remote)
 	known, _ := a.callers.Load(ip)
-	caller, _ := known.(Caller)
-	return caller
+	who, _ := known.(resident)
+	if who.standby != "" {
+		who.Tenant = cmp.Or(a.Claimant(who.standby), who.Tenant)
+	}
+	return who.Caller
 }

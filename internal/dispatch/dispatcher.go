@@ -46,6 +46,7 @@ type Dispatcher struct {
 	connected prometheus.Gauge
 	informed  atomic.Bool
 	wake      bell
+	claims    claims
 
 	// byName holds *function by types.NamespacedName, for those that have been called.
 	byName sync.Map
@@ -165,6 +166,7 @@ func (d *Dispatcher) converse(ctx context.Context, conn net.Conn) {
 
 // take applies news. With complete, a function that it does not name has no instance.
 func (d *Dispatcher) take(n news, complete bool) {
+	d.claims.take(n.Claims, complete)
 	d.mu.Lock()
 	views := map[*function]executor.View{}
 	if complete {

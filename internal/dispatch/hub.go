@@ -31,6 +31,7 @@ type Executor interface {
 type Hub struct {
 	mu       sync.Mutex
 	views    map[types.UID]executor.View
+	claims   map[string]claim
 	sessions map[string]*session
 	accepted int
 }
@@ -52,7 +53,7 @@ type session struct {
 
 // NewHub returns a hub that knows of no instance.
 func NewHub() *Hub {
-	return &Hub{views: map[types.UID]executor.View{}, sessions: map[string]*session{}}
+	return &Hub{views: map[types.UID]executor.View{}, claims: map[string]claim{}, sessions: map[string]*session{}}
 }
 
 // Show implements [executor.Routers].
@@ -108,6 +109,7 @@ func (h *Hub) serve(ctx context.Context, conn net.Conn, e Executor) {
 	h.mu.Lock()
 	h.accepted++
 	s.id, s.changed = strconv.Itoa(h.accepted), maps.Clone(h.views)
+	s.pending.Claims = slices.Collect(maps.Values(h.claims))
 	h.sessions[s.id] = s
 	h.mu.Unlock()
 

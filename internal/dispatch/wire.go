@@ -31,11 +31,12 @@ const (
 	silence = 10 * time.Second
 )
 
-// news is one line of JSON from the hub. The first of a connection has every view.
+// news is one line of JSON from the hub. The first of a connection has every view and claim.
 type news struct {
 	Views    []executor.View `json:",omitempty"`
 	Endings  []ending        `json:",omitempty"`
 	Refusals []refusal       `json:",omitempty"`
+	Claims   []claim         `json:",omitempty"`
 }
 
 // report is one line of JSON from a router.

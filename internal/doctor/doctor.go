@@ -96,6 +96,7 @@ func (d *doctor) checks() []check {
 		{"secrets", d.checkSecrets},
 		{"admission", d.checkAdmission},
 		{"tenants", d.checkTenants},
+		{"standby", d.checkStandby},
 		{"egress", d.checkEgress},
 		{"network", d.checkNetwork},
 	}

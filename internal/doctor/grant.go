@@ -14,8 +14,8 @@ import (
 // alike, and removes no rule.
 func (d *doctor) grantCommands(g permission.Grant, lacking []permission.Permission) ([]string, error) {
 	kind, metadata := "ClusterRole", map[string]string{"name": g.Name}
-	if g.Scope == permission.Release {
-		kind, metadata["namespace"] = "Role", d.install.namespace
+	if namespace := g.Namespace(d.install.namespace); namespace != "" {
+		kind, metadata["namespace"] = "Role", namespace
 	}
 	objects := []map[string]any{{"kind": kind, "rules": rulesFor(lacking)}}
 	if g.Scope != permission.Tenant {

@@ -6,10 +6,8 @@ import (
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/permission"
@@ -18,11 +16,7 @@ import (
 // checkInstaller asks whether the caller could install the chart with its default values.
 func (d *doctor) checkInstaller(ctx context.Context) ([]finding, error) {
 	caller, namespace := permission.Self(d.reviews), d.install.namespace
-	wanted := chartPermissions(namespace)
-	if d.client.Get(ctx, client.ObjectKey{Name: namespace}, &corev1.Namespace{}) != nil {
-		wanted = append(wanted, permission.Permission{Verb: "create", Resource: "namespaces"})
-	}
-	denied, err := caller.Denied(ctx, wanted)
+	denied, err := caller.Denied(ctx, chartPermissions(namespace))
 	if err != nil {
 		return nil, err
 	}
@@ -68,6 +62,7 @@ func chartPermissions(namespace string) []permission.Permission {
 		}
 	}
 	add("", apiextensionsv1.GroupName, "customresourcedefinitions")
+	add("", "", "namespaces")
 	add("", admissionv1.GroupName, "validatingadmissionpolicies", "validatingadmissionpolicybindings")
 	add("", rbacv1.GroupName, "clusterroles", "clusterrolebindings")
 	add(namespace, rbacv1.GroupName, "roles", "rolebindings")
@@ -80,10 +75,10 @@ func chartPermissions(namespace string) []permission.Permission {
 
 // whyUngrantable returns "" if the user may grant g. Kubernetes lets a user who does
 // not hold all of a role write it only with the verb escalate, and bind it only with bind.
-func whyUngrantable(ctx context.Context, user permission.Reviewer, g permission.Grant, namespace string) (string, error) {
-	resource := "roles"
-	if g.Scope != permission.Release {
-		resource, namespace = "clusterroles", ""
+func whyUngrantable(ctx context.Context, user permission.Reviewer, g permission.Grant, release string) (string, error) {
+	resource, namespace := "roles", g.Namespace(release)
+	if namespace == "" {
+		resource = "clusterroles"
 	}
 	powers := []permission.Permission{{Verb: "escalate", Group: rbacv1.GroupName, Resource: resource, Namespace: namespace}}
 	if g.Scope != permission.Tenant {
@@ -93,7 +88,10 @@ func whyUngrantable(ctx context.Context, user permission.Reviewer, g permission.
 	if err != nil || len(powerless) == 0 {
 		return "", err
 	}
-	unheld, err := user.Denied(ctx, g.Permissions(namespace))
+	if g.Scope == permission.Tenant {
+		release = "" // its ClusterRole holds everywhere
+	}
+	unheld, err := user.Denied(ctx, g.Permissions(release))
 	if err != nil || len(unheld) == 0 {
 		return "", err
 	}

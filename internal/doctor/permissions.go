@@ -32,6 +32,9 @@ func (d *doctor) review(ctx context.Context, role permission.Role, p permission.
 func (d *doctor) checkPermissions(ctx context.Context) ([]finding, error) {
 	var findings []finding
 	for _, grant := range permission.Grants() {
+		if grant.Scope == permission.Standby && !d.install.hasStandby() {
+			continue
+		}
 		lacking, err := d.lacks(ctx, grant)
 		if err != nil {
 			return findings, err

@@ -73,10 +73,10 @@ func TestNarrowsMissesNoChangeThatClosesSomething(t *testing.T) {
 	targets, api := edges(landmarks), addresses("198.51.100.7")
 	rapid.Check(t, func(t *rapid.T) {
 		before, after := &plan.Plan{Network: anyRules(t, "before")}, &plan.Plan{Network: anyRules(t, "after")}
-		if Narrows(before, &plan.Plan{Network: slices.Concat(after.Network, before.Network)}) {
+		if plan.Narrows(before, &plan.Plan{Network: slices.Concat(after.Network, before.Network)}) {
 			t.Fatal("adding rules counts as narrowing")
 		}
-		if Narrows(before, after) {
+		if plan.Narrows(before, after) {
 			return
 		}
 		for _, target := range targets {

@@ -49,35 +49,10 @@ func among(list []netip.Prefix, addr netip.Addr) bool {
 func Private(addr netip.Addr) bool { return addr.IsPrivate() || among(alsoPrivate, addr) }
 
 // Open reports whether the rules allow all that any rules can: both zones, on every port.
-func (r Rules) Open() bool {
-	return r.covers(plan.Rule{Zone: plan.Internet}) && r.covers(plan.Rule{Zone: plan.Private})
-}
-
-// covers reports whether one of the rules allows all that other does.
-func (r Rules) covers(other plan.Rule) bool {
-	return slices.ContainsFunc(r.Allowed, func(rule plan.Rule) bool {
-		if rule.Zone != other.Zone || rule.Zone == "" && !inside(other.Range, rule.Range) {
-			return false
-		}
-		if len(other.Ports) == 0 {
-			return hasPorts(rule, plan.Ports{From: 1, To: 65535})
-		}
-		return !slices.ContainsFunc(other.Ports, func(ports plan.Ports) bool { return !hasPorts(rule, ports) })
-	})
-}
+func (r Rules) Open() bool { return plan.Open(r.Allowed) }
 
 func inside(inner, outer netip.Prefix) bool {
 	return outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
-}
-
-func hasPorts(rule plan.Rule, wanted plan.Ports) bool {
-	return len(rule.Ports) == 0 || slices.ContainsFunc(rule.Ports, func(p plan.Ports) bool { return p.From <= wanted.From && wanted.To <= p.To })
-}
-
-// Narrows reports whether a change of plan may close a destination. If it is false, none is closed.
-func Narrows(before, after *plan.Plan) bool {
-	now := Rules{Allowed: after.Network}
-	return !now.Open() && slices.ContainsFunc(before.Network, func(rule plan.Rule) bool { return !now.covers(rule) })
 }
 
 // Check returns why target may not be reached, or nil. own are this machine's addresses.
@@ -92,7 +67,7 @@ func (r Rules) Check(target netip.AddrPort, own []netip.Addr) error {
 	reachable := false
 	for _, rule := range r.Allowed {
 		if r.reaches(rule, addr) {
-			if reachable = true; hasPorts(rule, plan.Ports{From: target.Port(), To: target.Port()}) {
+			if reachable = true; rule.HasPorts(plan.Ports{From: target.Port(), To: target.Port()}) {
 				return nil
 			}
 		}

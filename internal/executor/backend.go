@@ -25,6 +25,11 @@ type Backend interface {
 	// wait has a cause that someone should know of. It wraps ErrQuota if a quota
 	// that others count has no room.
 	Start(ctx context.Context, t tenant.Tenant, template Template, delayed func(*Error)) (Instance, error)
+
+	// Anonymous returns a template without what only names its environment.
+	Anonymous(Template) Template
+	// StartStandby is Start for no tenant. The template is the anonymous one of a built-in runtime with no setting of its own.
+	StartStandby(ctx context.Context, template Template, delayed func(*Error)) (Standby, error)
 }
 
 // Template is all that is fixed once an instance has started.
@@ -64,7 +69,7 @@ func (m Memory) Limit(asked int64) int64 {
 	return min(max(asked, minMemory), m.Max)
 }
 
-// Instance runs at most one function, of the tenant that it was started for.
+// Instance runs at most one function, of the tenant that it was started for or assigned to.
 type Instance interface {
 	// Load gives it that function. An error that is an *Error is the function's own.
 	Load(ctx context.Context, payload Payload) error
@@ -74,6 +79,14 @@ type Instance interface {
 	Done() <-chan struct{}
 	// Ending says why, once Done is closed. It is nil if nothing went wrong.
 	Ending() *Error
+}
+
+// Standby is an instance that belongs to no tenant yet. It is Local or Shared.
+type Standby interface {
+	Instance
+	// Assign makes it one tenant's for good, in place of an instance of the template. It
+	// waits for nobody, and comes before Load. An instance that it fails for must be stopped.
+	Assign(t tenant.Tenant, template Template) error
 }
 
 // Local is an instance whose calls all come through this process.
@@ -97,3 +110,6 @@ type Payload struct {
 
 // Settings is a digest of the variables and files.
 func (p Payload) Settings() string { return digest([]any{p.Env, p.Files}) }
+
+// ReasonPodRefused is that of an Error for an instance that the cluster does not let its tenant have.
+const ReasonPodRefused = "PodRefused"

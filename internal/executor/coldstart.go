@@ -21,7 +21,7 @@ type coldStart struct {
 
 	// instance is set once one has been claimed or started.
 	instance *instance
-	pooled   bool
+	from     string
 	// placed is set while it has room, under the function's lock.
 	placed bool
 	// cancel ends it, and displacedAt is set if that was to make room.
@@ -31,19 +31,7 @@ type coldStart struct {
 
 func (c *coldStart) run() {
 	f, r, began := c.function, c.revision, time.Now()
-	// held keeps the secrets watched for as long as the instance lives; stale ends when they change.
-	held, release := context.WithCancel(context.Background())
-	stale, changed := context.WithCancel(context.Background())
-	err := c.load(held, release, changed)
-	if err != nil {
-		if c.displacedAt.Swap(new(time.Now())) != nil { // either way it is leaving
-			err = ErrNoRoom
-		}
-		release()
-		if c.instance != nil {
-			c.instance.Stop()
-		}
-	}
+	stale, err := c.prepare(r.ctx)
 	if c.pool != nil {
 		c.pool.refill()
 	}
@@ -61,14 +49,12 @@ func (c *coldStart) run() {
 		r.delay = nil
 	}
 	c.place(false)
+	f.handOver(r, err)
 	switch {
 	case errors.Is(err, ErrQuota):
 		f.heldUp(r, err)
 	case err == nil:
-		c.instance.startedIn = time.Since(began)
-		f.tenant.metrics.observeColdStart(c.pooled, c.instance.startedIn)
-		f.tenant.named.Started(f.tenant.series, f.name)
-		f.admit(stale, r, c.instance)
+		c.admit(stale, began)
 	case r.ctx.Err() == nil && !outdated && !errors.Is(err, ErrNoRoom): // waiting calls have their own timeout
 		f.tenant.metrics.coldStartErrors.Inc()
 		f.tenant.named.Failed(f.tenant.series, f.name)
@@ -79,6 +65,32 @@ func (c *coldStart) run() {
 	}
 }
 
+// prepare loads an instance, or leaves none. stale ends when the instance's secrets change.
+func (c *coldStart) prepare(ctx context.Context) (stale context.Context, err error) {
+	// held keeps the secrets watched for as long as the instance lives.
+	held, release := context.WithCancel(context.Background())
+	stale, changed := context.WithCancel(context.Background())
+	if err = c.load(ctx, held, release, changed); err != nil {
+		if c.displacedAt.Swap(new(time.Now())) != nil { // either way it is leaving
+			err = ErrNoRoom
+		}
+		release()
+		if c.instance != nil {
+			c.instance.Stop()
+		}
+	}
+	return stale, err
+}
+
+// admit is called with the lock.
+func (c *coldStart) admit(stale context.Context, began time.Time) {
+	f, t := c.function, c.function.tenant
+	c.instance.startedIn = time.Since(began)
+	t.metrics.coldStarts.WithLabelValues(c.from).Observe(c.instance.startedIn.Seconds())
+	t.named.Started(t.series, f.name)
+	f.admit(stale, c.revision, c.instance)
+}
+
 // cheap marks a failure that trying again costs almost nothing.
 type cheap struct{ error }
 
@@ -86,9 +98,9 @@ func (c cheap) Unwrap() error { return c.error }
 
 // load reads what it can before it takes an instance, so that a missing Secret
 // or a bad archive uses none up.
-func (c *coldStart) load(held context.Context, release, changed func()) error {
+func (c *coldStart) load(ctx, held context.Context, release, changed func()) error {
 	t, timeout := c.function.tenant, c.spec.fn.Spec.WaitTimeout()
-	ctx, cancel := context.WithTimeout(c.revision.ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	c.cancel = cancel
 	defer cancel()
 	keepHeld := context.AfterFunc(ctx, release)
@@ -131,13 +143,18 @@ func (c *coldStart) load(held context.Context, release, changed func()) error {
 
 func (c *coldStart) claim(ctx context.Context) error {
 	f := c.function
+	if c.from == fromStandby {
+		c.instance.room.Keep(c, f)
+		return nil
+	}
 	var i *instance
 	if c.pool != nil {
 		c.locked(func() { c.place(true) })
-		i = c.pool.claim(ctx, c.spec.Template, c.delayed)
+		i = c.pool.claim(ctx, c.spec.Template, func() { c.bridge() }, c.delayed)
 	}
-	if c.pooled = i != nil; !c.pooled {
+	if c.from = fromPool; i == nil {
 		var err error
+		c.from = fromNew
 		if i, err = c.start(ctx); err != nil {
 			return err
 		}
@@ -167,7 +184,7 @@ func (c *coldStart) wanted() bool {
 	f, r := c.function, c.revision
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return r == f.current && len(r.ready)+r.starting <= f.want()
+	return r == f.current && f.lacking() >= 0
 }
 
 // explain returns the error that waiting calls get.

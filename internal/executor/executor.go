@@ -15,11 +15,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenon-faas/tenon/internal/code"
-	"github.com/tenon-faas/tenon/internal/egress"
 	"github.com/tenon-faas/tenon/internal/executor/capacity"
+	"github.com/tenon-faas/tenon/internal/executor/standby"
 	"github.com/tenon-faas/tenon/internal/fair"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/live"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/secrets"
 	"github.com/tenon-faas/tenon/internal/telemetry"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -45,6 +46,8 @@ type Options struct {
 	// How many instances may be starting at once: in all, for one function, and for one pool.
 	// One tenant can have half of MaxStarts.
 	MaxStarts, MaxClaims, MaxSpareStarts int
+	// Standby bounds the pools that all tenants share, whose instances count in MaxInstances only once they are taken.
+	Standby standby.Bounds
 	// Routers is set for a backend whose instances are Shared.
 	Routers Routers
 	// QuotaReached, if set, hears of each start that a quota of its tenant's plan holds up. It must not block.
@@ -66,6 +69,8 @@ type Executor struct {
 	named   *telemetry.Starts
 	syncs   *work.Queue[string]
 	reports *work.Queue[types.NamespacedName]
+
+	standbys *standby.Pools
 }
 
 // New returns an executor that follows the functions of its tenants.
@@ -74,6 +79,9 @@ func New(opts Options) *Executor {
 	e.ledger, e.starts = capacity.NewLedger(opts.MaxInstances), fair.NewSlots(opts.MaxStarts, max(opts.MaxStarts/2, 1))
 	e.named = telemetry.NewStarts(opts.FunctionSeries, e.series)
 	opts.Metrics.MustRegister(e.named)
+	e.standbys = standby.New(standby.Options{Bounds: opts.Standby, Parallel: opts.MaxSpareStarts, Metrics: opts.Metrics, Log: opts.Log})
+	e.offerStandbys()
+	opts.Plans.OnChange(e.offerStandbys)
 	e.syncs = work.NewQueue(work.Options{Log: opts.Log}, func(_ context.Context, namespace string) error {
 		if t := e.tenants.Get(namespace); t != nil {
 			t.sync()
@@ -99,6 +107,7 @@ func (e *Executor) Run(ctx context.Context) {
 	wg.Go(func() { e.syncs.Run(ctx) })
 	wg.Go(func() { e.reports.Run(ctx) })
 	wg.Wait()
+	wg.Go(e.standbys.Close)
 	for t := range e.tenants.All() {
 		wg.Go(func() { t.close(0) })
 	}
@@ -107,13 +116,13 @@ func (e *Executor) Run(ctx context.Context) {
 
 // Add starts serving t's functions, on its plan as it is now. For a suspended tenant it returns when the instances are gone.
 func (e *Executor) Add(_ context.Context, t tenant.Tenant) error {
-	now, old := &terms{t, e.opts.Plans.Of(t)}, e.tenants.Get(t.Name)
+	now, old := e.termsOf(t), e.tenants.Get(t.Name)
 	state := old
 	if old == nil || old.suspended.Load() != t.Suspended {
 		state = newTenantState(e, now, old)
 		e.tenants.Put(t.Name, state)
 	}
-	if before := state.terms.Swap(now); e.opts.Routers != nil && egress.Narrows(before.plan, now.plan) {
+	if before := state.terms.Swap(now); e.opts.Routers != nil && plan.Narrows(before.plan, now.plan) {
 		time.AfterFunc(rulesDelay, state.renew)
 	}
 	state.account.SetQuotas(now.plan.Quotas)

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/waiting"
 )
 
@@ -35,6 +36,8 @@ type function struct {
 	timer   *time.Timer
 	due     time.Time
 	closed  bool
+	// bridge is set from the claim of a standby instance until that is gone.
+	bridge *bridge
 	// lastUsed is the time of the last call or change, and asleep is set once that is too long ago for the plan.
 	lastUsed time.Time
 	asleep   bool
@@ -68,6 +71,8 @@ type revision struct {
 	delay *Error
 	// quota is what has kept the last start from getting room, until one gets some or none is needed.
 	quota error
+	// refused is set from a start that a quota or the cluster has refused, until one succeeds.
+	refused bool
 }
 
 // update applies changed inputs. Calls from now on reach only the new revision.
@@ -80,6 +85,9 @@ func (f *function) update(in inputs, p *pool) {
 	f.settle(next)
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.bridge != nil && (!next.standby || plan.Narrows(f.spec.plan, next.plan)) {
+		f.dismissStandby(removalGrace)
+	}
 	if f.spec != nil && f.spec.revision != next.revision {
 		f.dropRevision()
 	}
@@ -208,6 +216,8 @@ func (f *function) hopeless() error {
 		return ErrNotFound
 	case f.spec.blocked != nil:
 		return f.spec.blocked
+	case f.bridge != nil && f.bridge.loading():
+		return nil
 	case r != nil && len(r.ready)+r.starting == 0 && time.Now().Before(r.retryAt):
 		return r.failure
 	case r != nil && len(r.ready) == 0 && r.delay != nil:

@@ -20,6 +20,10 @@ type instance struct {
 	shared Shared
 	// life ends when the instance takes no more calls.
 	life context.Context
+	// gone is closed once it has stopped, and given its room back.
+	gone chan struct{}
+	// standby is set if it is from the pools that tenants share.
+	standby bool
 	// drainTime is how long a Shared instance's calls may go on after that, for its owner.
 	owner     atomic.Pointer[function]
 	drainTime atomic.Int64
@@ -101,7 +105,7 @@ func overQuota(s *capacity.Shortage) *Error {
 // track follows an instance until it is gone, and then releases its room.
 func (t *tenantState) track(room *capacity.Room, started Instance) *instance {
 	life, end := context.WithCancel(context.Background())
-	i := &instance{Instance: started, room: room, life: life}
+	i := &instance{Instance: started, room: room, life: life, gone: make(chan struct{})}
 	if i.shared, _ = started.(Shared); i.shared == nil {
 		i.conns = upstream.NewPool(started.(Local).Dial)
 	}
@@ -121,6 +125,7 @@ func (t *tenantState) track(room *capacity.Room, started Instance) *instance {
 		end()
 		room.Release()
 		t.metrics.instances.Dec()
+		close(i.gone)
 	})
 	return i
 }

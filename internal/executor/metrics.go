@@ -1,14 +1,15 @@
 package executor
 
 import (
-	"time"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/tenon-faas/tenon/internal/telemetry"
 	"github.com/tenon-faas/tenon/internal/waiting"
 )
+
+// Where a cold start's instance is from.
+const fromPool, fromStandby, fromNew = "pool", "standby", "new"
 
 // None of these names a tenant or a function, so their number is fixed.
 type metrics struct {
@@ -25,22 +26,15 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 		pooled:    with.NewGauge(prometheus.GaugeOpts{Name: "tenon_pooled_instances", Help: "Instances that wait in a pool."}),
 		queue:     waiting.NewMetrics(reg),
 		coldStarts: with.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "tenon_cold_start_seconds", Help: "Time to load a function into an instance, from a pool or a new one.", Buckets: buckets,
+			Name: "tenon_cold_start_seconds", Help: "Time to load a function into an instance, from its tenant's pool, from the standby pool, or a new one.", Buckets: buckets,
 		}, []string{"instance_from"}),
 		coldStartErrors: with.NewCounter(prometheus.CounterOpts{Name: "tenon_cold_start_errors_total", Help: "Cold starts that failed."}),
 		crashes:         with.NewCounter(prometheus.CounterOpts{Name: "tenon_instance_crashes_total", Help: "Loaded instances that ended by themselves."}),
 	}
-	m.coldStarts.WithLabelValues("pool")
-	m.coldStarts.WithLabelValues("new")
-	return m
-}
-
-func (m *metrics) observeColdStart(pooled bool, took time.Duration) {
-	from := "new"
-	if pooled {
-		from = "pool"
+	for _, from := range []string{fromPool, fromStandby, fromNew} {
+		m.coldStarts.WithLabelValues(from)
 	}
-	m.coldStarts.WithLabelValues(from).Observe(took.Seconds())
+	return m
 }
 
 func (e *Executor) series(yield func(string, *telemetry.TenantStarts) bool) {

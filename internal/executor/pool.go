@@ -232,8 +232,9 @@ func (p *pool) lose(at int) {
 	p.stepAfter(min(poolRetry<<min(p.failures, 10), maxBackoff))
 }
 
-// claim returns a spare that fits the template, or nil. The caller then calls refill.
-func (p *pool) claim(ctx context.Context, template Template, delayed func(*Error)) *instance {
+// claim returns a spare that fits the template, or nil. It calls waiting if the
+// spare is still starting. The caller then calls refill.
+func (p *pool) claim(ctx context.Context, template Template, waiting func(), delayed func(*Error)) *instance {
 	p.touch(time.Now())
 	p.mu.Lock()
 	if len(p.spares) == 0 || template != p.template {
@@ -244,6 +245,9 @@ func (p *pool) claim(ctx context.Context, template Template, delayed func(*Error
 	s.claimant = delayed
 	delay, starting := s.delay, s.instance == nil
 	p.mu.Unlock()
+	if starting {
+		waiting()
+	}
 	if starting && delay != nil {
 		delayed(delay)
 	}

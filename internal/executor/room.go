@@ -47,6 +47,9 @@ func (c *coldStart) try(ctx context.Context) (*instance, error) {
 	}
 	room.Keep(c, c.function)
 	c.locked(func() { c.place(true) })
+	if b := c.bridge(); b != nil {
+		b.giveHeadStart(ctx)
+	}
 	return t.launch(ctx, room, c.spec.Template, c.wanted, c.delayed)
 }
 

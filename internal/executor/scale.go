@@ -25,9 +25,8 @@ func (f *function) scale() {
 		return
 	}
 	r := f.revision()
-	want := f.want()
 	// A few claims at a time: calls may finish on the instances there are, and other tenants get their turn.
-	for len(r.ready)+r.starting < want && r.claiming < f.tenant.opts.MaxClaims {
+	for f.lacking() > 0 && r.claiming < f.tenant.opts.MaxClaims {
 		if r.failure != nil && time.Now().Before(r.retryAt) {
 			f.reapBy(r.retryAt)
 			return
@@ -40,6 +39,19 @@ func (f *function) scale() {
 		start := &coldStart{function: f, revision: r, spec: s, pool: f.pool}
 		f.tenant.busy.Go(start.run)
 	}
+}
+
+// lacking returns how many more instances the current revision should start.
+func (f *function) lacking() int {
+	r := f.current
+	want, have := f.want(), len(r.ready)+r.starting
+	if b := f.bridge; b != nil {
+		if b.serving() { // it is there to be replaced
+			want, have = max(want, 1), have-1
+		}
+		want = min(want, max(f.spec.max-1, 1))
+	}
+	return want - have
 }
 
 // want returns how many instances the current revision should have.
@@ -63,7 +75,7 @@ func (f *function) admit(stale context.Context, r *revision, i *instance) {
 		f.retire(i)
 		return
 	}
-	if r.failure != nil || r.delay != nil {
+	if !i.standby && (r.failure != nil || r.delay != nil) {
 		r.failure, r.retryAt, r.delay = nil, time.Time{}, nil
 		f.tenant.queueReport(f.name, false)
 	}

@@ -30,6 +30,8 @@ type inputs struct {
 	buildEnv *fissionv1.Environment
 	settings *tenonv1.FunctionSettings
 	plan     *plan.Plan
+	// standby is whether the tenant may use standby instances.
+	standby bool
 }
 
 // spec is what the inputs add up to. It never changes once made.
@@ -94,6 +96,9 @@ func (e *Executor) resolve(in inputs) *spec {
 	s.Secrets, s.ConfigMaps = fn.Secrets, fn.ConfigMaps
 	s.OnceOnly = fn.OnceOnly && fn.Executor() == fissionv1.ExecutorPool
 	s.revision = digest(s.contents)[:12]
+	if s.bridgeable() {
+		e.standbys.Expect(e.standbyKind(s.Template))
+	}
 	return s
 }
 

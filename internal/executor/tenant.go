@@ -36,6 +36,8 @@ type tenantState struct {
 	closed  bool
 	// plan is the one that the pools and functions were last given.
 	plan *plan.Plan
+	// standby is whether that plan has standby instances.
+	standby bool
 	// synced is false during the first sync.
 	synced bool
 	// found is what the first sync can adopt.
@@ -75,7 +77,8 @@ func (t *tenantState) sync() {
 	defer t.syncing.Unlock()
 	if !t.closed {
 		functions := t.opts.Cluster.Functions.In(t.tenant.Name)
-		t.plan = t.terms.Load().plan
+		now := t.terms.Load()
+		t.plan, t.standby = now.plan, now.standby
 		t.syncPools(t.opts.Cluster.Environments.In(t.tenant.Name), functions)
 		t.syncFunctions(functions)
 		t.synced, t.found = true, nil
@@ -115,7 +118,7 @@ func (t *tenantState) syncFunctions(objects []*fissionv1.Function) {
 		if fn.Spec.Executor() == fissionv1.ExecutorContainer {
 			in, p = inputs{fn: fn}, nil
 		}
-		in.plan = t.plan
+		in.plan, in.standby = t.plan, t.standby
 		if in.settings = cluster.Settings.Get(namespace, fn.Name); in.pkg != nil {
 			in.buildEnv = cluster.Environments.Get(namespace, in.pkg.Spec.Environment.Name)
 		}

@@ -27,6 +27,14 @@ type Use = capacity.Use
 type terms struct {
 	tenant tenant.Tenant
 	plan   *plan.Plan
+	// standby is whether its functions may use standby instances.
+	standby bool
+}
+
+func (e *Executor) termsOf(t tenant.Tenant) *terms {
+	p := e.opts.Plans.Of(t)
+	// A plan that does not exist stands for one that reaches nothing.
+	return &terms{tenant: t, plan: p, standby: p.Instances.Standby && e.opts.Standby.Max > 0 && e.opts.Plans.Check(t) == nil}
 }
 
 // SizesOf returns those of the instances of a plan.

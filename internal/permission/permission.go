@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+
+	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 // Permission is one thing that the API server can be asked about.
@@ -15,11 +17,21 @@ type Permission struct {
 	Name, Namespace string
 }
 
-// Permissions splits g into single permissions. Unless g holds in the whole
-// cluster, they are in the given namespace.
+// Namespace returns that of g's Role, for Tenon's own. It is blank for a ClusterRole.
+func (g Grant) Namespace(release string) string {
+	switch g.Scope {
+	case Release:
+		return release
+	case Standby:
+		return tenant.StandbyNamespace(release)
+	}
+	return ""
+}
+
+// Permissions splits g into single permissions. namespace is Tenon's own, or the tenant's for a grant of that scope.
 func (g Grant) Permissions(namespace string) []Permission {
-	if g.Scope == Cluster {
-		namespace = ""
+	if g.Scope != Tenant {
+		namespace = g.Namespace(namespace)
 	}
 	var all []Permission
 	for _, rule := range g.Rules {

@@ -26,7 +26,7 @@ func Missing(ctx context.Context, config *rest.Config, role Role, namespace stri
 	}
 	var missing []string
 	for _, grant := range Grants() {
-		if grant.Role != role || grant.Scope == Tenant {
+		if grant.Role != role || grant.Scope == Tenant || grant.Scope == Standby {
 			continue
 		}
 		lacking, err := Self(client).Lacks(ctx, grant, namespace)

@@ -77,6 +77,8 @@ const (
 	Release
 	// Tenant is a ClusterRole that the controller binds in each tenant.
 	Tenant
+	// Standby is a Role with a RoleBinding, in the namespace of the standby pods. Without it there is only no standby pool.
+	Standby
 )
 
 // Grant is one RBAC role. Unless its scope is Tenant, its binding has the same name.
@@ -102,7 +104,7 @@ type Rule struct {
 // Grants returns the table.
 func Grants() []Grant {
 	routerPlans := Grant{Name: "tenon:plans", Role: Router, Scope: Release, Rules: []Rule{plansRule()}}
-	return append([]Grant{controllerGrant(), leaseGrant(), ingressGrant(), TenantGrant(), routerGrant(), routerPlans, storageGrant()}, consoleGrants()...)
+	return append([]Grant{controllerGrant(), leaseGrant(), ingressGrant(), standbyGrant(), TenantGrant(), routerGrant(), routerPlans, storageGrant()}, consoleGrants()...)
 }
 
 func of(words ...string) []string { return words }
@@ -164,6 +166,19 @@ func ingressGrant() Grant {
 			Why: "Notices that a trigger's Ingress is changed or gone, and which hosts are the operator's"},
 		{Verbs: of("create", "patch", "delete"), Group: networking, Resources: of("ingresses"),
 			Why: "Keeps an Ingress for each HTTPTrigger that asks for one"},
+	}}
+}
+
+func standbyGrant() Grant {
+	return Grant{Name: "tenon:standby", Role: Controller, Scope: Standby, Rules: []Rule{
+		{Verbs: of("create"), Group: networking, Resources: of("networkpolicies"),
+			Why: "Gives the standby pods the way out of the plan standard, before the first one starts"},
+		{Verbs: of("get", "update"), Group: networking, Resources: of("networkpolicies"), Names: of(InstancePolicy),
+			Why: "Keeps that policy in step with the plan"},
+		{Verbs: of("create", "patch", "delete"), Resources: of("pods"),
+			Why: "Starts standby instances, records in labels what each comes to run, and stops them"},
+		{Verbs: of("get"), Resources: of("pods/log"),
+			Why: "Keeps what functions print there"},
 	}}
 }
 

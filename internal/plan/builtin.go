@@ -22,7 +22,7 @@ func Builtin(poolIdle time.Duration) Set {
 				Pods: 30, RequestsCPU: 1000, LimitsCPU: 12_000, RequestsMemory: 2 << 30, LimitsMemory: 6 << 30,
 			},
 			Archives:  Archives{Size: 50 << 20, UnpackedSize: 250 << 20, Files: 50_000},
-			Instances: Instances{RequestCPU: 20, LimitCPU: 350, RequestMemory: 48 << 20, LimitMemory: 192 << 20, LongestIdle: time.Hour, PoolIdle: poolIdle},
+			Instances: Instances{RequestCPU: 20, LimitCPU: 350, RequestMemory: 48 << 20, LimitMemory: 192 << 20, LongestIdle: time.Hour, PoolIdle: poolIdle, Standby: true},
 			Calls:     Calls{PerSecond: 1000, Burst: 20_000, InFlight: 500, LongestTimeout: time.Hour},
 			Async:     Async{Calls: 5000, Size: 32 << 20, Results: 10_000, ResultSize: 1 << 20, AtOnce: 10, Tries: 6, Backoff: time.Second, Retention: day, DeadRetention: 14 * day},
 			Network:   []Rule{{Zone: Internet}},

@@ -17,6 +17,8 @@ const (
 	// maxAmount leaves room to sum and scale amounts.
 	maxAmount = 1 << 52
 	day       = 24 * time.Hour
+
+	standbyField = "instances.standby"
 )
 
 // field sets one of a plan's values from its text. Its error says what to write.
@@ -35,7 +37,7 @@ func (p *Plan) fields() map[string]field {
 
 		"instances.requestCPU": cpu(&i.RequestCPU), "instances.limitCPU": cpu(&i.LimitCPU),
 		"instances.requestMemory": size(&i.RequestMemory), "instances.limitMemory": size(&i.LimitMemory),
-		"instances.longestIdle": limitedTime(&i.LongestIdle), "instances.poolIdle": duration(&i.PoolIdle, 0),
+		"instances.longestIdle": limitedTime(&i.LongestIdle), "instances.poolIdle": duration(&i.PoolIdle, 0), standbyField: boolean(&i.Standby),
 
 		"calls.perSecond": count(&c.PerSecond), "calls.burst": count(&c.Burst), "calls.inFlight": count(&c.InFlight),
 		"calls.longestTimeout": limitedTime(&c.LongestTimeout), "calls.bodySize": size(&c.BodySize),

@@ -47,6 +47,11 @@ func Parse(data []byte, base Set) (Set, error) {
 	}
 	all := maps.Clone(base)
 	maps.Copy(all, p.done)
+	for _, name := range names {
+		if all[name].Instances.Standby && Narrows(all[Standard], all[name]) {
+			return nil, problem(p.nodes[name], "in the plan %s, %s is true, but a standby instance has the network of %s, which reaches more; set it to false", name, standbyField, Standard)
+		}
+	}
 	return all, nil
 }
 
@@ -125,8 +130,18 @@ func (p *parser) plan(name string, heirs []string) (*Plan, error) {
 	}
 	plan, node := new(*parent), p.nodes[name]
 	plan.Calls.Burst = 0
-	if err := plan.read(node, "", plan.fields()); err != nil {
+	fields, saysStandby := plan.fields(), false
+	setStandby := fields[standbyField]
+	fields[standbyField] = func(text string) error {
+		saysStandby = true
+		return setStandby(text)
+	}
+	if err := plan.read(node, "", fields); err != nil {
 		return nil, err
+	}
+	// A standby instance has the network of standard, so a plan with another has to ask for it.
+	if !saysStandby && name != Standard && (Narrows(parent, plan) || Narrows(plan, parent)) {
+		plan.Instances.Standby = false
 	}
 	if plan.Calls.Burst == 0 && plan.Calls.PerSecond == parent.Calls.PerSecond {
 		plan.Calls.Burst = parent.Calls.Burst

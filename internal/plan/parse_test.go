@@ -51,6 +51,7 @@ func TestAPlanHasWhatItSetsAndTheRestOfItsParent(t *testing.T) {
 		{Range: netip.MustParsePrefix("10.1.0.0/16"), Ports: []plan.Ports{{5432, 5432}, {8000, 8100}}},
 		{Range: netip.MustParsePrefix("fd00::1/128"), Ports: []plan.Ports{{443, 443}}},
 	}
+	pro.Instances.Standby = false // for its network
 	closed.Network = []plan.Rule{}
 	want["pro"], want["closed"], want["internal"] = &pro, &closed, want[plan.Team]
 
@@ -68,7 +69,28 @@ func TestAPlanHasWhatItSetsAndTheRestOfItsParent(t *testing.T) {
 	}
 }
 
+func TestAPlanWithAnotherNetworkHasToAskForStandbyInstances(t *testing.T) {
+	for file, want := range map[string]bool{
+		`{p: {}}`:                                           true,
+		`{p: {from: team}}`:                                 false,
+		`{p: {network: [internet]}}`:                        true,
+		`{p: {network: []}}`:                                false,
+		`{p: {network: [internet, private]}}`:               false,
+		`{p: {from: q}, q: {network: [internet, private]}}`: false,
+		`{p: {instances: {standby: true}, network: [internet, private]}}`:      true,
+		`{p: {from: team, instances: {standby: true}}}`:                        true,
+		`{p: {}, standard: {network: [{to: internet, ports: [443]}]}}`:         true,
+		`{p: {}, standard: {instances: {standby: false}}}`:                     false,
+		`{p: {network: [internet]}, standard: {network: [internet, private]}}`: false,
+	} {
+		if got := parse(t, "plans: "+file)["p"].Instances.Standby; got != want {
+			t.Errorf("%s: standby is %t", file, got)
+		}
+	}
+}
+
 var bad = map[string]string{
+	"plans:\n  a: {network: [], instances: {standby: true}}": "line 2: in the plan a, instances.standby is true, but",
 	"":                                                                 "line 1: the file is empty",
 	"standard: {}":                                                     `line 1: "standard" is no setting; the file has only plans`,
 	"plans: [a]":                                                       "line 1: plans must hold lines of name: value",

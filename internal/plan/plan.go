@@ -47,6 +47,8 @@ type Instances struct {
 	LongestIdle time.Duration
 	// PoolIdle is how long an unused environment keeps its pool. 0 is not at all.
 	PoolIdle time.Duration
+	// Standby lets an instance of the shared pool take a function's calls while its first own one starts.
+	Standby bool
 }
 
 // Calls bound a tenant's calls. PerSecond, Burst and InFlight hold in each router.

@@ -38,18 +38,26 @@ func networkPolicy(name string, spec func(tenant.Tenant) (networkingv1.NetworkPo
 
 // aroundInstances is the policy of Tenon's pods. With an unknown plan they reach nothing.
 func (p *Provisioner) aroundInstances(t tenant.Tenant) (networkingv1.NetworkPolicySpec, bool) {
-	spec := networkingv1.NetworkPolicySpec{
+	spec := p.closedInstances()
+	if p.opts.Plans.Check(t) == nil {
+		spec.Egress = p.egress(p.rulesOf(t), ownPods())
+	}
+	return spec, true
+}
+
+// closedInstances lets only Tenon's roles in, and nothing out.
+func (p *Provisioner) closedInstances() networkingv1.NetworkPolicySpec {
+	return networkingv1.NetworkPolicySpec{
 		PodSelector: *having(kube.InstanceLabel, metav1.LabelSelectorOpExists),
 		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress},
 		Ingress: []networkingv1.NetworkPolicyIngressRule{
 			{From: []peer{p.role("router"), p.role("executor")}, Ports: []port{tcp(link.Port)}},
 		},
 	}
-	if p.opts.Plans.Check(t) == nil {
-		spec.Egress = p.egress(p.rulesOf(t))
-	}
-	return spec, true
 }
+
+// ownPods are those of the policy's namespace.
+func ownPods() peer { return peer{PodSelector: &metav1.LabelSelector{}} }
 
 // aroundOthers holds every other pod of the tenant to its plan, so that neither a pod
 // of its own nor one that has lost its label is a way round.
@@ -60,7 +68,7 @@ func (p *Provisioner) aroundOthers(t tenant.Tenant) (spec networkingv1.NetworkPo
 	return networkingv1.NetworkPolicySpec{
 		PodSelector: *having(kube.InstanceLabel, metav1.LabelSelectorOpDoesNotExist),
 		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeEgress},
-		Egress:      p.egress(p.rulesOf(t)),
+		Egress:      p.egress(p.rulesOf(t), ownPods()),
 	}, true
 }
 
@@ -74,7 +82,7 @@ func (p *Provisioner) rulesOf(t tenant.Tenant) egress.Rules {
 
 // egress may take in other tenants' instances and Tenon's own pods, where they
 // have addresses that the plan allows. Their own policies keep them closed.
-func (p *Provisioner) egress(rules egress.Rules) []networkingv1.NetworkPolicyEgressRule {
+func (p *Provisioner) egress(rules egress.Rules, anyPort ...peer) []networkingv1.NetworkPolicyEgressRule {
 	dns := []peer{
 		{NamespaceSelector: namespace(metav1.NamespaceSystem)},
 		{NamespaceSelector: namespace("openshift-dns")},
@@ -82,8 +90,6 @@ func (p *Provisioner) egress(rules egress.Rules) []networkingv1.NetworkPolicyEgr
 	for _, server := range p.opts.DNS {
 		dns = append(dns, peer{IPBlock: &networkingv1.IPBlock{CIDR: server.String()}})
 	}
-	// The empty selector is the tenant's own pods.
-	anyPort := []peer{{PodSelector: &metav1.LabelSelector{}}}
 	var somePorts []networkingv1.NetworkPolicyEgressRule
 	for _, opening := range rules.Openings() {
 		switch to := peersOf(opening); {
@@ -94,11 +100,14 @@ func (p *Provisioner) egress(rules egress.Rules) []networkingv1.NetworkPolicyEgr
 			somePorts = append(somePorts, networkingv1.NetworkPolicyEgressRule{To: to, Ports: portsOf(opening.Ports)})
 		}
 	}
-	return append([]networkingv1.NetworkPolicyEgressRule{
+	all := []networkingv1.NetworkPolicyEgressRule{
 		{To: dns, Ports: portsOf([]plan.Ports{{From: 53, To: 53}})},
 		{To: []peer{p.role("router")}, Ports: []port{tcp(routerPort)}},
-		{To: anyPort},
-	}, somePorts...)
+	}
+	if len(anyPort) > 0 {
+		all = append(all, networkingv1.NetworkPolicyEgressRule{To: anyPort})
+	}
+	return append(all, somePorts...)
 }
 
 func peersOf(opening egress.Opening) (peers []peer) {

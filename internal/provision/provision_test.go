@@ -33,7 +33,7 @@ func TestThePolicyHasAPlansRangesAndPorts(t *testing.T) {
 		`[{to: 100.100.100.0/24, ports: [1]}, "2001:db8::1/128"]`: "own 2001:db8::1/128; 100.100.100.0/24-[100.100.100.200/32] 64:ff9b::6464:6400/120-[64:ff9b::6464:64c8/128] TCP:1 UDP:1",
 	} {
 		var rules []string
-		for _, rule := range new(Provisioner).egress(egress.Rules{Allowed: planOf(t, "{network: "+network+"}").Network})[2:] { // after DNS and the router
+		for _, rule := range new(Provisioner).egress(egress.Rules{Allowed: planOf(t, "{network: "+network+"}").Network}, ownPods())[2:] { // after DNS and the router
 			var words []string
 			for _, to := range rule.To {
 				if to.IPBlock == nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/dispatch"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/executor/pod"
+	"github.com/tenon-faas/tenon/internal/executor/standby"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/logs"
@@ -43,6 +44,7 @@ type Controller struct {
 	Domain                    string
 	Policy                    tenant.Policy
 	MaxInstances              int
+	Standby                   standby.Bounds
 	FunctionSeries            int
 	DNS                       []netip.Prefix
 	Pods                      pod.Config

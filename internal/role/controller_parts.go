@@ -73,7 +73,7 @@ func (c *Controller) wire(p *process, all *controllers) error {
 	all.hub = dispatch.NewHub()
 	all.executor = executor.New(executor.Options{
 		Cluster: cluster, Backend: all.backend, Code: cache, Plans: plans, Routers: all.hub, QuotaReached: all.billing.QuotaReached,
-		MaxInstances: c.MaxInstances, MaxStarts: c.MaxInstances, MaxClaims: parallelPods, MaxSpareStarts: parallelPods,
+		MaxInstances: c.MaxInstances, MaxStarts: c.MaxInstances, MaxClaims: parallelPods, MaxSpareStarts: parallelPods, Standby: c.Standby,
 		FunctionSeries: c.FunctionSeries, Metrics: p.metrics, Log: c.Log,
 	})
 	c.wireBuilds(p, all)
@@ -84,7 +84,9 @@ func (c *Controller) wire(p *process, all *controllers) error {
 		Recheck:    func(namespace string) { all.registry.Recheck(namespace) },
 		LastWrites: func(ctx context.Context, namespace string) error { return all.notifier.Retire(ctx, namespace) },
 	})
-	fetchRules.APIServer, all.background = provisioner.APIServer, append(all.background, provisioner.Run)
+	network := provisioner.Standby()
+	all.backend.Standbys = pod.Standbys{Namespace: tenant.StandbyNamespace(c.Namespace), Network: network, Claims: all.hub}
+	fetchRules.APIServer, all.background = provisioner.APIServer, append(all.background, provisioner.Run, network.Run)
 	c.wireTriggers(p, all, fetchRules)
 	all.registry = tenant.NewRegistry(tenant.Options{
 		Policy: c.Policy, Namespaces: cluster.Namespaces, Publisher: cluster, Metrics: p.metrics, Log: c.Log,

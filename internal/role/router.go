@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/agent/link"
@@ -95,7 +96,7 @@ func (r *Router) run(ctx context.Context) error {
 	roles.Handle("POST "+canary.Path, outcomes)
 	roles.Handle("/", live.Local{routes})
 	tenants := tenant.NewFollower(r.Policy, cluster.Namespaces, r.Log, p.tokens, routes)
-	addresses := r.followAddresses(cluster)
+	addresses := r.followAddresses(cluster, dispatcher)
 
 	var door door
 	stopAdmin, err := p.serveAdmin(tenants, func(mux *http.ServeMux, _ *admin.Server) { routes.RegisterSystem(mux) })
@@ -148,8 +149,14 @@ func (r *Router) newDispatcher(p *process, cluster *kube.Cluster) *dispatch.Disp
 	})
 }
 
-func (r *Router) followAddresses(cluster *kube.Cluster) *auth.Addresses {
-	addresses := &auth.Addresses{}
+func (r *Router) followAddresses(cluster *kube.Cluster, dispatcher *dispatch.Dispatcher) *auth.Addresses {
+	addresses := &auth.Addresses{Standby: tenant.StandbyNamespace(r.Namespace), Claimant: func(pod types.UID) string {
+		name, uid := dispatcher.Claimant(pod)
+		if ns := cluster.Namespaces.Get("", name); ns == nil || ns.UID != uid { // one made again inherits nothing
+			return ""
+		}
+		return name
+	}}
 	addresses.Follow(cluster.WatchInstances(), func(namespace string) auth.Caller { return auth.Caller{Tenant: namespace} })
 	for _, namespace := range r.Trusted {
 		others := kube.Watch(cluster, &corev1.Pod{}, namespace, metav1.ListOptions{LabelSelector: "!" + kube.InstanceLabel})

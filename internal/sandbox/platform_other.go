@@ -14,4 +14,5 @@ func executable() (string, error) { return os.Executable() }
 
 func seccompFilter() ([]byte, error) { return nil, errors.New("there is none for " + runtime.GOOS) }
 
-func (*Box) lowerPriority(int) {}
+// LowerPriority has an effect only on Linux.
+func (*Box) LowerPriority(int) {}

@@ -13,9 +13,9 @@ import (
 // Linux lets ordinary users change one session's priority every groupPeriod, on the whole machine.
 const groupPeriod, groupTries = 100 * time.Millisecond, 100
 
-// lowerPriority is for a scheduler that weighs sessions against each other. There
+// LowerPriority is for a scheduler that weighs sessions against each other. There
 // a program's niceness counts only within its sandbox, and the session's is what matters.
-func (b *Box) lowerPriority(by int) {
+func (b *Box) LowerPriority(by int) {
 	if by == 0 {
 		return
 	}

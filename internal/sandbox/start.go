@@ -37,7 +37,7 @@ func (r *Runner) Start(spec Spec) (*Box, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("start a sandbox: %w", err), os.RemoveAll(b.home))
 	}
-	b.lowerPriority(spec.Nice)
+	b.LowerPriority(spec.Nice)
 	rest, err := b.setUp(supervisor.Setup{
 		Isolated: r.isolated, Home: b.home, DropRoot: os.Geteuid() == 0,
 		ReadOnly: append(systemPaths(), spec.ReadOnly...), Runtime: spec.Runtime, Hidden: r.hidden, Shelf: spec.Shelf,

@@ -10,6 +10,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/build"
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/executor/standby"
 	"github.com/tenon-faas/tenon/internal/logs"
 	"github.com/tenon-faas/tenon/internal/router"
 	"github.com/tenon-faas/tenon/internal/storage"
@@ -34,6 +35,7 @@ type Config struct {
 	Policy    tenant.Policy
 
 	MaxInstances, QueueDepth int
+	Standby                  standby.Bounds
 	Disk                     int64
 	Router                   router.Settings
 	Memory                   executor.Memory

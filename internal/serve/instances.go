@@ -38,7 +38,7 @@ func (s *server) wireExecutor(r *roles) error {
 	r.executor = executor.New(executor.Options{
 		Cluster: r.cluster, Backend: r.backend, Code: cache, Plans: plans, QuotaReached: r.billing.QuotaReached,
 		MaxInstances: cfg.MaxInstances, QueueDepth: cfg.QueueDepth, MaxStarts: 2 * runtime.GOMAXPROCS(0), MaxClaims: max(2, runtime.GOMAXPROCS(0)/2), MaxSpareStarts: 1,
-		FunctionSeries: cfg.Router.FunctionSeries, Metrics: r.metrics, Log: cfg.Log,
+		Standby: cfg.Standby, FunctionSeries: cfg.Router.FunctionSeries, Metrics: r.metrics, Log: cfg.Log,
 	})
 	return nil
 }

@@ -86,9 +86,11 @@ func upgrade(values ...string) error {
 	args = append(args, "--set", "router.trustedProxies={10.0.0.0/8,172.16.0.0/12}") // among them the node, which the tests call from
 	args = append(args, "--set", "router.clientTimeout=10m")                         // tests hold a call open by leaving its body unfinished
 	args = append(args, "--force-conflicts")                                         // tests write the plans themselves
+	plans := suitePlans()
 	if sharedServer != nil && sharedServer.plans.plans != nil {
-		args = append(args, "--set-json", "plans="+string(asJSON(sharedServer.plans.plans)))
+		plans = sharedServer.plans.plans
 	}
+	args = append(args, "--set-json", "plans="+string(asJSON(plans)))
 	for _, language := range []string{"python", "nodejs", "go", "php", "ruby"} {
 		if image := os.Getenv("TENON_TEST_" + strings.ToUpper(language) + "_IMAGE"); image != "" {
 			args = append(args, "--set-string", "runtimes."+language+".image="+image)

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/tenon-faas/tenon/internal/admin"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
@@ -21,6 +22,10 @@ type planBook struct {
 	plans object
 }
 
+// suitePlans have no standby instances, so that a first call starts one instance, which tests
+// count and know again. The tests of the standby pool put their tenants on plans that have them.
+func suitePlans() object { return object{plan.Standard: object{"instances": object{"standby": false}}} }
+
 func (b *planBook) path() string {
 	if b.name == "" {
 		b.name = filepath.Join(workDir, unique("plans"))
@@ -31,7 +36,7 @@ func (b *planBook) path() string {
 
 func (b *planBook) file() []byte {
 	if b.plans == nil {
-		b.plans = object{}
+		b.plans = suitePlans()
 	}
 	return asJSON(object{"plans": b.plans})
 }

@@ -45,3 +45,13 @@ logs-retention: {{ .Values.logs.retention | quote }}
 {{- define "tenon.functionSeries" -}}
 {{- with .Values.metrics }}{{ int .functionSeries }}{{ end }}
 {{- end }}
+
+{{/* Blank if there is no standby pool, as with values that are reused from a release that had none. */}}
+{{- define "tenon.standbyMax" -}}
+{{- with .Values.standby }}{{ with int .max }}{{ . }}{{ end }}{{ end }}
+{{- end }}
+
+{{/* The roles derive the same name. */}}
+{{- define "tenon.standbyNamespace" -}}
+{{ trunc 55 .Release.Namespace }}-standby
+{{- end }}

@@ -87,7 +87,7 @@ object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferen
         ServiceAccount {{ .Release.Namespace }}/tenon-controller alone, and in a console's namespace
         tenon:console, of tenon:console-tenant to tenon-console alone
     - expression: >-
-        !request.namespace.startsWith('kube-') && request.namespace != '{{ .Release.Namespace }}'
+        !request.namespace.startsWith('kube-') && !(request.namespace in ['{{ .Release.Namespace }}', '{{ include "tenon.standbyNamespace" . }}'])
       reason: Forbidden
       message: Tenon may bind itself only in a tenant, which its own namespace and kube-* never are
     - expression: >-

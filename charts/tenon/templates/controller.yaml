@@ -31,6 +31,14 @@
   "console-host" .Values.ingress.consoleHost
   "usage-retention" .Values.billing.usageRetention
 }}
+{{- with include "tenon.standbyMax" . }}
+{{- $least := hasKey $.Values.standby "min" | ternary $.Values.standby.min (min 2 (int .)) | int }}
+{{- if gt $least (int .) }}
+{{- fail (printf "standby.min is %d, above standby.max; lower it to %s or less" $least .) }}
+{{- end }}
+{{- $_ := set $args "standby-min" (toString $least) }}
+{{- $_ = set $args "standby-max" . }}
+{{- end }}
 {{- $hookSecret := "" }}
 {{- with .Values.billing.hookURLs }}
 {{- $hookSecret = required "billing.hookURLs needs billing.existingSecret, a Secret whose key secret signs the events" $.Values.billing.existingSecret }}

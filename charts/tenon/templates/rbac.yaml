@@ -168,6 +168,50 @@ subjects:
   - kind: ServiceAccount
     name: tenon-controller
     namespace: {{ .Release.Namespace | quote }}
+{{- if include "tenon.standbyMax" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tenon:standby
+  namespace: {{ include "tenon.standbyNamespace" . | quote }}
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+rules:
+  # Gives the standby pods the way out of the plan standard, before the first one starts.
+  - apiGroups: ["networking.k8s.io"]
+    resources: ["networkpolicies"]
+    verbs: ["create"]
+  # Keeps that policy in step with the plan.
+  - apiGroups: ["networking.k8s.io"]
+    resources: ["networkpolicies"]
+    resourceNames: ["tenon-instances"]
+    verbs: ["get", "update"]
+  # Starts standby instances, records in labels what each comes to run, and stops them.
+  - apiGroups: [""]
+    resources: ["pods"]
+    verbs: ["create", "patch", "delete"]
+  # Keeps what functions print there.
+  - apiGroups: [""]
+    resources: ["pods/log"]
+    verbs: ["get"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tenon:standby
+  namespace: {{ include "tenon.standbyNamespace" . | quote }}
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: tenon:standby
+subjects:
+  - kind: ServiceAccount
+    name: tenon-controller
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

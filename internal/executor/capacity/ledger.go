@@ -139,6 +139,16 @@ func (a *Account) Spare(use Use) *Room {
 	return a.add(use, true)
 }
 
+// Free returns room that is there at once and that nobody of the tenant waits for, or nil.
+func (a *Account) Free(use Use) *Room {
+	a.ledger.mu.Lock()
+	defer a.ledger.mu.Unlock()
+	if a.ledger.free == 0 || len(a.waiters) > 0 || time.Since(a.crowdedAt) < Patience || a.use.Lacks(use, a.quotas) != nil {
+		return nil
+	}
+	return a.add(use, true)
+}
+
 // Adopt returns room for what already runs, whatever the quotas, or nil if the machine is full.
 func (a *Account) Adopt(use Use) *Room {
 	a.ledger.mu.Lock()

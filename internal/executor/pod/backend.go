@@ -1,4 +1,4 @@
-// Package pod runs each instance as a pod in its tenant's namespace.
+// Package pod runs each instance as a pod in its tenant's namespace, or in that of the standby pods.
 //
 // It makes bare pods, one by one, for all three executor types: which of them is
 // idle is known only to its agent, and no Deployment could be told.
@@ -51,6 +51,8 @@ type Options struct {
 	CodeDir string
 	// RouterIP is what pods find at router.fission, if it is set.
 	RouterIP string
+	// Standbys must be set before the first starts, and before Survey.
+	Standbys Standbys
 	Log      *slog.Logger
 }
 
@@ -152,7 +154,7 @@ func refusal(err error) error {
 		return fmt.Errorf("%w: %s", executor.ErrQuota, said)
 	}
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
-		return &executor.Error{Reason: "PodRefused", Public: "the cluster refused the function's pod", Detail: err.Error()}
+		return &executor.Error{Reason: executor.ReasonPodRefused, Public: "the cluster refused the function's pod", Detail: err.Error()}
 	}
 	return &executor.Error{Reason: "NotStarted", Public: "the function's pod could not be made", Detail: err.Error()}
 }
@@ -174,6 +176,9 @@ func (b *Backend) forget(i *instance) {
 	if in := b.instances[i.key.Namespace]; in[i.key.Name] == i {
 		if delete(in, i.key.Name); len(in) == 0 {
 			delete(b.instances, i.key.Namespace)
+		}
+		if i.claimant != "" {
+			b.Standbys.Claims.Release(i.client.Endpoint.ID)
 		}
 		i.finish(nil)
 		i.setOver()

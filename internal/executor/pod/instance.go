@@ -36,8 +36,10 @@ const (
 type instance struct {
 	backend *Backend
 	key     types.NamespacedName
-	// tenant is the UID of its namespace.
+	// tenant is the UID of its namespace, or of its claimant's.
 	tenant types.UID
+	// claimant is the tenant that a standby pod has been assigned to, under the backend's lock.
+	claimant string
 	// log is set once it has a function.
 	log atomic.Pointer[podLog]
 	// client is set by enrolment, and record by that and by the load.

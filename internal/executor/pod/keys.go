@@ -58,6 +58,9 @@ type record struct {
 	Function           types.UID         `json:",omitempty"`
 	Revision, Settings string            `json:",omitempty"`
 	Labels             map[string]string `json:",omitempty"`
+	// Claimant is the tenant of a standby pod, and ClaimantUID that of its namespace.
+	Claimant    string    `json:",omitempty"`
+	ClaimantUID types.UID `json:",omitempty"`
 }
 
 func (k keys) sign(pod string, r record) string {

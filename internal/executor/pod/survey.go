@@ -70,6 +70,9 @@ func (i *instance) recall(ctx context.Context) {
 	if !reply.Closed {
 		i.record = r
 	}
+	if r.Claimant != "" { // it is never adopted, but is still its tenant's while its calls finish
+		i.belongTo(r.Claimant, r.ClaimantUID)
+	}
 	if r.Function != "" {
 		i.keepLog(r.Function, r.traits, true)
 	}
@@ -125,10 +128,15 @@ func (i *instance) dispose() {
 	i.Stop()
 }
 
-// Vacate deletes what is left of Tenon's pods in a namespace, and returns when they are gone.
+// Vacate deletes what is left of Tenon's pods in a namespace, and the standby pods that it has claimed. It returns when they are gone.
 func (b *Backend) Vacate(ctx context.Context, namespace string) error {
 	b.mu.Lock()
 	left := slices.Collect(maps.Values(b.instances[namespace]))
+	for _, i := range b.instances[b.Standbys.Namespace] {
+		if i.claimant == namespace {
+			left = append(left, i)
+		}
+	}
 	b.mu.Unlock()
 	for _, i := range left {
 		go i.Stop()

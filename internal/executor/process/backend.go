@@ -16,8 +16,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/egress"
 	"github.com/tenon-faas/tenon/internal/executor"
@@ -90,9 +88,38 @@ func (b *Backend) Assess(env *fissionv1.Environment) kube.Verdict {
 	return kube.Verdict{}
 }
 
-// Start implements [executor.Backend]. A Go function is its own runtime, so its
-// generic instance is an empty sandbox.
+// Anonymous implements [executor.Backend].
+func (b *Backend) Anonymous(template executor.Template) executor.Template {
+	if language, err := runtimes.ForHost(template.Image); err == nil && runtimes.Variables(template.Image) == nil {
+		template.Image, template.More = language.Image(), ""
+	}
+	return template
+}
+
+// Start implements [executor.Backend].
 func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.Template, _ func(*executor.Error)) (executor.Instance, error) {
+	nice, release := b.priorities.take(t.UID)
+	i, err := b.start(ctx, template, nice, func(i *instance) error { return i.belongTo(t, template) })
+	if err != nil {
+		release()
+		return nil, err
+	}
+	context.AfterFunc(i.life, release)
+	b.Pods.Update(i.pod, showRunning)
+	return i, nil
+}
+
+// StartStandby implements [executor.Backend]. Until the sandbox is assigned, nothing answers on its ways out and no Pod shows it.
+func (b *Backend) StartStandby(ctx context.Context, template executor.Template, _ func(*executor.Error)) (executor.Standby, error) {
+	i, err := b.start(ctx, template, 0, func(*instance) error { return nil })
+	if err != nil {
+		return nil, err
+	}
+	return i, nil
+}
+
+// start calls opened before the runtime starts. A Go function is its own runtime, so its generic instance is an empty sandbox.
+func (b *Backend) start(ctx context.Context, template executor.Template, nice int, opened func(*instance) error) (*instance, error) {
 	language, err := runtimes.ForHost(template.Image)
 	if err != nil {
 		return nil, err
@@ -103,35 +130,23 @@ func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.
 			return nil, &executor.Error{Reason: "InterpreterNotFound", Detail: err.Error()}
 		}
 	}
-	pod, err := newPod(t.Name, template)
-	if err != nil {
-		return nil, err
-	}
 	i := &instance{
-		language: language, memory: template.Memory, codeDir: b.CodeDir, socket: filepath.Join(b.SocketDir, strconv.FormatInt(b.started.Add(1), 10)),
-		logs: b.Logs, source: logs.Source{Tenant: t.UID, Instance: pod.Name}, logged: make(chan struct{}),
-		pods: b.Pods, pod: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name},
-		printed: printed{tail: output.NewTail(tailSize), lines: output.NewLines(b.Log.With("namespace", t.Name, "instance", pod.Name))},
+		backend: b, language: language, memory: template.Memory, socket: filepath.Join(b.SocketDir, strconv.FormatInt(b.started.Add(1), 10)),
+		printed: printed{tail: output.NewTail(tailSize), lines: output.NewLines(b.Log)}, logged: make(chan struct{}),
 	}
 	i.life, i.end = context.WithCancel(context.Background())
 	i.takeOverLogged = context.AfterFunc(i.life, func() { close(i.logged) })
-	nice, release := b.priorities.take(t.UID)
-	context.AfterFunc(i.life, release)
 	if err := b.openSandbox(i, command, nice); err != nil {
 		i.end()
 		return nil, errors.Join(err, os.RemoveAll(i.socket))
 	}
-	uid := pod.UID
-	b.shown.Store(uid, i)
-	context.AfterFunc(i.life, func() { b.shown.Delete(uid) })
-	b.Pods.Add(pod)
-	go i.follow(serveNetwork(i.box.Network, b.Router(t), b.Dialer(t)))
-	if language != runtimes.Go {
-		if err := i.exec(ctx, command.Argv(i.box.RuntimeDir), slices.Concat(command.Env, runtimes.Variables(template.Image))); err != nil {
-			return nil, i.failure(ctx, fmt.Errorf("start the runtime: %w", err))
-		}
+	go i.follow()
+	if err = opened(i); err == nil && language != runtimes.Go {
+		err = i.exec(ctx, command.Argv(i.box.RuntimeDir), slices.Concat(command.Env, runtimes.Variables(template.Image)))
 	}
-	b.Pods.Update(i.pod, showRunning)
+	if err != nil {
+		return nil, i.failure(ctx, fmt.Errorf("start the runtime: %w", err))
+	}
 	return i, nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,32 +22,74 @@ import (
 	"github.com/tenon-faas/tenon/internal/logs"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 	"github.com/tenon-faas/tenon/internal/sandbox"
+	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 // exitPatience is how long a runtime that has hung up may take to exit.
 const exitPatience = time.Second
 
 type instance struct {
+	backend  *Backend
 	language runtimes.Language
 	memory   int64
-	codeDir  string
 	socket   string
 	box      *sandbox.Box
 	control  *runtimes.Control
 	printed  printed
-	logs     *logs.Store
 	source   logs.Source
 	// logged is closed when the log has its last line. Unless Load takes that over, it is when life ends.
 	logged         chan struct{}
 	takeOverLogged func() bool
-	pods           Pods
 	pod            types.NamespacedName
+
+	// mu guards the two below. leave undoes belongTo, and over is set once it is too late for that.
+	mu    sync.Mutex
+	leave func()
+	over  bool
 
 	stopped atomic.Bool
 	// life ends when the sandbox is gone; ending is set before.
 	life   context.Context
 	end    context.CancelFunc
 	ending *executor.Error
+}
+
+// belongTo gives the sandbox a tenant's ways out and identity, and shows it among that tenant's Pods.
+func (i *instance) belongTo(t tenant.Tenant, template executor.Template) error {
+	b := i.backend
+	pod, err := newPod(t.Name, template)
+	if err != nil {
+		return err
+	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.over {
+		return errors.New("the sandbox has ended")
+	}
+	i.source, i.pod = logs.Source{Tenant: t.UID, Instance: pod.Name}, types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
+	i.printed.lines.With("namespace", t.Name, "instance", pod.Name)
+	uid := pod.UID
+	b.shown.Store(uid, i)
+	context.AfterFunc(i.life, func() { b.shown.Delete(uid) })
+	b.Pods.Add(pod)
+	stopNetwork := serveNetwork(i.box.Network, b.Router(t), b.Dialer(t))
+	i.leave = func() {
+		stopNetwork()
+		b.Pods.Delete(i.pod, i.showEnded)
+	}
+	return nil
+}
+
+// Assign implements [executor.Standby].
+func (i *instance) Assign(t tenant.Tenant, template executor.Template) error {
+	if err := i.belongTo(t, template); err != nil {
+		return err
+	}
+	nice, release := i.backend.priorities.take(t.UID)
+	context.AfterFunc(i.life, release)
+	i.box.LowerPriority(nice)
+	i.backend.Pods.Update(i.pod, showRunning)
+	return nil
 }
 
 func (i *instance) exec(ctx context.Context, argv, env []string) error {
@@ -59,20 +102,20 @@ func (i *instance) exec(ctx context.Context, argv, env []string) error {
 func (i *instance) Load(ctx context.Context, p executor.Payload) error {
 	i.printed.lines.With("function", p.Function.Name)
 	i.source.Function = p.Function.UID
-	i.pods.Update(i.pod, func(pod *corev1.Pod) {
+	i.backend.Pods.Update(i.pod, func(pod *corev1.Pod) {
 		maps.Copy(pod.Labels, podmeta.FunctionLabels(p.Function))
 		pod.Labels[podmeta.RevisionLabel] = p.Revision
 	})
 	takenOver := i.takeOverLogged()
-	kept := i.logs.Open(i.source)
+	kept := i.backend.Logs.Open(i.source)
 	i.printed.kept.Store(kept)
 	err := i.load(ctx, p)
 	if err != nil {
-		i.logs.Note(i.source, executor.Summary(cmp.Or(ctx.Err(), err)))
+		i.backend.Logs.Note(i.source, executor.Summary(cmp.Or(ctx.Err(), err)))
 	}
 	context.AfterFunc(i.life, func() {
 		if kept.Close(); err == nil && i.ending != nil {
-			i.logs.Note(i.source, executor.Summary(i.ending))
+			i.backend.Logs.Note(i.source, executor.Summary(i.ending))
 		}
 		if takenOver {
 			close(i.logged)
@@ -82,7 +125,7 @@ func (i *instance) Load(ctx context.Context, p executor.Payload) error {
 }
 
 func (i *instance) load(ctx context.Context, p executor.Payload) error {
-	unpacked := filepath.Join(i.codeDir, p.Code.Dir)
+	unpacked := filepath.Join(i.backend.CodeDir, p.Code.Dir)
 	top := archive.Top(unpacked, p.Entrypoint)
 	if _, err := runtimes.GoProgram(filepath.Join(unpacked, top)); err != nil && i.language == runtimes.Go {
 		return err
@@ -123,7 +166,7 @@ func (i *instance) failure(ctx context.Context, err error) error {
 }
 
 // follow cleans up once the sandbox is gone.
-func (i *instance) follow(stopNetwork func()) {
+func (i *instance) follow() {
 	<-i.box.Done()
 	if !i.stopped.Load() {
 		exit, printed := i.box.Exit(), i.printed.tail.String()
@@ -131,10 +174,15 @@ func (i *instance) follow(stopNetwork func()) {
 		i.ending = &executor.Error{Reason: "InstanceEnded", Public: "the function " + exit.String(), Detail: printed, Own: true}
 	}
 	i.printed.flush()
-	stopNetwork()
 	_ = i.control.Close()
 	_ = os.Remove(i.socket)
-	i.pods.Delete(i.pod, i.showEnded)
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.over = true; i.leave != nil {
+		i.leave()
+	} else {
+		i.box.Network.Close()
+	}
 	i.end()
 }
 

@@ -15,14 +15,20 @@ func chart() string {
 	b.WriteString("{{- if .Values.rbac.create }}\n")
 	for _, grant := range permission.Grants() {
 		kind := "ClusterRole"
-		if grant.Scope == permission.Release {
+		if namespaceOf(grant) != "" {
 			kind = "Role"
+		}
+		if grant.Scope == permission.Standby {
+			b.WriteString("{{- if include \"tenon.standbyMax\" . }}\n")
 		}
 		writeHead(&b, kind, grant)
 		writeRules(&b, grant.Rules)
 		if grant.Scope != permission.Tenant {
 			writeHead(&b, kind+"Binding", grant)
 			fmt.Fprintf(&b, binding, kind, grant.Name, grant.Role.Account())
+		}
+		if grant.Scope == permission.Standby {
+			b.WriteString("{{- end }}\n")
 		}
 	}
 	b.WriteString("{{- end }}\n")
@@ -39,10 +45,15 @@ subjects:
     namespace: {{ .Release.Namespace | quote }}
 `
 
+// namespaceOf returns the expression for that of a Role, or "".
+func namespaceOf(grant permission.Grant) string {
+	return map[permission.Scope]string{permission.Release: ".Release.Namespace", permission.Standby: `include "tenon.standbyNamespace" .`}[grant.Scope]
+}
+
 func writeHead(b *strings.Builder, kind string, grant permission.Grant) {
 	fmt.Fprintf(b, "---\napiVersion: rbac.authorization.k8s.io/v1\nkind: %s\nmetadata:\n  name: %s\n", kind, grant.Name)
-	if grant.Scope == permission.Release {
-		b.WriteString("  namespace: {{ .Release.Namespace | quote }}\n")
+	if namespace := namespaceOf(grant); namespace != "" {
+		fmt.Fprintf(b, "  namespace: {{ %s | quote }}\n", namespace)
 	}
 	b.WriteString("  labels:\n    {{- include \"tenon.labels\" . | nindent 4 }}\n")
 }

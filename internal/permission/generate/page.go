@@ -32,6 +32,8 @@ func writeTable(b *strings.Builder, grant permission.Grant) {
 		fmt.Fprintf(b, "\n### The %s, in the whole cluster\n\nThe ClusterRole and ClusterRoleBinding `%s`.\n", grant.Role, grant.Name)
 	case permission.Release:
 		fmt.Fprintf(b, "\n### The %s, in Tenon's namespace\n\nThe Role and RoleBinding `%s`.\n", grant.Role, grant.Name)
+	case permission.Standby:
+		fmt.Fprintf(b, "\n### The %s, in the namespace of the standby pods\n\nThe Role and RoleBinding `%s`, unless `standby.max` is 0.\n", grant.Role, grant.Name)
 	case permission.Tenant:
 		fmt.Fprintf(b, "\n### The %s, in each of its tenants\n\nThe ClusterRole `%s`, through the RoleBinding `%s` that the controller makes there.\n",
 			grant.Role, grant.Name, grant.Binding)

@@ -1,0 +1,85 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"cmp"
+	"net"
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+// confinement is what a pod may do and use.
+func confinement(pod corev1.Pod) string {
+	all := []any{pod.Spec.SecurityContext, pod.Spec.RuntimeClassName, pod.Spec.AutomountServiceAccountToken, pod.Spec.ServiceAccountName, pod.Spec.Volumes}
+	for _, c := range pod.Spec.Containers {
+		all = append(all, c.Image, c.SecurityContext, c.Resources, c.VolumeMounts)
+	}
+	return string(asJSON(all))
+}
+
+func TestClusterStandbyPool(t *testing.T) {
+	r := cluster(t)
+	r.clear(t)
+	pool := &space{t, r.server, tenant.StandbyNamespace(releaseNamespace)}
+	u := bridgesFirstCalls(t, r.server, func(u *user) {
+		claimed := pool.pod("f")
+		u.await("/gate", 200, "1 held")
+		var own []corev1.Pod
+		testenv.Eventually(t, func() error {
+			own = u.instances("managed", "true")
+			return same("own pods that are loading", len(own), 1)
+		})
+		equal(t, "the standby pod's confinement", confinement(claimed), confinement(own[0]))
+
+		u.awaitStandbys()
+		others := slices.DeleteFunc(pool.instances(), func(pod corev1.Pod) bool { return pod.UID == claimed.UID || pod.Status.PodIP == "" })
+		neighbour := others[0].Status.PodIP + ":9876"
+		conn, err := net.Dial("tcp", neighbour) // or "blocked" would show nothing
+		testenv.Must(t, err)
+		testenv.Must(t, conn.Close())
+		outside, err := net.Listen("tcp", publicIP()+":0")
+		testenv.Must(t, err)
+		defer outside.Close()
+		vantage(func(query string) answer { return u.get("/f?" + query) }).check(t, "a standby pod", map[string]string{
+			neighbour: "blocked", own[0].Status.PodIP + ":9876": "blocked", r.leader(t).Status.PodIP + ":9090": "blocked",
+			"kubernetes.default.svc:443": "blocked", outside.Addr().String(): "open",
+		})
+
+		policy := &networkingv1.NetworkPolicy{ObjectMeta: pool.meta(permission.InstancePolicy)}
+		testenv.Must(t, pool.read(policy))
+		want := string(asJSON(policy.Spec))
+		testenv.Must(t, r.kube.Patch(t.Context(), policy, client.RawPatch("application/json-patch+json", []byte(`[{"op":"add","path":"/spec/egress/-","value":{}}]`))))
+		testenv.Eventually(t, func() error {
+			policy := &networkingv1.NetworkPolicy{ObjectMeta: pool.meta(permission.InstancePolicy)}
+			return cmp.Or(pool.read(policy), same("the policy after an edit", string(asJSON(policy.Spec)), want))
+		})
+	})
+
+	// A new leader lets the claimed one finish, and uses none of them again.
+	standby, held, before := u.get("/next").want(t, 200, "standby ").body, u.hold("/next").lasting(), pool.instances()
+	claimed := pool.pod("next")
+	r.replace(t, []corev1.Pod{r.leader(t)})
+	u.openGate()
+	equal(t, "the standby pod of the last leader takes calls", u.get("/next").want(t, 200).body == standby, false)
+	left := func(want int) error {
+		return same("pods of the last leader", len(slices.DeleteFunc(pool.instances(), func(pod corev1.Pod) bool {
+			return !slices.ContainsFunc(before, func(old corev1.Pod) bool { return old.UID == pod.UID })
+		})), want)
+	}
+	testenv.Eventually(t, func() error { return left(1) })
+	testenv.Must(t, pool.read(&claimed))
+	held.release().want(t, 200, standby)
+	testenv.Eventually(t, func() error { return left(0) })
+
+	r.setPlan(t, u.name, object{})
+	testenv.Eventually(t, func() error { return same("standby pods once no plan has them", len(pool.instances()), 0) })
+}
