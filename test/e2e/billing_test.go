@@ -68,7 +68,7 @@ func TestUsageCountsWhatReachedAFunction(t *testing.T) {
 	lines, err := csv.NewReader(strings.NewReader(command("-o", "csv"))).ReadAll()
 	testenv.Must(t, cmp.Or(err, same("lines", len(lines), 2)))
 	equal(t, "the line", strings.Join([]string{lines[1][1], lines[1][3], lines[1][5], lines[1][12], lines[1][13]}, " "), sp.name+" f 3 0.75 EUR")
-	contains(t, s.steer(t, 1, "usage", "--from", "yesterday"), "write a month")
+	contains(t, s.steer(t, 2, "usage", "--from", "yesterday"), "write a month")
 	fetch(t.Context(), "GET", url+"/usage", nil, "Authorization", "Bearer "+sp.token()).want(t, 401)
 
 	sp.destroy()
