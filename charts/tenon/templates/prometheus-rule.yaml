@@ -63,6 +63,12 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: Over 90% of functions.maxInstances are in use.
+        - alert: TenonStandbyPoolEmpty
+          expr: sum by (runtime) (tenon_standby_instances) == 0 and sum by (runtime) (tenon_standby_target_instances) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: A standby pool has no ready pod, so first calls wait for their tenants' own. `tenon doctor` says why.
         - alert: TenonCallsUnavailable
           expr: sum(rate(tenon_calls_total{code="503"}[5m])) / sum(rate(tenon_calls_total[5m])) > 0.05
           for: 10m
