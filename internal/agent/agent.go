@@ -20,6 +20,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/agent/link"
 	"github.com/tenon-faas/tenon/internal/pki"
+	"github.com/tenon-faas/tenon/internal/socket"
 )
 
 const (
@@ -105,7 +106,7 @@ func (a *Agent) Serve(ctx context.Context, listener net.Listener) {
 	wg.Go(func() {
 		for serving.Err() == nil {
 			if conn, err := listener.Accept(); err == nil {
-				wg.Go(func() { a.handle(serving, tls.Server(conn, a.tls)) })
+				wg.Go(func() { a.handle(serving, tls.Server(socket.Direct(conn), a.tls)) })
 			} else {
 				time.Sleep(linger) // out of descriptors, or closed
 			}

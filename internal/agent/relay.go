@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/agent/link"
+	"github.com/tenon-faas/tenon/internal/socket"
 )
 
 // relay joins one router's connection to one of the runtime's.
@@ -123,8 +124,8 @@ func (r *relay) connect(c *call) (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		r.runtime = runtime
-		go r.answer(runtime)
+		r.runtime = socket.Direct(runtime)
+		go r.answer(r.runtime)
 	}
 	r.call = c
 	return r.runtime, nil
@@ -186,8 +187,13 @@ func skipAnswer(in *bufio.Reader, tee *tee) (reusable bool, err error) {
 		return false, err
 	}
 	var request *http.Request
+	start, _ := in.Peek(in.Buffered())
 	if tee.call.head {
 		request = &http.Request{Method: http.MethodHead}
+	} else if length, ok := plainAnswer(start); ok {
+		tee.answered()
+		_, err := in.Discard(length)
+		return true, err
 	}
 	for {
 		response, err := http.ReadResponse(in, request) //nolint:bodyclose // the connection is closed

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/pki"
+	"github.com/tenon-faas/tenon/internal/socket"
 )
 
 // Protocol is the name in ALPN. Pods outlive upgrades, so what it means can only be added to.
@@ -65,7 +66,7 @@ func (e Endpoint) dial(ctx context.Context, id *pki.Identity) (*tls.Conn, error)
 	if err != nil {
 		return nil, err
 	}
-	conn := tls.Client(raw, config)
+	conn := tls.Client(socket.Direct(raw), config)
 	if err := conn.HandshakeContext(ctx); err != nil {
 		_ = raw.Close()
 		return nil, err
