@@ -16,7 +16,7 @@ import (
 
 func newConsoleCommand() *cobra.Command {
 	cfg := &role.Console{}
-	cmd, f := newRoleCommand("console", "Serve the tenants of a cluster their API", &cfg.Common, cfg.Run)
+	cmd, f := newRoleCommand("console", "Serve the web console and the tenants' API of a cluster", &cfg.Common, cfg.Run)
 	f.StringVar(&cfg.ConsoleAddr, "console-addr", ":8080", "the console's address")
 	f.StringVar(&cfg.RouterAddr, "router-addr", "tenon-router-calls:8443", "where the routers are")
 	f.StringVar(&cfg.ControllerAddr, "controller-addr", "tenon-controller:8444", "where the controllers are")

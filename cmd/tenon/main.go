@@ -15,8 +15,10 @@ import (
 )
 
 func main() {
-	os.Exit(cli.Main(append(selfservice.Commands(), cli.NewUsageCommand(selfservice.Open)), []*cobra.Command{
-		newServeCommand(), newControllerCommand(), newRouterCommand(), newConsoleCommand(), newStorageCommand(), doctor.NewCommand(), cli.NewPlansCommand(),
-		migrate.NewCommand(), transfer.NewExportCommand(), transfer.NewImportCommand(),
-	}))
+	tenants := append(selfservice.Commands(), cli.NewUsageCommand(selfservice.Open))
+	operators := []*cobra.Command{
+		newServeCommand(), doctor.NewCommand(), cli.NewPlansCommand(), migrate.NewCommand(), transfer.NewExportCommand(), transfer.NewImportCommand(),
+	}
+	roles := []*cobra.Command{newControllerCommand(), newRouterCommand(), newConsoleCommand(), newStorageCommand()}
+	os.Exit(cli.Main(tenants, operators, roles))
 }

@@ -20,7 +20,7 @@ import (
 const forwardUsage = "where kubectl port-forward arrives; whoever reaches it is the operator"
 
 func newRoleCommand(name, short string, common *role.Common, run func(context.Context) error) (*cobra.Command, *flags) {
-	cmd := &cobra.Command{Use: name, Short: short + " (run by the Helm chart)", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs}
 	f := newFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := f.apply(); err != nil {
@@ -61,8 +61,8 @@ func (f *flags) shutdown(delay, grace *time.Duration) {
 
 func newStorageCommand() *cobra.Command {
 	cfg := &role.Storage{}
-	cmd, f := newRoleCommand("storage", "Keep the archives and logs of a cluster", &cfg.Common, cfg.Run)
-	f.StringVar(&cfg.DataDir, "data-dir", "/data", "where archives and logs are kept")
+	cmd, f := newRoleCommand("storage", "Keep the archives, logs, usage and stored calls of a cluster", &cfg.Common, cfg.Run)
+	f.StringVar(&cfg.DataDir, "data-dir", "/data", "where archives and streams are kept")
 	f.StringVar(&cfg.ListenAddr, "listen-addr", ":8443", "where the controller and the console connect")
 	f.StringVar(&cfg.StreamAddr, "stream-addr", ":4222", "where they connect to JetStream")
 	f.archives(&cfg.Archives)

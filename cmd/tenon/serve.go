@@ -12,7 +12,12 @@ import (
 
 func newServeCommand() *cobra.Command {
 	cfg := &serve.Config{}
-	cmd := &cobra.Command{Use: "serve", Short: "Run all of Tenon, with its own Kubernetes API, in this process", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use: "serve", Short: "Run all of Tenon on this machine, with its own Kubernetes API", Args: cobra.NoArgs,
+		Long: "Run all of Tenon on this machine, with its own Kubernetes API.\n\n" +
+			"Once it is ready, it writes the file env in its data directory. Source that to point kubectl,\n" +
+			"fission and the operator's commands at this server.",
+	}
 	f := newFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := f.apply(); err != nil {

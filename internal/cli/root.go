@@ -28,9 +28,9 @@ type Exit struct {
 
 func (e Exit) Error() string { return e.Err.Error() }
 
-// Main runs the command line, and returns its exit code. The commands are a
-// tenant's and the operator's, which would make this package slow to compile.
-func Main(tenants, operators []*cobra.Command) int {
+// Main runs the command line, and returns its exit code. It is given the commands of
+// tenants, the operator and the chart, since importing them would make this package slow to compile.
+func Main(tenants, operators, roles []*cobra.Command) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
@@ -38,11 +38,16 @@ func Main(tenants, operators []*cobra.Command) int {
 	parsed := false
 	root := &cobra.Command{
 		Use: "tenon", Short: "Tenon runs functions for many tenants", Version: version.Get().Version,
+		Example: `  tenon serve --example    # run Tenon on this machine, and then, in another terminal:
+  tenon login --token my-demo-login
+  tenon deploy hello.py
+  tenon invoke hello`,
 		SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRun: func(*cobra.Command, []string) { parsed = true },
 	}
 	addGroup(root, "For a tenant:", tenants)
 	addGroup(root, "For the operator:", append(operators, newTenantsCommand()))
+	addGroup(root, "For the Helm chart, which runs these on a cluster:", roles)
 	root.AddCommand(newVersionCommand())
 	command, err := root.ExecuteContextC(ctx)
 	switch {
