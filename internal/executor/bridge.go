@@ -54,6 +54,13 @@ func (e *Executor) standbyKind(template Template) string {
 // bridgeable is false for a function that may have only one instance, since a handover takes two.
 func (s *spec) bridgeable() bool { return s.standby && s.pkg != nil && s.max > 1 }
 
+// expectStandby has the pool that next could use fill. That is so during its build too, which its first call will follow.
+func (f *function) expectStandby(next *spec) {
+	if next.bridgeable() && (f.spec == nil || !f.spec.bridgeable() || f.spec.Template != next.Template) {
+		f.tenant.standbys.Expect(f.tenant.standbyKind(next.Template))
+	}
+}
+
 // bridge has a standby instance take the calls that would wait for c, if the tenant has room
 // for that beside c's own. It returns nil if none does. It is called without the lock.
 func (c *coldStart) bridge() *bridge {

@@ -83,6 +83,7 @@ func (f *function) update(in inputs, p *pool) {
 	}
 	next := f.tenant.resolve(in)
 	f.settle(next)
+	f.expectStandby(next)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.bridge != nil && (!next.standby || plan.Narrows(f.spec.plan, next.plan)) {

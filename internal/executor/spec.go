@@ -96,9 +96,6 @@ func (e *Executor) resolve(in inputs) *spec {
 	s.Secrets, s.ConfigMaps = fn.Secrets, fn.ConfigMaps
 	s.OnceOnly = fn.OnceOnly && fn.Executor() == fissionv1.ExecutorPool
 	s.revision = digest(s.contents)[:12]
-	if s.bridgeable() {
-		e.standbys.Expect(e.standbyKind(s.Template))
-	}
 	return s
 }
 
