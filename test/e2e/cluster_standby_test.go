@@ -4,12 +4,15 @@ package e2e
 
 import (
 	"cmp"
+	"fmt"
 	"net"
+	"net/url"
 	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/permission"
@@ -64,9 +67,11 @@ func TestClusterStandbyPool(t *testing.T) {
 		})
 	})
 
-	// A new leader lets the claimed one finish, and uses none of them again.
-	standby, held, before := u.get("/next").want(t, 200, "standby ").body, u.hold("/next").lasting(), pool.instances()
-	claimed := pool.pod("next")
+	// A new leader lets the claimed one finish as its tenant's, and uses none of them again.
+	standby, word := u.get("/next").want(t, 200, "standby ").body, unique("holding")
+	held := u.begin("/next", word+"&get="+url.QueryEscape("http://router.fission/gate")).lasting()
+	r.awaitOutput(t, word)
+	claimed, before := pool.pod("next"), pool.instances()
 	r.replace(t, []corev1.Pod{r.leader(t)})
 	u.openGate()
 	equal(t, "the standby pod of the last leader takes calls", u.get("/next").want(t, 200).body == standby, false)
@@ -77,8 +82,24 @@ func TestClusterStandbyPool(t *testing.T) {
 	}
 	testenv.Eventually(t, func() error { return left(1) })
 	testenv.Must(t, pool.read(&claimed))
-	held.release().want(t, 200, standby)
+	held.release().want(t, 200, "200 for "+standby)
 	testenv.Eventually(t, func() error { return left(0) })
+
+	// A tenant whose pods the cluster refuses does not live off the pool.
+	u.deployWorkers("refused")
+	tiny := []corev1.LimitRangeItem{{Type: corev1.LimitTypePod, Max: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Mi")}}}
+	u.create(&corev1.LimitRange{ObjectMeta: u.meta("tiny"), Spec: corev1.LimitRangeSpec{Limits: tiny}})
+	probe := &corev1.Pod{ObjectMeta: u.meta("probe"), Spec: claimed.Spec}
+	testenv.Eventually(t, func() error {
+		return lacks(fmt.Sprint(r.kube.Create(t.Context(), probe.DeepCopy(), client.DryRunAll)), "maximum memory")
+	})
+	u.awaitStandbys()
+	hits := r.metric(t, standbyHits)
+	u.await("/refused", 500, "the cluster refused")
+	testenv.Eventually(t, func() error { // until a later start has been refused too
+		return cmp.Or(u.get("/refused").is(500), same("refused starts, at least 2", r.metric(t, "tenon_cold_start_errors_total") >= 2, true))
+	})
+	equal(t, "its claims", r.metric(t, standbyHits)-hits, 1)
 
 	r.setPlan(t, u.name, object{})
 	testenv.Eventually(t, func() error { return same("standby pods once no plan has them", len(pool.instances()), 0) })

@@ -154,6 +154,10 @@ func TestStandbysKeepToLimits(t *testing.T) {
 
 	for name, change := range map[string]func(*space){
 		"a plan that reaches less": func(sp *space) { sp.putOn(object{"network": []string{}}) },
+		"a crash, which its owner is told of": func(sp *space) {
+			sp.get("/f?exit=3").want(sp.t, 500)
+			sp.awaitEvent("InstanceEnded", "3")
+		},
 		"a change of its Secret": func(sp *space) {
 			sp.patch(&corev1.Secret{ObjectMeta: sp.meta("db")}, `{"stringData":{"password":"two"}}`)
 		},

@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { connect } from "node:net";
 
-const { console, fetch, performance } = globalThis;
+const { console, fetch, performance, process } = globalThis;
 const gate = await fetch(`http://router.fission/gate?born=${performance.timeOrigin}`);
 if (!gate.ok) {
   throw new Error(`the gate answered ${gate.status}`);
@@ -19,9 +19,12 @@ const reach = (address) =>
   });
 
 export default async ({ request }) => {
-  const { say, get, to } = request.query;
+  const { say, get, to, exit } = request.query;
   if (say) {
     console.log(say);
+  }
+  if (exit) {
+    process.exit(Number(exit));
   }
   if (request.path.endsWith("/hold")) {
     await request.toArray();
