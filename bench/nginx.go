@@ -17,6 +17,7 @@ import (
 )
 
 // nginxConfig keeps connections open on both sides and logs nothing, so nginx is at its best.
+// Under /contract it adds the headers that a router must.
 const nginxConfig = `
 daemon off;
 worker_processes auto;
@@ -31,6 +32,7 @@ http {
 	server {
 		listen %[2]s;
 		location / { proxy_pass http://function; proxy_http_version 1.1; proxy_set_header Connection ""; }
+		location /contract { proxy_pass http://function; proxy_http_version 1.1; proxy_set_header Connection ""; %[3]s}
 	}
 }
 `
@@ -49,17 +51,21 @@ func startBehindNginx(ctx context.Context, dir string, l language) (url string, 
 		terminate(runtime)
 		return "", nil, err
 	}
+	var headers []byte
+	for _, header := range contractHeaders() {
+		headers = fmt.Appendf(headers, "proxy_set_header %s %q; ", header[0], header[1])
+	}
 	config := filepath.Join(dir, "nginx.conf")
 	nginx := exec.Command("nginx", "-p", dir, "-e", "stderr", "-c", config)
 	nginx.Stderr = os.Stderr
 	url, stop = "http://"+free.Addr().String(), func() { terminate(nginx); terminate(runtime) }
-	err = cmp.Or(free.Close(), os.WriteFile(config, fmt.Appendf(nil, nginxConfig, dir, free.Addr()), 0o644), nginx.Start())
+	err = cmp.Or(free.Close(), os.WriteFile(config, fmt.Appendf(nil, nginxConfig, dir, free.Addr(), headers), 0o644), nginx.Start())
 	if err == nil {
 		waiting, cancel := context.WithTimeout(ctx, 10*time.Second)
 		defer cancel()
 		err = await(waiting, "nginx", 20*time.Millisecond, func() (bool, error) {
 			_, body, _ := get(waiting, http.DefaultClient, url)
-			return body == "hello", nil
+			return body == hello, nil
 		})
 	}
 	if err != nil {
@@ -67,6 +73,8 @@ func startBehindNginx(ctx context.Context, dir string, l language) (url string, 
 	}
 	return url, stop, err
 }
+
+func functionSocket(dir string) string { return filepath.Join(dir, "function") }
 
 func startRuntime(ctx context.Context, dir string, l language) (*exec.Cmd, error) {
 	host, err := runtimes.NewHost(filepath.Join(dir, "runtimes"))
@@ -77,7 +85,7 @@ func startRuntime(ctx context.Context, dir string, l language) (*exec.Cmd, error
 	if err != nil {
 		return nil, err
 	}
-	socket, code := filepath.Join(dir, "function"), filepath.Join(dir, "main.js")
+	socket, code := functionSocket(dir), filepath.Join(dir, "main.js")
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: socket})
 	if err != nil {
 		return nil, err

@@ -1,9 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"net/url"
 	"os"
 	"os/exec"
 	"regexp"
@@ -15,9 +15,12 @@ import (
 )
 
 const (
-	warmTarget = 0.5
-	warmRounds = 5
-	warmTurn   = 4 * time.Second
+	warmTarget    = 0.65
+	latencyTarget = 1.5
+	warmRounds    = 5
+	warmTurn      = 4 * time.Second
+	// The machine's speed drifts within seconds, so proxies take many short turns.
+	proxyRounds = 21
 )
 
 // warmCalls takes turns between the router and nginx, each in front of one instance of one function.
@@ -44,21 +47,96 @@ func (p *platform) warmCalls(ctx context.Context) ([]row, error) {
 		return nil, err
 	}
 
-	var ours, theirs, ratios []float64
-	for round := range 1 + warmRounds {
-		router, routerErr := callsPerSecond(ctx, routerURL, warmTurn)
-		nginx, nginxErr := callsPerSecond(ctx, nginxURL, warmTurn)
-		if err := cmp.Or(routerErr, nginxErr); err != nil {
+	urls := []string{nginxURL, routerURL, nginxURL + "/contract"}
+	for _, kind := range []string{"http", "bytes"} {
+		floor, stop, err := startFloor(kind, functionSocket(dir))
+		if err != nil {
 			return nil, err
 		}
-		if round > 0 { // the first warms up the JIT
-			ours, theirs, ratios = append(ours, router), append(theirs, nginx), append(ratios, router/nginx)
+		defer stop()
+		urls = append(urls, floor)
+	}
+
+	rates, ratios, err := ratesInTurns(ctx, urls)
+	if err != nil {
+		return nil, err
+	}
+	added, err := addedLatencies(functionSocket(dir), urls)
+	if err != nil {
+		return nil, err
+	}
+	rate := func(i int) string {
+		return fmt.Sprintf("%.2f × nginx (%.0f/s against %.0f/s)", ratios[i], rates[i], rates[0])
+	}
+	delay := func(i int) string {
+		return fmt.Sprintf("%.2f × nginx's (%.0f µs against %.0f µs)", added[i]/added[0], added[i], added[0])
+	}
+	rows := []row{
+		{"warm calls, 16 connections", rate(1), fmt.Sprintf("≥ %.2f × nginx", warmTarget), ratios[1] >= warmTarget},
+		{"warm call's added p50", delay(1), fmt.Sprintf("≤ %.1f × nginx's", latencyTarget), added[1] <= latencyTarget*added[0]},
+	}
+	for i, name := range []string{"nginx adding Fission's headers", "the least proxy on http.Server", "the least proxy in Go"} {
+		rows = append(rows, row{name: "  for scale: " + name, measured: rate(2+i) + "; added p50 " + delay(2+i)})
+	}
+	return rows, nil
+}
+
+// ratesInTurns returns each URL's median rate, and its median ratio to the first one's in the same round.
+func ratesInTurns(ctx context.Context, urls []string) (rates, ratios []float64, err error) {
+	allRates, allRatios := make([][]float64, len(urls)), make([][]float64, len(urls))
+	for round := range 1 + proxyRounds {
+		for i, url := range urls {
+			rate, err := callsPerSecond(ctx, url, time.Second)
+			if err != nil {
+				return nil, nil, err
+			}
+			allRates[i] = append(allRates[i], rate)
+			allRatios[i] = append(allRatios[i], rate/allRates[0][round])
 		}
 	}
-	return []row{{
-		"warm calls, 16 connections", fmt.Sprintf("%.2f × nginx (%.0f/s against %.0f/s)", median(ratios), median(ours), median(theirs)),
-		fmt.Sprintf("≥ %.2f × nginx", warmTarget), median(ratios) >= warmTarget,
-	}}, nil
+	for i := range urls { // the first round warms up the JIT
+		rates, ratios = append(rates, median(allRates[i][1:])), append(ratios, median(allRatios[i][1:]))
+	}
+	return rates, ratios, nil
+}
+
+// addedLatencies returns, in microseconds, each URL's median time on one connection, less that of the function itself.
+func addedLatencies(socket string, urls []string) ([]float64, error) {
+	direct, err := dialFixed("unix", socket, "/", nil)
+	if err != nil {
+		return nil, err
+	}
+	defer direct.Close()
+	conns := []*fixedCall{direct}
+	for _, text := range urls {
+		u, err := url.Parse(text)
+		if err != nil {
+			return nil, err
+		}
+		conn, err := dialFixed("tcp", u.Host, u.RequestURI(), nil)
+		if err != nil {
+			return nil, err
+		}
+		defer conn.Close()
+		conns = append(conns, conn)
+	}
+	times := make([][]float64, len(conns))
+	for range 50 {
+		for i, conn := range conns {
+			for range 200 {
+				began := time.Now()
+				if _, err := conn.call(); err != nil {
+					return nil, err
+				}
+				times[i] = append(times[i], float64(time.Since(began))/float64(time.Microsecond))
+			}
+		}
+	}
+	var added []float64
+	for _, through := range times[1:] {
+		added = append(added, median(through)-median(times[0]))
+	}
+	return added, nil
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

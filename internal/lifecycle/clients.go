@@ -12,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/tenon-faas/tenon/internal/edge"
 )
 
 // Clients bounds what the public can hold of a listener.
@@ -35,9 +37,9 @@ func (c Clients) Serve(l net.Listener, handler http.Handler, log *slog.Logger) (
 	server.ConnState = func(conn net.Conn, state http.ConnState) {
 		conn.(*client).wait(state == http.StateNew || state == http.StateIdle)
 	}
-	stopSweeping, stopServing := Start(context.Background(), public.sweep), serve(server, public)
+	stopSweeping, serving := Start(context.Background(), public.sweep), edge.Serve(public, server)
 	return func(ctx context.Context) {
-		stopServing(ctx)
+		serving.Stop(ctx)
 		stopSweeping()
 	}
 }

@@ -18,22 +18,19 @@ const (
 
 // ServeHTTP serves until stop, which lets requests finish until its context ends.
 func ServeHTTP(l net.Listener, handler http.Handler, log *slog.Logger) (stop func(context.Context)) {
-	return serve(newServer(handler, log), l)
+	server := newServer(handler, log)
+	go func() { _ = server.Serve(l) }() // it retries what can pass, and ends when closed
+	return func(ctx context.Context) {
+		if server.Shutdown(ctx) != nil {
+			_ = server.Close()
+		}
+	}
 }
 
 func newServer(handler http.Handler, log *slog.Logger) *http.Server {
 	return &http.Server{
 		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-	}
-}
-
-func serve(server *http.Server, l net.Listener) (stop func(context.Context)) {
-	go func() { _ = server.Serve(l) }() // it retries what can pass, and ends when closed
-	return func(ctx context.Context) {
-		if server.Shutdown(ctx) != nil {
-			_ = server.Close()
-		}
 	}
 }
 

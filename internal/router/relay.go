@@ -8,7 +8,7 @@ import (
 )
 
 // relay passes the function's answer on. Most have come whole with their head, and need only be
-// copied. Streams, trailers and sockets are left to ReverseProxy, which costs a fifth of a call.
+// copied. Streams, trailers and sockets are left to ReverseProxy, which costs more.
 func (c *call) relay(response *http.Response) {
 	if !c.exchange.Arrived() {
 		proxy := httputil.ReverseProxy{

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/async"
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/router/route"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -92,7 +93,7 @@ func (r *Router) serveInstance(c *call) {
 
 // RegisterSystem adds to mux only the paths that are Tenon's own.
 func (r *Router) RegisterSystem(mux *http.ServeMux) {
-	for _, path := range []string{HealthPath, VersionPath, InternalPath + "/", "/_tenon/calls/"} {
+	for _, path := range []string{HealthPath, VersionPath, InternalPath + "/", async.RouterPath} {
 		mux.HandleFunc(path, func(w http.ResponseWriter, req *http.Request) {
 			if c := r.newCall(w, req); !r.serveSystem(c) {
 				r.serveRoute(c, nil, nil)

@@ -46,7 +46,7 @@ func (p *Pool) Send(r *Request, deadline time.Time) (*http.Response, *Exchange, 
 		return nil, nil, err
 	}
 	c.sent = false
-	_ = c.SetDeadline(deadline)
+	c.expireAt(deadline)
 	if r.Preface != nil {
 		if err := r.Preface(c.Conn); err != nil {
 			return nil, nil, p.unsent(c, err)
@@ -71,7 +71,7 @@ func (p *Pool) Send(r *Request, deadline time.Time) (*http.Response, *Exchange, 
 	x.body, x.reusable, x.complete = response.Body, !response.Close, response.Body == http.NoBody
 	response.Body = x
 	if response.StatusCode == http.StatusSwitchingProtocols {
-		_ = c.SetDeadline(time.Time{})
+		c.expireNever()
 		x.body, x.reusable, x.complete = c.in, false, false
 	}
 	x.arrived = response.StatusCode != http.StatusSwitchingProtocols && response.ContentLength >= 0 && response.ContentLength <= int64(c.in.Buffered())

@@ -21,6 +21,7 @@ const (
 	maxIdle = 128
 	// maxResponseHead bounds the status line and headers of an answer.
 	maxResponseHead = 256 << 10
+	deadlineSlack   = 10 * time.Millisecond
 )
 
 // ErrNotSent means that no byte of the request reached the function, and none of its body was read.
@@ -58,7 +59,7 @@ func (p *Pool) Borrow(use func(net.Conn) error) error {
 	if err != nil {
 		return err
 	}
-	_ = c.SetDeadline(time.Time{})
+	c.expireNever()
 	if err := use(c.Conn); err != nil {
 		return p.unsent(c, err)
 	}
@@ -119,7 +120,21 @@ type conn struct {
 	in     *bufio.Reader
 	out    *bufio.Writer
 	// sent is whether any byte of the current request has left.
-	sent bool
+	sent     bool
+	deadline time.Time
+}
+
+// expireAt sets the deadline, or one up to deadlineSlack later. Moving a timer can wake a thread, so calls share one where they can.
+func (c *conn) expireAt(deadline time.Time) {
+	if late := c.deadline.Sub(deadline); late < 0 || late > deadlineSlack {
+		c.deadline = deadline.Add(deadlineSlack)
+		_ = c.SetDeadline(c.deadline)
+	}
+}
+
+func (c *conn) expireNever() {
+	c.deadline = time.Time{}
+	_ = c.SetDeadline(c.deadline)
 }
 
 func newConn(raw net.Conn) *conn {
