@@ -242,3 +242,10 @@ func TestFailedTenantsAreNamed(t *testing.T) {
 	expect(t, d.judgeTenants(namespaces[:2]), passed, "1 tenant active")
 	expect(t, d.judgeTenants(namespaces), failed, "globex: no such plan")
 }
+
+func TestStorageThatMountsNoClaimNeedsNone(t *testing.T) {
+	d := doctor{install: install{deployments: map[permission.Role]*appsv1.Deployment{permission.Storage: {}}}}
+	findings, err := d.checkClaim(t.Context())
+	testenv.Must(t, err)
+	expect(t, findings[0], passed, "needs none")
+}

@@ -76,11 +76,12 @@ func free(volume *corev1.PersistentVolume, namespace string) bool {
 func (d *doctor) checkClaim(ctx context.Context) ([]finding, error) {
 	key := client.ObjectKey{Namespace: d.install.namespace, Name: defaultClaim}
 	if deployment := d.install.deployments[permission.Storage]; deployment != nil {
-		for _, volume := range deployment.Spec.Template.Spec.Volumes {
-			if volume.PersistentVolumeClaim != nil {
-				key.Name = volume.PersistentVolumeClaim.ClaimName
-			}
+		volumes := deployment.Spec.Template.Spec.Volumes
+		at := slices.IndexFunc(volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
+		if at < 0 {
+			return []finding{passed.say("Storage mounts no claim, and with S3 and NATS needs none.")}, nil
 		}
+		key.Name = volumes[at].PersistentVolumeClaim.ClaimName
 	}
 	var claim corev1.PersistentVolumeClaim
 	switch err := d.client.Get(ctx, key, &claim); {
