@@ -9,12 +9,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"log"
 	"net"
 	"net/http"
 	"os"
 	"runtime/debug"
 	"sort"
+	"strconv"
 	"strings"
 )
 
@@ -94,20 +96,35 @@ func asHandler(symbol any) http.Handler {
 	return nil
 }
 
-// guard lets a handler read while it writes, and turns a panic into a 500.
+// guard lets a handler read while it writes, and turns a panic into a 500. An answer that
+// has begun keeps its status, so the connection is broken off: a part must not pass for the whole.
 func guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).EnableFullDuplex()
 		defer func() {
 			problem := recover()
-			if problem == http.ErrAbortHandler { //nolint:errorlint // a panic's value, compared as net/http does
-				panic(problem)
+			if problem == nil {
+				return
 			}
-			if problem != nil {
+			if problem != http.ErrAbortHandler { //nolint:errorlint // a panic's value, compared as net/http does
 				log.Printf("panic: %v\n%s", problem, debug.Stack())
-				http.Error(w, "Internal server error", http.StatusInternalServerError)
+				sendFailure(w)
 			}
+			panic(http.ErrAbortHandler)
 		}()
 		next.ServeHTTP(w, r)
 	})
+}
+
+// sendFailure states its length, so that it is whole although the connection ends.
+func sendFailure(w http.ResponseWriter) {
+	const text = "Internal server error\n"
+	header := w.Header()
+	clear(header)
+	header.Set("Content-Type", "text/plain; charset=utf-8")
+	header.Set("Content-Length", strconv.Itoa(len(text)))
+	header.Set("Connection", "close")
+	w.WriteHeader(http.StatusInternalServerError)
+	_, _ = io.WriteString(w, text)
+	_ = http.NewResponseController(w).Flush()
 }
