@@ -3,6 +3,7 @@
 package notice
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -172,13 +173,13 @@ func (n *Notifier) assess(obj object) kube.Verdict {
 		if o.Validate() != nil {
 			return kube.Verdict{} // the executor reports it, as the router does of triggers
 		}
-		return ignored(o.Unused(), n.backend.UnusedInFunction(o))
+		return cmp.Or(mistyped(o), ignored(o.Unused(), n.backend.UnusedInFunction(o)))
 	case *fissionv1.HTTPTrigger:
 		return kube.Verdict{}
 	case *fissionv1.Package, *fissionv1.Environment:
 	case interface{ Readable() bool }:
 		if o.Readable() {
-			return kube.Verdict{} // what runs it reports it
+			return mistyped(obj) // what runs it reports the rest
 		}
 	}
 	if err := obj.Validate(); err != nil {
@@ -191,7 +192,7 @@ func (n *Notifier) assess(obj object) kube.Verdict {
 		if v := n.backend.Assess(o); v.Warn {
 			return v
 		}
-		return ignored(o.Unused(), n.backend.UnusedInEnvironment(o))
+		return cmp.Or(mistyped(o), ignored(o.Unused(), n.backend.UnusedInEnvironment(o)))
 	}
 	return kube.Verdict{}
 }

@@ -247,6 +247,12 @@ func TestFieldsOfPodsAreSaidToHaveNoEffect(t *testing.T) {
 	sp.awaitEvent("FieldsIgnored", "spec.runtime.podspec.hostNetwork")
 }
 
+func TestAWronglyTypedFieldOfAPodIsNamed(t *testing.T) {
+	t.Parallel()
+	sp := alone(t).tenant(t) // it would break the lists of other tests' Fission CLI
+	sp.deploy(function{name: "f", code: says("runs"), env: func(e *fissionv1.EnvironmentSpec) { e.Runtime.PodSpec = raw(`{"hostNetwork":"yes"}`) }})
+	sp.awaitEvent("FieldMistyped", "spec.runtime.podspec", "hostNetwork")
+}
 func TestReferencesStayInTheirNamespace(t *testing.T) {
 	t.Parallel()
 	sp, victim := shared(t).tenant(t), shared(t).tenant(t)
