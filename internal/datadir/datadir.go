@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"github.com/gofrs/flock"
+
+	"github.com/tenon-faas/tenon/internal/shell"
 )
 
 const (
@@ -170,7 +172,7 @@ type Variable struct{ Name, Value string }
 func (d *Dir) WriteEnv(vars []Variable) error {
 	var out []byte
 	for _, v := range vars {
-		out = fmt.Appendf(out, "export %s='%s'\n", v.Name, strings.ReplaceAll(v.Value, "'", `'\''`))
+		out = fmt.Appendf(out, "export %s=%s\n", v.Name, shell.Quote(v.Value))
 	}
 	return d.WriteFile("env", out)
 }

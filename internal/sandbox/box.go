@@ -15,6 +15,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/output"
 	"github.com/tenon-faas/tenon/internal/sandbox/supervisor"
+	"github.com/tenon-faas/tenon/internal/shell"
 )
 
 // Box is one sandbox. Attach and Exec may each be called once, and not at the same time.
@@ -55,18 +56,16 @@ func (b *Box) Exec(argv, env []string) error {
 	var script strings.Builder
 	for _, variable := range append(b.environment(), env...) {
 		if variableName.MatchString(variable) {
-			script.WriteString("export " + quote(variable) + "\n")
+			script.WriteString("export " + shell.Quote(variable) + "\n")
 		}
 	}
-	script.WriteString("cd " + quote(b.home+"/tmp") + " && exec")
+	script.WriteString("cd " + shell.Quote(b.home+"/tmp") + " && exec")
 	for _, arg := range argv {
-		script.WriteString(" " + quote(arg))
+		script.WriteString(" " + shell.Quote(arg))
 	}
 	script.WriteString(" </dev/null\n")
 	return b.send(supervisor.Command{Exec: &supervisor.Exec{Script: script.String()}})
 }
-
-func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
 
 func (b *Box) environment() []string {
 	env := []string{

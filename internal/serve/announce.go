@@ -8,11 +8,10 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
 
 	"github.com/tenon-faas/tenon/internal/datadir"
 	"github.com/tenon-faas/tenon/internal/demo"
+	"github.com/tenon-faas/tenon/internal/shell"
 )
 
 // exampleMarker is the file that says the example has been shown.
@@ -48,12 +47,12 @@ func (s *server) announce(ctx context.Context, r *roles) error {
 			return err
 		}
 	}
-	_, _ = fmt.Fprint(out, s.nextSteps(shellWord(filepath.Join(s.cfg.DataDir, "env"))))
+	_, _ = fmt.Fprint(out, s.nextSteps(shell.Word(filepath.Join(s.cfg.DataDir, "env"))))
 	return nil
 }
 
 func (s *server) nextSteps(envFile string) string {
-	tenon := shellWord(os.Args[0])
+	tenon := shell.Word(os.Args[0])
 	login := tenon + " login --url " + urlOf(s.listeners.console)
 	if s.cfg.Console.Demo(s.listeners.console.Addr()) {
 		login += " --token my-demo-login"
@@ -75,13 +74,4 @@ To add a tenant by its label:
   curl $TENON_ROUTER_URL/hello
 
 `
-}
-
-var plainWord = regexp.MustCompile(`^[\w./-]+$`)
-
-func shellWord(s string) string {
-	if plainWord.MatchString(s) {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/shell"
 	"github.com/tenon-faas/tenon/internal/usage"
 )
 
@@ -92,7 +93,7 @@ func (d functionData) Curl() string {
 	if !d.Public {
 		command += ` -H "Authorization: Bearer $TENON_KEY"`
 	}
-	return command + " '" + strings.ReplaceAll(d.URL, "'", `'\''`) + "'"
+	return command + " " + shell.Quote(d.URL)
 }
 
 // TestMethod is the one that the test panel starts with.

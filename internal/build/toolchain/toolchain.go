@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/tenon-faas/tenon/internal/runtimes"
+	"github.com/tenon-faas/tenon/internal/shell"
 )
 
 // Tools is what a sandbox needs to work with one language.
@@ -28,7 +29,7 @@ func (t Tools) Install(dir string) error {
 	for name, argv := range t.programs {
 		script := "#!/bin/sh\nexec"
 		for _, arg := range argv {
-			script += " '" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+			script += " " + shell.Quote(arg)
 		}
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(script+" \"$@\"\n"), 0o755); err != nil {
 			return err
