@@ -98,9 +98,7 @@ func (t *tenantRoutes) rebuild() {
 		triggers = t.router.opts.Cluster.HTTPTriggers.In(t.name)
 	}
 	if len(triggers) > MaxRoutes {
-		slices.SortFunc(triggers, func(a, b *fissionv1.HTTPTrigger) int {
-			return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-		})
+		slices.SortFunc(triggers, kube.OlderFirst)
 	}
 	old, changed := t.entries, len(triggers) != len(t.entries)
 	t.entries = make(map[string]*entry, len(triggers))

@@ -34,5 +34,5 @@ func AddToScheme(s *runtime.Scheme) error {
 	return nil
 }
 
-// ConditionReady is the condition that Tenon keeps on Functions, HTTPTriggers and TimeTriggers.
+// ConditionReady is the condition that Tenon keeps on Functions, triggers and CanaryConfigs.
 const ConditionReady = "Ready"

@@ -164,7 +164,7 @@ func (r *rollout) obstacle(t *tenant.Tenant) kube.Verdict {
 // olderCanaries returns up to MaxPending of the tenant's that are valid and pending.
 func (r *rollout) olderCanaries() (older []*fissionv1.CanaryConfig) {
 	for _, other := range r.opts.Cluster.Canaries.In(r.key.Namespace) {
-		if other.Finished() || cmp.Or(other.CreationTimestamp.Compare(r.canary.CreationTimestamp.Time), cmp.Compare(other.Name, r.canary.Name)) >= 0 {
+		if other.Finished() || kube.OlderFirst(other, r.canary) >= 0 {
 			continue
 		}
 		if _, err := other.Interval(); err == nil {

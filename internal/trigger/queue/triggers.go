@@ -114,9 +114,7 @@ func (q *Triggers) visit(ctx context.Context, namespace string) (err error) {
 	if t != nil {
 		triggers = q.opts.Cluster.QueueTriggers.In(namespace)
 	}
-	slices.SortFunc(triggers, func(a, b *fissionv1.MessageQueueTrigger) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(triggers, kube.OlderFirst)
 	barred, running := map[string]kube.Verdict{}, int64(0)
 	for _, trigger := range triggers {
 		e := cmp.Or(entries[trigger.Name], &entry{})

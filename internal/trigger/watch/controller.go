@@ -107,9 +107,7 @@ func (c *Controller) visit(ctx context.Context, namespace string) (err error) {
 	if t != nil {
 		triggers = c.opts.Cluster.WatchTriggers.In(namespace)
 	}
-	slices.SortFunc(triggers, func(a, b *fissionv1.KubernetesWatchTrigger) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(triggers, kube.OlderFirst)
 	states := make([]progress, len(triggers))
 	for i, trigger := range triggers {
 		s := cmp.Or(before[trigger.Name], &slot{})
