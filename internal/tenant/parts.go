@@ -93,6 +93,10 @@ func (r *Registry) await(ctx context.Context, rec *record, ns *corev1.Namespace,
 	for {
 		select {
 		case <-slow:
+			if r.arrivals.crowded() { // then all are slow, and one more write for each would make them slower
+				slow = time.After(patience)
+				continue
+			}
 			_ = r.publish(ctx, rec, ns) // the settled phase is published, and retried, afterwards
 		case result := <-results:
 			parts := slices.Clone(rec.status.Parts) // readers hold the old slice

@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// reconcile brings one name to the state that its namespace implies.
-func (r *Registry) reconcile(ctx context.Context, name string) error {
+// reconcile brings one name to the state that its namespace implies. seen is when its turn came.
+func (r *Registry) reconcile(ctx context.Context, name string, seen time.Time) error {
 	ns, rec := r.opts.Namespaces.Get("", name), r.lookup(name)
 	if rec != nil {
 		own := ns
@@ -34,7 +34,7 @@ func (r *Registry) reconcile(ctx context.Context, name string) error {
 	case r.opts.Policy.wants(ns):
 		if rec == nil || rec.status.Phase == Removed {
 			rec = r.discover(rec, ns)
-			defer r.metrics.observeOnboarding(rec, time.Now())
+			defer r.metrics.observeOnboarding(rec, seen)
 		}
 		err = r.register(ctx, rec, ns)
 	case rec != nil && rec.serving:

@@ -46,6 +46,8 @@ type Registry struct {
 	metrics *metrics
 	synced  chan struct{}
 
+	arrivals, changes *lane
+
 	mu      sync.RWMutex
 	records map[string]*record
 	// initial holds the namespaces found at start that have not had their first turn.
@@ -70,6 +72,7 @@ type record struct {
 // NewRegistry returns a registry that follows the namespaces once it runs.
 func NewRegistry(opts Options) *Registry {
 	r := &Registry{opts: opts, synced: make(chan struct{}), records: map[string]*record{}, initial: map[string]bool{}, doubted: map[string]bool{}}
+	r.arrivals, r.changes = newLane(), newLane()
 	r.metrics = newMetrics(opts.Metrics, r)
 	r.queue = work.NewQueue(work.Options{Log: opts.Log}, r.turn)
 	opts.Policy.onChange(opts.Namespaces, r.queue.Add)
@@ -102,7 +105,12 @@ func (r *Registry) turn(ctx context.Context, name string) error {
 		}
 		delete(r.doubted, name)
 	})
-	err := r.reconcile(ctx, name)
+	var err error
+	if lane, seen := r.laneOf(name), time.Now(); lane == nil {
+		err = r.reconcile(ctx, name, seen)
+	} else {
+		err = lane.pass(ctx, func() error { return r.reconcile(ctx, name, seen) })
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if rec := r.records[name]; rec != nil {

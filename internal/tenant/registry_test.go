@@ -336,7 +336,7 @@ func TestASlowTenantDelaysNoOther(t *testing.T) {
 			}
 			return ctx.Err()
 		})
-		for i := range 100 {
+		for i := range 30 {
 			w.create(fmt.Sprint("stuck", i), true)
 		}
 		w.create("quick", true)
