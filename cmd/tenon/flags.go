@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"runtime/debug"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -16,12 +15,10 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
-
-// gcPercent trades memory for calls: every collection also walks the caches.
-const gcPercent = 200
 
 // flags defines those that several commands share, and checks them once they are parsed.
 type flags struct {
@@ -38,10 +35,7 @@ func (f *flags) check(check func() error) { f.checks = append(f.checks, check) }
 
 // apply finishes the values, and reports every one that is wrong.
 func (f *flags) apply() error {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
-	var errs []error
+	errs := []error{lifecycle.TuneCollector()}
 	for _, check := range f.checks {
 		errs = append(errs, check())
 	}

@@ -117,6 +117,8 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: POD_MEMORY_LIMIT
+              valueFrom: {resourceFieldRef: {resource: limits.memory}}
             # Set even if empty, because unset means "default".
             - name: FISSION_RESOURCE_NAMESPACES
               value: {{ join "," $root.Values.tenants.namespaces | quote }}
