@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -231,7 +232,8 @@ func (r *replica) check() error {
 	select {
 	case <-r.ended:
 		log, _ := os.ReadFile(r.log)
-		return fmt.Errorf("the %s has ended, with %s:\n%s", r.role, r.cmd.ProcessState, log[max(len(log)-2000, 0):])
+		log = bytes.TrimSpace(log)
+		return fmt.Errorf("the %s has ended, with %s. The last line of %s is: %s", r.role, r.cmd.ProcessState, r.log, log[bytes.LastIndexByte(log, '\n')+1:])
 	default:
 		return nil
 	}
