@@ -3,10 +3,8 @@ package embedded
 import (
 	"context"
 	"net/http"
-	"path"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/server/v3/embed"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -25,11 +23,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/turns"
 )
 
-const (
-	etcdPrefix = "/registry"
-	// countedWriteTime bounds a write that holds a turn.
-	countedWriteTime = 30 * time.Second
-)
+// countedWriteTime bounds a write that holds a turn.
+const countedWriteTime = 30 * time.Second
 
 // quotas holds each tenant to its plan's counts of objects.
 //
@@ -90,17 +85,14 @@ func (q *quotas) admit(ctx context.Context, a admission.Attributes, ns *corev1.N
 	return nil
 }
 
-func (a *allowance) folder() string {
-	return path.Join(etcdPrefix, a.kind.GroupResource().Group, a.kind.Plural, a.namespace)
-}
+func (a *allowance) folder() string { return folderOf(a.kind.GroupResource(), a.namespace) }
 
 func (q *quotas) check(ctx context.Context, a *allowance) error {
-	const afterSlash = "0"
-	found, err := q.etcd.Server.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte(a.folder() + "/"), RangeEnd: []byte(a.folder() + afterSlash), CountOnly: true})
+	count, err := countKeys(ctx, q.etcd, a.folder())
 	if err != nil {
 		return err
 	}
-	if err := a.kind.Check(a.quotas, int(found.Count)); err != nil {
+	if err := a.kind.Check(a.quotas, count); err != nil {
 		return apierrors.NewForbidden(a.kind.GroupResource(), a.name, err)
 	}
 	return nil

@@ -25,6 +25,9 @@ import (
 	"github.com/tenon-faas/tenon/internal/work"
 )
 
+// sweepers is how many namespaces are emptied at once. Their deletes share each wait for the disk.
+const sweepers = 16
+
 // sweeper does the job of a cluster's namespace controller: it empties each
 // terminating namespace, and then lets it go.
 type sweeper struct {
@@ -42,7 +45,7 @@ func newSweeper(api *apiserver.CustomResourceDefinitions, core coreclient.CoreV1
 }
 
 func (s *sweeper) run(ctx context.Context) {
-	queue := work.NewQueue(work.Options{Workers: 4, MaxBackoff: 2 * time.Second, Log: s.log.With("queue", "namespace deletion")}, s.sweep)
+	queue := work.NewQueue(work.Options{Workers: sweepers, MaxBackoff: 2 * time.Second, Log: s.log.With("queue", "namespace deletion")}, s.sweep)
 	enqueue := func(obj any) { queue.Add(obj.(*corev1.Namespace).Name) }
 	terminating := fields.OneTermEqualSelector("status.phase", string(corev1.NamespaceTerminating))
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
@@ -100,18 +103,20 @@ func (s *sweeper) resources() ([]schema.GroupVersionResource, error) {
 	return all, nil
 }
 
+// empty asks etcd first, since a namespace has nothing of most resources, and a list costs many times as much.
 func (s *sweeper) empty(ctx context.Context, resource schema.GroupVersionResource, namespace string) error {
-	objects := s.objects.Resource(resource).Namespace(namespace)
-	for deleted := false; ; deleted = true {
-		left, err := objects.List(ctx, metav1.ListOptions{Limit: 1})
-		switch {
-		case err != nil || len(left.Items) == 0:
-			return err
-		case deleted:
-			return fmt.Errorf("%s %q waits for its finalizers", resource.Resource, left.Items[0].Name)
-		}
-		if err := objects.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
-			return err
-		}
+	count := func() (int, error) {
+		return countKeys(ctx, s.gate.quotas.etcd, folderOf(resource.GroupResource(), namespace))
 	}
+	if n, err := count(); err != nil || n == 0 {
+		return err
+	}
+	if err := s.objects.Resource(resource).Namespace(namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
+		return err
+	}
+	left, err := count()
+	if left > 0 {
+		return fmt.Errorf("%d %s wait for their finalizers", left, resource.Resource)
+	}
+	return err
 }
