@@ -51,7 +51,7 @@ func (c *Conn) newSession() {
 }
 
 // Connect connects within the process.
-func (s *Server) Connect() *Conn { return connect("", 1, nats.InProcessServer(s.nats)) }
+func (s *Server) Connect() *Conn { return connect("", 1, nats.InProcessServer(s)) }
 
 // Dial connects to a server that Listen has started.
 func Dial(address string, config *tls.Config) *Conn {

@@ -99,7 +99,7 @@ func TestKeyedRecords(t *testing.T) {
 	own, err := Embed(t.TempDir(), quiet())
 	testenv.Must(t, err)
 	defer own.Close()
-	if !own.nats.JetStreamConfig().SyncAlways {
+	if !own.running.Load().JetStreamConfig().SyncAlways {
 		t.Error("the server acknowledges what is not on the disk")
 	}
 	conn := own.Connect()
@@ -232,7 +232,7 @@ func TestAReplicatedStreamOutlivesAServer(t *testing.T) {
 		servers, urls = append(servers, theirs), append(urls, theirs.Addr())
 	}
 	testenv.Eventually(t, func() error {
-		if !slices.ContainsFunc(servers, func(s *Server) bool { return len(s.nats.JetStreamClusterPeers()) == 3 }) {
+		if !slices.ContainsFunc(servers, func(s *Server) bool { return len(s.running.Load().JetStreamClusterPeers()) == 3 }) {
 			return errors.New("the servers have not found each other")
 		}
 		return nil
