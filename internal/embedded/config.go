@@ -45,7 +45,7 @@ func newAPIServer(opts Options, etcdURL string, gate *namespaceGate, views *view
 	cfg.LongRunningFunc = filters.BasicLongRunningRequestCheck(sets.NewString("watch"), sets.NewString(logSubresource))
 	cfg.AdmissionControl = gate
 	cfg.BuildHandlerChainFunc = func(api http.Handler, c *server.Config) http.Handler {
-		return withPackageStatus(server.DefaultBuildHandlerChain(withAllowance(views.guard(api)), c))
+		return withPackageStatus(server.DefaultBuildHandlerChain(withAllowance(views.guard(withRoom(api, opts.EtcdDir))), c))
 	}
 	cfg.Authentication.Authenticator = operatorAuthenticator(opts.Token)
 	cfg.Authorization.Authorizer = authorizerfactory.NewAlwaysAllowAuthorizer()

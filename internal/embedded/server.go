@@ -44,6 +44,9 @@ type Server struct {
 
 // Start returns once every kind is served. Ending ctx cancels only the start.
 func Start(ctx context.Context, opts Options) (*Server, error) {
+	if err := checkRoom(filepath.Dir(opts.EtcdDir)); err != nil {
+		return nil, err
+	}
 	socket := url.URL{Scheme: "unix", Path: filepath.Join(opts.SocketDir, "etcd")}
 	etcd, err := startEtcd(ctx, opts.EtcdDir, socket)
 	if err != nil {
@@ -68,6 +71,7 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 	prepared := api.GenericAPIServer.PrepareRun()
 	wg.Go(func() { s.failed <- prepared.RunWithContext(running) })
 	wg.Go(func() { compact(running, etcd, opts.Log) })
+	wg.Go(func() { keepReserve(running, etcd, opts.Log) })
 
 	// Not ctx: the API server exits the process when it is stopped during its start hooks.
 	sweeper, err := bootstrap(running, api, gate, opts.Log)
