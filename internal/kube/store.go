@@ -22,9 +22,9 @@ type Store[T client.Object] struct {
 func Watch[T client.Object](c *Cluster, example T, namespace string, selectors metav1.ListOptions) *Store[T] {
 	from, resource := c.restFor(example)
 	informer := cache.NewSharedIndexInformer(
-		cache.NewFilteredListWatchFromClient(from, resource, namespace, func(opts *metav1.ListOptions) {
+		untilReachable(cache.NewFilteredListWatchFromClient(from, resource, namespace, func(opts *metav1.ListOptions) {
 			opts.LabelSelector, opts.FieldSelector = selectors.LabelSelector, selectors.FieldSelector
-		}),
+		})),
 		example, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 	utilruntime.Must(informer.SetTransform(strip)) // fails only once started
 	c.informers = append(c.informers, informer)
