@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
@@ -11,6 +13,12 @@ import (
 	"github.com/tenon-faas/tenon/internal/live"
 	"github.com/tenon-faas/tenon/internal/refusal"
 	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+const (
+	// deletingAnnotation is on the settings from the start of a delete. They expire deletingTime later.
+	deletingAnnotation = "tenon.dev/deleting"
+	deletingTime       = 10 * time.Second
 )
 
 // Delete removes a function with its triggers, packages, archives and logs.
@@ -26,6 +34,9 @@ func (s *Service) Delete(ctx context.Context, t tenant.Tenant, name string) (*fi
 		if beingCreated(r.settings) {
 			return overtaken(name)
 		}
+		if err := s.condemn(ctx, r); err != nil {
+			return err
+		}
 		return s.carryOut(ctx, r, true)
 	})
 	if err != nil {
@@ -34,6 +45,27 @@ func (s *Service) Delete(ctx context.Context, t tenant.Tenant, name string) (*fi
 	s.Witnesses.Await(ctx, r.change)
 	s.free(ctx, t, r)
 	return r.function, nil
+}
+
+// condemn has the function expire, so that the scheduler ends a delete which is cut short.
+func (s *Service) condemn(ctx context.Context, r *removal) error {
+	if !r.settings.MadeFor(r.function) || r.settings.Labels[functionLabel] == "" {
+		return nil
+	}
+	before := r.settings.DeepCopy()
+	metav1.SetMetaDataAnnotation(&r.settings.ObjectMeta, deletingAnnotation, "true")
+	r.settings.Spec.ExpiresAt = &metav1.Time{Time: time.Now().Add(deletingTime)}
+	err := s.Client.Patch(ctx, r.settings, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	if apierrors.IsNotFound(err) {
+		return overtaken(r.name)
+	}
+	return err
+}
+
+// doomed reports whether f is what a create or a delete has left, and is about to expire.
+func doomed(f *Function) bool {
+	return f.Settings.MadeFor(f.Function) && f.Settings.Spec.ExpiresAt != nil &&
+		f.Settings.Annotations[creatingAnnotation]+f.Settings.Annotations[deletingAnnotation] != ""
 }
 
 // Expire deletes a function if its stored settings say that its time is up.

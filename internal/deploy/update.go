@@ -62,6 +62,9 @@ func (s *Service) update(ctx context.Context, t tenant.Tenant, name string, chan
 		if beingCreated(before.Settings) {
 			return overtaken(name)
 		}
+		if doomed(before) {
+			return refusal.NotFound("function", name)
+		}
 		if history := before.History(); changes.Replaces != 0 && history[len(history)-1].Number != changes.Replaces {
 			return refusal.Taken("the current revision is %d, and not %d; look at what has changed, and send it again", history[len(history)-1].Number, changes.Replaces)
 		}
@@ -126,6 +129,8 @@ func ownSettings(t tenant.Tenant, f *Function) *tenonv1.FunctionSettings {
 		}
 		metav1.SetMetaDataAnnotation(&settings.ObjectMeta, tenonv1.PairAnnotation, f.Annotations[tenonv1.PairAnnotation])
 		settings.Spec.ExpiresAt = nil
+		delete(settings.Annotations, creatingAnnotation)
+		delete(settings.Annotations, deletingAnnotation)
 	}
 	return settings
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/tenon-faas/tenon/internal/async"
+	"github.com/tenon-faas/tenon/internal/deploy"
 	"github.com/tenon-faas/tenon/internal/egress"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/trigger/canary"
@@ -21,6 +22,7 @@ func (s *server) wireTriggers(r *roles) {
 		Run(context.Context)
 	}{
 		timer.New(timer.Options{Cluster: r.cluster, Router: r.router, Expirer: r.functions, Plans: plans, Metrics: r.metrics, Log: log}),
+		deploy.NewJanitor(r.cluster, r.functions),
 		async.NewCourier(async.CourierOptions{Store: r.calls, Router: r.router, Namespaces: r.cluster.Namespaces, Metrics: r.metrics, Log: log}),
 		queue.New(queue.Options{
 			Settings: cfg.Queues, Cluster: r.cluster, Router: r.router, Plans: plans, Metrics: r.metrics, Log: log,
