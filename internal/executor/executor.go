@@ -19,6 +19,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/executor/standby"
 	"github.com/tenon-faas/tenon/internal/fair"
 	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/live"
 	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/secrets"
@@ -50,6 +51,9 @@ type Options struct {
 	Standby standby.Bounds
 	// Routers is set for a backend whose instances are Shared.
 	Routers Routers
+	// TookOver, if set, is closed once the instances that were found and not adopted take no calls. No status is
+	// written before, since a new revision there promises that no new call reaches an earlier one.
+	TookOver <-chan struct{}
 	// QuotaReached, if set, hears of each start that a quota of its tenant's plan holds up. It must not block.
 	QuotaReached func(t tenant.Tenant, quota string, limit, used int64)
 	Metrics      prometheus.Registerer
@@ -105,7 +109,10 @@ func New(opts Options) *Executor {
 func (e *Executor) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	wg.Go(func() { e.syncs.Run(ctx) })
-	wg.Go(func() { e.reports.Run(ctx) })
+	if e.opts.TookOver != nil {
+		_ = lifecycle.Await(ctx, e.opts.TookOver) // the queue must run even so, to shut down
+	}
+	e.reports.Run(ctx)
 	wg.Wait()
 	wg.Go(e.standbys.Close)
 	for t := range e.tenants.All() {

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/netip"
 	"path/filepath"
-	"sync/atomic"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/admin"
@@ -85,7 +84,8 @@ type controllers struct {
 	operatorRoutes admin.Routes
 
 	follower *tenant.Follower
-	leading  atomic.Bool
+	// tookOver is closed once this replica leads, and has dealt with the instances of the last.
+	tookOver chan struct{}
 }
 
 // Run stands by or leads, until ctx ends or the lead is lost.
@@ -102,7 +102,7 @@ func (c *Controller) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	all := &controllers{scratch: filepath.Join(c.ScratchDir, "tenon"), services: http.NewServeMux(), operatorRoutes: admin.Routes{}}
+	all := &controllers{scratch: filepath.Join(c.ScratchDir, "tenon"), services: http.NewServeMux(), operatorRoutes: admin.Routes{}, tookOver: make(chan struct{})}
 	if all.cluster, err = kube.New(config); err != nil {
 		return err
 	}
@@ -167,7 +167,7 @@ func (c *Controller) lead(ctx context.Context, p *process, all *controllers) err
 	}
 	adopted, orphans := all.backend.Settle()
 	c.Log.Info("took over the instances", "adopt", adopted, "cleanup", orphans)
-	all.leading.Store(true)
+	close(all.tookOver)
 
 	listener, err := net.Listen("tcp", c.ListenAddr)
 	if err != nil {
@@ -187,10 +187,12 @@ func (c *Controller) lead(ctx context.Context, p *process, all *controllers) err
 }
 
 func (all *controllers) tenants() admin.Tenants {
-	if all.leading.Load() {
+	select {
+	case <-all.tookOver:
 		return all.registry
+	default:
+		return all.follower
 	}
-	return all.follower
 }
 
 func (all *controllers) Get(name string) (tenant.Status, bool) { return all.tenants().Get(name) }

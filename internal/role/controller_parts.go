@@ -72,7 +72,7 @@ func (c *Controller) wire(p *process, all *controllers) error {
 	}
 	all.hub = dispatch.NewHub()
 	all.executor = executor.New(executor.Options{
-		Cluster: cluster, Backend: all.backend, Code: cache, Plans: plans, Routers: all.hub, QuotaReached: all.billing.QuotaReached,
+		Cluster: cluster, Backend: all.backend, Code: cache, Plans: plans, Routers: all.hub, TookOver: all.tookOver, QuotaReached: all.billing.QuotaReached,
 		MaxInstances: c.MaxInstances, MaxStarts: c.MaxInstances, MaxClaims: parallelPods, MaxSpareStarts: parallelPods, Standby: c.Standby,
 		FunctionSeries: c.FunctionSeries, Metrics: p.metrics, Log: c.Log,
 	})
@@ -147,6 +147,7 @@ func (c *Controller) wireTriggers(p *process, all *controllers, policies *egress
 		Run(context.Context)
 	}{
 		timer.New(timer.Options{Cluster: cluster, Plans: plans, Router: calls, Expirer: expirer, Metrics: p.metrics, Log: c.Log}),
+		deploy.NewJanitor(cluster, expirer),
 		async.NewCourier(async.CourierOptions{Store: stored, Router: calls, Namespaces: cluster.Namespaces, Metrics: p.metrics, Log: c.Log}),
 		queue.New(queue.Options{
 			Settings: c.Queues, Cluster: cluster, Router: calls, Plans: plans, Metrics: p.metrics, Log: c.Log,

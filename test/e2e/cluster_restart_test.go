@@ -5,8 +5,6 @@ package e2e
 import (
 	"cmp"
 	"fmt"
-	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -46,6 +44,7 @@ func TestClusterARestartedControllerAdopts(t *testing.T) {
 	sp.get("/secret").want(t, 200, `"secret":"one"`)
 	sp.warm("deleted", nil)
 	sp.warm("changed", nil)
+	revision := sp.awaitFunction("changed", "Deployed")
 	pooled := sp.warm("pooled", withPool(1))
 	r.awaitMetric(t, "tenon_pooled_instances", 1)
 	spare, orphan := sp.instances("managed", "true")[0], sp.pod("deleted")
@@ -70,6 +69,10 @@ func TestClusterARestartedControllerAdopts(t *testing.T) {
 	r.awaitMetric(t, "tenon_queued_calls", 1)
 
 	r.scaleControllers(t, 2)
+	testenv.Eventually(t, func() error {
+		return same("the change is acknowledged", sp.awaitFunction("changed", "Deployed") != revision, true)
+	})
+	sp.get("/changed").want(t, 200, "new code")
 	(<-cold).want(t, 200, "waited")
 	r.awaitReady(t)
 	r.awaitOutput(t, "adopt=23 cleanup=2")
@@ -78,7 +81,6 @@ func TestClusterARestartedControllerAdopts(t *testing.T) {
 		w.sp.get("/"+w.name).want(t, 200, w.id)
 	}
 	sp.get("/pooled").want(t, 200, pooled)
-	sp.get("/changed").want(t, 200, "new code")
 	sp.await("/secret", 200, `"secret":"two"`)
 	testenv.Eventually(t, func() error { return same("the orphan is gone", apierrors.IsNotFound(sp.read(&orphan)), true) })
 	equal(t, "connections to a pod with forged labels", contacts(), "0")
@@ -145,11 +147,7 @@ func TestClusterRuntimeClass(t *testing.T) {
 }
 
 func TestClusterWithoutTheAPIServer(t *testing.T) {
-	command := os.Getenv("TENON_TEST_SIGNAL_API")
-	if command == "" {
-		testenv.Missing(t, "TENON_TEST_SIGNAL_API, a command that sends the signal $1 to the API server")
-	}
-	signal := func(name string) { testenv.Must(t, exec.Command("sh", "-c", command, "sh", name).Run()) }
+	signal := power(t, "TENON_TEST_SIGNAL_API", "sends the signal $1 to the API server")
 	r := cluster(t)
 	r.clear(t)
 	sp := r.tenant(t)

@@ -106,16 +106,26 @@ func (i *instance) adopt() executor.Shared {
 }
 
 // Settle cleans up what nobody has adopted, and returns both counts. It is for
-// when every tenant has had its first turn.
+// when every tenant has had its first turn. Routers may still know those pods,
+// so it returns only when the ones that run a function take no more calls.
 func (b *Backend) Settle() (adopted, orphans int) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	for i := range b.found {
-		go i.dispose()
-	}
-	orphans = len(b.found)
+	adopted, left := b.adopted, slices.Collect(maps.Keys(b.found))
 	clear(b.found)
-	return b.adopted, orphans
+	b.mu.Unlock()
+	var group errgroup.Group
+	group.SetLimit(parallelSurveys)
+	for _, i := range left {
+		group.Go(func() error {
+			if i.record.Function != "" {
+				i.CloseIfIdle(0)
+			}
+			go i.dispose()
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return adopted, len(left)
 }
 
 // dispose lets an orphan's calls finish, since routers may still have known it.
