@@ -348,6 +348,19 @@ func TestACallThatIsNotSentSpendsNoOnceOnlyInstance(t *testing.T) {
 	}
 }
 
+func TestALeaseSaysWhoseItsInstanceIs(t *testing.T) {
+	w := newWorld(t)
+	view := viewOf(1, w.pod())
+	view.Tenant = "its-uid"
+	w.show(view)
+	l, err := w.router(1).Acquire(t.Context(), "acme", "hello")
+	testenv.Must(t, err)
+	defer l.Release()
+	if l.Tenant() != view.Tenant {
+		t.Errorf("the tenant is %q", l.Tenant())
+	}
+}
+
 func TestARuntimeThatTakesNoCodeOverHTTPHasEveryPath(t *testing.T) {
 	w := newWorld(t)
 	w.show(viewOf(1, w.pod()))

@@ -132,7 +132,7 @@ func (f *function) lease(a *attempt) *lease {
 	if best == nil {
 		return nil
 	}
-	l := &lease{function: f, instance: best, attempt: a, limit: f.view.Limit, guarded: f.view.Specializes, memory: f.view.Memory}
+	l := &lease{function: f, instance: best, attempt: a, tenant: f.view.Tenant, limit: f.view.Limit, guarded: f.view.Specializes, memory: f.view.Memory}
 	l.cold, best.used = !best.used && a.number > 0, true
 	if best.hasTurn {
 		l.flags, best.hasTurn = link.FlagTurn, false

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/agent/link"
 	"github.com/tenon-faas/tenon/internal/executor"
@@ -29,6 +31,7 @@ type lease struct {
 	function *function
 	instance *instance
 	attempt  *attempt
+	tenant   types.UID
 	limit    int
 	flags    byte
 	memory   int64
@@ -43,6 +46,8 @@ type lease struct {
 }
 
 func (l *lease) Function() *fissionv1.Function { return l.function.fn.Load() }
+
+func (l *lease) Tenant() types.UID { return l.tenant }
 
 func (l *lease) Memory() int64 { return l.memory }
 

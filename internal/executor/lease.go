@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/upstream"
 )
@@ -20,6 +22,8 @@ const (
 type Lease interface {
 	// Function is shared, and must not be changed.
 	Function() *fissionv1.Function
+	// Tenant is the UID of the function's namespace, or blank from a leader that does not tell it.
+	Tenant() types.UID
 	// Memory is the instance's limit in bytes.
 	Memory() int64
 	// Cold reports whether the call is the first in an instance that it had to wait for.
@@ -53,6 +57,8 @@ type lease struct {
 }
 
 func (l *lease) Function() *fissionv1.Function { return l.fn }
+
+func (l *lease) Tenant() types.UID { return l.function.tenant.tenant.UID }
 
 func (l *lease) Memory() int64 { return l.memory }
 

@@ -46,6 +46,8 @@ type Routers interface {
 // View is what a router needs to send a function's calls.
 type View struct {
 	Function types.UID
+	// Tenant is the UID of its namespace.
+	Tenant types.UID `json:",omitempty"`
 	// Limit is the most calls in one instance; Target is how many make another start.
 	Limit, Target         int
 	OnceOnly, Specializes bool
@@ -145,7 +147,7 @@ func (f *function) showRouters() {
 }
 
 func (f *function) view() View {
-	v := View{Function: f.uid, Limit: f.spec.limit, Target: f.spec.target, OnceOnly: f.spec.OnceOnly, Memory: f.spec.Template.Memory}
+	v := View{Function: f.uid, Tenant: f.tenant.tenant.UID, Limit: f.spec.limit, Target: f.spec.target, OnceOnly: f.spec.OnceOnly, Memory: f.spec.Template.Memory}
 	if f.current != nil {
 		for _, i := range f.current.ready {
 			v.Instances, v.Specializes = append(v.Instances, i.shared.Endpoint()), i.shared.Specializes()

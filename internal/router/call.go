@@ -2,6 +2,7 @@ package router
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -21,6 +22,9 @@ import (
 
 // smallBody is the size up to which a body is read before the call takes an instance.
 const smallBody = 32 << 10
+
+// errSucceeded keeps a call that one life of a namespace has admitted, and would pay for, from the code of another.
+var errSucceeded = fmt.Errorf("%w: its namespace has been made again", executor.ErrTenant)
 
 // call is one request on its way to a function and back.
 type call struct {
@@ -157,6 +161,9 @@ func (c *call) send() (*http.Response, error) {
 	var err error
 	c.trace.Queue()
 	for c.lease, err = c.router.opts.Instances.Acquire(c.in.Context(), c.namespace, c.function); err == nil; {
+		if owner := c.lease.Tenant(); owner != "" && owner != c.terms.tenant.UID {
+			return nil, errSucceeded
+		}
 		var response *http.Response
 		c.bill.since = time.Now()
 		request.Extra = c.trace.Send(appendFunction(c.headers, c.lease.Function()), c.lease.ColdStart(), c.bill.since)
