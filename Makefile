@@ -12,7 +12,7 @@ IMAGE ?= ghcr.io/tenon-faas/tenon:$(VERSION)
 IMAGE_FILE ?= bin/image.tar
 PLATFORMS ?= linux/$(shell go env GOHOSTARCH)
 
-.PHONY: run build editor image release test test-cluster lint generate check-generated bench bench-cluster clean
+.PHONY: run build editor image release test cluster-binary test-cluster faults faults-cluster lint generate check-generated bench bench-cluster bench-headline clean
 
 # More flags for `tenon serve` go in ARGS.
 run: build
@@ -57,14 +57,27 @@ test: editor node_modules
 	CGO_ENABLED=0 go test -C tools -count=1 ./image
 	GORACE=atexit_sleep_ms=0 go test $(RACE) -vet=off -count=1 -timeout 30m $(ARGS) ./...
 
-# Installs the chart in the cluster that KUBECONFIG names. docs/development.md says what that needs.
-test-cluster: export CGO_ENABLED = 0
-test-cluster: export TENON_TEST_BINARY = $(CURDIR)/bin/tenon-cluster
-test-cluster: build
+test-cluster faults-cluster: export CGO_ENABLED = 0
+test-cluster faults-cluster: export TENON_TEST_BINARY = $(CURDIR)/bin/tenon-cluster
+cluster-binary: build
 	@hack/tools.sh kubectl helm fission
-	go build -tags noserve -ldflags='-s -w' -o $(TENON_TEST_BINARY) ./cmd/tenon
+	CGO_ENABLED=0 go build -tags noserve -ldflags='-s -w' -o bin/tenon-cluster ./cmd/tenon
+
+# Installs the chart in the cluster that KUBECONFIG names. docs/development.md says what that needs.
+test-cluster: cluster-binary
 	go test -tags cluster -vet=off -count=1 -timeout 30m -parallel 4 -run '^TestCluster' $(ARGS) ./test/e2e
 	TENON_TEST_KUBECONFIG=$${KUBECONFIG:-$$HOME/.kube/config} TENON_TEST_NAMESPACE=tenon go test -tags cluster -vet=off -count=1 $(ARGS) ./test/doctor
+
+# The long forms of the fault suite. The short ones are among the tests above.
+SEED ?= 1
+DURATION ?= 20m
+faults faults-cluster: export TENON_TEST_SEED = $(SEED)
+faults faults-cluster: export TENON_TEST_DURATION = $(DURATION)
+faults: editor
+	go test $(RACE) -vet=off -count=1 -timeout 0 -v -run '^TestFaults$$' ./test/e2e
+
+faults-cluster: cluster-binary
+	go test -tags cluster -vet=off -count=1 -timeout 0 -v -run '^TestClusterFaults$$' ./test/e2e
 
 # A cache shared between checkouts names files of others, and fails once those are gone.
 lint: export GOLANGCI_LINT_CACHE = $(TOOLS)/lint-cache
@@ -81,7 +94,7 @@ lint: editor node_modules
 	npx --no-install tsc -p internal/web
 	phpcs -q
 	rubocop
-	shellcheck .ci/run hack/*.sh internal/build/scripts/*.sh
+	shellcheck .ci/run hack/*.sh bench/*.sh internal/build/scripts/*.sh
 
 generate:
 	@hack/tools.sh controller-gen
@@ -109,6 +122,10 @@ bench: build
 # Measures the chart that `make test-cluster` leaves installed.
 bench-cluster:
 	CGO_ENABLED=0 go run ./bench -cluster tenon -kubeconfig $${KUBECONFIG:-$$HOME/.kube/config} $(ARGS)
+
+# The table of docs/performance.md. CLUSTER names a script that starts a cluster.
+bench-headline:
+	bench/headline.sh $(ARGS)
 
 clean:
 	rm -rf bin dist .tools node_modules $(EDITOR_DIR)/node_modules $(BUNDLE)

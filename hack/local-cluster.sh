@@ -70,7 +70,8 @@ if ! "$CLUSTER" exec kubectl get persistentvolume storage >/dev/null 2>&1; then
 	test_images
 	"$CLUSTER" exec ip address add "$TENON_TEST_PUBLIC_IP/32" dev node0
 	"$CLUSTER" exec ip address add "$TENON_TEST_LINK_LOCAL_IP/32" dev node0
-	install -d -o 65532 "$CLUSTER_DIR/run/storage"
+	mkdir "$CLUSTER_DIR/run/storage"
+	hack/local-fault.sh disk mount
 	"$CLUSTER" exec kubectl create -f - <<YAML
 apiVersion: v1
 kind: PersistentVolume
@@ -92,8 +93,7 @@ export TENON_TEST_PHP_IMAGE=tenon.test/php:local TENON_TEST_RUBY_IMAGE=tenon.tes
 export TENON_TEST_GO_IMAGE=tenon.test/go:local TENON_TEST_ENV_IMAGE=tenon.test/env:local
 export TENON_TEST_COMPOSER_IMAGE=tenon.test/composer:local TENON_TEST_BUILDER_IMAGE=tenon.test/builder:local
 
-# The cluster's own processes, by the ids that it has recorded.
-read -r init _ <"$CLUSTER_DIR/run/init"
-api=$(awk '$1 == "kube-apiserver" {print $2}' "$CLUSTER_DIR/run/daemons")
-export TENON_TEST_SIGNAL_API="nsenter --target $init --pid kill -s \"\$1\" $api"
+fault=$(printf %q "$PWD/hack/local-fault.sh")
+export TENON_TEST_SIGNAL_API="$fault signal \"\$1\" kube-apiserver" TENON_TEST_KILL_CONTAINER="$fault kill \"\$1\""
+export TENON_TEST_CONTROL_PLANE="$fault control-plane \"\$@\"" TENON_TEST_CUT_API="$fault cut \"\$@\"" TENON_TEST_STORAGE_DISK="$fault disk \"\$1\""
 "$CLUSTER" exec "$@"

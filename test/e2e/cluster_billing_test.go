@@ -21,13 +21,20 @@ func init() {
 	}
 }
 
-func TestClusterBillsWhatItServed(t *testing.T) {
-	const calls = 100_000
-	r, hooks := cluster(t), startReceiver(t)
+// billTo upgrades the release to send its usage, every second, to a new receiver.
+func (r *release) billTo(t *testing.T) *receiver {
+	hooks := startReceiver(t)
 	own := &space{t, r.server, releaseNamespace}
 	secret := &corev1.Secret{ObjectMeta: own.meta("test-hooks"), StringData: map[string]string{"secret": hookSecret}}
 	testenv.Must(t, client.IgnoreAlreadyExists(r.kube.Create(t.Context(), secret)))
 	testenv.Must(t, upgrade("billing.hookURLs={"+hooks.url+"}", "billing.existingSecret="+secret.Name, "controller.extraArgs={--usage-period=1s}"))
+	return hooks
+}
+
+func TestClusterBillsWhatItServed(t *testing.T) {
+	const calls = 100_000
+	r := cluster(t)
+	hooks := r.billTo(t)
 	r.awaitReady(t)
 	sp := r.tenant(t)
 	instance := sp.warm("w", nil)

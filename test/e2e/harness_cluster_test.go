@@ -30,6 +30,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
@@ -169,6 +170,7 @@ func (r *release) followLogs(ctx context.Context, namespace, label string) {
 	for ctx.Err() == nil {
 		events, err := r.kube.Watch(ctx, &corev1.PodList{}, client.InNamespace(namespace), client.HasLabels{label}, fromCache())
 		if err != nil {
+			lifecycle.Sleep(ctx, 200*time.Millisecond)
 			continue
 		}
 		for event := range events.ResultChan() {
@@ -187,7 +189,14 @@ func (r *release) followLogs(ctx context.Context, namespace, label string) {
 	}
 }
 
+// copyLog takes a log up again where a restart of the API server has broken it off.
 func (r *release) copyLog(ctx context.Context, pod *corev1.Pod, container string) {
+	for copied := 0; r.copyRest(ctx, pod, container, &copied) != nil; {
+		lifecycle.Sleep(ctx, time.Second)
+	}
+}
+
+func (r *release) copyRest(ctx context.Context, pod *corev1.Pod, container string, copied *int) (broken error) {
 	var log io.ReadCloser
 	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, time.Minute, true, func(context.Context) (_ bool, err error) {
 		if log, err = r.core.Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: container, Follow: true}).Stream(ctx); apierrors.IsNotFound(err) {
@@ -196,16 +205,24 @@ func (r *release) copyLog(ctx context.Context, pod *corev1.Pod, container string
 		return err == nil, nil // a kubelet can be behind the status that it has written
 	})
 	if err != nil {
-		return
+		return nil
 	}
 	defer log.Close()
 	prefix := "line="
 	if pod.Namespace == releaseNamespace {
 		prefix = ""
 	}
-	for lines := bufio.NewScanner(log); lines.Scan(); {
-		_, _ = fmt.Fprintln(r.output, prefix+lines.Text())
+	lines := bufio.NewScanner(log)
+	for n := 1; lines.Scan(); n++ {
+		if n > *copied {
+			*copied = n
+			_, _ = fmt.Fprintln(r.output, prefix+lines.Text())
+		}
 	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return nil
+	}
+	return lines.Err()
 }
 
 func (r *release) close() error {

@@ -37,7 +37,19 @@ func TestEgress(t *testing.T) {
 		runInOwnNetwork(t)
 		return
 	}
-	held := buildWorld(t)
+	// For each request for /hold the site sends a channel, and answers when that is closed.
+	held := make(chan chan struct{})
+	buildWorld(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/hold" {
+			release := make(chan struct{})
+			held <- release
+			select {
+			case <-release:
+			case <-r.Context().Done():
+			}
+		}
+		serveWorld(w, r)
+	}))
 	flags := []string{"--admin-addr", ":0"}
 	asEachUser(t, flags, func(t *testing.T, s *server) { checkEgress(t, s, s.attr != nil, held) })
 	t.Run("as an ordinary user who may open the tun device", func(t *testing.T) {
@@ -118,11 +130,11 @@ func runInOwnNetwork(t *testing.T) {
 	if err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()+" ") {
 		t.Fatalf("%v\n%s", err, out)
 	}
+	t.Logf("%s", out)
 }
 
 // buildWorld links this namespace, the machine, to a second one with a web server and a name server.
-// For each request for /hold it sends a channel, and answers when that is closed.
-func buildWorld(t *testing.T) <-chan chan struct{} {
+func buildWorld(t *testing.T, site http.Handler) {
 	t.Helper()
 	ip := func(commands string) error {
 		cmd := exec.Command("ip", "-batch", "-")
@@ -166,22 +178,9 @@ func buildWorld(t *testing.T) <-chan chan struct{} {
 	testenv.Must(t, syscall.Mount("tmpfs", "/dev/net", "tmpfs", 0, "mode=0755"))
 	testenv.Must(t, syscall.Mknod("/dev/net/tun", syscall.S_IFCHR|0o600, 10<<8|200))
 
-	held := make(chan chan struct{})
-	site := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/hold" {
-			release := make(chan struct{})
-			held <- release
-			select {
-			case <-release:
-			case <-r.Context().Done():
-			}
-		}
-		serveWorld(w, r)
-	})
 	go func() { _ = http.Serve(web, site) }()
 	go func() { _ = http.Serve(otherPort, site) }()
 	go serveNames(names)
-	return held
 }
 
 func serveWorld(w http.ResponseWriter, r *http.Request) {

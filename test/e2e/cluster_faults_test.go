@@ -1,0 +1,356 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/admin"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/faults/history"
+)
+
+func TestClusterFaults(t *testing.T) {
+	if os.Getenv("TENON_TEST_PUBLIC_IP") == "" {
+		testenv.Missing(t, "TENON_TEST_PUBLIC_IP, at which functions reach the witness")
+	}
+	r := cluster(t)
+	hooks := r.billTo(t)
+	r.clear(t)
+
+	listener, err := net.Listen("tcp", net.JoinHostPort(os.Getenv("TENON_TEST_PUBLIC_IP"), "0"))
+	testenv.Must(t, err)
+	tr := newTrial(t, r.server, r, hooks, "http://"+listener.Addr().String())
+	witness := &httptest.Server{Listener: listener, Config: &http.Server{Handler: tr}}
+	witness.Start()
+	defer witness.Close()
+
+	// Those that can cut a change short come first, since what that leaves takes most of a minute to expire.
+	faults := []fault{
+		{"kill the consoles", true, r.killConsoles},
+		{"cut the watches and restart the API server", true, r.cutWatches},
+		{"restart etcd", true, r.restartEtcd},
+		{"kill the leader", true, r.killLeader},
+		{"kill a router", false, r.killRouter},
+		{"kill storage", true, r.killStorage},
+		{"take storage away", true, r.takeStorageAway},
+		{"fill the disk", true, r.fillStorage},
+		{"delete the functions' pods", false, r.deleteInstances},
+		{"delete a pod of each role", true, r.deleteRoles},
+	}
+	if tr.duration > 0 { // a second restart within two minutes has Kubernetes' own programs back off for long
+		faults = append(faults, fault{"restart the API server", true, r.restartAPIServer})
+	}
+	tr.run(t, faults)
+}
+
+// power returns a command that the cluster's owner has handed over in a variable.
+func power(t *testing.T, variable, does string) func(args ...string) {
+	t.Helper()
+	command := os.Getenv(variable)
+	if command == "" {
+		testenv.Missing(t, variable+", a command that "+does)
+	}
+	return func(args ...string) {
+		t.Helper()
+		if out, err := exec.Command("sh", append([]string{"-c", command, "sh"}, args...)...).CombinedOutput(); err != nil {
+			t.Fatalf("%s %q: %v\n%s", variable, args, err, out)
+		}
+	}
+}
+
+func containerKiller(t *testing.T) func(args ...string) {
+	return power(t, "TENON_TEST_KILL_CONTAINER", "sends SIGKILL to the container with the id $1")
+}
+
+func controlPlane(t *testing.T) func(args ...string) {
+	return power(t, "TENON_TEST_CONTROL_PLANE", "does $1, stop or start, to $2, etcd or kube-apiserver")
+}
+
+func routerURL(pod corev1.Pod) string { return "http://" + pod.Status.PodIP + ":8888" }
+
+func containerOf(pod corev1.Pod) string { return pod.Status.ContainerStatuses[0].ContainerID }
+
+func (r *release) routerURLs(t *testing.T) (urls []string) {
+	for _, pod := range r.pods(t, routers) {
+		urls = append(urls, routerURL(pod))
+	}
+	return urls
+}
+
+func (r *release) instanceCount(t *testing.T) int { return r.running(t) }
+
+// mend waits until every role is ready. It deletes a pod that has ended so often that the kubelet makes it wait.
+func (r *release) mend(t *testing.T, tr *trial) {
+	t.Helper()
+	tr.await(t, func() error {
+		var list corev1.PodList
+		err := r.kube.List(t.Context(), &list, client.InNamespace(releaseNamespace))
+		for _, pod := range list.Items {
+			statuses := pod.Status.ContainerStatuses
+			if len(statuses) > 0 && statuses[0].RestartCount > 0 && statuses[0].State.Running == nil {
+				_ = r.kube.Delete(t.Context(), &pod)
+			}
+			err = cmp.Or(err, same(pod.Name+" is ready", pod.DeletionTimestamp == nil && len(statuses) > 0 && statuses[0].Ready, true))
+		}
+		return err
+	})
+	r.awaitReady(t)
+}
+
+// kill returns once the kubelet has said that each pod's container died of SIGKILL.
+func (r *release) kill(t *testing.T, tr *trial, send func(...string), pods ...corev1.Pod) (evidence string) {
+	t.Helper()
+	tr.inAChange(t)
+	for _, pod := range pods {
+		_, id, _ := strings.Cut(containerOf(pod), "://")
+		send(id)
+	}
+	for _, pod := range pods {
+		tr.await(t, func() error {
+			var now corev1.Pod
+			if err := r.kube.Get(t.Context(), client.ObjectKeyFromObject(&pod), &now); err != nil {
+				return err
+			}
+			status := now.Status.ContainerStatuses[0]
+			end := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated, &corev1.ContainerStateTerminated{})
+			return cmp.Or(same("the container that has ended", end.ContainerID, containerOf(pod)), same("its exit code", end.ExitCode, 137))
+		})
+		evidence += pod.Name + " "
+	}
+	return evidence + "exited with 137"
+}
+
+func (r *release) killConsoles(t *testing.T, tr *trial) string {
+	evidence := r.kill(t, tr, containerKiller(t), r.pods(t, consoles)...)
+	r.mend(t, tr)
+	return evidence
+}
+
+func (r *release) killLeader(t *testing.T, tr *trial) string {
+	evidence := r.kill(t, tr, containerKiller(t), r.leader(t))
+	r.mend(t, tr)
+	return evidence
+}
+
+func (r *release) killStorage(t *testing.T, tr *trial) string {
+	evidence := r.kill(t, tr, containerKiller(t), r.pods(t, storages)...)
+	r.mend(t, tr)
+	tr.awaitStorage(t)
+	return evidence
+}
+
+func (r *release) killRouter(t *testing.T, tr *trial) (evidence string) {
+	send, pod := containerKiller(t), r.pods(t, routers)[tr.random.IntN(2)]
+	tr.killRouter(t, routerURL(pod), func() { evidence = r.kill(t, tr, send, pod) })
+	r.mend(t, tr)
+	r.awaitServices(t, tr)
+	return evidence
+}
+
+func (r *release) takeStorageAway(t *testing.T, tr *trial) (evidence string) {
+	scale := func(replicas string) {
+		r.kubectl(t, "scale", "-n", releaseNamespace, "deployment/tenon-storage", "--replicas", replicas)
+	}
+	func() {
+		defer scale("1")
+		scale("0")
+		evidence = tr.awaitNoStorage(t, func() {})
+	}()
+	r.mend(t, tr)
+	tr.awaitStorage(t)
+	return evidence
+}
+
+func (r *release) fillStorage(t *testing.T, tr *trial) (evidence string) {
+	disk, before := power(t, "TENON_TEST_STORAGE_DISK", "does $1, fill or free, to storage's volume"), containerOf(r.pods(t, storages)[0])
+	func() {
+		defer disk("free")
+		evidence = tr.awaitNoStorage(t, func() { disk("fill") })
+	}()
+	tr.awaitStorage(t)
+	equal(t, "storage's container", containerOf(r.pods(t, storages)[0]), before)
+	return evidence
+}
+
+// deleteInstances gives every other pod no time to drain.
+func (r *release) deleteInstances(t *testing.T, tr *trial) string {
+	var list corev1.PodList
+	testenv.Must(t, r.kube.List(t.Context(), &list, client.HasLabels{kube.InstanceLabel}))
+	pods := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
+	for i, pod := range pods {
+		options := []client.DeleteOption{client.GracePeriodSeconds(0)}[:i%2]
+		testenv.Must(t, client.IgnoreNotFound(r.kube.Delete(t.Context(), &pod, options...)))
+	}
+	for _, pod := range pods {
+		tr.await(t, func() error {
+			return same(pod.Name+" is gone", apierrors.IsNotFound(r.kube.Get(t.Context(), client.ObjectKeyFromObject(&pod), &pod)), true)
+		})
+	}
+	if len(pods) < 2 {
+		return ""
+	}
+	return fmt.Sprintf("%d pods are gone", len(pods))
+}
+
+func (r *release) deleteRoles(t *testing.T, tr *trial) (evidence string) {
+	r.awaitServices(t, tr)
+	which := tr.random.IntN(2)
+	for _, pod := range []corev1.Pod{r.leader(t), r.pods(t, routers)[which], r.pods(t, consoles)[which], r.pods(t, storages)[0]} {
+		testenv.Must(t, r.kube.Delete(t.Context(), &pod))
+		evidence += pod.Name + " "
+	}
+	r.mend(t, tr)
+	tr.awaitStorage(t)
+	return evidence + "are gone"
+}
+
+// awaitServices returns once the node has caught up with the API server, so that no Service leads to a pod that is gone.
+func (r *release) awaitServices(t *testing.T, tr *trial) {
+	t.Helper()
+	service := &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: releaseNamespace, Name: unique("probe")},
+		Spec:       corev1.ServiceSpec{Selector: map[string]string{"svc": routers}, Ports: []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(9090)}}},
+	}
+	testenv.Must(t, r.kube.Create(t.Context(), service))
+	defer func() { _ = r.kube.Delete(context.Background(), service) }()
+	tr.await(t, func() error {
+		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+		defer cancel()
+		return fetch(ctx, "GET", "http://"+service.Spec.ClusterIP+"/healthz", nil).is(200)
+	})
+}
+
+// readThrough makes a request that only etcd can answer.
+func (r *release) readThrough(t *testing.T) error {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	return r.kube.Get(ctx, client.ObjectKey{Name: releaseNamespace}, &corev1.Namespace{})
+}
+
+// restartProgram returns once the API server is ready again.
+func (r *release) restartProgram(t *testing.T, tr *trial, program string) (evidence string) {
+	t.Helper()
+	do := controlPlane(t)
+	func() {
+		defer do("start", program)
+		tr.inAChange(t)
+		do("stop", program)
+		if err := r.readThrough(t); err != nil {
+			evidence = fmt.Sprintf("without %s, a read got %q", program, err)
+		}
+	}()
+	tr.await(t, func() error {
+		return cmp.Or(r.readThrough(t), r.core.RESTClient().Get().AbsPath("/readyz").Do(t.Context()).Error())
+	})
+	return evidence
+}
+
+func (r *release) restartEtcd(t *testing.T, tr *trial) string {
+	evidence := r.restartProgram(t, tr, "etcd")
+	r.mend(t, tr)
+	return evidence
+}
+
+func (r *release) restartAPIServer(t *testing.T, tr *trial) string {
+	evidence := r.restartProgram(t, tr, "kube-apiserver")
+	r.mend(t, tr)
+	return evidence
+}
+
+// cutWatches keeps roles from the API server while a namespace is made again, and until a restart has
+// emptied the history that watches resume from. The short form spares the leader, which goes on acknowledging.
+//
+// The proof that a role has listed again: it lacked a tenant, no watch can resume from before that
+// tenant, and then the same process has it.
+func (r *release) cutWatches(t *testing.T, tr *trial) (evidence string) {
+	cut := power(t, "TENON_TEST_CUT_API", "with $1 on keeps the pods at the addresses $2... from the API server, and with off lets all through")
+	controlPlane(t)
+	leader, leaderToo := r.leader(t), tr.duration > 0 && tr.random.IntN(2) == 0
+	followers := slices.DeleteFunc(r.pods(t, controllers, routers, consoles), func(pod corev1.Pod) bool { return pod.UID == leader.UID })
+	args := []string{"on", r.pods(t, storages)[0].Status.PodIP}
+	for _, pod := range followers {
+		args = append(args, pod.Status.PodIP)
+	}
+	if leaderToo {
+		args = append(args, leader.Status.PodIP)
+	}
+	var missed *space
+	has := func(pod corev1.Pod) bool {
+		_, err := admin.Client{URL: adminURL(pod), Token: r.admin.Token}.Get(t.Context(), missed.name)
+		return err == nil
+	}
+	func() {
+		defer cut("off")
+		cut(args...)
+		since := tr.Now()
+		tr.Remake()
+		tr.awaitRule(t, func(h *history.History) error {
+			return same("a namespace has been made again", slices.ContainsFunc(h.Tenants, func(old history.Tenant) bool {
+				return old.Deleted > since && slices.ContainsFunc(h.Tenants, func(t history.Tenant) bool { return t.Namespace == old.Namespace && t.Asked > old.Deleted })
+			}), true)
+		})
+		var before corev1.NamespaceList
+		testenv.Must(t, r.kube.List(t.Context(), &before, client.Limit(1)))
+		missed = r.namespace(t, unique("missed"), tenant.Label, "true")
+		evidence = r.restartProgram(t, tr, "kube-apiserver")
+		for _, kind := range []client.ObjectList{
+			&corev1.NamespaceList{}, &corev1.PodList{}, &fissionv1.FunctionList{}, &fissionv1.PackageList{}, &fissionv1.HTTPTriggerList{}, &tenonv1.FunctionSettingsList{},
+		} {
+			tr.await(t, func() error { return r.cannotResume(t, kind, before.ResourceVersion) })
+		}
+		for _, pod := range followers {
+			equal(t, pod.Name+" has the tenant that it should have missed", has(pod), false)
+		}
+	}()
+	for _, pod := range followers {
+		tr.await(t, func() error { return same(pod.Name+" has the tenant that it missed", has(pod), true) })
+	}
+	r.mend(t, tr)
+	now := r.pods(t, routers, consoles)
+	for _, pod := range followers {
+		if pod.Labels["svc"] != controllers { // which may have led since, and lost the lead
+			equal(t, pod.Name+" is the same process", slices.ContainsFunc(now, func(p corev1.Pod) bool { return containerOf(p) == containerOf(pod) }), true)
+		}
+	}
+	if evidence == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s; watches from before got 410; %d processes lacked a tenant, and then had it", evidence, len(followers))
+}
+
+// cannotResume returns nil if a watch from that version is told that it has expired.
+func (r *release) cannotResume(t *testing.T, kind client.ObjectList, version string) error {
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+	defer cancel()
+	events, err := r.kube.Watch(ctx, kind, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: version}})
+	if err == nil {
+		defer events.Stop()
+		err = apierrors.FromObject((<-events.ResultChan()).Object)
+	}
+	if apierrors.IsResourceExpired(err) {
+		return nil
+	}
+	return fmt.Errorf("a watch of %T from %s: %w", kind, version, err)
+}

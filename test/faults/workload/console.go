@@ -1,0 +1,76 @@
+package workload
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/tenon-faas/tenon/internal/account"
+	"github.com/tenon-faas/tenon/test/faults/history"
+)
+
+const jsonType = "application/json"
+
+// consoleAPI is a tenant that has a demo login and nothing else.
+type consoleAPI struct {
+	w     *Workload
+	token string
+}
+
+func (*consoleAPI) way() history.Way { return history.Console }
+
+func (c *consoleAPI) namespace() string { return account.NamespaceOf(c.token) }
+
+// prefix is the tenant's own first segment at a router.
+func (c *consoleAPI) prefix() string { return "/" + c.namespace()[len("fission-"):][:12] }
+
+func (c *consoleAPI) signUp(ctx context.Context) error {
+	_, err := c.ask(ctx, http.MethodPost, "/auth", fmt.Appendf(nil, `{"token":%q}`, c.token), jsonType, http.StatusOK)
+	return err
+}
+
+func (c *consoleAPI) deploy(ctx context.Context, d deployment) (func(context.Context) bool, error) {
+	source := c.w.source(d.Stamp)
+	body, _ := json.Marshal(map[string]any{"name": d.Name, "language": "nodejs", "code": string(source), "public": true, "methods": []string{"GET", "POST"}})
+	method, path, contentType := http.MethodPut, "/functions/"+d.Name+"/code", jsonType
+	if d.archive {
+		path = "/functions/" + d.Name + "/archive"
+		body, contentType = form("archive", zipped(source), "name", d.Name, "language", "nodejs", "public", "true", "methods", "GET,POST")
+	}
+	if !d.exists {
+		method, path = http.MethodPost, "/functions"
+	}
+	body, err := c.ask(ctx, method, path, body, contentType, http.StatusOK, http.StatusCreated)
+	var done struct{ Live bool }
+	if err == nil {
+		err = json.Unmarshal(body, &done)
+	}
+	return func(context.Context) bool { return done.Live }, err
+}
+
+func (c *consoleAPI) remove(ctx context.Context, function string) error {
+	_, err := c.ask(ctx, http.MethodDelete, "/functions/"+function, nil, jsonType, http.StatusOK, http.StatusNotFound)
+	return err
+}
+
+func (c *consoleAPI) ask(ctx context.Context, method, path string, body []byte, contentType string, wanted ...int) (_ []byte, err error) {
+	select {
+	case c.w.writing <- struct{}{}:
+	default:
+	}
+	var a answer
+	err = c.w.request(ctx, consoleTimeout, fmt.Sprint(c.token, " ", method, " ", path), func(ctx context.Context) error {
+		a = c.w.send(ctx, method, c.w.target.Console+"/console/api"+path, body, "Content-Type", contentType, "X-Auth-Token", c.token)
+		switch {
+		case slices.Contains(wanted, a.status):
+			return nil
+		case a.status == 0 && !bytes.Contains(a.body, []byte("dial tcp")), bytes.Contains(a.body, []byte("Kubernetes API")):
+			return fmt.Errorf("%w: %w", errCutShort, a.want(wanted[0]))
+		}
+		return a.want(wanted[0])
+	})
+	return a.body, err
+}

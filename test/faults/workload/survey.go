@@ -1,0 +1,122 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"reflect"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/executor/podmeta"
+	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/test/faults/history"
+)
+
+// read follows a function to its code, in storage too, and records which version that is.
+func (s *seat) read(ctx context.Context, name string) (history.Reading, error) {
+	ctx, cancel := context.WithTimeout(ctx, kubeTimeout)
+	defer cancel()
+	r, began := history.Reading{Stamp: history.Stamp{Function: s.function(name)}}, s.w.Now()
+	var fn fissionv1.Function
+	var pkg fissionv1.Package
+	err := s.w.target.Kube.Get(ctx, client.ObjectKey{Namespace: s.tenant.Namespace, Name: name}, &fn)
+	if err == nil {
+		err = s.w.target.Kube.Get(ctx, client.ObjectKey{Namespace: s.tenant.Namespace, Name: fn.Spec.Package.PackageRef.Name}, &pkg)
+	}
+	// An API server that is starting can answer 404 for a kind that it does not know yet.
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(status) {
+		err = nil
+	} else if err == nil {
+		code := answer{http.StatusOK, pkg.Spec.Deployment.Literal}
+		if id, stored := storage.ID(pkg.Spec.Deployment.URL); stored {
+			code = s.w.send(ctx, http.MethodGet, s.w.target.Storage+"?id="+id, nil)
+		}
+		if r.Version = s.w.versionOf(r.Function, code.body); code.status == http.StatusNotFound {
+			r.Damage = "its archive is gone"
+		} else if err = code.want(http.StatusOK); err == nil && r.Version == 0 {
+			r.Damage = "its code is none that was deployed"
+		}
+	}
+	if r.Span = s.w.Since(began); err == nil {
+		s.w.Write(func(h *history.History) { h.Readings = append(h.Readings, r) })
+	}
+	return r, err
+}
+
+// Revisit reads each function that the remaining tenants have had, and calls it at each router. It is for after Stop.
+func (w *Workload) Revisit(ctx context.Context, routers []string) error {
+	for _, s := range w.seats {
+		if s.tenant.Deleted != 0 {
+			continue
+		}
+		if err := s.look(ctx, tenant.Active); err != nil {
+			return err
+		}
+		for name := range s.exists {
+			if _, err := s.read(ctx, name); err != nil {
+				return err
+			}
+			for _, router := range routers {
+				s.callAt(ctx, router, name)
+			}
+		}
+	}
+	return nil
+}
+
+// Unlabel ends every tenancy. The namespaces stay, so that only Tenon clears up in them. It is for after Stop.
+func (w *Workload) Unlabel(ctx context.Context) (err error) {
+	for _, s := range w.seats {
+		err = errors.Join(err, s.label(ctx, "null"))
+	}
+	return err
+}
+
+// Survey lists what there is in its namespaces.
+func (w *Workload) Survey(ctx context.Context) (objects []history.Object, err error) {
+	lists := []client.ObjectList{
+		&corev1.NamespaceList{}, &fissionv1.FunctionList{}, &fissionv1.PackageList{}, &fissionv1.HTTPTriggerList{}, &tenonv1.FunctionSettingsList{}, &corev1.PodList{},
+	}
+	if w.target.Provisions {
+		lists = append(lists, &networkingv1.NetworkPolicyList{}, &rbacv1.RoleBindingList{}, &corev1.ResourceQuotaList{}, &corev1.LimitRangeList{})
+	}
+	namespaces := w.Namespaces()
+	for _, list := range lists {
+		err = errors.Join(err, w.target.Kube.List(ctx, list), meta.EachListItem(list, func(item runtime.Object) error {
+			if o := describe(item.(client.Object)); slices.Contains(namespaces, o.Namespace) {
+				objects = append(objects, o)
+			}
+			return nil
+		}))
+	}
+	return objects, err
+}
+
+func describe(obj client.Object) history.Object {
+	o := history.Object{
+		Kind: reflect.TypeOf(obj).Elem().Name(), Namespace: obj.GetNamespace(), Name: obj.GetName(),
+		For: obj.GetLabels()["tenon.dev/function"], Unfinished: obj.GetAnnotations()["tenon.dev/creating"]+obj.GetAnnotations()["tenon.dev/deleting"] != "",
+	}
+	switch obj := obj.(type) {
+	case *corev1.Namespace:
+		if obj.Labels[tenant.Label] == "true" {
+			o.Kind, o.Namespace = history.KindTenant, obj.Name
+		}
+	case *fissionv1.Function:
+		o.Runs, o.Package = string(obj.UID)+" "+obj.Status.Revision, obj.Spec.Package.PackageRef.Name
+	case *corev1.Pod:
+		o.For, o.Runs = obj.Labels["functionName"], obj.Labels["functionUid"]+" "+obj.Labels[podmeta.RevisionLabel]
+	}
+	return o
+}

@@ -1,0 +1,79 @@
+package workload
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/tenon-faas/tenon/internal/usage"
+	"github.com/tenon-faas/tenon/test/faults/history"
+)
+
+// Books is an admin listener that answers for usage.
+type Books struct{ URL, Token string }
+
+// Usage returns that of all the lives of a namespace.
+func (w *Workload) Usage(ctx context.Context, books Books, namespace string) (report usage.Report, err error) {
+	ctx, cancel := context.WithTimeout(ctx, kubeTimeout)
+	defer cancel()
+	a := w.send(ctx, http.MethodGet, books.URL+"/usage?from=7d&tenant="+namespace, nil, "Authorization", "Bearer "+books.Token)
+	if err = a.want(http.StatusOK); err == nil {
+		err = json.Unmarshal(a.body, &report)
+	}
+	return report, err
+}
+
+// ReadBills records what every tenant is charged for.
+func (w *Workload) ReadBills(ctx context.Context, books Books) error {
+	var bills []history.Bill
+	for _, namespace := range w.Namespaces() {
+		report, err := w.Usage(ctx, books, namespace)
+		if err != nil {
+			return err
+		}
+		for _, row := range report.Rows {
+			bills = append(bills, history.Bill{TenantUID: string(row.TenantUID), Function: row.Function, Calls: row.Calls})
+		}
+	}
+	w.Write(func(h *history.History) { h.Bills = bills })
+	return nil
+}
+
+// Flush returns once a router has stored the count of every call that had ended before.
+//
+// It sends a marker and waits to see it charged, twice: the first marker may be stored
+// ahead of other counts of its second, but the next second's wait for all of those.
+func (w *Workload) Flush(ctx context.Context, books Books, router string) error {
+	var last error
+	markers := func() (calls int64) {
+		var report usage.Report
+		report, last = w.Usage(ctx, books, w.steady.api.namespace())
+		for _, row := range report.Rows {
+			if row.Function == markerFunction {
+				calls += row.Calls
+			}
+		}
+		return calls
+	}
+	for range 2 {
+		var before int64
+		done := insist(ctx, func() error {
+			if before = markers(); last == nil {
+				c := w.steady.callAt(ctx, router, markerFunction)
+				last = answer{c.Status, []byte(c.Text)}.want(http.StatusOK)
+			}
+			return last
+		}) && insist(ctx, func() error {
+			if markers() <= before && last == nil {
+				last = errors.New("it is not charged")
+			}
+			return last
+		})
+		if !done {
+			return fmt.Errorf("a marker at %s: %w", router, last)
+		}
+	}
+	return nil
+}
