@@ -1,9 +1,10 @@
 package edge
 
 import (
-	"errors"
 	"net"
 	"sync"
+
+	"github.com/tenon-faas/tenon/internal/socket"
 )
 
 // handover is the listener of the http.Server.
@@ -58,9 +59,4 @@ func (b *begun) Read(p []byte) (int, error) {
 }
 
 // CloseWrite lets net/http end an answer before it resets a caller that is still sending.
-func (b *begun) CloseWrite() error {
-	if half, ok := b.Conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return errors.ErrUnsupported
-}
+func (b *begun) CloseWrite() error { return socket.CloseWrite(b.Conn) }

@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tenon-faas/tenon/internal/socket"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -146,12 +147,7 @@ func (c *conn) Close() error {
 	return c.Conn.Close()
 }
 
-func (c *conn) CloseWrite() error {
-	if tcp, ok := c.Conn.(*net.TCPConn); ok {
-		return tcp.CloseWrite()
-	}
-	return errors.ErrUnsupported
-}
+func (c *conn) CloseWrite() error { return socket.CloseWrite(c.Conn) }
 
 func ownAddresses() ([]netip.Addr, error) {
 	addrs, err := net.InterfaceAddrs()

@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"net"
+
+	"github.com/tenon-faas/tenon/internal/socket"
 )
 
 // MaxConnections is how many connections one instance may have open to the
@@ -16,8 +18,7 @@ func splice(ctx context.Context, a, b net.Conn) {
 	defer closeBoth()
 	defer context.AfterFunc(ctx, closeBoth)()
 	pipe := func(to, from net.Conn) {
-		_, err := io.Copy(to, from)
-		if half, ok := to.(interface{ CloseWrite() error }); err != nil || !ok || half.CloseWrite() != nil {
+		if _, err := io.Copy(to, from); err != nil || socket.CloseWrite(to) != nil {
 			closeBoth()
 		}
 	}

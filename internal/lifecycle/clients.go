@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"net"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/edge"
+	"github.com/tenon-faas/tenon/internal/socket"
 )
 
 // Clients bounds what the public can hold of a listener.
@@ -74,7 +74,7 @@ func (l *publicListener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		if c := (&client{Conn: conn, listener: l}); l.admit(c) {
+		if c := (&client{Conn: socket.Direct(conn), listener: l}); l.admit(c) {
 			return c, nil
 		}
 		_ = conn.Close()
@@ -165,12 +165,7 @@ func (c *client) Write(p []byte) (int, error) {
 }
 
 // CloseWrite lets net/http end an answer before it resets a caller that is still sending.
-func (c *client) CloseWrite() error {
-	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return errors.ErrUnsupported
-}
+func (c *client) CloseWrite() error { return socket.CloseWrite(c.Conn) }
 
 func (c *client) Close() error {
 	c.listener.mu.Lock()

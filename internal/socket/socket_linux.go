@@ -14,7 +14,7 @@ import (
 const bulk = 2048
 
 // Direct returns conn with cheaper short reads and writes, or as it is if it is no socket.
-// Of conn's methods, the result has only those of net.Conn and syscall.Conn.
+// Of conn's methods, the result has only CloseWrite and those of net.Conn and syscall.Conn.
 func Direct(conn net.Conn) net.Conn {
 	socket, ok := conn.(syscall.Conn)
 	if !ok {
@@ -45,6 +45,8 @@ type transfer struct {
 }
 
 func (d *direct) SyscallConn() (syscall.RawConn, error) { return d.raw, nil }
+
+func (d *direct) CloseWrite() error { return CloseWrite(d.Conn) }
 
 func (d *direct) Read(p []byte) (int, error) {
 	t := &d.reading
@@ -116,4 +118,10 @@ func (t *transfer) move(call, fd uintptr) bool {
 		t.errno = errno
 		return true
 	}
+}
+
+func wouldWait(fd uintptr) bool {
+	var first byte
+	_, _, errno := syscall.RawSyscall(syscall.SYS_READ, fd, uintptr(unsafe.Pointer(&first)), 1)
+	return errno == syscall.EAGAIN
 }

@@ -15,6 +15,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/tenon-faas/tenon/internal/socket"
 )
 
 const (
@@ -140,8 +142,8 @@ func (c *conn) expireNever() {
 func newConn(raw net.Conn) *conn {
 	c := &conn{Conn: raw, budget: io.LimitedReader{R: raw, N: math.MaxInt64}}
 	c.in, c.out = bufio.NewReader(&c.budget), bufio.NewWriter(c)
-	if socket, ok := raw.(syscall.Conn); ok {
-		c.raw, _ = socket.SyscallConn()
+	if below, ok := raw.(syscall.Conn); ok {
+		c.raw, _ = below.SyscallConn()
 	}
 	return c
 }
@@ -155,13 +157,5 @@ func (c *conn) Write(p []byte) (int, error) {
 // quiet reports whether the peer has neither closed the connection nor sent
 // something unasked, which would be taken for the next caller's answer.
 func (c *conn) quiet() bool {
-	if c.in.Buffered() > 0 || c.raw == nil {
-		return false
-	}
-	var problem error
-	err := c.raw.Control(func(fd uintptr) {
-		var b [1]byte
-		_, problem = syscall.Read(int(fd), b[:])
-	})
-	return err == nil && errors.Is(problem, syscall.EAGAIN)
+	return c.in.Buffered() == 0 && c.raw != nil && socket.Quiet(c.raw)
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/logs"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 	"github.com/tenon-faas/tenon/internal/sandbox"
+	"github.com/tenon-faas/tenon/internal/socket"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -187,7 +188,11 @@ func (i *instance) follow() {
 }
 
 func (i *instance) Dial() (net.Conn, error) {
-	return net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: i.socket})
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: i.socket})
+	if err != nil {
+		return nil, err
+	}
+	return socket.Direct(conn), nil
 }
 
 func (i *instance) Stop() {
