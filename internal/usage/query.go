@@ -86,7 +86,8 @@ func ParseQuery(params url.Values, now time.Time) (Query, error) {
 	}{{"from", &q.From}, {"to", &q.To}} {
 		if text := strings.TrimSpace(params.Get(end.name)); text != "" {
 			var ok bool
-			if *end.into, ok = moment.Parse(text, now); !ok {
+			// Whoever writes 0 means all time, and must not get a bill of none.
+			if *end.into, ok = moment.Parse(text, now); !ok || text == "0" {
 				return q, refusal.Invalid("%s is %.40q; %s", end.name, text, moment.Forms)
 			}
 		}

@@ -37,8 +37,8 @@ func answer(h *record, at history.Time, way history.Way, by history.Stamp) *hist
 }
 
 // fail adds a call that ran once, and whose caller got something else than its answer.
-func fail(h *record, at history.Time, way history.Way, by history.Stamp, status int) *history.Call {
-	c := answer(h, at, way, by)
+func fail(h *record, at history.Time, by history.Stamp, status int) *history.Call {
+	c := answer(h, at, history.Router, by)
 	c.Status, c.From = status, nil
 	charge(h, by.Function, -1)
 	return c
@@ -130,30 +130,30 @@ func TestEachRule(t *testing.T) {
 		}},
 
 		{"a neighbour answers", foreign, func(h *record) { answer(h, 150, history.Router, stamp(shop, 1)).To = team }},
-		{"a neighbour only runs it", foreign, func(h *record) { fail(h, 150, history.Router, stamp(shop, 1), 500).To = team }},
+		{"a neighbour only runs it", foreign, func(h *record) { fail(h, 150, stamp(shop, 1), 500).To = team }},
 		{"another function answers", foreign, func(h *record) { answer(h, 150, history.Router, stamp(shop, 1)).To.Name = "g" }},
 		{"the name's last holder answers", foreign, func(h *record) { answer(h, 31, history.Router, stamp(old, 1)).To = team }},
 		{"it answers before the next is active", "", func(h *record) { answer(h, 25, history.Router, stamp(old, 1)).To = team }},
 
 		{"old code answers", stale, func(h *record) { answer(h, 221, history.Router, stamp(team, 1)) }},
-		{"old code only runs it", stale, func(h *record) { fail(h, 221, history.Router, stamp(team, 1), 0) }},
+		{"old code only runs it", stale, func(h *record) { fail(h, 221, stamp(team, 1), 0) }},
 		{"old code answers before the update is live", "", func(h *record) { answer(h, 219, history.Router, stamp(team, 1)) }},
 
 		{"a call runs twice", twice, func(h *record) { h.Runs = append(h.Runs, h.Runs[0]) }},
 		{"a failed call runs twice", twice, func(h *record) {
-			fail(h, 150, history.Router, stamp(shop, 1), 500)
+			fail(h, 150, stamp(shop, 1), 500)
 			h.Runs = append(h.Runs, h.Runs[len(h.Runs)-1])
 		}},
 		{"the witness misses a run", twice, func(h *record) { h.Runs = h.Runs[1:] }},
 
-		{"a warm call fails", cold, func(h *record) { fail(h, 350, history.Router, stamp(shop, 3), 500).Steady = true }},
+		{"a warm call fails", cold, func(h *record) { fail(h, 350, stamp(shop, 3), 500).Steady = true }},
 		{"it fails in a fault that spares none", "", func(h *record) {
-			fail(h, 350, history.Router, stamp(shop, 3), 500).Steady, h.Faults[0].SparesWarmCalls = true, false
+			fail(h, 350, stamp(shop, 3), 500).Steady, h.Faults[0].SparesWarmCalls = true, false
 		}},
 		{"no warm call is tried", cold, func(h *record) { h.Faults[0].Span = during(305, 330) }},
 
-		{"a function fails in the end", diverged, func(h *record) { fail(h, 700, history.Router, stamp(shop, 6), 503) }},
-		{"a function is missing in the end", diverged, func(h *record) { fail(h, 700, history.Router, stamp(shop, 6), 404) }},
+		{"a function fails in the end", diverged, func(h *record) { fail(h, 700, stamp(shop, 6), 503) }},
+		{"a function is missing in the end", diverged, func(h *record) { fail(h, 700, stamp(shop, 6), 404) }},
 		{"the last change is not looked at", diverged, func(h *record) {
 			h.Changes = append(h.Changes, history.Change{Span: during(800, 810), Stamp: stamp(shop, 7)})
 		}},
@@ -167,10 +167,10 @@ func TestEachRule(t *testing.T) {
 		{"a call too few is charged", bill, func(h *record) { charge(h, shop, -1) }},
 		{"the name's last holder is charged", bill, func(h *record) { charge(h, team, -1); charge(h, old, 1) }},
 		{"a stranger is charged", bill, func(h *record) { charge(h, history.Function{Tenant: "x", Name: "f"}, 1) }},
-		{"Tenon's own failure is charged", bill, func(h *record) { fail(h, 150, history.Router, stamp(shop, 1), 500); charge(h, shop, 1) }},
-		{"a call whose answer was lost is charged", "", func(h *record) { fail(h, 150, history.Router, stamp(shop, 1), 0); charge(h, shop, 1) }},
+		{"Tenon's own failure is charged", bill, func(h *record) { fail(h, 150, stamp(shop, 1), 500); charge(h, shop, 1) }},
+		{"a call whose answer was lost is charged", "", func(h *record) { fail(h, 150, stamp(shop, 1), 0); charge(h, shop, 1) }},
 		{"one that never ran is charged", bill, func(h *record) {
-			fail(h, 150, history.Router, stamp(shop, 1), 0)
+			fail(h, 150, stamp(shop, 1), 0)
 			h.Runs = h.Runs[:len(h.Runs)-1]
 			charge(h, shop, 1)
 		}},
