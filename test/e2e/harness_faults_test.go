@@ -220,14 +220,17 @@ func (tr *trial) awaitRecovery(t *testing.T) {
 	tr.awaitRule(t, func(h *history.History) error { return check.Recovered(h, since) })
 }
 
-// awaitRefusal returns once a tenant's change, begun from now on, has failed.
+// awaitRefusal returns once a tenant's write, begun from now on, has failed. It goes by requests and not by changes,
+// since all tenants may be repeating a deletion, which is recorded only when it has worked.
 func (tr *trial) awaitRefusal(t *testing.T, also func()) {
 	t.Helper()
 	since := tr.Now()
 	tr.await(t, func() error {
 		also()
 		return tr.Check(func(h *history.History) error {
-			return same("a change has failed", slices.ContainsFunc(h.Changes, func(c history.Change) bool { return c.Began > since && !c.Acknowledged }), true)
+			return same("a write has failed", slices.ContainsFunc(h.Requests, func(r history.Request) bool {
+				return r.Began > since && r.What != history.Upload && r.Answer != history.Done
+			}), true)
 		})
 	})
 }

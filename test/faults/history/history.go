@@ -57,6 +57,13 @@ type Request struct {
 	What, Answer string
 }
 
+const (
+	// Upload is the What of a request to storage, which the suite also makes for itself.
+	Upload = "upload an archive"
+	// Done is the Answer of one that has worked.
+	Done = "done"
+)
+
 // Function is named within the ID of a Tenant.
 type Function struct{ Tenant, Name string }
 

@@ -66,7 +66,7 @@ func (w *Workload) request(ctx context.Context, timeout time.Duration, what stri
 	defer cancel()
 	began := w.Now()
 	err := do(ctx)
-	r := history.Request{Span: w.Since(began), What: what, Answer: "done"}
+	r := history.Request{Span: w.Since(began), What: what, Answer: history.Done}
 	if err != nil {
 		r.Answer = err.Error()
 	}
@@ -101,7 +101,7 @@ func form(fileField string, file []byte, fields ...string) (body []byte, content
 func (w *Workload) upload(ctx context.Context, content []byte) (fissionv1.Archive, error) {
 	var stored struct{ ID string }
 	body, contentType := form("uploadfile", content)
-	err := w.request(ctx, kubeTimeout, "upload an archive", func(ctx context.Context) error {
+	err := w.request(ctx, kubeTimeout, history.Upload, func(ctx context.Context) error {
 		a := w.send(ctx, http.MethodPost, w.target.Storage, body, "Content-Type", contentType, "X-File-Size", fmt.Sprint(len(content)))
 		if err := a.want(http.StatusOK); err != nil {
 			return err
