@@ -1,7 +1,6 @@
 package invoke
 
 import (
-	"context"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -18,8 +17,6 @@ import (
 
 const (
 	targetHeader = "X-Tenon-Target"
-	// A Service can lead to a router that has just gone.
-	dialTimeout, dialPause, dialTries = 2 * time.Second, 200 * time.Millisecond, 10
 	// idleTimeout is shorter than a router's.
 	maxIdle, idleTimeout = 256, 15 * time.Second
 )
@@ -49,15 +46,7 @@ type Remote struct {
 // NewRemote returns the routers at address.
 func NewRemote(address string, config *tls.Config, log *slog.Logger) *Remote {
 	dialer := &tls.Dialer{Config: config, NetDialer: &net.Dialer{Timeout: dialTimeout}}
-	dial := func(ctx context.Context, network, address string) (conn net.Conn, err error) {
-		for range dialTries {
-			if conn, err = dialer.DialContext(ctx, network, address); err == nil || ctx.Err() != nil {
-				break
-			}
-			time.Sleep(dialPause)
-		}
-		return conn, err
-	}
+	dial := (&serviceDialer{connect: dialer.DialContext}).dial
 	return &Remote{
 		address: address, log: log,
 		once:    &http.Transport{DialTLSContext: dial, DisableCompression: true, DisableKeepAlives: true},
