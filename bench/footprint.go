@@ -69,12 +69,14 @@ func (p *platform) replicas(ctx context.Context) ([]*replica, error) {
 }
 
 // idleCost watches the platform for a minute. Counts are the least of several readings, since periodic work comes and goes.
+// The last is at its end, when the roles have closed their idle connections.
 func (p *platform) idleCost(ctx context.Context) (c cost, err error) {
 	const readings = 6
 	replicas, err := p.replicas(ctx)
 	if err != nil {
 		return c, err
 	}
+	http.DefaultClient.CloseIdleConnections() // each has a goroutine at its other end
 	c.watches, c.pods = math.Inf(1), math.Inf(1)
 	for _, r := range replicas {
 		c.roles = append(c.roles, roleCost{role: r.role, goroutines: math.Inf(1)})
@@ -82,8 +84,8 @@ func (p *platform) idleCost(ctx context.Context) (c cost, err error) {
 	began := time.Now()
 	before, err := p.ownRequests(ctx)
 	for i := 1; err == nil && i <= readings; i++ {
-		err = p.count(ctx, &c, replicas)
 		lifecycle.Sleep(ctx, time.Until(began.Add(time.Duration(i)*time.Minute/readings)))
+		err = p.count(ctx, &c, replicas)
 	}
 	if err != nil {
 		return c, err

@@ -22,6 +22,8 @@ const (
 	leastTenants = 100
 	// mostAtOnce is how many are labelled at once, if that is no more than half of all.
 	mostAtOnce = 1000
+	// discovery is longer than Kubernetes' controllers take to notice new kinds, and watch them.
+	discovery = 40 * time.Second
 )
 
 // scaleRun is one platform on its way from few tenants to many.
@@ -48,6 +50,9 @@ func (p *platform) scale(ctx context.Context, many int) ([]row, error) {
 	}
 	defer stop()
 	if err := s.grow(ctx, fewTenants); err != nil {
+		return nil, err
+	}
+	if err := s.runIn(ctx); err != nil {
 		return nil, err
 	}
 	progress("watching %d idle tenants for a minute", fewTenants)
@@ -98,6 +103,19 @@ func (s *scaleRun) prepare(ctx context.Context) (stop func(), err error) {
 	}
 	s.namespaces = kube.Watch(cluster, &corev1.Namespace{}, "", metav1.ListOptions{LabelSelector: runLabel + "=" + s.id})
 	return lifecycle.Start(ctx, cluster.Run), nil
+}
+
+// runIn brings about what a platform gains once in its life, so that it is not put down to the tenants.
+func (s *scaleRun) runIn(ctx context.Context) error {
+	defer lifecycle.Sleep(ctx, discovery)
+	if !s.instances {
+		return nil
+	}
+	_, stop, err := s.warmUp(ctx)
+	if err != nil {
+		return err
+	}
+	return stop()
 }
 
 // grow returns once there are that many tenants, and nothing is left to do about them.

@@ -81,6 +81,7 @@ func (m *planMaps) update() {
 func (m *planMaps) answerer() func(context.Context) {
 	queue := work.NewQueue(work.Options{Workers: 1, Log: m.Log}, func(ctx context.Context, _ string) error { return m.answer(ctx) })
 	m.loaded = func() { queue.Add("") }
+	m.good.OnChange(func(string, string) { queue.Add("") }) // what answer compared with may have been stale
 	return queue.Run
 }
 
@@ -92,7 +93,7 @@ func (m *planMaps) answer(ctx context.Context) error {
 		m.cluster.Warn(wanted, "PlansRefused", problem.Error()+". The last good plans stay in force.")
 	}
 	good := m.good.Get(m.Namespace, permission.GoodPlans)
-	if good == nil || text == "" {
+	if good == nil || text == "" || good.Data[plansKey] == text {
 		return nil
 	}
 	patch, _ := json.Marshal(map[string]any{"data": map[string]string{plansKey: text}}) // plain data
