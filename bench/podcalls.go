@@ -50,7 +50,11 @@ func warmCallsInPods(ctx context.Context, c contest) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows := []row{rateRow("warm calls, 16 connections"+c.ours.where(), ours, theirs)}
+	label := "warm calls, 16 connections" + c.ours.where()
+	if c.ours.kind == foreign && c.fission == nil { // which may be Fission itself
+		return []row{{name: label, measured: fmt.Sprintf("%.0f/s", median(ours))}}, nil
+	}
+	rows := []row{rateRow(label, ours, theirs)}
 	if c.ours.kind == foreign {
 		return rows, nil
 	}
