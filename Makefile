@@ -119,9 +119,9 @@ check-generated: generate
 bench: build
 	hack/bench.sh $(ARGS)
 
-# Measures the chart that `make test-cluster` leaves installed.
+# Measures the chart that `make test-cluster` leaves installed. That lacks the plans of the other benchmarks.
 bench-cluster:
-	CGO_ENABLED=0 go run ./bench -cluster tenon -kubeconfig $${KUBECONFIG:-$$HOME/.kube/config} $(ARGS)
+	CGO_ENABLED=0 go run ./bench -cluster tenon -kubeconfig $${KUBECONFIG:-$$HOME/.kube/config} -run 'first-call|repair|active|warm|cold' $(ARGS)
 
 # The table of docs/performance.md. CLUSTER names a script that starts a cluster.
 bench-headline:
