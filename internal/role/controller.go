@@ -85,7 +85,8 @@ type controllers struct {
 
 	follower *tenant.Follower
 	// tookOver is closed once this replica leads, and has dealt with the instances of the last.
-	tookOver chan struct{}
+	// orphansClosed follows once those that it has not adopted take no calls.
+	tookOver, orphansClosed chan struct{}
 }
 
 // Run stands by or leads, until ctx ends or the lead is lost.
@@ -102,7 +103,8 @@ func (c *Controller) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	all := &controllers{scratch: filepath.Join(c.ScratchDir, "tenon"), services: http.NewServeMux(), operatorRoutes: admin.Routes{}, tookOver: make(chan struct{})}
+	all := &controllers{scratch: filepath.Join(c.ScratchDir, "tenon"), services: http.NewServeMux(), operatorRoutes: admin.Routes{}}
+	all.tookOver, all.orphansClosed = make(chan struct{}), make(chan struct{})
 	if all.cluster, err = kube.New(config); err != nil {
 		return err
 	}
@@ -165,9 +167,13 @@ func (c *Controller) lead(ctx context.Context, p *process, all *controllers) err
 	if err := lifecycle.Await(ctx, all.registry.Synced()); err != nil {
 		return err
 	}
-	adopted, orphans := all.backend.Settle()
+	adopted, orphans, closed := all.backend.Settle()
 	c.Log.Info("took over the instances", "adopt", adopted, "cleanup", orphans)
 	close(all.tookOver)
+	go func() { // an agent that is out of reach holds up statuses, and no call
+		closed()
+		close(all.orphansClosed)
+	}()
 
 	listener, err := net.Listen("tcp", c.ListenAddr)
 	if err != nil {

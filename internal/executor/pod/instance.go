@@ -45,6 +45,8 @@ type instance struct {
 	// client is set by enrolment, and record by that and by the load.
 	client link.Client
 	record record
+	// unheard is set if its agent did not answer the survey, so that it may run anything.
+	unheard bool
 
 	// life ends when it takes no more calls; ending is set before.
 	life   context.Context
@@ -228,6 +230,20 @@ func (i *instance) Ending() *executor.Error { return i.ending }
 func (i *instance) Close() {
 	if closed, _ := i.CloseIfIdle(0); !closed {
 		i.finish(i.endingInStatus())
+	}
+}
+
+// shut asks the agent to take no more calls, until it answers, its pod has ended, or the patience has.
+func (i *instance) shut(patience time.Duration) {
+	ctx, cancel := context.WithTimeout(i.over, patience)
+	defer cancel()
+	for ctx.Err() == nil {
+		// Each try has a new connection, since one whose first packets were lost takes ever longer.
+		try, stop := context.WithTimeout(ctx, askTimeout/2)
+		_, err := i.insist(try, link.Request{Verb: link.Close})
+		if stop(); err == nil {
+			return
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -64,7 +65,7 @@ func (i *instance) recall(ctx context.Context) {
 	}
 	reply, err := i.state(ctx)
 	r, ok := i.backend.keys.verify(i.client.Endpoint.ID, reply.Record)
-	if err != nil || !ok {
+	if i.unheard = err != nil; i.unheard || !ok {
 		return
 	}
 	if !reply.Closed {
@@ -105,27 +106,23 @@ func (i *instance) adopt() executor.Shared {
 	return i
 }
 
-// Settle cleans up what nobody has adopted, and returns both counts. It is for
-// when every tenant has had its first turn. Routers may still know those pods,
-// so it returns only when the ones that run a function take no more calls.
-func (b *Backend) Settle() (adopted, orphans int) {
+// Settle cleans up what nobody has adopted, and returns both counts. It is for when every tenant has had its first turn.
+// Routers may still know those pods, so closed returns only when the ones that may run a function take no more calls.
+func (b *Backend) Settle() (adopted, orphans int, closed func()) {
 	b.mu.Lock()
 	adopted, left := b.adopted, slices.Collect(maps.Keys(b.found))
 	clear(b.found)
 	b.mu.Unlock()
-	var group errgroup.Group
-	group.SetLimit(parallelSurveys)
+	var closing sync.WaitGroup
 	for _, i := range left {
-		group.Go(func() error {
-			if i.record.Function != "" {
-				i.CloseIfIdle(0)
+		closing.Go(func() {
+			if i.record.Function != "" || i.unheard {
+				i.shut(lostPatience)
 			}
 			go i.dispose()
-			return nil
 		})
 	}
-	_ = group.Wait()
-	return adopted, len(left)
+	return adopted, len(left), closing.Wait
 }
 
 // dispose lets an orphan's calls finish, since routers may still have known it.
