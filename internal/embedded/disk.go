@@ -2,19 +2,18 @@ package embedded
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"net/http"
-	"syscall"
 	"time"
 
 	"go.etcd.io/etcd/server/v3/embed"
-	"go.etcd.io/etcd/server/v3/storage/datadir"
+	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 
+	"github.com/tenon-faas/tenon/internal/datadir"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 )
 
@@ -27,23 +26,11 @@ const (
 	reserve = 32 << 20
 )
 
-// checkRoom lets a disk pass that cannot tell.
-func checkRoom(dir string) error {
-	var disk syscall.Statfs_t
-	if syscall.Statfs(dir, &disk) != nil || disk.Blocks == 0 {
-		return nil
-	}
-	if free := disk.Bavail * uint64(disk.Bsize); free < leastRoom {
-		return fmt.Errorf("the disk of the data directory has %d MiB free, and nothing can be changed with less than %d; make room there", free>>20, leastRoom>>20)
-	}
-	return nil
-}
-
 // withRoom refuses writes while the disk of dir is nearly full.
 func withRoom(next http.Handler, dir string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodGet && r.Method != http.MethodHead {
-			if err := checkRoom(dir); err != nil {
+			if err := datadir.CheckRoom(dir, leastRoom); err != nil {
 				responsewriters.ErrorNegotiated(apierrors.NewServiceUnavailable(err.Error()), apiserver.Codecs, schema.GroupVersion{}, w, r)
 				return
 			}
@@ -56,7 +43,7 @@ func withRoom(next http.Handler, dir string) http.Handler {
 func keepReserve(ctx context.Context, e *embed.Etcd, log *slog.Logger) {
 	for reserved, more := int64(-1), true; more; more = lifecycle.Sleep(ctx, time.Second) {
 		if size := e.Server.Backend().Size(); size != reserved {
-			if err := setAside(datadir.ToBackendFileName(e.Config().Dir), size+reserve); err != nil {
+			if err := setAside(etcddir.ToBackendFileName(e.Config().Dir), size+reserve); err != nil {
 				log.Debug("no room was set aside for etcd", "error", err)
 			}
 			reserved = size

@@ -15,6 +15,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/tenon-faas/tenon/internal/datadir"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -44,7 +45,7 @@ type Server struct {
 
 // Start returns once every kind is served. Ending ctx cancels only the start.
 func Start(ctx context.Context, opts Options) (*Server, error) {
-	if err := checkRoom(filepath.Dir(opts.EtcdDir)); err != nil {
+	if err := datadir.CheckRoom(filepath.Dir(opts.EtcdDir), leastRoom); err != nil {
 		return nil, err
 	}
 	socket := url.URL{Scheme: "unix", Path: filepath.Join(opts.SocketDir, "etcd")}

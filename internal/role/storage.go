@@ -71,7 +71,7 @@ func (s *Storage) Run(ctx context.Context) error {
 	}
 	defer stopAdmin()
 
-	stopStreams, err := s.serveStreams(p, dir.Path("streams"))
+	jammed, stopStreams, err := s.serveStreams(p, dir.Path("streams"))
 	if err != nil {
 		return err
 	}
@@ -98,19 +98,23 @@ func (s *Storage) Run(ctx context.Context) error {
 	defer lifecycle.Start(ctx, archives.Run)()
 	p.ready.waitFor("")
 	s.Log.Info("serving")
-	<-ctx.Done()
+	select {
+	case <-ctx.Done():
+	case <-jammed:
+		err = stream.ErrJammed
+	}
 	p.ready.waitFor("shutting down")
-	return nil
+	return err
 }
 
 // serveStreams runs Tenon's own JetStream in dir, unless the operator has one.
-func (s *Storage) serveStreams(p *process, dir string) (stop func(), err error) {
+func (s *Storage) serveStreams(p *process, dir string) (jammed <-chan struct{}, stop func(), err error) {
 	if s.Streams.URL != "" {
-		return func() {}, nil
+		return nil, func() {}, nil
 	}
 	server, err := stream.Listen(dir, s.StreamAddr, p.identity.Server(stream.Protocol, pki.Controller, pki.Console, pki.Router), s.Log)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return server.Close, nil
+	return server.Jammed(), server.Close, nil
 }

@@ -27,6 +27,8 @@ const (
 // made again for ever. Nothing is buffered meanwhile: a request fails at once.
 type Conn struct {
 	replicas int
+	// own is false for the operator's servers.
+	own bool
 	// tried is closed after the first attempt, once the fields below it are set.
 	tried chan struct{}
 	nats  *nats.Conn
@@ -51,11 +53,13 @@ func (c *Conn) newSession() {
 }
 
 // Connect connects within the process.
-func (s *Server) Connect() *Conn { return connect("", 1, nats.InProcessServer(s)) }
+func (s *Server) Connect() *Conn {
+	return (&Conn{own: true, replicas: 1}).connect("", nats.InProcessServer(s))
+}
 
 // Dial connects to a server that Listen has started.
 func Dial(address string, config *tls.Config) *Conn {
-	return connect("tls://"+address, 1, nats.Secure(config), nats.TLSHandshakeFirst(), nats.PingInterval(pingInterval))
+	return (&Conn{own: true, replicas: 1}).connect("tls://"+address, nats.Secure(config), nats.TLSHandshakeFirst(), nats.PingInterval(pingInterval))
 }
 
 // Dial connects to the operator's servers. It fails only for settings that cannot work.
@@ -64,11 +68,11 @@ func (s Settings) Dial() (*Conn, error) {
 	if err = errors.Join(err, checkURLs(s.URL)); err != nil {
 		return nil, err
 	}
-	return connect(s.URL, max(s.Replicas, 1), append(options, nats.PingInterval(pingInterval))...), nil
+	return (&Conn{replicas: max(s.Replicas, 1)}).connect(s.URL, append(options, nats.PingInterval(pingInterval))...), nil
 }
 
-func connect(url string, replicas int, options ...nats.Option) *Conn {
-	c := &Conn{replicas: replicas, tried: make(chan struct{})}
+func (c *Conn) connect(url string, options ...nats.Option) *Conn {
+	c.tried = make(chan struct{})
 	c.newSession()
 	failed := func(_ *nats.Conn, err error) { c.lastFailure.Store(&err) }
 	options = append(options,

@@ -156,6 +156,9 @@ func (s *Stream) State(ctx context.Context) (state State, err error) {
 // Purge deletes the messages that match and come before a sequence number, or with 0 all that match.
 func (s *Stream) Purge(ctx context.Context, filter string, before uint64) error {
 	return s.use(ctx, func(ctx context.Context, stream jetstream.Stream) error {
+		if err := s.conn.askRoom(ctx); err != nil {
+			return err
+		}
 		return stream.Purge(ctx, jetstream.WithPurgeSubject(s.prefix+filter), jetstream.WithPurgeSequence(before))
 	})
 }
@@ -166,12 +169,7 @@ func (s *Stream) Watch(ctx context.Context, filter string) (bell <-chan struct{}
 	if err := s.conn.check(ctx); err != nil {
 		return nil, nil, err
 	}
-	ring := make(chan struct{}, 1)
-	subscription, err := s.conn.nats.Subscribe(s.notice+filter, func(*nats.Msg) {
-		select {
-		case ring <- struct{}{}:
-		default:
-		}
-	})
-	return ring, func() { _ = subscription.Unsubscribe() }, err
+	rung := make(chan struct{}, 1)
+	subscription, err := s.conn.nats.Subscribe(s.notice+filter, func(*nats.Msg) { ring(rung) })
+	return rung, func() { _ = subscription.Unsubscribe() }, err
 }

@@ -173,6 +173,18 @@ func TestAServerThatComesLateOrLosesItsFilesIsUsed(t *testing.T) {
 	}
 }
 
+func startTheirs(t *testing.T, opts *server.Options) *server.Server {
+	opts.StoreDir, opts.Host, opts.Port, opts.JetStream, opts.NoSigs = t.TempDir(), "127.0.0.1", server.RANDOM_PORT, true, true
+	opts.JetStreamMaxStore = maxStore
+	theirs, err := server.NewServer(opts)
+	testenv.Must(t, err)
+	t.Cleanup(func() { shutDown(theirs) })
+	if theirs.Start(); !theirs.ReadyForConnections(time.Minute) {
+		t.Fatal("NATS takes no connections")
+	}
+	return theirs
+}
+
 func TestTheOperatorsServers(t *testing.T) {
 	ca := testenv.NewCA(t)
 	client := ca.Identity(t, pki.Controller).Certificate
@@ -193,11 +205,8 @@ func TestTheOperatorsServers(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c.opts.StoreDir, c.opts.Host, c.opts.Port = t.TempDir(), "127.0.0.1", server.RANDOM_PORT
-			theirs, err := start(c.opts, quiet())
-			testenv.Must(t, err)
-			defer theirs.Close()
-			settings := Settings{URL: "nats://" + strings.Replace(theirs.Addr(), "127.0.0.1", "localhost", 1)}
+			theirs := startTheirs(t, c.opts)
+			settings := Settings{URL: "nats://" + strings.Replace(theirs.Addr().String(), "127.0.0.1", "localhost", 1)}
 			conn, err := settings.Dial()
 			testenv.Must(t, err)
 			refused(t, open(t, conn), map[bool]string{true: "authorization", false: "certificate"}[c.opts.TLSConfig == nil])
@@ -215,24 +224,22 @@ func TestTheOperatorsServers(t *testing.T) {
 }
 
 func TestAReplicatedStreamOutlivesAServer(t *testing.T) {
-	var servers []*Server
+	var servers []*server.Server
 	var urls []string
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	testenv.Must(t, err)
 	testenv.Must(t, free.Close())
 	routes := server.RoutesFromStr("nats://" + free.Addr().String())
 	for i := range 3 {
-		opts := &server.Options{ServerName: fmt.Sprint("n", i), StoreDir: t.TempDir(), Host: "127.0.0.1", Port: server.RANDOM_PORT, Routes: routes}
+		opts := &server.Options{ServerName: fmt.Sprint("n", i), Routes: routes}
 		if opts.Cluster = (server.ClusterOpts{Name: "theirs", Host: "127.0.0.1", Port: server.RANDOM_PORT}); i == 0 {
 			opts.Cluster.Port = free.Addr().(*net.TCPAddr).Port
 		}
-		theirs, err := start(opts, quiet())
-		testenv.Must(t, err)
-		defer theirs.Close()
-		servers, urls = append(servers, theirs), append(urls, theirs.Addr())
+		theirs := startTheirs(t, opts)
+		servers, urls = append(servers, theirs), append(urls, theirs.Addr().String())
 	}
 	testenv.Eventually(t, func() error {
-		if !slices.ContainsFunc(servers, func(s *Server) bool { return len(s.running.Load().JetStreamClusterPeers()) == 3 }) {
+		if !slices.ContainsFunc(servers, func(s *server.Server) bool { return len(s.JetStreamClusterPeers()) == 3 }) {
 			return errors.New("the servers have not found each other")
 		}
 		return nil
@@ -253,7 +260,7 @@ func TestAReplicatedStreamOutlivesAServer(t *testing.T) {
 			}
 			return nil
 		})
-		servers[0].Close()
+		shutDown(servers[0])
 	}
 }
 
