@@ -51,9 +51,9 @@ type Options struct {
 	Standby standby.Bounds
 	// Routers is set for a backend whose instances are Shared.
 	Routers Routers
-	// TookOver, if set, is closed once the instances that were found and not adopted take no calls. No status is
-	// written before, since a new revision there promises that no new call reaches an earlier one.
-	TookOver <-chan struct{}
+	// OrphansClosed, if set, is closed once the instances that were found and not adopted take no calls.
+	// No status is written before, since a new revision there promises that no new call reaches an earlier one.
+	OrphansClosed <-chan struct{}
 	// QuotaReached, if set, hears of each start that a quota of its tenant's plan holds up. It must not block.
 	QuotaReached func(t tenant.Tenant, quota string, limit, used int64)
 	Metrics      prometheus.Registerer
@@ -109,8 +109,8 @@ func New(opts Options) *Executor {
 func (e *Executor) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	wg.Go(func() { e.syncs.Run(ctx) })
-	if e.opts.TookOver != nil {
-		_ = lifecycle.Await(ctx, e.opts.TookOver) // the queue must run even so, to shut down
+	if e.opts.OrphansClosed != nil {
+		_ = lifecycle.Await(ctx, e.opts.OrphansClosed) // the queue must run even so, to shut down
 	}
 	e.reports.Run(ctx)
 	wg.Wait()

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
 
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/executor/standby"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/work"
@@ -18,9 +19,9 @@ import (
 func TestNoStatusIsWrittenWhileTheLastLeadersInstancesTakeCalls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var written atomic.Bool
-		tookOver := make(chan struct{})
+		orphansClosed := make(chan struct{})
 		e := &Executor{
-			opts: Options{TookOver: tookOver}, standbys: standby.New(standby.Options{Metrics: prometheus.NewRegistry()}),
+			opts: Options{OrphansClosed: orphansClosed}, standbys: standby.New(standby.Options{Metrics: prometheus.NewRegistry()}),
 			syncs: work.NewQueue(work.Options{}, func(context.Context, string) error { return nil }),
 			reports: work.NewQueue(work.Options{}, func(context.Context, types.NamespacedName) error {
 				written.Store(true)
@@ -32,9 +33,35 @@ func TestNoStatusIsWrittenWhileTheLastLeadersInstancesTakeCalls(t *testing.T) {
 		if time.Sleep(time.Hour); written.Load() {
 			t.Error("it is written before the takeover")
 		}
-		close(tookOver)
+		close(orphansClosed)
 		if synctest.Wait(); !written.Load() {
 			t.Error("it is not written after the takeover")
 		}
 	})
+}
+
+// closing is an instance whose Close gives what it is sent.
+type closing struct {
+	Shared
+	closed chan bool
+}
+
+func (c closing) Close() bool { return <-c.closed }
+
+func TestANewRevisionIsToldOnlyOnceTheOldInstanceIsClosed(t *testing.T) {
+	for _, closed := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			reports := work.NewQueue(work.Options{}, func(context.Context, types.NamespacedName) error { return nil })
+			defer lifecycle.Start(t.Context(), reports.Run)()
+			f := &function{tenant: &tenantState{Executor: &Executor{reports: reports}}, spec: &spec{inputs: inputs{fn: &fissionv1.Function{}}, revision: "new"}}
+			old := closing{closed: make(chan bool)}
+			if f.fence(&instance{shared: old}); f.assess().news {
+				t.Error("it is told while the instance is being closed")
+			}
+			old.closed <- closed
+			if synctest.Wait(); f.assess().news != closed {
+				t.Errorf("Close gave %t, and it is told: %t", closed, !closed)
+			}
+		})
+	}
 }

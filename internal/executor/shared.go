@@ -24,8 +24,9 @@ type Shared interface {
 	Endpoint() link.Endpoint
 	// Specializes reports whether its runtime takes code over HTTP.
 	Specializes() bool
-	// Close returns when it takes no more calls. Done follows.
-	Close()
+	// Close returns when it takes no more calls. Done follows. It reports false
+	// if the backend has let go of it first, for the next leader to find.
+	Close() bool
 	// CloseIfIdle closes it if it has been unused that long, and says how long it has been.
 	CloseIfIdle(idle time.Duration) (closed bool, unused time.Duration)
 	// Check ends it, in a while, if it does not answer.
@@ -165,7 +166,9 @@ func (f *function) view() View {
 func (f *function) fence(i *instance) {
 	f.fencing++
 	go func() {
-		i.shared.Close()
+		if !i.shared.Close() {
+			return // and so the status is the next leader's to write
+		}
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		if f.fencing--; f.fencing == 0 {

@@ -72,7 +72,7 @@ func (c *Controller) wire(p *process, all *controllers) error {
 	}
 	all.hub = dispatch.NewHub()
 	all.executor = executor.New(executor.Options{
-		Cluster: cluster, Backend: all.backend, Code: cache, Plans: plans, Routers: all.hub, TookOver: all.orphansClosed, QuotaReached: all.billing.QuotaReached,
+		Cluster: cluster, Backend: all.backend, Code: cache, Plans: plans, Routers: all.hub, OrphansClosed: all.orphansClosed, QuotaReached: all.billing.QuotaReached,
 		MaxInstances: c.MaxInstances, MaxStarts: c.MaxInstances, MaxClaims: parallelPods, MaxSpareStarts: parallelPods, Standby: c.Standby,
 		FunctionSeries: c.FunctionSeries, Metrics: p.metrics, Log: c.Log,
 	})

@@ -227,10 +227,12 @@ func (i *instance) Done() <-chan struct{} { return i.life.Done() }
 func (i *instance) Ending() *executor.Error { return i.ending }
 
 // Close leaves it to follow to end the instance, since that knows of a crash that came first.
-func (i *instance) Close() {
-	if closed, _ := i.CloseIfIdle(0); !closed {
+func (i *instance) Close() bool {
+	closed, _ := i.CloseIfIdle(0)
+	if !closed {
 		i.finish(i.endingInStatus())
 	}
+	return closed || i.backend.life.Err() == nil
 }
 
 // shut asks the agent to take no more calls, until it answers, its pod has ended, or the patience has.

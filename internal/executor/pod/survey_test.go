@@ -46,3 +46,12 @@ func TestAPodThatMissedTheSurveyIsToldToCloseUntilItEnds(t *testing.T) {
 	i.setOver()
 	<-returned
 }
+
+func TestAPodThatALeaderHasLetGoOfDoesNotCountAsClosed(t *testing.T) {
+	life, letGo := context.WithCancel(t.Context())
+	i := newInstance(&Backend{life: life}, types.NamespacedName{Namespace: "acme", Name: "pod"})
+	i.client = link.Client{Identity: &pki.Identity{}, Endpoint: link.Endpoint{Address: "127.0.0.1:0"}}
+	if letGo(); i.Close() {
+		t.Error("it does")
+	}
+}
