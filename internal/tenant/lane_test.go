@@ -42,6 +42,17 @@ func crowd(w *world, prefix string, n int) (names []string) {
 	return names
 }
 
+// stuckCrowd adds tenants whose second part never returns.
+func stuckCrowd(w *world, n int) {
+	w.parts[1].set(func(ctx context.Context, t tenant.Tenant, _ bool) error {
+		if strings.HasPrefix(t.Name, "stuck") {
+			<-ctx.Done()
+		}
+		return ctx.Err()
+	})
+	crowd(w, "stuck", n)
+}
+
 func TestManyTenantsAtOnceComeAFewAtATimeAndNoneFails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(tenant.DispatchRemove)
@@ -108,13 +119,7 @@ func TestStuckTenantsGiveUpTheirPlaces(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(tenant.DispatchRemove)
 		defer w.stop()
-		w.parts[1].set(func(ctx context.Context, t tenant.Tenant, _ bool) error {
-			if strings.HasPrefix(t.Name, "stuck") {
-				<-ctx.Done()
-			}
-			return ctx.Err()
-		})
-		crowd(w, "stuck", 40)
+		stuckCrowd(w, 40)
 		w.create("quick", true)
 		elapse(3 * time.Second)
 		if got := w.phase("quick"); got != tenant.Active {

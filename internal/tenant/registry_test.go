@@ -330,15 +330,7 @@ func TestASlowTenantDelaysNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(tenant.DispatchRemove)
 		defer w.stop()
-		w.parts[1].set(func(ctx context.Context, t tenant.Tenant, _ bool) error {
-			if strings.HasPrefix(t.Name, "stuck") {
-				<-ctx.Done()
-			}
-			return ctx.Err()
-		})
-		for i := range 30 {
-			w.create(fmt.Sprint("stuck", i), true)
-		}
+		stuckCrowd(w, 30)
 		w.create("quick", true)
 		if got := w.phase("quick"); got != tenant.Active {
 			t.Errorf("with no time passed, the quick tenant is %q", got)
