@@ -38,6 +38,7 @@ func TestClusterFaults(t *testing.T) {
 	r := cluster(t)
 	hooks := r.billTo(t)
 	r.clear(t)
+	defer r.showLogsIfFailed(t)
 
 	listener, err := net.Listen("tcp", net.JoinHostPort(os.Getenv("TENON_TEST_PUBLIC_IP"), "0"))
 	testenv.Must(t, err)
@@ -63,6 +64,17 @@ func TestClusterFaults(t *testing.T) {
 		faults = append(faults, fault{"restart the API server", true, r.restartAPIServer})
 	}
 	tr.run(t, faults)
+}
+
+// showLogsIfFailed gives the roles' last words, which go with the cluster.
+func (r *release) showLogsIfFailed(t *testing.T) {
+	if !t.Failed() {
+		return
+	}
+	for _, pod := range r.pods(t, controllers, routers, consoles, storages) {
+		lines, err := r.core.Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{TailLines: new(int64(15))}).DoRaw(t.Context())
+		t.Logf("the log of %s (%v):\n%s", pod.Name, err, lines)
+	}
 }
 
 // power returns a command that the cluster's owner has handed over in a variable.
