@@ -6,6 +6,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/tenon-faas/tenon/internal/datadir"
 	"github.com/tenon-faas/tenon/internal/lint"
 	"github.com/tenon-faas/tenon/internal/logs"
 	"github.com/tenon-faas/tenon/internal/quota"
@@ -41,6 +42,9 @@ func explain(err error) *refusal.Error {
 	case apierrors.IsForbidden(err):
 		return &refusal.Error{Status: http.StatusServiceUnavailable, Cause: err, RetryAfter: retryPause,
 			Message: "the Kubernetes API refuses the console; try again in a moment, and if that lasts, have the operator run tenon doctor"}
+	case apierrors.HasStatusCause(err, datadir.CauseNoRoom):
+		return &refusal.Error{Status: http.StatusServiceUnavailable, Cause: err, RetryAfter: retryPause,
+			Message: "the Kubernetes API takes no changes, since its disk is full; have the operator make room"}
 	default:
 		err = refusal.Unavailable("the Kubernetes API", err)
 	}

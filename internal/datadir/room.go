@@ -5,6 +5,9 @@ import (
 	"syscall"
 )
 
+// CauseNoRoom is in the status with which the built-in Kubernetes API refuses a write that CheckRoom fails.
+const CauseNoRoom = "DiskFull"
+
 // CheckRoom fails if the disk of dir has less than least bytes free. A disk that cannot tell passes.
 func CheckRoom(dir string, least uint64) error {
 	var disk syscall.Statfs_t

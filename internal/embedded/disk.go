@@ -10,6 +10,7 @@ import (
 	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 
@@ -31,7 +32,9 @@ func withRoom(next http.Handler, dir string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodGet && r.Method != http.MethodHead {
 			if err := datadir.CheckRoom(dir, leastRoom); err != nil {
-				responsewriters.ErrorNegotiated(apierrors.NewServiceUnavailable(err.Error()), apiserver.Codecs, schema.GroupVersion{}, w, r)
+				refused := apierrors.NewServiceUnavailable(err.Error())
+				refused.ErrStatus.Details = &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: datadir.CauseNoRoom}}}
+				responsewriters.ErrorNegotiated(refused, apiserver.Codecs, schema.GroupVersion{}, w, r)
 				return
 			}
 		}

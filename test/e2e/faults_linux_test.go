@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -90,6 +91,8 @@ func fillDisk(t *testing.T, tr *trial) string {
 		default:
 		}
 	})
+	signUp := strings.NewReader(`{"token": "no-room-for-me"}`)
+	fetch(t.Context(), "POST", tr.srv.env["TENON_CONSOLE_URL"]+"/console/api/auth", signUp, "Content-Type", "application/json").want(t, 503, "disk is full")
 	free()
 	tr.awaitStorage(t)
 	return evidence
