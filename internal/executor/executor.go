@@ -52,7 +52,7 @@ type Options struct {
 	// Routers is set for a backend whose instances are Shared.
 	Routers Routers
 	// OrphansClosed, if set, is closed once the instances that were found and not adopted take no calls.
-	// No status is written before, since a new revision there promises that no new call reaches an earlier one.
+	// No status is written before, and no change is live, since either promises that no new call reaches old code.
 	OrphansClosed <-chan struct{}
 	// QuotaReached, if set, hears of each start that a quota of its tenant's plan holds up. It must not block.
 	QuotaReached func(t tenant.Tenant, quota string, limit, used int64)
@@ -172,10 +172,19 @@ func (e *Executor) Use(namespace string) Use {
 	return Use{}
 }
 
+func (e *Executor) orphansMayServe() bool {
+	select {
+	case <-e.opts.OrphansClosed:
+		return false
+	default:
+		return e.opts.OrphansClosed != nil
+	}
+}
+
 // Has implements [live.Witness].
 func (e *Executor) Has(change live.Change) bool {
 	t := e.tenants.Get(change.Namespace)
-	if t == nil || !change.In(e.opts.Cluster) {
+	if t == nil || e.orphansMayServe() || !change.In(e.opts.Cluster) {
 		return false
 	}
 	t.sync()

@@ -12,16 +12,18 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/executor/standby"
+	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/live"
 	"github.com/tenon-faas/tenon/internal/work"
 )
 
-func TestNoStatusIsWrittenWhileTheLastLeadersInstancesTakeCalls(t *testing.T) {
+func TestNoChangeIsConfirmedWhileTheLastLeadersInstancesTakeCalls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var written atomic.Bool
 		orphansClosed := make(chan struct{})
 		e := &Executor{
-			opts: Options{OrphansClosed: orphansClosed}, standbys: standby.New(standby.Options{Metrics: prometheus.NewRegistry()}),
+			opts: Options{OrphansClosed: orphansClosed, Cluster: &kube.Cluster{}}, standbys: standby.New(standby.Options{Metrics: prometheus.NewRegistry()}),
 			syncs: work.NewQueue(work.Options{}, func(context.Context, string) error { return nil }),
 			reports: work.NewQueue(work.Options{}, func(context.Context, types.NamespacedName) error {
 				written.Store(true)
@@ -29,13 +31,16 @@ func TestNoStatusIsWrittenWhileTheLastLeadersInstancesTakeCalls(t *testing.T) {
 			}),
 		}
 		defer lifecycle.Start(t.Context(), e.Run)()
+		e.tenants.Put("shop", &tenantState{closed: true})
+		defer e.tenants.Take("shop")
+		change := live.Change{Namespace: "shop"}
 		e.reports.Add(types.NamespacedName{Namespace: "shop", Name: "f"})
-		if time.Sleep(time.Hour); written.Load() {
-			t.Error("it is written before the takeover")
+		if time.Sleep(time.Hour); written.Load() || e.Has(change) {
+			t.Errorf("before the takeover, the status is written: %t, and the change live: %t", written.Load(), e.Has(change))
 		}
 		close(orphansClosed)
-		if synctest.Wait(); !written.Load() {
-			t.Error("it is not written after the takeover")
+		if synctest.Wait(); !written.Load() || !e.Has(change) {
+			t.Errorf("after the takeover, the status is written: %t, and the change live: %t", written.Load(), e.Has(change))
 		}
 	})
 }
