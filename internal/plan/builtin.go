@@ -25,6 +25,7 @@ func Builtin(poolIdle time.Duration) Set {
 			Instances: Instances{RequestCPU: 20, LimitCPU: 350, RequestMemory: 48 << 20, LimitMemory: 192 << 20, LongestIdle: time.Hour, PoolIdle: poolIdle, Standby: true},
 			Calls:     Calls{PerSecond: 1000, Burst: 20_000, InFlight: 500, LongestTimeout: time.Hour},
 			Async:     Async{Calls: 5000, Size: 32 << 20, Results: 10_000, ResultSize: 1 << 20, AtOnce: 10, Tries: 6, Backoff: time.Second, Retention: day, DeadRetention: 14 * day},
+			Console:   Console{ReadsPerSecond: 100, ChangesPerSecond: 15},
 			Network:   []Rule{{Zone: Internet}},
 			Queues:    Queues{Triggers: 10, Concurrency: 10, MessageSize: 2 << 20},
 		},

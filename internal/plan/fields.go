@@ -42,6 +42,8 @@ func (p *Plan) fields() map[string]field {
 		"calls.perSecond": count(&c.PerSecond), "calls.burst": count(&c.Burst), "calls.inFlight": count(&c.InFlight),
 		"calls.longestTimeout": limitedTime(&c.LongestTimeout), "calls.bodySize": size(&c.BodySize),
 
+		"console.readsPerSecond": count(&p.Console.ReadsPerSecond), "console.changesPerSecond": count(&p.Console.ChangesPerSecond),
+
 		"async.calls": count(&a.Calls), "async.size": size(&a.Size), "async.results": count(&a.Results), "async.resultSize": size(&a.ResultSize),
 		"async.atOnce": count(&a.AtOnce), "async.tries": count(&a.Tries), "async.backoff": duration(&a.Backoff, 10*time.Millisecond),
 		"async.retention": limitedTime(&a.Retention), "async.deadRetention": limitedTime(&a.DeadRetention),

@@ -13,6 +13,7 @@ type Plan struct {
 	Instances Instances
 	Calls     Calls
 	Async     Async
+	Console   Console
 	// ShortestSchedule is the least time between two runs of a timer.
 	ShortestSchedule time.Duration
 	// LogRetention can only shorten the installation's.
@@ -59,6 +60,9 @@ type Calls struct {
 	// BodySize can only lower the installation's.
 	BodySize int64
 }
+
+// Console bounds a tenant's requests to the console's API, in each console. Calls of functions do not count.
+type Console struct{ ReadsPerSecond, ChangesPerSecond int64 }
 
 // Async bounds a tenant's stored calls. Where one is 0, the installation's ceiling holds.
 type Async struct {
