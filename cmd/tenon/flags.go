@@ -16,6 +16,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/output"
 	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
@@ -148,7 +149,7 @@ func (f *flags) log(into **slog.Logger) {
 		}
 		klog.SetLogger(libraries)
 		ctrllog.SetLogger(libraries)
-		*into = slog.New(handler)
+		*into = slog.New(output.NewThrottle(handler))
 		return nil
 	})
 }
