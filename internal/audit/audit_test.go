@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/pki"
 	"github.com/tenon-faas/tenon/internal/refusal"
 	"github.com/tenon-faas/tenon/internal/stream"
@@ -37,12 +38,14 @@ type world struct {
 	metrics      *prometheus.Registry
 }
 
-func newWorld(t *testing.T, perClass int64) *world {
+func newWorld(t *testing.T, perClass int64) *world { return newWorldOfSize(t, perClass, totalBytes) }
+
+func newWorldOfSize(t *testing.T, perClass, totalBytes int64) *world {
 	t.Parallel()
 	w := &world{t: t, ca: testenv.NewCA(t), dir: t.TempDir(), address: "127.0.0.1:0", metrics: prometheus.NewRegistry()}
 	w.startStorage()
 	conn := stream.Dial(w.address, w.ca.Identity(t, pki.Console).Client(stream.Protocol, pki.Storage))
-	w.Trail = newTrail(conn, perClass, w.metrics, slog.New(slog.DiscardHandler))
+	w.Trail = newTrail(conn, perClass, totalBytes, w.metrics, slog.New(slog.DiscardHandler))
 	t.Cleanup(func() {
 		_, _ = w.Close(), conn.Close()
 		w.server.Close()
@@ -179,4 +182,22 @@ func FuzzParseQuery(f *testing.F) {
 			t.Errorf("got %+v, %v", q, err)
 		}
 	})
+}
+
+func TestManyBusyAccountsPushOutNoEntryOfAQuietOne(t *testing.T) {
+	w := newWorldOfSize(t, perClass, 256<<10)
+	defer lifecycle.Start(t.Context(), w.Trim)()
+	w.Record(entry("quiet", "first", 200))
+	w.Record(entry("quiet", "second", 200))
+	const accounts, rounds = 50, 24
+	for round := range rounds {
+		for account := range accounts {
+			w.Record(entry(types.UID(fmt.Sprint("busy", account)), round, 200))
+		}
+	}
+	w.want(Query{Tenant: "acme", TenantUID: "quiet"}, "second first")
+	busy := w.objects(Query{Tenant: "acme", TenantUID: "busy0"})
+	if len(busy) == 0 || len(busy) == rounds || busy[0] != fmt.Sprint(rounds-1) {
+		t.Errorf("a busy account has the entries %v, want its newest, and not all", busy)
+	}
 }

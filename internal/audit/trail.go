@@ -65,12 +65,12 @@ type waiting struct {
 
 // New asks nothing of the server yet. The trail is closed before conn.
 func New(conn *stream.Conn, metrics prometheus.Registerer, log *slog.Logger) *Trail {
-	return newTrail(conn, perClass, metrics, log)
+	return newTrail(conn, perClass, totalBytes, metrics, log)
 }
 
-func newTrail(conn *stream.Conn, perClass int64, metrics prometheus.Registerer, log *slog.Logger) *Trail {
+func newTrail(conn *stream.Conn, perClass, totalBytes int64, metrics prometheus.Registerer, log *slog.Logger) *Trail {
 	t := &Trail{
-		stream: conn.Stream(stream.Config{Name: "audit", MaxBytes: totalBytes, MaxAge: retention, MaxPerSubject: perClass}),
+		stream: conn.Stream(stream.Config{Name: "audit", MaxBytes: totalBytes, MaxAge: retention, MaxPerSubject: perClass, Queue: true}),
 		log:    log, warnings: rate.Sometimes{Interval: time.Minute}, byTenant: map[types.UID]int{},
 		lost: promauto.With(metrics).NewCounter(prometheus.CounterOpts{
 			Name: "tenon_audit_lost_total", Help: "Entries of the audit trail that went to the log, since storage was away for too long.",
@@ -78,6 +78,16 @@ func newTrail(conn *stream.Conn, perClass int64, metrics prometheus.Registerer, 
 	}
 	t.life, t.end = context.WithCancel(context.Background())
 	return t
+}
+
+// Trim has the longest trails give way when the stream fills, until ctx ends. One process at a time runs it.
+// Each class of a tenant's entries is a share of its own; see [Entry.subject].
+func (t *Trail) Trim(ctx context.Context) {
+	t.stream.Trim(ctx, func(subject string) string { return subject }, t.warnAway)
+}
+
+func (t *Trail) warnAway(err error) {
+	t.warnings.Do(func() { t.log.Warn("the storage of the audit trail is away", "error", err) })
 }
 
 // Record returns once e is stored, or at once while storage is away. It fills in the Time, the
@@ -149,7 +159,7 @@ func (t *Trail) store(e Entry) {
 		if t.away.Store(err != nil); err == nil {
 			return
 		}
-		t.warnings.Do(func() { t.log.Warn("the storage of the audit trail is away", "error", err) })
+		t.warnAway(err)
 		lifecycle.Sleep(t.life, wait)
 	}
 	t.lose(e)

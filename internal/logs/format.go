@@ -98,6 +98,12 @@ func parseCursor(text string) (cursor, error) {
 
 func tenantFilter(tenant types.UID) string { return token(string(tenant)) + ".>" }
 
+// shareOf returns the filter of the tenant that a subject belongs to.
+func shareOf(subject string) string {
+	tenant, _, _ := strings.Cut(subject, ".")
+	return tenant + ".>"
+}
+
 func functionFilter(tenant, function types.UID) string {
 	return token(string(tenant)) + "." + token(string(function)) + ".*"
 }

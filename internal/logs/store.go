@@ -48,21 +48,20 @@ type Store struct {
 func New(conn *stream.Conn, settings Settings, log *slog.Logger) *Store {
 	s := &Store{
 		settings: settings, log: log, warnings: rate.Sometimes{Interval: time.Minute},
-		stream:   conn.Stream(stream.Config{Name: "logs", MaxBytes: settings.Total, MaxAge: settings.Retention}),
+		stream:   conn.Stream(stream.Config{Name: "logs", MaxBytes: settings.Total, MaxAge: settings.Retention, Queue: true}),
 		outboxes: map[types.UID]*outbox{}, followers: map[types.UID]int{},
 	}
 	s.life, s.end = context.WithCancel(context.Background())
 	return s
 }
 
-// Run is for the process that writes. It puts the settings in force, and when ctx
-// ends it stores the last lines.
+// Run is for the process that writes. It puts the settings in force, has the tenants with
+// the most lines give way when the stream fills, and when ctx ends stores the last lines.
 func (s *Store) Run(ctx context.Context) {
-	s.insist(ctx, func() error { return s.stream.Configure(ctx) })
 	if s.retention != nil {
-		s.retention.queue.Run(ctx)
+		defer lifecycle.Start(ctx, s.retention.queue.Run)()
 	}
-	<-ctx.Done()
+	s.stream.Trim(ctx, shareOf, func(err error) { _ = s.unavailable(ctx, err) })
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()

@@ -42,8 +42,16 @@ func TestAllTenantsTogetherAreBoundedInSizeAndAge(t *testing.T) {
 		w.print(source(tenant, "f"), numbered(0, 600, 1000)...)
 		w.settle()
 	}
-	if first, last := len(w.all(source("a", "f"))), len(w.all(source("c", "f"))); first != 0 || last != 600 {
-		t.Errorf("the first tenant has %d lines, and the last %d", first, last)
+	kept := 0
+	for _, tenant := range []types.UID{"a", "b", "c"} {
+		lines := len(w.all(source(tenant, "f")))
+		if lines == 0 {
+			t.Errorf("the tenant %s has no line left", tenant)
+		}
+		kept += lines * 1000
+	}
+	if kept > 1<<20 {
+		t.Errorf("%d bytes are kept, of at most 1 MiB", kept)
 	}
 	w.settings.Retention = 200 * time.Millisecond
 	w.restartWriter()
@@ -179,5 +187,28 @@ func TestTheNextWriterLearnsHowFarEachInstanceGot(t *testing.T) {
 	position, err = w.Position(t.Context(), Source{s.Tenant, s.Function, "pod-3"})
 	if age := time.Since(position); err != nil || age < time.Hour || age > 2*time.Hour {
 		t.Errorf("an instance without lines is at %v (%v)", position, err)
+	}
+}
+
+func TestManyTenantsThatPrintALotPushOutNoLineOfAQuietOne(t *testing.T) {
+	w := newWorld(t, Settings{PerTenant: 1 << 20, Total: 4 << 20, Retention: time.Hour})
+	quiet := source("quiet", "f")
+	w.print(quiet, "before")
+	w.settle()
+	const loud, lines = 16, 400
+	for i := range loud {
+		w.print(source(types.UID(fmt.Sprint("loud", i)), "f"), numbered(0, lines, 1000)...)
+	}
+	w.print(quiet, "meanwhile")
+	w.settle()
+	wantTexts(t, "the quiet tenant", w.all(quiet), "before", "meanwhile")
+	kept := 0
+	for i := range loud {
+		own := w.all(source(types.UID(fmt.Sprint("loud", i)), "f"))
+		wantTexts(t, "a loud tenant", own, numbered(lines-max(len(own), 1), lines, 1000)...)
+		kept += len(own)
+	}
+	if kept == loud*lines {
+		t.Error("all lines were kept, so the stream was never full")
 	}
 }

@@ -119,7 +119,7 @@ func (c *Controller) wireStreams(p *process, all *controllers) error {
 		Settings: c.Billing, Streams: all.streams, Cluster: all.cluster, Plans: c.Policy.Plans, Metrics: p.metrics, Log: c.Log,
 	})
 	all.operatorRoutes[usage.Route], all.operatorRoutes[audit.Route] = usage.NewReader(all.streams), all.trail
-	all.background = append(all.background, store.Run, all.billing.Run)
+	all.background = append(all.background, store.Run, all.trail.Trim, all.billing.Run)
 	return nil
 }
 

@@ -46,7 +46,7 @@ func (s *server) wireStreams(r *roles) error {
 	r.calls = async.NewStore(streams, plans, r.metrics, cfg.Log)
 
 	r.operatorRoutes[usage.Route], r.operatorRoutes[audit.Route] = r.usage, r.trail
-	r.background = append(r.background, r.logs.Run, r.meter.Run, r.billing.Run)
+	r.background = append(r.background, r.logs.Run, r.trail.Trim, r.meter.Run, r.billing.Run)
 	r.closers = append(r.closers, streams.Close, r.trail.Close)
 	return nil
 }
