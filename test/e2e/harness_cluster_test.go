@@ -253,7 +253,7 @@ func (r *release) scrapeAll(t *testing.T) map[string]float64 {
 	t.Helper()
 	sums := map[string]float64{}
 	for _, pod := range r.pods(t, controllers, routers) {
-		for series, value := range scrape(context.Background(), adminURL(pod)) {
+		for series, value := range scrape(context.Background(), adminURL(pod), "Authorization", "Bearer "+r.admin.Token) {
 			sums[series] += value
 		}
 	}
@@ -335,7 +335,7 @@ func (r *release) clear(t *testing.T) {
 	})
 	counted := map[string]float64{}
 	for _, pod := range r.pods(t, controllers, routers) {
-		for series, value := range scrape(t.Context(), adminURL(pod)) {
+		for series, value := range scrape(t.Context(), adminURL(pod), "Authorization", "Bearer "+r.admin.Token) {
 			if strings.Contains(series, "_total") || strings.Contains(series, "_count") {
 				counted[series] += value
 			}

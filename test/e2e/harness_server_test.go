@@ -56,6 +56,8 @@ type server struct {
 	flags  []string
 	// untrusted keeps the test from counting as a proxy.
 	untrusted bool
+	// defaultLogins leaves out --demo-logins, as --example among the flags does.
+	defaultLogins bool
 	// environ is added to the test's own environment.
 	environ []string
 	// wrapper is a command that runs the binary.
@@ -134,7 +136,11 @@ func (s *server) command() *exec.Cmd {
 		"--console-addr", free, "--router-addr", free, "--admin-addr", free, "--kube-addr", free,
 		"--plans-config", s.plans.path(),
 		"--client-timeout", "10m", // tests hold a call open by leaving its body unfinished
-	}, s.flags)
+	})
+	if !s.defaultLogins && !slices.Contains(s.flags, "--example") {
+		argv = append(argv, "--demo-logins")
+	}
+	argv = append(argv, s.flags...)
 	if !s.untrusted {
 		argv = append(argv, "--trusted-proxies", "127.0.0.1")
 	}
@@ -263,7 +269,7 @@ func (s *server) metric(t *testing.T, series string) float64 {
 	if s.installed != nil {
 		return s.installed.metric(t, series)
 	}
-	value, ok := scrape(t.Context(), s.admin.URL)[series]
+	value, ok := s.series(t)[series]
 	if !ok {
 		t.Fatalf("/metrics has no %s", series)
 	}
@@ -276,15 +282,15 @@ func (s *server) series(t *testing.T) map[string]float64 {
 	if s.installed != nil {
 		return s.installed.scrapeAll(t)
 	}
-	return scrape(t.Context(), s.admin.URL)
+	return scrape(t.Context(), s.admin.URL, "Authorization", "Bearer "+s.admin.Token)
 }
 
-// scrape returns nothing for a listener that does not answer.
-func scrape(ctx context.Context, adminURL string) map[string]float64 {
+// scrape returns nothing for a listener that does not answer. The series that name tenants need a token in headers.
+func scrape(ctx context.Context, adminURL string, headers ...string) map[string]float64 {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	all := map[string]float64{}
-	for line := range strings.Lines(fetch(ctx, "GET", adminURL+"/metrics", nil).body) {
+	for line := range strings.Lines(fetch(ctx, "GET", adminURL+"/metrics", nil, headers...).body) {
 		at := strings.LastIndexByte(line, ' ')
 		if value, err := strconv.ParseFloat(strings.TrimSpace(line[at+1:]), 64); err == nil && at > 0 {
 			all[line[:at]] = value
