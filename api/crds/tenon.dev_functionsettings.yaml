@@ -67,6 +67,10 @@ spec:
                 description: Public, if false, has the router serve the function only
                   to its own tenant.
                 type: boolean
+              publicAsync:
+                description: PublicAsync lets callers with no credential have their
+                  calls stored.
+                type: boolean
               revisions:
                 description: Revisions are the console's record of the function's
                   code, the oldest first.

@@ -20,12 +20,14 @@ type Settings struct {
 	Memory     *string            `json:"memory,omitempty" doc:"Such as 512Mi. Blank for the default"`
 	Env        map[string]*string `json:"env,omitempty" doc:"Variables to set. null removes one, and the others stay"`
 	Secrets    []string           `json:"secrets,omitempty" doc:"All the secrets that it gets, as variables of their names"`
+
+	PublicAsync *bool `json:"public_async,omitempty" doc:"Whether callers with no credential may have calls stored, with Prefer: respond-async. False by default"`
 }
 
 func (s Settings) changes() deploy.Changes {
 	return deploy.Changes{
 		Entrypoint: s.Entrypoint, Route: s.Route, Methods: s.Methods, Timeout: s.Timeout, TTL: s.TTL,
-		Public: s.Public, Memory: s.Memory, Env: s.Env, Secrets: s.Secrets,
+		Public: s.Public, Memory: s.Memory, Env: s.Env, Secrets: s.Secrets, PublicAsync: s.PublicAsync,
 	}
 }
 
@@ -41,6 +43,8 @@ type ArchiveForm struct {
 	Memory     string `json:"memory,omitempty"`
 	Env        string `json:"env,omitempty" doc:"A JSON object"`
 	Secrets    string `json:"secrets,omitempty" doc:"With commas between them"`
+
+	PublicAsync bool `json:"public_async,omitempty"`
 }
 
 // settingsIn returns those of a form, and notes them for the audit trail.
@@ -76,6 +80,13 @@ func (f *form) settings() (s Settings, err error) {
 		if *s.Public, err = strconv.ParseBool(public); err != nil {
 			return s, refusal.Invalid("public is %.80q; write true or false", public)
 		}
+	}
+	if text := f.Get("public_async"); text != "" {
+		allowed, err := strconv.ParseBool(text)
+		if err != nil {
+			return s, refusal.Invalid("public_async is %.80q; write true or false", text)
+		}
+		s.PublicAsync = &allowed
 	}
 	if env := f.Get("env"); env != "" && json.Unmarshal([]byte(env), &s.Env) != nil {
 		return s, refusal.Invalid(`env must be a JSON object of strings, such as {"MODE":"fast"}`)

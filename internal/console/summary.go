@@ -27,6 +27,7 @@ type Summary struct {
 	Methods         []string          `json:"methods"`
 	URL             string            `json:"url" doc:"The route at the router"`
 	Public          bool              `json:"public"`
+	PublicAsync     bool              `json:"public_async" doc:"Whether callers with no credential may have calls stored"`
 	Memory          string            `json:"memory" doc:"Blank for the default"`
 	Env             map[string]string `json:"env"`
 	Secrets         []string          `json:"secrets"`
@@ -47,6 +48,7 @@ func (s *Server) summarize(r *request, f *deploy.Function) Summary {
 		Methods: []string{}, Public: !f.Settings.Private(f.Function), Env: map[string]string{}, Secrets: []string{},
 		CreatedAt: f.CreationTimestamp.UTC(), UpdatedAt: f.UpdatedAt().UTC(), ExpiresAt: orNull(f.ExpiresAt()),
 	}
+	out.PublicAsync = f.Settings.StoresPublicCalls(f.Function)
 	out.State, out.Message = stateOf(f)
 	if f.Trigger != nil {
 		spec := &f.Trigger.Spec

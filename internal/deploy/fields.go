@@ -94,6 +94,8 @@ type Changes struct {
 	Route   string
 	Methods []string
 	Public  *bool
+	// PublicAsync lets callers with no credential have their calls stored.
+	PublicAsync *bool
 	// TTL and Memory are blank to go back to none, and to the default.
 	TTL, Memory *string
 	// Env sets variables, and removes those that are nil.
@@ -169,6 +171,7 @@ func RouteOf(spec *fissionv1.HTTPTriggerSpec) string {
 
 func (c *Changes) applyToSettings(spec *tenonv1.FunctionSettingsSpec, maxMemory int64) (err error) {
 	spec.Public = cmp.Or(c.Public, spec.Public)
+	spec.PublicAsync = cmp.Or(c.PublicAsync, spec.PublicAsync)
 	if c.TTL != nil {
 		if spec.ExpiresAt, err = ExpiryAfter(*c.TTL); err != nil {
 			return err

@@ -40,6 +40,8 @@ type FunctionSettings struct {
 type FunctionSettingsSpec struct {
 	// Public, if false, has the router serve the function only to its own tenant.
 	Public *bool `json:"public,omitempty"`
+	// PublicAsync lets callers with no credential have their calls stored.
+	PublicAsync *bool `json:"publicAsync,omitempty"`
 	// Variables win over the environment's.
 	// +listType=map
 	// +listMapKey=name
@@ -149,6 +151,15 @@ func (s *FunctionSettings) Awaited(fn *fissionv1.Function) bool {
 // Private reports whether the router keeps fn from strangers. s may be nil.
 func (s *FunctionSettings) Private(fn *fissionv1.Function) bool {
 	return s.Awaited(fn) || s != nil && (!s.Readable() || s.Spec.Public != nil && !*s.Spec.Public)
+}
+
+// StoresPublicCalls reports whether a caller with no credential may have a call of fn stored.
+// Unless s says otherwise, that is so only if the console did not make fn. s may be nil.
+func (s *FunctionSettings) StoresPublicCalls(fn *fissionv1.Function) bool {
+	if s.MadeFor(fn) && s.Spec.PublicAsync != nil {
+		return *s.Spec.PublicAsync
+	}
+	return fn.Annotations[PairAnnotation] == ""
 }
 
 // FunctionSettingsList is a list of FunctionSettings.

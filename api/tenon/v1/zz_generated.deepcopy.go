@@ -173,6 +173,11 @@ func (in *FunctionSettingsSpec) DeepCopyInto(out *FunctionSettingsSpec) {
 		*out = new(bool)
 		**out = **in
 	}
+	if in.PublicAsync != nil {
+		in, out := &in.PublicAsync, &out.PublicAsync
+		*out = new(bool)
+		**out = **in
+	}
 	if in.Variables != nil {
 		in, out := &in.Variables, &out.Variables
 		*out = make([]Variable, len(*in))
