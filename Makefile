@@ -53,7 +53,7 @@ release: editor
 
 # Vetting is left to `make lint`; here it would go through every dependency again.
 test: editor node_modules
-	@hack/tools.sh kubectl helm weed fission
+	@hack/tools.sh kubectl helm weed fission format-1
 	CGO_ENABLED=0 go test -C tools -count=1 ./image
 	GORACE=atexit_sleep_ms=0 go test $(RACE) -vet=off -count=1 -timeout 30m $(ARGS) ./...
 

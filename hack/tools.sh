@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the named tools into .tools/, unless they are there already.
-# usage: tools.sh kubectl|fission|helm|weed|goreleaser|controller-gen|linters...
+# usage: tools.sh kubectl|fission|format-1|helm|weed|goreleaser|controller-gen|linters...
 set -eu
 cd "$(dirname "$0")/.."
 bin=$PWD/.tools/bin
@@ -53,10 +53,22 @@ build_fission() {
 		-o "$bin/fission" github.com/fission/fission/cmd/fission-cli
 }
 
+# The release that defines format version 1, for the test that opens what it stores. A checkout that lacks that commit
+# goes without, and the test skips.
+FORMAT_1=3ce6fc8
+build_format_1() {
+	[ ! -x "$bin/tenon-format-1" ] && git cat-file -e "$FORMAT_1^{commit}" 2>/dev/null || return 0
+	source=$(mktemp -d)
+	git archive "$FORMAT_1" | tar -x -C "$source"
+	CGO_ENABLED=0 GOGC=400 go build -C "$source" -ldflags='-s -w' -o "$bin/tenon-format-1" ./cmd/tenon
+	rm -rf "$source"
+}
+
 for tool; do
 	case $tool in
 	kubectl) command -v kubectl >/dev/null || build_kubectl ;;
 	fission) build_fission ;;
+	format-1) build_format_1 ;;
 	# Without micromamba the tests of the chart and of S3 skip, and the others still run.
 	helm) if command -v micromamba >/dev/null; then program helm kubernetes-helm=4.2.0; fi ;;
 	weed) if command -v micromamba >/dev/null; then program weed seaweedfs=4.18; fi ;;
