@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -116,9 +117,11 @@ func stockUp(t *testing.T, s *server) *stock {
 	testenv.Eventually(t, func() error {
 		return same("lines", strings.Count(all.owner.api("GET", "/functions/inline/logs", nil).body, "printed at"), 2)
 	})
+	day := func(later int) string { return time.Now().AddDate(0, 0, later).Format(time.DateOnly) }
+	usage := "/usage?by=minute&from=" + day(-2) + "&to=" + day(2)
 	for _, path := range []string{
 		"/functions/inline/revisions", "/functions/inline/revisions/1", "/functions/inline/logs", "/secrets", "/keys",
-		"/calls", "/calls/" + all.doneCall, "/calls/" + all.deadCall, "/audit", "/usage?from=1d&to=2200-01&by=minute",
+		"/calls", "/calls/" + all.doneCall, "/calls/" + all.deadCall, "/audit", usage,
 	} {
 		all.answers[path] = all.answer(path)
 	}
