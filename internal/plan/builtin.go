@@ -18,7 +18,7 @@ func Builtin(poolIdle time.Duration) Set {
 	return Set{
 		Standard: {
 			Quotas: Quotas{
-				Functions: 20, Packages: 40, HTTPTriggers: 20, TimeTriggers: 100,
+				Functions: 20, Packages: 40, HTTPTriggers: 20, TimeTriggers: 100, Storage: 1 << 30,
 				Pods: 30, RequestsCPU: 1000, LimitsCPU: 12_000, RequestsMemory: 2 << 30, LimitsMemory: 6 << 30,
 			},
 			Archives:  Archives{Size: 50 << 20, UnpackedSize: 250 << 20, Files: 50_000},

@@ -32,6 +32,7 @@ func (p *Plan) fields() map[string]field {
 		"quotas.httpTriggers": count(&q.HTTPTriggers), "quotas.timeTriggers": count(&q.TimeTriggers), "quotas.pods": count(&q.Pods),
 		"quotas.requestsCPU": cpu(&q.RequestsCPU), "quotas.limitsCPU": cpu(&q.LimitsCPU),
 		"quotas.requestsMemory": size(&q.RequestsMemory), "quotas.limitsMemory": size(&q.LimitsMemory),
+		"quotas.storage": size(&q.Storage),
 
 		"archives.size": size(&p.Archives.Size), "archives.unpackedSize": size(&p.Archives.UnpackedSize), "archives.files": count(&p.Archives.Files),
 

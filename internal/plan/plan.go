@@ -31,6 +31,8 @@ type Plan struct {
 // Quotas bound what a tenant has at one time.
 type Quotas struct {
 	Functions, Packages, HTTPTriggers, TimeTriggers int64
+	// Storage is the bytes of its archives, inline code, revisions and build results.
+	Storage int64
 	// Pods counts instances and builds, whatever runs them.
 	Pods int64
 	// These are sums over the pods, in millicores and bytes.
