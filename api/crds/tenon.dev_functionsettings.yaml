@@ -63,6 +63,67 @@ spec:
                 description: Memory is an instance's limit, such as 512Mi.
                 pattern: ^([1-9][0-9]{0,5}(Mi|Gi|M|G))?$
                 type: string
+              pending:
+                description: Pending holds the settings that came with new code, until
+                  that code serves.
+                properties:
+                  applying:
+                    description: Applying is set before the HTTPTrigger is changed.
+                      From then on the settings cannot be dropped.
+                    type: boolean
+                  digest:
+                    type: string
+                  methods:
+                    items:
+                      type: string
+                    type: array
+                  package:
+                    description: Package and Digest identify the code.
+                    type: string
+                  public:
+                    description: Public, PublicAsync, Route and Methods are applied,
+                      where set, once no call can reach the earlier code.
+                    type: boolean
+                  publicAsync:
+                    type: boolean
+                  route:
+                    type: string
+                  variables:
+                    description: Variables take the place of the function's, from
+                      the first instance of the code on.
+                    items:
+                      description: Variable is an environment variable, with a value
+                        or that of a Secret's key.
+                      properties:
+                        name:
+                          maxLength: 256
+                          type: string
+                        secretKeyRef:
+                          description: SecretKey names one value of a Secret in the
+                            same namespace.
+                          properties:
+                            key:
+                              maxLength: 253
+                              type: string
+                            name:
+                              maxLength: 253
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                        value:
+                          maxLength: 32768
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 200
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                type: object
               public:
                 description: Public, if false, has the router serve the function only
                   to its own tenant.
@@ -77,6 +138,25 @@ spec:
                 items:
                   description: Revision is one version of a function's code.
                   properties:
+                    access:
+                      description: Access is what the revision had when it was replaced.
+                        A rollback gives it no more.
+                      properties:
+                        methods:
+                          items:
+                            type: string
+                          type: array
+                        public:
+                          type: boolean
+                        publicAsync:
+                          type: boolean
+                        route:
+                          type: string
+                        secrets:
+                          items:
+                            type: string
+                          type: array
+                      type: object
                     buildFailed:
                       type: boolean
                     createdAt:

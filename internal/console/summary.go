@@ -59,7 +59,7 @@ func (s *Server) summarize(r *request, f *deploy.Function) Summary {
 	}
 	if f.Settings != nil {
 		out.Memory = f.Settings.Spec.Memory
-		for _, v := range f.Settings.Spec.Variables {
+		for _, v := range f.Settings.For(f.Package).Spec.Variables {
 			if v.SecretKeyRef == nil {
 				out.Env[v.Name] = v.Value
 			} else if v.SecretKeyRef.Name == deploy.SecretName {
@@ -76,6 +76,9 @@ func stateOf(f *deploy.Function) (state, message string) {
 		return "building", ""
 	case fissionv1.BuildFailed:
 		return "build-failed", "The build failed; its log says why."
+	}
+	if f.Waiting() { // for the settings that came with the code
+		return "building", ""
 	}
 	c := meta.FindStatusCondition(f.Status.Conditions, fissionv1.ConditionReady)
 	if c != nil && c.ObservedGeneration == f.Generation && c.Status == metav1.ConditionFalse && c.Reason != "Building" {

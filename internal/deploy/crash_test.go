@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -38,11 +39,16 @@ var (
 type mortal struct {
 	client.Client
 	writes int
+	// written, unless it is nil, is called after each write.
+	written func()
 }
 
 func (m *mortal) write(do func() error) error {
 	if m.writes--; m.writes < 0 {
 		return errDead
+	}
+	if m.written != nil {
+		defer m.written()
 	}
 	return do()
 }
@@ -75,6 +81,18 @@ func (elsewhere) Release(context.Context, []tenonv1.Blob) error      { return ni
 func (elsewhere) Await(context.Context, live.Change) bool            { return true }
 func (elsewhere) Forget(context.Context, types.UID, types.UID) error { return nil }
 
+const immortal = 1 << 20
+
+func newService(t *testing.T) (*Service, *mortal) {
+	scheme := runtime.NewScheme()
+	testenv.Must(t, errors.Join(corev1.AddToScheme(scheme), fissionv1.AddToScheme(scheme), tenonv1.AddToScheme(scheme)))
+	api := &mortal{Client: fake.NewClientBuilder().WithScheme(scheme).Build(), writes: immortal}
+	return &Service{
+		Client: api, Archives: elsewhere{}, Witnesses: elsewhere{}, Logs: elsewhere{},
+		Plans: tenant.NewPlans(plan.Builtin(0)), MaxMemory: 1 << 30, Log: slog.New(slog.DiscardHandler),
+	}, api
+}
+
 func create(t *testing.T, s *Service) error {
 	_, err := s.Create(t.Context(), shop, New{Name: "f", Language: "nodejs", Code: Code{Text: "old"}})
 	return err
@@ -93,16 +111,9 @@ func erase(t *testing.T, s *Service) error {
 // atEachWrite has a console die at each write of a change in turn. It returns what the leader and a
 // tenant's next step, which may be nil, make of that: the tenant's objects, for each outcome once.
 func atEachWrite(t *testing.T, before, change, next func(*testing.T, *Service) error) (outcomes []string) {
-	scheme := runtime.NewScheme()
-	testenv.Must(t, errors.Join(fissionv1.AddToScheme(scheme), tenonv1.AddToScheme(scheme)))
 	for writes, died := 0, true; died; writes++ {
 		synctest.Test(t, func(t *testing.T) {
-			const immortal = 1 << 20
-			api := &mortal{fake.NewClientBuilder().WithScheme(scheme).Build(), immortal}
-			s := &Service{
-				Client: api, Archives: elsewhere{}, Witnesses: elsewhere{}, Logs: elsewhere{},
-				Plans: tenant.NewPlans(plan.Builtin(0)), MaxMemory: 1 << 30, Log: slog.New(slog.DiscardHandler),
-			}
+			s, api := newService(t)
 			if before != nil {
 				testenv.Must(t, before(t, s))
 			}
@@ -121,11 +132,16 @@ func atEachWrite(t *testing.T, before, change, next func(*testing.T, *Service) e
 				}
 				time.Sleep(time.Minute)
 			}
-			testenv.Must(t, errors.Join(s.Expire(t.Context(), shop, "f"), s.removeStrays(t.Context(), shop)))
-			have, err := s.inventory(t.Context(), shop)
-			testenv.Must(t, err)
-			outcome += fmt.Sprint(len(have.functions.Items), len(have.settings.Items), len(have.triggers.Items))
-			for _, pkg := range have.packages.Items {
+			testenv.Must(t, errors.Join(s.Expire(t.Context(), shop, "f"), s.removeStrays(t.Context(), shop, "f")))
+			var functions fissionv1.FunctionList
+			var settings tenonv1.FunctionSettingsList
+			var triggers fissionv1.HTTPTriggerList
+			var packages fissionv1.PackageList
+			for _, list := range []client.ObjectList{&functions, &settings, &triggers, &packages} {
+				testenv.Must(t, s.List(t.Context(), shop, list))
+			}
+			outcome += fmt.Sprint(len(functions.Items), len(settings.Items), len(triggers.Items))
+			for _, pkg := range packages.Items {
 				outcome += " " + string(pkg.Spec.Deployment.Literal)
 			}
 			outcomes = append(outcomes, outcome)

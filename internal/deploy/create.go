@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -169,28 +170,26 @@ func nameTaken(kind, name string) error {
 
 // makeRoom refuses what is bound to fail, and clears away what is left of an earlier function of the name.
 func (s *Service) makeRoom(ctx context.Context, t tenant.Tenant, f *Function) error {
-	have, err := s.inventory(ctx, t)
+	fn, left, err := s.holders(ctx, t, f.Name)
 	if err != nil {
 		return err
 	}
-	left := byName(have.settings.Items, f.Name)
-	if byName(have.functions.Items, f.Name) != nil || left != nil && (left.Labels[functionLabel] == "" || beingCreated(left)) {
+	if fn != nil || left != nil && (left.Labels[functionLabel] == "" || beingCreated(left)) {
 		return nameTaken("function", f.Name)
 	}
 	if left != nil {
 		if err := s.removeLeftovers(ctx, t, left); err != nil {
 			return err
 		}
-		if have, err = s.inventory(ctx, t); err != nil {
-			return err
-		}
 	}
-	if rival := rivalOf(f.Trigger, have.triggers.Items); rival != nil {
-		return routeTaken(rival)
+	var problems [4]error
+	var checks sync.WaitGroup
+	checks.Go(func() { problems[0] = s.checkRoute(ctx, t, f.Trigger) })
+	for i, kind := range []quota.Kind{quota.Functions(), quota.Packages(), quota.HTTPTriggers()} {
+		checks.Go(func() { problems[1+i] = s.checkQuota(ctx, t, kind) })
 	}
-	q := s.Plans.Of(t).Quotas
-	return cmp.Or(quota.Functions().Check(q, len(have.functions.Items)),
-		quota.Packages().Check(q, len(have.packages.Items)), quota.HTTPTriggers().Check(q, len(have.triggers.Items)))
+	checks.Wait()
+	return cmp.Or(problems[:]...)
 }
 
 // beingCreated takes settings that may be nil.

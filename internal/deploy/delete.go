@@ -2,8 +2,10 @@ package deploy
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -95,6 +97,9 @@ func (s *Service) removeLeftovers(ctx context.Context, t tenant.Tenant, settings
 		return nameTaken("function", settings.Name) // it has been made since they seemed to be left over
 	}
 	if r.function != nil && !settings.MadeFor(r.function) {
+		// Another client's function has taken the name. It stays, and so does the Package that it runs.
+		runs := r.function.Spec.Package.PackageRef.Name
+		r.packages = slices.DeleteFunc(r.packages, func(pkg fissionv1.Package) bool { return pkg.Name == runs })
 		r.function = nil
 	}
 	if err := s.carryOut(ctx, r, false); err != nil {
@@ -107,7 +112,11 @@ func (s *Service) removeLeftovers(ctx context.Context, t tenant.Tenant, settings
 // removal is what goes with a function.
 type removal struct {
 	name string
-	*inventory
+	// triggers and timers lead only to the function.
+	triggers []fissionv1.HTTPTrigger
+	timers   []fissionv1.TimeTrigger
+	// packages are those that the console made for it and the one that it runs, unless another function runs them.
+	packages []fissionv1.Package
 	// Either may be nil.
 	function *fissionv1.Function
 	settings *tenonv1.FunctionSettings
@@ -118,34 +127,91 @@ type removal struct {
 	lost bool
 }
 
-// survey reads the name's holders before and after the lists. So all that is
-// listed is theirs, and not of a function that has been made again meanwhile.
-func (s *Service) survey(ctx context.Context, t tenant.Tenant, name string) (*removal, error) {
-	holders := func() (r *removal, uids string, err error) {
-		r = &removal{name: name, change: live.Change{Namespace: t.Name}}
-		if r.function, err = find[fissionv1.Function](ctx, s.Client, t, name); r.function != nil {
-			uids = string(r.function.UID)
-		}
-		if err == nil {
-			if r.settings, err = find[tenonv1.FunctionSettings](ctx, s.Client, t, name); r.settings != nil {
-				uids += string(r.settings.UID) + r.settings.ResourceVersion
-			}
-		}
-		return r, uids, err
+// holders returns the objects that have a function's name. Either may be nil.
+func (s *Service) holders(
+	ctx context.Context, t tenant.Tenant, name string,
+) (*fissionv1.Function, *tenonv1.FunctionSettings, error) {
+	fn, err := find[fissionv1.Function](ctx, s.Client, t, name)
+	if err != nil {
+		return nil, nil, err
 	}
-	r, before, err := holders()
+	settings, err := find[tenonv1.FunctionSettings](ctx, s.Client, t, name)
+	return fn, settings, err
+}
+
+// version changes when the name gets another holder, or its settings are written. It is blank if it has none.
+func (r *removal) version() (version string) {
+	if r.function != nil {
+		version = string(r.function.UID) + r.function.Spec.Package.PackageRef.Name
+	}
+	if r.settings != nil {
+		version += string(r.settings.UID) + r.settings.ResourceVersion
+	}
+	return version
+}
+
+// survey reads the name's holders before and after the rest. So all that is
+// found is theirs, and not of a function that has been made again meanwhile.
+func (s *Service) survey(ctx context.Context, t tenant.Tenant, name string) (r *removal, err error) {
+	r = &removal{name: name, change: live.Change{Namespace: t.Name}}
+	r.function, r.settings, err = s.holders(ctx, t, name)
+	before := r.version()
 	if err != nil || before == "" {
 		return r, err
 	}
-	have, err := s.inventory(ctx, t)
-	if err != nil {
+	var reads errgroup.Group
+	reads.Go(func() (err error) {
+		r.triggers, err = s.triggersOf(ctx, t, name)
+		return err
+	})
+	reads.Go(func() (err error) {
+		r.timers, err = s.timersOf(ctx, t, name)
+		return err
+	})
+	reads.Go(func() (err error) {
+		r.packages, err = s.unsharedPackages(ctx, t, name, r.function)
+		return err
+	})
+	if err := reads.Wait(); err != nil {
 		return nil, err
 	}
-	r, after, err := holders()
-	if r.inventory = have; err == nil && after != before {
+	r.function, r.settings, err = s.holders(ctx, t, name)
+	if err == nil && r.version() != before {
 		err = overtaken(name)
 	}
 	return r, err
+}
+
+// unsharedPackages returns what [removal.packages] holds. fn may be nil.
+func (s *Service) unsharedPackages(
+	ctx context.Context, t tenant.Tenant, name string, fn *fissionv1.Function,
+) (unshared []fissionv1.Package, err error) {
+	packages, err := s.packagesOf(ctx, t, name)
+	if err != nil {
+		return nil, err
+	}
+	if fn != nil {
+		runs := fn.Spec.Package.PackageRef.Name
+		if !slices.ContainsFunc(packages, func(pkg fissionv1.Package) bool { return pkg.Name == runs }) {
+			pkg, err := find[fissionv1.Package](ctx, s.Client, t, runs)
+			if err != nil {
+				return nil, err
+			}
+			if pkg != nil {
+				packages = append(packages, *pkg)
+			}
+		}
+	}
+	for _, pkg := range packages {
+		shared, err := s.inUse(ctx, t, pkg.Name, name, live.Version{})
+		if err != nil {
+			return nil, err
+		}
+		if !shared {
+			unshared = append(unshared, pkg)
+		}
+	}
+	return unshared, nil
 }
 
 // carryOut deletes what the console made for the function and, with all, whatever else is only its.
@@ -179,23 +245,18 @@ func (s *Service) carryOut(ctx context.Context, r *removal, all bool) error {
 
 func (r *removal) dependents(all bool) (objects []client.Object) {
 	ours := func(obj client.Object) bool { return obj.GetLabels()[functionLabel] == r.name }
-	for _, trigger := range r.triggers.Items {
-		if (all || ours(&trigger)) && leadsTo(trigger.Spec.FunctionReference, r.name) {
+	for _, trigger := range r.triggers {
+		if all || ours(&trigger) {
 			objects, r.change.Triggers = append(objects, &trigger), append(r.change.Triggers, live.Deleted(&trigger))
 		}
 	}
-	for _, timer := range r.timers.Items {
-		if all && leadsTo(timer.Spec.FunctionReference, r.name) {
+	for _, timer := range r.timers {
+		if all {
 			objects = append(objects, &timer)
 		}
 	}
-	leaving := ""
-	if r.function != nil {
-		leaving = r.name
-	}
-	for _, pkg := range r.packages.Items {
-		its := ours(&pkg) || all && r.function != nil && r.function.Spec.Package.PackageRef.Name == pkg.Name
-		if its && !inUse(&pkg, r.functions.Items, leaving) {
+	for _, pkg := range r.packages {
+		if all || ours(&pkg) {
 			objects, r.freed = append(objects, &pkg), append(r.freed, blobsOf(pkg.Spec.Source, pkg.Spec.Deployment)...)
 		}
 	}

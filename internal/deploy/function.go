@@ -59,9 +59,11 @@ func (s *Service) read(ctx context.Context, t tenant.Tenant, name string) (*Func
 		return nil, err
 	}
 	f := &Function{Function: fn}
-	var triggers fissionv1.HTTPTriggerList
 	var reads errgroup.Group
-	reads.Go(func() error { return s.List(ctx, t, &triggers) })
+	reads.Go(func() (err error) {
+		f.Trigger, err = s.mainTrigger(ctx, t, name)
+		return err
+	})
 	reads.Go(func() (err error) {
 		f.Settings, err = find[tenonv1.FunctionSettings](ctx, s.Client, t, name)
 		return err
@@ -74,57 +76,74 @@ func (s *Service) read(ctx context.Context, t tenant.Tenant, name string) (*Func
 		f.Environment, err = find[fissionv1.Environment](ctx, s.Client, t, fn.Spec.Environment.Name)
 		return err
 	})
-	err = reads.Wait()
-	f.Trigger = triggerOf(name, triggers.Items)
-	return f, err
+	return f, reads.Wait()
 }
 
-// All returns every function and TimeTrigger of a tenant, by name.
+// mainTrigger returns what [Function.Trigger] holds.
+func (s *Service) mainTrigger(ctx context.Context, t tenant.Tenant, function string) (*fissionv1.HTTPTrigger, error) {
+	own, err := find[fissionv1.HTTPTrigger](ctx, s.Client, t, triggerName(function))
+	if err != nil || own != nil && leadsTo(own.Spec.FunctionReference, function) {
+		return own, err
+	}
+	triggers, err := s.triggersOf(ctx, t, function)
+	if len(triggers) == 0 {
+		return nil, err
+	}
+	return &triggers[0], nil
+}
+
+// All returns every function and TimeTrigger of a tenant, by name. The Packages come without their code and
+// their build logs, and are good only for telling a function's state.
 func (s *Service) All(ctx context.Context, t tenant.Tenant) ([]*Function, []fissionv1.TimeTrigger, error) {
-	var environments fissionv1.EnvironmentList
-	have, err := s.inventory(ctx, t)
-	if err = cmp.Or(err, s.List(ctx, t, &environments)); err != nil {
-		return nil, nil, err
+	var all []*Function
+	var timers []fissionv1.TimeTrigger
+	settings := map[string]*tenonv1.FunctionSettings{}
+	packages := map[string]*fissionv1.Package{}
+	environments := map[string]*fissionv1.Environment{}
+	triggers := map[string]*fissionv1.HTTPTrigger{}
+	visit := func(item client.Object) error {
+		switch obj := item.DeepCopyObject().(type) {
+		case *fissionv1.Function:
+			all = append(all, &Function{Function: obj})
+		case *tenonv1.FunctionSettings:
+			settings[obj.Name] = obj
+		case *fissionv1.Package:
+			packages[obj.Name] = withoutCode(obj)
+		case *fissionv1.Environment:
+			environments[obj.Name] = obj
+		case *fissionv1.TimeTrigger:
+			timers = append(timers, *obj)
+		case *fissionv1.HTTPTrigger:
+			weights := obj.Spec.FunctionReference.Weights()
+			for function := range weights {
+				if len(weights) == 1 && (triggers[function] == nil || obj.Name == triggerName(function)) {
+					triggers[function] = obj
+				}
+			}
+		}
+		return nil
 	}
-	all := make([]*Function, len(have.functions.Items))
-	for i := range all {
-		fn := &have.functions.Items[i]
-		all[i] = &Function{
-			Function: fn, Settings: byName(have.settings.Items, fn.Name), Trigger: triggerOf(fn.Name, have.triggers.Items),
-			Package: byName(have.packages.Items, fn.Spec.Package.PackageRef.Name), Environment: byName(environments.Items, fn.Spec.Environment.Name),
+	for _, kind := range []client.ObjectList{
+		&fissionv1.FunctionList{}, &tenonv1.FunctionSettingsList{}, &fissionv1.PackageList{},
+		&fissionv1.EnvironmentList{}, &fissionv1.TimeTriggerList{}, &fissionv1.HTTPTriggerList{},
+	} {
+		if err := s.Each(ctx, t, kind, visit); err != nil {
+			return nil, nil, err
 		}
 	}
-	return all, have.timers.Items, nil
-}
-
-// inventory is what a tenant has.
-type inventory struct {
-	functions fissionv1.FunctionList
-	settings  tenonv1.FunctionSettingsList
-	packages  fissionv1.PackageList
-	triggers  fissionv1.HTTPTriggerList
-	timers    fissionv1.TimeTriggerList
-}
-
-func (s *Service) inventory(ctx context.Context, t tenant.Tenant) (*inventory, error) {
-	have := &inventory{}
-	var reads errgroup.Group
-	for _, list := range []client.ObjectList{&have.functions, &have.settings, &have.packages, &have.triggers, &have.timers} {
-		reads.Go(func() error { return s.List(ctx, t, list) })
+	for _, f := range all {
+		f.Settings, f.Trigger = settings[f.Name], triggers[f.Name]
+		f.Package, f.Environment = packages[f.Spec.Package.PackageRef.Name], environments[f.Spec.Environment.Name]
 	}
-	return have, reads.Wait()
+	return all, timers, nil
 }
 
-func byName[T any, P interface {
-	*T
-	client.Object
-}](items []T, name string) P {
-	for i := range items {
-		if obj := P(&items[i]); obj.GetName() == name {
-			return obj
-		}
-	}
-	return nil
+func withoutCode(pkg *fissionv1.Package) *fissionv1.Package {
+	pkg.Annotations = map[string]string{filenameAnnotation: FilenameOf(pkg)}
+	pkg.ManagedFields, pkg.Status.BuildLog = nil, ""
+	pkg.Spec.Source.Strip()
+	pkg.Spec.Deployment.Strip()
+	return pkg
 }
 
 func leadsTo(ref fissionv1.FunctionReference, name string) bool {
@@ -135,15 +154,6 @@ func leadsTo(ref fissionv1.FunctionReference, name string) bool {
 
 func triggerName(function string) string {
 	return strings.TrimRight(function[:min(len(function), maxName)], "-") + "-route"
-}
-
-func triggerOf(function string, triggers []fissionv1.HTTPTrigger) (found *fissionv1.HTTPTrigger) {
-	for i, trigger := range triggers {
-		if leadsTo(trigger.Spec.FunctionReference, function) && (found == nil || trigger.Name == triggerName(function)) {
-			found = &triggers[i]
-		}
-	}
-	return found
 }
 
 // Language returns that of the function's environment, or "".

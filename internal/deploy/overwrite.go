@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/live"
 	"github.com/tenon-faas/tenon/internal/quota"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
@@ -20,11 +21,14 @@ func (s *Service) addPackage(ctx context.Context, t tenant.Tenant, before, after
 	if _, exceeded := quota.AsExceeded(err); !exceeded && !quota.Unsettled(err) {
 		return err
 	}
-	var functions fissionv1.FunctionList
-	if err := s.List(ctx, t, &functions); err != nil {
+	if before.Package == nil {
+		return quota.Create(ctx, s.Client, after.Package)
+	}
+	shared, err := s.inUse(ctx, t, before.Package.Name, before.Name, live.Version{})
+	if err != nil {
 		return err
 	}
-	if before.Package == nil || inUse(before.Package, functions.Items, before.Name) {
+	if shared {
 		return quota.Create(ctx, s.Client, after.Package)
 	}
 	name, revisions := before.Package.Name, after.Settings.Spec.Revisions

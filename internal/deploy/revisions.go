@@ -2,17 +2,16 @@ package deploy
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/live"
 	"github.com/tenon-faas/tenon/internal/refusal"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
@@ -48,6 +47,7 @@ func (f *Function) History() []tenonv1.Revision {
 func (s *Service) keep(ctx context.Context, f *Function) ([]tenonv1.Revision, error) {
 	history := f.History()
 	current, pkg := &history[len(history)-1], f.Package
+	current.Access = accessOf(f)
 	if pkg == nil {
 		return history, nil
 	}
@@ -74,26 +74,22 @@ func (s *Service) blobOf(ctx context.Context, a fissionv1.Archive) (_ *tenonv1.B
 	return nil, nil
 }
 
-// retire deletes the Package that an update has replaced, and any that a failed
-// one has left. It frees the archives of the revisions that are no longer kept.
+// retire deletes the Package that an update has replaced, and frees
+// the archives of the revisions that are no longer kept.
 func (s *Service) retire(ctx context.Context, t tenant.Tenant, before, after *Function) error {
-	var functions fissionv1.FunctionList
-	var packages fissionv1.PackageList
-	if err := cmp.Or(s.List(ctx, t, &packages), s.List(ctx, t, &functions)); err != nil {
-		return err
-	}
 	var freed []tenonv1.Blob
 	for _, r := range before.History() {
 		freed = append(freed, r.Blobs()...)
 	}
-	for _, pkg := range packages.Items {
-		replaced := before.Package != nil && pkg.UID == before.Package.UID && (pkg.Labels[functionLabel] != "" || strings.HasPrefix(pkg.Name, after.Name+"-pkg"))
-		abandoned := pkg.Labels[functionLabel] == after.Name && time.Since(pkg.CreationTimestamp.Time) > creatingTime
-		if (replaced || abandoned) && !inUse(&pkg, functions.Items, "") {
-			if _, err := s.remove(ctx, &pkg); err != nil {
-				return err
-			}
+	pkg := before.Package
+	if pkg != nil && !after.overwrites && (pkg.Labels[functionLabel] != "" || strings.HasPrefix(pkg.Name, after.Name+"-pkg")) {
+		used, err := s.inUse(ctx, t, pkg.Name, "", live.Written(after.Function))
+		if err == nil && !used {
+			_, err = s.remove(ctx, pkg)
 			freed = append(freed, blobsOf(pkg.Spec.Source, pkg.Spec.Deployment)...)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	for _, r := range after.Settings.Spec.Revisions {
@@ -103,19 +99,12 @@ func (s *Service) retire(ctx context.Context, t tenant.Tenant, before, after *Fu
 	return nil
 }
 
-// inUse reports whether a function, other than the one named, runs pkg.
-func inUse(pkg *fissionv1.Package, functions []fissionv1.Function, except string) bool {
-	return slices.ContainsFunc(functions, func(fn fissionv1.Function) bool {
-		return fn.Name != except && fn.Spec.Package.PackageRef.Name == pkg.Name
-	})
-}
-
-// removeIfUnused looks first, since a write that seemed to fail may have been made.
-func (s *Service) removeIfUnused(ctx context.Context, t tenant.Tenant, pkg *fissionv1.Package) error {
-	var functions fissionv1.FunctionList
-	err := s.List(ctx, t, &functions)
-	if err == nil && !inUse(pkg, functions.Items, "") {
-		_, err = s.remove(ctx, pkg)
+// removeIfUnused deletes the Package of an update that failed. It looks first, since
+// a write that seemed to fail may have been made.
+func (s *Service) removeIfUnused(ctx context.Context, t tenant.Tenant, f *Function) error {
+	fn, err := find[fissionv1.Function](ctx, s.Client, t, f.Name)
+	if err == nil && (fn == nil || fn.Spec.Package.PackageRef.Name != f.Package.Name) {
+		_, err = s.remove(ctx, f.Package)
 	}
 	return err
 }
@@ -144,6 +133,7 @@ func revisionOf(f *Function, number int) (tenonv1.Revision, error) {
 
 // Rollback makes an earlier revision's code and entry point the next revision. With 0 it
 // takes the one before the current that did not fail to build. What was built is not built again.
+// The function loses whatever access that revision did not have.
 func (s *Service) Rollback(ctx context.Context, t tenant.Tenant, name string, number int) (*Function, error) {
 	return s.update(ctx, t, name, Changes{}, func(f *Function, name string) (*fissionv1.Package, int, error) {
 		r, err := rollbackTarget(f, number)
@@ -151,6 +141,7 @@ func (s *Service) Rollback(ctx context.Context, t tenant.Tenant, name string, nu
 			return nil, 0, err
 		}
 		f.Spec.Package.FunctionName = r.Entrypoint
+		restrict(f, r.Access)
 		var serving fissionv1.Archive
 		if f.Package != nil {
 			serving = f.Package.Spec.Deployment

@@ -3,7 +3,6 @@ package deploy
 import (
 	"context"
 	"regexp"
-	"slices"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
@@ -15,18 +14,32 @@ import (
 // variableName makes /users/{id} the same route as /users/{name}.
 var variableName = regexp.MustCompile(`\{\w+`)
 
-// rivalOf returns another trigger that takes some of the same requests, the first by name.
-func rivalOf(trigger *fissionv1.HTTPTrigger, others []fissionv1.HTTPTrigger) *fissionv1.HTTPTrigger {
-	shape := func(spec *fissionv1.HTTPTriggerSpec) string {
-		return spec.Host + variableName.ReplaceAllString(RouteOf(spec), "{")
-	}
-	shared := func(method string) bool { return slices.Contains(trigger.Spec.AllMethods(), method) }
+// shapeOf is the same for triggers that have the same host and path.
+func shapeOf(trigger *fissionv1.HTTPTrigger) string {
+	return trigger.Spec.Host + variableName.ReplaceAllString(RouteOf(&trigger.Spec), "{")
+}
+
+// rivalOf returns another trigger that takes some of the same requests, the first by name, or nil.
+// written may be zero.
+func (s *Service) rivalOf(
+	ctx context.Context, t tenant.Tenant, trigger *fissionv1.HTTPTrigger, written live.Version,
+) (*fissionv1.HTTPTrigger, error) {
+	others, err := s.triggersAt(ctx, t, shapeOf(trigger), written)
 	for i, other := range others {
-		if other.Name != trigger.Name && shape(&other.Spec) == shape(&trigger.Spec) && slices.ContainsFunc(other.Spec.AllMethods(), shared) {
-			return &others[i]
+		if other.Name != trigger.Name && len(intersect(other.Spec.AllMethods(), trigger.Spec.AllMethods())) > 0 {
+			return &others[i], nil
 		}
 	}
-	return nil
+	return nil, err
+}
+
+// checkRoute refuses a trigger that has a rival.
+func (s *Service) checkRoute(ctx context.Context, t tenant.Tenant, trigger *fissionv1.HTTPTrigger) error {
+	rival, err := s.rivalOf(ctx, t, trigger, live.Version{})
+	if rival != nil {
+		return routeTaken(rival)
+	}
+	return err
 }
 
 func routeTaken(rival *fissionv1.HTTPTrigger) error {
@@ -40,11 +53,8 @@ func (s *Service) winRoute(ctx context.Context, t tenant.Tenant, trigger *fissio
 	var outcome error
 	var finished string
 	err := live.Until(ctx, func() bool {
-		var triggers fissionv1.HTTPTriggerList
-		if outcome = s.List(ctx, t, &triggers); outcome != nil {
-			return true
-		}
-		rival := rivalOf(trigger, triggers.Items)
+		var rival *fissionv1.HTTPTrigger
+		rival, outcome = s.rivalOf(ctx, t, trigger, live.Written(trigger))
 		if rival == nil {
 			return true
 		}

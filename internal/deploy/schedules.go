@@ -40,11 +40,17 @@ func (s *Service) CreateSchedule(ctx context.Context, t tenant.Tenant, name stri
 	trigger := &fissionv1.TimeTrigger{ObjectMeta: named(t, name), Spec: fissionv1.TimeTriggerSpec{Method: "POST"}}
 	c.Function, c.Cron = cmp.Or(c.Function, new("")), cmp.Or(c.Cron, new(""))
 	return trigger, s.write(ctx, t, func(ctx context.Context) error {
-		var all fissionv1.TimeTriggerList
-		if err := cmp.Or(s.applyToSchedule(ctx, t, trigger, c), s.List(ctx, t, &all)); err != nil {
+		if err := s.applyToSchedule(ctx, t, trigger, c); err != nil {
 			return err
 		}
-		if err := quota.TimeTriggers().Check(s.Plans.Of(t).Quotas, len(all.Items)); err != nil && byName(all.Items, name) == nil {
+		taken, err := find[fissionv1.TimeTrigger](ctx, s.Client, t, name)
+		if err != nil {
+			return err
+		}
+		if taken != nil {
+			return nameTaken(scheduleKind, name)
+		}
+		if err := s.checkQuota(ctx, t, quota.TimeTriggers()); err != nil {
 			return err
 		}
 		return s.createNew(ctx, scheduleKind, trigger)

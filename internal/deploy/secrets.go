@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/permission"
@@ -34,16 +35,19 @@ func (s *Service) SecretNames(ctx context.Context, t tenant.Tenant) ([]string, e
 
 // SecretUsers returns the functions that get each secret.
 func (s *Service) SecretUsers(ctx context.Context, t tenant.Tenant) (map[string][]string, error) {
-	var all tenonv1.FunctionSettingsList
-	err := s.List(ctx, t, &all)
 	users := map[string][]string{}
-	for _, settings := range all.Items {
-		for _, v := range settings.Spec.Variables {
-			if ref := v.SecretKeyRef; ref != nil && ref.Name == SecretName {
-				users[ref.Key] = append(users[ref.Key], settings.Name)
-			}
+	err := s.Each(ctx, t, &tenonv1.FunctionSettingsList{}, func(obj client.Object) error {
+		settings := obj.(*tenonv1.FunctionSettings)
+		secrets := secretsIn(settings.Spec.Variables)
+		if pending := settings.Spec.Pending; pending != nil {
+			secrets = append(secrets, secretsIn(pending.Variables)...)
 		}
-	}
+		slices.Sort(secrets)
+		for _, secret := range slices.Compact(secrets) {
+			users[secret] = append(users[secret], settings.Name)
+		}
+		return nil
+	})
 	return users, err
 }
 

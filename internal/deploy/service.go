@@ -12,13 +12,16 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/live"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -30,6 +33,8 @@ const (
 	functionLabel = "tenon.dev/function"
 	// writeTimeout bounds the writes of one change, which a caller that hangs up does not cut short.
 	writeTimeout = 30 * time.Second
+	// The pages of a list are small, since a Package can hold 700 KB of code, and settings 128 KiB of variables.
+	pageSize, packagePageSize = 32, 10
 )
 
 // Archives is storage.
@@ -57,6 +62,8 @@ type Service struct {
 	Witnesses Witnesses
 	Logs      Logs
 	Plans     *tenant.Plans
+	// Index may be nil, and each change then lists the tenant's objects.
+	Index Index
 	// MaxMemory is the most that a function may ask for, in bytes.
 	MaxMemory int64
 	// MemoryBeside is what an instance takes of the quota on top of that.
@@ -113,10 +120,7 @@ func madeFor(t tenant.Tenant, function, name string) metav1.ObjectMeta {
 }
 
 // find returns nil for an object that does not exist.
-func find[T any, P interface {
-	*T
-	client.Object
-}](ctx context.Context, c client.Reader, t tenant.Tenant, name string) (P, error) {
+func find[T any, P object[T]](ctx context.Context, c client.Reader, t tenant.Tenant, name string) (P, error) {
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return nil, nil
 	}
@@ -130,6 +134,26 @@ func find[T any, P interface {
 // List fills in the tenant's objects of one kind.
 func (s *Service) List(ctx context.Context, t tenant.Tenant, list client.ObjectList) error {
 	return s.Client.List(ctx, list, client.InNamespace(t.Name))
+}
+
+// Each visits the tenant's objects of one kind, in the order of their names. It holds one page of them at a time.
+func (s *Service) Each(ctx context.Context, t tenant.Tenant, empty client.ObjectList, visit func(client.Object) error) error {
+	size := int64(pageSize)
+	if _, large := empty.(*fissionv1.PackageList); large {
+		size = packagePageSize
+	}
+	for next := ""; ; {
+		page := empty.DeepCopyObject().(client.ObjectList)
+		err := s.Client.List(ctx, page, client.InNamespace(t.Name), client.Limit(size), client.Continue(next))
+		if err != nil {
+			return err
+		}
+		err = meta.EachListItem(page, func(item runtime.Object) error { return visit(item.(client.Object)) })
+		next = page.GetContinue()
+		if err != nil || next == "" {
+			return err
+		}
+	}
 }
 
 // remove deletes the very object, and none that has since taken its name.

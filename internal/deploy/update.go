@@ -56,7 +56,7 @@ type successor func(f *Function, name string) (pkg *fissionv1.Package, rollbackO
 func (s *Service) update(ctx context.Context, t tenant.Tenant, name string, changes Changes, next successor) (*Function, error) {
 	var before, after *Function
 	err := s.write(ctx, t, func(ctx context.Context) (err error) {
-		if before, err = s.Get(ctx, t, name); err != nil {
+		if before, err = s.settled(ctx, t, name); err != nil {
 			return err
 		}
 		if beingCreated(before.Settings) {
@@ -65,21 +65,47 @@ func (s *Service) update(ctx context.Context, t tenant.Tenant, name string, chan
 		if doomed(before) {
 			return refusal.NotFound("function", name)
 		}
+		if next != nil && pendingDue(before.Settings, before.Package) {
+			return unconfirmed("the last update is saved")
+		}
 		if history := before.History(); changes.Replaces != 0 && history[len(history)-1].Number != changes.Replaces {
 			return refusal.Taken("the current revision is %d, and not %d; look at what has changed, and send it again", history[len(history)-1].Number, changes.Replaces)
 		}
-		if after, err = s.revise(ctx, t, before, changes, next); err == nil {
-			err = s.save(ctx, t, before, after)
+		if after, err = s.revise(ctx, t, before, changes, next); err != nil {
+			return err
 		}
-		return err
+		if err := s.checkTrigger(ctx, t, before, after); err != nil {
+			return err
+		}
+		if next == nil {
+			return s.saveSettingsOnly(ctx, t, before, after)
+		}
+		return s.saveCode(ctx, t, before, after, changes)
 	})
 	if err != nil {
 		return nil, err
 	}
-	if s.await(ctx, after); next != nil {
-		s.tidy(ctx, t, "delete a replaced package", func(ctx context.Context) error { return s.retire(ctx, t, before, after) })
+	s.await(ctx, after)
+	if next == nil {
+		return after, nil
+	}
+	s.tidy(ctx, t, "delete a replaced package", func(ctx context.Context) error { return s.retire(ctx, t, before, after) })
+	if after.Live && pendingDue(after.Settings, after.Package) {
+		s.tidy(ctx, t, "apply pending settings", func(ctx context.Context) error { return s.finish(ctx, t, after) })
 	}
 	return after, nil
+}
+
+// finish applies the settings that came with f's code, and updates f. If it fails, the janitor applies them.
+func (s *Service) finish(ctx context.Context, t tenant.Tenant, f *Function) error {
+	now, err := s.settled(ctx, t, f.Name)
+	if err != nil {
+		f.Live = false
+		return err
+	}
+	*f = *now
+	s.await(ctx, f)
+	return nil
 }
 
 // overtaken has the change start again, from what is there by then.
@@ -93,8 +119,14 @@ func (s *Service) revise(ctx context.Context, t tenant.Tenant, before *Function,
 	if f.Trigger == nil && (changes.Route != "" || len(changes.Methods) > 0) {
 		f.Trigger = newTrigger(t, f.Name)
 	}
-	if err := s.apply(ctx, t, f, changes); err != nil || next == nil {
-		return f, err
+	if err := s.apply(ctx, t, f, changes); err != nil {
+		return nil, err
+	}
+	if next == nil && f.Settings.Spec.Pending != nil {
+		return f, changes.amend(f.Settings.Spec.Pending)
+	}
+	if next == nil {
+		return f, nil
 	}
 	if f.Spec.Executor() == fissionv1.ExecutorContainer {
 		return nil, refusal.Invalid("the function %q runs a container's image, and has no code to replace", f.Name)
@@ -128,7 +160,7 @@ func ownSettings(t tenant.Tenant, f *Function) *tenonv1.FunctionSettings {
 			settings.Spec.Public = new(false) // as it has been without them
 		}
 		metav1.SetMetaDataAnnotation(&settings.ObjectMeta, tenonv1.PairAnnotation, f.Annotations[tenonv1.PairAnnotation])
-		settings.Spec.ExpiresAt = nil
+		settings.Spec.ExpiresAt, settings.Spec.Pending = nil, nil
 		delete(settings.Annotations, creatingAnnotation)
 		delete(settings.Annotations, deletingAnnotation)
 	}
@@ -154,43 +186,80 @@ func (s *Service) apply(ctx context.Context, t tenant.Tenant, f *Function, c Cha
 	return err
 }
 
-// save writes what differs. What changes the code comes last, so the old code serves unless all has gone well.
-func (s *Service) save(ctx context.Context, t tenant.Tenant, before, after *Function) (err error) {
-	if err := s.saveTrigger(ctx, t, before.Trigger, after.Trigger); err != nil {
+// saveSettingsOnly writes what differs, for a change that leaves the code as it is.
+func (s *Service) saveSettingsOnly(ctx context.Context, t tenant.Tenant, before, after *Function) error {
+	if err := s.saveAccess(ctx, t, before, after); err != nil {
 		return err
 	}
-	if after.Package != before.Package {
-		if err := s.addPackage(ctx, t, before, after); err != nil {
+	return s.saveSpec(ctx, t, before.Function, after.Function)
+}
+
+// saveCode writes what differs. What changes the code comes last, so the old code serves unless all has gone well.
+func (s *Service) saveCode(ctx context.Context, t tenant.Tenant, before, after *Function, changes Changes) (err error) {
+	if err := s.addPackage(ctx, t, before, after); err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil && !after.overwrites {
+			s.tidy(ctx, t, "undo an update", func(ctx context.Context) error { return s.removeIfUnused(ctx, t, after) })
+		}
+	}()
+	revisions := after.Settings.Spec.Revisions
+	rollback := revisions[len(revisions)-1].RollbackOf != 0
+	// A request that is sent again finds the function private already, though a router may still not know that.
+	mustBePrivate := (changes.Public != nil || rollback) && after.Settings.Private(after.Function)
+	narrows := stage(before, after, rollback)
+	if err := s.saveAccess(ctx, t, before, after); err != nil {
+		return err
+	}
+	if narrows || mustBePrivate {
+		if err := s.confirm(ctx, before, after); err != nil {
 			return err
 		}
-		defer func() {
-			if err != nil && !after.overwrites {
-				s.tidy(ctx, t, "undo an update", func(ctx context.Context) error { return s.removeIfUnused(ctx, t, after.Package) })
-			}
-		}()
 	}
-	switch {
-	case before.Settings != nil && (!before.Settings.MadeFor(before.Function) || !equality.Semantic.DeepEqual(before.Settings.Spec, after.Settings.Spec)):
-		err = s.Client.Update(ctx, after.Settings)
-	case before.Settings != nil:
-	case equality.Semantic.DeepEqual(after.Settings.Spec, tenonv1.FunctionSettingsSpec{}):
-		after.Settings = nil
-	default:
-		if err = quota.Create(ctx, s.Client, after.Settings); apierrors.IsAlreadyExists(err) {
-			err = overtaken(after.Name)
+	if err := s.saveSpec(ctx, t, before.Function, after.Function); err != nil || !after.overwrites {
+		return err
+	}
+	return s.overwrite(ctx, before.Package, after.Package)
+}
+
+// saveAccess writes the settings and the trigger, in the order that never has the function public on the wrong route.
+func (s *Service) saveAccess(ctx context.Context, t tenant.Tenant, before, after *Function) error {
+	if after.Settings.Private(after.Function) {
+		if err := s.saveSettings(ctx, before, after); err != nil {
+			return err
 		}
+		return s.saveTrigger(ctx, before.Trigger, after.Trigger)
 	}
-	if err == nil && !equality.Semantic.DeepEqual(before.Spec, after.Spec) {
-		err = s.saveSpec(ctx, t, before.Function, after.Function)
+	if err := s.saveTrigger(ctx, before.Trigger, after.Trigger); err != nil {
+		return err
 	}
-	if err == nil && after.overwrites {
-		err = s.overwrite(ctx, before.Package, after.Package)
+	return s.saveSettings(ctx, before, after)
+}
+
+func (s *Service) saveSettings(ctx context.Context, before, after *Function) error {
+	if before.Settings != nil {
+		if before.Settings.MadeFor(before.Function) && equality.Semantic.DeepEqual(before.Settings.Spec, after.Settings.Spec) {
+			return nil
+		}
+		return s.Client.Update(ctx, after.Settings)
+	}
+	if equality.Semantic.DeepEqual(after.Settings.Spec, tenonv1.FunctionSettingsSpec{}) {
+		after.Settings = nil
+		return nil
+	}
+	err := quota.Create(ctx, s.Client, after.Settings)
+	if apierrors.IsAlreadyExists(err) {
+		return overtaken(after.Name)
 	}
 	return err
 }
 
 // saveSpec is not put off by a write of the status, but is by any other.
 func (s *Service) saveSpec(ctx context.Context, t tenant.Tenant, before, after *fissionv1.Function) error {
+	if equality.Semantic.DeepEqual(before.Spec, after.Spec) {
+		return nil
+	}
 	for {
 		err := s.Client.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
@@ -207,22 +276,31 @@ func (s *Service) saveSpec(ctx context.Context, t tenant.Tenant, before, after *
 	}
 }
 
-func (s *Service) saveTrigger(ctx context.Context, t tenant.Tenant, before, after *fissionv1.HTTPTrigger) error {
-	if after == nil || before != nil && equality.Semantic.DeepEqual(before.Spec, after.Spec) {
+func triggerChanges(before, after *fissionv1.HTTPTrigger) bool {
+	return after != nil && (before == nil || !equality.Semantic.DeepEqual(before.Spec, after.Spec))
+}
+
+// checkTrigger refuses a route that the function cannot have, before anything is written.
+func (s *Service) checkTrigger(ctx context.Context, t tenant.Tenant, before, after *Function) error {
+	if !triggerChanges(before.Trigger, after.Trigger) {
 		return nil
 	}
-	var triggers fissionv1.HTTPTriggerList
-	if err := s.List(ctx, t, &triggers); err != nil {
+	if err := s.checkRoute(ctx, t, after.Trigger); err != nil || before.Trigger != nil {
 		return err
 	}
-	if rival := rivalOf(after, triggers.Items); rival != nil {
-		return routeTaken(rival)
+	if after.Package != before.Package && after.Package.BuildState() == fissionv1.BuildPending {
+		// The leader applies what waits for a build, and has no right to create triggers.
+		return refusal.Invalid("the function %q has no route yet; send its code first, and set the route once that is built", after.Name)
 	}
-	if before != nil {
-		return s.Client.Patch(ctx, after, client.MergeFrom(before))
+	return s.checkQuota(ctx, t, quota.HTTPTriggers())
+}
+
+func (s *Service) saveTrigger(ctx context.Context, before, after *fissionv1.HTTPTrigger) error {
+	switch {
+	case !triggerChanges(before, after):
+		return nil
+	case before == nil:
+		return s.createNew(ctx, "HTTP trigger", after)
 	}
-	if err := quota.HTTPTriggers().Check(s.Plans.Of(t).Quotas, len(triggers.Items)); err != nil {
-		return err
-	}
-	return s.createNew(ctx, "HTTP trigger", after)
+	return s.Client.Patch(ctx, after, client.MergeFrom(before))
 }

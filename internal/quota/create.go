@@ -23,6 +23,7 @@ const (
 	// patience is how long a create waits for a ResourceQuota to catch up.
 	patience              = 10 * time.Second
 	firstPause, lastPause = 10 * time.Millisecond, 500 * time.Millisecond
+	countPage             = 500
 )
 
 // exceededText takes the first of several resources, which is the same one in each list.
@@ -95,10 +96,24 @@ func countLike(ctx context.Context, c client.Client, obj client.Object) (count i
 	return count, err == nil
 }
 
-// Count returns how many objects of a kind a namespace has.
+// Count returns how many objects of a kind a namespace has. It reads one of them, since the API server
+// says how many are left, and the rest only from one that does not.
 func Count(ctx context.Context, c client.Reader, namespace string, kind schema.GroupVersionKind) (int64, error) {
-	var list metav1.PartialObjectMetadataList
-	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-	err := c.List(ctx, &list, client.InNamespace(namespace))
-	return int64(len(list.Items)), err
+	var count int64
+	for next, size := "", int64(1); ; size = countPage {
+		var page metav1.PartialObjectMetadataList
+		page.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+		err := c.List(ctx, &page, client.InNamespace(namespace), client.Limit(size), client.Continue(next))
+		if err != nil {
+			return 0, err
+		}
+		count += int64(len(page.Items))
+		if page.RemainingItemCount != nil {
+			return count + *page.RemainingItemCount, nil
+		}
+		next = page.Continue
+		if next == "" {
+			return count, nil
+		}
+	}
 }

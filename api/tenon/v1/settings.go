@@ -55,6 +55,8 @@ type FunctionSettingsSpec struct {
 	// Revisions are the console's record of the function's code, the oldest first.
 	// +kubebuilder:validation:MaxItems=100
 	Revisions []Revision `json:"revisions,omitempty"`
+	// Pending holds the settings that came with new code, until that code serves.
+	Pending *PendingSettings `json:"pending,omitempty"`
 }
 
 // Variable is an environment variable, with a value or that of a Secret's key.
@@ -92,6 +94,17 @@ type Revision struct {
 	Source      *Blob `json:"source,omitempty"`
 	Deployment  *Blob `json:"deployment,omitempty"`
 	BuildFailed bool  `json:"buildFailed,omitempty"`
+	// Access is what the revision had when it was replaced. A rollback gives it no more.
+	Access *Access `json:"access,omitempty"`
+}
+
+// Access says who can call a function, and which of the console's secrets it gets.
+type Access struct {
+	Public      bool     `json:"public,omitempty"`
+	PublicAsync bool     `json:"publicAsync,omitempty"`
+	Route       string   `json:"route,omitempty"`
+	Methods     []string `json:"methods,omitempty"`
+	Secrets     []string `json:"secrets,omitempty"`
 }
 
 // Blob names an archive as a Package does.
