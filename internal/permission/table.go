@@ -228,6 +228,10 @@ func TenantGrant() Grant {
 			Why: "Deletes a function whose time to live is over, and what belongs to it"},
 		{Verbs: of("get", "list", "delete"), Group: tenon, Resources: of("functionsettings"),
 			Why: "Checks that time once more, and deletes the settings too"},
+		{Verbs: of("update"), Group: tenon, Resources: of("functionsettings"),
+			Why: "Applies the settings that came with new code, once that is built"},
+		{Verbs: of("get"), Group: fission, Resources: of("environments"),
+			Why: "Reads a function whole before it does so"},
 	}}
 }
 

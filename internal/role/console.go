@@ -126,6 +126,7 @@ func (c *Console) newServer(p *process, address net.Addr, cluster *kube.Cluster,
 	opts := c.Options(address, "http://{namespace}."+c.Domain, cluster, c.Log)
 	opts.Functions = &deploy.Service{
 		Client: cluster.Client, Archives: archives, Logs: store, Plans: c.Policy.Plans, MaxMemory: c.MaxMemory, MemoryBeside: agentMemory, Log: c.Log,
+		Index: deploy.RemoteIndex{Client: controller, URL: "https://" + c.ControllerAddr},
 		Witnesses: live.Remote{
 			{Client: controller, Addresses: func() []string { return []string{c.ControllerAddr} }},
 			p.watchRouters(cluster, c.RouterAddr),

@@ -140,7 +140,12 @@ func (c *Controller) wireBuilds(p *process, all *controllers) {
 func (c *Controller) wireTriggers(p *process, all *controllers, policies *egress.Policies) {
 	cluster, plans := all.cluster, c.Policy.Plans
 	calls := invoke.NewRemote(c.RouterAddr, p.identity.Client(pki.HTTP, pki.Router), c.Log)
-	expirer := &deploy.Service{Client: cluster.Client, Archives: all.archives, Logs: all.backend.Logs.Store, Log: c.Log}
+	index := deploy.NewCacheIndex(cluster)
+	all.services.Handle("POST "+deploy.IndexPath, index)
+	expirer := &deploy.Service{
+		Client: cluster.Client, Archives: all.archives, Logs: all.backend.Logs.Store, Log: c.Log,
+		Witnesses: live.Local{all.executor}, Index: index,
+	}
 	stored := async.NewStore(all.streams, plans, p.metrics, c.Log)
 	for _, trigger := range []interface {
 		tenant.Part

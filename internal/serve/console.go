@@ -17,6 +17,7 @@ func (s *server) wireConsole(r *roles) {
 	r.functions = &deploy.Service{
 		Client: r.cluster.Client, Archives: r.archives, Witnesses: live.Local{r.executor, r.router}, Logs: r.logs,
 		Plans: s.cfg.Policy.Plans, MaxMemory: s.cfg.Memory.Max, Log: s.cfg.Log,
+		Index: deploy.NewCacheIndex(r.cluster),
 	}
 	opts := s.cfg.Console.Options(s.listeners.console.Addr(), urlOf(s.listeners.router), r.cluster, s.cfg.Log)
 	opts.Functions, opts.Router, opts.Logs, opts.Linter = r.functions, r.router, r.logs, r.linter

@@ -299,6 +299,14 @@ rules:
   - apiGroups: ["tenon.dev"]
     resources: ["functionsettings"]
     verbs: ["get", "list", "delete"]
+  # Applies the settings that came with new code, once that is built.
+  - apiGroups: ["tenon.dev"]
+    resources: ["functionsettings"]
+    verbs: ["update"]
+  # Reads a function whole before it does so.
+  - apiGroups: ["fission.io"]
+    resources: ["environments"]
+    verbs: ["get"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
