@@ -16,6 +16,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/operator"
 	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/stream"
 )
 
 // The addresses of pages that others lead to.
@@ -37,6 +38,8 @@ type Options struct {
 	Demo bool
 	// OperatorToken signs the operator in. The key of the cookies derives from it, so every replica has the same.
 	OperatorToken string
+	// Streams keeps the sessions.
+	Streams *stream.Conn
 }
 
 // Site is the console's handler.
