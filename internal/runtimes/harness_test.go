@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -27,6 +28,7 @@ type process struct {
 	socket string
 	log    string
 	client *http.Client
+	cmd    *exec.Cmd
 }
 
 // start loads one file or a tree, with the variable GREETING set, and returns why that failed if it did.
@@ -94,6 +96,7 @@ func (p *process) run(argv []string) *Control {
 	cmd := exec.CommandContext(p.ctx, argv[0], argv[1:]...)
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{calls, theirs}
 	testenv.Must(p.t, cmd.Start())
+	p.cmd = cmd
 	p.t.Cleanup(func() { _ = cmd.Wait() })
 	conn, err := net.FileConn(ours)
 	testenv.Must(p.t, err)
@@ -134,9 +137,22 @@ func (p *process) call(method, contentType string, body io.Reader) string {
 	return describe(p.open(method, contentType, body))
 }
 
-// get is call for a plain GET of a path.
-func (p *process) get(path string) string {
-	return describe(p.client.Get("http://localhost:8888" + path))
+// get is call for a plain GET of a path. header holds names and values in turn.
+func (p *process) get(path string, header ...string) string {
+	request, err := http.NewRequestWithContext(p.ctx, http.MethodGet, "http://localhost:8888"+path, nil)
+	testenv.Must(p.t, err)
+	for pair := range slices.Chunk(header, 2) {
+		request.Header.Set(pair[0], pair[1])
+	}
+	return describe(p.client.Do(request))
+}
+
+// output runs a program, and returns what it has printed.
+func output(t *testing.T, program string, arguments ...string) string {
+	t.Helper()
+	printed, err := exec.CommandContext(t.Context(), program, arguments...).Output()
+	testenv.Must(t, err)
+	return string(printed)
 }
 
 func describe(response *http.Response, err error) string {

@@ -15,7 +15,8 @@ import (
 const (
 	probeTimeout = 30 * time.Second
 	// phpReplaced are the functions that php/functions.php defines anew.
-	phpReplaced = "header,header_remove,headers_list,headers_sent,http_response_code,setcookie"
+	phpReplaced = "header,header_remove,headers_list,headers_sent,http_response_code,setcookie,setrawcookie," +
+		"is_uploaded_file,move_uploaded_file"
 )
 
 // Command starts a runtime.
@@ -65,7 +66,7 @@ func (i interpreter) command(language Language) Command {
 	arenas := []string{"MALLOC_ARENA_MAX=2"}
 	switch language {
 	case Python:
-		return Command{Argv: run("serve.py", "-I", "-u", "-B"), Env: arenas}
+		return Command{Argv: run("serve.py", pythonIsolated, "-u", "-B"), Env: arenas}
 	case PHP:
 		return Command{Argv: run("serve.php", "-d", "disable_functions="+phpReplaced, "-d", "max_input_vars=10000")}
 	case Ruby:

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -95,6 +96,28 @@ func (l Language) FileName() string {
 // Manifest is the file that lists a function's dependencies.
 func (l Language) Manifest() string {
 	return map[Language]string{Python: "requirements.txt", NodeJS: "package.json", Go: "go.mod", PHP: "composer.json", Ruby: "Gemfile"}[l]
+}
+
+// DependencyFiles returns every file that names or pins a function's dependencies, the Manifest first.
+// A build honours each of them, or refuses it.
+func (l Language) DependencyFiles() []string {
+	return map[Language][]string{
+		Python: {
+			"requirements.txt", "pylock.toml", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "Pipfile",
+			"pyproject.toml", "requirements.in", "setup.py", "setup.cfg", "environment.yml", "environment.yaml",
+		},
+		NodeJS: {
+			"package.json", "npm-shrinkwrap.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb",
+		},
+		Go:   {"go.mod", "go.sum", "go.work", "Gopkg.lock", "glide.lock"},
+		PHP:  {"composer.json", "composer.lock"},
+		Ruby: {"Gemfile", "Gemfile.lock", "gems.rb", "gems.locked"},
+	}[l]
+}
+
+// NamesDependencies reports whether an archive with these files has to go through a build.
+func (l Language) NamesDependencies(files []string) bool {
+	return slices.ContainsFunc(l.DependencyFiles(), func(name string) bool { return slices.Contains(files, name) })
 }
 
 // ForExtension returns the language of source files that end so, or "".

@@ -51,15 +51,27 @@ func (b *Box) Attach(dir string, files map[string][]byte) (string, error) {
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*=`)
 
-// Exec starts the program. Of env, it gets the variables whose names a shell accepts.
-func (b *Box) Exec(argv, env []string) error {
+// Reset kills the program, so that another can be started with the same files. It must come before Attach.
+func (b *Box) Reset() error { return b.send(supervisor.Command{Reset: true}) }
+
+// Terminate sends SIGTERM to the program, if one runs, and does not wait.
+func (b *Box) Terminate() {
+	_ = b.control.SetWriteDeadline(time.Now().Add(replyTimeout))
+	_ = json.NewEncoder(b.control).Encode(supervisor.Command{Terminate: true}) // or the sandbox has ended
+}
+
+// Exec starts the program in /tmp. Of env, it gets the variables whose names a shell accepts.
+func (b *Box) Exec(argv, env []string) error { return b.ExecIn(b.home+"/tmp", argv, env) }
+
+// ExecIn is Exec in another working directory.
+func (b *Box) ExecIn(dir string, argv, env []string) error {
 	var script strings.Builder
 	for _, variable := range append(b.environment(), env...) {
 		if variableName.MatchString(variable) {
 			script.WriteString("export " + shell.Quote(variable) + "\n")
 		}
 	}
-	script.WriteString("cd " + shell.Quote(b.home+"/tmp") + " && exec")
+	script.WriteString("cd " + shell.Quote(dir) + " && exec")
 	for _, arg := range argv {
 		script.WriteString(" " + shell.Quote(arg))
 	}

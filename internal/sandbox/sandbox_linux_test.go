@@ -1,8 +1,10 @@
 package sandbox
 
 import (
+	"bufio"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -10,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 	"golang.org/x/net/bpf"
@@ -83,6 +86,81 @@ func TestAProgramRunsAtALowerPriority(t *testing.T) {
 	}
 	if usual, lower := niceAt(0), niceAt(10); lower != max(usual, 15) {
 		t.Errorf("the nice values are %d and %d", usual, lower)
+	}
+}
+
+// startBox returns a sandbox with 64 MiB of memory and a larger /tmp, in which nothing runs yet.
+func startBox(t *testing.T, output io.Writer) *Box {
+	t.Helper()
+	shelf := t.TempDir()
+	testenv.Must(t, MakeReadable(shelf))
+	runner, err := NewRunner(t.TempDir(), nil)
+	testenv.Must(t, err)
+	if !runner.Isolated() {
+		testenv.Missing(t, "user namespaces")
+	}
+	box, err := runner.Start(Spec{Shelf: shelf, Output: output, Limits: Limits{Memory: 64 << 20, Disk: 256 << 20, Processes: 64}})
+	testenv.Must(t, err)
+	t.Cleanup(box.Kill)
+	return box
+}
+
+func TestFilesCountAsMemory(t *testing.T) {
+	// Those that must be ended wait for it. The others outlast a round of the watchdog.
+	for name, tt := range map[string]struct {
+		script string
+		ended  bool
+	}{
+		"/tmp":             {"head -c 80M /dev/zero >/tmp/f; sleep 600", true},
+		"/dev/shm":         {"head -c 80M /dev/zero >/dev/shm/f; sleep 600", true},
+		"a deleted file":   {"exec 3>/tmp/f; rm /tmp/f; head -c 80M /dev/zero >&3; sleep 600", true},
+		"within the limit": {"head -c 40M /dev/zero >/tmp/f; sleep 0.6", false},
+		"a mapped file counts once": {`head -c 40M /dev/zero >/tmp/f; /usr/bin/python3 -c "
+import mmap, time
+with open('/tmp/f', 'r+b') as f:
+    m = mmap.mmap(f.fileno(), 0)
+    sum(m[::4096])
+    time.sleep(0.6)"`, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			if strings.Contains(tt.script, "python3") {
+				testenv.Program(t, "/usr/bin/python3")
+			}
+			var output strings.Builder
+			box := startBox(t, &output)
+			_, err := box.Attach(".", nil)
+			testenv.Must(t, err)
+			testenv.Must(t, box.Exec([]string{"/bin/sh", "-c", tt.script}, nil))
+			select {
+			case <-box.Done():
+			case <-time.After(time.Minute):
+				t.Fatal("it runs on")
+			}
+			if exit := box.Exit(); exit.OutOfMemory != tt.ended || exit.Success() == tt.ended {
+				t.Errorf("it %s: %s", exit, output.String())
+			}
+		})
+	}
+}
+
+func TestAProgramCanBeReplacedAndTerminated(t *testing.T) {
+	printed, output := io.Pipe()
+	defer printed.Close()
+	box := startBox(t, output)
+	box.Terminate() // with no program, it does nothing
+	testenv.Must(t, box.Exec([]string{"sleep", "600"}, nil))
+	testenv.Must(t, box.Reset())
+	dir, err := box.Attach(".", nil)
+	testenv.Must(t, err)
+	testenv.Must(t, box.ExecIn(dir, []string{"/bin/sh", "-c", `trap "exit 7" TERM; pwd; sleep 600 & wait`}, nil))
+	if line, err := bufio.NewReader(printed).ReadString('\n'); line != dir+"\n" {
+		t.Fatalf("it printed %q, %v", line, err)
+	}
+	box.Terminate()
+	<-box.Done()
+	if box.Exit().Code != 7 {
+		t.Errorf("it %s", box.Exit())
 	}
 }
 

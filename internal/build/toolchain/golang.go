@@ -25,7 +25,8 @@ const (
 	filesDir = "files"
 	linksDir = "links"
 	// warmPackages are compiled ahead, with all that they import. A build compiles any other itself.
-	warmPackages = "net/http encoding/json runtime/debug log log/slog regexp text/template html/template encoding/csv encoding/xml io/ioutil"
+	warmPackages = "net/http encoding/json runtime/debug log log/slog regexp text/template html/template encoding/csv encoding/xml " +
+		"io/ioutil os/signal time/tzdata"
 )
 
 type goToolchain struct {

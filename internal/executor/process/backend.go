@@ -129,20 +129,22 @@ func (b *Backend) start(ctx context.Context, template executor.Template, nice in
 		if command, err = b.Host.Interpreter(language); err != nil {
 			return nil, &executor.Error{Reason: "InterpreterNotFound", Detail: err.Error()}
 		}
+		command.Env = slices.Concat(command.Env, runtimes.Variables(template.Image))
 	}
 	i := &instance{
-		backend: b, language: language, memory: template.Memory, socket: filepath.Join(b.SocketDir, strconv.FormatInt(b.started.Add(1), 10)),
+		backend: b, language: language, command: command, memory: template.Memory,
+		socket:  filepath.Join(b.SocketDir, strconv.FormatInt(b.started.Add(1), 10)),
 		printed: printed{tail: output.NewTail(tailSize), lines: output.NewLines(b.Log)}, logged: make(chan struct{}),
 	}
 	i.life, i.end = context.WithCancel(context.Background())
 	i.takeOverLogged = context.AfterFunc(i.life, func() { close(i.logged) })
-	if err := b.openSandbox(i, command, nice); err != nil {
+	if err := b.openSandbox(i, nice); err != nil {
 		i.end()
 		return nil, errors.Join(err, os.RemoveAll(i.socket))
 	}
 	go i.follow()
 	if err = opened(i); err == nil && language != runtimes.Go {
-		err = i.exec(ctx, command.Argv(i.box.RuntimeDir), slices.Concat(command.Env, runtimes.Variables(template.Image)))
+		err = i.startInterpreter(ctx)
 	}
 	if err != nil {
 		return nil, i.failure(ctx, fmt.Errorf("start the runtime: %w", err))
@@ -152,7 +154,7 @@ func (b *Backend) start(ctx context.Context, template executor.Template, nice in
 
 // openSandbox keeps no copy of the runtime's listener, so that a dial fails as
 // soon as the runtime is gone.
-func (b *Backend) openSandbox(i *instance, command runtimes.Command, nice int) error {
+func (b *Backend) openSandbox(i *instance, nice int) error {
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: i.socket})
 	if err != nil {
 		return err
@@ -172,7 +174,7 @@ func (b *Backend) openSandbox(i *instance, command runtimes.Command, nice int) e
 
 	i.control = runtimes.NewControl(control)
 	i.box, err = b.Runner.Start(sandbox.Spec{
-		ReadOnly: command.Paths, Runtime: command.Dir, Shelf: b.CodeDir, Network: true, Nice: nice, Files: []*os.File{calls, theirs},
+		ReadOnly: i.command.Paths, Runtime: i.command.Dir, Shelf: b.CodeDir, Network: true, Nice: nice, Files: []*os.File{calls, theirs},
 		Output: i.printed.writer(logs.Stdout), Errors: i.printed.writer(logs.Stderr),
 		Limits: sandbox.Limits{Memory: i.memory, Disk: b.Disk, Processes: MaxProcesses},
 	})

@@ -32,12 +32,14 @@ const exitPatience = time.Second
 type instance struct {
 	backend  *Backend
 	language runtimes.Language
-	memory   int64
-	socket   string
-	box      *sandbox.Box
-	control  *runtimes.Control
-	printed  printed
-	source   logs.Source
+	// command starts the interpreter, which Go has none of.
+	command runtimes.Command
+	memory  int64
+	socket  string
+	box     *sandbox.Box
+	control *runtimes.Control
+	printed printed
+	source  logs.Source
 	// logged is closed when the log has its last line. Unless Load takes that over, it is when life ends.
 	logged         chan struct{}
 	takeOverLogged func() bool
@@ -93,6 +95,20 @@ func (i *instance) Assign(t tenant.Tenant, template executor.Template) error {
 	return nil
 }
 
+// startInterpreter starts one that has none of a function's variables, and can wait in a pool.
+func (i *instance) startInterpreter(ctx context.Context) error {
+	return i.exec(ctx, i.command.Argv(i.box.RuntimeDir), i.command.Env)
+}
+
+// restartInterpreter starts one in the code's directory, with the function's variables.
+func (i *instance) restartInterpreter(ctx context.Context, dir string, variables map[string]string) error {
+	argv, env := i.command.Restart(i.box.RuntimeDir, variables)
+	if err := i.box.ExecIn(dir, argv, env); err != nil {
+		return err
+	}
+	return i.control.Started(ctx)
+}
+
 func (i *instance) exec(ctx context.Context, argv, env []string) error {
 	if err := i.box.Exec(argv, env); err != nil {
 		return err
@@ -131,7 +147,16 @@ func (i *instance) load(ctx context.Context, p executor.Payload) error {
 	if _, err := runtimes.GoProgram(filepath.Join(unpacked, top)); err != nil && i.language == runtimes.Go {
 		return err
 	}
+	restart := i.language.NeedsRestart(p.Env)
+	if restart {
+		if err := i.box.Reset(); err != nil {
+			return i.failure(ctx, err)
+		}
+	}
 	path, err := i.box.Attach(filepath.Join(p.Code.Dir, top), p.Files)
+	if err == nil && restart {
+		err = i.restartInterpreter(ctx, path, p.Env)
+	}
 	switch {
 	case err != nil:
 	case i.language == runtimes.Go:
@@ -193,6 +218,12 @@ func (i *instance) Dial() (net.Conn, error) {
 		return nil, err
 	}
 	return socket.Direct(conn), nil
+}
+
+// Terminate asks the program to end, and does not wait.
+func (i *instance) Terminate() {
+	i.stopped.Store(true)
+	i.box.Terminate()
 }
 
 func (i *instance) Stop() {

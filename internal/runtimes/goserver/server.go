@@ -8,21 +8,31 @@ package goserver
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log"
 	"net"
 	"net/http"
 	"os"
+	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"sort"
 	"strconv"
 	"strings"
+	"syscall"
+	"time"
+	_ "time/tzdata" // for TZ and time.LoadLocation, since the image may have no zones
 )
 
 const (
 	listenerFD = 3
 	controlFD  = 4
+	// settleTime is how long goroutines may go on after SIGTERM. Tenon kills the instance after 5 s.
+	settleTime = 4500 * time.Millisecond
+	// ownGoroutines are main's, and the one that delivers signals.
+	ownGoroutines = 2
 )
 
 // Main serves one of symbols, which holds the package's exported functions and
@@ -32,11 +42,30 @@ func Main(symbols map[string]any) {
 	if err != nil {
 		log.Fatal(err)
 	}
+	terminated := make(chan os.Signal, 1)
+	signal.Notify(terminated, syscall.SIGTERM)
 	handler, err := load(os.NewFile(controlFD, "control"), symbols)
 	if err != nil {
 		log.Fatal(err)
 	}
-	log.Fatal(http.Serve(listener, guard(handler)))
+	server := &http.Server{Handler: guard(handler)}
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			log.Fatal(err)
+		}
+	}()
+	<-terminated
+	_ = server.Close() // Tenon sends the signal when the calls are over
+	awaitGoroutines()
+}
+
+// awaitGoroutines waits for those of the function, among them any that handles SIGTERM itself.
+func awaitGoroutines() {
+	deadline := time.Now().Add(settleTime)
+	for runtime.NumGoroutine() > ownGoroutines && time.Now().Before(deadline) {
+		http.DefaultClient.CloseIdleConnections() // each has two goroutines
+		time.Sleep(10 * time.Millisecond)
+	}
 }
 
 func load(control *os.File, symbols map[string]any) (http.Handler, error) {

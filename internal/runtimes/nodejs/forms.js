@@ -3,6 +3,9 @@
 
 const { BodyError, bodyLimit, parserFor, readBody } = require("./request.js");
 
+const ANSWER_KEYS = ["statusCode", "headers", "multiValueHeaders", "cookies", "body", "isBase64Encoded"];
+const WIRE_HEADERS = ["content-encoding", "content-length", "connection", "keep-alive"];
+
 /** @typedef {InstanceType<typeof import("./request.js").Request>} Request */
 /** @typedef {InstanceType<typeof import("./response.js").Response<Request>>} Response */
 
@@ -33,7 +36,7 @@ function adapt(handler) {
 
 /**
  * @param {Response} response
- * @returns {(status?: number, body?: unknown, headers?: Record<string, string>) => void}
+ * @returns {(status?: number, body?: unknown, headers?: import("./response.js").HeaderSet) => void}
  */
 function callbackFor(response) {
   return (status, body, headers) => {
@@ -48,7 +51,7 @@ function callbackFor(response) {
 }
 
 /**
- * An object with neither status nor body sends nothing: the handler answers through ctx.response.
+ * An object that is neither an answer nor plain data sends nothing: the handler answers through ctx.response.
  * @param {Response} response
  * @param {any} result
  */
@@ -61,9 +64,47 @@ function finish(response, result) {
   }
   if (typeof result === "string") {
     response.send(result);
-  } else if (result.status || result.body !== undefined) {
-    response.status(result.status || 200).set(result.headers ?? {}).send(result.body);
+  } else if (describesAnswer(result)) {
+    answer(response, result);
+  } else if (isData(result)) {
+    response.json(result);
   }
+}
+
+/**
+ * Tells { statusCode: 404, body } from data such as { status: "ok" } or { statusCode: 404, message }.
+ * @param {any} result
+ */
+function describesAnswer(result) {
+  if (result.body !== undefined || Number(result.status) > 0) {
+    return true;
+  }
+  return Number.isInteger(result.statusCode) && Object.keys(result).every((key) => ANSWER_KEYS.includes(key));
+}
+
+/** @param {any} result */
+function isData(result) {
+  return Array.isArray(result) || (result.constructor === Object && Object.keys(result).length > 0);
+}
+
+/**
+ * @param {Response} response
+ * @param {any} result
+ */
+function answer(response, result) {
+  response.status(result.status || result.statusCode || 200).merge(result.headers ?? {});
+  if (result[Symbol.toStringTag] === "Response" && result.url) {
+    // fetch() has decoded the body, so these no longer describe it.
+    WIRE_HEADERS.filter((name) => response.hasHeader(name)).forEach((name) => response.removeHeader(name));
+    response.setHeader("Transfer-Encoding", "chunked");
+  }
+  if (result.multiValueHeaders) {
+    response.merge(result.multiValueHeaders);
+  }
+  if (Array.isArray(result.cookies) && result.statusCode) {
+    response.merge({ "Set-Cookie": result.cookies });
+  }
+  response.send(result.isBase64Encoded && result.body ? Buffer.from(result.body, "base64") : result.body);
 }
 
 /**

@@ -8,6 +8,7 @@ const { Readable, pipeline } = require("node:stream");
 const { typeOf } = require("./media.js");
 
 /** @typedef {string | number | string[]} HeaderValue */
+/** @typedef {Record<string, HeaderValue> | Iterable<[string, HeaderValue]> | string[]} HeaderSet */
 
 /**
  * @typedef {object} CookieOptions
@@ -42,17 +43,49 @@ class Response extends ServerResponse {
   }
 
   /**
-   * @param {string | Record<string, HeaderValue>} name
+   * @param {string | HeaderSet} name
    * @param {HeaderValue} [value]
    */
   set(name, value = "") {
     if (typeof name === "string") {
       return this.setHeader(name, value);
     }
-    for (const key of Object.keys(name)) {
-      this.setHeader(key, name[key]);
+    return this.#put(headerPairs(name), () => true);
+  }
+
+  /**
+   * Like set, but cookies add to those that are there.
+   * @param {HeaderSet} headers
+   */
+  merge(headers) {
+    return this.#put(headerPairs(headers), (key) => key !== "set-cookie");
+  }
+
+  /**
+   * @param {[string, HeaderValue][]} pairs a name may be there more than once
+   * @param {(key: string) => boolean} replaces whether a name's earlier values go
+   */
+  #put(pairs, replaces) {
+    const seen = new Set();
+    for (const [name, value] of pairs) {
+      const key = name.toLowerCase();
+      const before = seen.has(key) || !replaces(key) ? this.getHeader(key) : undefined;
+      this.setHeader(name, before === undefined ? value : [before, value].flat().map(String));
+      seen.add(key);
     }
     return this;
+  }
+
+  /**
+   * Node's own would ignore a Headers or a Map, and of an array's repeated names keep only the last.
+   * @param {number} status
+   * @param {any[]} rest
+   */
+  writeHead(status, ...rest) {
+    if (rest.at(-1)?.[Symbol.iterator] && typeof rest.at(-1) !== "string") {
+      this.merge(rest.pop());
+    }
+    return super.writeHead(status, ...rest);
   }
 
   /** @param {Parameters<Response["set"]>} args */
@@ -231,6 +264,22 @@ class Response extends ServerResponse {
     }
     return this.end(body);
   }
+}
+
+/**
+ * Takes an object, a Headers, a Map, an array of pairs, or a flat array as rawHeaders is.
+ * @param {any} headers
+ * @returns {[string, HeaderValue][]}
+ */
+function headerPairs(headers) {
+  if (!(Symbol.iterator in headers)) {
+    return Object.entries(headers);
+  }
+  const items = [...headers];
+  if (typeof items[0] !== "string") {
+    return items;
+  }
+  return items.filter((_, i) => i % 2 === 0).map((name, i) => [name, items[2 * i + 1]]);
 }
 
 module.exports = { Response };

@@ -14,6 +14,8 @@ const CONTROL_FD = 4;
 // With no function after this long, the instance is waiting in a pool and has time to spare.
 const POOLED_AFTER_MS = 30;
 const MAX_ERROR = 8000;
+// Tenon kills the instance 5 s after SIGTERM. The last of those is for the listeners of "exit".
+const SETTLE_MS = 4000;
 
 /** @param {{error?: string}} message */
 function reply(message) {
@@ -52,6 +54,16 @@ async function rehearse() {
   });
 }
 
+/**
+ * Lets the process end once the function's timers, requests and listeners of SIGTERM are done.
+ * @param {ReturnType<typeof createServer>} server
+ */
+function shutDown(server) {
+  server.close();
+  server.closeIdleConnections?.();
+  setTimeout(() => process.exit(0), SETTLE_MS).unref();
+}
+
 async function main() {
   const server = createServer().listen({ fd: LISTENER_FD, backlog: 4096, exclusive: true });
   reply({});
@@ -75,6 +87,7 @@ async function main() {
   }
   // As in Fission, a stray exception is logged and other calls go on.
   process.on("uncaughtException", (error) => console.error(error));
+  process.on("SIGTERM", () => shutDown(server));
   reply({});
 }
 

@@ -6,6 +6,7 @@
 declare(strict_types=1);
 
 use Tenon\Globals;
+use Tenon\Uploads;
 
 function header(string $header, bool $replace = true, int $response_code = 0): void
 {
@@ -59,12 +60,25 @@ function setcookie(
     bool $secure = false,
     bool $httponly = false,
 ): bool {
+    return setrawcookie($name, rawurlencode($value), $expires_or_options, $path, $domain, $secure, $httponly);
+}
+
+/** @param int|array<string, mixed> $expires_or_options */
+function setrawcookie(
+    string $name,
+    string $value = '',
+    int|array $expires_or_options = 0,
+    string $path = '',
+    string $domain = '',
+    bool $secure = false,
+    bool $httponly = false,
+): bool {
     $options = is_array($expires_or_options)
         ? array_change_key_case($expires_or_options)
         : ['expires' => $expires_or_options] + compact('path', 'domain', 'secure', 'httponly');
     $expires = $value === '' ? 1 : (int) ($options['expires'] ?? 0);
     $options['expires'] = $expires > 0 ? gmdate('D, d M Y H:i:s \G\M\T', $expires) : '';
-    $parts = [$name . '=' . rawurlencode($value)];
+    $parts = ["$name=$value"];
     foreach (array_filter($options) as $option => $setting) {
         $parts[] = in_array($option, ['secure', 'httponly', 'partitioned'], true) ? $option : "$option=$setting";
     }
@@ -73,4 +87,14 @@ function setcookie(
     }
     Globals::$headers[] = ['Set-Cookie', implode('; ', $parts)];
     return true;
+}
+
+function is_uploaded_file(string $filename): bool
+{
+    return Uploads::has($filename);
+}
+
+function move_uploaded_file(string $from, string $to): bool
+{
+    return Uploads::has($from) && rename($from, $to);
 }

@@ -20,5 +20,6 @@ try {
 } catch (\Throwable $error) {
     $tenonControl->refuse(LoadError::describe($error));
 }
+Server::exitOnSigterm();
 $tenonControl->loaded();
 $tenonServer->run();

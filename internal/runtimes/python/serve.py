@@ -7,8 +7,9 @@ import sys
 if __name__ == "__main__":
     for directory in sys.argv[1:]:
         site.addsitedir(directory)
-    sys.path.insert(0, os.path.dirname(__file__))
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path.insert(0, here)
     from tenon_runtime.main import main
 
-    del sys.path[0]
+    sys.path[:] = [entry for entry in sys.path if entry != here]  # Without -I, Python has added it too.
     main()

@@ -54,7 +54,7 @@ func isolate(setup Setup) (network, error) {
 
 // spawnConfined calls spawn on a thread that has given up everything, so the
 // child inherits nothing. Then it sets the child's limits and starts the watchdog.
-func spawnConfined(setup Setup, spawn func() (int, error), end func(Exit)) (int, error) {
+func spawnConfined(setup Setup, spawn func() (int, error), reaped <-chan struct{}, end func(Exit)) (int, error) {
 	var pid int
 	done := make(chan error)
 	go func() {
@@ -83,7 +83,7 @@ func spawnConfined(setup Setup, spawn func() (int, error), end func(Exit)) (int,
 			return 0, fmt.Errorf("set limit %d: %w", resource, err)
 		}
 	}
-	return pid, startWatchdog(pid, setup.Limits.Memory, end)
+	return pid, startWatchdog(pid, setup.Limits.Memory, reaped, end)
 }
 
 func lowerLimit(pid, resource int, limit uint64) error {

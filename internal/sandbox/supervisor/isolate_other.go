@@ -10,6 +10,6 @@ func isolate(Setup) (network, error) { return network{}, errors.ErrUnsupported }
 
 func mountCode(string) error { return errors.ErrUnsupported }
 
-func spawnConfined(Setup, func() (int, error), func(Exit)) (int, error) {
+func spawnConfined(Setup, func() (int, error), <-chan struct{}, func(Exit)) (int, error) {
 	return 0, errors.ErrUnsupported
 }

@@ -67,7 +67,7 @@ type Setup struct {
 
 // Limits bound one sandbox.
 type Limits struct {
-	// Memory is the bytes that all its processes may hold together.
+	// Memory is the bytes that all its processes and the files in /tmp may hold together.
 	Memory int64
 	// Disk is the bytes that /tmp may hold.
 	Disk int64
@@ -75,11 +75,15 @@ type Limits struct {
 	Processes int64
 }
 
-// Command is one of Attach and Exec. Each may be sent once, in either order,
-// but no tenant's code may run before Attach.
+// Command has one of its fields set. Attach and Exec may each be sent once, in
+// either order, but no tenant's code may run before Attach.
 type Command struct {
 	Attach *Attach `json:",omitempty"`
 	Exec   *Exec   `json:",omitempty"`
+	// Reset kills the program and allows another Exec, with the same descriptors. It must come before Attach.
+	Reset bool `json:",omitempty"`
+	// Terminate sends SIGTERM to the program, if there is one. It gets no Reply.
+	Terminate bool `json:",omitempty"`
 }
 
 // Attach shows one directory of the shelf at CodeDir, writes files, and seals the root.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -29,6 +30,18 @@ type supervisor struct {
 	setup   Setup
 	// replying keeps replies whole and in order. end takes it for good.
 	replying sync.Mutex
+
+	// Only serve uses these. program is nil before an Exec, and after a Reset.
+	program  *program
+	attached bool
+}
+
+// program is the process that an Exec has started.
+type program struct {
+	pid int
+	// discarded is set by a Reset, after which its end is not the sandbox's.
+	discarded atomic.Bool
+	reaped    chan struct{}
 }
 
 // serve returns when the parent closes the socket, or dies.
@@ -51,13 +64,20 @@ func (s *supervisor) serve() {
 		if in.Decode(&command) != nil {
 			return
 		}
+		if command.Terminate {
+			s.terminate()
+			continue
+		}
 		s.replying.Lock() // an Exec is answered before its end is reported
 		switch {
 		case command.Attach != nil:
 			err = s.attach(*command.Attach)
 		case command.Exec != nil:
 			err = s.exec(command.Exec.Script)
+		case command.Reset:
+			err = s.reset()
 		}
+		s.closeDescriptors()
 		s.reply(Reply{}, err, nil)
 		s.replying.Unlock()
 	}
@@ -84,7 +104,39 @@ func (s *supervisor) reply(r Reply, err error, descriptors []int) {
 	closeAll(descriptors...)
 }
 
+func (s *supervisor) terminate() {
+	if s.program != nil {
+		_ = syscall.Kill(s.program.pid, syscall.SIGTERM)
+	}
+}
+
+func (s *supervisor) reset() error {
+	if s.attached || s.program == nil {
+		return errors.New("a sandbox can be reset only after Exec, and before Attach")
+	}
+	old := s.program
+	s.program = nil
+	old.discarded.Store(true)
+	if err := syscall.Kill(old.pid, syscall.SIGKILL); err != nil {
+		return err
+	}
+	<-old.reaped
+	return nil
+}
+
+// closeDescriptors leaves the program the only copies, once no other program can need them.
+func (s *supervisor) closeDescriptors() {
+	if !s.attached || s.program == nil {
+		return
+	}
+	for i := range s.setup.Descriptors {
+		closeAll(controlFD + 1 + i)
+	}
+	s.setup.Descriptors = 0
+}
+
 func (s *supervisor) attach(a Attach) error {
+	s.attached = true
 	if err := writeFiles(s.setup.Home, a.Files); err != nil || !s.setup.Isolated {
 		return err
 	}
@@ -117,37 +169,44 @@ func (s *supervisor) exec(script string) error {
 	spawn := func() (int, error) {
 		return syscall.ForkExec("/bin/sh", []string{"sh", "-s"}, &syscall.ProcAttr{Files: files, Env: []string{}})
 	}
-	var pid int
+	p := &program{reaped: make(chan struct{})}
 	if s.setup.Isolated {
-		pid, err = spawnConfined(s.setup, spawn, s.end)
+		p.pid, err = spawnConfined(s.setup, spawn, p.reaped, s.end)
 	} else {
-		pid, err = spawn()
+		p.pid, err = spawn()
 	}
 	if err = errors.Join(err, gate.Close()); err != nil {
 		return err
 	}
-	for _, fd := range files[3:] {
-		closeAll(int(fd))
-	}
-	go s.reap(pid)
+	s.program = p
+	go s.reap(p)
 	_, err = feed.WriteString(script)
 	return errors.Join(err, feed.Close())
 }
 
 // reap collects orphans until the program itself ends.
-func (s *supervisor) reap(program int) {
+func (s *supervisor) reap(p *program) {
 	for {
 		var status syscall.WaitStatus
 		pid, err := syscall.Wait4(-1, &status, 0, nil)
 		switch {
 		case err != nil && !errors.Is(err, syscall.EINTR):
 			s.quit()
-		case pid == program && status.Signaled():
-			s.end(Exit{Signal: status.Signal().String()})
-		case pid == program:
-			s.end(Exit{Code: status.ExitStatus()})
+		case pid == p.pid:
+			close(p.reaped)
+			if !p.discarded.Load() {
+				s.end(exitOf(status))
+			}
+			return
 		}
 	}
+}
+
+func exitOf(status syscall.WaitStatus) Exit {
+	if status.Signaled() {
+		return Exit{Signal: status.Signal().String()}
+	}
+	return Exit{Code: status.ExitStatus()}
 }
 
 func (s *supervisor) end(exit Exit) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -26,7 +25,8 @@ const (
 	vforkPatience = 5 * time.Millisecond
 )
 
-func startWatchdog(pid int, limit int64, end func(Exit)) error {
+// startWatchdog watches until the program has been reaped.
+func startWatchdog(pid int, limit int64, reaped <-chan struct{}, end func(Exit)) error {
 	started := make(chan error)
 	go func() {
 		runtime.LockOSThread() // the alarm comes to this thread
@@ -36,6 +36,11 @@ func startWatchdog(pid int, limit int64, end func(Exit)) error {
 		}
 		for used, period := int64(0), childPeriod; ; {
 			alarm.wait(max(time.Duration((limit-used)/fastestGrowth), minSlice), period)
+			select {
+			case <-reaped:
+				return
+			default:
+			}
 			dirs, err := processes()
 			if used = usage(dirs, limit); err != nil || used > limit {
 				end(Exit{Signal: unix.SIGKILL.String(), OutOfMemory: err == nil})
@@ -72,14 +77,18 @@ func list(dir string) ([]string, error) {
 	return f.Readdirnames(0)
 }
 
-// usage first adds up what is resident, which is cheap but counts the pages that
-// a fork shares twice. Only if that is over the limit does it count exactly.
+// usage first adds up what is resident and what /tmp holds. That is cheap, but counts some pages twice:
+// those that a fork shares, and those of mapped files. Only if that is over the limit does it count exactly.
 func usage(dirs []string, limit int64) int64 {
-	if rough := total(dirs, resident); rough <= limit || len(dirs) == 1 {
+	files := scratchUsage()
+	rough := files + total(dirs, resident)
+	if rough <= limit || len(dirs) == 1 && files == 0 {
 		return rough
 	}
-	time.Sleep(vforkPatience) // a vfork shows its parent's whole memory, until it execs
-	return total(dirs, proportional)
+	if len(dirs) > 1 {
+		time.Sleep(vforkPatience) // a vfork shows its parent's whole memory, until it execs
+	}
+	return total(dirs, proportional) + scratchUsage()
 }
 
 func total(dirs []string, measure func(dir string) (int64, bool)) int64 {
@@ -107,7 +116,7 @@ func proportional(dir string) (int64, bool) {
 		return resident(dir)
 	}
 	tables, _ := readSizes(dir+"/status", "VmPTE:")
-	return size + tables, true
+	return size + tables - mappedScratch(dir), true
 }
 
 // readSizes adds up the lines "name 123 kB" of a file, and reports whether it had any.
@@ -116,8 +125,7 @@ func readSizes(path string, names ...string) (sum int64, found bool) {
 	for line := range bytes.Lines(data) {
 		for _, name := range names {
 			if rest, ok := bytes.CutPrefix(line, []byte(name)); ok {
-				kB, _ := strconv.ParseInt(string(bytes.Trim(rest, " \tkB\n")), 10, 64)
-				sum, found = sum+kB<<10, true
+				sum, found = sum+kilobytes(bytes.Trim(rest, " \tkB\n")), true
 			}
 		}
 	}

@@ -27,6 +27,8 @@ final class Globals
         $_SERVER = $server + (self::$server ??= $_SERVER);
         parse_str($call->query, $_GET);
         $_POST = $form->fields ?? [];
+        $_FILES = Uploads::store($form->files);
+        InputWrapper::provide($call->body);
         $_REQUEST = array_replace($_GET, $_POST);
         $_COOKIE = [];
         foreach (preg_split('/;\s*/', $headers['cookie'] ?? '', flags: PREG_SPLIT_NO_EMPTY) as $pair) {
@@ -34,6 +36,13 @@ final class Globals
             $_COOKIE[$name] ??= rawurldecode($value);
         }
         return new Request($call, $server, $_GET, $_COOKIE, $form->fields, $form->files);
+    }
+
+    /** Frees what the call's body took up. */
+    public static function leave(): void
+    {
+        Uploads::clear();
+        InputWrapper::provide('');
     }
 
     /**

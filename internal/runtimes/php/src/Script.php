@@ -33,6 +33,7 @@ final class Script implements Handler
         $finish = static function (): void {
             $failed = (error_get_last()['type'] ?? 0) & Control::FATAL;
             $output = self::output(0);
+            Globals::leave();
             $reply = serialize($failed ? Reply::failure() : new Reply(Globals::$status, Globals::$headers, $output));
             file_put_contents('php://fd/3', [strlen($reply), "\n", $reply]);
         };

@@ -23,6 +23,22 @@ final class Server
     {
     }
 
+    /** Calls the function's own handler, and then its shutdown functions. Without pcntl, PHP just ends. */
+    public static function exitOnSigterm(): void
+    {
+        if (!function_exists('pcntl_signal')) {
+            return;
+        }
+        $own = pcntl_signal_get_handler(SIGTERM);
+        pcntl_async_signals(true);
+        pcntl_signal(SIGTERM, static function (int $signal, mixed $info) use ($own): never {
+            if (is_callable($own)) {
+                $own($signal, $info);
+            }
+            exit(0);
+        });
+    }
+
     public function run(): never
     {
         while (true) {
@@ -95,6 +111,8 @@ final class Server
         } catch (\Throwable $error) {
             error_log(LoadError::describe($error));
             return Reply::failure();
+        } finally {
+            Globals::leave();
         }
     }
 }

@@ -15,6 +15,9 @@ final class UserFunction implements Handler
     private const CHUNK = 1 << 16;
     private const JSON = JSON_THROW_ON_ERROR | JSON_INVALID_UTF8_SUBSTITUTE | JSON_UNESCAPED_SLASHES
         | JSON_UNESCAPED_UNICODE;
+    private const RESPONSE_KEYS = [
+        'status', 'statusCode', 'headers', 'multiValueHeaders', 'cookies', 'body', 'isBase64Encoded',
+    ];
 
     private readonly Logger $logger;
     private readonly bool $takesContext;
@@ -46,13 +49,9 @@ final class UserFunction implements Handler
         $result = ($this->function)(...$arguments);
         return match (true) {
             $result instanceof ResponseInterface =>
-                self::reply($result->getBody(), $result->getStatusCode(), $result->getHeaders()),
+                self::reply($result->getBody(), $result->getStatusCode(), Headers::pairs($result->getHeaders())),
             $response->getBody()->getSize() > 0 => self::reply($response->getBody()),
-            self::describesResponse($result) => self::reply(
-                $result['body'] ?? null,
-                $result['status'] ?? $result['statusCode'] ?? null,
-                $result['headers'] ?? [],
-            ),
+            self::describesResponse($result) => self::described($result),
             default => self::reply($result),
         };
     }
@@ -60,26 +59,39 @@ final class UserFunction implements Handler
     /** Tells ['status' => 201, 'body' => …] from data such as ['status' => 'ok']. */
     private static function describesResponse(mixed $result): bool
     {
-        if (!is_array($result) || array_diff(array_keys($result), ['status', 'statusCode', 'headers', 'body'])) {
+        if (!is_array($result) || array_diff(array_keys($result), self::RESPONSE_KEYS)) {
             return false;
         }
         $status = $result['status'] ?? $result['statusCode'] ?? null;
-        return $status === null ? isset($result['body']) : is_int($status) && $status >= 200 && $status <= 599;
+        if ($status === null) {
+            return isset($result['body']) && !isset($result['cookies']);
+        }
+        return is_int($status) && $status >= 200 && $status <= 599;
     }
 
-    /** @param array<string, mixed> $headers go over those that header() has set */
+    /** @param array<string, mixed> $result */
+    private static function described(array $result): Reply
+    {
+        $body = $result['body'] ?? null;
+        return self::reply(
+            empty($result['isBase64Encoded']) ? $body : base64_decode((string) $body),
+            $result['status'] ?? $result['statusCode'] ?? null,
+            [
+                ...Headers::pairs($result['headers'] ?? []),
+                ...Headers::pairs($result['multiValueHeaders'] ?? []),
+                ...Headers::pairs(['Set-Cookie' => $result['cookies'] ?? []]),
+            ],
+        );
+    }
+
+    /** @param list<array{string, string}> $headers go over those that header() has set */
     private static function reply(mixed $value, ?int $status = null, array $headers = []): Reply
     {
         $body = self::raw($value);
         if ($body instanceof \Iterator) {
             $body->valid(); // Runs a generator up to its first part, while it can still set headers or fail.
         }
-        foreach ($headers as $name => $values) {
-            header_remove((string) $name);
-            foreach (is_array($values) ? $values : [$values] as $one) {
-                Globals::$headers[] = [(string) $name, (string) $one];
-            }
-        }
+        Headers::apply($headers);
         if ($body === null && !preg_grep('/^content-type:/i', headers_list())) {
             header('Content-Type: application/json');
         }

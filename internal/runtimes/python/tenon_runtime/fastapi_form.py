@@ -20,6 +20,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from . import loader
+from .event_loop import EventLoop
 from .wire import Request, Response
 
 METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
@@ -40,15 +41,17 @@ class Server:
         level = os.environ.get("LOG_LEVEL", "")
         known = level in ("DEBUG", "WARNING", "ERROR", "CRITICAL")
         logging.basicConfig(stream=sys.stdout, level=level if known else "INFO")
-        self._loop = asyncio.new_event_loop()
-        asyncio.set_event_loop(self._loop)
-        self._app = self._loop.run_until_complete(_application(path, entrypoint))
+        self._events = EventLoop()
+        self._app = self._events.loop.run_until_complete(_application(path, entrypoint))
 
     def run(self) -> None:
-        self._loop.run_forever()
+        self._events.run()
+
+    def stop(self) -> None:
+        self._events.stop()
 
     def call(self, request: Request) -> Response:
-        exchange = Exchange(self._loop, self._app, request)
+        exchange = Exchange(self._events.loop, self._app, request)
         start = exchange.next()
         headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in start["headers"]]
         return Response(start["status"], headers, exchange.body())

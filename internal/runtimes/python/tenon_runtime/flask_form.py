@@ -54,6 +54,7 @@ def request_context(app: Flask | None, request: Request) -> contextlib.AbstractC
 
 def handler(app: Flask, function: Callable[[], Any]) -> Handler:
     from flask import request as current
+    from werkzeug.datastructures import Headers
 
     # Not a URL rule: compiling one takes longer than the rest of a cold start.
     @app.before_request
@@ -61,6 +62,9 @@ def handler(app: Flask, function: Callable[[], Any]) -> Handler:
         if app.has_static_folder and current.method in ("GET", "HEAD") and current.path.startswith(STATIC):
             return app.send_static_file(current.path.removeprefix(STATIC))
         result = function()
+        if isinstance(result, tuple) and result:  # Of a list's pairs, Flask keeps only each name's last.
+            body, *extras = result
+            return (body, *(Headers(extra) if isinstance(extra, list) else extra for extra in extras))
         return ("", 204) if result is None else result
 
     def handle(request: Request) -> Response:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import inspect
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qs, unquote
 
 from . import flask_form, websocket
 from .loader import Function
+from .main_thread import MainThread
+from .results import normalise
+from .servers import AsyncServer, Awaiter, Server, is_async
 from .wire import Handler, Request, Response
 
 if TYPE_CHECKING:
@@ -20,18 +23,26 @@ if TYPE_CHECKING:
 PARAMS_PREFIX = "x-fission-params-"
 
 
-def adapt(function: Function, app: Flask | None) -> Handler:
+def adapt(function: Function, app: Flask | None) -> Server:
+    awaiter = Awaiter()
+    handler = _handler(function, app, awaiter)
+    return AsyncServer(handler, awaiter.loop()) if is_async(function) else MainThread(handler, awaiter.busy)
+
+
+def _handler(function: Function, app: Flask | None, awaiter: Awaiter) -> Handler:
     """Picks the form by the function's parameters."""
     count = _argument_count(function)
     sockets = os.environ.get("WSGI_FRAMEWORK") == "GEVENT" and _takes_two(function)
-    function = _synchronous(function)
+
+    def call(*arguments: object) -> Any:
+        return normalise(awaiter.resolve(function(*arguments)))
 
     def plain(request: Request) -> Response:
         if count == 0:
-            return _respond(function())
-        return _respond(function(*(Event(request), _context(request))[:count]))
+            return _respond(call())
+        return _respond(call(*(Event(request), _context(request))[:count]))
 
-    answer: Handler = flask_form.handler(app, function) if count == 0 and app is not None else plain
+    answer: Handler = flask_form.handler(app, call) if count == 0 and app is not None else plain
     if not sockets:
         return answer
     clients: list[websocket.WebSocket] = []
@@ -40,7 +51,7 @@ def adapt(function: Function, app: Flask | None) -> Handler:
         if not websocket.requested(request):
             return answer(request)
         with flask_form.request_context(app, request):
-            websocket.serve(request, function, clients)
+            websocket.serve(request, _with_own_loop(function), clients)
         return None
 
     return handle
@@ -68,7 +79,8 @@ def _argument_count(function: Function) -> int:
     return min(len(positional), 2) if positional and positional[0].name == "event" else len(required)
 
 
-def _synchronous(function: Function) -> Function:
+def _with_own_loop(function: Function) -> Function:
+    """A socket's methods block, so on the shared loop one socket would hold up all others."""
     if not inspect.iscoroutinefunction(function):
         return function
     import asyncio  # Slow to import, and seldom needed.
@@ -133,8 +145,8 @@ def _respond(result: Any) -> Response:
         for extra in extras:
             if isinstance(extra, (int, str)):
                 status = int(extra if isinstance(extra, int) else extra.split()[0])
-            else:
-                headers = list(extra.items() if isinstance(extra, Mapping) else extra)
+            elif extra is not None:
+                headers = extra
 
     body: bytes | Iterator[bytes]
     content_type = "text/html; charset=utf-8"

@@ -27,12 +27,32 @@ class EntryPointError(Exception):
     """The entry point names nothing that can be called."""
 
 
-def enter(path: str) -> None:
-    """Makes the code importable: after the standard library, before installed packages."""
+def enter(path: str) -> str:
+    """Puts the code's directory after the standard library and before installed packages, and returns it."""
     root = path if os.path.isdir(path) else os.path.dirname(path)
     os.chdir(root)
     sites = [i for i, entry in enumerate(sys.path) if entry.endswith("-packages")]
     sys.path.insert(min(sites, default=len(sys.path)), root)
+    return root
+
+
+def forget_shadowed(root: str, startup: set[str]) -> bool:
+    """Unloads the framework that was imported in the pool, if the code brings its own copy of any part.
+
+    startup names the modules that were there before the framework.
+    """
+    loaded = {
+        name: file
+        for name, module in list(sys.modules.items())
+        if "-packages/" in (file := getattr(module, "__file__", None) or "") and name not in startup
+    }
+    own = {entry.removesuffix(".py") for entry in os.listdir(root)} & {n.partition(".")[0] for n in loaded}
+    if not own:
+        return False
+    for name, file in loaded.items():
+        if name.partition(".")[0] in own or file.endswith(".py"):  # Native code may not load twice.
+            del sys.modules[name]
+    return True
 
 
 def load(path: str, entrypoint: str) -> Function:

@@ -9,14 +9,15 @@ from __future__ import annotations
 import json
 import logging
 import os
+import sys
 import traceback
 from _thread import stack_size, start_new_thread
 from socket import socket
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
-from . import flask_form, loader, wire
+from . import flask_form, loader, shutdown, wire
 from .forms import adapt
-from .main_thread import MainThread
+from .servers import Server
 
 if TYPE_CHECKING:
     from flask import Flask
@@ -27,17 +28,11 @@ MAX_ERROR = 8000
 THREAD_STACK = 4 << 20
 
 
-class Server(Protocol):
-    def call(self, request: wire.Request) -> wire.Response | None: ...
-
-    def run(self) -> None: ...
-
-
 def main() -> None:
     listener = socket(fileno=LISTENER_FD)
     listener.set_inheritable(False)
     listener.setblocking(True)
-    app = None
+    app, startup = None, set(sys.modules)
     # Importing a framework is slow, so it is done while in the pool.
     if _wants_fastapi():
         from . import fastapi_form
@@ -52,11 +47,14 @@ def main() -> None:
         request = json.loads(lines.readline())
         os.environ.update(request["env"] or {})
         try:
+            if loader.forget_shadowed(loader.enter(request["path"]), startup):
+                app = None
             server = _load(request["path"], request["entrypoint"], app)
         except BaseException as error:  # Also SystemExit: its cause belongs in the reply.
             reply = {"error": loader.describe(error)[-MAX_ERROR:]}
             control.sendall(json.dumps(reply).encode() + b"\n")
             os._exit(1)
+        shutdown.on_sigterm(server.stop)
         control.sendall(b"{}\n")
 
     stack_size(THREAD_STACK)
@@ -69,7 +67,6 @@ def _wants_fastapi() -> bool:
 
 
 def _load(path: str, entrypoint: str, app: Flask | None) -> Server:
-    loader.enter(path)
     if _wants_fastapi():
         from . import fastapi_form
 
@@ -78,7 +75,7 @@ def _load(path: str, entrypoint: str, app: Flask | None) -> Server:
     app = app or flask_form.create()  # The archive may bring its own.
     with flask_form.loading(app):
         function = loader.load(path, entrypoint)
-    return MainThread(adapt(function, app))
+    return adapt(function, app)
 
 
 def _accept(listener: socket, handler: wire.Handler) -> None:

@@ -7,26 +7,31 @@ import, or a signal handler, works on no other.
 from __future__ import annotations
 
 from _thread import allocate_lock
+from collections.abc import Callable
 from queue import SimpleQueue
 
+from . import shutdown
 from .wire import Handler, Request, Response
 
 
 class MainThread:
-    def __init__(self, handler: Handler) -> None:
-        self._handler = handler
+    def __init__(self, handler: Handler, busy: Callable[[], bool]) -> None:
+        """busy tells whether the function has work in the background."""
+        self._handler, self._busy = handler, busy
         self._taken = allocate_lock()
-        self._requests: SimpleQueue[Request] = SimpleQueue()
+        self._requests: SimpleQueue[Request | None] = SimpleQueue()
         self._results: SimpleQueue[Response | Exception | None] = SimpleQueue()
 
     def run(self) -> None:
-        """Must be called on the main thread, and never returns."""
-        while True:
-            request = self._requests.get()
+        while request := self._requests.get():
             try:
                 self._results.put(self._handler(request))
             except Exception as error:
                 self._results.put(error)
+        shutdown.wait_while(self._busy)
+
+    def stop(self) -> None:
+        self._requests.put(None)
 
     def call(self, request: Request) -> Response | None:
         if not self._taken.acquire(blocking=False):

@@ -6,22 +6,29 @@ module Tenon
   module Dependencies
     # The parts of Rack that Fission's functions use, for a package that brings no Rack.
     COMPAT = File.expand_path('../compat', __dir__)
+    # The gems that serve.rb has loaded before any function, with what those require.
+    LOADED = %w[json logger stringio time date uri].freeze
+    # Each name of a lock file, with that of its manifest, in Bundler's order.
+    LOCKS = { 'gems.locked' => 'gems.rb', 'Gemfile.lock' => 'Gemfile' }.freeze
 
     class << self
       # root is the working directory.
       def activate(root)
-        paths = homes.flat_map { |home| installed(home) } + local
-        $LOAD_PATH.unshift(*paths.map { |path| File.expand_path(path) }, COMPAT)
+        $LOAD_PATH.unshift(*paths, COMPAT)
         $LOAD_PATH.push(root, File.join(root, 'lib'))
-        prepare_bundler(root) if File.file?('Gemfile.lock')
+        prepare_bundler(root) if lock
       end
+
+      def paths = (homes.flat_map { |home| installed(home) } + local).map { |path| File.expand_path(path) }
+
+      # Whether the package has its own version of a gem that is loaded already.
+      def replace_loaded? = Dir["#{own_home}/gems/{#{LOADED.join(',')}}-[0-9]*"].any?
 
       private
 
-      def homes
-        own = "vendor/bundle/ruby/#{RbConfig::CONFIG['ruby_version']}"
-        File.directory?(own) ? [own] : Dir['vendor/bundle/ruby/*']
-      end
+      def lock = LOCKS.keys.find { |name| File.file?(name) }
+      def own_home = "vendor/bundle/ruby/#{RbConfig::CONFIG['ruby_version']}"
+      def homes = File.directory?(own_home) ? [own_home] : Dir['vendor/bundle/ruby/*']
 
       def installed(home)
         gems = Dir["#{home}/gems/*"].flat_map do |gem|
@@ -38,14 +45,14 @@ module Tenon
 
       # The gems that the Gemfile names by path.
       def local
-        return [] unless File.file?('Gemfile.lock')
+        return [] unless lock
 
-        File.read('Gemfile.lock').scrub.scan(/^PATH\r?\n  remote: ([^\r\n]+)/).map { |(path)| "#{path}/lib" }
+        File.read(lock).scrub.scan(/^PATH\r?\n  remote: ([^\r\n]+)/).map { |(path)| "#{path}/lib" }
       end
 
       # For code that calls Bundler itself. It would refuse other versions of the gems that this runtime uses.
       def prepare_bundler(root)
-        ENV['BUNDLE_GEMFILE'] ||= File.join(root, 'Gemfile')
+        ENV['BUNDLE_GEMFILE'] ||= File.join(root, LOCKS[lock])
         ENV['BUNDLE_PATH'] ||= File.join(root, 'vendor/bundle')
         Gem.loaded_specs.clear
       end

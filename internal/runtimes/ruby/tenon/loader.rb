@@ -41,7 +41,7 @@ module Tenon
       return [[@single]] if @single
       return [[source_for(file)]] unless file.empty?
 
-      sources = files.grep(/\.rb\z/)
+      sources = files.grep(/\.rb\z/) - ['gems.rb'] # That is a Gemfile by its other name.
       name.empty? ? [sources & ['main.rb'], sources] : [sources]
     end
 

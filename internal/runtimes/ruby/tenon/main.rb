@@ -4,6 +4,7 @@ require_relative 'connection'
 require_relative 'dependencies'
 require_relative 'function'
 require_relative 'loader'
+require_relative 'shutdown'
 
 module Tenon
   # Speaks Tenon's protocol on the two descriptors.
@@ -11,6 +12,7 @@ module Tenon
     LISTENER_FD = 3
     CONTROL_FD = 4
     MAX_ERROR = 8000
+    SCRIPT = File.expand_path('../serve.rb', __dir__)
 
     class << self
       def run
@@ -18,16 +20,26 @@ module Tenon
         listener = UNIXServer.for_fd(LISTENER_FD)
         control = UNIXSocket.for_fd(CONTROL_FD)
         listener.close_on_exec = control.close_on_exec = true
-        control.write("{}\n")
-        function = attempt(control) { load_function(JSON.parse(control.gets || exit)) }
-        control.close
-        loop { serve(listener.accept, function) }
+        function = attempt(control) { load_function(receive(control)) }
+        Shutdown.guard do
+          control.write("{}\n")
+          control.close
+          loop { serve(listener.accept, function) }
+        end
       end
 
       private
 
+      # After a restart, the arguments hold what Tenon has sent.
+      def receive(control)
+        return { 'path' => ARGV.shift, 'entrypoint' => ARGV.shift, 'restarted' => true } unless ARGV.empty?
+
+        control.write("{}\n")
+        JSON.parse(control.gets || exit)
+      end
+
       def attempt(control)
-        yield.tap { control.write("{}\n") }
+        yield
       rescue Failure::ORDINARY => e
         control.write("#{JSON.generate(error: Failure.describe(e)[0, MAX_ERROR])}\n")
         exit!(1)
@@ -37,10 +49,18 @@ module Tenon
         ENV.update(request['env'] || {})
         loader = Loader.new(request['path'])
         Dir.chdir(loader.root)
+        restart(request) if !request['restarted'] && Dependencies.replace_loaded?
         secure_tmpdir
         Dependencies.activate(loader.root)
         require_relative 'context' # Only now is it known whose Rack it builds on.
         Function.new(loader.find(request['entrypoint']))
+      end
+
+      # Starts again with the package's gems first, since a library that is loaded cannot be replaced.
+      def restart(request)
+        includes = Dependencies.paths.map { |path| "-I#{path}" }
+        exec(RbConfig.ruby, '-EUTF-8', *includes, SCRIPT, request['path'], request['entrypoint'],
+             LISTENER_FD => LISTENER_FD, CONTROL_FD => CONTROL_FD)
       end
 
       # Tempfile refuses a directory that all may write to unless it is sticky, which a pod's /tmp is not.
@@ -54,7 +74,7 @@ module Tenon
       end
 
       def serve(socket, function)
-        Thread.new { converse(socket, function) }
+        Thread.new { converse(socket, function) }.name = Shutdown::CONNECTION_THREAD
       rescue ThreadError => e # At the limit of threads.
         warn e.message
         socket.close

@@ -4,9 +4,10 @@ module Tenon
   # An answer that is ready to be sent. Its body is a String, or has `each` and is streamed.
   class Reply
     FRAMING = %w[content-length transfer-encoding connection].freeze
-    KEYS = %w[status statusCode headers body].freeze
+    KEYS = %w[status statusCode headers multiValueHeaders cookies body isBase64Encoded].freeze
     # Any other value is sent as JSON.
     RAW = [NilClass, String, Enumerator, IO, StringIO].freeze
+    CONTENT_TYPE = /\Acontent-type\z/i
     CHUNK = 1 << 16
 
     class << self
@@ -16,15 +17,27 @@ module Tenon
         return new(*result) if triple?(result)
 
         fields = response_fields(result)
-        return of(result, result.nil? ? 204 : 200, {}) unless fields
+        return described(fields) if fields
 
-        of(fields['body'], fields['status'] || fields['statusCode'] || 200, fields['headers'] || {})
+        of(result, result.nil? ? 204 : 200, {})
       end
 
       private
 
+      def described(fields)
+        body = fields['isBase64Encoded'] ? fields['body'].to_s.unpack1('m') : fields['body']
+        headers = [*fields['headers'], *fields['multiValueHeaders'], ['Set-Cookie', fields['cookies']]]
+        of(body, fields['status'] || fields['statusCode'] || 200, headers)
+      end
+
       def triple?(result)
-        result.is_a?(Array) && result.size == 3 && result[0].to_s.match?(/\A\d{3}\z/) && result[1].is_a?(Hash)
+        result.is_a?(Array) && result.size == 3 && result[0].to_s.match?(/\A\d{3}\z/) && headers?(result[1])
+      end
+
+      def headers?(value)
+        return value.is_a?(Hash) unless value.is_a?(Array)
+
+        value.any? && value.all? { |pair| pair.is_a?(Array) && pair.size == 2 && pair[0].is_a?(String) }
       end
 
       # Tells { status: 201, body: … } from data such as { status: 'ok' }.
@@ -33,8 +46,10 @@ module Tenon
 
         fields = result.transform_keys(&:to_s)
         status = fields['status'] || fields['statusCode']
-        fields if status.nil? ? fields['body'] : status.is_a?(Integer) && status.between?(200, 599)
+        fields if status.nil? ? fields['body'] && !fields['cookies'] : status?(status)
       end
+
+      def status?(value) = value.is_a?(Integer) && value.between?(200, 599)
 
       def of(value, status, headers)
         return new(status, headers, value || '') if RAW.any? { |kind| value.is_a?(kind) }
@@ -74,7 +89,7 @@ module Tenon
     def join(parts) = parts.size == 1 ? parts.first.to_s : parts.map { |part| part.to_s.b }.join
 
     def typed(headers, type)
-      return headers if !body.is_a?(String) || body.empty? || headers.keys.any?(/\Acontent-type\z/i)
+      return headers if !body.is_a?(String) || body.empty? || headers.any? { |name, _| name.match?(CONTENT_TYPE) }
 
       [*headers, ['Content-Type', type || type_of(body.dup.force_encoding(Encoding::UTF_8))]]
     end

@@ -1,0 +1,47 @@
+"""What happens at SIGTERM, which Tenon sends when the instance's calls are over."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Callable
+from time import monotonic, sleep
+from types import FrameType
+
+# Tenon kills the instance after 5 s. The last of those is for atexit.
+SETTLE_SECONDS = 4
+POLL_SECONDS = 0.01
+
+
+class Deadline:
+    def __init__(self) -> None:
+        self._at = monotonic() + SETTLE_SECONDS
+
+    def passed(self) -> bool:
+        return monotonic() >= self._at
+
+
+def on_sigterm(stop: Callable[[], None]) -> None:
+    """Calls the handler that the function has set, if any, and then stop."""
+    own = signal.getsignal(signal.SIGTERM)
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        if callable(own):
+            own(number, frame)
+        stop()
+
+    signal.signal(signal.SIGTERM, handle)
+
+
+def threads_run() -> bool:
+    """Counts daemons too: a thread that a connection's thread has started is one, unasked."""
+    return any(
+        thread is not threading.main_thread() and type(thread).__name__ != "_DummyThread"
+        for thread in threading.enumerate()
+    )
+
+
+def wait_while(busy: Callable[[], bool]) -> None:
+    deadline = Deadline()
+    while busy() and not deadline.passed():
+        sleep(POLL_SECONDS)
