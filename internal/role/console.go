@@ -102,7 +102,7 @@ func (c *Console) run(ctx context.Context) error {
 	}
 	server := c.newServer(p, listener.Addr(), cluster, streams, trail)
 	var door door
-	stopServing := lifecycle.Clients{Max: maxClients, Timeout: clientTimeout}.Serve(listener, door.before(c.newSite(p, listener.Addr(), server)), c.Log)
+	stopServing := lifecycle.Clients{Max: maxClients, Timeout: clientTimeout}.Serve(listener, door.before(c.newSite(p, listener.Addr(), server, streams)), c.Log)
 	defer stopWithin(0, stopServing)
 
 	disconnect, err := p.connect(ctx, config, permission.Console, cluster)
@@ -140,7 +140,7 @@ func (c *Console) newServer(p *process, address net.Addr, cluster *kube.Cluster,
 	return console.New(opts)
 }
 
-func (c *Console) newSite(p *process, address net.Addr, server *console.Server) *web.Site {
+func (c *Console) newSite(p *process, address net.Addr, server *console.Server, streams *stream.Conn) *web.Site {
 	desk := &httputil.ReverseProxy{
 		Transport: p.clientOf(pki.Controller).Transport,
 		Rewrite: func(r *httputil.ProxyRequest) {
@@ -150,5 +150,5 @@ func (c *Console) newSite(p *process, address net.Addr, server *console.Server) 
 			refusal.New(http.StatusServiceUnavailable, "no controller leads just now; try again in a moment, and if that lasts, run tenon doctor").Write(w)
 		},
 	}
-	return web.New(web.Options{Console: server, Desk: desk, Demo: c.Demo(address), OperatorToken: p.token})
+	return web.New(web.Options{Console: server, Desk: desk, Demo: c.Demo(address), OperatorToken: p.token, Streams: streams})
 }

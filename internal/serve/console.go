@@ -32,7 +32,7 @@ func (s *server) wireOperator(r *roles) {
 	steering := admin.Steering{Client: r.cluster.Client, Tenants: r.registry, Plans: s.cfg.Policy.Plans, Record: r.trail.RecordOperator}
 	steering.AddTo(r.operatorRoutes)
 	desk := operator.Desk{Steering: steering, Namespaces: r.cluster.Namespaces, Instances: r.executor, Metrics: r.metrics}
-	r.site = web.New(web.Options{Console: r.console, Desk: desk.Handler(), Demo: s.cfg.Console.Demo(s.listeners.console.Addr()), OperatorToken: s.token})
+	r.site = web.New(web.Options{Console: r.console, Desk: desk.Handler(), Demo: s.cfg.Console.Demo(s.listeners.console.Addr()), OperatorToken: s.token, Streams: r.streams})
 }
 
 func (s *server) adminHandler(r *roles) http.Handler {

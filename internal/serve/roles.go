@@ -25,6 +25,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/notice"
 	"github.com/tenon-faas/tenon/internal/router"
 	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/trigger/canary"
 	"github.com/tenon-faas/tenon/internal/usage"
@@ -38,6 +39,7 @@ type roles struct {
 	tokens  *auth.Tokens
 
 	archives *storage.Keeper
+	streams  *stream.Conn
 	logs     *logs.Store
 	meter    *usage.Meter
 	usage    *usage.Reader

@@ -38,6 +38,7 @@ func (s *server) wireStreams(r *roles) error {
 	if err != nil {
 		return err
 	}
+	r.streams = streams
 	r.logs = logs.New(streams, cfg.Logs, cfg.Log)
 	r.meter = usage.NewMeter(usage.MeterOptions{Streams: streams, Plans: plans, Patience: meterPatience, Metrics: r.metrics, Log: cfg.Log})
 	r.usage = usage.NewReader(streams)
