@@ -31,6 +31,8 @@ type Submission struct {
 	Added   [][2]string
 	// Public is set if the route asks for no credential.
 	Public bool
+	// Anonymous is set if the caller has brought none either.
+	Anonymous bool
 }
 
 // Accept returns once the call is stored, or finds the one that has its Idempotency-Key. Its error is a refusal, or that of reading the body.
@@ -71,7 +73,7 @@ func (s *Store) accept(ctx context.Context, t tenant.Tenant, sub Submission) (_ 
 			return first, true, first.checkRepeat(digest.Sum(nil))
 		}
 	}
-	if err = s.store(ctx, t, call, sub, digest); !errors.Is(err, errChanged) {
+	if err = s.store(ctx, t, call, sub.Body, sub.Request.ContentLength, digest); !errors.Is(err, errChanged) {
 		return call, false, err
 	}
 	first, err := s.load(ctx, t.UID, call.ID)
@@ -84,14 +86,17 @@ func (s *Store) accept(ctx context.Context, t tenant.Tenant, sub Submission) (_ 
 	return first, true, first.checkRepeat(call.Fingerprint)
 }
 
-// store writes the body first, so that there is never a record without one. digest may be nil.
-func (s *Store) store(ctx context.Context, t tenant.Tenant, call *Call, sub Submission, digest hash.Hash) (err error) {
-	place, head := s.enter(t.UID, call.ID, s.Limits(t)), int64(call.Request.headSize()+sizeStep)
+// store writes the body first, so that there is never a record without one.
+// length is below 0 if it is not known, and digest may be nil.
+func (s *Store) store(
+	ctx context.Context, t tenant.Tenant, call *Call, body io.Reader, length int64, digest hash.Hash,
+) (err error) {
+	place, head := s.enter(call, s.Limits(t)), int64(call.Request.headSize()+sizeStep)
 	defer func() { place.leave(call.stored.size) }()
-	if err := place.grow(ctx, head+max(sub.Request.ContentLength, 0)); err != nil {
+	if err := place.grow(ctx, head+max(length, 0)); err != nil {
 		return err
 	}
-	call.Request.Body, err = s.writeBody(ctx, call, sub.Body, func(size int64) error {
+	call.Request.Body, err = s.writeBody(ctx, call, body, func(size int64) error {
 		if time.Since(call.Accepted) > maxUploadTime {
 			return refusal.New(http.StatusRequestTimeout, "the request's body took more than %s to come; send less, or faster", maxUploadTime)
 		}
@@ -122,9 +127,7 @@ func (sub *Submission) newCall(t tenant.Tenant) (*Call, error) {
 	}
 	uri := in.URL.RequestURI()
 	req := &request{URI: octets(uri), Host: octets(in.Host), From: octets(in.RemoteAddr), Header: fieldsOf(in.Header), Covered: sub.Covered}
-	for _, added := range sub.Added {
-		req.Added = append(req.Added, [2]octets{octets(added[0]), octets(added[1])})
-	}
+	req.Added = fieldsFrom(sub.Added)
 	if req.headSize()+len(in.Method) > maxHead {
 		return nil, refusal.New(http.StatusRequestHeaderFieldsTooLarge, "a stored call can have %d KiB of URL and headers; put the rest in its body", maxHead>>10)
 	}
@@ -134,6 +137,9 @@ func (sub *Submission) newCall(t tenant.Tenant) (*Call, error) {
 	}}
 	if sub.Public {
 		call.Secret = newToken()
+	}
+	if sub.Anonymous {
+		call.Source = fromPublic
 	}
 	return call, nil
 }
@@ -150,8 +156,13 @@ func (sub *Submission) idFor(t tenant.Tenant, keys []string) (string, error) {
 	if sub.Route != "" {
 		function = ""
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t %q", t.UID, sub.Route, function, sub.Public, key))
-	return strings.ToLower(base32.StdEncoding.EncodeToString(sum[:])[:idLength]), nil
+	return idOf(fmt.Appendf(nil, "%q %q %q %t %q", t.UID, sub.Route, function, sub.Public, key)), nil
+}
+
+// idOf returns the same call id for the same text.
+func idOf(text []byte) string {
+	sum := sha256.Sum256(text)
+	return strings.ToLower(base32.StdEncoding.EncodeToString(sum[:])[:idLength])
 }
 
 // startFingerprint returns a hash that lacks only the body. On a public route it has the

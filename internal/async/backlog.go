@@ -11,7 +11,7 @@ const firstRest, longestRest = 100 * time.Millisecond, 10 * time.Second
 // backlog decides which of one tenant's calls runs next.
 type backlog struct {
 	jobs    map[string]*job
-	lanes   map[string]*lane
+	lanes   map[laneKey]*lane
 	running int
 	// ended is what has ended since the tenant was last tidied for that.
 	ended load
@@ -19,16 +19,23 @@ type backlog struct {
 
 // job is a call that waits or runs, as of the newest version that has been seen.
 type job struct {
-	id, function string
-	due          time.Time
-	sequence     uint64
-	pending      bool
+	id       string
+	lane     laneKey
+	due      time.Time
+	sequence uint64
+	pending  bool
 	// at is its place in its lane, or -1 while it runs. taken is its sequence when it began to.
 	at    int
 	taken uint64
 }
 
-// lane is one function's jobs, as a heap by when they are due.
+// laneKey has the source, so that a tenant's own calls do not wait behind those that strangers have stored.
+type laneKey struct {
+	function string
+	source   source
+}
+
+// lane is one function's jobs from one source, as a heap by when they are due.
 type lane struct {
 	jobs    []*job
 	running int
@@ -36,22 +43,22 @@ type lane struct {
 	resting time.Time
 }
 
-func newBacklog() *backlog { return &backlog{jobs: map[string]*job{}, lanes: map[string]*lane{}} }
+func newBacklog() *backlog { return &backlog{jobs: map[string]*job{}, lanes: map[laneKey]*lane{}} }
 
 func (b *backlog) note(call *Call) {
 	j := b.jobs[call.ID]
 	if j == nil && call.State.pending() {
-		j = &job{id: call.ID, function: call.Function}
-		if b.jobs[j.id] = j; b.lanes[j.function] == nil {
-			b.lanes[j.function] = &lane{}
+		j = &job{id: call.ID, lane: laneKey{call.Function, call.Source}}
+		if b.jobs[j.id] = j; b.lanes[j.lane] == nil {
+			b.lanes[j.lane] = &lane{}
 		}
-		heap.Push(b.lanes[j.function], j)
+		heap.Push(b.lanes[j.lane], j)
 	}
 	if j == nil || call.sequence <= j.sequence {
 		return
 	}
 	j.sequence, j.due, j.pending = call.sequence, call.Due, call.State.pending()
-	switch l := b.lanes[j.function]; {
+	switch l := b.lanes[j.lane]; {
 	case j.at < 0: // putBack sees to it
 	case j.pending:
 		heap.Fix(l, j.at)
@@ -63,8 +70,8 @@ func (b *backlog) note(call *Call) {
 
 func (b *backlog) forget(j *job) {
 	delete(b.jobs, j.id)
-	if l := b.lanes[j.function]; l.running == 0 && len(l.jobs) == 0 {
-		delete(b.lanes, j.function)
+	if l := b.lanes[j.lane]; l.running == 0 && len(l.jobs) == 0 {
+		delete(b.lanes, j.lane)
 	}
 }
 
@@ -96,7 +103,7 @@ func (b *backlog) take(now time.Time, atOnce int) (_ *job, wake time.Time) {
 
 // putBack ends a try. call is the record after it, or nil if there is none. If Tenon held the call up, it may be nil anyway.
 func (b *backlog) putBack(j *job, call *Call, held bool, now time.Time) {
-	l := b.lanes[j.function]
+	l := b.lanes[j.lane]
 	l.running, b.running = l.running-1, b.running-1
 	if call != nil {
 		b.note(call)

@@ -29,7 +29,7 @@ func TestBacklogLosesNoCall(t *testing.T) {
 			if j == nil {
 				return nil
 			}
-			shares := slices.ContainsFunc(running, func(other *job) bool { return other.function == j.function })
+			shares := slices.ContainsFunc(running, func(other *job) bool { return other.lane == j.lane })
 			if slices.ContainsFunc(running, func(other *job) bool { return other.id == j.id }) || shares && len(running) >= atOnce || j.due.After(now) {
 				t.Fatalf("%s was started beside %d others, %s before it was due", j.id, len(running), j.due.Sub(now))
 			}

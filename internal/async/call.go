@@ -49,6 +49,7 @@ type record struct {
 	Function string
 	State    State
 	Method   string
+	Source   source `json:",omitempty"`
 	// Path is for lists, and may be cut short.
 	Path string
 
@@ -133,6 +134,13 @@ func fieldsOf(header http.Header) (all fields) {
 		for _, value := range values {
 			all = append(all, [2]octets{octets(name), octets(value)})
 		}
+	}
+	return all
+}
+
+func fieldsFrom(pairs [][2]string) (all fields) {
+	for _, pair := range pairs {
+		all = append(all, [2]octets{octets(pair[0]), octets(pair[1])})
 	}
 	return all
 }

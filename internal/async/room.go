@@ -46,7 +46,7 @@ type room struct {
 	used  time.Time
 
 	// counted is what the server had, but for the places. added has been stored by this process since.
-	counted, added load
+	counted, added loads
 	dead, free     int64
 	countedAt      time.Time
 	rest           time.Duration
@@ -60,13 +60,14 @@ type place struct {
 	room   *room
 	tenant types.UID
 	id     string
+	source source
 	limits plan.Async
 	size   int64
 }
 
 // enter returns a place of no size. The caller then calls leave.
-func (s *Store) enter(uid types.UID, id string, limits plan.Async) *place {
-	all, now := &s.rooms, time.Now()
+func (s *Store) enter(call *Call, limits plan.Async) *place {
+	all, now, uid := &s.rooms, time.Now(), call.Tenant
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if now.Sub(all.swept) > forgetAfter {
@@ -77,11 +78,11 @@ func (s *Store) enter(uid types.UID, id string, limits plan.Async) *place {
 		all.rooms = map[types.UID]*room{}
 	}
 	if all.rooms[uid] == nil {
-		all.rooms[uid] = &room{places: map[*place]struct{}{}}
+		all.rooms[uid] = &room{counted: loads{}, added: loads{}, places: map[*place]struct{}{}}
 	}
 	r := all.rooms[uid]
 	r.users, r.used = r.users+1, now
-	return &place{store: s, room: r, tenant: uid, id: id, limits: limits}
+	return &place{store: s, room: r, tenant: uid, id: call.ID, source: call.Source, limits: limits}
 }
 
 // leave gives the place up. stored is the call's size, or 0 if it was not stored.
@@ -90,7 +91,7 @@ func (p *place) leave(stored int64) {
 	if p.size > 0 {
 		release, _ := all.turns.Take(context.Background(), string(p.tenant)) // which cannot fail
 		if delete(p.room.places, p); stored > 0 {
-			p.room.added = p.room.added.plus(load{1, stored})
+			p.room.added.add(p.source, load{1, stored})
 		}
 		release()
 	}
@@ -104,8 +105,8 @@ func (p *place) grow(ctx context.Context, size int64) error {
 	if size <= p.size {
 		return nil
 	}
-	if size > p.limits.Size {
-		return refusal.New(http.StatusRequestEntityTooLarge, "the request is larger than the %d bytes that the tenant's plan has for all its stored calls; send less, or call without Prefer: %s", p.limits.Size, Preference)
+	if err := p.checkSize(size); err != nil {
+		return err
 	}
 	patience, cancel := context.WithTimeout(ctx, turnPatience)
 	defer cancel()
@@ -115,39 +116,77 @@ func (p *place) grow(ctx context.Context, size int64) error {
 	}
 	defer release()
 
-	r, promised := p.room, load{1, size}
+	r, promised := p.room, loads{p.source: load{1, size}}
 	for other := range r.places {
 		if other != p {
-			promised = promised.plus(load{1, other.size})
+			promised.add(other.source, load{1, other.size})
 		}
 	}
-	age, most := time.Since(r.countedAt), r.most(p.limits)
-	share := load{(most.calls - r.counted.calls) / countShare, (most.bytes - r.counted.bytes) / countShare}
-	full := r.refuse(promised, p.limits) != nil
-	if age > r.rest && (full || age > countLife) || !full && !r.added.plus(load{1, size - p.size}).within(share) {
+	age, full := time.Since(r.countedAt), p.refuse(promised) != nil
+	if age > r.rest && (full || age > countLife) || !full && p.outrunsCount(load{1, size - p.size}) {
 		if err := p.recount(patience); err != nil {
 			return err
 		}
 	}
-	if err := r.refuse(promised, p.limits); err != nil {
+	if err := p.refuse(promised); err != nil {
 		return err
 	}
 	p.size, r.places[p] = size, struct{}{}
 	return nil
 }
 
-func (r *room) most(limits plan.Async) load {
-	return load{limits.Calls, min(limits.Size, r.free/heldShare)}
+// checkSize refuses a call that would not fit even if nothing else were stored.
+func (p *place) checkSize(size int64) error {
+	limit := p.source.share(load{p.limits.Calls, p.limits.Size}).bytes
+	if size <= limit {
+		return nil
+	}
+	whose, advice := "all its stored calls", "send less, or call without Prefer: "+Preference
+	switch p.source {
+	case fromPublic:
+		whose = "the stored calls of callers with no credential"
+	case fromTrigger:
+		whose, advice = "the dead letters of its triggers", "ask for a plan with a larger async.size"
+	}
+	return refusal.New(http.StatusRequestEntityTooLarge,
+		"the request is larger than the %d bytes that the tenant's plan has for %s; %s", limit, whose, advice)
 }
 
-func (r *room) refuse(promised load, limits plan.Async) error {
+// most returns what the tenant may hold, by its plan and by the room that the stream has left.
+func (p *place) most() load {
+	return load{p.limits.Calls, min(p.limits.Size, p.room.free/heldShare)}
+}
+
+// outrunsCount reports whether this process, with more, has filled its part of the room that it last found.
+func (p *place) outrunsCount(more load) bool {
+	past := func(counted, added, most load) bool {
+		part := load{(most.calls - counted.calls) / countShare, (most.bytes - counted.bytes) / countShare}
+		return !added.plus(more).within(part)
+	}
+	r := p.room
+	return past(r.counted.total(), r.added.total(), p.most()) ||
+		past(r.counted[p.source], r.added[p.source], p.source.share(p.most()))
+}
+
+// refuse returns why there is no room for the place. promised has the place itself.
+func (p *place) refuse(promised loads) error {
 	const advice = "; %d are dead letters. Wait for the others to run, replay or discard those, or ask for a larger plan"
-	switch all := r.counted.plus(r.added).plus(promised); {
-	case all.calls > limits.Calls:
-		return refusal.Later(time.Second, "the tenant has its plan's %d stored calls"+advice, limits.Calls, r.dead)
-	case all.bytes > limits.Size:
-		return refusal.Later(time.Second, "the tenant's stored calls would take more than its plan's %d bytes"+advice, limits.Size, r.dead)
-	case !all.within(r.most(limits)):
+	r, limit := p.room, load{p.limits.Calls, p.limits.Size}
+	all := r.counted.total().plus(r.added.total()).plus(promised.total())
+	same := r.counted[p.source].plus(r.added[p.source]).plus(promised[p.source])
+	share := p.source.share(limit)
+	switch {
+	case p.source == fromPublic && (!same.within(share) || !all.within(limit)): // a stranger is told no counts
+		return refusal.Later(time.Second, "there is no room for more stored calls from callers with no credential; "+
+			"try again later, or call without Prefer: %s", Preference)
+	case p.source == fromTrigger && !same.within(share):
+		return refusal.Later(time.Second, "the tenant's triggers have their plan's %d dead letters, or %d bytes of them; "+
+			"replay or discard some with tenon calls", share.calls, share.bytes)
+	case all.calls > limit.calls:
+		return refusal.Later(time.Second, "the tenant has its plan's %d stored calls"+advice, limit.calls, r.dead)
+	case all.bytes > limit.bytes:
+		return refusal.Later(time.Second, "the tenant's stored calls would take more than its plan's %d bytes"+advice, limit.bytes, r.dead)
+	case !all.within(p.most()), !same.within(p.source.share(p.most())):
 		return errFull
 	}
 	return nil
@@ -163,10 +202,12 @@ func (p *place) recount(ctx context.Context) error {
 	for other := range r.places {
 		seen[other.id] = true
 	}
-	r.counted, r.added, r.dead, r.free = load{}, load{}, 0, freeIn(index)
+	r.counted, r.added, r.dead, r.free = loads{}, loads{}, 0, freeIn(index)
 	for _, subject := range index.Subjects {
 		if e, ok := parseEntry(subject); ok && !seen[e.id] {
-			if seen[e.id], r.counted = true, r.counted.plus(load{1, e.size}); e.state == Dead {
+			seen[e.id] = true
+			r.counted.add(e.source, load{1, e.size})
+			if e.state == Dead {
 				r.dead++
 			}
 		}

@@ -136,6 +136,7 @@ func decode(message stream.Message) (*Call, error) {
 func (s *Store) save(ctx context.Context, call *Call) error {
 	data, old := stream.PackJSON(call.record), call.stored
 	next := entry{tenant: call.Tenant, id: call.ID, state: call.State, since: old.since, function: call.Function}
+	next.source = call.Source
 	if next.state == Running {
 		next.state = Waiting
 	}

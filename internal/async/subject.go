@@ -14,7 +14,7 @@ import (
 
 // The subjects are
 //
-//	<tenant's UID>.call.<id>.<held or ended>.<state>.<since>.<size>.<key of its parts, or ->.<function>
+//	<tenant's UID>.call.<id>.<held or ended>.[<source>-]<state>.<since>.<size>.<key of its parts, or ->.<function>
 //	<tenant's UID>.part.<id>.<key>.<number>
 //
 // so the server's index counts, lists and expires a tenant's calls, and no message is read for that.
@@ -27,7 +27,10 @@ func callsOf(tenant types.UID) string { return string(tenant) + ".call.>" }
 
 func heldOf(tenant types.UID) string { return string(tenant) + ".call.*.held.>" }
 
-func endedOf(tenant types.UID) string { return string(tenant) + ".call.*.ended.>" }
+// endedOf takes the result of [entry.kind].
+func endedOf(tenant types.UID, kind string) string {
+	return string(tenant) + ".call.*.ended." + kind + ".>"
+}
 
 func versionsOf(tenant types.UID, id string) string { return string(tenant) + ".call." + id + ".>" }
 
@@ -46,7 +49,8 @@ type entry struct {
 	tenant types.UID
 	id     string
 	// state is Waiting for a call that runs, too.
-	state State
+	state  State
+	source source
 	// since is in milliseconds, and rises with every new subject of one call.
 	since           int64
 	size            int64
@@ -55,12 +59,20 @@ type entry struct {
 
 func (e entry) time() time.Time { return time.UnixMilli(e.since) }
 
+// kind is the word of the subject that has the source and the state.
+func (e entry) kind() string {
+	if e.source == fromTenant {
+		return string(e.state)
+	}
+	return string(e.source) + "-" + string(e.state)
+}
+
 func (e entry) subject() string {
 	class := "ended"
 	if e.state.held() {
 		class = "held"
 	}
-	return fmt.Sprintf("%s.call.%s.%s.%s.%d.%d.%s.%s", e.tenant, e.id, class, e.state, e.since, e.size, cmp.Or(e.parts, "-"), e.function)
+	return fmt.Sprintf("%s.call.%s.%s.%s.%d.%d.%s.%s", e.tenant, e.id, class, e.kind(), e.since, e.size, cmp.Or(e.parts, "-"), e.function)
 }
 
 func parseEntry(subject string) (e entry, ok bool) {
@@ -69,6 +81,9 @@ func parseEntry(subject string) (e entry, ok bool) {
 		return entry{}, false
 	}
 	e = entry{tenant: types.UID(words[0]), id: words[2], state: State(words[4]), parts: strings.TrimPrefix(words[7], "-"), function: words[8]}
+	if from, state, found := strings.Cut(words[4], "-"); found {
+		e.source, e.state = source(from), State(state)
+	}
 	e.since, _ = strconv.ParseInt(words[5], 10, 64)
 	e.size, _ = strconv.ParseInt(words[6], 10, 64)
 	return e, e.subject() == subject

@@ -86,13 +86,12 @@ func (c *Courier) tidyAt(ctx context.Context, uid types.UID, now time.Time) (nex
 		}
 		return !at.After(now)
 	}
-	var kept load
 	var gone []entry
-	most := load{limits.Results, min(limits.Size, freeIn(index)/resultShare)}
+	results := resultCount{most: load{limits.Results, min(limits.Size, freeIn(index)/resultShare)}, seen: loads{}}
 	for _, e := range entries {
 		switch {
 		case !e.state.held():
-			if kept = kept.plus(load{1, e.size}); kept.calls > 1 && !kept.within(most) || due(e, limits.Retention) {
+			if !results.fit(e) || due(e, limits.Retention) {
 				gone = append(gone, e)
 			}
 		case e.state != Dead, !served:
@@ -111,6 +110,26 @@ func (c *Courier) tidyAt(ctx context.Context, uid types.UID, now time.Time) (nex
 		next = earlier(next, now.Add(tidyPeriod))
 	}
 	return next, s.dropEnded(ctx, uid, gone)
+}
+
+// resultCount decides which of a tenant's ended calls there is room for. It is given the newest first.
+type resultCount struct {
+	most load
+	// seen has all so far, and kept those that were within their source's share.
+	seen loads
+	kept load
+}
+
+// fit counts e, and reports whether it stays. The newest always does, however large it is.
+func (r *resultCount) fit(e entry) bool {
+	one := load{1, e.size}
+	r.seen.add(e.source, one)
+	same := r.seen[e.source]
+	if e.source != fromTenant && same.calls > 1 && !same.within(e.source.share(r.most)) {
+		return false
+	}
+	r.kept = r.kept.plus(one)
+	return r.kept.calls == 1 || r.kept.within(r.most)
 }
 
 func (c *Courier) exists(uid types.UID) bool {
@@ -146,15 +165,19 @@ func (s *Store) rewrite(ctx context.Context, e entry, edit func(*Call)) error {
 
 // dropEnded deletes a tenant's oldest calls that have ended. gone has the newest of them first.
 func (s *Store) dropEnded(ctx context.Context, uid types.UID, gone []entry) error {
-	if len(gone) == 0 {
-		return nil
-	}
-	newest, err := s.latest(ctx, uid, gone[0].subject())
-	if newest == nil {
-		return err
-	}
-	if err := s.purge(ctx, uid, endedOf(uid), newest.Sequence+1); err != nil {
-		return err
+	purged := map[string]bool{}
+	for _, e := range gone {
+		if purged[e.kind()] {
+			continue
+		}
+		newest, err := s.latest(ctx, uid, e.subject())
+		if newest == nil {
+			return err
+		}
+		if err := s.purge(ctx, uid, endedOf(uid, e.kind()), newest.Sequence+1); err != nil {
+			return err
+		}
+		purged[e.kind()] = true
 	}
 	for _, e := range gone {
 		if err := s.dropParts(ctx, partSet{uid, e.id, e.parts}); err != nil {

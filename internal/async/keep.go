@@ -1,0 +1,58 @@
+package async
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// maxKeptHeaders bounds the headers of a dead letter. It is above what a router takes.
+const maxKeptHeaders = 64 << 10
+
+// DeadLetter is a trigger's call that has had its last try. A replay makes it again, as a POST to /.
+type DeadLetter struct {
+	// Trigger, Key and Body identify it, so that a message which is delivered again is kept once.
+	Trigger  types.UID
+	Key      string
+	Function string
+	Header   http.Header
+	// Added are Tenon's own headers for the function.
+	Added [][2]string
+	Body  []byte
+	Tries int
+	// Error says which message it is, and why it failed.
+	Error string
+}
+
+// Keep returns once the dead letter is stored. Its error is a refusal, such as 429 if the
+// share of the tenant's room that triggers may fill is full.
+func (s *Store) Keep(ctx context.Context, t tenant.Tenant, letter DeadLetter) error {
+	id := idOf(fmt.Appendf(nil, "%q %q %x", letter.Trigger, letter.Key, sha256.Sum256(letter.Body)))
+	if kept, err := s.load(ctx, t.UID, id); kept != nil || err != nil {
+		return err
+	}
+	req := &request{URI: "/", Host: "router.fission", Header: fieldsOf(letter.Header), Added: fieldsFrom(letter.Added)}
+	now := time.Now().UTC()
+	call := &Call{record: record{
+		ID: id, Tenant: t.UID, Function: letter.Function, State: Dead, Source: fromTrigger,
+		Method: http.MethodPost, Path: "/", Accepted: now, Ended: now, Request: req,
+		Tries: letter.Tries, Failures: letter.Tries, Error: cut(letter.Error, maxError),
+	}}
+	if req.Header.size() > maxKeptHeaders {
+		req.Header = nil
+		call.Detail = fmt.Sprintf("Its headers had over %d KiB, and were not kept.", maxKeptHeaders>>10)
+	}
+	err := s.store(ctx, t, call, bytes.NewReader(letter.Body), int64(len(letter.Body)), nil)
+	if errors.Is(err, errChanged) { // another leader has just stored it
+		return nil
+	}
+	return err
+}
