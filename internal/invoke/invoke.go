@@ -45,6 +45,10 @@ type Target struct {
 	From string `json:",omitempty"`
 	// MayPostpone lets the request ask, with Prefer: respond-async, to be stored and run later.
 	MayPostpone bool `json:",omitempty"`
+	// Track asks for an OutcomeHeader, and for the status 102 once the function has had the call for SentAfter.
+	Track bool `json:",omitempty"`
+	// sent is called for that status.
+	sent func()
 	// Stored is set, in place of Tenant and Function, for the delivery of such a call.
 	Stored *Stored `json:",omitempty"`
 }
@@ -69,7 +73,7 @@ type Answer struct {
 	Truncated bool
 	// Reached is set, beside an error too, if the function is known to have been sent the call.
 	Reached bool
-	// Outcome is set, beside an error too, if a router has taken a stored call. It says whose doing a
+	// Outcome is set, beside an error too, if a router has taken a stored or tracked call. It says whose doing a
 	// refusal is, which Reached does not: a function that fails to load has Failed, and was not reached.
 	Outcome string
 }
@@ -99,7 +103,7 @@ func Call(router Router, r *http.Request, target Target, limit int) (Answer, err
 
 // CallFor is Call in a handler: r reads the body of the request that source answers. It always waits for the router.
 func CallFor(source http.ResponseWriter, router Router, r *http.Request, target Target, limit int) (answer Answer, err error) {
-	rec := &recorder{header: http.Header{}, limit: limit, source: source}
+	rec := &recorder{header: http.Header{}, limit: limit, source: source, sent: target.sent}
 	defer func() {
 		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // how a proxy says that a body broke off
 			answer.Reached, answer.Outcome = true, rec.outcome
@@ -131,11 +135,15 @@ type recorder struct {
 	truncated bool
 	outcome   string
 	source    http.ResponseWriter
+	sent      func()
 }
 
 func (r *recorder) Header() http.Header { return r.header }
 
 func (r *recorder) WriteHeader(status int) {
+	if status == http.StatusProcessing && r.sent != nil {
+		r.sent()
+	}
 	if r.status == 0 && status >= http.StatusOK {
 		if r.status, r.outcome = status, r.header.Get(OutcomeHeader); r.header.Get(RefusedHeader) != "" {
 			r.limit = max(r.limit, maxRefusal)

@@ -1,6 +1,6 @@
 package invoke
 
-// OutcomeHeader is how a router says what became of the delivery of a stored call. No function can set it.
+// OutcomeHeader is how a router says what became of a stored or tracked call. No function can set it.
 const OutcomeHeader = "X-Tenon-Outcome"
 
 // The outcomes.

@@ -3,6 +3,7 @@ package router
 import (
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/invoke"
@@ -31,6 +32,31 @@ func (r *Router) deliver(w http.ResponseWriter, req *http.Request, stored *invok
 type outcomeWriter struct {
 	http.ResponseWriter
 	call *call
+	// tracked is set if the caller wants to hear when the function has been sent the call.
+	tracked bool
+}
+
+// track has the call answered as [invoke.Target.Track] asks.
+func (c *call) track() { c.w = &outcomeWriter{ResponseWriter: c.w, call: c, tracked: true} }
+
+// announceSent tells a caller that tracks the call that its function has it, unless stop comes first. An
+// instance that refuses a call does so at once, so one that is silent for longer has taken it.
+// Nothing else may use the response until stop has returned.
+func (c *call) announceSent() (stop func()) {
+	w, ok := c.w.(*outcomeWriter)
+	if !ok || !w.tracked {
+		return func() {}
+	}
+	written := make(chan struct{})
+	timer := time.AfterFunc(invoke.SentAfter, func() {
+		defer close(written)
+		w.ResponseWriter.WriteHeader(http.StatusProcessing)
+	})
+	return func() {
+		if !timer.Stop() {
+			<-written
+		}
+	}
 }
 
 func (w *outcomeWriter) WriteHeader(status int) {
