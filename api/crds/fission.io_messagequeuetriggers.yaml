@@ -209,6 +209,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              consumed:
+                description: Consumed is the Kafka topic and group for which the trigger
+                  has had offsets.
+                type: string
             type: object
         required:
         - spec

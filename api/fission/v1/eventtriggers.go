@@ -68,6 +68,8 @@ type MessageQueueTrigger struct {
 
 // MessageQueueTriggerStatus says whether a trigger consumes.
 type MessageQueueTriggerStatus struct {
+	// Consumed is the Kafka topic and group for which the trigger has had offsets.
+	Consumed string `json:"consumed,omitempty"`
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

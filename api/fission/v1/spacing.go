@@ -64,7 +64,7 @@ func (s Schedule) RestsUntil(run time.Time, shortest time.Duration) time.Time {
 		return run
 	}
 	end := run.Add(shortest)
-	_, before := run.In(s.Zone).Zone()
+	_, before := run.Add(-time.Second).In(s.Zone).Zone() // a run at the jump itself stands for an earlier tick
 	_, after := end.In(s.Zone).Zone()
 	if _, byClock := s.parsed.(*cron.SpecSchedule); byClock {
 		if skipped := time.Duration(after-before) * time.Second; skipped > 0 && skipped < shortest {

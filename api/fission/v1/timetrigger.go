@@ -54,6 +54,8 @@ type TimeTriggerStatus struct {
 	// LastRun is written before the call, so that no tick is called twice.
 	LastRun *metav1.Time `json:"lastRun,omitempty"`
 	NextRun *metav1.Time `json:"nextRun,omitempty"`
+	// PendingRun is LastRun until the function has been sent that tick.
+	PendingRun *metav1.Time `json:"pendingRun,omitempty"`
 	// LastResult is the status that the function answered, or why it did not.
 	LastResult string `json:"lastResult,omitempty"`
 	// +listType=map
@@ -79,7 +81,7 @@ func (s Schedule) After(t time.Time) time.Time {
 	if every, ok := s.parsed.(cron.ConstantDelaySchedule); ok {
 		return t.Add(every.Delay - t.Sub(s.Since)%every.Delay).In(s.Zone)
 	}
-	return s.parsed.Next(t.In(s.Zone)).In(s.Zone)
+	return newWallClock(*s.parsed.(*cron.SpecSchedule), s.Zone).after(t).In(s.Zone)
 }
 
 // ZoneName returns what people call the zone.

@@ -1108,6 +1108,10 @@ func (in *TimeTriggerStatus) DeepCopyInto(out *TimeTriggerStatus) {
 		in, out := &in.NextRun, &out.NextRun
 		*out = (*in).DeepCopy()
 	}
+	if in.PendingRun != nil {
+		in, out := &in.PendingRun, &out.PendingRun
+		*out = (*in).DeepCopy()
+	}
 	if in.Conditions != nil {
 		in, out := &in.Conditions, &out.Conditions
 		*out = make([]metav1.Condition, len(*in))

@@ -7,6 +7,7 @@ package timer
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -43,6 +44,10 @@ type Scheduler struct {
 	tenants tenant.Table[tenant.Tenant]
 	queue   *work.Queue[key]
 	runs    *prometheus.CounterVec
+	// claims holds the last *claim of each TimeTrigger's key. Only the visit of that key touches it.
+	claims sync.Map
+	// started is when Run began.
+	started time.Time
 }
 
 // key names a TimeTrigger or, with expiry, a function.
@@ -72,7 +77,10 @@ func New(opts Options) *Scheduler {
 }
 
 // Run works until ctx ends.
-func (s *Scheduler) Run(ctx context.Context) { s.queue.Run(ctx) }
+func (s *Scheduler) Run(ctx context.Context) {
+	s.started = time.Now()
+	s.queue.Run(ctx)
+}
 
 // Add starts t's timers, or has them follow a change of its plan or standing.
 func (s *Scheduler) Add(_ context.Context, t tenant.Tenant) error {
@@ -104,6 +112,7 @@ func (s *Scheduler) visit(ctx context.Context, k key) error {
 	t := s.tenants.Get(k.namespace)
 	switch {
 	case t == nil:
+		s.claims.Delete(k)
 		return nil
 	case !k.expiry:
 		return s.tick(ctx, *t, k)

@@ -4,53 +4,48 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
-	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/invoke"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
-
-// A tick is still called when it is late by a tenth of the time to the next one, within these bounds.
-const minLate, maxLate = time.Second, 5 * time.Minute
-
-// due returns the tick to call now, or the zero time, and the next one to call. It passes
-// over those that come sooner than shortest after a run.
-func due(schedule fissionv1.Schedule, shortest time.Duration, last, now time.Time) (tick, next time.Time) {
-	last = schedule.RestsUntil(last, shortest)
-	if from := now.Add(-maxLate - time.Second); last.Before(from) {
-		last = from
-	}
-	for next = schedule.After(last); !next.IsZero() && !next.After(now); next = schedule.After(next) {
-		tick = next
-	}
-	if now.Sub(tick) > min(max(next.Sub(tick)/10, minLate), maxLate) {
-		return time.Time{}, next
-	}
-	return tick, schedule.After(schedule.RestsUntil(tick, shortest))
-}
 
 // tick brings a trigger's status up to date, and makes the call if one is due. The
 // write names the version that was read, so of two controllers only one calls.
 func (s *Scheduler) tick(ctx context.Context, t tenant.Tenant, k key) error {
 	trigger := s.opts.Cluster.TimeTriggers.Get(k.namespace, k.name)
 	if trigger == nil || !trigger.Readable() {
+		s.claims.Delete(k)
 		return nil
 	}
-	written := trigger.DeepCopy()
-	verdict, fire := s.plan(t, written, time.Now())
+	written, now := trigger.DeepCopy(), time.Now()
+	verdict, fresh := s.plan(t, written, now)
 	var news bool
 	written.Status.Conditions, news = verdict.Apply(trigger.Status.Conditions, trigger.Generation)
-	if !equality.Semantic.DeepEqual(written.Status, trigger.Status) {
+
+	held := s.claimOf(k, written)
+	taken := held == nil && (fresh || s.abandoned(written.Status.PendingRun, now))
+	if taken { // before the write, which may take effect even if it fails
+		held = &claim{trigger: trigger.UID, tick: written.Status.PendingRun.Time}
+		s.claims.Store(k, held)
+	}
+	if held != nil && held.settled {
+		written.Status.PendingRun = nil
+	}
+	fire := held != nil && !held.settled && !now.Before(held.retryAt)
+	if fire || !equality.Semantic.DeepEqual(written.Status, trigger.Status) {
 		patch := client.MergeFromWithOptions(trigger, client.MergeFromWithOptimisticLock{})
-		if err := s.opts.Cluster.Client.Status().Patch(ctx, written, patch); err != nil {
+		err := s.opts.Cluster.Client.Status().Patch(ctx, written, patch)
+		if taken && apierrors.IsConflict(err) {
+			s.claims.Delete(k)
+		}
+		if err != nil {
 			return client.IgnoreNotFound(err)
 		}
 	}
@@ -60,20 +55,36 @@ func (s *Scheduler) tick(ctx context.Context, t tenant.Tenant, k key) error {
 	if next := written.Status.NextRun; next != nil {
 		s.wake(k, next.Time)
 	}
-	if !fire {
-		return nil
+	if fire && fresh {
+		s.reportMerged(trigger, trigger.Status.NextRun, held.tick)
 	}
-	result := s.call(ctx, trigger)
-	if result.Message == trigger.Status.LastResult || ctx.Err() != nil {
-		return nil
+	var err error
+	if fire {
+		err = s.deliver(ctx, trigger, held)
 	}
-	return s.opts.Cluster.Report(ctx, trigger, map[string]string{"lastResult": kube.Excerpt(result.Message)}, result)
+	if held != nil && !held.settled {
+		s.wake(k, held.retryAt)
+	}
+	return err
 }
 
-// plan sets the times in the trigger's status.
+// reportMerged tells of the ticks, from first on, that passed while no controller led.
+func (s *Scheduler) reportMerged(trigger *fissionv1.TimeTrigger, first *metav1.Time, tick time.Time) {
+	if first == nil || !first.Time.Before(tick) || !first.Time.Before(s.started) {
+		return
+	}
+	s.opts.Cluster.Warn(trigger, "TicksMerged", fmt.Sprintf("Tenon was away, so one call stands for the ticks from %s to %s.",
+		first.UTC().Format(time.RFC3339), tick.UTC().Format(time.RFC3339)))
+}
+
+// plan sets the times in the trigger's status, and reports whether a new tick is due.
 func (s *Scheduler) plan(t tenant.Tenant, trigger *fissionv1.TimeTrigger, now time.Time) (v kube.Verdict, fire bool) {
 	status, function := &trigger.Status, trigger.Spec.FunctionReference.Name
-	status.NextRun = nil
+	announced, pending := status.NextRun, status.PendingRun
+	if status.Cron != trigger.Spec.Cron {
+		announced = nil
+	}
+	status.NextRun, status.PendingRun = nil, nil
 	if err := trigger.Validate(); err != nil {
 		return kube.Problem("Invalid", err.Error()), false
 	}
@@ -92,29 +103,21 @@ func (s *Scheduler) plan(t tenant.Tenant, trigger *fissionv1.TimeTrigger, now ti
 	if s.opts.Plans != nil {
 		shortest = s.opts.Plans.Of(t).ShortestSchedule
 	}
-	tick, next := due(schedule, shortest, cmp.Or(status.LastRun, &metav1.Time{}).Time, now)
+	var tick, next time.Time
+	if last := cmp.Or(status.LastRun, &metav1.Time{}).Time; announced == nil {
+		tick, next = due(schedule, shortest, last, now)
+	} else {
+		tick, next = owed(schedule, shortest, last, announced.Time, now)
+	}
 	if !next.IsZero() {
 		status.NextRun = &metav1.Time{Time: next}
 	}
+	status.PendingRun = pending
 	if !tick.IsZero() {
-		status.LastRun = &metav1.Time{Time: tick}
+		status.LastRun, status.PendingRun = &metav1.Time{Time: tick}, &metav1.Time{Time: tick}
 	}
 	if gap, below := schedule.GapBelow(shortest); below {
 		return kube.Problem(fissionv1.TooFrequent, fmt.Sprintf("It has ticks only %s apart, and the shortest schedule of the tenant's plan is %s. Those that come sooner after a run are dropped.", gap, shortest)), !tick.IsZero()
 	}
 	return kube.Verdict{Ready: true, Reason: "Scheduled", Message: "Times are reckoned in " + schedule.ZoneName() + "."}, !tick.IsZero()
-}
-
-func (s *Scheduler) call(ctx context.Context, trigger *fissionv1.TimeTrigger) kube.Verdict {
-	spec := &trigger.Spec
-	path, _ := spec.Target() // plan has validated it
-	request := &http.Request{Method: cmp.Or(spec.Method, http.MethodPost), URL: path, Host: "router.fission", Header: http.Header{}, Body: http.NoBody}
-	target := invoke.Target{Tenant: trigger.Namespace, Function: spec.FunctionReference.Name, Timer: trigger.Name}
-	answer, err := invoke.Call(s.opts.Router, request.WithContext(ctx), target, 0)
-	result := kube.Verdict{Reason: "CallFailed", Message: strconv.Itoa(answer.Status), Warn: err != nil || answer.Status >= http.StatusBadRequest}
-	if err != nil {
-		result.Message = err.Error()
-	}
-	s.runs.WithLabelValues(map[bool]string{false: "succeeded", true: "failed"}[result.Warn]).Inc()
-	return result
 }

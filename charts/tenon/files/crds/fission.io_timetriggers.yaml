@@ -199,6 +199,11 @@ spec:
               nextRun:
                 format: date-time
                 type: string
+              pendingRun:
+                description: PendingRun is LastRun until the function has been sent
+                  that tick.
+                format: date-time
+                type: string
               since:
                 format: date-time
                 type: string

@@ -1,0 +1,78 @@
+package v1
+
+import (
+	"time"
+
+	"github.com/robfig/cron/v3"
+)
+
+// wallClock finds the ticks of a cron expression in a zone whose clocks may jump.
+//
+// The cron library would skip a time that the clocks skip, and repeat one that they repeat. So it is asked only
+// for readings of the clock, which are written as times in UTC, and this type decides when each of them is.
+type wallClock struct {
+	fields cron.SpecSchedule
+	zone   *time.Location
+}
+
+func newWallClock(fields cron.SpecSchedule, zone *time.Location) wallClock {
+	fields.Location = time.UTC
+	return wallClock{fields, zone}
+}
+
+// after returns the first tick after t, or the zero time. It goes through the spans in which the offset is constant.
+func (c wallClock) after(t time.Time) time.Time {
+	for at, from := t, t; ; {
+		offset := c.offset(at)
+		start, end := at.In(c.zone).ZoneBounds()
+		if !end.IsZero() && !end.After(at) { // as ZoneBounds has it on the last day of a leap year
+			end = at.Add(day).Truncate(time.Second)
+		}
+		reading := c.fields.Next(from.UTC().Add(offset))
+		if !start.IsZero() {
+			repeatedUntil := start.UTC().Add(c.offset(start.Add(-time.Second)))
+			for !reading.IsZero() && reading.Before(repeatedUntil) && !c.hourly(reading) {
+				reading = c.fields.Next(reading)
+			}
+		}
+		if reading.IsZero() {
+			return reading
+		}
+		if tick := reading.Add(-offset); end.IsZero() || tick.Before(end) {
+			return tick
+		}
+		if tick := c.skipped(reading, end, t); !tick.IsZero() {
+			return tick
+		}
+		at, from = end, end.Add(-time.Second)
+	}
+}
+
+// skipped returns the tick after t that makes up for those, from reading on, which the clocks jump over at jump.
+// That is the jump itself or, if the date changes with it, the second before. It is zero if there are none.
+func (c wallClock) skipped(reading, jump, t time.Time) time.Time {
+	before := jump.Add(-time.Second)
+	resumed := jump.UTC().Add(c.offset(jump))
+	for ; !reading.IsZero() && reading.Before(resumed); reading = c.fields.Next(reading) {
+		switch {
+		case c.hourly(reading):
+		case reading.YearDay() == resumed.YearDay():
+			return jump
+		case reading.YearDay() == before.In(c.zone).YearDay() && before.After(t):
+			return before
+		}
+	}
+	return time.Time{}
+}
+
+// hourly reports whether the schedule also has the hours before and after a reading's. Such ticks
+// go by elapsed time: none is made up for when the clocks go forward, and none left out when they go back.
+func (c wallClock) hourly(reading time.Time) bool {
+	has := func(hour int) bool { return c.fields.Hour&(1<<(hour%24)) != 0 }
+	return has(reading.Hour()+23) && has(reading.Hour()+1)
+}
+
+func (c wallClock) offset(at time.Time) time.Duration {
+	_, seconds := at.In(c.zone).Zone()
+	return time.Duration(seconds) * time.Second
+}
