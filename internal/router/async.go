@@ -15,6 +15,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/invoke"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/router/route"
 )
 
 // AsyncAnnotation leaves Prefer: respond-async to the function, when it is "false" on an HTTPTrigger.
@@ -61,8 +62,24 @@ func (c *call) mayPostpone() bool {
 	if c.route == nil {
 		return true
 	}
-	trigger := c.router.opts.Cluster.HTTPTriggers.Get(c.namespace, c.route.Name)
-	return trigger == nil || !strings.EqualFold(trigger.Annotations[AsyncAnnotation], "false")
+	cluster := c.router.opts.Cluster
+	trigger := cluster.HTTPTriggers.Get(c.namespace, c.route.Name)
+	if trigger != nil && strings.EqualFold(trigger.Annotations[AsyncAnnotation], "false") {
+		return false
+	}
+	if c.caller.Key != "" { // a public route has not looked at it yet
+		_ = c.prove(c.namespace, route.APIKey)
+	}
+	if !c.anonymous() {
+		return true
+	}
+	fn := cluster.Functions.Get(c.namespace, c.function)
+	return fn == nil || cluster.Settings.Get(c.namespace, c.function).StoresPublicCalls(fn)
+}
+
+// anonymous reports whether the caller has shown no credential that is good for the function's tenant.
+func (c *call) anonymous() bool {
+	return c.route != nil && !c.caller.Owns(c.namespace) && !c.hasLogin
 }
 
 // store holds the call to the same terms as one that runs.
@@ -78,6 +95,7 @@ func (c *call) store(covered int) (*async.Call, error) {
 		body = c.upload
 	}
 	submission := async.Submission{Request: c.forLater(), Body: body, Function: c.function, Covered: covered, Added: c.headers}
+	submission.Anonymous = c.anonymous()
 	if c.route != nil {
 		submission.Route, submission.Public = c.route.Name, c.route.Needs == 0 && !c.invoked
 	}

@@ -27,12 +27,13 @@ func settingFlags(flags *pflag.FlagSet) func() (settings, error) {
 		"ttl":        flags.String("ttl", "", `when it is deleted, such as 30m or 7d; "" for never`),
 		"secrets":    flags.StringSlice("secrets", nil, `all the secrets that it gets, as variables; "" for none`),
 	}
+	values["public-async"] = flags.Bool("public-async", false, "let callers with no credential have their calls stored")
 	variables := flags.StringArrayP("env", "e", nil, "a variable as NAME=VALUE, or NAME- to remove one")
 	return func() (settings, error) {
 		given, env := settings{}, map[string]*string{}
 		for name, value := range values {
 			if flags.Changed(name) {
-				given[name] = value
+				given[strings.ReplaceAll(name, "-", "_")] = value
 			}
 		}
 		for _, text := range *variables {
