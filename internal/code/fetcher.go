@@ -14,6 +14,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/archive"
+	"github.com/tenon-faas/tenon/internal/datadir"
 	"github.com/tenon-faas/tenon/internal/egress"
 	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/storage"
@@ -53,6 +54,15 @@ func (f *Fetcher) limits(t tenant.Tenant) plan.Archives {
 	return f.Plans.Of(t).Archives
 }
 
+// Quota returns what the tenant's archives are stored under.
+func (f *Fetcher) Quota(t tenant.Tenant) storage.Quota {
+	q := storage.Quota{Namespace: t.Name}
+	if f.Plans != nil {
+		q.Limit = f.Plans.Of(t).Quotas.Storage
+	}
+	return q
+}
+
 func (f *Fetcher) readWithin(ctx context.Context, t tenant.Tenant, a *fissionv1.Archive, allowed plan.Archives, use func(*io.SectionReader) error) error {
 	limits := archive.LimitsOf(allowed)
 	checked := func(content *io.SectionReader) error {
@@ -73,7 +83,7 @@ func (f *Fetcher) readWithin(ctx context.Context, t tenant.Tenant, a *fissionv1.
 		return fmt.Errorf("fetch the archive: %w", err)
 	}
 	defer content.Close()
-	file, err := storage.Spool(f.Scratch, io.LimitReader(content, limits.Largest()+1))
+	file, err := storage.Spool(f.Scratch, datadir.Guard(f.Scratch, io.LimitReader(content, limits.Largest()+1)))
 	if err != nil {
 		return fmt.Errorf("fetch the archive: %w", err)
 	}

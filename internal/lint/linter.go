@@ -15,6 +15,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/archive"
 	"github.com/tenon-faas/tenon/internal/build/task"
+	"github.com/tenon-faas/tenon/internal/datadir"
 	"github.com/tenon-faas/tenon/internal/fair"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -97,6 +98,9 @@ func (l *Linter) Check(ctx context.Context, request Request, zip *io.SectionRead
 	t, err := l.opts.Tenant(limited, request.Namespace)
 	if err != nil {
 		return Report{}, err
+	}
+	if err := datadir.CheckShare(l.opts.Scratch, archive.Footprint(zip, archive.Layout{}), 0); err != nil {
+		return Report{}, fmt.Errorf("%w: %w", ErrBusy, err)
 	}
 	dir, err := os.MkdirTemp(l.opts.Scratch, "lint")
 	if err != nil {

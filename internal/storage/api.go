@@ -10,10 +10,12 @@ import (
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/archive"
+	"github.com/tenon-faas/tenon/internal/datadir"
 )
 
 const (
 	releasePath = "/release"
+	usagePath   = "/usage"
 	// sumHeader has an archive's SHA-256, in the answer to a HEAD and in a PUT.
 	sumHeader = "X-Tenon-Sha256"
 	// maxReleaseBody has room for 25,000 archives.
@@ -59,6 +61,7 @@ func (k *Keeper) ForRoles() http.Handler {
 	mux := http.NewServeMux()
 	for pattern, handle := range map[string]func(http.ResponseWriter, *http.Request) error{
 		"GET " + Path: k.serveArchive, "POST " + Path: k.receive, "POST " + Path + releasePath: k.serveRelease,
+		"POST " + Path + usagePath: k.serveUsage,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { writeError(w, handle(w, r)) })
 	}
@@ -73,8 +76,28 @@ func (k *Keeper) serveRelease(w http.ResponseWriter, r *http.Request) error {
 	return k.Release(r.Context(), archives)
 }
 
+func (k *Keeper) serveUsage(w http.ResponseWriter, r *http.Request) error {
+	var query UsageQuery
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxReleaseBody)).Decode(&query); err != nil {
+		return fmt.Errorf("%w: %w", errNoList, err)
+	}
+	usage, err := k.Usage(r.Context(), query)
+	if err == nil {
+		writeJSON(w, usage)
+	}
+	return err
+}
+
 func writeError(w http.ResponseWriter, err error) {
+	exceeded, overQuota := errors.AsType[*QuotaError](err)
 	switch {
+	case overQuota:
+		body, _ := json.Marshal(exceeded) // plain data
+		http.Error(w, string(body), http.StatusForbidden)
+	case errors.Is(err, ErrErasing):
+		http.Error(w, err.Error(), http.StatusTooManyRequests)
+	case errors.Is(err, datadir.ErrNoRoom):
+		http.Error(w, err.Error(), http.StatusInsufficientStorage)
 	case errors.Is(err, ErrNotFound):
 		http.Error(w, err.Error(), http.StatusNotFound)
 	case errors.Is(err, ErrTooLarge):
@@ -95,7 +118,8 @@ func (k *Keeper) receive(w http.ResponseWriter, r *http.Request) error {
 	if err != nil || r.Header.Get("X-File-Size") == "" {
 		return errNoFile
 	}
-	if size, _ := strconv.ParseInt(r.Header.Get("X-File-Size"), 10, 64); size > archive.MaxPacked {
+	size, _ := strconv.ParseInt(r.Header.Get("X-File-Size"), 10, 64)
+	if size > archive.MaxPacked {
 		return ErrTooLarge
 	}
 	for {
@@ -106,7 +130,7 @@ func (k *Keeper) receive(w http.ResponseWriter, r *http.Request) error {
 		if part.FormName() != "uploadfile" {
 			continue
 		}
-		id, _, err := k.Put(r.Context(), part)
+		id, err := k.receivePart(r, size, part)
 		if errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, ErrUnavailable) {
 			return fmt.Errorf("the upload was cut short; %w", errNoFile)
 		}
@@ -115,6 +139,22 @@ func (k *Keeper) receive(w http.ResponseWriter, r *http.Request) error {
 		}
 		return err
 	}
+}
+
+// receivePart charges the upload to the namespace in the query, if there is one. The operator's name none.
+func (k *Keeper) receivePart(r *http.Request, size int64, part io.Reader) (id string, err error) {
+	query := r.URL.Query()
+	q := Quota{Namespace: query.Get("namespace")}
+	q.Limit, _ = strconv.ParseInt(query.Get("limit"), 10, 64)
+	if q.Namespace == "" || size < 0 {
+		id, _, err = k.Put(r.Context(), part)
+	} else {
+		id, _, err = k.putWithin(r.Context(), q, size, part)
+	}
+	if err != nil && !errors.Is(err, ErrTooLarge) {
+		_, _ = Copy(io.Discard, part) // unread, it would reset the connection before the client has the answer
+	}
+	return id, err
 }
 
 func (k *Keeper) serveArchive(w http.ResponseWriter, r *http.Request) error {

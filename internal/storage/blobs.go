@@ -83,6 +83,16 @@ func (d *download) Close() error {
 	return d.reader.Close()
 }
 
+func (b *blobs) size(ctx context.Context, key string) (int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	attributes, err := b.bucket.Attributes(ctx, key)
+	if err != nil {
+		return 0, b.explain(err)
+	}
+	return attributes.Size, nil
+}
+
 // read returns a short blob.
 func (b *blobs) read(ctx context.Context, key string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)

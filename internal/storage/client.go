@@ -12,11 +12,13 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/archive"
+	"github.com/tenon-faas/tenon/internal/datadir"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 )
 
@@ -70,14 +72,41 @@ func (c *Client) Open(ctx context.Context, id string) (io.ReadCloser, error) {
 
 // Put stores an archive, and returns its id and SHA-256.
 func (c *Client) Put(ctx context.Context, content io.Reader) (id, sum string, err error) {
+	return c.put(ctx, c.url, -1, content)
+}
+
+// PutWithin stores an archive for a tenant. See [Keeper.PutWithin].
+func (c *Client) PutWithin(ctx context.Context, q Quota, content *io.SectionReader) (id, sum string, err error) {
+	query := url.Values{"namespace": {q.Namespace}, "limit": {strconv.FormatInt(q.Limit, 10)}}
+	return c.put(ctx, c.url+"?"+query.Encode(), content.Size(), io.NewSectionReader(content, 0, content.Size()))
+}
+
+// Usage returns what a namespace has stored.
+func (c *Client) Usage(ctx context.Context, query UsageQuery) (usage Usage, err error) {
+	text, _ := json.Marshal(query) // plain data
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url+usagePath, bytes.NewReader(text))
+	if err != nil {
+		return usage, err
+	}
+	body, err := c.do(request, replyTimeout)
+	if err != nil {
+		return usage, err
+	}
+	defer body.Close()
+	err = json.NewDecoder(body).Decode(&usage)
+	return usage, err
+}
+
+// put takes the size -1 if that is not known.
+func (c *Client) put(ctx context.Context, target string, size int64, content io.Reader) (id, sum string, err error) {
 	r, w := io.Pipe()
 	form := multipart.NewWriter(w)
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, r)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, target, r)
 	if err != nil {
 		return "", "", err
 	}
 	request.Header.Set("Content-Type", form.FormDataContentType())
-	request.Header.Set("X-File-Size", "-1")
+	request.Header.Set("X-File-Size", strconv.FormatInt(size, 10))
 	stored := make(chan error, 1)
 	go func() {
 		err := c.receive(request, &id)
@@ -162,6 +191,16 @@ func refusalIn(response *http.Response) error {
 		return ErrNotFound
 	case http.StatusRequestEntityTooLarge:
 		return ErrTooLarge
+	case http.StatusForbidden:
+		if exceeded := (&QuotaError{}); json.Unmarshal(said, exceeded) == nil && exceeded.Limit > 0 {
+			return exceeded
+		}
+	case http.StatusTooManyRequests:
+		if text == ErrErasing.Error() {
+			return ErrErasing
+		}
+	case http.StatusInsufficientStorage:
+		return fmt.Errorf("%w%s", datadir.ErrNoRoom, strings.TrimPrefix(text, datadir.ErrNoRoom.Error()))
 	case http.StatusConflict:
 		return ErrDiffers
 	case http.StatusServiceUnavailable:

@@ -10,6 +10,8 @@ import (
 
 	"gocloud.dev/blob"
 	"gocloud.dev/blob/fileblob"
+
+	"github.com/tenon-faas/tenon/internal/datadir"
 )
 
 // OpenDir opens the archives in a directory that no other process uses.
@@ -28,7 +30,7 @@ func OpenDir(dir string) (*Archives, error) {
 		if err != nil {
 			return "", err
 		}
-		sum, err := Copy(w, content)
+		sum, err := Copy(w, datadir.Guard(dir, content))
 		if err != nil {
 			abort()
 			_ = w.Close()

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
@@ -26,6 +27,8 @@ type Names interface {
 	// OnChange has changed called with what an object names, when it is written,
 	// and whether it could be read.
 	OnChange(changed func(ids []string, readable bool))
+	// OnHolding has changed called with what an object keeps, when it is written or deleted.
+	OnHolding(changed func(Holding))
 }
 
 // Keeper is archives that last for as long as something names them.
@@ -35,6 +38,7 @@ type Names interface {
 type Keeper struct {
 	*Archives
 	names     Names
+	ledger    *ledger
 	retention time.Duration
 	log       *slog.Logger
 	wake      chan struct{}
@@ -51,6 +55,8 @@ type Keeper struct {
 type release struct {
 	at     time.Time
 	judged chan struct{}
+	// unmarked is set if the disk had no room for the mark.
+	unmarked bool
 }
 
 type sighting struct {
@@ -62,10 +68,11 @@ type sighting struct {
 // NewKeeper must be called before the watches run. It serves at once, and deletes nothing until Run.
 func NewKeeper(archives *Archives, names Names, retention time.Duration, log *slog.Logger) *Keeper {
 	k := &Keeper{
-		Archives: archives, names: names, retention: retention, log: log,
+		Archives: archives, names: names, ledger: newLedger(), retention: retention, log: log,
 		wake: make(chan struct{}, 1), releases: map[string]*release{},
 	}
 	names.OnChange(k.saw)
+	names.OnHolding(k.hold)
 	return k
 }
 
@@ -108,18 +115,38 @@ func (k *Keeper) Release(ctx context.Context, archives []tenonv1.Blob) error {
 		if err != nil {
 			return err
 		}
-		if err := k.mark(ctx, id, released); err != nil {
+		k.ledger.release(id)
+		if err := k.release(ctx, id); err != nil {
 			return err
 		}
-		k.mu.Lock()
-		if k.releases[id] == nil {
-			k.releases[id] = &release{judged: make(chan struct{})}
-		}
-		k.releases[id].at = time.Now()
-		k.mu.Unlock()
 		defer k.sweepSoon() // one sweep for them all
 	}
 	return nil
+}
+
+// release has the next sweep erase an archive, unless something names it.
+// On a disk that is too full for the mark, only this process knows of it.
+func (k *Keeper) release(ctx context.Context, id string) error {
+	err := k.mark(ctx, id, released)
+	if err != nil && !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
+		return err
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.releases[id] == nil {
+		k.releases[id] = &release{judged: make(chan struct{})}
+	}
+	k.releases[id].at, k.releases[id].unmarked = time.Now(), err != nil
+	return nil
+}
+
+// Delete removes an archive, whatever names it.
+func (k *Keeper) Delete(ctx context.Context, id string) error {
+	err := k.Archives.Delete(ctx, id)
+	if unlessGone(err) == nil {
+		k.ledger.setSize(id, 0)
+	}
+	return err
 }
 
 // Open returns an archive's content.

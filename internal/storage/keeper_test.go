@@ -26,6 +26,7 @@ type objects struct {
 	mu            sync.Mutex
 	live, cached  map[string]bool
 	watchers      []func([]string, bool)
+	holders       []func(storage.Holding)
 	lagging, away bool
 	lists         int
 	// listing runs after a list is made, and before it arrives.
@@ -61,6 +62,10 @@ func (o *objects) Cached() (ids map[string]bool) {
 
 func (o *objects) OnChange(changed func([]string, bool)) {
 	o.change(func() { o.watchers = append(o.watchers, changed) })
+}
+
+func (o *objects) OnHolding(changed func(storage.Holding)) {
+	o.change(func() { o.holders = append(o.holders, changed) })
 }
 
 func (o *objects) name(blob tenonv1.Blob, named bool) {

@@ -46,6 +46,13 @@ func (t *tally) remove(id string) {
 	delete(t.sizes, id)
 }
 
+// size returns 0 for an archive that it does not have.
+func (t *tally) size(id string) int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.sizes[id]
+}
+
 func (t *tally) totals() (count int, size int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

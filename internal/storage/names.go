@@ -18,6 +18,8 @@ const (
 	// objectPage is small, since a Package may hold 700 KB of literals.
 	objectPage  = 50
 	pageTimeout = time.Minute
+	// consoleLabel is on the objects that the console has made.
+	consoleLabel = "tenon.dev/function"
 )
 
 // ClusterNames is the Names of a cluster that watches Packages and Settings.
@@ -101,6 +103,25 @@ func (n ClusterNames) OnChange(changed func(ids []string, readable bool)) {
 		if settings := n.Cluster.Settings.Get(namespace, name); settings != nil {
 			changed(namedBySettings(settings), settings.Readable())
 		}
+	})
+}
+
+// OnHolding implements [Names].
+func (n ClusterNames) OnHolding(changed func(Holding)) {
+	n.Cluster.Packages.OnChange(func(namespace, name string) {
+		h := Holding{Namespace: namespace, Object: "packages/" + name}
+		if pkg := n.Cluster.Packages.Get(namespace, name); pkg != nil {
+			h.IDs, h.Managed = namedByPackage(pkg), pkg.Labels[consoleLabel] != ""
+			h.Inline = int64(pkg.Spec.Source.LiteralSize() + pkg.Spec.Deployment.LiteralSize())
+		}
+		changed(h)
+	})
+	n.Cluster.Settings.OnChange(func(namespace, name string) {
+		h := Holding{Namespace: namespace, Object: "functionsettings/" + name}
+		if settings := n.Cluster.Settings.Get(namespace, name); settings != nil {
+			h.IDs, h.Managed = namedBySettings(settings), settings.Labels[consoleLabel] != ""
+		}
+		changed(h)
 	})
 }
 

@@ -24,6 +24,8 @@ func (k *Keeper) Restore(ctx context.Context, id, sum string, content io.Reader)
 	if !ValidID(id) {
 		return errNoID
 	}
+	k.ledger.restored(id)
+	defer k.ledger.restored(id) // an object may come to name it during the upload
 	switch has, err := k.sum(ctx, id); {
 	case err == nil && strings.EqualFold(has, sum):
 		return k.keep(ctx, id)

@@ -13,6 +13,7 @@ import (
 	"gocloud.dev/blob/s3blob"
 
 	"github.com/tenon-faas/tenon/internal/archive"
+	"github.com/tenon-faas/tenon/internal/datadir"
 )
 
 const (
@@ -70,7 +71,7 @@ func (b *blobs) stamp(ctx context.Context) error {
 // uploadByFile sends a blob in one request, from a file. From a stream, the uploader
 // would hold two parts of 5 MiB in memory, and a crash would leave parts in the bucket.
 func (b *blobs) uploadByFile(ctx context.Context, key string, content io.Reader, scratch string) (string, error) {
-	file, err := Spool(scratch, content)
+	file, err := Spool(scratch, datadir.Guard(scratch, content))
 	if err != nil {
 		return "", err
 	}

@@ -62,6 +62,8 @@ type view struct {
 	marks        map[string][]mark
 	ids          []string
 	named        map[string]bool
+	// short is set if the disk cannot afford to keep, for the retention, what the console has abandoned.
+	short bool
 }
 
 func (k *Keeper) look(ctx context.Context) (v view, err error) {
@@ -72,6 +74,8 @@ func (k *Keeper) look(ctx context.Context) (v view, err error) {
 	if v.ids, err = k.Archives.List(ctx); err != nil {
 		return v, err
 	}
+	k.ledger.listed(v.begun, k.tally.size)
+	v.short = k.diskIsShort()
 	known := make(map[string]sighting, len(v.ids))
 	k.mu.Lock()
 	for _, id := range v.ids {
@@ -121,6 +125,8 @@ func (k *Keeper) judge(ctx context.Context, v view, id string) (judged bool, err
 	k.mu.Lock()
 	seen := k.known[id].named
 	k.known[id] = sighting{named: seen, marked: !v.named[id]}
+	waiting := k.releases[id]
+	releasedHere := waiting != nil && waiting.unmarked && waiting.at.Before(v.begun)
 	k.mu.Unlock()
 	// A sighting may be of an object that is newer than the lists, or come from a watch that lags.
 	if time.Since(v.ended) > maxViewAge || !v.named[id] && seen.After(v.begun) {
@@ -138,6 +144,7 @@ func (k *Keeper) judge(ctx context.Context, v view, id string) (judged bool, err
 	}
 	switch {
 	case slices.ContainsFunc(marks, func(m mark) bool { return m.kind == released }):
+	case releasedHere, v.short && k.ledger.abandoned(id):
 	case !since.After(seen):
 		if err := k.mark(ctx, id, unnamed); err != nil {
 			return true, err

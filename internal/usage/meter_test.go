@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
@@ -79,4 +80,37 @@ func BenchmarkRecord(b *testing.B) {
 	for b.Loop() {
 		m.Record(c)
 	}
+}
+
+func TestATenantThatKeepsRenamingItsFunctionsHasAShareOfTheBooks(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	m, now := w.meter(), time.Now()
+	w.plans.Store(new(plan.Builtin(0)))
+	record := func(tenant, function string) {
+		c := call(tenant, function, now)
+		c.Plan = plan.Standard
+		m.Record(c)
+	}
+	m.names.advance(now.Unix())
+	for i := range 5000 {
+		record("greedy", fmt.Sprint("f", i))
+	}
+	record("greedy", "f0")
+	record("modest", "only")
+	m.names.advance(now.AddDate(0, 0, 1).Unix())
+	record("greedy", "tomorrow")
+	testenv.Must(t, m.flush(t.Context()))
+
+	calls := map[string]int64{}
+	report := w.read(Query{})
+	for _, row := range report.Rows {
+		calls[row.Function] = row.Calls
+	}
+	equal(t, "all calls", report.Total.Calls, 5003)
+	equal(t, "rows", len(report.Rows), 203)
+	equal(t, "calls under other names", calls[OtherFunctions], 4800)
+	equal(t, "calls under a name within the share", calls["f0"], 2)
+	equal(t, "the neighbour's calls", calls["only"], 1)
+	equal(t, "calls on the next day", calls["tomorrow"], 1)
 }

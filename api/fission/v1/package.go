@@ -60,8 +60,9 @@ type Archive struct {
 	URL      string   `json:"url,omitempty"`
 	Checksum Checksum `json:"checksum,omitzero"`
 
-	// literalDigest stands in for Literal after Strip.
+	// These stand in for Literal after Strip.
 	literalDigest string `json:"-"`
+	literalSize   int    `json:"-"`
 }
 
 // Checksum is the digest that a downloaded archive must have.
@@ -99,12 +100,15 @@ func (a *Archive) Digest() string {
 
 func (a *Archive) inline() bool { return len(a.Literal) > 0 || a.literalDigest != "" }
 
-// Strip drops the literal and keeps its digest, so that caches stay small.
+// Strip drops the literal and keeps its digest and size, so that caches stay small.
 func (a *Archive) Strip() {
 	if len(a.Literal) > 0 {
-		a.literalDigest, a.Literal = digest(a.Literal), nil
+		a.literalDigest, a.literalSize, a.Literal = digest(a.Literal), len(a.Literal), nil
 	}
 }
+
+// LiteralSize returns the length of the literal, also after Strip.
+func (a *Archive) LiteralSize() int { return max(len(a.Literal), a.literalSize) }
 
 // SourceDigest identifies all that a build of p depends on.
 func (p *Package) SourceDigest() string {
