@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/time/rate"
 
+	"github.com/tenon-faas/tenon/internal/datadir"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/stream"
@@ -51,6 +52,7 @@ type Meter struct {
 	// accounts has an *account for the UID of each tenant that has been called lately.
 	accounts sync.Map
 	entries  atomic.Int64
+	names    dailyNames
 
 	// id is this process's. Together with a number it names a batch, however often that is sent.
 	id     string
@@ -115,6 +117,10 @@ func (m *Meter) add(a *account, at liveSlot, counts Counts) bool {
 		return false
 	}
 	sum := a.open[at]
+	if sum == nil {
+		at.function = m.names.bookedAs(a.UID, at.function, at.plan)
+		sum = a.open[at]
+	}
 	if sum == nil && m.entries.Load() >= coarseEntries {
 		at.start = Hour.start(at.start)
 		sum = a.open[at]
@@ -135,6 +141,7 @@ func (m *Meter) add(a *account, at liveSlot, counts Counts) bool {
 // Run stores what is counted until ctx ends, and then the rest.
 func (m *Meter) Run(ctx context.Context) {
 	for lifecycle.Sleep(ctx, flushPeriod) {
+		m.names.advance(time.Now().Unix())
 		if err := m.flush(ctx); err == nil {
 			m.waiting.Set(0)
 		} else if ctx.Err() == nil {
@@ -142,7 +149,8 @@ func (m *Meter) Run(ctx context.Context) {
 			m.warnings.Do(func() { m.opts.Log.Warn("the storage of usage is away; counting in memory", "error", err) })
 		}
 	}
-	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.opts.Patience)
+	// These counts are lost unless they are stored now, so a full disk must not refuse them.
+	last, cancel := context.WithTimeout(datadir.WithReserve(context.WithoutCancel(ctx)), m.opts.Patience)
 	defer cancel()
 	for err := m.flush(last); err != nil; err = m.flush(last) {
 		if !lifecycle.Sleep(last, lastRetry) {
