@@ -13,6 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/auth"
@@ -37,6 +38,8 @@ const (
 	namespacePrefix = "fission-"
 	// activePatience is how long a request waits for its tenant to be served.
 	activePatience = 20 * time.Second
+	// cacheLag is how long a request waits for the cache to show a namespace that is said to exist.
+	cacheLag = 500 * time.Millisecond
 )
 
 // Namespaces is the cache of Namespaces.
@@ -51,10 +54,11 @@ type Options struct {
 	Namespaces Namespaces
 	Config     *identity.Config
 	Verifier   *identity.Verifier
+	History    *History
 	Log        *slog.Logger
 }
 
-// Accounts keeps nothing but in the Kubernetes API.
+// Accounts keeps its state in the Kubernetes API, and in the History what must outlast a namespace.
 type Accounts struct {
 	Options
 	signUps *signUps
@@ -63,15 +67,6 @@ type Accounts struct {
 // New returns accounts that can be used once the cache has synced.
 func New(opts Options) *Accounts {
 	return &Accounts{Options: opts, signUps: newSignUps(opts.Config.SignUps)}
-}
-
-// Credential is what a request brings.
-type Credential struct {
-	Token string
-	// Env picks the provider, and Team one of the token's teams. Either may be blank.
-	Env, Team string
-	// NoDemo, unless nil, is why this request cannot be a demo login.
-	NoDemo error
 }
 
 // Session is whom a request acts for.
@@ -85,6 +80,8 @@ type Session struct {
 	// Key is the id of an API key.
 	Key     string
 	Arrival Arrival
+
+	credential Credential
 }
 
 // Arrival says what a sign-in has done to its tenant, perhaps along with others that raced it.
@@ -108,20 +105,51 @@ func digest(text string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// SignIn returns a credential's session. If that makes the tenant, it waits until that is served.
+// SignIn returns a credential's session, for someone who has asked to sign in. If there is no tenant,
+// it makes one and waits until that is served. One that was deleted while suspended comes back suspended.
 func (a *Accounts) SignIn(ctx context.Context, c Credential) (*Session, error) {
-	if strings.HasPrefix(c.Token, auth.Prefix) {
-		s, err := a.signInWithKey(ctx, c.Token)
-		if err == nil {
-			s.Key = keyID(c.Token)
-		}
-		return s, err
+	return a.session(ctx, c, true)
+}
+
+// Authenticate is SignIn for any other request. It makes a tenant only for an owner who has never had
+// one, so that a token's very first request works, and a page or script left running brings back none.
+func (a *Accounts) Authenticate(ctx context.Context, c Credential) (*Session, error) {
+	return a.session(ctx, c, false)
+}
+
+func (a *Accounts) session(ctx context.Context, c Credential, signingIn bool) (*Session, error) {
+	if c.Who != nil || !strings.HasPrefix(c.Token, auth.Prefix) {
+		return a.sessionOfPerson(ctx, c, signingIn)
 	}
-	who, err := a.Verifier.Verify(ctx, c.Token, c.Env)
+	s, err := a.signInWithKey(ctx, c.Token)
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{Identity: who, Team: c.Team}
+	s.Key, s.credential = keyID(c.Token), c
+	return s, c.checkTenant(s.Namespace)
+}
+
+// checkTenant refuses any namespace but the one that the credential is tied to. ns may be nil.
+func (c Credential) checkTenant(ns *corev1.Namespace) error {
+	if c.Tenant != "" && (ns == nil || ns.UID != c.Tenant || ns.DeletionTimestamp != nil) {
+		return tenantIsGone(ErrDeleted)
+	}
+	return nil
+}
+
+func (a *Accounts) identify(ctx context.Context, c Credential) (identity.Identity, error) {
+	if c.Who != nil {
+		return *c.Who, nil
+	}
+	return a.Verifier.Verify(ctx, c.Token, c.Env)
+}
+
+func (a *Accounts) sessionOfPerson(ctx context.Context, c Credential, signingIn bool) (*Session, error) {
+	who, err := a.identify(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	s := &Session{Identity: who, Team: c.Team, credential: c}
 	switch {
 	case who.Provider == identity.Demo && c.NoDemo != nil:
 		return nil, c.NoDemo
@@ -131,13 +159,33 @@ func (a *Accounts) SignIn(ctx context.Context, c Credential) (*Session, error) {
 		s.Team = who.Teams[0]
 	}
 	name := NamespaceOf(s.owner())
-	if s.Namespace = a.Namespaces.Get("", name); s.Namespace == nil {
-		if s.Namespace, err = a.signUp(ctx, name, s); err != nil {
+	s.Namespace = a.cached(ctx, name, c.Tenant)
+	if err := c.checkTenant(s.Namespace); err != nil {
+		return nil, err
+	}
+	if s.Namespace == nil {
+		if s.Namespace, err = a.signUp(ctx, name, s, signingIn); err != nil {
 			return nil, err
 		}
 		s.Arrival = SignedUp
 	}
 	return s, a.checkOwner(ctx, s)
+}
+
+// cached returns a namespace, or nil. It waits a moment for one with the UID, unless that is blank:
+// another replica may have just made it.
+func (a *Accounts) cached(ctx context.Context, name string, uid types.UID) *corev1.Namespace {
+	ns := a.Namespaces.Get("", name)
+	if uid == "" || ns != nil && ns.UID == uid {
+		return ns
+	}
+	ctx, cancel := context.WithTimeout(ctx, cacheLag)
+	defer cancel()
+	_ = live.Until(ctx, func() bool {
+		ns = a.Namespaces.Get("", name)
+		return ns != nil && ns.UID == uid
+	})
+	return ns
 }
 
 // keyID takes a key that is in force, whose id comes before its last part, the secret.

@@ -96,10 +96,13 @@ func (a *Accounts) NewKey(ctx context.Context, s *Session, label string, scopes 
 	return token, key, a.Client.Create(ctx, key)
 }
 
-// Revoke deletes a key.
+// Revoke deletes a key, and records that, so that no import brings it back.
 func (a *Accounts) Revoke(ctx context.Context, s *Session, id string) error {
 	if idPattern.MatchString(id) {
 		err := a.Client.Delete(ctx, &tenonv1.APIKey{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace.Name, Name: id}})
+		if err == nil {
+			a.History.revoke(ctx, s.Namespace.Name, id)
+		}
 		if !apierrors.IsNotFound(err) {
 			return err
 		}

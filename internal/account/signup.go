@@ -50,8 +50,8 @@ func (s *signUps) reserve(name string, namespaces Namespaces) (release func(), e
 			count++
 		}
 	}
-	if count >= *s.rules.MaxTenants {
-		return nil, refusal.Forbidden("sign-ups are closed: there are %d tenants, and the operator's limit is %d", count, *s.rules.MaxTenants)
+	if count >= s.rules.MaxTenants {
+		return nil, refusal.Forbidden("sign-ups are closed: there are %d tenants, and the operator's limit is %d", count, s.rules.MaxTenants)
 	}
 	if !s.limiter.Allow() {
 		return nil, refusal.Later(time.Minute/time.Duration(s.rules.PerMinute), "more than %d tenants have signed up within a minute; try again shortly", s.rules.PerMinute)
@@ -65,9 +65,22 @@ func (s *signUps) reserve(name string, namespaces Namespaces) (release func(), e
 }
 
 // signUp returns the namespace, whoever has won the race to make it.
-func (a *Accounts) signUp(ctx context.Context, name string, s *Session) (*corev1.Namespace, error) {
-	if err := a.signUps.rules.Admit(s.Identity); err != nil {
-		return nil, refusal.Forbidden("%v; ask the operator for access", err)
+func (a *Accounts) signUp(ctx context.Context, name string, s *Session, signingIn bool) (*corev1.Namespace, error) {
+	if s.credential.Existing {
+		return nil, tenantIsGone(ErrNoTenant)
+	}
+	past, err := a.History.of(ctx, name)
+	if err != nil {
+		return nil, refusal.Unavailable("storage, which a sign-up needs,", err)
+	}
+	if past.UID != "" && !signingIn {
+		if ns := a.cached(ctx, name, past.UID); ns != nil { // a request that raced this one has made it
+			return ns, nil
+		}
+		return nil, tenantIsGone(ErrDeleted)
+	}
+	if err := a.Verifier.Admit(ctx, s.Identity, s.credential.Token); err != nil {
+		return nil, err
 	}
 	made, err, _ := a.signUps.flights.Do(name, func() (any, error) {
 		if ns := a.Namespaces.Get("", name); ns != nil {
@@ -75,12 +88,12 @@ func (a *Accounts) signUp(ctx context.Context, name string, s *Session) (*corev1
 		}
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), activePatience)
 		defer cancel()
-		return a.create(ctx, name, s)
+		return a.create(ctx, name, s, past.Suspended)
 	})
 	return made.(*corev1.Namespace), err
 }
 
-func (a *Accounts) create(ctx context.Context, name string, s *Session) (*corev1.Namespace, error) {
+func (a *Accounts) create(ctx context.Context, name string, s *Session, suspended bool) (*corev1.Namespace, error) {
 	release, err := a.signUps.reserve(name, a.Namespaces)
 	if err != nil {
 		return nil, err
@@ -90,6 +103,9 @@ func (a *Accounts) create(ctx context.Context, name string, s *Session) (*corev1
 		Name: name, Annotations: s.ownerAnnotations(),
 		Labels: map[string]string{tenant.Label: "true", tenant.ConsoleLabel: tenant.ConsoleName, podSecurityLabel: "restricted"},
 	}}
+	if suspended {
+		ns.Labels[tenant.SuspendedLabel] = "true"
+	}
 	if err = a.Client.Create(ctx, ns); err == nil {
 		a.Log.Info("signed up", "namespace", name, "provider", s.Provider)
 	} else if !apierrors.IsAlreadyExists(err) {

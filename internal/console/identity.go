@@ -14,8 +14,11 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
+// signInID names the one operation that makes a tenant again after it was deleted.
+const signInID = "signIn"
+
 func (s *Server) addIdentity() {
-	add(s, operation{id: "signIn", method: http.MethodPost, path: "/auth", changesNothing: true, whileSuspended: true, summary: "Check a token, and make its tenant if that is new"}, s.signIn)
+	add(s, operation{id: signInID, method: http.MethodPost, path: "/auth", changesNothing: true, whileSuspended: true, summary: "Check a token, and make its tenant if there is none"}, s.signIn)
 	add(s, operation{id: "getStatus", method: http.MethodGet, path: "/ns/status", needs: needToken, summary: "Get the stages of the tenant"}, s.status)
 	add(s, operation{id: "listKeys", method: http.MethodGet, path: "/keys", needs: needPerson, summary: "List the API keys"}, s.listKeys)
 	add(s, operation{id: "createKey", method: http.MethodPost, path: "/keys", needs: needPerson, status: http.StatusCreated, summary: "Make an API key"}, s.createKey)
@@ -43,11 +46,14 @@ type SignedIn struct {
 }
 
 func (s *Server) signIn(r *request, in *SignIn) (SignedIn, error) {
-	token := strings.TrimSpace(in.Token)
-	if token == "" {
+	c, ok := account.CredentialFrom(r.ctx)
+	if !ok {
+		c = account.Credential{Token: strings.TrimSpace(in.Token), Env: in.Env, Team: in.Team}
+	}
+	if c.Token == "" && c.Who == nil {
 		return SignedIn{}, refusal.Invalid("token is missing; send a JWT, an API key or a demo login")
 	}
-	if err := r.signIn(account.Credential{Token: token, Env: in.Env, Team: in.Team}); err != nil {
+	if err := r.signIn(c); err != nil {
 		return SignedIn{}, err
 	}
 	err, who := r.awaitTenant(), r.session

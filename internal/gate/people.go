@@ -90,7 +90,7 @@ func (g *Gate) identify(ctx context.Context, token string) (*person, error) {
 	if found, ok := known.people.Load(token); ok && now.Before(found.(*person).expiry) {
 		return found.(*person), nil
 	}
-	who, err := g.verifier.Verify(ctx, token, "")
+	who, err := g.verifier.Check(ctx, token, "")
 	if err != nil {
 		return nil, err
 	}

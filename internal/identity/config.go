@@ -1,125 +1,79 @@
 package identity
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/netip"
 	"net/url"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 )
 
 // Demo is the provider of demo logins.
 const Demo = "demo"
 
-const maxConfig = 1 << 20
+// These are the default and the limit of Provider.Cache.
+const defaultCache, maxCache = 30 * time.Second, 10 * time.Minute
 
 // Config is the operator's file. docs/identity.md describes each field.
 type Config struct {
-	Providers []Provider `json:"providers"`
+	Providers []Provider
 	// SharedSubjects lists sets of providers among which one subject is one person.
-	SharedSubjects [][]string `json:"sharedSubjects"`
+	SharedSubjects [][]string
 	// Adopt names the providers whose users take over a namespace that has no owner.
-	Adopt   []string `json:"adopt"`
-	SignUps SignUps  `json:"signUps"`
+	Adopt   []string
+	SignUps SignUps
 }
 
 // Provider verifies JWTs: by ValidationURL if that is set, and else as the OIDC Issuer.
 type Provider struct {
-	Name      string   `json:"name"`
-	Issuer    string   `json:"issuer"`
-	Audiences []string `json:"audiences"`
+	Name      string
+	Issuer    string
+	Audiences []string
 
-	ValidationURL string           `json:"validationURL"`
-	Method        string           `json:"method"`
-	Header        string           `json:"header"`
-	Scheme        *string          `json:"scheme"`
-	Cache         *metav1.Duration `json:"cache"`
+	ValidationURL string
+	Method        string
+	Header        string
+	Scheme        *string
+	Cache         time.Duration
 
 	// The fields are claims, or those of the URL's answer. A dot goes one level down.
-	SubjectField string `json:"subjectField"`
-	EmailField   string `json:"emailField"`
-	GroupsField  string `json:"groupsField"`
+	SubjectField string
+	EmailField   string
+	GroupsField  string
+	// EmailVerifiedField is blank for the email_verified beside EmailField.
+	EmailVerifiedField string
+	// TrustEmails counts an address as verified if the provider says nothing about that.
+	TrustEmails bool
 	// TeamPrefix starts the names of the groups whose members share a tenant.
-	TeamPrefix string `json:"teamPrefix"`
+	TeamPrefix string
 	// OperatorGroups are those whose members get the operator's pages.
-	OperatorGroups []string `json:"operatorGroups"`
+	OperatorGroups []string
 	// ClientID lets browsers sign in at the issuer, asking for Scopes.
-	ClientID string   `json:"clientID"`
-	Scopes   []string `json:"scopes"`
+	ClientID string
+	Scopes   []string
+	// Prompt is sent as the parameter prompt of that sign-in.
+	Prompt string
 	// AllowHTTP accepts a URL with no TLS that is not on loopback.
-	AllowHTTP bool `json:"allowHTTP"`
+	AllowHTTP bool
 }
 
 // SignUps says who may become a new tenant.
 type SignUps struct {
-	PerMinute  int  `json:"perMinute"`
-	MaxTenants *int `json:"maxTenants"`
+	PerMinute  int
+	MaxTenants int
 	// EmailDomains and Claims, where set, must all be met. A claim must hold one of its values.
-	EmailDomains []string            `json:"emailDomains"`
-	Claims       map[string][]string `json:"claims"`
+	EmailDomains []string
+	Claims       map[string][]string
 }
 
-// ReadConfig returns the defaults for a blank path.
-func ReadConfig(path string) (*Config, error) {
-	if path == "" {
-		return ParseConfig(bytes.NewReader(nil))
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	c, err := ParseConfig(file)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return c, nil
-}
-
-// ParseConfig reads YAML or JSON, and fills in the defaults.
-func ParseConfig(r io.Reader) (*Config, error) {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxConfig+1))
-	if len(data) > maxConfig {
-		return nil, errors.New("the file is over the limit of 1 MiB")
-	}
-	c := &Config{}
-	if err = cmp.Or(err, yaml.UnmarshalStrict(data, c)); err != nil {
-		return nil, err
-	}
-	var errs []error
-	names := []string{Demo}
-	for i := range c.Providers {
-		p := &c.Providers[i]
-		if err := p.complete(names); err != nil {
-			errs = append(errs, fmt.Errorf("providers[%d]: %w", i, err))
-		}
-		names = append(names, p.Name)
-	}
-	for _, name := range slices.Concat(c.Adopt, slices.Concat(c.SharedSubjects...)) {
-		if !slices.Contains(names, name) {
-			errs = append(errs, fmt.Errorf("adopt or sharedSubjects names %q; the providers are: %s", name, strings.Join(names, ", ")))
-		}
-	}
-	s := &c.SignUps
-	if s.PerMinute, s.MaxTenants = cmp.Or(s.PerMinute, 600), cmp.Or(s.MaxTenants, new(10_000)); s.PerMinute < 0 || *s.MaxTenants < 0 {
-		errs = append(errs, errors.New("signUps.perMinute and maxTenants cannot be below 0; to close sign-ups, set maxTenants to 0"))
-	}
-	return c, errors.Join(errs...)
-}
+func defaultConfig() *Config { return &Config{SignUps: SignUps{PerMinute: 600, MaxTenants: 10_000}} }
 
 var providerName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,62}$`)
 
@@ -129,7 +83,7 @@ func (p *Provider) complete(taken []string) error {
 	if p.Header == "Authorization" {
 		p.Scheme = cmp.Or(p.Scheme, new("Bearer"))
 	}
-	p.Scheme, p.Cache = cmp.Or(p.Scheme, new("")), cmp.Or(p.Cache, &metav1.Duration{Duration: 30 * time.Second})
+	p.Scheme = cmp.Or(p.Scheme, new(""))
 	if p.ClientID != "" && !slices.Contains(p.Audiences, p.ClientID) {
 		p.Audiences = append(p.Audiences, p.ClientID)
 	}
@@ -150,8 +104,6 @@ func (p *Provider) complete(taken []string) error {
 		return errors.New("clientID is for an issuer with no validationURL, and needs openid among the scopes")
 	case p.Method != http.MethodGet && p.Method != http.MethodPost || !httpguts.ValidHeaderFieldName(p.Header):
 		return errors.New("method must be GET or POST, and header the name of one")
-	case p.Cache.Duration < 0 || p.Cache.Duration > 10*time.Minute:
-		return errors.New("cache must be between 0s and 10m")
 	}
 	return nil
 }
@@ -172,9 +124,14 @@ func (c *Config) ShareSubjects(a, b string) bool {
 func (s *SignUps) Admit(who Identity) error {
 	domain := who.Email[strings.LastIndexByte(who.Email, '@')+1:]
 	matches := func(allowed string) bool { return strings.EqualFold(strings.TrimPrefix(allowed, "@"), domain) }
-	unverified := slices.Contains(who.claims.values("email_verified"), "false")
-	if len(s.EmailDomains) > 0 && (unverified || domain == who.Email || !slices.ContainsFunc(s.EmailDomains, matches)) {
-		return errors.New("only a verified e-mail address in one of the operator's domains can sign up")
+	if len(s.EmailDomains) > 0 {
+		if domain == who.Email || !slices.ContainsFunc(s.EmailDomains, matches) {
+			return errors.New("only an e-mail address in one of the operator's domains can sign up")
+		}
+		if !who.EmailVerified {
+			return fmt.Errorf("the provider %s does not say that the e-mail address is verified; "+
+				"verify it there, or have the operator set emailVerifiedField or trustEmails", who.Provider)
+		}
 	}
 	for name, allowed := range s.Claims {
 		if !slices.ContainsFunc(who.claims.values(name), func(value string) bool { return slices.Contains(allowed, value) }) {

@@ -3,15 +3,8 @@
 package identity
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"encoding/base64"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,11 +28,16 @@ const (
 // Identity is who a token stands for.
 type Identity struct {
 	Provider, Subject, Email string
+	EmailVerified            bool
 	// Teams are the groups that have a tenant, sorted.
 	Teams []string
 	// Operator is set for a member of one of the operators' groups.
 	Operator bool
-	claims   claims
+	// TeamsUnknown, unless nil, says why Teams may be empty although the person is in a team.
+	TeamsUnknown error
+
+	// claims are those of the token, with those of UserInfo over them.
+	claims, fromToken, fromUserInfo claims
 }
 
 // Expiry is when the token ends. It is in the past for one that does not say.
@@ -59,6 +57,7 @@ type source interface {
 // Verifier asks no provider anything until a token needs it.
 type Verifier struct {
 	providers []provider
+	signUps   SignUps
 	demo      bool
 	client    *http.Client
 }
@@ -70,7 +69,8 @@ type provider struct {
 
 // NewVerifier returns a verifier that takes demo logins if demo is set.
 func NewVerifier(config *Config, demo bool) *Verifier {
-	v := &Verifier{demo: demo, client: &http.Client{Timeout: providerTimeout, Transport: http.DefaultTransport.(*http.Transport).Clone()}}
+	client := &http.Client{Timeout: providerTimeout, Transport: http.DefaultTransport.(*http.Transport).Clone()}
+	v := &Verifier{signUps: config.SignUps, demo: demo, client: client}
 	for i := range config.Providers {
 		if p := &config.Providers[i]; p.ValidationURL != "" {
 			v.providers = append(v.providers, provider{p, newValidator(p, *v.client)})
@@ -85,40 +85,83 @@ func rejected(format string, args ...any) error {
 	return refusal.New(http.StatusUnauthorized, format, args...)
 }
 
-// jwtShape also matches one that has been cut short or padded, which must not pass for a demo login.
-var jwtShape = regexp.MustCompile(`^(?:[\w=-]+\.[\w=-]*\.[\w=-]*$|["']?eyJ.*\.)`)
-
-// MayBeJWT is a quick look, for tokens that are not necessarily meant for Tenon.
-func MayBeJWT(token string) bool {
-	return strings.HasPrefix(token, "ey") && strings.Count(token, ".") == 2
-}
-
 // Verify returns whose token this is. env, if not blank, names the provider to ask.
 func (v *Verifier) Verify(ctx context.Context, token, env string) (Identity, error) {
+	who, err := v.Check(ctx, token, env)
+	if err != nil || who.Provider == Demo {
+		return who, err
+	}
+	return v.named(who.Provider).completeBearer(ctx, who, token)
+}
+
+// Check is Verify that goes by the token alone, and never asks UserInfo for the groups that it lacks.
+func (v *Verifier) Check(ctx context.Context, token, env string) (Identity, error) {
 	switch {
 	case len(token) > maxToken:
 		return Identity{}, rejected("the token is over the limit of 32 KiB")
-	case jwtShape.MatchString(token):
-		return v.verifyJWT(ctx, token, env)
+	case isJWT(token):
+		candidates, err := v.candidates(token, env)
+		return askInTurn(ctx, candidates, token, err)
+	case ownToken.MatchString(token):
+		return Identity{}, rejected("that looks like a key or token of Tenon's that was not copied exactly, " +
+			"or one that is not for the console; send a whole API key, with no quotes around it")
+	}
+	return v.checkOpaque(ctx, token, env)
+}
+
+// checkOpaque takes a text that is no JWT. It is a demo login only once every validation URL has refused it.
+func (v *Verifier) checkOpaque(ctx context.Context, token, env string) (Identity, error) {
+	urls, named := v.providers, v.named(env)
+	if named != nil {
+		urls = []provider{*named}
+	}
+	urls = slices.DeleteFunc(slices.Clone(urls), func(p provider) bool { return p.ValidationURL == "" })
+	if len(urls) > 0 {
+		who, err := askInTurn(ctx, urls, token, nil)
+		meantForProvider := named != nil && env != DefaultEnv
+		if !isNotAccepted(err) || meantForProvider {
+			return who, err
+		}
+		if !v.demo {
+			return Identity{}, rejected("%v (demo logins are off; the operator turns them on with --demo-logins)", err)
+		}
+	}
+	switch {
+	case damagedJWT.MatchString(token):
+		return Identity{}, rejected("the token looks like a JWT, but does not parse as one; copy it whole, with no quotes")
 	case !v.demo:
-		return Identity{}, rejected("the token is neither a JWT nor an API key, and demo logins are off; use a token from your identity provider, or have the operator set --demo-logins")
+		return Identity{}, demoIsOff()
 	case utf8.RuneCountInString(token) < minDemo || !usable(token):
 		return Identity{}, rejected("a demo login is a text of %d to %d characters", minDemo, maxSubject)
 	}
 	return Identity{Provider: Demo, Subject: token}, nil
 }
 
+func demoIsOff() error {
+	return rejected("the token is neither a JWT nor an API key, and demo logins are off; " +
+		"use a token from your identity provider, or have the operator set --demo-logins")
+}
+
+// named returns a provider, or nil.
+func (v *Verifier) named(name string) *provider {
+	at := slices.IndexFunc(v.providers, func(p provider) bool { return p.Name == name })
+	if at < 0 {
+		return nil
+	}
+	return &v.providers[at]
+}
+
 func usable(subject string) bool {
 	return subject != "" && len(subject) <= maxSubject && utf8.ValidString(subject) && !strings.ContainsFunc(subject, unicode.IsControl)
 }
 
-// verifyJWT answers 401 only if no provider that could have known the token is down.
-func (v *Verifier) verifyJWT(ctx context.Context, token, env string) (Identity, error) {
-	candidates, err := v.candidates(token, env)
+// askInTurn answers 401 only if no provider that could have known the token is down.
+// With no candidates it returns err.
+func askInTurn(ctx context.Context, candidates []provider, token string, err error) (Identity, error) {
 	for _, p := range candidates {
 		found, problem := p.verify(ctx, token)
 		if problem == nil {
-			return p.identify(found)
+			return p.identify(found, nil)
 		}
 		if !refusal.Has(err, http.StatusServiceUnavailable) {
 			err = problem
@@ -151,8 +194,22 @@ func (v *Verifier) candidates(token, env string) ([]provider, error) {
 	return only(func(p provider) bool { return p.Issuer == "" }), rejected("the token's issuer is none that the operator has set up; get a token from one that is")
 }
 
-func (p *Provider) identify(found claims) (Identity, error) {
-	who := Identity{Provider: p.Name, Subject: found.value(p.SubjectField), Email: found.value(p.EmailField), claims: found}
+// identify reads a token's claims, and those of UserInfo, which may be nil.
+func (p *Provider) identify(fromToken, fromUserInfo claims) (Identity, error) {
+	found := merge(fromToken, fromUserInfo)
+	who := Identity{
+		Provider: p.Name, Subject: found.value(p.SubjectField), Email: found.value(p.EmailField),
+		claims: found, fromToken: fromToken, fromUserInfo: fromUserInfo,
+	}
+	stated := false
+	// Whether an address is verified counts only from where that very address came.
+	for _, origin := range []claims{fromToken, fromUserInfo} {
+		field := p.verifiedField(origin)
+		if origin.value(p.EmailField) == who.Email && origin.has(field) {
+			who.EmailVerified, stated = origin.isTrue(field), true
+		}
+	}
+	who.EmailVerified = who.EmailVerified || p.TrustEmails && !stated
 	if !usable(who.Subject) {
 		return Identity{}, rejected("the provider %s gives no usable %s for this token; the operator sets which field is the subject", p.Name, p.SubjectField)
 	}
@@ -166,65 +223,19 @@ func (p *Provider) identify(found claims) (Identity, error) {
 	return who, nil
 }
 
+// verifiedField returns the field that says whether the address in EmailField is verified.
+func (p *Provider) verifiedField(found claims) string {
+	if p.EmailVerifiedField != "" {
+		return p.EmailVerifiedField
+	}
+	parent := p.EmailField[:strings.LastIndexByte(p.EmailField, '.')+1]
+	own, other := p.EmailField+"_verified", found.value(parent+"email")
+	if found.has(own) || other != "" && other != found.value(p.EmailField) {
+		return own // an email_verified beside it is about another address
+	}
+	return parent + "email_verified"
+}
+
 func (p *Provider) unavailable(cause error) error {
 	return refusal.Unavailable("the identity provider "+p.Name, cause)
-}
-
-// claims keep numbers as they were written, since an id can be beyond a float.
-type claims map[string]any
-
-func parseClaims(data []byte) (claims, error) {
-	var c claims
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\uFEFF"))))
-	decoder.UseNumber()
-	if err := decoder.Decode(&c); err != nil || c == nil {
-		return nil, cmp.Or(err, errors.New("null is no object"))
-	}
-	return c, nil
-}
-
-// unverified returns what a JWT says of itself, or nil.
-func unverified(token string) claims {
-	_, rest, _ := strings.Cut(token, ".")
-	payload, _, _ := strings.Cut(rest, ".")
-	data, _ := base64.RawURLEncoding.DecodeString(strings.TrimRight(payload, "="))
-	c, _ := parseClaims(data)
-	return c
-}
-
-// find takes a name that has dots in it, such as a URL, as it is if there is one.
-func (c claims) find(path string) any {
-	if value, ok := c[path]; ok {
-		return value
-	}
-	for at := range path {
-		if inner, ok := c[path[:at]].(map[string]any); ok && path[at] == '.' {
-			return claims(inner).find(path[at+1:])
-		}
-	}
-	return nil
-}
-
-// value returns a text or a number, or "".
-func (c claims) value(path string) string {
-	switch value := c.find(path).(type) {
-	case string, json.Number:
-		return fmt.Sprint(value)
-	}
-	return ""
-}
-
-// values returns a list's items, or a single value.
-func (c claims) values(path string) (texts []string) {
-	items, ok := c.find(path).([]any)
-	if !ok {
-		items = []any{c.find(path)}
-	}
-	for _, item := range items {
-		switch item.(type) {
-		case string, json.Number, bool:
-			texts = append(texts, fmt.Sprint(item))
-		}
-	}
-	return texts
 }

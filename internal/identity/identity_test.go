@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"crypto/rand"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -85,8 +87,10 @@ func TestOIDCTokens(t *testing.T) {
 		header + "." + payload + "." + another:         "signature",
 		encode(`{"alg":"none"}`) + "." + payload + ".": "public key",
 		shared:                               "public key",
-		good[:len(header)+20]:                "public key",
-		`"` + good + `"`:                     "public key",
+		good[:len(header)+20]:                "copy it whole",
+		good[:len(header)]:                   "copy it whole",
+		good[1:]:                             "copy it whole",
+		`"` + good + `"`:                     "copy it whole",
 		good + strings.Repeat("A", maxToken): "limit",
 	} {
 		expect(t, v, token, "prod", "401", reason)
@@ -201,7 +205,7 @@ func TestWhatAValidationURLAnswers(t *testing.T) {
 			w.WriteHeader(status)
 			_, _ = fmt.Fprint(w, answer[4:])
 		}))
-		expect(t, verifierOf(t, byURL("cloud", server.URL, "")), "aaaa.bbbb.cccc", "", want)
+		expect(t, verifierOf(t, byURL("cloud", server.URL, "")), "opaque-token", "cloud", want)
 		server.Close()
 	}
 }
@@ -225,19 +229,64 @@ func TestWhichProviderIsAsked(t *testing.T) {
 
 func TestDemoLogins(t *testing.T) {
 	v := verifierOf(t)
-	for _, login := range []string{"abcdef", "ada.lovelace@example.com", "six ünï", "eyJust a word"} {
+	for _, login := range []string{"abcdef", "ada.lovelace@example.com", "six ünï", "eyJust a word", "john.doe.smith", "Tenon_fan"} {
 		expect(t, v, login, "prod", "demo/"+login)
 	}
-	for _, login := range []string{"abcde", "ünïüö", "line\nbreak", "not utf-8 \xff", "a.json.token", strings.Repeat("a", maxSubject+1)} {
+	for _, login := range []string{"abcde", "ünïüö", "line\nbreak", "not utf-8 \xff", strings.Repeat("a", maxSubject+1)} {
 		expect(t, v, login, "", "401")
 	}
 	expect(t, NewVerifier(&Config{}, false), "abcdef", "", "401", "--demo-logins")
 }
 
+func TestATokenThatIsNoJWTGoesToTheValidationURL(t *testing.T) {
+	var down atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch token := r.Header.Get("X-Account-Token"); {
+		case down.Load():
+			w.WriteHeader(http.StatusBadGateway)
+		case token == "gho_opaque", token == "one.dot":
+			_, _ = fmt.Fprint(w, `{"account":{"sub":"ada"},"aud":"tenon"}`)
+		default:
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}))
+	defer server.Close()
+	v := verifierOf(t, byURL("cloud", server.URL, "cache: 0s, audiences: [tenon]"))
+	for _, v.demo = range []bool{false, true} {
+		expect(t, v, "gho_opaque", "", "cloud/ada")
+		expect(t, v, "one.dot", DefaultEnv, "cloud/ada")
+		expect(t, v, "gho_expired", "cloud", "401", "cloud")
+	}
+	expect(t, v, "john.doe.smith", "", "demo/john.doe.smith")
+	down.Store(true)
+	expect(t, v, "gho_opaque", "", "503", "cloud")
+}
+
+func TestDamagedTokensOfTenonsAreNoLoginAndGoNowhere(t *testing.T) {
+	server := startIssuer(t)
+	v := verifierOf(t, byURL("cloud", server.ValidationURL, ""))
+	for _, token := range []string{
+		"tenon_operator_" + rand.Text(),
+		"tenon_metrics_" + rand.Text(),
+		"tenon_key_a3f9c1b2d4e6f8a1_abcdefg234_" + strings.ToLower(rand.Text()+rand.Text()),
+		"tenon_tenant_acme_" + strings.Repeat("0f", 20),
+	} {
+		for _, pasted := range []string{
+			`"` + token + `"`, "'" + token + "'", "“" + token + "”", token[1:], token[6:], "\uFEFF" + token,
+			"Bearer " + token, "export TENON_TOKEN=" + token, strings.ToUpper(token), "T" + token[1:],
+		} {
+			expect(t, v, pasted, "", "401", "not copied exactly")
+		}
+	}
+	if got := server.Requests.Load(); got != 0 {
+		t.Errorf("the provider was sent %d of them", got)
+	}
+}
+
 func FuzzClaims(f *testing.F) {
 	f.Add(`{"a":{"b.c":[1,"x",true]},"a.b":2}`, "a.b.c")
 	f.Fuzz(func(t *testing.T, payload, path string) {
-		token := "x." + base64.RawURLEncoding.EncodeToString([]byte(payload)) + ".y"
+		token := "eyJhbGciOiJub25lIn0." + base64.RawURLEncoding.EncodeToString([]byte(payload)) + ".y"
 		c := unverified(token)
 		if value := c.value(path); value != "" && !slices.Equal(c.values(path), []string{value}) {
 			t.Errorf("%s is %q, and its values are %q", path, value, c.values(path))

@@ -39,6 +39,8 @@ type issuer struct {
 
 	mu   sync.Mutex
 	keys []jose.JSONWebKey
+	// userInfo is nil until discovery has named that endpoint.
+	userInfo *validator
 	// tried is when the last fetch ended, and failure is how.
 	tried   time.Time
 	failure error
@@ -159,6 +161,7 @@ func (i *issuer) fetch(ctx context.Context) ([]jose.JSONWebKey, error) {
 	if err := discovered.Claims(&document); err != nil {
 		return nil, err
 	}
+	i.setUserInfo(discovered.UserInfoEndpoint())
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, document.Keys, nil)
 	if err != nil {
 		return nil, err

@@ -22,32 +22,54 @@ const (
 	maxCached = 10_000
 	// maxAsking is how many requests one validation URL gets at once.
 	maxAsking = 64
+	// refusalTime is how long a text that the URL has refused is not asked about again.
+	refusalTime = 5 * time.Second
 )
 
-// validator asks a URL, and remembers for a short time the tokens that it accepts.
+// notAccepted marks the refusal of a token that a URL does not know.
+type notAccepted struct{ error }
+
+func (e notAccepted) Unwrap() error { return e.error }
+
+func isNotAccepted(err error) bool {
+	_, ok := errors.AsType[notAccepted](err)
+	return ok
+}
+
+// validator asks a URL, and remembers its answers for a short time.
 type validator struct {
 	*Provider
-	client  http.Client
-	cache   *cache.LRUExpireCache
-	flights singleflight.Group
-	asking  chan struct{}
+	client http.Client
+	// The refusals are apart, so that a flood of bad tokens pushes out no good one.
+	accepted, refused *cache.LRUExpireCache
+	flights           singleflight.Group
+	asking            chan struct{}
 }
 
 func newValidator(p *Provider, client http.Client) *validator {
 	// A redirect leads to a sign-in page, and must not take the token there.
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &validator{Provider: p, client: client, cache: cache.NewLRUExpireCache(maxCached), asking: make(chan struct{}, maxAsking)}
+	return &validator{
+		Provider: p, client: client, asking: make(chan struct{}, maxAsking),
+		accepted: cache.NewLRUExpireCache(maxCached), refused: cache.NewLRUExpireCache(maxCached),
+	}
 }
 
 func (v *validator) verify(ctx context.Context, token string) (claims, error) {
 	key := sha256.Sum256([]byte(token))
-	if found, ok := v.cache.Get(key); ok {
+	if found, ok := v.accepted.Get(key); ok {
 		return found.(claims), nil
+	}
+	if _, ok := v.refused.Get(key); ok {
+		return nil, v.refusal()
 	}
 	found, err, _ := v.flights.Do(string(key[:]), func() (any, error) {
 		found, err := v.ask(context.WithoutCancel(ctx), token)
-		if keep := v.lifetime(token); err == nil && keep > 0 {
-			v.cache.Add(key, found, keep)
+		if keep := v.lifetime(token, found); err == nil && keep > 0 {
+			v.accepted.Add(key, found, keep)
+		}
+		if isNotAccepted(err) && !isJWT(token) { // a demo login comes with each of its requests
+			v.refused.Add(key, nil, min(v.Cache, refusalTime))
 		}
 		return found, err
 	})
@@ -55,15 +77,27 @@ func (v *validator) verify(ctx context.Context, token string) (claims, error) {
 }
 
 // lifetime ends with the token's own, if that is sooner.
-func (v *validator) lifetime(token string) time.Duration {
-	if expiry, err := strconv.ParseFloat(unverified(token).value("exp"), 64); err == nil {
-		return min(v.Cache.Duration, time.Until(time.Unix(int64(expiry), 0)))
+func (v *validator) lifetime(token string, answer claims) time.Duration {
+	if expiry, err := strconv.ParseFloat(about(token, answer).value("exp"), 64); err == nil {
+		return min(v.Cache, time.Until(time.Unix(int64(expiry), 0)))
 	}
-	return v.Cache.Duration
+	return v.Cache
+}
+
+// about returns where a token's exp and aud are: in a JWT itself, and for any other in the URL's answer.
+func about(token string, answer claims) claims {
+	if isJWT(token) {
+		return unverified(token)
+	}
+	return answer
+}
+
+func (v *validator) refusal() error {
+	return notAccepted{rejected("the provider %s does not accept the token; sign in again", v.Name)}
 }
 
 func (v *validator) ask(ctx context.Context, token string) (claims, error) {
-	refused := rejected("the provider %s does not accept the token; sign in again", v.Name)
+	refused := v.refusal()
 	if !httpguts.ValidHeaderFieldValue(token) {
 		return nil, refused
 	}
@@ -101,7 +135,7 @@ func (v *validator) ask(ctx context.Context, token string) (claims, error) {
 		return nil, v.unavailable(fmt.Errorf("its answer is not a JSON object: %w", err))
 	}
 	ours := func(audience string) bool { return slices.Contains(v.Audiences, audience) }
-	if found["active"] == false || len(v.Audiences) > 0 && !slices.ContainsFunc(unverified(token).values("aud"), ours) {
+	if found["active"] == false || len(v.Audiences) > 0 && !slices.ContainsFunc(about(token, found).values("aud"), ours) {
 		return nil, refused
 	}
 	return found, nil

@@ -95,6 +95,7 @@ func (i *Issuer) validate(w http.ResponseWriter, r *http.Request) {
 func (i *Issuer) Token(subject string, claims Claims) string {
 	all := jwt.MapClaims{
 		"iss": i.URL(), "aud": Audience, "sub": subject, "email": strings.ToLower(subject) + "@example.com", "exp": time.Now().Add(time.Hour).Unix(),
+		"email_verified": true,
 	}
 	maps.Copy(all, claims)
 	i.mu.Lock()
