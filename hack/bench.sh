@@ -6,7 +6,7 @@ CGO_ENABLED=0 go build -o bin/bench ./bench
 
 dir=$(mktemp -d)
 free=127.0.0.1:0
-bin/tenon serve --data-dir "$dir/data" --pool-idle 15s --plans-config bench/plans.yaml --log-level warn \
+bin/tenon serve --data-dir "$dir/data" --pool-idle 15s --plans-config bench/plans.yaml --log-level warn --demo-logins \
 	--console-addr $free --router-addr $free --admin-addr $free --kube-addr $free >/dev/null &
 server=$!
 trap 'kill $server; wait $server; rm -rf "$dir"' EXIT

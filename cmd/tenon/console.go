@@ -37,7 +37,7 @@ func newConsoleCommand() *cobra.Command {
 
 func (f *flags) console(into *console.Config) {
 	f.identity(&into.Identity)
-	demo := f.Bool("demo-logins", false, "take any text as a login, unverified (default: only if the console listens on loopback)")
+	demo := f.Bool("demo-logins", false, "take any text as a login, unverified (default: only with serve --example, on loopback, with no provider)")
 	f.StringSliceVar(&into.DemoHosts, "demo-logins-hosts", nil, "names beside localhost under which a console on loopback takes those")
 	f.StringVar(&into.RouterURL, "router-url", "", "where the public reaches the router, for the URLs that tenants are shown")
 	f.check(func() error {

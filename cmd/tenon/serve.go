@@ -23,7 +23,7 @@ func newServeCommand() *cobra.Command {
 		if err := f.apply(); err != nil {
 			return err
 		}
-		cfg.Out = cmd.OutOrStdout()
+		cfg.Out, cfg.Console.Example = cmd.OutOrStdout(), cfg.Example
 		return serve.Run(cmd.Context(), cfg)
 	}
 	f.StringVar(&cfg.DataDir, "data-dir", ".tenon", "where all state is kept")
@@ -48,6 +48,6 @@ func newServeCommand() *cobra.Command {
 	f.queues(&cfg.Queues)
 	f.DurationVar(&cfg.ShutdownGrace, "shutdown-grace", 30*time.Second, "how long calls may go on after a signal to stop")
 	f.log(&cfg.Log)
-	f.BoolVar(&cfg.Example, "example", false, "on a first start, onboard an example tenant and call its function")
+	f.BoolVar(&cfg.Example, "example", false, "try Tenon out: run an example tenant on a first start, and take demo logins on loopback")
 	return cmd
 }

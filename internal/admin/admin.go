@@ -12,7 +12,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/refusal"
@@ -44,6 +43,8 @@ type Server struct {
 	Plans   *tenant.Plans
 	Tokens  Tokens
 	Metrics prometheus.Gatherer
+	// MetricsToken, unless blank, may read all the metrics and do nothing else.
+	MetricsToken string
 	// Ready returns why the process should get no traffic, or nil.
 	Ready func() error
 }
@@ -69,7 +70,7 @@ func NewRegistry() *prometheus.Registry {
 func (s *Server) Register(mux *http.ServeMux) {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", s.ready)
-	mux.Handle("GET /metrics", promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{}))
+	mux.Handle("GET /metrics", s.metricsHandler())
 	for pattern, handler := range map[string]http.HandlerFunc{
 		"GET /plans":                s.plans,
 		"GET /tenants":              s.list,
@@ -94,15 +95,18 @@ func (s *Server) Add(mux *http.ServeMux, routes Routes) {
 	}
 }
 
-// OperatorOnly wants the operator's token: as a bearer token, or as the password
-// of basic authentication, which is all that a URL can carry.
+// tokenOf returns a bearer token, or the password of basic authentication, which is all that a URL can carry.
+func tokenOf(r *http.Request) string {
+	if _, password, ok := r.BasicAuth(); ok {
+		return password
+	}
+	return auth.Bearer(r.Header.Get("Authorization"))
+}
+
+// OperatorOnly wants the operator's token.
 func (s *Server) OperatorOnly(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, token, ok := r.BasicAuth()
-		if !ok {
-			token = auth.Bearer(r.Header.Get("Authorization"))
-		}
-		if !s.Tokens.Check(token).Operator {
+		if !s.Tokens.Check(tokenOf(r)).Operator {
 			refusal.New(http.StatusUnauthorized, "send the operator's token, $TENON_ADMIN_TOKEN, as Authorization: Bearer").Write(w)
 			return
 		}

@@ -24,6 +24,8 @@ const (
 	CookiePrefix = Prefix
 	// OperatorPrefix starts the operator's token.
 	OperatorPrefix = Prefix + "operator_"
+	// MetricsPrefix starts the token that can only read metrics.
+	MetricsPrefix = Prefix + "metrics_"
 	// KeyPrefix starts an API key.
 	KeyPrefix    = Prefix + "key_"
 	tenantPrefix = Prefix + "tenant_"

@@ -28,6 +28,7 @@ func (s *server) announce(ctx context.Context, r *roles) error {
 		{Name: "TENON_ROUTER_URL", Value: urlOf(l.router)},
 		{Name: "TENON_ADMIN_URL", Value: urlOf(l.admin)},
 		{Name: "TENON_ADMIN_TOKEN", Value: s.token},
+		{Name: "TENON_METRICS_TOKEN", Value: s.metricsToken},
 		{Name: "FISSION_ROUTER_URL", Value: urlOf(l.router)},
 		{Name: "FISSION_STORAGESVC_URL", Value: storageURL.String()},
 		{Name: "FISSION_AUTH_TOKEN", Value: s.token},
@@ -54,10 +55,15 @@ func (s *server) announce(ctx context.Context, r *roles) error {
 func (s *server) nextSteps(envFile string) string {
 	tenon := shell.Word(os.Args[0])
 	login := tenon + " login --url " + urlOf(s.listeners.console)
-	if s.cfg.Console.Demo(s.listeners.console.Addr()) {
+	notice := ""
+	switch {
+	case s.cfg.Console.Demo(s.listeners.console.Addr()):
 		login += " --token my-demo-login"
+		notice = "Demo logins are on: whoever reaches the console, also through a proxy, can run code.\n\n"
+	case len(s.cfg.Console.Identity.Providers) == 0:
+		notice = "Nobody can sign up yet. Start with --identity-config, or to try Tenon out, with --demo-logins.\n\n"
 	}
-	return `To write a first function, open ` + urlOf(s.listeners.console) + ` in a browser.
+	return notice + `To write a first function, open ` + urlOf(s.listeners.console) + ` in a browser.
 
 To deploy one from another terminal:
 

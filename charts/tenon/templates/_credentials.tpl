@@ -23,7 +23,8 @@ the very data that goes into the Secrets.
 {{- $old := (lookup "v1" "Secret" .Release.Namespace "tenon-credentials").data | default dict }}
 {{- $token := get $old "admin-token" | default (print "tenon_operator_" (randAlphaNum 40) | b64enc) }}
 {{- $key := get $old "key" | default (randAlphaNum 48 | b64enc) }}
-{{- $_ := set .secrets "tenon-credentials" (dict "admin-token" $token "key" $key) }}
+{{- $metrics := get $old "metrics-token" | default (print "tenon_metrics_" (randAlphaNum 40) | b64enc) }}
+{{- $_ := set .secrets "tenon-credentials" (dict "admin-token" $token "key" $key "metrics-token" $metrics) }}
 {{- end }}
 
 {{/* A role's certificate is issued again if it is missing, or if the CA is not the one that signed it. */}}
@@ -53,13 +54,28 @@ the very data that goes into the Secrets.
 {{ .Values.credentials.existingSecret | default "tenon-credentials" }}
 {{- end }}
 
+{{/*
+Is "true" if the Secret of tokens has the key metrics-token. An operator's own Secret may lack it, and a pod that
+mounts a missing key never starts. So it counts only if the cluster shows it, or if the ServiceMonitor needs it.
+*/}}
+{{- define "tenon.hasMetricsToken" -}}
+{{- $name := .Values.credentials.existingSecret }}
+{{- if $name }}
+  {{- $data := (lookup "v1" "Secret" .Release.Namespace $name).data | default dict }}
+  {{- if and $data .Values.serviceMonitor.enabled (not (hasKey $data "metrics-token")) }}
+    {{- fail (printf "the ServiceMonitor needs the key metrics-token in the Secret %s: tenon_metrics_ and 32 or more random letters" $name) }}
+  {{- end }}
+  {{- if or .Values.serviceMonitor.enabled (hasKey $data "metrics-token") }}true{{ end }}
+{{- else }}true{{ end }}
+{{- end }}
+
 {{/* What a role finds in /var/run/tenon, as YAML: the keys of each Secret. Takes root and role. */}}
 {{- define "tenon.credentialFiles" -}}
 secrets:
   - name: {{ get .root.Values.credentials.existingTLSSecrets .role | default (printf "tenon-%s-tls" .role) | quote }}
     files: [ca.crt, tls.crt, tls.key]
   - name: {{ include "tenon.tokenSecret" .root | quote }}
-    files: [admin-token{{ if has .role (list "controller" "router") }}, key{{ end }}]
+    files: [admin-token{{ if has .role (list "controller" "router") }}, key{{ end }}{{ if include "tenon.hasMetricsToken" .root }}, metrics-token{{ end }}]
 {{- end }}
 
 {{/* Changes when one of those files does: a role reads them at start only. Takes root and role. */}}

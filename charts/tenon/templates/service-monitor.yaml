@@ -32,5 +32,9 @@ spec:
   endpoints:
     - port: admin
       path: /metrics
+      # Without a token, the series that name tenants and functions are left out.
+      authorization:
+        type: Bearer
+        credentials: {name: {{ include "tenon.tokenSecret" . | quote }}, key: metrics-token}
       interval: {{ .Values.serviceMonitor.interval }}
 {{- end }}
