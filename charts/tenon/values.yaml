@@ -208,7 +208,7 @@ podSecurityContext:
 # The chart makes what is not named here, and reads it back from the cluster on an upgrade.
 # `helm template` and Argo CD cannot read it back, so with them name all five Secrets.
 credentials:
-  # With the keys admin-token and key.
+  # With the keys admin-token and key, and for the ServiceMonitor metrics-token.
   existingSecret: ""
   # All four or none, each with ca.crt, tls.crt and tls.key.
   existingTLSSecrets:

@@ -5,6 +5,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/tenon-faas/tenon/internal/yamlfile"
 )
 
 // maxEntries bounds a list.
@@ -33,12 +35,12 @@ func (p *Plan) lists() map[string]list {
 
 func (l list) read(name string, node *yaml.Node) error {
 	if node.Kind != yaml.SequenceNode || len(node.Content) > maxEntries {
-		return problem(node, "%s must list up to %d entries, as [a, b]; [] is none", name, maxEntries)
+		return yamlfile.Problem(node, "%s must list up to %d entries, as [a, b]; [] is none", name, maxEntries)
 	}
 	entries := make([]string, len(node.Content))
 	for i, item := range node.Content {
-		if entries[i] = strings.TrimSpace(resolved(item).Value); !l.valid(entries[i]) {
-			return problem(item, "%s has %.80q; write %s", name, entries[i], l.wanted)
+		if entries[i] = strings.TrimSpace(yamlfile.Resolved(item).Value); !l.valid(entries[i]) {
+			return yamlfile.Problem(item, "%s has %.80q; write %s", name, entries[i], l.wanted)
 		}
 	}
 	*l.into = entries

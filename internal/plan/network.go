@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/tenon-faas/tenon/internal/yamlfile"
 )
 
 // maxRules bounds the rules of a plan, and the ports of a rule.
@@ -13,11 +15,11 @@ const maxRules = 100
 
 func readNetwork(node *yaml.Node) ([]Rule, error) {
 	if node.Kind != yaml.SequenceNode || len(node.Content) > maxRules {
-		return nil, problem(node, "network must list up to %d rules, such as [{to: internet, ports: [443]}]; [] reaches nothing", maxRules)
+		return nil, yamlfile.Problem(node, "network must list up to %d rules, such as [{to: internet, ports: [443]}]; [] reaches nothing", maxRules)
 	}
 	rules := make([]Rule, len(node.Content))
 	for i, item := range node.Content {
-		if err := rules[i].read(resolved(item)); err != nil {
+		if err := rules[i].read(yamlfile.Resolved(item)); err != nil {
 			return nil, err
 		}
 	}
@@ -28,17 +30,17 @@ func (r *Rule) read(node *yaml.Node) error {
 	if node.Kind == yaml.ScalarNode {
 		return r.readTarget(node)
 	}
-	err := each(node, "a rule", func(key, value *yaml.Node) error {
+	err := yamlfile.Each(node, "a rule", func(key, value *yaml.Node) error {
 		switch key.Value {
 		case "to":
 			return r.readTarget(value)
 		case "ports":
 			return r.readPorts(value)
 		}
-		return problem(key, "%.80q is no part of a rule; use to and ports", key.Value)
+		return yamlfile.Problem(key, "%.80q is no part of a rule; use to and ports", key.Value)
 	})
 	if err == nil && r.Zone == "" && !r.Range.IsValid() {
-		return problem(node, "the rule does not say where to; add to: with %s, %s or a range", Internet, Private)
+		return yamlfile.Problem(node, "the rule does not say where to; add to: with %s, %s or a range", Internet, Private)
 	}
 	return err
 }
@@ -53,7 +55,7 @@ func (r *Rule) readTarget(node *yaml.Node) error {
 		prefix, err = addr.Prefix(addr.BitLen())
 	}
 	if err != nil || prefix.Addr().Is4In6() {
-		return problem(node, "%.80q is no destination; write %s, %s, an address or a range such as 10.1.0.0/16", node.Value, Internet, Private)
+		return yamlfile.Problem(node, "%.80q is no destination; write %s, %s, an address or a range such as 10.1.0.0/16", node.Value, Internet, Private)
 	}
 	r.Range = prefix.Masked()
 	return nil
@@ -65,12 +67,12 @@ func (r *Rule) readPorts(node *yaml.Node) error {
 		items = []*yaml.Node{node}
 	}
 	if len(items) == 0 || len(items) > maxRules {
-		return problem(node, "ports must list 1 to %d; leave it out for all", maxRules)
+		return yamlfile.Problem(node, "ports must list 1 to %d; leave it out for all", maxRules)
 	}
 	for _, item := range items {
-		ports, ok := parsePorts(resolved(item).Value)
+		ports, ok := parsePorts(yamlfile.Resolved(item).Value)
 		if !ok {
-			return problem(item, "%.80q is no port; write one from 1 to 65535, or a range such as 8000-8100", item.Value)
+			return yamlfile.Problem(item, "%.80q is no port; write one from 1 to 65535, or a range such as 8000-8100", item.Value)
 		}
 		r.Ports = append(r.Ports, ports)
 	}

@@ -1,9 +1,7 @@
 package plan
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -12,6 +10,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/tenon-faas/tenon/internal/yamlfile"
 )
 
 // MaxFile is the size of the largest file of plans.
@@ -25,13 +25,13 @@ func Parse(data []byte, base Set) (Set, error) {
 	}
 	p := parser{base: base, nodes: map[string]*yaml.Node{}, done: Set{}}
 	var names []string
-	err = each(root, "the file", func(key, plans *yaml.Node) error {
+	err = yamlfile.Each(root, "the file", func(key, plans *yaml.Node) error {
 		if key.Value != "plans" {
-			return problem(key, "%.80q is no setting; the file has only plans", key.Value)
+			return yamlfile.Problem(key, "%.80q is no setting; the file has only plans", key.Value)
 		}
-		return each(plans, "plans", func(name, settings *yaml.Node) error {
+		return yamlfile.Each(plans, "plans", func(name, settings *yaml.Node) error {
 			if name.Value == "" || len(validation.IsValidLabelValue(name.Value)) > 0 {
-				return problem(name, "%.80q cannot be a label's value; name a plan with up to 63 letters, digits and hyphens", name.Value)
+				return yamlfile.Problem(name, "%.80q cannot be a label's value; name a plan with up to 63 letters, digits and hyphens", name.Value)
 			}
 			names, p.nodes[name.Value] = append(names, name.Value), settings
 			return nil
@@ -49,7 +49,7 @@ func Parse(data []byte, base Set) (Set, error) {
 	maps.Copy(all, p.done)
 	for _, name := range names {
 		if all[name].Instances.Standby && Narrows(all[Standard], all[name]) {
-			return nil, problem(p.nodes[name], "in the plan %s, %s is true, but a standby instance has the network of %s, which reaches more; set it to false", name, standbyField, Standard)
+			return nil, yamlfile.Problem(p.nodes[name], "in the plan %s, %s is true, but a standby instance has the network of %s, which reaches more; set it to false", name, standbyField, Standard)
 		}
 	}
 	return all, nil
@@ -59,58 +59,12 @@ func document(data []byte) (*yaml.Node, error) {
 	if len(data) > MaxFile {
 		return nil, errors.New("line 1: the file is over the limit of 512 KiB")
 	}
-	var root *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var next yaml.Node
-		switch err := decoder.Decode(&next); {
-		case errors.Is(err, io.EOF) && root == nil:
-			// An editor that saves in place leaves the file so for a moment.
-			return nil, errors.New("line 1: the file is empty; for the built-in plans alone, write plans: {}")
-		case errors.Is(err, io.EOF):
-			return root, nil
-		case err != nil:
-			text := strings.TrimPrefix(err.Error(), "yaml: ")
-			if !strings.HasPrefix(text, "line ") {
-				text = "line 1: " + text
-			}
-			return nil, errors.New(text)
-		case next.Content[0].Tag == "!!null":
-		case root != nil:
-			return nil, problem(next.Content[0], "a second document starts; put all plans in one")
-		default:
-			root = next.Content[0]
-		}
+	root, err := yamlfile.Document(data)
+	if err == nil && root == nil {
+		// An editor that saves in place leaves the file so for a moment.
+		return nil, errors.New("line 1: the file is empty; for the built-in plans alone, write plans: {}")
 	}
-}
-
-func problem(at *yaml.Node, format string, args ...any) error {
-	return fmt.Errorf("line %d: %s", at.Line, fmt.Sprintf(format, args...))
-}
-
-func resolved(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
-}
-
-// each visits a mapping's entries. A null has none.
-func each(node *yaml.Node, what string, visit func(key, value *yaml.Node) error) error {
-	if node.Kind != yaml.MappingNode && node.Tag != "!!null" {
-		return problem(node, "%s must hold lines of name: value", what)
-	}
-	seen := map[string]int{}
-	for pair := range slices.Chunk(node.Content, 2) {
-		key := pair[0]
-		if line, twice := seen[key.Value]; twice {
-			return problem(key, "%.80q is on line %d already; keep one", key.Value, line)
-		}
-		seen[key.Value] = key.Line
-		if err := visit(key, resolved(pair[1])); err != nil {
-			return err
-		}
-	}
-	return nil
+	return root, err
 }
 
 type parser struct {
@@ -147,7 +101,7 @@ func (p *parser) plan(name string, heirs []string) (*Plan, error) {
 		plan.Calls.Burst = parent.Calls.Burst
 	}
 	if err := plan.check(); err != nil {
-		return nil, problem(node, "in the plan %s, %v", name, err)
+		return nil, yamlfile.Problem(node, "in the plan %s, %v", name, err)
 	}
 	p.done[name] = plan
 	return plan, nil
@@ -157,7 +111,7 @@ func (p *parser) plan(name string, heirs []string) (*Plan, error) {
 func (p *parser) parent(name string, heirs []string) (*Plan, error) {
 	node, parent := p.nodes[name], Standard
 	from := node
-	err := each(node, "the plan "+name, func(key, value *yaml.Node) error {
+	err := yamlfile.Each(node, "the plan "+name, func(key, value *yaml.Node) error {
 		if key.Value == "from" {
 			from, parent = value, value.Value
 		}
@@ -169,18 +123,18 @@ func (p *parser) parent(name string, heirs []string) (*Plan, error) {
 	case p.base[name] != nil && (from == node || parent == name):
 		return p.base[name], nil
 	case slices.Contains(heirs, parent):
-		return nil, problem(from, "the plans %s start from each other; take one from out", strings.Join(heirs, ", "))
+		return nil, yamlfile.Problem(from, "the plans %s start from each other; take one from out", strings.Join(heirs, ", "))
 	case p.nodes[parent] != nil:
 		return p.plan(parent, heirs)
 	case p.base[parent] == nil:
-		return nil, problem(from, "there is no plan %.80q to start from; name %s, %s or one in this file", parent, Standard, Team)
+		return nil, yamlfile.Problem(from, "there is no plan %.80q to start from; name %s, %s or one in this file", parent, Standard, Team)
 	}
 	return p.base[parent], nil
 }
 
 // read sets the fields of one section, whose names start with prefix.
 func (p *Plan) read(node *yaml.Node, prefix string, fields map[string]field) error {
-	return each(node, strings.TrimSuffix(prefix, "."), func(key, value *yaml.Node) (err error) {
+	return yamlfile.Each(node, strings.TrimSuffix(prefix, "."), func(key, value *yaml.Node) (err error) {
 		name := prefix + key.Value
 		switch set, list := fields[name], p.lists()[name]; {
 		case name == "from":
@@ -190,12 +144,12 @@ func (p *Plan) read(node *yaml.Node, prefix string, fields map[string]field) err
 			return list.read(name, value)
 		case set != nil:
 			if err := set(strings.TrimSpace(value.Value)); err != nil {
-				return problem(key, "%s is %.80q; %v", name, value.Value, err)
+				return yamlfile.Problem(key, "%s is %.80q; %v", name, value.Value, err)
 			}
 		case len(p.namesUnder(name+".")) > 0:
 			return p.read(value, name+".", fields)
 		default:
-			return problem(key, "%.80q is no setting; use one of: %s", name, strings.Join(p.namesUnder(prefix), ", "))
+			return yamlfile.Problem(key, "%.80q is no setting; use one of: %s", name, strings.Join(p.namesUnder(prefix), ", "))
 		}
 		return err
 	})

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/tenon-faas/tenon/internal/account"
 	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/async"
 	"github.com/tenon-faas/tenon/internal/audit"
@@ -101,6 +102,7 @@ func (c *Console) run(ctx context.Context) error {
 		return err
 	}
 	server := c.newServer(p, listener.Addr(), cluster, streams, trail)
+	server.Accounts.History = account.NewHistory(streams, cluster.Namespaces, c.Log)
 	var door door
 	stopServing := lifecycle.Clients{Max: maxClients, Timeout: clientTimeout}.Serve(listener, door.before(c.newSite(p, listener.Addr(), server, streams)), c.Log)
 	defer stopWithin(0, stopServing)
@@ -110,7 +112,7 @@ func (c *Console) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer lifecycle.Start(ctx, tenants.Run)()
+	defer lifecycle.Start(ctx, tenants.Run, server.Accounts.History.Run)()
 	door.keepOpen(ctx, p, c.ShutdownDelay)
 	server.EndStreams()
 	stopWithin(c.ShutdownGrace, stopServing)

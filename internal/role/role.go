@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net"
 	"net/http"
@@ -30,7 +31,8 @@ const minSecret = 32
 // Common is what every role is given.
 type Common struct {
 	AdminAddr string
-	// CredentialsDir holds ca.crt, tls.crt, tls.key, admin-token and, for the controller and router, key.
+	// CredentialsDir holds ca.crt, tls.crt, tls.key, admin-token, perhaps metrics-token and,
+	// for the controller and router, key.
 	CredentialsDir string
 	// Namespace and Pod are the role's own.
 	Namespace, Pod string
@@ -42,9 +44,11 @@ type process struct {
 	*Common
 	identity   *pki.Identity
 	key, token string
-	tokens     *auth.Tokens
-	metrics    *prometheus.Registry
-	ready      readiness
+	// metricsToken is blank if the operator's own Secret has none.
+	metricsToken string
+	tokens       *auth.Tokens
+	metrics      *prometheus.Registry
+	ready        readiness
 	// plans is nil in a role that needs none.
 	plans *planMaps
 }
@@ -54,7 +58,12 @@ func (c *Common) open(role pki.Role) (*process, error) {
 	p.ready.waitFor("starting")
 	identity, err := pki.Load(c.CredentialsDir, role)
 	token, tokenErr := c.secret("admin-token", auth.OperatorPrefix)
-	if err = errors.Join(err, tokenErr); err == nil && (role == pki.Controller || role == pki.Router) {
+	metricsToken, metricsErr := c.secret("metrics-token", auth.MetricsPrefix)
+	if errors.Is(metricsErr, fs.ErrNotExist) {
+		metricsErr = nil
+	}
+	p.metricsToken = metricsToken
+	if err = errors.Join(err, tokenErr, metricsErr); err == nil && (role == pki.Controller || role == pki.Router) {
 		p.key, err = c.secret("key", "")
 	}
 	if err != nil {
@@ -108,6 +117,7 @@ func (p *process) serveRoles(address string, handler http.Handler, clients ...pk
 // serveAdmin answers on the admin listener until stop. tenants may be nil; more adds routes.
 func (p *process) serveAdmin(tenants admin.Tenants, more func(*http.ServeMux, *admin.Server)) (stop func(), err error) {
 	status := &admin.Server{Tenants: tenants, Tokens: p.tokens, Metrics: p.metrics, Ready: p.ready.check}
+	status.MetricsToken = p.metricsToken
 	if p.plans != nil {
 		status.Plans = p.plans.plans
 	}

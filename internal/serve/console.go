@@ -24,6 +24,7 @@ func (s *server) wireConsole(r *roles) {
 	opts.Scratch, opts.Metrics = s.dir.Scratch(), r.metrics
 	opts.Instances, opts.LogRetention, opts.Proxies = r.executor, s.cfg.Logs.Retention, s.cfg.Router.Proxies
 	opts.Usage, opts.Audit, opts.Calls = r.usage, r.trail, r.calls
+	opts.Accounts.History = r.owners
 	r.console = console.New(opts)
 }
 
@@ -42,6 +43,7 @@ func (s *server) adminHandler(r *roles) http.Handler {
 		}
 		return nil
 	}}
+	status.MetricsToken = s.metricsToken
 	mux := http.NewServeMux()
 	status.Register(mux)
 	status.Add(mux, r.operatorRoutes)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/tenon-faas/tenon/internal/account"
 	"github.com/tenon-faas/tenon/internal/admin"
 	"github.com/tenon-faas/tenon/internal/async"
 	"github.com/tenon-faas/tenon/internal/audit"
@@ -46,6 +47,7 @@ type roles struct {
 	billing  *billing.Service
 	trail    *audit.Trail
 	calls    *async.Store
+	owners   *account.History
 
 	policies *egress.Policies
 	fetcher  *code.Fetcher

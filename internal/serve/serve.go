@@ -12,7 +12,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/tenon-faas/tenon/internal/admin"
-	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/datadir"
 	"github.com/tenon-faas/tenon/internal/embedded"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
@@ -30,6 +29,9 @@ type server struct {
 	api       *embedded.Server
 	tracer    trace.Tracer
 	ready     atomic.Bool
+
+	// metricsToken can only read metrics.
+	metricsToken string
 }
 
 // Run serves until ctx ends, and then shuts down in order: callers drain,
@@ -85,7 +87,7 @@ func isSystemDir(dir string) bool {
 }
 
 func (s *server) startAPI(ctx context.Context) (err error) {
-	if s.token, err = s.dir.Secret("admin-token", auth.OperatorPrefix); err != nil {
+	if err := s.loadTokens(); err != nil {
 		return err
 	}
 	opts := embedded.Options{EtcdDir: s.dir.Path("etcd"), SocketDir: s.dir.Sockets, Listener: s.listeners.kube, Token: s.token, Plans: s.cfg.Policy.Plans, Log: s.cfg.Log}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/account"
 	"github.com/tenon-faas/tenon/internal/async"
 	"github.com/tenon-faas/tenon/internal/audit"
 	"github.com/tenon-faas/tenon/internal/billing"
@@ -45,6 +46,8 @@ func (s *server) wireStreams(r *roles) error {
 	r.billing = billing.New(billing.Options{Settings: cfg.Billing, Streams: streams, Cluster: r.cluster, Plans: plans, Metrics: r.metrics, Log: cfg.Log})
 	r.trail = audit.New(streams, r.metrics, cfg.Log)
 	r.calls = async.NewStore(streams, plans, r.metrics, cfg.Log)
+	r.owners = account.NewHistory(streams, r.cluster.Namespaces, cfg.Log)
+	r.background = append(r.background, r.owners.Run)
 
 	r.operatorRoutes[usage.Route], r.operatorRoutes[audit.Route] = r.usage, r.trail
 	r.background = append(r.background, r.logs.Run, r.trail.Trim, r.meter.Run, r.billing.Run)

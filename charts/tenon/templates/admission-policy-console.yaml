@@ -7,6 +7,7 @@
         object.metadata.name.matches('^fission-[0-9a-f]{16}$') &&
         object.metadata.?labels[?'managed-by'].orValue('') == 'fission-console' &&
         object.metadata.labels.all(name, name in ['managed-by', 'fission.io/managed', 'kubernetes.io/metadata.name'] ||
+        name == 'tenon.dev/suspended' && object.metadata.labels[name] == 'true' ||
         name == 'pod-security.kubernetes.io/enforce' && object.metadata.labels[name] == 'restricted') &&
         object.metadata.?annotations.orValue({}).all(name, name.startsWith('tenon.dev/owner-')) ||
         !object.metadata.name.matches('^(kube|fission)-') && size(object.metadata.?annotations.orValue({})) == 0 &&
