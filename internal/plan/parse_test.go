@@ -150,7 +150,7 @@ func TestVariablesSetStandard(t *testing.T) {
 		"QUOTA_REQ_CPU": "500m", "QUOTA_LIM_CPU": "6", "QUOTA_REQ_MEM": "7Mi", "QUOTA_LIM_MEM": "8Gi",
 	}
 	testenv.Must(t, set.ReadVariables(func(name string) string { return variables[name] }))
-	want := plan.Quotas{Functions: 1, Packages: 2, HTTPTriggers: 3, TimeTriggers: 100, Pods: 4, RequestsCPU: 500, LimitsCPU: 6000, RequestsMemory: 7 << 20, LimitsMemory: 8 << 30}
+	want := plan.Quotas{Functions: 1, Packages: 2, HTTPTriggers: 3, TimeTriggers: 100, Storage: 1 << 30, Pods: 4, RequestsCPU: 500, LimitsCPU: 6000, RequestsMemory: 7 << 20, LimitsMemory: 8 << 30}
 	if got := set[plan.Standard].Quotas; got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
