@@ -63,6 +63,18 @@ func (sp *space) placeIngress(trigger, host, service string, labels map[string]s
 	return made
 }
 
+func TestClusterIngressesLeaveOtherApplicationsAlone(t *testing.T) {
+	t.Parallel()
+	sp, wiki, host := shared(t).tenant(t), shared(t).namespace(t, unique("wiki")), unique("wiki")+".example"
+	theirs := &networkingv1.Ingress{ObjectMeta: wiki.meta("wiki"), Spec: networkingv1.IngressSpec{Rules: []networkingv1.IngressRule{{Host: host}}}}
+	wiki.create(theirs)
+	sp.askIngress("shop", fissionv1.IngressConfig{Host: host, Path: "/login"})
+	sp.awaitEvent("IngressNotMade", "another application's")
+	sp.awaitNoIngress("shop")
+	wiki.delete(theirs)
+	sp.awaitIngress(`"host":"` + host)
+}
+
 func TestClusterIngresses(t *testing.T) {
 	t.Parallel()
 	sp, rival, host := shared(t).tenant(t), shared(t).tenant(t), unique("shop")+".example"

@@ -26,7 +26,8 @@ import (
 // Options configure a Controller.
 type Options struct {
 	Cluster *kube.Cluster
-	// Ingresses are all those in Namespace. It is nil where the API has none, and then no other option but Log is needed.
+	// Ingresses are all those of the cluster. Tenon's own are in Namespace.
+	// It is nil where the API has none, and then no other option but Log is needed.
 	Ingresses *kube.Store[*networkingv1.Ingress]
 	Namespace string
 	Claims    Claims
@@ -60,7 +61,11 @@ func New(opts Options) *Controller {
 		}
 	})
 	if opts.Ingresses != nil {
-		opts.Ingresses.OnChange(func(string, string) { c.wake() })
+		opts.Ingresses.OnChange(func(namespace, _ string) {
+			if namespace == opts.Namespace || c.busy.Load() {
+				c.wake()
+			}
+		})
 		opts.Plans.OnChange(c.wake)
 	}
 	return c
@@ -121,7 +126,7 @@ func (c *Controller) decide(context.Context, struct{}) error {
 	c.requests.Store(&requests)
 	c.busy.Store(len(requests) > 0)
 	for _, ingress := range c.ingresses() {
-		if key, own := triggerOf(ingress); own {
+		if key, own := triggerOf(ingress); own && ingress.Namespace == c.opts.Namespace {
 			keys[key] = true
 		}
 	}
@@ -179,7 +184,11 @@ func (c *Controller) operatorHosts() operatorHosts {
 		hosts.reserved[strings.ToLower(c.opts.ConsoleHost)] = true
 	}
 	for _, ingress := range c.ingresses() {
-		if _, own := triggerOf(ingress); !own {
+		_, own := triggerOf(ingress)
+		switch {
+		case ingress.Namespace != c.opts.Namespace:
+			hosts.learnForeign(ingress)
+		case !own:
 			hosts.learn(ingress)
 		}
 	}

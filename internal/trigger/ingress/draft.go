@@ -98,9 +98,16 @@ func (d *draft) place(namespace string, terms Terms) error {
 		d.host, d.notes = own, append(d.notes, "The tenant's plan allows no Ingress for every host, so it has the tenant's own.")
 	case len(terms.hosts.reserved)+len(terms.hosts.guarded) > 0: // some ingress controllers put a longer path before a matching host
 		d.host, d.notes = own, append(d.notes, "An Ingress for every host could take requests for the operator's, so it has the tenant's own; name a host in ingressconfig.")
+	case terms.hosts.anyHeldOutside(namespace):
+		d.host, d.notes = own, append(d.notes, "An Ingress for every host could take requests for another application's, so it has the tenant's own; name a host in ingressconfig.")
 	default:
 		d.shared = true
 		return nil
+	}
+	_, functionLike := route.NamespaceOfLabel(namespace)
+	taken := terms.hosts.heldOutside(namespace, d.host)
+	if d.host != own && !terms.hosts.routed[d.host] { // else the operator has already taken it from the wildcard
+		taken = taken || terms.hosts.heldOutside(namespace, wildcardOf(d.host))
 	}
 	switch named := slices.Contains(allowed, d.host); {
 	case len(validation.IsDNS1123Subdomain(d.host)) > 0:
@@ -109,6 +116,10 @@ func (d *draft) place(namespace string, terms Terms) error {
 		return fmt.Errorf("the host %s is the operator's; choose another", d.host)
 	case terms.hosts.guarded.covers(d.host):
 		return fmt.Errorf("the operator's Ingress serves %s, and keeps some callers out, whom another would let in", d.host)
+	case d.host == own && functionLike:
+		return fmt.Errorf("the host %s has the form of a console function's; choose another", d.host)
+	case !named && taken:
+		return fmt.Errorf("the host %s is another application's; choose another, or ask the operator to name it in the plan's ingress.hosts", d.host)
 	case d.host == own:
 		d.own = true
 	case strings.HasSuffix(d.host, "."+terms.Domain):

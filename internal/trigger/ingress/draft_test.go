@@ -121,6 +121,36 @@ func TestTheOperatorsHosts(t *testing.T) {
 	}
 }
 
+func TestAnotherApplicationsHostIsRefused(t *testing.T) {
+	terms := termsOf(plan.Ingress{Hosts: []string{"*", "named.test"}})
+	terms.hosts = newOperatorHosts()
+	learn := func(namespace, host string, labels map[string]string, certified ...string) {
+		terms.hosts.learnForeign(&networkingv1.Ingress{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Labels: labels},
+			Spec:       networkingv1.IngressSpec{Rules: []networkingv1.IngressRule{{Host: host}}, TLS: []networkingv1.IngressTLS{{Hosts: certified}}},
+		})
+	}
+	learn("acme", "mine.test", nil)
+	learn("fission", "left.test", map[string]string{namespaceLabel: "acme"})
+	learn("fallback", "", nil)
+	expect(t, at("*", "/a"), terms, "host= ")
+
+	expect(t, at("shop-fn0123456789abcdef.fn.test", "/a"), terms, "refused", "only the host acme.fn.test")
+
+	learn("wiki", "wiki.test", nil, "www.wiki.test", "*.test")
+	learn("wiki", "named.test", nil)
+	learn("previews", "*.previews.test", nil)
+	learn("previews", "*.fn.test", nil)
+	learn("other-tenon", "theirs.test", map[string]string{namespaceLabel: "acme", TenantLabel: "acme"})
+	for _, host := range []string{"wiki.test", "www.wiki.test", "a.previews.test", "theirs.test"} {
+		expect(t, at(host, "/a"), terms, "refused", "another application's")
+	}
+	for _, host := range []string{"mine.test", "left.test", "named.test", "free.test", "acme.fn.test"} {
+		expect(t, at(host, "/a"), terms, "host="+host+" ")
+	}
+	expect(t, at("*", "/a"), terms, "host=acme.fn.test ", "another application's")
+}
+
 func TestPaths(t *testing.T) {
 	expect(t, spec{RelativeURL: "/users/{id}/cart"}, anyHost(), "path=/users/ ")
 	expect(t, spec{RelativeURL: "/v{n:[0-9]+}", IngressConfig: config{Host: "*", Path: "/v{n:[0-9]+}"}}, anyHost(), "path=/ ")

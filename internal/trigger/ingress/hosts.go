@@ -15,10 +15,12 @@ type operatorHosts struct {
 	guarded hostSet
 	// routed have an Ingress to the router, and named are in some plan. Tenants share both kinds.
 	routed, named hostSet
+	// foreign holds, for each host of an Ingress outside Tenon's namespace, the namespaces that have one.
+	foreign map[string][]string
 }
 
 func newOperatorHosts() operatorHosts {
-	return operatorHosts{hostSet{}, hostSet{}, hostSet{}, hostSet{}}
+	return operatorHosts{hostSet{}, hostSet{}, hostSet{}, hostSet{}, map[string][]string{}}
 }
 
 type hostSet map[string]bool
@@ -51,4 +53,40 @@ func (h operatorHosts) learn(ingress *networkingv1.Ingress) {
 			}
 		}
 	}
+}
+
+// learnForeign takes in an Ingress of another namespace. One that Fission has left stands for a trigger,
+// whose host is contested like any other.
+func (h operatorHosts) learnForeign(ingress *networkingv1.Ingress) {
+	if ingress.Labels[namespaceLabel] != "" && ingress.Labels[TenantLabel] == "" {
+		return
+	}
+	var hosts []string
+	for _, rule := range ingress.Spec.Rules {
+		hosts = append(hosts, rule.Host)
+	}
+	for _, tls := range ingress.Spec.TLS {
+		// A wildcard certificate serves many applications, and claims none of their hosts.
+		hosts = append(hosts, slices.DeleteFunc(slices.Clone(tls.Hosts), func(host string) bool { return strings.HasPrefix(host, "*") })...)
+	}
+	for _, host := range hosts {
+		if host != "" && !slices.Contains(h.foreign[host], ingress.Namespace) {
+			h.foreign[host] = append(h.foreign[host], ingress.Namespace)
+		}
+	}
+}
+
+// heldOutside reports whether an application outside the namespace has the host, or the wildcard, as it is written.
+func (h operatorHosts) heldOutside(namespace, host string) bool {
+	return slices.ContainsFunc(h.foreign[host], func(holder string) bool { return holder != namespace })
+}
+
+// anyHeldOutside reports whether one has any host.
+func (h operatorHosts) anyHeldOutside(namespace string) bool {
+	for host := range h.foreign {
+		if h.heldOutside(namespace, host) {
+			return true
+		}
+	}
+	return false
 }
