@@ -35,7 +35,7 @@ func (c Clients) Serve(l net.Listener, handler http.Handler, log *slog.Logger) (
 		return context.WithValue(ctx, clientKey{}, conn)
 	}
 	server.ConnState = func(conn net.Conn, state http.ConnState) {
-		conn.(*client).wait(state == http.StateNew || state == http.StateIdle)
+		conn.(*client).enter(state)
 	}
 	stopSweeping, serving := Start(context.Background(), public.sweep), edge.Serve(public, server)
 	return func(ctx context.Context) {
@@ -61,6 +61,8 @@ type publicListener struct {
 	Clients
 	// clock counts the sweeps and the new connections, which spares each request a look at the time.
 	clock atomic.Int64
+	// added is the sum of the sizes of all large requests so far.
+	added atomic.Int64
 
 	mu    sync.Mutex
 	conns map[*client]struct{}
@@ -75,6 +77,7 @@ func (l *publicListener) Accept() (net.Conn, error) {
 			return nil, err
 		}
 		if c := (&client{Conn: socket.Direct(conn), listener: l}); l.admit(c) {
+			limitUnsent(conn)
 			return c, nil
 		}
 		_ = conn.Close()
@@ -144,10 +147,24 @@ type client struct {
 	listener *publicListener
 	// waitingSince is by the listener's clock, and 0 while a call runs.
 	waitingSince atomic.Int64
+	// inHead is set until a request's head has been read, and requestSize is the memory that the request holds.
+	inHead      atomic.Bool
+	requestSize atomic.Int64
+	// largeSince orders the large requests, by the listener's added.
+	largeSince atomic.Int64
 	// writes counts the beginnings and the ends of writes.
 	writes atomic.Int64
 	// These are the sweep's.
 	lastWrites, stalled int64
+}
+
+func (c *client) enter(state http.ConnState) {
+	between := state == http.StateNew || state == http.StateIdle
+	if between {
+		c.requestSize.Store(0)
+	}
+	c.inHead.Store(between)
+	c.wait(between)
 }
 
 func (c *client) wait(waiting bool) {

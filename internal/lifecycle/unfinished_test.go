@@ -1,0 +1,62 @@
+package lifecycle_test
+
+import (
+	"bufio"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+func TestUnfinishedRequestsShareOneBudget(t *testing.T) {
+	manyHeaders := "GET / HTTP/1.1\r\nHost: a\r\n" + strings.Repeat("A: b\r\n", 10_000) // a megabyte, once parsed
+	for name, unfinished := range map[string]string{"heads": manyHeaders, "bodies": "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 1000000\r\n\r\n"} {
+		t.Run(name, func(t *testing.T) {
+			running, finish := make(chan struct{}), make(chan struct{})
+			connect := serve(t, lifecycle.Clients{Max: 1000, Timeout: time.Hour}, func(_ http.ResponseWriter, r *http.Request) {
+				if r.URL.Path == "/long" {
+					close(running)
+					<-finish
+				}
+				lifecycle.Waiting(r, true)
+				lifecycle.Expect(r, r.ContentLength)
+				_, _ = io.Copy(io.Discard, r.Body)
+			})
+			call := connect(strings.Replace(manyHeaders, "/", "/long", 1) + "\r\n")
+			<-running
+			modest := connect("GET / HTTP/1.1\r\n")
+
+			closed := make(chan struct{}, 60)
+			for range cap(closed) {
+				conn := connect(unfinished)
+				_ = conn.SetDeadline(time.Time{})
+				go func() {
+					_, _ = io.Copy(io.Discard, conn)
+					closed <- struct{}{}
+				}()
+			}
+			for count := range 20 {
+				select {
+				case <-closed:
+				case <-time.After(time.Minute):
+					t.Errorf("only %d of the connections are closed", count)
+					close(finish)
+					return
+				}
+			}
+
+			close(finish)
+			_, _ = io.WriteString(modest, "Host: a\r\n\r\n")
+			for _, conn := range []net.Conn{call, modest} {
+				response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+				testenv.Must(t, err)
+				testenv.Must(t, response.Body.Close())
+			}
+		})
+	}
+}
