@@ -50,11 +50,14 @@ func (sp *space) weights(name string) string {
 	return fmt.Sprint(trigger.Spec.FunctionReference.FunctionWeights)
 }
 
+// picky blames the caller for any query.
+const picky = `module.exports = async ({ request }) => ({ status: request.url.includes("?") ? 404 : 200, body: "" });`
+
 func TestCanaries(t *testing.T) {
 	t.Parallel()
 	sp := shared(t).tenant(t)
 	for name, code := range map[string]string{
-		"old": says("old"), "good": says("good"), "unloadable": "syntax error(", "refusing": `module.exports = async () => ({ status: 404, body: "" });`,
+		"old": says("old"), "good": picky, "unloadable": "syntax error(", "refusing": `module.exports = async () => ({ status: 500, body: "" });`,
 	} {
 		sp.create(sp.objects(function{name: name, code: code})[:3]...)
 	}
@@ -67,6 +70,7 @@ func TestCanaries(t *testing.T) {
 	equal(t, "the weights after the one step that needs no calls", sp.weights("up"), "map[good:40 old:60]")
 	testenv.Eventually(t, func() error {
 		sp.get("/up")
+		sp.get("/up?mistake")
 		sp.get("/refusing")
 		sp.get("/unloadable")
 		return cmp.Or(sp.canaryIs("up", "succeeded", "Succeeded"), sp.canaryIs("refusing", "failed", "RolledBack"), sp.canaryIs("unloadable", "failed", "RolledBack"))
