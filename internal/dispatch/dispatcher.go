@@ -48,6 +48,11 @@ type Dispatcher struct {
 	wake      bell
 	claims    claims
 
+	// limiter may be nil. useMu guards unsentUse.
+	limiter   Limiter
+	useMu     sync.Mutex
+	unsentUse uses
+
 	// byName holds *function by types.NamespacedName, for those that have been called.
 	byName sync.Map
 	// active holds as keys the functions to report on the next beat, and urgent those to report now.
@@ -150,6 +155,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 }
 
 func (d *Dispatcher) converse(ctx context.Context, conn net.Conn) {
+	defer d.shareUse(ctx)()
 	first := true
 	err := converse(ctx, conn, d.wake, d.report, func(n news) {
 		if d.take(n, first); first {
@@ -167,6 +173,11 @@ func (d *Dispatcher) converse(ctx context.Context, conn net.Conn) {
 // take applies news. With complete, a function that it does not name has no instance.
 func (d *Dispatcher) take(n news, complete bool) {
 	d.claims.take(n.Claims, complete)
+	if d.limiter != nil {
+		for _, use := range n.Uses {
+			d.limiter.AddPeerUse(use)
+		}
+	}
 	d.mu.Lock()
 	views := map[*function]executor.View{}
 	if complete {
@@ -200,7 +211,7 @@ func (d *Dispatcher) take(n news, complete bool) {
 
 // report returns the demands that cannot wait and, on a beat, those of every function in use.
 func (d *Dispatcher) report(onBeat bool) report {
-	var r report
+	r := report{Uses: d.takeUnsentUse()}
 	due := &d.urgent
 	if onBeat {
 		due = &d.active

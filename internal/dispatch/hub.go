@@ -41,8 +41,11 @@ type session struct {
 	id   string
 	wake bell
 	// What is still to be sent, under the hub's lock.
-	changed map[types.UID]executor.View
-	pending news
+	changed   map[types.UID]executor.View
+	pending   news
+	unsentUse uses
+	// inFlight holds the router's last report of each tenant with calls in flight, under the hub's lock.
+	inFlight uses
 
 	// mu guards the demands that stand, and those of them that the executor has not taken.
 	mu      sync.Mutex
@@ -106,6 +109,7 @@ func (h *Hub) Serve(ctx context.Context, listener net.Listener, e Executor) {
 
 func (h *Hub) serve(ctx context.Context, conn net.Conn, e Executor) {
 	s := &session{wake: newBell(), demands: map[types.UID]executor.Demand{}, offered: map[types.UID]time.Time{}}
+	s.inFlight = uses{}
 	h.mu.Lock()
 	h.accepted++
 	s.id, s.changed = strconv.Itoa(h.accepted), maps.Clone(h.views)
@@ -113,10 +117,14 @@ func (h *Hub) serve(ctx context.Context, conn net.Conn, e Executor) {
 	h.sessions[s.id] = s
 	h.mu.Unlock()
 
-	_ = converse(ctx, conn, s.wake, func(bool) news { return h.takeNews(s) }, func(r report) { h.offer(s, e, r.Demands) })
+	_ = converse(ctx, conn, s.wake, func(bool) news { return h.takeNews(s) }, func(r report) {
+		h.relayUse(s, r.Uses)
+		h.offer(s, e, r.Demands)
+	})
 
 	h.mu.Lock()
 	delete(h.sessions, s.id)
+	h.withdrawUseLocked(s)
 	h.mu.Unlock()
 	s.withdraw(e)
 }
@@ -127,6 +135,7 @@ func (h *Hub) takeNews(s *session) news {
 	n := s.pending
 	n.Views, s.pending = slices.Collect(maps.Values(s.changed)), news{}
 	s.changed = map[types.UID]executor.View{}
+	n.Uses = s.unsentUse.take()
 	return n
 }
 

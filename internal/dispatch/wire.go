@@ -4,7 +4,8 @@
 // sends it every function's instances as they change, and the router's
 // [Dispatcher] sends back what its calls need. A warm call uses what the router
 // last heard, so it goes on while the connection is down. The agents keep the
-// count of calls in each instance, so routers need not know of each other.
+// count of calls in each instance. Routers hear of each other only what their
+// tenants have used of their plans' limits, which the hub passes on.
 package dispatch
 
 import (
@@ -37,11 +38,13 @@ type news struct {
 	Endings  []ending        `json:",omitempty"`
 	Refusals []refusal       `json:",omitempty"`
 	Claims   []claim         `json:",omitempty"`
+	Uses     []Use           `json:",omitempty"`
 }
 
 // report is one line of JSON from a router.
 type report struct {
 	Demands []executor.Demand `json:",omitempty"`
+	Uses    []Use             `json:",omitempty"`
 }
 
 type ending struct {

@@ -221,8 +221,15 @@ type router struct {
 }
 
 func (w *world) router(queueDepth int) *router {
+	d := w.dispatcher(queueDepth)
+	w.run(d.Run)
+	return &router{d, w.t}
+}
+
+// dispatcher returns one that does not run yet.
+func (w *world) dispatcher(queueDepth int) *Dispatcher {
 	id := w.ca.Identity(w.t, pki.Router)
-	d := NewDispatcher(Options{
+	return NewDispatcher(Options{
 		Functions: w, QueueDepth: queueDepth, Metrics: prometheus.NewRegistry(), Log: slog.New(slog.DiscardHandler),
 		DialAgent: func(e link.Endpoint) (net.Conn, error) { return e.Dial(id) },
 		DialHub: func(context.Context) (net.Conn, error) {
@@ -232,8 +239,6 @@ func (w *world) router(queueDepth int) *router {
 			return nil, errors.New("nobody leads")
 		},
 	})
-	w.run(d.Run)
-	return &router{d, w.t}
 }
 
 // call does as the real router does. The body is streamed if it starts with "stream".

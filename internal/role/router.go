@@ -92,6 +92,7 @@ func (r *Router) run(ctx context.Context) error {
 		Domain: r.Domain, Settings: r.Settings, Gate: router.WatchGate(cluster, r.Identity), Metrics: p.metrics, Log: r.Log,
 		Async: later, Outcomes: outcomes, Tracer: tracer,
 	})
+	dispatcher.ShareLimits(routes)
 	roles := http.NewServeMux()
 	roles.Handle("POST "+canary.Path, outcomes)
 	roles.Handle("/", live.Local{routes})

@@ -37,6 +37,12 @@ type call struct {
 	// fromInstance is set for one from a function, and hasLogin once a token of Fission's login has been found.
 	fromInstance, hasLogin bool
 
+	// path is what the request is routed by. It differs from the URL's only in encoded slashes and dots.
+	path   string
+	origin origin
+	// shadowed names the cookies that were kept from the function because the request had each twice.
+	shadowed []string
+
 	namespace, function string
 	// route is nil for a call by name.
 	route *route.Route
@@ -57,6 +63,8 @@ type call struct {
 	terms  *terms
 	// used is set once the call counts against it.
 	used *allowance
+	// held is its part of used.held.
+	held int64
 	bill bill
 
 	lease    executor.Lease
@@ -74,6 +82,7 @@ type call struct {
 // run serves the call. The function sees the path without its first covered bytes.
 func (c *call) run(covered int) {
 	if c.postpone(covered) {
+		c.releaseMemory()
 		return
 	}
 	if c.invoked {
@@ -114,6 +123,12 @@ func (c *call) enter(now time.Time) error {
 		return refused
 	}
 	c.used = &t.used
+	if c.terms.replica && (c.terms.tooFast != nil || c.terms.tooMany != nil) {
+		t.markBusy()
+	}
+	if !c.holdRequest() {
+		return errRequestsHeld
+	}
 	c.wait(false)
 	return nil
 }
@@ -133,6 +148,7 @@ func (c *call) takeBody() error {
 	case size > limit:
 		return &http.MaxBytesError{Limit: limit}
 	case size > 0 && size <= smallBody:
+		lifecycle.Expect(c.in, size)
 		c.small = make([]byte, size)
 		if _, err := io.ReadFull(c.in.Body, c.small); errors.Is(err, os.ErrDeadlineExceeded) {
 			return errSlowBody
@@ -154,7 +170,7 @@ func (c *call) timeout() time.Duration {
 // send finds an instance and sends the request to it. It turns to another
 // only if not a byte has reached the function.
 func (c *call) send() (*http.Response, error) {
-	request := &upstream.Request{HTTP: &c.out, Body: c.small, Length: c.in.ContentLength}
+	request := &upstream.Request{HTTP: &c.out, Body: c.small, Length: c.in.ContentLength, Budget: c}
 	if c.upload != nil {
 		request.Stream = c.upload
 	}
@@ -187,7 +203,9 @@ func (c *call) answered(response *http.Response, deadline time.Time) {
 	if c.invoked {
 		delete(response.Header, invoke.RefusedHeader) // or the function could speak as Tenon
 	}
-	if auth.ProtectCookies(response.Header); c.tellCold {
+	auth.ProtectCookies(response.Header)
+	c.confine(response)
+	if c.tellCold {
 		response.Header.Set(invoke.ColdHeader, strconv.FormatBool(c.bill.cold))
 	}
 	if c.upload != nil {
@@ -222,6 +240,7 @@ func (c *call) finish(began time.Time) {
 	if c.used != nil {
 		c.used.leave()
 	}
+	c.releaseMemory()
 	if c.exchange != nil && c.exchange.Uploading() {
 		c.stopUpload()
 	}

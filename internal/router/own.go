@@ -28,7 +28,7 @@ func (r *Router) ServeCall(w http.ResponseWriter, req *http.Request, target invo
 	for _, header := range target.Headers {
 		c.addHeader(header[0], escapeControls(header[1]))
 	}
-	switch t, path := r.tenants.Get(target.Tenant), req.URL.Path; {
+	switch t, path := r.tenants.Get(target.Tenant), c.path; {
 	case len(path) > MaxPath:
 		c.refuse(http.StatusRequestURITooLong, longPath)
 	case t == nil, route.Clean(path) != path:
@@ -37,18 +37,20 @@ func (r *Router) ServeCall(w http.ResponseWriter, req *http.Request, target invo
 		c.namespace, c.function = target.Tenant, target.Function
 		c.run(0)
 	default:
-		rt, allowed := t.tables.Load().matchUnderPrefix(req)
+		c.enterOrigin(sharedOrigin) // the console's
+		rt, allowed := t.tables.Load().matchUnderPrefix(c)
 		r.serveRoute(c, rt, allowed)
 	}
 }
 
 // matchUnderPrefix finds a route with or without the tenant's prefix. If that was
 // left out, it is put into the request.
-func (t *tables) matchUnderPrefix(req *http.Request) (*route.Route, []string) {
-	want := route.Request{Host: hostOf(req), Method: req.Method, Path: req.URL.Path}
+func (t *tables) matchUnderPrefix(c *call) (*route.Route, []string) {
+	req, want := c.in, c.wanted()
 	if prefix := "/" + t.prefix; t.prefix != "" && !strings.HasPrefix(want.Path, prefix+"/") {
 		if rt, allowed := t.own.Match(route.Request{Host: want.Host, Method: want.Method, Path: prefix + want.Path}, true); rt != nil || allowed != nil {
-			if req.URL.Path = prefix + want.Path; req.URL.RawPath != "" {
+			c.path, req.URL.Path = prefix+c.path, prefix+req.URL.Path
+			if req.URL.RawPath != "" {
 				req.URL.RawPath = prefix + req.URL.RawPath
 			}
 			return rt, allowed

@@ -14,7 +14,7 @@ import (
 
 const (
 	fissionPrefix = "X-Fission-"
-	// backendHost is the Host that a function sees. The caller's is in X-Forwarded-Host.
+	// backendHost is the Host that a function sees, except on its own host. The caller's is in X-Forwarded-Host.
 	backendHost = "localhost:8888"
 )
 
@@ -23,6 +23,13 @@ func (c *call) rewrite(covered int) {
 	header, proxied := c.in.Header, c.proxied()
 	c.addHeader(fissionPrefix+"Full-Url", c.in.URL.RequestURI())
 	c.addForwarding(proxied)
+	host := backendHost
+	if c.onFunctionHost() {
+		host = c.in.Host
+		if !proxied || header["X-Forwarded-Proto"] == nil {
+			c.addHeader("X-Forwarded-Proto", c.router.publicScheme)
+		}
+	}
 
 	// Any other offer is dropped, such as that of h2c, which Java's client makes.
 	socket := c.in.ContentLength == 0 && httpguts.HeaderValuesContainsToken(header["Connection"], "upgrade") && strings.EqualFold(header.Get("Upgrade"), "websocket")
@@ -46,7 +53,16 @@ func (c *call) rewrite(covered int) {
 		header.Set("Upgrade", "websocket")
 	}
 	c.out, c.target = *c.in, pathAfter(c.in.URL, covered)
-	c.out.URL, c.out.Host, c.out.Body, c.out.ContentLength = &c.target, backendHost, nil, 0 // the call has taken the body
+	c.out.URL, c.out.Host, c.out.Body, c.out.ContentLength = &c.target, host, nil, 0 // the call has taken the body
+}
+
+// onFunctionHost reports whether the call came to a function's own host, now or before it was stored.
+func (c *call) onFunctionHost() bool {
+	if !c.invoked {
+		return c.origin == functionOrigin
+	}
+	namespace, o := c.router.ownerOfHost(hostOf(c.in))
+	return o == functionOrigin && namespace == c.namespace
 }
 
 // dropHopHeaders takes out those that are about one connection.

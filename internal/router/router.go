@@ -51,7 +51,7 @@ type Options struct {
 	Settings
 	// Replica marks one of several routers. It writes nothing, and takes the claims from the triggers' status.
 	Replica bool
-	// Domain gives each tenant the host <namespace>.<Domain>.
+	// Domain gives each tenant the host <namespace>.<Domain>, and each console function one too. It may be blank.
 	Domain string
 	// Port is where callers reach the router, for messages.
 	Port    int
@@ -70,7 +70,12 @@ type Router struct {
 	tenants tenant.Table[tenantRoutes]
 	claims  route.Claims
 	// prefixes holds the console tenants, by the first segment that each owns.
-	prefixes prefixOwners
+	prefixes    prefixOwners
+	customHosts customHosts
+	// publicScheme and publicHost are those of Settings.PublicURL.
+	publicScheme, publicHost string
+	// busy holds as keys the *tenantRoutes whose use the other routers are to hear of.
+	busy sync.Map
 
 	syncs   *work.Queue[string]
 	reports *work.Queue[types.NamespacedName]
@@ -87,6 +92,7 @@ type Router struct {
 // New returns a router that follows the triggers of its tenants.
 func New(opts Options) *Router {
 	r := &Router{opts: opts, started: time.Now(), login: gate.NewLogin(opts.Login), metrics: newMetrics(opts.Metrics), failureLog: rate.NewLimiter(50, 500)}
+	r.publicScheme, r.publicHost = publicAddress(opts.PublicURL)
 	r.calls = telemetry.NewCalls(opts.FunctionSeries, r.series)
 	opts.Metrics.MustRegister(r.calls)
 	r.proxyLog = slog.NewLogLogger(opts.Log.Handler(), slog.LevelDebug)
@@ -127,8 +133,10 @@ func (r *Router) Add(_ context.Context, t tenant.Tenant) error {
 		routes.tables.Store(&tables{})
 	}
 	next := termsOf(t, r.opts.Plans.NameOf(t), plan.Calls)
+	next.replica, next.sharedRoutes = r.opts.Replica, plan.SharedRoutes
 	if old := routes.terms.Load(); old != nil && old.calls == next.calls {
 		next.paidUntil.Store(old.paidUntil.Load())
+		next.allPaidUntil.Store(old.allPaidUntil.Load())
 	}
 	routes.terms.Store(next)
 	r.tenants.Put(t.Name, routes)

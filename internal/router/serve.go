@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math/rand/v2"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -21,7 +20,8 @@ const MaxPath = 8 << 10
 
 // newCall takes Tenon's tokens out of the request, and bounds the wait for a body that no function gets to read.
 func (r *Router) newCall(w http.ResponseWriter, req *http.Request) *call {
-	c := &call{router: r, w: w, in: req, caller: r.opts.Identifier.Identify(req.Header)}
+	route.NormalizeEncoding(req.URL)
+	c := &call{router: r, w: w, in: req, path: route.PathOf(req.URL), caller: r.opts.Identifier.Identify(req.Header)}
 	if req.ContentLength != 0 {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(r.opts.Clients.Timeout))
 		c.wait(true)
@@ -50,16 +50,43 @@ func (r *Router) servePublic(c *call) {
 	if r.serveSystem(c) {
 		return
 	}
-	req := c.in
-	want := route.Request{Host: hostOf(req), Method: req.Method, Path: req.URL.Path}
-	if name, ok := r.tenantOfHost(want.Host); ok {
-		r.serveOwn(c, r.tenants.Get(name), want, true)
-		return
-	}
-	if prefix := reservedPrefix(want.Path); prefix != "" {
+	want := c.wanted()
+	namespace, kind := r.ownerOfHost(want.Host)
+	prefix := reservedPrefix(want.Path)
+	switch {
+	case kind == functionOrigin:
+		c.enterOrigin(kind)
+		r.serveFunctionHost(c, r.tenants.Get(namespace), want)
+	case kind == tenantOrigin:
+		c.enterOrigin(kind)
+		r.serveOwn(c, r.tenants.Get(namespace), want, true)
+	case prefix == "" || r.isClaimed(want.Host):
+		c.enterOrigin(fissionOrigin)
+		r.serveShared(c, want)
+	case c.in.Header["Service-Worker"] != nil:
+		c.refuse(http.StatusForbidden, "no service worker can run on an origin that tenants share; use the function's app_url")
+	default:
+		c.enterOrigin(sharedOrigin)
 		r.serveOwn(c, r.prefixes.get(prefix), want, false)
+	}
+}
+
+func (c *call) wanted() route.Request {
+	return route.Request{Host: hostOf(c.in), Method: c.in.Method, Path: c.path}
+}
+
+func (r *Router) serveFunctionHost(c *call, t *tenantRoutes, want route.Request) {
+	if t == nil {
+		r.serveRoute(c, nil, nil)
 		return
 	}
+	label, _ := r.labelOf(want.Host)
+	rt, allowed := t.functionRoutes(label).Match(want, false)
+	r.serveRoute(c, rt, allowed)
+}
+
+// serveShared serves the bare paths and custom hosts.
+func (r *Router) serveShared(c *call, want route.Request) {
 	rt, allowed := r.claims.Oldest(want)
 	if rt != nil {
 		// The claim picks the tenant, whose most specific route then wins.
@@ -87,7 +114,7 @@ func (r *Router) ForInstance(t tenant.Tenant) http.Handler {
 
 func (r *Router) serveInstance(c *call) {
 	if c.fromInstance = true; !r.serveSystem(c) {
-		r.serveOwn(c, r.tenants.Get(c.caller.Tenant), route.Request{Host: hostOf(c.in), Method: c.in.Method, Path: c.in.URL.Path}, true)
+		r.serveOwn(c, r.tenants.Get(c.caller.Tenant), c.wanted(), true)
 	}
 }
 
@@ -112,13 +139,18 @@ func hostOf(req *http.Request) string {
 
 // serveSystem answers what no trigger has a say in, and reports whether it did.
 func (r *Router) serveSystem(c *call) bool {
-	switch path := c.in.URL.Path; {
+	switch path := c.path; {
 	case len(path) > MaxPath:
 		c.refuse(http.StatusRequestURITooLong, longPath)
 	case route.Clean(path) != path:
-		clean := url.URL{Path: route.Clean(path), RawQuery: c.in.URL.RawQuery}
-		c.w.Header().Set("Location", clean.String())
+		clean := route.Clean(c.in.URL.EscapedPath())
+		if query := c.in.URL.RawQuery; query != "" {
+			clean += "?" + query
+		}
+		c.w.Header().Set("Location", clean)
 		c.w.WriteHeader(http.StatusMovedPermanently)
+	case c.misleadsProxy():
+		c.refuse(http.StatusBadRequest, "the path has an encoded .. segment, which the proxy in front may have resolved; send that value in the query")
 	case path == HealthPath:
 	case r.login != nil && path == r.login.Path && !c.fromInstance:
 		r.login.Serve(c.w, c.in, r.opts.Proxies.Client(c.in))
@@ -132,6 +164,13 @@ func (r *Router) serveSystem(c *call) bool {
 		return r.serveResult(c)
 	}
 	return true
+}
+
+// misleadsProxy reports whether the request came through a proxy that may have taken it for one to another path.
+// nginx decodes /guarded/..%2Fopen and applies the rules of /open, but passes the path on as it came.
+func (c *call) misleadsProxy() bool {
+	decoded := c.in.URL.Path
+	return decoded != c.path && c.in.Header["X-Forwarded-For"] != nil && strings.Contains(decoded+"/", "/../")
 }
 
 func (r *Router) serveOwn(c *call, t *tenantRoutes, want route.Request, anyHost bool) {
@@ -148,12 +187,12 @@ func (r *Router) serveRoute(c *call, rt *route.Route, allowed []string) {
 	case rt != nil && !c.admit(rt), rt == nil && c.lockedOut():
 	case rt != nil:
 		c.route, c.namespace, c.function = rt, rt.Tenant, rt.Pick(rand.Int64N)
-		covered := rt.Pattern.Split(c.in.URL.Path, c.addParam)
+		covered := rt.Pattern.SplitDecoded(c.path, c.in.URL.Path, c.addParam)
 		switch {
-		case !rt.IsPrefix():
-			covered = len(c.in.URL.Path)
-		case rt.KeepPrefix:
+		case c.origin == functionOrigin, rt.IsPrefix() && rt.KeepPrefix:
 			covered = 0
+		case !rt.IsPrefix():
+			covered = len(c.path)
 		}
 		c.run(covered)
 	case len(allowed) > 0:

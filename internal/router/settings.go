@@ -13,6 +13,8 @@ import (
 
 // Settings are the operator's, for a router that callers reach.
 type Settings struct {
+	// PublicURL is where the public reaches the router, or "". {namespace} stands for a tenant's.
+	PublicURL string
 	// MaxBody is the most bytes that a request's body may have.
 	MaxBody int64
 	// FunctionSeries bounds the series of the metrics that name functions.

@@ -44,18 +44,12 @@ func isInternal(path string) bool {
 	return ok && (rest == "" || rest[0] == '/')
 }
 
-// tenantOfHost returns the tenant that a host under the domain belongs to.
-func (r *Router) tenantOfHost(host string) (string, bool) {
-	rest, ok := strings.CutSuffix(host, r.opts.Domain)
-	if !ok {
-		return "", false
-	}
-	return strings.CutSuffix(rest, ".")
-}
-
 // ownURL returns where a route is served whatever other tenants do.
 func (r *Router) ownURL(rt *route.Route) string {
 	host := rt.Tenant + "." + r.opts.Domain
+	if _, o := r.ownerOfHost(host); o != tenantOrigin { // there is no domain, or the namespace is named like a function's host
+		return "http://router.fission" + rt.Pattern.String()
+	}
 	if r.opts.Port != 80 {
 		host = fmt.Sprintf("%s:%d", host, r.opts.Port)
 	}
@@ -69,13 +63,18 @@ func (r *Router) place(rt *route.Route, s *space) (served, shared bool, v kube.V
 	if !whole {
 		literal = literal[:strings.LastIndexByte(literal, '/')+1]
 	}
-	owner, underDomain := r.tenantOfHost(rt.Host)
+	owner, kind := r.ownerOfHost(rt.Host)
+	underDomain := kind != noOrigin
 	prefix := reservedPrefix(literal)
 	switch {
 	case isInternal(literal), whole && !rt.IsPrefix() && (literal == HealthPath || literal == VersionPath):
 		return false, false, kube.Problem("Reserved", fmt.Sprintf("The path %s is Tenon's own; choose another.", literal))
+	case kind == functionOrigin:
+		return false, false, kube.Problem("Reserved", fmt.Sprintf("The host %s has the form of a console function's; choose another, or none.", rt.Host))
 	case underDomain && owner != rt.Tenant:
 		return false, false, kube.Problem("Reserved", fmt.Sprintf("Under %s, this tenant has only the host %s.%[1]s; use that, or none.", r.opts.Domain, rt.Tenant))
+	case !underDomain && rt.Host != "" && s.shared: // every path of a custom host can be claimed
+		return true, true, kube.Verdict{}
 	case underDomain, prefix != "" && prefix == s.prefix:
 		return true, false, kube.Verdict{}
 	case prefix != "":

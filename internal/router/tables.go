@@ -18,6 +18,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/router/route"
 	"github.com/tenon-faas/tenon/internal/telemetry"
+	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 // MaxRoutes is how many HTTPTriggers one tenant may have served.
@@ -31,6 +32,8 @@ type tenantRoutes struct {
 	terms  atomic.Pointer[terms]
 	used   allowance
 	series telemetry.TenantCalls
+	// functionHosts holds the routes of each console function's host, by its first label.
+	functionHosts tenant.Table[route.Table]
 
 	mu sync.Mutex
 	// space is nil once the tenant has been removed.
@@ -50,8 +53,9 @@ type entry struct {
 	source
 	claim fissionv1.Claim
 	// route is nil if the trigger is not served.
-	route  *route.Route
-	shared bool
+	route   *route.Route
+	shared  bool
+	hosting hosting
 	// problem is zero if there is none within the tenant.
 	problem kube.Verdict
 }
@@ -106,6 +110,7 @@ func (t *tenantRoutes) rebuild() {
 		e := old[trigger.Name]
 		if from := t.sourceOf(trigger, i >= MaxRoutes); e == nil || e.source != from {
 			e, changed = t.compile(trigger, from, e), true
+			t.addHostingLocked(e.hosting)
 		}
 		t.entries[trigger.Name] = e
 	}
@@ -113,6 +118,11 @@ func (t *tenantRoutes) rebuild() {
 		t.publish()
 		t.eachClaim(t.entries, old, t.router.claims.Add)
 		t.eachClaim(old, t.entries, t.router.claims.Remove)
+		for name, e := range old {
+			if t.entries[name] != e {
+				t.removeHostingLocked(e.hosting)
+			}
+		}
 	}
 	for _, trigger := range triggers {
 		t.queueReport(trigger, old == nil, changed)
@@ -203,6 +213,7 @@ func (t *tenantRoutes) compile(trigger *fissionv1.HTTPTrigger, from source, old 
 	var served bool
 	if served, e.shared, e.problem = t.router.place(rt, t.space); served {
 		e.route = rt
+		e.hosting = hostingOf(rt, spec, t.space.prefix, e.shared)
 	}
 	return e
 }

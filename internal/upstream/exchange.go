@@ -61,7 +61,7 @@ func (p *Pool) Send(r *Request, deadline time.Time) (*http.Response, *Exchange, 
 		go x.upload(r)
 	}
 
-	response, err := c.readHead(r.HTTP)
+	response, err := c.readHead(r.HTTP, r.Budget)
 	if errors.Is(err, ErrRefused) && r.Stream == nil {
 		return nil, nil, p.unsent(c, err)
 	}
@@ -108,12 +108,15 @@ func (x *Exchange) upload(r *Request) {
 }
 
 // readHead passes over interim answers, which count against the same limit.
-func (c *conn) readHead(r *http.Request) (*http.Response, error) {
+func (c *conn) readHead(r *http.Request, budget Budget) (*http.Response, error) {
 	c.budget.N = maxResponseHead
-	defer func() { c.budget.N = math.MaxInt64 }()
+	c.head.budget, c.head.begun = budget, false
+	defer func() { c.budget.N, c.head.budget = math.MaxInt64, nil }()
 	for {
 		response, err := http.ReadResponse(c.in, r)
 		switch {
+		case c.head.err != nil:
+			return nil, c.head.err
 		case err != nil && c.budget.N <= 0:
 			return nil, fmt.Errorf("the answer's headers are over the limit of %d KiB", maxResponseHead>>10)
 		case err != nil:

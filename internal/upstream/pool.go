@@ -7,6 +7,7 @@ package upstream
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -119,8 +120,14 @@ type conn struct {
 	raw syscall.RawConn
 	// budget is how much more may be read.
 	budget io.LimitedReader
-	in     *bufio.Reader
-	out    *bufio.Writer
+	// head is set while an answer's head is read.
+	head struct {
+		budget Budget
+		begun  bool
+		err    error
+	}
+	in  *bufio.Reader
+	out *bufio.Writer
 	// sent is whether any byte of the current request has left.
 	sent     bool
 	deadline time.Time
@@ -141,11 +148,26 @@ func (c *conn) expireNever() {
 
 func newConn(raw net.Conn) *conn {
 	c := &conn{Conn: raw, budget: io.LimitedReader{R: raw, N: math.MaxInt64}}
-	c.in, c.out = bufio.NewReader(&c.budget), bufio.NewWriter(c)
+	c.in, c.out = bufio.NewReader(c), bufio.NewWriter(c)
 	if below, ok := raw.(syscall.Conn); ok {
 		c.raw, _ = below.SyscallConn()
 	}
 	return c
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	if c.head.err != nil {
+		return 0, c.head.err
+	}
+	n, err := c.budget.Read(p)
+	if c.head.budget == nil {
+		return n, err
+	}
+	if c.head.begun {
+		c.head.err = c.head.budget.HoldHead(n, bytes.Count(p[:n], []byte("\n")))
+	}
+	c.head.begun = true
+	return n, err
 }
 
 func (c *conn) Write(p []byte) (int, error) {

@@ -23,6 +23,14 @@ type Request struct {
 	Length int64
 	// Preface, if it is set, has the connection before the request is written.
 	Preface func(net.Conn) error
+	// Budget, if it is set, is charged for the head of an answer that does not come in one read.
+	Budget Budget
+}
+
+// Budget bounds the memory that the heads of answers hold.
+type Budget interface {
+	// HoldHead is told of each further part of a head. An error ends the exchange.
+	HoldHead(bytes, lines int) error
 }
 
 // write sends the head, and Body.

@@ -55,16 +55,22 @@ func TestAPlanBoundsCalls(t *testing.T) {
 		return sp.do("POST", "/f", bytes.NewReader(make([]byte, 1025))).is(413, "limit of 1024 bytes")
 	})
 	var streams []io.Closer
-	testenv.Eventually(t, func() error { // until each router has its fill
+	refusals := 0
+	testenv.Eventually(t, func() error { // until every router refuses
 		response, err := open(t.Context(), "GET", s.router+"/f/stream", nil, "Host", sp.host(), "Connection", "close")
 		testenv.Must(t, err)
 		if response.StatusCode == http.StatusOK {
 			_, err = bufio.NewReader(response.Body).ReadString('\n')
 			streams = append(streams, response.Body)
-			return cmp.Or(err, same("streams", len(streams), 2*routerCount()))
+			refusals = 0
+			return cmp.Or(err, fmt.Errorf("%d streams are open", len(streams)))
 		}
-		return cmp.Or(response.Body.Close(), fmt.Errorf("got %s", response.Status))
+		refusals++
+		return cmp.Or(response.Body.Close(), same("refusals in a row", refusals, 1+15*(routerCount()-1)))
 	})
+	if len(streams) < 2 || len(streams) > 2*routerCount() { // a router hears of another's calls a moment late
+		t.Errorf("%d streams are open, with a limit of 2", len(streams))
+	}
 	testenv.Eventually(t, func() error { return sp.get("/f").is(429, "2 calls in flight") })
 	for _, stream := range streams {
 		testenv.Must(t, stream.Close())

@@ -56,6 +56,18 @@ func TestTriggerForms(t *testing.T) {
 		{"", "GET", "/u/42?t=1&t=2;3", "one /?t=1&t=2;3 userid=42"},
 		{"", "GET", "/u/a%20b%0A", "one / userid=a b%0A"},
 		{"", "GET", "/u/me", "two /"},
+		{"", "GET", "/u/R%2FD", "one / userid=R/D"},
+		{"", "GET", "/u/R%252FD", "one / userid=R%2FD"},
+		{"", "GET", "/u/..%2Fexact", "one / userid=../exact"},
+		{"", "GET", "/u/%2E%2E", "one / userid=.."},
+		{"", "GET", "/u%2Fme", "404"},
+		{"", "GET", "/a%2Fb/c", "404"},
+		{"", "GET", "/a/b%2Fc", "one /b%2Fc"},
+		{"", "GET", "/a/%2e%2e/exact", "one /%2e%2e/exact"},
+		{"", "GET", "/keep/x%2F%2Fy", "one /keep/x%2F%2Fy"},
+		{"", "GET", "/n/12/a%2Fb/c", "one / id=12 rest=a/b/c"},
+		{"", "GET", "/v1%2F2/files/x%2Fy", "one /x%2Fy version=1/2"},
+		{"", "GET", "/u//R%2FD?q", "301 /u/R%2FD?q"},
 		{"", "GET", "/u/42/more", "404"},
 		{"", "GET", "/n/123/x/y", "one / id=123 rest=x/y"},
 		{"", "GET", "/n/1/x", "404"},
@@ -89,6 +101,7 @@ func TestTriggerForms(t *testing.T) {
 		}
 		equal(t, fmt.Sprint(tt.method, " ", tt.host, tt.path), got, tt.want)
 	}
+	sp.get("/a/..%2Fexact", "X-Forwarded-For", "203.0.113.9").want(t, 400, "proxy in front")
 	equal(t, "Allow", sp.do("PUT", "/exact", nil).want(t, 405).header.Get("Allow"), "GET, POST")
 
 	t.Run("a catch-all takes no system path", func(t *testing.T) {

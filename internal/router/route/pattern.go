@@ -191,12 +191,17 @@ func (p *Pattern) Matches(path string) bool {
 // Split takes a path that matches. It reports each variable, and returns the
 // length of the part that the pattern covers, without a last slash.
 func (p *Pattern) Split(path string, variable func(name, value string)) int {
+	return p.SplitDecoded(path, path, variable)
+}
+
+// SplitDecoded is Split for a path from [PathOf]. The values are taken from decoded, which is the URL's own.
+func (p *Pattern) SplitDecoded(path, decoded string, variable func(name, value string)) int {
 	if p.re == nil {
 		return len(strings.TrimSuffix(p.literal, "/"))
 	}
 	at := p.re.FindStringSubmatchIndex(path)
 	for i, name := range p.names {
-		variable(name, path[at[2*p.groups[i]]:at[2*p.groups[i]+1]])
+		variable(name, decoded[at[2*p.groups[i]]:at[2*p.groups[i]+1]])
 	}
 	return len(strings.TrimSuffix(path[:at[1]], "/"))
 }

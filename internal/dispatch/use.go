@@ -1,0 +1,136 @@
+package dispatch
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// UsePeriod is how often a router tells the others what its tenants have used.
+const UsePeriod = 100 * time.Millisecond
+
+// Use is a tenant's use of the limits that hold for all routers together.
+// A router reports its own, and hears the sum of the others'.
+type Use struct {
+	Namespace string
+	Tenant    types.UID
+	// Spent is how much of the rate has been used up since the last message: at 10 calls a second, 100 ms for each.
+	Spent time.Duration `json:",omitempty"`
+	// InFlight is a count, which stands until the next message about the tenant.
+	InFlight int64 `json:",omitempty"`
+}
+
+// Limiter holds tenants to their plans in one router.
+type Limiter interface {
+	// TakeUse returns that of each tenant that has had a call in flight since it was last asked.
+	TakeUse() []Use
+	// AddPeerUse counts what the other routers have admitted.
+	AddPeerUse(Use)
+	// ForgetPeers drops their counts of calls in flight, which nobody keeps current any more.
+	ForgetPeers()
+}
+
+// uses holds what is still to be sent, by tenant.
+type uses map[types.UID]Use
+
+func (u *uses) add(use Use) {
+	if *u == nil {
+		*u = uses{}
+	}
+	use.Spent += (*u)[use.Tenant].Spent
+	(*u)[use.Tenant] = use
+}
+
+func (u *uses) take() []Use {
+	all := slices.Collect(maps.Values(*u))
+	*u = nil
+	return all
+}
+
+// ShareLimits has the router's limits hold across all routers. It must be called before Run.
+func (d *Dispatcher) ShareLimits(l Limiter) { d.limiter = l }
+
+// shareUse queues the router's use for the hub, until stop.
+func (d *Dispatcher) shareUse(ctx context.Context) (stop func()) {
+	if d.limiter == nil {
+		return func() {}
+	}
+	// What was used with no connection is dropped. Charged at once, it would stop the tenant for as long again.
+	d.limiter.TakeUse()
+	ctx, cancel := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		ticks := time.NewTicker(UsePeriod)
+		defer ticks.Stop()
+		for {
+			select {
+			case <-ticks.C:
+				d.queueUse(d.limiter.TakeUse())
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	return func() {
+		cancel()
+		wg.Wait()
+		d.takeUnsentUse()
+		d.limiter.ForgetPeers()
+	}
+}
+
+func (d *Dispatcher) queueUse(all []Use) {
+	d.useMu.Lock()
+	defer d.useMu.Unlock()
+	for _, use := range all {
+		d.unsentUse.add(use)
+		d.wake.ring()
+	}
+}
+
+func (d *Dispatcher) takeUnsentUse() []Use {
+	d.useMu.Lock()
+	defer d.useMu.Unlock()
+	return d.unsentUse.take()
+}
+
+// relayUse passes one router's use on to the others.
+func (h *Hub) relayUse(from *session, all []Use) {
+	if len(all) == 0 {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, use := range all {
+		h.relayUseLocked(from, use)
+	}
+}
+
+func (h *Hub) relayUseLocked(from *session, use Use) {
+	from.inFlight[use.Tenant] = use
+	if use.InFlight == 0 {
+		delete(from.inFlight, use.Tenant)
+	}
+	var total int64
+	for _, s := range h.sessions {
+		total += s.inFlight[use.Tenant].InFlight
+	}
+	for _, s := range h.sessions {
+		if s != from {
+			use.InFlight = total - s.inFlight[use.Tenant].InFlight
+			s.unsentUse.add(use)
+			s.wake.ring()
+		}
+	}
+}
+
+// withdrawUseLocked tells the others that a router which has gone has no call in flight.
+func (h *Hub) withdrawUseLocked(gone *session) {
+	for _, use := range gone.inFlight {
+		h.relayUseLocked(gone, Use{Namespace: use.Namespace, Tenant: use.Tenant})
+	}
+}
