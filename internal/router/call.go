@@ -184,7 +184,10 @@ func (c *call) send() (*http.Response, error) {
 		c.bill.since = time.Now()
 		request.Extra = c.trace.Send(appendFunction(c.headers, c.lease.Function()), c.lease.ColdStart(), c.bill.since)
 		deadline := c.bill.since.Add(c.timeout())
-		if response, c.exchange, err = c.lease.Send(request, deadline); err == nil {
+		stopAnnouncing := c.announceSent()
+		response, c.exchange, err = c.lease.Send(request, deadline)
+		stopAnnouncing()
+		if err == nil {
 			c.answered(response, deadline)
 			return response, nil
 		}

@@ -22,6 +22,9 @@ func (r *Router) ServeCall(w http.ResponseWriter, req *http.Request, target invo
 	}
 	c := r.newCall(w, req)
 	c.caller, c.invoked, c.tellCold = auth.Caller{Tenant: target.Tenant}, true, target.TellCold
+	if target.Track {
+		c.track()
+	}
 	if target.Timer != "" {
 		c.addHeader(fissionPrefix+"Timer-Name", target.Timer)
 	}
