@@ -55,3 +55,16 @@ logs-retention: {{ .Values.logs.retention | quote }}
 {{- define "tenon.standbyNamespace" -}}
 {{ trunc 55 .Release.Namespace }}-standby
 {{- end }}
+
+{{/* Where the public reaches the router: console.routerURL, or else HTTPS if the Ingress has a certificate for the domain. */}}
+{{- define "tenon.routerURL" -}}
+{{- $url := .Values.console.routerURL }}
+{{- if and (not $url) .Values.ingress.enabled .Values.ingress.wildcard }}
+{{- range .Values.ingress.tls }}
+{{- if has (printf "*.%s" $.Values.domain) (.hosts | default list) }}
+{{- $url = printf "https://{namespace}.%s" $.Values.domain }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- $url }}
+{{- end }}
