@@ -31,16 +31,21 @@ func (c Clients) Serve(l net.Listener, handler http.Handler, log *slog.Logger) (
 	public := &publicListener{Listener: l, Clients: c, conns: map[*client]struct{}{}}
 	server := newServer(handler, log)
 	server.ReadHeaderTimeout = c.Timeout
+	watchClients(server)
+	stopSweeping, serving := Start(context.Background(), public.sweep), edge.Serve(public, server)
+	return func(ctx context.Context) {
+		serving.Stop(ctx)
+		stopSweeping()
+	}
+}
+
+// watchClients has server keep the state of its connections, each of which must be a *client.
+func watchClients(server *http.Server) {
 	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		return context.WithValue(ctx, clientKey{}, conn)
 	}
 	server.ConnState = func(conn net.Conn, state http.ConnState) {
 		conn.(*client).enter(state)
-	}
-	stopSweeping, serving := Start(context.Background(), public.sweep), edge.Serve(public, server)
-	return func(ctx context.Context) {
-		serving.Stop(ctx)
-		stopSweeping()
 	}
 }
 

@@ -60,3 +60,33 @@ func TestUnfinishedRequestsShareOneBudget(t *testing.T) {
 		})
 	}
 }
+
+func TestListenersOfAGroupShareOneBudget(t *testing.T) {
+	var group lifecycle.Group
+	closed := make(chan struct{}, 60)
+	for range 6 { // none of which is over it alone
+		guarded := &http.Server{Handler: http.NotFoundHandler(), ReadHeaderTimeout: time.Hour}
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		testenv.Must(t, err)
+		listener = group.Guard(guarded, listener)
+		go func() { _ = guarded.Serve(listener) }()
+		t.Cleanup(func() { _ = guarded.Close() })
+		for range 10 {
+			conn, err := net.Dial("tcp", listener.Addr().String())
+			testenv.Must(t, err)
+			t.Cleanup(func() { _ = conn.Close() })
+			_, _ = io.WriteString(conn, "GET / HTTP/1.1\r\n"+strings.Repeat("A: b\r\n", 10_000))
+			go func() {
+				_, _ = io.Copy(io.Discard, conn)
+				closed <- struct{}{}
+			}()
+		}
+	}
+	for count := range 20 {
+		select {
+		case <-closed:
+		case <-time.After(time.Minute):
+			t.Fatalf("only %d of the connections are closed", count)
+		}
+	}
+}

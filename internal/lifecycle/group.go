@@ -1,0 +1,49 @@
+package lifecycle
+
+import (
+	"net"
+	"net/http"
+	"sync"
+)
+
+// Group holds the connections of many listeners, such as those of all sandboxes, to one budget for unfinished
+// requests. The zero value is ready to use.
+type Group struct {
+	once  sync.Once
+	conns *publicListener
+}
+
+// maxIdleInGroup is how many connections a group has before each new one closes the longest idle.
+const maxIdleInGroup = 2000
+
+// Guard sets server's ConnContext and ConnState, and returns the listener that it is to serve in place of l.
+func (g *Group) Guard(server *http.Server, l net.Listener) net.Listener {
+	g.once.Do(func() {
+		g.conns = &publicListener{Clients: Clients{Max: maxIdleInGroup}, conns: map[*client]struct{}{}}
+	})
+	watchClients(server)
+	return groupListener{Listener: l, group: g.conns}
+}
+
+type groupListener struct {
+	net.Listener
+	group *publicListener
+}
+
+// Accept turns nobody away, or one sandbox with many calls running could shut the others out.
+func (l groupListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	g := l.group
+	c := &client{Conn: conn, listener: g}
+	accepted := g.clock.Add(1)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.conns) >= g.Max && accepted%int64(g.Max/20) == 0 { // makeRoom closes that many at once
+		g.makeRoom()
+	}
+	g.conns[c] = struct{}{}
+	return c, nil
+}
