@@ -51,7 +51,7 @@ type delivery struct {
 }
 
 // deliver returns nil once m may be acknowledged: its answer, or its failure, has been
-// published. It gives up only if ctx ends, and then lets a call under way finish if that is quick.
+// stored. It gives up only if ctx ends, and then lets a call under way finish if that is quick.
 func (s *session) deliver(ctx context.Context, m message, publish publisher) error {
 	d := &delivery{session: s, message: m, publish: publish, request: requestHeader(m)}
 	d.target = invoke.Target{
@@ -159,27 +159,6 @@ func (d *delivery) respond(ctx context.Context, answer invoke.Answer) error {
 		return d.giveUp(ctx, http.StatusBadGateway, fmt.Appendf(nil, "the answer of %d bytes cannot go to %s: %v", len(answer.Body), topic, err))
 	}
 	return err
-}
-
-func (d *delivery) giveUp(ctx context.Context, status int, answer []byte) error {
-	fate := "The trigger has no errorTopic, so it is passed over."
-	if topic := d.trigger.Spec.ErrorTopic; topic != "" {
-		fate = "It is reported on " + topic + "."
-		err := d.send(ctx, topic, d.report(failure{d.body, d.request, status, answer[:min(len(answer), maxComplaint)]}))
-		if errors.Is(err, errOversized) { // its id still leads to the message
-			err = d.send(ctx, topic, d.report(failure{status: status, answer: answer[:min(len(answer), 256)]}))
-		}
-		if errors.Is(err, errOversized) {
-			fate = "Even a short report is more than " + topic + " takes, so it is passed over."
-		} else if err != nil {
-			return err
-		}
-	}
-	d.series.failed.Inc()
-	d.failures.Do(func() {
-		d.warn(d.trigger, "MessageFailed", fmt.Sprintf("The message %s failed with %d, on try %d. %s The answer: %.300q", d.id, status, d.failed+1, fate, answer[:min(len(answer), 300)]))
-	})
-	return nil
 }
 
 func (d *delivery) report(f failure) message {

@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/async"
 	"github.com/tenon-faas/tenon/internal/invoke"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/plan"
@@ -57,6 +58,8 @@ type rig struct {
 	mu            sync.Mutex
 	calls         []broker.Message
 	warnings      []string
+	dead          []async.DeadLetter
+	deadRefusal   error
 	secret        secrets.Data
 	secretChanged func()
 }
@@ -66,7 +69,7 @@ func newRig(t *testing.T, b broker.Broker) *rig {
 	r.trigger = newTrigger(b.Type(), b.Metadata())
 	r.spec, r.plan.Queues = &r.trigger.Spec, plan.Queues{Brokers: b.Addrs(), MessageSize: 1 << 20}
 	r.common = common{
-		router: r, secrets: r, metrics: newMetrics(r.registry), warn: r.warn,
+		router: r, secrets: r, deadLetters: r, metrics: newMetrics(r.registry), warn: r.warn,
 		pace: pace{first: 10 * time.Millisecond, longest: 100 * time.Millisecond, longestHeld: 20 * time.Millisecond, probe: 50 * time.Millisecond, grace: time.Minute, farewell: time.Minute},
 	}
 	return r
@@ -105,6 +108,15 @@ func (r *rig) Hold(_ context.Context, _ secrets.Ref, changed func()) (secrets.Da
 	defer r.mu.Unlock()
 	r.secretChanged = changed
 	return r.secret, nil
+}
+
+func (r *rig) Keep(_ context.Context, _ tenant.Tenant, letter async.DeadLetter) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.deadRefusal == nil {
+		r.dead = append(r.dead, letter)
+	}
+	return r.deadRefusal
 }
 
 func (r *rig) setSecret(pairs ...string) {

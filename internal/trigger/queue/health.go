@@ -53,6 +53,8 @@ type health struct {
 	// consuming describes the connection, while there is one.
 	consuming string
 	ignored   []string
+	// consumed is for the trigger's status, once a Kafka group has offsets.
+	consumed string
 	// problems stand until their source takes them back. The oldest is first.
 	problems []standing
 }
@@ -88,6 +90,19 @@ func (h *health) setConsuming(how string) {
 	defer h.mu.Unlock()
 	h.consuming = how
 	h.changed()
+}
+
+func (h *health) setConsumed(what string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.consumed = what
+	h.changed()
+}
+
+func (h *health) consumedSoFar() string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.consumed
 }
 
 func (h *health) setIgnored(fields []string) {

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -36,10 +37,13 @@ type member struct {
 	client   *kgo.Client
 	lanes    *lanes
 	expander *expander
+	// sends is held for each record that the client has yet to publish.
+	sends *semaphore.Weighted
 }
 
 func (k *kafka) consume(ctx context.Context, s *session) (err error) {
 	m := &member{session: s, kafka: k, expander: &expander{limit: s.config.messageSize}}
+	m.sends = semaphore.NewWeighted(allSends)
 	// The client outlives ctx, for the last answers and the last commit.
 	alive, kill := context.WithCancel(context.WithoutCancel(ctx))
 	defer kill()
@@ -164,31 +168,6 @@ func (m *member) describe() string {
 	return fmt.Sprintf("Consuming the topic %s in the group %s.", m.config.topic, m.kafka.group)
 }
 
-// place finds the start of each partition that the group has no offset for, and commits it.
-// Otherwise a restart before the first message was done with would start anew, after it.
-func (m *member) place(ctx context.Context, assigned map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
-	offsets, fresh := assigned[m.config.topic], map[int32]int64{}
-	for partition, offset := range offsets {
-		if offset.EpochOffset().Offset >= 0 {
-			continue
-		}
-		// All of a partition that is younger than the subscription is new.
-		if fresh[partition] = newest; m.kafka.earliest || int(partition) >= *m.partitions {
-			fresh[partition] = oldest
-		}
-	}
-	starts, err := m.listOffsets(ctx, fresh)
-	if err = cmp.Or(err, m.commit(ctx, starts)); err != nil {
-		return nil, err
-	}
-	for partition, start := range starts {
-		offsets[partition] = kgo.NewOffset().At(start)
-	}
-	m.lanes.assign(offsets)
-	m.consuming(m.describe())
-	return assigned, nil
-}
-
 // listOffsets returns the ends that it could find, also with an error.
 func (m *member) listOffsets(ctx context.Context, ends map[int32]int64) (map[int32]int64, error) {
 	if len(ends) == 0 {
@@ -278,21 +257,6 @@ func (m *member) measure(ctx context.Context) error {
 	}
 	m.series.setLag(m.config.topic, lags)
 	return explainKafka(err, m.config.topic)
-}
-
-func (m *member) publish(ctx context.Context, topic string, out message) error {
-	record := &kgo.Record{Topic: topic, Value: append([]byte{}, out.body...)} // a nil value would be a tombstone
-	for _, h := range out.headers {
-		record.Headers = append(record.Headers, kgo.RecordHeader{Key: h[0], Value: []byte(h[1])})
-	}
-	stored := make(chan error, 1)
-	m.client.Produce(ctx, record, func(_ *kgo.Record, err error) { stored <- err })
-	select {
-	case err := <-stored:
-		return explainKafka(err, topic)
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // close commits, and leaves the group, which the client does not do for a member that has a name.

@@ -68,7 +68,9 @@ type common struct {
 	secrets  secretHolder
 	metrics  *metrics
 	pace     pace
-	warn     func(trigger *fissionv1.MessageQueueTrigger, reason, message string)
+	// deadLetters takes the failed messages that no error topic does.
+	deadLetters DeadLetters
+	warn        func(trigger *fissionv1.MessageQueueTrigger, reason, message string)
 }
 
 // subscription keeps one version of a trigger connected.

@@ -1,7 +1,7 @@
 // Package queue runs MessageQueueTriggers: it consumes Kafka and NATS JetStream, and calls a function for each message.
 //
-// The broker is the only store. A message is acknowledged there once its answer or its
-// failure has been published, so whatever stops Tenon, the message comes again.
+// A message is acknowledged on its broker once its answer or its failure has been published,
+// or it is a dead letter among the tenant's stored calls. So whatever stops Tenon, the message comes again.
 package queue
 
 import (
@@ -33,8 +33,10 @@ type Options struct {
 	Router  invoke.Router
 	Plans   *tenant.Plans
 	Brokers egress.Brokers
-	Metrics prometheus.Registerer
-	Log     *slog.Logger
+	// DeadLetters takes the failed messages that no error topic does.
+	DeadLetters DeadLetters
+	Metrics     prometheus.Registerer
+	Log         *slog.Logger
 }
 
 // Triggers is a part of each tenant. One that has no trigger costs it a map entry.
@@ -64,7 +66,7 @@ type entry struct {
 func New(opts Options) *Triggers {
 	q := &Triggers{opts: opts, common: &common{
 		settings: opts.Settings, brokers: opts.Brokers, router: opts.Router, secrets: secrets.NewWatcher(opts.Cluster.Client),
-		metrics: newMetrics(opts.Metrics), pace: usualPace(),
+		metrics: newMetrics(opts.Metrics), pace: usualPace(), deadLetters: opts.DeadLetters,
 		warn: func(trigger *fissionv1.MessageQueueTrigger, reason, message string) {
 			opts.Cluster.Warn(trigger, reason, message)
 		},
@@ -205,9 +207,11 @@ func (q *Triggers) report(ctx context.Context, e *entry, trigger *fissionv1.Mess
 		return nil // the notifier speaks of it
 	}
 	var ignored kube.Verdict
+	var consumed string
 	if function := trigger.Spec.FunctionReference.Name; e.current != nil {
 		// It joins its group all the same, so that it misses nothing that is sent meanwhile.
 		ready, ignored = e.current.health.verdicts()
+		consumed = e.current.health.consumedSoFar()
 		if (ready.Ready || ready.Reason == reasonUnavailable) && q.opts.Cluster.Functions.Get(trigger.Namespace, function) == nil {
 			ready = kube.Problem("FunctionNotFound", fmt.Sprintf("There is no Function %q in this namespace; create it. Messages wait on the broker.", function))
 		}
@@ -222,8 +226,9 @@ func (q *Triggers) report(ctx context.Context, e *entry, trigger *fissionv1.Mess
 		e.said[i] = v
 	}
 	conditions, news := ready.Apply(trigger.Status.Conditions, trigger.Generation)
-	if !news {
+	if !news && (consumed == "" || consumed == trigger.Status.Consumed) {
 		return nil
 	}
-	return q.opts.Cluster.Report(ctx, trigger, map[string]any{"conditions": conditions}, kube.Verdict{})
+	status := fissionv1.MessageQueueTriggerStatus{Consumed: consumed, Conditions: conditions}
+	return q.opts.Cluster.Report(ctx, trigger, status, kube.Verdict{})
 }

@@ -1,0 +1,71 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/tenon-faas/tenon/internal/async"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// DeadLetters is an [async.Store].
+type DeadLetters interface {
+	Keep(ctx context.Context, t tenant.Tenant, letter async.DeadLetter) error
+}
+
+// giveUp returns nil once a message that has had its last try is on the error topic, or is a dead letter.
+func (d *delivery) giveUp(ctx context.Context, status int, answer []byte) error {
+	topic, reported := d.trigger.Spec.ErrorTopic, false
+	if topic != "" {
+		err := d.send(ctx, topic, d.report(failure{d.body, d.request, status, answer[:min(len(answer), maxComplaint)]}))
+		reported = err == nil
+		if errors.Is(err, errOversized) { // its id still leads to the message
+			err = d.send(ctx, topic, d.report(failure{status: status, answer: answer[:min(len(answer), 256)]}))
+		}
+		if err != nil && !errors.Is(err, errOversized) {
+			return err
+		}
+	}
+	failed := fmt.Sprintf("failed with %d, on try %d.", status, d.failed+1)
+	excerpt := fmt.Sprintf("The answer: %.300q", answer[:min(len(answer), 300)])
+	var fate string
+	switch {
+	case reported:
+		fate = "It is reported on " + topic + "."
+	case status < http.StatusBadRequest: // such as a 204, which the kind fission takes for a failure
+		fate = "The function has handled it, so it is not kept."
+	default:
+		fate = "It is kept as a dead letter; see tenon calls list --state dead."
+		why := fmt.Sprintf("The message %s of the trigger %s %s %s", d.id, d.trigger.Name, failed, excerpt)
+		if err := d.keep(ctx, why); err != nil {
+			return err
+		}
+	}
+	d.series.failed.Inc()
+	d.failures.Do(func() {
+		d.warn(d.trigger, "MessageFailed", fmt.Sprintf("The message %s %s %s %s", d.id, failed, fate, excerpt))
+	})
+	return nil
+}
+
+// keep tries until the message is a dead letter, and does not call the function again meanwhile.
+func (d *delivery) keep(ctx context.Context, why string) error {
+	letter := async.DeadLetter{
+		Trigger: d.trigger.UID, Key: d.id, Function: d.target.Function,
+		Header: d.request, Added: d.target.Headers, Body: d.body, Tries: d.failed + 1, Error: why,
+	}
+	for failures := 0; ; failures++ {
+		err := d.deadLetters.Keep(ctx, d.tenant, letter)
+		if err == nil || ctx.Err() != nil {
+			return err
+		}
+		d.health.set(d.id, fault("DeadLetterRefused",
+			"Messages wait on the broker, since %s has failed and cannot be kept as a dead letter: %v", d.id, err))
+		if !lifecycle.Sleep(ctx, d.pace.backoff(failures, d.pace.longestHeld)) {
+			return ctx.Err()
+		}
+	}
+}

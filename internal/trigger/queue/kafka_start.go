@@ -1,0 +1,73 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// place finds the start of each partition that the group has no offset for, and commits it.
+// Otherwise a restart before the first message was done with would start anew, after it.
+//
+// Kafka deletes the offsets of a group that has had no member for a week, and the group then looks new.
+// So the trigger's status says which topic and group it has consumed, and those never start at the end again.
+func (m *member) place(
+	ctx context.Context, assigned map[string]map[int32]kgo.Offset,
+) (map[string]map[int32]kgo.Offset, error) {
+	consumed := m.config.topic + " in the group " + m.kafka.group
+	resuming := consumed == cmp.Or(m.health.consumedSoFar(), m.trigger.Status.Consumed)
+	offsets := assigned[m.config.topic]
+	committed, fresh, expired := map[int32]int64{}, map[int32]int64{}, []int32(nil)
+	for partition, offset := range offsets {
+		switch at := offset.EpochOffset().Offset; {
+		case at >= 0:
+			committed[partition] = at
+		case int(partition) >= *m.partitions: // all of one that is younger than the subscription is new
+			fresh[partition] = oldest
+		case resuming:
+			fresh[partition], expired = oldest, append(expired, partition)
+		case m.kafka.earliest:
+			fresh[partition] = oldest
+		default:
+			fresh[partition] = newest
+		}
+	}
+	starts, err := m.listOffsets(ctx, fresh)
+	if err = cmp.Or(err, m.commit(ctx, starts)); err != nil {
+		return nil, err
+	}
+	for partition, start := range starts {
+		offsets[partition] = kgo.NewOffset().At(start)
+	}
+	if len(expired) > 0 {
+		slices.Sort(expired)
+		m.warn(m.trigger, "OffsetsReset", fmt.Sprintf("Kafka has no offset for the partitions %v of %s: they have expired, "+
+			"or the partitions are new. Those are read from their oldest message, so some may come again.", expired, consumed))
+	}
+	m.reportDeleted(ctx, committed)
+	m.lanes.assign(offsets)
+	m.health.setConsumed(consumed)
+	m.consuming(m.describe())
+	return assigned, nil
+}
+
+// reportDeleted tells of the messages that Kafka's retention has deleted before the group read them.
+func (m *member) reportDeleted(ctx context.Context, committed map[int32]int64) {
+	ends := maps.Clone(committed)
+	for partition := range ends {
+		ends[partition] = oldest
+	}
+	firsts, _ := m.listOffsets(ctx, ends) // the probe reports a partition that cannot be reached
+	var deleted int64
+	for partition, first := range firsts {
+		deleted += max(first-committed[partition], 0)
+	}
+	if deleted > 0 {
+		m.warn(m.trigger, "MessagesLost", fmt.Sprintf("Kafka has deleted up to %d messages of %s before the trigger read them. "+
+			"It goes on at the oldest; raise the topic's retention to outlast such a pause.", deleted, m.config.topic))
+	}
+}
