@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -21,8 +22,11 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/async"
 	"github.com/tenon-faas/tenon/internal/invoke"
 	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/work"
 )
@@ -30,10 +34,16 @@ import (
 // MaxTriggers is how many one tenant may have served.
 const MaxTriggers = 50
 
+// sweepDelay is well past any lag of the cache of triggers, and the last write of a follower that was stopped.
+const sweepDelay = time.Minute
+
 // Options configure a Controller.
 type Options struct {
 	Cluster *kube.Cluster
 	Router  invoke.Router
+	// Streams keeps each trigger's checkpoint, and Calls its dead letters.
+	Streams *stream.Conn
+	Calls   *async.Store
 	Metrics prometheus.Registerer
 	Log     *slog.Logger
 }
@@ -47,8 +57,11 @@ type Controller struct {
 	slots   tenant.Table[map[string]*slot]
 	queue   *work.Queue[string]
 	running sync.WaitGroup
-	events  *prometheus.CounterVec
-	watches prometheus.Gauge
+	// checkpoints is swept by sweeps, whose only key is "".
+	checkpoints checkpointStore
+	sweeps      *work.Queue[string]
+	events      *prometheus.CounterVec
+	watches     prometheus.Gauge
 }
 
 // slot runs the followers of one trigger, one after the other.
@@ -68,6 +81,10 @@ func New(opts Options) *Controller {
 		watches: with.NewGauge(prometheus.GaugeOpts{Name: "tenon_watches", Help: "Watch triggers that are running."}),
 	}
 	c.queue = work.NewQueue(work.Options{Log: opts.Log}, c.visit)
+	c.checkpoints = openCheckpoints(opts.Streams)
+	c.sweeps = work.NewQueue(work.Options{Log: opts.Log}, func(ctx context.Context, _ string) error {
+		return sweep(ctx, c.checkpoints, opts.Cluster.WatchTriggers.All)
+	})
 	opts.Cluster.WatchTriggers.OnChange(func(namespace, _ string) { c.wake(namespace) })
 	opts.Cluster.Functions.OnChange(func(namespace, _ string) { c.wake(namespace) })
 	return c
@@ -75,6 +92,8 @@ func New(opts Options) *Controller {
 
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
+	c.sweeps.AddAfter("", sweepDelay)
+	defer lifecycle.Start(ctx, c.sweeps.Run)()
 	c.queue.Run(ctx)
 	c.running.Wait()
 }
@@ -121,6 +140,7 @@ func (c *Controller) visit(ctx context.Context, namespace string) (err error) {
 	for name, s := range before {
 		if slots[name] == nil {
 			s.stop()
+			c.sweeps.AddAfter("", sweepDelay)
 		}
 	}
 	if len(slots) == 0 {
@@ -159,6 +179,7 @@ func (c *Controller) keepRunning(ctx context.Context, s *slot, trigger *fissionv
 	if s.follower == nil || s.follower.trigger.UID != trigger.UID || s.follower.trigger.Generation != trigger.Generation {
 		s.stop()
 		s.follower = c.newFollower(trigger)
+		c.sweeps.AddAfter("", sweepDelay)
 	}
 	if s.cancel == nil {
 		f, previous, done := s.follower, s.done, make(chan struct{})
@@ -187,11 +208,23 @@ func (s *slot) stop() {
 // newFollower takes the namespace from where the trigger is, and never from its spec.
 func (c *Controller) newFollower(trigger *fissionv1.KubernetesWatchTrigger) *follower {
 	namespace, k := trigger.Namespace, kindOf(trigger)
+	warn := func(reason, message string) { c.opts.Cluster.Warn(trigger, reason, message) }
+	overflowed := func() {
+		warn("CheckpointFull", "There is no room to record all objects that were sent. After a restart, the others are ADDED again.")
+	}
 	return &follower{
 		trigger: trigger, router: c.opts.Router, limiter: rate.NewLimiter(callRate, callBurst), events: c.events,
 		changed: func() { c.wake(namespace) },
-		dropped: func(message string) { c.opts.Cluster.Warn(trigger, "EventDropped", message) },
+		warn:    warn,
+		keep: func(ctx context.Context, letter async.DeadLetter) error {
+			t := c.tenants.Get(namespace)
+			if t == nil {
+				return errors.New("the namespace is no tenant")
+			}
+			return c.opts.Calls.Keep(ctx, *t, letter)
+		},
 		feed: feed{
+			saved:   newCheckpoint(c.checkpoints, keyOf(trigger), overflowed),
 			objects: c.client.Resource(k.resource()).Namespace(namespace), selector: labels.Set(trigger.Spec.LabelSelector).String(), told: map[string]record{},
 			hidden: func(obj *unstructured.Unstructured) bool {
 				return k == pods && feedsBack(obj, c.opts.Cluster.WatchTriggers.In(namespace))

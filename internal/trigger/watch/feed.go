@@ -48,6 +48,9 @@ type feed struct {
 	// connected is called for each page of a list, and with true for each watch that has begun.
 	connected func(watching bool)
 
+	// saved carries version and told to the next leader.
+	saved *checkpoint
+
 	// version is where a watch goes on from. It is blank until a whole list has been sent.
 	version string
 	// told holds what the function knows, by name.
@@ -64,6 +67,10 @@ type record struct {
 
 // follow returns when a watch has ended, with nil if that is no fault.
 func (f *feed) follow(ctx context.Context) (err error) {
+	if err := f.restore(ctx); err != nil {
+		return fmt.Errorf("the record of what was sent cannot be read from storage: %w", err)
+	}
+	defer f.save(ctx)
 	if f.version == "" {
 		err = f.list(ctx)
 	}
@@ -78,12 +85,31 @@ func (f *feed) follow(ctx context.Context) (err error) {
 	return err
 }
 
+// restore goes on where the last leader was.
+func (f *feed) restore(ctx context.Context) error {
+	if f.saved.restored {
+		return nil
+	}
+	told, version, err := f.saved.restore(ctx)
+	if err != nil {
+		return err
+	}
+	f.told, f.version = told, version
+	for _, known := range told {
+		f.kept += len(known.last)
+	}
+	return nil
+}
+
+func (f *feed) save(ctx context.Context) { f.saved.save(ctx, f.told, f.version) }
+
 // list sends how the objects differ from what the function knows.
 func (f *feed) list(ctx context.Context) error {
 	missing, full := maps.Clone(f.told), false
 	version, err := f.eachListed(ctx, func(obj *unstructured.Unstructured) error {
 		delete(missing, obj.GetName())
 		err := f.present(ctx, obj)
+		f.save(ctx)
 		if errors.Is(err, errTooMany) { // the deletions may make room for the next try
 			full, err = true, nil
 		}
@@ -96,11 +122,13 @@ func (f *feed) list(ctx context.Context) error {
 		if err := f.absent(ctx, name, missing[name].last); err != nil {
 			return err
 		}
+		f.save(ctx)
 	}
 	if full {
 		return errTooMany
 	}
 	f.version = version
+	f.save(ctx)
 	return nil
 }
 
@@ -135,7 +163,11 @@ func (f *feed) watch(ctx context.Context) error {
 	}
 	defer events.Stop()
 	f.connected(true)
-	for event := range events.ResultChan() {
+	for {
+		event, open := f.next(ctx, events)
+		if !open {
+			return nil
+		}
 		obj, ok := event.Object.(*unstructured.Unstructured)
 		switch {
 		case watching.Err() != nil:
@@ -151,8 +183,24 @@ func (f *feed) watch(ctx context.Context) error {
 			return err
 		}
 		f.version = obj.GetResourceVersion()
+		f.save(ctx)
 	}
-	return nil
+}
+
+// next waits for an event, and meanwhile stores the changes that storage has not taken yet.
+func (f *feed) next(ctx context.Context, events watch.Interface) (event watch.Event, open bool) {
+	for {
+		var retry <-chan time.Time
+		if len(f.saved.changed) > 0 {
+			retry = time.After(savePause)
+		}
+		select {
+		case event, open = <-events.ResultChan():
+			return event, open
+		case <-retry:
+			f.save(ctx)
+		}
+	}
 }
 
 // present tells of an object that exists, unless the function knows this version of it.
@@ -163,6 +211,7 @@ func (f *feed) present(ctx context.Context, obj *unstructured.Unstructured) erro
 		if err := f.absent(ctx, name, old.last); err != nil {
 			return err
 		}
+		f.save(ctx)
 		old, known = record{}, false
 	}
 	switch {
@@ -182,6 +231,7 @@ func (f *feed) present(ctx context.Context, obj *unstructured.Unstructured) erro
 	}
 	f.kept += len(body)
 	f.told[name] = record{obj.GetUID(), obj.GetResourceVersion(), body}
+	f.saved.changed[name] = true
 	return nil
 }
 
@@ -196,6 +246,7 @@ func (f *feed) absent(ctx context.Context, name string, last []byte) error {
 	}
 	f.kept -= len(old.last)
 	delete(f.told, name)
+	f.saved.changed[name] = true
 	return nil
 }
 

@@ -1,15 +1,9 @@
 package watch
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
-	"net/url"
-	"strconv"
 	"sync"
 	"time"
 
@@ -17,19 +11,18 @@ import (
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apimachinery/pkg/watch"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/async"
 	"github.com/tenon-faas/tenon/internal/invoke"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/refusal"
 )
 
 const (
 	// One trigger's calls are held to this rate, a second.
 	callRate, callBurst = 50, 500
-	// maxTries is how often an event is tried that does not reach its function.
+	// maxTries is how often an event is tried that does not reach its function, by the function's own fault.
 	maxTries = 10
 	// The pause after a failure doubles between these.
 	firstPause, maxPause = time.Second, 30 * time.Second
@@ -53,9 +46,12 @@ type follower struct {
 	feed    feed
 	limiter *rate.Limiter
 	events  *prometheus.CounterVec
-	// changed is called when there is new progress, and dropped for an event that is given up.
+	// changed is called when there is new progress. warn makes an Event, and keep stores a dead letter.
 	changed func()
-	dropped func(message string)
+	warn    func(reason, message string)
+	keep    func(context.Context, async.DeadLetter) error
+	// calling is closed when the last call has ended. It is nil before the first.
+	calling chan struct{}
 
 	mu       sync.Mutex
 	progress progress
@@ -82,6 +78,11 @@ func (f *follower) conclude(v kube.Verdict) { f.note(func(p *progress) { p.verdi
 func (f *follower) run(ctx context.Context) {
 	name, failures := kindOf(f.trigger).name, 0
 	watching := kube.Verdict{Ready: true, Reason: "Watching", Message: fmt.Sprintf("Each change of a %s is sent to %q.", name, f.trigger.Spec.FunctionReference.Name)}
+	defer func() {
+		if f.calling != nil {
+			<-f.calling
+		}
+	}()
 	f.feed.send = f.send
 	f.feed.connected = func(began bool) {
 		if began {
@@ -112,68 +113,6 @@ func (f *follower) run(ctx context.Context) {
 			return
 		}
 	}
-}
-
-// send returns once the function has had the event, whatever came of that, or it has been given up.
-func (f *follower) send(ctx context.Context, event watch.EventType, object []byte) error {
-	var body bytes.Buffer
-	_ = json.Indent(&body, object, "", "    ") // the feed has encoded it
-	body.WriteByte('\n')
-	for tries, waits := 0, 0; ; waits++ {
-		if !lifecycle.Sleep(ctx, f.limiter.Reserve().Delay()) {
-			return ctx.Err()
-		}
-		answer, err := f.call(ctx, event, body.Bytes())
-		if err != nil && ctx.Err() != nil {
-			return ctx.Err()
-		}
-		result, failed := resultOf(answer, err)
-		f.note(func(p *progress) { p.result, p.failed = result, failed })
-		if err == nil || answer.Reached {
-			f.events.WithLabelValues(map[bool]string{false: "succeeded", true: "failed"}[failed]).Inc()
-			return nil
-		}
-		if !refusal.Has(err, http.StatusTooManyRequests) { // which only asks to wait
-			tries++
-		}
-		if tries == maxTries || refusal.Has(err, http.StatusRequestEntityTooLarge) {
-			f.events.WithLabelValues("dropped").Inc()
-			f.dropped(fmt.Sprintf("The event %s of %s was given up: %v", event, nameIn(object), err))
-			return nil
-		}
-		if !lifecycle.Sleep(ctx, pauseAfter(waits+1)) {
-			return ctx.Err()
-		}
-	}
-}
-
-func (f *follower) call(ctx context.Context, event watch.EventType, body []byte) (invoke.Answer, error) {
-	request := &http.Request{
-		Method: http.MethodPost, URL: &url.URL{Path: "/"}, Host: "router.fission",
-		Body: io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)),
-		Header: http.Header{
-			"Content-Type":             {"application/json"},
-			"X-Kubernetes-Event-Type":  {string(event)},
-			"X-Kubernetes-Object-Type": {kindOf(f.trigger).name},
-		},
-	}
-	return invoke.Call(f.router, request.WithContext(ctx), invoke.Target{
-		Tenant: f.trigger.Namespace, Function: f.trigger.Spec.FunctionReference.Name,
-		Headers: [][2]string{{"X-Fission-Watch-Name", f.trigger.Name}}, Repeatable: true,
-	}, 0)
-}
-
-func resultOf(answer invoke.Answer, err error) (result string, failed bool) {
-	if err != nil {
-		return kube.Excerpt(err.Error()), true
-	}
-	return strconv.Itoa(answer.Status), answer.Status >= http.StatusBadRequest
-}
-
-func nameIn(object []byte) string {
-	var head struct{ Metadata struct{ Name string } }
-	_ = json.Unmarshal(object, &head)
-	return head.Metadata.Name
 }
 
 // pauseAfter is not 0 after no failure, so that a server that ends each watch at once is not hammered.

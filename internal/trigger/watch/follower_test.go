@@ -119,8 +119,10 @@ func TestOnlyEventsThatReachedNobodyAreSentAgain(t *testing.T) {
 					invoke.Refuse(response, refusal.New(http.StatusTooManyRequests, "slow down"))
 				}
 			case "d-unsent":
+				response.Header().Set(invoke.OutcomeHeader, invoke.Failed)
 				invoke.Refuse(response, refusal.New(http.StatusBadGateway, "it cannot load"))
 			case "e-large":
+				response.Header().Set(invoke.OutcomeHeader, invoke.Failed)
 				invoke.Refuse(response, refusal.New(http.StatusRequestEntityTooLarge, "too large"))
 			}
 		}
@@ -132,8 +134,8 @@ func TestOnlyEventsThatReachedNobodyAreSentAgain(t *testing.T) {
 		slices.Sort(want)
 		w.runFor(t, time.Hour)
 		w.expect(t, want...)
-		if got := strings.Join(w.dropped, "|"); got != "The event ADDED of d-unsent was given up: it cannot load|The event ADDED of e-large was given up: too large" {
-			t.Errorf("dropped: %s", got)
+		if got := strings.Join(w.dead, "|"); got != "ADDED of a-500|ADDED of b-crash|ADDED of d-unsent|ADDED of e-large" {
+			t.Errorf("dead letters: %s", got)
 		}
 	})
 }
@@ -203,11 +205,13 @@ func TestWhatIsKeptIsBounded(t *testing.T) {
 	})
 }
 
-// Whatever is dropped, compacted or cut short, each event follows from the last, and the function ends up knowing what there is.
+// Whatever is dropped, compacted or cut short, and whoever leads, each event follows from the last,
+// and the function ends up knowing what there is.
 func TestTheFunctionLearnsTheTruth(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		h, knows, room := &history{}, map[string]string{}, -1
-		f := &feed{objects: h, told: map[string]record{}, hidden: func(*unstructured.Unstructured) bool { return false }, connected: func(bool) {}}
+		store := &memoryStore{}
+		f := newFeed(h, store)
 		f.send = func(_ context.Context, event watch.EventType, body []byte) error {
 			if room--; room == -1 {
 				return context.Canceled
@@ -231,6 +235,10 @@ func TestTheFunctionLearnsTheTruth(t *testing.T) {
 				} else {
 					h.write(rapid.SampledFrom([]watch.EventType{watch.Modified, watch.Deleted}).Draw(t, "event"), name, string(obj.GetUID()), "")
 				}
+			},
+			"new leader": func(*rapid.T) {
+				next := newFeed(h, store)
+				next.send, f = f.send, next
 			},
 			"compact": func(*rapid.T) { h.compact() },
 			"follow": func(t *rapid.T) {

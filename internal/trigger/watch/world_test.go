@@ -7,8 +7,10 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"path"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
@@ -22,7 +24,9 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/async"
 	"github.com/tenon-faas/tenon/internal/invoke"
+	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
@@ -118,29 +122,99 @@ type sent struct {
 // world is a follower, with the test as its router.
 type world struct {
 	*history
+	store    *memoryStore
 	follower *follower
 	// answer is given the body's object, and writes the response.
 	answer func(http.ResponseWriter, sent)
 
 	mu      sync.Mutex
 	calls   []string
-	dropped []string
+	dead    []string
+	noRoom  error
 	request *http.Request
 	body    string
 	target  invoke.Target
 }
 
 func newWorld() *world {
-	w := &world{history: &history{}, answer: func(http.ResponseWriter, sent) {}}
+	w := &world{history: &history{}, store: &memoryStore{}, answer: func(http.ResponseWriter, sent) {}}
+	w.changeLeader()
+	return w
+}
+
+// changeLeader replaces the follower, which must be stopped, with one that has only the store to go by.
+func (w *world) changeLeader() {
 	trigger := &fissionv1.KubernetesWatchTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: "acme", Name: "services"}}
 	trigger.Spec.Type, trigger.Spec.FunctionReference.Name = "service", "listener"
 	w.follower = &follower{
 		trigger: trigger, router: w, limiter: rate.NewLimiter(callRate, callBurst), changed: func() {},
-		events:  prometheus.NewCounterVec(prometheus.CounterOpts{Name: "events"}, []string{"result"}),
-		dropped: func(message string) { w.dropped = append(w.dropped, message) },
-		feed:    feed{objects: w.history, told: map[string]record{}, hidden: func(*unstructured.Unstructured) bool { return false }},
+		events: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "events"}, []string{"result"}),
+		warn:   func(string, string) {}, keep: w.keep, feed: *newFeed(w.history, w.store),
 	}
-	return w
+}
+
+func newFeed(h *history, store checkpointStore) *feed {
+	return &feed{
+		objects: h, told: map[string]record{}, saved: newCheckpoint(store, "key", func() {}),
+		hidden: func(*unstructured.Unstructured) bool { return false }, connected: func(bool) {},
+	}
+}
+
+func (w *world) keep(_ context.Context, letter async.DeadLetter) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.noRoom == nil {
+		w.dead = append(w.dead, letter.Key)
+	}
+	return w.noRoom
+}
+
+// memoryStore stands in for JetStream, which cannot run on a bubble's clock.
+type memoryStore struct {
+	mu       sync.Mutex
+	messages []stream.Message
+	// away, unless nil, is the answer to every write. others is what other triggers have stored.
+	away   error
+	others int64
+}
+
+func matches(filter, subject string) bool {
+	found, _ := path.Match(strings.Replace(filter, ">", "*", 1), subject)
+	return found
+}
+
+func (s *memoryStore) Append(ctx context.Context, subject, _ string, data []byte) (uint64, error) {
+	if err := s.Purge(ctx, subject, 0); err != nil {
+		return 0, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.messages = append(s.messages, stream.Message{Subject: subject, Data: data})
+	return 0, nil
+}
+
+func (s *memoryStore) Each(_ context.Context, filter string, visit func(stream.Message) error) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, message := range s.messages {
+		if err == nil && matches(filter, message.Subject) {
+			err = visit(message)
+		}
+	}
+	return err
+}
+
+func (s *memoryStore) Index(context.Context, string) (stream.Index, error) {
+	return stream.Index{Bytes: s.others}, nil
+}
+
+func (s *memoryStore) Purge(_ context.Context, subject string, _ uint64) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.away == nil {
+		s.messages = slices.DeleteFunc(s.messages, func(m stream.Message) bool { return m.Subject == subject })
+	}
+	return s.away
 }
 
 func (w *world) ServeCall(response http.ResponseWriter, r *http.Request, target invoke.Target) {

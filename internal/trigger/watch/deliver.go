@@ -1,0 +1,145 @@
+package watch
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/tenon-faas/tenon/internal/async"
+	"github.com/tenon-faas/tenon/internal/invoke"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/refusal"
+)
+
+// send returns once the function has been sent the event, or that is a dead letter. The call
+// may still run then, so that the feed can record it at once. The next send waits for it.
+func (f *follower) send(ctx context.Context, event watch.EventType, object []byte) error {
+	if f.calling != nil {
+		if err := lifecycle.Await(ctx, f.calling); err != nil {
+			return err
+		}
+	}
+	var err error
+	sent, done := make(chan struct{}), make(chan struct{})
+	f.calling = done
+	go func() {
+		defer close(done)
+		err = f.deliver(ctx, f.callFor(event, object), sync.OnceFunc(func() { close(sent) }))
+	}()
+	select {
+	case <-sent:
+		return nil
+	case <-done:
+		return err
+	}
+}
+
+// callFor returns the call for an event, in the form in which it is kept if it fails.
+func (f *follower) callFor(event watch.EventType, object []byte) async.DeadLetter {
+	var body bytes.Buffer
+	_ = json.Indent(&body, object, "", "    ") // the feed has encoded it
+	body.WriteByte('\n')
+	return async.DeadLetter{
+		Trigger: f.trigger.UID, Key: fmt.Sprintf("%s of %s", event, nameIn(object)),
+		Function: f.trigger.Spec.FunctionReference.Name, Body: body.Bytes(),
+		Added: [][2]string{{"X-Fission-Watch-Name", f.trigger.Name}},
+		Header: http.Header{
+			"Content-Type":             {"application/json"},
+			"X-Kubernetes-Event-Type":  {string(event)},
+			"X-Kubernetes-Object-Type": {kindOf(f.trigger).name},
+		},
+	}
+}
+
+// deliver fails only if ctx has ended before the function was sent the call.
+func (f *follower) deliver(ctx context.Context, call async.DeadLetter, sent func()) error {
+	for waits := 1; ; waits++ {
+		if !lifecycle.Sleep(ctx, f.limiter.Reserve().Delay()) {
+			return ctx.Err()
+		}
+		answer, fate, err := f.call(ctx, call, sent)
+		if err != nil && ctx.Err() != nil && fate == invoke.Delivered {
+			return nil
+		} else if err != nil && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		result, failed := resultOf(answer, err)
+		f.note(func(p *progress) { p.result, p.failed = result, failed })
+		if fate != invoke.Postponed {
+			call.Tries++
+		}
+		call.Error = fmt.Sprintf("The event %s, of the trigger %s, failed: %s", call.Key, f.trigger.Name, result)
+		switch {
+		case fate == invoke.Delivered:
+			f.events.WithLabelValues(map[bool]string{false: "succeeded", true: "failed"}[failed]).Inc()
+			if err != nil || answer.Status >= http.StatusInternalServerError {
+				sent()
+				f.keepFailed(ctx, call)
+			}
+			return nil
+		case call.Tries >= maxTries, refusal.Has(err, http.StatusRequestEntityTooLarge):
+			if f.giveUp(ctx, call) {
+				return nil
+			}
+		}
+		if !lifecycle.Sleep(ctx, pauseAfter(waits)) {
+			return ctx.Err()
+		}
+	}
+}
+
+// keepFailed keeps an event at which the function has failed. That was delivered, so it holds up no other.
+func (f *follower) keepFailed(ctx context.Context, call async.DeadLetter) {
+	if err := f.keep(ctx, call); err != nil && ctx.Err() == nil {
+		f.warn("EventDropped", fmt.Sprintf("%s. It cannot be kept as a dead letter: %v", call.Error, err))
+	}
+}
+
+// giveUp keeps an event that cannot reach the function. It reports false if the event must wait for room.
+func (f *follower) giveUp(ctx context.Context, call async.DeadLetter) bool {
+	switch err := f.keep(ctx, call); {
+	case err == nil:
+		f.events.WithLabelValues("dead").Inc()
+		f.warn("EventFailed", call.Error+". It is kept as a dead letter; see tenon calls list --state dead.")
+	case refusal.Has(err, http.StatusRequestEntityTooLarge): // for which there will never be room
+		f.events.WithLabelValues("dropped").Inc()
+		f.warn("EventDropped", fmt.Sprintf("%s. It cannot be kept as a dead letter: %v", call.Error, err))
+	default:
+		if ctx.Err() == nil {
+			f.warn("DeadLetterRefused", fmt.Sprintf("Events wait, since the event %s cannot be kept as a dead letter: %v", call.Key, err))
+		}
+		return false
+	}
+	return true
+}
+
+func (f *follower) call(ctx context.Context, call async.DeadLetter, sent func()) (invoke.Answer, invoke.Fate, error) {
+	request := &http.Request{
+		Method: http.MethodPost, URL: &url.URL{Path: "/"}, Host: "router.fission", Header: call.Header.Clone(),
+		Body: io.NopCloser(bytes.NewReader(call.Body)), ContentLength: int64(len(call.Body)),
+	}
+	target := invoke.Target{Tenant: f.trigger.Namespace, Function: call.Function, Headers: call.Added, Repeatable: true}
+	return invoke.Track(f.router, request.WithContext(ctx), target, sent)
+}
+
+func resultOf(answer invoke.Answer, err error) (result string, failed bool) {
+	if err != nil {
+		return kube.Excerpt(err.Error()), true
+	}
+	return strconv.Itoa(answer.Status), answer.Status >= http.StatusBadRequest
+}
+
+func nameIn(object []byte) string {
+	var head struct{ Metadata struct{ Name string } }
+	_ = json.Unmarshal(object, &head)
+	return head.Metadata.Name
+}
