@@ -18,6 +18,7 @@ func main() {
 	tenants := append(selfservice.Commands(), cli.NewUsageCommand(selfservice.Open))
 	operators := []*cobra.Command{
 		newServeCommand(), doctor.NewCommand(), cli.NewPlansCommand(), migrate.NewCommand(), transfer.NewExportCommand(), transfer.NewImportCommand(),
+		cli.NewHooksCommand(),
 	}
 	roles := []*cobra.Command{newControllerCommand(), newRouterCommand(), newConsoleCommand(), newStorageCommand()}
 	os.Exit(cli.Main(tenants, operators, roles))

@@ -29,15 +29,16 @@ type Options struct {
 type Service struct {
 	// herald is nil if there is no URL to tell.
 	herald *herald
+	outbox *outbox
 	runs   []func(context.Context)
 }
 
 // New must be called before the cluster runs.
 func New(opts Options) *Service {
-	s := &Service{}
+	s := &Service{outbox: newOutbox(opts.Streams, opts.Settings, opts.Metrics, opts.Log)}
 	announce := func(context.Context, usage.Round) error { return nil }
 	if len(opts.URLs) > 0 {
-		out, world := newOutbox(opts.Streams, opts.Settings, opts.Metrics, opts.Log), watched{opts.Cluster, opts.Plans}
+		out, world := s.outbox, watched{opts.Cluster, opts.Plans}
 		s.herald, announce = newHerald(out, world), out.announce
 		world.watch(s.herald)
 		s.runs = append(s.runs, out.run, s.herald.run)

@@ -28,16 +28,18 @@ const (
 	maxAnswer = 64 << 10
 )
 
-// hook sends one URL the events in order, each until it is taken.
+// hook sends one URL the events in order, each until it is taken or parked.
 type hook struct {
 	*outbox
 	url, name string
 	// subject is where the hook's place is stored.
 	subject string
 	wake    chan struct{}
-	// done is the sequence number of the last event that was taken.
+	// done is the sequence number of the last event that was taken or parked.
 	done                    atomic.Uint64
 	delivered, failed, lost prometheus.Counter
+	// errorsInARow counts the answers to the next event that may be about that event.
+	errorsInARow int
 }
 
 type place struct {
@@ -103,27 +105,43 @@ func (h *hook) sendPage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, message := range page {
-		if err := h.send(ctx, message); err != nil {
-			h.failed.Inc()
+	for len(page) > 0 {
+		count, err := h.sendFirst(ctx, page)
+		if err != nil {
 			return err
 		}
-		h.delivered.Inc()
-		if done := h.done.Swap(message.Sequence); done > 0 && message.Sequence > done+1 {
-			h.lost.Add(float64(message.Sequence - done - 1))
-			h.log.Warn("events were gone before they could be delivered; tenon usage has the totals", "hook", h.name, "events", message.Sequence-done-1)
+		h.errorsInARow = 0
+		for _, message := range page[:count] {
+			if done := h.done.Swap(message.Sequence); done > 0 && message.Sequence > done+1 {
+				h.lost.Add(float64(message.Sequence - done - 1))
+				h.log.Warn("events were gone before they could be delivered; tenon usage has the totals", "hook", h.name, "events", message.Sequence-done-1)
+			}
 		}
-		if _, err := h.state.Append(ctx, h.subject, "", stream.PackJSON(place{message.Sequence})); err != nil {
+		if _, err := h.state.Append(ctx, h.subject, "", stream.PackJSON(place{h.done.Load()})); err != nil {
 			return err
 		}
+		page = page[count:]
 	}
 	return nil
 }
 
+// send makes one attempt, and counts it.
 func (h *hook) send(ctx context.Context, message stream.Message) error {
 	body, err := stream.Unpack(message.Data)
-	keys, keysErr := h.settings.secrets()
-	if err = errors.Join(err, keysErr); err != nil {
+	if err == nil {
+		err = h.post(ctx, message.ID, body)
+	}
+	if err != nil {
+		h.failed.Inc()
+		return err
+	}
+	h.delivered.Inc()
+	return nil
+}
+
+func (h *hook) post(ctx context.Context, id string, body []byte) error {
+	keys, err := h.settings.secretsFor(h.url)
+	if err != nil {
 		return err
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, h.url, bytes.NewReader(body))
@@ -132,7 +150,7 @@ func (h *hook) send(ctx context.Context, message stream.Message) error {
 	}
 	request.Header.Set("Content-Type", "application/cloudevents+json; charset=utf-8")
 	request.Header.Set("User-Agent", "tenon/"+version.Get().Version)
-	sign(request.Header, keys, message.ID, h.clock.Now(), body)
+	sign(request.Header, keys, id, h.clock.Now(), body)
 	response, err := h.client.Do(request)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return failure.Err // without the URL

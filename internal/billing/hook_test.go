@@ -117,7 +117,7 @@ func add(t *testing.T, o *outbox, ids ...string) {
 }
 
 func TestSignatureOfThePublishedExample(t *testing.T) {
-	keys, err := settings().secrets()
+	keys, err := settings().secretsFor("")
 	testenv.Must(t, err)
 	header := http.Header{}
 	sign(header, keys, "msg_p5jXN8AQM9LWM0D4loKWxJek", time.Unix(1614265330, 0), []byte(`{"test": 2432232314}`))

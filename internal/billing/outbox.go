@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
 
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/stream"
@@ -24,6 +25,8 @@ const (
 	// stateSize holds a record of each tenant, and of each URL.
 	stateSize  = 128 << 20
 	pollPeriod = 500 * time.Millisecond
+	// countPeriod is how often the parked events are counted.
+	countPeriod = 5 * time.Second
 )
 
 // clock is what retries go by.
@@ -39,13 +42,13 @@ func (wallClock) After(d time.Duration) <-chan time.Time { return time.After(d) 
 
 // outbox keeps events until every URL has taken them. Each URL has its own place in the one stream.
 type outbox struct {
-	settings      Settings
-	events, state *stream.Stream
-	hooks         []*hook
-	client        *http.Client
-	clock         clock
-	log           *slog.Logger
-	backlog       *prometheus.GaugeVec
+	settings              Settings
+	events, state, parked *stream.Stream
+	hooks                 []*hook
+	client                *http.Client
+	clock                 clock
+	log                   *slog.Logger
+	backlog, parkedNow    *prometheus.GaugeVec
 }
 
 func newOutbox(conn *stream.Conn, settings Settings, metrics prometheus.Registerer, log *slog.Logger) *outbox {
@@ -54,11 +57,15 @@ func newOutbox(conn *stream.Conn, settings Settings, metrics prometheus.Register
 		settings: settings, clock: wallClock{}, log: log,
 		events: conn.Stream(stream.Config{Name: "hooks", MaxBytes: settings.Backlog, MaxAge: eventAge, Rising: true}),
 		state:  conn.Stream(stream.Config{Name: "billing", MaxBytes: stateSize, MaxPerSubject: 1, Queue: true}),
+		parked: conn.Stream(stream.Config{Name: "parked", MaxBytes: parkedSize, MaxPerSubject: 1, Queue: true}),
 		client: &http.Client{
 			Transport: http.DefaultTransport.(*http.Transport).Clone(), Timeout: attemptTimeout,
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 		backlog: with.NewGaugeVec(prometheus.GaugeOpts{Name: "tenon_hook_backlog", Help: "Events that a URL has yet to take."}, byHook),
+		parkedNow: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "tenon_hook_parked_events", Help: "Events that a URL has rejected, and that wait for the operator.",
+		}, byHook),
 	}
 	attempts := with.NewCounterVec(prometheus.CounterOpts{Name: "tenon_hook_attempts_total", Help: "Events that were sent to a URL, by outcome."}, []string{"hook", "outcome"})
 	lost := with.NewCounterVec(prometheus.CounterOpts{Name: "tenon_hook_lost_events_total", Help: "Events that were gone before a URL had taken them."}, byHook)
@@ -94,7 +101,9 @@ func (o *outbox) run(ctx context.Context) {
 	for _, h := range o.hooks {
 		senders.Go(func() { h.run(ctx) })
 	}
+	counts := rate.Sometimes{Interval: countPeriod}
 	for configured := false; ; {
+		counts.Do(func() { _ = o.countParked(ctx) })
 		configured = configured || o.events.Configure(ctx) == nil
 		_ = o.tend(ctx) // the ledger tells of a storage that is away
 		if !lifecycle.Sleep(ctx, pollPeriod) {

@@ -54,6 +54,5 @@ func (s Settings) Check() error {
 			return fmt.Errorf("--hook-url number %d repeats number %d; give it once", i+1, first+1)
 		}
 	}
-	_, err := s.secrets()
-	return err
+	return s.checkSecrets()
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,31 +21,74 @@ const (
 	makeSecret           = "make one with: echo whsec_$(openssl rand -base64 32)"
 )
 
-// secrets reads the file anew, so that they can be changed without a restart.
-func (s Settings) secrets() ([][]byte, error) {
+// secret is one key, for one URL or, if that is blank, for all that have none of their own.
+type secret struct {
+	url string
+	key []byte
+}
+
+// checkSecrets refuses a URL with no secret, and a secret for a URL that is not set, which would be a typing error.
+func (s Settings) checkSecrets() error {
+	all, where, err := s.secrets()
+	if err != nil {
+		return err
+	}
+	for i, one := range all {
+		if one.url != "" && !slices.Contains(s.URLs, one.url) {
+			return fmt.Errorf("secret number %d in %s is for a URL that is no --hook-url; write it the same way, or take it out", i+1, where)
+		}
+	}
+	for _, url := range s.URLs {
+		if _, err := s.secretsFor(url); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// secretsFor returns the keys that sign a URL's events.
+func (s Settings) secretsFor(url string) ([][]byte, error) {
+	all, where, err := s.secrets()
+	if err != nil {
+		return nil, err
+	}
+	byURL := map[string][][]byte{}
+	for _, one := range all {
+		byURL[one.url] = append(byURL[one.url], one.key)
+	}
+	for _, keys := range [][][]byte{byURL[url], byURL[""]} {
+		if len(keys) > 0 {
+			return keys, nil
+		}
+	}
+	return nil, fmt.Errorf("%s holds no secret for --hook-url number %d; %s", where, slices.Index(s.URLs, url)+1, makeSecret)
+}
+
+// secrets reads the file anew, so that they can be changed without a restart. where names their source.
+func (s Settings) secrets() (all []secret, where string, err error) {
 	text, where := s.Secret, "$"+SecretVariable
 	if s.SecretFile != "" {
 		data, err := os.ReadFile(s.SecretFile)
 		if err != nil {
-			return nil, fmt.Errorf("--hook-secret-file: %w", err)
+			return nil, where, fmt.Errorf("--hook-secret-file: %w", err)
 		}
 		text, where = string(data), s.SecretFile
 	} else if text == "" {
-		return nil, errors.New("--hook-url needs a secret in $" + SecretVariable + " or --hook-secret-file; " + makeSecret)
+		return nil, where, errors.New("--hook-url needs a secret in $" + SecretVariable + " or --hook-secret-file; " + makeSecret)
 	}
-	var keys [][]byte
 	for i, word := range strings.Fields(strings.TrimPrefix(text, "\uFEFF")) {
+		var url string
+		if at := strings.LastIndex(word, "="+secretPrefix); at >= 0 {
+			url, word = word[:at], word[at+1:]
+		}
 		encoded, ok := strings.CutPrefix(word, secretPrefix)
 		key, err := base64.StdEncoding.DecodeString(encoded)
 		if !ok || err != nil || len(key) < minSecret || len(key) > maxSecret {
-			return nil, fmt.Errorf("secret number %d in %s is not %s and %d to %d bytes in base64; %s", i+1, where, secretPrefix, minSecret, maxSecret, makeSecret)
+			return nil, where, fmt.Errorf("secret number %d in %s is not %s and %d to %d bytes in base64; %s", i+1, where, secretPrefix, minSecret, maxSecret, makeSecret)
 		}
-		keys = append(keys, key)
+		all = append(all, secret{url, key})
 	}
-	if len(keys) == 0 {
-		return nil, fmt.Errorf("%s holds no secret; %s", where, makeSecret)
-	}
-	return keys, nil
+	return all, where, nil
 }
 
 // sign sets the scheme's headers for one attempt, with a signature by each key.
