@@ -26,9 +26,12 @@ func (s *server) wireTriggers(r *roles) {
 		async.NewCourier(async.CourierOptions{Store: r.calls, Router: r.router, Namespaces: r.cluster.Namespaces, Metrics: r.metrics, Log: log}),
 		queue.New(queue.Options{
 			Settings: cfg.Queues, Cluster: r.cluster, Router: r.router, Plans: plans, Metrics: r.metrics, Log: log,
-			Brokers: egress.Brokers{Network: r.policies.Dialer, JetStream: cfg.Streams.URL},
+			DeadLetters: r.calls,
+			Brokers:     egress.Brokers{Network: r.policies.Dialer, JetStream: cfg.Streams.URL},
 		}),
-		watch.New(watch.Options{Cluster: r.cluster, Router: r.router, Metrics: r.metrics, Log: log}),
+		watch.New(watch.Options{
+			Cluster: r.cluster, Router: r.router, Streams: r.streams, Calls: r.calls, Metrics: r.metrics, Log: log,
+		}),
 		canary.New(canary.Options{Cluster: r.cluster, Routers: r.outcomes, Metrics: r.metrics, Log: log}),
 		ingress.New(ingress.Options{Cluster: r.cluster, Log: log}), // which says that there are none
 	} {
