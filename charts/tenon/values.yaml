@@ -7,7 +7,7 @@ image:
 # Names of Secrets in Tenon's namespace. Function pods use functions.imagePullSecrets.
 imagePullSecrets: []
 
-# Each tenant has the host <namespace>.<domain>.
+# Each tenant has the host <namespace>.<domain>, and each console function a host beside it.
 domain: localhost
 
 log:
@@ -147,7 +147,8 @@ console:
   identity: {}
   # With a key TENON_CLIENT_SECRET_<PROVIDER> for each provider whose clientID has a secret.
   existingSecret: ""
-  # Where the public reaches the router, for the URLs that tenants are shown. Empty means http://{namespace}.<domain>.
+  # Where the public reaches the router, for the URLs that tenants are shown. Empty means http://{namespace}.<domain>,
+  # or https:// if ingress.tls has *.<domain>.
   routerURL: ""
   # Those of the plan standard, where plans.standard does not set them.
   quotas:
@@ -236,7 +237,7 @@ ingress:
   enabled: false
   className: ""
   annotations: {}
-  # Also route *.<domain>, which is every tenant's own host.
+  # Also route *.<domain>, which is every tenant's and every console function's own host.
   wildcard: true
   hosts: []
   consoleHost: ""

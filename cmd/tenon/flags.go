@@ -79,8 +79,12 @@ func (f *flags) functionSeries(into *int) {
 }
 
 func (f *flags) domain(into *string) {
-	f.StringVar(into, "domain", "localhost", "each tenant has the host <namespace>.<domain>")
+	f.StringVar(into, "domain", "localhost", "each tenant has the host <namespace>.<domain>, and each console function one beside it")
 	f.check(func() error {
+		// tenon serve, which has this flag, can do without a domain, since its URLs have the router's address.
+		if *into == "" && f.Lookup("kube-addr") != nil {
+			return nil
+		}
 		if len(validation.IsDNS1123Subdomain(*into)) > 0 {
 			return fmt.Errorf("--domain is %q; write a DNS name in lower case, such as fn.example.com", *into)
 		}

@@ -48,6 +48,7 @@ func newRouterCommand() *cobra.Command {
 	f.StringVar(&cfg.StreamAddr, "stream-addr", "storagesvc:4222", "where storage's JetStream is")
 	f.streams(&cfg.Streams)
 	f.calls(&cfg.QueueDepth, &cfg.Settings)
+	f.StringVar(&cfg.Settings.PublicURL, "router-url", "", "where the public reaches the router, as the console is told")
 	f.identity(&cfg.Identity)
 	f.StringSliceVar(&cfg.Trusted, "trusted-namespaces", nil, "namespaces whose pods may call every function by name")
 	f.shutdown(&cfg.ShutdownDelay, &cfg.ShutdownGrace)

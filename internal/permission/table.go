@@ -125,6 +125,8 @@ func controllerGrant() Grant {
 			Why: "Follows its instances, adopts them after a restart, counts a tenant's pods for its quota, and finds the routers"},
 		{Verbs: of("create", "patch"), Resources: of("events"),
 			Why: "Warns in namespaces that are not tenants yet, and where its binding cannot be made"},
+		{Verbs: watch, Group: networking, Resources: of("ingresses"),
+			Why: "Notices that a trigger's Ingress is changed or gone, and which hosts are the operator's or another application's"},
 		{Verbs: watch, Resources: of("serviceaccounts"), Names: of(FetcherAccount, BuilderAccount),
 			Why: "Notices that a tenant's account is gone"},
 		{Verbs: watch, Group: networking, Resources: of("networkpolicies"), Names: of(InstancePolicy, EgressPolicy),
@@ -162,8 +164,6 @@ func leaseGrant() Grant {
 
 func ingressGrant() Grant {
 	return Grant{Name: "tenon:ingresses", Role: Controller, Scope: Release, Rules: []Rule{
-		{Verbs: of("list", "watch"), Group: networking, Resources: of("ingresses"),
-			Why: "Notices that a trigger's Ingress is changed or gone, and which hosts are the operator's"},
 		{Verbs: of("create", "patch", "delete"), Group: networking, Resources: of("ingresses"),
 			Why: "Keeps an Ingress for each HTTPTrigger that asks for one"},
 	}}

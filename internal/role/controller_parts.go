@@ -161,7 +161,7 @@ func (c *Controller) wireTriggers(p *process, all *controllers, policies *egress
 		watch.New(watch.Options{Cluster: cluster, Router: calls, Metrics: p.metrics, Log: c.Log}),
 		canary.New(canary.Options{Cluster: cluster, Routers: canary.Remote(p.watchRouters(cluster, c.RouterAddr)), Metrics: p.metrics, Log: c.Log}),
 		ingress.New(ingress.Options{
-			Cluster: cluster, Ingresses: kube.Watch(cluster, &networkingv1.Ingress{}, c.Namespace, metav1.ListOptions{}), Namespace: c.Namespace,
+			Cluster: cluster, Ingresses: kube.Watch(cluster, &networkingv1.Ingress{}, "", metav1.ListOptions{}), Namespace: c.Namespace,
 			Claims: all.router, Plans: plans, Domain: c.Domain, Class: c.IngressClass, ConsoleHost: c.ConsoleHost, Log: c.Log,
 		}),
 	} {

@@ -104,9 +104,11 @@ func (s *server) wire(ctx context.Context, r *roles) error {
 	}
 	s.wireBuilds(r)
 	r.outcomes = &canary.Counter{}
+	settings := cfg.Router
+	settings.PublicURL = cfg.Console.RouterURL
 	r.router = router.New(router.Options{
 		Cluster: r.cluster, Instances: r.executor, Identifier: r.tokens, Plans: plans, Meter: r.meter, Gate: router.WatchGate(r.cluster, cfg.Console.Identity),
-		Domain: cfg.Domain, Port: portOf(s.listeners.router), Settings: cfg.Router, Async: router.Async{Store: r.calls, Trail: r.trail}, Outcomes: r.outcomes,
+		Domain: cfg.Domain, Port: portOf(s.listeners.router), Settings: settings, Async: router.Async{Store: r.calls, Trail: r.trail}, Outcomes: r.outcomes,
 		Tracer: s.tracer, Metrics: r.metrics, Log: cfg.Log,
 	})
 	r.backend.Router = r.router.ForInstance

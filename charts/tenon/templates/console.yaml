@@ -8,7 +8,7 @@
   "stream-addr" (printf "storagesvc.%s.svc:4222" $ns)
   "identity-config" "/etc/tenon/identity.yaml"
   "demo-logins" (toString $console.demoLogins)
-  "router-url" $console.routerURL
+  "router-url" (include "tenon.routerURL" .)
   "trusted-proxies" (join "," .Values.router.trustedProxies)
   "domain" .Values.domain
   "max-instance-memory" .Values.functions.maxMemory

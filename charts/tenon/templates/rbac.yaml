@@ -32,6 +32,10 @@ rules:
   - apiGroups: [""]
     resources: ["events"]
     verbs: ["create", "patch"]
+  # Notices that a trigger's Ingress is changed or gone, and which hosts are the operator's or another application's.
+  - apiGroups: ["networking.k8s.io"]
+    resources: ["ingresses"]
+    verbs: ["list", "watch"]
   # Notices that a tenant's account is gone.
   - apiGroups: [""]
     resources: ["serviceaccounts"]
@@ -144,10 +148,6 @@ metadata:
   labels:
     {{- include "tenon.labels" . | nindent 4 }}
 rules:
-  # Notices that a trigger's Ingress is changed or gone, and which hosts are the operator's.
-  - apiGroups: ["networking.k8s.io"]
-    resources: ["ingresses"]
-    verbs: ["list", "watch"]
   # Keeps an Ingress for each HTTPTrigger that asks for one.
   - apiGroups: ["networking.k8s.io"]
     resources: ["ingresses"]
