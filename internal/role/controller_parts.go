@@ -119,6 +119,7 @@ func (c *Controller) wireStreams(p *process, all *controllers) error {
 		Settings: c.Billing, Streams: all.streams, Cluster: all.cluster, Plans: c.Policy.Plans, Metrics: p.metrics, Log: c.Log,
 	})
 	all.operatorRoutes[usage.Route], all.operatorRoutes[audit.Route] = usage.NewReader(all.streams), all.trail
+	all.billing.AddTo(all.operatorRoutes)
 	all.background = append(all.background, store.Run, all.trail.Trim, all.billing.Run)
 	return nil
 }
@@ -156,9 +157,12 @@ func (c *Controller) wireTriggers(p *process, all *controllers, policies *egress
 		async.NewCourier(async.CourierOptions{Store: stored, Router: calls, Namespaces: cluster.Namespaces, Metrics: p.metrics, Log: c.Log}),
 		queue.New(queue.Options{
 			Settings: c.Queues, Cluster: cluster, Router: calls, Plans: plans, Metrics: p.metrics, Log: c.Log,
-			Brokers: egress.Brokers{Network: policies.Dialer, JetStream: c.StreamAddr + "," + c.Streams.URL},
+			DeadLetters: stored,
+			Brokers:     egress.Brokers{Network: policies.Dialer, JetStream: c.StreamAddr + "," + c.Streams.URL},
 		}),
-		watch.New(watch.Options{Cluster: cluster, Router: calls, Metrics: p.metrics, Log: c.Log}),
+		watch.New(watch.Options{
+			Cluster: cluster, Router: calls, Streams: all.streams, Calls: stored, Metrics: p.metrics, Log: c.Log,
+		}),
 		canary.New(canary.Options{Cluster: cluster, Routers: canary.Remote(p.watchRouters(cluster, c.RouterAddr)), Metrics: p.metrics, Log: c.Log}),
 		ingress.New(ingress.Options{
 			Cluster: cluster, Ingresses: kube.Watch(cluster, &networkingv1.Ingress{}, "", metav1.ListOptions{}), Namespace: c.Namespace,

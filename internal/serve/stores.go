@@ -50,6 +50,7 @@ func (s *server) wireStreams(r *roles) error {
 	r.background = append(r.background, r.owners.Run)
 
 	r.operatorRoutes[usage.Route], r.operatorRoutes[audit.Route] = r.usage, r.trail
+	r.billing.AddTo(r.operatorRoutes)
 	r.background = append(r.background, r.logs.Run, r.trail.Trim, r.meter.Run, r.billing.Run)
 	r.closers = append(r.closers, streams.Close, r.trail.Close)
 	return nil

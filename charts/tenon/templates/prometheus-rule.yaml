@@ -99,6 +99,12 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A billing hook takes no events. They wait for it.
+        - alert: TenonHookEventsParked
+          expr: tenon_hook_parked_events > 0
+          for: 1m
+          labels: {severity: warning}
+          annotations:
+            summary: A billing hook has rejected events. `tenon hooks parked` lists them.
         - alert: TenonUsageStuck
           expr: tenon_usage_waiting == 1 or tenon_usage_stalled == 1
           for: 5m
