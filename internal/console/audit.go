@@ -17,7 +17,7 @@ import (
 )
 
 func (s *Server) addAudit() {
-	add(s, operation{id: "getAudit", method: http.MethodGet, path: "/audit", needs: needRead, whileSuspended: true, summary: "Get who changed what, the newest first", params: []*huma.Param{
+	add(s, operation{id: "getAudit", method: http.MethodGet, path: "/audit", needs: needRead, memory: listMemory, whileSuspended: true, summary: "Get who changed what, the newest first", params: []*huma.Param{
 		param("query", "limit", "integer", "How many entries: 100 by default, and 1,000 at most"),
 		param("query", "before", "string", "The next of an earlier answer"),
 		param("query", "since", "string", "A time in RFC 3339, a date, or a time ago such as 90m or 7d"),

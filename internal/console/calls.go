@@ -7,37 +7,43 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/tenon-faas/tenon/internal/async"
+	"github.com/tenon-faas/tenon/internal/fair"
 	"github.com/tenon-faas/tenon/internal/invoke"
 	"github.com/tenon-faas/tenon/internal/refusal"
 )
 
 const (
 	methodHeader, pathHeader = "X-Invoke-Method", "X-Invoke-Path"
+	// LimitHeader lowers, for one call, how many bytes of the answer are wrapped.
+	LimitHeader = "X-Invoke-Limit"
 	// maxInvoked is how much of a function's answer is wrapped. /fn has no such limit.
 	maxInvoked = 8 << 20
+	// minInvoked has room for the receipt of a stored call.
+	minInvoked = 64 << 10
 )
 
 func (s *Server) addCalls() {
 	op := operation{
-		id: "invoke", method: http.MethodPost, path: functionPath + "/invoke", needs: needInvoke, changesNothing: true,
+		id: "invoke", method: http.MethodPost, path: functionPath + "/invoke", needs: needInvoke, changesNothing: true, isCall: true,
 		summary: "Call a function with this body, query and headers, whatever its route's methods are",
 		params: append([]*huma.Param{
 			param("header", methodHeader, "string", "The method that the function sees, POST by default"),
 			param("header", pathHeader, "string", "The path that it sees, / by default"),
+			param("header", LimitHeader, "integer", "How many bytes of its answer to return, 8 MiB at most and by default"),
 		}, preferParams()...),
 	}
 	s.describeAccepted(s.describe(op, map[string]any{anyType: nil}, map[string]any{jsonType: &Invoked{}}))
 	s.mount(op.method, op.path, s.serve(op, s.invoke))
 
-	op = operation{params: preferParams(), path: callPath + "/{route}", needs: needInvoke, changesNothing: true, summary: "Call one of the tenant's routes, with or without its prefix, and get the function's own answer"}
+	op = operation{params: preferParams(), path: callPath + "/{route}", needs: needInvoke, changesNothing: true, isCall: true, summary: "Call one of the tenant's routes, with or without its prefix, and get the function's own answer"}
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
 		op.id, op.method = "call"+method, method
 		doc := s.describe(op, nil, map[string]any{anyType: nil})
@@ -51,7 +57,7 @@ func (s *Server) addCalls() {
 // forFunction returns the request without the caller's credential, wherever in the headers that is.
 func (r *request) forFunction() *http.Request {
 	out := r.Clone(r.Context())
-	for _, name := range []string{tokenHeader, envHeader, teamHeader, methodHeader, pathHeader} {
+	for _, name := range []string{tokenHeader, envHeader, teamHeader, methodHeader, pathHeader, LimitHeader} {
 		out.Header.Del(name)
 	}
 	if slices.ContainsFunc(out.Header["Authorization"], func(value string) bool { return strings.Contains(value, r.token()) }) {
@@ -76,7 +82,7 @@ type Invoked struct {
 	ResponseRaw    string              `json:"response_raw"`
 	ResponseBase64 []byte              `json:"response_base64,omitempty" doc:"The body, if it is not UTF-8"`
 	Headers        map[string][]string `json:"headers"`
-	Truncated      bool                `json:"truncated,omitempty" doc:"Set if the body had more than 8 MiB"`
+	Truncated      bool                `json:"truncated,omitempty" doc:"Set if the body was over the limit"`
 }
 
 func (s *Server) invoke(r *request) error {
@@ -91,8 +97,19 @@ func (s *Server) invoke(r *request) error {
 	for _, name := range []string{"Accept-Encoding", "Upgrade"} { // they are about the wrapping
 		out.Header.Del(name)
 	}
+	limit, err := strconv.Atoi(cmp.Or(r.Header.Get(LimitHeader), strconv.Itoa(maxInvoked)))
+	if err != nil || limit < minInvoked || limit > maxInvoked {
+		return refusal.Invalid("%s must be a number of bytes from %d to %d", LimitHeader, minInvoked, maxInvoked)
+	}
+	if s.memory.Stalled(r.holder(), memoryTimeout) { // before the function runs, since its answer might be dropped
+		return ExplainShortage(fair.ErrOverShare)
+	}
 	began := time.Now()
-	answer, err := invoke.CallFor(r.w, s.Router, out, invoke.Target{Tenant: r.tenant.Name, Function: r.name(), TellCold: true, MayPostpone: true}, maxInvoked)
+	router := &collector{request: r, limit: limit}
+	function := invoke.Target{Tenant: r.tenant.Name, Function: r.name(), TellCold: true, MayPostpone: true}
+	answer, err := invoke.CallFor(r.w, router, out, function, 0)
+	body := router.take()
+	err = cmp.Or(router.err, r.Context().Err(), err)
 	if refusal.Has(err, http.StatusNotFound) {
 		return refusal.NotFound("function", r.name())
 	} else if err != nil {
@@ -103,19 +120,16 @@ func (s *Server) invoke(r *request) error {
 			r.w.Header()[name] = answer.Header[name]
 		}
 		r.status = http.StatusAccepted
-		return r.answer(json.RawMessage(answer.Body))
+		return r.answer(json.RawMessage(body))
 	}
 	result := Invoked{
 		Status: answer.Status, LatencyMS: int64(math.Ceil(time.Since(began).Seconds() * 1000)),
-		ResponseRaw: string(answer.Body), Headers: map[string][]string{}, Truncated: answer.Truncated, Cold: answer.Header.Get(invoke.ColdHeader) == "true",
+		Headers: map[string][]string{}, Truncated: router.truncated, Cold: answer.Header.Get(invoke.ColdHeader) == "true",
 	}
 	for name, values := range answer.Header {
 		if len(values) > 0 && name != "Connection" && name != invoke.ColdHeader {
 			result.Headers[name] = values
 		}
 	}
-	if !utf8.Valid(answer.Body) {
-		result.ResponseBase64 = answer.Body
-	}
-	return r.answer(result)
+	return r.answer(invokedAnswer{result, body})
 }

@@ -13,7 +13,7 @@ const functionPath = "/functions/{name}"
 func (s *Server) addFunctions() {
 	addCustom(s, operation{id: "createFunction", method: http.MethodPost, path: "/functions", needs: needDeploy, status: http.StatusCreated, summary: "Create a function from code or a zip"},
 		map[string]any{jsonType: &NewFunction{}, formType: &NewFunctionForm{}}, s.createFunction)
-	add(s, operation{id: "getFunction", method: http.MethodGet, path: functionPath, needs: needRead, summary: "Get a function, with its code and build"}, s.getFunction)
+	add(s, operation{id: "getFunction", method: http.MethodGet, path: functionPath, needs: needRead, memory: codeMemory, summary: "Get a function, with its code and build"}, s.getFunction)
 	add(s, operation{id: "configureFunction", method: http.MethodPatch, path: functionPath, needs: needDeploy, summary: "Change a function's settings"}, s.configure)
 	add(s, operation{id: "deleteFunction", method: http.MethodDelete, path: functionPath, needs: needDeploy, summary: "Delete a function, with its triggers, packages, archives and logs"}, s.deleteFunction)
 	add(s, operation{id: "putCode", method: http.MethodPut, path: functionPath + "/code", needs: needDeploy, summary: "Replace the code"}, s.putCode)
@@ -71,7 +71,7 @@ func (s *Server) createFunction(r *request) (Created, error) {
 
 func (r *request) readNewFunction() (deploy.New, error) {
 	var in NewFunction
-	err := r.decode(&in, maxJSON)
+	err := r.decode(&in)
 	r.limitWork()
 	return deploy.New{Name: in.Name, Language: in.Language, Code: deploy.Code{Text: in.Code}, Changes: in.changes()}, err
 }
@@ -91,6 +91,18 @@ type Function struct {
 	Code  string `json:"code" doc:"Blank for a zip"`
 	Build Build  `json:"build"`
 	Raw   raw    `json:"raw" doc:"The Function object"`
+}
+
+func (f Function) size() int64 { return int64(len(f.Code)+len(f.Build.Log)) + f.memory() }
+
+func (f Function) encode(w *jsonWriter) {
+	w.head(struct {
+		Function
+		Code omitted `json:"code,omitempty"`
+	}{Function: f})
+	w.field("code")
+	writeText(w, f.Code)
+	w.literal("}")
 }
 
 // Build is the state of a function's current package.

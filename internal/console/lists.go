@@ -5,8 +5,6 @@ import (
 	"reflect"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
@@ -19,24 +17,47 @@ func (s *Server) addLists() {
 		&fissionv1.FunctionList{}, &fissionv1.EnvironmentList{}, &fissionv1.PackageList{}, &fissionv1.HTTPTriggerList{}, &fissionv1.TimeTriggerList{},
 	} {
 		kind := strings.TrimSuffix(reflect.TypeOf(empty).Elem().Name(), "List")
-		op := operation{id: "list" + kind + "s", method: http.MethodGet, path: "/" + strings.ToLower(kind) + "s", needs: needRead, summary: "List the " + kind + " objects"}
-		add(s, op, func(r *request, _ *none) ([]raw, error) { return s.list(r, empty.DeepCopyObject().(client.ObjectList)) })
+		op := operation{
+			id: "list" + kind + "s", method: http.MethodGet, path: "/" + strings.ToLower(kind) + "s", needs: needRead,
+			summary: "List the " + kind + " objects",
+		}
+		if kind == "Package" {
+			op.memory = bulkMemory
+		}
+		s.describe(op, nil, map[string]any{jsonType: &[]raw{}})
+		s.mount(op.method, op.path, s.serve(op, func(r *request) error { return s.list(r, empty) }))
 	}
-	add(s, operation{id: "getOverview", method: http.MethodGet, path: "/overview", needs: needRead, summary: "Get every function's route and state, and every schedule"}, s.overview)
+	add(s, operation{id: "getOverview", method: http.MethodGet, path: "/overview", needs: needRead, memory: bulkMemory, summary: "Get every function's route and state, and every schedule"}, s.overview)
 	addCustom(s, operation{id: "lintArchive", method: http.MethodPost, path: "/ai/lint-archive", needs: needDeploy, changesNothing: true, summary: "Check the syntax of a zip's files, and run none of them"},
 		map[string]any{formType: &LintForm{}}, s.lint)
 }
 
-func (s *Server) list(r *request, list client.ObjectList) ([]raw, error) {
-	if err := s.Functions.List(r.ctx, r.tenant, list); err != nil {
-		return nil, err
+// list sends the objects as it reads them, so it holds one page however many there are.
+func (s *Server) list(r *request, empty client.ObjectList) error {
+	r.limitWork()
+	var w *jsonWriter
+	begin := func() {
+		if w == nil {
+			r.begin(jsonType)
+			w = newJSONWriter(r.w)
+			w.literal("[")
+		}
 	}
-	items := []raw{}
-	err := meta.EachListItem(list, func(item runtime.Object) error {
-		items = append(items, rawOf(item.(client.Object)))
-		return nil
+	err := s.Functions.Each(r.ctx, r.tenant, empty, func(obj client.Object) error {
+		begin()
+		w.item(rawOf(obj).value)
+		return w.err
 	})
-	return items, err
+	if err != nil && w != nil {
+		panic(http.ErrAbortHandler) // the status has been sent, and a part must not pass for the whole
+	}
+	if err != nil {
+		return err
+	}
+	begin()
+	w.literal("]")
+	_ = w.end() // only the caller can be at fault
+	return nil
 }
 
 // rawOf returns one of Fission's objects as kubectl shows it.
@@ -50,6 +71,22 @@ func rawOf(obj client.Object) raw {
 type Overview struct {
 	Functions []Summary  `json:"functions"`
 	Schedules []Schedule `json:"schedules"`
+}
+
+func (o Overview) size() int64 {
+	size := int64(len(o.Schedules)) << 12 // each has its whole TimeTrigger
+	for _, f := range o.Functions {
+		size += f.memory()
+	}
+	return size
+}
+
+func (o Overview) encode(w *jsonWriter) {
+	w.literal(`{"functions":`)
+	writeArray(w, o.Functions)
+	w.field("schedules")
+	writeArray(w, o.Schedules)
+	w.literal("}")
 }
 
 func (s *Server) overview(r *request, _ *none) (Overview, error) {
@@ -78,6 +115,9 @@ func (s *Server) lint(r *request) (lint.Report, error) {
 		_, err = s.Functions.Inspect(r.tenant, f.code.Archive)
 	}
 	if err != nil {
+		return lint.Report{}, err
+	}
+	if err := r.reserve(changeMemory); err != nil { // the index is gone, and the linter may take long
 		return lint.Report{}, err
 	}
 	report, err := s.Linter.Check(r.ctx, lint.Request{Namespace: r.tenant.Name, Language: f.Get("language"), Entrypoint: f.Get("entrypoint")}, f.code.Archive)

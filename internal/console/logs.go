@@ -24,6 +24,8 @@ const (
 	// A stream is never silent for longer than heartbeat, nor stuck for longer than writeTime.
 	heartbeat, writeTime = 15 * time.Second, 30 * time.Second
 	eventsType           = "text/event-stream"
+	// sendSize is about how much of a stream is encoded at a time.
+	sendSize = 16 << 10
 )
 
 // Lines are what a function has printed, the oldest first.
@@ -31,8 +33,22 @@ type Lines struct {
 	Lines []logs.Line `json:"lines"`
 }
 
+func (l Lines) size() (size int64) {
+	const overhead = 128
+	for _, line := range l.Lines {
+		size += int64(overhead + len(line.Text))
+	}
+	return size
+}
+
+func (l Lines) encode(w *jsonWriter) {
+	w.literal(`{"lines":`)
+	writeArray(w, l.Lines)
+	w.literal("}")
+}
+
 func (s *Server) addLogs() {
-	op := operation{id: "getLogs", method: http.MethodGet, path: functionPath + "/logs", needs: needRead, summary: "Get what a function has printed", params: []*huma.Param{
+	op := operation{id: "getLogs", method: http.MethodGet, path: functionPath + "/logs", needs: needRead, memory: bulkMemory, summary: "Get what a function has printed", params: []*huma.Param{
 		param("query", "limit", "integer", "How many lines: the newest, or with after the next ones. 1,000 by default, and 10,000 at most"),
 		param("query", "after", "string", "A line's cursor"),
 		param("query", "since", "string", "A time in RFC 3339, a date, or a time ago such as 10m or 7d"),
@@ -53,10 +69,13 @@ func (s *Server) logs(r *request) error {
 		return err
 	}
 	if follow, _ := strconv.ParseBool(r.URL.Query().Get("follow")); !follow && r.Header.Get("Accept") != eventsType {
-		return r.answer(Lines{append([]logs.Line{}, lines...)})
+		return r.answer(Lines{lines})
 	}
 	if len(lines) > 0 {
 		q.After = lines[len(lines)-1].Cursor
+	}
+	if err := r.reserveWithin(Lines{lines}.size(), 0); err != nil {
+		return err
 	}
 	s.follow(r, q, lines)
 	return nil
@@ -104,12 +123,26 @@ func (s *Server) follow(r *request, q logs.Query, first []logs.Line) {
 			}
 		}
 	})
-	err := stream.sendLines(first)
-	if err == nil {
-		err = s.Logs.Follow(ctx, q, stream.sendLines)
+	// A stream reserves memory only while it sends lines. If there is none, it ends, and the client resumes it.
+	deliver := func(lines []logs.Line) error {
+		if err := r.reserveWithin(Lines{lines}.size(), 0); err != nil {
+			return err
+		}
+		if err := stream.sendLines(lines); err != nil {
+			return err
+		}
+		return r.reserve(0)
 	}
-	if err != nil && ctx.Err() == nil {
-		data, _ := json.Marshal(explain(err))
+	err := deliver(first)
+	if err == nil {
+		err = s.Logs.Follow(ctx, q, deliver)
+	}
+	failure := cancelledFor(r.Request)
+	if failure == nil && err != nil && ctx.Err() == nil {
+		failure = explain(err)
+	}
+	if failure != nil {
+		data, _ := json.Marshal(failure)
 		_ = stream.send(fmt.Appendf(nil, "event: error\ndata: %s\n\n", data))
 	}
 	cancel()
@@ -125,6 +158,13 @@ func (e *events) sendLines(lines []logs.Line) error {
 	for _, line := range lines {
 		data, _ := json.Marshal(line)
 		fmt.Fprintf(&text, "id: %s\ndata: %s\n\n", line.Cursor, data)
+		if text.Len() < sendSize {
+			continue
+		}
+		if err := e.send(text.Bytes()); err != nil {
+			return err
+		}
+		text.Reset()
 	}
 	return e.send(text.Bytes())
 }

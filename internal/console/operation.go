@@ -23,6 +23,12 @@ type operation struct {
 	changesNothing bool
 	// whileSuspended lets a suspended tenant use it.
 	whileSuspended bool
+	// isCall marks one that calls a function, and is held to the plan's limits for calls.
+	isCall bool
+	// memory is what its work can take, in bytes, if that is not the usual for a read or a change.
+	memory int64
+	// readsJSON is set if it has a body that is read whole.
+	readsJSON bool
 	// status is that of success, if not 200.
 	status int
 	// params are those beside the path's.
@@ -44,8 +50,8 @@ func add[In, Out any](s *Server, op operation, handle func(*request, *In) (Out, 
 	}
 	addCustom(s, op, bodies, func(r *request) (out Out, err error) {
 		in := new(In)
-		if limit := map[bool]int64{false: maxJSON, true: maxSmallJSON}[op.needs == needNothing]; !bodiless {
-			if err := r.decode(in, limit); err != nil {
+		if !bodiless {
+			if err := r.decode(in); err != nil {
 				return out, err
 			}
 		}
@@ -56,6 +62,7 @@ func add[In, Out any](s *Server, op operation, handle func(*request, *In) (Out, 
 
 // addCustom is for a handler that reads the request itself. bodies holds an example's type for each media type.
 func addCustom[Out any](s *Server, op operation, bodies map[string]any, handle func(*request) (Out, error)) {
+	op.readsJSON = bodies[jsonType] != nil
 	s.describe(op, bodies, map[string]any{jsonType: new(Out)})
 	s.mount(op.method, op.path, s.serve(op, func(r *request) error {
 		out, err := handle(r)
@@ -133,9 +140,14 @@ func (s *Server) content(examples map[string]any) map[string]*huma.MediaType {
 
 // addDocument comes after every other route.
 func (s *Server) addDocument() {
-	var document json.RawMessage
-	add(s, operation{id: "getOpenAPI", method: http.MethodGet, path: "/openapi.json", summary: "Get this document"},
-		func(*request, *none) (raw, error) { return raw{document}, nil })
+	var document []byte
+	op := operation{id: "getOpenAPI", method: http.MethodGet, path: "/openapi.json", summary: "Get this document"}
+	s.describe(op, nil, map[string]any{jsonType: &raw{}})
+	s.mount(op.method, op.path, s.serve(op, func(r *request) error {
+		r.begin(jsonType)
+		_, _ = r.w.Write(document) // only the caller can be at fault
+		return nil
+	}))
 	for _, schema := range s.document.Components.Schemas.Map() {
 		schema.AdditionalProperties = nil // unknown fields are ignored, and answers may gain some
 	}

@@ -131,6 +131,8 @@ func (s *Server) limitsOf(r *request, p *plan.Plan) []Allowance {
 		allowance("calls.inFlight", UnitCount, p.Calls.InFlight, nil),
 		allowance("calls.longestTimeout", UnitSeconds, int64(p.Calls.LongestTimeout.Seconds()), nil),
 		allowance("calls.bodySize", UnitBytes, p.Calls.BodySize, nil),
+		allowance("console.readsPerSecond", UnitCount, p.Console.ReadsPerSecond, nil),
+		allowance("console.changesPerSecond", UnitCount, p.Console.ChangesPerSecond, nil),
 		allowance("archives.size", UnitBytes, archives.Packed, nil),
 		allowance("archives.unpackedSize", UnitBytes, archives.Unpacked, nil),
 		allowance("archives.files", UnitCount, int64(archives.Files), nil),

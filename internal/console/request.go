@@ -17,6 +17,7 @@ import (
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/account"
 	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/fair"
 	"github.com/tenon-faas/tenon/internal/identity"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/refusal"
@@ -33,6 +34,8 @@ const (
 const (
 	// maxJSON has room for 1 MiB of code with every byte escaped.
 	maxJSON, maxSmallJSON = 7 << 20, 64 << 10
+	// maxValues is about how many a body can have. Decoded, each takes many times its bytes.
+	maxValues = 2000
 	// readTime bounds the reading of a JSON body, and workTime the answer to any request that is no call or stream.
 	readTime, workTime = time.Minute, 2 * time.Minute
 	retryPause         = time.Second
@@ -64,8 +67,10 @@ func (n need) grantedBy(scopes []string) bool {
 // request is one that is being answered.
 type request struct {
 	*http.Request
-	w      http.ResponseWriter
-	ctx    context.Context
+	w   http.ResponseWriter
+	ctx context.Context
+	// cancel ends the request. Its cause is the refusal that the caller gets, if that is still possible.
+	cancel context.CancelCauseFunc
 	server *Server
 	op     operation
 
@@ -76,6 +81,8 @@ type request struct {
 	// consumed is set once the body has been read to its end.
 	consumed bool
 	cleanUps []func()
+	// memory is nil until the request needs some.
+	memory *fair.Reservation
 
 	// These are for the audit trail.
 	object   string
@@ -124,6 +131,34 @@ func (r *request) authorize() error {
 		return refusal.Forbidden("an API key cannot manage keys; sign in as a person")
 	}
 	return refusal.Forbidden("the API key lacks the scope %s; make one that has it", needs)
+}
+
+// admit holds a request to its tenant's rate and share of memory, and to its credential for as long as it lasts.
+func (r *request) admit() error {
+	r.watchCredential()
+	err := r.awaitRate()
+	if err == nil {
+		err = r.reserve(r.op.workingMemory() + r.bodyMemory())
+	}
+	if err != nil {
+		r.recorded = true // or a flood would push all else out of the tenant's audit trail
+	}
+	return err
+}
+
+func (r *request) jsonLimit() int64 {
+	if r.op.needs == needNothing || r.op.needs == needPerson {
+		return maxSmallJSON
+	}
+	return maxJSON
+}
+
+// bodyMemory returns the length that a JSON body claims. One over the limit is refused unread.
+func (r *request) bodyMemory() int64 {
+	if !r.op.readsJSON || r.isForm() || r.ContentLength > r.jsonLimit() {
+		return 0
+	}
+	return max(r.ContentLength, 0)
 }
 
 func (r *request) signIn(c account.Credential) error {
@@ -177,15 +212,68 @@ func (r *request) setReadTime(within time.Duration) (reset func()) {
 	}
 }
 
-// decode reads JSON, whatever the Content-Type says. No body counts as {}.
-func (r *request) decode(into any, limit int64) error {
-	defer r.setReadTime(readTime)()
-	data, err := io.ReadAll(io.LimitReader(r.Body, limit+1))
-	if int64(len(data)) > limit {
-		return refusal.New(http.StatusRequestEntityTooLarge, "the body is over the limit of %d KiB; code can have 1 MiB, and more goes in an archive", limit>>10)
+// readBody reads the whole body. One of unknown length that turns out not to be small reserves the limit.
+func (r *request) readBody() ([]byte, error) {
+	limit := r.jsonLimit()
+	tooLarge := refusal.New(http.StatusRequestEntityTooLarge,
+		"the body is over the limit of %d KiB; code can have 1 MiB, and more goes in an archive", limit>>10)
+	if r.ContentLength > limit {
+		return nil, tooLarge
 	}
-	if r.consumed = err == nil; err != nil {
-		return refusal.Invalid("the body could not be read: %v", err)
+	defer r.setReadTime(readTime)()
+	var body bytes.Buffer
+	readUpTo := func(size int64) error {
+		_, err := body.ReadFrom(io.LimitReader(r.Body, size+1-int64(body.Len())))
+		return err
+	}
+	expected := r.bodyMemory()
+	if expected == 0 {
+		expected = freeMemory
+	} else {
+		body.Grow(int(expected) + bytes.MinRead)
+	}
+	err := readUpTo(expected)
+	if err == nil && int64(body.Len()) > expected {
+		if err := r.reserveAfresh(r.op.workingMemory() + limit); err != nil {
+			return nil, err
+		}
+		body.Grow(int(limit) + bytes.MinRead - body.Len())
+		err = readUpTo(limit)
+	}
+	if int64(body.Len()) > limit {
+		return nil, tooLarge
+	}
+	if err != nil {
+		return nil, refusal.Invalid("the body could not be read: %v", err)
+	}
+	r.consumed = true
+	return body.Bytes(), nil
+}
+
+// countValues returns about how many values JSON has: its commas outside strings.
+func countValues(data []byte) (count int) {
+	inString := false
+	for i := 0; i < len(data); i++ {
+		switch {
+		case data[i] == '"':
+			inString = !inString
+		case data[i] == '\\' && inString:
+			i++
+		case data[i] == ',' && !inString:
+			count++
+		}
+	}
+	return count
+}
+
+// decode reads JSON, whatever the Content-Type says. No body counts as {}.
+func (r *request) decode(into any) error {
+	data, err := r.readBody()
+	if err != nil {
+		return err
+	}
+	if countValues(data) > maxValues {
+		return refusal.Invalid("the body has more than %d fields and items; send fewer", maxValues)
 	}
 	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF"))); len(data) == 0 {
 		return nil
@@ -208,13 +296,28 @@ func describeType(t reflect.Type) string {
 	}[t.Kind()], "an object")
 }
 
+// answer sends JSON. Until the caller has read it, the request keeps as much memory as the answer holds.
 func (r *request) answer(body any) error {
+	if large, ok := body.(streamed); ok {
+		if err := r.reserveWithin(large.size(), 0); err != nil {
+			return err
+		}
+		r.begin(jsonType)
+		w := newJSONWriter(r.w)
+		large.encode(w)
+		_ = w.end() // only the caller can be at fault
+		return nil
+	}
 	data, err := json.Marshal(body)
 	if err != nil {
 		return err
 	}
+	if err := r.reserveWithin(int64(len(data)), 0); err != nil && !r.op.audited() { // a change has been made by now
+		return err
+	}
 	r.begin(jsonType)
-	_, _ = r.w.Write(append(data, '\n'))
+	_, _ = r.w.Write(data)
+	_, _ = io.WriteString(r.w, "\n")
 	return nil
 }
 

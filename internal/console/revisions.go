@@ -12,7 +12,7 @@ import (
 
 func (s *Server) addRevisions() {
 	add(s, operation{id: "listRevisions", method: http.MethodGet, path: functionPath + "/revisions", needs: needRead, summary: "List the kept revisions, the newest first"}, s.listRevisions)
-	add(s, operation{id: "getRevision", method: http.MethodGet, path: functionPath + "/revisions/{revision}", needs: needRead, summary: "Get a revision, with its code"}, s.getRevision)
+	add(s, operation{id: "getRevision", method: http.MethodGet, path: functionPath + "/revisions/{revision}", needs: needRead, memory: codeMemory, summary: "Get a revision, with its code"}, s.getRevision)
 	add(s, operation{id: "rollback", method: http.MethodPost, path: functionPath + "/rollback", needs: needDeploy, summary: "Make an earlier revision's code the next revision"}, s.rollback)
 }
 
@@ -27,6 +27,19 @@ type Revision struct {
 	BuildFailed     bool      `json:"build_failed"`
 	RollbackOf      int       `json:"rollback_of,omitempty" doc:"The revision that it repeats"`
 	Code            string    `json:"code,omitempty" doc:"Not in a list, and not for a zip"`
+}
+
+func (r Revision) size() int64 { return int64(len(r.Code)) }
+
+func (r Revision) encode(w *jsonWriter) {
+	code := r.Code
+	r.Code = ""
+	w.head(r)
+	if code != "" {
+		w.field("code")
+		writeText(w, code)
+	}
+	w.literal("}")
 }
 
 func revisionOf(r tenonv1.Revision) Revision {

@@ -8,7 +8,7 @@ import (
 )
 
 func (s *Server) addSecrets() {
-	add(s, operation{id: "listSecrets", method: http.MethodGet, path: "/secrets", needs: needRead, summary: "List the secrets' names"}, s.listSecrets)
+	add(s, operation{id: "listSecrets", method: http.MethodGet, path: "/secrets", needs: needRead, memory: listMemory, summary: "List the secrets' names"}, s.listSecrets)
 	add(s, operation{id: "setSecret", method: http.MethodPut, path: "/secrets/{name}", needs: needDeploy, summary: "Set a secret, which is never read back"}, s.setSecret)
 	add(s, operation{id: "deleteSecret", method: http.MethodDelete, path: "/secrets/{name}", needs: needDeploy, summary: "Delete a secret that no function gets"}, s.deleteSecret)
 }

@@ -24,7 +24,9 @@ import (
 	"github.com/tenon-faas/tenon/internal/audit"
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/deploy"
+	"github.com/tenon-faas/tenon/internal/fair"
 	"github.com/tenon-faas/tenon/internal/invoke"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/lint"
 	"github.com/tenon-faas/tenon/internal/logs"
 	"github.com/tenon-faas/tenon/internal/refusal"
@@ -76,7 +78,10 @@ type Server struct {
 	mux      *http.ServeMux
 	methods  map[string]map[string]http.HandlerFunc
 	document *huma.OpenAPI
-	uploads  slots
+	memory   *fair.Budget
+	uploads  *fair.Budget
+	rates    rates
+	rechecks rechecks
 	requests *prometheus.CounterVec
 	// closing ends the streams.
 	closing context.Context
@@ -86,6 +91,7 @@ type Server struct {
 // New returns a server with every route.
 func New(opts Options) *Server {
 	s := &Server{Options: opts, mux: http.NewServeMux(), methods: map[string]map[string]http.HandlerFunc{}, document: newDocument()}
+	s.memory, s.uploads = fair.NewBudget(totalMemory, tenantMemory), fair.NewBudget(allUploads, tenantUploads)
 	s.closing, s.close = context.WithCancel(context.Background())
 	s.requests = promauto.With(opts.Metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "tenon_console_requests_total", Help: "Requests to the console, by operation and by the status that the console gave.",
@@ -135,9 +141,16 @@ func (s *Server) mount(method, path string, handler http.HandlerFunc) {
 // serve signs the caller in and runs do, which answers unless it fails.
 func (s *Server) serve(op operation, do func(*request) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		req := &request{Request: r, w: w, ctx: r.Context(), server: s, op: op, status: op.successStatus()}
+		ctx, cancel := context.WithCancelCause(r.Context())
+		defer cancel(nil)
+		r = r.WithContext(ctx)
+		defer lifecycle.DisconnectOnCancel(r)()
+		req := &request{Request: r, w: w, ctx: ctx, cancel: cancel, server: s, op: op, status: op.successStatus()}
 		defer req.cleanUp()
 		err := req.authorize()
+		if err == nil {
+			err = req.admit()
+		}
 		if err == nil {
 			err = do(req)
 		}
@@ -150,6 +163,9 @@ func (s *Server) serve(op operation, do func(*request) error) http.HandlerFunc {
 }
 
 func (s *Server) fail(r *request, err error) {
+	if cause := cancelledFor(r.Request); cause != nil {
+		err = cause
+	}
 	e := explain(err)
 	if r.status = e.Status; errors.Is(r.ctx.Err(), context.Canceled) && errors.Is(err, context.Canceled) {
 		r.status = statusCallerGone

@@ -88,7 +88,7 @@ func (f *form) settings() (s Settings, err error) {
 		}
 		s.PublicAsync = &allowed
 	}
-	if env := f.Get("env"); env != "" && json.Unmarshal([]byte(env), &s.Env) != nil {
+	if env := f.Get("env"); env != "" && (countValues([]byte(env)) > maxValues || json.Unmarshal([]byte(env), &s.Env) != nil) {
 		return s, refusal.Invalid(`env must be a JSON object of strings, such as {"MODE":"fast"}`)
 	}
 	return s, nil

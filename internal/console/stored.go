@@ -15,7 +15,7 @@ const storedPath = "/calls/{id}"
 
 func (s *Server) addStoredCalls() {
 	function := param("query", "function", "string", "Only this function's")
-	add(s, operation{id: "listCalls", method: http.MethodGet, path: "/calls", needs: needRead, summary: "List the calls that were made with Prefer: respond-async", params: []*huma.Param{
+	add(s, operation{id: "listCalls", method: http.MethodGet, path: "/calls", needs: needRead, memory: listMemory, summary: "List the calls that were made with Prefer: respond-async", params: []*huma.Param{
 		param("query", "state", "string", "waiting (which has those that run), done, dead, discarded or expired"), function,
 		param("query", "limit", "integer", "How many: 50 by default, and 500 at most"),
 		param("query", "before", "string", "The next of an earlier answer"),
@@ -23,8 +23,8 @@ func (s *Server) addStoredCalls() {
 	add(s, operation{id: "getCall", method: http.MethodGet, path: storedPath, needs: needInvokeOrRead, summary: "Get a stored call's state, with the start of its request and result"}, s.getCall)
 	add(s, operation{id: "replayCall", method: http.MethodPost, path: storedPath + "/replay", needs: needDeploy, summary: "Have a dead letter tried again"}, changeCall(s.Calls.Replay))
 	add(s, operation{id: "discardCall", method: http.MethodDelete, path: storedPath, needs: needDeploy, summary: "Give up a dead letter, or a call that waits"}, changeCall(s.Calls.Discard))
-	add(s, operation{id: "replayDeadCalls", method: http.MethodPost, path: "/calls/replay", needs: needDeploy, summary: "Replay all dead letters", params: []*huma.Param{function}}, changeDeadCalls(s.Calls.ReplayAll))
-	add(s, operation{id: "discardDeadCalls", method: http.MethodPost, path: "/calls/discard", needs: needDeploy, summary: "Discard all dead letters", params: []*huma.Param{function}}, changeDeadCalls(s.Calls.DiscardAll))
+	add(s, operation{id: "replayDeadCalls", method: http.MethodPost, path: "/calls/replay", needs: needDeploy, memory: listMemory, summary: "Replay all dead letters", params: []*huma.Param{function}}, changeDeadCalls(s.Calls.ReplayAll))
+	add(s, operation{id: "discardDeadCalls", method: http.MethodPost, path: "/calls/discard", needs: needDeploy, memory: listMemory, summary: "Discard all dead letters", params: []*huma.Param{function}}, changeDeadCalls(s.Calls.DiscardAll))
 
 	op := operation{id: "getCallResult", method: http.MethodGet, path: storedPath + "/result", needs: needInvokeOrRead,
 		summary: "Get the function's own status and body; 202 until there are any, 502 for a dead letter, and 410 for one that was given up"}

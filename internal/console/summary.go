@@ -70,6 +70,15 @@ func (s *Server) summarize(r *request, f *deploy.Function) Summary {
 	return out
 }
 
+// memory is about what a summary takes, with its encoded form.
+func (s Summary) memory() int64 {
+	size := 1<<10 + len(s.Message)
+	for name, value := range s.Env {
+		size += len(name) + len(value)
+	}
+	return 2 * int64(size)
+}
+
 func stateOf(f *deploy.Function) (state, message string) {
 	switch buildStatus(f.Package) {
 	case fissionv1.BuildPending, fissionv1.BuildRunning:

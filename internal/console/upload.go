@@ -1,9 +1,11 @@
 package console
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"mime"
 	"mime/multipart"
 	"net/http"
@@ -11,7 +13,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -27,6 +28,11 @@ const (
 	uploadTime                = 15 * time.Minute
 	// maxFields is the size of all the other fields together.
 	maxFields, maxParts = 512 << 10, 100
+	maxPartHeaders      = 32 << 10
+	// uploadMemory is what an upload takes beside its fields, while it arrives.
+	uploadMemory = 64 << 10
+	// The index of a zip takes up to indexFactor times the zip's size in memory. It reserves maxIndexMemory at most.
+	indexFactor, maxIndexMemory = 4, 12 << 20
 )
 
 // file stands for the archive in a form's description.
@@ -50,6 +56,8 @@ func (r *request) isForm() bool {
 
 func (r *request) readForm() (*form, error) {
 	noArchive := refusal.Invalid("archive is missing; send a zip in that field of a multipart form, as curl -F archive=@code.zip does")
+	body := &meteredBody{ReadCloser: r.Body, allowance: math.MaxInt64}
+	r.Body = body
 	parts, err := r.MultipartReader()
 	if err != nil {
 		return nil, noArchive
@@ -58,27 +66,33 @@ func (r *request) readForm() (*form, error) {
 	if r.ContentLength > limit+2*maxFields {
 		return nil, archiveTooLarge(limit)
 	}
-	release, ok := r.server.uploads.take(r.tenant.Name)
-	if !ok {
+	place := r.server.uploads.Reserve(r.tenant.Name, func() { r.cancel(errEvicted) })
+	r.cleanUps = append(r.cleanUps, place.Release)
+	if err := place.Resize(r.Context(), 1, 0); err != nil {
 		return nil, refusal.Later(retryPause, "too many uploads are under way, of which a tenant can have %d; try again when one has ended", tenantUploads)
 	}
-	r.cleanUps = append(r.cleanUps, release)
+	if err := r.reserve(uploadMemory); err != nil {
+		return nil, err
+	}
 	defer r.setReadTime(uploadTime)()
 	f := &form{Values: url.Values{}}
-	if err := r.readParts(parts, f, limit); err != nil {
+	if err := r.readParts(body, parts, f, limit); err != nil {
 		return nil, err
 	}
 	if r.consumed = true; f.code.Archive == nil {
 		return nil, noArchive
 	}
+	if err := r.reserveAfresh(changeMemory + min(indexFactor*f.code.Archive.Size(), maxIndexMemory)); err != nil {
+		return nil, err
+	}
 	r.limitWork()
 	return f, nil
 }
 
-func (r *request) readParts(parts *multipart.Reader, f *form, limit int64) error {
+func (r *request) readParts(body *meteredBody, parts *multipart.Reader, f *form, limit int64) error {
 	room := int64(maxFields)
 	for range maxParts {
-		part, err := parts.NextPart()
+		part, err := body.nextPart(parts)
 		switch {
 		case err == io.EOF: //nolint:errorlint // a wrapped one means that the form was cut short
 			return nil
@@ -91,16 +105,33 @@ func (r *request) readParts(parts *multipart.Reader, f *form, limit int64) error
 			f.code.Filename = part.FileName()
 			continue
 		}
-		value, err := io.ReadAll(io.LimitReader(part, room+1))
-		if room -= int64(len(value)); err != nil {
-			return brokenForm(err)
+		value, err := r.readField(part, room)
+		if err != nil {
+			return err
 		}
+		room -= int64(len(value))
 		if room < 0 {
 			break
 		}
 		f.Add(part.FormName(), strings.TrimSpace(string(value)))
 	}
 	return refusal.Invalid("beside one zip in the field archive, a form can have %d fields of %d KiB together", maxParts, maxFields>>10)
+}
+
+// readField reads up to one byte more than room. Once the fields are not small, it reserves what they can have in all.
+func (r *request) readField(part io.Reader, room int64) ([]byte, error) {
+	small := max(room-(maxFields-freeMemory), 0)
+	value, err := io.ReadAll(io.LimitReader(part, small+1))
+	if err == nil && int64(len(value)) > small {
+		if err := r.reserve(uploadMemory + maxFields); err != nil {
+			return nil, err
+		}
+		value, err = io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(value), part), room+1))
+	}
+	if err != nil {
+		return nil, brokenForm(err)
+	}
+	return value, nil
 }
 
 func brokenForm(err error) error {
@@ -134,30 +165,27 @@ func (r *request) spool(content io.Reader, limit int64) (*io.SectionReader, erro
 	return io.NewSectionReader(spooled, 0, size), nil
 }
 
-// slots counts the uploads that are under way.
-type slots struct {
-	mu       sync.Mutex
-	all      int
-	byTenant map[string]int
+// meteredBody fails once more than its allowance has been read. A part's
+// headers are read whole, and the standard library lets them have 10 MiB.
+type meteredBody struct {
+	io.ReadCloser
+	allowance int64
 }
 
-func (s *slots) take(namespace string) (release func(), ok bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.all == allUploads || s.byTenant[namespace] == tenantUploads {
-		return nil, false
+var errLongHeaders = errors.New("a part's headers are too long")
+
+func (b *meteredBody) Read(p []byte) (int, error) {
+	if b.allowance <= 0 {
+		return 0, errLongHeaders
 	}
-	if s.byTenant == nil {
-		s.byTenant = map[string]int{}
-	}
-	s.all++
-	s.byTenant[namespace]++
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.all--
-		if s.byTenant[namespace]--; s.byTenant[namespace] == 0 {
-			delete(s.byTenant, namespace)
-		}
-	}, true
+	n, err := b.ReadCloser.Read(p)
+	b.allowance -= int64(n)
+	return n, err
+}
+
+// nextPart allows few bytes up to the end of the part's headers, and then any number.
+func (b *meteredBody) nextPart(parts *multipart.Reader) (*multipart.Part, error) {
+	b.allowance = maxPartHeaders
+	defer func() { b.allowance = math.MaxInt64 }()
+	return parts.NextPart()
 }

@@ -12,10 +12,36 @@ import (
 	"github.com/tenon-faas/tenon/internal/usage"
 )
 
-const csvType = "text/csv"
+const (
+	csvType = "text/csv"
+	// rowMemory is about what a row takes once it has been summed.
+	rowMemory = 256
+)
 
 // Usage is what a tenant's calls have used, and cost.
 type Usage usage.Report
+
+func (u Usage) size() int64 { return int64(len(u.Rows)) * rowMemory }
+
+func (u Usage) encode(w *jsonWriter) {
+	w.head(struct {
+		Usage
+		Rows omitted `json:"rows,omitempty"`
+	}{Usage: u})
+	w.field("rows")
+	writeArray(w, u.Rows)
+	w.literal("}")
+}
+
+// usageMemory returns what a query reserves: the whole share if it can have tens of thousands of rows.
+func usageMemory(q usage.Query) int64 {
+	const manyPeriods = 200
+	period := map[usage.Period]time.Duration{usage.Minute: time.Minute, usage.Hour: time.Hour}[q.By]
+	if period > 0 && q.To.Sub(q.From) > manyPeriods*period && q.Function == "" && !q.WholeTenants {
+		return tenantMemory
+	}
+	return codeMemory
+}
 
 func (s *Server) addUsage() {
 	op := operation{id: "getUsage", method: http.MethodGet, path: "/usage", needs: needRead, whileSuspended: true, summary: "Get usage and cost, by function and period", params: []*huma.Param{
@@ -42,12 +68,18 @@ func (s *Server) getUsage(r *request) error {
 		return err
 	}
 	q.Tenant, q.UID = r.tenant.Name, r.tenant.UID
+	if err := r.reserveAfresh(usageMemory(q)); err != nil {
+		return err
+	}
 	report, err := s.Usage.Read(r.ctx, q)
 	if err != nil {
 		return err
 	}
 	if format == "json" || format == "" && !strings.HasPrefix(r.Header.Get("Accept"), csvType) {
-		return r.answer(report)
+		return r.answer(Usage(report))
+	}
+	if err := r.reserveWithin(Usage(report).size(), 0); err != nil {
+		return err
 	}
 	r.begin(csvType + "; charset=utf-8")
 	_ = report.WriteCSV(r.w) // only the caller can be at fault

@@ -69,7 +69,7 @@ func (c *client) open(request *http.Request) (io.ReadCloser, error) {
 	return nil, c.refusalIn(response)
 }
 
-func (c *client) send(request *http.Request) (*http.Response, error) {
+func (c *client) sendOnce(request *http.Request) (*http.Response, error) {
 	// A redirect would take the token along.
 	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	response, err := client.Do(request)

@@ -26,14 +26,20 @@ func (s *session) upload(method, path string, src *source, fields settings, answ
 	_ = form.Close()
 
 	s.note("Uploading %s (%s)…", filepath.Base(src.path), sizeOf(size))
-	var content io.Reader = io.NewSectionReader(packed, 0, size)
-	if _, ok := terminal(s.side); ok {
-		content = &progress{Reader: content, out: s.side, size: size}
+	newBody := func() (io.ReadCloser, error) {
+		var content io.Reader = io.NewSectionReader(packed, 0, size)
+		if _, ok := terminal(s.side); ok {
+			content = &progress{Reader: content, out: s.side, size: size}
+		}
+		whole := io.MultiReader(bytes.NewReader(frame.Bytes()[:head]), content, bytes.NewReader(frame.Bytes()[head:]))
+		return io.NopCloser(whole), nil
 	}
-	request, err := s.request(s.ctx, method, path, io.MultiReader(bytes.NewReader(frame.Bytes()[:head]), content, bytes.NewReader(frame.Bytes()[head:])))
+	request, err := s.request(s.ctx, method, path, nil)
 	if err != nil {
 		return nil, err
 	}
+	request.Body, _ = newBody()
+	request.GetBody = newBody
 	request.ContentLength = int64(frame.Len()) + size
 	request.Header.Set("Content-Type", form.FormDataContentType())
 	request.Header.Set("Expect", "100-continue")

@@ -1,0 +1,101 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/fair"
+	"github.com/tenon-faas/tenon/internal/refusal"
+)
+
+// Each request reserves the memory that its work can take before it starts. While its answer is sent, it keeps
+// only as much as that holds. The heap can be three times what is live, so the budget is small.
+const (
+	totalMemory, tenantMemory = 32 << 20, 16 << 20
+	// memoryTimeout is how long a request waits for a share of which nothing is given back.
+	memoryTimeout = 3 * time.Second
+
+	// freeMemory is about what a connection takes anyway. A request that needs no more reserves nothing.
+	freeMemory = 16 << 10
+	// These are what the kinds of work reserve. Changes need little, since a tenant's take turns.
+	changeMemory = 256 << 10
+	readMemory   = 1 << 20
+	codeMemory   = 2 << 20
+	listMemory   = 4 << 20
+	bulkMemory   = 6 << 20
+)
+
+var errEvicted = refusal.Later(retryPause,
+	"the console is short of memory or of places for uploads, and this tenant was using the most; send fewer requests at once")
+
+// workingMemory returns what a request reserves beside its body.
+func (op operation) workingMemory() int64 {
+	switch {
+	case op.memory != 0:
+		return op.memory
+	case op.isCall, op.needs == needNothing, op.needs == needToken:
+		return 0
+	case op.audited(), op.needs == needPerson:
+		return changeMemory
+	}
+	return readMemory
+}
+
+// holder names the share that a request counts against.
+func (r *request) holder() string {
+	switch {
+	case r.tenant.Name == "":
+		return "address " + r.server.Proxies.Client(r.Request).String()
+	case r.op.needs == needPerson: // so that whoever holds a key cannot keep its owner from revoking it
+		return "keys " + r.tenant.Name
+	}
+	return r.tenant.Name
+}
+
+// reserve has the request hold size bytes in all, and waits for them if need be.
+func (r *request) reserve(size int64) error { return r.reserveWithin(size, memoryTimeout) }
+
+// reserveAfresh is reserve for a request that holds nothing in memory. It gives back what it
+// has reserved first, or requests that each held a part of the share could wait for one another.
+func (r *request) reserveAfresh(size int64) error {
+	if err := r.reserve(0); err != nil {
+		return err
+	}
+	return r.reserve(size)
+}
+
+func (r *request) reserveWithin(size int64, timeout time.Duration) error {
+	if size <= freeMemory {
+		size = 0
+	}
+	if r.memory == nil && size == 0 {
+		return nil
+	}
+	if r.memory == nil {
+		r.memory = r.server.memory.Reserve(r.holder(), func() { r.cancel(errEvicted) })
+		r.cleanUps = append(r.cleanUps, r.memory.Release)
+	}
+	return ExplainShortage(r.memory.Resize(r.Context(), size, timeout))
+}
+
+// ExplainShortage returns the refusal for an error of a budget of memory. Other errors, and nil, stay as they are.
+func ExplainShortage(err error) error {
+	switch {
+	case errors.Is(err, fair.ErrOverShare):
+		return refusal.Later(retryPause,
+			"the tenant's open requests hold all of its share of the console's memory; finish sending them and read their answers, or send fewer at once")
+	case errors.Is(err, fair.ErrExhausted):
+		return refusal.Later(retryPause, "the console is short of memory; try again in a moment")
+	case errors.Is(err, fair.ErrEvicted):
+		return errEvicted
+	}
+	return err
+}
+
+// cancelledFor returns the refusal for which the console itself has ended a request, or nil.
+func cancelledFor(r *http.Request) *refusal.Error {
+	e, _ := errors.AsType[*refusal.Error](context.Cause(r.Context()))
+	return e
+}

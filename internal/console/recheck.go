@@ -1,0 +1,109 @@
+package console
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenon-faas/tenon/internal/account"
+	"github.com/tenon-faas/tenon/internal/refusal"
+)
+
+const (
+	// recheckPeriod is how often the credential of an open request is checked again.
+	recheckPeriod = time.Second
+	// recheckTimeout bounds one check. While the API server is away, requests go on.
+	recheckTimeout = 3 * time.Second
+)
+
+// credentialID is the same for the requests that one check decides: those with one key, or of a tenant's people.
+type credentialID struct {
+	tenant types.UID
+	// key is the API key itself, or blank.
+	key string
+}
+
+// rechecks ends the open requests whose credential is no longer good. A credential with open
+// requests has one timer, however many those are. The zero value is ready.
+type rechecks struct {
+	mu   sync.Mutex
+	open map[credentialID]*openRequests
+}
+
+type openRequests struct {
+	timer   *time.Timer
+	cancels map[*context.CancelCauseFunc]struct{}
+}
+
+// watch calls cancel with the error of check, should that give one before stop is called.
+func (c *rechecks) watch(id credentialID, check func() error, cancel context.CancelCauseFunc) (stop func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.open == nil {
+		c.open = map[credentialID]*openRequests{}
+	}
+	requests := c.open[id]
+	if requests == nil {
+		requests = &openRequests{cancels: map[*context.CancelCauseFunc]struct{}{}}
+		requests.timer = time.AfterFunc(recheckPeriod, func() { c.conclude(requests, check()) })
+		c.open[id] = requests
+	}
+	requests.cancels[&cancel] = struct{}{}
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(requests.cancels, &cancel)
+		if len(requests.cancels) == 0 {
+			requests.timer.Stop()
+			delete(c.open, id)
+		}
+	}
+}
+
+// conclude acts on the result of a check, and schedules the next.
+func (c *rechecks) conclude(requests *openRequests, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err != nil {
+		for cancel := range requests.cancels {
+			(*cancel)(err)
+		}
+	}
+	if len(requests.cancels) > 0 {
+		requests.timer.Reset(recheckPeriod)
+	}
+}
+
+// watchCredential has the request end if its key is revoked or expires, or its tenant is deleted.
+func (r *request) watchCredential() {
+	if r.tenant.Name == "" {
+		return
+	}
+	s, namespace, id := r.server, r.tenant.Name, credentialID{tenant: r.tenant.UID}
+	if r.session.Key != "" {
+		id.key = r.token()
+	}
+	stop := s.rechecks.watch(id, func() error { return s.recheck(namespace, id) }, r.cancel)
+	r.cleanUps = append(r.cleanUps, stop)
+}
+
+// recheck returns a refusal only if the credential is known to be dead.
+func (s *Server) recheck(namespace string, id credentialID) error {
+	ns := s.Accounts.Namespaces.Get("", namespace)
+	if ns == nil || ns.UID != id.tenant || ns.DeletionTimestamp != nil {
+		return refusal.New(http.StatusUnauthorized, "the tenant has been deleted; sign in again to get a new one")
+	}
+	if id.key == "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), recheckTimeout)
+	defer cancel()
+	_, err := s.Accounts.SignIn(ctx, account.Credential{Token: id.key})
+	if refusal.Has(err, http.StatusUnauthorized) {
+		return err
+	}
+	return nil
+}
