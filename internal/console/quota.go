@@ -82,6 +82,11 @@ func (s *Server) getQuota(r *request, _ *none) (Quota, error) {
 			return err
 		})
 	}
+	var stored *int64
+	reads.Go(func() error {
+		stored = s.Functions.StorageUsed(r.ctx, r.tenant)
+		return nil
+	})
 	var all corev1.ResourceQuotaList
 	if s.Instances == nil {
 		reads.Go(func() error { return s.Functions.List(r.ctx, r.tenant, &all) })
@@ -109,6 +114,7 @@ func (s *Server) getQuota(r *request, _ *none) (Quota, error) {
 	add("limitsCPU", corev1.ResourceLimitsCPU, p.Quotas.LimitsCPU)
 	add("requestsMemory", corev1.ResourceRequestsMemory, p.Quotas.RequestsMemory)
 	add("limitsMemory", corev1.ResourceLimitsMemory, p.Quotas.LimitsMemory)
+	out.Quotas = append(out.Quotas, allowance("storage", UnitBytes, p.Quotas.Storage, stored))
 	return out, nil
 }
 

@@ -23,6 +23,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/async"
 	"github.com/tenon-faas/tenon/internal/audit"
 	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/datadir"
 	"github.com/tenon-faas/tenon/internal/deploy"
 	"github.com/tenon-faas/tenon/internal/fair"
 	"github.com/tenon-faas/tenon/internal/invoke"
@@ -141,6 +142,9 @@ func (s *Server) mount(method, path string, handler http.HandlerFunc) {
 // serve signs the caller in and runs do, which answers unless it fails.
 func (s *Server) serve(op operation, do func(*request) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodDelete {
+			r = r.WithContext(datadir.WithReserve(r.Context()))
+		}
 		ctx, cancel := context.WithCancelCause(r.Context())
 		defer cancel(nil)
 		r = r.WithContext(ctx)

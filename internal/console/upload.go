@@ -17,6 +17,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/tenon-faas/tenon/internal/datadir"
 	"github.com/tenon-faas/tenon/internal/deploy"
 	"github.com/tenon-faas/tenon/internal/refusal"
 )
@@ -153,10 +154,10 @@ func (r *request) spool(content io.Reader, limit int64) (*io.SectionReader, erro
 	}
 	r.cleanUps = append(r.cleanUps, func() { _ = spooled.Close() })
 	_ = os.Remove(spooled.Name())
-	size, err := io.Copy(spooled, io.LimitReader(content, limit+1))
+	size, err := io.Copy(spooled, datadir.Guard(r.server.Scratch, io.LimitReader(content, limit+1)))
 	switch {
-	case errors.As(err, new(*fs.PathError)):
-		return nil, refusal.Unavailable("the console's disk", err)
+	case errors.As(err, new(*fs.PathError)), errors.Is(err, datadir.ErrNoRoom):
+		return nil, deploy.StorageRefusal("the console's disk", err)
 	case err != nil:
 		return nil, brokenForm(err)
 	case size > limit:

@@ -61,6 +61,7 @@ type stored struct {
 	archive  fissionv1.Archive
 	filename string
 	build    bool
+	evicts   eviction
 }
 
 // store checks the code, and puts it into storage unless it fits into a Package.
@@ -76,16 +77,16 @@ func (s *Service) store(ctx context.Context, t tenant.Tenant, f *Function, code 
 		hasBuilder := f.Environment != nil && f.Environment.Spec.Builder.Image != ""
 		result.build = result.build || slices.Contains(files, language.Manifest()) || language == "" && hasBuilder
 		result.filename = cleanFilename(code.Filename)
-		result.archive, err = s.put(ctx, io.NewSectionReader(code.Archive, 0, code.Archive.Size()))
+		err = s.putCode(ctx, t, f, &result, code.Archive)
 		return result, err
 	case strings.TrimSpace(strings.TrimPrefix(code.Text, "\uFEFF")) == "":
 		return result, refusal.Invalid("code is blank; send the function's source")
 	case len(code.Text) > MaxCode:
 		return result, refusal.New(http.StatusRequestEntityTooLarge, "code has %d bytes, and the limit is 1 MiB; send it as an archive", len(code.Text))
 	case len(code.Text) > fissionv1.MaxLiteralSize:
-		result.archive, err = s.put(ctx, strings.NewReader(code.Text))
+		err = s.putCode(ctx, t, f, &result, textReader(code.Text))
 	default:
-		result.archive = fissionv1.Archive{Type: "literal", Literal: []byte(code.Text)}
+		err = s.inlineCode(ctx, t, f, &result, code.Text)
 	}
 	return result, err
 }
@@ -97,14 +98,6 @@ func cleanFilename(name string) string {
 		return "archive.zip"
 	}
 	return name
-}
-
-func (s *Service) put(ctx context.Context, content io.Reader) (fissionv1.Archive, error) {
-	id, sum, err := s.Archives.Put(ctx, content)
-	if err != nil {
-		return fissionv1.Archive{}, refusal.Unavailable("storage", err)
-	}
-	return archiveAt(tenonv1.Blob{URL: storage.URL(id), SHA256: sum}), nil
 }
 
 func archiveAt(blob tenonv1.Blob) fissionv1.Archive {

@@ -26,6 +26,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/live"
 	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
@@ -74,7 +75,11 @@ func (m *mortal) Delete(ctx context.Context, obj client.Object, opts ...client.D
 // elsewhere is storage, the logs and the routers.
 type elsewhere struct{ Archives }
 
-func (elsewhere) Put(context.Context, io.Reader) (id, sum string, err error) {
+func (elsewhere) Usage(context.Context, storage.UsageQuery) (storage.Usage, error) {
+	return storage.Usage{}, nil
+}
+
+func (elsewhere) PutWithin(context.Context, storage.Quota, *io.SectionReader) (id, sum string, err error) {
 	return rand.Text(), "sum", nil
 }
 func (elsewhere) Release(context.Context, []tenonv1.Blob) error      { return nil }

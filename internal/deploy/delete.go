@@ -3,6 +3,7 @@ package deploy
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -60,6 +61,9 @@ func (s *Service) condemn(ctx context.Context, r *removal) error {
 	err := s.Client.Patch(ctx, r.settings, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 	if apierrors.IsNotFound(err) {
 		return overtaken(r.name)
+	}
+	if err != nil && strings.Contains(err.Error(), "database space exceeded") {
+		return nil // a cluster's etcd that is full takes only deletes
 	}
 	return err
 }

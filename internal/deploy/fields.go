@@ -104,6 +104,8 @@ type Changes struct {
 	Secrets []string
 	// Replaces, if set, is the revision that must still be the current one.
 	Replaces int
+
+	evicts eviction
 }
 
 func (c *Changes) applyToFunction(spec *fissionv1.FunctionSpec, longest int) error {

@@ -1,7 +1,6 @@
 package deploy
 
 import (
-	"bytes"
 	"context"
 	"slices"
 	"strconv"
@@ -52,19 +51,19 @@ func (s *Service) keep(ctx context.Context, f *Function) ([]tenonv1.Revision, er
 		return history, nil
 	}
 	var err error
-	if current.Source, err = s.blobOf(ctx, pkg.Spec.Source); err != nil {
+	if current.Source, err = s.blobOf(ctx, f.Namespace, pkg.Spec.Source); err != nil {
 		return nil, err
 	}
 	if state := pkg.BuildState(); state == fissionv1.BuildSucceeded || state == fissionv1.BuildNone {
-		current.Deployment, err = s.blobOf(ctx, pkg.Spec.Deployment)
+		current.Deployment, err = s.blobOf(ctx, f.Namespace, pkg.Spec.Deployment)
 	}
 	return history, err
 }
 
 // blobOf returns nil for an empty archive.
-func (s *Service) blobOf(ctx context.Context, a fissionv1.Archive) (_ *tenonv1.Blob, err error) {
+func (s *Service) blobOf(ctx context.Context, namespace string, a fissionv1.Archive) (_ *tenonv1.Blob, err error) {
 	if len(a.Literal) > 0 {
-		if a, err = s.put(ctx, bytes.NewReader(a.Literal)); err != nil {
+		if a, err = s.putText(ctx, namespace, string(a.Literal)); err != nil {
 			return nil, err
 		}
 	}

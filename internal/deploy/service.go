@@ -24,6 +24,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/live"
+	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/turns"
 )
@@ -39,7 +40,8 @@ const (
 
 // Archives is storage.
 type Archives interface {
-	Put(ctx context.Context, content io.Reader) (id, sum string, err error)
+	PutWithin(ctx context.Context, q storage.Quota, content *io.SectionReader) (id, sum string, err error)
+	Usage(ctx context.Context, query storage.UsageQuery) (storage.Usage, error)
 	Open(ctx context.Context, id string) (io.ReadCloser, error)
 	// Release frees those of the archives that nothing names.
 	Release(ctx context.Context, archives []tenonv1.Blob) error

@@ -36,6 +36,7 @@ func (s *Service) Replace(ctx context.Context, t tenant.Tenant, name string, cod
 	if err != nil {
 		return nil, err
 	}
+	changes.evicts = content.evicts
 	f, err = s.update(ctx, t, name, changes, func(f *Function, name string) (*fissionv1.Package, int, error) {
 		var serving fissionv1.Archive
 		if f.Package != nil {
@@ -143,6 +144,9 @@ func (s *Service) revise(ctx context.Context, t tenant.Tenant, before *Function,
 	f.Spec.Package.PackageRef = fissionv1.PackageReference{Reference: fissionv1.Reference{Namespace: t.Name, Name: pkg.Name}}
 	history = f.History()
 	history[len(history)-1].RollbackOf = rollbackOf
+	if history, err = s.evict(ctx, t, before, history, changes.evicts); err != nil {
+		return nil, err
+	}
 	f.Settings.Spec.Revisions = history[max(0, len(history)-MaxRevisions):]
 	return f, nil
 }
