@@ -123,6 +123,13 @@ func (s *Server) follow(r *request, q logs.Query, first []logs.Line) {
 			}
 		}
 	})
+	if r.session.Key == "" { // unlike other requests, a stream also ends when a person's token expires
+		beats.Go(func() {
+			if err := s.Accounts.AwaitEnd(ctx, r.session); err != nil {
+				r.cancel(err)
+			}
+		})
+	}
 	// A stream reserves memory only while it sends lines. If there is none, it ends, and the client resumes it.
 	deliver := func(lines []logs.Line) error {
 		if err := r.reserveWithin(Lines{lines}.size(), 0); err != nil {

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"sync"
@@ -84,7 +85,8 @@ func (r *request) watchCredential() {
 	}
 	s, namespace, id := r.server, r.tenant.Name, credentialID{tenant: r.tenant.UID}
 	if r.session.Key != "" {
-		id.key = r.token()
+		c, _ := account.CredentialFrom(r.ctx)
+		id.key = cmp.Or(c.Token, r.token())
 	}
 	stop := s.rechecks.watch(id, func() error { return s.recheck(namespace, id) }, r.cancel)
 	r.cleanUps = append(r.cleanUps, stop)
@@ -101,7 +103,7 @@ func (s *Server) recheck(namespace string, id credentialID) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), recheckTimeout)
 	defer cancel()
-	_, err := s.Accounts.SignIn(ctx, account.Credential{Token: id.key})
+	_, err := s.Accounts.Authenticate(ctx, account.Credential{Token: id.key})
 	if refusal.Has(err, http.StatusUnauthorized) {
 		return err
 	}

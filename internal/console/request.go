@@ -118,10 +118,14 @@ func (r *request) authorize() error {
 	if needs == needNothing {
 		return nil
 	}
-	if r.token() == "" {
+	c, ok := account.CredentialFrom(r.ctx)
+	if !ok {
+		c = account.Credential{Token: r.token()}
+	}
+	if c.Token == "" && c.Who == nil {
 		return refusal.New(http.StatusUnauthorized, "send a token, in the header %s or as Authorization: Bearer", tokenHeader)
 	}
-	if err := r.signIn(account.Credential{Token: r.token()}); err != nil || needs == needToken {
+	if err := r.signIn(c); err != nil || needs == needToken {
 		return err
 	}
 	switch scopes := r.session.Scopes; {
@@ -163,7 +167,11 @@ func (r *request) bodyMemory() int64 {
 
 func (r *request) signIn(c account.Credential) error {
 	c.Env, c.Team, c.NoDemo = cmp.Or(c.Env, r.Header.Get(envHeader)), cmp.Or(c.Team, r.Header.Get(teamHeader)), r.demoRefusal()
-	session, err := r.server.Accounts.SignIn(r.ctx, c)
+	open := r.server.Accounts.Authenticate
+	if r.op.id == signInID {
+		open = r.server.Accounts.SignIn
+	}
+	session, err := open(r.ctx, c)
 	if err == nil {
 		r.session = session
 		r.recordArrival()
