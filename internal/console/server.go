@@ -65,6 +65,8 @@ type Options struct {
 	LogRetention time.Duration
 	// RouterURL returns where the public reaches a tenant's routes.
 	RouterURL func(tenant.Tenant) string
+	// Domain is the one under which each function has a host, or "".
+	Domain string
 	// DemoHosts, unless nil, are the only names beside loopback's under which demo logins are taken.
 	DemoHosts []string
 	// Scratch is a directory for uploads.

@@ -26,6 +26,7 @@ type Summary struct {
 	Route           string            `json:"route"`
 	Methods         []string          `json:"methods"`
 	URL             string            `json:"url" doc:"The route at the router"`
+	AppURL          *string           `json:"app_url" doc:"The function's own origin, where its route is served without the tenant's prefix. Null where no domain is set"`
 	Public          bool              `json:"public"`
 	PublicAsync     bool              `json:"public_async" doc:"Whether callers with no credential may have calls stored"`
 	Memory          string            `json:"memory" doc:"Blank for the default"`
@@ -50,6 +51,7 @@ func (s *Server) summarize(r *request, f *deploy.Function) Summary {
 	}
 	out.PublicAsync = f.Settings.StoresPublicCalls(f.Function)
 	out.State, out.Message = stateOf(f)
+	out.AppURL = s.appURL(r.tenant, f.Name)
 	if f.Trigger != nil {
 		spec := &f.Trigger.Spec
 		if out.Route, out.Methods = deploy.RouteOf(spec), append(out.Methods, spec.Methods...); spec.Method != "" {

@@ -1,0 +1,43 @@
+package console
+
+import (
+	"net"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/tenon-faas/tenon/internal/router/route"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// appURL returns a function's own origin, or nil if it has none. The scheme and port are those of the router's URL.
+func (s *Server) appURL(t tenant.Tenant, function string) *string {
+	public, err := url.Parse(s.RouterURL(t))
+	if err != nil || s.Domain == "" || t.Prefix() == "" {
+		return nil
+	}
+	if s.Domain == "localhost" && !isLocalHost(public.Hostname()) {
+		return nil // the default domain leads nowhere from another machine
+	}
+	host := route.FunctionLabel(t.Name, function) + "." + s.Domain
+	if port := public.Port(); port != "" {
+		host = net.JoinHostPort(host, port)
+	}
+	return new(public.Scheme + "://" + host)
+}
+
+func isLocalHost(host string) bool {
+	address, _ := netip.ParseAddr(host)
+	return address.IsLoopback() || host == "localhost" || strings.HasSuffix(host, ".localhost")
+}
+
+// Address returns the URL to show to people: the route on the function's own host, if it has one. It is blank
+// for a function with no route.
+func (f Summary) Address() string {
+	if f.AppURL == nil || f.Route == "" {
+		return f.URL
+	}
+	prefix := tenant.Tenant{Name: f.Namespace, Console: true}.Prefix()
+	path, _ := route.OnFunctionHost(prefix, f.Name, strings.TrimSuffix(f.Route, "*"))
+	return *f.AppURL + path
+}
