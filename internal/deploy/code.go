@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"path"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -75,7 +74,7 @@ func (s *Service) store(ctx context.Context, t tenant.Tenant, f *Function, code 
 			return result, err
 		}
 		hasBuilder := f.Environment != nil && f.Environment.Spec.Builder.Image != ""
-		result.build = result.build || slices.Contains(files, language.Manifest()) || language == "" && hasBuilder
+		result.build = result.build || language.NamesDependencies(files) || language == "" && hasBuilder
 		result.filename = cleanFilename(code.Filename)
 		err = s.putCode(ctx, t, f, &result, code.Archive)
 		return result, err
