@@ -66,7 +66,7 @@ func TestAuditTellsWhoChangedWhat(t *testing.T) {
 	u.awaitTrail("actor=operator", "operator suspend 200 tenon.dev/suspended=true")
 	u.destroy()
 	u.awaitGone()
-	testenv.Eventually(t, func() error { return u.api("GET", "/functions", nil).is(200) })
+	testenv.Eventually(t, func() error { return u.api("POST", "/auth", object{"token": u.token}).is(200) })
 	u.awaitTrail("", "demo signUp 200")
 	equal(t, "sign-ups that the operator sees", strings.Count(sh.run("audit", "--tenant", u.name, "-n", "0"), "signUp"), 2)
 	equal(t, "sign-ups that the tenant sees", strings.Count(sh.run("audit", "--mine"), "signUp"), 1)
