@@ -1,15 +1,14 @@
 package code
 
 import (
+	"container/list"
 	"context"
 	"errors"
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"sync"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,12 +20,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/sandbox"
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/tenant"
-)
-
-// The bounds on code that no instance uses.
-const (
-	maxIdleBytes   = 2 << 30
-	maxIdleEntries = 2000
 )
 
 // PackedName is the file in an entry of a packed cache.
@@ -60,7 +53,10 @@ type Cache struct {
 
 	mu      sync.Mutex
 	entries map[cacheKey]*Entry
+	shares  map[types.UID]*share
 	made    int
+	// These are sums over the entries that nothing uses, and over those that are being unpacked.
+	idleEntries, idleBytes, unwritten int64
 }
 
 type cacheKey struct {
@@ -76,17 +72,22 @@ type Entry struct {
 	Dir string
 	archive.Contents
 
-	key      cacheKey
-	filled   chan struct{}
-	cancel   context.CancelFunc
-	err      error
-	users    int
-	lastUsed time.Time
+	key    cacheKey
+	filled chan struct{}
+	cancel context.CancelFunc
+	err    error
+	users  int
+	share  *share
+	// footprint is what it takes of the disk.
+	footprint int64
+	// idle is its place in its share's list, while nothing uses it.
+	idle *list.Element
 }
 
 // NewCache returns an empty cache in dir.
 func NewCache(dir string, reader client.Reader, fetcher *Fetcher) (*Cache, error) {
-	return &Cache{dir: dir, reader: reader, fetcher: fetcher, entries: map[cacheKey]*Entry{}}, sandbox.MkdirPublic(dir)
+	c := &Cache{dir: dir, reader: reader, fetcher: fetcher, entries: map[cacheKey]*Entry{}, shares: map[types.UID]*share{}}
+	return c, sandbox.MkdirPublic(dir)
 }
 
 // Dir returns the directory that holds the entries.
@@ -102,13 +103,18 @@ func (c *Cache) Acquire(ctx context.Context, t tenant.Tenant, ref Ref) (*Entry, 
 		// Not the caller's context: others may come to wait for the same entry.
 		filling, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		e = &Entry{Dir: strconv.Itoa(c.made), key: key, filled: make(chan struct{}), cancel: cancel}
-		c.entries[key] = e
+		if c.shares[t.UID] == nil {
+			c.shares[t.UID] = &share{}
+		}
+		c.entries[key], e.share = e, c.shares[t.UID]
+		e.share.entries++
 		go func() {
 			defer close(e.filled)
 			e.err = c.fill(filling, t, e)
 		}()
 	}
 	e.users++
+	c.setIdleLocked(e, false)
 	c.mu.Unlock()
 
 	var err error
@@ -147,6 +153,11 @@ func (c *Cache) fill(ctx context.Context, t tenant.Tenant, e *Entry) error {
 		if c.Packed {
 			ref.Layout = archive.Layout{FileName: PackedName, KeepZip: true}
 		}
+		written, err := c.reserve(t, e, archive.Footprint(content, ref.Layout))
+		if err != nil {
+			return err
+		}
+		defer written()
 		if e.Contents, err = archive.Unpack(content, dir, ref.Layout); err != nil {
 			return err
 		}
@@ -165,54 +176,28 @@ func (e *Entry) usable() bool {
 
 // Release ends one use of an entry.
 func (c *Cache) Release(e *Entry) {
-	c.evict(func(idle []*Entry) []*Entry {
-		if e.users--; e.users > 0 {
-			return nil
-		}
-		if !e.usable() {
-			return []*Entry{e}
-		}
-		e.lastUsed = time.Now()
-		return excess(append(idle, e))
-	})
+	var gone []*Entry
+	c.mu.Lock()
+	e.users--
+	switch {
+	case e.users > 0:
+	case e.usable():
+		c.setIdleLocked(e, true)
+	default:
+		gone = append(gone, c.removeLocked(e))
+	}
+	c.mu.Unlock()
+	c.erase(gone)
+	c.trim(0)
 }
 
 // Forget removes all of a tenant's code that is not in use.
 func (c *Cache) Forget(t tenant.Tenant) {
-	c.evict(func(idle []*Entry) []*Entry {
-		return slices.DeleteFunc(idle, func(e *Entry) bool { return e.key.tenant != t.UID })
-	})
-}
-
-// excess returns the least recently used entries that are over the bounds.
-func excess(idle []*Entry) []*Entry {
-	slices.SortFunc(idle, func(a, b *Entry) int { return b.lastUsed.Compare(a.lastUsed) })
-	var size int64
-	for i, e := range idle {
-		if size += e.Size; size > maxIdleBytes || i == maxIdleEntries {
-			return idle[i:]
-		}
-	}
-	return nil
-}
-
-// evict removes the entries that pick returns. pick runs under the lock.
-func (c *Cache) evict(pick func(idle []*Entry) []*Entry) {
+	var gone []*Entry
 	c.mu.Lock()
-	var idle []*Entry
-	for _, e := range c.entries {
-		if e.users == 0 {
-			idle = append(idle, e)
-		}
-	}
-	gone := pick(idle)
-	for _, e := range gone {
-		delete(c.entries, e.key)
+	for s := c.shares[t.UID]; s != nil && s.idle.Len() > 0; {
+		gone = append(gone, c.removeLocked(s.idle.Front().Value.(*Entry)))
 	}
 	c.mu.Unlock()
-	for _, e := range gone {
-		e.cancel()
-		<-e.filled
-		_ = os.RemoveAll(filepath.Join(c.dir, e.Dir)) // the whole cache goes at the next start
-	}
+	c.erase(gone)
 }

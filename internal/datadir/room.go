@@ -58,9 +58,12 @@ func CheckRoom(dir string, least int64) error {
 //
 // Tenants' files leave the API's floor free, and one margin for the streams to grow into. On top of that a tenant
 // leaves as much as it holds, up to a second margin. So the largest users stop first, and the others go on.
-func CheckShare(dir string, size, held int64) error {
+func CheckShare(dir string, size, held int64) error { return CheckShareBeside(dir, size, held, 0) }
+
+// CheckShareBeside is [CheckShare] while other writers have been promised some bytes that they have yet to write.
+func CheckShareBeside(dir string, size, held, promised int64) error {
 	free, margin, known := space(dir)
-	needed := size + mustLeave(held+size, margin)
+	needed := promised + size + mustLeave(held+size, margin)
 	if known && free < needed {
 		return noRoom(free, needed)
 	}
