@@ -1,8 +1,10 @@
 package role
 
 import (
+	"cmp"
 	"context"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,6 +48,12 @@ func (s *Storage) Run(ctx context.Context) error {
 		return err
 	}
 	defer dir.Close()
+	reserve, err := datadir.OpenReserve(dir.Scratch())
+	if err != nil {
+		return err
+	}
+	defer reserve.Close()
+	defer lifecycle.Start(ctx, reserve.Run)()
 	config, err := p.apiConfig()
 	if err != nil {
 		return err
@@ -63,7 +71,15 @@ func (s *Storage) Run(ctx context.Context) error {
 	defer blobs.Close()
 	blobs.Measure(p.metrics)
 	archives := storage.NewKeeper(blobs, storage.ClusterNames{Cluster: cluster}, s.Archives.Retention, s.Log)
+	var streams atomic.Pointer[stream.Server]
 	stopAdmin, err := p.serveAdmin(nil, func(mux *http.ServeMux, status *admin.Server) {
+		status.Ready = func() error { return cmp.Or(p.ready.check(), checkWritable(dir, streams.Load())) }
+		// The pod's probe asks here. With a full disk it must stay in its Service, for downloads, deletes and sessions.
+		mux.HandleFunc("GET /servingz", func(w http.ResponseWriter, _ *http.Request) {
+			if err := p.ready.check(); err != nil {
+				http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			}
+		})
 		mux.Handle(storage.Path, status.OperatorOnly(archives))
 	})
 	if err != nil {
@@ -71,11 +87,17 @@ func (s *Storage) Run(ctx context.Context) error {
 	}
 	defer stopAdmin()
 
-	jammed, stopStreams, err := s.serveStreams(p, dir.Path("streams"))
-	if err != nil {
-		return err
+	var jammed <-chan struct{}
+	if s.Streams.URL == "" {
+		clients := p.identity.Server(stream.Protocol, pki.Controller, pki.Console, pki.Router)
+		own, err := stream.ListenWithReserve(dir.Path("streams"), s.StreamAddr, clients, reserve, s.Log)
+		if err != nil {
+			return err
+		}
+		defer own.Close()
+		streams.Store(own)
+		jammed = own.Jammed()
 	}
-	defer stopStreams()
 	stopAPI, err := p.serveRoles(s.ListenAddr, archives.ForRoles(), pki.Controller, pki.Console)
 	if err != nil {
 		return err
@@ -107,14 +129,10 @@ func (s *Storage) Run(ctx context.Context) error {
 	return err
 }
 
-// serveStreams runs Tenon's own JetStream in dir, unless the operator has one.
-func (s *Storage) serveStreams(p *process, dir string) (jammed <-chan struct{}, stop func(), err error) {
-	if s.Streams.URL != "" {
-		return nil, func() {}, nil
+// checkWritable returns why uploads or streams are refused. streams is nil if they are on the operator's NATS.
+func checkWritable(dir *datadir.Dir, streams *stream.Server) error {
+	if err := datadir.CheckTenantRoom(dir.Path()); err != nil || streams == nil {
+		return err
 	}
-	server, err := stream.Listen(dir, s.StreamAddr, p.identity.Server(stream.Protocol, pki.Controller, pki.Console, pki.Router), s.Log)
-	if err != nil {
-		return nil, nil, err
-	}
-	return server.Jammed(), server.Close, nil
+	return streams.Ready()
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -37,6 +38,10 @@ type Conn struct {
 
 	lastFailure atomic.Pointer[error]
 	session     atomic.Pointer[session]
+	// hadRoom is when the server last said that ordinary writes have room.
+	hadRoom atomic.Pointer[time.Time]
+	// configuring keeps two changes to a stream's configuration from undoing each other.
+	configuring sync.Mutex
 }
 
 // session ends when the connection breaks, since no answer will come after that.

@@ -3,10 +3,12 @@ package stream
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -14,11 +16,16 @@ import (
 )
 
 const (
-	// leastRoom is what the disk must have free for the server to start, and for a purge.
+	// leastRoom is what the disk must have free for the server to start.
 	leastRoom = 4 << 20
 	// roomSubject is answered with nothing, or with why the disk lacks room.
 	roomSubject = "tenon.room"
+	// roomMemory is how long a client trusts an answer that ordinary writes have room.
+	roomMemory = 100 * time.Millisecond
 )
+
+// The classes of write, as they are sent to roomSubject. An essential one may use the disk's reserve.
+const essential, ordinary = "", "ordinary"
 
 // saysNoRoom goes by the text, which is all that NATS gives of some errors.
 func saysNoRoom(text string) bool {
@@ -40,6 +47,14 @@ func tryDisk(dir string) error {
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
+// checkRoom takes the class of a write.
+func (s *Server) checkRoom(class string) error {
+	if class == ordinary {
+		return datadir.CheckRoom(s.opts.StoreDir, datadir.StreamFloor)
+	}
+	return s.reserve.MakeRoom(s.opts.StoreDir)
+}
+
 // tellRoom answers askRoom until ctx ends.
 func (s *Server) tellRoom(ctx context.Context) {
 	conn := s.Connect()
@@ -47,7 +62,7 @@ func (s *Server) tellRoom(ctx context.Context) {
 	if <-conn.tried; conn.err == nil {
 		_, _ = conn.nats.Subscribe(roomSubject, func(question *nats.Msg) { // it fails only on a connection that is closed
 			var answer []byte
-			if err := datadir.CheckRoom(s.opts.StoreDir, leastRoom); err != nil {
+			if err := s.checkRoom(string(question.Data)); err != nil {
 				answer = []byte(err.Error())
 			}
 			_ = question.Respond(answer) // the one who asked gives up by itself
@@ -56,18 +71,33 @@ func (s *Server) tellRoom(ctx context.Context) {
 	<-ctx.Done()
 }
 
-// askRoom comes before a purge, since NATS 2.15 deadlocks in one whose own write is cut short.
+// askRoom comes before each write to Tenon's own server. One that fails there stops the server, and NATS 2.15
+// deadlocks in a purge whose write is cut short. While there is plenty of room, one answer does for many writes.
+//
 // Nobody answers for a server that has only just started, and so has tried its disk.
-func (c *Conn) askRoom(ctx context.Context) error {
-	if !c.own {
+func (c *Conn) askRoom(ctx context.Context, class string) error {
+	asked := c.hadRoom.Load()
+	if !c.own || class == ordinary && asked != nil && time.Since(*asked) < roomMemory {
 		return nil
 	}
-	answer, err := c.nats.RequestWithContext(ctx, roomSubject, nil)
+	answer, err := c.nats.RequestWithContext(ctx, roomSubject, []byte(class))
 	switch {
 	case errors.Is(err, nats.ErrNoResponders):
 		return nil
-	case err == nil && len(answer.Data) > 0:
-		return errors.New(string(answer.Data))
+	case err != nil:
+		return err
+	case len(answer.Data) > 0:
+		return fmt.Errorf("%w%s", datadir.ErrNoRoom, strings.TrimPrefix(string(answer.Data), datadir.ErrNoRoom.Error()))
+	case class == ordinary:
+		c.hadRoom.Store(new(time.Now()))
 	}
-	return err
+	return nil
+}
+
+// classOf returns that of a message which is stored with ctx.
+func classOf(ctx context.Context) string {
+	if datadir.MayUseReserve(ctx) {
+		return essential
+	}
+	return ordinary
 }

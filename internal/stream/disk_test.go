@@ -3,9 +3,6 @@ package stream
 import (
 	"crypto/rand"
 	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -60,23 +57,4 @@ func TestStreamsComeBackWhenTheDiskHasRoom(t *testing.T) {
 	testenv.Must(t, err)
 	defer second.Close()
 	recovers(open(t, second.Connect()), lift)
-}
-
-// The disk can fill between the trial and the start.
-func TestAServerThatCannotOpenAStreamIsNotUsed(t *testing.T) {
-	own, err := Embed(t.TempDir(), quiet())
-	testenv.Must(t, err)
-	defer own.Close()
-	conn := own.Connect()
-	defer conn.Close()
-	testenv.Must(t, appendOne(t, conn.Stream(Config{Name: "test", MaxBytes: 1 << 20})))
-	own.Close()
-	// Opening the stream then has to write where its numbers go on.
-	testenv.Must(t, os.Remove(filepath.Join(own.opts.StoreDir, "jetstream/$G/streams/TENON_TEST/msgs/1.blk")))
-
-	limitFiles(t, 1)
-	if err := own.startNATS(); err == nil || !strings.Contains(err.Error(), "TENON_TEST") || !saysNoRoom(err.Error()) {
-		shutDown(own.running.Load())
-		t.Errorf("the start gave %v", err)
-	}
 }

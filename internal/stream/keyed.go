@@ -88,6 +88,9 @@ func (s *Stream) Index(ctx context.Context, filter string) (index Index, err err
 // Delete removes one message, if it is still there.
 func (s *Stream) Delete(ctx context.Context, sequence uint64) error {
 	return s.use(ctx, func(ctx context.Context, _ jetstream.Stream) error {
+		if err := s.conn.askRoom(ctx, essential); err != nil {
+			return err
+		}
 		request, _ := json.Marshal(map[string]any{"seq": sequence, "no_erase": true}) // plain data
 		reply, err := s.conn.nats.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.MSG.DELETE."+s.config.Name, request)
 		if err != nil {

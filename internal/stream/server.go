@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 
+	"github.com/tenon-faas/tenon/internal/datadir"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 )
 
@@ -36,6 +38,9 @@ const (
 type Server struct {
 	opts *server.Options
 	log  *slog.Logger
+	// Either may be nil.
+	reserve *datadir.Reserve
+	fence   *fence
 	// running is nil while the disk takes no writes.
 	running atomic.Pointer[server.Server]
 	// failed is rung by a write that has failed.
@@ -49,11 +54,26 @@ type Server struct {
 
 // Embed starts a server that has no port, with its files in dir.
 func Embed(dir string, log *slog.Logger) (*Server, error) {
-	return start(&server.Options{StoreDir: dir, DontListen: true}, jamPatience, log)
+	return (&Server{opts: &server.Options{StoreDir: dir, DontListen: true}, patience: jamPatience, log: log}).start()
+}
+
+// EmbedIn is Embed in a data directory. This server works on a full disk, and is replaced if it gets stuck.
+func EmbedIn(dir *datadir.Dir, reserve *datadir.Reserve, log *slog.Logger) (*Server, error) {
+	return embedFenced(&fence{dir: dir.Path("streams"), links: dir.Scratch()}, reserve, replacePatience, log)
+}
+
+func embedFenced(f *fence, reserve *datadir.Reserve, patience time.Duration, log *slog.Logger) (*Server, error) {
+	opts := &server.Options{StoreDir: f.dir, DontListen: true}
+	return (&Server{opts: opts, reserve: reserve, fence: f, patience: patience, log: log}).start()
 }
 
 // Listen starts a server, with its files in dir, for the clients that config admits.
 func Listen(dir, address string, config *tls.Config, log *slog.Logger) (*Server, error) {
+	return ListenWithReserve(dir, address, config, nil, log)
+}
+
+// ListenWithReserve is Listen for a server that takes essential writes on a full disk.
+func ListenWithReserve(dir, address string, config *tls.Config, reserve *datadir.Reserve, log *slog.Logger) (*Server, error) {
 	resolved, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("the address for JetStream: %w", err)
@@ -65,14 +85,15 @@ func Listen(dir, address string, config *tls.Config, log *slog.Logger) (*Server,
 	if opts.Port == 0 {
 		opts.Port = server.RANDOM_PORT
 	}
-	return start(opts, jamPatience, log)
+	return (&Server{opts: opts, reserve: reserve, patience: jamPatience, log: log}).start()
 }
 
-func start(opts *server.Options, patience time.Duration, log *slog.Logger) (*Server, error) {
+func (s *Server) start() (*Server, error) {
+	opts := s.opts
 	opts.NoSigs = true
 	opts.SyncAlways = true // what is acknowledged outlasts a power cut. The server has no such setting for one stream
 	opts.JetStream, opts.JetStreamMaxStore, opts.JetStreamMaxMemory = true, maxStore, maxMemory
-	s := &Server{opts: opts, log: log, failed: make(chan struct{}, 1), patience: patience, jammed: make(chan struct{})}
+	s.failed, s.jammed = make(chan struct{}, 1), make(chan struct{})
 	s.jam = sync.OnceFunc(func() { close(s.jammed) })
 	if err := s.launch(); err != nil {
 		if !saysNoRoom(err.Error()) {
@@ -85,14 +106,21 @@ func start(opts *server.Options, patience time.Duration, log *slog.Logger) (*Ser
 }
 
 func (s *Server) launch() error {
+	_ = s.reserve.MakeRoom(filepath.Dir(s.opts.StoreDir)) // the trial tells whether it is enough
 	if err := tryDisk(s.opts.StoreDir); err != nil {
 		return err
 	}
 	return s.startNATS()
 }
 
-func (s *Server) startNATS() error {
-	nats, err := server.NewServer(s.opts.Clone())
+func (s *Server) startNATS() (err error) {
+	opts := s.opts.Clone()
+	if s.fence != nil {
+		if opts.StoreDir, err = s.fence.storeDir(); err != nil {
+			return err
+		}
+	}
+	nats, err := server.NewServer(opts)
 	if err != nil {
 		return err
 	}
@@ -135,10 +163,15 @@ func (s *Server) Addr() string { return s.running.Load().Addr().String() }
 
 // InProcessConn connects to the server that runs now.
 func (s *Server) InProcessConn() (net.Conn, error) {
-	if nats := s.running.Load(); nats != nil {
-		return nats.InProcessConn()
+	nats := s.running.Load()
+	if nats == nil {
+		return nil, errStopped
 	}
-	return nil, errors.New("it is stopped until its disk takes writes")
+	conn, err := nats.InProcessConn()
+	if err == nil && s.fence != nil {
+		s.fence.track(conn)
+	}
+	return conn, err
 }
 
 // Close returns when all that was stored is on the disk.

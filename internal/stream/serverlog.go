@@ -13,6 +13,8 @@ type serverLog struct {
 	failed chan<- struct{}
 	// fatal is why the server must not be used.
 	fatal atomic.Pointer[string]
+	// muted is set once the server has been abandoned, and its failures are expected.
+	muted atomic.Bool
 }
 
 func (l *serverLog) Fatalf(format string, args ...any) {
@@ -22,13 +24,20 @@ func (l *serverLog) Fatalf(format string, args ...any) {
 
 // Errorf is the only word that the server gives of a stream that has stopped taking writes.
 func (l *serverLog) Errorf(format string, args ...any) {
-	if l.Warnf(format, args...); strings.Contains(strings.ToLower(fmt.Sprintf(format, args...)), "critical write error") {
+	if l.muted.Load() {
+		return
+	}
+	l.Warnf(format, args...)
+	if strings.Contains(strings.ToLower(fmt.Sprintf(format, args...)), "critical write error") {
 		ring(l.failed)
 	}
 }
 
 // Warnf is how the server says that it starts without a stream. A client would make that anew, over what it holds.
 func (l *serverLog) Warnf(format string, args ...any) {
+	if l.muted.Load() {
+		return
+	}
 	text := fmt.Sprintf(format, args...)
 	if strings.Contains(text, "Error recreating stream") && saysNoRoom(text) {
 		l.fatal.CompareAndSwap(nil, new(strings.TrimSpace(text)))

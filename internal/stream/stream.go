@@ -16,6 +16,8 @@ const (
 	requestTimeout = 10 * time.Second
 	// idMemory is how long the server knows the id of a message.
 	idMemory = 2 * time.Minute
+
+	namePrefix, subjectPrefix = "TENON_", "tenon."
 )
 
 // Config describes a stream. The oldest messages go when it reaches a limit.
@@ -48,9 +50,9 @@ type Stream struct {
 
 // Stream asks nothing of the server yet.
 func (c *Conn) Stream(config Config) *Stream {
-	s := &Stream{conn: c, prefix: "tenon." + config.Name + ".", notice: "tenon.new." + config.Name + ".", rising: config.Rising}
+	s := &Stream{conn: c, prefix: subjectPrefix + config.Name + ".", notice: "tenon.new." + config.Name + ".", rising: config.Rising}
 	s.config = jetstream.StreamConfig{
-		Name: "TENON_" + strings.ToUpper(config.Name), Subjects: []string{s.prefix + ">"}, Replicas: c.replicas,
+		Name: namePrefix + strings.ToUpper(config.Name), Subjects: []string{s.prefix + ">"}, Replicas: c.replicas,
 		Storage: jetstream.FileStorage, MaxBytes: config.MaxBytes, MaxAge: config.MaxAge, Duplicates: min(idMemory, config.MaxAge),
 		MaxMsgsPerSubject: config.MaxPerSubject, AllowDirect: true,
 		RePublish: &jetstream.RePublish{Source: s.prefix + ">", Destination: s.notice + ">", HeadersOnly: true},
@@ -74,11 +76,7 @@ func (s *Stream) use(ctx context.Context, request func(context.Context, jetstrea
 	if known == nil {
 		found, err := s.conn.js.Stream(bounded, s.config.Name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			config := s.config
-			if s.rising {
-				config.FirstSeq = uint64(time.Now().UnixMicro())
-			}
-			found, err = s.conn.js.CreateStream(bounded, config)
+			found, err = s.create(bounded)
 		}
 		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // another has just made it
 			found, err = s.conn.js.Stream(bounded, s.config.Name)
@@ -96,14 +94,31 @@ func (s *Stream) use(ctx context.Context, request func(context.Context, jetstrea
 	return err
 }
 
-// Configure gives a stream that already exists this process's limits.
+func (s *Stream) create(ctx context.Context) (jetstream.Stream, error) {
+	if err := s.conn.askRoom(ctx, essential); err != nil {
+		return nil, err
+	}
+	config := s.config
+	if s.rising {
+		config.FirstSeq = uint64(time.Now().UnixMicro())
+	}
+	return s.conn.js.CreateStream(ctx, config)
+}
+
+// Configure gives a stream that already exists this process's limits. Its replicas are [Conn.KeepReplicas]'s to change.
 func (s *Stream) Configure(ctx context.Context) error {
 	return s.use(ctx, func(ctx context.Context, _ jetstream.Stream) error {
+		if err := s.conn.askRoom(ctx, ordinary); err != nil {
+			return err
+		}
+		s.conn.configuring.Lock()
+		defer s.conn.configuring.Unlock()
 		found, err := s.conn.js.Stream(ctx, s.config.Name)
 		if err != nil {
 			return err
 		}
 		config := s.config
+		config.Replicas = found.CachedInfo().Config.Replicas
 		config.FirstSeq = found.CachedInfo().Config.FirstSeq
 		_, err = s.conn.js.UpdateStream(ctx, config)
 		return err
@@ -128,6 +143,9 @@ func (s *Stream) SwapAmong(ctx context.Context, filter, subject string, last uin
 
 func (s *Stream) publish(ctx context.Context, subject string, data []byte, condition jetstream.PublishOpt) (sequence uint64, err error) {
 	err = s.use(ctx, func(ctx context.Context, _ jetstream.Stream) error {
+		if err := s.conn.askRoom(ctx, classOf(ctx)); err != nil {
+			return err
+		}
 		ack, err := s.conn.js.Publish(ctx, s.prefix+subject, data, condition, jetstream.WithRetryAttempts(0))
 		if err == nil {
 			sequence = ack.Sequence
@@ -156,7 +174,7 @@ func (s *Stream) State(ctx context.Context) (state State, err error) {
 // Purge deletes the messages that match and come before a sequence number, or with 0 all that match.
 func (s *Stream) Purge(ctx context.Context, filter string, before uint64) error {
 	return s.use(ctx, func(ctx context.Context, stream jetstream.Stream) error {
-		if err := s.conn.askRoom(ctx); err != nil {
+		if err := s.conn.askRoom(ctx, essential); err != nil {
 			return err
 		}
 		return stream.Purge(ctx, jetstream.WithPurgeSubject(s.prefix+filter), jetstream.WithPurgeSequence(before))

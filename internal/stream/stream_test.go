@@ -16,8 +16,10 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/goleak"
 
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/pki"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
@@ -223,9 +225,8 @@ func TestTheOperatorsServers(t *testing.T) {
 	}
 }
 
-func TestAReplicatedStreamOutlivesAServer(t *testing.T) {
-	var servers []*server.Server
-	var urls []string
+// startThree returns a cluster of the operator's.
+func startThree(t *testing.T) (servers []*server.Server, urls []string) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	testenv.Must(t, err)
 	testenv.Must(t, free.Close())
@@ -244,6 +245,81 @@ func TestAReplicatedStreamOutlivesAServer(t *testing.T) {
 		}
 		return nil
 	})
+	return servers, urls
+}
+
+func TestEveryStreamFollowsTheReplicas(t *testing.T) {
+	servers, urls := startThree(t)
+	dial := func(replicas int) *Conn {
+		conn, err := Settings{URL: strings.Join(urls, ","), Replicas: replicas}.Dial()
+		testenv.Must(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
+		testenv.Eventually(t, func() error { return conn.check(t.Context()) })
+		return conn
+	}
+	soon := func(check func(context.Context) error) {
+		t.Helper()
+		testenv.Eventually(t, func() error {
+			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second) // an election swallows requests
+			defer cancel()
+			return check(ctx)
+		})
+	}
+	configs := []Config{
+		{Name: "calls", MaxBytes: 1 << 20, MaxPerSubject: 1, Queue: true, Rising: true},
+		{Name: "audit", MaxBytes: 1 << 20, MaxAge: time.Hour},
+	}
+	before := dial(1)
+	for _, config := range configs {
+		soon(func(ctx context.Context) error {
+			_, err := before.Stream(config).Append(ctx, "a", "once", []byte("accepted"))
+			return err
+		})
+	}
+	soon(func(ctx context.Context) error {
+		_, err := before.js.CreateStream(ctx, jetstream.StreamConfig{Name: "TENON_OF_ANOTHER", Subjects: []string{"orders"}})
+		return err
+	})
+
+	after := dial(3)
+	defer lifecycle.Start(t.Context(), func(ctx context.Context) { after.KeepReplicas(ctx, quiet()) })()
+	var leader string
+	for _, config := range configs {
+		soon(func(ctx context.Context) error {
+			found, err := after.js.Stream(ctx, after.Stream(config).config.Name)
+			if err != nil {
+				return err
+			}
+			cluster := found.CachedInfo().Cluster
+			lags := func(peer *jetstream.PeerInfo) bool { return !peer.Current || peer.Lag > 0 }
+			if len(cluster.Replicas) != 2 || slices.ContainsFunc(cluster.Replicas, lags) {
+				return fmt.Errorf("%s is on %+v", config.Name, cluster)
+			}
+			leader = cluster.Leader
+			return nil
+		})
+		soon(before.Stream(config).Configure) // a process of the old setting does not undo it
+	}
+	soon(func(ctx context.Context) error {
+		found, err := after.js.Stream(ctx, "TENON_OF_ANOTHER")
+		if err == nil && found.CachedInfo().Config.Replicas != 1 {
+			t.Error("a stream that is not Tenon's was changed")
+		}
+		return err
+	})
+	shutDown(servers[slices.IndexFunc(servers, func(s *server.Server) bool { return s.Name() == leader })])
+	for _, config := range configs {
+		soon(func(ctx context.Context) error {
+			if got, err := after.Stream(config).Latest(ctx, "a"); got == nil || string(got.Data) != "accepted" {
+				return fmt.Errorf("without its first server %s has %v: %w", config.Name, got, err)
+			}
+			return nil
+		})
+	}
+}
+
+func TestAReplicatedStreamOutlivesAServer(t *testing.T) {
+	servers, urls := startThree(t)
 	conn, err := Settings{URL: strings.Join(urls, ", "), Replicas: 3}.Dial()
 	testenv.Must(t, err)
 	defer conn.Close()
