@@ -31,7 +31,7 @@ import (
 )
 
 // newAPIServer assembles the server for custom resources, and adds core/v1 to it.
-func newAPIServer(opts Options, etcdURL string, gate *namespaceGate, views *views) (*apiserver.CustomResourceDefinitions, error) {
+func newAPIServer(opts Options, etcdURL string, gate *namespaceGate, views *views, space *spaceLimit) (*apiserver.CustomResourceDefinitions, error) {
 	core, err := newCoreScheme()
 	if err != nil {
 		return nil, err
@@ -45,7 +45,7 @@ func newAPIServer(opts Options, etcdURL string, gate *namespaceGate, views *view
 	cfg.LongRunningFunc = filters.BasicLongRunningRequestCheck(sets.NewString("watch"), sets.NewString(logSubresource))
 	cfg.AdmissionControl = gate
 	cfg.BuildHandlerChainFunc = func(api http.Handler, c *server.Config) http.Handler {
-		return withPackageStatus(server.DefaultBuildHandlerChain(withAllowance(views.guard(withRoom(api, opts.EtcdDir))), c))
+		return withPackageStatus(server.DefaultBuildHandlerChain(withAllowance(views.guard(space.guard(api))), c))
 	}
 	cfg.Authentication.Authenticator = operatorAuthenticator(opts.Token)
 	cfg.Authorization.Authorizer = authorizerfactory.NewAlwaysAllowAuthorizer()

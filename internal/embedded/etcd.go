@@ -2,19 +2,27 @@ package embedded
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/url"
+	"os"
+	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/server/v3/embed"
+	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.uber.org/zap"
+
+	"github.com/tenon-faas/tenon/internal/datadir"
 )
 
 const (
-	etcdQuota = 8 << 30
+	defaultMaxBytes = 8 << 30
+	// segmentBytes is the size of a file of etcd's log. etcd allocates the next as it starts one, and dies if it
+	// cannot, so two must fit into the room that an essential write is given.
+	segmentBytes = datadir.EssentialRoom / 3
 	// history is how far back a watch or a paged list can resume, when writes are few.
 	history = 5 * time.Minute
 	// historyBytes is how much the store may grow before history is cut short.
@@ -22,20 +30,26 @@ const (
 	compactPeriod = time.Second
 )
 
+// useSmallSegments sets what etcd has only a variable of its package for.
+var useSmallSegments = sync.OnceFunc(func() { wal.SegmentSizeBytes = segmentBytes })
+
 // startEtcd runs a single member that listens only on a Unix socket.
 func startEtcd(ctx context.Context, dir string, socket url.URL) (*embed.Etcd, error) {
+	useSmallSegments()
 	cfg := embed.NewConfig()
 	cfg.Dir = dir
 	cfg.ListenClientUrls, cfg.AdvertiseClientUrls = []url.URL{socket}, []url.URL{socket}
 	cfg.ListenPeerUrls = nil
 	cfg.EnableGRPCGateway = false
-	cfg.QuotaBackendBytes = etcdQuota
+	cfg.QuotaBackendBytes = -1 // see spaceLimit
 	cfg.MaxRequestBytes = 4 << 20
 	cfg.TickMs, cfg.ElectionMs = 50, 500
 	// Raft keeps this many writes in memory, and there is no follower to serve them to.
 	cfg.SnapshotCount, cfg.SnapshotCatchUpEntries = 500, 10
 	cfg.MaxWalFiles, cfg.MaxSnapFiles = 2, 2
-	cfg.BootstrapDefragThresholdMegabytes = 256
+	if fitsTwice(etcddir.ToBackendFileName(dir)) { // defragmenting writes a copy
+		cfg.BootstrapDefragThresholdMegabytes = 256
+	}
 	cfg.WatchProgressNotifyInterval = 5 * time.Second
 	// Only what ends the process is worth a line; other failures reach the API's callers.
 	logConfig := zap.NewProductionConfig()
@@ -52,7 +66,9 @@ func startEtcd(ctx context.Context, dir string, socket url.URL) (*embed.Etcd, er
 	}
 	select {
 	case <-e.Server.ReadyNotify():
-		return e, nil
+		if err = liftAlarms(ctx, e); err == nil {
+			return e, nil
+		}
 	case err = <-e.Err():
 	case <-ctx.Done():
 		err = ctx.Err()
@@ -61,9 +77,15 @@ func startEtcd(ctx context.Context, dir string, socket url.URL) (*embed.Etcd, er
 	return nil, fmt.Errorf("start etcd in %s: %w", dir, err)
 }
 
+func fitsTwice(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && datadir.CheckRoom(path, info.Size()+datadir.EssentialRoom) == nil
+}
+
 // compact drops old revisions until ctx ends. A timer alone would not do: large
 // objects written in a loop fill the quota within one period.
-func compact(ctx context.Context, e *embed.Etcd, log *slog.Logger) {
+func compact(ctx context.Context, space *spaceLimit, log *slog.Logger) {
+	e := space.etcd
 	ticker := time.NewTicker(compactPeriod)
 	defer ticker.Stop()
 	var compacted int64
@@ -80,33 +102,34 @@ func compact(ctx context.Context, e *embed.Etcd, log *slog.Logger) {
 		base = min(base, size)
 		var target int64
 		switch {
-		case size-base > historyBytes:
+		case size-base > historyBytes, space.databaseIsFull():
 			target, base = previous, size
 		case time.Since(agedAt) > history:
 			target, aged, agedAt = aged, revision, time.Now()
 		}
 		previous = revision
-		if target <= max(compacted, e.Server.KV().FirstRev()) {
+		if target <= max(compacted, e.Server.KV().FirstRev()) || space.makeRoom() != nil {
 			continue
 		}
 		compacted = target
-		if err := compactTo(ctx, e, target); err != nil && ctx.Err() == nil {
+		_, err := e.Server.Compact(ctx, &etcdserverpb.CompactionRequest{Revision: target, Physical: true})
+		if err != nil && ctx.Err() == nil {
 			log.Warn("etcd was not compacted", "error", err)
 		}
 	}
 }
 
-func compactTo(ctx context.Context, e *embed.Etcd, revision int64) error {
-	_, err := e.Server.Compact(ctx, &etcdserverpb.CompactionRequest{Revision: revision, Physical: true})
-	// Once the quota has been hit, etcd refuses writes until the alarm is lifted.
+// liftAlarms ends what etcd's own quota has left in the data of an earlier release. While an alarm stands, etcd
+// refuses writes.
+func liftAlarms(ctx context.Context, e *embed.Etcd) error {
 	for _, alarm := range e.Server.Alarms() {
-		if alarm.Alarm == etcdserverpb.AlarmType_NOSPACE && e.Server.Backend().SizeInUse() < etcdQuota*3/4 {
-			defragErr := e.Server.Defragment()
-			_, alarmErr := e.Server.Alarm(ctx, &etcdserverpb.AlarmRequest{
-				Action: etcdserverpb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm,
-			})
-			err = errors.Join(err, defragErr, alarmErr)
+		if alarm.Alarm != etcdserverpb.AlarmType_NOSPACE {
+			continue
+		}
+		lift := &etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm}
+		if _, err := e.Server.Alarm(ctx, lift); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

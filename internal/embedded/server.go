@@ -5,10 +5,12 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"net/url"
 	"path/filepath"
 	"sync"
@@ -30,7 +32,11 @@ type Options struct {
 	Token string
 	// Plans give the quotas that creates are held to.
 	Plans *tenant.Plans
-	Log   *slog.Logger
+	// Reserve, if set, is where essential writes find room on a full disk.
+	Reserve *datadir.Reserve
+	// MaxBytes is the size of the database at which ordinary writes stop. 0 is 8 GiB.
+	MaxBytes int64
+	Log      *slog.Logger
 }
 
 // Server is a running API server.
@@ -39,13 +45,14 @@ type Server struct {
 	Config *rest.Config
 
 	views  *views
+	space  *spaceLimit
 	failed chan error
 	stop   func()
 }
 
 // Start returns once every kind is served. Ending ctx cancels only the start.
 func Start(ctx context.Context, opts Options) (*Server, error) {
-	if err := datadir.CheckRoom(filepath.Dir(opts.EtcdDir), leastRoom); err != nil {
+	if err := opts.Reserve.MakeRoom(filepath.Dir(opts.EtcdDir)); err != nil {
 		return nil, err
 	}
 	socket := url.URL{Scheme: "unix", Path: filepath.Join(opts.SocketDir, "etcd")}
@@ -55,7 +62,8 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 	}
 	gate := newNamespaceGate(&quotas{plans: opts.Plans, etcd: etcd})
 	views := newViews()
-	api, err := newAPIServer(opts, socket.String(), gate, views)
+	space := &spaceLimit{etcd: etcd, maxBytes: cmp.Or(opts.MaxBytes, defaultMaxBytes), reserve: opts.Reserve}
+	api, err := newAPIServer(opts, socket.String(), gate, views, space)
 	if err != nil {
 		etcd.Close()
 		return nil, fmt.Errorf("configure the API server: %w", err)
@@ -63,7 +71,8 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 
 	running, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var wg sync.WaitGroup
-	s := &Server{Config: rest.CopyConfig(api.GenericAPIServer.LoopbackClientConfig), views: views, failed: make(chan error, 1)}
+	s := &Server{Config: rest.CopyConfig(api.GenericAPIServer.LoopbackClientConfig), views: views, space: space, failed: make(chan error, 1)}
+	s.Config.Wrap(func(next http.RoundTripper) http.RoundTripper { return reserveTransport{next} })
 	s.stop = func() {
 		cancel()
 		wg.Wait()
@@ -71,8 +80,8 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 	}
 	prepared := api.GenericAPIServer.PrepareRun()
 	wg.Go(func() { s.failed <- prepared.RunWithContext(running) })
-	wg.Go(func() { compact(running, etcd, opts.Log) })
-	wg.Go(func() { keepReserve(running, etcd, opts.Log) })
+	wg.Go(func() { compact(running, space, opts.Log) })
+	wg.Go(func() { preallocate(running, etcd, opts.Log) })
 
 	// Not ctx: the API server exits the process when it is stopped during its start hooks.
 	sweeper, err := bootstrap(running, api, gate, opts.Log)
@@ -80,12 +89,16 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 		s.stop()
 		return nil, fmt.Errorf("start the API server: %w", err)
 	}
+	space.started.Store(true)
 	wg.Go(func() { sweeper.run(running) })
 	return s, nil
 }
 
 // Failed delivers the error if the server stops by itself.
 func (s *Server) Failed() <-chan error { return s.failed }
+
+// Ready returns why the server takes only essential writes, or nil.
+func (s *Server) Ready() error { return s.space.check() }
 
 // Stop ends the server and flushes its data.
 func (s *Server) Stop() { s.stop() }
