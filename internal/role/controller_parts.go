@@ -62,6 +62,7 @@ func (c *Controller) wire(p *process, all *controllers) error {
 		return err
 	}
 	cache.Packed = true
+	all.background = append(all.background, cache.Run)
 
 	all.backend = pod.New(pod.Options{
 		Config: c.Pods, Client: cluster.Client, LogTail: cluster.LogTail, Pods: cluster.WatchInstances(),
@@ -121,6 +122,7 @@ func (c *Controller) wireStreams(p *process, all *controllers) error {
 	all.operatorRoutes[usage.Route], all.operatorRoutes[audit.Route] = usage.NewReader(all.streams), all.trail
 	all.billing.AddTo(all.operatorRoutes)
 	all.background = append(all.background, store.Run, all.trail.Trim, all.billing.Run)
+	all.background = append(all.background, func(ctx context.Context) { all.streams.KeepReplicas(ctx, c.Log) })
 	return nil
 }
 

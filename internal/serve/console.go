@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"errors"
 	"net/http"
 
 	"github.com/tenon-faas/tenon/internal/admin"
@@ -37,12 +36,7 @@ func (s *server) wireOperator(r *roles) {
 }
 
 func (s *server) adminHandler(r *roles) http.Handler {
-	status := &admin.Server{Tenants: r.registry, Plans: s.cfg.Policy.Plans, Tokens: r.tokens, Metrics: r.metrics, Ready: func() error {
-		if !s.ready.Load() {
-			return errors.New("starting, or shutting down")
-		}
-		return nil
-	}}
+	status := &admin.Server{Tenants: r.registry, Plans: s.cfg.Policy.Plans, Tokens: r.tokens, Metrics: r.metrics, Ready: s.checkReady}
 	status.MetricsToken = s.metricsToken
 	mux := http.NewServeMux()
 	status.Register(mux)

@@ -26,6 +26,7 @@ func (s *server) wireExecutor(r *roles) error {
 	if err != nil {
 		return err
 	}
+	r.background = append(r.background, cache.Run)
 	host, err := runtimes.NewHost(s.dir.Scratch("runtimes"))
 	if err := errors.Join(err, sandbox.MakeReadable(s.dir.Scratch("runtimes"))); err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/embedded"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/sandbox"
+	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/telemetry/otlp"
 )
 
@@ -23,10 +24,13 @@ import (
 type server struct {
 	cfg       *Config
 	dir       *datadir.Dir
+	reserve   *datadir.Reserve
 	runner    *sandbox.Runner
 	listeners *listeners
 	token     string
 	api       *embedded.Server
+	// jetStream is nil if the operator has one.
+	jetStream *stream.Server
 	tracer    trace.Tracer
 	ready     atomic.Bool
 
@@ -47,6 +51,11 @@ func Run(ctx context.Context, cfg *Config) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.dir.Close()) }()
+	if s.reserve, err = datadir.OpenReserve(s.dir.Scratch()); err != nil {
+		return err
+	}
+	defer s.reserve.Close()
+	defer lifecycle.Start(ctx, s.reserve.Run)()
 	plans, err := s.loadPlans()
 	if err != nil {
 		return err
@@ -101,6 +110,7 @@ func (s *server) startAPI(ctx context.Context) (err error) {
 	if err := s.dir.WriteFile("kubeconfig", kubeconfig); err != nil {
 		return err
 	}
+	opts.Reserve = s.reserve
 	s.api, err = embedded.Start(ctx, opts)
 	return err
 }

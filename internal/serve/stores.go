@@ -40,6 +40,7 @@ func (s *server) wireStreams(r *roles) error {
 		return err
 	}
 	r.streams = streams
+	r.background = append(r.background, func(ctx context.Context) { streams.KeepReplicas(ctx, cfg.Log) })
 	r.logs = logs.New(streams, cfg.Logs, cfg.Log)
 	r.meter = usage.NewMeter(usage.MeterOptions{Streams: streams, Plans: plans, Patience: meterPatience, Metrics: r.metrics, Log: cfg.Log})
 	r.usage = usage.NewReader(streams)
@@ -61,10 +62,11 @@ func (s *server) openStreams(r *roles) (*stream.Conn, error) {
 	if s.cfg.Streams.URL != "" {
 		return s.cfg.Streams.Dial()
 	}
-	own, err := stream.Embed(s.dir.Path("streams"), s.cfg.Log)
+	own, err := stream.EmbedIn(s.dir, s.reserve, s.cfg.Log)
 	if err != nil {
 		return nil, err
 	}
+	s.jetStream = own
 	r.closers = append(r.closers, func() error { own.Close(); return nil })
 	return own.Connect(), nil
 }

@@ -142,7 +142,8 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: /readyz, port: admin}
+            {{- /* With a full disk storage is not ready, but must stay in its Service: deleting and signing in need it. */}}
+            httpGet: {path: {{ eq .role "storage" | ternary "/servingz" "/readyz" }}, port: admin}
             periodSeconds: 2
             timeoutSeconds: 2
           resources:
