@@ -139,6 +139,7 @@ func (c *Console) newServer(p *process, address net.Addr, cluster *kube.Cluster,
 	opts.Scratch, opts.Metrics = c.ScratchDir, p.metrics
 	opts.Audit, opts.LogRetention, opts.Proxies = trail, c.Logs.Retention, c.Proxies
 	opts.Usage, opts.Calls = usage.NewReader(streams), async.NewStore(streams, c.Policy.Plans, p.metrics, c.Log)
+	opts.Domain = c.Domain
 	return console.New(opts)
 }
 

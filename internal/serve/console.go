@@ -24,6 +24,7 @@ func (s *server) wireConsole(r *roles) {
 	opts.Instances, opts.LogRetention, opts.Proxies = r.executor, s.cfg.Logs.Retention, s.cfg.Router.Proxies
 	opts.Usage, opts.Audit, opts.Calls = r.usage, r.trail, r.calls
 	opts.Accounts.History = r.owners
+	opts.Domain = s.cfg.Domain
 	r.console = console.New(opts)
 }
 
