@@ -76,6 +76,7 @@ func (e *Executor) resolve(in inputs) *spec {
 	s := &spec{inputs: in, madeAt: time.Now(), scaling: scalingOf(&in.fn.Spec), caps: capsOn(&in.fn.Spec, in.plan)}
 	s.longestIdle = in.plan.Instances.LongestIdle
 	s.idle, s.callTimeout = plan.Cap(s.idle, s.longestIdle), plan.Cap(in.fn.Spec.CallTimeout(), in.plan.Calls.LongestTimeout)
+	in.settings = in.settings.For(in.pkg) // s keeps the cached object, by which a change is noticed
 	if s.blocked = check(in); s.blocked != nil {
 		return s
 	}
