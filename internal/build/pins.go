@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -81,19 +82,41 @@ func (p *pins) forget(key types.NamespacedName, b *built) {
 	}
 }
 
+func (b *built) supersededBy(pkg *fissionv1.Package) bool {
+	return pkg.UID != b.uid || pkg.Generation > b.generation
+}
+
+// behind returns the functions whose pin is to be moved now. patient spares those that a client may be about to write.
+func (p *pins) behind(key types.NamespacedName, b *built, patient bool) []*fissionv1.Function {
+	return slices.DeleteFunc(p.cluster.Functions.In(key.Namespace), func(fn *fissionv1.Function) bool {
+		ref := fn.Spec.Package.PackageRef
+		awaited := patient && b.contested && ref.ResourceVersion != b.from
+		return ref.Name != key.Name || ref.ResourceVersion == "" || ref.ResourceVersion == b.to || awaited
+	})
+}
+
 func (p *pins) reconcile(ctx context.Context, key types.NamespacedName) error {
 	b, pkg := p.of(key), p.cluster.Packages.Get(key.Namespace, key.Name)
-	if b == nil || pkg == nil || pkg.UID != b.uid || pkg.Generation > b.generation {
+	if b == nil || pkg == nil || b.supersededBy(pkg) {
 		p.forget(key, b)
 		return nil
 	}
 	left := time.Until(b.due)
-	var errs []error
-	for _, fn := range p.cluster.Functions.In(key.Namespace) {
-		ref := fn.Spec.Package.PackageRef
-		if ref.Name != key.Name || ref.ResourceVersion == "" || ref.ResourceVersion == b.to || (ref.ResourceVersion != b.from && b.contested && left > 0) {
-			continue
+	functions := p.behind(key, b, left > 0)
+	if len(functions) > 0 {
+		// The watch of functions can be ahead of that of packages, and show one that pins a later version.
+		stored := &fissionv1.Package{}
+		err := p.cluster.Client.Get(ctx, key, stored)
+		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+			return err
 		}
+		if err != nil || b.supersededBy(stored) {
+			p.forget(key, b)
+			return nil
+		}
+	}
+	var errs []error
+	for _, fn := range functions {
 		pinned := fn.DeepCopy()
 		pinned.Spec.Package.PackageRef.ResourceVersion = b.to
 		err := p.cluster.Client.Patch(ctx, pinned, client.MergeFromWithOptions(fn, client.MergeFromWithOptimisticLock{}))

@@ -41,7 +41,8 @@ func (e *Executor) report(ctx context.Context, key types.NamespacedName) error {
 	} else if r.news {
 		// Not r.status itself, which would leave out an empty revision and so keep the old one.
 		status := map[string]any{"revision": r.status.Revision, "conditions": r.status.Conditions}
-		if err := e.opts.Cluster.Report(ctx, r.fn, status, r.verdict); err != nil {
+		// A cached Function that lacks the last status would let a write through that hold is there to prevent.
+		if err := e.opts.Cluster.ReportIfUnchanged(ctx, r.fn, status, r.verdict); err != nil {
 			return err
 		}
 	}

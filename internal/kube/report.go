@@ -54,7 +54,17 @@ func (v Verdict) Apply(conditions []metav1.Condition, generation int64) ([]metav
 
 // Report writes the given status fields of obj, and the Event that v asks for.
 func (c *Cluster) Report(ctx context.Context, obj client.Object, status any, v Verdict) error {
-	if err := c.patchStatus(ctx, obj, types.MergePatchType, status); err != nil {
+	return c.report(ctx, obj, "", status, v)
+}
+
+// ReportIfUnchanged is Report, but fails with a conflict if obj is not the latest version.
+// It is for a write that the object's stored status may rule out.
+func (c *Cluster) ReportIfUnchanged(ctx context.Context, obj client.Object, status any, v Verdict) error {
+	return c.report(ctx, obj, obj.GetResourceVersion(), status, v)
+}
+
+func (c *Cluster) report(ctx context.Context, obj client.Object, version string, status any, v Verdict) error {
+	if err := c.patchStatus(ctx, obj, version, types.MergePatchType, status); err != nil {
 		return err
 	}
 	if v.Warn {
@@ -66,12 +76,19 @@ func (c *Cluster) Report(ctx context.Context, obj client.Object, status any, v V
 // SetNamespaceCondition writes one condition, and leaves the others as they are.
 func (c *Cluster) SetNamespaceCondition(ctx context.Context, ns *corev1.Namespace, condition corev1.NamespaceCondition) error {
 	status := corev1.NamespaceStatus{Conditions: []corev1.NamespaceCondition{condition}}
-	return c.patchStatus(ctx, ns, types.StrategicMergePatchType, status)
+	return c.patchStatus(ctx, ns, "", types.StrategicMergePatchType, status)
 }
 
 // patchStatus names the UID, so that it never writes to a later object of the same name.
-func (c *Cluster) patchStatus(ctx context.Context, obj client.Object, patchType types.PatchType, status any) error {
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"uid": obj.GetUID()}, "status": status})
+// Unless version is blank, the object must have that resource version too.
+func (c *Cluster) patchStatus(
+	ctx context.Context, obj client.Object, version string, patchType types.PatchType, status any,
+) error {
+	metadata := map[string]any{"uid": obj.GetUID()}
+	if version != "" {
+		metadata["resourceVersion"] = version
+	}
+	patch, err := json.Marshal(map[string]any{"metadata": metadata, "status": status})
 	if err != nil {
 		return err
 	}

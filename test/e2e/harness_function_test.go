@@ -99,7 +99,9 @@ func (sp *space) deploy(f function) {
 	testenv.Eventually(sp.t, func() error {
 		trigger, fn := &fissionv1.HTTPTrigger{ObjectMeta: sp.meta(f.name)}, &fissionv1.Function{ObjectMeta: sp.meta(f.name)}
 		testenv.Must(sp.t, cmp.Or(sp.read(trigger), sp.read(fn)))
-		for _, reason := range []string{readyReason(trigger.Status.Conditions, 1), readyReason(fn.Status.Conditions, 1)} {
+		// A build raises the generation of a function that pins its package's version.
+		ofFunction := readyReason(fn.Status.Conditions, fn.Generation)
+		for _, reason := range []string{readyReason(trigger.Status.Conditions, 1), ofFunction} {
 			if reason == "" || strings.HasSuffix(reason, "NotFound") {
 				return fmt.Errorf("%s is not deployed: %q", f.name, reason)
 			}
