@@ -114,6 +114,7 @@ func (a *Agent) Serve(ctx context.Context, listener net.Listener) {
 	})
 	defer context.AfterFunc(ctx, a.gate.close)()
 	<-a.gate.drained
+	a.gate.linger()
 	a.runtime.stop()
 	<-ctx.Done()
 

@@ -63,6 +63,21 @@ func TestNodeServesUntilItIsDrained(t *testing.T) {
 	}
 }
 
+func TestADrainedRuntimeGetsSIGTERMAndIsKilledIfItStays(t *testing.T) {
+	note := t.TempDir() + "/note"
+	p, ended, _ := loadNode(t, `
+		const note = (word) => require("fs").appendFileSync("`+note+`", word);
+		process.on("SIGTERM", () => { note("terminated"); for (;;); });
+		module.exports = async () => { setTimeout(note, 1, "worked, "); return {status: 200, body: "ok"}; }`)
+	_, err := p.dial().call(0, "").answer()
+	testenv.Must(t, err)
+	p.ask(link.Drain)
+	receive(t, ended, "the runtime's end")
+	if got, err := os.ReadFile(note); string(got) != "worked, terminated" {
+		t.Errorf("the function has noted %q, %v", got, err)
+	}
+}
+
 func TestNodeSaysWhyCodeDoesNotLoad(t *testing.T) {
 	if _, _, reply := loadNode(t, `throw new Error("no database")`); !reply.Refused || !strings.Contains(reply.Error, "no database") {
 		t.Errorf("code that throws gave %+v", reply)

@@ -23,8 +23,9 @@ type gate struct {
 	opened, isShut bool
 	// calls counts those that have no answer yet; open counts their bodies too.
 	calls, open int
-	lastUsed    time.Time
-	line        []*turn
+	// lastCall is when the last call ended. lastUsed is the same, or the time of the load before any.
+	lastCall, lastUsed time.Time
+	line               []*turn
 	// kept has a timer for each slot that is kept.
 	kept []*time.Timer
 }
@@ -77,6 +78,7 @@ func (g *gate) done() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.lastUsed = time.Now()
+	g.lastCall = g.lastUsed
 	if g.open--; g.open == 0 && g.isShut {
 		close(g.drained)
 	}
@@ -142,6 +144,14 @@ func (g *gate) shut() {
 		close(g.drained)
 	}
 	g.advance()
+}
+
+// linger gives work that the last call has left behind time to finish. The gate must be drained.
+func (g *gate) linger() {
+	g.mu.Lock()
+	left := time.Until(g.lastCall.Add(link.Linger))
+	g.mu.Unlock()
+	time.Sleep(left)
 }
 
 func (g *gate) state() (closed bool, unused time.Duration) {

@@ -33,23 +33,22 @@ func (a *Agent) ServeHooks(ctx context.Context, listener net.Listener) {
 }
 
 func (a *Agent) hook(ctx context.Context, path string) int {
-	var done <-chan struct{}
 	switch {
 	case path == link.EnrolledPath:
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, link.EnrolledWait)
+		ctx, cancel := context.WithTimeout(ctx, link.EnrolledWait)
 		defer cancel()
-		done = a.enrolled
+		if wait(ctx, a.enrolled) != nil {
+			return http.StatusServiceUnavailable
+		}
 	case subtle.ConstantTimeCompare([]byte(path), []byte(a.opts.Hook)) == 1:
 		a.gate.close()
-		done = a.gate.drained
-	case path == "/wsevent/start", path == "/wsevent/end":
-		return http.StatusOK // the agent sees sockets for itself
+		if wait(ctx, a.gate.drained) != nil {
+			return http.StatusServiceUnavailable
+		}
+		a.gate.linger() // the kubelet sends the runtime SIGTERM on this answer
+	case path == "/wsevent/start", path == "/wsevent/end": // the agent sees sockets for itself
 	default:
 		return http.StatusNotFound
-	}
-	if wait(ctx, done) != nil {
-		return http.StatusServiceUnavailable
 	}
 	return http.StatusOK
 }

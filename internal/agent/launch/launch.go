@@ -2,7 +2,7 @@
 // the one command that the agent sends, and tells the agent how that ended.
 //
 // It ends when the agent hangs up, and not on a signal, so the runtime lives
-// until its calls are over.
+// until its calls are over. Then the runtime gets SIGTERM, and a grace period.
 package launch
 
 import (
@@ -100,7 +100,9 @@ func supervise(ctx context.Context, command Command, files []*os.File, stdout io
 	if command.Build {
 		tail = output.NewTail(buildTailSize)
 	}
-	cmd := exec.CommandContext(ctx, command.Argv[0], command.Argv[1:]...)
+	killed, kill := context.WithCancel(context.WithoutCancel(ctx))
+	defer kill()
+	cmd := exec.CommandContext(killed, command.Argv[0], command.Argv[1:]...)
 	cmd.Env, cmd.Dir, cmd.ExtraFiles = append(os.Environ(), command.Env...), command.Dir, files
 	cmd.Stdout, cmd.WaitDelay = io.MultiWriter(tail, stdout), outputPatience
 	cmd.Stderr = cmd.Stdout
@@ -119,6 +121,12 @@ func supervise(ctx context.Context, command Command, files []*os.File, stdout io
 	if err != nil {
 		return link.Ending{Exit: output.Exit{Code: 127}, Output: err.Error()}
 	}
+	defer context.AfterFunc(ctx, func() {
+		defer kill()
+		if !command.Build {
+			terminate(killed, cmd.Process)
+		}
+	})()
 	reapUntil(cmd.Process.Pid)
 	_ = cmd.Wait()
 
@@ -128,6 +136,15 @@ func supervise(ctx context.Context, command Command, files []*os.File, stdout io
 		exit.OutOfMemory = status.Signal() == syscall.SIGKILL && killedForMemory()
 	}
 	return link.Ending{Exit: exit, Output: tail.String()}
+}
+
+// terminate asks a program to end, and returns when ctx has ended or the grace period is over.
+func terminate(ctx context.Context, program *os.Process) {
+	_ = program.Signal(syscall.SIGTERM) // it may have ended already
+	select {
+	case <-ctx.Done():
+	case <-time.After(link.StopGrace):
+	}
 }
 
 // killedForMemory reads the container's own cgroup, of either version.

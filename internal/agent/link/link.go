@@ -37,6 +37,14 @@ const (
 	firstConnect = 50 * time.Millisecond
 )
 
+// How an instance ends that is replaced or reaped, in a pod and in a sandbox alike.
+const (
+	// Linger is how long it runs on undisturbed after its last call. Then its program gets SIGTERM.
+	Linger = time.Second
+	// StopGrace is how long after that signal it is killed.
+	StopGrace = 5 * time.Second
+)
+
 // ErrImpostor means that another than the expected agent answered.
 var ErrImpostor = errors.New("the address belongs to another instance")
 
