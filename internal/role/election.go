@@ -2,7 +2,7 @@ package role
 
 import (
 	"context"
-	"errors"
+	"os"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,16 +17,23 @@ import (
 	"github.com/tenon-faas/tenon/internal/permission"
 )
 
-// A leader that crashes is replaced after leaseDuration. One that cannot renew for renewDeadline stops.
+// A leader that crashes is replaced after leaseDuration. One that cannot renew gives up after
+// renewDeadline, and whatever happens does not act for longer than actingLimit after its last renewal.
 const (
 	leaseDuration = 15 * time.Second
+	actingLimit   = 12 * time.Second
 	renewDeadline = 10 * time.Second
 	retryPeriod   = time.Second
 )
 
+const notRenewed = "it could not be renewed in time"
+
 type election struct {
 	lock   resourcelock.Interface
 	leader prometheus.Gauge
+	// abort ends the process at once, as a crash would. A graceful stop would let deliveries,
+	// timers and writes go on beside the successor's, which takes them up as after any crash.
+	abort func(cause string)
 }
 
 func newElection(p *process, config *rest.Config) (*election, error) {
@@ -34,6 +41,10 @@ func newElection(p *process, config *rest.Config) (*election, error) {
 	config.Timeout = renewDeadline / 2 // so that one hung request does not lose the lead
 	client, err := coordination.NewForConfig(config)
 	return &election{
+		abort: func(cause string) {
+			p.Log.Error("lost the lease; starting again, to stand by", "cause", cause)
+			os.Exit(1)
+		},
 		leader: promauto.With(p.metrics).NewGauge(prometheus.GaugeOpts{Name: "tenon_controller_leader", Help: "1 on the controller that leads."}),
 		lock: &resourcelock.LeaseLock{
 			LeaseMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: permission.Lease}, Client: client,
@@ -43,31 +54,28 @@ func newElection(p *process, config *rest.Config) (*election, error) {
 }
 
 // run calls lead once this replica has the lease, and gives that up only after
-// lead has returned. A process leads once: to lose the lease is an error.
+// lead has returned. A process leads once: if it loses the lease, it aborts.
 func (e *election) run(ctx context.Context, lead func(context.Context) error) error {
 	won := make(chan context.Context, 1)
+	lease := &guardedLease{Interface: e.lock, lost: e.abort}
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: e.lock, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
+		Lock: lease, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(term context.Context) { won <- term }, OnStoppedLeading: func() {}},
 	})
 	if err != nil {
 		return err
 	}
 	defer e.release(context.WithoutCancel(ctx))
+	defer lease.disarm()
 	defer lifecycle.Start(ctx, elector.Run)()
 	select {
 	case <-ctx.Done():
 		return nil
 	case term := <-won:
-		leading, stop := context.WithCancel(ctx)
-		defer stop()
-		defer context.AfterFunc(term, stop)()
+		defer context.AfterFunc(term, func() { e.abort(notRenewed) })()
 		e.leader.Set(1)
-		err := lead(leading)
-		if e.leader.Set(0); term.Err() != nil {
-			return errors.New("the lease could not be renewed in time; starting again, to stand by")
-		}
-		return err
+		defer e.leader.Set(0)
+		return lead(ctx)
 	}
 }
 
