@@ -1,0 +1,87 @@
+package e2e
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+// bulkyZip returns a Python function that answers text, with about so many KiB that do not compress.
+func bulkyZip(t *testing.T, text string, kibibytes int) []byte {
+	noise := make([]byte, kibibytes<<10)
+	_, _ = rand.Read(noise)
+	return testenv.Zip(t, map[string]string{"main.py": pythonSays(text), "data": base64.StdEncoding.EncodeToString(noise)})
+}
+
+func (u *user) storageUsed() int64 {
+	u.t.Helper()
+	var q console.Quota
+	u.api("GET", "/quota", nil).decode(u.t, &q)
+	at := slices.IndexFunc(q.Quotas, func(a console.Allowance) bool { return a.Name == "storage" })
+	if at < 0 || q.Quotas[at].Used == nil {
+		u.t.Fatalf("the quota shows no use of storage: %s", asJSON(q.Quotas))
+	}
+	return *q.Quotas[at].Used
+}
+
+func TestTheStorageQuota(t *testing.T) {
+	t.Parallel()
+	s := shared(t)
+	greedy, modest := s.user(t), s.user(t)
+	greedy.moveTo(object{"quotas": object{"storage": "1Mi"}})
+	create := func(u *user, name string, zip []byte) answer {
+		return u.upload("POST", "/functions", zip, "name", name, "language", "python")
+	}
+
+	// Of five that race, three fit.
+	zip, answers := bulkyZip(t, "first", 300), make([]answer, 5)
+	var racers sync.WaitGroup
+	for i := range answers {
+		racers.Go(func() { answers[i] = create(greedy, fmt.Sprint("f", i), zip) })
+	}
+	racers.Wait()
+	var made []string
+	for i, a := range answers {
+		if a.is(201) == nil {
+			made = append(made, fmt.Sprint("f", i))
+		} else {
+			a.refused(t, 403, "quota of storage", "KiB of 1.0 MiB")
+		}
+	}
+	if len(made) != 3 {
+		t.Fatalf("these were made: %v", made)
+	}
+	greedy.awaitAllowances(fmt.Sprintf("storage=%d/%d", 3*len(zip), 1<<20))
+	inline := object{"name": "inline", "language": "python", "code": pythonSays("x") + strings.Repeat("# padding\n", 20_000)}
+	greedy.api("POST", "/functions", inline).refused(t, 403, "quota of storage")
+	create(modest, "f", zip).want(t, 201)
+
+	// At the limit, a function's own revisions make way for its next.
+	update := func(text string) {
+		greedy.upload("PUT", "/functions/"+made[0]+"/archive", bulkyZip(t, text, 300)).want(t, 200)
+		testenv.Eventually(t, func() error { return same("the use is within the limit", greedy.storageUsed() <= 1<<20, true) })
+	}
+	update("second")
+	greedy.api("DELETE", "/functions/"+made[1], nil).want(t, 200)
+	for _, text := range []string{"third", "fourth", "fifth"} {
+		update(text)
+	}
+	greedy.fn("/"+made[0]).want(t, 200, "fifth")
+	greedy.api("POST", "/functions/"+made[0]+"/rollback", object{}).want(t, 200)
+	greedy.fn("/"+made[0]).want(t, 200, "fourth")
+
+	greedy.api("DELETE", "/functions/"+made[0], nil).want(t, 200)
+	create(greedy, "next", bulkyZip(t, "next", 600)).want(t, 201)
+	for _, name := range []string{"next", made[2]} {
+		greedy.api("DELETE", "/functions/"+name, nil).want(t, 200)
+	}
+	greedy.add("inline", "python", inline["code"].(string))
+	greedy.awaitAllowances(fmt.Sprintf("storage=%d/%d", len(inline["code"].(string)), 1<<20))
+}
