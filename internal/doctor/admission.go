@@ -14,6 +14,7 @@ func admissionPolicies() []string {
 		"tenon-pod-creation", "tenon-pod-updates", "tenon-pod-deletion", "tenon-namespace-labels",
 		"tenon-namespace-creation", "tenon-namespace-deletion", "tenon-namespace-owners", "tenon-secrets", "tenon-ingresses",
 		"tenon-tenant-namespaces", "tenon-tenant-limits", "tenon-tenant-network", "tenon-tenant-bindings", "tenon-tenant-pods",
+		"tenon-suspended-pods",
 	}
 }
 

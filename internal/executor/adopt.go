@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/executor/capacity"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
@@ -15,6 +16,25 @@ type Finder interface {
 	// Find returns what an earlier executor left in a tenant. Those that are not
 	// kept during the tenant's first sync are the backend's to clean up.
 	Find(t tenant.Tenant) []Found
+	// OrphanMayServe reports whether an instance that an earlier executor left, and that
+	// has not been adopted, could still take a call of the function. It makes no request.
+	OrphanMayServe(fn *fissionv1.Function) bool
+}
+
+// orphanPeriod is how often that is asked while a function's status waits for it.
+const orphanPeriod = 250 * time.Millisecond
+
+// orphanMayServe holds up a new revision in the status, and every change's being live, since
+// either promises that no new call reaches old code. It is called without the lock.
+func (f *function) orphanMayServe() bool {
+	finder, ok := f.tenant.opts.Backend.(Finder)
+	if !ok {
+		return false
+	}
+	f.mu.Lock()
+	fn := f.spec.fn
+	f.mu.Unlock()
+	return finder.OrphanMayServe(fn)
 }
 
 // Found is an instance of an earlier executor.

@@ -73,7 +73,10 @@ func (m Memory) Limit(asked int64) int64 {
 type Instance interface {
 	// Load gives it that function. An error that is an *Error is the function's own.
 	Load(ctx context.Context, payload Payload) error
-	// Stop returns when the instance is gone. It may be called many times.
+	// Terminate asks its program to end, and does not wait. A Local instance gets SIGTERM now.
+	// A Shared one gets that from Stop, which then leaves it the grace period.
+	Terminate()
+	// Stop kills the instance, and returns when it is gone. It may be called many times.
 	Stop()
 	// Done is closed when the instance takes no more calls.
 	Done() <-chan struct{}

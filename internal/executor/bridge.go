@@ -129,13 +129,13 @@ func (c *coldStart) runBridge(b *bridge) {
 		if err == nil && b.loading() {
 			c.admit(stale, began)
 		} else if err == nil {
-			go i.Stop()
+			go i.shutDown()
 		}
 		b.endLoad()
 		f.step()
 	})
 	// A socket outlasts the handover, but an update ends it as it would in any instance.
-	defer context.AfterFunc(c.revision.ctx, func() { i.stopAfter(c.spec.drainTime()) })()
+	defer context.AfterFunc(c.revision.ctx, func() { i.shutDownAfter(c.spec.drainTime()) })()
 	<-i.gone
 	c.locked(func() {
 		f.bridge = nil
@@ -169,13 +169,5 @@ func (f *function) dismissStandby(grace time.Duration) {
 		i.drainTime.Store(int64(onceOnlyDrain))
 		f.retire(i)
 	}
-	go i.stopAfter(grace)
-}
-
-func (i *instance) stopAfter(grace time.Duration) {
-	select {
-	case <-i.gone:
-	case <-time.After(grace):
-		i.Stop()
-	}
+	go i.shutDownAfter(grace)
 }

@@ -58,7 +58,7 @@ func (c *coldStart) run() {
 	case r.ctx.Err() == nil && !outdated && !errors.Is(err, ErrNoRoom): // waiting calls have their own timeout
 		f.tenant.metrics.coldStartErrors.Inc()
 		f.tenant.named.Failed(f.tenant.series, f.name)
-		f.fail(r, explain(err), !errors.As(err, new(cheap)))
+		f.startFailed(r, err)
 	}
 	if f.step(); r.starting == 0 {
 		f.clearQuota(r)

@@ -14,14 +14,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tenon-faas/tenon/internal/agent/link"
 	"github.com/tenon-faas/tenon/internal/code"
 	"github.com/tenon-faas/tenon/internal/executor/capacity"
 	"github.com/tenon-faas/tenon/internal/executor/standby"
 	"github.com/tenon-faas/tenon/internal/fair"
 	"github.com/tenon-faas/tenon/internal/kube"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/live"
-	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/secrets"
 	"github.com/tenon-faas/tenon/internal/telemetry"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -30,9 +29,6 @@ import (
 
 // removalGrace is how long a removed or suspended tenant's calls may go on.
 const removalGrace = 10 * time.Second
-
-// rulesDelay is the time for a cluster to put a plan's new network rules in force.
-const rulesDelay = 5 * time.Second
 
 // Options configure an Executor.
 type Options struct {
@@ -51,9 +47,6 @@ type Options struct {
 	Standby standby.Bounds
 	// Routers is set for a backend whose instances are Shared.
 	Routers Routers
-	// OrphansClosed, if set, is closed once the instances that were found and not adopted take no calls.
-	// No status is written before, and no change is live, since either promises that no new call reaches old code.
-	OrphansClosed <-chan struct{}
 	// QuotaReached, if set, hears of each start that a quota of its tenant's plan holds up. It must not block.
 	QuotaReached func(t tenant.Tenant, quota string, limit, used int64)
 	Metrics      prometheus.Registerer
@@ -109,14 +102,15 @@ func New(opts Options) *Executor {
 func (e *Executor) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	wg.Go(func() { e.syncs.Run(ctx) })
-	if e.opts.OrphansClosed != nil {
-		_ = lifecycle.Await(ctx, e.opts.OrphansClosed) // the queue must run even so, to shut down
-	}
 	e.reports.Run(ctx)
 	wg.Wait()
 	wg.Go(e.standbys.Close)
+	grace := link.Linger + link.StopGrace
+	if e.opts.Routers != nil {
+		grace = 0 // Shared instances go on, under the next leader
+	}
 	for t := range e.tenants.All() {
-		wg.Go(func() { t.close(0) })
+		wg.Go(func() { t.close(grace) })
 	}
 	wg.Wait()
 }
@@ -129,13 +123,11 @@ func (e *Executor) Add(_ context.Context, t tenant.Tenant) error {
 		state = newTenantState(e, now, old)
 		e.tenants.Put(t.Name, state)
 	}
-	if before := state.terms.Swap(now); e.opts.Routers != nil && plan.Narrows(before.plan, now.plan) {
-		time.AfterFunc(rulesDelay, state.renew)
-	}
+	state.terms.Store(now)
 	state.account.SetQuotas(now.plan.Quotas)
 	if old != nil && old != state {
 		old.suspended.Store(true) // for the calls that wait
-		old.close(removalGrace)
+		old.evict()
 	}
 	state.sync()
 	return nil
@@ -144,7 +136,7 @@ func (e *Executor) Add(_ context.Context, t tenant.Tenant) error {
 // Remove returns when t's instances are gone.
 func (e *Executor) Remove(_ context.Context, t tenant.Tenant) error {
 	if state := e.tenants.Take(t.Name); state != nil {
-		state.close(removalGrace)
+		state.evict()
 	}
 	e.opts.Code.Forget(t)
 	return nil
@@ -172,25 +164,19 @@ func (e *Executor) Use(namespace string) Use {
 	return Use{}
 }
 
-func (e *Executor) orphansMayServe() bool {
-	select {
-	case <-e.opts.OrphansClosed:
-		return false
-	default:
-		return e.opts.OrphansClosed != nil
-	}
-}
-
 // Has implements [live.Witness].
 func (e *Executor) Has(change live.Change) bool {
 	t := e.tenants.Get(change.Namespace)
-	if t == nil || e.orphansMayServe() || !change.In(e.opts.Cluster) {
+	if t == nil || !change.In(e.opts.Cluster) {
 		return false
 	}
 	t.sync()
 	f := t.function(change.Function.Name)
 	if f == nil {
 		return true
+	}
+	if f.orphanMayServe() {
+		return false
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

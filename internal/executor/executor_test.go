@@ -2,47 +2,54 @@ package executor
 
 import (
 	"context"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
-	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/executor/standby"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/live"
+	"github.com/tenon-faas/tenon/internal/testenv"
 	"github.com/tenon-faas/tenon/internal/work"
 )
 
-func TestNoChangeIsConfirmedWhileTheLastLeadersInstancesTakeCalls(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var written atomic.Bool
-		orphansClosed := make(chan struct{})
-		e := &Executor{
-			opts: Options{OrphansClosed: orphansClosed, Cluster: &kube.Cluster{}}, standbys: standby.New(standby.Options{Metrics: prometheus.NewRegistry()}),
-			syncs: work.NewQueue(work.Options{}, func(context.Context, string) error { return nil }),
-			reports: work.NewQueue(work.Options{}, func(context.Context, types.NamespacedName) error {
-				written.Store(true)
-				return nil
-			}),
-		}
-		defer lifecycle.Start(t.Context(), e.Run)()
-		e.tenants.Put("shop", &tenantState{closed: true})
-		defer e.tenants.Take("shop")
-		change := live.Change{Namespace: "shop"}
-		e.reports.Add(types.NamespacedName{Namespace: "shop", Name: "f"})
-		if time.Sleep(time.Hour); written.Load() || e.Has(change) {
-			t.Errorf("before the takeover, the status is written: %t, and the change live: %t", written.Load(), e.Has(change))
-		}
-		close(orphansClosed)
-		if synctest.Wait(); !written.Load() || !e.Has(change) {
-			t.Errorf("after the takeover, the status is written: %t, and the change live: %t", written.Load(), e.Has(change))
-		}
-	})
+// haunted is a backend with an orphan that may run the function with that UID.
+type haunted struct {
+	Backend
+	Finder
+	function types.UID
+}
+
+func (h *haunted) OrphanMayServe(fn *fissionv1.Function) bool { return fn.UID == h.function }
+
+func TestAnOrphanHoldsUpOnlyTheFunctionThatItMayRun(t *testing.T) {
+	backend := &haunted{function: "f"}
+	e := &Executor{opts: Options{Backend: backend, Cluster: &kube.Cluster{}}}
+	e.reports = work.NewQueue(work.Options{}, e.report)
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	defer e.reports.Run(stopped)
+	state := &tenantState{Executor: e, closed: true, functions: map[string]*function{}}
+	for _, name := range []string{"f", "g"} {
+		fn := &fissionv1.Function{}
+		fn.UID = types.UID(name)
+		state.functions[name] = &function{tenant: state, spec: &spec{inputs: inputs{fn: fn}, revision: "new"}}
+	}
+	e.tenants.Put("shop", state)
+	isLive := func(name string) bool {
+		return e.Has(live.Change{Namespace: "shop", Function: live.Version{Name: name}})
+	}
+	if isLive("f") || !isLive("g") {
+		t.Errorf("with an orphan of f, f is live: %t, and g: %t", isLive("f"), isLive("g"))
+	}
+	// The cluster has no client, so a write of the status would panic.
+	testenv.Must(t, e.report(t.Context(), types.NamespacedName{Namespace: "shop", Name: "f"}))
+	backend.function = ""
+	if !isLive("f") {
+		t.Error("f is not live once its orphan is gone")
+	}
 }
 
 // closing is an instance whose Close gives what it is sent.

@@ -64,9 +64,11 @@ type revision struct {
 	placed int
 	first  *coldStart
 	// failure is the last start's, and holds off the next one until retryAt.
-	failure  error
-	failures int
-	retryAt  time.Time
+	failure error
+	retryAt time.Time
+	// failedStarts counts the starts that used up an instance since the last one that loaded.
+	// earlyExits counts the instances in a row that ended by themselves, soon and with no call.
+	failedStarts, earlyExits int
 	// delay is what holds up a start that goes on.
 	delay *Error
 	// quota is what has kept the last start from getting room, until one gets some or none is needed.

@@ -53,6 +53,7 @@ func (l loaded) GiveUp(urgency capacity.Urgency) {
 		i.unhurried = true
 		i.drainTime.Store(int64(onceOnlyDrain))
 	}
+	i.evicted = true
 	f.retire(i)
 	f.step()
 }

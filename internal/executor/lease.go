@@ -123,7 +123,7 @@ func (l *lease) Release() {
 	switch {
 	case i.open > 0:
 	case i.retired:
-		go i.Stop()
+		f.shutDownIdle(i)
 	case len(i.revision.ready) > f.spec.retain:
 		f.reapBy(now.Add(f.spec.idle))
 	}

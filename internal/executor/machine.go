@@ -20,6 +20,8 @@ type instance struct {
 	shared Shared
 	// life ends when the instance takes no more calls.
 	life context.Context
+	// grace is its tenant's.
+	grace context.Context
 	// gone is closed once it has stopped, and given its room back.
 	gone chan struct{}
 	// standby is set if it is from the pools that tenants share.
@@ -38,6 +40,8 @@ type instance struct {
 	// longestCall is the longest timeout that a call was given, or 0 before the first.
 	longestCall time.Duration
 	retired     bool
+	// evicted is set if it is retired to make room for another.
+	evicted bool
 	// unhurried lets its sockets go on once it is retired.
 	unhurried bool
 	// probed is set while a Shared instance is asked whether it is idle. foundBusy is when it last was not.
@@ -105,7 +109,7 @@ func overQuota(s *capacity.Shortage) *Error {
 // track follows an instance until it is gone, and then releases its room.
 func (t *tenantState) track(room *capacity.Room, started Instance) *instance {
 	life, end := context.WithCancel(context.Background())
-	i := &instance{Instance: started, room: room, life: life, gone: make(chan struct{})}
+	i := &instance{Instance: started, room: room, life: life, grace: t.grace, gone: make(chan struct{})}
 	if i.shared, _ = started.(Shared); i.shared == nil {
 		i.conns = upstream.NewPool(started.(Local).Dial)
 	}
@@ -118,7 +122,11 @@ func (t *tenantState) track(room *capacity.Room, started Instance) *instance {
 		case <-t.life.Done():
 		}
 		room.Stopping()
-		i.Stop()
+		if i.owner.Load() != nil && t.life.Err() == nil {
+			i.shutDown()
+		} else {
+			i.Stop()
+		}
 		if i.conns != nil {
 			i.conns.Close()
 		}

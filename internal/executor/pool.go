@@ -177,6 +177,9 @@ func (p *pool) add() {
 		s.instance = i
 		close(s.started)
 		p.proven = err == nil && template == p.template
+		if err == nil {
+			p.failures = 0
+		}
 		switch at := slices.Index(p.spares, s); {
 		case at < 0: // claimed or discarded
 		case err != nil:
@@ -188,7 +191,6 @@ func (p *pool) add() {
 			}
 			p.lose(at)
 		default:
-			p.failures = 0
 			p.keep(s)
 			p.step()
 		}

@@ -36,6 +36,9 @@ func (e *Executor) report(ctx context.Context, key types.NamespacedName) error {
 		return nil
 	}
 	r := f.assess()
+	if r.news && r.status.Revision != r.fn.Status.Revision && f.orphanMayServe() {
+		r.hold = max(r.hold, orphanPeriod)
+	}
 	if r.news && r.hold > 0 {
 		e.reports.AddAfter(key, r.hold)
 	} else if r.news {

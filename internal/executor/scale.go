@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 )
@@ -75,6 +76,9 @@ func (f *function) admit(stale context.Context, r *revision, i *instance) {
 		f.retire(i)
 		return
 	}
+	if !i.standby {
+		r.failedStarts = 0
+	}
 	if !i.standby && (r.failure != nil || r.delay != nil) {
 		r.failure, r.retryAt, r.delay = nil, time.Time{}, nil
 		f.tenant.queueReport(f.name, false)
@@ -90,15 +94,19 @@ func (f *function) admit(stale context.Context, r *revision, i *instance) {
 	f.reapBy(i.lastUsed.Add(f.idleTime(i)))
 }
 
-// fail holds off the next start. costly means that an instance was used up.
-func (f *function) fail(r *revision, err error, costly bool) {
+// backoff returns the wait after a failure that follows so many others.
+func backoff(earlier int) time.Duration { return min(firstBackoff<<min(earlier, 10), maxBackoff) }
+
+// startFailed holds off the next start.
+func (f *function) startFailed(r *revision, err error) {
+	isCheap := errors.As(err, new(cheap))
 	delay := cheapBackoff
-	if costly {
-		delay = min(firstBackoff<<min(r.failures, 10), maxBackoff)
-		r.failures++
+	if !isCheap {
+		delay = backoff(r.failedStarts)
+		r.failedStarts++
 	}
-	r.failure, r.retryAt = err, time.Now().Add(delay)
-	f.tenant.queueReport(f.name, !costly)
+	r.failure, r.retryAt = explain(err), time.Now().Add(delay)
+	f.tenant.queueReport(f.name, isCheap)
 }
 
 // ended replaces an instance that has gone by itself.
@@ -111,13 +119,15 @@ func (f *function) ended(i *instance) {
 	defer f.mu.Unlock()
 	defer f.step()
 	f.retire(i)
-	if ending == nil {
-		return
+	r := i.revision
+	called := i.longestCall > 0 || !f.lastDemand.Before(i.admitted) || len(f.demands) > 0
+	if called || time.Since(i.admitted) > maxBackoff {
+		r.earlyExits = 0
 	}
-	if i.longestCall > 0 || !f.lastDemand.Before(i.admitted) || len(f.demands) > 0 {
-		i.revision.failures = 0
-	} else { // no call caused it, so a new instance would likely end too
-		f.fail(i.revision, ending, true)
+	if ending != nil && !called { // no call caused it, so a new instance would likely end too
+		r.failure, r.retryAt = ending, time.Now().Add(backoff(r.earlyExits))
+		r.earlyExits++
+		f.tenant.queueReport(f.name, false)
 	}
 }
 
@@ -132,7 +142,7 @@ func (f *function) crashed(i *instance, ending *Error) {
 	}
 }
 
-// retire takes i out of service. It stops when its calls are over; a socket,
+// retire takes i out of service. It is shut down when its calls are over; a socket,
 // which has no timeout, gets as long as a call would.
 func (f *function) retire(i *instance) {
 	if i.retired {
@@ -145,9 +155,9 @@ func (f *function) retire(i *instance) {
 	case i.shared != nil:
 		f.fence(i)
 	case i.open == 0:
-		go i.Stop()
+		f.shutDownIdle(i)
 	case !f.spec.OnceOnly && !i.unhurried:
-		timer := time.AfterFunc(i.longestCall+time.Second, i.Stop)
+		timer := time.AfterFunc(i.longestCall+time.Second, i.shutDown)
 		context.AfterFunc(i.life, func() { timer.Stop() })
 	}
 }

@@ -24,7 +24,7 @@ type Shared interface {
 	Endpoint() link.Endpoint
 	// Specializes reports whether its runtime takes code over HTTP.
 	Specializes() bool
-	// Close returns when it takes no more calls. Done follows. It reports false
+	// Close returns when it is known to take no more calls, however long that takes. Done follows. It reports false
 	// if the backend has let go of it first, for the next leader to find.
 	Close() bool
 	// CloseIfIdle closes it if it has been unused that long, and says how long it has been.

@@ -27,6 +27,9 @@ type tenantState struct {
 	// life ends when the tenant's instances must stop, busy or not.
 	life context.Context
 	kill context.CancelFunc
+	// grace ends when those that have no call get no more time for background work.
+	grace    context.Context
+	endGrace context.CancelFunc
 	// busy counts the instances, and the goroutines that start them.
 	busy sync.WaitGroup
 
@@ -59,6 +62,7 @@ func newTenantState(e *Executor, now *terms, before *tenantState) *tenantState {
 	state.suspended.Store(t.Suspended)
 	state.account.SetQuotas(now.plan.Quotas)
 	state.life, state.kill = context.WithCancel(context.Background())
+	state.grace, state.endGrace = context.WithCancel(state.life)
 	if finder, ok := e.opts.Backend.(Finder); ok && !t.Suspended {
 		state.found = finder.Find(t)
 	}
@@ -145,16 +149,10 @@ func (t *tenantState) syncFunctions(objects []*fissionv1.Function) {
 	}
 }
 
-// renew replaces the loaded instances, as an update does. A cluster's network rules judge only new connections.
-func (t *tenantState) renew() {
-	t.syncing.Lock()
-	defer t.syncing.Unlock()
-	for _, f := range t.functions {
-		f.mu.Lock()
-		f.dropRevision()
-		f.reap(time.Now())
-		f.mu.Unlock()
-	}
+// evict is close for a tenant that may run nothing any more. Only its running calls get time to finish.
+func (t *tenantState) evict() {
+	t.endGrace()
+	t.close(removalGrace)
 }
 
 // close lets running calls finish within grace, and returns when no instance is left.

@@ -12,7 +12,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// ConfinedCondition is true on the Namespace of a tenant whose plan takes something away.
+// ConfinedCondition is true on the Namespace of a tenant that is suspended, or whose plan takes something away.
 // The chart's admission policies read it, since they cannot read the plans.
 const ConfinedCondition corev1.NamespaceConditionType = "tenon.dev/Confined"
 
@@ -21,6 +21,8 @@ const (
 	// ByNetwork is for a plan that confines egress, with quotas or without.
 	ByNetwork = "Network"
 	byQuotas  = "Quotas"
+	// bySuspension confines a tenant on any plan.
+	bySuspension = "Suspended"
 	// free is also the reason of a Namespace that lacks the condition.
 	free = "Free"
 )
@@ -38,6 +40,8 @@ func Confinement(ns *corev1.Namespace) string {
 
 func (p *Provisioner) confinementOf(t tenant.Tenant) string {
 	switch {
+	case t.Suspended:
+		return bySuspension
 	case p.confinesEgress(t):
 		return ByNetwork
 	case p.opts.Plans.Of(t).Quotas != plan.Quotas{}:

@@ -37,9 +37,10 @@ func networkPolicy(name string, spec func(tenant.Tenant) (networkingv1.NetworkPo
 }
 
 // aroundInstances is the policy of Tenon's pods. With an unknown plan they reach nothing.
+// Nor do they while the tenant is suspended, since it can give a pod of its own their label.
 func (p *Provisioner) aroundInstances(t tenant.Tenant) (networkingv1.NetworkPolicySpec, bool) {
 	spec := p.closedInstances()
-	if p.opts.Plans.Check(t) == nil {
+	if p.opts.Plans.Check(t) == nil && !t.Suspended {
 		spec.Egress = p.egress(p.rulesOf(t), ownPods())
 	}
 	return spec, true
@@ -60,16 +61,19 @@ func (p *Provisioner) closedInstances() networkingv1.NetworkPolicySpec {
 func ownPods() peer { return peer{PodSelector: &metav1.LabelSelector{}} }
 
 // aroundOthers holds every other pod of the tenant to its plan, so that neither a pod
-// of its own nor one that has lost its label is a way round.
+// of its own nor one that has lost its label is a way round. While it is suspended they reach nothing.
 func (p *Provisioner) aroundOthers(t tenant.Tenant) (spec networkingv1.NetworkPolicySpec, wanted bool) {
-	if !p.confinesEgress(t) {
+	if !p.confinesEgress(t) && !t.Suspended {
 		return spec, false
 	}
-	return networkingv1.NetworkPolicySpec{
+	spec = networkingv1.NetworkPolicySpec{
 		PodSelector: *having(kube.InstanceLabel, metav1.LabelSelectorOpDoesNotExist),
 		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeEgress},
-		Egress:      p.egress(p.rulesOf(t), ownPods()),
-	}, true
+	}
+	if !t.Suspended {
+		spec.Egress = p.egress(p.rulesOf(t), ownPods())
+	}
+	return spec, true
 }
 
 func (p *Provisioner) confinesEgress(t tenant.Tenant) bool {

@@ -13,6 +13,7 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -21,8 +22,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/work"
 )
 
 // Options configure a Provisioner.
@@ -37,6 +41,8 @@ type Options struct {
 	Recheck func(namespace string)
 	// Vacate returns once Tenon has no pod in a namespace.
 	Vacate func(ctx context.Context, namespace string) error
+	// Replace has the instances of a namespace that were started before a time replaced.
+	Replace func(ctx context.Context, namespace string, before time.Time) error
 	// LastWrites is called before Tenon gives up its rights in a namespace.
 	LastWrites func(ctx context.Context, namespace string) error
 	Log        *slog.Logger
@@ -52,6 +58,10 @@ type Provisioner struct {
 	limits           resource[*corev1.LimitRange]
 	books            *books
 	apiServer        *apiServer
+	// allPolicies has every NetworkPolicy, whoever made it.
+	allPolicies policyCache
+	// replacements holds the tenants whose instances may be older than their network rules.
+	replacements *work.Queue[string]
 
 	// mu makes sure that both parts get one state.
 	mu      sync.Mutex
@@ -61,6 +71,8 @@ type Provisioner struct {
 type state struct {
 	tenant atomic.Pointer[tenant.Tenant]
 	made   record
+	// enforced is the plan that this process last saw in the instances' policy, or nil.
+	enforced atomic.Pointer[plan.Plan]
 
 	// binding lets the parts, which both need it, make it once.
 	binding sync.Mutex
@@ -83,6 +95,8 @@ func New(opts Options) *Provisioner {
 	p.books.counts = newCensus(opts.Cluster, p.books.recount)
 	p.quota.cache.OnVersion(p.books.observe)
 	p.watchConfinement()
+	p.watchNarrowing()
+	p.watchOwnPolicies()
 	p.apiServer = watchAPIServer(opts.Cluster, func() {
 		for s := range p.tenants.All() {
 			if t := *s.tenant.Load(); !p.policy.inOrder(t) {
@@ -93,8 +107,12 @@ func New(opts Options) *Provisioner {
 	return p
 }
 
-// Run keeps the use that the tenants' quotas state true, until ctx ends.
-func (p *Provisioner) Run(ctx context.Context) { p.books.queue.Run(ctx) }
+// Run keeps the use that the tenants' quotas state true, and replaces the instances that
+// are older than their network rules, until ctx ends.
+func (p *Provisioner) Run(ctx context.Context) {
+	defer lifecycle.Start(ctx, p.replacements.Run)()
+	p.books.queue.Run(ctx)
+}
 
 // APIServer returns the API server's public addresses.
 func (p *Provisioner) APIServer() []netip.Addr { return p.apiServer.addresses() }
@@ -186,16 +204,23 @@ func (i Isolation) Add(ctx context.Context, t tenant.Tenant) error {
 	if err := i.bind(ctx, s); err != nil {
 		return fmt.Errorf("it waits for the RoleBinding %s", permission.TenantBinding)
 	}
-	if unknown := i.opts.Plans.Check(t); unknown != nil {
-		return together(func() error { return i.policy.ensure(ctx, t, &s.made) }, func() error { return unknown })
+	unknown := i.opts.Plans.Check(t)
+	steps := []func() error{
+		func() error { return i.isolateInstances(ctx, t, s) },
+		func() error { return i.settleOwnPolicies(ctx, t.Name, t.Suspended) },
+		func() error { return unknown },
 	}
-	return together(
-		func() error { return i.policy.ensure(ctx, t, &s.made) },
-		func() error { return i.others.ensure(ctx, t, &s.made) },
-		func() error { return i.limits.ensure(ctx, t, &s.made) },
-		func() error { return i.enforceQuota(ctx, t, s) },
-		func() error { return i.confine(ctx, t) },
-	)
+	if unknown == nil || t.Suspended {
+		steps = append(steps,
+			func() error { return i.others.ensure(ctx, t, &s.made) },
+			func() error { return i.confine(ctx, t) })
+	}
+	if unknown == nil {
+		steps = append(steps,
+			func() error { return i.limits.ensure(ctx, t, &s.made) },
+			func() error { return i.enforceQuota(ctx, t, s) })
+	}
+	return together(steps...)
 }
 
 func (i Isolation) enforceQuota(ctx context.Context, t tenant.Tenant, s *state) error {
@@ -219,6 +244,7 @@ func (i Isolation) Remove(ctx context.Context, t tenant.Tenant) error {
 	}
 	return together(
 		func() error { return i.policy.delete(ctx, t) },
+		func() error { return i.settleOwnPolicies(ctx, t.Name, false) },
 		func() error { return i.others.drop(ctx, t, made) },
 		func() error { return i.limits.drop(ctx, t, made) },
 		func() error { return i.quota.drop(ctx, t, made) },

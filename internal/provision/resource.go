@@ -34,6 +34,8 @@ type resource[T interface {
 	fits func(got, want T) bool
 	// replace, if it is set, reports whether got cannot be updated.
 	replace func(got, want T) bool
+	// beforeUpdate, if it is set, may add metadata to want before that overwrites got.
+	beforeUpdate func(got, want T)
 
 	client client.Client
 	cache  *kube.Store[T]
@@ -190,6 +192,9 @@ func (r resource[T]) write(ctx context.Context, want T) (undone string, err erro
 			return "", err
 		}
 		return "changed", r.client.Create(ctx, want)
+	}
+	if r.beforeUpdate != nil {
+		r.beforeUpdate(got, want)
 	}
 	want.SetResourceVersion(got.GetResourceVersion())
 	return "changed", r.client.Update(ctx, want)

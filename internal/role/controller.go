@@ -85,8 +85,7 @@ type controllers struct {
 
 	follower *tenant.Follower
 	// tookOver is closed once this replica leads, and has dealt with the instances of the last.
-	// orphansClosed follows once those that it has not adopted take no calls.
-	tookOver, orphansClosed chan struct{}
+	tookOver chan struct{}
 }
 
 // Run stands by or leads, until ctx ends or the lead is lost.
@@ -104,7 +103,7 @@ func (c *Controller) run(ctx context.Context) error {
 		return err
 	}
 	all := &controllers{scratch: filepath.Join(c.ScratchDir, "tenon"), services: http.NewServeMux(), operatorRoutes: admin.Routes{}}
-	all.tookOver, all.orphansClosed = make(chan struct{}), make(chan struct{})
+	all.tookOver = make(chan struct{})
 	if all.cluster, err = kube.New(config); err != nil {
 		return err
 	}
@@ -167,13 +166,9 @@ func (c *Controller) lead(ctx context.Context, p *process, all *controllers) err
 	if err := lifecycle.Await(ctx, all.registry.Synced()); err != nil {
 		return err
 	}
-	adopted, orphans, closed := all.backend.Settle()
+	adopted, orphans := all.backend.Settle()
 	c.Log.Info("took over the instances", "adopt", adopted, "cleanup", orphans)
 	close(all.tookOver)
-	go func() { // an agent that is out of reach holds up statuses, and no call
-		closed()
-		close(all.orphansClosed)
-	}()
 
 	listener, err := net.Listen("tcp", c.ListenAddr)
 	if err != nil {

@@ -154,8 +154,9 @@ func TestClusterTenantWithKubectlStaysOnItsPlan(t *testing.T) {
 	t.Parallel()
 	sp := shared(t).user(t).space
 	admin, owner, operator := sp.member("admin"), sp.member("cluster-admin"), client.NewDryRunClient(sp.srv.kube)
+	all := []map[string]move{sp.operatorsMoves(), sp.freeMoves(), sp.confinedMoves()} // while pods can still be made
 	sp.label(tenant.SuspendedLabel, "true")
-	for _, moves := range []map[string]move{sp.operatorsMoves(), sp.freeMoves(), sp.confinedMoves()} {
+	for _, moves := range all {
 		judge(t, "the operator", operator, moves, "")
 		judge(t, "an admin", admin, moves, "forbidden")
 		judge(t, "a cluster-admin of the namespace", owner, moves, byPolicy)

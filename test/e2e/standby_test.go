@@ -66,7 +66,7 @@ func bridgesFirstCalls(t *testing.T, s *server, inspect func(u *user)) *user {
 	u.get(byName+other.name+"/private").want(t, 200, "404 for "+standby)
 	inspect(u)
 
-	held := u.hold("/f").lasting()
+	held := u.hold("/f").lasting() // the last call of the standby instance
 	calls := startLoad(t, 2, func() answer { return u.get("/f") })
 	u.openGate()
 	u.await("/f", 200, "own ")
@@ -74,6 +74,7 @@ func bridgesFirstCalls(t *testing.T, s *server, inspect func(u *user)) *user {
 	u.get("/f").want(t, 200, "own ")
 	s.awaitMetric(t, "tenon_instances", 3)
 	held.release().want(t, 200, standby)
+	u.awaitLog("f", "stdout:half a second after the answer")
 	s.awaitMetric(t, "tenon_instances", 2)
 
 	equal(t, "a standby instance served a second function", u.wake("/next") == standby, false)

@@ -1,6 +1,6 @@
 {{- /*
 What a tenant that has rights in its own namespace may not do with them. These policies never
-judge the controller, nor anyone who may make the same request in every namespace.
+judge the controller, nor, but for the last, anyone who may make the same request in every namespace.
 */}}
 
 {{- /* A policy up to its variables and validations, for the requests that .when picks. */}}
@@ -21,7 +21,7 @@ judge the controller, nor anyone who may make the same request in every namespac
 {{- if .Values.admissionPolicy.enabled }}
 {{- /* A request to delete a collection has no name, but each of its objects is judged. */}}
 {{- $name := "(request.operation == 'CREATE' ? object : oldObject).metadata.name" }}
-{{- /* The controller sets this condition where the plan has quotas or confines egress. */}}
+{{- /* The controller sets this condition where the plan has quotas or confines egress, or the tenant is suspended. */}}
 {{- $confined := "namespaceObject.?status.?conditions.orValue([]).exists(c, c.type == 'tenon.dev/Confined' && c.status == 'True'" }}
 
 {{- /* A write to either subresource can change metadata too. */}}
@@ -84,6 +84,18 @@ judge the controller, nor anyone who may make the same request in every namespac
         request.operation == 'UPDATE' && object.spec == oldObject.spec
       reason: Forbidden
       message: The tenant's plan says what its pods may reach, so its own NetworkPolicies may have no egress rule
+    - expression: >-
+        !{{ $confined }} && c.reason == 'Suspended') ||
+        request.operation == 'DELETE' || size(object.spec.?egress.orValue([])) == 0
+      reason: Forbidden
+      message: The tenant is suspended, so its NetworkPolicies may have no egress rule
+    {{- /* Tenon turns that annotation into egress rules, for the pods that the policy then selects. */}}
+    - expression: >-
+        request.operation == 'DELETE' || !object.metadata.?annotations[?'tenon.dev/suspended-egress'].hasValue() ||
+        request.operation == 'UPDATE' && object.spec == oldObject.spec &&
+        object.metadata.annotations[?'tenon.dev/suspended-egress'] == oldObject.metadata.?annotations[?'tenon.dev/suspended-egress']
+      reason: Forbidden
+      message: Only Tenon may write the annotation tenon.dev/suspended-egress, or change a NetworkPolicy that has it
 
 {{- include "tenon.tenantPolicy" (dict "root" . "name" "tenon-tenant-bindings" "group" "rbac.authorization.k8s.io" "resource" "rolebindings" "operations" "CREATE, UPDATE, DELETE"
   "when" (print $name " in ['tenon:controller', 'tenon:console']")) }}
@@ -100,4 +112,17 @@ judge the controller, nor anyone who may make the same request in every namespac
         !{{ $confined }})
       reason: Forbidden
       message: The label tenon.dev/instance picks a pod's NetworkPolicy, and cannot be added or removed; delete the pod instead
+
+{{- /* This one judges Kubernetes' own controllers too, since they make the pods of a Deployment or a Job. */}}
+{{- include "tenon.admissionHead" (dict "root" . "name" "tenon-suspended-pods" "group" "" "resource" "pods" "operations" "CREATE") }}
+    namespaceSelector:
+      matchLabels: {tenon.dev/suspended: "true"}
+  matchConditions:
+    - name: not-by-tenon
+      expression: request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:tenon-controller'
+  validations:
+    - expression: >-
+        !{{ $confined }} && c.reason == 'Suspended')
+      reason: Forbidden
+      message: The tenant is suspended, and gets no new pod until the operator resumes it
 {{- end }}

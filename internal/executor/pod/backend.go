@@ -69,11 +69,13 @@ type Backend struct {
 	mu sync.Mutex
 	// instances holds every pod of Tenon's that is not known to be gone, by namespace and name.
 	instances map[string]map[string]*instance
-	// surveyed is set once the pods that were there at the start are in instances.
-	surveyed bool
+	// surveyedAt is set once the pods that were there at the start are in instances.
+	surveyedAt time.Time
 	// found holds those of them that nobody has adopted.
 	found   map[*instance]bool
 	adopted int
+	// orphans holds those that may take calls though nobody has adopted them, by their tenant's name.
+	orphans map[string]map[*instance]orphan
 	// followed counts the logs that are being followed, by node.
 	followed map[string]int
 }
@@ -82,6 +84,7 @@ type Backend struct {
 func New(opts Options) *Backend {
 	b := &Backend{Options: opts, keys: opts.Key, instances: map[string]map[string]*instance{}, found: map[*instance]bool{}}
 	b.followed, b.logWarnings.Interval = map[string]int{}, time.Minute
+	b.orphans = map[string]map[*instance]orphan{}
 	b.life, b.end = context.WithCancel(context.Background())
 	b.deletes = work.NewQueue(work.Options{Workers: 16, MaxBackoff: 5 * time.Second, Log: opts.Log}, b.delete)
 	b.patches = work.NewQueue(work.Options{Workers: 4, Log: opts.Log}, b.label)
@@ -180,6 +183,7 @@ func (b *Backend) forget(i *instance) {
 		if i.claimant != "" {
 			b.Standbys.Claims.Release(i.client.Endpoint.ID)
 		}
+		b.dropOrphanLocked(i)
 		i.finish(nil)
 		i.setOver()
 		close(i.gone)
@@ -192,9 +196,9 @@ func (b *Backend) podChanged(namespace, name string) {
 	pod := b.Pods.Get(namespace, name)
 	b.mu.Lock()
 	i := b.instances[namespace][name]
-	if i == nil && b.surveyed && b.keys.sealed(pod) {
+	if i == nil && !b.surveyedAt.IsZero() && b.keys.sealed(pod) {
 		i = b.trackExisting(pod)
-		go i.dispose()
+		go i.retireOrphan()
 	}
 	b.mu.Unlock()
 	if i != nil {

@@ -27,9 +27,11 @@ const (
 	lostPatience = 15 * time.Second
 	// stopPatience is how long a deleted pod is waited for.
 	stopPatience = 20 * time.Second
-	// The seconds between the signal to stop and the end, once the calls are over.
-	// Only a container function can be expected to have use for them.
-	stopGrace, containerGrace = 2, 10
+	// The seconds from a pod's deletion to its end, once its calls are over: for one that is
+	// killed, which is the least that a kubelet gives; for a function; and for a container function.
+	killGrace      = 2
+	functionGrace  = int64((link.Linger + link.StopGrace) / time.Second)
+	containerGrace = int64(link.Linger/time.Second) + 10
 )
 
 // instance implements [executor.Shared].
@@ -40,13 +42,13 @@ type instance struct {
 	tenant types.UID
 	// claimant is the tenant that a standby pod has been assigned to, under the backend's lock.
 	claimant string
+	// orphanOf is its key in the backend's orphans, under the backend's lock.
+	orphanOf string
 	// log is set once it has a function.
 	log atomic.Pointer[podLog]
 	// client is set by enrolment, and record by that and by the load.
 	client link.Client
 	record record
-	// unheard is set if its agent did not answer the survey, so that it may run anything.
-	unheard bool
 
 	// life ends when it takes no more calls; ending is set before.
 	life   context.Context
@@ -58,6 +60,10 @@ type instance struct {
 	// changed is rung by the watch, and gone is closed when the pod is.
 	changed, gone chan struct{}
 	checking      atomic.Bool
+	// terminated is set if its deletion should leave it a grace period.
+	terminated atomic.Bool
+	// began is when the pod was made.
+	began time.Time
 
 	mu  sync.Mutex
 	uid types.UID
@@ -67,7 +73,7 @@ type instance struct {
 }
 
 func newInstance(b *Backend, key types.NamespacedName) *instance {
-	i := &instance{backend: b, key: key, changed: make(chan struct{}, 1), gone: make(chan struct{})}
+	i := &instance{backend: b, key: key, began: time.Now(), changed: make(chan struct{}, 1), gone: make(chan struct{})}
 	i.life, i.end = context.WithCancel(context.Background())
 	i.over, i.setOver = context.WithCancel(b.life)
 	return i
@@ -228,24 +234,43 @@ func (i *instance) Ending() *executor.Error { return i.ending }
 
 // Close leaves it to follow to end the instance, since that knows of a crash that came first.
 func (i *instance) Close() bool {
-	closed, _ := i.CloseIfIdle(0)
-	if !closed {
-		i.finish(i.endingInStatus())
+	if closed, _ := i.CloseIfIdle(0); closed {
+		return true
 	}
-	return closed || i.backend.life.Err() == nil
+	i.finish(i.endingInStatus()) // and so its pod is deleted
+	return i.shut()
 }
 
-// shut asks the agent to take no more calls, until it answers, its pod has ended, or the patience has.
-func (i *instance) shut(patience time.Duration) {
-	ctx, cancel := context.WithTimeout(i.over, patience)
-	defer cancel()
-	for ctx.Err() == nil {
-		// Each try has a new connection, since one whose first packets were lost takes ever longer.
-		try, stop := context.WithTimeout(ctx, askTimeout/2)
-		_, err := i.insist(try, link.Request{Verb: link.Close})
-		if stop(); err == nil {
-			return
+// shut asks the agent to take no more calls, until it has agreed or its pod has ended. It reports
+// false if the backend has let go first.
+//
+// Neither silence nor a deletion that has only begun will do, since a router may still reach the pod.
+func (i *instance) shut() bool {
+	life := i.backend.life
+	for wait := redialPeriod; !i.hasEnded(); wait = min(2*wait, time.Second) {
+		if life.Err() != nil {
+			return false
 		}
+		// Each try has a new connection, since one whose first packets were lost takes ever longer.
+		try, cancel := context.WithTimeout(life, askTimeout/2)
+		reply, err := i.client.Ask(try, link.Request{Verb: link.Close})
+		cancel()
+		if err == nil && reply.Closed {
+			break
+		}
+		pause(life, wait)
+	}
+	return true
+}
+
+// hasEnded reports whether the pod is gone, or its node says that a container of it has ended.
+func (i *instance) hasEnded() bool {
+	select {
+	case <-i.gone:
+		return true
+	default:
+		pod := i.status()
+		return pod != nil && endingOf(pod, traits{}) != nil
 	}
 }
 
@@ -305,6 +330,8 @@ func (i *instance) Drain(ctx context.Context) *executor.Error {
 	return ending
 }
 
+func (i *instance) Terminate() { i.terminated.Store(true) }
+
 func (i *instance) Stop() {
 	i.finish(nil)
 	if l := i.log.Load(); l != nil {
@@ -330,8 +357,13 @@ func (i *instance) Stop() {
 func (i *instance) deletion() (uid types.UID, grace int64, vanished bool) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if grace = stopGrace; i.pod != nil && i.pod.Labels["executorType"] == fissionv1.ExecutorContainer {
+	switch {
+	case i.vanished || !i.terminated.Load():
+		grace = killGrace
+	case i.pod != nil && i.pod.Labels["executorType"] == fissionv1.ExecutorContainer:
 		grace = containerGrace
+	default:
+		grace = functionGrace
 	}
 	return i.uid, grace, i.vanished
 }

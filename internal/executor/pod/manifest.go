@@ -148,7 +148,11 @@ func (b *Backend) share(spec *corev1.PodSpec, agent, runtime *corev1.Container, 
 			return
 		}
 	}
-	add("/tmp", corev1.EmptyDirVolumeSource{SizeLimit: resource.NewQuantity(disk, resource.BinarySI)}, false, nil)
+	tmp := corev1.EmptyDirVolumeSource{SizeLimit: resource.NewQuantity(disk, resource.BinarySI)}
+	if !s.Task {
+		tmp.Medium = corev1.StorageMediumMemory // so that it counts towards the container's limit
+	}
+	add("/tmp", tmp, false, nil)
 }
 
 // launch starts a built-in runtime or a task. A Go function is static, and needs nothing of its language's image.

@@ -2,14 +2,15 @@ package pod
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -26,7 +27,7 @@ func (b *Backend) Survey(ctx context.Context) {
 	var group errgroup.Group
 	group.SetLimit(parallelSurveys)
 	b.mu.Lock()
-	b.surveyed = true
+	b.surveyedAt = time.Now()
 	for _, pod := range b.Pods.All() {
 		if b.keys.sealed(pod) {
 			b.found[b.trackExisting(pod)] = true
@@ -50,9 +51,10 @@ func (b *Backend) trackExisting(pod *corev1.Pod) *instance {
 		tenant = namespace.UID
 	}
 	i := b.track(client.ObjectKeyFromObject(pod), tenant)
-	i.uid, i.pod = pod.UID, pod
-	if pod.Status.PodIP != "" {
+	i.uid, i.pod, i.began = pod.UID, pod, pod.CreationTimestamp.Time
+	if pod.Status.PodIP != "" { // without an address it has never been loaded
 		i.connect(pod)
+		b.suspectLocked(i, pod)
 	}
 	return i
 }
@@ -65,9 +67,10 @@ func (i *instance) recall(ctx context.Context) {
 	}
 	reply, err := i.state(ctx)
 	r, ok := i.backend.keys.verify(i.client.Endpoint.ID, reply.Record)
-	if i.unheard = err != nil; i.unheard || !ok {
+	if err != nil || !ok {
 		return
 	}
+	i.backend.identify(i, r, reply.Closed)
 	if !reply.Closed {
 		i.record = r
 	}
@@ -97,6 +100,7 @@ func (i *instance) adopt() executor.Shared {
 	b := i.backend
 	b.mu.Lock()
 	delete(b.found, i)
+	b.dropOrphanLocked(i)
 	b.adopted++
 	b.mu.Unlock()
 	if i.status().Labels[podmeta.RevisionLabel] != i.record.Revision {
@@ -107,22 +111,15 @@ func (i *instance) adopt() executor.Shared {
 }
 
 // Settle cleans up what nobody has adopted, and returns both counts. It is for when every tenant has had its first turn.
-// Routers may still know those pods, so closed returns only when the ones that may run a function take no more calls.
-func (b *Backend) Settle() (adopted, orphans int, closed func()) {
+func (b *Backend) Settle() (adopted, orphans int) {
 	b.mu.Lock()
-	adopted, left := b.adopted, slices.Collect(maps.Keys(b.found))
-	clear(b.found)
-	b.mu.Unlock()
-	var closing sync.WaitGroup
-	for _, i := range left {
-		closing.Go(func() {
-			if i.record.Function != "" || i.unheard {
-				i.shut(lostPatience)
-			}
-			go i.dispose()
-		})
+	defer b.mu.Unlock()
+	for i := range b.found {
+		go i.retireOrphan()
 	}
-	return adopted, len(left), closing.Wait
+	adopted, orphans = b.adopted, len(b.found)
+	clear(b.found)
+	return adopted, orphans
 }
 
 // dispose lets an orphan's calls finish, since routers may still have known it.
@@ -132,19 +129,44 @@ func (i *instance) dispose() {
 		defer cancel()
 		_ = i.Drain(ctx)
 	}
+	i.Terminate()
 	i.Stop()
+}
+
+// podsOf returns Tenon's pods in a namespace, and the standby pods that it has claimed.
+func (b *Backend) podsOf(namespace string) []*instance {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	pods := slices.Collect(maps.Values(b.instances[namespace]))
+	for _, i := range b.instances[b.Standbys.Namespace] {
+		if i.claimant == namespace {
+			pods = append(pods, i)
+		}
+	}
+	return pods
+}
+
+// Replace deletes a tenant's pods that were made before a time, as an eviction does: each
+// takes no new call, and its owner starts another. Survey must have returned.
+func (b *Backend) Replace(ctx context.Context, namespace string, before time.Time) error {
+	var errs []error
+	for _, i := range b.podsOf(namespace) {
+		uid, _, _ := i.deletion()
+		if uid == "" || !i.began.Before(before) || i.over.Err() != nil {
+			continue
+		}
+		// Stop shortens the grace period once the pod's calls are over.
+		err := b.Client.Delete(ctx, i.object(), client.Preconditions{UID: &uid}, client.GracePeriodSeconds(maxGrace))
+		if !apierrors.IsConflict(err) {
+			errs = append(errs, client.IgnoreNotFound(err))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // Vacate deletes what is left of Tenon's pods in a namespace, and the standby pods that it has claimed. It returns when they are gone.
 func (b *Backend) Vacate(ctx context.Context, namespace string) error {
-	b.mu.Lock()
-	left := slices.Collect(maps.Values(b.instances[namespace]))
-	for _, i := range b.instances[b.Standbys.Namespace] {
-		if i.claimant == namespace {
-			left = append(left, i)
-		}
-	}
-	b.mu.Unlock()
+	left := b.podsOf(namespace)
 	for _, i := range left {
 		go i.Stop()
 	}

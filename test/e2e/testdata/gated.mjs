@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { connect } from "node:net";
 
-const { console, fetch, performance, process } = globalThis;
+const { console, fetch, performance, process, setTimeout } = globalThis;
 const gate = await fetch(`http://router.fission/gate?born=${performance.timeOrigin}`);
 if (!gate.ok) {
   throw new Error(`the gate answered ${gate.status}`);
@@ -28,6 +28,7 @@ export default async ({ request }) => {
   }
   if (request.path.endsWith("/hold")) {
     await request.toArray();
+    setTimeout(() => console.log("half a second after the answer"), 500);
   }
   if (get) {
     return { status: 200, body: `${(await fetch(get)).status} for ${self}` };

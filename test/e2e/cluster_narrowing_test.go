@@ -1,0 +1,35 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"cmp"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+func TestClusterANewLeaderReplacesThePodsOfANarrowedPlan(t *testing.T) {
+	r := cluster(t)
+	r.clear(t)
+	internet := object{"network": []string{"internet"}}
+	narrowed, widened := r.tenantOn(t, internet), r.tenantOn(t, internet)
+	old, kept := narrowed.warm("w", nil), widened.warm("w", nil)
+	pod, leader := narrowed.pod("w"), r.leader(t)
+	widened.putOn(object{"network": []string{"internet", "10.99.0.0/16"}})
+	narrowed.putOn(object{"network": []string{}})
+	testenv.Eventually(t, func() error {
+		policy := &networkingv1.NetworkPolicy{ObjectMeta: narrowed.meta(permission.InstancePolicy)}
+		return cmp.Or(narrowed.read(policy), same("the policy's annotations", len(policy.Annotations), 1))
+	})
+	r.replace(t, []corev1.Pod{leader})
+
+	testenv.Eventually(t, func() error { return same("the pod is gone", apierrors.IsNotFound(narrowed.read(&pod)), true) })
+	omits(t, narrowed.get("/w").want(t, 200).body, old)
+	widened.get("/w").want(t, 200, kept)
+}
