@@ -73,7 +73,7 @@ func (c *Controller) wire(p *process, all *controllers) error {
 	}
 	all.hub = dispatch.NewHub()
 	all.executor = executor.New(executor.Options{
-		Cluster: cluster, Backend: all.backend, Code: cache, Plans: plans, Routers: all.hub, OrphansClosed: all.orphansClosed, QuotaReached: all.billing.QuotaReached,
+		Cluster: cluster, Backend: all.backend, Code: cache, Plans: plans, Routers: all.hub, QuotaReached: all.billing.QuotaReached,
 		MaxInstances: c.MaxInstances, MaxStarts: c.MaxInstances, MaxClaims: parallelPods, MaxSpareStarts: parallelPods, Standby: c.Standby,
 		FunctionSeries: c.FunctionSeries, Metrics: p.metrics, Log: c.Log,
 	})
@@ -82,6 +82,7 @@ func (c *Controller) wire(p *process, all *controllers) error {
 	all.services.Handle("POST "+live.Path, live.Local{all.executor})
 	provisioner := provision.New(provision.Options{
 		Cluster: cluster, Plans: plans, Namespace: c.Namespace, DNS: c.DNS, Vacate: all.backend.Vacate, Log: c.Log,
+		Replace:    all.backend.Replace,
 		Recheck:    func(namespace string) { all.registry.Recheck(namespace) },
 		LastWrites: func(ctx context.Context, namespace string) error { return all.notifier.Retire(ctx, namespace) },
 	})

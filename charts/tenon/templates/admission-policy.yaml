@@ -130,10 +130,22 @@ object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferen
       message: Tenon may write only the ServiceAccounts fission-fetcher and fission-builder
 
 {{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-network-policies" "group" "networking.k8s.io" "resource" "networkpolicies" "operations" "CREATE, UPDATE") }}
+  variables:
+    {{- include "tenon.changed" "labels" | nindent 4 }}
+    {{- include "tenon.changed" "annotations" | nindent 4 }}
   validations:
-    - expression: object.metadata.name in ['tenon-instances', 'tenon-egress']
+    - expression: >-
+        object.metadata.name in ['tenon-instances', 'tenon-egress'] ||
+        request.operation == 'UPDATE' && size(variables.labels) == 0 &&
+        variables.annotations.all(name, name == 'tenon.dev/suspended-egress') &&
+        object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([]) &&
+        object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([]) &&
+        object.spec.?podSelector == oldObject.spec.?podSelector && object.spec.?policyTypes == oldObject.spec.?policyTypes &&
+        object.spec.?ingress == oldObject.spec.?ingress
       reason: Forbidden
-      message: Tenon may write only the NetworkPolicy tenon-instances or tenon-egress
+      message: >-
+        Tenon may write only the NetworkPolicy tenon-instances or tenon-egress, and of any other the egress
+        rules, which it parks while a tenant is suspended
 
 {{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-limits" "group" "" "resource" "resourcequotas, limitranges" "operations" "CREATE, UPDATE") }}
   validations:

@@ -41,10 +41,9 @@ rules:
     resources: ["serviceaccounts"]
     resourceNames: ["fission-fetcher", "fission-builder"]
     verbs: ["list", "watch"]
-  # Notices that a tenant's policy is changed or gone.
+  # Notices that a tenant's policy is changed or gone, or that another would let a suspended tenant out.
   - apiGroups: ["networking.k8s.io"]
     resources: ["networkpolicies"]
-    resourceNames: ["tenon-instances", "tenon-egress"]
     verbs: ["list", "watch"]
   # Notices that a tenant's limits are changed or gone, or that its use is miscounted.
   - apiGroups: [""]
@@ -241,6 +240,10 @@ rules:
     resources: ["networkpolicies"]
     resourceNames: ["tenon-instances", "tenon-egress"]
     verbs: ["get", "update", "delete"]
+  # Parks the egress rules of its other policies while it is suspended, and puts them back.
+  - apiGroups: ["networking.k8s.io"]
+    resources: ["networkpolicies"]
+    verbs: ["get", "patch"]
   # Sets the limits of a plan that has quotas.
   - apiGroups: [""]
     resources: ["limitranges", "resourcequotas"]
