@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/tenon-faas/tenon/internal/account"
 	"github.com/tenon-faas/tenon/internal/audit"
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/refusal"
@@ -27,15 +28,13 @@ func (v *visit) onBehalf(method, target string, body io.Reader) (*http.Request, 
 	return r, nil
 }
 
-// apiRequest returns one for the console's API, with the visitor's token.
+// apiRequest returns one for the console's API, with the visitor's credential.
 func (v *visit) apiRequest(method, target string, body io.Reader) (*http.Request, error) {
 	r, err := v.onBehalf(method, console.BasePath+target, body)
-	if err == nil {
-		r.Header.Set("X-Auth-Token", v.session.Token)
-		r.Header.Set("X-Auth-Env", v.session.Provider)
-		r.Header.Set("X-Auth-Team", v.session.Team)
+	if err != nil {
+		return nil, err
 	}
-	return r, err
+	return r.WithContext(account.WithCredential(r.Context(), v.credential())), nil
 }
 
 func (v *visit) operatorRequest(method, target string, body io.Reader) (*http.Request, error) {
@@ -95,7 +94,7 @@ func (s *Site) operatorBridge(v *visit) error {
 
 // pass hands a script's request on. Whatever comes back is data, which a browser may not run.
 func (v *visit) pass(to http.Handler, prefix string, request func(method, target string, body io.Reader) (*http.Request, error)) error {
-	target, ok := strings.CutPrefix(v.URL.RequestURI(), prefix)
+	target, ok := strings.CutPrefix(withoutView(*v.URL), prefix)
 	r, err := request(v.Method, target, v.Body)
 	if !ok || err != nil {
 		return refusal.Invalid("that address cannot be read")

@@ -93,7 +93,7 @@ func (d functionData) Curl() string {
 	if !d.Public {
 		command += ` -H "Authorization: Bearer $TENON_KEY"`
 	}
-	return command + " " + shell.Quote(d.URL)
+	return command + " " + shell.Quote(d.Address())
 }
 
 // TestMethod is the one that the test panel starts with.

@@ -20,9 +20,6 @@ type listedFunction struct {
 }
 
 func (s *Site) functions(v *visit) error {
-	if v.isNew() {
-		return v.redirect(welcomePath)
-	}
 	overview, err := get[console.Overview](v, "/overview")
 	if err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/tenon-faas/tenon/internal/session"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -17,8 +18,10 @@ var pages embed.FS
 // page is what every template gets.
 type page struct {
 	Title, Name string
-	Session     *session
+	Session     *session.Session
 	CSRF, Nonce string
+	// View names the tenant that the page is drawn for.
+	View string
 	// Theme is light, dark, or blank for the system's.
 	Theme string
 	// Editor is the address of the bundle, if there is one.
@@ -50,6 +53,7 @@ func (v *visit) render(name, title string, data any) error {
 
 func (v *visit) renderStatus(status int, name, title string, data any) error {
 	p := page{Title: title, Name: name, Session: v.session, CSRF: v.csrfToken(), Nonce: v.nonce, Halted: v.halted(), Data: data}
+	p.View = v.view()
 	if theme, err := v.Cookie("tenon_theme"); err == nil && (theme.Value == "light" || theme.Value == "dark") {
 		p.Theme = theme.Value
 	}
@@ -71,7 +75,7 @@ func (v *visit) halted() string {
 	if v.session == nil || strings.HasPrefix(v.URL.Path, operatorPath) {
 		return ""
 	}
-	switch ns := v.site.shared.Accounts.Namespaces.Get("", v.session.Namespace); {
+	switch ns := v.namespace(); {
 	case ns == nil:
 	case tenant.Of(ns).Suspended:
 		return "This tenant is suspended. It runs nothing and loses nothing; ask the operator to resume it."

@@ -1,84 +1,123 @@
 package web
 
 import (
+	"context"
 	"crypto/subtle"
+	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/account"
 	"github.com/tenon-faas/tenon/internal/identity"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/session"
 )
 
 const (
 	sessionCookie = "session"
-	sessionTime   = 12 * time.Hour
 	csrfHeader    = "X-Csrf-Token"
 	maxForm       = 64 << 10
+	// recheckInterval is how often a request that is still open looks whether its session has ended.
+	recheckInterval = 2 * time.Second
 )
 
-// session is a visitor's credential, and what the pages show of it. Rights come from the token alone, which is checked each time.
-type session struct {
-	Token, Provider, Team string
-	// Refresh, if set, gets a new token from the provider once this one is near its Expiry.
-	Refresh       string `json:",omitempty"`
-	Expiry, Until time.Time
-
-	// Subject is a digest that stays the same from one sign-in to the next.
-	Subject         string
-	Name, Namespace string
-	Teams           []string `json:",omitempty"`
-	// Operator shows the operator's pages in the menu. OnlyOperator is set for a credential that has no tenant.
-	Operator, OnlyOperator bool
-}
-
-func (s *Site) sessionOf(token string, who identity.Identity, team string) *session {
-	out := &session{
-		Token: token, Provider: who.Provider, Team: team, Teams: who.Teams, Operator: who.Operator,
-		Subject: s.jar.sign(who.Provider + " " + who.Subject), Name: (&account.Session{Identity: who}).Who(), Namespace: account.NamespaceOf(who.Subject),
-	}
-	if team == "" && len(who.Teams) > 0 {
-		out.Team = who.Teams[0]
-	}
-	if out.Team != "" {
-		out.Namespace = account.NamespaceOf("group:" + out.Team)
-	}
+// describe sets what the pages show of a person.
+func describe(s *session.Session, who identity.Identity) {
+	s.Name, s.Teams, s.Operator = (&account.Session{Identity: who}).Who(), who.Teams, who.Operator
 	if who.Provider == identity.Demo {
-		out.Provider, out.Name = "", "Demo login"
+		s.Name = "Demo login"
 	}
-	return out
 }
 
-func (v *visit) keep(s *session) error {
-	if v.session = s; s.Until.IsZero() {
-		s.Until = time.Now().Add(sessionTime)
+// chooseTeam points a session at the tenant of a team, or with "" at the person's own.
+func chooseTeam(s *session.Session, who identity.Identity, team string) {
+	s.Team, s.Namespace = team, account.NamespaceOf(who.Subject)
+	if team != "" {
+		s.Namespace = account.NamespaceOf("group:" + team)
 	}
-	return v.site.jar.put(v, sessionCookie, s, s.Until)
 }
 
+// mayActFor reports whether a person is in a team. A member of any has no tenant of their own.
+func mayActFor(who identity.Identity, team string) bool {
+	return slices.Contains(who.Teams, team) || team == "" && len(who.Teams) == 0
+}
+
+// resume finds the visitor's session, and renews its grant if that is due.
 func (v *visit) resume() error {
-	if v.session = take[session](v, sessionCookie); v.session == nil {
-		return refusal.New(http.StatusUnauthorized, "you are signed out; sign in again")
+	key := take[session.Key](v, sessionCookie)
+	if key == nil {
+		return session.Ended()
 	}
-	if v.session.Refresh == "" || time.Until(v.session.Expiry) > renewalLead {
-		return nil
-	}
-	renewed, err := v.site.renew(v.Context(), v.session)
+	found, err := v.site.sessions.Resume(v.Context(), *key, v.site.providers)
 	if err != nil {
-		if time.Now().Before(v.session.Expiry) {
-			return nil
-		}
 		return err
 	}
-	return v.keep(renewed)
+	v.key, v.session = *key, found
+	if found.Grant == nil {
+		return nil
+	}
+	who, err := v.site.shared.Accounts.Verifier.Restore(found.Grant.Identity)
+	if err != nil {
+		return err
+	}
+	if !mayActFor(who, found.Team) {
+		return refusal.New(http.StatusUnauthorized, "your teams have changed; sign in again")
+	}
+	v.who = &who
+	describe(found, who)
+	return nil
 }
 
-// csrfToken is the same after signing in again, so that a page with unsaved work can go on.
+// person returns who has signed in, as their provider has it now.
+func (v *visit) person() (identity.Identity, error) {
+	if v.who != nil {
+		return *v.who, nil
+	}
+	return v.site.shared.Accounts.Verifier.Verify(v.Context(), v.session.Token, v.session.Provider)
+}
+
+// credential is the visitor's, for the console's API. It never makes a tenant.
+func (v *visit) credential() account.Credential {
+	s := v.session
+	return account.Credential{Token: s.Token, Env: s.Provider, Who: v.who, Team: s.Team, Tenant: s.Tenant(), Existing: true}
+}
+
+// endWithSession cancels the request's context once its session has ended, at whichever console. A store that does not
+// answer cancels nothing, since it takes no sign-out either.
+func (v *visit) endWithSession() (stop func()) {
+	ctx, cancel := context.WithCancel(v.Context())
+	v.Request = v.WithContext(ctx)
+	sessions, key := v.site.sessions, v.key
+	go func() {
+		for lifecycle.Sleep(ctx, recheckInterval) {
+			if _, err := sessions.Get(ctx, key); errors.Is(err, session.ErrEnded) {
+				cancel()
+			}
+		}
+	}()
+	return cancel
+}
+
+// endSessions signs out each session that the browser has a cookie for. It keeps the cookie if that fails, so that
+// the visitor can try again.
+func (v *visit) endSessions() error {
+	for _, key := range takeAll[session.Key](v, sessionCookie) {
+		if err := v.site.sessions.SignOut(v.Context(), key, v.site.providers); err != nil {
+			return err
+		}
+	}
+	v.site.jar.clear(v, sessionCookie)
+	return nil
+}
+
+// csrfToken is the same after signing in to the same tenant again, so that a page with unsaved work can go on.
 func (v *visit) csrfToken() string {
 	if v.session == nil {
 		return ""
 	}
-	return v.site.jar.sign("csrf " + v.session.Subject + " " + v.session.Namespace)
+	return v.site.jar.sign("csrf " + v.session.Subject + " " + v.view())
 }
 
 func (v *visit) hasCSRFToken() bool {
@@ -99,15 +138,17 @@ func (v *visit) field(name string) string {
 
 func same(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
 
+// checkOperator needs no token for OnlyOperator: such a session can be decrypted only while that token is in force.
 func (v *visit) checkOperator() error {
-	if same(v.session.Token, v.site.OperatorToken) {
+	if v.session.OnlyOperator {
 		return nil
 	}
 	if v.session.Operator {
-		who, err := v.site.shared.Accounts.Verifier.Verify(v.Context(), v.session.Token, v.session.Provider)
+		who, err := v.person()
 		if err != nil || who.Operator {
 			return err
 		}
 	}
-	return refusal.Forbidden("this page is the operator's; sign in with the operator's token, or as a member of an operators' group")
+	return refusal.Forbidden("this page is the operator's; " +
+		"sign in with the operator's token, or as a member of an operators' group")
 }

@@ -86,7 +86,7 @@ func (s *Site) usage(v *visit) error {
 	data := map[string]any{
 		"Month": start, "Earlier": start.AddDate(0, -1, 0).Format(layout), "Report": report, "Series": month.series(report.Rows, ""), "Days": days,
 		"Functions": busiestFirst(sumBy(report.Rows, func(row usage.Row) string { return row.Function })),
-		"CSV":       scriptPath + "/api/usage?format=csv&" + month.query().Encode(),
+		"CSV":       scriptPath + "/api/usage?format=csv&" + month.query().Encode() + "&" + viewParam + "=" + v.view(),
 	}
 	if start.Before(current) {
 		data["Later"] = end.Format(layout)

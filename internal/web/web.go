@@ -1,8 +1,8 @@
 // Package web is the console's pages, for tenants and for the operator.
 //
 // A page holds no logic of its own: it asks the console's API, in this process and
-// with the visitor's token, so both have the same rights, limits and audit trail.
-// Its scripts reach that API through a bridge that trades the cookie for the token.
+// with the visitor's credential, so both have the same rights, limits and audit trail.
+// Its scripts reach that API through a bridge that trades the cookie for the session's credential.
 package web
 
 import (
@@ -14,8 +14,10 @@ import (
 	"strings"
 
 	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/identity"
 	"github.com/tenon-faas/tenon/internal/operator"
 	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/session"
 	"github.com/tenon-faas/tenon/internal/stream"
 )
 
@@ -36,7 +38,7 @@ type Options struct {
 	Desk http.Handler
 	// Demo is set if demo logins are on.
 	Demo bool
-	// OperatorToken signs the operator in. The key of the cookies derives from it, so every replica has the same.
+	// OperatorToken signs the operator in. The keys of cookies and sessions derive from it, so every replica has the same.
 	OperatorToken string
 	// Streams keeps the sessions.
 	Streams *stream.Conn
@@ -49,6 +51,7 @@ type Site struct {
 	shared        *console.Options
 	mux, operator *http.ServeMux
 	jar           *jar
+	sessions      *session.Store
 	assets        *assets
 	pages         map[string]*template.Template
 	providers     *providers
@@ -60,7 +63,9 @@ func New(opts Options) *Site {
 	shared := &opts.Console.Options
 	s := &Site{
 		Options: opts, shared: shared, mux: http.NewServeMux(), operator: http.NewServeMux(),
-		jar: newJar(opts.OperatorToken), assets: newAssets(), providers: newProviders(shared.Accounts.Config),
+		jar: newJar(opts.OperatorToken), assets: newAssets(),
+		sessions:  session.NewStore(opts.Streams, opts.OperatorToken, shared.Log),
+		providers: newProviders(shared.Accounts.Config, shared.Accounts.Verifier, shared.Log),
 	}
 	s.operator.Handle("/", opts.Desk)
 	s.operator.Handle(operator.CreateRoute, operator.Creator{
@@ -70,15 +75,17 @@ func New(opts Options) *Site {
 	s.mux.Handle("GET "+root+"/static/{version}/{name}", s.assets)
 	for pattern, handle := range map[string]func(*visit) error{
 		"GET /signin": s.signInPage, "POST /signin": s.signIn, "GET /signin/{provider}": s.leaveForProvider, "GET /callback": s.returnFromProvider,
-		"POST /signout": s.signOut, "/": func(*visit) error { return refusal.New(http.StatusNotFound, "there is no such page") },
+		"POST /signout": s.signOut, "/": s.notFound,
 	} {
 		s.handle(pattern, anyone, handle)
 	}
-	for pattern, handle := range map[string]func(*visit) error{"GET /{$}": s.home, "GET /reference": s.reference} {
+	for pattern, handle := range map[string]func(*visit) error{
+		"GET /{$}": s.home, "GET /reference": s.reference, "POST /team": s.switchTeam, "GET /ui/current": s.current,
+	} {
 		s.handle(pattern, signedIn, handle)
 	}
 	for pattern, handle := range map[string]func(*visit) error{
-		"GET /welcome": s.welcome, "POST /team": s.switchTeam, "GET /functions": s.functions, "GET /new": s.newFunction, "GET /functions/{name}": s.function,
+		"GET /welcome": s.welcome, "GET /functions": s.functions, "GET /new": s.newFunction, "GET /functions/{name}": s.function,
 		"GET /secrets": s.secrets, "GET /keys": s.keys, "GET /quota": s.quota, "GET /usage": s.usage, "GET /audit": s.audit,
 		"GET /calls": s.calls, "GET /calls/{id}": s.call,
 		"/ui/api/": s.bridge, "POST /ui/check": s.check, "POST /ui/test/{name}": s.test,
@@ -122,8 +129,11 @@ type visit struct {
 	w    http.ResponseWriter
 	site *Site
 	// session is nil until the visitor has signed in.
-	session *session
-	nonce   string
+	session *session.Session
+	key     session.Key
+	// who is set for a person whom the API need not verify again: one with a grant, or who is signing in just now.
+	who   *identity.Identity
+	nonce string
 }
 
 func (s *Site) handle(pattern string, who audience, handle func(*visit) error) {
@@ -136,6 +146,10 @@ func (s *Site) guard(who audience, handle func(*visit) error) http.HandlerFunc {
 		v := &visit{Request: r, w: w, site: s, nonce: rand.Text()}
 		v.setHeaders()
 		err := v.admit(who)
+		if err == nil && v.session != nil {
+			stop := v.endWithSession()
+			defer stop()
+		}
 		if err == nil {
 			err = handle(v)
 		}
@@ -156,20 +170,29 @@ func (v *visit) setHeaders() {
 	header.Set("Cross-Origin-Resource-Policy", "same-origin")
 }
 
+// errNoTenant stops a member of an operators' group at a tenant's page. Their sign-in has made no tenant.
+var errNoTenant = refusal.Forbidden("you have no tenant of your own yet")
+
 func (v *visit) admit(who audience) error {
 	if new(http.CrossOriginProtection).Check(v.Request) != nil {
 		return refusal.Forbidden("this came from a page of another site; open the console, and do it there")
 	}
-	if err := v.resume(); who == anyone {
+	if who == anyone {
 		return nil
-	} else if err != nil {
+	}
+	if err := v.resume(); err != nil {
+		return err
+	}
+	if err := v.checkView(); err != nil {
 		return err
 	}
 	switch {
-	case v.Method != http.MethodGet && v.Method != http.MethodHead && !v.hasCSRFToken():
-		return refusal.Forbidden("this page is of another sign-in; copy what you have typed, and reload it")
 	case who == asTenant && v.session.OnlyOperator:
 		return refusal.Forbidden("the operator's token has no functions of its own; sign out, and sign in as a tenant")
+	case who == asTenant && v.session.Operator && v.session.Tenant() == "":
+		return errNoTenant
+	case who == asTenant:
+		return v.checkTenant()
 	case who == asOperator:
 		return v.checkOperator()
 	}
@@ -192,17 +215,23 @@ func (v *visit) fail(err error) {
 	switch {
 	case v.fromScript():
 		e.Write(v.w)
+	case errors.Is(err, errNoTenant):
+		_ = v.render("enter", "Your own tenant", nil)
 	case e.Status != http.StatusUnauthorized:
 		_ = v.renderStatus(e.Status, "error", http.StatusText(e.Status), e)
 	case v.session != nil: // its token is no longer taken
-		v.site.jar.clear(v, sessionCookie)
-		v.session = nil
-		_ = v.askToSignIn(v.URL.RequestURI(), e)
+		_ = v.endSessions() // one that stays is refused again
+		_ = v.askToSignIn(withoutView(*v.URL), e)
 	case v.URL.Path == root+"/" || v.Method != http.MethodGet:
 		_ = v.redirect(signInPath)
 	default:
-		_ = v.redirect(signInPath + "?" + url.Values{"next": {v.URL.RequestURI()}}.Encode())
+		_ = v.redirect(signInPath + "?" + url.Values{"next": {withoutView(*v.URL)}}.Encode())
 	}
+}
+
+func (s *Site) notFound(v *visit) error {
+	_ = v.resume() // it only decides whether the page has a menu
+	return refusal.New(http.StatusNotFound, "there is no such page")
 }
 
 func (s *Site) home(v *visit) error {

@@ -61,8 +61,19 @@ func (s *server) browse(t *testing.T) *tab {
 	program := testenv.Program(t, "chromium")
 	browserOnce.Do(func() { launchBrowser(program) })
 	testenv.Must(t, browserErr)
-	ctx, cancel := chromedp.NewContext(browser, chromedp.WithNewBrowserContext())
-	b := &tab{t: t, ctx: ctx, site: s.env["TENON_CONSOLE_URL"]}
+	return newTab(browser, t, s.env["TENON_CONSOLE_URL"], chromedp.WithNewBrowserContext())
+}
+
+// sibling opens another tab with the same cookies.
+func (b *tab) sibling() *tab {
+	b.t.Helper()
+	return newTab(b.ctx, b.t, b.site)
+}
+
+func newTab(parent context.Context, t *testing.T, site string, options ...chromedp.ContextOption) *tab {
+	t.Helper()
+	ctx, cancel := chromedp.NewContext(parent, options...)
+	b := &tab{t: t, ctx: ctx, site: site}
 	b.do(chromedp.EmulateViewport(1280, 800))
 	b.call(chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true}))
 	var listeners sync.WaitGroup

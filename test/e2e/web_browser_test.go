@@ -298,6 +298,12 @@ func TestWebOperator(t *testing.T) {
 	b.fill("#confirm input", "acme")
 	b.confirm()
 	acme.awaitGone()
+
+	b.click(`nav a[href="/console/functions"]`)
+	b.sees("#enter", "no tenant of your own")
+	b.inspect("no-tenant")
+	b.click("#enter button")
+	b.sees("h1", "Create your first function")
 }
 
 func TestWebShowsAndReplaysDeadLetters(t *testing.T) {

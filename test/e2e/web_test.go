@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tenon-faas/tenon/internal/account"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
@@ -34,13 +35,14 @@ func (s *server) postToken(t *testing.T, form url.Values, headers ...string) ans
 
 func (s *server) visitAs(t *testing.T, token string) *visitor {
 	t.Helper()
-	v := &visitor{user: s.stranger(t, "")}
-	var pairs []string
-	for _, line := range s.postToken(t, url.Values{"token": {token}}).want(t, 303).header["Set-Cookie"] {
-		contains(t, line, "HttpOnly", "SameSite=Lax")
-		pairs = append(pairs, line[:strings.IndexByte(line, ';')])
-	}
-	v.cookie = strings.Join(pairs, "; ")
+	line := s.postToken(t, url.Values{"token": {token}}).want(t, 303).header.Get("Set-Cookie")
+	contains(t, line, "HttpOnly", "SameSite=Lax")
+	return s.visitWith(t, line[:strings.IndexByte(line, ';')])
+}
+
+func (s *server) visitWith(t *testing.T, cookie string) *visitor {
+	t.Helper()
+	v := &visitor{user: s.stranger(t, ""), cookie: cookie}
 	v.csrf = regexp.MustCompile(`name="csrf" content="([^"]+)"`).FindStringSubmatch(v.page("/reference").want(t, 200).body)[1]
 	return v
 }
@@ -53,6 +55,11 @@ func (v *visitor) script(method, path string, body any) answer {
 	return v.send(method, "/console/ui"+path, body, "Cookie", v.cookie, "X-Csrf-Token", v.csrf)
 }
 
+func (v *visitor) signOut() {
+	v.t.Helper()
+	v.send("POST", "/console/signout", nil, "Cookie", v.cookie).want(v.t, 303)
+}
+
 func TestWebKeepsItsCookieToItself(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
@@ -60,7 +67,7 @@ func TestWebKeepsItsCookieToItself(t *testing.T) {
 	v, stranger := s.visitAs(t, u.token), s.visitAs(t, other.token)
 	u.add("f", "nodejs", `module.exports = async ({ request }) => ({
 		status: 200, body: "<script>1</script>" + request.headers.cookie,
-		headers: { "Content-Type": "text/html", "Set-Cookie": ["tenon_session0=forged", "own=1"] },
+		headers: { "Content-Type": "text/html", "Set-Cookie": ["tenon_session=forged", "own=1"] },
 	});`, object{"public": true})
 	omits(t, v.cookie, u.token)
 	policy := v.page("/functions/f").want(t, 200, "&lt;script&gt;1").header.Get("Content-Security-Policy")
@@ -74,10 +81,10 @@ func TestWebKeepsItsCookieToItself(t *testing.T) {
 	omits(t, v.script("GET", "/api/%2e%2e/%2e%2e/fn/f", nil).body, "<script>")
 	through := u.send("GET", "/fn/f", nil, "Cookie", v.cookie+"; own=1")
 	equal(t, "the policy of /fn", through.header.Get("Content-Security-Policy"), "sandbox")
-	for _, a := range []answer{through, fetch(t.Context(), "GET", s.router+u.prefix+"/f", nil, "Cookie", "own=1; "+v.cookie)} {
-		equal(t, "the cookies that the function sees", a.want(t, 200).body, "<script>1</script>own=1")
-		equal(t, "those that it sets", strings.Join(a.header["Set-Cookie"], " "), "own=1")
-	}
+	equal(t, "the cookies through /fn", through.want(t, 200).body+through.header.Get("Set-Cookie"), "<script>1</script>undefined")
+	own := u.get(u.prefix+"/f", "Cookie", "own=1; "+v.cookie)
+	equal(t, "the cookies that the function sees", own.want(t, 200).body, "<script>1</script>own=1")
+	equal(t, "those that it sets", strings.Join(own.header["Set-Cookie"], " "), "own=1")
 	v.script("POST", "/test/f", object{"method": "GET", "headers": "Cookie: typed=1"}).want(t, 200, "typed=1")
 
 	for what, headers := range map[string][]string{
@@ -117,7 +124,17 @@ func TestWebTeamsWithLongTokens(t *testing.T) {
 		return v.send("POST", "/console/team", url.Values{"csrf": {v.csrf}, "team": {team}}.Encode(), "Cookie", v.cookie, "Content-Type", "application/x-www-form-urlencoded")
 	}
 	switchTo("tenon-other").want(t, 403)
-	equal(t, "a team with no tenant yet", switchTo(teams[1]).want(t, 303).header.Get("Location"), "/console/welcome")
+	equal(t, "the cookie is small", len(v.cookie) < 300, true)
+	export := html.UnescapeString(regexp.MustCompile(`id="export" href="/console([^"]+)"`).FindStringSubmatch(v.page("/usage").body)[1])
+	v.page(export).want(t, 200, "start,tenant")
+	v.page("/ui/api/usage?format=csv").want(t, 403, "out of date")
+
+	switchTo(teams[1]).want(t, 303)
+	(&space{t, s, account.NamespaceOf("group:" + teams[1])}).deleteAtEnd()
+	testenv.Eventually(t, func() error { return v.page("/functions").is(200, "Create your first function") })
+	v.page(export).refused(t, 412, "out of date")
+	v.script("GET", "/api/functions", nil).refused(t, 403, "out of date")
+	v.script("PUT", "/api/secrets/A", object{"value": "of the first team"}).refused(t, 403, "out of date")
 }
 
 func TestWebOperatorSteersTenants(t *testing.T) {

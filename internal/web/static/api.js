@@ -1,8 +1,11 @@
-// Requests to the console, which trades the cookie for the visitor's token.
+// Requests to the console, which trades the cookie for the visitor's credential.
 
 import { one } from "./dom.js";
 
 export const API = "/console/ui/api";
+
+/** Names the tenant that this page was drawn for. It is blank before signing in. */
+export const VIEW = one("meta[name=view]", HTMLMetaElement).content;
 
 export class Refusal extends Error {
   /**
@@ -28,6 +31,7 @@ export function request(method, url, body, sent) {
   xhr.open(method, url);
   xhr.responseType = "json";
   xhr.setRequestHeader("X-Csrf-Token", one("meta[name=csrf]", HTMLMetaElement).content);
+  xhr.setRequestHeader("X-Tenon-View", VIEW);
   if (sent) {
     xhr.upload.onprogress = (event) => sent(event.loaded / event.total);
   }

@@ -9,6 +9,12 @@
 //
 // {name} in a path or in a field's name stands for that field's value, and a / in a name goes one level down.
 // A field whose name starts with _ is not sent. A field may have data-list, -needed, -null, -optional or -changed.
+//
+// A form that edits stored values marks its fields with data-changed. They are sent only if the visitor has changed them,
+// so that an older tab does not undo what a newer one has saved.
+//
+// Every form that a script sends has method="dialog", with which a browser submits nothing. Without it, a form that is
+// submitted before its script has loaded would put its fields in the address.
 
 import { API, request } from "./api.js";
 import { all, on, one } from "./dom.js";
@@ -24,22 +30,41 @@ function fill(form, text, encode = encodeURIComponent) {
   return text.replace(/\{(\w+)\}/g, (_, name) => encode(one(`[name=${name}]`, HTMLInputElement, form).value.trim()));
 }
 
+/** @param {HTMLInputElement} field */
+function changed(field) {
+  return field.type === "checkbox" ? field.checked !== field.defaultChecked : field.value !== field.defaultValue;
+}
+
+/**
+ * Returns the values of the ticked boxes of one name. With data-changed, only the boxes that the visitor has changed
+ * count, and the others are as they are stored now.
+ * @param {HTMLElement} form
+ * @param {HTMLInputElement} field
+ * @param {Record<string, string[] | null>} stored
+ * @returns {string[] | undefined}
+ */
+function listOf(form, { name, dataset }, stored) {
+  const merged = "changed" in dataset;
+  const boxes = /** @type {HTMLInputElement[]} */ (all(`[name=${name}]`, form)).filter((box) => !merged || changed(box));
+  if (boxes.length === 0) {
+    return undefined;
+  }
+  const kept = merged ? (stored[name] ?? []).filter((value) => !boxes.some((box) => box.value === value)) : [];
+  const values = [...kept, ...boxes.filter((box) => box.checked).map((box) => box.value)];
+  if (values.length === 0 && dataset.needed) {
+    throw new Error(dataset.needed);
+  }
+  return values;
+}
+
 /**
  * Returns undefined for a field that is not to be sent.
- * @param {HTMLElement} form
  * @param {HTMLInputElement} field
  * @returns {unknown}
  */
-function valueOf(form, field) {
+function valueOf(field) {
   const { dataset, value } = field;
-  if ("list" in dataset) {
-    const ticked = all(`[name=${field.name}]:checked`, form).map((box) => box.getAttribute("value"));
-    if (ticked.length === 0 && dataset.needed) {
-      throw new Error(dataset.needed);
-    }
-    return ticked;
-  }
-  if (field.name.startsWith("_") || ("optional" in dataset && !value.trim()) || ("changed" in dataset && value === field.defaultValue)) {
+  if (field.name.startsWith("_") || ("optional" in dataset && !value.trim()) || ("changed" in dataset && !changed(field))) {
     return undefined;
   }
   if ("null" in dataset) {
@@ -48,12 +73,18 @@ function valueOf(form, field) {
   return { checkbox: field.checked, number: Number(value) }[field.type] ?? value;
 }
 
-/** @param {HTMLElement} form */
-function bodyOf(form) {
+/**
+ * @param {HTMLElement} form
+ * @param {string} url
+ */
+async function bodyOf(form, url) {
+  const fields = /** @type {HTMLInputElement[]} */ (all("[name]", form));
+  const merges = fields.some((field) => field.matches("[data-list][data-changed]") && changed(field));
+  const stored = merges ? await request("GET", url) : {};
   /** @type {Record<string, unknown>} */
   const body = {};
-  for (const field of /** @type {HTMLInputElement[]} */ (all("[name]", form))) {
-    const value = valueOf(form, field);
+  for (const field of fields) {
+    const value = "list" in field.dataset ? listOf(form, field, stored) : valueOf(field);
     const [name, inner] = field.name.split("/");
     if (value !== undefined) {
       body[name] = inner ? { [fill(form, inner, String)]: value } : value;
@@ -67,7 +98,13 @@ async function send(form) {
   const { api = "", go, done, reveal, refresh: regions } = form.dataset;
   const [method, path] = api.split(" ");
   const base = "operator" in form.dataset ? "/console/ui/operator" : API;
-  const answer = await request(method, base + fill(form, path), method === "DELETE" ? undefined : bodyOf(form));
+  const url = base + fill(form, path);
+  const body = method === "DELETE" ? undefined : await bodyOf(form, url);
+  if (method === "PATCH" && Object.keys(body).length === 0) {
+    await refresh(regions?.split(" ") ?? []);
+    return toast("Nothing was changed.");
+  }
+  const answer = await request(method, url, body);
   if (go) {
     return go === "reload" ? location.reload() : location.assign(fill(form, go));
   }

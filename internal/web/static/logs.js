@@ -1,6 +1,6 @@
 // Live logs. They are followed only while their tab is open, since a tenant has few streams.
 
-import { request } from "./api.js";
+import { VIEW, request } from "./api.js";
 import { all, make, one } from "./dom.js";
 import { say } from "./feedback.js";
 
@@ -57,7 +57,7 @@ export function startLogs(url) {
       return;
     }
     say(state, "Connecting…");
-    source = new EventSource(`${url}/logs?follow=true&limit=${KEPT_LINES}&after=${encodeURIComponent(cursor)}`);
+    source = new EventSource(`${url}/logs?follow=true&limit=${KEPT_LINES}&after=${encodeURIComponent(cursor)}&view=${VIEW}`);
     source.onopen = () => filter([]);
     source.onerror = retry;
     source.onmessage = (event) => {

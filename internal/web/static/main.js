@@ -3,6 +3,7 @@ import { copy } from "./feedback.js";
 import { startForms } from "./forms.js";
 import { startRegions } from "./regions.js";
 import { startTabs } from "./tabs.js";
+import { startView } from "./view.js";
 
 function switchTheme() {
   const { dataset } = document.documentElement;
@@ -29,6 +30,7 @@ on("input", "#search", searchFunctions);
 document.addEventListener("refreshed", searchFunctions);
 addEventListener("beforeunload", (event) => setTimeout(() => document.body.classList.toggle("loading", !event.defaultPrevented)));
 addEventListener("pageshow", () => document.body.classList.remove("loading"));
+startView();
 startTabs();
 startForms();
 startRegions();

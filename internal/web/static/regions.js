@@ -1,7 +1,9 @@
 // Parts of a page are renewed from the server's own HTML, so there is one way to draw each.
 
+import { VIEW } from "./api.js";
 import { all, on, pause } from "./dom.js";
 import { toast } from "./feedback.js";
+import { checkView } from "./view.js";
 
 /** @type {Map<string, number>} The latest request for each region, so that a slow answer undoes no later one. */
 const latest = new Map();
@@ -14,9 +16,9 @@ let requests = 0;
 export async function refresh(ids, may = () => true) {
   const turn = ++requests;
   ids.forEach((id) => latest.set(id, turn));
-  const response = await fetch(location.href).catch(() => null);
+  const response = await fetch(location.href, { headers: { "X-Tenon-View": VIEW } }).catch(() => null);
   if (!response?.ok || response.redirected) {
-    throw new Error("This page could not be brought up to date. Reload it.");
+    throw new Error((await checkView()) || "This page could not be brought up to date. Reload it.");
   }
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const focused = document.activeElement;

@@ -1,4 +1,4 @@
-// The first request makes the tenant, and waits for it. Those beside it show how far that is.
+// Shows how far a tenant is that was not yet served when its owner signed in.
 
 import { API, Refusal, request } from "./api.js";
 import { one, pause } from "./dom.js";
@@ -7,7 +7,6 @@ import { complain } from "./feedback.js";
 /** @typedef {{ready: boolean, stages: {name: string, ready: boolean, message: string}[]}} Status */
 
 let over = false;
-let open = 0;
 
 /** @param {Status} status */
 function show(status) {
@@ -23,12 +22,8 @@ function show(status) {
 }
 
 async function ask() {
-  open++;
   try {
-    const status = await request("GET", `${API}/ns/status`);
-    if (!over) {
-      show(status);
-    }
+    show(await request("GET", `${API}/ns/status`));
   } catch (error) {
     complain(one("#welcome"), error);
     if (error instanceof Refusal && error.status >= 400 && error.status < 429) {
@@ -36,14 +31,11 @@ async function ask() {
       document.querySelector(".stages .busy")?.classList.remove("busy");
     }
   }
-  open--;
 }
 
 async function follow() {
   for (let wait = 100; !over; wait = Math.min(wait * 1.2, 2000)) {
-    if (open < 4) {
-      ask();
-    }
+    await ask();
     await pause(wait);
   }
 }
