@@ -38,8 +38,8 @@ type Conn struct {
 
 	lastFailure atomic.Pointer[error]
 	session     atomic.Pointer[session]
-	// hadRoom is when the server last said that ordinary writes have room.
-	hadRoom atomic.Pointer[time.Time]
+	// hadRoom has, for a class of write, the time at which the server last said that there is room.
+	hadRoom sync.Map
 	// configuring keeps two changes to a stream's configuration from undoing each other.
 	configuring sync.Mutex
 }

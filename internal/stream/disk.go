@@ -20,12 +20,13 @@ const (
 	leastRoom = 4 << 20
 	// roomSubject is answered with nothing, or with why the disk lacks room.
 	roomSubject = "tenon.room"
-	// roomMemory is how long a client trusts an answer that ordinary writes have room.
+	// roomMemory is how long a client trusts an answer that there is room.
 	roomMemory = 100 * time.Millisecond
 )
 
-// The classes of write, as they are sent to roomSubject. An essential one may use the disk's reserve.
-const essential, ordinary = "", "ordinary"
+// The classes of write, as they are sent to roomSubject. An essential one may use the disk's reserve, and a bulk one
+// stops together with tenants' files.
+const essential, ordinary, bulk = "", "ordinary", "bulk"
 
 // saysNoRoom goes by the text, which is all that NATS gives of some errors.
 func saysNoRoom(text string) bool {
@@ -49,7 +50,10 @@ func tryDisk(dir string) error {
 
 // checkRoom takes the class of a write.
 func (s *Server) checkRoom(class string) error {
-	if class == ordinary {
+	switch class {
+	case bulk:
+		return datadir.CheckTenantRoom(s.opts.StoreDir)
+	case ordinary:
 		return datadir.CheckRoom(s.opts.StoreDir, datadir.StreamFloor)
 	}
 	return s.reserve.MakeRoom(s.opts.StoreDir)
@@ -76,8 +80,8 @@ func (s *Server) tellRoom(ctx context.Context) {
 //
 // Nobody answers for a server that has only just started, and so has tried its disk.
 func (c *Conn) askRoom(ctx context.Context, class string) error {
-	asked := c.hadRoom.Load()
-	if !c.own || class == ordinary && asked != nil && time.Since(*asked) < roomMemory {
+	asked, remembered := c.hadRoom.Load(class)
+	if !c.own || remembered && time.Since(asked.(time.Time)) < roomMemory {
 		return nil
 	}
 	answer, err := c.nats.RequestWithContext(ctx, roomSubject, []byte(class))
@@ -88,15 +92,18 @@ func (c *Conn) askRoom(ctx context.Context, class string) error {
 		return err
 	case len(answer.Data) > 0:
 		return fmt.Errorf("%w%s", datadir.ErrNoRoom, strings.TrimPrefix(string(answer.Data), datadir.ErrNoRoom.Error()))
-	case class == ordinary:
-		c.hadRoom.Store(new(time.Now()))
+	case class != essential:
+		c.hadRoom.Store(class, time.Now())
 	}
 	return nil
 }
 
 // classOf returns that of a message which is stored with ctx.
-func classOf(ctx context.Context) string {
-	if datadir.MayUseReserve(ctx) {
+func (s *Stream) classOf(ctx context.Context) string {
+	switch {
+	case s.bulk:
+		return bulk
+	case datadir.MayUseReserve(ctx):
 		return essential
 	}
 	return ordinary

@@ -148,8 +148,12 @@ func TestEssentialWritesGoOnWhenTheDiskIsFull(t *testing.T) {
 			}
 			return err
 		})
+		logs := s.conn.Stream(Config{Name: "logs", MaxBytes: 1 << 20, Bulk: true})
+		if err := appendOne(t, logs); !errors.Is(err, datadir.ErrNoRoom) {
+			t.Errorf("with room only for ordinary writes, a bulk one gave %v", err)
+		}
 		free := storeAndFill(t, s, disk)
-		s.conn.hadRoom.Store(nil)
+		s.conn.hadRoom.Clear()
 		if err := appendOne(t, s); !errors.Is(err, datadir.ErrNoRoom) || !errors.Is(own.Ready(), datadir.ErrNoRoom) {
 			t.Fatalf("on a full disk an ordinary write gave %v, and the readiness is %v", err, own.Ready())
 		}

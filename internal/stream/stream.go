@@ -34,6 +34,8 @@ type Config struct {
 	Queue bool
 	// Rising numbers messages from the clock, so that a stream which is lost and made again repeats no number.
 	Rising bool
+	// Bulk stops its writes first as the disk fills, so that it cannot take the room of the API or other streams.
+	Bulk bool
 }
 
 // Stream is a durable sequence of messages, which is made when it is first used.
@@ -43,7 +45,7 @@ type Stream struct {
 	conn           *Conn
 	config         jetstream.StreamConfig
 	prefix, notice string
-	rising         bool
+	rising, bulk   bool
 	// known is set while the stream is believed to exist.
 	known atomic.Pointer[jetstream.Stream]
 }
@@ -51,6 +53,7 @@ type Stream struct {
 // Stream asks nothing of the server yet.
 func (c *Conn) Stream(config Config) *Stream {
 	s := &Stream{conn: c, prefix: subjectPrefix + config.Name + ".", notice: "tenon.new." + config.Name + ".", rising: config.Rising}
+	s.bulk = config.Bulk
 	s.config = jetstream.StreamConfig{
 		Name: namePrefix + strings.ToUpper(config.Name), Subjects: []string{s.prefix + ">"}, Replicas: c.replicas,
 		Storage: jetstream.FileStorage, MaxBytes: config.MaxBytes, MaxAge: config.MaxAge, Duplicates: min(idMemory, config.MaxAge),
@@ -143,7 +146,7 @@ func (s *Stream) SwapAmong(ctx context.Context, filter, subject string, last uin
 
 func (s *Stream) publish(ctx context.Context, subject string, data []byte, condition jetstream.PublishOpt) (sequence uint64, err error) {
 	err = s.use(ctx, func(ctx context.Context, _ jetstream.Stream) error {
-		if err := s.conn.askRoom(ctx, classOf(ctx)); err != nil {
+		if err := s.conn.askRoom(ctx, s.classOf(ctx)); err != nil {
 			return err
 		}
 		ack, err := s.conn.js.Publish(ctx, s.prefix+subject, data, condition, jetstream.WithRetryAttempts(0))
