@@ -48,7 +48,7 @@ type Store struct {
 func New(conn *stream.Conn, settings Settings, log *slog.Logger) *Store {
 	s := &Store{
 		settings: settings, log: log, warnings: rate.Sometimes{Interval: time.Minute},
-		stream:   conn.Stream(stream.Config{Name: "logs", MaxBytes: settings.Total, MaxAge: settings.Retention, Queue: true}),
+		stream:   conn.Stream(stream.Config{Name: "logs", MaxBytes: settings.Total, MaxAge: settings.Retention, Queue: true, Bulk: true}),
 		outboxes: map[types.UID]*outbox{}, followers: map[types.UID]int{},
 	}
 	s.life, s.end = context.WithCancel(context.Background())
