@@ -67,7 +67,7 @@ func (t *tenantState) adopt(use Use, matches func(Found) bool, kept func(*instan
 
 // adopt keeps a pool that was awake so.
 func (p *pool) adopt() {
-	if len(p.tenant.found) == 0 {
+	if len(p.tenant.found) == 0 || p.template.VariablesAtStart { // nothing tells which values those have
 		return
 	}
 	template := p.template.Digest()

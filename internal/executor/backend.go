@@ -41,6 +41,8 @@ type Template struct {
 	FileName string `json:"-"`
 	// Use is what an instance takes of its tenant's quotas.
 	Use Use `json:"-"`
+	// VariablesAtStart is set if an instance reads Secrets and ConfigMaps into variables when it starts, and not at its load.
+	VariablesAtStart bool `json:"-"`
 	// More is the backend's own.
 	More string `json:",omitempty"`
 }

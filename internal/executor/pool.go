@@ -60,6 +60,8 @@ type spare struct {
 	claimant func(*Error)
 	// takenAt is when it left the pool, for a claimant or for good.
 	takenAt time.Time
+	// stale is set once a value that it has read at its start has changed.
+	stale atomic.Bool
 }
 
 func (p *pool) update(env *fissionv1.Environment, terms *plan.Plan, unused bool) {
@@ -165,13 +167,13 @@ func (s *spare) discard() {
 }
 
 func (p *pool) add() {
-	t, template := p.tenant, p.template
+	t, template, env := p.tenant, p.template, p.subject
 	ctx, cancel := context.WithTimeout(t.life, startTimeout)
 	s := &spare{pool: p, started: make(chan struct{}), cancel: cancel}
 	p.spares = append(p.spares, s)
 	t.busy.Go(func() {
 		defer cancel()
-		i, err := s.start(ctx, template)
+		i, err := s.start(ctx, template, env)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		s.instance = i
@@ -198,7 +200,7 @@ func (p *pool) add() {
 }
 
 // start takes only room that nobody else wants.
-func (s *spare) start(ctx context.Context, template Template) (*instance, error) {
+func (s *spare) start(ctx context.Context, template Template, env *fissionv1.Environment) (*instance, error) {
 	t := s.pool.tenant
 	if err := t.awaitGuards(ctx); err != nil {
 		return nil, err
@@ -208,7 +210,27 @@ func (s *spare) start(ctx context.Context, template Template) (*instance, error)
 		return nil, ErrNoRoom
 	}
 	room.Keep(s, nil)
-	return t.launch(ctx, room, template, func() bool { return ctx.Err() == nil }, func(why *Error) { s.pool.delayed(s, why) })
+	held, release := context.WithCancel(context.Background())
+	keepHeld := context.AfterFunc(ctx, release)
+	if template.VariablesAtStart {
+		s.watchVariables(held, env)
+	}
+	i, err := t.launch(ctx, room, template, func() bool { return ctx.Err() == nil }, func(why *Error) { s.pool.delayed(s, why) })
+	if err == nil {
+		keepHeld()
+		context.AfterFunc(i.life, release)
+	}
+	return i, err
+}
+
+// watchVariables has the spare replaced when a Secret or ConfigMap that it reads changes, until held ends.
+func (s *spare) watchVariables(held context.Context, env *fissionv1.Environment) {
+	container, _ := env.Container() // the pool of an invalid one is empty
+	// What is missing is watched too, and is the backend's to report.
+	_, _ = newPayload(held, s.pool.tenant, &spec{contents: contents{Container: container}}, func() {
+		s.stale.Store(true)
+		go s.GiveUp(capacity.IfIdle)
+	})
 }
 
 func (p *pool) keep(s *spare) {
@@ -257,6 +279,10 @@ func (p *pool) claim(ctx context.Context, template Template, waiting func(), del
 	select {
 	case <-s.started:
 		if s.instance == nil || s.instance.life.Err() != nil {
+			return nil
+		}
+		if s.stale.Load() {
+			s.discard()
 			return nil
 		}
 		return s.instance

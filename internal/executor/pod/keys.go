@@ -9,6 +9,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -58,6 +59,8 @@ type record struct {
 	Function           types.UID         `json:",omitempty"`
 	Revision, Settings string            `json:",omitempty"`
 	Labels             map[string]string `json:",omitempty"`
+	// CallTimeout is the function's at the time of the load.
+	CallTimeout time.Duration `json:",omitempty"`
 	// Claimant is the tenant of a standby pod, and ClaimantUID that of its namespace.
 	Claimant    string    `json:",omitempty"`
 	ClaimantUID types.UID `json:",omitempty"`

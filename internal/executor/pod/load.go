@@ -30,6 +30,7 @@ func (i *instance) Load(ctx context.Context, p executor.Payload) error {
 func (i *instance) load(ctx context.Context, p executor.Payload, log *podLog) error {
 	r := i.record
 	r.Function, r.Revision, r.Settings = p.Function.UID, p.Revision, p.Settings()
+	r.CallTimeout = p.Function.Spec.CallTimeout()
 	r.Labels = podmeta.FunctionLabels(p.Function)
 	r.Labels[podmeta.RevisionLabel] = p.Revision
 	request := link.Request{Verb: link.Load, Record: i.backend.keys.sign(i.client.Endpoint.ID, r), Code: &link.Code{}}

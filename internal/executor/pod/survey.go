@@ -71,6 +71,7 @@ func (i *instance) recall(ctx context.Context) {
 		return
 	}
 	i.backend.identify(i, r, reply.Closed)
+	i.record.CallTimeout = r.CallTimeout
 	if !reply.Closed {
 		i.record = r
 	}
@@ -125,7 +126,8 @@ func (b *Backend) Settle() (adopted, orphans int) {
 // dispose lets an orphan's calls finish, since routers may still have known it.
 func (i *instance) dispose() {
 	if i.client.Identity != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), defaultGrace*time.Second)
+		limit := min(max(i.record.CallTimeout, defaultGrace*time.Second), maxGrace*time.Second)
+		ctx, cancel := context.WithTimeout(context.Background(), limit)
 		defer cancel()
 		_ = i.Drain(ctx)
 	}

@@ -77,6 +77,10 @@ func (c *Config) Template(env *fissionv1.Environment, fn *fissionv1.Function, si
 	}
 	template := s.template()
 	template.Use = c.use(s)
+	container := s.Spec.Containers[0]
+	template.VariablesAtStart = len(container.EnvFrom) > 0 || slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool {
+		return v.ValueFrom != nil && (v.ValueFrom.SecretKeyRef != nil || v.ValueFrom.ConfigMapKeyRef != nil)
+	})
 	return template, nil
 }
 
