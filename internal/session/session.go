@@ -40,7 +40,8 @@ type Session struct {
 	Teams           []string `json:",omitempty"`
 	// Tenants holds the UID that each namespace had when the session first entered it.
 	Tenants map[string]types.UID `json:",omitempty"`
-	// Operator shows the operator's pages in the menu. OnlyOperator is set for the operator's token, which has no tenant.
+	// Operator shows the operator's pages in the menu.
+	// OnlyOperator is set for the operator's token, which has no tenant.
 	Operator, OnlyOperator bool
 }
 

@@ -179,7 +179,8 @@ func TestInAFullStoreTheLargestGivesWay(t *testing.T) {
 		}
 	}
 	if w.alive(modest...) != len(modest) || w.alive(greedy...) > 16 {
-		t.Errorf("%d of %d small sessions are left, and %d large ones", w.alive(modest...), len(modest), w.alive(greedy...))
+		t.Errorf("%d of %d small sessions are left, and %d large ones",
+			w.alive(modest...), len(modest), w.alive(greedy...))
 	}
 	_, err := w.a.Create(t.Context(), "huge", &Session{Token: strings.Repeat("x", maxRecord)})
 	if !refusal.Has(err, http.StatusBadRequest) {

@@ -16,6 +16,9 @@ import (
 	"github.com/tenon-faas/tenon/internal/auth"
 )
 
+// maxCookies is how many of one name are read from a request.
+const maxCookies = 16
+
 // jar keeps small values in the browser, sealed, so that any replica can read them and a forged one costs no lookup.
 type jar struct {
 	seal    cipher.AEAD
@@ -81,7 +84,8 @@ func take[T any](v *visit, name string) *T {
 
 // takeAll returns the values of a name that are neither forged nor too old.
 func takeAll[T any](v *visit, name string) (values []T) {
-	for _, c := range v.CookiesNamed(v.cookie(name).Name) {
+	cookies := v.CookiesNamed(v.cookie(name).Name)
+	for _, c := range cookies[:min(len(cookies), maxCookies)] {
 		data, _ := base64.RawURLEncoding.DecodeString(c.Value)
 		data, err := v.site.jar.seal.Open(nil, nil, data, []byte(name))
 		var s sealed[T]

@@ -68,14 +68,16 @@ func (s *Site) returnFromProvider(v *visit) error {
 func (v *visit) redeem(f *flow) error {
 	providers, query := v.site.providers, v.URL.Query()
 	if query.Has("error") {
-		return refusal.New(http.StatusUnauthorized, "%s did not sign you in (%.200s); try again, or ask the operator for access",
+		return refusal.New(http.StatusUnauthorized,
+			"%s did not sign you in (%.200s); try again, or ask the operator for access",
 			f.Provider, strings.TrimSpace(query.Get("error")+" "+query.Get("error_description")))
 	}
 	client, err := providers.find(v.Context(), f.Provider)
 	if err != nil {
 		return err
 	}
-	tokens, err := client.Exchange(providers.context(v.Context()), query.Get("code"), v.callback(), oauth2.VerifierOption(f.Verifier))
+	ctx := providers.context(v.Context())
+	tokens, err := client.Exchange(ctx, query.Get("code"), v.callback(), oauth2.VerifierOption(f.Verifier))
 	if err != nil {
 		return providers.noToken(f.Provider, err)
 	}

@@ -76,7 +76,8 @@ func (p *providers) find(ctx context.Context, name string) (*oidcClient, error) 
 	}
 	at := slices.Index(p.names(), name)
 	if at < 0 {
-		return nil, refusal.New(http.StatusUnauthorized, "there is no provider %.80q to sign in with; choose another way", name)
+		return nil, refusal.New(http.StatusUnauthorized,
+			"there is no provider %.80q to sign in with; choose another way", name)
 	}
 	provider := p.all[at]
 	var document struct {
@@ -104,12 +105,16 @@ func (p *providers) find(ctx context.Context, name string) (*oidcClient, error) 
 func (p *providers) noToken(name string, err error) error {
 	p.log.Warn("the identity provider gave no token", "provider", name, "error", err)
 	refused, ok := errors.AsType[*oauth2.RetrieveError](err)
-	if !ok || refused.Response.StatusCode >= http.StatusInternalServerError ||
-		refused.Response.StatusCode == http.StatusTooManyRequests || refused.Response.StatusCode == http.StatusRequestTimeout {
+	if !ok || temporary(refused.Response.StatusCode) {
 		return refusal.Unavailable("the identity provider "+name, err)
 	}
 	return refusal.New(http.StatusUnauthorized,
 		"%s gave no token; sign in again, and if that fails, have the operator read the console's log", name)
+}
+
+func temporary(status int) bool {
+	return status >= http.StatusInternalServerError ||
+		status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
 }
 
 // Refresh takes an answer without an ID token too, which OpenID Connect allows. UserInfo then says who the person is.
@@ -179,7 +184,8 @@ func (p *providers) postRevocation(ctx context.Context, client *oidcClient, toke
 			form.Set("client_secret", client.ClientSecret)
 		}
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, client.revocationURL, strings.NewReader(form.Encode()))
+	body := strings.NewReader(form.Encode())
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, client.revocationURL, body)
 	if err != nil {
 		return err
 	}

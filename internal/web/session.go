@@ -81,7 +81,9 @@ func (v *visit) person() (identity.Identity, error) {
 // credential is the visitor's, for the console's API. It never makes a tenant.
 func (v *visit) credential() account.Credential {
 	s := v.session
-	return account.Credential{Token: s.Token, Env: s.Provider, Who: v.who, Team: s.Team, Tenant: s.Tenant(), Existing: true}
+	return account.Credential{
+		Token: s.Token, Env: s.Provider, Who: v.who, Team: s.Team, Tenant: s.Tenant(), Existing: true,
+	}
 }
 
 // endWithSession cancels the request's context once its session has ended, at whichever console. A store that does not

@@ -32,14 +32,17 @@ const (
 type signInData struct {
 	Providers []string
 	Demo      bool
-	Next      string
-	Problem   string
+	// Closed is set if there is no way to sign up, not even with a pasted token.
+	Closed  bool
+	Next    string
+	Problem string
 }
 
 func (s *Site) signInPage(v *visit) error { return v.askToSignIn(v.URL.Query().Get("next"), nil) }
 
 func (v *visit) askToSignIn(next string, problem error) error {
 	data, status := signInData{Providers: v.site.providers.names(), Demo: v.site.Demo, Next: ownPage(next)}, http.StatusOK
+	data.Closed = !data.Demo && len(v.site.shared.Accounts.Config.Providers) == 0
 	if e, ok := errors.AsType[*refusal.Error](problem); ok {
 		data.Problem, status = e.Message, e.Status
 	} else if problem != nil {
@@ -52,8 +55,9 @@ func (v *visit) askToSignIn(next string, problem error) error {
 // ownPage returns next if that is a page of the console, and else "".
 func ownPage(next string) string {
 	path, _, _ := strings.Cut(next, "?")
-	if len(next) > maxNext || !strings.HasPrefix(path, root+"/") || route.Clean(path) != path || strings.ContainsAny(path, `\%`) ||
-		strings.HasPrefix(path, scriptPath) || strings.HasPrefix(path, console.BasePath) || strings.HasPrefix(path, signInPath) {
+	if len(next) > maxNext || !strings.HasPrefix(path, root+"/") || route.Clean(path) != path ||
+		strings.ContainsAny(path, `\%`) || strings.HasPrefix(path, scriptPath) ||
+		strings.HasPrefix(path, console.BasePath) || strings.HasPrefix(path, signInPath) {
 		return ""
 	}
 	return next
@@ -197,7 +201,7 @@ func (s *Site) welcome(v *visit) error { return v.render("welcome", "Setting up"
 
 func (s *Site) signOut(v *visit) error {
 	if err := v.endSessions(); err != nil {
-		return &refusal.Error{Status: http.StatusServiceUnavailable, Message: "you are still signed in: " + err.Error(), Cause: err}
+		return refusal.New(http.StatusServiceUnavailable, "you are still signed in: %v", err)
 	}
 	return v.redirect(signInPath)
 }

@@ -38,7 +38,7 @@ type Options struct {
 	Desk http.Handler
 	// Demo is set if demo logins are on.
 	Demo bool
-	// OperatorToken signs the operator in. The keys of cookies and sessions derive from it, so every replica has the same.
+	// OperatorToken signs the operator in. The keys of cookies and sessions derive from it, on every replica.
 	OperatorToken string
 	// Streams keeps the sessions.
 	Streams *stream.Conn
@@ -85,8 +85,9 @@ func New(opts Options) *Site {
 		s.handle(pattern, signedIn, handle)
 	}
 	for pattern, handle := range map[string]func(*visit) error{
-		"GET /welcome": s.welcome, "GET /functions": s.functions, "GET /new": s.newFunction, "GET /functions/{name}": s.function,
-		"GET /secrets": s.secrets, "GET /keys": s.keys, "GET /quota": s.quota, "GET /usage": s.usage, "GET /audit": s.audit,
+		"GET /welcome": s.welcome, "GET /functions": s.functions, "GET /new": s.newFunction,
+		"GET /functions/{name}": s.function,
+		"GET /secrets":          s.secrets, "GET /keys": s.keys, "GET /quota": s.quota, "GET /usage": s.usage, "GET /audit": s.audit,
 		"GET /calls": s.calls, "GET /calls/{id}": s.call,
 		"/ui/api/": s.bridge, "POST /ui/check": s.check, "POST /ui/test/{name}": s.test,
 	} {

@@ -84,7 +84,7 @@ func (p *oidcProvider) setGroups(groups ...string) {
 func (p *oidcProvider) signIn(login string, from, to *server) (cookie string) {
 	t := p.t
 	t.Helper()
-	left := from.stranger(t, "").send("GET", "/console/signin/sso", nil, "Host", consoleHost).want(t, 303)
+	left := from.stranger(t, "").send("GET", "/console/signin/npm-sso", nil, "Host", consoleHost).want(t, 303)
 	jar, err := cookiejar.New(nil)
 	testenv.Must(t, err)
 	client := &http.Client{Jar: jar, CheckRedirect: func(next *http.Request, _ []*http.Request) error {
@@ -145,15 +145,16 @@ func (s *server) secondConsole(t *testing.T, natsURL, identityFile string) *serv
 	return &server{env: map[string]string{"TENON_CONSOLE_URL": listener.URL}}
 }
 
-// The test's own process is a console, and reads the client's secret from its environment. So it is not parallel.
 func TestWebSignsInAtOIDCProviderThroughTwoConsoles(t *testing.T) {
+	t.Parallel()
 	const secret = "a secret: with +&%"
-	t.Setenv("TENON_CLIENT_SECRET_SSO", secret)
+	// The second console reads this process's environment. No other test has a provider of this name.
+	testenv.Must(t, os.Setenv("TENON_CLIENT_SECRET_NPM_SSO", secret))
 	provider := startOIDCProvider(t, "tenon", secret)
 	natsURL := broker.NewNATS(t, &natsserver.Options{Host: "127.0.0.1"}).ClientURL()
 	flags := identityFlags(t, object{
 		"providers": []object{{
-			"name": "sso", "issuer": provider.issuer, "clientID": "tenon", "teamPrefix": "team-",
+			"name": "npm-sso", "issuer": provider.issuer, "clientID": "tenon", "teamPrefix": "team-",
 			"scopes": []string{"openid", "email", "groups", "offline_access"}, "prompt": "consent",
 		}},
 		"signUps": object{"emailDomains": []string{"example.com"}},
@@ -183,7 +184,9 @@ func TestWebSignsInAtOIDCProviderThroughTwoConsoles(t *testing.T) {
 			return same("renewed twice", t.Failed() || provider.counts().Refreshed >= before+2, true)
 		})
 		provider.setGroups("team-a", "team-b")
-		testenv.Eventually(t, func() error { return visitors[1].page("/reference").is(200, login+"@example.com", "team-b") })
+		testenv.Eventually(t, func() error {
+			return visitors[1].page("/reference").is(200, login+"@example.com", "team-b")
+		})
 
 		visitors[round].signOut()
 		for _, v := range visitors {

@@ -124,6 +124,18 @@ func TestWebAnOlderTabSaysThatItIsOutOfDate(t *testing.T) {
 	older := s.browse(t)
 	older.signIn(token)
 	older.open("/console/usage")
+	downloaded, err := chromedp.Run(older.ctx, chromedp.Evaluate[string](`new Promise((resolve) => {
+		navigation.onnavigate = (event) => {
+			event.preventDefault();
+			navigation.onnavigate = null;
+			resolve(fetch(event.destination.url).then((response) => response.text()));
+		};
+		const click = () => document.body.dataset.ready ? document.querySelector("#export").click() : setTimeout(click, 20);
+		click();
+	})`, chromedp.EvalAwaitPromise))
+	testenv.Must(t, err)
+	contains(t, downloaded, "start,tenant")
+
 	newer := older.sibling()
 	newer.open("/console/secrets")
 	newer.choose("[name=team]", teams[1])

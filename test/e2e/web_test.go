@@ -125,7 +125,8 @@ func TestWebTeamsWithLongTokens(t *testing.T) {
 	}
 	switchTo("tenon-other").want(t, 403)
 	equal(t, "the cookie is small", len(v.cookie) < 300, true)
-	export := html.UnescapeString(regexp.MustCompile(`id="export" href="/console([^"]+)"`).FindStringSubmatch(v.page("/usage").body)[1])
+	link := regexp.MustCompile(`id="export" href="/console([^"]+)"`).FindStringSubmatch(v.page("/usage").body)
+	export := html.UnescapeString(link[1])
 	v.page(export).want(t, 200, "start,tenant")
 	v.page("/ui/api/usage?format=csv").want(t, 403, "out of date")
 
