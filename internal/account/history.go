@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tenon-faas/tenon/internal/datadir"
 	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/work"
@@ -103,6 +104,7 @@ func (rs Records) Each(ctx context.Context, visit func(name string, r Record) er
 
 // Add merges a record into the stored one. It is safe to repeat, and from several processes.
 func (rs Records) Add(ctx context.Context, name string, news Record) error {
+	ctx = datadir.WithReserve(ctx) // a suspension or revocation must be remembered on a full disk too
 	for {
 		r, sequence, err := rs.read(ctx, name)
 		if err != nil || !r.merge(news) {
