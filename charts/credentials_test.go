@@ -76,6 +76,24 @@ func TestTokens(t *testing.T) {
 	}
 }
 
+func TestTheServiceMonitorHasATokenThatEveryRoleTakes(t *testing.T) {
+	all := render(t, `serviceMonitor: {enabled: true}`)
+	if monitor := all["ServiceMonitor/tenon"]; !strings.Contains(monitor, "key: metrics-token") {
+		t.Errorf("the ServiceMonitor sends no token:\n%s", monitor)
+	}
+	for _, role := range roles() {
+		if files, _ := credentials(t, all, role); !strings.HasPrefix(string(files["metrics-token"]), "tenon_metrics_") {
+			t.Errorf("%s has the metrics token %q", role, files["metrics-token"])
+		}
+	}
+	for values, want := range map[string]bool{"": false, "serviceMonitor: {enabled: true}": true} {
+		own := render(t, "credentials: {existingSecret: tokens}\n"+values)["Deployment/tenon-router"]
+		if strings.Contains(own, "metrics-token") != want {
+			t.Errorf("with the operator's own Secret and %q, mounting the metrics token is not %t", values, want)
+		}
+	}
+}
+
 // If it were of other random values, the first upgrade would roll every pod.
 func TestChecksumIsOfTheRenderedSecrets(t *testing.T) {
 	all := render(t, "")

@@ -4,6 +4,7 @@ import (
 	"crypto/subtle"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -23,7 +24,7 @@ func (s *Server) metricsHandler() http.HandlerFunc {
 	}), promhttp.HandlerOpts{})
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch token := tokenOf(r); {
-		case token == "":
+		case token == "", strings.EqualFold(token, "Bearer"): // the scheme alone is no token
 			nameless.ServeHTTP(w, r)
 		case subtle.ConstantTimeCompare([]byte(token), []byte(s.MetricsToken)) == 1, s.Tokens.Check(token).Operator:
 			all.ServeHTTP(w, r)

@@ -41,7 +41,12 @@ func TestConsoleSignIn(t *testing.T) {
 	nobody.api("POST", "/auth", object{"token": " "}).refused(t, 400, "token")
 	nobody.api("POST", "/auth", object{"token": "short"}).refused(t, 401, "6")
 	nobody.api("GET", "/functions", nil).refused(t, 401, "X-Auth-Token")
-	for _, token := range []string{"aaaa.bbbb.cccc", "eyJhbGciOi.cut-short", "tenon_key_made_up", s.admin.Token, u.space.token()} {
+	key := u.api("POST", "/keys", object{"scopes": []string{"read"}}).object(t, 201)["key"].(string)
+	s.signIn(t, unique("john.doe.smith"))
+	for _, token := range []string{
+		"eyJhbGciOiJub25lIn0.e30.", "eyJhbGciOi.cut-short", "tenon_key_made_up", s.admin.Token, u.space.token(),
+		`"` + s.admin.Token + `"`, key[1:],
+	} {
 		s.stranger(t, token).api("GET", "/functions", nil).refused(t, 401)
 	}
 
