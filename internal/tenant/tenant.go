@@ -63,6 +63,7 @@ type Tenant struct {
 	// Console is set for a namespace that a console made.
 	Console         bool
 	TokenGeneration string
+	ImportedClaims  ImportedClaims
 	// Since is when the namespace last became a tenant. A restart keeps it.
 	Since  time.Time
 	Guards *Guards

@@ -13,10 +13,11 @@ import (
 	"golang.org/x/term"
 
 	"github.com/tenon-faas/tenon/internal/cli"
+	"github.com/tenon-faas/tenon/internal/records"
 	"github.com/tenon-faas/tenon/internal/remote"
 )
 
-const notCarried = "Logs, usage, the audit trail and stored calls are not in an export."
+const notCarried = "Usage, the audit trail and stored calls are carried; logs are not."
 
 // NewExportCommand returns `tenon export`.
 func NewExportCommand() *cobra.Command {
@@ -28,6 +29,7 @@ func NewExportCommand() *cobra.Command {
 	var flags remote.Flags
 	flags.Add(cmd.Flags())
 	force := cmd.Flags().Bool("force", false, "replace FILE if it exists")
+	noRecords := cmd.Flags().Bool("no-records", false, "leave out "+whatRecords)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		path := args[0]
 		if out, ok := cmd.OutOrStdout().(*os.File); ok && path == "-" && term.IsTerminal(int(out.Fd())) {
@@ -37,6 +39,7 @@ func NewExportCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		s.skipRecords = *noRecords
 		var written *manifest
 		export := func(to io.Writer) (err error) {
 			written, err = s.export(cmd.Context(), to, args[1:])
@@ -70,6 +73,7 @@ func NewImportCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&i.dryRun, "dry-run", false, "say what would be done, and change nothing")
 	cmd.Flags().DurationVar(&i.patience, "wait", time.Minute, "how long to wait for new tenants to be served; 0 does not")
 	check := cmd.Flags().Bool("check", false, "only check the file and list its tenants, with no installation")
+	noRecords := cmd.Flags().Bool("no-records", false, "leave out "+whatRecords)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		input, size, err := openInput(args[0], cmd.InOrStdin())
 		if err != nil {
@@ -90,7 +94,7 @@ func NewImportCommand() *cobra.Command {
 		if i.site, err = connect(cmd.Context(), &flags, cmd.OutOrStdout()); err != nil {
 			return err
 		}
-		i.onConflict = onConflict.Value
+		i.onConflict, i.skipRecords, i.everything = onConflict.Value, *noRecords, len(args) == 1
 		switch err := i.run(cmd.Context(), tenants); {
 		case err != nil:
 			return err
@@ -128,7 +132,9 @@ func connect(ctx context.Context, flags *remote.Flags, out io.Writer) (site, err
 		return site{}, err
 	}
 	archives, err := installation.Storage(ctx)
-	return site{client: installation.Client, archives: archives, say: speaker(out)}, err
+	return site{
+		client: installation.Client, archives: archives, records: records.Client{URL: archives.URL}, say: speaker(out),
+	}, err
 }
 
 // speaker prints whole lines of plain text, since tenants write part of them.

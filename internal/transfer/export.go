@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/tenon-faas/tenon/internal/records"
 	"github.com/tenon-faas/tenon/internal/remote"
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -37,6 +38,9 @@ type Archives interface {
 type site struct {
 	client   client.Client
 	archives Archives
+	records  records.Client
+	// skipRecords leaves out what the streams hold.
+	skipRecords bool
 	// say must be safe for concurrent use.
 	say func(format string, args ...any)
 }
@@ -48,11 +52,11 @@ func (s site) export(ctx context.Context, to io.Writer, names []string) (*manife
 		return nil, err
 	}
 	w := newWriter(to)
-	group, ctx := errgroup.WithContext(ctx)
+	group, reading := errgroup.WithContext(ctx)
 	group.SetLimit(atOnce)
 	for _, ns := range namespaces {
 		group.Go(func() error {
-			if err := s.exportTenant(ctx, w, ns); err != nil {
+			if err := s.exportTenant(reading, w, ns); err != nil {
 				return fmt.Errorf("%s: %w", ns.Name, err)
 			}
 			return nil
@@ -60,6 +64,11 @@ func (s site) export(ctx context.Context, to io.Writer, names []string) (*manife
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
+	}
+	if !s.skipRecords {
+		if err := s.exportRecords(ctx, w, len(names) == 0); err != nil {
+			return nil, err
+		}
 	}
 	return &w.manifest, w.close()
 }
@@ -100,12 +109,14 @@ func (s site) exportTenant(ctx context.Context, w *writer, ns *corev1.Namespace)
 	head.SetGroupVersionKind(namespaceKind())
 	head.SetName(ns.Name)
 	head.SetLabels(ns.Labels)
+	delete(ns.Annotations, tenant.ImportedClaimsAnnotation) // it names UIDs; the manifest has the claims
 	head.SetAnnotations(ns.Annotations)
 	objects, err := s.snapshot(ctx, ns.Name)
 	if err != nil {
 		return err
 	}
-	e := entry{Name: ns.Name, CreatedAt: ns.CreationTimestamp.UTC(), Served: served(ns)}
+	e := entry{Name: ns.Name, UID: ns.UID, CreatedAt: ns.CreationTimestamp.UTC(), Served: served(ns)}
+	e.Claims = claimsOf(ns, objects)
 	if e.Archives, err = s.archivesOf(ctx, objects); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@
 //
 //	tenants/<name>.jsonl   the Namespace and then its objects, one on each line, in the order of import
 //	archives/<id>          the stored code that they name
+//	records.jsonl          their usage, audit entries and stored calls; see the package records
 //	tenon-export.json      the manifest: the format's version, and the SHA-256 of all the rest
 package transfer
 
@@ -20,13 +21,15 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/version"
 )
 
 const (
-	formatVersion = 1
+	// Version 1 lacks the records, and the tenants' UIDs and claims.
+	formatVersion = 2
 	manifestName  = "tenon-export.json"
 )
 
@@ -38,11 +41,14 @@ type manifest struct {
 	CreatedAt time.Time `json:"createdAt"`
 	// Tenants has the oldest first.
 	Tenants []entry `json:"tenants"`
+	// Records is nil if they were left out.
+	Records *recordsEntry `json:"records,omitempty"`
 }
 
 // entry describes one tenant.
 type entry struct {
 	Name      string    `json:"name"`
+	UID       types.UID `json:"uid,omitempty"`
 	CreatedAt time.Time `json:"createdAt"`
 	// Served is set for a tenant that was one at the time, by a label or not.
 	Served bool `json:"served"`
@@ -51,6 +57,8 @@ type entry struct {
 	SHA256  string `json:"sha256"`
 	// Archives holds the SHA-256 of each, by id.
 	Archives map[string]string `json:"archives,omitempty"`
+	// Claims holds since when each HTTPTrigger has claimed its route, by name.
+	Claims map[string]time.Time `json:"claims,omitempty"`
 }
 
 func tenantPath(name string) string { return "tenants/" + name + ".jsonl" }

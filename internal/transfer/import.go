@@ -35,6 +35,9 @@ type importer struct {
 	dryRun     bool
 	// patience is how long it waits for the tenants to be served.
 	patience time.Duration
+	// everything is set if no tenants were named.
+	everything bool
+	clock      claimClock
 }
 
 func (i *importer) run(ctx context.Context, tenants []entry) error {
@@ -47,11 +50,9 @@ func (i *importer) run(ctx context.Context, tenants []entry) error {
 		return fmt.Errorf("the export and the installation differ in %s; nothing was changed. Pass --on-conflict=keep or --on-conflict=replace", cli.Counted(n, "object"))
 	}
 	if !i.dryRun {
-		sideBySide(len(tenants), func(n int) { errs[n] = i.fill(ctx, surveys[n]) })
-		for n, v := range surveys { // the oldest first, since it is to win a route that two claim
-			if errs[n] == nil && i.writes(v.actions[v.namespaceKey()]) {
-				errs[n] = i.activate(ctx, v.namespace)
-			}
+		if err := i.apply(ctx, tenants, surveys, errs); err != nil {
+			i.report(tenants, errs)
+			return err
 		}
 	}
 	for n, v := range surveys {
@@ -63,6 +64,34 @@ func (i *importer) run(ctx context.Context, tenants []entry) error {
 		return fmt.Errorf("%s came only in part, and a new one among them is not served yet. Remove the cause, and run the same command again", cli.Counted(n, "tenant"))
 	}
 	return i.awaitServed(ctx, surveys)
+}
+
+// apply writes the tenants, and puts the failure of each in errs.
+func (i *importer) apply(ctx context.Context, tenants []entry, surveys []*survey, errs []error) (err error) {
+	if i.clock, err = i.newClaimClock(ctx, tenants); err != nil {
+		return err
+	}
+	sideBySide(len(surveys), func(n int) {
+		if errs[n] = i.fill(ctx, surveys[n]); errs[n] == nil {
+			errs[n] = i.carryClaims(ctx, surveys[n])
+		}
+	})
+	var arrived []*survey
+	for n, v := range surveys {
+		if errs[n] == nil {
+			arrived = append(arrived, v)
+		}
+	}
+	if err := i.importRecords(ctx, arrived); err != nil {
+		return fmt.Errorf("store %s: %w. No new tenant is served yet; run the same command again, or with --no-records",
+			whatRecords, err)
+	}
+	for n, v := range surveys { // the oldest first, which decides a contested route if the export has no claims
+		if errs[n] == nil && i.writes(v.actions[v.namespaceKey()]) {
+			errs[n] = i.activate(ctx, v.namespace)
+		}
+	}
+	return nil
 }
 
 func sideBySide(count int, do func(n int)) {

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/account"
+	"github.com/tenon-faas/tenon/internal/gate"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -21,6 +22,13 @@ func wantedNamespace(e entry, head *object, have *corev1.Namespace) *corev1.Name
 	want := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.Name, Labels: map[string]string{}, Annotations: map[string]string{}}}
 	maps.Copy(want.Labels, head.GetLabels())
 	maps.Copy(want.Annotations, head.GetAnnotations())
+	if have != nil && known(have) {
+		// Changing these takes someone's access away, which no import may give back.
+		keepAnnotation(want, have, tenant.TokenAnnotation)
+		if e.isOf(have) {
+			keepAnnotation(want, have, gate.CallersAnnotation)
+		}
+	}
 	switch {
 	case !e.Served:
 	case have == nil || !served(have):
@@ -33,6 +41,18 @@ func wantedNamespace(e entry, head *object, have *corev1.Namespace) *corev1.Name
 		}
 	}
 	return want
+}
+
+func keepAnnotation(want, have *corev1.Namespace, name string) {
+	delete(want.Annotations, name)
+	if value, ok := have.Annotations[name]; ok {
+		want.Annotations[name] = value
+	}
+}
+
+// isOf reports whether ns is the very namespace that was exported, and not one made again under its name.
+func (e entry) isOf(ns *corev1.Namespace) bool {
+	return e.UID == ns.UID || e.UID == "" && e.CreatedAt.Equal(ns.CreationTimestamp.Time)
 }
 
 // checkNamespace refuses one that no flag makes fit to import into.
@@ -81,7 +101,7 @@ func merged(have, want *corev1.Namespace) *corev1.Namespace {
 	merge := func(old, wanted map[string]string) map[string]string {
 		all := map[string]string{}
 		for key, value := range old {
-			if !ours(key) || strings.HasPrefix(key, ownerPrefix) {
+			if !ours(key) || strings.HasPrefix(key, ownerPrefix) || key == tenant.ImportedClaimsAnnotation {
 				all[key] = value
 			}
 		}

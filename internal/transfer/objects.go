@@ -14,10 +14,11 @@ import (
 )
 
 const (
-	kindPackage  = "Package"
-	kindSettings = "FunctionSettings"
-	kindFunction = "Function"
-	kindKey      = "APIKey"
+	kindPackage     = "Package"
+	kindSettings    = "FunctionSettings"
+	kindFunction    = "Function"
+	kindKey         = "APIKey"
+	kindHTTPTrigger = "HTTPTrigger"
 )
 
 func namespaceKind() schema.GroupVersionKind { return corev1.SchemeGroupVersion.WithKind("Namespace") }
@@ -28,7 +29,7 @@ func kinds() []schema.GroupVersionKind {
 	core, fission, tenon := corev1.SchemeGroupVersion.WithKind, fissionv1.GroupVersion.WithKind, tenonv1.GroupVersion.WithKind
 	return []schema.GroupVersionKind{
 		core("Secret"), core("ConfigMap"), fission("Environment"), fission(kindPackage), tenon(kindSettings), fission(kindFunction),
-		fission("HTTPTrigger"), fission("TimeTrigger"), fission("KubernetesWatchTrigger"), fission("MessageQueueTrigger"),
+		fission(kindHTTPTrigger), fission("TimeTrigger"), fission("KubernetesWatchTrigger"), fission("MessageQueueTrigger"),
 		fission("CanaryConfig"), tenon(kindKey),
 	}
 }

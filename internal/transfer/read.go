@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/tenon-faas/tenon/internal/records"
 	"github.com/tenon-faas/tenon/internal/storage"
 )
 
@@ -67,6 +68,9 @@ func readFile(from io.ReaderAt, size int64) (*file, error) {
 				return nil, damaged(archivePath(id), err)
 			}
 		}
+	}
+	if err := f.eachRecord(func(records.Line, []byte) error { return nil }); err != nil {
+		return nil, damaged(recordsName, err)
 	}
 	return f, f.checkListed(tenants, archives)
 }
@@ -150,9 +154,9 @@ func (f *file) readManifest() error {
 	}
 	// Another version may have other types in its other fields.
 	if err = json.Unmarshal(data, &f.manifest); f.Format > formatVersion {
-		return fmt.Errorf("the export has format version %d and this Tenon reads version %d; use the release that wrote it, or a newer one", f.Format, formatVersion)
+		return fmt.Errorf("the export has format version %d and this Tenon reads up to version %d; use the release that wrote it, or a newer one", f.Format, formatVersion)
 	}
-	if err == nil && f.Format != formatVersion {
+	if err == nil && f.Format < 1 {
 		err = errors.New("it has no format version")
 	}
 	if err != nil {

@@ -151,8 +151,8 @@ func TestBadFilesAreRefusedWithTheCause(t *testing.T) {
 		"a function's zip":  {testenv.Zip(t, map[string]string{"index.js": ""}), "holds 0 files"},
 		"cut short":         {sample(t)[:300], "cut short"},
 		"through a shell":   {[]byte("\xff\xfeP\x00K\x00"), "saved as text"},
-		"of a later Tenon":  {rezipped(t, func(f map[string]string) { f[manifestName] = `{"tenants": 1, "format": 2}` }), "format version 2"},
-		"with no version":   {rezipped(t, edited(manifestName, `"format": 1,`, "")), "no format version"},
+		"of a later Tenon":  {rezipped(t, func(f map[string]string) { f[manifestName] = `{"tenants": 1, "format": 3}` }), "format version 3"},
+		"with no version":   {rezipped(t, edited(manifestName, `"format": 2,`, "")), "no format version"},
 		"an edited object":  {rezipped(t, edited(tenantPath("acme"), "aHVudGVyMg", "aHVudGVyMw")), "acme.jsonl: it does not match"},
 		"a broken line":     {rezipped(t, edited(tenantPath("acme"), `"Secret"`, `"Secret`)), "line 2 is no object"},
 		"an endless line":   {rezipped(t, edited(tenantPath("acme"), "db", strings.Repeat("x", maxLine))), "too long"},
@@ -190,6 +190,15 @@ func TestNoCutOrFlippedByteIsMisread(t *testing.T) {
 }
 
 // FuzzRead changes the zip, and the texts inside one that is sound.
+func TestAnExportOfTheFirstFormatIsRead(t *testing.T) {
+	data := rezipped(t, edited(manifestName, `"format": 2,`, `"format": 1,`))
+	f, err := readFile(bytes.NewReader(data), int64(len(data)))
+	testenv.Must(t, err)
+	if f.Format != 1 || len(f.Tenants) != 1 || f.Records != nil {
+		t.Errorf("read %+v", f.manifest)
+	}
+}
+
 func FuzzRead(f *testing.F) {
 	rezipped(f, func(files map[string]string) { f.Add(sample(f), files[manifestName], files[tenantPath("acme")]) })
 	f.Fuzz(func(t *testing.T, data []byte, manifest, objects string) {

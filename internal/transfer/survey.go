@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/tenon-faas/tenon/internal/account"
 	"github.com/tenon-faas/tenon/internal/storage"
 )
 
@@ -20,6 +21,8 @@ const (
 	unchanged action = iota
 	create
 	differs
+	// withheld is an API key that must not be written.
+	withheld
 )
 
 // survey is how an exported tenant compares with what the installation has.
@@ -27,6 +30,12 @@ type survey struct {
 	entry
 	namespace *corev1.Namespace
 	exists    bool
+	// wasTenant is set if the namespace has been a tenant here.
+	wasTenant bool
+	// inUse is set if it is the exported one, or a tenant that has some of the exported objects.
+	inUse bool
+	// history is nil until it is needed.
+	history *account.Record
 	// actions are by Kind/name, and have the Namespace's too.
 	actions map[string]action
 	// missing are the ids of the archives that storage lacks.
@@ -52,7 +61,11 @@ func (s site) survey(ctx context.Context, f *file, e entry) (*survey, error) {
 		if v.namespace == nil {
 			return s.surveyNamespace(ctx, v, obj)
 		}
-		return s.surveyObject(ctx, v, obj)
+		err := s.surveyObject(ctx, v, obj)
+		if err == nil && obj.GetKind() == kindKey && v.actions[describe(obj)] != unchanged {
+			return s.surveyKey(ctx, f, v, obj)
+		}
+		return err
 	})
 	if err != nil {
 		return nil, err
@@ -81,6 +94,7 @@ func (s site) surveyNamespace(ctx context.Context, v *survey, head *object) erro
 	}
 	v.namespace, v.exists = wantedNamespace(v.entry, head, have), true
 	v.actions[v.namespaceKey()] = namespaceAction(have, v.namespace)
+	v.wasTenant, v.inUse = known(have), v.isOf(have)
 	return checkNamespace(have, v.namespace)
 }
 
@@ -95,17 +109,14 @@ func (s site) surveyObject(ctx context.Context, v *survey, want *object) error {
 		case err != nil:
 			return err
 		case same(have, want):
-			v.actions[key] = unchanged
+			v.actions[key], v.inUse = unchanged, v.inUse || v.wasTenant
 			return nil
 		default:
-			v.actions[key] = differs
+			v.actions[key], v.inUse = differs, v.inUse || v.wasTenant
 		}
 	}
 	if at, err := time.Parse(time.RFC3339, text(want.Object, "spec", "expiresAt")); err == nil && want.GetKind() == kindSettings && at.Before(time.Now()) {
 		v.notes = append(v.notes, fmt.Sprintf("the function %s expired at %s, so Tenon deletes it again", want.GetName(), at.Format(time.RFC3339)))
-	}
-	if want.GetKind() == kindKey && v.exists && v.actions[v.namespaceKey()] != create && v.actions[key] == create {
-		v.notes = append(v.notes, fmt.Sprintf("the API key %s comes back; if it was revoked, revoke it again", want.GetName()))
 	}
 	return nil
 }

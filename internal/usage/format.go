@@ -81,6 +81,8 @@ type header struct {
 	Through uint64 `json:"through,omitzero"`
 	// Latest is, among the minutes, the last that had been booked by then.
 	Latest int64 `json:"latest,omitzero"`
+	// Imported is set for minutes that an import has added, which are of no round.
+	Imported bool `json:"imported,omitzero"`
 }
 
 type sheet struct {

@@ -88,7 +88,8 @@ func (l *Ledger) Month(tenant types.UID, now time.Time) Counts {
 // Run books until ctx ends. After any failure it starts again from what is stored.
 func (l *Ledger) Run(ctx context.Context) {
 	for {
-		if err := l.keep(ctx); ctx.Err() == nil {
+		// A conflict is no fault: an import or another ledger has written.
+		if err := l.keep(ctx); ctx.Err() == nil && !stream.IsConflict(err) {
 			l.stalled.Set(1)
 			l.warnings.Do(func() { l.opts.Log.Warn("usage cannot be booked just now", "error", err) })
 		}

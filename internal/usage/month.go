@@ -47,6 +47,16 @@ func (s *session) grow(more tally) {
 }
 
 func (s *session) loadMonth(ctx context.Context, now time.Time) error {
+	former, err := s.formerUIDs(ctx, "*")
+	if err != nil {
+		return err
+	}
+	heirs := map[types.UID][]types.UID{}
+	for heir, uids := range former {
+		for _, uid := range uids {
+			heirs[uid] = append(heirs[uid], heir)
+		}
+	}
 	for shard := range shards {
 		messages, err := s.readTotals(ctx, monthShelf().subject(now.Unix(), strconv.Itoa(shard))+".>")
 		if err != nil {
@@ -58,6 +68,11 @@ func (s *session) loadMonth(ctx context.Context, now time.Time) error {
 				return err
 			}
 			s.grow(totals.tally)
+			for k, counts := range totals.tally {
+				for _, heir := range heirs[k.UID] { // imported usage counts towards the caps too
+					s.grow(tally{{owner{k.Tenant, heir}, k.slot}: counts})
+				}
+			}
 		}
 	}
 	return nil

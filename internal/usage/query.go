@@ -74,6 +74,9 @@ type Query struct {
 	By       Period
 	// WholeTenants sums each tenant's functions.
 	WholeTenants bool
+
+	// former are the UIDs that the namespace with UID had before it was imported.
+	former []types.UID
 }
 
 // ParseQuery reads the parameters from, to, by, function and per. Its errors are refusals.
@@ -122,7 +125,8 @@ func (q Query) check() error {
 }
 
 func (q Query) wants(k key) bool {
-	return (q.UID == "" || k.UID == q.UID) && (q.Function == "" || k.Function == q.Function)
+	ours := q.UID == "" || k.UID == q.UID || slices.Contains(q.former, k.UID)
+	return ours && (q.Function == "" || k.Function == q.Function)
 }
 
 // shelfFor returns the coarsest one that can answer for a minute.

@@ -28,6 +28,13 @@ func (r *Reader) Read(ctx context.Context, q Query) (Report, error) {
 	if err := q.check(); err != nil {
 		return Report{}, err
 	}
+	if q.UID != "" {
+		former, err := r.formerUIDs(ctx, q.UID)
+		if err != nil {
+			return Report{}, refusal.Unavailable("the storage of usage", err)
+		}
+		q.former = former[q.UID]
+	}
 	sum := &reading{books: r.books, Query: q, sums: tally{}}
 	for i := range shards {
 		if shard := strconv.Itoa(i); q.Tenant == "" || shard == shardOf(q.Tenant) {
@@ -52,6 +59,8 @@ type reading struct {
 	books
 	Query
 	sums tally
+	// whole is set for an export, which takes all that there is.
+	whole bool
 	// unbooked has what the shard's journal holds, under the keys that it is booked to.
 	unbooked map[key][]batched
 }
@@ -144,14 +153,16 @@ func (r *reading) readMinutes(ctx context.Context, at int64, shard string) error
 	err := r.minutes.Each(ctx, minuteShelf().subject(at, shard), func(message stream.Message) error {
 		added, err := decode(message.Data, r.Tenant)
 		for k, counts := range added.tally {
-			if added.Through > seen[k] {
+			if added.Imported {
+				r.take(minuteShelf(), k, counts, 0)
+			} else if added.Through > seen[k] {
 				seen[k] = added.Through
 				r.take(minuteShelf(), k, counts, added.Through)
 			}
 		}
 		return cmp.Or(err, r.checkSize())
 	})
-	if err != nil {
+	if err != nil || r.whole {
 		return err
 	}
 	return r.checkKept(ctx, at)
@@ -190,6 +201,7 @@ func (r *reading) count(k key, counts Counts) {
 	if r.WholeTenants {
 		k.Function = ""
 	}
+	k.UID = cmp.Or(r.UID, k.UID)
 	r.sums.add(k, counts)
 }
 
@@ -198,7 +210,7 @@ func (r *reading) checkSize() error {
 	if r.Tenant != "" {
 		limit = maxTenantRows
 	}
-	if len(r.sums) > limit {
+	if len(r.sums) > limit && !r.whole {
 		return refusal.Invalid("that is more than %d rows; ask for less time, or by a longer period", limit)
 	}
 	return nil
