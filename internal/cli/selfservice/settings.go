@@ -93,9 +93,9 @@ func setCommand() *cobra.Command {
 func (s *session) describe(what string, f console.Summary, live bool) {
 	s.print("%s %s: revision %d, %s.", what, f.Name, f.Revision, f.Language)
 	if f.Public && f.URL != "" {
-		s.print("  %s %s", strings.Join(f.Methods, ","), f.URL)
+		s.print("  %s %s", strings.Join(f.Methods, ","), f.Address())
 	} else if f.URL != "" {
-		s.print("  It is private. Call it with: tenon invoke %s\n  To serve it to anyone at %s: tenon set %[1]s --public", f.Name, f.URL)
+		s.print("  It is private. Call it with: tenon invoke %s\n  To serve it to anyone at %s: tenon set %[1]s --public", f.Name, f.Address())
 	}
 	if !live {
 		s.note("Not every router has the change yet.")
