@@ -72,6 +72,7 @@ func newOutbox(conn *stream.Conn, settings Settings, metrics prometheus.Register
 	for i, text := range settings.URLs {
 		u, _ := url.Parse(text)                   // Check has seen it
 		name := fmt.Sprintf("%d:%s", i+1, u.Host) // the rest may be secret
+		o.parkedNow.WithLabelValues(name).Set(0)
 		o.hooks = append(o.hooks, &hook{
 			outbox: o, url: text, name: name, subject: fmt.Sprintf("hook.%x", sha256.Sum256([]byte(text))), wake: make(chan struct{}, 1),
 			delivered: attempts.WithLabelValues(name, "delivered"), failed: attempts.WithLabelValues(name, "failed"), lost: lost.WithLabelValues(name),

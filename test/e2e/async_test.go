@@ -161,7 +161,7 @@ func TestAStoredCallArrivesAsADirectOneWould(t *testing.T) {
 func TestAStoredCallIsRetriedAndThenADeadLetter(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	sp := s.tenantOn(t, object{"async": object{"tries": 3, "backoff": "10ms", "calls": 2, "resultSize": "300Ki"}, "calls": object{"bodySize": "1Mi"}})
+	sp := s.tenantOn(t, object{"async": object{"tries": 3, "backoff": "10ms", "calls": 4, "resultSize": "300Ki"}, "calls": object{"bodySize": "1Mi"}})
 	sp.deploy(function{name: "errand", code: errand})
 	own, calls := bearer(sp.token()), "/_tenon/calls/"+sp.name
 	submit := func(path string, headers ...string) (id, location string) {
@@ -194,7 +194,7 @@ func TestAStoredCallIsRetriedAndThenADeadLetter(t *testing.T) {
 	crashing, crashed := submit("/errand?crash=9", prefer, "respond-async; tries=1")
 	sp.awaitCall(crashed, object{"state": "dead", "tries": 1})
 	testenv.Eventually(t, func() error { // each router has to count again
-		return sp.get("/errand", prefer, respondAsync).is(429, "plan's 2 stored calls", "2 are dead letters")
+		return sp.get("/errand", prefer, respondAsync).is(429, "no credential") // which have half of the plan's 4
 	})
 	_, again := submit("/errand?fail=4", "Idempotency-Key", "k1", "Authorization", "Basic secret")
 	equal(t, "a repeat's Location", again, location)

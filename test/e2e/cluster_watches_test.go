@@ -107,7 +107,7 @@ func TestClusterWatchResumesAfterItIsCut(t *testing.T) {
 	}
 	sp.create(sp.objects(function{name: "listener"})[2], sp.watchTrigger("all", "service", nil), service("old"))
 	cluster := sp.ownCaches(func(config *rest.Config) { config.Dial = way.dial })
-	controller := watch.New(watch.Options{Cluster: cluster, Router: events, Log: slog.New(slog.DiscardHandler)})
+	controller := watch.New(watch.Options{Cluster: cluster, Router: events, Streams: ownStreams(t), Log: slog.New(slog.DiscardHandler)})
 	sp.lead(cluster, controller, controller.Run)
 	await("ADDED old;")
 	sp.create(service("new"))

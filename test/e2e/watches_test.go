@@ -10,7 +10,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
 	"github.com/tenon-faas/tenon/internal/trigger/watch"
@@ -107,13 +106,8 @@ func TestAWatchExistsOnlyWhileItIsNeeded(t *testing.T) {
 	t.Parallel()
 	sp, metrics := shared(t).namespace(t, unique("bench")), prometheus.NewRegistry()
 	cluster := sp.ownCaches()
-	quiet := slog.New(slog.DiscardHandler)
-	storage, err := stream.Embed(t.TempDir(), quiet)
-	testenv.Must(t, err)
-	streams := storage.Connect()
-	t.Cleanup(func() { _ = streams.Close(); storage.Close() })
 	// There is no pod to call for.
-	controller := watch.New(watch.Options{Cluster: cluster, Streams: streams, Metrics: metrics, Log: quiet})
+	controller := watch.New(watch.Options{Cluster: cluster, Streams: ownStreams(t), Metrics: metrics, Log: slog.New(slog.DiscardHandler)})
 	sp.lead(cluster, controller, controller.Run)
 	running := func(want float64) {
 		t.Helper()

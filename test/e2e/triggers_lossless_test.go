@@ -1,0 +1,211 @@
+package e2e
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	natsserver "github.com/nats-io/nats-server/v2/server"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/async"
+	"github.com/tenon-faas/tenon/internal/invoke"
+	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/plan"
+	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/stream"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/testenv/broker"
+	"github.com/tenon-faas/tenon/internal/trigger/timer"
+)
+
+// ownStreams returns a JetStream for a controller that the test runs.
+func ownStreams(t *testing.T) *stream.Conn {
+	t.Helper()
+	storage, err := stream.Embed(t.TempDir(), slog.New(slog.DiscardHandler))
+	testenv.Must(t, err)
+	conn := storage.Connect()
+	t.Cleanup(func() {
+		_ = conn.Close()
+		storage.Close()
+	})
+	return conn
+}
+
+func TestStrangersStoreCallsOnlyByLeaveAndWithinAShare(t *testing.T) {
+	t.Parallel()
+	sh, u := signedInShell(t)
+	u.putOn(object{"async": object{"calls": 4, "tries": 1}})
+	has(t, u.add("errand", "nodejs", errand, object{"public": true}), object{"public_async": false})
+	key := u.api("POST", "/keys", object{"scopes": []string{"invoke"}}).object(t, 201)["key"].(string)
+	call := func(headers ...string) answer {
+		return fetch(t.Context(), "GET", u.srv.router+u.prefix+"/errand?fail=9", nil, append(headers, prefer, respondAsync)...)
+	}
+	call().want(t, 200, `"prefer":"respond-async"`)
+	call("Authorization", "Bearer "+key).accepted(t)
+
+	sh.run("set", "errand", "--public-async")
+	has(t, u.function("errand"), object{"public_async": true})
+	testenv.Eventually(t, func() error { return call().is(202) })
+	testenv.Eventually(t, func() error { return call().is(429, "no credential") })
+	u.api("POST", "/functions/errand/invoke", nil, prefer, respondAsync).accepted(t)
+}
+
+func TestAMessageThatCrashesItsFunctionIsADeadLetter(t *testing.T) {
+	t.Parallel()
+	ip := publicIP()
+	brokers := []broker.Broker{broker.NewKafka(t, ip), broker.NewNATS(t, &natsserver.Options{Host: ip})}
+	allowed := append(brokers[0].Addrs(), brokers[1].Addrs()...)
+	if onCluster {
+		allowed = []string{plan.ByNetwork}
+	}
+	sp := shared(t).tenantOn(t, object{"queues": object{"brokers": allowed}})
+	sp.deploy(function{name: "consumer", code: `module.exports = async ({ request: { body, headers } }) => {
+		if (body == "crash" && !headers["x-fission-call-id"]) process.exit(1);
+		return { status: 200, body: [body, headers["x-own"], headers["x-tenon-message-id"]].join(" ") };
+	};`})
+	calls, token := async.RouterPath+sp.name, []string{"Authorization", "Bearer " + sp.token()}
+	for _, b := range brokers {
+		trigger := sp.queueTrigger(b.Type(), b)
+		trigger.Spec.ErrorTopic = ""
+		sp.create(trigger)
+		sp.awaitQueue(b.Type(), "Consuming")
+		b.Send("in", "crash", "X-Own", "kept")
+		testenv.Eventually(t, func() error { return same("acknowledged", b.Acknowledged(), 1) })
+
+		var page async.CallPage
+		testenv.Must(t, json.Unmarshal([]byte(sp.get(calls+"?state=dead", token...).want(t, 200).body), &page))
+		if len(page.Calls) != 1 {
+			t.Fatalf("the dead letters of %s are %+v", b.Type(), page.Calls)
+		}
+		contains(t, page.Calls[0].Error, "trigger "+b.Type(), "502")
+		letter := calls + "/" + page.Calls[0].ID
+		sp.do("POST", letter+"/replay", nil, token...).want(t, 200)
+		testenv.Eventually(t, func() error { return sp.get(letter+"/result", token...).is(200, "crash kept in/") })
+	}
+	sp.awaitEvent("MessageFailed", "dead letter")
+}
+
+// routerFunc stands where a router would.
+type routerFunc func(http.ResponseWriter, *http.Request)
+
+func (f routerFunc) ServeCall(w http.ResponseWriter, r *http.Request, _ invoke.Target) { f(w, r) }
+
+// The schedulers work on a namespace that the server leaves alone.
+func TestATickOutlastsChangesOfLeaderAndIsDeliveredOnce(t *testing.T) {
+	t.Parallel()
+	sp := shared(t).namespace(t, unique("tick"))
+	trigger := sp.timer("t", "f", "@yearly")
+	sp.create(sp.objects(function{name: "f", code: says("x")})[2], trigger)
+	lead := func(router routerFunc) (stop func()) {
+		cluster := sp.ownCaches()
+		cluster.TimeTriggers = kube.Watch(cluster, &fissionv1.TimeTrigger{}, sp.name, metav1.ListOptions{})
+		cluster.Settings = kube.Watch(cluster, &tenonv1.FunctionSettings{}, sp.name, metav1.ListOptions{})
+		scheduler := timer.New(timer.Options{Cluster: cluster, Router: router, Log: slog.New(slog.DiscardHandler)})
+		return sp.lead(cluster, scheduler, scheduler.Run)
+	}
+	await := func(what string, holds func(fissionv1.TimeTriggerStatus) bool) {
+		t.Helper()
+		testenv.Eventually(t, func() error {
+			trigger = sp.timer("t", "", "")
+			return cmp.Or(sp.read(trigger), same(what, holds(trigger.Status), true))
+		})
+	}
+	// As a leader leaves it that has announced a tick, an hour before it died.
+	tick := time.Now().UTC().Add(-time.Hour).Truncate(time.Second)
+	cron := tick.Format("TZ=UTC 5 4 15 2 1 *")
+	sp.patch(trigger, `{"spec":{"cron":%q}}`, cron)
+	status := object{"cron": cron, "since": tick.Add(-time.Hour), "nextRun": tick}
+	sp.srv.kubectl(t, "patch", "timetrigger", "t", "-n", sp.name, "--subresource=status", "--type=merge", "-p", string(asJSON(object{"status": status})))
+
+	var refused, delivered atomic.Int64
+	stop := lead(func(w http.ResponseWriter, _ *http.Request) {
+		refused.Add(1)
+		w.Header().Set(invoke.OutcomeHeader, invoke.Unsent)
+		invoke.Refuse(w, refusal.New(http.StatusTooManyRequests, "not now"))
+	})
+	await("it is tried again", func(s fissionv1.TimeTriggerStatus) bool { return s.PendingRun != nil && refused.Load() > 1 })
+	stop()
+
+	slow := func(w http.ResponseWriter, r *http.Request) {
+		delivered.Add(1)
+		w.WriteHeader(http.StatusProcessing)
+		<-r.Context().Done()
+	}
+	stop = lead(slow)
+	await("it is sent", func(s fissionv1.TimeTriggerStatus) bool { return s.PendingRun == nil })
+	stop()
+
+	sp.patch(trigger, `{"spec":{"subpath":"edited"}}`)
+	stop = lead(slow)
+	await("the third leader has seen it", func(s fissionv1.TimeTriggerStatus) bool {
+		return readyReason(s.Conditions, trigger.Generation) == "Scheduled"
+	})
+	stop()
+	equal(t, "deliveries", delivered.Load(), 1)
+	equal(t, "the tick", trigger.Status.LastRun.Unix(), tick.Unix())
+}
+
+func TestATickIsRecordedWhileItsFunctionRuns(t *testing.T) {
+	t.Parallel()
+	sp := shared(t).tenant(t)
+	sp.deploy(function{name: "f", code: "module.exports = () => new Promise(() => {});", spec: func(s *fissionv1.FunctionSpec) {
+		s.FunctionTimeout = 3600
+	}})
+	sp.create(sp.timer("t", "f", "@every 2s"))
+	testenv.Eventually(t, func() error {
+		trigger := sp.timer("t", "", "")
+		err := sp.read(trigger)
+		status := trigger.Status
+		return cmp.Or(err, same("it is sent, and not answered", status.LastRun != nil && status.PendingRun == nil && status.LastResult == "", true))
+	})
+}
+
+func TestAWatchAndParkedEventsOutlastARestart(t *testing.T) {
+	t.Parallel()
+	var mended atomic.Bool
+	var taken buffer
+	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if strings.Contains(string(body), `"subject":"rejected"`) && !mended.Load() {
+			w.WriteHeader(http.StatusBadRequest)
+			return
+		}
+		_, _ = taken.Write(body)
+	}))
+	t.Cleanup(receiver.Close)
+	s := (&server{
+		flags:   []string{"--hook-url", receiver.URL},
+		environ: []string{"TENON_HOOK_SECRET=" + receiver.URL + "=" + hookSecret},
+	}).start(t)
+	s.namespace(t, "rejected", tenant.Label, "true")
+	s.awaitMetric(t, fmt.Sprintf(`tenon_hook_parked_events{hook="1:%s"}`, receiver.Listener.Addr()), 1)
+
+	sp := s.tenant(t)
+	taken.await(t, sp.name)
+	sp.listener()
+	sp.create(sp.watchTrigger("all", "pod", nil))
+	sp.deploy(function{name: "worker", code: says("done")})
+	sp.await("/worker", 200)
+	sp.heard("all", "ADDED", "Pod", "worker")
+	testenv.Must(t, errors.Join(s.stop(), s.launch()))
+	omits(t, sp.heard("all", "DELETED", "Pod", "worker"), "ADDED") // its instance has ended with the server
+
+	contains(t, s.operate(t, 0, "hooks", "parked"), "400", "tenant-")
+	mended.Store(true)
+	contains(t, s.operate(t, 0, "hooks", "resend", "--all"), "Delivered tenant-")
+	taken.await(t, `"subject":"rejected"`)
+	equal(t, "the events that are left", strings.TrimSpace(s.operate(t, 0, "hooks", "parked", "-o", "json")), "[]")
+}
