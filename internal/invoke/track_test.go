@@ -11,15 +11,15 @@ import (
 	"github.com/tenon-faas/tenon/internal/refusal"
 )
 
-type routerFunc func(http.ResponseWriter, *http.Request)
+type trackingRouter func(http.ResponseWriter, *http.Request)
 
-func (f routerFunc) ServeCall(w http.ResponseWriter, r *http.Request, target invoke.Target) {
+func (f trackingRouter) ServeCall(w http.ResponseWriter, r *http.Request, target invoke.Target) {
 	if target.Track {
 		f(w, r)
 	}
 }
 
-func refuses(status int, outcome string) routerFunc {
+func refuses(status int, outcome string) trackingRouter {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set(invoke.OutcomeHeader, outcome)
 		invoke.Refuse(w, refusal.New(status, "no"))
@@ -29,7 +29,7 @@ func refuses(status int, outcome string) routerFunc {
 func TestTheFateOfATrackedCallCrossesTheNetwork(t *testing.T) {
 	for _, tt := range []struct {
 		name   string
-		router routerFunc
+		router trackingRouter
 		want   invoke.Fate
 	}{
 		{"the function fails", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(500) }, invoke.Delivered},

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -67,7 +68,7 @@ func TestAMessageThatCrashesItsFunctionIsADeadLetter(t *testing.T) {
 	t.Parallel()
 	ip := publicIP()
 	brokers := []broker.Broker{broker.NewKafka(t, ip), broker.NewNATS(t, &natsserver.Options{Host: ip})}
-	allowed := append(brokers[0].Addrs(), brokers[1].Addrs()...)
+	allowed := slices.Concat(brokers[0].Addrs(), brokers[1].Addrs())
 	if onCluster {
 		allowed = []string{plan.ByNetwork}
 	}
