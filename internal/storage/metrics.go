@@ -5,9 +5,12 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/tenon-faas/tenon/internal/datadir"
 )
 
-// Measure adds Fission's two gauges. They show the last listing, and what this process has done since.
+// Measure adds Fission's two gauges, which show the last listing and what this process has done since, and one for
+// the disk.
 func (a *Archives) Measure(reg prometheus.Registerer) {
 	promauto.With(reg).NewGaugeFunc(prometheus.GaugeOpts{Name: "fission_archives", Help: "Archives in storage."}, func() float64 {
 		count, _ := a.tally.totals()
@@ -16,6 +19,16 @@ func (a *Archives) Measure(reg prometheus.Registerer) {
 	promauto.With(reg).NewGaugeFunc(prometheus.GaugeOpts{Name: "fission_archive_memory_bytes", Help: "The size of the archives in storage."}, func() float64 {
 		_, size := a.tally.totals()
 		return float64(size)
+	})
+	if a.blobs.dir == "" {
+		return
+	}
+	full := prometheus.GaugeOpts{Name: "tenon_disk_full", Help: "1 while the disk of the archives is too full for tenants' code."}
+	promauto.With(reg).NewGaugeFunc(full, func() float64 {
+		if datadir.CheckTenantRoom(a.blobs.dir) != nil {
+			return 1
+		}
+		return 0
 	})
 }
 
