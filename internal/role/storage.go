@@ -18,6 +18,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/logs"
 	"github.com/tenon-faas/tenon/internal/permission"
 	"github.com/tenon-faas/tenon/internal/pki"
+	"github.com/tenon-faas/tenon/internal/records"
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/stream"
 )
@@ -72,6 +73,7 @@ func (s *Storage) Run(ctx context.Context) error {
 	blobs.Measure(p.metrics)
 	archives := storage.NewKeeper(blobs, storage.ClusterNames{Cluster: cluster}, s.Archives.Retention, s.Log)
 	var streams atomic.Pointer[stream.Server]
+	var backups recordsRoute
 	stopAdmin, err := p.serveAdmin(nil, func(mux *http.ServeMux, status *admin.Server) {
 		status.Ready = func() error { return cmp.Or(p.ready.check(), checkWritable(dir, streams.Load())) }
 		// The pod's probe asks here. With a full disk it must stay in its Service, for downloads, deletes and sessions.
@@ -81,6 +83,7 @@ func (s *Storage) Run(ctx context.Context) error {
 			}
 		})
 		mux.Handle(storage.Path, status.OperatorOnly(archives))
+		mux.Handle(records.Path, status.OperatorOnly(&backups))
 	})
 	if err != nil {
 		return err
@@ -98,6 +101,11 @@ func (s *Storage) Run(ctx context.Context) error {
 		streams.Store(own)
 		jammed = own.Jammed()
 	}
+	conn, err := backups.open(streams.Load(), s.Streams, s.Log)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
 	stopAPI, err := p.serveRoles(s.ListenAddr, archives.ForRoles(), pki.Controller, pki.Console)
 	if err != nil {
 		return err
@@ -105,6 +113,7 @@ func (s *Storage) Run(ctx context.Context) error {
 	defer stopWithin(storageGrace, stopAPI)
 	forwarded := http.NewServeMux()
 	forwarded.Handle(storage.Path, archives)
+	forwarded.Handle(records.Path, &backups)
 	stopForward, err := p.serve(s.ForwardAddr, forwarded)
 	if err != nil {
 		return err
