@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -16,7 +17,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/runtimes"
 )
 
-//go:embed scripts/*.sh
+//go:embed scripts/*.sh scripts/python/*.py scripts/nodejs/*.js
 var scripts embed.FS
 
 const (
@@ -49,7 +50,7 @@ func (j *job) prepare(w workspace, place task.Place, language runtimes.Language,
 	}
 	errs := []error{mendScripts(w.source(), command.Argv)}
 	if builtIn {
-		errs = append(errs, installScript(w.dir, string(language), stockCommand))
+		errs = append(errs, installScript(w.dir, string(language), stockCommand), installInstaller(w.dir, language))
 	}
 	if builtIn && !j.stock() {
 		command.Argv = throughShell(w.source(), command.Argv)
@@ -70,10 +71,8 @@ func (j *job) prepare(w workspace, place task.Place, language runtimes.Language,
 			links = gateway.Links(place.Mirror)
 		}
 	}
-	if language != "" {
-		for _, name := range append(ecosystemOf(language).beside, language.Manifest()) {
-			errs = append(errs, editManifest(w.source(), name, 0o644, links.Replace))
-		}
+	for _, name := range language.DependencyFiles() {
+		errs = append(errs, editManifest(w.source(), name, 0o644, links.Replace))
 	}
 	return command, errors.Join(errs...)
 }
@@ -84,6 +83,19 @@ func installScript(dir, script, name string) error {
 		return err
 	}
 	return os.WriteFile(filepath.Join(dir, task.Tools, name), text, 0o755)
+}
+
+// installInstaller adds the programs that read a language's lock files. They run in
+// the build's own sandbox or pod, so that Tenon parses no TOML or YAML of a tenant's.
+func installInstaller(dir string, language runtimes.Language) error {
+	if language != runtimes.Python && language != runtimes.NodeJS {
+		return nil
+	}
+	programs, err := fs.Sub(scripts, "scripts/"+string(language))
+	if err != nil {
+		return err
+	}
+	return os.CopyFS(filepath.Join(dir, task.Tools, "installer"), programs)
 }
 
 // installStandIns adds what a script that was written for one of Fission's builder images counts on.

@@ -33,6 +33,9 @@ func addMain(dir string) error {
 	defer root.Close()
 	module := modfile.ModulePath(readManifest(dir, "go.mod"))
 	if _, err := root.Lstat("go.mod"); errors.Is(err, fs.ErrNotExist) {
+		if lock := firstOf(dir, "Gopkg.lock", "glide.lock"); lock != "" {
+			return fmt.Errorf("builds do not read %s; run `go mod init` and `go mod tidy`, and add go.mod", lock)
+		}
 		module = "function"
 		if err := root.WriteFile("go.mod", []byte("module "+module+"\n"), 0o644); err != nil {
 			return err
@@ -40,6 +43,9 @@ func addMain(dir string) error {
 	}
 	if module == "" {
 		return errors.New("go.mod has no module line; add one, or leave go.mod out")
+	}
+	if err := foldWorkspace(root); err != nil {
+		return err
 	}
 	symbols, err := adoptPackage(root)
 	if err != nil {

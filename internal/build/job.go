@@ -53,8 +53,9 @@ type job struct {
 	pkg    *fissionv1.Package
 	env    *fissionv1.Environment
 	log    io.Writer
-	// admit waits until there is room for a step that runs a command, or for one that runs none.
-	admit func(ctx context.Context, runs bool) (release func(), err error)
+	// admit calls try once there is a slot for a step that runs a command, or for one that runs none.
+	// If the slot goes to another tenant meanwhile, it calls try again later.
+	admit func(ctx context.Context, runs bool, try func(context.Context) error) error
 
 	toolchain task.Toolchain
 	argv      []string
@@ -88,13 +89,17 @@ func (b *Builder) build(ctx context.Context, j *job) (deployment fissionv1.Archi
 	return b.take(ctx, j, true, b.runCommand)
 }
 
-// take takes one step, within the time limit, and stores its result.
+// take takes one step when it has a slot.
 func (b *Builder) take(ctx context.Context, j *job, runs bool, do step) (deployment fissionv1.Archive, err error) {
-	release, err := j.admit(ctx, runs)
-	if err != nil {
-		return deployment, err
-	}
-	defer release()
+	err = j.admit(ctx, runs, func(ctx context.Context) (err error) {
+		deployment, err = b.try(ctx, j, do)
+		return err
+	})
+	return deployment, err
+}
+
+// try runs a step, within the time limit, and stores its result.
+func (b *Builder) try(ctx context.Context, j *job, do step) (deployment fissionv1.Archive, err error) {
 	spool, err := os.CreateTemp(b.Scratch, "result")
 	if err != nil {
 		return deployment, err

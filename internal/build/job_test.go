@@ -71,11 +71,11 @@ func (tr *trial) build(t *testing.T) error {
 	b := &Builder{Fetcher: &code.Fetcher{}, Store: &tr.shelf, Runner: buildtest.Sandboxes(t), Scratch: t.TempDir()}
 	b.Settings = Settings{cmp.Or(tr.timeout, 5*time.Minute), Mirrors{urls["pypi"], urls["npm"], urls["go"], urls["composer"], urls["rubygems"]}}
 	log := output.NewTail(maxLog)
-	j := &job{pkg: &fissionv1.Package{}, env: &fissionv1.Environment{}, log: log, admit: func(_ context.Context, runs bool) (func(), error) {
+	j := &job{pkg: &fissionv1.Package{}, env: &fissionv1.Environment{}, log: log, admit: func(ctx context.Context, runs bool, try func(context.Context) error) error {
 		if runs {
 			tr.commands++
 		}
-		return func() {}, nil
+		return try(ctx)
 	}}
 	j.pkg.Name, j.env.Spec.Runtime.Image = "f", "fission/"+tr.language+"-env"
 	j.pkg.Spec = fissionv1.PackageSpec{Environment: fissionv1.Reference{Name: "e"}, Source: fissionv1.Archive{Literal: tr.source}, BuildCommand: tr.command}

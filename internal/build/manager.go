@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tenon-faas/tenon/internal/fair"
 	"github.com/tenon-faas/tenon/internal/kube"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -28,7 +29,8 @@ const parallelQuick = 16
 type Options struct {
 	Cluster *kube.Cluster
 	Builder Builder
-	// Parallel is the most builds at once. A tenant has one at a time.
+	// Parallel is how many builds at once are sure to run to their end. A quarter as many, but at
+	// least two, run beside them until another tenant needs their slots. A tenant has one at a time.
 	Parallel int
 	Metrics  prometheus.Registerer
 	Log      *slog.Logger
@@ -42,13 +44,13 @@ type Manager struct {
 	tenants tenant.Table[tenantBuilds]
 	builds  *prometheus.CounterVec
 	// slots are for the steps that run a command, and quickSlots for the others.
-	slots, quickSlots chan struct{}
+	slots, quickSlots *fair.Preemptive
 }
 
 type tenantBuilds struct {
 	tenant atomic.Pointer[tenant.Tenant]
 	// A tenant holds one slot of each kind at a time.
-	turn, quickTurn chan struct{}
+	installing, inspecting *lane
 
 	mu      sync.Mutex
 	removed bool
@@ -65,7 +67,11 @@ type running struct {
 
 // NewManager returns a manager that follows the Packages of its tenants.
 func NewManager(opts Options) *Manager {
-	m := &Manager{Options: opts, slots: make(chan struct{}, opts.Parallel), quickSlots: make(chan struct{}, parallelQuick)}
+	m := &Manager{
+		Options:    opts,
+		slots:      fair.NewPreemptive(opts.Parallel, max(2, opts.Parallel/4)),
+		quickSlots: fair.NewPreemptive(parallelQuick/2, parallelQuick/2),
+	}
 	m.builds = promauto.With(opts.Metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "tenon_builds_total", Help: "Builds that ended, by result.",
 	}, []string{"result"})
@@ -89,7 +95,7 @@ func (m *Manager) Add(ctx context.Context, t tenant.Tenant) error {
 	}
 	tb := m.tenants.Get(t.Name)
 	if tb == nil {
-		tb = &tenantBuilds{turn: make(chan struct{}, 1), quickTurn: make(chan struct{}, 1), running: map[string]*running{}}
+		tb = &tenantBuilds{installing: newLane(), inspecting: newLane(), running: map[string]*running{}}
 	}
 	tb.tenant.Store(&t)
 	m.tenants.Put(t.Name, tb)

@@ -1,13 +1,13 @@
 package build
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -19,24 +19,6 @@ import (
 
 // maxManifest bounds what is read of a file that lists dependencies. Lock files are the largest.
 const maxManifest = 16 << 20
-
-// ecosystem is how a language names its dependencies.
-type ecosystem struct {
-	// beside are the files, other than the manifest, that its package manager reads.
-	beside []string
-	// wants reports whether the manifest asks for anything that dir lacks.
-	wants func(dir string, manifest []byte) (bool, error)
-}
-
-func ecosystemOf(language runtimes.Language) ecosystem {
-	return map[runtimes.Language]ecosystem{
-		runtimes.Python: {nil, pythonWants},
-		runtimes.NodeJS: {[]string{"package-lock.json", "npm-shrinkwrap.json"}, nodeWants},
-		runtimes.PHP:    {[]string{"composer.lock"}, phpWants},
-		runtimes.Ruby:   {[]string{"Gemfile.lock"}, rubyWants},
-		runtimes.Go:     {[]string{"go.sum"}, nil},
-	}[language]
-}
 
 // languageIn tells by the manifest, and returns "" if there is none.
 func languageIn(dir string) runtimes.Language {
@@ -50,85 +32,58 @@ func languageIn(dir string) runtimes.Language {
 
 // needsInstall reports whether source that is not Go needs its package manager.
 func needsInstall(dir string, language runtimes.Language) (bool, error) {
-	manifest := readManifest(dir, language.Manifest())
-	if strings.TrimSpace(string(manifest)) == "" {
-		return false, nil
+	if err := checkLockHasManifest(dir, language); err != nil {
+		return false, err
 	}
-	wants, err := ecosystemOf(language).wants(dir, manifest)
+	wants := map[runtimes.Language]func(dir string) (bool, error){
+		runtimes.Python: pythonWants, runtimes.NodeJS: nodeWants, runtimes.PHP: phpWants, runtimes.Ruby: rubyWants,
+	}
+	return wants[language](dir)
+}
+
+// checkLockHasManifest refuses a lock file that no package manager would read, unless the archive brings its packages.
+func checkLockHasManifest(dir string, language runtimes.Language) error {
+	vendor := map[runtimes.Language]string{runtimes.NodeJS: "node_modules", runtimes.PHP: "vendor", runtimes.Ruby: "vendor/bundle"}[language]
+	if vendor == "" || filledDir(dir, vendor) {
+		return nil
+	}
+	for _, name := range language.DependencyFiles() {
+		manifest := language.Manifest()
+		if strings.HasPrefix(name, "gems.") {
+			manifest = "gems.rb"
+		}
+		if exists(dir, name) && !exists(dir, manifest) {
+			return fmt.Errorf("%s needs its %s; add that to the archive, or leave %[1]s out", name, manifest)
+		}
+	}
+	return nil
+}
+
+// readJSON leaves into as it is for a file that is missing or blank.
+func readJSON(dir, name string, into any) error {
+	text := readManifest(dir, name)
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil
+	}
+	err := json.Unmarshal(text, into)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return false, fmt.Errorf("%s:%d: %w; correct the JSON", language.Manifest(), 1+strings.Count(string(manifest[:max(0, syntax.Offset-1)]), "\n"), err)
+		line := 1 + bytes.Count(text[:max(0, syntax.Offset-1)], []byte("\n"))
+		return fmt.Errorf("%s:%d: %w; correct the JSON", name, line, err)
 	}
 	if err != nil {
-		return false, fmt.Errorf("%s must be a JSON object", language.Manifest())
+		return fmt.Errorf("%s must be a JSON object", name)
 	}
-	return wants, nil
+	return nil
 }
 
-var (
-	// plainRequirement is a name, with at most an exact version.
-	plainRequirement = regexp.MustCompile(`^([\w.-]+)\s*(?:==\s*([\w.+!]+))?$`)
-	separators       = regexp.MustCompile(`[-_.]+`)
-	gemLine          = regexp.MustCompile(`(?m)^[^#\n]*\b(gem|gemspec|eval_gemfile)\b`)
-)
-
-// pythonWants takes a package to be there if `pip install --target` has left its record of it.
-func pythonWants(dir string, manifest []byte) (bool, error) {
-	normal := func(name string) string { return separators.ReplaceAllString(strings.ToLower(name), "_") }
-	installed := map[string]string{}
-	entries, _ := os.ReadDir(dir) // then nothing is installed
-	for _, entry := range entries {
-		if record, ok := strings.CutSuffix(entry.Name(), ".dist-info"); ok {
-			name, version, _ := strings.Cut(record, "-")
-			installed[normal(name)] = version
+// firstOf returns the first of the files that dir has, or "".
+func firstOf(dir string, names ...string) string {
+	for _, name := range names {
+		if exists(dir, name) {
+			return name
 		}
 	}
-	for line := range strings.Lines(string(manifest)) {
-		line, _, _ = strings.Cut(line, "#")
-		if line = strings.TrimSpace(line); line == "" {
-			continue
-		}
-		match := plainRequirement.FindStringSubmatch(line)
-		if match == nil {
-			return true, nil
-		}
-		if version := installed[normal(match[1])]; version == "" || (match[2] != "" && match[2] != version) {
-			return true, nil
-		}
-	}
-	return false, nil
-}
-
-func nodeWants(dir string, manifest []byte) (bool, error) {
-	var m struct{ Dependencies, OptionalDependencies, Workspaces any }
-	err := json.Unmarshal(manifest, &m)
-	wants := anyFilled(m.Dependencies, m.OptionalDependencies, m.Workspaces) || hasInstallScripts(manifest)
-	return wants && !filledDir(dir, "node_modules"), err
-}
-
-// hasInstallScripts reports whether `npm install` runs a script of this package.json.
-func hasInstallScripts(manifest []byte) bool {
-	var m struct {
-		Scripts struct{ Preinstall, Install, Postinstall, Prepublish, Prepare string }
-	}
-	_ = json.Unmarshal(manifest, &m) // npm says what is wrong with it
-	s := m.Scripts
-	return s.Preinstall+s.Install+s.Postinstall+s.Prepublish+s.Prepare != ""
-}
-
-// phpWants counts an autoload section, since Composer writes the loader.
-func phpWants(dir string, manifest []byte) (bool, error) {
-	var m struct{ Require, Autoload any }
-	err := json.Unmarshal(manifest, &m)
-	wants := anyFilled(m.Autoload)
-	required, _ := m.Require.(map[string]any)
-	for name := range required {
-		wants = wants || strings.Contains(name, "/") // the others are PHP and its extensions
-	}
-	return wants && !exists(dir, "vendor/autoload.php"), err
-}
-
-func rubyWants(dir string, manifest []byte) (bool, error) {
-	return gemLine.Match(manifest) && !filledDir(dir, "vendor/bundle"), nil
+	return ""
 }
 
 func anyFilled(values ...any) bool {

@@ -2,12 +2,14 @@ package build
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/build/task"
+	"github.com/tenon-faas/tenon/internal/fair"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/output"
 )
@@ -26,41 +28,39 @@ type progress struct {
 	reporter sync.WaitGroup
 }
 
-// admit marks the package as running once its first step has room.
-func (p *progress) admit(ctx context.Context, runs bool) (release func(), err error) {
-	slots := []chan struct{}{p.builds.quickTurn, p.manager.quickSlots}
+// admit runs a step in one of the manager's slots, after the tenant's earlier steps of that kind.
+func (p *progress) admit(ctx context.Context, runs bool, try func(context.Context) error) error {
+	lane, slots := p.builds.inspecting, p.manager.quickSlots
 	if runs {
-		slots = []chan struct{}{p.builds.turn, p.manager.slots}
-	}
-	var held []chan struct{}
-	release = func() {
-		for _, slot := range held {
-			<-slot
-		}
+		lane, slots = p.builds.installing, p.manager.slots
 	}
 	tell := sync.OnceFunc(func() { _, _ = fmt.Fprintln(p.log, "Waiting for other builds to end.") })
-	for _, slot := range slots {
-		if runs && len(slot) == cap(slot) {
-			tell()
-		}
-		select {
-		case slot <- struct{}{}:
-			held = append(held, slot)
-		case <-ctx.Done():
-			release()
-			return nil, ctx.Err()
-		}
+	if !runs {
+		tell = func() {}
 	}
+	return lane.run(ctx, slots, tell, func(slot context.Context) error {
+		if err := p.start(ctx); err != nil {
+			return err
+		}
+		err := try(slot)
+		if err != nil && errors.Is(context.Cause(slot), fair.ErrPreempted) {
+			_, _ = fmt.Fprintln(p.log, "\nThe build has made way for another tenant's, and will start again.")
+		}
+		return err
+	})
+}
+
+// start marks the package as running, at its first step.
+func (p *progress) start(ctx context.Context) error {
 	if p.cancel != nil {
-		return release, nil
+		return nil
 	}
 	if err := p.write(ctx); err != nil {
-		release()
-		return nil, fmt.Errorf("%w: %w", task.ErrInterrupted, err)
+		return fmt.Errorf("%w: %w", task.ErrInterrupted, err)
 	}
 	ctx, p.cancel = context.WithCancel(ctx)
 	p.reporter.Go(func() { p.report(ctx) })
-	return release, nil
+	return nil
 }
 
 func (p *progress) report(ctx context.Context) {

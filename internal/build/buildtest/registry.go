@@ -1,9 +1,10 @@
-// Package buildtest is for tests of builds: a registry of each kind, with one package called greeting.
+// Package buildtest is for tests of builds: a registry of each kind, with a package called greeting.
 package buildtest
 
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"crypto/md5"
 	"crypto/sha256"
@@ -54,29 +55,47 @@ func Mirrors(t testing.TB, ip string) map[string]string {
 	}
 }
 
+// pypi has greeting 1.0, and versioned 1.0 and 2.0, whose module holds its version.
 func pypi(t testing.TB, origin string) map[string]string {
-	const wheel = "/pypi/files/greeting-1.0-py3-none-any.whl"
-	return map[string]string{
-		"/pypi/simple/greeting/": fmt.Sprintf(`<!DOCTYPE html><html><body><a href="%s%s">greeting</a></body></html>`, origin, wheel),
-		wheel: string(testenv.Zip(t, map[string]string{
-			"greeting.py":                     `TEXT = "hello from pypi"`,
-			"greeting-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: greeting\nVersion: 1.0\n",
-			"greeting-1.0.dist-info/WHEEL":    "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-			"greeting-1.0.dist-info/RECORD":   "",
-		})),
+	files := map[string]string{}
+	for _, p := range []struct{ name, version, code string }{
+		{"greeting", "1.0", `TEXT = "hello from pypi"`}, {"versioned", "1.0", `V = "1.0"`}, {"versioned", "2.0", `V = "2.0"`},
+	} {
+		release := p.name + "-" + p.version
+		wheel := "/pypi/files/" + release + "-py3-none-any.whl"
+		listing := "/pypi/simple/" + p.name + "/"
+		files[listing] = cmp.Or(files[listing], "<!DOCTYPE html>") + fmt.Sprintf(`<a href="%s%s">%s</a>`, origin, wheel, release)
+		files[wheel] = string(testenv.Zip(t, map[string]string{
+			p.name + ".py":                  p.code,
+			release + ".dist-info/METADATA": fmt.Sprintf("Metadata-Version: 2.1\nName: %s\nVersion: %s\n", p.name, p.version),
+			release + ".dist-info/WHEEL":    "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+			release + ".dist-info/RECORD":   "",
+		}))
 	}
+	return files
 }
 
+// npm has greeting 1.0.0, and versioned 1.0.0 and 1.1.0, whose module is its version.
 func npm(t testing.TB, origin string) map[string]string {
-	const manifest, tarball = `"name":"greeting","version":"1.0.0","bin":{"greet":"greet.js"}`, "/npm/greeting/-/greeting-1.0.0.tgz"
-	return map[string]string{
-		"/npm/greeting": fmt.Sprintf(`{"name":"greeting","dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{%s,"dist":{"tarball":"%s%s"}}}}`, manifest, origin, tarball),
-		tarball: gzipped(t, tarred(t, map[string]string{
+	files, releases := map[string]string{}, map[string][]string{}
+	for _, p := range []struct{ name, version, text string }{
+		{"greeting", "1.0.0", "hello from npm"}, {"versioned", "1.0.0", "1.0.0"}, {"versioned", "1.1.0", "1.1.0"},
+	} {
+		manifest := fmt.Sprintf(`"name":%q,"version":%q`, p.name, p.version)
+		if p.name == "greeting" {
+			manifest += `,"bin":{"greet":"greet.js"}`
+		}
+		tarball := fmt.Sprintf("/npm/%s/-/%[1]s-%s.tgz", p.name, p.version)
+		files[tarball] = gzipped(t, tarred(t, map[string]string{
 			"package/package.json": "{" + manifest + "}",
-			"package/index.js":     `module.exports = "hello from npm";`,
+			"package/index.js":     fmt.Sprintf("module.exports = %q;", p.text),
 			"package/greet.js":     "#!/bin/sh\nprintf 'hello from npm'\n",
-		})),
+		}))
+		releases[p.name] = append(releases[p.name], fmt.Sprintf(`%q:{%s,"dist":{"tarball":"%s%s"}}`, p.version, manifest, origin, tarball))
+		files["/npm/"+p.name] = fmt.Sprintf(`{"name":%q,"dist-tags":{"latest":%q},"versions":{%s}}`,
+			p.name, p.version, strings.Join(releases[p.name], ","))
 	}
+	return files
 }
 
 func goproxy(t testing.TB, _ string) map[string]string {

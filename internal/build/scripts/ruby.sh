@@ -1,6 +1,6 @@
 #!/bin/sh
 set -e
-if [ -f "$SRC_PKG/Gemfile" ]; then
+if [ -f "$SRC_PKG/Gemfile" ] || [ -f "$SRC_PKG/gems.rb" ]; then
 	cd "$SRC_PKG"
 	# Or Bundler would fetch the version of itself that the lock file names.
 	if ! BUNDLER_VERSION=$(ruby -r bundler/version -e 'print Bundler::VERSION' 2>/dev/null); then
@@ -10,7 +10,8 @@ if [ -f "$SRC_PKG/Gemfile" ]; then
 	# The archive's own .bundle/config may name another path.
 	export BUNDLER_VERSION BUNDLE_APP_CONFIG="$TMPDIR/bundle" BUNDLE_PATH=vendor/bundle BUNDLE_SILENCE_ROOT_WARNING=1
 	export BUNDLE_WITHOUT="${BUNDLE_WITHOUT-development:test}"
-	ruby -e 'STDOUT.sync = true; load Gem.activate_bin_path("bundler", "bundle")' -- install --no-color
+	# The runtime loads every gem that it finds, so the archive's other versions must go.
+	BUNDLE_CLEAN=true ruby -e 'STDOUT.sync = true; load Gem.activate_bin_path("bundler", "bundle")' -- install --no-color
 	rm -rf vendor/bundle/ruby/*/cache
 	# For code that calls Bundler itself, which would miss the groups that were left out.
 	mkdir -p .bundle

@@ -1,0 +1,262 @@
+package build
+
+import (
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/tenon-faas/tenon/internal/runtimes"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+const (
+	nodeManifest = `{"dependencies":{"versioned":"^1.0.0"}}`
+	pnpmLock     = `lockfileVersion: '9.0'
+importers:
+  .:
+    dependencies:
+      versioned:
+        specifier: ^1.0.0
+        version: 1.0.0
+packages:
+  versioned@1.0.0:
+    resolution: {}
+snapshots:
+  versioned@1.0.0: {}
+`
+	// oldPnpmLock needs two versions of one package, and a program.
+	oldPnpmLock = `lockfileVersion: "6.0"
+dependencies:
+  greeting:
+    specifier: "*"
+    version: 1.0.0
+  versioned:
+    specifier: ^1.0.0
+    version: 1.1.0
+packages:
+  /greeting@1.0.0:
+    resolution:
+      {
+      }
+    deprecated: |-
+      one
+
+      two
+    dependencies:
+      versioned: 1.0.0
+  /versioned@1.0.0:
+    resolution: {}
+  /versioned@1.1.0:
+    resolution: {}
+`
+	yarnLock = "# yarn lockfile v1\n\nversioned@^1.0.0:\n  version \"1.0.0\"\n" +
+		"  resolved \"https://registry.yarnpkg.com/versioned/-/versioned-1.0.0.tgz\"\n"
+	npmLock = `{"lockfileVersion":3,"packages":{"":` + nodeManifest + `,"node_modules/versioned":{"version":"1.0.0"}}}`
+
+	pyproject  = "[project]\nname = 'f'\ndependencies = ['versioned>=1']\n"
+	poetryLock = "[[package]]\nname = 'versioned'\nversion = '1.0'\n[[package]]\nname = 'for-development'\nversion = '1'\n"
+	uvLock     = "[[package]]\nname = 'f'\nsource = { virtual = '.' }\n" +
+		"[[package]]\nname = 'versioned'\nversion = '1.0'\nsource = { registry = 'https://pypi.org/simple' }\n"
+)
+
+// outcome is what a build makes of some files. A file with "" must not be there.
+type outcome struct {
+	files, want files
+	refused     string
+}
+
+func checkOutcomes(t *testing.T, language, program string, outcomes map[string]outcome) {
+	t.Helper()
+	testenv.Program(t, program)
+	for name, tt := range outcomes {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tr := &trial{language: language, source: testenv.Zip(t, tt.files)}
+			err := tr.build(t)
+			if tt.refused != "" {
+				wantIn(t, err, tt.refused)
+				return
+			}
+			testenv.Must(t, err)
+			for pattern, want := range tt.want {
+				found, _ := filepath.Glob(filepath.Join(tr.dir, pattern))
+				if (len(found) == 0) != (want == "") {
+					t.Errorf("%s matches %v after:\n%s", pattern, found, tr.log)
+				} else if want != "" {
+					wantIn(t, tr.read(t, strings.TrimPrefix(found[0], tr.dir)), want)
+				}
+			}
+		})
+	}
+}
+
+func TestNodeLockFilesAreHonouredOrRefused(t *testing.T) {
+	with := func(name, lock string) files { return files{"package.json": nodeManifest, name: lock} }
+	pinned := files{"node_modules/versioned/index.js": "1.0.0"}
+	vendored := func(source files) files {
+		maps.Copy(source, files{"node_modules/versioned/package.json": `{"name":"versioned","version":"1.0.9"}`})
+		return source
+	}
+	checkOutcomes(t, "node", "npm", map[string]outcome{
+		"none": {files: with("index.js", ""), want: files{"node_modules/versioned/index.js": "1.1.0"}},
+		"pnpm": {files: with("pnpm-lock.yaml", "\uFEFF"+strings.ReplaceAll(pnpmLock, "\n", "\r\n")), want: pinned},
+		"pnpm 8": {
+			files: files{"pnpm-lock.yaml": oldPnpmLock, "package.json": `{"dependencies":{"greeting":"*","versioned":"^1.0.0"},
+				"scripts":{"postinstall":"greet >>made","prepare":"echo . >>made"}}`},
+			want: files{
+				"node_modules/versioned/index.js": "1.1.0", "node_modules/greeting/node_modules/versioned/index.js": "1.0.0",
+				"made": "hello from npm.",
+			},
+		},
+		"Yarn 1 over an old copy":     {files: vendored(with("yarn.lock", yarnLock)), want: pinned},
+		"shrinkwrap over an old copy": {files: vendored(with("npm-shrinkwrap.json", npmLock)), want: pinned},
+		"a stale pnpm lock":           {files: with("pnpm-lock.yaml", strings.Replace(pnpmLock, "^1", "~1", 1)), refused: "run `pnpm install`"},
+		"a pnpm link":                 {files: with("pnpm-lock.yaml", strings.Replace(pnpmLock, "version: 1.0.0", "version: link:../v", 1)), refused: "not in a registry"},
+		"a merge conflict":            {files: with("pnpm-lock.yaml", pnpmLock+"<<<<<<< HEAD\n"), refused: "pnpm-lock.yaml cannot be read: line 13"},
+		"a damaged npm lock":          {files: with("package-lock.json", npmLock[:40]), refused: "package-lock.json cannot be read"},
+		"Yarn 4":                      {files: with("yarn.lock", "__metadata:\n  version: 8\n"), refused: "yarn.lock is of Yarn 2 or later"},
+		"Bun":                         {files: with("bun.lock", "{}"), refused: "bun install --yarn"},
+		"no manifest":                 {files: files{"yarn.lock": yarnLock}, refused: "yarn.lock needs its package.json"},
+	})
+}
+
+func TestPythonManifestsAreHonouredOrRefused(t *testing.T) {
+	pinned := files{"versioned.py": "1.0"}
+	const poetry = "[tool.poetry.dependencies]\npython = '^3.9'\nversioned = { version = '^1.0', python = '>=3.8' }\n"
+	checkOutcomes(t, "python", "pip3", map[string]outcome{
+		"pyproject.toml":  {files: files{"pyproject.toml": "\uFEFF" + pyproject}, want: files{"versioned.py": "2.0"}},
+		"uv":              {files: files{"pyproject.toml": pyproject, "uv.lock": uvLock}, want: pinned},
+		"Poetry":          {files: files{"pyproject.toml": poetry, "poetry.lock": poetryLock}, want: pinned},
+		"PDM beside pip":  {files: files{"requirements.txt": "versioned", "pdm.lock": poetryLock}, want: pinned},
+		"pylock.toml":     {files: files{"pylock.toml": "[[packages]]\nname = 'versioned'\nversion = '1.0'\n"}, want: pinned},
+		"Pipenv":          {files: files{"Pipfile": "[packages]\nversioned = '*'\n", "Pipfile.lock": `{"_meta":{},"default":{"versioned":{"version":"==1.0"}}}`}, want: pinned},
+		"Poetry unlocked": {files: files{"pyproject.toml": poetry}, refused: "run `poetry lock`"},
+		"uv with Git":     {files: files{"pyproject.toml": pyproject, "uv.lock": strings.Replace(uvLock, "registry", "git", 1)}, refused: "uv export"},
+		"bad TOML":        {files: files{"pyproject.toml": pyproject + "[x"}, refused: "pyproject.toml does not parse"},
+		"setup.py":        {files: files{"setup.py": "setup(install_requires=['versioned'])"}, refused: "setup.py names dependencies"},
+		"a newer pin": {
+			files: files{
+				"requirements.txt": "versioned==2.0", "versioned.py": "old", "dropped/__init__.py": "old", "own.py": "own",
+				"versioned-1.0.dist-info/RECORD": "versioned.py,,\ndropped/__init__.py,,\n../outside,,\n",
+			},
+			want: files{"versioned.py": "2.0", "own.py": "own", "dropped": "", "versioned-1.0.dist-info": ""},
+		},
+		"a copy with no record": {
+			files: files{"requirements.txt": "versioned==2.0", "versioned/__init__.py": "old"}, want: files{"versioned.py": "2.0", "versioned": ""},
+		},
+	})
+}
+
+func TestOtherLanguagesReplaceAnOldCopy(t *testing.T) {
+	t.Run("ruby", func(t *testing.T) {
+		checkOutcomes(t, "ruby", "bundle", map[string]outcome{"gems.rb": {
+			files: files{
+				"gems.rb": "source 'https://rubygems.org'\ngem 'greeting', '1.0.0'\n",
+				"vendor/bundle/ruby/" + rubyVersion(t) + "/gems/greeting-0.9.0/lib/greeting.rb": "old",
+			},
+			want: files{"vendor/bundle/ruby/*/gems/greeting-0.9.0": "", "vendor/bundle/ruby/*/gems/*/lib/greeting.rb": "hello"},
+		}})
+	})
+	t.Run("php", func(t *testing.T) {
+		checkOutcomes(t, "php", "composer", map[string]outcome{"composer.json": {
+			files: files{
+				"composer.json": `{"require":{"acme/greeting":"^1.0"}}`, "vendor/autoload.php": "", "vendor/acme/greeting/greeting.php": "old",
+				"vendor/composer/installed.json": `{"packages":[{"name":"acme/greeting","version":"0.9.0","installation-source":"dist",
+					"dist":{"type":"zip","url":"old.zip"},"install-path":"../acme/greeting"}]}`,
+			},
+			want: files{"vendor/acme/greeting/greeting.php": "hello from composer"},
+		}})
+	})
+}
+
+func rubyVersion(t *testing.T) string {
+	t.Helper()
+	ask := exec.CommandContext(t.Context(), testenv.Program(t, "ruby"), "-e", "print RbConfig::CONFIG['ruby_version']")
+	version, err := ask.Output()
+	testenv.Must(t, err)
+	return string(version)
+}
+
+func TestGoWorkspaces(t *testing.T) {
+	const main = "package f\nimport \"greeting.test/greeting\"\nvar Text = greeting.Text\n"
+	checkOutcomes(t, "go", "go", map[string]outcome{
+		"a module of its own": {
+			files: files{
+				"main.go": main, "go.mod": "module f\ngo 1.21\nrequire greeting.test/greeting v1.0.0\n", "go.work": "go 1.21\nuse (\n.\n./lib\n)\n",
+				"lib/go.mod": "module greeting.test/greeting\n", "lib/lib.go": "package greeting\nvar Text = \"from the workspace\"\n",
+			},
+			want: files{runtimes.GoBinary: "from the workspace"},
+		},
+		"one outside": {files: files{"main.go": main, "go.work": "use ../lib\n"}, refused: "go.work:1: the archive has no module in ../lib"},
+		"dep":         {files: files{"main.go": main, "Gopkg.lock": "x"}, refused: "builds do not read Gopkg.lock"},
+	})
+}
+
+func TestVendoredPackagesAreComparedWithWhatIsAskedFor(t *testing.T) {
+	node := func(version, lock, text string) files {
+		return files{"package.json": nodeManifest, "node_modules/versioned/package.json": `{"version":"` + version + `"}`, lock: text}
+	}
+	php := func(constraint, locked string) files {
+		const list = `{"packages":[{"name":"a/b","version":"v1.3.0"}]}`
+		return files{
+			"composer.json": `{"require":{"a/b":"` + constraint + `"}}`, "vendor/autoload.php": "",
+			"vendor/composer/installed.json": list, "composer.lock": strings.Replace(list, "1.3.0", locked, 1),
+		}
+	}
+	ruby := func(gemfile, locked string) files {
+		return files{"Gemfile": gemfile, "Gemfile.lock": "GEM\n  specs:\n    a-b (" + locked + ")\n", "vendor/bundle/ruby/3/gems/a-b-1.3.0-x86_64-linux/x": ""}
+	}
+	for i, tt := range []struct {
+		language runtimes.Language
+		files    files
+		want     bool
+	}{
+		{runtimes.NodeJS, node("1.2.0", "other", ""), false},
+		{runtimes.NodeJS, node("0.9.0", "other", ""), true},
+		{runtimes.NodeJS, node("1.0.0", "pnpm-lock.yaml", pnpmLock), false},
+		{runtimes.NodeJS, node("1.2.0", "pnpm-lock.yaml", pnpmLock), true},
+		{runtimes.NodeJS, node("1.0.0", "yarn.lock", yarnLock), false},
+		{runtimes.NodeJS, node("1.2.0", "yarn.lock", "\"versioned@npm:^1.0.0\":\r\n  version: 1.0.0\r\n"), true},
+		{runtimes.NodeJS, node("1.2.0", "bun.lock", "{\n  \"versioned\": [\"versioned@1.0.0\", \"\"],\n"), true},
+		{runtimes.NodeJS, node("1.0.0", "package-lock.json", npmLock), false},
+		{runtimes.NodeJS, files{"package.json": nodeManifest, "node_modules/other/index.js": ""}, true},
+		{runtimes.PHP, php("~1.2", "1.3.0"), false},
+		{runtimes.PHP, php("~1.2", "1.4.0"), true},
+		{runtimes.PHP, php("^2.0", "1.3.0"), true},
+		{runtimes.Ruby, ruby("gem 'a-b', '~> 1.2'\r\ngroup :test do\n  gem 'c'\nend\n", "1.3.0"), false},
+		{runtimes.Ruby, ruby("gem 'a-b'\n", "1.4.0"), true},
+		{runtimes.Ruby, ruby("gem 'a-b', '>= 1', '< 1.3'\n", "1.3.0"), true},
+		{runtimes.Ruby, ruby("gem 'a-b'\ngem 'new'\n", "1.3.0"), true},
+		{runtimes.Python, files{"requirements.txt": "a==2", "a-1.dist-info/RECORD": "", "a-2.dist-info/RECORD": ""}, true},
+		{runtimes.Python, files{"pyproject.toml": "[tool.ruff]\nline-length = 100\n"}, false},
+	} {
+		dir := t.TempDir()
+		for name, text := range tt.files {
+			testenv.Must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
+			testenv.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
+		}
+		if got, err := needsInstall(dir, tt.language); got != tt.want || err != nil {
+			t.Errorf("case %d: got %v, %v for %q", i, got, err, tt.files)
+		}
+	}
+}
+
+func FuzzVendoredLocks(f *testing.F) {
+	for _, seed := range []string{pnpmLock, yarnLock, npmLock, "@:\n version 1", "gem 'a', '~> 1.'\n    a (1)"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, name := range []string{"package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock"} {
+			dir := t.TempDir()
+			testenv.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
+			for place := range nodePins(dir, map[string]any{"versioned": "^1.0.0"}) {
+				if !strings.HasPrefix(place, "node_modules/") {
+					t.Errorf("%s pins %q", name, place)
+				}
+			}
+		}
+	})
+}

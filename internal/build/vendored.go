@@ -1,0 +1,289 @@
+package build
+
+import (
+	"encoding/json"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+)
+
+// This file decides whether the packages that an archive brings are those that its manifest and lock file ask for.
+// Where it cannot tell, the package manager runs.
+
+// maxConstraint bounds a range of versions that is looked at.
+const maxConstraint = 256
+
+var (
+	// plainRequirement is a name, with at most an exact version.
+	plainRequirement = regexp.MustCompile(`^([\w.-]+)\s*(?:==\s*([\w.+!]+))?$`)
+	separators       = regexp.MustCompile(`[-_.]+`)
+	// pythonDependencies finds them in a pyproject.toml, a Pipfile, a setup.py or an environment.yml.
+	pythonDependencies = regexp.MustCompile(`dependencies|packages\s*\]|install_requires`)
+
+	// pnpmPin is an entry of the project itself, and yarnPin any entry, with all the ranges that it answers.
+	pnpmPin = regexp.MustCompile(`(?m)^ +['"]?([^\s'"]+)['"]?:\s+specifier: .*\s+version: ['"]?(\d[^\s('"]*)`)
+	yarnPin = regexp.MustCompile(`(?m)^([^\s#].*):\s+version:? "?([^\s"]+)`)
+	bunPin  = regexp.MustCompile(`(?m)^\s+"([^"]+)": \["[^"]+@(\d[^"]*)"`)
+
+	gemLine = regexp.MustCompile(`(?m)^[^#\n]*\b(gem|gemspec|eval_gemfile)\b`)
+	// gemCall has the indentation, the name, the constraints and the options of a line of a Gemfile.
+	gemCall       = regexp.MustCompile(`(?m)^([ \t]*)gem[ (]+['"]([\w.-]+)['"]((?:\s*,\s*['"][^'"\n]*['"])*)([^#\r\n]*)`)
+	gemConstraint = regexp.MustCompile(`([<>=!~]*)\s*(\d[\w.]*)`)
+	gemPin        = regexp.MustCompile(`(?m)^    ([\w.-]+) \((\d[\w.]*)`)
+	gemDirectory  = regexp.MustCompile(`^(.+?)-(\d+\.[\w.]*|\d+$)`)
+)
+
+// conflicts reports whether a version is outside a range. What is no range, such as a URL or a tag, allows any.
+func conflicts(version, constraint string) bool {
+	if len(constraint) > maxConstraint {
+		return true
+	}
+	allowed, err := semver.NewConstraint(constraint)
+	if err != nil {
+		return false
+	}
+	parsed, err := semver.NewVersion(version)
+	return err == nil && !allowed.Check(parsed)
+}
+
+// namesIn lists a directory of the source, and nothing for one that is missing.
+func namesIn(dir, name string) []string {
+	f, err := os.OpenInRoot(dir, name)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	names, _ := f.Readdirnames(0) // a file has none
+	return names
+}
+
+// pythonWants takes a package to be there if `pip install --target` has left its record of it.
+func pythonWants(dir string) (bool, error) {
+	var requirements []string
+	for line := range strings.Lines(string(readManifest(dir, "requirements.txt"))) {
+		line, _, _ = strings.Cut(line, "#")
+		if line = strings.TrimSpace(line); line != "" {
+			requirements = append(requirements, line)
+		}
+	}
+	locked := firstOf(dir, "pylock.toml", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock") != ""
+	if len(requirements) == 0 {
+		others := []string{"pyproject.toml", "Pipfile", "setup.py", "setup.cfg", "environment.yml", "environment.yaml"}
+		named := slices.ContainsFunc(others, func(name string) bool { return pythonDependencies.Match(readManifest(dir, name)) })
+		return locked || named || exists(dir, "requirements.in"), nil
+	}
+
+	normal := func(name string) string { return separators.ReplaceAllString(strings.ToLower(name), "_") }
+	installed := map[string][]string{}
+	for _, entry := range namesIn(dir, ".") {
+		if record, ok := strings.CutSuffix(entry, ".dist-info"); ok {
+			name, version, _ := strings.Cut(record, "-")
+			installed[normal(name)] = append(installed[normal(name)], version)
+		}
+	}
+	return slices.ContainsFunc(requirements, func(line string) bool {
+		match := plainRequirement.FindStringSubmatch(line)
+		if match == nil {
+			return true
+		}
+		// With two records, pip was run twice, and has kept the files of the first.
+		versions, wanted := installed[normal(match[1])], match[2]
+		return len(versions) != 1 || wanted == "" && locked || wanted != "" && wanted != versions[0]
+	}), nil
+}
+
+func nodeWants(dir string) (bool, error) {
+	var m struct{ Dependencies, OptionalDependencies, Workspaces any }
+	if err := readJSON(dir, "package.json", &m); err != nil {
+		return false, err
+	}
+	if !filledDir(dir, "node_modules") {
+		scripts := hasInstallScripts(readManifest(dir, "package.json"))
+		return scripts || anyFilled(m.Dependencies, m.OptionalDependencies, m.Workspaces), nil
+	}
+	required, _ := m.Dependencies.(map[string]any)
+	pins := nodePins(dir, required)
+	for name, wanted := range required {
+		place := path.Join("node_modules", name)
+		constraint, _ := wanted.(string)
+		if !exists(dir, place) || conflicts(nodeVersion(dir, place), constraint) {
+			return true, nil
+		}
+	}
+	for place, pinned := range pins {
+		if version := nodeVersion(dir, place); version != "" && version != pinned {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+func nodeVersion(dir, place string) string {
+	var m struct{ Version string }
+	_ = readJSON(dir, path.Join(place, "package.json"), &m) // then it is unknown
+	return m.Version
+}
+
+// nodePins returns locked versions by their place, such as node_modules/a. Only npm's
+// lock file gives places, so of the others it has just the direct dependencies.
+func nodePins(dir string, direct map[string]any) map[string]string {
+	pins := map[string]string{}
+	pin := func(name, version string) {
+		if direct[name] != nil {
+			pins[path.Join("node_modules", name)] = version
+		}
+	}
+	switch name := firstOf(dir, "npm-shrinkwrap.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock"); name {
+	case "":
+	case "pnpm-lock.yaml", "bun.lock":
+		pattern := map[string]*regexp.Regexp{"pnpm-lock.yaml": pnpmPin, "bun.lock": bunPin}[name]
+		for _, match := range pattern.FindAllSubmatch(readManifest(dir, name), -1) {
+			pin(string(match[1]), string(match[2]))
+		}
+	case "yarn.lock":
+		for _, match := range yarnPin.FindAllSubmatch(readManifest(dir, name), -1) {
+			for key := range strings.SplitSeq(string(match[1]), ",") {
+				key = strings.Trim(key, ` "`)
+				at := strings.LastIndex(key, "@")
+				if at > 0 && direct[key[:at]] == strings.TrimPrefix(key[at+1:], "npm:") {
+					pin(key[:at], string(match[2]))
+				}
+			}
+		}
+	default:
+		var lock struct {
+			Packages, Dependencies map[string]struct{ Version string }
+		}
+		_ = readJSON(dir, name, &lock) // then it pins nothing
+		for dependency, entry := range lock.Dependencies {
+			if !strings.Contains(entry.Version, ":") { // the first format has a URL or an alias there
+				pin(dependency, entry.Version)
+			}
+		}
+		for place, entry := range lock.Packages {
+			if strings.HasPrefix(place, "node_modules/") && entry.Version != "" {
+				pins[place] = entry.Version
+			}
+		}
+	}
+	return pins
+}
+
+// hasInstallScripts reports whether `npm install` runs a script of this package.json.
+func hasInstallScripts(manifest []byte) bool {
+	var m struct {
+		Scripts struct{ Preinstall, Install, Postinstall, Prepublish, Prepare string }
+	}
+	_ = json.Unmarshal(manifest, &m) // npm says what is wrong with it
+	s := m.Scripts
+	return s.Preinstall+s.Install+s.Postinstall+s.Prepublish+s.Prepare != ""
+}
+
+// phpWants counts an autoload section, since Composer writes the loader.
+func phpWants(dir string) (bool, error) {
+	var m struct{ Require, Autoload any }
+	if err := readJSON(dir, "composer.json", &m); err != nil {
+		return false, err
+	}
+	required := map[string]string{}
+	all, _ := m.Require.(map[string]any)
+	for name, wanted := range all {
+		if strings.Contains(name, "/") { // the others are PHP and its extensions
+			required[strings.ToLower(name)], _ = wanted.(string)
+		}
+	}
+	if !exists(dir, "vendor/autoload.php") {
+		return len(required) > 0 || anyFilled(m.Autoload), nil
+	}
+	installed := composerVersions(dir, "vendor/composer/installed.json")
+	if len(installed) == 0 { // the archive has left out Composer's records
+		return false, nil
+	}
+	for name, pinned := range composerVersions(dir, "composer.lock") {
+		if installed[name] != pinned {
+			return true, nil
+		}
+	}
+	for name, constraint := range required {
+		version, found := installed[name]
+		if !found || conflicts(version, widenTilde(constraint)) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// composerVersions has "" for a name that another package replaces or provides.
+func composerVersions(dir, name string) map[string]string {
+	var list struct {
+		Packages []struct {
+			Name, Version    string
+			Replace, Provide any
+		}
+	}
+	_ = readJSON(dir, name, &list) // then it has none
+	versions := map[string]string{}
+	for _, p := range list.Packages {
+		for _, others := range []any{p.Replace, p.Provide} {
+			names, _ := others.(map[string]any)
+			for other := range names {
+				if _, known := versions[other]; !known {
+					versions[other] = ""
+				}
+			}
+		}
+		versions[strings.ToLower(p.Name)] = p.Version
+	}
+	return versions
+}
+
+var shortTilde = regexp.MustCompile(`~>?\s*v?(\d+)\.(\d+)([^.\d]|$)`)
+
+// widenTilde rewrites ~1.2, which to Composer and Bundler allows 1.3, and to npm does not.
+func widenTilde(constraint string) string {
+	return shortTilde.ReplaceAllString(constraint, ">=$1.$2, $1.x$3")
+}
+
+func rubyWants(dir string) (bool, error) {
+	manifest, lock := "Gemfile", "Gemfile.lock"
+	if exists(dir, "gems.rb") {
+		manifest, lock = "gems.rb", "gems.locked"
+	}
+	gemfile := readManifest(dir, manifest)
+	if named := gemLine.Match(gemfile); !named || !filledDir(dir, "vendor/bundle") {
+		return named, nil
+	}
+	installed := map[string][]string{}
+	for _, ruby := range namesIn(dir, "vendor/bundle/ruby") {
+		for _, gem := range namesIn(dir, path.Join("vendor/bundle/ruby", ruby, "gems")) {
+			if match := gemDirectory.FindStringSubmatch(gem); match != nil {
+				installed[match[1]] = append(installed[match[1]], match[2])
+			}
+		}
+	}
+	if len(installed) == 0 { // it has some other layout
+		return false, nil
+	}
+	for _, match := range gemPin.FindAllSubmatch(readManifest(dir, lock), -1) {
+		if slices.ContainsFunc(installed[string(match[1])], func(version string) bool { return version != string(match[2]) }) {
+			return true, nil
+		}
+	}
+	for _, match := range gemCall.FindAllStringSubmatch(string(gemfile), -1) {
+		// One in a block or with options may be for development, or come from elsewhere.
+		versions, always := installed[match[2]], match[1] == "" && strings.Trim(match[4], " \t)") == ""
+		if len(versions) == 0 && always {
+			return true, nil
+		}
+		for _, constraint := range gemConstraint.FindAllString(match[3], -1) {
+			if slices.ContainsFunc(versions, func(version string) bool { return conflicts(version, widenTilde(constraint)) }) {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
+}
