@@ -16,6 +16,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/build/mirror"
 	"github.com/tenon-faas/tenon/internal/build/task"
 	"github.com/tenon-faas/tenon/internal/code"
+	"github.com/tenon-faas/tenon/internal/datadir"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -27,7 +28,7 @@ var errNeedsInstall = errors.New("the source has dependencies to install")
 
 // Store takes what builds make.
 type Store interface {
-	Put(ctx context.Context, content io.Reader) (id, sum string, err error)
+	PutWithin(ctx context.Context, q storage.Quota, content *io.SectionReader) (id, sum string, err error)
 }
 
 // Runner runs builds.
@@ -111,6 +112,9 @@ func (b *Builder) try(ctx context.Context, j *job, do step) (deployment fissionv
 	limited, cancel := context.WithTimeoutCause(ctx, b.Timeout, fmt.Errorf("the build took longer than the limit of %s", b.Timeout))
 	defer cancel()
 	err = b.readSource(limited, j, func(source *io.SectionReader) error {
+		if err := datadir.CheckShare(b.Scratch, archive.Footprint(source, archive.Layout{}), 0); err != nil {
+			return err
+		}
 		w, err := unpack(b.Scratch, source, cmp.Or(j.toolchain.Language.FileName(), "code"), j.argv...)
 		defer os.RemoveAll(w.dir)
 		if err == nil {
@@ -164,7 +168,7 @@ func (b *Builder) runCommand(ctx context.Context, j *job, w workspace, _ *io.Sec
 		t.Mirror = gateway
 	}
 	t.Prepare = func(place task.Place) (task.Command, error) { return j.prepare(w, place, language, gateway) }
-	if err := task.Run(ctx, b.Runner, t, func(result *tar.Reader) error { return p.pack(result, spool) }); err != nil {
+	if err := task.Run(ctx, b.Runner, t, func(result *tar.Reader) error { return p.pack(result, datadir.GuardWriter(b.Scratch, spool)) }); err != nil {
 		return nil, err
 	}
 	size, err := spool.Seek(0, io.SeekCurrent)

@@ -38,7 +38,7 @@ type shelf struct {
 	stored []byte
 }
 
-func (s *shelf) Put(_ context.Context, content io.Reader) (id, sum string, err error) {
+func (s *shelf) PutWithin(_ context.Context, _ storage.Quota, content *io.SectionReader) (id, sum string, err error) {
 	if s.away--; s.away >= 0 {
 		_, _ = io.CopyN(io.Discard, content, 10)
 		return "", "", storage.ErrUnavailable

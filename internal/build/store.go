@@ -17,6 +17,8 @@ const (
 	// storePatience is how long a finished build waits for storage, before it gives up its turn and starts again.
 	storePatience = 10 * time.Minute
 	maxStorePause = 5 * time.Second
+	// quotaPatience lets the update that started a build drop the revisions that make room for its result.
+	quotaPatience = 2 * time.Second
 )
 
 // store outwaits a storage that is away, so that a finished build is not lost.
@@ -24,12 +26,16 @@ func (b *Builder) store(ctx context.Context, j *job, result *io.SectionReader) (
 	began := time.Now()
 	for wait := time.Duration(0); ; wait = min(2*wait+100*time.Millisecond, maxStorePause) {
 		lifecycle.Sleep(ctx, wait)
-		id, sum, err := b.Store.Put(ctx, io.NewSectionReader(result, 0, result.Size()))
+		id, sum, err := b.Store.PutWithin(ctx, b.Fetcher.Quota(j.tenant), result)
+		_, overQuota := errors.AsType[*storage.QuotaError](err)
 		switch {
 		case err == nil:
 			return fissionv1.Archive{Type: "url", URL: j.pkg.BuiltURL(storage.URL(id)), Checksum: fissionv1.Checksum{Type: "sha256", Sum: sum}}, nil
 		case ctx.Err() != nil, errors.Is(err, storage.ErrTooLarge):
 			return fissionv1.Archive{}, err
+		case overQuota && time.Since(began) > quotaPatience:
+			return fissionv1.Archive{}, fmt.Errorf("the result cannot be stored, since %w. "+
+				"Deploying the function again drops its earlier revisions to make room", err)
 		case time.Since(began) > storePatience:
 			return fissionv1.Archive{}, storage.ErrUnavailable
 		case wait == 0:
