@@ -43,7 +43,7 @@ func (s *shelf) PutWithin(_ context.Context, _ storage.Quota, content *io.Sectio
 		_, _ = io.CopyN(io.Discard, content, 10)
 		return "", "", storage.ErrUnavailable
 	}
-	s.stored, err = io.ReadAll(content)
+	s.stored, err = io.ReadAll(io.NewSectionReader(content, 0, content.Size()))
 	return "id", "sum", err
 }
 
