@@ -110,6 +110,7 @@ func TestPHPHasTheBodyWhereAWebServerPutsIt(t *testing.T) {
 			$other = fopen('php://temp', 'r+'); fwrite($other, 'ab'); rewind($other);
 			return file_get_contents('php://input') . ' ' . stream_get_contents($other); }`},
 		{name: "php://input in a script's own process", want: has(`<{"n":1}>`), code: `<?php readfile('php://input'); exit;`},
+		{name: "a session", want: has("<false>"), logged: has("no sessions"), code: `<?php var_export(session_start([]));`},
 		{
 			name: "$_FILES", contentType: multipartType, body: multipartBody, code: "<?php " + upload,
 			want: has(`<["\u00e9.png",6,true,"ff0d0a0d0a00"]>`),

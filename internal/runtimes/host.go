@@ -16,7 +16,7 @@ const (
 	probeTimeout = 30 * time.Second
 	// phpReplaced are the functions that php/functions.php defines anew.
 	phpReplaced = "header,header_remove,headers_list,headers_sent,http_response_code,setcookie,setrawcookie," +
-		"is_uploaded_file,move_uploaded_file"
+		"is_uploaded_file,move_uploaded_file,session_start"
 )
 
 // Command starts a runtime.

@@ -98,3 +98,10 @@ function move_uploaded_file(string $from, string $to): bool
 {
     return Uploads::has($from) && rename($from, $to);
 }
+
+/** PHP's own would seem to work, and forget the session at the end of the call. */
+function session_start(): bool
+{
+    error_log('session_start(): functions have no sessions; keep the state in a cookie or a database');
+    return false;
+}
