@@ -20,6 +20,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/egress"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/logs"
 	"github.com/tenon-faas/tenon/internal/output"
 	"github.com/tenon-faas/tenon/internal/plan"
@@ -58,6 +59,8 @@ type Backend struct {
 	shown      sync.Map
 	started    atomic.Int64
 	priorities priorities
+	// clients are the sandboxes' connections to the router and the proxy.
+	clients lifecycle.Group
 }
 
 // Template implements [executor.Backend].

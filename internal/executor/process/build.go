@@ -16,6 +16,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/build/toolchain"
 	"github.com/tenon-faas/tenon/internal/egress"
 	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/runtimes"
 	"github.com/tenon-faas/tenon/internal/sandbox"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -47,6 +48,9 @@ type Tasks struct {
 	Finder *toolchain.Finder
 	// Dialer returns a tenant's way out.
 	Dialer func(tenant.Tenant) egress.Dial
+
+	// clients are the sandboxes' connections to the mirror and the proxy.
+	clients lifecycle.Group
 }
 
 // Toolchain returns the built-in one of the environment's runtime, whatever builder image that names.
@@ -94,7 +98,7 @@ func (s *Tasks) RunTask(ctx context.Context, t task.Task, result io.Writer) erro
 	if t.Mirror == nil {
 		t.Mirror = http.NotFoundHandler()
 	}
-	defer serveNetwork(network, t.Mirror, s.Dialer(t.Tenant))()
+	defer serveNetwork(&s.clients, network, t.Mirror, s.Dialer(t.Tenant))()
 
 	command, err := t.Prepare(place)
 	if err != nil {

@@ -75,7 +75,7 @@ func (i *instance) belongTo(t tenant.Tenant, template executor.Template) error {
 	b.shown.Store(uid, i)
 	context.AfterFunc(i.life, func() { b.shown.Delete(uid) })
 	b.Pods.Add(pod)
-	stopNetwork := serveNetwork(i.box.Network, b.Router(t), b.Dialer(t))
+	stopNetwork := serveNetwork(&b.clients, i.box.Network, b.Router(t), b.Dialer(t))
 	i.leave = func() {
 		stopNetwork()
 		b.Pods.Delete(i.pod, i.showEnded)

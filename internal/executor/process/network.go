@@ -12,12 +12,13 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/tenon-faas/tenon/internal/egress"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/sandbox"
 	"github.com/tenon-faas/tenon/internal/sandbox/supervisor"
 )
 
 // serveNetwork answers on a sandbox's ways out, until stop.
-func serveNetwork(network sandbox.Network, router http.Handler, dial egress.Dial) (stop func()) {
+func serveNetwork(clients *lifecycle.Group, network sandbox.Network, router http.Handler, dial egress.Dial) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
 	serve := func(listener net.Listener, handler http.Handler) {
@@ -26,8 +27,9 @@ func serveNetwork(network sandbox.Network, router http.Handler, dial egress.Dial
 			ReadHeaderTimeout: 30 * time.Second, MaxHeaderBytes: 64 << 10,
 			ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelDebug),
 		}
+		listener = clients.Guard(server, netutil.LimitListener(listener, egress.MaxConnections))
 		context.AfterFunc(ctx, func() { _ = server.Close() })
-		wg.Go(func() { _ = server.Serve(netutil.LimitListener(listener, egress.MaxConnections)) })
+		wg.Go(func() { _ = server.Serve(listener) })
 	}
 	if network.Router != nil {
 		serve(network.Router, router)

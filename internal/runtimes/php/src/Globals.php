@@ -61,6 +61,9 @@ final class Globals
             'SERVER_PROTOCOL' => 'HTTP/1.1',
             'REMOTE_ADDR' => preg_replace('/.* /', '', $headers['x-forwarded-for'] ?? ''),
         ];
+        if (($headers['x-forwarded-proto'] ?? '') === 'https') {
+            $server['HTTPS'] = 'on';
+        }
         unset($headers['proxy']); // As HTTP_PROXY, libraries would take it for a setting.
         foreach ($headers as $name => $value) {
             $key = strtoupper(strtr((string) $name, '-', '_'));

@@ -143,7 +143,7 @@ def _scope(request: Request) -> Message:
         "asgi": {"version": "3.0"},
         "http_version": "1.1",
         "method": request.method,
-        "scheme": "http",
+        "scheme": "https" if request.headers.get("x-forwarded-proto") == "https" else "http",
         "root_path": "",
         "path": unquote(request.path),
         "raw_path": request.path.encode("latin-1"),

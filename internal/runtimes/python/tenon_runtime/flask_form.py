@@ -98,7 +98,7 @@ def _environ(request: Request) -> dict[str, Any]:
         "SERVER_PROTOCOL": "HTTP/1.1",
         "REMOTE_ADDR": request.headers.get("x-forwarded-for", "").rpartition(" ")[2],
         "wsgi.version": (1, 0),
-        "wsgi.url_scheme": "http",
+        "wsgi.url_scheme": "https" if request.headers.get("x-forwarded-proto") == "https" else "http",
         "wsgi.input": io.BufferedReader(request.body),
         "wsgi.input_terminated": True,
         "wsgi.errors": sys.stderr,

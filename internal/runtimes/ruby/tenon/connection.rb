@@ -10,7 +10,7 @@ module Tenon
 
     FIXED = {
       'SCRIPT_NAME' => '', 'SERVER_NAME' => 'localhost', 'SERVER_PORT' => '8888', 'SERVER_PROTOCOL' => 'HTTP/1.1',
-      'rack.url_scheme' => 'http', 'rack.errors' => $stderr, 'rack.multithread' => true
+      'rack.errors' => $stderr, 'rack.multithread' => true
     }.freeze
 
     def initialize(socket, function)
@@ -58,6 +58,7 @@ module Tenon
         variables(headers),
         'REQUEST_METHOD' => text(method), 'REQUEST_URI' => text(target), 'PATH_INFO' => text(path),
         'QUERY_STRING' => text(query), 'REMOTE_ADDR' => headers.fetch('x-forwarded-for', '')[/[^ ]*\z/],
+        'rack.url_scheme' => headers['x-forwarded-proto'] == 'https' ? 'https' : 'http',
         'rack.input' => StringIO.new(read_body(headers)), 'tenon.headers' => headers
       )
     end

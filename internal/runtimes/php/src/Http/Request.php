@@ -37,7 +37,8 @@ final class Request implements ServerRequestInterface
         foreach ($call->headers as $name => $values) {
             $this->headers[strtolower((string) $name)] = [$name, $values];
         }
-        $this->uri = new Uri($this->getHeaderLine('Host'), $call->path, $call->query);
+        $this->uri = (new Uri($this->getHeaderLine('Host'), $call->path, $call->query))
+            ->withScheme($this->getHeaderLine('X-Forwarded-Proto') === 'https' ? 'https' : 'http');
     }
 
     public function getMethod(): string
