@@ -27,7 +27,9 @@ const (
 type builtin struct {
 	language runtimes.Language
 	sockets  string
-	cancel   context.CancelFunc
+	// dir holds the runtime's files.
+	dir    string
+	cancel context.CancelFunc
 
 	// up is closed once the fields below it are set.
 	up       chan struct{}
@@ -52,10 +54,13 @@ func newBuiltin(opts Options, lose func(*link.Ending)) (*builtin, error) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	b := &builtin{language: opts.Language, sockets: opts.Sockets, cancel: cancel, up: make(chan struct{}), ended: make(chan struct{})}
+	b := &builtin{
+		language: opts.Language, sockets: opts.Sockets, dir: filepath.Join(opts.Root, link.ToolsDir, string(opts.Language)),
+		cancel: cancel, up: make(chan struct{}), ended: make(chan struct{}),
+	}
 	go func() {
 		defer close(b.up)
-		b.err = b.start(ctx, listener, filepath.Join(opts.Root, link.ToolsDir, string(opts.Language)), lose)
+		b.err = b.start(ctx, listener, lose)
 	}()
 	return b, nil
 }
@@ -89,7 +94,7 @@ func install(root string) error {
 }
 
 // start takes the launcher's two connections and then no more, so a function's code finds nobody to talk to.
-func (b *builtin) start(ctx context.Context, listener net.Listener, dir string, lose func(*link.Ending)) error {
+func (b *builtin) start(ctx context.Context, listener net.Listener, lose func(*link.Ending)) error {
 	defer listener.Close()
 	var conns [2]net.Conn
 	for i := range conns {
@@ -111,7 +116,19 @@ func (b *builtin) start(ctx context.Context, listener net.Listener, dir string, 
 		return nil
 	}
 	command := runtimes.Stock(b.language)
-	return b.exec(ctx, launch.Command{Argv: command.Argv(dir), Env: command.Env})
+	return b.exec(ctx, launch.Command{Argv: command.Argv(b.dir), Env: command.Env, Provisional: true})
+}
+
+// settleInterpreter keeps the one that has waited in the pool, unless it had to start with the function's variables.
+func (b *builtin) settleInterpreter(ctx context.Context, path string, variables map[string]string) error {
+	if !b.language.NeedsRestart(variables) {
+		return b.explain(json.NewEncoder(b.launcher).Encode(launch.Command{}))
+	}
+	if info, err := os.Stat(path); err == nil && !info.IsDir() {
+		path = filepath.Dir(path)
+	}
+	argv, env := runtimes.Stock(b.language).Restart(b.dir, variables)
+	return b.exec(ctx, launch.Command{Argv: argv, Env: env, Dir: path})
 }
 
 func (b *builtin) exec(ctx context.Context, command launch.Command) error {
@@ -155,6 +172,8 @@ func (b *builtin) load(ctx context.Context, path string, code *link.Code) error 
 		if err := b.exec(ctx, launch.Command{Argv: []string{program}, Env: runtimes.Environ(code.Env)}); err != nil {
 			return err
 		}
+	} else if err := b.settleInterpreter(ctx, path, code.Env); err != nil {
+		return err
 	}
 	return b.explain(b.control.Load(ctx, runtimes.Load{Path: path, Entrypoint: code.Entrypoint, Env: code.Env}))
 }

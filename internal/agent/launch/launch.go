@@ -1,5 +1,5 @@
 // Package launch is the first process of a built-in runtime's container. It runs
-// the one command that the agent sends, and tells the agent how that ended.
+// the command that the agent sends, and tells the agent how that ended.
 //
 // It ends when the agent hangs up, and not on a signal, so the runtime lives
 // until its calls are over. Then the runtime gets SIGTERM, and a grace period.
@@ -41,6 +41,8 @@ type Command struct {
 	Argv, Env []string
 	Dir       string
 	Build     bool
+	// Provisional says that a second Command follows. One with no Argv keeps this program, and any other replaces it.
+	Provisional bool
 }
 
 // Run returns when the agent has hung up.
@@ -61,16 +63,13 @@ func Run(sockets string, stdout io.Writer) error {
 	}
 	defer control.Close()
 	var command Command
-	if err := json.NewDecoder(agent).Decode(&command); err != nil {
+	commands := json.NewDecoder(agent)
+	if err := commands.Decode(&command); err != nil {
 		return nil // the pod was not needed
 	}
-	ctx, hungUp := context.WithCancel(context.Background())
-	go func() {
-		_, _ = io.Copy(io.Discard, agent)
-		hungUp()
-	}()
-	_ = json.NewEncoder(agent).Encode(supervise(ctx, command, []*os.File{calls, control}, stdout))
-	<-ctx.Done()
+	ending, hungUp := session{commands: commands, files: []*os.File{calls, control}, stdout: stdout}.run(command)
+	_ = json.NewEncoder(agent).Encode(ending)
+	<-hungUp
 	return nil
 }
 
@@ -94,8 +93,8 @@ func dial(name string) (*net.UnixConn, error) {
 	}
 }
 
-// supervise keeps no copy of the files, so that a dial fails as soon as the program is gone.
-func supervise(ctx context.Context, command Command, files []*os.File, stdout io.Writer) link.Ending {
+// supervise runs one program. It calls started once that has the files, or has failed to start.
+func supervise(ctx context.Context, command Command, files []*os.File, started func(), stdout io.Writer) link.Ending {
 	tail := output.NewTail(tailSize)
 	if command.Build {
 		tail = output.NewTail(buildTailSize)
@@ -112,9 +111,7 @@ func supervise(ctx context.Context, command Command, files []*os.File, stdout io
 		cmd.Stdout, cmd.Stderr = io.MultiWriter(tail, streams.stdout), io.MultiWriter(tail, streams.stderr)
 	}
 	err := cmd.Start()
-	for _, file := range files {
-		_ = file.Close()
-	}
+	started()
 	if errors.Is(err, exec.ErrNotFound) {
 		err = fmt.Errorf("the image has no %s on its PATH", command.Argv[0])
 	}
@@ -123,7 +120,7 @@ func supervise(ctx context.Context, command Command, files []*os.File, stdout io
 	}
 	defer context.AfterFunc(ctx, func() {
 		defer kill()
-		if !command.Build {
+		if !command.Build && !errors.Is(context.Cause(ctx), errReplaced) {
 			terminate(killed, cmd.Process)
 		}
 	})()
