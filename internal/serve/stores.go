@@ -9,6 +9,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/audit"
 	"github.com/tenon-faas/tenon/internal/billing"
 	"github.com/tenon-faas/tenon/internal/logs"
+	"github.com/tenon-faas/tenon/internal/records"
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/stream"
 	"github.com/tenon-faas/tenon/internal/usage"
@@ -49,6 +50,7 @@ func (s *server) wireStreams(r *roles) error {
 	r.calls = async.NewStore(streams, plans, r.metrics, cfg.Log)
 	r.owners = account.NewHistory(streams, r.cluster.Namespaces, cfg.Log)
 	r.background = append(r.background, r.owners.Run)
+	r.operatorRoutes[records.Path] = records.NewServer(streams, cfg.Log)
 
 	r.operatorRoutes[usage.Route], r.operatorRoutes[audit.Route] = r.usage, r.trail
 	r.billing.AddTo(r.operatorRoutes)
