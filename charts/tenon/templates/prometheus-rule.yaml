@@ -105,6 +105,12 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A billing hook has rejected events. `tenon hooks parked` lists them.
+        - alert: TenonDiskFull
+          expr: tenon_disk_full == 1
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: Storage's volume is too full for archives and logs.
         - alert: TenonUsageStuck
           expr: tenon_usage_waiting == 1 or tenon_usage_stalled == 1
           for: 5m
