@@ -12,8 +12,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
-// begin sends the head of a request to the console and the start of its body, and reads nothing.
-func (u *user) begin(method, path string, length int, body string, headers ...string) net.Conn {
+// beginRequest sends the head of a request to the console and the start of its body, and reads nothing.
+func (u *user) beginRequest(method, path string, length int, body string, headers ...string) net.Conn {
 	u.t.Helper()
 	address := strings.TrimPrefix(u.srv.env["TENON_CONSOLE_URL"], "http://")
 	conn, err := new(net.Dialer).DialContext(u.t.Context(), "tcp", address)
@@ -67,7 +67,7 @@ func TestConsoleMemoryHasAShareForEachTenant(t *testing.T) {
 		object{"truncated": true, "response_raw": strings.Repeat("<", 65536)})
 
 	for range 6 {
-		key.begin("POST", "/console/api/functions/large/invoke", 0, "")
+		key.beginRequest("POST", "/console/api/functions/large/invoke", 0, "")
 	}
 	writers := []*user{s.user(t), s.user(t), s.user(t)}
 	testenv.Eventually(t, func() error {
@@ -79,17 +79,17 @@ func TestConsoleMemoryHasAShareForEachTenant(t *testing.T) {
 	// Together these ask for many times the whole budget, and for every place for uploads.
 	for _, u := range writers {
 		for range 10 {
-			u.begin("POST", "/console/api/functions", 6_000_000, `{"code":"`)
+			u.beginRequest("POST", "/console/api/functions", 6_000_000, `{"code":"`)
 		}
 	}
 	for range 8 {
 		u := s.user(t)
 		for range 16 {
-			u.begin("POST", "/console/api/functions", 1_000_000, "", "Content-Type", "multipart/form-data; boundary=b")
+			u.beginRequest("POST", "/console/api/functions", 1_000_000, "", "Content-Type", "multipart/form-data; boundary=b")
 		}
 	}
 	for range 300 {
-		s.stranger(t, "").begin("POST", "/console/api/auth", 60_000, `{"token":"`)
+		s.stranger(t, "").beginRequest("POST", "/console/api/auth", 60_000, `{"token":"`)
 	}
 	modest.goesOn()
 	modest.api("PATCH", "/functions/f", `{"methods":[`+strings.Repeat(`"",`, 5000)+`""]}`).refused(t, 400, "fields and items")
@@ -127,7 +127,7 @@ func TestConsoleHoldsATenantToItsRate(t *testing.T) {
 // openStream returns a channel that is closed when the console ends the answer to a GET, which it has begun.
 func (u *user) openStream(path string, status int, headers ...string) <-chan struct{} {
 	u.t.Helper()
-	from := bufio.NewReader(u.begin("GET", path, 0, "", headers...))
+	from := bufio.NewReader(u.beginRequest("GET", path, 0, "", headers...))
 	response, err := http.ReadResponse(from, nil)
 	testenv.Must(u.t, err)
 	equal(u.t, "the status of "+path, response.StatusCode, status)
