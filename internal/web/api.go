@@ -110,18 +110,31 @@ func (v *visit) pass(to http.Handler, prefix string, request func(method, target
 	return nil
 }
 
-// decode reads a script's JSON.
+// maxScriptBody has room for 1 MiB of code with every byte escaped.
+const maxScriptBody = 7 << 20
+
+// decode reads a script's JSON, after reserving the memory for that and for the answer.
 func (v *visit) decode(into any) error {
-	if json.NewDecoder(http.MaxBytesReader(v.w, v.Body, 7<<20)).Decode(into) != nil {
+	size := v.ContentLength
+	if size < 0 || size > maxScriptBody {
+		size = maxScriptBody
+	}
+	if err := v.reserve(workingMemory + 2*size); err != nil { // the text, and its values
+		return err
+	}
+	if json.NewDecoder(http.MaxBytesReader(v.w, v.Body, size)).Decode(into) != nil {
 		return refusal.Invalid("that is too much to send from this page; code and test bodies can have 1 MiB")
 	}
 	return nil
 }
 
 func (v *visit) answer(value any, err error) error {
-	if err == nil {
-		v.w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(v.w).Encode(value) // only the browser can be at fault
+	if err != nil {
+		return err
 	}
-	return err
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return v.send(http.StatusOK, "application/json", data)
 }

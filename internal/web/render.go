@@ -64,10 +64,7 @@ func (v *visit) renderStatus(status int, name, title string, data any) error {
 	if err := v.site.pages[name].Execute(&html, p); err != nil {
 		return err
 	}
-	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	v.w.WriteHeader(status)
-	_, _ = html.WriteTo(v.w)
-	return nil
+	return v.send(status, "text/html; charset=utf-8", html.Bytes())
 }
 
 // halted tells no more than the router tells anyone, since the visitor's token may not have been checked.

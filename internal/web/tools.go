@@ -8,6 +8,7 @@ import (
 	"mime/multipart"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -39,6 +40,9 @@ func (s *Site) check(v *visit) error {
 	return v.answer(ask[lint.Report](s.Console, r, err))
 }
 
+// maxTestAnswer is how much of a function's answer the test panel gets.
+const maxTestAnswer = 256 << 10
+
 // testCall has the times by which the panel finds the call's logs, also where the function gave no answer.
 type testCall struct {
 	Began   time.Time        `json:"began"`
@@ -57,6 +61,7 @@ func (s *Site) test(v *visit) error {
 	if err != nil {
 		return err
 	}
+	r.Header.Set(console.LimitHeader, strconv.Itoa(maxTestAnswer))
 	r.Header.Set("X-Invoke-Method", in.Method)
 	r.Header.Set("X-Invoke-Path", strings.ReplaceAll(strings.TrimSpace(in.Path), " ", "%20"))
 	for line := range strings.Lines(in.Headers) {

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/fair"
 	"github.com/tenon-faas/tenon/internal/identity"
 	"github.com/tenon-faas/tenon/internal/operator"
 	"github.com/tenon-faas/tenon/internal/refusal"
@@ -51,6 +52,7 @@ type Site struct {
 	shared        *console.Options
 	mux, operator *http.ServeMux
 	jar           *jar
+	memory        *fair.Budget
 	sessions      *session.Store
 	assets        *assets
 	pages         map[string]*template.Template
@@ -64,6 +66,7 @@ func New(opts Options) *Site {
 	s := &Site{
 		Options: opts, shared: shared, mux: http.NewServeMux(), operator: http.NewServeMux(),
 		jar: newJar(opts.OperatorToken), assets: newAssets(),
+		memory:    fair.NewBudget(totalMemory, tenantMemory),
 		sessions:  session.NewStore(opts.Streams, opts.OperatorToken, shared.Log),
 		providers: newProviders(shared.Accounts.Config, shared.Accounts.Verifier, shared.Log),
 	}
@@ -133,8 +136,10 @@ type visit struct {
 	session *session.Session
 	key     session.Key
 	// who is set for a person whom the API need not verify again: one with a grant, or who is signing in just now.
-	who   *identity.Identity
-	nonce string
+	who *identity.Identity
+	// memory is nil for a page that anyone may see, which is small.
+	memory *fair.Reservation
+	nonce  string
 }
 
 func (s *Site) handle(pattern string, who audience, handle func(*visit) error) {
@@ -150,6 +155,11 @@ func (s *Site) guard(who audience, handle func(*visit) error) http.HandlerFunc {
 		if err == nil && v.session != nil {
 			stop := v.endWithSession()
 			defer stop()
+			release := v.countMemory(who)
+			defer release()
+			if !v.fromScript() { // the API counts what goes through the bridge, and decode the rest
+				err = v.reserve(workingMemory)
+			}
 		}
 		if err == nil {
 			err = handle(v)

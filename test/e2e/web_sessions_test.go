@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"io"
+	"strings"
 	"testing"
 	"time"
 
@@ -56,6 +57,38 @@ func TestWebSessionsAndSignOutsOutlastACrash(t *testing.T) {
 	b := s.browse(t)
 	b.open("/console/signin")
 	b.inspect("signin-closed")
+}
+
+func TestWebMemoryHasAShareForEachTenant(t *testing.T) {
+	t.Parallel()
+	s := startPlain(t)
+	modest, reader := s.user(t), s.user(t)
+	modest.add("f", "nodejs", says("modest"))
+	// The limit cuts this answer in the middle of a character.
+	reader.add("large", "nodejs", `module.exports = () => ({ status: 200, body: "€".repeat(1 << 20) });`)
+	reader.add("long", "nodejs", "//"+strings.Repeat("'", 1000<<10)+"\n"+says("long"))
+	v := s.visitAs(t, reader.token)
+	shown := v.script("POST", "/test/large", object{"method": "GET"}).want(t, 200, `"truncated":true`, "€€€").body
+	equal(t, "the test panel's answer is small", len(shown) < 300<<10, true)
+	v.page("/functions/long").want(t, 200)
+
+	testenv.Eventually(t, func() error {
+		v.begin("GET", "/console/functions/long", 0, "", "Cookie", v.cookie) // a page of 5 MB, which is never read
+		return v.page("/functions/long").is(429, "share of the console")
+	})
+	// Together these ask for many times the whole budget.
+	for range 5 {
+		writer := s.visitAs(t, s.user(t).token)
+		for range 10 {
+			writer.begin("POST", "/console/ui/check", 6_000_000, `{"code":"`,
+				"Cookie", writer.cookie, "X-Csrf-Token", writer.csrf)
+		}
+	}
+	neighbour := s.visitAs(t, modest.token)
+	neighbour.page("/functions/f").want(t, 200, "modest")
+	neighbour.script("POST", "/test/f", object{"method": "GET"}).want(t, 200, "modest")
+	s.visitAs(t, s.admin.Token).page("/operator").want(t, 200)
+	v.signOut()
 }
 
 func TestWebOnlyASignInMakesATenant(t *testing.T) {

@@ -22,7 +22,7 @@ const SHOWN_BODY = 200_000;
 function bodyOf(answer) {
   const text = answer.response_raw;
   if (answer.response_base64) {
-    return `${atob(answer.response_base64).length} bytes that are not text. Use curl to save them.`;
+    return `${answer.truncated ? "Over " : ""}${atob(answer.response_base64).length} bytes that are not text. Use curl to save them.`;
   }
   if (text.length > SHOWN_BODY || answer.truncated) {
     return `${text.slice(0, SHOWN_BODY)}\n… and more. Use curl to get it all.`;
