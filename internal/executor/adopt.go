@@ -19,6 +19,8 @@ type Finder interface {
 	// OrphanMayServe reports whether an instance that an earlier executor left, and that
 	// has not been adopted, could still take a call of the function. It makes no request.
 	OrphanMayServe(fn *fissionv1.Function) bool
+	// StopAll kills whatever is left in a tenant, such as orphans that are finishing their calls. It does not wait.
+	StopAll(namespace string)
 }
 
 // orphanPeriod is how often that is asked while a function's status waits for it.

@@ -129,6 +129,9 @@ func (e *Executor) Add(_ context.Context, t tenant.Tenant) error {
 		old.suspended.Store(true) // for the calls that wait
 		old.evict()
 	}
+	if finder, ok := e.opts.Backend.(Finder); ok && t.Suspended {
+		finder.StopAll(t.Name)
+	}
 	state.sync()
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -76,4 +77,20 @@ func TestClusterASuspendedTenantsOwnPodsAreHeld(t *testing.T) {
 	sp.label(tenant.SuspendedLabel, "true")
 	sp.awaitPhase(tenant.Suspended)
 	sp.destroy()
+}
+
+func TestClusterSuspensionStopsWhatAnEarlierLeaderLeft(t *testing.T) {
+	r := cluster(t)
+	sp := r.tenant(t)
+	sp.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.FunctionTimeout = 3000 }})
+	sp.hold("/w").lasting()
+	pod := sp.pod("w")
+	sp.setCode("w", "deployment", says("new"))
+	sp.await("/w", 200, "new")
+	r.replace(t, []corev1.Pod{r.leader(t)})
+	r.awaitReady(t)
+	testenv.Must(t, sp.read(&pod))
+
+	sp.label(tenant.SuspendedLabel, "true")
+	testenv.Eventually(t, func() error { return same("the pod is gone", apierrors.IsNotFound(sp.read(&pod)), true) })
 }

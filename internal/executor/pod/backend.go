@@ -80,6 +80,8 @@ type Backend struct {
 	followed map[string]int
 }
 
+var _ executor.Finder = (*Backend)(nil) // the executor only asks whether it is one
+
 // New returns a backend that does nothing until Survey.
 func New(opts Options) *Backend {
 	b := &Backend{Options: opts, keys: opts.Key, instances: map[string]map[string]*instance{}, found: map[*instance]bool{}}

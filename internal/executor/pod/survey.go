@@ -166,13 +166,17 @@ func (b *Backend) Replace(ctx context.Context, namespace string, before time.Tim
 	return errors.Join(errs...)
 }
 
-// Vacate deletes what is left of Tenon's pods in a namespace, and the standby pods that it has claimed. It returns when they are gone.
-func (b *Backend) Vacate(ctx context.Context, namespace string) error {
-	left := b.podsOf(namespace)
-	for _, i := range left {
+// StopAll implements [executor.Finder].
+func (b *Backend) StopAll(namespace string) {
+	for _, i := range b.podsOf(namespace) {
 		go i.Stop()
 	}
-	for _, i := range left {
+}
+
+// Vacate deletes what is left of Tenon's pods in a namespace, and the standby pods that it has claimed. It returns when they are gone.
+func (b *Backend) Vacate(ctx context.Context, namespace string) error {
+	b.StopAll(namespace)
+	for _, i := range b.podsOf(namespace) {
 		select {
 		case <-i.gone:
 		case <-ctx.Done():
