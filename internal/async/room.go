@@ -185,7 +185,8 @@ func (p *place) refuse(promised loads) error {
 	case all.calls > limit.calls:
 		return refusal.Later(time.Second, "the tenant has its plan's %d stored calls"+advice, limit.calls, r.dead)
 	case all.bytes > limit.bytes:
-		return refusal.Later(time.Second, "the tenant's stored calls would take more than its plan's %d bytes"+advice, limit.bytes, r.dead)
+		return refusal.Later(time.Second, "the tenant's stored calls would take more than its plan's %d bytes"+advice,
+			limit.bytes, r.dead)
 	case !all.within(p.most()), !same.within(p.source.share(p.most())):
 		return errFull
 	}

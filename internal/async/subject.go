@@ -72,7 +72,8 @@ func (e entry) subject() string {
 	if e.state.held() {
 		class = "held"
 	}
-	return fmt.Sprintf("%s.call.%s.%s.%s.%d.%d.%s.%s", e.tenant, e.id, class, e.kind(), e.since, e.size, cmp.Or(e.parts, "-"), e.function)
+	return fmt.Sprintf("%s.call.%s.%s.%s.%d.%d.%s.%s",
+		e.tenant, e.id, class, e.kind(), e.since, e.size, cmp.Or(e.parts, "-"), e.function)
 }
 
 func parseEntry(subject string) (e entry, ok bool) {

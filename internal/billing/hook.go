@@ -114,7 +114,8 @@ func (h *hook) sendPage(ctx context.Context) error {
 		for _, message := range page[:count] {
 			if done := h.done.Swap(message.Sequence); done > 0 && message.Sequence > done+1 {
 				h.lost.Add(float64(message.Sequence - done - 1))
-				h.log.Warn("events were gone before they could be delivered; tenon usage has the totals", "hook", h.name, "events", message.Sequence-done-1)
+				h.log.Warn("events were gone before they could be delivered; tenon usage has the totals",
+					"hook", h.name, "events", message.Sequence-done-1)
 			}
 		}
 		if _, err := h.state.Append(ctx, h.subject, "", stream.PackJSON(place{h.done.Load()})); err != nil {

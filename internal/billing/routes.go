@@ -72,7 +72,8 @@ func (o *outbox) decodeParked(message stream.Message) (parked ParkedEvent, err e
 
 // findParked returns the event that the request's path names, and its subject.
 func (o *outbox) findParked(r *http.Request) (ParkedEvent, string, error) {
-	absent := refusal.New(http.StatusNotFound, "there is no parked event %.40q; see tenon hooks parked", r.PathValue("number"))
+	absent := refusal.New(http.StatusNotFound, "there is no parked event %.40q; see tenon hooks parked",
+		r.PathValue("number"))
 	number, err := strconv.ParseUint(r.PathValue("number"), 10, 63)
 	if err != nil || number == 0 {
 		return ParkedEvent{}, "", absent
@@ -98,15 +99,18 @@ func (o *outbox) resendParked(r *http.Request) (ParkedEvent, error) {
 	if text := r.URL.Query().Get("to"); text != "" {
 		number, err := strconv.Atoi(text)
 		if err != nil || number < 1 || number > len(o.hooks) {
-			return parked, refusal.Invalid("to is %.40q, and there are %d hook URLs; give the number of one", text, len(o.hooks))
+			return parked, refusal.Invalid("to is %.40q, and there are %d hook URLs; give the number of one",
+				text, len(o.hooks))
 		}
 		h = o.hooks[number-1]
 	}
 	if h == nil {
-		return parked, refusal.Taken("the URL of the event %s is no longer set; name another with --to, or discard it", parked.ID)
+		return parked, refusal.Taken("the URL of the event %s is no longer set; name another with --to, or discard it",
+			parked.ID)
 	}
 	if err := h.post(r.Context(), parked.ID, parked.Event); err != nil {
-		return parked, refusal.New(http.StatusBadGateway, "the hook %s has not taken the event %s, which stays parked: %v", h.name, parked.ID, err)
+		return parked, refusal.New(http.StatusBadGateway,
+			"the hook %s has not taken the event %s, which stays parked: %v", h.name, parked.ID, err)
 	}
 	o.log.Info("a parked event was delivered", "hook", h.name, "event", parked.ID)
 	return parked, o.parked.Delete(context.WithoutCancel(r.Context()), parked.Number)

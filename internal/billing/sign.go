@@ -35,7 +35,8 @@ func (s Settings) checkSecrets() error {
 	}
 	for i, one := range all {
 		if one.url != "" && !slices.Contains(s.URLs, one.url) {
-			return fmt.Errorf("secret number %d in %s is for a URL that is no --hook-url; write it the same way, or take it out", i+1, where)
+			return fmt.Errorf("secret number %d in %s is for a URL that is no --hook-url; "+
+				"write it the same way, or take it out", i+1, where)
 		}
 	}
 	for _, url := range s.URLs {
@@ -61,7 +62,8 @@ func (s Settings) secretsFor(url string) ([][]byte, error) {
 			return keys, nil
 		}
 	}
-	return nil, fmt.Errorf("%s holds no secret for --hook-url number %d; %s", where, slices.Index(s.URLs, url)+1, makeSecret)
+	return nil, fmt.Errorf("%s holds no secret for --hook-url number %d; %s",
+		where, slices.Index(s.URLs, url)+1, makeSecret)
 }
 
 // secrets reads the file anew, so that they can be changed without a restart. where names their source.
@@ -74,7 +76,8 @@ func (s Settings) secrets() (all []secret, where string, err error) {
 		}
 		text, where = string(data), s.SecretFile
 	} else if text == "" {
-		return nil, where, errors.New("--hook-url needs a secret in $" + SecretVariable + " or --hook-secret-file; " + makeSecret)
+		return nil, where, errors.New("--hook-url needs a secret in $" + SecretVariable + " or --hook-secret-file; " +
+			makeSecret)
 	}
 	for i, word := range strings.Fields(strings.TrimPrefix(text, "\uFEFF")) {
 		var url string
@@ -84,7 +87,8 @@ func (s Settings) secrets() (all []secret, where string, err error) {
 		encoded, ok := strings.CutPrefix(word, secretPrefix)
 		key, err := base64.StdEncoding.DecodeString(encoded)
 		if !ok || err != nil || len(key) < minSecret || len(key) > maxSecret {
-			return nil, where, fmt.Errorf("secret number %d in %s is not %s and %d to %d bytes in base64; %s", i+1, where, secretPrefix, minSecret, maxSecret, makeSecret)
+			return nil, where, fmt.Errorf("secret number %d in %s is not %s and %d to %d bytes in base64; %s",
+				i+1, where, secretPrefix, minSecret, maxSecret, makeSecret)
 		}
 		all = append(all, secret{url, key})
 	}

@@ -23,13 +23,13 @@ func NewHooksCommand() *cobra.Command {
 	connect := AdminClient(cmd)
 
 	var to string
-	resend := changeParkedCommand(connect, "resend", "Send parked events again", "Delivered", func(number string) (string, string) {
+	post := func(number string) (string, string) {
 		return http.MethodPost, number + "/resend?to=" + url.QueryEscape(to)
-	})
+	}
+	resend := changeParkedCommand(connect, "resend", "Send parked events again", "Delivered", post)
 	resend.Flags().StringVar(&to, "to", "", "the number of the hook URL to send them to (default their own)")
-	discard := changeParkedCommand(connect, "discard", "Delete parked events", "Discarded", func(number string) (string, string) {
-		return http.MethodDelete, number
-	})
+	remove := func(number string) (string, string) { return http.MethodDelete, number }
+	discard := changeParkedCommand(connect, "discard", "Delete parked events", "Discarded", remove)
 	cmd.AddCommand(listParkedCommand(connect), resend, discard)
 	return cmd
 }
@@ -55,7 +55,8 @@ func listParkedCommand(connect func() (admin.Client, error)) *cobra.Command {
 		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 3, ' ', 0)
 		_, _ = fmt.Fprintln(table, "NUMBER\tHOOK\tSTATUS\tPARKED\tEVENT") // Flush has the error
 		for _, e := range events {
-			_, _ = fmt.Fprintf(table, "%d\t%s\t%d\t%s\t%s\n", e.Number, e.Hook, e.Status, e.ParkedAt.Format(time.RFC3339), e.ID)
+			_, _ = fmt.Fprintf(table, "%d\t%s\t%d\t%s\t%s\n",
+				e.Number, e.Hook, e.Status, e.ParkedAt.Format(time.RFC3339), e.ID)
 		}
 		return table.Flush()
 	}
@@ -107,7 +108,8 @@ func listParked(ctx context.Context, client admin.Client) ([]billing.ParkedEvent
 	events := []billing.ParkedEvent{}
 	for after := uint64(0); ; after = events[len(events)-1].Number {
 		var page billing.ParkedPage
-		if err := askParked(ctx, client, http.MethodGet, fmt.Sprint("?after=", after), &page); err != nil || len(page.Events) == 0 {
+		err := askParked(ctx, client, http.MethodGet, fmt.Sprint("?after=", after), &page)
+		if err != nil || len(page.Events) == 0 {
 			return events, err
 		}
 		events = append(events, page.Events...)

@@ -52,7 +52,8 @@ func TestStrangersStoreCallsOnlyByLeaveAndWithinAShare(t *testing.T) {
 	has(t, u.add("errand", "nodejs", errand, object{"public": true}), object{"public_async": false})
 	key := u.api("POST", "/keys", object{"scopes": []string{"invoke"}}).object(t, 201)["key"].(string)
 	call := func(headers ...string) answer {
-		return fetch(t.Context(), "GET", u.srv.router+u.prefix+"/errand?fail=9", nil, append(headers, prefer, respondAsync)...)
+		return fetch(t.Context(), "GET", u.srv.router+u.prefix+"/errand?fail=9", nil,
+			append(headers, prefer, respondAsync)...)
 	}
 	call().want(t, 200, `"prefer":"respond-async"`)
 	call("Authorization", "Bearer "+key).accepted(t)
@@ -129,7 +130,8 @@ func TestATickOutlastsChangesOfLeaderAndIsDeliveredOnce(t *testing.T) {
 	cron := tick.Format("TZ=UTC 5 4 15 2 1 *")
 	sp.patch(trigger, `{"spec":{"cron":%q}}`, cron)
 	status := object{"cron": cron, "since": tick.Add(-time.Hour), "nextRun": tick}
-	sp.srv.kubectl(t, "patch", "timetrigger", "t", "-n", sp.name, "--subresource=status", "--type=merge", "-p", string(asJSON(object{"status": status})))
+	sp.srv.kubectl(t, "patch", "timetrigger", "t", "-n", sp.name, "--subresource=status", "--type=merge",
+		"-p", string(asJSON(object{"status": status})))
 
 	var refused, delivered atomic.Int64
 	stop := lead(func(w http.ResponseWriter, _ *http.Request) {
@@ -137,7 +139,8 @@ func TestATickOutlastsChangesOfLeaderAndIsDeliveredOnce(t *testing.T) {
 		w.Header().Set(invoke.OutcomeHeader, invoke.Unsent)
 		invoke.Refuse(w, refusal.New(http.StatusTooManyRequests, "not now"))
 	})
-	await("it is tried again", func(s fissionv1.TimeTriggerStatus) bool { return s.PendingRun != nil && refused.Load() > 1 })
+	await("it is tried again",
+		func(s fissionv1.TimeTriggerStatus) bool { return s.PendingRun != nil && refused.Load() > 1 })
 	stop()
 
 	slow := func(w http.ResponseWriter, r *http.Request) {
@@ -170,7 +173,8 @@ func TestATickIsRecordedWhileItsFunctionRuns(t *testing.T) {
 		trigger := sp.timer("t", "", "")
 		err := sp.read(trigger)
 		status := trigger.Status
-		return cmp.Or(err, same("it is sent, and not answered", status.LastRun != nil && status.PendingRun == nil && status.LastResult == "", true))
+		return cmp.Or(err, same("it is sent, and not answered",
+			status.LastRun != nil && status.PendingRun == nil && status.LastResult == "", true))
 	})
 }
 

@@ -45,8 +45,9 @@ func (m *member) place(
 	}
 	if len(expired) > 0 {
 		slices.Sort(expired)
-		m.warn(m.trigger, "OffsetsReset", fmt.Sprintf("Kafka has no offset for the partitions %v of %s: they have expired, "+
-			"or the partitions are new. Those are read from their oldest message, so some may come again.", expired, consumed))
+		m.warn(m.trigger, "OffsetsReset", fmt.Sprintf("Kafka has no offset for the partitions %v of %s: "+
+			"they have expired, or the partitions are new. Those are read from their oldest message, "+
+			"so some may come again.", expired, consumed))
 	}
 	m.reportDeleted(ctx, committed)
 	m.lanes.assign(offsets)
@@ -67,7 +68,8 @@ func (m *member) reportDeleted(ctx context.Context, committed map[int32]int64) {
 		deleted += max(first-committed[partition], 0)
 	}
 	if deleted > 0 {
-		m.warn(m.trigger, "MessagesLost", fmt.Sprintf("Kafka has deleted up to %d messages of %s before the trigger read them. "+
-			"It goes on at the oldest; raise the topic's retention to outlast such a pause.", deleted, m.config.topic))
+		m.warn(m.trigger, "MessagesLost", fmt.Sprintf("Kafka has deleted up to %d messages of %s "+
+			"before the trigger read them. It goes on at the oldest; "+
+			"raise the topic's retention to outlast such a pause.", deleted, m.config.topic))
 	}
 }

@@ -73,7 +73,8 @@ func (s *Scheduler) reportMerged(trigger *fissionv1.TimeTrigger, first *metav1.T
 	if first == nil || !first.Time.Before(tick) || !first.Time.Before(s.started) {
 		return
 	}
-	s.opts.Cluster.Warn(trigger, "TicksMerged", fmt.Sprintf("Tenon was away, so one call stands for the ticks from %s to %s.",
+	s.opts.Cluster.Warn(trigger, "TicksMerged", fmt.Sprintf(
+		"Tenon was away, so one call stands for the ticks from %s to %s.",
 		first.UTC().Format(time.RFC3339), tick.UTC().Format(time.RFC3339)))
 }
 

@@ -80,7 +80,9 @@ func keyOf(trigger *fissionv1.KubernetesWatchTrigger) string {
 }
 
 func newCheckpoint(store checkpointStore, key string, overflowed func()) *checkpoint {
-	return &checkpoint{store: store, key: key, overflowed: overflowed, changed: map[string]bool{}, sizes: map[string]int64{}}
+	return &checkpoint{
+		store: store, key: key, overflowed: overflowed, changed: map[string]bool{}, sizes: map[string]int64{},
+	}
 }
 
 func (c *checkpoint) subjectOf(name string) string {

@@ -210,7 +210,8 @@ func (c *Controller) newFollower(trigger *fissionv1.KubernetesWatchTrigger) *fol
 	namespace, k := trigger.Namespace, kindOf(trigger)
 	warn := func(reason, message string) { c.opts.Cluster.Warn(trigger, reason, message) }
 	overflowed := func() {
-		warn("CheckpointFull", "There is no room to record all objects that were sent. After a restart, the others are ADDED again.")
+		warn("CheckpointFull",
+			"There is no room to record all objects that were sent. After a restart, the others are ADDED again.")
 	}
 	return &follower{
 		trigger: trigger, router: c.opts.Router, limiter: rate.NewLimiter(callRate, callBurst), events: c.events,

@@ -115,7 +115,8 @@ func (f *follower) giveUp(ctx context.Context, call async.DeadLetter) bool {
 		f.warn("EventDropped", fmt.Sprintf("%s. It cannot be kept as a dead letter: %v", call.Error, err))
 	default:
 		if ctx.Err() == nil {
-			f.warn("DeadLetterRefused", fmt.Sprintf("Events wait, since the event %s cannot be kept as a dead letter: %v", call.Key, err))
+			f.warn("DeadLetterRefused",
+				fmt.Sprintf("Events wait, since the event %s cannot be kept as a dead letter: %v", call.Key, err))
 		}
 		return false
 	}
