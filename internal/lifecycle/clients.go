@@ -68,6 +68,8 @@ type publicListener struct {
 	clock atomic.Int64
 	// added is the sum of the sizes of all large requests so far.
 	added atomic.Int64
+	// trimming keeps large requests from growing while others are closed, which takes longer. It is taken before mu.
+	trimming sync.RWMutex
 
 	mu    sync.Mutex
 	conns map[*client]struct{}

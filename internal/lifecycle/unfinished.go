@@ -58,7 +58,9 @@ func (c *client) grow(size int64) {
 	if first {
 		size = total
 	}
+	l.trimming.RLock()
 	added := l.added.Add(size)
+	l.trimming.RUnlock()
 	if first {
 		c.largeSince.Store(added)
 	}
@@ -69,6 +71,8 @@ func (c *client) grow(size int64) {
 
 // trimUnfinished closes the connections with the oldest large requests, until the others fit the budget.
 func (l *publicListener) trimUnfinished() {
+	l.trimming.Lock()
+	defer l.trimming.Unlock()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var held int64
