@@ -68,8 +68,8 @@ type publicListener struct {
 	clock atomic.Int64
 	// added is the sum of the sizes of all large requests so far.
 	added atomic.Int64
-	// trimming keeps large requests from growing while others are closed, which takes longer. It is taken before mu.
-	trimming sync.RWMutex
+	// trimmedAt is what that was when they were last held to their budget.
+	trimmedAt atomic.Int64
 
 	mu    sync.Mutex
 	conns map[*client]struct{}
@@ -157,6 +157,10 @@ type client struct {
 	// inHead is set until a request's head has been read, and requestSize is the memory that the request holds.
 	inHead      atomic.Bool
 	requestSize atomic.Int64
+	// lastRead is the size of the last bytes that the server may have read ahead.
+	lastRead atomic.Int64
+	// trimmed is set once the request has had to give way, so that nothing more of it is parsed.
+	trimmed atomic.Bool
 	// largeSince orders the large requests, by the listener's added.
 	largeSince atomic.Int64
 	// writes counts the beginnings and the ends of writes.
@@ -167,11 +171,11 @@ type client struct {
 
 func (c *client) enter(state http.ConnState) {
 	between := state == http.StateNew || state == http.StateIdle
-	if between {
-		c.requestSize.Store(0)
-	}
 	c.inHead.Store(between)
 	c.wait(between)
+	if state == http.StateIdle { // not StateNew, which a connection has again when it is handed over in mid-request
+		c.beginRequest()
+	}
 }
 
 func (c *client) wait(waiting bool) {

@@ -22,6 +22,8 @@ const (
 	unfinishedStep = 2 << 20
 	// lineOverhead is about what a parsed header costs beside its text.
 	lineOverhead = 100
+	// readAhead is the size of a server's read buffer.
+	readAhead = 4 << 10
 	// maxUnsent is how much of an answer the kernel holds for a caller that does not read.
 	maxUnsent = 128 << 10
 )
@@ -37,14 +39,29 @@ func Expect(r *http.Request, size int64) {
 // Read counts the head of a request.
 func (c *client) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
+	if n > 1 && n <= readAhead { // one byte is net/http's watch for a caller that hangs up
+		c.lastRead.Store(sizeOf(p[:n]))
+	}
 	if c.inHead.Load() {
-		head := p[:n]
-		if end := bytes.Index(head, []byte("\r\n\r\n")); end >= 0 && c.requestSize.Load() == 0 {
-			head = head[:end] // the lines of a body cost nothing more
-		}
-		c.grow(int64(n + lineOverhead*bytes.Count(head, []byte("\n"))))
+		c.grow(sizeOf(p[:n]))
+	}
+	if c.trimmed.Load() {
+		return 0, net.ErrClosed
 	}
 	return n, err
+}
+
+// sizeOf returns the memory that text takes if it is parsed as headers.
+func sizeOf(text []byte) int64 {
+	return int64(len(text) + lineOverhead*bytes.Count(text, []byte("\n")))
+}
+
+// beginRequest starts the count anew. The last read may have brought some of this request with the one before.
+func (c *client) beginRequest() {
+	c.requestSize.Store(0)
+	if size := c.lastRead.Load(); size > ordinaryRequest {
+		c.grow(size)
+	}
 }
 
 // grow adds to the memory that the connection's current request holds.
@@ -58,23 +75,23 @@ func (c *client) grow(size int64) {
 	if first {
 		size = total
 	}
-	l.trimming.RLock()
 	added := l.added.Add(size)
-	l.trimming.RUnlock()
 	if first {
 		c.largeSince.Store(added)
 	}
-	if added/unfinishedStep != (added-size)/unfinishedStep {
-		l.trimUnfinished()
+	if added > l.trimmedAt.Load()+unfinishedStep { // all who get here wait, so a flood cannot outrun the trimming
+		l.trimUnfinished(added)
 	}
 }
 
 // trimUnfinished closes the connections with the oldest large requests, until the others fit the budget.
-func (l *publicListener) trimUnfinished() {
-	l.trimming.Lock()
-	defer l.trimming.Unlock()
+func (l *publicListener) trimUnfinished(added int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if added <= l.trimmedAt.Load()+unfinishedStep {
+		return
+	}
+	defer l.trimmedAt.Store(l.added.Load())
 	var held int64
 	since := map[*client]int64{}
 	for c := range l.conns {
@@ -88,7 +105,9 @@ func (l *publicListener) trimUnfinished() {
 	}
 	for _, c := range slices.SortedFunc(maps.Keys(since), func(a, b *client) int { return cmp.Compare(since[a], since[b]) }) {
 		held -= c.requestSize.Load()
-		l.drop(c)
+		delete(l.conns, c)
+		c.trimmed.Store(true)
+		go func() { _ = c.Conn.Close() }() // which waits for the connection's reader
 		if held <= maxUnfinished {
 			return
 		}

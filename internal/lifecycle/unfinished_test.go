@@ -2,9 +2,11 @@ package lifecycle_test
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -22,6 +24,7 @@ func TestUnfinishedRequestsShareOneBudget(t *testing.T) {
 				if r.URL.Path == "/long" {
 					close(running)
 					<-finish
+					return
 				}
 				lifecycle.Waiting(r, true)
 				lifecycle.Expect(r, r.ContentLength)
@@ -56,6 +59,26 @@ func TestUnfinishedRequestsShareOneBudget(t *testing.T) {
 				response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 				testenv.Must(t, err)
 				testenv.Must(t, response.Body.Close())
+			}
+		})
+	}
+}
+
+func TestAHeadCountsFromItsFirstRead(t *testing.T) {
+	short := "GET / HTTP/1.1\r\n" + strings.Repeat("A:\n", 1300) // 130 KB, once parsed
+	for name, text := range map[string]string{"alone": short, "behind another request": request + short} {
+		t.Run(name, func(t *testing.T) {
+			connect := serve(t, lifecycle.Clients{Max: 1000, Timeout: time.Hour}, func(http.ResponseWriter, *http.Request) {})
+			closed := make(chan error, 400)
+			for range cap(closed) {
+				conn := connect(text)
+				go func() {
+					_, err := io.Copy(io.Discard, conn)
+					closed <- err
+				}()
+			}
+			if errors.Is(<-closed, os.ErrDeadlineExceeded) {
+				t.Error("every connection stays open")
 			}
 		})
 	}
