@@ -140,7 +140,7 @@ func (r *Router) Add(_ context.Context, t tenant.Tenant) error {
 	}
 	routes.terms.Store(next)
 	r.tenants.Put(t.Name, routes)
-	routes.configure(&space{since: t.Since, shared: plan.SharedRoutes, prefix: t.Prefix()})
+	routes.configure(&space{since: t.Since, shared: plan.SharedRoutes, prefix: t.Prefix(), imported: t.ImportedClaims})
 	return nil
 }
 

@@ -28,6 +28,8 @@ type space struct {
 	shared bool
 	// prefix is the first segment that a console tenant owns, or "".
 	prefix string
+	// imported has the times of the claims that an import has brought.
+	imported tenant.ImportedClaims
 }
 
 // reservedPrefix returns the first segment of path if that has the form of a console tenant's.

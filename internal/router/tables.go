@@ -227,6 +227,10 @@ func claimOf(trigger *fissionv1.HTTPTrigger, s *space, old *entry, replica bool)
 		spec.Host, cmp.Or(spec.Prefix, spec.RelativeURL), spec.Prefix != "", spec.AllMethods(), s.since.UnixMicro(), s.shared))
 	claim := fissionv1.Claim{Route: hex.EncodeToString(sum[:8])}
 	claim.Time.Time = time.Now().UTC().Truncate(time.Microsecond)
+	if since, ok := s.importedTime(trigger, claim.Route); ok {
+		claim.Time.Time = since
+		return claim
+	}
 	remembers, stored := old != nil && old.uid == trigger.UID, trigger.Status.Claim
 	switch {
 	case (replica || !remembers) && stored != nil && stored.Route == claim.Route &&

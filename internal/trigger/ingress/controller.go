@@ -152,6 +152,9 @@ func (c *Controller) fill(r *request, t tenant.Tenant, hosts operatorHosts, now 
 	case old == nil && own && found.Annotations[holdsAnnotation] == r.subject():
 		r.since, _ = time.Parse(time.RFC3339Nano, found.Annotations[sinceAnnotation])
 	}
+	if imported, ok := t.ImportedClaims.Of(r.trigger.UID); ok && r.since.IsZero() && r.trigger.Generation == 1 {
+		r.since = imported
+	}
 	if r.since.IsZero() {
 		r.since = now
 	}
