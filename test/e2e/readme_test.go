@@ -66,7 +66,7 @@ func TestWalk(t *testing.T) {
 		if err != nil {
 			t.Errorf("the quick start: %v", err)
 		}
-		contains(t, string(out), "Hello from the tenant fission-", "GET "+s.router)
+		contains(t, string(out), "Hello from the tenant fission-", "GET http://hello-fn", ".localhost"+s.router[strings.LastIndexByte(s.router, ':'):])
 	})
 
 	t.Run("a build leaves the shared cache as it was", func(t *testing.T) {

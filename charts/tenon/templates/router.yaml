@@ -3,6 +3,7 @@
   "controller-addr" (printf "tenon-controller.%s.svc:8443" .Release.Namespace)
   "stream-addr" (printf "storagesvc.%s.svc:4222" .Release.Namespace)
   "domain" .Values.domain
+  "router-url" (include "tenon.routerURL" .)
   "max-body" $router.maxBody
   "queue-depth" (int $router.queueDepth)
   "trusted-namespaces" (join "," $router.trustedNamespaces)
