@@ -135,6 +135,7 @@ func TestPythonManifestsAreHonouredOrRefused(t *testing.T) {
 		"Pipenv":          {files: files{"Pipfile": "[packages]\nversioned = '*'\n", "Pipfile.lock": `{"_meta":{},"default":{"versioned":{"version":"==1.0"}}}`}, want: pinned},
 		"Poetry unlocked": {files: files{"pyproject.toml": poetry}, refused: "run `poetry lock`"},
 		"uv with Git":     {files: files{"pyproject.toml": pyproject, "uv.lock": strings.Replace(uvLock, "registry", "git", 1)}, refused: "uv export"},
+		"an empty lock":   {files: files{"pyproject.toml": pyproject, "uv.lock": "\n"}, refused: "uv.lock lacks the key"},
 		"bad TOML":        {files: files{"pyproject.toml": pyproject + "[x"}, refused: "pyproject.toml does not parse"},
 		"setup.py":        {files: files{"setup.py": "setup(install_requires=['versioned'])"}, refused: "setup.py names dependencies"},
 		"a newer pin": {

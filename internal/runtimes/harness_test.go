@@ -25,19 +25,34 @@ type tree = map[string]string
 type process struct {
 	t      testing.TB
 	ctx    context.Context
+	dir    string
 	socket string
 	log    string
 	client *http.Client
 	cmd    *exec.Cmd
 }
 
+// newProcess returns one that has a directory and a client, and does not run yet.
+func newProcess(t testing.TB) *process {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "runtime") // short enough for a socket's path
+	testenv.Must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	p := &process{t: t, ctx: t.Context(), dir: dir, socket: filepath.Join(dir, "calls"), log: filepath.Join(dir, "log")}
+	p.client = &http.Client{
+		Transport:     &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", p.socket) }},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	t.Cleanup(p.client.CloseIdleConnections)
+	return p
+}
+
 // start loads one file or a tree, with the variable GREETING set, and returns why that failed if it did.
 func start(t testing.TB, language Language, entrypoint, code string, archive tree) (*process, error) {
 	t.Helper()
 	testenv.Program(t, probeFor(language).program)
-	dir, err := os.MkdirTemp("", "runtime") // short enough for a socket's path
-	testenv.Must(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	p := newProcess(t)
+	dir := p.dir
 	testenv.Must(t, Install(filepath.Join(dir, "runtimes")))
 	root := filepath.Join(dir, "code")
 	path := root
@@ -49,12 +64,6 @@ func start(t testing.TB, language Language, entrypoint, code string, archive tre
 		testenv.Must(t, os.WriteFile(filepath.Join(root, name), []byte(content), 0o644))
 	}
 
-	p := &process{t: t, ctx: t.Context(), socket: filepath.Join(dir, "calls"), log: filepath.Join(dir, "log")}
-	p.client = &http.Client{
-		Transport:     &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", p.socket) }},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-	t.Cleanup(p.client.CloseIdleConnections)
 	control := p.run(Stock(language).Argv(filepath.Join(dir, "runtimes", string(language))))
 	defer control.Close()
 	if err := control.Started(t.Context()); err != nil {

@@ -1,9 +1,15 @@
 package runtimes
 
 import (
+	"fmt"
+	"net/http"
+	"os"
+	"os/signal"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/tenon-faas/tenon/internal/runtimes/goserver"
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
@@ -113,6 +119,41 @@ async def main(event):
 				t.Errorf("it ended with %v, and printed:\n%s", err, p.printed())
 			}
 		})
+	}
+}
+
+// goFunction is the argument with which the test's binary is a built Go function.
+const goFunction = "go-function"
+
+func TestMain(m *testing.M) {
+	if len(os.Args) != 2 || os.Args[1] != goFunction {
+		os.Exit(m.Run())
+	}
+	told := make(chan os.Signal, 1)
+	signal.Notify(told, syscall.SIGTERM)
+	goserver.Main(map[string]any{"Handler": func(http.ResponseWriter, *http.Request) {
+		go func() {
+			<-told
+			time.Sleep(100 * time.Millisecond)
+			fmt.Println("work done")
+		}()
+	}})
+	os.Exit(0)
+}
+
+func TestGoroutinesEndAfterSIGTERM(t *testing.T) {
+	t.Parallel()
+	self, err := os.Executable()
+	testenv.Must(t, err)
+	p := newProcess(t)
+	control := p.run([]string{self, goFunction})
+	defer control.Close()
+	testenv.Must(t, control.Started(t.Context()))
+	testenv.Must(t, control.Load(t.Context(), Load{Path: p.dir}))
+	contains(t, p.get("/"), "status 200")
+	testenv.Must(t, p.cmd.Process.Signal(syscall.SIGTERM))
+	if err := p.cmd.Wait(); err != nil || p.printed() != "work done\n" {
+		t.Errorf("it ended with %v, and printed:\n%s", err, p.printed())
 	}
 }
 

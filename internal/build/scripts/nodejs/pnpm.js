@@ -24,6 +24,9 @@ class Graph {
    * @returns {Edge}
    */
   edge(name, reference, optional) {
+    if (typeof reference !== "string") {
+      throw new SyntaxError(`it has no version for ${name}`);
+    }
     const id = /^\d[^@(]*(\(|$)/.test(reference) ? `${name}@${reference}` : reference.replace(/^\//, "");
     const [, real, version] = /^(@?[^@:]+)@(\d[^(]*)/.exec(id) ?? [];
     if (!version || !this.snapshot(id)) {
@@ -103,6 +106,9 @@ function layOut(graph, project) {
  * @param {any} manifest
  */
 function check(lock, project, manifest) {
+  if (!lock.lockfileVersion) {
+    throw new SyntaxError("it has no lockfileVersion");
+  }
   if (![6, 9].includes(parseInt(lock.lockfileVersion))) {
     throw new Unsupported(`has the version ${lock.lockfileVersion}, and builds read 6 and 9`);
   }

@@ -122,7 +122,9 @@ def _reading(name: str) -> Iterator[None]:
         yield
     except ValueError as error:
         raise RefusedError(f"{name} does not parse: {error}; correct it") from None
-    except (KeyError, TypeError, AttributeError) as error:
+    except KeyError as error:
+        raise RefusedError(f"{name} lacks the key {error}; have its tool write it again") from None
+    except (TypeError, AttributeError) as error:
         raise RefusedError(f"{name} has an unexpected layout ({error!r}); {LIST_THEM}") from None
 
 
@@ -223,7 +225,7 @@ def _pins(lock: str) -> list[Pin]:
             return _pipenv_pins(json.loads(_text(lock)))
         if lock == "pylock.toml":
             return [_standard_pin(package) for package in _toml(lock)["packages"]]
-        pins = {pin for package in _toml(lock).get("package", []) if (pin := _tool_pin(package))}
+        pins = {pin for package in _toml(lock)["package"] if (pin := _tool_pin(package))}
     # A marker tells two versions of one package apart. Whether it is needed at all is for pip to find.
     versions = Counter(name for name, _ in {(pin.name, pin.version) for pin in pins})
     return sorted({pin if versions[pin.name] > 1 else pin._replace(marker="") for pin in pins}, key=Pin.line)

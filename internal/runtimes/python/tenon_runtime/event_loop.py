@@ -49,12 +49,12 @@ class EventLoop:
         """Blocks a thread other than the loop's. The task gets its context, and so Flask's request."""
         if self._unstarted.acquire(blocking=False):
             start_new_thread(self.loop.run_forever, ())
-        outcome: SimpleQueue[tuple[Any, Exception | None]] = SimpleQueue()
+        outcome: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
 
         async def report() -> None:
             try:
                 outcome.put((await awaitable, None))
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 outcome.put((None, error))
             except asyncio.CancelledError:
                 outcome.put((None, RuntimeError("the function's task was cancelled")))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from time import monotonic, sleep
@@ -35,10 +36,18 @@ def on_sigterm(stop: Callable[[], None]) -> None:
 
 def threads_run() -> bool:
     """Counts daemons too: a thread that a connection's thread has started is one, unasked."""
+    frames = sys._current_frames()
     return any(
-        thread is not threading.main_thread() and type(thread).__name__ != "_DummyThread"
+        thread is not threading.main_thread()
+        and type(thread).__name__ != "_DummyThread"
+        and not _waits_in_a_pool(frames.get(thread.ident or 0))
         for thread in threading.enumerate()
     )
+
+
+def _waits_in_a_pool(frame: FrameType | None) -> bool:
+    """An idle thread of a ThreadPoolExecutor, such as asyncio's, ends only with the interpreter."""
+    return frame is not None and frame.f_globals.get("__name__") == "concurrent.futures.thread"
 
 
 def wait_while(busy: Callable[[], bool]) -> None:
