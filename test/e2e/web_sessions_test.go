@@ -73,14 +73,14 @@ func TestWebMemoryHasAShareForEachTenant(t *testing.T) {
 	v.page("/functions/long").want(t, 200)
 
 	testenv.Eventually(t, func() error {
-		v.begin("GET", "/console/functions/long", 0, "", "Cookie", v.cookie) // a page of 5 MB, which is never read
+		v.beginRequest("GET", "/console/functions/long", 0, "", "Cookie", v.cookie) // a page of 5 MB, which is never read
 		return v.page("/functions/long").is(429, "share of the console")
 	})
 	// Together these ask for many times the whole budget.
 	for range 5 {
 		writer := s.visitAs(t, s.user(t).token)
 		for range 10 {
-			writer.begin("POST", "/console/ui/check", 6_000_000, `{"code":"`,
+			writer.beginRequest("POST", "/console/ui/check", 6_000_000, `{"code":"`,
 				"Cookie", writer.cookie, "X-Csrf-Token", writer.csrf)
 		}
 	}
