@@ -126,7 +126,9 @@ func liftAlarms(ctx context.Context, e *embed.Etcd) error {
 		if alarm.Alarm != etcdserverpb.AlarmType_NOSPACE {
 			continue
 		}
-		lift := &etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm}
+		lift := &etcdserverpb.AlarmRequest{
+			Action: etcdserverpb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm,
+		}
 		if _, err := e.Server.Alarm(ctx, lift); err != nil {
 			return err
 		}

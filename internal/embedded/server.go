@@ -71,7 +71,10 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 
 	running, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var wg sync.WaitGroup
-	s := &Server{Config: rest.CopyConfig(api.GenericAPIServer.LoopbackClientConfig), views: views, space: space, failed: make(chan error, 1)}
+	s := &Server{
+		Config: rest.CopyConfig(api.GenericAPIServer.LoopbackClientConfig),
+		views:  views, space: space, failed: make(chan error, 1),
+	}
 	s.Config.Wrap(func(next http.RoundTripper) http.RoundTripper { return reserveTransport{next} })
 	s.stop = func() {
 		cancel()

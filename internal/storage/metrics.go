@@ -23,7 +23,7 @@ func (a *Archives) Measure(reg prometheus.Registerer) {
 	if a.blobs.dir == "" {
 		return
 	}
-	full := prometheus.GaugeOpts{Name: "tenon_disk_full", Help: "1 while the disk of the archives is too full for tenants' code."}
+	full := prometheus.GaugeOpts{Name: "tenon_disk_full", Help: "1 while the disk is too full for archives."}
 	promauto.With(reg).NewGaugeFunc(full, func() float64 {
 		if datadir.CheckTenantRoom(a.blobs.dir) != nil {
 			return 1

@@ -13,11 +13,16 @@ import (
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
-// bulkyZip returns a Python function that answers text, with about so many KiB that do not compress.
+// noise returns a text that takes about so many KiB in a zip.
+func noise(kibibytes int) string {
+	data := make([]byte, kibibytes<<10)
+	_, _ = rand.Read(data)
+	return base64.StdEncoding.EncodeToString(data)
+}
+
+// bulkyZip returns a Python function that answers text.
 func bulkyZip(t *testing.T, text string, kibibytes int) []byte {
-	noise := make([]byte, kibibytes<<10)
-	_, _ = rand.Read(noise)
-	return testenv.Zip(t, map[string]string{"main.py": pythonSays(text), "data": base64.StdEncoding.EncodeToString(noise)})
+	return testenv.Zip(t, map[string]string{"main.py": pythonSays(text), "data": noise(kibibytes)})
 }
 
 func (u *user) storageUsed() int64 {
@@ -59,6 +64,7 @@ func TestTheStorageQuota(t *testing.T) {
 		t.Fatalf("these were made: %v", made)
 	}
 	greedy.awaitAllowances(fmt.Sprintf("storage=%d/%d", 3*len(zip), 1<<20))
+	s.visitAs(t, greedy.token).page("/quota").want(t, 200, "Storage", "1 MiB")
 	inline := object{"name": "inline", "language": "python", "code": pythonSays("x") + strings.Repeat("# padding\n", 20_000)}
 	greedy.api("POST", "/functions", inline).refused(t, 403, "quota of storage")
 	create(modest, "f", zip).want(t, 201)
@@ -84,4 +90,24 @@ func TestTheStorageQuota(t *testing.T) {
 	}
 	greedy.add("inline", "python", inline["code"].(string))
 	greedy.awaitAllowances(fmt.Sprintf("storage=%d/%d", len(inline["code"].(string)), 1<<20))
+}
+
+func TestABuildsResultCountsTowardsTheStorageQuota(t *testing.T) {
+	t.Parallel()
+	u := shared(t).user(t)
+	u.moveTo(object{"quotas": object{"storage": "1Mi"}})
+	// With nothing to install, the result is as large as the source.
+	source := func(text string, kibibytes int) []byte {
+		return testenv.Zip(t, files{"main.js": says(text), "package.json": "{}", "data": noise(kibibytes)})
+	}
+	u.upload("POST", "/functions", source("small", 200), "name", "f", "language", "nodejs").want(t, 201)
+	testenv.Eventually(t, func() error { return u.fn("/f").is(200, "small") })
+	testenv.Eventually(t, func() error { return same("source and result count", u.storageUsed() > 400<<10, true) })
+
+	u.upload("PUT", "/functions/f/archive", source("large", 500)).want(t, 200)
+	testenv.Eventually(t, func() error { return u.api("GET", "/functions/f", nil).is(200, "quota of storage is used up") })
+	u.fn("/f").want(t, 200, "small")
+
+	u.upload("PUT", "/functions/f/archive", source("medium", 50)).want(t, 200)
+	testenv.Eventually(t, func() error { return u.fn("/f").is(200, "medium") })
 }
