@@ -54,7 +54,7 @@ type Instances struct {
 	Standby bool
 }
 
-// Calls bound a tenant's calls. PerSecond, Burst and InFlight hold in each router.
+// Calls bound a tenant's calls. PerSecond, Burst and InFlight hold for all routers together.
 type Calls struct {
 	PerSecond, Burst, InFlight int64
 	// LongestTimeout caps a function's functionTimeout.
