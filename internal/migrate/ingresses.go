@@ -18,6 +18,12 @@ import (
 
 func (m *migration) checkIngresses(ctx context.Context) error {
 	class := flagOf(m.tenon.roles[permission.Controller], "ingress-class")
+	others, err := remote.All[*networkingv1.Ingress](ctx, m.cluster, &networkingv1.IngressList{})
+	if err != nil {
+		return err
+	}
+	others = slices.DeleteFunc(others, func(i *networkingv1.Ingress) bool { return i.Namespace == m.tenon.namespace })
+	terms := ingress.Terms{Domain: m.tenon.domain, Class: class}.Beside(others)
 	holders := map[string]*space{}
 	for _, s := range m.spaces {
 		for _, trigger := range s.routes {
@@ -25,7 +31,8 @@ func (m *migration) checkIngresses(ctx context.Context) error {
 			if !trigger.Spec.CreateIngress || s.broken[object] {
 				continue
 			}
-			notes, refusal := ingress.Preview(trigger, ingress.Terms{Plan: s.plan, Domain: m.tenon.domain, Class: class})
+			terms.Plan = s.plan
+			notes, refusal := ingress.Preview(trigger, terms)
 			if refusal != nil {
 				s.findings.add(fails, "ingress", object, "It would get no Ingress: "+refusal.Error(), "")
 				continue

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
@@ -46,6 +47,15 @@ type draft struct {
 	sharedSecret bool
 	// notes say how it differs from what was asked for.
 	notes []string
+}
+
+// Beside returns the terms in a cluster that has these Ingresses outside Tenon's namespace.
+func (t Terms) Beside(others []*networkingv1.Ingress) Terms {
+	t.hosts = newOperatorHosts()
+	for _, ingress := range others {
+		t.hosts.learnForeign(ingress)
+	}
+	return t
 }
 
 // Preview returns how a trigger's Ingress would differ from what it asks for, or why

@@ -123,12 +123,13 @@ func TestTheOperatorsHosts(t *testing.T) {
 
 func TestAnotherApplicationsHostIsRefused(t *testing.T) {
 	terms := termsOf(plan.Ingress{Hosts: []string{"*", "named.test"}})
-	terms.hosts = newOperatorHosts()
+	var others []*networkingv1.Ingress
 	learn := func(namespace, host string, labels map[string]string, certified ...string) {
-		terms.hosts.learnForeign(&networkingv1.Ingress{
+		others = append(others, &networkingv1.Ingress{
 			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Labels: labels},
 			Spec:       networkingv1.IngressSpec{Rules: []networkingv1.IngressRule{{Host: host}}, TLS: []networkingv1.IngressTLS{{Hosts: certified}}},
 		})
+		terms = terms.Beside(others)
 	}
 	learn("acme", "mine.test", nil)
 	learn("fission", "left.test", map[string]string{namespaceLabel: "acme"})
