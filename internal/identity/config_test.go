@@ -36,6 +36,14 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 	}
 }
 
+func TestAProviderCanStartFromAnother(t *testing.T) {
+	c, err := ParseConfig(strings.NewReader(`providers: [&a {name: a, validationURL: "https://a.test"}, {<<: *a, name: b}]`))
+	testenv.Must(t, err)
+	if second := c.Providers[1]; second.Name != "b" || second.ValidationURL != "https://a.test" {
+		t.Errorf("read %+v", second)
+	}
+}
+
 func TestConfigThatIsRefused(t *testing.T) {
 	for text, reason := range map[string]string{
 		`provider: []`: `line 1: "provider" is no setting`,
@@ -75,6 +83,7 @@ func TestConfigThatIsRefused(t *testing.T) {
 
 func FuzzConfig(f *testing.F) {
 	f.Add(sampleConfig)
+	f.Add("&a {<<: *a}")
 	f.Add("providers: &a [*a]\nsignUps: {claims: &b {x: *b}}")
 	f.Fuzz(func(t *testing.T, text string) {
 		if _, err := ParseConfig(strings.NewReader(text)); err != nil && !strings.HasPrefix(err.Error(), "line ") {

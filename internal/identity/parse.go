@@ -157,7 +157,7 @@ func section(settings map[string]setting) setting {
 			what, prefix = name, name+"."
 		}
 		lines := map[string]int{}
-		return yamlfile.Each(node, what, func(key, value *yaml.Node) error {
+		return yamlfile.Each(withMerges(node, maxMerges), what, func(key, value *yaml.Node) error {
 			at := slices.IndexFunc(names, func(known string) bool { return strings.EqualFold(known, key.Value) })
 			if at < 0 {
 				known := strings.Join(names, ", ")
@@ -170,6 +170,34 @@ func section(settings map[string]setting) setting {
 			return settings[names[at]](prefix+names[at], value)
 		})
 	}
+}
+
+// maxMerges is how deep mappings can be merged into each other.
+const maxMerges = 4
+
+// withMerges returns a mapping that has, in place of "<<: *other", the other's entries that it does not set itself.
+func withMerges(node *yaml.Node, depth int) *yaml.Node {
+	if node.Kind != yaml.MappingNode || depth == 0 {
+		return node
+	}
+	merged := *node
+	merged.Content = nil
+	var inherited []*yaml.Node
+	own := map[string]bool{}
+	for pair := range slices.Chunk(node.Content, 2) {
+		other := yamlfile.Resolved(pair[1])
+		if pair[0].Tag == "!!merge" && other.Kind == yaml.MappingNode && inherited == nil {
+			inherited = withMerges(other, depth-1).Content
+		} else {
+			merged.Content, own[pair[0].Value] = append(merged.Content, pair...), true
+		}
+	}
+	for pair := range slices.Chunk(inherited, 2) {
+		if !own[pair[0].Value] {
+			merged.Content = append(merged.Content, pair...)
+		}
+	}
+	return &merged
 }
 
 func list(item setting) setting {
