@@ -92,6 +92,7 @@ func (p Policy) describe(t Tenant, ns *corev1.Namespace) Tenant {
 	t.Suspended, t.Capped = ns.Labels[SuspendedLabel] == "true", capReached(ns)
 	t.TokenGeneration = ns.Annotations[TokenAnnotation]
 	t.ImportedClaims = ImportedClaims(ns.Annotations[ImportedClaimsAnnotation])
+	t.ImportedConsumers = ImportedConsumers(ns.Annotations[ImportedConsumersAnnotation])
 	return t
 }
 

@@ -61,9 +61,10 @@ type Tenant struct {
 	// Capped says which monthly cap it has reached, if any. Its calls are refused meanwhile.
 	Capped string
 	// Console is set for a namespace that a console made.
-	Console         bool
-	TokenGeneration string
-	ImportedClaims  ImportedClaims
+	Console           bool
+	TokenGeneration   string
+	ImportedClaims    ImportedClaims
+	ImportedConsumers ImportedConsumers
 	// Since is when the namespace last became a tenant. A restart keeps it.
 	Since  time.Time
 	Guards *Guards

@@ -2,14 +2,12 @@ package transfer
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
@@ -81,8 +79,7 @@ func (c claimClock) timeOf(exported time.Time) time.Time {
 	return exported
 }
 
-// carryClaims tells the routers how old the claims are of the triggers that this import has made, or that an
-// interrupted one has.
+// carryClaims tells the routers how old the claims are of imported triggers.
 func (i *importer) carryClaims(ctx context.Context, v *survey) error {
 	if len(v.Claims) == 0 {
 		return nil
@@ -95,16 +92,14 @@ func (i *importer) carryClaims(ctx context.Context, v *survey) error {
 	var claims tenant.ImportedClaims
 	err := remote.Each(ctx, i.client, &fissionv1.HTTPTriggerList{}, func(trigger *fissionv1.HTTPTrigger) {
 		since, exported := v.Claims[trigger.Name]
-		found := v.actions[kindHTTPTrigger+"/"+trigger.Name]
 		if earlier, ok := before.Of(trigger.UID); ok {
 			claims = claims.With(trigger.UID, earlier)
-		} else if exported && (found == create || found == unchanged && !known(ns)) {
+		} else if exported && v.imported(ns, kindHTTPTrigger, trigger.Name) {
 			claims = claims.With(trigger.UID, i.clock.timeOf(since))
 		}
 	}, client.InNamespace(v.Name))
-	if err != nil || claims == before {
+	if err != nil {
 		return err
 	}
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, tenant.ImportedClaimsAnnotation, claims)
-	return i.client.Patch(ctx, ns, client.RawPatch(types.MergePatchType, patch))
+	return i.annotate(ctx, ns, tenant.ImportedClaimsAnnotation, string(claims))
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -109,14 +110,17 @@ func (s site) exportTenant(ctx context.Context, w *writer, ns *corev1.Namespace)
 	head.SetGroupVersionKind(namespaceKind())
 	head.SetName(ns.Name)
 	head.SetLabels(ns.Labels)
-	delete(ns.Annotations, tenant.ImportedClaimsAnnotation) // it names UIDs; the manifest has the claims
-	head.SetAnnotations(ns.Annotations)
+	annotations := maps.Clone(ns.Annotations)
+	maps.DeleteFunc(annotations, func(name, _ string) bool { // they name UIDs, and the manifest has what they say
+		return strings.HasPrefix(name, tenant.ImportedPrefix)
+	})
+	head.SetAnnotations(annotations)
 	objects, err := s.snapshot(ctx, ns.Name)
 	if err != nil {
 		return err
 	}
 	e := entry{Name: ns.Name, UID: ns.UID, CreatedAt: ns.CreationTimestamp.UTC(), Served: served(ns)}
-	e.Claims = claimsOf(ns, objects)
+	e.Claims, e.Consumers = claimsOf(ns, objects), consumersOf(ns, objects)
 	if e.Archives, err = s.archivesOf(ctx, objects); err != nil {
 		return err
 	}

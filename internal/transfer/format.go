@@ -28,7 +28,7 @@ import (
 )
 
 const (
-	// Version 1 lacks the records, and the tenants' UIDs and claims.
+	// Version 1 lacks the records, and the tenants' UIDs, claims and consumers.
 	formatVersion = 2
 	manifestName  = "tenon-export.json"
 )
@@ -59,6 +59,8 @@ type entry struct {
 	Archives map[string]string `json:"archives,omitempty"`
 	// Claims holds since when each HTTPTrigger has claimed its route, by name.
 	Claims map[string]time.Time `json:"claims,omitempty"`
+	// Consumers holds the UID by which each MessageQueueTrigger's broker knows it, by name.
+	Consumers map[string]types.UID `json:"consumers,omitempty"`
 }
 
 func tenantPath(name string) string { return "tenants/" + name + ".jsonl" }

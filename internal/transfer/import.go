@@ -72,8 +72,10 @@ func (i *importer) apply(ctx context.Context, tenants []entry, surveys []*survey
 		return err
 	}
 	sideBySide(len(surveys), func(n int) {
-		if errs[n] = i.fill(ctx, surveys[n]); errs[n] == nil {
-			errs[n] = i.carryClaims(ctx, surveys[n])
+		v := surveys[n]
+		errs[n] = i.fill(ctx, v)
+		if errs[n] == nil {
+			errs[n] = errors.Join(i.carryClaims(ctx, v), i.carryConsumers(ctx, v))
 		}
 	})
 	var arrived []*survey

@@ -101,7 +101,7 @@ func merged(have, want *corev1.Namespace) *corev1.Namespace {
 	merge := func(old, wanted map[string]string) map[string]string {
 		all := map[string]string{}
 		for key, value := range old {
-			if !ours(key) || strings.HasPrefix(key, ownerPrefix) || key == tenant.ImportedClaimsAnnotation {
+			if !ours(key) || strings.HasPrefix(key, ownerPrefix) || strings.HasPrefix(key, tenant.ImportedPrefix) {
 				all[key] = value
 			}
 		}
@@ -123,6 +123,15 @@ func (s site) prepare(ctx context.Context, want *corev1.Namespace) error {
 	delete(ns.Labels, tenant.Label)
 	delete(ns.Labels, tenant.EnabledLabel)
 	return s.client.Create(ctx, ns)
+}
+
+func (s site) annotate(ctx context.Context, ns *corev1.Namespace, name, value string) error {
+	if ns.Annotations[name] == value {
+		return nil
+	}
+	after := ns.DeepCopy()
+	metav1.SetMetaDataAnnotation(&after.ObjectMeta, name, value)
+	return s.client.Patch(ctx, after, client.MergeFrom(ns))
 }
 
 // activate gives a namespace the rest of its labels.

@@ -14,11 +14,12 @@ import (
 )
 
 const (
-	kindPackage     = "Package"
-	kindSettings    = "FunctionSettings"
-	kindFunction    = "Function"
-	kindKey         = "APIKey"
-	kindHTTPTrigger = "HTTPTrigger"
+	kindPackage      = "Package"
+	kindSettings     = "FunctionSettings"
+	kindFunction     = "Function"
+	kindKey          = "APIKey"
+	kindHTTPTrigger  = "HTTPTrigger"
+	kindQueueTrigger = "MessageQueueTrigger"
 )
 
 func namespaceKind() schema.GroupVersionKind { return corev1.SchemeGroupVersion.WithKind("Namespace") }
@@ -29,7 +30,7 @@ func kinds() []schema.GroupVersionKind {
 	core, fission, tenon := corev1.SchemeGroupVersion.WithKind, fissionv1.GroupVersion.WithKind, tenonv1.GroupVersion.WithKind
 	return []schema.GroupVersionKind{
 		core("Secret"), core("ConfigMap"), fission("Environment"), fission(kindPackage), tenon(kindSettings), fission(kindFunction),
-		fission(kindHTTPTrigger), fission("TimeTrigger"), fission("KubernetesWatchTrigger"), fission("MessageQueueTrigger"),
+		fission(kindHTTPTrigger), fission("TimeTrigger"), fission("KubernetesWatchTrigger"), fission(kindQueueTrigger),
 		fission("CanaryConfig"), tenon(kindKey),
 	}
 }

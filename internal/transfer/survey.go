@@ -45,6 +45,12 @@ type survey struct {
 
 func (v *survey) namespaceKey() string { return "Namespace/" + v.Name }
 
+// imported reports whether an object of ns was made by this import, or by an interrupted one.
+func (v *survey) imported(ns *corev1.Namespace, kind, name string) bool {
+	found := v.actions[kind+"/"+name]
+	return found == create || found == unchanged && !known(ns)
+}
+
 func (v *survey) count(a action) (n int) {
 	for _, found := range v.actions {
 		if found == a {

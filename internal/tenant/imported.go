@@ -1,0 +1,62 @@
+package tenant
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// An import gives triggers new UIDs and no status. These annotations hold what the triggers must keep all the same.
+// They are on the Namespace, where no tenant can write. Each has a word for each trigger: the start of its UID, an
+// equals sign and a value. So the most triggers that a tenant can have fit.
+const (
+	ImportedPrefix              = "tenon.dev/imported-"
+	ImportedClaimsAnnotation    = ImportedPrefix + "claims"
+	ImportedConsumersAnnotation = ImportedPrefix + "consumers"
+)
+
+func wordStart(trigger types.UID) string { return " " + string(trigger[:min(len(trigger), 13)]) + "=" }
+
+// valueIn returns "" if the words have none for the trigger.
+func valueIn(words string, trigger types.UID) string {
+	if words == "" {
+		return ""
+	}
+	_, rest, _ := strings.Cut(" "+words, wordStart(trigger))
+	value, _, _ := strings.Cut(rest, " ")
+	return value
+}
+
+func withValue(words string, trigger types.UID, value string) string {
+	return strings.TrimSpace(words + wordStart(trigger) + value)
+}
+
+// ImportedClaims says since when HTTPTriggers had claimed their routes, in Unix microseconds and base 36.
+type ImportedClaims string
+
+// Of returns the time of a trigger's claim, if it has one.
+func (c ImportedClaims) Of(trigger types.UID) (time.Time, bool) {
+	microseconds, err := strconv.ParseInt(valueIn(string(c), trigger), 36, 64)
+	return time.UnixMicro(microseconds).UTC(), err == nil
+}
+
+// With returns c with the claim of another trigger.
+func (c ImportedClaims) With(trigger types.UID, since time.Time) ImportedClaims {
+	return ImportedClaims(withValue(string(c), trigger, strconv.FormatInt(since.UnixMicro(), 36)))
+}
+
+// ImportedConsumers holds the UIDs after which MessageQueueTriggers' brokers know them.
+type ImportedConsumers string
+
+// Of returns the UID that names a trigger's consumer group or durable: its own, unless it was imported.
+func (c ImportedConsumers) Of(trigger types.UID) types.UID {
+	return cmp.Or(types.UID(valueIn(string(c), trigger)), trigger)
+}
+
+// With returns c with the consumer of another trigger.
+func (c ImportedConsumers) With(trigger, consumer types.UID) ImportedConsumers {
+	return ImportedConsumers(withValue(string(c), trigger, string(consumer)))
+}
