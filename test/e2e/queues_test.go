@@ -138,7 +138,7 @@ func TestQueueTriggersOnBothBrokers(t *testing.T) {
 	})
 	if !onCluster {
 		testenv.Eventually(t, func() error {
-			_, there := scrape(t.Context(), s.admin.URL)[series]
+			_, there := s.series(t)[series]
 			return same("the series of a deleted trigger", there, false)
 		})
 	}

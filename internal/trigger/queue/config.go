@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/kube"
@@ -72,6 +73,8 @@ type config struct {
 	topic   string
 	broker  consumer
 	dialect dialect
+	// consumerID names the default group or durable. It is the trigger's UID, or the one that it had before an import.
+	consumerID types.UID
 
 	concurrency, messageSize int
 	// ignored lists the fields that have no effect.
@@ -108,10 +111,12 @@ func admit(trigger *fissionv1.MessageQueueTrigger, plans plan.Set, p *plan.Plan,
 var sharedTopic = regexp.MustCompile(`^[a-zA-Z0-9][\w.-]{0,247}[a-zA-Z0-9]$`)
 
 // configure reads a trigger that has been admitted. shared is the installation's Kafka, if the trigger uses that.
-func configure(trigger *fissionv1.MessageQueueTrigger, limits plan.Queues, secret map[string][]byte, shared *kafka) (*config, []error) {
+func configure(
+	trigger *fissionv1.MessageQueueTrigger, consumerID types.UID, limits plan.Queues, secret map[string][]byte, shared *kafka,
+) (*config, []error) {
 	spec, k := &trigger.Spec, newKeys(trigger.Spec.Metadata, secret)
 	c := &config{
-		trigger: trigger, topic: spec.Topic, ignored: forScaling(spec),
+		trigger: trigger, consumerID: consumerID, topic: spec.Topic, ignored: forScaling(spec),
 		concurrency: int(plan.Cap(maxConcurrency, limits.Concurrency)), messageSize: int(plan.Cap(plan.MaxMessageSize, limits.MessageSize)),
 	}
 	if shared == nil {
@@ -120,7 +125,7 @@ func configure(trigger *fissionv1.MessageQueueTrigger, limits plan.Queues, secre
 	switch {
 	case shared != nil:
 		c.checkTopics(k, sharedTopic, sharedTopic, "2 to 249 letters, digits, dots, hyphens and underscores, with a letter or digit at each end")
-		if shared.group, c.broker = string(trigger.UID), shared; spec.Secret != "" {
+		if shared.group, c.broker = string(consumerID), shared; spec.Secret != "" {
 			c.ignored = append(c.ignored, "spec.secret")
 		}
 	case spec.MessageQueueType == typeKafka:
@@ -178,7 +183,7 @@ func Assess(trigger *fissionv1.MessageQueueTrigger, plans plan.Set, p *plan.Plan
 	if shares(&trigger.Spec, installed) {
 		shared = &kafka{}
 	}
-	c, errs := configure(trigger, p.Queues, nil, shared)
+	c, errs := configure(trigger, trigger.UID, p.Queues, nil, shared)
 	errs = slices.DeleteFunc(errs, func(err error) bool { return trigger.Spec.Secret != "" && errors.Is(err, errMissing) })
 	if len(errs) > 0 {
 		return kube.Problem("Invalid", errors.Join(errs...).Error())

@@ -86,7 +86,7 @@ func TestAssess(t *testing.T) {
 
 func TestTheSecretWinsOverTheMetadataAndThatOverTheTopic(t *testing.T) {
 	trigger := newTrigger(typeKafka, map[string]string{"bootstrapServers": "a:1", "topic": "other"})
-	c, errs := configure(trigger, plan.Queues{}, map[string][]byte{"BOOTSTRAP_SERVERS": []byte("b:2\n")}, nil)
+	c, errs := configure(trigger, trigger.UID, plan.Queues{}, map[string][]byte{"BOOTSTRAP_SERVERS": []byte("b:2\n")}, nil)
 	equal(t, "the config", fmt.Sprint(errs, c.broker.(*kafka).seeds, c.topic, c.ignored), "[] [b:2]other[]")
 }
 

@@ -41,7 +41,7 @@ type jetStream struct {
 func configureJetStream(k *keys, c *config) *jetStream {
 	j := &jetStream{
 		tls: k.tlsConfig(), wantTLS: k.tlsWanted(true), tlsFirst: k.boolean("tlsHandshakeFirst"), login: k.natsLogin(),
-		stream: k.text("stream"), durable: cmp.Or(k.text("consumer"), "tenon-"+string(c.trigger.UID)),
+		stream: k.text("stream"), durable: cmp.Or(k.text("consumer"), "tenon-"+string(c.consumerID)),
 	}
 	for _, server := range splitServers(k, k.required("write it as nats://host:4222", "natsServer")) {
 		if !strings.Contains(server, "://") {

@@ -47,7 +47,7 @@ func configureKafka(k *keys, c *config) *kafka {
 		hint += ", or have the operator set --kafka-brokers"
 	}
 	broker := reachKafka(k, k.required(hint, "bootstrapServers", "brokerList"), false)
-	if broker.group = cmp.Or(k.text("consumerGroup"), string(c.trigger.UID)); len(broker.group) > 255 {
+	if broker.group = cmp.Or(k.text("consumerGroup"), string(c.consumerID)); len(broker.group) > 255 {
 		k.fail("consumerGroup is longer than 255 bytes")
 	}
 	broker.earliest = k.choice("offsetResetPolicy", "latest", "earliest") == "earliest"

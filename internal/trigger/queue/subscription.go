@@ -129,7 +129,7 @@ func (s *subscription) connect(ctx context.Context, secretChanged func()) error 
 	} else if secret, err = s.holdSecret(ctx, secretChanged); err != nil {
 		return err
 	}
-	c, errs := configure(s.trigger, s.plan.Queues, secret, shared)
+	c, errs := configure(s.trigger, s.tenant.ImportedConsumers.Of(s.trigger.UID), s.plan.Queues, secret, shared)
 	if len(errs) > 0 {
 		return fault("Invalid", "%v", errors.Join(errs...))
 	}

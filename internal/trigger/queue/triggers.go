@@ -167,6 +167,7 @@ func sameVersion(a, b *fissionv1.MessageQueueTrigger) bool {
 func (e *entry) runs(t tenant.Tenant, p *plan.Plan, trigger *fissionv1.MessageQueueTrigger) bool {
 	s := e.current
 	return s != nil && sameVersion(s.trigger, trigger) && s.tenant.UID == t.UID && s.tenant.Guards == t.Guards &&
+		s.tenant.ImportedConsumers.Of(trigger.UID) == t.ImportedConsumers.Of(trigger.UID) &&
 		reflect.DeepEqual(s.plan.Queues, p.Queues) && reflect.DeepEqual(s.plan.Network, p.Network)
 }
 
