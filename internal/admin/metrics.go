@@ -29,7 +29,7 @@ func (s *Server) metricsHandler() http.HandlerFunc {
 		case subtle.ConstantTimeCompare([]byte(token), []byte(s.MetricsToken)) == 1, s.Tokens.Check(token).Operator:
 			all.ServeHTTP(w, r)
 		default:
-			refusal.New(http.StatusUnauthorized, "send the metrics token, $TENON_METRICS_TOKEN, as Authorization: Bearer").Write(w)
+			refusal.New(http.StatusUnauthorized, "send $TENON_METRICS_TOKEN as Authorization: Bearer").Write(w)
 		}
 	}
 }
@@ -39,7 +39,8 @@ func mayHoldNames(family *dto.MetricFamily) bool {
 	for _, metric := range family.GetMetric() {
 		for _, label := range metric.GetLabel() {
 			switch label.GetName() {
-			case "code", "direction", "instance_from", "of", "operation", "outcome", "phase", "result", "runtime", "source", "version":
+			case "code", "direction", "instance_from", "of", "operation", "outcome",
+				"phase", "result", "runtime", "source", "version":
 			default:
 				return true
 			}

@@ -72,7 +72,8 @@ func (i *Import) Add(ctx context.Context, tenant string, from, to types.UID, dat
 	if present && (!moves || old.uid == to) || i.counts[e.subject()] >= perClass || time.Since(e.Time) > retention {
 		return false, nil
 	}
-	if _, err := i.trail.stream.Append(ctx, e.subject(), e.ID+" "+string(e.TenantUID), e.bounded().encode()); err != nil {
+	id := e.ID + " " + string(e.TenantUID) // the server may still know the entry's own id, from before a move
+	if _, err := i.trail.stream.Append(ctx, e.subject(), id, e.bounded().encode()); err != nil {
 		return false, err
 	}
 	i.counts[e.subject()]++

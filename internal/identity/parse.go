@@ -59,7 +59,7 @@ func ParseConfig(r io.Reader) (*Config, error) {
 	for _, reference := range p.references {
 		if !slices.Contains(p.names, reference.Value) {
 			known := strings.Join(p.names, ", ")
-			return nil, yamlfile.Problem(reference, "there is no provider %.80q; use one of: %s", reference.Value, known)
+			return nil, yamlfile.Problem(reference, "%.80q is no provider; use one of: %s", reference.Value, known)
 		}
 	}
 	return p.config, nil

@@ -96,7 +96,7 @@ func (p *provider) completeBearer(ctx context.Context, who Identity, token strin
 	}
 	who, err := p.identifyWhole(who.fromToken, info)
 	if unknown && p.TeamPrefix != "" && p.ValidationURL == "" {
-		who.TeamsUnknown = refusal.Forbidden("the token has no claim %s, so it does not show whether you are in a team; "+
+		who.TeamsUnknown = refusal.Forbidden("the token has no claim %s, so your team is unknown; "+
 			"send an access token with the scope openid, or sign in once on the console's page", p.GroupsField)
 	}
 	return who, err
@@ -120,7 +120,7 @@ func (v *Verifier) lacksSignUpClaims(p *provider, found claims) bool {
 	return slices.ContainsFunc(fields, func(field string) bool { return !found.has(field) })
 }
 
-// identifyWhole is identify that refuses an overage: a provider's note that it has left the groups out for their number.
+// identifyWhole is identify that refuses an overage: a provider's note that the groups are too many to list.
 func (p *Provider) identifyWhole(fromToken, fromUserInfo claims) (Identity, error) {
 	who, err := p.identify(fromToken, fromUserInfo)
 	overage := who.claims.has("_claim_names."+p.GroupsField) || who.claims.isTrue("hasgroups")
@@ -143,7 +143,7 @@ func (p *provider) askUserInfo(ctx context.Context, fromToken claims, accessToke
 	}
 	info, err := endpoint.verify(ctx, accessToken)
 	if err == nil && info.value("sub") != fromToken.value("sub") {
-		return nil, rejected("the UserInfo of the provider %s is about another subject than its token; sign in again", p.Name)
+		return nil, rejected("the UserInfo of %s is about another subject than its token; sign in again", p.Name)
 	}
 	return info, err
 }

@@ -67,7 +67,8 @@ func newInstallation(t *testing.T) *installation {
 func (in *installation) startLedger() {
 	var last uint64
 	in.ledger = usage.NewLedger(usage.LedgerOptions{
-		Streams: in.conn, Limits: usage.DefaultLimits(), Used: func(string) {}, Metrics: prometheus.NewRegistry(), Log: quiet(),
+		Streams: in.conn, Limits: usage.DefaultLimits(), Used: func(string) {},
+		Metrics: prometheus.NewRegistry(), Log: quiet(),
 		Announce: func(_ context.Context, round usage.Round) error {
 			for _, row := range round.Rows {
 				if round.Number > last {
@@ -88,7 +89,9 @@ func (in *installation) meter(of tenant.Tenant, ends ...time.Time) {
 		Streams: in.conn, Plans: in.plans, Patience: time.Minute, Metrics: prometheus.NewRegistry(), Log: quiet(),
 	})
 	for _, end := range ends {
-		m.Record(usage.Call{Tenant: of.Name, TenantUID: of.UID, Plan: of.Plan, Function: "f", End: end, Ran: time.Second})
+		m.Record(usage.Call{
+			Tenant: of.Name, TenantUID: of.UID, Plan: of.Plan, Function: "f", End: end, Ran: time.Second,
+		})
 	}
 	lifecycle.Start(in.t.Context(), m.Run)() // it stores its counts as it stops
 }
@@ -120,7 +123,8 @@ type backup struct {
 func (in *installation) export(uid types.UID, all bool) (b backup) {
 	in.t.Helper()
 	var err error
-	b.source, err = in.Export(in.t.Context(), Selection{Tenants: map[string]types.UID{"acme": uid}, All: all}, func(text []byte) error {
+	selection := Selection{Tenants: map[string]types.UID{"acme": uid}, All: all}
+	b.source, err = in.Export(in.t.Context(), selection, func(text []byte) error {
 		b.text = fmt.Appendf(b.text, "%s\n", text)
 		return nil
 	})
@@ -131,7 +135,8 @@ func (in *installation) export(uid types.UID, all bool) (b backup) {
 
 func (in *installation) restore(b backup, to types.UID) Added {
 	in.t.Helper()
-	added, err := in.Import(in.t.Context(), Plan{b.source, map[string]Move{"acme": {b.uid, to}}}, func(w io.Writer) error {
+	moves := map[string]Move{"acme": {b.uid, to}}
+	added, err := in.Import(in.t.Context(), Plan{b.source, moves}, func(w io.Writer) error {
 		_, err := w.Write(b.text)
 		return err
 	})
@@ -235,7 +240,8 @@ func TestStoredCallsAreCarriedOnce(t *testing.T) {
 	var ids []string
 	for _, size := range []int{0, 10, 5000, 256 << 10, 700_000} {
 		request := httptest.NewRequest(http.MethodPost, "/f", bytes.NewReader(bytes.Repeat([]byte{0xff}, size)))
-		call, err := a.calls.Accept(t.Context(), acme("a"), async.Submission{Request: request, Body: request.Body, Function: "f"})
+		submission := async.Submission{Request: request, Body: request.Body, Function: "f"}
+		call, err := a.calls.Accept(t.Context(), acme("a"), submission)
 		testenv.Must(t, err)
 		ids = append(ids, call.ID)
 	}

@@ -108,7 +108,7 @@ func (s *Server) serveExport(w http.ResponseWriter, r *http.Request) {
 		valid = valid && isWord(name) && isWord(uid)
 	}
 	if !valid {
-		refusal.New(http.StatusBadRequest, "send the names and UIDs of the tenants as JSON; tenon export does that").Write(w)
+		refusal.New(http.StatusBadRequest, "send the tenants' names and UIDs as JSON, as tenon export does").Write(w)
 		return
 	}
 	w.Header().Set("Content-Type", "application/jsonl")
@@ -134,7 +134,9 @@ func (s *Server) serveExport(w http.ResponseWriter, r *http.Request) {
 	_ = out.Flush()
 }
 
-func (s *Server) export(ctx context.Context, selection Selection, write func(kind, tenant string, data any) error) error {
+type lineWriter func(kind, tenant string, data any) error
+
+func (s *Server) export(ctx context.Context, selection Selection, write lineWriter) error {
 	as := func(kind string) func(string, any) error {
 		return func(tenant string, data any) error { return write(kind, tenant, data) }
 	}

@@ -34,7 +34,8 @@ func (i *importer) carryConsumers(ctx context.Context, v *survey) error {
 		return err
 	}
 	var consumers tenant.ImportedConsumers
-	err := remote.Each(ctx, i.client, &fissionv1.MessageQueueTriggerList{}, func(trigger *fissionv1.MessageQueueTrigger) {
+	list := &fissionv1.MessageQueueTriggerList{}
+	err := remote.Each(ctx, i.client, list, func(trigger *fissionv1.MessageQueueTrigger) {
 		consumer := tenant.Of(ns).ImportedConsumers.Of(trigger.UID)
 		if exported := v.Consumers[trigger.Name]; exported != "" && v.imported(ns, kindQueueTrigger, trigger.Name) {
 			consumer = exported

@@ -24,7 +24,7 @@ func (s site) surveyKey(ctx context.Context, f *file, v *survey, want *object) e
 		}
 		v.history = &history
 	}
-	// Only the console records what it revokes. From a namespace that is in use, a key may have been deleted by kubectl.
+	// Only the console records what it revokes. In a namespace that is in use, kubectl may have deleted a key.
 	if v.inUse || v.history.MayHaveRevoked(id, f.CreatedAt) {
 		v.actions[key] = withheld
 		v.notes = append(v.notes, fmt.Sprintf("the API key %s was revoked after the export, and stays revoked", id))

@@ -224,7 +224,8 @@ func (piece exported) span(tenant string) (span, error) {
 		return span{}, errDamaged
 	}
 	s := span{to, to.span.start(one.Entries[0].Start), shardOf(tenant)}
-	if slices.ContainsFunc(one.Entries, func(e entry) bool { return e.Start <= 0 || to.span.start(e.Start) != s.start }) {
+	outside := func(e entry) bool { return e.Start <= 0 || to.span.start(e.Start) != s.start }
+	if slices.ContainsFunc(one.Entries, outside) {
 		return span{}, errDamaged
 	}
 	return s, nil
@@ -286,7 +287,8 @@ func (b books) addImported(ctx context.Context, subject string, more tally) erro
 			}
 		}
 		if len(more) < before {
-			if _, err := b.totals.Swap(ctx, name, sequence, totals.tally.encode(totals.header, totals.tally.keys())); err != nil {
+			data := totals.tally.encode(totals.header, totals.tally.keys())
+			if _, err := b.totals.Swap(ctx, name, sequence, data); err != nil {
 				return err
 			}
 		}

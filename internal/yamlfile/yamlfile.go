@@ -31,7 +31,7 @@ func Document(data []byte) (*yaml.Node, error) {
 			return nil, errors.New(text)
 		case IsNull(next.Content[0]):
 		case root != nil:
-			return nil, Problem(next.Content[0], "a second document starts; remove the --- above, to have all settings in one")
+			return nil, Problem(next.Content[0], "a second document starts; remove the --- above to join them")
 		default:
 			root = next.Content[0]
 		}
