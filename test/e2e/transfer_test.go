@@ -4,6 +4,8 @@ import (
 	"archive/zip"
 	"bytes"
 	"cmp"
+	"encoding/json"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -16,12 +18,15 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/account"
+	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/storage"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/testenv/broker"
+	"github.com/tenon-faas/tenon/internal/usage"
 )
 
-// exported returns the files in an export, but for its manifest.
+// exported returns the files in an export, but for those that have UIDs in them.
 func exported(t *testing.T, path string) files {
 	t.Helper()
 	zipped, err := zip.OpenReader(path)
@@ -36,6 +41,7 @@ func exported(t *testing.T, path string) files {
 		all[z.Name] = string(content)
 	}
 	delete(all, "tenon-export.json")
+	delete(all, "records.jsonl")
 	return all
 }
 
@@ -46,6 +52,18 @@ func roundTrip(t *testing.T, serveBinary string, via *server) {
 	owner.add("f", "nodejs", says("first"))
 	owner.api("PUT", "/functions/f/code", object{"code": says("second")}).want(t, 200)
 	key := owner.api("POST", "/keys", object{"scopes": []string{"read"}}).object(t, 201)["key"].(string)
+
+	stored, _ := owner.send("GET", "/fn/f", nil, prefer, respondAsync).accepted(t)
+	owner.awaitCall(stored, object{"state": "done"})
+	oneCall := func(u *user) {
+		t.Helper()
+		testenv.Eventually(t, func() error {
+			var report usage.Report
+			a := u.api("GET", "/usage?from=1d&to=now", nil)
+			return cmp.Or(a.is(200), json.Unmarshal([]byte(a.body), &report), same("calls", report.Total.Calls, 1))
+		})
+	}
+	oneCall(owner)
 
 	team := from.tenant(t)
 	objects := team.objects(function{name: "large", spec: func(spec *fissionv1.FunctionSpec) {
@@ -72,10 +90,15 @@ func roundTrip(t *testing.T, serveBinary string, via *server) {
 		u := &user{&space{t, s, owner.name}, owner.token, owner.prefix}
 		testenv.Eventually(t, func() error { return u.api("GET", "/functions/f", nil).is(200, "second") })
 		testenv.Eventually(t, func() error { return u.as(key).api("GET", "/functions/f/revisions/1", nil).is(200, "first") })
+		u.awaitCall(stored, object{"state": "done", "result.body": "second"})
+		trail := u.api("GET", "/audit", nil).want(t, 200).body
+		equal(t, "entries of the key", strings.Count(trail, `"createKey"`), 1)
+		oneCall(u)
 		return u
 	}
 	arrived(via)
-	contains(t, via.operate(t, 0, "import", there), owner.name+": 0 objects new", team.name+": 0 objects new")
+	contains(t, via.operate(t, 0, "import", there), owner.name+": 0 objects new", team.name+": 0 objects new",
+		"0 stored calls, 0 audit records and 0 usage records")
 
 	via.operate(t, 0, "export", back, owner.name, team.name)
 	before, after := exported(t, there), exported(t, back)
@@ -93,6 +116,75 @@ func roundTrip(t *testing.T, serveBinary string, via *server) {
 func TestTenantsMakeTheRoundTrip(t *testing.T) {
 	t.Parallel()
 	roundTrip(t, binary, shared(t))
+}
+
+func TestAContestedRouteStaysWithItsTenantAcrossAnImport(t *testing.T) {
+	t.Parallel()
+	from, to := startPlain(t), shared(t)
+	// The later claim is of the older tenant, with the earlier name.
+	late, early := from.namespace(t, unique("a"), tenant.Label, "true"), from.namespace(t, unique("z"), tenant.Label, "true")
+	contested, taken := unique("contested"), unique("taken")
+	early.deploy(function{name: contested, code: says("early")})
+	early.deploy(function{name: taken, code: says("early")})
+	late.deploy(function{name: "f", code: says("late")})
+	late.route("second", "f", spec{Prefix: "/" + contested}, "RouteTaken")
+	resident := to.tenant(t)
+	resident.deploy(function{name: taken, code: says("resident")})
+	resident.awaitTrigger(taken, "Routed")
+	early.awaitTrigger(contested, "Routed")
+	early.awaitTrigger(taken, "Routed")
+
+	path := filepath.Join(tempDir(t), "backup.zip")
+	from.operate(t, 0, "export", path, late.name, early.name)
+	late, early = &space{t, to, late.name}, &space{t, to, early.name}
+	late.deleteAtEnd()
+	early.deleteAtEnd()
+	to.operate(t, 0, "import", path)
+	late.awaitTrigger("second", "RouteTaken")
+	early.awaitTrigger(taken, "RouteTaken")
+	answers := func(path, text string) {
+		t.Helper()
+		testenv.Eventually(t, func() error { return fetch(t.Context(), "GET", to.router+"/"+path, nil).is(200, text) })
+	}
+	answers(contested, "early")
+	answers(taken, "resident")
+	contains(t, to.operate(t, 0, "import", path), early.name+": 0 objects new")
+
+	// The imported claim ends with its route, like any other.
+	trigger := &fissionv1.HTTPTrigger{ObjectMeta: early.meta(contested)}
+	early.patch(trigger, `{"spec":{"prefix":"/%s-moved"}}`, contested)
+	late.awaitTrigger("second", "Routed")
+	early.awaitTrigger(contested, "Routed")
+	early.patch(trigger, `{"spec":{"prefix":"/%s"}}`, contested)
+	early.awaitTrigger(contested, "RouteTaken")
+}
+
+func TestAnImportedQueueTriggerGoesOnWhereItWas(t *testing.T) {
+	t.Parallel()
+	s, kafka := shared(t), broker.NewKafka(t, publicIP())
+	allowed := kafka.Addrs()
+	if onCluster {
+		allowed = []string{plan.ByNetwork}
+	}
+	sp, path := s.tenantOn(t, object{"queues": object{"brokers": allowed}}), filepath.Join(tempDir(t), "backup.zip")
+	sp.deploy(function{name: "consumer", code: consumerCode(false)})
+	trigger := sp.queueTrigger("orders", kafka)
+	delete(trigger.Spec.Metadata, "consumerGroup")
+	trigger.Spec.Metadata["offsetResetPolicy"] = "earliest"
+	kafka.Send("in", "before")
+	sp.create(trigger)
+	awaitAnswers(t, kafka, "out", "before")
+	group := string(trigger.UID)
+
+	s.operate(t, 0, "export", path, sp.name)
+	sp.destroy()
+	kafka.Send("in", "meanwhile")
+	s.operate(t, 0, "import", path)
+	awaitAnswers(t, kafka, "out", "before meanwhile")
+	testenv.Eventually(t, func() error {
+		return cmp.Or(sp.read(trigger), lacks(fmt.Sprint(trigger.Status.Conditions), "in the group "+group))
+	})
+	equal(t, "it is another object", string(trigger.UID) != group, true)
 }
 
 func TestAnImportOverwritesNothingUnasked(t *testing.T) {
