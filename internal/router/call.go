@@ -180,6 +180,9 @@ func (c *call) send() (*http.Response, error) {
 		if owner := c.lease.Tenant(); owner != "" && owner != c.terms.tenant.UID {
 			return nil, errSucceeded
 		}
+		if c.route != nil && c.route.Closed != nil && c.route.Closed.Load() && !c.caller.Owns(c.namespace) {
+			return nil, c.router.askFor(route.AnyCredential) // the instance may have code that was never public
+		}
 		var response *http.Response
 		c.bill.since = time.Now()
 		request.Extra = c.trace.Send(appendFunction(c.headers, c.lease.Function()), c.lease.ColdStart(), c.bill.since)

@@ -68,6 +68,11 @@ func (r *Router) Has(change live.Change) bool {
 	if t == nil || !change.In(r.opts.Cluster) {
 		return false
 	}
-	t.sync()
+	for _, trigger := range change.Triggers {
+		t.sync(trigger.Name)
+	}
+	for _, trigger := range r.triggersOf.Get(change.Namespace, change.Function.Name) {
+		t.sync(trigger.Name)
+	}
 	return true
 }

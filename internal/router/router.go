@@ -18,6 +18,7 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/types"
 
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/gate"
@@ -77,7 +78,9 @@ type Router struct {
 	// busy holds as keys the *tenantRoutes whose use the other routers are to hear of.
 	busy sync.Map
 
-	syncs   *work.Queue[string]
+	triggersOf kube.Index[*fissionv1.HTTPTrigger]
+	// syncs and reports hold triggers.
+	syncs   *work.Queue[types.NamespacedName]
 	reports *work.Queue[types.NamespacedName]
 	// reporting is set once every tenant that existed at start has its routes.
 	reporting atomic.Bool
@@ -96,21 +99,15 @@ func New(opts Options) *Router {
 	r.calls = telemetry.NewCalls(opts.FunctionSeries, r.series)
 	opts.Metrics.MustRegister(r.calls)
 	r.proxyLog = slog.NewLogLogger(opts.Log.Handler(), slog.LevelDebug)
-	r.syncs = work.NewQueue(work.Options{Log: opts.Log}, func(_ context.Context, namespace string) error {
-		if t := r.tenants.Get(namespace); t != nil {
-			t.sync()
+	r.triggersOf = kube.HTTPTriggersByFunction(opts.Cluster)
+	r.syncs = work.NewQueue(work.Options{Workers: 4, Log: opts.Log}, func(_ context.Context, trigger types.NamespacedName) error {
+		if t := r.tenants.Get(trigger.Namespace); t != nil {
+			t.sync(trigger.Name)
 		}
 		return nil
 	})
 	r.reports = work.NewQueue(work.Options{Workers: 4, Log: opts.Log}, r.report)
-	changed := func(namespace, _ string) {
-		if r.tenants.Get(namespace) != nil {
-			r.syncs.Add(namespace)
-		}
-	}
-	opts.Cluster.HTTPTriggers.OnChange(changed)
-	opts.Cluster.Functions.OnChange(changed)
-	opts.Cluster.Settings.OnChange(changed)
+	r.followChanges()
 	return r
 }
 

@@ -56,6 +56,8 @@ type entry struct {
 	route   *route.Route
 	shared  bool
 	hosting hosting
+	// closed is the route's flag, which passes from entry to entry while the trigger stays public.
+	closed *atomic.Bool
 	// problem is zero if there is none within the tenant.
 	problem kube.Verdict
 }
@@ -85,12 +87,6 @@ func (t *tenantRoutes) configure(s *space) {
 		t.router.prefixes.set(t, s, true)
 	}
 	t.space = s
-	t.rebuild()
-}
-
-func (t *tenantRoutes) sync() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	t.rebuild()
 }
 
@@ -150,14 +146,21 @@ func (t *tenantRoutes) publish() {
 // except, and has the routes that they overlap reported anew.
 func (t *tenantRoutes) eachClaim(entries, except map[string]*entry, change func(*route.Route)) {
 	for name, e := range entries {
-		if !e.shared || except[name] == e {
-			continue
+		if e.shared && except[name] != e {
+			t.changeClaim(e.route, change)
 		}
-		change(e.route)
-		if t.router.reporting.Load() {
-			for _, other := range t.router.claims.Challengers(e.route) {
-				t.router.reports.Add(types.NamespacedName{Namespace: other.Tenant, Name: other.Name})
-			}
+	}
+}
+
+// changeClaim does the same for one route, which may be nil.
+func (t *tenantRoutes) changeClaim(rt *route.Route, change func(*route.Route)) {
+	if rt == nil {
+		return
+	}
+	change(rt)
+	if t.router.reporting.Load() {
+		for _, other := range t.router.claims.Challengers(rt) {
+			t.router.reports.Add(types.NamespacedName{Namespace: other.Tenant, Name: other.Name})
 		}
 	}
 }
@@ -185,6 +188,7 @@ func (t *tenantRoutes) compile(trigger *fissionv1.HTTPTrigger, from source, old 
 	if needs == 0 && from.private {
 		needs = route.AnyCredential
 	}
+	e.closed = closedFlag(old, needs)
 	if err = cmp.Or(trigger.Validate(), err); err != nil {
 		e.problem = kube.Problem("Invalid", err.Error())
 		return e
@@ -205,6 +209,7 @@ func (t *tenantRoutes) compile(trigger *fissionv1.HTTPTrigger, from source, old 
 	rt := &route.Route{
 		Tenant: t.name, Name: trigger.Name, Host: spec.Host, Pattern: pattern,
 		Methods: spec.AllMethods(), KeepPrefix: spec.KeepPrefix, Needs: needs, Claim: e.claim.Time.Time,
+		Closed: e.closed,
 	}
 	weights := spec.FunctionReference.Weights()
 	for _, name := range slices.Sorted(maps.Keys(weights)) {
@@ -216,6 +221,21 @@ func (t *tenantRoutes) compile(trigger *fissionv1.HTTPTrigger, from source, old 
 		e.hosting = hostingOf(rt, spec, t.space.prefix, e.shared)
 	}
 	return e
+}
+
+// closedFlag returns the [route.Route.Closed] of a trigger's next route. If that is private, it closes those before.
+func closedFlag(old *entry, needs route.Credentials) *atomic.Bool {
+	var flag *atomic.Bool
+	if old != nil {
+		flag = old.closed
+	}
+	if needs == 0 {
+		return cmp.Or(flag, new(atomic.Bool))
+	}
+	if flag != nil {
+		flag.Store(true)
+	}
+	return nil
 }
 
 // claimOf keeps a claim's time while the trigger asks for the same, and the

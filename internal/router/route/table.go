@@ -3,6 +3,7 @@ package route
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
@@ -19,6 +20,8 @@ type Route struct {
 	// Needs, unless it is 0, serves only the tenant itself and whoever brings one of these.
 	Needs   Credentials
 	Targets []Target
+	// Closed, which only a public route has, is set once its trigger has become private. It is for calls that wait.
+	Closed *atomic.Bool
 	// Claim is since when the trigger has asked for this route.
 	Claim time.Time
 }
@@ -76,8 +79,39 @@ type Table []*Route
 
 // NewTable takes over routes.
 func NewTable(routes []*Route) Table {
-	slices.SortFunc(routes, func(a, b *Route) int { return cmp.Or(a.Pattern.compare(b.Pattern), byAge(a, b)) })
+	slices.SortFunc(routes, byPrecedence)
 	return routes
+}
+
+func byPrecedence(a, b *Route) int { return cmp.Or(a.Pattern.compare(b.Pattern), byAge(a, b)) }
+
+// Replace returns a table that has next and not old. Either may be nil.
+func (t Table) Replace(old, next *Route) Table {
+	if old == next {
+		return t
+	}
+	routes := append(make(Table, 0, len(t)+1), t...)
+	if at := slices.Index(routes, old); at >= 0 {
+		routes = slices.Delete(routes, at, at+1)
+	}
+	if next == nil {
+		return routes
+	}
+	at, _ := slices.BinarySearchFunc(routes, next, byPrecedence)
+	return slices.Insert(routes, at, next)
+}
+
+// Alike returns the other routes that have the host and pattern of r, which may be nil.
+func (t Table) Alike(r *Route) (alike []*Route) {
+	if r == nil {
+		return nil
+	}
+	for _, other := range t {
+		if other != r && other.Host == r.Host && other.Pattern.same(r.Pattern) {
+			alike = append(alike, other)
+		}
+	}
+	return alike
 }
 
 // Match returns the most specific route: one for the request's host, else one for
