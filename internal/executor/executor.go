@@ -81,20 +81,12 @@ func New(opts Options) *Executor {
 	opts.Plans.OnChange(e.offerStandbys)
 	e.syncs = work.NewQueue(work.Options{Log: opts.Log}, func(_ context.Context, namespace string) error {
 		if t := e.tenants.Get(namespace); t != nil {
-			t.sync()
+			t.syncStale()
 		}
 		return nil
 	})
 	e.reports = work.NewQueue(work.Options{Workers: 4, Log: opts.Log}, e.report)
-	changed := func(namespace, _ string) {
-		if e.tenants.Get(namespace) != nil {
-			e.syncs.Add(namespace)
-		}
-	}
-	opts.Cluster.Functions.OnChange(changed)
-	opts.Cluster.Environments.OnChange(changed)
-	opts.Cluster.Packages.OnChange(changed)
-	opts.Cluster.Settings.OnChange(changed)
+	e.followChanges()
 	return e
 }
 
@@ -173,7 +165,7 @@ func (e *Executor) Has(change live.Change) bool {
 	if t == nil || !change.In(e.opts.Cluster) {
 		return false
 	}
-	t.sync()
+	t.syncFunction(change.Function.Name)
 	f := t.function(change.Function.Name)
 	if f == nil {
 		return true
@@ -193,7 +185,7 @@ func (e *Executor) function(namespace, name string) *function {
 	}
 	f := t.function(name)
 	if f == nil && e.opts.Cluster.Functions.Get(namespace, name) != nil {
-		t.sync() // the router has seen the function first
+		t.syncFunction(name) // the router has seen the function first
 		f = t.function(name)
 	}
 	return f

@@ -121,6 +121,7 @@ func (f *function) settle(next *spec) {
 	}
 	if left := time.Until(f.settledAt); left > 0 {
 		next.blocked, next.settling = nil, true
+		f.tenant.stale.add(f.name)
 		f.tenant.syncs.AddAfter(f.tenant.tenant.Name, left)
 	}
 }

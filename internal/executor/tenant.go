@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,10 +32,15 @@ type tenantState struct {
 	// busy counts the instances, and the goroutines that start them.
 	busy sync.WaitGroup
 
+	// stale has the functions whose objects have changed since they were synced.
+	stale nameSet
+
 	// syncing guards the fields below it, and lets one sync run at a time.
 	syncing sync.Mutex
 	pools   map[string]*pool
 	closed  bool
+	// users counts the functions of each environment.
+	users map[string]int
 	// plan is the one that the pools and functions were last given.
 	plan *plan.Plan
 	// standby is whether that plan has standby instances.
@@ -80,16 +84,23 @@ func (t *tenantState) sync() {
 	t.syncing.Lock()
 	defer t.syncing.Unlock()
 	if !t.closed {
-		functions := t.opts.Cluster.Functions.In(t.tenant.Name)
-		now := t.terms.Load()
-		t.plan, t.standby = now.plan, now.standby
-		t.syncPools(t.opts.Cluster.Environments.In(t.tenant.Name), functions)
-		t.syncFunctions(functions)
-		t.synced, t.found = true, nil
+		t.syncAllLocked()
 	}
 }
 
-func (t *tenantState) syncPools(environments []*fissionv1.Environment, functions []*fissionv1.Function) {
+func (t *tenantState) syncAllLocked() {
+	functions := t.opts.Cluster.Functions.In(t.tenant.Name)
+	now := t.terms.Load()
+	t.plan, t.standby, t.users = now.plan, now.standby, nil
+	for _, fn := range functions {
+		t.countUser(fn, 1)
+	}
+	t.syncPools(t.opts.Cluster.Environments.In(t.tenant.Name))
+	t.syncFunctions(functions)
+	t.synced, t.found = true, nil
+}
+
+func (t *tenantState) syncPools(environments []*fissionv1.Environment) {
 	pools := make(map[string]*pool, len(environments))
 	for _, env := range environments {
 		p := t.pools[env.Name]
@@ -98,8 +109,7 @@ func (t *tenantState) syncPools(environments []*fissionv1.Environment, functions
 		}
 		pools[env.Name] = p
 		// A console tenant cannot delete an environment, so one that it has stopped using must cost nothing.
-		uses := func(fn *fissionv1.Function) bool { return fn.Spec.Environment.Name == env.Name }
-		p.update(env, t.plan, t.suspended.Load() || (t.tenant.Console && !slices.ContainsFunc(functions, uses)))
+		p.update(env, t.plan, t.suspended.Load() || (t.tenant.Console && t.users[env.Name] == 0))
 	}
 	for name, p := range t.pools {
 		if pools[name] == nil {
@@ -109,38 +119,47 @@ func (t *tenantState) syncPools(environments []*fissionv1.Environment, functions
 	t.pools = pools
 }
 
-func (t *tenantState) syncFunctions(objects []*fissionv1.Function) {
+// updated returns the function of an object, in line with the caches. It is a new one if the object is.
+func (t *tenantState) updated(fn *fissionv1.Function) *function {
 	cluster, namespace := t.opts.Cluster, t.tenant.Name
+	in := inputs{fn: fn, pkg: cluster.Packages.Get(namespace, fn.Spec.Package.PackageRef.Name)}
+	// The environment as the pool has seen it, so that the two agree.
+	p := t.pools[fn.Spec.Environment.Name]
+	if p != nil {
+		in.env = p.env
+	}
+	if fn.Spec.Executor() == fissionv1.ExecutorContainer {
+		in, p = inputs{fn: fn}, nil
+	}
+	in.plan, in.standby = t.plan, t.standby
+	if in.settings = cluster.Settings.Get(namespace, fn.Name); in.pkg != nil {
+		in.buildEnv = cluster.Environments.Get(namespace, in.pkg.Spec.Environment.Name)
+	}
+	f := t.functions[fn.Name]
+	if f == nil || f.uid != fn.UID {
+		f = &function{tenant: t, name: fn.Name, uid: fn.UID}
+	}
+	f.update(in, p)
+	return f
+}
+
+func (t *tenantState) reportIfChanged(f *function) {
+	if a := f.assess(); a.news || a.caps != "" {
+		t.queueReport(f.name, !a.verdict.Ready || !t.synced)
+	}
+}
+
+func (t *tenantState) syncFunctions(objects []*fissionv1.Function) {
 	functions := make(map[string]*function, len(objects))
 	for _, fn := range objects {
-		in := inputs{fn: fn, pkg: cluster.Packages.Get(namespace, fn.Spec.Package.PackageRef.Name)}
-		// The environment as the pool has seen it, so that the two agree.
-		p := t.pools[fn.Spec.Environment.Name]
-		if p != nil {
-			in.env = p.env
-		}
-		if fn.Spec.Executor() == fissionv1.ExecutorContainer {
-			in, p = inputs{fn: fn}, nil
-		}
-		in.plan, in.standby = t.plan, t.standby
-		if in.settings = cluster.Settings.Get(namespace, fn.Name); in.pkg != nil {
-			in.buildEnv = cluster.Environments.Get(namespace, in.pkg.Spec.Environment.Name)
-		}
-		f := t.functions[fn.Name]
-		if f == nil || f.uid != fn.UID {
-			f = &function{tenant: t, name: fn.Name, uid: fn.UID}
-		}
-		functions[fn.Name] = f
-		f.update(in, p)
+		functions[fn.Name] = t.updated(fn)
 	}
 	t.mu.Lock()
 	old := t.functions
 	t.functions = functions
 	t.mu.Unlock()
-	for name, f := range functions {
-		if a := f.assess(); a.news || a.caps != "" {
-			t.queueReport(name, !a.verdict.Ready || !t.synced)
-		}
+	for _, f := range functions {
+		t.reportIfChanged(f)
 	}
 	for name, f := range old {
 		if functions[name] != f {
@@ -160,7 +179,7 @@ func (t *tenantState) close(grace time.Duration) {
 	t.syncing.Lock()
 	t.closed = true
 	t.syncFunctions(nil)
-	t.syncPools(nil, nil)
+	t.syncPools(nil)
 	t.syncing.Unlock()
 	defer t.kill()
 	defer time.AfterFunc(grace, t.kill).Stop()
