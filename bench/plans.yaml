@@ -2,6 +2,13 @@ plans:
   # The console's benchmarks call as fast as they can.
   standard:
     calls: {perSecond: unlimited}
+    console: {readsPerSecond: unlimited, changesPerSecond: unlimited}
+  # For the tenants of the benchmark crowded. Their quotas are counted, and never reached.
+  bench-crowded:
+    quotas: {functions: 5000, packages: 5000, httpTriggers: 5000}
+  # The built-in rates of the console, for the benchmark greedy.
+  bench-rated:
+    console: {readsPerSecond: 100, changesPerSecond: 15}
   bench-loud:
     calls: {perSecond: 250}
     quotas: {functions: 250, packages: 250, httpTriggers: 250}

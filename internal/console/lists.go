@@ -38,6 +38,7 @@ func (s *Server) list(r *request, empty client.ObjectList) error {
 	var w *jsonWriter
 	begin := func() {
 		if w == nil {
+			_ = r.reserveWithin(r.op.workingMemory(), 0) // the same, but from now on the client sets the pace
 			r.begin(jsonType)
 			w = newJSONWriter(r.w)
 			w.literal("[")

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -24,6 +25,8 @@ const (
 	// A stream is never silent for longer than heartbeat, nor stuck for longer than writeTime.
 	heartbeat, writeTime = 15 * time.Second, 30 * time.Second
 	eventsType           = "text/event-stream"
+	// lineMemory is about what reading takes for each line that is asked for.
+	lineMemory = 1 << 10
 	// sendSize is about how much of a stream is encoded at a time.
 	sendSize = 16 << 10
 )
@@ -48,7 +51,7 @@ func (l Lines) encode(w *jsonWriter) {
 }
 
 func (s *Server) addLogs() {
-	op := operation{id: "getLogs", method: http.MethodGet, path: functionPath + "/logs", needs: needRead, memory: bulkMemory, summary: "Get what a function has printed", params: []*huma.Param{
+	op := operation{id: "getLogs", method: http.MethodGet, path: functionPath + "/logs", needs: needRead, summary: "Get what a function has printed", params: []*huma.Param{
 		param("query", "limit", "integer", "How many lines: the newest, or with after the next ones. 1,000 by default, and 10,000 at most"),
 		param("query", "after", "string", "A line's cursor"),
 		param("query", "since", "string", "A time in RFC 3339, a date, or a time ago such as 10m or 7d"),
@@ -64,10 +67,14 @@ func (s *Server) logs(r *request) error {
 	if err != nil {
 		return err
 	}
+	if err := r.reserveAfresh(min(listMemory+int64(q.Limit)*lineMemory, tenantMemory)); err != nil {
+		return err
+	}
 	lines, err := s.Logs.Read(r.ctx, q)
 	if err != nil {
 		return err
 	}
+	lines = slices.Clone(lines) // whose array also holds the lines that were passed over
 	if follow, _ := strconv.ParseBool(r.URL.Query().Get("follow")); !follow && r.Header.Get("Accept") != eventsType {
 		return r.answer(Lines{lines})
 	}

@@ -7,13 +7,16 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/fair"
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/refusal"
 )
 
 // Each request reserves the memory that its work can take before it starts. While its answer is sent, it keeps
-// only as much as that holds. The heap can be three times what is live, so the budget is small.
+// only as much as that holds.
 const (
-	totalMemory, tenantMemory = 32 << 20, 16 << 20
+	totalMemory, tenantMemory = 24 << 20, 16 << 20
+	// From muchMemory on, the collector is asked to keep the heap small.
+	muchMemory = 12 << 20
 	// memoryTimeout is how long a request waits for a share of which nothing is given back.
 	memoryTimeout = 3 * time.Second
 
@@ -55,7 +58,13 @@ func (r *request) holder() string {
 }
 
 // reserve has the request hold size bytes in all, and waits for them if need be.
-func (r *request) reserve(size int64) error { return r.reserveWithin(size, memoryTimeout) }
+func (r *request) reserve(size int64) error {
+	err := r.reserveWithin(size, memoryTimeout)
+	if r.memory != nil && r.Method == http.MethodGet { // until it answers, it waits for no client
+		r.memory.Busy()
+	}
+	return err
+}
 
 // reserveAfresh is reserve for a request that holds nothing in memory. It gives back what it
 // has reserved first, or requests that each held a part of the share could wait for one another.
@@ -77,7 +86,16 @@ func (r *request) reserveWithin(size int64, timeout time.Duration) error {
 		r.memory = r.server.memory.Reserve(r.holder(), func() { r.cancel(errEvicted) })
 		r.cleanUps = append(r.cleanUps, r.memory.Release)
 	}
-	return ExplainShortage(r.memory.Resize(r.Context(), size, timeout))
+	return Resize(r.Context(), r.server.memory, r.memory, size, timeout)
+}
+
+// Resize resizes a reservation of a budget of memory, and returns a refusal if there is no room.
+func Resize(ctx context.Context, budget *fair.Budget, r *fair.Reservation, size int64, timeout time.Duration) error {
+	err := r.Resize(ctx, size, timeout)
+	if budget.Used() >= muchMemory {
+		lifecycle.ConserveMemory()
+	}
+	return ExplainShortage(err)
 }
 
 // ExplainShortage returns the refusal for an error of a budget of memory. Other errors, and nil, stay as they are.

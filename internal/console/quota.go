@@ -47,7 +47,7 @@ type Quota struct {
 	Capped         string          `json:"capped,omitempty" doc:"The monthly cap for which calls are refused"`
 	Quotas         []Allowance     `json:"quotas" doc:"What the tenant may have at one time"`
 	Monthly        []Allowance     `json:"monthly" doc:"What it may use in this calendar month, in UTC"`
-	Limits         []Allowance     `json:"limits" doc:"The rest of the plan. Those of calls hold in each router"`
+	Limits         []Allowance     `json:"limits" doc:"The rest of the plan"`
 	ResourceQuotas []ResourceQuota `json:"resource_quotas" doc:"Those that someone else has put into the namespace, which hold too"`
 }
 

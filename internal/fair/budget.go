@@ -18,11 +18,15 @@ var (
 const (
 	// A reservation that has been as large for evictionAge can be evicted. Most work is done before that.
 	evictionAge = time.Second
+	// busyTime is added to that for one whose work does not wait for a client.
+	busyTime = 4 * time.Second
+	// What an evicted one held counts as used until its release, or for releaseTime at most.
+	releaseTime = time.Second
 	// checkPeriod is how often a waiter looks for something to evict, and at its timeouts.
 	checkPeriod = 50 * time.Millisecond
 	// maxWait bounds any wait, and maxWaiters how many of one tenant's wait at once.
 	maxWait    = 30 * time.Second
-	maxWaiters = 256
+	maxWaiters = 128
 )
 
 // Budget shares out an amount, such as bytes of memory. No tenant holds more than its share. When the total runs
@@ -36,6 +40,10 @@ type Budget struct {
 	holders map[string]*holder
 	// waiters are in the order of their arrival.
 	waiters []*waiter
+	// evicted are the reservations that have been told to give way, and may not have done so yet.
+	evicted []*Reservation
+	// grantedAt is when they were last looked at.
+	grantedAt time.Time
 }
 
 // holder is one tenant's part of a Budget.
@@ -71,11 +79,14 @@ type Reservation struct {
 	// These are guarded by the budget's lock.
 	size    int64
 	grownAt time.Time
+	busy    bool
 	ended   bool
+	// evictedAt is zero unless it has been told to give way.
+	evictedAt time.Time
 }
 
 // Reserve returns an empty reservation. evict is called if it has to give way, and must end the work
-// without blocking. What it held counts as free from then on.
+// without blocking.
 func (b *Budget) Reserve(tenant string, evict func()) *Reservation {
 	return &Reservation{budget: b, tenant: tenant, evict: evict}
 }
@@ -103,6 +114,22 @@ func (r *Reservation) Resize(ctx context.Context, size int64, timeout time.Durat
 	}
 }
 
+// Busy says that the work waits for no client until the next Resize. It is then evicted only if it is very slow.
+func (r *Reservation) Busy() {
+	r.budget.mu.Lock()
+	defer r.budget.mu.Unlock()
+	r.busy = true
+}
+
+// evictableLocked reports whether r has had its time.
+func (r *Reservation) evictableLocked() bool {
+	age := evictionAge
+	if r.busy {
+		age += busyTime
+	}
+	return !r.ended && time.Since(r.grownAt) >= age
+}
+
 // Release gives back all that the reservation holds, for good. It can be called more than once.
 func (r *Reservation) Release() {
 	b := r.budget
@@ -111,6 +138,13 @@ func (r *Reservation) Release() {
 	r.ended = true
 	b.setLocked(r, 0)
 	b.grantLocked()
+}
+
+// Used returns what all tenants hold.
+func (b *Budget) Used() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.used
 }
 
 // Stalled reports whether a tenant has waited for timeout, with nothing given back in that time.
@@ -129,6 +163,7 @@ func (b *Budget) request(r *Reservation, size int64) (*waiter, error) {
 	if r.ended {
 		return nil, ErrEvicted
 	}
+	r.busy = false
 	if size <= r.size {
 		b.setLocked(r, size)
 		b.grantLocked()
@@ -142,6 +177,7 @@ func (b *Budget) request(r *Reservation, size int64) (*waiter, error) {
 	h.waiting++
 	h.wanted += size
 	b.waiters = append(b.waiters, w)
+	b.grantLocked()
 	return w, nil
 }
 
@@ -149,7 +185,9 @@ func (b *Budget) request(r *Reservation, size int64) (*waiter, error) {
 func (b *Budget) check(ctx context.Context, w *waiter, timeout time.Duration) (waiting bool, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.grantLocked()
+	if time.Since(b.grantedAt) >= checkPeriod { // once for all waiters
+		b.grantLocked()
+	}
 	select {
 	case <-w.granted:
 		return false, nil
@@ -168,6 +206,7 @@ func (b *Budget) check(ctx context.Context, w *waiter, timeout time.Duration) (w
 		return true, nil
 	}
 	b.dequeueLocked(w)
+	b.grantedAt = time.Time{} // it may have held up others
 	return false, err
 }
 
@@ -185,11 +224,17 @@ func (b *Budget) stalledLocked(w *waiter, timeout time.Duration) bool {
 // grantLocked serves the waiters in their order, and stops at the first for which the total has no room.
 // So small requests cannot keep a large one waiting.
 func (b *Budget) grantLocked() {
+	b.grantedAt = time.Now()
+	b.evicted = slices.DeleteFunc(b.evicted, func(r *Reservation) bool {
+		if time.Since(r.evictedAt) >= releaseTime {
+			b.setLocked(r, 0)
+		}
+		return r.size == 0
+	})
 	for w := b.nextLocked(); w != nil; w = b.nextLocked() {
-		for b.used+w.missing() > b.total {
-			if !b.evictLocked(b.holders[w.reservation.tenant].used) {
-				return
-			}
+		if b.used+w.missing() > b.total {
+			b.makeRoomLocked(w)
+			return
 		}
 		w.reservation.grownAt = time.Now()
 		b.setLocked(w.reservation, w.size)
@@ -212,30 +257,46 @@ func (b *Budget) nextLocked() (next *waiter) {
 	return next
 }
 
-// evictLocked ends the largest reservation that is old enough of the tenant that holds the most, if that is above floor.
-func (b *Budget) evictLocked(floor int64) (evicted bool) {
+// makeRoomLocked evicts until there will be room for w, as far as it can.
+func (b *Budget) makeRoomLocked(w *waiter) {
+	for {
+		var leaving int64
+		leavingOf := map[string]int64{}
+		for _, r := range b.evicted {
+			leaving += r.size
+			leavingOf[r.tenant] += r.size
+		}
+		if b.used-leaving+w.missing() <= b.total {
+			return
+		}
+		victim := b.victimLocked(b.holders[w.reservation.tenant].used, leavingOf)
+		if victim == nil {
+			return
+		}
+		victim.ended, victim.evictedAt = true, time.Now()
+		b.evicted = append(b.evicted, victim)
+		victim.evict()
+	}
+}
+
+// victimLocked returns the largest reservation that is old enough of the tenant that holds the most,
+// if that is more than floor. What is leaving already does not count.
+func (b *Budget) victimLocked(floor int64, leaving map[string]int64) (victim *Reservation) {
 	var largest *holder
-	for _, h := range b.holders {
-		if h.used > floor {
-			largest, floor = h, h.used
+	for tenant, h := range b.holders {
+		if staying := h.used - leaving[tenant]; staying > floor {
+			largest, floor = h, staying
 		}
 	}
 	if largest == nil {
-		return false
+		return nil
 	}
-	var victim *Reservation
 	for r := range largest.reservations {
-		if time.Since(r.grownAt) >= evictionAge && (victim == nil || r.size > victim.size) {
+		if r.evictableLocked() && (victim == nil || r.size > victim.size) {
 			victim = r
 		}
 	}
-	if victim == nil {
-		return false
-	}
-	victim.ended = true
-	b.setLocked(victim, 0)
-	victim.evict()
-	return true
+	return victim
 }
 
 func (b *Budget) setLocked(r *Reservation, size int64) {

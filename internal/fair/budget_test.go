@@ -51,8 +51,8 @@ func TestTheLargestHolderOfABudgetGivesWay(t *testing.T) {
 		hold("c", 15)
 		began := time.Now()
 		hold("modest", 10)
-		if waited := time.Since(began); fmt.Sprint(evicted) != "[a30]" || waited != evictionAge {
-			t.Errorf("evicted %v after %s, want [a30] after %s", evicted, waited, evictionAge)
+		if waited := time.Since(began); fmt.Sprint(evicted) != "[a30]" || waited != evictionAge+releaseTime {
+			t.Errorf("evicted %v after %s, want [a30] after %s", evicted, waited, evictionAge+releaseTime)
 		}
 		if err := victim.Resize(t.Context(), 1, time.Second); !errors.Is(err, ErrEvicted) {
 			t.Errorf("an evicted reservation grew: %v", err)
@@ -63,6 +63,16 @@ func TestTheLargestHolderOfABudgetGivesWay(t *testing.T) {
 		if !errors.Is(err, ErrExhausted) || len(evicted) != 1 {
 			t.Errorf("the largest holder asked for more: got %v, and evicted %v", err, evicted)
 		}
+	})
+}
+
+func TestWorkThatIsUnderWayIsNotEvictedAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := NewBudget(10, 10)
+		slow := mustHold(t, b, "slow", 10, func() { t.Error("it was evicted") })
+		slow.Busy()
+		time.AfterFunc(busyTime, slow.Release)
+		mustHold(t, b, "next", 10, func() {})
 	})
 }
 
@@ -90,9 +100,7 @@ func TestAModestTenantGoesOnBesideManyGreedyOnes(t *testing.T) {
 			time.Sleep(300 * time.Millisecond)
 			began := time.Now()
 			r := mustHold(t, b, "modest", 10, func() {})
-			b.mu.Lock()
-			used := b.used
-			b.mu.Unlock()
+			used := b.Used()
 			if waited := time.Since(began); waited > 5*evictionAge || used > 100 {
 				t.Errorf("it waited %s, and %d of 100 are used", waited, used)
 			}

@@ -75,3 +75,15 @@ func TestConsoleShowsStrangersNoPrivateCodeDuringUpdates(t *testing.T) {
 		omits(t, a.body, "private")
 	}
 }
+
+func TestConsoleKeepsPrivateCodeFromAStrangerWhoWaits(t *testing.T) {
+	t.Parallel()
+	u := shared(t).user(t)
+	u.add("f", "python", "import time\nprint('loading')\ntime.sleep(3600)\n", object{"public": true})
+	waiting := make(chan answer, 1)
+	go func() { waiting <- u.public("/f") }()
+	testenv.Eventually(t, func() error { return u.api("GET", "/functions/f/logs", nil).is(200, "loading") })
+	u.api("PUT", "/functions/f/code", object{"code": "def main(): return 'hush'", "public": false}).want(t, 200)
+	u.fn("/f").want(t, 200, "hush")
+	omits(t, (<-waiting).want(t, 401).body, "hush")
+}
