@@ -32,7 +32,7 @@ type Options struct {
 	Cluster *kube.Cluster
 	Router  invoke.Router
 	Expirer Expirer
-	// Plans give each tenant's shortest schedule. With nil there is none.
+	// Plans give each tenant's shortest schedule and its rate. With nil there are no limits.
 	Plans   *tenant.Plans
 	Metrics prometheus.Registerer
 	Log     *slog.Logger
@@ -42,6 +42,7 @@ type Options struct {
 type Scheduler struct {
 	opts    Options
 	tenants tenant.Table[tenant.Tenant]
+	paces   tenant.Table[pace]
 	queue   *work.Queue[key]
 	runs    *prometheus.CounterVec
 	// claims holds the last *claim of each TimeTrigger's key. Only the visit of that key touches it.
@@ -84,6 +85,9 @@ func (s *Scheduler) Run(ctx context.Context) {
 
 // Add starts t's timers, or has them follow a change of its plan or standing.
 func (s *Scheduler) Add(_ context.Context, t tenant.Tenant) error {
+	if s.paces.Get(t.Name) == nil {
+		s.paces.Put(t.Name, newPace())
+	}
 	s.tenants.Put(t.Name, &t)
 	for _, trigger := range s.opts.Cluster.TimeTriggers.In(t.Name) {
 		s.queue.Add(key{namespace: t.Name, name: trigger.Name})
@@ -97,6 +101,7 @@ func (s *Scheduler) Add(_ context.Context, t tenant.Tenant) error {
 // Remove stops them.
 func (s *Scheduler) Remove(_ context.Context, t tenant.Tenant) error {
 	s.tenants.Take(t.Name)
+	s.paces.Take(t.Name)
 	return nil
 }
 
@@ -115,7 +120,7 @@ func (s *Scheduler) visit(ctx context.Context, k key) error {
 		s.claims.Delete(k)
 		return nil
 	case !k.expiry:
-		return s.tick(ctx, *t, k)
+		return s.tick(ctx, *t, k, false)
 	case t.Suspended: // it loses nothing, and Add comes again when it resumes
 		return nil
 	}

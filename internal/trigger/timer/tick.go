@@ -18,7 +18,8 @@ import (
 
 // tick brings a trigger's status up to date, and makes the call if one is due. The
 // write names the version that was read, so of two controllers only one calls.
-func (s *Scheduler) tick(ctx context.Context, t tenant.Tenant, k key) error {
+// hasTurn is set if the call has already waited for its turn.
+func (s *Scheduler) tick(ctx context.Context, t tenant.Tenant, k key, hasTurn bool) error {
 	trigger := s.opts.Cluster.TimeTriggers.Get(k.namespace, k.name)
 	if trigger == nil || !trigger.Readable() {
 		s.claims.Delete(k)
@@ -31,14 +32,26 @@ func (s *Scheduler) tick(ctx context.Context, t tenant.Tenant, k key) error {
 
 	held := s.claimOf(k, written)
 	taken := held == nil && (fresh || s.abandoned(written.Status.PendingRun, now))
-	if taken { // before the write, which may take effect even if it fails
+	if taken {
 		held = &claim{trigger: trigger.UID, tick: written.Status.PendingRun.Time}
-		s.claims.Store(k, held)
 	}
 	if held != nil && held.settled {
 		written.Status.PendingRun = nil
 	}
 	fire := held != nil && !held.settled && !now.Before(held.retryAt)
+	if fire && !hasTurn {
+		waited := s.awaitTurn(ctx, t, trigger)
+		current := s.tenants.Get(t.Name)
+		if current == nil || ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if waited { // so the trigger may have changed, and later ticks may be due
+			return s.tick(ctx, *current, k, true)
+		}
+	}
+	if taken { // before the write, which may take effect even if it fails
+		s.claims.Store(k, held)
+	}
 	if fire || !equality.Semantic.DeepEqual(written.Status, trigger.Status) {
 		patch := client.MergeFromWithOptions(trigger, client.MergeFromWithOptimisticLock{})
 		err := s.opts.Cluster.Client.Status().Patch(ctx, written, patch)

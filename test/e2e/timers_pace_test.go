@@ -1,0 +1,40 @@
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"testing"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+func TestFastTimersTakeTurnsAndLeaveOthersAlone(t *testing.T) {
+	t.Parallel()
+	testenv.Program(t, "node")
+	greedy, modest := shared(t).tenantOn(t, object{"quotas": object{"timeTriggers": 100}}), shared(t).tenant(t)
+	for _, sp := range []*space{greedy, modest} {
+		sp.deploy(function{name: "f", code: says("x")})
+	}
+	for i := range 40 {
+		greedy.create(greedy.timer(fmt.Sprint("fast-", i), "f", "@every 1s"))
+	}
+	greedy.awaitEvent("TicksDelayed", "100 calls in 10 s")
+
+	delayed := time.Now()
+	for _, sp := range []*space{greedy, modest} {
+		sp.create(sp.timer("another", "f", "@every 2s"))
+	}
+	for _, sp := range []*space{greedy, modest} {
+		testenv.Eventually(t, func() error {
+			trigger := sp.timer("another", "", "")
+			err := sp.read(trigger)
+			ran := trigger.Status.LastRun != nil && trigger.Status.LastRun.After(delayed)
+			return cmp.Or(err, same("it has run", ran, true), same("its result", trigger.Status.LastResult, "200"))
+		})
+		testenv.Must(t, sp.srv.kube.DeleteAllOf(t.Context(), &fissionv1.TimeTrigger{}, client.InNamespace(sp.name)))
+	}
+}
