@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
+
+// offsetsLast is less than any Kafka is likely to keep the offsets of a group with no member.
+const offsetsLast = time.Hour
 
 // place finds the start of each partition that the group has no offset for, and commits it.
 // Otherwise a restart before the first message was done with would start anew, after it.
@@ -19,7 +23,12 @@ func (m *member) place(
 	ctx context.Context, assigned map[string]map[int32]kgo.Offset,
 ) (map[string]map[int32]kgo.Offset, error) {
 	consumed := m.config.topic + " in the group " + m.kafka.group
-	resuming := consumed == cmp.Or(m.health.consumedSoFar(), m.trigger.Status.Consumed)
+	recorded := cmp.Or(m.health.consumedSoFar(), m.trigger.Status.Consumed)
+	// A trigger that was paused before its status had that field looks like one that has long failed to connect.
+	// Either is owed the messages since it was made.
+	created := m.trigger.CreationTimestamp.Time
+	overdue := recorded == "" && len(m.trigger.Status.Conditions) > 0 && time.Since(created) > offsetsLast
+	sinceCreated := map[int32]int64{}
 	offsets := assigned[m.config.topic]
 	committed, fresh, expired := map[int32]int64{}, map[int32]int64{}, []int32(nil)
 	for partition, offset := range offsets {
@@ -28,17 +37,30 @@ func (m *member) place(
 			committed[partition] = at
 		case int(partition) >= *m.partitions: // all of one that is younger than the subscription is new
 			fresh[partition] = oldest
-		case resuming:
+		case consumed == recorded:
 			fresh[partition], expired = oldest, append(expired, partition)
 		case m.kafka.earliest:
 			fresh[partition] = oldest
+		case overdue:
+			fresh[partition], sinceCreated[partition] = newest, created.UnixMilli()
 		default:
 			fresh[partition] = newest
 		}
 	}
 	starts, err := m.listOffsets(ctx, fresh)
+	earlier, earlierErr := m.listOffsets(ctx, sinceCreated)
+	if earlierErr != nil { // the ends must not be committed in their place
+		return nil, earlierErr
+	}
+	maps.DeleteFunc(earlier, func(partition int32, offset int64) bool { return offset < 0 || offset >= starts[partition] })
+	maps.Copy(starts, earlier)
 	if err = cmp.Or(err, m.commit(ctx, starts)); err != nil {
 		return nil, err
+	}
+	if len(earlier) > 0 {
+		m.warn(m.trigger, "OffsetsReset", fmt.Sprintf("Kafka has no offset for the partitions %v of %s. "+
+			"Those are read from when the trigger was made, so some messages may come again.",
+			slices.Sorted(maps.Keys(earlier)), consumed))
 	}
 	for partition, start := range starts {
 		offsets[partition] = kgo.NewOffset().At(start)

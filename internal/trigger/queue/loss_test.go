@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenon-faas/tenon/internal/invoke"
 	"github.com/tenon-faas/tenon/internal/refusal"
@@ -80,6 +81,24 @@ func TestAGroupWhoseOffsetsHaveExpiredSkipsNothing(t *testing.T) {
 	r.start("Consuming")
 	r.passes("later")
 	equal(t, "calls", bodies(r.called()), "during the pause later")
+}
+
+func TestAnOldTriggerWithNoRecordOfItsGroupGetsWhatCameSinceItWasMade(t *testing.T) {
+	r, k := onKafka(t)
+	created := time.Now().Add(-30 * 24 * time.Hour)
+	r.trigger.CreationTimestamp = metav1.NewTime(created)
+	r.trigger.Status.Conditions = []metav1.Condition{{Type: "Ready", Status: metav1.ConditionFalse, Reason: "Suspended"}}
+	for partition := range int32(2) {
+		older := records(partition, 1, func(int) string { return "older than the trigger" })
+		older[0].Timestamp = created.Add(-time.Hour)
+		k.Produce(older...)
+	}
+	k.Produce(records(0, 1, func(int) string { return "during the pause" })...)
+	r.start("Consuming")
+	r.awaitWarning("OffsetsReset", "partitions [0] of", "when the trigger was made")
+	r.awaitCalls(1)
+	k.Produce(records(1, 1, func(int) string { return "later" })...)
+	equal(t, "calls", bodies(r.awaitCalls(2)), "during the pause later")
 }
 
 func TestMessagesThatKafkaDeletedDuringAPauseAreReported(t *testing.T) {
