@@ -108,6 +108,9 @@ func (h *herald) update(ctx context.Context, name string, reports map[string]rep
 		}
 	}
 	changed := rec.follow(name, ns, now)
+	if wait := rec.phaseWait(now); wait > 0 { // to tell of the phase that the tenant has by then
+		h.queue.AddAfter(name, wait)
+	}
 	if rec.UID != "" && rec.Phase != tenant.Removed {
 		readings := h.world.objects(tenant.Of(ns))
 		for _, quota := range slices.Sorted(maps.Keys(reports)) {

@@ -113,6 +113,25 @@ func TestAnEventThatWasDecidedOutlastsItsLeader(t *testing.T) {
 	testenv.Must(t, same("the event", string(first.Data), string(stream.Pack(decided.Unsent[0].Body))))
 }
 
+func TestPhasesDoNotFlood(t *testing.T) {
+	start, rec := time.Unix(0, 0).UTC(), record{}
+	for second := range 3600 {
+		phase := []string{"Active", "Failed"}[second%2]
+		rec.follow("a", namespace("1", phase), start.Add(time.Duration(second)*time.Second))
+	}
+	testenv.Must(t, same("events in an hour", len(rec.Unsent), phaseBurst+int(time.Hour/phasePeriod)-1))
+}
+
+func TestAPhaseThatWasHeldBackIsToldLater(t *testing.T) {
+	t.Parallel()
+	o, ns := newTestOutbox(t), namespace("1", "Suspended")
+	spent := record{UID: "1", Phase: tenant.Active, PhasesUntil: time.Now().Add((phaseBurst-1)*phasePeriod + time.Second)}
+	_, err := o.state.Append(t.Context(), recordPrefix+"a", "", stream.PackJSON(spent))
+	testenv.Must(t, err)
+	defer lifecycle.Start(t.Context(), newHerald(o, oneNamespace{ns, ns}).run)()
+	testenv.Eventually(t, func() error { return same("the events", story(t, o), "tenant.suspended:1") })
+}
+
 func TestQuotasDoNotFlood(t *testing.T) {
 	ns, now, rec := namespace("1", "Active"), time.Unix(0, 0).UTC(), record{}
 	objects := func(limit, used int64) reading { return reading{"functions", limit, used, used >= limit, "full"} }

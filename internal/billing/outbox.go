@@ -20,8 +20,6 @@ import (
 )
 
 const (
-	// eventAge is how long an event waits for a receiver.
-	eventAge = 30 * 24 * time.Hour
 	// stateSize holds a record of each tenant, and of each URL.
 	stateSize  = 128 << 20
 	pollPeriod = 500 * time.Millisecond
@@ -55,7 +53,7 @@ func newOutbox(conn *stream.Conn, settings Settings, metrics prometheus.Register
 	with, byHook := promauto.With(metrics), []string{"hook"}
 	o := &outbox{
 		settings: settings, clock: wallClock{}, log: log,
-		events: conn.Stream(stream.Config{Name: "hooks", MaxBytes: settings.Backlog, MaxAge: eventAge, Rising: true}),
+		events: conn.Stream(stream.Config{Name: "hooks", MaxBytes: settings.Backlog, Rising: true}),
 		state:  conn.Stream(stream.Config{Name: "billing", MaxBytes: stateSize, MaxPerSubject: 1, Queue: true}),
 		parked: conn.Stream(stream.Config{Name: "parked", MaxBytes: parkedSize, MaxPerSubject: 1, Queue: true}),
 		client: &http.Client{

@@ -15,12 +15,18 @@ import (
 // quotaSilence is the least time between two events of one tenant, quota and limit.
 const quotaSilence = time.Hour
 
+// After phaseBurst events of its phase in quick succession, a tenant gets one in each phasePeriod.
+// So one that keeps failing and recovering cannot fill the outbox, which has everyone's usage.
+const phaseBurst, phasePeriod = 20, 5 * time.Minute
+
 // record is what the receivers have been told of the namespace with one name. The zero value is nothing.
 type record struct {
 	UID    types.UID       `json:"uid"`
 	Plan   string          `json:"plan"`
 	Phase  tenant.Phase    `json:"phase"`
 	Quotas map[string]told `json:"quotas,omitempty"`
+	// PhasesUntil moves ahead of the clock by phasePeriod with each event of a phase.
+	PhasesUntil time.Time `json:"phasesUntil,omitzero"`
 	// Unsent are stored with the change that they tell of, and then moved to the outbox.
 	Unsent []event `json:"unsent,omitempty"`
 }
@@ -75,10 +81,22 @@ func (r *record) follow(name string, ns *corev1.Namespace, now time.Time) (chang
 	if !settled || phase == r.Phase || phase == tenant.Removed && r.UID == "" {
 		return changed
 	}
+	if r.phaseWait(now) > 0 {
+		return changed
+	}
+	if r.PhasesUntil.Before(now) {
+		r.PhasesUntil = now
+	}
+	r.PhasesUntil = r.PhasesUntil.Add(phasePeriod)
 	data := about{Tenant: name, Labels: ns.Labels, Previous: r.Phase, Message: conditionOf(ns, tenant.ConditionType).Message}
 	r.UID, r.Plan, r.Phase = ns.UID, tenant.Of(ns).Plan, phase
 	r.tell("tenant."+string(phase), data, now)
 	return true
+}
+
+// phaseWait returns how long it is until another phase may be told of.
+func (r *record) phaseWait(now time.Time) time.Duration {
+	return max(r.PhasesUntil.Add(-(phaseBurst-1)*phasePeriod).Sub(now), 0)
 }
 
 // weigh tells of the quotas that are newly reached, and reports whether r has changed.
