@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/async"
 	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/stream"
 )
@@ -44,6 +45,7 @@ func openCheckpoints(conn *stream.Conn) checkpointStore {
 //
 //	<key>.object.<hash of the object's name>
 //	<key>.cursor
+//	<key>.failed
 //
 // It is written after each event. While storage is away the trigger goes on, and the changes are written later.
 type checkpoint struct {
@@ -63,6 +65,9 @@ type checkpoint struct {
 	// version is the last that was stored.
 	version                      string
 	savedAt, measuredAt, retryAt time.Time
+
+	// failed is the stored event that waits to become a dead letter, or nil. It belongs to the call under way, if any.
+	failed *async.DeadLetter
 }
 
 // change is one message of a checkpoint.
@@ -94,6 +99,9 @@ func (c *checkpoint) subjectOf(name string) string {
 func (c *checkpoint) restore(ctx context.Context) (told map[string]record, version string, err error) {
 	told = map[string]record{}
 	err = c.store.Each(ctx, c.key+".>", func(message stream.Message) error {
+		if message.Subject == c.failedSubject() {
+			return stream.UnpackJSON(message.Data, &c.failed)
+		}
 		var stored change
 		if err := stream.UnpackJSON(message.Data, &stored); err != nil {
 			return err
@@ -133,14 +141,23 @@ func (c *checkpoint) save(ctx context.Context, told map[string]record, version s
 	if ctx.Err() == nil && time.Now().Before(c.retryAt) {
 		return
 	}
-	writing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	writing, cancel := outlive(ctx)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() {
-		lifecycle.Sleep(writing, saveGrace)
-		cancel()
-	})()
 	if c.flush(writing, told, version) != nil {
 		c.retryAt = time.Now().Add(savePause)
+	}
+}
+
+// outlive returns a context that ends saveGrace after ctx.
+func outlive(ctx context.Context) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		lifecycle.Sleep(longer, saveGrace)
+		cancel()
+	})
+	return longer, func() {
+		stop()
+		cancel()
 	}
 }
 
@@ -200,17 +217,23 @@ func (c *checkpoint) flushObject(ctx context.Context, name string, next change) 
 	return err
 }
 
-// measure sets the limit to a part of the room that is free. All of one tenant's triggers then
-// take half of it at most, and there is always some left for a tenant that has stored little.
+// measure brings the limit up to date.
 func (c *checkpoint) measure(ctx context.Context) error {
 	if time.Since(c.measuredAt) < roomPeriod {
 		return nil
 	}
-	index, err := c.store.Index(ctx, c.key+".cursor")
+	share, err := c.share(ctx)
 	if err == nil {
-		c.limit, c.measuredAt = (checkpointBytes-index.Bytes)/MaxTriggers, time.Now()
+		c.limit, c.measuredAt = share, time.Now()
 	}
 	return err
+}
+
+// share returns one trigger's part of the room that is free. The objects of all of one tenant's triggers
+// then take half of it at most, and there is always some left for a tenant that has stored little.
+func (c *checkpoint) share(ctx context.Context) (int64, error) {
+	index, err := c.store.Index(ctx, c.key+".cursor")
+	return (checkpointBytes - index.Bytes) / MaxTriggers, err
 }
 
 func (c *checkpoint) write(ctx context.Context, subject string, next change) (size int64, err error) {

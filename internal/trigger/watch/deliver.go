@@ -39,6 +39,11 @@ func (f *follower) send(ctx context.Context, event watch.EventType, object []byt
 	case <-sent:
 		return nil
 	case <-done:
+	}
+	select {
+	case <-sent: // which counts, even if ctx has ended since
+		return nil
+	default:
 		return err
 	}
 }
@@ -60,7 +65,7 @@ func (f *follower) callFor(event watch.EventType, object []byte) async.DeadLette
 	}
 }
 
-// deliver fails only if ctx has ended before the function was sent the call.
+// deliver fails only if ctx has ended before the function was sent the call, or before its failure was kept.
 func (f *follower) deliver(ctx context.Context, call async.DeadLetter, sent func()) error {
 	for waits := 1; ; waits++ {
 		if !lifecycle.Sleep(ctx, f.limiter.Reserve().Delay()) {
@@ -82,8 +87,7 @@ func (f *follower) deliver(ctx context.Context, call async.DeadLetter, sent func
 		case fate == invoke.Delivered:
 			f.events.WithLabelValues(map[bool]string{false: "succeeded", true: "failed"}[failed]).Inc()
 			if err != nil || answer.Status >= http.StatusInternalServerError {
-				sent()
-				f.keepFailed(ctx, call)
+				return f.keepFailed(ctx, call, sent)
 			}
 			return nil
 		case call.Tries >= maxTries, refusal.Has(err, http.StatusRequestEntityTooLarge):
@@ -95,32 +99,6 @@ func (f *follower) deliver(ctx context.Context, call async.DeadLetter, sent func
 			return ctx.Err()
 		}
 	}
-}
-
-// keepFailed keeps an event at which the function has failed. That was delivered, so it holds up no other.
-func (f *follower) keepFailed(ctx context.Context, call async.DeadLetter) {
-	if err := f.keep(ctx, call); err != nil && ctx.Err() == nil {
-		f.warn("EventDropped", fmt.Sprintf("%s. It cannot be kept as a dead letter: %v", call.Error, err))
-	}
-}
-
-// giveUp keeps an event that cannot reach the function. It reports false if the event must wait for room.
-func (f *follower) giveUp(ctx context.Context, call async.DeadLetter) bool {
-	switch err := f.keep(ctx, call); {
-	case err == nil:
-		f.events.WithLabelValues("dead").Inc()
-		f.warn("EventFailed", call.Error+". It is kept as a dead letter; see tenon calls list --state dead.")
-	case refusal.Has(err, http.StatusRequestEntityTooLarge): // for which there will never be room
-		f.events.WithLabelValues("dropped").Inc()
-		f.warn("EventDropped", fmt.Sprintf("%s. It cannot be kept as a dead letter: %v", call.Error, err))
-	default:
-		if ctx.Err() == nil {
-			f.warn("DeadLetterRefused",
-				fmt.Sprintf("Events wait, since the event %s cannot be kept as a dead letter: %v", call.Key, err))
-		}
-		return false
-	}
-	return true
 }
 
 func (f *follower) call(ctx context.Context, call async.DeadLetter, sent func()) (invoke.Answer, invoke.Fate, error) {

@@ -67,9 +67,6 @@ type record struct {
 
 // follow returns when a watch has ended, with nil if that is no fault.
 func (f *feed) follow(ctx context.Context) (err error) {
-	if err := f.restore(ctx); err != nil {
-		return fmt.Errorf("the record of what was sent cannot be read from storage: %w", err)
-	}
 	defer f.save(ctx)
 	if f.version == "" {
 		err = f.list(ctx)

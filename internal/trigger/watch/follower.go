@@ -50,7 +50,7 @@ type follower struct {
 	changed func()
 	warn    func(reason, message string)
 	keep    func(context.Context, async.DeadLetter) error
-	// calling is closed when the last call has ended. It is nil before the first.
+	// calling is closed when the last call has ended. It is nil before the first of a run.
 	calling chan struct{}
 
 	mu       sync.Mutex
@@ -81,6 +81,7 @@ func (f *follower) run(ctx context.Context) {
 	defer func() {
 		if f.calling != nil {
 			<-f.calling
+			f.calling = nil
 		}
 	}()
 	f.feed.send = f.send
@@ -93,7 +94,7 @@ func (f *follower) run(ctx context.Context) {
 		}
 	}
 	for {
-		err := f.feed.follow(ctx)
+		err := f.follow(ctx)
 		switch {
 		case ctx.Err() != nil:
 			return
@@ -113,6 +114,19 @@ func (f *follower) run(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// follow is the feed's, after what an earlier run has left undone.
+func (f *follower) follow(ctx context.Context) error {
+	if err := f.feed.restore(ctx); err != nil {
+		return fmt.Errorf("the record of what was sent cannot be read from storage: %w", err)
+	}
+	if f.calling == nil && f.feed.saved.failed != nil {
+		if err := f.keepFailed(ctx, *f.feed.saved.failed, func() {}); err != nil {
+			return err
+		}
+	}
+	return f.feed.follow(ctx)
 }
 
 // pauseAfter is not 0 after no failure, so that a server that ends each watch at once is not hammered.

@@ -238,6 +238,9 @@ func TestTheFunctionLearnsTheTruth(t *testing.T) {
 			},
 			"new leader": func(*rapid.T) {
 				next := newFeed(h, store)
+				if err := next.restore(t.Context()); err != nil {
+					t.Fatal(err)
+				}
 				next.send, f = f.send, next
 			},
 			"compact": func(*rapid.T) { h.compact() },

@@ -1,0 +1,69 @@
+package watch
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/tenon-faas/tenon/internal/refusal"
+)
+
+// failingWorld has two events and no room for dead letters. Its function fails at the first, slowly or at once.
+func failingWorld(slow bool) *world {
+	w := newWorld()
+	w.noRoom = refusal.Later(time.Second, "no room")
+	w.answer = func(response http.ResponseWriter, obj sent) {
+		if obj.Metadata.Name != "a" {
+			return
+		}
+		if slow {
+			response.WriteHeader(http.StatusProcessing)
+			time.Sleep(time.Second)
+		}
+		response.WriteHeader(http.StatusInternalServerError)
+	}
+	w.write(watch.Added, "a", "1", "x")
+	w.write(watch.Added, "b", "2", "x")
+	return w
+}
+
+func TestAFailedEventWaitsForRoomOverStopsAndLeaders(t *testing.T) {
+	for _, slow := range []bool{false, true} {
+		for _, newLeader := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				w := failingWorld(slow)
+				w.runFor(t, time.Hour)
+				if newLeader {
+					w.changeLeader()
+				}
+				w.runFor(t, time.Hour)
+				w.expect(t, "ADDED a=x")
+
+				w.noRoom = nil
+				w.runFor(t, time.Minute)
+				w.changeLeader()
+				w.runFor(t, time.Minute)
+				w.expect(t, "ADDED b=x")
+				if !slices.Equal(w.dead, []string{"ADDED of a"}) {
+					t.Errorf("slow %t, new leader %t: the dead letters are %q", slow, newLeader, w.dead)
+				}
+			})
+		}
+	}
+}
+
+func TestAFailedEventThatIsStoredNowhereComesAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := failingWorld(false)
+		w.store.away = errors.New("not connected")
+		w.runFor(t, time.Hour)
+		w.store.away, w.noRoom = nil, nil
+		w.runFor(t, time.Minute)
+		w.expect(t, "ADDED a=x", "ADDED a=x", "ADDED b=x")
+	})
+}
