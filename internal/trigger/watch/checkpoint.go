@@ -55,7 +55,8 @@ type checkpoint struct {
 	overflowed func()
 
 	restored, hasCursor bool
-	// partial is set once an object has been left out. The next leader must then list, so no version is stored.
+	// partial is set once an object, or a larger version of one, has been left out.
+	// The next leader must then list, so no version is stored.
 	partial bool
 	// changed has the names whose stored state is out of date.
 	changed map[string]bool
@@ -163,7 +164,7 @@ func outlive(ctx context.Context) (context.Context, context.CancelFunc) {
 
 func (c *checkpoint) flush(ctx context.Context, told map[string]record, version string) error {
 	if !c.hasCursor { // by which the sweep finds the checkpoint
-		if _, err := c.write(ctx, c.key+".cursor", change{}); err != nil {
+		if err := c.write(ctx, c.key+".cursor", change{}); err != nil {
 			return err
 		}
 		c.hasCursor = true
@@ -185,24 +186,24 @@ func (c *checkpoint) flush(ctx context.Context, told map[string]record, version 
 	if version == c.version || version != "" && c.version != "" && time.Since(c.savedAt) < cursorPeriod {
 		return nil
 	}
-	_, err := c.write(ctx, c.key+".cursor", change{Version: version})
-	return err
+	return c.write(ctx, c.key+".cursor", change{Version: version})
 }
 
 func (c *checkpoint) flushObject(ctx context.Context, name string, next change) error {
 	if next.Object == nil {
 		next.Gone = name
-		if _, err := c.write(ctx, c.key+".cursor", next); err != nil {
+		if err := c.write(ctx, c.key+".cursor", next); err != nil {
 			return err
 		}
 		c.resize(name, 0)
 		return c.store.Purge(ctx, c.subjectOf(name), 0)
 	}
-	if c.sizes[name] == 0 {
+	size := int64(len(stream.PackJSON(next))) + messageOverhead
+	if growth := size - c.sizes[name]; growth > 0 {
 		if err := c.measure(ctx); err != nil {
 			return err
 		}
-		if c.size >= c.limit {
+		if c.size+growth > c.limit {
 			if !c.partial {
 				c.overflowed()
 			}
@@ -210,7 +211,7 @@ func (c *checkpoint) flushObject(ctx context.Context, name string, next change) 
 			return nil
 		}
 	}
-	size, err := c.write(ctx, c.subjectOf(name), next)
+	err := c.write(ctx, c.subjectOf(name), next)
 	if err == nil {
 		c.resize(name, size)
 	}
@@ -236,13 +237,12 @@ func (c *checkpoint) share(ctx context.Context) (int64, error) {
 	return (checkpointBytes - index.Bytes) / MaxTriggers, err
 }
 
-func (c *checkpoint) write(ctx context.Context, subject string, next change) (size int64, err error) {
-	data := stream.PackJSON(next)
-	if _, err := c.store.Append(ctx, subject, "", data); err != nil {
-		return 0, err
+func (c *checkpoint) write(ctx context.Context, subject string, next change) error {
+	if _, err := c.store.Append(ctx, subject, "", stream.PackJSON(next)); err != nil {
+		return err
 	}
 	c.version, c.savedAt = next.Version, time.Now()
-	return int64(len(data)) + messageOverhead, nil
+	return nil
 }
 
 // sweep deletes the checkpoints of the triggers that are gone, or have been edited.

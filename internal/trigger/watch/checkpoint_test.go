@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"crypto/rand"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -89,10 +90,37 @@ func TestEventsGoOnWhileStorageIsAway(t *testing.T) {
 	})
 }
 
+// roomForOne is what a checkpoint needs for one small object, and not for two.
+const roomForOne = 450
+
+func TestAnObjectThatGrowsIsHeldToTheShareToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, large := newWorld(), ""
+		w.store.others = checkpointBytes - MaxTriggers*roomForOne
+		w.write(watch.Added, "a", "1", "x")
+		w.runFor(t, time.Second)
+		for range 100 {
+			large += rand.Text()
+		}
+		w.write(watch.Modified, "a", "1", large)
+		w.runFor(t, time.Second)
+		for _, message := range w.store.messages {
+			if len(message.Data) > roomForOne {
+				t.Errorf("%s has %d bytes", message.Subject, len(message.Data))
+			}
+		}
+		w.calls = nil
+		w.changeLeader()
+		w.write(watch.Deleted, "a", "1", "")
+		w.runFor(t, time.Second)
+		w.expect(t, "DELETED a=x")
+	})
+}
+
 func TestACheckpointTakesAShareOfTheFreeRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w, warnings := newWorld(), 0
-		w.store.others = checkpointBytes - MaxTriggers
+		w.store.others = checkpointBytes - MaxTriggers*roomForOne
 		w.follower.feed.saved.overflowed = func() { warnings++ }
 		for _, name := range []string{"a", "b", "c"} {
 			w.write(watch.Added, name, name, "x")
