@@ -291,6 +291,7 @@ func (l *ledger) abandoned(id string) bool {
 }
 
 // oldestUnused returns the unused archives that must go for the rest to take no more than keep bytes.
+// It stops counting those that another namespace names, since no sweep would erase them.
 func (l *ledger) oldestUnused(namespace string, keep int64) (ids []string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -298,6 +299,12 @@ func (l *ledger) oldestUnused(namespace string, keep int64) (ids []string) {
 	if a == nil {
 		return nil
 	}
+	for id, c := range a.unused {
+		if slices.ContainsFunc(l.charges[id], func(other *charge) bool { return other.names > 0 }) {
+			l.removeLocked(c)
+		}
+	}
+	l.closeIfEmptyLocked(a)
 	left := a.unusedBytes
 	for _, c := range slices.SortedFunc(maps.Values(a.unused), func(x, y *charge) int { return x.since.Compare(y.since) }) {
 		if left <= keep {

@@ -141,6 +141,29 @@ func TestArchivesThatATenantHasStoppedNamingAreBounded(t *testing.T) {
 	})
 }
 
+// fission spec apply gives Packages of two namespaces one archive.
+func TestAnArchiveThatAnotherNamespaceNamesHoldsUpNoUpload(t *testing.T) {
+	const size = 90 << 20
+	inWorld(t, func(t *testing.T, w *world) {
+		w.start(t)
+		var made []tenonv1.Blob
+		for i := range 5 {
+			q := storage.Quota{Namespace: "a", Limit: 2 * size}
+			id, _, err := w.keeper.PutWithin(t.Context(), q, io.NewSectionReader(zeros{}, 0, size))
+			testenv.Must(t, err)
+			made = append(made, tenonv1.Blob{URL: storage.URL(id)})
+			w.hold("a", "package", 0, made[i])
+			if i == 0 {
+				w.name(made[0], true)
+				w.hold("b", "package", 0, made[0])
+			}
+			time.Sleep(time.Second)
+		}
+		synctest.Wait()
+		testenv.Must(t, holds(t.Context(), w.archives, made...))
+	})
+}
+
 func TestTheQuotaCostsNoMoreWithMoreFunctions(t *testing.T) {
 	allocations := func(functions int) float64 {
 		names := newObjects()
