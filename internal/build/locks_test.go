@@ -210,6 +210,24 @@ func TestVendoredPackagesAreComparedWithWhatIsAskedFor(t *testing.T) {
 	ruby := func(gemfile, locked string) files {
 		return files{"Gemfile": gemfile, "Gemfile.lock": "GEM\n  specs:\n    a-b (" + locked + ")\n", "vendor/bundle/ruby/3/gems/a-b-1.3.0-x86_64-linux/x": ""}
 	}
+	python := func(version string, source files) files {
+		source["versioned-"+version+".dist-info/RECORD"] = ""
+		return source
+	}
+	quoted := strings.NewReplacer("'", `"`).Replace
+	const poetry = "[tool.poetry.dependencies]\r\npython = '^3.9'\r\nversioned = '^1.0' # why\r\n"
+	const toolsOnly = `[project]
+dependencies = []
+[project.optional-dependencies]
+test = ["pytest"]
+[tool.setuptools.packages]
+[tool.hatch.envs.default]
+dependencies = ["ruff"]
+[tool.poetry.dependencies]
+python = "^3.9"
+[tool.poetry.group.dev.dependencies]
+mypy = "*"
+`
 	for i, tt := range []struct {
 		language runtimes.Language
 		files    files
@@ -232,7 +250,26 @@ func TestVendoredPackagesAreComparedWithWhatIsAskedFor(t *testing.T) {
 		{runtimes.Ruby, ruby("gem 'a-b', '>= 1', '< 1.3'\n", "1.3.0"), true},
 		{runtimes.Ruby, ruby("gem 'a-b'\ngem 'new'\n", "1.3.0"), true},
 		{runtimes.Python, files{"requirements.txt": "a==2", "a-1.dist-info/RECORD": "", "a-2.dist-info/RECORD": ""}, true},
-		{runtimes.Python, files{"pyproject.toml": "[tool.ruff]\nline-length = 100\n"}, false},
+		{runtimes.NodeJS, files{"package-lock.json": `{"name":"f","lockfileVersion":3,"packages":{}}`}, false},
+		{runtimes.NodeJS, files{"yarn.lock": yarnLock, "node_modules/versioned/index.js": ""}, false},
+
+		{runtimes.Python, files{"pyproject.toml": toolsOnly, "uv.lock": uvLock}, false},
+		{runtimes.Python, files{"setup.py": "setup(install_requires=[\n], packages=['f'])"}, false},
+		{runtimes.Python, files{"setup.cfg": "[options]\ninstall_requires =\n  versioned\n"}, true},
+		{runtimes.Python, files{"pyproject.toml": "[project]\ndynamic = ['dependencies']\n"}, true},
+		{runtimes.Python, files{"pyproject.toml": "project.dependencies = ['versioned']\n"}, true},
+		{runtimes.Python, files{"pyproject.toml": "[tool.poetry.dependencies.versioned]\nversion = '1'\n"}, true},
+		{runtimes.Python, files{"pyproject.toml": "[project]\ndependencies = [ # ']\n'a[b]',\n]\n"}, true},
+		{runtimes.Python, python("1.0", files{"setup.py": "setup(install_requires=['versioned'])"}), false},
+		{runtimes.Python, python("1.0", files{"pyproject.toml": pyproject}), false},
+		{runtimes.Python, python("0.9", files{"pyproject.toml": pyproject}), true},
+		{runtimes.Python, python("1.0", files{"pyproject.toml": strings.Replace(pyproject, ">=1", "~=2.0", 1)}), true},
+		{runtimes.Python, python("1.2", files{"pyproject.toml": poetry}), false},
+		{runtimes.Python, python("2.0", files{"pyproject.toml": poetry}), true},
+		{runtimes.Python, python("1.0", files{"pyproject.toml": poetry, "poetry.lock": quoted(poetryLock)}), false},
+		{runtimes.Python, python("1.2", files{"pyproject.toml": poetry, "poetry.lock": quoted(poetryLock)}), true},
+		{runtimes.Python, python("1.0", files{"Pipfile": "[packages]\nversioned = '*'\n[dev-packages]\nb = '*'\n"}), false},
+		{runtimes.Python, python("1.0", files{"Pipfile": "[packages]\nversioned = '==2.0'\n"}), true},
 	} {
 		dir := t.TempDir()
 		for name, text := range tt.files {
@@ -243,6 +280,20 @@ func TestVendoredPackagesAreComparedWithWhatIsAskedFor(t *testing.T) {
 			t.Errorf("case %d: got %v, %v for %q", i, got, err, tt.files)
 		}
 	}
+}
+
+func FuzzPythonManifests(f *testing.F) {
+	for _, seed := range []string{pyproject, poetryLock, "[packages]\na = '>=1, <2'\n[packages.b]", "[project]\ndependencies = ['']"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		dir := t.TempDir()
+		for _, name := range []string{"pyproject.toml", "Pipfile", "uv.lock", "a-1.dist-info"} {
+			testenv.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
+		}
+		_, err := pythonWants(dir)
+		testenv.Must(t, err)
+	})
 }
 
 func FuzzVendoredLocks(f *testing.F) {

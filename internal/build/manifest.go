@@ -52,11 +52,17 @@ func checkLockHasManifest(dir string, language runtimes.Language) error {
 		if strings.HasPrefix(name, "gems.") {
 			manifest = "gems.rb"
 		}
-		if exists(dir, name) && !exists(dir, manifest) {
+		if exists(dir, name) && !exists(dir, manifest) && !pinsNothing(dir, name) {
 			return fmt.Errorf("%s needs its %s; add that to the archive, or leave %[1]s out", name, manifest)
 		}
 	}
 	return nil
+}
+
+// pinsNothing is true of the lock file that npm or Yarn leaves when it is run in a folder with no package.json.
+func pinsNothing(dir, name string) bool {
+	stray := name == "package-lock.json" || name == "yarn.lock"
+	return stray && !bytes.Contains(readManifest(dir, name), []byte("version"))
 }
 
 // readJSON leaves into as it is for a file that is missing or blank.

@@ -18,12 +18,6 @@ import (
 const maxConstraint = 256
 
 var (
-	// plainRequirement is a name, with at most an exact version.
-	plainRequirement = regexp.MustCompile(`^([\w.-]+)\s*(?:==\s*([\w.+!]+))?$`)
-	separators       = regexp.MustCompile(`[-_.]+`)
-	// pythonDependencies finds them in a pyproject.toml, a Pipfile, a setup.py or an environment.yml.
-	pythonDependencies = regexp.MustCompile(`dependencies|packages\s*\]|install_requires`)
-
 	// pnpmPin is an entry of the project itself, and yarnPin any entry, with all the ranges that it answers.
 	pnpmPin = regexp.MustCompile(`(?m)^ +['"]?([^\s'"]+)['"]?:\s+specifier: .*\s+version: ['"]?(\d[^\s('"]*)`)
 	yarnPin = regexp.MustCompile(`(?m)^([^\s#].*):\s+version:? "?([^\s"]+)`)
@@ -50,6 +44,16 @@ func conflicts(version, constraint string) bool {
 	return err == nil && !allowed.Check(parsed)
 }
 
+// satisfies is the opposite of conflicts, but false too for what is no version or no range.
+func satisfies(version, constraint string) bool {
+	if len(constraint) > maxConstraint {
+		return false
+	}
+	allowed, badRange := semver.NewConstraint(strings.TrimRight(constraint, ", "))
+	parsed, badVersion := semver.NewVersion(version)
+	return badRange == nil && badVersion == nil && allowed.Check(parsed)
+}
+
 // namesIn lists a directory of the source, and nothing for one that is missing.
 func namesIn(dir, name string) []string {
 	f, err := os.OpenInRoot(dir, name)
@@ -59,41 +63,6 @@ func namesIn(dir, name string) []string {
 	defer f.Close()
 	names, _ := f.Readdirnames(0) // a file has none
 	return names
-}
-
-// pythonWants takes a package to be there if `pip install --target` has left its record of it.
-func pythonWants(dir string) (bool, error) {
-	var requirements []string
-	for line := range strings.Lines(string(readManifest(dir, "requirements.txt"))) {
-		line, _, _ = strings.Cut(line, "#")
-		if line = strings.TrimSpace(line); line != "" {
-			requirements = append(requirements, line)
-		}
-	}
-	locked := firstOf(dir, "pylock.toml", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock") != ""
-	if len(requirements) == 0 {
-		others := []string{"pyproject.toml", "Pipfile", "setup.py", "setup.cfg", "environment.yml", "environment.yaml"}
-		named := slices.ContainsFunc(others, func(name string) bool { return pythonDependencies.Match(readManifest(dir, name)) })
-		return locked || named || exists(dir, "requirements.in"), nil
-	}
-
-	normal := func(name string) string { return separators.ReplaceAllString(strings.ToLower(name), "_") }
-	installed := map[string][]string{}
-	for _, entry := range namesIn(dir, ".") {
-		if record, ok := strings.CutSuffix(entry, ".dist-info"); ok {
-			name, version, _ := strings.Cut(record, "-")
-			installed[normal(name)] = append(installed[normal(name)], version)
-		}
-	}
-	return slices.ContainsFunc(requirements, func(line string) bool {
-		match := plainRequirement.FindStringSubmatch(line)
-		if match == nil {
-			return true
-		}
-		// With two records, pip was run twice, and has kept the files of the first.
-		versions, wanted := installed[normal(match[1])], match[2]
-		return len(versions) != 1 || wanted == "" && locked || wanted != "" && wanted != versions[0]
-	}), nil
 }
 
 func nodeWants(dir string) (bool, error) {

@@ -26,13 +26,9 @@ LOCKS = {
 }
 # These list only what is to be installed. The others also pin tools for development.
 COMPLETE_LOCKS = ("pylock.toml", "Pipfile.lock")
-# The manifests that are not read, each with a word that shows that it names dependencies.
-UNSUPPORTED = {
-    "setup.py": "install_requires",
-    "setup.cfg": "install_requires",
-    "environment.yml": "dependencies",
-    "environment.yaml": "dependencies",
-}
+# The manifests that are not read, and what shows that one has a list of dependencies other than [].
+UNSUPPORTED = ("setup.py", "setup.cfg", "environment.yml", "environment.yaml")
+UNREAD_LIST = re.compile(r"""(?m)(install_requires["']?\s*[=:]|^dependencies:)\s*([^\s\[]|\[\s*[^\s\]])""")
 LIST_THEM = "list the dependencies in a requirements.txt"
 
 
@@ -72,7 +68,7 @@ def read_plan() -> Plan:
     if lock and "requirements.txt" not in manifests:  # The lock's own manifest goes first.
         own = "Pipfile" if lock == "Pipfile.lock" else "pyproject.toml"
         manifests.sort(key=lambda name: name != own)
-    unsupported = [name for name, word in UNSUPPORTED.items() if word in _text(name)]
+    unsupported = [name for name in UNSUPPORTED if UNREAD_LIST.search(_text(name))]
     plan = Plan(used=manifests[:1] + locks[:1], unused=manifests[1:] + locks[1:] + unsupported)
 
     if manifests[:1] == ["requirements.txt"]:
@@ -86,6 +82,8 @@ def read_plan() -> Plan:
         plan.requirements += _requirements(manifests[0], locked=True) if manifests else []
     elif manifests:
         plan.requirements = _requirements(manifests[0], locked=False)
+    elif any(Path().glob("*.dist-info")):
+        pass  # The archive brings its packages.
     elif unsupported:
         raise RefusedError(f"{unsupported[0]} names dependencies, and builds do not read it; {LIST_THEM}")
     elif lock and not Path("pyproject.toml").is_file():
