@@ -117,3 +117,15 @@ func TestPHPHasTheBodyWhereAWebServerPutsIt(t *testing.T) {
 		},
 	})
 }
+
+func TestAPHPSessionEndsWithItsCall(t *testing.T) {
+	t.Parallel()
+	p := mustStart(t, PHP, `<?php function handler() {
+		session_start();
+		$before = count($_SESSION);
+		$_SESSION['user'] = 'ada';
+		return "$before then " . count($_SESSION); }`)
+	for range 2 {
+		contains(t, p.get("/"), "<0 then 1>")
+	}
+}

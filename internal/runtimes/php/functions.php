@@ -99,9 +99,15 @@ function move_uploaded_file(string $from, string $to): bool
     return Uploads::has($from) && rename($from, $to);
 }
 
-/** PHP's own would seem to work, and forget the session at the end of the call. */
-function session_start(): bool
+/**
+ * PHP's own would seem to work, and hand one caller's session to the next.
+ * Code that does not look at the result gets a $_SESSION that lasts for the call.
+ *
+ * @param array<string, mixed> $options
+ */
+function session_start(array $options = []): bool
 {
+    $GLOBALS['_SESSION'] ??= [];
     error_log('session_start(): functions have no sessions; keep the state in a cookie or a database');
     return false;
 }

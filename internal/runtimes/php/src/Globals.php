@@ -30,6 +30,9 @@ final class Globals
         $_FILES = Uploads::store($form->files);
         InputWrapper::provide($call->body);
         $_REQUEST = array_replace($_GET, $_POST);
+        if (isset($GLOBALS['_SESSION'])) {
+            $GLOBALS['_SESSION'] = [];
+        }
         $_COOKIE = [];
         foreach (preg_split('/;\s*/', $headers['cookie'] ?? '', flags: PREG_SPLIT_NO_EMPTY) as $pair) {
             [$name, $value] = explode('=', $pair, 2) + [1 => ''];
