@@ -64,8 +64,7 @@ func TestAJammedServerSaysSoAndLosesNothing(t *testing.T) {
 		own, err := (&Server{opts: &server.Options{StoreDir: disk, DontListen: true}, patience: 200 * time.Millisecond, log: quiet()}).start()
 		testenv.Must(t, err)
 		s := open(t, own.Connect())
-		free := storeAndFill(t, s, disk)
-		testenv.Must(t, s.conn.nats.PublishRequest("$JS.API.STREAM.PURGE."+s.config.Name, "nobody", []byte(`{"filter": "tenon.test.a.b"}`)))
+		free := jam(t, s, disk)
 		<-own.Jammed()
 		own.Close()
 
@@ -86,6 +85,38 @@ func (w *jamWatch) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
+func (w *jamWatch) check() error {
+	if !w.seen.Load() {
+		return errors.New("the server has not been given up")
+	}
+	return nil
+}
+
+// jam fills the disk, and starts the purge that NATS then deadlocks in.
+func jam(t *testing.T, s *Stream, disk string) (free func()) {
+	free = storeAndFill(t, s, disk)
+	purge := "$JS.API.STREAM.PURGE." + s.config.Name
+	testenv.Must(t, s.conn.nats.PublishRequest(purge, "nobody", []byte(`{"filter": "tenon.test.a.b"}`)))
+	return free
+}
+
+// Jammable starts a server as tenon serve does, for the tests of package stream_test. outage jams it, calls
+// meanwhile again and again until it has been given up, and then frees the disk.
+func Jammable(t *testing.T, disk string) (conn *Conn, outage func(meanwhile func())) {
+	watch, f := &jamWatch{}, &fence{dir: filepath.Join(disk, "streams"), links: disk}
+	own, err := embedFenced(f, nil, 2*time.Second, slog.New(slog.NewTextHandler(watch, nil)))
+	testenv.Must(t, err)
+	conn = own.Connect()
+	return conn, func(meanwhile func()) {
+		free := jam(t, open(t, conn), disk)
+		testenv.Eventually(t, func() error {
+			meanwhile()
+			return watch.check()
+		})
+		free()
+	}
+}
+
 func TestAJammedServerIsReplacedInItsProcess(t *testing.T) {
 	testenv.OnOwnDisk(t, 128, func(disk string) {
 		watch, f := &jamWatch{}, &fence{dir: filepath.Join(disk, "streams"), links: disk}
@@ -98,14 +129,8 @@ func TestAJammedServerIsReplacedInItsProcess(t *testing.T) {
 		// This stands for the descriptor through which the stuck server could still write.
 		stale, err := os.OpenFile(filepath.Join(f.dir, "jetstream/$G/streams/TENON_OTHER/msgs/1.blk"), os.O_WRONLY, 0)
 		testenv.Must(t, err)
-		free := storeAndFill(t, s, disk)
-		testenv.Must(t, conn.nats.PublishRequest("$JS.API.STREAM.PURGE."+s.config.Name, "nobody", []byte(`{"filter": "tenon.test.a.b"}`)))
-		testenv.Eventually(t, func() error {
-			if !watch.seen.Load() {
-				return errors.New("the server has not been given up")
-			}
-			return nil
-		})
+		free := jam(t, s, disk)
+		testenv.Eventually(t, watch.check)
 		if err := own.Ready(); !errors.Is(err, errStopped) {
 			t.Errorf("a stuck server's readiness is %v", err)
 		}
