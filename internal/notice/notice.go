@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -38,7 +39,7 @@ type Backend interface {
 	UnusedInFunction(*fissionv1.Function) fissionv1.Unused
 }
 
-// Notifier looks at a namespace's objects after each change in it.
+// Notifier looks at each object after it has changed, and at all of a namespace's after that has.
 type Notifier struct {
 	cluster *kube.Cluster
 	tenants Tenants
@@ -48,20 +49,51 @@ type Notifier struct {
 	mu sync.Mutex
 	// said holds the warnings that stand, by namespace and object, so each is given once.
 	said map[string]map[types.UID]kube.Verdict
+	// changed holds, by namespace and UID, the objects that wait to be looked at. One that is gone is nil.
+	// The blank UID stands for all of them.
+	changed map[string]map[types.UID]object
 }
 
 // New returns a notifier that follows every kind.
 func New(c *kube.Cluster, tenants Tenants, backend Backend, log *slog.Logger) *Notifier {
 	n := &Notifier{cluster: c, tenants: tenants, backend: backend, said: map[string]map[types.UID]kube.Verdict{}}
 	n.queue = work.NewQueue(work.Options{Workers: 2, Log: log}, n.inspect)
-	changed := func(namespace, _ string) { n.queue.AddAfter(namespace, kube.SettleTime) }
-	c.Namespaces.OnChange(func(_, name string) { changed(name, "") })
-	for _, kind := range []interface{ OnChange(func(string, string)) }{
-		c.Functions, c.Environments, c.Packages, c.HTTPTriggers, c.TimeTriggers, c.WatchTriggers, c.QueueTriggers, c.Canaries,
-	} {
-		kind.OnChange(changed)
-	}
+	n.changed = map[string]map[types.UID]object{}
+	c.Namespaces.OnChange(func(_, name string) { n.note(name, "", nil) })
+	follow(n, c.Functions)
+	follow(n, c.Environments)
+	follow(n, c.Packages)
+	follow(n, c.HTTPTriggers)
+	follow(n, c.TimeTriggers)
+	follow(n, c.WatchTriggers)
+	follow(n, c.QueueTriggers)
+	follow(n, c.Canaries)
 	return n
+}
+
+func follow[T interface {
+	comparable
+	object
+}](n *Notifier, store *kube.Store[T]) {
+	var none T
+	store.OnVersion(func(before, after T) {
+		if before != none && (after == none || after.GetUID() != before.GetUID()) {
+			n.note(before.GetNamespace(), before.GetUID(), nil)
+		}
+		if after != none {
+			n.note(after.GetNamespace(), after.GetUID(), after)
+		}
+	})
+}
+
+func (n *Notifier) note(namespace string, uid types.UID, obj object) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.changed[namespace] == nil {
+		n.changed[namespace] = map[types.UID]object{}
+	}
+	n.changed[namespace][uid] = obj
+	n.queue.AddAfter(namespace, kube.SettleTime)
 }
 
 // Run works until ctx ends.
@@ -94,12 +126,34 @@ func (n *Notifier) objects(namespace string) []object {
 	return collect(all, c.Canaries, namespace)
 }
 
+// due returns the objects to look at, and the warnings that stand for the others.
+// Outside a tenant that is all of them, so a write that failed is tried again.
+func (n *Notifier) due(namespace string, served bool) (objects []object, others map[types.UID]kube.Verdict) {
+	n.mu.Lock()
+	changed := n.changed[namespace]
+	delete(n.changed, namespace)
+	others = map[types.UID]kube.Verdict{}
+	maps.Copy(others, n.said[namespace])
+	n.mu.Unlock()
+	if _, all := changed[""]; all || !served {
+		return n.objects(namespace), map[types.UID]kube.Verdict{}
+	}
+	for uid, obj := range changed {
+		delete(others, uid)
+		if obj != nil {
+			objects = append(objects, obj)
+		}
+	}
+	return objects, others
+}
+
 func (n *Notifier) inspect(ctx context.Context, namespace string) error {
 	n.mu.Lock()
 	before := n.said[namespace]
 	n.mu.Unlock()
-	now, served := map[types.UID]kube.Verdict{}, n.tenants.Serves(namespace)
-	for _, obj := range n.objects(namespace) {
+	served := n.tenants.Serves(namespace)
+	objects, now := n.due(namespace, served)
+	for _, obj := range objects {
 		var v kube.Verdict
 		if served {
 			v = n.assess(obj)
