@@ -49,7 +49,7 @@ func anchors(t *testing.T, page string) (all []string) {
 }
 
 func TestEveryLinkLeadsSomewhere(t *testing.T) {
-	for _, page := range append(pages(t), "README.md", "examples/README.md") {
+	for _, page := range append(pages(t), "README.md", "CHANGELOG.md", "examples/README.md") {
 		for _, match := range link.FindAllStringSubmatch(prose(t, page), -1) {
 			if strings.Contains(match[1], "://") {
 				continue

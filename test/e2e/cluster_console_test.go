@@ -29,6 +29,11 @@ func TestClusterConsole(t *testing.T) {
 			TestUsageCountsWhatReachedAFunction, TestTimersAndTheConsoleAreMetered, TestAMonthlyCapRefusesCallsUntilThePlanIsRaised,
 			TestAStoredCallArrivesAsADirectOneWould, TestAStoredCallIsRetriedAndThenADeadLetter, TestStoredCallsAtTheConsole,
 			TestWebKeepsItsCookieToItself, TestWebOperatorSteersTenants, // the pages' scripts do the same on both backends
+			TestWebSignOutEndsTheSessionAndItsStreams, TestWebOnlyASignInMakesATenant,
+			TestOnlyASignInBringsBackADeletedTenantAndWithItsSuspension, TestAnImportBringsBackNoRevokedCredential,
+			TestEachFunctionHasAHost, TestPrefixRoutesKeepOffCookiesAndClaimedHosts,
+			TestAModestTenantGoesOnBesideOneThatTakesAllItCan, TestTheStorageQuota,
+			TestStrangersStoreCallsOnlyByLeaveAndWithinAShare,
 			TestCLIFromLoginToDelete, TestCLIDeploysFolders, consoleRights, variablesForOtherImages,
 		} {
 			t.Run(nameOf(scenario), scenario)

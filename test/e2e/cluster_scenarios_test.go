@@ -30,6 +30,8 @@ func TestClusterScenariosSideBySide(t *testing.T) {
 		TestLogsTellStreamsApartAndSayWhatWentWrong, TestLogsCanBeFollowedAndResumed,
 		TestAPlanBoundsCalls, TestSuspendResumeAndChangePlan, TestTheQuotaOfPods, TestASuspendedTenantHasNoInstancePoolOrBuild,
 		TestAPrivateFunctionTakesItsTenantsCredentials, TestATriggerCanAskForCredentials,
+		TestMetricsNameTenantsOnlyToATokenForThem, TestVariablesThatAreReadAtTheStart, TestFilesInTmpCountAsMemory,
+		TestATickIsRecordedWhileItsFunctionRuns, TestAnInstanceFinishesItsBackgroundWork, TestAMessageThatCrashesItsFunctionIsADeadLetter,
 	} {
 		t.Run(nameOf(scenario), scenario)
 	}
@@ -39,6 +41,7 @@ func TestClusterScenariosOneByOne(t *testing.T) {
 	for _, scenario := range []func(*testing.T){
 		TestLabelOnAndOff, TestOnceOnly, TestPools, TestRetainPods, TestNewDeploy, TestACrashFailsOnlyItsOwnCall, TestAFunctionThatCannotLoad,
 		TestTriggerForms, TestTwoTenantsWantOneRoute, TestInternalRoutes, TestLogsHaveEveryLineForTheirTenantOnly, TestBadPlansLeaveTheLastGoodOnes, TestLintingAnArchive,
+		TestARateHoldsForAllRoutersTogether,
 	} {
 		t.Run(nameOf(scenario), func(t *testing.T) { t.Run("alone", scenario) }) // which ends only when a parallel one has
 	}

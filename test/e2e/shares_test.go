@@ -1,0 +1,95 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/tenon-faas/tenon/internal/testenv"
+)
+
+// takesAll fails, floods its log or holds the call open, as the query says.
+const takesAll = `const { PassThrough } = require("stream");
+module.exports = async ({ request }) => {
+  if (request.query.fail) return { status: 500, body: "failed" };
+  if (request.query.flood) for (let i = 0; i < 6000; i++) console.log("x".repeat(1000));
+  if (!request.query.hold) return { status: 200, body: "done" };
+  const body = new PassThrough();
+  body.write("open\n");
+  return { status: 200, body };
+};`
+
+// The greedy tenant reaches one bound after another, and stays at each. Its plan is small, so that it gets there soon.
+func TestAModestTenantGoesOnBesideOneThatTakesAllItCan(t *testing.T) {
+	t.Parallel()
+	s := shared(t)
+	greedy, modest := s.user(t), s.user(t)
+	modest.add("f", "nodejs", says("modest"))
+	greedy.moveTo(object{
+		"quotas": object{"functions": 3, "storage": "1Mi"},
+		"calls":  object{"inFlight": 3},
+		"async":  object{"calls": 4, "tries": 1},
+	})
+	greedy.add("f", "nodejs", takesAll, object{"public": true, "timeout": 600})
+	create := func(name string, zip []byte) answer {
+		return greedy.upload("POST", "/functions", zip, "name", name, "language", "python")
+	}
+	// holdUntilRefused keeps each request open that gets 200.
+	holdUntilRefused := func(url string, headers ...string) {
+		testenv.Eventually(t, func() error {
+			response, err := open(t.Context(), "GET", url, nil, headers...)
+			if err != nil {
+				return err
+			}
+			t.Cleanup(func() { _ = response.Body.Close() })
+			return same("the status", response.StatusCode, http.StatusTooManyRequests)
+		})
+	}
+
+	for _, take := range []struct {
+		what string
+		all  func()
+	}{
+		{"logs", func() {
+			greedy.fn("/f?flood=1").want(t, 200)
+			greedy.awaitLog("f", "dropped: the instance printed more than")
+		}},
+		{"stored calls", func() {
+			testenv.Eventually(t, func() error {
+				return greedy.send("GET", "/fn/f?fail=1", nil, prefer, respondAsync).is(429, "stored calls")
+			})
+		}},
+		{"storage", func() {
+			create("large", bulkyZip(t, "large", 800)).want(t, 201)
+			create("larger", bulkyZip(t, "larger", 800)).refused(t, 403, "quota of storage")
+		}},
+		{"builds and objects", func() {
+			slow := files{"index.js": says("slow"), "package.json": `{"scripts": {"postinstall": "echo sleeping; sleep 600"}}`}
+			greedy.upload("POST", "/functions", testenv.Zip(t, slow), "name", "slow", "language", "nodejs").want(t, 201)
+			testenv.Eventually(t, func() error { return greedy.api("GET", "/functions/slow", nil).is(200, "sleeping\\n") })
+			create("more", bulkyZip(t, "more", 1)).refused(t, 403, "quota of functions")
+		}},
+		{"followers of logs", func() {
+			url := s.env["TENON_CONSOLE_URL"] + "/console/api/functions/f/logs?follow=true&limit=1"
+			holdUntilRefused(url, "X-Auth-Token", greedy.token)
+		}},
+		{"calls in flight", func() { holdUntilRefused(s.router + greedy.prefix + "/f?hold=1") }},
+	} {
+		take.all()
+		modest.goesOn()
+		if t.Failed() {
+			t.Fatalf("that was once the greedy tenant had taken its share of %s", take.what)
+		}
+	}
+
+	word := unique("printed")
+	built := files{
+		"index.js":     fmt.Sprintf("module.exports = async () => { console.log(%q); return { status: 200, body: 'built' }; };", word),
+		"package.json": `{"scripts": {"postinstall": "true"}}`,
+	}
+	modest.upload("PUT", "/functions/f/archive", testenv.Zip(t, built)).want(t, 200)
+	modest.fn("/f").want(t, 200, "built")
+	modest.awaitLog("f", word)
+	id, _ := modest.send("GET", "/fn/f", nil, prefer, respondAsync).accepted(t)
+	modest.awaitCall(id, object{"state": "done"})
+}
