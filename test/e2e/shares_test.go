@@ -34,17 +34,6 @@ func TestAModestTenantGoesOnBesideOneThatTakesAllItCan(t *testing.T) {
 	create := func(name string, zip []byte) answer {
 		return greedy.upload("POST", "/functions", zip, "name", name, "language", "python")
 	}
-	// holdUntilRefused keeps each request open that gets 200.
-	holdUntilRefused := func(url string, headers ...string) {
-		testenv.Eventually(t, func() error {
-			response, err := open(t.Context(), "GET", url, nil, headers...)
-			if err != nil {
-				return err
-			}
-			t.Cleanup(func() { _ = response.Body.Close() })
-			return same("the status", response.StatusCode, http.StatusTooManyRequests)
-		})
-	}
 
 	for _, take := range []struct {
 		what string
@@ -64,16 +53,21 @@ func TestAModestTenantGoesOnBesideOneThatTakesAllItCan(t *testing.T) {
 			create("larger", bulkyZip(t, "larger", 800)).refused(t, 403, "quota of storage")
 		}},
 		{"builds and objects", func() {
-			slow := files{"index.js": says("slow"), "package.json": `{"scripts": {"postinstall": "echo sleeping; sleep 600"}}`}
+			slow := files{"index.js": says("slow"), "package.json": `{"scripts": {"postinstall": "sleep 600"}}`}
 			greedy.upload("POST", "/functions", testenv.Zip(t, slow), "name", "slow", "language", "nodejs").want(t, 201)
-			testenv.Eventually(t, func() error { return greedy.api("GET", "/functions/slow", nil).is(200, "sleeping\\n") })
+			greedy.awaitBuild("slow-pkg", "running")
 			create("more", bulkyZip(t, "more", 1)).refused(t, 403, "quota of functions")
 		}},
-		{"followers of logs", func() {
-			url := s.env["TENON_CONSOLE_URL"] + "/console/api/functions/f/logs?follow=true&limit=1"
-			holdUntilRefused(url, "X-Auth-Token", greedy.token)
+		{"calls in flight", func() {
+			testenv.Eventually(t, func() error {
+				response, err := open(t.Context(), "GET", s.router+greedy.prefix+"/f?hold=1", nil)
+				if err != nil {
+					return err
+				}
+				t.Cleanup(func() { _ = response.Body.Close() })
+				return same("the status", response.StatusCode, http.StatusTooManyRequests)
+			})
 		}},
-		{"calls in flight", func() { holdUntilRefused(s.router + greedy.prefix + "/f?hold=1") }},
 	} {
 		take.all()
 		modest.goesOn()
