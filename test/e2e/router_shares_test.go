@@ -61,13 +61,13 @@ func TestOneTenantsCallersHoldABoundedShareOfTheRouter(t *testing.T) {
 	testenv.Eventually(t, func() error {
 		return same("calls in flight", s.metric(t, "tenon_calls_in_flight"), 2)
 	})
-	manyHeaders := head + strings.Repeat("A: b\r\n", 10_000)
+	manyHeaders := head + strings.Repeat("A: "+strings.Repeat("b", 315)+"\r\n", 190) // 80 KB, once parsed
 	for range 100 {
 		conns = append(conns, send(manyHeaders))
 	}
-	answers := make(chan string, 100)
+	answers := make(chan string, 450)
 	for range cap(answers) {
-		conn := send(manyHeaders + "Connection: close\r\n\r\n")
+		conn := send(fmt.Sprintf("%sConnection: close\r\nContent-Length: %d\r\n\r\n%s", manyHeaders, len(large), large))
 		conns = append(conns, conn)
 		go func() {
 			text, _ := io.ReadAll(conn)
