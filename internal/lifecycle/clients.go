@@ -157,6 +157,8 @@ type client struct {
 	// inHead is set until a request's head has been read, and requestSize is the memory that the request holds.
 	inHead      atomic.Bool
 	requestSize atomic.Int64
+	// head is used only by Read, which a server calls from one goroutine at a time.
+	head lineCounter
 	// lastRead is the size of the last bytes that the server may have read ahead.
 	lastRead atomic.Int64
 	// trimmed is set once the request has had to give way, so that nothing more of it is parsed.

@@ -36,13 +36,22 @@ func Expect(r *http.Request, size int64) {
 	}
 }
 
-// Read counts the head of a request.
+// Read counts the head of a request, and refuses one with too many lines before the server has parsed them.
 func (c *client) Read(p []byte) (int, error) {
+	if c.head.exceeded() {
+		return 0, errTooManyLines
+	}
 	n, err := c.Conn.Read(p)
+	inHead := c.inHead.Load()
+	c.head.scan(p[:n], inHead)
+	if c.head.exceeded() {
+		c.refuseHead(p)
+		return 0, errTooManyLines
+	}
 	if n > 1 && n <= readAhead { // one byte is net/http's watch for a caller that hangs up
 		c.lastRead.Store(sizeOf(p[:n]))
 	}
-	if c.inHead.Load() {
+	if inHead {
 		c.grow(sizeOf(p[:n]))
 	}
 	if c.trimmed.Load() {

@@ -15,9 +15,11 @@ import (
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
+// largeHead lacks its end, and counts as 80 KB. So some 420 fit the budget.
+var largeHead = "GET / HTTP/1.1\r\nHost: a\r\n" + strings.Repeat("A: "+strings.Repeat("b", 315)+"\r\n", 190)
+
 func TestUnfinishedRequestsShareOneBudget(t *testing.T) {
-	manyHeaders := "GET / HTTP/1.1\r\nHost: a\r\n" + strings.Repeat("A: b\r\n", 10_000) // a megabyte, once parsed
-	for name, unfinished := range map[string]string{"heads": manyHeaders, "bodies": "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 1000000\r\n\r\n"} {
+	for name, unfinished := range map[string]string{"heads": largeHead, "bodies": "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 1000000\r\n\r\n"} {
 		t.Run(name, func(t *testing.T) {
 			running, finish := make(chan struct{}), make(chan struct{})
 			connect := serve(t, lifecycle.Clients{Max: 1000, Timeout: time.Hour}, func(_ http.ResponseWriter, r *http.Request) {
@@ -30,11 +32,11 @@ func TestUnfinishedRequestsShareOneBudget(t *testing.T) {
 				lifecycle.Expect(r, r.ContentLength)
 				_, _ = io.Copy(io.Discard, r.Body)
 			})
-			call := connect(strings.Replace(manyHeaders, "/", "/long", 1) + "\r\n")
+			call := connect(strings.Replace(largeHead, "/", "/long", 1) + "\r\n")
 			<-running
 			modest := connect("GET / HTTP/1.1\r\n")
 
-			closed := make(chan struct{}, 60)
+			closed := make(chan struct{}, 540)
 			for range cap(closed) {
 				conn := connect(unfinished)
 				_ = conn.SetDeadline(time.Time{})
@@ -64,29 +66,25 @@ func TestUnfinishedRequestsShareOneBudget(t *testing.T) {
 	}
 }
 
-func TestAHeadCountsFromItsFirstRead(t *testing.T) {
+func TestAHeadThatIsReadAheadCounts(t *testing.T) {
 	short := "GET / HTTP/1.1\r\n" + strings.Repeat("A:\n", 1300) // 130 KB, once parsed
-	for name, text := range map[string]string{"alone": short, "behind another request": request + short} {
-		t.Run(name, func(t *testing.T) {
-			connect := serve(t, lifecycle.Clients{Max: 1000, Timeout: time.Hour}, func(http.ResponseWriter, *http.Request) {})
-			closed := make(chan error, 400)
-			for range cap(closed) {
-				conn := connect(text)
-				go func() {
-					_, err := io.Copy(io.Discard, conn)
-					closed <- err
-				}()
-			}
-			if errors.Is(<-closed, os.ErrDeadlineExceeded) {
-				t.Error("every connection stays open")
-			}
-		})
+	connect := serve(t, lifecycle.Clients{Max: 1000, Timeout: time.Hour}, func(http.ResponseWriter, *http.Request) {})
+	closed := make(chan error, 400)
+	for range cap(closed) {
+		conn := connect(request + short)
+		go func() {
+			_, err := io.Copy(io.Discard, conn)
+			closed <- err
+		}()
+	}
+	if errors.Is(<-closed, os.ErrDeadlineExceeded) {
+		t.Error("every connection stays open")
 	}
 }
 
 func TestListenersOfAGroupShareOneBudget(t *testing.T) {
 	var group lifecycle.Group
-	closed := make(chan struct{}, 60)
+	closed := make(chan struct{}, 540)
 	for range 6 { // none of which is over it alone
 		guarded := &http.Server{Handler: http.NotFoundHandler(), ReadHeaderTimeout: time.Hour}
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -94,11 +92,11 @@ func TestListenersOfAGroupShareOneBudget(t *testing.T) {
 		listener = group.Guard(guarded, listener)
 		go func() { _ = guarded.Serve(listener) }()
 		t.Cleanup(func() { _ = guarded.Close() })
-		for range 10 {
+		for range 90 {
 			conn, err := net.Dial("tcp", listener.Addr().String())
 			testenv.Must(t, err)
 			t.Cleanup(func() { _ = conn.Close() })
-			_, _ = io.WriteString(conn, "GET / HTTP/1.1\r\n"+strings.Repeat("A: b\r\n", 10_000))
+			_, _ = io.WriteString(conn, largeHead)
 			go func() {
 				_, _ = io.Copy(io.Discard, conn)
 				closed <- struct{}{}
