@@ -70,6 +70,8 @@ type call struct {
 	lease    executor.Lease
 	exchange *upstream.Exchange
 	status   int
+	// timeLimit is the timeout that the request was sent with.
+	timeLimit time.Duration
 	// cause is why the function gave no answer, or nil.
 	cause error
 
@@ -186,7 +188,8 @@ func (c *call) send() (*http.Response, error) {
 		var response *http.Response
 		c.bill.since = time.Now()
 		request.Extra = c.trace.Send(appendFunction(c.headers, c.lease.Function()), c.lease.ColdStart(), c.bill.since)
-		deadline := c.bill.since.Add(c.timeout())
+		c.timeLimit = c.timeout()
+		deadline := c.bill.since.Add(c.timeLimit)
 		stopAnnouncing := c.announceSent()
 		response, c.exchange, err = c.lease.Send(request, deadline)
 		stopAnnouncing()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"time"
 
 	"github.com/tenon-faas/tenon/internal/executor"
 )
@@ -23,22 +24,47 @@ func (c *call) tally() {
 	}
 }
 
-// outcome counts only the calls that say something of their function. One that the
-// tenant's limits or the caller ended would have ended so with any function. A 4xx
-// answer blames the caller, and any stranger can provoke one, so it is neither a
-// failure nor a success that could hide one.
+// outcome counts only the calls that say something of their function. What any stranger can provoke, such as a 4xx
+// answer, a full queue or a timeout by dawdling, is neither a failure nor a success that could hide one.
 func (c *call) outcome() (failed, counts bool) {
 	switch {
-	case c.cause == nil && c.status/100 == 4 && !c.bill.failed:
-		return false, false
-	case c.cause == nil:
-		return c.status >= http.StatusInternalServerError || c.bill.failed, c.status != 0
-	case errors.Is(c.cause, os.ErrDeadlineExceeded) && c.upload != nil && !c.upload.complete.Load():
-		return false, false // the caller used up the function's time in sending
-	case errors.Is(c.cause, executor.ErrQueueFull): // the queue is the function's own
+	case c.cause != nil:
+		failed = c.functionGaveNoAnswer()
+		return failed, failed
+	case c.status >= http.StatusInternalServerError:
 		return true, true
-	case errors.Is(c.cause, executor.ErrTenant), c.status < http.StatusInternalServerError:
-		return false, false
+	case c.status == http.StatusSwitchingProtocols: // either side can make a socket end badly
+		return false, true
+	case c.bill.failed: // the body was broken off, or ran out of time
+		failed = !c.callerWasSlow()
+		return failed, failed
 	}
-	return true, true
+	return false, c.status != 0 && c.status < http.StatusBadRequest
+}
+
+// functionGaveNoAnswer reports whether c.cause is the function's fault, and not that of the caller, the load or a limit.
+func (c *call) functionGaveNoAnswer() bool {
+	switch {
+	case errors.Is(c.cause, os.ErrDeadlineExceeded) && c.callerWasSlow():
+		return false
+	case errors.Is(c.cause, executor.ErrNoRoom), errors.Is(c.cause, executor.ErrTenant), errors.Is(c.cause, errAnswersHeld):
+		return false
+	}
+	return c.status >= http.StatusInternalServerError
+}
+
+// callerWasSlow reports whether the caller is still sending, or has taken
+// over a tenth of the function's time to send the request and read the answer.
+func (c *call) callerWasSlow() bool {
+	var waited time.Duration
+	if c.upload != nil {
+		if !c.upload.complete.Load() {
+			return true
+		}
+		waited = time.Duration(c.upload.waited.Load())
+	}
+	if c.exchange != nil {
+		waited += c.exchange.Paused()
+	}
+	return waited > c.timeLimit/10
 }

@@ -3,11 +3,18 @@ package router
 import (
 	"context"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/router/route"
+	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/upstream"
 )
 
 type lastOutcome string
@@ -28,10 +35,12 @@ func TestWhichCallsCountAgainstAFunction(t *testing.T) {
 		"its own 500":            {call{route: weighted, status: 500}, "failed"},
 		"a body broken off":      {call{route: weighted, status: 200, bill: bill{failed: true}}, "failed"},
 		"no load":                {call{route: weighted, status: 500, cause: &executor.Error{}}, "failed"},
-		"no instance in time":    {call{route: weighted, status: 503, cause: executor.ErrNoRoom}, "failed"},
+		"no instance in time":    {call{route: weighted, status: 503, cause: executor.ErrNoRoom}, ""},
 		"a timeout":              {call{route: weighted, status: 504, cause: os.ErrDeadlineExceeded}, "failed"},
 		"a timeout in an upload": {call{route: weighted, status: 504, cause: os.ErrDeadlineExceeded, upload: &upload{}}, ""},
-		"its queue is full":      {call{route: weighted, status: 429, cause: executor.ErrQueueFull}, "failed"},
+		"its queue is full":      {call{route: weighted, status: 429, cause: executor.ErrQueueFull}, ""},
+		"the tenant's memory":    {call{route: weighted, status: 500, cause: errAnswersHeld}, ""},
+		"a socket that is reset": {call{route: weighted, status: 101, bill: bill{failed: true}}, "succeeded"},
 		"the tenant's rate":      {call{route: weighted, status: 429, cause: later("%d", 1)}, ""},
 		"the tenant's quota":     {call{route: weighted, status: 429, cause: fmt.Errorf("%w: pods", executor.ErrQuota)}, ""},
 		"a tenant that failed":   {call{route: weighted, status: 503, cause: executor.ErrTenant}, ""},
@@ -44,6 +53,46 @@ func TestWhichCallsCountAgainstAFunction(t *testing.T) {
 		test.call.router = &Router{opts: Options{Outcomes: &got}}
 		if test.call.tally(); got != test.want {
 			t.Errorf("%s: counted as %q, want %q", name, got, test.want)
+		}
+	}
+}
+
+// pause is what a slow caller takes for each read or write. It is nothing of a limit of an hour, and all of one as short.
+const pause = 5 * time.Millisecond
+
+type slowCaller struct{ io.Reader }
+
+func (s slowCaller) Read(p []byte) (int, error) {
+	time.Sleep(pause)
+	return s.Reader.Read(p)
+}
+
+func (slowCaller) Write(p []byte) (int, error) {
+	time.Sleep(pause)
+	return len(p), nil
+}
+
+func TestTimeThatTheCallerTakesIsNotTheFunctionsFault(t *testing.T) {
+	request := &upstream.Request{HTTP: httptest.NewRequest(http.MethodGet, "/", nil)}
+	instance := instanceThatSays(t, "HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\nthe start")
+	_, exchange, err := instance.Send(request, time.Now().Add(time.Minute)) //nolint:bodyclose // it is the exchange
+	testenv.Must(t, err)
+	defer exchange.Close()
+	_, _ = io.Copy(slowCaller{}, exchange)
+
+	sent := &upload{body: slowCaller{strings.NewReader("all of it")}, released: true}
+	_, err = io.Copy(io.Discard, sent)
+	testenv.Must(t, err)
+
+	for name, c := range map[string]*call{
+		"reading": {status: 200, exchange: exchange, bill: bill{failed: exchange.Broken()}},
+		"sending": {status: 504, upload: sent, cause: os.ErrDeadlineExceeded},
+	} {
+		for limit, want := range map[time.Duration]bool{time.Hour: true, pause: false} {
+			c.timeLimit = limit
+			if failed, counts := c.outcome(); failed != want || counts != want {
+				t.Errorf("%s, with a timeout of %s: failed is %t and counts %t, want both %t", name, limit, failed, counts, want)
+			}
 		}
 	}
 }

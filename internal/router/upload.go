@@ -20,6 +20,8 @@ type upload struct {
 	control  *http.ResponseController
 	complete atomic.Bool
 	failure  atomic.Pointer[error]
+	// waited is the time that its reads have taken.
+	waited atomic.Int64
 
 	// patience is how much longer the caller may be waited for. Each byte earns some back, up to most.
 	patience, most time.Duration
@@ -32,7 +34,9 @@ func (u *upload) Read(p []byte) (int, error) {
 	began := time.Now()
 	u.setDeadline(began.Add(u.patience), false)
 	n, err := u.body.Read(p)
-	u.patience = min(u.patience-time.Since(began)+time.Duration(n)*time.Second/slowestUpload, u.most)
+	took := time.Since(began)
+	u.waited.Add(int64(took))
+	u.patience = min(u.patience-took+time.Duration(n)*time.Second/slowestUpload, u.most)
 	switch {
 	case errors.Is(err, io.EOF):
 		u.release()

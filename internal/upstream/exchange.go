@@ -27,9 +27,12 @@ type Exchange struct {
 	reusable bool
 	complete bool
 	closed   bool
+	// readAt is when the last read ended, of a body that has not arrived with its head.
+	readAt time.Time
 	// Others read these while the answer flows.
 	read   atomic.Int64
 	broken atomic.Bool
+	paused atomic.Int64
 }
 
 // Send writes the request and reads the head of the answer. A streamed body goes
@@ -133,7 +136,13 @@ func (c *conn) readHead(r *http.Request, budget Budget) (*http.Response, error) 
 }
 
 func (x *Exchange) Read(p []byte) (int, error) {
+	if !x.readAt.IsZero() {
+		x.paused.Add(int64(time.Since(x.readAt)))
+	}
 	n, err := x.body.Read(p)
+	if !x.arrived {
+		x.readAt = time.Now()
+	}
 	x.read.Add(int64(n))
 	if errors.Is(err, io.EOF) {
 		x.complete = true
@@ -151,6 +160,9 @@ func (x *Exchange) BytesRead() int64 { return x.read.Load() }
 
 // Broken reports whether the instance broke that body off, or ran out of time.
 func (x *Exchange) Broken() bool { return x.broken.Load() }
+
+// Paused is the time between the reads of that body, which is how long its reader has held it up.
+func (x *Exchange) Paused() time.Duration { return time.Duration(x.paused.Load()) }
 
 // Write is for a connection that has been upgraded.
 func (x *Exchange) Write(p []byte) (int, error) { return x.conn.Conn.Write(p) }
