@@ -64,6 +64,8 @@ func cutCookie(pair string) (name, value string) {
 // expireOnDomain returns Set-Cookie lines that delete the named cookies of the domain, and of those above it,
 // with any path that a request for path can have brought. They leave a host's own cookies alone.
 func expireOnDomain(names []string, domain, path string) (lines []string) {
+	// Names that add no line go first, or thousands of them would be tried with each of thousands of paths.
+	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !httpguts.ValidHeaderFieldName(name) })
 	if len(names) == 0 {
 		return nil
 	}
@@ -82,9 +84,7 @@ func expireOnDomain(names []string, domain, path string) (lines []string) {
 				if len(lines) == maxExpiries {
 					return lines
 				}
-				if httpguts.ValidHeaderFieldName(name) {
-					lines = append(lines, name+"=; Max-Age=0; Domain="+domain+"; Path="+path[:end])
-				}
+				lines = append(lines, name+"=; Max-Age=0; Domain="+domain+"; Path="+path[:end])
 			}
 		}
 	}

@@ -144,6 +144,9 @@ func TestACookieThatShadowsAnotherIsWithheldAndExpired(t *testing.T) {
 	if got := expireOnDomain(shadowed, "fn.test", strings.Repeat("/a", 4000)); len(got) != maxExpiries {
 		t.Errorf("a deep path gets %d lines", len(got))
 	}
+	if got := expireOnDomain([]string{"", "a b", "sid"}, "fn.example.com", "/"); !slices.Equal(got, want[:2]) {
+		t.Errorf("with names that no cookie can have: got %q", got)
+	}
 }
 
 func TestLargeHeadsAreHeldToTheTenantsBudget(t *testing.T) {
