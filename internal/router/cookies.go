@@ -27,7 +27,7 @@ func withoutDomain(line string, tooWide func(domain string) bool) string {
 // own of that name, and before it if its path is longer. Nothing in the request tells the two apart.
 func dropShadowedCookies(header http.Header) (shadowed []string) {
 	all := strings.Join(header["Cookie"], "; ")
-	if !strings.Contains(all, ";") {
+	if !mayRepeatName(all) {
 		return nil
 	}
 	pairs := strings.Split(all, ";")
@@ -54,6 +54,19 @@ func dropShadowedCookies(header http.Header) (shadowed []string) {
 		header.Set("Cookie", strings.TrimSpace(strings.Join(pairs, ";")))
 	}
 	return shadowed
+}
+
+// mayRepeatName spares an ordinary request any allocation. It is true also of more cookies than it can compare.
+func mayRepeatName(cookies string) bool {
+	names := make([]string, 0, 32)
+	for pair := range strings.SplitSeq(cookies, ";") {
+		name, _ := cutCookie(pair)
+		if len(names) == cap(names) || slices.Contains(names, name) {
+			return true
+		}
+		names = append(names, name)
+	}
+	return false
 }
 
 func cutCookie(pair string) (name, value string) {

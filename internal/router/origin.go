@@ -28,6 +28,9 @@ var originWideHeaders = [...]string{
 	"Nel", "Report-To", "Accept-Ch", "Use-As-Dictionary", "Secure-Session-Registration",
 }
 
+// sandboxPolicy is shared by all answers. It has no spare capacity, so adding to it makes a copy.
+var sandboxPolicy = []string{"sandbox"}
+
 // enterOrigin takes out of the request what the function may not see there.
 func (c *call) enterOrigin(o origin) {
 	c.origin = o
@@ -54,7 +57,7 @@ func (c *call) confine(response *http.Response) {
 	}
 	// These are not put in the function's header, from which its Connection header could take them out.
 	if c.origin == sharedOrigin {
-		c.w.Header().Set("Content-Security-Policy", "sandbox")
+		c.w.Header()["Content-Security-Policy"] = sandboxPolicy
 	}
 	for _, line := range expireOnDomain(c.shadowed, c.router.opts.Domain, c.in.URL.EscapedPath()) {
 		c.w.Header().Add("Set-Cookie", line)

@@ -184,3 +184,24 @@ func TestLargeHeadsAreHeldToTheTenantsBudget(t *testing.T) {
 		t.Errorf("%d bytes are still counted", held)
 	}
 }
+
+func TestOriginsAddNoAllocationToAnOrdinaryCall(t *testing.T) {
+	c := &call{
+		router: &Router{opts: Options{Domain: "fn.test"}}, w: httptest.NewRecorder(), in: httptest.NewRequest(http.MethodGet, "/a", nil),
+	}
+	cookies, response := []string{"sid=1; theme=dark; lang=en"}, &http.Response{Header: http.Header{}}
+	for _, o := range []origin{fissionOrigin, tenantOrigin, functionOrigin, sharedOrigin} {
+		allocations := testing.AllocsPerRun(100, func() {
+			c.in.Header["Cookie"] = cookies
+			c.router.routesOfFunctionHost("hello-fna3f9c1b2d4e6f8a1")
+			c.router.isClaimed("shop.example.com")
+			c.enterOrigin(o)
+			c.holdRequest()
+			c.announceSent()()
+			c.confine(response)
+		})
+		if allocations > 0 {
+			t.Errorf("origin %d: %v allocations", o, allocations)
+		}
+	}
+}

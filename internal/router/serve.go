@@ -51,15 +51,16 @@ func (r *Router) servePublic(c *call) {
 		return
 	}
 	want := c.wanted()
-	namespace, kind := r.ownerOfHost(want.Host)
+	label, underDomain := r.labelOf(want.Host)
 	prefix := reservedPrefix(want.Path)
 	switch {
-	case kind == functionOrigin:
-		c.enterOrigin(kind)
-		r.serveFunctionHost(c, r.tenants.Get(namespace), want)
-	case kind == tenantOrigin:
-		c.enterOrigin(kind)
-		r.serveOwn(c, r.tenants.Get(namespace), want, true)
+	case underDomain && route.IsFunctionLabel(label):
+		c.enterOrigin(functionOrigin)
+		rt, allowed := r.routesOfFunctionHost(label).Match(want, false)
+		r.serveRoute(c, rt, allowed)
+	case underDomain:
+		c.enterOrigin(tenantOrigin)
+		r.serveOwn(c, r.tenants.Get(label), want, true)
 	case prefix == "" || r.isClaimed(want.Host):
 		c.enterOrigin(fissionOrigin)
 		r.serveShared(c, want)
@@ -75,14 +76,12 @@ func (c *call) wanted() route.Request {
 	return route.Request{Host: hostOf(c.in), Method: c.in.Method, Path: c.path}
 }
 
-func (r *Router) serveFunctionHost(c *call, t *tenantRoutes, want route.Request) {
+func (r *Router) routesOfFunctionHost(label string) route.Table {
+	t := r.tenants.Get(route.FunctionNamespace(label))
 	if t == nil {
-		r.serveRoute(c, nil, nil)
-		return
+		return nil
 	}
-	label, _ := r.labelOf(want.Host)
-	rt, allowed := t.functionRoutes(label).Match(want, false)
-	r.serveRoute(c, rt, allowed)
+	return t.functionRoutes(label)
 }
 
 // serveShared serves the bare paths and custom hosts.

@@ -36,16 +36,25 @@ func FunctionLabel(namespace, function string) string {
 // NamespaceOfLabel reports whether a label has the form of a function's, and returns the namespace that it names.
 // Every such label is reserved, also before the function or its tenant exists.
 func NamespaceOfLabel(label string) (namespace string, ok bool) {
-	if len(label) <= suffixLength {
+	if !IsFunctionLabel(label) {
 		return "", false
+	}
+	return FunctionNamespace(label), true
+}
+
+// IsFunctionLabel reports whether a label has that form.
+func IsFunctionLabel(label string) bool {
+	if len(label) <= suffixLength {
+		return false
 	}
 	suffix := label[len(label)-suffixLength:]
 	mark, digits := suffix[:len(plainMark)], suffix[len(plainMark):]
-	if mark != plainMark && mark != hashMark || strings.Trim(digits, "0123456789abcdef") != "" {
-		return "", false
-	}
-	return consolePrefix + digits, true
+	return (mark == plainMark || mark == hashMark) && strings.Trim(digits, "0123456789abcdef") == ""
 }
+
+// FunctionNamespace returns the namespace of a label that has that form.
+// It is small enough to be inlined, so that a lookup by it allocates nothing.
+func FunctionNamespace(label string) string { return consolePrefix + label[len(label)-tenantDigits:] }
 
 // OnFunctionHost returns a trigger's path as its function's host serves it: without the tenant's prefix.
 // whole is set for the default route, which has all of the host.
