@@ -35,6 +35,7 @@ func (t *tenantRoutes) markBusy() {
 
 // TakeUse implements [dispatch.Limiter].
 func (r *Router) TakeUse() (uses []dispatch.Use) {
+	var stillBusy []*tenantRoutes // which may have been removed, and must yet be reported down to 0
 	for key := range r.busy.Range {
 		t := key.(*tenantRoutes)
 		peers, current := &t.used.peers, t.terms.Load()
@@ -47,11 +48,12 @@ func (r *Router) TakeUse() (uses []dispatch.Use) {
 			InFlight: min(inFlight, peers.sampled), // a short call would be over before the others heard of it
 		})
 		peers.sampled = inFlight
-	}
-	for _, use := range uses {
-		if t := r.tenants.Get(use.Namespace); t != nil && t.used.peers.sampled > 0 {
-			t.markBusy()
+		if inFlight > 0 {
+			stillBusy = append(stillBusy, t)
 		}
+	}
+	for _, t := range stillBusy {
+		t.markBusy()
 	}
 	return uses
 }

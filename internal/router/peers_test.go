@@ -115,3 +115,16 @@ func TestCallsInFlightCountAtEveryRouter(t *testing.T) {
 		t.Errorf("an idle tenant is still reported: %+v", uses)
 	}
 }
+
+func TestTheCallsOfARemovedTenantAreReportedToTheirEnd(t *testing.T) {
+	routes := replicaOf(plan.Calls{InFlight: 10})
+	routes.used.inFlight.Add(1)
+	routes.markBusy()
+	routes.router.TakeUse()
+	routes.router.tenants.Take(routes.name)
+	routes.router.TakeUse()
+	routes.used.leave()
+	if uses := routes.router.TakeUse(); len(uses) != 1 || uses[0].InFlight != 0 {
+		t.Errorf("got %+v, want a count of 0", uses)
+	}
+}
