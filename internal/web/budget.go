@@ -11,7 +11,7 @@ import (
 // The API counts its own memory, but only until it has answered. A page then holds that answer, and what it makes of
 // it, for as long as the browser takes to read. So the pages have a budget too, with a share for each tenant.
 const (
-	totalMemory, tenantMemory = 48 << 20, 16 << 20
+	totalMemory, tenantMemory = 32 << 20, 16 << 20
 	// workingMemory is reserved while a page or a script's answer is made.
 	workingMemory = 4 << 20
 	// freeMemory is about what a connection takes anyway. An answer that is no larger reserves nothing.
@@ -42,7 +42,11 @@ func (v *visit) countMemory(who audience) (release func()) {
 
 // reserve has the visit hold size bytes in all, and waits for them if need be.
 func (v *visit) reserve(size int64) error {
-	return console.ExplainShortage(v.memory.Resize(v.Context(), size, memoryTimeout))
+	err := console.Resize(v.Context(), v.site.memory, v.memory, size, memoryTimeout)
+	if v.Method == http.MethodGet { // until it answers, it waits for no browser
+		v.memory.Busy()
+	}
+	return err
 }
 
 // send answers with body, and keeps as much memory as that takes until it has been read.
