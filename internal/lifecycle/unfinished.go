@@ -109,6 +109,9 @@ func (l *publicListener) trimUnfinished(added int64) {
 			since[c] = c.largeSince.Load()
 		}
 	}
+	if held > maxUnfinished/2 {
+		ConserveMemory()
+	}
 	if held <= maxUnfinished {
 		return
 	}
