@@ -42,7 +42,7 @@ func newElection(p *process, config *rest.Config) (*election, error) {
 	client, err := coordination.NewForConfig(config)
 	return &election{
 		abort: func(cause string) {
-			p.Log.Error("lost the lease; starting again, to stand by", "cause", cause)
+			p.Log.Warn("lost the lease; starting again, to stand by", "cause", cause)
 			os.Exit(1)
 		},
 		leader: promauto.With(p.metrics).NewGauge(prometheus.GaugeOpts{Name: "tenon_controller_leader", Help: "1 on the controller that leads."}),
