@@ -151,8 +151,9 @@ func (k *Keeper) receivePart(r *http.Request, size int64, part io.Reader) (id st
 	} else {
 		id, _, err = k.putWithin(r.Context(), q, size, part)
 	}
-	if err != nil && !errors.Is(err, ErrTooLarge) {
-		_, _ = Copy(io.Discard, part) // unread, it would reset the connection before the client has the answer
+	// The answer waits for the form's end. An earlier one, even of success, would cut off the client while it writes.
+	if !errors.Is(err, ErrTooLarge) {
+		_, _ = Copy(io.Discard, part)
 	}
 	return id, err
 }

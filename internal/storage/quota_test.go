@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -187,5 +188,19 @@ func TestTheQuotaCostsNoMoreWithMoreFunctions(t *testing.T) {
 	}
 	if few, many := allocations(20), allocations(2000); many > 1.5*few {
 		t.Errorf("a change and a check allocate %v times with 20 functions, and %v with 2,000", few, many)
+	}
+}
+
+func TestAnUploadIsAnsweredOnlyAfterItsFormHasEnded(t *testing.T) {
+	keeper := newKeeper(openArchives(t), newObjects(), time.Hour)
+	const head = "--b\r\nContent-Disposition: form-data; name=\"uploadfile\"\r\n\r\ncode"
+	end := strings.NewReader("\r\n--b--\r\n")
+	request := httptest.NewRequest("POST", storage.Path+"?namespace=acme", io.MultiReader(strings.NewReader(head), end))
+	request.Header.Set("Content-Type", "multipart/form-data; boundary=b")
+	request.Header.Set("X-File-Size", "4")
+	answer := httptest.NewRecorder()
+	keeper.ForRoles().ServeHTTP(answer, request)
+	if answer.Code != 200 || end.Len() > 0 {
+		t.Errorf("got %d %q, with %d bytes of the form unread", answer.Code, answer.Body, end.Len())
 	}
 }
