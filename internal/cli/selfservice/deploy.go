@@ -127,7 +127,7 @@ func (s *session) finish(what string, answer []byte, f console.Updated) (err err
 	if f.State != "build-failed" {
 		return s.result(answer, func() { s.describe(what, f.Summary, f.Live) })
 	}
-	return cmp.Or(s.result(answer, func() {}), fail(exitFunction, "the build of %s failed; its earlier code, if it has any, goes on serving", f.Name))
+	return cmp.Or(s.result(answer, func() {}), fail(exitFunction, "the build of %s failed; its earlier code, if it has any, goes on serving with its own route, access and variables", f.Name))
 }
 
 // send has one text file go as code, which the console can then show.
