@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync"
 	"time"
@@ -26,13 +27,23 @@ type barrage struct {
 	body string
 	// read is set if the answers are read.
 	read bool
+	// page is set if path is that of a page, and not of the API.
+	page bool
 }
 
 // send makes the requests, and keeps their connections until ctx ends.
 func (f barrage) send(ctx context.Context, u *user, open *sync.WaitGroup) error {
 	address := strings.TrimPrefix(u.consoleURL, "http://")
-	head := fmt.Sprintf("%s /console/api%s HTTP/1.1\r\nHost: %s\r\nX-Auth-Token: %s\r\nContent-Length: %d\r\n\r\n",
-		f.method, f.path, address, u.token, len(f.body))
+	target, credential := "/console/api"+f.path, "X-Auth-Token: "+u.token
+	if f.page {
+		cookies, err := u.signInToPages(ctx)
+		if err != nil {
+			return err
+		}
+		target, credential = "/console"+f.path, "Cookie: "+cookies
+	}
+	head := fmt.Sprintf("%s %s HTTP/1.1\r\nHost: %s\r\n%s\r\nContent-Length: %d\r\n\r\n",
+		f.method, target, address, credential, len(f.body))
 	request := []byte(head + f.body[:max(len(f.body)-1, 0)])
 	for range f.count {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
@@ -50,6 +61,29 @@ func (f barrage) send(ctx context.Context, u *user, open *sync.WaitGroup) error 
 		})
 	}
 	return nil
+}
+
+// signInToPages returns the value of a browser's Cookie header.
+func (u *user) signInToPages(ctx context.Context) (string, error) {
+	form := strings.NewReader(url.Values{"token": {u.token}}.Encode())
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, u.consoleURL+"/console/signin", form)
+	if err != nil {
+		return "", err
+	}
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	var cookies []string
+	for _, cookie := range response.Cookies() {
+		cookies = append(cookies, cookie.Name+"="+cookie.Value)
+	}
+	if response.StatusCode != http.StatusSeeOther || len(cookies) == 0 {
+		return "", fmt.Errorf("signing in to the pages: %s", response.Status)
+	}
+	return strings.Join(cookies, "; "), nil
 }
 
 // greedyUser returns one whose functions have a large answer, large code and many lines in their log.
@@ -88,6 +122,7 @@ func (p *platform) greedyClients(ctx context.Context) ([]row, error) {
 		{name: "80 unfinished bodies of 6 MB", method: "POST", path: "/functions", count: 80, body: strings.Repeat(" ", 6e6)},
 		{name: "300 unread GETs of 1 MB of code", method: "GET", path: "/functions/code", count: 300},
 		{name: "10 unread logs of 10,000 lines", method: "GET", path: "/functions/lines/logs?limit=10000", count: 10},
+		{name: "100 unread pages with 1 MB of code", method: "GET", path: "/functions/code", count: 100, page: true},
 		{name: "300 unfinished sign-ins of 60 KB", method: "POST", path: "/auth", count: 300, body: strings.Repeat(" ", 60_000)},
 	} {
 		peak, err := p.peakDuring(ctx, f, greedy, modest)
