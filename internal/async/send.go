@@ -59,6 +59,7 @@ func (c *Courier) send(ctx context.Context, t tenant.Tenant, call *Call, limit i
 		request.Body = io.NopCloser(body)
 	}
 	target := &invoke.Stored{Tenant: t.Name, TenantUID: string(t.UID), Function: call.Function, Covered: stored.Covered}
+	target.Anonymous = call.Source == fromPublic && call.Replays == 0
 	for _, field := range append(fields{{IDHeader, octets(call.ID)}, {TryHeader, octets(strconv.Itoa(call.Tries))}}, stored.Added...) {
 		target.Headers = append(target.Headers, [2][]byte{[]byte(field[0]), []byte(field[1])})
 	}

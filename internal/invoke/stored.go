@@ -19,6 +19,8 @@ type Stored struct {
 	Tenant, TenantUID, Function string
 	// Covered is how many bytes of the path the function does not see.
 	Covered int
+	// Anonymous is set if its caller had no credential, and the tenant has not replayed it. It runs no private function.
+	Anonymous bool `json:",omitempty"`
 	// Headers are added as Tenon's own. They are bytes, since a path's parameters need not be UTF-8.
 	Headers [][2][]byte
 }

@@ -15,6 +15,7 @@ func (r *Router) deliver(w http.ResponseWriter, req *http.Request, stored *invok
 	c := r.newCall(out, req)
 	out.call, c.caller, c.invoked = c, auth.Caller{Tenant: stored.Tenant}, true
 	c.namespace, c.function = stored.Tenant, stored.Function
+	c.storedAnonymously = stored.Anonymous
 	for _, header := range stored.Headers {
 		c.addHeader(string(header[0]), escapeControls(string(header[1])))
 	}
@@ -26,6 +27,12 @@ func (r *Router) deliver(w http.ResponseWriter, req *http.Request, stored *invok
 	default:
 		c.run(min(stored.Covered, len(req.URL.Path)))
 	}
+}
+
+// isPrivate reports whether a function is there, and closed to callers with no credential.
+func (r *Router) isPrivate(namespace, function string) bool {
+	fn := r.opts.Cluster.Functions.Get(namespace, function)
+	return fn != nil && r.opts.Cluster.Settings.Get(namespace, function).Private(fn)
 }
 
 // outcomeWriter tells whose answer it is. It has the last word on that header, and sees the status that a refusal had before it became 502.

@@ -92,6 +92,8 @@ func (q inquiry) follow(id, secret string, result bool) error {
 		return err
 	case secret != "" && !stored.OpensTo(secret):
 		return async.NotFound(id)
+	case secret != "" && sight == async.Stranger && q.router.isPrivate(q.namespace, stored.Function):
+		return q.router.askFor(route.AnyCredential)
 	case result:
 		return q.Store.WriteResult(ctx, q.w, stored, sight)
 	case q.manager:

@@ -36,6 +36,8 @@ type call struct {
 	invoked, tellCold bool
 	// fromInstance is set for one from a function, and hasLogin once a token of Fission's login has been found.
 	fromInstance, hasLogin bool
+	// storedAnonymously is set for the delivery of a call that a caller with no credential had stored.
+	storedAnonymously bool
 
 	// path is what the request is routed by. It differs from the URL's only in encoded slashes and dots.
 	path   string
@@ -169,6 +171,18 @@ func (c *call) timeout() time.Duration {
 	return plan.Cap(c.lease.Function().Spec.CallTimeout(), c.terms.calls.LongestTimeout)
 }
 
+// checkStillPublic refuses a stranger's call whose function has become private while the call
+// waited, for an instance or in the store. The instance may have code that was never public.
+func (c *call) checkStillPublic() error {
+	switch {
+	case c.storedAnonymously && c.router.isPrivate(c.namespace, c.function):
+		return unauthorized("the function has become private since a caller with no credential stored this call; replay the call to run it")
+	case c.route != nil && c.route.Closed != nil && c.route.Closed.Load() && !c.caller.Owns(c.namespace):
+		return c.router.askFor(route.AnyCredential)
+	}
+	return nil
+}
+
 // send finds an instance and sends the request to it. It turns to another
 // only if not a byte has reached the function.
 func (c *call) send() (*http.Response, error) {
@@ -182,8 +196,8 @@ func (c *call) send() (*http.Response, error) {
 		if owner := c.lease.Tenant(); owner != "" && owner != c.terms.tenant.UID {
 			return nil, errSucceeded
 		}
-		if c.route != nil && c.route.Closed != nil && c.route.Closed.Load() && !c.caller.Owns(c.namespace) {
-			return nil, c.router.askFor(route.AnyCredential) // the instance may have code that was never public
+		if err := c.checkStillPublic(); err != nil {
+			return nil, err
 		}
 		var response *http.Response
 		c.bill.since = time.Now()

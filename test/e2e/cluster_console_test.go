@@ -34,6 +34,9 @@ func TestClusterConsole(t *testing.T) {
 			TestEachFunctionHasAHost, TestPrefixRoutesKeepOffCookiesAndClaimedHosts,
 			TestAModestTenantGoesOnBesideOneThatTakesAllItCan, TestTheStorageQuota,
 			TestStrangersStoreCallsOnlyByLeaveAndWithinAShare,
+			TestConsoleKeepsOldCodePrivateWhenTheBuildFails, TestConsoleShowsStrangersNoPrivateCodeDuringUpdates,
+			TestConsoleKeepsPrivateCodeFromAStrangerWhoWaits, TestAStrangersStoredCallRunsNoCodeThatIsPrivate,
+			TestConsoleHoldsATenantToItsRate, TestConsoleEndsTheStreamsOfADeadCredential,
 			TestCLIFromLoginToDelete, TestCLIDeploysFolders, consoleRights, variablesForOtherImages,
 		} {
 			t.Run(nameOf(scenario), scenario)

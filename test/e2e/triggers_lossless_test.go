@@ -214,3 +214,21 @@ func TestAWatchAndParkedEventsOutlastARestart(t *testing.T) {
 	taken.await(t, `"subject":"rejected"`)
 	equal(t, "the events that are left", strings.TrimSpace(s.operate(t, 0, "hooks", "parked", "-o", "json")), "[]")
 }
+
+func TestAStrangersStoredCallRunsNoCodeThatIsPrivate(t *testing.T) {
+	t.Parallel()
+	u := shared(t).user(t)
+	u.moveTo(object{"async": object{"tries": 2, "backoff": "10ms"}})
+	neverLoads := "import time\nprint('loading')\ntime.sleep(3600)\n"
+	u.add("f", "python", neverLoads, object{"public": true, "public_async": true})
+	id, location := fetch(t.Context(), "GET", u.srv.router+u.prefix+"/f", nil, prefer, respondAsync).accepted(t)
+	u.awaitLog("f", "loading")
+
+	u.api("PUT", "/functions/f/code", object{"code": pythonSays("hush"), "public": false}).want(t, 200)
+	u.awaitCall(id, object{"state": "dead"})
+	u.api("GET", "/calls/"+id, nil).want(t, 200, "has become private")
+	u.api("POST", "/calls/"+id+"/replay", nil).want(t, 200)
+	u.awaitCall(id, object{"state": "done"})
+	u.api("GET", "/calls/"+id+"/result", nil).want(t, 200, "hush")
+	omits(t, fetch(t.Context(), "GET", u.srv.router+location+"/result", nil).want(t, 401).body, "hush")
+}
