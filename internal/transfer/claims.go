@@ -23,10 +23,21 @@ func claimsOf(ns *corev1.Namespace, objects []*object) map[string]time.Time {
 		path := text(obj.Object, "spec", "prefix") + text(obj.Object, "spec", "relativeurl")
 		own := underOwnPrefix(tenant.Of(ns).Prefix(), path) && text(obj.Object, "spec", "host") == ""
 		if obj.GetKind() == kindHTTPTrigger && err == nil && !own {
-			claims[obj.GetName()] = since
+			claims[obj.GetName()] = credibleTime(ns, obj, since)
 		}
 	}
 	return claims
+}
+
+// credibleTime bounds the time in a trigger's status as the routers do, since its tenant may have written it.
+// Only an imported claim is older than its trigger or its tenant.
+func credibleTime(ns *corev1.Namespace, trigger *object, stated time.Time) time.Time {
+	imported, ok := tenant.Of(ns).ImportedClaims.Of(trigger.GetUID())
+	if ok && imported.Equal(stated) {
+		return stated
+	}
+	times := []time.Time{stated, trigger.GetCreationTimestamp().UTC(), tenant.SinceOf(ns)}
+	return slices.MaxFunc(times, time.Time.Compare)
 }
 
 func underOwnPrefix(prefix, path string) bool {
@@ -65,8 +76,12 @@ func (s site) newClaimClock(ctx context.Context, tenants []entry) (claimClock, e
 			c.newest = claim.Time.Time
 		}
 	})
-	if apierrors.IsForbidden(err) { // the others' claims are unknown, and none is newer than now
-		c.newest, err = time.Now(), nil
+	// No true claim is newer than now. A status that says so must not put the imported claims behind all to come.
+	if now := time.Now(); apierrors.IsForbidden(err) || c.newest.After(now) {
+		c.newest = now
+	}
+	if apierrors.IsForbidden(err) { // the others' claims are unknown
+		return c, nil
 	}
 	return c, err
 }

@@ -189,7 +189,6 @@ func TestNoCutOrFlippedByteIsMisread(t *testing.T) {
 	}
 }
 
-// FuzzRead changes the zip, and the texts inside one that is sound.
 func TestAnExportOfTheFirstFormatIsRead(t *testing.T) {
 	data := rezipped(t, edited(manifestName, `"format": 2,`, `"format": 1,`))
 	f, err := readFile(bytes.NewReader(data), int64(len(data)))
@@ -199,6 +198,7 @@ func TestAnExportOfTheFirstFormatIsRead(t *testing.T) {
 	}
 }
 
+// FuzzRead changes the zip, and the texts inside one that is sound.
 func FuzzRead(f *testing.F) {
 	rezipped(f, func(files map[string]string) { f.Add(sample(f), files[manifestName], files[tenantPath("acme")]) })
 	f.Fuzz(func(t *testing.T, data []byte, manifest, objects string) {
