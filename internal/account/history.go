@@ -31,6 +31,8 @@ type Record struct {
 	Created   time.Time `json:"created,omitzero"`
 	Version   uint64    `json:"version,omitempty"`
 	Suspended bool      `json:"suspended,omitempty"`
+	// Imported is set if those come from an export, and were not seen here.
+	Imported bool `json:"imported,omitempty"`
 
 	// Revoked holds the ids of the last revoked API keys. Forgotten is when the last one had to go to make room.
 	Revoked   []string  `json:"revoked,omitempty"`
@@ -42,14 +44,27 @@ func (r Record) MayHaveRevoked(id string, inForceAt time.Time) bool {
 	return slices.Contains(r.Revoked, id) || r.Forgotten.After(inForceAt)
 }
 
+// yieldsTo reports whether the other's view of the Namespace replaces r's. An import may tell of a namespace that was
+// made later than the one here under that name. It must neither lift a suspension here, nor hide one that comes later.
+func (r Record) yieldsTo(other Record) bool {
+	switch {
+	case other.UID == "":
+		return false
+	case other.UID == r.UID:
+		return other.Version > r.Version && other.Suspended != r.Suspended
+	case r.Imported && !other.Imported:
+		return true
+	case other.Imported && !r.Imported && r.Suspended:
+		return false
+	}
+	return !other.Created.Before(r.Created)
+}
+
 // merge takes the newer of two views of the Namespace, and the revoked keys of both. It reports whether r changed.
 func (r *Record) merge(other Record) (changed bool) {
-	newer := other.Version > r.Version && other.Suspended != r.Suspended
-	if other.UID != r.UID {
-		newer = other.UID != "" && !other.Created.Before(r.Created)
-	}
-	if newer {
+	if r.yieldsTo(other) {
 		r.UID, r.Created, r.Version, r.Suspended = other.UID, other.Created, other.Version, other.Suspended
+		r.Imported = other.Imported
 		changed = true
 	}
 	for _, id := range other.Revoked {

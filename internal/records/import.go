@@ -105,6 +105,7 @@ func (i *importer) add(ctx context.Context, line Line) (added bool, err error) {
 	case Owner:
 		var record account.Record
 		if err = json.Unmarshal(line.Data, &record); err == nil {
+			record.Imported = true
 			err = i.owners.Add(ctx, line.Tenant, record)
 		}
 	default:

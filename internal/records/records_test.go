@@ -228,6 +228,7 @@ func TestTheAuditTrailAndRevokedKeysAreCarriedOnce(t *testing.T) {
 	owner, err = b.Owner(t.Context(), "deleted")
 	testenv.Must(t, err)
 	equal(t, "the deleted tenant is suspended", owner.Suspended, true)
+	equal(t, "its record is marked as imported", owner.Imported, true)
 
 	a.restore(exported, "made-again")
 	equal(t, "the trail of a namespace that was restored in place", a.actions("made-again"), "second first")
