@@ -4,13 +4,18 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/tenon-faas/tenon/internal/lifecycle"
 	"github.com/tenon-faas/tenon/internal/stream"
 )
+
+// trimTimeout is how long an import waits for room. A trim reads the whole stream first.
+const trimTimeout = 5 * time.Minute
 
 // Export emits the entries of the namespaces in tenants, or with all of every tenant there has been, oldest first.
 func (t *Trail) Export(
@@ -73,7 +78,7 @@ func (i *Import) Add(ctx context.Context, tenant string, from, to types.UID, dat
 		return false, nil
 	}
 	id := e.ID + " " + string(e.TenantUID) // the server may still know the entry's own id, from before a move
-	if _, err := i.trail.stream.Append(ctx, e.subject(), id, e.bounded().encode()); err != nil {
+	if err := i.store(ctx, id, e.bounded()); err != nil {
 		return false, err
 	}
 	i.counts[e.subject()]++
@@ -81,6 +86,23 @@ func (i *Import) Add(ctx context.Context, tenant string, from, to types.UID, dat
 		err = i.trail.stream.Delete(ctx, old.sequence)
 	}
 	return true, err
+}
+
+// store waits for [Trail.Trim] to make room if the stream is full.
+func (i *Import) store(ctx context.Context, id string, e Entry) error {
+	deadline := time.Now().Add(trimTimeout)
+	for {
+		_, err := i.trail.stream.Append(ctx, e.subject(), id, e.encode())
+		if !stream.IsFull(err) {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("the audit trail is full, and no controller makes room; run tenon doctor: %w", err)
+		}
+		if !lifecycle.Sleep(ctx, lastRetry) {
+			return ctx.Err()
+		}
+	}
 }
 
 func (i *Import) survey(ctx context.Context, tenant string) error {

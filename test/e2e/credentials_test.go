@@ -1,7 +1,11 @@
 package e2e
 
 import (
+	"bytes"
 	"io/fs"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,13 +16,26 @@ import (
 	"github.com/tenon-faas/tenon/internal/testenv"
 )
 
-// A proxy with nginx's defaults sends the console's own address as the Host, and no header that shows it.
+// signInThroughProxy goes through a proxy like nginx with only proxy_pass, which sends the console's own
+// address as the Host, and no header that shows it.
+func (s *server) signInThroughProxy(t *testing.T, token string) answer {
+	t.Helper()
+	console, err := url.Parse(s.env["TENON_CONSOLE_URL"])
+	testenv.Must(t, err)
+	proxy := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(console) }})
+	defer proxy.Close()
+	body := bytes.NewReader(asJSON(object{"token": token}))
+	return fetch(t.Context(), "POST", proxy.URL+"/console/api/auth", body,
+		"Host", "tenon.example.com", "Content-Type", "application/json")
+}
+
 func TestNobodySignsUpByDefaultAndACopiedDataDirectoryIsClosed(t *testing.T) {
 	t.Parallel()
 	s := (&server{defaultLogins: true, untrusted: true}).start(t)
 	stranger := s.stranger(t, "any token at all")
 	stranger.api("GET", "/functions", nil).refused(t, 401, "--demo-logins")
 	stranger.api("POST", "/auth", object{"token": stranger.token}, "Host", "localhost").refused(t, 401, "--demo-logins")
+	s.signInThroughProxy(t, stranger.token).refused(t, 401, "--demo-logins")
 	s.awaitOutput(t, "Nobody can sign up yet")
 
 	testenv.Must(t, s.stop())
@@ -28,7 +45,9 @@ func TestNobodySignsUpByDefaultAndACopiedDataDirectoryIsClosed(t *testing.T) {
 		}
 		return os.Chmod(path, map[bool]fs.FileMode{true: 0o755, false: 0o644}[entry.IsDir()])
 	}))
+	s.flags = append(s.flags, "--demo-logins")
 	testenv.Must(t, s.launch())
+	s.signInThroughProxy(t, stranger.token).want(t, 200) // so it was the default that refused, and not the proxy
 	for _, name := range []string{
 		"admin-token", "metrics-token", "tenant-token-key", "api-server.pem", "kubeconfig", "env",
 		"etcd", "blobs", "streams",
