@@ -291,8 +291,10 @@ func FuzzPythonManifests(f *testing.F) {
 		for _, name := range []string{"pyproject.toml", "Pipfile", "uv.lock", "a-1.dist-info"} {
 			testenv.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
 		}
-		_, err := pythonWants(dir)
-		testenv.Must(t, err)
+		first := pythonWants(dir)
+		if pythonWants(dir) != first {
+			t.Error("the same files need a build one time, and none the next")
+		}
 	})
 }
 

@@ -35,10 +35,16 @@ func needsInstall(dir string, language runtimes.Language) (bool, error) {
 	if err := checkLockHasManifest(dir, language); err != nil {
 		return false, err
 	}
-	wants := map[runtimes.Language]func(dir string) (bool, error){
-		runtimes.Python: pythonWants, runtimes.NodeJS: nodeWants, runtimes.PHP: phpWants, runtimes.Ruby: rubyWants,
+	switch language {
+	case runtimes.Python:
+		return pythonWants(dir), nil
+	case runtimes.Ruby:
+		return rubyWants(dir), nil
+	case runtimes.PHP:
+		return phpWants(dir)
+	default:
+		return nodeWants(dir)
 	}
-	return wants[language](dir)
 }
 
 // checkLockHasManifest refuses a lock file that no package manager would read, unless the archive brings its packages.

@@ -217,14 +217,14 @@ func widenTilde(constraint string) string {
 	return shortTilde.ReplaceAllString(constraint, ">=$1.$2, $1.x$3")
 }
 
-func rubyWants(dir string) (bool, error) {
+func rubyWants(dir string) bool {
 	manifest, lock := "Gemfile", "Gemfile.lock"
 	if exists(dir, "gems.rb") {
 		manifest, lock = "gems.rb", "gems.locked"
 	}
 	gemfile := readManifest(dir, manifest)
 	if named := gemLine.Match(gemfile); !named || !filledDir(dir, "vendor/bundle") {
-		return named, nil
+		return named
 	}
 	installed := map[string][]string{}
 	for _, ruby := range namesIn(dir, "vendor/bundle/ruby") {
@@ -235,24 +235,24 @@ func rubyWants(dir string) (bool, error) {
 		}
 	}
 	if len(installed) == 0 { // it has some other layout
-		return false, nil
+		return false
 	}
 	for _, match := range gemPin.FindAllSubmatch(readManifest(dir, lock), -1) {
 		if slices.ContainsFunc(installed[string(match[1])], func(version string) bool { return version != string(match[2]) }) {
-			return true, nil
+			return true
 		}
 	}
 	for _, match := range gemCall.FindAllStringSubmatch(string(gemfile), -1) {
 		// One in a block or with options may be for development, or come from elsewhere.
 		versions, always := installed[match[2]], match[1] == "" && strings.Trim(match[4], " \t)") == ""
 		if len(versions) == 0 && always {
-			return true, nil
+			return true
 		}
 		for _, constraint := range gemConstraint.FindAllString(match[3], -1) {
 			if slices.ContainsFunc(versions, func(version string) bool { return conflicts(version, widenTilde(constraint)) }) {
-				return true, nil
+				return true
 			}
 		}
 	}
-	return false, nil
+	return false
 }

@@ -63,31 +63,31 @@ func (d distributions) lacks(requirement string) bool {
 	return constraint != "" && constraint != "*"
 }
 
-func pythonWants(dir string) (bool, error) {
+func pythonWants(dir string) bool {
 	installed := distributionsIn(dir)
 	lock := firstOf(dir, "pylock.toml", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock")
 	if requirements := requirementLines(dir, "requirements.txt"); len(requirements) > 0 {
 		return slices.ContainsFunc(requirements, func(line string) bool {
 			match := plainRequirement.FindStringSubmatch(line)
 			return match == nil || installed.lacks(line) || match[2] == "" && lock != ""
-		}), nil
+		})
 	}
 
 	requirements, sure := otherRequirements(dir)
 	switch {
 	case !sure, slices.ContainsFunc(requirements, installed.lacks):
-		return true, nil
+		return true
 	case lock == "pylock.toml", lock == "Pipfile.lock": // these are lists of their own
-		return true, nil
+		return true
 	case len(requirements) > 0:
-		return lock != "" && installed.differFrom(readManifest(dir, lock)), nil
+		return lock != "" && installed.differFrom(readManifest(dir, lock))
 	case len(installed) > 0:
-		return false, nil
+		return false
 	}
 	// The installer refuses these, and says why.
 	unread := slices.ContainsFunc([]string{"setup.py", "setup.cfg", "environment.yml", "environment.yaml"},
 		func(name string) bool { return unreadList.Match(readManifest(dir, name)) })
-	return unread || lock != "" && !exists(dir, "pyproject.toml"), nil
+	return unread || lock != "" && !exists(dir, "pyproject.toml")
 }
 
 // differFrom reports whether a lock file of uv, Poetry or PDM pins another version of a package, or cannot be read.

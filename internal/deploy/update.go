@@ -192,7 +192,7 @@ func (s *Service) apply(ctx context.Context, t tenant.Tenant, f *Function, c Cha
 
 // saveSettingsOnly writes what differs, for a change that leaves the code as it is.
 func (s *Service) saveSettingsOnly(ctx context.Context, t tenant.Tenant, before, after *Function) error {
-	if err := s.saveAccess(ctx, t, before, after); err != nil {
+	if err := s.saveAccess(ctx, before, after); err != nil {
 		return err
 	}
 	return s.saveSpec(ctx, t, before.Function, after.Function)
@@ -213,7 +213,7 @@ func (s *Service) saveCode(ctx context.Context, t tenant.Tenant, before, after *
 	// A request that is sent again finds the function private already, though a router may still not know that.
 	mustBePrivate := (changes.Public != nil || rollback) && after.Settings.Private(after.Function)
 	narrows := stage(before, after, rollback)
-	if err := s.saveAccess(ctx, t, before, after); err != nil {
+	if err := s.saveAccess(ctx, before, after); err != nil {
 		return err
 	}
 	if narrows || mustBePrivate {
@@ -228,7 +228,7 @@ func (s *Service) saveCode(ctx context.Context, t tenant.Tenant, before, after *
 }
 
 // saveAccess writes the settings and the trigger, in the order that never has the function public on the wrong route.
-func (s *Service) saveAccess(ctx context.Context, t tenant.Tenant, before, after *Function) error {
+func (s *Service) saveAccess(ctx context.Context, before, after *Function) error {
 	if after.Settings.Private(after.Function) {
 		if err := s.saveSettings(ctx, before, after); err != nil {
 			return err

@@ -128,7 +128,7 @@ func TestConsoleHoldsATenantToItsRate(t *testing.T) {
 func (u *user) openStream(path string, status int, headers ...string) <-chan struct{} {
 	u.t.Helper()
 	from := bufio.NewReader(u.beginRequest("GET", path, 0, "", headers...))
-	response, err := http.ReadResponse(from, nil)
+	response, err := http.ReadResponse(from, nil) //nolint:bodyclose // the goroutine below closes it
 	testenv.Must(u.t, err)
 	equal(u.t, "the status of "+path, response.StatusCode, status)
 	ended := make(chan struct{})
