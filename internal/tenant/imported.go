@@ -10,8 +10,8 @@ import (
 )
 
 // An import gives triggers new UIDs and no status. These annotations hold what the triggers must keep all the same.
-// They are on the Namespace, where no tenant can write. Each has a word for each trigger: the start of its UID, an
-// equals sign and a value. So the most triggers that a tenant can have fit.
+// They are on the Namespace, and the chart's admission policy lets no tenant write them. Each has a word for each
+// trigger: the start of its UID, an equals sign and a value. So the most triggers that a tenant can have fit.
 const (
 	ImportedPrefix              = "tenon.dev/imported-"
 	ImportedClaimsAnnotation    = ImportedPrefix + "claims"

@@ -91,6 +91,8 @@ func (sp *space) operatorsMoves() map[string]move {
 		"clear the monthly cap": patching(ns, "status", `{"status":{"conditions":[{"type":"tenon.dev/MonthlyCapReached","status":"False"}]}}`),
 		"clear all conditions":  patching(ns, "status", `{"status":{"conditions":null}}`),
 		"change the owner":      patching(ns, "", `{"metadata":{"annotations":{"tenon.dev/owner-provider":"other"}}}`),
+		"backdate a claim":      patching(ns, "", `{"metadata":{"annotations":{"tenon.dev/imported-claims":"a=1"}}}`),
+		"take a consumer group": patching(ns, "", `{"metadata":{"annotations":{"tenon.dev/imported-consumers":"a=b"}}}`),
 	}
 }
 

@@ -42,11 +42,11 @@ judge the controller, nor, but for the last, anyone who may make the same reques
         variables.deleting ||
         !variables.labels.exists(name, name in ['tenon.dev/plan', 'tenon.dev/suspended'] || name == 'managed-by' &&
         'fission-console' in [oldObject.metadata.?labels[?name].orValue(''), object.metadata.?labels[?name].orValue('')]) &&
-        !variables.annotations.exists(name, name.startsWith('tenon.dev/owner-'))
+        !variables.annotations.exists(name, name.startsWith('tenon.dev/owner-') || name.startsWith('tenon.dev/imported-'))
       reason: Forbidden
       message: >-
         Only the operator may change the labels tenon.dev/plan, tenon.dev/suspended and managed-by=fission-console,
-        or the annotations of the tenant's owner
+        or the annotations tenon.dev/owner-* and tenon.dev/imported-*
     - expression: >-
         variables.deleting ||
         object.?status.?conditions.orValue([]).filter(c, c.type.startsWith('tenon.dev/')) ==
