@@ -55,7 +55,7 @@ func TestClusterARestartedControllerAdopts(t *testing.T) {
 	r.awaitMetric(t, "tenon_router_connected", 0)
 	sp.get("/pooled").want(t, 200, pooled)
 	sp.delete(&fissionv1.Function{ObjectMeta: sp.meta("deleted")})
-	sp.setCode("changed", "deployment", says("new code"))
+	sp.setCode("changed", says("new code"))
 	sp.patch(&corev1.Secret{ObjectMeta: sp.meta("db")}, `{"stringData":{"password":"two"}}`)
 	cold := make(chan answer)
 	sp.create(sp.objects(function{name: "cold", code: says("waited"), spec: func(f *functionSpec) { f.Environment.Name = "pooled" }})...)

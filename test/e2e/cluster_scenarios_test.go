@@ -30,7 +30,8 @@ func TestClusterScenariosSideBySide(t *testing.T) {
 		TestLogsTellStreamsApartAndSayWhatWentWrong, TestLogsCanBeFollowedAndResumed,
 		TestAPlanBoundsCalls, TestSuspendResumeAndChangePlan, TestTheQuotaOfPods, TestASuspendedTenantHasNoInstancePoolOrBuild,
 		TestAPrivateFunctionTakesItsTenantsCredentials, TestATriggerCanAskForCredentials,
-		TestMetricsNameTenantsOnlyToATokenForThem, TestVariablesThatAreReadAtTheStart, TestFilesInTmpCountAsMemory,
+		TestRecordsAreTheOperatorsAlone, TestMetricsNameTenantsOnlyToATokenForThem,
+		TestVariablesThatAreReadAtTheStart, TestFilesInTmpCountAsMemory,
 		TestATickIsRecordedWhileItsFunctionRuns, TestAnInstanceFinishesItsBackgroundWork, TestAMessageThatCrashesItsFunctionIsADeadLetter,
 	} {
 		t.Run(nameOf(scenario), scenario)

@@ -85,7 +85,7 @@ func TestClusterSuspensionStopsWhatAnEarlierLeaderLeft(t *testing.T) {
 	sp.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.FunctionTimeout = 3000 }})
 	sp.hold("/w").lasting()
 	pod := sp.pod("w")
-	sp.setCode("w", "deployment", says("new"))
+	sp.setCode("w", says("new"))
 	sp.await("/w", 200, "new")
 	r.replace(t, []corev1.Pod{r.leader(t)})
 	r.awaitReady(t)

@@ -171,7 +171,7 @@ func TestUpdateUnderLoad(t *testing.T) {
 			traffic := startLoad(t, 3, func() answer { return sp.get("/w/sleep/5") })
 			for v := 2; v <= 4; v++ {
 				before := sp.awaitFunction("w", "Deployed")
-				sp.setCode("w", "deployment", version(v))
+				sp.setCode("w", version(v))
 				testenv.Eventually(t, func() error {
 					return same("the revision has changed", sp.awaitFunction("w", "Deployed") != before, true)
 				})
@@ -324,7 +324,7 @@ func TestAFunctionThatCannotLoad(t *testing.T) {
 		t.Errorf("200 calls in %s made %v attempts to load", time.Since(began), tries)
 	}
 
-	sp.setCode("f", "deployment", "def main(): return 'mended'")
+	sp.setCode("f", "def main(): return 'mended'")
 	sp.awaitFunction("f", "Deployed")
 	sp.get("/f").want(t, 200, "mended")
 }

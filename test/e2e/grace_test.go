@@ -16,7 +16,7 @@ func TestAnInstanceFinishesItsBackgroundWork(t *testing.T) {
 		spec func(*functionSpec)
 		end  func(*user)
 	}{
-		"updated":   {end: func(u *user) { u.setCode("f", "deployment", says("new")) }},
+		"updated":   {end: func(u *user) { u.setCode("f", says("new")) }},
 		"reaped":    {spec: func(f *functionSpec) { f.IdleTimeout = new(0) }},
 		"used once": {spec: func(f *functionSpec) { f.OnceOnly = true }},
 	} {

@@ -120,9 +120,9 @@ func (sp *space) route(name, function string, spec fissionv1.HTTPTriggerSpec, re
 	sp.awaitTrigger(name, reason)
 }
 
-func (sp *space) setCode(name, field, code string) {
+func (sp *space) setCode(name, code string) {
 	sp.t.Helper()
-	sp.patch(&fissionv1.Package{ObjectMeta: sp.meta(name)}, `{"spec":{%q:{"literal":%s}}}`, field, asJSON([]byte(code)))
+	sp.patch(&fissionv1.Package{ObjectMeta: sp.meta(name)}, `{"spec":{"deployment":{"literal":%s}}}`, asJSON([]byte(code)))
 }
 
 func newdeploy(minScale, maxScale int) fissionv1.InvokeStrategy {
