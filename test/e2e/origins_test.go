@@ -89,7 +89,8 @@ func TestPrefixRoutesKeepOffCookiesAndClaimedHosts(t *testing.T) {
 	shop.route("invoice", name, spec{Host: host, RelativeURL: "/123456789012/invoice"}, "Routed")
 	testenv.Eventually(t, func() error { return atShop("/123456789012/invoice").is(200, "cookies: [cart=1]") })
 	testenv.Eventually(t, func() error { return atShop(page).is(404) })
-	shop.route("all", name, spec{Host: host, Prefix: "/"}, "Routed")
+	// The prefix "/" would overlap the bare paths of every other test's tenant.
+	shop.route("all", name, spec{Host: host, Prefix: stranger.prefix}, "Routed")
 	var a answer
 	testenv.Eventually(t, func() error {
 		a = atShop(page)
