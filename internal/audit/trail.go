@@ -168,7 +168,7 @@ func (t *Trail) store(e Entry) {
 // lose leaves an entry in the one place that is left.
 func (t *Trail) lose(e Entry) {
 	t.lost.Inc()
-	t.log.Warn("an audit entry could not be stored", "entry", string(e.encode()))
+	t.log.Warn("an audit entry could not be stored", "namespace", e.Tenant, "entry", string(e.encode()))
 }
 
 // Close stores the last entries.

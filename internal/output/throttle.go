@@ -21,8 +21,9 @@ const (
 	refillTime = messageBurst / messageRate * time.Second
 )
 
-// Throttle bounds what each tenant can make a process log. Records that name no tenant all pass. Each kind of message
-// has a budget of its own, so a flood of one hides no other. The next record that passes says how many were dropped.
+// Throttle bounds what each tenant can make a process log. Records that name no tenant, which strangers can cause too,
+// count as one more tenant's. Each kind of message has a budget of its own, so a flood of one hides no other. The next
+// record that passes says how many were dropped.
 type Throttle struct {
 	next    slog.Handler
 	budgets *budgets
@@ -81,9 +82,6 @@ func (t *Throttle) Handle(ctx context.Context, record slog.Record) error {
 		size += escapedSize(value)
 		return true
 	})
-	if tenant == "" {
-		return t.next.Handle(ctx, record)
-	}
 	dropped, allowed := t.budgets.spend(budgetKey{tenant, record.Message}, size)
 	if !allowed {
 		return nil

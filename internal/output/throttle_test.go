@@ -39,6 +39,14 @@ func TestOneTenantsFloodIsBoundedAndHidesNothingElse(t *testing.T) {
 			}
 		}
 
+		written.Reset()
+		for range 100_000 {
+			log.Warn("a page failed", "path", "/console/signin")
+		}
+		if written.Len() > messageBurst {
+			t.Errorf("a stranger's failures wrote %d bytes, want up to %d", written.Len(), messageBurst)
+		}
+
 		time.Sleep(2 * refillTime)
 		log.Info("function output", "namespace", "modest", "line", "again")
 		if kept := len(throttle.budgets.byKey); kept != 1 {

@@ -220,7 +220,9 @@ func (v *visit) redirect(to string) error {
 func (v *visit) fail(err error) {
 	e, ok := errors.AsType[*refusal.Error](err)
 	if !ok {
-		v.site.shared.Log.Warn("a page failed", "path", v.URL.Path, "error", err)
+		if v.Context().Err() == nil { // otherwise the browser has left
+			v.site.shared.Log.Warn("a page failed", "path", v.URL.Path, "error", err)
+		}
 		e = refusal.New(http.StatusInternalServerError, "the page could not be made; try again, and tell the operator if that lasts")
 	}
 	switch {
