@@ -13,6 +13,8 @@ const (
 	conserveTime, conservePeriod = 35 * time.Second, 50 * time.Millisecond
 	// maxDiscount is the most growth that is put down to clients. More is the process's own, and needs its headroom.
 	maxDiscount = 96 << 20
+	// conservedPercent takes the place of gcPercent meanwhile. It is Go's own default.
+	conservedPercent = 100
 )
 
 // conserving is global, as the collector's setting is.
@@ -23,7 +25,7 @@ var conserving struct {
 }
 
 // ConserveMemory is called while clients hold many buffers. The collector lets the heap grow to a multiple of what
-// is live, so each byte of theirs would take three. For a while, the heap's headroom stays what it is now.
+// is live, so each byte of theirs would take three. For a while, the heap's headroom is what is live now.
 func ConserveMemory() {
 	conserving.Lock()
 	defer conserving.Unlock()
@@ -34,7 +36,7 @@ func ConserveMemory() {
 }
 
 func conserve(base int64) {
-	percent := gcPercent
+	percent := conservedPercent
 	usual := debug.SetGCPercent(percent)
 	for {
 		time.Sleep(conservePeriod)
@@ -63,9 +65,9 @@ func endConserving(usual int) bool {
 // conservingPercent returns the setting that gives a heap with live bytes the headroom of one with base bytes.
 func conservingPercent(base, live int64) int {
 	if live <= base || base == 0 {
-		return gcPercent
+		return conservedPercent
 	}
-	return int(gcPercent * max(base, live-maxDiscount) / live)
+	return int(conservedPercent * max(base, live-maxDiscount) / live)
 }
 
 func liveHeap() int64 {

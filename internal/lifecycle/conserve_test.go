@@ -7,10 +7,10 @@ func TestClientsBuffersEarnTheHeapNoHeadroom(t *testing.T) {
 		name                     string
 		base, live, wantHeadroom int64
 	}{
-		{"buffers", 50, 100, 100},
-		{"a heap that has shrunk", 50, 25, 50},
-		{"growth that is not the clients'", 50, 960, 2 * (960 - 96)},
-		{"before the first collection", 0, 10, 20},
+		{"buffers", 50, 100, 50},
+		{"a heap that has shrunk", 50, 25, 25},
+		{"growth that is not the clients'", 50, 960, 960 - 96},
+		{"before the first collection", 0, 10, 10},
 	} {
 		headroom := tt.live * int64(conservingPercent(tt.base<<20, tt.live<<20)) / 100
 		if headroom != tt.wantHeadroom {
