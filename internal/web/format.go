@@ -157,6 +157,7 @@ func words(name string) string {
 		"httpTriggers": "Routes", "timeTriggers": "Schedules", "pods": "Instances", "gbSeconds": "GB-seconds", "bytesOut": "Data sent",
 		"requestsCPU": "CPU requests", "limitsCPU": "CPU limits", "requestsMemory": "Memory requests", "limitsMemory": "Memory limits",
 		"calls.perSecond": "Calls a second", "calls.burst": "Calls in a burst", "calls.inFlight": "Calls in flight", "calls.longestTimeout": "Longest timeout",
+		"console.readsPerSecond": "API reads a second", "console.changesPerSecond": "API changes a second",
 		"calls.bodySize": "Request body", "archives.size": "Zip size", "archives.unpackedSize": "Zip size, unpacked", "archives.files": "Files in a zip",
 		"instances.longestIdle": "Longest idle time", "putCode": "Deploy code", "putArchive": "Deploy zip", "putTimeout": "Set timeout",
 		"createTimeTrigger": "Create schedule", "updateTimeTrigger": "Change schedule", "deleteTimeTrigger": "Delete schedule",
