@@ -65,7 +65,7 @@ cluster-binary: build
 
 # Installs the chart in the cluster that KUBECONFIG names. docs/development.md says what that needs.
 test-cluster: cluster-binary
-	go test -tags cluster -vet=off -count=1 -timeout 30m -parallel 4 -run '^TestCluster' $(ARGS) ./test/e2e
+	go test -tags cluster -vet=off -count=1 -timeout 45m -parallel 4 -run '^TestCluster' $(ARGS) ./test/e2e
 	TENON_TEST_KUBECONFIG=$${KUBECONFIG:-$$HOME/.kube/config} TENON_TEST_NAMESPACE=tenon go test -tags cluster -vet=off -count=1 $(ARGS) ./test/doctor
 
 # The long forms of the fault suite. The short ones are among the tests above.

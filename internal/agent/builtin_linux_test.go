@@ -136,3 +136,15 @@ func TestBuild(t *testing.T) {
 		})
 	}
 }
+
+func TestAnAbortEndsARuntimeWhoseCallNeverEnds(t *testing.T) {
+	note := t.TempDir() + "/note"
+	p, ended, _ := loadNode(t, `module.exports = () => new Promise(() => require("fs").writeFileSync("`+note+`", ""))`)
+	p.dial().call(0, "")
+	testenv.Eventually(t, func() error {
+		_, err := os.Stat(note)
+		return err
+	})
+	p.ask(link.Abort)
+	receive(t, ended, "the runtime's end")
+}

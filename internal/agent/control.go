@@ -83,6 +83,9 @@ func (a *Agent) do(ctx context.Context, request link.Request, content io.Reader)
 	case link.Drain:
 		a.gate.close()
 		return nil, wait(ctx, a.gate.drained)
+	case link.Abort:
+		a.gate.close()
+		a.gate.setDrained()
 	default:
 		return nil, fmt.Errorf("this agent does not know the verb %q", request.Verb)
 	}

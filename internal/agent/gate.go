@@ -16,8 +16,10 @@ const turnLapse = 100 * time.Millisecond
 // A slot that comes free goes to the router that has waited longest, so one busy
 // router cannot keep an instance to itself.
 type gate struct {
-	// closed ends admission, and drained follows once no call is open.
+	// closed ends admission, and drained follows once no call is open, or none is waited for any more.
 	closed, drained chan struct{}
+	// setDrained closes drained. It can be called more than once.
+	setDrained func()
 
 	mu             sync.Mutex
 	opened, isShut bool
@@ -37,7 +39,11 @@ type turn struct {
 	tell func(status byte)
 }
 
-func newGate() *gate { return &gate{closed: make(chan struct{}), drained: make(chan struct{})} }
+func newGate() *gate {
+	g := &gate{closed: make(chan struct{}), drained: make(chan struct{})}
+	g.setDrained = sync.OnceFunc(func() { close(g.drained) })
+	return g
+}
 
 func (g *gate) start() {
 	g.mu.Lock()
@@ -80,7 +86,7 @@ func (g *gate) done() {
 	g.lastUsed = time.Now()
 	g.lastCall = g.lastUsed
 	if g.open--; g.open == 0 && g.isShut {
-		close(g.drained)
+		g.setDrained()
 	}
 }
 
@@ -141,7 +147,7 @@ func (g *gate) shut() {
 	g.isShut = true
 	close(g.closed)
 	if g.open == 0 {
-		close(g.drained)
+		g.setDrained()
 	}
 	g.advance()
 }

@@ -2,10 +2,12 @@ package e2e
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -15,7 +17,9 @@ import (
 // beginRequest sends the head of a request to the console and the start of its body, and reads nothing.
 func (u *user) beginRequest(method, path string, length int, body string, headers ...string) net.Conn {
 	u.t.Helper()
-	address := strings.TrimPrefix(u.srv.env["TENON_CONSOLE_URL"], "http://")
+	console, err := url.Parse(u.srv.env["TENON_CONSOLE_URL"])
+	testenv.Must(u.t, err)
+	address := net.JoinHostPort(console.Hostname(), cmp.Or(console.Port(), "80"))
 	conn, err := new(net.Dialer).DialContext(u.t.Context(), "tcp", address)
 	testenv.Must(u.t, err)
 	u.t.Cleanup(func() { _ = conn.Close() })

@@ -44,7 +44,11 @@ func TestVariablesThatAreReadAtTheStart(t *testing.T) {
 			t.Parallel()
 			sp := shared(t).tenant(t)
 			tt.name = "f"
-			tt.env = withVariables(fmt.Sprintf(`{"name":"TZ","value":"Asia/Tokyo"},{"name":%q,"value":%q}`, tt.variable, tt.value))
+			zone := "Asia/Tokyo"
+			if onCluster && (tt.language == python || tt.language == ruby) {
+				zone = "JST-9" // these two take named zones from the image, and a test cluster's may have none
+			}
+			tt.env = withVariables(fmt.Sprintf(`{"name":"TZ","value":%q},{"name":%q,"value":%q}`, zone, tt.variable, tt.value))
 			sp.deploy(tt.function)
 			sp.get("/f").want(t, 200, "9 early")
 		})

@@ -176,6 +176,7 @@ func TestATickIsRecordedWhileItsFunctionRuns(t *testing.T) {
 		return cmp.Or(err, same("it is sent, and not answered",
 			status.LastRun != nil && status.PendingRun == nil && status.LastResult == "", true))
 	})
+	sp.destroy() // which a call that never ends does not hold up
 }
 
 func TestAWatchAndParkedEventsOutlastARestart(t *testing.T) {

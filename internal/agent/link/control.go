@@ -42,6 +42,8 @@ const (
 	Close Verb = "close"
 	// Drain closes it, and waits until its calls are over.
 	Drain Verb = "drain"
+	// Abort closes it, and has it end its runtime without waiting for its calls.
+	Abort Verb = "abort"
 )
 
 // Request is one line of JSON.

@@ -347,11 +347,24 @@ func (i *instance) Stop() {
 	i.deleting = true
 	i.mu.Unlock()
 	i.backend.deletes.Add(i)
+	i.abortIfTerminating()
 	select {
 	case <-i.gone:
 	case <-i.backend.life.Done():
 	case <-time.After(stopPatience):
 	}
+}
+
+// abortIfTerminating ends the calls of a pod that someone else has begun to delete, as with its namespace. Its kubelet
+// is then waiting for them in the preStop hook, for minutes, and a shorter grace period does not end that wait.
+func (i *instance) abortIfTerminating() {
+	pod := i.status()
+	if pod == nil || pod.DeletionTimestamp == nil || i.client.Identity == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(i.over, askTimeout)
+	defer cancel()
+	_, _ = i.client.Ask(ctx, link.Request{Verb: link.Abort}) // without an answer, the pod ends with its grace period
 }
 
 func (i *instance) deletion() (uid types.UID, grace int64, vanished bool) {
