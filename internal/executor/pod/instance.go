@@ -346,8 +346,8 @@ func (i *instance) Stop() {
 	i.mu.Lock()
 	i.deleting = true
 	i.mu.Unlock()
-	i.backend.deletes.Add(i)
 	i.abortIfTerminating()
+	i.backend.deletes.Add(i)
 	select {
 	case <-i.gone:
 	case <-i.backend.life.Done():
@@ -359,10 +359,10 @@ func (i *instance) Stop() {
 // is then waiting for them in the preStop hook, for minutes, and a shorter grace period does not end that wait.
 func (i *instance) abortIfTerminating() {
 	pod := i.status()
-	if pod == nil || pod.DeletionTimestamp == nil || i.client.Identity == nil {
+	if pod == nil || pod.DeletionTimestamp == nil || i.client.Identity == nil || i.hasEnded() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(i.over, askTimeout)
+	ctx, cancel := context.WithTimeout(i.backend.life, askTimeout/2)
 	defer cancel()
 	_, _ = i.client.Ask(ctx, link.Request{Verb: link.Abort}) // without an answer, the pod ends with its grace period
 }
