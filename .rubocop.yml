@@ -3,8 +3,8 @@ AllCops:
   NewCops: disable
   SuggestExtensions: false
   Include:
-    - internal/runtimes/ruby/**/*.rb
-    - internal/lint/parsers/*.rb
+    - internal/instance/runtimes/ruby/**/*.rb
+    - internal/build/lint/parsers/*.rb
     - examples/ruby/*.rb
 
 Metrics/AbcSize:
@@ -20,4 +20,4 @@ Naming/PredicateName:
 Naming/MethodName:
   AllowedPatterns: ['\A(GET|POST)\z']
 Naming/MemoizedInstanceVariableName:
-  Exclude: [internal/runtimes/ruby/compat/rack/request.rb]
+  Exclude: [internal/instance/runtimes/ruby/compat/rack/request.rb]

@@ -23,8 +23,8 @@ build: editor
 	CGO_ENABLED=0 go build -o bin/tenon ./cmd/tenon
 
 # Without npm there is no bundle, and the web console has a text area for code.
-EDITOR_DIR := internal/web/editor
-BUNDLE := internal/web/static/editor.bundle.js
+EDITOR_DIR := internal/console/web/editor
+BUNDLE := internal/console/web/static/editor.bundle.js
 NPM := $(shell command -v npm)
 NPM_CI := npm ci --no-audit --no-fund --ignore-scripts --loglevel=error
 
@@ -91,7 +91,7 @@ lint: editor node_modules
 	mypy
 	npx --no-install eslint .
 	npx --no-install tsc
-	npx --no-install tsc -p internal/web
+	npx --no-install tsc -p internal/console/web
 	phpcs -q
 	rubocop
 	shellcheck .ci/run hack/*.sh bench/*.sh internal/build/scripts/*.sh
@@ -101,7 +101,7 @@ generate:
 	controller-gen object crd paths=./api/fission/... paths=./api/tenon/... output:crd:dir=api/crds
 	rm -f charts/tenon/files/crds/*.yaml
 	cp api/crds/*.yaml charts/tenon/files/crds/
-	CGO_ENABLED=0 go generate ./internal/permission
+	CGO_ENABLED=0 go generate ./internal/base/kube/rbac
 	hack/package.sh hello go source examples/hello/hello.go >examples/hello/package.yaml
 	hack/package.sh greet python deployment examples/python/greet.py >examples/python/package.yaml
 	hack/package.sh clock nodejs deployment examples/nodejs/clock.js >examples/nodejs/package.yaml

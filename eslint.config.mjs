@@ -5,5 +5,5 @@ export default [
   { ignores: [".tools/", ".tenon/", "**/*.bundle.js"] },
   js.configs.recommended,
   { files: ["**/*.js"], languageOptions: { sourceType: "commonjs", globals: globals.node } },
-  { files: ["internal/web/**/*.js"], languageOptions: { sourceType: "module", globals: globals.browser } },
+  { files: ["internal/console/web/**/*.js"], languageOptions: { sourceType: "module", globals: globals.browser } },
 ];

@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 )
 
 // chartNamespace is where the roles that the benchmark starts have their accounts.
@@ -81,7 +81,7 @@ func (c chart) install(ctx context.Context, api client.Client) error {
 	other := &unstructured.Unstructured{}
 	other.SetAPIVersion("rbac.authorization.k8s.io/v1")
 	other.SetKind("ClusterRole")
-	if err := api.Get(ctx, client.ObjectKey{Name: permission.TenantRole}, other); !apierrors.IsNotFound(err) {
+	if err := api.Get(ctx, client.ObjectKey{Name: rbac.TenantRole}, other); !apierrors.IsNotFound(err) {
 		return cmp.Or(err, errors.New("the cluster has a Tenon, or what -keep has left of one; -roles needs a cluster to itself"))
 	}
 	for _, obj := range c.around() {

@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 )
 
 // process is one of Tenon's own.

@@ -13,15 +13,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 )
 
 // The most live heap that an idle tenant may cost a role, in KiB.
 const routerHeap, controllerHeap = 20, 60
 
 // wholeTenon stands for the role of `tenon serve`, which has the API server in it too.
-const wholeTenon permission.Role = "tenon serve"
+const wholeTenon rbac.Role = "tenon serve"
 
 // cost is what a platform takes while its tenants are idle.
 type cost struct {
@@ -36,7 +36,7 @@ type cost struct {
 
 // roleCost is what one replica takes. Memory is in bytes.
 type roleCost struct {
-	role                       permission.Role
+	role                       rbac.Role
 	goroutines, heap, resident float64
 }
 
@@ -51,14 +51,14 @@ func (p *platform) replicas(ctx context.Context) ([]*replica, error) {
 		return nil, nil
 	}
 	var found []*replica
-	for _, role := range []permission.Role{permission.Router, permission.Controller, permission.Storage} {
+	for _, role := range []rbac.Role{rbac.Router, rbac.Controller, rbac.Storage} {
 		var pods corev1.PodList
 		if err := p.kube.List(ctx, &pods, client.MatchingLabels{"app.kubernetes.io/name": "tenon", "app.kubernetes.io/component": string(role)}); err != nil {
 			return nil, err
 		}
 		at := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool {
 			leads, _ := sumMetric(ctx, http.DefaultClient, adminURLOf(pod), "tenon_controller_leader", holding(""))
-			return isReady(pod) && (role != permission.Controller || leads == 1)
+			return isReady(pod) && (role != rbac.Controller || leads == 1)
 		})
 		if at < 0 {
 			return nil, fmt.Errorf("no %s runs", role)
@@ -153,7 +153,7 @@ func compareCosts(few, many cost, tenants int) (rows []row) {
 	for i, r := range many.roles {
 		heap := each(few.roles[i].heap, r.heap)
 		line := row{name: "live heap of " + string(r.role) + " for each idle tenant", measured: fmt.Sprintf("%.1f KiB (in all %s, %s resident)", heap, mib(r.heap), mib(r.resident))}
-		if limit, ok := map[permission.Role]float64{permission.Router: routerHeap, permission.Controller: controllerHeap}[r.role]; ok {
+		if limit, ok := map[rbac.Role]float64{rbac.Router: routerHeap, rbac.Controller: controllerHeap}[r.role]; ok {
 			line.target, line.met = fmt.Sprintf("≤ %v KiB", limit), heap <= limit
 		}
 		rows = append(rows, line)

@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/runtimes"
-	"github.com/tenon-faas/tenon/internal/sandbox"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
+	"github.com/tenon-faas/tenon/internal/instance/sandbox"
 )
 
 // nginxConfig keeps connections open on both sides and logs nothing, so nginx is at its best.

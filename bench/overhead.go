@@ -114,7 +114,7 @@ func (p *platform) meteringShare(ctx context.Context, url, key string) (float64,
 
 func meters(at *profile.Location) bool {
 	return slices.ContainsFunc(at.Line, func(line profile.Line) bool {
-		return slices.ContainsFunc([]string{"/internal/usage", "/internal/billing", "/nats-io/", "/router/meter.go"}, func(part string) bool {
+		return slices.ContainsFunc([]string{"/internal/record/usage", "/internal/record/billing", "/nats-io/", "/router/meter.go"}, func(part string) bool {
 			return strings.Contains(line.Function.Filename, part)
 		})
 	})

@@ -25,7 +25,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 )
 
 // installation is a controller, a router and storage, as processes on this machine. They have the
@@ -44,7 +44,7 @@ type installation struct {
 
 // replica is one process of a role.
 type replica struct {
-	role                permission.Role
+	role                rbac.Role
 	adminURL, routerURL string
 	cmd                 *exec.Cmd
 	log                 string
@@ -96,12 +96,12 @@ func (in *installation) startAll(ctx context.Context, p *platform) (err error) {
 			return err
 		}
 	}
-	for _, role := range []permission.Role{permission.Storage, permission.Controller, permission.Router} {
+	for _, role := range []rbac.Role{rbac.Storage, rbac.Controller, rbac.Router} {
 		if err := cmp.Or(in.writeCredentials(role), in.writeKubeconfig(ctx, p, role)); err != nil {
 			return err
 		}
 	}
-	if in.storage, err = in.start(ctx, permission.Storage, "--data-dir="+filepath.Join(in.dir, "data"), "--forward-addr=127.0.0.1:0",
+	if in.storage, err = in.start(ctx, rbac.Storage, "--data-dir="+filepath.Join(in.dir, "data"), "--forward-addr=127.0.0.1:0",
 		"--listen-addr="+in.addresses["storage"]); err != nil {
 		return err
 	}
@@ -113,7 +113,7 @@ func (in *installation) startAll(ctx context.Context, p *platform) (err error) {
 }
 
 func (in *installation) startController(ctx context.Context) (*replica, error) {
-	return in.start(ctx, permission.Controller, "--listen-addr="+in.addresses["controller"], "--service-addr=127.0.0.1:0", "--scratch-dir="+in.dir,
+	return in.start(ctx, rbac.Controller, "--listen-addr="+in.addresses["controller"], "--service-addr=127.0.0.1:0", "--scratch-dir="+in.dir,
 		"--storage-addr="+in.addresses["storage"], "--router-addr="+in.addresses["router"], "--router-service=")
 }
 
@@ -123,7 +123,7 @@ func (in *installation) startRouter(ctx context.Context, listenAddr string) (*re
 	if err != nil {
 		return nil, err
 	}
-	router, err := in.start(ctx, permission.Router, "--router-addr="+public, "--listen-addr="+listenAddr, "--forward-addr=127.0.0.1:0",
+	router, err := in.start(ctx, rbac.Router, "--router-addr="+public, "--listen-addr="+listenAddr, "--forward-addr=127.0.0.1:0",
 		"--controller-addr="+in.addresses["controller"], "--identity-config=", "--shutdown-delay=0")
 	if err == nil {
 		router.routerURL = "http://" + public
@@ -132,13 +132,13 @@ func (in *installation) startRouter(ctx context.Context, listenAddr string) (*re
 }
 
 // start returns once the role is ready. The flags overrule the chart's.
-func (in *installation) start(ctx context.Context, role permission.Role, flags ...string) (*replica, error) {
+func (in *installation) start(ctx context.Context, role rbac.Role, flags ...string) (*replica, error) {
 	var deployment appsv1.Deployment
 	admin, err := freeAddress()
 	if err := cmp.Or(err, in.chart.read("Deployment", role.Account(), &deployment)); err != nil {
 		return nil, err
 	}
-	if role == permission.Controller {
+	if role == rbac.Controller {
 		admin = in.addresses["controller-admin"] // which outlasts a restart
 	}
 	in.started++
@@ -164,9 +164,9 @@ func (in *installation) start(ctx context.Context, role permission.Role, flags .
 	return r, nil
 }
 
-func (in *installation) home(role permission.Role) string { return filepath.Join(in.dir, string(role)) }
+func (in *installation) home(role rbac.Role) string { return filepath.Join(in.dir, string(role)) }
 
-func (in *installation) writeCredentials(role permission.Role) error {
+func (in *installation) writeCredentials(role rbac.Role) error {
 	var certificate, shared corev1.Secret
 	err := cmp.Or(in.chart.read("Secret", role.Account()+"-tls", &certificate), in.chart.read("Secret", "tenon-credentials", &shared), os.Mkdir(in.home(role), 0o700))
 	if err != nil {
@@ -181,7 +181,7 @@ func (in *installation) writeCredentials(role permission.Role) error {
 }
 
 // writeKubeconfig gives the role a token of its own account.
-func (in *installation) writeKubeconfig(ctx context.Context, p *platform, role permission.Role) error {
+func (in *installation) writeKubeconfig(ctx context.Context, p *platform, role rbac.Role) error {
 	core, err := coreclient.NewForConfig(p.config)
 	if err != nil {
 		return err

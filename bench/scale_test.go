@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 )
 
 func TestRowsAddUpOverRunsAndOutlastFailures(t *testing.T) {
@@ -48,7 +48,7 @@ func TestEachCostOfIdleTenantsCanMiss(t *testing.T) {
 	const more = 1000
 	at := func(router, controller float64) cost {
 		return cost{watches: 90, pods: 1, requests: 200, roles: []roleCost{
-			{role: permission.Router, goroutines: 50, heap: 1<<20 + router*more*1024}, {role: permission.Controller, goroutines: 80, heap: 2<<20 + controller*more*1024},
+			{role: rbac.Router, goroutines: 50, heap: 1<<20 + router*more*1024}, {role: rbac.Controller, goroutines: 80, heap: 2<<20 + controller*more*1024},
 		}}
 	}
 	for want, worsen := range map[string]func(*cost){

@@ -14,10 +14,10 @@ import (
 	"strconv"
 	"syscall"
 
-	"github.com/tenon-faas/tenon/internal/agent"
-	"github.com/tenon-faas/tenon/internal/agent/launch"
-	"github.com/tenon-faas/tenon/internal/agent/link"
-	"github.com/tenon-faas/tenon/internal/agent/worker"
+	"github.com/tenon-faas/tenon/internal/instance/agent"
+	"github.com/tenon-faas/tenon/internal/instance/agent/launch"
+	"github.com/tenon-faas/tenon/internal/instance/agent/link"
+	"github.com/tenon-faas/tenon/internal/instance/agent/worker"
 )
 
 const (

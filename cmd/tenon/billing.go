@@ -4,8 +4,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/billing"
-	"github.com/tenon-faas/tenon/internal/usage"
+	"github.com/tenon-faas/tenon/internal/record/billing"
+	"github.com/tenon-faas/tenon/internal/record/usage"
 )
 
 func (f *flags) billing(into *billing.Settings) {

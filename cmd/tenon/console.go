@@ -9,13 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tenon-faas/tenon/internal/app/cluster"
+	"github.com/tenon-faas/tenon/internal/auth/identity"
 	"github.com/tenon-faas/tenon/internal/console"
-	"github.com/tenon-faas/tenon/internal/identity"
-	"github.com/tenon-faas/tenon/internal/role"
 )
 
 func newConsoleCommand() *cobra.Command {
-	cfg := &role.Console{}
+	cfg := &cluster.Console{}
 	cmd, f := newRoleCommand("console", "Serve the web console and the tenants' API of a cluster", &cfg.Common, cfg.Run)
 	f.StringVar(&cfg.ConsoleAddr, "console-addr", ":8080", "the console's address")
 	f.StringVar(&cfg.RouterAddr, "router-addr", "tenon-router-calls:8443", "where the routers are")

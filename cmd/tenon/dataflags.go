@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/build"
-	"github.com/tenon-faas/tenon/internal/logs"
-	"github.com/tenon-faas/tenon/internal/storage"
-	"github.com/tenon-faas/tenon/internal/stream"
+	"github.com/tenon-faas/tenon/internal/record/logs"
+	"github.com/tenon-faas/tenon/internal/store/blobs"
+	"github.com/tenon-faas/tenon/internal/store/stream"
 )
 
 func (f *flags) builds(into *build.Settings) {
@@ -36,7 +36,7 @@ func (f *flags) mirror(into *string, name, usage string) {
 	})
 }
 
-func (f *flags) archives(into *storage.Settings) {
+func (f *flags) archives(into *blobs.Settings) {
 	f.StringVar(&into.Bucket, "archive-bucket", "", "keep archives in S3, as s3://bucket?region=…, and not in the data directory")
 	f.duration(&into.Retention, "archive-retention", 7*24*time.Hour, "how long an archive that nothing names is kept")
 }

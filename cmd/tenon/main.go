@@ -8,16 +8,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenon-faas/tenon/internal/cli"
+	"github.com/tenon-faas/tenon/internal/cli/backup"
+	"github.com/tenon-faas/tenon/internal/cli/doctor"
+	"github.com/tenon-faas/tenon/internal/cli/migrate"
 	"github.com/tenon-faas/tenon/internal/cli/selfservice"
-	"github.com/tenon-faas/tenon/internal/doctor"
-	"github.com/tenon-faas/tenon/internal/migrate"
-	"github.com/tenon-faas/tenon/internal/transfer"
 )
 
 func main() {
 	tenants := append(selfservice.Commands(), cli.NewUsageCommand(selfservice.Open))
 	operators := []*cobra.Command{
-		newServeCommand(), doctor.NewCommand(), cli.NewPlansCommand(), migrate.NewCommand(), transfer.NewExportCommand(), transfer.NewImportCommand(),
+		newServeCommand(), doctor.NewCommand(), cli.NewPlansCommand(), migrate.NewCommand(), backup.NewExportCommand(), backup.NewImportCommand(),
 		cli.NewHooksCommand(),
 	}
 	roles := []*cobra.Command{newControllerCommand(), newRouterCommand(), newConsoleCommand(), newStorageCommand()}

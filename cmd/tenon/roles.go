@@ -12,14 +12,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/tenon-faas/tenon/internal/app/cluster"
 	"github.com/tenon-faas/tenon/internal/cli"
-	"github.com/tenon-faas/tenon/internal/role"
-	"github.com/tenon-faas/tenon/internal/runtimes"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 )
 
 const forwardUsage = "where kubectl port-forward arrives; whoever reaches it is the operator"
 
-func newRoleCommand(name, short string, common *role.Common, run func(context.Context) error) (*cobra.Command, *flags) {
+func newRoleCommand(name, short string, common *cluster.Common, run func(context.Context) error) (*cobra.Command, *flags) {
 	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs}
 	f := newFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -36,7 +36,7 @@ func newRoleCommand(name, short string, common *role.Common, run func(context.Co
 }
 
 func newRouterCommand() *cobra.Command {
-	cfg := &role.Router{}
+	cfg := &cluster.Router{}
 	cmd, f := newRoleCommand("router", "Take calls to the functions of a cluster", &cfg.Common, cfg.Run)
 	f.StringVar(&cfg.RouterAddr, "router-addr", ":8888", "the address of the public routes")
 	f.StringVar(&cfg.ForwardAddr, "forward-addr", "127.0.0.1:8889", forwardUsage)
@@ -61,7 +61,7 @@ func (f *flags) shutdown(delay, grace *time.Duration) {
 }
 
 func newStorageCommand() *cobra.Command {
-	cfg := &role.Storage{}
+	cfg := &cluster.Storage{}
 	cmd, f := newRoleCommand("storage", "Keep the archives, logs, usage and stored calls of a cluster", &cfg.Common, cfg.Run)
 	f.StringVar(&cfg.DataDir, "data-dir", "/data", "where archives and streams are kept")
 	f.StringVar(&cfg.ListenAddr, "listen-addr", ":8443", "where the controller and the console connect")
@@ -74,7 +74,7 @@ func newStorageCommand() *cobra.Command {
 }
 
 func newControllerCommand() *cobra.Command {
-	cfg := &role.Controller{}
+	cfg := &cluster.Controller{}
 	cmd, f := newRoleCommand("controller", "Run the tenants and pods of a cluster", &cfg.Common, cfg.Run)
 	f.StringVar(&cfg.ListenAddr, "listen-addr", ":8443", "where routers connect")
 	f.StringVar(&cfg.StorageAddr, "storage-addr", "storagesvc:8443", "where storage is")

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/auth"
-	"github.com/tenon-faas/tenon/internal/gate"
+	"github.com/tenon-faas/tenon/internal/auth/gate"
 	"github.com/tenon-faas/tenon/internal/router"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenon-faas/tenon/internal/serve"
+	"github.com/tenon-faas/tenon/internal/app/serve"
 )
 
 func newServeCommand() *cobra.Command {

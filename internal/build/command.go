@@ -13,8 +13,8 @@ import (
 	"strings"
 
 	"github.com/tenon-faas/tenon/internal/build/mirror"
-	"github.com/tenon-faas/tenon/internal/build/task"
-	"github.com/tenon-faas/tenon/internal/runtimes"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
+	"github.com/tenon-faas/tenon/internal/instance/task"
 )
 
 //go:embed scripts/*.sh scripts/python/*.py scripts/nodejs/*.js

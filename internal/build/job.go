@@ -12,13 +12,13 @@ import (
 	"strings"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/archive"
+	"github.com/tenon-faas/tenon/internal/base/datadir"
 	"github.com/tenon-faas/tenon/internal/build/mirror"
-	"github.com/tenon-faas/tenon/internal/build/task"
-	"github.com/tenon-faas/tenon/internal/code"
-	"github.com/tenon-faas/tenon/internal/datadir"
-	"github.com/tenon-faas/tenon/internal/runtimes"
-	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
+	"github.com/tenon-faas/tenon/internal/instance/task"
+	"github.com/tenon-faas/tenon/internal/store/blobs"
+	"github.com/tenon-faas/tenon/internal/store/codecache"
+	"github.com/tenon-faas/tenon/internal/store/unzip"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -28,7 +28,7 @@ var errNeedsInstall = errors.New("the source has dependencies to install")
 
 // Store takes what builds make.
 type Store interface {
-	PutWithin(ctx context.Context, q storage.Quota, content *io.SectionReader) (id, sum string, err error)
+	PutWithin(ctx context.Context, q blobs.Quota, content *io.SectionReader) (id, sum string, err error)
 }
 
 // Runner runs builds.
@@ -41,7 +41,7 @@ type Runner interface {
 // Builder makes deployments from source.
 type Builder struct {
 	Settings
-	Fetcher *code.Fetcher
+	Fetcher *codecache.Fetcher
 	Store   Store
 	Runner  Runner
 	// Scratch is a directory for the sources being built.
@@ -112,7 +112,7 @@ func (b *Builder) try(ctx context.Context, j *job, do step) (deployment fissionv
 	limited, cancel := context.WithTimeoutCause(ctx, b.Timeout, fmt.Errorf("the build took longer than the limit of %s", b.Timeout))
 	defer cancel()
 	err = b.readSource(limited, j, func(source *io.SectionReader) error {
-		if err := datadir.CheckShare(b.Scratch, archive.Footprint(source, archive.Layout{}), 0); err != nil {
+		if err := datadir.CheckShare(b.Scratch, unzip.Footprint(source, unzip.Layout{}), 0); err != nil {
 			return err
 		}
 		w, err := unpack(b.Scratch, source, cmp.Or(j.toolchain.Language.FileName(), "code"), j.argv...)
@@ -125,7 +125,7 @@ func (b *Builder) try(ctx context.Context, j *job, do step) (deployment fissionv
 		}
 		return err
 	})
-	if err != nil && limited.Err() != nil && !errors.Is(err, storage.ErrUnavailable) {
+	if err != nil && limited.Err() != nil && !errors.Is(err, blobs.ErrUnavailable) {
 		err = context.Cause(limited)
 	}
 	return deployment, err
@@ -184,7 +184,7 @@ func (b *Builder) runCommand(ctx context.Context, j *job, w workspace, _ *io.Sec
 
 // checkResult refuses now what an instance would refuse, so that the old code goes on serving.
 func checkResult(result *io.SectionReader, program bool) error {
-	files, err := archive.Inspect(result, archive.Limits{Packed: archive.MaxPacked, Unpacked: archive.MaxUnpacked, Files: archive.MaxFiles})
+	files, err := unzip.Inspect(result, unzip.Limits{Packed: unzip.MaxPacked, Unpacked: unzip.MaxUnpacked, Files: unzip.MaxFiles})
 	if err != nil {
 		return fmt.Errorf("the build's result cannot be used: %w", err)
 	}

@@ -19,13 +19,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/archive"
-	"github.com/tenon-faas/tenon/internal/build/buildtest"
-	"github.com/tenon-faas/tenon/internal/code"
-	"github.com/tenon-faas/tenon/internal/output"
-	"github.com/tenon-faas/tenon/internal/runtimes"
-	"github.com/tenon-faas/tenon/internal/storage"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/base/output"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
+	"github.com/tenon-faas/tenon/internal/store/blobs"
+	"github.com/tenon-faas/tenon/internal/store/codecache"
+	"github.com/tenon-faas/tenon/internal/store/unzip"
+	"github.com/tenon-faas/tenon/test/buildtest"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -38,10 +38,10 @@ type shelf struct {
 	stored []byte
 }
 
-func (s *shelf) PutWithin(_ context.Context, _ storage.Quota, content *io.SectionReader) (id, sum string, err error) {
+func (s *shelf) PutWithin(_ context.Context, _ blobs.Quota, content *io.SectionReader) (id, sum string, err error) {
 	if s.away--; s.away >= 0 {
 		_, _ = io.CopyN(io.Discard, content, 10)
-		return "", "", storage.ErrUnavailable
+		return "", "", blobs.ErrUnavailable
 	}
 	s.stored, err = io.ReadAll(io.NewSectionReader(content, 0, content.Size()))
 	return "id", "sum", err
@@ -68,7 +68,7 @@ func (tr *trial) build(t *testing.T) error {
 	if urls == nil {
 		urls = buildtest.Mirrors(t, "127.0.0.1")
 	}
-	b := &Builder{Fetcher: &code.Fetcher{}, Store: &tr.shelf, Runner: buildtest.Sandboxes(t), Scratch: t.TempDir()}
+	b := &Builder{Fetcher: &codecache.Fetcher{}, Store: &tr.shelf, Runner: buildtest.Sandboxes(t), Scratch: t.TempDir()}
 	b.Settings = Settings{cmp.Or(tr.timeout, 5*time.Minute), Mirrors{urls["pypi"], urls["npm"], urls["go"], urls["composer"], urls["rubygems"]}}
 	log := output.NewTail(maxLog)
 	j := &job{pkg: &fissionv1.Package{}, env: &fissionv1.Environment{}, log: log, admit: func(ctx context.Context, runs bool, try func(context.Context) error) error {
@@ -90,7 +90,7 @@ func (tr *trial) build(t *testing.T) error {
 	if err != nil {
 		return errors.New(tr.log + "\n" + err.Error())
 	}
-	_, err = archive.Unpack(io.NewSectionReader(bytes.NewReader(tr.shelf.stored), 0, int64(len(tr.shelf.stored))), tr.dir, archive.Layout{FileName: "raw"})
+	_, err = unzip.Unpack(io.NewSectionReader(bytes.NewReader(tr.shelf.stored), 0, int64(len(tr.shelf.stored))), tr.dir, unzip.Layout{FileName: "raw"})
 	return err
 }
 
@@ -290,9 +290,9 @@ func (brokenOff) Open(context.Context, string) (io.ReadCloser, error) {
 }
 
 func TestADownloadThatBreaksOffIsWorthAnotherTry(t *testing.T) {
-	b, j := &Builder{Fetcher: &code.Fetcher{Store: brokenOff{}, Scratch: t.TempDir()}}, &job{pkg: &fissionv1.Package{}}
-	j.pkg.Spec.Source = fissionv1.Archive{URL: storage.URL(strings.ToLower(rand.Text())), Checksum: fissionv1.Checksum{Sum: "sum"}}
-	if err := b.readSource(t.Context(), j, nil); !errors.Is(err, storage.ErrUnavailable) {
+	b, j := &Builder{Fetcher: &codecache.Fetcher{Store: brokenOff{}, Scratch: t.TempDir()}}, &job{pkg: &fissionv1.Package{}}
+	j.pkg.Spec.Source = fissionv1.Archive{URL: blobs.URL(strings.ToLower(rand.Text())), Checksum: fissionv1.Checksum{Sum: "sum"}}
+	if err := b.readSource(t.Context(), j, nil); !errors.Is(err, blobs.ErrUnavailable) {
 		t.Errorf("got %v", err)
 	}
 }

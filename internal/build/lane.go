@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/fair"
+	"github.com/tenon-faas/tenon/internal/base/fair"
 )
 
 const (

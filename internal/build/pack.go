@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/tenon-faas/tenon/internal/archive"
+	"github.com/tenon-faas/tenon/internal/store/unzip"
 )
 
 // maxNames bounds the bytes of all names in a result, which a zip holds in memory until its end.
@@ -75,11 +75,11 @@ func (p *packer) pack(from *tar.Reader, to io.Writer) error {
 }
 
 func (p *packer) count(header *tar.Header) error {
-	if p.files, p.names = p.files+1, p.names+len(header.Name)+len(header.Linkname); p.files > archive.MaxFiles || p.names > maxNames {
-		return fmt.Errorf("the build's result holds more than the limit of %d files and folders", archive.MaxFiles)
+	if p.files, p.names = p.files+1, p.names+len(header.Name)+len(header.Linkname); p.files > unzip.MaxFiles || p.names > maxNames {
+		return fmt.Errorf("the build's result holds more than the limit of %d files and folders", unzip.MaxFiles)
 	}
-	if header.Size > archive.MaxUnpacked-p.size {
-		return fmt.Errorf("the build's result is over the limit of %d MiB", archive.MaxUnpacked>>20)
+	if header.Size > unzip.MaxUnpacked-p.size {
+		return fmt.Errorf("the build's result is over the limit of %d MiB", unzip.MaxUnpacked>>20)
 	}
 	p.size += max(header.Size, 0)
 	return nil

@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/kube"
-	"github.com/tenon-faas/tenon/internal/work"
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/work"
 )
 
 // pins copies a built package's version into the functions that pin one, as Fission

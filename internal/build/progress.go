@@ -8,10 +8,10 @@ import (
 	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/build/task"
-	"github.com/tenon-faas/tenon/internal/fair"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/output"
+	"github.com/tenon-faas/tenon/internal/base/fair"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/output"
+	"github.com/tenon-faas/tenon/internal/instance/task"
 )
 
 // The time between two writes of a running build's log. It grows, since each rewrites the whole Package.

@@ -13,10 +13,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/build/task"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/output"
-	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/output"
+	"github.com/tenon-faas/tenon/internal/instance/task"
+	"github.com/tenon-faas/tenon/internal/store/blobs"
 )
 
 const (
@@ -83,7 +83,7 @@ func settle(p *fissionv1.Package) {
 func (m *Manager) run(ctx context.Context, tb *tenantBuilds, pkg *fissionv1.Package, env *fissionv1.Environment) error {
 	p := &progress{manager: m, builds: tb, pkg: pkg, log: output.NewTail(maxLog)}
 	deployment, failure := m.Builder.build(ctx, &job{tenant: *tb.tenant.Load(), pkg: pkg, env: env, log: p.log, admit: p.admit})
-	if errors.Is(failure, task.ErrInterrupted) || errors.Is(failure, storage.ErrUnavailable) {
+	if errors.Is(failure, task.ErrInterrupted) || errors.Is(failure, blobs.ErrUnavailable) {
 		_, _ = fmt.Fprintf(p.log, "\nThe build will start again, since %v\n", failure)
 		lifecycle.Sleep(ctx, restartPause) // its own writes queue it again at once, whatever the backoff
 		p.stop()

@@ -3,7 +3,7 @@ package build
 import (
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/runtimes"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 )
 
 // Settings are the operator's.

@@ -8,7 +8,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestAStampChangesOnlyAZipsComment(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/code"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/store/blobs"
+	"github.com/tenon-faas/tenon/internal/store/codecache"
 )
 
 const (
@@ -27,17 +27,17 @@ func (b *Builder) store(ctx context.Context, j *job, result *io.SectionReader) (
 	for wait := time.Duration(0); ; wait = min(2*wait+100*time.Millisecond, maxStorePause) {
 		lifecycle.Sleep(ctx, wait)
 		id, sum, err := b.Store.PutWithin(ctx, b.Fetcher.Quota(j.tenant), result)
-		_, overQuota := errors.AsType[*storage.QuotaError](err)
+		_, overQuota := errors.AsType[*blobs.QuotaError](err)
 		switch {
 		case err == nil:
-			return fissionv1.Archive{Type: "url", URL: j.pkg.BuiltURL(storage.URL(id)), Checksum: fissionv1.Checksum{Type: "sha256", Sum: sum}}, nil
-		case ctx.Err() != nil, errors.Is(err, storage.ErrTooLarge):
+			return fissionv1.Archive{Type: "url", URL: j.pkg.BuiltURL(blobs.URL(id)), Checksum: fissionv1.Checksum{Type: "sha256", Sum: sum}}, nil
+		case ctx.Err() != nil, errors.Is(err, blobs.ErrTooLarge):
 			return fissionv1.Archive{}, err
 		case overQuota && time.Since(began) > quotaPatience:
 			return fissionv1.Archive{}, fmt.Errorf("the result cannot be stored, since %w. "+
 				"Deploying the function again drops its earlier revisions to make room", err)
 		case time.Since(began) > storePatience:
-			return fissionv1.Archive{}, storage.ErrUnavailable
+			return fissionv1.Archive{}, blobs.ErrUnavailable
 		case wait == 0:
 			_, _ = fmt.Fprintln(j.log, "Waiting for storage to take the result.")
 		}
@@ -51,7 +51,7 @@ func (b *Builder) readSource(ctx context.Context, j *job, use func(*io.SectionRe
 	return fetcher.Read(ctx, j.tenant, &j.pkg.Spec.Source, use)
 }
 
-type downloads struct{ code.Store }
+type downloads struct{ codecache.Store }
 
 func (d downloads) Open(ctx context.Context, id string) (io.ReadCloser, error) {
 	content, err := d.Store.Open(ctx, id)
@@ -66,7 +66,7 @@ type download struct {
 func (d download) Read(p []byte) (int, error) {
 	n, err := d.ReadCloser.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) && d.ctx.Err() == nil {
-		err = fmt.Errorf("%w: %w", storage.ErrUnavailable, err)
+		err = fmt.Errorf("%w: %w", blobs.ErrUnavailable, err)
 	}
 	return n, err
 }

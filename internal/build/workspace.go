@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/tenon-faas/tenon/internal/archive"
-	"github.com/tenon-faas/tenon/internal/build/task"
+	"github.com/tenon-faas/tenon/internal/instance/task"
+	"github.com/tenon-faas/tenon/internal/store/unzip"
 )
 
 // workspace is a task's directory with the source in it.
@@ -30,14 +30,14 @@ func unpack(scratch string, source *io.SectionReader, fileName string, argv ...s
 	if err := errors.Join(os.Mkdir(unpacked, 0o755), os.Remove(w.source())); err != nil {
 		return w, err
 	}
-	contents, err := archive.Unpack(source, unpacked, archive.Layout{FileName: fileName})
+	contents, err := unzip.Unpack(source, unpacked, unzip.Layout{FileName: fileName})
 	if err != nil {
 		return w, err
 	}
 	if contents.Single {
 		w.file = fileName
 	}
-	top := archive.Top(unpacked, "")
+	top := unzip.Top(unpacked, "")
 	for _, word := range argv {
 		if strings.Contains(word, "/") && filepath.IsLocal(word) && exists(unpacked, word) && !exists(filepath.Join(unpacked, top), word) {
 			top = "."

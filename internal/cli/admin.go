@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenon-faas/tenon/internal/admin"
+	"github.com/tenon-faas/tenon/internal/console/admin"
 )
 
 // AdminClient gives an operator's command the flag --admin-url, and returns what makes its client.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenon-faas/tenon/internal/admin"
-	"github.com/tenon-faas/tenon/internal/billing"
+	"github.com/tenon-faas/tenon/internal/console/admin"
+	"github.com/tenon-faas/tenon/internal/record/billing"
 )
 
 // NewHooksCommand returns `tenon hooks`.

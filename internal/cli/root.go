@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenon-faas/tenon/internal/version"
+	"github.com/tenon-faas/tenon/internal/base/version"
 )
 
 // The exit codes of every command.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenon-faas/tenon/internal/usage"
+	"github.com/tenon-faas/tenon/internal/record/usage"
 )
 
 const usageTimeout = 5 * time.Minute

@@ -11,9 +11,9 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/tenon-faas/tenon/internal/account"
-	"github.com/tenon-faas/tenon/internal/audit"
-	"github.com/tenon-faas/tenon/internal/identity"
+	"github.com/tenon-faas/tenon/internal/auth/account"
+	"github.com/tenon-faas/tenon/internal/auth/identity"
+	"github.com/tenon-faas/tenon/internal/record/audit"
 )
 
 func (s *Server) addAudit() {

@@ -14,10 +14,10 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/tenon-faas/tenon/internal/async"
-	"github.com/tenon-faas/tenon/internal/fair"
-	"github.com/tenon-faas/tenon/internal/invoke"
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/fair"
+	"github.com/tenon-faas/tenon/internal/call/async"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
 )
 
 const (
@@ -90,7 +90,7 @@ func (s *Server) invoke(r *request) error {
 	out.Method = strings.ToUpper(cmp.Or(r.Header.Get(methodHeader), http.MethodPost))
 	target, err := url.ParseRequestURI("/" + strings.TrimLeft(r.Header.Get(pathHeader), "/"))
 	if err != nil || !httpguts.ValidHeaderFieldName(out.Method) || out.Method == http.MethodConnect {
-		return refusal.Invalid("%s must be a method such as GET, and %s a path such as /users/1?full=true", methodHeader, pathHeader)
+		return apierror.Invalid("%s must be a method such as GET, and %s a path such as /users/1?full=true", methodHeader, pathHeader)
 	}
 	target.RawQuery = cmp.Or(target.RawQuery, r.URL.RawQuery)
 	out.URL = target
@@ -99,7 +99,7 @@ func (s *Server) invoke(r *request) error {
 	}
 	limit, err := strconv.Atoi(cmp.Or(r.Header.Get(LimitHeader), strconv.Itoa(maxInvoked)))
 	if err != nil || limit < minInvoked || limit > maxInvoked {
-		return refusal.Invalid("%s must be a number of bytes from %d to %d", LimitHeader, minInvoked, maxInvoked)
+		return apierror.Invalid("%s must be a number of bytes from %d to %d", LimitHeader, minInvoked, maxInvoked)
 	}
 	if s.memory.Stalled(r.holder(), memoryTimeout) { // before the function runs, since its answer might be dropped
 		return ExplainShortage(fair.ErrOverShare)
@@ -110,8 +110,8 @@ func (s *Server) invoke(r *request) error {
 	answer, err := invoke.CallFor(r.w, router, out, function, 0)
 	body := router.take()
 	err = cmp.Or(router.err, r.Context().Err(), err)
-	if refusal.Has(err, http.StatusNotFound) {
-		return refusal.NotFound("function", r.name())
+	if apierror.Has(err, http.StatusNotFound) {
+		return apierror.NotFound("function", r.name())
 	} else if err != nil {
 		return err
 	}

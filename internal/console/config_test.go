@@ -4,7 +4,7 @@ import (
 	"net"
 	"testing"
 
-	"github.com/tenon-faas/tenon/internal/identity"
+	"github.com/tenon-faas/tenon/internal/auth/identity"
 )
 
 func TestWhenDemoLoginsAreOn(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/tenon-faas/tenon/internal/logs"
-	"github.com/tenon-faas/tenon/internal/testenv"
-	"github.com/tenon-faas/tenon/internal/usage"
+	"github.com/tenon-faas/tenon/internal/record/logs"
+	"github.com/tenon-faas/tenon/internal/record/usage"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // sameJSON checks that an answer streams what encoding/json makes of whole.

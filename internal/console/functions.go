@@ -4,8 +4,8 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/tenon-faas/tenon/internal/deploy"
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/console/deploy"
 )
 
 const functionPath = "/functions/{name}"
@@ -60,8 +60,8 @@ func (s *Server) createFunction(r *request) (Created, error) {
 	if err == nil {
 		f, err = s.Functions.Create(r.ctx, r.tenant, n)
 	}
-	if e, ok := errors.AsType[*refusal.Error](err); ok && e.Status == http.StatusRequestEntityTooLarge && !r.isForm() {
-		err = refusal.Invalid("%s", e.Message) // as clients of the earlier console expect
+	if e, ok := errors.AsType[*apierror.Error](err); ok && e.Status == http.StatusRequestEntityTooLarge && !r.isForm() {
+		err = apierror.Invalid("%s", e.Message) // as clients of the earlier console expect
 	}
 	if err != nil {
 		return Created{}, err

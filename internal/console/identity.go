@@ -7,10 +7,10 @@ import (
 	"time"
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
-	"github.com/tenon-faas/tenon/internal/account"
-	"github.com/tenon-faas/tenon/internal/deploy"
-	"github.com/tenon-faas/tenon/internal/identity"
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/auth/account"
+	"github.com/tenon-faas/tenon/internal/auth/identity"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -51,7 +51,7 @@ func (s *Server) signIn(r *request, in *SignIn) (SignedIn, error) {
 		c = account.Credential{Token: strings.TrimSpace(in.Token), Env: in.Env, Team: in.Team}
 	}
 	if c.Token == "" && c.Who == nil {
-		return SignedIn{}, refusal.Invalid("token is missing; send a JWT, an API key or a demo login")
+		return SignedIn{}, apierror.Invalid("token is missing; send a JWT, an API key or a demo login")
 	}
 	if err := r.signIn(c); err != nil {
 		return SignedIn{}, err

@@ -9,8 +9,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/tenon-faas/tenon/internal/invoke"
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
 )
 
 const (
@@ -77,7 +77,7 @@ func (c *collector) growLocked(size int) error {
 		c.room = min(cmp.Or(max(length, 0), c.limit), c.limit)
 		if err := c.request.reserveWithin(int64(c.room), answerTimeout); err != nil {
 			// With no Retry-After, since sending it again would run the function again.
-			return refusal.New(http.StatusTooManyRequests,
+			return apierror.New(http.StatusTooManyRequests,
 				"the function ran, but its answer was dropped: the tenant's share of the console's memory is in use; call it through /fn/, which streams")
 		}
 	}

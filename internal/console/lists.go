@@ -8,8 +8,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/lint"
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/build/lint"
 )
 
 func (s *Server) addLists() {
@@ -123,7 +123,7 @@ func (s *Server) lint(r *request) (lint.Report, error) {
 	}
 	report, err := s.Linter.Check(r.ctx, lint.Request{Namespace: r.tenant.Name, Language: f.Get("language"), Entrypoint: f.Get("entrypoint")}, f.code.Archive)
 	if err != nil && explain(err).Status == http.StatusServiceUnavailable {
-		err = refusal.Unavailable("the linter", err)
+		err = apierror.Unavailable("the linter", err)
 	}
 	return report, err
 }

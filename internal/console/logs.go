@@ -14,9 +14,9 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/tenon-faas/tenon/internal/logs"
-	"github.com/tenon-faas/tenon/internal/moment"
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/timeparse"
+	"github.com/tenon-faas/tenon/internal/record/logs"
 )
 
 const (
@@ -96,12 +96,12 @@ func (s *Server) logQuery(r *request) (logs.Query, error) {
 	values := r.URL.Query()
 	q := logs.Query{Tenant: r.tenant.UID, Function: fn.UID, After: cmp.Or(r.Header.Get("Last-Event-ID"), values.Get("after"))}
 	if q.Limit, err = strconv.Atoi(cmp.Or(values.Get("limit"), strconv.Itoa(logs.DefaultLimit))); err != nil || q.Limit < 1 || q.Limit > logs.MaxLimit {
-		return q, refusal.Invalid("limit must be a number from 1 to %d; for more lines, ask again with after", logs.MaxLimit)
+		return q, apierror.Invalid("limit must be a number from 1 to %d; for more lines, ask again with after", logs.MaxLimit)
 	}
 	if since := values.Get("since"); since != "" {
 		var ok bool
-		if q.Since, ok = moment.Parse(since, time.Now()); !ok {
-			return q, refusal.Invalid("since is %.80q; %s", since, moment.Forms)
+		if q.Since, ok = timeparse.Parse(since, time.Now()); !ok {
+			return q, apierror.Invalid("since is %.80q; %s", since, timeparse.Forms)
 		}
 	}
 	if keep := s.Functions.Plans.Of(r.tenant).LogRetention; keep > 0 && time.Since(q.Since) > keep {

@@ -6,9 +6,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/fair"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/fair"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 )
 
 // Each request reserves the memory that its work can take before it starts. While its answer is sent, it keeps
@@ -30,7 +30,7 @@ const (
 	bulkMemory   = 6 << 20
 )
 
-var errEvicted = refusal.Later(retryPause,
+var errEvicted = apierror.Later(retryPause,
 	"the console is short of memory or of places for uploads, and this tenant was using the most; send fewer requests at once")
 
 // workingMemory returns what a request reserves beside its body.
@@ -102,10 +102,10 @@ func Resize(ctx context.Context, budget *fair.Budget, r *fair.Reservation, size 
 func ExplainShortage(err error) error {
 	switch {
 	case errors.Is(err, fair.ErrOverShare):
-		return refusal.Later(retryPause,
+		return apierror.Later(retryPause,
 			"the tenant's open requests hold all of its share of the console's memory; finish sending them and read their answers, or send fewer at once")
 	case errors.Is(err, fair.ErrExhausted):
-		return refusal.Later(retryPause, "the console is short of memory; try again in a moment")
+		return apierror.Later(retryPause, "the console is short of memory; try again in a moment")
 	case errors.Is(err, fair.ErrEvicted):
 		return errEvicted
 	}
@@ -113,7 +113,7 @@ func ExplainShortage(err error) error {
 }
 
 // cancelledFor returns the refusal for which the console itself has ended a request, or nil.
-func cancelledFor(r *http.Request) *refusal.Error {
-	e, _ := errors.AsType[*refusal.Error](context.Cause(r.Context()))
+func cancelledFor(r *http.Request) *apierror.Error {
+	e, _ := errors.AsType[*apierror.Error](context.Cause(r.Context()))
 	return e
 }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/tenon-faas/tenon/internal/refusal"
-	"github.com/tenon-faas/tenon/internal/version"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/version"
 )
 
 // operation is one method of one route.
@@ -105,7 +105,7 @@ func (s *Server) describe(op operation, requests, answers map[string]any) *huma.
 		OperationID: op.id, Method: op.method, Path: op.path, Summary: op.summary, Tags: []string{tag},
 		Responses: map[string]*huma.Response{
 			strconv.Itoa(op.successStatus()): {Description: http.StatusText(op.successStatus()), Content: s.content(answers)},
-			"default":                        {Description: "A refusal", Content: s.content(map[string]any{jsonType: &refusal.Error{}})},
+			"default":                        {Description: "A refusal", Content: s.content(map[string]any{jsonType: &apierror.Error{}})},
 		},
 	}
 	for _, match := range pathParam.FindAllStringSubmatch(op.path, -1) {

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 )
 
 const (
@@ -50,7 +50,7 @@ func (rs *rates) wait(ctx context.Context, key rateKey, perSecond int64) error {
 		return context.Cause(ctx)
 	}
 	if delay > maxDelay {
-		return refusal.Later(retryPause,
+		return apierror.Later(retryPause,
 			"the tenant is over its plan's rate of %d %s a second; slow down, or ask for a larger plan", perSecond, key.kind)
 	}
 	return nil

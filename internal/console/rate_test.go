@@ -8,8 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/refusal"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestLoopsGetTheirTenantsRateAndNoMore(t *testing.T) {
@@ -25,7 +25,7 @@ func TestLoopsGetTheirTenantsRateAndNoMore(t *testing.T) {
 					err := rs.wait(t.Context(), rateKey{"greedy", changes}, perSecond)
 					if err == nil {
 						served.Add(1)
-					} else if refusal.Has(err, http.StatusTooManyRequests) {
+					} else if apierror.Has(err, http.StatusTooManyRequests) {
 						refused.Add(1)
 					}
 				}

@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tenon-faas/tenon/internal/account"
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/auth/account"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
 )
 
 const (
@@ -96,7 +96,7 @@ func (r *request) watchCredential() {
 func (s *Server) recheck(namespace string, id credentialID) error {
 	ns := s.Accounts.Namespaces.Get("", namespace)
 	if ns == nil || ns.UID != id.tenant || ns.DeletionTimestamp != nil {
-		return refusal.New(http.StatusUnauthorized, "the tenant has been deleted; sign in again to get a new one")
+		return apierror.New(http.StatusUnauthorized, "the tenant has been deleted; sign in again to get a new one")
 	}
 	if id.key == "" {
 		return nil
@@ -104,7 +104,7 @@ func (s *Server) recheck(namespace string, id credentialID) error {
 	ctx, cancel := context.WithTimeout(context.Background(), recheckTimeout)
 	defer cancel()
 	_, err := s.Accounts.Authenticate(ctx, account.Credential{Token: id.key})
-	if refusal.Has(err, http.StatusUnauthorized) {
+	if apierror.Has(err, http.StatusUnauthorized) {
 		return err
 	}
 	return nil

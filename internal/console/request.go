@@ -15,12 +15,12 @@ import (
 	"time"
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
-	"github.com/tenon-faas/tenon/internal/account"
 	"github.com/tenon-faas/tenon/internal/auth"
-	"github.com/tenon-faas/tenon/internal/fair"
-	"github.com/tenon-faas/tenon/internal/identity"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/auth/account"
+	"github.com/tenon-faas/tenon/internal/auth/identity"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/fair"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -123,7 +123,7 @@ func (r *request) authorize() error {
 		c = account.Credential{Token: r.token()}
 	}
 	if c.Token == "" && c.Who == nil {
-		return refusal.New(http.StatusUnauthorized, "send a token, in the header %s or as Authorization: Bearer", tokenHeader)
+		return apierror.New(http.StatusUnauthorized, "send a token, in the header %s or as Authorization: Bearer", tokenHeader)
 	}
 	if err := r.signIn(c); err != nil || needs == needToken {
 		return err
@@ -132,9 +132,9 @@ func (r *request) authorize() error {
 	case scopes == nil, needs.grantedBy(scopes):
 		return r.awaitTenant()
 	case needs == needPerson:
-		return refusal.Forbidden("an API key cannot manage keys; sign in as a person")
+		return apierror.Forbidden("an API key cannot manage keys; sign in as a person")
 	}
-	return refusal.Forbidden("the API key lacks the scope %s; make one that has it", needs)
+	return apierror.Forbidden("the API key lacks the scope %s; make one that has it", needs)
 }
 
 // admit holds a request to its tenant's rate and share of memory, and to its credential for as long as it lasts.
@@ -192,15 +192,15 @@ func (r *request) demoRefusal() error {
 	host, hosts := (&url.URL{Host: r.Host}).Hostname(), r.server.DemoHosts
 	switch {
 	case hosts != nil && !identity.IsLoopback(host) && !slices.Contains(hosts, strings.ToLower(host)):
-		return refusal.New(http.StatusUnauthorized, "demo logins are not taken under the host %.80q; use localhost, or have the operator add it to --demo-logins-hosts", host)
+		return apierror.New(http.StatusUnauthorized, "demo logins are not taken under the host %.80q; use localhost, or have the operator add it to --demo-logins-hosts", host)
 	case new(http.CrossOriginProtection).Check(r.Request) != nil:
-		return refusal.New(http.StatusUnauthorized, "demo logins are not taken from pages of other sites")
+		return apierror.New(http.StatusUnauthorized, "demo logins are not taken from pages of other sites")
 	}
 	return nil
 }
 
 // refuse reads on, for a caller that is still sending.
-func (r *request) refuse(e *refusal.Error) {
+func (r *request) refuse(e *apierror.Error) {
 	unread := !r.consumed && r.ContentLength != 0
 	if unread {
 		r.w.Header().Set("Connection", "close")
@@ -223,7 +223,7 @@ func (r *request) setReadTime(within time.Duration) (reset func()) {
 // readBody reads the whole body. One of unknown length that turns out not to be small reserves the limit.
 func (r *request) readBody() ([]byte, error) {
 	limit := r.jsonLimit()
-	tooLarge := refusal.New(http.StatusRequestEntityTooLarge,
+	tooLarge := apierror.New(http.StatusRequestEntityTooLarge,
 		"the body is over the limit of %d KiB; code can have 1 MiB, and more goes in an archive", limit>>10)
 	if r.ContentLength > limit {
 		return nil, tooLarge
@@ -252,7 +252,7 @@ func (r *request) readBody() ([]byte, error) {
 		return nil, tooLarge
 	}
 	if err != nil {
-		return nil, refusal.Invalid("the body could not be read: %v", err)
+		return nil, apierror.Invalid("the body could not be read: %v", err)
 	}
 	r.consumed = true
 	return body.Bytes(), nil
@@ -281,7 +281,7 @@ func (r *request) decode(into any) error {
 		return err
 	}
 	if countValues(data) > maxValues {
-		return refusal.Invalid("the body has more than %d fields and items; send fewer", maxValues)
+		return apierror.Invalid("the body has more than %d fields and items; send fewer", maxValues)
 	}
 	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF"))); len(data) == 0 {
 		return nil
@@ -289,10 +289,10 @@ func (r *request) decode(into any) error {
 	err = json.Unmarshal(data, into)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		field := wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:]
-		return refusal.Invalid("%.80s must be %s, and is a JSON %.40s", cmp.Or(field, "the body"), describeType(wrong.Type), wrong.Value)
+		return apierror.Invalid("%.80s must be %s, and is a JSON %.40s", cmp.Or(field, "the body"), describeType(wrong.Type), wrong.Value)
 	}
 	if err != nil {
-		return refusal.Invalid("the body is not JSON: %v", err)
+		return apierror.Invalid("the body is not JSON: %v", err)
 	}
 	r.note(into)
 	return nil

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
 )
 
 func (s *Server) addRevisions() {
@@ -67,7 +67,7 @@ func (s *Server) getRevision(r *request, _ *none) (Revision, error) {
 	}
 	number, err := strconv.Atoi(r.PathValue("revision"))
 	if err != nil {
-		return Revision{}, refusal.NotFound("revision", r.PathValue("revision"))
+		return Revision{}, apierror.NotFound("revision", r.PathValue("revision"))
 	}
 	revision, code, err := s.Functions.Revision(r.ctx, f, number)
 	out := revisionOf(revision)

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/deploy"
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/console/deploy"
 )
 
 const previewedRuns = 5
@@ -108,7 +108,7 @@ type UpdatedSchedule struct {
 
 func (s *Server) updateSchedule(r *request, in *ScheduleChanges) (UpdatedSchedule, error) {
 	if in.Name != "" && in.Name != r.name() {
-		return UpdatedSchedule{}, refusal.Invalid("a time trigger cannot be renamed; create another, and delete this one")
+		return UpdatedSchedule{}, apierror.Invalid("a time trigger cannot be renamed; create another, and delete this one")
 	}
 	changes := deploy.ScheduleChanges{Method: in.Method, Subpath: in.Subpath}
 	if in.FunctionName != "" {

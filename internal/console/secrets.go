@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"net/http"
 
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
 )
 
 func (s *Server) addSecrets() {
@@ -42,7 +42,7 @@ type SecretSet struct {
 
 func (s *Server) setSecret(r *request, in *SecretValue) (SecretSet, error) {
 	if in.Value == nil {
-		return SecretSet{}, refusal.Invalid(`value is missing; send {"value": "…"}`)
+		return SecretSet{}, apierror.Invalid(`value is missing; send {"value": "…"}`)
 	}
 	created, err := s.Functions.SetSecret(r.ctx, r.tenant, r.name(), *in.Value)
 	return SecretSet{r.name(), created}, err

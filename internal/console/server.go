@@ -19,20 +19,20 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/tenon-faas/tenon/internal/account"
-	"github.com/tenon-faas/tenon/internal/async"
-	"github.com/tenon-faas/tenon/internal/audit"
 	"github.com/tenon-faas/tenon/internal/auth"
-	"github.com/tenon-faas/tenon/internal/datadir"
-	"github.com/tenon-faas/tenon/internal/deploy"
-	"github.com/tenon-faas/tenon/internal/fair"
-	"github.com/tenon-faas/tenon/internal/invoke"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/lint"
-	"github.com/tenon-faas/tenon/internal/logs"
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/auth/account"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/datadir"
+	"github.com/tenon-faas/tenon/internal/base/fair"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/build/lint"
+	"github.com/tenon-faas/tenon/internal/call/async"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/internal/console/deploy"
+	"github.com/tenon-faas/tenon/internal/record/audit"
+	"github.com/tenon-faas/tenon/internal/record/logs"
+	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/usage"
 )
 
 // The roots of the routes.
@@ -113,7 +113,7 @@ func New(opts Options) *Server {
 	s.addAudit()
 	s.addDocument()
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-		refusal.New(http.StatusNotFound, "there is no such route; %s/openapi.json lists them", BasePath).Write(w)
+		apierror.New(http.StatusNotFound, "there is no such route; %s/openapi.json lists them", BasePath).Write(w)
 	})
 	return s
 }
@@ -135,7 +135,7 @@ func (s *Server) mount(method, path string, handler http.HandlerFunc) {
 			}
 			allowed := strings.Join(slices.Sorted(maps.Keys(byMethod)), ", ")
 			w.Header().Set("Allow", allowed)
-			refusal.New(http.StatusMethodNotAllowed, "this route takes only: %s", allowed).Write(w)
+			apierror.New(http.StatusMethodNotAllowed, "this route takes only: %s", allowed).Write(w)
 		})
 	}
 	s.methods[path][method] = handler

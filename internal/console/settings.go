@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tenon-faas/tenon/internal/deploy"
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/console/deploy"
 )
 
 // Settings are what a function has beside its code. One that is left out stays as it is.
@@ -72,24 +72,24 @@ func (f *form) settings() (s Settings, err error) {
 	s = Settings{Entrypoint: given("entrypoint"), Route: f.Get("route"), Methods: list("methods"), TTL: given("ttl"), Memory: given("memory"), Secrets: list("secrets")}
 	if timeout := f.Get("timeout"); timeout != "" {
 		if s.Timeout, err = strconv.Atoi(timeout); err != nil {
-			return s, refusal.Invalid("timeout is %.80q; write a whole number of seconds", timeout)
+			return s, apierror.Invalid("timeout is %.80q; write a whole number of seconds", timeout)
 		}
 	}
 	if public := f.Get("public"); public != "" {
 		s.Public = new(false)
 		if *s.Public, err = strconv.ParseBool(public); err != nil {
-			return s, refusal.Invalid("public is %.80q; write true or false", public)
+			return s, apierror.Invalid("public is %.80q; write true or false", public)
 		}
 	}
 	if text := f.Get("public_async"); text != "" {
 		allowed, err := strconv.ParseBool(text)
 		if err != nil {
-			return s, refusal.Invalid("public_async is %.80q; write true or false", text)
+			return s, apierror.Invalid("public_async is %.80q; write true or false", text)
 		}
 		s.PublicAsync = &allowed
 	}
 	if env := f.Get("env"); env != "" && (countValues([]byte(env)) > maxValues || json.Unmarshal([]byte(env), &s.Env) != nil) {
-		return s, refusal.Invalid(`env must be a JSON object of strings, such as {"MODE":"fast"}`)
+		return s, apierror.Invalid(`env must be a JSON object of strings, such as {"MODE":"fast"}`)
 	}
 	return s, nil
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/tenon-faas/tenon/internal/async"
+	"github.com/tenon-faas/tenon/internal/call/async"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 

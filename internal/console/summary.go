@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/deploy"
+	"github.com/tenon-faas/tenon/internal/console/deploy"
 )
 
 // Summary is a function without its code.

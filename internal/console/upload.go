@@ -17,9 +17,9 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/tenon-faas/tenon/internal/datadir"
-	"github.com/tenon-faas/tenon/internal/deploy"
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/datadir"
+	"github.com/tenon-faas/tenon/internal/console/deploy"
 )
 
 const (
@@ -56,7 +56,7 @@ func (r *request) isForm() bool {
 }
 
 func (r *request) readForm() (*form, error) {
-	noArchive := refusal.Invalid("archive is missing; send a zip in that field of a multipart form, as curl -F archive=@code.zip does")
+	noArchive := apierror.Invalid("archive is missing; send a zip in that field of a multipart form, as curl -F archive=@code.zip does")
 	body := &meteredBody{ReadCloser: r.Body, allowance: math.MaxInt64}
 	r.Body = body
 	parts, err := r.MultipartReader()
@@ -70,7 +70,7 @@ func (r *request) readForm() (*form, error) {
 	place := r.server.uploads.Reserve(r.tenant.Name, func() { r.cancel(errEvicted) })
 	r.cleanUps = append(r.cleanUps, place.Release)
 	if err := place.Resize(r.Context(), 1, 0); err != nil {
-		return nil, refusal.Later(retryPause, "too many uploads are under way, of which a tenant can have %d; try again when one has ended", tenantUploads)
+		return nil, apierror.Later(retryPause, "too many uploads are under way, of which a tenant can have %d; try again when one has ended", tenantUploads)
 	}
 	if err := r.reserve(uploadMemory); err != nil {
 		return nil, err
@@ -116,7 +116,7 @@ func (r *request) readParts(body *meteredBody, parts *multipart.Reader, f *form,
 		}
 		f.Add(part.FormName(), strings.TrimSpace(string(value)))
 	}
-	return refusal.Invalid("beside one zip in the field archive, a form can have %d fields of %d KiB together", maxParts, maxFields>>10)
+	return apierror.Invalid("beside one zip in the field archive, a form can have %d fields of %d KiB together", maxParts, maxFields>>10)
 }
 
 // readField reads up to one byte more than room. Once the fields are not small, it reserves what they can have in all.
@@ -136,7 +136,7 @@ func (r *request) readField(part io.Reader, room int64) ([]byte, error) {
 }
 
 func brokenForm(err error) error {
-	return refusal.Invalid("the multipart form could not be read (%.200v); send it again", err)
+	return apierror.Invalid("the multipart form could not be read (%.200v); send it again", err)
 }
 
 func archiveTooLarge(limit int64) error {
@@ -144,13 +144,13 @@ func archiveTooLarge(limit int64) error {
 	if limit%(1<<20) == 0 {
 		size = strconv.FormatInt(limit>>20, 10) + " MiB"
 	}
-	return refusal.New(http.StatusRequestEntityTooLarge, "the archive is over the limit of %s; leave out what the function does not need, and let the build install dependencies", size)
+	return apierror.New(http.StatusRequestEntityTooLarge, "the archive is over the limit of %s; leave out what the function does not need, and let the build install dependencies", size)
 }
 
 func (r *request) spool(content io.Reader, limit int64) (*io.SectionReader, error) {
 	spooled, err := os.CreateTemp(r.server.Scratch, "upload")
 	if err != nil {
-		return nil, refusal.Unavailable("the console's disk", err)
+		return nil, apierror.Unavailable("the console's disk", err)
 	}
 	r.cleanUps = append(r.cleanUps, func() { _ = spooled.Close() })
 	_ = os.Remove(spooled.Name())

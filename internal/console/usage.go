@@ -8,8 +8,8 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/tenon-faas/tenon/internal/refusal"
-	"github.com/tenon-faas/tenon/internal/usage"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/record/usage"
 )
 
 const (
@@ -61,7 +61,7 @@ func (s *Server) getUsage(r *request) error {
 	values := r.URL.Query()
 	format := strings.ToLower(values.Get("format"))
 	if format != "" && format != "json" && format != "csv" {
-		return refusal.Invalid("format is %.80q; use json or csv", format)
+		return apierror.Invalid("format is %.80q; use json or csv", format)
 	}
 	q, err := usage.ParseQuery(values, time.Now())
 	if err = cmp.Or(err, r.onlyOwn()); err != nil {
@@ -89,7 +89,7 @@ func (s *Server) getUsage(r *request) error {
 // onlyOwn refuses the parameter by which the operator picks a tenant, unless that names the caller's.
 func (r *request) onlyOwn() error {
 	if name := r.URL.Query().Get("tenant"); name != "" && name != r.tenant.Name {
-		return refusal.Invalid("the token decides the tenant; only the operator can ask about another")
+		return apierror.Invalid("the token decides the tenant; only the operator can ask about another")
 	}
 	return nil
 }

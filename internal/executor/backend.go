@@ -8,10 +8,10 @@ import (
 	"net"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/archive"
-	"github.com/tenon-faas/tenon/internal/code"
-	"github.com/tenon-faas/tenon/internal/plan"
+	"github.com/tenon-faas/tenon/internal/store/codecache"
+	"github.com/tenon-faas/tenon/internal/store/unzip"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 // Backend starts instances.
@@ -105,8 +105,8 @@ type Payload struct {
 	Function *fissionv1.Function
 	Revision string
 	// Code is nil for a container function.
-	Code       *code.Entry
-	Layout     archive.Layout
+	Code       *codecache.Entry
+	Layout     unzip.Layout
 	Entrypoint string
 	Env        map[string]string
 	// Files maps absolute paths to contents.

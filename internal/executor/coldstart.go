@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/code"
+	"github.com/tenon-faas/tenon/internal/store/codecache"
 )
 
 // coldStart makes one instance of a function.
@@ -35,7 +35,7 @@ func (c *coldStart) run() {
 	if c.pool != nil {
 		c.pool.refill()
 	}
-	outdated := errors.Is(err, code.ErrOutdated) || errors.Is(err, ErrInterrupted) || (errors.As(err, new(cheap)) && stale.Err() != nil)
+	outdated := errors.Is(err, codecache.ErrOutdated) || errors.Is(err, ErrInterrupted) || (errors.As(err, new(cheap)) && stale.Err() != nil)
 	if outdated {
 		time.Sleep(outdatedDelay)
 	}

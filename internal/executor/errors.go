@@ -5,14 +5,14 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/tenon-faas/tenon/internal/waiting"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 )
 
 // The reasons for which a call gets no instance though nothing is wrong with its function.
 var (
 	ErrNotFound  = errors.New("there is no such function")
 	ErrQueueFull = errors.New("too many calls are waiting for this function")
-	ErrNoRoom    = waiting.ErrTimeout
+	ErrNoRoom    = lease.ErrTimeout
 	ErrTenant    = errors.New("the function's tenant is not ready")
 	// ErrQuota is wrapped with the quota's name, its limit and the use.
 	ErrQuota = errors.New("a quota of the tenant is used up")

@@ -14,17 +14,17 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tenon-faas/tenon/internal/agent/link"
-	"github.com/tenon-faas/tenon/internal/code"
+	"github.com/tenon-faas/tenon/internal/base/fair"
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/kube/secrets"
+	"github.com/tenon-faas/tenon/internal/base/work"
+	"github.com/tenon-faas/tenon/internal/call/live"
 	"github.com/tenon-faas/tenon/internal/executor/capacity"
 	"github.com/tenon-faas/tenon/internal/executor/standby"
-	"github.com/tenon-faas/tenon/internal/fair"
-	"github.com/tenon-faas/tenon/internal/kube"
-	"github.com/tenon-faas/tenon/internal/live"
-	"github.com/tenon-faas/tenon/internal/secrets"
-	"github.com/tenon-faas/tenon/internal/telemetry"
+	"github.com/tenon-faas/tenon/internal/instance/agent/link"
+	"github.com/tenon-faas/tenon/internal/record/telemetry"
+	"github.com/tenon-faas/tenon/internal/store/codecache"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/work"
 )
 
 // removalGrace is how long a removed or suspended tenant's calls may go on.
@@ -34,7 +34,7 @@ const removalGrace = 10 * time.Second
 type Options struct {
 	Cluster *kube.Cluster
 	Backend Backend
-	Code    *code.Cache
+	Code    *codecache.Cache
 	Plans   *tenant.Plans
 	// MaxInstances counts every tenant's, pooled ones too.
 	MaxInstances int

@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tenon-faas/tenon/internal/plan"
-	"github.com/tenon-faas/tenon/internal/waiting"
+	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 // settleTime is how far one watch may be behind another.
@@ -32,7 +32,7 @@ type function struct {
 	pool *pool
 	// current is nil until the spec's revision is first needed.
 	current *revision
-	queue   waiting.Line[struct{}, *lease]
+	queue   lease.Line[struct{}, *localLease]
 	timer   *time.Timer
 	due     time.Time
 	closed  bool
@@ -153,7 +153,7 @@ func (f *function) dropRevision() {
 	f.current = nil
 }
 
-func (f *function) acquire(ctx context.Context) (*lease, error) {
+func (f *function) acquire(ctx context.Context) (*localLease, error) {
 	f.mu.Lock()
 	if f.queue.Len() == 0 {
 		if l := f.lease(); l != nil {
@@ -232,7 +232,7 @@ func (f *function) hopeless() error {
 
 // lease takes room in a ready instance, or returns nil. Under poolmgr it fills
 // instances in order, so that the last ones go idle; otherwise it spreads the calls.
-func (f *function) lease() *lease {
+func (f *function) lease() *localLease {
 	if f.current == nil {
 		return nil
 	}
@@ -254,5 +254,5 @@ func (f *function) lease() *lease {
 	if f.spec.OnceOnly {
 		f.retire(best)
 	}
-	return &lease{fn: f.spec.fn, function: f, instance: best, memory: f.spec.Template.Memory, cold: cold}
+	return &localLease{fn: f.spec.fn, function: f, instance: best, memory: f.spec.Template.Memory, cold: cold}
 }

@@ -4,7 +4,7 @@ import (
 	"sync"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/base/kube"
 )
 
 // followChanges has each change of an object sync only the functions that are made of it.

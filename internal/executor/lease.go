@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/upstream"
+	"github.com/tenon-faas/tenon/internal/base/upstream"
 )
 
 const (
@@ -44,8 +44,8 @@ type Lease interface {
 	Ending() *Error
 }
 
-// lease is in a Local instance.
-type lease struct {
+// localLease is in a Local instance.
+type localLease struct {
 	fn       *fissionv1.Function
 	function *function
 	instance *instance
@@ -56,26 +56,26 @@ type lease struct {
 	unsent int
 }
 
-func (l *lease) Function() *fissionv1.Function { return l.fn }
+func (l *localLease) Function() *fissionv1.Function { return l.fn }
 
-func (l *lease) Tenant() types.UID { return l.function.tenant.tenant.UID }
+func (l *localLease) Tenant() types.UID { return l.function.tenant.tenant.UID }
 
-func (l *lease) Memory() int64 { return l.memory }
+func (l *localLease) Memory() int64 { return l.memory }
 
-func (l *lease) Cold() bool { return l.cold }
+func (l *localLease) Cold() bool { return l.cold }
 
-func (l *lease) ColdStart() time.Duration {
+func (l *localLease) ColdStart() time.Duration {
 	if !l.cold {
 		return 0
 	}
 	return l.instance.startedIn
 }
 
-func (l *lease) Send(r *upstream.Request, deadline time.Time) (*http.Response, *upstream.Exchange, error) {
+func (l *localLease) Send(r *upstream.Request, deadline time.Time) (*http.Response, *upstream.Exchange, error) {
 	return l.instance.conns.Send(r, deadline)
 }
 
-func (l *lease) Retry(ctx context.Context, cause error) (Lease, error) {
+func (l *localLease) Retry(ctx context.Context, cause error) (Lease, error) {
 	l.Discard()
 	ending := l.Ending() // so that a crash is recorded as one, and not as a stop
 	l.Release()
@@ -93,14 +93,14 @@ func (l *lease) Retry(ctx context.Context, cause error) (Lease, error) {
 	return next, nil
 }
 
-func (l *lease) Answered() {
+func (l *localLease) Answered() {
 	f := l.function
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	l.freeSlot()
 }
 
-func (l *lease) freeSlot() {
+func (l *localLease) freeSlot() {
 	if !l.answered {
 		l.answered = true
 		if l.instance.calls--; l.function.queue.Len() > 0 {
@@ -109,7 +109,7 @@ func (l *lease) freeSlot() {
 	}
 }
 
-func (l *lease) Release() {
+func (l *localLease) Release() {
 	f, i, now := l.function, l.instance, time.Now()
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -129,7 +129,7 @@ func (l *lease) Release() {
 	}
 }
 
-func (l *lease) Discard() {
+func (l *localLease) Discard() {
 	f := l.function
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -137,7 +137,7 @@ func (l *lease) Discard() {
 	f.step()
 }
 
-func (l *lease) Ending() *Error {
+func (l *localLease) Ending() *Error {
 	select {
 	case <-l.instance.Done():
 		return l.instance.Ending()

@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/base/upstream"
 	"github.com/tenon-faas/tenon/internal/executor/capacity"
-	"github.com/tenon-faas/tenon/internal/upstream"
 )
 
 // instance is an Instance, and what the executor knows of it.

@@ -4,8 +4,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/tenon-faas/tenon/internal/telemetry"
-	"github.com/tenon-faas/tenon/internal/waiting"
+	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/record/telemetry"
 )
 
 // Where a cold start's instance is from.
@@ -14,7 +14,7 @@ const fromPool, fromStandby, fromNew = "pool", "standby", "new"
 // None of these names a tenant or a function, so their number is fixed.
 type metrics struct {
 	instances, pooled        prometheus.Gauge
-	queue                    *waiting.Metrics
+	queue                    *lease.Metrics
 	coldStarts               *prometheus.HistogramVec
 	coldStartErrors, crashes prometheus.Counter
 }
@@ -24,7 +24,7 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 	m := &metrics{
 		instances: with.NewGauge(prometheus.GaugeOpts{Name: "tenon_instances", Help: "Instances, pooled ones too."}),
 		pooled:    with.NewGauge(prometheus.GaugeOpts{Name: "tenon_pooled_instances", Help: "Instances that wait in a pool."}),
-		queue:     waiting.NewMetrics(reg),
+		queue:     lease.NewMetrics(reg),
 		coldStarts: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "tenon_cold_start_seconds", Help: "Time to load a function into an instance, from its tenant's pool, from the standby pool, or a new one.", Buckets: buckets,
 		}, []string{"instance_from"}),

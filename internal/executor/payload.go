@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/tenon-faas/tenon/internal/secrets"
+	"github.com/tenon-faas/tenon/internal/base/kube/secrets"
 )
 
 // payloadReader gathers a function's files and variables.

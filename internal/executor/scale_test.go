@@ -13,12 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/agent/link"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/work"
 	"github.com/tenon-faas/tenon/internal/executor/capacity"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/plan"
-	"github.com/tenon-faas/tenon/internal/telemetry"
-	"github.com/tenon-faas/tenon/internal/work"
+	"github.com/tenon-faas/tenon/internal/instance/agent/link"
+	"github.com/tenon-faas/tenon/internal/record/telemetry"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 // stubborn is a Local instance that ignores SIGTERM, and notes when it got that and when it was killed.

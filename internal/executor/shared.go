@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tenon-faas/tenon/internal/agent/link"
+	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
 const (

@@ -3,7 +3,7 @@ package executor
 import (
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/agent/link"
+	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
 // shutDownIdle ends a retired Local instance that has no open call. It is called with the function's lock.

@@ -8,9 +8,9 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
-	"github.com/tenon-faas/tenon/internal/archive"
-	"github.com/tenon-faas/tenon/internal/code"
-	"github.com/tenon-faas/tenon/internal/plan"
+	"github.com/tenon-faas/tenon/internal/store/codecache"
+	"github.com/tenon-faas/tenon/internal/store/unzip"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 const (
@@ -55,7 +55,7 @@ type spec struct {
 
 type contents struct {
 	Template            Template
-	Code                code.Ref
+	Code                codecache.Ref
 	Entrypoint          string
 	Secrets, ConfigMaps []fissionv1.Reference
 	Container           fissionv1.Container
@@ -100,11 +100,11 @@ func (e *Executor) resolve(in inputs) *spec {
 	return s
 }
 
-func codeOf(in inputs, fileName string) code.Ref {
+func codeOf(in inputs, fileName string) codecache.Ref {
 	deployment := &in.pkg.Spec.Deployment
-	ref := code.Ref{
+	ref := codecache.Ref{
 		Package: in.pkg.Name, UID: in.pkg.UID, Digest: deployment.Digest(),
-		Layout: archive.Layout{FileName: fileName, KeepZip: in.env.Spec.KeepArchive && in.pkg.BuiltFrom() == ""},
+		Layout: unzip.Layout{FileName: fileName, KeepZip: in.env.Spec.KeepArchive && in.pkg.BuiltFrom() == ""},
 	}
 	if deployment.URL != "" && deployment.Checksum.Sum == "" {
 		ref.Nonce = in.fn.Spec.Package.PackageRef.ResourceVersion

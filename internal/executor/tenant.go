@@ -8,9 +8,9 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/executor/capacity"
-	"github.com/tenon-faas/tenon/internal/plan"
-	"github.com/tenon-faas/tenon/internal/telemetry"
+	"github.com/tenon-faas/tenon/internal/record/telemetry"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 // tenantState is one tenant's functions and pools.

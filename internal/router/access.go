@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/tenon-faas/tenon/internal/auth"
-	"github.com/tenon-faas/tenon/internal/identity"
-	"github.com/tenon-faas/tenon/internal/refusal"
-	"github.com/tenon-faas/tenon/internal/router/route"
+	"github.com/tenon-faas/tenon/internal/auth/identity"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/call/route"
 )
 
 // AuthAnnotation lists, on an HTTPTrigger, the credentials of which a caller needs one.
@@ -58,7 +58,7 @@ func (c *call) authenticate(namespace string, accepted route.Credentials) bool {
 	return refused == nil
 }
 
-func (c *call) prove(namespace string, accepted route.Credentials) (refused *refusal.Error) {
+func (c *call) prove(namespace string, accepted route.Credentials) (refused *apierror.Error) {
 	if c.caller.Owns(namespace) {
 		return nil
 	}
@@ -78,18 +78,18 @@ func (c *call) prove(namespace string, accepted route.Credentials) (refused *ref
 			c.caller = auth.Caller{Tenant: namespace}
 			return nil
 		}
-		if refused, _ = errors.AsType[*refusal.Error](err); c.router.login == nil {
+		if refused, _ = errors.AsType[*apierror.Error](err); c.router.login == nil {
 			return refused
 		}
 	}
 	return c.router.askFor(accepted)
 }
 
-func unauthorized(message string) *refusal.Error {
-	return &refusal.Error{Status: http.StatusUnauthorized, Message: message}
+func unauthorized(message string) *apierror.Error {
+	return &apierror.Error{Status: http.StatusUnauthorized, Message: message}
 }
 
-func (r *Router) askFor(accepted route.Credentials) *refusal.Error {
+func (r *Router) askFor(accepted route.Credentials) *apierror.Error {
 	switch {
 	case accepted == route.APIKey:
 		return unauthorized("this route is private; send one of its tenant's API keys as Authorization: Bearer")

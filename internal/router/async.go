@@ -8,14 +8,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/async"
-	"github.com/tenon-faas/tenon/internal/audit"
 	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/call/async"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/internal/call/route"
 	"github.com/tenon-faas/tenon/internal/executor"
-	"github.com/tenon-faas/tenon/internal/invoke"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/refusal"
-	"github.com/tenon-faas/tenon/internal/router/route"
+	"github.com/tenon-faas/tenon/internal/record/audit"
 )
 
 // AsyncAnnotation leaves Prefer: respond-async to the function, when it is "false" on an HTTPTrigger.
@@ -37,12 +37,12 @@ func (c *call) postpone(covered int) bool {
 	if c.used != nil {
 		c.used.leave()
 	}
-	switch refused, _ := errors.AsType[*refusal.Error](err); {
+	switch refused, _ := errors.AsType[*apierror.Error](err); {
 	case err == nil && c.invoked:
 		async.WriteReceipt(c.w, stored, async.Caller, async.ConsolePath+"/"+stored.ID)
 	case err == nil:
 		async.WriteReceipt(c.w, stored, c.sight(), async.RouterPath+c.namespace+"/"+stored.Ticket())
-	case c.invoked && refusal.Has(err, http.StatusServiceUnavailable): // which fail would make the function's 502
+	case c.invoked && apierror.Has(err, http.StatusServiceUnavailable): // which fail would make the function's 502
 		c.closeIfUnread()
 		c.unread = c.upload != nil
 		invoke.Refuse(c.w, refused)

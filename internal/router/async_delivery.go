@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/auth"
-	"github.com/tenon-faas/tenon/internal/invoke"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
 )
 
 // deliver runs a call that was routed and admitted when it was stored.

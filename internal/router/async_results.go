@@ -6,10 +6,10 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/tenon-faas/tenon/internal/async"
-	"github.com/tenon-faas/tenon/internal/audit"
-	"github.com/tenon-faas/tenon/internal/refusal"
-	"github.com/tenon-faas/tenon/internal/router/route"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/call/async"
+	"github.com/tenon-faas/tenon/internal/call/route"
+	"github.com/tenon-faas/tenon/internal/record/audit"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -36,7 +36,7 @@ func (r *Router) serveResult(c *call) bool {
 	}
 	c.namespace, c.terms = namespace, t.terms.Load()
 	q := inquiry{call: c, Async: r.opts.Async, owner: c.terms.tenant, manager: c.caller.Owns(namespace) && !c.fromInstance}
-	if refused, ok := errors.AsType[*refusal.Error](q.serve(rest)); ok {
+	if refused, ok := errors.AsType[*apierror.Error](q.serve(rest)); ok {
 		c.w.Header().Set("Cache-Control", "no-store")
 		refused.Write(c.w)
 	}
@@ -68,7 +68,7 @@ func (q inquiry) serve(path string) error {
 		stored, err := q.Store.Discard(q.in.Context(), q.owner, id)
 		return q.changed("discardCall", id, stored, err)
 	}
-	return refusal.New(http.StatusNotFound, "below %s%s there are only: GET /, POST /replay, POST /discard, GET and DELETE /{id}, GET /{id}/result and POST /{id}/replay", async.RouterPath, q.namespace)
+	return apierror.New(http.StatusNotFound, "below %s%s there are only: GET /, POST /replay, POST /discard, GET and DELETE /{id}, GET /{id}/result and POST /{id}/replay", async.RouterPath, q.namespace)
 }
 
 // follow asks for what would have been needed to make the call, before it asks storage anything.
@@ -127,7 +127,7 @@ func (q inquiry) changeAll(verb string) error {
 }
 
 func (q inquiry) changed(action, id string, stored *async.Call, err error) error {
-	if refusal.Has(err, http.StatusNotFound) {
+	if apierror.Has(err, http.StatusNotFound) {
 		id = ""
 	}
 	if q.audit(action, id, err); err != nil {
@@ -144,7 +144,7 @@ func (q inquiry) audit(action, object string, err error, changes ...string) {
 	if q.caller.Operator {
 		e.Actor.Kind = audit.Operator
 	}
-	if refused, ok := errors.AsType[*refusal.Error](err); ok {
+	if refused, ok := errors.AsType[*apierror.Error](err); ok {
 		e.Status = refused.Status
 	}
 	q.Trail.Record(e)

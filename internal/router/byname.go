@@ -5,7 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/tenon-faas/tenon/internal/router/route"
+	"github.com/tenon-faas/tenon/internal/call/route"
 )
 
 // serveInternal serves /fission-function/<namespace>/<name>, and for the

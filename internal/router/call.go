@@ -11,13 +11,13 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/upstream"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/internal/call/route"
 	"github.com/tenon-faas/tenon/internal/executor"
-	"github.com/tenon-faas/tenon/internal/invoke"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/plan"
-	"github.com/tenon-faas/tenon/internal/router/route"
-	"github.com/tenon-faas/tenon/internal/telemetry"
-	"github.com/tenon-faas/tenon/internal/upstream"
+	"github.com/tenon-faas/tenon/internal/record/telemetry"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 // smallBody is the size up to which a body is read before the call takes an instance.

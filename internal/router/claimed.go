@@ -4,7 +4,7 @@ import (
 	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/router/route"
+	"github.com/tenon-faas/tenon/internal/call/route"
 )
 
 // ClaimedSince returns the time of a trigger's claim in the space that tenants share, if it has one.

@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
 	"github.com/tenon-faas/tenon/internal/executor"
-	"github.com/tenon-faas/tenon/internal/invoke"
-	"github.com/tenon-faas/tenon/internal/refusal"
 )
 
 const (
@@ -32,7 +32,7 @@ var (
 )
 
 // turnAway answers with a refusal.
-func (c *call) turnAway(e *refusal.Error) {
+func (c *call) turnAway(e *apierror.Error) {
 	if e.RetryAfter > 0 {
 		c.w.Header().Set("Retry-After", strconv.Itoa(int(e.RetryAfter.Seconds())))
 	}
@@ -52,7 +52,7 @@ func (c *call) refuse(status int, message string) {
 		if c.exchange != nil {
 			c.w.Header().Set(invoke.ReachedHeader, "true")
 		}
-		invoke.Refuse(c.w, refusal.New(status, "%s", message))
+		invoke.Refuse(c.w, apierror.New(status, "%s", message))
 		return
 	}
 	c.w.Header().Set("Content-Type", "text/plain; charset=utf-8")
@@ -74,7 +74,7 @@ func (c *call) fail(err error) {
 	c.cause = err
 	tooLarge, _ := errors.AsType[*http.MaxBytesError](err)
 	known, _ := errors.AsType[*executor.Error](err)
-	refused, _ := errors.AsType[*refusal.Error](err)
+	refused, _ := errors.AsType[*apierror.Error](err)
 	switch {
 	case refused != nil && refused == c.terms.halted && c.terms.tenant.Capped != "" && !c.terms.tenant.Suspended && c.caller.Owns(c.namespace):
 		c.refuse(refused.Status, refused.Message+"\n\n"+c.terms.tenant.Capped)

@@ -3,7 +3,7 @@ package router
 import (
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tenon-faas/tenon/internal/router/route"
+	"github.com/tenon-faas/tenon/internal/call/route"
 )
 
 // followChanges has each change of an object sync only the triggers that depend on it.

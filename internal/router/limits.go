@@ -5,9 +5,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/plan"
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 // terms are what a tenant's calls are held to.
@@ -26,7 +26,7 @@ type terms struct {
 	allPaidUntil atomic.Int64
 	replica      bool
 	// The refusals are made once, since a flood gets many. halted is nil while the tenant is served.
-	halted, tooFast, tooMany *refusal.Error
+	halted, tooFast, tooMany *apierror.Error
 }
 
 func termsOf(t tenant.Tenant, name string, calls plan.Calls) *terms {
@@ -44,16 +44,16 @@ func termsOf(t tenant.Tenant, name string, calls plan.Calls) *terms {
 		out.tooMany = later("the tenant has its plan's %d calls in flight; wait for one to end, or ask for a larger plan", calls.InFlight)
 	}
 	if t.Suspended {
-		out.halted = refusal.New(http.StatusForbidden, "the tenant is suspended; its functions are kept, and the operator can resume it")
+		out.halted = apierror.New(http.StatusForbidden, "the tenant is suspended; its functions are kept, and the operator can resume it")
 	} else if t.Capped != "" {
-		out.halted = refusal.New(http.StatusForbidden, "the tenant has reached a monthly cap of its plan; it is served again next month, or on a larger plan")
+		out.halted = apierror.New(http.StatusForbidden, "the tenant has reached a monthly cap of its plan; it is served again next month, or on a larger plan")
 	}
 	return out
 }
 
 // later asks for a second, by when a rate of at least one call a second has room again.
-func later(format string, limit int64) *refusal.Error {
-	e := refusal.New(http.StatusTooManyRequests, format, limit)
+func later(format string, limit int64) *apierror.Error {
+	e := apierror.New(http.StatusTooManyRequests, format, limit)
 	e.RetryAfter = time.Second
 	return e
 }
@@ -67,7 +67,7 @@ type allowance struct {
 }
 
 // enter counts a call, unless it refuses it. now is the time since any fixed moment.
-func (a *allowance) enter(t *terms, now time.Duration) *refusal.Error {
+func (a *allowance) enter(t *terms, now time.Duration) *apierror.Error {
 	// The other routers' count is a moment old. So it never refuses this router's only call, which may
 	// well be from a caller whose last one, at another router, has just ended.
 	own := a.inFlight.Add(1)

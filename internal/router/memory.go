@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
 )
 
 // A call in flight holds its request's head, a small body and its answer's head. Larger bodies pass through
@@ -20,7 +20,7 @@ const (
 )
 
 var (
-	errRequestsHeld = &refusal.Error{
+	errRequestsHeld = &apierror.Error{
 		Status: http.StatusTooManyRequests, RetryAfter: time.Second,
 		Message: "the tenant's calls in flight hold 32 MiB of the router's memory; wait for some to end, or send fewer headers",
 	}

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/usage"
+	"github.com/tenon-faas/tenon/internal/record/usage"
 )
 
 // socketPeriod is how often the use of a socket is recorded, since one can outlast the router.

@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/tenon-faas/tenon/internal/telemetry"
+	"github.com/tenon-faas/tenon/internal/record/telemetry"
 )
 
 // None of these names a tenant, and a status is counted by its class unless Tenon

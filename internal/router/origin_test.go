@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/testenv"
-	"github.com/tenon-faas/tenon/internal/upstream"
+	"github.com/tenon-faas/tenon/internal/base/upstream"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // instanceThatSays answers one request with the very bytes of answer.

@@ -11,10 +11,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/base/upstream"
+	"github.com/tenon-faas/tenon/internal/call/route"
 	"github.com/tenon-faas/tenon/internal/executor"
-	"github.com/tenon-faas/tenon/internal/router/route"
-	"github.com/tenon-faas/tenon/internal/testenv"
-	"github.com/tenon-faas/tenon/internal/upstream"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 type lastOutcome string

@@ -4,11 +4,11 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/tenon-faas/tenon/internal/async"
 	"github.com/tenon-faas/tenon/internal/auth"
-	"github.com/tenon-faas/tenon/internal/invoke"
-	"github.com/tenon-faas/tenon/internal/live"
-	"github.com/tenon-faas/tenon/internal/router/route"
+	"github.com/tenon-faas/tenon/internal/call/async"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/call/route"
 )
 
 // ServeCall implements [invoke.Router], for the console and timers.

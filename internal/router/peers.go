@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/dispatch"
+	"github.com/tenon-faas/tenon/internal/call/dispatch"
 )
 
 // Several routers hold a tenant to one rate without asking each other before a call. Each keeps a second token

@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/dispatch"
-	"github.com/tenon-faas/tenon/internal/plan"
+	"github.com/tenon-faas/tenon/internal/call/dispatch"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 // replicaOf returns a router's state for the one tenant that it has.

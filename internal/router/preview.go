@@ -1,10 +1,10 @@
 package router
 
 import (
-	"github.com/tenon-faas/tenon/internal/kube"
-	"github.com/tenon-faas/tenon/internal/plan"
-	"github.com/tenon-faas/tenon/internal/router/route"
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/call/route"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 // Preview says what a router for the domain would make of a tenant's route: whether it would claim

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/base/kube"
 )
 
 // queueReport has a trigger's status looked at, if it may be out of date.

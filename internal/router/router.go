@@ -20,13 +20,13 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/auth/gate"
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/work"
+	"github.com/tenon-faas/tenon/internal/call/route"
 	"github.com/tenon-faas/tenon/internal/executor"
-	"github.com/tenon-faas/tenon/internal/gate"
-	"github.com/tenon-faas/tenon/internal/kube"
-	"github.com/tenon-faas/tenon/internal/router/route"
-	"github.com/tenon-faas/tenon/internal/telemetry"
+	"github.com/tenon-faas/tenon/internal/record/telemetry"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/work"
 )
 
 // Instances gives calls somewhere to run.

@@ -8,11 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/async"
 	"github.com/tenon-faas/tenon/internal/auth"
-	"github.com/tenon-faas/tenon/internal/router/route"
+	"github.com/tenon-faas/tenon/internal/base/version"
+	"github.com/tenon-faas/tenon/internal/call/async"
+	"github.com/tenon-faas/tenon/internal/call/route"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/version"
 )
 
 // MaxPath is the longest path that is routed.

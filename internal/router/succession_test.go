@@ -11,10 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/base/upstream"
 	"github.com/tenon-faas/tenon/internal/executor"
-	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/upstream"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 var errSent = errors.New("the call was sent")

@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/kube"
-	"github.com/tenon-faas/tenon/internal/router/route"
-	"github.com/tenon-faas/tenon/internal/telemetry"
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/call/route"
+	"github.com/tenon-faas/tenon/internal/record/telemetry"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 

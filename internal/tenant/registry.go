@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/tenon-faas/tenon/internal/work"
+	"github.com/tenon-faas/tenon/internal/base/work"
 )
 
 // Namespaces is the cache of Namespaces.

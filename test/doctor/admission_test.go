@@ -16,9 +16,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 const (
@@ -50,16 +50,16 @@ func patch(t *testing.T, text string) client.Patch {
 
 func (c *cluster) tenantBinding(namespace string) *rbacv1.RoleBinding {
 	return &rbacv1.RoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: permission.TenantBinding},
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: permission.TenantRole},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: c.namespace, Name: permission.ControllerAccount}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: rbac.TenantBinding},
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: rbac.TenantRole},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: c.namespace, Name: rbac.ControllerAccount}},
 	}
 }
 
 // newTenant returns a tenant in which the controller is bound: by the test, or by the real one.
 func (c *cluster) newTenant(t *testing.T) *corev1.Namespace {
 	t.Helper()
-	ns, controller := c.newNamespace(t, "tenant", map[string]string{tenant.Label: "true"}), c.as(t, permission.Controller)
+	ns, controller := c.newNamespace(t, "tenant", map[string]string{tenant.Label: "true"}), c.as(t, rbac.Controller)
 	testenv.Eventually(t, func() error {
 		return client.IgnoreAlreadyExists(controller.Create(t.Context(), c.tenantBinding(ns.Name)))
 	})
@@ -74,14 +74,14 @@ func (c *cluster) newWorkshop(t *testing.T) (string, client.Client) {
 	binding := c.tenantBinding(name)
 	binding.Name, binding.Subjects = "workshop", []rbacv1.Subject{{Kind: rbacv1.GroupKind, Name: name}}
 	c.create(t, binding)
-	controller := c.as(t, permission.Controller, name)
+	controller := c.as(t, rbac.Controller, name)
 	testenv.Eventually(t, func() error { return controller.List(t.Context(), &corev1.SecretList{}, client.InNamespace(name)) })
 	return name, controller
 }
 
 func TestControllerBindsItselfOnlyInTenants(t *testing.T) {
 	c := connect(t)
-	ctx, controller, ns := t.Context(), client.NewDryRunClient(c.as(t, permission.Controller)), c.newTenant(t)
+	ctx, controller, ns := t.Context(), client.NewDryRunClient(c.as(t, rbac.Controller)), c.newTenant(t)
 	for namespace, refusal := range map[string]string{
 		c.newNamespace(t, "plain", nil).Name:                                       "a namespace with the label",
 		c.newNamespace(t, "off", map[string]string{tenant.Label: "false"}).Name:    "a namespace with the label",
@@ -98,7 +98,7 @@ func TestControllerBindsItselfOnlyInTenants(t *testing.T) {
 			b.Subjects = append(b.Subjects, rbacv1.Subject{Kind: "User", Name: "guest"})
 		},
 		"no subject":           func(b *rbacv1.RoleBinding) { b.Subjects = nil },
-		"the router":           func(b *rbacv1.RoleBinding) { b.Subjects[0].Name = permission.Router.Account() },
+		"the router":           func(b *rbacv1.RoleBinding) { b.Subjects[0].Name = rbac.Router.Account() },
 		"a tenant's namesake":  func(b *rbacv1.RoleBinding) { b.Subjects[0].Namespace = ns.Name },
 		"a user with its name": func(b *rbacv1.RoleBinding) { b.Subjects[0].Kind = rbacv1.UserKind },
 	} {
@@ -127,7 +127,7 @@ func TestControllerBindsItselfOnlyInTenants(t *testing.T) {
 
 func TestControllerWritesOnlyANamespacesStatus(t *testing.T) {
 	c := connect(t)
-	controller, ns := client.NewDryRunClient(c.as(t, permission.Controller)), c.newNamespace(t, "plain", map[string]string{"team": "a"})
+	controller, ns := client.NewDryRunClient(c.as(t, rbac.Controller)), c.newNamespace(t, "plain", map[string]string{"team": "a"})
 	const only = "only a namespace's status"
 	for change, refusal := range map[string]string{
 		`status: {conditions: [{type: tenon.dev/Ready, status: "True"}]}`: admitted,
@@ -165,15 +165,15 @@ func TestControllerCreatesOnlyItsOwnNames(t *testing.T) {
 	namespace, controller := connect(t).newWorkshop(t)
 	named := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: namespace, Name: name} }
 	for obj, refusal := range map[client.Object]string{
-		&corev1.ServiceAccount{ObjectMeta: named(permission.FetcherAccount)}:      admitted,
-		&corev1.ServiceAccount{ObjectMeta: named(permission.BuilderAccount)}:      admitted,
-		&corev1.ServiceAccount{ObjectMeta: named("deployer")}:                     "only the ServiceAccounts",
-		&networkingv1.NetworkPolicy{ObjectMeta: named(permission.InstancePolicy)}: admitted,
-		&networkingv1.NetworkPolicy{ObjectMeta: named("allow-all")}:               "only the NetworkPolicy",
-		&networkingv1.NetworkPolicy{ObjectMeta: named(permission.EgressPolicy)}:   admitted,
-		&corev1.LimitRange{ObjectMeta: named(permission.PlanLimits)}:              admitted,
-		&corev1.LimitRange{ObjectMeta: named("other")}:                            "only the ResourceQuota and the LimitRange",
-		&corev1.ResourceQuota{ObjectMeta: named("other")}:                         "only the ResourceQuota and the LimitRange",
+		&corev1.ServiceAccount{ObjectMeta: named(rbac.FetcherAccount)}:      admitted,
+		&corev1.ServiceAccount{ObjectMeta: named(rbac.BuilderAccount)}:      admitted,
+		&corev1.ServiceAccount{ObjectMeta: named("deployer")}:               "only the ServiceAccounts",
+		&networkingv1.NetworkPolicy{ObjectMeta: named(rbac.InstancePolicy)}: admitted,
+		&networkingv1.NetworkPolicy{ObjectMeta: named("allow-all")}:         "only the NetworkPolicy",
+		&networkingv1.NetworkPolicy{ObjectMeta: named(rbac.EgressPolicy)}:   admitted,
+		&corev1.LimitRange{ObjectMeta: named(rbac.PlanLimits)}:              admitted,
+		&corev1.LimitRange{ObjectMeta: named("other")}:                      "only the ResourceQuota and the LimitRange",
+		&corev1.ResourceQuota{ObjectMeta: named("other")}:                   "only the ResourceQuota and the LimitRange",
 	} {
 		judged(t, obj.GetName(), controller.Create(t.Context(), obj), refusal)
 	}
@@ -200,7 +200,7 @@ func TestControllerTouchesOnlyHarmlessPods(t *testing.T) {
 	ctx := t.Context()
 	namespace, controller := c.newWorkshop(t)
 	controller = client.NewDryRunClient(controller)
-	for _, name := range []string{permission.FetcherAccount, permission.BuilderAccount, "deployer"} {
+	for _, name := range []string{rbac.FetcherAccount, rbac.BuilderAccount, "deployer"} {
 		c.create(t, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}})
 	}
 

@@ -19,8 +19,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/tenon-faas/tenon/internal/permission"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 type cluster struct {
@@ -50,13 +50,13 @@ func connect(t *testing.T) *cluster {
 }
 
 // configAs impersonates a role's account. With no groups given, it has its usual ones.
-func (c *cluster) configAs(role permission.Role, groups ...string) *rest.Config {
+func (c *cluster) configAs(role rbac.Role, groups ...string) *rest.Config {
 	config := rest.CopyConfig(c.config)
 	config.Impersonate = rest.ImpersonationConfig{UserName: "system:serviceaccount:" + c.namespace + ":" + role.Account(), Groups: groups}
 	return config
 }
 
-func (c *cluster) as(t *testing.T, role permission.Role, groups ...string) client.Client {
+func (c *cluster) as(t *testing.T, role rbac.Role, groups ...string) client.Client {
 	t.Helper()
 	impersonated, err := client.New(c.configAs(role, groups...), client.Options{Mapper: c.admin.RESTMapper()})
 	testenv.Must(t, err)

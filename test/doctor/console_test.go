@@ -15,9 +15,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // consoleNamespace returns one as the console makes it, with a change laid over it.
@@ -32,7 +32,7 @@ func consoleNamespace(t *testing.T, change string) *corev1.Namespace {
 
 func TestConsoleMakesAndAdoptsOnlyItsOwnNamespaces(t *testing.T) {
 	c := connect(t)
-	ctx, console := t.Context(), client.NewDryRunClient(c.as(t, permission.Console))
+	ctx, console := t.Context(), client.NewDryRunClient(c.as(t, rbac.Console))
 	const owner, create, record = `metadata: {annotations: {tenon.dev/owner-provider: prod}}`, "may create only", "only by recording the owner"
 	for change, refusal := range map[string]string{
 		owner:                     admitted,
@@ -68,9 +68,9 @@ func TestConsoleMakesAndAdoptsOnlyItsOwnNamespaces(t *testing.T) {
 		annotations := map[string]string{corev1.ServiceAccountNameKey: "default"}
 		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: owned.Name, Name: name, Annotations: annotations}, Type: kind}
 	}
-	testenv.Eventually(t, func() error { return console.Create(ctx, secret(permission.ConsoleSecret, corev1.SecretTypeOpaque)) })
+	testenv.Eventually(t, func() error { return console.Create(ctx, secret(rbac.ConsoleSecret, corev1.SecretTypeOpaque)) })
 	judged(t, "another Secret", console.Create(ctx, secret("other", corev1.SecretTypeOpaque)), "only the Secret")
-	judged(t, "a token", console.Create(ctx, secret(permission.ConsoleSecret, corev1.SecretTypeServiceAccountToken)), "only the Secret")
+	judged(t, "a token", console.Create(ctx, secret(rbac.ConsoleSecret, corev1.SecretTypeServiceAccountToken)), "only the Secret")
 	if err := console.Get(ctx, client.ObjectKey{Namespace: owned.Name, Name: "other"}, &corev1.Secret{}); !apierrors.IsForbidden(err) {
 		t.Errorf("reading another Secret: got %v, want Forbidden", err)
 	}
@@ -79,7 +79,7 @@ func TestConsoleMakesAndAdoptsOnlyItsOwnNamespaces(t *testing.T) {
 func TestControllerBindsTheConsoleOnlyInItsTenants(t *testing.T) {
 	c := connect(t)
 	binding := c.tenantBinding(c.newTenant(t).Name)
-	binding.Name, binding.RoleRef.Name = permission.ConsoleBinding, permission.ConsoleRole
-	binding.Subjects = []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: c.namespace, Name: permission.Console.Account()}}
-	judged(t, "in a tenant by label", client.NewDryRunClient(c.as(t, permission.Controller)).Create(t.Context(), binding), "in a console's namespace")
+	binding.Name, binding.RoleRef.Name = rbac.ConsoleBinding, rbac.ConsoleRole
+	binding.Subjects = []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: c.namespace, Name: rbac.Console.Account()}}
+	judged(t, "in a tenant by label", client.NewDryRunClient(c.as(t, rbac.Controller)).Create(t.Context(), binding), "in a console's namespace")
 }

@@ -17,8 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/tenon-faas/tenon/internal/permission"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 type finding struct {
@@ -130,32 +130,32 @@ func TestThePrintedFixRestoresAPermission(t *testing.T) {
 		remove func(*testing.T)
 		want   string
 		// role is the one that should notice by itself, if any.
-		role permission.Role
+		role rbac.Role
 	}{
 		{"bind", func(t *testing.T) { c.removeRule(t, "tenon:controller", "bind", "clusterroles") },
-			"bind clusterroles.rbac.authorization.k8s.io named tenon:tenant", permission.Controller},
-		{"a rule for tenants", func(t *testing.T) { c.removeRule(t, permission.TenantRole, "patch", "functions/status") },
+			"bind clusterroles.rbac.authorization.k8s.io named tenon:tenant", rbac.Controller},
+		{"a rule for tenants", func(t *testing.T) { c.removeRule(t, rbac.TenantRole, "patch", "functions/status") },
 			"patch functions.fission.io/status", ""},
 		{"API keys", func(t *testing.T) { c.removeRule(t, "tenon:router", "watch", "apikeys") },
-			"watch apikeys.tenon.dev in all namespaces", permission.Router},
+			"watch apikeys.tenon.dev in all namespaces", rbac.Router},
 		{"the plans", func(t *testing.T) {
 			role := &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: c.namespace}}
 			c.restoreLater(t, role, "tenon:plans")
 			role.Rules = nil
 			testenv.Must(t, c.admin.Update(t.Context(), role))
-		}, "watch configmaps named tenon-plans in the namespace " + c.namespace, permission.Router},
+		}, "watch configmaps named tenon-plans in the namespace " + c.namespace, rbac.Router},
 		{"a binding's subject", func(t *testing.T) {
 			var binding rbacv1.ClusterRoleBinding
 			c.restoreLater(t, &binding, "tenon:router")
 			binding.Subjects = nil
 			testenv.Must(t, c.admin.Update(t.Context(), &binding))
-		}, "watch httptriggers.fission.io in all namespaces", permission.Router},
+		}, "watch httptriggers.fission.io in all namespaces", rbac.Router},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			tt.remove(t)
 			found := c.awaitFailure(t, "permissions", tt.want)
 			if tt.role != "" {
-				if missing, err := permission.Missing(t.Context(), c.configAs(tt.role), tt.role, c.namespace); !slices.Contains(missing, tt.want) {
+				if missing, err := rbac.Missing(t.Context(), c.configAs(tt.role), tt.role, c.namespace); !slices.Contains(missing, tt.want) {
 					t.Errorf("the %s misses %q, %v; want %q", tt.role, missing, err, tt.want)
 				}
 			}

@@ -10,8 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"github.com/tenon-faas/tenon/internal/permission"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // newIngress returns one of Tenon's with a change laid over it.
@@ -29,7 +29,7 @@ spec:
 
 func TestControllerWritesOnlyIngressesToTheRouter(t *testing.T) {
 	c := connect(t)
-	ctx, controller := t.Context(), client.NewDryRunClient(c.as(t, permission.Controller))
+	ctx, controller := t.Context(), client.NewDryRunClient(c.as(t, rbac.Controller))
 	const named, toRouter = "only Ingresses named", "only to port 80 of the Service router"
 	for change, refusal := range map[string]string{
 		`spec: {}`:                     admitted,

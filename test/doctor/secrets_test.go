@@ -9,19 +9,19 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/tenon-faas/tenon/internal/permission"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestOnlyTheControllerReadsSecretsAndOnlyInTenants(t *testing.T) {
 	c := connect(t)
 	ctx, inside, outside := t.Context(), c.newTenant(t).Name, c.newNamespace(t, "plain", nil).Name
-	controller := c.as(t, permission.Controller)
+	controller := c.as(t, rbac.Controller)
 	testenv.Eventually(t, func() error { return controller.List(ctx, &corev1.SecretList{}, client.InNamespace(inside)) })
 
-	for _, role := range permission.Roles() {
+	for _, role := range rbac.Roles() {
 		closed := []string{corev1.NamespaceAll, outside, c.namespace}
-		if role != permission.Controller {
+		if role != rbac.Controller {
 			closed = append(closed, inside)
 		}
 		reader := c.as(t, role)

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tenon-faas/tenon/internal/admin"
+	"github.com/tenon-faas/tenon/internal/console/admin"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestAdminListener(t *testing.T) {

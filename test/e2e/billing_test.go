@@ -14,9 +14,9 @@ import (
 	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
-	"github.com/tenon-faas/tenon/internal/usage"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // usageAdmins returns the admin listeners that answer for usage. On a cluster they are the controllers'.

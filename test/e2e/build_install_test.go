@@ -5,10 +5,10 @@ import (
 	"testing"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/build/buildtest"
-	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/test/buildtest"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func buildCommand(command string) func(*fissionv1.EnvironmentSpec) {

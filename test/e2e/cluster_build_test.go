@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/build/buildtest"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/buildtest"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // The upgrade that sets the mirrors is the restart. They stay set, and dead, until the next one.

@@ -6,7 +6,7 @@ import (
 	"cmp"
 	"testing"
 
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // Each canary's calls go to one router only, so it can finish only by that router's counts.

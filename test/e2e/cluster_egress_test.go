@@ -13,10 +13,10 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/permission"
-	"github.com/tenon-faas/tenon/internal/plan"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // serveCode answers with a function's code, at a new port of one of this machine's addresses.
@@ -82,7 +82,7 @@ func TestClusterAPIServerIsNoPartOfTheInternet(t *testing.T) {
 	testenv.Eventually(t, func() error { // the API server takes it off again by itself
 		s.kubectl(t, "patch", "endpointslice", "kubernetes", "-n", "default", "--type=json",
 			"-p", `[{"op":"add","path":"/endpoints/-","value":{"addresses":["`+address+`"],"conditions":{"ready":false,"serving":false}}}]`)
-		policy := &networkingv1.NetworkPolicy{ObjectMeta: sp.meta(permission.InstancePolicy)}
+		policy := &networkingv1.NetworkPolicy{ObjectMeta: sp.meta(rbac.InstancePolicy)}
 		testenv.Must(t, sp.read(policy))
 		return lacks(string(asJSON(policy.Spec)), `"`+address+`/32"`)
 	})

@@ -24,11 +24,11 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
-	"github.com/tenon-faas/tenon/internal/admin"
-	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/console/admin"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
 	"github.com/tenon-faas/tenon/test/faults/history"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestClusterFaults(t *testing.T) {

@@ -20,25 +20,25 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/permission"
-	"github.com/tenon-faas/tenon/internal/plan"
-	"github.com/tenon-faas/tenon/internal/provision"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/internal/tenant/provision"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 const functionCount = "count/functions.fission.io"
 
 func (sp *space) planQuota() *corev1.ResourceQuota {
-	return &corev1.ResourceQuota{ObjectMeta: sp.meta(permission.PlanLimits)}
+	return &corev1.ResourceQuota{ObjectMeta: sp.meta(rbac.PlanLimits)}
 }
 
 // confinedBy returns what only a plan with quotas and confined egress brings.
 func (sp *space) confinedBy() map[string]client.Object {
 	return map[string]client.Object{
 		"ResourceQuota tenon-plan":   sp.planQuota(),
-		"LimitRange tenon-plan":      &corev1.LimitRange{ObjectMeta: sp.meta(permission.PlanLimits)},
-		"NetworkPolicy tenon-egress": &networkingv1.NetworkPolicy{ObjectMeta: sp.meta(permission.EgressPolicy)},
+		"LimitRange tenon-plan":      &corev1.LimitRange{ObjectMeta: sp.meta(rbac.PlanLimits)},
+		"NetworkPolicy tenon-egress": &networkingv1.NetworkPolicy{ObjectMeta: sp.meta(rbac.EgressPolicy)},
 	}
 }
 
@@ -75,7 +75,7 @@ func (sp *space) bareFunction(name string) client.Object { return sp.objects(fun
 // gatedPod passes the level restricted, names no size, and is never scheduled.
 func (sp *space) gatedPod(name string) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: sp.meta(name), Spec: corev1.PodSpec{
-		ServiceAccountName: permission.FetcherAccount, SchedulingGates: []corev1.PodSchedulingGate{{Name: "tenon.dev/test"}},
+		ServiceAccountName: rbac.FetcherAccount, SchedulingGates: []corev1.PodSchedulingGate{{Name: "tenon.dev/test"}},
 		Containers: []corev1.Container{{Name: "main", Image: "none", SecurityContext: &corev1.SecurityContext{
 			RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},

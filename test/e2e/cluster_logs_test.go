@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/tenon-faas/tenon/internal/logs"
+	"github.com/tenon-faas/tenon/internal/record/logs"
 )
 
 func TestClusterLogsOfAnyImage(t *testing.T) {

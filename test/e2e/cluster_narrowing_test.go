@@ -10,8 +10,8 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/tenon-faas/tenon/internal/permission"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestClusterANewLeaderReplacesThePodsOfANarrowedPlan(t *testing.T) {
@@ -24,7 +24,7 @@ func TestClusterANewLeaderReplacesThePodsOfANarrowedPlan(t *testing.T) {
 	widened.putOn(object{"network": []string{"internet", "10.99.0.0/16"}})
 	narrowed.putOn(object{"network": []string{}})
 	testenv.Eventually(t, func() error {
-		policy := &networkingv1.NetworkPolicy{ObjectMeta: narrowed.meta(permission.InstancePolicy)}
+		policy := &networkingv1.NetworkPolicy{ObjectMeta: narrowed.meta(rbac.InstancePolicy)}
 		return cmp.Or(narrowed.read(policy), same("the policy's annotations", len(policy.Annotations), 1))
 	})
 	r.replace(t, []corev1.Pod{leader})

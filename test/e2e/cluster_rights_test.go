@@ -16,10 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/tenon-faas/tenon/internal/kube"
-	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // dryRunAs returns a client of that user whose writes are judged, and not stored.
@@ -98,7 +98,7 @@ func (sp *space) operatorsMoves() map[string]move {
 
 // freeMoves are refused to a member only where a plan confines the tenant.
 func (sp *space) freeMoves() map[string]move {
-	ns, policy, instance := sp.object(), &networkingv1.NetworkPolicy{ObjectMeta: sp.meta(permission.InstancePolicy)}, sp.gatedPod("instance")
+	ns, policy, instance := sp.object(), &networkingv1.NetworkPolicy{ObjectMeta: sp.meta(rbac.InstancePolicy)}, sp.gatedPod("instance")
 	instance.Labels = map[string]string{kube.InstanceLabel: "test"}
 	testenv.Eventually(sp.t, func() error { return sp.tryCreate(instance) })
 	return map[string]move{
@@ -114,7 +114,7 @@ func (sp *space) freeMoves() map[string]move {
 		"add a wider policy": creating(&networkingv1.NetworkPolicy{
 			ObjectMeta: sp.meta("wider"), Spec: networkingv1.NetworkPolicySpec{Egress: []networkingv1.NetworkPolicyEgressRule{{}}},
 		}),
-		"unbind the controller":       deleting(&rbacv1.RoleBinding{ObjectMeta: sp.meta(permission.TenantBinding)}),
+		"unbind the controller":       deleting(&rbacv1.RoleBinding{ObjectMeta: sp.meta(rbac.TenantBinding)}),
 		"unlabel a pod":               patching(instance, "", labelled(kube.InstanceLabel, nil)),
 		"unlabel a pod by its status": patching(instance, "status", labelled(kube.InstanceLabel, nil)),
 	}

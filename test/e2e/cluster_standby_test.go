@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // confinement is what a pod may do and use.
@@ -57,12 +57,12 @@ func TestClusterStandbyPool(t *testing.T) {
 			"kubernetes.default.svc:443": "blocked", outside.Addr().String(): "open",
 		})
 
-		policy := &networkingv1.NetworkPolicy{ObjectMeta: pool.meta(permission.InstancePolicy)}
+		policy := &networkingv1.NetworkPolicy{ObjectMeta: pool.meta(rbac.InstancePolicy)}
 		testenv.Must(t, pool.read(policy))
 		want := string(asJSON(policy.Spec))
 		testenv.Must(t, r.kube.Patch(t.Context(), policy, client.RawPatch("application/json-patch+json", []byte(`[{"op":"add","path":"/spec/egress/-","value":{}}]`))))
 		testenv.Eventually(t, func() error {
-			policy := &networkingv1.NetworkPolicy{ObjectMeta: pool.meta(permission.InstancePolicy)}
+			policy := &networkingv1.NetworkPolicy{ObjectMeta: pool.meta(rbac.InstancePolicy)}
 			return cmp.Or(pool.read(policy), same("the policy after an edit", string(asJSON(policy.Spec)), want))
 		})
 	})

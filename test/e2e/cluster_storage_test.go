@@ -11,13 +11,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
-	"github.com/tenon-faas/tenon/internal/pki"
-	"github.com/tenon-faas/tenon/internal/storage"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/base/pki"
+	"github.com/tenon-faas/tenon/internal/store/blobs"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // storageAsController reaches storage with the certificate that the chart made for the controller.
-func (r *release) storageAsController(t *testing.T) *storage.Client {
+func (r *release) storageAsController(t *testing.T) *blobs.Client {
 	t.Helper()
 	var secret corev1.Secret
 	testenv.Must(t, r.kube.Get(t.Context(), client.ObjectKey{Namespace: releaseNamespace, Name: "tenon-controller-tls"}, &secret))
@@ -25,7 +25,7 @@ func (r *release) storageAsController(t *testing.T) *storage.Client {
 	testenv.Must(t, err)
 	identity, err := pki.New(certificate, secret.Data["ca.crt"])
 	testenv.Must(t, err)
-	return storage.NewClient(r.pods(t, storages)[0].Status.PodIP+":8443", identity.Client(storage.Protocol, pki.Storage))
+	return blobs.NewClient(r.pods(t, storages)[0].Status.PodIP+":8443", identity.Client(blobs.Protocol, pki.Storage))
 }
 
 func TestClusterReleaseFreesWhatNothingNames(t *testing.T) {
@@ -34,7 +34,7 @@ func TestClusterReleaseFreesWhatNothingNames(t *testing.T) {
 	archives, sp := r.storageAsController(t), r.namespace(t, unique("plain"))
 	id, sum, err := archives.Put(t.Context(), strings.NewReader("code"))
 	testenv.Must(t, err)
-	deleted, adopted := tenonv1.Blob{URL: storage.URL(id), SHA256: sum}, r.storageUpload(t, 0)
+	deleted, adopted := tenonv1.Blob{URL: blobs.URL(id), SHA256: sum}, r.storageUpload(t, 0)
 	pkg := sp.storagePackage("deleted", deleted)
 	sp.delete(pkg)
 	sp.storagePackage("adopted", adopted)

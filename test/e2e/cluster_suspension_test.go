@@ -10,10 +10,10 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/tenon-faas/tenon/internal/kube"
-	"github.com/tenon-faas/tenon/internal/permission"
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestClusterASuspendedTenantsOwnPodsAreHeld(t *testing.T) {
@@ -60,7 +60,7 @@ func TestClusterASuspendedTenantsOwnPodsAreHeld(t *testing.T) {
 		"open its policy again":    patching(open("own"), "", `{"spec":{"egress":[{}]}}`),
 		"give it other pods":       patching(open("own"), "", `{"spec":{"podSelector":{"matchLabels":{"a":"b"}}}}`),
 		"change what it gets back": patching(open("own"), "", `{"metadata":{"annotations":{"tenon.dev/suspended-egress":"[]"}}}`),
-		"delete Tenon's policy":    deleting(open(permission.EgressPolicy)),
+		"delete Tenon's policy":    deleting(open(rbac.EgressPolicy)),
 	}, byPolicy)
 	sp.create(open("late")) // as a GitOps controller would
 	awaitRules("late", "null")
@@ -71,7 +71,7 @@ func TestClusterASuspendedTenantsOwnPodsAreHeld(t *testing.T) {
 	awaitRules("late", "[{}]")
 	reaches("open")
 	judge(t, "the owner", owner, newPod, "")
-	equal(t, "tenon-egress is gone", apierrors.IsNotFound(sp.read(open(permission.EgressPolicy))), true)
+	equal(t, "tenon-egress is gone", apierrors.IsNotFound(sp.read(open(rbac.EgressPolicy))), true)
 	sp.neverFailed()
 
 	sp.label(tenant.SuspendedLabel, "true")

@@ -3,7 +3,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // awaitState returns the function once it is in a state.

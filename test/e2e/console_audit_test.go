@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tenon-faas/tenon/internal/audit"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/record/audit"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // awaitTrail waits for the entries that a query gives, each as a line of words.

@@ -13,8 +13,8 @@ import (
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
-	"github.com/tenon-faas/tenon/internal/testenv/issuer"
+	"github.com/tenon-faas/tenon/test/testenv"
+	"github.com/tenon-faas/tenon/test/testenv/issuer"
 )
 
 func namespaceOf(subject string) string {

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // beginRequest sends the head of a request to the console and the start of its body, and reads nothing.

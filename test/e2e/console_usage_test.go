@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
-	"github.com/tenon-faas/tenon/internal/usage"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestConsoleShowsATenantItsOwnUsage(t *testing.T) {

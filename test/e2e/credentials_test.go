@@ -13,7 +13,7 @@ import (
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // signInThroughProxy goes through a proxy like nginx with only proxy_pass, which sends the console's own

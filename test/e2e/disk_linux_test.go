@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestAFullDisk(t *testing.T) {

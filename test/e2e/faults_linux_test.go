@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // TestFaults has a network of its own, for a witness that functions may reach and for ports that outlast a restart.

@@ -13,11 +13,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/plan"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 	"github.com/tenon-faas/tenon/test/faults/check"
 	"github.com/tenon-faas/tenon/test/faults/history"
 	"github.com/tenon-faas/tenon/test/faults/workload"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // faultPatience is long, since Kubernetes' own programs can take two minutes to get over an API server's restart.

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 var httpClient = &http.Client{

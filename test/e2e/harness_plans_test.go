@@ -9,10 +9,10 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/tenon-faas/tenon/internal/admin"
-	"github.com/tenon-faas/tenon/internal/plan"
+	"github.com/tenon-faas/tenon/internal/console/admin"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // planBook is the operator's file of plans, which tests that share a server add to.

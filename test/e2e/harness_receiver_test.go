@@ -16,7 +16,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 const hookSecret = "whsec_dGhlIHRlc3RzIHNpZ24gd2l0aCB0aGlzIHRleHQ="

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestServeSaysThatItHasNoIngress(t *testing.T) {

@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/plan"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // insider keeps MARK in a file and behind a port, and reads a file, a URL or a port when it is asked to.

@@ -3,8 +3,8 @@ package e2e
 import (
 	"testing"
 
-	"github.com/tenon-faas/tenon/internal/lint"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/build/lint"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestLintingAnArchive(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/logs"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/record/logs"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // logText is a line for each of the log's, as stream:text.

@@ -20,8 +20,8 @@ import (
 	"github.com/go-logr/logr"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/tenon-faas/tenon/internal/testenv"
-	"github.com/tenon-faas/tenon/internal/testenv/collector"
+	"github.com/tenon-faas/tenon/test/testenv"
+	"github.com/tenon-faas/tenon/test/testenv/collector"
 )
 
 const binaryVariable = "TENON_TEST_BINARY"

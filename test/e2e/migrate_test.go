@@ -23,9 +23,9 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
-	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // front is a proxy before an API server.
@@ -98,7 +98,7 @@ func (o *oldStorage) put(content string) (id string) {
 
 // oldArchive names content as Fission does, in the storage service at base.
 func oldArchive(base, content string) fissionv1.Archive {
-	return storageArchive(tenonv1.Blob{URL: base + storage.Path + "?id=" + url.PathEscape(oldID(content)), SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(content)))})
+	return storageArchive(tenonv1.Blob{URL: base + blobs.Path + "?id=" + url.PathEscape(oldID(content)), SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(content)))})
 }
 
 type migrationFinding struct{ Level, Check, Object, Message, Fix string }

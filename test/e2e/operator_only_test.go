@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tenon-faas/tenon/internal/records"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/console/records"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestRecordsAreTheOperatorsAlone(t *testing.T) {

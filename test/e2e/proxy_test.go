@@ -16,7 +16,7 @@ import (
 	"github.com/coder/websocket"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // mirrors send back each part of a body as it arrives.

@@ -18,8 +18,8 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
-	"github.com/tenon-faas/tenon/internal/testenv"
-	"github.com/tenon-faas/tenon/internal/testenv/issuer"
+	"github.com/tenon-faas/tenon/test/testenv"
+	"github.com/tenon-faas/tenon/test/testenv/issuer"
 )
 
 // awaitAll waits until several new connections in a row, and so every router, give a status.

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func withVariables(variables string) func(*fissionv1.EnvironmentSpec) {

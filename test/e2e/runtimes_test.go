@@ -10,7 +10,7 @@ import (
 	"unicode/utf16"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // form is one way to write a function, and what a call to it must give. The call

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/tenon-faas/tenon/internal/console"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // noise returns a text that takes about so many KiB in a zip.

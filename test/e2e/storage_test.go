@@ -17,11 +17,11 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
-	"github.com/tenon-faas/tenon/internal/storage"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/store/blobs"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-func (s *server) storageURL() string { return s.env["FISSION_STORAGESVC_URL"] + storage.Path }
+func (s *server) storageURL() string { return s.env["FISSION_STORAGESVC_URL"] + blobs.Path }
 
 // storageSend streams a zip of a function that answers with the size of its file "padding".
 func (s *server) storageSend(t *testing.T, padding int64) (_ answer, sum string) {
@@ -61,11 +61,11 @@ func (s *server) storageUpload(t *testing.T, padding int64) tenonv1.Blob {
 	var stored struct{ ID string }
 	got, sum := s.storageSend(t, padding)
 	got.want(t, 200).decode(t, &stored)
-	return tenonv1.Blob{URL: storage.URL(stored.ID), SHA256: sum}
+	return tenonv1.Blob{URL: blobs.URL(stored.ID), SHA256: sum}
 }
 
 func (s *server) storageHas(t *testing.T, blob tenonv1.Blob, status int) error {
-	id, _ := storage.ID(blob.URL)
+	id, _ := blobs.ID(blob.URL)
 	return fetch(t.Context(), "HEAD", s.storageURL()+"?id="+id, nil).is(status)
 }
 

@@ -17,13 +17,13 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
-	"github.com/tenon-faas/tenon/internal/account"
-	"github.com/tenon-faas/tenon/internal/plan"
-	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/auth/account"
+	"github.com/tenon-faas/tenon/internal/record/usage"
+	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
-	"github.com/tenon-faas/tenon/internal/testenv/broker"
-	"github.com/tenon-faas/tenon/internal/usage"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/test/testenv"
+	"github.com/tenon-faas/tenon/test/testenv/broker"
 )
 
 // exported returns the files in an export, but for those that have UIDs in them.
@@ -237,10 +237,10 @@ func TestAnExportHasOnlyTheTenantsOwnArchives(t *testing.T) {
 	sp, own, others := s.namespace(t, unique("plain")), s.storageUpload(t, 1), s.storageUpload(t, 2)
 	sp.storagePackage("own", own)
 	sp.storagePackage("guessed", tenonv1.Blob{URL: others.URL, SHA256: own.SHA256})
-	sp.storagePackage("gone", tenonv1.Blob{URL: storage.URL(strings.Repeat("a", 26))})
+	sp.storagePackage("gone", tenonv1.Blob{URL: blobs.URL(strings.Repeat("a", 26))})
 	path := filepath.Join(tempDir(t), "backup.zip")
 	contains(t, s.operate(t, 0, "export", path, sp.name), "Package/guessed names an archive without its checksum", "Package/gone names an archive that", "1 archive.")
-	id, _ := storage.ID(own.URL)
+	id, _ := blobs.ID(own.URL)
 	equal(t, "it has its own", exported(t, path)["archives/"+id] != "", true)
 }
 

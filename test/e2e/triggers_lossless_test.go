@@ -20,16 +20,16 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
-	"github.com/tenon-faas/tenon/internal/async"
-	"github.com/tenon-faas/tenon/internal/invoke"
-	"github.com/tenon-faas/tenon/internal/kube"
-	"github.com/tenon-faas/tenon/internal/plan"
-	"github.com/tenon-faas/tenon/internal/refusal"
-	"github.com/tenon-faas/tenon/internal/stream"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/call/async"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/internal/store/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
-	"github.com/tenon-faas/tenon/internal/testenv/broker"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 	"github.com/tenon-faas/tenon/internal/trigger/timer"
+	"github.com/tenon-faas/tenon/test/testenv"
+	"github.com/tenon-faas/tenon/test/testenv/broker"
 )
 
 // ownStreams returns a JetStream for a controller that the test runs.
@@ -137,7 +137,7 @@ func TestATickOutlastsChangesOfLeaderAndIsDeliveredOnce(t *testing.T) {
 	stop := lead(func(w http.ResponseWriter, _ *http.Request) {
 		refused.Add(1)
 		w.Header().Set(invoke.OutcomeHeader, invoke.Unsent)
-		invoke.Refuse(w, refusal.New(http.StatusTooManyRequests, "not now"))
+		invoke.Refuse(w, apierror.New(http.StatusTooManyRequests, "not now"))
 	})
 	await("it is tried again",
 		func(s fissionv1.TimeTriggerStatus) bool { return s.PendingRun != nil && refused.Load() > 1 })

@@ -11,8 +11,8 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
 	"github.com/tenon-faas/tenon/internal/trigger/watch"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // listenerJS remembers the events that it is sent, and tells them to a GET. With ?bodies it tells the objects.

@@ -11,8 +11,8 @@ import (
 	"github.com/chromedp/chromedp"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/tenon-faas/tenon/internal/account"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/auth/account"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestWebSignOutEndsTheSessionAndItsStreams(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tenon-faas/tenon/internal/account"
+	"github.com/tenon-faas/tenon/internal/auth/account"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func identityFlags(t *testing.T, config object) []string {

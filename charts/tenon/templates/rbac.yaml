@@ -1,4 +1,4 @@
-{{- /* Generated from internal/permission/table.go by `make generate`. DO NOT EDIT. */}}
+{{- /* Generated from internal/base/kube/rbac/table.go by `make generate`. DO NOT EDIT. */}}
 {{- if .Values.rbac.create }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenon-faas/tenon/internal/audit"
 	"github.com/tenon-faas/tenon/internal/cli"
+	"github.com/tenon-faas/tenon/internal/record/audit"
 )
 
 // Open is a [cli.Opener] for the tenant that is signed in.

@@ -17,9 +17,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenon-faas/tenon/internal/async"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/call/async"
 	"github.com/tenon-faas/tenon/internal/cli"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
 )
 
 // While a call waits, it is asked for again after a time that doubles between these.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenon-faas/tenon/internal/account"
+	"github.com/tenon-faas/tenon/internal/auth/account"
 	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/console"
 )

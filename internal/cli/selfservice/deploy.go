@@ -12,11 +12,11 @@ import (
 	"github.com/spf13/cobra"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/console"
-	"github.com/tenon-faas/tenon/internal/deploy"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/runtimes"
+	"github.com/tenon-faas/tenon/internal/console/deploy"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 )
 
 // How often a build, and with --watch the files, are looked at.

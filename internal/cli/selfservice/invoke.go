@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/tenon-faas/tenon/internal/async"
+	"github.com/tenon-faas/tenon/internal/call/async"
 	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/console"
 )

@@ -17,9 +17,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/tenon-faas/tenon/internal/auth/identity"
 	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/console"
-	"github.com/tenon-faas/tenon/internal/identity"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 )
 
 // A request that is told to wait up to maxRetryPause is sent again, for up to maxRetryTime.

@@ -15,9 +15,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/archive"
 	"github.com/tenon-faas/tenon/internal/cli"
-	"github.com/tenon-faas/tenon/internal/runtimes"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
+	"github.com/tenon-faas/tenon/internal/store/unzip"
 )
 
 const ignoreFile = ".tenonignore"
@@ -60,8 +60,8 @@ func look(location string) (*source, error) {
 			return nil
 		case err != nil, entry.IsDir(), entry.Type()&^fs.ModeSymlink != 0:
 			return err
-		case len(src.files) == archive.MaxFiles:
-			return fail(cli.ExitUsage, "%s holds over %d files; name the function's own folder", absolute, archive.MaxFiles)
+		case len(src.files) == unzip.MaxFiles:
+			return fail(cli.ExitUsage, "%s holds over %d files; name the function's own folder", absolute, unzip.MaxFiles)
 		}
 		if info, err := entry.Info(); err == nil { // else an editor has just removed it
 			src.files = append(src.files, sourceFile{name, info.Size(), info.Mode(), info.ModTime()})
@@ -130,7 +130,7 @@ func (s *source) names() ([]string, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return archive.Inspect(io.NewSectionReader(file, 0, s.files[0].size), archive.Limits{Packed: math.MaxInt64, Unpacked: archive.MaxUnpacked, Files: archive.MaxFiles})
+	return unzip.Inspect(io.NewSectionReader(file, 0, s.files[0].size), unzip.Limits{Packed: math.MaxInt64, Unpacked: unzip.MaxUnpacked, Files: unzip.MaxFiles})
 }
 
 // languageOf goes by the strongest sign that points to one language alone, or returns "".

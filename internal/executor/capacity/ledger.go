@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/plan"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 // ErrNotNeeded ends the wait of a claim whose Need has become None.

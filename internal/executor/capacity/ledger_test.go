@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/plan"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 // stopTime is how long an instance takes to go, as a pod does.

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/plan"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 // Each has some YAML, and what its refusal must name.

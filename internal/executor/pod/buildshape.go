@@ -9,11 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/build/task"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 	"github.com/tenon-faas/tenon/internal/executor"
-	"github.com/tenon-faas/tenon/internal/permission"
-	"github.com/tenon-faas/tenon/internal/plan"
-	"github.com/tenon-faas/tenon/internal/runtimes"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
+	"github.com/tenon-faas/tenon/internal/instance/task"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 const (
@@ -63,7 +63,7 @@ func (c *Config) taskShape(t task.Task) (*shape, error) {
 	}
 	s := &shape{Spec: spec, Gated: true, Builder: t.Toolchain.Kind == task.Image, Labels: map[string]string{buildLabel: "true"}}
 	s.Task, s.ImageUser = true, s.Builder
-	s.Spec.ServiceAccountName = permission.BuilderAccount
+	s.Spec.ServiceAccountName = rbac.BuilderAccount
 	s.Spec.ImagePullSecrets = append(s.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: env.Spec.ImagePullSecret})
 
 	// What a builder's container says of Fission's own server does not apply.

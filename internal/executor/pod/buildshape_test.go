@@ -8,10 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/build/task"
-	"github.com/tenon-faas/tenon/internal/permission"
-	"github.com/tenon-faas/tenon/internal/runtimes"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
+	"github.com/tenon-faas/tenon/internal/instance/task"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func (b *Backend) buildPodOf(env *fissionv1.Environment) (*corev1.Pod, error) {
@@ -53,7 +53,7 @@ func TestWhatBuildsAnEnvironment(t *testing.T) {
 		testenv.Must(t, err)
 		own := pod.Spec.Containers[len(pod.Spec.Containers)-1]
 		if own.Image != tt.image || (len(pod.Spec.InitContainers) == 1) != tt.gated || own.Resources.Limits.Memory().String() != "2Gi" ||
-			pod.Spec.ServiceAccountName != permission.BuilderAccount || *pod.Spec.AutomountServiceAccountToken ||
+			pod.Spec.ServiceAccountName != rbac.BuilderAccount || *pod.Spec.AutomountServiceAccountToken ||
 			*own.SecurityContext.AllowPrivilegeEscalation || *own.SecurityContext.RunAsNonRoot != (tt.want == task.BuiltIn) {
 			t.Errorf("%+v: got the pod %+v", tt, pod.Spec)
 		}

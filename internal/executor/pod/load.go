@@ -11,11 +11,11 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/tenon-faas/tenon/internal/agent/link"
-	"github.com/tenon-faas/tenon/internal/code"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/executor/podmeta"
-	"github.com/tenon-faas/tenon/internal/runtimes"
+	"github.com/tenon-faas/tenon/internal/instance/agent/link"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
+	"github.com/tenon-faas/tenon/internal/store/codecache"
 )
 
 func (i *instance) Load(ctx context.Context, p executor.Payload) error {
@@ -36,7 +36,7 @@ func (i *instance) load(ctx context.Context, p executor.Payload, log *podLog) er
 	request := link.Request{Verb: link.Load, Record: i.backend.keys.sign(i.client.Endpoint.ID, r), Code: &link.Code{}}
 	var content io.Reader
 	if p.Code != nil {
-		archive, err := os.Open(filepath.Join(i.backend.CodeDir, p.Code.Dir, code.PackedName))
+		archive, err := os.Open(filepath.Join(i.backend.CodeDir, p.Code.Dir, codecache.PackedName))
 		if err != nil {
 			return err
 		}

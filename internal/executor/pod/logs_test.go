@@ -14,11 +14,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/executor"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/logs"
-	"github.com/tenon-faas/tenon/internal/stream"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/record/logs"
+	"github.com/tenon-faas/tenon/internal/store/stream"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // loggedPod is a running pod whose kubelet the test plays, and a real store.

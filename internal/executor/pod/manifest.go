@@ -13,11 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/tenon-faas/tenon/internal/agent/link"
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 	"github.com/tenon-faas/tenon/internal/executor/podmeta"
-	"github.com/tenon-faas/tenon/internal/kube"
-	"github.com/tenon-faas/tenon/internal/permission"
-	"github.com/tenon-faas/tenon/internal/runtimes"
+	"github.com/tenon-faas/tenon/internal/instance/agent/link"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 )
 
 const (
@@ -48,7 +48,7 @@ func (b *Backend) manifest(key types.NamespacedName, s *shape) *corev1.Pod {
 	maps.Copy(pod.Annotations, s.Annotations)
 
 	spec, agent, runtime := &pod.Spec, b.agent(key, s), s.Spec.Containers[0]
-	spec.ServiceAccountName = cmp.Or(spec.ServiceAccountName, permission.FetcherAccount)
+	spec.ServiceAccountName = cmp.Or(spec.ServiceAccountName, rbac.FetcherAccount)
 	spec.RestartPolicy, spec.AutomountServiceAccountToken, spec.EnableServiceLinks = corev1.RestartPolicyNever, new(false), new(false)
 	for _, name := range b.PullSecrets {
 		spec.ImagePullSecrets = append(spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})

@@ -5,8 +5,8 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/executor"
-	"github.com/tenon-faas/tenon/internal/plan"
-	"github.com/tenon-faas/tenon/internal/runtimes"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 func TestOnlyAPodThatIsTheSameCanBeAStandby(t *testing.T) {

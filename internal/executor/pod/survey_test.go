@@ -14,11 +14,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/agent/link"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/pki"
-	"github.com/tenon-faas/tenon/internal/testenv"
-	"github.com/tenon-faas/tenon/internal/work"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/pki"
+	"github.com/tenon-faas/tenon/internal/base/work"
+	"github.com/tenon-faas/tenon/internal/instance/agent/link"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 const standbyNamespace = "tenon-standby"

@@ -19,15 +19,15 @@ import (
 	"sigs.k8s.io/yaml"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/agent/link"
-	"github.com/tenon-faas/tenon/internal/code"
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/pki"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/executor/podmeta"
-	"github.com/tenon-faas/tenon/internal/kube"
-	"github.com/tenon-faas/tenon/internal/pki"
-	"github.com/tenon-faas/tenon/internal/plan"
-	"github.com/tenon-faas/tenon/internal/runtimes"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/instance/agent/link"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
+	"github.com/tenon-faas/tenon/internal/store/codecache"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestMain(m *testing.M) {
@@ -228,7 +228,7 @@ func TestOnlyAStockImageWithNothingOfTheTenantsStartsUngated(t *testing.T) {
 }
 
 func TestTheCodeHasTheNameThatFissionsRuntimesExpect(t *testing.T) {
-	payload := executor.Payload{Function: function(t, "poolmgr", nil), Code: &code.Entry{}}
+	payload := executor.Payload{Function: function(t, "poolmgr", nil), Code: &codecache.Entry{}}
 	for want, change := range map[string]func(*fissionv1.Environment){
 		"user":          func(env *fissionv1.Environment) { env.Spec.Version = 1 },
 		"deployarchive": func(env *fissionv1.Environment) { env.Spec.Version = 2 },

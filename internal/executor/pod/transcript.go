@@ -6,8 +6,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/logs"
-	"github.com/tenon-faas/tenon/internal/output"
+	"github.com/tenon-faas/tenon/internal/base/output"
+	"github.com/tenon-faas/tenon/internal/record/logs"
 )
 
 // maxDropped is how many bytes of one answer are read in vain. A line counts for 64 more than its text.

@@ -10,8 +10,8 @@ import (
 	"testing/iotest"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/output"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/base/output"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func stamped(millisecond int, text string) string {

@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/base/kube"
 )
 
 // RevisionLabel has the revision of the function that a pod runs.

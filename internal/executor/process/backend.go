@@ -17,16 +17,16 @@ import (
 	"sync/atomic"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/egress"
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/output"
 	"github.com/tenon-faas/tenon/internal/executor"
-	"github.com/tenon-faas/tenon/internal/kube"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/logs"
-	"github.com/tenon-faas/tenon/internal/output"
-	"github.com/tenon-faas/tenon/internal/plan"
-	"github.com/tenon-faas/tenon/internal/runtimes"
-	"github.com/tenon-faas/tenon/internal/sandbox"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
+	"github.com/tenon-faas/tenon/internal/instance/sandbox"
+	"github.com/tenon-faas/tenon/internal/record/logs"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/tenant/egress"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 const (

@@ -12,14 +12,14 @@ import (
 	"slices"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/build/task"
-	"github.com/tenon-faas/tenon/internal/build/toolchain"
-	"github.com/tenon-faas/tenon/internal/egress"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/executor"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/runtimes"
-	"github.com/tenon-faas/tenon/internal/sandbox"
+	"github.com/tenon-faas/tenon/internal/executor/toolchain"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
+	"github.com/tenon-faas/tenon/internal/instance/sandbox"
+	"github.com/tenon-faas/tenon/internal/instance/task"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/tenant/egress"
 )
 
 const (

@@ -16,13 +16,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tenon-faas/tenon/internal/archive"
+	"github.com/tenon-faas/tenon/internal/base/socket"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/executor/podmeta"
-	"github.com/tenon-faas/tenon/internal/logs"
-	"github.com/tenon-faas/tenon/internal/runtimes"
-	"github.com/tenon-faas/tenon/internal/sandbox"
-	"github.com/tenon-faas/tenon/internal/socket"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
+	"github.com/tenon-faas/tenon/internal/instance/sandbox"
+	"github.com/tenon-faas/tenon/internal/record/logs"
+	"github.com/tenon-faas/tenon/internal/store/unzip"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -143,7 +143,7 @@ func (i *instance) Load(ctx context.Context, p executor.Payload) error {
 
 func (i *instance) load(ctx context.Context, p executor.Payload) error {
 	unpacked := filepath.Join(i.backend.CodeDir, p.Code.Dir)
-	top := archive.Top(unpacked, p.Entrypoint)
+	top := unzip.Top(unpacked, p.Entrypoint)
 	if _, err := runtimes.GoProgram(filepath.Join(unpacked, top)); err != nil && i.language == runtimes.Go {
 		return err
 	}

@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/logs"
-	"github.com/tenon-faas/tenon/internal/output"
+	"github.com/tenon-faas/tenon/internal/base/output"
+	"github.com/tenon-faas/tenon/internal/record/logs"
 )
 
 // printed takes what an instance prints to the three places that want it.

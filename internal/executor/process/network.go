@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/net/netutil"
 
-	"github.com/tenon-faas/tenon/internal/egress"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/sandbox"
-	"github.com/tenon-faas/tenon/internal/sandbox/supervisor"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/instance/sandbox"
+	"github.com/tenon-faas/tenon/internal/instance/sandbox/supervisor"
+	"github.com/tenon-faas/tenon/internal/tenant/egress"
 )
 
 // serveNetwork answers on a sandbox's ways out, until stop.

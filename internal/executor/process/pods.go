@@ -13,10 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/executor/podmeta"
-	"github.com/tenon-faas/tenon/internal/kube"
-	"github.com/tenon-faas/tenon/internal/logs"
+	"github.com/tenon-faas/tenon/internal/record/logs"
 )
 
 // Pods shows each instance as a Pod, to kubectl and Fission's CLI. Tenon decides nothing by them.

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/kube"
-	"github.com/tenon-faas/tenon/internal/plan"
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 const (

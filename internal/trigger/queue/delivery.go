@@ -11,9 +11,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/invoke"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
 )
 
 const (
@@ -94,7 +94,7 @@ func (d *delivery) try(stop context.Context) (time.Duration, error) {
 	if ctx.Err() != nil {
 		return 0, ctx.Err()
 	}
-	refused, _ := errors.AsType[*refusal.Error](err)
+	refused, _ := errors.AsType[*apierror.Error](err)
 	if refused != nil {
 		answer.Status, answer.Body = refused.Status, []byte(refused.Message)
 	}
@@ -121,7 +121,7 @@ func (d *delivery) try(stop context.Context) (time.Duration, error) {
 func (d *delivery) call(ctx context.Context) (invoke.Answer, error) {
 	var head bytes.Buffer
 	if _ = d.request.Write(&head); head.Len() > maxHeaders {
-		return invoke.Answer{}, refusal.New(http.StatusRequestHeaderFieldsTooLarge, "the message's headers are over the limit of %d bytes", maxHeaders)
+		return invoke.Answer{}, apierror.New(http.StatusRequestHeaderFieldsTooLarge, "the message's headers are over the limit of %d bytes", maxHeaders)
 	}
 	request := &http.Request{Method: http.MethodPost, URL: &url.URL{Path: "/"}, Host: "router.fission", Header: d.request.Clone(), Body: http.NoBody}
 	if len(d.body) > 0 {
@@ -135,7 +135,7 @@ func (d *delivery) call(ctx context.Context) (invoke.Answer, error) {
 }
 
 // hold returns how long a message waits that the function has not seen. That costs it no retry.
-func (d *delivery) hold(refused *refusal.Error) time.Duration {
+func (d *delivery) hold(refused *apierror.Error) time.Duration {
 	if d.refused++; d.refused > quietRefusals {
 		reason := reasonUnavailable
 		if refused.Status == http.StatusTooManyRequests {

@@ -13,13 +13,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/egress"
-	"github.com/tenon-faas/tenon/internal/invoke"
-	"github.com/tenon-faas/tenon/internal/plan"
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
-	"github.com/tenon-faas/tenon/internal/testenv/broker"
+	"github.com/tenon-faas/tenon/internal/tenant/egress"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/test/testenv"
+	"github.com/tenon-faas/tenon/test/testenv/broker"
 )
 
 func TestAnswersAndHeadersGoToTheResponseTopic(t *testing.T) {
@@ -54,7 +54,7 @@ func TestAFailureIsRetriedInPlaceAndThenReported(t *testing.T) {
 		r.function = func(w http.ResponseWriter, req *http.Request, body string) {
 			if body == "crash" {
 				w.Header().Set(invoke.ReachedHeader, "true")
-				invoke.Refuse(w, refusal.New(http.StatusBadGateway, "it crashed"))
+				invoke.Refuse(w, apierror.New(http.StatusBadGateway, "it crashed"))
 			} else {
 				echo(w, req, body)
 			}
@@ -106,9 +106,9 @@ func TestTenonsOwnRefusalsCostNoRetry(t *testing.T) {
 		var status atomic.Int64
 		r.function = func(w http.ResponseWriter, req *http.Request, body string) {
 			if status := int(status.Load()); status != 0 {
-				invoke.Refuse(w, refusal.New(status, "refused with %d", status))
+				invoke.Refuse(w, apierror.New(status, "refused with %d", status))
 			} else if body == "huge" {
-				invoke.Refuse(w, refusal.New(http.StatusRequestEntityTooLarge, "over the limit"))
+				invoke.Refuse(w, apierror.New(http.StatusRequestEntityTooLarge, "over the limit"))
 			} else {
 				echo(w, req, body)
 			}

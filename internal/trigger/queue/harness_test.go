@@ -19,14 +19,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/async"
-	"github.com/tenon-faas/tenon/internal/invoke"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/plan"
-	"github.com/tenon-faas/tenon/internal/secrets"
+	"github.com/tenon-faas/tenon/internal/base/kube/secrets"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/call/async"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/testenv"
-	"github.com/tenon-faas/tenon/internal/testenv/broker"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/test/testenv"
+	"github.com/tenon-faas/tenon/test/testenv/broker"
 )
 
 const loopback = "127.0.0.1"

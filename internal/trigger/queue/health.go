@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/egress"
-	"github.com/tenon-faas/tenon/internal/kube"
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/tenant/egress"
 )
 
 // The reasons that are looked at, and not only reported.

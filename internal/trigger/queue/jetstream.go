@@ -15,7 +15,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 )
 
 const (

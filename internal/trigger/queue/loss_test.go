@@ -13,10 +13,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/tenon-faas/tenon/internal/invoke"
-	"github.com/tenon-faas/tenon/internal/refusal"
-	"github.com/tenon-faas/tenon/internal/testenv"
-	"github.com/tenon-faas/tenon/internal/testenv/broker"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/test/testenv"
+	"github.com/tenon-faas/tenon/test/testenv/broker"
 )
 
 func TestAnswersThatAreTooLargeOnlyTogetherAreBothSent(t *testing.T) {
@@ -118,14 +118,14 @@ func TestMessagesThatKafkaDeletedDuringAPauseAreReported(t *testing.T) {
 func TestAFailedMessageWithNoErrorTopicIsADeadLetter(t *testing.T) {
 	onBoth(t, func(t *testing.T, r *rig) {
 		r.spec.ErrorTopic, r.spec.Kind = "", kindFission
-		r.deadRefusal = refusal.Later(time.Second, "there is no room")
+		r.deadRefusal = apierror.Later(time.Second, "there is no room")
 		r.function = func(w http.ResponseWriter, req *http.Request, body string) {
 			if body != "crash" {
 				echo(w, req, body)
 				return
 			}
 			w.Header().Set(invoke.ReachedHeader, "true")
-			invoke.Refuse(w, refusal.New(http.StatusBadGateway, "it crashed"))
+			invoke.Refuse(w, apierror.New(http.StatusBadGateway, "it crashed"))
 		}
 		r.start("Consuming")
 		r.Send("in", "crash", "X-Own", "kept")

@@ -11,12 +11,12 @@ import (
 	"golang.org/x/time/rate"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/egress"
-	"github.com/tenon-faas/tenon/internal/invoke"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/plan"
-	"github.com/tenon-faas/tenon/internal/secrets"
+	"github.com/tenon-faas/tenon/internal/base/kube/secrets"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/tenant/egress"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 // The sources of problems, beside each message that is held up.

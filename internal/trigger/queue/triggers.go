@@ -17,13 +17,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/egress"
-	"github.com/tenon-faas/tenon/internal/invoke"
-	"github.com/tenon-faas/tenon/internal/kube"
-	"github.com/tenon-faas/tenon/internal/plan"
-	"github.com/tenon-faas/tenon/internal/secrets"
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/kube/secrets"
+	"github.com/tenon-faas/tenon/internal/base/work"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/work"
+	"github.com/tenon-faas/tenon/internal/tenant/egress"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 // Options configure Triggers.

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestMain(m *testing.M) {

@@ -9,7 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 const day = 24 * time.Hour

@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/async"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/stream"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/call/async"
+	"github.com/tenon-faas/tenon/internal/store/stream"
 )
 
 const (

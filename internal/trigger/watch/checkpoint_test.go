@@ -14,11 +14,11 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/invoke"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/refusal"
-	"github.com/tenon-faas/tenon/internal/stream"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/internal/store/stream"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestANewLeaderSendsOnlyWhatHappenedMeanwhile(t *testing.T) {
@@ -139,10 +139,10 @@ func TestACheckpointTakesAShareOfTheFreeRoom(t *testing.T) {
 func TestAnEventThatCannotBeKeptWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld()
-		w.noRoom = refusal.Later(time.Second, "no room")
+		w.noRoom = apierror.Later(time.Second, "no room")
 		w.answer = func(response http.ResponseWriter, _ sent) {
 			response.Header().Set(invoke.OutcomeHeader, invoke.Failed)
-			invoke.Refuse(response, refusal.New(http.StatusBadGateway, "it cannot load"))
+			invoke.Refuse(response, apierror.New(http.StatusBadGateway, "it cannot load"))
 		}
 		w.write(watch.Added, "a", "1", "x")
 		w.runFor(t, time.Hour)

@@ -13,11 +13,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/tenon-faas/tenon/internal/async"
-	"github.com/tenon-faas/tenon/internal/invoke"
-	"github.com/tenon-faas/tenon/internal/kube"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/call/async"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
 )
 
 // send returns once the function has been sent the event, or that is a dead letter. The call
@@ -90,7 +90,7 @@ func (f *follower) deliver(ctx context.Context, call async.DeadLetter, sent func
 				return f.keepFailed(ctx, call, sent)
 			}
 			return nil
-		case call.Tries >= maxTries, refusal.Has(err, http.StatusRequestEntityTooLarge):
+		case call.Tries >= maxTries, apierror.Has(err, http.StatusRequestEntityTooLarge):
 			if f.giveUp(ctx, call) {
 				return nil
 			}

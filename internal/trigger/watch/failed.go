@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/tenon-faas/tenon/internal/async"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/refusal"
-	"github.com/tenon-faas/tenon/internal/stream"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/call/async"
+	"github.com/tenon-faas/tenon/internal/store/stream"
 )
 
 // keepFailed makes a dead letter of an event at which the function has failed, and fails only if ctx ends first.
@@ -53,7 +53,7 @@ func (f *follower) mustWait(ctx context.Context, call async.DeadLetter, err erro
 	switch {
 	case err == nil:
 		return false
-	case refusal.Has(err, http.StatusRequestEntityTooLarge): // for which there will never be room
+	case apierror.Has(err, http.StatusRequestEntityTooLarge): // for which there will never be room
 		f.warn("EventDropped", fmt.Sprintf("%s. It cannot be kept as a dead letter: %v", call.Error, err))
 		return false
 	case ctx.Err() == nil:

@@ -10,13 +10,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/tenon-faas/tenon/internal/refusal"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
 )
 
 // failingWorld has two events and no room for dead letters. Its function fails at the first, slowly or at once.
 func failingWorld(slow bool) *world {
 	w := newWorld()
-	w.noRoom = refusal.Later(time.Second, "no room")
+	w.noRoom = apierror.Later(time.Second, "no room")
 	w.answer = func(response http.ResponseWriter, obj sent) {
 		if obj.Metadata.Name != "a" {
 			return

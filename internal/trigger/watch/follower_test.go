@@ -20,11 +20,11 @@ import (
 	"pgregory.net/rapid"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/invoke"
-	"github.com/tenon-faas/tenon/internal/kube"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/refusal"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // runFor lets the follower work for a time of the bubble's clock, and stops it.
@@ -113,17 +113,17 @@ func TestOnlyEventsThatReachedNobodyAreSentAgain(t *testing.T) {
 				response.WriteHeader(http.StatusInternalServerError)
 			case "b-crash":
 				response.Header().Set(invoke.ReachedHeader, "true")
-				invoke.Refuse(response, refusal.New(http.StatusBadGateway, "it crashed"))
+				invoke.Refuse(response, apierror.New(http.StatusBadGateway, "it crashed"))
 			case "c-limited":
 				if limited++; limited < 2*maxTries {
-					invoke.Refuse(response, refusal.New(http.StatusTooManyRequests, "slow down"))
+					invoke.Refuse(response, apierror.New(http.StatusTooManyRequests, "slow down"))
 				}
 			case "d-unsent":
 				response.Header().Set(invoke.OutcomeHeader, invoke.Failed)
-				invoke.Refuse(response, refusal.New(http.StatusBadGateway, "it cannot load"))
+				invoke.Refuse(response, apierror.New(http.StatusBadGateway, "it cannot load"))
 			case "e-large":
 				response.Header().Set(invoke.OutcomeHeader, invoke.Failed)
-				invoke.Refuse(response, refusal.New(http.StatusRequestEntityTooLarge, "too large"))
+				invoke.Refuse(response, apierror.New(http.StatusRequestEntityTooLarge, "too large"))
 			}
 		}
 		var want []string
@@ -146,7 +146,7 @@ func TestAnEventThatWaitsOutlastsAStop(t *testing.T) {
 		w.runFor(t, time.Second)
 		w.write(watch.Added, "a", "1", "x")
 		w.answer = func(response http.ResponseWriter, _ sent) {
-			invoke.Refuse(response, refusal.New(http.StatusForbidden, "suspended"))
+			invoke.Refuse(response, apierror.New(http.StatusForbidden, "suspended"))
 		}
 		w.runFor(t, time.Millisecond)
 		w.expect(t, "ADDED a=x")

@@ -24,10 +24,10 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/async"
-	"github.com/tenon-faas/tenon/internal/invoke"
-	"github.com/tenon-faas/tenon/internal/stream"
-	"github.com/tenon-faas/tenon/internal/testenv"
+	"github.com/tenon-faas/tenon/internal/call/async"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/internal/store/stream"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestMain(m *testing.M) {

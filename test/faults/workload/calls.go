@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/test/faults/history"
 )
 

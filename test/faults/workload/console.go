@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/tenon-faas/tenon/internal/account"
+	"github.com/tenon-faas/tenon/internal/auth/account"
 	"github.com/tenon-faas/tenon/test/faults/history"
 )
 

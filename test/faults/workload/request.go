@@ -13,8 +13,8 @@ import (
 	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/lifecycle"
-	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/test/faults/history"
 )
 
@@ -108,7 +108,7 @@ func (w *Workload) upload(ctx context.Context, content []byte) (fissionv1.Archiv
 		}
 		return json.Unmarshal(a.body, &stored)
 	})
-	return fissionv1.Archive{Type: "url", URL: storage.URL(stored.ID), Checksum: fissionv1.Checksum{Type: "sha256", Sum: fmt.Sprintf("%x", sha256.Sum256(content))}}, err
+	return fissionv1.Archive{Type: "url", URL: blobs.URL(stored.ID), Checksum: fissionv1.Checksum{Type: "sha256", Sum: fmt.Sprintf("%x", sha256.Sum256(content))}}, err
 }
 
 // TryStorage uploads a few pages that nothing names.

@@ -18,7 +18,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/executor/podmeta"
-	"github.com/tenon-faas/tenon/internal/storage"
+	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/test/faults/history"
 )
@@ -39,7 +39,7 @@ func (s *seat) read(ctx context.Context, name string) (history.Reading, error) {
 		err = nil
 	} else if err == nil {
 		code := answer{http.StatusOK, pkg.Spec.Deployment.Literal}
-		if id, stored := storage.ID(pkg.Spec.Deployment.URL); stored {
+		if id, stored := blobs.ID(pkg.Spec.Deployment.URL); stored {
 			code = s.w.send(ctx, http.MethodGet, s.w.target.Storage+"?id="+id, nil)
 		}
 		if r.Version = s.w.versionOf(r.Function, code.body); code.status == http.StatusNotFound {

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/tenon-faas/tenon/internal/usage"
+	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/test/faults/history"
 )
 

@@ -1,0 +1,89 @@
+package cluster
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+)
+
+// A leader that crashes is replaced after leaseDuration. One that cannot renew gives up after
+// renewDeadline, and whatever happens does not act for longer than actingLimit after its last renewal.
+const (
+	leaseDuration = 15 * time.Second
+	actingLimit   = 12 * time.Second
+	renewDeadline = 10 * time.Second
+	retryPeriod   = time.Second
+)
+
+const notRenewed = "it could not be renewed in time"
+
+type election struct {
+	lock   resourcelock.Interface
+	leader prometheus.Gauge
+	// abort ends the process at once, as a crash would. A graceful stop would let deliveries,
+	// timers and writes go on beside the successor's, which takes them up as after any crash.
+	abort func(cause string)
+}
+
+func newElection(p *process, config *rest.Config) (*election, error) {
+	config = rest.CopyConfig(config)
+	config.Timeout = renewDeadline / 2 // so that one hung request does not lose the lead
+	client, err := coordination.NewForConfig(config)
+	return &election{
+		abort: func(cause string) {
+			p.Log.Warn("lost the lease; starting again, to stand by", "cause", cause)
+			os.Exit(1)
+		},
+		leader: promauto.With(p.metrics).NewGauge(prometheus.GaugeOpts{Name: "tenon_controller_leader", Help: "1 on the controller that leads."}),
+		lock: &resourcelock.LeaseLock{
+			LeaseMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: rbac.Lease}, Client: client,
+			LockConfig: resourcelock.ResourceLockConfig{Identity: p.Pod},
+		},
+	}, err
+}
+
+// run calls lead once this replica has the lease, and gives that up only after
+// lead has returned. A process leads once: if it loses the lease, it aborts.
+func (e *election) run(ctx context.Context, lead func(context.Context) error) error {
+	won := make(chan context.Context, 1)
+	lease := &guardedLease{Interface: e.lock, lost: e.abort}
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock: lease, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
+		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(term context.Context) { won <- term }, OnStoppedLeading: func() {}},
+	})
+	if err != nil {
+		return err
+	}
+	defer e.release(context.WithoutCancel(ctx))
+	defer lease.disarm()
+	defer lifecycle.Start(ctx, elector.Run)()
+	select {
+	case <-ctx.Done():
+		return nil
+	case term := <-won:
+		defer context.AfterFunc(term, func() { e.abort(notRenewed) })()
+		e.leader.Set(1)
+		defer e.leader.Set(0)
+		return lead(ctx)
+	}
+}
+
+// release spares the next leader the wait. The elector's own would come before
+// the end of a lost term, and so leave two leaders for as long as it takes.
+func (e *election) release(ctx context.Context) {
+	if record, _, err := e.lock.Get(ctx); err == nil && record.HolderIdentity == e.lock.Identity() {
+		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
+		_ = e.lock.Update(ctx, *record) // failing that, it expires
+	}
+}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package apiserver
+
+import "errors"
+
+func setAside(string, int64) error { return errors.ErrUnsupported }

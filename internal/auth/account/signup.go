@@ -1,0 +1,156 @@
+package account
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/auth/identity"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// podSecurityLabel names the Pod Security level that a cluster enforces in a namespace.
+const podSecurityLabel = "pod-security.kubernetes.io/enforce"
+
+// signUps holds new tenants to the operator's rate and number.
+type signUps struct {
+	rules   identity.SignUps
+	limiter *rate.Limiter
+	flights singleflight.Group
+
+	mu sync.Mutex
+	// pending holds the namespaces that are being made, which the cache may not have yet.
+	pending map[string]bool
+}
+
+func newSignUps(rules identity.SignUps) *signUps {
+	return &signUps{rules: rules, limiter: rate.NewLimiter(rate.Limit(rules.PerMinute)/60, rules.PerMinute), pending: map[string]bool{}}
+}
+
+// reserve counts a namespace until release.
+func (s *signUps) reserve(name string, namespaces Namespaces) (release func(), err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	count := len(s.pending)
+	for _, ns := range namespaces.In("") {
+		if ns.Labels[tenant.ConsoleLabel] == tenant.ConsoleName && !s.pending[ns.Name] {
+			count++
+		}
+	}
+	if count >= s.rules.MaxTenants {
+		return nil, apierror.Forbidden("sign-ups are closed: there are %d tenants, and the operator's limit is %d", count, s.rules.MaxTenants)
+	}
+	if !s.limiter.Allow() {
+		return nil, apierror.Later(time.Minute/time.Duration(s.rules.PerMinute), "more than %d tenants have signed up within a minute; try again shortly", s.rules.PerMinute)
+	}
+	s.pending[name] = true
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.pending, name)
+	}, nil
+}
+
+// signUp returns the namespace, whoever has won the race to make it.
+func (a *Accounts) signUp(ctx context.Context, name string, s *Session, signingIn bool) (*corev1.Namespace, error) {
+	if s.credential.Existing {
+		return nil, tenantIsGone(ErrNoTenant)
+	}
+	past, err := a.History.of(ctx, name)
+	if err != nil {
+		return nil, apierror.Unavailable("storage, which a sign-up needs,", err)
+	}
+	if past.UID != "" && !signingIn {
+		if ns := a.cached(ctx, name, past.UID); ns != nil { // a request that raced this one has made it
+			return ns, nil
+		}
+		return nil, tenantIsGone(ErrDeleted)
+	}
+	if err := a.Verifier.Admit(ctx, s.Identity, s.credential.Token); err != nil {
+		return nil, err
+	}
+	made, err, _ := a.signUps.flights.Do(name, func() (any, error) {
+		if ns := a.Namespaces.Get("", name); ns != nil {
+			return ns, nil
+		}
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), activePatience)
+		defer cancel()
+		return a.create(ctx, name, s, past.Suspended)
+	})
+	return made.(*corev1.Namespace), err
+}
+
+func (a *Accounts) create(ctx context.Context, name string, s *Session, suspended bool) (*corev1.Namespace, error) {
+	release, err := a.signUps.reserve(name, a.Namespaces)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		Name: name, Annotations: s.ownerAnnotations(),
+		Labels: map[string]string{tenant.Label: "true", tenant.ConsoleLabel: tenant.ConsoleName, podSecurityLabel: "restricted"},
+	}}
+	if suspended {
+		ns.Labels[tenant.SuspendedLabel] = "true"
+	}
+	if err = a.Client.Create(ctx, ns); err == nil {
+		a.Log.Info("signed up", "namespace", name, "provider", s.Provider)
+	} else if !apierrors.IsAlreadyExists(err) {
+		return nil, err
+	}
+	// The API server's own view of the console's new binding can lag too.
+	_ = live.Until(ctx, func() bool {
+		if ns = a.Namespaces.Get("", name); ns == nil {
+			return false
+		}
+		lasting, problem := standing(ns)
+		return lasting || !tenant.Of(ns).Console ||
+			problem == nil && !apierrors.IsForbidden(a.Client.List(ctx, &tenonv1.APIKeyList{}, client.InNamespace(name), client.Limit(1)))
+	})
+	if ns == nil {
+		return nil, apierror.Unavailable("the Kubernetes API", ctx.Err())
+	}
+	return ns, nil
+}
+
+// adopt records the owner of a namespace from the earlier console. Of two who race, the first stays.
+func (a *Accounts) adopt(ctx context.Context, s *Session) error {
+	if !slices.Contains(a.Config.Adopt, s.Provider) {
+		return apierror.New(http.StatusUnauthorized, "this subject's tenant has no recorded owner; the operator lists under adopt the providers that may take it over, and %s is none", s.Provider)
+	}
+	ctx, cancel := context.WithTimeout(ctx, activePatience)
+	defer cancel()
+	for {
+		before, ns := s.Namespace, s.Namespace.DeepCopy()
+		metav1.SetMetaDataAnnotation(&ns.ObjectMeta, ProviderAnnotation, s.Provider)
+		maps.Copy(ns.Annotations, s.ownerAnnotations())
+		err := a.Client.Patch(ctx, ns, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+		if err == nil {
+			a.Log.Info("adopted namespace", "namespace", ns.Name, "provider", s.Provider)
+			s.Namespace = ns
+		}
+		if !apierrors.IsConflict(err) {
+			return err
+		}
+		err = live.Until(ctx, func() bool {
+			s.Namespace = a.Namespaces.Get("", ns.Name)
+			return s.Namespace != nil && s.Namespace.ResourceVersion != before.ResourceVersion
+		})
+		if err != nil || s.Namespace.Annotations[ProviderAnnotation] != "" {
+			return err
+		}
+	}
+}

@@ -1,0 +1,81 @@
+// Package apierror is the error that a tenant's request ends in: a status, and a
+// message that says what is wrong and how to fix it.
+package apierror
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"strconv"
+	"time"
+)
+
+// Error is safe to show to whoever sent the request.
+type Error struct {
+	Status  int    `json:"-"`
+	Message string `json:"error" doc:"What is wrong, and how to fix it"`
+	// RetryAfter is 0 where trying again would not help.
+	RetryAfter time.Duration `json:"-"`
+	// Cause is for the operator's log.
+	Cause error `json:"-"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+func (e *Error) Unwrap() error { return e.Cause }
+
+// New returns a refusal with any status.
+func New(status int, format string, args ...any) *Error {
+	return &Error{Status: status, Message: fmt.Sprintf(format, args...)}
+}
+
+// Invalid refuses a field that is missing or wrong.
+func Invalid(format string, args ...any) error { return New(http.StatusBadRequest, format, args...) }
+
+// Taken refuses a name or route that is in use.
+func Taken(format string, args ...any) error { return New(http.StatusConflict, format, args...) }
+
+// Forbidden refuses what the tenant may not do, or has used up.
+func Forbidden(format string, args ...any) error { return New(http.StatusForbidden, format, args...) }
+
+// NotFound depends on nothing but the request, so it tells nothing of other tenants.
+func NotFound(kind, name string) error {
+	return New(http.StatusNotFound, "there is no %s %.80q; list them to see their names", kind, name)
+}
+
+// Unavailable says that something which Tenon needs does not answer.
+func Unavailable(what string, cause error) error {
+	return &Error{Status: http.StatusServiceUnavailable, Message: what + " does not answer; try again in a moment", RetryAfter: time.Second, Cause: cause}
+}
+
+// Later asks for the request to be sent again.
+func Later(after time.Duration, format string, args ...any) error {
+	e := New(http.StatusTooManyRequests, format, args...)
+	e.RetryAfter = after
+	return e
+}
+
+// Has reports whether err is a refusal with the status.
+func Has(err error, status int) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.Status == status
+}
+
+// Write answers with e.
+func (e *Error) Write(w http.ResponseWriter) {
+	body, _ := json.Marshal(e)
+	header := w.Header()
+	if e.RetryAfter > 0 {
+		header.Set("Retry-After", strconv.Itoa(int(math.Ceil(e.RetryAfter.Seconds()))))
+	}
+	if e.Status == http.StatusUnauthorized {
+		header.Set("Www-Authenticate", "Bearer")
+	}
+	header.Set("Content-Type", "application/json")
+	header.Set("Content-Length", strconv.Itoa(len(body)+1))
+	header.Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(e.Status)
+	_, _ = w.Write(append(body, '\n'))
+}

@@ -1,0 +1,34 @@
+package rbac
+
+func consoleGrants() []Grant {
+	watch, edit := of("list", "watch"), of("get", "list", "create", "patch", "delete")
+	return []Grant{
+		{Name: "tenon:console", Role: Console, Scope: Cluster, Rules: []Rule{
+			{Verbs: watch, Resources: of("namespaces"),
+				Why: "Knows each tenant's owner and phase"},
+			{Verbs: of("create", "patch"), Resources: of("namespaces"),
+				Why: "Makes a tenant at its first sign-in or for the operator, and records the owner of one from the earlier console"},
+		}},
+		{Name: "tenon:routers", Role: Console, Scope: Release, Rules: []Rule{
+			{Verbs: watch, Resources: of("pods"),
+				Why: "Finds the ready routers, to wait until each has a change"},
+			plansRule(),
+		}},
+		{Name: ConsoleRole, Role: Console, Scope: Tenant, Binding: ConsoleBinding, Rules: []Rule{
+			{Verbs: edit, Group: fission, Resources: of("functions", "httptriggers", "packages", "timetriggers"),
+				Why: "Deploys the tenant's functions"},
+			{Verbs: of("get", "list", "create"), Group: fission, Resources: of("environments"),
+				Why: "Makes a language's environment when it is first needed"},
+			{Verbs: append(edit, "update"), Group: tenon, Resources: of("functionsettings"),
+				Why: "Keeps their variables, visibility and revisions"},
+			{Verbs: of("get", "list", "create", "delete"), Group: tenon, Resources: of("apikeys"),
+				Why: "Checks, makes and revokes API keys"},
+			{Verbs: of("list"), Resources: of("resourcequotas"),
+				Why: "Shows each quota's limit and use, whoever made it"},
+			{Verbs: of("create"), Resources: of("secrets"),
+				Why: "Makes the one Secret that holds the tenant's secrets"},
+			{Verbs: of("get", "update"), Resources: of("secrets"), Names: of(ConsoleSecret),
+				Why: "Sets and deletes those"},
+		}},
+	}
+}

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+)
+
+// chart returns the Helm template of every role and binding.
+func chart() string {
+	var b strings.Builder
+	b.WriteString("{{- /* Generated from internal/base/kube/rbac/table.go by `make generate`. DO NOT EDIT. */}}\n")
+	b.WriteString("{{- if .Values.rbac.create }}\n")
+	for _, grant := range rbac.Grants() {
+		kind := "ClusterRole"
+		if namespaceOf(grant) != "" {
+			kind = "Role"
+		}
+		if grant.Scope == rbac.Standby {
+			b.WriteString("{{- if include \"tenon.standbyMax\" . }}\n")
+		}
+		writeHead(&b, kind, grant)
+		writeRules(&b, grant.Rules)
+		if grant.Scope != rbac.Tenant {
+			writeHead(&b, kind+"Binding", grant)
+			fmt.Fprintf(&b, binding, kind, grant.Name, grant.Role.Account())
+		}
+		if grant.Scope == rbac.Standby {
+			b.WriteString("{{- end }}\n")
+		}
+	}
+	b.WriteString("{{- end }}\n")
+	return b.String()
+}
+
+const binding = `roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: %s
+  name: %s
+subjects:
+  - kind: ServiceAccount
+    name: %s
+    namespace: {{ .Release.Namespace | quote }}
+`
+
+// namespaceOf returns the expression for that of a Role, or "".
+func namespaceOf(grant rbac.Grant) string {
+	return map[rbac.Scope]string{rbac.Release: ".Release.Namespace", rbac.Standby: `include "tenon.standbyNamespace" .`}[grant.Scope]
+}
+
+func writeHead(b *strings.Builder, kind string, grant rbac.Grant) {
+	fmt.Fprintf(b, "---\napiVersion: rbac.authorization.k8s.io/v1\nkind: %s\nmetadata:\n  name: %s\n", kind, grant.Name)
+	if namespace := namespaceOf(grant); namespace != "" {
+		fmt.Fprintf(b, "  namespace: {{ %s | quote }}\n", namespace)
+	}
+	b.WriteString("  labels:\n    {{- include \"tenon.labels\" . | nindent 4 }}\n")
+}
+
+func writeRules(b *strings.Builder, rules []rbac.Rule) {
+	b.WriteString("rules:\n")
+	for _, rule := range rules {
+		fmt.Fprintf(b, "  # %s.\n  - apiGroups: [%q]\n    resources: %s\n", rule.Why, rule.Group, sequence(rule.Resources))
+		if len(rule.Names) > 0 {
+			fmt.Fprintf(b, "    resourceNames: %s\n", sequence(rule.Names))
+		}
+		fmt.Fprintf(b, "    verbs: %s\n", sequence(rule.Verbs))
+	}
+}
+
+func sequence(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = strconv.Quote(word)
+	}
+	return "[" + strings.Join(quoted, ", ") + "]"
+}

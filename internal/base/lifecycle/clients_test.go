@@ -1,0 +1,98 @@
+package lifecycle_test
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/test/testenv"
+)
+
+func TestMain(m *testing.M) {
+	// Conserving memory outlasts the flood that began it, and then ends by itself.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/tenon-faas/tenon/internal/base/lifecycle.conserve"))
+}
+
+// serve returns what connects and sends a text.
+func serve(t *testing.T, limits lifecycle.Clients, handler http.HandlerFunc) func(string) net.Conn {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	testenv.Must(t, err)
+	stop := limits.Serve(listener, handler, slog.New(slog.DiscardHandler))
+	t.Cleanup(func() { stop(context.Background()) })
+	return func(text string) net.Conn {
+		conn, err := net.Dial("tcp", listener.Addr().String())
+		testenv.Must(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
+		_ = conn.SetDeadline(time.Now().Add(time.Minute))
+		_, _ = io.WriteString(conn, text)
+		return conn
+	}
+}
+
+const request = "GET / HTTP/1.1\r\nHost: a\r\n\r\n"
+
+func awaitClosed(t *testing.T, conn net.Conn) {
+	t.Helper()
+	if _, err := io.Copy(io.Discard, conn); errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatal("the connection stays open")
+	}
+}
+
+func TestAFullListenerDropsThoseWhoDawdleAndNoCall(t *testing.T) {
+	running, finish := make(chan struct{}), make(chan struct{})
+	connect := serve(t, lifecycle.Clients{Max: 2, Timeout: time.Hour}, func(_ http.ResponseWriter, r *http.Request) {
+		lifecycle.Waiting(r, r.ContentLength > 0)
+		running <- struct{}{}
+		if _, err := io.ReadAll(r.Body); err == nil {
+			<-finish
+		}
+	})
+	var calls []net.Conn
+	slow := connect("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n")
+	<-running
+	calls = append(calls, connect(request))
+	<-running
+	calls = append(calls, connect(request))
+	<-running
+	awaitClosed(t, slow)
+	awaitClosed(t, connect(request)) // both places have a call now
+
+	close(finish)
+	for _, conn := range calls {
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		testenv.Must(t, err)
+		testenv.Must(t, response.Body.Close())
+	}
+}
+
+func TestAClientThatStallsIsDropped(t *testing.T) {
+	ended := make(chan error, 1)
+	connect := serve(t, lifecycle.Clients{Max: 10, Timeout: 500 * time.Millisecond}, func(w http.ResponseWriter, _ *http.Request) {
+		var err error
+		for block := make([]byte, 1<<20); err == nil; {
+			_, err = w.Write(block)
+		}
+		ended <- err
+	})
+	connect(request)
+	awaitClosed(t, connect("GET / HTTP/1.1\r\nHo"))
+	select {
+	case err := <-ended:
+		if !errors.Is(err, net.ErrClosed) {
+			t.Errorf("the write ended with %v", err)
+		}
+	case <-time.After(time.Minute):
+		t.Fatal("a client that reads nothing holds its handler")
+	}
+}

@@ -1,0 +1,199 @@
+package async
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/base32"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+const maxKey = 255
+
+// Submission is a request that a router has admitted.
+type Submission struct {
+	// Request holds none of Tenon's credentials, and no header that its caller has no say in.
+	Request *http.Request
+	Body    io.Reader
+	// Route is the trigger's name, and blank for a call by name.
+	Route, Function string
+	// Covered is how many bytes of the path the function does not see. Added are Tenon's own headers for it.
+	Covered int
+	Added   [][2]string
+	// Public is set if the route asks for no credential.
+	Public bool
+	// Anonymous is set if the caller has brought none either.
+	Anonymous bool
+}
+
+// Accept returns once the call is stored, or finds the one that has its Idempotency-Key. Its error is a refusal, or that of reading the body.
+func (s *Store) Accept(ctx context.Context, t tenant.Tenant, sub Submission) (*Call, error) {
+	call, repeated, err := s.accept(ctx, t, sub)
+	result := "stored"
+	switch {
+	case apierror.Has(err, http.StatusServiceUnavailable):
+		result = "unavailable"
+	case err != nil:
+		result = "refused"
+	case repeated:
+		result = "repeated"
+	}
+	s.submitted.WithLabelValues(result).Inc()
+	return call, err
+}
+
+func (s *Store) accept(ctx context.Context, t tenant.Tenant, sub Submission) (_ *Call, repeated bool, err error) {
+	call, err := sub.newCall(t)
+	if err != nil {
+		return nil, false, err
+	}
+	var digest hash.Hash
+	if keys := sub.Request.Header[KeyHeader]; keys != nil {
+		if call.ID, err = sub.idFor(t, keys); err != nil {
+			return nil, false, err
+		}
+		digest = sub.startFingerprint()
+		sub.Body = io.TeeReader(sub.Body, digest)
+		first, err := s.load(ctx, t.UID, call.ID)
+		if first != nil {
+			_, err = io.Copy(io.Discard, sub.Body)
+		}
+		if err != nil {
+			return nil, false, err
+		} else if first != nil {
+			return first, true, first.checkRepeat(digest.Sum(nil))
+		}
+	}
+	if err = s.store(ctx, t, call, sub.Body, sub.Request.ContentLength, digest); !errors.Is(err, errChanged) {
+		return call, false, err
+	}
+	first, err := s.load(ctx, t.UID, call.ID)
+	switch {
+	case err != nil:
+		return nil, false, err
+	case first == nil:
+		return nil, false, apierror.Taken("another request with this %s is being stored; send this one again", KeyHeader)
+	}
+	return first, true, first.checkRepeat(call.Fingerprint)
+}
+
+// store writes the body first, so that there is never a record without one.
+// length is below 0 if it is not known, and digest may be nil.
+func (s *Store) store(
+	ctx context.Context, t tenant.Tenant, call *Call, body io.Reader, length int64, digest hash.Hash,
+) (err error) {
+	place, head := s.enter(call, s.Limits(t)), int64(call.Request.headSize()+sizeStep)
+	defer func() { place.leave(call.stored.size) }()
+	if err := place.grow(ctx, head+max(length, 0)); err != nil {
+		return err
+	}
+	call.Request.Body, err = s.writeBody(ctx, call, body, func(size int64) error {
+		if time.Since(call.Accepted) > maxUploadTime {
+			return apierror.New(http.StatusRequestTimeout, "the request's body took more than %s to come; send less, or faster", maxUploadTime)
+		}
+		return place.grow(ctx, head+size)
+	})
+	if err != nil {
+		return err
+	}
+	if digest != nil {
+		call.Fingerprint = digest.Sum(nil)
+	}
+	ctx = context.WithoutCancel(ctx) // the caller's leaving would only leave it in doubt
+	switch err = s.save(ctx, call); {
+	case errors.Is(err, errChanged), errors.Is(err, errFull):
+		_ = s.dropParts(ctx, partSet{t.UID, call.ID, call.Request.Body.Key})
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
+		return &apierror.Error{Status: http.StatusServiceUnavailable, RetryAfter: time.Second, Cause: err,
+			Message: "the storage of calls has not confirmed this one, which may or may not run; send it again. With an " + KeyHeader + " it then runs once"}
+	}
+	return err
+}
+
+func (sub *Submission) newCall(t tenant.Tenant) (*Call, error) {
+	in, now := sub.Request, time.Now().UTC()
+	tries, err := TakePreference(in.Header)
+	if err != nil {
+		return nil, err
+	}
+	uri := in.URL.RequestURI()
+	req := &request{URI: octets(uri), Host: octets(in.Host), From: octets(in.RemoteAddr), Header: fieldsOf(in.Header), Covered: sub.Covered}
+	req.Added = fieldsFrom(sub.Added)
+	if req.headSize()+len(in.Method) > maxHead {
+		return nil, apierror.New(http.StatusRequestHeaderFieldsTooLarge, "a stored call can have %d KiB of URL and headers; put the rest in its body", maxHead>>10)
+	}
+	call := &Call{record: record{
+		ID: newToken(), Tenant: t.UID, Function: sub.Function, State: Waiting, Method: in.Method, Path: cut(uri, maxPath),
+		Accepted: now, Due: now, MostTries: tries, Request: req,
+	}}
+	if sub.Public {
+		call.Secret = newToken()
+	}
+	if sub.Anonymous {
+		call.Source = fromPublic
+	}
+	return call, nil
+}
+
+func (r *request) headSize() int { return len(r.URI) + len(r.Host) + r.Header.size() + r.Added.size() }
+
+// idFor gives a key the same id at every router. It is the route's, since that may pick another function each time.
+func (sub *Submission) idFor(t tenant.Tenant, keys []string) (string, error) {
+	key := strings.Trim(keys[0], `"`)
+	if len(keys) > 1 || key == "" || len(key) > maxKey {
+		return "", apierror.Invalid("send one %s, of 1 to %d bytes, such as a UUID", KeyHeader, maxKey)
+	}
+	function := sub.Function
+	if sub.Route != "" {
+		function = ""
+	}
+	return idOf(fmt.Appendf(nil, "%q %q %q %t %q", t.UID, sub.Route, function, sub.Public, key)), nil
+}
+
+// idOf returns the same call id for the same text.
+func idOf(text []byte) string {
+	sum := sha256.Sum256(text)
+	return strings.ToLower(base32.StdEncoding.EncodeToString(sum[:])[:idLength])
+}
+
+// startFingerprint returns a hash that lacks only the body. On a public route it has the
+// function's own credentials, or whoever guessed a key would be given another's result.
+func (sub *Submission) startFingerprint() hash.Hash {
+	in, digest := sub.Request, sha256.New()
+	_, _ = fmt.Fprintf(digest, "%q %q\n", in.Method, in.URL.RequestURI())
+	if sub.Public {
+		for _, name := range credentialHeaders() {
+			_, _ = fmt.Fprintf(digest, "%q\n", in.Header[name])
+		}
+	}
+	return digest
+}
+
+// credentialHeaders are where functions usually look for their own.
+func credentialHeaders() []string {
+	return []string{"Authorization", "Cookie", "X-Api-Key", "X-Auth-Token"}
+}
+
+func (c *Call) checkRepeat(fingerprint []byte) error {
+	if !bytes.Equal(c.Fingerprint, fingerprint) {
+		return apierror.New(http.StatusUnprocessableEntity, "this %s belongs to a request with another method, URL, body or credential; use a new key for a new request", KeyHeader)
+	}
+	return nil
+}
+
+// cut returns valid UTF-8 of about limit bytes at most.
+func cut(text string, limit int) string {
+	if len(text) > limit {
+		return strings.ToValidUTF8(text[:limit], "") + "…"
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}

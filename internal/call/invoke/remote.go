@@ -1,0 +1,114 @@
+package invoke
+
+import (
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"sync/atomic"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+)
+
+const (
+	targetHeader = "X-Tenon-Target"
+	// idleTimeout is shorter than a router's.
+	maxIdle, idleTimeout = 256, 15 * time.Second
+)
+
+// Handler is a router's end of a [Remote]. It passes other requests to next.
+func Handler(router Router, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var target Target
+		if json.Unmarshal([]byte(r.Header.Get(targetHeader)), &target) != nil {
+			next.ServeHTTP(w, r)
+			return
+		}
+		r.Header.Del(targetHeader)
+		r.RemoteAddr = target.From
+		router.ServeCall(w, r, target)
+	})
+}
+
+// Remote is the routers of a cluster.
+type Remote struct {
+	address string
+	// once has a connection for each call, since a transport sends a GET again if a reused one dies.
+	once, reusing *http.Transport
+	log           *slog.Logger
+}
+
+// NewRemote returns the routers at address.
+func NewRemote(address string, config *tls.Config, log *slog.Logger) *Remote {
+	dialer := &tls.Dialer{Config: config, NetDialer: &net.Dialer{Timeout: dialTimeout}}
+	dial := (&serviceDialer{connect: dialer.DialContext}).dial
+	return &Remote{
+		address: address, log: log,
+		once:    &http.Transport{DialTLSContext: dial, DisableCompression: true, DisableKeepAlives: true},
+		reusing: &http.Transport{DialTLSContext: dial, DisableCompression: true, MaxIdleConnsPerHost: maxIdle, IdleConnTimeout: idleTimeout},
+	}
+}
+
+// ServeCall implements [Router].
+func (r *Remote) ServeCall(w http.ResponseWriter, req *http.Request, target Target) {
+	target.From = req.RemoteAddr
+	encoded, _ := json.Marshal(target)
+	_ = http.NewResponseController(w).EnableFullDuplex()
+	body := &watchedBody{ReadCloser: req.Body}
+	if req.ContentLength != 0 {
+		req = req.WithContext(req.Context())
+		req.Body = body
+	}
+	// In full duplex, net/http cannot go on to the next request after one whose body was left unread.
+	closeIfUnread := func() {
+		if req.ContentLength != 0 && !body.ended.Load() {
+			w.Header().Set("Connection", "close")
+		}
+	}
+	transport := r.once
+	if target.Repeatable {
+		transport = r.reusing
+	}
+	proxy := httputil.ReverseProxy{
+		Transport: transport, FlushInterval: -1, ErrorLog: slog.NewLogLogger(r.log.Handler(), slog.LevelDebug),
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = "https", r.address, p.In.URL.RawQuery
+			p.Out.Header.Set(targetHeader, string(encoded))
+			for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+				p.Out.Header[name] = p.In.Header[name] // the router decides whether they count
+			}
+		},
+		ModifyResponse: func(response *http.Response) error {
+			closeIfUnread()
+			if _, ok := response.Header["Content-Type"]; !ok {
+				w.Header()["Content-Type"] = nil // or net/http would guess one
+			}
+			return nil
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			if closeIfUnread(); req.Context().Err() == nil {
+				r.log.Warn("no router answered", "namespace", target.Tenant, "error", err)
+			}
+			Refuse(w, apierror.New(http.StatusBadGateway, "the function could not be reached, as no router answered; try again in a moment"))
+		},
+	}
+	proxy.ServeHTTP(w, req)
+}
+
+type watchedBody struct {
+	io.ReadCloser
+	ended atomic.Bool
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if errors.Is(err, io.EOF) {
+		b.ended.Store(true)
+	}
+	return n, err
+}

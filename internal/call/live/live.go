@@ -1,0 +1,99 @@
+// Package live tells when a change to a function has reached all who serve it.
+package live
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+)
+
+// Patience is how long a change is waited for.
+const Patience = 5 * time.Second
+
+// Change is what has been written of one function. It crosses between releases, so it can only gain fields.
+type Change struct {
+	Namespace          string
+	Function, Settings Version
+	Triggers           []Version
+	// Package is set for one that was overwritten in place.
+	Package Version
+}
+
+// Version is an object as it was written. The zero value asks for nothing.
+type Version struct {
+	Name       string
+	UID        types.UID
+	Generation int64
+	Gone       bool
+}
+
+// Written returns the version of an object that exists.
+func Written(obj client.Object) Version {
+	return Version{Name: obj.GetName(), UID: obj.GetUID(), Generation: obj.GetGeneration()}
+}
+
+// Deleted returns the version of an object that is gone.
+func Deleted(obj client.Object) Version {
+	return Version{Name: obj.GetName(), UID: obj.GetUID(), Gone: true}
+}
+
+// In reports whether the caches have the change, or a later one.
+func (c Change) In(cluster *kube.Cluster) bool {
+	has := holds(cluster.Functions, c.Namespace, c.Function) && holds(cluster.Settings, c.Namespace, c.Settings)
+	has = has && (cluster.Packages == nil || holds(cluster.Packages, c.Namespace, c.Package))
+	for _, trigger := range c.Triggers {
+		has = has && holds(cluster.HTTPTriggers, c.Namespace, trigger)
+	}
+	return has
+}
+
+func holds[T interface {
+	comparable
+	client.Object
+}](store *kube.Store[T], namespace string, v Version) bool {
+	if v.UID == "" {
+		return true
+	}
+	var none T
+	obj := store.Get(namespace, v.Name)
+	if obj == none || obj.GetUID() != v.UID {
+		return v.Gone
+	}
+	return !v.Gone && obj.GetGeneration() >= v.Generation
+}
+
+// Witness is a router or the executor.
+type Witness interface {
+	// Has reports whether every call from now on sees the change.
+	Has(Change) bool
+}
+
+// Local are witnesses in this process.
+type Local []Witness
+
+// Await reports whether all of them had the change in time.
+func (l Local) Await(ctx context.Context, c Change) bool {
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	for _, w := range l {
+		if Until(ctx, func() bool { return w.Has(c) }) != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// Until returns once done is true, or ctx has ended. It is for what a watch is about to bring.
+func Until(ctx context.Context, done func() bool) error {
+	for pause := 200 * time.Microsecond; !done(); pause = min(pause*5/4, 50*time.Millisecond) {
+		if !lifecycle.Sleep(ctx, pause) {
+			return ctx.Err()
+		}
+	}
+	return nil
+}

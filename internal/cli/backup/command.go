@@ -1,0 +1,148 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/tenon-faas/tenon/internal/cli"
+	"github.com/tenon-faas/tenon/internal/cli/connect"
+	"github.com/tenon-faas/tenon/internal/console/records"
+)
+
+const notCarried = "Usage, the audit trail and stored calls are carried; logs are not."
+
+// NewExportCommand returns `tenon export`.
+func NewExportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "export FILE [TENANT...]", Short: "Write tenants, with their code and secrets, to a file", Args: cobra.MinimumNArgs(1),
+		Long: "Write tenants to a zip, for tenon import: all of them, or those that are named. FILE may be - for the standard output.\n\n" +
+			"The file holds their Secrets, unencrypted. " + notCarried,
+	}
+	var flags connect.Flags
+	flags.Add(cmd.Flags())
+	force := cmd.Flags().Bool("force", false, "replace FILE if it exists")
+	noRecords := cmd.Flags().Bool("no-records", false, "leave out "+whatRecords)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		path := args[0]
+		if out, ok := cmd.OutOrStdout().(*os.File); ok && path == "-" && term.IsTerminal(int(out.Fd())) {
+			return errors.New("an export is a zip; name a file, or pipe it to a program")
+		}
+		s, err := openInstallation(cmd.Context(), &flags, cmd.ErrOrStderr())
+		if err != nil {
+			return err
+		}
+		s.skipRecords = *noRecords
+		var written *manifest
+		export := func(to io.Writer) (err error) {
+			written, err = s.export(cmd.Context(), to, args[1:])
+			return err
+		}
+		if path == "-" {
+			err = buffered(cmd.OutOrStdout(), export)
+		} else {
+			err = writeAtomically(path, *force, export)
+		}
+		if err == nil {
+			s.say("Exported %s. The file holds their Secrets, unencrypted.", totals(written.Tenants))
+		}
+		return err
+	}
+	return cmd
+}
+
+// NewImportCommand returns `tenon import`.
+func NewImportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "import FILE [TENANT...]", Short: "Bring tenants back from an export", Args: cobra.MinimumNArgs(1),
+		Long: "Bring tenants back from a file of tenon export: all of them, or those that are named. FILE may be - for the standard input.\n\n" +
+			"It checks the whole file and compares it with the installation before it changes anything. It deletes\n" +
+			"nothing, and is safe to run again. " + notCarried,
+	}
+	var flags connect.Flags
+	flags.Add(cmd.Flags())
+	i, onConflict := &importer{}, cli.NewChoice(refuse, keep, replace)
+	cmd.Flags().Var(onConflict, "on-conflict", "what to do about an object that exists and differs")
+	cmd.Flags().BoolVar(&i.dryRun, "dry-run", false, "say what would be done, and change nothing")
+	cmd.Flags().DurationVar(&i.patience, "wait", time.Minute, "how long to wait for new tenants to be served; 0 does not")
+	check := cmd.Flags().Bool("check", false, "only check the file and list its tenants, with no installation")
+	noRecords := cmd.Flags().Bool("no-records", false, "leave out "+whatRecords)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		input, size, err := openInput(args[0], cmd.InOrStdin())
+		if err != nil {
+			return err
+		}
+		defer input.Close()
+		if i.file, err = readFile(input, size); err != nil {
+			return fmt.Errorf("%s: %s", args[0], cli.Plain(err.Error()))
+		}
+		tenants, err := i.file.pick(args[1:])
+		if err != nil {
+			return err
+		}
+		if *check {
+			list(speaker(cmd.OutOrStdout()), i.file, tenants)
+			return nil
+		}
+		if i.site, err = openInstallation(cmd.Context(), &flags, cmd.OutOrStdout()); err != nil {
+			return err
+		}
+		i.onConflict, i.skipRecords, i.everything = onConflict.Value, *noRecords, len(args) == 1
+		switch err := i.run(cmd.Context(), tenants); {
+		case err != nil:
+			return err
+		case i.dryRun:
+			i.say("This was a dry run: nothing was changed.")
+		default:
+			i.say("Imported %s.", cli.Counted(len(tenants), "tenant"))
+		}
+		return nil
+	}
+	return cmd
+}
+
+func list(say func(string, ...any), f *file, tenants []entry) {
+	for _, e := range tenants {
+		say("%s: %s, %s", e.Name, cli.Counted(e.Objects, "object"), cli.Counted(len(e.Archives), "archive"))
+	}
+	say("The export is whole: %s. Tenon %s wrote it at %s.", totals(f.Tenants), f.Tenon, f.CreatedAt.Format(time.RFC3339))
+}
+
+func totals(tenants []entry) string {
+	objects, archives := 0, map[string]bool{}
+	for _, e := range tenants {
+		objects += e.Objects
+		for id := range e.Archives {
+			archives[id] = true
+		}
+	}
+	return fmt.Sprintf("%s, with %s and %s", cli.Counted(len(tenants), "tenant"), cli.Counted(objects, "object"), cli.Counted(len(archives), "archive"))
+}
+
+func openInstallation(ctx context.Context, flags *connect.Flags, out io.Writer) (site, error) {
+	installation, err := flags.Connect()
+	if err != nil {
+		return site{}, err
+	}
+	archives, err := installation.Storage(ctx)
+	return site{
+		client: installation.Client, archives: archives, records: records.Client{URL: archives.URL}, say: speaker(out),
+	}, err
+}
+
+// speaker prints whole lines of plain text, since tenants write part of them.
+func speaker(out io.Writer) func(format string, args ...any) {
+	var mu sync.Mutex
+	return func(format string, args ...any) {
+		mu.Lock()
+		defer mu.Unlock()
+		_, _ = fmt.Fprintln(out, cli.Plain(fmt.Sprintf(format, args...)))
+	}
+}

@@ -1,0 +1,83 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+)
+
+const (
+	defaultNamespace = "tenon"
+	defaultRelease   = "tenon"
+
+	nameLabel = "app.kubernetes.io/name"
+	chartName = "tenon"
+
+	releaseAnnotation          = "meta.helm.sh/release-name"
+	releaseNamespaceAnnotation = "meta.helm.sh/release-namespace"
+)
+
+// install is where Tenon is, or would be, installed.
+type install struct {
+	namespace, release string
+	deployments        map[rbac.Role]*appsv1.Deployment
+}
+
+func (i install) exists() bool { return len(i.deployments) > 0 }
+
+// image returns the image that role is set to run, or "".
+func (i install) image(role rbac.Role) string {
+	if deployment := i.deployments[role]; deployment != nil {
+		for _, c := range deployment.Spec.Template.Spec.Containers {
+			if c.Name == string(role) {
+				return c.Image
+			}
+		}
+	}
+	return ""
+}
+
+func (d *doctor) findInstall(ctx context.Context) (install, error) {
+	var list appsv1.DeploymentList
+	ours := client.MatchingLabels{nameLabel: chartName}
+	err := d.client.List(ctx, &list, ours)
+	if apierrors.IsForbidden(err) {
+		err = d.client.List(ctx, &list, ours, client.InNamespace(cmp.Or(d.options.namespace, defaultNamespace)))
+	}
+	if err != nil {
+		return install{}, fmt.Errorf("cannot look for Tenon at %s; check --kubeconfig, --context and --namespace: %w", d.host, err)
+	}
+	return pickInstall(list.Items, d.options.namespace)
+}
+
+// pickInstall finds the roles among deployments: in the wanted namespace, or in any if that is "".
+func pickInstall(deployments []appsv1.Deployment, wanted string) (install, error) {
+	found := install{namespace: wanted, deployments: map[rbac.Role]*appsv1.Deployment{}}
+	elsewhere := ""
+	for _, role := range rbac.Roles() {
+		for i := range deployments {
+			switch deployment := &deployments[i]; {
+			case deployment.Name != role.Account():
+			case found.namespace != "" && deployment.Namespace != found.namespace:
+				elsewhere = deployment.Namespace
+			default:
+				found.namespace, found.deployments[role] = deployment.Namespace, deployment
+				found.release = cmp.Or(found.release, deployment.Annotations[releaseAnnotation])
+			}
+		}
+	}
+	switch {
+	case elsewhere != "" && wanted == "":
+		return install{}, fmt.Errorf("the namespaces %s and %s both hold Tenon's Deployments; pick one with -n", found.namespace, elsewhere)
+	case elsewhere != "" && !found.exists():
+		return install{}, fmt.Errorf("a cluster has one install of Tenon, and this one's is not in %s; pass -n %s", wanted, elsewhere)
+	}
+	found.namespace, found.release = cmp.Or(found.namespace, defaultNamespace), cmp.Or(found.release, defaultRelease)
+	return found, nil
+}

@@ -1,0 +1,165 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+)
+
+const (
+	probeLabel   = "tenon.dev/probe"
+	probeAccount = "probe"
+	probePort    = 8080
+
+	startPatience  = 90 * time.Second // includes pulling the image
+	policyPatience = 20 * time.Second
+	pollPeriod     = 250 * time.Millisecond
+)
+
+var errOutOfTime = errors.New("out of time")
+
+// probe tests one direction with two pods: a listener, and a caller that is Ready
+// for as long as it can connect to it.
+//
+// The caller must connect before there is a policy, and again after it is deleted, so
+// that nothing else can explain a block. And since the policy comes when both pods
+// run, it does not matter that a plugin may take a moment to notice a new pod.
+type probe struct {
+	client           client.Client
+	namespace, image string
+	direction        networkingv1.PolicyType
+}
+
+func (p probe) name() string { return strings.ToLower(string(p.direction)) }
+
+// run reports whether a policy that denies everything stops the caller.
+func (p probe) run(ctx context.Context) (bool, error) {
+	listener := p.pod("listener", "listen")
+	if err := p.start(ctx, listener); err != nil {
+		return false, err
+	}
+	caller := p.pod("caller", "call", net.JoinHostPort(listener.Status.PodIP, strconv.Itoa(probePort)))
+	caller.Spec.Containers[0].ReadinessProbe = &corev1.Probe{
+		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(probePort)}},
+		PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 3,
+	}
+	if err := p.start(ctx, caller); err != nil {
+		return false, err
+	}
+	if err := p.await(ctx, caller, policyPatience, ready); err != nil {
+		return false, fmt.Errorf("the probe's pods did not connect even with no policy: %w", err)
+	}
+
+	confined := listener
+	if p.direction == networkingv1.PolicyTypeEgress {
+		confined = caller
+	}
+	policy := &networkingv1.NetworkPolicy{
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.namespace, Name: "deny-" + p.name()},
+		Spec: networkingv1.NetworkPolicySpec{
+			PodSelector: metav1.LabelSelector{MatchLabels: map[string]string{probeLabel: confined.Name}},
+			PolicyTypes: []networkingv1.PolicyType{p.direction},
+		},
+	}
+	if err := p.client.Create(ctx, policy); err != nil {
+		return false, err
+	}
+	err := p.await(ctx, caller, policyPatience, func(pod *corev1.Pod) bool { return !ready(pod) })
+	if errors.Is(err, errOutOfTime) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+
+	if err := p.client.Delete(ctx, policy); err != nil {
+		return false, err
+	}
+	if err := p.await(ctx, caller, policyPatience, ready); err != nil {
+		return false, fmt.Errorf("the probe's pods did not connect again when the policy was gone: %w", err)
+	}
+	return true, nil
+}
+
+// start returns when the pod runs, with its address in its status.
+func (p probe) start(ctx context.Context, pod *corev1.Pod) error {
+	if err := p.client.Create(ctx, pod); err != nil {
+		return err
+	}
+	err := p.await(ctx, pod, startPatience, func(pod *corev1.Pod) bool { return whyNotRunning(pod) == "" && pod.Status.PodIP != "" })
+	if errors.Is(err, errOutOfTime) {
+		return fmt.Errorf("the pod %s did not start in %s: %s", pod.Name, startPatience, cmp.Or(whyNotRunning(pod), "it has no address"))
+	}
+	return err
+}
+
+// await keeps pod current until done holds. It gives up early on a pod that will not run.
+func (p probe) await(ctx context.Context, pod *corev1.Pod, patience time.Duration, done func(*corev1.Pod) bool) error {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+		switch err := p.client.Get(ctx, client.ObjectKeyFromObject(pod), pod); {
+		case err != nil:
+			return err
+		case ended(pod) || cannotPull(pod):
+			return fmt.Errorf("the pod %s does not run: %s", pod.Name, whyNotRunning(pod))
+		case done(pod):
+			return nil
+		}
+		if !lifecycle.Sleep(ctx, pollPeriod) {
+			return ctx.Err()
+		}
+	}
+	return fmt.Errorf("%w after %s", errOutOfTime, patience)
+}
+
+func cannotPull(pod *corev1.Pod) bool {
+	for _, c := range pod.Status.ContainerStatuses {
+		if c.State.Waiting != nil {
+			switch c.State.Waiting.Reason {
+			case "ErrImagePull", "ImagePullBackOff", "InvalidImageName":
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// pod returns a pod that runs `tenon doctor args...`, at the restricted level and with no token.
+func (p probe) pod(part string, args ...string) *corev1.Pod {
+	name := p.name() + "-" + part
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.namespace, Name: name, Labels: map[string]string{probeLabel: name}},
+		Spec: corev1.PodSpec{
+			ServiceAccountName: probeAccount, AutomountServiceAccountToken: new(false),
+			RestartPolicy: corev1.RestartPolicyNever, TerminationGracePeriodSeconds: new(int64(1)),
+			ActiveDeadlineSeconds: new(int64(600)), // in case doctor is killed
+			SecurityContext: &corev1.PodSecurityContext{
+				RunAsNonRoot: new(true), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			},
+			Containers: []corev1.Container{{
+				Name: part, Image: p.image, ImagePullPolicy: corev1.PullIfNotPresent, Args: append([]string{"doctor"}, args...),
+				TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+				Resources: corev1.ResourceRequirements{
+					Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1m"), corev1.ResourceMemory: resource.MustParse("16Mi")},
+					Limits:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("128Mi")},
+				},
+				SecurityContext: &corev1.SecurityContext{
+					AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
+					Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+				},
+			}},
+		},
+	}
+}

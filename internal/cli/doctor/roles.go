@@ -1,0 +1,114 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+	"github.com/tenon-faas/tenon/internal/base/version"
+)
+
+const (
+	adminPort     = "9090"
+	readyzTimeout = 5 * time.Second
+)
+
+func (d *doctor) checkRoles(ctx context.Context) ([]finding, error) {
+	var findings []finding
+	for _, role := range rbac.Roles() {
+		f, err := d.checkRole(ctx, role)
+		if err != nil {
+			return findings, err
+		}
+		findings = append(findings, f)
+	}
+	return findings, nil
+}
+
+func (d *doctor) checkRole(ctx context.Context, role rbac.Role) (finding, error) {
+	name, namespace, deployment := role.Account(), d.install.namespace, d.install.deployments[role]
+	if deployment == nil {
+		return failed.say("The Deployment %s does not exist.", name).fix("Apply the chart again:", d.applyChart()), nil
+	}
+	wanted := replicas(deployment)
+	if wanted == 0 {
+		return failed.say("%s is scaled to zero.", name).
+			fix("Start it:", d.kubectl("scale", "deployment", name, "-n", namespace, "--replicas=1")), nil
+	}
+	selector := metav1.FormatLabelSelector(deployment.Spec.Selector)
+	pods, err := d.core.Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+	if err != nil {
+		return finding{}, err
+	}
+	// Old pods keep a Deployment available while its rollout is stuck, so every pod counts.
+	troubles := rolloutTroubles(deployment)
+	for _, pod := range pods.Items {
+		if pod.DeletionTimestamp == nil && !ended(&pod) && !ready(&pod) {
+			troubles = append(troubles, pod.Name+": "+d.whyNotReady(ctx, &pod))
+		}
+	}
+	verdict, available := warning, deployment.Status.AvailableReplicas
+	if available == 0 {
+		verdict = failed
+	} else if available >= wanted && len(troubles) == 0 {
+		return passed.say("%s has %d of %d pods available.", name, available, wanted), nil
+	}
+	return verdict.say("%s has %d of %d pods available.", name, available, wanted).with(troubles...).
+		fix("Mend the other findings first. Its pods' Events and logs say more:",
+			d.kubectl("describe", "pods", "-n", namespace, "-l", selector), d.kubectl("logs", "-n", namespace, "-l", selector)), nil
+}
+
+func replicas(deployment *appsv1.Deployment) int32 {
+	if deployment.Spec.Replicas == nil {
+		return 1
+	}
+	return *deployment.Spec.Replicas
+}
+
+func rolloutTroubles(deployment *appsv1.Deployment) []string {
+	var troubles []string
+	for _, c := range deployment.Status.Conditions {
+		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue ||
+			c.Type == appsv1.DeploymentProgressing && c.Status == corev1.ConditionFalse {
+			troubles = append(troubles, c.Message)
+		}
+	}
+	return troubles
+}
+
+// whyNotReady asks the role itself, if it runs.
+func (d *doctor) whyNotReady(ctx context.Context, pod *corev1.Pod) string {
+	if why := whyNotRunning(pod); why != "" {
+		return why
+	}
+	ctx, cancel := context.WithTimeout(ctx, readyzTimeout)
+	defer cancel()
+	body, err := d.core.Pods(pod.Namespace).ProxyGet("http", pod.Name, adminPort, "readyz", nil).DoRaw(ctx)
+	switch {
+	case err == nil:
+		return "it has just become ready"
+	case len(body) == 0 || body[0] == '{': // the API server's own answer
+		return fmt.Sprintf("it is not ready, and cannot be asked why: %v", err)
+	}
+	return string(body)
+}
+
+func (d *doctor) checkVersions(context.Context) ([]finding, error) {
+	var images, details []string
+	for _, role := range rbac.Roles() {
+		if image := d.install.image(role); image != "" {
+			images, details = append(images, image), append(details, role.Account()+": "+image)
+		}
+	}
+	if images = slices.Compact(images); len(images) != 1 {
+		return []finding{warning.say("The roles do not share one image.").with(details...).
+			fix("Apply the chart again"+helm3, d.applyChart("--force-conflicts"))}, nil
+	}
+	return []finding{passed.say("Every role has the image %s. This tenon is %s.", images[0], version.Get().Version)}, nil
+}

@@ -1,0 +1,65 @@
+package doctor
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+	"github.com/tenon-faas/tenon/internal/cli"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// hasStandby reports whether the controller is set to keep a standby pool.
+func (i install) hasStandby() (on bool) {
+	if deployment := i.deployments[rbac.Controller]; deployment != nil {
+		for _, c := range deployment.Spec.Template.Spec.Containers {
+			for _, arg := range c.Args {
+				if most, ok := strings.CutPrefix(arg, "--standby-max="); ok {
+					on = most != "0"
+				}
+			}
+		}
+	}
+	return on
+}
+
+func (d *doctor) checkStandby(ctx context.Context) ([]finding, error) {
+	if !d.install.hasStandby() {
+		return []finding{passed.say("The standby pool is off.")}, nil
+	}
+	namespace := tenant.StandbyNamespace(d.install.namespace)
+	err := d.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: rbac.FetcherAccount}, &corev1.ServiceAccount{})
+	if apierrors.IsNotFound(err) {
+		return []finding{failed.say("The namespace %s, or its ServiceAccount %s, is missing, so no standby pod can start.", namespace, rbac.FetcherAccount).
+			fix("Have the chart make it again:", d.applyChart())}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var pods corev1.PodList
+	if err := d.client.List(ctx, &pods, client.InNamespace(namespace)); err != nil {
+		return nil, err
+	}
+	return []finding{d.judgeStandby(namespace, pods.Items)}, nil
+}
+
+// judgeStandby passes a pod that is only starting or stopping, as some often are.
+func (d *doctor) judgeStandby(namespace string, pods []corev1.Pod) finding {
+	var stuck []string
+	for _, pod := range pods {
+		why := whyNotRunning(&pod)
+		cause, _, _ := strings.Cut(why, ":")
+		if pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodPending && !slices.Contains([]string{"", "it is Pending", "ContainerCreating"}, cause) {
+			stuck = append(stuck, pod.Name+": "+why)
+		}
+	}
+	if len(stuck) == 0 {
+		return passed.say("The standby pool has %s, in the namespace %s.", cli.Counted(len(pods), "pod"), namespace)
+	}
+	return warning.say("%s cannot start, so first calls wait for their tenants' own:", cli.Counted(len(stuck), "standby pod")).with(stuck...).
+		fix("Remove the cause. The Secrets in functions.imagePullSecrets must be in this namespace too. Its Events say more:", d.kubectl("get", "events", "-n", namespace))
+}

@@ -1,0 +1,105 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tenon-faas/tenon/internal/cli"
+	"github.com/tenon-faas/tenon/internal/store/blobs"
+	"github.com/tenon-faas/tenon/internal/store/unzip"
+)
+
+func (m *migration) copyArchives(ctx context.Context, say func(string, ...any)) error {
+	left, to, err := m.uncopied(ctx)
+	if err != nil || len(left) == 0 {
+		return err
+	}
+	from, err := m.fissionStorage(ctx)
+	if err != nil && m.skipMissing {
+		say("warning: left out %s: %v", cli.Counted(len(left), "archive"), err)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	c := &copier{from: from, to: to, say: say}
+	for _, fissionID := range slices.Sorted(maps.Keys(left)) {
+		if err := c.copy(ctx, fissionID, left[fissionID]); err != nil {
+			return err
+		}
+	}
+	if c.copied > 0 {
+		say("copied %s (%.1f MiB) to Tenon's storage", cli.Counted(c.copied, "archive"), float64(c.bytes)/(1<<20))
+	}
+	if c.skipped > 0 && !m.skipMissing {
+		return fmt.Errorf("stopped at %s that cannot be copied, which --skip-missing would go on without", cli.Counted(c.skipped, "archive"))
+	}
+	return nil
+}
+
+type copier struct {
+	from, to        blobs.Remote
+	say             func(string, ...any)
+	copied, skipped int
+	bytes           int64
+}
+
+func (c *copier) skip(u use, why string) {
+	c.skipped++
+	c.say("warning: %s: %s: %s", u.space.Name, u.object(), why)
+}
+
+// copy downloads an archive once, and stores it for each namespace that has a right to it.
+func (c *copier) copy(ctx context.Context, fissionID string, uses []use) error {
+	there, absent, err := held(ctx, c.from, fissionID, uses)
+	for _, u := range absent {
+		if !u.elsewhere() {
+			c.skip(u, "Its archive is no longer in Fission's storage.")
+		}
+	}
+	if len(there) == 0 {
+		return err
+	}
+	file, err := download(ctx, c.from, fissionID)
+	if errors.Is(err, blobs.ErrTooLarge) {
+		c.skip(there[0], err.Error())
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("download the archive of %s in %s: %w", there[0].object(), there[0].space.Name, err)
+	}
+	defer file.Close()
+	done := map[string]bool{}
+	for _, u := range there {
+		switch sum := u.archive.Checksum.Sum; {
+		case u.unproven():
+			c.skip(u, unprovenMessage)
+		case sum != "" && !strings.EqualFold(sum, file.Sum):
+			c.skip(u, "What Fission's storage has does not match its checksum.")
+		case !done[u.id]:
+			if err := c.to.Restore(ctx, u.id, file.Sum, io.NewSectionReader(file, 0, file.Size())); err != nil {
+				return fmt.Errorf("store the archive of %s in %s: %w", u.object(), u.space.Name, err)
+			}
+			done[u.id] = true
+			if err := unzip.LimitsOf(u.space.plan.Archives).Check(file.SectionReader); err != nil {
+				c.say("warning: %s: %s will not run: %v. %s", u.space.Name, u.object(), err, u.space.anotherPlan("archives"))
+			}
+		}
+	}
+	if len(done) > 0 {
+		c.copied, c.bytes = c.copied+1, c.bytes+file.Size()
+	}
+	return nil
+}
+
+func download(ctx context.Context, from blobs.Remote, id string) (*blobs.Spooled, error) {
+	content, err := from.Open(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	return blobs.Spool("", content)
+}

@@ -1,0 +1,156 @@
+package migrate
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	routing "github.com/tenon-faas/tenon/internal/router"
+	"github.com/tenon-faas/tenon/internal/tenant/egress"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
+)
+
+// podFields are those of a podspec or a container that hold settings, or name a ConfigMap that does.
+type podFields struct {
+	Containers []podFields
+	Args       []string
+	Env        []struct {
+		Name, Value string
+		ValueFrom   struct{ ConfigMapKeyRef struct{ Name string } }
+	}
+	EnvFrom []struct{ ConfigMapRef struct{ Name string } }
+	Volumes []struct{ ConfigMap struct{ Name string } }
+}
+
+// checkEgress reads the variables, and the ConfigMaps that functions get.
+func (m *migration) checkEgress(ctx context.Context) error {
+	for _, s := range m.spaces {
+		used := map[string]bool{}
+		for _, env := range s.environments {
+			m.checkVariables(s, "Environment/"+env.Name, used, env.Spec.Runtime.Container, env.Spec.Runtime.PodSpec, env.Spec.Builder.Container, env.Spec.Builder.PodSpec)
+		}
+		for _, fn := range s.functions {
+			m.checkVariables(s, "Function/"+fn.Name, used, fn.Spec.PodSpec)
+			for _, ref := range fn.Spec.ConfigMaps {
+				used[ref.Name] = true
+			}
+		}
+		for _, name := range slices.Sorted(maps.Keys(used)) {
+			if len(validation.IsDNS1123Subdomain(name)) > 0 {
+				continue
+			}
+			var settings corev1.ConfigMap
+			if err := m.cluster.Get(ctx, client.ObjectKey{Namespace: s.Name, Name: name}, &settings); client.IgnoreNotFound(err) != nil {
+				return err
+			}
+			for _, key := range slices.Sorted(maps.Keys(settings.Data)) {
+				m.checkAddresses(s, "ConfigMap/"+name, "Its key "+key, settings.Data[key], true)
+			}
+		}
+	}
+	return nil
+}
+
+// checkVariables adds to used the ConfigMaps that the specs name.
+func (m *migration) checkVariables(s *space, object string, used map[string]bool, specs ...*runtime.RawExtension) {
+	for _, raw := range specs {
+		var spec podFields
+		if raw == nil || json.Unmarshal(raw.Raw, &spec) != nil { // the check of podspecs says so
+			continue
+		}
+		for _, volume := range spec.Volumes {
+			used[volume.ConfigMap.Name] = true
+		}
+		for _, container := range append(spec.Containers, spec) {
+			m.checkAddresses(s, object, "An argument", strings.Join(container.Args, " "), true)
+			for _, v := range container.Env {
+				used[v.ValueFrom.ConfigMapKeyRef.Name] = true
+				m.checkAddresses(s, object, "Its variable "+v.Name, v.Value, true)
+			}
+			for _, from := range container.EnvFrom {
+				used[from.ConfigMapRef.Name] = true
+			}
+		}
+	}
+}
+
+// checkAddresses only warns: that a text holds an address does not prove that a function goes there.
+func (m *migration) checkAddresses(s *space, object, where, text string, bare bool) {
+	for _, a := range addressesIn(text, bare) {
+		if why, fix := m.blocked(s, a); why != "" {
+			s.findings.add(warning, "egress", object, fmt.Sprintf("%s names %s, %s.", where, a, why), fix)
+		}
+	}
+}
+
+// blocked returns why a function of s would not reach an address, or "".
+func (m *migration) blocked(s *space, a address) (why, fix string) {
+	// These stand for all of a zone. Nothing is dialled.
+	private, public := netip.MustParseAddr("10.255.255.254"), netip.MustParseAddr("203.0.113.1")
+	service, namespace, inCluster := m.serviceOf(a.host)
+	addr, err := netip.ParseAddr(a.host)
+	switch {
+	case addr.IsLoopback(), addr.IsUnspecified(), a.host == "localhost":
+		return "", ""
+	case err == nil:
+	case service == router && (namespace == "fission" || namespace == m.fission.namespace):
+		return m.blockedAtRouter(s, namespace, a.path)
+	case inCluster && namespace == m.fission.namespace:
+		return "which goes with Fission", ""
+	case inCluster && namespace == s.Name, !strings.Contains(a.host, "."):
+		return "", ""
+	case inCluster, slices.ContainsFunc([]string{".internal", ".local", ".lan", ".corp", ".home.arpa"}, func(suffix string) bool { return strings.HasSuffix(a.host, suffix) }):
+		addr = private
+	default:
+		addr = public
+	}
+	if (egress.Rules{Allowed: []plan.Rule{{Zone: plan.Internet}, {Zone: plan.Private}}}).Check(netip.AddrPortFrom(addr, 1), nil) != nil {
+		return "which is link-local or reserved, and no plan opens that", "Give the function its credentials in a Secret, if it asks a cloud's metadata service for them."
+	}
+	rules := slices.Clone(s.plan.Network)
+	for i := range rules {
+		if a.port == 0 {
+			rules[i].Ports = nil
+		}
+	}
+	switch {
+	case egress.Rules{Allowed: rules}.Check(netip.AddrPortFrom(addr, a.port), nil) == nil:
+		return "", ""
+	case err != nil && slices.ContainsFunc(rules, func(r plan.Rule) bool { return r.Range.IsValid() }):
+		return "which the plan " + s.tenant.Plan + " blocks unless it lies in one of its ranges", s.anotherPlan("network")
+	}
+	return "which the plan " + s.tenant.Plan + " blocks", s.anotherPlan("network")
+}
+
+// serviceOf recognises the names that a cluster's DNS gives a Service of a named namespace.
+func (m *migration) serviceOf(host string) (service, namespace string, ok bool) {
+	labels := strings.Split(host, ".")
+	if at := slices.Index(labels, "svc"); at >= 2 {
+		return labels[at-2], labels[at-1], true
+	}
+	if len(labels) == 2 && (m.namespaces[labels[1]] || host == "router.fission") {
+		return labels[0], labels[1], true
+	}
+	return "", "", false
+}
+
+func (m *migration) blockedAtRouter(s *space, namespace, path string) (why, fix string) {
+	if namespace != "fission" {
+		return "which goes with Fission", "Write router.fission, which leads to Tenon's router in every function's pod."
+	}
+	rest, byName := strings.CutPrefix(path, routing.InternalPath+"/")
+	first, _, _ := strings.Cut(rest, "/")
+	if other := m.space(first); byName && other != nil && other != s && !s.has["Function/"+first] {
+		return "to call a function of the namespace " + first + " by name, which only that tenant may", "Call it through an HTTPTrigger."
+	}
+	return "", ""
+}

@@ -1,0 +1,70 @@
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+	"github.com/tenon-faas/tenon/internal/cli"
+	"github.com/tenon-faas/tenon/internal/cli/connect"
+	"github.com/tenon-faas/tenon/internal/router/ingress"
+)
+
+func (m *migration) checkIngresses(ctx context.Context) error {
+	class := flagOf(m.tenon.roles[rbac.Controller], "ingress-class")
+	others, err := connect.All[*networkingv1.Ingress](ctx, m.cluster, &networkingv1.IngressList{})
+	if err != nil {
+		return err
+	}
+	others = slices.DeleteFunc(others, func(i *networkingv1.Ingress) bool { return i.Namespace == m.tenon.namespace })
+	terms := ingress.Terms{Domain: m.tenon.domain, Class: class}.Beside(others)
+	holders := map[string]*space{}
+	for _, s := range m.spaces {
+		for _, trigger := range s.routes {
+			object := "HTTPTrigger/" + trigger.Name
+			if !trigger.Spec.CreateIngress || s.broken[object] {
+				continue
+			}
+			terms.Plan = s.plan
+			notes, refusal := ingress.Preview(trigger, terms)
+			if refusal != nil {
+				s.findings.add(fails, "ingress", object, "It would get no Ingress: "+refusal.Error(), "")
+				continue
+			}
+			for _, text := range notes {
+				s.findings.add(warning, "ingress", object, "Its Ingress would differ: "+text, "")
+			}
+			host := ingressHost(&trigger.Spec)
+			if holders[host] = cmp.Or(holders[host], s); holders[host] != s && host != "" && !slices.Contains(s.plan.Ingress.Hosts, host) {
+				s.findings.add(fails, "ingress", object, fmt.Sprintf("The namespace %s has an Ingress for %s too, and only one of them would keep the host.", holders[host].Name, host),
+					"To let them share it, name the host in their plans' ingress.hosts.")
+			}
+		}
+	}
+	return m.checkOldIngresses(ctx)
+}
+
+// ingressHost returns "" for any host.
+func ingressHost(spec *fissionv1.HTTPTriggerSpec) string {
+	if config := spec.IngressConfig; config.Path != "" && config.Host != "" && config.Host != "*" {
+		return config.Host
+	}
+	return spec.Host
+}
+
+func (m *migration) checkOldIngresses(ctx context.Context) error {
+	namespace := cmp.Or(m.fission.namespace, "fission")
+	old, err := connect.All[*networkingv1.Ingress](ctx, m.cluster, &networkingv1.IngressList{}, client.InNamespace(namespace), client.HasLabels{"triggerName", "triggerNamespace"})
+	if old = slices.DeleteFunc(old, func(i *networkingv1.Ingress) bool { return i.Labels[ingress.TenantLabel] != "" }); len(old) > 0 {
+		m.findings.add(warning, "ingress", "",
+			fmt.Sprintf("Fission has made an Ingress to its own router for %s. Uninstalling it leaves those, and they keep Tenon's from taking over.", cli.Counted(len(old), "trigger")),
+			fmt.Sprintf("When you move the traffic: kubectl delete -n %s ingress -l 'triggerName,!%s'", namespace, ingress.TenantLabel))
+	}
+	return err
+}

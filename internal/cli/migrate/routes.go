@@ -1,0 +1,69 @@
+package migrate
+
+import (
+	"cmp"
+	"fmt"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/call/route"
+	routing "github.com/tenon-faas/tenon/internal/router"
+)
+
+// checkRoutes enters every route as a router would, but with the triggers' ages for their claims.
+func (m *migration) checkRoutes() {
+	var claims route.Claims
+	var claimed []*route.Route
+	for _, s := range m.spaces {
+		var own []*route.Route
+		for _, trigger := range s.routes {
+			rt := s.routeOf(trigger)
+			if rt == nil {
+				continue
+			}
+			shared, verdict := routing.Preview(m.tenon.domain, s.tenant, s.plan, rt)
+			if verdict.Warn {
+				s.findings.add(fails, "routes", "HTTPTrigger/"+rt.Name, verdict.Message, "")
+			}
+			if own = append(own, rt); shared && (s.isTenant || m.fission.serves(s.Name)) {
+				claims.Add(rt)
+				claimed = append(claimed, rt)
+			}
+		}
+		table := route.NewTable(own)
+		for _, rt := range table {
+			if twin := table.Twin(rt); twin != nil {
+				s.findings.add(warning, "routes", "HTTPTrigger/"+rt.Name,
+					fmt.Sprintf("The older HTTPTrigger %s has the same route, and will get its calls. In Fission either may.", twin.Name), "Delete one of them.")
+			}
+		}
+	}
+	for _, rt := range claimed {
+		if request, lost := claims.Lost(rt); lost {
+			other, _ := claims.Oldest(request)
+			m.reportOverlap(rt, other, request)
+			m.reportOverlap(other, rt, request)
+		}
+	}
+}
+
+// reportOverlap names no winner: a claim begins when Tenon first serves it, and these would begin together.
+func (m *migration) reportOverlap(rt, other *route.Route, request route.Request) {
+	m.space(rt.Tenant).findings.add(fails, "routes", "HTTPTrigger/"+rt.Name,
+		fmt.Sprintf("It overlaps the HTTPTrigger %s of the namespace %s, as in %s %s%s. Only one of the two will get such calls.", other.Name, other.Tenant, request.Method, request.Host, request.Path),
+		fmt.Sprintf("Change one, or label first the namespace that is to win. This one is always served at the host %s.%s.", rt.Tenant, m.tenon.domain))
+}
+
+// routeOf returns nil for a trigger that is not served at all.
+func (s *space) routeOf(trigger *fissionv1.HTTPTrigger) *route.Route {
+	object, spec := "HTTPTrigger/"+trigger.Name, &trigger.Spec
+	if !s.valid("HTTPTrigger", trigger) || !s.checkTargets(object, spec.FunctionReference) {
+		return nil
+	}
+	path := cmp.Or(spec.Prefix, spec.RelativeURL)
+	pattern, err := route.Parse(path, spec.Prefix != "")
+	if err != nil {
+		s.breaks("routes", object, fmt.Sprintf("The path %q cannot be used: %v", path, err), "")
+		return nil
+	}
+	return &route.Route{Tenant: s.Name, Name: trigger.Name, Host: spec.Host, Pattern: pattern, Methods: spec.AllMethods(), Claim: trigger.CreationTimestamp.Time}
+}

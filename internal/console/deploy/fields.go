@@ -1,0 +1,246 @@
+package deploy
+
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/call/route"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
+)
+
+// The limits of the fields.
+const (
+	maxName        = 57
+	maxObjectName  = 63
+	maxTimeout     = 24 * 60 * 60
+	maxEntrypoint  = 1024
+	maxRoute       = 1024
+	maxTTL         = 3650 * 24 * time.Hour
+	minMemory      = 32 << 20
+	maxEnvironment = 128 << 10
+)
+
+var (
+	namePattern     = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`)
+	ttlPattern      = regexp.MustCompile(`^([0-9]{1,9})([mhd])$`)
+	variablePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
+	memoryPattern   = regexp.MustCompile(`^([1-9][0-9]{0,5})(Mi|Gi|M|G)B?$`)
+)
+
+func checkName(name string, limit int) error {
+	if !namePattern.MatchString(name) || len(name) > limit {
+		return apierror.Invalid("name is %.80q; use 1 to %d lower-case letters, digits and hyphens, with no hyphen at either end", name, limit)
+	}
+	return nil
+}
+
+// ExpiryAfter returns the end of a time to live such as 30m, 12h or 7d, or nil for a blank one.
+func ExpiryAfter(ttl string) (*metav1.Time, error) {
+	if ttl == "" {
+		return nil, nil
+	}
+	if match := ttlPattern.FindStringSubmatch(ttl); match != nil {
+		count, _ := strconv.ParseInt(match[1], 10, 64)
+		unit := map[string]time.Duration{"m": time.Minute, "h": time.Hour, "d": 24 * time.Hour}[match[2]]
+		if count > 0 && count <= int64(maxTTL/unit) {
+			return &metav1.Time{Time: time.Now().Add(time.Duration(count) * unit).UTC().Round(time.Second)}, nil
+		}
+	}
+	return nil, apierror.Invalid("ttl is %.80q; write a whole number above 0 and m, h or d, such as 30m or 7d, up to 3650d", ttl)
+}
+
+func checkMethod(method string) (string, error) {
+	known := []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE"}
+	if upper := strings.ToUpper(strings.TrimSpace(method)); slices.Contains(known, upper) {
+		return upper, nil
+	}
+	return "", apierror.Invalid("%.80q is no HTTP method; use any of: %s", method, strings.Join(known, ", "))
+}
+
+// bounds are the most that one function may set, in seconds and bytes.
+type bounds struct {
+	timeout int
+	memory  int64
+}
+
+func (s *Service) bounds(t tenant.Tenant) bounds {
+	p := s.Plans.Of(t)
+	most := bounds{timeout: plan.Cap(maxTimeout, int(p.Calls.LongestTimeout.Seconds())), memory: s.MaxMemory}
+	if p.Quotas.LimitsMemory > 0 {
+		most.memory = min(most.memory, max(p.Quotas.LimitsMemory-s.MemoryBeside, 0))
+	}
+	return most
+}
+
+// Changes are the settings of a function. One that is nil or zero stays as it is.
+type Changes struct {
+	Entrypoint *string
+	Timeout    int
+	// Route ends in /* to take every path below it too.
+	Route   string
+	Methods []string
+	Public  *bool
+	// PublicAsync lets callers with no credential have their calls stored.
+	PublicAsync *bool
+	// TTL and Memory are blank to go back to none, and to the default.
+	TTL, Memory *string
+	// Env sets variables, and removes those that are nil.
+	Env map[string]*string
+	// Secrets are all those that the function gets, as variables of their names.
+	Secrets []string
+	// Replaces, if set, is the revision that must still be the current one.
+	Replaces int
+
+	evicts eviction
+}
+
+func (c *Changes) applyToFunction(spec *fissionv1.FunctionSpec, longest int) error {
+	if c.Timeout < 0 || c.Timeout > longest {
+		return apierror.Invalid("timeout is %d; use 1 to %d seconds, which is the longest that the tenant's plan allows", c.Timeout, longest)
+	}
+	if spec.FunctionTimeout = cmp.Or(c.Timeout, spec.FunctionTimeout); c.Entrypoint == nil {
+		return nil
+	}
+	if len(*c.Entrypoint) > maxEntrypoint || strings.ContainsFunc(*c.Entrypoint, unicode.IsControl) {
+		return apierror.Invalid("entrypoint must be one line of at most %d characters, such as main.main", maxEntrypoint)
+	}
+	spec.Package.FunctionName = cmp.Or(strings.TrimSpace(*c.Entrypoint), spec.Package.FunctionName)
+	return nil
+}
+
+func (c *Changes) applyToTrigger(t tenant.Tenant, spec *fissionv1.HTTPTriggerSpec) error {
+	if len(c.Methods) > 0 {
+		spec.Method, spec.Methods = "", nil
+	}
+	for _, text := range c.Methods {
+		method, err := checkMethod(text)
+		if err != nil {
+			return err
+		}
+		if !slices.Contains(spec.Methods, method) {
+			spec.Methods = append(spec.Methods, method)
+		}
+	}
+	if len(spec.AllMethods()) == 0 {
+		spec.Methods = []string{http.MethodGet}
+	}
+	if c.Route == "" {
+		return nil
+	}
+	path, below := strings.CutSuffix(underPrefix(t, c.Route), "/*")
+	unfit := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) || strings.ContainsRune("#%", r) }
+	if len(path) > maxRoute || route.Clean(path) != path || strings.ContainsFunc(path, unfit) || strings.Contains(path, "?") && !strings.Contains(path, "{") {
+		return apierror.Invalid("route is %.80q; write a path of up to %d characters such as /users/{id}, with no space, ?, #, %%, .. or //", c.Route, maxRoute)
+	}
+	if _, err := route.Parse(path, below); err != nil {
+		return apierror.Invalid("route is %.80q: %v", c.Route, err)
+	}
+	if spec.RelativeURL, spec.Prefix = path, ""; below {
+		spec.RelativeURL, spec.Prefix = "", path
+	}
+	return nil
+}
+
+func underPrefix(t tenant.Tenant, path string) string {
+	prefix := "/" + t.Prefix()
+	if path = "/" + strings.TrimPrefix(strings.TrimSpace(path), "/"); path == prefix || strings.HasPrefix(path, prefix+"/") {
+		return path
+	}
+	return prefix + path
+}
+
+// RouteOf returns a trigger's path as [Changes] takes it.
+func RouteOf(spec *fissionv1.HTTPTriggerSpec) string {
+	if spec.Prefix != "" {
+		return strings.TrimSuffix(spec.Prefix, "/") + "/*"
+	}
+	return spec.RelativeURL
+}
+
+func (c *Changes) applyToSettings(spec *tenonv1.FunctionSettingsSpec, maxMemory int64) (err error) {
+	spec.Public = cmp.Or(c.Public, spec.Public)
+	spec.PublicAsync = cmp.Or(c.PublicAsync, spec.PublicAsync)
+	if c.TTL != nil {
+		if spec.ExpiresAt, err = ExpiryAfter(*c.TTL); err != nil {
+			return err
+		}
+	}
+	if c.Memory != nil {
+		if spec.Memory, err = checkMemory(*c.Memory, maxMemory); err != nil {
+			return err
+		}
+	}
+	if c.Env != nil || c.Secrets != nil {
+		spec.Variables, err = c.mergeVariables(spec.Variables)
+	}
+	return err
+}
+
+func checkMemory(text string, limit int64) (string, error) {
+	if text == "" {
+		return "", nil
+	}
+	if match := memoryPattern.FindStringSubmatch(text); match != nil {
+		if amount := resource.MustParse(match[1] + match[2]); amount.Value() >= minMemory && amount.Value() <= limit {
+			return match[1] + match[2], nil
+		}
+	}
+	return "", apierror.Invalid("memory is %.80q; write a size such as 128Mi, from %dMi to %dMi, which is the most that the tenant can run", text, minMemory>>20, limit>>20)
+}
+
+func checkVariableName(name string) error {
+	if !variablePattern.MatchString(name) {
+		return apierror.Invalid("%.80q cannot name a variable; use up to 128 letters, digits and _, with no digit first", name)
+	}
+	return nil
+}
+
+func (c *Changes) mergeVariables(old []tenonv1.Variable) ([]tenonv1.Variable, error) {
+	all := map[string]tenonv1.Variable{}
+	for _, v := range old {
+		if ref := v.SecretKeyRef; c.Secrets == nil || ref == nil || ref.Name != SecretName {
+			all[v.Name] = v
+		}
+	}
+	for name, value := range c.Env {
+		switch {
+		case value == nil:
+			delete(all, name)
+		case len(*value) > tenonv1.MaxVariableSize || strings.ContainsRune(*value, 0):
+			return nil, apierror.Invalid("the variable %.80s must have at most %d KiB, and no NUL", name, tenonv1.MaxVariableSize>>10)
+		case slices.Contains(c.Secrets, name):
+			return nil, apierror.Invalid("%.80s is in both env and secrets; leave it out of one", name)
+		default:
+			if err := checkVariableName(name); err != nil {
+				return nil, err
+			}
+			all[name] = tenonv1.Variable{Name: name, Value: *value}
+		}
+	}
+	for _, name := range c.Secrets {
+		all[name] = tenonv1.Variable{Name: name, SecretKeyRef: &tenonv1.SecretKey{Name: SecretName, Key: name}}
+	}
+	var merged []tenonv1.Variable
+	size := 0
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		merged, size = append(merged, all[name]), size+len(name)+len(all[name].Value)
+	}
+	if len(merged) > tenonv1.MaxVariables || size > maxEnvironment {
+		return nil, apierror.Invalid("a function can have %d variables, of %d KiB together; put the rest in a file", tenonv1.MaxVariables, maxEnvironment>>10)
+	}
+	return merged, nil
+}

@@ -1,0 +1,114 @@
+package deploy
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
+)
+
+const (
+	// SecretName is the one Secret whose keys are a tenant's secrets. The console can read no other.
+	SecretName = rbac.ConsoleSecret
+
+	maxSecrets, maxSecretsSize = 200, 768 << 10
+)
+
+// SecretNames returns them sorted.
+func (s *Service) SecretNames(ctx context.Context, t tenant.Tenant) ([]string, error) {
+	secret, err := find[corev1.Secret](ctx, s.Client, t, SecretName)
+	if secret == nil {
+		return nil, err
+	}
+	return slices.Sorted(maps.Keys(secret.Data)), nil
+}
+
+// SecretUsers returns the functions that get each secret.
+func (s *Service) SecretUsers(ctx context.Context, t tenant.Tenant) (map[string][]string, error) {
+	users := map[string][]string{}
+	err := s.Each(ctx, t, &tenonv1.FunctionSettingsList{}, func(obj client.Object) error {
+		settings := obj.(*tenonv1.FunctionSettings)
+		secrets := secretsIn(settings.Spec.Variables)
+		if pending := settings.Spec.Pending; pending != nil {
+			secrets = append(secrets, secretsIn(pending.Variables)...)
+		}
+		slices.Sort(secrets)
+		for _, secret := range slices.Compact(secrets) {
+			users[secret] = append(users[secret], settings.Name)
+		}
+		return nil
+	})
+	return users, err
+}
+
+// SetSecret reports whether the secret is new. Functions that have it get the value within seconds.
+func (s *Service) SetSecret(ctx context.Context, t tenant.Tenant, name, value string) (created bool, err error) {
+	if err := checkVariableName(name); err != nil {
+		return false, err
+	}
+	if len(value) > tenonv1.MaxVariableSize || strings.ContainsRune(value, 0) {
+		return false, apierror.Invalid("value must have at most %d KiB, and no NUL; encode binary data as base64", tenonv1.MaxVariableSize>>10)
+	}
+	err = s.editSecrets(ctx, t, func(_ context.Context, data map[string][]byte) error {
+		_, exists := data[name]
+		created, data[name] = !exists, []byte(value)
+		size := 0
+		for _, value := range data {
+			size += len(value)
+		}
+		if len(data) > maxSecrets || size > maxSecretsSize {
+			return apierror.Forbidden("the quota of secrets is used up: this would make %d of %d, with %d of %d KiB; delete some", len(data), maxSecrets, size>>10, maxSecretsSize>>10)
+		}
+		return nil
+	})
+	return created, err
+}
+
+// DeleteSecret refuses one that a function could not start without.
+func (s *Service) DeleteSecret(ctx context.Context, t tenant.Tenant, name string) error {
+	return s.editSecrets(ctx, t, func(ctx context.Context, data map[string][]byte) error {
+		if _, exists := data[name]; !exists {
+			return apierror.NotFound("secret", name)
+		}
+		users, err := s.SecretUsers(ctx, t)
+		if delete(data, name); len(users[name]) > 0 {
+			return apierror.Taken("the secret %s is in use; first take it from the secrets of: %s", name, strings.Join(users[name], ", "))
+		}
+		return err
+	})
+}
+
+func (s *Service) editSecrets(ctx context.Context, t tenant.Tenant, edit func(context.Context, map[string][]byte) error) error {
+	return s.write(ctx, t, func(ctx context.Context) error {
+		secret, err := find[corev1.Secret](ctx, s.Client, t, SecretName)
+		if err != nil {
+			return err
+		}
+		if secret == nil {
+			secret = &corev1.Secret{ObjectMeta: named(t, SecretName), Type: corev1.SecretTypeOpaque}
+		}
+		if secret.Data == nil {
+			secret.Data = map[string][]byte{}
+		}
+		if err := edit(ctx, secret.Data); err != nil {
+			return err
+		}
+		if secret.UID != "" {
+			return s.Client.Update(ctx, secret)
+		}
+		if err = quota.Create(ctx, s.Client, secret); apierrors.IsAlreadyExists(err) {
+			return overtaken(SecretName)
+		}
+		return err
+	})
+}

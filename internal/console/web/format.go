@@ -1,0 +1,177 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"html/template"
+	"maps"
+	"math"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+
+	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/record/usage"
+)
+
+// formats returns the functions of the templates.
+func formats() template.FuncMap {
+	return template.FuncMap{
+		"number": number, "bytes": size, "amount": amount, "money": money, "costs": costs, "sentence": sentence, "words": words,
+		"errorRate": errorRate, "meanTime": meanTime, "relative": func(t time.Time) string { return relative(t, time.Now()) },
+		"exact":   func(t time.Time) string { return t.Format("Mon 2 Jan 2006, 15:04:05 MST") },
+		"decimal": func(x float64) string { return message.NewPrinter(language.English).Sprintf("%.3f", x) },
+		"language": func(name string) string {
+			return map[string]string{"python": "Python", "nodejs": "Node.js", "go": "Go", "php": "PHP", "ruby": "Ruby", "": "Custom"}[name]
+		},
+		"future":     func(t time.Time) bool { return t.After(time.Now()) },
+		"firstLine":  func(text string) string { line, _, _ := strings.Cut(text, "\n"); return line },
+		"otherLines": func(text string) string { _, rest, _ := strings.Cut(text, "\n"); return rest },
+		"has":        slices.Contains[[]string], "join": strings.Join, "escape": url.PathEscape,
+		"deref": func(n *int64) int64 { return *cmp.Or(n, new(int64)) },
+		"list":  func(items ...string) []string { return items }, "add": func(a, b int) int { return a + b },
+	}
+}
+
+func number(n any) string { return message.NewPrinter(language.English).Sprintf("%d", n) }
+
+func short(x float64) string { return strconv.FormatFloat(math.Round(x*10)/10, 'f', -1, 64) }
+
+func size(n int64) string {
+	x, units := float64(n), []string{"B", "KiB", "MiB", "GiB", "TiB"}
+	for ; x >= 1024 && len(units) > 1; units = units[1:] {
+		x /= 1024
+	}
+	return short(x) + " " + units[0]
+}
+
+// amount writes a number of an Allowance. n may be nil, for no limit.
+func amount(n *int64, unit string) string {
+	switch {
+	case n == nil:
+		return "No limit"
+	case unit == console.UnitBytes:
+		return size(*n)
+	case unit == console.UnitMillicores && *n == 1000:
+		return "1 core"
+	case unit == console.UnitMillicores:
+		return strconv.FormatFloat(float64(*n)/1000, 'f', -1, 64) + " cores"
+	case unit == console.UnitSeconds:
+		return span(time.Duration(*n) * time.Second)
+	}
+	return number(*n)
+}
+
+// money keeps the digits of a small amount, which is what most days come to.
+func money(cost float64, currency string) string {
+	if cost > 0 && cost < 0.01 {
+		return fmt.Sprintf("%.6f %s", cost, currency)
+	}
+	return message.NewPrinter(language.English).Sprintf("%.2f %s", cost, currency)
+}
+
+func costs(byCurrency map[string]float64) string {
+	var all []string
+	for _, currency := range slices.Sorted(maps.Keys(byCurrency)) {
+		all = append(all, money(byCurrency[currency], currency))
+	}
+	return strings.Join(all, " + ")
+}
+
+func errorRate(c usage.Counts) string {
+	switch rate := 100 * float64(c.Errors) / float64(c.Calls); {
+	case c.Calls == 0:
+		return "–"
+	case rate > 0 && rate < 0.1:
+		return "<0.1%"
+	default:
+		return short(rate) + "%"
+	}
+}
+
+func meanMilliseconds(c usage.Counts) float64 {
+	return float64(c.Microseconds) / 1000 / float64(max(c.Calls, 1))
+}
+
+func milliseconds(ms float64) string {
+	if ms >= 1000 {
+		return short(ms/1000) + " s"
+	}
+	return short(ms) + " ms"
+}
+
+func meanTime(c usage.Counts) string {
+	if c.Calls == 0 {
+		return "–"
+	}
+	return milliseconds(meanMilliseconds(c))
+}
+
+// span gives a time in its largest unit that keeps it near the truth.
+func span(d time.Duration) string {
+	unit, name := time.Second, "second"
+	switch {
+	case d >= 47*time.Hour:
+		unit, name = 24*time.Hour, "day"
+	case d >= 90*time.Minute, d.Round(time.Minute) == time.Hour:
+		unit, name = time.Hour, "hour"
+	case d >= 90*time.Second, d.Round(time.Second) == time.Minute:
+		unit, name = time.Minute, "minute"
+	}
+	if n := int64(d.Round(unit) / unit); n != 1 {
+		return fmt.Sprintf("%d %ss", n, name)
+	}
+	return "1 " + name
+}
+
+func relative(t, now time.Time) string {
+	switch d := t.Sub(now); {
+	case d >= time.Second/2:
+		return "in " + span(d)
+	case d > -2*time.Second:
+		return "just now"
+	default:
+		return span(-d) + " ago"
+	}
+}
+
+// sentence makes one of the API's messages stand by itself.
+func sentence(text string) string {
+	first, length := utf8.DecodeRuneInString(text)
+	if text == "" || strings.HasSuffix(text, ".") {
+		return text
+	}
+	return string(unicode.ToUpper(first)) + text[length:] + "."
+}
+
+// words names a plan's setting or an operation for people.
+func words(name string) string {
+	if known, ok := map[string]string{
+		"httpTriggers": "Routes", "timeTriggers": "Schedules", "pods": "Instances", "gbSeconds": "GB-seconds", "bytesOut": "Data sent",
+		"requestsCPU": "CPU requests", "limitsCPU": "CPU limits", "requestsMemory": "Memory requests", "limitsMemory": "Memory limits",
+		"calls.perSecond": "Calls a second", "calls.burst": "Calls in a burst", "calls.inFlight": "Calls in flight", "calls.longestTimeout": "Longest timeout",
+		"console.readsPerSecond": "API reads a second", "console.changesPerSecond": "API changes a second",
+		"calls.bodySize": "Request body", "archives.size": "Zip size", "archives.unpackedSize": "Zip size, unpacked", "archives.files": "Files in a zip",
+		"instances.longestIdle": "Longest idle time", "putCode": "Deploy code", "putArchive": "Deploy zip", "putTimeout": "Set timeout",
+		"createTimeTrigger": "Create schedule", "updateTimeTrigger": "Change schedule", "deleteTimeTrigger": "Delete schedule",
+	}[name]; ok {
+		return known
+	}
+	var out []rune
+	for i, r := range name {
+		if i == 0 {
+			r = unicode.ToUpper(r)
+		} else if unicode.IsUpper(r) {
+			out, r = append(out, ' '), unicode.ToLower(r)
+		}
+		out = append(out, r)
+	}
+	return string(out)
+}

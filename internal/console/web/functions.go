@@ -1,0 +1,72 @@
+package web
+
+import (
+	"cmp"
+	"embed"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/record/usage"
+)
+
+//go:embed starters
+var starters embed.FS
+
+type listedFunction struct {
+	console.Summary
+	Day series
+}
+
+func (s *Site) functions(v *visit) error {
+	overview, err := get[console.Overview](v, "/overview")
+	if err != nil {
+		return err
+	}
+	day := windowNamed("24h")
+	report, usageErr := get[usage.Report](v, "/usage?"+day.query().Encode())
+	var all []listedFunction
+	for _, f := range overview.Functions {
+		all = append(all, listedFunction{f, day.series(report.Rows, f.Name)})
+	}
+	slices.SortFunc(all, func(a, b listedFunction) int { return strings.Compare(a.Name, b.Name) })
+	return v.render("functions", "Functions", map[string]any{"Functions": all, "UsageProblem": usageErr, "Languages": languages()})
+}
+
+func languages() []string { return []string{"python", "nodejs", "go", "php", "ruby"} }
+
+func freeName(base string, taken func(string) bool) string {
+	name := base
+	for n := 2; taken(name); n++ {
+		name = fmt.Sprint(base, "-", n)
+	}
+	return name
+}
+
+func (s *Site) newFunction(v *visit) error {
+	overview, err := get[console.Overview](v, "/overview")
+	quota, quotaErr := get[console.Quota](v, "/quota")
+	if err := cmp.Or(err, quotaErr); err != nil {
+		return err
+	}
+	name := freeName("hello", func(name string) bool {
+		return slices.ContainsFunc(overview.Functions, func(f console.Summary) bool { return f.Name == name })
+	})
+	code := map[string]string{}
+	for _, language := range languages() {
+		text, _ := starters.ReadFile("starters/" + language + ".txt") // they are embedded
+		code[language] = string(text)
+	}
+	chosen := v.URL.Query().Get("language")
+	if code[chosen] == "" {
+		chosen = languages()[0]
+	}
+	data := map[string]any{"Name": name, "Languages": languages(), "Language": chosen, "Starters": code}
+	for _, a := range quota.Quotas {
+		if a.Name == "functions" && a.Limit != nil && *a.Used >= *a.Limit {
+			data["Full"] = a
+		}
+	}
+	return v.render("new", "New function", data)
+}

@@ -1,7 +1,0 @@
-//go:build !linux
-
-package embedded
-
-import "errors"
-
-func setAside(string, int64) error { return errors.ErrUnsupported }

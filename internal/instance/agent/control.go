@@ -1,0 +1,126 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"runtime/debug"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/instance/agent/link"
+)
+
+const (
+	// maxRequest holds 128 Secrets and ConfigMaps of 1 MiB, in base64.
+	maxRequest = 192 << 20
+	// tidyDelay keeps a collection out of the way of the first call.
+	tidyDelay = time.Second
+)
+
+// refusal marks what is wrong with the code itself.
+type refusal struct{ error }
+
+// control answers one request of the controller.
+func (a *Agent) control(ctx context.Context, conn net.Conn) {
+	var request link.Request
+	content, err := link.ReadLine(conn, maxRequest, &request)
+	if err != nil {
+		return
+	}
+	if request.Pod == a.opts.Pod && (request.Verb == link.Output || request.Verb == link.Tunnel) {
+		a.stream(ctx, request.Verb, conn)
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if request.Code == nil {
+		go func() { // nothing more is sent, so this ends when the controller hangs up
+			_, _ = io.Copy(io.Discard, content)
+			cancel()
+		}()
+	}
+	result, err := a.do(ctx, request, content)
+
+	var reply link.Reply
+	reply.Closed, reply.Unused = a.gate.state()
+	a.locked(func() { reply.Record, reply.Lost, reply.Ending = a.record, a.lost, a.ending })
+	if err != nil {
+		reply.Error, reply.Refused = err.Error(), errors.As(err, new(refusal))
+	}
+	if result != nil {
+		defer result.Close()
+		reply.Size, _ = result.Seek(0, io.SeekEnd)
+	}
+	if json.NewEncoder(conn).Encode(reply) == nil && result != nil {
+		_, _ = io.Copy(conn, io.NewSectionReader(result, 0, reply.Size))
+	}
+}
+
+func (a *Agent) do(ctx context.Context, request link.Request, content io.Reader) (*os.File, error) {
+	if request.Pod != a.opts.Pod {
+		return nil, errors.New("the request is for another pod")
+	}
+	switch request.Verb {
+	case link.State:
+	case link.Enrol:
+		a.enrol()
+		if err := a.runtime.await(ctx); err != nil {
+			return nil, err
+		}
+		a.locked(func() { a.record = request.Record })
+	case link.Load:
+		return nil, a.load(ctx, request, content)
+	case link.Build:
+		return a.build(ctx, request, content)
+	case link.Follow:
+		return nil, wait(ctx, a.gate.closed)
+	case link.Close:
+		a.gate.closeIfIdle(request.Idle)
+	case link.Drain:
+		a.gate.close()
+		return nil, wait(ctx, a.gate.drained)
+	case link.Abort:
+		a.gate.close()
+		a.gate.setDrained()
+	default:
+		return nil, fmt.Errorf("this agent does not know the verb %q", request.Verb)
+	}
+	return nil, nil
+}
+
+func wait(ctx context.Context, done <-chan struct{}) error {
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// take writes the code, and returns its path. From then on the agent has no
+// record, so a controller that finds it half loaded does not adopt it.
+func (a *Agent) take(request link.Request, content io.Reader) (string, error) {
+	if request.Code == nil || a.taken.Swap(true) {
+		return "", errors.New("the instance takes code once")
+	}
+	a.locked(func() { a.record = "" })
+	return place(a.opts.Root, request.Code, content, a.opts.Launched())
+}
+
+func (a *Agent) load(ctx context.Context, request link.Request, content io.Reader) error {
+	path, err := a.take(request, content)
+	if err == nil {
+		err = a.runtime.load(ctx, path, request.Code)
+	}
+	if err != nil {
+		return err
+	}
+	a.locked(func() { a.record = request.Record })
+	a.gate.start()
+	time.AfterFunc(tidyDelay, debug.FreeOSMemory)
+	return nil
+}

@@ -1,0 +1,86 @@
+package agent
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/instance/agent/link"
+)
+
+// These run on the test's own clock, since a real one could let a turn lapse at any point.
+
+func admits(t *testing.T, g *gate, flags, want byte) {
+	t.Helper()
+	if got := g.admit(1, flags); got != want {
+		t.Fatalf("a call with the flags %04b got %c, want %c", flags, got, want)
+	}
+}
+
+func TestTurnsGoInOrderAndLapse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGate()
+		g.start()
+		admits(t, g, 0, link.Admitted)
+		told, turns := make(chan string, 9), map[string]*turn{}
+		for _, name := range []string{"first", "leaver", "idler", "fourth", "fifth"} {
+			turns[name] = &turn{limit: 1, tell: func(status byte) { told <- fmt.Sprintf("%s %c", name, status) }}
+			g.queue(turns[name])
+		}
+		hears := func(want ...string) {
+			t.Helper()
+			var got []string
+			for synctest.Wait(); len(told) > 0; {
+				got = append(got, <-told)
+			}
+			if !slices.Equal(got, want) {
+				t.Fatalf("the routers heard %q, want %q", got, want)
+			}
+		}
+		g.leave(turns["leaver"])
+		hears()
+
+		g.answered()
+		hears("first K")
+		admits(t, g, 0, link.Full)
+		admits(t, g, link.FlagTurn, link.Admitted)
+		time.Sleep(10 * turnLapse)
+		hears()
+
+		g.answered()
+		hears("idler K")
+		time.Sleep(turnLapse)
+		hears("fourth K")
+		admits(t, g, link.FlagTurn, link.Admitted)
+		admits(t, g, link.FlagTurn, link.Full) // the idler, too late
+
+		g.close()
+		hears("fifth G")
+	})
+}
+
+func TestIdleTimeCountsFromTheEndOfTheLastBody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGate()
+		after := func(wait time.Duration, want bool) {
+			t.Helper()
+			time.Sleep(wait)
+			g.closeIfIdle(time.Minute)
+			if closed, unused := g.state(); closed != want {
+				t.Fatalf("closed is %v after %s unused, want %v", closed, unused, want)
+			}
+		}
+		after(time.Hour, false) // it waits in a pool
+		g.start()
+		after(time.Minute-1, false)
+		admits(t, g, 0, link.Admitted)
+		g.answered()
+		after(time.Hour, false)
+		g.done()
+		after(time.Minute-1, false)
+		after(1, true)
+		admits(t, g, 0, link.Gone)
+	})
+}

@@ -1,0 +1,156 @@
+// Package launch is the first process of a built-in runtime's container. It runs
+// the command that the agent sends, and tells the agent how that ended.
+//
+// It ends when the agent hangs up, and not on a signal, so the runtime lives
+// until its calls are over. Then the runtime gets SIGTERM, and a grace period.
+package launch
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"regexp"
+	"syscall"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/base/output"
+	"github.com/tenon-faas/tenon/internal/instance/agent/link"
+)
+
+// The ends of the sockets' names.
+const (
+	AgentSocket = "agent"
+	CallsSocket = "calls"
+)
+
+const (
+	// How much output is kept of a runtime, and of a build.
+	tailSize, buildTailSize = 2048, 60 << 10
+	// outputPatience is how long the program's children may keep its output open.
+	outputPatience = 100 * time.Millisecond
+	agentPatience  = time.Minute
+)
+
+// Command is what the agent sends.
+type Command struct {
+	Argv, Env []string
+	Dir       string
+	Build     bool
+	// Provisional says that a second Command follows. One with no Argv keeps this program, and any other replaces it.
+	Provisional bool
+}
+
+// Run returns when the agent has hung up.
+func Run(sockets string, stdout io.Writer) error {
+	calls, err := fileOf(net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: sockets + CallsSocket}))
+	if err != nil {
+		return err
+	}
+	defer calls.Close()
+	agent, err := dial(sockets + AgentSocket)
+	if err != nil {
+		return err
+	}
+	defer agent.Close()
+	control, err := fileOf(dial(sockets + AgentSocket))
+	if err != nil {
+		return err
+	}
+	defer control.Close()
+	var command Command
+	commands := json.NewDecoder(agent)
+	if err := commands.Decode(&command); err != nil {
+		return nil // the pod was not needed
+	}
+	ending, hungUp := session{commands: commands, files: []*os.File{calls, control}, stdout: stdout}.run(command)
+	_ = json.NewEncoder(agent).Encode(ending)
+	<-hungUp
+	return nil
+}
+
+func fileOf[S interface {
+	File() (*os.File, error)
+	Close() error
+}](socket S, err error) (*os.File, error) {
+	if err != nil {
+		return nil, err
+	}
+	defer socket.Close()
+	return socket.File()
+}
+
+func dial(name string) (*net.UnixConn, error) {
+	for deadline := time.Now().Add(agentPatience); ; time.Sleep(5 * time.Millisecond) {
+		conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: name})
+		if err == nil || time.Now().After(deadline) {
+			return conn, err
+		}
+	}
+}
+
+// supervise runs one program. It calls started once that has the files, or has failed to start.
+func supervise(ctx context.Context, command Command, files []*os.File, started func(), stdout io.Writer) link.Ending {
+	tail := output.NewTail(tailSize)
+	if command.Build {
+		tail = output.NewTail(buildTailSize)
+	}
+	killed, kill := context.WithCancel(context.WithoutCancel(ctx))
+	defer kill()
+	cmd := exec.CommandContext(killed, command.Argv[0], command.Argv[1:]...)
+	cmd.Env, cmd.Dir, cmd.ExtraFiles = append(os.Environ(), command.Env...), command.Dir, files
+	cmd.Stdout, cmd.WaitDelay = io.MultiWriter(tail, stdout), outputPatience
+	cmd.Stderr = cmd.Stdout
+	if !command.Build {
+		streams := newStreams(stdout)
+		defer streams.flush()
+		cmd.Stdout, cmd.Stderr = io.MultiWriter(tail, streams.stdout), io.MultiWriter(tail, streams.stderr)
+	}
+	err := cmd.Start()
+	started()
+	if errors.Is(err, exec.ErrNotFound) {
+		err = fmt.Errorf("the image has no %s on its PATH", command.Argv[0])
+	}
+	if err != nil {
+		return link.Ending{Exit: output.Exit{Code: 127}, Output: err.Error()}
+	}
+	defer context.AfterFunc(ctx, func() {
+		defer kill()
+		if !command.Build && !errors.Is(context.Cause(ctx), errReplaced) {
+			terminate(killed, cmd.Process)
+		}
+	})()
+	reapUntil(cmd.Process.Pid)
+	_ = cmd.Wait()
+
+	exit := output.Exit{Code: cmd.ProcessState.ExitCode()}
+	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		exit.Signal = status.Signal().String()
+		exit.OutOfMemory = status.Signal() == syscall.SIGKILL && killedForMemory()
+	}
+	return link.Ending{Exit: exit, Output: tail.String()}
+}
+
+// terminate asks a program to end, and returns when ctx has ended or the grace period is over.
+func terminate(ctx context.Context, program *os.Process) {
+	_ = program.Signal(syscall.SIGTERM) // it may have ended already
+	select {
+	case <-ctx.Done():
+	case <-time.After(link.StopGrace):
+	}
+}
+
+// killedForMemory reads the container's own cgroup, of either version.
+func killedForMemory() bool {
+	kills := regexp.MustCompile(`(?m)^oom_kill [1-9]`)
+	for _, path := range []string{"/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"} {
+		if events, _ := os.ReadFile(path); kills.Match(events) {
+			return true
+		}
+	}
+	return false
+}

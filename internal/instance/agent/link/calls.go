@@ -1,0 +1,170 @@
+package link
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"syscall"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/base/pki"
+	"github.com/tenon-faas/tenon/internal/base/upstream"
+)
+
+// A router sends frames: a kind, flags, and a number.
+const (
+	// FrameCall begins a call. Its number is the most calls that the instance may have.
+	FrameCall = 'C'
+	// FrameData is followed by that many bytes of the call's HTTP request.
+	FrameData = 'D'
+	// FrameTurn asks to have a slot kept, under the same limit, as soon as one is free.
+	FrameTurn = 'T'
+	// FrameHung closes the agent to every later call, since this one has run out of time.
+	FrameHung = 'H'
+
+	// FrameSize is the length of a frame.
+	FrameSize = 6
+)
+
+// The flags of a call.
+const (
+	// FlagHead marks a call whose answer has no body.
+	FlagHead = 1 << iota
+	// FlagAsk wants Admitted before any data is sent. It is for a body that cannot be sent twice.
+	FlagAsk
+	// FlagTurn takes the slot that was kept.
+	FlagTurn
+	// FlagOnce closes the agent to every later call.
+	FlagOnce
+)
+
+// An agent answers with one byte. No function can forge it, since it comes first.
+const (
+	// Answer is followed by the runtime's HTTP response, as it is.
+	Answer = 'A'
+	// Admitted grants FlagAsk or FrameTurn.
+	Admitted = 'K'
+	// Full and Gone mean that nothing of the call has reached the runtime.
+	Full = 'F'
+	Gone = 'G'
+	// Lost means that the runtime ended during the call.
+	Lost = 'L'
+)
+
+// The refusals of an agent.
+var (
+	ErrFull = fmt.Errorf("%w: the instance has all the calls it may", upstream.ErrRefused)
+	ErrGone = fmt.Errorf("%w: the instance takes no more calls", upstream.ErrRefused)
+)
+
+// ErrLost is the error for Lost.
+var ErrLost = errors.New("the runtime ended during the call")
+
+const hungPatience = 100 * time.Millisecond
+
+// Frame is the head of what a router sends.
+type Frame struct {
+	Kind, Flags byte
+	Number      uint32
+}
+
+func (f Frame) append(to []byte) []byte {
+	return binary.BigEndian.AppendUint32(append(to, f.Kind, f.Flags), f.Number)
+}
+
+// ParseFrame reads FrameSize bytes.
+func ParseFrame(b []byte) Frame {
+	return Frame{Kind: b[0], Flags: b[1], Number: binary.BigEndian.Uint32(b[2:])}
+}
+
+// Conn is a router's connection to an agent. After Begin, it reads and writes plain HTTP.
+type Conn struct {
+	*tls.Conn
+	// out holds a frame that goes with the next write.
+	out []byte
+	// awaiting is set until the first byte of the agent's answer has been read.
+	awaiting bool
+}
+
+// Dial opens a router's connection.
+func (e Endpoint) Dial(id *pki.Identity) (net.Conn, error) {
+	conn, err := e.dial(context.Background(), id)
+	if err != nil {
+		return nil, err
+	}
+	return &Conn{Conn: conn}, nil
+}
+
+// Begin starts a call.
+func (c *Conn) Begin(limit int, flags byte) error {
+	frame := Frame{FrameCall, flags, uint32(limit)}
+	if c.awaiting = true; flags&FlagAsk != 0 {
+		return c.ask(frame)
+	}
+	c.out = frame.append(c.out[:0])
+	return nil
+}
+
+// AwaitTurn returns once the agent keeps a slot for a call with FlagTurn.
+func (c *Conn) AwaitTurn(limit int) error { return c.ask(Frame{FrameTurn, 0, uint32(limit)}) }
+
+// ReportHung must come before the hang-up, which would give the call's slot to another router.
+func (c *Conn) ReportHung() {
+	_ = c.SetWriteDeadline(time.Now().Add(hungPatience))
+	_, _ = c.Conn.Write(Frame{Kind: FrameHung}.append(nil)) // failing that, the controller closes it
+}
+
+func (c *Conn) ask(frame Frame) error {
+	if _, err := c.Conn.Write(frame.append(nil)); err != nil {
+		return err
+	}
+	var status [1]byte
+	if _, err := io.ReadFull(c.Conn, status[:]); err != nil {
+		return err
+	}
+	return expect(status[0], Admitted)
+}
+
+func expect(status, want byte) error {
+	switch status {
+	case want:
+		return nil
+	case Full:
+		return ErrFull
+	case Gone:
+		return ErrGone
+	case Lost:
+		return ErrLost
+	}
+	return fmt.Errorf("the agent answered %q", status)
+}
+
+func (c *Conn) Write(p []byte) (int, error) {
+	out := append(Frame{FrameData, 0, uint32(len(p))}.append(c.out), p...)
+	c.out = out[:0]
+	if _, err := c.Conn.Write(out); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+func (c *Conn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if !c.awaiting || n == 0 {
+		return n, err
+	}
+	c.awaiting = false
+	if err := expect(p[0], Answer); err != nil {
+		return 0, err
+	}
+	return copy(p, p[1:n]), err
+}
+
+// SyscallConn lets a pool see whether the agent has hung up.
+func (c *Conn) SyscallConn() (syscall.RawConn, error) {
+	return c.NetConn().(syscall.Conn).SyscallConn()
+}

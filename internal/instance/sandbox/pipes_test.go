@@ -1,0 +1,26 @@
+package sandbox
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/tenon-faas/tenon/test/testenv"
+)
+
+func TestErrorsCanGoApartFromOutput(t *testing.T) {
+	shelf := t.TempDir()
+	testenv.Must(t, MakeReadable(shelf))
+	runner, err := NewRunner(t.TempDir(), nil)
+	testenv.Must(t, err)
+	var stdout, stderr strings.Builder
+	box, err := runner.Start(Spec{Shelf: shelf, Output: &stdout, Errors: &stderr, Limits: Limits{Memory: 64 << 20, Disk: 1 << 20, Processes: 64}})
+	testenv.Must(t, err)
+	defer box.Kill()
+	_, err = box.Attach(".", nil)
+	testenv.Must(t, err)
+	testenv.Must(t, box.Exec([]string{"/bin/sh", "-c", "echo one; echo two >&2; echo three >/dev/stderr"}, nil))
+	<-box.Done()
+	if got, want := stdout.String()+"|"+stderr.String(), "one\n|two\nthree\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

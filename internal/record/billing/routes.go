@@ -1,0 +1,128 @@
+package billing
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strconv"
+
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/store/stream"
+)
+
+// ParkedPath is where the admin listener has the parked events.
+const ParkedPath = "/hooks/parked"
+
+// ParkedPage is some of the parked events, the oldest first.
+type ParkedPage struct {
+	// Events is empty at the end. For more, send the last one's number as the parameter after.
+	Events []ParkedEvent `json:"events"`
+}
+
+// AddTo adds the operator's routes for parked events. Any replica can serve them.
+func (s *Service) AddTo(routes map[string]http.Handler) { s.outbox.addTo(routes) }
+
+func (o *outbox) addTo(routes map[string]http.Handler) {
+	routes["GET "+ParkedPath] = answering(o.listParked)
+	routes["POST "+ParkedPath+"/{number}/resend"] = answering(o.resendParked)
+	routes["DELETE "+ParkedPath+"/{number}"] = answering(o.discardParked)
+}
+
+// answering takes any error that is no refusal for one of storage.
+func answering[T any](handle func(*http.Request) (T, error)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		answer, err := handle(r)
+		if err != nil {
+			refused, _ := errors.AsType[*apierror.Error](err)
+			cmp.Or(refused, apierror.New(http.StatusServiceUnavailable, "the storage of events is away: %v", err)).Write(w)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(answer) // the operator has left
+	})
+}
+
+func (o *outbox) listParked(r *http.Request) (ParkedPage, error) {
+	page := ParkedPage{Events: []ParkedEvent{}}
+	after, err := strconv.ParseUint(cmp.Or(r.URL.Query().Get("after"), "0"), 10, 63)
+	if err != nil {
+		return page, apierror.Invalid("after must be the number of a parked event")
+	}
+	messages, err := o.parked.Read(r.Context(), ">", after+1)
+	if err != nil {
+		return page, err
+	}
+	for _, message := range messages {
+		parked, err := o.decodeParked(message)
+		if err != nil {
+			return page, err
+		}
+		page.Events = append(page.Events, parked)
+	}
+	return page, nil
+}
+
+func (o *outbox) decodeParked(message stream.Message) (parked ParkedEvent, err error) {
+	err = stream.UnpackJSON(message.Data, &parked)
+	parked.Number, parked.Hook = message.Sequence, o.hookName(message.Subject)
+	return parked, err
+}
+
+// findParked returns the event that the request's path names, and its subject.
+func (o *outbox) findParked(r *http.Request) (ParkedEvent, string, error) {
+	absent := apierror.New(http.StatusNotFound, "there is no parked event %.40q; see tenon hooks parked",
+		r.PathValue("number"))
+	number, err := strconv.ParseUint(r.PathValue("number"), 10, 63)
+	if err != nil || number == 0 {
+		return ParkedEvent{}, "", absent
+	}
+	message, err := o.parked.Next(r.Context(), ">", number)
+	if err != nil {
+		return ParkedEvent{}, "", err
+	}
+	if message == nil || message.Sequence != number {
+		return ParkedEvent{}, "", absent
+	}
+	parked, err := o.decodeParked(*message)
+	return parked, message.Subject, err
+}
+
+// resendParked makes one attempt, at the event's own URL or the one whose number is the parameter to.
+func (o *outbox) resendParked(r *http.Request) (ParkedEvent, error) {
+	parked, subject, err := o.findParked(r)
+	if err != nil {
+		return parked, err
+	}
+	h := o.hookOf(subject)
+	if text := r.URL.Query().Get("to"); text != "" {
+		number, err := strconv.Atoi(text)
+		if err != nil || number < 1 || number > len(o.hooks) {
+			return parked, apierror.Invalid("to is %.40q, and there are %d hook URLs; give the number of one",
+				text, len(o.hooks))
+		}
+		h = o.hooks[number-1]
+	}
+	if h == nil {
+		return parked, apierror.Taken("the URL of the event %s is no longer set; name another with --to, or discard it",
+			parked.ID)
+	}
+	if err := h.post(r.Context(), parked.ID, parked.Event); err != nil {
+		return parked, apierror.New(http.StatusBadGateway,
+			"the hook %s has not taken the event %s, which stays parked: %v", h.name, parked.ID, err)
+	}
+	o.log.Info("a parked event was delivered", "hook", h.name, "event", parked.ID)
+	return parked, o.parked.Delete(context.WithoutCancel(r.Context()), parked.Number)
+}
+
+func (o *outbox) discardParked(r *http.Request) (ParkedEvent, error) {
+	parked, _, err := o.findParked(r)
+	if err == nil {
+		err = o.parked.Delete(r.Context(), parked.Number)
+	}
+	if err == nil {
+		o.log.Info("a parked event was discarded", "hook", parked.Hook, "event", parked.ID)
+	}
+	return parked, err
+}

@@ -1,0 +1,121 @@
+package logs
+
+import (
+	"bytes"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenon-faas/tenon/internal/store/stream"
+)
+
+// All logs are in one stream, under the subjects <tenant>.<function>.<instance>.
+// A message holds lines of one instance, after a head:
+//
+//	<version> <bytes> <lines> <instance>
+//	<Unix time in ns> <stream> <text>
+//	…
+//
+// <bytes> is how much the tenant has written before, and <lines> how many lines the
+// function has. Both only grow, so a binary search finds where a tenant's share
+// begins, and where a function's last lines do, with no index to keep.
+const version = 1
+
+var errFormat = errors.New("the message is not in the format of this version of Tenon")
+
+type head struct {
+	bytes, lines int64
+	instance     string
+}
+
+func (h head) encode() []byte {
+	return fmt.Appendf(nil, "%d %d %d %q\n", version, h.bytes, h.lines, h.instance)
+}
+
+// headOf returns zeros with its error.
+func headOf(m stream.Message) (h head, body []byte, err error) {
+	first, body, _ := bytes.Cut(m.Data, []byte("\n"))
+	var v int
+	if _, err := fmt.Sscanf(string(first), "%d %d %d %q", &v, &h.bytes, &h.lines, &h.instance); err != nil || v != version {
+		return head{}, nil, errFormat
+	}
+	return h, body, nil
+}
+
+// appendLine takes a text with no newline.
+func appendLine(body []byte, at time.Time, stream string, text []byte) []byte {
+	body = append(strconv.AppendInt(body, at.UnixNano(), 10), ' ')
+	body = append(append(body, stream...), ' ')
+	return append(append(body, text...), '\n')
+}
+
+// decode returns at least one line, or an error.
+func decode(m stream.Message) (head, []Line, error) {
+	h, body, err := headOf(m)
+	if err != nil || len(body) == 0 {
+		return head{}, nil, errFormat
+	}
+	var lines []Line
+	for line := range strings.Lines(string(body)) {
+		stamp, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		stream, text, whole := strings.Cut(rest, " ")
+		nanoseconds, err := strconv.ParseInt(stamp, 10, 64)
+		if err != nil || !whole {
+			return head{}, nil, errFormat
+		}
+		lines = append(lines, Line{
+			Cursor: cursor{m.Sequence, len(lines)}.String(), Time: time.Unix(0, nanoseconds).UTC(),
+			Stream: stream, Instance: h.instance, Text: text,
+		})
+	}
+	return h, lines, nil
+}
+
+// cursor is a message, and a line of it.
+type cursor struct {
+	sequence uint64
+	index    int
+}
+
+func (c cursor) String() string {
+	return strconv.FormatUint(c.sequence, 10) + "-" + strconv.Itoa(c.index)
+}
+
+func parseCursor(text string) (cursor, error) {
+	first, second, _ := strings.Cut(text, "-")
+	sequence, sequenceErr := strconv.ParseUint(first, 10, 63)
+	index, indexErr := strconv.ParseUint(second, 10, 30)
+	if sequenceErr != nil || indexErr != nil {
+		return cursor{}, ErrBadCursor
+	}
+	return cursor{sequence, int(index)}, nil
+}
+
+func tenantFilter(tenant types.UID) string { return token(string(tenant)) + ".>" }
+
+// shareOf returns the filter of the tenant that a subject belongs to.
+func shareOf(subject string) string {
+	tenant, _, _ := strings.Cut(subject, ".")
+	return tenant + ".>"
+}
+
+func functionFilter(tenant, function types.UID) string {
+	return token(string(tenant)) + "." + token(string(function)) + ".*"
+}
+
+func (s Source) subject() string {
+	return token(string(s.Tenant)) + "." + token(string(s.Function)) + "." + token(s.Instance)
+}
+
+// token makes one word of a subject, which is no wildcard and no other name's word.
+func token(name string) string {
+	if name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") == "" {
+		return name
+	}
+	return "_" + hex.EncodeToString([]byte(name))
+}

@@ -1,0 +1,194 @@
+package logs
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"time"
+	"unicode/utf8"
+
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenon-faas/tenon/internal/base/output"
+)
+
+const (
+	// The rates, in bytes a second, and the bursts.
+	instanceRate, instanceBurst = 512 << 10, 4 << 20
+	tenantRate, tenantBurst     = 1 << 20, 8 << 20
+	// lineOverhead is what a line takes beside its text.
+	lineOverhead = 28
+	// dropPeriod is how long dropped lines are counted before the log says so.
+	dropPeriod = time.Second
+)
+
+// Why lines are dropped.
+const (
+	overInstanceRate = "the instance printed more than 512 KiB a second"
+	overTenantRate   = "the tenant's functions printed more than 1 MiB a second"
+	overBuffer       = "storage was away, or too slow"
+)
+
+// Source is an instance of a function.
+type Source struct {
+	// Tenant is the UID of the namespace.
+	Tenant, Function types.UID
+	Instance         string
+}
+
+// Writer takes the lines of one instance. It never waits for storage.
+type Writer struct {
+	source Source
+	outbox *outbox
+
+	// The rest is under the outbox's lock.
+	limiter *rate.Limiter
+	// open is its newest batch, until that is being sent.
+	open *batch
+	// latest is the time of the last line, whether that was kept or not.
+	latest  time.Time
+	dropped int
+	cause   string
+	// reminder runs while dropped is not 0.
+	reminder *time.Timer
+	closed   bool
+}
+
+// Open returns a Writer, which must be closed.
+func (s *Store) Open(source Source) *Writer {
+	return &Writer{source: source, outbox: s.acquire(source.Tenant), limiter: rate.NewLimiter(instanceRate, instanceBurst)}
+}
+
+// Add takes a line of an [output.Splitter], and reports whether it is kept. The
+// instance's rate goes by the times given, so lines that come late are no flood.
+func (w *Writer) Add(at time.Time, stream string, text []byte) (kept bool) {
+	o, size := w.outbox, len(text)+lineOverhead
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if w.closed {
+		return false
+	}
+	switch w.latest = at; {
+	case !o.hasRoom():
+		w.cause = overBuffer
+	case !w.limiter.AllowN(at, size):
+		w.cause = overInstanceRate
+	case !o.limiter.AllowN(time.Now(), size):
+		w.cause = overTenantRate
+	default:
+		w.enqueue(at, stream, text)
+		return true
+	}
+	if w.dropped++; w.dropped == 1 {
+		w.reminder = time.AfterFunc(dropPeriod, w.remind)
+	}
+	return false
+}
+
+func (w *Writer) enqueue(at time.Time, stream string, text []byte) {
+	if !utf8.Valid(text) {
+		text = bytes.ToValidUTF8(text, []byte("\uFFFD"))
+	}
+	if w.open == nil || len(w.open.body) >= maxBatch {
+		w.open = w.outbox.newBatch(w)
+	}
+	before := len(w.open.body)
+	w.open.body = appendLine(w.open.body, at, stream, text)
+	w.outbox.grow(len(w.open.body) - before)
+}
+
+func (w *Writer) remind() {
+	w.outbox.mu.Lock()
+	defer w.outbox.mu.Unlock()
+	if w.closed || w.outbox.hasRoom() {
+		w.noteDropped()
+	} else {
+		w.reminder.Reset(dropPeriod)
+	}
+}
+
+func (w *Writer) noteDropped() {
+	if w.dropped == 0 {
+		return
+	}
+	count := fmt.Sprintf("%d lines were", w.dropped)
+	if w.dropped == 1 {
+		count = "1 line was"
+	}
+	w.reminder.Stop()
+	w.note(count + " dropped: " + w.cause)
+	w.dropped = 0
+}
+
+// note is bound by no rate, and has a little room of its own.
+func (w *Writer) note(text string) {
+	lines := output.NewSplitter(func(line []byte, _ bool) {
+		if w.outbox.hasReserve() {
+			w.enqueue(w.latest, System, line)
+		}
+	})
+	_, _ = lines.Write([]byte(text))
+	lines.Flush()
+}
+
+// Note adds Tenon's own words after the last line.
+func (w *Writer) Note(text string) {
+	w.outbox.mu.Lock()
+	defer w.outbox.mu.Unlock()
+	w.noteDropped()
+	w.note(text)
+}
+
+// Close says what was dropped. What was kept is stored afterwards.
+func (w *Writer) Close() {
+	w.outbox.mu.Lock()
+	defer w.outbox.mu.Unlock()
+	if !w.closed {
+		w.noteDropped()
+		w.closed = true
+		w.outbox.release()
+	}
+}
+
+// Note adds Tenon's own words to an instance's log. They may be several lines, or none.
+func (s *Store) Note(source Source, text string) {
+	w := s.Open(source)
+	defer w.Close()
+	w.latest = time.Now()
+	w.Note(text)
+}
+
+// Position returns the time up to which an instance's lines have been stored, for a
+// process that takes over from another. It waits for storage until ctx ends.
+func (s *Store) Position(ctx context.Context, source Source) (position time.Time, err error) {
+	s.insist(ctx, func() error {
+		position, err = s.position(ctx, source)
+		return err
+	})
+	return position, ctx.Err()
+}
+
+func (s *Store) position(ctx context.Context, source Source) (time.Time, error) {
+	expired := time.Now().Add(-s.settings.Retention)
+	if t := s.retention.termOf(source.Tenant); t != nil {
+		expired = time.Now().Add(-t.keep)
+	}
+	last, err := s.stream.Last(ctx, source.subject())
+	if err != nil {
+		return expired, err
+	}
+	if last != nil {
+		if _, lines, err := decode(*last); err == nil {
+			return lines[len(lines)-1].Time, nil
+		}
+	}
+	// Its lines may have made room for newer ones, and then must not come back.
+	oldest, err := s.stream.Next(ctx, tenantFilter(source.Tenant), 1)
+	if oldest != nil {
+		if h, lines, err := decode(*oldest); err == nil && h.bytes > 0 {
+			return lines[0].Time, nil
+		}
+	}
+	return expired, err
+}

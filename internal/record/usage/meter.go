@@ -1,0 +1,223 @@
+package usage
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
+
+	"github.com/tenon-faas/tenon/internal/base/datadir"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/store/stream"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
+)
+
+const (
+	flushPeriod = time.Second
+	// lastRetry is the wait between attempts while a meter stops.
+	lastRetry = 100 * time.Millisecond
+	// While storage is away, a meter that holds coarseEntries goes on by the hour, and one that holds maxEntries makes no more.
+	coarseEntries, maxEntries = 100_000, 200_000
+)
+
+// Plans gives those in force.
+type Plans interface{ All() plan.Set }
+
+// MeterOptions are what a meter needs.
+type MeterOptions struct {
+	Streams *stream.Conn
+	Plans   Plans
+	// Patience is how long it tries to store the last calls when it stops.
+	Patience time.Duration
+	Metrics  prometheus.Registerer
+	Log      *slog.Logger
+}
+
+type appender interface {
+	Append(ctx context.Context, subject, id string, data []byte) (uint64, error)
+}
+
+// Meter counts one router's calls, and stores them every second.
+type Meter struct {
+	opts    MeterOptions
+	journal appender
+	// accounts has an *account for the UID of each tenant that has been called lately.
+	accounts sync.Map
+	entries  atomic.Int64
+	names    dailyNames
+
+	// id is this process's. Together with a number it names a batch, however often that is sent.
+	id     string
+	number uint64
+	unsent []batch
+
+	waiting  prometheus.Gauge
+	dropped  prometheus.Counter
+	warnings rate.Sometimes
+}
+
+type batch struct {
+	shard, id string
+	data      []byte
+	calls     int64
+}
+
+type account struct {
+	owner
+	mu sync.Mutex
+	// open is nil once the account has left the meter.
+	open map[liveSlot]*Counts
+}
+
+// liveSlot is a slot that is quick to compare. A plan never changes, so its address stands for its prices.
+type liveSlot struct {
+	function, planName string
+	plan               *plan.Plan
+	start              int64
+}
+
+// NewMeter returns one that stores nothing until it runs.
+func NewMeter(opts MeterOptions) *Meter {
+	with := promauto.With(opts.Metrics)
+	return &Meter{
+		opts: opts, journal: openBooks(opts.Streams, DefaultLimits()).journal, id: rand.Text()[:16], warnings: rate.Sometimes{Interval: time.Minute},
+		waiting: with.NewGauge(prometheus.GaugeOpts{Name: "tenon_usage_waiting", Help: "1 while the router holds usage that it has failed to store."}),
+		dropped: with.NewCounter(prometheus.CounterOpts{Name: "tenon_usage_dropped_calls_total", Help: "Calls that were not counted, since storage was away and the buffer full."}),
+	}
+}
+
+// Record counts a call. It takes one lock, the tenant's own.
+func (m *Meter) Record(call Call) {
+	counts := call.counts()
+	at := liveSlot{call.Function, call.Plan, m.opts.Plans.All()[call.Plan], Minute.start(call.End.Unix())}
+	for {
+		found, ok := m.accounts.Load(call.TenantUID)
+		if !ok {
+			found, _ = m.accounts.LoadOrStore(call.TenantUID, &account{owner: owner{call.Tenant, call.TenantUID}, open: map[liveSlot]*Counts{}})
+		}
+		if m.add(found.(*account), at, counts) {
+			return
+		}
+	}
+}
+
+// add reports false if the account has just been closed.
+func (m *Meter) add(a *account, at liveSlot, counts Counts) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.open == nil {
+		return false
+	}
+	sum := a.open[at]
+	if sum == nil {
+		at.function = m.names.bookedAs(a.UID, at.function, at.plan)
+		sum = a.open[at]
+	}
+	if sum == nil && m.entries.Load() >= coarseEntries {
+		at.start = Hour.start(at.start)
+		sum = a.open[at]
+	}
+	if sum == nil {
+		if m.entries.Load() >= maxEntries {
+			m.dropped.Add(float64(counts.Calls))
+			return true
+		}
+		sum = &Counts{}
+		a.open[at] = sum
+		m.entries.Add(1)
+	}
+	sum.Add(counts)
+	return true
+}
+
+// Run stores what is counted until ctx ends, and then the rest.
+func (m *Meter) Run(ctx context.Context) {
+	for lifecycle.Sleep(ctx, flushPeriod) {
+		m.names.advance(time.Now().Unix())
+		if err := m.flush(ctx); err == nil {
+			m.waiting.Set(0)
+		} else if ctx.Err() == nil {
+			m.waiting.Set(1)
+			m.warnings.Do(func() { m.opts.Log.Warn("the storage of usage is away; counting in memory", "error", err) })
+		}
+	}
+	// These counts are lost unless they are stored now, so a full disk must not refuse them.
+	last, cancel := context.WithTimeout(datadir.WithReserve(context.WithoutCancel(ctx)), m.opts.Patience)
+	defer cancel()
+	for err := m.flush(last); err != nil; err = m.flush(last) {
+		if !lifecycle.Sleep(last, lastRetry) {
+			m.cut()
+			var calls int64
+			for _, b := range m.unsent {
+				calls += b.calls
+			}
+			m.opts.Log.Warn("stopping with usage that could not be stored", "calls", calls, "error", err)
+			return
+		}
+	}
+}
+
+// flush cuts new batches only once the old are stored. Until then calls add up in place, which takes less room.
+func (m *Meter) flush(ctx context.Context) error {
+	if err := m.send(ctx); err != nil {
+		return err
+	}
+	m.cut()
+	return m.send(ctx)
+}
+
+func (m *Meter) send(ctx context.Context) error {
+	for ; len(m.unsent) > 0; m.unsent = m.unsent[1:] {
+		b := m.unsent[0]
+		if _, err := m.journal.Append(ctx, b.shard, b.id, b.data); err != nil {
+			return err
+		}
+	}
+	m.unsent = nil
+	return nil
+}
+
+func (m *Meter) cut() {
+	all := tally{}
+	m.accounts.Range(func(_, a any) bool {
+		m.drain(a.(*account), all)
+		return true
+	})
+	for shard, part := range all.split(func(k key) string { return shardOf(k.Tenant) }) {
+		for keys := range slices.Chunk(part.keys(), pageEntries) {
+			m.number++
+			b := batch{shard: shard, id: m.id + "-" + strconv.FormatUint(m.number, 10), data: part.encode(header{Router: m.id, Number: m.number}, keys)}
+			for _, k := range keys {
+				b.calls += part[k].Calls
+			}
+			m.unsent = append(m.unsent, b)
+		}
+	}
+}
+
+// drain keeps an entry for as long as it is in use, so that a warm call allocates nothing.
+func (m *Meter) drain(a *account, into tally) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for at, counts := range a.open {
+		if *counts == (Counts{}) {
+			delete(a.open, at)
+			m.entries.Add(-1)
+			continue
+		}
+		into.add(key{a.owner, slot{at.function, at.start, termsOf(at.planName, at.plan)}}, *counts)
+		*counts = Counts{}
+	}
+	if len(a.open) == 0 {
+		a.open = nil
+		m.accounts.Delete(a.UID)
+	}
+}

@@ -1,0 +1,144 @@
+package usage
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/timeparse"
+)
+
+// Period is what one row of a report covers. All are in UTC.
+type Period string
+
+// The periods.
+const (
+	Total  Period = "total"
+	Month  Period = "month"
+	Day    Period = "day"
+	Hour   Period = "hour"
+	Minute Period = "minute"
+)
+
+// Periods returns them all, the default first.
+func Periods() []string {
+	return []string{string(Total), string(Month), string(Day), string(Hour), string(Minute)}
+}
+
+func unix(at int64) time.Time { return time.Unix(at, 0).UTC() }
+
+// seconds is at most how long p is.
+func (p Period) seconds() int64 {
+	switch p {
+	case Minute:
+		return 60
+	case Hour:
+		return 60 * 60
+	case Day:
+		return 24 * 60 * 60
+	}
+	return 31 * 24 * 60 * 60
+}
+
+// start returns that of the period which holds a Unix time.
+func (p Period) start(at int64) int64 {
+	if p == Month {
+		return MonthOf(unix(at)).Unix()
+	}
+	return at - at%p.seconds()
+}
+
+// next returns the start of the period after the one which holds a Unix time.
+func (p Period) next(at int64) int64 { return p.start(p.start(at) + p.seconds()) }
+
+// MonthOf returns the start of the calendar month in UTC.
+func MonthOf(t time.Time) time.Time {
+	year, month, _ := t.UTC().Date()
+	return time.Date(year, month, 1, 0, 0, 0, 0, time.UTC)
+}
+
+// Query picks usage, and says how to sum it.
+type Query struct {
+	// Tenant is a namespace's name, or blank for all. Without UID, it means every namespace that has had the name.
+	Tenant string
+	UID    types.UID
+	// Function is blank for all.
+	Function string
+	// From is the first minute, and To the one after the last.
+	From, To time.Time
+	By       Period
+	// WholeTenants sums each tenant's functions.
+	WholeTenants bool
+
+	// former are the UIDs that the namespace with UID had before it was imported.
+	former []types.UID
+}
+
+// ParseQuery reads the parameters from, to, by, function and per. Its errors are refusals.
+// Without from and to, it asks for this month.
+func ParseQuery(params url.Values, now time.Time) (Query, error) {
+	q := Query{From: MonthOf(now), To: MonthOf(now).AddDate(0, 1, 0), By: Total, Function: params.Get("function")}
+	for _, end := range []struct {
+		name string
+		into *time.Time
+	}{{"from", &q.From}, {"to", &q.To}} {
+		if text := strings.TrimSpace(params.Get(end.name)); text != "" {
+			var ok bool
+			// Whoever writes 0 means all time, and must not get a bill of none.
+			if *end.into, ok = timeparse.Parse(text, now); !ok || text == "0" {
+				return q, apierror.Invalid("%s is %.40q; %s", end.name, text, timeparse.Forms)
+			}
+		}
+	}
+	if strings.EqualFold(strings.TrimSpace(params.Get("to")), "now") {
+		q.To = q.To.Add(time.Minute) // with the one that is running
+	}
+	// Both ends go down, so that ranges which meet share no minute.
+	q.From, q.To = q.From.UTC().Truncate(time.Minute), q.To.UTC().Truncate(time.Minute)
+	if by := strings.ToLower(params.Get("by")); by != "" {
+		q.By = Period(by)
+	}
+	per := strings.ToLower(params.Get("per"))
+	if q.WholeTenants = per == "tenant"; !q.WholeTenants && per != "" && per != "function" {
+		return q, apierror.Invalid("per is %.40q; use function or tenant", per)
+	}
+	return q, q.check()
+}
+
+func (q Query) check() error {
+	switch {
+	case !slices.Contains(Periods(), string(q.By)):
+		return apierror.Invalid("by is %.40q; use one of: %s", q.By, strings.Join(Periods(), ", "))
+	case q.From.Unix() < 0 || q.To.Year() > 9999:
+		return apierror.Invalid("from and to must be in the years 1970 to 9999")
+	case !q.From.Before(q.To):
+		return apierror.Invalid("from (%s) must be a minute or more before to (%s), which is left out", q.From.Format(time.RFC3339), q.To.Format(time.RFC3339))
+	case q.Tenant != "" && len(validation.IsDNS1123Label(q.Tenant)) > 0:
+		return apierror.Invalid("tenant is %.80q; write the name of a namespace", q.Tenant)
+	}
+	return nil
+}
+
+func (q Query) wants(k key) bool {
+	ours := q.UID == "" || k.UID == q.UID || slices.Contains(q.former, k.UID)
+	return ours && (q.Function == "" || k.Function == q.Function)
+}
+
+// shelfFor returns the coarsest one that can answer for a minute.
+func (q Query) shelfFor(at int64) shelf {
+	within := func(p Period) bool { return p.start(at) >= q.From.Unix() && p.next(at) <= q.To.Unix() }
+	switch {
+	case (q.By == Total || q.By == Month) && within(Month):
+		return monthShelf()
+	case q.By != Minute && within(Hour):
+		return hourShelf()
+	}
+	return minuteShelf()
+}
+
+func (q Query) covers(at int64) bool { return at >= q.From.Unix() && at < q.To.Unix() }

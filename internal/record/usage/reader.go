@@ -1,0 +1,217 @@
+package usage
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strconv"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/store/stream"
+)
+
+// The most rows in a report of one tenant, and of all.
+const maxTenantRows, maxRows = 50_000, 250_000
+
+// Reader answers queries, in any process. It sees a call as soon as its router has stored it.
+type Reader struct{ books }
+
+// NewReader asks nothing of the server yet.
+func NewReader(conn *stream.Conn) *Reader { return &Reader{openBooks(conn, DefaultLimits())} }
+
+// Read sums what q asks for. Its errors are refusals.
+func (r *Reader) Read(ctx context.Context, q Query) (Report, error) {
+	q.By, q.From, q.To = cmp.Or(q.By, Total), q.From.UTC().Truncate(time.Minute), q.To.UTC().Truncate(time.Minute)
+	if err := q.check(); err != nil {
+		return Report{}, err
+	}
+	if q.UID != "" {
+		former, err := r.formerUIDs(ctx, q.UID)
+		if err != nil {
+			return Report{}, apierror.Unavailable("the storage of usage", err)
+		}
+		q.former = former[q.UID]
+	}
+	sum := &reading{books: r.books, Query: q, sums: tally{}}
+	for i := range shards {
+		if shard := strconv.Itoa(i); q.Tenant == "" || shard == shardOf(q.Tenant) {
+			if err := sum.readShard(ctx, shard); apierror.Has(err, http.StatusBadRequest) {
+				return Report{}, err
+			} else if err != nil {
+				return Report{}, apierror.Unavailable("the storage of usage", err)
+			}
+		}
+	}
+	return newReport(q, sum.sums), nil
+}
+
+// Month returns what a tenant has used in the month of now, which is what its caps go by.
+func (r *Reader) Month(ctx context.Context, tenant string, uid types.UID, now time.Time) (Counts, error) {
+	report, err := r.Read(ctx, Query{Tenant: tenant, UID: uid, From: MonthOf(now), To: MonthOf(now).AddDate(0, 1, 0), WholeTenants: true})
+	return report.Total, err
+}
+
+// reading is one query under way.
+type reading struct {
+	books
+	Query
+	sums tally
+	// whole is set for an export, which takes all that there is.
+	whole bool
+	// unbooked has what the shard's journal holds, under the keys that it is booked to.
+	unbooked map[key][]batched
+}
+
+type batched struct {
+	sequence uint64
+	counts   Counts
+}
+
+// readShard reads the journal, then the checkpoint, then the books: the order in which
+// usage moves, so that a round which runs meanwhile hides nothing.
+func (r *reading) readShard(ctx context.Context, shard string) error {
+	booked, err := r.readJournal(ctx, shard)
+	if err != nil {
+		return err
+	}
+	done := map[shelf]int64{}
+	for at := max(r.From.Unix(), booked.Earliest); at < r.To.Unix() && at <= booked.Latest; {
+		from := r.shelfFor(at)
+		if at >= done[from] {
+			if err := r.readSpan(ctx, from, at, shard); err != nil {
+				return err
+			}
+			done[from] = from.span.next(at)
+		}
+		at = from.grain.next(at)
+	}
+	for k, batches := range r.unbooked {
+		for _, batch := range batches {
+			r.count(k, batch.counts)
+		}
+	}
+	return r.checkSize()
+}
+
+func (r *reading) readJournal(ctx context.Context, shard string) (checkpoint, error) {
+	var messages []stream.Message
+	err := r.journal.Each(ctx, shard, func(message stream.Message) error {
+		messages = append(messages, message)
+		return nil
+	})
+	if err != nil {
+		return checkpoint{}, err
+	}
+	booked, err := r.checkpoint(ctx)
+	if err != nil {
+		return booked, err
+	}
+	r.unbooked = map[key][]batched{}
+	for _, message := range messages {
+		batch, err := decode(message.Data, r.Tenant)
+		if err != nil {
+			return booked, err
+		}
+		if message.Sequence <= booked.Through || !booked.Routers.admit(batch.header, message.Sequence) {
+			continue
+		}
+		for k, counts := range batch.tally {
+			if r.wants(k) && r.covers(k.Start) {
+				k = k.in(r.shelfFor(k.Start).grain)
+				r.unbooked[k] = append(r.unbooked[k], batched{message.Sequence, counts})
+			}
+		}
+	}
+	return booked, nil
+}
+
+func (r *reading) readSpan(ctx context.Context, from shelf, at int64, shard string) error {
+	if from == minuteShelf() {
+		return r.readMinutes(ctx, at, shard)
+	}
+	messages, err := r.readTotals(ctx, from.subject(at, shard)+"."+cmp.Or(r.Tenant, "*")+".>")
+	if err != nil {
+		return err
+	}
+	for _, message := range messages {
+		totals, err := decode(message.Data, "")
+		if err != nil {
+			return err
+		}
+		for k, counts := range totals.tally {
+			r.take(from, k, counts, totals.Through)
+		}
+	}
+	return r.checkSize()
+}
+
+func (r *reading) readMinutes(ctx context.Context, at int64, shard string) error {
+	seen := map[key]uint64{} // a round that is finished by another ledger appends its minutes again
+	err := r.minutes.Each(ctx, minuteShelf().subject(at, shard), func(message stream.Message) error {
+		added, err := decode(message.Data, r.Tenant)
+		for k, counts := range added.tally {
+			if added.Imported {
+				r.take(minuteShelf(), k, counts, 0)
+			} else if added.Through > seen[k] {
+				seen[k] = added.Through
+				r.take(minuteShelf(), k, counts, added.Through)
+			}
+		}
+		return cmp.Or(err, r.checkSize())
+	})
+	if err != nil || r.whole {
+		return err
+	}
+	return r.checkKept(ctx, at)
+}
+
+// checkKept refuses to answer from minutes that may have made room for newer ones.
+func (r *reading) checkKept(ctx context.Context, at int64) error {
+	message, err := r.minutes.Next(ctx, ">", 1)
+	if err != nil || message == nil || message.Sequence == 1 {
+		return err
+	}
+	oldest, err := decode(message.Data, r.Tenant)
+	if err != nil || at > oldest.Latest {
+		return err
+	}
+	return apierror.Invalid("single minutes are kept only after %s; before that, ask for whole hours", unix(oldest.Latest).Format(time.RFC3339))
+}
+
+// take counts an entry of the books, in place of the batches that it accounts for.
+func (r *reading) take(from shelf, k key, counts Counts, through uint64) {
+	if !r.wants(k) || !r.covers(k.Start) || r.shelfFor(k.Start) != from {
+		return
+	}
+	r.count(k, counts)
+	for len(r.unbooked[k]) > 0 && r.unbooked[k][0].sequence <= through {
+		r.unbooked[k] = r.unbooked[k][1:]
+	}
+}
+
+func (r *reading) count(k key, counts Counts) {
+	if r.By == Total {
+		k.Start = r.From.Unix()
+	} else {
+		k = k.in(r.By)
+	}
+	if r.WholeTenants {
+		k.Function = ""
+	}
+	k.UID = cmp.Or(r.UID, k.UID)
+	r.sums.add(k, counts)
+}
+
+func (r *reading) checkSize() error {
+	limit := maxRows
+	if r.Tenant != "" {
+		limit = maxTenantRows
+	}
+	if len(r.sums) > limit && !r.whole {
+		return apierror.Invalid("that is more than %d rows; ask for less time, or by a longer period", limit)
+	}
+	return nil
+}

@@ -1,0 +1,152 @@
+package usage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/goleak"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenon-faas/tenon/internal/base/timeparse"
+	"github.com/tenon-faas/tenon/internal/store/stream"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/test/testenv"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func quiet() *slog.Logger { return slog.New(slog.DiscardHandler) }
+
+// world is a real JetStream, with the plans and what has been announced.
+type world struct {
+	t      testing.TB
+	conn   *stream.Conn
+	limits Limits
+	plans  atomic.Pointer[plan.Set]
+
+	mu     sync.Mutex
+	rounds map[uint64]Round
+}
+
+func newWorld(t testing.TB) *world {
+	server, err := stream.Embed(t.TempDir(), quiet())
+	testenv.Must(t, err)
+	w := &world{t: t, conn: server.Connect(), limits: DefaultLimits(), rounds: map[uint64]Round{}}
+	t.Cleanup(func() { _ = w.conn.Close(); server.Close() })
+	w.plans.Store(&plan.Set{"free": {}})
+	return w
+}
+
+func (w *world) All() plan.Set { return *w.plans.Load() }
+
+func (w *world) meter() *Meter {
+	return NewMeter(MeterOptions{Streams: w.conn, Plans: w, Patience: time.Minute, Metrics: prometheus.NewRegistry(), Log: quiet()})
+}
+
+func (w *world) ledger() *Ledger {
+	return NewLedger(LedgerOptions{
+		Streams: w.conn, Limits: w.limits, Announce: w.announce, Used: func(string) {}, Metrics: prometheus.NewRegistry(), Log: quiet(),
+	})
+}
+
+func (w *world) announce(_ context.Context, r Round) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if first, ok := w.rounds[r.Number]; ok && fmt.Sprint(first) != fmt.Sprint(r) {
+		w.t.Errorf("round %d was announced as\n%.500s\nand then as\n%.500s", r.Number, fmt.Sprint(first), fmt.Sprint(r))
+	}
+	w.rounds[r.Number] = r
+	return nil
+}
+
+func (w *world) announced() (sum Counts) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, r := range w.rounds {
+		for _, row := range r.Rows {
+			sum.Add(row.Counts)
+		}
+	}
+	return sum
+}
+
+// begin has a new leader read the journal, and begin a round if that has anything new.
+func (w *world) begin() *session {
+	w.t.Helper()
+	s, err := w.ledger().resume(w.t.Context())
+	testenv.Must(w.t, err)
+	if testenv.Must(w.t, s.follow(w.t.Context(), math.MaxUint64, math.MaxInt)); s.read > s.booked.Through {
+		testenv.Must(w.t, s.beginRound(w.t.Context()))
+	}
+	return s
+}
+
+func (w *world) book() {
+	w.t.Helper()
+	if s := w.begin(); s.booked.Round != nil {
+		testenv.Must(w.t, s.finishRound(w.t.Context()))
+	}
+}
+
+// store has a new router count calls.
+func (w *world) store(calls ...Call) {
+	w.t.Helper()
+	m := w.meter()
+	for _, call := range calls {
+		m.Record(call)
+	}
+	testenv.Must(w.t, m.flush(w.t.Context()))
+}
+
+func (w *world) read(q Query) Report {
+	w.t.Helper()
+	if q.From.IsZero() {
+		q.From, q.To = unix(0), date("2100-01-01T00:00")
+	}
+	report, err := NewReader(w.conn).Read(w.t.Context(), q)
+	testenv.Must(w.t, err)
+	return report
+}
+
+func date(text string) time.Time {
+	t, _ := timeparse.Parse(text, time.Time{})
+	return t
+}
+
+// call takes a second with a GB.
+func call(tenant, function string, end time.Time) Call {
+	return Call{Tenant: tenant, TenantUID: types.UID("uid-" + tenant), Plan: "free", Function: function, End: end, Ran: time.Second, Memory: 1 << 30, BytesOut: 10}
+}
+
+// unreliable is a way to the journal that fails when told to. It sends no id, as if
+// every retry came after JetStream had forgotten the first attempt.
+type unreliable struct {
+	appender
+	fate func() (stored, acknowledged bool)
+}
+
+func (u unreliable) Append(ctx context.Context, subject, _ string, data []byte) (sequence uint64, err error) {
+	stored, acknowledged := u.fate()
+	if stored {
+		sequence, err = u.appender.Append(ctx, subject, "", data)
+	}
+	if !stored || !acknowledged {
+		return 0, errors.New("no answer")
+	}
+	return sequence, err
+}
+
+func equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s = %+v, want %+v", what, got, want)
+	}
+}

@@ -1,0 +1,83 @@
+package ingress
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/base/kube"
+)
+
+var errNoIngresses = errors.New("tenon serve has none. Point a proxy of your own at the router")
+
+// write brings one trigger's Ingress and status to what the last pass has decided.
+func (c *Controller) write(ctx context.Context, key types.NamespacedName) error {
+	r := (*c.requests.Load())[key]
+	found, own := c.found(key)
+	if own && (r == nil || r.refusal != nil) {
+		only := client.Preconditions{UID: &found.UID, ResourceVersion: &found.ResourceVersion}
+		if err := client.IgnoreNotFound(c.opts.Cluster.Client.Delete(ctx, found.DeepCopy(), only)); err != nil {
+			return err
+		}
+	}
+	switch {
+	case r == nil:
+		return c.report(ctx, key, kube.Verdict{})
+	case r.refusal != nil:
+		return c.report(ctx, key, notMade(r.refusal))
+	case found != nil && !own:
+		return c.report(ctx, key, notMade(fmt.Errorf("its name, %s, is that of one which Tenon did not make; rename the trigger", found.Name)))
+	}
+	switch err := c.put(ctx, found, r.object(c.opts.Namespace, c.opts.Class)); {
+	case apierrors.IsInvalid(err), apierrors.IsForbidden(err), apierrors.IsBadRequest(err): // such as by an ingress controller's webhook
+		return errors.Join(err, c.report(ctx, key, kube.Problem("IngressRejected", "The cluster does not take the Ingress as it should be: "+err.Error())))
+	case err != nil:
+		return err
+	}
+	made := fmt.Sprintf("The Ingress %s has the host %s and the path %s.", nameOf(key), cmp.Or(r.draft.host, "*"), r.draft.path)
+	if len(r.draft.notes) > 0 {
+		return c.report(ctx, key, kube.Problem("IngressAltered", made+" "+strings.Join(r.draft.notes, " ")))
+	}
+	return c.report(ctx, key, kube.Verdict{Reason: "IngressMade", Message: made})
+}
+
+func notMade(why error) kube.Verdict {
+	return kube.Problem("IngressNotMade", fmt.Sprintf("There is no Ingress: %v.", why))
+}
+
+func (c *Controller) put(ctx context.Context, found, wanted *networkingv1.Ingress) error {
+	if found == nil {
+		return c.opts.Cluster.Client.Create(ctx, wanted)
+	}
+	if wanted = repaired(found, wanted); equality.Semantic.DeepEqual(found, wanted) {
+		return nil
+	}
+	return c.opts.Cluster.Client.Patch(ctx, wanted, client.MergeFromWithOptions(found, client.MergeFromWithOptimisticLock{}))
+}
+
+// report leaves an Event when the status changes. The zero verdict clears it.
+func (c *Controller) report(ctx context.Context, key types.NamespacedName, v kube.Verdict) error {
+	trigger, text := c.opts.Cluster.HTTPTriggers.Get(key.Namespace, key.Name), kube.Excerpt(v.Message)
+	if trigger == nil || c.tenants.Get(key.Namespace) == nil || trigger.Status.Ingress == text {
+		return nil
+	}
+	status := map[string]any{"ingress": text}
+	if text == "" {
+		status["ingress"] = nil
+	}
+	if err := c.opts.Cluster.Report(ctx, trigger, status, v); err != nil {
+		return err
+	}
+	if text != "" && !v.Warn {
+		c.opts.Cluster.Note(trigger, v.Reason, v.Message)
+	}
+	return nil
+}

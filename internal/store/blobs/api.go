@@ -1,0 +1,194 @@
+package blobs
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/base/datadir"
+	"github.com/tenon-faas/tenon/internal/store/unzip"
+)
+
+const (
+	releasePath = "/release"
+	usagePath   = "/usage"
+	// sumHeader has an archive's SHA-256, in the answer to a HEAD and in a PUT.
+	sumHeader = "X-Tenon-Sha256"
+	// maxReleaseBody has room for 25,000 archives.
+	maxReleaseBody = 4 << 20
+)
+
+var (
+	errNoFile = errors.New("send the archive as the multipart field uploadfile, with its length in X-File-Size")
+	errNoList = errors.New("send a JSON list of archives")
+)
+
+// ServeHTTP is Fission's storage API, for the operator. It checks no credential; whoever mounts it must.
+func (k *Keeper) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	asked := r.URL.Query().Get("id")
+	id, err := k.resolve(r.Context(), asked)
+	switch {
+	case err != nil:
+	case r.Method == http.MethodPut:
+		err = k.Restore(r.Context(), asked, r.Header.Get(sumHeader), r.Body)
+		_, _ = Copy(io.Discard, r.Body) // unread, it would reset the connection, and that ends a port-forward
+	case r.Method == http.MethodPost:
+		err = k.receive(w, r)
+	case r.Method == http.MethodGet && id == "":
+		var ids []string
+		if ids, err = k.List(r.Context()); err == nil {
+			writeJSON(w, ids)
+		}
+	case r.Method == http.MethodGet:
+		err = k.send(w, r, id)
+	case r.Method == http.MethodHead:
+		err = k.describe(w, r, id)
+	case r.Method == http.MethodDelete:
+		err = k.Delete(r.Context(), id)
+	default:
+		w.Header().Set("Allow", "DELETE, GET, HEAD, POST, PUT")
+		http.Error(w, "method not allowed", http.StatusMethodNotAllowed)
+	}
+	writeError(w, err)
+}
+
+// ForRoles is what a Client calls. It can neither list archives nor delete one outright.
+func (k *Keeper) ForRoles() http.Handler {
+	mux := http.NewServeMux()
+	for pattern, handle := range map[string]func(http.ResponseWriter, *http.Request) error{
+		"GET " + Path: k.serveArchive, "POST " + Path: k.receive, "POST " + Path + releasePath: k.serveRelease,
+		"POST " + Path + usagePath: k.serveUsage,
+	} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { writeError(w, handle(w, r)) })
+	}
+	return mux
+}
+
+func (k *Keeper) serveRelease(w http.ResponseWriter, r *http.Request) error {
+	var archives []tenonv1.Blob
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxReleaseBody)).Decode(&archives); err != nil {
+		return fmt.Errorf("%w: %w", errNoList, err)
+	}
+	return k.Release(r.Context(), archives)
+}
+
+func (k *Keeper) serveUsage(w http.ResponseWriter, r *http.Request) error {
+	var query UsageQuery
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxReleaseBody)).Decode(&query); err != nil {
+		return fmt.Errorf("%w: %w", errNoList, err)
+	}
+	usage, err := k.Usage(r.Context(), query)
+	if err == nil {
+		writeJSON(w, usage)
+	}
+	return err
+}
+
+func writeError(w http.ResponseWriter, err error) {
+	exceeded, overQuota := errors.AsType[*QuotaError](err)
+	switch {
+	case overQuota:
+		body, _ := json.Marshal(exceeded) // plain data
+		http.Error(w, string(body), http.StatusForbidden)
+	case errors.Is(err, ErrErasing):
+		http.Error(w, err.Error(), http.StatusTooManyRequests)
+	case errors.Is(err, datadir.ErrNoRoom):
+		http.Error(w, err.Error(), http.StatusInsufficientStorage)
+	case errors.Is(err, ErrNotFound):
+		http.Error(w, err.Error(), http.StatusNotFound)
+	case errors.Is(err, ErrTooLarge):
+		http.Error(w, err.Error(), http.StatusRequestEntityTooLarge)
+	case errors.Is(err, ErrUnavailable):
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+	case errors.Is(err, ErrDiffers):
+		http.Error(w, err.Error(), http.StatusConflict)
+	case errors.Is(err, errNoFile), errors.Is(err, errNoList), errors.Is(err, errNoID), errors.Is(err, errWrongSum):
+		http.Error(w, err.Error(), http.StatusBadRequest)
+	case err != nil:
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+	}
+}
+
+func (k *Keeper) receive(w http.ResponseWriter, r *http.Request) error {
+	parts, err := r.MultipartReader()
+	if err != nil || r.Header.Get("X-File-Size") == "" {
+		return errNoFile
+	}
+	size, _ := strconv.ParseInt(r.Header.Get("X-File-Size"), 10, 64)
+	if size > unzip.MaxPacked {
+		return ErrTooLarge
+	}
+	for {
+		part, err := parts.NextPart()
+		if err != nil {
+			return errNoFile
+		}
+		if part.FormName() != "uploadfile" {
+			continue
+		}
+		id, err := k.receivePart(r, size, part)
+		if errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, ErrUnavailable) {
+			return fmt.Errorf("the upload was cut short; %w", errNoFile)
+		}
+		if err == nil {
+			writeJSON(w, map[string]string{"id": id})
+		}
+		return err
+	}
+}
+
+// receivePart charges the upload to the namespace in the query, if there is one. The operator's name none.
+func (k *Keeper) receivePart(r *http.Request, size int64, part io.Reader) (id string, err error) {
+	query := r.URL.Query()
+	q := Quota{Namespace: query.Get("namespace")}
+	q.Limit, _ = strconv.ParseInt(query.Get("limit"), 10, 64)
+	if q.Namespace == "" || size < 0 {
+		id, _, err = k.Put(r.Context(), part)
+	} else {
+		id, _, err = k.putWithin(r.Context(), q, size, part)
+	}
+	// The answer waits for the form's end. An earlier one, even of success, would cut off the client while it writes.
+	if !errors.Is(err, ErrTooLarge) {
+		_, _ = Copy(io.Discard, part)
+	}
+	return id, err
+}
+
+func (k *Keeper) serveArchive(w http.ResponseWriter, r *http.Request) error {
+	return k.send(w, r, r.URL.Query().Get("id"))
+}
+
+func (k *Keeper) describe(w http.ResponseWriter, r *http.Request, id string) error {
+	if err := k.send(w, r, id); err != nil {
+		return err
+	}
+	sum, err := k.sum(r.Context(), id)
+	w.Header().Set(sumHeader, sum)
+	return err
+}
+
+func (k *Keeper) send(w http.ResponseWriter, r *http.Request, id string) error {
+	content, err := k.Open(r.Context(), id)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	// With S3 too: told "s3", Fission's CLI would write the bucket's public address into the Package.
+	w.Header().Set("X-Fission-Storagetype", "local")
+	w.Header().Set("Content-Type", "application/octet-stream")
+	if r.Method == http.MethodGet {
+		if _, err := io.Copy(w, content); err != nil {
+			panic(http.ErrAbortHandler) // so that a part is never taken for the whole
+		}
+	}
+	return nil
+}
+
+func writeJSON(w http.ResponseWriter, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(value)
+}

@@ -1,0 +1,210 @@
+package blobs
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"mime/multipart"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/base/datadir"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/store/unzip"
+)
+
+const (
+	// Protocol is the name in ALPN.
+	Protocol = "http/1.1"
+	// outage is how long storage may be away before that is an error. An upgrade takes it away.
+	outage       = 90 * time.Second
+	redialPeriod = 200 * time.Millisecond
+	// minTries keeps one lost packet from using up a short patience.
+	minTries = 3
+	// replyTimeout leaves storage the time to say that its bucket does not answer.
+	replyTimeout = 3 * answerTimeout
+)
+
+// Client reaches the storage role.
+type Client struct {
+	// Patience is how long it redials. Change it before the first call.
+	Patience time.Duration
+
+	address, url string
+	dialer       *tls.Dialer
+}
+
+// NewClient returns a client for the mutual TLS listener at address.
+func NewClient(address string, config *tls.Config) *Client {
+	dialer := &tls.Dialer{Config: config, NetDialer: &net.Dialer{Timeout: 3 * time.Second}}
+	return &Client{Patience: outage, address: address, url: "https://" + address + Path, dialer: dialer}
+}
+
+func (c *Client) dial(ctx context.Context) (net.Conn, error) {
+	for deadline, tries := time.Now().Add(c.Patience), 1; ; tries++ {
+		conn, err := c.dialer.DialContext(ctx, "tcp", c.address)
+		if err == nil || tries >= minTries && time.Now().After(deadline) {
+			return conn, err
+		}
+		if !lifecycle.Sleep(ctx, redialPeriod) {
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// Open returns an archive's content.
+func (c *Client) Open(ctx context.Context, id string) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+"?id="+url.QueryEscape(id), nil)
+	if err != nil {
+		return nil, err
+	}
+	return c.do(request, replyTimeout)
+}
+
+// Put stores an archive, and returns its id and SHA-256.
+func (c *Client) Put(ctx context.Context, content io.Reader) (id, sum string, err error) {
+	return c.put(ctx, c.url, -1, content)
+}
+
+// PutWithin stores an archive for a tenant. See [Keeper.PutWithin].
+func (c *Client) PutWithin(ctx context.Context, q Quota, content *io.SectionReader) (id, sum string, err error) {
+	query := url.Values{"namespace": {q.Namespace}, "limit": {strconv.FormatInt(q.Limit, 10)}}
+	return c.put(ctx, c.url+"?"+query.Encode(), content.Size(), io.NewSectionReader(content, 0, content.Size()))
+}
+
+// Usage returns what a namespace has stored.
+func (c *Client) Usage(ctx context.Context, query UsageQuery) (usage Usage, err error) {
+	text, _ := json.Marshal(query) // plain data
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url+usagePath, bytes.NewReader(text))
+	if err != nil {
+		return usage, err
+	}
+	body, err := c.do(request, replyTimeout)
+	if err != nil {
+		return usage, err
+	}
+	defer body.Close()
+	err = json.NewDecoder(body).Decode(&usage)
+	return usage, err
+}
+
+// put takes the size -1 if that is not known.
+func (c *Client) put(ctx context.Context, target string, size int64, content io.Reader) (id, sum string, err error) {
+	r, w := io.Pipe()
+	form := multipart.NewWriter(w)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, target, r)
+	if err != nil {
+		return "", "", err
+	}
+	request.Header.Set("Content-Type", form.FormDataContentType())
+	request.Header.Set("X-File-Size", strconv.FormatInt(size, 10))
+	stored := make(chan error, 1)
+	go func() {
+		err := c.receive(request, &id)
+		stored <- err
+		r.CloseWithError(err)
+	}()
+	part, err := form.CreateFormFile("uploadfile", "archive")
+	if err == nil {
+		sum, err = Copy(part, content)
+	}
+	if err == nil {
+		err = form.Close()
+	}
+	w.CloseWithError(err)
+	if failure := <-stored; failure != nil && (err == nil || err == io.ErrClosedPipe) { //nolint:errorlint // the pipe's own
+		err = failure
+	}
+	return id, sum, err
+}
+
+// Release frees the archives that nothing names any more. See [Keeper.Release].
+func (c *Client) Release(ctx context.Context, archives []tenonv1.Blob) error {
+	var own []tenonv1.Blob
+	for _, blob := range archives {
+		if id, ok := ID(blob.URL); ok {
+			own = append(own, tenonv1.Blob{URL: URL(id), SHA256: blob.SHA256})
+		}
+	}
+	if len(own) == 0 {
+		return nil
+	}
+	list, err := json.Marshal(own)
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url+releasePath, bytes.NewReader(list))
+	if err != nil {
+		return err
+	}
+	body, err := c.do(request, replyTimeout)
+	if err != nil {
+		return err
+	}
+	return body.Close()
+}
+
+func (c *Client) receive(request *http.Request, id *string) error {
+	body, err := c.do(request, uploadTimeout(unzip.MaxPacked))
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	return json.NewDecoder(body).Decode(&struct{ ID *string }{id})
+}
+
+// do waits for the answer to begin for so long after the request has been sent.
+func (c *Client) do(request *http.Request, wait time.Duration) (io.ReadCloser, error) {
+	// The context that a transport dials with outlives the request.
+	dial := func(context.Context, string, string) (net.Conn, error) { return c.dial(request.Context()) }
+	client := http.Client{Transport: &http.Transport{DialTLSContext: dial, DisableKeepAlives: true, ResponseHeaderTimeout: wait}}
+	response, err := client.Do(request)
+	if err != nil {
+		// The URL in its error would show the archive's id.
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, errors.Unwrap(err))
+	}
+	if err := refusalIn(response); err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
+
+// refusalIn returns nil for a 200. It closes any other answer, and returns that as an error.
+func refusalIn(response *http.Response) error {
+	if response.StatusCode == http.StatusOK {
+		return nil
+	}
+	defer response.Body.Close()
+	said, _ := io.ReadAll(io.LimitReader(response.Body, 1024))
+	text := strings.TrimSpace(string(said))
+	switch response.StatusCode {
+	case http.StatusNotFound:
+		return ErrNotFound
+	case http.StatusRequestEntityTooLarge:
+		return ErrTooLarge
+	case http.StatusForbidden:
+		if exceeded := (&QuotaError{}); json.Unmarshal(said, exceeded) == nil && exceeded.Limit > 0 {
+			return exceeded
+		}
+	case http.StatusTooManyRequests:
+		if text == ErrErasing.Error() {
+			return ErrErasing
+		}
+	case http.StatusInsufficientStorage:
+		return fmt.Errorf("%w%s", datadir.ErrNoRoom, strings.TrimPrefix(text, datadir.ErrNoRoom.Error()))
+	case http.StatusConflict:
+		return ErrDiffers
+	case http.StatusServiceUnavailable:
+		return fmt.Errorf("%w%s", ErrUnavailable, strings.TrimPrefix(text, ErrUnavailable.Error()))
+	}
+	return fmt.Errorf("storage answered %s: %s", response.Status, text)
+}

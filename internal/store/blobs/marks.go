@@ -1,0 +1,57 @@
+package blobs
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const markPrefix = "v1/marks/"
+
+// The kinds of mark.
+const (
+	// unnamed says that nothing named the archive at that time.
+	unnamed = "unnamed"
+	// released asks for the archive to go as soon as that is known.
+	released = "released"
+)
+
+// mark is a note on an archive that outlasts the process. All of it is in the key,
+// so one listing reads them all, and no replica overwrites another's.
+type mark struct {
+	id, kind string
+	at       time.Time
+}
+
+func (m mark) key() string {
+	return fmt.Sprintf("%s%s.%s.%d", markPrefix, m.id, m.kind, m.at.UnixNano())
+}
+
+func (a *Archives) mark(ctx context.Context, id, kind string) error {
+	return a.blobs.write(ctx, mark{id, kind, time.Now()}.key(), "")
+}
+
+func (a *Archives) unmark(ctx context.Context, marks []mark) error {
+	for _, m := range marks {
+		if err := unlessGone(a.blobs.delete(ctx, m.key())); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// marks returns every mark, by id.
+func (a *Archives) marks(ctx context.Context) (map[string][]mark, error) {
+	names, err := a.blobs.list(ctx, markPrefix)
+	marks := map[string][]mark{}
+	for name := range names {
+		id, rest, _ := strings.Cut(name, ".")
+		kind, at, _ := strings.Cut(rest, ".")
+		if nanos, err := strconv.ParseInt(at, 10, 64); err == nil && (kind == unnamed || kind == released) {
+			marks[id] = append(marks[id], mark{id, kind, time.Unix(0, nanos)})
+		}
+	}
+	return marks, err
+}

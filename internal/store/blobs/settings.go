@@ -1,0 +1,24 @@
+package blobs
+
+import (
+	"context"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/base/datadir"
+)
+
+// Settings are the operator's.
+type Settings struct {
+	// Bucket is an s3:// URL, or blank for the data directory.
+	Bucket string
+	// Retention is how long an archive that nothing names is kept.
+	Retention time.Duration
+}
+
+// Open opens the archives where the settings have them.
+func (s Settings) Open(ctx context.Context, dir *datadir.Dir) (*Archives, error) {
+	if s.Bucket != "" {
+		return OpenBucket(ctx, s.Bucket, dir.Scratch())
+	}
+	return OpenDir(dir.Path("blobs"))
+}

@@ -1,0 +1,35 @@
+package blobs
+
+import (
+	"io"
+	"os"
+)
+
+// Spooled is an archive in a file that has no name, and so goes when it is closed.
+type Spooled struct {
+	*io.SectionReader
+	io.Closer
+	// Sum is its SHA-256.
+	Sum string
+}
+
+// Spool copies an archive into dir, within the size limit.
+func Spool(dir string, content io.Reader) (*Spooled, error) {
+	file, err := os.CreateTemp(dir, "archive")
+	if err != nil {
+		return nil, err
+	}
+	var sum string
+	var size int64
+	if err = os.Remove(file.Name()); err == nil {
+		sum, err = Copy(file, content)
+	}
+	if err == nil {
+		size, err = file.Seek(0, io.SeekCurrent)
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return &Spooled{SectionReader: io.NewSectionReader(file, 0, size), Closer: file, Sum: sum}, nil
+}

@@ -1,0 +1,194 @@
+package codecache
+
+import (
+	"container/list"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/base/datadir"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/store/unzip"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// The bounds on code that no instance uses, for all tenants together.
+const (
+	maxIdleBytes   = 2 << 30
+	maxIdleEntries = 2000
+)
+
+// trimPeriod is how often the cache looks at the disk, which other writers fill too.
+const trimPeriod = time.Second
+
+// share is one tenant's part of the cache. It exists while the tenant has an entry.
+type share struct {
+	entries int
+	// bytes is the footprint of all its entries, and idleBytes of those in idle.
+	bytes, idleBytes int64
+	// idle has the entries that nothing uses, the least recently used first.
+	idle list.List
+}
+
+// Run gives up idle code as the disk fills, until ctx ends.
+func (c *Cache) Run(ctx context.Context) {
+	for lifecycle.Sleep(ctx, trimPeriod) {
+		c.trim(datadir.Shortfall(c.dir))
+	}
+}
+
+// trim evicts idle entries until it has freed some bytes and the rest are within the bounds.
+// The tenant that has the most of what is short gives way first.
+func (c *Cache) trim(bytes int64) {
+	var gone []*Entry
+	c.mu.Lock()
+	for c.idleEntries > 0 {
+		measure := func(s *share) int64 { return s.bytes }
+		if bytes <= 0 && c.idleBytes <= maxIdleBytes {
+			if c.idleEntries <= maxIdleEntries {
+				break
+			}
+			measure = func(s *share) int64 { return int64(s.entries) }
+		}
+		e := c.largestLocked(measure).idle.Front().Value.(*Entry)
+		bytes -= e.footprint
+		gone = append(gone, c.removeLocked(e))
+	}
+	c.mu.Unlock()
+	c.erase(gone)
+}
+
+// largestLocked picks among the tenants that have an idle entry.
+func (c *Cache) largestLocked(measure func(*share) int64) (largest *share) {
+	for _, s := range c.shares {
+		if s.idle.Len() > 0 && (largest == nil || measure(s) > measure(largest)) {
+			largest = s
+		}
+	}
+	return largest
+}
+
+// bound returns the most that a tenant's entries may take, or 0 for no limit. During an update, the code of two
+// versions is in use.
+func (c *Cache) bound(t tenant.Tenant) int64 {
+	quota := c.fetcher.Quota(t).Limit
+	if quota == 0 {
+		return 0
+	}
+	return 2 * max(quota, unzip.LimitsOf(c.fetcher.limits(t)).Unpacked)
+}
+
+// reserve finds room for an entry before it is unpacked. written ends the reservation on the disk.
+func (c *Cache) reserve(t tenant.Tenant, e *Entry, size int64) (written func(), err error) {
+	if err := c.fitShare(e, size, c.bound(t)); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	// Entries that are being unpacked may not show on the disk yet.
+	unwritten := c.unwritten
+	c.unwritten += size
+	c.mu.Unlock()
+	written = func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.unwritten -= size
+	}
+	for {
+		c.mu.Lock()
+		held := e.share.bytes - size
+		c.mu.Unlock()
+		err := datadir.CheckShareBeside(c.dir, size, held, unwritten)
+		if err == nil {
+			return written, nil
+		}
+		if !c.evictFor(e) {
+			written()
+			return nil, err
+		}
+	}
+}
+
+// evictFor frees one idle entry of the largest tenant, unless that has less than the tenant of e.
+func (c *Cache) evictFor(e *Entry) bool {
+	var gone []*Entry
+	c.mu.Lock()
+	largest := c.largestLocked(func(s *share) int64 { return s.bytes })
+	if largest != nil && largest.bytes >= e.share.bytes {
+		gone = append(gone, c.removeLocked(largest.idle.Front().Value.(*Entry)))
+	}
+	c.mu.Unlock()
+	c.erase(gone)
+	return len(gone) > 0
+}
+
+// fitShare charges an entry to its tenant, whose own idle entries make way for it.
+func (c *Cache) fitShare(e *Entry, size, bound int64) error {
+	var gone []*Entry
+	defer func() { c.erase(gone) }()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := e.share
+	if inUse := s.bytes - s.idleBytes; bound > 0 && inUse > 0 && inUse+size > bound {
+		return fmt.Errorf("the tenant's running functions have %d MiB of unpacked code, and %d MiB more would pass the "+
+			"limit of %d MiB, which follows from its quota of storage; make the code smaller, or ask the operator for more",
+			inUse>>20, size>>20, bound>>20)
+	}
+	for bound > 0 && s.bytes+size > bound && s.idle.Len() > 0 {
+		gone = append(gone, c.removeLocked(s.idle.Front().Value.(*Entry)))
+	}
+	e.footprint = size
+	s.bytes += size
+	return nil
+}
+
+func (c *Cache) setIdleLocked(e *Entry, idle bool) {
+	if idle == (e.idle != nil) {
+		return
+	}
+	sign := int64(1)
+	if idle {
+		e.idle = e.share.idle.PushBack(e)
+	} else {
+		e.share.idle.Remove(e.idle)
+		e.idle, sign = nil, -1
+	}
+	c.idleEntries += sign
+	c.idleBytes += sign * e.footprint
+	e.share.idleBytes += sign * e.footprint
+}
+
+// removeLocked takes an entry out of the cache, and returns it for erase.
+func (c *Cache) removeLocked(e *Entry) *Entry {
+	c.setIdleLocked(e, false)
+	delete(c.entries, e.key)
+	if e.usable() {
+		c.unchargeLocked(e)
+	}
+	return e
+}
+
+func (c *Cache) unchargeLocked(e *Entry) {
+	if e.share == nil {
+		return
+	}
+	e.share.bytes -= e.footprint
+	e.share.entries--
+	if e.share.entries == 0 {
+		delete(c.shares, e.key.tenant)
+	}
+	e.share = nil
+}
+
+// erase deletes the files of removed entries. One that was still being filled counts until that has stopped.
+func (c *Cache) erase(gone []*Entry) {
+	for _, e := range gone {
+		e.cancel()
+		<-e.filled
+		_ = os.RemoveAll(filepath.Join(c.dir, e.Dir)) // the whole cache goes at the next start
+		c.mu.Lock()
+		c.unchargeLocked(e)
+		c.mu.Unlock()
+	}
+}

@@ -1,0 +1,147 @@
+// Package codecache gets a Package's archives onto the disk.
+package codecache
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/base/datadir"
+	"github.com/tenon-faas/tenon/internal/store/blobs"
+	"github.com/tenon-faas/tenon/internal/store/unzip"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/tenant/egress"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
+)
+
+const (
+	downloadTimeout = 5 * time.Minute
+	maxHeaderBytes  = 256 << 10
+)
+
+// Store holds the archives that were uploaded or built.
+type Store interface {
+	Open(ctx context.Context, id string) (io.ReadCloser, error)
+}
+
+// Fetcher reads archives from wherever a Package says they are.
+type Fetcher struct {
+	Store Store
+	// Dialer gives a tenant's way out. A URL is fetched under the tenant's own rules.
+	Dialer func(tenant.Tenant) egress.Dial
+	// Plans give the limits of a tenant's archives. With nil, there are only those of any archive.
+	Plans *tenant.Plans
+	// Scratch is a directory for downloads.
+	Scratch string
+}
+
+// Read calls use with the content of an archive, once that is known to match its checksum and the tenant's plan.
+func (f *Fetcher) Read(ctx context.Context, t tenant.Tenant, a *fissionv1.Archive, use func(*io.SectionReader) error) error {
+	return f.readWithin(ctx, t, a, f.limits(t), use)
+}
+
+func (f *Fetcher) limits(t tenant.Tenant) plan.Archives {
+	if f.Plans == nil {
+		return plan.Archives{}
+	}
+	return f.Plans.Of(t).Archives
+}
+
+// Quota returns what the tenant's archives are stored under.
+func (f *Fetcher) Quota(t tenant.Tenant) blobs.Quota {
+	q := blobs.Quota{Namespace: t.Name}
+	if f.Plans != nil {
+		q.Limit = f.Plans.Of(t).Quotas.Storage
+	}
+	return q
+}
+
+func (f *Fetcher) readWithin(ctx context.Context, t tenant.Tenant, a *fissionv1.Archive, allowed plan.Archives, use func(*io.SectionReader) error) error {
+	limits := unzip.LimitsOf(allowed)
+	checked := func(content *io.SectionReader) error {
+		if allowed != (plan.Archives{}) {
+			if err := limits.Check(content); err != nil {
+				return fmt.Errorf("%w, which the tenant's plan sets; leave out what the function does not need", err)
+			}
+		}
+		return use(content)
+	}
+	if len(a.Literal) > 0 {
+		return checked(io.NewSectionReader(bytes.NewReader(a.Literal), 0, int64(len(a.Literal))))
+	}
+	ctx, cancel := context.WithTimeout(ctx, downloadTimeout)
+	defer cancel()
+	content, err := f.open(ctx, t, a)
+	if err != nil {
+		return fmt.Errorf("fetch the archive: %w", err)
+	}
+	defer content.Close()
+	file, err := blobs.Spool(f.Scratch, datadir.Guard(f.Scratch, io.LimitReader(content, limits.Largest()+1)))
+	if err != nil {
+		return fmt.Errorf("fetch the archive: %w", err)
+	}
+	defer file.Close()
+	// The real sum is not told: with the id, it is what proves that an archive is the tenant's own.
+	if cut := file.Size() > limits.Largest(); !cut && a.Checksum.Sum != "" && !strings.EqualFold(a.Checksum.Sum, file.Sum) {
+		return errors.New("the archive does not match checksum.sum; set that to the archive's SHA-256")
+	}
+	return checked(file.SectionReader)
+}
+
+func (f *Fetcher) open(ctx context.Context, t tenant.Tenant, a *fissionv1.Archive) (io.ReadCloser, error) {
+	if id, ok := blobs.ID(a.URL); ok {
+		if a.Checksum.Sum == "" {
+			return nil, errors.New("an archive in Tenon's storage needs its SHA-256 in checksum.sum")
+		}
+		return f.Store.Open(ctx, id)
+	}
+	id, inherited := blobs.InheritedID(t.Name, a.URL)
+	if !inherited {
+		return f.download(ctx, t, a.URL)
+	}
+	content, err := f.Store.Open(ctx, id)
+	if err == nil {
+		return content, nil
+	}
+	// Fission's storage may still be there, or the URL may only look like one of its own.
+	content, failure := f.download(ctx, t, a.URL)
+	switch {
+	case failure == nil:
+		return content, nil
+	case errors.Is(err, blobs.ErrNotFound):
+		return nil, fmt.Errorf("%w; if it lay in Fission's storage, tenon migrate has not copied it for this namespace, so upload it again", failure)
+	}
+	return nil, err
+}
+
+func (f *Fetcher) download(ctx context.Context, t tenant.Tenant, address string) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, err
+	}
+	// With no proxy and no other dialer, every redirect meets the tenant's rules too.
+	client := http.Client{Transport: &http.Transport{
+		DialContext: f.Dialer(t), DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: maxHeaderBytes,
+	}}
+	response, err := client.Do(request)
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		return nil, wrapped.Err // without the URL, which may hold a signature
+	}
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		return nil, errors.Join(fmt.Errorf("%s answered %s", request.URL.Host, response.Status), response.Body.Close())
+	}
+	if response.ContentLength > unzip.MaxPacked {
+		return nil, errors.Join(blobs.ErrTooLarge, response.Body.Close())
+	}
+	return response.Body, nil
+}

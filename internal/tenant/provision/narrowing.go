@@ -1,0 +1,88 @@
+package provision
+
+import (
+	"context"
+	"time"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+	"github.com/tenon-faas/tenon/internal/base/work"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
+)
+
+// A cluster's network rules judge only new connections, so when a plan closes a destination the
+// instances are replaced. The write that closes it also notes the time on the policy. Whichever
+// controller leads afterwards goes by that note, and needs to remember nothing.
+const (
+	// narrowedAnnotation has that time.
+	narrowedAnnotation = "tenon.dev/narrowed-at"
+	// rulesDelay is the time for a cluster to put a changed policy in force.
+	rulesDelay = 5 * time.Second
+)
+
+func (p *Provisioner) watchNarrowing() {
+	p.policy.beforeUpdate = p.noteNarrowing
+	p.replacements = work.NewQueue(work.Options{Workers: 4, Log: p.opts.Log}, func(ctx context.Context, namespace string) error {
+		return p.replaceOutdated(ctx, namespace, p.policy.cache.Get(namespace, rbac.InstancePolicy))
+	})
+	p.policy.cache.OnChange(func(namespace, _ string) {
+		if p.serves(namespace) {
+			p.replacements.Add(namespace)
+		}
+	})
+}
+
+// isolateInstances has the policy of Tenon's pods follow the plan.
+func (p *Provisioner) isolateInstances(ctx context.Context, t tenant.Tenant, s *state) error {
+	p.replacements.Add(t.Name) // an earlier leader may not have got to it
+	terms := p.opts.Plans.Of(t)
+	err := p.policy.ensure(ctx, t, &s.made)
+	if failed(err) {
+		terms = nil // the write may have taken effect or not
+	}
+	s.enforced.Store(terms)
+	return err
+}
+
+func (p *Provisioner) noteNarrowing(got, want *networkingv1.NetworkPolicy) {
+	if s := p.tenants.Get(want.Namespace); s != nil {
+		noteNarrowing(got, want, s.enforced.Load(), p.opts.Plans.Of(*s.tenant.Load()))
+	}
+}
+
+// noteNarrowing gives want the present time if it may close something, and otherwise the time that got has.
+// before is the plan that got was made for, or nil if that is not known.
+func noteNarrowing(got, want *networkingv1.NetworkPolicy, before, after *plan.Plan) {
+	at := got.Annotations[narrowedAnnotation]
+	if !plan.Open(after.Network) && (before == nil || plan.Narrows(before, after)) {
+		at = time.Now().UTC().Format(time.RFC3339Nano)
+	}
+	if at != "" {
+		metav1.SetMetaDataAnnotation(&want.ObjectMeta, narrowedAnnotation, at)
+	}
+}
+
+// replaceOutdated replaces the instances that have run under wider rules than those of policy, which may be nil.
+func (p *Provisioner) replaceOutdated(ctx context.Context, namespace string, policy *networkingv1.NetworkPolicy) error {
+	narrowed, noted := narrowedAt(policy)
+	if !noted || !p.serves(namespace) {
+		return nil
+	}
+	inForce := narrowed.Add(rulesDelay)
+	if wait := time.Until(inForce); wait > 0 {
+		p.replacements.AddAfter(namespace, wait)
+		return nil
+	}
+	return p.opts.Replace(ctx, namespace, inForce)
+}
+
+func narrowedAt(policy *networkingv1.NetworkPolicy) (at time.Time, noted bool) {
+	if policy == nil {
+		return at, false
+	}
+	at, err := time.Parse(time.RFC3339Nano, policy.Annotations[narrowedAnnotation])
+	return at, err == nil
+}

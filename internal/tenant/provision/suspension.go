@@ -1,0 +1,105 @@
+package provision
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+)
+
+// NetworkPolicies add up, so none of Tenon's can close what another opens. While a tenant is
+// suspended, the egress rules of all other policies in its namespace are therefore moved to an
+// annotation. The chart's admission policies keep the tenant from writing that.
+const parkedAnnotation = "tenon.dev/suspended-egress"
+
+type policyCache interface {
+	In(namespace string) []*networkingv1.NetworkPolicy
+}
+
+// watchOwnPolicies has a tenant looked at again when one of its policies does not fit its phase.
+func (p *Provisioner) watchOwnPolicies() {
+	cache := kube.Watch(p.opts.Cluster, &networkingv1.NetworkPolicy{}, "", metav1.ListOptions{})
+	cache.OnChange(func(namespace, name string) {
+		s, policy := p.tenants.Get(namespace), cache.Get(namespace, name)
+		if s != nil && policy != nil && unsettled(policy, s.tenant.Load().Suspended) {
+			p.opts.Recheck(namespace)
+		}
+	})
+	p.allPolicies = cache
+}
+
+func unsettled(policy *networkingv1.NetworkPolicy, suspended bool) bool {
+	switch {
+	case policy.Name == rbac.InstancePolicy, policy.Name == rbac.EgressPolicy:
+		return false
+	case suspended:
+		return len(policy.Spec.Egress) > 0
+	}
+	return metav1.HasAnnotation(policy.ObjectMeta, parkedAnnotation)
+}
+
+// settleOwnPolicies parks the egress rules of a suspended tenant, and gives any other its own back.
+func (p *Provisioner) settleOwnPolicies(ctx context.Context, namespace string, suspended bool) error {
+	var errs []error
+	for _, policy := range p.allPolicies.In(namespace) {
+		if !unsettled(policy, suspended) {
+			continue
+		}
+		err := persist(ctx, func() error { return p.settlePolicy(ctx, client.ObjectKeyFromObject(policy), suspended) })
+		if client.IgnoreNotFound(err) != nil {
+			errs = append(errs, fmt.Errorf("change the egress rules of the NetworkPolicy %s: %w", policy.Name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// settlePolicy reads the policy afresh, since the cache leaves out an annotation that counts towards their limit.
+func (p *Provisioner) settlePolicy(ctx context.Context, key client.ObjectKey, suspended bool) error {
+	api, policy := p.opts.Cluster.Client, &networkingv1.NetworkPolicy{}
+	if err := api.Get(ctx, key, policy); err != nil || !unsettled(policy, suspended) {
+		return err
+	}
+	patch := client.MergeFromWithOptions(policy.DeepCopy(), client.MergeFromWithOptimisticLock{})
+	kept := true
+	if suspended {
+		kept = park(policy)
+	} else {
+		unpark(policy)
+	}
+	if err := api.Patch(ctx, policy, patch); err != nil || kept {
+		return err
+	}
+	p.opts.Cluster.Warn(policy, "EgressRemoved",
+		"The tenant is suspended, and this policy is too large for its egress rules to be kept. Apply it again afterwards.")
+	return nil
+}
+
+// park takes a policy's egress rules away, and reports whether its annotations had room for them.
+func park(policy *networkingv1.NetworkPolicy) (kept bool) {
+	rules, _ := json.Marshal(policy.Spec.Egress) // plain data
+	policy.Spec.Egress = nil
+	metav1.SetMetaDataAnnotation(&policy.ObjectMeta, parkedAnnotation, string(rules))
+	if apivalidation.ValidateAnnotationsSize(policy.Annotations) != nil {
+		delete(policy.Annotations, parkedAnnotation)
+		return false
+	}
+	return true
+}
+
+// unpark leaves alone the rules that the policy has been given since.
+func unpark(policy *networkingv1.NetworkPolicy) {
+	var rules []networkingv1.NetworkPolicyEgressRule
+	err := json.Unmarshal([]byte(policy.Annotations[parkedAnnotation]), &rules)
+	if err == nil && len(policy.Spec.Egress) == 0 {
+		policy.Spec.Egress = rules
+	}
+	delete(policy.Annotations, parkedAnnotation)
+}

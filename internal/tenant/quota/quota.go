@@ -1,0 +1,93 @@
+// Package quota speaks of a plan's quotas as a ResourceQuota does, and reads what one has refused.
+package quota
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
+)
+
+// Name is that of the ResourceQuota that holds a plan's quotas.
+const Name = rbac.PlanLimits
+
+// Kind is one whose objects a plan counts.
+type Kind struct {
+	// Kind and Plural are the API's names, Setting a plan's, and Words a person's.
+	Kind, Plural, Setting, Words string
+	// Limit is 0 for none.
+	Limit func(plan.Quotas) int64
+}
+
+// Functions is a kind that is counted.
+func Functions() Kind {
+	return Kind{"Function", "functions", "functions", "functions", func(q plan.Quotas) int64 { return q.Functions }}
+}
+
+// Packages is a kind that is counted.
+func Packages() Kind {
+	return Kind{"Package", "packages", "packages", "packages", func(q plan.Quotas) int64 { return q.Packages }}
+}
+
+// HTTPTriggers is a kind that is counted.
+func HTTPTriggers() Kind {
+	return Kind{"HTTPTrigger", "httptriggers", "httpTriggers", "HTTP triggers", func(q plan.Quotas) int64 { return q.HTTPTriggers }}
+}
+
+// TimeTriggers is a kind that is counted.
+func TimeTriggers() Kind {
+	return Kind{"TimeTrigger", "timetriggers", "timeTriggers", "time triggers", func(q plan.Quotas) int64 { return q.TimeTriggers }}
+}
+
+// Kinds returns them all.
+func Kinds() []Kind { return []Kind{Functions(), Packages(), HTTPTriggers(), TimeTriggers()} }
+
+// GroupResource returns the kind's.
+func (k Kind) GroupResource() schema.GroupResource {
+	return schema.GroupResource{Group: fissionv1.GroupVersion.Group, Resource: k.Plural}
+}
+
+// Resource returns what a ResourceQuota calls the count.
+func (k Kind) Resource() corev1.ResourceName {
+	return corev1.ResourceName("count/" + k.GroupResource().String())
+}
+
+// Check refuses one more to a tenant that has used up the quota.
+func (k Kind) Check(q plan.Quotas, used int) error {
+	if limit := k.Limit(q); limit > 0 && int64(used) >= limit {
+		return Exceeded{Quota: Name, Resource: k.Resource(), Used: int64(used), Limit: limit}
+	}
+	return nil
+}
+
+// Exceeded is the refusal of one more object.
+type Exceeded struct {
+	// Quota names the ResourceQuota.
+	Quota       string
+	Resource    corev1.ResourceName
+	Used, Limit int64
+}
+
+// Error has the words of the API server's own admission.
+func (e Exceeded) Error() string {
+	return fmt.Sprintf("exceeded quota: %s, requested: %[2]s=1, used: %[2]s=%[3]d, limited: %[2]s=%[4]d", e.Quota, e.Resource, e.Used, e.Limit)
+}
+
+// Refusal returns what a tenant is told.
+func (e Exceeded) Refusal() error {
+	what := string(e.Resource)
+	for _, k := range Kinds() {
+		if k.Resource() == e.Resource {
+			what = k.Words
+		}
+	}
+	if e.Quota != Name {
+		what += " in the ResourceQuota " + e.Quota
+	}
+	return apierror.Forbidden("the quota of %s is used up: %d of %d; delete some, or ask the operator for more", what, e.Used, e.Limit)
+}
