@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/base/socket"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
-	"github.com/tenon-faas/tenon/internal/instance/sandbox"
 )
 
 // nginxConfig keeps connections open on both sides and logs nothing, so nginx is at its best.
@@ -85,8 +85,8 @@ func startRuntime(ctx context.Context, dir string, l language) (*exec.Cmd, error
 	if err != nil {
 		return nil, err
 	}
-	socket, code := functionSocket(dir), filepath.Join(dir, "main.js")
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: socket})
+	path, code := functionSocket(dir), filepath.Join(dir, "main.js")
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: path})
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func startRuntime(ctx context.Context, dir string, l language) (*exec.Cmd, error
 		return nil, err
 	}
 	defer calls.Close()
-	ours, theirs, err := sandbox.SocketPair()
+	ours, theirs, err := socket.Pair()
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +107,7 @@ func startRuntime(ctx context.Context, dir string, l language) (*exec.Cmd, error
 	argv := command.Argv(command.Dir)
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.ExtraFiles, cmd.Stderr = []*os.File{calls, theirs}, os.Stderr
-	err = cmp.Or(os.Chmod(socket, 0o666), os.WriteFile(code, []byte(l.code), 0o644), cmd.Start(), theirs.Close())
+	err = cmp.Or(os.Chmod(path, 0o666), os.WriteFile(code, []byte(l.code), 0o644), cmd.Start(), theirs.Close())
 	if err = cmp.Or(err, control.Started(ctx), control.Load(ctx, runtimes.Load{Path: code})); err != nil {
 		terminate(cmd)
 	}

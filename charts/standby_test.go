@@ -8,12 +8,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 
-	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestTheStandbyNamespaceIsClosedAndRestricted(t *testing.T) {
-	all, name := render(t, ""), tenant.StandbyNamespace("fission")
+	all, name := render(t, ""), rbac.StandbyNamespace("fission")
 	if level := get[corev1.Namespace](t, all, "Namespace/"+name).Labels["pod-security.kubernetes.io/enforce"]; level != "restricted" {
 		t.Errorf("its Pod Security level is %q", level)
 	}
@@ -24,7 +24,7 @@ func TestTheStandbyNamespaceIsClosedAndRestricted(t *testing.T) {
 	long := strings.Repeat("n", 63)
 	out, err := template(t, "", "--namespace="+long, "--show-only=templates/standby.yaml")
 	testenv.Must(t, err)
-	if want := fmt.Sprintf("name: %q", tenant.StandbyNamespace(long)); !strings.Contains(out, want) {
+	if want := fmt.Sprintf("name: %q", rbac.StandbyNamespace(long)); !strings.Contains(out, want) {
 		t.Errorf("the roles expect %s, in:\n%s", want, out)
 	}
 }

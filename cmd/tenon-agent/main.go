@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/tenon-faas/tenon/internal/base/podnames"
 	"github.com/tenon-faas/tenon/internal/instance/agent"
 	"github.com/tenon-faas/tenon/internal/instance/agent/launch"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
@@ -49,8 +50,8 @@ func main() {
 
 func serve(ctx context.Context) error {
 	opts := agent.Options{Pod: os.Getenv(link.PodVariable), Sockets: sockets}
-	if err := json.Unmarshal([]byte(os.Getenv(link.ConfigVariable)), &opts.Config); err != nil {
-		return fmt.Errorf("%s: %w; this program is for the pods that Tenon makes", link.ConfigVariable, err)
+	if err := json.Unmarshal([]byte(os.Getenv(podnames.AgentConfigVariable)), &opts.Config); err != nil {
+		return fmt.Errorf("%s: %w; this program is for the pods that Tenon makes", podnames.AgentConfigVariable, err)
 	}
 	if opts.Task {
 		var err error
@@ -73,7 +74,7 @@ func serve(ctx context.Context) error {
 		}
 		go a.ServeHooks(context.WithoutCancel(ctx), listener)
 	}
-	listener, err := net.Listen("tcp", ":"+strconv.Itoa(link.Port))
+	listener, err := net.Listen("tcp", ":"+strconv.Itoa(podnames.AgentPort))
 	if err != nil {
 		return err
 	}

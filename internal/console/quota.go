@@ -13,14 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
 // Instances knows what a tenant's take, where no ResourceQuota counts that.
 type Instances interface {
-	Use(namespace string) executor.Use
+	Use(namespace string) quota.Use
 }
 
 // The units of an Allowance.
@@ -148,7 +147,7 @@ func (s *Server) limitsOf(r *request, p *plan.Plan) []Allowance {
 	}
 }
 
-func listOf(use executor.Use) corev1.ResourceList {
+func listOf(use quota.Use) corev1.ResourceList {
 	whole := func(n int64) resource.Quantity { return *resource.NewQuantity(n, resource.DecimalSI) }
 	milli := func(n int64) resource.Quantity { return *resource.NewMilliQuantity(n, resource.DecimalSI) }
 	return corev1.ResourceList{

@@ -20,7 +20,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/auth/identity"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/base/fair"
-	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/httpserve"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -206,7 +206,7 @@ func (r *request) refuse(e *apierror.Error) {
 		r.w.Header().Set("Connection", "close")
 	}
 	if e.Write(r.w); unread {
-		lifecycle.Linger(r.w, r.Request)
+		httpserve.Linger(r.w, r.Request)
 	}
 }
 

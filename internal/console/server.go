@@ -24,7 +24,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/base/datadir"
 	"github.com/tenon-faas/tenon/internal/base/fair"
-	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/httpserve"
 	"github.com/tenon-faas/tenon/internal/build/lint"
 	"github.com/tenon-faas/tenon/internal/call/async"
 	"github.com/tenon-faas/tenon/internal/call/invoke"
@@ -150,7 +150,7 @@ func (s *Server) serve(op operation, do func(*request) error) http.HandlerFunc {
 		ctx, cancel := context.WithCancelCause(r.Context())
 		defer cancel(nil)
 		r = r.WithContext(ctx)
-		defer lifecycle.DisconnectOnCancel(r)()
+		defer httpserve.DisconnectOnCancel(r)()
 		req := &request{Request: r, w: w, ctx: ctx, cancel: cancel, server: s, op: op, status: op.successStatus()}
 		defer req.cleanUp()
 		err := req.authorize()

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
+
 	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
@@ -51,7 +53,7 @@ type Found struct {
 }
 
 // adopt takes over the found instances that match, as far as there is room.
-func (t *tenantState) adopt(use Use, matches func(Found) bool, kept func(*instance, Found)) {
+func (t *tenantState) adopt(use quota.Use, matches func(Found) bool, kept func(*instance, Found)) {
 	var rest []Found
 	for _, found := range t.found {
 		var room *capacity.Room

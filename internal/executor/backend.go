@@ -7,6 +7,9 @@ import (
 	"encoding/json"
 	"net"
 
+	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
+
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/store/codecache"
 	"github.com/tenon-faas/tenon/internal/store/unzip"
@@ -19,17 +22,17 @@ type Backend interface {
 	// Template says how a function's instances are made, or why they cannot be. fn
 	// is nil for those of a pool, and env for a container function. Both are valid.
 	// sizes apply where they set none.
-	Template(env *fissionv1.Environment, fn *fissionv1.Function, sizes plan.Instances) (Template, *Error)
+	Template(env *fissionv1.Environment, fn *fissionv1.Function, sizes plan.Instances) (Template, *lease.Error)
 	// Start returns a generic instance: its runtime is up, and it has no code. It
 	// is Local or Shared. ctx bounds only the start. Start calls delayed when the
 	// wait has a cause that someone should know of. It wraps ErrQuota if a quota
 	// that others count has no room.
-	Start(ctx context.Context, t tenant.Tenant, template Template, delayed func(*Error)) (Instance, error)
+	Start(ctx context.Context, t tenant.Tenant, template Template, delayed func(*lease.Error)) (Instance, error)
 
 	// Anonymous returns a template without what only names its environment.
 	Anonymous(Template) Template
 	// StartStandby is Start for no tenant. The template is the anonymous one of a built-in runtime with no setting of its own.
-	StartStandby(ctx context.Context, template Template, delayed func(*Error)) (Standby, error)
+	StartStandby(ctx context.Context, template Template, delayed func(*lease.Error)) (Standby, error)
 }
 
 // Template is all that is fixed once an instance has started.
@@ -40,7 +43,7 @@ type Template struct {
 	// FileName is what code of one file is called in the image's runtime.
 	FileName string `json:"-"`
 	// Use is what an instance takes of its tenant's quotas.
-	Use Use `json:"-"`
+	Use quota.Use `json:"-"`
 	// VariablesAtStart is set if an instance reads Secrets and ConfigMaps into variables when it starts, and not at its load.
 	VariablesAtStart bool `json:"-"`
 	// More is the backend's own.
@@ -83,7 +86,7 @@ type Instance interface {
 	// Done is closed when the instance takes no more calls.
 	Done() <-chan struct{}
 	// Ending says why, once Done is closed. It is nil if nothing went wrong.
-	Ending() *Error
+	Ending() *lease.Error
 }
 
 // Standby is an instance that belongs to no tenant yet. It is Local or Shared.

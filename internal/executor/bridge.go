@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/call/lease"
+
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/executor/standby"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
@@ -39,7 +41,7 @@ func (e *Executor) offerStandbys() {
 			if template, problem := e.template(env, nil, p); p.Instances.Standby && problem == nil {
 				template = e.opts.Backend.Anonymous(template)
 				kinds[template.Digest()] = standby.Kind{Runtime: string(language), Start: func(ctx context.Context, delayed func(error)) (standby.Instance, error) {
-					return e.opts.Backend.StartStandby(ctx, template, func(why *Error) { delayed(why) })
+					return e.opts.Backend.StartStandby(ctx, template, func(why *lease.Error) { delayed(why) })
 				}}
 			}
 		}
@@ -145,13 +147,13 @@ func (c *coldStart) runBridge(b *bridge) {
 
 // handOver takes the outcome of one of a revision's own starts, before that has any other effect.
 func (f *function) handOver(r *revision, err error) {
-	known, _ := errors.AsType[*Error](err)
+	known, _ := errors.AsType[*lease.Error](err)
 	switch {
 	case r != f.current:
 	case err == nil:
 		r.refused = false
 		f.dismissStandby(onceOnlyDrain)
-	case r.starting == 0 && (errors.Is(err, ErrQuota) || known != nil && known.Reason == ReasonPodRefused):
+	case r.starting == 0 && (errors.Is(err, lease.ErrQuota) || known != nil && known.Reason == ReasonPodRefused):
 		r.refused = true
 		f.dismissStandby(f.spec.drainTime())
 	}

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/call/lease"
+
 	"github.com/tenon-faas/tenon/internal/store/codecache"
 )
 
@@ -51,11 +53,11 @@ func (c *coldStart) run() {
 	c.place(false)
 	f.handOver(r, err)
 	switch {
-	case errors.Is(err, ErrQuota):
+	case errors.Is(err, lease.ErrQuota):
 		f.heldUp(r, err)
 	case err == nil:
 		c.admit(stale, began)
-	case r.ctx.Err() == nil && !outdated && !errors.Is(err, ErrNoRoom): // waiting calls have their own timeout
+	case r.ctx.Err() == nil && !outdated && !errors.Is(err, lease.ErrNoRoom): // waiting calls have their own timeout
 		f.tenant.metrics.coldStartErrors.Inc()
 		f.tenant.named.Failed(f.tenant.series, f.name)
 		f.startFailed(r, err)
@@ -72,7 +74,7 @@ func (c *coldStart) prepare(ctx context.Context) (stale context.Context, err err
 	stale, changed := context.WithCancel(context.Background())
 	if err = c.load(ctx, held, release, changed); err != nil {
 		if c.displacedAt.Swap(new(time.Now())) != nil { // either way it is leaving
-			err = ErrNoRoom
+			err = lease.ErrNoRoom
 		}
 		release()
 		if c.instance != nil {
@@ -170,7 +172,7 @@ func (c *coldStart) claim(ctx context.Context) error {
 }
 
 // delayed turns calls away while there is no other instance, and lets the start go on.
-func (c *coldStart) delayed(why *Error) {
+func (c *coldStart) delayed(why *lease.Error) {
 	f := c.function
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -189,11 +191,11 @@ func (c *coldStart) wanted() bool {
 
 // explain returns the error that waiting calls get.
 func explain(err error) error {
-	if known, ok := errors.AsType[*Error](err); ok {
+	if known, ok := errors.AsType[*lease.Error](err); ok {
 		return known
 	}
-	if errors.Is(err, ErrTenant) {
+	if errors.Is(err, lease.ErrTenant) {
 		return err
 	}
-	return &Error{Reason: "LoadFailed", Detail: err.Error()}
+	return &lease.Error{Reason: "LoadFailed", Detail: err.Error()}
 }

@@ -11,6 +11,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -139,10 +142,10 @@ func (e *Executor) Remove(_ context.Context, t tenant.Tenant) error {
 
 // Acquire returns room for one call in an instance of a function. If there is
 // none it waits, for a freed instance or a new one, whichever comes first.
-func (e *Executor) Acquire(ctx context.Context, namespace, name string) (Lease, error) {
+func (e *Executor) Acquire(ctx context.Context, namespace, name string) (lease.Lease, error) {
 	f := e.function(namespace, name)
 	if f == nil {
-		return nil, ErrNotFound
+		return nil, lease.ErrNotFound
 	}
 	lease, err := f.acquire(ctx)
 	if err != nil {
@@ -152,11 +155,11 @@ func (e *Executor) Acquire(ctx context.Context, namespace, name string) (Lease, 
 }
 
 // Use returns what a namespace's instances and builds take now, those that are starting or stopping too.
-func (e *Executor) Use(namespace string) Use {
+func (e *Executor) Use(namespace string) quota.Use {
 	if t := e.tenants.Get(namespace); t != nil {
 		return t.account.Use()
 	}
-	return Use{}
+	return quota.Use{}
 }
 
 // Has implements [live.Witness].

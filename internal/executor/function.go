@@ -46,7 +46,7 @@ type function struct {
 	// The rest is for Shared instances. demands holds each router's; changed is
 	// set when the routers' view is out of date; fencing counts the retired
 	// instances that may still take calls.
-	demands    map[string]Demand
+	demands    map[string]lease.Demand
 	lastDemand time.Time
 	changed    bool
 	fencing    int
@@ -70,7 +70,7 @@ type revision struct {
 	// earlyExits counts the instances in a row that ended by themselves, soon and with no call.
 	failedStarts, earlyExits int
 	// delay is what holds up a start that goes on.
-	delay *Error
+	delay *lease.Error
 	// quota is what has kept the last start from getting room, until one gets some or none is needed.
 	quota error
 	// refused is set from a start that a quota or the cluster has refused, until one succeeds.
@@ -166,14 +166,14 @@ func (f *function) acquire(ctx context.Context) (*localLease, error) {
 	}
 	if f.queue.Len() >= f.tenant.opts.QueueDepth {
 		f.mu.Unlock()
-		return nil, ErrQueueFull
+		return nil, lease.ErrQueueFull
 	}
 	place, timeout := f.queue.Join(struct{}{}, false), f.spec.fn.Spec.WaitTimeout()
 	f.wake(time.Now())
 	f.step()
 	f.mu.Unlock()
 	l, err := place.Wait(ctx, &f.mu, timeout, f.tenant.metrics.queue)
-	if errors.Is(err, ErrNoRoom) {
+	if errors.Is(err, lease.ErrNoRoom) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		if f.current != nil && f.current.quota != nil {
@@ -217,7 +217,7 @@ func (f *function) hopeless() error {
 	case f.tenant.suspended.Load():
 		return errSuspended
 	case f.closed:
-		return ErrNotFound
+		return lease.ErrNotFound
 	case f.spec.blocked != nil:
 		return f.spec.blocked
 	case f.bridge != nil && f.bridge.loading():

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/call/lease"
+
 	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
@@ -17,32 +19,6 @@ const (
 	// maxUnsent is how many instances a request may find gone before it was sent.
 	maxUnsent = 10
 )
-
-// Lease is room for one call in one instance. It ends in Release or Retry.
-type Lease interface {
-	// Function is shared, and must not be changed.
-	Function() *fissionv1.Function
-	// Tenant is the UID of the function's namespace, or blank from a leader that does not tell it.
-	Tenant() types.UID
-	// Memory is the instance's limit in bytes.
-	Memory() int64
-	// Cold reports whether the call is the first in an instance that it had to wait for.
-	Cold() bool
-	// ColdStart is how long that instance took to start, and 0 for any other call.
-	ColdStart() time.Duration
-	// Send is [upstream.Pool.Send], to the instance.
-	Send(r *upstream.Request, deadline time.Time) (*http.Response, *upstream.Exchange, error)
-	// Retry returns another lease, for a request that was not sent.
-	Retry(ctx context.Context, cause error) (Lease, error)
-	// Answered frees the call's slot while its body still flows, so that streams
-	// and sockets share an instance. The instance stays until Release.
-	Answered()
-	Release()
-	// Discard gives the instance no more calls, and stops it once those it has are over.
-	Discard()
-	// Ending returns why the instance is gone, or nil if it still runs.
-	Ending() *Error
-}
 
 // localLease is in a Local instance.
 type localLease struct {
@@ -75,13 +51,13 @@ func (l *localLease) Send(r *upstream.Request, deadline time.Time) (*http.Respon
 	return l.instance.conns.Send(r, deadline)
 }
 
-func (l *localLease) Retry(ctx context.Context, cause error) (Lease, error) {
+func (l *localLease) Retry(ctx context.Context, cause error) (lease.Lease, error) {
 	l.Discard()
 	ending := l.Ending() // so that a crash is recorded as one, and not as a stop
 	l.Release()
 	if l.unsent+1 == maxUnsent {
 		if ending == nil {
-			ending = &Error{Public: "the function takes no calls", Detail: cause.Error()}
+			ending = &lease.Error{Public: "the function takes no calls", Detail: cause.Error()}
 		}
 		return nil, ending
 	}
@@ -137,7 +113,7 @@ func (l *localLease) Discard() {
 	f.step()
 }
 
-func (l *localLease) Ending() *Error {
+func (l *localLease) Ending() *lease.Error {
 	select {
 	case <-l.instance.Done():
 		return l.instance.Ending()

@@ -7,6 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
+
 	"github.com/tenon-faas/tenon/internal/base/upstream"
 	"github.com/tenon-faas/tenon/internal/executor/capacity"
 )
@@ -51,15 +54,15 @@ type instance struct {
 
 // launch starts a generic instance in a room, which it releases if that fails. It
 // gives up with ErrNoRoom if wanted is false once the tenant's turn has come.
-func (t *tenantState) launch(ctx context.Context, room *capacity.Room, template Template, wanted func() bool, delayed func(*Error)) (*instance, error) {
+func (t *tenantState) launch(ctx context.Context, room *capacity.Room, template Template, wanted func() bool, delayed func(*lease.Error)) (*instance, error) {
 	release, err := t.starts.Take(ctx, t.tenant.Name)
 	if err != nil {
 		room.Release()
-		return nil, ErrNoRoom
+		return nil, lease.ErrNoRoom
 	}
 	defer release()
 	var started Instance
-	if err = ErrNoRoom; wanted() {
+	if err = lease.ErrNoRoom; wanted() {
 		started, err = t.opts.Backend.Start(ctx, t.terms.Load().tenant, template, delayed)
 	}
 	if err != nil {
@@ -71,7 +74,7 @@ func (t *tenantState) launch(ctx context.Context, room *capacity.Room, template 
 
 func (t *tenantState) awaitGuards(ctx context.Context) error {
 	if err := t.tenant.Guards.Wait(ctx); err != nil {
-		return fmt.Errorf("%w: %w", ErrTenant, err)
+		return fmt.Errorf("%w: %w", lease.ErrTenant, err)
 	}
 	return nil
 }
@@ -79,7 +82,7 @@ func (t *tenantState) awaitGuards(ctx context.Context) error {
 // reserve waits for room, and makes it if it can.
 func (t *tenantState) reserve(ctx context.Context, claim capacity.Claim) (*capacity.Room, error) {
 	also := claim.HeldUp
-	claim.HeldUp = func(s *capacity.Shortage) {
+	claim.HeldUp = func(s *quota.Shortage) {
 		if t.opts.QuotaReached != nil {
 			t.opts.QuotaReached(t.terms.Load().tenant, s.Quota, s.Limit, s.Used)
 		}
@@ -88,19 +91,19 @@ func (t *tenantState) reserve(ctx context.Context, claim capacity.Claim) (*capac
 		}
 	}
 	room, err := t.account.Take(ctx, claim)
-	switch shortage, _ := errors.AsType[*capacity.Shortage](err); {
+	switch shortage, _ := errors.AsType[*quota.Shortage](err); {
 	case err == nil:
 		return room, nil
 	case shortage == nil:
-		return nil, ErrNoRoom
+		return nil, lease.ErrNoRoom
 	case shortage.Lasting():
 		return nil, overQuota(shortage)
 	}
-	return nil, fmt.Errorf("%w: %w", ErrQuota, err)
+	return nil, fmt.Errorf("%w: %w", lease.ErrQuota, err)
 }
 
-func overQuota(s *capacity.Shortage) *Error {
-	return &Error{
+func overQuota(s *quota.Shortage) *lease.Error {
+	return &lease.Error{
 		Reason: "OverQuota", Public: "the pod is too large for the tenant's plan: " + s.Error(),
 		Detail: "Ask for less memory or CPU, or move to a larger plan.",
 	}

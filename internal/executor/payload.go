@@ -6,6 +6,8 @@ import (
 	"path"
 	"strings"
 
+	"github.com/tenon-faas/tenon/internal/call/lease"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tenon-faas/tenon/internal/base/kube/secrets"
@@ -28,7 +30,7 @@ func newPayload(held context.Context, t *tenantState, s *spec, changed func()) (
 	p.read = func(kind secrets.Kind, name string, optional *bool) (secrets.Data, error) {
 		data, err := t.secrets.Hold(held, secrets.Ref{Tenant: t.tenant.UID, Kind: kind, Namespace: t.tenant.Name, Name: name}, changed)
 		if err == nil && data == nil && !isSet(optional) {
-			err = &Error{Reason: string(kind) + "NotFound", Detail: fmt.Sprintf("there is no %s %q in this namespace; create it", kind, name)}
+			err = &lease.Error{Reason: string(kind) + "NotFound", Detail: fmt.Sprintf("there is no %s %q in this namespace; create it", kind, name)}
 		}
 		return data, err
 	}

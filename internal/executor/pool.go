@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/call/lease"
+
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/executor/capacity"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
@@ -56,8 +58,8 @@ type spare struct {
 	// instance is nil if the start failed.
 	instance *instance
 	// delay is what holds up the start, and claimant hears of it.
-	delay    *Error
-	claimant func(*Error)
+	delay    *lease.Error
+	claimant func(*lease.Error)
 	// takenAt is when it left the pool, for a claimant or for good.
 	takenAt time.Time
 	// stale is set once a value that it has read at its start has changed.
@@ -72,7 +74,7 @@ func (p *pool) update(env *fissionv1.Environment, terms *plan.Plan, unused bool)
 	var template Template
 	size := 0 // for an environment that cannot run; its functions say why
 	if env.Validate() == nil {
-		var problem *Error
+		var problem *lease.Error
 		if template, problem = p.tenant.template(env, nil, terms); problem == nil && !unused {
 			size = env.Spec.PoolSize()
 		}
@@ -185,10 +187,10 @@ func (p *pool) add() {
 		switch at := slices.Index(p.spares, s); {
 		case at < 0: // claimed or discarded
 		case err != nil:
-			if known, ok := errors.AsType[*Error](err); ok {
+			if known, ok := errors.AsType[*lease.Error](err); ok {
 				t.opts.Cluster.Warn(p.subject, known.Reason, known.Error())
 				p.failures++
-			} else if errors.Is(err, ErrQuota) {
+			} else if errors.Is(err, lease.ErrQuota) {
 				p.failures++
 			}
 			p.lose(at)
@@ -207,7 +209,7 @@ func (s *spare) start(ctx context.Context, template Template, env *fissionv1.Env
 	}
 	room := t.account.Spare(template.Use)
 	if room == nil {
-		return nil, ErrNoRoom
+		return nil, lease.ErrNoRoom
 	}
 	room.Keep(s, nil)
 	held, release := context.WithCancel(context.Background())
@@ -215,7 +217,7 @@ func (s *spare) start(ctx context.Context, template Template, env *fissionv1.Env
 	if template.VariablesAtStart {
 		s.watchVariables(held, env)
 	}
-	i, err := t.launch(ctx, room, template, func() bool { return ctx.Err() == nil }, func(why *Error) { s.pool.delayed(s, why) })
+	i, err := t.launch(ctx, room, template, func() bool { return ctx.Err() == nil }, func(why *lease.Error) { s.pool.delayed(s, why) })
 	if err == nil {
 		keepHeld()
 		context.AfterFunc(i.life, release)
@@ -238,7 +240,7 @@ func (p *pool) keep(s *spare) {
 	context.AfterFunc(s.instance.life, func() { s.GiveUp(capacity.IfIdle) })
 }
 
-func (p *pool) delayed(s *spare, why *Error) {
+func (p *pool) delayed(s *spare, why *lease.Error) {
 	p.mu.Lock()
 	s.delay = why
 	claimant, env := s.claimant, p.subject
@@ -258,7 +260,7 @@ func (p *pool) lose(at int) {
 
 // claim returns a spare that fits the template, or nil. It calls waiting if the
 // spare is still starting. The caller then calls refill.
-func (p *pool) claim(ctx context.Context, template Template, waiting func(), delayed func(*Error)) *instance {
+func (p *pool) claim(ctx context.Context, template Template, waiting func(), delayed func(*lease.Error)) *instance {
 	p.touch(time.Now())
 	p.mu.Lock()
 	if len(p.spares) == 0 || template != p.template {

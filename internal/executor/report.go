@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/call/lease"
+
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -109,7 +111,7 @@ func (f *function) verdict() kube.Verdict {
 	case f.current != nil && f.current.delay != nil:
 		return kube.Problem(f.current.delay.Reason, f.current.delay.Error())
 	case f.current != nil && f.current.failure != nil:
-		if known, ok := errors.AsType[*Error](f.current.failure); ok {
+		if known, ok := errors.AsType[*lease.Error](f.current.failure); ok {
 			return kube.Problem(known.Reason, known.Error())
 		}
 		return kube.Problem("NotStarted", f.current.failure.Error())

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
+
 	"github.com/tenon-faas/tenon/internal/executor/capacity"
 )
 
@@ -18,7 +21,7 @@ func (c *coldStart) start(ctx context.Context) (*instance, error) {
 	var moved time.Time
 	for {
 		i, err := c.try(ctx)
-		if _, own := errors.AsType[*capacity.Shortage](err); own || !errors.Is(err, ErrQuota) {
+		if _, own := errors.AsType[*quota.Shortage](err); own || !errors.Is(err, lease.ErrQuota) {
 			return i, err
 		}
 		switch waited := time.Since(moved); {
@@ -30,7 +33,7 @@ func (c *coldStart) start(ctx context.Context) (*instance, error) {
 		c.locked(func() { c.place(false) })
 		select {
 		case <-ctx.Done():
-			return nil, ErrNoRoom
+			return nil, lease.ErrNoRoom
 		case <-time.After(refusedPeriod):
 		}
 	}
@@ -39,7 +42,7 @@ func (c *coldStart) start(ctx context.Context) (*instance, error) {
 func (c *coldStart) try(ctx context.Context) (*instance, error) {
 	t := c.function.tenant
 	if c.locked(func() { c.place(false) }); ctx.Err() != nil || !c.wanted() {
-		return nil, ErrNoRoom
+		return nil, lease.ErrNoRoom
 	}
 	room, err := t.reserve(ctx, capacity.Claim{Use: c.spec.Template.Use, Need: c.need})
 	if err != nil {

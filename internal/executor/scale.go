@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/tenon-faas/tenon/internal/call/lease"
 )
 
 // After a failed start the next one waits, from firstBackoff doubling up to
@@ -132,7 +134,7 @@ func (f *function) ended(i *instance) {
 }
 
 // crashed tells all who should know. It is called without the lock.
-func (f *function) crashed(i *instance, ending *Error) {
+func (f *function) crashed(i *instance, ending *lease.Error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.tenant.metrics.crashes.Inc()

@@ -9,6 +9,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -34,7 +37,7 @@ func (s *stubborn) Dial() (net.Conn, error) { return nil, net.ErrClosed }
 
 func (s *stubborn) Done() <-chan struct{} { return s.done }
 
-func (s *stubborn) Ending() *Error { return nil }
+func (s *stubborn) Ending() *lease.Error { return nil }
 
 func (s *stubborn) Terminate() {
 	s.mu.Lock()
@@ -70,7 +73,7 @@ func newIdleFunction(t *testing.T) *function {
 
 func (f *function) load() (*stubborn, *instance) {
 	program := &stubborn{done: make(chan struct{})}
-	i := f.tenant.track(f.tenant.account.Free(Use{}), program)
+	i := f.tenant.track(f.tenant.account.Free(quota.Use{}), program)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.admit(context.Background(), f.revision(), i)

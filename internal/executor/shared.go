@@ -5,6 +5,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/call/lease"
+
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
@@ -32,50 +34,20 @@ type Shared interface {
 	// Check ends it, in a while, if it does not answer.
 	Check()
 	// Drain returns when its calls are over, with the reason if it crashed meanwhile.
-	Drain(ctx context.Context) *Error
+	Drain(ctx context.Context) *lease.Error
 }
 
 // Routers are those processes. The methods must not block.
 type Routers interface {
-	Show(View)
+	Show(lease.View)
 	// Ended tells why an instance broke off its calls.
-	Ended(function types.UID, instance string, why *Error)
+	Ended(function types.UID, instance string, why *lease.Error)
 	// Refuse has a router give up the calls that waited when it stated a demand.
-	Refuse(router string, demand Demand, why error)
-}
-
-// View is what a router needs to send a function's calls.
-type View struct {
-	Function types.UID
-	// Tenant is the UID of its namespace.
-	Tenant types.UID `json:",omitempty"`
-	// Limit is the most calls in one instance; Target is how many make another start.
-	Limit, Target         int
-	OnceOnly, Specializes bool
-	Instances             []link.Endpoint
-	// StartedIn is how long the cold start of each took.
-	StartedIn []time.Duration `json:",omitempty"`
-	// Memory is each instance's limit in bytes.
-	Memory int64 `json:",omitempty"`
-	// Quota is the text of the ErrQuota that keeps it from having more, if one does.
-	Quota string `json:",omitempty"`
-}
-
-// Demand is what one router has for one function. It stands until the next.
-type Demand struct {
-	Namespace, Name string
-	Function        types.UID
-	// Calls are in instances and have no answer yet.
-	Calls int
-	// Waiting calls have found Known instances full. Last numbers the newest of them.
-	Waiting, Known int
-	Last           uint64
-	// Discard names instances that are hung or closed, and Doubt those that this router cannot reach.
-	Discard, Doubt []string `json:",omitempty"`
+	Refuse(router string, demand lease.Demand, why error)
 }
 
 // Demand takes a router's word, and reports whether the function is known here.
-func (e *Executor) Demand(router string, d Demand) bool {
+func (e *Executor) Demand(router string, d lease.Demand) bool {
 	f := e.function(d.Namespace, d.Name)
 	if f == nil || f.uid != d.Function {
 		return false
@@ -84,7 +56,7 @@ func (e *Executor) Demand(router string, d Demand) bool {
 	defer f.mu.Unlock()
 	if delete(f.demands, router); d.Calls+d.Waiting > 0 {
 		if f.demands == nil {
-			f.demands = map[string]Demand{}
+			f.demands = map[string]lease.Demand{}
 		}
 		f.demands[router] = d
 	}
@@ -147,8 +119,8 @@ func (f *function) showRouters() {
 	}
 }
 
-func (f *function) view() View {
-	v := View{Function: f.uid, Tenant: f.tenant.tenant.UID, Limit: f.spec.limit, Target: f.spec.target, OnceOnly: f.spec.OnceOnly, Memory: f.spec.Template.Memory}
+func (f *function) view() lease.View {
+	v := lease.View{Function: f.uid, Tenant: f.tenant.tenant.UID, Limit: f.spec.limit, Target: f.spec.target, OnceOnly: f.spec.OnceOnly, Memory: f.spec.Template.Memory}
 	if f.current != nil {
 		for _, i := range f.current.ready {
 			v.Instances, v.Specializes = append(v.Instances, i.shared.Endpoint()), i.shared.Specializes()

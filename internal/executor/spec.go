@@ -6,6 +6,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/call/lease"
+
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/store/codecache"
@@ -39,7 +41,7 @@ type spec struct {
 	inputs
 	madeAt time.Time
 	// blocked is why the function cannot run until its owner acts.
-	blocked *Error
+	blocked *lease.Error
 	// building makes calls wait.
 	building bool
 	// settling does too, while an object that is missing may be on its way.
@@ -112,9 +114,9 @@ func codeOf(in inputs, fileName string) codecache.Ref {
 	return ref
 }
 
-func check(in inputs) *Error {
-	problem := func(reason, format string, args ...any) *Error {
-		return &Error{Reason: reason, Detail: fmt.Sprintf(format, args...)}
+func check(in inputs) *lease.Error {
+	problem := func(reason, format string, args ...any) *lease.Error {
+		return &lease.Error{Reason: reason, Detail: fmt.Sprintf(format, args...)}
 	}
 	const noEnvironment = "there is no Environment %q in this namespace; create it"
 	if err := in.fn.Validate(); err != nil {

@@ -8,6 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
+
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/executor/capacity"
 	"github.com/tenon-faas/tenon/internal/instance/task"
@@ -29,11 +32,11 @@ type TaskBackend interface {
 	// Toolchain returns what builds an environment's source.
 	Toolchain(*fissionv1.Environment) (task.Toolchain, error)
 	// TaskUse returns what a task takes of its tenant's quotas.
-	TaskUse(task.Task) (Use, error)
+	TaskUse(task.Task) (quota.Use, error)
 }
 
 // TaskSizes returns those of a task whose pod also holds beside. A LimitCPU of 0 is none.
-func TaskSizes(t task.Task, beside Use) plan.Instances {
+func TaskSizes(t task.Task, beside quota.Use) plan.Instances {
 	sizes, quotas := SizesOf(&t.Plan), t.Plan.Quotas
 	if sizes.LimitCPU > 0 {
 		cpu := int64(checkCPU)
@@ -71,7 +74,7 @@ func (r tasks) RunTask(ctx context.Context, job task.Task, result io.Writer) err
 	switch {
 	case err != nil && t.life.Err() != nil:
 		return fmt.Errorf("%w: its tenant is no longer active", task.ErrInterrupted)
-	case errors.Is(err, ErrQuota):
+	case errors.Is(err, lease.ErrQuota):
 		return fmt.Errorf("%w: %w", task.ErrInterrupted, err)
 	}
 	return err
@@ -86,7 +89,7 @@ func (r tasks) run(ctx context.Context, t *tenantState, job task.Task, result io
 	}
 	room, err := t.reserve(ctx, capacity.Claim{
 		Use: use, Task: true, Need: func() capacity.Need { return capacity.First },
-		HeldUp: func(s *capacity.Shortage) {
+		HeldUp: func(s *quota.Shortage) {
 			_, _ = fmt.Fprintln(job.Log, "Waiting for room in the tenant's quotas:", s)
 		},
 	})

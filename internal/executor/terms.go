@@ -6,8 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
+
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/executor/capacity"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
@@ -19,9 +21,6 @@ const (
 	// DefaultLimitCPU applies only under a quota of CPU limits, which admits nothing without one.
 	DefaultLimitCPU = 350
 )
-
-// Use is what a tenant's instances and builds take of its quotas, in millicores and bytes.
-type Use = capacity.Use
 
 // terms are a tenant as it is now, and its plan.
 type terms struct {
@@ -47,9 +46,9 @@ func SizesOf(p *plan.Plan) plan.Instances {
 }
 
 // template is the backend's, unless no instance of it could ever fit the plan.
-func (e *Executor) template(env *fissionv1.Environment, fn *fissionv1.Function, p *plan.Plan) (Template, *Error) {
+func (e *Executor) template(env *fissionv1.Environment, fn *fissionv1.Function, p *plan.Plan) (Template, *lease.Error) {
 	template, problem := e.opts.Backend.Template(env, fn, SizesOf(p))
-	if shortage := (Use{}).Lacks(template.Use, p.Quotas); problem == nil && shortage != nil {
+	if shortage := (quota.Use{}).Lacks(template.Use, p.Quotas); problem == nil && shortage != nil {
 		problem = overQuota(shortage)
 	}
 	return template, problem

@@ -10,11 +10,11 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
-	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/httpserve"
 	"github.com/tenon-faas/tenon/internal/call/async"
 	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/call/route"
-	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/record/audit"
 )
 
@@ -50,7 +50,7 @@ func (c *call) postpone(covered int) bool {
 		c.fail(err)
 	}
 	if c.unread {
-		lifecycle.Linger(c.w, c.in)
+		httpserve.Linger(c.w, c.in)
 	}
 	return true
 }
@@ -88,7 +88,7 @@ func (c *call) store(covered int) (*async.Call, error) {
 		return nil, err
 	}
 	if c.router.opts.Cluster.Functions.Get(c.namespace, c.function) == nil {
-		return nil, executor.ErrNotFound
+		return nil, lease.ErrNotFound
 	}
 	var body io.Reader = bytes.NewReader(c.small)
 	if c.upload != nil {

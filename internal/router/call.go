@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/auth"
-	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/httpserve"
 	"github.com/tenon-faas/tenon/internal/base/upstream"
 	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/call/route"
-	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/record/telemetry"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
@@ -24,7 +24,7 @@ import (
 const smallBody = 32 << 10
 
 // errSucceeded keeps a call that one life of a namespace has admitted, and would pay for, from the code of another.
-var errSucceeded = fmt.Errorf("%w: its namespace has been made again", executor.ErrTenant)
+var errSucceeded = fmt.Errorf("%w: its namespace has been made again", lease.ErrTenant)
 
 // call is one request on its way to a function and back.
 type call struct {
@@ -69,7 +69,7 @@ type call struct {
 	held int64
 	bill bill
 
-	lease    executor.Lease
+	lease    lease.Lease
 	exchange *upstream.Exchange
 	status   int
 	// timeLimit is the timeout that the request was sent with.
@@ -112,7 +112,7 @@ func (c *call) run(covered int) {
 func (c *call) enter(now time.Time) error {
 	t := c.router.tenants.Get(c.namespace)
 	if t == nil {
-		return executor.ErrNotFound
+		return lease.ErrNotFound
 	}
 	if c.tenant, c.terms = t, t.terms.Load(); c.terms.halted != nil {
 		return c.terms.halted
@@ -141,7 +141,7 @@ func (c *call) enter(now time.Time) error {
 func (c *call) wait(waiting bool) {
 	if c.waiting != waiting {
 		c.waiting = waiting
-		lifecycle.Waiting(c.in, waiting)
+		httpserve.Waiting(c.in, waiting)
 	}
 }
 
@@ -152,7 +152,7 @@ func (c *call) takeBody() error {
 	case size > limit:
 		return &http.MaxBytesError{Limit: limit}
 	case size > 0 && size <= smallBody:
-		lifecycle.Expect(c.in, size)
+		httpserve.Expect(c.in, size)
 		c.small = make([]byte, size)
 		if _, err := io.ReadFull(c.in.Body, c.small); errors.Is(err, os.ErrDeadlineExceeded) {
 			return errSlowBody
@@ -268,7 +268,7 @@ func (c *call) finish(began time.Time) {
 		c.stopUpload()
 	}
 	if c.unread {
-		lifecycle.Linger(c.w, c.in)
+		httpserve.Linger(c.w, c.in)
 	}
 	c.tally()
 	c.observe(began, now)

@@ -14,7 +14,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/call/invoke"
-	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 )
 
 const (
@@ -73,7 +73,7 @@ func (c *call) fail(err error) {
 	err = cmp.Or(c.upload.err(), err)
 	c.cause = err
 	tooLarge, _ := errors.AsType[*http.MaxBytesError](err)
-	known, _ := errors.AsType[*executor.Error](err)
+	known, _ := errors.AsType[*lease.Error](err)
 	refused, _ := errors.AsType[*apierror.Error](err)
 	switch {
 	case refused != nil && refused == c.terms.halted && c.terms.tenant.Capped != "" && !c.terms.tenant.Suspended && c.caller.Owns(c.namespace):
@@ -92,19 +92,19 @@ func (c *call) fail(err error) {
 	case errors.Is(err, context.Canceled):
 		c.status = statusCallerGone
 		c.w.WriteHeader(statusCallerGone)
-	case errors.Is(err, executor.ErrNotFound):
+	case errors.Is(err, lease.ErrNotFound):
 		c.refuse(http.StatusNotFound, noRoute)
-	case errors.Is(err, executor.ErrQueueFull), errors.Is(err, executor.ErrQuota):
+	case errors.Is(err, lease.ErrQueueFull), errors.Is(err, lease.ErrQuota):
 		c.w.Header().Set("Retry-After", "1")
 		c.refuse(http.StatusTooManyRequests, err.Error())
-	case errors.Is(err, executor.ErrNoRoom):
-		c.explain(http.StatusServiceUnavailable, executor.ErrNoRoom.Error(), "")
-	case errors.Is(err, executor.ErrTenant):
-		c.explain(http.StatusServiceUnavailable, executor.ErrTenant.Error(), err.Error())
+	case errors.Is(err, lease.ErrNoRoom):
+		c.explain(http.StatusServiceUnavailable, lease.ErrNoRoom.Error(), "")
+	case errors.Is(err, lease.ErrTenant):
+		c.explain(http.StatusServiceUnavailable, lease.ErrTenant.Error(), err.Error())
 	case known != nil:
 		c.explainError(known)
 	case c.lease == nil:
-		c.explainError(&executor.Error{Detail: err.Error()})
+		c.explainError(&lease.Error{Detail: err.Error()})
 	case timedOut:
 		c.openBill(true)
 		c.lease.Discard() // the call may go on for ever in there
@@ -115,11 +115,11 @@ func (c *call) fail(err error) {
 		if ending != nil && ending.Own {
 			c.openBill(true)
 		}
-		c.explainError(cmp.Or(ending, &executor.Error{Public: "the function broke off its answer", Detail: err.Error()}))
+		c.explainError(cmp.Or(ending, &lease.Error{Public: "the function broke off its answer", Detail: err.Error()}))
 	}
 }
 
-func (c *call) explainError(e *executor.Error) {
+func (c *call) explainError(e *lease.Error) {
 	c.explain(http.StatusInternalServerError, strings.TrimSuffix(sendFailed+": "+e.Public, ": "), e.Detail)
 }
 

@@ -6,7 +6,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 )
 
 // Outcomes is told how the calls of weighted routes end. It must not block.
@@ -47,7 +47,7 @@ func (c *call) functionGaveNoAnswer() bool {
 	switch {
 	case errors.Is(c.cause, os.ErrDeadlineExceeded) && c.callerWasSlow():
 		return false
-	case errors.Is(c.cause, executor.ErrNoRoom), errors.Is(c.cause, executor.ErrTenant), errors.Is(c.cause, errAnswersHeld):
+	case errors.Is(c.cause, lease.ErrNoRoom), errors.Is(c.cause, lease.ErrTenant), errors.Is(c.cause, errAnswersHeld):
 		return false
 	}
 	return c.status >= http.StatusInternalServerError

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/base/upstream"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/call/route"
-	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
@@ -34,16 +34,16 @@ func TestWhichCallsCountAgainstAFunction(t *testing.T) {
 		"its own 429":            {call{route: weighted, status: 429}, ""},
 		"its own 500":            {call{route: weighted, status: 500}, "failed"},
 		"a body broken off":      {call{route: weighted, status: 200, bill: bill{failed: true}}, "failed"},
-		"no load":                {call{route: weighted, status: 500, cause: &executor.Error{}}, "failed"},
-		"no instance in time":    {call{route: weighted, status: 503, cause: executor.ErrNoRoom}, ""},
+		"no load":                {call{route: weighted, status: 500, cause: &lease.Error{}}, "failed"},
+		"no instance in time":    {call{route: weighted, status: 503, cause: lease.ErrNoRoom}, ""},
 		"a timeout":              {call{route: weighted, status: 504, cause: os.ErrDeadlineExceeded}, "failed"},
 		"a timeout in an upload": {call{route: weighted, status: 504, cause: os.ErrDeadlineExceeded, upload: &upload{}}, ""},
-		"its queue is full":      {call{route: weighted, status: 429, cause: executor.ErrQueueFull}, ""},
+		"its queue is full":      {call{route: weighted, status: 429, cause: lease.ErrQueueFull}, ""},
 		"the tenant's memory":    {call{route: weighted, status: 500, cause: errAnswersHeld}, ""},
 		"a socket that is reset": {call{route: weighted, status: 101, bill: bill{failed: true}}, "succeeded"},
 		"the tenant's rate":      {call{route: weighted, status: 429, cause: later("%d", 1)}, ""},
-		"the tenant's quota":     {call{route: weighted, status: 429, cause: fmt.Errorf("%w: pods", executor.ErrQuota)}, ""},
-		"a tenant that failed":   {call{route: weighted, status: 503, cause: executor.ErrTenant}, ""},
+		"the tenant's quota":     {call{route: weighted, status: 429, cause: fmt.Errorf("%w: pods", lease.ErrQuota)}, ""},
+		"a tenant that failed":   {call{route: weighted, status: 503, cause: lease.ErrTenant}, ""},
 		"a slow caller":          {call{route: weighted, status: 408, cause: errSlowBody}, ""},
 		"a caller that left":     {call{route: weighted, status: statusCallerGone, cause: context.Canceled}, ""},
 		"a call by name":         {call{status: 500}, ""},

@@ -23,15 +23,15 @@ import (
 	"github.com/tenon-faas/tenon/internal/auth/gate"
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/work"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/call/route"
-	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/record/telemetry"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 // Instances gives calls somewhere to run.
 type Instances interface {
-	Acquire(ctx context.Context, namespace, function string) (executor.Lease, error)
+	Acquire(ctx context.Context, namespace, function string) (lease.Lease, error)
 }
 
 // Identifier tells who sent a request, and takes Tenon's credentials out of its headers.

@@ -7,8 +7,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/auth/gate"
 	"github.com/tenon-faas/tenon/internal/auth/identity"
+	"github.com/tenon-faas/tenon/internal/base/httpserve"
 	"github.com/tenon-faas/tenon/internal/base/kube"
-	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 )
 
 // Settings are the operator's, for a router that callers reach.
@@ -19,7 +19,7 @@ type Settings struct {
 	MaxBody int64
 	// FunctionSeries bounds the series of the metrics that name functions.
 	FunctionSeries int
-	Clients        lifecycle.Clients
+	Clients        httpserve.Clients
 	Proxies        auth.Proxies
 	Login          gate.LoginSettings
 }

@@ -12,7 +12,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/upstream"
-	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
@@ -21,14 +21,14 @@ var errSent = errors.New("the call was sent")
 
 // leaseOf is the only instance there is, and belongs to one tenant.
 type leaseOf struct {
-	executor.Lease
+	lease.Lease
 	tenant types.UID
 }
 
-func (l leaseOf) Acquire(context.Context, string, string) (executor.Lease, error) { return l, nil }
-func (l leaseOf) Tenant() types.UID                                               { return l.tenant }
-func (leaseOf) Function() *fissionv1.Function                                     { return &fissionv1.Function{} }
-func (leaseOf) ColdStart() time.Duration                                          { return 0 }
+func (l leaseOf) Acquire(context.Context, string, string) (lease.Lease, error) { return l, nil }
+func (l leaseOf) Tenant() types.UID                                            { return l.tenant }
+func (leaseOf) Function() *fissionv1.Function                                  { return &fissionv1.Function{} }
+func (leaseOf) ColdStart() time.Duration                                       { return 0 }
 
 func (leaseOf) Send(*upstream.Request, time.Time) (*http.Response, *upstream.Exchange, error) {
 	return nil, nil, errSent
@@ -36,7 +36,7 @@ func (leaseOf) Send(*upstream.Request, time.Time) (*http.Response, *upstream.Exc
 
 // The watch of Namespaces can be behind that of Functions, by a whole life of a namespace.
 func TestACallGoesOnlyToTheTenantThatAdmittedIt(t *testing.T) {
-	for owner, want := range map[types.UID]error{"admitting": errSent, "": errSent, "next": executor.ErrTenant} {
+	for owner, want := range map[types.UID]error{"admitting": errSent, "": errSent, "next": lease.ErrTenant} {
 		c := &call{
 			router: &Router{opts: Options{Instances: leaseOf{tenant: owner}}}, in: httptest.NewRequest(http.MethodGet, "/", nil),
 			terms: termsOf(tenant.Tenant{UID: "admitting"}, "", plan.Calls{}),

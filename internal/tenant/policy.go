@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
@@ -52,11 +54,8 @@ func ParseListed(value string, set bool) ([]string, error) {
 // ReservedMessage explains a namespace that is reserved.
 const ReservedMessage = "Tenon's own namespaces, and those whose name starts with kube-, cannot be tenants; use another namespace."
 
-// StandbyNamespace returns the namespace of the standby pods, for Tenon's own. The chart names it so too.
-func StandbyNamespace(own string) string { return fmt.Sprintf("%.55s-standby", own) }
-
 func (p Policy) reserved(name string) bool {
-	return strings.HasPrefix(name, "kube-") || name == p.Own || (p.Own != "" && name == StandbyNamespace(p.Own))
+	return strings.HasPrefix(name, "kube-") || name == p.Own || (p.Own != "" && name == rbac.StandbyNamespace(p.Own))
 }
 
 // source returns why ns asks to be a tenant, or "".

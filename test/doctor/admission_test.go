@@ -86,7 +86,7 @@ func TestControllerBindsItselfOnlyInTenants(t *testing.T) {
 		c.newNamespace(t, "plain", nil).Name:                                       "a namespace with the label",
 		c.newNamespace(t, "off", map[string]string{tenant.Label: "false"}).Name:    "a namespace with the label",
 		c.newNamespace(t, "kube-on", map[string]string{tenant.Label: "true"}).Name: "never are",
-		c.namespace: "never are", tenant.StandbyNamespace(c.namespace): "never are",
+		c.namespace: "never are", rbac.StandbyNamespace(c.namespace): "never are",
 	} {
 		judged(t, "in "+namespace, controller.Create(ctx, c.tenantBinding(namespace)), refusal)
 	}

@@ -16,7 +16,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
-	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
@@ -32,7 +31,7 @@ func confinement(pod corev1.Pod) string {
 func TestClusterStandbyPool(t *testing.T) {
 	r := cluster(t)
 	r.clear(t)
-	pool := &space{t, r.server, tenant.StandbyNamespace(releaseNamespace)}
+	pool := &space{t, r.server, rbac.StandbyNamespace(releaseNamespace)}
 	u := bridgesFirstCalls(t, r.server, func(u *user) {
 		claimed := pool.pod("f")
 		u.await("/gate", 200, "1 held")

@@ -15,6 +15,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/auth/account"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/httpserve"
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
@@ -104,7 +105,7 @@ func (c *Console) run(ctx context.Context) error {
 	server := c.newServer(p, listener.Addr(), cluster, streams, trail)
 	server.Accounts.History = account.NewHistory(streams, cluster.Namespaces, c.Log)
 	var door door
-	stopServing := lifecycle.Clients{Max: maxClients, Timeout: clientTimeout}.Serve(listener, door.before(c.newSite(p, listener.Addr(), server, streams)), c.Log)
+	stopServing := httpserve.Clients{Max: maxClients, Timeout: clientTimeout}.Serve(listener, door.before(c.newSite(p, listener.Addr(), server, streams)), c.Log)
 	defer stopWithin(0, stopServing)
 
 	disconnect, err := p.connect(ctx, config, rbac.Console, cluster)

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 	"github.com/tenon-faas/tenon/internal/base/pki"
 	"github.com/tenon-faas/tenon/internal/build"
 	"github.com/tenon-faas/tenon/internal/build/lint"
@@ -20,7 +21,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/call/live"
 	"github.com/tenon-faas/tenon/internal/console/admin"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
-	"github.com/tenon-faas/tenon/internal/console/operator"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/executor/pod"
 	"github.com/tenon-faas/tenon/internal/record/audit"
@@ -87,7 +87,7 @@ func (c *Controller) wire(p *process, all *controllers) error {
 		LastWrites: func(ctx context.Context, namespace string) error { return all.notifier.Retire(ctx, namespace) },
 	})
 	network := provisioner.Standby()
-	all.backend.Standbys = pod.Standbys{Namespace: tenant.StandbyNamespace(c.Namespace), Network: network, Claims: all.hub}
+	all.backend.Standbys = pod.Standbys{Namespace: rbac.StandbyNamespace(c.Namespace), Network: network, Claims: all.hub}
 	fetchRules.APIServer, all.background = provisioner.APIServer, append(all.background, provisioner.Run, network.Run)
 	c.wireTriggers(p, all, fetchRules)
 	all.registry = tenant.NewRegistry(tenant.Options{
@@ -182,6 +182,6 @@ const deskPath = "/operator"
 func (c *Controller) wireOperator(p *process, all *controllers) {
 	steering := admin.Steering{Client: all.cluster.Client, Tenants: all, Plans: c.Policy.Plans, Record: all.trail.RecordOperator}
 	steering.AddTo(all.operatorRoutes)
-	desk := operator.Desk{Steering: steering, Namespaces: all.cluster.Namespaces, Instances: all.executor, Metrics: p.metrics}
+	desk := admin.Desk{Steering: steering, Namespaces: all.cluster.Namespaces, Instances: all.executor, Metrics: p.metrics}
 	all.services.Handle(deskPath+"/", http.StripPrefix(deskPath, desk.Handler()))
 }

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/base/pki"
 	"github.com/tenon-faas/tenon/internal/call/live"
 	"github.com/tenon-faas/tenon/internal/store/stream"
@@ -25,7 +26,7 @@ func (p *process) clientOf(role pki.Role) *http.Client {
 	dial := func(ctx context.Context, network, address string) (conn net.Conn, err error) {
 		ctx, cancel := context.WithTimeout(ctx, rolePatience)
 		defer cancel()
-		_ = live.Until(ctx, func() bool {
+		_ = lifecycle.Until(ctx, func() bool {
 			conn, err = dialer.DialContext(ctx, network, address)
 			return err == nil
 		})

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/base/httpserve"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/base/pki"
 	"github.com/tenon-faas/tenon/internal/console/admin"
@@ -102,7 +103,7 @@ func (p *process) serve(address string, handler http.Handler) (stop func(context
 	if err != nil {
 		return nil, err
 	}
-	return lifecycle.ServeHTTP(listener, handler, p.Log), nil
+	return httpserve.Serve(listener, handler, p.Log), nil
 }
 
 // serveRoles is serve over mutual TLS, for the given roles only.
@@ -111,7 +112,7 @@ func (p *process) serveRoles(address string, handler http.Handler, clients ...pk
 	if err != nil {
 		return nil, err
 	}
-	return lifecycle.ServeHTTP(tls.NewListener(listener, p.identity.Server(pki.HTTP, clients...)), handler, p.Log), nil
+	return httpserve.Serve(tls.NewListener(listener, p.identity.Server(pki.HTTP, clients...)), handler, p.Log), nil
 }
 
 // serveAdmin answers on the admin listener until stop. tenants may be nil; more adds routes.

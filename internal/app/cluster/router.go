@@ -151,7 +151,7 @@ func (r *Router) newDispatcher(p *process, cluster *kube.Cluster) *dispatch.Disp
 }
 
 func (r *Router) followAddresses(cluster *kube.Cluster, dispatcher *dispatch.Dispatcher) *auth.Addresses {
-	addresses := &auth.Addresses{Standby: tenant.StandbyNamespace(r.Namespace), Claimant: func(pod types.UID) string {
+	addresses := &auth.Addresses{Standby: rbac.StandbyNamespace(r.Namespace), Claimant: func(pod types.UID) string {
 		name, uid := dispatcher.Claimant(pod)
 		if ns := cluster.Namespaces.Get("", name); ns == nil || ns.UID != uid { // one made again inherits nothing
 			return ""

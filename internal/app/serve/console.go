@@ -7,7 +7,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/console/admin"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
-	"github.com/tenon-faas/tenon/internal/console/operator"
 	"github.com/tenon-faas/tenon/internal/console/web"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 )
@@ -32,7 +31,7 @@ func (s *server) wireConsole(r *roles) {
 func (s *server) wireOperator(r *roles) {
 	steering := admin.Steering{Client: r.cluster.Client, Tenants: r.registry, Plans: s.cfg.Policy.Plans, Record: r.trail.RecordOperator}
 	steering.AddTo(r.operatorRoutes)
-	desk := operator.Desk{Steering: steering, Namespaces: r.cluster.Namespaces, Instances: r.executor, Metrics: r.metrics}
+	desk := admin.Desk{Steering: steering, Namespaces: r.cluster.Namespaces, Instances: r.executor, Metrics: r.metrics}
 	r.site = web.New(web.Options{Console: r.console, Desk: desk.Handler(), Demo: s.cfg.Console.Demo(s.listeners.console.Addr()), OperatorToken: s.token, Streams: r.streams})
 }
 

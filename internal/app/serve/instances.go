@@ -6,13 +6,13 @@ import (
 	"path/filepath"
 	"runtime"
 
+	"github.com/tenon-faas/tenon/internal/base/datadir"
 	"github.com/tenon-faas/tenon/internal/build"
 	"github.com/tenon-faas/tenon/internal/build/lint"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/executor/process"
 	"github.com/tenon-faas/tenon/internal/executor/toolchain"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
-	"github.com/tenon-faas/tenon/internal/instance/sandbox"
 	"github.com/tenon-faas/tenon/internal/store/codecache"
 	"github.com/tenon-faas/tenon/internal/tenant/egress"
 )
@@ -28,7 +28,7 @@ func (s *server) wireExecutor(r *roles) error {
 	}
 	r.background = append(r.background, cache.Run)
 	host, err := runtimes.NewHost(s.dir.Scratch("runtimes"))
-	if err := errors.Join(err, sandbox.MakeReadable(s.dir.Scratch("runtimes"))); err != nil {
+	if err := errors.Join(err, datadir.MakeReadable(s.dir.Scratch("runtimes"))); err != nil {
 		return err
 	}
 	r.backend = &process.Backend{

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/app/serve/apiserver"
 	"github.com/tenon-faas/tenon/internal/base/datadir"
+	"github.com/tenon-faas/tenon/internal/base/httpserve"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/console/admin"
 	"github.com/tenon-faas/tenon/internal/instance/sandbox"
@@ -118,7 +119,7 @@ func (s *server) startAPI(ctx context.Context) (err error) {
 func (s *server) run(ctx context.Context, r *roles) error {
 	drain, expire := context.WithCancel(context.WithoutCancel(ctx))
 	defer expire()
-	stopAdmin := lifecycle.ServeHTTP(s.listeners.admin, s.adminHandler(r), s.cfg.Log)
+	stopAdmin := httpserve.Serve(s.listeners.admin, s.adminHandler(r), s.cfg.Log)
 	defer func() { expire(); stopAdmin(drain) }()
 
 	defer lifecycle.Start(ctx, r.cluster.Run)()

@@ -19,7 +19,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/auth/identity"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
-	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -181,7 +181,7 @@ func (a *Accounts) cached(ctx context.Context, name string, uid types.UID) *core
 	}
 	ctx, cancel := context.WithTimeout(ctx, cacheLag)
 	defer cancel()
-	_ = live.Until(ctx, func() bool {
+	_ = lifecycle.Until(ctx, func() bool {
 		ns = a.Namespaces.Get("", name)
 		return ns != nil && ns.UID == uid
 	})
@@ -242,7 +242,7 @@ func (a *Accounts) Served(ctx context.Context, s *Session) (tenant.Tenant, error
 	ctx, cancel := context.WithTimeout(ctx, activePatience)
 	defer cancel()
 	var problem error
-	_ = live.Until(ctx, func() bool {
+	_ = lifecycle.Until(ctx, func() bool {
 		if ns := a.Namespaces.Get("", s.Namespace.Name); ns != nil && ns.UID == s.Namespace.UID {
 			s.Namespace = ns
 		}

@@ -18,7 +18,7 @@ import (
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/auth/identity"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
-	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -112,7 +112,7 @@ func (a *Accounts) create(ctx context.Context, name string, s *Session, suspende
 		return nil, err
 	}
 	// The API server's own view of the console's new binding can lag too.
-	_ = live.Until(ctx, func() bool {
+	_ = lifecycle.Until(ctx, func() bool {
 		if ns = a.Namespaces.Get("", name); ns == nil {
 			return false
 		}
@@ -145,7 +145,7 @@ func (a *Accounts) adopt(ctx context.Context, s *Session) error {
 		if !apierrors.IsConflict(err) {
 			return err
 		}
-		err = live.Until(ctx, func() bool {
+		err = lifecycle.Until(ctx, func() bool {
 			s.Namespace = a.Namespaces.Get("", ns.Name)
 			return s.Namespace != nil && s.Namespace.ResourceVersion != before.ResourceVersion
 		})

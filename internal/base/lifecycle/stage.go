@@ -50,3 +50,13 @@ func UnlessCancelled(ctx context.Context, err error) error {
 	}
 	return err
 }
+
+// Until returns once done is true, or ctx has ended. It is for what a watch is about to bring.
+func Until(ctx context.Context, done func() bool) error {
+	for pause := 200 * time.Microsecond; !done(); pause = min(pause*5/4, 50*time.Millisecond) {
+		if !Sleep(ctx, pause) {
+			return ctx.Err()
+		}
+	}
+	return nil
+}

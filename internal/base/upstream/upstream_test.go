@@ -13,7 +13,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/tenon-faas/tenon/internal/instance/sandbox"
+	"github.com/tenon-faas/tenon/internal/base/socket"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
@@ -42,7 +42,7 @@ func newScript(t *testing.T, answers ...string) (*script, *Pool) {
 
 func (s *script) dial() (net.Conn, error) {
 	s.dials++
-	ours, theirs, err := sandbox.SocketPair()
+	ours, theirs, err := socket.Pair()
 	go func() {
 		defer func() { _ = theirs.Close(); s.closed <- struct{}{} }()
 		for in := bufio.NewReader(theirs); ; {

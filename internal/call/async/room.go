@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenon-faas/tenon/internal/base/apierror"
-	"github.com/tenon-faas/tenon/internal/base/turns"
+	"github.com/tenon-faas/tenon/internal/base/fair"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
@@ -27,7 +27,7 @@ const (
 // rooms holds tenants to their limits, without a count on the server for each call.
 type rooms struct {
 	// turns guards each room.
-	turns turns.Table
+	turns fair.KeyedLock
 
 	mu    sync.Mutex
 	rooms map[types.UID]*room

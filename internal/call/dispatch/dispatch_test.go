@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/base/upstream"
-	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
@@ -116,7 +116,7 @@ func TestWarmCallsGoOnWithNoHubAndTheNextHearsOfTheRest(t *testing.T) {
 	for range 2 { // the second has nothing but the new connection to hear it by
 		w.lead(viewOf(1, old))
 		_, got := w.demand(waitingAre(1))
-		if want := (executor.Demand{Namespace: "acme", Name: "hello", Function: "uid", Calls: 1, Waiting: 1, Known: 1, Last: got.Last}); !reflect.DeepEqual(got, want) {
+		if want := (lease.Demand{Namespace: "acme", Name: "hello", Function: "uid", Calls: 1, Waiting: 1, Known: 1, Last: got.Last}); !reflect.DeepEqual(got, want) {
 			t.Errorf("the demand is %+v, want %+v", got, want)
 		}
 		gone := w.leader.Load()
@@ -155,10 +155,10 @@ func TestAnInstanceThatIsShownAgainServesAgain(t *testing.T) {
 
 func TestARefusalEndsOnlyTheCallsThatWaitedForIt(t *testing.T) {
 	for _, why := range []error{
-		executor.ErrNotFound,
-		fmt.Errorf("%w: access: forbidden", executor.ErrTenant),
-		fmt.Errorf("%w: pods has the limit 2", executor.ErrQuota),
-		&executor.Error{Reason: "LoadFailed", Public: "it does not load", Detail: "line 3"},
+		lease.ErrNotFound,
+		fmt.Errorf("%w: access: forbidden", lease.ErrTenant),
+		fmt.Errorf("%w: pods has the limit 2", lease.ErrQuota),
+		&lease.Error{Reason: "LoadFailed", Public: "it does not load", Detail: "line 3"},
 	} {
 		t.Run(why.Error(), func(t *testing.T) {
 			w := newWorld(t)
@@ -185,7 +185,7 @@ func TestARefusalEndsOnlyTheCallsThatWaitedForIt(t *testing.T) {
 
 func TestOnlyTheFirstCallThatWaitedForAnInstanceIsCold(t *testing.T) {
 	w := newWorld(t)
-	r, other, leases := w.router(9), w.router(9), make(chan executor.Lease, 3)
+	r, other, leases := w.router(9), w.router(9), make(chan lease.Lease, 3)
 	acquire := func(r *router) {
 		l, err := r.Acquire(t.Context(), "acme", "hello")
 		if leases <- l; err != nil {
@@ -218,7 +218,7 @@ func TestTheExecutorMaySeeAFunctionLate(t *testing.T) {
 	w := newWorld(t)
 	r := w.router(1)
 	w.unknown.Store(true)
-	if err := r.call(t.Context(), "/", "deleted"); !errors.Is(err, executor.ErrNotFound) {
+	if err := r.call(t.Context(), "/", "deleted"); !errors.Is(err, lease.ErrNotFound) {
 		t.Errorf("a call of a function that the executor never sees gave %v", err)
 	}
 	w.demand(waitingAre(0))
@@ -232,7 +232,7 @@ func TestTheExecutorMaySeeAFunctionLate(t *testing.T) {
 func TestTheQueueIsBoundedAndAnIdleFunctionLeavesNothing(t *testing.T) {
 	w := newWorld(t)
 	r := w.router(2)
-	if _, err := r.Acquire(t.Context(), "acme", "missing"); !errors.Is(err, executor.ErrNotFound) {
+	if _, err := r.Acquire(t.Context(), "acme", "missing"); !errors.Is(err, lease.ErrNotFound) {
 		t.Errorf("a function that does not exist gave %v", err)
 	}
 	ctx, leave := context.WithCancel(t.Context())
@@ -240,7 +240,7 @@ func TestTheQueueIsBoundedAndAnIdleFunctionLeavesNothing(t *testing.T) {
 	go func() { left <- r.call(ctx, "/", "leaves") }()
 	stays := r.start("/", "stays")
 	w.demand(waitingAre(2))
-	if err := r.call(t.Context(), "/", "third"); !errors.Is(err, executor.ErrQueueFull) {
+	if err := r.call(t.Context(), "/", "third"); !errors.Is(err, lease.ErrQueueFull) {
 		t.Errorf("a call beyond the bound gave %v", err)
 	}
 	leave()
@@ -257,7 +257,7 @@ func TestTheQueueIsBoundedAndAnIdleFunctionLeavesNothing(t *testing.T) {
 	}
 	w.show(viewOf(1))
 	r.awaitEmpty()
-	w.demand(func(d executor.Demand) bool { return d.Calls+d.Waiting == 0 })
+	w.demand(func(d lease.Demand) bool { return d.Calls+d.Waiting == 0 })
 }
 
 func TestAnInstanceThatTakesNoCallIsPassedOverAndReported(t *testing.T) {
@@ -279,7 +279,7 @@ func TestAnInstanceThatTakesNoCallIsPassedOverAndReported(t *testing.T) {
 			spoil(w, bad, good)
 			w.show(viewOf(1, bad, good), r)
 			testenv.Must(t, r.call(t.Context(), "/", "stream"))
-			w.demand(func(d executor.Demand) bool {
+			w.demand(func(d lease.Demand) bool {
 				reported := d.Doubt // for the controller to look into
 				if name == "it is closed" {
 					reported = d.Discard
@@ -304,7 +304,7 @@ func TestACallThatIsBrokenOffIsExplainedAndNotSentAgain(t *testing.T) {
 	if err == nil || errors.Is(err, upstream.ErrNotSent) {
 		t.Errorf("the call gave %v", err)
 	}
-	why := &executor.Error{Reason: "InstanceEnded", Public: "it ran out of memory"}
+	why := &lease.Error{Reason: "InstanceEnded", Public: "it ran out of memory"}
 	w.show(viewOf(1), r)
 	w.leader.Load().Ended("uid", p.Endpoint.ID, why)
 	if got := l.Ending(); !reflect.DeepEqual(got, why) {
@@ -339,7 +339,7 @@ func TestACallThatIsNotSentSpendsNoOnceOnlyInstance(t *testing.T) {
 	view := viewOf(1, p)
 	view.OnceOnly, view.Specializes = true, true
 	w.show(view)
-	if err := r.call(t.Context(), "/v2/%73pecialize", "guarded"); !errors.Is(err, executor.ErrNotFound) {
+	if err := r.call(t.Context(), "/v2/%73pecialize", "guarded"); !errors.Is(err, lease.ErrNotFound) {
 		t.Errorf("a call to the path that loads code gave %v", err)
 	}
 	testenv.Must(t, r.call(t.Context(), "/", "sent"))

@@ -14,7 +14,6 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/call/lease"
-	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
@@ -82,15 +81,15 @@ func (d *Dispatcher) Informed() bool { return d.informed.Load() }
 
 // Acquire returns room for one call in an instance of a function. If there is
 // none it waits, for a freed instance or a new one, whichever comes first.
-func (d *Dispatcher) Acquire(ctx context.Context, namespace, name string) (executor.Lease, error) {
+func (d *Dispatcher) Acquire(ctx context.Context, namespace, name string) (lease.Lease, error) {
 	return d.acquire(ctx, &attempt{name: types.NamespacedName{Namespace: namespace, Name: name}, since: time.Now()})
 }
 
-func (d *Dispatcher) acquire(ctx context.Context, a *attempt) (executor.Lease, error) {
+func (d *Dispatcher) acquire(ctx context.Context, a *attempt) (lease.Lease, error) {
 	for {
 		f := d.named(a.name)
 		if f == nil {
-			return nil, executor.ErrNotFound
+			return nil, lease.ErrNotFound
 		}
 		if f.mu.Lock(); !f.forgotten {
 			return f.acquire(ctx, a)
@@ -179,10 +178,10 @@ func (d *Dispatcher) take(n news, complete bool) {
 		}
 	}
 	d.mu.Lock()
-	views := map[*function]executor.View{}
+	views := map[*function]lease.View{}
 	if complete {
 		for _, f := range d.byUID {
-			views[f] = executor.View{}
+			views[f] = lease.View{}
 		}
 	}
 	for _, v := range n.Views {

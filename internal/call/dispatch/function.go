@@ -14,7 +14,6 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/upstream"
 	"github.com/tenon-faas/tenon/internal/call/lease"
-	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
@@ -30,7 +29,7 @@ type function struct {
 	fn atomic.Pointer[fissionv1.Function]
 
 	mu   sync.Mutex
-	view executor.View
+	view lease.View
 	// ready is in the order in which they are tried. instances also holds those
 	// that have left the view and still have calls.
 	ready     []*instance
@@ -68,7 +67,7 @@ type instance struct {
 
 	// ended is closed once ending is set.
 	ended  chan struct{}
-	ending *executor.Error
+	ending *lease.Error
 }
 
 // attempt is one call's search for an instance.
@@ -83,7 +82,7 @@ type attempt struct {
 }
 
 // acquire is called with the lock, and releases it.
-func (f *function) acquire(ctx context.Context, a *attempt) (executor.Lease, error) {
+func (f *function) acquire(ctx context.Context, a *attempt) (lease.Lease, error) {
 	f.markActive()
 	if f.queue.Len() == 0 || a.retry {
 		if l := f.lease(a); l != nil {
@@ -93,7 +92,7 @@ func (f *function) acquire(ctx context.Context, a *attempt) (executor.Lease, err
 	}
 	if f.queue.Len() >= f.dispatcher.opts.QueueDepth && !a.retry {
 		f.mu.Unlock()
-		return nil, executor.ErrQueueFull
+		return nil, lease.ErrQueueFull
 	}
 	f.last++
 	a.number = f.last
@@ -104,7 +103,7 @@ func (f *function) acquire(ctx context.Context, a *attempt) (executor.Lease, err
 	if err != nil {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		if f.step(); errors.Is(err, executor.ErrNoRoom) && f.view.Quota != "" {
+		if f.step(); errors.Is(err, lease.ErrNoRoom) && f.view.Quota != "" {
 			err = quotaError(f.view.Quota)
 		}
 		return nil, err
@@ -222,7 +221,7 @@ func (f *function) refused(i *instance, cause error) {
 	}
 }
 
-func (f *function) show(v executor.View) {
+func (f *function) show(v lease.View) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.view = v
@@ -263,7 +262,7 @@ func (f *function) dropIfDone(i *instance) {
 	}
 }
 
-func (f *function) ended(id string, why *executor.Error) {
+func (f *function) ended(id string, why *lease.Error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if i := f.instances[id]; i != nil && i.ending == nil && why != nil {
@@ -295,11 +294,11 @@ func (f *function) markUrgent() {
 }
 
 // demand returns what to report, and whether the next beat must report again.
-func (f *function) demand(onBeat bool) (_ executor.Demand, active bool) {
+func (f *function) demand(onBeat bool) (_ lease.Demand, active bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	fn := f.fn.Load()
-	d := executor.Demand{Namespace: fn.Namespace, Name: fn.Name, Function: f.uid, Calls: f.calls, Waiting: f.queue.Len(), Last: f.last}
+	d := lease.Demand{Namespace: fn.Namespace, Name: fn.Name, Function: f.uid, Calls: f.calls, Waiting: f.queue.Len(), Last: f.last}
 	for _, i := range f.ready {
 		switch {
 		case i.unusable:

@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 )
 
 const (
@@ -24,13 +24,13 @@ const (
 
 // Executor takes the routers' demands.
 type Executor interface {
-	Demand(router string, d executor.Demand) bool
+	Demand(router string, d lease.Demand) bool
 }
 
 // Hub is the controller's end. It implements [executor.Routers].
 type Hub struct {
 	mu       sync.Mutex
-	views    map[types.UID]executor.View
+	views    map[types.UID]lease.View
 	claims   map[string]claim
 	sessions map[string]*session
 	accepted int
@@ -41,7 +41,7 @@ type session struct {
 	id   string
 	wake bell
 	// What is still to be sent, under the hub's lock.
-	changed   map[types.UID]executor.View
+	changed   map[types.UID]lease.View
 	pending   news
 	unsentUse uses
 	// inFlight holds the router's last report of each tenant with calls in flight, under the hub's lock.
@@ -49,18 +49,18 @@ type session struct {
 
 	// mu guards the demands that stand, and those of them that the executor has not taken.
 	mu      sync.Mutex
-	demands map[types.UID]executor.Demand
+	demands map[types.UID]lease.Demand
 	offered map[types.UID]time.Time
 	retry   *time.Timer
 }
 
 // NewHub returns a hub that knows of no instance.
 func NewHub() *Hub {
-	return &Hub{views: map[types.UID]executor.View{}, claims: map[string]claim{}, sessions: map[string]*session{}}
+	return &Hub{views: map[types.UID]lease.View{}, claims: map[string]claim{}, sessions: map[string]*session{}}
 }
 
 // Show implements [executor.Routers].
-func (h *Hub) Show(v executor.View) {
+func (h *Hub) Show(v lease.View) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.views[v.Function] = v; len(v.Instances) == 0 {
@@ -73,7 +73,7 @@ func (h *Hub) Show(v executor.View) {
 }
 
 // Ended implements [executor.Routers].
-func (h *Hub) Ended(function types.UID, instance string, why *executor.Error) {
+func (h *Hub) Ended(function types.UID, instance string, why *lease.Error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, s := range h.sessions {
@@ -83,7 +83,7 @@ func (h *Hub) Ended(function types.UID, instance string, why *executor.Error) {
 }
 
 // Refuse implements [executor.Routers].
-func (h *Hub) Refuse(router string, d executor.Demand, why error) {
+func (h *Hub) Refuse(router string, d lease.Demand, why error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if s := h.sessions[router]; s != nil {
@@ -108,7 +108,7 @@ func (h *Hub) Serve(ctx context.Context, listener net.Listener, e Executor) {
 }
 
 func (h *Hub) serve(ctx context.Context, conn net.Conn, e Executor) {
-	s := &session{wake: newBell(), demands: map[types.UID]executor.Demand{}, offered: map[types.UID]time.Time{}}
+	s := &session{wake: newBell(), demands: map[types.UID]lease.Demand{}, offered: map[types.UID]time.Time{}}
 	s.inFlight = uses{}
 	h.mu.Lock()
 	h.accepted++
@@ -134,13 +134,13 @@ func (h *Hub) takeNews(s *session) news {
 	defer h.mu.Unlock()
 	n := s.pending
 	n.Views, s.pending = slices.Collect(maps.Values(s.changed)), news{}
-	s.changed = map[types.UID]executor.View{}
+	s.changed = map[types.UID]lease.View{}
 	n.Uses = s.unsentUse.take()
 	return n
 }
 
 // offer gives the executor the new demands, and those that it has not taken before.
-func (h *Hub) offer(s *session, e Executor, demands []executor.Demand) {
+func (h *Hub) offer(s *session, e Executor, demands []lease.Demand) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, d := range demands {
@@ -155,7 +155,7 @@ func (h *Hub) offer(s *session, e Executor, demands []executor.Demand) {
 			if time.Since(since) < offerPatience {
 				continue
 			}
-			h.Refuse(s.id, d, executor.ErrNotFound)
+			h.Refuse(s.id, d, lease.ErrNotFound)
 		}
 		if delete(s.offered, uid); d.Calls+d.Waiting == 0 {
 			delete(s.demands, uid)
@@ -174,6 +174,6 @@ func (s *session) withdraw(e Executor) {
 	defer s.mu.Unlock()
 	clear(s.offered)
 	for _, d := range s.demands {
-		e.Demand(s.id, executor.Demand{Namespace: d.Namespace, Name: d.Name, Function: d.Function})
+		e.Demand(s.id, lease.Demand{Namespace: d.Namespace, Name: d.Name, Function: d.Function})
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/upstream"
-	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
@@ -26,7 +26,7 @@ const (
 	maxLost = 10
 )
 
-// remoteLease implements [executor.Lease]. The instance has the last word on whether there is room.
+// remoteLease implements [lease.Lease]. The instance has the last word on whether there is room.
 type remoteLease struct {
 	function *function
 	instance *instance
@@ -63,7 +63,7 @@ func (l *remoteLease) ColdStart() time.Duration {
 
 func (l *remoteLease) Send(r *upstream.Request, deadline time.Time) (*http.Response, *upstream.Exchange, error) {
 	if l.guarded && specializes(r.HTTP.URL.Path) {
-		return nil, nil, executor.ErrNotFound
+		return nil, nil, lease.ErrNotFound
 	}
 	flags := l.flags
 	if r.HTTP.Method == http.MethodHead {
@@ -99,7 +99,7 @@ func specializes(requested string) bool {
 	return loads(strings.TrimPrefix(path.Clean("/" + strings.Join(segments, "/"))[1:], "v2/"))
 }
 
-func (l *remoteLease) Retry(ctx context.Context, cause error) (executor.Lease, error) {
+func (l *remoteLease) Retry(ctx context.Context, cause error) (lease.Lease, error) {
 	f, a := l.function, l.attempt
 	f.mu.Lock()
 	f.refused(l.instance, cause)
@@ -111,7 +111,7 @@ func (l *remoteLease) Retry(ctx context.Context, cause error) (executor.Lease, e
 	f.mu.Unlock()
 	if !full && a.number > 0 && l.flags&link.FlagOnce == 0 {
 		if a.lost, a.number = a.lost+1, 0; a.lost == maxLost {
-			return nil, &executor.Error{Public: "the function takes no calls", Detail: cause.Error()}
+			return nil, &lease.Error{Public: "the function takes no calls", Detail: cause.Error()}
 		}
 	}
 	a.retry = true
@@ -168,7 +168,7 @@ func (l *remoteLease) Discard() {
 	})
 }
 
-func (l *remoteLease) Ending() *executor.Error {
+func (l *remoteLease) Ending() *lease.Error {
 	l.Answered() // other calls need not wait for the explanation
 	patience := brokenPatience
 	if l.lost {

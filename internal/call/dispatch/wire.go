@@ -19,7 +19,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 )
 
 // Protocol is the name in ALPN. Two releases meet during an upgrade, so the messages can only gain fields.
@@ -34,41 +34,41 @@ const (
 
 // news is one line of JSON from the hub. The first of a connection has every view and claim.
 type news struct {
-	Views    []executor.View `json:",omitempty"`
-	Endings  []ending        `json:",omitempty"`
-	Refusals []refusal       `json:",omitempty"`
-	Claims   []claim         `json:",omitempty"`
-	Uses     []Use           `json:",omitempty"`
+	Views    []lease.View `json:",omitempty"`
+	Endings  []ending     `json:",omitempty"`
+	Refusals []refusal    `json:",omitempty"`
+	Claims   []claim      `json:",omitempty"`
+	Uses     []Use        `json:",omitempty"`
 }
 
 // report is one line of JSON from a router.
 type report struct {
-	Demands []executor.Demand `json:",omitempty"`
-	Uses    []Use             `json:",omitempty"`
+	Demands []lease.Demand `json:",omitempty"`
+	Uses    []Use          `json:",omitempty"`
 }
 
 type ending struct {
 	Function types.UID
 	Instance string
-	Why      *executor.Error
+	Why      *lease.Error
 }
 
 // refusal ends the waiting calls up to Last. With no reason there is no such function.
 type refusal struct {
 	Function types.UID
 	Last     uint64
-	Tenant   string          `json:",omitempty"`
-	Quota    string          `json:",omitempty"`
-	Why      *executor.Error `json:",omitempty"`
+	Tenant   string       `json:",omitempty"`
+	Quota    string       `json:",omitempty"`
+	Why      *lease.Error `json:",omitempty"`
 }
 
-func refusalOf(d executor.Demand, why error) refusal {
+func refusalOf(d lease.Demand, why error) refusal {
 	r := refusal{Function: d.Function, Last: d.Last}
-	if errors.Is(why, executor.ErrTenant) {
+	if errors.Is(why, lease.ErrTenant) {
 		r.Tenant = why.Error()
 	}
-	if r.Why, _ = errors.AsType[*executor.Error](why); errors.Is(why, executor.ErrQuota) {
-		r.Quota, r.Why = why.Error(), &executor.Error{Public: why.Error()} // Why is for a router that knows no Quota
+	if r.Why, _ = errors.AsType[*lease.Error](why); errors.Is(why, lease.ErrQuota) {
+		r.Quota, r.Why = why.Error(), &lease.Error{Public: why.Error()} // Why is for a router that knows no Quota
 	}
 	return r
 }
@@ -76,17 +76,17 @@ func refusalOf(d executor.Demand, why error) refusal {
 func (r refusal) err() error {
 	switch {
 	case r.Tenant != "":
-		return fmt.Errorf("%w%s", executor.ErrTenant, strings.TrimPrefix(r.Tenant, executor.ErrTenant.Error()))
+		return fmt.Errorf("%w%s", lease.ErrTenant, strings.TrimPrefix(r.Tenant, lease.ErrTenant.Error()))
 	case r.Quota != "":
 		return quotaError(r.Quota)
 	case r.Why != nil:
 		return r.Why
 	}
-	return executor.ErrNotFound
+	return lease.ErrNotFound
 }
 
 func quotaError(text string) error {
-	return fmt.Errorf("%w%s", executor.ErrQuota, strings.TrimPrefix(text, executor.ErrQuota.Error()))
+	return fmt.Errorf("%w%s", lease.ErrQuota, strings.TrimPrefix(text, lease.ErrQuota.Error()))
 }
 
 // bell wakes a sender. Rings that come together count as one.

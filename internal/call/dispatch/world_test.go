@@ -24,7 +24,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/pki"
 	"github.com/tenon-faas/tenon/internal/base/upstream"
-	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/instance/agent"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 	"github.com/tenon-faas/tenon/test/testenv"
@@ -52,7 +52,7 @@ type leader struct {
 	stop    func()
 
 	mu      sync.Mutex
-	demands map[string]executor.Demand
+	demands map[string]lease.Demand
 }
 
 func newWorld(t *testing.T) *world {
@@ -88,9 +88,9 @@ func (w *world) listen() net.Listener {
 }
 
 // lead starts a hub that has adopted the views.
-func (w *world) lead(views ...executor.View) {
+func (w *world) lead(views ...lease.View) {
 	listener := w.listen()
-	l := &leader{Hub: NewHub(), world: w, address: listener.Addr().String(), demands: map[string]executor.Demand{}}
+	l := &leader{Hub: NewHub(), world: w, address: listener.Addr().String(), demands: map[string]lease.Demand{}}
 	for _, v := range views {
 		l.Show(v)
 	}
@@ -100,7 +100,7 @@ func (w *world) lead(views ...executor.View) {
 
 func (w *world) resign() { w.leader.Swap(nil).stop() }
 
-func (l *leader) Demand(router string, d executor.Demand) bool {
+func (l *leader) Demand(router string, d lease.Demand) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.demands[router] = d
@@ -108,7 +108,7 @@ func (l *leader) Demand(router string, d executor.Demand) bool {
 }
 
 // demand waits for a router's demand that matches.
-func (w *world) demand(matches func(executor.Demand) bool) (router string, d executor.Demand) {
+func (w *world) demand(matches func(lease.Demand) bool) (router string, d lease.Demand) {
 	w.t.Helper()
 	testenv.Eventually(w.t, func() error {
 		l := w.leader.Load()
@@ -124,12 +124,12 @@ func (w *world) demand(matches func(executor.Demand) bool) (router string, d exe
 	return router, d
 }
 
-func waitingAre(n int) func(executor.Demand) bool {
-	return func(d executor.Demand) bool { return d.Waiting == n }
+func waitingAre(n int) func(lease.Demand) bool {
+	return func(d lease.Demand) bool { return d.Waiting == n }
 }
 
-func viewOf(limit int, pods ...*pod) executor.View {
-	v := executor.View{Function: "uid", Limit: limit, Target: limit}
+func viewOf(limit int, pods ...*pod) lease.View {
+	v := lease.View{Function: "uid", Limit: limit, Target: limit}
 	for _, p := range pods {
 		v.Instances = append(v.Instances, p.Endpoint)
 	}
@@ -137,7 +137,7 @@ func viewOf(limit int, pods ...*pod) executor.View {
 }
 
 // show returns once the routers have the view.
-func (w *world) show(v executor.View, routers ...*router) {
+func (w *world) show(v lease.View, routers ...*router) {
 	w.t.Helper()
 	w.leader.Load().Show(v)
 	for _, r := range routers {
@@ -260,7 +260,7 @@ func (r *router) call(ctx context.Context, path, body string) error {
 	return err
 }
 
-func send(l executor.Lease, request *upstream.Request, want string) error {
+func send(l lease.Lease, request *upstream.Request, want string) error {
 	response, exchange, err := l.Send(request, time.Now().Add(patience))
 	if exchange != nil {
 		defer exchange.Close()

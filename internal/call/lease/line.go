@@ -1,4 +1,3 @@
-// Package lease holds the calls that have found no free instance.
 package lease
 
 import (

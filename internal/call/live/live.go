@@ -81,19 +81,9 @@ func (l Local) Await(ctx context.Context, c Change) bool {
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
 	for _, w := range l {
-		if Until(ctx, func() bool { return w.Has(c) }) != nil {
+		if lifecycle.Until(ctx, func() bool { return w.Has(c) }) != nil {
 			return false
 		}
 	}
 	return true
-}
-
-// Until returns once done is true, or ctx has ended. It is for what a watch is about to bring.
-func Until(ctx context.Context, done func() bool) error {
-	for pause := 200 * time.Microsecond; !done(); pause = min(pause*5/4, 50*time.Millisecond) {
-		if !lifecycle.Sleep(ctx, pause) {
-			return ctx.Err()
-		}
-	}
-	return nil
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 )
 
 // Path is where a role serves its [Local] witnesses.
@@ -53,7 +55,7 @@ func (r Remote) Await(ctx context.Context, c Change) bool {
 		}
 		for _, address := range addresses {
 			wg.Go(func() {
-				if Until(ctx, func() bool { return peers.ask(ctx, address, body) || !slices.Contains(peers.Addresses(), address) }) != nil {
+				if lifecycle.Until(ctx, func() bool { return peers.ask(ctx, address, body) || !slices.Contains(peers.Addresses(), address) }) != nil {
 					missed.Store(true)
 				}
 			})

@@ -11,7 +11,6 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 	"github.com/tenon-faas/tenon/internal/cli"
-	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 // hasStandby reports whether the controller is set to keep a standby pool.
@@ -32,7 +31,7 @@ func (d *doctor) checkStandby(ctx context.Context) ([]finding, error) {
 	if !d.install.hasStandby() {
 		return []finding{passed.say("The standby pool is off.")}, nil
 	}
-	namespace := tenant.StandbyNamespace(d.install.namespace)
+	namespace := rbac.StandbyNamespace(d.install.namespace)
 	err := d.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: rbac.FetcherAccount}, &corev1.ServiceAccount{})
 	if apierrors.IsNotFound(err) {
 		return []finding{failed.say("The namespace %s, or its ServiceAccount %s, is missing, so no standby pod can start.", namespace, rbac.FetcherAccount).

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/base/apierror"
-	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -72,7 +72,7 @@ func (s Steering) label(w http.ResponseWriter, r *http.Request, action, label, v
 		return
 	}
 	s.Record(r, ns, action, label+"="+value)
-	_ = live.Until(ctx, func() bool {
+	_ = lifecycle.Until(ctx, func() bool {
 		status, ok = s.Tenants.Get(name)
 		return !ok || shown(status)
 	})

@@ -14,6 +14,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/call/live"
 )
 
@@ -74,7 +75,7 @@ func lookupIn[T any, P object[T]](
 		}
 		ctx, cancel := context.WithTimeout(ctx, catchUpTime)
 		defer cancel()
-		if live.Until(ctx, current) != nil {
+		if lifecycle.Until(ctx, current) != nil {
 			return nil, false
 		}
 		for _, obj := range index.Get(q.Namespace, q.Key) {

@@ -7,6 +7,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/call/live"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
@@ -52,7 +53,7 @@ func routeTaken(rival *fissionv1.HTTPTrigger) error {
 func (s *Service) winRoute(ctx context.Context, t tenant.Tenant, trigger *fissionv1.HTTPTrigger) error {
 	var outcome error
 	var finished string
-	err := live.Until(ctx, func() bool {
+	err := lifecycle.Until(ctx, func() bool {
 		var rival *fissionv1.HTTPTrigger
 		rival, outcome = s.rivalOf(ctx, t, trigger, live.Written(trigger))
 		if rival == nil {

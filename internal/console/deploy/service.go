@@ -23,7 +23,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
-	"github.com/tenon-faas/tenon/internal/base/turns"
+	"github.com/tenon-faas/tenon/internal/base/fair"
 	"github.com/tenon-faas/tenon/internal/call/live"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -72,7 +72,7 @@ type Service struct {
 	MemoryBeside int64
 	Log          *slog.Logger
 
-	turns turns.Table
+	turns fair.KeyedLock
 }
 
 // write runs one change of a tenant at a time, so that quotas hold and changes

@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tenon-faas/tenon/internal/console/operator"
+	"github.com/tenon-faas/tenon/internal/console/admin"
 	"github.com/tenon-faas/tenon/internal/record/audit"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -70,7 +70,7 @@ func (s *Site) readMonth(ctx context.Context) (month, error) {
 }
 
 type tenantsData struct {
-	operator.Listing
+	admin.Listing
 	month
 	Search, Phase string
 	Phases        []tenant.Phase
@@ -114,7 +114,7 @@ func (d tenantsData) OnboardingChart() chart {
 func (s *Site) tenants(v *visit) (err error) {
 	query := v.URL.Query()
 	data := tenantsData{Search: query.Get("q"), Phase: query.Get("phase"), Phases: tenant.Phases()}
-	if data.Listing, err = getAsOperator[operator.Listing](v, "/tenants?"+query.Encode()); err != nil {
+	if data.Listing, err = getAsOperator[admin.Listing](v, "/tenants?"+query.Encode()); err != nil {
 		return err
 	}
 	data.month, data.UsageProblem = s.thisMonth(v.Context())
@@ -122,7 +122,7 @@ func (s *Site) tenants(v *visit) (err error) {
 }
 
 func (s *Site) tenant(v *visit) error {
-	t, err := getAsOperator[operator.Tenant](v, "/tenants/"+url.PathEscape(v.PathValue("name")))
+	t, err := getAsOperator[admin.Tenant](v, "/tenants/"+url.PathEscape(v.PathValue("name")))
 	if err != nil {
 		return err
 	}

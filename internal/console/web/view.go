@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/base/apierror"
-	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 )
 
 // All tabs of a browser share one session, so a team switch or a sign-in in one changes whom the others act for.
@@ -54,7 +54,7 @@ func (v *visit) checkTenant() error {
 	if v.namespace() == nil {
 		ctx, cancel := context.WithTimeout(v.Context(), cacheLag)
 		defer cancel()
-		_ = live.Until(ctx, func() bool { return v.namespace() != nil })
+		_ = lifecycle.Until(ctx, func() bool { return v.namespace() != nil })
 	}
 	if ns := v.namespace(); ns == nil || ns.DeletionTimestamp != nil {
 		return apierror.New(http.StatusGone, "this page is out of date: its tenant has been deleted")

@@ -18,7 +18,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/base/fair"
 	"github.com/tenon-faas/tenon/internal/console"
-	"github.com/tenon-faas/tenon/internal/console/operator"
+	"github.com/tenon-faas/tenon/internal/console/admin"
 	"github.com/tenon-faas/tenon/internal/store/stream"
 )
 
@@ -35,7 +35,7 @@ const (
 type Options struct {
 	// Console has the API. It also gets every request that is for no page.
 	Console *console.Server
-	// Desk is an [operator.Desk], here or in the leading controller.
+	// Desk is an [admin.Desk], here or in the leading controller.
 	Desk http.Handler
 	// Demo is set if demo logins are on.
 	Demo bool
@@ -71,7 +71,7 @@ func New(opts Options) *Site {
 		providers: newProviders(shared.Accounts.Config, shared.Accounts.Verifier, shared.Log),
 	}
 	s.operator.Handle("/", opts.Desk)
-	s.operator.Handle(operator.CreateRoute, operator.Creator{
+	s.operator.Handle(admin.CreateRoute, admin.Creator{
 		Client: shared.Accounts.Client, Namespaces: shared.Accounts.Namespaces, Plans: shared.Functions.Plans, Record: shared.Audit.RecordOperator,
 	})
 	s.pages = s.parsePages()

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
+
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
@@ -32,12 +34,12 @@ const (
 
 // Claim asks for room. No lock is held when its functions are called.
 type Claim struct {
-	Use Use
+	Use quota.Use
 	// Task is set for what takes no slot of the machine.
 	Task bool
 	Need func() Need
 	// HeldUp is called once, if a quota has no room and nothing idle can make any. It must not block.
-	HeldUp func(*Shortage)
+	HeldUp func(*quota.Shortage)
 }
 
 // Ledger holds the slots of the machine.
@@ -62,7 +64,7 @@ func NewLedger(size int) *Ledger {
 type Account struct {
 	ledger  *Ledger
 	quotas  plan.Quotas
-	use     Use
+	use     quota.Use
 	slots   int
 	rooms   []*Room
 	waiters []*waiter
@@ -97,7 +99,7 @@ func (a *Account) SetQuotas(quotas plan.Quotas) {
 }
 
 // Use returns the sum of its rooms.
-func (a *Account) Use() Use {
+func (a *Account) Use() quota.Use {
 	a.ledger.mu.Lock()
 	defer a.ledger.mu.Unlock()
 	return a.use
@@ -108,7 +110,7 @@ func (a *Account) Use() Use {
 func (a *Account) Take(ctx context.Context, claim Claim) (*Room, error) {
 	l, w := a.ledger, &waiter{Claim: claim, since: time.Now(), need: More, done: make(chan struct{})}
 	l.mu.Lock()
-	if lasting := (Use{}).Lacks(claim.Use, a.quotas); lasting != nil {
+	if lasting := (quota.Use{}).Lacks(claim.Use, a.quotas); lasting != nil {
 		l.mu.Unlock()
 		return nil, lasting
 	}
@@ -129,7 +131,7 @@ func (a *Account) Take(ctx context.Context, claim Claim) (*Room, error) {
 }
 
 // Spare returns room that nobody else wants, or nil. It leaves half the machine to instances that have work.
-func (a *Account) Spare(use Use) *Room {
+func (a *Account) Spare(use quota.Use) *Room {
 	l := a.ledger
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -140,7 +142,7 @@ func (a *Account) Spare(use Use) *Room {
 }
 
 // Free returns room that is there at once and that nobody of the tenant waits for, or nil.
-func (a *Account) Free(use Use) *Room {
+func (a *Account) Free(use quota.Use) *Room {
 	a.ledger.mu.Lock()
 	defer a.ledger.mu.Unlock()
 	if a.ledger.free == 0 || len(a.waiters) > 0 || time.Since(a.crowdedAt) < Patience || a.use.Lacks(use, a.quotas) != nil {
@@ -150,7 +152,7 @@ func (a *Account) Free(use Use) *Room {
 }
 
 // Adopt returns room for what already runs, whatever the quotas, or nil if the machine is full.
-func (a *Account) Adopt(use Use) *Room {
+func (a *Account) Adopt(use quota.Use) *Room {
 	a.ledger.mu.Lock()
 	defer a.ledger.mu.Unlock()
 	if a.ledger.free == 0 {
@@ -160,7 +162,7 @@ func (a *Account) Adopt(use Use) *Room {
 	return a.add(use, true)
 }
 
-func (a *Account) add(use Use, slot bool) *Room {
+func (a *Account) add(use quota.Use, slot bool) *Room {
 	l, r := a.ledger, &Room{account: a, use: use, slot: slot}
 	if a.rooms, a.use = append(a.rooms, r), a.use.Plus(use); slot {
 		a.slots++
@@ -180,7 +182,9 @@ func (a *Account) answer(w *waiter, room *Room, err error) {
 	}
 }
 
-func (a *Account) settled() bool { return len(a.waiters) == 0 && a.use.Lacks(Use{}, a.quotas) == nil }
+func (a *Account) settled() bool {
+	return len(a.waiters) == 0 && a.use.Lacks(quota.Use{}, a.quotas) == nil
+}
 
 // review grants what it can, and has the rest seen to.
 func (a *Account) review() {

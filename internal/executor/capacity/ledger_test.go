@@ -11,13 +11,15 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
+
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 // stopTime is how long an instance takes to go, as a pod does.
 const stopTime = 3 * time.Second
 
-func onePod() Use { return Use{Pods: 1, LimitsMemory: 100 << 20} }
+func onePod() quota.Use { return quota.Use{Pods: 1, LimitsMemory: 100 << 20} }
 
 // guest is a Keeper. Once given up it stops, or with long goes on until the test ends.
 type guest struct {
@@ -56,8 +58,8 @@ func (g *guest) GiveUp(urgency Urgency) {
 	}
 }
 
-func claim(use Use, need Need) Claim {
-	return Claim{Use: use, Need: func() Need { return need }, HeldUp: func(*Shortage) {}}
+func claim(use quota.Use, need Need) Claim {
+	return Claim{Use: use, Need: func() Need { return need }, HeldUp: func(*quota.Shortage) {}}
 }
 
 // fill starts a guest of one function for each state, a moment apart.
@@ -115,16 +117,16 @@ func TestQuotas(t *testing.T) {
 		others, a := fill(t, l.Open(), Idle), open(l, plan.Quotas{LimitsMemory: 500 << 20})
 		own := fill(t, a, Busy, Idle, Idle, Idle, Idle)
 		own[1].set(Idle)
-		large := claim(Use{Pods: 1, LimitsMemory: 200 << 20}, First)
-		large.HeldUp = func(s *Shortage) { t.Errorf("held up by %v", s) }
+		large := claim(quota.Use{Pods: 1, LimitsMemory: 200 << 20}, First)
+		large.HeldUp = func(s *quota.Shortage) { t.Errorf("held up by %v", s) }
 		take(t, a, large, stopTime)
 		wantGone(t, append(own, others...), "..xx..")
 	})
 	scenario(t, "nothing goes in vain", func(t *testing.T) {
 		a := open(NewLedger(100), plan.Quotas{LimitsMemory: 200 << 20})
 		own := fill(t, a, Busy, Idle)
-		large, told, began := claim(Use{LimitsMemory: 200 << 20}, First), atomic.Int32{}, time.Now()
-		large.HeldUp = func(*Shortage) { told.Add(1) }
+		large, told, began := claim(quota.Use{LimitsMemory: 200 << 20}, First), atomic.Int32{}, time.Now()
+		large.HeldUp = func(*quota.Shortage) { told.Add(1) }
 		_, err := a.Take(t.Context(), large)
 		const want = "limitsMemory has the limit 200Mi, with 200Mi in use and 200Mi more needed"
 		if wantGone(t, own, ".."); err == nil || err.Error() != want || told.Load() != 1 || time.Since(began) != Patience {
@@ -133,7 +135,7 @@ func TestQuotas(t *testing.T) {
 	})
 	scenario(t, "what can never fit is refused at once", func(t *testing.T) {
 		began := time.Now()
-		_, err := open(NewLedger(1), plan.Quotas{LimitsCPU: 500}).Take(t.Context(), claim(Use{LimitsCPU: 2000}, First))
+		_, err := open(NewLedger(1), plan.Quotas{LimitsCPU: 500}).Take(t.Context(), claim(quota.Use{LimitsCPU: 2000}, First))
 		if err == nil || err.Error() != "it needs 2 of the quota limitsCPU, whose limit is 500m" || time.Since(began) > 0 {
 			t.Errorf("got %v after %s", err, time.Since(began))
 		}
@@ -141,7 +143,7 @@ func TestQuotas(t *testing.T) {
 	scenario(t, "a claim that is stuck holds up no smaller one", func(t *testing.T) {
 		a := open(NewLedger(100), plan.Quotas{LimitsMemory: 200 << 20})
 		fill(t, a, Busy)
-		go func() { _, _ = a.Take(t.Context(), claim(Use{LimitsMemory: 200 << 20}, More)) }()
+		go func() { _, _ = a.Take(t.Context(), claim(quota.Use{LimitsMemory: 200 << 20}, More)) }()
 		synctest.Wait()
 		take(t, a, claim(onePod(), More), 0)
 	})
@@ -250,7 +252,7 @@ func TestLimitsHoldUnderAnyMixOfClaims(t *testing.T) {
 			var wg sync.WaitGroup
 			var served atomic.Int32
 			for range 200 {
-				a, c := accounts[random.IntN(3)], claim(Use{Pods: 1, LimitsMemory: 100 + random.Int64N(300)}, More+Need(random.IntN(2)))
+				a, c := accounts[random.IntN(3)], claim(quota.Use{Pods: 1, LimitsMemory: 100 + random.Int64N(300)}, More+Need(random.IntN(2)))
 				after, lasts := time.Duration(random.IntN(200_000))*time.Millisecond, time.Duration(random.IntN(3000))*time.Millisecond
 				wg.Go(func() {
 					time.Sleep(after)
@@ -265,7 +267,7 @@ func TestLimitsHoldUnderAnyMixOfClaims(t *testing.T) {
 						pods += each.use.Pods
 					}
 					l.mu.Unlock()
-					if shortage := a.Use().Lacks(Use{}, quotas); shortage != nil || pods > 8 {
+					if shortage := a.Use().Lacks(quota.Use{}, quotas); shortage != nil || pods > 8 {
 						t.Errorf("seed %d: %d pods, and %v", seed, pods, shortage)
 					}
 					g := &guest{room: room, state: Busy}

@@ -3,6 +3,8 @@ package capacity
 import (
 	"slices"
 	"time"
+
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
 // State says what is in a room.
@@ -47,7 +49,7 @@ type Keeper interface {
 // Room is one instance's or task's part of the machine and of its tenant's quotas.
 type Room struct {
 	account *Account
-	use     Use
+	use     quota.Use
 	slot    bool
 
 	keeper             Keeper
@@ -79,7 +81,7 @@ func (r *Room) Release() {
 		a.rooms = nil
 		delete(l.active, a)
 	}
-	if a.use = a.use.minus(r.use); r.slot {
+	if a.use = a.use.Minus(r.use); r.slot {
 		a.slots--
 		l.free++
 	}

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
 const (
@@ -121,10 +123,10 @@ func (r *round) giveUp(s *sighting, urgency Urgency) {
 }
 
 // forecast is an account's use once those that go soon have gone, and once all that are leaving have.
-type forecast struct{ soon, later Use }
+type forecast struct{ soon, later quota.Use }
 
-func (f *forecast) add(use Use)    { f.soon, f.later = f.soon.Plus(use), f.later.Plus(use) }
-func (f *forecast) remove(use Use) { f.soon, f.later = f.soon.minus(use), f.later.minus(use) }
+func (f *forecast) add(use quota.Use)    { f.soon, f.later = f.soon.Plus(use), f.later.Plus(use) }
+func (f *forecast) remove(use quota.Use) { f.soon, f.later = f.soon.Minus(use), f.later.Minus(use) }
 
 // withinQuotas has a tenant make room for itself, and returns its waiters that then lack only a slot.
 func (r *round) withinQuotas(a *Account) (turns []turn) {
@@ -133,7 +135,7 @@ func (r *round) withinQuotas(a *Account) (turns []turn) {
 		if s.goesSoon() {
 			f.remove(s.use)
 		} else if s.state == Leaving {
-			f.later = f.later.minus(s.use)
+			f.later = f.later.Minus(s.use)
 		}
 	}
 	r.shed(a, &f)
@@ -154,11 +156,11 @@ func (r *round) withinQuotas(a *Account) (turns []turn) {
 
 // shed brings an account under quotas that have been lowered.
 func (r *round) shed(a *Account, f *forecast) {
-	if f.later.Lacks(Use{}, a.quotas) == nil {
+	if f.later.Lacks(quota.Use{}, a.quotas) == nil {
 		return
 	}
 	for _, s := range slices.Concat(idleOf(r.seen[a]), cheapestOf(r.seen[a])) {
-		if f.later.Lacks(Use{}, a.quotas) != nil {
+		if f.later.Lacks(quota.Use{}, a.quotas) != nil {
 			r.giveUp(s, WhenDone)
 			f.remove(s.use)
 		}
@@ -172,7 +174,7 @@ func (r *round) displaceIdle(a *Account, w *waiter, f *forecast, idle *[]*sighti
 		if n == len(*idle) {
 			return false
 		}
-		left = left.minus((*idle)[n].use)
+		left = left.Minus((*idle)[n].use)
 	}
 	for _, s := range (*idle)[:n] {
 		r.giveUp(s, IfIdle)
@@ -196,7 +198,7 @@ func (r *round) displaceBusy(a *Account, w *waiter, f *forecast) bool {
 	for _, s := range candidates {
 		if left.Lacks(w.Use, a.quotas) != nil && s.function != nil && count[s.function] > 1 && w.mayDisplace(s) {
 			count[s.function]--
-			chosen, left = append(chosen, s), left.minus(s.use)
+			chosen, left = append(chosen, s), left.Minus(s.use)
 		}
 	}
 	if left.Lacks(w.Use, a.quotas) != nil {

@@ -24,6 +24,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/pki"
 	"github.com/tenon-faas/tenon/internal/base/work"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/executor/podmeta"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -105,7 +106,7 @@ func (b *Backend) Run(ctx context.Context) {
 }
 
 // Start implements [executor.Backend].
-func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.Template, delayed func(*executor.Error)) (executor.Instance, error) {
+func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.Template, delayed func(*lease.Error)) (executor.Instance, error) {
 	i, err := b.start(ctx, t, template, delayed)
 	if err != nil {
 		return nil, err
@@ -114,7 +115,7 @@ func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.
 	return i, nil
 }
 
-func (b *Backend) start(ctx context.Context, t tenant.Tenant, template executor.Template, delayed func(*executor.Error)) (*instance, error) {
+func (b *Backend) start(ctx context.Context, t tenant.Tenant, template executor.Template, delayed func(*lease.Error)) (*instance, error) {
 	var s shape
 	if err := errors.Join(json.Unmarshal([]byte(template.More), &s), b.life.Err()); err != nil {
 		return nil, err
@@ -156,12 +157,12 @@ var quotaRefusal = regexp.MustCompile(`(exceeded quota|status unknown for quota|
 
 func refusal(err error) error {
 	if said := quotaRefusal.FindString(err.Error()); said != "" && (apierrors.IsForbidden(err) || apierrors.IsConflict(err)) {
-		return fmt.Errorf("%w: %s", executor.ErrQuota, said)
+		return fmt.Errorf("%w: %s", lease.ErrQuota, said)
 	}
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
-		return &executor.Error{Reason: executor.ReasonPodRefused, Public: "the cluster refused the function's pod", Detail: err.Error()}
+		return &lease.Error{Reason: executor.ReasonPodRefused, Public: "the cluster refused the function's pod", Detail: err.Error()}
 	}
-	return &executor.Error{Reason: "NotStarted", Public: "the function's pod could not be made", Detail: err.Error()}
+	return &lease.Error{Reason: "NotStarted", Public: "the function's pod could not be made", Detail: err.Error()}
 }
 
 // track is called with the lock.

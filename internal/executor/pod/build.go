@@ -20,6 +20,7 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 	"github.com/tenon-faas/tenon/internal/instance/task"
@@ -63,11 +64,11 @@ func (b *Backend) startTask(ctx context.Context, t task.Task, s *shape) (*instan
 	starting, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	var told sync.Once
-	tell := func(why *executor.Error) {
+	tell := func(why *lease.Error) {
 		told.Do(func() { _, _ = fmt.Fprintln(t.Log, "Waiting for room for a pod:", why.Detail) })
 	}
 	for refused := false; ; {
-		i, err := b.start(starting, t.Tenant, s.template(), func(why *executor.Error) {
+		i, err := b.start(starting, t.Tenant, s.template(), func(why *lease.Error) {
 			if why.Reason == reasonUnschedulable {
 				tell(why)
 			} else {
@@ -78,10 +79,10 @@ func (b *Backend) startTask(ctx context.Context, t task.Task, s *shape) (*instan
 			return i, nil
 		}
 		err = cmp.Or(context.Cause(starting), err)
-		switch why, _ := errors.AsType[*executor.Error](err); {
-		case errors.Is(err, executor.ErrQuota):
+		switch why, _ := errors.AsType[*lease.Error](err); {
+		case errors.Is(err, lease.ErrQuota):
 			if refused { // the first time, its count may only have lagged
-				tell(&executor.Error{Detail: err.Error()})
+				tell(&lease.Error{Detail: err.Error()})
 				t.MakeRoom()
 			}
 			refused = true
@@ -142,7 +143,7 @@ func (i *instance) runTask(ctx context.Context, t task.Task, request link.Reques
 // taskFailure is failure, for what is no function.
 func (i *instance) taskFailure(ctx context.Context, reply link.Reply, broken error) error {
 	err := i.failure(ctx, reply, broken, "")
-	if why, ok := errors.AsType[*executor.Error](err); ok {
+	if why, ok := errors.AsType[*lease.Error](err); ok {
 		return errors.New(strings.NewReplacer("the function's", "its", "the function", "the command").Replace(why.Public) + "\n" + why.Detail)
 	}
 	if broken != nil && ctx.Err() == nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 	"github.com/tenon-faas/tenon/internal/instance/task"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
 const (
@@ -44,10 +45,10 @@ func (c *Config) Toolchain(env *fissionv1.Environment) (task.Toolchain, error) {
 }
 
 // TaskUse implements [executor.TaskBackend].
-func (c *Config) TaskUse(t task.Task) (executor.Use, error) {
+func (c *Config) TaskUse(t task.Task) (quota.Use, error) {
 	s, err := c.taskShape(t)
 	if err != nil {
-		return executor.Use{}, err
+		return quota.Use{}, err
 	}
 	return c.use(s), nil
 }

@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
@@ -22,7 +22,7 @@ const (
 //
 // It waits for the address in the pod's status even where the agent could be
 // reached sooner, since only from then on do the pod's network rules apply.
-func (i *instance) enrol(ctx context.Context, probed bool, delayed func(*executor.Error)) error {
+func (i *instance) enrol(ctx context.Context, probed bool, delayed func(*lease.Error)) error {
 	starting, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(i.over, cancel)()

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
@@ -53,7 +54,7 @@ type instance struct {
 	// life ends when it takes no more calls; ending is set before.
 	life   context.Context
 	end    context.CancelFunc
-	ending *executor.Error
+	ending *lease.Error
 	// over ends when its status shows that it has ended, or is being deleted.
 	over    context.Context
 	setOver context.CancelFunc
@@ -125,7 +126,7 @@ func (i *instance) status() *corev1.Pod {
 	return i.pod
 }
 
-func (i *instance) finish(ending *executor.Error) {
+func (i *instance) finish(ending *lease.Error) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if i.life.Err() == nil {
@@ -173,7 +174,7 @@ func pause(ctx context.Context, d time.Duration) {
 }
 
 // endingIn returns why the runtime ended by itself, or nil if it has not.
-func (i *instance) endingIn(reply link.Reply) *executor.Error {
+func (i *instance) endingIn(reply link.Reply) *lease.Error {
 	switch {
 	case reply.Ending != nil:
 		return explain(reply.Ending, i.record.traits)
@@ -184,11 +185,11 @@ func (i *instance) endingIn(reply link.Reply) *executor.Error {
 	if i.over.Err() != nil {
 		return i.endingInStatus()
 	}
-	return &executor.Error{Reason: "InstanceEnded", Public: "the function stopped taking calls"}
+	return &lease.Error{Reason: "InstanceEnded", Public: "the function stopped taking calls"}
 }
 
 // endingInStatus is nil for a pod that someone has deleted.
-func (i *instance) endingInStatus() *executor.Error {
+func (i *instance) endingInStatus() *lease.Error {
 	if pod := i.status(); pod != nil && pod.DeletionTimestamp == nil {
 		return endingOf(pod, i.record.traits)
 	}
@@ -198,7 +199,7 @@ func (i *instance) endingInStatus() *executor.Error {
 // failure returns the best account of a request that failed, or was refused.
 func (i *instance) failure(ctx context.Context, reply link.Reply, err error, while string) error {
 	if reply.Refused {
-		return &executor.Error{Reason: "LoadFailed", Detail: reply.Error}
+		return &lease.Error{Reason: "LoadFailed", Detail: reply.Error}
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -215,7 +216,7 @@ func (i *instance) failure(ctx context.Context, reply link.Reply, err error, whi
 	}
 	switch {
 	case ending != nil:
-		return &executor.Error{Reason: "LoadFailed", Public: ending.Public + while, Detail: ending.Detail}
+		return &lease.Error{Reason: "LoadFailed", Public: ending.Public + while, Detail: ending.Detail}
 	case i.over.Err() != nil:
 		return executor.ErrInterrupted
 	case err != nil:
@@ -230,7 +231,7 @@ func (i *instance) Specializes() bool { return i.record.Version > 0 }
 
 func (i *instance) Done() <-chan struct{} { return i.life.Done() }
 
-func (i *instance) Ending() *executor.Error { return i.ending }
+func (i *instance) Ending() *lease.Error { return i.ending }
 
 // Close leaves it to follow to end the instance, since that knows of a crash that came first.
 func (i *instance) Close() bool {
@@ -293,8 +294,8 @@ func (i *instance) Check() {
 	}()
 }
 
-func outOfReach(err error) *executor.Error {
-	return &executor.Error{Reason: "InstanceEnded", Public: "the function's pod is out of reach", Detail: err.Error()}
+func outOfReach(err error) *lease.Error {
+	return &lease.Error{Reason: "InstanceEnded", Public: "the function's pod is out of reach", Detail: err.Error()}
 }
 
 // state asks for as long as askTimeout.
@@ -315,7 +316,7 @@ func (i *instance) insist(ctx context.Context, request link.Request) (link.Reply
 	}
 }
 
-func (i *instance) Drain(ctx context.Context) *executor.Error {
+func (i *instance) Drain(ctx context.Context) *lease.Error {
 	if i.backend.life.Err() != nil {
 		return nil
 	}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/tenon-faas/tenon/internal/base/podnames"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
@@ -46,7 +47,7 @@ func (k keys) hook(pod types.NamespacedName) string {
 
 func (k keys) endpoint(pod *corev1.Pod) link.Endpoint {
 	return link.Endpoint{
-		ID: string(pod.UID), Address: net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(link.Port)),
+		ID: string(pod.UID), Address: net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(podnames.AgentPort)),
 		Key: ed25519.NewKeyFromSeed(k.seed(client.ObjectKeyFromObject(pod))).Public().(ed25519.PublicKey),
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
-	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/record/logs"
 	"github.com/tenon-faas/tenon/internal/store/stream"
 	"github.com/tenon-faas/tenon/test/testenv"
@@ -83,7 +83,7 @@ func TestOnAFullNodeALogIsPolledAndFollowedOnlyAtTheEnd(t *testing.T) {
 	if first := <-p.asked; first.Follow || first.Container != "runtime" || first.SinceTime != nil {
 		t.Errorf("the first request is %v", first)
 	}
-	l.failed(&executor.Error{Public: "the function crashed", Detail: "two"})
+	l.failed(&lease.Error{Public: "the function crashed", Detail: "two"})
 	l.failed(errors.New("a later failure"))
 	l.endServing()
 	p.answers <- stamped(1, "one\n") + stamped(2, "tw")

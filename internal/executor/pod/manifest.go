@@ -15,6 +15,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+	"github.com/tenon-faas/tenon/internal/base/podnames"
 	"github.com/tenon-faas/tenon/internal/executor/podmeta"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
@@ -74,7 +75,7 @@ func (b *Backend) agent(key types.NamespacedName, s *shape) corev1.Container {
 	agent := corev1.Container{
 		Name: agentContainer, Image: b.AgentImage, ImagePullPolicy: corev1.PullIfNotPresent, Command: []string{agentProgram},
 		Env: []corev1.EnvVar{
-			{Name: link.ConfigVariable, Value: string(config)},
+			{Name: podnames.AgentConfigVariable, Value: string(config)},
 			{Name: link.PodVariable, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}}},
 		},
 		Resources: b.agentResources(s.Agent),

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
 // An agent's sizes, in millicores and bytes. Its memory is for the directory of a zip, and
@@ -108,14 +109,14 @@ func cpuIn(list corev1.ResourceList) int64 {
 	return max(list.Cpu().MilliValue(), 0)
 }
 
-func useOf(r corev1.ResourceRequirements) executor.Use {
-	return executor.Use{
+func useOf(r corev1.ResourceRequirements) quota.Use {
+	return quota.Use{
 		RequestsCPU: cpuIn(r.Requests), LimitsCPU: cpuIn(r.Limits),
 		RequestsMemory: max(r.Requests.Memory().Value(), 0), LimitsMemory: r.Limits.Memory().Value(),
 	}
 }
 
 // use returns what a ResourceQuota counts for a pod of that shape.
-func (c *Config) use(s *shape) executor.Use {
-	return executor.Use{Pods: 1}.Plus(useOf(s.Spec.Containers[0].Resources)).Plus(useOf(c.agentResources(s.Agent)))
+func (c *Config) use(s *shape) quota.Use {
+	return quota.Use{Pods: 1}.Plus(useOf(s.Spec.Containers[0].Resources)).Plus(useOf(c.agentResources(s.Agent)))
 }

@@ -11,20 +11,22 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 	"github.com/tenon-faas/tenon/internal/instance/task"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // counted returns what a ResourceQuota counts for a pod, and fails where that would refuse it.
-func counted(t *testing.T, pod *corev1.Pod) executor.Use {
+func counted(t *testing.T, pod *corev1.Pod) quota.Use {
 	t.Helper()
-	sum := executor.Use{Pods: 1}
+	sum := quota.Use{Pods: 1}
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) { // an init container of ours is a sidecar
 		requests, limits := c.Resources.Requests, c.Resources.Limits
-		own := executor.Use{
+		own := quota.Use{
 			RequestsCPU: requests.Cpu().MilliValue(), LimitsCPU: limits.Cpu().MilliValue(),
 			RequestsMemory: requests.Memory().Value(), LimitsMemory: limits.Memory().Value(),
 		}
@@ -37,7 +39,7 @@ func counted(t *testing.T, pod *corev1.Pod) executor.Use {
 }
 
 // instanceUnder and taskUnder also check that the executor counts a pod as the cluster does.
-func instanceUnder(t *testing.T, p *plan.Plan, env *fissionv1.Environment) executor.Use {
+func instanceUnder(t *testing.T, p *plan.Plan, env *fissionv1.Environment) quota.Use {
 	t.Helper()
 	b := newBackend()
 	template, _ := b.Template(env, nil, executor.SizesOf(p))
@@ -49,7 +51,7 @@ func instanceUnder(t *testing.T, p *plan.Plan, env *fissionv1.Environment) execu
 	return template.Use
 }
 
-func taskUnder(t *testing.T, p *plan.Plan) executor.Use {
+func taskUnder(t *testing.T, p *plan.Plan) quota.Use {
 	t.Helper()
 	b := newBackend()
 	job := task.Task{Toolchain: task.Toolchain{Language: runtimes.Go}, Env: environment("golang:1", nil, nil), Memory: 2 << 30, Plan: *p}
@@ -73,7 +75,7 @@ func TestStandardRunsAllItsFunctionsBesideABuild(t *testing.T) {
 		for range standard.Quotas.Functions {
 			sum = sum.Plus(instanceUnder(t, standard, environment(image, nil, nil)))
 		}
-		if shortage := (executor.Use{}).Lacks(sum, standard.Quotas); shortage != nil || sum.Pods != 21 {
+		if shortage := (quota.Use{}).Lacks(sum, standard.Quotas); shortage != nil || sum.Pods != 21 {
 			t.Errorf("%s: %+v does not fit: %v", image, sum, shortage)
 		}
 	}
@@ -82,7 +84,7 @@ func TestStandardRunsAllItsFunctionsBesideABuild(t *testing.T) {
 func TestSizesUnderOtherPlans(t *testing.T) {
 	small := *plan.Builtin(0)[plan.Standard]
 	small.Quotas.LimitsCPU, small.Quotas.LimitsMemory = 1000, 512<<20
-	if shortage := (executor.Use{}).Lacks(taskUnder(t, &small), small.Quotas); shortage != nil {
+	if shortage := (quota.Use{}).Lacks(taskUnder(t, &small), small.Quotas); shortage != nil {
 		t.Errorf("a small plan can never build: %v", shortage)
 	}
 	instanceUnder(t, &plan.Plan{Quotas: plan.Quotas{LimitsCPU: 4000}}, environment("python:3", nil, nil))
@@ -119,7 +121,7 @@ func TestWhichRefusalsAreAQuotas(t *testing.T) {
 		false: {forbidden("violates PodSecurity"), apierrors.NewBadRequest("exceeded quota is no name")},
 	} {
 		for _, err := range errs {
-			if got := refusal(err); errors.Is(got, executor.ErrQuota) != want || (want && strings.Contains(got.Error(), "own-1")) {
+			if got := refusal(err); errors.Is(got, lease.ErrQuota) != want || (want && strings.Contains(got.Error(), "own-1")) {
 				t.Errorf("%v became %v", err, got)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
@@ -48,7 +49,7 @@ func (c *Config) Anonymous(template executor.Template) executor.Template {
 }
 
 // StartStandby implements [executor.Backend].
-func (b *Backend) StartStandby(ctx context.Context, template executor.Template, delayed func(*executor.Error)) (executor.Standby, error) {
+func (b *Backend) StartStandby(ctx context.Context, template executor.Template, delayed func(*lease.Error)) (executor.Standby, error) {
 	if err := b.Standbys.Network.Enforce(ctx); err != nil {
 		return nil, err
 	}

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tenon-faas/tenon/internal/base/output"
-	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
@@ -25,10 +25,10 @@ func containers(pod *corev1.Pod) []corev1.ContainerStatus {
 }
 
 // delayOf returns what keeps a pod from starting, if that may yet pass.
-func delayOf(pod *corev1.Pod) *executor.Error {
+func delayOf(pod *corev1.Pod) *lease.Error {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			return &executor.Error{
+			return &lease.Error{
 				Reason: reasonUnschedulable, Public: "no node has room for the function",
 				Detail: c.Message + " Add a node, or change the function's resources, nodeSelector or tolerations.",
 			}
@@ -37,35 +37,35 @@ func delayOf(pod *corev1.Pod) *executor.Error {
 	for _, c := range containers(pod) {
 		switch waiting := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{}); waiting.Reason {
 		case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "RegistryUnavailable":
-			return &executor.Error{
+			return &lease.Error{
 				Reason: "ImageNotPulled", Public: "the function's image cannot be pulled",
 				Detail: fmt.Sprintf("Check the name %q and the pull secret. The node says: %s", c.Image, waiting.Message),
 			}
 		case "CreateContainerConfigError", "CreateContainerError":
-			return &executor.Error{Reason: "ContainerNotCreated", Public: "the function's container cannot be made", Detail: waiting.Message}
+			return &lease.Error{Reason: "ContainerNotCreated", Public: "the function's container cannot be made", Detail: waiting.Message}
 		}
 	}
 	return nil
 }
 
 // endingOf returns why a pod has ended, or nil if it has not.
-func endingOf(pod *corev1.Pod, t traits) *executor.Error {
+func endingOf(pod *corev1.Pod, t traits) *lease.Error {
 	if pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" {
-		return &executor.Error{Reason: "InstanceEnded", Public: "the function's pod was ended by its node", Detail: pod.Status.Reason + ": " + pod.Status.Message}
+		return &lease.Error{Reason: "InstanceEnded", Public: "the function's pod was ended by its node", Detail: pod.Status.Reason + ": " + pod.Status.Message}
 	}
-	var ofAgent *executor.Error
+	var ofAgent *lease.Error
 	for _, c := range containers(pod) {
 		ended := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
 		if ended == nil {
 			continue
 		}
 		if c.Name == agentContainer {
-			ofAgent = &executor.Error{Reason: "InstanceEnded", Public: "the function's agent ended", Detail: strings.TrimSpace(ended.Reason + " " + ended.Message)}
+			ofAgent = &lease.Error{Reason: "InstanceEnded", Public: "the function's agent ended", Detail: strings.TrimSpace(ended.Reason + " " + ended.Message)}
 			continue
 		}
 		exit := output.Exit{Code: int(ended.ExitCode), OutOfMemory: ended.Reason == "OOMKilled"}
 		if ended.Reason == "StartError" {
-			return &executor.Error{Reason: "InstanceEnded", Public: notStarted, Detail: ended.Message}
+			return &lease.Error{Reason: "InstanceEnded", Public: notStarted, Detail: ended.Message}
 		}
 		if signal := exit.Code - 128; signal > 0 && signal < 32 {
 			exit.Signal = syscall.Signal(signal).String()
@@ -75,18 +75,18 @@ func endingOf(pod *corev1.Pod, t traits) *executor.Error {
 	return ofAgent
 }
 
-func explain(e *link.Ending, t traits) *executor.Error {
+func explain(e *link.Ending, t traits) *lease.Error {
 	exit := output.Exit{Code: e.Code, Signal: fmt.Sprintf("%.40s", e.Signal), MemoryLimit: t.Memory}
 	exit.OutOfMemory = e.OutOfMemory || t.Language.RanOutOfMemory(e.Output)
-	return &executor.Error{Reason: "InstanceEnded", Public: "the function " + exit.String(), Detail: e.Output[max(0, len(e.Output)-maxDetail):], Own: true}
+	return &lease.Error{Reason: "InstanceEnded", Public: "the function " + exit.String(), Detail: e.Output[max(0, len(e.Output)-maxDetail):], Own: true}
 }
 
 // maxDetail bounds what is passed on of an instance's last output.
 const maxDetail = 4096
 
 // tardinessOf says how far a pod got that has run out of time. pod may be nil.
-func tardinessOf(pod *corev1.Pod, t traits) *executor.Error {
-	late := &executor.Error{Reason: "NotStarted", Public: "the function's pod did not start in time"}
+func tardinessOf(pod *corev1.Pod, t traits) *lease.Error {
+	late := &lease.Error{Reason: "NotStarted", Public: "the function's pod did not start in time"}
 	switch {
 	case pod == nil:
 	case delayOf(pod) != nil:

@@ -7,15 +7,15 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestStatusesInPlainWords(t *testing.T) {
-	type reader func(*corev1.Pod, traits) *executor.Error
-	delay := func(pod *corev1.Pod, _ traits) *executor.Error { return delayOf(pod) }
+	type reader func(*corev1.Pod, traits) *lease.Error
+	delay := func(pod *corev1.Pod, _ traits) *lease.Error { return delayOf(pod) }
 	const (
 		unschedulable = "conditions: [{type: PodScheduled, status: 'False', message: Insufficient cpu.}]"
 		agentEnded    = "{name: fetcher, state: {terminated: {reason: Error}}}"

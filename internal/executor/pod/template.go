@@ -12,6 +12,8 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/podnames"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/executor/podmeta"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
@@ -70,10 +72,10 @@ type traits struct {
 }
 
 // Template implements [executor.Backend].
-func (c *Config) Template(env *fissionv1.Environment, fn *fissionv1.Function, sizes plan.Instances) (executor.Template, *executor.Error) {
+func (c *Config) Template(env *fissionv1.Environment, fn *fissionv1.Function, sizes plan.Instances) (executor.Template, *lease.Error) {
 	s, err := c.shapeOf(env, fn, sizes)
 	if err != nil {
-		return executor.Template{}, &executor.Error{Reason: "PodSpecRefused", Detail: err.Error()}
+		return executor.Template{}, &lease.Error{Reason: "PodSpecRefused", Detail: err.Error()}
 	}
 	template := s.template()
 	template.Use = c.use(s)
@@ -175,8 +177,8 @@ func (s *shape) forContainer(fn *fissionv1.Function) error {
 	if container.Image == "" || len(container.Ports) != 1 {
 		return errors.New("spec.podspec needs one container, with an image and one port")
 	}
-	if s.Port = int(container.Ports[0].ContainerPort); s.Port == link.Port || s.Port == link.HookPort {
-		return fmt.Errorf("the ports %d and %d are the agent's; use another", link.Port, link.HookPort)
+	if s.Port = int(container.Ports[0].ContainerPort); s.Port == podnames.AgentPort || s.Port == link.HookPort {
+		return fmt.Errorf("the ports %d and %d are the agent's; use another", podnames.AgentPort, link.HookPort)
 	}
 	container.Name = fn.Name
 	s.Labels, s.Annotations = podmeta.FunctionLabels(fn), podmeta.Annotations(fn.Annotations)

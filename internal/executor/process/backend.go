@@ -17,9 +17,11 @@ import (
 	"sync/atomic"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/base/httpserve"
 	"github.com/tenon-faas/tenon/internal/base/kube"
-	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/base/output"
+	"github.com/tenon-faas/tenon/internal/base/socket"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 	"github.com/tenon-faas/tenon/internal/instance/sandbox"
@@ -60,19 +62,19 @@ type Backend struct {
 	started    atomic.Int64
 	priorities priorities
 	// clients are the sandboxes' connections to the router and the proxy.
-	clients lifecycle.Group
+	clients httpserve.Group
 }
 
 // Template implements [executor.Backend].
-func (b *Backend) Template(env *fissionv1.Environment, fn *fissionv1.Function, sizes plan.Instances) (executor.Template, *executor.Error) {
+func (b *Backend) Template(env *fissionv1.Environment, fn *fissionv1.Function, sizes plan.Instances) (executor.Template, *lease.Error) {
 	if env == nil {
-		return executor.Template{}, &executor.Error{
+		return executor.Template{}, &lease.Error{
 			Reason: "ExecutorNotSupported", Detail: "tenon serve runs no containers; use the executor poolmgr or newdeploy",
 		}
 	}
 	language, err := runtimes.ForHost(env.Spec.Runtime.Image)
 	if err != nil {
-		return executor.Template{}, &executor.Error{Reason: "ImageNotSupported", Detail: err.Error()}
+		return executor.Template{}, &lease.Error{Reason: "ImageNotSupported", Detail: err.Error()}
 	}
 	container, _ := env.Container()
 	if fn != nil && fn.Spec.Executor() != fissionv1.ExecutorPool {
@@ -100,7 +102,7 @@ func (b *Backend) Anonymous(template executor.Template) executor.Template {
 }
 
 // Start implements [executor.Backend].
-func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.Template, _ func(*executor.Error)) (executor.Instance, error) {
+func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.Template, _ func(*lease.Error)) (executor.Instance, error) {
 	nice, release := b.priorities.take(t.UID)
 	i, err := b.start(ctx, template, nice, func(i *instance) error { return i.belongTo(t, template) })
 	if err != nil {
@@ -113,7 +115,7 @@ func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.
 }
 
 // StartStandby implements [executor.Backend]. Until the sandbox is assigned, nothing answers on its ways out and no Pod shows it.
-func (b *Backend) StartStandby(ctx context.Context, template executor.Template, _ func(*executor.Error)) (executor.Standby, error) {
+func (b *Backend) StartStandby(ctx context.Context, template executor.Template, _ func(*lease.Error)) (executor.Standby, error) {
 	i, err := b.start(ctx, template, 0, func(*instance) error { return nil })
 	if err != nil {
 		return nil, err
@@ -130,7 +132,7 @@ func (b *Backend) start(ctx context.Context, template executor.Template, nice in
 	var command runtimes.Command
 	if language != runtimes.Go {
 		if command, err = b.Host.Interpreter(language); err != nil {
-			return nil, &executor.Error{Reason: "InterpreterNotFound", Detail: err.Error()}
+			return nil, &lease.Error{Reason: "InterpreterNotFound", Detail: err.Error()}
 		}
 		command.Env = slices.Concat(command.Env, runtimes.Variables(template.Image))
 	}
@@ -169,7 +171,7 @@ func (b *Backend) openSandbox(i *instance, nice int) error {
 		return err
 	}
 	defer calls.Close()
-	control, theirs, err := sandbox.SocketPair()
+	control, theirs, err := socket.Pair()
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,8 @@ import (
 	"slices"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/datadir"
+	"github.com/tenon-faas/tenon/internal/base/httpserve"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/executor/toolchain"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
@@ -20,6 +21,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/instance/task"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/egress"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
 const (
@@ -50,7 +52,7 @@ type Tasks struct {
 	Dialer func(tenant.Tenant) egress.Dial
 
 	// clients are the sandboxes' connections to the mirror and the proxy.
-	clients lifecycle.Group
+	clients httpserve.Group
 }
 
 // Toolchain returns the built-in one of the environment's runtime, whatever builder image that names.
@@ -60,8 +62,8 @@ func (*Tasks) Toolchain(env *fissionv1.Environment) (task.Toolchain, error) {
 }
 
 // TaskUse implements [executor.TaskBackend].
-func (*Tasks) TaskUse(t task.Task) (executor.Use, error) {
-	sizes := executor.TaskSizes(t, executor.Use{})
+func (*Tasks) TaskUse(t task.Task) (quota.Use, error) {
+	sizes := executor.TaskSizes(t, quota.Use{})
 	return useOf(sizes, sizes.LimitMemory), nil
 }
 
@@ -78,7 +80,7 @@ func (s *Tasks) RunTask(ctx context.Context, t task.Task, result io.Writer) erro
 	defer packed.Close()
 	box, err := s.Runner.Start(sandbox.Spec{
 		ReadOnly: tools.Paths, Shelf: t.Dir, Network: t.Env != nil, Files: []*os.File{sink}, Output: t.Log,
-		Limits: sandbox.Limits{Memory: executor.TaskSizes(t, executor.Use{}).LimitMemory, Disk: taskDisk, Processes: MaxProcesses},
+		Limits: sandbox.Limits{Memory: executor.TaskSizes(t, quota.Use{}).LimitMemory, Disk: taskDisk, Processes: MaxProcesses},
 	})
 	_ = sink.Close()
 	if err != nil {
@@ -104,7 +106,7 @@ func (s *Tasks) RunTask(ctx context.Context, t task.Task, result io.Writer) erro
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(tools.Install(filepath.Join(t.Dir, task.Tools)), sandbox.MakeReadable(t.Dir)); err != nil {
+	if err := cmp.Or(tools.Install(filepath.Join(t.Dir, task.Tools)), datadir.MakeReadable(t.Dir)); err != nil {
 		return err
 	}
 	shown, err := box.Attach(".", nil)

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenon-faas/tenon/internal/base/socket"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/executor/podmeta"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
@@ -54,7 +55,7 @@ type instance struct {
 	// life ends when the sandbox is gone; ending is set before.
 	life   context.Context
 	end    context.CancelFunc
-	ending *executor.Error
+	ending *lease.Error
 }
 
 // belongTo gives the sandbox a tenant's ways out and identity, and shows it among that tenant's Pods.
@@ -178,12 +179,12 @@ func (i *instance) load(ctx context.Context, p executor.Payload) error {
 func (i *instance) failure(ctx context.Context, err error) error {
 	defer i.Stop()
 	if own, ok := errors.AsType[*runtimes.CodeError](err); ok {
-		return &executor.Error{Reason: "LoadFailed", Detail: own.Message}
+		return &lease.Error{Reason: "LoadFailed", Detail: own.Message}
 	}
 	select {
 	case <-i.life.Done():
 		if i.ending != nil {
-			return &executor.Error{Reason: "LoadFailed", Public: i.ending.Public + " while loading", Detail: i.ending.Detail}
+			return &lease.Error{Reason: "LoadFailed", Public: i.ending.Public + " while loading", Detail: i.ending.Detail}
 		}
 	case <-ctx.Done():
 	case <-time.After(exitPatience):
@@ -197,7 +198,7 @@ func (i *instance) follow() {
 	if !i.stopped.Load() {
 		exit, printed := i.box.Exit(), i.printed.tail.String()
 		exit.OutOfMemory = exit.OutOfMemory || i.language.RanOutOfMemory(printed)
-		i.ending = &executor.Error{Reason: "InstanceEnded", Public: "the function " + exit.String(), Detail: printed, Own: true}
+		i.ending = &lease.Error{Reason: "InstanceEnded", Public: "the function " + exit.String(), Detail: printed, Own: true}
 	}
 	i.printed.flush()
 	_ = i.control.Close()
@@ -234,4 +235,4 @@ func (i *instance) Stop() {
 
 func (i *instance) Done() <-chan struct{} { return i.life.Done() }
 
-func (i *instance) Ending() *executor.Error { return i.ending }
+func (i *instance) Ending() *lease.Error { return i.ending }

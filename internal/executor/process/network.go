@@ -11,14 +11,15 @@ import (
 
 	"golang.org/x/net/netutil"
 
-	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/httpserve"
+	"github.com/tenon-faas/tenon/internal/instance/netstack"
 	"github.com/tenon-faas/tenon/internal/instance/sandbox"
 	"github.com/tenon-faas/tenon/internal/instance/sandbox/supervisor"
 	"github.com/tenon-faas/tenon/internal/tenant/egress"
 )
 
 // serveNetwork answers on a sandbox's ways out, until stop.
-func serveNetwork(clients *lifecycle.Group, network sandbox.Network, router http.Handler, dial egress.Dial) (stop func()) {
+func serveNetwork(clients *httpserve.Group, network sandbox.Network, router http.Handler, dial egress.Dial) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
 	serve := func(listener net.Listener, handler http.Handler) {
@@ -27,7 +28,7 @@ func serveNetwork(clients *lifecycle.Group, network sandbox.Network, router http
 			ReadHeaderTimeout: 30 * time.Second, MaxHeaderBytes: 64 << 10,
 			ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelDebug),
 		}
-		listener = clients.Guard(server, netutil.LimitListener(listener, egress.MaxConnections))
+		listener = clients.Guard(server, netutil.LimitListener(listener, netstack.MaxConnections))
 		context.AfterFunc(ctx, func() { _ = server.Close() })
 		wg.Go(func() { _ = server.Serve(listener) })
 	}
@@ -35,10 +36,10 @@ func serveNetwork(clients *lifecycle.Group, network sandbox.Network, router http
 		serve(network.Router, router)
 	}
 	if network.Proxy != nil {
-		serve(network.Proxy, egress.NewProxy(dial))
+		serve(network.Proxy, netstack.NewProxy(dial))
 	}
 	if network.Tun != nil {
-		gateway := egress.Gateway{Dial: dial, MTU: supervisor.MTU, Nameserver: netip.MustParseAddr(supervisor.Nameserver)}
+		gateway := netstack.Gateway{Dial: dial, MTU: supervisor.MTU, Nameserver: netip.MustParseAddr(supervisor.Nameserver)}
 		wg.Go(func() { _ = gateway.Serve(network.Tun) })
 	}
 	return func() {

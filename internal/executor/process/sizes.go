@@ -8,14 +8,15 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
 // maxNice leaves a sandbox a tenth of the usual share of a busy CPU.
 const maxNice = 10
 
 // useOf returns what a sandbox with that much memory counts as: a pod of the plan's sizes.
-func useOf(sizes plan.Instances, memory int64) executor.Use {
-	return executor.Use{
+func useOf(sizes plan.Instances, memory int64) quota.Use {
+	return quota.Use{
 		Pods: 1, RequestsCPU: cmp.Or(sizes.RequestCPU, executor.DefaultRequestCPU), LimitsCPU: sizes.LimitCPU,
 		RequestsMemory: min(cmp.Or(sizes.RequestMemory, executor.DefaultRequestMemory), memory), LimitsMemory: memory,
 	}

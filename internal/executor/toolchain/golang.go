@@ -17,7 +17,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/tenon-faas/tenon/internal/instance/sandbox"
+	"github.com/tenon-faas/tenon/internal/base/datadir"
 )
 
 const (
@@ -121,7 +121,7 @@ func (f *goFinder) warm(ctx context.Context, t goToolchain, userCache string) er
 	if out, err := compile.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, out)
 	}
-	if err := errors.Join(linkEntries(t.cache), sandbox.MakeReadable(t.cache)); err != nil {
+	if err := errors.Join(linkEntries(t.cache), datadir.MakeReadable(t.cache)); err != nil {
 		return err
 	}
 	return os.WriteFile(ready, nil, 0o644)

@@ -4,12 +4,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tenon-faas/tenon/internal/base/datadir"
+
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestErrorsCanGoApartFromOutput(t *testing.T) {
 	shelf := t.TempDir()
-	testenv.Must(t, MakeReadable(shelf))
+	testenv.Must(t, datadir.MakeReadable(shelf))
 	runner, err := NewRunner(t.TempDir(), nil)
 	testenv.Must(t, err)
 	var stdout, stderr strings.Builder

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/tenon-faas/tenon/internal/base/datadir"
+
 	"github.com/tenon-faas/tenon/internal/instance/sandbox/supervisor"
 )
 
@@ -53,7 +55,7 @@ type Runner struct {
 // NewRunner finds out what works by trying it. No sandbox ever sees the hidden
 // directories. scratch is a directory for the runner's own use.
 func NewRunner(scratch string, hidden []string) (*Runner, error) {
-	if err := MkdirPublic(scratch); err != nil {
+	if err := datadir.MkdirPublic(scratch); err != nil {
 		return nil, err
 	}
 	r := &Runner{scratch: scratch, hidden: hidden, isolated: true}

@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/base/datadir"
+
 	"go.uber.org/goleak"
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
@@ -31,8 +33,8 @@ func TestHiddenDirectoriesAreCoveredAndTheShelfGoes(t *testing.T) {
 		testenv.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
 		testenv.Must(t, os.WriteFile(path, []byte(filepath.Base(path)+" "), 0o644))
 	}
-	testenv.Must(t, MakeReadable(shown))
-	testenv.Must(t, MakeReadable(shelf))
+	testenv.Must(t, datadir.MakeReadable(shown))
+	testenv.Must(t, datadir.MakeReadable(shelf))
 	runner, err := NewRunner(t.TempDir(), []string{shown + "/data"})
 	testenv.Must(t, err)
 	if !runner.Isolated() {
@@ -58,7 +60,7 @@ func TestHiddenDirectoriesAreCoveredAndTheShelfGoes(t *testing.T) {
 
 func TestAProgramRunsAtALowerPriority(t *testing.T) {
 	shelf := t.TempDir()
-	testenv.Must(t, MakeReadable(shelf))
+	testenv.Must(t, datadir.MakeReadable(shelf))
 	runner, err := NewRunner(t.TempDir(), nil)
 	testenv.Must(t, err)
 	if !runner.Isolated() {
@@ -93,7 +95,7 @@ func TestAProgramRunsAtALowerPriority(t *testing.T) {
 func startBox(t *testing.T, output io.Writer) *Box {
 	t.Helper()
 	shelf := t.TempDir()
-	testenv.Must(t, MakeReadable(shelf))
+	testenv.Must(t, datadir.MakeReadable(shelf))
 	runner, err := NewRunner(t.TempDir(), nil)
 	testenv.Must(t, err)
 	if !runner.Isolated() {

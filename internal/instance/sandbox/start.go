@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/base/socket"
+
 	"github.com/tenon-faas/tenon/internal/instance/sandbox/supervisor"
 )
 
@@ -58,7 +60,7 @@ func (r *Runner) spawn(b *Box, spec Spec) (*pipes, error) {
 	if err != nil {
 		return nil, err
 	}
-	control, theirs, err := SocketPair()
+	control, theirs, err := socket.Pair()
 	if err != nil {
 		return nil, err
 	}
@@ -102,27 +104,6 @@ func launched(launcher *exec.Cmd, control io.Reader) (*os.Process, error) {
 		return nil, errors.New(reply.Error)
 	}
 	return os.FindProcess(reply.Pid)
-}
-
-// SocketPair returns two connected sockets: one to use, and one to pass to a program.
-func SocketPair() (*net.UnixConn, *os.File, error) {
-	syscall.ForkLock.RLock()
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(fds[0])
-		syscall.CloseOnExec(fds[1])
-	}
-	syscall.ForkLock.RUnlock()
-	if err != nil {
-		return nil, nil, err
-	}
-	ours, theirs := os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket")
-	defer ours.Close()
-	conn, err := net.FileConn(ours)
-	if err != nil {
-		return nil, nil, errors.Join(err, theirs.Close())
-	}
-	return conn.(*net.UnixConn), theirs, nil
 }
 
 // setUp sends the Setup and takes its reply. It returns the rest of the stream.

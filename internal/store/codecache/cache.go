@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/instance/sandbox"
+	"github.com/tenon-faas/tenon/internal/base/datadir"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/internal/store/unzip"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -87,7 +87,7 @@ type Entry struct {
 // NewCache returns an empty cache in dir.
 func NewCache(dir string, reader client.Reader, fetcher *Fetcher) (*Cache, error) {
 	c := &Cache{dir: dir, reader: reader, fetcher: fetcher, entries: map[cacheKey]*Entry{}, shares: map[types.UID]*share{}}
-	return c, sandbox.MkdirPublic(dir)
+	return c, datadir.MkdirPublic(dir)
 }
 
 // Dir returns the directory that holds the entries.
@@ -161,7 +161,7 @@ func (c *Cache) fill(ctx context.Context, t tenant.Tenant, e *Entry) error {
 		if e.Contents, err = unzip.Unpack(content, dir, ref.Layout); err != nil {
 			return err
 		}
-		return sandbox.MakeReadable(dir)
+		return datadir.MakeReadable(dir)
 	})
 }
 

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/tenon-faas/tenon/internal/base/kube"
-	"github.com/tenon-faas/tenon/internal/instance/agent/link"
+	"github.com/tenon-faas/tenon/internal/base/podnames"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/egress"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
@@ -52,7 +52,7 @@ func (p *Provisioner) closedInstances() networkingv1.NetworkPolicySpec {
 		PodSelector: *having(kube.InstanceLabel, metav1.LabelSelectorOpExists),
 		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress},
 		Ingress: []networkingv1.NetworkPolicyIngressRule{
-			{From: []peer{p.role("router"), p.role("executor")}, Ports: []port{tcp(link.Port)}},
+			{From: []peer{p.role("router"), p.role("executor")}, Ports: []port{tcp(podnames.AgentPort)}},
 		},
 	}
 }

@@ -31,7 +31,7 @@ type Standby struct {
 
 // Standby must be called once, before the cluster runs.
 func (p *Provisioner) Standby() *Standby {
-	s := &Standby{space: tenant.Tenant{Name: tenant.StandbyNamespace(p.opts.Namespace), Plan: plan.Standard}}
+	s := &Standby{space: tenant.Tenant{Name: rbac.StandbyNamespace(p.opts.Namespace), Plan: plan.Standard}}
 	s.policy = networkPolicy(rbac.InstancePolicy, func(t tenant.Tenant) (networkingv1.NetworkPolicySpec, bool) {
 		spec := p.closedInstances()
 		spec.Egress = p.egress(p.rulesOf(t))

@@ -8,7 +8,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/kube"
-	"github.com/tenon-faas/tenon/internal/instance/agent/link"
+	"github.com/tenon-faas/tenon/internal/base/podnames"
 )
 
 // feedsBack reports whether an event of obj could be caused by the call for another. That goes
@@ -30,7 +30,7 @@ func redact(obj *unstructured.Unstructured) {
 	unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", "tenon.dev/seal")
 	for _, container := range slices.Concat(mapsAt(obj.Object, "spec", "containers"), mapsAt(obj.Object, "spec", "initContainers")) {
 		for _, variable := range mapsAt(container, "env") {
-			if variable["name"] == link.ConfigVariable {
+			if variable["name"] == podnames.AgentConfigVariable {
 				delete(variable, "value")
 			}
 		}

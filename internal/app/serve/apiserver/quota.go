@@ -17,7 +17,7 @@ import (
 	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/tenon-faas/tenon/internal/base/turns"
+	"github.com/tenon-faas/tenon/internal/base/fair"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 	"github.com/tenon-faas/tenon/internal/tenant/quota"
@@ -33,7 +33,7 @@ const countedWriteTime = 30 * time.Second
 type quotas struct {
 	plans *tenant.Plans
 	etcd  *embed.Etcd
-	turns turns.Table
+	turns fair.KeyedLock
 }
 
 // allowance is what admission has found for a request. It stays zero for one that no quota binds.

@@ -1,11 +1,10 @@
 package rbac
 
 import (
+	"fmt"
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
-
-	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 // Permission is one thing that the API server can be asked about.
@@ -23,7 +22,7 @@ func (g Grant) Namespace(release string) string {
 	case Release:
 		return release
 	case Standby:
-		return tenant.StandbyNamespace(release)
+		return StandbyNamespace(release)
 	}
 	return ""
 }
@@ -88,3 +87,6 @@ func (p Permission) Attributes() *authorizationv1.ResourceAttributes {
 		Verb: p.Verb, Group: p.Group, Resource: resource, Subresource: sub, Name: p.Name, Namespace: p.Namespace,
 	}
 }
+
+// StandbyNamespace returns the namespace of the standby pods, for Tenon's own. The chart names it so too.
+func StandbyNamespace(own string) string { return fmt.Sprintf("%.55s-standby", own) }

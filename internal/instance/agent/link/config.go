@@ -8,8 +8,6 @@ import (
 
 // The variables that an agent's container is given.
 const (
-	// ConfigVariable holds a Config, in JSON.
-	ConfigVariable = "TENON_AGENT"
 	// PodVariable holds the pod's UID.
 	PodVariable = "TENON_POD_UID"
 )

@@ -25,8 +25,6 @@ const Protocol = "tenon-agent/1"
 
 // The ports of an agent.
 const (
-	// Port speaks this protocol.
-	Port = 9876
 	// HookPort answers the kubelet, in plain HTTP.
 	HookPort = 9877
 )

@@ -1,4 +1,4 @@
-package egress
+package netstack
 
 import (
 	"errors"
@@ -7,11 +7,13 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+
+	"github.com/tenon-faas/tenon/internal/tenant/egress"
 )
 
 // NewProxy returns an HTTP proxy, with CONNECT, that goes out through dial. A
 // tunnel lasts no longer than its request's context.
-func NewProxy(dial Dial) http.Handler {
+func NewProxy(dial egress.Dial) http.Handler {
 	forward := &httputil.ReverseProxy{
 		Rewrite: func(*httputil.ProxyRequest) {},
 		// A kept connection would outlive a change of rules.
@@ -28,7 +30,7 @@ func NewProxy(dial Dial) http.Handler {
 	})
 }
 
-func tunnel(w http.ResponseWriter, r *http.Request, dial Dial) {
+func tunnel(w http.ResponseWriter, r *http.Request, dial egress.Dial) {
 	outside, err := dial(r.Context(), "tcp", r.Host)
 	if err != nil {
 		refuse(w, err)
@@ -52,7 +54,7 @@ func tunnel(w http.ResponseWriter, r *http.Request, dial Dial) {
 
 func refuse(w http.ResponseWriter, err error) {
 	status := http.StatusBadGateway
-	if errors.Is(err, ErrRefused) {
+	if errors.Is(err, egress.ErrRefused) {
 		status = http.StatusForbidden
 	}
 	if dns, ok := errors.AsType[*net.DNSError](err); ok {

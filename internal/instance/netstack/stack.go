@@ -1,4 +1,5 @@
-package egress
+// Package netstack carries a sandbox's traffic to the outside: a userspace network stack, and an HTTP proxy.
+package netstack
 
 import (
 	"context"
@@ -8,6 +9,8 @@ import (
 	"net/netip"
 	"sync"
 	"time"
+
+	"github.com/tenon-faas/tenon/internal/tenant/egress"
 
 	"gvisor.dev/gvisor/pkg/buffer"
 	"gvisor.dev/gvisor/pkg/tcpip"
@@ -31,7 +34,7 @@ const (
 // Gateway ends a sandbox's TCP and UDP over IPv4 in a userspace network stack,
 // and carries each flow on through Dial.
 type Gateway struct {
-	Dial Dial
+	Dial egress.Dial
 	MTU  uint32
 	// Nameserver is the address that the sandbox sends DNS queries to. They go
 	// on to this machine's own name server.

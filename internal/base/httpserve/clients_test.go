@@ -1,4 +1,4 @@
-package lifecycle_test
+package httpserve_test
 
 import (
 	"bufio"
@@ -14,7 +14,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/httpserve"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 }
 
 // serve returns what connects and sends a text.
-func serve(t *testing.T, limits lifecycle.Clients, handler http.HandlerFunc) func(string) net.Conn {
+func serve(t *testing.T, limits httpserve.Clients, handler http.HandlerFunc) func(string) net.Conn {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testenv.Must(t, err)
@@ -51,8 +51,8 @@ func awaitClosed(t *testing.T, conn net.Conn) {
 
 func TestAFullListenerDropsThoseWhoDawdleAndNoCall(t *testing.T) {
 	running, finish := make(chan struct{}), make(chan struct{})
-	connect := serve(t, lifecycle.Clients{Max: 2, Timeout: time.Hour}, func(_ http.ResponseWriter, r *http.Request) {
-		lifecycle.Waiting(r, r.ContentLength > 0)
+	connect := serve(t, httpserve.Clients{Max: 2, Timeout: time.Hour}, func(_ http.ResponseWriter, r *http.Request) {
+		httpserve.Waiting(r, r.ContentLength > 0)
 		running <- struct{}{}
 		if _, err := io.ReadAll(r.Body); err == nil {
 			<-finish
@@ -78,7 +78,7 @@ func TestAFullListenerDropsThoseWhoDawdleAndNoCall(t *testing.T) {
 
 func TestAClientThatStallsIsDropped(t *testing.T) {
 	ended := make(chan error, 1)
-	connect := serve(t, lifecycle.Clients{Max: 10, Timeout: 500 * time.Millisecond}, func(w http.ResponseWriter, _ *http.Request) {
+	connect := serve(t, httpserve.Clients{Max: 10, Timeout: 500 * time.Millisecond}, func(w http.ResponseWriter, _ *http.Request) {
 		var err error
 		for block := make([]byte, 1<<20); err == nil; {
 			_, err = w.Write(block)

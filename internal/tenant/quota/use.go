@@ -1,4 +1,4 @@
-package capacity
+package quota
 
 import (
 	"fmt"
@@ -17,7 +17,8 @@ func (u Use) Plus(v Use) Use {
 	return Use{u.Pods + v.Pods, u.RequestsCPU + v.RequestsCPU, u.LimitsCPU + v.LimitsCPU, u.RequestsMemory + v.RequestsMemory, u.LimitsMemory + v.LimitsMemory}
 }
 
-func (u Use) minus(v Use) Use {
+// Minus returns the difference.
+func (u Use) Minus(v Use) Use {
 	return u.Plus(Use{-v.Pods, -v.RequestsCPU, -v.LimitsCPU, -v.RequestsMemory, -v.LimitsMemory})
 }
 

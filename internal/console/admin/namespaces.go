@@ -1,4 +1,4 @@
-package operator
+package admin
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/base/apierror"
-	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -46,7 +46,7 @@ func (c Creator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c.Record(r, ns, "createTenant", ns.Labels[tenant.PlanLabel])
 	ctx, cancel := context.WithTimeout(r.Context(), patience)
 	defer cancel()
-	_ = live.Until(ctx, func() bool {
+	_ = lifecycle.Until(ctx, func() bool {
 		seen := c.Namespaces.Get("", ns.Name)
 		return seen != nil && tenant.PhaseOf(seen) != ""
 	})

@@ -1,4 +1,4 @@
-package lifecycle_test
+package httpserve_test
 
 import (
 	"bufio"
@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/httpserve"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
@@ -22,14 +22,14 @@ func TestUnfinishedRequestsShareOneBudget(t *testing.T) {
 	for name, unfinished := range map[string]string{"heads": largeHead, "bodies": "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 1000000\r\n\r\n"} {
 		t.Run(name, func(t *testing.T) {
 			running, finish := make(chan struct{}), make(chan struct{})
-			connect := serve(t, lifecycle.Clients{Max: 1000, Timeout: time.Hour}, func(_ http.ResponseWriter, r *http.Request) {
+			connect := serve(t, httpserve.Clients{Max: 1000, Timeout: time.Hour}, func(_ http.ResponseWriter, r *http.Request) {
 				if r.URL.Path == "/long" {
 					close(running)
 					<-finish
 					return
 				}
-				lifecycle.Waiting(r, true)
-				lifecycle.Expect(r, r.ContentLength)
+				httpserve.Waiting(r, true)
+				httpserve.Expect(r, r.ContentLength)
 				_, _ = io.Copy(io.Discard, r.Body)
 			})
 			call := connect(strings.Replace(largeHead, "/", "/long", 1) + "\r\n")
@@ -68,7 +68,7 @@ func TestUnfinishedRequestsShareOneBudget(t *testing.T) {
 
 func TestAHeadThatIsReadAheadCounts(t *testing.T) {
 	short := "GET / HTTP/1.1\r\n" + strings.Repeat("A:\n", 1300) // 130 KB, once parsed
-	connect := serve(t, lifecycle.Clients{Max: 1000, Timeout: time.Hour}, func(http.ResponseWriter, *http.Request) {})
+	connect := serve(t, httpserve.Clients{Max: 1000, Timeout: time.Hour}, func(http.ResponseWriter, *http.Request) {})
 	closed := make(chan error, 400)
 	for range cap(closed) {
 		conn := connect(request + short)
@@ -83,7 +83,7 @@ func TestAHeadThatIsReadAheadCounts(t *testing.T) {
 }
 
 func TestListenersOfAGroupShareOneBudget(t *testing.T) {
-	var group lifecycle.Group
+	var group httpserve.Group
 	closed := make(chan struct{}, 540)
 	for range 6 { // none of which is over it alone
 		guarded := &http.Server{Handler: http.NotFoundHandler(), ReadHeaderTimeout: time.Hour}

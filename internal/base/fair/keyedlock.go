@@ -1,13 +1,13 @@
-// Package turns lets one caller at a time act for a key. A key that nobody holds or awaits costs nothing.
-package turns
+package fair
 
 import (
 	"context"
 	"sync"
 )
 
-// Table is ready as its zero value, and must not be copied once in use.
-type Table struct {
+// KeyedLock lets one caller at a time act for a key. A key that nobody holds or awaits costs nothing.
+// It is ready as its zero value, and must not be copied once in use.
+type KeyedLock struct {
 	mu    sync.Mutex
 	turns map[string]*turn
 }
@@ -18,7 +18,7 @@ type turn struct {
 }
 
 // Take waits for a key's turn, which lasts until release.
-func (t *Table) Take(ctx context.Context, key string) (release func(), err error) {
+func (t *KeyedLock) Take(ctx context.Context, key string) (release func(), err error) {
 	mine := t.join(key)
 	select {
 	case mine.held <- struct{}{}:
@@ -32,7 +32,7 @@ func (t *Table) Take(ctx context.Context, key string) (release func(), err error
 	}
 }
 
-func (t *Table) join(key string) *turn {
+func (t *KeyedLock) join(key string) *turn {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.turns == nil {
@@ -45,7 +45,7 @@ func (t *Table) join(key string) *turn {
 	return t.turns[key]
 }
 
-func (t *Table) leave(key string, mine *turn) {
+func (t *KeyedLock) leave(key string, mine *turn) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if mine.users--; mine.users == 0 {

@@ -1,4 +1,5 @@
-package lifecycle
+// Package httpserve runs HTTP servers, with limits on what their clients may hold.
+package httpserve
 
 import (
 	"context"
@@ -16,8 +17,8 @@ const (
 	lingerTime     = 2 * time.Second
 )
 
-// ServeHTTP serves until stop, which lets requests finish until its context ends.
-func ServeHTTP(l net.Listener, handler http.Handler, log *slog.Logger) (stop func(context.Context)) {
+// Serve serves until stop, which lets requests finish until its context ends.
+func Serve(l net.Listener, handler http.Handler, log *slog.Logger) (stop func(context.Context)) {
 	server := newServer(handler, log)
 	go func() { _ = server.Serve(l) }() // it retries what can pass, and ends when closed
 	return func(ctx context.Context) {

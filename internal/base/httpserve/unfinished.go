@@ -1,4 +1,4 @@
-package lifecycle
+package httpserve
 
 import (
 	"bytes"
@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/http"
 	"slices"
+
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 
 	"golang.org/x/sys/unix"
 )
@@ -110,7 +112,7 @@ func (l *publicListener) trimUnfinished(added int64) {
 		}
 	}
 	if held > maxUnfinished/2 {
-		ConserveMemory()
+		lifecycle.ConserveMemory()
 	}
 	if held <= maxUnfinished {
 		return

@@ -1,7 +1,5 @@
-// Package operator is what the web console's operator pages ask of the process that holds the registry.
-//
 // Its routes are on no listener of their own: the console reaches them by a call, or over mutual TLS.
-package operator
+package admin
 
 import (
 	"encoding/json"
@@ -15,9 +13,8 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/auth/account"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
-	"github.com/tenon-faas/tenon/internal/console/admin"
-	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
 // PageSize is how many tenants a Listing has.
@@ -30,12 +27,12 @@ type Namespaces interface {
 
 // Instances counts each tenant's.
 type Instances interface {
-	Use(namespace string) executor.Use
+	Use(namespace string) quota.Use
 }
 
 // Desk shows tenants and changes them.
 type Desk struct {
-	admin.Steering
+	Steering
 	Namespaces Namespaces
 	Instances  Instances
 	Metrics    prometheus.Gatherer
@@ -73,7 +70,7 @@ type Bucket struct {
 
 // Handler returns every route but that of [Creator].
 func (d Desk) Handler() *http.ServeMux {
-	routes := admin.Routes{
+	routes := Routes{
 		"GET /tenants": http.HandlerFunc(d.list), "GET /tenants/{name}": http.HandlerFunc(d.get), "DELETE /tenants/{name}": http.HandlerFunc(d.delete),
 	}
 	d.AddTo(routes)

@@ -1,4 +1,4 @@
-package lifecycle
+package httpserve
 
 import (
 	"cmp"
@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 
 	"github.com/tenon-faas/tenon/internal/base/httpserve/edge"
 	"github.com/tenon-faas/tenon/internal/base/socket"
@@ -32,7 +34,7 @@ func (c Clients) Serve(l net.Listener, handler http.Handler, log *slog.Logger) (
 	server := newServer(handler, log)
 	server.ReadHeaderTimeout = c.Timeout
 	watchClients(server)
-	stopSweeping, serving := Start(context.Background(), public.sweep), edge.Serve(public, server)
+	stopSweeping, serving := lifecycle.Start(context.Background(), public.sweep), edge.Serve(public, server)
 	return func(ctx context.Context) {
 		serving.Stop(ctx)
 		stopSweeping()
