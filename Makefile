@@ -63,7 +63,7 @@ cluster-binary: build
 	@hack/tools.sh kubectl helm fission
 	CGO_ENABLED=0 go build -tags noserve -ldflags='-s -w' -o bin/tenon-cluster ./cmd/tenon
 
-# Installs the chart in the cluster that KUBECONFIG names. docs/development.md says what that needs.
+# Installs the chart in the cluster that KUBECONFIG names. docs/contributor/development.md says what that needs.
 test-cluster: cluster-binary
 	go test -tags cluster -vet=off -count=1 -timeout 45m -parallel 4 -run '^TestCluster' $(ARGS) ./test/e2e
 	TENON_TEST_KUBECONFIG=$${KUBECONFIG:-$$HOME/.kube/config} TENON_TEST_NAMESPACE=tenon go test -tags cluster -vet=off -count=1 $(ARGS) ./test/doctor
@@ -108,7 +108,7 @@ generate:
 	hack/package.sh checksum php deployment examples/php/checksum.php >examples/php/package.yaml
 	hack/package.sh words ruby deployment examples/ruby/words.rb >examples/ruby/package.yaml
 
-GENERATED := api charts/tenon/files/crds charts/tenon/templates/rbac.yaml docs/permissions.md examples
+GENERATED := api charts/tenon/files/crds charts/tenon/templates/rbac.yaml docs/operator/permissions.md examples
 
 check-generated: generate
 	@test -z "$$(git status --porcelain -- $(GENERATED))" || { git status --short -- $(GENERATED); echo "Run make generate, and commit the result."; exit 1; }
@@ -123,7 +123,7 @@ bench: build
 bench-cluster:
 	CGO_ENABLED=0 go run ./bench -cluster tenon -kubeconfig $${KUBECONFIG:-$$HOME/.kube/config} -run 'first-call|repair|active|warm|cold' $(ARGS)
 
-# The table of docs/performance.md. CLUSTER names a script that starts a cluster.
+# The table of docs/operator/performance.md. CLUSTER names a script that starts a cluster.
 bench-headline:
 	bench/headline.sh $(ARGS)
 

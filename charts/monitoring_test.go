@@ -16,7 +16,7 @@ import (
 )
 
 func TestEachAlertHasARemedy(t *testing.T) {
-	manual, err := os.ReadFile("../docs/operate.md")
+	manual, err := os.ReadFile("../docs/operator/operate.md")
 	testenv.Must(t, err)
 	rules := render(t, `prometheusRule: {enabled: true}`)["PrometheusRule/tenon"]
 	alerts := regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(rules, -1)
@@ -25,7 +25,7 @@ func TestEachAlertHasARemedy(t *testing.T) {
 	}
 	for _, alert := range alerts {
 		if !strings.Contains(string(manual), "| `"+alert[1]+"`") {
-			t.Errorf("docs/operate.md has no row for %s", alert[1])
+			t.Errorf("docs/operator/operate.md has no row for %s", alert[1])
 		}
 	}
 }

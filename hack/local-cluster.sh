@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs a command against a throw-away cluster that needs no Docker, with the images that the
-# cluster suite and the benchmarks expect. For any other cluster, see docs/development.md.
+# cluster suite and the benchmarks expect. For any other cluster, see docs/contributor/development.md.
 # usage: CLUSTER=path/to/cluster.sh local-cluster.sh COMMAND...
 # With KEEP=1 the cluster stays up.
 set -euo pipefail

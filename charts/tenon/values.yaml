@@ -20,7 +20,7 @@ tenants:
   acceptEnabledLabel: false
   removalStrategy: dispatch-remove
 
-# Plans by name, as docs/plans.md describes them. A change restarts nothing.
+# Plans by name, as docs/operator/plans.md describes them. A change restarts nothing.
 plans: {}
 
 functions:
@@ -98,7 +98,7 @@ nats:
 # The Kafka for MessageQueueTriggers of mqtkind fission. Plans say whose each topic is.
 kafka:
   brokers: "" # host:port, with commas between
-  # With the keys that docs/queues.md lists, or those of Fission's mqtrigger-kafka-secrets.
+  # With the keys that docs/tenant/queues.md lists, or those of Fission's mqtrigger-kafka-secrets.
   existingSecret: ""
 
 controller:
@@ -143,7 +143,7 @@ console:
   replicas: 2
   # Take any text of six characters as a login, unverified. For trying Tenon out.
   demoLogins: false
-  # Providers and sign-ups, as docs/identity.md describes them. With none and no demo logins, nobody can sign in.
+  # Providers and sign-ups, as docs/operator/identity.md describes them. With none and no demo logins, nobody can sign in.
   identity: {}
   # With a key TENON_CLIENT_SECRET_<PROVIDER> for each provider whose clientID has a secret.
   existingSecret: ""

@@ -24,11 +24,11 @@ var (
 
 func pages(t *testing.T) []string {
 	t.Helper()
-	names, err := fs.Glob(checkout, "docs/*.md")
+	names, err := fs.Glob(checkout, "docs/*/*.md")
 	if len(names) == 0 {
 		t.Fatalf("there are no pages: %v", err)
 	}
-	return names
+	return append(names, "docs/concepts.md")
 }
 
 // prose returns a page without its blocks of code.

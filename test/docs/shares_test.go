@@ -11,7 +11,7 @@ import (
 
 func TestEachSharedThingNamesATestThatExists(t *testing.T) {
 	var tests strings.Builder
-	for _, pattern := range []string{"test/e2e/*_test.go", "internal/*/*_test.go", "internal/*/*/*_test.go"} {
+	for _, pattern := range []string{"test/e2e/*_test.go", "internal/*/*_test.go", "internal/*/*/*_test.go", "internal/*/*/*/*_test.go"} {
 		names, err := fs.Glob(checkout, pattern)
 		testenv.Must(t, err)
 		for _, name := range names {
@@ -20,11 +20,11 @@ func TestEachSharedThingNamesATestThatExists(t *testing.T) {
 			tests.Write(source)
 		}
 	}
-	_, section, _ := strings.Cut(prose(t, "docs/security.md"), "\n## What tenants share\n")
+	_, section, _ := strings.Cut(prose(t, "docs/operator/security.md"), "\n## What tenants share\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	rows := regexp.MustCompile(`(?m)^\| (.+?) \|.* \| (\S+) \|$`).FindAllStringSubmatch(section, -1)
 	if len(rows) == 0 {
-		t.Fatal("docs/security.md lists nothing that tenants share")
+		t.Fatal("docs/operator/security.md lists nothing that tenants share")
 	}
 	for _, row := range rows {
 		thing, test := row[1], strings.Trim(row[2], "`")

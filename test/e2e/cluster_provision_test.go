@@ -30,7 +30,7 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// TestClusterWalk runs the steps of docs/install.md as they stand.
+// TestClusterWalk runs the steps of docs/operator/install.md as they stand.
 func TestClusterWalk(t *testing.T) {
 	r := cluster(t)
 	r.clear(t)
@@ -38,11 +38,11 @@ func TestClusterWalk(t *testing.T) {
 	sp := &space{t, r.server, "acme"}
 	sp.awaitGone()
 	sp.deleteAtEnd()
-	page, err := os.ReadFile("../../docs/install.md")
+	page, err := os.ReadFile("../../docs/operator/install.md")
 	testenv.Must(t, err)
 	steps := regexp.MustCompile("(?s)## Add a tenant\n\n```sh\n(.*?)```").FindSubmatch(page)
 	if steps == nil {
-		t.Fatal("docs/install.md has no steps")
+		t.Fatal("docs/operator/install.md has no steps")
 	}
 	shell := exec.Command(testenv.Program(t, "bash"), "-c", "set -e\ntrap 'kill $(jobs -p)' EXIT\n"+string(steps[1]))
 	shell.Dir = "../.."

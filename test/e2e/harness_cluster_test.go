@@ -76,7 +76,7 @@ func upgrade(values ...string) error {
 	image := os.Getenv("TENON_TEST_IMAGE")
 	at := strings.LastIndexByte(image, ':')
 	if at < 0 {
-		return errors.New("set TENON_TEST_IMAGE to an image of this checkout that the cluster has; see docs/development.md")
+		return errors.New("set TENON_TEST_IMAGE to an image of this checkout that the cluster has; see docs/contributor/development.md")
 	}
 	args := []string{
 		"upgrade", "--install", "tenon", "../../charts/tenon", "--create-namespace", "--wait", "--set", "runtimes.forFissionImages=true",

@@ -1,5 +1,5 @@
 {{- /*
-docs/operate.md says what to do about each alert. Only the leading controller
+docs/operator/operate.md says what to do about each alert. Only the leading controller
 counts tenants and instances, and the others export zeros, hence the sums.
 */}}
 {{- if .Values.prometheusRule.enabled }}

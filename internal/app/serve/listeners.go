@@ -26,7 +26,7 @@ func listen(cfg *Config, loopbackOnly bool) (*listeners, error) {
 		}
 		if loopbackOnly && !address.IP.IsLoopback() {
 			l.close()
-			return nil, fmt.Errorf("%s is %s, but with no sandbox Tenon listens on loopback only; use 127.0.0.1, or see docs/sandbox.md", want.flag, want.address)
+			return nil, fmt.Errorf("%s is %s, but with no sandbox Tenon listens on loopback only; use 127.0.0.1, or see docs/operator/sandbox.md", want.flag, want.address)
 		}
 		if *want.into, err = net.Listen("tcp", want.address); err != nil {
 			l.close()

@@ -21,7 +21,7 @@ const Demo = "demo"
 // These are the default and the limit of Provider.Cache.
 const defaultCache, maxCache = 30 * time.Second, 10 * time.Minute
 
-// Config is the operator's file. docs/identity.md describes each field.
+// Config is the operator's file. docs/operator/identity.md describes each field.
 type Config struct {
 	Providers []Provider
 	// SharedSubjects lists sets of providers among which one subject is one person.

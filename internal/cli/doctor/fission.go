@@ -29,7 +29,7 @@ func (d *doctor) checkFission(ctx context.Context) ([]finding, error) {
 		return []finding{passed.say("Fission is not running.")}, nil
 	}
 	return []finding{failed.say("Fission is running, and would act on the same objects as Tenon:").with(names...).
-		fix("See what tenon migrate reports, and follow docs/fission.md. Once its --apply has copied the archives, stop all of Fission:", commands...)}, nil
+		fix("See what tenon migrate reports, and follow docs/operator/fission.md. Once its --apply has copied the archives, stop all of Fission:", commands...)}, nil
 }
 
 func runsFission(deployment *appsv1.Deployment) bool {

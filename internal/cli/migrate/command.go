@@ -22,7 +22,7 @@ func NewCommand() *cobra.Command {
 			"The exit code is 3 if something will not. It changes nothing without --apply.\n\n" +
 			"--apply copies the archives to Tenon's storage, updates the CRDs, carries expiry times over, and deletes\n" +
 			"Fission's webhooks, pools and builders. It refuses while Fission's executor or timer runs, and is safe to run again.\n\n" +
-			"docs/fission.md has the steps, there and back.",
+			"docs/operator/fission.md has the steps, there and back.",
 	}
 	var o options
 	var target connect.Flags

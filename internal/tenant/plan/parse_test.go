@@ -161,7 +161,7 @@ func TestVariablesSetStandard(t *testing.T) {
 }
 
 func TestTheManualsExampleIsValid(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/plans.md")
+	page, err := os.ReadFile("../../../docs/operator/plans.md")
 	testenv.Must(t, err)
 	if set := parse(t, string(regexp.MustCompile("(?s)```yaml\n(.*?)```").FindSubmatch(page)[1])); set["pro"] == nil {
 		t.Errorf("it has only %v", set)

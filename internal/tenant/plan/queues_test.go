@@ -31,7 +31,7 @@ func TestBrokersAreListedByNameOrDomain(t *testing.T) {
 }
 
 func TestTheExamplesOfQueuesAreValid(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/queues.md")
+	page, err := os.ReadFile("../../../docs/tenant/queues.md")
 	testenv.Must(t, err)
 	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1)
 	if brokers, topics := parse(t, string(examples[0][1])), parse(t, string(examples[1][1])); brokers["team"].Queues.Lists("localhost:9092") != plan.ByName || !topics.GivesTopic(topics["shop"], "a", "invoices") {

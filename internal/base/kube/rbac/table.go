@@ -1,5 +1,5 @@
 // Package rbac is the one table of what Tenon's roles may do through the
-// Kubernetes API, and why. The chart's RBAC and the tables in docs/permissions.md
+// Kubernetes API, and why. The chart's RBAC and the tables in docs/operator/permissions.md
 // are generated from it, and the roles and `tenon doctor` check a cluster against it.
 package rbac
 

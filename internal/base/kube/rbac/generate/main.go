@@ -1,4 +1,4 @@
-// Generate writes the chart's RBAC and the tables of docs/permissions.md from the
+// Generate writes the chart's RBAC and the tables of docs/operator/permissions.md from the
 // table in package permission. Its one argument is the root of the repository.
 package main
 
@@ -34,7 +34,7 @@ func write(root string) error {
 
 // render returns what each generated file should hold, by path.
 func render(root string) (map[string]string, error) {
-	pagePath := filepath.Join(root, "docs", "permissions.md")
+	pagePath := filepath.Join(root, "docs", "operator", "permissions.md")
 	old, err := os.ReadFile(pagePath)
 	if err != nil {
 		return nil, err
