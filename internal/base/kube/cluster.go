@@ -184,3 +184,9 @@ func (c *Cluster) WaitForSync(ctx context.Context) error {
 	}
 	return nil
 }
+
+// Conn is a connection with no watch yet.
+type Conn = Cluster
+
+// Routing is a connection with the watches that routes are made from.
+type Routing = Cluster

@@ -52,3 +52,8 @@ func HTTPTriggersByFunction(c *Cluster) Index[*fissionv1.HTTPTrigger] {
 		return slices.Collect(maps.Keys(trigger.Spec.FunctionReference.Weights()))
 	})
 }
+
+// HTTPTriggersByFunction indexes the HTTPTriggers by each function that they name.
+func (r *Routing) HTTPTriggersByFunction() Index[*fissionv1.HTTPTrigger] {
+	return HTTPTriggersByFunction(r)
+}

@@ -60,3 +60,12 @@ func Until(ctx context.Context, done func() bool) error {
 	}
 	return nil
 }
+
+// Notify wakes the receiver of signal, which must have a buffer of one. It never blocks: signals that the receiver
+// has not taken yet count as one.
+func Notify(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
