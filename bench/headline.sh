@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Measures all of Tenon's headline targets, each on a platform of its own that it starts and throws away, and prints one table.
-# usage: CLUSTER=path/to/cluster.sh bench/headline.sh [-run REGEXP] [-control-plane-only] [FLAGS OF BENCH...]
+# usage: bench/headline.sh [-run REGEXP] [-control-plane-only] [FLAGS OF BENCH...]
 #
 #   serve                  warm calls against nginx, in `tenon serve`
 #   sleeping sign-up warm  first calls, sign-ins and warm calls, with the chart on a cluster
@@ -9,7 +9,7 @@
 #                          with -control-plane-only that has no node, and no warm call is measured
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
-export CGO_ENABLED=0 PATH=$PWD/.tools/bin:$PATH
+export CGO_ENABLED=0 PATH=$PWD/.tools/bin:$PATH CLUSTER=${CLUSTER:-$PWD/hack/cluster/cluster.sh}
 
 only='' bare='' flags=()
 while [ $# -gt 0 ]; do
@@ -30,7 +30,6 @@ if ! picked serve sleeping sign-up warm soak scale >/dev/null; then
 	exit 2
 fi
 if picked sleeping sign-up warm soak scale >/dev/null; then
-	: "${CLUSTER:?set CLUSTER to the script that starts a cluster, or pick -run serve}"
 	hack/tools.sh helm || exit
 fi
 go build -o bin/bench ./bench || exit

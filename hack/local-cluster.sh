@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
 # Runs a command against a throw-away cluster that needs no Docker, with the images that the
 # cluster suite and the benchmarks expect. For any other cluster, see docs/contributor/development.md.
-# usage: CLUSTER=path/to/cluster.sh local-cluster.sh COMMAND...
-# With KEEP=1 the cluster stays up.
+# usage: local-cluster.sh COMMAND...
+# With KEEP=1 the cluster stays up. CLUSTER names another script with the verbs of cluster/cluster.sh.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-: "${CLUSTER:?set CLUSTER to the script that starts the cluster}"
+: "${CLUSTER:=$PWD/hack/cluster/cluster.sh}"
 export CLUSTER_DIR=${CLUSTER_DIR:-/var/tmp/tenon-cluster} CLUSTER_TOOLS=${CLUSTER_TOOLS:-/var/tmp/tenon-cluster-tools}
 images=$CLUSTER_TOOLS/images
 work=$(mktemp -d)
@@ -63,6 +63,9 @@ test_images() {
 
 # They exist only in the cluster's network namespace, which has no route out.
 export TENON_TEST_PUBLIC_IP=203.0.113.10 TENON_TEST_LINK_LOCAL_IP=169.254.77.10
+
+# Nothing can be downloaded from inside the cluster's network.
+hack/tools.sh gotestsum fission
 
 "$CLUSTER" up
 if ! "$CLUSTER" exec kubectl get persistentvolume storage >/dev/null 2>&1; then
