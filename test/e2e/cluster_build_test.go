@@ -29,6 +29,7 @@ func TestClusterBuildsInstallFromMirrors(t *testing.T) {
 }
 
 func TestClusterBuilderImages(t *testing.T) {
+	t.Parallel()
 	image := os.Getenv("TENON_TEST_BUILDER_IMAGE")
 	if image == "" {
 		testenv.Missing(t, "TENON_TEST_BUILDER_IMAGE, the image of testdata/images/builder")

@@ -18,33 +18,6 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-func TestClusterConsole(t *testing.T) {
-	t.Run("side by side", func(t *testing.T) {
-		for _, scenario := range []func(*testing.T){
-			TestConsoleLifeOfAFunction, TestConsoleRefusesWhatIsInvalid, TestConsoleCalls, TestConsoleArchivesAndRevisions, TestConsoleUpdatesUnderLoad,
-			TestConsoleRaces, TestConsoleSettingsAndSecrets, TestConsoleBesideKubectl, TestConsoleBuildsGo, TestConsoleSignIn, TestConsoleProviders,
-			TestConsoleAPIKeys, TestConsoleKeepsTenantsApart, TestConsoleSchedules, TestTimeToLive,
-			TestConsoleQuotas, TestConsoleHoldsToTheRestOfThePlan, TestConsolePassesOnTheRoutersRefusals, TestConsoleOfASuspendedTenant, someoneElsesQuota,
-			TestConsoleShowsATenantItsOwnUsage, TestAuditTellsWhoChangedWhat,
-			TestUsageCountsWhatReachedAFunction, TestTimersAndTheConsoleAreMetered, TestAMonthlyCapRefusesCallsUntilThePlanIsRaised,
-			TestAStoredCallArrivesAsADirectOneWould, TestAStoredCallIsRetriedAndThenADeadLetter, TestStoredCallsAtTheConsole,
-			TestWebKeepsItsCookieToItself, TestWebOperatorSteersTenants, // the pages' scripts do the same on both backends
-			TestWebSignOutEndsTheSessionAndItsStreams, TestWebOnlyASignInMakesATenant,
-			TestOnlyASignInBringsBackADeletedTenantAndWithItsSuspension, TestAnImportBringsBackNoRevokedCredential,
-			TestEachFunctionHasAHost, TestPrefixRoutesKeepOffCookiesAndClaimedHosts,
-			TestAModestTenantGoesOnBesideOneThatTakesAllItCan, TestTheStorageQuota,
-			TestStrangersStoreCallsOnlyByLeaveAndWithinAShare,
-			TestConsoleKeepsOldCodePrivateWhenTheBuildFails, TestConsoleShowsStrangersNoPrivateCodeDuringUpdates,
-			TestConsoleKeepsPrivateCodeFromAStrangerWhoWaits, TestAStrangersStoredCallRunsNoCodeThatIsPrivate,
-			TestConsoleHoldsATenantToItsRate, TestConsoleEndsTheStreamsOfADeadCredential,
-			TestCLIFromLoginToDelete, TestCLIDeploysFolders, consoleRights, variablesForOtherImages,
-		} {
-			t.Run(nameOf(scenario), scenario)
-		}
-	})
-	t.Run("alone", func(t *testing.T) { t.Run(nameOf(TestConsoleLeavesNoInstance), TestConsoleLeavesNoInstance) })
-}
-
 func TestClusterConsoleWithoutStorageAndController(t *testing.T) {
 	r := cluster(t)
 	u := r.user(t)

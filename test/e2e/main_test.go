@@ -24,7 +24,11 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv/collector"
 )
 
-const binaryVariable = "TENON_TEST_BINARY"
+// These name binaries that are built already. With the first alone, it stands in for the second.
+const (
+	binaryVariable     = "TENON_TEST_BINARY"
+	raceBinaryVariable = "TENON_TEST_RACE_BINARY"
+)
 
 var (
 	// workDir is readable by everyone, since some tests run Tenon as another user.
@@ -60,11 +64,9 @@ func run(m *testing.M) (code int, err error) {
 	if err := os.Chmod(workDir, 0o755); err != nil {
 		return 0, err
 	}
-	if binary, raced = os.Getenv(binaryVariable), os.Getenv(binaryVariable); binary == "" {
-		binary, raced = filepath.Join(workDir, "tenon"), filepath.Join(workDir, "tenon-raced")
-		if err := cmp.Or(buildTenon(binary, []string{"-ldflags=-w"}, "CGO_ENABLED=0"), buildTenon(raced, buildFlags())); err != nil {
-			return 0, err
-		}
+	binary, raced = filepath.Join(workDir, "tenon"), filepath.Join(workDir, "tenon-race")
+	if err := provideBinaries(); err != nil {
+		return 0, err
 	}
 	code = m.Run()
 	closeBrowser()
@@ -72,6 +74,27 @@ func run(m *testing.M) (code int, err error) {
 		err = sharedServer.stop()
 	}
 	return code, errors.Join(err, sharedErr)
+}
+
+// provideBinaries copies or builds both binaries into workDir, where any user can run them.
+func provideBinaries() error {
+	built := os.Getenv(binaryVariable)
+	if built == "" {
+		return cmp.Or(buildTenon(binary, []string{"-ldflags=-w"}, "CGO_ENABLED=0"), buildTenon(raced, buildFlags()))
+	}
+	builtWithRace := os.Getenv(raceBinaryVariable)
+	if builtWithRace == "" {
+		raced = binary
+		return copyProgram(built, binary)
+	}
+	return errors.Join(copyProgram(built, binary), copyProgram(builtWithRace, raced))
+}
+
+func copyProgram(from, to string) error {
+	if out, err := exec.Command("install", "-m", "755", from, to).CombinedOutput(); err != nil {
+		return fmt.Errorf("copy %s: %w\n%s", from, err, out)
+	}
+	return nil
 }
 
 func buildTenon(path string, flags []string, environ ...string) error {

@@ -124,7 +124,7 @@ func runInOwnNetwork(t *testing.T) {
 		testenv.Missing(t, "root")
 	}
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")
-	cmd.Env = append(os.Environ(), insideVariable+"=1", binaryVariable+"="+binary)
+	cmd.Env = append(os.Environ(), insideVariable+"=1", binaryVariable+"="+binary, raceBinaryVariable+"=")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS}
 	out, err := cmd.CombinedOutput()
 	if err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()+" ") {
