@@ -12,7 +12,12 @@ IMAGE ?= ghcr.io/tenon-faas/tenon:$(VERSION)
 IMAGE_FILE ?= bin/image.tar
 PLATFORMS ?= linux/$(shell go env GOHOSTARCH)
 
-.PHONY: run build editor image release test cluster-binary test-cluster faults faults-cluster lint generate check-generated bench bench-cluster bench-headline clean
+# How many tests run at once. They spend much of their time waiting, so there are two for each core.
+PARALLEL ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
+
+.PHONY: run build editor image release lint generate check-generated clean
+.PHONY: test test-unit test-e2e e2e-programs test-cluster cluster-programs faults faults-cluster
+.PHONY: bench bench-cluster bench-headline
 
 # More flags for `tenon serve` go in ARGS.
 run: build
@@ -38,10 +43,12 @@ node_modules: package-lock.json
 	$(if $(NPM),$(NPM_CI) && touch $@)
 
 # The tag noserve leaves out the embedded API server, which a cluster does not need.
+BUILD_FOR_IMAGE := CGO_ENABLED=0 go build -tags noserve -ldflags='-s -w'
+CLUSTER_BINARY = bin/image/$(shell go env GOHOSTOS)/$(shell go env GOHOSTARCH)/tenon
+
 image: editor
 	for platform in $$(echo $(PLATFORMS) | tr , ' '); do \
-		CGO_ENABLED=0 GOOS=linux GOARCH=$${platform#linux/} go build -tags noserve -ldflags='-s -w' \
-			-o bin/image/$$platform/ ./cmd/tenon ./cmd/tenon-agent || exit; \
+		GOOS=linux GOARCH=$${platform#linux/} $(BUILD_FOR_IMAGE) -o bin/image/$$platform/ ./cmd/tenon ./cmd/tenon-agent || exit; \
 	done
 	CGO_ENABLED=0 go run -C tools ./image -name $(IMAGE) -binaries $(CURDIR)/bin/image -platforms $(PLATFORMS) \
 		$(if $(filter 1,$(PUSH)),-push,-output $(abspath $(IMAGE_FILE)))
@@ -51,22 +58,37 @@ release: editor
 	@hack/tools.sh helm goreleaser
 	hack/release.sh $(VERSION) $(if $(filter 1,$(PUBLISH)),publish)
 
-# Vetting is left to `make lint`; here it would go through every dependency again.
-test: editor node_modules
-	@hack/tools.sh kubectl helm weed fission format-1
-	CGO_ENABLED=0 go test -C tools -count=1 ./image
-	GORACE=atexit_sleep_ms=0 go test $(RACE) -vet=off -count=1 -timeout 30m $(ARGS) ./...
+test: test-unit test-e2e
 
+test-unit test-e2e: export GORACE = atexit_sleep_ms=0
+test-unit: editor
+	@hack/tools.sh gotestsum helm weed
+	CGO_ENABLED=0 go test -C tools -count=1 ./image
+	hack/go-test.sh $(RACE) -p $(PARALLEL) -timeout 10m $(ARGS) $$(go list ./... | grep -v /test/e2e)
+
+# The programs that the end-to-end tests run. Each is linked once, and again only when its source changes.
+e2e-programs: build node_modules
+	@hack/tools.sh gotestsum kubectl weed fission format-1
+	go build $(RACE) -ldflags=-w -o bin/tenon-race ./cmd/tenon
+
+test-e2e: e2e-programs
+	TENON_TEST_BINARY=$(CURDIR)/bin/tenon TENON_TEST_RACE_BINARY=$(CURDIR)/bin/tenon-race \
+		hack/go-test.sh $(RACE) -parallel $(PARALLEL) -timeout 30m $(ARGS) ./test/e2e
+
+# The cluster's tests run their commands with the image's own binary.
 test-cluster faults-cluster: export CGO_ENABLED = 0
-test-cluster faults-cluster: export TENON_TEST_BINARY = $(CURDIR)/bin/tenon-cluster
-cluster-binary: build
-	@hack/tools.sh kubectl helm fission
-	CGO_ENABLED=0 go build -tags noserve -ldflags='-s -w' -o bin/tenon-cluster ./cmd/tenon
+test-cluster faults-cluster: export TENON_TEST_BINARY = $(CURDIR)/$(CLUSTER_BINARY)
+cluster-programs: build
+	@hack/tools.sh gotestsum kubectl helm fission
+	$(BUILD_FOR_IMAGE) -o $(CLUSTER_BINARY) ./cmd/tenon
 
 # Installs the chart in the cluster that KUBECONFIG names. docs/contributor/development.md says what that needs.
-test-cluster: cluster-binary
-	go test -tags cluster -vet=off -count=1 -timeout 45m -parallel 4 -run '^TestCluster' $(ARGS) ./test/e2e
-	TENON_TEST_KUBECONFIG=$${KUBECONFIG:-$$HOME/.kube/config} TENON_TEST_NAMESPACE=tenon go test -tags cluster -vet=off -count=1 $(ARGS) ./test/doctor
+# ALL=1 adds the scenarios in which the backend plays no part.
+test-cluster: export TENON_TEST_ALL_SCENARIOS = $(ALL)
+test-cluster: cluster-programs
+	hack/go-test.sh -tags cluster -timeout 45m -parallel $(PARALLEL) -run '^TestCluster' $(ARGS) ./test/e2e
+	TENON_TEST_KUBECONFIG=$${KUBECONFIG:-$$HOME/.kube/config} TENON_TEST_NAMESPACE=tenon \
+		go test -tags cluster -vet=off -count=1 $(ARGS) ./test/doctor
 
 # The long forms of the fault suite. The short ones are among the tests above.
 SEED ?= 1
@@ -76,7 +98,7 @@ faults faults-cluster: export TENON_TEST_DURATION = $(DURATION)
 faults: editor
 	go test $(RACE) -vet=off -count=1 -timeout 0 -v -run '^TestFaults$$' ./test/e2e
 
-faults-cluster: cluster-binary
+faults-cluster: cluster-programs
 	go test -tags cluster -vet=off -count=1 -timeout 0 -v -run '^TestClusterFaults$$' ./test/e2e
 
 # A cache shared between checkouts names files of others, and fails once those are gone.
@@ -94,7 +116,7 @@ lint: editor node_modules
 	npx --no-install tsc -p internal/console/web
 	phpcs -q
 	rubocop
-	shellcheck .ci/run hack/*.sh bench/*.sh internal/build/scripts/*.sh
+	shellcheck --external-sources --check-sourced .ci/run hack/cluster/cluster.sh hack/*.sh bench/*.sh internal/build/scripts/*.sh
 
 generate:
 	@hack/tools.sh controller-gen
@@ -123,7 +145,7 @@ bench: build
 bench-cluster:
 	CGO_ENABLED=0 go run ./bench -cluster tenon -kubeconfig $${KUBECONFIG:-$$HOME/.kube/config} -run 'first-call|repair|active|warm|cold' $(ARGS)
 
-# The table of docs/operator/performance.md. CLUSTER names a script that starts a cluster.
+# The table of docs/operator/performance.md.
 bench-headline:
 	bench/headline.sh $(ARGS)
 

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the named tools into .tools/, unless they are there already.
-# usage: tools.sh kubectl|fission|format-1|helm|weed|goreleaser|controller-gen|linters...
+# usage: tools.sh gotestsum|kubectl|fission|format-1|helm|weed|goreleaser|controller-gen|linters...
 set -eu
 cd "$(dirname "$0")/.."
 bin=$PWD/.tools/bin
@@ -60,12 +60,14 @@ build_format_1() {
 	[ ! -x "$bin/tenon-format-1" ] && git cat-file -e "$FORMAT_1^{commit}" 2>/dev/null || return 0
 	source=$(mktemp -d)
 	git archive "$FORMAT_1" | tar -x -C "$source"
-	CGO_ENABLED=0 GOGC=400 go build -C "$source" -ldflags='-s -w' -o "$bin/tenon-format-1" ./cmd/tenon
+	CGO_ENABLED=0 GOGC=400 go build -C "$source" -gcflags='github.com/tenon-faas/tenon/...=-N -l -dwarf=false' \
+		-ldflags='-s -w' -o "$bin/tenon-format-1" ./cmd/tenon
 	rm -rf "$source"
 }
 
 for tool; do
 	case $tool in
+	gotestsum) CGO_ENABLED=0 go build -C tools -o "$bin/gotestsum" gotest.tools/gotestsum ;;
 	kubectl) command -v kubectl >/dev/null || build_kubectl ;;
 	fission) build_fission ;;
 	format-1) build_format_1 ;;
