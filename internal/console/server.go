@@ -83,7 +83,7 @@ type Server struct {
 	document *huma.OpenAPI
 	memory   *fair.Budget
 	uploads  *fair.Budget
-	rates    rates
+	rates    rateLimiter
 	rechecks rechecks
 	requests *prometheus.CounterVec
 	// closing ends the streams.

@@ -3,51 +3,35 @@ package output
 import (
 	"context"
 	"log/slog"
-	"maps"
-	"sync"
-	"time"
 
-	"golang.org/x/time/rate"
+	"github.com/tenon-faas/tenon/internal/base/fair"
 )
 
 const (
-	// A tenant may cause this many bytes a second of each kind of message, in bursts of messageBurst.
+	// A tenant may cause messageRate bytes a second of each kind of message, in bursts of messageBurst bytes.
 	messageRate, messageBurst = 8 << 10, 512 << 10
-	// recordBytes is what a record counts beside its attributes' values.
+	// recordBytes is the size that is charged for a record, in addition to the values of its attributes.
 	recordBytes = 200
 	// tenantKey is the attribute that names a record's tenant.
 	tenantKey = "namespace"
-	// refillTime is how long an unused budget takes to be as good as new.
-	refillTime = messageBurst / messageRate * time.Second
 )
 
-// Throttle bounds what each tenant can make a process log. Records that name no tenant, which strangers can cause too,
-// count as one more tenant's. Each kind of message has a budget of its own, so a flood of one hides no other. The next
-// record that passes says how many were dropped.
+// Throttle is a [slog.Handler] that bounds how much each tenant can make a process log. Records that name no tenant,
+// which strangers can cause too, count as those of one more tenant. Each kind of message has a budget of its own, so a
+// flood of one kind hides no other. The next record that passes says how many were dropped.
 type Throttle struct {
-	next    slog.Handler
-	budgets *budgets
-	// tenant is set if the logger has that attribute already.
+	next slog.Handler
+	// budgets are counted in bytes, and shared with every handler that is derived from this one.
+	budgets *fair.Buckets[budgetKey]
+	// tenant is set if the logger already has the attribute tenantKey.
 	tenant string
 }
 
 type budgetKey struct{ tenant, message string }
 
-type budget struct {
-	limiter *rate.Limiter
-	used    time.Time
-	dropped int
-}
-
-type budgets struct {
-	mu    sync.Mutex
-	byKey map[budgetKey]*budget
-	swept time.Time
-}
-
-// NewThrottle returns a handler in front of next.
+// NewThrottle returns a handler that passes to next the records that are within their budget.
 func NewThrottle(next slog.Handler) *Throttle {
-	return &Throttle{next: next, budgets: &budgets{byKey: map[budgetKey]*budget{}}}
+	return &Throttle{next: next, budgets: &fair.Buckets[budgetKey]{}}
 }
 
 // Enabled implements [slog.Handler].
@@ -73,7 +57,8 @@ func (t *Throttle) WithGroup(name string) slog.Handler {
 
 // Handle implements [slog.Handler].
 func (t *Throttle) Handle(ctx context.Context, record slog.Record) error {
-	tenant, size := t.tenant, recordBytes
+	tenant := t.tenant
+	size := recordBytes
 	record.Attrs(func(attr slog.Attr) bool {
 		value := attr.Value.String()
 		if attr.Key == tenantKey {
@@ -82,18 +67,19 @@ func (t *Throttle) Handle(ctx context.Context, record slog.Record) error {
 		size += escapedSize(value)
 		return true
 	})
-	dropped, allowed := t.budgets.spend(budgetKey{tenant, record.Message}, size)
-	if !allowed {
+	rate := fair.Rate{PerSecond: messageRate, Burst: messageBurst}
+	decision := t.budgets.Take(budgetKey{tenant, record.Message}, rate, size, 0)
+	if !decision.Allowed {
 		return nil
 	}
-	if dropped > 0 {
+	if decision.RefusedBefore > 0 {
 		record = record.Clone()
-		record.AddAttrs(slog.Int("dropped_before", dropped))
+		record.AddAttrs(slog.Int("dropped_before", decision.RefusedBefore))
 	}
 	return t.next.Handle(ctx, record)
 }
 
-// escapedSize is the most that a text takes in the log, where a byte that is not plain ASCII can become \u0000.
+// escapedSize returns the most bytes that a text takes in the log, where any but plain ASCII can become \u0000.
 func escapedSize(text string) int {
 	size := 0
 	for _, b := range []byte(text) {
@@ -104,27 +90,4 @@ func escapedSize(text string) int {
 		}
 	}
 	return size
-}
-
-// spend returns, if a record may be logged, how many before it could not.
-func (b *budgets) spend(key budgetKey, size int) (dropped int, allowed bool) {
-	now := time.Now()
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	own := b.byKey[key]
-	if own == nil {
-		own = &budget{limiter: rate.NewLimiter(messageRate, messageBurst)}
-		b.byKey[key] = own
-	}
-	own.used = now
-	if now.Sub(b.swept) > refillTime {
-		b.swept = now
-		maps.DeleteFunc(b.byKey, func(_ budgetKey, other *budget) bool { return now.Sub(other.used) > refillTime })
-	}
-	if !own.limiter.AllowN(now, min(size, messageBurst)) {
-		own.dropped++
-		return 0, false
-	}
-	dropped, own.dropped = own.dropped, 0
-	return dropped, true
 }

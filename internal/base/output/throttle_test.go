@@ -47,9 +47,9 @@ func TestOneTenantsFloodIsBoundedAndHidesNothingElse(t *testing.T) {
 			t.Errorf("a stranger's failures wrote %d bytes, want up to %d", written.Len(), messageBurst)
 		}
 
-		time.Sleep(2 * refillTime)
+		time.Sleep(2 * messageBurst / messageRate * time.Second)
 		log.Info("function output", "namespace", "modest", "line", "again")
-		if kept := len(throttle.budgets.byKey); kept != 1 {
+		if kept := throttle.budgets.Len(); kept != 1 {
 			t.Errorf("%d budgets are kept, want only the one in use", kept)
 		}
 	})
