@@ -10,9 +10,18 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
+// routerURL returns where the public reaches a tenant's routes.
+func (s *Server) routerURL(t tenant.Tenant) string {
+	pattern := s.DefaultRouterURL
+	if s.Config.RouterURL != "" {
+		pattern = strings.TrimSuffix(s.Config.RouterURL, "/")
+	}
+	return strings.ReplaceAll(pattern, "{namespace}", t.Name)
+}
+
 // appURL returns a function's own origin, or nil if it has none. The scheme and port are those of the router's URL.
 func (s *Server) appURL(t tenant.Tenant, function string) *string {
-	public, err := url.Parse(s.RouterURL(t))
+	public, err := url.Parse(s.routerURL(t))
 	if err != nil || s.Domain == "" || t.Prefix() == "" {
 		return nil
 	}

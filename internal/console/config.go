@@ -1,14 +1,9 @@
 package console
 
 import (
-	"log/slog"
 	"net"
-	"strings"
 
-	"github.com/tenon-faas/tenon/internal/auth/account"
 	"github.com/tenon-faas/tenon/internal/auth/identity"
-	"github.com/tenon-faas/tenon/internal/base/kube"
-	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 // Config is the operator's.
@@ -34,20 +29,3 @@ func (c *Config) Demo(address net.Addr) bool {
 }
 
 func isLoopback(address net.Addr) bool { return address.(*net.TCPAddr).IP.IsLoopback() }
-
-// Options returns those that follow from c, for a console at an address. routerURL counts if c names none.
-func (c *Config) Options(address net.Addr, routerURL string, cluster *kube.Cluster, log *slog.Logger) Options {
-	if c.RouterURL != "" {
-		routerURL = strings.TrimSuffix(c.RouterURL, "/")
-	}
-	opts := Options{Log: log, RouterURL: func(t tenant.Tenant) string { return strings.ReplaceAll(routerURL, "{namespace}", t.Name) }}
-	opts.Accounts = account.New(account.Options{
-		Client: cluster.Client, Namespaces: cluster.Namespaces, Config: c.Identity, Verifier: identity.NewVerifier(c.Identity, c.Demo(address)), Log: log,
-	})
-	if isLoopback(address) {
-		opts.DemoHosts = append([]string{}, c.DemoHosts...)
-	} else if c.Demo(address) {
-		log.Warn("demo logins are on: whoever reaches the console can run code, and whoever guesses a login has its tenant")
-	}
-	return opts
-}

@@ -10,17 +10,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
-
-// Instances knows what a tenant's take, where no ResourceQuota counts that.
-type Instances interface {
-	Use(namespace string) quota.Use
-}
 
 // The units of an Allowance.
 const (
@@ -86,27 +80,20 @@ func (s *Server) getQuota(r *request, _ *none) (Quota, error) {
 		stored = s.Functions.StorageUsed(r.ctx, r.tenant)
 		return nil
 	})
-	var all corev1.ResourceQuotaList
-	if s.Instances == nil {
-		reads.Go(func() error { return s.Functions.List(r.ctx, r.tenant, &all) })
-	}
+	var use ResourceUse
+	reads.Go(func() (err error) {
+		use, err = s.Resources.Measure(r.ctx, r.tenant.Name)
+		return err
+	})
 	out.Monthly = s.monthly(r, p.Monthly)
 	if err := reads.Wait(); err != nil {
 		return out, err
 	}
-	var used corev1.ResourceList
-	if s.Instances != nil {
-		used = listOf(s.Instances.Use(r.tenant.Name))
-	}
-	for _, q := range all.Items {
-		if q.Name == quota.Name {
-			used = q.Status.Used
-		} else {
-			out.ResourceQuotas = append(out.ResourceQuotas, resourceQuotaOf(&q))
-		}
+	for _, q := range use.OtherQuotas {
+		out.ResourceQuotas = append(out.ResourceQuotas, resourceQuotaOf(&q))
 	}
 	add := func(setting string, name corev1.ResourceName, limit int64) {
-		out.Quotas = append(out.Quotas, allowance(setting, unitOf(name), limit, amountIn(used, name)))
+		out.Quotas = append(out.Quotas, allowance(setting, unitOf(name), limit, amountIn(use.Used, name)))
 	}
 	add("pods", corev1.ResourcePods, p.Quotas.Pods)
 	add("requestsCPU", corev1.ResourceRequestsCPU, p.Quotas.RequestsCPU)
@@ -144,15 +131,6 @@ func (s *Server) limitsOf(r *request, p *plan.Plan) []Allowance {
 		allowance("instances.longestIdle", UnitSeconds, int64(p.Instances.LongestIdle.Seconds()), nil),
 		allowance("shortestSchedule", UnitSeconds, int64(p.ShortestSchedule.Seconds()), nil),
 		allowance("logRetention", UnitSeconds, int64(plan.Cap(s.LogRetention, p.LogRetention).Seconds()), nil),
-	}
-}
-
-func listOf(use quota.Use) corev1.ResourceList {
-	whole := func(n int64) resource.Quantity { return *resource.NewQuantity(n, resource.DecimalSI) }
-	milli := func(n int64) resource.Quantity { return *resource.NewMilliQuantity(n, resource.DecimalSI) }
-	return corev1.ResourceList{
-		corev1.ResourcePods: whole(use.Pods), corev1.ResourceRequestsCPU: milli(use.RequestsCPU), corev1.ResourceLimitsCPU: milli(use.LimitsCPU),
-		corev1.ResourceRequestsMemory: whole(use.RequestsMemory), corev1.ResourceLimitsMemory: whole(use.LimitsMemory),
 	}
 }
 

@@ -189,9 +189,9 @@ func (r *request) awaitTenant() (err error) {
 
 // demoRefusal keeps a page of another site from signing in, by itself or by pointing its name at loopback.
 func (r *request) demoRefusal() error {
-	host, hosts := (&url.URL{Host: r.Host}).Hostname(), r.server.DemoHosts
+	host, hosts := (&url.URL{Host: r.Host}).Hostname(), r.server.Config.DemoHosts
 	switch {
-	case hosts != nil && !identity.IsLoopback(host) && !slices.Contains(hosts, strings.ToLower(host)):
+	case isLoopback(r.server.Address) && !identity.IsLoopback(host) && !slices.Contains(hosts, strings.ToLower(host)):
 		return apierror.New(http.StatusUnauthorized, "demo logins are not taken under the host %.80q; use localhost, or have the operator add it to --demo-logins-hosts", host)
 	case new(http.CrossOriginProtection).Check(r.Request) != nil:
 		return apierror.New(http.StatusUnauthorized, "demo logins are not taken from pages of other sites")

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"net"
 	"net/http"
 	"slices"
 	"strconv"
@@ -32,7 +33,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/record/audit"
 	"github.com/tenon-faas/tenon/internal/record/logs"
 	"github.com/tenon-faas/tenon/internal/record/usage"
-	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 // The roots of the routes.
@@ -58,17 +58,19 @@ type Options struct {
 	Usage     *usage.Reader
 	Calls     *async.Store
 	// Proxies are believed about whose request they pass on.
-	Proxies auth.Proxies
-	// Instances is nil on a cluster.
+	Proxies   auth.Proxies
+	Resources ResourceMeter
+	// Instances is replaced by Resources.
 	Instances Instances
 	// LogRetention is the installation's.
 	LogRetention time.Duration
-	// RouterURL returns where the public reaches a tenant's routes.
-	RouterURL func(tenant.Tenant) string
+	Config       Config
+	// Address is the one that the console listens on.
+	Address net.Addr
+	// DefaultRouterURL counts if Config names none.
+	DefaultRouterURL string
 	// Domain is the one under which each function has a host, or "".
 	Domain string
-	// DemoHosts, unless nil, are the only names beside loopback's under which demo logins are taken.
-	DemoHosts []string
 	// Scratch is a directory for uploads.
 	Scratch string
 	Metrics prometheus.Registerer
@@ -93,6 +95,13 @@ type Server struct {
 
 // New returns a server with every route.
 func New(opts Options) *Server {
+	if opts.Instances != nil {
+		opts.Resources = InstanceMeter{opts.Instances}
+	}
+	if !isLoopback(opts.Address) && opts.Config.Demo(opts.Address) {
+		opts.Log.Warn("demo logins are on: whoever reaches the console can run code, " +
+			"and whoever guesses a login has its tenant")
+	}
 	s := &Server{Options: opts, mux: http.NewServeMux(), methods: map[string]map[string]http.HandlerFunc{}, document: newDocument()}
 	s.memory, s.uploads = fair.NewBudget(totalMemory, tenantMemory), fair.NewBudget(allUploads, tenantUploads)
 	s.closing, s.close = context.WithCancel(context.Background())

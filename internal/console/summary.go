@@ -57,7 +57,7 @@ func (s *Server) summarize(r *request, f *deploy.Function) Summary {
 		if out.Route, out.Methods = deploy.RouteOf(spec), append(out.Methods, spec.Methods...); spec.Method != "" {
 			out.Methods = spec.AllMethods()
 		}
-		out.URL = s.RouterURL(r.tenant) + strings.TrimSuffix(out.Route, "*")
+		out.URL = s.routerURL(r.tenant) + strings.TrimSuffix(out.Route, "*")
 	}
 	if f.Settings != nil {
 		out.Memory = f.Settings.Spec.Memory
