@@ -46,7 +46,7 @@ func NewCacheIndex(c *kube.Cluster) *CacheIndex {
 	return &CacheIndex{relations: map[string]func(context.Context, Query) ([]string, bool){
 		functionsByPackage: lookupIn(c.Functions, kube.FunctionsByPackage(c)),
 		packagesByFunction: lookupIn(c.Packages, packageIndex(c)),
-		triggersByFunction: lookupIn(c.HTTPTriggers, kube.HTTPTriggersByFunction(c)),
+		triggersByFunction: lookupIn(c.HTTPTriggers, c.HTTPTriggersByFunction()),
 		triggersByRoute:    lookupIn(c.HTTPTriggers, byRoute),
 		timersByFunction:   lookupIn(c.TimeTriggers, timers),
 	}}
