@@ -14,11 +14,11 @@ type Limits struct {
 	Files            int
 }
 
-// ErrLimit is wrapped by the refusal of an archive that is too large.
+// ErrLimit is wrapped by the error for an archive that exceeds its Limits. Its text is part of those messages.
 var ErrLimit = errors.New("the limit")
 
-// Inspect refuses what Unpack would, and writes nothing. It returns the paths of
-// a zip's files, sorted, and from below the folders that hold all of them.
+// Inspect checks a zip as Unpack would, but writes nothing. It returns the sorted paths of the files, relative to the
+// deepest folder that holds all of them.
 func Inspect(src *io.SectionReader, limits Limits) ([]string, error) {
 	if src.Size() > limits.Packed {
 		return nil, fmt.Errorf("the archive is over %w of %s", ErrLimit, inUnits(limits.Packed))
@@ -30,7 +30,7 @@ func Inspect(src *io.SectionReader, limits Limits) ([]string, error) {
 	if !zipped {
 		return nil, errors.New("the file is not a zip; zip the function's folder, and send that")
 	}
-	t, err := survey(src, limits)
+	t, err := scan(src, limits)
 	if err != nil {
 		return nil, err
 	}

@@ -88,7 +88,8 @@ func FuzzInspect(f *testing.F) {
 			}
 			return err
 		}))
-		if slices.Sort(found); !slices.Equal(found, listed) {
+		slices.Sort(found)
+		if !slices.Equal(found, listed) {
 			t.Errorf("listed %q, unpacked %q", listed, found)
 		}
 	})
@@ -99,7 +100,11 @@ func FuzzRepair(f *testing.F) {
 	f.Add(strings.Repeat("ab\r\n\r", 2000))
 	f.Fuzz(func(t *testing.T, text string) {
 		script := "#!/bin/sh\r\n" + text
-		for name, tt := range map[string][2]string{"run": {script, strings.ReplaceAll(script, "\r\n", "\n")}, "data.csv": {"a" + text, "a" + text}} {
+		cases := map[string][2]string{
+			"run":      {script, strings.ReplaceAll(script, "\r\n", "\n")},
+			"data.csv": {"a" + text, "a" + text},
+		}
+		for name, tt := range cases {
 			repaired, _ := repair(name, iotest.OneByteReader(strings.NewReader(tt[0])))
 			if got, err := io.ReadAll(repaired); err != nil || string(got) != tt[1] {
 				t.Errorf("%s with %q became %q, %v", name, tt[0], got, err)

@@ -15,31 +15,37 @@ import (
 // maxFirstLine is as much of a script as Linux reads to find its interpreter.
 const maxFirstLine = 256
 
-// isSource reports whether a language or its package manager reads the file.
+// isSource reports whether a language or its package manager reads the file with this base name.
 func isSource(name string) bool {
-	return slices.Contains([]string{".py", ".js", ".mjs", ".cjs", ".go", ".mod", ".php", ".rb", ".gemspec", ".sh", ".bash"}, path.Ext(name)) ||
-		slices.Contains([]string{"package.json", "package-lock.json", "requirements.txt", "go.sum", "composer.json", "composer.lock", "Gemfile", "Gemfile.lock"}, name)
+	switch name {
+	case "package.json", "package-lock.json", "requirements.txt", "go.sum",
+		"composer.json", "composer.lock", "Gemfile", "Gemfile.lock":
+		return true
+	}
+	extensions := []string{".py", ".js", ".mjs", ".cjs", ".go", ".mod", ".php", ".rb", ".gemspec", ".sh", ".bash"}
+	return slices.Contains(extensions, path.Ext(name))
 }
 
-// repair undoes what an editor did to a file that would keep it from running, and
-// reports whether the file is a program, which a zip from Windows cannot say.
+// repair undoes the changes by an editor that would keep a file from running. It also reports whether the file is a
+// program, because a zip made on Windows has no executable bit.
 //
-// Source becomes UTF-8 with no byte order mark. A shell script gets Unix line ends,
-// and another script gets one after its #! line. Data stays as it is.
+// Source becomes UTF-8 with no byte order mark. A shell script gets Unix line ends throughout, and any other script
+// gets one after its #! line. Data stays as it is.
 func repair(name string, content io.Reader) (_ io.Reader, program bool) {
 	r := bufio.NewReaderSize(content, maxFirstLine)
 	if head, _ := r.Peek(5); isSource(name) || string(head) == "\uFEFF#!" {
 		r = bufio.NewReaderSize(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxFirstLine)
 	}
-	head, _ := r.Peek(maxFirstLine) // the zip reader repeats its error
+	head, _ := r.Peek(maxFirstLine) // the next Read returns the error again
 	line, _, whole := strings.Cut(string(head), "\n")
 	line, crlf := strings.CutSuffix(line, "\r")
-	script, ext := strings.HasPrefix(line, "#!"), path.Ext(name)
+	script := strings.HasPrefix(line, "#!")
+	ext := path.Ext(name)
 	shell := ext == ".sh" || ext == ".bash" || script && slices.ContainsFunc(strings.Fields(line), isShell)
 	switch {
-	case shell && (crlf || !whole): // one that starts with a Unix line may carry binary data
+	case shell && (crlf || !whole): // a script that starts with a Unix line may carry binary data
 		return transform.NewReader(r, unixLines{}), true
-	case script && crlf && ext != ".phar": // which is signed
+	case script && crlf && ext != ".phar": // a .phar is signed, so no byte may change
 		_, _ = r.Discard(len(line) + 1)
 		return io.MultiReader(strings.NewReader(line), r), true
 	}

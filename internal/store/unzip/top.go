@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// Top returns the directory, relative to dir, at which unpacked code starts. It
-// looks past the folder that zipping a folder adds, unless the entry point names it.
+// Top returns the directory, relative to dir, at which unpacked code starts. Zipping a folder wraps the code in that
+// folder, so Top descends while a directory holds only one folder, unless the entry point names that folder.
 func Top(dir, entrypoint string) string {
 	top := "."
 	for {
@@ -17,16 +17,16 @@ func Top(dir, entrypoint string) string {
 			return top
 		}
 		inner := filepath.Join(top, entries[0].Name())
-		if names(entrypoint, filepath.Join(dir, inner)) {
+		if goesThrough(entrypoint, filepath.Join(dir, inner)) {
 			return top
 		}
 		top = inner
 	}
 }
 
-// names reports whether an entry point goes through a folder: as folder/file,
+// goesThrough reports whether an entry point goes through a folder: as folder/file,
 // as folder.module.function, or as folder.function of a Python package.
-func names(entrypoint, folder string) bool {
+func goesThrough(entrypoint, folder string) bool {
 	name := filepath.Base(folder)
 	exists := func(file string) bool {
 		_, err := os.Lstat(filepath.Join(folder, file))
@@ -35,7 +35,7 @@ func names(entrypoint, folder string) bool {
 	// What follows "::" is a function or class of PHP or Ruby.
 	entrypoint, _, qualified := strings.Cut(strings.TrimPrefix(entrypoint, "./"), "::")
 	if rest, ok := strings.CutPrefix(entrypoint, name+"/"); ok {
-		return !exists(name) || holds(folder, rest) // else the folder was zipped along with one of the same name
+		return !exists(name) || containsStem(folder, rest) // else the folder was zipped along with one of the same name
 	}
 	rest, ok := strings.CutPrefix(entrypoint, name+".")
 	if !ok || qualified || exists(name+".php") || exists(name+".rb") {
@@ -47,8 +47,8 @@ func names(entrypoint, folder string) bool {
 	return !exists(name+".py") && !exists(name+".js") && (exists("__init__.py") || exists("index.js"))
 }
 
-// holds reports whether a folder has what a path starts with, whatever its extension.
-func holds(folder, path string) bool {
+// containsStem reports whether a folder contains the first element of a path, ignoring extensions.
+func containsStem(folder, path string) bool {
 	stem := func(name string) string { return name[:strings.IndexAny(name+".", "./")] }
 	entries, _ := os.ReadDir(folder)
 	return slices.ContainsFunc(entries, func(e os.DirEntry) bool { return stem(e.Name()) == stem(path) })

@@ -11,13 +11,13 @@ import (
 	"strings"
 )
 
-// The most links, and parts of paths, on the way to one link's target. They are os.Root's.
+// These bound the links and the path elements on the way to one link's target. os.Root has the same limits.
 const maxHops, maxSteps = 8, 255
 
 // tree is what a zip would unpack to.
 type tree struct {
 	root *node
-	// nodes has each folder before what it holds.
+	// nodes lists each folder before its content.
 	nodes    []*node
 	children map[child]*node
 	size     int64
@@ -35,8 +35,8 @@ type node struct {
 	// file is nil for a folder.
 	file   *zip.File
 	target string
-	// held counts a folder's children.
-	held int
+	// childCount counts a folder's children.
+	childCount int
 }
 
 func (n *node) isDir() bool  { return n.file == nil }
@@ -44,7 +44,7 @@ func (n *node) isLink() bool { return n.file != nil && n.file.Mode()&fs.ModeSyml
 
 func newTree() *tree { return &tree{root: &node{}, children: map[child]*node{}} }
 
-// add places an entry under its cleaned name. Of two files with one name the later counts.
+// add inserts an entry under its cleaned name, with the folders above it. Of two files with one name the later wins.
 func (t *tree) add(name string, f *zip.File) error {
 	at, end := t.root, -1
 	for part := range strings.SplitSeq(name, "/") {
@@ -56,21 +56,23 @@ func (t *tree) add(name string, f *zip.File) error {
 		n := t.children[child{at, part}]
 		if n == nil {
 			n = &node{parent: at, path: name[:end]}
-			t.children[child{at, part}], t.nodes = n, append(t.nodes, n)
-			at.held++
+			t.children[child{at, part}] = n
+			t.nodes = append(t.nodes, n)
+			at.childCount++
 		} else if n.isDir() != (file == nil) {
 			return fmt.Errorf("the zip holds %q both as a folder and as a file or link; make it again", n.path)
 		}
-		n.file, at = file, n
+		n.file = file
+		at = n
 	}
 	t.hasFiles = t.hasFiles || !at.isDir()
 	return nil
 }
 
-// top returns the folders that hold everything else, with a slash after each.
+// top returns the path of the deepest folder that holds everything else, with a slash at its end, or "".
 func (t *tree) top() (prefix string) {
 	for _, n := range t.nodes {
-		if n.parent.held > 1 || !n.isDir() {
+		if n.parent.childCount > 1 || !n.isDir() {
 			break
 		}
 		prefix = n.path + "/"
@@ -82,6 +84,7 @@ func (t *tree) links() []*node {
 	return slices.DeleteFunc(slices.Clone(t.nodes), func(n *node) bool { return !n.isLink() })
 }
 
+// checkLinks reads the target of each link, and refuses a link that leads outside the tree.
 func (t *tree) checkLinks() (err error) {
 	links := t.links()
 	for _, n := range links {
@@ -90,7 +93,7 @@ func (t *tree) checkLinks() (err error) {
 		}
 	}
 	for _, n := range links {
-		if err := t.follow(n); err != nil {
+		if err := t.resolve(n); err != nil {
 			return fmt.Errorf("the link %q points to %q, %w; put the file itself in the zip", n.path, n.target, err)
 		}
 	}
@@ -104,15 +107,15 @@ func readTarget(f *zip.File) (string, error) {
 	}
 	defer content.Close()
 	data, err := io.ReadAll(io.LimitReader(content, maxPath+1))
-	target := spell(string(data))
+	target := normalize(string(data))
 	if err == nil && (target == "" || len(data) > maxPath || strings.ContainsRune(target, 0)) {
 		err = errors.New("its target is no path")
 	}
 	return target, err
 }
 
-// follow walks a link as the kernel would. What the zip lacks is taken for a folder, which a build might make.
-func (t *tree) follow(link *node) error {
+// resolve resolves a link as the kernel would. A name that the zip lacks counts as a folder, which a build might make.
+func (t *tree) resolve(link *node) error {
 	at, rest := link.parent, path.Base(link.path)
 	for hops, steps := 0, 0; rest != ""; steps++ {
 		var part string
@@ -129,7 +132,8 @@ func (t *tree) follow(link *node) error {
 		case next == nil:
 			at = &node{parent: at}
 		case next.isLink():
-			rest, hops = next.target+"/"+rest, hops+1
+			rest = next.target + "/" + rest
+			hops++
 		default:
 			at = next
 		}

@@ -63,7 +63,7 @@ func Unpack(src *io.SectionReader, dir string, layout Layout) (Contents, error) 
 	return Contents{Single: true, Size: size}, err
 }
 
-// isZip fails for the other kinds of archive, which no one means as a source file.
+// isZip reports whether src is a zip. It fails for other kinds of archive, which nobody sends as a source file.
 func isZip(src io.ReaderAt) (bool, error) {
 	head := make([]byte, 262)
 	n, _ := src.ReadAt(head, 0)
@@ -85,7 +85,7 @@ func isZip(src io.ReaderAt) (bool, error) {
 }
 
 func unzip(src *io.SectionReader, root *os.Root) (int64, error) {
-	t, err := survey(src, Limits{Unpacked: MaxUnpacked, Files: MaxFiles})
+	t, err := scan(src, Limits{Unpacked: MaxUnpacked, Files: MaxFiles})
 	if err != nil {
 		return 0, err
 	}
@@ -102,7 +102,7 @@ func unzip(src *io.SectionReader, root *os.Root) (int64, error) {
 			return 0, fmt.Errorf("unpack %q: %w", n.path, err)
 		}
 	}
-	return t.size, link(root, t.links())
+	return t.size, createLinks(root, t.links())
 }
 
 func extract(root *os.Root, n *node, buffer []byte) error {
@@ -125,17 +125,18 @@ func write(root *os.Root, name string, content io.Reader, mode fs.FileMode, buff
 	if err != nil {
 		return 0, err
 	}
-	size, err := io.CopyBuffer(struct{ io.Writer }{f}, struct{ io.Reader }{content}, buffer) // or each would bring a buffer of its own
+	// The wrappers hide ReadFrom and WriteTo, which would allocate a buffer for each file.
+	size, err := io.CopyBuffer(struct{ io.Writer }{f}, struct{ io.Reader }{content}, buffer)
 	return size, errors.Join(err, f.Close())
 }
 
-func link(root *os.Root, links []*node) error {
+func createLinks(root *os.Root, links []*node) error {
 	for _, n := range links {
 		if err := root.Symlink(n.target, n.path); err != nil {
 			return fmt.Errorf("unpack the link %q: %w", n.path, err)
 		}
 	}
-	// The survey has followed them, but not as a file system that ignores case does.
+	// The scan has resolved the links too, but a file system that ignores case may resolve them differently.
 	for _, n := range links {
 		if _, err := root.Stat(n.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("the link %q cannot be followed inside the zip: %w", n.path, err)

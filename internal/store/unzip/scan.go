@@ -11,24 +11,26 @@ import (
 )
 
 const (
-	// indexPerFile is the room that a zip's central directory has for each file allowed.
+	// indexPerFile is how many bytes a zip's central directory may have for each file that the limits allow.
 	indexPerFile = 320
-	// indexSlack covers the search for it, through the last 65 KiB.
+	// indexSlack is what may be read on top of that. It covers the search for the directory, through the last 65 KiB.
 	indexSlack = 256 << 10
+	// entryMagic starts each entry of the central directory.
 	entryMagic = "PK\x01\x02"
 )
 
-// survey checks every name, size and link before anything is written. The zip
-// reader fails on an entry that is longer than it says.
-func survey(src *io.SectionReader, limits Limits) (*tree, error) {
+// scan reads a zip's central directory into a tree, and checks every name, size and link before anything is written.
+// The declared sizes can be trusted, because the zip reader fails on an entry that is longer than it says.
+func scan(src *io.SectionReader, limits Limits) (*tree, error) {
 	files, err := readIndex(src, limits.Files)
 	if err != nil {
 		return nil, err
 	}
-	t, unclaimed := newTree(), uint64(src.Size())
+	t := newTree()
+	unaccounted := uint64(src.Size()) // the bytes of the zip that no entry has accounted for yet
 	for _, f := range files {
 		name := path.Clean(nameOf(f))
-		if name == "." || name == "/" || litter(name) {
+		if name == "." || name == "/" || isJunk(name) {
 			continue
 		}
 		if err := checkName(name); err != nil {
@@ -41,11 +43,11 @@ func survey(src *io.SectionReader, limits Limits) (*tree, error) {
 			return nil, fmt.Errorf("%q is compressed with method %d; make the zip with Deflate", name, f.Method)
 		case f.UncompressedSize64 > uint64(limits.Unpacked-t.size):
 			return nil, fmt.Errorf("the zip unpacks to more than %w of %s", ErrLimit, inUnits(limits.Unpacked))
-		case f.CompressedSize64 > unclaimed: // entries that share their bytes could take hours to read
+		case f.CompressedSize64 > unaccounted: // entries that share their bytes could take hours to read
 			return nil, damaged(errors.New("its files overlap"))
 		}
 		t.size += int64(f.UncompressedSize64)
-		unclaimed -= f.CompressedSize64
+		unaccounted -= f.CompressedSize64
 		if err := t.add(name, f); err != nil {
 			return nil, err
 		}
@@ -67,10 +69,10 @@ func tooMany(limit int) error {
 	return fmt.Errorf("the zip holds more than %w of %d files and folders", ErrLimit, limit)
 }
 
-// readIndex reads the central directory. The zip reader keeps all of it in memory,
-// whatever the zip says of its length, so it is stopped by what it has read.
+// readIndex reads the central directory. The zip reader keeps all of it in memory, whatever length the zip declares,
+// so the limits are enforced on the bytes as they are read.
 func readIndex(src *io.SectionReader, maxFiles int) ([]*zip.File, error) {
-	metered := &meter{
+	metered := &limitedIndexReader{
 		ReaderAt: src, maxFiles: maxFiles,
 		bytes:   int64(maxFiles)*indexPerFile + indexSlack,
 		entries: 2*maxFiles + indexSlack/len(entryMagic), // macOS adds an entry for each file
@@ -86,16 +88,19 @@ func readIndex(src *io.SectionReader, maxFiles int) ([]*zip.File, error) {
 	return reader.File, nil
 }
 
-// meter fails once more bytes or directory entries have been read than it has left.
-type meter struct {
+// limitedIndexReader is a reader that fails once it has passed on more bytes or directory entries than allowed.
+type limitedIndexReader struct {
 	io.ReaderAt
-	maxFiles, entries int
-	bytes             int64
-	refusal           error
-	off               bool
+	maxFiles int
+	// entries and bytes are how many more may be read.
+	entries int
+	bytes   int64
+	refusal error
+	// off is set once the directory has been read, so that the files' content is not counted.
+	off bool
 }
 
-func (m *meter) ReadAt(p []byte, offset int64) (int, error) {
+func (m *limitedIndexReader) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := m.ReaderAt.ReadAt(p, offset)
 	if m.off {
 		return n, err
