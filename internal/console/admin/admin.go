@@ -1,194 +1,57 @@
-// Package admin is the operator's listener: health, metrics and the state of tenants.
+// Package admin serves the operator, in two ways, and has the client that the CLI uses.
+//
+// [Server] is the admin listener of every process: health, metrics and the state of tenants. Except for health and
+// the metrics that name no tenant, all of it needs a token.
+//
+// [OperatorAPI] and [Creator] are behind the operator's pages of the web console. They check no token and are on no
+// listener of their own: the console signs the operator in, and then reaches them by a call or over mutual TLS.
+//
+// Both offer the routes of [Editor]. Every change is one to a Namespace, which the operator could make with kubectl.
 package admin
 
 import (
 	"encoding/json"
-	"fmt"
+	"io"
 	"net/http"
-	"net/http/pprof"
-	"slices"
-	"strconv"
-	"strings"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
+	corev1 "k8s.io/api/core/v1"
 
-	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// The sizes of a page of tenants.
-const (
-	defaultLimit = 500
-	MaxLimit     = 5000
-)
+// maxRequestBody bounds the JSON of a request that changes a tenant.
+const maxRequestBody = 4 << 10
 
-// Tenants is the registry, read-only.
+// Tenants is a read-only view of the tenant registry.
 type Tenants interface {
 	Get(name string) (tenant.Status, bool)
 	List() []tenant.Status
 }
 
-// Tokens knows the credentials.
-type Tokens interface {
-	Check(token string) auth.Caller
-	Token(namespace string) (string, bool)
+// Namespaces is the cache of Namespaces.
+type Namespaces interface {
+	Get(namespace, name string) *corev1.Namespace
 }
 
-// Server holds what the listener shows.
-type Server struct {
-	// Tenants and Plans are nil in a role that knows of none.
-	Tenants Tenants
-	Plans   *tenant.Plans
-	Tokens  Tokens
-	Metrics prometheus.Gatherer
-	// MetricsToken, unless blank, may read all the metrics and do nothing else.
-	MetricsToken string
-	// Ready returns why the process should get no traffic, or nil.
-	Ready func() error
-}
+// AuditFunc writes a change that the operator has made to the audit trail.
+type AuditFunc = func(r *http.Request, ns *corev1.Namespace, action, detail string)
 
-// Page is the answer of /tenants. Its counts are of all tenants, whatever the filter.
-type Page struct {
-	Total    int                   `json:"total"`
-	ByPhase  map[tenant.Phase]int  `json:"by_phase"`
-	BySource map[tenant.Source]int `json:"by_source"`
-	Tenants  []tenant.Status       `json:"tenants"`
-	// Next is the value of ?after= for the next page, if there is one.
-	Next string `json:"next,omitempty"`
-}
-
-// NewRegistry returns a registry of metrics that has those of the process.
-func NewRegistry() *prometheus.Registry {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return registry
-}
-
-// Register adds the routes to mux.
-func (s *Server) Register(mux *http.ServeMux) {
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", s.ready)
-	mux.Handle("GET /metrics", s.metricsHandler())
-	for pattern, handler := range map[string]http.HandlerFunc{
-		"GET /plans":                s.plans,
-		"GET /tenants":              s.list,
-		"GET /tenants/{name}":       s.get,
-		"GET /tenants/{name}/token": s.token,
-		"GET /debug/pprof/":         pprof.Index,
-		"GET /debug/pprof/profile":  pprof.Profile,
-	} {
-		if s.Tenants != nil || strings.Contains(pattern, "/debug/") {
-			mux.Handle(pattern, s.OperatorOnly(handler))
-		}
-	}
-}
-
-// Routes are more handlers for the operator, by their patterns.
+// Routes holds handlers for the operator, by their [http.ServeMux] patterns.
 type Routes map[string]http.Handler
 
-// Add puts routes on mux, behind the operator's token.
-func (s *Server) Add(mux *http.ServeMux, routes Routes) {
-	for pattern, handler := range routes {
-		mux.Handle(pattern, s.OperatorOnly(handler))
-	}
+func readJSON(r *http.Request, into any) error {
+	return json.NewDecoder(io.LimitReader(r.Body, maxRequestBody)).Decode(into)
 }
 
-// tokenOf returns a bearer token, or the password of basic authentication, which is all that a URL can carry.
-func tokenOf(r *http.Request) string {
-	if _, password, ok := r.BasicAuth(); ok {
-		return password
-	}
-	return auth.Bearer(r.Header.Get("Authorization"))
-}
-
-// OperatorOnly wants the operator's token.
-func (s *Server) OperatorOnly(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !s.Tokens.Check(tokenOf(r)).Operator {
-			apierror.New(http.StatusUnauthorized, "send the operator's token, $TENON_ADMIN_TOKEN, as Authorization: Bearer").Write(w)
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
-}
-
-func (s *Server) ready(w http.ResponseWriter, _ *http.Request) {
-	if err := s.Ready(); err != nil {
-		http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		return
-	}
-	_, _ = fmt.Fprintln(w, "ok")
-}
-
-func (s *Server) list(w http.ResponseWriter, r *http.Request) {
-	query, limit := r.URL.Query(), defaultLimit
-	if text := query.Get("limit"); text != "" {
-		if limit, _ = strconv.Atoi(text); limit < 1 || limit > MaxLimit {
-			apierror.New(http.StatusBadRequest, "limit must be a number from 1 to %d", MaxLimit).Write(w)
-			return
-		}
-	}
-	phase, after := tenant.Phase(strings.ToLower(query.Get("phase"))), query.Get("after")
-	if phase != "" && !slices.Contains(tenant.Phases(), phase) {
-		apierror.New(http.StatusBadRequest, "phase must be one of %v", tenant.Phases()).Write(w)
-		return
-	}
-	page := Page{ByPhase: map[tenant.Phase]int{}, BySource: map[tenant.Source]int{}, Tenants: []tenant.Status{}}
-	for _, t := range s.Tenants.List() {
-		page.Total++
-		page.ByPhase[t.Phase]++
-		page.BySource[t.Source]++
-		switch {
-		case t.Name <= after || (phase != "" && t.Phase != phase):
-		case len(page.Tenants) < limit:
-			page.Tenants = append(page.Tenants, t)
-		default:
-			page.Next = page.Tenants[limit-1].Name
-		}
-	}
-	write(w, page)
-}
-
-func (s *Server) get(w http.ResponseWriter, r *http.Request) {
-	if status, ok := s.Tenants.Get(r.PathValue("name")); ok {
-		write(w, status)
-	} else {
-		noTenant(w, r)
-	}
-}
-
-func (s *Server) token(w http.ResponseWriter, r *http.Request) {
-	if token, ok := s.Tokens.Token(r.PathValue("name")); ok {
-		w.Header().Set("Cache-Control", "no-store")
-		write(w, map[string]string{"token": token})
-	} else {
-		noTenant(w, r)
-	}
-}
-
-// PlansState is the answer of /plans.
-type PlansState struct {
-	Plans []string `json:"plans"`
-	// SHA256 is that of the file in force, and Error why a newer one is not.
-	SHA256 string `json:"sha256,omitempty"`
-	Error  string `json:"error,omitempty"`
-}
-
-func (s *Server) plans(w http.ResponseWriter, _ *http.Request) {
-	state := PlansState{Plans: s.Plans.Names(), SHA256: s.Plans.Digest()}
-	if err := s.Plans.Problem(); err != nil {
-		state.Error = err.Error()
-	}
-	write(w, state)
-}
-
-func noTenant(w http.ResponseWriter, r *http.Request) {
-	apierror.New(http.StatusNotFound, "%q is not a tenant; a namespace becomes one with the label %s=true", r.PathValue("name"), tenant.Label).Write(w)
-}
-
-func write(w http.ResponseWriter, value any) {
+// WriteJSON answers with status 200 and a value.
+func WriteJSON(w http.ResponseWriter, value any) {
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(value)
+}
+
+// writeNoTenant answers that the name in the request's path is no tenant's.
+func writeNoTenant(w http.ResponseWriter, r *http.Request) {
+	apierror.New(http.StatusNotFound, "%q is not a tenant; a namespace becomes one with the label %s=true",
+		r.PathValue("name"), tenant.Label).Write(w)
 }

@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -19,7 +18,7 @@ import (
 
 const clientTimeout = 30 * time.Second
 
-// Client asks an admin listener.
+// Client makes requests to a [Server], with the operator's token.
 type Client struct{ URL, Token string }
 
 // List returns the tenants in a phase, or all of them for "".
@@ -31,7 +30,8 @@ func (c Client) List(ctx context.Context, phase string) ([]tenant.Status, error)
 		if err := c.get(ctx, "/tenants?"+query.Encode(), &page); err != nil {
 			return nil, err
 		}
-		if all = append(all, page.Tenants...); page.Next == "" {
+		all = append(all, page.Tenants...)
+		if page.Next == "" {
 			return all, nil
 		}
 		query.Set("after", page.Next)
@@ -58,19 +58,19 @@ func (c Client) TenantToken(ctx context.Context, name string) (string, error) {
 	return answer.Token, err
 }
 
-// Suspend returns the tenant once it runs nothing.
+// Suspend suspends a tenant, and returns its status once it runs nothing.
 func (c Client) Suspend(ctx context.Context, name string) (status tenant.Status, err error) {
 	err = c.do(ctx, http.MethodPost, "/tenants/"+url.PathEscape(name)+"/suspend", nil, &status)
 	return status, err
 }
 
-// Resume returns the tenant once it is served again.
+// Resume ends a tenant's suspension, and returns its status once it is served again.
 func (c Client) Resume(ctx context.Context, name string) (status tenant.Status, err error) {
 	err = c.do(ctx, http.MethodPost, "/tenants/"+url.PathEscape(name)+"/resume", nil, &status)
 	return status, err
 }
 
-// SetPlan returns the tenant once it is on the plan.
+// SetPlan moves a tenant to a plan, and returns its status once that shows the plan.
 func (c Client) SetPlan(ctx context.Context, name, plan string) (status tenant.Status, err error) {
 	body, _ := json.Marshal(map[string]string{"plan": plan}) // plain data
 	err = c.do(ctx, http.MethodPut, "/tenants/"+url.PathEscape(name)+"/plan", bytes.NewReader(body), &status)
@@ -84,30 +84,27 @@ func (c Client) get(ctx context.Context, path string, into any) error {
 func (c Client) do(ctx context.Context, method, path string, content io.Reader, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, clientTimeout)
 	defer cancel()
-	body, err := c.Open(ctx, method, path, content)
-	if err != nil {
-		return err
-	}
-	defer body.Close()
-	return json.NewDecoder(body).Decode(into)
+	return c.endpoint().Decode(ctx, method, path, content, into)
 }
 
-// Open returns the body of an answer of 200, and any other as an error.
+// Open sends a request and returns the body of the response. Any status but 200 is an error.
 func (c Client) Open(ctx context.Context, method, path string, body io.Reader) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+path, body)
-	if err != nil {
-		return nil, err
+	return c.endpoint().Open(ctx, method, path, body)
+}
+
+func (c Client) endpoint() Endpoint {
+	return Endpoint{
+		URL:           c.URL,
+		Authorization: "Bearer " + c.Token,
+		BadURL:        func(err error) error { return err },
+		Unreachable: func(err error) error {
+			return fmt.Errorf("no answer from %s; is tenon serve running, or the port forwarded? (%w)", c.URL, err)
+		},
+		Refused: func(response *http.Response) error {
+			var refusal struct{ Error string }
+			_ = json.NewDecoder(response.Body).Decode(&refusal)
+			const hint = "; is that Tenon's admin address, and on a cluster the controller's?"
+			return errors.New(cmp.Or(refusal.Error, c.URL+" answered "+response.Status+hint))
+		},
 	}
-	request.Header.Set("Authorization", "Bearer "+c.Token)
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, fmt.Errorf("no answer from %s; is tenon serve running, or the port forwarded? (%w)", c.URL, errors.Unwrap(err))
-	}
-	if response.StatusCode == http.StatusOK {
-		return response.Body, nil
-	}
-	defer response.Body.Close()
-	var answer struct{ Error string }
-	_ = json.NewDecoder(response.Body).Decode(&answer)
-	return nil, errors.New(cmp.Or(answer.Error, c.URL+" answered "+response.Status+"; is that Tenon's admin address, and on a cluster the controller's?"))
 }

@@ -2,8 +2,6 @@ package admin
 
 import (
 	"context"
-	"encoding/json"
-	"io"
 	"net/http"
 	"strings"
 	"time"
@@ -11,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -25,16 +22,16 @@ const (
 	CreatedByLabel = "tenon.dev/created-by"
 	// CreateRoute is the pattern of [Creator].
 	CreateRoute = "POST /tenants"
-	// patience is how long a change is waited for.
-	patience = 10 * time.Second
+	// createTimeout is how long a request waits for the registry to give a new tenant its first phase.
+	createTimeout = 10 * time.Second
 )
 
-// Creator makes tenants. It runs in the console, which alone may make namespaces.
+// Creator makes tenants for the operator. It runs in the console, the only role that may make namespaces.
 type Creator struct {
 	Client     client.Writer
 	Namespaces Namespaces
 	Plans      *tenant.Plans
-	Record     func(r *http.Request, ns *corev1.Namespace, action, detail string)
+	Record     AuditFunc
 }
 
 func (c Creator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -44,53 +41,43 @@ func (c Creator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	c.Record(r, ns, "createTenant", ns.Labels[tenant.PlanLabel])
-	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.Context(), createTimeout)
 	defer cancel()
 	_ = lifecycle.Until(ctx, func() bool {
 		seen := c.Namespaces.Get("", ns.Name)
 		return seen != nil && tenant.PhaseOf(seen) != ""
 	})
-	answer(w, map[string]string{"name": ns.Name})
+	WriteJSON(w, map[string]string{"name": ns.Name})
 }
 
 func (c Creator) create(r *http.Request) (*corev1.Namespace, *apierror.Error) {
 	var in struct{ Name, Plan string }
-	_ = json.NewDecoder(io.LimitReader(r.Body, 4<<10)).Decode(&in) // what is missing is refused below
+	_ = readJSON(r, &in) // a field that is missing is refused below
 	switch {
 	case len(validation.IsDNS1123Label(in.Name)) > 0:
-		return nil, apierror.New(http.StatusBadRequest, "a tenant's name has up to 63 lower-case letters, digits and hyphens, and no hyphen at either end")
+		return nil, apierror.New(http.StatusBadRequest,
+			"a tenant's name has up to 63 lower-case letters, digits and hyphens, and no hyphen at either end")
 	case strings.HasPrefix(in.Name, "kube-"), strings.HasPrefix(in.Name, "fission-"):
-		return nil, apierror.New(http.StatusBadRequest, "names that start with kube- are Kubernetes', and with fission- are for those who sign up; choose another")
+		return nil, apierror.New(http.StatusBadRequest,
+			"names that start with kube- are Kubernetes', and with fission- are for those who sign up; choose another")
 	case c.Plans.All()[in.Plan] == nil:
-		return nil, apierror.New(http.StatusBadRequest, "there is no plan %.80q; use one of %v", in.Plan, c.Plans.Names())
+		return nil, apierror.New(http.StatusBadRequest, "there is no plan %.80q; use one of %v",
+			in.Plan, c.Plans.Names())
 	}
 	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: in.Name, Labels: map[string]string{
-		tenant.Label: "true", tenant.PlanLabel: in.Plan, CreatedByLabel: "operator", "pod-security.kubernetes.io/enforce": "restricted",
+		tenant.Label:                         "true",
+		tenant.PlanLabel:                     in.Plan,
+		CreatedByLabel:                       "operator",
+		"pod-security.kubernetes.io/enforce": "restricted",
 	}}}
-	switch err := c.Client.Create(r.Context(), ns); {
+	err := c.Client.Create(r.Context(), ns)
+	switch {
 	case apierrors.IsAlreadyExists(err):
-		return nil, apierror.New(http.StatusConflict, "the namespace %s exists; choose another name, or label it %s=true with kubectl", in.Name, tenant.Label)
+		return nil, apierror.New(http.StatusConflict,
+			"the namespace %s exists; choose another name, or label it %s=true with kubectl", in.Name, tenant.Label)
 	case err != nil:
-		return nil, apierror.New(http.StatusServiceUnavailable, "the namespace could not be made: %v; try again, or run tenon doctor", err)
+		return nil, apierror.New(http.StatusServiceUnavailable,
+			"the namespace could not be made: %v; try again, or run tenon doctor", err)
 	}
 	return ns, nil
-}
-
-// delete wants the UID that the operator has seen, so that it never hits a later tenant of the name.
-func (d Desk) delete(w http.ResponseWriter, r *http.Request) {
-	name, uid := r.PathValue("name"), types.UID(r.URL.Query().Get("uid"))
-	ns := d.Namespaces.Get("", name)
-	if _, known := d.Tenants.Get(name); !known || ns == nil || ns.UID != uid {
-		apierror.New(http.StatusNotFound, "that tenant is gone already; reload the page").Write(w)
-		return
-	}
-	switch err := d.Client.Delete(r.Context(), ns.DeepCopy(), client.Preconditions{UID: &uid}); {
-	case apierrors.IsForbidden(err):
-		apierror.New(http.StatusForbidden, "Tenon may delete only a tenant that it serves and whose namespace its console made; run: kubectl delete namespace %s", name).Write(w)
-	case err != nil:
-		apierror.New(http.StatusServiceUnavailable, "the namespace could not be deleted: %v; try again", err).Write(w)
-	default:
-		d.Record(r, ns, "deleteTenant", "")
-		answer(w, map[string]bool{"deleted": true})
-	}
 }

@@ -34,7 +34,8 @@ func (s *Server) metricsHandler() http.HandlerFunc {
 	}
 }
 
-// mayHoldNames goes by the labels that are known to have fixed values, so a new label is private until it is listed.
+// mayHoldNames reports whether a metric has a label that could name a tenant or one of its objects. It lists the
+// labels that are known to have fixed values, so a new label is private until it is added here.
 func mayHoldNames(family *dto.MetricFamily) bool {
 	for _, metric := range family.GetMetric() {
 		for _, label := range metric.GetLabel() {

@@ -1,15 +1,14 @@
-// Its routes are on no listener of their own: the console reaches them by a call, or over mutual TLS.
 package admin
 
 import (
-	"encoding/json"
 	"net/http"
 	"strconv"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
-	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/auth/account"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
@@ -20,17 +19,13 @@ import (
 // PageSize is how many tenants a Listing has.
 const PageSize = 50
 
-// Namespaces is the cache of Namespaces.
-type Namespaces interface {
-	Get(namespace, name string) *corev1.Namespace
-}
-
-// Instances counts each tenant's.
+// Instances counts each tenant's instances.
 type Instances interface {
 	Use(namespace string) quota.Use
 }
 
-// Desk shows tenants and changes them.
+// Desk is the API behind the operator's pages: it lists, shows, changes and deletes tenants. It runs beside the tenant
+// registry, which on a cluster is in the leading controller.
 type Desk struct {
 	Steering
 	Namespaces Namespaces
@@ -38,21 +33,22 @@ type Desk struct {
 	Metrics    prometheus.Gatherer
 }
 
-// Tenant is one, with what the operator knows it by.
+// Tenant is a tenant's status, with the details that the operator's pages show. It travels from controller to console
+// as JSON, under its Go field names, and templates read those names too.
 type Tenant struct {
 	tenant.Status
 	UID       types.UID
 	Owner     string
 	Instances int64
-	// Capped says which monthly cap it has reached.
+	// Capped says which monthly cap the tenant has reached, if any.
 	Capped string
-	// Held is set while it has the label that suspends it, whatever its phase.
+	// Held is set while the namespace has the label that suspends it, whatever the tenant's phase.
 	Held bool
-	// Plans are those that it could be on. A Listing leaves them out.
+	// Plans names all plans that the tenant could be moved to. A Listing leaves them out.
 	Plans []string `json:",omitempty"`
 }
 
-// Listing is one page of the tenants that match a search. Its other fields are about all tenants.
+// Listing is one page of the tenants that match a search. Total, ByPhase and Onboarding count all tenants.
 type Listing struct {
 	Tenants               []Tenant
 	Matching, Page, Pages int
@@ -62,7 +58,7 @@ type Listing struct {
 	Onboarding            []Bucket
 }
 
-// Bucket counts the tenants that took up to a time to become active, and longer than the bucket before.
+// Bucket counts the tenants that took at most Seconds to become active, and longer than those of the previous bucket.
 type Bucket struct {
 	Seconds float64
 	Count   uint64
@@ -71,7 +67,9 @@ type Bucket struct {
 // Handler returns every route but that of [Creator].
 func (d Desk) Handler() *http.ServeMux {
 	routes := Routes{
-		"GET /tenants": http.HandlerFunc(d.list), "GET /tenants/{name}": http.HandlerFunc(d.get), "DELETE /tenants/{name}": http.HandlerFunc(d.delete),
+		"GET /tenants":           http.HandlerFunc(d.list),
+		"GET /tenants/{name}":    http.HandlerFunc(d.get),
+		"DELETE /tenants/{name}": http.HandlerFunc(d.delete),
 	}
 	d.AddTo(routes)
 	mux := http.NewServeMux()
@@ -79,11 +77,6 @@ func (d Desk) Handler() *http.ServeMux {
 		mux.Handle(pattern, handler)
 	}
 	return mux
-}
-
-func answer(w http.ResponseWriter, value any) {
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(value)
 }
 
 func (d Desk) owner(name string) string {
@@ -96,8 +89,10 @@ func (d Desk) owner(name string) string {
 func (d Desk) describe(status tenant.Status) Tenant {
 	t := Tenant{Status: status, Owner: d.owner(status.Name), Instances: d.Instances.Use(status.Name).Pods}
 	if ns := d.Namespaces.Get("", status.Name); ns != nil {
-		now := tenant.Of(ns)
-		t.UID, t.Capped, t.Held = now.UID, now.Capped, now.Suspended
+		current := tenant.Of(ns)
+		t.UID = current.UID
+		t.Capped = current.Capped
+		t.Held = current.Suspended
 	}
 	return t
 }
@@ -105,47 +100,79 @@ func (d Desk) describe(status tenant.Status) Tenant {
 func (d Desk) get(w http.ResponseWriter, r *http.Request) {
 	status, ok := d.Tenants.Get(r.PathValue("name"))
 	if !ok {
-		apierror.New(http.StatusNotFound, "there is no tenant %.80q; it may have been deleted", r.PathValue("name")).Write(w)
+		apierror.New(http.StatusNotFound, "there is no tenant %.80q; it may have been deleted",
+			r.PathValue("name")).Write(w)
 		return
 	}
 	t := d.describe(status)
 	t.Plans = d.Plans.Names()
-	answer(w, t)
+	WriteJSON(w, t)
+}
+
+// matches reports whether a search text, in lower case, is a tenant's plan, or part of its name or its owner's.
+func (d Desk) matches(t tenant.Status, search string) bool {
+	return strings.Contains(t.Name, search) || strings.EqualFold(t.Plan, search) ||
+		strings.Contains(strings.ToLower(d.owner(t.Name)), search)
 }
 
 func (d Desk) list(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
-	search, phase := strings.ToLower(strings.TrimSpace(query.Get("q"))), tenant.Phase(query.Get("phase"))
+	search := strings.ToLower(strings.TrimSpace(query.Get("q")))
+	phase := tenant.Phase(query.Get("phase"))
 	out := Listing{ByPhase: map[tenant.Phase]int{}, Plans: d.Plans.Names(), Onboarding: d.onboarding()}
 	var matching []tenant.Status
 	for _, t := range d.Tenants.List() {
 		out.Total++
 		out.ByPhase[t.Phase]++
-		if (phase == "" || t.Phase == phase) &&
-			(strings.Contains(t.Name, search) || strings.EqualFold(t.Plan, search) || strings.Contains(strings.ToLower(d.owner(t.Name)), search)) {
+		if (phase == "" || t.Phase == phase) && d.matches(t, search) {
 			matching = append(matching, t)
 		}
 	}
 	page, _ := strconv.Atoi(query.Get("page"))
-	out.Matching, out.Pages = len(matching), max(1, (len(matching)+PageSize-1)/PageSize)
+	out.Matching = len(matching)
+	out.Pages = max(1, (len(matching)+PageSize-1)/PageSize)
 	out.Page = min(max(page, 1), out.Pages)
 	for _, t := range matching[(out.Page-1)*PageSize : min(out.Page*PageSize, len(matching))] {
 		out.Tenants = append(out.Tenants, d.describe(t))
 	}
-	answer(w, out)
+	WriteJSON(w, out)
 }
 
-// onboarding reads the registry's histogram, which begins when the process takes the lead.
+// onboarding reads the tenant registry's histogram of onboarding times, which starts empty when the process becomes
+// the leader.
 func (d Desk) onboarding() (buckets []Bucket) {
-	families, _ := d.Metrics.Gather() // it returns what it has
+	families, _ := d.Metrics.Gather() // with an error, Gather still returns the metrics that it could read
 	for _, family := range families {
 		if family.GetName() != tenant.OnboardingMetric {
 			continue
 		}
 		var below uint64
 		for _, b := range family.GetMetric()[0].GetHistogram().GetBucket() {
-			buckets, below = append(buckets, Bucket{b.GetUpperBound(), b.GetCumulativeCount() - below}), b.GetCumulativeCount()
+			buckets = append(buckets, Bucket{b.GetUpperBound(), b.GetCumulativeCount() - below})
+			below = b.GetCumulativeCount()
 		}
 	}
 	return buckets
+}
+
+// delete requires the UID that the operator has seen, so that it never deletes a later tenant with the same name.
+func (d Desk) delete(w http.ResponseWriter, r *http.Request) {
+	name := r.PathValue("name")
+	uid := types.UID(r.URL.Query().Get("uid"))
+	ns := d.Namespaces.Get("", name)
+	if _, known := d.Tenants.Get(name); !known || ns == nil || ns.UID != uid {
+		apierror.New(http.StatusNotFound, "that tenant is gone already; reload the page").Write(w)
+		return
+	}
+	err := d.Client.Delete(r.Context(), ns.DeepCopy(), client.Preconditions{UID: &uid})
+	switch {
+	case apierrors.IsForbidden(err):
+		apierror.New(http.StatusForbidden, "Tenon may delete only a tenant that it serves and whose namespace "+
+			"its console made; run: kubectl delete namespace %s", name).Write(w)
+	case err != nil:
+		apierror.New(http.StatusServiceUnavailable, "the namespace could not be deleted: %v; try again", err).Write(w)
+	default:
+		d.Record(r, ns, "deleteTenant", "")
+		WriteJSON(w, map[string]bool{"deleted": true})
+	}
 }

@@ -8,25 +8,25 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 
 	"github.com/tenon-faas/tenon/internal/auth/account"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/console/admin"
 )
 
-// ErrUnsupported is returned by a Tenon from before exports had records.
+// ErrUnsupported is returned for an installation whose release is older than this package.
 var ErrUnsupported = errors.New("that Tenon is too old to carry usage, the audit trail and stored calls; upgrade it")
 
-// Client reaches a Server.
+// Client makes requests to a [Server].
 type Client struct {
-	// URL is storage's. It has no path, and may hold a password.
+	// URL is the address of storage. It has no path, and may hold a password.
 	URL string
 }
 
-// Export gives the text of each record to take. Without an error, it has given them all.
+// Export calls take with the text of each selected record. If it returns no error, take has received them all.
 func (c Client) Export(ctx context.Context, selection Selection, take func(text []byte) error) (Source, error) {
 	request, _ := json.Marshal(selection) // plain data
-	body, err := c.do(ctx, http.MethodPost, "export", bytes.NewReader(request))
+	body, err := c.endpoint().Open(ctx, http.MethodPost, Path+"export", bytes.NewReader(request))
 	if err != nil {
 		return Source{}, err
 	}
@@ -60,7 +60,7 @@ func (c Client) Import(ctx context.Context, plan Plan, write func(to io.Writer) 
 		_ = to.CloseWithError(err) // which never fails
 	}()
 	var added Added
-	err := c.decode(ctx, http.MethodPost, "import", from, &added)
+	err := c.endpoint().Decode(ctx, http.MethodPost, Path+"import", from, &added)
 	_ = from.Close()
 	<-written
 	return added, err
@@ -69,36 +69,23 @@ func (c Client) Import(ctx context.Context, plan Plan, write func(to io.Writer) 
 // Owner returns what the installation remembers of a tenant's name.
 func (c Client) Owner(ctx context.Context, name string) (account.Record, error) {
 	var record account.Record
-	err := c.decode(ctx, http.MethodGet, "owners/"+name, nil, &record)
+	err := c.endpoint().Decode(ctx, http.MethodGet, Path+"owners/"+name, nil, &record)
 	return record, err
 }
 
-func (c Client) decode(ctx context.Context, method, path string, content io.Reader, into any) error {
-	body, err := c.do(ctx, method, path, content)
-	if err != nil {
-		return err
+// endpoint keeps the URL out of all errors, because it may hold a password.
+func (c Client) endpoint() admin.Endpoint {
+	return admin.Endpoint{
+		URL:         c.URL,
+		BadURL:      func(error) error { return errors.New("storage's address is no URL") },
+		Unreachable: func(err error) error { return fmt.Errorf("storage does not answer: %w", err) },
+		Refused: func(response *http.Response) error {
+			if response.StatusCode == http.StatusNotFound {
+				return ErrUnsupported
+			}
+			refusal := apierror.Error{Message: response.Status} // which stays if the body is not JSON
+			_ = json.NewDecoder(io.LimitReader(response.Body, 4<<10)).Decode(&refusal)
+			return errors.New(refusal.Message)
+		},
 	}
-	defer body.Close()
-	return json.NewDecoder(body).Decode(into)
-}
-
-func (c Client) do(ctx context.Context, method, path string, content io.Reader) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+Path+path, content)
-	if err != nil {
-		return nil, errors.New("storage's address is no URL") // and may hold a password
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, fmt.Errorf("storage does not answer: %w", errors.Unwrap(err))
-	}
-	if response.StatusCode == http.StatusOK {
-		return response.Body, nil
-	}
-	defer response.Body.Close()
-	if response.StatusCode == http.StatusNotFound {
-		return nil, ErrUnsupported
-	}
-	said := apierror.Error{Message: response.Status}
-	_ = json.NewDecoder(io.LimitReader(response.Body, 4<<10)).Decode(&said) // or the status says it
-	return nil, errors.New(said.Message)
 }

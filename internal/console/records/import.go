@@ -16,25 +16,25 @@ import (
 	"github.com/tenon-faas/tenon/internal/record/usage"
 )
 
-// serveImport takes a Plan, and then records.
+// serveImport reads a Plan from the request's body, and then the records.
 func (s *Server) serveImport(w http.ResponseWriter, r *http.Request) {
 	s.importing.Lock()
 	defer s.importing.Unlock()
 	added, err := s.importAll(r.Context(), r.Body)
 	_, _ = io.Copy(io.Discard, r.Body) // a client that is still sending would not read the answer
-	answer(w, added, err)
+	writeResult(w, added, err)
 }
 
 // importer is one import under way.
 type importer struct {
 	*Server
 	Plan
-	// sameStreams is set if the export was made of these very streams.
+	// sameStreams is set if the export was made from the streams that it is now imported into.
 	sameStreams bool
 	usage       *usage.Import
 	trail       *audit.Import
 	calls       map[string]*async.Import
-	// newest is true of the tenants that have had no calls imported from a later export.
+	// newest says, by tenant, whether this export began later than any whose calls were imported before.
 	newest map[string]bool
 }
 
@@ -48,7 +48,7 @@ func (s *Server) importAll(ctx context.Context, body io.Reader) (Added, error) {
 		return nil, fmt.Errorf("the import starts with no plan: %w", err)
 	}
 	for name, move := range i.Moves {
-		if !isWord(move.From) || !isWord(move.To) {
+		if !isSubjectToken(move.From) || !isSubjectToken(move.To) {
 			return nil, fmt.Errorf("the import gives no UIDs for %.80q", name)
 		}
 	}
@@ -71,7 +71,7 @@ func (s *Server) importAll(ctx context.Context, body io.Reader) (Added, error) {
 	return added, i.markCalls(ctx)
 }
 
-// EachLine visits records, each also as its text. It skips blank lines.
+// EachLine calls visit with each record, both decoded and as text. It skips blank lines.
 func EachLine(from io.Reader, visit func(line Line, text []byte) error) error {
 	lines := bufio.NewScanner(from)
 	lines.Buffer(nil, MaxLine)
@@ -90,8 +90,9 @@ func EachLine(from io.Reader, visit func(line Line, text []byte) error) error {
 	return lines.Err()
 }
 
+// add stores one record, and reports whether it was missing.
 func (i *importer) add(ctx context.Context, line Line) (added bool, err error) {
-	if !isWord(line.Tenant) {
+	if !isSubjectToken(line.Tenant) {
 		return false, fmt.Errorf("%.80q is no name of a tenant", line.Tenant)
 	}
 	move := i.Moves[line.Tenant]
@@ -117,9 +118,11 @@ func (i *importer) add(ctx context.Context, line Line) (added bool, err error) {
 	return added, nil
 }
 
+// markSubject is the subject, in the stream "imports", of the time up to which a tenant's calls have been imported.
 func markSubject(move Move) string { return string(move.From) + "." + string(move.To) }
 
-// addCall must not bring back a call that has run here and expired since, which would run it again.
+// addCall imports a record of a stored call. It skips calls that this installation has had before: one that has run
+// and expired since is missing here, and would run again.
 func (i *importer) addCall(ctx context.Context, line Line, move Move) (bool, error) {
 	if move.To == "" || move.To == move.From && i.sameStreams {
 		return false, nil

@@ -16,7 +16,8 @@ import (
 // Path starts the routes.
 const Path = "/v1/records/"
 
-// MaxLine has room for a part of a body in base64, and for a page of usage with the longest names.
+// MaxLine bounds the text of one record. It fits a part of a call's body in base64, and a page of usage with the
+// longest names.
 const MaxLine = 4 << 20
 
 // The kinds of record.
@@ -25,8 +26,9 @@ const (
 	Audit = "audit"
 	Call  = "call"
 	Owner = "owner"
-	// end closes an export. Its data is a Source, or for a failure the reason.
-	end, failure = "end", "failure"
+	// The last line of an export has one of these kinds. The data of end is a Source, and that of failure the reason.
+	end     = "end"
+	failure = "failure"
 )
 
 // Line is one record.
@@ -45,7 +47,7 @@ type Source struct {
 
 // Selection is what to export.
 type Selection struct {
-	// Tenants holds the UID of each one's namespace.
+	// Tenants holds the UID of each tenant's namespace, by name.
 	Tenants map[string]types.UID `json:"tenants"`
 	// All adds what remains of deleted tenants.
 	All bool `json:"all"`
@@ -54,7 +56,7 @@ type Selection struct {
 // Plan comes before the records of an import.
 type Plan struct {
 	Source Source `json:"source"`
-	// Moves lacks the tenants that had been deleted when the export was made.
+	// Moves is by tenant name. It lacks the tenants that had been deleted when the export was made.
 	Moves map[string]Move `json:"moves"`
 }
 

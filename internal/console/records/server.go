@@ -20,32 +20,34 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/base/datadir"
 	"github.com/tenon-faas/tenon/internal/call/async"
+	"github.com/tenon-faas/tenon/internal/console/admin"
 	"github.com/tenon-faas/tenon/internal/record/audit"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/store/stream"
 )
 
 const (
-	// maxHead bounds a Selection or a Plan, which takes about 120 bytes for a tenant.
+	// maxHead bounds a Selection or a Plan. Either takes about 120 bytes for each tenant.
 	maxHead = 128 << 20
 	// importsBytes holds the marks of about 400,000 imported tenants.
 	importsBytes = 64 << 20
 	idSubject    = "id"
 )
 
-// Server answers the operator, so it goes behind the operator's token.
+// Server exports and imports records. It checks no credential, so it must be mounted behind the operator's token.
 type Server struct {
 	mux    *http.ServeMux
 	usage  usage.Backup
 	trail  *audit.Trail
 	calls  *async.Store
 	owners account.Records
-	// imports holds the streams' id, and under <from>.<to> when the last export began whose calls were imported.
-	imports   *stream.Stream
+	// imports holds the id of the installation's streams, and the marks of imported calls: see markSubject.
+	imports *stream.Stream
+	// importing lets one import run at a time.
 	importing sync.Mutex
 }
 
-// NewServer asks nothing of JetStream yet, and has no goroutine.
+// NewServer returns a server. It makes no request to JetStream yet, and starts no goroutine.
 func NewServer(conn *stream.Conn, log *slog.Logger) *Server {
 	unread := prometheus.NewRegistry() // these stores count only what other roles do with them
 	s := &Server{
@@ -61,28 +63,27 @@ func NewServer(conn *stream.Conn, log *slog.Logger) *Server {
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
 
-// isWord reports whether a name or UID can be one word of a subject.
-func isWord[T ~string](text T) bool { return len(validation.IsDNS1123Label(string(text))) == 0 }
+// isSubjectToken reports whether a name or UID is safe to use as one token of a NATS subject.
+func isSubjectToken[T ~string](text T) bool { return len(validation.IsDNS1123Label(string(text))) == 0 }
 
-func answer(w http.ResponseWriter, value any, err error) {
+func writeResult(w http.ResponseWriter, value any, err error) {
 	if err != nil {
 		apierror.New(http.StatusServiceUnavailable, "%v", err).Write(w)
 		return
 	}
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(value)
+	admin.WriteJSON(w, value)
 }
 
 func (s *Server) serveOwner(w http.ResponseWriter, r *http.Request) {
-	if !isWord(r.PathValue("name")) {
+	if !isSubjectToken(r.PathValue("name")) {
 		apierror.New(http.StatusBadRequest, "that is no name of a tenant").Write(w)
 		return
 	}
 	record, err := s.owners.Get(r.Context(), r.PathValue("name"))
-	answer(w, record, err)
+	writeResult(w, record, err)
 }
 
-// id returns that of the streams, and makes it the first time.
+// id returns the random id of the installation's streams, which it creates on first use.
 func (s *Server) id(ctx context.Context) (string, error) {
 	for {
 		message, err := s.imports.Latest(ctx, idSubject)
@@ -105,7 +106,7 @@ func (s *Server) serveExport(w http.ResponseWriter, r *http.Request) {
 	err := json.NewDecoder(io.LimitReader(r.Body, maxHead)).Decode(&selection)
 	valid := err == nil
 	for name, uid := range selection.Tenants {
-		valid = valid && isWord(name) && isWord(uid)
+		valid = valid && isSubjectToken(name) && isSubjectToken(uid)
 	}
 	if !valid {
 		apierror.New(http.StatusBadRequest, "send the tenants' names and UIDs as JSON, as tenon export does").Write(w)
@@ -122,7 +123,8 @@ func (s *Server) serveExport(w http.ResponseWriter, r *http.Request) {
 		return lines.Encode(Line{Kind: kind, Tenant: tenant, Data: raw})
 	}
 	source := Source{Began: time.Now().UTC()}
-	if source.Streams, err = s.id(r.Context()); err == nil {
+	source.Streams, err = s.id(r.Context())
+	if err == nil {
 		err = s.export(r.Context(), selection, write)
 	}
 	// The status has been sent. If these writes fail too, the client misses the last line.
@@ -157,7 +159,7 @@ func (s *Server) export(ctx context.Context, selection Selection, write lineWrit
 		if !exists && !selection.All {
 			return nil
 		}
-		if exists { // its Namespace says the rest
+		if exists { // the export has the Namespace, which holds the other fields
 			record = account.Record{Revoked: record.Revoked, Forgotten: record.Forgotten}
 		}
 		return write(Owner, name, record)
