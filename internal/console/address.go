@@ -39,14 +39,3 @@ func isLocalHost(host string) bool {
 	address, _ := netip.ParseAddr(host)
 	return address.IsLoopback() || host == "localhost" || strings.HasSuffix(host, ".localhost")
 }
-
-// Address returns the URL to show to people: the route on the function's own host, if it has one. It is blank
-// for a function with no route.
-func (f Summary) Address() string {
-	if f.AppURL == nil || f.Route == "" {
-		return f.URL
-	}
-	prefix := tenant.Tenant{Name: f.Namespace, Console: true}.Prefix()
-	path, _ := route.OnFunctionHost(prefix, f.Name, strings.TrimSuffix(f.Route, "*"))
-	return *f.AppURL + path
-}

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/console/api"
+
 	"github.com/danielgtaylor/huma/v2"
 	"golang.org/x/net/http/httpguts"
 
@@ -21,9 +23,6 @@ import (
 )
 
 const (
-	methodHeader, pathHeader = "X-Invoke-Method", "X-Invoke-Path"
-	// LimitHeader lowers, for one call, how many bytes of the answer are wrapped.
-	LimitHeader = "X-Invoke-Limit"
 	// maxInvoked is how much of a function's answer is wrapped. /fn has no such limit.
 	maxInvoked = 8 << 20
 	// minInvoked has room for the receipt of a stored call.
@@ -35,12 +34,12 @@ func (s *Server) addCalls() {
 		id: "invoke", method: http.MethodPost, path: functionPath + "/invoke", needs: needInvoke, changesNothing: true, isCall: true,
 		summary: "Call a function with this body, query and headers, whatever its route's methods are",
 		params: append([]*huma.Param{
-			param("header", methodHeader, "string", "The method that the function sees, POST by default"),
-			param("header", pathHeader, "string", "The path that it sees, / by default"),
-			param("header", LimitHeader, "integer", "How many bytes of its answer to return, 8 MiB at most and by default"),
+			param("header", api.MethodHeader, "string", "The method that the function sees, POST by default"),
+			param("header", api.PathHeader, "string", "The path that it sees, / by default"),
+			param("header", api.LimitHeader, "integer", "How many bytes of its answer to return, 8 MiB at most and by default"),
 		}, preferParams()...),
 	}
-	s.describeAccepted(s.describe(op, map[string]any{anyType: nil}, map[string]any{jsonType: &Invoked{}}))
+	s.describeAccepted(s.describe(op, map[string]any{anyType: nil}, map[string]any{jsonType: &api.Invoked{}}))
 	s.mount(op.method, op.path, s.serve(op, s.invoke))
 
 	op = operation{params: preferParams(), path: callPath + "/{route}", needs: needInvoke, changesNothing: true, isCall: true, summary: "Call one of the tenant's routes, with or without its prefix, and get the function's own answer"}
@@ -57,7 +56,7 @@ func (s *Server) addCalls() {
 // forFunction returns the request without the caller's credential, wherever in the headers that is.
 func (r *request) forFunction() *http.Request {
 	out := r.Clone(r.Context())
-	for _, name := range []string{tokenHeader, envHeader, teamHeader, methodHeader, pathHeader, LimitHeader} {
+	for _, name := range []string{api.TokenHeader, api.EnvHeader, api.TeamHeader, api.MethodHeader, api.PathHeader, api.LimitHeader} {
 		out.Header.Del(name)
 	}
 	if slices.ContainsFunc(out.Header["Authorization"], func(value string) bool { return strings.Contains(value, r.token()) }) {
@@ -74,32 +73,21 @@ func (s *Server) call(r *request) error {
 	return nil
 }
 
-// Invoked is a function's answer.
-type Invoked struct {
-	Status         int                 `json:"status"`
-	LatencyMS      int64               `json:"latency_ms"`
-	Cold           bool                `json:"cold" doc:"Set if the call had to wait for a new instance"`
-	ResponseRaw    string              `json:"response_raw"`
-	ResponseBase64 []byte              `json:"response_base64,omitempty" doc:"The body, if it is not UTF-8"`
-	Headers        map[string][]string `json:"headers"`
-	Truncated      bool                `json:"truncated,omitempty" doc:"Set if the body was over the limit"`
-}
-
 func (s *Server) invoke(r *request) error {
 	out := r.forFunction()
-	out.Method = strings.ToUpper(cmp.Or(r.Header.Get(methodHeader), http.MethodPost))
-	target, err := url.ParseRequestURI("/" + strings.TrimLeft(r.Header.Get(pathHeader), "/"))
+	out.Method = strings.ToUpper(cmp.Or(r.Header.Get(api.MethodHeader), http.MethodPost))
+	target, err := url.ParseRequestURI("/" + strings.TrimLeft(r.Header.Get(api.PathHeader), "/"))
 	if err != nil || !httpguts.ValidHeaderFieldName(out.Method) || out.Method == http.MethodConnect {
-		return apierror.Invalid("%s must be a method such as GET, and %s a path such as /users/1?full=true", methodHeader, pathHeader)
+		return apierror.Invalid("%s must be a method such as GET, and %s a path such as /users/1?full=true", api.MethodHeader, api.PathHeader)
 	}
 	target.RawQuery = cmp.Or(target.RawQuery, r.URL.RawQuery)
 	out.URL = target
 	for _, name := range []string{"Accept-Encoding", "Upgrade"} { // they are about the wrapping
 		out.Header.Del(name)
 	}
-	limit, err := strconv.Atoi(cmp.Or(r.Header.Get(LimitHeader), strconv.Itoa(maxInvoked)))
+	limit, err := strconv.Atoi(cmp.Or(r.Header.Get(api.LimitHeader), strconv.Itoa(maxInvoked)))
 	if err != nil || limit < minInvoked || limit > maxInvoked {
-		return apierror.Invalid("%s must be a number of bytes from %d to %d", LimitHeader, minInvoked, maxInvoked)
+		return apierror.Invalid("%s must be a number of bytes from %d to %d", api.LimitHeader, minInvoked, maxInvoked)
 	}
 	if s.memory.Stalled(r.holder(), memoryTimeout) { // before the function runs, since its answer might be dropped
 		return ExplainShortage(fair.ErrOverShare)
@@ -122,7 +110,7 @@ func (s *Server) invoke(r *request) error {
 		r.status = http.StatusAccepted
 		return r.answer(json.RawMessage(body))
 	}
-	result := Invoked{
+	result := api.Invoked{
 		Status: answer.Status, LatencyMS: int64(math.Ceil(time.Since(began).Seconds() * 1000)),
 		Headers: map[string][]string{}, Truncated: router.truncated, Cold: answer.Header.Get(invoke.ColdHeader) == "true",
 	}

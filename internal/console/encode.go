@@ -12,16 +12,6 @@ import (
 // pieceSize is how much of a long text is escaped at a time. Escaping can make it six times as long.
 const pieceSize = 4 << 10
 
-// streamed is an answer that can be large. It is encoded as it is sent, and so never held twice.
-type streamed interface {
-	// size is about the memory that it holds.
-	size() int64
-	encode(w *jsonWriter)
-}
-
-// omitted takes the place of an embedded struct's field, in the head of an object.
-type omitted *struct{}
-
 // jsonWriter writes JSON in pieces. After an error it writes nothing more.
 type jsonWriter struct {
 	out     *bufio.Writer

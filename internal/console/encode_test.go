@@ -8,6 +8,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/tenon-faas/tenon/internal/console/api"
+
 	"github.com/tenon-faas/tenon/internal/record/logs"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/test/testenv"
@@ -40,17 +42,17 @@ func FuzzStreamedAnswersAreTheSameJSON(f *testing.F) {
 		if text != "" { // so that it lies across the end of a piece
 			text = strings.Repeat("x", pieceSize-int(offset)) + text + text
 		}
-		invoked := Invoked{Status: 200, ResponseRaw: text}
+		invoked := api.Invoked{Status: 200, ResponseRaw: text}
 		if !utf8.ValidString(text) {
 			invoked.ResponseBase64 = []byte(text)
 		}
-		sameJSON(t, invokedAnswer{Invoked{Status: 200}, []byte(text)}, invoked)
-		for _, answer := range []streamed{
-			Function{Code: text}, Revision{Code: text}, Lines{[]logs.Line{{Text: text}, {}}},
+		sameJSON(t, invokedAnswer{api.Invoked{Status: 200}, []byte(text)}, invoked)
+		for _, answer := range []any{
+			api.Function{Code: text}, api.Revision{Code: text}, Lines{[]logs.Line{{Text: text}, {}}},
 			Usage{Rows: []usage.Row{{Function: text}, {}}},
-			Overview{Functions: []Summary{{Name: text}, {}}, Schedules: []Schedule{{}}},
+			api.Overview{Functions: []api.Summary{{Name: text}, {}}, Schedules: []api.Schedule{{}}},
 		} {
-			sameJSON(t, answer, answer)
+			sameJSON(t, streamedForm(answer), answer)
 		}
 	})
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/tenon-faas/tenon/internal/console/api"
+
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 )
@@ -12,7 +14,7 @@ const functionPath = "/functions/{name}"
 
 func (s *Server) addFunctions() {
 	addCustom(s, operation{id: "createFunction", method: http.MethodPost, path: "/functions", needs: needDeploy, status: http.StatusCreated, summary: "Create a function from code or a zip"},
-		map[string]any{jsonType: &NewFunction{}, formType: &NewFunctionForm{}}, s.createFunction)
+		map[string]any{jsonType: &api.NewFunction{}, formType: &NewFunctionForm{}}, s.createFunction)
 	add(s, operation{id: "getFunction", method: http.MethodGet, path: functionPath, needs: needRead, memory: codeMemory, summary: "Get a function, with its code and build"}, s.getFunction)
 	add(s, operation{id: "configureFunction", method: http.MethodPatch, path: functionPath, needs: needDeploy, summary: "Change a function's settings"}, s.configure)
 	add(s, operation{id: "deleteFunction", method: http.MethodDelete, path: functionPath, needs: needDeploy, summary: "Delete a function, with its triggers, packages, archives and logs"}, s.deleteFunction)
@@ -20,19 +22,6 @@ func (s *Server) addFunctions() {
 	addCustom(s, operation{id: "putArchive", method: http.MethodPut, path: functionPath + "/archive", needs: needDeploy, summary: "Replace the code by a zip"},
 		map[string]any{formType: &ArchiveForm{}}, s.putArchive)
 	add(s, operation{id: "putTimeout", method: http.MethodPut, path: functionPath + "/timeout", needs: needDeploy, summary: "Change the timeout or the entry point"}, s.putTimeout)
-}
-
-// NewFunction is one whose code is a text.
-type NewFunction struct {
-	Name     string `json:"name" pattern:"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$" maxLength:"57"`
-	Language string `json:"language" enum:"python,nodejs,go,php,ruby"`
-	NewCode
-}
-
-// NewCode is a function's source.
-type NewCode struct {
-	Code string `json:"code" doc:"At most 1 MiB"`
-	Settings
 }
 
 // NewFunctionForm describes one whose code is a zip.
@@ -43,14 +32,7 @@ type NewFunctionForm struct {
 	ArchiveForm
 }
 
-// Created is a new function.
-type Created struct {
-	Summary
-	HTTPTrigger string `json:"httptrigger"`
-	Live        bool   `json:"live" doc:"False if a router did not have the change within 5 s"`
-}
-
-func (s *Server) createFunction(r *request) (Created, error) {
+func (s *Server) createFunction(r *request) (api.Created, error) {
 	read := r.readNewFunction
 	if r.isForm() {
 		read = r.readNewFunctionForm
@@ -64,16 +46,16 @@ func (s *Server) createFunction(r *request) (Created, error) {
 		err = apierror.Invalid("%s", e.Message) // as clients of the earlier console expect
 	}
 	if err != nil {
-		return Created{}, err
+		return api.Created{}, err
 	}
-	return Created{Summary: s.summarize(r, f), HTTPTrigger: f.Trigger.Name, Live: f.Live}, nil
+	return api.Created{Summary: s.summarize(r, f), HTTPTrigger: f.Trigger.Name, Live: f.Live}, nil
 }
 
 func (r *request) readNewFunction() (deploy.New, error) {
-	var in NewFunction
+	var in api.NewFunction
 	err := r.decode(&in)
 	r.limitWork()
-	return deploy.New{Name: in.Name, Language: in.Language, Code: deploy.Code{Text: in.Code}, Changes: in.changes()}, err
+	return deploy.New{Name: in.Name, Language: in.Language, Code: deploy.Code{Text: in.Code}, Changes: changesOf(in.Settings)}, err
 }
 
 func (r *request) readNewFunctionForm() (deploy.New, error) {
@@ -82,41 +64,15 @@ func (r *request) readNewFunctionForm() (deploy.New, error) {
 		return deploy.New{}, err
 	}
 	settings, err := r.settingsIn(f)
-	return deploy.New{Name: f.Get("name"), Language: f.Get("language"), Environment: f.Get("environment"), Code: f.code, Changes: settings.changes()}, err
+	return deploy.New{Name: f.Get("name"), Language: f.Get("language"), Environment: f.Get("environment"), Code: f.code, Changes: changesOf(settings)}, err
 }
 
-// Function is all that there is to know of one.
-type Function struct {
-	Summary
-	Code  string `json:"code" doc:"Blank for a zip"`
-	Build Build  `json:"build"`
-	Raw   raw    `json:"raw" doc:"The Function object"`
-}
-
-func (f Function) size() int64 { return int64(len(f.Code)+len(f.Build.Log)) + f.memory() }
-
-func (f Function) encode(w *jsonWriter) {
-	w.head(struct {
-		Function
-		Code omitted `json:"code,omitempty"`
-	}{Function: f})
-	w.field("code")
-	writeText(w, f.Code)
-	w.literal("}")
-}
-
-// Build is the state of a function's current package.
-type Build struct {
-	Status string `json:"status" enum:"none,pending,running,succeeded,failed" doc:"none if there is nothing to build"`
-	Log    string `json:"log"`
-}
-
-func (s *Server) getFunction(r *request, _ *none) (Function, error) {
+func (s *Server) getFunction(r *request, _ *none) (api.Function, error) {
 	f, err := s.Functions.Get(r.ctx, r.tenant, r.name())
 	if err != nil {
-		return Function{}, err
+		return api.Function{}, err
 	}
-	out := Function{Summary: s.summarize(r, f), Build: Build{Status: buildStatus(f.Package)}}
+	out := api.Function{Summary: s.summarize(r, f), Build: api.Build{Status: buildStatus(f.Package)}}
 	if f.Package != nil {
 		out.Build.Log = f.Package.Status.BuildLog
 	}
@@ -125,72 +81,50 @@ func (s *Server) getFunction(r *request, _ *none) (Function, error) {
 	return out, err
 }
 
-// Updated is a function after a change.
-type Updated struct {
-	Updated bool `json:"updated"`
-	Summary
-	Live bool `json:"live" doc:"False if a router did not have the change within 5 s"`
-}
-
 // updated takes the result of a change.
-func (r *request) updated(f *deploy.Function, err error) (Updated, error) {
+func (r *request) updated(f *deploy.Function, err error) (api.Updated, error) {
 	if err != nil {
-		return Updated{}, err
+		return api.Updated{}, err
 	}
-	return Updated{Updated: true, Summary: r.server.summarize(r, f), Live: f.Live}, nil
+	return api.Updated{Updated: true, Summary: r.server.summarize(r, f), Live: f.Live}, nil
 }
 
-func (s *Server) configure(r *request, in *Settings) (Updated, error) {
-	return r.updated(s.Functions.Configure(r.ctx, r.tenant, r.name(), in.changes()))
+func (s *Server) configure(r *request, in *api.Settings) (api.Updated, error) {
+	return r.updated(s.Functions.Configure(r.ctx, r.tenant, r.name(), changesOf(*in)))
 }
 
-// NewTimeout changes either field, or both.
-type NewTimeout struct {
-	Timeout    int     `json:"timeout,omitempty" doc:"In seconds"`
-	Entrypoint *string `json:"entrypoint,omitempty"`
+func (s *Server) putTimeout(r *request, in *api.NewTimeout) (api.Updated, error) {
+	return s.configure(r, &api.Settings{Timeout: in.Timeout, Entrypoint: in.Entrypoint})
 }
 
-func (s *Server) putTimeout(r *request, in *NewTimeout) (Updated, error) {
-	return s.configure(r, &Settings{Timeout: in.Timeout, Entrypoint: in.Entrypoint})
-}
-
-// Replacement is new code for a function that has some.
-type Replacement struct {
-	NewCode
-	Replaces int `json:"replaces,omitempty" doc:"A revision. If the current one is another, nothing is changed, and the answer is 409"`
-}
-
-func (s *Server) putCode(r *request, in *Replacement) (Updated, error) {
-	changes := in.changes()
+func (s *Server) putCode(r *request, in *api.Replacement) (api.Updated, error) {
+	changes := changesOf(in.Settings)
 	changes.Replaces = in.Replaces
 	return r.updated(s.Functions.Replace(r.ctx, r.tenant, r.name(), deploy.Code{Text: in.Code}, changes))
 }
 
-func (s *Server) putArchive(r *request) (Updated, error) {
+func (s *Server) putArchive(r *request) (api.Updated, error) {
 	if _, err := s.Functions.Find(r.ctx, r.tenant, r.name()); err != nil { // before the upload
-		return Updated{}, err
+		return api.Updated{}, err
 	}
 	f, err := r.readForm()
 	if err != nil {
-		return Updated{}, err
+		return api.Updated{}, err
 	}
 	settings, err := r.settingsIn(f)
 	if err != nil {
-		return Updated{}, err
+		return api.Updated{}, err
 	}
-	return r.updated(s.Functions.Replace(r.ctx, r.tenant, r.name(), f.code, settings.changes()))
+	return r.updated(s.Functions.Replace(r.ctx, r.tenant, r.name(), f.code, changesOf(settings)))
 }
 
-// DeletedFunction names a function that is gone, and its package.
-type DeletedFunction struct {
-	Deleted
-	Package string `json:"package"`
-}
-
-func (s *Server) deleteFunction(r *request, _ *none) (DeletedFunction, error) {
+func (s *Server) deleteFunction(r *request, _ *none) (api.DeletedFunction, error) {
 	fn, err := s.Functions.Delete(r.ctx, r.tenant, r.name())
 	if err != nil {
-		return DeletedFunction{}, err
+		return api.DeletedFunction{}, err
 	}
-	return DeletedFunction{Deleted{true, fn.Name}, fn.Spec.Package.PackageRef.Name}, nil
+	return api.DeletedFunction{Deleted: deleted(fn.Name), Package: fn.Spec.Package.PackageRef.Name}, nil
 }
+
+// deleted returns the answer to a DELETE of the named object.
+func deleted(name string) api.Deleted { return api.Deleted{Deleted: true, Name: name} }

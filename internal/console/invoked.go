@@ -105,31 +105,3 @@ func (c *collector) take() []byte {
 	}
 	return body
 }
-
-// invokedAnswer is an [Invoked] whose body has yet to be encoded.
-type invokedAnswer struct {
-	head Invoked
-	body []byte
-}
-
-// size is no more than the collector has reserved, so the answer is not refused now.
-func (a invokedAnswer) size() int64 {
-	if len(a.body) <= smallAnswer {
-		return 0
-	}
-	return int64(cap(a.body))
-}
-
-func (a invokedAnswer) encode(w *jsonWriter) {
-	w.head(struct {
-		Invoked
-		ResponseRaw omitted `json:"response_raw,omitempty"`
-	}{Invoked: a.head})
-	w.field("response_raw")
-	writeText(w, a.body)
-	if !utf8.Valid(a.body) {
-		w.field("response_base64")
-		w.base64(a.body)
-	}
-	w.literal("}")
-}

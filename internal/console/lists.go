@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/tenon-faas/tenon/internal/console/api"
+
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
@@ -24,7 +26,7 @@ func (s *Server) addLists() {
 		if kind == "Package" {
 			op.memory = bulkMemory
 		}
-		s.describe(op, nil, map[string]any{jsonType: &[]raw{}})
+		s.describe(op, nil, map[string]any{jsonType: &[]api.Object{}})
 		s.mount(op.method, op.path, s.serve(op, func(r *request) error { return s.list(r, empty) }))
 	}
 	add(s, operation{id: "getOverview", method: http.MethodGet, path: "/overview", needs: needRead, memory: bulkMemory, summary: "Get every function's route and state, and every schedule"}, s.overview)
@@ -46,7 +48,7 @@ func (s *Server) list(r *request, empty client.ObjectList) error {
 	}
 	err := s.Functions.Each(r.ctx, r.tenant, empty, func(obj client.Object) error {
 		begin()
-		w.item(rawOf(obj).value)
+		w.item(rawOf(obj).Value)
 		return w.err
 	})
 	if err != nil && w != nil {
@@ -62,36 +64,14 @@ func (s *Server) list(r *request, empty client.ObjectList) error {
 }
 
 // rawOf returns one of Fission's objects as kubectl shows it.
-func rawOf(obj client.Object) raw {
+func rawOf(obj client.Object) api.Object {
 	obj.SetManagedFields(nil)
 	obj.GetObjectKind().SetGroupVersionKind(fissionv1.GroupVersion.WithKind(reflect.TypeOf(obj).Elem().Name()))
-	return raw{obj}
+	return api.Object{Value: obj}
 }
 
-// Overview is what a tenant runs.
-type Overview struct {
-	Functions []Summary  `json:"functions"`
-	Schedules []Schedule `json:"schedules"`
-}
-
-func (o Overview) size() int64 {
-	size := int64(len(o.Schedules)) << 12 // each has its whole TimeTrigger
-	for _, f := range o.Functions {
-		size += f.memory()
-	}
-	return size
-}
-
-func (o Overview) encode(w *jsonWriter) {
-	w.literal(`{"functions":`)
-	writeArray(w, o.Functions)
-	w.field("schedules")
-	writeArray(w, o.Schedules)
-	w.literal("}")
-}
-
-func (s *Server) overview(r *request, _ *none) (Overview, error) {
-	out := Overview{Functions: []Summary{}, Schedules: []Schedule{}}
+func (s *Server) overview(r *request, _ *none) (api.Overview, error) {
+	out := api.Overview{Functions: []api.Summary{}, Schedules: []api.Schedule{}}
 	functions, triggers, err := s.Functions.All(r.ctx, r.tenant)
 	for _, f := range functions {
 		out.Functions = append(out.Functions, s.summarize(r, f))

@@ -36,20 +36,6 @@ type Lines struct {
 	Lines []logs.Line `json:"lines"`
 }
 
-func (l Lines) size() (size int64) {
-	const overhead = 128
-	for _, line := range l.Lines {
-		size += int64(overhead + len(line.Text))
-	}
-	return size
-}
-
-func (l Lines) encode(w *jsonWriter) {
-	w.literal(`{"lines":`)
-	writeArray(w, l.Lines)
-	w.literal("}")
-}
-
 func (s *Server) addLogs() {
 	op := operation{id: "getLogs", method: http.MethodGet, path: functionPath + "/logs", needs: needRead, summary: "Get what a function has printed", params: []*huma.Param{
 		param("query", "limit", "integer", "How many lines: the newest, or with after the next ones. 1,000 by default, and 10,000 at most"),
@@ -81,7 +67,7 @@ func (s *Server) logs(r *request) error {
 	if len(lines) > 0 {
 		q.After = lines[len(lines)-1].Cursor
 	}
-	if err := r.reserveWithin(Lines{lines}.size(), 0); err != nil {
+	if err := r.reserveWithin(linesAnswer(lines).size(), 0); err != nil {
 		return err
 	}
 	s.follow(r, q, lines)
@@ -139,7 +125,7 @@ func (s *Server) follow(r *request, q logs.Query, first []logs.Line) {
 	}
 	// A stream reserves memory only while it sends lines. If there is none, it ends, and the client resumes it.
 	deliver := func(lines []logs.Line) error {
-		if err := r.reserveWithin(Lines{lines}.size(), 0); err != nil {
+		if err := r.reserveWithin(linesAnswer(lines).size(), 0); err != nil {
 			return err
 		}
 		if err := stream.sendLines(lines); err != nil {

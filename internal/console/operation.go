@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tenon-faas/tenon/internal/console/api"
+
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/tenon-faas/tenon/internal/base/apierror"
@@ -79,15 +81,17 @@ const (
 )
 
 func newDocument() *huma.OpenAPI {
+	schemas := huma.NewMapRegistry(schemaPath, huma.DefaultSchemaNamer)
+	schemas.RegisterTypeAlias(reflect.TypeFor[api.Object](), reflect.TypeFor[anyObject]())
 	return &huma.OpenAPI{
 		OpenAPI: "3.1.0",
 		Info: &huma.Info{Title: "Tenon console", Version: version.Get().Version, Description: "The token decides the tenant; no request names a namespace. " +
-			"Where there are several providers or teams, the headers " + envHeader + " and " + teamHeader + " pick one."},
-		Servers: []*huma.Server{{URL: BasePath}},
+			"Where there are several providers or teams, the headers " + api.EnvHeader + " and " + api.TeamHeader + " pick one."},
+		Servers: []*huma.Server{{URL: api.BasePath}},
 		Components: &huma.Components{
-			Schemas: huma.NewMapRegistry(schemaPath, huma.DefaultSchemaNamer),
+			Schemas: schemas,
 			SecuritySchemes: map[string]*huma.SecurityScheme{
-				"bearer": {Type: "http", Scheme: "bearer"}, "header": {Type: "apiKey", In: "header", Name: tokenHeader},
+				"bearer": {Type: "http", Scheme: "bearer"}, "header": {Type: "apiKey", In: "header", Name: api.TokenHeader},
 			},
 		},
 	}
@@ -142,7 +146,7 @@ func (s *Server) content(examples map[string]any) map[string]*huma.MediaType {
 func (s *Server) addDocument() {
 	var document []byte
 	op := operation{id: "getOpenAPI", method: http.MethodGet, path: "/openapi.json", summary: "Get this document"}
-	s.describe(op, nil, map[string]any{jsonType: &raw{}})
+	s.describe(op, nil, map[string]any{jsonType: &api.Object{}})
 	s.mount(op.method, op.path, s.serve(op, func(r *request) error {
 		r.begin(jsonType)
 		_, _ = r.w.Write(document) // only the caller can be at fault
@@ -157,10 +161,8 @@ func (s *Server) addDocument() {
 	}
 }
 
-// raw is an object whose fields are described elsewhere.
-type raw struct{ value any }
-
-func (r raw) MarshalJSON() ([]byte, error) { return json.Marshal(r.value) }
+// anyObject is the schema of [api.Object], which is kept here so that package api need not import huma.
+type anyObject struct{}
 
 // Schema implements [huma.SchemaProvider].
-func (raw) Schema(huma.Registry) *huma.Schema { return &huma.Schema{Type: huma.TypeObject} }
+func (anyObject) Schema(huma.Registry) *huma.Schema { return &huma.Schema{Type: huma.TypeObject} }

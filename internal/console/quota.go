@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/console/api"
+
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
@@ -16,60 +18,26 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
-// The units of an Allowance.
-const (
-	UnitCount      = "count"
-	UnitBytes      = "bytes"
-	UnitMillicores = "millicores"
-	UnitSeconds    = "seconds"
-	UnitGBSeconds  = "GB-seconds"
-)
-
-// Allowance is one limit, and what is used of it.
-type Allowance struct {
-	Name  string `json:"name" doc:"As in the operator's plans, or in the ResourceQuota"`
-	Unit  string `json:"unit" enum:"count,bytes,millicores,seconds,GB-seconds"`
-	Limit *int64 `json:"limit" doc:"null if there is none"`
-	Used  *int64 `json:"used,omitempty" doc:"Left out where nothing counts it"`
-}
-
-// Quota is all that a tenant is held to.
-type Quota struct {
-	Plan           string          `json:"plan"`
-	Suspended      bool            `json:"suspended"`
-	Capped         string          `json:"capped,omitempty" doc:"The monthly cap for which calls are refused"`
-	Quotas         []Allowance     `json:"quotas" doc:"What the tenant may have at one time"`
-	Monthly        []Allowance     `json:"monthly" doc:"What it may use in this calendar month, in UTC"`
-	Limits         []Allowance     `json:"limits" doc:"The rest of the plan"`
-	ResourceQuotas []ResourceQuota `json:"resource_quotas" doc:"Those that someone else has put into the namespace, which hold too"`
-}
-
-// ResourceQuota is one that Tenon did not make.
-type ResourceQuota struct {
-	Name   string      `json:"name"`
-	Quotas []Allowance `json:"quotas"`
-}
-
 func (s *Server) addQuota() {
 	add(s, operation{id: "getQuota", method: http.MethodGet, path: "/quota", needs: needRead, whileSuspended: true, summary: "Get the plan's limits, and what is used of each"}, s.getQuota)
 }
 
 // allowance takes a plan's 0 for no limit.
-func allowance(name, unit string, limit int64, used *int64) Allowance {
-	a := Allowance{Name: name, Unit: unit, Used: used}
+func allowance(name, unit string, limit int64, used *int64) api.Allowance {
+	a := api.Allowance{Name: name, Unit: unit, Used: used}
 	if limit > 0 {
 		a.Limit = &limit
 	}
 	return a
 }
 
-func (s *Server) getQuota(r *request, _ *none) (Quota, error) {
+func (s *Server) getQuota(r *request, _ *none) (api.Quota, error) {
 	p := s.Functions.Plans.Of(r.tenant)
-	out := Quota{Plan: r.tenant.Plan, Suspended: r.tenant.Suspended, Capped: r.tenant.Capped, Limits: s.limitsOf(r, p), ResourceQuotas: []ResourceQuota{}}
+	out := api.Quota{Plan: r.tenant.Plan, Suspended: r.tenant.Suspended, Capped: r.tenant.Capped, Limits: s.limitsOf(r, p), ResourceQuotas: []api.ResourceQuota{}}
 	var reads errgroup.Group
 	for _, kind := range quota.Kinds() {
 		used := new(int64)
-		out.Quotas = append(out.Quotas, allowance(kind.Setting, UnitCount, kind.Limit(p.Quotas), used))
+		out.Quotas = append(out.Quotas, allowance(kind.Setting, api.UnitCount, kind.Limit(p.Quotas), used))
 		reads.Go(func() (err error) {
 			*used, err = quota.Count(r.ctx, s.Functions.Client, r.tenant.Name, fissionv1.GroupVersion.WithKind(kind.Kind))
 			return err
@@ -100,54 +68,54 @@ func (s *Server) getQuota(r *request, _ *none) (Quota, error) {
 	add("limitsCPU", corev1.ResourceLimitsCPU, p.Quotas.LimitsCPU)
 	add("requestsMemory", corev1.ResourceRequestsMemory, p.Quotas.RequestsMemory)
 	add("limitsMemory", corev1.ResourceLimitsMemory, p.Quotas.LimitsMemory)
-	out.Quotas = append(out.Quotas, allowance("storage", UnitBytes, p.Quotas.Storage, stored))
+	out.Quotas = append(out.Quotas, allowance("storage", api.UnitBytes, p.Quotas.Storage, stored))
 	return out, nil
 }
 
 // monthly leaves out the use while storage is away.
-func (s *Server) monthly(r *request, caps plan.Monthly) []Allowance {
+func (s *Server) monthly(r *request, caps plan.Monthly) []api.Allowance {
 	var calls, gbSeconds, bytesOut *int64
 	if month, err := s.Usage.Month(r.ctx, r.tenant.Name, r.tenant.UID, time.Now()); err == nil {
 		calls, gbSeconds, bytesOut = &month.Calls, new(int64(month.GBSeconds())), &month.BytesOut
 	}
-	return []Allowance{
-		allowance("calls", UnitCount, caps.Calls, calls), allowance("gbSeconds", UnitGBSeconds, caps.GBSeconds, gbSeconds), allowance("bytesOut", UnitBytes, caps.BytesOut, bytesOut),
+	return []api.Allowance{
+		allowance("calls", api.UnitCount, caps.Calls, calls), allowance("gbSeconds", api.UnitGBSeconds, caps.GBSeconds, gbSeconds), allowance("bytesOut", api.UnitBytes, caps.BytesOut, bytesOut),
 	}
 }
 
-func (s *Server) limitsOf(r *request, p *plan.Plan) []Allowance {
+func (s *Server) limitsOf(r *request, p *plan.Plan) []api.Allowance {
 	archives := s.Functions.ArchiveLimits(r.tenant)
-	return []Allowance{
-		allowance("calls.perSecond", UnitCount, p.Calls.PerSecond, nil),
-		allowance("calls.burst", UnitCount, p.Calls.Burst, nil),
-		allowance("calls.inFlight", UnitCount, p.Calls.InFlight, nil),
-		allowance("calls.longestTimeout", UnitSeconds, int64(p.Calls.LongestTimeout.Seconds()), nil),
-		allowance("calls.bodySize", UnitBytes, p.Calls.BodySize, nil),
-		allowance("console.readsPerSecond", UnitCount, p.Console.ReadsPerSecond, nil),
-		allowance("console.changesPerSecond", UnitCount, p.Console.ChangesPerSecond, nil),
-		allowance("archives.size", UnitBytes, archives.Packed, nil),
-		allowance("archives.unpackedSize", UnitBytes, archives.Unpacked, nil),
-		allowance("archives.files", UnitCount, int64(archives.Files), nil),
-		allowance("instances.longestIdle", UnitSeconds, int64(p.Instances.LongestIdle.Seconds()), nil),
-		allowance("shortestSchedule", UnitSeconds, int64(p.ShortestSchedule.Seconds()), nil),
-		allowance("logRetention", UnitSeconds, int64(plan.Cap(s.LogRetention, p.LogRetention).Seconds()), nil),
+	return []api.Allowance{
+		allowance("calls.perSecond", api.UnitCount, p.Calls.PerSecond, nil),
+		allowance("calls.burst", api.UnitCount, p.Calls.Burst, nil),
+		allowance("calls.inFlight", api.UnitCount, p.Calls.InFlight, nil),
+		allowance("calls.longestTimeout", api.UnitSeconds, int64(p.Calls.LongestTimeout.Seconds()), nil),
+		allowance("calls.bodySize", api.UnitBytes, p.Calls.BodySize, nil),
+		allowance("console.readsPerSecond", api.UnitCount, p.Console.ReadsPerSecond, nil),
+		allowance("console.changesPerSecond", api.UnitCount, p.Console.ChangesPerSecond, nil),
+		allowance("archives.size", api.UnitBytes, archives.Packed, nil),
+		allowance("archives.unpackedSize", api.UnitBytes, archives.Unpacked, nil),
+		allowance("archives.files", api.UnitCount, int64(archives.Files), nil),
+		allowance("instances.longestIdle", api.UnitSeconds, int64(p.Instances.LongestIdle.Seconds()), nil),
+		allowance("shortestSchedule", api.UnitSeconds, int64(p.ShortestSchedule.Seconds()), nil),
+		allowance("logRetention", api.UnitSeconds, int64(plan.Cap(s.LogRetention, p.LogRetention).Seconds()), nil),
 	}
 }
 
-func resourceQuotaOf(q *corev1.ResourceQuota) ResourceQuota {
-	out := ResourceQuota{Name: q.Name, Quotas: []Allowance{}}
+func resourceQuotaOf(q *corev1.ResourceQuota) api.ResourceQuota {
+	out := api.ResourceQuota{Name: q.Name, Quotas: []api.Allowance{}}
 	for _, name := range slices.Sorted(maps.Keys(q.Spec.Hard)) {
-		out.Quotas = append(out.Quotas, Allowance{Name: string(name), Unit: unitOf(name), Limit: amountIn(q.Spec.Hard, name), Used: amountIn(q.Status.Used, name)})
+		out.Quotas = append(out.Quotas, api.Allowance{Name: string(name), Unit: unitOf(name), Limit: amountIn(q.Spec.Hard, name), Used: amountIn(q.Status.Used, name)})
 	}
 	return out
 }
 
 func unitOf(name corev1.ResourceName) string {
 	if strings.Contains(string(name), "hugepages-") {
-		return UnitBytes
+		return api.UnitBytes
 	}
 	last := string(name[strings.LastIndexByte(string(name), '.')+1:])
-	return cmp.Or(map[string]string{"cpu": UnitMillicores, "memory": UnitBytes, "storage": UnitBytes, "ephemeral-storage": UnitBytes}[last], UnitCount)
+	return cmp.Or(map[string]string{"cpu": api.UnitMillicores, "memory": api.UnitBytes, "storage": api.UnitBytes, "ephemeral-storage": api.UnitBytes}[last], api.UnitCount)
 }
 
 // amountIn returns nil if the list lacks the resource.

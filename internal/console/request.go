@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/console/api"
+
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/auth/account"
@@ -22,13 +24,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/fair"
 	"github.com/tenon-faas/tenon/internal/base/httpserve"
 	"github.com/tenon-faas/tenon/internal/tenant"
-)
-
-// The headers of a credential.
-const (
-	tokenHeader = "X-Auth-Token"
-	envHeader   = "X-Auth-Env"
-	teamHeader  = "X-Auth-Team"
 )
 
 const (
@@ -106,7 +101,7 @@ func (r *request) limitWork() {
 }
 
 func (r *request) token() string {
-	token := strings.TrimSpace(r.Header.Get(tokenHeader))
+	token := strings.TrimSpace(r.Header.Get(api.TokenHeader))
 	if header := r.Header.Get("Authorization"); token == "" && auth.Bearer(header) != header {
 		return auth.Bearer(header)
 	}
@@ -123,7 +118,7 @@ func (r *request) authorize() error {
 		c = account.Credential{Token: r.token()}
 	}
 	if c.Token == "" && c.Who == nil {
-		return apierror.New(http.StatusUnauthorized, "send a token, in the header %s or as Authorization: Bearer", tokenHeader)
+		return apierror.New(http.StatusUnauthorized, "send a token, in the header %s or as Authorization: Bearer", api.TokenHeader)
 	}
 	if err := r.signIn(c); err != nil || needs == needToken {
 		return err
@@ -166,7 +161,7 @@ func (r *request) bodyMemory() int64 {
 }
 
 func (r *request) signIn(c account.Credential) error {
-	c.Env, c.Team, c.NoDemo = cmp.Or(c.Env, r.Header.Get(envHeader)), cmp.Or(c.Team, r.Header.Get(teamHeader)), r.demoRefusal()
+	c.Env, c.Team, c.NoDemo = cmp.Or(c.Env, r.Header.Get(api.EnvHeader)), cmp.Or(c.Team, r.Header.Get(api.TeamHeader)), r.demoRefusal()
 	open := r.server.Accounts.Authenticate
 	if r.op.id == signInID {
 		open = r.server.Accounts.SignIn
@@ -306,7 +301,7 @@ func describeType(t reflect.Type) string {
 
 // answer sends JSON. Until the caller has read it, the request keeps as much memory as the answer holds.
 func (r *request) answer(body any) error {
-	if large, ok := body.(streamed); ok {
+	if large := streamedForm(body); large != nil {
 		if err := r.reserveWithin(large.size(), 0); err != nil {
 			return err
 		}

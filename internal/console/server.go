@@ -16,6 +16,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/console/api"
+
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -35,11 +37,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/record/usage"
 )
 
-// The roots of the routes.
-const (
-	BasePath = "/console/api"
-	callPath = "/fn"
-)
+// callPath is the root of the routes that pass a call on to a function.
+const callPath = "/fn"
 
 // Logs holds what functions have printed.
 type Logs interface {
@@ -122,7 +121,7 @@ func New(opts Options) *Server {
 	s.addAudit()
 	s.addDocument()
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-		apierror.New(http.StatusNotFound, "there is no such route; %s/openapi.json lists them", BasePath).Write(w)
+		apierror.New(http.StatusNotFound, "there is no such route; %s/openapi.json lists them", api.BasePath).Write(w)
 	})
 	return s
 }
@@ -137,7 +136,7 @@ func (s *Server) mount(method, path string, handler http.HandlerFunc) {
 	if s.methods[path] == nil {
 		byMethod := map[string]http.HandlerFunc{}
 		s.methods[path] = byMethod
-		s.mux.HandleFunc(BasePath+path, func(w http.ResponseWriter, r *http.Request) {
+		s.mux.HandleFunc(api.BasePath+path, func(w http.ResponseWriter, r *http.Request) {
 			if handler := byMethod[r.Method]; handler != nil {
 				handler(w, r)
 				return

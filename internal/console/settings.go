@@ -5,26 +5,14 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tenon-faas/tenon/internal/console/api"
+
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 )
 
-// Settings are what a function has beside its code. One that is left out stays as it is.
-type Settings struct {
-	Entrypoint *string            `json:"entrypoint,omitempty" doc:"By default main.main for Python and main for Node.js; the other languages find their handler"`
-	Route      string             `json:"route,omitempty" doc:"A path, which is placed under the tenant's prefix. {name} is a variable, and a final /* takes every path below"`
-	Methods    []string           `json:"methods,omitempty" doc:"GET by default"`
-	Timeout    int                `json:"timeout,omitempty" doc:"In seconds, 60 by default"`
-	TTL        *string            `json:"ttl,omitempty" doc:"When the function is deleted, from now: 30m, 12h, 7d. Blank for never"`
-	Public     *bool              `json:"public,omitempty" doc:"Whether the router serves it with no token. False by default"`
-	Memory     *string            `json:"memory,omitempty" doc:"Such as 512Mi. Blank for the default"`
-	Env        map[string]*string `json:"env,omitempty" doc:"Variables to set. null removes one, and the others stay"`
-	Secrets    []string           `json:"secrets,omitempty" doc:"All the secrets that it gets, as variables of their names"`
-
-	PublicAsync *bool `json:"public_async,omitempty" doc:"Whether callers with no credential may have calls stored, with Prefer: respond-async. False by default"`
-}
-
-func (s Settings) changes() deploy.Changes {
+// changesOf converts the settings of a request for the writer.
+func changesOf(s api.Settings) deploy.Changes {
 	return deploy.Changes{
 		Entrypoint: s.Entrypoint, Route: s.Route, Methods: s.Methods, Timeout: s.Timeout, TTL: s.TTL,
 		Public: s.Public, Memory: s.Memory, Env: s.Env, Secrets: s.Secrets, PublicAsync: s.PublicAsync,
@@ -48,7 +36,7 @@ type ArchiveForm struct {
 }
 
 // settingsIn returns those of a form, and notes them for the audit trail.
-func (r *request) settingsIn(f *form) (Settings, error) {
+func (r *request) settingsIn(f *form) (api.Settings, error) {
 	s, err := f.settings()
 	r.object, r.changes = f.Get("name"), append(r.changes, archiveField)
 	r.note(s)
@@ -56,7 +44,7 @@ func (r *request) settingsIn(f *form) (Settings, error) {
 }
 
 // settings takes a blank ttl, memory or secrets as none, and any other blank field as left out.
-func (f *form) settings() (s Settings, err error) {
+func (f *form) settings() (s api.Settings, err error) {
 	given := func(name string) *string {
 		if !f.Has(name) {
 			return nil
@@ -69,7 +57,7 @@ func (f *form) settings() (s Settings, err error) {
 		}
 		return strings.FieldsFunc(strings.Join(f.Values[name], ","), func(r rune) bool { return r == ',' || r == ' ' })
 	}
-	s = Settings{Entrypoint: given("entrypoint"), Route: f.Get("route"), Methods: list("methods"), TTL: given("ttl"), Memory: given("memory"), Secrets: list("secrets")}
+	s = api.Settings{Entrypoint: given("entrypoint"), Route: f.Get("route"), Methods: list("methods"), TTL: given("ttl"), Memory: given("memory"), Secrets: list("secrets")}
 	if timeout := f.Get("timeout"); timeout != "" {
 		if s.Timeout, err = strconv.Atoi(timeout); err != nil {
 			return s, apierror.Invalid("timeout is %.80q; write a whole number of seconds", timeout)

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/console/api"
+
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -11,38 +13,10 @@ import (
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 )
 
-// Summary is a function without its code.
-type Summary struct {
-	Name            string            `json:"name"`
-	Namespace       string            `json:"namespace"`
-	Language        string            `json:"language" doc:"Blank for an image that Tenon does not know"`
-	Environment     string            `json:"environment"`
-	Package         string            `json:"package"`
-	Revision        int               `json:"revision"`
-	Entrypoint      string            `json:"entrypoint"`
-	Timeout         int               `json:"timeout"`
-	SourceType      string            `json:"source_type" enum:"code,archive"`
-	ArchiveFilename string            `json:"archive_filename"`
-	Route           string            `json:"route"`
-	Methods         []string          `json:"methods"`
-	URL             string            `json:"url" doc:"The route at the router"`
-	AppURL          *string           `json:"app_url" doc:"The function's own origin, where its route is served without the tenant's prefix. Null where no domain is set"`
-	Public          bool              `json:"public"`
-	PublicAsync     bool              `json:"public_async" doc:"Whether callers with no credential may have calls stored"`
-	Memory          string            `json:"memory" doc:"Blank for the default"`
-	Env             map[string]string `json:"env"`
-	Secrets         []string          `json:"secrets"`
-	State           string            `json:"state" enum:"ready,building,build-failed,failed" doc:"After build-failed, the code of the last good build runs, if there is one"`
-	Message         string            `json:"message" doc:"Why it has failed"`
-	CreatedAt       time.Time         `json:"created_at"`
-	UpdatedAt       time.Time         `json:"updated_at"`
-	ExpiresAt       *time.Time        `json:"expires_at"`
-}
-
-func (s *Server) summarize(r *request, f *deploy.Function) Summary {
+func (s *Server) summarize(r *request, f *deploy.Function) api.Summary {
 	history := f.History()
 	current := history[len(history)-1]
-	out := Summary{
+	out := api.Summary{
 		Name: f.Name, Namespace: f.Namespace, Language: string(f.Language()), Environment: f.Spec.Environment.Name,
 		Package: current.Package, Revision: current.Number, Entrypoint: current.Entrypoint, Timeout: int(f.Spec.CallTimeout().Seconds()),
 		SourceType: sourceType(current.Filename), ArchiveFilename: current.Filename,
@@ -70,15 +44,6 @@ func (s *Server) summarize(r *request, f *deploy.Function) Summary {
 		}
 	}
 	return out
-}
-
-// memory is about what a summary takes, with its encoded form.
-func (s Summary) memory() int64 {
-	size := 1<<10 + len(s.Message)
-	for name, value := range s.Env {
-		size += len(name) + len(value)
-	}
-	return 2 * int64(size)
 }
 
 func stateOf(f *deploy.Function) (state, message string) {

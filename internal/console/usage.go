@@ -21,18 +21,6 @@ const (
 // Usage is what a tenant's calls have used, and cost.
 type Usage usage.Report
 
-func (u Usage) size() int64 { return int64(len(u.Rows)) * rowMemory }
-
-func (u Usage) encode(w *jsonWriter) {
-	w.head(struct {
-		Usage
-		Rows omitted `json:"rows,omitempty"`
-	}{Usage: u})
-	w.field("rows")
-	writeArray(w, u.Rows)
-	w.literal("}")
-}
-
 // usageMemory returns what a query reserves: the whole share if it can have tens of thousands of rows.
 func usageMemory(q usage.Query) int64 {
 	const manyPeriods = 200
@@ -78,7 +66,7 @@ func (s *Server) getUsage(r *request) error {
 	if format == "json" || format == "" && !strings.HasPrefix(r.Header.Get("Accept"), csvType) {
 		return r.answer(Usage(report))
 	}
-	if err := r.reserveWithin(Usage(report).size(), 0); err != nil {
+	if err := r.reserveWithin(usageAnswer(report).size(), 0); err != nil {
 		return err
 	}
 	r.begin(csvType + "; charset=utf-8")

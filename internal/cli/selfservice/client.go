@@ -12,7 +12,7 @@ import (
 	"net/url"
 
 	"github.com/tenon-faas/tenon/internal/cli"
-	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
 // The exit codes, beside those of every command.
@@ -44,11 +44,11 @@ type client struct {
 func functionPath(name string) string { return "/functions/" + url.PathEscape(name) }
 
 func (c *client) request(ctx context.Context, method, path string, body io.Reader) (*http.Request, error) {
-	request, err := http.NewRequestWithContext(ctx, method, c.url+cmp.Or(c.base, console.BasePath)+path, body)
+	request, err := http.NewRequestWithContext(ctx, method, c.url+cmp.Or(c.base, api.BasePath)+path, body)
 	if err != nil {
 		return nil, err
 	}
-	for name, value := range map[string]string{"X-Auth-Token": c.Token, "X-Auth-Env": c.Env, "X-Auth-Team": c.Team} {
+	for name, value := range map[string]string{api.TokenHeader: c.Token, api.EnvHeader: c.Env, api.TeamHeader: c.Team} {
 		if value != "" {
 			request.Header.Set(name, value)
 		}

@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/tenon-faas/tenon/internal/cli"
-	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
 // Commands returns them all.
@@ -147,8 +147,8 @@ func complete[T any](path string, names func(T) []string) cobra.CompletionFunc {
 }
 
 func completeFunctions() cobra.CompletionFunc {
-	return complete("/overview", func(o console.Overview) []string {
-		return each(o.Functions, func(f console.Summary) string { return f.Name })
+	return complete("/overview", func(o api.Overview) []string {
+		return each(o.Functions, func(f api.Summary) string { return f.Name })
 	})
 }
 

@@ -10,11 +10,11 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/auth/account"
 	"github.com/tenon-faas/tenon/internal/cli"
-	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
 func secretCommand() *cobra.Command {
-	names := complete("/secrets", func(all []console.Secret) []string { return each(all, func(s console.Secret) string { return s.Name }) })
+	names := complete("/secrets", func(all []api.Secret) []string { return each(all, func(s api.Secret) string { return s.Name }) })
 	return group("secret", "Keep values that functions get as variables, and that nobody reads back",
 		define(&cobra.Command{
 			Use: "set NAME", Short: "Set a secret to what is typed, or to standard input", Args: cobra.ExactArgs(1), ValidArgsFunction: names,
@@ -34,8 +34,8 @@ func setSecret(s *session, args []string) error {
 	if value == "" || !utf8.ValidString(value) {
 		return fail(cli.ExitUsage, "the value is empty, or not UTF-8; type or pipe in a text, and encode binary data as base64")
 	}
-	var set console.SecretSet
-	answer, err := s.call(s.ctx, "PUT", "/secrets/"+url.PathEscape(args[0]), console.SecretValue{Value: &value}, &set)
+	var set api.SecretSet
+	answer, err := s.call(s.ctx, "PUT", "/secrets/"+url.PathEscape(args[0]), api.SecretValue{Value: &value}, &set)
 	if err != nil {
 		return err
 	}
@@ -47,21 +47,21 @@ func setSecret(s *session, args []string) error {
 }
 
 func listSecrets(s *session, _ []string) error {
-	var secrets []console.Secret
+	var secrets []api.Secret
 	answer, err := s.call(s.ctx, "GET", "/secrets", nil, &secrets)
 	if err != nil {
 		return err
 	}
 	return s.result(answer, func() {
-		s.table("NAME,FUNCTIONS", each(secrets, func(secret console.Secret) []string {
+		s.table("NAME,FUNCTIONS", each(secrets, func(secret api.Secret) []string {
 			return []string{secret.Name, cmp.Or(strings.Join(secret.Functions, ","), "-")}
 		}), "There is no secret yet; tenon secret set NAME makes one.")
 	})
 }
 
 func keyCommand() *cobra.Command {
-	ids := complete("/keys", func(all []console.Key) []string {
-		return each(all, func(k console.Key) string { return cobra.CompletionWithDesc(k.ID, k.Name) })
+	ids := complete("/keys", func(all []api.Key) []string {
+		return each(all, func(k api.Key) string { return cobra.CompletionWithDesc(k.ID, k.Name) })
 	})
 	return group("key", "Manage API keys, for scripts and other programs", createKeyCommand(),
 		define(&cobra.Command{Use: "list", Short: "List the keys", Args: cobra.NoArgs}, listKeys),
@@ -79,8 +79,8 @@ func createKeyCommand() *cobra.Command {
 	_ = cmd.RegisterFlagCompletionFunc("scopes", cobra.FixedCompletions(account.Scopes(), cobra.ShellCompDirectiveNoFileComp))
 	ttl := cmd.Flags().String("ttl", "", "when it expires, such as 90d (default never)")
 	return define(cmd, func(s *session, args []string) error {
-		var key console.Key
-		answer, err := s.call(s.ctx, "POST", "/keys", console.NewKey{Name: args[0], Scopes: *scopes, TTL: *ttl}, &key)
+		var key api.Key
+		answer, err := s.call(s.ctx, "POST", "/keys", api.NewKey{Name: args[0], Scopes: *scopes, TTL: *ttl}, &key)
 		if err != nil {
 			return err
 		}
@@ -92,13 +92,13 @@ func createKeyCommand() *cobra.Command {
 }
 
 func listKeys(s *session, _ []string) error {
-	var keys []console.Key
+	var keys []api.Key
 	answer, err := s.call(s.ctx, "GET", "/keys", nil, &keys)
 	if err != nil {
 		return err
 	}
 	return s.result(answer, func() {
-		s.table("ID,NAME,SCOPES,CREATED,EXPIRES", each(keys, func(k console.Key) []string {
+		s.table("ID,NAME,SCOPES,CREATED,EXPIRES", each(keys, func(k api.Key) []string {
 			return []string{k.ID, k.Name, strings.Join(k.Scopes, ","), relative(&k.CreatedAt), relative(k.ExpiresAt)}
 		}), "There is no key yet; tenon key create NAME makes one.")
 	})

@@ -14,9 +14,9 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/cli"
-	"github.com/tenon-faas/tenon/internal/console"
-	"github.com/tenon-faas/tenon/internal/console/deploy"
+	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
+	"github.com/tenon-faas/tenon/internal/store/unzip"
 )
 
 // How often a build, and with --watch the files, are looked at.
@@ -92,7 +92,7 @@ func (d *deployment) deploy(src *source) error {
 	if err != nil {
 		return fail(exitRefused, "%s: %v", src.path, err)
 	}
-	var existing console.Function
+	var existing api.Function
 	_, err = d.call(d.ctx, "GET", functionPath(d.name), nil, &existing)
 	if err != nil && !exitsWith(err, exitNotFound) {
 		return err
@@ -109,7 +109,7 @@ func (d *deployment) deploy(src *source) error {
 	case language != "" && existing.Language != "" && language != existing.Language:
 		return fail(exitRefused, "the function %s is in %s, and this is %s; delete it first, or choose another --name", d.name, existing.Language, language)
 	}
-	var f console.Updated
+	var f api.Updated
 	answer, err := d.send(src, fields, existing.Name == "", &f)
 	if err != nil {
 		return err
@@ -118,7 +118,7 @@ func (d *deployment) deploy(src *source) error {
 }
 
 // finish waits for the build of new code, if there is one, and says how all has ended.
-func (s *session) finish(what string, answer []byte, f console.Updated) (err error) {
+func (s *session) finish(what string, answer []byte, f api.Updated) (err error) {
 	if f.State == "building" {
 		if answer, err = s.awaitBuild(&f.Summary); err != nil {
 			return err
@@ -139,7 +139,7 @@ func (d *deployment) send(src *source, fields settings, create bool, answer any)
 	if src.folder || src.isZip() {
 		return d.upload(method, archivePath, src, fields, answer)
 	}
-	if src.files[0].size > 2*deploy.MaxCode {
+	if src.files[0].size > 2*unzip.MaxText {
 		return nil, fail(exitRefused, "%s is over the limit of 1 MiB for one file; put it in a folder, and deploy that", src.path)
 	}
 	data, err := os.ReadFile(src.path)
@@ -153,11 +153,11 @@ func (d *deployment) send(src *source, fields settings, create bool, answer any)
 }
 
 // awaitBuild shows the log as it grows, and leaves in f the function as it is at the end.
-func (s *session) awaitBuild(f *console.Summary) ([]byte, error) {
+func (s *session) awaitBuild(f *api.Summary) ([]byte, error) {
 	s.note("Building %s…", f.Name)
 	began, shown := time.Now(), ""
 	for lifecycle.Sleep(s.ctx, min(buildPeriod, 20*time.Millisecond+time.Since(began)/4)) {
-		var now console.Function
+		var now api.Function
 		answer, err := s.call(s.ctx, "GET", functionPath(f.Name), nil, &now)
 		if exitsWith(err, exitUnavailable) && time.Since(began) < time.Hour {
 			continue // the build goes on

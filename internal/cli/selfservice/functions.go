@@ -12,7 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/tenon-faas/tenon/internal/cli"
-	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
 // overview fills in one of the console's two lists, and returns that as it came.
@@ -26,13 +26,13 @@ func (s *session) overview(part string, list any) ([]byte, error) {
 
 func listCommand() *cobra.Command {
 	return define(&cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List your functions", Args: cobra.NoArgs}, func(s *session, _ []string) error {
-		var functions []console.Summary
+		var functions []api.Summary
 		answer, err := s.overview("functions", &functions)
 		if err != nil {
 			return err
 		}
 		return s.result(answer, func() {
-			s.table("NAME,LANGUAGE,STATE,ACCESS,METHODS,ROUTE,UPDATED,EXPIRES", each(functions, func(f console.Summary) []string {
+			s.table("NAME,LANGUAGE,STATE,ACCESS,METHODS,ROUTE,UPDATED,EXPIRES", each(functions, func(f api.Summary) []string {
 				access := map[bool]string{true: "public", false: "private"}[f.Public]
 				return []string{f.Name, f.Language, f.State, access, strings.Join(f.Methods, ","), f.Route, relative(&f.UpdatedAt), relative(f.ExpiresAt)}
 			}), "There is no function yet; tenon deploy FILE makes one.")
@@ -43,7 +43,7 @@ func listCommand() *cobra.Command {
 func revisionsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "revisions NAME", Short: "List the versions of a function's code that are kept", Args: cobra.ExactArgs(1), ValidArgsFunction: completeFunctions()}
 	return define(cmd, func(s *session, args []string) error {
-		var revisions []console.Revision
+		var revisions []api.Revision
 		answer, err := s.call(s.ctx, "GET", functionPath(args[0])+"/revisions", nil, &revisions)
 		if err != nil {
 			return err
@@ -52,7 +52,7 @@ func revisionsCommand() *cobra.Command {
 	})
 }
 
-func revisionRow(r console.Revision) []string {
+func revisionRow(r api.Revision) []string {
 	var notes []string
 	if r.Current {
 		notes = append(notes, "current")
@@ -75,8 +75,8 @@ func rollbackCommand() *cobra.Command {
 		if err != nil {
 			return fail(cli.ExitUsage, "the revision is %q; write one of the numbers that tenon revisions %s lists", args[1], args[0])
 		}
-		var f console.Updated
-		answer, err := s.call(s.ctx, "POST", functionPath(args[0])+"/rollback", console.Rollback{Revision: number}, &f)
+		var f api.Updated
+		answer, err := s.call(s.ctx, "POST", functionPath(args[0])+"/rollback", api.Rollback{Revision: number}, &f)
 		if err != nil {
 			return err
 		}
@@ -114,7 +114,7 @@ func (s *session) confirm(yes bool, question string) error {
 }
 
 func (s *session) delete(path, done string) error {
-	answer, err := s.call(s.ctx, "DELETE", path, nil, &console.Deleted{})
+	answer, err := s.call(s.ctx, "DELETE", path, nil, &api.Deleted{})
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/call/async"
 	"github.com/tenon-faas/tenon/internal/cli"
-	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
 type invocation struct {
@@ -56,7 +56,7 @@ func (i *invocation) run(s *session, args []string) error {
 	} else if i.key != "" || i.tries != 0 {
 		return fail(cli.ExitUsage, "--idempotency-key and --tries are for a stored call; add --async")
 	}
-	var got console.Invoked
+	var got api.Invoked
 	answer, err := s.do(request, &got)
 	if err != nil {
 		return err
@@ -121,13 +121,13 @@ func (i *invocation) request(s *session, name, path string) (*http.Request, erro
 		kind := map[bool]string{true: "application/json", false: http.DetectContentType(body)}[json.Valid(body)]
 		request.Header.Set("Content-Type", cmp.Or(request.Header.Get("Content-Type"), kind))
 	}
-	request.Header.Set("X-Invoke-Method", cmp.Or(i.method, method))
-	request.Header.Set("X-Invoke-Path", strings.ReplaceAll(path, " ", "%20"))
+	request.Header.Set(api.MethodHeader, cmp.Or(i.method, method))
+	request.Header.Set(api.PathHeader, strings.ReplaceAll(path, " ", "%20"))
 	return request, nil
 }
 
 // show writes the body as it is, but to a terminal only as text.
-func (i *invocation) show(s *session, got console.Invoked) {
+func (i *invocation) show(s *session, got api.Invoked) {
 	if i.include {
 		s.note("%d %s, in %d ms", got.Status, http.StatusText(got.Status), got.LatencyMS)
 		for _, name := range slices.Sorted(maps.Keys(got.Headers)) {

@@ -19,7 +19,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/auth/identity"
 	"github.com/tenon-faas/tenon/internal/cli"
-	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
 const (
@@ -83,7 +83,7 @@ func (l *logins) save() error {
 
 // consoleURL returns the one given, else the variable's, else that of the last login.
 func (l *logins) consoleURL(given string) (string, error) {
-	text := strings.TrimSuffix(strings.TrimRight(cmp.Or(given, os.Getenv(urlVariable), l.Current, defaultURL), "/"), console.BasePath)
+	text := strings.TrimSuffix(strings.TrimRight(cmp.Or(given, os.Getenv(urlVariable), l.Current, defaultURL), "/"), api.BasePath)
 	if u, err := url.Parse(text); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return "", fail(cli.ExitUsage, "the console's URL is %q; write one such as https://console.example.com", text)
 	}
@@ -141,8 +141,8 @@ func (s *session) signIn(address string, given login) error {
 		}
 	}
 	given.Token = strings.TrimSpace(given.Token)
-	var who console.SignedIn
-	answer, err := (&client{url: address}).call(s.ctx, "POST", "/auth", console.SignIn{Token: given.Token, Env: given.Env, Team: given.Team}, &who)
+	var who api.SignedIn
+	answer, err := (&client{url: address}).call(s.ctx, "POST", "/auth", api.SignIn{Token: given.Token, Env: given.Env, Team: given.Team}, &who)
 	if err != nil {
 		return err
 	}

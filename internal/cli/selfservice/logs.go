@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
-	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/record/logs"
 )
 
@@ -27,7 +26,7 @@ func logsCommand() *cobra.Command {
 		if *follow {
 			return s.follow(path, query)
 		}
-		var got console.Lines
+		var got struct{ Lines []logs.Line }
 		if _, err := s.call(s.ctx, "GET", path+query.Encode(), nil, &got); err != nil {
 			return err
 		}

@@ -8,12 +8,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
 func quotaCommand() *cobra.Command {
 	return define(&cobra.Command{Use: "quota", Short: "Show the plan's limits, and what is used of each", Args: cobra.NoArgs}, func(s *session, _ []string) error {
-		var q console.Quota
+		var q api.Quota
 		answer, err := s.call(s.ctx, "GET", "/quota", nil, &q)
 		if err != nil {
 			return err
@@ -22,9 +22,9 @@ func quotaCommand() *cobra.Command {
 	})
 }
 
-func (s *session) printQuota(q console.Quota) {
+func (s *session) printQuota(q api.Quota) {
 	var rows [][]string
-	add := func(prefix string, all []console.Allowance) {
+	add := func(prefix string, all []api.Allowance) {
 		for _, a := range all {
 			rows = append(rows, []string{prefix + a.Name, amount(a.Used, a.Unit, "-"), amount(a.Limit, a.Unit, "none")})
 		}
@@ -50,11 +50,11 @@ func amount(n *int64, unit, otherwise string) string {
 	switch {
 	case n == nil:
 		return otherwise
-	case unit == console.UnitBytes:
+	case unit == api.UnitBytes:
 		return resource.NewQuantity(*n, resource.BinarySI).String()
-	case unit == console.UnitMillicores:
+	case unit == api.UnitMillicores:
 		return resource.NewMilliQuantity(*n, resource.DecimalSI).String()
-	case unit == console.UnitSeconds:
+	case unit == api.UnitSeconds:
 		return duration.HumanDuration(time.Duration(*n) * time.Second)
 	}
 	return strconv.FormatInt(*n, 10)

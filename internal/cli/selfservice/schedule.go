@@ -6,14 +6,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
 const runFormat = "Mon 2006-01-02 15:04:05"
 
 func scheduleCommand() *cobra.Command {
-	names := complete("/overview", func(o console.Overview) []string {
-		return each(o.Schedules, func(s console.Schedule) string { return s.Name })
+	names := complete("/overview", func(o api.Overview) []string {
+		return each(o.Schedules, func(s api.Schedule) string { return s.Name })
 	})
 	return group("schedule", "Call functions at set times", setScheduleCommand(),
 		define(&cobra.Command{Use: "list", Short: "List the schedules, with their last and next runs", Args: cobra.NoArgs}, listSchedules),
@@ -31,13 +31,13 @@ func setScheduleCommand() *cobra.Command {
 	method := cmd.Flags().String("method", "", "the calls' method (POST at first)")
 	path := cmd.Flags().String("path", "", "the calls' path and query")
 	return define(cmd, func(s *session, args []string) error {
-		fields := console.NewSchedule{Name: cmp.Or(*name, args[0]), FunctionName: args[0], Cron: args[1], Method: method}
+		fields := api.NewSchedule{Name: cmp.Or(*name, args[0]), FunctionName: args[0], Cron: args[1], Method: method}
 		if cmd.Flags().Changed("path") {
 			fields.Subpath = path
 		}
 		own := "/timetriggers/" + url.PathEscape(fields.Name)
-		var schedule console.Schedule
-		_, err := s.call(s.ctx, "PUT", own, fields, &console.UpdatedSchedule{})
+		var schedule api.Schedule
+		_, err := s.call(s.ctx, "PUT", own, fields, &api.UpdatedSchedule{})
 		if exitsWith(err, exitNotFound) {
 			_, err = s.call(s.ctx, "POST", "/timetriggers", fields, &schedule)
 		}
@@ -58,13 +58,13 @@ func setScheduleCommand() *cobra.Command {
 }
 
 func listSchedules(s *session, _ []string) error {
-	var schedules []console.Schedule
+	var schedules []api.Schedule
 	answer, err := s.overview("schedules", &schedules)
 	if err != nil {
 		return err
 	}
 	return s.result(answer, func() {
-		s.table("NAME,FUNCTION,CRON,NEXT,LAST,RESULT", each(schedules, func(t console.Schedule) []string {
+		s.table("NAME,FUNCTION,CRON,NEXT,LAST,RESULT", each(schedules, func(t api.Schedule) []string {
 			next := "-"
 			if t.NextRun != nil {
 				next = t.NextRun.Format(runFormat) + " " + t.Timezone

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tenon-faas/tenon/internal/cli"
-	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
 // settings are the fields of the flags that were given, as the console takes them.
@@ -80,7 +80,7 @@ func setCommand() *cobra.Command {
 		if len(given) == 0 {
 			return fail(cli.ExitUsage, "nothing to change; tenon set --help lists the settings")
 		}
-		var f console.Updated
+		var f api.Updated
 		answer, err := s.call(s.ctx, "PATCH", functionPath(args[0]), given, &f)
 		if err != nil {
 			return err
@@ -90,7 +90,7 @@ func setCommand() *cobra.Command {
 }
 
 // describe says where a function is served now.
-func (s *session) describe(what string, f console.Summary, live bool) {
+func (s *session) describe(what string, f api.Summary, live bool) {
 	s.print("%s %s: revision %d, %s.", what, f.Name, f.Revision, f.Language)
 	if f.Public && f.URL != "" {
 		s.print("  %s %s", strings.Join(f.Methods, ","), f.Address())

@@ -1,0 +1,154 @@
+package api
+
+import (
+	"strings"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/call/route"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// The values of [Summary.State].
+const (
+	StateReady       = "ready"
+	StateBuilding    = "building"
+	StateBuildFailed = "build-failed"
+	StateFailed      = "failed"
+)
+
+// Settings are what a function has beside its code. A field that is left out stays as it is.
+type Settings struct {
+	Entrypoint *string            `json:"entrypoint,omitempty" doc:"By default main.main for Python and main for Node.js; the other languages find their handler"`
+	Route      string             `json:"route,omitempty" doc:"A path, which is placed under the tenant's prefix. {name} is a variable, and a final /* takes every path below"`
+	Methods    []string           `json:"methods,omitempty" doc:"GET by default"`
+	Timeout    int                `json:"timeout,omitempty" doc:"In seconds, 60 by default"`
+	TTL        *string            `json:"ttl,omitempty" doc:"When the function is deleted, from now: 30m, 12h, 7d. Blank for never"`
+	Public     *bool              `json:"public,omitempty" doc:"Whether the router serves it with no token. False by default"`
+	Memory     *string            `json:"memory,omitempty" doc:"Such as 512Mi. Blank for the default"`
+	Env        map[string]*string `json:"env,omitempty" doc:"Variables to set. null removes one, and the others stay"`
+	Secrets    []string           `json:"secrets,omitempty" doc:"All the secrets that it gets, as variables of their names"`
+
+	PublicAsync *bool `json:"public_async,omitempty" doc:"Whether callers with no credential may have calls stored, with Prefer: respond-async. False by default"`
+}
+
+// NewFunction is the JSON body of POST /functions, which creates a function whose code is one text.
+type NewFunction struct {
+	Name     string `json:"name" pattern:"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$" maxLength:"57"`
+	Language string `json:"language" enum:"python,nodejs,go,php,ruby"`
+	NewCode
+}
+
+// NewCode is a function's source, with the settings that come with it.
+type NewCode struct {
+	Code string `json:"code" doc:"At most 1 MiB"`
+	Settings
+}
+
+// Replacement is the body of PUT /functions/{name}/code.
+type Replacement struct {
+	NewCode
+	Replaces int `json:"replaces,omitempty" doc:"A revision. If the current one is another, nothing is changed, and the answer is 409"`
+}
+
+// NewTimeout is the body of PUT /functions/{name}/timeout. It changes either field, or both.
+type NewTimeout struct {
+	Timeout    int     `json:"timeout,omitempty" doc:"In seconds"`
+	Entrypoint *string `json:"entrypoint,omitempty"`
+}
+
+// Summary is a function without its code.
+type Summary struct {
+	Name            string            `json:"name"`
+	Namespace       string            `json:"namespace"`
+	Language        string            `json:"language" doc:"Blank for an image that Tenon does not know"`
+	Environment     string            `json:"environment"`
+	Package         string            `json:"package"`
+	Revision        int               `json:"revision"`
+	Entrypoint      string            `json:"entrypoint"`
+	Timeout         int               `json:"timeout"`
+	SourceType      string            `json:"source_type" enum:"code,archive"`
+	ArchiveFilename string            `json:"archive_filename"`
+	Route           string            `json:"route"`
+	Methods         []string          `json:"methods"`
+	URL             string            `json:"url" doc:"The route at the router"`
+	AppURL          *string           `json:"app_url" doc:"The function's own origin, where its route is served without the tenant's prefix. Null where no domain is set"`
+	Public          bool              `json:"public"`
+	PublicAsync     bool              `json:"public_async" doc:"Whether callers with no credential may have calls stored"`
+	Memory          string            `json:"memory" doc:"Blank for the default"`
+	Env             map[string]string `json:"env"`
+	Secrets         []string          `json:"secrets"`
+	State           string            `json:"state" enum:"ready,building,build-failed,failed" doc:"After build-failed, the code of the last good build runs, if there is one"`
+	Message         string            `json:"message" doc:"Why it has failed"`
+	CreatedAt       time.Time         `json:"created_at"`
+	UpdatedAt       time.Time         `json:"updated_at"`
+	ExpiresAt       *time.Time        `json:"expires_at"`
+}
+
+// Address returns the URL to show to people: the route on the function's own host, if it has one. The URL is
+// blank for a function with no route.
+func (f Summary) Address() string {
+	if f.AppURL == nil || f.Route == "" {
+		return f.URL
+	}
+	prefix := tenant.Tenant{Name: f.Namespace, Console: true}.Prefix()
+	path, _ := route.OnFunctionHost(prefix, f.Name, strings.TrimSuffix(f.Route, "*"))
+	return *f.AppURL + path
+}
+
+// Function is the answer to GET /functions/{name}: a function with its code and its build.
+type Function struct {
+	Summary
+	Code  string `json:"code" doc:"Blank for a zip"`
+	Build Build  `json:"build"`
+	Raw   Object `json:"raw" doc:"The Function object"`
+}
+
+// Build is the state of a function's current package.
+type Build struct {
+	Status string `json:"status" enum:"none,pending,running,succeeded,failed" doc:"none if there is nothing to build"`
+	Log    string `json:"log"`
+}
+
+// Created is the answer to POST /functions.
+type Created struct {
+	Summary
+	HTTPTrigger string `json:"httptrigger"`
+	Live        bool   `json:"live" doc:"False if a router did not have the change within 5 s"`
+}
+
+// Updated is the answer to a change of a function.
+type Updated struct {
+	Updated bool `json:"updated"`
+	Summary
+	Live bool `json:"live" doc:"False if a router did not have the change within 5 s"`
+}
+
+// DeletedFunction names a function that has been deleted, and its package.
+type DeletedFunction struct {
+	Deleted
+	Package string `json:"package"`
+}
+
+// Overview is the answer to GET /overview: every function and schedule of a tenant.
+type Overview struct {
+	Functions []Summary  `json:"functions"`
+	Schedules []Schedule `json:"schedules"`
+}
+
+// Revision is one version of a function's code.
+type Revision struct {
+	Revision        int       `json:"revision"`
+	Current         bool      `json:"current"`
+	CreatedAt       time.Time `json:"created_at"`
+	Entrypoint      string    `json:"entrypoint"`
+	SourceType      string    `json:"source_type" enum:"code,archive"`
+	ArchiveFilename string    `json:"archive_filename"`
+	BuildFailed     bool      `json:"build_failed"`
+	RollbackOf      int       `json:"rollback_of,omitempty" doc:"The revision that it repeats"`
+	Code            string    `json:"code,omitempty" doc:"Not in a list, and not for a zip"`
+}
+
+// Rollback is the body of POST /functions/{name}/rollback. It names the revision to go back to.
+type Rollback struct {
+	Revision int `json:"revision,omitempty" doc:"By default the last earlier one that did not fail to build"`
+}
