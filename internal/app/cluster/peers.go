@@ -14,17 +14,24 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/base/pki"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
 	"github.com/tenon-faas/tenon/internal/call/live"
 	"github.com/tenon-faas/tenon/internal/store/stream"
 )
 
-const routerPods = "app.kubernetes.io/name=tenon,app.kubernetes.io/component=router"
+const (
+	// redialTimeout is how long a tenant's request waits for another role to take a connection.
+	redialTimeout = 3 * time.Second
+	// routerPods selects the pods of the routers.
+	routerPods = "app.kubernetes.io/name=tenon,app.kubernetes.io/component=router"
+)
 
-// clientOf dials again for a while, since a Service may lead to a controller that stands by.
-func (p *process) clientOf(role pki.Role) *http.Client {
+// httpClient returns a client of another role, over mutual TLS. It dials again for a while, since the controllers'
+// Service may lead to a replica that stands by, which does not listen.
+func (p *process) httpClient(role pki.Role) *http.Client {
 	dialer := &tls.Dialer{Config: p.identity.Client(pki.HTTP, role), NetDialer: &net.Dialer{Timeout: time.Second}}
 	dial := func(ctx context.Context, network, address string) (conn net.Conn, err error) {
-		ctx, cancel := context.WithTimeout(ctx, rolePatience)
+		ctx, cancel := context.WithTimeout(ctx, redialTimeout)
 		defer cancel()
 		_ = lifecycle.Until(ctx, func() bool {
 			conn, err = dialer.DialContext(ctx, network, address)
@@ -32,28 +39,37 @@ func (p *process) clientOf(role pki.Role) *http.Client {
 		})
 		return conn, err
 	}
-	return &http.Client{Transport: &http.Transport{DialTLSContext: dial, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute}}
+	transport := &http.Transport{DialTLSContext: dial, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute}
+	return &http.Client{Transport: transport}
 }
 
-// watchRouters returns each router that is ready, at the port of their Service's address.
-func (p *process) watchRouters(cluster *kube.Cluster, address string) live.Peers {
-	pods := kube.Watch(cluster, &corev1.Pod{}, p.Namespace, metav1.ListOptions{LabelSelector: routerPods})
-	_, port, _ := net.SplitHostPort(address)
-	ready := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }
-	return live.Peers{Client: p.clientOf(pki.Router), Addresses: func() (addresses []string) {
+// anyRouter returns a client that calls functions through the routers' Service at address.
+func (p *process) anyRouter(address string) invoke.Router {
+	return invoke.NewRemote(address, p.identity.Client(pki.HTTP, pki.Router), p.Log)
+}
+
+// everyRouter adds a watch of the routers' pods to conn, for requests that must reach each one that is ready. They
+// listen at the port of serviceAddress.
+func (p *process) everyRouter(conn *kube.Conn, serviceAddress string) live.Peers {
+	pods := kube.Watch(conn, &corev1.Pod{}, p.Namespace, metav1.ListOptions{LabelSelector: routerPods})
+	_, port, _ := net.SplitHostPort(serviceAddress)
+	isReady := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }
+	addresses := func() (ready []string) {
 		for _, pod := range pods.All() {
-			if slices.ContainsFunc(pod.Status.Conditions, ready) {
-				addresses = append(addresses, net.JoinHostPort(pod.Status.PodIP, port))
+			if slices.ContainsFunc(pod.Status.Conditions, isReady) {
+				ready = append(ready, net.JoinHostPort(pod.Status.PodIP, port))
 			}
 		}
-		return addresses
-	}}
+		return ready
+	}
+	return live.Peers{Client: p.httpClient(pki.Router), Addresses: addresses}
 }
 
-// openStreams returns at once, even while the server is away.
-func (p *process) openStreams(settings stream.Settings, streamAddr string) (*stream.Conn, error) {
+// openStreams connects to the operator's NATS, or else to storage's JetStream at storageAddress. It returns at once,
+// even while the server is away.
+func (p *process) openStreams(settings stream.Settings, storageAddress string) (*stream.Conn, error) {
 	if settings.URL != "" {
 		return settings.Dial()
 	}
-	return stream.Dial(streamAddr, p.identity.Client(stream.Protocol, pki.Storage)), nil
+	return stream.Dial(storageAddress, p.identity.Client(stream.Protocol, pki.Storage)), nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,85 +18,102 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
+// plansKey is the key of the plans in both ConfigMaps.
 const plansKey = "plans.yaml"
 
-// planMaps keeps the plans in step with the operator's ConfigMap. It watches that,
-// since a mounted one would reach each pod up to a minute late.
-type planMaps struct {
-	*process
-	cluster      *kube.Cluster
-	plans        *tenant.Plans
-	wanted, good *kube.Store[*corev1.ConfigMap]
-	// loaded is called after each attempt.
-	loaded func()
+// planWatcher keeps the plans in step with the operator's ConfigMap. It watches the ConfigMap, since a mounted one
+// would reach each pod up to a minute late.
+type planWatcher struct {
+	conn      *kube.Conn
+	namespace string
+	plans     *tenant.Plans
+	log       *slog.Logger
+	// wanted caches the operator's ConfigMap, and lastGood the leader's copy of the last plans that were accepted.
+	wanted, lastGood *kube.Store[*corev1.ConfigMap]
+	// reports has an item whenever report has something to do. Only a leader runs it.
+	reports *work.Queue[string]
 
+	// mu guards the fields below, and keeps loads of the plans from overlapping.
 	mu sync.Mutex
-	// synced is set once both maps can be trusted. inForce is the text of the plans, or "" for the built-in ones.
-	synced  bool
+	// started is set once both caches have synced.
+	started bool
+	// inForce is the text of the plans that are in force, or "" for the built-in ones.
 	inForce string
 }
 
-func (p *process) followPlans(cluster *kube.Cluster, plans *tenant.Plans) {
-	named := func(name string) *kube.Store[*corev1.ConfigMap] {
-		return kube.Watch(cluster, &corev1.ConfigMap{}, p.Namespace, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+// watchPlans adds the watches of both ConfigMaps to conn. The plans stay the built-in ones until start.
+func (p *process) watchPlans(conn *kube.Conn, plans *tenant.Plans) *planWatcher {
+	watch := func(name string) *kube.Store[*corev1.ConfigMap] {
+		byName := metav1.ListOptions{FieldSelector: "metadata.name=" + name}
+		return kube.Watch(conn, &corev1.ConfigMap{}, p.Namespace, byName)
 	}
-	m := &planMaps{process: p, cluster: cluster, plans: plans, wanted: named(rbac.PlansConfig), good: named(rbac.GoodPlans), loaded: func() {}}
-	m.wanted.OnChange(func(string, string) {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		if m.synced {
-			m.update()
+	w := &planWatcher{
+		conn: conn, namespace: p.Namespace, plans: plans, log: p.Log,
+		wanted: watch(rbac.PlansConfig), lastGood: watch(rbac.GoodPlans),
+	}
+	w.reports = work.NewQueue(work.Options{Workers: 1, Log: p.Log}, w.report)
+	w.wanted.OnChange(func(string, string) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.started {
+			w.loadLocked()
 		}
 	})
+	w.lastGood.OnChange(func(string, string) { w.reports.Add("") }) // report may have compared with a stale copy
 	plans.Measure(p.metrics)
-	p.plans = m
+	return w
 }
 
-// load is for when the caches have synced.
-func (m *planMaps) load() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if good := m.good.Get(m.Namespace, rbac.GoodPlans); good != nil && m.plans.Load([]byte(good.Data[plansKey])) == nil {
-		m.inForce = good.Data[plansKey]
-	}
-	m.synced = true
-	m.update()
-}
-
-func (m *planMaps) update() {
-	defer m.loaded()
-	err := fmt.Errorf("there is no ConfigMap %s; run helm upgrade to have it made", rbac.PlansConfig)
-	if wanted := m.wanted.Get(m.Namespace, rbac.PlansConfig); wanted != nil {
-		if err = m.plans.Load([]byte(wanted.Data[plansKey])); err == nil {
-			m.inForce = wanted.Data[plansKey]
-			m.Log.Info("loaded the plans", "plans", m.plans.Names())
-			return
+// start loads the last good plans and then the operator's, so that the former stay in force if the latter are bad.
+// The caches must have synced.
+func (w *planWatcher) start() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if lastGood := w.lastGood.Get(w.namespace, rbac.GoodPlans); lastGood != nil {
+		text := lastGood.Data[plansKey]
+		if err := w.plans.Load([]byte(text)); err == nil {
+			w.inForce = text
 		}
-		err = fmt.Errorf("%s in the ConfigMap %s: %w", plansKey, rbac.PlansConfig, err)
 	}
-	m.plans.Refuse(err)
-	m.Log.Warn("refused the plans; the last good ones stay", "error", err)
+	w.started = true
+	w.loadLocked()
 }
 
-// answerer returns what the leader runs: it warns of bad plans, and keeps a copy of good ones.
-func (m *planMaps) answerer() func(context.Context) {
-	queue := work.NewQueue(work.Options{Workers: 1, Log: m.Log}, func(ctx context.Context, _ string) error { return m.answer(ctx) })
-	m.loaded = func() { queue.Add("") }
-	m.good.OnChange(func(string, string) { queue.Add("") }) // what answer compared with may have been stale
-	return queue.Run
+// loadLocked puts the operator's plans in force, or records why it cannot.
+func (w *planWatcher) loadLocked() {
+	defer w.reports.Add("")
+	wanted := w.wanted.Get(w.namespace, rbac.PlansConfig)
+	if wanted == nil {
+		w.refuse(fmt.Errorf("there is no ConfigMap %s; run helm upgrade to have it made", rbac.PlansConfig))
+		return
+	}
+	text := wanted.Data[plansKey]
+	if err := w.plans.Load([]byte(text)); err != nil {
+		w.refuse(fmt.Errorf("%s in the ConfigMap %s: %w", plansKey, rbac.PlansConfig, err))
+		return
+	}
+	w.inForce = text
+	w.log.Info("loaded the plans", "plans", w.plans.Names())
 }
 
-func (m *planMaps) answer(ctx context.Context) error {
-	m.mu.Lock()
-	text, problem := m.inForce, m.plans.Problem()
-	m.mu.Unlock()
-	if wanted := m.wanted.Get(m.Namespace, rbac.PlansConfig); problem != nil && wanted != nil {
-		m.cluster.Warn(wanted, "PlansRefused", problem.Error()+". The last good plans stay in force.")
+func (w *planWatcher) refuse(err error) {
+	w.plans.Refuse(err)
+	w.log.Warn("refused the plans; the last good ones stay", "error", err)
+}
+
+// report leaves a warning Event on plans that were refused, and keeps the copy of the last good ones current.
+func (w *planWatcher) report(ctx context.Context, _ string) error {
+	w.mu.Lock()
+	text := w.inForce
+	problem := w.plans.Problem()
+	w.mu.Unlock()
+	if wanted := w.wanted.Get(w.namespace, rbac.PlansConfig); problem != nil && wanted != nil {
+		w.conn.Warn(wanted, "PlansRefused", problem.Error()+". The last good plans stay in force.")
 	}
-	good := m.good.Get(m.Namespace, rbac.GoodPlans)
-	if good == nil || text == "" || good.Data[plansKey] == text {
+	lastGood := w.lastGood.Get(w.namespace, rbac.GoodPlans)
+	if lastGood == nil || text == "" || lastGood.Data[plansKey] == text {
 		return nil
 	}
-	patch, _ := json.Marshal(map[string]any{"data": map[string]string{plansKey: text}}) // plain data
-	return m.cluster.Client.Patch(ctx, good.DeepCopy(), client.RawPatch(types.MergePatchType, patch))
+	patch, _ := json.Marshal(map[string]any{"data": map[string]string{plansKey: text}}) // strings always encode
+	return w.conn.Client.Patch(ctx, lastGood.DeepCopy(), client.RawPatch(types.MergePatchType, patch))
 }

@@ -21,7 +21,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/call/dispatch"
 	"github.com/tenon-faas/tenon/internal/call/invoke"
 	"github.com/tenon-faas/tenon/internal/call/live"
-	"github.com/tenon-faas/tenon/internal/console/admin"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 	"github.com/tenon-faas/tenon/internal/record/audit"
 	"github.com/tenon-faas/tenon/internal/record/telemetry/otlp"
@@ -32,33 +31,38 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// meterPatience outlasts a restart of storage, which an upgrade brings together with that of the routers.
-const meterPatience = time.Minute
+// meterTimeout is how long a router that stops waits to write its last usage. It outlasts a restart of storage,
+// which an upgrade brings together with that of the routers.
+const meterTimeout = time.Minute
 
 // Router is what the flags of `tenon router` set.
 type Router struct {
 	Common
-	RouterAddr, ForwardAddr, ListenAddr, ControllerAddr string
-	Domain                                              string
-	Policy                                              tenant.Policy
-	Settings                                            router.Settings
-	Identity                                            *identity.Config
-	QueueDepth                                          int
-	StreamAddr                                          string
-	Streams                                             stream.Settings
-	// Trusted are the namespaces whose pods are the operator.
+	// RouterAddr takes the public's calls, ForwardAddr those of kubectl port-forward, and ListenAddr those of
+	// consoles and controllers.
+	RouterAddr, ForwardAddr, ListenAddr string
+	// ControllerAddr and StreamAddr are where the other roles are.
+	ControllerAddr, StreamAddr string
+
+	Domain     string
+	Policy     tenant.Policy
+	Settings   router.Settings
+	Identity   *identity.Config
+	QueueDepth int
+	Streams    stream.Settings
+	// Trusted are the namespaces whose pods count as the operator.
 	Trusted                      []string
 	ShutdownDelay, ShutdownGrace time.Duration
 }
 
-// Run routes until ctx ends, and then until callers have had time to go elsewhere.
+// Run routes calls until ctx ends, and then until callers have had time to move to another replica.
 func (r *Router) Run(ctx context.Context) error { return lifecycle.UnlessCancelled(ctx, r.run(ctx)) }
 
 func (r *Router) run(ctx context.Context) error {
-	if err := onLoopback("--forward-addr", r.ForwardAddr); err != nil {
+	if err := requireLoopback("--forward-addr", r.ForwardAddr); err != nil {
 		return err
 	}
-	p, err := r.open(pki.Router)
+	p, err := r.newProcess(pki.Router)
 	if err != nil {
 		return err
 	}
@@ -70,7 +74,7 @@ func (r *Router) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.followPlans(cluster, r.Policy.Plans)
+	plans := p.watchPlans(cluster, r.Policy.Plans)
 	tracer, stopTracing, err := otlp.Start(ctx, "tenon-router", r.Log)
 	if err != nil {
 		return err
@@ -81,68 +85,83 @@ func (r *Router) run(ctx context.Context) error {
 		return err
 	}
 	defer streams.Close()
-	meter := usage.NewMeter(usage.MeterOptions{Streams: streams, Plans: r.Policy.Plans, Patience: meterPatience, Metrics: p.metrics, Log: r.Log})
-	defer lifecycle.Start(ctx, meter.Run)() // until after the last call
-	// A router stores calls by itself, so that it can while no controller leads.
-	later := router.Async{Store: async.NewStore(streams, r.Policy.Plans, p.metrics, r.Log), Trail: audit.New(streams, p.metrics, r.Log)}
-	defer later.Trail.Close()
-	dispatcher, outcomes := r.newDispatcher(p, cluster), &canary.Counter{}
+	meter := usage.NewMeter(usage.MeterOptions{
+		Streams: streams, Plans: r.Policy.Plans, Patience: meterTimeout, Metrics: p.metrics, Log: r.Log,
+	})
+	defer lifecycle.Start(ctx, meter.Run)() // it stops after the last call has been counted
+	// A router stores calls by itself, so that it can accept them while no controller leads.
+	storedCalls := async.NewStore(streams, r.Policy.Plans, p.metrics, r.Log)
+	trail := audit.New(streams, p.metrics, r.Log)
+	defer trail.Close()
+
+	dispatcher := r.newDispatcher(p, cluster)
+	outcomes := &canary.Counter{}
 	routes := router.New(router.Options{
-		Cluster: cluster, Instances: dispatcher, Identifier: p.tokens, Plans: r.Policy.Plans, Meter: meter, Replica: true,
-		Domain: r.Domain, Settings: r.Settings, Gate: router.WatchGate(cluster, r.Identity), Metrics: p.metrics, Log: r.Log,
-		Async: later, Outcomes: outcomes, Tracer: tracer,
+		Cluster: cluster, Instances: dispatcher, Identifier: p.tokens, Meter: meter, Outcomes: outcomes, Replica: true,
+		Gate:   router.WatchGate(cluster, r.Identity),
+		Async:  router.Async{Store: storedCalls, Trail: trail},
+		Domain: r.Domain, Settings: r.Settings,
+		Plans: r.Policy.Plans, Tracer: tracer, Metrics: p.metrics, Log: r.Log,
 	})
 	dispatcher.ShareLimits(routes)
-	roles := http.NewServeMux()
-	roles.Handle("POST "+canary.Path, outcomes)
-	roles.Handle("/", live.Local{routes})
 	tenants := tenant.NewFollower(r.Policy, cluster.Namespaces, r.Log, p.tokens, routes)
-	addresses := r.followAddresses(cluster, dispatcher)
+	callers := r.watchCallers(cluster, dispatcher)
 
-	var door door
-	stopAdmin, err := p.serveAdmin(tenants, func(mux *http.ServeMux, _ *admin.Server) { routes.RegisterSystem(mux) })
+	adminMux, _ := p.newAdmin(tenants, r.Policy.Plans, p.ready.check)
+	routes.RegisterSystem(adminMux)
+	stopAdmin, err := p.serveAdmin(adminMux)
 	if err != nil {
 		return err
 	}
 	defer stopAdmin()
+	var gate trafficGate
 	public, err := net.Listen("tcp", r.RouterAddr)
 	if err != nil {
 		return err
 	}
-	stopPublic := r.Settings.Clients.Serve(public, door.before(routes.ByOrigin(addresses.Of)), r.Log)
-	defer stopWithin(0, stopPublic)
-	stopForward, err := p.serve(r.ForwardAddr, door.before(routes.ByOrigin(func(string) auth.Caller { return auth.Caller{Operator: true} })))
+	stopPublic := r.Settings.Clients.Serve(public, gate.wrap(routes.ByOrigin(callers.Of)), r.Log)
+	defer lifecycle.StopWithin(0, stopPublic)
+	stopForward, err := p.serve(r.ForwardAddr, gate.wrap(routes.ByOrigin(asOperator)))
 	if err != nil {
 		return err
 	}
-	defer stopWithin(0, stopForward)
-	stopRoles, err := p.serveRoles(r.ListenAddr, door.before(invoke.Handler(routes, roles)), pki.Console, pki.Controller)
+	defer lifecycle.StopWithin(0, stopForward)
+	services := http.NewServeMux()
+	services.Handle("POST "+canary.Path, outcomes)
+	services.Handle("/", live.Local{routes})
+	forRoles := gate.wrap(invoke.Handler(routes, services))
+	stopRoles, err := p.serveRoles(r.ListenAddr, forRoles, pki.Console, pki.Controller)
 	if err != nil {
 		return err
 	}
-	defer stopWithin(0, stopRoles)
+	defer lifecycle.StopWithin(0, stopRoles)
 
-	disconnect, err := p.connect(ctx, config, rbac.Router, cluster)
-	defer disconnect()
+	stopWatches, err := p.startWatches(ctx, config, rbac.Router, cluster)
+	defer stopWatches()
 	if err != nil {
 		return err
 	}
+	plans.start()
 	defer lifecycle.Start(ctx, tenants.Run, dispatcher.Run)()
 	if err := lifecycle.Await(ctx, tenants.Synced()); err != nil {
 		return err
 	}
 	defer lifecycle.Start(ctx, routes.Run)()
-	p.ready.waitFor("waiting for a leading controller at " + r.ControllerAddr)
+	p.ready.setWaiting("waiting for a leading controller at " + r.ControllerAddr)
 	if err := poll(ctx, 10*time.Millisecond, dispatcher.Informed); err != nil {
 		return err
 	}
-	door.keepOpen(ctx, p, r.ShutdownDelay)
-	stopWithin(r.ShutdownGrace, stopPublic, stopForward, stopRoles)
+	p.serveUntilDone(ctx, &gate, r.ShutdownDelay)
+	lifecycle.StopWithin(r.ShutdownGrace, stopPublic, stopForward, stopRoles)
 	return nil
 }
 
-func (r *Router) newDispatcher(p *process, cluster *kube.Cluster) *dispatch.Dispatcher {
-	hub := &tls.Dialer{Config: p.identity.Client(dispatch.Protocol, pki.Controller), NetDialer: &net.Dialer{Timeout: 2 * time.Second}}
+// newDispatcher returns what gives calls their instances, as the leader reports them.
+func (r *Router) newDispatcher(p *process, cluster *kube.Routing) *dispatch.Dispatcher {
+	hub := &tls.Dialer{
+		Config:    p.identity.Client(dispatch.Protocol, pki.Controller),
+		NetDialer: &net.Dialer{Timeout: 2 * time.Second},
+	}
 	return dispatch.NewDispatcher(dispatch.Options{
 		Functions: cluster.Functions, QueueDepth: r.QueueDepth, Metrics: p.metrics, Log: r.Log,
 		DialHub:   func(ctx context.Context) (net.Conn, error) { return hub.DialContext(ctx, "tcp", r.ControllerAddr) },
@@ -150,18 +169,25 @@ func (r *Router) newDispatcher(p *process, cluster *kube.Cluster) *dispatch.Disp
 	})
 }
 
-func (r *Router) followAddresses(cluster *kube.Cluster, dispatcher *dispatch.Dispatcher) *auth.Addresses {
-	addresses := &auth.Addresses{Standby: rbac.StandbyNamespace(r.Namespace), Claimant: func(pod types.UID) string {
+// watchCallers adds the watches of pods that tell, from the address of a call, which tenant makes it, or that it is
+// the operator.
+func (r *Router) watchCallers(cluster *kube.Routing, dispatcher *dispatch.Dispatcher) *auth.Addresses {
+	tenantOfStandby := func(pod types.UID) string {
 		name, uid := dispatcher.Claimant(pod)
-		if ns := cluster.Namespaces.Get("", name); ns == nil || ns.UID != uid { // one made again inherits nothing
-			return ""
+		if ns := cluster.Namespaces.Get("", name); ns == nil || ns.UID != uid {
+			return "" // a namespace that was made again under the same name inherits nothing
 		}
 		return name
-	}}
-	addresses.Follow(cluster.WatchInstances(), func(namespace string) auth.Caller { return auth.Caller{Tenant: namespace} })
+	}
+	asTenant := func(namespace string) auth.Caller { return auth.Caller{Tenant: namespace} }
+
+	addresses := &auth.Addresses{Standby: rbac.StandbyNamespace(r.Namespace), Claimant: tenantOfStandby}
+	addresses.Follow(cluster.WatchInstances(), asTenant)
+	notInstances := metav1.ListOptions{LabelSelector: "!" + kube.InstanceLabel}
 	for _, namespace := range r.Trusted {
-		others := kube.Watch(cluster, &corev1.Pod{}, namespace, metav1.ListOptions{LabelSelector: "!" + kube.InstanceLabel})
-		addresses.Follow(others, func(string) auth.Caller { return auth.Caller{Operator: true} })
+		addresses.Follow(kube.Watch(cluster, &corev1.Pod{}, namespace, notInstances), asOperator)
 	}
 	return addresses
 }
+
+func asOperator(string) auth.Caller { return auth.Caller{Operator: true} }

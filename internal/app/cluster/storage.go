@@ -11,36 +11,40 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/base/datadir"
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/base/pki"
-	"github.com/tenon-faas/tenon/internal/console/admin"
 	"github.com/tenon-faas/tenon/internal/console/records"
 	"github.com/tenon-faas/tenon/internal/record/logs"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/internal/store/stream"
 )
 
+// storageGrace is how long uploads and downloads may go on after a signal to stop.
 const storageGrace = 20 * time.Second
 
 // Storage is what the flags of `tenon storage` set.
 type Storage struct {
 	Common
-	DataDir                             string
+	DataDir string
+	// ListenAddr serves archives to the other roles, ForwardAddr to kubectl port-forward, and StreamAddr is
+	// JetStream's.
 	ListenAddr, ForwardAddr, StreamAddr string
-	Archives                            blobs.Settings
-	Streams                             stream.Settings
-	Logs                                logs.Settings
+
+	Archives blobs.Settings
+	Streams  stream.Settings
+	Logs     logs.Settings
 }
 
-// Run serves the archives until ctx ends.
+// Run serves the archives, and JetStream unless the operator has a NATS, until ctx ends.
 func (s *Storage) Run(ctx context.Context) error {
-	if err := onLoopback("--forward-addr", s.ForwardAddr); err != nil {
+	if err := requireLoopback("--forward-addr", s.ForwardAddr); err != nil {
 		return err
 	}
-	p, err := s.open(pki.Storage)
+	p, err := s.newProcess(pki.Storage)
 	if err != nil {
 		return err
 	}
@@ -59,89 +63,130 @@ func (s *Storage) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	cluster, err := kube.Connect(config)
+	conn, err := kube.Connect(config)
 	if err != nil {
 		return err
 	}
-	cluster.Packages = kube.Watch(cluster, &fissionv1.Package{}, "", metav1.ListOptions{})
-	cluster.Settings = kube.Watch(cluster, &tenonv1.FunctionSettings{}, "", metav1.ListOptions{})
+	conn.Packages = kube.Watch(conn, &fissionv1.Package{}, "", metav1.ListOptions{})
+	conn.Settings = kube.Watch(conn, &tenonv1.FunctionSettings{}, "", metav1.ListOptions{})
+	names := blobs.ClusterNames{Cluster: conn}
 	bucket, err := s.Archives.Open(ctx, dir)
 	if err != nil {
 		return lifecycle.UnlessCancelled(ctx, err)
 	}
 	defer bucket.Close()
 	bucket.Measure(p.metrics)
-	archives := blobs.NewKeeper(bucket, blobs.ClusterNames{Cluster: cluster}, s.Archives.Retention, s.Log)
-	var streams atomic.Pointer[stream.Server]
-	var backups recordsRoute
-	stopAdmin, err := p.serveAdmin(nil, func(mux *http.ServeMux, status *admin.Server) {
-		status.Ready = func() error { return cmp.Or(p.ready.check(), checkWritable(dir, streams.Load())) }
-		// The pod's probe asks here. With a full disk it must stay in its Service, for downloads, deletes and sessions.
-		mux.HandleFunc("GET /servingz", func(w http.ResponseWriter, _ *http.Request) {
-			if err := p.ready.check(); err != nil {
-				http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			}
-		})
-		mux.Handle(blobs.Path, status.OperatorOnly(archives))
-		mux.Handle(records.Path, status.OperatorOnly(&backups))
-	})
+	archives := blobs.NewKeeper(bucket, names, s.Archives.Retention, s.Log)
+
+	var streams storageStreams
+	stopAdmin, err := p.serveAdmin(storageAdmin(p, dir, archives, &streams))
 	if err != nil {
 		return err
 	}
 	defer stopAdmin()
-
-	var jammed <-chan struct{}
-	if s.Streams.URL == "" {
-		clients := p.identity.Server(stream.Protocol, pki.Controller, pki.Console, pki.Router)
-		own, err := stream.ListenWithReserve(dir.Path("streams"), s.StreamAddr, clients, reserve, s.Log)
-		if err != nil {
-			return err
-		}
-		defer own.Close()
-		streams.Store(own)
-		jammed = own.Jammed()
-	}
-	conn, err := backups.open(streams.Load(), s.Streams, s.Log)
+	jammed, closeStreams, err := streams.open(s, p, dir, reserve)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	stopAPI, err := p.serveRoles(s.ListenAddr, archives.ForRoles(), pki.Controller, pki.Console)
+	defer closeStreams()
+	stopRoles, err := p.serveRoles(s.ListenAddr, archives.ForRoles(), pki.Controller, pki.Console)
 	if err != nil {
 		return err
 	}
-	defer stopWithin(storageGrace, stopAPI)
+	defer lifecycle.StopWithin(storageGrace, stopRoles)
 	forwarded := http.NewServeMux()
 	forwarded.Handle(blobs.Path, archives)
-	forwarded.Handle(records.Path, &backups)
+	forwarded.Handle(records.Path, &streams)
 	stopForward, err := p.serve(s.ForwardAddr, forwarded)
 	if err != nil {
 		return err
 	}
-	defer stopWithin(storageGrace, stopForward)
+	defer lifecycle.StopWithin(storageGrace, stopForward)
 
 	// Archives are served from here on: only pruning needs the API server.
-	stopWatches, err := p.connect(ctx, config, rbac.Storage, cluster)
+	stopWatches, err := p.startWatches(ctx, config, rbac.Storage, conn)
 	defer stopWatches()
 	if err != nil {
 		return lifecycle.UnlessCancelled(ctx, err)
 	}
 	defer lifecycle.Start(ctx, archives.Run)()
-	p.ready.waitFor("")
+	p.ready.setReady()
 	s.Log.Info("serving")
 	select {
 	case <-ctx.Done():
 	case <-jammed:
 		err = stream.ErrJammed
 	}
-	p.ready.waitFor("shutting down")
+	p.ready.setWaiting("shutting down")
 	return err
 }
 
-// checkWritable returns why uploads or streams are refused. streams is nil if they are on the operator's NATS.
-func checkWritable(dir *datadir.Dir, streams *stream.Server) error {
-	if err := datadir.CheckTenantRoom(dir.Path()); err != nil || streams == nil {
-		return err
+// storageAdmin returns the routes of storage's admin listener.
+func storageAdmin(p *process, dir *datadir.Dir, archives http.Handler, streams *storageStreams) http.Handler {
+	ready := func() error { return cmp.Or(p.ready.check(), datadir.CheckTenantRoom(dir.Path()), streams.ready()) }
+	mux, status := p.newAdmin(nil, nil, ready)
+	// The pod's probe asks here, and not at /readyz. With a full disk storage must stay in its Service, for
+	// downloads, deletes and sessions.
+	mux.HandleFunc("GET /servingz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := p.ready.check(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		}
+	})
+	mux.Handle(blobs.Path, status.OperatorOnly(archives))
+	mux.Handle(records.Path, status.OperatorOnly(streams))
+	return mux
+}
+
+// storageStreams is JetStream as storage's listeners see it. The admin listener answers before JetStream has
+// started, so both fields are nil until open has got that far.
+type storageStreams struct {
+	// embedded stays nil if the streams are on the operator's NATS.
+	embedded atomic.Pointer[stream.Server]
+	backups  atomic.Pointer[records.Server]
+}
+
+// open connects to the operator's NATS, or else starts JetStream for the other roles. jammed is closed if that
+// JetStream can go on only after a restart.
+func (st *storageStreams) open(
+	s *Storage, p *process, dir *datadir.Dir, reserve *datadir.Reserve,
+) (jammed <-chan struct{}, stop func(), err error) {
+	if s.Streams.URL != "" {
+		conn, err := s.Streams.Dial()
+		if err != nil {
+			return nil, nil, err
+		}
+		st.backups.Store(records.NewServer(conn, s.Log))
+		return nil, func() { _ = conn.Close() }, nil
 	}
-	return streams.Ready()
+	clients := p.identity.Server(stream.Protocol, pki.Controller, pki.Console, pki.Router)
+	server, err := stream.ListenWithReserve(dir.Path("streams"), s.StreamAddr, clients, reserve, s.Log)
+	if err != nil {
+		return nil, nil, err
+	}
+	st.embedded.Store(server)
+	conn := server.Connect()
+	st.backups.Store(records.NewServer(conn, s.Log))
+	stop = func() {
+		_ = conn.Close()
+		server.Close()
+	}
+	return server.Jammed(), stop, nil
+}
+
+// ready returns why the JetStream in this process refuses writes, or nil.
+func (st *storageStreams) ready() error {
+	if server := st.embedded.Load(); server != nil {
+		return server.Ready()
+	}
+	return nil
+}
+
+// ServeHTTP serves exports and imports of what the streams hold.
+func (st *storageStreams) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	server := st.backups.Load()
+	if server == nil {
+		apierror.New(http.StatusServiceUnavailable, "storage is starting; try again in a moment").Write(w)
+		return
+	}
+	server.ServeHTTP(w, r)
 }

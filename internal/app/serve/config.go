@@ -1,4 +1,7 @@
 // Package serve is `tenon serve`: every role, and the Kubernetes API, in one process.
+//
+// It runs the controllers and the console of package app. Its instances are sandboxes on this machine, its parts
+// reach each other by function calls, and all its state is in one data directory.
 package serve
 
 import (
@@ -6,47 +9,36 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/build"
+	"github.com/tenon-faas/tenon/internal/app"
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/executor"
-	"github.com/tenon-faas/tenon/internal/executor/standby"
-	"github.com/tenon-faas/tenon/internal/record/billing"
-	"github.com/tenon-faas/tenon/internal/record/logs"
 	"github.com/tenon-faas/tenon/internal/router"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
-	"github.com/tenon-faas/tenon/internal/store/stream"
-	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/trigger/queue"
 )
 
 // Config is what the flags of `tenon serve` set.
 type Config struct {
+	app.Settings
+
 	DataDir string
-	// CacheDir holds what can be made again and is worth sharing between data
-	// directories. Blank means the user's cache directory.
+	// CacheDir holds what can be made again and is worth sharing between data directories. Blank means the user's
+	// cache directory.
 	CacheDir string
 
 	ConsoleAddr, RouterAddr, AdminAddr, KubeAddr string
-	Domain                                       string
 
 	// PlansFile is blank for the built-in plans alone.
 	PlansFile string
 	Console   console.Config
-	Policy    tenant.Policy
+	Router    router.Settings
+	Archives  blobs.Settings
 
-	MaxInstances, QueueDepth int
-	Standby                  standby.Bounds
-	Disk                     int64
-	Router                   router.Settings
-	Memory                   executor.Memory
-	ShutdownGrace            time.Duration
-
-	Builds   build.Settings
-	Archives blobs.Settings
-	Streams  stream.Settings
-	Logs     logs.Settings
-	Billing  billing.Settings
-	Queues   queue.Settings
+	// QueueDepth is how many calls may wait for one function.
+	QueueDepth int
+	// Memory and Disk are the sizes of an instance.
+	Memory        executor.Memory
+	Disk          int64
+	ShutdownGrace time.Duration
 
 	// Example onboards an example tenant and calls it, once for a data directory.
 	Example bool

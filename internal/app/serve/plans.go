@@ -4,93 +4,116 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/base/datadir"
+	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 const (
-	// goodPlans holds the last file that was accepted.
-	goodPlans = "plans-last-good.yaml"
-	// plansPeriod is how often the file is read. A change counts once it has been read twice, so that half of one does not.
+	// lastGoodPlans is the copy, in the data directory, of the last file of plans that was accepted.
+	lastGoodPlans = "plans-last-good.yaml"
+	// plansPeriod is how often the operator's file is read.
 	plansPeriod = 200 * time.Millisecond
 )
 
 // plansFile keeps the plans in step with the operator's file.
 type plansFile struct {
-	*server
-	// tried is what was last loaded, or refused.
-	tried reading
+	// path is blank if the operator has no file.
+	path  string
+	plans *tenant.Plans
+	dir   *datadir.Dir
+	log   *slog.Logger
+
+	// lastTried is the content that was last loaded or refused.
+	lastTried fileContent
 }
 
-type reading struct {
+// fileContent is the result of one read of the file.
+type fileContent struct {
 	data []byte
 	err  error
 }
 
-func (r reading) equal(other reading) bool {
-	return bytes.Equal(r.data, other.data) && (r.err == nil) == (other.err == nil)
+func (c fileContent) equal(other fileContent) bool {
+	return bytes.Equal(c.data, other.data) && (c.err == nil) == (other.err == nil)
 }
 
-// loadPlans falls back to the last good plans, so that a restart does not turn a typing error into an outage.
-func (s *server) loadPlans() (*plansFile, error) {
-	f, plans := &plansFile{server: s}, s.cfg.Policy.Plans
-	if s.cfg.PlansFile == "" {
+// loadPlans puts the operator's file in force. If the file is bad, it falls back to the last good one, so that a
+// restart does not turn a typing error into an outage.
+func loadPlans(cfg *Config, dir *datadir.Dir) (*plansFile, error) {
+	f := &plansFile{path: cfg.PlansFile, plans: cfg.Policy.Plans, dir: dir, log: cfg.Log}
+	if f.path == "" {
 		return f, nil
 	}
 	err := f.load(f.read())
 	if err == nil {
 		return f, nil
 	}
-	if good, readErr := os.ReadFile(s.dir.Path(goodPlans)); readErr != nil || plans.Load(good) != nil {
+	if f.loadLastGood() != nil {
 		return nil, fmt.Errorf("--plans-config: %w", err)
 	}
 	f.refuse(err)
 	return f, nil
 }
 
-func (f *plansFile) read() (r reading) {
-	r.data, r.err = plan.ReadFile(f.cfg.PlansFile)
-	return r
+func (f *plansFile) read() fileContent {
+	data, err := plan.ReadFile(f.path)
+	return fileContent{data, err}
 }
 
-func (f *plansFile) load(r reading) error {
-	if f.tried = r; r.err != nil {
-		return r.err
+func (f *plansFile) load(content fileContent) error {
+	f.lastTried = content
+	if content.err != nil {
+		return content.err
 	}
-	if err := f.cfg.Policy.Plans.Load(r.data); err != nil {
-		return fmt.Errorf("%s: %w", f.cfg.PlansFile, err)
+	if err := f.plans.Load(content.data); err != nil {
+		return fmt.Errorf("%s: %w", f.path, err)
 	}
-	if err := f.dir.WriteFile(goodPlans, r.data); err != nil {
-		f.cfg.Log.Warn("could not keep a copy of the plans", "error", err)
+	if err := f.dir.WriteFile(lastGoodPlans, content.data); err != nil {
+		f.log.Warn("could not keep a copy of the plans", "error", err)
 	}
 	return nil
 }
 
-func (f *plansFile) refuse(err error) {
-	f.cfg.Policy.Plans.Refuse(err)
-	f.cfg.Log.Warn("refused the plans; the last good ones stay", "error", err)
+func (f *plansFile) loadLastGood() error {
+	data, err := os.ReadFile(f.dir.Path(lastGoodPlans))
+	if err != nil {
+		return err
+	}
+	return f.plans.Load(data)
 }
 
-func (f *plansFile) follow(ctx context.Context) {
-	if f.cfg.PlansFile == "" {
+func (f *plansFile) refuse(err error) {
+	f.plans.Refuse(err)
+	f.log.Warn("refused the plans; the last good ones stay", "error", err)
+}
+
+// watch loads each change of the file, until ctx ends. A change counts only once two reads in a row agree, so
+// that a file that is half written is not loaded.
+func (f *plansFile) watch(ctx context.Context) {
+	if f.path == "" {
 		return
 	}
-	for last, ticks := f.tried, time.Tick(plansPeriod); ; {
+	previous := f.lastTried
+	ticks := time.Tick(plansPeriod)
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticks:
 		}
-		now := f.read()
-		if now.equal(last) && !now.equal(f.tried) {
-			if err := f.load(now); err != nil {
+		current := f.read()
+		if current.equal(previous) && !current.equal(f.lastTried) {
+			if err := f.load(current); err != nil {
 				f.refuse(err)
 			} else {
-				f.cfg.Log.Info("loaded the plans", "plans", f.cfg.Policy.Plans.Names())
+				f.log.Info("loaded the plans", "plans", f.plans.Names())
 			}
 		}
-		last = now
+		previous = current
 	}
 }

@@ -22,6 +22,16 @@ func Start(ctx context.Context, runs ...func(context.Context)) (stop func()) {
 	}
 }
 
+// StopWithin calls each of stops in order, with one context that ends after grace. They are the stops of listeners,
+// which let requests finish until their context ends.
+func StopWithin(grace time.Duration, stops ...func(context.Context)) {
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	for _, stop := range stops {
+		stop(ctx)
+	}
+}
+
 // Await returns when done is closed, or ctx has ended.
 func Await(ctx context.Context, done <-chan struct{}) error {
 	select {

@@ -23,11 +23,10 @@ type Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
 // Policies holds each tenant's rules. It is each tenant's part "isolation".
 type Policies struct {
-	// APIServer returns the addresses of a cluster's. It is nil in `tenon serve`, whose own is on this machine.
-	APIServer func() []netip.Addr
-
-	plans   *tenant.Plans
-	tenants tenant.Table[policy]
+	plans *tenant.Plans
+	// apiServer returns the public addresses of the Kubernetes API server.
+	apiServer func() []netip.Addr
+	tenants   tenant.Table[policy]
 }
 
 // policy is one tenant's rules, and the connections that they have let out.
@@ -39,8 +38,16 @@ type policy struct {
 	open  map[*conn]struct{}
 }
 
-// NewPolicies returns policies that let nobody out yet.
-func NewPolicies(plans *tenant.Plans) *Policies { return &Policies{plans: plans} }
+// NewPolicies returns the policies of `tenon serve`, whose API server is on this machine and needs no rule of its
+// own. They let no tenant out until it is added.
+func NewPolicies(plans *tenant.Plans) *Policies {
+	return NewClusterPolicies(plans, func() []netip.Addr { return nil })
+}
+
+// NewClusterPolicies is NewPolicies for a cluster, where apiServer returns the API server's public addresses.
+func NewClusterPolicies(plans *tenant.Plans, apiServer func() []netip.Addr) *Policies {
+	return &Policies{plans: plans, apiServer: apiServer}
+}
 
 // Add puts the rules of t's plan in force, and ends the connections that they do not
 // allow. With an unknown plan, t reaches nothing.
@@ -98,9 +105,7 @@ func (p *Policies) judge(current *policy, address string) error {
 	current.mu.Lock()
 	rules := current.rules
 	current.mu.Unlock()
-	if p.APIServer != nil {
-		rules.APIServer = p.APIServer()
-	}
+	rules.APIServer = p.apiServer()
 	return rules.Check(target, own)
 }
 

@@ -26,11 +26,8 @@ const logSubresource = "log"
 // PodLogs opens the log of a pod's one container.
 type PodLogs func(ctx context.Context, pod *corev1.Pod, span logs.Span) (*logs.InstanceReader, error)
 
-// ShowPods returns the Pods that the server shows, for the caller to fill. It is called once.
-func (s *Server) ShowPods(logs PodLogs) *memory.Objects[*corev1.Pod] {
-	s.views.logs = logs
-	return s.views.pods.objects
-}
+// Pods returns the Pods that the server shows, for the caller to fill.
+func (s *Server) Pods() *memory.Objects[*corev1.Pod] { return s.views.pods.objects }
 
 func podKind() kind[*corev1.Pod] {
 	return kind[*corev1.Pod]{

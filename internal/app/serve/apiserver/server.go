@@ -32,6 +32,8 @@ type Options struct {
 	Token string
 	// Plans give the quotas that creates are held to.
 	Plans *tenant.Plans
+	// PodLogs opens the log of one of the Pods that the caller has added to [Server.Pods].
+	PodLogs PodLogs
 	// Reserve, if set, is where essential writes find room on a full disk.
 	Reserve *datadir.Reserve
 	// MaxBytes is the size of the database at which ordinary writes stop. 0 is 8 GiB.
@@ -61,7 +63,7 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 		return nil, err
 	}
 	gate := newNamespaceGate(&quotas{plans: opts.Plans, etcd: etcd})
-	views := newViews()
+	views := newViews(opts.PodLogs)
 	space := &spaceLimit{etcd: etcd, maxBytes: cmp.Or(opts.MaxBytes, defaultMaxBytes), reserve: opts.Reserve}
 	api, err := newAPIServer(opts, socket.String(), gate, views, space)
 	if err != nil {

@@ -24,12 +24,11 @@ import (
 type views struct {
 	pods     view[*corev1.Pod]
 	services view[*corev1.Service]
-	// logs is set before there is a pod.
-	logs PodLogs
+	logs     PodLogs
 }
 
-func newViews() *views {
-	v := &views{pods: newView(podKind()), services: newView(serviceKind())}
+func newViews(logs PodLogs) *views {
+	v := &views{pods: newView(podKind()), services: newView(serviceKind()), logs: logs}
 	v.services.objects.Add(storageService())
 	return v
 }
