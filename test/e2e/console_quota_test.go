@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/console/admin"
+	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
@@ -42,10 +42,10 @@ func (u *user) moveTo(settings object) {
 // allowances returns /quota as words such as functions=1/20, with a space on both sides of each.
 func (u *user) allowances() string {
 	u.t.Helper()
-	var q console.Quota
+	var q api.Quota
 	u.api("GET", "/quota", nil).decode(u.t, &q)
 	text := " "
-	add := func(prefix string, all []console.Allowance) {
+	add := func(prefix string, all []api.Allowance) {
 		for _, a := range all {
 			text += fmt.Sprintf("%s%s=%s/%s ", prefix, a.Name, asJSON(a.Used), asJSON(a.Limit))
 		}
@@ -120,7 +120,7 @@ func TestConsoleHoldsToTheRestOfThePlan(t *testing.T) {
 
 	u.create(u.timer("eager", "f", "@every 1s"))
 	u.awaitEvent(fissionv1.TooFrequent, "1s", "5m0s")
-	var schedule console.Schedule
+	var schedule api.Schedule
 	testenv.Eventually(t, func() error {
 		u.api("GET", "/timetriggers/eager", nil).decode(t, &schedule)
 		return same("the result", schedule.LastResult, "200")

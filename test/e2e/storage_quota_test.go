@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
@@ -27,9 +27,9 @@ func bulkyZip(t *testing.T, text string, kibibytes int) []byte {
 
 func (u *user) storageUsed() int64 {
 	u.t.Helper()
-	var q console.Quota
+	var q api.Quota
 	u.api("GET", "/quota", nil).decode(u.t, &q)
-	at := slices.IndexFunc(q.Quotas, func(a console.Allowance) bool { return a.Name == "storage" })
+	at := slices.IndexFunc(q.Quotas, func(a api.Allowance) bool { return a.Name == "storage" })
 	if at < 0 || q.Quotas[at].Used == nil {
 		u.t.Fatalf("the quota shows no use of storage: %s", asJSON(q.Quotas))
 	}
