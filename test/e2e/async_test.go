@@ -83,6 +83,7 @@ func TestAStoredCallArrivesAsADirectOneWould(t *testing.T) {
 	sp, other := s.tenantOn(t, object{"sharedRoutes": false}), s.tenant(t)
 	sp.deploy(function{name: "errand", code: errand})
 	sp.route("orders", "errand", fissionv1.HTTPTriggerSpec{RelativeURL: "/orders/{id}", Method: "PUT"}, "Routed")
+	sp.awaitRouters("/orders/1")
 	own := bearer(sp.token())
 	large := make([]byte, 700_000)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(large)

@@ -99,6 +99,7 @@ func (sp *space) deployContainer(name string, strategy fissionv1.InvokeStrategy,
 	}})
 	sp.create(objects[2:]...)
 	sp.awaitTrigger(name, "Routed")
+	sp.awaitRouters("/" + name)
 }
 
 func TestClusterContainerExecutor(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -96,6 +97,7 @@ func (sp *space) trigger(name, function string, spec fissionv1.HTTPTriggerSpec) 
 func (sp *space) deploy(f function) {
 	sp.t.Helper()
 	sp.create(sp.objects(f)...)
+	served := false
 	testenv.Eventually(sp.t, func() error {
 		trigger, fn := &fissionv1.HTTPTrigger{ObjectMeta: sp.meta(f.name)}, &fissionv1.Function{ObjectMeta: sp.meta(f.name)}
 		testenv.Must(sp.t, cmp.Or(sp.read(trigger), sp.read(fn)))
@@ -106,11 +108,22 @@ func (sp *space) deploy(f function) {
 				return fmt.Errorf("%s is not deployed: %q", f.name, reason)
 			}
 		}
-		if sp.srv.installed != nil && readyReason(trigger.Status.Conditions, 1) == "Routed" {
-			return sp.srv.installed.routes(sp.t, sp.host(), "/"+f.name)
-		}
+		// A trigger whose bare path another tenant has is still served on its tenant's own host.
+		served = slices.Contains([]string{"Routed", "RouteTaken"}, readyReason(trigger.Status.Conditions, 1))
 		return nil
 	})
+	if served {
+		sp.awaitRouters("/" + f.name)
+	}
+}
+
+// awaitRouters waits until every router serves a path on the tenant's own host. On a cluster the leader writes a
+// trigger's status, and a router's watch may lag behind that.
+func (sp *space) awaitRouters(path string) {
+	sp.t.Helper()
+	if sp.srv.installed != nil {
+		testenv.Eventually(sp.t, func() error { return sp.srv.installed.routes(sp.t, sp.host(), path) })
+	}
 }
 
 // route adds a trigger, and waits for the reason that it gets.

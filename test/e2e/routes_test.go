@@ -171,6 +171,7 @@ func TestHeaders(t *testing.T) {
 	sp.deploy(function{name: "echo", code: testdata(t, "echo.js")})
 	host := unique("shop") + ".example"
 	sp.route("shop", "echo", spec{Host: host, Prefix: "/shop"}, "Routed")
+	sp.awaitRouters("/shop")
 	fn := &fissionv1.Function{ObjectMeta: sp.meta("echo")}
 	testenv.Must(t, sp.read(fn))
 
