@@ -126,10 +126,17 @@ func (s *server) secondConsole(t *testing.T, natsURL, identityFile string) *serv
 	testenv.Must(t, err)
 
 	listener := httptest.NewUnstartedServer(nil)
-	opts := (&console.Config{Identity: providers}).Options(listener.Listener.Addr(), s.router, cluster, log)
-	opts.Functions = &deploy.Service{Client: cluster.Client, Plans: tenant.NewPlans(plan.Builtin(0)), Log: log}
-	opts.Audit, opts.Metrics = audit.New(streams, metrics, log), metrics
-	opts.Accounts.History = account.NewHistory(streams, cluster.Namespaces, log)
+	trail := audit.New(streams, metrics, log)
+	opts := console.Options{
+		Config: console.Config{Identity: providers}, Address: listener.Listener.Addr(), DefaultRouterURL: s.router,
+		Audit: trail, Metrics: metrics, Log: log,
+		Resources: console.QuotaMeter{Client: cluster.Client},
+		Functions: deploy.NewWriter(deploy.Options{Client: cluster.Client, Plans: tenant.NewPlans(plan.Builtin(0)), Log: log}),
+		Accounts: account.New(account.Options{
+			Client: cluster.Client, Namespaces: cluster.Namespaces, Config: providers, Verifier: identity.NewVerifier(providers, false),
+			History: account.NewHistory(streams, cluster.Namespaces, log), Log: log,
+		}),
+	}
 	listener.Config.Handler = web.New(web.Options{
 		Console: console.New(opts), Desk: http.NotFoundHandler(), OperatorToken: s.admin.Token, Streams: streams,
 	})
@@ -137,7 +144,7 @@ func (s *server) secondConsole(t *testing.T, natsURL, identityFile string) *serv
 	t.Cleanup(func() {
 		listener.Close()
 		stop()
-		_ = opts.Audit.Close()
+		_ = trail.Close()
 		_ = streams.Close()
 	})
 	testenv.Must(t, cluster.WaitForSync(t.Context()))
