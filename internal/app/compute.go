@@ -72,11 +72,12 @@ func NewCompute(opts ComputeOptions) (*Compute, error) {
 	fetcher := &codecache.Fetcher{
 		Plans: opts.Plans, Store: opts.Archives, Dialer: opts.Egress.Dialer, Scratch: opts.ScratchDir,
 	}
-	code, err := codecache.NewCache(opts.CodeDir, opts.Cluster.Client, fetcher)
+	code, err := codecache.NewCache(codecache.Options{
+		Dir: opts.CodeDir, Reader: opts.Cluster.Client, Fetcher: fetcher, Packed: opts.PackedCode,
+	})
 	if err != nil {
 		return nil, err
 	}
-	code.Packed = opts.PackedCode
 	bills := billing.New(billing.Options{
 		Settings: settings.Billing, Streams: opts.Records.Streams, Cluster: opts.Cluster,
 		Plans: opts.Plans, Metrics: opts.Metrics, Log: opts.Log,

@@ -103,7 +103,6 @@ func (c *Console) run(ctx context.Context) error {
 		return err
 	}
 	archives := blobs.NewClient(c.StorageAddr, p.identity.Client(pki.HTTP, pki.Storage))
-	archives.Patience = redialTimeout
 	leader, leaderURL := p.httpClient(pki.Controller), "https://"+c.ControllerAddr
 	server := app.NewConsole(app.ConsoleOptions{
 		Process: shared, Config: c.Config, Address: listener.Addr(), RouterURL: "http://{namespace}." + c.Domain,
@@ -111,7 +110,7 @@ func (c *Console) run(ctx context.Context) error {
 		MaxMemory: c.MaxMemory, MemoryOverhead: agentMemory, ScratchDir: c.ScratchDir,
 		Client: api, Namespaces: namespaces, Records: records,
 
-		Archives: archives,
+		Archives: archives.WithRedialTimeout(redialTimeout),
 		Index:    deploy.RemoteIndex{Client: leader, URL: leaderURL},
 		Observers: live.Remote{
 			{Client: leader, Addresses: func() []string { return []string{c.ControllerAddr} }},

@@ -67,9 +67,11 @@ func (s *Storage) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	conn.Packages = kube.Watch(conn, &fissionv1.Package{}, "", metav1.ListOptions{})
-	conn.Settings = kube.Watch(conn, &tenonv1.FunctionSettings{}, "", metav1.ListOptions{})
-	names := blobs.ClusterNames{Cluster: conn}
+	names := blobs.ClusterNames{
+		Client:   conn.Client,
+		Packages: kube.Watch(conn, &fissionv1.Package{}, "", metav1.ListOptions{}),
+		Settings: kube.Watch(conn, &tenonv1.FunctionSettings{}, "", metav1.ListOptions{}),
+	}
 	bucket, err := s.Archives.Open(ctx, dir)
 	if err != nil {
 		return lifecycle.UnlessCancelled(ctx, err)

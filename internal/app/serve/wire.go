@@ -78,7 +78,8 @@ func newServer(h *host, api *apiserver.Server, stores *stores, tracer trace.Trac
 	p := app.Process{Plans: cfg.Policy.Plans, Metrics: admin.NewRegistry(), Log: cfg.Log}
 	p.Plans.Measure(p.Metrics)
 	stores.bucket.Measure(p.Metrics)
-	archives := blobs.NewKeeper(stores.bucket, blobs.ClusterNames{Cluster: cluster}, cfg.Archives.Retention, p.Log)
+	names := blobs.ClusterNames{Client: cluster.Client, Packages: cluster.Packages, Settings: cluster.Settings}
+	archives := blobs.NewKeeper(stores.bucket, names, cfg.Archives.Retention, p.Log)
 	records := app.NewRecords(p, stores.streams, cfg.Logs)
 	meter := usage.NewMeter(usage.MeterOptions{
 		Streams: stores.streams, Patience: meterTimeout, Plans: p.Plans, Metrics: p.Metrics, Log: p.Log,
