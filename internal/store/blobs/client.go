@@ -25,32 +25,38 @@ import (
 const (
 	// Protocol is the name in ALPN.
 	Protocol = "http/1.1"
-	// outage is how long storage may be away before that is an error. An upgrade takes it away.
-	outage       = 90 * time.Second
-	redialPeriod = 200 * time.Millisecond
-	// minTries keeps one lost packet from using up a short patience.
+	// defaultRedialTimeout is long enough for storage to restart, as it does in an upgrade.
+	defaultRedialTimeout = 90 * time.Second
+	redialPeriod         = 200 * time.Millisecond
+	// minTries keeps one lost packet from using up a short redial timeout.
 	minTries = 3
 	// replyTimeout leaves storage the time to say that its bucket does not answer.
 	replyTimeout = 3 * answerTimeout
 )
 
-// Client reaches the storage role.
+// Client calls [Keeper.ForRoles] in the storage role, from another role.
 type Client struct {
-	// Patience is how long it redials. Change it before the first call.
-	Patience time.Duration
-
-	address, url string
-	dialer       *tls.Dialer
+	address, url  string
+	dialer        *tls.Dialer
+	redialTimeout time.Duration
 }
 
-// NewClient returns a client for the mutual TLS listener at address.
+// NewClient returns a client for the mutual TLS listener at address. While that takes no connections, a request keeps
+// dialling for 90 seconds, and then fails with [ErrUnavailable].
 func NewClient(address string, config *tls.Config) *Client {
 	dialer := &tls.Dialer{Config: config, NetDialer: &net.Dialer{Timeout: 3 * time.Second}}
-	return &Client{Patience: outage, address: address, url: "https://" + address + Path, dialer: dialer}
+	return &Client{address: address, url: "https://" + address + Path, dialer: dialer, redialTimeout: defaultRedialTimeout}
+}
+
+// WithRedialTimeout returns a copy of the client that keeps dialling for another time.
+func (c Client) WithRedialTimeout(timeout time.Duration) *Client {
+	c.redialTimeout = timeout
+	return &c
 }
 
 func (c *Client) dial(ctx context.Context) (net.Conn, error) {
-	for deadline, tries := time.Now().Add(c.Patience), 1; ; tries++ {
+	deadline := time.Now().Add(c.redialTimeout)
+	for tries := 1; ; tries++ {
 		conn, err := c.dialer.DialContext(ctx, "tcp", c.address)
 		if err == nil || tries >= minTries && time.Now().After(deadline) {
 			return conn, err

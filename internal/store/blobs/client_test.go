@@ -63,7 +63,8 @@ func serve(t *testing.T, handler http.Handler) (*blobs.Client, *door, *httptest.
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	t.Cleanup(server.Close)
-	return blobs.NewClient(d.Addr().String(), ca.Identity(t, pki.Controller).Client(blobs.Protocol, pki.Storage)), d, server
+	config := ca.Identity(t, pki.Controller).Client(blobs.Protocol, pki.Storage)
+	return blobs.NewClient(d.Addr().String(), config), d, server
 }
 
 func TestARoundTripWaitsForStorageToStart(t *testing.T) {
@@ -131,10 +132,10 @@ func TestACallerThatLeavesEndsTheWaitForStorage(t *testing.T) {
 	}
 }
 
-func TestPatienceEnds(t *testing.T) {
+func TestRedialingEndsAtItsTimeout(t *testing.T) {
 	client, door, _ := serve(t, http.NotFoundHandler())
+	client = client.WithRedialTimeout(10 * time.Millisecond)
 	door.away.Store(true)
-	client.Patience = 10 * time.Millisecond
 	stored := tenonv1.Blob{URL: blobs.URL(strings.Repeat("a", 26))}
 	_, _, putErr := client.Put(t.Context(), strings.NewReader(strings.Repeat("code", 1<<20)))
 	_, openErr := client.Open(t.Context(), idOf(stored))

@@ -22,8 +22,13 @@ const (
 	consoleLabel = "tenon.dev/function"
 )
 
-// ClusterNames is the Names of a cluster that watches Packages and Settings.
-type ClusterNames struct{ Cluster *kube.Cluster }
+// ClusterNames implements [Names] with a cluster's Packages and FunctionSettings.
+type ClusterNames struct {
+	// Client reads from the API server, and not from a cache.
+	Client   client.Reader
+	Packages *kube.Store[*fissionv1.Package]
+	Settings *kube.Store[*tenonv1.FunctionSettings]
+}
 
 // Current reads the objects untyped, so that one that Go cannot decode still keeps its archives.
 func (n ClusterNames) Current(ctx context.Context) (map[string]bool, error) {
@@ -44,7 +49,7 @@ func (n ClusterNames) collect(ctx context.Context, kind schema.GroupVersionKind,
 		var page unstructured.UnstructuredList
 		page.SetGroupVersionKind(kind)
 		asking, cancel := context.WithTimeout(ctx, pageTimeout)
-		err := n.Cluster.Client.List(asking, &page, client.Limit(objectPage), client.Continue(next))
+		err := n.Client.List(asking, &page, client.Limit(objectPage), client.Continue(next))
 		cancel()
 		if err != nil {
 			return err
@@ -79,10 +84,10 @@ func collectURLs(namespace string, value any, ids map[string]bool) {
 // Cached implements [Names].
 func (n ClusterNames) Cached() map[string]bool {
 	var all []string
-	for _, pkg := range n.Cluster.Packages.All() {
+	for _, pkg := range n.Packages.All() {
 		all = append(all, namedByPackage(pkg)...)
 	}
-	for _, settings := range n.Cluster.Settings.All() {
+	for _, settings := range n.Settings.All() {
 		all = append(all, namedBySettings(settings)...)
 	}
 	ids := make(map[string]bool, len(all))
@@ -94,13 +99,13 @@ func (n ClusterNames) Cached() map[string]bool {
 
 // OnChange implements [Names].
 func (n ClusterNames) OnChange(changed func(ids []string, readable bool)) {
-	n.Cluster.Packages.OnChange(func(namespace, name string) {
-		if pkg := n.Cluster.Packages.Get(namespace, name); pkg != nil {
+	n.Packages.OnChange(func(namespace, name string) {
+		if pkg := n.Packages.Get(namespace, name); pkg != nil {
 			changed(namedByPackage(pkg), pkg.Readable())
 		}
 	})
-	n.Cluster.Settings.OnChange(func(namespace, name string) {
-		if settings := n.Cluster.Settings.Get(namespace, name); settings != nil {
+	n.Settings.OnChange(func(namespace, name string) {
+		if settings := n.Settings.Get(namespace, name); settings != nil {
 			changed(namedBySettings(settings), settings.Readable())
 		}
 	})
@@ -108,17 +113,17 @@ func (n ClusterNames) OnChange(changed func(ids []string, readable bool)) {
 
 // OnHolding implements [Names].
 func (n ClusterNames) OnHolding(changed func(Holding)) {
-	n.Cluster.Packages.OnChange(func(namespace, name string) {
+	n.Packages.OnChange(func(namespace, name string) {
 		h := Holding{Namespace: namespace, Object: "packages/" + name}
-		if pkg := n.Cluster.Packages.Get(namespace, name); pkg != nil {
+		if pkg := n.Packages.Get(namespace, name); pkg != nil {
 			h.IDs, h.Managed = namedByPackage(pkg), pkg.Labels[consoleLabel] != ""
 			h.Inline = int64(pkg.Spec.Source.LiteralSize() + pkg.Spec.Deployment.LiteralSize())
 		}
 		changed(h)
 	})
-	n.Cluster.Settings.OnChange(func(namespace, name string) {
+	n.Settings.OnChange(func(namespace, name string) {
 		h := Holding{Namespace: namespace, Object: "functionsettings/" + name}
-		if settings := n.Cluster.Settings.Get(namespace, name); settings != nil {
+		if settings := n.Settings.Get(namespace, name); settings != nil {
 			h.IDs, h.Managed = namedBySettings(settings), settings.Labels[consoleLabel] != ""
 		}
 		changed(h)

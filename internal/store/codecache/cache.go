@@ -44,9 +44,7 @@ type Ref struct {
 // A miss always reads the Package from the API server. So a namespace made again
 // cannot run its forerunner's code, however far the watches lag.
 type Cache struct {
-	// Packed keeps each archive as it is, in the file PackedName, for instances that unpack it themselves.
-	Packed bool
-
+	packed  bool
 	dir     string
 	reader  client.Reader
 	fetcher *Fetcher
@@ -84,10 +82,24 @@ type Entry struct {
 	idle *list.Element
 }
 
-// NewCache returns an empty cache in dir.
-func NewCache(dir string, reader client.Reader, fetcher *Fetcher) (*Cache, error) {
-	c := &Cache{dir: dir, reader: reader, fetcher: fetcher, entries: map[cacheKey]*Entry{}, shares: map[types.UID]*share{}}
-	return c, datadir.MkdirPublic(dir)
+// Options configure a [Cache].
+type Options struct {
+	// Dir is the directory for the entries.
+	Dir string
+	// Reader reads Packages from the API server, and not from a cache.
+	Reader  client.Reader
+	Fetcher *Fetcher
+	// Packed keeps each archive as it is, in the file PackedName, for instances that unpack it themselves.
+	Packed bool
+}
+
+// NewCache returns an empty cache, and makes its directory.
+func NewCache(opts Options) (*Cache, error) {
+	c := &Cache{
+		dir: opts.Dir, reader: opts.Reader, fetcher: opts.Fetcher, packed: opts.Packed,
+		entries: map[cacheKey]*Entry{}, shares: map[types.UID]*share{},
+	}
+	return c, datadir.MkdirPublic(opts.Dir)
 }
 
 // Dir returns the directory that holds the entries.
@@ -150,7 +162,7 @@ func (c *Cache) fill(ctx context.Context, t tenant.Tenant, e *Entry) error {
 		limits = plan.Archives{} // they are for what a tenant sends, and a build adds its dependencies
 	}
 	return c.fetcher.readWithin(ctx, t, &pkg.Spec.Deployment, limits, func(content *io.SectionReader) error {
-		if c.Packed {
+		if c.packed {
 			ref.Layout = unzip.Layout{FileName: PackedName, KeepZip: true}
 		}
 		written, err := c.reserve(t, e, unzip.Footprint(content, ref.Layout))

@@ -47,7 +47,8 @@ func TestTheCacheGivesAStoredArchiveOnlyForItsSum(t *testing.T) {
 	id, sum, err := archives.Put(t.Context(), strings.NewReader("private"))
 	testenv.Must(t, err)
 	api := &onePackage{}
-	cache, err := codecache.NewCache(filepath.Join(t.TempDir(), "code"), api, &codecache.Fetcher{Store: archives, Scratch: t.TempDir()})
+	fetcher := &codecache.Fetcher{Store: archives, Scratch: t.TempDir()}
+	cache, err := codecache.NewCache(codecache.Options{Dir: filepath.Join(t.TempDir(), "code"), Reader: api, Fetcher: fetcher})
 	testenv.Must(t, err)
 	owners := fissionv1.Archive{URL: blobs.URL(id), Checksum: fissionv1.Checksum{Sum: strings.ToUpper(sum)}}
 	read := func(uid types.UID, deployment fissionv1.Archive, digest string) string {
@@ -86,7 +87,8 @@ func TestArchivesAreHeldToThePlanUnlessTenonBuiltThem(t *testing.T) {
 	testenv.Must(t, err)
 	defer archives.Close()
 	api, plans := &onePackage{}, tenant.NewPlans(plan.Builtin(0))
-	cache, err := codecache.NewCache(filepath.Join(t.TempDir(), "code"), api, &codecache.Fetcher{Store: archives, Plans: plans, Scratch: t.TempDir()})
+	fetcher := &codecache.Fetcher{Store: archives, Plans: plans, Scratch: t.TempDir()}
+	cache, err := codecache.NewCache(codecache.Options{Dir: filepath.Join(t.TempDir(), "code"), Reader: api, Fetcher: fetcher})
 	testenv.Must(t, err)
 	stored := func(content []byte, mark string) fissionv1.Archive {
 		id, sum, err := archives.Put(t.Context(), bytes.NewReader(content))

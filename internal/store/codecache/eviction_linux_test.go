@@ -33,7 +33,8 @@ func newZips(t *testing.T, dir, plans string) *zips {
 	z, all := &zips{t: t, made: map[string]fissionv1.Archive{}}, tenant.NewPlans(plan.Builtin(0))
 	testenv.Must(t, all.Load([]byte(plans)))
 	var err error
-	z.cache, err = codecache.NewCache(filepath.Join(dir, "code"), z, &codecache.Fetcher{Plans: all, Scratch: dir})
+	fetcher := &codecache.Fetcher{Plans: all, Scratch: dir}
+	z.cache, err = codecache.NewCache(codecache.Options{Dir: filepath.Join(dir, "code"), Reader: z, Fetcher: fetcher})
 	testenv.Must(t, err)
 	return z
 }
