@@ -1,4 +1,5 @@
-// Package docs checks that a reader can find every page, and follow every link.
+// Package docs checks the manual: the index lists every page, and each link, source path and test that a page names
+// exists.
 package docs
 
 import (
@@ -13,6 +14,8 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
+const index = "docs/README.md"
+
 var (
 	checkout = os.DirFS("../..")
 
@@ -20,26 +23,50 @@ var (
 	link        = regexp.MustCompile(`\]\(([^)]+)\)`)
 	heading     = regexp.MustCompile(`(?m)^#+ (.+)$`)
 	punctuation = regexp.MustCompile(`[^\w -]`)
+	sourcePath  = regexp.MustCompile(`\binternal(/[\w-]+)+(\.go\b)?`)
 )
 
-func pages(t *testing.T) []string {
+// manualPages returns every page under docs/, at any depth.
+func manualPages(t *testing.T) []string {
 	t.Helper()
-	names, err := fs.Glob(checkout, "docs/*/*.md")
+	return filesEndingIn(t, "docs", ".md")
+}
+
+// allPages returns the manual's pages and the Markdown files outside docs/.
+func allPages(t *testing.T) []string {
+	t.Helper()
+	return append(manualPages(t), "README.md", "CHANGELOG.md", "examples/README.md", "charts/tenon/README.md")
+}
+
+func filesEndingIn(t *testing.T, dir, suffix string) []string {
+	t.Helper()
+	var names []string
+	testenv.Must(t, fs.WalkDir(checkout, dir, func(name string, _ fs.DirEntry, err error) error {
+		if strings.HasSuffix(name, suffix) {
+			names = append(names, name)
+		}
+		return err
+	}))
 	if len(names) == 0 {
-		t.Fatalf("there are no pages: %v", err)
+		t.Fatalf("%s has no file that ends in %s", dir, suffix)
 	}
-	return append(names, "docs/concepts.md")
+	return names
+}
+
+func read(t *testing.T, name string) string {
+	t.Helper()
+	text, err := fs.ReadFile(checkout, name)
+	testenv.Must(t, err)
+	return string(text)
 }
 
 // prose returns a page without its blocks of code.
 func prose(t *testing.T, page string) string {
 	t.Helper()
-	text, err := fs.ReadFile(checkout, page)
-	testenv.Must(t, err)
-	return codeBlock.ReplaceAllString(string(text), "")
+	return codeBlock.ReplaceAllString(read(t, page), "")
 }
 
-// anchors returns those that GitHub gives a page's headings.
+// anchors returns the anchors that GitHub gives a page's headings.
 func anchors(t *testing.T, page string) (all []string) {
 	t.Helper()
 	for _, match := range heading.FindAllStringSubmatch(prose(t, page), -1) {
@@ -49,7 +76,7 @@ func anchors(t *testing.T, page string) (all []string) {
 }
 
 func TestEveryLinkLeadsSomewhere(t *testing.T) {
-	for _, page := range append(pages(t), "README.md", "CHANGELOG.md", "examples/README.md") {
+	for _, page := range allPages(t) {
 		for _, match := range link.FindAllStringSubmatch(prose(t, page), -1) {
 			if strings.Contains(match[1], "://") {
 				continue
@@ -68,11 +95,29 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 	}
 }
 
-func TestTheREADMEListsEveryPage(t *testing.T) {
-	readme := prose(t, "README.md")
-	for _, page := range pages(t) {
-		if !strings.Contains(readme, "("+page+")") {
-			t.Errorf("README.md has no link to %s", page)
+func TestTheIndexListsEveryPage(t *testing.T) {
+	var listed []string
+	for _, match := range link.FindAllStringSubmatch(prose(t, index), -1) {
+		listed = append(listed, path.Join(path.Dir(index), match[1]))
+	}
+	for _, page := range manualPages(t) {
+		if page != index && !slices.Contains(listed, page) {
+			t.Errorf("%s has no link to %s", index, page)
 		}
+	}
+}
+
+func TestEverySourcePathExists(t *testing.T) {
+	checked := 0
+	for _, page := range allPages(t) {
+		for _, name := range sourcePath.FindAllString(read(t, page), -1) {
+			checked++
+			if _, err := fs.Stat(checkout, name); err != nil {
+				t.Errorf("%s names %s, which does not exist", page, name)
+			}
+		}
+	}
+	if checked == 0 {
+		t.Error("no page names a path under internal/")
 	}
 }

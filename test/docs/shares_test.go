@@ -1,23 +1,16 @@
 package docs
 
 import (
-	"io/fs"
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestEachSharedThingNamesATestThatExists(t *testing.T) {
 	var tests strings.Builder
-	for _, pattern := range []string{"test/e2e/*_test.go", "internal/*/*_test.go", "internal/*/*/*_test.go", "internal/*/*/*/*_test.go"} {
-		names, err := fs.Glob(checkout, pattern)
-		testenv.Must(t, err)
-		for _, name := range names {
-			source, err := fs.ReadFile(checkout, name)
-			testenv.Must(t, err)
-			tests.Write(source)
+	for _, dir := range []string{"internal", "test"} {
+		for _, name := range filesEndingIn(t, dir, "_test.go") {
+			tests.WriteString(read(t, name))
 		}
 	}
 	_, section, _ := strings.Cut(prose(t, "docs/operator/security.md"), "\n## What tenants share\n")
