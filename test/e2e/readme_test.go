@@ -29,7 +29,7 @@ func pathWith(t *testing.T, programs ...string) string {
 	return "PATH=" + dir
 }
 
-// TestWalk is the README: `make run` on a machine with only Go, and then its commands as they stand.
+// TestWalk follows the README: `make run` on a machine with only Go, and then the README's commands as they stand.
 func TestWalk(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "kubectl")
@@ -42,36 +42,22 @@ func TestWalk(t *testing.T) {
 
 	warm := fingerprint(t, cache)
 
-	readme, err := os.ReadFile("../../README.md")
-	testenv.Must(t, err)
-	walk := regexp.MustCompile("(?s)source .tenon/env\n(.*?)```").FindSubmatch(readme)
-	if walk == nil {
-		t.Fatal("the README has no walk")
-	}
-	script := fmt.Sprintf("set -e\nsource %s/env\n%s", s.dir, walk[1])
-	shell := exec.Command(testenv.Program(t, "bash"), "-c", script)
-	shell.Dir, shell.Env = "../..", append(os.Environ(), "KUBECACHEDIR="+tempDir(t), "no_proxy=127.0.0.1")
-	out, err := shell.CombinedOutput()
-	if err != nil {
-		t.Errorf("the walk: %v", err)
-	}
-	contains(t, string(out), "Hello from the tenant acme!")
+	readme := readSteps(t, "README.md")
+	operator := newTerminal(t)
+	testenv.Must(t, os.Symlink(s.dir, filepath.Join(operator.dir, ".tenon")))
+	contains(t, operator.mustRun(t, stepWith(t, readme, "source .tenon/env").commands), "Hello from the tenant acme!")
 	contains(t, s.output.String(), `msg="registered namespace" namespace=acme`)
 
 	t.Run("a tenant's quick start", func(t *testing.T) {
-		steps := regexp.MustCompile("(?s)bin/tenon login.*?```").Find(readme)
-		shell := exec.Command("bash", "-ec", strings.NewReplacer("bin/tenon", binary, "```", "").Replace(string(steps)))
-		shell.Dir, shell.Env = "../..", append(os.Environ(), "TENON_CONFIG="+tempDir(t)+"/logins", "TENON_CONSOLE_URL="+s.env["TENON_CONSOLE_URL"])
-		out, err := shell.CombinedOutput()
-		if err != nil {
-			t.Errorf("the quick start: %v", err)
-		}
-		contains(t, string(out), "Hello from the tenant fission-", "GET http://hello-fn", ".localhost"+s.router[strings.LastIndexByte(s.router, ':'):])
+		tenant := newTerminal(t, "TENON_CONSOLE_URL="+s.env["TENON_CONSOLE_URL"])
+		out := tenant.mustRun(t, stepWith(t, readme, "bin/tenon login").commands)
+		contains(t, out, "Hello from the tenant fission-", "GET http://hello-fn", ".localhost"+portOf(s.router))
 	})
 
 	t.Run("a build leaves the shared cache as it was", func(t *testing.T) {
 		sp := s.tenant(t)
-		sp.deploy(function{name: "f", language: golang, code: strings.Replace(goSays("built"), "import", "import _ \"image/png\"\nimport", 1)})
+		code := strings.Replace(goSays("built"), "import", "import _ \"image/png\"\nimport", 1)
+		sp.deploy(function{name: "f", language: golang, code: code})
 		sp.get("/f").want(t, 200, "built")
 		equal(t, "the cache is the same", fingerprint(t, cache) == warm, true)
 	})
