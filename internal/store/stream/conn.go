@@ -20,17 +20,17 @@ import (
 const (
 	dialTimeout   = 2 * time.Second
 	reconnectWait = 250 * time.Millisecond
-	// pingInterval finds a server that has vanished without a word, within three of them.
+	// pingInterval is how often the client pings. It notices within three intervals that a server has vanished.
 	pingInterval = 5 * time.Second
 )
 
-// Conn is a process's one connection to JetStream. It is made in the background, and
-// made again for ever. Nothing is buffered meanwhile: a request fails at once.
+// Conn is a process's one connection to JetStream. It connects in the background, and reconnects for ever. Nothing is
+// buffered while it is down: a request fails at once.
 type Conn struct {
 	replicas int
-	// own is false for the operator's servers.
+	// own is true for Tenon's own [Server], and false for the operator's servers.
 	own bool
-	// tried is closed after the first attempt, once the fields below it are set.
+	// tried is closed after the first attempt to connect. nats, js and err are set before that, and never change.
 	tried chan struct{}
 	nats  *nats.Conn
 	js    jetstream.JetStream
@@ -38,13 +38,13 @@ type Conn struct {
 
 	lastFailure atomic.Pointer[error]
 	session     atomic.Pointer[session]
-	// hadRoom has, for a class of write, the time at which the server last said that there is room.
-	hadRoom sync.Map
-	// configuring keeps two changes to a stream's configuration from undoing each other.
+	// hadFreeSpace maps a class of write to the time.Time at which the server last reported enough free space for it.
+	hadFreeSpace sync.Map
+	// configuring is held to read and update a stream's configuration, so that two updates do not undo each other.
 	configuring sync.Mutex
 }
 
-// session ends when the connection breaks, since no answer will come after that.
+// session is a context that ends when the connection breaks. It cancels the requests in flight, whose replies are lost.
 type session struct {
 	context.Context
 	end context.CancelFunc
@@ -57,45 +57,53 @@ func (c *Conn) newSession() {
 	}
 }
 
-// Connect connects within the process.
+// Connect returns a connection to the server from within its process.
 func (s *Server) Connect() *Conn {
 	return (&Conn{own: true, replicas: 1}).connect("", nats.InProcessServer(s))
 }
 
 // Dial connects to a server that Listen has started.
 func Dial(address string, config *tls.Config) *Conn {
-	return (&Conn{own: true, replicas: 1}).connect("tls://"+address, nats.Secure(config), nats.TLSHandshakeFirst(), nats.PingInterval(pingInterval))
+	c := &Conn{own: true, replicas: 1}
+	return c.connect("tls://"+address, nats.Secure(config), nats.TLSHandshakeFirst(), nats.PingInterval(pingInterval))
 }
 
 // Dial connects to the operator's servers. It fails only for settings that cannot work.
 func (s Settings) Dial() (*Conn, error) {
 	options, err := credentials(s.CredentialsDir)
-	if err = errors.Join(err, checkURLs(s.URL)); err != nil {
+	err = errors.Join(err, checkURLs(s.URL))
+	if err != nil {
 		return nil, err
 	}
-	return (&Conn{replicas: max(s.Replicas, 1)}).connect(s.URL, append(options, nats.PingInterval(pingInterval))...), nil
+	c := &Conn{replicas: max(s.Replicas, 1)}
+	return c.connect(s.URL, append(options, nats.PingInterval(pingInterval))...), nil
 }
 
 func (c *Conn) connect(url string, options ...nats.Option) *Conn {
 	c.tried = make(chan struct{})
 	c.newSession()
 	failed := func(_ *nats.Conn, err error) { c.lastFailure.Store(&err) }
+	disconnected := func(conn *nats.Conn, err error) {
+		failed(conn, err)
+		c.newSession()
+	}
 	options = append(options,
 		nats.Name("tenon"), nats.Timeout(handshakeTimeout), nats.SetCustomDialer(&net.Dialer{Timeout: dialTimeout}),
 		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
-		nats.ReconnectWait(reconnectWait), nats.ReconnectJitter(reconnectWait, reconnectWait), nats.ReconnectBufSize(-1),
-		nats.DisconnectErrHandler(func(conn *nats.Conn, err error) { failed(conn, err); c.newSession() }), nats.ReconnectErrHandler(failed),
+		nats.ReconnectWait(reconnectWait), nats.ReconnectJitter(reconnectWait, reconnectWait),
+		nats.ReconnectBufSize(-1), nats.DisconnectErrHandler(disconnected), nats.ReconnectErrHandler(failed),
 		nats.ErrorHandler(func(conn *nats.Conn, _ *nats.Subscription, err error) { failed(conn, err) }))
 	go func() {
 		defer close(c.tried)
-		if c.nats, c.err = nats.Connect(url, options...); c.err == nil {
+		c.nats, c.err = nats.Connect(url, options...)
+		if c.err == nil {
 			c.js, c.err = jetstream.New(c.nats)
 		}
 	}()
 	return c
 }
 
-// check returns why no request can be made just now, if that is so.
+// check waits for the first attempt to connect. It returns why no request can be made now, or nil.
 func (c *Conn) check(ctx context.Context) error {
 	if err := lifecycle.Await(ctx, c.tried); err != nil {
 		return err
@@ -117,7 +125,8 @@ func (c *Conn) check(ctx context.Context) error {
 
 // Close ends the connection for good.
 func (c *Conn) Close() error {
-	if <-c.tried; c.nats != nil {
+	<-c.tried
+	if c.nats != nil {
 		c.nats.Close()
 	}
 	return nil

@@ -15,14 +15,18 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// checkURLs does not repeat what it is given, which may hold a password.
+// checkURLs checks a list of NATS URLs with commas between them. Its error does not quote them: they may hold a
+// password.
 func checkURLs(list string) error {
 	for entry := range strings.SplitSeq(list, ",") {
-		if entry = strings.TrimSpace(entry); !strings.Contains(entry, "://") {
+		entry = strings.TrimSpace(entry)
+		if !strings.Contains(entry, "://") {
 			entry = "nats://" + entry
 		}
-		if u, err := url.Parse(entry); err != nil || u.Hostname() == "" || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
-			return errors.New("--nats-url must be like nats://host:4222 or tls://host:4222, with commas between several")
+		u, err := url.Parse(entry)
+		if err != nil || u.Hostname() == "" || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
+			return errors.New("--nats-url must be like nats://host:4222 or tls://host:4222, " +
+				"with commas between several")
 		}
 	}
 	return nil
@@ -79,7 +83,8 @@ func credentials(dir string) ([]nats.Option, error) {
 	return options, nil
 }
 
-// readPEM leaves it to the parser to say that there is nothing.
+// readPEM returns a file without its byte order mark. If that cannot be read it returns nothing, which the parser
+// refuses.
 func readPEM(path string) []byte {
 	data, _ := os.ReadFile(path)
 	return bytes.TrimPrefix(data, []byte("\uFEFF"))

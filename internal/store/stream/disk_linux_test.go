@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -38,7 +39,8 @@ func purgesAllButOne(t *testing.T, s *Stream) {
 	}
 }
 
-func TestAPurgeWaitsForRoom(t *testing.T) {
+func TestAPurgeWaitsForFreeSpace(t *testing.T) {
+	t.Parallel()
 	testenv.OnOwnDisk(t, 128, func(disk string) {
 		own, err := Embed(disk, quiet())
 		testenv.Must(t, err)
@@ -58,13 +60,15 @@ func TestAPurgeWaitsForRoom(t *testing.T) {
 	})
 }
 
-// If NATS no longer jams here, askRoom can go.
-func TestAJammedServerSaysSoAndLosesNothing(t *testing.T) {
+// If NATS no longer deadlocks here, Conn.checkFreeSpace can be removed.
+func TestAStuckServerSaysSoAndLosesNothing(t *testing.T) {
+	t.Parallel()
 	testenv.OnOwnDisk(t, 128, func(disk string) {
-		own, err := (&Server{opts: &server.Options{StoreDir: disk, DontListen: true}, patience: 200 * time.Millisecond, log: quiet()}).start()
+		opts := &server.Options{StoreDir: disk, DontListen: true}
+		own, err := (&Server{opts: opts, timeout: 200 * time.Millisecond, log: quiet()}).start()
 		testenv.Must(t, err)
 		s := open(t, own.Connect())
-		free := jam(t, s, disk)
+		free := deadlock(t, s, disk)
 		<-own.Jammed()
 		own.Close()
 
@@ -75,51 +79,51 @@ func TestAJammedServerSaysSoAndLosesNothing(t *testing.T) {
 	})
 }
 
-// jamWatch is a log that notes when the server is given up.
-type jamWatch struct{ seen atomic.Bool }
+// replacementLog is a log that notes when the server is given up.
+type replacementLog struct{ seen atomic.Bool }
 
-func (w *jamWatch) Write(line []byte) (int, error) {
+func (w *replacementLog) Write(line []byte) (int, error) {
 	if strings.Contains(string(line), "is being replaced") {
 		w.seen.Store(true)
 	}
 	return len(line), nil
 }
 
-func (w *jamWatch) check() error {
+func (w *replacementLog) check() error {
 	if !w.seen.Load() {
 		return errors.New("the server has not been given up")
 	}
 	return nil
 }
 
-// jam fills the disk, and starts the purge that NATS then deadlocks in.
-func jam(t *testing.T, s *Stream, disk string) (free func()) {
+// deadlock fills the disk, and starts the purge that NATS then deadlocks in.
+func deadlock(t *testing.T, s *Stream, disk string) (free func()) {
 	free = storeAndFill(t, s, disk)
 	purge := "$JS.API.STREAM.PURGE." + s.config.Name
 	testenv.Must(t, s.conn.nats.PublishRequest(purge, "nobody", []byte(`{"filter": "tenon.test.a.b"}`)))
 	return free
 }
 
-// Jammable starts a server as tenon serve does, for the tests of package stream_test. outage jams it, calls
-// meanwhile again and again until it has been given up, and then frees the disk.
-func Jammable(t *testing.T, disk string) (conn *Conn, outage func(meanwhile func())) {
-	watch, f := &jamWatch{}, &fence{dir: filepath.Join(disk, "streams"), links: disk}
-	own, err := embedFenced(f, nil, 2*time.Second, slog.New(slog.NewTextHandler(watch, nil)))
-	testenv.Must(t, err)
-	conn = own.Connect()
-	return conn, func(meanwhile func()) {
-		free := jam(t, open(t, conn), disk)
-		testenv.Eventually(t, func() error {
-			meanwhile()
-			return watch.check()
-		})
-		free()
-	}
+// sender stores numbered messages as the usage meter does: it repeats each under the same id until that is
+// acknowledged.
+type sender struct {
+	stream               *Stream
+	queued, acknowledged int
 }
 
-func TestAJammedServerIsReplacedInItsProcess(t *testing.T) {
+func (s *sender) flush(ctx context.Context) error {
+	for ; s.acknowledged < s.queued; s.acknowledged++ {
+		if _, err := s.stream.Append(ctx, "a", fmt.Sprint(s.acknowledged), nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func TestAStuckServerIsReplacedInItsProcess(t *testing.T) {
+	t.Parallel()
 	testenv.OnOwnDisk(t, 128, func(disk string) {
-		watch, f := &jamWatch{}, &fence{dir: filepath.Join(disk, "streams"), links: disk}
+		watch, f := &replacementLog{}, &fence{dir: filepath.Join(disk, "streams"), links: disk}
 		own, err := embedFenced(f, nil, 2*time.Second, slog.New(slog.NewTextHandler(watch, nil)))
 		testenv.Must(t, err)
 		conn := own.Connect()
@@ -129,14 +133,24 @@ func TestAJammedServerIsReplacedInItsProcess(t *testing.T) {
 		// This stands for the descriptor through which the stuck server could still write.
 		stale, err := os.OpenFile(filepath.Join(f.dir, "jetstream/$G/streams/TENON_OTHER/msgs/1.blk"), os.O_WRONLY, 0)
 		testenv.Must(t, err)
-		free := jam(t, s, disk)
-		testenv.Eventually(t, watch.check)
+		meter := &sender{stream: conn.Stream(Config{Name: "meter", MaxBytes: 1 << 20, MaxAge: time.Hour}), queued: 1}
+		testenv.Must(t, meter.flush(t.Context()))
+		free := deadlock(t, s, disk)
+		testenv.Eventually(t, func() error {
+			meter.queued++
+			_ = meter.flush(t.Context()) // it may fail, but must not hang on the stuck server
+			return watch.check()
+		})
 		if err := own.Ready(); !errors.Is(err, errStopped) {
 			t.Errorf("a stuck server's readiness is %v", err)
 		}
 
 		free()
 		testenv.Eventually(t, own.Ready)
+		testenv.Eventually(t, func() error { return meter.flush(t.Context()) })
+		if state, err := meter.stream.State(t.Context()); err != nil || state.Last != uint64(meter.queued) {
+			t.Errorf("%d messages were sent through the outage, and the stream has %+v: %v", meter.queued, state, err)
+		}
 		for _, id := range []string{"before", "after"} { // the first is one whose acknowledgement was lost
 			testenv.Eventually(t, func() error {
 				_, err := other.Append(t.Context(), "a", id, nil)
@@ -160,16 +174,17 @@ func TestAJammedServerIsReplacedInItsProcess(t *testing.T) {
 }
 
 func TestEssentialWritesGoOnWhenTheDiskIsFull(t *testing.T) {
+	t.Parallel()
 	testenv.OnOwnDisk(t, 128, func(disk string) {
 		reserve, err := datadir.OpenReserve(disk)
 		testenv.Must(t, err)
-		own, err := embedFenced(&fence{dir: filepath.Join(disk, "streams"), links: disk}, reserve, jamPatience, quiet())
+		own, err := embedFenced(&fence{dir: filepath.Join(disk, "streams"), links: disk}, reserve, stuckTimeout, quiet())
 		testenv.Must(t, err)
 		s, first := open(t, own.Connect()), own.running.Load()
 		testenv.Eventually(t, func() error { // the server's own client connects in the background
 			err := s.conn.check(t.Context())
 			if err == nil {
-				_, err = s.conn.nats.RequestWithContext(t.Context(), roomSubject, nil)
+				_, err = s.conn.nats.RequestWithContext(t.Context(), freeSpaceSubject, nil)
 			}
 			return err
 		})
@@ -178,7 +193,7 @@ func TestEssentialWritesGoOnWhenTheDiskIsFull(t *testing.T) {
 			t.Errorf("with room only for ordinary writes, a bulk one gave %v", err)
 		}
 		free := storeAndFill(t, s, disk)
-		s.conn.hadRoom.Clear()
+		s.conn.hadFreeSpace.Clear()
 		if err := appendOne(t, s); !errors.Is(err, datadir.ErrNoRoom) || !errors.Is(own.Ready(), datadir.ErrNoRoom) {
 			t.Fatalf("on a full disk an ordinary write gave %v, and the readiness is %v", err, own.Ready())
 		}
@@ -199,8 +214,10 @@ func TestEssentialWritesGoOnWhenTheDiskIsFull(t *testing.T) {
 	})
 }
 
-// The disk can fill between the trial and the start. The limit would also fail the log that go test keeps.
+// The disk can fill between the probe and the start. The test has a process of its own, because the limit on the size
+// of files would also fail the log that go test keeps.
 func TestAServerThatCannotOpenAStreamIsNotUsed(t *testing.T) {
+	t.Parallel()
 	testenv.OnOwnDisk(t, 128, func(disk string) {
 		own, err := Embed(disk, quiet())
 		testenv.Must(t, err)
@@ -213,7 +230,7 @@ func TestAServerThatCannotOpenAStreamIsNotUsed(t *testing.T) {
 		testenv.Must(t, os.Remove(filepath.Join(own.opts.StoreDir, "jetstream/$G/streams/TENON_TEST/msgs/1.blk")))
 
 		limitFiles(t, 1)
-		if err := own.startNATS(); err == nil || !strings.Contains(err.Error(), "TENON_TEST") || !saysNoRoom(err.Error()) {
+		if err := own.startNATS(); err == nil || !strings.Contains(err.Error(), "TENON_TEST") || !mentionsFullDisk(err.Error()) {
 			shutDown(own.running.Load())
 			t.Errorf("the start gave %v", err)
 		}

@@ -19,7 +19,8 @@ func limitFiles(t *testing.T, bytes uint64) (lift func()) {
 	return lift
 }
 
-func TestStreamsComeBackWhenTheDiskHasRoom(t *testing.T) {
+// This test is not parallel, because it limits the size of files for the whole process.
+func TestStreamsComeBackWhenTheDiskHasFreeSpace(t *testing.T) {
 	dir, data := t.TempDir(), make([]byte, 100<<10)
 	_, _ = rand.Read(data)
 	var acknowledged uint64

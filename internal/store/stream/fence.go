@@ -16,26 +16,27 @@ import (
 
 // fence lets a new NATS server take over the files of one that is stuck in the same process.
 //
-// The stuck one cannot be ended, and its timers still fire. So each server reaches the directory through a link of
-// its own, which is then broken. The only files that NATS keeps open are each stream's newest block, and those are
-// replaced by copies, so that the old server's descriptors lead nowhere.
+// The stuck server cannot be ended, and its timers still fire. So each server reaches the directory through a symbolic
+// link of its own, which the fence breaks. The only files that NATS keeps open are each stream's newest block. The
+// fence replaces those with copies, so that the old server's descriptors point to unlinked files.
 type fence struct {
-	// dir holds the streams, and links the links to it.
+	// dir holds the streams. links is the directory for the symbolic links to dir.
 	dir, links string
 
-	// These belong to the supervisor.
+	// generation numbers the links. Once the server has started, only its supervisor uses generation and stuck.
 	generation int
 	// stuck is set from cutOff until the files are safe from the old server.
 	stuck bool
 
+	// mu guards clients.
 	mu sync.Mutex
-	// clients are the connections to the present server.
+	// clients are the connections to the current server.
 	clients []net.Conn
 }
 
 func (f *fence) link() string { return filepath.Join(f.links, "streams-"+strconv.Itoa(f.generation)) }
 
-// storeDir returns the path for the next server.
+// storeDir returns the path through which the next server reaches the streams. It first completes a cutOff.
 func (f *fence) storeDir() (string, error) {
 	if f.stuck {
 		if err := errors.Join(f.breakLink(), f.detachOpenBlocks()); err != nil {
@@ -67,13 +68,14 @@ func (f *fence) closeClients() {
 	f.clients = nil
 }
 
+// cutOff disconnects a stuck server from its clients, and from the directory.
 func (f *fence) cutOff() {
 	f.stuck = true
 	f.closeClients()
 	_ = f.breakLink() // storeDir tries again
 }
 
-// breakLink leaves a plain file, below which nothing can be made.
+// breakLink replaces the current link with a plain file, so that the old server cannot make the path again.
 func (f *fence) breakLink() error {
 	if err := os.WriteFile(f.link()+".new", nil, 0o600); err != nil {
 		return err
@@ -81,6 +83,7 @@ func (f *fence) breakLink() error {
 	return os.Rename(f.link()+".new", f.link())
 }
 
+// detachOpenBlocks replaces the newest block of each stream with a copy.
 func (f *fence) detachOpenBlocks() error {
 	blocks, err := fs.Glob(os.DirFS(f.dir), "jetstream/*/streams/*/msgs/*.blk")
 	if err != nil {

@@ -11,8 +11,10 @@ import (
 
 // The server's codes for which the client library has no name.
 const (
-	codeStoreFailed, codeNotDeleted, codeNoSequence jetstream.ErrorCode = 10077, 10057, 10043
-	// codeSwapUnderWay is a replicated stream's, while another Swap of the same has not been applied yet.
+	codeStoreFailed jetstream.ErrorCode = 10077
+	codeNotDeleted  jetstream.ErrorCode = 10057
+	codeNoSequence  jetstream.ErrorCode = 10043
+	// codeSwapUnderWay comes from a replicated stream, while another Swap of the same subject has not been applied yet.
 	codeSwapUnderWay jetstream.ErrorCode = 10164
 )
 
@@ -26,17 +28,27 @@ func IsConflict(err error) bool {
 	return hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence, "") || hasCode(err, codeSwapUnderWay, "")
 }
 
-// IsFull reports whether a Queue refused a message for its MaxBytes.
+// IsFull reports whether a stream with Config.Queue refused a message because it has reached MaxBytes.
 func IsFull(err error) bool { return hasCode(err, codeStoreFailed, "maximum bytes") }
 
-// Latest is Last as the stream's leader has it. Any replica may answer Last, also one that lags.
+// request calls an operation of JetStream's API on this stream, and decodes the reply.
+func (s *Stream) request(ctx context.Context, operation string, body, into any) error {
+	data, _ := json.Marshal(body) // plain data
+	reply, err := s.conn.nats.RequestWithContext(ctx, s.apiSubject(operation), data)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(reply.Data, into)
+}
+
+func (s *Stream) apiSubject(operation string) string {
+	return jetstream.DefaultAPIPrefix + operation + "." + s.config.Name
+}
+
+// Latest returns the newest message that matches, or nil. Unlike Last, which a replica that lags may answer, it asks
+// the stream's leader.
 func (s *Stream) Latest(ctx context.Context, filter string) (found *Message, err error) {
 	err = s.use(ctx, func(ctx context.Context, _ jetstream.Stream) error {
-		request, _ := json.Marshal(query{Last: s.prefix + filter}) // plain data
-		reply, err := s.conn.nats.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.MSG.GET."+s.config.Name, request)
-		if err != nil {
-			return err
-		}
 		var answer struct {
 			Error   *jetstream.APIError
 			Message struct {
@@ -45,11 +57,13 @@ func (s *Stream) Latest(ctx context.Context, filter string) (found *Message, err
 				Data    []byte
 			}
 		}
-		switch err := json.Unmarshal(reply.Data, &answer); {
+		err := s.request(ctx, "STREAM.MSG.GET", query{Last: s.prefix + filter}, &answer)
+		switch {
 		case err != nil:
 			return err
 		case answer.Error == nil:
-			found = &Message{Sequence: answer.Message.Seq, Data: answer.Message.Data, Subject: strings.TrimPrefix(answer.Message.Subject, s.prefix)}
+			subject := strings.TrimPrefix(answer.Message.Subject, s.prefix)
+			found = &Message{Sequence: answer.Message.Seq, Data: answer.Message.Data, Subject: subject}
 		case answer.Error.ErrorCode != jetstream.JSErrCodeMessageNotFound:
 			return answer.Error
 		}
@@ -58,7 +72,7 @@ func (s *Stream) Latest(ctx context.Context, filter string) (found *Message, err
 	return found, err
 }
 
-// Index is what the server knows without reading a message.
+// Index is what the server can report about a stream without reading a message.
 type Index struct {
 	Subjects []string
 	// Bytes is what the whole stream holds, and MaxBytes its limit on the server, which is below 0 for none.
@@ -88,16 +102,12 @@ func (s *Stream) Index(ctx context.Context, filter string) (index Index, err err
 // Delete removes one message, if it is still there.
 func (s *Stream) Delete(ctx context.Context, sequence uint64) error {
 	return s.use(ctx, func(ctx context.Context, _ jetstream.Stream) error {
-		if err := s.conn.askRoom(ctx, essential); err != nil {
-			return err
-		}
-		request, _ := json.Marshal(map[string]any{"seq": sequence, "no_erase": true}) // plain data
-		reply, err := s.conn.nats.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.MSG.DELETE."+s.config.Name, request)
-		if err != nil {
+		if err := s.conn.checkFreeSpace(ctx, essential); err != nil {
 			return err
 		}
 		var answer struct{ Error *jetstream.APIError }
-		if err := json.Unmarshal(reply.Data, &answer); err != nil || answer.Error == nil {
+		err := s.request(ctx, "STREAM.MSG.DELETE", map[string]any{"seq": sequence, "no_erase": true}, &answer)
+		if err != nil || answer.Error == nil {
 			return err
 		}
 		if hasCode(answer.Error, codeNoSequence, "") || hasCode(answer.Error, codeNotDeleted, "no message found") {

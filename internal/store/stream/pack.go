@@ -14,13 +14,14 @@ const (
 	maxUnpacked = 16 << 20
 )
 
-// Pack compresses a message, behind the version of its format.
+// Pack compresses the data of a message, and prefixes the version of the format.
 func Pack(data []byte) []byte { return append([]byte{packVersion}, s2.EncodeBetter(nil, data)...) }
 
 // Unpack undoes Pack.
 func Unpack(packed []byte) ([]byte, error) {
 	if len(packed) == 0 || packed[0] != packVersion {
-		return nil, errors.New("a stored message has a format that this release does not know; run the release that wrote it")
+		return nil, errors.New("a stored message has a format that this release does not know; " +
+			"run the release that wrote it")
 	}
 	if size, err := s2.DecodedLen(packed[1:]); err != nil || size > maxUnpacked {
 		return nil, fmt.Errorf("a stored message of %d bytes is damaged", len(packed))

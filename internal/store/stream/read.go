@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 
@@ -13,7 +14,7 @@ import (
 // The most that one Read returns. It stops at the first message that reaches pageBytes.
 const pageMessages, pageBytes = 1000, 512 << 10
 
-// Message is one that is stored.
+// Message is a stored message. Its subject is relative to the stream's prefix.
 type Message struct {
 	Sequence uint64
 	ID       string
@@ -35,15 +36,28 @@ func (s *Stream) Read(ctx context.Context, filter string, from uint64) ([]Messag
 	return s.get(ctx, query{From: from, Next: s.prefix + filter, Batch: pageMessages, MaxBytes: pageBytes})
 }
 
-// ReadAll is Read with no filter. For each page that has one, the server goes through all its subjects.
+// ReadAll is Read with no filter. It is faster than the filter ">", since for each page with a filter the server goes
+// through all of the stream's subjects.
 func (s *Stream) ReadAll(ctx context.Context, from uint64) ([]Message, error) {
 	return s.get(ctx, query{From: from, Batch: pageMessages, MaxBytes: pageBytes})
 }
 
 // Each visits every message that matches, oldest first, until visit fails.
 func (s *Stream) Each(ctx context.Context, filter string, visit func(Message) error) error {
-	for from := uint64(1); ; {
-		page, err := s.Read(ctx, filter, from)
+	read := func(from uint64) ([]Message, error) { return s.Read(ctx, filter, from) }
+	return visitPages(1, math.MaxUint64, read, visit)
+}
+
+// Scan visits the messages of all subjects, oldest first, until visit fails. It starts at the sequence number first,
+// and stops after the page that reaches last.
+func (s *Stream) Scan(ctx context.Context, first, last uint64, visit func(Message) error) error {
+	read := func(from uint64) ([]Message, error) { return s.ReadAll(ctx, from) }
+	return visitPages(first, last, read, visit)
+}
+
+func visitPages(first, last uint64, read func(from uint64) ([]Message, error), visit func(Message) error) error {
+	for from := first; from <= last; {
+		page, err := read(from)
 		if err != nil || len(page) == 0 {
 			return err
 		}
@@ -54,6 +68,7 @@ func (s *Stream) Each(ctx context.Context, filter string, visit func(Message) er
 			from = message.Sequence + 1
 		}
 	}
+	return nil
 }
 
 // Next returns the first message that matches, from a sequence number on, or nil.
@@ -66,9 +81,9 @@ func (s *Stream) Last(ctx context.Context, filter string) (*Message, error) {
 	return only(s.get(ctx, query{Last: s.prefix + filter}))
 }
 
-// Search is sort.Search over the messages that match, up to the sequence number last:
-// reached must be false of the older ones and true of the rest. It returns a number
-// that parts the two.
+// Search is a binary search, like sort.Search, over the messages that match, up to the sequence number last. reached
+// must be false for the older messages and true for the rest. Search returns a sequence number that is above all of
+// the former, and not above any of the latter.
 func (s *Stream) Search(ctx context.Context, filter string, last uint64, reached func(Message) bool) (uint64, error) {
 	low, high := uint64(1), last+1
 	for probe := low; low < high; probe = low + (high-low)/2 {
@@ -101,7 +116,7 @@ func (s *Stream) get(ctx context.Context, q query) (messages []Message, err erro
 		}
 		defer func() { _ = replies.Unsubscribe() }()
 		request, _ := json.Marshal(q) // plain data
-		if err := conn.PublishRequest(jetstream.DefaultAPIPrefix+"DIRECT.GET."+s.config.Name, replies.Subject, request); err != nil {
+		if err := conn.PublishRequest(s.apiSubject("DIRECT.GET"), replies.Subject, request); err != nil {
 			return err
 		}
 		for q.Batch > 0 || len(messages) == 0 {
@@ -109,9 +124,11 @@ func (s *Stream) get(ctx context.Context, q query) (messages []Message, err erro
 			if err != nil {
 				return err
 			}
-			if status := reply.Header.Get("Status"); status == "204" || status == "404" { // the batch's end; none
+			switch status := reply.Header.Get("Status"); status {
+			case "": // a message
+			case "204", "404": // the end of the batch, or no message that matches
 				return nil
-			} else if status != "" {
+			default:
 				return fmt.Errorf("JetStream answers %s %s", status, reply.Header.Get("Description"))
 			}
 			sequence, err := strconv.ParseUint(reply.Header.Get(jetstream.SequenceHeader), 10, 64)

@@ -17,7 +17,8 @@ import (
 const replicasPeriod, replicasRetry = time.Minute, 2 * time.Second
 
 // KeepReplicas gives each of Tenon's streams on the operator's servers the configured number of replicas, until ctx
-// ends. One process runs it: the leader. It looks again now and then, for a stream that an older process has made.
+// ends. Only the leading controller runs it. It checks periodically, because a process with an older setting may have
+// made a stream since.
 func (c *Conn) KeepReplicas(ctx context.Context, log *slog.Logger) {
 	warnings := rate.Sometimes{Interval: time.Minute}
 	for pause := time.Duration(0); !c.own && lifecycle.Sleep(ctx, pause); {
@@ -25,7 +26,9 @@ func (c *Conn) KeepReplicas(ctx context.Context, log *slog.Logger) {
 		err := c.scaleAll(ctx, log)
 		if err != nil && ctx.Err() == nil {
 			pause = replicasRetry
-			warnings.Do(func() { log.Warn("cannot give the streams their replicas", "replicas", c.replicas, "error", err) })
+			warnings.Do(func() {
+				log.Warn("cannot give the streams their replicas", "replicas", c.replicas, "error", err)
+			})
 		}
 	}
 }
@@ -52,7 +55,8 @@ func (c *Conn) scaleAll(ctx context.Context, log *slog.Logger) error {
 	return failures
 }
 
-// scale changes nothing else, so limits that the operator has set on the server stay.
+// scale sets the replicas of one stream. It changes nothing else, so limits that the operator has set on the server
+// stay.
 func (c *Conn) scale(ctx context.Context, name string, log *slog.Logger) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()

@@ -24,8 +24,8 @@ const Protocol = "nats"
 const (
 	// handshakeTimeout bounds the start of a connection, at both ends.
 	handshakeTimeout = 10 * time.Second
-	// maxStore is no limit. Each stream has its own, and the server would refuse
-	// one whose limit is more than the disk has free today.
+	// maxStore is so large as to be no limit. Each stream has its own limit. By default the server would refuse a
+	// stream whose limit is more than the disk has free today.
 	maxStore = 1 << 50
 	// maxMemory is for streams without files, of which Tenon makes none.
 	maxMemory = 1 << 20
@@ -33,38 +33,41 @@ const (
 
 // Server is Tenon's own JetStream.
 //
-// A stream of NATS's that has failed one write takes no other until the server starts again. So
-// this one stops at the first failure, and starts when the disk takes writes. To clients it is away.
+// After one failed write, a NATS stream takes no more until its server restarts. So this server stops at the first
+// failure, and starts again when the disk takes writes. In between, clients cannot connect.
 type Server struct {
 	opts *server.Options
 	log  *slog.Logger
-	// Either may be nil.
+	// reserve is nil if the disk has no reserve for essential writes.
 	reserve *datadir.Reserve
-	fence   *fence
+	// fence is nil if a stuck server cannot be replaced within the process.
+	fence *fence
 	// running is nil while the disk takes no writes.
 	running atomic.Pointer[server.Server]
-	// failed is rung by a write that has failed.
+	// failed is signalled when a write has failed.
 	failed chan struct{}
-	// jam closes jammed, when the server has outlasted patience.
-	patience time.Duration
-	jammed   chan struct{}
-	jam      func()
-	stop     func()
+	// timeout is how long NATS may take to answer a probe or to stop, before it counts as stuck.
+	timeout time.Duration
+	// stuck is closed, by markStuck, when NATS is stuck and cannot be replaced.
+	stuck     chan struct{}
+	markStuck func()
+	stop      func()
 }
 
 // Embed starts a server that has no port, with its files in dir.
 func Embed(dir string, log *slog.Logger) (*Server, error) {
-	return (&Server{opts: &server.Options{StoreDir: dir, DontListen: true}, patience: jamPatience, log: log}).start()
+	opts := &server.Options{StoreDir: dir, DontListen: true}
+	return (&Server{opts: opts, timeout: stuckTimeout, log: log}).start()
 }
 
 // EmbedIn is Embed in a data directory. This server works on a full disk, and is replaced if it gets stuck.
 func EmbedIn(dir *datadir.Dir, reserve *datadir.Reserve, log *slog.Logger) (*Server, error) {
-	return embedFenced(&fence{dir: dir.Path("streams"), links: dir.Scratch()}, reserve, replacePatience, log)
+	return embedFenced(&fence{dir: dir.Path("streams"), links: dir.Scratch()}, reserve, replaceTimeout, log)
 }
 
-func embedFenced(f *fence, reserve *datadir.Reserve, patience time.Duration, log *slog.Logger) (*Server, error) {
+func embedFenced(f *fence, reserve *datadir.Reserve, timeout time.Duration, log *slog.Logger) (*Server, error) {
 	opts := &server.Options{StoreDir: f.dir, DontListen: true}
-	return (&Server{opts: opts, reserve: reserve, fence: f, patience: patience, log: log}).start()
+	return (&Server{opts: opts, reserve: reserve, fence: f, timeout: timeout, log: log}).start()
 }
 
 // Listen starts a server, with its files in dir, for the clients that config admits.
@@ -73,41 +76,50 @@ func Listen(dir, address string, config *tls.Config, log *slog.Logger) (*Server,
 }
 
 // ListenWithReserve is Listen for a server that takes essential writes on a full disk.
-func ListenWithReserve(dir, address string, config *tls.Config, reserve *datadir.Reserve, log *slog.Logger) (*Server, error) {
+func ListenWithReserve(
+	dir, address string, config *tls.Config, reserve *datadir.Reserve, log *slog.Logger,
+) (*Server, error) {
 	resolved, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("the address for JetStream: %w", err)
 	}
-	opts := &server.Options{StoreDir: dir, Port: resolved.Port, TLSConfig: config, TLSHandshakeFirst: true, TLSTimeout: handshakeTimeout.Seconds()}
+	opts := &server.Options{
+		StoreDir: dir, Port: resolved.Port,
+		TLSConfig: config, TLSHandshakeFirst: true, TLSTimeout: handshakeTimeout.Seconds(),
+	}
 	if resolved.IP != nil {
 		opts.Host = resolved.IP.String()
 	}
 	if opts.Port == 0 {
 		opts.Port = server.RANDOM_PORT
 	}
-	return (&Server{opts: opts, reserve: reserve, patience: jamPatience, log: log}).start()
+	return (&Server{opts: opts, reserve: reserve, timeout: stuckTimeout, log: log}).start()
 }
 
 func (s *Server) start() (*Server, error) {
 	opts := s.opts
 	opts.NoSigs = true
-	opts.SyncAlways = true // what is acknowledged outlasts a power cut. The server has no such setting for one stream
-	opts.JetStream, opts.JetStreamMaxStore, opts.JetStreamMaxMemory = true, maxStore, maxMemory
-	s.failed, s.jammed = make(chan struct{}, 1), make(chan struct{})
-	s.jam = sync.OnceFunc(func() { close(s.jammed) })
+	// Whatever is acknowledged must survive a power cut. NATS has no such setting for a single stream.
+	opts.SyncAlways = true
+	opts.JetStream = true
+	opts.JetStreamMaxStore = maxStore
+	opts.JetStreamMaxMemory = maxMemory
+	s.failed = make(chan struct{}, 1)
+	s.stuck = make(chan struct{})
+	s.markStuck = sync.OnceFunc(func() { close(s.stuck) })
 	if err := s.launch(); err != nil {
-		if !saysNoRoom(err.Error()) {
+		if !mentionsFullDisk(err.Error()) {
 			return nil, err
 		}
-		ring(s.failed)
+		lifecycle.Notify(s.failed) // the supervisor starts it once the disk has free space
 	}
-	s.stop = lifecycle.Start(context.Background(), s.supervise, s.tellRoom)
+	s.stop = lifecycle.Start(context.Background(), s.supervise, s.serveFreeSpace)
 	return s, nil
 }
 
 func (s *Server) launch() error {
-	_ = s.reserve.MakeRoom(filepath.Dir(s.opts.StoreDir)) // the trial tells whether it is enough
-	if err := tryDisk(s.opts.StoreDir); err != nil {
+	_ = s.reserve.MakeRoom(filepath.Dir(s.opts.StoreDir)) // the probe shows whether that has freed enough
+	if err := probeDisk(s.opts.StoreDir); err != nil {
 		return err
 	}
 	return s.startNATS()
@@ -116,7 +128,8 @@ func (s *Server) launch() error {
 func (s *Server) startNATS() (err error) {
 	opts := s.opts.Clone()
 	if s.fence != nil {
-		if opts.StoreDir, err = s.fence.storeDir(); err != nil {
+		opts.StoreDir, err = s.fence.storeDir()
+		if err != nil {
 			return err
 		}
 	}
@@ -142,15 +155,7 @@ func (s *Server) startNATS() (err error) {
 	return nil
 }
 
-// ring does not wait, since a bell that has been rung stays so.
-func ring(bell chan<- struct{}) {
-	select {
-	case bell <- struct{}{}:
-	default:
-	}
-}
-
-// shutDown takes nil too.
+// shutDown stops a NATS server and waits for it. It does nothing for nil.
 func shutDown(nats *server.Server) {
 	if nats != nil {
 		nats.Shutdown()
@@ -158,7 +163,7 @@ func shutDown(nats *server.Server) {
 	}
 }
 
-// Addr returns the address of a server that listens, and runs.
+// Addr returns the address of a server that Listen has started. It must be called only while the server runs.
 func (s *Server) Addr() string { return s.running.Load().Addr().String() }
 
 // InProcessConn connects to the server that runs now.
@@ -174,5 +179,5 @@ func (s *Server) InProcessConn() (net.Conn, error) {
 	return conn, err
 }
 
-// Close returns when all that was stored is on the disk.
+// Close stops the server, and returns when all that was stored is on the disk.
 func (s *Server) Close() { s.stop() }

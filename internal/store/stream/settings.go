@@ -1,7 +1,6 @@
-// Package stream connects a process to JetStream: the server inside storage, or the operator's.
 package stream
 
-// Settings are the operator's.
+// Settings are the operator's choice of JetStream servers.
 type Settings struct {
 	// URL names the operator's NATS servers, or is blank for Tenon's own.
 	URL string

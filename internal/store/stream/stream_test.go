@@ -52,6 +52,7 @@ func refused(t *testing.T, s *Stream, cause string) {
 }
 
 func TestMessagesOutlastTheServerAndAnIDIsStoredOnce(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	for range 2 {
 		own, err := Embed(dir, quiet())
@@ -64,7 +65,8 @@ func TestMessagesOutlastTheServerAndAnIDIsStoredOnce(t *testing.T) {
 		}
 		page, err := s.Read(t.Context(), "a.*", 1)
 		testenv.Must(t, err)
-		if got, want := fmt.Sprintf("%v", page), fmt.Sprint([]Message{{1, "id0", []byte("a.x"), "a.x"}, {3, "id2", []byte("a.y"), "a.y"}}); got != want {
+		want := fmt.Sprint([]Message{{1, "id0", []byte("a.x"), "a.x"}, {3, "id2", []byte("a.y"), "a.y"}})
+		if got := fmt.Sprint(page); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 		own.Close()
@@ -72,11 +74,12 @@ func TestMessagesOutlastTheServerAndAnIDIsStoredOnce(t *testing.T) {
 }
 
 func TestSearchAndPurgeKeepToTheirSubjects(t *testing.T) {
+	t.Parallel()
 	own, err := Embed(t.TempDir(), quiet())
 	testenv.Must(t, err)
 	defer own.Close()
 	s, ctx := open(t, own.Connect()), t.Context()
-	bell, stop, err := s.Watch(ctx, "0")
+	stored, stop, err := s.Watch(ctx, "0")
 	testenv.Must(t, err)
 	defer stop()
 	const count = 30
@@ -84,7 +87,7 @@ func TestSearchAndPurgeKeepToTheirSubjects(t *testing.T) {
 		_, err := s.Append(ctx, fmt.Sprint(i%3), "", []byte{i})
 		testenv.Must(t, err)
 	}
-	<-bell
+	<-stored
 	for want := byte(0); want <= count; want += 3 {
 		before, err := s.Search(ctx, "0", count, func(m Message) bool { return m.Data[0] >= want })
 		testenv.Must(t, errors.Join(err, s.Purge(ctx, "0", before)))
@@ -98,6 +101,7 @@ func TestSearchAndPurgeKeepToTheirSubjects(t *testing.T) {
 }
 
 func TestKeyedRecords(t *testing.T) {
+	t.Parallel()
 	own, err := Embed(t.TempDir(), quiet())
 	testenv.Must(t, err)
 	defer own.Close()
@@ -130,12 +134,14 @@ func swapsKeyedRecords(t *testing.T, s *Stream) {
 	if got, err := s.Latest(t.Context(), "key.waiting"); got != nil || err != nil {
 		t.Errorf("what was deleted is %v: %v", got, err)
 	}
-	if index, err := s.Index(t.Context(), "key.*"); err != nil || fmt.Sprint(index.Subjects) != "[key.done]" || index.Bytes == 0 || index.MaxBytes != s.config.MaxBytes {
+	index, err := s.Index(t.Context(), "key.*")
+	if err != nil || fmt.Sprint(index.Subjects) != "[key.done]" || index.Bytes == 0 || index.MaxBytes != s.config.MaxBytes {
 		t.Errorf("the index is %+v: %v", index, err)
 	}
 }
 
 func TestOnlyTheNamedRolesOfTheInstallationGetIn(t *testing.T) {
+	t.Parallel()
 	ca := testenv.NewCA(t)
 	own, err := Listen(t.TempDir(), "127.0.0.1:0", ca.Identity(t, pki.Storage).Server(Protocol, pki.Controller, pki.Console), quiet())
 	testenv.Must(t, err)
@@ -152,6 +158,7 @@ func TestOnlyTheNamedRolesOfTheInstallationGetIn(t *testing.T) {
 }
 
 func TestAServerThatComesLateOrLosesItsFilesIsUsed(t *testing.T) {
+	t.Parallel()
 	ca := testenv.NewCA(t)
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	testenv.Must(t, err)
@@ -175,19 +182,25 @@ func TestAServerThatComesLateOrLosesItsFilesIsUsed(t *testing.T) {
 	}
 }
 
-func startTheirs(t *testing.T, opts *server.Options) *server.Server {
-	opts.StoreDir, opts.Host, opts.Port, opts.JetStream, opts.NoSigs = t.TempDir(), "127.0.0.1", server.RANDOM_PORT, true, true
+func startOperatorsServer(t *testing.T, opts *server.Options) *server.Server {
+	opts.StoreDir = t.TempDir()
+	opts.Host = "127.0.0.1"
+	opts.Port = server.RANDOM_PORT
+	opts.JetStream = true
+	opts.NoSigs = true
 	opts.JetStreamMaxStore = maxStore
 	theirs, err := server.NewServer(opts)
 	testenv.Must(t, err)
 	t.Cleanup(func() { shutDown(theirs) })
-	if theirs.Start(); !theirs.ReadyForConnections(time.Minute) {
+	theirs.Start()
+	if !theirs.ReadyForConnections(time.Minute) {
 		t.Fatal("NATS takes no connections")
 	}
 	return theirs
 }
 
 func TestTheOperatorsServers(t *testing.T) {
+	t.Parallel()
 	ca := testenv.NewCA(t)
 	client := ca.Identity(t, pki.Controller).Certificate
 	key, err := x509.MarshalPKCS8PrivateKey(client.PrivateKey)
@@ -203,11 +216,13 @@ func TestTheOperatorsServers(t *testing.T) {
 		"password": {&server.Options{Username: "tenon", Password: "sesame"}, map[string]string{"user": "tenon", "password": "sesame"}},
 		"certificate": {
 			&server.Options{TLSConfig: ca.Identity(t, "localhost").Server(Protocol, pki.Controller), TLSTimeout: 60},
-			map[string]string{"ca.crt": string(ca.PEM), "tls.crt": asPEM("CERTIFICATE", client.Leaf.Raw), "tls.key": asPEM("PRIVATE KEY", key)},
+			map[string]string{
+				"ca.crt": string(ca.PEM), "tls.crt": asPEM("CERTIFICATE", client.Leaf.Raw), "tls.key": asPEM("PRIVATE KEY", key),
+			},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			theirs := startTheirs(t, c.opts)
+			theirs := startOperatorsServer(t, c.opts)
 			settings := Settings{URL: "nats://" + strings.Replace(theirs.Addr().String(), "127.0.0.1", "localhost", 1)}
 			conn, err := settings.Dial()
 			testenv.Must(t, err)
@@ -215,7 +230,8 @@ func TestTheOperatorsServers(t *testing.T) {
 
 			settings.CredentialsDir = t.TempDir()
 			for file, text := range c.files { // as Windows saves them
-				testenv.Must(t, os.WriteFile(filepath.Join(settings.CredentialsDir, file), []byte("\uFEFF"+strings.ReplaceAll(text+"\n", "\n", "\r\n")), 0o600))
+				saved := "\uFEFF" + strings.ReplaceAll(text+"\n", "\n", "\r\n")
+				testenv.Must(t, os.WriteFile(filepath.Join(settings.CredentialsDir, file), []byte(saved), 0o600))
 			}
 			conn, err = settings.Dial()
 			testenv.Must(t, err)
@@ -233,11 +249,13 @@ func startThree(t *testing.T) (servers []*server.Server, urls []string) {
 	routes := server.RoutesFromStr("nats://" + free.Addr().String())
 	for i := range 3 {
 		opts := &server.Options{ServerName: fmt.Sprint("n", i), Routes: routes}
-		if opts.Cluster = (server.ClusterOpts{Name: "theirs", Host: "127.0.0.1", Port: server.RANDOM_PORT}); i == 0 {
+		opts.Cluster = server.ClusterOpts{Name: "theirs", Host: "127.0.0.1", Port: server.RANDOM_PORT}
+		if i == 0 {
 			opts.Cluster.Port = free.Addr().(*net.TCPAddr).Port
 		}
-		theirs := startTheirs(t, opts)
-		servers, urls = append(servers, theirs), append(urls, theirs.Addr().String())
+		theirs := startOperatorsServer(t, opts)
+		servers = append(servers, theirs)
+		urls = append(urls, theirs.Addr().String())
 	}
 	testenv.Eventually(t, func() error {
 		if !slices.ContainsFunc(servers, func(s *server.Server) bool { return len(s.JetStreamClusterPeers()) == 3 }) {
@@ -249,6 +267,7 @@ func startThree(t *testing.T) (servers []*server.Server, urls []string) {
 }
 
 func TestEveryStreamFollowsTheReplicas(t *testing.T) {
+	t.Parallel()
 	servers, urls := startThree(t)
 	dial := func(replicas int) *Conn {
 		conn, err := Settings{URL: strings.Join(urls, ","), Replicas: replicas}.Dial()
@@ -319,6 +338,7 @@ func TestEveryStreamFollowsTheReplicas(t *testing.T) {
 }
 
 func TestAReplicatedStreamOutlivesAServer(t *testing.T) {
+	t.Parallel()
 	servers, urls := startThree(t)
 	conn, err := Settings{URL: strings.Join(urls, ", "), Replicas: 3}.Dial()
 	testenv.Must(t, err)
@@ -341,6 +361,7 @@ func TestAReplicatedStreamOutlivesAServer(t *testing.T) {
 }
 
 func TestSettingsThatCannotWorkAreRefused(t *testing.T) {
+	t.Parallel()
 	broken := t.TempDir()
 	testenv.Must(t, os.WriteFile(filepath.Join(broken, "ca.crt"), []byte("not PEM"), 0o600))
 	for settings, want := range map[Settings]string{
@@ -356,6 +377,7 @@ func TestSettingsThatCannotWorkAreRefused(t *testing.T) {
 }
 
 func TestAStreamKeepsToNewLimits(t *testing.T) {
+	t.Parallel()
 	own, err := Embed(t.TempDir(), quiet())
 	testenv.Must(t, err)
 	defer own.Close()

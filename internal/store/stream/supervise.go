@@ -12,40 +12,42 @@ import (
 )
 
 const (
-	// revivePause is the wait between tries of a disk that has failed a write.
-	revivePause = 500 * time.Millisecond
-	// jamPatience is how long the server may take to stop, or to say what its streams hold.
-	jamPatience = time.Minute
-	// replacePatience is jamPatience for a server that can be replaced, where a false alarm costs less.
-	replacePatience = 20 * time.Second
-	// probesPerPatience is how often it is asked in that time.
-	probesPerPatience = 4
+	// restartPause is the wait between attempts to start the server on a disk that has failed a write.
+	restartPause = 500 * time.Millisecond
+	// stuckTimeout is how long the server may take to stop, or to answer a probe, before it counts as stuck.
+	stuckTimeout = time.Minute
+	// replaceTimeout is stuckTimeout for a server that can be replaced, where a false alarm costs less.
+	replaceTimeout = 20 * time.Second
+	// probesPerTimeout is how often the server is probed within its timeout.
+	probesPerTimeout = 4
 )
 
-// ErrJammed is what Jammed stands for.
-var ErrJammed = errors.New("JetStream is stuck, and only a restart of this process frees it; what it has stored is safe")
+// ErrJammed describes the state that [Server.Stuck] signals.
+var ErrJammed = errors.New("JetStream is stuck, and only a restart of this process frees it; " +
+	"what it has stored is safe")
 
 var errStopped = errors.New("JetStream has stopped, and starts again as soon as its disk takes writes")
 
-// Jammed is closed once a server that cannot be replaced has kept a lock for too long.
-func (s *Server) Jammed() <-chan struct{} { return s.jammed }
+// Jammed returns a channel that is closed once a server that cannot be replaced is deadlocked.
+func (s *Server) Jammed() <-chan struct{} { return s.stuck }
 
 // Ready returns why the server takes no ordinary writes, or nil.
 func (s *Server) Ready() error {
 	select {
-	case <-s.jammed:
+	case <-s.stuck:
 		return ErrJammed
 	default:
 	}
 	if s.running.Load() == nil {
 		return errStopped
 	}
-	return s.checkRoom(ordinary)
+	return s.checkDisk(ordinary)
 }
 
+// supervise restarts NATS after a failed write, and replaces it when it is stuck, until ctx ends.
 func (s *Server) supervise(ctx context.Context) {
 	defer s.halt(ctx)
-	probes := time.NewTicker(s.patience / probesPerPatience)
+	probes := time.NewTicker(s.timeout / probesPerTimeout)
 	defer probes.Stop()
 	for {
 		select {
@@ -55,17 +57,18 @@ func (s *Server) supervise(ctx context.Context) {
 			s.halt(ctx)
 		case <-probes.C:
 			nats := s.running.Load()
-			probe := func() { _, _ = nats.Jsz(&server.JSzOptions{Accounts: true, Streams: true}) } // any answer will do
-			if nats == nil || s.patiently(ctx, probe) {
+			// The probe needs every stream's lock. Only that it returns matters.
+			probe := func() { _, _ = nats.Jsz(&server.JSzOptions{Accounts: true, Streams: true}) }
+			if nats == nil || s.runWithTimeout(ctx, probe) {
 				continue
 			}
 			if s.fence == nil {
 				return // ctx has ended
 			}
 			s.abandon(s.running.Swap(nil))
-			go shutDown(nats) // as far as it gets, which frees most of its memory
+			go shutDown(nats) // it never finishes, but frees most of its memory
 		}
-		if s.revive(ctx) {
+		if s.restart(ctx) {
 			s.log.Info("JetStream is back")
 		}
 	}
@@ -73,7 +76,7 @@ func (s *Server) supervise(ctx context.Context) {
 
 func (s *Server) halt(ctx context.Context) {
 	nats := s.running.Swap(nil)
-	stopped := s.patiently(ctx, func() { shutDown(nats) })
+	stopped := s.runWithTimeout(ctx, func() { shutDown(nats) })
 	if !stopped && s.fence != nil {
 		s.abandon(nats)
 	}
@@ -88,43 +91,49 @@ func (s *Server) abandon(nats *server.Server) {
 	s.fence.cutOff()
 }
 
-// patiently runs what needs the streams' locks, and reports whether that has ended. If it is stuck, a server that can
-// be replaced gives up on it. Any other says that it is jammed, and waits on until ctx ends.
-func (s *Server) patiently(ctx context.Context, do func()) bool {
+// runWithTimeout runs a function that needs the streams' locks, and reports whether it has returned. After the server's
+// timeout, a server that can be replaced gives up. Any other reports that it is stuck, and keeps waiting until ctx
+// ends.
+func (s *Server) runWithTimeout(ctx context.Context, do func()) bool {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		do()
 	}()
-	for giveUp := (<-chan struct{})(nil); ; giveUp = ctx.Done() {
+	// ctx counts only after the first timeout, so that a shutdown waits for a server that is not stuck.
+	var giveUp <-chan struct{}
+	for {
 		select {
 		case <-done:
 			return true
 		case <-giveUp:
 			return false
-		case <-time.After(s.patience):
+		case <-time.After(s.timeout):
 			if s.fence != nil {
 				return false
 			}
 			s.log.Error(ErrJammed.Error())
-			s.jam()
+			s.markStuck()
+			giveUp = ctx.Done()
 		}
 	}
 }
 
-// revive reports false if ctx has ended first.
-func (s *Server) revive(ctx context.Context) bool {
+// restart tries to start the server until that succeeds. It reports false if ctx has ended first.
+func (s *Server) restart(ctx context.Context) bool {
 	warnings := rate.Sometimes{Interval: time.Minute}
-	for lifecycle.Sleep(ctx, revivePause) {
+	for lifecycle.Sleep(ctx, restartPause) {
 		select {
-		case <-s.failed: // the last server's, as it stopped
+		case <-s.failed: // drop a failure that the previous server reported as it stopped
 		default:
 		}
 		err := s.launch()
 		if err == nil {
 			return true
 		}
-		warnings.Do(func() { s.log.Warn("JetStream is stopped until its disk takes writes; make room there", "error", err) })
+		warnings.Do(func() {
+			s.log.Warn("JetStream is stopped until its disk takes writes; make room there", "error", err)
+		})
 	}
 	return false
 }

@@ -12,21 +12,27 @@ const (
 	// A stream is trimmed when it is seven eighths full, down to three quarters. The last eighth takes the messages
 	// that arrive meanwhile.
 	trimAbove, trimTo = 7.0 / 8, 6.0 / 8
-	// trimPeriod is how often the stream's size is looked at.
+	// trimPeriod is how often the stream's size is checked.
 	trimPeriod = time.Second
-	// maxCuts bounds the memory of a trim: it remembers this many places to cut at, and one more for each share.
+	// maxCuts bounds the memory of a trim: it remembers this many sequence numbers to cut at, and one more for each
+	// share.
 	maxCuts = 100_000
 	// recordOverhead is what the server stores for a message beside its subject, id and data, at most.
 	recordOverhead = 64
 )
 
-// Trim keeps room in a Queue until ctx ends, by deleting the oldest messages of the largest shares. A share loses
-// nothing while another is larger. shareOf returns the filter that matches all messages of a subject's share.
-// failed is told of each attempt that has to be repeated. One process at a time runs Trim.
+// Trim keeps free space in a stream with Config.Queue until ctx ends, by deleting the oldest messages of the largest
+// shares. A share is one user's messages, and loses nothing while another is larger. shareOf returns the filter that
+// matches all messages in a subject's share. failed is called for each attempt that has to be repeated. Only one
+// process at a time may run Trim.
 //
-// Trim also gives the stream this process's limits, so that one which dropped its oldest messages becomes a Queue.
+// Trim also applies this handle's limits, so that a stream that was created without Config.Queue gets that setting.
 func (s *Stream) Trim(ctx context.Context, shareOf func(subject string) string, failed func(error)) {
-	for configured := false; ctx.Err() == nil; lifecycle.Sleep(ctx, trimPeriod) {
+	s.trimEvery(ctx, trimPeriod, shareOf, failed)
+}
+
+func (s *Stream) trimEvery(ctx context.Context, period time.Duration, shareOf func(string) string, failed func(error)) {
+	for configured := false; ctx.Err() == nil; lifecycle.Sleep(ctx, period) {
 		var err error
 		if !configured {
 			err = s.Configure(ctx)
@@ -63,7 +69,7 @@ func (s *Stream) trimIfFull(ctx context.Context, shareOf func(string) string) er
 	return nil
 }
 
-// shares are by their filters.
+// shares holds each share by its filter.
 type shares map[string]*share
 
 type share struct {
@@ -82,26 +88,20 @@ type cut struct {
 func (s *Stream) measureShares(ctx context.Context, state State, shareOf func(string) string) (shares, error) {
 	all := shares{}
 	spacing := s.config.MaxBytes / maxCuts
-	for from := state.First; from <= state.Last; {
-		page, err := s.ReadAll(ctx, from)
-		if err != nil || len(page) == 0 {
-			return all, err
+	err := s.Scan(ctx, state.First, state.Last, func(message Message) error {
+		filter := shareOf(message.Subject)
+		if all[filter] == nil {
+			all[filter] = &share{}
 		}
-		for _, message := range page {
-			filter := shareOf(message.Subject)
-			if all[filter] == nil {
-				all[filter] = &share{}
-			}
-			size := len(s.prefix) + len(message.Subject) + len(message.ID) + len(message.Data) + recordOverhead
-			from = message.Sequence + 1
-			all[filter].add(from, int64(size), spacing)
-		}
-	}
-	return all, nil
+		size := len(s.prefix) + len(message.Subject) + len(message.ID) + len(message.Data) + recordOverhead
+		all[filter].add(message.Sequence+1, int64(size), spacing)
+		return nil
+	})
+	return all, err
 }
 
-// add counts a message that ends before the sequence number next. It moves the last cut until that is spacing bytes
-// past the one before.
+// add counts a message whose sequence number is next-1. It moves the last cut forward until that is spacing bytes past
+// the previous cut, and then starts a new one.
 func (s *share) add(next uint64, size, spacing int64) {
 	if last := len(s.cuts) - 1; last >= 0 {
 		previous := int64(0)

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-func TestTheLargestSharesGiveWay(t *testing.T) {
+func TestTheLargestSharesAreTrimmed(t *testing.T) {
+	t.Parallel()
 	const limit = 1 << 20
 	own, err := Embed(t.TempDir(), quiet())
 	testenv.Must(t, err)
@@ -31,7 +33,7 @@ func TestTheLargestSharesGiveWay(t *testing.T) {
 		return owner + ".>"
 	}
 	defer lifecycle.Start(t.Context(), func(ctx context.Context) {
-		s.Trim(ctx, shareOf, func(err error) { t.Errorf("trimming: %v", err) })
+		s.trimEvery(ctx, 10*time.Millisecond, shareOf, func(err error) { t.Errorf("trimming: %v", err) })
 	})()
 
 	const greedy, rounds = 8, 12
@@ -64,6 +66,7 @@ func TestTheLargestSharesGiveWay(t *testing.T) {
 }
 
 func TestAShareIsCutAtTheLevel(t *testing.T) {
+	t.Parallel()
 	all := shares{"small": {}, "large": {}}
 	all["small"].add(2, 100, 50)
 	for next := range uint64(100) {
