@@ -17,26 +17,29 @@ type Pods interface {
 	OnChange(func(namespace, name string))
 }
 
-// Addresses knows callers by the pod that they come from. The zero value knows none.
+// Addresses identifies a caller by the pod that has the request's IP address. The zero value knows no caller.
 type Addresses struct {
-	// Standby is the namespace of the standby pods. Claimant returns the tenant that has one of them, or "".
-	// Unclaimed, a pod speaks for its own namespace, which is no tenant and so has nothing to call.
+	// Standby is the namespace of the standby pods. AssignedTenant returns the tenant that a standby pod has been assigned
+	// to, or "". A pod that is not assigned counts as its own namespace, which is no tenant and so has nothing to call.
 	Standby  string
 	Claimant func(pod types.UID) string
 
-	// callers has a resident for each IP address whose pods agree on one.
+	// callers maps an IP address to its podCaller, if all pods that report the address agree on one. Requests read it
+	// without a lock. It is written with mu held.
 	callers sync.Map
 
+	// mu guards ips and podsByIP.
 	mu sync.Mutex
-	// ips holds each pod's addresses, and claims each address's pods.
-	ips    map[podKey][]corev1.PodIP
-	claims map[string]map[podKey]resident
+	// ips holds the addresses of each pod.
+	ips map[podKey][]corev1.PodIP
+	// podsByIP holds the pods that report each address.
+	podsByIP map[string]map[podKey]podCaller
 }
 
-// resident is who is at an address.
-type resident struct {
+// podCaller is the caller that one pod stands for.
+type podCaller struct {
 	Caller
-	// standby is the UID of a standby pod.
+	// standby is the pod's UID if it is a standby pod, and blank otherwise.
 	standby types.UID
 }
 
@@ -45,59 +48,72 @@ type podKey struct {
 	name types.NamespacedName
 }
 
-// Follow takes each of the pods for the caller that its namespace stands for.
+// Follow watches a cache of pods. Requests from each pod then count as the caller that callerIn returns for the pod's
+// namespace.
 func (a *Addresses) Follow(pods Pods, callerIn func(namespace string) Caller) {
 	pods.OnChange(func(namespace, name string) {
-		a.set(podKey{pods, types.NamespacedName{Namespace: namespace, Name: name}}, pods.Get(namespace, name), callerIn(namespace))
+		key := podKey{pods, types.NamespacedName{Namespace: namespace, Name: name}}
+		a.set(key, pods.Get(namespace, name), callerIn(namespace))
 	})
 }
 
+// set replaces the addresses of one pod. pod is nil if it has been deleted.
 func (a *Addresses) set(key podKey, pod *corev1.Pod, caller Caller) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.ips == nil {
-		a.ips, a.claims = map[podKey][]corev1.PodIP{}, map[string]map[podKey]resident{}
+		a.ips = map[podKey][]corev1.PodIP{}
+		a.podsByIP = map[string]map[podKey]podCaller{}
 	}
 	old := a.ips[key]
 	for _, ip := range old {
-		delete(a.claims[ip.IP], key)
+		delete(a.podsByIP[ip.IP], key)
 	}
-	// A pod that has ended has given its address back, and one on the host's network has none of its own.
-	if delete(a.ips, key); pod != nil && !pod.Spec.HostNetwork && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+	delete(a.ips, key)
+	if pod != nil && ownsItsAddresses(pod) {
 		a.ips[key] = pod.Status.PodIPs
 	}
-	who := resident{Caller: caller}
+	who := podCaller{Caller: caller}
 	if pod != nil && caller.Tenant != "" && caller.Tenant == a.Standby {
 		who.standby = pod.UID
 	}
 	for _, ip := range a.ips[key] {
-		if a.claims[ip.IP] == nil {
-			a.claims[ip.IP] = map[podKey]resident{}
+		if a.podsByIP[ip.IP] == nil {
+			a.podsByIP[ip.IP] = map[podKey]podCaller{}
 		}
-		a.claims[ip.IP][key] = who
+		a.podsByIP[ip.IP][key] = who
 	}
 	for _, ip := range slices.Concat(old, a.ips[key]) {
-		a.settle(ip.IP)
+		a.updateCallerLocked(ip.IP)
 	}
 }
 
-// settle gives an address to nobody while two pods show it, one of which has yet to be reported as ended.
-func (a *Addresses) settle(ip string) {
-	callers := slices.Compact(slices.Collect(maps.Values(a.claims[ip])))
+// ownsItsAddresses is false for a pod that has ended, whose address may be another pod's by now, and for a pod on the
+// host's network, which has no address of its own.
+func ownsItsAddresses(pod *corev1.Pod) bool {
+	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return !ended && !pod.Spec.HostNetwork
+}
+
+// updateCallerLocked updates the caller of an address. While pods of two callers report the address, it belongs to
+// nobody: one of the pods has ended, and the watch has not said which yet.
+func (a *Addresses) updateCallerLocked(ip string) {
+	callers := slices.Compact(slices.Collect(maps.Values(a.podsByIP[ip])))
 	if len(callers) == 1 {
 		a.callers.Store(ip, callers[0])
 		return
 	}
-	if a.callers.Delete(ip); len(callers) == 0 {
-		delete(a.claims, ip)
+	a.callers.Delete(ip)
+	if len(callers) == 0 {
+		delete(a.podsByIP, ip)
 	}
 }
 
-// Of returns who is at a request's remote address.
+// Of returns the caller at a request's remote address, given as host:port.
 func (a *Addresses) Of(remote string) Caller {
 	ip, _, _ := net.SplitHostPort(remote)
 	known, _ := a.callers.Load(ip)
-	who, _ := known.(resident)
+	who, _ := known.(podCaller)
 	if who.standby != "" {
 		who.Tenant = cmp.Or(a.Claimant(who.standby), who.Tenant)
 	}

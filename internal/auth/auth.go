@@ -1,7 +1,8 @@
-// Package auth tells who a request comes from: the operator, a tenant, or nobody.
+// Package auth identifies the sender of a request: the operator, a tenant, or nobody. It goes by Tenon's own tokens
+// ([Tokens]), by the sender's pod ([Addresses]), and by the headers of trusted proxies ([Proxies]).
 //
-// A tenant's token is derived from the installation's key and the namespace's
-// UID, so none is stored, and a namespace made again has a new one.
+// A tenant's token is derived from the installation's key and the namespace's UID. So no token is stored, and a
+// namespace that is made again under the same name has a new one.
 package auth
 
 import (
@@ -20,7 +21,7 @@ import (
 const (
 	// Prefix starts every token, and marks it as not to be passed to a function.
 	Prefix = "tenon_"
-	// CookiePrefix does so for the web console's cookies.
+	// CookiePrefix starts the names of the web console's cookies, which no function may see either.
 	CookiePrefix = Prefix
 	// OperatorPrefix starts the operator's token.
 	OperatorPrefix = Prefix + "operator_"
@@ -35,12 +36,13 @@ const (
 type Caller struct {
 	Operator bool
 	// Tenant is the namespace that the caller speaks for.
+	// Tenant is the namespace that the caller acts for.
 	Tenant string
-	// Key is a token that may be an API key, of whichever tenant the request turns out to be for.
+	// Key is a token that looks like an API key. It is not checked yet, because that needs the tenant of the route.
 	Key string
 }
 
-// Known reports whether c is somebody.
+// Known reports whether the caller is the operator or a tenant.
 func (c Caller) Known() bool { return c.Operator || c.Tenant != "" }
 
 // Owns reports whether c may see inside a tenant.
@@ -48,7 +50,7 @@ func (c Caller) Owns(namespace string) bool {
 	return c.Operator || (c.Tenant != "" && c.Tenant == namespace)
 }
 
-// Tokens knows the valid tokens. It is each tenant's part "access".
+// Tokens holds the valid tokens. It is a [tenant.Part], so that a tenant's token is valid while the tenant is served.
 type Tokens struct {
 	operator string
 	key      []byte
@@ -82,8 +84,8 @@ func (ts *Tokens) Token(namespace string) (string, bool) {
 	return "", false
 }
 
-// Identify returns who sent the headers, and takes Tenon's tokens out of them,
-// valid or not. A function's own Authorization header stays.
+// Identify returns who sent the headers. It removes Tenon's tokens from them, valid or not, so that no function sees
+// one. An Authorization header that is meant for the function stays.
 func (ts *Tokens) Identify(header http.Header) Caller {
 	var caller Caller
 	for _, name := range [...]string{"Authorization", "X-Auth-Token"} {

@@ -10,16 +10,16 @@ import (
 // maxHops bounds how much of X-Forwarded-For is read.
 const maxHops = 16
 
-// Proxies are the addresses whose word about a caller counts.
+// Proxies are the address ranges of the proxies whose X-Forwarded-For header is trusted.
 type Proxies []netip.Prefix
 
-// Has reports whether addr is one of them.
+// Has reports whether addr is that of a trusted proxy.
 func (p Proxies) Has(addr netip.Addr) bool {
 	return slices.ContainsFunc(p, func(prefix netip.Prefix) bool { return prefix.Contains(addr) })
 }
 
-// Chain returns the caller's address, and then those of the proxies that r came
-// through. What stands before the caller in X-Forwarded-For is its own claim, and is left out.
+// Chain returns the caller's address, followed by those of the trusted proxies that r came through. Entries of
+// X-Forwarded-For before the caller's are left out, since the caller could have made them up.
 func (p Proxies) Chain(r *http.Request) []netip.Addr {
 	peer := ParseAddress(r.RemoteAddr)
 	if !peer.IsValid() {
@@ -32,7 +32,8 @@ func (p Proxies) Chain(r *http.Request) []netip.Addr {
 			if !addr.IsValid() {
 				break
 			}
-			if chain = append(chain, addr); !p.Has(addr) || len(chain) == maxHops {
+			chain = append(chain, addr)
+			if !p.Has(addr) || len(chain) == maxHops {
 				break
 			}
 		}
@@ -41,7 +42,7 @@ func (p Proxies) Chain(r *http.Request) []netip.Addr {
 	return chain
 }
 
-// Client returns the caller's address, which is not valid for a call that Tenon makes itself.
+// Client returns the caller's address. For a call that Tenon makes itself, it returns the zero address.
 func (p Proxies) Client(r *http.Request) netip.Addr {
 	if chain := p.Chain(r); chain != nil {
 		return chain[0]
@@ -49,7 +50,7 @@ func (p Proxies) Client(r *http.Request) netip.Addr {
 	return netip.Addr{}
 }
 
-// ParseAddress reads one with or without a port.
+// ParseAddress parses an IP address with or without a port. It returns the zero address for any other text.
 func ParseAddress(text string) netip.Addr {
 	withPort, err := netip.ParseAddrPort(text)
 	addr := withPort.Addr()

@@ -9,9 +9,10 @@ import (
 	"github.com/tenon-faas/tenon/internal/auth"
 )
 
-func TestAStandbyPodSpeaksForItsClaimantOnly(t *testing.T) {
+func TestAStandbyPodSpeaksForItsAssignedTenantOnly(t *testing.T) {
 	const ip, pool = "192.0.2.1", "tenon-standby"
-	a := &auth.Addresses{Standby: pool, Claimant: func(pod types.UID) string { return map[types.UID]string{"claimed": "acme"}[pod] }}
+	assigned := map[types.UID]string{"assigned": "acme"}
+	a := &auth.Addresses{Standby: pool, Claimant: func(pod types.UID) string { return assigned[pod] }}
 	set := follow(a, tenantIn)
 	pod := func(uid types.UID) *corev1.Pod {
 		pod := podAt(1, corev1.PodRunning, ip)
@@ -23,14 +24,15 @@ func TestAStandbyPodSpeaksForItsClaimantOnly(t *testing.T) {
 		pod             *corev1.Pod
 		want            string
 	}{
-		{"claimed", pool, pod("claimed"), "acme"},
+		{"assigned", pool, pod("assigned"), "acme"},
 		{"another pod shows its address too", "globex", pod("own"), ""},
 		{"it is gone", pool, nil, "globex"},
-		{"a tenant's pod with a claimed UID", "globex", pod("claimed"), "globex"},
+		{"a tenant's pod with an assigned UID", "globex", pod("assigned"), "globex"},
 		{"that is gone", "globex", nil, ""},
-		{"the address is an unclaimed one's", pool, pod("next"), pool},
+		{"the address is an unassigned one's", pool, pod("next"), pool},
 	} {
-		if set(step.namespace, step.pod); a.Of(ip+":1") != (auth.Caller{Tenant: step.want}) {
+		set(step.namespace, step.pod)
+		if a.Of(ip+":1") != (auth.Caller{Tenant: step.want}) {
 			t.Errorf("%s: the caller is %+v, want %q", step.name, a.Of(ip+":1"), step.want)
 		}
 	}

@@ -1,4 +1,8 @@
-// Package account takes a token to its tenant, and makes that tenant on first use.
+// Package account finds the tenant that a console credential acts for, and makes that tenant on first use. It also
+// manages the tenant's API keys.
+//
+// A tenant's namespace is named after its owner, so each owner has one. Deleting the namespace undoes neither a
+// suspension nor the revocation of a key: see [History].
 package account
 
 import (
@@ -36,8 +40,8 @@ const (
 
 const (
 	namespacePrefix = "fission-"
-	// activePatience is how long a request waits for its tenant to be served.
-	activePatience = 20 * time.Second
+	// activeTimeout is how long a request waits for its tenant to be served.
+	activeTimeout = 20 * time.Second
 	// cacheLag is how long a request waits for the cache to show a namespace that is said to exist.
 	cacheLag = 500 * time.Millisecond
 )
@@ -58,7 +62,8 @@ type Options struct {
 	Log        *slog.Logger
 }
 
-// Accounts keeps its state in the Kubernetes API, and in the History what must outlast a namespace.
+// Accounts signs people in and up. Its state is in the Kubernetes API, and in the History if it must outlast a
+// namespace.
 type Accounts struct {
 	Options
 	signUps *signUps
@@ -69,7 +74,7 @@ func New(opts Options) *Accounts {
 	return &Accounts{Options: opts, signUps: newSignUps(opts.Config.SignUps)}
 }
 
-// Session is whom a request acts for.
+// Session is the result of checking a credential: who is calling, and for which tenant.
 type Session struct {
 	Namespace *corev1.Namespace
 	// Identity is zero for an API key.
@@ -84,13 +89,15 @@ type Session struct {
 	credential Credential
 }
 
-// Arrival says what a sign-in has done to its tenant, perhaps along with others that raced it.
+// Arrival says what a sign-in has done to its tenant. Sign-ins that race may each report the same.
 type Arrival int
 
-// The arrivals.
 const (
+	// Returned means that the tenant was there already.
 	Returned Arrival = iota
+	// SignedUp means that the tenant has been made.
 	SignedUp
+	// Adopted means that a namespace without a recorded owner has been given this one.
 	Adopted
 )
 
@@ -105,14 +112,14 @@ func digest(text string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// SignIn returns a credential's session, for someone who has asked to sign in. If there is no tenant,
-// it makes one and waits until that is served. One that was deleted while suspended comes back suspended.
+// SignIn returns the session of someone who has asked to sign in. If they have no tenant, it makes one and waits until
+// that is served. A tenant that was deleted while suspended comes back suspended.
 func (a *Accounts) SignIn(ctx context.Context, c Credential) (*Session, error) {
 	return a.session(ctx, c, true)
 }
 
-// Authenticate is SignIn for any other request. It makes a tenant only for an owner who has never had
-// one, so that a token's very first request works, and a page or script left running brings back none.
+// Authenticate is SignIn for any other request. It makes a tenant only for an owner who has never had one. So a
+// token's very first request works, but a page or script that was left running does not bring a deleted tenant back.
 func (a *Accounts) Authenticate(ctx context.Context, c Credential) (*Session, error) {
 	return a.session(ctx, c, false)
 }
@@ -125,7 +132,8 @@ func (a *Accounts) session(ctx context.Context, c Credential, signingIn bool) (*
 	if err != nil {
 		return nil, err
 	}
-	s.Key, s.credential = keyID(c.Token), c
+	s.Key = keyID(c.Token)
+	s.credential = c
 	return s, c.checkTenant(s.Namespace)
 }
 
@@ -154,7 +162,8 @@ func (a *Accounts) sessionOfPerson(ctx context.Context, c Credential, signingIn 
 	case who.Provider == identity.Demo && c.NoDemo != nil:
 		return nil, c.NoDemo
 	case c.Team != "" && !slices.Contains(who.Teams, c.Team):
-		return nil, apierror.New(http.StatusUnauthorized, "the token is not of the team %.80q; its teams are %q", c.Team, who.Teams)
+		return nil, apierror.New(http.StatusUnauthorized,
+			"the token is not of the team %.80q; its teams are %q", c.Team, who.Teams)
 	case c.Team == "" && len(who.Teams) > 0:
 		s.Team = who.Teams[0]
 	}
@@ -164,7 +173,8 @@ func (a *Accounts) sessionOfPerson(ctx context.Context, c Credential, signingIn 
 		return nil, err
 	}
 	if s.Namespace == nil {
-		if s.Namespace, err = a.signUp(ctx, name, s, signingIn); err != nil {
+		s.Namespace, err = a.signUp(ctx, name, s, signingIn)
+		if err != nil {
 			return nil, err
 		}
 		s.Arrival = SignedUp
@@ -172,8 +182,8 @@ func (a *Accounts) sessionOfPerson(ctx context.Context, c Credential, signingIn 
 	return s, a.checkOwner(ctx, s)
 }
 
-// cached returns a namespace, or nil. It waits a moment for one with the UID, unless that is blank:
-// another replica may have just made it.
+// cached returns a namespace from the cache, or nil. Unless uid is blank, it waits up to cacheLag for the namespace
+// with that UID, which another replica may have just made.
 func (a *Accounts) cached(ctx context.Context, name string, uid types.UID) *corev1.Namespace {
 	ns := a.Namespaces.Get("", name)
 	if uid == "" || ns != nil && ns.UID == uid {
@@ -188,7 +198,7 @@ func (a *Accounts) cached(ctx context.Context, name string, uid types.UID) *core
 	return ns
 }
 
-// keyID takes a key that is in force, whose id comes before its last part, the secret.
+// keyID returns the id in an API key that matches keyPattern. The id comes before the last part, which is the secret.
 func keyID(key string) string {
 	parts := strings.Split(key, "_")
 	return parts[len(parts)-2]
@@ -202,7 +212,7 @@ func (s *Session) owner() string {
 	return s.Subject
 }
 
-// Who returns a name for the person that is no secret, or "".
+// Who returns a name for the person that may be shown, or "". It never returns a demo login, which is a secret.
 func (s *Session) Who() string {
 	if s.Email != "" || s.Provider == identity.Demo {
 		return s.Email
@@ -213,16 +223,20 @@ func (s *Session) Who() string {
 func (s *Session) ownerAnnotations() map[string]string {
 	all := map[string]string{ProviderAnnotation: s.Provider, SubjectAnnotation: digest(s.owner())}
 	if s.Team != "" {
-		all[TeamAnnotation], all[NameAnnotation] = "true", s.Team
+		all[TeamAnnotation] = "true"
+		all[NameAnnotation] = s.Team
 	} else if who := s.Who(); who != "" {
 		all[NameAnnotation] = who
 	}
 	return all
 }
 
+// checkOwner refuses a session whose namespace records another owner. If it records none, the session adopts it.
 func (a *Accounts) checkOwner(ctx context.Context, s *Session) error {
 	if !tenant.Of(s.Namespace).Console {
-		return apierror.Forbidden("the namespace %s is not managed by the console; ask the operator to label it %s=%s", s.Namespace.Name, tenant.ConsoleLabel, tenant.ConsoleName)
+		return apierror.Forbidden(
+			"the namespace %s is not managed by the console; ask the operator to label it %s=%s",
+			s.Namespace.Name, tenant.ConsoleLabel, tenant.ConsoleName)
 	}
 	if s.Namespace.Annotations[ProviderAnnotation] == "" {
 		if err := a.adopt(ctx, s); err != nil {
@@ -231,30 +245,34 @@ func (a *Accounts) checkOwner(ctx context.Context, s *Session) error {
 		s.Arrival = Adopted
 	}
 	got, want := s.Namespace.Annotations, s.ownerAnnotations()
-	if !a.Config.ShareSubjects(got[ProviderAnnotation], s.Provider) || got[SubjectAnnotation] != want[SubjectAnnotation] || got[TeamAnnotation] != want[TeamAnnotation] {
-		return apierror.New(http.StatusUnauthorized, "this subject's tenant belongs to another identity; sign in the way that it was made, or ask the operator about sharedSubjects")
+	sameOwner := a.Config.ShareSubjects(got[ProviderAnnotation], s.Provider) &&
+		got[SubjectAnnotation] == want[SubjectAnnotation] && got[TeamAnnotation] == want[TeamAnnotation]
+	if !sameOwner {
+		return apierror.New(http.StatusUnauthorized, "this subject's tenant belongs to another identity; "+
+			"sign in the way that it was made, or ask the operator about sharedSubjects")
 	}
 	return nil
 }
 
-// Served returns the session's tenant, once that is active.
+// Served waits until the session's tenant is active, and returns it. It returns a refusal as well if the tenant is
+// suspended or being deleted, or is still not active after activeTimeout.
 func (a *Accounts) Served(ctx context.Context, s *Session) (tenant.Tenant, error) {
-	ctx, cancel := context.WithTimeout(ctx, activePatience)
+	ctx, cancel := context.WithTimeout(ctx, activeTimeout)
 	defer cancel()
 	var problem error
 	_ = lifecycle.Until(ctx, func() bool {
 		if ns := a.Namespaces.Get("", s.Namespace.Name); ns != nil && ns.UID == s.Namespace.UID {
 			s.Namespace = ns
 		}
-		var lasting bool
-		lasting, problem = standing(s.Namespace)
-		return problem == nil || lasting
+		var permanent bool
+		permanent, problem = whyNotServed(s.Namespace)
+		return problem == nil || permanent
 	})
 	return tenant.Of(s.Namespace), problem
 }
 
-// standing returns why a namespace is not served, and whether waiting is in vain.
-func standing(ns *corev1.Namespace) (lasting bool, problem error) {
+// whyNotServed returns why a namespace is not served, or nil if it is. lasting is set if waiting would not help.
+func whyNotServed(ns *corev1.Namespace) (permanent bool, problem error) {
 	unready := func(format string, args ...any) error {
 		e := apierror.New(http.StatusServiceUnavailable, format, args...)
 		e.RetryAfter = time.Second
@@ -265,11 +283,14 @@ func standing(ns *corev1.Namespace) (lasting bool, problem error) {
 		return true, unready("the tenant is being deleted; once it is gone, signing in makes a new one")
 	case ns.Labels[tenant.Label] == "true" && tenant.Of(ns).Suspended:
 		return true, &apierror.Error{Status: http.StatusForbidden, Cause: ErrSuspended,
-			Message: "the tenant is suspended: it runs nothing and can change nothing, and all that it has is kept; ask the operator to resume it"}
+			Message: "the tenant is suspended: it runs nothing and can change nothing, " +
+				"and all that it has is kept; ask the operator to resume it"}
 	case tenant.PhaseOf(ns) == tenant.Active:
 		return false, nil
 	case ns.Labels[tenant.Label] != "true":
-		return true, apierror.Forbidden("the tenant is suspended; its functions are kept, and the operator can label it %s=true again", tenant.Label)
+		return true, apierror.Forbidden(
+			"the tenant is suspended; its functions are kept, and the operator can label it %s=true again",
+			tenant.Label)
 	}
 	return false, unready("the tenant is not ready yet; GET /console/api/ns/status says what it waits for")
 }

@@ -16,19 +16,19 @@ import (
 // recheckPeriod is how often the credential of a request that stays open is checked again.
 const recheckPeriod = 2 * time.Second
 
-// Credential is what a request brings.
+// Credential is what a request presents to prove who sent it.
 type Credential struct {
 	Token string
 	// Who, unless nil, is a person whose token was verified earlier, and takes the place of Token.
 	Who *identity.Identity
 	// Env picks the provider, and Team one of the token's teams. Either may be blank.
 	Env, Team string
-	// NoDemo, unless nil, is why this request cannot be a demo login.
+	// NoDemo, unless nil, is the refusal to return if the token turns out to be a demo login.
 	NoDemo error
 
 	// Tenant, unless blank, is the UID of the only namespace that the credential is good for.
 	Tenant types.UID
-	// Existing keeps the credential from making a tenant, as Tenant does too.
+	// Existing forbids making a tenant for this credential. A Tenant that is not blank does so too.
 	Existing bool
 }
 
@@ -45,9 +45,9 @@ func CredentialFrom(ctx context.Context) (Credential, bool) {
 	return c, ok
 }
 
-// AwaitEnd checks a session's credential again and again, for a request that stays open. It returns the refusal
-// once the key is revoked, the token has expired or the tenant is deleted, and nil once ctx has ended.
-// A check that cannot be made ends nothing.
+// AwaitEnd rechecks a session's credential periodically, for a request that stays open. It returns the refusal once the
+// key is revoked, the token has expired or the tenant is deleted, and nil once ctx has ended. A check that fails for
+// another reason, such as a provider that is down, does not end the session.
 func (a *Accounts) AwaitEnd(ctx context.Context, s *Session) error {
 	c := s.credential
 	c.Tenant = s.Namespace.UID
@@ -60,7 +60,7 @@ func (a *Accounts) AwaitEnd(ctx context.Context, s *Session) error {
 	return nil
 }
 
-// The causes of refusals for want of a tenant.
+// The causes of a refusal for a credential that has no tenant.
 var (
 	ErrDeleted  = errors.New("the tenant has been deleted")
 	ErrNoTenant = errors.New("there is no tenant yet")

@@ -31,10 +31,11 @@ type Record struct {
 	Created   time.Time `json:"created,omitzero"`
 	Version   uint64    `json:"version,omitempty"`
 	Suspended bool      `json:"suspended,omitempty"`
-	// Imported is set if those come from an export, and were not seen here.
+	// Imported is set if the fields above come from an export, and were not observed in this installation.
 	Imported bool `json:"imported,omitempty"`
 
-	// Revoked holds the ids of the last revoked API keys. Forgotten is when the last one had to go to make room.
+	// Revoked holds the ids of the most recently revoked API keys. Forgotten is when an id was last dropped from it, to
+	// stay within maxRevoked.
 	Revoked   []string  `json:"revoked,omitempty"`
 	Forgotten time.Time `json:"forgotten,omitzero"`
 }
@@ -44,9 +45,10 @@ func (r Record) MayHaveRevoked(id string, inForceAt time.Time) bool {
 	return slices.Contains(r.Revoked, id) || r.Forgotten.After(inForceAt)
 }
 
-// yieldsTo reports whether the other's view of the Namespace replaces r's. An import may tell of a namespace that was
-// made later than the one here under that name. It must neither lift a suspension here, nor hide one that comes later.
-func (r Record) yieldsTo(other Record) bool {
+// isReplacedBy reports whether the other record's view of the Namespace replaces r's. An imported record may describe a
+// namespace that was made later than the one with that name here. Even so it must neither lift a suspension here, nor
+// hide a suspension that comes later.
+func (r Record) isReplacedBy(other Record) bool {
 	switch {
 	case other.UID == "":
 		return false
@@ -62,8 +64,8 @@ func (r Record) yieldsTo(other Record) bool {
 
 // merge takes the newer of two views of the Namespace, and the revoked keys of both. It reports whether r changed.
 func (r *Record) merge(other Record) (changed bool) {
-	if r.yieldsTo(other) {
-		r.UID, r.Created, r.Version, r.Suspended = other.UID, other.Created, other.Version, other.Suspended
+	if r.isReplacedBy(other) {
+		r.setNamespace(other)
 		r.Imported = other.Imported
 		changed = true
 	}
@@ -78,15 +80,24 @@ func (r *Record) merge(other Record) (changed bool) {
 		changed = true
 	}
 	if extra := len(r.Revoked) - maxRevoked; extra > 0 {
-		r.Revoked, r.Forgotten = r.Revoked[extra:], time.Now().UTC()
+		r.Revoked = r.Revoked[extra:]
+		r.Forgotten = time.Now().UTC()
 	}
 	return changed
+}
+
+// setNamespace copies the fields that describe the Namespace.
+func (r *Record) setNamespace(from Record) {
+	r.UID = from.UID
+	r.Created = from.Created
+	r.Version = from.Version
+	r.Suspended = from.Suspended
 }
 
 // Records keeps a Record for each name, in JetStream.
 type Records struct{ stream *stream.Stream }
 
-// NewRecords asks nothing of the server yet.
+// NewRecords returns the records on a connection. It makes no request yet.
 func NewRecords(conn *stream.Conn) Records {
 	return Records{conn.Stream(stream.Config{Name: "owners", MaxBytes: historyBytes, MaxPerSubject: 1, Queue: true})}
 }
@@ -118,14 +129,15 @@ func (rs Records) Each(ctx context.Context, visit func(name string, r Record) er
 }
 
 // Add merges a record into the stored one. It is safe to repeat, and from several processes.
-func (rs Records) Add(ctx context.Context, name string, news Record) error {
+func (rs Records) Add(ctx context.Context, name string, update Record) error {
 	ctx = datadir.WithReserve(ctx) // a suspension or revocation must be remembered on a full disk too
 	for {
 		r, sequence, err := rs.read(ctx, name)
-		if err != nil || !r.merge(news) {
+		if err != nil || !r.merge(update) {
 			return err
 		}
-		if _, err := rs.stream.Swap(ctx, name, sequence, stream.PackJSON(r)); !stream.IsConflict(err) {
+		_, err = rs.stream.Swap(ctx, name, sequence, stream.PackJSON(r))
+		if !stream.IsConflict(err) {
 			return err
 		}
 	}
@@ -137,22 +149,34 @@ type WatchedNamespaces interface {
 	OnChange(func(namespace, name string))
 }
 
-// History remembers who has had a tenant, whether that was suspended, and which keys it has revoked, so that
-// deleting a namespace undoes none of that. It records what it sees while a namespace exists, and so does not
-// depend on seeing the deletion. Every console does the same, and they come to the same records.
+// History remembers who has had a tenant, whether it was suspended, and which keys it has revoked, so that deleting a
+// namespace undoes none of that. It records a namespace's state while that exists, and so does not depend on seeing the
+// deletion. Every console replica does the same, and merging makes them agree.
 type History struct {
-	records Records
+	records recordStore
 	queue   *work.Queue[string]
 
+	// mu guards seen and unsaved. It is never held during a request to the store.
 	mu sync.Mutex
-	// seen holds the last view of each namespace that exists, and unsaved what has yet to be stored.
+	// seen holds the last view of each namespace that exists. unsaved holds the updates that are not stored yet. Each
+	// change replaces the pointer there, so that save can tell whether one came while it was writing.
 	seen    map[string]Record
 	unsaved map[string]*Record
 }
 
-// NewHistory follows the cache, which must not be running yet.
+// recordStore is the part of [Records] that a History uses.
+type recordStore interface {
+	Get(ctx context.Context, name string) (Record, error)
+	Add(ctx context.Context, name string, update Record) error
+}
+
+// NewHistory returns a history that watches the cache, which must not be running yet.
 func NewHistory(conn *stream.Conn, namespaces WatchedNamespaces, log *slog.Logger) *History {
-	h := &History{records: NewRecords(conn), seen: map[string]Record{}, unsaved: map[string]*Record{}}
+	return newHistory(NewRecords(conn), namespaces, log)
+}
+
+func newHistory(records recordStore, namespaces WatchedNamespaces, log *slog.Logger) *History {
+	h := &History{records: records, seen: map[string]Record{}, unsaved: map[string]*Record{}}
 	h.queue = work.NewQueue(work.Options{Workers: 1, MaxBackoff: 5 * time.Second, Log: log}, h.save)
 	namespaces.OnChange(func(_, name string) { h.observe(name, namespaces.Get("", name)) })
 	return h
@@ -161,7 +185,7 @@ func NewHistory(conn *stream.Conn, namespaces WatchedNamespaces, log *slog.Logge
 // Run stores what has been seen, until ctx ends.
 func (h *History) Run(ctx context.Context) { h.queue.Run(ctx) }
 
-// observe takes a nil ns for one that is gone.
+// observe records a change to a namespace. ns is nil if it has been deleted.
 func (h *History) observe(name string, ns *corev1.Namespace) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -170,32 +194,34 @@ func (h *History) observe(name string, ns *corev1.Namespace) {
 		return
 	}
 	version, _ := strconv.ParseUint(ns.ResourceVersion, 10, 64)
-	now := Record{UID: ns.UID, Created: ns.CreationTimestamp.UTC(), Version: version, Suspended: keptOut(ns)}
+	now := Record{UID: ns.UID, Created: ns.CreationTimestamp.UTC(), Version: version, Suspended: isSuspended(ns)}
 	if last := h.seen[name]; last.UID != now.UID || last.Suspended != now.Suspended {
 		h.seen[name] = now
 		h.noteLocked(name, now)
 	}
 }
 
-// keptOut reports whether the operator has suspended a tenant: by the label for that, or by removing Tenon's.
-func keptOut(ns *corev1.Namespace) bool {
+// isSuspended reports whether the operator has suspended a tenant: by tenant.SuspendedLabel, or by removing
+// tenant.Label.
+func isSuspended(ns *corev1.Namespace) bool {
 	return tenant.Of(ns).Suspended || ns.Labels[tenant.Label] != "true" && tenant.PhaseOf(ns) != ""
 }
 
-func (h *History) noteLocked(name string, news Record) {
+// noteLocked adds an update to what is unsaved of a name, and queues the save.
+func (h *History) noteLocked(name string, update Record) {
 	next := h.unsavedLocked(name)
-	if news.UID != "" { // the watch is in order, so its last word counts
-		next.UID, next.Created, next.Version, next.Suspended = news.UID, news.Created, news.Version, news.Suspended
+	if update.UID != "" { // the watch delivers changes in order, so the latest wins
+		next.setNamespace(update)
 	}
-	next.merge(Record{Revoked: news.Revoked})
+	next.merge(Record{Revoked: update.Revoked})
 	h.unsaved[name] = &next
 	h.queue.Add(name)
 }
 
-// unsavedLocked returns a copy.
+// unsavedLocked returns a copy of a name's unsaved update, or the zero Record.
 func (h *History) unsavedLocked(name string) (r Record) {
-	if news := h.unsaved[name]; news != nil {
-		r = *news
+	if update := h.unsaved[name]; update != nil {
+		r = *update
 		r.Revoked = slices.Clone(r.Revoked)
 	}
 	return r
@@ -203,33 +229,34 @@ func (h *History) unsavedLocked(name string) (r Record) {
 
 func (h *History) save(ctx context.Context, name string) error {
 	h.mu.Lock()
-	news := h.unsaved[name]
+	update := h.unsaved[name]
 	h.mu.Unlock()
-	if news == nil {
+	if update == nil {
 		return nil
 	}
-	if err := h.records.Add(ctx, name, *news); err != nil {
+	if err := h.records.Add(ctx, name, *update); err != nil {
 		return err
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.unsaved[name] == news {
+	if h.unsaved[name] == update {
 		delete(h.unsaved, name)
 	}
 	return nil
 }
 
-// of returns what is known of a name, stored or not.
-func (h *History) of(ctx context.Context, name string) (Record, error) {
+// get returns what is known of a name, stored or not.
+func (h *History) get(ctx context.Context, name string) (Record, error) {
 	h.mu.Lock()
-	news := h.unsavedLocked(name)
+	update := h.unsavedLocked(name)
 	h.mu.Unlock()
 	r, err := h.records.Get(ctx, name)
-	r.merge(news)
+	r.merge(update)
 	return r, err
 }
 
-// revoke records a revoked key: at once if it can, and else later, since revoking must work without storage.
+// revoke records a revoked key. If the store does not take it within a second, it is saved later, because revoking a
+// key must work while storage is down.
 func (h *History) revoke(ctx context.Context, name, id string) {
 	h.mu.Lock()
 	h.noteLocked(name, Record{Revoked: []string{id}})

@@ -25,22 +25,24 @@ import (
 // podSecurityLabel names the Pod Security level that a cluster enforces in a namespace.
 const podSecurityLabel = "pod-security.kubernetes.io/enforce"
 
-// signUps holds new tenants to the operator's rate and number.
+// signUps enforces the operator's limits on the rate of sign-ups and the number of tenants.
 type signUps struct {
 	rules   identity.SignUps
 	limiter *rate.Limiter
 	flights singleflight.Group
 
+	// mu guards pending, and makes counting the tenants and adding one a single step.
 	mu sync.Mutex
 	// pending holds the namespaces that are being made, which the cache may not have yet.
 	pending map[string]bool
 }
 
 func newSignUps(rules identity.SignUps) *signUps {
-	return &signUps{rules: rules, limiter: rate.NewLimiter(rate.Limit(rules.PerMinute)/60, rules.PerMinute), pending: map[string]bool{}}
+	limiter := rate.NewLimiter(rate.Limit(rules.PerMinute)/60, rules.PerMinute)
+	return &signUps{rules: rules, limiter: limiter, pending: map[string]bool{}}
 }
 
-// reserve counts a namespace until release.
+// reserve checks the limits for a new namespace, and counts it as a tenant until release is called.
 func (s *signUps) reserve(name string, namespaces Namespaces) (release func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -51,10 +53,12 @@ func (s *signUps) reserve(name string, namespaces Namespaces) (release func(), e
 		}
 	}
 	if count >= s.rules.MaxTenants {
-		return nil, apierror.Forbidden("sign-ups are closed: there are %d tenants, and the operator's limit is %d", count, s.rules.MaxTenants)
+		return nil, apierror.Forbidden("sign-ups are closed: there are %d tenants, and the operator's limit is %d",
+			count, s.rules.MaxTenants)
 	}
 	if !s.limiter.Allow() {
-		return nil, apierror.Later(time.Minute/time.Duration(s.rules.PerMinute), "more than %d tenants have signed up within a minute; try again shortly", s.rules.PerMinute)
+		return nil, apierror.Later(time.Minute/time.Duration(s.rules.PerMinute),
+			"more than %d tenants have signed up within a minute; try again shortly", s.rules.PerMinute)
 	}
 	s.pending[name] = true
 	return func() {
@@ -64,12 +68,12 @@ func (s *signUps) reserve(name string, namespaces Namespaces) (release func(), e
 	}, nil
 }
 
-// signUp returns the namespace, whoever has won the race to make it.
+// signUp makes the session's namespace, if the rules allow. Requests that race all get the same one.
 func (a *Accounts) signUp(ctx context.Context, name string, s *Session, signingIn bool) (*corev1.Namespace, error) {
 	if s.credential.Existing {
 		return nil, tenantIsGone(ErrNoTenant)
 	}
-	past, err := a.History.of(ctx, name)
+	past, err := a.History.get(ctx, name)
 	if err != nil {
 		return nil, apierror.Unavailable("storage, which a sign-up needs,", err)
 	}
@@ -86,13 +90,14 @@ func (a *Accounts) signUp(ctx context.Context, name string, s *Session, signingI
 		if ns := a.Namespaces.Get("", name); ns != nil {
 			return ns, nil
 		}
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), activePatience)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), activeTimeout)
 		defer cancel()
 		return a.create(ctx, name, s, past.Suspended)
 	})
 	return made.(*corev1.Namespace), err
 }
 
+// create makes a namespace, and waits until it is served or waiting would not help.
 func (a *Accounts) create(ctx context.Context, name string, s *Session, suspended bool) (*corev1.Namespace, error) {
 	release, err := a.signUps.reserve(name, a.Namespaces)
 	if err != nil {
@@ -101,24 +106,26 @@ func (a *Accounts) create(ctx context.Context, name string, s *Session, suspende
 	defer release()
 	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 		Name: name, Annotations: s.ownerAnnotations(),
-		Labels: map[string]string{tenant.Label: "true", tenant.ConsoleLabel: tenant.ConsoleName, podSecurityLabel: "restricted"},
+		Labels: map[string]string{
+			tenant.Label: "true", tenant.ConsoleLabel: tenant.ConsoleName, podSecurityLabel: "restricted",
+		},
 	}}
 	if suspended {
 		ns.Labels[tenant.SuspendedLabel] = "true"
 	}
-	if err = a.Client.Create(ctx, ns); err == nil {
+	err = a.Client.Create(ctx, ns)
+	if err == nil {
 		a.Log.Info("signed up", "namespace", name, "provider", s.Provider)
 	} else if !apierrors.IsAlreadyExists(err) {
 		return nil, err
 	}
-	// The API server's own view of the console's new binding can lag too.
 	_ = lifecycle.Until(ctx, func() bool {
-		if ns = a.Namespaces.Get("", name); ns == nil {
+		ns = a.Namespaces.Get("", name)
+		if ns == nil {
 			return false
 		}
-		lasting, problem := standing(ns)
-		return lasting || !tenant.Of(ns).Console ||
-			problem == nil && !apierrors.IsForbidden(a.Client.List(ctx, &tenonv1.APIKeyList{}, client.InNamespace(name), client.Limit(1)))
+		permanent, problem := whyNotServed(ns)
+		return permanent || !tenant.Of(ns).Console || problem == nil && a.hasRightsIn(ctx, name)
 	})
 	if ns == nil {
 		return nil, apierror.Unavailable("the Kubernetes API", ctx.Err())
@@ -126,15 +133,25 @@ func (a *Accounts) create(ctx context.Context, name string, s *Session, suspende
 	return ns, nil
 }
 
-// adopt records the owner of a namespace from the earlier console. Of two who race, the first stays.
+// hasRightsIn reports whether the API server lets the console into a namespace. Its view of a new tenant's role binding
+// can lag behind the tenant's phase.
+func (a *Accounts) hasRightsIn(ctx context.Context, namespace string) bool {
+	err := a.Client.List(ctx, &tenonv1.APIKeyList{}, client.InNamespace(namespace), client.Limit(1))
+	return !apierrors.IsForbidden(err)
+}
+
+// adopt records the session as the owner of a namespace that Fission's console made. If two race, the first wins, and
+// the other returns with the winner's annotations in s.Namespace.
 func (a *Accounts) adopt(ctx context.Context, s *Session) error {
 	if !slices.Contains(a.Config.Adopt, s.Provider) {
-		return apierror.New(http.StatusUnauthorized, "this subject's tenant has no recorded owner; the operator lists under adopt the providers that may take it over, and %s is none", s.Provider)
+		return apierror.New(http.StatusUnauthorized, "this subject's tenant has no recorded owner; "+
+			"the operator lists under adopt the providers that may take it over, and %s is none", s.Provider)
 	}
-	ctx, cancel := context.WithTimeout(ctx, activePatience)
+	ctx, cancel := context.WithTimeout(ctx, activeTimeout)
 	defer cancel()
 	for {
-		before, ns := s.Namespace, s.Namespace.DeepCopy()
+		before := s.Namespace
+		ns := before.DeepCopy()
 		metav1.SetMetaDataAnnotation(&ns.ObjectMeta, ProviderAnnotation, s.Provider)
 		maps.Copy(ns.Annotations, s.ownerAnnotations())
 		err := a.Client.Patch(ctx, ns, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))

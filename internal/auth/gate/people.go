@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -24,13 +23,14 @@ import (
 const CallersAnnotation = "tenon.dev/callers"
 
 const (
-	// verifiedTime is how long a signature is not checked again.
+	// verifiedTime is how long a verified token is cached, and maxVerified how many are.
 	verifiedTime = 5 * time.Second
 	maxVerified  = 10_000
 	teamPrefix   = "group:"
 )
 
-// verifiedTokens holds a *person by token, and is dropped whole when its time is up.
+// verifiedTokens caches a *person for each token. The whole cache is replaced at the time until, so it needs no
+// eviction.
 type verifiedTokens struct {
 	until  time.Time
 	people sync.Map
@@ -41,40 +41,53 @@ type person struct {
 	provider string
 	expiry   time.Time
 	// names are the subject, and then the teams.
-	names []name
+	names []principal
 }
 
-type name struct {
+// principal is a person's subject, or "group:" and one of their teams. A namespace records its owner by the digest.
+type principal struct {
 	text, digest string
 	team         bool
 }
 
-func nameOf(text string, team bool) name {
+func newPrincipal(text string, team bool) principal {
 	sum := sha256.Sum256([]byte(text))
-	return name{text, hex.EncodeToString(sum[:]), team}
+	return principal{text, hex.EncodeToString(sum[:]), team}
 }
 
-// CheckPerson returns a refusal unless a JWT is of someone who may call a tenant's functions.
+// CheckPerson returns a refusal unless a JWT belongs to someone who may call a tenant's functions.
 func (g *Gate) CheckPerson(ctx context.Context, namespace, token string) error {
 	who, err := g.identify(ctx, token)
 	if err != nil {
 		return err
 	}
-	if ns := g.owners.Get(namespace); ns != nil && slices.ContainsFunc(who.names, func(n name) bool { return g.admits(ns, who.provider, n) }) {
-		return nil
+	if ns := g.owners.Get(namespace); ns != nil {
+		for _, n := range who.names {
+			if g.isOwner(ns, who.provider, n) || g.isListedCaller(ns, who.provider, n) {
+				return nil
+			}
+		}
 	}
-	return apierror.New(http.StatusUnauthorized, "the token is of nobody who may call this route; use one of its tenant's")
+	return apierror.New(http.StatusUnauthorized,
+		"the token is of nobody who may call this route; use one of its tenant's")
 }
 
-func (g *Gate) admits(ns *corev1.Namespace, provider string, n name) bool {
+// isOwner reports whether the console has recorded a person or team as the owner of a namespace.
+func (g *Gate) isOwner(ns *corev1.Namespace, provider string, n principal) bool {
 	owner := ns.Annotations
-	if owner[account.SubjectAnnotation] == n.digest && (owner[account.TeamAnnotation] == "true") == n.team &&
-		g.config.ShareSubjects(owner[account.ProviderAnnotation], provider) && ns.Labels[tenant.ConsoleLabel] == tenant.ConsoleName {
-		return true
-	}
-	for caller := range strings.SplitSeq(owner[CallersAnnotation], ",") {
-		of, text, _ := strings.Cut(strings.TrimSpace(caller), "/")
-		if text == n.text && strings.HasPrefix(text, teamPrefix) == n.team && g.config.ShareSubjects(of, provider) {
+	return owner[account.SubjectAnnotation] == n.digest &&
+		(owner[account.TeamAnnotation] == "true") == n.team &&
+		g.config.ShareSubjects(owner[account.ProviderAnnotation], provider) &&
+		ns.Labels[tenant.ConsoleLabel] == tenant.ConsoleName
+}
+
+// isListedCaller reports whether a namespace's CallersAnnotation names a person or team. A person whose subject merely
+// starts with "group:" does not pass for the team.
+func (g *Gate) isListedCaller(ns *corev1.Namespace, provider string, n principal) bool {
+	for caller := range strings.SplitSeq(ns.Annotations[CallersAnnotation], ",") {
+		listedProvider, text, _ := strings.Cut(strings.TrimSpace(caller), "/")
+		isTeam := strings.HasPrefix(text, teamPrefix)
+		if text == n.text && isTeam == n.team && g.config.ShareSubjects(listedProvider, provider) {
 			return true
 		}
 	}
@@ -82,7 +95,8 @@ func (g *Gate) admits(ns *corev1.Namespace, provider string, n name) bool {
 }
 
 func (g *Gate) identify(ctx context.Context, token string) (*person, error) {
-	now, known := time.Now(), g.verified.Load()
+	now := time.Now()
+	known := g.verified.Load()
 	if now.After(known.until) {
 		g.verified.CompareAndSwap(known, &verifiedTokens{until: now.Add(verifiedTime)})
 		known = g.verified.Load()
@@ -102,9 +116,9 @@ func (g *Gate) identify(ctx context.Context, token string) (*person, error) {
 }
 
 func personOf(who identity.Identity) *person {
-	p := &person{provider: who.Provider, expiry: who.Expiry(), names: []name{nameOf(who.Subject, false)}}
+	p := &person{provider: who.Provider, expiry: who.Expiry(), names: []principal{newPrincipal(who.Subject, false)}}
 	for _, team := range who.Teams {
-		p.names = append(p.names, nameOf(teamPrefix+team, true))
+		p.names = append(p.names, newPrincipal(teamPrefix+team, true))
 	}
 	return p
 }

@@ -2,37 +2,29 @@ package session
 
 import (
 	"context"
+	"math"
 	"strings"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/fair"
 	"github.com/tenon-faas/tenon/internal/store/stream"
 )
 
 const (
-	// MaxPerOwner is how many sessions one owner keeps. One more ends the one that was written longest ago.
+	// MaxPerOwner is how many sessions one owner may have. A further one ends the session that was written longest ago.
 	MaxPerOwner = 20
-	// maxRecord bounds one session, and totalBytes all.
+	// maxRecord bounds the size of one session, and totalBytes that of all.
 	maxRecord, totalBytes = 64 << 10, 256 << 20
-	// At each console an owner may sign in or switch teams writeBurst times, and then once a second.
-	// The last ratedOwners are remembered.
-	writeBurst, ratedOwners = 60, 10_000
-	// evictionTries is how often a write makes room, which other writes may take first.
+	// At each console replica an owner may sign in or switch teams writeBurst times, and after that once a second.
+	writeBurst = 60
+	// evictionTries is how often a write to a full stream evicts sessions. Other writes may take the freed space first.
 	evictionTries = 3
 )
 
-// allow keeps one owner from filling the disk's time with writes.
+// allow limits the rate of an owner's writes, each of which waits for the disk that all tenants share.
 func (s *Store) allow(owner string) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	limiter, known := s.rates.Get(owner)
-	if !known {
-		limiter = rate.NewLimiter(1, writeBurst)
-		s.rates.Add(owner, limiter)
-	}
-	if !limiter.(*rate.Limiter).Allow() {
+	if !s.rates.Allow(owner, fair.Rate{PerSecond: 1, Burst: writeBurst}) {
 		return apierror.Later(time.Second, "you have signed in or switched teams too often; wait a second")
 	}
 	return nil
@@ -62,8 +54,12 @@ type storedRecord struct {
 	bytes    int
 }
 
-// makeRoom frees a hundredth of a full stream, always from the owner who has the most bytes.
-func (s *Store) makeRoom(ctx context.Context) error {
+// evictLargest frees a hundredth of a full stream. It deletes one session at a time, the oldest of the owner who has
+// the most bytes.
+//
+// [stream.Stream.Trim] would not do here. It cuts every share down to one level, and since most owners have a single
+// session of about the same size, that could sign them all out together.
+func (s *Store) evictLargest(ctx context.Context) error {
 	ctx = context.WithoutCancel(ctx) // others may be waiting for the same run
 	_, err, _ := s.evicting.Do("", func() (any, error) {
 		shares, err := s.shares(ctx)
@@ -93,22 +89,17 @@ func largestOf(shares map[string]*share) *share {
 	return largest
 }
 
-// shares reads the whole stream, and returns each owner's part.
+// shares reads the whole stream, and returns each owner's share.
 func (s *Store) shares(ctx context.Context) (map[string]*share, error) {
 	shares := map[string]*share{}
-	for from := uint64(1); ; {
-		page, err := s.stream.ReadAll(ctx, from)
-		if err != nil || len(page) == 0 {
-			return shares, err
+	err := s.stream.Scan(ctx, 1, math.MaxUint64, func(record stream.Message) error {
+		owner, _, _ := strings.Cut(record.Subject, ".")
+		if shares[owner] == nil {
+			shares[owner] = &share{}
 		}
-		for _, record := range page {
-			owner, _, _ := strings.Cut(record.Subject, ".")
-			if shares[owner] == nil {
-				shares[owner] = &share{}
-			}
-			shares[owner].bytes += len(record.Data)
-			shares[owner].records = append(shares[owner].records, storedRecord{record.Sequence, len(record.Data)})
-			from = record.Sequence + 1
-		}
-	}
+		shares[owner].bytes += len(record.Data)
+		shares[owner].records = append(shares[owner].records, storedRecord{record.Sequence, len(record.Data)})
+		return nil
+	})
+	return shares, err
 }

@@ -16,7 +16,7 @@ const (
 	renewalLead = 20 * time.Second
 	// refreshTimeout bounds the provider's part of a renewal.
 	refreshTimeout = 20 * time.Second
-	// leaseTime is how long a console has the refresh token to itself. It runs out only if that console dies.
+	// leaseTime is how long a console replica has the refresh token to itself. It runs out only if that replica dies.
 	leaseTime = refreshTimeout + 15*time.Second
 	// refreshPause is the least time between two requests to the provider for one session.
 	refreshPause = time.Second
@@ -26,18 +26,18 @@ const (
 
 // Providers are the OIDC providers that grants come from.
 type Providers interface {
-	// Refresh returns the next state of a grant. It does so also with an error, since the provider may have replaced
-	// the refresh token before something else failed. A refusal with 401 means that the grant is over.
+	// Refresh returns the next state of a grant. It returns one even with an error, since the provider may have
+	// replaced the refresh token before something else failed. A refusal with 401 means that the grant has ended.
 	Refresh(ctx context.Context, grant Grant) (Grant, error)
 	// Revoke tells the provider that the refresh token is no longer wanted.
 	Revoke(ctx context.Context, grant Grant)
 }
 
-// Resume returns a session whose grant, if it has one, is in force.
+// Resume returns a session, and first renews its grant if it has one that is about to expire.
 //
-// A provider that rotates refresh tokens takes the second use of one for theft, and ends the grant. So a console
-// first takes a lease, by a write that only one can win. The other requests go on with the old grant while it lasts,
-// and after that wait for the new one.
+// A provider that rotates refresh tokens treats the second use of a token as theft, and ends the grant. So a request
+// first takes a lease, by a conditional write that only one can win. The other requests go on with the old grant while
+// it lasts, and after that wait for the new one.
 func (s *Store) Resume(ctx context.Context, key Key, providers Providers) (*Session, error) {
 	for {
 		session, sequence, err := s.read(ctx, key)
@@ -57,10 +57,10 @@ func (s *Store) Resume(ctx context.Context, key Key, providers Providers) (*Sess
 			}
 			continue
 		}
-		// From here on the work is the session's, so a browser that hangs up does not stop it half-way.
+		// The renewal is for all requests of the session, so a browser that hangs up must not stop it half-way.
 		renewed, err := s.renew(context.WithoutCancel(ctx), key, sequence, session, providers)
 		switch {
-		case stream.IsConflict(err):
+		case stream.IsConflict(err): // another request has taken the lease, or changed the session
 		case err != nil && !apierror.Has(err, http.StatusUnauthorized) && time.Now().Before(grant.Expiry):
 			return session, nil
 		default:
@@ -90,7 +90,7 @@ func (s *Store) renew(
 	}
 	renewed, err := s.saveGrant(ctx, key, grant, leaseEnd)
 	if errors.Is(err, ErrEnded) {
-		providers.Revoke(ctx, grant) // the sign-out knew only the token that this one replaces
+		providers.Revoke(ctx, grant) // the sign-out knew only the token from before this refresh
 	}
 	if err != nil {
 		return nil, err
@@ -98,7 +98,8 @@ func (s *Store) renew(
 	return renewed, refreshErr
 }
 
-// saveGrant ends the lease. It tries until that runs out, since the stored refresh token may no longer work.
+// saveGrant stores a refreshed grant, which ends the lease. While storage is down it retries until leaseEnd, because
+// the refresh token that is stored may no longer work.
 func (s *Store) saveGrant(ctx context.Context, key Key, grant Grant, leaseEnd time.Time) (*Session, error) {
 	for {
 		grant.NextRefresh = time.Now().Add(refreshPause)

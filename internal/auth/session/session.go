@@ -22,7 +22,8 @@ import (
 // Lifetime is how long a session lasts from its sign-in, however often it is renewed.
 const Lifetime = 12 * time.Hour
 
-// Session is a visitor's credential, and what the pages show of it.
+// Session is a visitor's credential, and what the pages show about the visitor. It is stored as JSON under its Go field
+// names, which templates read too.
 type Session struct {
 	// Token is what the visitor typed or pasted, and Provider who verified it. The API checks it at each request.
 	// It is blank where there is a Grant, and for the operator's token.
@@ -48,7 +49,7 @@ type Session struct {
 // Tenant returns the UID of the namespace that the session acts for. It is blank for an operator who has none.
 func (s *Session) Tenant() types.UID { return s.Tenants[s.Namespace] }
 
-// Grant is what an OIDC provider has given.
+// Grant is the result of a sign-in at an OIDC provider.
 type Grant struct {
 	Provider string
 	// Identity is the person, in the form that identity.Identity.Save gives. It counts until Expiry.
@@ -60,8 +61,8 @@ type Grant struct {
 	NextRefresh time.Time
 }
 
-// over reports whether nothing can make the session count again.
-func (s *Session) over(now time.Time) bool {
+// expired reports whether the session has expired, with no way to renew it.
+func (s *Session) expired(now time.Time) bool {
 	return !now.Before(s.Until) || s.Grant != nil && s.Grant.RefreshToken == "" && !now.Before(s.Grant.Expiry)
 }
 

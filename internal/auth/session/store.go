@@ -5,14 +5,13 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/singleflight"
-	"k8s.io/utils/lru"
 
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/base/datadir"
+	"github.com/tenon-faas/tenon/internal/base/fair"
 	"github.com/tenon-faas/tenon/internal/store/stream"
 )
 
@@ -21,24 +20,25 @@ var ErrEnded = errors.New("the session has ended")
 
 // Ended returns the refusal for a visitor who has no session.
 func Ended() error {
-	return &apierror.Error{Status: http.StatusUnauthorized, Message: "you are signed out; sign in again", Cause: ErrEnded}
+	const message = "you are signed out; sign in again"
+	return &apierror.Error{Status: http.StatusUnauthorized, Message: message, Cause: ErrEnded}
 }
 
 func unavailable(cause error) error {
 	return apierror.Unavailable("the storage that keeps sessions", cause)
 }
 
-// Store caches nothing: each read asks the stream's leader. Its errors are refusals.
+// Store keeps sessions. It caches nothing: each read asks the stream's leader. Its errors are [apierror.Error] values.
 type Store struct {
 	stream *stream.Stream
 	secret []byte
 	size   int64
 	log    *slog.Logger
 
+	// evicting lets writes that find the stream full share one eviction.
 	evicting singleflight.Group
-	mu       sync.Mutex
-	// rates holds a *rate.Limiter for each owner who has written lately.
-	rates *lru.Cache
+	// rates limits each owner's writes.
+	rates fair.Buckets[string]
 }
 
 // NewStore returns a store that shares its sessions with every other of the same JetStream and operator's token.
@@ -48,9 +48,7 @@ func NewStore(conn *stream.Conn, operatorToken string, log *slog.Logger) *Store 
 
 func newStore(conn *stream.Conn, operatorToken string, size int64, log *slog.Logger) *Store {
 	config := stream.Config{Name: "sessions", MaxBytes: size, MaxAge: Lifetime, MaxPerSubject: 1, Queue: true}
-	return &Store{
-		stream: conn.Stream(config), secret: []byte(operatorToken), size: size, log: log, rates: lru.New(ratedOwners),
-	}
+	return &Store{stream: conn.Stream(config), secret: []byte(operatorToken), size: size, log: log}
 }
 
 // Create begins a session, and sets its Until. owner names whose share of the store it counts against.
@@ -63,7 +61,7 @@ func (s *Store) Create(ctx context.Context, owner string, session *Session) (Key
 	if err := s.write(ctx, key, 0, session); err != nil {
 		return Key{}, err
 	}
-	// A caller who hangs up must not get to keep more than its share.
+	// The trim ignores cancellation, or a caller could keep more than MaxPerOwner sessions by hanging up.
 	if err := s.trim(context.WithoutCancel(ctx), key.Owner); err != nil {
 		s.log.Warn("a person's oldest sessions stay until the next sign-in", "error", err)
 	}
@@ -121,7 +119,7 @@ func (s *Store) Delete(ctx context.Context, key Key) (*Session, error) {
 	}
 }
 
-// read also returns the sequence number that a write must name to replace the record.
+// read returns a session, and the sequence number that a write must name to replace it.
 func (s *Store) read(ctx context.Context, key Key) (*Session, uint64, error) {
 	record, err := s.stream.Latest(ctx, s.subject(key))
 	if err != nil {
@@ -131,13 +129,14 @@ func (s *Store) read(ctx context.Context, key Key) (*Session, uint64, error) {
 		return nil, 0, Ended()
 	}
 	session := s.decrypt(key, record.Data)
-	if session == nil || session.over(time.Now()) {
+	if session == nil || session.expired(time.Now()) {
 		return nil, 0, Ended()
 	}
 	return session, record.Sequence, nil
 }
 
-// write fails with a cause that stream.IsConflict knows, unless the stored record has the sequence number replaces.
+// write stores a session in place of the record with the sequence number replaces, which is 0 for a new session. If
+// another write came first, stream.IsConflict is true of the error.
 func (s *Store) write(ctx context.Context, key Key, replaces uint64, session *Session) error {
 	record := s.encrypt(key, session)
 	if len(record) > maxRecord {
@@ -147,7 +146,8 @@ func (s *Store) write(ctx context.Context, key Key, replaces uint64, session *Se
 	ctx = datadir.WithReserve(ctx) // freeing a full disk begins with a sign-in
 	_, err := s.stream.Swap(ctx, s.subject(key), replaces, record)
 	for try := 0; stream.IsFull(err) && try < evictionTries; try++ {
-		if err = s.makeRoom(ctx); err == nil {
+		err = s.evictLargest(ctx)
+		if err == nil {
 			_, err = s.stream.Swap(ctx, s.subject(key), replaces, record)
 		}
 	}
