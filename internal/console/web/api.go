@@ -11,7 +11,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/auth/account"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
-	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/record/audit"
 )
 
@@ -30,7 +30,7 @@ func (v *visit) onBehalf(method, target string, body io.Reader) (*http.Request, 
 
 // apiRequest returns one for the console's API, with the visitor's credential.
 func (v *visit) apiRequest(method, target string, body io.Reader) (*http.Request, error) {
-	r, err := v.onBehalf(method, console.BasePath+target, body)
+	r, err := v.onBehalf(method, api.BasePath+target, body)
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
-	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 )
 
@@ -57,13 +57,13 @@ func amount(n *int64, unit string) string {
 	switch {
 	case n == nil:
 		return "No limit"
-	case unit == console.UnitBytes:
+	case unit == api.UnitBytes:
 		return size(*n)
-	case unit == console.UnitMillicores && *n == 1000:
+	case unit == api.UnitMillicores && *n == 1000:
 		return "1 core"
-	case unit == console.UnitMillicores:
+	case unit == api.UnitMillicores:
 		return strconv.FormatFloat(float64(*n)/1000, 'f', -1, 64) + " cores"
-	case unit == console.UnitSeconds:
+	case unit == api.UnitSeconds:
 		return span(time.Duration(*n) * time.Second)
 	}
 	return number(*n)

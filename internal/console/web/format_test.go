@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
@@ -35,7 +35,7 @@ func TestASeriesPutsRowsInTheirSteps(t *testing.T) {
 
 func TestARouteStaysTextInTheCurlLine(t *testing.T) {
 	const address = "http://host/a'b/$(echo c)/`d`"
-	command := functionData{Function: console.Function{Summary: console.Summary{URL: address, Public: true, Methods: []string{"PUT"}}}}.Curl()
+	command := functionData{Function: api.Function{Summary: api.Summary{URL: address, Public: true, Methods: []string{"PUT"}}}}.Curl()
 	out, err := exec.Command(testenv.Program(t, "sh"), "-c", `curl() { printf '%s|' "$@"; }; `+command).Output()
 	if want := "-X|PUT|" + address + "|"; err != nil || string(out) != want {
 		t.Errorf("got %q and %v, want %q", out, err, want)

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenon-faas/tenon/internal/base/shell"
-	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 )
 
@@ -19,20 +19,20 @@ import (
 const maxDiffLines = 5000
 
 type functionData struct {
-	console.Function
+	api.Function
 	// Path is the function's in the API.
 	Path      string
-	Revisions []console.Revision
-	Schedules []console.Schedule
+	Revisions []api.Revision
+	Schedules []api.Schedule
 	// AllSecrets are the tenant's.
-	AllSecrets []console.Secret
+	AllSecrets []api.Secret
 
 	Windows      []window
 	Usage        series
 	UsageProblem error
 
 	// Compared is the revision that Diff leads from.
-	Compared *console.Revision
+	Compared *api.Revision
 	Diff     []diffLine
 }
 
@@ -50,7 +50,7 @@ func (s *Site) function(v *visit) error {
 	name, query := v.PathValue("name"), v.URL.Query()
 	data := functionData{Path: "/functions/" + url.PathEscape(name), Windows: windows()}
 	var needed, optional errgroup.Group
-	var overview console.Overview
+	var overview api.Overview
 	var report usage.Report
 	load(&needed, v, &data.Function, data.Path)
 	load(&needed, v, &data.Revisions, data.Path+"/revisions")
@@ -66,7 +66,7 @@ func (s *Site) function(v *visit) error {
 		return err
 	}
 	data.Usage = shown.series(report.Rows, name)
-	data.Schedules = slices.DeleteFunc(overview.Schedules, func(s console.Schedule) bool { return s.Function != name })
+	data.Schedules = slices.DeleteFunc(overview.Schedules, func(s api.Schedule) bool { return s.Function != name })
 	if data.Compared != nil {
 		data.Diff = diff(data.Compared.Code, data.Code)
 	}
@@ -108,6 +108,6 @@ func (d functionData) TestMethod() string {
 func (d functionData) ScheduleName() string {
 	base := d.Name[:min(len(d.Name), 45)] + "-schedule"
 	return freeName(base, func(name string) bool {
-		return slices.ContainsFunc(d.Schedules, func(s console.Schedule) bool { return s.Name == name })
+		return slices.ContainsFunc(d.Schedules, func(s api.Schedule) bool { return s.Name == name })
 	})
 }

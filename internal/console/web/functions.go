@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 )
 
@@ -15,12 +15,12 @@ import (
 var starters embed.FS
 
 type listedFunction struct {
-	console.Summary
+	api.Summary
 	Day series
 }
 
 func (s *Site) functions(v *visit) error {
-	overview, err := get[console.Overview](v, "/overview")
+	overview, err := get[api.Overview](v, "/overview")
 	if err != nil {
 		return err
 	}
@@ -45,13 +45,13 @@ func freeName(base string, taken func(string) bool) string {
 }
 
 func (s *Site) newFunction(v *visit) error {
-	overview, err := get[console.Overview](v, "/overview")
-	quota, quotaErr := get[console.Quota](v, "/quota")
+	overview, err := get[api.Overview](v, "/overview")
+	quota, quotaErr := get[api.Quota](v, "/quota")
 	if err := cmp.Or(err, quotaErr); err != nil {
 		return err
 	}
 	name := freeName("hello", func(name string) bool {
-		return slices.ContainsFunc(overview.Functions, func(f console.Summary) bool { return f.Name == name })
+		return slices.ContainsFunc(overview.Functions, func(f api.Summary) bool { return f.Name == name })
 	})
 	code := map[string]string{}
 	for _, language := range languages() {

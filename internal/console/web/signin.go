@@ -18,7 +18,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/auth/session"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/call/route"
-	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
 const (
@@ -57,7 +57,7 @@ func ownPage(next string) string {
 	path, _, _ := strings.Cut(next, "?")
 	if len(next) > maxNext || !strings.HasPrefix(path, root+"/") || route.Clean(path) != path ||
 		strings.ContainsAny(path, `\%`) || strings.HasPrefix(path, scriptPath) ||
-		strings.HasPrefix(path, console.BasePath) || strings.HasPrefix(path, signInPath) {
+		strings.HasPrefix(path, api.BasePath) || strings.HasPrefix(path, signInPath) {
 		return ""
 	}
 	return next
@@ -86,7 +86,7 @@ func (v *visit) identify(token string) error {
 		return apierror.New(http.StatusUnauthorized, "that is not the operator's token; copy all of $TENON_ADMIN_TOKEN")
 	case strings.HasPrefix(token, auth.KeyPrefix):
 		v.session = &session.Session{Token: token, Name: "API key", Subject: v.site.jar.sign(token)}
-		status, err := get[console.Status](v, "/ns/status")
+		status, err := get[api.Status](v, "/ns/status")
 		v.session.Namespace = status.Namespace
 		return err
 	case strings.HasPrefix(token, auth.Prefix):
@@ -153,14 +153,14 @@ func (v *visit) begin(next string) error {
 
 // enterTenant signs the person in at the API, which makes the tenant if there is none. Nothing else here does that.
 func (v *visit) enterTenant() (ready bool, err error) {
-	r, err := v.onBehalf(http.MethodPost, console.BasePath+"/auth", strings.NewReader("{}"))
+	r, err := v.onBehalf(http.MethodPost, api.BasePath+"/auth", strings.NewReader("{}"))
 	if err != nil {
 		return false, err
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), readyTimeout)
 	defer cancel()
 	ctx = account.WithCredential(ctx, account.Credential{Who: v.who, Team: v.session.Team})
-	_, err = ask[console.SignedIn](v.site.Console, r.WithContext(ctx), nil)
+	_, err = ask[api.SignedIn](v.site.Console, r.WithContext(ctx), nil)
 	if err != nil && !apierror.Has(err, http.StatusServiceUnavailable) {
 		return false, err
 	}

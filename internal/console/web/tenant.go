@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/record/audit"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 )
@@ -21,12 +21,12 @@ func show[T any](v *visit, name, title, target string) error {
 }
 
 func (s *Site) secrets(v *visit) error {
-	return show[[]console.Secret](v, "secrets", "Secrets", "/secrets")
+	return show[[]api.Secret](v, "secrets", "Secrets", "/secrets")
 }
 
-func (s *Site) keys(v *visit) error { return show[[]console.Key](v, "keys", "API keys", "/keys") }
+func (s *Site) keys(v *visit) error { return show[[]api.Key](v, "keys", "API keys", "/keys") }
 
-func (s *Site) quota(v *visit) error { return show[console.Quota](v, "quota", "Quotas", "/quota") }
+func (s *Site) quota(v *visit) error { return show[api.Quota](v, "quota", "Quotas", "/quota") }
 
 func (s *Site) audit(v *visit) error {
 	query := url.Values{"limit": {"50"}}

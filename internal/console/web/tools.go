@@ -16,7 +16,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/build/lint"
-	"github.com/tenon-faas/tenon/internal/console"
+	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 )
 
@@ -45,10 +45,10 @@ const maxTestAnswer = 256 << 10
 
 // testCall has the times by which the panel finds the call's logs, also where the function gave no answer.
 type testCall struct {
-	Began   time.Time        `json:"began"`
-	Ended   time.Time        `json:"ended"`
-	Answer  *console.Invoked `json:"answer"`
-	Failure string           `json:"failure"`
+	Began   time.Time    `json:"began"`
+	Ended   time.Time    `json:"ended"`
+	Answer  *api.Invoked `json:"answer"`
+	Failure string       `json:"failure"`
 }
 
 // test makes the test panel's call, with headers that a browser would not let a script send.
@@ -61,7 +61,7 @@ func (s *Site) test(v *visit) error {
 	if err != nil {
 		return err
 	}
-	r.Header.Set(console.LimitHeader, strconv.Itoa(maxTestAnswer))
+	r.Header.Set(api.LimitHeader, strconv.Itoa(maxTestAnswer))
 	r.Header.Set("X-Invoke-Method", in.Method)
 	r.Header.Set("X-Invoke-Path", strings.ReplaceAll(strings.TrimSpace(in.Path), " ", "%20"))
 	for line := range strings.Lines(in.Headers) {
@@ -78,7 +78,7 @@ func (s *Site) test(v *visit) error {
 		}
 	}
 	call := testCall{Began: time.Now().UTC()}
-	answer, err := ask[console.Invoked](s.Console, r, nil)
+	answer, err := ask[api.Invoked](s.Console, r, nil)
 	if call.Ended = time.Now().UTC(); apierror.Has(err, http.StatusBadGateway) {
 		call.Failure, err = err.Error(), nil
 	} else {

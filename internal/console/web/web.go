@@ -19,6 +19,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/fair"
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/console/admin"
+	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/store/stream"
 )
 
@@ -110,7 +111,7 @@ func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, root+"/", http.StatusFound)
 	case path == "/": // as for a load balancer's check, which wants a 200
 		s.guard(anyone, s.signInPage)(w, r)
-	case strings.HasPrefix(path, root+"/") && !strings.HasPrefix(path+"/", console.BasePath+"/"):
+	case strings.HasPrefix(path, root+"/") && !strings.HasPrefix(path+"/", api.BasePath+"/"):
 		s.mux.ServeHTTP(w, r)
 	default:
 		s.Console.ServeHTTP(w, r)
