@@ -10,7 +10,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/console/admin"
 )
 
-// AdminClient gives an operator's command the flag --admin-url, and returns what makes its client.
+// AdminClient adds the flag --admin-url to an operator's command. It returns a function that builds the admin API's
+// client, to be called once the flags are parsed.
 func AdminClient(cmd *cobra.Command) func() (admin.Client, error) {
 	url := cmd.PersistentFlags().String("admin-url", "", "the admin listener (default $TENON_ADMIN_URL)")
 	return func() (admin.Client, error) {

@@ -63,7 +63,8 @@ func listParkedCommand(connect func() (admin.Client, error)) *cobra.Command {
 	return cmd
 }
 
-// changeParkedCommand makes a request for each event, and goes on after one that fails.
+// changeParkedCommand returns a command that sends one request for each parked event that the user selects. It
+// continues after a request that fails, and reports all failures at the end.
 func changeParkedCommand(
 	connect func() (admin.Client, error), verb, short, done string, request func(number string) (method, path string),
 ) *cobra.Command {
@@ -93,7 +94,7 @@ func changeParkedCommand(
 			}
 			var event billing.ParkedEvent
 			method, path := request(url.PathEscape(number))
-			err := askParked(cmd.Context(), client, method, "/"+path, &event)
+			err := requestParked(cmd.Context(), client, method, "/"+path, &event)
 			if err == nil {
 				_, err = fmt.Fprintln(cmd.OutOrStdout(), done, event.ID)
 			}
@@ -104,11 +105,12 @@ func changeParkedCommand(
 	return cmd
 }
 
+// listParked returns all parked events, page by page.
 func listParked(ctx context.Context, client admin.Client) ([]billing.ParkedEvent, error) {
 	events := []billing.ParkedEvent{}
 	for after := uint64(0); ; after = events[len(events)-1].Number {
 		var page billing.ParkedPage
-		err := askParked(ctx, client, http.MethodGet, fmt.Sprint("?after=", after), &page)
+		err := requestParked(ctx, client, http.MethodGet, fmt.Sprint("?after=", after), &page)
 		if err != nil || len(page.Events) == 0 {
 			return events, err
 		}
@@ -116,7 +118,7 @@ func listParked(ctx context.Context, client admin.Client) ([]billing.ParkedEvent
 	}
 }
 
-func askParked(ctx context.Context, client admin.Client, method, path string, into any) error {
+func requestParked(ctx context.Context, client admin.Client, method, path string, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	body, err := client.Open(ctx, method, billing.ParkedPath+path, nil)

@@ -9,11 +9,12 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// Opener gets a path with its query, and returns the body of an answer that is no refusal.
+// Opener sends a GET for a path with its query. It returns the response's body, or an error if the server refused.
 type Opener func(ctx context.Context, path string) (io.ReadCloser, error)
 
-// Either is for a command that the operator and a tenant both have. It gives cmd its flags, and
-// returns what asks the admin listener where there is a token for that, and else the console.
+// Either is for a command that both the operator and tenants have. It adds the flags --admin-url and --mine to cmd.
+// The Opener that it returns uses the admin API if $TENON_ADMIN_TOKEN or --admin-url is set and --mine is not, and
+// otherwise asTenant.
 func Either(cmd *cobra.Command, asTenant Opener) Opener {
 	operator := AdminClient(cmd)
 	mine := cmd.Flags().Bool("mine", false, "ask as the tenant that is signed in, though $TENON_ADMIN_TOKEN is set")

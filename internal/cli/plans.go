@@ -12,7 +12,9 @@ import (
 
 // NewPlansCommand returns `tenon plans`.
 func NewPlansCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "plans", Short: "List the plans in force, and say why newer ones were refused", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use: "plans", Short: "List the plans in force, and say why newer ones were refused", Args: cobra.NoArgs,
+	}
 	connect := AdminClient(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		client, err := connect()
@@ -23,12 +25,15 @@ func NewPlansCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if _, err = fmt.Fprintln(cmd.OutOrStdout(), strings.Join(state.Plans, "\n")); state.Error != "" {
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), strings.Join(state.Plans, "\n"))
+		if state.Error != "" {
 			return fmt.Errorf("these are the last good plans; newer ones were refused: %s", state.Error)
 		}
 		return err
 	}
-	cmd.AddCommand(&cobra.Command{Use: "check FILE", Short: "Check a file of plans, with no server", Args: cobra.ExactArgs(1), RunE: checkPlans})
+	cmd.AddCommand(&cobra.Command{
+		Use: "check FILE", Short: "Check a file of plans, with no server", Args: cobra.ExactArgs(1), RunE: checkPlans,
+	})
 	return cmd
 }
 

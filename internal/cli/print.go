@@ -16,7 +16,7 @@ type printer interface {
 	print([]tenant.Status) error
 }
 
-// jsonPrinter writes one array or, with lines set, one object on each line.
+// jsonPrinter writes tenants as one JSON array or, if lines is set, as one object on each line.
 type jsonPrinter struct {
 	out   io.Writer
 	lines bool
@@ -35,7 +35,7 @@ func (p jsonPrinter) print(tenants []tenant.Status) error {
 	return nil
 }
 
-// tablePrinter keeps its columns from one call to the next, for --watch.
+// tablePrinter remembers its column widths between calls, so that the rows of --watch line up under one header.
 type tablePrinter struct {
 	out       io.Writer
 	nameWidth int

@@ -1,4 +1,7 @@
-// Package cli holds the commands that people type.
+// Package cli is the root of the tenon command. It holds the operator's commands that use the admin API, and the
+// flags, output helpers and exit codes that the commands in its subpackages share.
+//
+// Every command exits with ExitUsage for a wrong command line, and with ExitFailure or a code of its own otherwise.
 package cli
 
 import (
@@ -28,8 +31,8 @@ type Exit struct {
 
 func (e Exit) Error() string { return e.Err.Error() }
 
-// Main runs the command line, and returns its exit code. It is given the commands of
-// tenants, the operator and the chart, since importing them would make this package slow to compile.
+// Main runs the command line, and returns its exit code. The caller passes in the commands for tenants, for the
+// operator and for the chart's roles, because importing them here would make this package slow to compile.
 func Main(tenants, operators, roles []*cobra.Command) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

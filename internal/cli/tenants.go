@@ -27,7 +27,8 @@ func newTenantsCommand() *cobra.Command {
 	o := &tenantsOptions{output: NewChoice("table", "json")}
 	cmd := &cobra.Command{
 		Use: "tenants", Short: "List the tenants and their phases", Args: cobra.NoArgs,
-		Long: "List the tenants and their phases.\n\nIt needs $TENON_ADMIN_URL and $TENON_ADMIN_TOKEN, which `source .tenon/env` sets.",
+		Long: "List the tenants and their phases.\n\n" +
+			"It needs $TENON_ADMIN_URL and $TENON_ADMIN_TOKEN, which `source .tenon/env` sets.",
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.list(cmd) },
 	}
 	o.client = AdminClient(cmd)
@@ -38,7 +39,7 @@ func newTenantsCommand() *cobra.Command {
 		Use: "token NAME", Short: "Print a tenant's token", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return o.token(cmd, args[0]) },
 	})
-	cmd.AddCommand(o.steerCommands()...)
+	cmd.AddCommand(o.changeCommands()...)
 	return cmd
 }
 
@@ -80,9 +81,9 @@ func (o *tenantsOptions) list(cmd *cobra.Command) error {
 	}
 }
 
-// changes returns the tenants that differ from before. With gone set, those that
-// have left the list, as happens when a namespace is deleted, come as removed.
-func changes(before, now []tenant.Status, gone bool) []tenant.Status {
+// changes returns the tenants whose status differs between two listings. If reportMissing is set, a tenant that has
+// left the list, as happens when its namespace is deleted, is returned with the phase Removed.
+func changes(before, now []tenant.Status, reportMissing bool) []tenant.Status {
 	earlier := make(map[string]tenant.Status, len(before))
 	for _, t := range before {
 		earlier[t.Name] = t
@@ -90,13 +91,14 @@ func changes(before, now []tenant.Status, gone bool) []tenant.Status {
 	changed := []tenant.Status{}
 	for _, t := range now {
 		was := earlier[t.Name]
-		if was.RetryAt = t.RetryAt; !reflect.DeepEqual(was, t) {
+		was.RetryAt = t.RetryAt // a new time for the next retry is not worth a row
+		if !reflect.DeepEqual(was, t) {
 			changed = append(changed, t)
 		}
 		delete(earlier, t.Name)
 	}
 	for _, t := range before {
-		if _, left := earlier[t.Name]; left && gone && t.Phase != tenant.Removed {
+		if _, left := earlier[t.Name]; left && reportMissing && t.Phase != tenant.Removed {
 			t.Phase, t.ChangedAt, t.Parts = tenant.Removed, time.Now().UTC(), []tenant.PartStatus{}
 			changed = append(changed, t)
 		}

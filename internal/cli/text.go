@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"unicode"
 )
 
-// Plain returns text as one line with nothing in it that a terminal would act on.
+// Plain returns text as one line, without the control characters that a terminal would act on. Use it for any text
+// that a tenant may have written.
 func Plain(text string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
@@ -35,4 +37,18 @@ func WriteJSON(out io.Writer, value any) error {
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
+}
+
+// Printf prints one line of a command's progress or warnings.
+type Printf func(format string, args ...any)
+
+// NewPrintf returns a Printf that is safe for concurrent use. Each line goes through Plain, because tenants write
+// part of what it quotes.
+func NewPrintf(out io.Writer) Printf {
+	var mu sync.Mutex // guards out
+	return func(format string, args ...any) {
+		mu.Lock()
+		defer mu.Unlock()
+		_, _ = fmt.Fprintln(out, Plain(fmt.Sprintf(format, args...)))
+	}
 }

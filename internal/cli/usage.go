@@ -20,13 +20,15 @@ import (
 
 const usageTimeout = 5 * time.Minute
 
-// NewUsageCommand returns `tenon usage`, which shows the operator every tenant's, and a tenant its own.
+// NewUsageCommand returns `tenon usage`, which shows the operator the usage of all tenants, and a tenant its own.
 func NewUsageCommand(asTenant Opener) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "usage", Short: "Show calls, GB-seconds and their cost", Args: cobra.NoArgs,
 		Long: "Show calls, GB-seconds and their cost: every tenant's with $TENON_ADMIN_TOKEN, and else your own.\n\n" +
-			"A time is a month (2026-03), a date (2026-03-01), a time (2026-03-01T09:30:00Z) or a while ago (90m, 7d). Months and dates are in UTC.",
-		Example: "  tenon usage --from 2026-03 --to 2026-04 -o csv\n  tenon usage --from 1h --by minute --function hello",
+			"A time is a month (2026-03), a date (2026-03-01), a time (2026-03-01T09:30:00Z) or a while ago " +
+			"(90m, 7d). Months and dates are in UTC.",
+		Example: "  tenon usage --from 2026-03 --to 2026-04 -o csv\n" +
+			"  tenon usage --from 1h --by minute --function hello",
 	}
 	flags := cmd.Flags()
 	output, by, per := NewChoice("table", "csv", "json"), NewChoice(usage.Periods()...), NewChoice("function", "tenant")
@@ -76,7 +78,8 @@ func printUsage(out io.Writer, report usage.Report, format string) error {
 	case format == "json":
 		return WriteJSON(out, report)
 	case len(report.Rows) == 0:
-		_, err := fmt.Fprintf(out, "No calls from %s to %s.\n", report.From.Format(time.RFC3339), report.To.Format(time.RFC3339))
+		_, err := fmt.Fprintf(out, "No calls from %s to %s.\n",
+			report.From.Format(time.RFC3339), report.To.Format(time.RFC3339))
 		return err
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
@@ -88,9 +91,11 @@ func printUsage(out io.Writer, report usage.Report, format string) error {
 			}
 		}
 		_, _ = fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%.3f\t%.3f\t%d\t%s\n", // an error stays until Flush
-			names, c.Calls, c.Errors, c.ColdStarts, float64(c.Microseconds)/1e6, c.GBSeconds(), c.BytesOut, cmp.Or(strings.Join(cost, " + "), "-"))
+			names, c.Calls, c.Errors, c.ColdStarts, float64(c.Microseconds)/1e6, c.GBSeconds(), c.BytesOut,
+			cmp.Or(strings.Join(cost, " + "), "-"))
 	}
-	_, _ = fmt.Fprintln(table, "FROM (UTC)\tTENANT\tFUNCTION\tPLAN\tCALLS\tERRORS\tCOLD\tSECONDS\tGB-SECONDS\tBYTES OUT\tCOST")
+	const header = "FROM (UTC)\tTENANT\tFUNCTION\tPLAN\tCALLS\tERRORS\tCOLD\tSECONDS\tGB-SECONDS\tBYTES OUT\tCOST"
+	_, _ = fmt.Fprintln(table, header)
 	for _, row := range report.Rows {
 		names := []string{row.Start.Format("2006-01-02 15:04"), row.Tenant, cmp.Or(row.Function, "-"), row.Plan}
 		line(strings.Join(names, "\t"), row.Counts, map[string]float64{row.Currency: row.Cost})

@@ -15,13 +15,14 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// claimsOf returns, by trigger, the times of a tenant's claims on routes that another tenant could contest.
+// claimsOf returns when each of a tenant's HTTPTriggers claimed its route, by the trigger's name. It leaves out routes
+// under the tenant's own prefix, which no other tenant can contest.
 func claimsOf(ns *corev1.Namespace, objects []*object) map[string]time.Time {
 	claims := map[string]time.Time{}
 	for _, obj := range objects {
-		since, err := time.Parse(time.RFC3339Nano, text(obj.Object, "status", "claim", "time"))
-		path := text(obj.Object, "spec", "prefix") + text(obj.Object, "spec", "relativeurl")
-		own := underOwnPrefix(tenant.Of(ns).Prefix(), path) && text(obj.Object, "spec", "host") == ""
+		since, err := time.Parse(time.RFC3339Nano, stringAt(obj.Object, "status", "claim", "time"))
+		path := stringAt(obj.Object, "spec", "prefix") + stringAt(obj.Object, "spec", "relativeurl")
+		own := underOwnPrefix(tenant.Of(ns).Prefix(), path) && stringAt(obj.Object, "spec", "host") == ""
 		if obj.GetKind() == kindHTTPTrigger && err == nil && !own {
 			claims[obj.GetName()] = credibleTime(ns, obj, since)
 		}
@@ -29,8 +30,8 @@ func claimsOf(ns *corev1.Namespace, objects []*object) map[string]time.Time {
 	return claims
 }
 
-// credibleTime bounds the time in a trigger's status as the routers do, since its tenant may have written it.
-// Only an imported claim is older than its trigger or its tenant.
+// credibleTime corrects the claim time that a trigger's status states, because the tenant may have written that
+// status. As at the routers, a claim cannot be older than its trigger or its tenant, unless an import recorded it.
 func credibleTime(ns *corev1.Namespace, trigger *object, stated time.Time) time.Time {
 	imported, ok := tenant.Of(ns).ImportedClaims.Of(trigger.GetUID())
 	if ok && imported.Equal(stated) {
@@ -44,15 +45,16 @@ func underOwnPrefix(prefix, path string) bool {
 	return prefix != "" && strings.HasPrefix(path+"/", "/"+prefix+"/")
 }
 
-// claimClock gives imported claims their times here. They keep their order, and all come after the claims that
-// were made in this installation, so that an import takes no route from a tenant that is here already.
+// claimClock assigns imported claims their times in this installation. The claims keep their order, and all come after
+// the claims that were made here, so that an import takes no route from a tenant that is already here.
 type claimClock struct {
-	// all are the exported times, in order, and newest is that of the last claim that was made here.
-	all    []time.Time
+	// all holds the exported claims' times, sorted.
+	all []time.Time
+	// newest is the time of the last claim that was made in this installation.
 	newest time.Time
 }
 
-func (s site) newClaimClock(ctx context.Context, tenants []entry) (claimClock, error) {
+func (s installation) newClaimClock(ctx context.Context, tenants []tenantEntry) (claimClock, error) {
 	var c claimClock
 	imported := map[string]bool{}
 	for _, e := range tenants {
@@ -76,11 +78,11 @@ func (s site) newClaimClock(ctx context.Context, tenants []entry) (claimClock, e
 			c.newest = claim.Time.Time
 		}
 	})
-	// No true claim is newer than now. A status that says so must not put the imported claims behind all to come.
+	// No real claim is in the future. A status that says so must not put the imported claims behind all later ones.
 	if now := time.Now(); apierrors.IsForbidden(err) || c.newest.After(now) {
 		c.newest = now
 	}
-	if apierrors.IsForbidden(err) { // the others' claims are unknown
+	if apierrors.IsForbidden(err) { // the other tenants' claims are unknown, so now is the only safe bound
 		return c, nil
 	}
 	return c, err
@@ -94,25 +96,25 @@ func (c claimClock) timeOf(exported time.Time) time.Time {
 	return exported
 }
 
-// carryClaims tells the routers how old the claims are of imported triggers.
-func (i *importer) carryClaims(ctx context.Context, v *survey) error {
-	if len(v.Claims) == 0 {
+// importClaims records the imported triggers' claim times in the Namespace's annotation, where the routers read them.
+func (i *importer) importClaims(ctx context.Context, diff *tenantDiff) error {
+	if len(diff.Claims) == 0 {
 		return nil
 	}
 	ns := &corev1.Namespace{}
-	if err := i.client.Get(ctx, client.ObjectKey{Name: v.Name}, ns); err != nil {
+	if err := i.client.Get(ctx, client.ObjectKey{Name: diff.Name}, ns); err != nil {
 		return err
 	}
 	before := tenant.Of(ns).ImportedClaims
 	var claims tenant.ImportedClaims
 	err := connect.Each(ctx, i.client, &fissionv1.HTTPTriggerList{}, func(trigger *fissionv1.HTTPTrigger) {
-		since, exported := v.Claims[trigger.Name]
+		since, exported := diff.Claims[trigger.Name]
 		if earlier, ok := before.Of(trigger.UID); ok {
 			claims = claims.With(trigger.UID, earlier)
-		} else if exported && v.imported(ns, kindHTTPTrigger, trigger.Name) {
+		} else if exported && diff.imported(ns, kindHTTPTrigger, trigger.Name) {
 			claims = claims.With(trigger.UID, i.clock.timeOf(since))
 		}
-	}, client.InNamespace(v.Name))
+	}, client.InNamespace(diff.Name))
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,14 +16,16 @@ import (
 	"github.com/tenon-faas/tenon/internal/console/records"
 )
 
-const notCarried = "Usage, the audit trail and stored calls are carried; logs are not."
+const recordsNote = "Usage, the audit trail and stored calls are carried; logs are not."
 
 // NewExportCommand returns `tenon export`.
 func NewExportCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "export FILE [TENANT...]", Short: "Write tenants, with their code and secrets, to a file", Args: cobra.MinimumNArgs(1),
-		Long: "Write tenants to a zip, for tenon import: all of them, or those that are named. FILE may be - for the standard output.\n\n" +
-			"The file holds their Secrets, unencrypted. " + notCarried,
+		Use:   "export FILE [TENANT...]",
+		Short: "Write tenants, with their code and secrets, to a file", Args: cobra.MinimumNArgs(1),
+		Long: "Write tenants to a zip, for tenon import: all of them, or those that are named. " +
+			"FILE may be - for the standard output.\n\n" +
+			"The file holds their Secrets, unencrypted. " + recordsNote,
 	}
 	var flags connect.Flags
 	flags.Add(cmd.Flags())
@@ -51,7 +52,7 @@ func NewExportCommand() *cobra.Command {
 			err = writeAtomically(path, *force, export)
 		}
 		if err == nil {
-			s.say("Exported %s. The file holds their Secrets, unencrypted.", totals(written.Tenants))
+			s.printf("Exported %s. The file holds their Secrets, unencrypted.", totals(written.Tenants))
 		}
 		return err
 	}
@@ -62,16 +63,19 @@ func NewExportCommand() *cobra.Command {
 func NewImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "import FILE [TENANT...]", Short: "Bring tenants back from an export", Args: cobra.MinimumNArgs(1),
-		Long: "Bring tenants back from a file of tenon export: all of them, or those that are named. FILE may be - for the standard input.\n\n" +
+		Long: "Bring tenants back from a file of tenon export: all of them, or those that are named. " +
+			"FILE may be - for the standard input.\n\n" +
 			"It checks the whole file and compares it with the installation before it changes anything. It deletes\n" +
-			"nothing, and is safe to run again. " + notCarried,
+			"nothing, and is safe to run again. " + recordsNote,
 	}
 	var flags connect.Flags
 	flags.Add(cmd.Flags())
-	i, onConflict := &importer{}, cli.NewChoice(refuse, keep, replace)
+	i := &importer{}
+	onConflict := cli.NewChoice(refuse, keep, replace)
 	cmd.Flags().Var(onConflict, "on-conflict", "what to do about an object that exists and differs")
 	cmd.Flags().BoolVar(&i.dryRun, "dry-run", false, "say what would be done, and change nothing")
-	cmd.Flags().DurationVar(&i.patience, "wait", time.Minute, "how long to wait for new tenants to be served; 0 does not")
+	cmd.Flags().DurationVar(&i.waitTimeout, "wait", time.Minute,
+		"how long to wait for new tenants to be served; 0 does not")
 	check := cmd.Flags().Bool("check", false, "only check the file and list its tenants, with no installation")
 	noRecords := cmd.Flags().Bool("no-records", false, "leave out "+whatRecords)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -88,61 +92,57 @@ func NewImportCommand() *cobra.Command {
 			return err
 		}
 		if *check {
-			list(speaker(cmd.OutOrStdout()), i.file, tenants)
+			printContents(cli.NewPrintf(cmd.OutOrStdout()), i.file, tenants)
 			return nil
 		}
-		if i.site, err = openInstallation(cmd.Context(), &flags, cmd.OutOrStdout()); err != nil {
+		if i.installation, err = openInstallation(cmd.Context(), &flags, cmd.OutOrStdout()); err != nil {
 			return err
 		}
-		i.onConflict, i.skipRecords, i.everything = onConflict.Value, *noRecords, len(args) == 1
+		i.onConflict = onConflict.Value
+		i.skipRecords = *noRecords
+		i.everything = len(args) == 1
 		switch err := i.run(cmd.Context(), tenants); {
 		case err != nil:
 			return err
 		case i.dryRun:
-			i.say("This was a dry run: nothing was changed.")
+			i.printf("This was a dry run: nothing was changed.")
 		default:
-			i.say("Imported %s.", cli.Counted(len(tenants), "tenant"))
+			i.printf("Imported %s.", cli.Counted(len(tenants), "tenant"))
 		}
 		return nil
 	}
 	return cmd
 }
 
-func list(say func(string, ...any), f *file, tenants []entry) {
+func printContents(printf cli.Printf, f *exportFile, tenants []tenantEntry) {
 	for _, e := range tenants {
-		say("%s: %s, %s", e.Name, cli.Counted(e.Objects, "object"), cli.Counted(len(e.Archives), "archive"))
+		printf("%s: %s, %s", e.Name, cli.Counted(e.Objects, "object"), cli.Counted(len(e.Archives), "archive"))
 	}
-	say("The export is whole: %s. Tenon %s wrote it at %s.", totals(f.Tenants), f.Tenon, f.CreatedAt.Format(time.RFC3339))
+	printf("The export is whole: %s. Tenon %s wrote it at %s.",
+		totals(f.Tenants), f.Tenon, f.CreatedAt.Format(time.RFC3339))
 }
 
-func totals(tenants []entry) string {
-	objects, archives := 0, map[string]bool{}
+func totals(tenants []tenantEntry) string {
+	objects := 0
+	archives := map[string]bool{}
 	for _, e := range tenants {
 		objects += e.Objects
 		for id := range e.Archives {
 			archives[id] = true
 		}
 	}
-	return fmt.Sprintf("%s, with %s and %s", cli.Counted(len(tenants), "tenant"), cli.Counted(objects, "object"), cli.Counted(len(archives), "archive"))
+	return fmt.Sprintf("%s, with %s and %s",
+		cli.Counted(len(tenants), "tenant"), cli.Counted(objects, "object"), cli.Counted(len(archives), "archive"))
 }
 
-func openInstallation(ctx context.Context, flags *connect.Flags, out io.Writer) (site, error) {
-	installation, err := flags.Connect()
+func openInstallation(ctx context.Context, flags *connect.Flags, out io.Writer) (installation, error) {
+	target, err := flags.Connect()
 	if err != nil {
-		return site{}, err
+		return installation{}, err
 	}
-	archives, err := installation.Storage(ctx)
-	return site{
-		client: installation.Client, archives: archives, records: records.Client{URL: archives.URL}, say: speaker(out),
+	archives, err := target.Storage(ctx)
+	return installation{
+		client: target.Client, archives: archives, records: records.Client{URL: archives.URL},
+		printf: cli.NewPrintf(out),
 	}, err
-}
-
-// speaker prints whole lines of plain text, since tenants write part of them.
-func speaker(out io.Writer) func(format string, args ...any) {
-	var mu sync.Mutex
-	return func(format string, args ...any) {
-		mu.Lock()
-		defer mu.Unlock()
-		_, _ = fmt.Fprintln(out, cli.Plain(fmt.Sprintf(format, args...)))
-	}
 }

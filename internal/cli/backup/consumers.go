@@ -12,7 +12,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// consumersOf returns, by queue trigger, the UID that its broker knows it by.
+// consumersOf returns the UID by which its broker knows each MessageQueueTrigger, by the trigger's name.
 func consumersOf(ns *corev1.Namespace, objects []*object) map[string]types.UID {
 	consumers := map[string]types.UID{}
 	for _, obj := range objects {
@@ -23,27 +23,28 @@ func consumersOf(ns *corev1.Namespace, objects []*object) map[string]types.UID {
 	return consumers
 }
 
-// carryConsumers has imported queue triggers go on where the exported ones were. In a new consumer group they
-// would skip the messages that wait, and with a new durable repeat all that the stream has.
-func (i *importer) carryConsumers(ctx context.Context, v *survey) error {
-	if len(v.Consumers) == 0 {
+// importConsumers makes imported queue triggers resume where the exported ones stopped. In a new Kafka consumer group
+// they would skip the waiting messages, and with a new JetStream durable they would repeat the whole stream.
+func (i *importer) importConsumers(ctx context.Context, diff *tenantDiff) error {
+	if len(diff.Consumers) == 0 {
 		return nil
 	}
 	ns := &corev1.Namespace{}
-	if err := i.client.Get(ctx, client.ObjectKey{Name: v.Name}, ns); err != nil {
+	if err := i.client.Get(ctx, client.ObjectKey{Name: diff.Name}, ns); err != nil {
 		return err
 	}
 	var consumers tenant.ImportedConsumers
 	list := &fissionv1.MessageQueueTriggerList{}
 	err := connect.Each(ctx, i.client, list, func(trigger *fissionv1.MessageQueueTrigger) {
 		consumer := tenant.Of(ns).ImportedConsumers.Of(trigger.UID)
-		if exported := v.Consumers[trigger.Name]; exported != "" && v.imported(ns, kindQueueTrigger, trigger.Name) {
+		exported := diff.Consumers[trigger.Name]
+		if exported != "" && diff.imported(ns, kindQueueTrigger, trigger.Name) {
 			consumer = exported
 		}
 		if consumer != trigger.UID {
 			consumers = consumers.With(trigger.UID, consumer)
 		}
-	}, client.InNamespace(v.Name))
+	}, client.InNamespace(diff.Name))
 	if err != nil {
 		return err
 	}

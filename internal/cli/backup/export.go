@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/cli/connect"
 	"github.com/tenon-faas/tenon/internal/console/records"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
@@ -22,39 +24,39 @@ import (
 )
 
 const (
-	// atOnce is how many tenants are read or written side by side.
-	atOnce = 8
-	// maxReads is how often a tenant is read, in search of a moment in which no function changes.
+	// maxParallel is how many tenants are read or written concurrently.
+	maxParallel = 8
+	// maxReads is how often an export reads a tenant, while it looks for a moment in which no function changes.
 	maxReads = 5
 )
 
-// Archives is storage, as the operator has it.
+// Archives is the operator's API of Tenon's storage.
 type Archives interface {
 	Sum(ctx context.Context, id string) (string, error)
 	Open(ctx context.Context, id string) (io.ReadCloser, error)
 	Restore(ctx context.Context, id, sum string, content io.Reader) error
 }
 
-// site is an installation, and the way to the operator's eyes.
-type site struct {
+// installation is the Tenon that is exported from or imported into, with a printer for progress and warnings.
+type installation struct {
 	client   client.Client
 	archives Archives
 	records  records.Client
-	// skipRecords leaves out what the streams hold.
+	// skipRecords leaves out what JetStream holds: usage, the audit trail and stored calls.
 	skipRecords bool
-	// say must be safe for concurrent use.
-	say func(format string, args ...any)
+	// printf must be safe for concurrent use.
+	printf cli.Printf
 }
 
-// export writes the tenants with these names, or all for none, and returns what it wrote.
-func (s site) export(ctx context.Context, to io.Writer, names []string) (*manifest, error) {
+// export writes the named tenants, or all tenants if names is empty. It returns the manifest that it wrote.
+func (s installation) export(ctx context.Context, to io.Writer, names []string) (*manifest, error) {
 	namespaces, err := s.tenants(ctx, names)
 	if err != nil {
 		return nil, err
 	}
 	w := newWriter(to)
 	group, reading := errgroup.WithContext(ctx)
-	group.SetLimit(atOnce)
+	group.SetLimit(maxParallel)
 	for _, ns := range namespaces {
 		group.Go(func() error {
 			if err := s.exportTenant(reading, w, ns); err != nil {
@@ -74,8 +76,9 @@ func (s site) export(ctx context.Context, to io.Writer, names []string) (*manife
 	return &w.manifest, w.close()
 }
 
-// tenants counts former ones too, since taking the label off is a way to suspend one.
-func (s site) tenants(ctx context.Context, names []string) ([]*corev1.Namespace, error) {
+// tenants returns the Namespaces to export. With no names it includes former tenants, because taking the label off is
+// one way to suspend a tenant.
+func (s installation) tenants(ctx context.Context, names []string) ([]*corev1.Namespace, error) {
 	all, err := connect.All[*corev1.Namespace](ctx, s.client, &corev1.NamespaceList{})
 	if err != nil {
 		return nil, err
@@ -84,7 +87,7 @@ func (s site) tenants(ctx context.Context, names []string) ([]*corev1.Namespace,
 		if ns.DeletionTimestamp != nil || !canBeTenant(ns.Name) {
 			return true
 		}
-		return len(names) == 0 && !known(ns) || len(names) > 0 && !slices.Contains(names, ns.Name)
+		return len(names) == 0 && !hasBeenTenant(ns) || len(names) > 0 && !slices.Contains(names, ns.Name)
 	})
 	for _, name := range names {
 		if !slices.ContainsFunc(all, func(ns *corev1.Namespace) bool { return ns.Name == name }) {
@@ -97,21 +100,22 @@ func (s site) tenants(ctx context.Context, names []string) ([]*corev1.Namespace,
 	return all, nil
 }
 
-// known reports whether ns is a tenant, or has been one.
-func known(ns *corev1.Namespace) bool { return served(ns) || tenant.PhaseOf(ns) != "" }
+// hasBeenTenant reports whether ns is a tenant now, or was one before.
+func hasBeenTenant(ns *corev1.Namespace) bool { return served(ns) || tenant.PhaseOf(ns) != "" }
 
 func served(ns *corev1.Namespace) bool {
 	phase := tenant.PhaseOf(ns)
 	return ns.Labels[tenant.Label] == "true" || phase != "" && phase != tenant.Removed && phase != tenant.Deregistering
 }
 
-func (s site) exportTenant(ctx context.Context, w *writer, ns *corev1.Namespace) error {
+func (s installation) exportTenant(ctx context.Context, w *writer, ns *corev1.Namespace) error {
 	head := &object{}
 	head.SetGroupVersionKind(namespaceKind())
 	head.SetName(ns.Name)
 	head.SetLabels(ns.Labels)
 	annotations := maps.Clone(ns.Annotations)
-	maps.DeleteFunc(annotations, func(name, _ string) bool { // they name UIDs, and the manifest has what they say
+	// An earlier import's annotations name UIDs that mean nothing elsewhere. The manifest carries what they say.
+	maps.DeleteFunc(annotations, func(name, _ string) bool {
 		return strings.HasPrefix(name, tenant.ImportedPrefix)
 	})
 	head.SetAnnotations(annotations)
@@ -119,8 +123,9 @@ func (s site) exportTenant(ctx context.Context, w *writer, ns *corev1.Namespace)
 	if err != nil {
 		return err
 	}
-	e := entry{Name: ns.Name, UID: ns.UID, CreatedAt: ns.CreationTimestamp.UTC(), Served: served(ns)}
-	e.Claims, e.Consumers = claimsOf(ns, objects), consumersOf(ns, objects)
+	e := tenantEntry{Name: ns.Name, UID: ns.UID, CreatedAt: ns.CreationTimestamp.UTC(), Served: served(ns)}
+	e.Claims = claimsOf(ns, objects)
+	e.Consumers = consumersOf(ns, objects)
 	if e.Archives, err = s.archivesOf(ctx, objects); err != nil {
 		return err
 	}
@@ -131,24 +136,26 @@ func (s site) exportTenant(ctx context.Context, w *writer, ns *corev1.Namespace)
 	return w.add(e, objects, func(id string) (io.ReadCloser, error) { return s.archives.Open(ctx, id) })
 }
 
-// snapshot reads a tenant's objects. An update writes a Package, then the Function, and then deletes
-// the old Package. So the Functions are read before and after, and must not have changed.
-func (s site) snapshot(ctx context.Context, namespace string) (objects []*object, err error) {
-	functions := slices.DeleteFunc(kinds(), func(kind schema.GroupVersionKind) bool { return kind.Kind != kindFunction })
+// snapshot reads a consistent set of a tenant's objects. An update writes a Package, then the Function, and then
+// deletes the old Package. So snapshot reads the Functions twice, and starts again if they changed in between.
+func (s installation) snapshot(ctx context.Context, namespace string) (objects []*object, err error) {
+	functions := []schema.GroupVersionKind{fissionv1.GroupVersion.WithKind(kindFunction)}
 	for range maxReads {
 		before, err := s.list(ctx, namespace, functions)
 		if err != nil {
 			return nil, err
 		}
-		if objects, err = s.list(ctx, namespace, kinds()); err != nil || slices.Equal(versions(before), versions(objects)) {
+		objects, err = s.list(ctx, namespace, kinds())
+		if err != nil || slices.Equal(functionVersions(before), functionVersions(objects)) {
 			return objects, err
 		}
 	}
-	s.say("%s: warning: its functions changed each time it was read, so one that was being deployed may lack its code", namespace)
+	s.printf("%s: warning: its functions changed each time it was read, "+
+		"so one that was being deployed may lack its code", namespace)
 	return objects, nil
 }
 
-func versions(objects []*object) (all []string) {
+func functionVersions(objects []*object) (all []string) {
 	for _, obj := range objects {
 		if obj.GetKind() == kindFunction {
 			all = append(all, fmt.Sprint(obj.GetUID(), obj.GetGeneration()))
@@ -157,12 +164,14 @@ func versions(objects []*object) (all []string) {
 	return all
 }
 
-func (s site) list(ctx context.Context, namespace string, kinds []schema.GroupVersionKind) (objects []*object, err error) {
+func (s installation) list(
+	ctx context.Context, namespace string, kinds []schema.GroupVersionKind,
+) (objects []*object, err error) {
 	for _, kind := range kinds {
 		list := &unstructured.UnstructuredList{}
 		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
 		err := connect.Each(ctx, s.client, list, func(obj *object) {
-			if obj.GetDeletionTimestamp() == nil && carried(obj) {
+			if obj.GetDeletionTimestamp() == nil && exportable(obj) {
 				objects = append(objects, obj)
 			}
 		}, client.InNamespace(namespace))
@@ -173,8 +182,8 @@ func (s site) list(ctx context.Context, namespace string, kinds []schema.GroupVe
 	return objects, nil
 }
 
-// archivesOf returns the sums of the stored archives that the objects have a right to.
-func (s site) archivesOf(ctx context.Context, objects []*object) (map[string]string, error) {
+// archivesOf returns the SHA-256 of each stored archive that the objects have a right to, by the archive's id.
+func (s installation) archivesOf(ctx context.Context, objects []*object) (map[string]string, error) {
 	sums := map[string]string{}
 	for _, obj := range objects {
 		for _, blob := range blobsOf(obj) {
@@ -185,11 +194,13 @@ func (s site) archivesOf(ctx context.Context, objects []*object) (map[string]str
 			_, needsSum := blobs.ID(blob.URL)
 			switch sum, err := s.archives.Sum(ctx, id); {
 			case errors.Is(err, blobs.ErrNotFound):
-				s.say("%s: warning: %s names an archive that Tenon's storage does not have", obj.GetNamespace(), describe(obj))
+				s.printf("%s: warning: %s names an archive that Tenon's storage does not have",
+					obj.GetNamespace(), objectKey(obj))
 			case err != nil:
 				return nil, err
 			case needsSum && !strings.EqualFold(sum, blob.SHA256): // it may be another tenant's
-				s.say("%s: warning: %s names an archive without its checksum, so that is left out", obj.GetNamespace(), describe(obj))
+				s.printf("%s: warning: %s names an archive without its checksum, so that is left out",
+					obj.GetNamespace(), objectKey(obj))
 			default:
 				sums[id] = sum
 			}

@@ -10,7 +10,8 @@ import (
 	"path/filepath"
 )
 
-// writeAtomically leaves either all that write wrote at path, with mode 0600, or what was there before.
+// writeAtomically gives path the complete output of write, with mode 0600. If anything fails, path keeps what it held
+// before.
 func writeAtomically(path string, overwrite bool, write func(io.Writer) error) error {
 	switch info, err := os.Lstat(path); {
 	case errors.Is(err, fs.ErrNotExist):
@@ -51,8 +52,8 @@ func buffered(to io.Writer, write func(io.Writer) error) error {
 	return buffer.Flush()
 }
 
-// openInput returns the file at path, and its size. What comes through a pipe, or from stdin
-// for "-", is first copied to a file that has no name.
+// openInput returns the file at path, and its size. A zip needs random access, so a pipe, or stdin for the path "-", is
+// first copied to an unlinked temporary file.
 func openInput(path string, stdin io.Reader) (*os.File, int64, error) {
 	if path == "-" {
 		return spool(stdin)

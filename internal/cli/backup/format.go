@@ -39,23 +39,23 @@ type manifest struct {
 	Format    int       `json:"format"`
 	Tenon     string    `json:"tenon"`
 	CreatedAt time.Time `json:"createdAt"`
-	// Tenants has the oldest first.
-	Tenants []entry `json:"tenants"`
-	// Records is nil if they were left out.
+	// Tenants is sorted by age, the oldest first.
+	Tenants []tenantEntry `json:"tenants"`
+	// Records is nil if the export was made with --no-records, or from a Tenon that cannot export them.
 	Records *recordsEntry `json:"records,omitempty"`
 }
 
-// entry describes one tenant.
-type entry struct {
+// tenantEntry describes one tenant in the manifest.
+type tenantEntry struct {
 	Name      string    `json:"name"`
 	UID       types.UID `json:"uid,omitempty"`
 	CreatedAt time.Time `json:"createdAt"`
-	// Served is set for a tenant that was one at the time, by a label or not.
+	// Served is set if the namespace was a tenant at the time of the export, by its label or by being listed.
 	Served bool `json:"served"`
-	// Objects counts the Namespace too. SHA256 is that of their lines, without the line ends.
+	// Objects counts the tenant's objects and its Namespace. SHA256 is the digest of their lines, without line ends.
 	Objects int    `json:"objects"`
 	SHA256  string `json:"sha256"`
-	// Archives holds the SHA-256 of each, by id.
+	// Archives holds each archive's SHA-256, by the archive's id.
 	Archives map[string]string `json:"archives,omitempty"`
 	// Claims holds since when each HTTPTrigger has claimed its route, by name.
 	Claims map[string]time.Time `json:"claims,omitempty"`
@@ -67,8 +67,9 @@ func tenantPath(name string) string { return "tenants/" + name + ".jsonl" }
 
 func archivePath(id string) string { return "archives/" + id }
 
-// writer writes a file. It is safe for concurrent use.
+// writer writes an export. Its method add is safe for concurrent use; the others run before or after all calls of add.
 type writer struct {
+	// mu guards the fields below while calls of add run.
 	mu       sync.Mutex
 	zip      *zip.Writer
 	manifest manifest
@@ -78,7 +79,9 @@ type writer struct {
 func newWriter(to io.Writer) *writer {
 	return &writer{
 		zip: zip.NewWriter(to), archives: map[string]bool{},
-		manifest: manifest{Format: formatVersion, Tenon: version.Get().Version, CreatedAt: time.Now().UTC().Truncate(time.Second)},
+		manifest: manifest{
+			Format: formatVersion, Tenon: version.Get().Version, CreatedAt: time.Now().UTC().Truncate(time.Second),
+		},
 	}
 }
 
@@ -89,7 +92,7 @@ func (w *writer) create(path string, method uint16) (io.Writer, error) {
 }
 
 // add writes a tenant's objects, and the archives in its entry, which open supplies.
-func (w *writer) add(e entry, objects []*object, open func(id string) (io.ReadCloser, error)) error {
+func (w *writer) add(e tenantEntry, objects []*object, open func(id string) (io.ReadCloser, error)) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	to, err := w.create(tenantPath(e.Name), zip.Deflate)
@@ -107,7 +110,8 @@ func (w *writer) add(e entry, objects []*object, open func(id string) (io.ReadCl
 			return err
 		}
 	}
-	e.Objects, e.SHA256 = len(objects), hex.EncodeToString(hash.Sum(nil))
+	e.Objects = len(objects)
+	e.SHA256 = hex.EncodeToString(hash.Sum(nil))
 	for id, sum := range e.Archives {
 		if err := w.addArchive(id, sum, open); err != nil {
 			return fmt.Errorf("the archive %s: %w", id, err)
@@ -133,14 +137,15 @@ func (w *writer) addArchive(id, want string, open func(id string) (io.ReadCloser
 	}
 	sum, err := blobs.Copy(to, content)
 	if err == nil && sum != want {
-		err = fmt.Errorf("storage has other bytes than were uploaded; upload it again, or delete it with: fission archive delete --id %s", id)
+		err = fmt.Errorf("storage has other bytes than were uploaded; upload it again, or delete it with: "+
+			"fission archive delete --id %s", id)
 	}
 	return err
 }
 
-// close writes the manifest. Without that, no reader takes the file.
+// close writes the manifest and finishes the zip. An import refuses a file that has no manifest.
 func (w *writer) close() error {
-	slices.SortFunc(w.manifest.Tenants, func(a, b entry) int {
+	slices.SortFunc(w.manifest.Tenants, func(a, b tenantEntry) int {
 		if order := a.CreatedAt.Compare(b.CreatedAt); order != 0 {
 			return order
 		}

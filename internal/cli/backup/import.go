@@ -20,7 +20,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// What becomes of an object that exists and differs.
+// The values of --on-conflict, which says what to do with an object that exists and differs.
 const (
 	refuse  = "refuse"
 	keep    = "keep"
@@ -29,100 +29,109 @@ const (
 
 // importer brings tenants of a file into an installation. It deletes nothing.
 type importer struct {
-	site
-	file       *file
+	installation
+	file       *exportFile
 	onConflict string
 	dryRun     bool
-	// patience is how long it waits for the tenants to be served.
-	patience time.Duration
+	// waitTimeout is how long the import waits for the tenants to be served.
+	waitTimeout time.Duration
 	// everything is set if no tenants were named.
 	everything bool
 	clock      claimClock
 }
 
-func (i *importer) run(ctx context.Context, tenants []entry) error {
-	surveys, errs := make([]*survey, len(tenants)), make([]error, len(tenants))
-	sideBySide(len(tenants), func(n int) { surveys[n], errs[n] = i.survey(ctx, i.file, tenants[n]) })
-	if n := i.report(tenants, errs); n > 0 || ctx.Err() != nil {
+func (i *importer) run(ctx context.Context, tenants []tenantEntry) error {
+	diffs := make([]*tenantDiff, len(tenants))
+	errs := make([]error, len(tenants))
+	inParallel(len(tenants), func(n int) { diffs[n], errs[n] = i.compare(ctx, i.file, tenants[n]) })
+	if n := i.printErrors(tenants, errs); n > 0 || ctx.Err() != nil {
 		return fmt.Errorf("%s cannot be imported; nothing was changed", cli.Counted(n, "tenant"))
 	}
-	if n := i.conflicts(surveys); n > 0 && i.onConflict == refuse {
-		return fmt.Errorf("the export and the installation differ in %s; nothing was changed. Pass --on-conflict=keep or --on-conflict=replace", cli.Counted(n, "object"))
+	if n := i.printConflicts(diffs); n > 0 && i.onConflict == refuse {
+		return fmt.Errorf("the export and the installation differ in %s; nothing was changed. "+
+			"Pass --on-conflict=keep or --on-conflict=replace", cli.Counted(n, "object"))
 	}
 	if !i.dryRun {
-		if err := i.apply(ctx, tenants, surveys, errs); err != nil {
-			i.report(tenants, errs)
+		if err := i.apply(ctx, tenants, diffs, errs); err != nil {
+			i.printErrors(tenants, errs)
 			return err
 		}
 	}
-	for n, v := range surveys {
+	for n, diff := range diffs {
 		if errs[n] == nil {
-			i.summarise(v)
+			i.summarise(diff)
 		}
 	}
-	if n := i.report(tenants, errs); n > 0 {
-		return fmt.Errorf("%s came only in part, and a new one among them is not served yet. Remove the cause, and run the same command again", cli.Counted(n, "tenant"))
+	if n := i.printErrors(tenants, errs); n > 0 {
+		return fmt.Errorf("%s came only in part, and a new one among them is not served yet. Remove the cause, "+
+			"and run the same command again", cli.Counted(n, "tenant"))
 	}
-	return i.awaitServed(ctx, surveys)
+	return i.awaitServed(ctx, diffs)
 }
 
-// apply writes the tenants, and puts the failure of each in errs.
-func (i *importer) apply(ctx context.Context, tenants []entry, surveys []*survey, errs []error) (err error) {
+// apply writes the tenants. It stores each tenant's own failure in errs, and returns a failure that concerns them all.
+func (i *importer) apply(ctx context.Context, tenants []tenantEntry, diffs []*tenantDiff, errs []error) (err error) {
 	if i.clock, err = i.newClaimClock(ctx, tenants); err != nil {
 		return err
 	}
-	sideBySide(len(surveys), func(n int) {
-		v := surveys[n]
-		errs[n] = i.fill(ctx, v)
+	inParallel(len(diffs), func(n int) {
+		diff := diffs[n]
+		errs[n] = i.writeTenant(ctx, diff)
 		if errs[n] == nil {
-			errs[n] = errors.Join(i.carryClaims(ctx, v), i.carryConsumers(ctx, v))
+			errs[n] = errors.Join(i.importClaims(ctx, diff), i.importConsumers(ctx, diff))
 		}
 	})
-	var arrived []*survey
-	for n, v := range surveys {
+	var arrived []*tenantDiff
+	for n, diff := range diffs {
 		if errs[n] == nil {
-			arrived = append(arrived, v)
+			arrived = append(arrived, diff)
 		}
 	}
 	if err := i.importRecords(ctx, arrived); err != nil {
 		return fmt.Errorf("store %s: %w. No new tenant is served yet; run the same command again, or with --no-records",
 			whatRecords, err)
 	}
-	for n, v := range surveys { // the oldest first, which decides a contested route if the export has no claims
-		if errs[n] == nil && i.writes(v.actions[v.namespaceKey()]) {
-			errs[n] = i.activate(ctx, v.namespace)
+	// Activate the oldest tenant first. That order decides a contested route if the export has no claims.
+	for n, diff := range diffs {
+		if errs[n] == nil && i.writes(diff.actions[diff.namespaceKey()]) {
+			errs[n] = i.activate(ctx, diff.namespace)
 		}
 	}
 	return nil
 }
 
-func sideBySide(count int, do func(n int)) {
+func inParallel(count int, do func(n int)) {
 	var group errgroup.Group
-	group.SetLimit(atOnce)
+	group.SetLimit(maxParallel)
 	for n := range count {
-		group.Go(func() error { do(n); return nil })
+		group.Go(func() error {
+			do(n)
+			return nil
+		})
 	}
 	_ = group.Wait() // none fails
 }
 
-// report prints the tenants' errors, and returns how many have one.
-func (i *importer) report(tenants []entry, errs []error) (failed int) {
+// printErrors prints the tenants' errors, and returns how many tenants have one.
+func (i *importer) printErrors(tenants []tenantEntry, errs []error) (failed int) {
 	for n, err := range errs {
 		if err == nil {
 			continue
 		}
-		if failed++; !errors.Is(err, context.Canceled) {
-			i.say("%s: %v", tenants[n].Name, err)
+		failed++
+		if !errors.Is(err, context.Canceled) {
+			i.printf("%s: %v", tenants[n].Name, err)
 		}
 	}
 	return failed
 }
 
-func (i *importer) conflicts(surveys []*survey) (n int) {
-	for _, v := range surveys {
-		for _, key := range slices.Sorted(maps.Keys(v.actions)) {
-			if v.actions[key] == differs {
-				i.say("%s: %s differs", v.Name, key)
+// printConflicts prints each object that exists and differs, and returns how many there are.
+func (i *importer) printConflicts(diffs []*tenantDiff) (n int) {
+	for _, diff := range diffs {
+		for _, key := range slices.Sorted(maps.Keys(diff.actions)) {
+			if diff.actions[key] == differs {
+				i.printf("%s: %s differs", diff.Name, key)
 				n++
 			}
 		}
@@ -134,47 +143,49 @@ func (i *importer) writes(a action) bool {
 	return a == create || a == differs && i.onConflict == replace
 }
 
-func (i *importer) summarise(v *survey) {
+func (i *importer) summarise(diff *tenantDiff) {
 	outcome := ""
-	if n := v.count(differs); n > 0 {
+	if n := diff.count(differs); n > 0 {
 		outcome = fmt.Sprintf(", %d %s", n, map[string]string{keep: "kept as found", replace: "replaced"}[i.onConflict])
 	}
-	i.say("%s: %s new, %d unchanged%s; %s new", v.Name, cli.Counted(v.count(create), "object"), v.count(unchanged), outcome, cli.Counted(len(v.missing), "archive"))
-	for _, note := range v.notes {
-		i.say("%s: warning: %s", v.Name, note)
+	i.printf("%s: %s new, %d unchanged%s; %s new", diff.Name, cli.Counted(diff.count(create), "object"),
+		diff.count(unchanged), outcome, cli.Counted(len(diff.missing), "archive"))
+	for _, note := range diff.notes {
+		i.printf("%s: warning: %s", diff.Name, note)
 	}
 }
 
-// fill writes a tenant's archives, and then its objects. One that is refused does not keep out the others.
-func (i *importer) fill(ctx context.Context, v *survey) error {
-	for _, id := range v.missing {
-		if err := i.restore(ctx, id, v.Archives[id]); err != nil {
+// writeTenant writes a tenant's archives, and then its objects. A refused object does not keep the others out.
+func (i *importer) writeTenant(ctx context.Context, diff *tenantDiff) error {
+	for _, id := range diff.missing {
+		if err := i.restore(ctx, id, diff.Archives[id]); err != nil {
 			return fmt.Errorf("store the archive %s: %w", id, err)
 		}
 	}
-	if !v.exists {
-		if err := i.prepare(ctx, v.namespace); err != nil {
+	if !diff.exists {
+		if err := i.createInactive(ctx, diff.namespace); err != nil {
 			return err
 		}
 	}
 	refused := map[string]error{}
-	err := i.file.each(v.entry, func(obj *object) error {
-		key := describe(obj)
-		if key == v.namespaceKey() || !i.writes(v.actions[key]) {
+	err := i.file.eachObject(diff.tenantEntry, func(obj *object) error {
+		key := objectKey(obj)
+		if key == diff.namespaceKey() || !i.writes(diff.actions[key]) {
 			return nil
 		}
 		if obj.GetKind() == kindFunction && refused[kindSettings+"/"+obj.GetName()] != nil {
 			refused[key] = errors.New("it waits for its settings")
 			return nil
 		}
-		err := i.write(ctx, portable(obj), v.actions[key])
+		err := i.write(ctx, portable(obj), diff.actions[key])
 		if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsAlreadyExists(err) {
-			refused[key], err = err, nil
+			refused[key] = err
+			return nil
 		}
 		return err
 	})
 	for _, key := range slices.Sorted(maps.Keys(refused)) {
-		i.say("%s: %s: %v", v.Name, key, refused[key])
+		i.printf("%s: %s: %v", diff.Name, key, refused[key])
 	}
 	if err == nil && len(refused) > 0 {
 		err = fmt.Errorf("%s refused", cli.Counted(len(refused), "object"))
@@ -208,25 +219,26 @@ func (i *importer) write(ctx context.Context, want *object, a action) error {
 }
 
 // awaitServed fails if a tenant that should be served is not, as when its plan does not exist here.
-func (i *importer) awaitServed(ctx context.Context, surveys []*survey) error {
-	if i.dryRun || i.patience <= 0 {
+func (i *importer) awaitServed(ctx context.Context, diffs []*tenantDiff) error {
+	if i.dryRun || i.waitTimeout <= 0 {
 		return nil
 	}
-	deadline, late := time.Now().Add(i.patience), 0
-	for _, v := range surveys {
-		if !v.Served || !i.writes(v.actions[v.namespaceKey()]) {
+	deadline := time.Now().Add(i.waitTimeout)
+	late := 0
+	for _, diff := range diffs {
+		if !diff.Served || !i.writes(diff.actions[diff.namespaceKey()]) {
 			continue
 		}
 		var problem error
 		err := wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-			problem = i.standing(ctx, v.Name)
+			problem = i.checkServed(ctx, diff.Name)
 			return problem == nil || time.Now().After(deadline), nil
 		})
 		if err != nil {
 			return err
 		}
 		if problem != nil {
-			i.say("%s: is not served: %v", v.Name, problem)
+			i.printf("%s: is not served: %v", diff.Name, problem)
 			late++
 		}
 	}
@@ -236,7 +248,8 @@ func (i *importer) awaitServed(ctx context.Context, surveys []*survey) error {
 	return nil
 }
 
-func (i *importer) standing(ctx context.Context, name string) error {
+// checkServed returns nil if a tenant is active or suspended, and otherwise the reason why it is neither.
+func (i *importer) checkServed(ctx context.Context, name string) error {
 	ns := &corev1.Namespace{}
 	if err := i.client.Get(ctx, client.ObjectKey{Name: name}, ns); err != nil {
 		return err

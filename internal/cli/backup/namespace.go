@@ -17,13 +17,15 @@ import (
 
 const ownerPrefix = "tenon.dev/owner-"
 
-// wantedNamespace returns the Namespace of an export, as it should end up. have may be nil.
-func wantedNamespace(e entry, head *object, have *corev1.Namespace) *corev1.Namespace {
-	want := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.Name, Labels: map[string]string{}, Annotations: map[string]string{}}}
+// wantedNamespace returns the exported Namespace as the import should leave it. have is nil if it does not exist yet.
+func wantedNamespace(e tenantEntry, head *object, have *corev1.Namespace) *corev1.Namespace {
+	want := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		Name: e.Name, Labels: map[string]string{}, Annotations: map[string]string{},
+	}}
 	maps.Copy(want.Labels, head.GetLabels())
 	maps.Copy(want.Annotations, head.GetAnnotations())
-	if have != nil && known(have) {
-		// Changing these takes someone's access away, which no import may give back.
+	if have != nil && hasBeenTenant(have) {
+		// An operator changes these annotations to take access away, and no import may give that access back.
 		keepAnnotation(want, have, tenant.TokenAnnotation)
 		if e.isOf(have) {
 			keepAnnotation(want, have, gate.CallersAnnotation)
@@ -32,10 +34,12 @@ func wantedNamespace(e entry, head *object, have *corev1.Namespace) *corev1.Name
 	switch {
 	case !e.Served:
 	case have == nil || !served(have):
-		want.Labels[tenant.Label] = "true" // it may have been a tenant by its name, which means nothing here
-	default: // both are tenants, and how does not matter
+		// The exported tenant may have had no label, if its installation listed it by name.
+		want.Labels[tenant.Label] = "true"
+	default: // the namespace is a tenant already, so keep the labels that make it one
 		for _, label := range []string{tenant.Label, tenant.EnabledLabel} {
-			if delete(want.Labels, label); have.Labels[label] != "" {
+			delete(want.Labels, label)
+			if have.Labels[label] != "" {
 				want.Labels[label] = have.Labels[label]
 			}
 		}
@@ -51,18 +55,19 @@ func keepAnnotation(want, have *corev1.Namespace, name string) {
 }
 
 // isOf reports whether ns is the very namespace that was exported, and not one made again under its name.
-func (e entry) isOf(ns *corev1.Namespace) bool {
+func (e tenantEntry) isOf(ns *corev1.Namespace) bool {
 	return e.UID == ns.UID || e.UID == "" && e.CreatedAt.Equal(ns.CreationTimestamp.Time)
 }
 
-// checkNamespace refuses one that no flag makes fit to import into.
+// checkNamespace returns an error for an existing namespace that must not be imported into, whatever the flags.
 func checkNamespace(have, want *corev1.Namespace) error {
 	if have.DeletionTimestamp != nil {
 		return errors.New("its namespace is being deleted; import it once that is gone")
 	}
 	for _, key := range []string{account.ProviderAnnotation, account.SubjectAnnotation, account.TeamAnnotation} {
 		if owned(have) && owned(want) && have.Annotations[key] != want.Annotations[key] {
-			return errors.New("it has another owner here, who would get the exported one's secrets; delete its namespace, or leave it out")
+			return errors.New("it has another owner here, who would get the exported one's secrets; " +
+				"delete its namespace, or leave it out")
 		}
 	}
 	return nil
@@ -70,24 +75,24 @@ func checkNamespace(have, want *corev1.Namespace) error {
 
 func owned(ns *corev1.Namespace) bool { return ns.Annotations[account.ProviderAnnotation] != "" }
 
-// ours reports whether Tenon reads a label or annotation of a Namespace.
-func ours(key string) bool {
+// readByTenon reports whether Tenon reads the Namespace label or annotation with this key.
+func readByTenon(key string) bool {
 	return strings.HasPrefix(key, "tenon.dev/") || strings.HasPrefix(key, "fission.io/") || key == tenant.ConsoleLabel
 }
 
-// namespaceAction goes by what Tenon reads. One that has never been a tenant may lack any of that,
-// as it does if the operator has prepared it, or an import was interrupted.
+// namespaceAction compares only the labels and annotations that Tenon reads. A namespace that has never been a tenant
+// may lack some without a conflict, as happens if the operator has prepared it or an import was interrupted.
 func namespaceAction(have, want *corev1.Namespace) action {
 	switch after := merged(have, want); {
 	case maps.Equal(after.Labels, have.Labels) && maps.Equal(after.Annotations, have.Annotations):
 		return unchanged
-	case !known(have) && within(have.Labels, after.Labels) && within(have.Annotations, after.Annotations):
+	case !hasBeenTenant(have) && isSubset(have.Labels, after.Labels) && isSubset(have.Annotations, after.Annotations):
 		return create
 	}
 	return differs
 }
 
-func within(some, all map[string]string) bool {
+func isSubset(some, all map[string]string) bool {
 	for key, value := range some {
 		if other, ok := all[key]; !ok || other != value {
 			return false
@@ -96,36 +101,40 @@ func within(some, all map[string]string) bool {
 	return true
 }
 
-// merged returns have with what Tenon reads as it is in want. An owner who has adopted it since stays.
+// merged returns a copy of have in which the labels and annotations that Tenon reads are those of want. An owner who
+// has adopted the namespace since the export is kept.
 func merged(have, want *corev1.Namespace) *corev1.Namespace {
 	merge := func(old, wanted map[string]string) map[string]string {
 		all := map[string]string{}
 		for key, value := range old {
-			if !ours(key) || strings.HasPrefix(key, ownerPrefix) || strings.HasPrefix(key, tenant.ImportedPrefix) {
+			if !readByTenon(key) || strings.HasPrefix(key, ownerPrefix) ||
+				strings.HasPrefix(key, tenant.ImportedPrefix) {
 				all[key] = value
 			}
 		}
 		for key, value := range wanted {
-			if _, set := all[key]; ours(key) || !set && !known(have) {
+			if _, set := all[key]; readByTenon(key) || !set && !hasBeenTenant(have) {
 				all[key] = value
 			}
 		}
 		return all
 	}
 	after := have.DeepCopy()
-	after.Labels, after.Annotations = merge(have.Labels, want.Labels), merge(have.Annotations, want.Annotations)
+	after.Labels = merge(have.Labels, want.Labels)
+	after.Annotations = merge(have.Annotations, want.Annotations)
 	return after
 }
 
-// prepare makes a namespace that is no tenant yet. So nothing runs before all is there, and no quota refuses a part.
-func (s site) prepare(ctx context.Context, want *corev1.Namespace) error {
+// createInactive creates the namespace without the labels that make it a tenant. So nothing runs before all of its
+// objects exist, and no quota refuses some of them.
+func (s installation) createInactive(ctx context.Context, want *corev1.Namespace) error {
 	ns := want.DeepCopy()
 	delete(ns.Labels, tenant.Label)
 	delete(ns.Labels, tenant.EnabledLabel)
 	return s.client.Create(ctx, ns)
 }
 
-func (s site) annotate(ctx context.Context, ns *corev1.Namespace, name, value string) error {
+func (s installation) annotate(ctx context.Context, ns *corev1.Namespace, name, value string) error {
 	if ns.Annotations[name] == value {
 		return nil
 	}
@@ -134,8 +143,8 @@ func (s site) annotate(ctx context.Context, ns *corev1.Namespace, name, value st
 	return s.client.Patch(ctx, after, client.MergeFrom(ns))
 }
 
-// activate gives a namespace the rest of its labels.
-func (s site) activate(ctx context.Context, want *corev1.Namespace) error {
+// activate gives a namespace the rest of its labels, which makes it a tenant.
+func (s installation) activate(ctx context.Context, want *corev1.Namespace) error {
 	have := &corev1.Namespace{}
 	if err := s.client.Get(ctx, client.ObjectKeyFromObject(want), have); err != nil {
 		return err

@@ -24,42 +24,48 @@ const (
 
 func namespaceKind() schema.GroupVersionKind { return corev1.SchemeGroupVersion.WithKind("Namespace") }
 
-// kinds returns those that a tenant has, each before those that refer to it. Settings
-// come before their Function, which would otherwise be public for a moment.
+// kinds returns the kinds that an export holds, each before the kinds that refer to it. FunctionSettings come before
+// their Function, which would otherwise be public for a moment.
 func kinds() []schema.GroupVersionKind {
-	core, fission, tenon := corev1.SchemeGroupVersion.WithKind, fissionv1.GroupVersion.WithKind, tenonv1.GroupVersion.WithKind
+	core := corev1.SchemeGroupVersion.WithKind
+	fission := fissionv1.GroupVersion.WithKind
+	tenon := tenonv1.GroupVersion.WithKind
 	return []schema.GroupVersionKind{
-		core("Secret"), core("ConfigMap"), fission("Environment"), fission(kindPackage), tenon(kindSettings), fission(kindFunction),
+		core("Secret"), core("ConfigMap"), fission("Environment"), fission(kindPackage),
+		tenon(kindSettings), fission(kindFunction),
 		fission(kindHTTPTrigger), fission("TimeTrigger"), fission("KubernetesWatchTrigger"), fission(kindQueueTrigger),
 		fission("CanaryConfig"), tenon(kindKey),
 	}
 }
 
-func describe(obj *object) string { return obj.GetKind() + "/" + obj.GetName() }
+func objectKey(obj *object) string { return obj.GetKind() + "/" + obj.GetName() }
 
-func text(fields map[string]any, path ...string) string {
+func stringAt(fields map[string]any, path ...string) string {
 	value, _, _ := unstructured.NestedString(fields, path...)
 	return value
 }
 
-// carried is false for what belongs to the cluster, and would be wrong in another.
-func carried(obj *object) bool {
+// exportable reports false for a Secret or ConfigMap that belongs to the cluster, and would be wrong in another.
+func exportable(obj *object) bool {
 	switch obj.GetKind() {
 	case "Secret":
-		kind := text(obj.Object, "type")
-		return kind != string(corev1.SecretTypeServiceAccountToken) && kind != "helm.sh/release.v1" && obj.GetAnnotations()[corev1.ServiceAccountNameKey] == ""
+		kind := stringAt(obj.Object, "type")
+		return kind != string(corev1.SecretTypeServiceAccountToken) && kind != "helm.sh/release.v1" &&
+			obj.GetAnnotations()[corev1.ServiceAccountNameKey] == ""
 	case "ConfigMap":
-		return !slices.Contains([]string{"kube-root-ca.crt", "openshift-service-ca.crt", "istio-ca-root-cert"}, obj.GetName())
+		caBundles := []string{"kube-root-ca.crt", "openshift-service-ca.crt", "istio-ca-root-cert"}
+		return !slices.Contains(caBundles, obj.GetName())
 	}
 	return true
 }
 
-// portable returns an object without what one API server has added. Owners go too: where their
-// UIDs are unknown, the object would be collected.
+// portable returns an object without the fields that its API server added. It drops owner references too, because a
+// cluster that does not know the owners' UIDs would garbage-collect the object.
 func portable(obj *object) *object {
 	bare := &object{Object: maps.Clone(obj.Object)}
 	delete(bare.Object, "metadata")
-	if kind := obj.GetKind(); kind != kindPackage && kind != "CanaryConfig" { // theirs say what cannot be found out again
+	// The status of a Package or a CanaryConfig holds a result that Tenon cannot work out again.
+	if kind := obj.GetKind(); kind != kindPackage && kind != "CanaryConfig" {
 		delete(bare.Object, "status")
 	}
 	labels := obj.GetLabels()
@@ -78,9 +84,10 @@ func portable(obj *object) *object {
 	return bare
 }
 
-// same reports whether have is what importing want leads to, once Tenon has done its part.
-func same(have, want *object) bool {
-	state := text(want.Object, "status", "buildstatus")
+// equivalent reports whether have is what an import of want leads to. It ignores what Tenon writes afterwards: the
+// status, a pinned Package version, and the result of a build that had not finished at the export.
+func equivalent(have, want *object) bool {
+	state := stringAt(want.Object, "status", "buildstatus")
 	unbuilt := want.GetKind() == kindPackage && holdsCode(want, "source") &&
 		(state == fissionv1.BuildPending || state == fissionv1.BuildRunning || !holdsCode(want, "deployment"))
 	essence := func(obj *object) map[string]any {
@@ -99,23 +106,27 @@ func same(have, want *object) bool {
 }
 
 func holdsCode(pkg *object, field string) bool {
-	return text(pkg.Object, "spec", field, "literal")+text(pkg.Object, "spec", field, "url") != ""
+	return stringAt(pkg.Object, "spec", field, "literal")+stringAt(pkg.Object, "spec", field, "url") != ""
 }
 
-// blobsOf returns the archives that an object names by URL. It reads the object untyped, so
-// that one that Go cannot decode keeps its code.
+// blobsOf returns the archives that an object names by URL. It reads the object untyped, so that an object which does
+// not decode into its Go type still has its code exported.
 func blobsOf(obj *object) (blobs []tenonv1.Blob) {
 	for _, field := range []string{"source", "deployment"} {
 		switch obj.GetKind() {
 		case kindPackage:
-			if text(obj.Object, "spec", field, "literal") == "" {
-				blobs = append(blobs, tenonv1.Blob{URL: text(obj.Object, "spec", field, "url"), SHA256: text(obj.Object, "spec", field, "checksum", "sum")})
+			if stringAt(obj.Object, "spec", field, "literal") == "" {
+				blobs = append(blobs, tenonv1.Blob{
+					URL:    stringAt(obj.Object, "spec", field, "url"),
+					SHA256: stringAt(obj.Object, "spec", field, "checksum", "sum"),
+				})
 			}
 		case kindSettings:
 			revisions, _, _ := unstructured.NestedSlice(obj.Object, "spec", "revisions")
 			for _, item := range revisions {
 				revision, _ := item.(map[string]any)
-				blobs = append(blobs, tenonv1.Blob{URL: text(revision, field, "url"), SHA256: text(revision, field, "sha256")})
+				blob := tenonv1.Blob{URL: stringAt(revision, field, "url"), SHA256: stringAt(revision, field, "sha256")}
+				blobs = append(blobs, blob)
 			}
 		}
 	}

@@ -26,35 +26,36 @@ import (
 // The limits of a file. A manifest takes about 250 bytes for a tenant and 110 for an archive.
 const (
 	maxManifest = 256 << 20
-	// maxLine has room for a ConfigMap of 1 MiB in which JSON escapes every byte.
+	// maxLine fits a ConfigMap of 1 MiB in which JSON escapes every byte.
 	maxLine    = 8 << 20
 	maxObjects = 1_000_000
 )
 
 var errChanged = errors.New("it does not match its checksum")
 
-// file is an export that has been checked whole.
-type file struct {
+// exportFile is an export whose structure and checksums have all been verified.
+type exportFile struct {
 	manifest
-	// entries are by their path below the manifest's folder.
+	// entries holds the zip's files, by their path below the manifest's folder.
 	entries map[string]*zip.File
 }
 
-// readFile reads all of an export, and returns it only if nothing is amiss. One that was
-// unpacked and zipped again, in a folder or with other line ends, is the same export.
-func readFile(from io.ReaderAt, size int64) (*file, error) {
+// readFile reads and verifies a whole export. An export that was unpacked and zipped again, inside a folder or with
+// other line ends, still passes.
+func readFile(from io.ReaderAt, size int64) (*exportFile, error) {
 	zipped, err := zip.NewReader(from, size)
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // nothing is unpacked
 		return nil, notAZip(from)
 	}
-	f := &file{entries: map[string]*zip.File{}}
+	f := &exportFile{entries: map[string]*zip.File{}}
 	if err := f.index(zipped.File); err != nil {
 		return nil, err
 	}
 	if err := f.readManifest(); err != nil {
 		return nil, err
 	}
-	tenants, archives := map[string]bool{}, map[string]string{}
+	tenants := map[string]bool{}
+	archives := map[string]string{}
 	for _, e := range f.Tenants {
 		if tenants[e.Name] || !canBeTenant(e.Name) {
 			return nil, damaged(manifestName, fmt.Errorf("it lists %.80q twice, or that cannot be a tenant", e.Name))
@@ -75,11 +76,13 @@ func readFile(from io.ReaderAt, size int64) (*file, error) {
 	return f, f.checkListed(tenants, archives)
 }
 
-// checkListed refuses a tenant or an archive that the manifest leaves out, which would be lost in silence.
-func (f *file) checkListed(tenants map[string]bool, archives map[string]string) error {
+// checkListed refuses a tenant or an archive that the manifest leaves out, because an import would silently skip it.
+func (f *exportFile) checkListed(tenants map[string]bool, archives map[string]string) error {
 	for name := range f.entries {
 		base := strings.TrimSuffix(path.Base(name), ".jsonl")
-		if name == tenantPath(base) && canBeTenant(base) && !tenants[base] || name == archivePath(base) && blobs.ValidID(base) && archives[base] == "" {
+		unlistedTenant := name == tenantPath(base) && canBeTenant(base) && !tenants[base]
+		unlistedArchive := name == archivePath(base) && blobs.ValidID(base) && archives[base] == ""
+		if unlistedTenant || unlistedArchive {
 			return damaged(manifestName, fmt.Errorf("it does not list %s", name))
 		}
 	}
@@ -94,25 +97,31 @@ func damaged(part string, err error) error {
 	return fmt.Errorf("the export is damaged or was edited, in %.120s: %w; use another copy", part, err)
 }
 
+// notAZip guesses from a file's first bytes what went wrong with it.
 func notAZip(from io.ReaderAt) error {
 	head := make([]byte, 4)
 	n, _ := from.ReadAt(head, 0)
-	switch head = head[:n]; {
+	head = head[:n]
+	switch {
 	case n == 0:
 		return errors.New("the file is empty; the export that wrote it has failed")
 	case bytes.HasPrefix(head, []byte("PK")):
 		return errors.New("the export is cut short, or was copied as text; use another copy")
 	case bytes.HasPrefix(head, []byte("\xff\xfeP")):
-		return errors.New("the export was saved as text, as PowerShell's > does; export again, and name the file in the command")
+		return errors.New("the export was saved as text, as PowerShell's > does; export again, " +
+			"and name the file in the command")
 	}
 	return errors.New("this is no export, which is a zip; if it is compressed or encrypted, undo that first")
 }
 
-func (f *file) index(all []*zip.File) error {
+func (f *exportFile) index(all []*zip.File) error {
 	name := func(z *zip.File) string { return path.Clean(strings.ReplaceAll(z.Name, `\`, "/")) }
-	manifests := slices.DeleteFunc(slices.Clone(all), func(z *zip.File) bool { return path.Base(name(z)) != manifestName })
+	manifests := slices.DeleteFunc(slices.Clone(all), func(z *zip.File) bool {
+		return path.Base(name(z)) != manifestName
+	})
 	if len(manifests) != 1 {
-		return fmt.Errorf("this zip is no export: it holds %d files %s, and an export has one", len(manifests), manifestName)
+		return fmt.Errorf("this zip is no export: it holds %d files %s, and an export has one",
+			len(manifests), manifestName)
 	}
 	folder := strings.TrimSuffix(name(manifests[0]), manifestName)
 	for _, z := range all {
@@ -123,7 +132,7 @@ func (f *file) index(all []*zip.File) error {
 	return nil
 }
 
-func (f *file) open(path string) (io.ReadCloser, error) {
+func (f *exportFile) open(path string) (io.ReadCloser, error) {
 	z := f.entries[path]
 	if z == nil {
 		return nil, errors.New("it is missing")
@@ -134,12 +143,12 @@ func (f *file) open(path string) (io.ReadCloser, error) {
 	return z.Open()
 }
 
-// asUTF8 undoes what an editor on Windows may have done to a text.
+// asUTF8 drops a byte order mark and decodes UTF-16, either of which an editor on Windows may have introduced.
 func asUTF8(text io.Reader) io.Reader {
 	return transform.NewReader(text, unicode.BOMOverride(transform.Nop))
 }
 
-func (f *file) readManifest() error {
+func (f *exportFile) readManifest() error {
 	text, err := f.open(manifestName)
 	if err != nil {
 		return damaged(manifestName, err)
@@ -152,9 +161,11 @@ func (f *file) readManifest() error {
 	if err != nil {
 		return damaged(manifestName, err)
 	}
-	// Another version may have other types in its other fields.
-	if err = json.Unmarshal(data, &f.manifest); f.Format > formatVersion {
-		return fmt.Errorf("the export has format version %d and this Tenon reads up to version %d; use the release that wrote it, or a newer one", f.Format, formatVersion)
+	// Check the version before the error, because a newer format may give the other fields other types.
+	err = json.Unmarshal(data, &f.manifest)
+	if f.Format > formatVersion {
+		return fmt.Errorf("the export has format version %d and this Tenon reads up to version %d; "+
+			"use the release that wrote it, or a newer one", f.Format, formatVersion)
 	}
 	if err == nil && f.Format < 1 {
 		err = errors.New("it has no format version")
@@ -165,14 +176,16 @@ func (f *file) readManifest() error {
 	return nil
 }
 
-// each calls visit for a tenant's Namespace, and then for each of its objects.
-func (f *file) each(e entry, visit func(*object) error) error {
+// eachObject calls visit for a tenant's Namespace, and then for each of its objects. It verifies their checksum last.
+func (f *exportFile) eachObject(e tenantEntry, visit func(*object) error) error {
 	text, err := f.open(tenantPath(e.Name))
 	if err != nil {
 		return err
 	}
 	defer text.Close()
-	lines, hash, count := bufio.NewScanner(asUTF8(text)), sha256.New(), 0
+	hash := sha256.New()
+	count := 0
+	lines := bufio.NewScanner(asUTF8(text))
 	lines.Buffer(nil, maxLine)
 	for number := 1; lines.Scan(); number++ {
 		if number > maxObjects {
@@ -201,29 +214,29 @@ func (f *file) each(e entry, visit func(*object) error) error {
 	return nil
 }
 
-// checkObjects keeps a file from writing anything but a tenant's own kinds, in that tenant.
-func (f *file) checkObjects(e entry) error {
+// checkObjects makes sure that a tenant's part of the file holds only exportable kinds, in that tenant's namespace.
+func (f *exportFile) checkObjects(e tenantEntry) error {
 	seen := map[string]bool{}
-	return f.each(e, func(obj *object) error {
+	return f.eachObject(e, func(obj *object) error {
 		switch name := obj.GetName(); {
 		case len(seen) == 0:
 			if obj.GroupVersionKind() != namespaceKind() || name != e.Name {
 				return errors.New("it does not start with its Namespace")
 			}
-		case !slices.Contains(kinds(), obj.GroupVersionKind()), !carried(obj):
-			return fmt.Errorf("%.120q is nothing that an export holds", describe(obj))
+		case !slices.Contains(kinds(), obj.GroupVersionKind()), !exportable(obj):
+			return fmt.Errorf("%.120q is nothing that an export holds", objectKey(obj))
 		case obj.GetNamespace() != e.Name:
-			return fmt.Errorf("%.120q is of another namespace", describe(obj))
-		case name == "" || len(content.IsPathSegmentName(name)) > 0 || seen[describe(obj)]:
-			return fmt.Errorf("%.120q has no name of its own", describe(obj))
+			return fmt.Errorf("%.120q is of another namespace", objectKey(obj))
+		case name == "" || len(content.IsPathSegmentName(name)) > 0 || seen[objectKey(obj)]:
+			return fmt.Errorf("%.120q has no name of its own", objectKey(obj))
 		}
-		seen[describe(obj)] = true
+		seen[objectKey(obj)] = true
 		return nil
 	})
 }
 
-// checkArchive reads an archive unless its sum is among those known.
-func (f *file) checkArchive(tenant, id, want string, known map[string]string) error {
+// checkArchive verifies an archive's SHA-256. known caches the sums by id, so that a shared archive is read once.
+func (f *exportFile) checkArchive(tenant, id, want string, known map[string]string) error {
 	if !blobs.ValidIn(tenant, id) {
 		return fmt.Errorf("that is no id of an archive of %s", tenant)
 	}
@@ -243,12 +256,13 @@ func (f *file) checkArchive(tenant, id, want string, known map[string]string) er
 	return nil
 }
 
-// pick returns the tenants with these names, or all for none.
-func (f *file) pick(names []string) ([]entry, error) {
+// pick returns the named tenants, or all tenants if names is empty.
+func (f *exportFile) pick(names []string) ([]tenantEntry, error) {
 	for _, name := range names {
-		if !slices.ContainsFunc(f.Tenants, func(e entry) bool { return e.Name == name }) {
+		if !slices.ContainsFunc(f.Tenants, func(e tenantEntry) bool { return e.Name == name }) {
 			return nil, fmt.Errorf("the export has no tenant %q; --check lists those that it has", name)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(f.Tenants), func(e entry) bool { return len(names) > 0 && !slices.Contains(names, e.Name) }), nil
+	unwanted := func(e tenantEntry) bool { return len(names) > 0 && !slices.Contains(names, e.Name) }
+	return slices.DeleteFunc(slices.Clone(f.Tenants), unwanted), nil
 }

@@ -36,7 +36,7 @@ func objectOf(t testing.TB, text string) *object {
 	return obj
 }
 
-// exportOf has one tenant, with one archive.
+// exportOf returns an export of one tenant, with the given objects and one archive.
 func exportOf(t testing.TB, tenant, id string, texts ...string) []byte {
 	t.Helper()
 	var objects []*object
@@ -45,7 +45,7 @@ func exportOf(t testing.TB, tenant, id string, texts ...string) []byte {
 	}
 	var data bytes.Buffer
 	w := newWriter(&data)
-	e := entry{Name: tenant, Archives: map[string]string{id: fmt.Sprintf("%x", sha256.Sum256([]byte(sampleCode)))}}
+	e := tenantEntry{Name: tenant, Archives: map[string]string{id: fmt.Sprintf("%x", sha256.Sum256([]byte(sampleCode)))}}
 	testenv.Must(t, w.add(e, objects, func(string) (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(sampleCode)), nil }))
 	testenv.Must(t, w.close())
 	return data.Bytes()
@@ -62,7 +62,7 @@ func contents(data []byte) (string, error) {
 	var all strings.Builder
 	for _, e := range f.Tenants {
 		fmt.Fprintln(&all, e.Name, e.Served)
-		if err := f.each(e, func(obj *object) error { _, err := fmt.Fprintln(&all, obj.Object); return err }); err != nil {
+		if err := f.eachObject(e, func(obj *object) error { _, err := fmt.Fprintln(&all, obj.Object); return err }); err != nil {
 			return "", fmt.Errorf("after the check: %w", err)
 		}
 		for _, id := range slices.Sorted(maps.Keys(e.Archives)) {
@@ -116,7 +116,8 @@ func edited(path, old, text string) func(map[string]string) {
 
 func TestAnExportThatWasSavedAgainIsTheSame(t *testing.T) {
 	want, err := contents(sample(t))
-	if testenv.Must(t, err); !strings.Contains(want, "Grüße\r\n") || !strings.Contains(want, sampleCode) {
+	testenv.Must(t, err)
+	if !strings.Contains(want, "Grüße\r\n") || !strings.Contains(want, sampleCode) {
 		t.Fatalf("the sample holds %q", want)
 	}
 	for name, change := range map[string]func(map[string]string){
@@ -146,12 +147,14 @@ func TestBadFilesAreRefusedWithTheCause(t *testing.T) {
 		data []byte
 		want string
 	}{
-		"empty":             {nil, "empty"},
-		"YAML":              {[]byte("apiVersion: v1\n"), "no export"},
-		"a function's zip":  {testenv.Zip(t, map[string]string{"index.js": ""}), "holds 0 files"},
-		"cut short":         {sample(t)[:300], "cut short"},
-		"through a shell":   {[]byte("\xff\xfeP\x00K\x00"), "saved as text"},
-		"of a later Tenon":  {rezipped(t, func(f map[string]string) { f[manifestName] = `{"tenants": 1, "format": 3}` }), "format version 3"},
+		"empty":            {nil, "empty"},
+		"YAML":             {[]byte("apiVersion: v1\n"), "no export"},
+		"a function's zip": {testenv.Zip(t, map[string]string{"index.js": ""}), "holds 0 files"},
+		"cut short":        {sample(t)[:300], "cut short"},
+		"through a shell":  {[]byte("\xff\xfeP\x00K\x00"), "saved as text"},
+		"of a later Tenon": {
+			rezipped(t, func(f map[string]string) { f[manifestName] = `{"tenants": 1, "format": 3}` }), "format version 3",
+		},
 		"with no version":   {rezipped(t, edited(manifestName, `"format": 2,`, "")), "no format version"},
 		"an edited object":  {rezipped(t, edited(tenantPath("acme"), "aHVudGVyMg", "aHVudGVyMw")), "acme.jsonl: it does not match"},
 		"a broken line":     {rezipped(t, edited(tenantPath("acme"), `"Secret"`, `"Secret`)), "line 2 is no object"},
@@ -160,8 +163,14 @@ func TestBadFilesAreRefusedWithTheCause(t *testing.T) {
 		"a lost archive":    {rezipped(t, func(f map[string]string) { delete(f, archivePath(sampleID)) }), "missing"},
 		"a dropped tenant":  {rezipped(t, func(f map[string]string) { f[tenantPath("other")] = "" }), "does not list tenants/other.jsonl"},
 		"a dropped archive": {rezipped(t, edited(manifestName, `"archives"`, `"others"`)), "does not list archives/"},
-		"another kind":      {with("{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {namespace: acme, name: x}}"), "nothing that an export holds"},
-		"an account token":  {with("{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token, metadata: {namespace: acme, name: x}}"), "nothing that an export holds"},
+		"another kind": {
+			with("{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {namespace: acme, name: x}}"),
+			"nothing that an export holds",
+		},
+		"an account token": {
+			with("{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token, metadata: {namespace: acme, name: x}}"),
+			"nothing that an export holds",
+		},
 		"another's object":  {with(strings.Replace(secret, "acme", "other", 1)), "another namespace"},
 		"an object twice":   {exportOf(t, "acme", sampleID, acme, secret, secret), "no name of its own"},
 		"no Namespace":      {exportOf(t, "acme", sampleID, secret), "does not start"},
@@ -176,7 +185,8 @@ func TestBadFilesAreRefusedWithTheCause(t *testing.T) {
 
 func TestNoCutOrFlippedByteIsMisread(t *testing.T) {
 	data := sample(t)
-	want, _ := contents(data)
+	want, err := contents(data)
+	testenv.Must(t, err)
 	for at := range data {
 		if _, err := contents(data[:at]); err == nil {
 			t.Errorf("the first %d of %d bytes pass for an export", at, len(data))
@@ -236,7 +246,8 @@ func TestAnExportThatFailsLeavesTheEarlierOne(t *testing.T) {
 
 func TestWhatTenonWritesIsNoDifference(t *testing.T) {
 	const head = "{apiVersion: fission.io/v1, metadata: {name: f}, "
-	pending, built := head+"kind: Package, spec: {source: {url: s}}}", head+"kind: Package, spec: {source: {url: s}, deployment: {url: d}}, status: {buildstatus: succeeded}}"
+	pending := head + "kind: Package, spec: {source: {url: s}}}"
+	built := head + "kind: Package, spec: {source: {url: s}, deployment: {url: d}}, status: {buildstatus: succeeded}}"
 	pinned := head + "kind: Function, spec: {package: {packageref: {name: p, resourceversion: '1'}}}}"
 	for _, tt := range []struct {
 		have, want string
@@ -249,7 +260,7 @@ func TestWhatTenonWritesIsNoDifference(t *testing.T) {
 		{strings.Replace(pinned, "name: f", "name: f, uid: u, finalizers: [x]", 1), pinned, true},
 		{strings.Replace(pinned, "name: f", "name: f, labels: {a: b}", 1), pinned, false},
 	} {
-		if got := same(objectOf(t, tt.have), objectOf(t, tt.want)); got != tt.same {
+		if got := equivalent(objectOf(t, tt.have), objectOf(t, tt.want)); got != tt.same {
 			t.Errorf("%s is the same as %s: %t", tt.have, tt.want, got)
 		}
 	}

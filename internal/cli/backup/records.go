@@ -24,16 +24,16 @@ const (
 	whatRecords = "usage, the audit trail and stored calls"
 )
 
-// recordsEntry describes the file of what the streams hold.
+// recordsEntry describes records.jsonl in the manifest.
 type recordsEntry struct {
 	records.Source
-	// SHA256 is that of the lines, without their ends.
+	// SHA256 is the digest of the lines, without their ends.
 	Lines  int    `json:"lines"`
 	SHA256 string `json:"sha256"`
 }
 
-// exportRecords comes after the objects. So a function's calls are at least as new as its code.
-func (s site) exportRecords(ctx context.Context, w *writer, all bool) error {
+// exportRecords writes records.jsonl. It runs after the objects are read, so the records are at least as new.
+func (s installation) exportRecords(ctx context.Context, w *writer, all bool) error {
 	selection := records.Selection{Tenants: map[string]types.UID{}, All: all}
 	for _, e := range w.manifest.Tenants {
 		selection.Tenants[e.Name] = e.UID
@@ -42,15 +42,16 @@ func (s site) exportRecords(ctx context.Context, w *writer, all bool) error {
 	if err != nil {
 		return err
 	}
-	written, hash := &recordsEntry{}, sha256.New()
+	written := &recordsEntry{}
+	hash := sha256.New()
 	written.Source, err = s.records.Export(ctx, selection, func(text []byte) error {
 		written.Lines++
 		hash.Write(text)
 		_, err := fmt.Fprintf(to, "%s\n", text)
 		return err
 	})
-	if errors.Is(err, records.ErrUnsupported) { // as for the backup before an upgrade
-		s.say("warning: %v", err)
+	if errors.Is(err, records.ErrUnsupported) { // an older Tenon, as in the backup before an upgrade
+		s.printf("warning: %v", err)
 		return nil
 	}
 	if err != nil {
@@ -62,7 +63,7 @@ func (s site) exportRecords(ctx context.Context, w *writer, all bool) error {
 }
 
 // eachRecord visits the file's records, and then checks their sum.
-func (f *file) eachRecord(visit func(line records.Line, text []byte) error) error {
+func (f *exportFile) eachRecord(visit func(line records.Line, text []byte) error) error {
 	if f.Records == nil {
 		if z := f.entries[recordsName]; z != nil && z.UncompressedSize64 > 0 {
 			return errors.New("the manifest does not list it")
@@ -74,7 +75,8 @@ func (f *file) eachRecord(visit func(line records.Line, text []byte) error) erro
 		return err
 	}
 	defer content.Close()
-	hash, count := sha256.New(), 0
+	hash := sha256.New()
+	count := 0
 	err = records.EachLine(asUTF8(content), func(line records.Line, text []byte) error {
 		count++
 		hash.Write(text)
@@ -86,22 +88,24 @@ func (f *file) eachRecord(visit func(line records.Line, text []byte) error) erro
 	return err
 }
 
-// importRecords stores those of the tenants that have arrived, and with i.everything those of deleted tenants too.
-func (i *importer) importRecords(ctx context.Context, arrived []*survey) error {
+// importRecords stores the records of the tenants whose objects were all written. If no tenants were named, it stores
+// the records of deleted tenants too.
+func (i *importer) importRecords(ctx context.Context, arrived []*tenantDiff) error {
 	if i.skipRecords || i.file.Records == nil || i.file.Records.Lines == 0 {
 		return nil
 	}
 	plan := records.Plan{Source: i.file.Records.Source, Moves: map[string]records.Move{}}
-	for batch := range slices.Chunk(arrived, atOnce) {
-		namespaces, errs := make([]corev1.Namespace, len(batch)), make([]error, len(batch))
-		sideBySide(len(batch), func(n int) {
+	for batch := range slices.Chunk(arrived, maxParallel) {
+		namespaces := make([]corev1.Namespace, len(batch))
+		errs := make([]error, len(batch))
+		inParallel(len(batch), func(n int) {
 			errs[n] = i.client.Get(ctx, client.ObjectKey{Name: batch[n].Name}, &namespaces[n])
 		})
 		if err := errors.Join(errs...); err != nil {
 			return err
 		}
-		for n, v := range batch {
-			plan.Moves[v.Name] = records.Move{From: v.UID, To: namespaces[n].UID}
+		for n, diff := range batch {
+			plan.Moves[diff.Name] = records.Move{From: diff.UID, To: namespaces[n].UID}
 		}
 	}
 	exported := map[string]bool{}
@@ -119,7 +123,7 @@ func (i *importer) importRecords(ctx context.Context, arrived []*survey) error {
 		return errors.Join(err, buffer.Flush())
 	})
 	if err == nil {
-		i.say("New here: %s, %s and %s.", cli.Counted(added[records.Call], "stored call"),
+		i.printf("New here: %s, %s and %s.", cli.Counted(added[records.Call], "stored call"),
 			cli.Counted(added[records.Audit], "audit record"), cli.Counted(added[records.Usage], "usage record"))
 	}
 	return err

@@ -10,11 +10,11 @@ import (
 // admissionPolicies returns the names of the chart's policies.
 func admissionPolicies() []string {
 	return []string{
-		"tenon-role-bindings", "tenon-namespace-status", "tenon-service-accounts", "tenon-network-policies", "tenon-limits",
-		"tenon-pod-creation", "tenon-pod-updates", "tenon-pod-deletion", "tenon-namespace-labels",
-		"tenon-namespace-creation", "tenon-namespace-deletion", "tenon-namespace-owners", "tenon-secrets", "tenon-ingresses",
-		"tenon-tenant-namespaces", "tenon-tenant-limits", "tenon-tenant-network", "tenon-tenant-bindings", "tenon-tenant-pods",
-		"tenon-suspended-pods",
+		"tenon-role-bindings", "tenon-namespace-status", "tenon-service-accounts", "tenon-network-policies",
+		"tenon-limits", "tenon-pod-creation", "tenon-pod-updates", "tenon-pod-deletion", "tenon-namespace-labels",
+		"tenon-namespace-creation", "tenon-namespace-deletion", "tenon-namespace-owners", "tenon-secrets",
+		"tenon-ingresses", "tenon-tenant-namespaces", "tenon-tenant-limits", "tenon-tenant-network",
+		"tenon-tenant-bindings", "tenon-tenant-pods", "tenon-suspended-pods",
 	}
 }
 
@@ -28,13 +28,17 @@ func (d *doctor) checkAdmission(ctx context.Context) ([]finding, error) {
 		return nil, err
 	}
 	if gaps := admissionGaps(policies.Items, bindings.Items); len(gaps) > 0 {
-		return []finding{failed.say("Admission policies are missing, so Tenon's accounts could take rights outside tenants, or a tenant leave its plan:").with(gaps...).
+		return []finding{failed.finding("Admission policies are missing, "+
+			"so Tenon's accounts could take rights outside tenants, or a tenant leave its plan:").with(gaps...).
 			fix("Apply the chart with them:", d.applyChart("--set", "admissionPolicy.enabled=true"))}, nil
 	}
-	return []finding{passed.say("Every admission policy is present and bound.")}, nil
+	return []finding{passed.finding("Every admission policy is present and bound.")}, nil
 }
 
-func admissionGaps(policies []admissionv1.ValidatingAdmissionPolicy, bindings []admissionv1.ValidatingAdmissionPolicyBinding) []string {
+// admissionGaps describes each of the chart's policies that is missing, unbound, or admits requests when it fails.
+func admissionGaps(
+	policies []admissionv1.ValidatingAdmissionPolicy, bindings []admissionv1.ValidatingAdmissionPolicyBinding,
+) []string {
 	var gaps []string
 	for _, name := range admissionPolicies() {
 		i := slices.IndexFunc(policies, func(p admissionv1.ValidatingAdmissionPolicy) bool { return p.Name == name })

@@ -125,10 +125,13 @@ func TestFissionIsKnownByImageOrCommand(t *testing.T) {
 func TestWhyAPodDoesNotRun(t *testing.T) {
 	for state, want := range map[string]string{
 		`phase: Running, containerStatuses: [{state: {running: {}}, lastState: {terminated: {exitCode: 1}}}]`: "",
+
 		`phase: Pending`: "it is Pending",
-		`conditions: [{type: PodScheduled, status: "False", message: no node}]`:                              "it cannot be scheduled: no node",
-		`containerStatuses: [{state: {waiting: {reason: ErrImagePull, message: not found}}}]`:                "ErrImagePull: not found",
-		`containerStatuses: [{state: {waiting: {}}, lastState: {terminated: {exitCode: 137, reason: OOM}}}]`: "it exited with code 137 (OOM)",
+		`conditions: [{type: PodScheduled, status: "False", message: no node}]`:               "it cannot be scheduled: no node",
+		`containerStatuses: [{state: {waiting: {reason: ErrImagePull, message: not found}}}]`: "ErrImagePull: not found",
+
+		`containerStatuses: [{state: {waiting: {}},
+			lastState: {terminated: {exitCode: 137, reason: OOM}}}]`: "it exited with code 137 (OOM)",
 	} {
 		if got := whyNotRunning(parse[*corev1.Pod](t, "status: {"+state+"}")); got != want {
 			t.Errorf("whyNotRunning(%s) = %q, want %q", state, got, want)
@@ -173,7 +176,10 @@ func TestAnInstallerMustHoldOrEscalateAndBind(t *testing.T) {
 	}{
 		{[]string{"escalate", "bind"}, ""},
 		{[]string{"watch"}, ""},
-		{[]string{"watch", "bind"}, "tenon:router: you may not bind it, and lack 1 of its permissions, such as watch pods in all namespaces"},
+		{
+			[]string{"watch", "bind"},
+			"tenon:router: you may not bind it, and lack 1 of its permissions, such as watch pods in all namespaces",
+		},
 	} {
 		user := func(_ context.Context, p rbac.Permission) (bool, error) {
 			return !slices.Contains(tt.denied, p.Verb), nil
@@ -214,7 +220,8 @@ func TestEveryPolicyOfTheChartIsChecked(t *testing.T) {
 			inChart = append(inChart, string(match[1]))
 		}
 	}
-	if slices.Sort(inChart); !slices.Equal(inChart, slices.Sorted(slices.Values(admissionPolicies()))) {
+	slices.Sort(inChart)
+	if !slices.Equal(inChart, slices.Sorted(slices.Values(admissionPolicies()))) {
 		t.Errorf("the chart has %q, and doctor checks %q", inChart, admissionPolicies())
 	}
 }

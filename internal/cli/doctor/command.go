@@ -53,7 +53,8 @@ func NewCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "the kubeconfig file (default $KUBECONFIG, or ~/.kube/config)")
 	flags.StringVar(&o.context, "context", "", "the kubeconfig's context (default its current one)")
-	flags.StringVarP(&o.namespace, "namespace", "n", "", "Tenon's namespace (default where it is installed, or "+defaultNamespace+")")
+	flags.StringVarP(&o.namespace, "namespace", "n", "",
+		"Tenon's namespace (default where it is installed, or "+defaultNamespace+")")
 	flags.StringVar(&o.image, "image", "", "Tenon's image, for the NetworkPolicy probe (default the installed one)")
 	flags.BoolVar(&o.skipProbe, "skip-probe", false, "start no pods, and so do not test NetworkPolicy")
 	flags.VarP(output, "output", "o", "the format")

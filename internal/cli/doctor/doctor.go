@@ -36,7 +36,7 @@ type doctor struct {
 	install install
 }
 
-// A check returns what it found, and an error if there is something it could not find out.
+// A check returns its findings, and an error if there is something that it could not find out.
 type check struct {
 	name string
 	run  func(context.Context) ([]finding, error)
@@ -45,13 +45,16 @@ type check struct {
 func connect(o options) (*doctor, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = o.kubeconfig
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: o.context}).ClientConfig()
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: o.context}
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster is configured; pass --kubeconfig, or set KUBECONFIG")
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
-	config.UserAgent, config.Timeout, config.QPS = "tenon-doctor", requestTimeout, -1
+	config.UserAgent = "tenon-doctor"
+	config.Timeout = requestTimeout
+	config.QPS = -1
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 
 	kinds := runtime.NewScheme()
@@ -102,14 +105,15 @@ func (d *doctor) checks() []check {
 	}
 }
 
-// examine runs the checks side by side.
+// examine finds the install, runs all checks concurrently, and reports their findings in the checks' order.
 func (d *doctor) examine(ctx context.Context) (report, error) {
 	var err error
 	if d.install, err = d.findInstall(ctx); err != nil {
 		return report{}, err
 	}
 	checks := d.checks()
-	found, errs := make([][]finding, len(checks)), make([]error, len(checks))
+	found := make([][]finding, len(checks))
+	errs := make([]error, len(checks))
 	var wg sync.WaitGroup
 	for i, c := range checks {
 		wg.Go(func() { found[i], errs[i] = c.run(ctx) })
@@ -120,7 +124,7 @@ func (d *doctor) examine(ctx context.Context) (report, error) {
 	for i, c := range checks {
 		r.add(c.name, found[i]...)
 		if errs[i] != nil {
-			r.add(c.name, unanswered(errs[i]))
+			r.add(c.name, undetermined(errs[i]))
 		}
 	}
 	return r, nil

@@ -22,7 +22,8 @@ func (d *doctor) checkEgress(ctx context.Context) ([]finding, error) {
 	return []finding{d.judgeEgress(namespaces.Items, policies.Items)}, nil
 }
 
-// judgeEgress finds the policies that open more than a plan. They are from before the plan, or the operator's.
+// judgeEgress finds the NetworkPolicies that open more than their tenant's plan allows. A tenant cannot create such a
+// policy, so it is older than the plan, or the operator made it.
 func (d *doctor) judgeEgress(namespaces []corev1.Namespace, policies []networkingv1.NetworkPolicy) finding {
 	confined := map[string]bool{}
 	for _, ns := range namespaces {
@@ -30,14 +31,16 @@ func (d *doctor) judgeEgress(namespaces []corev1.Namespace, policies []networkin
 	}
 	var names, commands []string
 	for _, p := range policies {
-		if confined[p.Namespace] && len(p.Spec.Egress) > 0 && p.Name != rbac.InstancePolicy && p.Name != rbac.EgressPolicy {
+		tenons := p.Name == rbac.InstancePolicy || p.Name == rbac.EgressPolicy
+		if confined[p.Namespace] && len(p.Spec.Egress) > 0 && !tenons {
 			names = append(names, p.Namespace+"/"+p.Name)
 			commands = append(commands, d.kubectl("delete", "networkpolicy", "-n", p.Namespace, p.Name))
 		}
 	}
 	if len(names) == 0 {
-		return passed.say("No other NetworkPolicy has egress rules where a plan confines egress.")
+		return passed.finding("No other NetworkPolicy has egress rules where a plan confines egress.")
 	}
-	return warning.say("These NetworkPolicies have egress rules, which add to what their tenants' plans allow:").with(names...).
+	return warning.finding("These NetworkPolicies have egress rules, which add to what their tenants' plans allow:").
+		with(names...).
 		fix("Delete those that are not meant to:", commands...)
 }

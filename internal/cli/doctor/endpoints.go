@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// greeting is what the listener sends. A connection alone proves nothing, since a
-// service mesh's proxy accepts it even if it cannot pass it on.
+// greeting is what the probe's listener sends on each connection. A connection alone proves nothing, because a
+// service mesh's proxy accepts a connection even if it cannot reach the listener.
 const greeting = "tenon doctor\n"
 
 const callTimeout = 800 * time.Millisecond

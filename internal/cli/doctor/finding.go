@@ -20,12 +20,12 @@ type finding struct {
 	Status  status   `json:"status"`
 	Message string   `json:"message"`
 	Details []string `json:"details,omitempty"`
-	// Fix says what to do, and Commands do it in a POSIX shell.
+	// Fix says in words what to do. Commands are the lines for a POSIX shell that do it.
 	Fix      string   `json:"fix,omitempty"`
 	Commands []string `json:"commands,omitempty"`
 }
 
-func (s status) say(format string, args ...any) finding {
+func (s status) finding(format string, args ...any) finding {
 	return finding{Status: s, Message: fmt.Sprintf(format, args...)}
 }
 
@@ -35,13 +35,14 @@ func (f finding) with(details ...string) finding {
 }
 
 func (f finding) fix(advice string, commands ...string) finding {
-	f.Fix, f.Commands = advice, commands
+	f.Fix = advice
+	f.Commands = commands
 	return f
 }
 
-// unanswered is the finding of a check that could not be made.
-func unanswered(err error) finding {
-	f := unknown.say("Cannot tell: %v", err)
+// undetermined is the finding of a check that could not be made.
+func undetermined(err error) finding {
+	f := unknown.finding("Cannot tell: %v", err)
 	if apierrors.IsForbidden(err) {
 		return f.fix("Run doctor as a user who may do that, such as a cluster administrator.")
 	}

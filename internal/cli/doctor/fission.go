@@ -23,17 +23,20 @@ func (d *doctor) checkFission(ctx context.Context) ([]finding, error) {
 			continue
 		}
 		names = append(names, deployment.Namespace+"/"+deployment.Name)
-		commands = append(commands, d.kubectl("scale", "deployment", deployment.Name, "-n", deployment.Namespace, "--replicas=0"))
+		commands = append(commands,
+			d.kubectl("scale", "deployment", deployment.Name, "-n", deployment.Namespace, "--replicas=0"))
 	}
 	if len(names) == 0 {
-		return []finding{passed.say("Fission is not running.")}, nil
+		return []finding{passed.finding("Fission is not running.")}, nil
 	}
-	return []finding{failed.say("Fission is running, and would act on the same objects as Tenon:").with(names...).
-		fix("See what tenon migrate reports, and follow docs/operator/fission.md. Once its --apply has copied the archives, stop all of Fission:", commands...)}, nil
+	return []finding{failed.finding("Fission is running, and would act on the same objects as Tenon:").with(names...).
+		fix("See what tenon migrate reports, and follow docs/operator/fission.md. "+
+			"Once its --apply has copied the archives, stop all of Fission:", commands...)}, nil
 }
 
 func runsFission(deployment *appsv1.Deployment) bool {
-	return replicas(deployment) > 0 && slices.ContainsFunc(deployment.Spec.Template.Spec.Containers, func(c corev1.Container) bool {
+	runsBundle := func(c corev1.Container) bool {
 		return strings.Contains(c.Image, fissionProgram) || slices.Contains(c.Command, "/"+fissionProgram)
-	})
+	}
+	return replicas(deployment) > 0 && slices.ContainsFunc(deployment.Spec.Template.Spec.Containers, runsBundle)
 }

@@ -51,12 +51,13 @@ func (d *doctor) findInstall(ctx context.Context) (install, error) {
 		err = d.client.List(ctx, &list, ours, client.InNamespace(cmp.Or(d.options.namespace, defaultNamespace)))
 	}
 	if err != nil {
-		return install{}, fmt.Errorf("cannot look for Tenon at %s; check --kubeconfig, --context and --namespace: %w", d.host, err)
+		return install{}, fmt.Errorf(
+			"cannot look for Tenon at %s; check --kubeconfig, --context and --namespace: %w", d.host, err)
 	}
 	return pickInstall(list.Items, d.options.namespace)
 }
 
-// pickInstall finds the roles among deployments: in the wanted namespace, or in any if that is "".
+// pickInstall finds Tenon's roles among deployments. It looks in the namespace wanted, or in all if wanted is "".
 func pickInstall(deployments []appsv1.Deployment, wanted string) (install, error) {
 	found := install{namespace: wanted, deployments: map[rbac.Role]*appsv1.Deployment{}}
 	elsewhere := ""
@@ -67,17 +68,21 @@ func pickInstall(deployments []appsv1.Deployment, wanted string) (install, error
 			case found.namespace != "" && deployment.Namespace != found.namespace:
 				elsewhere = deployment.Namespace
 			default:
-				found.namespace, found.deployments[role] = deployment.Namespace, deployment
+				found.namespace = deployment.Namespace
+				found.deployments[role] = deployment
 				found.release = cmp.Or(found.release, deployment.Annotations[releaseAnnotation])
 			}
 		}
 	}
 	switch {
 	case elsewhere != "" && wanted == "":
-		return install{}, fmt.Errorf("the namespaces %s and %s both hold Tenon's Deployments; pick one with -n", found.namespace, elsewhere)
+		return install{}, fmt.Errorf("the namespaces %s and %s both hold Tenon's Deployments; pick one with -n",
+			found.namespace, elsewhere)
 	case elsewhere != "" && !found.exists():
-		return install{}, fmt.Errorf("a cluster has one install of Tenon, and this one's is not in %s; pass -n %s", wanted, elsewhere)
+		return install{}, fmt.Errorf(
+			"a cluster has one install of Tenon, and this one's is not in %s; pass -n %s", wanted, elsewhere)
 	}
-	found.namespace, found.release = cmp.Or(found.namespace, defaultNamespace), cmp.Or(found.release, defaultRelease)
+	found.namespace = cmp.Or(found.namespace, defaultNamespace)
+	found.release = cmp.Or(found.release, defaultRelease)
 	return found, nil
 }

@@ -15,16 +15,19 @@ import (
 
 // checkInstaller asks whether the caller could install the chart with its default values.
 func (d *doctor) checkInstaller(ctx context.Context) ([]finding, error) {
-	caller, namespace := rbac.Self(d.reviews), d.install.namespace
+	caller := rbac.Self(d.reviews)
+	namespace := d.install.namespace
 	denied, err := caller.Denied(ctx, chartPermissions(namespace))
 	if err != nil {
 		return nil, err
 	}
 	var findings []finding
 	if len(denied) > 0 {
-		findings = append(findings, failed.say("You lack %s to install the chart in the namespace %s:", cli.Counted(len(denied), "permission"), namespace).
-			with(each(denied, rbac.Permission.Action)...).
-			fix("Install as a user who has them, such as a cluster administrator."))
+		findings = append(findings,
+			failed.finding("You lack %s to install the chart in the namespace %s:",
+				cli.Counted(len(denied), "permission"), namespace).
+				with(textsOf(denied, rbac.Permission.Action)...).
+				fix("Install as a user who has them, such as a cluster administrator."))
 	}
 	var ungrantable []string
 	for _, grant := range rbac.Grants() {
@@ -37,12 +40,13 @@ func (d *doctor) checkInstaller(ctx context.Context) ([]finding, error) {
 		}
 	}
 	if len(ungrantable) > 0 {
-		findings = append(findings, failed.say("You may not grant what Tenon's roles need:").with(ungrantable...).
-			fix("Install as a cluster administrator. Or have one apply what this prints, and install with --set rbac.create=false:",
+		findings = append(findings, failed.finding("You may not grant what Tenon's roles need:").with(ungrantable...).
+			fix("Install as a cluster administrator. Or have one apply what this prints, "+
+				"and install with --set rbac.create=false:",
 				d.helm("template", d.install.release, chart, "-n", namespace, "--show-only", "templates/rbac.yaml")))
 	}
 	if len(findings) == 0 {
-		findings = append(findings, passed.say("You may create all that the chart holds, and grant its roles."))
+		findings = append(findings, passed.finding("You may create all that the chart holds, and grant its roles."))
 	}
 	return findings, nil
 }
@@ -73,29 +77,34 @@ func chartPermissions(namespace string) []rbac.Permission {
 	return all
 }
 
-// whyUngrantable returns "" if the user may grant g. Kubernetes lets a user who does
-// not hold all of a role write it only with the verb escalate, and bind it only with bind.
+// whyUngrantable says why the user may not grant g, or returns "" if the user may. Kubernetes lets a user who lacks
+// some of a role's permissions write that role only with the verb escalate, and bind it only with the verb bind.
 func whyUngrantable(ctx context.Context, user rbac.Reviewer, g rbac.Grant, release string) (string, error) {
-	resource, namespace := "roles", g.Namespace(release)
+	resource := "roles"
+	namespace := g.Namespace(release)
 	if namespace == "" {
 		resource = "clusterroles"
 	}
-	powers := []rbac.Permission{{Verb: "escalate", Group: rbacv1.GroupName, Resource: resource, Namespace: namespace}}
+	overrides := []rbac.Permission{{
+		Verb: "escalate", Group: rbacv1.GroupName, Resource: resource, Namespace: namespace,
+	}}
 	if g.Scope != rbac.Tenant {
-		powers = append(powers, rbac.Permission{Verb: "bind", Group: rbacv1.GroupName, Resource: resource, Name: g.Name, Namespace: namespace})
+		overrides = append(overrides, rbac.Permission{
+			Verb: "bind", Group: rbacv1.GroupName, Resource: resource, Name: g.Name, Namespace: namespace,
+		})
 	}
-	powerless, err := user.Denied(ctx, powers)
-	if err != nil || len(powerless) == 0 {
+	deniedOverrides, err := user.Denied(ctx, overrides)
+	if err != nil || len(deniedOverrides) == 0 {
 		return "", err
 	}
 	if g.Scope == rbac.Tenant {
-		release = "" // its ClusterRole holds everywhere
+		release = "" // a tenant grant is a ClusterRole, so the user must hold its permissions in every namespace
 	}
 	unheld, err := user.Denied(ctx, g.Permissions(release))
 	if err != nil || len(unheld) == 0 {
 		return "", err
 	}
-	verbs := each(powerless, func(p rbac.Permission) string { return p.Verb })
+	verbs := textsOf(deniedOverrides, func(p rbac.Permission) string { return p.Verb })
 	return fmt.Sprintf("%s: you may not %s it, and lack %d of its permissions, such as %s",
 		g.Name, strings.Join(verbs, " or "), len(unheld), unheld[0]), nil
 }

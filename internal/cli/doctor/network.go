@@ -21,23 +21,25 @@ func (d *doctor) checkNetwork(ctx context.Context) (findings []finding, err erro
 	image := cmp.Or(d.options.image, d.install.image(rbac.Controller))
 	switch {
 	case d.options.skipProbe:
-		return []finding{unknown.say(cannotTell + "the probe was skipped.").fix("Run doctor without --skip-probe.")}, nil
+		return []finding{unknown.finding(cannotTell + "the probe was skipped.").
+			fix("Run doctor without --skip-probe.")}, nil
 	case image == "":
-		return []finding{unknown.say(cannotTell + "the probe needs Tenon's image.").fix("Name it with --image.")}, nil
+		return []finding{unknown.finding(cannotTell + "the probe needs Tenon's image.").
+			fix("Name it with --image.")}, nil
 	}
 
-	// An interrupt must neither hide that the namespace was made, nor stop its deletion.
-	lasting := context.WithoutCancel(ctx)
+	// An interrupt must not cancel the namespace's creation, whose result would then be unknown, nor its deletion.
+	uninterrupted := context.WithoutCancel(ctx)
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 		GenerateName: "tenon-doctor-",
 		Labels:       map[string]string{probeLabel: "namespace", "pod-security.kubernetes.io/enforce": "restricted"},
 	}}
-	if err := d.client.Create(lasting, namespace); err != nil {
+	if err := d.client.Create(uninterrupted, namespace); err != nil {
 		return nil, err
 	}
 	defer func() {
-		if err := d.client.Delete(lasting, namespace); client.IgnoreNotFound(err) != nil {
-			findings = append(findings, warning.say("The probe's namespace is left over: %v", err).
+		if err := d.client.Delete(uninterrupted, namespace); client.IgnoreNotFound(err) != nil {
+			findings = append(findings, warning.finding("The probe's namespace is left over: %v", err).
 				fix("Delete it:", d.kubectl("delete", "namespace", namespace.Name)))
 		}
 	}()
@@ -64,12 +66,15 @@ func (d *doctor) checkNetwork(ctx context.Context) (findings []finding, err erro
 func judgeProbe(direction string, enforced bool, err error) finding {
 	switch {
 	case err != nil:
-		return unknown.say("Cannot tell whether NetworkPolicy is enforced for %s: %v", direction, err).
-			fix("Remove the cause. If it is the image, pass --image with one of this version that needs no pull secret.")
+		return unknown.finding("Cannot tell whether NetworkPolicy is enforced for %s: %v", direction, err).
+			fix("Remove the cause. If it is the image, " +
+				"pass --image with one of this version that needs no pull secret.")
 	case !enforced:
-		return failed.say("NetworkPolicy is not enforced for %s, so tenants' functions are not isolated.", direction).
-			with(fmt.Sprintf("a pod still connected %s after a policy forbade it", policyPatience)).
-			fix("Use a network plugin that enforces it, such as Cilium or Calico, or switch enforcement on in the one you have.")
+		return failed.finding("NetworkPolicy is not enforced for %s, so tenants' functions are not isolated.",
+			direction).
+			with(fmt.Sprintf("a pod still connected %s after a policy forbade it", policyTimeout)).
+			fix("Use a network plugin that enforces it, such as Cilium or Calico, " +
+				"or switch enforcement on in the one you have.")
 	}
-	return passed.say("NetworkPolicy is enforced for %s.", direction)
+	return passed.finding("NetworkPolicy is enforced for %s.", direction)
 }

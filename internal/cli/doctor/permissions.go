@@ -13,13 +13,17 @@ import (
 	"github.com/tenon-faas/tenon/internal/cli"
 )
 
-// review asks whether a role has a permission.
-func (d *doctor) review(ctx context.Context, role rbac.Role, p rbac.Permission) (authorizationv1.SubjectAccessReviewStatus, error) {
+// review asks the API server whether a role's ServiceAccount has a permission.
+func (d *doctor) review(
+	ctx context.Context, role rbac.Role, p rbac.Permission,
+) (authorizationv1.SubjectAccessReviewStatus, error) {
 	namespace := d.install.namespace
 	review, err := d.reviews.SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{
 		Spec: authorizationv1.SubjectAccessReviewSpec{
-			User:               "system:serviceaccount:" + namespace + ":" + role.Account(),
-			Groups:             []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + namespace},
+			User: "system:serviceaccount:" + namespace + ":" + role.Account(),
+			Groups: []string{
+				"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + namespace,
+			},
 			ResourceAttributes: p.Attributes(),
 		},
 	}, metav1.CreateOptions{})
@@ -35,39 +39,44 @@ func (d *doctor) checkPermissions(ctx context.Context) ([]finding, error) {
 		if grant.Scope == rbac.Standby && !d.install.hasStandby() {
 			continue
 		}
-		lacking, err := d.lacks(ctx, grant)
+		lacking, err := d.missingPermissions(ctx, grant)
 		if err != nil {
 			return findings, err
 		}
 		if len(lacking) == 0 {
 			continue
 		}
-		who, words := grant.Role.Account(), rbac.Permission.String
+		who := grant.Role.Account()
+		describe := rbac.Permission.String
 		if grant.Scope == rbac.Tenant {
-			who, words = "The ClusterRole "+grant.Name, rbac.Permission.Action
+			who = "The ClusterRole " + grant.Name
+			describe = rbac.Permission.Action
 		}
 		commands, err := d.grantCommands(grant, lacking)
 		if err != nil {
 			return findings, err
 		}
-		findings = append(findings, failed.say("%s lacks %s:", who, cli.Counted(len(lacking), "permission")).
-			with(each(lacking, words)...).
-			fix("Add what is missing. If the chart made the role, the next upgrade with Helm 4 then needs --force-conflicts.", commands...))
+		findings = append(findings, failed.finding("%s lacks %s:", who, cli.Counted(len(lacking), "permission")).
+			with(textsOf(lacking, describe)...).
+			fix("Add what is missing. If the chart made the role, "+
+				"the next upgrade with Helm 4 then needs --force-conflicts.", commands...))
 	}
 	if len(findings) == 0 {
-		findings = append(findings, passed.say("Each role has every permission that it needs."))
+		findings = append(findings, passed.finding("Each role has every permission that it needs."))
 	}
 	return findings, nil
 }
 
-func (d *doctor) lacks(ctx context.Context, grant rbac.Grant) ([]rbac.Permission, error) {
+// missingPermissions returns the permissions of a grant that its role does not have.
+func (d *doctor) missingPermissions(ctx context.Context, grant rbac.Grant) ([]rbac.Permission, error) {
 	if grant.Scope != rbac.Tenant {
-		return rbac.Reviewer(func(ctx context.Context, p rbac.Permission) (bool, error) {
+		reviewer := rbac.Reviewer(func(ctx context.Context, p rbac.Permission) (bool, error) {
 			answer, err := d.review(ctx, grant.Role, p)
 			return answer.Allowed, err
-		}).Lacks(ctx, grant, d.install.namespace)
+		})
+		return reviewer.Lacks(ctx, grant, d.install.namespace)
 	}
-	// There may be no tenant to ask about, so this reads the role itself.
+	// There may be no tenant yet in which to review the permissions, so read the ClusterRole's rules instead.
 	var role rbacv1.ClusterRole
 	if err := d.client.Get(ctx, client.ObjectKey{Name: grant.Name}, &role); client.IgnoreNotFound(err) != nil {
 		return nil, err
@@ -77,8 +86,8 @@ func (d *doctor) lacks(ctx context.Context, grant rbac.Grant) ([]rbac.Permission
 
 // covers reports whether RBAC would allow p under rules.
 func covers(rules []rbacv1.PolicyRule, p rbac.Permission) bool {
-	has := func(words []string, word string) bool {
-		return slices.Contains(words, word) || slices.Contains(words, "*")
+	has := func(describe []string, word string) bool {
+		return slices.Contains(describe, word) || slices.Contains(describe, "*")
 	}
 	sub := p.Attributes().Subresource
 	return slices.ContainsFunc(rules, func(rule rbacv1.PolicyRule) bool {
@@ -97,14 +106,15 @@ func (d *doctor) checkSecrets(ctx context.Context) ([]finding, error) {
 				return findings, err
 			}
 			if answer.Allowed {
-				findings = append(findings, failed.say("%s.", explain(role.Account()+" can "+verb+" Secrets in all namespaces", answer.Reason)).
+				message := explain(role.Account()+" can "+verb+" Secrets in all namespaces", answer.Reason)
+				findings = append(findings, failed.finding("%s.", message).
 					fix("Take that away from the binding, or from its ClusterRole. Tenon does not need it."))
 				break
 			}
 		}
 	}
 	if len(findings) == 0 {
-		findings = append(findings, passed.say("No role can read Secrets in all namespaces."))
+		findings = append(findings, passed.finding("No role can read Secrets in all namespaces."))
 	}
 	return findings, nil
 }

@@ -18,7 +18,7 @@ func ended(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
 }
 
-// whyNotRunning returns "" if all of the pod's containers run.
+// whyNotRunning says why a pod does not run, or returns "" if all of its containers do.
 func whyNotRunning(pod *corev1.Pod) string {
 	for _, c := range pod.Status.ContainerStatuses {
 		exit := c.State.Terminated

@@ -25,19 +25,19 @@ const (
 	probeAccount = "probe"
 	probePort    = 8080
 
-	startPatience  = 90 * time.Second // includes pulling the image
-	policyPatience = 20 * time.Second
-	pollPeriod     = 250 * time.Millisecond
+	startTimeout  = 90 * time.Second // includes pulling the image
+	policyTimeout = 20 * time.Second
+	pollPeriod    = 250 * time.Millisecond
 )
 
-var errOutOfTime = errors.New("out of time")
+var errTimedOut = errors.New("out of time")
 
-// probe tests one direction with two pods: a listener, and a caller that is Ready
-// for as long as it can connect to it.
+// probe tests whether NetworkPolicy is enforced in one direction. It uses two pods: a listener, and a caller that is
+// Ready for as long as it can connect to the listener.
 //
-// The caller must connect before there is a policy, and again after it is deleted, so
-// that nothing else can explain a block. And since the policy comes when both pods
-// run, it does not matter that a plugin may take a moment to notice a new pod.
+// The caller must connect before the policy exists, and again after the policy is deleted, so that only the policy
+// can explain a blocked connection. The policy is created when both pods already run, so it does not matter that a
+// network plugin may take a moment to notice a new pod.
 type probe struct {
 	client           client.Client
 	namespace, image string
@@ -60,7 +60,7 @@ func (p probe) run(ctx context.Context) (bool, error) {
 	if err := p.start(ctx, caller); err != nil {
 		return false, err
 	}
-	if err := p.await(ctx, caller, policyPatience, ready); err != nil {
+	if err := p.await(ctx, caller, policyTimeout, ready); err != nil {
 		return false, fmt.Errorf("the probe's pods did not connect even with no policy: %w", err)
 	}
 
@@ -78,8 +78,8 @@ func (p probe) run(ctx context.Context) (bool, error) {
 	if err := p.client.Create(ctx, policy); err != nil {
 		return false, err
 	}
-	err := p.await(ctx, caller, policyPatience, func(pod *corev1.Pod) bool { return !ready(pod) })
-	if errors.Is(err, errOutOfTime) {
+	err := p.await(ctx, caller, policyTimeout, func(pod *corev1.Pod) bool { return !ready(pod) })
+	if errors.Is(err, errTimedOut) {
 		return false, nil
 	} else if err != nil {
 		return false, err
@@ -88,27 +88,29 @@ func (p probe) run(ctx context.Context) (bool, error) {
 	if err := p.client.Delete(ctx, policy); err != nil {
 		return false, err
 	}
-	if err := p.await(ctx, caller, policyPatience, ready); err != nil {
+	if err := p.await(ctx, caller, policyTimeout, ready); err != nil {
 		return false, fmt.Errorf("the probe's pods did not connect again when the policy was gone: %w", err)
 	}
 	return true, nil
 }
 
-// start returns when the pod runs, with its address in its status.
+// start creates the pod, and returns once the pod runs and its status has its address.
 func (p probe) start(ctx context.Context, pod *corev1.Pod) error {
 	if err := p.client.Create(ctx, pod); err != nil {
 		return err
 	}
-	err := p.await(ctx, pod, startPatience, func(pod *corev1.Pod) bool { return whyNotRunning(pod) == "" && pod.Status.PodIP != "" })
-	if errors.Is(err, errOutOfTime) {
-		return fmt.Errorf("the pod %s did not start in %s: %s", pod.Name, startPatience, cmp.Or(whyNotRunning(pod), "it has no address"))
+	running := func(pod *corev1.Pod) bool { return whyNotRunning(pod) == "" && pod.Status.PodIP != "" }
+	err := p.await(ctx, pod, startTimeout, running)
+	if errors.Is(err, errTimedOut) {
+		return fmt.Errorf("the pod %s did not start in %s: %s",
+			pod.Name, startTimeout, cmp.Or(whyNotRunning(pod), "it has no address"))
 	}
 	return err
 }
 
-// await keeps pod current until done holds. It gives up early on a pod that will not run.
-func (p probe) await(ctx context.Context, pod *corev1.Pod, patience time.Duration, done func(*corev1.Pod) bool) error {
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+// await reloads pod until done reports true, or the timeout passes. It gives up early on a pod that will never run.
+func (p probe) await(ctx context.Context, pod *corev1.Pod, timeout time.Duration, done func(*corev1.Pod) bool) error {
+	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); {
 		switch err := p.client.Get(ctx, client.ObjectKeyFromObject(pod), pod); {
 		case err != nil:
 			return err
@@ -121,7 +123,7 @@ func (p probe) await(ctx context.Context, pod *corev1.Pod, patience time.Duratio
 			return ctx.Err()
 		}
 	}
-	return fmt.Errorf("%w after %s", errOutOfTime, patience)
+	return fmt.Errorf("%w after %s", errTimedOut, timeout)
 }
 
 func cannotPull(pod *corev1.Pod) bool {
@@ -146,14 +148,18 @@ func (p probe) pod(part string, args ...string) *corev1.Pod {
 			RestartPolicy: corev1.RestartPolicyNever, TerminationGracePeriodSeconds: new(int64(1)),
 			ActiveDeadlineSeconds: new(int64(600)), // in case doctor is killed
 			SecurityContext: &corev1.PodSecurityContext{
-				RunAsNonRoot: new(true), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+				RunAsNonRoot:   new(true),
+				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 			},
 			Containers: []corev1.Container{{
-				Name: part, Image: p.image, ImagePullPolicy: corev1.PullIfNotPresent, Args: append([]string{"doctor"}, args...),
+				Name: part, Image: p.image, ImagePullPolicy: corev1.PullIfNotPresent,
+				Args:                     append([]string{"doctor"}, args...),
 				TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 				Resources: corev1.ResourceRequirements{
-					Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1m"), corev1.ResourceMemory: resource.MustParse("16Mi")},
-					Limits:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("128Mi")},
+					Requests: corev1.ResourceList{
+						corev1.ResourceCPU: resource.MustParse("1m"), corev1.ResourceMemory: resource.MustParse("16Mi"),
+					},
+					Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("128Mi")},
 				},
 				SecurityContext: &corev1.SecurityContext{
 					AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),

@@ -15,20 +15,21 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// network is a cluster in which pods start at once.
-type network struct {
+// fakeCluster is a cluster in which pods start at once.
+type fakeCluster struct {
 	client.Client
 	// enforces lists the directions in which a policy stops the pod that it selects.
 	enforces []string
-	// down cuts all pods off, and breaks does so for good when the first policy comes.
+	// down cuts all pods off. breaks sets down for good when the first policy is created.
 	down, breaks, unpullable bool
 
+	// mu guards down, confined and namespaces.
 	mu         sync.Mutex
 	confined   []string
 	namespaces int
 }
 
-func (n *network) Create(_ context.Context, obj client.Object, _ ...client.CreateOption) error {
+func (n *fakeCluster) Create(_ context.Context, obj client.Object, _ ...client.CreateOption) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	switch obj := obj.(type) {
@@ -41,7 +42,7 @@ func (n *network) Create(_ context.Context, obj client.Object, _ ...client.Creat
 	return nil
 }
 
-func (n *network) Delete(ctx context.Context, obj client.Object, _ ...client.DeleteOption) error {
+func (n *fakeCluster) Delete(ctx context.Context, obj client.Object, _ ...client.DeleteOption) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -60,7 +61,7 @@ func confinement(policy *networkingv1.NetworkPolicy) string {
 	return string(policy.Spec.PolicyTypes[0]) + " " + policy.Spec.PodSelector.MatchLabels[probeLabel]
 }
 
-func (n *network) Get(_ context.Context, _ client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
+func (n *fakeCluster) Get(_ context.Context, _ client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	pod, ok := obj.(*corev1.Pod)
@@ -73,7 +74,8 @@ func (n *network) Get(_ context.Context, _ client.ObjectKey, obj client.Object, 
 	}
 	switch listener := strings.Replace(pod.Name, "caller", "listener", 1); {
 	case n.unpullable:
-		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ErrImagePull"}}}}
+		waiting := &corev1.ContainerStateWaiting{Reason: "ErrImagePull"}
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Waiting: waiting}}}
 	case !n.down && !stopped("Egress", pod.Name) && !stopped("Ingress", listener):
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	}
@@ -83,18 +85,18 @@ func (n *network) Get(_ context.Context, _ client.ObjectKey, obj client.Object, 
 func TestProbeTellsEnforcementFromFaults(t *testing.T) {
 	for _, tt := range []struct {
 		name            string
-		network         *network
+		network         *fakeCluster
 		interruptAfter  time.Duration
 		ingress, egress status
 		says            string
 	}{
-		{"both", &network{enforces: []string{"Ingress", "Egress"}}, time.Hour, passed, passed, "is enforced"},
-		{"ingress only", &network{enforces: []string{"Ingress"}}, time.Hour, passed, failed, "not enforced for egress"},
-		{"neither", &network{}, time.Hour, failed, failed, "not enforced for ingress"},
-		{"no network", &network{down: true}, time.Hour, unknown, unknown, "even with no policy"},
-		{"a fault that looks like a block", &network{breaks: true}, time.Hour, unknown, unknown, "when the policy was gone"},
-		{"no image", &network{unpullable: true}, time.Second, unknown, unknown, "ErrImagePull"},
-		{"an interrupt", &network{}, time.Second, unknown, unknown, "Cannot tell"},
+		{"both", &fakeCluster{enforces: []string{"Ingress", "Egress"}}, time.Hour, passed, passed, "is enforced"},
+		{"ingress only", &fakeCluster{enforces: []string{"Ingress"}}, time.Hour, passed, failed, "not enforced for egress"},
+		{"neither", &fakeCluster{}, time.Hour, failed, failed, "not enforced for ingress"},
+		{"no network", &fakeCluster{down: true}, time.Hour, unknown, unknown, "even with no policy"},
+		{"a fault that looks like a block", &fakeCluster{breaks: true}, time.Hour, unknown, unknown, "when the policy was gone"},
+		{"no image", &fakeCluster{unpullable: true}, time.Second, unknown, unknown, "ErrImagePull"},
+		{"an interrupt", &fakeCluster{}, time.Second, unknown, unknown, "Cannot tell"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

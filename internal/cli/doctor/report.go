@@ -17,17 +17,20 @@ type report struct {
 	Findings  []finding `json:"findings"`
 }
 
-// add is the one way into a report, and leaves only plain text: findings quote
-// the cluster, and tenants write part of that.
+// add is the only way to put findings in a report. It strips control characters from them, because findings quote
+// objects in the cluster, and tenants write some of those.
 func (r *report) add(check string, findings ...finding) {
 	for _, f := range findings {
-		f.Check, f.Message, f.Fix = check, cli.Plain(f.Message), cli.Plain(f.Fix)
-		f.Details, f.Commands = each(f.Details, cli.Plain), each(f.Commands, cli.Plain)
+		f.Check = check
+		f.Message = cli.Plain(f.Message)
+		f.Details = textsOf(f.Details, cli.Plain)
+		f.Fix = cli.Plain(f.Fix)
+		f.Commands = textsOf(f.Commands, cli.Plain)
 		r.Findings = append(r.Findings, f)
 	}
 }
 
-func each[T any](items []T, text func(T) string) []string {
+func textsOf[T any](items []T, text func(T) string) []string {
 	var texts []string
 	for _, item := range items {
 		texts = append(texts, text(item))
@@ -51,7 +54,8 @@ func (r *report) writeText(out io.Writer) error {
 	if r.Installed {
 		fmt.Fprintf(&b, "Tenon is installed in the namespace %s.\n\n", cli.Plain(r.Namespace))
 	} else {
-		fmt.Fprintf(&b, "Tenon is not installed. Checking for an install in the namespace %s.\n\n", cli.Plain(r.Namespace))
+		fmt.Fprintf(&b, "Tenon is not installed. Checking for an install in the namespace %s.\n\n",
+			cli.Plain(r.Namespace))
 	}
 	for _, f := range r.Findings {
 		row(f.Status, f.Check, f.Message)

@@ -13,10 +13,11 @@ import (
 func TestReportHoldsOnlyPlainText(t *testing.T) {
 	const hostile = "café\x1b[2J\u009b\u202e\r\nok  forged"
 	r := report{Namespace: hostile}
-	r.add("tenants", failed.say("%s", hostile).with(hostile).fix(hostile, hostile))
+	r.add("tenants", failed.finding("%s", hostile).with(hostile).fix(hostile, hostile))
 	var text, json strings.Builder
 	testenv.Must(t, r.writeText(&text))
-	if got := text.String(); strings.ContainsAny(got, "\x1b\u009b\u202e\r") || strings.Contains(got, "\nok") || strings.Count(got, "café") != 5 {
+	got := text.String()
+	if strings.ContainsAny(got, "\x1b\u009b\u202e\r") || strings.Contains(got, "\nok") || strings.Count(got, "café") != 5 {
 		t.Errorf("the text is %q", got)
 	}
 	r.Namespace = "tenon"
@@ -28,7 +29,7 @@ func TestReportHoldsOnlyPlainText(t *testing.T) {
 
 func TestTextCountsTheDetailsThatItLeavesOut(t *testing.T) {
 	var r report
-	r.add("tenants", failed.say("many").with(slices.Repeat([]string{"acme"}, maxDetails+3)...))
+	r.add("tenants", failed.finding("many").with(slices.Repeat([]string{"acme"}, maxDetails+3)...))
 	var text strings.Builder
 	testenv.Must(t, r.writeText(&text))
 	if got := text.String(); strings.Count(got, "acme") != maxDetails || !strings.Contains(got, "and 3 more") {

@@ -32,13 +32,16 @@ func (d *doctor) checkRoles(ctx context.Context) ([]finding, error) {
 }
 
 func (d *doctor) checkRole(ctx context.Context, role rbac.Role) (finding, error) {
-	name, namespace, deployment := role.Account(), d.install.namespace, d.install.deployments[role]
+	name := role.Account()
+	namespace := d.install.namespace
+	deployment := d.install.deployments[role]
 	if deployment == nil {
-		return failed.say("The Deployment %s does not exist.", name).fix("Apply the chart again:", d.applyChart()), nil
+		return failed.finding("The Deployment %s does not exist.", name).
+			fix("Apply the chart again:", d.applyChart()), nil
 	}
 	wanted := replicas(deployment)
 	if wanted == 0 {
-		return failed.say("%s is scaled to zero.", name).
+		return failed.finding("%s is scaled to zero.", name).
 			fix("Start it:", d.kubectl("scale", "deployment", name, "-n", namespace, "--replicas=1")), nil
 	}
 	selector := metav1.FormatLabelSelector(deployment.Spec.Selector)
@@ -47,21 +50,23 @@ func (d *doctor) checkRole(ctx context.Context, role rbac.Role) (finding, error)
 		return finding{}, err
 	}
 	// Old pods keep a Deployment available while its rollout is stuck, so every pod counts.
-	troubles := rolloutTroubles(deployment)
+	problems := rolloutProblems(deployment)
 	for _, pod := range pods.Items {
 		if pod.DeletionTimestamp == nil && !ended(&pod) && !ready(&pod) {
-			troubles = append(troubles, pod.Name+": "+d.whyNotReady(ctx, &pod))
+			problems = append(problems, pod.Name+": "+d.whyNotReady(ctx, &pod))
 		}
 	}
-	verdict, available := warning, deployment.Status.AvailableReplicas
+	verdict := warning
+	available := deployment.Status.AvailableReplicas
 	if available == 0 {
 		verdict = failed
-	} else if available >= wanted && len(troubles) == 0 {
-		return passed.say("%s has %d of %d pods available.", name, available, wanted), nil
+	} else if available >= wanted && len(problems) == 0 {
+		return passed.finding("%s has %d of %d pods available.", name, available, wanted), nil
 	}
-	return verdict.say("%s has %d of %d pods available.", name, available, wanted).with(troubles...).
+	return verdict.finding("%s has %d of %d pods available.", name, available, wanted).with(problems...).
 		fix("Mend the other findings first. Its pods' Events and logs say more:",
-			d.kubectl("describe", "pods", "-n", namespace, "-l", selector), d.kubectl("logs", "-n", namespace, "-l", selector)), nil
+			d.kubectl("describe", "pods", "-n", namespace, "-l", selector),
+			d.kubectl("logs", "-n", namespace, "-l", selector)), nil
 }
 
 func replicas(deployment *appsv1.Deployment) int32 {
@@ -71,18 +76,18 @@ func replicas(deployment *appsv1.Deployment) int32 {
 	return *deployment.Spec.Replicas
 }
 
-func rolloutTroubles(deployment *appsv1.Deployment) []string {
-	var troubles []string
+func rolloutProblems(deployment *appsv1.Deployment) []string {
+	var problems []string
 	for _, c := range deployment.Status.Conditions {
 		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue ||
 			c.Type == appsv1.DeploymentProgressing && c.Status == corev1.ConditionFalse {
-			troubles = append(troubles, c.Message)
+			problems = append(problems, c.Message)
 		}
 	}
-	return troubles
+	return problems
 }
 
-// whyNotReady asks the role itself, if it runs.
+// whyNotReady says why a role's pod is not ready. If the pod runs, the answer comes from its /readyz.
 func (d *doctor) whyNotReady(ctx context.Context, pod *corev1.Pod) string {
 	if why := whyNotRunning(pod); why != "" {
 		return why
@@ -103,12 +108,15 @@ func (d *doctor) checkVersions(context.Context) ([]finding, error) {
 	var images, details []string
 	for _, role := range rbac.Roles() {
 		if image := d.install.image(role); image != "" {
-			images, details = append(images, image), append(details, role.Account()+": "+image)
+			images = append(images, image)
+			details = append(details, role.Account()+": "+image)
 		}
 	}
-	if images = slices.Compact(images); len(images) != 1 {
-		return []finding{warning.say("The roles do not share one image.").with(details...).
+	images = slices.Compact(images)
+	if len(images) != 1 {
+		return []finding{warning.finding("The roles do not share one image.").with(details...).
 			fix("Apply the chart again"+helm3, d.applyChart("--force-conflicts"))}, nil
 	}
-	return []finding{passed.say("Every role has the image %s. This tenon is %s.", images[0], version.Get().Version)}, nil
+	own := version.Get().Version
+	return []finding{passed.finding("Every role has the image %s. This tenon is %s.", images[0], own)}, nil
 }

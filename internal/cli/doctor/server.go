@@ -33,12 +33,14 @@ func judgeServer(gitVersion string, servesPolicies bool) finding {
 	v, err := version.ParseGeneric(gitVersion)
 	switch {
 	case err != nil:
-		return unanswered(fmt.Errorf("reading the server's version: %w", err))
+		return undetermined(fmt.Errorf("reading the server's version: %w", err))
 	case v.LessThan(version.MustParseGeneric(oldestKubernetes)):
-		return failed.say("Kubernetes %s is too old.", gitVersion).fix("Upgrade the cluster to " + oldestKubernetes + " or later.")
+		return failed.finding("Kubernetes %s is too old.", gitVersion).
+			fix("Upgrade the cluster to " + oldestKubernetes + " or later.")
 	case !servesPolicies:
-		return failed.say("Kubernetes %s does not serve ValidatingAdmissionPolicy.", gitVersion).
-			fix("Switch it on in the API server's --runtime-config, for " + admissionv1.SchemeGroupVersion.String() + ".")
+		return failed.finding("Kubernetes %s does not serve ValidatingAdmissionPolicy.", gitVersion).
+			fix("Switch it on in the API server's --runtime-config, for " +
+				admissionv1.SchemeGroupVersion.String() + ".")
 	}
-	return passed.say("Kubernetes %s, with ValidatingAdmissionPolicy.", gitVersion)
+	return passed.finding("Kubernetes %s, with ValidatingAdmissionPolicy.", gitVersion)
 }

@@ -1,24 +1,16 @@
 package doctor
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/tenon-faas/tenon/internal/base/shell"
 )
 
 // chart is where the chart is in a checkout. Helm does not record where a release came from.
 const chart = "charts/tenon"
 
-// helm3 ends the advice for a command that overrides what others have changed.
+// helm3 ends the advice for a command with --force-conflicts, a flag that Helm 3 does not have.
 const helm3 = " (with Helm 3, leave out --force-conflicts):"
-
-var bareWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-func quote(word string) string {
-	if bareWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-}
 
 // kubectl returns a command line for the cluster that was examined.
 func (d *doctor) kubectl(args ...string) string { return d.commandLine("kubectl", "--context", args) }
@@ -34,7 +26,7 @@ func (d *doctor) commandLine(program, contextFlag string, args []string) string 
 	if d.options.context != "" {
 		words = append(words, contextFlag, d.options.context)
 	}
-	return strings.Join(each(append(words, args...), quote), " ")
+	return strings.Join(textsOf(append(words, args...), shell.Word), " ")
 }
 
 // applyChart returns the command that installs the chart, or applies it again with the values it has.

@@ -10,8 +10,10 @@ import (
 )
 
 func TestStandbyPodsThatAreStuckAreNamed(t *testing.T) {
-	d, waiting := &doctor{}, func(reason string) corev1.Pod {
-		return parse[corev1.Pod](t, `{metadata: {name: nodejs-a}, status: {phase: Pending, containerStatuses: [{state: {waiting: {reason: `+reason+`}}}]}}`)
+	d := &doctor{}
+	waiting := func(reason string) corev1.Pod {
+		return parse[corev1.Pod](t, `{metadata: {name: nodejs-a},
+			status: {phase: Pending, containerStatuses: [{state: {waiting: {reason: `+reason+`}}}]}}`)
 	}
 	running, fresh := parse[corev1.Pod](t, `status: {phase: Running}`), parse[corev1.Pod](t, `status: {phase: Pending}`)
 	expect(t, d.judgeStandby("tenon-standby", []corev1.Pod{running, fresh, waiting("ContainerCreating")}), passed, "3 pods")

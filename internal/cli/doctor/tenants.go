@@ -34,8 +34,9 @@ func (d *doctor) judgeTenants(namespaces []corev1.Namespace) finding {
 		}
 	}
 	if len(names) == 0 {
-		return passed.say("%s active, and none failed.", cli.Counted(active, "tenant"))
+		return passed.finding("%s active, and none failed.", cli.Counted(active, "tenant"))
 	}
-	return failed.say("%s failed:", cli.Counted(len(names), "tenant")).with(problems...).
-		fix("Remove the cause, and a tenant recovers by itself. Its Events say more:", d.kubectl("get", "events", "-n", names[0]))
+	return failed.finding("%s failed:", cli.Counted(len(names), "tenant")).with(problems...).
+		fix("Remove the cause, and a tenant recovers by itself. Its Events say more:",
+			d.kubectl("get", "events", "-n", names[0]))
 }

@@ -10,13 +10,13 @@ import (
 	"strings"
 )
 
-// maxAddresses bounds those that are taken from one text.
+// maxAddresses is the most addresses that addressesIn takes from one text.
 const maxAddresses = 200
 
-// address is somewhere that a function may connect to.
+// address is a destination that a function may connect to.
 type address struct {
 	host string
-	// port is 0 if the text does not tell.
+	// port is 0 if the text gives neither a port nor a known scheme.
 	port uint16
 	path string
 }
@@ -30,12 +30,17 @@ func (a address) String() string {
 }
 
 var (
-	urlPattern = regexp.MustCompile(`(?i)\b([a-z][a-z0-9+]{1,15})://(?:[^\s/"']{0,200}@)?(\[[0-9a-f:.]+\]|[a-z0-9][a-z0-9.-]{0,252})(?::([0-9]{1,5}))?(/[\w./-]{0,200})?`)
-	// barePattern is a name with dots and a port, a Service's full name, or an IPv4 address.
-	barePattern = regexp.MustCompile(`(?i)(?:^|[\s"'=,;(\[])((?:[a-z0-9-]{1,63}\.){1,8}[a-z0-9-]{1,63})(?::([0-9]{1,5}))?`)
+	urlPattern = regexp.MustCompile(`(?i)\b([a-z][a-z0-9+]{1,15})://` + // scheme
+		`(?:[^\s/"']{0,200}@)?` + // credentials
+		`(\[[0-9a-f:.]+\]|[a-z0-9][a-z0-9.-]{0,252})` + // host
+		`(?::([0-9]{1,5}))?(/[\w./-]{0,200})?`) // port and path
+	// barePattern matches a name with dots, or an IPv4 address, with an optional port and no scheme.
+	barePattern = regexp.MustCompile(`(?i)(?:^|[\s"'=,;(\[])` +
+		`((?:[a-z0-9-]{1,63}\.){1,8}[a-z0-9-]{1,63})(?::([0-9]{1,5}))?`)
 )
 
-// addressesIn finds URLs. With bare, which is for settings and not for code, it finds addresses with no scheme too.
+// addressesIn returns the addresses of the URLs in text. If bare is set, it also returns IPv4 addresses, host:port
+// pairs and full Service names that have no scheme. That suits settings, but would misread code.
 func addressesIn(text string, bare bool) (found []address) {
 	add := func(a address) {
 		if !slices.Contains(found, a) && len(found) < maxAddresses {
@@ -43,7 +48,8 @@ func addressesIn(text string, bare bool) (found []address) {
 		}
 	}
 	for _, match := range urlPattern.FindAllStringSubmatch(text, 50*maxAddresses) {
-		if scheme := strings.ToLower(match[1]); scheme != "file" && scheme != "s3" && scheme != "gs" { // those name no host
+		scheme := strings.ToLower(match[1])
+		if scheme != "file" && scheme != "s3" && scheme != "gs" { // these schemes name no host
 			add(address{hostOf(match[2]), portOf(match[3], scheme), match[4]})
 		}
 	}
@@ -52,7 +58,9 @@ func addressesIn(text string, bare bool) (found []address) {
 	}
 	for _, match := range barePattern.FindAllStringSubmatch(text, 50*maxAddresses) {
 		a := address{host: hostOf(match[1]), port: portOf(match[2], "")}
-		if _, err := netip.ParseAddr(a.host); err == nil || a.port != 0 || strings.HasSuffix(a.host, ".svc") || strings.Contains(a.host, ".svc.") {
+		_, err := netip.ParseAddr(a.host)
+		isService := strings.HasSuffix(a.host, ".svc") || strings.Contains(a.host, ".svc.")
+		if err == nil || a.port != 0 || isService {
 			add(a)
 		}
 	}
@@ -74,7 +82,7 @@ func portOf(text, scheme string) uint16 {
 		return uint16(port)
 	}
 	return map[string]uint16{
-		"http": 80, "ws": 80, "https": 443, "wss": 443, "postgres": 5432, "postgresql": 5432, "mysql": 3306, "redis": 6379, "rediss": 6379,
-		"mongodb": 27017, "amqp": 5672, "amqps": 5671, "nats": 4222, "smtp": 25,
+		"http": 80, "ws": 80, "https": 443, "wss": 443, "postgres": 5432, "postgresql": 5432, "mysql": 3306,
+		"redis": 6379, "rediss": 6379, "mongodb": 27017, "amqp": 5672, "amqps": 5671, "nats": 4222, "smtp": 25,
 	}[scheme]
 }

@@ -13,50 +13,55 @@ import (
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 )
 
-// use is one Package's naming of an archive by a URL of Fission's form.
-type use struct {
-	space   *space
-	pkg     *fissionv1.Package
-	archive *fissionv1.Archive
-	// id is that of the namespace's copy.
-	id, bucket string
+// archiveRef is one Package's reference to an archive, by a URL that has the form of Fission's storage.
+type archiveRef struct {
+	namespace *inventory
+	pkg       *fissionv1.Package
+	archive   *fissionv1.Archive
+	// id is the id of the namespace's own copy in Tenon's storage.
+	id string
+	// bucket is the S3 bucket that the URL names, if it names one.
+	bucket string
 	// shared is set if another namespace names the archive too.
 	shared bool
 }
 
-func (u use) object() string { return "Package/" + u.pkg.Name }
+func (u archiveRef) object() string { return "Package/" + u.pkg.Name }
 
-// unproven is set where a URL alone would claim what may be another tenant's.
-func (u use) unproven() bool { return u.shared && u.archive.Checksum.Sum == "" }
+// unproven reports whether the archive may be another tenant's: several namespaces name it, and this reference has no
+// checksum to show that its tenant knows the content.
+func (u archiveRef) unproven() bool { return u.shared && u.archive.Checksum.Sum == "" }
 
-// elsewhere is set if the URL may well lead to another place than Fission's storage.
-func (u use) elsewhere() bool {
+// maybeExternal reports whether the URL may lead to a server other than Fission's storage service.
+func (u archiveRef) maybeExternal() bool {
 	a, _ := addressOf(u.archive.URL)
 	return u.bucket != "" || !strings.HasPrefix(a.host+".", storagesvc+".")
 }
 
-const unprovenMessage = "Another namespace names the same archive, and this one gives no checksum to show that it is its own."
+const unprovenMessage = "Another namespace names the same archive, " +
+	"and this one gives no checksum to show that it is its own."
 
-// uses returns them by Fission's id.
-func (m *migration) uses() map[string][]use {
-	all := map[string][]use{}
-	m.eachURL(func(s *space, pkg *fissionv1.Package, a *fissionv1.Archive) {
+// archiveRefs returns every reference to an archive of Fission's, grouped by the id that Fission gave the archive.
+func (m *migration) archiveRefs() map[string][]archiveRef {
+	all := map[string][]archiveRef{}
+	m.eachURL(func(s *inventory, pkg *fissionv1.Package, a *fissionv1.Archive) {
 		if fissionID, bucket, ok := blobs.FissionID(a.URL); ok {
 			id, _ := blobs.InheritedID(s.Name, a.URL)
-			all[fissionID] = append(all[fissionID], use{space: s, pkg: pkg, archive: a, id: id, bucket: bucket})
+			all[fissionID] = append(all[fissionID],
+				archiveRef{namespace: s, pkg: pkg, archive: a, id: id, bucket: bucket})
 		}
 	})
-	for _, uses := range all {
-		shared := slices.ContainsFunc(uses, func(u use) bool { return u.space != uses[0].space })
-		for i := range uses {
-			uses[i].shared = shared
+	for _, refs := range all {
+		shared := slices.ContainsFunc(refs, func(u archiveRef) bool { return u.namespace != refs[0].namespace })
+		for i := range refs {
+			refs[i].shared = shared
 		}
 	}
 	return all
 }
 
-func (m *migration) eachURL(visit func(*space, *fissionv1.Package, *fissionv1.Archive)) {
-	for _, s := range m.spaces {
+func (m *migration) eachURL(visit func(*inventory, *fissionv1.Package, *fissionv1.Archive)) {
+	for _, s := range m.inventories {
 		for _, pkg := range s.packages {
 			for _, a := range []*fissionv1.Archive{&pkg.Spec.Source, &pkg.Spec.Deployment} {
 				if a.URL != "" {
@@ -67,17 +72,18 @@ func (m *migration) eachURL(visit func(*space, *fissionv1.Package, *fissionv1.Ar
 	}
 }
 
-// uncopied returns the uses whose archive Tenon's storage lacks.
-func (m *migration) uncopied(ctx context.Context) (all map[string][]use, to blobs.Remote, err error) {
-	if all = m.uses(); len(all) == 0 {
+// uncopied returns the references whose archive Tenon's storage lacks, by Fission's id, and a client for that storage.
+func (m *migration) uncopied(ctx context.Context) (all map[string][]archiveRef, to blobs.Remote, err error) {
+	all = m.archiveRefs()
+	if len(all) == 0 {
 		return nil, to, nil
 	}
 	if to, err = m.cluster.Storage(ctx); err != nil {
 		return all, to, err
 	}
-	left := map[string][]use{}
-	for fissionID, uses := range all {
-		for _, u := range uses {
+	left := map[string][]archiveRef{}
+	for fissionID, refs := range all {
+		for _, u := range refs {
 			if _, err := to.Sum(ctx, u.id); errors.Is(err, blobs.ErrNotFound) {
 				left[fissionID] = append(left[fissionID], u)
 			} else if err != nil {
@@ -88,13 +94,15 @@ func (m *migration) uncopied(ctx context.Context) (all map[string][]use, to blob
 	return left, to, nil
 }
 
-// held sorts the uses of one archive by whether Fission's storage has what they name.
-func held(ctx context.Context, from blobs.Remote, fissionID string, uses []use) (there, absent []use, err error) {
+// splitByPresence splits the references to one archive by whether Fission's storage has what they name.
+func splitByPresence(
+	ctx context.Context, from blobs.Remote, fissionID string, refs []archiveRef,
+) (there, absent []archiveRef, err error) {
 	stat, err := from.Stat(ctx, fissionID)
 	if err != nil && !errors.Is(err, blobs.ErrNotFound) {
 		return nil, nil, fmt.Errorf("ask Fission's storage: %w", err)
 	}
-	for _, u := range uses {
+	for _, u := range refs {
 		if err == nil && (u.bucket == "" || u.bucket == stat.Bucket) {
 			there = append(there, u)
 		} else {
@@ -104,9 +112,9 @@ func held(ctx context.Context, from blobs.Remote, fissionID string, uses []use) 
 	return there, absent, nil
 }
 
-// checkArchives returns how many are left to copy.
+// checkArchives reports the archives that cannot be copied or fetched. It returns how many are left to copy.
 func (m *migration) checkArchives(ctx context.Context) (count int) {
-	m.eachURL(func(s *space, pkg *fissionv1.Package, a *fissionv1.Archive) {
+	m.eachURL(func(s *inventory, pkg *fissionv1.Package, a *fissionv1.Archive) {
 		if _, stored := blobs.IDIn(s.Name, a.URL); !stored {
 			m.checkDownload(s, pkg, a)
 		}
@@ -120,52 +128,57 @@ func (m *migration) checkArchives(ctx context.Context) (count int) {
 	}
 	from, err := m.fissionStorage(ctx)
 	for _, fissionID := range slices.Sorted(maps.Keys(left)) {
-		var there, absent []use
+		var there, absent []archiveRef
 		if err == nil {
-			there, absent, err = held(ctx, from, fissionID, left[fissionID])
+			there, absent, err = splitByPresence(ctx, from, fissionID, left[fissionID])
 		}
 		if err != nil {
-			m.findings.add(fails, "archives", "", "Packages name archives that Tenon lacks, and Fission's storage cannot be read: "+err.Error(), "")
+			m.findings.add(fails, "archives", "",
+				"Packages name archives that Tenon lacks, and Fission's storage cannot be read: "+err.Error(), "")
 			return len(left)
 		}
 		for _, u := range there {
 			if u.unproven() {
-				u.lacks(unprovenMessage, "Set its checksum.sum, or upload it again.")
+				u.reportUnavailable(unprovenMessage, "Set its checksum.sum, or upload it again.")
 			}
 		}
 		for _, u := range absent {
-			if u.elsewhere() {
-				u.space.findings.add(warning, "archives", u.object(), "Its archive is not in Fission's storage, so Tenon will download it from its URL.", "")
-				m.checkDownload(u.space, u.pkg, u.archive)
+			if u.maybeExternal() {
+				u.namespace.findings.add(warning, "archives", u.object(),
+					"Its archive is not in Fission's storage, so Tenon will download it from its URL.", "")
+				m.checkDownload(u.namespace, u.pkg, u.archive)
 			} else {
-				u.lacks("Its archive is no longer in Fission's storage.", "Upload it again.")
+				u.reportUnavailable("Its archive is no longer in Fission's storage.", "Upload it again.")
 			}
 		}
-		if slices.ContainsFunc(there, func(u use) bool { return !u.unproven() }) {
+		if slices.ContainsFunc(there, func(u archiveRef) bool { return !u.unproven() }) {
 			count++
 		}
 	}
 	return count
 }
 
-func (u use) lacks(message, fix string) { lacks(u.space, u.pkg, u.archive, "archives", message, fix) }
+func (u archiveRef) reportUnavailable(message, fix string) {
+	reportUnavailable(u.namespace, u.pkg, u.archive, "archives", message, fix)
+}
 
-// lacks records that an archive is out of reach. A Package that is built runs without its source.
-func lacks(s *space, pkg *fissionv1.Package, a *fissionv1.Archive, check, message, fix string) {
+// reportUnavailable records that Tenon cannot get an archive. For the source of a Package that is already built this
+// is only a warning, because the function runs without its source.
+func reportUnavailable(s *inventory, pkg *fissionv1.Package, a *fissionv1.Archive, check, message, fix string) {
 	if a == &pkg.Spec.Source && pkg.Spec.Deployment.Digest() != "" {
 		s.findings.add(warning, check, "Package/"+pkg.Name, "It runs, but could not be built again. "+message, fix)
 	} else {
-		s.breaks(check, "Package/"+pkg.Name, message, fix)
+		s.markBroken(check, "Package/"+pkg.Name, message, fix)
 	}
 }
 
-// checkDownload is for an archive that Tenon fetches under the tenant's network rules.
-func (m *migration) checkDownload(s *space, pkg *fissionv1.Package, a *fissionv1.Archive) {
+// checkDownload checks that the tenant's network rules allow Tenon to fetch an archive from its URL.
+func (m *migration) checkDownload(s *inventory, pkg *fissionv1.Package, a *fissionv1.Archive) {
 	at, ok := addressOf(a.URL)
 	if !ok {
 		return
 	}
 	if why, fix := m.blocked(s, at); why != "" {
-		lacks(s, pkg, a, "egress", fmt.Sprintf("Its archive is at %s, %s.", at, why), fix)
+		reportUnavailable(s, pkg, a, "egress", fmt.Sprintf("Its archive is at %s, %s.", at, why), fix)
 	}
 }

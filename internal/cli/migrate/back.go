@@ -22,11 +22,11 @@ import (
 
 const podSecurityLabel = "pod-security.kubernetes.io/enforce"
 
-// assessBack says what a return to Fission would break: all that was made of what only Tenon has.
+// assessBack reports what a return to Fission would break: every object that uses a feature which only Tenon has.
 func (m *migration) assessBack() *report {
 	m.unseen = []string{"callers that use a tenant's own host, an API key or stored calls, none of which Fission has"}
-	for _, s := range m.spaces {
-		s.findings = nil // those of its literals are about Tenon
+	for _, s := range m.inventories {
+		s.findings = nil // readNamespaces checked the literals against Tenon's limits, which do not matter here
 		clear(s.broken)
 		if s.isTenant && !m.fission.serves(s.Name) {
 			s.findings.add(fails, "tenant", "", "Fission does not list it.", "Add it to additionalFissionNamespaces.")
@@ -34,70 +34,89 @@ func (m *migration) assessBack() *report {
 		s.checkBack()
 	}
 	if m.fission.listed() == nil {
-		m.findings.add(note, "fission", "", "Fission serves only the namespaces that it is told.", "List each one below in additionalFissionNamespaces.")
+		m.findings.add(note, "fission", "", "Fission serves only the namespaces that it is told.",
+			"List each one below in additionalFissionNamespaces.")
 	}
 	var apply []string
 	own := 0
-	m.eachURL(func(_ *space, _ *fissionv1.Package, a *fissionv1.Archive) {
+	m.eachURL(func(_ *inventory, _ *fissionv1.Package, a *fissionv1.Archive) {
 		if _, ok := blobs.ID(a.URL); ok {
 			own++
 		}
 	})
 	if own > 0 {
-		apply = append(apply, fmt.Sprintf("copy %s made under Tenon to Fission's storage, and write the new URLs into the Packages", cli.Counted(own, "archive")))
+		apply = append(apply,
+			fmt.Sprintf("copy %s made under Tenon to Fission's storage, and write the new URLs into the Packages",
+				cli.Counted(own, "archive")))
 	}
-	if earlier := len(m.uses()); earlier > 0 {
-		apply = append(apply, fmt.Sprintf("look for %s from before in Fission's storage, and copy back what that has lost", cli.Counted(earlier, "archive")))
+	if earlier := len(m.archiveRefs()); earlier > 0 {
+		apply = append(apply,
+			fmt.Sprintf("look for %s from before in Fission's storage, and copy back what that has lost",
+				cli.Counted(earlier, "archive")))
 	}
 	return m.report(apply)
 }
 
-func (s *space) checkBack() {
+func (s *inventory) checkBack() {
 	const public = "Fission would serve it to anyone."
 	if s.Labels[podSecurityLabel] == "restricted" {
-		s.findings.add(warning, "tenant", "", "Its Pod Security level is restricted, which Fission's pods do not meet by default.", fmt.Sprintf("kubectl label namespace %s %s-", s.Name, podSecurityLabel))
+		s.findings.add(warning, "tenant", "",
+			"Its Pod Security level is restricted, which Fission's pods do not meet by default.",
+			fmt.Sprintf("kubectl label namespace %s %s-", s.Name, podSecurityLabel))
 	}
 	for _, env := range s.environments {
-		if image := env.Spec.Runtime.Image; strings.HasPrefix(image, runtimes.Language("").Image()) || runtimes.ForStockImage(image) != "" {
-			s.breaks("objects", "Environment/"+env.Name, "Fission cannot run the image "+image+", which needs a runtime that Tenon has built in.", "Name one of Fission's images, and use its forms of handler.")
+		image := env.Spec.Runtime.Image
+		if strings.HasPrefix(image, runtimes.Language("").Image()) || runtimes.ForStockImage(image) != "" {
+			s.markBroken("objects", "Environment/"+env.Name,
+				"Fission cannot run the image "+image+", which needs a runtime that Tenon has built in.",
+				"Name one of Fission's images, and use its forms of handler.")
 		}
 	}
 	for _, pkg := range s.packages {
 		if pkg.BuiltFrom() != "" {
-			s.findings.add(note, "objects", "Package/"+pkg.Name, "Tenon built it. Unless that was in the environment's builder image, build it again under Fission.", "")
+			s.findings.add(note, "objects", "Package/"+pkg.Name,
+				"Tenon built it. Unless that was in the environment's builder image, build it again under Fission.", "")
 		}
 	}
 	for _, fn := range s.functions {
-		object, settings := "Function/"+fn.Name, s.settings[fn.Name]
-		if fn.Spec.Executor() != fissionv1.ExecutorContainer && (fn.Spec.Environment.Namespace == "" || fn.Spec.Package.PackageRef.Namespace == "") {
-			s.breaks("objects", object, "Its references leave the namespace blank, which Fission does not fill in.", "Write it into spec.environment and spec.package.packageref.")
+		object := "Function/" + fn.Name
+		settings := s.settings[fn.Name]
+		blankNamespace := fn.Spec.Environment.Namespace == "" || fn.Spec.Package.PackageRef.Namespace == ""
+		if fn.Spec.Executor() != fissionv1.ExecutorContainer && blankNamespace {
+			s.markBroken("objects", object, "Its references leave the namespace blank, which Fission does not fill in.",
+				"Write it into spec.environment and spec.package.packageref.")
 		}
 		if settings.Private(fn) {
 			s.findings.add(fails, "routes", object, "It is private. "+public, "Delete it first.")
 		}
 		if settings != nil && len(settings.Spec.Variables) > 0 {
-			s.breaks("objects", object, "Its variables are in its FunctionSettings, which Fission does not read.", "Put them in its Environment's container.")
+			s.markBroken("objects", object, "Its variables are in its FunctionSettings, which Fission does not read.",
+				"Put them in its Environment's container.")
 		}
 		if settings != nil && settings.Spec.ExpiresAt != nil {
-			s.findings.add(warning, "expiry", object, "Fission does not read its FunctionSettings, so it would not expire.", "")
+			s.findings.add(warning, "expiry", object,
+				"Fission does not read its FunctionSettings, so it would not expire.", "")
 		}
 	}
 	for _, trigger := range s.routes {
 		if _, guarded := trigger.Annotations[routing.AuthAnnotation]; guarded {
-			s.findings.add(fails, "routes", "HTTPTrigger/"+trigger.Name, "It has the annotation "+routing.AuthAnnotation+". "+public, "Delete it first.")
+			s.findings.add(fails, "routes", "HTTPTrigger/"+trigger.Name,
+				"It has the annotation "+routing.AuthAnnotation+". "+public, "Delete it first.")
 		}
 	}
 }
 
-// applyBack hands Fission the archives that it lacks. Its storage picks their ids, so here Packages do change.
-func (m *migration) applyBack(ctx context.Context, say func(string, ...any)) error {
+// applyBack copies to Fission's storage the archives that it lacks. Fission picks their ids, so unlike the switch to
+// Tenon this rewrites the URLs in the Packages.
+func (m *migration) applyBack(ctx context.Context, printf cli.Printf) error {
 	if d := m.tenon.roles[rbac.Controller]; d != nil {
 		pods, err := m.cluster.Pods(ctx, d)
 		if err != nil {
 			return err
 		}
 		if len(pods) > 0 || replicas(d) > 0 {
-			return fmt.Errorf("nothing was changed, since Tenon's controller still runs; stop it, and wait for its pods to end:\n  kubectl scale -n %s --replicas=0 deployment %s", d.Namespace, d.Name)
+			return fmt.Errorf("nothing was changed, since Tenon's controller still runs; stop it, "+
+				"and wait for its pods to end:\n  kubectl scale -n %s --replicas=0 deployment %s", d.Namespace, d.Name)
 		}
 	}
 	from, err := m.cluster.Storage(ctx)
@@ -108,28 +127,30 @@ func (m *migration) applyBack(ctx context.Context, say func(string, ...any)) err
 	if err != nil {
 		return err
 	}
-	r := &returner{migration: m, from: from, to: to, say: say}
-	m.eachURL(func(s *space, pkg *fissionv1.Package, a *fissionv1.Archive) {
+	r := &backCopier{migration: m, from: from, to: to, printf: printf}
+	m.eachURL(func(s *inventory, pkg *fissionv1.Package, a *fissionv1.Archive) {
 		if err == nil {
-			if err = r.handBack(ctx, pkg, a); err != nil {
-				err = fmt.Errorf("the Package %s in %s: %s; once that is mended, run the same command again", pkg.Name, s.Name, cli.Plain(err.Error()))
+			if err = r.copyBack(ctx, pkg, a); err != nil {
+				err = fmt.Errorf("the Package %s in %s: %s; once that is mended, run the same command again",
+					pkg.Name, s.Name, cli.Plain(err.Error()))
 			}
 		}
 	})
 	if err == nil {
-		say("Copied %s to Fission's storage. Tenon's storage is as it was.", cli.Counted(r.copied, "archive"))
+		printf("Copied %s to Fission's storage. Tenon's storage is as it was.", cli.Counted(r.copied, "archive"))
 	}
 	return err
 }
 
-type returner struct {
+// backCopier copies archives from Tenon's storage to Fission's.
+type backCopier struct {
 	*migration
 	from, to blobs.Remote
-	say      func(string, ...any)
+	printf   cli.Printf
 	copied   int
 }
 
-func (r *returner) handBack(ctx context.Context, pkg *fissionv1.Package, a *fissionv1.Archive) error {
+func (r *backCopier) copyBack(ctx context.Context, pkg *fissionv1.Package, a *fissionv1.Archive) error {
 	id, stored := blobs.IDIn(pkg.Namespace, a.URL)
 	if !stored {
 		return nil
@@ -142,33 +163,40 @@ func (r *returner) handBack(ctx context.Context, pkg *fissionv1.Package, a *fiss
 	}
 	file, err := download(ctx, r.from, id)
 	if errors.Is(err, blobs.ErrNotFound) {
-		r.say("warning: %s: Package/%s: Neither storage has its archive.", pkg.Namespace, pkg.Name)
+		r.printf("warning: %s: Package/%s: Neither storage has its archive.", pkg.Namespace, pkg.Name)
 		return nil
 	} else if err != nil {
 		return err
 	}
 	defer file.Close()
 	if !inherited && !strings.EqualFold(a.Checksum.Sum, file.Sum) { // it may be another tenant's
-		r.say("warning: %s: Package/%s: It names an archive without its checksum, so that is left out.", pkg.Namespace, pkg.Name)
+		r.printf("warning: %s: Package/%s: It names an archive without its checksum, so that is left out.",
+			pkg.Namespace, pkg.Name)
 		return nil
 	}
 	if fissionID, err = r.to.Upload(ctx, file.SectionReader); err != nil {
 		return err
 	}
 	r.copied++
-	return r.repoint(ctx, pkg, a, fmt.Sprintf("http://%s.%s%s?id=%s", storagesvc, cmp.Or(r.fission.namespace, "fission"), blobs.Path, url.QueryEscape(fissionID)))
+	namespace := cmp.Or(r.fission.namespace, "fission")
+	newURL := fmt.Sprintf("http://%s.%s%s?id=%s", storagesvc, namespace, blobs.Path, url.QueryEscape(fissionID))
+	return r.replaceURL(ctx, pkg, a, newURL)
 }
 
-// repoint fails if the URL has changed meanwhile. It drops the digest of the source that was
-// built, since the new URL would otherwise count as an edit when Tenon comes again.
-func (r *returner) repoint(ctx context.Context, pkg *fissionv1.Package, a *fissionv1.Archive, to string) error {
+// replaceURL writes an archive's new URL into its Package, and fails if the old URL has changed meanwhile. It drops
+// the digest of the source that was built, because a later switch to Tenon would otherwise take the URL for an edit.
+func (r *backCopier) replaceURL(ctx context.Context, pkg *fissionv1.Package, a *fissionv1.Archive, to string) error {
 	path := "/spec/deployment/url"
 	if a == &pkg.Spec.Source {
 		path = "/spec/source/url"
 	}
-	steps := []map[string]string{{"op": "test", "path": path, "value": a.URL}, {"op": "replace", "path": path, "value": to}}
+	steps := []map[string]string{
+		{"op": "test", "path": path, "value": a.URL},
+		{"op": "replace", "path": path, "value": to},
+	}
 	if pkg.Status.SourceDigest != "" {
-		steps, pkg.Status.SourceDigest = append(steps, map[string]string{"op": "remove", "path": "/status/sourceDigest"}), ""
+		steps = append(steps, map[string]string{"op": "remove", "path": "/status/sourceDigest"})
+		pkg.Status.SourceDigest = ""
 	}
 	patch, _ := json.Marshal(steps) // plain data
 	return r.cluster.Patch(ctx, pkg.DeepCopy(), client.RawPatch(types.JSONPatchType, patch))

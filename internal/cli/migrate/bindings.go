@@ -20,7 +20,8 @@ type binding struct {
 	subjects        []rbacv1.Subject
 }
 
-// checkBindings looks for rights that would outlast Fission, and for those that mix its accounts with Tenon's.
+// checkBindings looks for RBAC rights that would remain after Fission is gone, and for bindings that give Tenon's roles
+// to Fission's accounts.
 func (m *migration) checkBindings(ctx context.Context) error {
 	err := connect.Each(ctx, m.cluster, &rbacv1.ClusterRoleBindingList{}, func(b *rbacv1.ClusterRoleBinding) {
 		m.checkBinding(binding{"", b.Name, b.RoleRef, b.Subjects})
@@ -33,14 +34,15 @@ func (m *migration) checkBindings(ctx context.Context) error {
 	})
 }
 
-// accountOf returns the ServiceAccounts that a subject stands for. "*" is any.
+// accountOf returns the ServiceAccounts that a subject stands for, with "*" for any. Both are blank if there are none.
 func accountOf(subject rbacv1.Subject, bindingNamespace string) (namespace, name string) {
 	switch parts := strings.Split(subject.Name, ":"); {
 	case subject.Kind == rbacv1.ServiceAccountKind && subject.Namespace == "":
 		return bindingNamespace, subject.Name
 	case subject.Kind == rbacv1.ServiceAccountKind:
 		return subject.Namespace, subject.Name
-	case subject.Kind == rbacv1.UserKind && len(parts) == 4 && strings.HasPrefix(subject.Name, "system:serviceaccount:"):
+	case subject.Kind == rbacv1.UserKind && len(parts) == 4 &&
+		strings.HasPrefix(subject.Name, "system:serviceaccount:"):
 		return parts[2], parts[3]
 	case subject.Kind != rbacv1.GroupKind:
 	case subject.Name == accountsGroup, subject.Name == "system:authenticated":
@@ -52,33 +54,45 @@ func accountOf(subject rbacv1.Subject, bindingNamespace string) (namespace, name
 }
 
 func (m *migration) checkBinding(b binding) {
-	object, remove := "ClusterRoleBinding/"+b.name, "kubectl delete clusterrolebinding "+b.name
+	object := "ClusterRoleBinding/" + b.name
+	remove := "kubectl delete clusterrolebinding " + b.name
 	if b.namespace != "" {
-		object, remove = "RoleBinding/"+b.name, fmt.Sprintf("kubectl delete -n %s rolebinding %s", b.namespace, b.name)
+		object = "RoleBinding/" + b.name
+		remove = fmt.Sprintf("kubectl delete -n %s rolebinding %s", b.namespace, b.name)
 	}
-	if len(b.subjects) > 1 || strings.ContainsFunc(b.name, func(r rune) bool { return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyz0123456789-.:", r) }) {
+	unsafeInShell := func(r rune) bool { return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyz0123456789-.:", r) }
+	if len(b.subjects) > 1 || strings.ContainsFunc(b.name, unsafeInShell) {
 		remove = "take that subject out of it" // a binding's name may hold what a shell would act on
 	}
 	for _, subject := range b.subjects {
 		namespace, name := accountOf(subject, b.namespace)
-		s, into := m.space(namespace), &m.findings
+		s := m.inventoryOf(namespace)
+		into := &m.findings
 		if s != nil {
 			into = &s.findings
 		}
-		fissions := strings.HasPrefix(name, "fission-") || namespace != "" && namespace == m.fission.namespace
+		ofFission := strings.HasPrefix(name, "fission-") || namespace != "" && namespace == m.fission.namespace
+		relevant := ofFission || s != nil || namespace == "*" || namespace == m.tenon.namespace
 		switch who := fmt.Sprintf("the account %s/%s", namespace, name); {
 		case namespace == "":
-		case b.role.Name == "cluster-admin" && (fissions || s != nil || namespace == "*" || namespace == m.tenon.namespace):
-			into.add(warning, "accounts", object, "It makes "+who+" cluster-admin. Tenon needs no such right, and whoever can start a pod as that account has it.", "Once Fission is stopped, "+remove)
-		case fissions && strings.HasPrefix(b.role.Name, "tenon"):
-			into.add(fails, "accounts", object, "It gives Tenon's role "+b.role.Name+" to Fission's "+strings.TrimPrefix(who, "the ")+". Tenon's roles have accounts of their own.", remove)
-		case name == rbac.FetcherAccount && !fissionsOwn(b.role.Name):
-			into.add(warning, "accounts", object, "It gives the role "+b.role.Name+" to "+who+", so a function may use the Kubernetes API. Tenon's pods hold no token.", "Give such a function a token in a Secret.")
+		case b.role.Name == "cluster-admin" && relevant:
+			into.add(warning, "accounts", object,
+				"It makes "+who+" cluster-admin. Tenon needs no such right, "+
+					"and whoever can start a pod as that account has it.", "Once Fission is stopped, "+remove)
+		case ofFission && strings.HasPrefix(b.role.Name, "tenon"):
+			account := "Fission's " + strings.TrimPrefix(who, "the ")
+			into.add(fails, "accounts", object,
+				"It gives Tenon's role "+b.role.Name+" to "+account+". Tenon's roles have accounts of their own.",
+				remove)
+		case name == rbac.FetcherAccount && !isFetcherRole(b.role.Name):
+			into.add(warning, "accounts", object,
+				"It gives the role "+b.role.Name+" to "+who+", so a function may use the Kubernetes API. "+
+					"Tenon's pods hold no token.", "Give such a function a token in a Secret.")
 		}
 	}
 }
 
-// fissionsOwn recognises the roles that its chart and its executor make for their sidecar.
-func fissionsOwn(role string) bool {
+// isFetcherRole recognises the roles that Fission's chart and executor make for the fetcher sidecar.
+func isFetcherRole(role string) bool {
 	return strings.Contains(role, rbac.FetcherAccount) || role == "secret-configmap-getter" || role == "package-getter"
 }

@@ -18,25 +18,36 @@ const exitFindings = 3
 func NewCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "migrate", Short: "Report what a switch from Fission would break, and make the switch",
-		Long: "Read a cluster that runs Fission, and report for each namespace what will work under Tenon and what will not.\n" +
+		Long: "Read a cluster that runs Fission, " +
+			"and report for each namespace what will work under Tenon and what will not.\n" +
 			"The exit code is 3 if something will not. It changes nothing without --apply.\n\n" +
-			"--apply copies the archives to Tenon's storage, updates the CRDs, carries expiry times over, and deletes\n" +
-			"Fission's webhooks, pools and builders. It refuses while Fission's executor or timer runs, and is safe to run again.\n\n" +
+			"--apply copies the archives to Tenon's storage, updates the CRDs, carries expiry times over, " +
+			"and deletes\n" +
+			"Fission's webhooks, pools and builders. It refuses while Fission's executor or timer runs, " +
+			"and is safe to run again.\n\n" +
 			"docs/operator/fission.md has the steps, there and back.",
 	}
 	var o options
 	var target connect.Flags
-	flags, output := cmd.Flags(), cli.NewChoice("text", "json")
+	flags := cmd.Flags()
+	output := cli.NewChoice("text", "json")
 	target.Add(flags)
 	apply := flags.Bool("apply", false, "make the changes")
-	back := flags.Bool("back", false, "go the other way: report on a return to Fission, and with --apply hand it the archives")
-	flags.BoolVar(&o.archivesOnly, "archives-only", false, "with --apply: only copy the archives, which may be done while Fission runs")
-	flags.BoolVar(&o.skipMissing, "skip-missing", false, "with --apply: go on without the archives that cannot be copied")
-	flags.StringVar(&o.expiryAnnotation, "expiry-annotation", "", "the annotation of Functions that says when each is to be deleted")
+	back := flags.Bool("back", false,
+		"go the other way: report on a return to Fission, and with --apply hand it the archives")
+	flags.BoolVar(&o.archivesOnly, "archives-only", false,
+		"with --apply: only copy the archives, which may be done while Fission runs")
+	flags.BoolVar(&o.skipMissing, "skip-missing", false,
+		"with --apply: go on without the archives that cannot be copied")
+	flags.StringVar(&o.expiryAnnotation, "expiry-annotation", "",
+		"the annotation of Functions that says when each is to be deleted")
 	flags.StringVar(&o.fissionNamespace, "fission-namespace", "", "Fission's namespace (default where it is found)")
-	flags.StringVar(&o.fissionStorageURL, "fission-storage-url", "", "Fission's storage service (default a port-forward)")
-	flags.StringVar(&o.plansFile, "plans-config", "", "a file of plans to judge by (default those of the installed Tenon)")
-	flags.StringVar(&o.domain, "domain", "", "the domain of the tenants' own hosts (default that of the installed Tenon)")
+	flags.StringVar(&o.fissionStorageURL, "fission-storage-url", "",
+		"Fission's storage service (default a port-forward)")
+	flags.StringVar(&o.plansFile, "plans-config", "",
+		"a file of plans to judge by (default those of the installed Tenon)")
+	flags.StringVar(&o.domain, "domain", "",
+		"the domain of the tenants' own hosts (default that of the installed Tenon)")
 	flags.VarP(output, "output", "o", "the report's format")
 	cmd.Args = cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error {
 		switch {
@@ -48,22 +59,23 @@ func NewCommand() *cobra.Command {
 		return nil
 	})
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx, out := cmd.Context(), cmd.OutOrStdout()
+		ctx := cmd.Context()
+		out := cmd.OutOrStdout()
 		cluster, err := target.Connect()
 		if err != nil {
 			return err
 		}
-		m, err := look(ctx, cluster, o)
+		m, err := readCluster(ctx, cluster, o)
 		if err != nil {
 			return err
 		}
-		say := func(format string, args ...any) { _, _ = fmt.Fprintln(out, cli.Plain(fmt.Sprintf(format, args...))) }
+		printf := cli.NewPrintf(out)
 		var r *report
 		switch {
 		case *apply && *back:
-			return m.applyBack(ctx, say)
+			return m.applyBack(ctx, printf)
 		case *apply:
-			return m.apply(ctx, say)
+			return m.apply(ctx, printf)
 		case *back:
 			r = m.assessBack()
 		default:

@@ -14,50 +14,52 @@ import (
 	"github.com/tenon-faas/tenon/internal/store/unzip"
 )
 
-func (m *migration) copyArchives(ctx context.Context, say func(string, ...any)) error {
+func (m *migration) copyArchives(ctx context.Context, printf cli.Printf) error {
 	left, to, err := m.uncopied(ctx)
 	if err != nil || len(left) == 0 {
 		return err
 	}
 	from, err := m.fissionStorage(ctx)
 	if err != nil && m.skipMissing {
-		say("warning: left out %s: %v", cli.Counted(len(left), "archive"), err)
+		printf("warning: left out %s: %v", cli.Counted(len(left), "archive"), err)
 		return nil
 	} else if err != nil {
 		return err
 	}
-	c := &copier{from: from, to: to, say: say}
+	c := &copier{from: from, to: to, printf: printf}
 	for _, fissionID := range slices.Sorted(maps.Keys(left)) {
 		if err := c.copy(ctx, fissionID, left[fissionID]); err != nil {
 			return err
 		}
 	}
 	if c.copied > 0 {
-		say("copied %s (%.1f MiB) to Tenon's storage", cli.Counted(c.copied, "archive"), float64(c.bytes)/(1<<20))
+		printf("copied %s (%.1f MiB) to Tenon's storage", cli.Counted(c.copied, "archive"), float64(c.bytes)/(1<<20))
 	}
 	if c.skipped > 0 && !m.skipMissing {
-		return fmt.Errorf("stopped at %s that cannot be copied, which --skip-missing would go on without", cli.Counted(c.skipped, "archive"))
+		return fmt.Errorf("stopped at %s that cannot be copied, which --skip-missing would go on without",
+			cli.Counted(c.skipped, "archive"))
 	}
 	return nil
 }
 
+// copier copies archives from Fission's storage to Tenon's.
 type copier struct {
 	from, to        blobs.Remote
-	say             func(string, ...any)
+	printf          cli.Printf
 	copied, skipped int
 	bytes           int64
 }
 
-func (c *copier) skip(u use, why string) {
+func (c *copier) skip(u archiveRef, why string) {
 	c.skipped++
-	c.say("warning: %s: %s: %s", u.space.Name, u.object(), why)
+	c.printf("warning: %s: %s: %s", u.namespace.Name, u.object(), why)
 }
 
 // copy downloads an archive once, and stores it for each namespace that has a right to it.
-func (c *copier) copy(ctx context.Context, fissionID string, uses []use) error {
-	there, absent, err := held(ctx, c.from, fissionID, uses)
+func (c *copier) copy(ctx context.Context, fissionID string, refs []archiveRef) error {
+	there, absent, err := splitByPresence(ctx, c.from, fissionID, refs)
 	for _, u := range absent {
-		if !u.elsewhere() {
+		if !u.maybeExternal() {
 			c.skip(u, "Its archive is no longer in Fission's storage.")
 		}
 	}
@@ -69,7 +71,7 @@ func (c *copier) copy(ctx context.Context, fissionID string, uses []use) error {
 		c.skip(there[0], err.Error())
 		return nil
 	} else if err != nil {
-		return fmt.Errorf("download the archive of %s in %s: %w", there[0].object(), there[0].space.Name, err)
+		return fmt.Errorf("download the archive of %s in %s: %w", there[0].object(), there[0].namespace.Name, err)
 	}
 	defer file.Close()
 	done := map[string]bool{}
@@ -81,16 +83,18 @@ func (c *copier) copy(ctx context.Context, fissionID string, uses []use) error {
 			c.skip(u, "What Fission's storage has does not match its checksum.")
 		case !done[u.id]:
 			if err := c.to.Restore(ctx, u.id, file.Sum, io.NewSectionReader(file, 0, file.Size())); err != nil {
-				return fmt.Errorf("store the archive of %s in %s: %w", u.object(), u.space.Name, err)
+				return fmt.Errorf("store the archive of %s in %s: %w", u.object(), u.namespace.Name, err)
 			}
 			done[u.id] = true
-			if err := unzip.LimitsOf(u.space.plan.Archives).Check(file.SectionReader); err != nil {
-				c.say("warning: %s: %s will not run: %v. %s", u.space.Name, u.object(), err, u.space.anotherPlan("archives"))
+			if err := unzip.LimitsOf(u.namespace.plan.Archives).Check(file.SectionReader); err != nil {
+				c.printf("warning: %s: %s will not run: %v. %s",
+					u.namespace.Name, u.object(), err, u.namespace.planFix("archives"))
 			}
 		}
 	}
 	if len(done) > 0 {
-		c.copied, c.bytes = c.copied+1, c.bytes+file.Size()
+		c.copied++
+		c.bytes += file.Size()
 	}
 	return nil
 }

@@ -14,11 +14,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/api/crds"
+	"github.com/tenon-faas/tenon/internal/cli"
 )
 
 type definition = apiextensionsv1.CustomResourceDefinition
 
-// eachCRD visits each of Tenon's, with what the cluster has under its name, or nil.
+// eachCRD visits each of Tenon's CRDs, together with the cluster's CRD of that name, which is nil if there is none.
 func (m *migration) eachCRD(ctx context.Context, visit func(want, have *definition) error) error {
 	all, err := crds.All()
 	if err != nil {
@@ -39,14 +40,16 @@ func (m *migration) eachCRD(ctx context.Context, visit func(want, have *definiti
 	return nil
 }
 
-// checkCRDs returns how many are to be written.
+// checkCRDs warns if another tool manages the CRDs, and returns how many CRDs --apply would write.
 func (m *migration) checkCRDs(ctx context.Context) (count int, err error) {
 	err = m.eachCRD(ctx, func(want, have *definition) error {
 		if have == nil || !crds.Same(have, want) {
 			count++
 		}
 		if owner := ownerOf(have); owner != "" {
-			m.findings.add(warning, "crds", "", "Fission's CRDs are managed by "+owner+". It may put them back, or delete them and with them every function.",
+			m.findings.add(warning, "crds", "",
+				"Fission's CRDs are managed by "+owner+". It may put them back, "+
+					"or delete them and with them every function.",
 				"Have it let go of them, without deleting them, before you remove Fission there.")
 		}
 		return nil
@@ -54,7 +57,7 @@ func (m *migration) checkCRDs(ctx context.Context) (count int, err error) {
 	return count, err
 }
 
-// ownerOf names the tool that keeps a CRD, unless that is Tenon's chart. Fission's own chart has no CRDs.
+// ownerOf names the tool that manages a CRD, or returns "" for none and for Tenon's chart. Fission's chart has no CRDs.
 func ownerOf(crd *definition) string {
 	switch {
 	case crd == nil:
@@ -73,8 +76,8 @@ func ownerOf(crd *definition) string {
 	return ""
 }
 
-// updateCRDs replaces specs in place, which touches no object.
-func (m *migration) updateCRDs(ctx context.Context, say func(string, ...any)) error {
+// updateCRDs creates the missing CRDs and replaces the others' specs in place, which touches none of their objects.
+func (m *migration) updateCRDs(ctx context.Context, printf cli.Printf) error {
 	var written []string
 	err := m.eachCRD(ctx, func(want, have *definition) (err error) {
 		switch {
@@ -93,19 +96,21 @@ func (m *migration) updateCRDs(ctx context.Context, say func(string, ...any)) er
 		return m.awaitServed(ctx, want)
 	})
 	if len(written) > 0 {
-		say("wrote the CRDs of %s", strings.Join(written, ", "))
+		printf("wrote the CRDs of %s", strings.Join(written, ", "))
 	}
 	return err
 }
 
-// awaitServed waits until a kind is established, and in the discovery that clients go by.
+// awaitServed waits until a CRD is established, and its kind is in the discovery data that clients use.
 func (m *migration) awaitServed(ctx context.Context, crd *definition) error {
-	return wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+	served := func(ctx context.Context) (bool, error) {
 		var have definition
 		if err := m.cluster.Get(ctx, client.ObjectKeyFromObject(crd), &have); err != nil {
 			return false, err
 		}
-		_, err := m.cluster.RESTMapper().RESTMapping(schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}, crd.Spec.Versions[0].Name)
+		kind := schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}
+		_, err := m.cluster.RESTMapper().RESTMapping(kind, crd.Spec.Versions[0].Name)
 		return err == nil && apihelpers.IsCRDConditionTrue(&have, apiextensionsv1.Established), nil
-	})
+	}
+	return wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true, served)
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
-// podFields are those of a podspec or a container that hold settings, or name a ConfigMap that does.
+// podFields are the fields of a podspec or a container that hold settings, or name a ConfigMap that does.
 type podFields struct {
 	Containers []podFields
 	Args       []string
@@ -31,12 +31,13 @@ type podFields struct {
 	Volumes []struct{ ConfigMap struct{ Name string } }
 }
 
-// checkEgress reads the variables, and the ConfigMaps that functions get.
+// checkEgress looks for addresses that a tenant's plan blocks, in the variables and ConfigMaps that functions get.
 func (m *migration) checkEgress(ctx context.Context) error {
-	for _, s := range m.spaces {
+	for _, s := range m.inventories {
 		used := map[string]bool{}
 		for _, env := range s.environments {
-			m.checkVariables(s, "Environment/"+env.Name, used, env.Spec.Runtime.Container, env.Spec.Runtime.PodSpec, env.Spec.Builder.Container, env.Spec.Builder.PodSpec)
+			m.checkVariables(s, "Environment/"+env.Name, used, env.Spec.Runtime.Container, env.Spec.Runtime.PodSpec,
+				env.Spec.Builder.Container, env.Spec.Builder.PodSpec)
 		}
 		for _, fn := range s.functions {
 			m.checkVariables(s, "Function/"+fn.Name, used, fn.Spec.PodSpec)
@@ -49,7 +50,8 @@ func (m *migration) checkEgress(ctx context.Context) error {
 				continue
 			}
 			var settings corev1.ConfigMap
-			if err := m.cluster.Get(ctx, client.ObjectKey{Namespace: s.Name, Name: name}, &settings); client.IgnoreNotFound(err) != nil {
+			key := client.ObjectKey{Namespace: s.Name, Name: name}
+			if err := m.cluster.Get(ctx, key, &settings); client.IgnoreNotFound(err) != nil {
 				return err
 			}
 			for _, key := range slices.Sorted(maps.Keys(settings.Data)) {
@@ -60,11 +62,11 @@ func (m *migration) checkEgress(ctx context.Context) error {
 	return nil
 }
 
-// checkVariables adds to used the ConfigMaps that the specs name.
-func (m *migration) checkVariables(s *space, object string, used map[string]bool, specs ...*runtime.RawExtension) {
+// checkVariables checks the addresses in the specs' arguments and variables, and adds the specs' ConfigMaps to used.
+func (m *migration) checkVariables(s *inventory, object string, used map[string]bool, specs ...*runtime.RawExtension) {
 	for _, raw := range specs {
 		var spec podFields
-		if raw == nil || json.Unmarshal(raw.Raw, &spec) != nil { // the check of podspecs says so
+		if raw == nil || json.Unmarshal(raw.Raw, &spec) != nil { // checkObjects reports a spec that does not decode
 			continue
 		}
 		for _, volume := range spec.Volumes {
@@ -83,8 +85,9 @@ func (m *migration) checkVariables(s *space, object string, used map[string]bool
 	}
 }
 
-// checkAddresses only warns: that a text holds an address does not prove that a function goes there.
-func (m *migration) checkAddresses(s *space, object, where, text string, bare bool) {
+// checkAddresses warns of each blocked address in text. It is only a warning, because an address in a text does not
+// prove that a function connects to it.
+func (m *migration) checkAddresses(s *inventory, object, where, text string, bare bool) {
 	for _, a := range addressesIn(text, bare) {
 		if why, fix := m.blocked(s, a); why != "" {
 			s.findings.add(warning, "egress", object, fmt.Sprintf("%s names %s, %s.", where, a, why), fix)
@@ -92,12 +95,14 @@ func (m *migration) checkAddresses(s *space, object, where, text string, bare bo
 	}
 }
 
-// blocked returns why a function of s would not reach an address, or "".
-func (m *migration) blocked(s *space, a address) (why, fix string) {
-	// These stand for all of a zone. Nothing is dialled.
+// blocked says why a function of s could not reach an address, and how to fix that. why is "" if it could.
+func (m *migration) blocked(s *inventory, a address) (why, fix string) {
+	// Names are not resolved. These two addresses stand in for any private and any public host; nothing is dialled.
 	private, public := netip.MustParseAddr("10.255.255.254"), netip.MustParseAddr("203.0.113.1")
 	service, namespace, inCluster := m.serviceOf(a.host)
 	addr, err := netip.ParseAddr(a.host)
+	privateSuffixes := []string{".internal", ".local", ".lan", ".corp", ".home.arpa"}
+	hasSuffix := func(suffix string) bool { return strings.HasSuffix(a.host, suffix) }
 	switch {
 	case addr.IsLoopback(), addr.IsUnspecified(), a.host == "localhost":
 		return "", ""
@@ -108,13 +113,15 @@ func (m *migration) blocked(s *space, a address) (why, fix string) {
 		return "which goes with Fission", ""
 	case inCluster && namespace == s.Name, !strings.Contains(a.host, "."):
 		return "", ""
-	case inCluster, slices.ContainsFunc([]string{".internal", ".local", ".lan", ".corp", ".home.arpa"}, func(suffix string) bool { return strings.HasSuffix(a.host, suffix) }):
+	case inCluster, slices.ContainsFunc(privateSuffixes, hasSuffix):
 		addr = private
 	default:
 		addr = public
 	}
-	if (egress.Rules{Allowed: []plan.Rule{{Zone: plan.Internet}, {Zone: plan.Private}}}).Check(netip.AddrPortFrom(addr, 1), nil) != nil {
-		return "which is link-local or reserved, and no plan opens that", "Give the function its credentials in a Secret, if it asks a cloud's metadata service for them."
+	widest := egress.Rules{Allowed: []plan.Rule{{Zone: plan.Internet}, {Zone: plan.Private}}}
+	if widest.Check(netip.AddrPortFrom(addr, 1), nil) != nil {
+		return "which is link-local or reserved, and no plan opens that",
+			"Give the function its credentials in a Secret, if it asks a cloud's metadata service for them."
 	}
 	rules := slices.Clone(s.plan.Network)
 	for i := range rules {
@@ -126,9 +133,9 @@ func (m *migration) blocked(s *space, a address) (why, fix string) {
 	case egress.Rules{Allowed: rules}.Check(netip.AddrPortFrom(addr, a.port), nil) == nil:
 		return "", ""
 	case err != nil && slices.ContainsFunc(rules, func(r plan.Rule) bool { return r.Range.IsValid() }):
-		return "which the plan " + s.tenant.Plan + " blocks unless it lies in one of its ranges", s.anotherPlan("network")
+		return "which the plan " + s.tenant.Plan + " blocks unless it lies in one of its ranges", s.planFix("network")
 	}
-	return "which the plan " + s.tenant.Plan + " blocks", s.anotherPlan("network")
+	return "which the plan " + s.tenant.Plan + " blocks", s.planFix("network")
 }
 
 // serviceOf recognises the names that a cluster's DNS gives a Service of a named namespace.
@@ -143,14 +150,15 @@ func (m *migration) serviceOf(host string) (service, namespace string, ok bool) 
 	return "", "", false
 }
 
-func (m *migration) blockedAtRouter(s *space, namespace, path string) (why, fix string) {
+func (m *migration) blockedAtRouter(s *inventory, namespace, path string) (why, fix string) {
 	if namespace != "fission" {
 		return "which goes with Fission", "Write router.fission, which leads to Tenon's router in every function's pod."
 	}
 	rest, byName := strings.CutPrefix(path, routing.InternalPath+"/")
 	first, _, _ := strings.Cut(rest, "/")
-	if other := m.space(first); byName && other != nil && other != s && !s.has["Function/"+first] {
-		return "to call a function of the namespace " + first + " by name, which only that tenant may", "Call it through an HTTPTrigger."
+	if other := m.inventoryOf(first); byName && other != nil && other != s && !s.has["Function/"+first] {
+		return "to call a function of the namespace " + first + " by name, which only that tenant may",
+			"Call it through an HTTPTrigger."
 	}
 	return "", ""
 }

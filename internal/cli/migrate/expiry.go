@@ -19,7 +19,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/cli"
 )
 
-// carriedAnnotation marks settings that have had their expiry, so that one that the tenant has since lifted stays so.
+// carriedAnnotation marks FunctionSettings whose expiry has been carried over once. So a second run does not bring
+// back an expiry that the tenant has lifted since.
 const carriedAnnotation = "tenon.dev/expiry-from"
 
 var (
@@ -27,7 +28,7 @@ var (
 	expiryLooking = regexp.MustCompile(`(?i)expir|\bttl\b`)
 )
 
-// parseExpiry guesses nothing, since the time deletes a function.
+// parseExpiry accepts only formats that leave no doubt about the time, because a function is deleted at that time.
 func parseExpiry(text string) (time.Time, error) {
 	text = strings.TrimSpace(text)
 	if match := unixTime.FindStringSubmatch(text); match != nil {
@@ -36,32 +37,36 @@ func parseExpiry(text string) (time.Time, error) {
 	}
 	at, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(text), " ", "T", 1))
 	if err != nil || at.Unix() <= 0 { // programs write the zero time for never
-		return at, errors.New("is no time with a zone, such as 2030-01-31T12:00:00Z, and no Unix time in seconds or milliseconds")
+		return at, errors.New("is no time with a zone, such as 2030-01-31T12:00:00Z, " +
+			"and no Unix time in seconds or milliseconds")
 	}
 	return at.UTC().Truncate(time.Second), nil
 }
 
 type expiry struct {
-	space *space
-	name  string
-	at    time.Time
+	namespace *inventory
+	name      string
+	at        time.Time
 }
 
-// expiryOf returns the zero time for a function that has none to carry over.
-func (m *migration) expiryOf(s *space, fn *fissionv1.Function) (time.Time, error) {
-	text, settings := fn.Annotations[m.expiryAnnotation], s.settings[fn.Name]
-	if strings.TrimSpace(text) == "" || settings.Awaited(fn) || settings != nil && (settings.Spec.ExpiresAt != nil || settings.Annotations[carriedAnnotation] != "") {
+// expiryOf returns the expiry time to carry over for a function, or the zero time if there is none.
+func (m *migration) expiryOf(s *inventory, fn *fissionv1.Function) (time.Time, error) {
+	text := fn.Annotations[m.expiryAnnotation]
+	settings := s.settings[fn.Name]
+	decided := settings != nil && (settings.Spec.ExpiresAt != nil || settings.Annotations[carriedAnnotation] != "")
+	if strings.TrimSpace(text) == "" || settings.Awaited(fn) || decided {
 		return time.Time{}, nil
 	}
 	at, err := parseExpiry(text)
 	if err != nil {
-		return time.Time{}, fmt.Errorf("its annotation %s, %.60q, %w; so it will never expire", m.expiryAnnotation, text, err)
+		return time.Time{}, fmt.Errorf(
+			"its annotation %s, %.60q, %w; so it will never expire", m.expiryAnnotation, text, err)
 	}
 	return at, nil
 }
 
 func (m *migration) expiries() (all []expiry) {
-	for _, s := range m.spaces {
+	for _, s := range m.inventories {
 		for _, fn := range s.functions {
 			if at, _ := m.expiryOf(s, fn); !at.IsZero() {
 				all = append(all, expiry{s, fn.Name, at})
@@ -71,46 +76,50 @@ func (m *migration) expiries() (all []expiry) {
 	return all
 }
 
-func (m *migration) checkExpiries(s *space) {
+func (m *migration) checkExpiries(s *inventory) {
 	for _, fn := range s.functions {
 		object := "Function/" + fn.Name
 		if at, err := m.expiryOf(s, fn); err != nil {
 			s.findings.add(warning, "expiry", object, err.Error(), "")
 		} else if !at.IsZero() && at.Before(time.Now()) {
-			s.findings.add(warning, "expiry", object, "It expired at "+at.Format(time.RFC3339)+", so Tenon will delete it at once, with its triggers and package.", "To keep it, remove its annotation.")
+			s.findings.add(warning, "expiry", object,
+				"It expired at "+at.Format(time.RFC3339)+", so Tenon will delete it at once, "+
+					"with its triggers and package.", "To keep it, remove its annotation.")
 		}
 		for _, key := range slices.Sorted(maps.Keys(fn.Annotations)) {
 			if m.expiryAnnotation == "" && expiryLooking.MatchString(key) {
-				m.findings.add(warning, "expiry", "", "Functions have the annotation "+key+", which Tenon does not read.", "If it says when to delete them, pass --expiry-annotation "+key)
+				m.findings.add(warning, "expiry", "",
+					"Functions have the annotation "+key+", which Tenon does not read.",
+					"If it says when to delete them, pass --expiry-annotation "+key)
 			}
 		}
 	}
 }
 
-func (m *migration) carryExpiries(ctx context.Context, say func(string, ...any)) error {
+func (m *migration) carryExpiries(ctx context.Context, printf cli.Printf) error {
 	if m.expiryAnnotation == "" {
 		return nil
 	}
-	for _, s := range m.spaces {
+	for _, s := range m.inventories {
 		for _, fn := range s.functions {
 			if _, err := m.expiryOf(s, fn); err != nil {
-				say("warning: %s: Function/%s: %v", s.Name, fn.Name, err)
+				printf("warning: %s: Function/%s: %v", s.Name, fn.Name, err)
 			}
 		}
 	}
 	all := m.expiries()
 	for _, e := range all {
 		if err := m.carry(ctx, e); err != nil {
-			return fmt.Errorf("write the FunctionSettings %s in %s: %w", e.name, e.space.Name, err)
+			return fmt.Errorf("write the FunctionSettings %s in %s: %w", e.name, e.namespace.Name, err)
 		}
 	}
-	say("carried over %s from the annotation %s", cli.Counted(len(all), "expiry time"), m.expiryAnnotation)
+	printf("carried over %s from the annotation %s", cli.Counted(len(all), "expiry time"), m.expiryAnnotation)
 	return nil
 }
 
 func (m *migration) carry(ctx context.Context, e expiry) error {
-	before := e.space.settings[e.name]
-	settings := &tenonv1.FunctionSettings{ObjectMeta: metav1.ObjectMeta{Namespace: e.space.Name, Name: e.name}}
+	before := e.namespace.settings[e.name]
+	settings := &tenonv1.FunctionSettings{ObjectMeta: metav1.ObjectMeta{Namespace: e.namespace.Name, Name: e.name}}
 	if before != nil {
 		settings = before.DeepCopy()
 	}

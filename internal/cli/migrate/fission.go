@@ -16,7 +16,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// The components that the migration treats apart.
+// The components of Fission that the migration treats specially.
 const (
 	executor   = "executor"
 	timer      = "timer"
@@ -27,20 +27,23 @@ const (
 	kafka      = "mqtrigger"
 )
 
-// fission is its installation. It is zero where there is none.
-type fission struct {
+// fissionInstall describes the cluster's installation of Fission. Its namespace is blank if there is none.
+type fissionInstall struct {
 	namespace  string
 	components map[string]*appsv1.Deployment
-	// running are the components that act on the objects, in any namespace. blockers are the executors and timers among them.
-	running, blockers []*appsv1.Deployment
+	// running are the components that still act on Fission's objects, in whichever namespace they run.
+	running []*appsv1.Deployment
+	// blockers are the executors and timers among running. --apply refuses while there is one.
+	blockers []*appsv1.Deployment
 }
 
-// componentOf returns "" for a Deployment that is not Fission's. One program is all
-// its components, and a flag picks which. Without the flags, the chart's labels tell.
+// componentOf returns which component of Fission a Deployment runs, or "" if it is not Fission's. All components are
+// one program, and a flag picks the component. Where no such flag is found, the chart's label and the name decide.
 func componentOf(d *appsv1.Deployment) string {
 	flags := map[string]string{
-		"--executorPort": executor, "--timer": timer, "--storageServicePort": storagesvc, "--routerPort": router, "--webhookPort": webhook,
-		"--builderMgr": builders, "--mqt": kafka, "--mqt_keda": "mqtrigger-keda", "--kubewatcher": "kubewatcher", "--canaryConfig": "canaryconfig",
+		"--executorPort": executor, "--timer": timer, "--storageServicePort": storagesvc, "--routerPort": router,
+		"--webhookPort": webhook, "--builderMgr": builders, "--mqt": kafka, "--mqt_keda": "mqtrigger-keda",
+		"--kubewatcher": "kubewatcher", "--canaryConfig": "canaryconfig",
 	}
 	ours := strings.HasPrefix(d.Labels["chart"], "fission-")
 	for _, c := range d.Spec.Template.Spec.Containers {
@@ -67,16 +70,19 @@ func (m *migration) readFission(ctx context.Context) error {
 		return fmt.Errorf("cannot look for Fission at %s; check --kubeconfig and --context: %w", m.cluster.Host, err)
 	}
 	f := &m.fission
-	f.components, f.namespace = map[string]*appsv1.Deployment{}, m.fissionNamespace
+	f.components = map[string]*appsv1.Deployment{}
+	f.namespace = m.fissionNamespace
 	for _, d := range all {
 		component := componentOf(d)
 		switch {
 		case component == "":
 			continue
 		case f.namespace == "", f.namespace == d.Namespace:
-			f.namespace, f.components[component] = d.Namespace, d
+			f.namespace = d.Namespace
+			f.components[component] = d
 		case m.fissionNamespace == "":
-			return fmt.Errorf("the namespaces %s and %s both hold parts of Fission; name the installation's with --fission-namespace", f.namespace, d.Namespace)
+			return fmt.Errorf("the namespaces %s and %s both hold parts of Fission; "+
+				"name the installation's with --fission-namespace", f.namespace, d.Namespace)
 		}
 		if component == storagesvc || component == router || component == webhook {
 			continue
@@ -86,20 +92,23 @@ func (m *migration) readFission(ctx context.Context) error {
 			return err
 		}
 		if len(pods) > 0 || replicas(d) > 0 {
-			if f.running = append(f.running, d); component == executor || component == timer {
+			f.running = append(f.running, d)
+			if component == executor || component == timer {
 				f.blockers = append(f.blockers, d)
 			}
 		}
 	}
 	if m.fissionNamespace != "" && len(f.components) == 0 {
-		return fmt.Errorf("the namespace %s holds no part of Fission; leave out --fission-namespace to have it looked for", m.fissionNamespace)
+		return fmt.Errorf("the namespace %s holds no part of Fission; "+
+			"leave out --fission-namespace to have it looked for", m.fissionNamespace)
 	}
 	if f.namespace == "" {
 		return nil
 	}
-	// Its router may be a DaemonSet, of which only the settings matter here.
+	// Fission's router may be a DaemonSet. Only its pod template matters here, so it is recorded as a Deployment.
 	return connect.Each(ctx, m.cluster, &appsv1.DaemonSetList{}, func(set *appsv1.DaemonSet) {
-		if d := (&appsv1.Deployment{ObjectMeta: set.ObjectMeta, Spec: appsv1.DeploymentSpec{Template: set.Spec.Template}}); componentOf(d) == router {
+		d := &appsv1.Deployment{ObjectMeta: set.ObjectMeta, Spec: appsv1.DeploymentSpec{Template: set.Spec.Template}}
+		if componentOf(d) == router {
 			f.components[router] = d
 		}
 	}, client.InNamespace(f.namespace))
@@ -112,8 +121,8 @@ func replicas(d *appsv1.Deployment) int32 {
 	return *d.Spec.Replicas
 }
 
-// variable returns one of a Deployment's, which may be nil.
-func variable(d *appsv1.Deployment, name string) (value string, set bool) {
+// envVariable looks up an environment variable in a Deployment's containers. d may be nil.
+func envVariable(d *appsv1.Deployment, name string) (value string, set bool) {
 	if d != nil {
 		for _, c := range d.Spec.Template.Spec.Containers {
 			if i := slices.IndexFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == name }); i >= 0 {
@@ -125,16 +134,16 @@ func variable(d *appsv1.Deployment, name string) (value string, set bool) {
 }
 
 // listed returns the namespaces that Fission is set to serve, or nil if that is not known.
-func (f *fission) listed() []string {
+func (f *fissionInstall) listed() []string {
 	for _, component := range []string{executor, router} {
-		if value, set := variable(f.components[component], tenant.NamespacesVariable); set {
+		if value, set := envVariable(f.components[component], tenant.NamespacesVariable); set {
 			return strings.Fields(strings.ReplaceAll(value, ",", " "))
 		}
 	}
 	return nil
 }
 
-func (f *fission) stillRunning() string {
+func (f *fissionInstall) stillRunning() string {
 	var names []string
 	for _, d := range f.blockers {
 		names = append(names, d.Namespace+"/"+d.Name)
@@ -142,14 +151,16 @@ func (f *fission) stillRunning() string {
 	return "Fission still runs " + strings.Join(names, " and ") + ", which would act on the same objects as Tenon"
 }
 
-func (f *fission) stopCommands(separator string) string {
+func (f *fissionInstall) stopCommands(separator string) string {
 	names := map[string][]string{}
 	for _, d := range f.running {
 		names[d.Namespace] = append(names[d.Namespace], d.Name)
 	}
 	var commands []string
 	for _, namespace := range slices.Sorted(maps.Keys(names)) {
-		commands = append(commands, fmt.Sprintf("kubectl scale -n %s --replicas=0 deployment %s", namespace, strings.Join(names[namespace], " ")))
+		commands = append(commands,
+			fmt.Sprintf("kubectl scale -n %s --replicas=0 deployment %s",
+				namespace, strings.Join(names[namespace], " ")))
 	}
 	return strings.Join(commands, separator)
 }
@@ -159,32 +170,43 @@ func (m *migration) fissionStorage(ctx context.Context) (blobs.Remote, error) {
 	case m.fissionStorageURL != "":
 		return blobs.Remote{URL: m.fissionStorageURL}, nil
 	case d == nil:
-		return blobs.Remote{}, fmt.Errorf("%s has no storage service of Fission's; install it on its volume or bucket, or pass --fission-storage-url", m.cluster.Host)
+		return blobs.Remote{}, fmt.Errorf(
+			"%s has no storage service of Fission's; install it on its volume or bucket, "+
+				"or pass --fission-storage-url", m.cluster.Host)
 	default:
 		return m.cluster.Forward(ctx, d)
 	}
 }
 
-// checkInstallations speaks of Fission's own settings, and of what its uninstall would take along.
+// checkInstallations reports on Fission's own settings, on what uninstalling it would delete, and on Tenon's install.
 func (m *migration) checkInstallations() {
-	f, add := &m.fission, m.findings.add
+	f := &m.fission
+	add := m.findings.add
 	if len(f.blockers) > 0 {
-		add(note, "fission", "", "--apply will refuse while "+f.stillRunning()+".", "When you are ready for the outage: "+f.stopCommands("; "))
+		add(note, "fission", "", "--apply will refuse while "+f.stillRunning()+".",
+			"When you are ready for the outage: "+f.stopCommands("; "))
 	} else if len(f.running) > 0 {
-		add(warning, "fission", "", "Parts of Fission still act on the objects, so builds, watches or messages would run twice.", f.stopCommands("; "))
+		add(warning, "fission", "",
+			"Parts of Fission still act on the objects, so builds, watches or messages would run twice.",
+			f.stopCommands("; "))
 	}
-	if _, set := variable(f.components[router], "AUTH_USERNAME"); set && !m.tenon.login {
-		add(fails, "fission", "", "Fission's router asks for a login, and Tenon's would serve every route to anyone.", "Install Tenon with authentication.enabled and authentication.existingSecret.")
+	if _, set := envVariable(f.components[router], "AUTH_USERNAME"); set && !m.tenon.login {
+		add(fails, "fission", "", "Fission's router asks for a login, and Tenon's would serve every route to anyone.",
+			"Install Tenon with authentication.enabled and authentication.existingSecret.")
 	}
-	if brokers, set := variable(f.components[kafka], "MESSAGE_QUEUE_URL"); set && !m.tenon.kafka {
-		add(warning, "fission", "", "Fission reads Kafka at "+brokers+", and Tenon has no brokers of its own.", "Install Tenon with the same kafka.brokers.")
+	if brokers, set := envVariable(f.components[kafka], "MESSAGE_QUEUE_URL"); set && !m.tenon.kafka {
+		add(warning, "fission", "", "Fission reads Kafka at "+brokers+", and Tenon has no brokers of its own.",
+			"Install Tenon with the same kafka.brokers.")
 	}
-	if value, _ := variable(f.components[executor], "ENABLE_ISTIO"); value == "true" {
-		add(warning, "fission", "", "Fission runs functions in Istio's mesh. Tenon calls pods by their address, over its own mutual TLS.", "Turn sidecar injection off in the tenants' namespaces.")
+	if value, _ := envVariable(f.components[executor], "ENABLE_ISTIO"); value == "true" {
+		add(warning, "fission", "",
+			"Fission runs functions in Istio's mesh. Tenon calls pods by their address, over its own mutual TLS.",
+			"Turn sidecar injection off in the tenants' namespaces.")
 	}
 	for _, name := range []string{"FISSION_FUNCTION_NAMESPACE", "FISSION_BUILDER_NAMESPACE"} {
-		if value, _ := variable(f.components[executor], name); value != "" && value != corev1.NamespaceDefault {
-			add(warning, "fission", "", fmt.Sprintf("Pods of the namespace default run in %s, which uninstalling Fission's chart may delete. Tenon runs them in default.", value),
+		if value, _ := envVariable(f.components[executor], name); value != "" && value != corev1.NamespaceDefault {
+			add(warning, "fission", "", fmt.Sprintf("Pods of the namespace default run in %s, "+
+				"which uninstalling Fission's chart may delete. Tenon runs them in default.", value),
 				"Move the pull Secrets and volumes that they use.")
 		}
 	}
@@ -197,23 +219,30 @@ func (m *migration) checkInstallations() {
 }
 
 func (m *migration) checkVolume(component string, v corev1.Volume) {
-	_, inS3 := variable(m.fission.components[storagesvc], "STORAGE_S3_BUCKET_NAME")
+	_, inS3 := envVariable(m.fission.components[storagesvc], "STORAGE_S3_BUCKET_NAME")
 	switch {
 	case v.ConfigMap != nil && strings.HasSuffix(v.ConfigMap.Name, "-podspec-patch"):
-		m.findings.add(warning, "fission", "ConfigMap/"+v.ConfigMap.Name, "Fission adds this podspec to every pod, and Tenon does not.", "Put what is needed of it in the Environments.")
+		m.findings.add(warning, "fission", "ConfigMap/"+v.ConfigMap.Name,
+			"Fission adds this podspec to every pod, and Tenon does not.",
+			"Put what is needed of it in the Environments.")
 	case component != storagesvc || inS3:
 	case v.PersistentVolumeClaim != nil:
 		// Helm ignores a resource-policy that is only on the live claim, so the volume itself must be kept.
 		claim := v.PersistentVolumeClaim.ClaimName
-		m.findings.add(note, "fission", "PersistentVolumeClaim/"+claim, "It holds the archives, and uninstalling Fission's chart deletes it if the chart made it.",
-			fmt.Sprintf(`To keep its volume: kubectl patch pv $(kubectl get -n %s pvc %s -o jsonpath={.spec.volumeName}) -p '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}'`, m.fission.namespace, claim))
+		m.findings.add(note, "fission", "PersistentVolumeClaim/"+claim,
+			"It holds the archives, and uninstalling Fission's chart deletes it if the chart made it.",
+			fmt.Sprintf(`To keep its volume: kubectl patch pv `+
+				`$(kubectl get -n %s pvc %s -o jsonpath={.spec.volumeName}) `+
+				`-p '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}'`, m.fission.namespace, claim))
 	case v.EmptyDir != nil && v.Name == "fission-storage":
-		m.findings.add(warning, "fission", "Deployment/"+storagesvc, "It keeps the archives in its pod, and loses them if that stops.", "Copy them first: tenon migrate --apply --archives-only")
+		m.findings.add(warning, "fission", "Deployment/"+storagesvc,
+			"It keeps the archives in its pod, and loses them if that stops.",
+			"Copy them first: tenon migrate --apply --archives-only")
 	}
 }
 
-// serves errs on the side of yes.
-func (f *fission) serves(namespace string) bool {
+// serves reports whether Fission serves a namespace. It assumes so if Fission's list of namespaces is not known.
+func (f *fissionInstall) serves(namespace string) bool {
 	listed := f.listed()
 	return listed == nil || slices.Contains(listed, namespace)
 }

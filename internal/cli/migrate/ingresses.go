@@ -24,8 +24,8 @@ func (m *migration) checkIngresses(ctx context.Context) error {
 	}
 	others = slices.DeleteFunc(others, func(i *networkingv1.Ingress) bool { return i.Namespace == m.tenon.namespace })
 	terms := ingress.Terms{Domain: m.tenon.domain, Class: class}.Beside(others)
-	holders := map[string]*space{}
-	for _, s := range m.spaces {
+	holders := map[string]*inventory{}
+	for _, s := range m.inventories {
 		for _, trigger := range s.routes {
 			object := "HTTPTrigger/" + trigger.Name
 			if !trigger.Spec.CreateIngress || s.broken[object] {
@@ -41,8 +41,11 @@ func (m *migration) checkIngresses(ctx context.Context) error {
 				s.findings.add(warning, "ingress", object, "Its Ingress would differ: "+text, "")
 			}
 			host := ingressHost(&trigger.Spec)
-			if holders[host] = cmp.Or(holders[host], s); holders[host] != s && host != "" && !slices.Contains(s.plan.Ingress.Hosts, host) {
-				s.findings.add(fails, "ingress", object, fmt.Sprintf("The namespace %s has an Ingress for %s too, and only one of them would keep the host.", holders[host].Name, host),
+			holders[host] = cmp.Or(holders[host], s)
+			if holders[host] != s && host != "" && !slices.Contains(s.plan.Ingress.Hosts, host) {
+				s.findings.add(fails, "ingress", object,
+					fmt.Sprintf("The namespace %s has an Ingress for %s too, and only one of them would keep the host.",
+						holders[host].Name, host),
 					"To let them share it, name the host in their plans' ingress.hosts.")
 			}
 		}
@@ -50,7 +53,7 @@ func (m *migration) checkIngresses(ctx context.Context) error {
 	return m.checkOldIngresses(ctx)
 }
 
-// ingressHost returns "" for any host.
+// ingressHost returns the host of a trigger's Ingress, or "" if the Ingress is for every host.
 func ingressHost(spec *fissionv1.HTTPTriggerSpec) string {
 	if config := spec.IngressConfig; config.Path != "" && config.Host != "" && config.Host != "*" {
 		return config.Host
@@ -60,11 +63,15 @@ func ingressHost(spec *fissionv1.HTTPTriggerSpec) string {
 
 func (m *migration) checkOldIngresses(ctx context.Context) error {
 	namespace := cmp.Or(m.fission.namespace, "fission")
-	old, err := connect.All[*networkingv1.Ingress](ctx, m.cluster, &networkingv1.IngressList{}, client.InNamespace(namespace), client.HasLabels{"triggerName", "triggerNamespace"})
-	if old = slices.DeleteFunc(old, func(i *networkingv1.Ingress) bool { return i.Labels[ingress.TenantLabel] != "" }); len(old) > 0 {
+	old, err := connect.All[*networkingv1.Ingress](ctx, m.cluster, &networkingv1.IngressList{},
+		client.InNamespace(namespace), client.HasLabels{"triggerName", "triggerNamespace"})
+	old = slices.DeleteFunc(old, func(i *networkingv1.Ingress) bool { return i.Labels[ingress.TenantLabel] != "" })
+	if len(old) > 0 {
 		m.findings.add(warning, "ingress", "",
-			fmt.Sprintf("Fission has made an Ingress to its own router for %s. Uninstalling it leaves those, and they keep Tenon's from taking over.", cli.Counted(len(old), "trigger")),
-			fmt.Sprintf("When you move the traffic: kubectl delete -n %s ingress -l 'triggerName,!%s'", namespace, ingress.TenantLabel))
+			fmt.Sprintf("Fission has made an Ingress to its own router for %s. Uninstalling it leaves those, "+
+				"and they keep Tenon's from taking over.", cli.Counted(len(old), "trigger")),
+			fmt.Sprintf("When you move the traffic: kubectl delete -n %s ingress -l 'triggerName,!%s'",
+				namespace, ingress.TenantLabel))
 	}
 	return err
 }

@@ -22,16 +22,17 @@ import (
 	"github.com/tenon-faas/tenon/internal/cli/connect"
 )
 
-// podGrace is in seconds. Fission's pods sleep through all of theirs, six minutes, and hold the tenant's quota meanwhile.
+// podGrace caps the grace period of Fission's pods, in seconds. They sleep through the whole of their own, which is six
+// minutes, and count against the tenant's quota meanwhile.
 const podGrace = 30
 
-// leftover is something of Fission's that --apply deletes.
+// leftover is an object that Fission made, and that --apply deletes.
 type leftover struct {
 	kind string
 	client.Object
 }
 
-// leftovers returns them with each owner before what it owns.
+// leftovers lists the objects that --apply deletes, each owner before the objects that it owns.
 func (m *migration) leftovers(ctx context.Context) ([]leftover, error) {
 	all, err := m.webhooks(ctx)
 	if err != nil {
@@ -48,7 +49,8 @@ func (m *migration) leftovers(ctx context.Context) ([]leftover, error) {
 		for _, label := range []string{"executorType", "envName", "functionName"} {
 			err := connect.Each(ctx, m.cluster, kind.list, func(obj client.Object) {
 				if !found[obj.GetUID()] && obj.GetDeletionTimestamp() == nil && madeByFission(obj, found) {
-					found[obj.GetUID()], all = true, append(all, leftover{kind.name, obj})
+					found[obj.GetUID()] = true
+					all = append(all, leftover{kind.name, obj})
 				}
 			}, client.HasLabels{label})
 			if err != nil {
@@ -59,13 +61,15 @@ func (m *migration) leftovers(ctx context.Context) ([]leftover, error) {
 	return all, nil
 }
 
-// madeByFission recognises what its executor and builder manager make. Tenon's pods have the
-// same labels and one more, and what someone else owns is theirs.
+// madeByFission recognises the objects that Fission's executor and builder manager make. Tenon's pods have the same
+// labels, and kube.InstanceLabel besides. An object is not Fission's if it has an owner that is neither a Function, an
+// Environment nor in found.
 func madeByFission(obj client.Object, found map[types.UID]bool) bool {
 	labels := obj.GetLabels()
 	foreign := slices.ContainsFunc(obj.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
-		fissions := owner.APIVersion == fissionv1.GroupVersion.String() && (owner.Kind == "Function" || owner.Kind == "Environment")
-		return !found[owner.UID] && !fissions
+		ofFission := owner.APIVersion == fissionv1.GroupVersion.String() &&
+			(owner.Kind == "Function" || owner.Kind == "Environment")
+		return !found[owner.UID] && !ofFission
 	})
 	if foreign || labels[kube.InstanceLabel] != "" {
 		return false
@@ -77,28 +81,32 @@ func madeByFission(obj client.Object, found map[types.UID]bool) bool {
 		service && len(labels) == 1 && strings.HasPrefix(obj.GetName(), "istio-"+labels["functionName"]+"-")
 }
 
-// webhooks leaves alone a configuration that holds any other than Fission's own.
+// webhooks returns Fission's webhook configurations. It leaves out a configuration that also holds any other webhook.
 func (m *migration) webhooks(ctx context.Context) (all []leftover, err error) {
 	others := func(name string, to admissionv1.WebhookClientConfig) bool {
-		return !strings.HasSuffix(name, ".fission.io") || to.Service == nil || to.Service.Path == nil || !strings.Contains(*to.Service.Path, "-fission-io-v1-")
+		return !strings.HasSuffix(name, ".fission.io") || to.Service == nil || to.Service.Path == nil ||
+			!strings.Contains(*to.Service.Path, "-fission-io-v1-")
 	}
-	err = connect.Each(ctx, m.cluster, &admissionv1.MutatingWebhookConfigurationList{}, func(c *admissionv1.MutatingWebhookConfiguration) {
-		if len(c.Webhooks) > 0 && !slices.ContainsFunc(c.Webhooks, func(w admissionv1.MutatingWebhook) bool { return others(w.Name, w.ClientConfig) }) {
+	addMutating := func(c *admissionv1.MutatingWebhookConfiguration) {
+		foreign := func(w admissionv1.MutatingWebhook) bool { return others(w.Name, w.ClientConfig) }
+		if len(c.Webhooks) > 0 && !slices.ContainsFunc(c.Webhooks, foreign) {
 			all = append(all, leftover{"MutatingWebhookConfiguration", c})
 		}
-	})
-	if err != nil {
-		return nil, err
 	}
-	err = connect.Each(ctx, m.cluster, &admissionv1.ValidatingWebhookConfigurationList{}, func(c *admissionv1.ValidatingWebhookConfiguration) {
-		if len(c.Webhooks) > 0 && !slices.ContainsFunc(c.Webhooks, func(w admissionv1.ValidatingWebhook) bool { return others(w.Name, w.ClientConfig) }) {
+	addValidating := func(c *admissionv1.ValidatingWebhookConfiguration) {
+		foreign := func(w admissionv1.ValidatingWebhook) bool { return others(w.Name, w.ClientConfig) }
+		if len(c.Webhooks) > 0 && !slices.ContainsFunc(c.Webhooks, foreign) {
 			all = append(all, leftover{"ValidatingWebhookConfiguration", c})
 		}
-	})
+	}
+	if err := connect.Each(ctx, m.cluster, &admissionv1.MutatingWebhookConfigurationList{}, addMutating); err != nil {
+		return nil, err
+	}
+	err = connect.Each(ctx, m.cluster, &admissionv1.ValidatingWebhookConfigurationList{}, addValidating)
 	return all, err
 }
 
-func census(all []leftover) string {
+func countByKind(all []leftover) string {
 	counts := map[string]int{}
 	for _, l := range all {
 		counts[l.kind]++
@@ -110,20 +118,24 @@ func census(all []leftover) string {
 	return strings.Join(parts, ", ")
 }
 
-func (m *migration) removeLeftovers(ctx context.Context, say func(string, ...any)) error {
+func (m *migration) removeLeftovers(ctx context.Context, printf cli.Printf) error {
 	all, err := m.leftovers(ctx)
 	if err != nil || len(all) == 0 {
 		return err
 	}
 	for _, l := range all {
-		options := []client.DeleteOption{client.Preconditions{UID: new(l.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground)}
+		options := []client.DeleteOption{
+			client.Preconditions{UID: new(l.GetUID())},
+			client.PropagationPolicy(metav1.DeletePropagationBackground),
+		}
 		if pod, ok := l.Object.(*corev1.Pod); ok && pod.Spec.TerminationGracePeriodSeconds != nil {
 			options = append(options, client.GracePeriodSeconds(min(*pod.Spec.TerminationGracePeriodSeconds, podGrace)))
 		}
-		if err := m.cluster.Delete(ctx, l.Object, options...); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+		err := m.cluster.Delete(ctx, l.Object, options...)
+		if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 			return fmt.Errorf("delete the %s %s: %w", l.kind, client.ObjectKeyFromObject(l), err)
 		}
 	}
-	say("deleted Fission's %s", census(all))
+	printf("deleted Fission's %s", countByKind(all))
 	return nil
 }

@@ -26,14 +26,15 @@ func parse[T any](t *testing.T, text string) *T {
 	return value
 }
 
-// world has the namespaces acme and other, and Fission in faas.
-func world(network ...plan.Rule) (*migration, *space) {
+// newMigration returns a migration with the tenants acme and other, and Fission in faas. It also returns acme.
+func newMigration(network ...plan.Rule) (*migration, *inventory) {
 	m := &migration{namespaces: map[string]bool{"acme": true, "other": true, "data": true, "faas": true}}
 	m.fission.namespace, m.tenon.namespace = "faas", "tenon"
 	for _, name := range []string{"acme", "other"} {
-		m.spaces = append(m.spaces, &space{Namespace: &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, plan: &plan.Plan{Network: network}})
+		ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		m.inventories = append(m.inventories, &inventory{Namespace: ns, plan: &plan.Plan{Network: network}})
 	}
-	return m, m.spaces[0]
+	return m, m.inventories[0]
 }
 
 func TestAddressesInText(t *testing.T) {
@@ -57,9 +58,10 @@ func TestAddressesInText(t *testing.T) {
 func FuzzAddresses(f *testing.F) {
 	f.Add("amqp://u:p@h.example.com:1/v 10.0.0.1:5 a.b.svc http://[::1]")
 	f.Fuzz(func(t *testing.T, text string) {
-		m, s := world()
+		m, s := newMigration()
 		for _, a := range addressesIn(text, true) {
-			if m.blocked(s, a); strings.ContainsAny(a.String(), "@/ \n") {
+			m.blocked(s, a) // must not panic
+			if strings.ContainsAny(a.String(), "@/ \n") {
 				t.Errorf("%q is more than a host and a port", a)
 			}
 		}
@@ -93,7 +95,7 @@ func TestWhatAPlanBlocks(t *testing.T) {
 		{narrow, "http://10.2.2.3", "blocks"},
 		{nil, "https://api.example.com", "blocks"},
 	} {
-		m, s := world(tt.network...)
+		m, s := newMigration(tt.network...)
 		a, _ := addressOf(tt.url)
 		if why, _ := m.blocked(s, a); !strings.Contains(why, tt.want) || (why == "") != (tt.want == "") {
 			t.Errorf("%s under %v: %q, want %q", tt.url, tt.network, why, tt.want)
@@ -103,12 +105,17 @@ func TestWhatAPlanBlocks(t *testing.T) {
 
 func TestExpiryTimesAreNeverGuessed(t *testing.T) {
 	want := time.Date(2030, 1, 31, 12, 0, 0, 0, time.UTC)
-	for _, text := range []string{"2030-01-31T12:00:00Z", " 2030-01-31t13:00:00.25+01:00\r\n", "2030-01-31 12:00:00+00:00", "1896091200", "1896091200000", "1896091200.5"} {
+	for _, text := range []string{
+		"2030-01-31T12:00:00Z",
+		" 2030-01-31t13:00:00.25+01:00\r\n", "2030-01-31 12:00:00+00:00", "1896091200", "1896091200000", "1896091200.5",
+	} {
 		if got, err := parseExpiry(text); err != nil || !got.Equal(want) {
 			t.Errorf("%q is %v, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"2030-01-31T12:00:00", "2030-01-31", "01/02/2030", "3600", "0", "24h", "never", "0001-01-01T00:00:00Z", "1970-01-01T00:00:00Z"} {
+	for _, text := range []string{
+		"2030-01-31T12:00:00", "2030-01-31", "01/02/2030", "3600", "0", "24h", "never", "0001-01-01T00:00:00Z", "1970-01-01T00:00:00Z",
+	} {
 		if got, err := parseExpiry(text); err == nil {
 			t.Errorf("%q is taken for %v", text, got)
 		}
@@ -124,7 +131,8 @@ func TestFissionsComponentsAreKnownByProgramAndFlag(t *testing.T) {
 		{"name: timer", "image: shop, args: [--timer]", ""},
 		{"name: tenon-controller, labels: {svc: executor}", "image: tenon, args: [controller]", ""},
 	} {
-		d := parse[appsv1.Deployment](t, fmt.Sprintf("{metadata: {%s}, spec: {template: {spec: {containers: [{%s}]}}}}", tt.metadata, tt.container))
+		d := parse[appsv1.Deployment](t,
+			fmt.Sprintf("{metadata: {%s}, spec: {template: {spec: {containers: [{%s}]}}}}", tt.metadata, tt.container))
 		if got := componentOf(d); got != tt.want {
 			t.Errorf("%s with %s is %q, want %q", tt.metadata, tt.container, got, tt.want)
 		}
@@ -166,8 +174,10 @@ func TestBindingsThatOutlastFission(t *testing.T) {
 		{"view", "{kind: ServiceAccount, namespace: acme, name: fission-fetcher}", "", "hold no token"},
 		{"prod-fission-fetcher", "{kind: ServiceAccount, namespace: acme, name: fission-fetcher}", "", ""},
 	} {
-		m, s := world()
-		m.checkBinding(binding{name: "b", role: rbacv1.RoleRef{Name: tt.role}, subjects: []rbacv1.Subject{*parse[rbacv1.Subject](t, tt.subject)}})
+		m, s := newMigration()
+		m.checkBinding(binding{
+			name: "b", role: rbacv1.RoleRef{Name: tt.role}, subjects: []rbacv1.Subject{*parse[rbacv1.Subject](t, tt.subject)},
+		})
 		for where, found := range map[*string]findings{&tt.cluster: m.findings, &tt.acme: s.findings} {
 			if want := *where; (len(found) == 0) != (want == "") || !strings.Contains(fmt.Sprint(found), want) {
 				t.Errorf("%s for %s gives %v, want %q", tt.role, tt.subject, found, want)
@@ -178,12 +188,16 @@ func TestBindingsThatOutlastFission(t *testing.T) {
 
 func TestTheReportHoldsOnlyPlainText(t *testing.T) {
 	const odd = "x\x1b[2J\r\nfails forged"
-	m, s := world()
+	m, s := newMigration()
 	s.findings.add(fails, "objects", odd, odd, odd)
-	m.checkBinding(binding{name: "a;reboot", role: rbacv1.RoleRef{Name: "cluster-admin"}, subjects: []rbacv1.Subject{{Kind: "Group", Name: accountsGroup}}})
+	m.checkBinding(binding{
+		name: "a;reboot", role: rbacv1.RoleRef{Name: "cluster-admin"}, subjects: []rbacv1.Subject{{Kind: "Group", Name: accountsGroup}},
+	})
 	var text strings.Builder
 	testenv.Must(t, m.report(nil).writeText(&text))
-	if got := text.String(); strings.ContainsAny(got, "\x1b\r") || strings.Contains(got, "\nfails") || strings.Contains(got, "kubectl") || !strings.Contains(got, "1 failure and 1 warning") {
+	got := text.String()
+	forged := strings.ContainsAny(got, "\x1b\r") || strings.Contains(got, "\nfails")
+	if forged || strings.Contains(got, "kubectl") || !strings.Contains(got, "1 failure and 1 warning") {
 		t.Errorf("the report is %q", got)
 	}
 }

@@ -26,7 +26,7 @@ func (m *migration) checkQueues(ctx context.Context) error {
 			}
 		}
 	})
-	for _, s := range m.spaces {
+	for _, s := range m.inventories {
 		for _, trigger := range s.queues {
 			m.checkQueue(s, trigger, connectors[trigger.UID])
 		}
@@ -34,15 +34,15 @@ func (m *migration) checkQueues(ctx context.Context) error {
 	return err
 }
 
-func (m *migration) checkQueue(s *space, trigger *fissionv1.MessageQueueTrigger, connector bool) {
+func (m *migration) checkQueue(s *inventory, trigger *fissionv1.MessageQueueTrigger, connector bool) {
 	object := "MessageQueueTrigger/" + trigger.Name
-	// Before Tenon is installed, a finding of its own says to give it Fission's brokers.
+	// Before Tenon is installed, assume that it will get Fission's brokers. checkInstallations tells the operator so.
 	brokers := m.tenon.kafka || m.tenon.namespace == "" && m.fission.components[kafka] != nil
 	verdict := queue.Assess(trigger, m.tenon.plans.All(), s.plan, brokers)
 	runs := !verdict.Warn || verdict.Ready
 	switch {
 	case !runs:
-		s.breaksFor("queues", object, verdict.Message)
+		s.markBrokenByEach("queues", object, verdict.Message)
 	case verdict.Warn:
 		s.findings.add(note, "queues", object, verdict.Message, "")
 	}
@@ -52,27 +52,32 @@ func (m *migration) checkQueue(s *space, trigger *fissionv1.MessageQueueTrigger,
 	remove := fmt.Sprintf("kubectl delete -n %s --ignore-not-found scaledobject,deployment %s", s.Name, trigger.Name)
 	switch {
 	case connector && runs:
-		s.findings.add(fails, "queues", object, "Its KEDA connector is still there. It would take messages from Tenon, and fail them once Fission's executor has stopped.",
+		s.findings.add(fails, "queues", object, "Its KEDA connector is still there. "+
+			"It would take messages from Tenon, and fail them once Fission's executor has stopped.",
 			"Just before you stop Fission: "+remove)
 	case connector:
-		s.findings.add(warning, "queues", object, "Its KEDA connector is still there, and calls Fission's router. It would fail every message once Fission's executor has stopped.",
+		s.findings.add(warning, "queues", object, "Its KEDA connector is still there, and calls Fission's router. "+
+			"It would fail every message once Fission's executor has stopped.",
 			"Point its HTTP_ENDPOINT at an HTTPTrigger on Tenon's router, or: "+remove)
 	}
 }
 
-// checkBrokers goes by the trigger's metadata. Brokers that its Secret names are not seen.
-func (m *migration) checkBrokers(s *space, trigger *fissionv1.MessageQueueTrigger) {
+// checkBrokers checks the brokers in a trigger's metadata against its plan. It does not read the trigger's Secret.
+func (m *migration) checkBrokers(s *inventory, trigger *fissionv1.MessageQueueTrigger) {
 	for _, key := range slices.Sorted(maps.Keys(trigger.Spec.Metadata)) {
-		if !slices.Contains([]string{"bootstrapservers", "brokerlist", "natsserver"}, strings.ToLower(strings.ReplaceAll(key, "_", ""))) {
+		setting := strings.ToLower(strings.ReplaceAll(key, "_", ""))
+		if !slices.Contains([]string{"bootstrapservers", "brokerlist", "natsserver"}, setting) {
 			continue
 		}
 		for _, a := range addressesIn(trigger.Spec.Metadata[key], true) {
-			why, fix := "which the plan "+s.tenant.Plan+" does not list", s.anotherPlan("queues.brokers")
+			why := "which the plan " + s.tenant.Plan + " does not list"
+			fix := s.planFix("queues.brokers")
 			if slices.Contains(s.plan.Queues.Brokers, plan.ByNetwork) {
 				why, fix = m.blocked(s, a)
 			}
 			if why != "" && s.plan.Queues.Lists(a.String()) == plan.Unlisted {
-				s.findings.add(fails, "egress", "MessageQueueTrigger/"+trigger.Name, fmt.Sprintf("Its broker is %s, %s.", a, why), fix)
+				s.findings.add(fails, "egress",
+					"MessageQueueTrigger/"+trigger.Name, fmt.Sprintf("Its broker is %s, %s.", a, why), fix)
 			}
 		}
 	}

@@ -26,7 +26,7 @@ type finding struct {
 	Fix     string `json:"fix,omitempty"`
 }
 
-// findings hold only plain text, since tenants write part of them.
+// findings is a list without duplicates. add strips control characters, because tenants write part of the text.
 type findings []finding
 
 func (f *findings) add(level, check, object, message, fix string) {
@@ -44,7 +44,7 @@ func (f findings) sorted() findings {
 }
 
 type report struct {
-	// Fission and Tenon are the namespaces that they are installed in, if they are.
+	// Fission and Tenon are the namespaces in which each is installed, or blank.
 	Fission    string            `json:"fission"`
 	Tenon      string            `json:"tenon"`
 	Findings   findings          `json:"findings"`
@@ -58,7 +58,7 @@ type namespaceReport struct {
 	Name   string `json:"name"`
 	Tenant bool   `json:"tenant"`
 	Plan   string `json:"plan"`
-	// Working and Failing are functions, as they would be in a tenant.
+	// Working and Failing name the functions that would and would not run, if the namespace were a tenant.
 	Working  []string `json:"working"`
 	Failing  []string `json:"failing"`
 	Findings findings `json:"findings"`
@@ -72,8 +72,11 @@ func (m *migration) report(apply []string) *report {
 	for _, text := range m.unseen {
 		r.Unseen = append(r.Unseen, cli.Plain(text))
 	}
-	for _, s := range m.spaces {
-		n := namespaceReport{Name: s.Name, Tenant: s.isTenant, Plan: cli.Plain(s.tenant.Plan), Working: []string{}, Failing: []string{}, Findings: s.findings.sorted()}
+	for _, s := range m.inventories {
+		n := namespaceReport{
+			Name: s.Name, Tenant: s.isTenant, Plan: cli.Plain(s.tenant.Plan),
+			Working: []string{}, Failing: []string{}, Findings: s.findings.sorted(),
+		}
 		for _, fn := range s.functions {
 			if s.works(fn) {
 				n.Working = append(n.Working, fn.Name)
@@ -116,13 +119,15 @@ func (r *report) writeText(out io.Writer) error {
 	writeList(&b, "With --apply, it would:", r.Apply)
 	writeList(&b, "This report cannot see:", r.Unseen)
 	fmt.Fprintf(&b, "\n%s, %s and %s. Nothing was changed.\n",
-		cli.Counted(len(r.Namespaces), "namespace"), cli.Counted(r.count(fails), "failure"), cli.Counted(r.count(warning), "warning"))
+		cli.Counted(len(r.Namespaces), "namespace"), cli.Counted(r.count(fails), "failure"),
+		cli.Counted(r.count(warning), "warning"))
 	_, err := io.WriteString(out, b.String())
 	return err
 }
 
 func (n namespaceReport) headline() string {
-	text := fmt.Sprintf("%s (plan %s): %d of %s will work", n.Name, n.Plan, len(n.Working), cli.Counted(len(n.Working)+len(n.Failing), "function"))
+	text := fmt.Sprintf("%s (plan %s): %d of %s will work",
+		n.Name, n.Plan, len(n.Working), cli.Counted(len(n.Working)+len(n.Failing), "function"))
 	if !n.Tenant {
 		text += ", once it is a tenant"
 	}

@@ -9,11 +9,12 @@ import (
 	routing "github.com/tenon-faas/tenon/internal/router"
 )
 
-// checkRoutes enters every route as a router would, but with the triggers' ages for their claims.
+// checkRoutes finds routes that overlap or cannot be served. It builds the tables that a router would, with each
+// trigger's creation time as the time of its claim.
 func (m *migration) checkRoutes() {
 	var claims route.Claims
 	var claimed []*route.Route
-	for _, s := range m.spaces {
+	for _, s := range m.inventories {
 		var own []*route.Route
 		for _, trigger := range s.routes {
 			rt := s.routeOf(trigger)
@@ -24,7 +25,8 @@ func (m *migration) checkRoutes() {
 			if verdict.Warn {
 				s.findings.add(fails, "routes", "HTTPTrigger/"+rt.Name, verdict.Message, "")
 			}
-			if own = append(own, rt); shared && (s.isTenant || m.fission.serves(s.Name)) {
+			own = append(own, rt)
+			if shared && (s.isTenant || m.fission.serves(s.Name)) {
 				claims.Add(rt)
 				claimed = append(claimed, rt)
 			}
@@ -33,7 +35,8 @@ func (m *migration) checkRoutes() {
 		for _, rt := range table {
 			if twin := table.Twin(rt); twin != nil {
 				s.findings.add(warning, "routes", "HTTPTrigger/"+rt.Name,
-					fmt.Sprintf("The older HTTPTrigger %s has the same route, and will get its calls. In Fission either may.", twin.Name), "Delete one of them.")
+					fmt.Sprintf("The older HTTPTrigger %s has the same route, and will get its calls. "+
+						"In Fission either may.", twin.Name), "Delete one of them.")
 			}
 		}
 	}
@@ -46,24 +49,31 @@ func (m *migration) checkRoutes() {
 	}
 }
 
-// reportOverlap names no winner: a claim begins when Tenon first serves it, and these would begin together.
+// reportOverlap records that rt overlaps another tenant's route. It names no winner, because a claim begins when Tenon
+// first serves it, and at the switch both would begin together.
 func (m *migration) reportOverlap(rt, other *route.Route, request route.Request) {
-	m.space(rt.Tenant).findings.add(fails, "routes", "HTTPTrigger/"+rt.Name,
-		fmt.Sprintf("It overlaps the HTTPTrigger %s of the namespace %s, as in %s %s%s. Only one of the two will get such calls.", other.Name, other.Tenant, request.Method, request.Host, request.Path),
-		fmt.Sprintf("Change one, or label first the namespace that is to win. This one is always served at the host %s.%s.", rt.Tenant, m.tenon.domain))
+	m.inventoryOf(rt.Tenant).findings.add(fails, "routes", "HTTPTrigger/"+rt.Name,
+		fmt.Sprintf("It overlaps the HTTPTrigger %s of the namespace %s, as in %s %s%s. Only one of the two will "+
+			"get such calls.", other.Name, other.Tenant, request.Method, request.Host, request.Path),
+		fmt.Sprintf("Change one, or label first the namespace that is to win. "+
+			"This one is always served at the host %s.%s.", rt.Tenant, m.tenon.domain))
 }
 
-// routeOf returns nil for a trigger that is not served at all.
-func (s *space) routeOf(trigger *fissionv1.HTTPTrigger) *route.Route {
-	object, spec := "HTTPTrigger/"+trigger.Name, &trigger.Spec
-	if !s.valid("HTTPTrigger", trigger) || !s.checkTargets(object, spec.FunctionReference) {
+// routeOf returns a trigger's route, or nil if Tenon would not serve the trigger at all.
+func (s *inventory) routeOf(trigger *fissionv1.HTTPTrigger) *route.Route {
+	object := "HTTPTrigger/" + trigger.Name
+	spec := &trigger.Spec
+	if !s.validate("HTTPTrigger", trigger) || !s.checkTargets(object, spec.FunctionReference) {
 		return nil
 	}
 	path := cmp.Or(spec.Prefix, spec.RelativeURL)
 	pattern, err := route.Parse(path, spec.Prefix != "")
 	if err != nil {
-		s.breaks("routes", object, fmt.Sprintf("The path %q cannot be used: %v", path, err), "")
+		s.markBroken("routes", object, fmt.Sprintf("The path %q cannot be used: %v", path, err), "")
 		return nil
 	}
-	return &route.Route{Tenant: s.Name, Name: trigger.Name, Host: spec.Host, Pattern: pattern, Methods: spec.AllMethods(), Claim: trigger.CreationTimestamp.Time}
+	return &route.Route{
+		Tenant: s.Name, Name: trigger.Name, Host: spec.Host, Pattern: pattern, Methods: spec.AllMethods(),
+		Claim: trigger.CreationTimestamp.Time,
+	}
 }
