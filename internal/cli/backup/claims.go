@@ -54,7 +54,7 @@ type claimClock struct {
 	newest time.Time
 }
 
-func (s installation) newClaimClock(ctx context.Context, tenants []tenantEntry) (claimClock, error) {
+func (inst installation) newClaimClock(ctx context.Context, tenants []tenantEntry) (claimClock, error) {
 	var c claimClock
 	imported := map[string]bool{}
 	for _, e := range tenants {
@@ -67,7 +67,7 @@ func (s installation) newClaimClock(ctx context.Context, tenants []tenantEntry) 
 		return c, nil
 	}
 	slices.SortFunc(c.all, time.Time.Compare)
-	err := connect.Each(ctx, s.client, &fissionv1.HTTPTriggerList{}, func(trigger *fissionv1.HTTPTrigger) {
+	err := connect.Each(ctx, inst.client, &fissionv1.HTTPTriggerList{}, func(trigger *fissionv1.HTTPTrigger) {
 		claim := trigger.Status.Claim
 		prefix := tenant.Tenant{Name: trigger.Namespace, Console: true}.Prefix()
 		switch {

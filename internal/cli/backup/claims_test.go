@@ -49,10 +49,10 @@ func TestAClaimDatedAheadDoesNotPostponeImportedOnes(t *testing.T) {
 	resident := &fissionv1.HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: "resident", Name: "any"}}
 	resident.Spec.Prefix = "/any"
 	resident.Status.Claim = &fissionv1.Claim{Time: metav1.NewMicroTime(year(2999))}
-	s := installation{client: fake.NewClientBuilder().WithScheme(scheme).WithObjects(resident).Build()}
+	inst := installation{client: fake.NewClientBuilder().WithScheme(scheme).WithObjects(resident).Build()}
 
 	began := time.Now()
-	clock, err := s.newClaimClock(t.Context(), []tenantEntry{{Name: "acme", Claims: map[string]time.Time{"a": year(2020)}}})
+	clock, err := inst.newClaimClock(t.Context(), []tenantEntry{{Name: "acme", Claims: map[string]time.Time{"a": year(2020)}}})
 	testenv.Must(t, err)
 	if got := clock.timeOf(year(2020)); got.Before(began) || got.After(time.Now().Add(time.Second)) {
 		t.Errorf("the imported claim is of %v, want the time of the import", got)

@@ -36,14 +36,14 @@ func NewExportCommand() *cobra.Command {
 		if out, ok := cmd.OutOrStdout().(*os.File); ok && path == "-" && term.IsTerminal(int(out.Fd())) {
 			return errors.New("an export is a zip; name a file, or pipe it to a program")
 		}
-		s, err := openInstallation(cmd.Context(), &flags, cmd.ErrOrStderr())
+		inst, err := openInstallation(cmd.Context(), &flags, cmd.ErrOrStderr())
 		if err != nil {
 			return err
 		}
-		s.skipRecords = *noRecords
+		inst.skipRecords = *noRecords
 		var written *manifest
 		export := func(to io.Writer) (err error) {
-			written, err = s.export(cmd.Context(), to, args[1:])
+			written, err = inst.export(cmd.Context(), to, args[1:])
 			return err
 		}
 		if path == "-" {
@@ -52,7 +52,7 @@ func NewExportCommand() *cobra.Command {
 			err = writeAtomically(path, *force, export)
 		}
 		if err == nil {
-			s.printf("Exported %s. The file holds their Secrets, unencrypted.", totals(written.Tenants))
+			inst.printf("Exported %s. The file holds their Secrets, unencrypted.", totals(written.Tenants))
 		}
 		return err
 	}

@@ -61,15 +61,15 @@ func (diff *tenantDiff) count(a action) (n int) {
 }
 
 // compare compares one exported tenant with the installation, and changes nothing.
-func (s installation) compare(ctx context.Context, f *exportFile, e tenantEntry) (*tenantDiff, error) {
+func (inst installation) compare(ctx context.Context, f *exportFile, e tenantEntry) (*tenantDiff, error) {
 	diff := &tenantDiff{tenantEntry: e, actions: map[string]action{}}
 	err := f.eachObject(e, func(obj *object) error {
 		if diff.namespace == nil {
-			return s.compareNamespace(ctx, diff, obj)
+			return inst.compareNamespace(ctx, diff, obj)
 		}
-		err := s.compareObject(ctx, diff, obj)
+		err := inst.compareObject(ctx, diff, obj)
 		if err == nil && obj.GetKind() == kindKey && diff.actions[objectKey(obj)] != unchanged {
-			return s.compareKey(ctx, f, diff, obj)
+			return inst.compareKey(ctx, f, diff, obj)
 		}
 		return err
 	})
@@ -77,7 +77,7 @@ func (s installation) compare(ctx context.Context, f *exportFile, e tenantEntry)
 		return nil, err
 	}
 	for id, want := range e.Archives {
-		switch sum, err := s.archives.Sum(ctx, id); {
+		switch sum, err := inst.archives.Sum(ctx, id); {
 		case errors.Is(err, blobs.ErrNotFound):
 			diff.missing = append(diff.missing, id)
 		case err != nil:
@@ -90,9 +90,9 @@ func (s installation) compare(ctx context.Context, f *exportFile, e tenantEntry)
 	return diff, nil
 }
 
-func (s installation) compareNamespace(ctx context.Context, diff *tenantDiff, head *object) error {
+func (inst installation) compareNamespace(ctx context.Context, diff *tenantDiff, head *object) error {
 	have := &corev1.Namespace{}
-	switch err := s.client.Get(ctx, client.ObjectKey{Name: diff.Name}, have); {
+	switch err := inst.client.Get(ctx, client.ObjectKey{Name: diff.Name}, have); {
 	case apierrors.IsNotFound(err):
 		diff.namespace = wantedNamespace(diff.tenantEntry, head, nil)
 		diff.actions[diff.namespaceKey()] = create
@@ -108,14 +108,14 @@ func (s installation) compareNamespace(ctx context.Context, diff *tenantDiff, he
 	return checkNamespace(have, diff.namespace)
 }
 
-func (s installation) compareObject(ctx context.Context, diff *tenantDiff, want *object) error {
+func (inst installation) compareObject(ctx context.Context, diff *tenantDiff, want *object) error {
 	key := objectKey(want)
-	if _, err := s.client.RESTMapper().RESTMapping(want.GroupVersionKind().GroupKind()); err != nil {
+	if _, err := inst.client.RESTMapper().RESTMapping(want.GroupVersionKind().GroupKind()); err != nil {
 		return fmt.Errorf("%w; install Tenon there first", err)
 	}
 	diff.actions[key] = create
 	if diff.exists {
-		switch have, err := s.get(ctx, want); {
+		switch have, err := inst.get(ctx, want); {
 		case apierrors.IsNotFound(err):
 		case err != nil:
 			return err
@@ -137,8 +137,8 @@ func (s installation) compareObject(ctx context.Context, diff *tenantDiff, want 
 	return nil
 }
 
-func (s installation) get(ctx context.Context, like *object) (*object, error) {
+func (inst installation) get(ctx context.Context, like *object) (*object, error) {
 	have := &object{}
 	have.SetGroupVersionKind(like.GroupVersionKind())
-	return have, s.client.Get(ctx, client.ObjectKeyFromObject(like), have)
+	return have, inst.client.Get(ctx, client.ObjectKeyFromObject(like), have)
 }

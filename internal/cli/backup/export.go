@@ -49,8 +49,8 @@ type installation struct {
 }
 
 // export writes the named tenants, or all tenants if names is empty. It returns the manifest that it wrote.
-func (s installation) export(ctx context.Context, to io.Writer, names []string) (*manifest, error) {
-	namespaces, err := s.tenants(ctx, names)
+func (inst installation) export(ctx context.Context, to io.Writer, names []string) (*manifest, error) {
+	namespaces, err := inst.tenants(ctx, names)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func (s installation) export(ctx context.Context, to io.Writer, names []string) 
 	group.SetLimit(maxParallel)
 	for _, ns := range namespaces {
 		group.Go(func() error {
-			if err := s.exportTenant(reading, w, ns); err != nil {
+			if err := inst.exportTenant(reading, w, ns); err != nil {
 				return fmt.Errorf("%s: %w", ns.Name, err)
 			}
 			return nil
@@ -68,8 +68,8 @@ func (s installation) export(ctx context.Context, to io.Writer, names []string) 
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	if !s.skipRecords {
-		if err := s.exportRecords(ctx, w, len(names) == 0); err != nil {
+	if !inst.skipRecords {
+		if err := inst.exportRecords(ctx, w, len(names) == 0); err != nil {
 			return nil, err
 		}
 	}
@@ -78,8 +78,8 @@ func (s installation) export(ctx context.Context, to io.Writer, names []string) 
 
 // tenants returns the Namespaces to export. With no names it includes former tenants, because taking the label off is
 // one way to suspend a tenant.
-func (s installation) tenants(ctx context.Context, names []string) ([]*corev1.Namespace, error) {
-	all, err := connect.All[*corev1.Namespace](ctx, s.client, &corev1.NamespaceList{})
+func (inst installation) tenants(ctx context.Context, names []string) ([]*corev1.Namespace, error) {
+	all, err := connect.All[*corev1.Namespace](ctx, inst.client, &corev1.NamespaceList{})
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +108,7 @@ func served(ns *corev1.Namespace) bool {
 	return ns.Labels[tenant.Label] == "true" || phase != "" && phase != tenant.Removed && phase != tenant.Deregistering
 }
 
-func (s installation) exportTenant(ctx context.Context, w *writer, ns *corev1.Namespace) error {
+func (inst installation) exportTenant(ctx context.Context, w *writer, ns *corev1.Namespace) error {
 	head := &object{}
 	head.SetGroupVersionKind(namespaceKind())
 	head.SetName(ns.Name)
@@ -119,38 +119,38 @@ func (s installation) exportTenant(ctx context.Context, w *writer, ns *corev1.Na
 		return strings.HasPrefix(name, tenant.ImportedPrefix)
 	})
 	head.SetAnnotations(annotations)
-	objects, err := s.snapshot(ctx, ns.Name)
+	objects, err := inst.snapshot(ctx, ns.Name)
 	if err != nil {
 		return err
 	}
 	e := tenantEntry{Name: ns.Name, UID: ns.UID, CreatedAt: ns.CreationTimestamp.UTC(), Served: served(ns)}
 	e.Claims = claimsOf(ns, objects)
 	e.Consumers = consumersOf(ns, objects)
-	if e.Archives, err = s.archivesOf(ctx, objects); err != nil {
+	if e.Archives, err = inst.archivesOf(ctx, objects); err != nil {
 		return err
 	}
 	objects = slices.Insert(objects, 0, head)
 	for i, obj := range objects {
 		objects[i] = portable(obj)
 	}
-	return w.add(e, objects, func(id string) (io.ReadCloser, error) { return s.archives.Open(ctx, id) })
+	return w.add(e, objects, func(id string) (io.ReadCloser, error) { return inst.archives.Open(ctx, id) })
 }
 
 // snapshot reads a consistent set of a tenant's objects. An update writes a Package, then the Function, and then
 // deletes the old Package. So snapshot reads the Functions twice, and starts again if they changed in between.
-func (s installation) snapshot(ctx context.Context, namespace string) (objects []*object, err error) {
+func (inst installation) snapshot(ctx context.Context, namespace string) (objects []*object, err error) {
 	functions := []schema.GroupVersionKind{fissionv1.GroupVersion.WithKind(kindFunction)}
 	for range maxReads {
-		before, err := s.list(ctx, namespace, functions)
+		before, err := inst.list(ctx, namespace, functions)
 		if err != nil {
 			return nil, err
 		}
-		objects, err = s.list(ctx, namespace, kinds())
+		objects, err = inst.list(ctx, namespace, kinds())
 		if err != nil || slices.Equal(functionVersions(before), functionVersions(objects)) {
 			return objects, err
 		}
 	}
-	s.printf("%s: warning: its functions changed each time it was read, "+
+	inst.printf("%s: warning: its functions changed each time it was read, "+
 		"so one that was being deployed may lack its code", namespace)
 	return objects, nil
 }
@@ -164,13 +164,13 @@ func functionVersions(objects []*object) (all []string) {
 	return all
 }
 
-func (s installation) list(
+func (inst installation) list(
 	ctx context.Context, namespace string, kinds []schema.GroupVersionKind,
 ) (objects []*object, err error) {
 	for _, kind := range kinds {
 		list := &unstructured.UnstructuredList{}
 		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-		err := connect.Each(ctx, s.client, list, func(obj *object) {
+		err := connect.Each(ctx, inst.client, list, func(obj *object) {
 			if obj.GetDeletionTimestamp() == nil && exportable(obj) {
 				objects = append(objects, obj)
 			}
@@ -183,7 +183,7 @@ func (s installation) list(
 }
 
 // archivesOf returns the SHA-256 of each stored archive that the objects have a right to, by the archive's id.
-func (s installation) archivesOf(ctx context.Context, objects []*object) (map[string]string, error) {
+func (inst installation) archivesOf(ctx context.Context, objects []*object) (map[string]string, error) {
 	sums := map[string]string{}
 	for _, obj := range objects {
 		for _, blob := range blobsOf(obj) {
@@ -192,14 +192,14 @@ func (s installation) archivesOf(ctx context.Context, objects []*object) (map[st
 				continue
 			}
 			_, needsSum := blobs.ID(blob.URL)
-			switch sum, err := s.archives.Sum(ctx, id); {
+			switch sum, err := inst.archives.Sum(ctx, id); {
 			case errors.Is(err, blobs.ErrNotFound):
-				s.printf("%s: warning: %s names an archive that Tenon's storage does not have",
+				inst.printf("%s: warning: %s names an archive that Tenon's storage does not have",
 					obj.GetNamespace(), objectKey(obj))
 			case err != nil:
 				return nil, err
 			case needsSum && !strings.EqualFold(sum, blob.SHA256): // it may be another tenant's
-				s.printf("%s: warning: %s names an archive without its checksum, so that is left out",
+				inst.printf("%s: warning: %s names an archive without its checksum, so that is left out",
 					obj.GetNamespace(), objectKey(obj))
 			default:
 				sums[id] = sum

@@ -10,7 +10,7 @@ import (
 
 // compareKey decides whether to import an API key that is missing here or differs. No flag brings back a revoked key,
 // or undoes a change to a key. It must run after the tenant's other objects have been compared, which sets inUse.
-func (s installation) compareKey(ctx context.Context, f *exportFile, diff *tenantDiff, want *object) error {
+func (inst installation) compareKey(ctx context.Context, f *exportFile, diff *tenantDiff, want *object) error {
 	key, id := objectKey(want), want.GetName()
 	if diff.actions[key] == differs {
 		diff.actions[key] = withheld
@@ -19,7 +19,7 @@ func (s installation) compareKey(ctx context.Context, f *exportFile, diff *tenan
 		return nil
 	}
 	if diff.history == nil && !diff.inUse {
-		history, err := s.records.Owner(ctx, diff.Name)
+		history, err := inst.records.Owner(ctx, diff.Name)
 		if err != nil && !errors.Is(err, records.ErrUnsupported) {
 			return fmt.Errorf("find out which API keys were revoked: %w", err)
 		}

@@ -127,27 +127,27 @@ func merged(have, want *corev1.Namespace) *corev1.Namespace {
 
 // createInactive creates the namespace without the labels that make it a tenant. So nothing runs before all of its
 // objects exist, and no quota refuses some of them.
-func (s installation) createInactive(ctx context.Context, want *corev1.Namespace) error {
+func (inst installation) createInactive(ctx context.Context, want *corev1.Namespace) error {
 	ns := want.DeepCopy()
 	delete(ns.Labels, tenant.Label)
 	delete(ns.Labels, tenant.EnabledLabel)
-	return s.client.Create(ctx, ns)
+	return inst.client.Create(ctx, ns)
 }
 
-func (s installation) annotate(ctx context.Context, ns *corev1.Namespace, name, value string) error {
+func (inst installation) annotate(ctx context.Context, ns *corev1.Namespace, name, value string) error {
 	if ns.Annotations[name] == value {
 		return nil
 	}
 	after := ns.DeepCopy()
 	metav1.SetMetaDataAnnotation(&after.ObjectMeta, name, value)
-	return s.client.Patch(ctx, after, client.MergeFrom(ns))
+	return inst.client.Patch(ctx, after, client.MergeFrom(ns))
 }
 
 // activate gives a namespace the rest of its labels, which makes it a tenant.
-func (s installation) activate(ctx context.Context, want *corev1.Namespace) error {
+func (inst installation) activate(ctx context.Context, want *corev1.Namespace) error {
 	have := &corev1.Namespace{}
-	if err := s.client.Get(ctx, client.ObjectKeyFromObject(want), have); err != nil {
+	if err := inst.client.Get(ctx, client.ObjectKeyFromObject(want), have); err != nil {
 		return err
 	}
-	return s.client.Patch(ctx, merged(have, want), client.MergeFrom(have))
+	return inst.client.Patch(ctx, merged(have, want), client.MergeFrom(have))
 }

@@ -33,7 +33,7 @@ type recordsEntry struct {
 }
 
 // exportRecords writes records.jsonl. It runs after the objects are read, so the records are at least as new.
-func (s installation) exportRecords(ctx context.Context, w *writer, all bool) error {
+func (inst installation) exportRecords(ctx context.Context, w *writer, all bool) error {
 	selection := records.Selection{Tenants: map[string]types.UID{}, All: all}
 	for _, e := range w.manifest.Tenants {
 		selection.Tenants[e.Name] = e.UID
@@ -44,14 +44,14 @@ func (s installation) exportRecords(ctx context.Context, w *writer, all bool) er
 	}
 	written := &recordsEntry{}
 	hash := sha256.New()
-	written.Source, err = s.records.Export(ctx, selection, func(text []byte) error {
+	written.Source, err = inst.records.Export(ctx, selection, func(text []byte) error {
 		written.Lines++
 		hash.Write(text)
 		_, err := fmt.Fprintf(to, "%s\n", text)
 		return err
 	})
 	if errors.Is(err, records.ErrUnsupported) { // an older Tenon, as in the backup before an upgrade
-		s.printf("warning: %v", err)
+		inst.printf("warning: %v", err)
 		return nil
 	}
 	if err != nil {

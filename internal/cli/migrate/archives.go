@@ -26,16 +26,16 @@ type archiveRef struct {
 	shared bool
 }
 
-func (u archiveRef) object() string { return "Package/" + u.pkg.Name }
+func (ref archiveRef) object() string { return "Package/" + ref.pkg.Name }
 
 // unproven reports whether the archive may be another tenant's: several namespaces name it, and this reference has no
 // checksum to show that its tenant knows the content.
-func (u archiveRef) unproven() bool { return u.shared && u.archive.Checksum.Sum == "" }
+func (ref archiveRef) unproven() bool { return ref.shared && ref.archive.Checksum.Sum == "" }
 
 // maybeExternal reports whether the URL may lead to a server other than Fission's storage service.
-func (u archiveRef) maybeExternal() bool {
-	a, _ := addressOf(u.archive.URL)
-	return u.bucket != "" || !strings.HasPrefix(a.host+".", storagesvc+".")
+func (ref archiveRef) maybeExternal() bool {
+	a, _ := addressOf(ref.archive.URL)
+	return ref.bucket != "" || !strings.HasPrefix(a.host+".", storagesvc+".")
 }
 
 const unprovenMessage = "Another namespace names the same archive, " +
@@ -44,15 +44,15 @@ const unprovenMessage = "Another namespace names the same archive, " +
 // archiveRefs returns every reference to an archive of Fission's, grouped by the id that Fission gave the archive.
 func (m *migration) archiveRefs() map[string][]archiveRef {
 	all := map[string][]archiveRef{}
-	m.eachURL(func(s *inventory, pkg *fissionv1.Package, a *fissionv1.Archive) {
+	m.eachURL(func(inv *inventory, pkg *fissionv1.Package, a *fissionv1.Archive) {
 		if fissionID, bucket, ok := blobs.FissionID(a.URL); ok {
-			id, _ := blobs.InheritedID(s.Name, a.URL)
+			id, _ := blobs.InheritedID(inv.Name, a.URL)
 			all[fissionID] = append(all[fissionID],
-				archiveRef{namespace: s, pkg: pkg, archive: a, id: id, bucket: bucket})
+				archiveRef{namespace: inv, pkg: pkg, archive: a, id: id, bucket: bucket})
 		}
 	})
 	for _, refs := range all {
-		shared := slices.ContainsFunc(refs, func(u archiveRef) bool { return u.namespace != refs[0].namespace })
+		shared := slices.ContainsFunc(refs, func(ref archiveRef) bool { return ref.namespace != refs[0].namespace })
 		for i := range refs {
 			refs[i].shared = shared
 		}
@@ -61,11 +61,11 @@ func (m *migration) archiveRefs() map[string][]archiveRef {
 }
 
 func (m *migration) eachURL(visit func(*inventory, *fissionv1.Package, *fissionv1.Archive)) {
-	for _, s := range m.inventories {
-		for _, pkg := range s.packages {
+	for _, inv := range m.inventories {
+		for _, pkg := range inv.packages {
 			for _, a := range []*fissionv1.Archive{&pkg.Spec.Source, &pkg.Spec.Deployment} {
 				if a.URL != "" {
-					visit(s, pkg, a)
+					visit(inv, pkg, a)
 				}
 			}
 		}
@@ -83,9 +83,9 @@ func (m *migration) uncopied(ctx context.Context) (all map[string][]archiveRef, 
 	}
 	left := map[string][]archiveRef{}
 	for fissionID, refs := range all {
-		for _, u := range refs {
-			if _, err := to.Sum(ctx, u.id); errors.Is(err, blobs.ErrNotFound) {
-				left[fissionID] = append(left[fissionID], u)
+		for _, ref := range refs {
+			if _, err := to.Sum(ctx, ref.id); errors.Is(err, blobs.ErrNotFound) {
+				left[fissionID] = append(left[fissionID], ref)
 			} else if err != nil {
 				return all, to, fmt.Errorf("ask Tenon's storage: %w", err)
 			}
@@ -102,11 +102,11 @@ func splitByPresence(
 	if err != nil && !errors.Is(err, blobs.ErrNotFound) {
 		return nil, nil, fmt.Errorf("ask Fission's storage: %w", err)
 	}
-	for _, u := range refs {
-		if err == nil && (u.bucket == "" || u.bucket == stat.Bucket) {
-			there = append(there, u)
+	for _, ref := range refs {
+		if err == nil && (ref.bucket == "" || ref.bucket == stat.Bucket) {
+			there = append(there, ref)
 		} else {
-			absent = append(absent, u)
+			absent = append(absent, ref)
 		}
 	}
 	return there, absent, nil
@@ -114,9 +114,9 @@ func splitByPresence(
 
 // checkArchives reports the archives that cannot be copied or fetched. It returns how many are left to copy.
 func (m *migration) checkArchives(ctx context.Context) (count int) {
-	m.eachURL(func(s *inventory, pkg *fissionv1.Package, a *fissionv1.Archive) {
-		if _, stored := blobs.IDIn(s.Name, a.URL); !stored {
-			m.checkDownload(s, pkg, a)
+	m.eachURL(func(inv *inventory, pkg *fissionv1.Package, a *fissionv1.Archive) {
+		if _, stored := blobs.IDIn(inv.Name, a.URL); !stored {
+			m.checkDownload(inv, pkg, a)
 		}
 	})
 	left, _, err := m.uncopied(ctx)
@@ -137,48 +137,48 @@ func (m *migration) checkArchives(ctx context.Context) (count int) {
 				"Packages name archives that Tenon lacks, and Fission's storage cannot be read: "+err.Error(), "")
 			return len(left)
 		}
-		for _, u := range there {
-			if u.unproven() {
-				u.reportUnavailable(unprovenMessage, "Set its checksum.sum, or upload it again.")
+		for _, ref := range there {
+			if ref.unproven() {
+				ref.reportUnavailable(unprovenMessage, "Set its checksum.sum, or upload it again.")
 			}
 		}
-		for _, u := range absent {
-			if u.maybeExternal() {
-				u.namespace.findings.add(warning, "archives", u.object(),
+		for _, ref := range absent {
+			if ref.maybeExternal() {
+				ref.namespace.findings.add(warning, "archives", ref.object(),
 					"Its archive is not in Fission's storage, so Tenon will download it from its URL.", "")
-				m.checkDownload(u.namespace, u.pkg, u.archive)
+				m.checkDownload(ref.namespace, ref.pkg, ref.archive)
 			} else {
-				u.reportUnavailable("Its archive is no longer in Fission's storage.", "Upload it again.")
+				ref.reportUnavailable("Its archive is no longer in Fission's storage.", "Upload it again.")
 			}
 		}
-		if slices.ContainsFunc(there, func(u archiveRef) bool { return !u.unproven() }) {
+		if slices.ContainsFunc(there, func(ref archiveRef) bool { return !ref.unproven() }) {
 			count++
 		}
 	}
 	return count
 }
 
-func (u archiveRef) reportUnavailable(message, fix string) {
-	reportUnavailable(u.namespace, u.pkg, u.archive, "archives", message, fix)
+func (ref archiveRef) reportUnavailable(message, fix string) {
+	reportUnavailable(ref.namespace, ref.pkg, ref.archive, "archives", message, fix)
 }
 
 // reportUnavailable records that Tenon cannot get an archive. For the source of a Package that is already built this
 // is only a warning, because the function runs without its source.
-func reportUnavailable(s *inventory, pkg *fissionv1.Package, a *fissionv1.Archive, check, message, fix string) {
+func reportUnavailable(inv *inventory, pkg *fissionv1.Package, a *fissionv1.Archive, check, message, fix string) {
 	if a == &pkg.Spec.Source && pkg.Spec.Deployment.Digest() != "" {
-		s.findings.add(warning, check, "Package/"+pkg.Name, "It runs, but could not be built again. "+message, fix)
+		inv.findings.add(warning, check, "Package/"+pkg.Name, "It runs, but could not be built again. "+message, fix)
 	} else {
-		s.markBroken(check, "Package/"+pkg.Name, message, fix)
+		inv.markBroken(check, "Package/"+pkg.Name, message, fix)
 	}
 }
 
 // checkDownload checks that the tenant's network rules allow Tenon to fetch an archive from its URL.
-func (m *migration) checkDownload(s *inventory, pkg *fissionv1.Package, a *fissionv1.Archive) {
+func (m *migration) checkDownload(inv *inventory, pkg *fissionv1.Package, a *fissionv1.Archive) {
 	at, ok := addressOf(a.URL)
 	if !ok {
 		return
 	}
-	if why, fix := m.blocked(s, at); why != "" {
-		reportUnavailable(s, pkg, a, "egress", fmt.Sprintf("Its archive is at %s, %s.", at, why), fix)
+	if why, fix := m.blocked(inv, at); why != "" {
+		reportUnavailable(inv, pkg, a, "egress", fmt.Sprintf("Its archive is at %s, %s.", at, why), fix)
 	}
 }

@@ -25,13 +25,13 @@ const podSecurityLabel = "pod-security.kubernetes.io/enforce"
 // assessBack reports what a return to Fission would break: every object that uses a feature which only Tenon has.
 func (m *migration) assessBack() *report {
 	m.unseen = []string{"callers that use a tenant's own host, an API key or stored calls, none of which Fission has"}
-	for _, s := range m.inventories {
-		s.findings = nil // readNamespaces checked the literals against Tenon's limits, which do not matter here
-		clear(s.broken)
-		if s.isTenant && !m.fission.serves(s.Name) {
-			s.findings.add(fails, "tenant", "", "Fission does not list it.", "Add it to additionalFissionNamespaces.")
+	for _, inv := range m.inventories {
+		inv.findings = nil // readNamespaces checked the literals against Tenon's limits, which do not matter here
+		clear(inv.broken)
+		if inv.isTenant && !m.fission.serves(inv.Name) {
+			inv.findings.add(fails, "tenant", "", "Fission does not list it.", "Add it to additionalFissionNamespaces.")
 		}
-		s.checkBack()
+		inv.checkBack()
 	}
 	if m.fission.listed() == nil {
 		m.findings.add(note, "fission", "", "Fission serves only the namespaces that it is told.",
@@ -57,50 +57,51 @@ func (m *migration) assessBack() *report {
 	return m.report(apply)
 }
 
-func (s *inventory) checkBack() {
+func (inv *inventory) checkBack() {
 	const public = "Fission would serve it to anyone."
-	if s.Labels[podSecurityLabel] == "restricted" {
-		s.findings.add(warning, "tenant", "",
+	if inv.Labels[podSecurityLabel] == "restricted" {
+		inv.findings.add(warning, "tenant", "",
 			"Its Pod Security level is restricted, which Fission's pods do not meet by default.",
-			fmt.Sprintf("kubectl label namespace %s %s-", s.Name, podSecurityLabel))
+			fmt.Sprintf("kubectl label namespace %s %s-", inv.Name, podSecurityLabel))
 	}
-	for _, env := range s.environments {
+	for _, env := range inv.environments {
 		image := env.Spec.Runtime.Image
 		if strings.HasPrefix(image, runtimes.Language("").Image()) || runtimes.ForStockImage(image) != "" {
-			s.markBroken("objects", "Environment/"+env.Name,
+			inv.markBroken("objects", "Environment/"+env.Name,
 				"Fission cannot run the image "+image+", which needs a runtime that Tenon has built in.",
 				"Name one of Fission's images, and use its forms of handler.")
 		}
 	}
-	for _, pkg := range s.packages {
+	for _, pkg := range inv.packages {
 		if pkg.BuiltFrom() != "" {
-			s.findings.add(note, "objects", "Package/"+pkg.Name,
+			inv.findings.add(note, "objects", "Package/"+pkg.Name,
 				"Tenon built it. Unless that was in the environment's builder image, build it again under Fission.", "")
 		}
 	}
-	for _, fn := range s.functions {
+	for _, fn := range inv.functions {
 		object := "Function/" + fn.Name
-		settings := s.settings[fn.Name]
+		settings := inv.settings[fn.Name]
 		blankNamespace := fn.Spec.Environment.Namespace == "" || fn.Spec.Package.PackageRef.Namespace == ""
 		if fn.Spec.Executor() != fissionv1.ExecutorContainer && blankNamespace {
-			s.markBroken("objects", object, "Its references leave the namespace blank, which Fission does not fill in.",
+			inv.markBroken("objects", object,
+				"Its references leave the namespace blank, which Fission does not fill in.",
 				"Write it into spec.environment and spec.package.packageref.")
 		}
 		if settings.Private(fn) {
-			s.findings.add(fails, "routes", object, "It is private. "+public, "Delete it first.")
+			inv.findings.add(fails, "routes", object, "It is private. "+public, "Delete it first.")
 		}
 		if settings != nil && len(settings.Spec.Variables) > 0 {
-			s.markBroken("objects", object, "Its variables are in its FunctionSettings, which Fission does not read.",
+			inv.markBroken("objects", object, "Its variables are in its FunctionSettings, which Fission does not read.",
 				"Put them in its Environment's container.")
 		}
 		if settings != nil && settings.Spec.ExpiresAt != nil {
-			s.findings.add(warning, "expiry", object,
+			inv.findings.add(warning, "expiry", object,
 				"Fission does not read its FunctionSettings, so it would not expire.", "")
 		}
 	}
-	for _, trigger := range s.routes {
+	for _, trigger := range inv.routes {
 		if _, guarded := trigger.Annotations[routing.AuthAnnotation]; guarded {
-			s.findings.add(fails, "routes", "HTTPTrigger/"+trigger.Name,
+			inv.findings.add(fails, "routes", "HTTPTrigger/"+trigger.Name,
 				"It has the annotation "+routing.AuthAnnotation+". "+public, "Delete it first.")
 		}
 	}
@@ -128,11 +129,11 @@ func (m *migration) applyBack(ctx context.Context, printf cli.Printf) error {
 		return err
 	}
 	r := &backCopier{migration: m, from: from, to: to, printf: printf}
-	m.eachURL(func(s *inventory, pkg *fissionv1.Package, a *fissionv1.Archive) {
+	m.eachURL(func(inv *inventory, pkg *fissionv1.Package, a *fissionv1.Archive) {
 		if err == nil {
 			if err = r.copyBack(ctx, pkg, a); err != nil {
 				err = fmt.Errorf("the Package %s in %s: %s; once that is mended, run the same command again",
-					pkg.Name, s.Name, cli.Plain(err.Error()))
+					pkg.Name, inv.Name, cli.Plain(err.Error()))
 			}
 		}
 	})

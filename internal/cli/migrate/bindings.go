@@ -66,13 +66,13 @@ func (m *migration) checkBinding(b binding) {
 	}
 	for _, subject := range b.subjects {
 		namespace, name := accountOf(subject, b.namespace)
-		s := m.inventoryOf(namespace)
+		inv := m.inventoryOf(namespace)
 		into := &m.findings
-		if s != nil {
-			into = &s.findings
+		if inv != nil {
+			into = &inv.findings
 		}
 		ofFission := strings.HasPrefix(name, "fission-") || namespace != "" && namespace == m.fission.namespace
-		relevant := ofFission || s != nil || namespace == "*" || namespace == m.tenon.namespace
+		relevant := ofFission || inv != nil || namespace == "*" || namespace == m.tenon.namespace
 		switch who := fmt.Sprintf("the account %s/%s", namespace, name); {
 		case namespace == "":
 		case b.role.Name == "cluster-admin" && relevant:

@@ -50,17 +50,17 @@ type copier struct {
 	bytes           int64
 }
 
-func (c *copier) skip(u archiveRef, why string) {
+func (c *copier) skip(ref archiveRef, why string) {
 	c.skipped++
-	c.printf("warning: %s: %s: %s", u.namespace.Name, u.object(), why)
+	c.printf("warning: %s: %s: %s", ref.namespace.Name, ref.object(), why)
 }
 
 // copy downloads an archive once, and stores it for each namespace that has a right to it.
 func (c *copier) copy(ctx context.Context, fissionID string, refs []archiveRef) error {
 	there, absent, err := splitByPresence(ctx, c.from, fissionID, refs)
-	for _, u := range absent {
-		if !u.maybeExternal() {
-			c.skip(u, "Its archive is no longer in Fission's storage.")
+	for _, ref := range absent {
+		if !ref.maybeExternal() {
+			c.skip(ref, "Its archive is no longer in Fission's storage.")
 		}
 	}
 	if len(there) == 0 {
@@ -75,20 +75,20 @@ func (c *copier) copy(ctx context.Context, fissionID string, refs []archiveRef) 
 	}
 	defer file.Close()
 	done := map[string]bool{}
-	for _, u := range there {
-		switch sum := u.archive.Checksum.Sum; {
-		case u.unproven():
-			c.skip(u, unprovenMessage)
+	for _, ref := range there {
+		switch sum := ref.archive.Checksum.Sum; {
+		case ref.unproven():
+			c.skip(ref, unprovenMessage)
 		case sum != "" && !strings.EqualFold(sum, file.Sum):
-			c.skip(u, "What Fission's storage has does not match its checksum.")
-		case !done[u.id]:
-			if err := c.to.Restore(ctx, u.id, file.Sum, io.NewSectionReader(file, 0, file.Size())); err != nil {
-				return fmt.Errorf("store the archive of %s in %s: %w", u.object(), u.namespace.Name, err)
+			c.skip(ref, "What Fission's storage has does not match its checksum.")
+		case !done[ref.id]:
+			if err := c.to.Restore(ctx, ref.id, file.Sum, io.NewSectionReader(file, 0, file.Size())); err != nil {
+				return fmt.Errorf("store the archive of %s in %s: %w", ref.object(), ref.namespace.Name, err)
 			}
-			done[u.id] = true
-			if err := unzip.LimitsOf(u.namespace.plan.Archives).Check(file.SectionReader); err != nil {
+			done[ref.id] = true
+			if err := unzip.LimitsOf(ref.namespace.plan.Archives).Check(file.SectionReader); err != nil {
 				c.printf("warning: %s: %s will not run: %v. %s",
-					u.namespace.Name, u.object(), err, u.namespace.planFix("archives"))
+					ref.namespace.Name, ref.object(), err, ref.namespace.planFix("archives"))
 			}
 		}
 	}

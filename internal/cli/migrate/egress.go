@@ -33,14 +33,14 @@ type podFields struct {
 
 // checkEgress looks for addresses that a tenant's plan blocks, in the variables and ConfigMaps that functions get.
 func (m *migration) checkEgress(ctx context.Context) error {
-	for _, s := range m.inventories {
+	for _, inv := range m.inventories {
 		used := map[string]bool{}
-		for _, env := range s.environments {
-			m.checkVariables(s, "Environment/"+env.Name, used, env.Spec.Runtime.Container, env.Spec.Runtime.PodSpec,
+		for _, env := range inv.environments {
+			m.checkVariables(inv, "Environment/"+env.Name, used, env.Spec.Runtime.Container, env.Spec.Runtime.PodSpec,
 				env.Spec.Builder.Container, env.Spec.Builder.PodSpec)
 		}
-		for _, fn := range s.functions {
-			m.checkVariables(s, "Function/"+fn.Name, used, fn.Spec.PodSpec)
+		for _, fn := range inv.functions {
+			m.checkVariables(inv, "Function/"+fn.Name, used, fn.Spec.PodSpec)
 			for _, ref := range fn.Spec.ConfigMaps {
 				used[ref.Name] = true
 			}
@@ -50,12 +50,12 @@ func (m *migration) checkEgress(ctx context.Context) error {
 				continue
 			}
 			var settings corev1.ConfigMap
-			key := client.ObjectKey{Namespace: s.Name, Name: name}
+			key := client.ObjectKey{Namespace: inv.Name, Name: name}
 			if err := m.cluster.Get(ctx, key, &settings); client.IgnoreNotFound(err) != nil {
 				return err
 			}
 			for _, key := range slices.Sorted(maps.Keys(settings.Data)) {
-				m.checkAddresses(s, "ConfigMap/"+name, "Its key "+key, settings.Data[key], true)
+				m.checkAddresses(inv, "ConfigMap/"+name, "Its key "+key, settings.Data[key], true)
 			}
 		}
 	}
@@ -63,7 +63,9 @@ func (m *migration) checkEgress(ctx context.Context) error {
 }
 
 // checkVariables checks the addresses in the specs' arguments and variables, and adds the specs' ConfigMaps to used.
-func (m *migration) checkVariables(s *inventory, object string, used map[string]bool, specs ...*runtime.RawExtension) {
+func (m *migration) checkVariables(
+	inv *inventory, object string, used map[string]bool, specs ...*runtime.RawExtension,
+) {
 	for _, raw := range specs {
 		var spec podFields
 		if raw == nil || json.Unmarshal(raw.Raw, &spec) != nil { // checkObjects reports a spec that does not decode
@@ -73,10 +75,10 @@ func (m *migration) checkVariables(s *inventory, object string, used map[string]
 			used[volume.ConfigMap.Name] = true
 		}
 		for _, container := range append(spec.Containers, spec) {
-			m.checkAddresses(s, object, "An argument", strings.Join(container.Args, " "), true)
+			m.checkAddresses(inv, object, "An argument", strings.Join(container.Args, " "), true)
 			for _, v := range container.Env {
 				used[v.ValueFrom.ConfigMapKeyRef.Name] = true
-				m.checkAddresses(s, object, "Its variable "+v.Name, v.Value, true)
+				m.checkAddresses(inv, object, "Its variable "+v.Name, v.Value, true)
 			}
 			for _, from := range container.EnvFrom {
 				used[from.ConfigMapRef.Name] = true
@@ -87,16 +89,16 @@ func (m *migration) checkVariables(s *inventory, object string, used map[string]
 
 // checkAddresses warns of each blocked address in text. It is only a warning, because an address in a text does not
 // prove that a function connects to it.
-func (m *migration) checkAddresses(s *inventory, object, where, text string, bare bool) {
+func (m *migration) checkAddresses(inv *inventory, object, where, text string, bare bool) {
 	for _, a := range addressesIn(text, bare) {
-		if why, fix := m.blocked(s, a); why != "" {
-			s.findings.add(warning, "egress", object, fmt.Sprintf("%s names %s, %s.", where, a, why), fix)
+		if why, fix := m.blocked(inv, a); why != "" {
+			inv.findings.add(warning, "egress", object, fmt.Sprintf("%s names %s, %s.", where, a, why), fix)
 		}
 	}
 }
 
-// blocked says why a function of s could not reach an address, and how to fix that. why is "" if it could.
-func (m *migration) blocked(s *inventory, a address) (why, fix string) {
+// blocked says why a function of inv could not reach an address, and how to fix that. why is "" if it could.
+func (m *migration) blocked(inv *inventory, a address) (why, fix string) {
 	// Names are not resolved. These two addresses stand in for any private and any public host; nothing is dialled.
 	private, public := netip.MustParseAddr("10.255.255.254"), netip.MustParseAddr("203.0.113.1")
 	service, namespace, inCluster := m.serviceOf(a.host)
@@ -108,10 +110,10 @@ func (m *migration) blocked(s *inventory, a address) (why, fix string) {
 		return "", ""
 	case err == nil:
 	case service == router && (namespace == "fission" || namespace == m.fission.namespace):
-		return m.blockedAtRouter(s, namespace, a.path)
+		return m.blockedAtRouter(inv, namespace, a.path)
 	case inCluster && namespace == m.fission.namespace:
 		return "which goes with Fission", ""
-	case inCluster && namespace == s.Name, !strings.Contains(a.host, "."):
+	case inCluster && namespace == inv.Name, !strings.Contains(a.host, "."):
 		return "", ""
 	case inCluster, slices.ContainsFunc(privateSuffixes, hasSuffix):
 		addr = private
@@ -123,7 +125,7 @@ func (m *migration) blocked(s *inventory, a address) (why, fix string) {
 		return "which is link-local or reserved, and no plan opens that",
 			"Give the function its credentials in a Secret, if it asks a cloud's metadata service for them."
 	}
-	rules := slices.Clone(s.plan.Network)
+	rules := slices.Clone(inv.plan.Network)
 	for i := range rules {
 		if a.port == 0 {
 			rules[i].Ports = nil
@@ -133,9 +135,10 @@ func (m *migration) blocked(s *inventory, a address) (why, fix string) {
 	case egress.Rules{Allowed: rules}.Check(netip.AddrPortFrom(addr, a.port), nil) == nil:
 		return "", ""
 	case err != nil && slices.ContainsFunc(rules, func(r plan.Rule) bool { return r.Range.IsValid() }):
-		return "which the plan " + s.tenant.Plan + " blocks unless it lies in one of its ranges", s.planFix("network")
+		return "which the plan " + inv.tenant.Plan + " blocks unless it lies in one of its ranges",
+			inv.planFix("network")
 	}
-	return "which the plan " + s.tenant.Plan + " blocks", s.planFix("network")
+	return "which the plan " + inv.tenant.Plan + " blocks", inv.planFix("network")
 }
 
 // serviceOf recognises the names that a cluster's DNS gives a Service of a named namespace.
@@ -150,13 +153,13 @@ func (m *migration) serviceOf(host string) (service, namespace string, ok bool) 
 	return "", "", false
 }
 
-func (m *migration) blockedAtRouter(s *inventory, namespace, path string) (why, fix string) {
+func (m *migration) blockedAtRouter(inv *inventory, namespace, path string) (why, fix string) {
 	if namespace != "fission" {
 		return "which goes with Fission", "Write router.fission, which leads to Tenon's router in every function's pod."
 	}
 	rest, byName := strings.CutPrefix(path, routing.InternalPath+"/")
 	first, _, _ := strings.Cut(rest, "/")
-	if other := m.inventoryOf(first); byName && other != nil && other != s && !s.has["Function/"+first] {
+	if other := m.inventoryOf(first); byName && other != nil && other != inv && !inv.has["Function/"+first] {
 		return "to call a function of the namespace " + first + " by name, which only that tenant may",
 			"Call it through an HTTPTrigger."
 	}

@@ -50,9 +50,9 @@ type expiry struct {
 }
 
 // expiryOf returns the expiry time to carry over for a function, or the zero time if there is none.
-func (m *migration) expiryOf(s *inventory, fn *fissionv1.Function) (time.Time, error) {
+func (m *migration) expiryOf(inv *inventory, fn *fissionv1.Function) (time.Time, error) {
 	text := fn.Annotations[m.expiryAnnotation]
-	settings := s.settings[fn.Name]
+	settings := inv.settings[fn.Name]
 	decided := settings != nil && (settings.Spec.ExpiresAt != nil || settings.Annotations[carriedAnnotation] != "")
 	if strings.TrimSpace(text) == "" || settings.Awaited(fn) || decided {
 		return time.Time{}, nil
@@ -66,23 +66,23 @@ func (m *migration) expiryOf(s *inventory, fn *fissionv1.Function) (time.Time, e
 }
 
 func (m *migration) expiries() (all []expiry) {
-	for _, s := range m.inventories {
-		for _, fn := range s.functions {
-			if at, _ := m.expiryOf(s, fn); !at.IsZero() {
-				all = append(all, expiry{s, fn.Name, at})
+	for _, inv := range m.inventories {
+		for _, fn := range inv.functions {
+			if at, _ := m.expiryOf(inv, fn); !at.IsZero() {
+				all = append(all, expiry{inv, fn.Name, at})
 			}
 		}
 	}
 	return all
 }
 
-func (m *migration) checkExpiries(s *inventory) {
-	for _, fn := range s.functions {
+func (m *migration) checkExpiries(inv *inventory) {
+	for _, fn := range inv.functions {
 		object := "Function/" + fn.Name
-		if at, err := m.expiryOf(s, fn); err != nil {
-			s.findings.add(warning, "expiry", object, err.Error(), "")
+		if at, err := m.expiryOf(inv, fn); err != nil {
+			inv.findings.add(warning, "expiry", object, err.Error(), "")
 		} else if !at.IsZero() && at.Before(time.Now()) {
-			s.findings.add(warning, "expiry", object,
+			inv.findings.add(warning, "expiry", object,
 				"It expired at "+at.Format(time.RFC3339)+", so Tenon will delete it at once, "+
 					"with its triggers and package.", "To keep it, remove its annotation.")
 		}
@@ -100,10 +100,10 @@ func (m *migration) carryExpiries(ctx context.Context, printf cli.Printf) error 
 	if m.expiryAnnotation == "" {
 		return nil
 	}
-	for _, s := range m.inventories {
-		for _, fn := range s.functions {
-			if _, err := m.expiryOf(s, fn); err != nil {
-				printf("warning: %s: Function/%s: %v", s.Name, fn.Name, err)
+	for _, inv := range m.inventories {
+		for _, fn := range inv.functions {
+			if _, err := m.expiryOf(inv, fn); err != nil {
+				printf("warning: %s: Function/%s: %v", inv.Name, fn.Name, err)
 			}
 		}
 	}

@@ -25,25 +25,25 @@ func (m *migration) checkIngresses(ctx context.Context) error {
 	others = slices.DeleteFunc(others, func(i *networkingv1.Ingress) bool { return i.Namespace == m.tenon.namespace })
 	terms := ingress.Terms{Domain: m.tenon.domain, Class: class}.Beside(others)
 	holders := map[string]*inventory{}
-	for _, s := range m.inventories {
-		for _, trigger := range s.routes {
+	for _, inv := range m.inventories {
+		for _, trigger := range inv.routes {
 			object := "HTTPTrigger/" + trigger.Name
-			if !trigger.Spec.CreateIngress || s.broken[object] {
+			if !trigger.Spec.CreateIngress || inv.broken[object] {
 				continue
 			}
-			terms.Plan = s.plan
+			terms.Plan = inv.plan
 			notes, refusal := ingress.Preview(trigger, terms)
 			if refusal != nil {
-				s.findings.add(fails, "ingress", object, "It would get no Ingress: "+refusal.Error(), "")
+				inv.findings.add(fails, "ingress", object, "It would get no Ingress: "+refusal.Error(), "")
 				continue
 			}
 			for _, text := range notes {
-				s.findings.add(warning, "ingress", object, "Its Ingress would differ: "+text, "")
+				inv.findings.add(warning, "ingress", object, "Its Ingress would differ: "+text, "")
 			}
 			host := ingressHost(&trigger.Spec)
-			holders[host] = cmp.Or(holders[host], s)
-			if holders[host] != s && host != "" && !slices.Contains(s.plan.Ingress.Hosts, host) {
-				s.findings.add(fails, "ingress", object,
+			holders[host] = cmp.Or(holders[host], inv)
+			if holders[host] != inv && host != "" && !slices.Contains(inv.plan.Ingress.Hosts, host) {
+				inv.findings.add(fails, "ingress", object,
 					fmt.Sprintf("The namespace %s has an Ingress for %s too, and only one of them would keep the host.",
 						holders[host].Name, host),
 					"To let them share it, name the host in their plans' ingress.hosts.")

@@ -65,22 +65,22 @@ func (m *migration) readNamespaces(ctx context.Context) error {
 	}
 	err = errors.Join(
 		gather(ctx, m, all, "Environment", &fissionv1.EnvironmentList{},
-			func(s *inventory, o *fissionv1.Environment) { s.environments = append(s.environments, o) }),
+			func(inv *inventory, o *fissionv1.Environment) { inv.environments = append(inv.environments, o) }),
 		gather(ctx, m, all, "Package", &fissionv1.PackageList{}, m.addPackage),
 		gather(ctx, m, all, "Function", &fissionv1.FunctionList{},
-			func(s *inventory, o *fissionv1.Function) { s.functions = append(s.functions, o) }),
+			func(inv *inventory, o *fissionv1.Function) { inv.functions = append(inv.functions, o) }),
 		gather(ctx, m, all, "HTTPTrigger", &fissionv1.HTTPTriggerList{},
-			func(s *inventory, o *fissionv1.HTTPTrigger) { s.routes = append(s.routes, o) }),
+			func(inv *inventory, o *fissionv1.HTTPTrigger) { inv.routes = append(inv.routes, o) }),
 		gather(ctx, m, all, "TimeTrigger", &fissionv1.TimeTriggerList{},
-			func(s *inventory, o *fissionv1.TimeTrigger) { s.timers = append(s.timers, o) }),
+			func(inv *inventory, o *fissionv1.TimeTrigger) { inv.timers = append(inv.timers, o) }),
 		gather(ctx, m, all, "KubernetesWatchTrigger", &fissionv1.KubernetesWatchTriggerList{},
-			func(s *inventory, o *fissionv1.KubernetesWatchTrigger) { s.watches = append(s.watches, o) }),
+			func(inv *inventory, o *fissionv1.KubernetesWatchTrigger) { inv.watches = append(inv.watches, o) }),
 		gather(ctx, m, all, "MessageQueueTrigger", &fissionv1.MessageQueueTriggerList{},
-			func(s *inventory, o *fissionv1.MessageQueueTrigger) { s.queues = append(s.queues, o) }),
+			func(inv *inventory, o *fissionv1.MessageQueueTrigger) { inv.queues = append(inv.queues, o) }),
 		gather(ctx, m, all, "CanaryConfig", &fissionv1.CanaryConfigList{},
-			func(s *inventory, o *fissionv1.CanaryConfig) { s.canaries = append(s.canaries, o) }),
+			func(inv *inventory, o *fissionv1.CanaryConfig) { inv.canaries = append(inv.canaries, o) }),
 		gather(ctx, m, all, "FunctionSettings", &tenonv1.FunctionSettingsList{},
-			func(s *inventory, o *tenonv1.FunctionSettings) { s.settings[o.Name] = o }),
+			func(inv *inventory, o *tenonv1.FunctionSettings) { inv.settings[o.Name] = o }),
 	)
 	listed := m.fission.listed()
 	for _, name := range slices.Sorted(maps.Keys(all)) {
@@ -97,28 +97,28 @@ func gather[T client.Object](
 	add func(*inventory, T),
 ) error {
 	return connect.Each(ctx, m.cluster, list, func(obj T) {
-		if s := all[obj.GetNamespace()]; s != nil {
+		if inv := all[obj.GetNamespace()]; inv != nil {
 			obj.SetManagedFields(nil)
-			s.has[kind+"/"+obj.GetName()] = true
-			add(s, obj)
+			inv.has[kind+"/"+obj.GetName()] = true
+			add(inv, obj)
 		}
 	})
 }
 
 // addPackage checks a Package's literals and then drops them, because all of a cluster's would not fit in memory.
-func (m *migration) addPackage(s *inventory, pkg *fissionv1.Package) {
+func (m *migration) addPackage(inv *inventory, pkg *fissionv1.Package) {
 	for _, a := range []*fissionv1.Archive{&pkg.Spec.Source, &pkg.Spec.Deployment} {
 		if len(a.Literal) > 0 {
-			m.checkLiteral(s, pkg, a.Literal)
+			m.checkLiteral(inv, pkg, a.Literal)
 			a.URL = "" // the literal wins
 			a.Strip()
 		}
 	}
-	s.packages = append(s.packages, pkg)
+	inv.packages = append(inv.packages, pkg)
 }
 
 func (m *migration) inventoryOf(name string) *inventory {
-	byName := func(s *inventory, name string) int { return cmp.Compare(s.Name, name) }
+	byName := func(inv *inventory, name string) int { return cmp.Compare(inv.Name, name) }
 	i, found := slices.BinarySearchFunc(m.inventories, name, byName)
 	if !found {
 		return nil
@@ -127,51 +127,51 @@ func (m *migration) inventoryOf(name string) *inventory {
 }
 
 // markBroken records why an object will not work. Every function that needs the object then counts as failing too.
-func (s *inventory) markBroken(check, object, message, fix string) {
-	s.broken[object] = true
-	s.findings.add(fails, check, object, message, fix)
+func (inv *inventory) markBroken(check, object, message, fix string) {
+	inv.broken[object] = true
+	inv.findings.add(fails, check, object, message, fix)
 }
 
-func (s *inventory) works(fn *fissionv1.Function) bool {
-	return !s.broken["Function/"+fn.Name] && (fn.Spec.Executor() == fissionv1.ExecutorContainer ||
-		!s.broken["Environment/"+fn.Spec.Environment.Name] && !s.broken["Package/"+fn.Spec.Package.PackageRef.Name])
+func (inv *inventory) works(fn *fissionv1.Function) bool {
+	return !inv.broken["Function/"+fn.Name] && (fn.Spec.Executor() == fissionv1.ExecutorContainer ||
+		!inv.broken["Environment/"+fn.Spec.Environment.Name] && !inv.broken["Package/"+fn.Spec.Package.PackageRef.Name])
 }
 
-func (m *migration) checkTenancy(s *inventory) {
-	add := s.findings.add
-	label := fmt.Sprintf("kubectl label namespace %s %s=true", s.Name, tenant.Label)
-	switch dormant := !m.fission.serves(s.Name); {
-	case m.tenon.reserves(s.Name):
+func (m *migration) checkTenancy(inv *inventory) {
+	add := inv.findings.add
+	label := fmt.Sprintf("kubectl label namespace %s %s=true", inv.Name, tenant.Label)
+	switch dormant := !m.fission.serves(inv.Name); {
+	case m.tenon.reserves(inv.Name):
 		add(fails, "tenant", "", "It would not be a tenant.", tenant.ReservedMessage)
-	case !s.isTenant && dormant:
+	case !inv.isTenant && dormant:
 		add(note, "tenant", "", "It would not be a tenant, and Fission does not list it either.", "To serve it: "+label)
-	case !s.isTenant:
+	case !inv.isTenant:
 		add(fails, "tenant", "", "It would not be a tenant, so nothing in it would run.", label)
 	case dormant:
 		add(note, "tenant", "", "Fission does not list it, and Tenon will serve it, timers included.", "")
 	}
-	if err := m.tenon.plans.Check(s.tenant); err != nil {
+	if err := m.tenon.plans.Check(inv.tenant); err != nil {
 		add(fails, "tenant", "", err.Error(), "")
 	}
-	if s.tenant.Console && s.Annotations[account.ProviderAnnotation] == "" {
+	if inv.tenant.Console && inv.Annotations[account.ProviderAnnotation] == "" {
 		add(note, "tenant", "",
 			"It is a console's, and records no owner.", "List its owner's provider in console.identity.adopt.")
 	}
 	counts := map[string]int{
-		"Function": len(s.functions), "Package": len(s.packages), "HTTPTrigger": len(s.routes),
-		"TimeTrigger": len(s.timers),
+		"Function": len(inv.functions), "Package": len(inv.packages), "HTTPTrigger": len(inv.routes),
+		"TimeTrigger": len(inv.timers),
 	}
 	for _, kind := range quota.Kinds() {
-		if limit := kind.Limit(s.plan.Quotas); limit > 0 && int64(counts[kind.Kind]) > limit {
+		if limit := kind.Limit(inv.plan.Quotas); limit > 0 && int64(counts[kind.Kind]) > limit {
 			add(warning, "plan", "",
 				fmt.Sprintf("It has %d %s and its plan allows %d, so it could add none.",
-					counts[kind.Kind], kind.Words, limit), s.planFix("quotas."+kind.Setting))
+					counts[kind.Kind], kind.Words, limit), inv.planFix("quotas."+kind.Setting))
 		}
 	}
 }
 
 // planFix returns the advice for a finding that one setting of the tenant's plan causes.
-func (s *inventory) planFix(setting string) string {
+func (inv *inventory) planFix(setting string) string {
 	return fmt.Sprintf("Change plans.%s.%s, or pick another plan with the label %s.",
-		s.tenant.Plan, setting, tenant.PlanLabel)
+		inv.tenant.Plan, setting, tenant.PlanLabel)
 }

@@ -57,10 +57,10 @@ func (m *migration) assess(ctx context.Context) (*report, error) {
 		"callers outside the functions that use /fission-function/, or the Service router in Fission's namespace",
 	}
 	m.checkInstallations()
-	for _, s := range m.inventories {
-		m.checkTenancy(s)
-		m.checkObjects(s)
-		m.checkExpiries(s)
+	for _, inv := range m.inventories {
+		m.checkTenancy(inv)
+		m.checkObjects(inv)
+		m.checkExpiries(inv)
 	}
 	m.checkRoutes()
 	archives := m.checkArchives(ctx)

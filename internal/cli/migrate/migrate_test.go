@@ -58,9 +58,9 @@ func TestAddressesInText(t *testing.T) {
 func FuzzAddresses(f *testing.F) {
 	f.Add("amqp://u:p@h.example.com:1/v 10.0.0.1:5 a.b.svc http://[::1]")
 	f.Fuzz(func(t *testing.T, text string) {
-		m, s := newMigration()
+		m, inv := newMigration()
 		for _, a := range addressesIn(text, true) {
-			m.blocked(s, a) // must not panic
+			m.blocked(inv, a) // must not panic
 			if strings.ContainsAny(a.String(), "@/ \n") {
 				t.Errorf("%q is more than a host and a port", a)
 			}
@@ -95,9 +95,9 @@ func TestWhatAPlanBlocks(t *testing.T) {
 		{narrow, "http://10.2.2.3", "blocks"},
 		{nil, "https://api.example.com", "blocks"},
 	} {
-		m, s := newMigration(tt.network...)
+		m, inv := newMigration(tt.network...)
 		a, _ := addressOf(tt.url)
-		if why, _ := m.blocked(s, a); !strings.Contains(why, tt.want) || (why == "") != (tt.want == "") {
+		if why, _ := m.blocked(inv, a); !strings.Contains(why, tt.want) || (why == "") != (tt.want == "") {
 			t.Errorf("%s under %v: %q, want %q", tt.url, tt.network, why, tt.want)
 		}
 	}
@@ -174,11 +174,11 @@ func TestBindingsThatOutlastFission(t *testing.T) {
 		{"view", "{kind: ServiceAccount, namespace: acme, name: fission-fetcher}", "", "hold no token"},
 		{"prod-fission-fetcher", "{kind: ServiceAccount, namespace: acme, name: fission-fetcher}", "", ""},
 	} {
-		m, s := newMigration()
+		m, inv := newMigration()
 		m.checkBinding(binding{
 			name: "b", role: rbacv1.RoleRef{Name: tt.role}, subjects: []rbacv1.Subject{*parse[rbacv1.Subject](t, tt.subject)},
 		})
-		for where, found := range map[*string]findings{&tt.cluster: m.findings, &tt.acme: s.findings} {
+		for where, found := range map[*string]findings{&tt.cluster: m.findings, &tt.acme: inv.findings} {
 			if want := *where; (len(found) == 0) != (want == "") || !strings.Contains(fmt.Sprint(found), want) {
 				t.Errorf("%s for %s gives %v, want %q", tt.role, tt.subject, found, want)
 			}
@@ -188,8 +188,8 @@ func TestBindingsThatOutlastFission(t *testing.T) {
 
 func TestTheReportHoldsOnlyPlainText(t *testing.T) {
 	const odd = "x\x1b[2J\r\nfails forged"
-	m, s := newMigration()
-	s.findings.add(fails, "objects", odd, odd, odd)
+	m, inv := newMigration()
+	inv.findings.add(fails, "objects", odd, odd, odd)
 	m.checkBinding(binding{
 		name: "a;reboot", role: rbacv1.RoleRef{Name: "cluster-admin"}, subjects: []rbacv1.Subject{{Kind: "Group", Name: accountsGroup}},
 	})

@@ -26,57 +26,57 @@ func (m *migration) checkQueues(ctx context.Context) error {
 			}
 		}
 	})
-	for _, s := range m.inventories {
-		for _, trigger := range s.queues {
-			m.checkQueue(s, trigger, connectors[trigger.UID])
+	for _, inv := range m.inventories {
+		for _, trigger := range inv.queues {
+			m.checkQueue(inv, trigger, connectors[trigger.UID])
 		}
 	}
 	return err
 }
 
-func (m *migration) checkQueue(s *inventory, trigger *fissionv1.MessageQueueTrigger, connector bool) {
+func (m *migration) checkQueue(inv *inventory, trigger *fissionv1.MessageQueueTrigger, connector bool) {
 	object := "MessageQueueTrigger/" + trigger.Name
 	// Before Tenon is installed, assume that it will get Fission's brokers. checkInstallations tells the operator so.
 	brokers := m.tenon.kafka || m.tenon.namespace == "" && m.fission.components[kafka] != nil
-	verdict := queue.Assess(trigger, m.tenon.plans.All(), s.plan, brokers)
+	verdict := queue.Assess(trigger, m.tenon.plans.All(), inv.plan, brokers)
 	runs := !verdict.Warn || verdict.Ready
 	switch {
 	case !runs:
-		s.markBrokenByEach("queues", object, verdict.Message)
+		inv.markBrokenByEach("queues", object, verdict.Message)
 	case verdict.Warn:
-		s.findings.add(note, "queues", object, verdict.Message, "")
+		inv.findings.add(note, "queues", object, verdict.Message, "")
 	}
-	if runs && s.checkTargets(object, trigger.Spec.FunctionReference) {
-		m.checkBrokers(s, trigger)
+	if runs && inv.checkTargets(object, trigger.Spec.FunctionReference) {
+		m.checkBrokers(inv, trigger)
 	}
-	remove := fmt.Sprintf("kubectl delete -n %s --ignore-not-found scaledobject,deployment %s", s.Name, trigger.Name)
+	remove := fmt.Sprintf("kubectl delete -n %s --ignore-not-found scaledobject,deployment %s", inv.Name, trigger.Name)
 	switch {
 	case connector && runs:
-		s.findings.add(fails, "queues", object, "Its KEDA connector is still there. "+
+		inv.findings.add(fails, "queues", object, "Its KEDA connector is still there. "+
 			"It would take messages from Tenon, and fail them once Fission's executor has stopped.",
 			"Just before you stop Fission: "+remove)
 	case connector:
-		s.findings.add(warning, "queues", object, "Its KEDA connector is still there, and calls Fission's router. "+
+		inv.findings.add(warning, "queues", object, "Its KEDA connector is still there, and calls Fission's router. "+
 			"It would fail every message once Fission's executor has stopped.",
 			"Point its HTTP_ENDPOINT at an HTTPTrigger on Tenon's router, or: "+remove)
 	}
 }
 
 // checkBrokers checks the brokers in a trigger's metadata against its plan. It does not read the trigger's Secret.
-func (m *migration) checkBrokers(s *inventory, trigger *fissionv1.MessageQueueTrigger) {
+func (m *migration) checkBrokers(inv *inventory, trigger *fissionv1.MessageQueueTrigger) {
 	for _, key := range slices.Sorted(maps.Keys(trigger.Spec.Metadata)) {
 		setting := strings.ToLower(strings.ReplaceAll(key, "_", ""))
 		if !slices.Contains([]string{"bootstrapservers", "brokerlist", "natsserver"}, setting) {
 			continue
 		}
 		for _, a := range addressesIn(trigger.Spec.Metadata[key], true) {
-			why := "which the plan " + s.tenant.Plan + " does not list"
-			fix := s.planFix("queues.brokers")
-			if slices.Contains(s.plan.Queues.Brokers, plan.ByNetwork) {
-				why, fix = m.blocked(s, a)
+			why := "which the plan " + inv.tenant.Plan + " does not list"
+			fix := inv.planFix("queues.brokers")
+			if slices.Contains(inv.plan.Queues.Brokers, plan.ByNetwork) {
+				why, fix = m.blocked(inv, a)
 			}
-			if why != "" && s.plan.Queues.Lists(a.String()) == plan.Unlisted {
-				s.findings.add(fails, "egress",
+			if why != "" && inv.plan.Queues.Lists(a.String()) == plan.Unlisted {
+				inv.findings.add(fails, "egress",
 					"MessageQueueTrigger/"+trigger.Name, fmt.Sprintf("Its broker is %s, %s.", a, why), fix)
 			}
 		}

@@ -72,13 +72,13 @@ func (m *migration) report(apply []string) *report {
 	for _, text := range m.unseen {
 		r.Unseen = append(r.Unseen, cli.Plain(text))
 	}
-	for _, s := range m.inventories {
+	for _, inv := range m.inventories {
 		n := namespaceReport{
-			Name: s.Name, Tenant: s.isTenant, Plan: cli.Plain(s.tenant.Plan),
-			Working: []string{}, Failing: []string{}, Findings: s.findings.sorted(),
+			Name: inv.Name, Tenant: inv.isTenant, Plan: cli.Plain(inv.tenant.Plan),
+			Working: []string{}, Failing: []string{}, Findings: inv.findings.sorted(),
 		}
-		for _, fn := range s.functions {
-			if s.works(fn) {
+		for _, fn := range inv.functions {
+			if inv.works(fn) {
 				n.Working = append(n.Working, fn.Name)
 			} else {
 				n.Failing = append(n.Failing, fn.Name)

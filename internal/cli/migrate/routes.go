@@ -14,19 +14,19 @@ import (
 func (m *migration) checkRoutes() {
 	var claims route.Claims
 	var claimed []*route.Route
-	for _, s := range m.inventories {
+	for _, inv := range m.inventories {
 		var own []*route.Route
-		for _, trigger := range s.routes {
-			rt := s.routeOf(trigger)
+		for _, trigger := range inv.routes {
+			rt := inv.routeOf(trigger)
 			if rt == nil {
 				continue
 			}
-			shared, verdict := routing.Preview(m.tenon.domain, s.tenant, s.plan, rt)
+			shared, verdict := routing.Preview(m.tenon.domain, inv.tenant, inv.plan, rt)
 			if verdict.Warn {
-				s.findings.add(fails, "routes", "HTTPTrigger/"+rt.Name, verdict.Message, "")
+				inv.findings.add(fails, "routes", "HTTPTrigger/"+rt.Name, verdict.Message, "")
 			}
 			own = append(own, rt)
-			if shared && (s.isTenant || m.fission.serves(s.Name)) {
+			if shared && (inv.isTenant || m.fission.serves(inv.Name)) {
 				claims.Add(rt)
 				claimed = append(claimed, rt)
 			}
@@ -34,7 +34,7 @@ func (m *migration) checkRoutes() {
 		table := route.NewTable(own)
 		for _, rt := range table {
 			if twin := table.Twin(rt); twin != nil {
-				s.findings.add(warning, "routes", "HTTPTrigger/"+rt.Name,
+				inv.findings.add(warning, "routes", "HTTPTrigger/"+rt.Name,
 					fmt.Sprintf("The older HTTPTrigger %s has the same route, and will get its calls. "+
 						"In Fission either may.", twin.Name), "Delete one of them.")
 			}
@@ -60,20 +60,20 @@ func (m *migration) reportOverlap(rt, other *route.Route, request route.Request)
 }
 
 // routeOf returns a trigger's route, or nil if Tenon would not serve the trigger at all.
-func (s *inventory) routeOf(trigger *fissionv1.HTTPTrigger) *route.Route {
+func (inv *inventory) routeOf(trigger *fissionv1.HTTPTrigger) *route.Route {
 	object := "HTTPTrigger/" + trigger.Name
 	spec := &trigger.Spec
-	if !s.validate("HTTPTrigger", trigger) || !s.checkTargets(object, spec.FunctionReference) {
+	if !inv.validate("HTTPTrigger", trigger) || !inv.checkTargets(object, spec.FunctionReference) {
 		return nil
 	}
 	path := cmp.Or(spec.Prefix, spec.RelativeURL)
 	pattern, err := route.Parse(path, spec.Prefix != "")
 	if err != nil {
-		s.markBroken("routes", object, fmt.Sprintf("The path %q cannot be used: %v", path, err), "")
+		inv.markBroken("routes", object, fmt.Sprintf("The path %q cannot be used: %v", path, err), "")
 		return nil
 	}
 	return &route.Route{
-		Tenant: s.Name, Name: trigger.Name, Host: spec.Host, Pattern: pattern, Methods: spec.AllMethods(),
+		Tenant: inv.Name, Name: trigger.Name, Host: spec.Host, Pattern: pattern, Methods: spec.AllMethods(),
 		Claim: trigger.CreationTimestamp.Time,
 	}
 }
