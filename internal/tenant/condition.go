@@ -25,14 +25,14 @@ func capReached(ns *corev1.Namespace) string {
 	return ""
 }
 
-// A condition's own time counts whole seconds, too coarse to tell two labellings
-// apart. So the message of a namespace that is served ends with Tenant.Since.
+// sincePattern finds Tenant.Since at the end of the condition's message, where a namespace that is served has it. The
+// condition's own time counts whole seconds, which is too coarse to tell two labellings apart.
 var sincePattern = regexp.MustCompile(`Tenant since (\S+)\.$`)
 
-// retrying follows the problems of a tenant that has failed.
+// retrying comes after the problems in the message of a tenant that has failed.
 const retrying = ". Tenon keeps retrying."
 
-// condition renders s. serving is false once the parts have let go of the tenant.
+// condition returns the Namespace condition that publishes s. serving is false once the tenant's removal has begun.
 func condition(s Status, serving bool) corev1.NamespaceCondition {
 	c := corev1.NamespaceCondition{
 		Type: ConditionType, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(s.ChangedAt),
@@ -40,9 +40,12 @@ func condition(s Status, serving bool) corev1.NamespaceCondition {
 	}
 	switch {
 	case s.Phase == Active:
-		c.Status, c.Message = corev1.ConditionTrue, fmt.Sprintf("Serving, on the plan %s.", s.Plan)
+		c.Status = corev1.ConditionTrue
+		c.Message = fmt.Sprintf("Serving, on the plan %s.", s.Plan)
 	case s.Phase == Suspended:
-		c.Message = fmt.Sprintf("Running nothing, on the plan %s. All that it has is kept; taking the label %s off resumes it.", s.Plan, SuspendedLabel)
+		c.Message = fmt.Sprintf(
+			"Running nothing, on the plan %s. All that it has is kept; taking the label %s off resumes it.",
+			s.Plan, SuspendedLabel)
 	case s.Phase == Failed:
 		c.Message = strings.Join(strings.Fields(strings.Join(s.Problems(), "; ")), " ") + retrying
 	case s.Phase == Removed && serving:
@@ -73,7 +76,14 @@ func PhaseOf(ns *corev1.Namespace) Phase {
 	return Phase(strings.ToLower(c.Reason))
 }
 
-// servedSince returns the published Tenant.Since, if ns is being served.
+// SinceOf returns the Tenant.Since that is published on ns, or the zero time if ns is not being served.
+func SinceOf(ns *corev1.Namespace) time.Time {
+	c, _ := findCondition(ns)
+	since, _ := servedSince(c)
+	return since
+}
+
+// servedSince returns the Tenant.Since in a condition, and whether the namespace is being served.
 func servedSince(c corev1.NamespaceCondition) (time.Time, bool) {
 	match := sincePattern.FindStringSubmatch(c.Message)
 	if match == nil {

@@ -11,8 +11,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/work"
 )
 
-// Follower is the registry as the other processes have it. It decides nothing: it
-// reads what the leader has published, and hands that to parts that only remember.
+// Follower takes the registry's place in the processes that do not lead. It decides nothing: it reads the phases that
+// the leader has published on the Namespaces, and passes each tenant to parts that only keep state in memory.
 type Follower struct {
 	policy     Policy
 	namespaces Namespaces
@@ -31,15 +31,15 @@ type followed struct {
 // NewFollower returns a follower that does nothing until it runs.
 func NewFollower(policy Policy, namespaces Namespaces, log *slog.Logger, parts ...Part) *Follower {
 	f := &Follower{policy: policy, namespaces: namespaces, parts: parts, synced: make(chan struct{})}
-	f.queue = work.NewQueue(work.Options{Workers: 4, Log: log}, f.follow)
+	f.queue = work.NewQueue(work.Options{Workers: 4, Log: log}, f.sync)
 	policy.onChange(namespaces, f.queue.Add)
 	return f
 }
 
-// Run follows until ctx ends. Every cache must have synced before.
+// Run keeps the parts in step with the Namespaces, until ctx ends. Every cache must have synced before.
 func (f *Follower) Run(ctx context.Context) {
 	for _, ns := range f.namespaces.In("") {
-		_ = f.follow(ctx, ns.Name) // each is in the queue too
+		_ = f.sync(ctx, ns.Name) // each is in the queue too, which retries
 	}
 	close(f.synced)
 	f.queue.Run(ctx)
@@ -48,7 +48,8 @@ func (f *Follower) Run(ctx context.Context) {
 // Synced is closed once the parts have the tenants that existed at start.
 func (f *Follower) Synced() <-chan struct{} { return f.synced }
 
-func (f *Follower) follow(ctx context.Context, name string) error {
+// sync brings the parts in line with one Namespace. A tenant with a new UID or Since is removed before it is added.
+func (f *Follower) sync(ctx context.Context, name string) error {
 	next := f.read(f.namespaces.Get("", name))
 	var was, is *Tenant
 	if old := f.records.Get(name); old != nil {
@@ -77,7 +78,7 @@ func (f *Follower) follow(ctx context.Context, name string) error {
 	return nil
 }
 
-// read returns nil for a namespace that is gone, or never was a tenant.
+// read returns what is published on ns, or nil if the namespace is gone or never was a tenant.
 func (f *Follower) read(ns *corev1.Namespace) *followed {
 	if ns == nil || PhaseOf(ns) == "" {
 		return nil
@@ -86,7 +87,8 @@ func (f *Follower) read(ns *corev1.Namespace) *followed {
 	since, serving := servedSince(c)
 	t := f.policy.describe(Tenant{Since: since}, ns)
 	next := &followed{status: Status{
-		Name: ns.Name, Phase: PhaseOf(ns), Source: t.Source, Plan: t.Plan, Since: since, ChangedAt: c.LastTransitionTime.Time,
+		Name: ns.Name, Phase: PhaseOf(ns), Source: t.Source, Plan: t.Plan,
+		Since: since, ChangedAt: c.LastTransitionTime.Time,
 	}}
 	next.status.Parts = partsIn(c, next.status.Phase, serving)
 	if serving && alive(ns) {
@@ -102,7 +104,7 @@ func PartsOf(ns *corev1.Namespace) []PartStatus {
 	return partsIn(c, PhaseOf(ns), serving)
 }
 
-// partsIn reads back what condition has written.
+// partsIn reads the states of the parts back from the message that the function condition has written.
 func partsIn(c corev1.NamespaceCondition, phase Phase, serving bool) []PartStatus {
 	state := PartPending
 	switch {
@@ -116,7 +118,9 @@ func partsIn(c corev1.NamespaceCondition, phase Phase, serving bool) []PartStatu
 	for _, name := range slices.Backward(partNames()) {
 		part := PartStatus{Name: name, State: state}
 		if before, problem, ok := strings.Cut(problems, "; "+name+": "); ok && phase == Failed {
-			part.State, part.Error, problems = PartFailed, problem, before
+			part.State = PartFailed
+			part.Error = problem
+			problems = before
 		}
 		parts = append(parts, part)
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// remote is another process. Its cache has what the world had at the last look.
+// remote is another process, with a follower. Its cache is updated only when the test delivers a namespace.
 type remote struct {
 	*tenant.Follower
 	cache, world *world
@@ -35,7 +35,7 @@ func follow(t *testing.T, w *world) *remote {
 	return r
 }
 
-// agrees looks at a namespace, and checks that the follower then has it as the leader does.
+// agrees delivers a namespace, and checks that the follower then has the tenant as the leader does.
 func (r *remote) agrees(t *testing.T, name string, phase tenant.Phase, served bool) tenant.Status {
 	t.Helper()
 	elapse(time.Millisecond)
@@ -44,7 +44,8 @@ func (r *remote) agrees(t *testing.T, name string, phase tenant.Phase, served bo
 	got, _ := r.Get(name)
 	held, ok := r.part.held[name]
 	want := r.world.parts[2].held[name]
-	if want.Guards = nil; got.Phase != phase || ok != served || (served && held != want) {
+	want.Guards = nil
+	if got.Phase != phase || ok != served || (served && held != want) {
 		t.Fatalf("the follower has %q and %+v, want %q and %+v", got.Phase, held, phase, want)
 	}
 	if r.cache.log.Len() > 0 {

@@ -10,28 +10,31 @@ import (
 )
 
 // An import gives triggers new UIDs and no status. These annotations hold what the triggers must keep all the same.
-// They are on the Namespace, and the chart's admission policy lets no tenant write them. Each has a word for each
-// trigger: the start of its UID, an equals sign and a value. So the most triggers that a tenant can have fit.
+// They are on the Namespace, and the chart's admission policy lets no tenant write them. Each holds one entry for
+// each trigger, with spaces between: the start of the trigger's UID, an equals sign and a value. The entries are
+// that short so that the most triggers that a tenant can have fit.
 const (
 	ImportedPrefix              = "tenon.dev/imported-"
 	ImportedClaimsAnnotation    = ImportedPrefix + "claims"
 	ImportedConsumersAnnotation = ImportedPrefix + "consumers"
 )
 
-func wordStart(trigger types.UID) string { return " " + string(trigger[:min(len(trigger), 13)]) + "=" }
+func entryPrefix(trigger types.UID) string {
+	return " " + string(trigger[:min(len(trigger), 13)]) + "="
+}
 
-// valueIn returns "" if the words have none for the trigger.
-func valueIn(words string, trigger types.UID) string {
-	if words == "" {
+// valueIn returns the value of the trigger's entry, or "" if there is none.
+func valueIn(entries string, trigger types.UID) string {
+	if entries == "" {
 		return ""
 	}
-	_, rest, _ := strings.Cut(" "+words, wordStart(trigger))
+	_, rest, _ := strings.Cut(" "+entries, entryPrefix(trigger))
 	value, _, _ := strings.Cut(rest, " ")
 	return value
 }
 
-func withValue(words string, trigger types.UID, value string) string {
-	return strings.TrimSpace(words + wordStart(trigger) + value)
+func withValue(entries string, trigger types.UID, value string) string {
+	return strings.TrimSpace(entries + entryPrefix(trigger) + value)
 }
 
 // ImportedClaims says since when HTTPTriggers had claimed their routes, in Unix microseconds and base 36.
@@ -48,7 +51,8 @@ func (c ImportedClaims) With(trigger types.UID, since time.Time) ImportedClaims 
 	return ImportedClaims(withValue(string(c), trigger, strconv.FormatInt(since.UnixMicro(), 36)))
 }
 
-// ImportedConsumers holds the UIDs after which MessageQueueTriggers' brokers know them.
+// ImportedConsumers holds the UIDs that MessageQueueTriggers had before an import, by which their brokers still know
+// them.
 type ImportedConsumers string
 
 // Of returns the UID that names a trigger's consumer group or durable: its own, unless it was imported.

@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
-// OnboardingMetric is a histogram.
+// OnboardingMetric is the name of the histogram of the time from a label to an active tenant.
 const OnboardingMetric = "tenon_tenant_onboarding_seconds"
 
 type metrics struct {
@@ -26,7 +26,8 @@ func newMetrics(reg prometheus.Registerer, r *Registry) *metrics {
 			Name: OnboardingMetric, Help: "Time from seeing a namespace's label to publishing the phase active.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 2, 16),
 		}),
-		tenants:  prometheus.NewDesc("tenon_tenants", "Tenants, by phase and source.", []string{"phase", "source"}, nil),
+		tenants: prometheus.NewDesc(
+			"tenon_tenants", "Tenants, by phase and source.", []string{"phase", "source"}, nil),
 		registry: r,
 	}
 	for _, phase := range Phases() {
@@ -57,7 +58,8 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, phase := range Phases() {
 		for _, source := range []Source{SourceWatcher, SourceEnv} {
-			out <- prometheus.MustNewConstMetric(m.tenants, prometheus.GaugeValue, counts[key{phase, source}], string(phase), string(source))
+			count := counts[key{phase, source}]
+			out <- prometheus.MustNewConstMetric(m.tenants, prometheus.GaugeValue, count, string(phase), string(source))
 		}
 	}
 }

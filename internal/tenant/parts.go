@@ -13,8 +13,8 @@ import (
 const (
 	// partTimeout bounds one call of a part.
 	partTimeout = 30 * time.Second
-	// patience is how long a passing phase lasts before it is worth a write.
-	patience = 250 * time.Millisecond
+	// slowPhase is how long a transient phase must last before it is worth a write to the Namespace.
+	slowPhase = 250 * time.Millisecond
 )
 
 type partResult struct {
@@ -30,14 +30,18 @@ func (r *Registry) parts(state PartState) []PartStatus {
 	return parts
 }
 
-// addParts hands the tenant to every part at once, unless they have it as it is.
+// addParts adds the tenant to all parts in parallel, unless they already have it as it is now. It sets the tenant's
+// Guards as soon as the guard parts have returned.
 func (r *Registry) addParts(ctx context.Context, rec *record, ns *corev1.Namespace) error {
 	t := r.opts.Policy.describe(rec.tenant, ns)
 	if rec.applied && t == rec.tenant {
 		return nil
 	}
 	rec.tenant = t
-	r.locked(func() { rec.status.Source, rec.status.Plan = t.Source, t.Plan })
+	r.withLock(func() {
+		rec.status.Source = t.Source
+		rec.status.Plan = t.Plan
+	})
 
 	results := make(chan partResult, len(r.opts.Parts))
 	guards := 0
@@ -53,7 +57,8 @@ func (r *Registry) addParts(ctx context.Context, rec *record, ns *corev1.Namespa
 		sub := r.opts.Parts[result.index]
 		all = errors.Join(all, result.err)
 		if sub.Guard {
-			if guards--; !errors.Is(result.err, ErrRepaired) {
+			guards--
+			if !errors.Is(result.err, ErrRepaired) {
 				ofGuards = errors.Join(ofGuards, result.err)
 			}
 		}
@@ -65,8 +70,8 @@ func (r *Registry) addParts(ctx context.Context, rec *record, ns *corev1.Namespa
 	return all
 }
 
-// removeParts goes from last to first and stops at a failure, so that isolation
-// never goes before the instances that it holds.
+// removeParts goes from the last part to the first and stops at a failure, so that isolation is never removed before
+// the instances that it confines.
 func (r *Registry) removeParts(ctx context.Context, rec *record, ns *corev1.Namespace) error {
 	results := make(chan partResult, 1)
 	for i, sub := range slices.Backward(r.opts.Parts) {
@@ -78,33 +83,40 @@ func (r *Registry) removeParts(ctx context.Context, rec *record, ns *corev1.Name
 	return nil
 }
 
-func call(ctx context.Context, method func(context.Context, Tenant) error, t Tenant, index int, results chan<- partResult) {
+// call runs a part's Add or Remove within partTimeout.
+func call(ctx context.Context, method func(context.Context, Tenant) error, t Tenant, index int, out chan<- partResult) {
 	ctx, cancel := context.WithTimeout(ctx, partTimeout)
 	defer cancel()
-	results <- partResult{index, method(ctx, t)}
+	out <- partResult{index, method(ctx, t)}
 }
 
-// await records the next result, and publishes a passing phase if that takes long.
-func (r *Registry) await(ctx context.Context, rec *record, ns *corev1.Namespace, results <-chan partResult, success PartState) partResult {
+// await receives the next result, and records it in the tenant's status. If that takes long, it publishes the
+// transient phase meanwhile.
+func (r *Registry) await(
+	ctx context.Context, rec *record, ns *corev1.Namespace, results <-chan partResult, success PartState,
+) partResult {
 	var slow <-chan time.Time
 	if rec.status.Phase == Registering || rec.status.Phase == Deregistering {
-		slow = time.After(patience)
+		slow = time.After(slowPhase)
 	}
 	for {
 		select {
 		case <-slow:
-			if r.arrivals.crowded() { // then all are slow, and one more write for each would make them slower
-				slow = time.After(patience)
+			// In a burst all tenants are slow, and one more write for each would make them slower.
+			if r.arrivals.hasWaiters() {
+				slow = time.After(slowPhase)
 				continue
 			}
 			_ = r.publish(ctx, rec, ns) // the settled phase is published, and retried, afterwards
 		case result := <-results:
 			parts := slices.Clone(rec.status.Parts) // readers hold the old slice
-			parts[result.index].State, parts[result.index].Error = success, ""
+			part := PartStatus{Name: parts[result.index].Name, State: success}
 			if result.err != nil {
-				parts[result.index].State, parts[result.index].Error = PartFailed, result.err.Error()
+				part.State = PartFailed
+				part.Error = result.err.Error()
 			}
-			r.locked(func() { rec.status.Parts = parts })
+			parts[result.index] = part
+			r.withLock(func() { rec.status.Parts = parts })
 			return result
 		}
 	}

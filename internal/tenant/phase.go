@@ -24,7 +24,7 @@ func Phases() []Phase {
 	return []Phase{Discovered, Registering, Active, Suspended, Failed, Deregistering, Removed}
 }
 
-// leadsTo is the table of transitions.
+// leadsTo reports whether a tenant may go from the phase p to next.
 func (p Phase) leadsTo(next Phase) bool {
 	return slices.Contains(map[Phase][]Phase{
 		Discovered:    {Registering},

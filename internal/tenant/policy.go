@@ -7,10 +7,10 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 )
 
 // The removal strategies.
@@ -45,14 +45,16 @@ func ParseListed(value string, set bool) ([]string, error) {
 	names := strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	for _, name := range names {
 		if len(validation.IsDNS1123Label(name)) > 0 || (Policy{}).reserved(name) {
-			return nil, fmt.Errorf("%s holds %q, which cannot be a tenant; list namespace names, none starting with kube-, with commas between them", NamespacesVariable, name)
+			return nil, fmt.Errorf("%s holds %q, which cannot be a tenant; "+
+				"list namespace names, none starting with kube-, with commas between them", NamespacesVariable, name)
 		}
 	}
 	return names, nil
 }
 
 // ReservedMessage explains a namespace that is reserved.
-const ReservedMessage = "Tenon's own namespaces, and those whose name starts with kube-, cannot be tenants; use another namespace."
+const ReservedMessage = "Tenon's own namespaces, and those whose name starts with kube-, cannot be tenants; " +
+	"use another namespace."
 
 func (p Policy) reserved(name string) bool {
 	return strings.HasPrefix(name, "kube-") || name == p.Own || (p.Own != "" && name == rbac.StandbyNamespace(p.Own))
@@ -86,9 +88,10 @@ func (p Policy) describe(t Tenant, ns *corev1.Namespace) Tenant {
 	t.Console = ns.Labels[ConsoleLabel] == ConsoleName
 	t.Plan = cmp.Or(ns.Labels[PlanLabel], defaultPlan(t.Console))
 	if p.Plans != nil {
-		t.terms = p.Plans.All()[t.Plan]
+		t.planVersion = p.Plans.All()[t.Plan]
 	}
-	t.Suspended, t.Capped = ns.Labels[SuspendedLabel] == "true", capReached(ns)
+	t.Suspended = ns.Labels[SuspendedLabel] == "true"
+	t.Capped = capReached(ns)
 	t.TokenGeneration = ns.Annotations[TokenAnnotation]
 	t.ImportedClaims = ImportedClaims(ns.Annotations[ImportedClaimsAnnotation])
 	t.ImportedConsumers = ImportedConsumers(ns.Annotations[ImportedConsumersAnnotation])

@@ -10,11 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// reconcile brings one name to the state that its namespace implies. seen is when its turn came.
+// reconcile brings one name to the state that its namespace implies. It first removes a tenant that must go, and then
+// registers the namespace if that should be a tenant. seen is when the name left the queue.
 func (r *Registry) reconcile(ctx context.Context, name string, seen time.Time) error {
 	ns, rec := r.opts.Namespaces.Get("", name), r.lookup(name)
 	if rec != nil {
-		own := ns
+		own := ns // the record's own namespace, or nil if that is gone or has been made again
 		if ns == nil || ns.UID != rec.tenant.UID {
 			own = nil
 		}
@@ -24,7 +25,7 @@ func (r *Registry) reconcile(ctx context.Context, name string, seen time.Time) e
 			}
 		}
 		if own == nil {
-			r.locked(func() { delete(r.records, name) })
+			r.withLock(func() { delete(r.records, name) })
 			rec = nil
 		}
 	}
@@ -50,8 +51,8 @@ func (r *Registry) keeps(ns *corev1.Namespace) bool {
 	return r.opts.Policy.wants(ns) || (alive(ns) && !r.Reserved(ns.Name) && r.opts.Policy.RemovalStrategy == TrackOnly)
 }
 
-// restore picks up where an earlier process left ns. It is for the start only:
-// later the cached condition may lag behind what this process has published.
+// restore makes a record from the condition that an earlier process published on ns. It is for the start only: later
+// the cached condition may lag behind what this process has published.
 func (r *Registry) restore(ns *corev1.Namespace) {
 	c, ok := findCondition(ns)
 	if !ok {
@@ -60,19 +61,23 @@ func (r *Registry) restore(ns *corev1.Namespace) {
 	since, serving := servedSince(c)
 	rec := &record{serving: serving, held: serving || PhaseOf(ns) != Removed}
 	rec.tenant = r.opts.Policy.describe(Tenant{Since: since, Guards: NewGuards()}, ns)
-	rec.status = Status{Name: ns.Name, Source: rec.tenant.Source, Plan: rec.tenant.Plan, Since: since, ChangedAt: c.LastTransitionTime.Time}
-	switch rec.status.Phase = PhaseOf(ns); {
+	rec.status = Status{
+		Name: ns.Name, Phase: PhaseOf(ns), Source: rec.tenant.Source, Plan: rec.tenant.Plan,
+		Since: since, ChangedAt: c.LastTransitionTime.Time,
+	}
+	switch {
 	case !rec.held:
 		rec.status.Parts = r.parts(PartRemoved)
 	case rec.status.Phase == Active, rec.status.Phase == Suspended, rec.status.Phase == Removed:
 		rec.status.Parts = r.parts(PartPending)
 	default:
-		rec.status.Phase, rec.status.Parts = Failed, r.parts(PartPending)
+		rec.status.Phase = Failed
+		rec.status.Parts = r.parts(PartPending)
 	}
-	r.locked(func() { r.records[ns.Name] = rec })
+	r.withLock(func() { r.records[ns.Name] = rec })
 }
 
-// discover starts a tenancy. One that never stopped serving keeps its age.
+// discover makes the record of a new tenant. One that was served all along, under TrackOnly, keeps its Since.
 func (r *Registry) discover(rec *record, ns *corev1.Namespace) *record {
 	now := time.Now().UTC().Truncate(time.Microsecond)
 	next := &record{serving: true, held: true, tenant: Tenant{Since: now, Guards: NewGuards()}}
@@ -84,7 +89,7 @@ func (r *Registry) discover(rec *record, ns *corev1.Namespace) *record {
 		Name: ns.Name, Phase: Discovered, Source: next.tenant.Source, Plan: next.tenant.Plan,
 		Parts: r.parts(PartPending), Since: next.tenant.Since, ChangedAt: now,
 	}
-	r.locked(func() { r.records[ns.Name] = next })
+	r.withLock(func() { r.records[ns.Name] = next })
 	r.metrics.entered(Discovered)
 	r.enter(next, Registering)
 	return next
@@ -99,7 +104,8 @@ func (r *Registry) register(ctx context.Context, rec *record, ns *corev1.Namespa
 	r.settle(rec, ns)
 	switch before.Phase {
 	case Registering:
-		r.opts.Log.Info("registered namespace", "namespace", ns.Name, "source", rec.tenant.Source, "plan", rec.tenant.Plan)
+		r.opts.Log.Info("registered namespace",
+			"namespace", ns.Name, "source", rec.tenant.Source, "plan", rec.tenant.Plan)
 		r.opts.Publisher.Note(ns, "Registered", "The namespace is a tenant, on the plan "+rec.tenant.Plan+".")
 	case Failed:
 		r.opts.Log.Info("resync succeeded", "namespace", ns.Name)
@@ -110,19 +116,20 @@ func (r *Registry) register(ctx context.Context, rec *record, ns *corev1.Namespa
 
 // settle enters the phase of a tenant whose parts are all in place.
 func (r *Registry) settle(rec *record, ns *corev1.Namespace) {
-	switch was := rec.status.Phase == Suspended; {
-	case rec.tenant.Suspended:
-		if r.enter(rec, Suspended); !was {
+	wasSuspended := rec.status.Phase == Suspended
+	if rec.tenant.Suspended {
+		r.enter(rec, Suspended)
+		if !wasSuspended {
 			r.opts.Log.Info("suspended namespace", "namespace", ns.Name)
 			r.opts.Publisher.Note(ns, "Suspended", "The tenant runs nothing, and keeps all that it has.")
 		}
-	case was:
+		return
+	}
+	if wasSuspended {
 		r.opts.Log.Info("resumed namespace", "namespace", ns.Name)
 		r.opts.Publisher.Note(ns, "Resumed", "The tenant is served again.")
-		fallthrough
-	default:
-		r.enter(rec, Active)
 	}
+	r.enter(rec, Active)
 }
 
 // track records that a namespace has lost its label, and goes on serving it.
@@ -137,7 +144,7 @@ func (r *Registry) track(ctx context.Context, rec *record, ns *corev1.Namespace)
 // deregister stops serving. ns is nil if the namespace is gone.
 func (r *Registry) deregister(ctx context.Context, rec *record, ns *corev1.Namespace) error {
 	before := rec.status
-	r.locked(func() { rec.serving = false })
+	r.withLock(func() { rec.serving = false })
 	r.enter(rec, Deregistering)
 	if err := r.removeParts(ctx, rec, ns); err != nil {
 		r.fail(ctx, rec, ns, before)
@@ -156,7 +163,7 @@ func (r *Registry) removed(rec *record, ns *corev1.Namespace) {
 	}
 }
 
-// fail speaks up only when the failure differs from the one before.
+// fail enters the phase Failed. It logs and leaves an Event only if the problems differ from those in before.
 func (r *Registry) fail(ctx context.Context, rec *record, ns *corev1.Namespace, before Status) {
 	r.enter(rec, Failed)
 	problems := strings.Join(rec.status.Problems(), "; ")
@@ -174,9 +181,13 @@ func (r *Registry) enter(rec *record, next Phase) {
 		return
 	}
 	if !rec.status.Phase.leadsTo(next) {
-		r.opts.Log.Error("a tenant took a transition that is not in the table", "namespace", rec.tenant.Name, "from", rec.status.Phase, "to", next)
+		r.opts.Log.Error("a tenant took a transition that is not in the table",
+			"namespace", rec.tenant.Name, "from", rec.status.Phase, "to", next)
 	}
-	r.locked(func() { rec.status.Phase, rec.status.ChangedAt = next, time.Now().UTC() })
+	r.withLock(func() {
+		rec.status.Phase = next
+		rec.status.ChangedAt = time.Now().UTC()
+	})
 	r.metrics.entered(next)
 }
 
@@ -186,7 +197,8 @@ func (r *Registry) publish(ctx context.Context, rec *record, ns *corev1.Namespac
 		return nil
 	}
 	want := condition(rec.status, rec.serving)
-	if got, _ := findCondition(ns); got.Status == want.Status && got.Reason == want.Reason && got.Message == want.Message {
+	got, _ := findCondition(ns)
+	if got.Status == want.Status && got.Reason == want.Reason && got.Message == want.Message {
 		return nil
 	}
 	if err := r.opts.Publisher.SetNamespaceCondition(ctx, ns, want); err != nil {

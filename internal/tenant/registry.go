@@ -46,18 +46,20 @@ type Registry struct {
 	metrics *metrics
 	synced  chan struct{}
 
-	arrivals, changes *lane
+	// arrivals paces new tenants, and changes paces the tenants whose parts are added again.
+	arrivals, changes *pacer
 
+	// mu guards the three maps, and each record's status and serving.
 	mu      sync.RWMutex
 	records map[string]*record
-	// initial holds the namespaces found at start that have not had their first turn.
+	// initial holds the namespaces found at start that have not been reconciled yet.
 	initial map[string]bool
-	// doubted holds the tenants whose parts must be added again.
-	doubted map[string]bool
+	// rechecks holds the tenants whose parts must be added again although the tenant has not changed.
+	rechecks map[string]bool
 }
 
-// record is one tenant. Only the reconciler of its name writes it, and status
-// and serving are written under Registry.mu, because others read them.
+// record is one tenant. Only the goroutine that reconciles its name writes it. That goroutine holds Registry.mu to
+// write status and serving, because others read those.
 type record struct {
 	status Status
 	// serving is true from the first Add until removal starts.
@@ -69,12 +71,14 @@ type record struct {
 	tenant  Tenant
 }
 
-// NewRegistry returns a registry that follows the namespaces once it runs.
+// NewRegistry returns a registry that does nothing until it runs.
 func NewRegistry(opts Options) *Registry {
-	r := &Registry{opts: opts, synced: make(chan struct{}), records: map[string]*record{}, initial: map[string]bool{}, doubted: map[string]bool{}}
-	r.arrivals, r.changes = newLane(), newLane()
+	r := &Registry{
+		opts: opts, synced: make(chan struct{}), arrivals: newPacer(), changes: newPacer(),
+		records: map[string]*record{}, initial: map[string]bool{}, rechecks: map[string]bool{},
+	}
 	r.metrics = newMetrics(opts.Metrics, r)
-	r.queue = work.NewQueue(work.Options{Log: opts.Log}, r.turn)
+	r.queue = work.NewQueue(work.Options{Log: opts.Log}, r.process)
 	opts.Policy.onChange(opts.Namespaces, r.queue.Add)
 	return r
 }
@@ -83,7 +87,7 @@ func NewRegistry(opts Options) *Registry {
 func (r *Registry) Run(ctx context.Context) {
 	for _, ns := range r.opts.Namespaces.In("") {
 		r.restore(ns)
-		// A removal can take long, and nobody waits for that.
+		// Synced does not wait for a removal, which can take long.
 		if rec := r.records[ns.Name]; r.keeps(ns) && (rec == nil || rec.serving || !rec.held) {
 			r.initial[ns.Name] = true
 		}
@@ -95,31 +99,37 @@ func (r *Registry) Run(ctx context.Context) {
 	r.queue.Run(ctx)
 }
 
-// Synced is closed once each namespace that was to be served at start has had a turn.
+// Synced is closed once each namespace that was to be served at start has been reconciled once, with or without
+// success.
 func (r *Registry) Synced() <-chan struct{} { return r.synced }
 
-func (r *Registry) turn(ctx context.Context, name string) error {
-	r.locked(func() {
-		if rec := r.records[name]; rec != nil && r.doubted[name] {
+// process handles one name from the queue: it reconciles the name, through a pacer if it has one, and records when a
+// failed tenant is tried again.
+func (r *Registry) process(ctx context.Context, name string) error {
+	r.withLock(func() {
+		if rec := r.records[name]; rec != nil && r.rechecks[name] {
 			rec.applied = false
 		}
-		delete(r.doubted, name)
+		delete(r.rechecks, name)
 	})
 	var err error
-	if lane, seen := r.laneOf(name), time.Now(); lane == nil {
+	seen := time.Now()
+	if pacer := r.pacerOf(name); pacer == nil {
 		err = r.reconcile(ctx, name, seen)
 	} else {
-		err = lane.pass(ctx, func() error { return r.reconcile(ctx, name, seen) })
+		err = pacer.run(ctx, func() error { return r.reconcile(ctx, name, seen) })
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if rec := r.records[name]; rec != nil {
-		if rec.status.RetryAt = (time.Time{}); err != nil && rec.status.Phase == Failed {
+		rec.status.RetryAt = time.Time{}
+		if err != nil && rec.status.Phase == Failed {
 			rec.status.RetryAt = time.Now().UTC().Add(r.queue.Backoff(name))
 		}
 	}
 	if r.initial[name] {
-		if delete(r.initial, name); len(r.initial) == 0 {
+		delete(r.initial, name)
+		if len(r.initial) == 0 {
 			close(r.synced)
 		}
 	}
@@ -128,14 +138,14 @@ func (r *Registry) turn(ctx context.Context, name string) error {
 
 // Recheck has a tenant's parts added again. It is for a part that finds its work undone.
 func (r *Registry) Recheck(name string) {
-	r.locked(func() { r.doubted[name] = true })
+	r.withLock(func() { r.rechecks[name] = true })
 	r.queue.Add(name)
 }
 
 // Reserved reports whether a namespace can never be a tenant.
 func (r *Registry) Reserved(name string) bool { return r.opts.Policy.reserved(name) }
 
-// Serves reports whether the objects of a namespace count, or are about to.
+// Serves reports whether a namespace is served as a tenant, or is about to be.
 func (r *Registry) Serves(name string) bool {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
@@ -172,7 +182,7 @@ func (r *Registry) lookup(name string) *record {
 	return r.records[name]
 }
 
-func (r *Registry) locked(change func()) {
+func (r *Registry) withLock(change func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change()

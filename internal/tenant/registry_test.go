@@ -49,7 +49,7 @@ type world struct {
 	stop     func()
 }
 
-// part remembers its tenants, and does what the test says first.
+// part is a tenant.Part that remembers its tenants. Each Add and Remove first runs the hook that the test has set.
 type part struct {
 	name   string
 	world  *world
@@ -69,7 +69,9 @@ func newWorld(strategy string) *world {
 // start is a new process: it has the stored namespaces, and nothing else.
 func (w *world) start() {
 	w.cached = maps.Clone(w.stored)
-	opts := tenant.Options{Policy: w.policy, Namespaces: w, Publisher: w, Metrics: prometheus.NewRegistry(), Log: slog.New(slog.NewTextHandler(w, nil))}
+	opts := tenant.Options{
+		Policy: w.policy, Namespaces: w, Publisher: w, Metrics: prometheus.NewRegistry(), Log: slog.New(slog.NewTextHandler(w, nil)),
+	}
 	for i, p := range w.parts {
 		p.held = map[string]tenant.Tenant{}
 		opts.Parts = append(opts.Parts, tenant.Subscription{Name: p.name, Part: p, Guard: i == 0})
@@ -151,10 +153,11 @@ func (w *world) label(name, key, value string) {
 	w.edit(name, func(ns *corev1.Namespace) { ns.Labels[key] = value })
 }
 
-// deliver shows the cache a namespace as it is now, skipping all that it was meanwhile.
+// deliver updates the cache with a namespace as it is now, skipping the versions in between.
 func (w *world) deliver(name string) {
 	w.locked(func() {
-		if w.cached[name] = w.stored[name]; w.stored[name] == nil {
+		w.cached[name] = w.stored[name]
+		if w.stored[name] == nil {
 			delete(w.cached, name)
 		}
 	})
@@ -169,7 +172,8 @@ func (w *world) phase(name string) (published tenant.Phase) {
 
 func (p *part) do(ctx context.Context, t tenant.Tenant, adding bool) (err error) {
 	var before func(context.Context, tenant.Tenant, bool) error
-	if p.world.locked(func() { before = p.before }); before != nil {
+	p.world.locked(func() { before = p.before })
+	if before != nil {
 		if err := before(ctx, t, adding); err != nil {
 			return err
 		}
@@ -178,7 +182,8 @@ func (p *part) do(ctx context.Context, t tenant.Tenant, adding bool) (err error)
 		if old, ok := p.held[t.Name]; ok && old.UID != t.UID {
 			fmt.Fprintf(&p.world.log, "level=ERROR %s still holds an earlier %s\n", p.name, t.Name)
 		}
-		if p.held[t.Name] = t; !adding {
+		p.held[t.Name] = t
+		if !adding {
 			delete(p.held, t.Name)
 			p.world.events = append(p.world.events, "-"+p.name)
 		}
@@ -229,7 +234,7 @@ func TestAnyOrderOfEventsEndsAsTheObjectsImply(t *testing.T) {
 				"duplicate": func(rt *rapid.T) { w.notify("", name(rt)) },
 				"break":     func(rt *rapid.T) { somePart(rt).set(broken) },
 				"slow":      func(rt *rapid.T) { somePart(rt).set(slow) },
-				"mend":      func(rt *rapid.T) { somePart(rt).set(nil) },
+				"fix":       func(rt *rapid.T) { somePart(rt).set(nil) },
 				"wait":      func(*rapid.T) { elapse(time.Second) },
 				"restart":   func(*rapid.T) { w.stop(); w.start() },
 				"":          func(*rapid.T) { synctest.Wait() },
@@ -337,7 +342,8 @@ func TestASlowTenantDelaysNoOther(t *testing.T) {
 		}
 		elapse(time.Second)
 		status, _ := w.registry.Get("stuck0")
-		if got, want := fmt.Sprint(w.phase("stuck0"), status.Parts), "registering[{access ready } {executor pending } {router ready }]"; got != want {
+		const want = "registering[{access ready } {executor pending } {router ready }]"
+		if got := fmt.Sprint(w.phase("stuck0"), status.Parts); got != want {
 			t.Errorf("a stuck tenant is %s, want %s", got, want)
 		}
 	})

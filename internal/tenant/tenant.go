@@ -1,8 +1,8 @@
-// Package tenant decides which namespaces are tenants, and takes each through its life.
+// Package tenant decides which namespaces are tenants, and takes each through its phases. The [Registry] does so in
+// the leading controller, and tells each [Part] of the tenant. A [Follower] gives the other processes the result.
 //
-// A tenant is data: one that is at rest has a map entry, and no goroutine, watch
-// or timer. The registry works from the state it observes, so any order of
-// events ends the same way.
+// A tenant is data: one that is idle has a map entry, and no goroutine, watch or timer. The registry works from the
+// state that it observes, so any order of events ends the same way.
 package tenant
 
 import (
@@ -27,7 +27,7 @@ const (
 	EnabledLabel = "fission.io/enabled"
 	// PlanLabel picks the tenant's plan.
 	PlanLabel = "tenon.dev/plan"
-	// SuspendedLabel, when it is "true", has the tenant run nothing. All that it has is kept.
+	// SuspendedLabel, when it is "true", stops all that the tenant runs. Its objects and data are kept.
 	SuspendedLabel = "tenon.dev/suspended"
 	// TokenAnnotation revokes the tenant's token each time its value changes.
 	TokenAnnotation = "tenon.dev/token-generation"
@@ -45,7 +45,8 @@ const (
 	SourceEnv     Source = "env"
 )
 
-// Tenant is what the parts are told.
+// Tenant is what the parts are told of a tenant. It is comparable, and a tenant is added to its parts again whenever
+// the value changes.
 type Tenant struct {
 	Name string
 	// UID is the namespace's. Live state is keyed by it, so a namespace made
@@ -54,19 +55,22 @@ type Tenant struct {
 	Source Source
 	// Plan is the plan's name, which may be one that does not exist.
 	Plan string
-	// terms makes a tenant differ from itself once its plan has been edited.
-	terms *plan.Plan
+	// planVersion points to the plan's present content, so that an edit of the plan changes the Tenant's value.
+	planVersion *plan.Plan
 	// Suspended is set while the tenant may run nothing: no call, instance, build or timer.
 	Suspended bool
-	// Capped says which monthly cap it has reached, if any. Its calls are refused meanwhile.
+	// Capped says which monthly cap the tenant has reached, if any. Its calls are refused meanwhile.
 	Capped string
 	// Console is set for a namespace that a console made.
-	Console           bool
-	TokenGeneration   string
+	Console bool
+	// TokenGeneration is the value of TokenAnnotation.
+	TokenGeneration string
+	// ImportedClaims and ImportedConsumers are what the tenant's triggers keep across an export and an import.
 	ImportedClaims    ImportedClaims
 	ImportedConsumers ImportedConsumers
 	// Since is when the namespace last became a tenant. A restart keeps it.
-	Since  time.Time
+	Since time.Time
+	// Guards reports whether the tenant's instances may start. It is nil in a Follower's tenants.
 	Guards *Guards
 }
 
@@ -96,13 +100,13 @@ type Subscription struct {
 	Guard bool
 }
 
-// ErrRepaired is wrapped by a part that found its work undone, and has done it
-// again. The tenant shows as failed, so that this is seen, and stops no instance.
+// ErrRepaired is wrapped by a part that found that someone had undone its work, and has done the work again. The
+// tenant shows as failed for a moment, so that the repair is seen, but its instances may still start.
 var ErrRepaired = errors.New("has been put back")
 
 func partNames() []string { return []string{"access", "isolation", "executor", "buildermgr", "router"} }
 
-// Parts names the parts of every tenant.
+// Parts gives the five parts of every tenant the names that its status shows. The first two are guards.
 func Parts(access, isolation, executor, builds, router Part) []Subscription {
 	var all []Subscription
 	for i, part := range []Part{access, isolation, executor, builds, router} {
@@ -111,7 +115,8 @@ func Parts(access, isolation, executor, builds, router Part) []Subscription {
 	return all
 }
 
-// All makes one part of several. It adds each in turn, and removes them from last to first.
+// All makes one part of several. It adds them in order, and removes them from last to first. It goes on after an
+// error, and returns the first.
 func All(parts ...Part) Part { return all(parts) }
 
 type all []Part
@@ -130,11 +135,13 @@ func (a all) Remove(ctx context.Context, t Tenant) (err error) {
 	return err
 }
 
-// Guards tells whether a tenant's access and isolation are in place.
+// Guards reports whether a tenant's access and isolation are in place.
 type Guards struct {
-	once    sync.Once
+	once sync.Once
+	// settled is closed by the first Set.
 	settled chan struct{}
 
+	// mu guards err.
 	mu  sync.Mutex
 	err error
 }

@@ -154,7 +154,7 @@ func (c *Controller) newProvisioner(cluster *kube.Cluster, r *app.Forward[replic
 		Replace: func(ctx context.Context, namespace string, before time.Time) error {
 			return r.Get().backend.Replace(ctx, namespace, before)
 		},
-		LastWrites: func(ctx context.Context, namespace string) error {
+		BeforeUnbind: func(ctx context.Context, namespace string) error {
 			return r.Get().controllers.Notifier.Retire(ctx, namespace)
 		},
 	})

@@ -15,22 +15,23 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
-// Brokers is the way out for a tenant's queue triggers.
+// Brokers opens the connections of a tenant's queue triggers to their brokers.
 type Brokers struct {
-	// Network is the way of its functions.
+	// Network returns the dialer of the tenant's functions, for a plan that lets triggers reach what those can.
 	Network func(tenant.Tenant) Dial
 	// JetStream lists the servers that hold Tenon's own streams, as --nats-url does. No plan opens them.
 	JetStream string
 }
 
-// Dialer returns the way to the brokers that allowed lists. Its caller closes the connections when those change.
+// Dialer returns a dialer that reaches only the brokers that allowed lists. The caller must close the connections
+// that list changes.
 func (b Brokers) Dialer(t tenant.Tenant, allowed plan.Queues) Dial {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		dial := (&net.Dialer{Timeout: dialTimeout}).DialContext
 		switch listing := allowed.Lists(address); {
 		case listing == plan.ByName:
 		case listing == plan.InDomain:
-			dial = (&net.Dialer{Timeout: dialTimeout, Control: elsewhere}).DialContext
+			dial = (&net.Dialer{Timeout: dialTimeout, Control: refuseReserved}).DialContext
 		case slices.Contains(allowed.Brokers, plan.ByNetwork):
 			dial = b.Network(t)
 		default:
@@ -38,14 +39,15 @@ func (b Brokers) Dialer(t tenant.Tenant, allowed plan.Queues) Dial {
 		}
 		conn, err := dial(ctx, network, address)
 		if err == nil && b.isJetStream(ctx, conn.RemoteAddr()) {
-			return nil, errors.Join(fmt.Errorf("%s is %w: it holds Tenon's own streams", address, ErrRefused), conn.Close())
+			refused := fmt.Errorf("%s is %w: it holds Tenon's own streams", address, ErrRefused)
+			return nil, errors.Join(refused, conn.Close())
 		}
 		return conn, err
 	}
 }
 
-// elsewhere refuses what no network rule can open.
-func elsewhere(_, resolved string, _ syscall.RawConn) error {
+// refuseReserved is a dialer's Control function. It refuses the addresses that no network rule can open.
+func refuseReserved(_, resolved string, _ syscall.RawConn) error {
 	target, err := netip.ParseAddrPort(resolved)
 	if err != nil {
 		return err
@@ -57,11 +59,13 @@ func elsewhere(_, resolved string, _ syscall.RawConn) error {
 	return Rules{Allowed: []plan.Rule{{Zone: plan.Internet}, {Zone: plan.Private}}}.Check(target, own)
 }
 
-// isJetStream resolves the servers' names each time, since their addresses change.
+// isJetStream reports whether remote is one of the servers of Tenon's own streams. It resolves their names each time,
+// since their addresses change.
 func (b Brokers) isJetStream(ctx context.Context, remote net.Addr) bool {
 	target, _ := netip.ParseAddrPort(remote.String())
 	for entry := range strings.SplitSeq(b.JetStream, ",") {
-		if entry = strings.TrimSpace(entry); !strings.Contains(entry, "://") {
+		entry = strings.TrimSpace(entry)
+		if !strings.Contains(entry, "://") {
 			entry = "nats://" + entry
 		}
 		server, err := url.Parse(entry)

@@ -21,7 +21,7 @@ const dialTimeout = 30 * time.Second
 // Dial opens a connection on a tenant's behalf.
 type Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
-// Policies holds each tenant's rules. It is each tenant's part "isolation".
+// Policies holds each tenant's network rules. It is, or on a cluster belongs to, each tenant's part "isolation".
 type Policies struct {
 	plans *tenant.Plans
 	// apiServer returns the public addresses of the Kubernetes API server.
@@ -33,6 +33,7 @@ type Policies struct {
 type policy struct {
 	uid types.UID
 
+	// mu guards rules and open.
 	mu    sync.Mutex
 	rules Rules
 	open  map[*conn]struct{}
@@ -67,7 +68,7 @@ func (p *Policies) Add(ctx context.Context, t tenant.Tenant) error {
 	return nil
 }
 
-// Remove closes t's way out.
+// Remove closes t's connections, and refuses new ones.
 func (p *Policies) Remove(_ context.Context, t tenant.Tenant) error {
 	if current := p.tenants.Take(t.Name); current != nil {
 		current.enforce(Rules{})
@@ -75,7 +76,7 @@ func (p *Policies) Remove(_ context.Context, t tenant.Tenant) error {
 	return nil
 }
 
-// Dialer returns the way out for t.
+// Dialer returns a dialer that holds t to its rules.
 func (p *Policies) Dialer(t tenant.Tenant) Dial {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		current := p.tenants.Get(t.Name)
@@ -83,7 +84,7 @@ func (p *Policies) Dialer(t tenant.Tenant) Dial {
 			return nil, fmt.Errorf("%w: the tenant has no network rules", ErrRefused)
 		}
 		dialer := net.Dialer{Timeout: dialTimeout, Control: func(_, resolved string, _ syscall.RawConn) error {
-			return p.judge(current, resolved)
+			return p.check(current, resolved)
 		}}
 		dialled, err := dialer.DialContext(ctx, network, address)
 		if err != nil {
@@ -93,7 +94,7 @@ func (p *Policies) Dialer(t tenant.Tenant) Dial {
 	}
 }
 
-func (p *Policies) judge(current *policy, address string) error {
+func (p *Policies) check(current *policy, address string) error {
 	target, err := netip.ParseAddrPort(address)
 	if err != nil {
 		return err
@@ -109,6 +110,7 @@ func (p *Policies) judge(current *policy, address string) error {
 	return rules.Check(target, own)
 }
 
+// enforce puts rules in force, and closes the open connections that they do not allow.
 func (p *policy) enforce(rules Rules) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -145,7 +147,8 @@ type conn struct {
 
 func (c *conn) Close() error {
 	c.policy.mu.Lock()
-	if delete(c.policy.open, c); len(c.policy.open) == 0 {
+	delete(c.policy.open, c)
+	if len(c.policy.open) == 0 {
 		c.policy.open = nil // a map keeps the size that it once had
 	}
 	c.policy.mu.Unlock()

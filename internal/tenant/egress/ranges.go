@@ -13,13 +13,13 @@ type Range struct {
 	Except []netip.Prefix
 }
 
-// Opening is what a rule allows, for an enforcer that takes lists.
+// Opening is what one rule allows, as lists of ranges and ports such as a NetworkPolicy takes.
 type Opening struct {
 	// Ranges may be empty, and then the rule opens nothing.
 	Ranges []Range
 	// Ports are all if there are none.
 	Ports []plan.Ports
-	// Private is set if the ranges take in that whole zone.
+	// Private is set if the ranges take in the whole private zone.
 	Private bool
 }
 
@@ -33,7 +33,7 @@ var (
 // Openings returns the rules as lists. They allow nothing that Check refuses.
 func (r Rules) Openings() []Opening {
 	if r.Open() {
-		return []Opening{{Ranges: carve(inUse, closedRanges), Private: true}}
+		return []Opening{{Ranges: subtract(inUse, closedRanges), Private: true}}
 	}
 	openings := make([]Opening, len(r.Allowed))
 	for i, rule := range r.Allowed {
@@ -49,23 +49,25 @@ func (r Rules) Openings() []Opening {
 		case plan.Private:
 			wanted = privateRanges
 		}
-		openings[i] = Opening{Ranges: carve(wanted, refused), Ports: rule.Ports, Private: rule.Zone == plan.Private}
+		openings[i] = Opening{Ranges: subtract(wanted, refused), Ports: rule.Ports, Private: rule.Zone == plan.Private}
 	}
 	return openings
 }
 
-// carve returns what is in use of wanted, less what is refused, and the same as NAT64 writes it.
-func carve(wanted, refused []netip.Prefix) []Range {
+// subtract returns the addresses of wanted that are in use and not refused. Each IPv4 range is followed, at the end of
+// the result, by its NAT64 form.
+func subtract(wanted, refused []netip.Prefix) []Range {
 	var ranges, translated []Range
 	for _, within := range overlaps(wanted, inUse) {
 		if slices.ContainsFunc(refused, func(p netip.Prefix) bool { return inside(within, p) }) {
 			continue
 		}
 		r := Range{Within: within, Except: overlaps(refused, []netip.Prefix{within})}
-		if ranges = append(ranges, r); within.Addr().Is4() {
-			through := Range{Within: translate(within)}
+		ranges = append(ranges, r)
+		if within.Addr().Is4() {
+			through := Range{Within: toNAT64(within)}
 			for _, except := range r.Except {
-				through.Except = append(through.Except, translate(except))
+				through.Except = append(through.Except, toNAT64(except))
 			}
 			translated = append(translated, through)
 		}
@@ -87,7 +89,7 @@ func overlaps(first, second []netip.Prefix) (shared []netip.Prefix) {
 	return shared
 }
 
-func translate(v4 netip.Prefix) netip.Prefix {
+func toNAT64(v4 netip.Prefix) netip.Prefix {
 	address := nat64.Addr().As16()
 	copy(address[12:], v4.Addr().AsSlice())
 	return netip.PrefixFrom(netip.AddrFrom16(address), nat64.Bits()+v4.Bits())

@@ -17,9 +17,12 @@ var landmarks = slices.Concat(closedRanges, privateRanges, prefixes(
 ))
 
 func anyRules(t *rapid.T, label string) []plan.Rule {
-	ports := rapid.SampledFrom([][]plan.Ports{nil, {{From: 80, To: 80}}, {{From: 80, To: 90}, {From: 443, To: 443}}, {{From: 1, To: 65535}}})
+	ports := rapid.SampledFrom([][]plan.Ports{
+		nil, {{From: 80, To: 80}}, {{From: 80, To: 90}, {From: 443, To: 443}}, {{From: 1, To: 65535}},
+	})
 	return rapid.SliceOfN(rapid.Custom(func(t *rapid.T) plan.Rule {
-		rule := plan.Rule{Zone: rapid.SampledFrom([]plan.Zone{"", plan.Internet, plan.Private}).Draw(t, "zone"), Ports: ports.Draw(t, "ports")}
+		zone := rapid.SampledFrom([]plan.Zone{"", plan.Internet, plan.Private}).Draw(t, "zone")
+		rule := plan.Rule{Zone: zone, Ports: ports.Draw(t, "ports")}
 		if rule.Zone == "" {
 			rule.Range = rapid.SampledFrom(landmarks).Draw(t, "range")
 		}
@@ -31,7 +34,8 @@ func anyRules(t *rapid.T, label string) []plan.Rule {
 func edges(of []netip.Prefix) (targets []netip.AddrPort) {
 	for _, p := range of {
 		first, last := p.Addr(), lastOf(p)
-		for _, addr := range slices.DeleteFunc([]netip.Addr{first.Prev(), first, last, last.Next()}, func(a netip.Addr) bool { return !a.IsValid() }) {
+		edges := []netip.Addr{first.Prev(), first, last, last.Next()}
+		for _, addr := range slices.DeleteFunc(edges, func(a netip.Addr) bool { return !a.IsValid() }) {
 			for _, port := range []uint16{79, 80, 90, 91, 443} {
 				targets = append(targets, netip.AddrPortFrom(addr, port))
 			}
@@ -50,7 +54,8 @@ func TestOpeningsAgreeWithCheck(t *testing.T) {
 			for _, r := range opening.Ranges {
 				bounds[r.Within] = true
 				for _, except := range r.Except {
-					if bounds[except] = true; !inside(except, r.Within) || except == r.Within {
+					bounds[except] = true
+					if !inside(except, r.Within) || except == r.Within {
 						t.Fatalf("%s is no part of %s, so Kubernetes would refuse the policy", except, r.Within)
 					}
 				}
@@ -59,7 +64,8 @@ func TestOpeningsAgreeWithCheck(t *testing.T) {
 		for _, target := range edges(slices.AppendSeq(slices.Clone(landmarks), maps.Keys(bounds))) {
 			addr := target.Addr()
 			listed := slices.ContainsFunc(openings, func(o Opening) bool {
-				return (o.Ports == nil || slices.ContainsFunc(o.Ports, func(p plan.Ports) bool { return p.From <= target.Port() && target.Port() <= p.To })) &&
+				hasPort := func(p plan.Ports) bool { return p.From <= target.Port() && target.Port() <= p.To }
+				return (o.Ports == nil || slices.ContainsFunc(o.Ports, hasPort)) &&
 					slices.ContainsFunc(o.Ranges, func(r Range) bool { return r.Within.Contains(addr) && !among(r.Except, addr) })
 			})
 			if err := rules.Check(target, nil); listed != (err == nil && among(handedOut, addr)) {

@@ -14,8 +14,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube"
 )
 
-// mistyped looks into the fields that the schemas leave untyped. Tenon may have no use for a wrong
-// value there, but a client that has Fission's types fails on every list that holds the object.
+// mistyped checks the fields that the schemas leave untyped. Tenon may have no use for a wrong value there, but a
+// client that has Fission's types fails on every list that holds the object.
 func mistyped(obj object) kube.Verdict {
 	var errs []error
 	switch o := obj.(type) {
@@ -41,13 +41,18 @@ func mistyped(obj object) kube.Verdict {
 		errs = []error{decodesAs[corev1.PodSpec]("spec.podspec", o.Spec.PodSpec)}
 	}
 	if err := errors.Join(errs...); err != nil {
-		return kube.Problem("FieldMistyped", "Fission's CLI cannot list the objects of this kind until this is corrected: "+err.Error())
+		const why = "Fission's CLI cannot list the objects of this kind until this is corrected: "
+		return kube.Problem("FieldMistyped", why+err.Error())
 	}
 	return kube.Verdict{}
 }
 
-// Parsing a quantity such as 1e-999999999 takes minutes. Only the types count here, so such numbers are cut short first.
-var longExponent, longNumber = regexp.MustCompile(`([eE][-+]?)[0-9]{3,}`), regexp.MustCompile(`([0-9]{40})[0-9]+`)
+// Parsing a quantity such as 1e-999999999 takes minutes. Only the types count here, so such numbers are cut short
+// first.
+var (
+	longExponent = regexp.MustCompile(`([eE][-+]?)[0-9]{3,}`)
+	longNumber   = regexp.MustCompile(`([0-9]{40})[0-9]+`)
+)
 
 func decodesAs[T any](path string, field *runtime.RawExtension) error {
 	if field == nil || len(field.Raw) == 0 {

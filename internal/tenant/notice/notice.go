@@ -1,5 +1,6 @@
-// Package notice tells the owner of an object that Tenon will not act on it, or
-// on part of it, in the cases that no other controller speaks of.
+// Package notice warns the owner of an object that Tenon will not act on it, or on part of it, in the cases that no
+// other controller reports: the namespace is no tenant, the object is invalid, or a field has no effect. Each warning
+// is one Event, and is not repeated while it holds.
 package notice
 
 import (
@@ -31,7 +32,7 @@ type Tenants interface {
 	Reserved(namespace string) bool
 }
 
-// Backend knows what it can make of valid objects.
+// Backend reports which settings of a valid object the backend of instances cannot honour.
 type Backend interface {
 	// Assess says why an environment cannot run, if that is so.
 	Assess(*fissionv1.Environment) kube.Verdict
@@ -39,54 +40,57 @@ type Backend interface {
 	UnusedInFunction(*fissionv1.Function) fissionv1.Unused
 }
 
-// Notifier looks at each object after it has changed, and at all of a namespace's after that has.
+// Notifier inspects each object after it has changed, and all objects of a namespace after the Namespace has changed.
 type Notifier struct {
 	cluster *kube.Cluster
 	tenants Tenants
 	backend Backend
 	queue   *work.Queue[string]
 
+	// mu guards warned and changed.
 	mu sync.Mutex
-	// said holds the warnings that stand, by namespace and object, so each is given once.
-	said map[string]map[types.UID]kube.Verdict
-	// changed holds, by namespace and UID, the objects that wait to be looked at. One that is gone is nil.
-	// The blank UID stands for all of them.
+	// warned holds the warnings that still apply, by namespace and object, so that each is given once.
+	warned map[string]map[types.UID]kube.Verdict
+	// changed holds, by namespace and UID, the objects that wait to be inspected. An object that is gone is nil. The
+	// blank UID stands for all objects of the namespace.
 	changed map[string]map[types.UID]object
 }
 
-// New returns a notifier that follows every kind.
+// New returns a notifier that watches every kind. It must be called before the cluster runs.
 func New(c *kube.Cluster, tenants Tenants, backend Backend, log *slog.Logger) *Notifier {
-	n := &Notifier{cluster: c, tenants: tenants, backend: backend, said: map[string]map[types.UID]kube.Verdict{}}
+	n := &Notifier{
+		cluster: c, tenants: tenants, backend: backend,
+		warned: map[string]map[types.UID]kube.Verdict{}, changed: map[string]map[types.UID]object{},
+	}
 	n.queue = work.NewQueue(work.Options{Workers: 2, Log: log}, n.inspect)
-	n.changed = map[string]map[types.UID]object{}
-	c.Namespaces.OnChange(func(_, name string) { n.note(name, "", nil) })
-	follow(n, c.Functions)
-	follow(n, c.Environments)
-	follow(n, c.Packages)
-	follow(n, c.HTTPTriggers)
-	follow(n, c.TimeTriggers)
-	follow(n, c.WatchTriggers)
-	follow(n, c.QueueTriggers)
-	follow(n, c.Canaries)
+	c.Namespaces.OnChange(func(_, name string) { n.markChanged(name, "", nil) })
+	watchKind(n, c.Functions)
+	watchKind(n, c.Environments)
+	watchKind(n, c.Packages)
+	watchKind(n, c.HTTPTriggers)
+	watchKind(n, c.TimeTriggers)
+	watchKind(n, c.WatchTriggers)
+	watchKind(n, c.QueueTriggers)
+	watchKind(n, c.Canaries)
 	return n
 }
 
-func follow[T interface {
+func watchKind[T interface {
 	comparable
 	object
 }](n *Notifier, store *kube.Store[T]) {
 	var none T
 	store.OnVersion(func(before, after T) {
 		if before != none && (after == none || after.GetUID() != before.GetUID()) {
-			n.note(before.GetNamespace(), before.GetUID(), nil)
+			n.markChanged(before.GetNamespace(), before.GetUID(), nil)
 		}
 		if after != none {
-			n.note(after.GetNamespace(), after.GetUID(), after)
+			n.markChanged(after.GetNamespace(), after.GetUID(), after)
 		}
 	})
 }
 
-func (n *Notifier) note(namespace string, uid types.UID, obj object) {
+func (n *Notifier) markChanged(namespace string, uid types.UID, obj object) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.changed[namespace] == nil {
@@ -126,14 +130,14 @@ func (n *Notifier) objects(namespace string) []object {
 	return collect(all, c.Canaries, namespace)
 }
 
-// due returns the objects to look at, and the warnings that stand for the others.
-// Outside a tenant that is all of them, so a write that failed is tried again.
+// due returns the objects to inspect, and the warnings that still apply to the others. Outside a tenant it returns all
+// objects, so that a write that failed is tried again.
 func (n *Notifier) due(namespace string, served bool) (objects []object, others map[types.UID]kube.Verdict) {
 	n.mu.Lock()
 	changed := n.changed[namespace]
 	delete(n.changed, namespace)
 	others = map[types.UID]kube.Verdict{}
-	maps.Copy(others, n.said[namespace])
+	maps.Copy(others, n.warned[namespace])
 	n.mu.Unlock()
 	if _, all := changed[""]; all || !served {
 		return n.objects(namespace), map[types.UID]kube.Verdict{}
@@ -149,37 +153,51 @@ func (n *Notifier) due(namespace string, served bool) (objects []object, others 
 
 func (n *Notifier) inspect(ctx context.Context, namespace string) error {
 	n.mu.Lock()
-	before := n.said[namespace]
+	before := n.warned[namespace]
 	n.mu.Unlock()
 	served := n.tenants.Serves(namespace)
 	objects, now := n.due(namespace, served)
 	for _, obj := range objects {
-		var v kube.Verdict
-		if served {
-			v = n.assess(obj)
-		} else if v = n.inert(obj); v.Warn {
-			// On a cluster Tenon has no rights outside tenants. Retire has had its chance.
-			if err := n.markInert(ctx, obj, v); err != nil && !apierrors.IsForbidden(err) {
-				return err
-			}
+		v, err := n.verdictOn(ctx, obj, served)
+		if err != nil {
+			return err
 		}
 		if !v.Warn {
 			continue
 		}
-		if now[obj.GetUID()] = v; before[obj.GetUID()] != v {
+		now[obj.GetUID()] = v
+		if before[obj.GetUID()] != v {
 			n.cluster.Warn(obj, v.Reason, v.Message)
 		}
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.said[namespace] = now; len(now) == 0 {
-		delete(n.said, namespace)
+	n.warned[namespace] = now
+	if len(now) == 0 {
+		delete(n.warned, namespace)
 	}
 	return nil
 }
 
-// inert speaks of functions and routes only: they are where people look.
-func (n *Notifier) inert(obj object) kube.Verdict {
+// verdictOn returns the warning for an object, if it needs one. Outside a tenant it also marks the object not ready.
+func (n *Notifier) verdictOn(ctx context.Context, obj object, served bool) (kube.Verdict, error) {
+	if served {
+		return n.assess(obj), nil
+	}
+	v := n.notATenant(obj)
+	if !v.Warn {
+		return v, nil
+	}
+	// On a cluster Tenon has no rights outside tenants. There Retire has marked the objects while it still could.
+	if err := n.markNotReady(ctx, obj, v); err != nil && !apierrors.IsForbidden(err) {
+		return v, err
+	}
+	return v, nil
+}
+
+// notATenant returns the warning for an object outside any tenant. Only Functions and HTTPTriggers get one, since
+// they are where people look.
+func (n *Notifier) notATenant(obj object) kube.Verdict {
 	switch obj.(type) {
 	case *fissionv1.Function, *fissionv1.HTTPTrigger:
 	default:
@@ -188,21 +206,22 @@ func (n *Notifier) inert(obj object) kube.Verdict {
 	if n.tenants.Reserved(obj.GetNamespace()) {
 		return kube.Problem("NotATenant", tenant.ReservedMessage)
 	}
-	return kube.Problem("NotATenant", fmt.Sprintf("The namespace is not a tenant; run: kubectl label namespace %s %s=true --overwrite", obj.GetNamespace(), tenant.Label))
+	fix := fmt.Sprintf("kubectl label namespace %s %s=true --overwrite", obj.GetNamespace(), tenant.Label)
+	return kube.Problem("NotATenant", "The namespace is not a tenant; run: "+fix)
 }
 
-// Retire marks the objects of a tenant that is being removed, while Tenon still may.
+// Retire marks the objects of a tenant that is being removed as not ready, while Tenon still has the rights to.
 func (n *Notifier) Retire(ctx context.Context, namespace string) error {
 	for _, obj := range n.objects(namespace) {
-		if err := n.markInert(ctx, obj, n.inert(obj)); err != nil {
+		if err := n.markNotReady(ctx, obj, n.notATenant(obj)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// markInert takes back the Ready condition of a former tenant's object.
-func (n *Notifier) markInert(ctx context.Context, obj object, v kube.Verdict) error {
+// markNotReady sets the Ready condition of a former tenant's object to v. An object that never had one gets none.
+func (n *Notifier) markNotReady(ctx context.Context, obj object, v kube.Verdict) error {
 	var conditions []metav1.Condition
 	switch o := obj.(type) {
 	case *fissionv1.Function:
@@ -213,8 +232,8 @@ func (n *Notifier) markInert(ctx context.Context, obj object, v kube.Verdict) er
 	if meta.FindStatusCondition(conditions, fissionv1.ConditionReady) == nil {
 		return nil
 	}
-	conditions, news := v.Apply(conditions, obj.GetGeneration())
-	if !news {
+	conditions, changed := v.Apply(conditions, obj.GetGeneration())
+	if !changed {
 		return nil
 	}
 	return n.cluster.Report(ctx, obj, map[string]any{"conditions": conditions}, kube.Verdict{})
@@ -225,7 +244,7 @@ func (n *Notifier) assess(obj object) kube.Verdict {
 	switch o := obj.(type) {
 	case *fissionv1.Function:
 		if o.Validate() != nil {
-			return kube.Verdict{} // the executor reports it, as the router does of triggers
+			return kube.Verdict{} // the executor reports an invalid Function, and the router an invalid HTTPTrigger
 		}
 		return cmp.Or(mistyped(o), ignored(o.Unused(), n.backend.UnusedInFunction(o)))
 	case *fissionv1.HTTPTrigger:
@@ -233,7 +252,7 @@ func (n *Notifier) assess(obj object) kube.Verdict {
 	case *fissionv1.Package, *fissionv1.Environment:
 	case interface{ Readable() bool }:
 		if o.Readable() {
-			return mistyped(obj) // what runs it reports the rest
+			return mistyped(obj) // the controller of the kind reports its other problems
 		}
 	}
 	if err := obj.Validate(); err != nil {

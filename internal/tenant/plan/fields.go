@@ -14,7 +14,7 @@ import (
 const (
 	// unlimited lifts a limit. The file has no 0 for that, which a reader would take for "none allowed".
 	unlimited = "unlimited"
-	// maxAmount leaves room to sum and scale amounts.
+	// maxAmount is low enough that amounts can be summed and scaled without an overflow.
 	maxAmount = 1 << 52
 	day       = 24 * time.Hour
 
@@ -24,39 +24,68 @@ const (
 // field sets one of a plan's values from its text. Its error says what to write.
 type field func(text string) error
 
-// fields returns those of p by their names in the file, but for the network and the lists.
+// fields returns the setters of p's values by their names in the file, except for the network and the lists.
 func (p *Plan) fields() map[string]field {
 	q, i, c, a := &p.Quotas, &p.Instances, &p.Calls, &p.Async
 	return map[string]field{
-		"quotas.functions": count(&q.Functions), "quotas.packages": count(&q.Packages),
-		"quotas.httpTriggers": count(&q.HTTPTriggers), "quotas.timeTriggers": count(&q.TimeTriggers), "quotas.pods": count(&q.Pods),
-		"quotas.requestsCPU": cpu(&q.RequestsCPU), "quotas.limitsCPU": cpu(&q.LimitsCPU),
-		"quotas.requestsMemory": size(&q.RequestsMemory), "quotas.limitsMemory": size(&q.LimitsMemory),
-		"quotas.storage": size(&q.Storage),
+		"quotas.functions":      count(&q.Functions),
+		"quotas.packages":       count(&q.Packages),
+		"quotas.httpTriggers":   count(&q.HTTPTriggers),
+		"quotas.timeTriggers":   count(&q.TimeTriggers),
+		"quotas.pods":           count(&q.Pods),
+		"quotas.requestsCPU":    cpu(&q.RequestsCPU),
+		"quotas.limitsCPU":      cpu(&q.LimitsCPU),
+		"quotas.requestsMemory": size(&q.RequestsMemory),
+		"quotas.limitsMemory":   size(&q.LimitsMemory),
+		"quotas.storage":        size(&q.Storage),
 
-		"archives.size": size(&p.Archives.Size), "archives.unpackedSize": size(&p.Archives.UnpackedSize), "archives.files": count(&p.Archives.Files),
+		"archives.size":         size(&p.Archives.Size),
+		"archives.unpackedSize": size(&p.Archives.UnpackedSize),
+		"archives.files":        count(&p.Archives.Files),
 
-		"instances.requestCPU": cpu(&i.RequestCPU), "instances.limitCPU": cpu(&i.LimitCPU),
-		"instances.requestMemory": size(&i.RequestMemory), "instances.limitMemory": size(&i.LimitMemory),
-		"instances.longestIdle": limitedTime(&i.LongestIdle), "instances.poolIdle": duration(&i.PoolIdle, 0), standbyField: boolean(&i.Standby),
+		"instances.requestCPU":    cpu(&i.RequestCPU),
+		"instances.limitCPU":      cpu(&i.LimitCPU),
+		"instances.requestMemory": size(&i.RequestMemory),
+		"instances.limitMemory":   size(&i.LimitMemory),
+		"instances.longestIdle":   limitedTime(&i.LongestIdle),
+		"instances.poolIdle":      duration(&i.PoolIdle, 0),
+		standbyField:              boolean(&i.Standby),
 
-		"calls.perSecond": count(&c.PerSecond), "calls.burst": count(&c.Burst), "calls.inFlight": count(&c.InFlight),
-		"calls.longestTimeout": limitedTime(&c.LongestTimeout), "calls.bodySize": size(&c.BodySize),
+		"calls.perSecond":      count(&c.PerSecond),
+		"calls.burst":          count(&c.Burst),
+		"calls.inFlight":       count(&c.InFlight),
+		"calls.longestTimeout": limitedTime(&c.LongestTimeout),
+		"calls.bodySize":       size(&c.BodySize),
 
-		"console.readsPerSecond": count(&p.Console.ReadsPerSecond), "console.changesPerSecond": count(&p.Console.ChangesPerSecond),
+		"console.readsPerSecond":   count(&p.Console.ReadsPerSecond),
+		"console.changesPerSecond": count(&p.Console.ChangesPerSecond),
 
-		"async.calls": count(&a.Calls), "async.size": size(&a.Size), "async.results": count(&a.Results), "async.resultSize": size(&a.ResultSize),
-		"async.atOnce": count(&a.AtOnce), "async.tries": count(&a.Tries), "async.backoff": duration(&a.Backoff, 10*time.Millisecond),
-		"async.retention": limitedTime(&a.Retention), "async.deadRetention": limitedTime(&a.DeadRetention),
+		"async.calls":         count(&a.Calls),
+		"async.size":          size(&a.Size),
+		"async.results":       count(&a.Results),
+		"async.resultSize":    size(&a.ResultSize),
+		"async.atOnce":        count(&a.AtOnce),
+		"async.tries":         count(&a.Tries),
+		"async.backoff":       duration(&a.Backoff, 10*time.Millisecond),
+		"async.retention":     limitedTime(&a.Retention),
+		"async.deadRetention": limitedTime(&a.DeadRetention),
 
-		"shortestSchedule": limitedTime(&p.ShortestSchedule), "logRetention": limitedTime(&p.LogRetention), "sharedRoutes": boolean(&p.SharedRoutes),
+		"shortestSchedule": limitedTime(&p.ShortestSchedule),
+		"logRetention":     limitedTime(&p.LogRetention),
+		"sharedRoutes":     boolean(&p.SharedRoutes),
 
-		"queues.triggers": count(&p.Queues.Triggers), "queues.concurrency": count(&p.Queues.Concurrency), "queues.messageSize": size(&p.Queues.MessageSize),
+		"queues.triggers":    count(&p.Queues.Triggers),
+		"queues.concurrency": count(&p.Queues.Concurrency),
+		"queues.messageSize": size(&p.Queues.MessageSize),
 
-		"monthly.calls": count(&p.Monthly.Calls), "monthly.gbSeconds": count(&p.Monthly.GBSeconds), "monthly.bytesOut": size(&p.Monthly.BytesOut),
+		"monthly.calls":     count(&p.Monthly.Calls),
+		"monthly.gbSeconds": count(&p.Monthly.GBSeconds),
+		"monthly.bytesOut":  size(&p.Monthly.BytesOut),
 
-		"prices.currency": currency(&p.Prices.Currency), "prices.millionCalls": price(&p.Prices.MillionCalls),
-		"prices.gbSecond": price(&p.Prices.GBSecond), "prices.gbOut": price(&p.Prices.GBOut),
+		"prices.currency":     currency(&p.Prices.Currency),
+		"prices.millionCalls": price(&p.Prices.MillionCalls),
+		"prices.gbSecond":     price(&p.Prices.GBSecond),
+		"prices.gbOut":        price(&p.Prices.GBOut),
 	}
 }
 
@@ -87,6 +116,7 @@ func amount(into *int64, scale resource.Scale, wanted string) field {
 	}
 }
 
+// limitedTime is a duration of at least a second, or unlimited.
 func limitedTime(into *time.Duration) field {
 	return func(text string) error {
 		if text == unlimited {
@@ -116,7 +146,8 @@ func duration(into *time.Duration, least time.Duration) field {
 
 func boolean(into *bool) field {
 	return func(text string) error {
-		if *into = strings.EqualFold(text, "true"); !*into && !strings.EqualFold(text, "false") {
+		*into = strings.EqualFold(text, "true")
+		if !*into && !strings.EqualFold(text, "false") {
 			return errors.New("write true or false")
 		}
 		return nil
@@ -127,7 +158,8 @@ var currencyCode = regexp.MustCompile(`^[A-Z]{3}$`)
 
 func currency(into *string) field {
 	return func(text string) error {
-		if *into = text; !currencyCode.MatchString(text) {
+		*into = text
+		if !currencyCode.MatchString(text) {
 			return errors.New("write a code of three capitals, such as EUR")
 		}
 		return nil
@@ -136,7 +168,9 @@ func currency(into *string) field {
 
 func price(into *float64) field {
 	return func(text string) (err error) {
-		if *into, err = strconv.ParseFloat(text, 64); err != nil || !(*into >= 0 && *into <= 1e9) {
+		*into, err = strconv.ParseFloat(text, 64)
+		inRange := *into >= 0 && *into <= 1e9 // false of NaN
+		if err != nil || !inRange {
 			return errors.New("write a number of 0 or more, with a point, such as 0.20")
 		}
 		return nil

@@ -20,16 +20,21 @@ type list struct {
 	wanted string
 }
 
-// lists returns those of p by their names in the file.
+// lists returns p's lists by their names in the file.
 func (p *Plan) lists() map[string]list {
 	return map[string]list{
-		"ingress.hosts":       {&p.Ingress.Hosts, validHost, `a host in lower case, "*.example.com" or "*"`},
-		"ingress.annotations": {&p.Ingress.Annotations, passes(validation.IsQualifiedName), "the name of an annotation"},
-		"ingress.tlsSecrets":  {&p.Ingress.TLSSecrets, passes(validation.IsDNS1123Subdomain), "the name of a Secret"},
+		"ingress.hosts": {&p.Ingress.Hosts, validHost, `a host in lower case, "*.example.com" or "*"`},
+		"ingress.annotations": {
+			&p.Ingress.Annotations, passes(validation.IsQualifiedName), "the name of an annotation",
+		},
+		"ingress.tlsSecrets": {&p.Ingress.TLSSecrets, passes(validation.IsDNS1123Subdomain), "the name of a Secret"},
 
-		"queues.brokers": {&p.Queues.Brokers, validBroker, ByNetwork + `, or a host in lower case and its ports, such as kafka.example.com:9092 or "*.kafka.svc:9092-9094"`},
+		"queues.brokers": {&p.Queues.Brokers, validBroker,
+			ByNetwork + `, or a host in lower case and its ports, ` +
+				`such as kafka.example.com:9092 or "*.kafka.svc:9092-9094"`},
 		"queues.topics": {&p.Queues.Topics, topicPattern.MatchString,
-			`a topic's name, in which * stands for any text and ` + placeholder + ` for the tenant. That comes before any *, and is last or followed by . or _, as in "` + placeholder + `.*"`},
+			`a topic's name, in which * stands for any text and ` + placeholder + ` for the tenant. ` +
+				`That comes before any *, and is last or followed by . or _, as in "` + placeholder + `.*"`},
 	}
 }
 
@@ -39,7 +44,8 @@ func (l list) read(name string, node *yaml.Node) error {
 	}
 	entries := make([]string, len(node.Content))
 	for i, item := range node.Content {
-		if entries[i] = strings.TrimSpace(yamlfile.Resolved(item).Value); !l.valid(entries[i]) {
+		entries[i] = strings.TrimSpace(yamlfile.Resolved(item).Value)
+		if !l.valid(entries[i]) {
 			return yamlfile.Problem(item, "%s has %.80q; write %s", name, entries[i], l.wanted)
 		}
 	}

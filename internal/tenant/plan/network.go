@@ -15,7 +15,8 @@ const maxRules = 100
 
 func readNetwork(node *yaml.Node) ([]Rule, error) {
 	if node.Kind != yaml.SequenceNode || len(node.Content) > maxRules {
-		return nil, yamlfile.Problem(node, "network must list up to %d rules, such as [{to: internet, ports: [443]}]; [] reaches nothing", maxRules)
+		return nil, yamlfile.Problem(node,
+			"network must list up to %d rules, such as [{to: internet, ports: [443]}]; [] reaches nothing", maxRules)
 	}
 	rules := make([]Rule, len(node.Content))
 	for i, item := range node.Content {
@@ -40,7 +41,8 @@ func (r *Rule) read(node *yaml.Node) error {
 		return yamlfile.Problem(key, "%.80q is no part of a rule; use to and ports", key.Value)
 	})
 	if err == nil && r.Zone == "" && !r.Range.IsValid() {
-		return yamlfile.Problem(node, "the rule does not say where to; add to: with %s, %s or a range", Internet, Private)
+		return yamlfile.Problem(node,
+			"the rule does not say where to; add to: with %s, %s or a range", Internet, Private)
 	}
 	return err
 }
@@ -55,7 +57,9 @@ func (r *Rule) readTarget(node *yaml.Node) error {
 		prefix, err = addr.Prefix(addr.BitLen())
 	}
 	if err != nil || prefix.Addr().Is4In6() {
-		return yamlfile.Problem(node, "%.80q is no destination; write %s, %s, an address or a range such as 10.1.0.0/16", node.Value, Internet, Private)
+		return yamlfile.Problem(node,
+			"%.80q is no destination; write %s, %s, an address or a range such as 10.1.0.0/16",
+			node.Value, Internet, Private)
 	}
 	r.Range = prefix.Masked()
 	return nil
@@ -72,7 +76,8 @@ func (r *Rule) readPorts(node *yaml.Node) error {
 	for _, item := range items {
 		ports, ok := parsePorts(yamlfile.Resolved(item).Value)
 		if !ok {
-			return yamlfile.Problem(item, "%.80q is no port; write one from 1 to 65535, or a range such as 8000-8100", item.Value)
+			return yamlfile.Problem(item,
+				"%.80q is no port; write one from 1 to 65535, or a range such as 8000-8100", item.Value)
 		}
 		r.Ports = append(r.Ports, ports)
 	}

@@ -17,7 +17,8 @@ import (
 // MaxFile is the size of the largest file of plans.
 const MaxFile = 512 << 10
 
-// Parse returns base with the plans of the operator's file. Its error starts with the line.
+// Parse returns base with the plans of the operator's file added or replaced. Its error starts with the number of the
+// line.
 func Parse(data []byte, base Set) (Set, error) {
 	root, err := document(data)
 	if err != nil {
@@ -31,25 +32,30 @@ func Parse(data []byte, base Set) (Set, error) {
 		}
 		return yamlfile.Each(plans, "plans", func(name, settings *yaml.Node) error {
 			if name.Value == "" || len(validation.IsValidLabelValue(name.Value)) > 0 {
-				return yamlfile.Problem(name, "%.80q cannot be a label's value; name a plan with up to 63 letters, digits and hyphens", name.Value)
+				return yamlfile.Problem(name,
+					"%.80q cannot be a label's value; name a plan with up to 63 letters, digits and hyphens",
+					name.Value)
 			}
-			names, p.nodes[name.Value] = append(names, name.Value), settings
+			names = append(names, name.Value)
+			p.nodes[name.Value] = settings
 			return nil
 		})
 	})
-	for _, name := range names {
-		if err == nil {
-			_, err = p.plan(name, nil)
-		}
-	}
 	if err != nil {
 		return nil, err
+	}
+	for _, name := range names {
+		if _, err := p.plan(name, nil); err != nil {
+			return nil, err
+		}
 	}
 	all := maps.Clone(base)
 	maps.Copy(all, p.done)
 	for _, name := range names {
 		if all[name].Instances.Standby && Narrows(all[Standard], all[name]) {
-			return nil, yamlfile.Problem(p.nodes[name], "in the plan %s, %s is true, but a standby instance has the network of %s, which reaches more; set it to false", name, standbyField, Standard)
+			return nil, yamlfile.Problem(p.nodes[name], "in the plan %s, %s is true, "+
+				"but a standby instance has the network of %s, which reaches more; set it to false",
+				name, standbyField, Standard)
 		}
 	}
 	return all, nil
@@ -67,24 +73,29 @@ func document(data []byte) (*yaml.Node, error) {
 	return root, err
 }
 
+// parser builds the file's plans, each from the plan that it inherits from.
 type parser struct {
-	base  Set
+	base Set
+	// nodes holds the settings of each plan in the file, and done the plans that have been built.
 	nodes map[string]*yaml.Node
 	done  Set
 }
 
-// plan returns one of the file's. heirs are those that wait for it.
-func (p *parser) plan(name string, heirs []string) (*Plan, error) {
+// plan builds one of the file's plans. chain lists the plans that inherit from it and are being built, so that a cycle
+// is found.
+func (p *parser) plan(name string, chain []string) (*Plan, error) {
 	if done := p.done[name]; done != nil {
 		return done, nil
 	}
-	parent, err := p.parent(name, append(heirs, name))
+	parent, err := p.parent(name, append(chain, name))
 	if err != nil {
 		return nil, err
 	}
-	plan, node := new(*parent), p.nodes[name]
+	node := p.nodes[name]
+	plan := new(*parent)
 	plan.Calls.Burst = 0
-	fields, saysStandby := plan.fields(), false
+	fields := plan.fields()
+	saysStandby := false
 	setStandby := fields[standbyField]
 	fields[standbyField] = func(text string) error {
 		saysStandby = true
@@ -93,10 +104,11 @@ func (p *parser) plan(name string, heirs []string) (*Plan, error) {
 	if err := plan.read(node, "", fields); err != nil {
 		return nil, err
 	}
-	// A standby instance has the network of standard, so a plan with another has to ask for it.
+	// A standby instance has the network of standard, so a plan that changes the network has to ask for standby.
 	if !saysStandby && name != Standard && (Narrows(parent, plan) || Narrows(plan, parent)) {
 		plan.Instances.Standby = false
 	}
+	// The burst is inherited only together with the rate.
 	if plan.Calls.Burst == 0 && plan.Calls.PerSecond == parent.Calls.PerSecond {
 		plan.Calls.Burst = parent.Calls.Burst
 	}
@@ -107,8 +119,9 @@ func (p *parser) plan(name string, heirs []string) (*Plan, error) {
 	return plan, nil
 }
 
-// parent returns the plan that from names; else the built-in one of the same name; else standard.
-func (p *parser) parent(name string, heirs []string) (*Plan, error) {
+// parent returns the plan that a plan inherits from: the one that its setting "from" names, else the built-in one of
+// the same name, else standard.
+func (p *parser) parent(name string, chain []string) (*Plan, error) {
 	node, parent := p.nodes[name], Standard
 	from := node
 	err := yamlfile.Each(node, "the plan "+name, func(key, value *yaml.Node) error {
@@ -122,12 +135,14 @@ func (p *parser) parent(name string, heirs []string) (*Plan, error) {
 		return nil, err
 	case p.base[name] != nil && (from == node || parent == name):
 		return p.base[name], nil
-	case slices.Contains(heirs, parent):
-		return nil, yamlfile.Problem(from, "the plans %s start from each other; take one from out", strings.Join(heirs, ", "))
+	case slices.Contains(chain, parent):
+		names := strings.Join(chain, ", ")
+		return nil, yamlfile.Problem(from, "the plans %s start from each other; take one from out", names)
 	case p.nodes[parent] != nil:
-		return p.plan(parent, heirs)
+		return p.plan(parent, chain)
 	case p.base[parent] == nil:
-		return nil, yamlfile.Problem(from, "there is no plan %.80q to start from; name %s, %s or one in this file", parent, Standard, Team)
+		return nil, yamlfile.Problem(from,
+			"there is no plan %.80q to start from; name %s, %s or one in this file", parent, Standard, Team)
 	}
 	return p.base[parent], nil
 }
@@ -149,7 +164,8 @@ func (p *Plan) read(node *yaml.Node, prefix string, fields map[string]field) err
 		case len(p.namesUnder(name+".")) > 0:
 			return p.read(value, name+".", fields)
 		default:
-			return yamlfile.Problem(key, "%.80q is no setting; use one of: %s", name, strings.Join(p.namesUnder(prefix), ", "))
+			known := strings.Join(p.namesUnder(prefix), ", ")
+			return yamlfile.Problem(key, "%.80q is no setting; use one of: %s", name, known)
 		}
 		return err
 	})

@@ -58,7 +58,10 @@ func TestAPlanHasWhatItSetsAndTheRestOfItsParent(t *testing.T) {
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(example)
 	testenv.Must(t, err)
 	for how, file := range map[string]string{
-		"as it is": example, "with CRLF and a BOM": "\uFEFF" + strings.ReplaceAll(example, "\n", "\r\n"), "in UTF-16": wide, "between markers": "---\n" + example + "---\n",
+		"as it is":            example,
+		"with CRLF and a BOM": "\uFEFF" + strings.ReplaceAll(example, "\n", "\r\n"),
+		"in UTF-16":           wide,
+		"between markers":     "---\n" + example + "---\n",
 	} {
 		got := parse(t, file)
 		for name := range want {
@@ -91,19 +94,21 @@ func TestAPlanWithAnotherNetworkHasToAskForStandbyInstances(t *testing.T) {
 
 var bad = map[string]string{
 	"plans:\n  a: {network: [], instances: {standby: true}}": "line 2: in the plan a, instances.standby is true, but",
-	"":                                                                 "line 1: the file is empty",
-	"standard: {}":                                                     `line 1: "standard" is no setting; the file has only plans`,
-	"plans: [a]":                                                       "line 1: plans must hold lines of name: value",
-	"plans:\n  a: {}\n\tb: {}":                                         "line 3: found character",
-	"plans: {}\n---\nplans: {}":                                        "line 3: a second document",
-	"plans:\n  a: {}\n  a: {}":                                         `line 3: "a" is on line 2 already`,
-	"plans:\n  my plan: {}":                                            `line 2: "my plan" cannot be a label's value`,
-	"plans:\n  a: {from: gold}":                                        `line 2: there is no plan "gold"`,
-	"plans:\n  a: {from: a}":                                           "line 2: the plans a start from each other",
-	"plans:\n  a:\n    quotas: 20":                                     "line 3: quotas must hold",
-	"plans:\n  a: {from: b}\n  b: {from: a}":                           "line 3: the plans a, b start from each other",
-	"plans:\n  a:\n    quotas:\n      funtions: 3":                     `line 4: "quotas.funtions" is no setting; use one of: functions, httpTriggers,`,
-	"plans:\n  a:\n    quotas:\n      functions: 0":                    `line 4: quotas.functions is "0"; write a whole number above 0, such as 20, or unlimited`,
+	"":                                       "line 1: the file is empty",
+	"standard: {}":                           `line 1: "standard" is no setting; the file has only plans`,
+	"plans: [a]":                             "line 1: plans must hold lines of name: value",
+	"plans:\n  a: {}\n\tb: {}":               "line 3: found character",
+	"plans: {}\n---\nplans: {}":              "line 3: a second document",
+	"plans:\n  a: {}\n  a: {}":               `line 3: "a" is on line 2 already`,
+	"plans:\n  my plan: {}":                  `line 2: "my plan" cannot be a label's value`,
+	"plans:\n  a: {from: gold}":              `line 2: there is no plan "gold"`,
+	"plans:\n  a: {from: a}":                 "line 2: the plans a start from each other",
+	"plans:\n  a:\n    quotas: 20":           "line 3: quotas must hold",
+	"plans:\n  a: {from: b}\n  b: {from: a}": "line 3: the plans a, b start from each other",
+	"plans:\n  a:\n    quotas:\n      funtions: 3": `line 4: "quotas.funtions" is no setting; ` +
+		`use one of: functions, httpTriggers,`,
+	"plans:\n  a:\n    quotas:\n      functions: 0": `line 4: quotas.functions is "0"; ` +
+		`write a whole number above 0, such as 20, or unlimited`,
 	"plans:\n  a:\n    quotas: {pods: 1.5}":                            "line 3: quotas.pods",
 	"plans:\n  a:\n    quotas: {pods: 1e999999999}":                    "line 3: quotas.pods",
 	"plans:\n  a:\n    quotas: {limitsCPU: 9999999999999999T}":         "line 3: quotas.limitsCPU",
@@ -123,13 +128,14 @@ var bad = map[string]string{
 	"plans:\n  a:\n    ingress: {hosts: [a.*.com]}":                    `line 3: ingress.hosts has "a.*.com"; write`,
 	"plans:\n  a:\n    ingress: {annotations: [a b]}":                  "line 3: ingress.annotations has",
 	"plans:\n  a:\n    ingress: {tlsSecrets: [[a]]}":                   "line 3: ingress.tlsSecrets has",
-	"plans:\n  a:\n    queues: {topic: []}":                            `line 3: "queues.topic" is no setting; use one of: brokers, concurrency,`,
-	"plans:\n  a:\n    queues: {brokers: [kafka]}":                     `line 3: queues.brokers has "kafka"; write`,
-	"plans:\n  a:\n    queues: {brokers: ['*:9092']}":                  "line 3: queues.brokers has",
-	"plans:\n  a:\n    queues: {topics: ['{namespace}-*']}":            "line 3: queues.topics has",
-	"plans:\n  a:\n    queues: {topics: ['*.{namespace}']}":            "line 3: queues.topics has",
-	"plans:\n  a:\n    queues: {messageSize: 1Gi}":                     "line 3: in the plan a, queues.messageSize is above",
-	"plans: &all\n  a: *all":                                           `line 2: "a" is no setting`,
+	"plans:\n  a:\n    queues: {topic: []}": `line 3: "queues.topic" is no setting; ` +
+		`use one of: brokers, concurrency,`,
+	"plans:\n  a:\n    queues: {brokers: [kafka]}":          `line 3: queues.brokers has "kafka"; write`,
+	"plans:\n  a:\n    queues: {brokers: ['*:9092']}":       "line 3: queues.brokers has",
+	"plans:\n  a:\n    queues: {topics: ['{namespace}-*']}": "line 3: queues.topics has",
+	"plans:\n  a:\n    queues: {topics: ['*.{namespace}']}": "line 3: queues.topics has",
+	"plans:\n  a:\n    queues: {messageSize: 1Gi}":          "line 3: in the plan a, queues.messageSize is above",
+	"plans: &all\n  a: *all":                                `line 2: "a" is no setting`,
 }
 
 func TestABadFileIsRefusedWithItsLine(t *testing.T) {
@@ -150,12 +156,16 @@ func TestVariablesSetStandard(t *testing.T) {
 		"QUOTA_REQ_CPU": "500m", "QUOTA_LIM_CPU": "6", "QUOTA_REQ_MEM": "7Mi", "QUOTA_LIM_MEM": "8Gi",
 	}
 	testenv.Must(t, set.ReadVariables(func(name string) string { return variables[name] }))
-	want := plan.Quotas{Functions: 1, Packages: 2, HTTPTriggers: 3, TimeTriggers: 100, Storage: 1 << 30, Pods: 4, RequestsCPU: 500, LimitsCPU: 6000, RequestsMemory: 7 << 20, LimitsMemory: 8 << 30}
+	want := plan.Quotas{
+		Functions: 1, Packages: 2, HTTPTriggers: 3, TimeTriggers: 100, Storage: 1 << 30,
+		Pods: 4, RequestsCPU: 500, LimitsCPU: 6000, RequestsMemory: 7 << 20, LimitsMemory: 8 << 30,
+	}
 	if got := set[plan.Standard].Quotas; got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 	variables["QUOTA_PODS"] = "many"
-	if err := set.ReadVariables(func(name string) string { return variables[name] }); err == nil || !strings.HasPrefix(err.Error(), `QUOTA_PODS is "many"; write`) {
+	err := set.ReadVariables(func(name string) string { return variables[name] })
+	if err == nil || !strings.HasPrefix(err.Error(), `QUOTA_PODS is "many"; write`) {
 		t.Errorf("got %v", err)
 	}
 }

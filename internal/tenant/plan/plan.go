@@ -1,4 +1,5 @@
-// Package plan holds the named sets of limits and prices that tenants are on, and reads the operator's file of them.
+// Package plan holds the named sets of limits and prices that tenants are on, and parses the operator's file of them.
+// The parser is strict: it drops no setting in silence, and each of its errors names a line.
 package plan
 
 import (
@@ -6,7 +7,8 @@ import (
 	"time"
 )
 
-// Plan never changes once it is in use. Unless a field says otherwise, 0 is no limit.
+// Plan is one set of limits and prices. It is never modified once it is in use. Unless a field says otherwise, 0 is no
+// limit.
 type Plan struct {
 	Quotas    Quotas
 	Archives  Archives
@@ -42,9 +44,9 @@ type Quotas struct {
 // Archives bound each archive.
 type Archives struct{ Size, UnpackedSize, Files int64 }
 
-// Instances says how large they are where their objects do not, and how long they stay.
+// Instances says how large instances are where their objects name no size, and how long they stay when idle.
 type Instances struct {
-	// These are in millicores and bytes. 0 leaves one to the installation.
+	// These are in millicores and bytes. With 0 the installation's default applies.
 	RequestCPU, LimitCPU, RequestMemory, LimitMemory int64
 	// LongestIdle caps a function's idletimeout.
 	LongestIdle time.Duration
@@ -66,9 +68,10 @@ type Calls struct {
 // Console bounds a tenant's requests to the console's API, in each console. Calls of functions do not count.
 type Console struct{ ReadsPerSecond, ChangesPerSecond int64 }
 
-// Async bounds a tenant's stored calls. Where one is 0, the installation's ceiling holds.
+// Async bounds a tenant's stored calls. Where a field is 0, the installation's ceiling applies.
 type Async struct {
-	// Calls and Size bound those that wait or are dead letters. Results, and Size again, bound those that have ended.
+	// Calls and Size bound the calls that wait or are dead letters. Results, and Size again, bound those that have
+	// ended.
 	Calls, Size, Results, ResultSize int64
 	AtOnce, Tries                    int64
 	// Backoff is the wait after the first try.
@@ -111,7 +114,7 @@ type Rule struct {
 	Ports []Ports
 }
 
-// Ports is a range of them, with both ends.
+// Ports is a range of ports that includes both ends.
 type Ports struct{ From, To uint16 }
 
 // Cap returns value, or limit if there is one and it is lower.

@@ -11,11 +11,11 @@ import (
 const (
 	// ByNetwork stands, among a plan's brokers, for all that its functions may reach.
 	ByNetwork = "network"
-	// MaxMessageSize holds whatever a plan says.
+	// MaxMessageSize is the largest message of any plan.
 	MaxMessageSize = 64 << 20
 
 	placeholder = "{namespace}"
-	// separators are what a topic's name can have and a namespace's cannot.
+	// separators are the characters that a topic's name can have and a namespace's cannot.
 	separators = "._"
 )
 
@@ -23,7 +23,7 @@ const (
 type Queues struct {
 	// Brokers are those that a trigger may name: ByNetwork, or host:ports, where a host may start with "*.".
 	Brokers []string
-	// Topics are the patterns of those that it may use on the installation's brokers.
+	// Topics are the patterns of the topics that a trigger may use on the installation's brokers.
 	Topics []string
 	// Triggers is how many run, and Concurrency how many messages each works on at a time.
 	Triggers, Concurrency int64
@@ -80,8 +80,8 @@ var topicPattern = regexp.MustCompile(`^([\w.*-]{1,249}|[\w.-]{0,249}\{namespace
 
 // GivesTopic reports whether a namespace on the plan p may use a topic of the installation's brokers.
 //
-// A pattern with the placeholder yields to those of all plans that start with more plain text. So
-// with {namespace}.* in one plan and orders.* in another, a namespace named orders gains nothing.
+// A pattern with the placeholder loses to any pattern, in any plan, that starts with more plain text. So with
+// {namespace}.* in one plan and orders.* in another, a namespace named orders gains nothing.
 func (s Set) GivesTopic(p *Plan, namespace, topic string) bool {
 	return slices.ContainsFunc(p.Queues.Topics, func(pattern string) bool {
 		owner, ok := matchTopic(pattern, topic)
@@ -104,9 +104,10 @@ func (s Set) reserves(topic string, start int, namespace string) bool {
 	return false
 }
 
+// plainStart returns the length of the text before a pattern's first * or placeholder.
 func plainStart(pattern string) int { return strings.IndexAny(pattern+"*", "*{") }
 
-// matchTopic also returns what the placeholder stood for, if the pattern has one.
+// matchTopic reports whether a topic matches a pattern, and what the pattern's placeholder, if it has one, stood for.
 func matchTopic(pattern, topic string) (owner string, ok bool) {
 	before, after, found := strings.Cut(pattern, placeholder)
 	if !found {

@@ -17,7 +17,8 @@ func TestMain(m *testing.M) {
 }
 
 func TestBrokersAreListedByNameOrDomain(t *testing.T) {
-	queues := parse(t, `plans: {a: {queues: {brokers: [network, "*.kafka.svc:9092-9094", one.kafka.svc:9092, "[fd00::1]:4222"]}}}`)["a"].Queues
+	const brokers = `[network, "*.kafka.svc:9092-9094", one.kafka.svc:9092, "[fd00::1]:4222"]`
+	queues := parse(t, "plans: {a: {queues: {brokers: "+brokers+"}}}")["a"].Queues
 	for address, want := range map[string]plan.Listing{
 		"one.kafka.svc:9092": plan.ByName, "One.Kafka.svc.:9092": plan.ByName, "[fd00::1]:4222": plan.ByName,
 		"one.kafka.svc:9093": plan.InDomain, "a.b.kafka.svc:9094": plan.InDomain, "*.kafka.svc:9092": plan.InDomain,
@@ -34,7 +35,8 @@ func TestTheExamplesOfQueuesAreValid(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/tenant/queues.md")
 	testenv.Must(t, err)
 	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1)
-	if brokers, topics := parse(t, string(examples[0][1])), parse(t, string(examples[1][1])); brokers["team"].Queues.Lists("localhost:9092") != plan.ByName || !topics.GivesTopic(topics["shop"], "a", "invoices") {
+	brokers, topics := parse(t, string(examples[0][1])), parse(t, string(examples[1][1]))
+	if brokers["team"].Queues.Lists("localhost:9092") != plan.ByName || !topics.GivesTopic(topics["shop"], "a", "invoices") {
 		t.Errorf("got %+v and %+v", brokers["team"].Queues, topics["shop"].Queues)
 	}
 }
@@ -48,7 +50,8 @@ func TestTopicsGoToTheirNamespace(t *testing.T) {
 		plan, namespace, topic string
 		want                   bool
 	}{
-		{"team", "a", "a.in", true}, {"team", "a", "a-b.in", false}, {"team", "a-b", "a.b.in", false}, {"team", "a", "a", false}, {"team", "a", "a_b.in", false},
+		{"team", "a", "a.in", true}, {"team", "a", "a-b.in", false}, {"team", "a-b", "a.b.in", false},
+		{"team", "a", "a", false}, {"team", "a", "a_b.in", false},
 		{"standard", "a", "a.in", false}, {"all", "a", "orders.new", true},
 		{"shop", "a", "orders.new", true}, {"shop", "a", "invoices", true}, {"shop", "a", "invoices2", false},
 		{"shop", "a", "x-audit-y.v1", true}, {"shop", "a", "x-audit.v1", false}, {"team", "orders", "orders.new", false},
@@ -64,7 +67,10 @@ func TestTopicsGoToTheirNamespace(t *testing.T) {
 func TestNoPatternsWithThePlaceholderGiveATopicToTwoNamespaces(t *testing.T) {
 	patterns := rapid.SliceOfN(rapid.StringMatching(`[a.-]{0,2}\{namespace\}([._][a.*]{0,2}\*)?`), 1, 4)
 	rapid.Check(t, func(t *rapid.T) {
-		set := plan.Set{"x": {Queues: plan.Queues{Topics: patterns.Draw(t, "x")}}, "y": {Queues: plan.Queues{Topics: patterns.Draw(t, "y")}}}
+		set := plan.Set{
+			"x": {Queues: plan.Queues{Topics: patterns.Draw(t, "x")}},
+			"y": {Queues: plan.Queues{Topics: patterns.Draw(t, "y")}},
+		}
 		for _, topic := range rapid.SliceOfN(rapid.StringMatching(`(a|aa|a-a|\.|_){1,5}`), 20, 20).Draw(t, "topics") {
 			var owners []string
 			for _, namespace := range []string{"a", "aa", "aaa", "a-a", "aa-a", "a-aa"} {

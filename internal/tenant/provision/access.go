@@ -10,7 +10,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// account is bound to no role: a pod holds no token, and gets all it needs from its agent.
+// account describes a ServiceAccount for a tenant's pods. It is bound to no role: a pod holds no token, and gets all
+// that it needs from its agent.
 func account(name string) resource[*corev1.ServiceAccount] {
 	return resource[*corev1.ServiceAccount]{
 		kind: "ServiceAccount", name: name,
@@ -20,8 +21,8 @@ func account(name string) resource[*corev1.ServiceAccount] {
 	}
 }
 
-// binding gives the account of one of Tenon's roles, in the namespace own, its rights in a tenant.
-// The console has them only in tenants of its own.
+// binding describes the RoleBinding that gives one of Tenon's roles, which runs in the namespace own, its rights in a
+// tenant. The console gets rights only in the tenants that it made.
 func binding(name, clusterRole, own string, role rbac.Role) resource[*rbacv1.RoleBinding] {
 	return resource[*rbacv1.RoleBinding]{
 		kind: "RoleBinding", name: name,

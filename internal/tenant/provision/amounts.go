@@ -16,7 +16,7 @@ const (
 	timeTriggers corev1.ResourceName = "count/timetriggers.fission.io"
 )
 
-// ofPods reports whether pods are what uses a resource of a quota.
+// ofPods reports whether a resource of a quota is used by pods, and not by one of Fission's kinds.
 func ofPods(name corev1.ResourceName) bool {
 	return !slices.Contains([]corev1.ResourceName{functions, packages, httpTriggers, timeTriggers}, name)
 }
@@ -35,8 +35,10 @@ type amounts map[corev1.ResourceName]int64
 func amountsOf(list corev1.ResourceList) amounts {
 	a := amounts{}
 	for name, q := range list {
-		if a[name] = q.Value(); isCPU(name) {
+		if isCPU(name) {
 			a[name] = q.MilliValue()
+		} else {
+			a[name] = q.Value()
 		}
 	}
 	return a

@@ -14,20 +14,24 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/egress"
 )
 
-// formerAddresses is how many are remembered beside those that the API server has now.
+// formerAddresses is how many addresses are remembered beside those that the API server has now.
 const formerAddresses = 16
 
-// apiServer knows the API server's public addresses. A replica takes its own off the list
-// while it restarts, so those that were there are remembered, and no policy opens meanwhile.
+// apiServer knows the API server's public addresses, which the policies close to tenants. A replica of the API server
+// takes its own address off the list while it restarts. So former addresses are remembered, and no policy opens
+// meanwhile.
 type apiServer struct {
 	services  *kube.Store[*corev1.Service]
 	endpoints *kube.Store[*discoveryv1.EndpointSlice]
 
+	// mu guards known.
 	mu sync.Mutex
-	// known has the latest first.
+	// known has the most recently listed addresses first.
 	known []netip.Addr
 }
 
+// watchAPIServer adds the watches of the API server's Service and EndpointSlice, and calls changed when either
+// changes.
 func watchAPIServer(cluster *kube.Cluster, changed func()) *apiServer {
 	utilruntime.Must(discoveryv1.AddToScheme(cluster.Client.Scheme()))
 	a := &apiServer{

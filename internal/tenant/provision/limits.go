@@ -11,15 +11,19 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
-// The size of a container that names none, where the plan does not either. They are in millicores and bytes.
+// The size of a container that names none, where the plan names none either. They are in millicores and bytes.
 const (
-	requestCPU, limitCPU       = 10, 400
-	requestMemory, limitMemory = 64 << 20, 128 << 20
+	requestCPU    = 10
+	limitCPU      = 400
+	requestMemory = 64 << 20
+	limitMemory   = 128 << 20
 )
 
+// hardLimits returns a plan's quotas as a ResourceQuota has them.
 func hardLimits(q plan.Quotas) amounts {
 	return amounts{
-		functions: q.Functions, packages: q.Packages, httpTriggers: q.HTTPTriggers, timeTriggers: q.TimeTriggers, corev1.ResourcePods: q.Pods,
+		functions: q.Functions, packages: q.Packages, httpTriggers: q.HTTPTriggers, timeTriggers: q.TimeTriggers,
+		corev1.ResourcePods:        q.Pods,
 		corev1.ResourceRequestsCPU: q.RequestsCPU, corev1.ResourceRequestsMemory: q.RequestsMemory,
 		corev1.ResourceLimitsCPU: q.LimitsCPU, corev1.ResourceLimitsMemory: q.LimitsMemory,
 	}.withoutZeros()
@@ -38,7 +42,7 @@ func resourceQuota(plans *tenant.Plans) resource[*corev1.ResourceQuota] {
 	}
 }
 
-// limitRange sizes containers that name no size, which a quota of CPU or memory would refuse.
+// limitRange gives a size to containers that name none, which a quota of CPU or memory would otherwise refuse.
 func limitRange(plans *tenant.Plans) resource[*corev1.LimitRange] {
 	return resource[*corev1.LimitRange]{
 		kind: "LimitRange", name: rbac.PlanLimits,
@@ -52,19 +56,25 @@ func limitRange(plans *tenant.Plans) resource[*corev1.LimitRange] {
 	}
 }
 
-// containerDefaults gives every limit a request. The API server would add it otherwise, and the object never fit.
+// containerDefaults gives every limit a request too. The API server would add the request otherwise, and the stored
+// object would never equal the wanted one.
 func containerDefaults(p *plan.Plan) corev1.LimitRangeItem {
 	q, i := p.Quotas, p.Instances
-	cpuRequest, cpuLimit := defaultSize(cmp.Or(i.RequestCPU, requestCPU), cmp.Or(i.LimitCPU, limitCPU), q.RequestsCPU, q.LimitsCPU)
-	memoryRequest, memoryLimit := defaultSize(cmp.Or(i.RequestMemory, requestMemory), cmp.Or(i.LimitMemory, limitMemory), q.RequestsMemory, q.LimitsMemory)
+	cpuRequest, cpuLimit := defaultSize(
+		cmp.Or(i.RequestCPU, requestCPU), cmp.Or(i.LimitCPU, limitCPU), q.RequestsCPU, q.LimitsCPU)
+	memoryRequest, memoryLimit := defaultSize(
+		cmp.Or(i.RequestMemory, requestMemory), cmp.Or(i.LimitMemory, limitMemory), q.RequestsMemory, q.LimitsMemory)
+	requests := amounts{corev1.ResourceCPU: cpuRequest, corev1.ResourceMemory: memoryRequest}
+	limits := amounts{corev1.ResourceCPU: cpuLimit, corev1.ResourceMemory: memoryLimit}
 	return corev1.LimitRangeItem{
 		Type:           corev1.LimitTypeContainer,
-		DefaultRequest: amounts{corev1.ResourceCPU: cpuRequest, corev1.ResourceMemory: memoryRequest}.withoutZeros().list(),
-		Default:        amounts{corev1.ResourceCPU: cpuLimit, corev1.ResourceMemory: memoryLimit}.withoutZeros().list(),
+		DefaultRequest: requests.withoutZeros().list(),
+		Default:        limits.withoutZeros().list(),
 	}
 }
 
-// defaultSize returns a request and a limit that fit under the quotas, or 0 for one that no quota calls for.
+// defaultSize returns a request and a limit that fit under the quotas of requests and of limits. Either is 0 if no
+// quota calls for it.
 func defaultSize(request, limit, ofRequests, ofLimits int64) (int64, int64) {
 	switch {
 	case ofLimits > 0:

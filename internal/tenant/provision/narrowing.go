@@ -13,37 +13,37 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
-// A cluster's network rules judge only new connections, so when a plan closes a destination the
-// instances are replaced. The write that closes it also notes the time on the policy. Whichever
-// controller leads afterwards goes by that note, and needs to remember nothing.
+// A cluster's network rules apply only to new connections, so when a plan closes a destination ("narrows"), the
+// tenant's instances are replaced. The write that narrows the policy also notes the time on it. Whichever controller
+// leads afterwards goes by that note, and needs to remember nothing.
 const (
-	// narrowedAnnotation has that time.
+	// narrowedAnnotation holds the time of the last narrowing.
 	narrowedAnnotation = "tenon.dev/narrowed-at"
-	// rulesDelay is the time for a cluster to put a changed policy in force.
+	// rulesDelay is the time that a cluster is given to put a changed policy in force.
 	rulesDelay = 5 * time.Second
 )
 
 func (p *Provisioner) watchNarrowing() {
-	p.policy.beforeUpdate = p.noteNarrowing
-	p.replacements = work.NewQueue(work.Options{Workers: 4, Log: p.opts.Log}, func(ctx context.Context, namespace string) error {
-		return p.replaceOutdated(ctx, namespace, p.policy.cache.Get(namespace, rbac.InstancePolicy))
-	})
-	p.policy.cache.OnChange(func(namespace, _ string) {
+	replace := func(ctx context.Context, namespace string) error {
+		return p.replaceOutdated(ctx, namespace, p.instancePolicy.cache.Get(namespace, rbac.InstancePolicy))
+	}
+	p.replacements = work.NewQueue(work.Options{Workers: 4, Log: p.opts.Log}, replace)
+	p.instancePolicy.cache.OnChange(func(namespace, _ string) {
 		if p.serves(namespace) {
 			p.replacements.Add(namespace)
 		}
 	})
 }
 
-// isolateInstances has the policy of Tenon's pods follow the plan.
-func (p *Provisioner) isolateInstances(ctx context.Context, t tenant.Tenant, s *state) error {
-	p.replacements.Add(t.Name) // an earlier leader may not have got to it
-	terms := p.opts.Plans.Of(t)
-	err := p.policy.ensure(ctx, t, &s.made)
+// isolateInstances brings the policy of Tenon's pods in line with the tenant's plan.
+func (p *Provisioner) isolateInstances(ctx context.Context, t tenant.Tenant, s *tenantState) error {
+	p.replacements.Add(t.Name) // an earlier leader may have narrowed the policy, and not replaced the instances
+	current := p.opts.Plans.Of(t)
+	err := p.instancePolicy.ensure(ctx, t, &s.applied)
 	if failed(err) {
-		terms = nil // the write may have taken effect or not
+		current = nil // the write may have taken effect or not
 	}
-	s.enforced.Store(terms)
+	s.enforced.Store(current)
 	return err
 }
 
@@ -66,7 +66,9 @@ func noteNarrowing(got, want *networkingv1.NetworkPolicy, before, after *plan.Pl
 }
 
 // replaceOutdated replaces the instances that have run under wider rules than those of policy, which may be nil.
-func (p *Provisioner) replaceOutdated(ctx context.Context, namespace string, policy *networkingv1.NetworkPolicy) error {
+func (p *Provisioner) replaceOutdated(
+	ctx context.Context, namespace string, policy *networkingv1.NetworkPolicy,
+) error {
 	narrowed, noted := narrowedAt(policy)
 	if !noted || !p.serves(namespace) {
 		return nil

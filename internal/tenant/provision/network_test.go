@@ -52,7 +52,7 @@ func TestALeaderThatKnowsOnlyThePolicyReplacesTheOlderPods(t *testing.T) {
 				cutoffs <- before
 				return nil
 			}}}
-			p.tenants.Put("acme", &state{})
+			p.tenants.Put("acme", &tenantState{})
 			p.replacements = work.NewQueue(work.Options{}, func(ctx context.Context, namespace string) error {
 				return p.replaceOutdated(ctx, namespace, &policy)
 			})
@@ -69,8 +69,8 @@ func TestASuspendedTenantsPodsReachNothing(t *testing.T) {
 	p := &Provisioner{opts: Options{Plans: tenant.NewPlans(plan.Builtin(0))}}
 	for _, name := range []string{plan.Team, plan.Standard, "unknown"} {
 		suspended := tenant.Tenant{Plan: name, Suspended: true}
-		instances, _ := p.aroundInstances(suspended)
-		others, wanted := p.aroundOthers(suspended)
+		instances, _ := p.instancePolicySpec(suspended)
+		others, wanted := p.egressPolicySpec(suspended)
 		if !wanted || len(instances.Egress)+len(others.Egress) > 0 || p.confinementOf(suspended) != bySuspension {
 			t.Errorf("on the plan %s the policies are %+v and %+v", name, instances, others)
 		}
@@ -82,10 +82,10 @@ func TestParkedEgressRulesComeBack(t *testing.T) {
 		Egress: []networkingv1.NetworkPolicyEgressRule{{}, {To: []peer{ownPods()}, Ports: []port{tcp(443)}}},
 	}}
 	policy := own.DeepCopy()
-	if !unsettled(policy, true) || !park(policy) || len(policy.Spec.Egress) > 0 || unsettled(policy, true) {
+	if !needsParkingChange(policy, true) || !park(policy) || len(policy.Spec.Egress) > 0 || needsParkingChange(policy, true) {
 		t.Errorf("while the tenant is suspended, the policy is %+v", policy)
 	}
-	if !unsettled(policy, false) {
+	if !needsParkingChange(policy, false) {
 		t.Error("a parked policy is left as it is for a tenant that is resumed")
 	}
 	unpark(policy)

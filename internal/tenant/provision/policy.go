@@ -22,7 +22,10 @@ type (
 	port = networkingv1.NetworkPolicyPort
 )
 
-func networkPolicy(name string, spec func(tenant.Tenant) (networkingv1.NetworkPolicySpec, bool)) resource[*networkingv1.NetworkPolicy] {
+// networkPolicy describes one of Tenon's NetworkPolicies. spec also reports whether the tenant should have it.
+func networkPolicy(
+	name string, spec func(tenant.Tenant) (networkingv1.NetworkPolicySpec, bool),
+) resource[*networkingv1.NetworkPolicy] {
 	return resource[*networkingv1.NetworkPolicy]{
 		kind: "NetworkPolicy", name: name,
 		empty: func() *networkingv1.NetworkPolicy { return &networkingv1.NetworkPolicy{} },
@@ -36,9 +39,9 @@ func networkPolicy(name string, spec func(tenant.Tenant) (networkingv1.NetworkPo
 	}
 }
 
-// aroundInstances is the policy of Tenon's pods. With an unknown plan they reach nothing.
-// Nor do they while the tenant is suspended, since it can give a pod of its own their label.
-func (p *Provisioner) aroundInstances(t tenant.Tenant) (networkingv1.NetworkPolicySpec, bool) {
+// instancePolicySpec returns the policy of Tenon's pods. With an unknown plan they reach nothing. Nor do they while
+// the tenant is suspended, since the tenant can give a pod of its own their label.
+func (p *Provisioner) instancePolicySpec(t tenant.Tenant) (networkingv1.NetworkPolicySpec, bool) {
 	spec := p.closedInstances()
 	if p.opts.Plans.Check(t) == nil && !t.Suspended {
 		spec.Egress = p.egress(p.rulesOf(t), ownPods())
@@ -46,7 +49,7 @@ func (p *Provisioner) aroundInstances(t tenant.Tenant) (networkingv1.NetworkPoli
 	return spec, true
 }
 
-// closedInstances lets only Tenon's roles in, and nothing out.
+// closedInstances returns a policy that lets only Tenon's roles reach the instances, and lets nothing out.
 func (p *Provisioner) closedInstances() networkingv1.NetworkPolicySpec {
 	return networkingv1.NetworkPolicySpec{
 		PodSelector: *having(kube.InstanceLabel, metav1.LabelSelectorOpExists),
@@ -57,12 +60,13 @@ func (p *Provisioner) closedInstances() networkingv1.NetworkPolicySpec {
 	}
 }
 
-// ownPods are those of the policy's namespace.
+// ownPods selects the pods of the policy's own namespace.
 func ownPods() peer { return peer{PodSelector: &metav1.LabelSelector{}} }
 
-// aroundOthers holds every other pod of the tenant to its plan, so that neither a pod
-// of its own nor one that has lost its label is a way round. While it is suspended they reach nothing.
-func (p *Provisioner) aroundOthers(t tenant.Tenant) (spec networkingv1.NetworkPolicySpec, wanted bool) {
+// egressPolicySpec returns the policy that holds every other pod of the tenant to its plan, so that neither a pod of
+// its own nor an instance that has lost its label is a way round. While the tenant is suspended those pods reach
+// nothing.
+func (p *Provisioner) egressPolicySpec(t tenant.Tenant) (spec networkingv1.NetworkPolicySpec, wanted bool) {
 	if !p.confinesEgress(t) && !t.Suspended {
 		return spec, false
 	}
@@ -84,8 +88,9 @@ func (p *Provisioner) rulesOf(t tenant.Tenant) egress.Rules {
 	return egress.Rules{Allowed: p.opts.Plans.Of(t).Network, APIServer: p.APIServer()}
 }
 
-// egress may take in other tenants' instances and Tenon's own pods, where they
-// have addresses that the plan allows. Their own policies keep them closed.
+// egress returns the rules that open DNS, the routers, what rules allow, and every port of the anyPort peers. They may
+// take in other tenants' instances and Tenon's own pods, where those have addresses that the plan allows. The ingress
+// rules of those pods keep them closed.
 func (p *Provisioner) egress(rules egress.Rules, anyPort ...peer) []networkingv1.NetworkPolicyEgressRule {
 	dns := []peer{
 		{NamespaceSelector: namespace(metav1.NamespaceSystem)},
@@ -101,7 +106,8 @@ func (p *Provisioner) egress(rules egress.Rules, anyPort ...peer) []networkingv1
 		case len(opening.Ports) == 0:
 			anyPort = append(anyPort, to...)
 		default:
-			somePorts = append(somePorts, networkingv1.NetworkPolicyEgressRule{To: to, Ports: portsOf(opening.Ports)})
+			rule := networkingv1.NetworkPolicyEgressRule{To: to, Ports: portsOf(opening.Ports)}
+			somePorts = append(somePorts, rule)
 		}
 	}
 	all := []networkingv1.NetworkPolicyEgressRule{
@@ -122,8 +128,9 @@ func peersOf(opening egress.Opening) (peers []peer) {
 		}
 		peers = append(peers, peer{IPBlock: block})
 	}
-	if opening.Private { // some enforcers match no pod by its address
-		peers = append(peers, peer{NamespaceSelector: &metav1.LabelSelector{}, PodSelector: having(kube.InstanceLabel, metav1.LabelSelectorOpDoesNotExist)})
+	if opening.Private { // some network plugins match no pod by its address
+		notInstances := having(kube.InstanceLabel, metav1.LabelSelectorOpDoesNotExist)
+		peers = append(peers, peer{NamespaceSelector: &metav1.LabelSelector{}, PodSelector: notInstances})
 	}
 	return peers
 }
@@ -141,9 +148,11 @@ func portsOf(ranges []plan.Ports) (ports []port) {
 	return ports
 }
 
-// role selects by namespace too, since a tenant can give its pods any label.
+// role selects the pods of one of Tenon's roles. It selects by namespace too, since a tenant can give its own pods any
+// label.
 func (p *Provisioner) role(svc string) peer {
-	return peer{NamespaceSelector: namespace(p.opts.Namespace), PodSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"svc": svc}}}
+	pods := &metav1.LabelSelector{MatchLabels: map[string]string{"svc": svc}}
+	return peer{NamespaceSelector: namespace(p.opts.Namespace), PodSelector: pods}
 }
 
 func namespace(name string) *metav1.LabelSelector {

@@ -1,7 +1,8 @@
-// Package provision makes what Tenon needs in each tenant of a cluster, and keeps it so.
+// Package provision makes the objects that Tenon needs in each tenant of a cluster, and repairs them: accounts,
+// RoleBindings, NetworkPolicies, and the ResourceQuota and LimitRange of its plan.
 //
-// Each kind has one watch for the whole cluster, narrowed to the one name that is
-// Tenon's. A tenant that is in order therefore costs no request, at start or ever.
+// Each kind is watched for the whole cluster, and but for NetworkPolicies only under the names that are Tenon's. A
+// tenant whose objects are correct therefore costs no request, at start or later.
 package provision
 
 import (
@@ -37,46 +38,52 @@ type Options struct {
 	Namespace string
 	// DNS are servers beside the cluster's that instances may ask.
 	DNS []netip.Prefix
-	// Recheck has a tenant's parts added again.
+	// Recheck has the registry add a tenant's parts again.
 	Recheck func(namespace string)
 	// Vacate returns once Tenon has no pod in a namespace.
 	Vacate func(ctx context.Context, namespace string) error
-	// Replace has the instances of a namespace that were started before a time replaced.
+	// Replace replaces the instances of a namespace that were started before the given time.
 	Replace func(ctx context.Context, namespace string, before time.Time) error
-	// LastWrites is called before Tenon gives up its rights in a namespace.
-	LastWrites func(ctx context.Context, namespace string) error
-	Log        *slog.Logger
+	// BeforeUnbind is the last chance to write in a removed tenant, before Tenon gives up its rights there.
+	BeforeUnbind func(ctx context.Context, namespace string) error
+	Log          *slog.Logger
 }
 
-// Provisioner has two parts, Access and Isolation.
+// Provisioner implements two of a tenant's parts, [Access] and [Isolation].
 type Provisioner struct {
-	opts             Options
-	accounts         []resource[*corev1.ServiceAccount]
+	opts     Options
+	accounts []resource[*corev1.ServiceAccount]
+	// binding gives the controller its rights in a tenant, and console gives the console its own.
 	binding, console resource[*rbacv1.RoleBinding]
-	policy, others   resource[*networkingv1.NetworkPolicy]
-	quota            resource[*corev1.ResourceQuota]
-	limits           resource[*corev1.LimitRange]
-	books            *books
-	apiServer        *apiServer
+	// instancePolicy selects Tenon's pods, and egressPolicy all the tenant's others.
+	instancePolicy, egressPolicy resource[*networkingv1.NetworkPolicy]
+	quota                        resource[*corev1.ResourceQuota]
+	limits                       resource[*corev1.LimitRange]
+	auditor                      *quotaAuditor
+	apiServer                    *apiServer
 	// allPolicies has every NetworkPolicy, whoever made it.
 	allPolicies policyCache
 	// replacements holds the tenants whose instances may be older than their network rules.
 	replacements *work.Queue[string]
 
-	// mu makes sure that both parts get one state.
+	// mu guards adding to tenants, so that both parts, which run at the same time, get the same state.
 	mu      sync.Mutex
-	tenants tenant.Table[state]
+	tenants tenant.Table[tenantState]
 }
 
-type state struct {
-	tenant atomic.Pointer[tenant.Tenant]
-	made   record
+// tenantState is what the two parts know of one tenant.
+type tenantState struct {
+	tenant  atomic.Pointer[tenant.Tenant]
+	applied fingerprints
 	// enforced is the plan that this process last saw in the instances' policy, or nil.
 	enforced atomic.Pointer[plan.Plan]
 
-	// binding lets the parts, which both need it, make it once.
-	binding sync.Mutex
-	bound   atomic.Bool
+	// bindMu is held while the controller's RoleBinding is made, so that the parts, which both need it, make it
+	// once. It guards rebound.
+	bindMu sync.Mutex
+	// bound is true while that RoleBinding is believed to be in place.
+	bound atomic.Bool
+	// rebound is the report that the RoleBinding was repaired, until Access has returned it.
 	rebound error
 }
 
@@ -86,20 +93,25 @@ func New(opts Options) *Provisioner {
 	for _, name := range []string{rbac.FetcherAccount, rbac.BuilderAccount} {
 		p.accounts = append(p.accounts, account(name).watch(p, nil))
 	}
-	p.binding = binding(rbac.TenantBinding, rbac.TenantRole, opts.Namespace, rbac.Controller).watch(p, func(s *state) { s.bound.Store(false) })
+	unbound := func(s *tenantState) { s.bound.Store(false) }
+	p.binding = binding(rbac.TenantBinding, rbac.TenantRole, opts.Namespace, rbac.Controller).watch(p, unbound)
 	p.console = binding(rbac.ConsoleBinding, rbac.ConsoleRole, opts.Namespace, rbac.Console).watch(p, nil)
-	p.policy = networkPolicy(rbac.InstancePolicy, p.aroundInstances).watch(p, nil)
-	p.others = networkPolicy(rbac.EgressPolicy, p.aroundOthers).watch(p, nil)
-	p.quota, p.limits = resourceQuota(opts.Plans).watch(p, nil), limitRange(opts.Plans).watch(p, nil)
-	p.books = newBooks(opts.Cluster.Client, p.serves, opts.Log)
-	p.books.counts = newCensus(opts.Cluster, p.books.recount)
-	p.quota.cache.OnVersion(p.books.observe)
+	instancePolicy := networkPolicy(rbac.InstancePolicy, p.instancePolicySpec)
+	instancePolicy.beforeUpdate = p.noteNarrowing
+	p.instancePolicy = instancePolicy.watch(p, nil)
+	p.egressPolicy = networkPolicy(rbac.EgressPolicy, p.egressPolicySpec).watch(p, nil)
+	p.quota = resourceQuota(opts.Plans).watch(p, nil)
+	p.limits = limitRange(opts.Plans).watch(p, nil)
+	counts := newObjectCounter(opts.Cluster)
+	p.auditor = newQuotaAuditor(opts.Cluster.Client, counts, p.serves, opts.Log)
+	counts.onChange(p.auditor.recount)
+	p.quota.cache.OnVersion(p.auditor.observe)
 	p.watchConfinement()
 	p.watchNarrowing()
 	p.watchOwnPolicies()
 	p.apiServer = watchAPIServer(opts.Cluster, func() {
 		for s := range p.tenants.All() {
-			if t := *s.tenant.Load(); !p.policy.inOrder(t) {
+			if t := *s.tenant.Load(); !p.instancePolicy.upToDate(t) {
 				opts.Recheck(t.Name)
 			}
 		}
@@ -107,11 +119,11 @@ func New(opts Options) *Provisioner {
 	return p
 }
 
-// Run keeps the use that the tenants' quotas state true, and replaces the instances that
-// are older than their network rules, until ctx ends.
+// Run audits the tenants' ResourceQuotas, and replaces the instances that are older than their network rules, until
+// ctx ends.
 func (p *Provisioner) Run(ctx context.Context) {
 	defer lifecycle.Start(ctx, p.replacements.Run)()
-	p.books.queue.Run(ctx)
+	p.auditor.queue.Run(ctx)
 }
 
 // APIServer returns the API server's public addresses.
@@ -119,12 +131,12 @@ func (p *Provisioner) APIServer() []netip.Addr { return p.apiServer.addresses() 
 
 func (p *Provisioner) serves(namespace string) bool { return p.tenants.Get(namespace) != nil }
 
-func (p *Provisioner) stateOf(t tenant.Tenant) *state {
+func (p *Provisioner) stateOf(t tenant.Tenant) *tenantState {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.tenants.Get(t.Name)
 	if s == nil {
-		s = &state{}
+		s = &tenantState{}
 		defer p.tenants.Put(t.Name, s)
 	}
 	s.tenant.Store(&t)
@@ -132,15 +144,16 @@ func (p *Provisioner) stateOf(t tenant.Tenant) *state {
 }
 
 // bind gives the controller its rights in the tenant.
-func (p *Provisioner) bind(ctx context.Context, s *state) error {
-	s.binding.Lock()
-	defer s.binding.Unlock()
-	if s.bound.Swap(true) { // before the write, so that the watch has the last word
+func (p *Provisioner) bind(ctx context.Context, s *tenantState) error {
+	s.bindMu.Lock()
+	defer s.bindMu.Unlock()
+	if s.bound.Swap(true) { // set before the write, so that a watch that finds the binding changed can clear it
 		return nil
 	}
-	err := p.binding.ensure(ctx, *s.tenant.Load(), &s.made)
+	err := p.binding.ensure(ctx, *s.tenant.Load(), &s.applied)
 	if errors.Is(err, tenant.ErrRepaired) {
-		s.rebound, err = err, nil
+		s.rebound = err
+		return nil
 	}
 	if err != nil {
 		s.bound.Store(false)
@@ -148,7 +161,8 @@ func (p *Provisioner) bind(ctx context.Context, s *state) error {
 	return err
 }
 
-// exists reports whether t's namespace is there to stay. If not, what is in it goes with it.
+// exists reports whether t's namespace exists and is not being deleted. Otherwise Kubernetes removes Tenon's objects
+// with it.
 func (p *Provisioner) exists(t tenant.Tenant) bool {
 	ns := p.opts.Cluster.Namespaces.Get("", t.Name)
 	return ns != nil && ns.UID == t.UID && ns.DeletionTimestamp == nil
@@ -157,33 +171,35 @@ func (p *Provisioner) exists(t tenant.Tenant) bool {
 // Access is the part that makes the accounts and the bindings.
 type Access struct{ *Provisioner }
 
-// Add leaves an account that exists as it is, whoever made it.
+// Add makes the bindings and the accounts. It leaves an account that exists as it is, whoever made it.
 func (a Access) Add(ctx context.Context, t tenant.Tenant) error {
 	s := a.stateOf(t)
 	if err := a.bind(ctx, s); err != nil {
 		return err
 	}
-	steps := []func() error{func() error { return a.console.ensure(ctx, t, &s.made) }}
+	steps := []func() error{func() error { return a.console.ensure(ctx, t, &s.applied) }}
 	for _, account := range a.accounts {
-		steps = append(steps, func() error { return account.ensure(ctx, t, &s.made) })
+		steps = append(steps, func() error { return account.ensure(ctx, t, &s.applied) })
 	}
-	err := together(steps...)
+	err := inParallel(steps...)
 	if failed(err) {
 		return err
 	}
-	s.binding.Lock()
-	defer s.binding.Unlock()
-	err, s.rebound = errors.Join(err, s.rebound), nil
+	s.bindMu.Lock()
+	defer s.bindMu.Unlock()
+	err = errors.Join(err, s.rebound)
+	s.rebound = nil
 	return err
 }
 
-// Remove keeps the accounts: they grant nothing, and others may have put pull secrets on them.
+// Remove deletes the bindings. It keeps the accounts: they grant nothing, and others may have put pull secrets on
+// them.
 func (a Access) Remove(ctx context.Context, t tenant.Tenant) error {
 	a.tenants.Take(t.Name)
 	if !a.exists(t) {
 		return nil
 	}
-	if err := a.opts.LastWrites(ctx, t.Name); err != nil && !apierrors.IsForbidden(err) {
+	if err := a.opts.BeforeUnbind(ctx, t.Name); err != nil && !apierrors.IsForbidden(err) {
 		return err
 	}
 	if t.Prefix() != "" {
@@ -197,8 +213,8 @@ func (a Access) Remove(ctx context.Context, t tenant.Tenant) error {
 // Isolation is the part that holds a tenant to its plan's network rules and quotas.
 type Isolation struct{ *Provisioner }
 
-// Add returns once the API server has t's plan in force. With an unknown plan, t's instances
-// reach nothing, and the rest stays as it is: a slip in a label must neither lift limits nor confine what runs there.
+// Add returns once the API server has t's plan in force. With an unknown plan, t's instances reach nothing, and the
+// rest stays as it is: a typing error in a label must neither lift limits nor confine the tenant's other pods.
 func (i Isolation) Add(ctx context.Context, t tenant.Tenant) error {
 	s := i.stateOf(t)
 	if err := i.bind(ctx, s); err != nil {
@@ -212,40 +228,40 @@ func (i Isolation) Add(ctx context.Context, t tenant.Tenant) error {
 	}
 	if unknown == nil || t.Suspended {
 		steps = append(steps,
-			func() error { return i.others.ensure(ctx, t, &s.made) },
+			func() error { return i.egressPolicy.ensure(ctx, t, &s.applied) },
 			func() error { return i.confine(ctx, t) })
 	}
 	if unknown == nil {
 		steps = append(steps,
-			func() error { return i.limits.ensure(ctx, t, &s.made) },
+			func() error { return i.limits.ensure(ctx, t, &s.applied) },
 			func() error { return i.enforceQuota(ctx, t, s) })
 	}
-	return together(steps...)
+	return inParallel(steps...)
 }
 
-func (i Isolation) enforceQuota(ctx context.Context, t tenant.Tenant, s *state) error {
-	err := i.quota.ensure(ctx, t, &s.made)
+func (i Isolation) enforceQuota(ctx context.Context, t tenant.Tenant, s *tenantState) error {
+	err := i.quota.ensure(ctx, t, &s.applied)
 	if failed(err) {
 		return err
 	}
-	return cmp.Or(i.books.open(ctx, t.Name, hardLimits(i.opts.Plans.Of(t).Quotas)), err)
+	return cmp.Or(i.auditor.enforce(ctx, t.Name, hardLimits(i.opts.Plans.Of(t).Quotas)), err)
 }
 
 // Remove takes the policies and limits away only once the pods have gone.
 func (i Isolation) Remove(ctx context.Context, t tenant.Tenant) error {
-	made := &cmp.Or(i.tenants.Take(t.Name), &state{}).made
+	made := &cmp.Or(i.tenants.Take(t.Name), &tenantState{}).applied
 	// If someone has deleted the binding, it can be made again only while the namespace has its label.
-	bound := i.exists(t) && i.binding.ensure(ctx, t, &record{}) == nil
+	bound := i.exists(t) && i.binding.ensure(ctx, t, &fingerprints{}) == nil
 	if err := i.opts.Vacate(ctx, t.Name); err != nil || !i.exists(t) {
 		return err
 	}
 	if err := i.release(ctx, t); err != nil || !bound {
 		return err
 	}
-	return together(
-		func() error { return i.policy.delete(ctx, t) },
+	return inParallel(
+		func() error { return i.instancePolicy.delete(ctx, t) },
 		func() error { return i.settleOwnPolicies(ctx, t.Name, false) },
-		func() error { return i.others.drop(ctx, t, made) },
+		func() error { return i.egressPolicy.drop(ctx, t, made) },
 		func() error { return i.limits.drop(ctx, t, made) },
 		func() error { return i.quota.drop(ctx, t, made) },
 	)

@@ -29,11 +29,13 @@ func TestThePolicyHasAPlansRangesAndPorts(t *testing.T) {
 		// An empty list of peers would allow all.
 		`[{to: 169.254.0.0/16, ports: [80]}, 127.0.0.1]`: "own",
 		`[10.1.0.0/16]`: "own 10.1.0.0/16 64:ff9b::a01:0/112",
-		`[{to: "2001:db8::/32", ports: [443, 8000-8100]}]`:        "own; 2001:db8::/32 TCP:443 UDP:443 TCP:8000-8100 UDP:8000-8100",
-		`[{to: 100.100.100.0/24, ports: [1]}, "2001:db8::1/128"]`: "own 2001:db8::1/128; 100.100.100.0/24-[100.100.100.200/32] 64:ff9b::6464:6400/120-[64:ff9b::6464:64c8/128] TCP:1 UDP:1",
+		`[{to: "2001:db8::/32", ports: [443, 8000-8100]}]`: "own; 2001:db8::/32 TCP:443 UDP:443 TCP:8000-8100 UDP:8000-8100",
+		`[{to: 100.100.100.0/24, ports: [1]}, "2001:db8::1/128"]`: "own 2001:db8::1/128; " +
+			"100.100.100.0/24-[100.100.100.200/32] 64:ff9b::6464:6400/120-[64:ff9b::6464:64c8/128] TCP:1 UDP:1",
 	} {
 		var rules []string
-		for _, rule := range new(Provisioner).egress(egress.Rules{Allowed: planOf(t, "{network: "+network+"}").Network}, ownPods())[2:] { // after DNS and the router
+		allowed := egress.Rules{Allowed: planOf(t, "{network: "+network+"}").Network}
+		for _, rule := range new(Provisioner).egress(allowed, ownPods())[2:] { // after DNS and the router
 			var words []string
 			for _, to := range rule.To {
 				if to.IPBlock == nil {
@@ -43,7 +45,8 @@ func TestThePolicyHasAPlansRangesAndPorts(t *testing.T) {
 				}
 			}
 			for _, p := range rule.Ports {
-				if words = append(words, fmt.Sprint(*p.Protocol, ":", p.Port)); p.EndPort != nil {
+				words = append(words, fmt.Sprint(*p.Protocol, ":", p.Port))
+				if p.EndPort != nil {
 					words[len(words)-1] += fmt.Sprint("-", *p.EndPort)
 				}
 			}
@@ -79,7 +82,10 @@ func TestContainerDefaultsFitTheQuotas(t *testing.T) {
 		{plan.Plan{Quotas: plan.Quotas{RequestsCPU: 5}}, amounts{cpu: 5}, nil},
 		{plan.Plan{Quotas: plan.Quotas{LimitsMemory: 32 << 20}}, amounts{memory: 32 << 20}, amounts{memory: 32 << 20}},
 		{
-			plan.Plan{Quotas: plan.Quotas{LimitsCPU: 1000, LimitsMemory: 1 << 30}, Instances: plan.Instances{RequestCPU: 20, LimitCPU: 300}},
+			plan.Plan{
+				Quotas:    plan.Quotas{LimitsCPU: 1000, LimitsMemory: 1 << 30},
+				Instances: plan.Instances{RequestCPU: 20, LimitCPU: 300},
+			},
 			amounts{cpu: 20, memory: requestMemory}, amounts{cpu: 300, memory: limitMemory},
 		},
 	} {
@@ -100,7 +106,8 @@ func TestPodsAreCountedAsKubernetesDoes(t *testing.T) {
 - {spec: {containers: [{SIZED}]}, metadata: {deletionTimestamp: "2030-01-01T00:00:00Z", deletionGracePeriodSeconds: 30}}
 - {spec: {containers: [{SIZED}]}, status: {phase: Failed}}`, "SIZED", sized)), &pods))
 	got := podUse(pods, time.Date(2030, 1, 1, 0, 1, 0, 0, time.UTC))
-	if want := (amounts{"pods": 3, "requests.cpu": 30, "requests.memory": 3 << 10, "limits.cpu": 3000, "limits.memory": 6 << 10}); !maps.Equal(got, want) {
+	want := amounts{"pods": 3, "requests.cpu": 30, "requests.memory": 3 << 10, "limits.cpu": 3000, "limits.memory": 6 << 10}
+	if !maps.Equal(got, want) {
 		t.Errorf("the use is %v, want %v", got, want)
 	}
 	if none := podUse(nil, time.Time{}); !slices.Equal(slices.Sorted(maps.Keys(none)), slices.Sorted(maps.Keys(got))) {

@@ -14,25 +14,29 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 // cacheLag is how long the API server's own caches may take to see a new label or binding.
 const cacheLag = time.Second
 
-// resource is one object that a tenant has.
-type resource[T interface {
+// object is a pointer to an API type.
+type object interface {
 	comparable
 	client.Object
-}] struct {
+}
+
+// resource describes one object that Tenon keeps in each tenant, and how to keep it as it should be.
+type resource[T object] struct {
 	kind, name string
-	// empty returns a new one, and fill gives that all but its metadata.
+	// empty returns a new object of the kind.
 	empty func() T
-	// fill reports whether the tenant should have the object at all.
+	// fill sets all but the object's metadata, and reports whether the tenant should have the object at all.
 	fill func(T, tenant.Tenant) bool
-	// fits reports whether one that exists will do.
+	// fits reports whether the object that exists is as good as the wanted one.
 	fits func(got, want T) bool
-	// replace, if it is set, reports whether got cannot be updated.
+	// replace, if it is set, reports whether got cannot be updated, and must be deleted and created again.
 	replace func(got, want T) bool
 	// beforeUpdate, if it is set, may add metadata to want before that overwrites got.
 	beforeUpdate func(got, want T)
@@ -41,22 +45,23 @@ type resource[T interface {
 	cache  *kube.Store[T]
 }
 
-// record holds a fingerprint of each object as Tenon last had it in order. That tells
-// an object that is of an earlier plan from one that someone has changed.
-type record struct {
+// fingerprints holds a hash of each of a tenant's objects, as this process last saw or made it correct. That tells an
+// object that belongs to an earlier plan from one that someone has changed.
+type fingerprints struct {
+	// mu guards sums.
 	mu   sync.Mutex
 	sums map[objectName]uint64
 }
 
 type objectName struct{ kind, name string }
 
-func (r *record) get(name objectName) uint64 {
+func (r *fingerprints) get(name objectName) uint64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.sums[name]
 }
 
-func (r *record) set(name objectName, sum uint64) {
+func (r *fingerprints) set(name objectName, sum uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.sums == nil {
@@ -65,7 +70,7 @@ func (r *record) set(name objectName, sum uint64) {
 	r.sums[name] = sum
 }
 
-// The fingerprints of an object that Tenon has not had in order yet, and of one that it has deleted.
+// The fingerprints of an object that this process has not seen correct yet, and of one that it has deleted.
 const (
 	unknown = iota
 	dropped
@@ -79,6 +84,7 @@ func fingerprint(obj client.Object) uint64 {
 
 func (r resource[T]) key() objectName { return objectName{r.kind, r.name} }
 
+// named returns the object with only its metadata.
 func (r resource[T]) named(t tenant.Tenant) T {
 	obj := r.empty()
 	obj.SetNamespace(t.Name)
@@ -92,14 +98,16 @@ func (r resource[T]) want(t tenant.Tenant) (obj T, wanted bool) {
 	return obj, r.fill(obj, t)
 }
 
-// watch has a tenant looked at again when its object is amiss. amiss may be nil.
-func (r resource[T]) watch(p *Provisioner, amiss func(*state)) resource[T] {
+// watch returns r with a watch of the objects of its name in all namespaces. When a tenant's object is no longer as
+// it should be, the watch calls onDrift, unless that is nil, and has the tenant added again.
+func (r resource[T]) watch(p *Provisioner, onDrift func(*tenantState)) resource[T] {
 	cluster := p.opts.Cluster
-	r.client, r.cache = cluster.Client, kube.Watch(cluster, r.empty(), "", byName(r.name))
+	r.client = cluster.Client
+	r.cache = kube.Watch(cluster, r.empty(), "", byName(r.name))
 	r.cache.OnChange(func(namespace, _ string) {
-		if s := p.tenants.Get(namespace); s != nil && !r.inOrder(*s.tenant.Load()) {
-			if amiss != nil {
-				amiss(s)
+		if s := p.tenants.Get(namespace); s != nil && !r.upToDate(*s.tenant.Load()) {
+			if onDrift != nil {
+				onDrift(s)
 			}
 			p.opts.Recheck(namespace)
 		}
@@ -111,7 +119,8 @@ func byName(name string) metav1.ListOptions {
 	return metav1.ListOptions{FieldSelector: "metadata.name=" + name}
 }
 
-func (r resource[T]) inOrder(t tenant.Tenant) bool {
+// upToDate reports whether the cache has the tenant's object as it should be, or none if there should be none.
+func (r resource[T]) upToDate(t tenant.Tenant) bool {
 	if want, wanted := r.want(t); wanted {
 		return r.cached(want)
 	}
@@ -131,57 +140,58 @@ func (r resource[T]) lingers(t tenant.Tenant) bool {
 	return got != none && got.GetLabels()[kube.ManagedByLabel] == kube.ManagedBy && got.GetDeletionTimestamp() == nil
 }
 
-// ensure makes the object as it should be. If it had been just so before, having to
-// is reported, as an error that wraps tenant.ErrRepaired.
-func (r resource[T]) ensure(ctx context.Context, t tenant.Tenant, made *record) error {
+// ensure makes the object as it should be. If the object had been correct before and someone has changed or deleted
+// it, ensure puts it back and reports that, as an error that wraps tenant.ErrRepaired.
+func (r resource[T]) ensure(ctx context.Context, t tenant.Tenant, applied *fingerprints) error {
 	want, wanted := r.want(t)
 	if !wanted {
-		return r.drop(ctx, t, made)
+		return r.drop(ctx, t, applied)
 	}
-	sum, last := fingerprint(want), made.get(r.key())
-	// After a change, what the cache has may be from before the one that came earlier.
+	sum, last := fingerprint(want), applied.get(r.key())
+	// Once the wanted object has changed, the cache proves nothing: it may hold a version from before the last write.
 	if (last == sum || last == unknown) && r.cached(want) {
-		made.set(r.key(), sum)
+		applied.set(r.key(), sum)
 		return nil
 	}
-	var undone string
-	err := persist(ctx, func() (err error) {
-		undone, err = r.write(ctx, want.DeepCopyObject().(T))
+	var drift string
+	err := retryWrite(ctx, func() (err error) {
+		drift, err = r.write(ctx, want.DeepCopyObject().(T))
 		return err
 	})
 	if err != nil {
 		return fmt.Errorf("make the %s %s: %w", r.kind, r.name, err)
 	}
-	if made.set(r.key(), sum); undone != "" && last == sum {
-		return fmt.Errorf("the %s %s was %s, and %w", r.kind, r.name, undone, tenant.ErrRepaired)
+	applied.set(r.key(), sum)
+	if drift != "" && last == sum {
+		return fmt.Errorf("the %s %s was %s, and %w", r.kind, r.name, drift, tenant.ErrRepaired)
 	}
 	return nil
 }
 
 // drop deletes the object if Tenon made it. It costs no request if there is none.
-func (r resource[T]) drop(ctx context.Context, t tenant.Tenant, made *record) error {
-	if made.get(r.key()) <= dropped && !r.lingers(t) {
+func (r resource[T]) drop(ctx context.Context, t tenant.Tenant, applied *fingerprints) error {
+	if applied.get(r.key()) <= dropped && !r.lingers(t) {
 		return nil
 	}
 	if err := r.delete(ctx, t); err != nil {
 		return fmt.Errorf("delete the %s %s: %w", r.kind, r.name, err)
 	}
-	made.set(r.key(), dropped)
+	applied.set(r.key(), dropped)
 	return nil
 }
 
 func (r resource[T]) delete(ctx context.Context, t tenant.Tenant) error {
-	return persist(ctx, func() error { return client.IgnoreNotFound(r.client.Delete(ctx, r.named(t))) })
+	return retryWrite(ctx, func() error { return client.IgnoreNotFound(r.client.Delete(ctx, r.named(t))) })
 }
 
-// write returns what had been done to the object, if it had to write it. The
-// cache may be behind, so the API server decides.
-func (r resource[T]) write(ctx context.Context, want T) (undone string, err error) {
+// write creates or corrects the object. If it had to, drift says what had happened to the object: "deleted" or
+// "changed". The cache may be behind, so the API server decides.
+func (r resource[T]) write(ctx context.Context, want T) (drift string, err error) {
 	if err := r.client.Create(ctx, want); !apierrors.IsAlreadyExists(err) {
 		return "deleted", err
 	}
 	got := r.empty()
-	if r.fits(got, want) { // any will do
+	if r.fits(got, want) { // even an empty object fits, so there is no need to read the stored one
 		return "", nil
 	}
 	if err := r.client.Get(ctx, client.ObjectKeyFromObject(want), got); err != nil || r.fits(got, want) {
@@ -200,8 +210,9 @@ func (r resource[T]) write(ctx context.Context, want T) (undone string, err erro
 	return "changed", r.client.Update(ctx, want)
 }
 
-// together runs steps side by side. A failure hides any repair, since a part that has only repaired stops no instance.
-func together(steps ...func() error) error {
+// inParallel runs steps at the same time. A failure hides any repair in the result, since an error that wraps
+// tenant.ErrRepaired lets instances start.
+func inParallel(steps ...func() error) error {
 	errs := make([]error, len(steps))
 	var wg sync.WaitGroup
 	for i, step := range steps {
@@ -216,19 +227,20 @@ func together(steps ...func() error) error {
 	return errors.Join(errs...)
 }
 
+// failed reports whether err is a failure, and not only the report of a repair.
 func failed(err error) bool { return err != nil && !errors.Is(err, tenant.ErrRepaired) }
 
-// persist tries again while a refusal may only mean that the API server has not
-// yet seen the label or the binding that allows the write.
-func persist(ctx context.Context, write func() error) error {
-	for wait, deadline := time.Millisecond, time.Now().Add(cacheLag); ; wait *= 2 {
+// retryWrite calls write again, for up to cacheLag, after a conflict or a refusal. A refusal may only mean that the
+// API server has not yet seen the label or the binding that allows the write.
+func retryWrite(ctx context.Context, write func() error) error {
+	deadline := time.Now().Add(cacheLag)
+	for wait := time.Millisecond; ; wait *= 2 {
 		err := write()
-		if passing := apierrors.IsForbidden(err) || apierrors.IsConflict(err); !passing || time.Now().After(deadline) {
+		transient := apierrors.IsForbidden(err) || apierrors.IsConflict(err)
+		if !transient || time.Now().After(deadline) {
 			return err
 		}
-		select {
-		case <-time.After(min(wait, 100*time.Millisecond)):
-		case <-ctx.Done():
+		if !lifecycle.Sleep(ctx, min(wait, 100*time.Millisecond)) {
 			return err
 		}
 	}

@@ -15,42 +15,46 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
-// Standby keeps the NetworkPolicy of the standby pods: the way out of the plan standard, and none to each other.
-// It writes nothing until the first pod is about to start.
+// Standby maintains the NetworkPolicy of the standby pods. They reach what the plan standard allows, and not each
+// other. It writes nothing until the first pod is about to start.
 type Standby struct {
-	// space stands for their namespace, which is no tenant.
-	space   tenant.Tenant
-	policy  resource[*networkingv1.NetworkPolicy]
-	repairs *work.Queue[string]
-	wanted  atomic.Bool
+	// namespace stands for the standby pods' namespace, which is no tenant.
+	namespace tenant.Tenant
+	policy    resource[*networkingv1.NetworkPolicy]
+	repairs   *work.Queue[string]
+	// wanted is set by the first Enforce.
+	wanted atomic.Bool
 
-	// writing keeps an earlier plan's policy from being written last.
-	writing sync.Mutex
-	made    record
+	// mu is held during each write, so that an earlier plan's policy is never written last.
+	mu      sync.Mutex
+	applied fingerprints
 }
 
-// Standby must be called once, before the cluster runs.
+// Standby returns the maintainer of that policy. It must be called once, before the cluster runs.
 func (p *Provisioner) Standby() *Standby {
-	s := &Standby{space: tenant.Tenant{Name: rbac.StandbyNamespace(p.opts.Namespace), Plan: plan.Standard}}
+	s := &Standby{namespace: tenant.Tenant{Name: rbac.StandbyNamespace(p.opts.Namespace), Plan: plan.Standard}}
 	s.policy = networkPolicy(rbac.InstancePolicy, func(t tenant.Tenant) (networkingv1.NetworkPolicySpec, bool) {
 		spec := p.closedInstances()
 		spec.Egress = p.egress(p.rulesOf(t))
 		return spec, true
 	})
-	s.policy.client, s.policy.cache = p.policy.client, p.policy.cache
-	s.repairs = work.NewQueue(work.Options{Workers: 1, Log: p.opts.Log}, func(ctx context.Context, namespace string) error {
-		if ns := p.opts.Cluster.Namespaces.Get("", namespace); ns == nil || ns.Status.Phase == corev1.NamespaceTerminating {
-			return nil // the next start says so
+	s.policy.client = p.instancePolicy.client
+	s.policy.cache = p.instancePolicy.cache
+	repair := func(ctx context.Context, namespace string) error {
+		ns := p.opts.Cluster.Namespaces.Get("", namespace)
+		if ns == nil || ns.Status.Phase == corev1.NamespaceTerminating {
+			return nil // the next start of a standby pod reports that
 		}
 		return s.Enforce(ctx)
-	})
+	}
+	s.repairs = work.NewQueue(work.Options{Workers: 1, Log: p.opts.Log}, repair)
 	check := func() {
 		if s.wanted.Load() {
-			s.repairs.Add(s.space.Name)
+			s.repairs.Add(s.namespace.Name)
 		}
 	}
 	s.policy.cache.OnChange(func(namespace, _ string) {
-		if namespace == s.space.Name {
+		if namespace == s.namespace.Name {
 			check()
 		}
 	})
@@ -60,19 +64,19 @@ func (p *Provisioner) Standby() *Standby {
 	return s
 }
 
-// Run puts the policy back, and has it follow the plans, until ctx ends.
+// Run repairs the policy, and updates it when the plans change, until ctx ends.
 func (s *Standby) Run(ctx context.Context) { s.repairs.Run(ctx) }
 
-// Enforce returns once the API server has the policy. It costs no request if that is so.
+// Enforce returns once the API server has the policy. It costs no request if the cache already shows it.
 func (s *Standby) Enforce(ctx context.Context) error {
 	s.wanted.Store(true)
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	if err := s.policy.ensure(ctx, s.space, &s.made); !errors.Is(err, tenant.ErrRepaired) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.policy.ensure(ctx, s.namespace, &s.applied); !errors.Is(err, tenant.ErrRepaired) {
 		return err
 	}
 	return nil
 }
 
-// InForce reports whether the watch shows it as it should be.
-func (s *Standby) InForce() bool { return s.policy.inOrder(s.space) }
+// InForce reports whether the cache has the policy as it should be.
+func (s *Standby) InForce() bool { return s.policy.upToDate(s.namespace) }

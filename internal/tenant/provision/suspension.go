@@ -15,28 +15,30 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 )
 
-// NetworkPolicies add up, so none of Tenon's can close what another opens. While a tenant is
-// suspended, the egress rules of all other policies in its namespace are therefore moved to an
-// annotation. The chart's admission policies keep the tenant from writing that.
+// parkedAnnotation holds the egress rules of a suspended tenant's own NetworkPolicy. NetworkPolicies add up, so none
+// of Tenon's can close what another opens. While a tenant is suspended, the egress rules of all other policies in its
+// namespace are therefore moved here ("parked"). The chart's admission policies keep the tenant from writing the
+// annotation.
 const parkedAnnotation = "tenon.dev/suspended-egress"
 
 type policyCache interface {
 	In(namespace string) []*networkingv1.NetworkPolicy
 }
 
-// watchOwnPolicies has a tenant looked at again when one of its policies does not fit its phase.
+// watchOwnPolicies has a tenant added again when one of its own policies must be parked or unparked.
 func (p *Provisioner) watchOwnPolicies() {
 	cache := kube.Watch(p.opts.Cluster, &networkingv1.NetworkPolicy{}, "", metav1.ListOptions{})
 	cache.OnChange(func(namespace, name string) {
 		s, policy := p.tenants.Get(namespace), cache.Get(namespace, name)
-		if s != nil && policy != nil && unsettled(policy, s.tenant.Load().Suspended) {
+		if s != nil && policy != nil && needsParkingChange(policy, s.tenant.Load().Suspended) {
 			p.opts.Recheck(namespace)
 		}
 	})
 	p.allPolicies = cache
 }
 
-func unsettled(policy *networkingv1.NetworkPolicy, suspended bool) bool {
+// needsParkingChange reports whether a policy is one of the tenant's own, and must be parked or unparked.
+func needsParkingChange(policy *networkingv1.NetworkPolicy, suspended bool) bool {
 	switch {
 	case policy.Name == rbac.InstancePolicy, policy.Name == rbac.EgressPolicy:
 		return false
@@ -46,14 +48,16 @@ func unsettled(policy *networkingv1.NetworkPolicy, suspended bool) bool {
 	return metav1.HasAnnotation(policy.ObjectMeta, parkedAnnotation)
 }
 
-// settleOwnPolicies parks the egress rules of a suspended tenant, and gives any other its own back.
+// settleOwnPolicies parks the egress rules of a suspended tenant, and restores those of a tenant that is not
+// suspended.
 func (p *Provisioner) settleOwnPolicies(ctx context.Context, namespace string, suspended bool) error {
 	var errs []error
 	for _, policy := range p.allPolicies.In(namespace) {
-		if !unsettled(policy, suspended) {
+		if !needsParkingChange(policy, suspended) {
 			continue
 		}
-		err := persist(ctx, func() error { return p.settlePolicy(ctx, client.ObjectKeyFromObject(policy), suspended) })
+		key := client.ObjectKeyFromObject(policy)
+		err := retryWrite(ctx, func() error { return p.settlePolicy(ctx, key, suspended) })
 		if client.IgnoreNotFound(err) != nil {
 			errs = append(errs, fmt.Errorf("change the egress rules of the NetworkPolicy %s: %w", policy.Name, err))
 		}
@@ -61,10 +65,11 @@ func (p *Provisioner) settleOwnPolicies(ctx context.Context, namespace string, s
 	return errors.Join(errs...)
 }
 
-// settlePolicy reads the policy afresh, since the cache leaves out an annotation that counts towards their limit.
+// settlePolicy parks or unparks one policy. It reads the policy from the API server, since the cache leaves out
+// kubectl's last-applied annotation, which counts towards the limit on the size of annotations.
 func (p *Provisioner) settlePolicy(ctx context.Context, key client.ObjectKey, suspended bool) error {
 	api, policy := p.opts.Cluster.Client, &networkingv1.NetworkPolicy{}
-	if err := api.Get(ctx, key, policy); err != nil || !unsettled(policy, suspended) {
+	if err := api.Get(ctx, key, policy); err != nil || !needsParkingChange(policy, suspended) {
 		return err
 	}
 	patch := client.MergeFromWithOptions(policy.DeepCopy(), client.MergeFromWithOptimisticLock{})
@@ -78,11 +83,12 @@ func (p *Provisioner) settlePolicy(ctx context.Context, key client.ObjectKey, su
 		return err
 	}
 	p.opts.Cluster.Warn(policy, "EgressRemoved",
-		"The tenant is suspended, and this policy is too large for its egress rules to be kept. Apply it again afterwards.")
+		"The tenant is suspended, and this policy is too large for its egress rules to be kept. "+
+			"Apply it again afterwards.")
 	return nil
 }
 
-// park takes a policy's egress rules away, and reports whether its annotations had room for them.
+// park takes a policy's egress rules away, and reports whether they fitted into its annotations.
 func park(policy *networkingv1.NetworkPolicy) (kept bool) {
 	rules, _ := json.Marshal(policy.Spec.Egress) // plain data
 	policy.Spec.Egress = nil
@@ -94,7 +100,7 @@ func park(policy *networkingv1.NetworkPolicy) (kept bool) {
 	return true
 }
 
-// unpark leaves alone the rules that the policy has been given since.
+// unpark restores the parked rules, unless the policy has been given others since.
 func unpark(policy *networkingv1.NetworkPolicy) {
 	var rules []networkingv1.NetworkPolicyEgressRule
 	err := json.Unmarshal([]byte(policy.Annotations[parkedAnnotation]), &rules)

@@ -20,14 +20,19 @@ import (
 )
 
 const (
-	// patience is how long a create waits for a ResourceQuota to catch up.
-	patience              = 10 * time.Second
-	firstPause, lastPause = 10 * time.Millisecond, 500 * time.Millisecond
-	countPage             = 500
+	// catchUpTimeout is how long a create waits for a ResourceQuota to catch up. The pause between its attempts
+	// doubles from firstPause to lastPause.
+	catchUpTimeout = 10 * time.Second
+	firstPause     = 10 * time.Millisecond
+	lastPause      = 500 * time.Millisecond
+	// countPage is how many objects Count reads in one request, where it has to read them all.
+	countPage = 500
 )
 
-// exceededText takes the first of several resources, which is the same one in each list.
-var exceededText = regexp.MustCompile(`exceeded quota: ([^\s,]+), requested: \S+, used: ([^\s=]+)=(\d{1,15}[kMG]?)(?:,\S+)?, limited: [^\s=]+=(\d{1,15}[kMG]?)(?:,|$)`)
+// exceededText matches the API server's refusal. Of several resources it takes the first, which is the same one in
+// each of the three lists.
+var exceededText = regexp.MustCompile(`exceeded quota: ([^\s,]+), requested: \S+, ` +
+	`used: ([^\s=]+)=(\d{1,15}[kMG]?)(?:,\S+)?, limited: [^\s=]+=(\d{1,15}[kMG]?)(?:,|$)`)
 
 // AsExceeded finds a quota's refusal in an error, the API server's or that of [Kind.Check].
 func AsExceeded(err error) (Exceeded, bool) {
@@ -39,11 +44,12 @@ func AsExceeded(err error) (Exceeded, bool) {
 		return Exceeded{}, false
 	}
 	used, limit := resource.MustParse(match[3]), resource.MustParse(match[4])
-	return Exceeded{Quota: match[1], Resource: corev1.ResourceName(match[2]), Used: used.Value(), Limit: limit.Value()}, true
+	name := corev1.ResourceName(match[2])
+	return Exceeded{Quota: match[1], Resource: name, Used: used.Value(), Limit: limit.Value()}, true
 }
 
-// Unsettled reports whether a ResourceQuota has refused for a reason of its own: it has
-// not counted yet, or too many are writing its count.
+// Unsettled reports whether a ResourceQuota has refused a create for a reason that passes by itself: the quota has not
+// counted yet, or too many requests are writing its status.
 func Unsettled(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	switch {
@@ -52,10 +58,12 @@ func Unsettled(err error) bool {
 	case apierrors.IsConflict(err):
 		return status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "resourcequotas"
 	}
-	return strings.Contains(err.Error(), "status unknown for quota") || strings.Contains(err.Error(), "resource quota evaluation timed out")
+	text := err.Error()
+	return strings.Contains(text, "status unknown for quota") ||
+		strings.Contains(text, "resource quota evaluation timed out")
 }
 
-// Lagging is what a tenant is told while a ResourceQuota refuses it wrongly.
+// Lagging returns the error that a tenant gets while a ResourceQuota refuses it wrongly.
 func Lagging(cause error) error {
 	return &apierror.Error{
 		Status: http.StatusServiceUnavailable, RetryAfter: time.Second, Cause: cause,
@@ -63,14 +71,15 @@ func Lagging(cause error) error {
 	}
 }
 
-// Create makes an object, and outwaits a ResourceQuota that refuses it wrongly. One goes
-// on counting what has been deleted, or failed to be made, until its controller looks again.
+// Create makes an object, and retries while a ResourceQuota refuses it wrongly. A quota goes on counting objects that
+// were deleted, or whose create failed, until its controller recounts.
 func Create(ctx context.Context, c client.Client, obj client.Object) error {
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(catchUpTimeout)
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {
 		err := c.Create(ctx, obj)
 		if e, ok := AsExceeded(err); ok {
-			if e.Used, ok = countLike(ctx, c, obj); !ok {
+			e.Used, ok = countLike(ctx, c, obj)
+			if !ok {
 				return err
 			}
 			if e.Used >= e.Limit {
@@ -96,8 +105,8 @@ func countLike(ctx context.Context, c client.Client, obj client.Object) (count i
 	return count, err == nil
 }
 
-// Count returns how many objects of a kind a namespace has. It reads one of them, since the API server
-// says how many are left, and the rest only from one that does not.
+// Count returns how many objects of a kind a namespace has. It reads only one of them, since the API server says how
+// many remain. It reads the rest only from a server that does not say.
 func Count(ctx context.Context, c client.Reader, namespace string, kind schema.GroupVersionKind) (int64, error) {
 	var count int64
 	for next, size := "", int64(1); ; size = countPage {

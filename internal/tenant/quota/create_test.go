@@ -30,7 +30,8 @@ type refuser struct {
 }
 
 func (r *refuser) Create(context.Context, client.Object, ...client.CreateOption) error {
-	if r.times--; r.times < 0 {
+	r.times--
+	if r.times < 0 {
 		return nil
 	}
 	return r.err
@@ -48,15 +49,18 @@ func (*refuser) GroupVersionKindFor(runtime.Object) (schema.GroupVersionKind, er
 func TestCreateOutwaitsOnlyWhatPasses(t *testing.T) {
 	full := Exceeded{Quota: "theirs", Resource: Functions().Resource(), Used: 2, Limit: 2}
 	denied := forbidden("no rights")
+	uncounted := forbidden("status unknown for quota: theirs, resources: count/functions.fission.io")
+	conflict := apierrors.NewConflict(corev1.Resource("resourcequotas"), "theirs", errors.New("modified"))
+	unavailable := func(err error) bool { return apierror.Has(err, http.StatusServiceUnavailable) }
 	is := func(want error) func(error) bool { return func(err error) bool { return errors.Is(err, want) } }
 	for name, tt := range map[string]struct {
 		refuser
 		want func(error) bool
 	}{
-		"not counted yet":    {refuser{times: 5, err: forbidden("status unknown for quota: theirs, resources: count/functions.fission.io")}, is(nil)},
-		"writers of a count": {refuser{times: 5, err: apierrors.NewConflict(corev1.Resource("resourcequotas"), "theirs", errors.New("modified"))}, is(nil)},
+		"not counted yet":    {refuser{times: 5, err: uncounted}, is(nil)},
+		"writers of a count": {refuser{times: 5, err: conflict}, is(nil)},
 		"a stale count":      {refuser{have: 1, times: 5, err: forbidden(full.Error())}, is(nil)},
-		"one that stays so":  {refuser{have: 1, times: 1000, err: forbidden(full.Error())}, func(err error) bool { return apierror.Has(err, http.StatusServiceUnavailable) }},
+		"one that stays so":  {refuser{have: 1, times: 1000, err: forbidden(full.Error())}, unavailable},
 		"a true count":       {refuser{have: 2, times: 1, err: forbidden(full.Error())}, is(full)},
 		"another refusal":    {refuser{times: 1, err: denied}, is(denied)},
 	} {
@@ -68,11 +72,13 @@ func TestCreateOutwaitsOnlyWhatPasses(t *testing.T) {
 	}
 }
 
-const twoResources = "exceeded quota: a.b, requested: count/secrets=1,secrets=1, used: count/secrets=1k,secrets=1k, limited: count/secrets=999,secrets=5"
+const twoResources = "exceeded quota: a.b, requested: count/secrets=1,secrets=1, " +
+	"used: count/secrets=1k,secrets=1k, limited: count/secrets=999,secrets=5"
 
 func TestARefusalNamesQuotaLimitAndUse(t *testing.T) {
 	e, _ := AsExceeded(forbidden(twoResources))
-	if got, want := e.Refusal().Error(), "the quota of count/secrets in the ResourceQuota a.b is used up: 1000 of 999; delete some, or ask the operator for more"; got != want {
+	const want = "the quota of count/secrets in the ResourceQuota a.b is used up: 1000 of 999; delete some, or ask the operator for more"
+	if got := e.Refusal().Error(); got != want {
 		t.Errorf("got %q", got)
 	}
 }

@@ -1,4 +1,6 @@
-// Package quota speaks of a plan's quotas as a ResourceQuota does, and reads what one has refused.
+// Package quota checks a tenant's objects and instances against its plan's quotas. It words a refusal as a
+// ResourceQuota does, and parses those of real ResourceQuotas, so that a tenant gets the same answer from `tenon
+// serve` and from a cluster.
 package quota
 
 import (
@@ -13,14 +15,14 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
-// Name is that of the ResourceQuota that holds a plan's quotas.
+// Name is the name of the ResourceQuota that holds a plan's quotas.
 const Name = rbac.PlanLimits
 
-// Kind is one whose objects a plan counts.
+// Kind is a kind of object that a plan counts.
 type Kind struct {
-	// Kind and Plural are the API's names, Setting a plan's, and Words a person's.
+	// Kind and Plural are its names in the API, Setting is its name in a plan, and Words its name in a message.
 	Kind, Plural, Setting, Words string
-	// Limit is 0 for none.
+	// Limit returns a plan's quota for the kind, or 0 if there is none.
 	Limit func(plan.Quotas) int64
 }
 
@@ -36,18 +38,20 @@ func Packages() Kind {
 
 // HTTPTriggers is a kind that is counted.
 func HTTPTriggers() Kind {
-	return Kind{"HTTPTrigger", "httptriggers", "httpTriggers", "HTTP triggers", func(q plan.Quotas) int64 { return q.HTTPTriggers }}
+	limit := func(q plan.Quotas) int64 { return q.HTTPTriggers }
+	return Kind{"HTTPTrigger", "httptriggers", "httpTriggers", "HTTP triggers", limit}
 }
 
 // TimeTriggers is a kind that is counted.
 func TimeTriggers() Kind {
-	return Kind{"TimeTrigger", "timetriggers", "timeTriggers", "time triggers", func(q plan.Quotas) int64 { return q.TimeTriggers }}
+	limit := func(q plan.Quotas) int64 { return q.TimeTriggers }
+	return Kind{"TimeTrigger", "timetriggers", "timeTriggers", "time triggers", limit}
 }
 
-// Kinds returns them all.
+// Kinds returns every kind that is counted.
 func Kinds() []Kind { return []Kind{Functions(), Packages(), HTTPTriggers(), TimeTriggers()} }
 
-// GroupResource returns the kind's.
+// GroupResource returns the kind's resource in the API.
 func (k Kind) GroupResource() schema.GroupResource {
 	return schema.GroupResource{Group: fissionv1.GroupVersion.Group, Resource: k.Plural}
 }
@@ -57,7 +61,7 @@ func (k Kind) Resource() corev1.ResourceName {
 	return corev1.ResourceName("count/" + k.GroupResource().String())
 }
 
-// Check refuses one more to a tenant that has used up the quota.
+// Check returns an [Exceeded] if a tenant that has used objects of the kind may not have one more.
 func (k Kind) Check(q plan.Quotas, used int) error {
 	if limit := k.Limit(q); limit > 0 && int64(used) >= limit {
 		return Exceeded{Quota: Name, Resource: k.Resource(), Used: int64(used), Limit: limit}
@@ -73,12 +77,13 @@ type Exceeded struct {
 	Used, Limit int64
 }
 
-// Error has the words of the API server's own admission.
+// Error words the refusal as the API server's own admission does.
 func (e Exceeded) Error() string {
-	return fmt.Sprintf("exceeded quota: %s, requested: %[2]s=1, used: %[2]s=%[3]d, limited: %[2]s=%[4]d", e.Quota, e.Resource, e.Used, e.Limit)
+	return fmt.Sprintf("exceeded quota: %s, requested: %[2]s=1, used: %[2]s=%[3]d, limited: %[2]s=%[4]d",
+		e.Quota, e.Resource, e.Used, e.Limit)
 }
 
-// Refusal returns what a tenant is told.
+// Refusal returns the error that the console gives the tenant.
 func (e Exceeded) Refusal() error {
 	what := string(e.Resource)
 	for _, k := range Kinds() {
@@ -89,5 +94,6 @@ func (e Exceeded) Refusal() error {
 	if e.Quota != Name {
 		what += " in the ResourceQuota " + e.Quota
 	}
-	return apierror.Forbidden("the quota of %s is used up: %d of %d; delete some, or ask the operator for more", what, e.Used, e.Limit)
+	return apierror.Forbidden("the quota of %s is used up: %d of %d; delete some, or ask the operator for more",
+		what, e.Used, e.Limit)
 }

@@ -14,7 +14,13 @@ type Use struct{ Pods, RequestsCPU, LimitsCPU, RequestsMemory, LimitsMemory int6
 
 // Plus returns the sum.
 func (u Use) Plus(v Use) Use {
-	return Use{u.Pods + v.Pods, u.RequestsCPU + v.RequestsCPU, u.LimitsCPU + v.LimitsCPU, u.RequestsMemory + v.RequestsMemory, u.LimitsMemory + v.LimitsMemory}
+	return Use{
+		Pods:           u.Pods + v.Pods,
+		RequestsCPU:    u.RequestsCPU + v.RequestsCPU,
+		LimitsCPU:      u.LimitsCPU + v.LimitsCPU,
+		RequestsMemory: u.RequestsMemory + v.RequestsMemory,
+		LimitsMemory:   u.LimitsMemory + v.LimitsMemory,
+	}
 }
 
 // Minus returns the difference.
@@ -22,14 +28,14 @@ func (u Use) Minus(v Use) Use {
 	return u.Plus(Use{-v.Pods, -v.RequestsCPU, -v.LimitsCPU, -v.RequestsMemory, -v.LimitsMemory})
 }
 
-// Shortage is a quota that has no room.
+// Shortage is a quota that has less free than is needed.
 type Shortage struct {
 	// Quota is the plan's name for it.
 	Quota               string
 	Limit, Used, Needed int64
 }
 
-// Lacks returns the first quota that has no room for more beside u, or nil.
+// Lacks returns the first quota that u and more together would exceed, or nil.
 func (u Use) Lacks(more Use, q plan.Quotas) *Shortage {
 	for _, s := range [...]Shortage{
 		{"pods", q.Pods, u.Pods, more.Pods},
@@ -45,14 +51,15 @@ func (u Use) Lacks(more Use, q plan.Quotas) *Shortage {
 	return nil
 }
 
-// Lasting reports whether there would be no room even with nothing else in use.
+// Lasting reports whether the need would exceed the quota even with nothing else in use.
 func (s *Shortage) Lasting() bool { return s.Needed > s.Limit }
 
 func (s *Shortage) Error() string {
+	limit, used, needed := s.amount(s.Limit), s.amount(s.Used), s.amount(s.Needed)
 	if s.Lasting() {
-		return fmt.Sprintf("it needs %s of the quota %s, whose limit is %s", s.amount(s.Needed), s.Quota, s.amount(s.Limit))
+		return fmt.Sprintf("it needs %s of the quota %s, whose limit is %s", needed, s.Quota, limit)
 	}
-	return fmt.Sprintf("%s has the limit %s, with %s in use and %s more needed", s.Quota, s.amount(s.Limit), s.amount(s.Used), s.amount(s.Needed))
+	return fmt.Sprintf("%s has the limit %s, with %s in use and %s more needed", s.Quota, limit, used, needed)
 }
 
 func (s *Shortage) amount(n int64) string {

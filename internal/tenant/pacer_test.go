@@ -14,21 +14,21 @@ import (
 // busyServer takes one request at a time, and notes how many it has had at once.
 type busyServer struct {
 	world     *world
-	turn      chan struct{}
+	lock      chan struct{}
 	now, most int
 }
 
 func busy(w *world) *busyServer {
-	s := &busyServer{world: w, turn: make(chan struct{}, 1)}
+	s := &busyServer{world: w, lock: make(chan struct{}, 1)}
 	w.parts[0].set(s.serve)
 	return s
 }
 
 func (s *busyServer) serve(context.Context, tenant.Tenant, bool) error {
 	s.world.locked(func() { s.now++; s.most = max(s.most, s.now) })
-	s.turn <- struct{}{}
+	s.lock <- struct{}{}
 	time.Sleep(100 * time.Millisecond)
-	<-s.turn
+	<-s.lock
 	s.world.locked(func() { s.now-- })
 	return nil
 }
@@ -115,7 +115,7 @@ func TestANamespaceThatLosesItsLabelWhileItWaitsGetsNothing(t *testing.T) {
 	})
 }
 
-func TestStuckTenantsGiveUpTheirPlaces(t *testing.T) {
+func TestStuckTenantsGiveUpTheirSlots(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(tenant.DispatchRemove)
 		defer w.stop()

@@ -16,8 +16,9 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
-// Plans holds the plans that are in force.
+// Plans holds the plans that are in force. Reading them takes no lock.
 type Plans struct {
+	// base is the built-in plans.
 	base    plan.Set
 	set     atomic.Pointer[plan.Set]
 	digest  atomic.Pointer[string]
@@ -37,12 +38,13 @@ func NewPlans(base plan.Set) *Plans {
 // Load puts the operator's file in force, unless that is bad. Calls must not overlap.
 func (p *Plans) Load(file []byte) error {
 	set, err := plan.Parse(file, p.base)
-	if p.Refuse(err); err != nil {
+	p.Refuse(err) // nil clears an earlier refusal
+	if err != nil {
 		return err
 	}
 	for name, old := range p.All() {
 		if reflect.DeepEqual(old, set[name]) {
-			set[name] = old // so that its tenants are left alone
+			set[name] = old // the same pointer, so that the plan's tenants are not added again
 		}
 	}
 	p.set.Store(&set)
@@ -59,12 +61,14 @@ func (p *Plans) Digest() string { return *p.digest.Load() }
 // Refuse records why the operator's file is not the one in force.
 func (p *Plans) Refuse(why error) { p.problem.Store(&why) }
 
-// Problem returns that reason, or nil.
+// Problem returns why the operator's file is not the one in force, or nil.
 func (p *Plans) Problem() error { return *p.problem.Load() }
 
-// Measure adds a metric of that.
+// Measure registers the metric that says whether there is a Problem.
 func (p *Plans) Measure(reg prometheus.Registerer) {
-	opts := prometheus.GaugeOpts{Name: "tenon_plans_refused", Help: "1 while the operator's plans are bad, and earlier ones are in force."}
+	opts := prometheus.GaugeOpts{
+		Name: "tenon_plans_refused", Help: "1 while the operator's plans are bad, and earlier ones are in force.",
+	}
 	promauto.With(reg).NewGaugeFunc(opts, func() float64 {
 		if p.Problem() != nil {
 			return 1
@@ -73,22 +77,25 @@ func (p *Plans) Measure(reg prometheus.Registerer) {
 	})
 }
 
-// OnChange must be called before the first Load that may meet a tenant.
+// OnChange has changed called after each successful Load. It takes no lock, so it is for start-up, before Load can run
+// in another goroutine.
 func (p *Plans) OnChange(changed func()) { p.changed = append(p.changed, changed) }
 
 // All returns the set, which must not be changed.
 func (p *Plans) All() plan.Set { return *p.set.Load() }
 
-// Names returns those of the plans, the built-in ones first.
+// Names returns the names of the plans, the built-in ones first.
 func (p *Plans) Names() []string {
-	added := slices.DeleteFunc(slices.Sorted(maps.Keys(p.All())), func(name string) bool { return p.base[name] != nil })
+	isBuiltin := func(name string) bool { return p.base[name] != nil }
+	added := slices.DeleteFunc(slices.Sorted(maps.Keys(p.All())), isBuiltin)
 	return append(slices.Sorted(maps.Keys(p.base)), added...)
 }
 
 // Check reports an error if t's plan does not exist.
 func (p *Plans) Check(t Tenant) error {
 	if p.All()[t.Plan] == nil {
-		return fmt.Errorf("there is no plan %q; set the label %s to one of: %s", t.Plan, PlanLabel, strings.Join(p.Names(), ", "))
+		names := strings.Join(p.Names(), ", ")
+		return fmt.Errorf("there is no plan %q; set the label %s to one of: %s", t.Plan, PlanLabel, names)
 	}
 	return nil
 }
@@ -99,7 +106,7 @@ func (p *Plans) Of(t Tenant) *plan.Plan {
 	return cmp.Or(all[t.Plan], all[defaultPlan(t.Console)])
 }
 
-// NameOf returns the name of that plan.
+// NameOf returns the name of the plan that Of returns.
 func (p *Plans) NameOf(t Tenant) string {
 	if p.All()[t.Plan] == nil {
 		return defaultPlan(t.Console)

@@ -12,8 +12,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
-// ConfinedCondition is true on the Namespace of a tenant that is suspended, or whose plan takes something away.
-// The chart's admission policies read it, since they cannot read the plans.
+// ConfinedCondition is true on the Namespace of a tenant that is suspended, or whose plan limits its network or has
+// quotas. The chart's admission policies read the condition, since they cannot read the plans.
 const ConfinedCondition corev1.NamespaceConditionType = "tenon.dev/Confined"
 
 // The reasons of ConfinedCondition.
@@ -27,7 +27,7 @@ const (
 	free = "Free"
 )
 
-// Confinement returns the reason of ConfinedCondition.
+// Confinement returns the reason of the Namespace's ConfinedCondition.
 func Confinement(ns *corev1.Namespace) string {
 	i := slices.IndexFunc(ns.Status.Conditions, func(c corev1.NamespaceCondition) bool {
 		return c.Type == ConfinedCondition && c.Status == corev1.ConditionTrue
@@ -50,7 +50,7 @@ func (p *Provisioner) confinementOf(t tenant.Tenant) string {
 	return free
 }
 
-// watchConfinement has a tenant looked at again when its condition is amiss.
+// watchConfinement has a tenant added again when its condition changes to one that does not fit its plan.
 func (p *Provisioner) watchConfinement() {
 	p.opts.Cluster.Namespaces.OnVersion(func(before, after *corev1.Namespace) {
 		if before == nil || after == nil || Confinement(before) == Confinement(after) {
@@ -62,7 +62,7 @@ func (p *Provisioner) watchConfinement() {
 	})
 }
 
-// confine writes nothing for a tenant that has always been free.
+// confine publishes the condition that fits the tenant. It writes nothing for a tenant that has never been confined.
 func (p *Provisioner) confine(ctx context.Context, t tenant.Tenant) error {
 	ns, reason := p.opts.Cluster.Namespaces.Get("", t.Name), p.confinementOf(t)
 	if ns == nil || ns.UID != t.UID || Confinement(ns) == reason {
@@ -71,7 +71,8 @@ func (p *Provisioner) confine(ctx context.Context, t tenant.Tenant) error {
 	return p.publishConfinement(ctx, ns, reason)
 }
 
-// release goes by the plan too, since the cache may not have the condition yet.
+// release sets the condition of a removed tenant to false. It goes by the plan as well as by the cache, which may not
+// have the condition yet.
 func (p *Provisioner) release(ctx context.Context, t tenant.Tenant) error {
 	ns := p.opts.Cluster.Namespaces.Get("", t.Name)
 	if ns == nil || ns.UID != t.UID || Confinement(ns) == free && p.confinementOf(t) == free {
@@ -86,7 +87,8 @@ func (p *Provisioner) publishConfinement(ctx context.Context, ns *corev1.Namespa
 		Message: "Only those with rights in the whole cluster can change what holds the tenant to its plan.",
 	}
 	if reason == free {
-		condition.Status, condition.Message = corev1.ConditionFalse, "No plan confines the namespace."
+		condition.Status = corev1.ConditionFalse
+		condition.Message = "No plan confines the namespace."
 	}
 	if err := p.opts.Cluster.SetNamespaceCondition(ctx, ns, condition); err != nil {
 		return fmt.Errorf("set the condition %s: %w", ConfinedCondition, err)

@@ -9,13 +9,17 @@ func Open(rules []Rule) bool {
 
 // Narrows reports whether a change of plan may close a destination. If it is false, none is closed.
 func Narrows(before, after *Plan) bool {
-	return !Open(after.Network) && slices.ContainsFunc(before.Network, func(rule Rule) bool { return !covers(after.Network, rule) })
+	isClosed := func(rule Rule) bool { return !covers(after.Network, rule) }
+	return !Open(after.Network) && slices.ContainsFunc(before.Network, isClosed)
 }
 
 // covers reports whether one of the rules allows all that other does.
 func covers(rules []Rule, other Rule) bool {
 	return slices.ContainsFunc(rules, func(rule Rule) bool {
-		if rule.Zone != other.Zone || rule.Zone == "" && (rule.Range.Bits() > other.Range.Bits() || !rule.Range.Contains(other.Range.Addr())) {
+		if rule.Zone != other.Zone {
+			return false
+		}
+		if rule.Zone == "" && (rule.Range.Bits() > other.Range.Bits() || !rule.Range.Contains(other.Range.Addr())) {
 			return false
 		}
 		if len(other.Ports) == 0 {
@@ -27,5 +31,6 @@ func covers(rules []Rule, other Rule) bool {
 
 // HasPorts reports whether the rule opens all of wanted.
 func (r Rule) HasPorts(wanted Ports) bool {
-	return len(r.Ports) == 0 || slices.ContainsFunc(r.Ports, func(p Ports) bool { return p.From <= wanted.From && wanted.To <= p.To })
+	hasWanted := func(p Ports) bool { return p.From <= wanted.From && wanted.To <= p.To }
+	return len(r.Ports) == 0 || slices.ContainsFunc(r.Ports, hasWanted)
 }

@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 // no quota controller. It lets a test choose what the tests on a cluster cannot: the timing.
 type model struct {
 	client.Client
-	books *books
+	auditor *quotaAuditor
 	// watch delivers each version late, and in order.
 	watch chan func()
 	lag   time.Duration
@@ -45,12 +45,11 @@ type model struct {
 
 func newModel(hard, stored amounts, lag time.Duration) (m *model, stop func()) {
 	m = &model{watch: make(chan func(), 10_000), lag: lag, stored: stored, seen: maps.Clone(stored)}
-	m.books = newBooks(m, func(string) bool { return true }, slog.New(slog.DiscardHandler))
-	m.books.counts = m
+	m.auditor = newQuotaAuditor(m, m, func(string) bool { return true }, slog.New(slog.DiscardHandler))
 	m.store(&corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: "acme"}, Spec: corev1.ResourceQuotaSpec{Hard: hard.list()}})
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
-	wg.Go(func() { m.books.queue.Run(ctx) })
+	wg.Go(func() { m.auditor.queue.Run(ctx) })
 	wg.Go(func() {
 		for {
 			select {
@@ -73,7 +72,7 @@ func (m *model) store(next *corev1.ResourceQuota) {
 	before := m.quota
 	m.version++
 	m.quota, next.ResourceVersion = next, strconv.Itoa(m.version)
-	m.later(func() { m.books.observe(before, next) })
+	m.later(func() { m.auditor.observe(before, next) })
 }
 
 func (m *model) Get(_ context.Context, _ client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
@@ -94,7 +93,8 @@ func (m *model) Status() client.SubResourceWriter { return statusWriter{m: m} }
 func (w statusWriter) Update(_ context.Context, obj client.Object, _ ...client.SubResourceUpdateOption) error {
 	w.m.mu.Lock()
 	defer w.m.mu.Unlock()
-	if w.m.requests++; obj.GetResourceVersion() != w.m.quota.ResourceVersion {
+	w.m.requests++
+	if obj.GetResourceVersion() != w.m.quota.ResourceVersion {
 		return apierrors.NewConflict(corev1.Resource("resourcequotas"), "", errors.New("stale"))
 	}
 	w.m.store(obj.(*corev1.ResourceQuota))
@@ -130,7 +130,8 @@ func (m *model) create(name corev1.ResourceName, delay time.Duration, succeeds b
 		m.store(next)
 	}
 	m.mu.Unlock()
-	if time.Sleep(delay); admitted && succeeds {
+	time.Sleep(delay)
+	if admitted && succeeds {
 		m.add(name, 1)
 	}
 	return admitted
@@ -144,7 +145,7 @@ func (m *model) add(name corev1.ResourceName, n int64) {
 		m.mu.Lock()
 		m.seen[name] += n
 		m.mu.Unlock()
-		m.books.recount("acme")
+		m.auditor.recount("acme")
 	})
 }
 
@@ -163,20 +164,21 @@ func TestNoOrderOfCreatesPassesTheQuotaOrLeavesItMiscounted(t *testing.T) {
 			hard := amounts{functions: 4, corev1.ResourcePods: 3}
 			m, stop := newModel(hard, amounts{functions: 1, corev1.ResourcePods: 1}, millis(1500, "lag"))
 			defer stop()
-			if err := m.books.open(context.Background(), "acme", hard); err != nil {
+			if err := m.auditor.enforce(context.Background(), "acme", hard); err != nil {
 				t.Fatal(err)
 			}
 			var creates sync.WaitGroup
 			for range rapid.IntRange(1, 40).Draw(t, "creates") {
 				name := rapid.SampledFrom([]corev1.ResourceName{functions, corev1.ResourcePods}).Draw(t, "of")
-				delay, succeeds := millis(int(inFlight.Milliseconds())-1, "delay"), rapid.Bool().Draw(t, "succeeds")
+				delay, succeeds := millis(int(maxCreateTime.Milliseconds())-1, "delay"), rapid.Bool().Draw(t, "succeeds")
 				creates.Go(func() { m.create(name, delay, succeeds) })
 				time.Sleep(millis(700, "pause"))
 			}
 			creates.Wait()
 			time.Sleep(10 * time.Second)
 			stated, stored, requests := m.state()
-			if !maps.Equal(stated, stored) || stored[functions] > hard[functions] || stored[corev1.ResourcePods] > hard[corev1.ResourcePods] {
+			over := stored[functions] > hard[functions] || stored[corev1.ResourcePods] > hard[corev1.ResourcePods]
+			if over || !maps.Equal(stated, stored) {
 				t.Fatalf("the quota of %v states %v, and there are %v", hard, stated, stored)
 			}
 			time.Sleep(time.Hour)
@@ -191,7 +193,7 @@ func opened(t *testing.T, limit, stored int64) *model {
 	t.Helper()
 	m, stop := newModel(amounts{functions: limit}, amounts{functions: stored}, time.Millisecond)
 	t.Cleanup(stop)
-	testenv.Must(t, m.books.open(t.Context(), "acme", amounts{functions: limit}))
+	testenv.Must(t, m.auditor.enforce(t.Context(), "acme", amounts{functions: limit}))
 	return m
 }
 
@@ -213,7 +215,7 @@ func TestTheUseFollowsWhatTheQuotaDidNotSee(t *testing.T) {
 			t.Error("a tenant over its quota was admitted")
 		}
 		for _, change := range []int64{-4, 3} {
-			time.Sleep(2 * inFlight)
+			time.Sleep(2 * maxCreateTime)
 			m.add(functions, change)
 			time.Sleep(2 * auditGap)
 			if stated, stored, _ := m.state(); !maps.Equal(stated, stored) {
