@@ -19,7 +19,7 @@ import (
 
 const (
 	formatVersion = "1"
-	// maxSocketDir leaves room for a name within the 104 bytes of a socket's path.
+	// maxSocketDir is short enough that a name fits after it, within the 104 bytes of a socket's path.
 	maxSocketDir = 80
 	socketPrefix = "tenon-sockets-"
 )
@@ -42,7 +42,8 @@ func Open(path string) (*Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	if root, err = filepath.EvalSymlinks(root); err != nil {
+	root, err = filepath.EvalSymlinks(root)
+	if err != nil {
 		return nil, err
 	}
 	d := &Dir{root: root, lock: flock.New(filepath.Join(root, "lock"))}
@@ -90,16 +91,19 @@ func (d *Dir) checkVersion() error {
 		return err
 	}
 	if got := strings.TrimSpace(string(data)); got != formatVersion {
-		return fmt.Errorf("%s has format version %q and this Tenon reads version %s; use the release that wrote it, or a newer one", d.root, got, formatVersion)
+		return fmt.Errorf("%s has format version %q and this Tenon reads version %s; "+
+			"use the release that wrote it, or a newer one", d.root, got, formatVersion)
 	}
 	return nil
 }
 
-// adopt stamps a new directory, unless that would put someone's own files at risk.
+// adopt writes the format version into a new directory, unless that holds files of someone's own that Tenon would
+// replace.
 func (d *Dir) adopt() error {
 	for _, name := range []string{"env", "kubeconfig", "scratch"} {
 		if _, err := os.Lstat(d.Path(name)); err == nil {
-			return fmt.Errorf("%s is no Tenon data directory, and Tenon would replace its %q; choose an empty --data-dir", d.root, name)
+			return fmt.Errorf("%s is no Tenon data directory, and Tenon would replace its %q; "+
+				"choose an empty --data-dir", d.root, name)
 		}
 	}
 	return d.WriteFile("VERSION", []byte(formatVersion+"\n"))
@@ -107,7 +111,8 @@ func (d *Dir) adopt() error {
 
 // clear removes all that is valid only while a server runs.
 func (d *Dir) clear() error {
-	if short, err := os.Readlink(d.Scratch("sockets")); err == nil && strings.HasPrefix(filepath.Base(short), socketPrefix) {
+	short, err := os.Readlink(d.Scratch("sockets"))
+	if err == nil && strings.HasPrefix(filepath.Base(short), socketPrefix) {
 		if err := os.RemoveAll(short); err != nil {
 			return err
 		}
@@ -143,7 +148,7 @@ func (d *Dir) WriteFile(name string, data []byte) error {
 	return os.Rename(f.Name(), d.Path(name))
 }
 
-// Keep returns the content of a file, which it first fills from create if it is missing.
+// Keep returns the content of a file. If the file is missing, it is first written with what create returns.
 func (d *Dir) Keep(name string, create func() ([]byte, error)) ([]byte, error) {
 	data, err := os.ReadFile(d.Path(name))
 	if !errors.Is(err, fs.ErrNotExist) {
@@ -155,7 +160,7 @@ func (d *Dir) Keep(name string, create func() ([]byte, error)) ([]byte, error) {
 	return data, d.WriteFile(name, data)
 }
 
-// Secret returns a random text with the given prefix, the same at every start.
+// Secret returns the text in a file, which on a first start is the prefix and a random part.
 func (d *Dir) Secret(name, prefix string) (string, error) {
 	data, err := d.Keep(name, func() ([]byte, error) { return []byte(prefix + rand.Text() + "\n"), nil })
 	secret := strings.TrimSpace(string(data))

@@ -10,10 +10,11 @@ import (
 
 const (
 	reserveSize = 64 << 20
-	// EssentialRoom is the free space that a write which revokes, suspends or deletes is given. It holds two
-	// segments of etcd's log, and what JetStream needs to start.
+	// EssentialRoom is the free space that is made for an essential write: one that revokes, suspends or deletes. It
+	// holds two segments of etcd's log, and what JetStream needs to start.
 	EssentialRoom = 6 << 20
-	// refillPause leaves released space to the writes that it was released for.
+	// refillPause is how long the reserve waits before it takes released space back, so that the writes that the space
+	// was released for can use it.
 	refillPause = 2 * time.Second
 )
 
@@ -28,9 +29,11 @@ func WithReserve(ctx context.Context) context.Context {
 // MayUseReserve reports whether ctx comes from [WithReserve].
 func MayUseReserve(ctx context.Context) bool { return ctx.Value(reserveKey{}) != nil }
 
-// Reserve is a file that holds disk space, which no other program can then take. It is given up a little at a time,
-// so that a program which fills the disk as fast as it is freed does not get it all at once.
+// Reserve is a file that holds disk space for essential writes, so that no other program can take it. The space is
+// released a little at a time, so that a program which fills the disk as fast as it is freed does not get it all at
+// once.
 type Reserve struct {
+	// mu guards the fields below, and the file's size.
 	mu       sync.Mutex
 	file     *os.File
 	size     int64
@@ -48,10 +51,10 @@ func OpenReserve(dir string) (*Reserve, error) {
 	return r, nil
 }
 
-// Close leaves the file to whoever clears its directory.
+// Close closes the file. It stays until its directory is cleared.
 func (r *Reserve) Close() error { return r.file.Close() }
 
-// Run takes back what was given up, until ctx ends.
+// Run takes back the space that was released, until ctx ends.
 func (r *Reserve) Run(ctx context.Context) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
@@ -83,7 +86,8 @@ func (r *Reserve) refill() {
 	}
 }
 
-// MakeRoom sees to it that dir's disk has [EssentialRoom] free. A nil Reserve only checks.
+// MakeRoom releases space until dir's disk has [EssentialRoom] free, and fails if the reserve runs out first. A nil
+// Reserve only checks.
 func (r *Reserve) MakeRoom(dir string) error {
 	if r == nil {
 		return CheckRoom(dir, EssentialRoom)
@@ -101,7 +105,8 @@ func (r *Reserve) MakeRoom(dir string) error {
 			return err
 		}
 		_ = r.file.Sync()
-		r.size, r.lastUsed = smaller, time.Now()
+		r.size = smaller
+		r.lastUsed = time.Now()
 	}
 }
 

@@ -17,7 +17,7 @@ type Index[T client.Object] struct {
 	name  string
 }
 
-// NewIndex adds an index to a store, unless that has one of the name. It must be called before the cluster runs.
+// NewIndex adds an index to a store, unless the store has one of that name. It must be called before the cluster runs.
 func NewIndex[T client.Object](s *Store[T], name string, keys func(T) []string) Index[T] {
 	if _, exists := s.informer.GetIndexer().GetIndexers()[name]; !exists {
 		namespaced := func(item any) ([]string, error) {

@@ -28,11 +28,11 @@ func (c *Cluster) WatchInstances() *Store[*corev1.Pod] {
 	return Watch(c, &corev1.Pod{}, "", metav1.ListOptions{LabelSelector: InstanceLabel})
 }
 
-// OpenLog returns what a container has printed.
+// OpenLog opens the stream of what a container has printed.
 type OpenLog func(ctx context.Context, pod types.NamespacedName, options *corev1.PodLogOptions) (io.ReadCloser, error)
 
-// LogOpener gives each log a connection of its own. On the shared one, HTTP/2 would
-// buffer megabytes for each, and a flood would come between the watches' events.
+// LogOpener returns an OpenLog that gives each log a connection of its own. On the shared connection HTTP/2 would
+// buffer megabytes for each log, and a flood of output would delay the watches' events.
 func (c *Cluster) LogOpener() (OpenLog, error) {
 	config := rest.CopyConfig(c.config)
 	config.NextProtos = []string{"http/1.1"}
@@ -47,12 +47,13 @@ func (c *Cluster) LogOpener() (OpenLog, error) {
 func (c *Cluster) LogTail(ctx context.Context, pod types.NamespacedName, container string) string {
 	options := &corev1.PodLogOptions{Container: container, TailLines: new(int64(15)), LimitBytes: new(int64(4096))}
 	var log []byte
-	_ = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 10*time.Second, false, func(ctx context.Context) (bool, error) {
+	tryRead := func(ctx context.Context) (done bool, _ error) {
 		read, err := c.core.Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(ctx)
 		if err == nil {
 			log = read
 		}
 		return !apierrors.IsBadRequest(err), nil
-	})
+	}
+	_ = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 10*time.Second, false, tryRead)
 	return strings.ToValidUTF8(string(log), "?")
 }

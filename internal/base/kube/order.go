@@ -6,7 +6,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// OlderFirst orders the objects of one namespace. Ages count whole seconds, so the name decides between equals.
+// OlderFirst compares two objects of one namespace by age. Creation times count whole seconds, so the name breaks a
+// tie.
 func OlderFirst[T metav1.Object](a, b T) int {
-	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.GetName(), b.GetName()))
+	byAge := a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time)
+	return cmp.Or(byAge, cmp.Compare(a.GetName(), b.GetName()))
 }

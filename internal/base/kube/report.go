@@ -17,15 +17,15 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 )
 
-// SettleTime is how long a report waits if it is of a problem, since objects that
-// are applied together arrive one by one, or of a tenant that has just been added,
-// whose first call should not compete with bookkeeping.
+// SettleTime is how long a controller delays two kinds of write to a status. One is the report of a problem, since
+// objects that are applied together arrive one by one, and the problem may be gone with the next. The other is any
+// report on a tenant that has just been added, whose first call should not compete with those writes.
 const SettleTime = 300 * time.Millisecond
 
 // maxMessage is the length that Kubernetes allows an Event's message.
 const maxMessage = 1024
 
-// Verdict is what a controller has to say about an object.
+// Verdict is a controller's conclusion about an object, which becomes its Ready condition.
 type Verdict struct {
 	Ready           bool
 	Reason, Message string
@@ -38,7 +38,7 @@ func Problem(reason, message string) Verdict {
 	return Verdict{Reason: reason, Message: message, Warn: true}
 }
 
-// Apply returns conditions with v as their Ready condition, and whether that is news.
+// Apply returns a copy of conditions with v as the Ready condition, and whether that differs from the one before.
 func (v Verdict) Apply(conditions []metav1.Condition, generation int64) ([]metav1.Condition, bool) {
 	ready := metav1.Condition{
 		Type: fissionv1.ConditionReady, Status: metav1.ConditionFalse,
@@ -57,8 +57,8 @@ func (c *Cluster) Report(ctx context.Context, obj client.Object, status any, v V
 	return c.report(ctx, obj, "", status, v)
 }
 
-// ReportIfUnchanged is Report, but fails with a conflict if obj is not the latest version.
-// It is for a write that the object's stored status may rule out.
+// ReportIfUnchanged is Report, but fails with a conflict if obj is not the latest version. It is for a write that
+// would be wrong if the stored status had changed meanwhile.
 func (c *Cluster) ReportIfUnchanged(ctx context.Context, obj client.Object, status any, v Verdict) error {
 	return c.report(ctx, obj, obj.GetResourceVersion(), status, v)
 }
@@ -74,7 +74,9 @@ func (c *Cluster) report(ctx context.Context, obj client.Object, version string,
 }
 
 // SetNamespaceCondition writes one condition, and leaves the others as they are.
-func (c *Cluster) SetNamespaceCondition(ctx context.Context, ns *corev1.Namespace, condition corev1.NamespaceCondition) error {
+func (c *Cluster) SetNamespaceCondition(
+	ctx context.Context, ns *corev1.Namespace, condition corev1.NamespaceCondition,
+) error {
 	status := corev1.NamespaceStatus{Conditions: []corev1.NamespaceCondition{condition}}
 	return c.patchStatus(ctx, ns, "", types.StrategicMergePatchType, status)
 }
@@ -106,11 +108,13 @@ func (c *Cluster) Warn(obj runtime.Object, reason, message string) {
 	c.recorder.Event(subject(obj), corev1.EventTypeWarning, reason, Excerpt(message))
 }
 
-// subject files a Namespace's Events in that namespace, where its tenant can
-// read them, and not in default.
+// subject returns what an Event about obj refers to. It puts a Namespace's Events in that namespace, where its tenant
+// can read them, and not in default.
 func subject(obj runtime.Object) runtime.Object {
 	if ns, ok := obj.(*corev1.Namespace); ok {
-		return &corev1.ObjectReference{APIVersion: "v1", Kind: "Namespace", Namespace: ns.Name, Name: ns.Name, UID: ns.UID}
+		return &corev1.ObjectReference{
+			APIVersion: "v1", Kind: "Namespace", Namespace: ns.Name, Name: ns.Name, UID: ns.UID,
+		}
 	}
 	return obj
 }

@@ -16,16 +16,19 @@ import (
 )
 
 const (
-	// An API server that cannot be reached is tried again after one to two times redialPause.
+	// redialPause is the least wait before an API server that cannot be reached is tried again. Jitter adds up to as
+	// much again.
 	redialPause = time.Second
 	// redialTime is how long that goes on before the informer gets the error, and logs it.
 	redialTime = time.Minute
 )
 
-// untilReachable keeps an outage from the informer, whose own waits double with each failure. It would
-// come back up to a minute late, find that it has to list, and wait as long again before it did.
+// untilReachable retries lists and watches while the API server cannot be reached, so that the informer does not see
+// the outage. The informer's own backoff doubles with each failure: it would come back up to a minute late, find that
+// it has to list, and wait as long again before it did.
 //
-// An API server that answers is left to those waits, since it may be refusing for its load.
+// An error from an API server that does answer goes to the informer and its backoff, since the server may be
+// overloaded.
 func untilReachable(lw *cache.ListWatch) *cache.ListWatch {
 	return &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
@@ -41,7 +44,11 @@ func redial[T any](ctx context.Context, ask func() (T, error)) (T, error) {
 	for since := time.Now(); ; {
 		result, err := ask()
 		var answer apierrors.APIStatus
-		if err == nil || errors.As(err, &answer) || time.Since(since) > redialTime || !lifecycle.Sleep(ctx, wait.Jitter(redialPause, 1)) {
+		reachable := err == nil || errors.As(err, &answer)
+		if reachable || time.Since(since) > redialTime {
+			return result, err
+		}
+		if !lifecycle.Sleep(ctx, wait.Jitter(redialPause, 1)) {
 			return result, err
 		}
 	}

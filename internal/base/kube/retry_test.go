@@ -35,13 +35,16 @@ func TestAnOutageIsKeptFromTheInformer(t *testing.T) {
 				var began time.Time
 				var asked atomic.Int64
 				answer := func() error {
-					if asked.Add(1); time.Since(began) < tt.back {
+					asked.Add(1)
+					if time.Since(began) < tt.back {
 						return tt.err
 					}
 					return nil
 				}
 				lw := untilReachable(&cache.ListWatch{
-					ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) { return &corev1.PodList{}, answer() },
+					ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) {
+						return &corev1.PodList{}, answer()
+					},
 					WatchFuncWithContext: func(context.Context, metav1.ListOptions) (watch.Interface, error) {
 						return watch.NewEmptyWatch(), answer()
 					},

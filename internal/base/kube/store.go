@@ -10,8 +10,8 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 )
 
-// Store is the cache of one kind. Its objects are shared, so callers must not
-// change them, and they lack what strip removes, so they must not be written back.
+// Store is the cache of one kind. Its objects are shared, so callers must not change them. They lack the fields that
+// strip removes, so they must not be written back whole.
 type Store[T client.Object] struct {
 	informer cache.SharedIndexInformer
 	cluster  *Cluster
@@ -85,4 +85,23 @@ func (s *Store[T]) OnChange(changed func(namespace, name string)) {
 	})
 	utilruntime.Must(err) // fails only once stopped
 	s.cluster.handlers = append(s.cluster.handlers, handler)
+}
+
+// OnVersion is like OnChange, for a caller that must see each version of an object and not
+// only the latest. before is nil for a new object, and after for one that is gone.
+func (s *Store[T]) OnVersion(changed func(before, after T)) {
+	var none T
+	_, err := s.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(item any) { changed(none, item.(T)) },
+		UpdateFunc: func(before, after any) { changed(before.(T), after.(T)) },
+		DeleteFunc: func(item any) {
+			if missed, ok := item.(cache.DeletedFinalStateUnknown); ok {
+				item = missed.Obj
+			}
+			if last, ok := item.(T); ok {
+				changed(last, none)
+			}
+		},
+	})
+	utilruntime.Must(err) // fails only once stopped
 }

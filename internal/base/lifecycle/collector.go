@@ -16,7 +16,8 @@ const (
 	heapPercent = 80
 )
 
-// TuneCollector lets the heap grow while there is room, and not beyond. Go's own variables overrule it.
+// TuneCollector lets the heap grow further between collections than Go's default does, but not beyond the container's
+// memory limit. GOGC and GOMEMLIMIT override it.
 func TuneCollector() error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)

@@ -10,22 +10,26 @@ import (
 
 const (
 	// conserveTime outlasts a client that has stopped reading, which is dropped after 30 s.
-	conserveTime, conservePeriod = 35 * time.Second, 50 * time.Millisecond
-	// maxDiscount is the most growth that is put down to clients. More is the process's own, and needs its headroom.
+	conserveTime = 35 * time.Second
+	// conservePeriod is how often the collector's setting is adjusted meanwhile.
+	conservePeriod = 50 * time.Millisecond
+	// maxDiscount is the most growth of the heap that is attributed to clients. Any more is the process's own, and
+	// needs its headroom.
 	maxDiscount = 96 << 20
-	// conservedPercent takes the place of gcPercent meanwhile. It is Go's own default.
+	// conservedPercent takes the place of gcPercent while memory is conserved. It is Go's own default.
 	conservedPercent = 100
 )
 
-// conserving is global, as the collector's setting is.
+// conserving is global, because the collector's setting is. Its mutex guards until.
 var conserving struct {
 	sync.Mutex
 	// until is zero while nothing is conserved.
 	until time.Time
 }
 
-// ConserveMemory is called while clients hold many buffers. The collector lets the heap grow to a multiple of what
-// is live, so each byte of theirs would take three. For a while, the heap's headroom is what is live now.
+// ConserveMemory is called while clients hold many buffers. The collector lets the heap grow to a multiple of what is
+// live, so each byte of those buffers would take three. For the next conserveTime, the heap's headroom is therefore
+// held at the size of what is live now.
 func ConserveMemory() {
 	conserving.Lock()
 	defer conserving.Unlock()

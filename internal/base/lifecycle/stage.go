@@ -1,4 +1,5 @@
-// Package lifecycle starts the pieces of a process, and stops them in order.
+// Package lifecycle starts the loops of a process and stops them in order, has the waits that end with a context, and
+// tunes the garbage collector. A loop that it has started never outlives its stop.
 package lifecycle
 
 import (
@@ -8,8 +9,8 @@ import (
 	"time"
 )
 
-// Start runs goroutines until stop, which waits for them. The end of ctx does not
-// stop them, so that deferred stops decide the order.
+// Start runs each of runs in a goroutine, until stop cancels their context and waits for them. The end of ctx does not
+// stop them, so that the order of the deferred stops decides the order of shutdown.
 func Start(ctx context.Context, runs ...func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var wg sync.WaitGroup
@@ -61,7 +62,8 @@ func UnlessCancelled(ctx context.Context, err error) error {
 	return err
 }
 
-// Until returns once done is true, or ctx has ended. It is for what a watch is about to bring.
+// Until polls done until that is true, or ctx has ended. The first pauses are very short, since it is for a change
+// that a watch is about to deliver.
 func Until(ctx context.Context, done func() bool) error {
 	for pause := 200 * time.Microsecond; !done(); pause = min(pause*5/4, 50*time.Millisecond) {
 		if !Sleep(ctx, pause) {

@@ -24,7 +24,7 @@ const (
 	Console    Role = "console.tenon"
 )
 
-// HTTP is the protocol of the connections that carry that.
+// HTTP is the ALPN protocol of the connections between roles that carry HTTP.
 const HTTP = "http/1.1"
 
 // Identity is one role's certificate, and the CA that it trusts.
@@ -35,7 +35,7 @@ type Identity struct {
 	roots *x509.CertPool
 }
 
-// Load reads ca.crt, tls.crt and tls.key, and checks that they make the role.
+// Load reads ca.crt, tls.crt and tls.key from dir, and checks that the certificate is the role's.
 func Load(dir string, role Role) (*Identity, error) {
 	var files [3][]byte
 	for i, name := range []string{"ca.crt", "tls.crt", "tls.key"} {
@@ -59,7 +59,7 @@ func Load(dir string, role Role) (*Identity, error) {
 	return id, nil
 }
 
-// New returns the identity of a certificate that trusts the CA.
+// New returns the identity that presents certificate and trusts ca, which is in PEM.
 func New(certificate tls.Certificate, ca []byte) (*Identity, error) {
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(ca) {
@@ -75,10 +75,11 @@ func (id *Identity) config(protocol string) *tls.Config {
 	}
 }
 
-// Server admits only the given roles.
+// Server returns the configuration of a listener that admits only the given roles.
 func (id *Identity) Server(protocol string, clients ...Role) *tls.Config {
 	config := id.config(protocol)
-	config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, id.roots
+	config.ClientAuth = tls.RequireAndVerifyClientCert
+	config.ClientCAs = id.roots
 	config.VerifyConnection = func(state tls.ConnectionState) error {
 		if !slices.ContainsFunc(clients, func(role Role) bool { return Is(state, role) }) {
 			return fmt.Errorf("the client is none of %v", clients)
@@ -88,10 +89,11 @@ func (id *Identity) Server(protocol string, clients ...Role) *tls.Config {
 	return config
 }
 
-// Client talks only to the given role.
+// Client returns the configuration of a client that accepts only the given role as its server.
 func (id *Identity) Client(protocol string, server Role) *tls.Config {
 	config := id.config(protocol)
-	config.RootCAs, config.ServerName = id.roots, string(server)
+	config.RootCAs = id.roots
+	config.ServerName = string(server)
 	return config
 }
 

@@ -62,7 +62,8 @@ func TestBothEndsAreCheckedForTheirRole(t *testing.T) {
 		{"a server in another role", router, storage, "one", false},
 		{"a server of another CA", router, showing(other.Identity(t, pki.Controller).Certificate), "one", false},
 	} {
-		if err := handshake(t, tt.client.Client(tt.protocol, pki.Controller), tt.server.Server("one", pki.Router)); (err == nil) != tt.want {
+		err := handshake(t, tt.client.Client(tt.protocol, pki.Controller), tt.server.Server("one", pki.Router))
+		if (err == nil) != tt.want {
 			t.Errorf("%s: the handshake gave %v", tt.name, err)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Build is as Fission's /_version gives it.
+// Build describes the binary. Its field names are those in the JSON of Fission's /_version.
 type Build struct{ GitCommit, BuildDate, Version string }
 
 // Get returns what the Go toolchain stamped into the binary.

@@ -1,8 +1,8 @@
-// Package work runs a function for each key that needs attention.
+// Package work runs a function for each key that needs attention, and retries it with backoff.
 //
-// A key is never worked on twice at once, and one that is added again meanwhile
-// runs again afterwards. A key at rest costs no goroutine and no timer. Keys that
-// name a namespace take turns by it, so one tenant's backlog delays no other's.
+// A key is never worked on twice at once, and one that is added again meanwhile runs again afterwards. An idle key
+// costs no goroutine and no timer. Keys that belong to a namespace are served round-robin by namespace, so one
+// tenant's backlog delays no other tenant.
 package work
 
 import (
@@ -16,7 +16,7 @@ import (
 
 const firstBackoff = 20 * time.Millisecond
 
-// Options shape a queue.
+// Options configure a Queue.
 type Options struct {
 	// Workers is the most keys worked on at once. With 0 there is no limit, so
 	// that a slow key delays no other.
@@ -39,9 +39,11 @@ func NewQueue[K comparable](opts Options, do func(context.Context, K) error) *Qu
 		opts.MaxBackoff = 30 * time.Second
 	}
 	limiter := workqueue.NewTypedItemExponentialFailureRateLimiter[K](firstBackoff, opts.MaxBackoff)
-	fair := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Queue: &turns[K]{keys: map[string][]K{}}})
+	order := &roundRobin[K]{keys: map[string][]K{}}
+	fair := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Queue: order})
 	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{Queue: fair})
-	queue := workqueue.NewTypedRateLimitingQueueWithConfig(limiter, workqueue.TypedRateLimitingQueueConfig[K]{DelayingQueue: delaying})
+	config := workqueue.TypedRateLimitingQueueConfig[K]{DelayingQueue: delaying}
+	queue := workqueue.NewTypedRateLimitingQueueWithConfig(limiter, config)
 	return &Queue[K]{opts: opts, do: do, queue: queue}
 }
 

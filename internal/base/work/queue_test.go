@@ -16,20 +16,21 @@ type owned struct{ namespace, name string }
 
 func (o owned) Namespace() string { return o.namespace }
 
-func TestNamespacesTakeTurns(t *testing.T) {
-	takeTurns(t, func(namespace, name string) types.NamespacedName {
+func TestNamespacesAreServedRoundRobin(t *testing.T) {
+	checkRoundRobin(t, func(namespace, name string) types.NamespacedName {
 		return types.NamespacedName{Namespace: namespace, Name: name}
 	})
-	takeTurns(t, func(namespace, name string) owned { return owned{namespace, name} })
+	checkRoundRobin(t, func(namespace, name string) owned { return owned{namespace, name} })
 }
 
-func takeTurns[K comparable](t *testing.T, key func(namespace, name string) K) {
+func checkRoundRobin[K comparable](t *testing.T, key func(namespace, name string) K) {
 	t.Helper()
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	var done []K
 	q := NewQueue(Options{Workers: 1}, func(_ context.Context, k K) error {
-		if done = append(done, k); len(done) == 102 {
+		done = append(done, k)
+		if len(done) == 102 {
 			stop()
 		}
 		return nil

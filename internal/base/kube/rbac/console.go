@@ -7,7 +7,8 @@ func consoleGrants() []Grant {
 			{Verbs: watch, Resources: of("namespaces"),
 				Why: "Knows each tenant's owner and phase"},
 			{Verbs: of("create", "patch"), Resources: of("namespaces"),
-				Why: "Makes a tenant at its first sign-in or for the operator, and records the owner of one from the earlier console"},
+				Why: "Makes a tenant at its first sign-in or for the operator, " +
+					"and records the owner of one from the earlier console"},
 		}},
 		{Name: "tenon:routers", Role: Console, Scope: Release, Rules: []Rule{
 			{Verbs: watch, Resources: of("pods"),

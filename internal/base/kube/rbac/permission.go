@@ -16,7 +16,7 @@ type Permission struct {
 	Name, Namespace string
 }
 
-// Namespace returns that of g's Role, for Tenon's own. It is blank for a ClusterRole.
+// Namespace returns the namespace of g's Role, given Tenon's own. It is blank for a ClusterRole.
 func (g Grant) Namespace(release string) string {
 	switch g.Scope {
 	case Release:
@@ -41,7 +41,9 @@ func (g Grant) Permissions(namespace string) []Permission {
 		for _, resource := range rule.Resources {
 			for _, name := range names {
 				for _, verb := range rule.Verbs {
-					all = append(all, Permission{Verb: verb, Group: rule.Group, Resource: resource, Name: name, Namespace: namespace})
+					all = append(all, Permission{
+						Verb: verb, Group: rule.Group, Resource: resource, Name: name, Namespace: namespace,
+					})
 				}
 			}
 		}
@@ -88,5 +90,5 @@ func (p Permission) Attributes() *authorizationv1.ResourceAttributes {
 	}
 }
 
-// StandbyNamespace returns the namespace of the standby pods, for Tenon's own. The chart names it so too.
+// StandbyNamespace returns the namespace of the standby pods, given Tenon's own. The chart derives the same name.
 func StandbyNamespace(own string) string { return fmt.Sprintf("%.55s-standby", own) }

@@ -14,9 +14,8 @@ import (
 
 const parallelReviews = 8
 
-// Missing returns, in plain words, each permission that role needs in the whole
-// cluster or in the release's namespace and that the user of config lacks. An
-// error means that it could not ask.
+// Missing returns, in plain words, each permission that role needs in the whole cluster or in the release's namespace,
+// and that the user of config lacks. An error means that the API server could not be asked.
 func Missing(ctx context.Context, config *rest.Config, role Role, namespace string) ([]string, error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.RateLimiter = -1, nil // the default limit would spread the reviews over seconds
@@ -60,7 +59,8 @@ func (r Reviewer) Denied(ctx context.Context, wanted []Permission) ([]Permission
 	group.SetLimit(parallelReviews)
 	for i, p := range wanted {
 		group.Go(func() (err error) {
-			if allowed[i], err = r(ctx, p); err != nil {
+			allowed[i], err = r(ctx, p)
+			if err != nil {
 				return fmt.Errorf("asking about the permission to %s: %w", p, err)
 			}
 			return nil
@@ -78,8 +78,8 @@ func (r Reviewer) Denied(ctx context.Context, wanted []Permission) ([]Permission
 	return denied, nil
 }
 
-// Lacks returns what the user lacks of g. As in Kubernetes, a user who holds all
-// of a role can bind it without the verb bind.
+// Lacks returns the permissions of g that the user does not have. As in Kubernetes, a user who holds every permission
+// of a role can bind that role without the verb bind.
 func (r Reviewer) Lacks(ctx context.Context, g Grant, namespace string) ([]Permission, error) {
 	denied, err := r.Denied(ctx, g.Permissions(namespace))
 	for _, role := range Grants() {

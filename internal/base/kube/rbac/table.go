@@ -77,7 +77,8 @@ const (
 	Release
 	// Tenant is a ClusterRole that the controller binds in each tenant.
 	Tenant
-	// Standby is a Role with a RoleBinding, in the namespace of the standby pods. Without it there is only no standby pool.
+	// Standby is a Role with a RoleBinding, in the namespace of the standby pods. Without it all works but the
+	// standby pool.
 	Standby
 )
 
@@ -104,7 +105,11 @@ type Rule struct {
 // Grants returns the table.
 func Grants() []Grant {
 	routerPlans := Grant{Name: "tenon:plans", Role: Router, Scope: Release, Rules: []Rule{plansRule()}}
-	return append([]Grant{controllerGrant(), leaseGrant(), ingressGrant(), standbyGrant(), TenantGrant(), routerGrant(), routerPlans, storageGrant()}, consoleGrants()...)
+	grants := []Grant{
+		controllerGrant(), leaseGrant(), ingressGrant(), standbyGrant(), TenantGrant(),
+		routerGrant(), routerPlans, storageGrant(),
+	}
+	return append(grants, consoleGrants()...)
 }
 
 func of(words ...string) []string { return words }
@@ -122,11 +127,13 @@ func controllerGrant() Grant {
 		{Verbs: watch, Group: tenon, Resources: of("functionsettings"),
 			Why: "Gives each function its variables and memory, and knows when it expires"},
 		{Verbs: watch, Resources: of("pods"),
-			Why: "Follows its instances, adopts them after a restart, counts a tenant's pods for its quota, and finds the routers"},
+			Why: "Follows its instances, adopts them after a restart, counts a tenant's pods for its quota, " +
+				"and finds the routers"},
 		{Verbs: of("create", "patch"), Resources: of("events"),
 			Why: "Warns in namespaces that are not tenants yet, and where its binding cannot be made"},
 		{Verbs: watch, Group: networking, Resources: of("ingresses"),
-			Why: "Notices that a trigger's Ingress is changed or gone, and which hosts are the operator's or another application's"},
+			Why: "Notices that a trigger's Ingress is changed or gone, " +
+				"and which hosts are the operator's or another application's"},
 		{Verbs: watch, Resources: of("serviceaccounts"), Names: of(FetcherAccount, BuilderAccount),
 			Why: "Notices that a tenant's account is gone"},
 		{Verbs: watch, Group: networking, Resources: of("networkpolicies"),
@@ -141,8 +148,9 @@ func controllerGrant() Grant {
 			Why: "Notices that its binding, or the console's, is changed or gone"},
 		{Verbs: of("create"), Group: rbac, Resources: of("rolebindings"),
 			Why: "Makes those bindings in a new tenant"},
-		{Verbs: of("get", "update", "delete"), Group: rbac, Resources: of("rolebindings"), Names: of(TenantBinding, ConsoleBinding),
-			Why: "Repairs them, and gives them up when a tenant is removed"},
+		{Verbs: of("get", "update", "delete"), Group: rbac, Resources: of("rolebindings"),
+			Names: of(TenantBinding, ConsoleBinding),
+			Why:   "Repairs them, and gives them up when a tenant is removed"},
 		{Verbs: of("bind"), Group: rbac, Resources: of("clusterroles"), Names: of(TenantRole, ConsoleRole),
 			Why: "Binds those roles without holding their rules in all namespaces"},
 	}}
@@ -183,22 +191,25 @@ func standbyGrant() Grant {
 }
 
 func plansRule() Rule {
-	return Rule{Verbs: of("list", "watch"), Resources: of("configmaps"), Names: of(PlansConfig, GoodPlans), Why: "Follows the plans"}
+	return Rule{Verbs: of("list", "watch"), Resources: of("configmaps"), Names: of(PlansConfig, GoodPlans),
+		Why: "Follows the plans"}
 }
 
 // TenantGrant returns what the controller may do inside a tenant.
 func TenantGrant() Grant {
 	return Grant{Name: TenantRole, Role: Controller, Scope: Tenant, Binding: TenantBinding, Rules: []Rule{
 		{Verbs: of("patch"), Resources: of("namespaces"),
-			Why: "Suspends or resumes the tenant, or changes its plan, when the operator asks. A RoleBinding reaches only its own Namespace"},
+			Why: "Suspends or resumes the tenant, or changes its plan, when the operator asks. " +
+				"A RoleBinding reaches only its own Namespace"},
 		{Verbs: of("delete"), Resources: of("namespaces"),
 			Why: "Deletes a tenant that the console made, when the operator asks"},
 		{Verbs: of("create"), Resources: of("serviceaccounts"),
 			Why: "Makes the two accounts that its pods run as"},
 		{Verbs: of("create"), Group: networking, Resources: of("networkpolicies"),
 			Why: "Isolates its pods before the first one starts"},
-		{Verbs: of("get", "update", "delete"), Group: networking, Resources: of("networkpolicies"), Names: of(InstancePolicy, EgressPolicy),
-			Why: "Keeps those policies in step with the plan, and deletes them when the tenant is removed"},
+		{Verbs: of("get", "update", "delete"), Group: networking, Resources: of("networkpolicies"),
+			Names: of(InstancePolicy, EgressPolicy),
+			Why:   "Keeps those policies in step with the plan, and deletes them when the tenant is removed"},
 		{Verbs: of("get", "patch"), Group: networking, Resources: of("networkpolicies"),
 			Why: "Parks the egress rules of its other policies while it is suspended, and puts them back"},
 		{Verbs: of("create"), Resources: of("limitranges", "resourcequotas"),
@@ -217,8 +228,8 @@ func TenantGrant() Grant {
 			Why: "Reads code, which its cache leaves out, and writes the result of a build"},
 		{Verbs: of("patch"), Group: fission, Resources: of("functions"),
 			Why: "Points a function at its package's new version after a build"},
-		{Verbs: of("patch"), Group: fission, Resources: of("functions/status", "httptriggers/status", "kuberneteswatchtriggers/status",
-			"messagequeuetriggers/status", "timetriggers/status"),
+		{Verbs: of("patch"), Group: fission, Resources: of("functions/status", "httptriggers/status",
+			"kuberneteswatchtriggers/status", "messagequeuetriggers/status", "timetriggers/status"),
 			Why: "Says whether each is ready, and why not, and records a timer's runs"},
 		{Verbs: of("patch"), Group: fission, Resources: of("canaryconfigs", "httptriggers"),
 			Why: "Moves a canary's weights, and writes its status"},
@@ -226,8 +237,9 @@ func TenantGrant() Grant {
 			Why: "Follows those that a watch trigger asks for"},
 		{Verbs: of("list", "watch"), Group: batch, Resources: of("jobs"),
 			Why: "Does the same for Jobs"},
-		{Verbs: of("get", "list", "delete"), Group: fission, Resources: of("functions", "httptriggers", "packages", "timetriggers"),
-			Why: "Deletes a function whose time to live is over, and what belongs to it"},
+		{Verbs: of("get", "list", "delete"), Group: fission,
+			Resources: of("functions", "httptriggers", "packages", "timetriggers"),
+			Why:       "Deletes a function whose time to live is over, and what belongs to it"},
 		{Verbs: of("get", "list", "delete"), Group: tenon, Resources: of("functionsettings"),
 			Why: "Checks that time once more, and deletes the settings too"},
 		{Verbs: of("update"), Group: tenon, Resources: of("functionsettings"),

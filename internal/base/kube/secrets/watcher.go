@@ -47,21 +47,25 @@ type Data map[string][]byte
 type Watcher struct {
 	client client.WithWatch
 
+	// mu guards entries, and the fields of every entry and holder that change.
 	mu      sync.Mutex
 	entries map[Ref]*entry
 }
 
+// entry is the watch of one object.
 type entry struct {
 	cancel context.CancelFunc
-	// read is closed after the first attempt to read, whose failure is err.
+	// read is closed after the first attempt to read the object. err is that attempt's failure, until a later one
+	// succeeds.
 	read    chan struct{}
 	err     error
 	data    Data
 	holders map[*holder]bool
 }
 
+// holder is one call of Hold whose context has not ended.
 type holder struct {
-	// given is what Hold returned, once has is set.
+	// given is the data that Hold returned. It is valid once has is set.
 	given   Data
 	has     bool
 	changed func()
@@ -83,7 +87,7 @@ func (w *Watcher) Hold(ctx context.Context, ref Ref, changed func()) (Data, erro
 		watching, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		e = &entry{cancel: cancel, read: make(chan struct{}), holders: map[*holder]bool{}}
 		w.entries[ref] = e
-		go w.follow(watching, ref, e)
+		go w.run(watching, ref, e)
 	}
 	e.holders[h] = true
 	w.mu.Unlock()
@@ -96,20 +100,23 @@ func (w *Watcher) Hold(ctx context.Context, ref Ref, changed func()) (Data, erro
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	h.given, h.has = e.data, true
+	h.given = e.data
+	h.has = true
 	return e.data, e.err
 }
 
 func (w *Watcher) release(ref Ref, e *entry, h *holder) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if delete(e.holders, h); len(e.holders) == 0 {
+	delete(e.holders, h)
+	if len(e.holders) == 0 {
 		delete(w.entries, ref)
 		e.cancel()
 	}
 }
 
-func (w *Watcher) follow(ctx context.Context, ref Ref, e *entry) {
+// run lists and then watches one object, and starts again whenever the watch ends, until ctx does.
+func (w *Watcher) run(ctx context.Context, ref Ref, e *entry) {
 	for first := true; ; first = false {
 		list := newList(ref.Kind)
 		err := w.client.List(ctx, list, only(ref, ""))
@@ -157,7 +164,8 @@ func (w *Watcher) watch(ctx context.Context, ref Ref, e *entry, since string) {
 func (w *Watcher) update(e *entry, data Data) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	e.data, e.err = data, nil
+	e.data = data
+	e.err = nil
 	for h := range e.holders {
 		if h.has && data != nil && !maps.EqualFunc(h.given, data, bytes.Equal) {
 			h.changed()
@@ -165,6 +173,7 @@ func (w *Watcher) update(e *entry, data Data) {
 	}
 }
 
+// only returns the options that select just the object of ref.
 func only(ref Ref, resourceVersion string) *client.ListOptions {
 	opts := &client.ListOptions{Namespace: ref.Namespace, Raw: &metav1.ListOptions{ResourceVersion: resourceVersion}}
 	client.MatchingFields{"metadata.name": ref.Name}.ApplyToList(opts)

@@ -45,9 +45,15 @@ subjects:
     namespace: {{ .Release.Namespace | quote }}
 `
 
-// namespaceOf returns the expression for that of a Role, or "".
+// namespaceOf returns the template's expression for the namespace of a grant's Role, or "" for a ClusterRole.
 func namespaceOf(grant rbac.Grant) string {
-	return map[rbac.Scope]string{rbac.Release: ".Release.Namespace", rbac.Standby: `include "tenon.standbyNamespace" .`}[grant.Scope]
+	switch grant.Scope {
+	case rbac.Release:
+		return ".Release.Namespace"
+	case rbac.Standby:
+		return `include "tenon.standbyNamespace" .`
+	}
+	return ""
 }
 
 func writeHead(b *strings.Builder, kind string, grant rbac.Grant) {
@@ -61,7 +67,8 @@ func writeHead(b *strings.Builder, kind string, grant rbac.Grant) {
 func writeRules(b *strings.Builder, rules []rbac.Rule) {
 	b.WriteString("rules:\n")
 	for _, rule := range rules {
-		fmt.Fprintf(b, "  # %s.\n  - apiGroups: [%q]\n    resources: %s\n", rule.Why, rule.Group, sequence(rule.Resources))
+		fmt.Fprintf(b, "  # %s.\n", rule.Why)
+		fmt.Fprintf(b, "  - apiGroups: [%q]\n    resources: %s\n", rule.Group, sequence(rule.Resources))
 		if len(rule.Names) > 0 {
 			fmt.Fprintf(b, "    resourceNames: %s\n", sequence(rule.Names))
 		}

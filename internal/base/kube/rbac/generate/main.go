@@ -1,5 +1,5 @@
 // Generate writes the chart's RBAC and the tables of docs/operator/permissions.md from the
-// table in package permission. Its one argument is the root of the repository.
+// table in package rbac. Its one argument is the root of the repository.
 package main
 
 import (
@@ -43,5 +43,6 @@ func render(root string) (map[string]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", pagePath, err)
 	}
-	return map[string]string{pagePath: page, filepath.Join(root, "charts", "tenon", "templates", "rbac.yaml"): chart()}, nil
+	chartPath := filepath.Join(root, "charts", "tenon", "templates", "rbac.yaml")
+	return map[string]string{pagePath: page, chartPath: chart()}, nil
 }

@@ -29,14 +29,17 @@ func withTables(page string) (string, error) {
 func writeTable(b *strings.Builder, grant rbac.Grant) {
 	switch grant.Scope {
 	case rbac.Cluster:
-		fmt.Fprintf(b, "\n### The %s, in the whole cluster\n\nThe ClusterRole and ClusterRoleBinding `%s`.\n", grant.Role, grant.Name)
+		fmt.Fprintf(b, "\n### The %s, in the whole cluster\n\nThe ClusterRole and ClusterRoleBinding `%s`.\n",
+			grant.Role, grant.Name)
 	case rbac.Release:
 		fmt.Fprintf(b, "\n### The %s, in Tenon's namespace\n\nThe Role and RoleBinding `%s`.\n", grant.Role, grant.Name)
 	case rbac.Standby:
-		fmt.Fprintf(b, "\n### The %s, in the namespace of the standby pods\n\nThe Role and RoleBinding `%s`, unless `standby.max` is 0.\n", grant.Role, grant.Name)
+		fmt.Fprintf(b, "\n### The %s, in the namespace of the standby pods\n\n", grant.Role)
+		fmt.Fprintf(b, "The Role and RoleBinding `%s`, unless `standby.max` is 0.\n", grant.Name)
 	case rbac.Tenant:
-		fmt.Fprintf(b, "\n### The %s, in each of its tenants\n\nThe ClusterRole `%s`, through the RoleBinding `%s` that the controller makes there.\n",
-			grant.Role, grant.Name, grant.Binding)
+		fmt.Fprintf(b, "\n### The %s, in each of its tenants\n\n", grant.Role)
+		fmt.Fprintf(b, "The ClusterRole `%s`, through the RoleBinding `%s` that the controller makes there.\n",
+			grant.Name, grant.Binding)
 	}
 	b.WriteString("\n| Verbs | Resources | Why |\n|---|---|---|\n")
 	for _, rule := range grant.Rules {

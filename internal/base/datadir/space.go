@@ -10,8 +10,8 @@ import (
 // CauseNoRoom is in the status with which the built-in Kubernetes API refuses a write for lack of space.
 const CauseNoRoom = "DiskFull"
 
-// As a disk fills, its writers stop in turn: tenants' files first (see [CheckShare]), then the Kubernetes API,
-// then the streams. What revokes, suspends or deletes goes on, out of the [Reserve].
+// As a disk fills, its writers stop one after another: tenants' files first (see [CheckShare]), then the Kubernetes
+// API, then the streams. Writes that revoke, suspend or delete go on, with space from the [Reserve].
 const (
 	// APIFloor is the free space below which the built-in Kubernetes API refuses ordinary writes.
 	APIFloor = 128 << 20
@@ -22,7 +22,7 @@ const (
 	minMargin, maxMargin = 32 << 20, 1 << 30
 	// smallShare is so little that a tenant may have it for as long as the streams work.
 	smallShare = 1 << 20
-	// guardStep is how much a guarded reader delivers between two looks at the disk.
+	// guardStep is how many bytes pass a guard between two checks of the disk.
 	guardStep = 1 << 20
 )
 
@@ -40,7 +40,7 @@ func space(dir string) (free, margin int64, known bool) {
 	return int64(disk.Bavail * uint64(disk.Bsize)), min(max(total/20, minMargin), maxMargin), true
 }
 
-func noRoom(free, needed int64) error {
+func diskFull(free, needed int64) error {
 	return fmt.Errorf("%w: it has %d MiB free, and this needs %d; the operator must make room there",
 		ErrNoRoom, free>>20, needed>>20)
 }
@@ -49,27 +49,28 @@ func noRoom(free, needed int64) error {
 func CheckRoom(dir string, least int64) error {
 	free, _, known := space(dir)
 	if known && free < least {
-		return noRoom(free, least)
+		return diskFull(free, least)
 	}
 	return nil
 }
 
-// CheckShare fails if a tenant that holds some bytes on dir's disk may not write size more.
+// CheckShare fails if a tenant that already holds held bytes on dir's disk may not write size more.
 //
-// Tenants' files leave the API's floor free, and one margin for the streams to grow into. On top of that a tenant
-// leaves as much as it holds, up to a second margin. So the largest users stop first, and the others go on.
+// Tenants' files must leave APIFloor free, and one margin for the streams to grow into. On top of that a tenant must
+// leave as much as it holds, up to a second margin. So the largest users stop first, and the others go on.
 func CheckShare(dir string, size, held int64) error { return CheckShareBeside(dir, size, held, 0) }
 
-// CheckShareBeside is [CheckShare] while other writers have been promised some bytes that they have yet to write.
+// CheckShareBeside is [CheckShare] while other writers have been promised bytes that they have yet to write.
 func CheckShareBeside(dir string, size, held, promised int64) error {
 	free, margin, known := space(dir)
 	needed := promised + size + mustLeave(held+size, margin)
 	if known && free < needed {
-		return noRoom(free, needed)
+		return diskFull(free, needed)
 	}
 	return nil
 }
 
+// mustLeave returns the free space that a tenant with held bytes must leave.
 func mustLeave(held, margin int64) int64 {
 	if held <= smallShare {
 		return StreamFloor
@@ -99,7 +100,7 @@ func Guard(dir string, content io.Reader) io.Reader {
 // GuardWriter is [Guard] for a file in dir.
 func GuardWriter(dir string, file io.Writer) io.Writer { return io.MultiWriter(&guard{dir: dir}, file) }
 
-// guard counts what is written to it, and looks at the disk now and then.
+// guard counts the bytes that are written to it, and checks the disk after every guardStep.
 type guard struct {
 	dir             string
 	held, nextCheck int64

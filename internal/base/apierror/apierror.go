@@ -26,44 +26,47 @@ func (e *Error) Error() string { return e.Message }
 
 func (e *Error) Unwrap() error { return e.Cause }
 
-// New returns a refusal with any status.
+// New returns an error with any status.
 func New(status int, format string, args ...any) *Error {
 	return &Error{Status: status, Message: fmt.Sprintf(format, args...)}
 }
 
-// Invalid refuses a field that is missing or wrong.
+// Invalid returns a 400, for a field that is missing or wrong.
 func Invalid(format string, args ...any) error { return New(http.StatusBadRequest, format, args...) }
 
-// Taken refuses a name or route that is in use.
+// Taken returns a 409, for a name or route that is in use.
 func Taken(format string, args ...any) error { return New(http.StatusConflict, format, args...) }
 
-// Forbidden refuses what the tenant may not do, or has used up.
+// Forbidden returns a 403, for what the tenant may not do or has used up.
 func Forbidden(format string, args ...any) error { return New(http.StatusForbidden, format, args...) }
 
-// NotFound depends on nothing but the request, so it tells nothing of other tenants.
+// NotFound returns a 404. Its message depends only on the request, so it reveals nothing of other tenants.
 func NotFound(kind, name string) error {
 	return New(http.StatusNotFound, "there is no %s %.80q; list them to see their names", kind, name)
 }
 
-// Unavailable says that something which Tenon needs does not answer.
+// Unavailable returns a 503, for something that Tenon needs and that does not answer.
 func Unavailable(what string, cause error) error {
-	return &Error{Status: http.StatusServiceUnavailable, Message: what + " does not answer; try again in a moment", RetryAfter: time.Second, Cause: cause}
+	return &Error{
+		Status: http.StatusServiceUnavailable, RetryAfter: time.Second, Cause: cause,
+		Message: what + " does not answer; try again in a moment",
+	}
 }
 
-// Later asks for the request to be sent again.
+// Later returns a 429, which asks for the request to be sent again after the given time.
 func Later(after time.Duration, format string, args ...any) error {
 	e := New(http.StatusTooManyRequests, format, args...)
 	e.RetryAfter = after
 	return e
 }
 
-// Has reports whether err is a refusal with the status.
+// Has reports whether err is, or wraps, an Error with the status.
 func Has(err error, status int) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && e.Status == status
 }
 
-// Write answers with e.
+// Write sends e as the response, in JSON.
 func (e *Error) Write(w http.ResponseWriter) {
 	body, _ := json.Marshal(e)
 	header := w.Header()
