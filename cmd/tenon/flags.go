@@ -16,12 +16,10 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/base/output"
 	"github.com/tenon-faas/tenon/internal/cli"
-	"github.com/tenon-faas/tenon/internal/executor"
-	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
-// flags defines those that several commands share, and checks them once they are parsed.
+// flags is a command's set of flags. Its methods define the flags that several commands share, each with a check that
+// apply runs after parsing.
 type flags struct {
 	*pflag.FlagSet
 	checks []func() error
@@ -34,7 +32,8 @@ func newFlags(set *pflag.FlagSet) *flags {
 
 func (f *flags) check(check func() error) { f.checks = append(f.checks, check) }
 
-// apply finishes the values, and reports every one that is wrong.
+// apply tunes the garbage collector and runs the checks, some of which also fill in values. It reports every flag that
+// is wrong.
 func (f *flags) apply() error {
 	errs := []error{lifecycle.TuneCollector()}
 	for _, check := range f.checks {
@@ -52,6 +51,7 @@ func positive[N ~int | ~int64](name string, value *N) func() error {
 	}
 }
 
+// count, duration and size each define a flag whose value must be above 0.
 func (f *flags) count(into *int, name string, value int, usage string) {
 	f.IntVar(into, name, value, usage)
 	f.check(positive(name, into))
@@ -69,7 +69,8 @@ func (f *flags) size(into *int64, name string, value int64, usage string) {
 }
 
 func (f *flags) functionSeries(into *int) {
-	f.IntVar(into, "function-series", 20_000, "the most sets of labels in the metrics that name functions; 0 leaves those out")
+	f.IntVar(into, "function-series", 20_000,
+		"the most sets of labels in the metrics that name functions; 0 leaves those out")
 	f.check(func() error {
 		if *into < 0 {
 			return errors.New("--function-series must be 0 or more")
@@ -78,11 +79,21 @@ func (f *flags) functionSeries(into *int) {
 	})
 }
 
-func (f *flags) domain(into *string) {
-	f.StringVar(into, "domain", "localhost", "each tenant has the host <namespace>.<domain>, and each console function one beside it")
+// domainRule says whether --domain may be blank.
+type domainRule bool
+
+const (
+	// domainRequired is for a cluster, whose tenants' URLs are made from the domain.
+	domainRequired domainRule = false
+	// domainOptional is for `tenon serve`, whose URLs have the router's address.
+	domainOptional domainRule = true
+)
+
+func (f *flags) domain(into *string, rule domainRule) {
+	f.StringVar(into, "domain", "localhost",
+		"each tenant has the host <namespace>.<domain>, and each console function one beside it")
 	f.check(func() error {
-		// tenon serve, which has this flag, can do without a domain, since its URLs have the router's address.
-		if *into == "" && f.Lookup("kube-addr") != nil {
+		if *into == "" && rule == domainOptional {
 			return nil
 		}
 		if len(validation.IsDNS1123Subdomain(*into)) > 0 {
@@ -92,49 +103,11 @@ func (f *flags) domain(into *string) {
 	})
 }
 
-func (f *flags) listed(into *tenant.Policy) {
-	f.check(func() (err error) {
-		into.Listed, err = tenant.ParseListed(os.LookupEnv(tenant.NamespacesVariable))
-		return err
-	})
-}
-
-func (f *flags) plans(into *tenant.Policy, poolIdle *time.Duration) {
-	f.check(func() error {
-		set := plan.Builtin(*poolIdle)
-		err := set.ReadVariables(os.Getenv)
-		into.Plans = tenant.NewPlans(set)
-		return err
-	})
-}
-
-func (f *flags) tenants(into *tenant.Policy) {
-	removal := cli.NewChoice(tenant.DispatchRemove, tenant.TrackOnly)
-	f.Var(removal, "removal-strategy", "what becomes of a namespace that loses its label")
-	f.BoolVar(&into.AcceptEnabledLabel, "accept-enabled-label", false, "let "+tenant.EnabledLabel+"=true make a tenant too")
-	f.plans(into, f.Duration("pool-idle", 5*time.Minute, "how long an unused environment keeps its pool, where the plan does not say"))
-	f.listed(into)
-	f.check(func() error {
-		into.RemovalStrategy = removal.Value
-		return nil
-	})
-}
-
-func (f *flags) instances(memory *executor.Memory, disk *int64) {
-	f.size(&memory.Default, "instance-memory", 256<<20, "an instance's memory limit, where its objects set none")
-	f.size(&memory.Max, "max-instance-memory", 4<<30, "the highest memory limit that objects can set")
-	f.size(disk, "instance-disk", 256<<20, "the size of an instance's /tmp")
-	f.check(func() error {
-		if memory.Default > memory.Max {
-			return errors.New("--instance-memory is above --max-instance-memory; raise that too")
-		}
-		return nil
-	})
-}
-
-// log also takes over the log of Kubernetes' libraries, which is shown only for debugging.
+// log defines the flags of the log. It also takes over the log of Kubernetes' libraries, which is shown only at the
+// level debug.
 func (f *flags) log(into **slog.Logger) {
-	format, levelName := cli.NewChoice("text", "json"), cli.NewChoice("info", "debug", "warn", "error")
+	format := cli.NewChoice("text", "json")
+	levelName := cli.NewChoice("info", "debug", "warn", "error")
 	f.Var(format, "log-format", "the format of the log")
 	f.Var(levelName, "log-level", "the least level that is logged")
 	f.check(func() error {

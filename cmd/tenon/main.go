@@ -17,8 +17,8 @@ import (
 func main() {
 	tenants := append(selfservice.Commands(), cli.NewUsageCommand(selfservice.Open))
 	operators := []*cobra.Command{
-		newServeCommand(), doctor.NewCommand(), cli.NewPlansCommand(), migrate.NewCommand(), backup.NewExportCommand(), backup.NewImportCommand(),
-		cli.NewHooksCommand(),
+		newServeCommand(), doctor.NewCommand(), cli.NewPlansCommand(), migrate.NewCommand(),
+		backup.NewExportCommand(), backup.NewImportCommand(), cli.NewHooksCommand(),
 	}
 	roles := []*cobra.Command{newControllerCommand(), newRouterCommand(), newConsoleCommand(), newStorageCommand()}
 	os.Exit(cli.Main(tenants, operators, roles))

@@ -23,16 +23,19 @@ func newServeCommand() *cobra.Command {
 		if err := f.apply(); err != nil {
 			return err
 		}
-		cfg.Out, cfg.Console.Example = cmd.OutOrStdout(), cfg.Example
+		cfg.Out = cmd.OutOrStdout()
+		cfg.Console.Example = cfg.Example
 		return serve.Run(cmd.Context(), cfg)
 	}
 	f.StringVar(&cfg.DataDir, "data-dir", ".tenon", "where all state is kept")
-	f.StringVar(&cfg.CacheDir, "cache-dir", "", "where Go's compiled standard library is kept (default: tenon in the user's cache directory)")
+	f.StringVar(&cfg.CacheDir, "cache-dir", "",
+		"where Go's compiled standard library is kept (default: tenon in the user's cache directory)")
 	f.StringVar(&cfg.ConsoleAddr, "console-addr", "127.0.0.1:8080", "the console's address; port 0 picks a free one")
 	f.StringVar(&cfg.RouterAddr, "router-addr", "127.0.0.1:8888", "the address of the public routes")
-	f.StringVar(&cfg.AdminAddr, "admin-addr", "127.0.0.1:9090", "the address of status, metrics, internal routes and storage")
+	f.StringVar(&cfg.AdminAddr, "admin-addr", "127.0.0.1:9090",
+		"the address of status, metrics, internal routes and storage")
 	f.StringVar(&cfg.KubeAddr, "kube-addr", "127.0.0.1:6443", "the address of the Kubernetes API")
-	f.domain(&cfg.Domain)
+	f.domain(&cfg.Domain, domainOptional)
 	f.tenants(&cfg.Policy)
 	f.StringVar(&cfg.PlansFile, "plans-config", "", "the file of plans, which is read again when it changes")
 	f.console(&cfg.Console)
@@ -46,8 +49,10 @@ func newServeCommand() *cobra.Command {
 	f.logs(&cfg.Logs)
 	f.billing(&cfg.Billing)
 	f.queues(&cfg.Queues)
-	f.DurationVar(&cfg.ShutdownGrace, "shutdown-grace", 30*time.Second, "how long calls may go on after a signal to stop")
+	f.DurationVar(&cfg.ShutdownGrace, "shutdown-grace", 30*time.Second,
+		"how long calls may go on after a signal to stop")
 	f.log(&cfg.Log)
-	f.BoolVar(&cfg.Example, "example", false, "try Tenon out: run an example tenant on a first start, and take demo logins on loopback")
+	f.BoolVar(&cfg.Example, "example", false,
+		"try Tenon out: run an example tenant on a first start, and take demo logins on loopback")
 	return cmd
 }
