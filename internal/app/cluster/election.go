@@ -28,11 +28,12 @@ const (
 
 const notRenewed = "it could not be renewed in time"
 
+// election decides which controller leads, through a Lease.
 type election struct {
 	lock   resourcelock.Interface
 	leader prometheus.Gauge
-	// abort ends the process at once, as a crash would. A graceful stop would let deliveries,
-	// timers and writes go on beside the successor's, which takes them up as after any crash.
+	// abort ends the process at once, as a crash would. With a graceful stop, deliveries, timers and writes would go
+	// on beside the successor's. The successor takes up the work as it does after any crash.
 	abort func(cause string)
 }
 
@@ -40,12 +41,15 @@ func newElection(p *process, config *rest.Config) (*election, error) {
 	config = rest.CopyConfig(config)
 	config.Timeout = renewDeadline / 2 // so that one hung request does not lose the lead
 	client, err := coordination.NewForConfig(config)
+	leader := promauto.With(p.metrics).NewGauge(prometheus.GaugeOpts{
+		Name: "tenon_controller_leader", Help: "1 on the controller that leads.",
+	})
 	return &election{
 		abort: func(cause string) {
 			p.Log.Warn("lost the lease; starting again, to stand by", "cause", cause)
 			os.Exit(1)
 		},
-		leader: promauto.With(p.metrics).NewGauge(prometheus.GaugeOpts{Name: "tenon_controller_leader", Help: "1 on the controller that leads."}),
+		leader: leader,
 		lock: &resourcelock.LeaseLock{
 			LeaseMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: rbac.Lease}, Client: client,
 			LockConfig: resourcelock.ResourceLockConfig{Identity: p.Pod},
@@ -53,14 +57,17 @@ func newElection(p *process, config *rest.Config) (*election, error) {
 	}, err
 }
 
-// run calls lead once this replica has the lease, and gives that up only after
-// lead has returned. A process leads once: if it loses the lease, it aborts.
+// run calls lead once this replica holds the lease, and releases the lease only after lead has returned. A process
+// leads at most once: if it loses the lease, it aborts.
 func (e *election) run(ctx context.Context, lead func(context.Context) error) error {
 	won := make(chan context.Context, 1)
 	lease := &guardedLease{Interface: e.lock, lost: e.abort}
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: lease, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
-		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(term context.Context) { won <- term }, OnStoppedLeading: func() {}},
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(term context.Context) { won <- term },
+			OnStoppedLeading: func() {},
+		},
 	})
 	if err != nil {
 		return err
@@ -79,11 +86,13 @@ func (e *election) run(ctx context.Context, lead func(context.Context) error) er
 	}
 }
 
-// release spares the next leader the wait. The elector's own would come before
-// the end of a lost term, and so leave two leaders for as long as it takes.
+// release gives the lease up, so that the next leader need not wait for it to expire. The elector's own
+// ReleaseOnCancel is not used: after a failed renewal it releases before the term's context ends, and so leaves two
+// leaders for that long.
 func (e *election) release(ctx context.Context) {
 	if record, _, err := e.lock.Get(ctx); err == nil && record.HolderIdentity == e.lock.Identity() {
-		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
+		record.HolderIdentity = ""
+		record.LeaseDurationSeconds = 1
 		_ = e.lock.Update(ctx, *record) // failing that, it expires
 	}
 }

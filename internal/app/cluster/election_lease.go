@@ -9,16 +9,17 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 )
 
-// guardedLease calls lost when the lease that this replica has held may pass to another.
+// guardedLease calls lost as soon as the lease that this replica has held may pass to another.
 //
-// The elector alone is too late for that. It counts from its next attempt and not from its last
+// The elector alone would notice that too late. It counts its deadline from its next attempt and not from its last
 // renewal, so after a slow request or a frozen process it goes on beside the successor.
 type guardedLease struct {
 	resourcelock.Interface
 	lost func(cause string)
 
+	// mu guards expiry.
 	mu sync.Mutex
-	// expiry is nil unless this replica holds the lease.
+	// expiry calls lost actingLimit after the last renewal. It is nil unless this replica holds the lease.
 	expiry *time.Timer
 }
 
@@ -38,7 +39,8 @@ func (l *guardedLease) Update(ctx context.Context, record resourcelock.LeaderEle
 	return l.renew(func() error { return l.Interface.Update(ctx, record) })
 }
 
-// renew counts from before the write, since other replicas may see that long before its answer arrives.
+// renew writes the lease, and moves the expiry. It counts from before the write, since other replicas may see the
+// write long before its answer arrives here.
 func (l *guardedLease) renew(write func() error) error {
 	deadline := time.Now().Add(actingLimit)
 	if err := write(); err != nil {
@@ -54,7 +56,7 @@ func (l *guardedLease) renew(write func() error) error {
 	return nil
 }
 
-// disarm reports whether this replica held the lease.
+// disarm stops the expiry, and reports whether this replica held the lease.
 func (l *guardedLease) disarm() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -1,5 +1,5 @@
-// Package demo shows the main job with no other tool: it makes a namespace a
-// tenant, deploys examples/hello in it, calls that, and times each step.
+// Package demo is what `tenon serve --example` runs on a first start. It needs no other tool: it makes a namespace a
+// tenant, deploys examples/hello in it, calls the function, and prints how long each step took.
 package demo
 
 import (
@@ -29,15 +29,16 @@ const (
 	stepTimeout = 10 * time.Minute
 )
 
-type walk struct {
+// tour holds the state of the steps. answer is the body of the last call.
+type tour struct {
 	client client.Client
 	url    string
 	answer string
 }
 
-// Run does the walk, and is safe to repeat.
+// Run takes the steps. It is safe to repeat.
 func Run(ctx context.Context, c client.Client, routerURL string, out io.Writer) error {
-	w := &walk{client: c, url: routerURL + path}
+	w := &tour{client: c, url: routerURL + path}
 	_, _ = fmt.Fprint(out, "A first tenant, from nothing:\n\n")
 	for _, step := range []struct {
 		name string
@@ -67,11 +68,11 @@ func newNamespace() *corev1.Namespace {
 	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}
 }
 
-func (w *walk) create(ctx context.Context) error {
+func (w *tour) create(ctx context.Context) error {
 	return client.IgnoreAlreadyExists(w.client.Create(ctx, newNamespace()))
 }
 
-func (w *walk) label(ctx context.Context) error {
+func (w *tour) label(ctx context.Context) error {
 	ns := newNamespace()
 	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:"true"}}}`, tenant.Label)
 	if err := w.client.Patch(ctx, ns, client.RawPatch(types.MergePatchType, patch)); err != nil {
@@ -80,7 +81,7 @@ func (w *walk) label(ctx context.Context) error {
 	return w.await(ctx, ns, time.Millisecond, func() bool { return tenant.PhaseOf(ns) == tenant.Active })
 }
 
-func (w *walk) apply(ctx context.Context) error {
+func (w *tour) apply(ctx context.Context) error {
 	objects, err := examples.Hello(w.client.Scheme())
 	if err != nil {
 		return err
@@ -97,7 +98,7 @@ func (w *walk) apply(ctx context.Context) error {
 	return nil
 }
 
-func (w *walk) build(ctx context.Context) error {
+func (w *tour) build(ctx context.Context) error {
 	pkg := &fissionv1.Package{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "hello"}}
 	err := w.await(ctx, pkg, 20*time.Millisecond, func() bool {
 		return pkg.Status.BuildStatus == fissionv1.BuildSucceeded || pkg.Status.BuildStatus == fissionv1.BuildFailed
@@ -109,14 +110,14 @@ func (w *walk) build(ctx context.Context) error {
 	return err
 }
 
-func (w *walk) await(ctx context.Context, obj client.Object, every time.Duration, done func() bool) error {
+func (w *tour) await(ctx context.Context, obj client.Object, every time.Duration, done func() bool) error {
 	return wait.PollUntilContextCancel(ctx, every, true, func(ctx context.Context) (bool, error) {
 		err := w.client.Get(ctx, client.ObjectKeyFromObject(obj), obj)
 		return err == nil && done(), err
 	})
 }
 
-func (w *walk) call(ctx context.Context) error {
+func (w *tour) call(ctx context.Context) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, w.url, nil)
 	if err != nil {
 		return err
@@ -127,7 +128,8 @@ func (w *walk) call(ctx context.Context) error {
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, 4096))
-	if w.answer = strings.TrimSpace(string(body)); err == nil && response.StatusCode != http.StatusOK {
+	w.answer = strings.TrimSpace(string(body))
+	if err == nil && response.StatusCode != http.StatusOK {
 		return fmt.Errorf("%s: %s", response.Status, w.answer)
 	}
 	return err

@@ -8,8 +8,8 @@ import (
 
 type listeners struct{ console, router, admin, kube net.Listener }
 
-// listen takes all four addresses before anything slow starts. With
-// loopbackOnly, any other address is refused.
+// listen takes all four addresses, so that a conflict shows before anything slow starts. With loopbackOnly, it refuses
+// an address that is not on loopback.
 func listen(cfg *Config, loopbackOnly bool) (*listeners, error) {
 	l := &listeners{}
 	for _, want := range []struct {
@@ -26,9 +26,11 @@ func listen(cfg *Config, loopbackOnly bool) (*listeners, error) {
 		}
 		if loopbackOnly && !address.IP.IsLoopback() {
 			l.close()
-			return nil, fmt.Errorf("%s is %s, but with no sandbox Tenon listens on loopback only; use 127.0.0.1, or see docs/operator/sandbox.md", want.flag, want.address)
+			return nil, fmt.Errorf("%s is %s, but with no sandbox Tenon listens on loopback only; "+
+				"use 127.0.0.1, or see docs/operator/sandbox.md", want.flag, want.address)
 		}
-		if *want.into, err = net.Listen("tcp", want.address); err != nil {
+		*want.into, err = net.Listen("tcp", want.address)
+		if err != nil {
 			l.close()
 			return nil, fmt.Errorf("%w; choose another address with %s (port 0 picks a free one)", err, want.flag)
 		}

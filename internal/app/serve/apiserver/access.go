@@ -52,7 +52,8 @@ func (o Options) Kubeconfig(address string) ([]byte, error) {
 	const name = "tenon"
 	return clientcmd.Write(clientcmdapi.Config{
 		Clusters: map[string]*clientcmdapi.Cluster{name: {
-			Server: "https://" + address, TLSServerName: serverName, CertificateAuthorityData: pem.EncodeToMemory(certificate),
+			Server: "https://" + address, TLSServerName: serverName,
+			CertificateAuthorityData: pem.EncodeToMemory(certificate),
 		}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: o.Token}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},

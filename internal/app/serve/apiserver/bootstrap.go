@@ -25,13 +25,16 @@ import (
 const (
 	bootstrapTimeout = 2 * time.Minute
 	bootstrapPoll    = 10 * time.Millisecond
-	// settleTime is the age below which the server delays each create of a kind,
-	// for the sake of other replicas. There are none here.
-	settleTime = 2 * time.Second
+	// crdCreateDelayAge is the age of a CRD below which the server delays each create of its kind, so that other
+	// replicas can catch up. There are none here.
+	crdCreateDelayAge = 2 * time.Second
 )
 
-// bootstrap waits for the server, and stores the definitions and the default namespace.
-func bootstrap(ctx context.Context, api *apiserver.CustomResourceDefinitions, gate *namespaceGate, log *slog.Logger) (*sweeper, error) {
+// bootstrap waits until the server is ready, and stores the CRDs and the namespace default. It returns the sweeper,
+// for the caller to run.
+func bootstrap(
+	ctx context.Context, api *apiserver.CustomResourceDefinitions, gate *namespaceGate, log *slog.Logger,
+) (*sweeper, error) {
 	ctx, cancel := context.WithTimeout(ctx, bootstrapTimeout)
 	defer cancel()
 	config := api.GenericAPIServer.LoopbackClientConfig
@@ -40,15 +43,17 @@ func bootstrap(ctx context.Context, api *apiserver.CustomResourceDefinitions, ga
 		return nil, err
 	}
 	var notReady error
-	if wait.PollUntilContextCancel(ctx, bootstrapPoll, true, func(ctx context.Context) (bool, error) {
+	isReady := func(ctx context.Context) (bool, error) {
 		notReady = core.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 		return notReady == nil, nil
-	}) != nil {
+	}
+	if err := wait.PollUntilContextCancel(ctx, bootstrapPoll, true, isReady); err != nil {
 		return nil, fmt.Errorf("not ready after %s: %w", bootstrapTimeout, notReady)
 	}
 
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceDefault}}
-	if _, err := core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+	_, err = core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return nil, err
 	}
 
@@ -62,15 +67,16 @@ func bootstrap(ctx context.Context, api *apiserver.CustomResourceDefinitions, ga
 	}
 	var group errgroup.Group
 	for _, crd := range definitions {
-		version := metav1.GroupVersionForDiscovery{GroupVersion: crd.Spec.Group + "/" + crd.Spec.Versions[0].Name, Version: crd.Spec.Versions[0].Name}
+		name := crd.Spec.Versions[0].Name
+		version := metav1.GroupVersionForDiscovery{GroupVersion: crd.Spec.Group + "/" + name, Version: name}
 		api.GenericAPIServer.DiscoveryGroupManager.AddGroup(metav1.APIGroup{
 			Name: crd.Spec.Group, Versions: []metav1.GroupVersionForDiscovery{version}, PreferredVersion: version,
 		})
 		group.Go(func() error {
-			if err := store(ctx, client.CustomResourceDefinitions(), crd); err != nil {
+			if err := storeCRD(ctx, client.CustomResourceDefinitions(), crd); err != nil {
 				return fmt.Errorf("store the definition %s: %w", crd.Name, err)
 			}
-			return settle(ctx, api, client.CustomResourceDefinitions(), crd.Name)
+			return awaitEstablished(ctx, api, client.CustomResourceDefinitions(), crd.Name)
 		})
 	}
 	if err := group.Wait(); err != nil {
@@ -79,8 +85,11 @@ func bootstrap(ctx context.Context, api *apiserver.CustomResourceDefinitions, ga
 	return newSweeper(api, core, gate, log)
 }
 
-// store creates crd, or brings the stored one up to date.
-func store(ctx context.Context, client crdclient.CustomResourceDefinitionInterface, crd *apiextensionsv1.CustomResourceDefinition) error {
+// storeCRD creates crd, or brings the stored one up to date.
+func storeCRD(
+	ctx context.Context, client crdclient.CustomResourceDefinitionInterface,
+	crd *apiextensionsv1.CustomResourceDefinition,
+) error {
 	apiextensionsv1.SetDefaults_CustomResourceDefinitionSpec(&crd.Spec)
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		stored, err := client.Get(ctx, crd.Name, metav1.GetOptions{})
@@ -95,8 +104,12 @@ func store(ctx context.Context, client crdclient.CustomResourceDefinitionInterfa
 	})
 }
 
-// settle waits until a definition is established, and dates that back past settleTime.
-func settle(ctx context.Context, api *apiserver.CustomResourceDefinitions, client crdclient.CustomResourceDefinitionInterface, name string) error {
+// awaitEstablished waits until a CRD is established, and backdates that by more than crdCreateDelayAge, so that no
+// create is delayed.
+func awaitEstablished(
+	ctx context.Context, api *apiserver.CustomResourceDefinitions,
+	client crdclient.CustomResourceDefinitionInterface, name string,
+) error {
 	lister := api.Informers.Apiextensions().V1().CustomResourceDefinitions().Lister()
 	return wait.PollUntilContextCancel(ctx, bootstrapPoll, true, func(ctx context.Context) (bool, error) {
 		crd, _ := lister.Get(name) // nil until the server has seen it
@@ -105,10 +118,10 @@ func settle(ctx context.Context, api *apiserver.CustomResourceDefinitions, clien
 		}
 		crd = crd.DeepCopy()
 		established := apihelpers.FindCRDCondition(crd, apiextensionsv1.Established)
-		if time.Since(established.LastTransitionTime.Time) > settleTime {
+		if time.Since(established.LastTransitionTime.Time) > crdCreateDelayAge {
 			return true, nil
 		}
-		established.LastTransitionTime = metav1.NewTime(time.Now().Add(-2 * settleTime))
+		established.LastTransitionTime = metav1.NewTime(time.Now().Add(-2 * crdCreateDelayAge))
 		if _, err := client.UpdateStatus(ctx, crd, metav1.UpdateOptions{}); !apierrors.IsConflict(err) {
 			return false, err
 		}

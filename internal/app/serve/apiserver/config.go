@@ -31,7 +31,9 @@ import (
 )
 
 // newAPIServer assembles the server for custom resources, and adds core/v1 to it.
-func newAPIServer(opts Options, etcdURL string, gate *namespaceGate, views *views, space *spaceLimit) (*apiserver.CustomResourceDefinitions, error) {
+func newAPIServer(
+	opts Options, etcdURL string, gate *namespaceGate, views *views, space *spaceLimit,
+) (*apiserver.CustomResourceDefinitions, error) {
 	core, err := newCoreScheme()
 	if err != nil {
 		return nil, err
@@ -45,7 +47,7 @@ func newAPIServer(opts Options, etcdURL string, gate *namespaceGate, views *view
 	cfg.LongRunningFunc = filters.BasicLongRunningRequestCheck(sets.NewString("watch"), sets.NewString(logSubresource))
 	cfg.AdmissionControl = gate
 	cfg.BuildHandlerChainFunc = func(api http.Handler, c *server.Config) http.Handler {
-		return withPackageStatus(server.DefaultBuildHandlerChain(withAllowance(views.guard(space.guard(api))), c))
+		return withPackageStatus(server.DefaultBuildHandlerChain(withQuotaCheck(views.guard(space.guard(api))), c))
 	}
 	cfg.Authentication.Authenticator = operatorAuthenticator(opts.Token)
 	cfg.Authorization.Authorizer = authorizerfactory.NewAlwaysAllowAuthorizer()
@@ -56,7 +58,8 @@ func newAPIServer(opts Options, etcdURL string, gate *namespaceGate, views *view
 
 	serving := options.NewSecureServingOptions().WithLoopback()
 	serving.Listener = opts.Listener
-	serving.ServerCert.GeneratedCert, err = dynamiccertificates.NewStaticCertKeyContent("serving", opts.Certificate, opts.Certificate)
+	serving.ServerCert.GeneratedCert, err = dynamiccertificates.NewStaticCertKeyContent(
+		"serving", opts.Certificate, opts.Certificate)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +68,8 @@ func newAPIServer(opts Options, etcdURL string, gate *namespaceGate, views *view
 	}
 	cfg.LoopbackClientConfig.QPS = -1
 
-	etcd := options.NewEtcdOptions(storagebackend.NewDefaultConfig(etcdPrefix, apiserver.Codecs.LegacyCodec(apiextensionsv1.SchemeGroupVersion)))
+	codec := apiserver.Codecs.LegacyCodec(apiextensionsv1.SchemeGroupVersion)
+	etcd := options.NewEtcdOptions(storagebackend.NewDefaultConfig(etcdPrefix, codec))
 	etcd.StorageConfig.Transport.ServerList = []string{etcdURL}
 	etcd.StorageConfig.CompactionInterval = 0 // see compact
 	etcd.StorageConfig.CountMetricPollPeriod = 0
@@ -75,34 +79,39 @@ func newAPIServer(opts Options, etcdURL string, gate *namespaceGate, views *view
 		return nil, err
 	}
 
-	api, err := (&apiserver.Config{
+	crdStores := crdoptions.NewCRDRESTOptionsGetter(*etcd, cfg.ResourceTransformers, cfg.StorageObjectCountTracker)
+	unwrapped := func(r webhook.AuthenticationInfoResolver) webhook.AuthenticationInfoResolver { return r }
+	extensions := &apiserver.Config{
 		GenericConfig: cfg,
 		ExtraConfig: apiserver.ExtraConfig{
-			CRDRESTOptionsGetter: countedStores{crdoptions.NewCRDRESTOptionsGetter(*etcd, cfg.ResourceTransformers, cfg.StorageObjectCountTracker), gate.quotas},
+			CRDRESTOptionsGetter: countedStores{crdStores, gate.quotas},
 			MasterCount:          1,
 			ServiceResolver:      noServices{},
-			AuthResolverWrapper:  func(r webhook.AuthenticationInfoResolver) webhook.AuthenticationInfoResolver { return r },
+			AuthResolverWrapper:  unwrapped,
 		},
-	}).Complete().New(server.NewEmptyDelegate())
+	}
+	api, err := extensions.Complete().New(server.NewEmptyDelegate())
 	if err != nil {
 		return nil, err
 	}
 	generic := api.GenericAPIServer
 	generic.ShutdownTimeout = 2 * time.Second
 	// The extensions server leaves /apis to an aggregator, and there is none.
-	groups := aggregated.WrapAggregatedDiscoveryToHandler(generic.DiscoveryGroupManager, generic.AggregatedDiscoveryGroupManager, nil)
+	groups := aggregated.WrapAggregatedDiscoveryToHandler(
+		generic.DiscoveryGroupManager, generic.AggregatedDiscoveryGroupManager, nil)
 	generic.Handler.GoRestfulContainer.Add(groups.GenerateWebService("/apis", metav1.APIGroupList{}))
 	return api, installCore(generic, core, *etcd, gate, views)
 }
 
 func operatorAuthenticator(token string) authenticator.Request {
-	return bearertoken.New(authenticator.TokenFunc(func(_ context.Context, got string) (*authenticator.Response, bool, error) {
+	authenticate := func(_ context.Context, got string) (*authenticator.Response, bool, error) {
 		if subtle.ConstantTimeCompare([]byte(got), []byte(token)) != 1 {
 			return nil, false, nil
 		}
-		operator := &user.DefaultInfo{Name: "operator", Groups: []string{user.SystemPrivilegedGroup, user.AllAuthenticated}}
-		return &authenticator.Response{User: operator}, true, nil
-	}))
+		groups := []string{user.SystemPrivilegedGroup, user.AllAuthenticated}
+		return &authenticator.Response{User: &user.DefaultInfo{Name: "operator", Groups: groups}}, true, nil
+	}
+	return bearertoken.New(authenticator.TokenFunc(authenticate))
 }
 
 // namedVersion supplies the git version that Kubernetes' own build stamps in,

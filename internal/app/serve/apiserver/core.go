@@ -46,7 +46,9 @@ func newCoreScheme() (*runtime.Scheme, error) {
 }
 
 // installCore serves core/v1 under /api.
-func installCore(api *server.GenericAPIServer, scheme *runtime.Scheme, etcd options.EtcdOptions, gate *namespaceGate, views *views) error {
+func installCore(
+	api *server.GenericAPIServer, scheme *runtime.Scheme, etcd options.EtcdOptions, gate *namespaceGate, views *views,
+) error {
 	codecs := serializer.NewCodecFactory(scheme)
 	etcd.StorageConfig.Codec = codecs.LegacyCodec(corev1.SchemeGroupVersion)
 	getter := etcd.CreateRESTOptionsGetter(&options.SimpleStorageFactory{StorageConfig: etcd.StorageConfig}, nil)
@@ -55,6 +57,7 @@ func installCore(api *server.GenericAPIServer, scheme *runtime.Scheme, etcd opti
 	if err != nil {
 		return err
 	}
+	// The gate had to be in the server's configuration before there could be a store.
 	gate.namespaces = namespaces["namespaces"].(rest.Getter)
 	resources := namespaces
 	for plural, newStore := range map[string]func(*runtime.Scheme, generic.RESTOptionsGetter) (namedStore, error){
@@ -62,12 +65,15 @@ func installCore(api *server.GenericAPIServer, scheme *runtime.Scheme, etcd opti
 		"configmaps": configMapKind().newStore,
 		"events":     eventKind().newStore,
 	} {
-		if resources[plural], err = newStore(scheme, getter); err != nil {
+		resources[plural], err = newStore(scheme, getter)
+		if err != nil {
 			return err
 		}
 	}
-	resources["pods"], resources["services"] = views.pods, views.services
-	if err := errors.Join(views.pods.kind.registerFields(scheme), views.services.kind.registerFields(scheme)); err != nil {
+	resources["pods"] = views.pods
+	resources["services"] = views.services
+	err = errors.Join(views.pods.kind.registerFields(scheme), views.services.kind.registerFields(scheme))
+	if err != nil {
 		return err
 	}
 	group := server.NewDefaultAPIGroupInfo("", scheme, runtime.NewParameterCodec(scheme), codecs)
@@ -123,13 +129,15 @@ func (k kind[T]) newStore(scheme *runtime.Scheme, getter generic.RESTOptionsGett
 	var attrs storage.AttrFunc = func(obj runtime.Object) (labels.Set, fields.Set, error) {
 		return obj.(T).GetLabels(), k.selectable(obj.(T)), nil
 	}
-	return namedStore{store, k.shortNames}, store.CompleteWithOptions(&generic.StoreOptions{RESTOptions: getter, AttrFunc: attrs})
+	err := store.CompleteWithOptions(&generic.StoreOptions{RESTOptions: getter, AttrFunc: attrs})
+	return namedStore{store, k.shortNames}, err
 }
 
 // registerFields lets field selectors name what the kind has, and nothing else.
 func (k kind[T]) registerFields(scheme *runtime.Scheme) error {
 	selectable := k.selectable(k.empty)
-	return scheme.AddFieldLabelConversionFunc(corev1.SchemeGroupVersion.WithKind(k.name), func(label, value string) (string, string, error) {
+	gvk := corev1.SchemeGroupVersion.WithKind(k.name)
+	return scheme.AddFieldLabelConversionFunc(gvk, func(label, value string) (string, string, error) {
 		if !selectable.Has(label) {
 			return "", "", fmt.Errorf("field label not supported: %s", label)
 		}
@@ -142,7 +150,8 @@ func (k kind[T]) selectable(obj T) fields.Set {
 	if k.fields != nil {
 		set = k.fields(obj)
 	}
-	set["metadata.name"], set["metadata.namespace"] = obj.GetName(), obj.GetNamespace()
+	set["metadata.name"] = obj.GetName()
+	set["metadata.namespace"] = obj.GetNamespace()
 	return set
 }
 

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -53,8 +54,12 @@ func defaultSecret(s *corev1.Secret) {
 	s.StringData = nil
 }
 
+func validateMeta(meta *metav1.ObjectMeta) field.ErrorList {
+	return apivalidation.ValidateObjectMeta(meta, true, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
+}
+
 func validateSecret(s, old *corev1.Secret) field.ErrorList {
-	errs := apivalidation.ValidateObjectMeta(&s.ObjectMeta, true, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
+	errs := validateMeta(&s.ObjectMeta)
 	errs = append(errs, validateData(s.Data)...)
 	if old != nil {
 		errs = append(errs, apivalidation.ValidateImmutableField(s.Type, old.Type, field.NewPath("type"))...)
@@ -64,10 +69,11 @@ func validateSecret(s, old *corev1.Secret) field.ErrorList {
 }
 
 func validateConfigMap(c, old *corev1.ConfigMap) field.ErrorList {
-	errs := apivalidation.ValidateObjectMeta(&c.ObjectMeta, true, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
+	errs := validateMeta(&c.ObjectMeta)
 	data := allData(c)
 	if len(data) != len(c.Data)+len(c.BinaryData) {
-		errs = append(errs, field.Forbidden(field.NewPath("binaryData"), "a key may not be in both data and binaryData"))
+		const problem = "a key may not be in both data and binaryData"
+		errs = append(errs, field.Forbidden(field.NewPath("binaryData"), problem))
 	}
 	errs = append(errs, validateData(data)...)
 	if old != nil {
@@ -87,7 +93,8 @@ func allData(c *corev1.ConfigMap) map[string][]byte {
 
 func validateData(data map[string][]byte) field.ErrorList {
 	var errs field.ErrorList
-	path, size := field.NewPath("data"), 0
+	path := field.NewPath("data")
+	size := 0
 	for key, value := range data {
 		for _, problem := range validation.IsConfigMapKey(key) {
 			errs = append(errs, field.Invalid(path.Key(key), key, problem))

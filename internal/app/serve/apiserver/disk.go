@@ -22,7 +22,8 @@ import (
 )
 
 const (
-	// preallocated is set aside past the end of the database, for the writes that etcd has already taken.
+	// preallocated is how much is allocated past the end of the database, for the writes that etcd has already
+	// accepted.
 	preallocated = 32 << 20
 	// reserveHeader carries [datadir.WithReserve] to the server.
 	reserveHeader = "X-Tenon-Use-Reserve"
@@ -51,24 +52,24 @@ func (l *spaceLimit) check() error {
 	return datadir.CheckRoom(l.etcd.Config().Dir, datadir.APIFloor)
 }
 
-func (l *spaceLimit) makeRoom() error { return l.reserve.MakeRoom(l.etcd.Config().Dir) }
+func (l *spaceLimit) ensureFree() error { return l.reserve.MakeRoom(l.etcd.Config().Dir) }
 
-// isEssential is true of deletes, of changes to a Namespace, by which a tenant is suspended and removed, and of
-// writes that are marked.
+// isEssential reports whether a write must work on a full disk: a delete, a change to a Namespace (by which a tenant
+// is suspended and removed), or one that is marked with [datadir.WithReserve].
 func isEssential(r *http.Request) bool {
 	info, known := request.RequestInfoFrom(r.Context())
 	changesNamespace := known && info.APIGroup == "" && info.Resource == "namespaces" && r.Method != http.MethodPost
 	return r.Method == http.MethodDelete || changesNamespace || r.Header.Get(reserveHeader) != ""
 }
 
-// guard refuses the writes that there is no room for.
+// guard refuses the writes that there is no space for.
 func (l *spaceLimit) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var err error
 		switch {
 		case r.Method == http.MethodGet, r.Method == http.MethodHead:
 		case isEssential(r), !l.started.Load():
-			err = l.makeRoom()
+			err = l.ensureFree()
 		default:
 			err = l.check()
 		}
@@ -96,15 +97,17 @@ func (t reserveTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 // WrappedRoundTripper lets client-go reach the transport below, to close its connections.
 func (t reserveTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
-// preallocate follows the database as it grows, until ctx ends. Its file has holes, which a commit would have to fill.
+// preallocate keeps disk blocks allocated for the database's file as that grows, until ctx ends. The file is sparse,
+// and a commit that had to fill a hole on a full disk would end the process.
 func preallocate(ctx context.Context, e *embed.Etcd, log *slog.Logger) {
-	for covered, more := int64(-1), true; more; more = lifecycle.Sleep(ctx, time.Second) {
+	covered := int64(-1) // the size for which blocks were last allocated
+	for more := true; more; more = lifecycle.Sleep(ctx, time.Second) {
 		size := e.Server.Backend().Size()
 		// On a disk that is nearly full it would take the space that essential writes have been given.
 		if size == covered || datadir.CheckRoom(e.Config().Dir, 2*preallocated) != nil {
 			continue
 		}
-		if err := setAside(etcddir.ToBackendFileName(e.Config().Dir), size+preallocated); err != nil {
+		if err := allocateBlocks(etcddir.ToBackendFileName(e.Config().Dir), size+preallocated); err != nil {
 			log.Debug("no room was set aside for etcd", "error", err)
 		}
 		covered = size

@@ -7,8 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// setAside gives a file the blocks of its first bytes, and leaves its length and content as they are.
-func setAside(path string, bytes int64) error {
+// allocateBlocks allocates the disk blocks for the first bytes of a file, and leaves its length and content as they
+// are.
+func allocateBlocks(path string, bytes int64) error {
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {
 		return err

@@ -23,7 +23,9 @@ func TestAFullDatabaseStillSuspendsAndDeletes(t *testing.T) {
 	dir, err := os.MkdirTemp("", "etcd") // short enough for a socket's path
 	testenv.Must(t, err)
 	defer os.RemoveAll(dir)
-	opts := Options{EtcdDir: filepath.Join(dir, "data"), SocketDir: dir, Token: "token", MaxBytes: 8 << 20, Log: slog.New(slog.DiscardHandler)}
+	opts := Options{
+		EtcdDir: filepath.Join(dir, "data"), SocketDir: dir, Token: "token", MaxBytes: 8 << 20, Log: slog.New(slog.DiscardHandler),
+	}
 	opts.Listener, err = net.Listen("tcp", "127.0.0.1:0")
 	testenv.Must(t, err)
 	opts.Certificate, err = NewCertificate()
@@ -51,7 +53,8 @@ func TestAFullDatabaseStillSuspendsAndDeletes(t *testing.T) {
 		_, err = core.ConfigMaps("greedy").Create(datadir.WithReserve(ctx), object(900<<10), metav1.CreateOptions{})
 		testenv.Must(t, err)
 	}
-	_, err = namespaces.Patch(ctx, "greedy", types.MergePatchType, []byte(`{"metadata": {"labels": {"suspended": "true"}}}`), metav1.PatchOptions{})
+	suspend := []byte(`{"metadata": {"labels": {"suspended": "true"}}}`)
+	_, err = namespaces.Patch(ctx, "greedy", types.MergePatchType, suspend, metav1.PatchOptions{})
 	testenv.Must(t, err)
 	testenv.Must(t, namespaces.Delete(ctx, "greedy", metav1.DeleteOptions{}))
 

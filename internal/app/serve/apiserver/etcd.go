@@ -20,8 +20,8 @@ import (
 
 const (
 	defaultMaxBytes = 8 << 30
-	// segmentBytes is the size of a file of etcd's log. etcd allocates the next as it starts one, and dies if it
-	// cannot, so two must fit into the room that an essential write is given.
+	// segmentBytes is the size of a file of etcd's log. etcd allocates the next file as it starts one, and exits if it
+	// cannot, so two must fit into the space that an essential write is given.
 	segmentBytes = datadir.EssentialRoom / 3
 	// history is how far back a watch or a paged list can resume, when writes are few.
 	history = 5 * time.Minute
@@ -30,7 +30,7 @@ const (
 	compactPeriod = time.Second
 )
 
-// useSmallSegments sets what etcd has only a variable of its package for.
+// useSmallSegments sets the size of those files, for which etcd has only a package variable.
 var useSmallSegments = sync.OnceFunc(func() { wal.SegmentSizeBytes = segmentBytes })
 
 // startEtcd runs a single member that listens only on a Unix socket.
@@ -38,20 +38,24 @@ func startEtcd(ctx context.Context, dir string, socket url.URL) (*embed.Etcd, er
 	useSmallSegments()
 	cfg := embed.NewConfig()
 	cfg.Dir = dir
-	cfg.ListenClientUrls, cfg.AdvertiseClientUrls = []url.URL{socket}, []url.URL{socket}
+	cfg.ListenClientUrls = []url.URL{socket}
+	cfg.AdvertiseClientUrls = []url.URL{socket}
 	cfg.ListenPeerUrls = nil
 	cfg.EnableGRPCGateway = false
 	cfg.QuotaBackendBytes = -1 // see spaceLimit
 	cfg.MaxRequestBytes = 4 << 20
-	cfg.TickMs, cfg.ElectionMs = 50, 500
+	cfg.TickMs = 50
+	cfg.ElectionMs = 500
 	// Raft keeps this many writes in memory, and there is no follower to serve them to.
-	cfg.SnapshotCount, cfg.SnapshotCatchUpEntries = 500, 10
-	cfg.MaxWalFiles, cfg.MaxSnapFiles = 2, 2
+	cfg.SnapshotCount = 500
+	cfg.SnapshotCatchUpEntries = 10
+	cfg.MaxWalFiles = 2
+	cfg.MaxSnapFiles = 2
 	if fitsTwice(etcddir.ToBackendFileName(dir)) { // defragmenting writes a copy
 		cfg.BootstrapDefragThresholdMegabytes = 256
 	}
 	cfg.WatchProgressNotifyInterval = 5 * time.Second
-	// Only what ends the process is worth a line; other failures reach the API's callers.
+	// Only a failure that ends the process is logged; the others reach the API's callers.
 	logConfig := zap.NewProductionConfig()
 	logConfig.Level.SetLevel(zap.DPanicLevel)
 	logger, err := logConfig.Build()
@@ -66,7 +70,7 @@ func startEtcd(ctx context.Context, dir string, socket url.URL) (*embed.Etcd, er
 	}
 	select {
 	case <-e.Server.ReadyNotify():
-		if err = liftAlarms(ctx, e); err == nil {
+		if err = clearAlarms(ctx, e); err == nil {
 			return e, nil
 		}
 	case err = <-e.Err():
@@ -82,16 +86,23 @@ func fitsTwice(path string) bool {
 	return err == nil && datadir.CheckRoom(path, info.Size()+datadir.EssentialRoom) == nil
 }
 
-// compact drops old revisions until ctx ends. A timer alone would not do: large
-// objects written in a loop fill the quota within one period.
+// compact drops old revisions until ctx ends: those older than history, and sooner if the store has grown by
+// historyBytes or is full. A timer alone would not do, since large objects written in a loop fill the store within one
+// period.
 func compact(ctx context.Context, space *spaceLimit, log *slog.Logger) {
 	e := space.etcd
 	ticker := time.NewTicker(compactPeriod)
 	defer ticker.Stop()
-	var compacted int64
-	previous := e.Server.KV().Rev()
-	aged, agedAt := previous, time.Now()
-	base := e.Server.Backend().SizeInUse()
+	var (
+		// compacted is the target of the last compaction, and previous the revision at the last tick.
+		compacted int64
+		previous  = e.Server.KV().Rev()
+		// aged is the revision that was current at agedAt.
+		aged   = previous
+		agedAt = time.Now()
+		// base is the smallest size since the last compaction for growth.
+		base = e.Server.Backend().SizeInUse()
+	)
 	for {
 		select {
 		case <-ctx.Done():
@@ -103,12 +114,15 @@ func compact(ctx context.Context, space *spaceLimit, log *slog.Logger) {
 		var target int64
 		switch {
 		case size-base > historyBytes, space.databaseIsFull():
-			target, base = previous, size
+			target = previous
+			base = size
 		case time.Since(agedAt) > history:
-			target, aged, agedAt = aged, revision, time.Now()
+			target = aged
+			aged = revision
+			agedAt = time.Now()
 		}
 		previous = revision
-		if target <= max(compacted, e.Server.KV().FirstRev()) || space.makeRoom() != nil {
+		if target <= max(compacted, e.Server.KV().FirstRev()) || space.ensureFree() != nil {
 			continue
 		}
 		compacted = target
@@ -119,9 +133,9 @@ func compact(ctx context.Context, space *spaceLimit, log *slog.Logger) {
 	}
 }
 
-// liftAlarms ends what etcd's own quota has left in the data of an earlier release. While an alarm stands, etcd
-// refuses writes.
-func liftAlarms(ctx context.Context, e *embed.Etcd) error {
+// clearAlarms deactivates the alarm that etcd's own quota may have left in the data of an earlier release. While an
+// alarm is active, etcd refuses writes.
+func clearAlarms(ctx context.Context, e *embed.Etcd) error {
 	for _, alarm := range e.Server.Alarms() {
 		if alarm.Alarm != etcdserverpb.AlarmType_NOSPACE {
 			continue

@@ -23,7 +23,9 @@ func eventKind() kind[*corev1.Event] {
 			}},
 			{"Type", func(e *corev1.Event) any { return e.Type }},
 			{"Reason", func(e *corev1.Event) any { return e.Reason }},
-			{"Object", func(e *corev1.Event) any { return strings.ToLower(e.InvolvedObject.Kind) + "/" + e.InvolvedObject.Name }},
+			{"Object", func(e *corev1.Event) any {
+				return strings.ToLower(e.InvolvedObject.Kind) + "/" + e.InvolvedObject.Name
+			}},
 			{"Message", func(e *corev1.Event) any { return strings.Join(strings.Fields(e.Message), " ") }},
 		},
 	}
@@ -31,7 +33,8 @@ func eventKind() kind[*corev1.Event] {
 
 func validateEvent(e, _ *corev1.Event) field.ErrorList {
 	if ns := e.InvolvedObject.Namespace; ns != "" && ns != e.Namespace {
-		return field.ErrorList{field.Invalid(field.NewPath("involvedObject", "namespace"), ns, "does not match event.namespace")}
+		path := field.NewPath("involvedObject", "namespace")
+		return field.ErrorList{field.Invalid(path, ns, "does not match event.namespace")}
 	}
 	return nil
 }

@@ -12,16 +12,17 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 )
 
-// namespaceGate admits a new object only into a namespace that exists and is
-// not being deleted.
+// namespaceGate admits a new object only into a namespace that exists and is not being deleted.
 //
-// It reads the store, not a cache, and counts the creates that it let through
-// and that may not have landed yet. So no object can slip in behind the sweep
-// and turn up in a later namespace of the same name.
+// It reads the store, not a cache, and counts the creates that it has admitted and that may not be stored yet. The
+// sweeper waits for those. So no object can be stored after the sweep, and turn up in a later namespace of the same
+// name.
 type namespaceGate struct {
+	// namespaces is set by installCore, before the server runs.
 	namespaces rest.Getter
 	quotas     *quotas
 
+	// mu guards creating, which counts by namespace the admitted creates whose requests have not ended.
 	mu       sync.Mutex
 	creating map[string]int
 }
@@ -34,7 +35,8 @@ func (*namespaceGate) Handles(op admission.Operation) bool { return op == admiss
 
 func (g *namespaceGate) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
 	name := a.GetNamespace()
-	if a.GetOperation() != admission.Create || name == "" || a.GetResource().GroupResource() == corev1.Resource("namespaces") {
+	isNamespace := a.GetResource().GroupResource() == corev1.Resource("namespaces")
+	if a.GetOperation() != admission.Create || name == "" || isNamespace {
 		return nil
 	}
 	g.count(name, 1)
@@ -56,7 +58,8 @@ func (g *namespaceGate) check(ctx context.Context, a admission.Attributes) error
 		return err
 	}
 	if obj.(*corev1.Namespace).DeletionTimestamp != nil {
-		return admission.NewForbidden(a, fmt.Errorf("unable to create new content in namespace %s because it is being terminated", a.GetNamespace()))
+		const message = "unable to create new content in namespace %s because it is being terminated"
+		return admission.NewForbidden(a, fmt.Errorf(message, a.GetNamespace()))
 	}
 	return g.quotas.admit(ctx, a, obj.(*corev1.Namespace))
 }
@@ -64,12 +67,13 @@ func (g *namespaceGate) check(ctx context.Context, a admission.Attributes) error
 func (g *namespaceGate) count(namespace string, delta int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.creating[namespace] += delta; g.creating[namespace] == 0 {
+	g.creating[namespace] += delta
+	if g.creating[namespace] == 0 {
 		delete(g.creating, namespace)
 	}
 }
 
-// busy reports whether an admitted create may still land in the namespace.
+// busy reports whether an admitted create may still be stored in the namespace.
 func (g *namespaceGate) busy(namespace string) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()

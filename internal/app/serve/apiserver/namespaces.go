@@ -30,7 +30,8 @@ func namespaceKind() kind[*corev1.Namespace] {
 		empty: &corev1.Namespace{}, emptyList: &corev1.NamespaceList{},
 		prepare: prepareNamespace,
 		validate: func(n, _ *corev1.Namespace) field.ErrorList {
-			return apivalidation.ValidateObjectMeta(&n.ObjectMeta, false, apivalidation.ValidateNamespaceName, field.NewPath("metadata"))
+			path := field.NewPath("metadata")
+			return apivalidation.ValidateObjectMeta(&n.ObjectMeta, false, apivalidation.ValidateNamespaceName, path)
 		},
 		fields: func(n *corev1.Namespace) fields.Set { return fields.Set{"status.phase": string(n.Status.Phase)} },
 		columns: []column[*corev1.Namespace]{
@@ -50,7 +51,8 @@ func defaultNamespace(n *corev1.Namespace) {
 func prepareNamespace(n, old *corev1.Namespace) {
 	defaultNamespace(n) // a generated name is known only now
 	if old != nil {
-		n.Spec, n.Status = old.Spec, old.Status
+		n.Spec = old.Spec
+		n.Status = old.Status
 		return
 	}
 	n.Status = corev1.NamespaceStatus{Phase: corev1.NamespaceActive}
@@ -70,15 +72,21 @@ func newNamespaceStorage(scheme *runtime.Scheme, getter generic.RESTOptionsGette
 		return len(obj.(*corev1.Namespace).Spec.Finalizers) == 0
 	}
 	sub := func(prepare func(n, old *corev1.Namespace)) subresource {
-		store, rules := *main.Store, main.UpdateStrategy.(strategy[*corev1.Namespace])
+		store := *main.Store
+		rules := main.UpdateStrategy.(strategy[*corev1.Namespace])
 		rules.kind.prepare = prepare
 		store.UpdateStrategy = rules
 		return subresource{&store}
 	}
+	status := sub(func(n, old *corev1.Namespace) {
+		n.Spec = old.Spec
+		n.Status.Phase = old.Status.Phase
+	})
+	finalize := sub(func(n, old *corev1.Namespace) { n.Status = old.Status })
 	return map[string]rest.Storage{
 		"namespaces":          namespaceStore{main, main, main, main, main, main, main.Store},
-		"namespaces/status":   sub(func(n, old *corev1.Namespace) { n.Spec, n.Status.Phase = old.Spec, old.Status.Phase }),
-		"namespaces/finalize": sub(func(n, old *corev1.Namespace) { n.Status = old.Status }),
+		"namespaces/status":   status,
+		"namespaces/finalize": finalize,
 	}, nil
 }
 
@@ -97,7 +105,9 @@ func (namespaceStore) NamespaceScoped() bool { return false }
 func (s namespaceStore) Destroy()            { s.store.Destroy() }
 
 // Delete marks the namespace as terminating.
-func (s namespaceStore) Delete(ctx context.Context, name string, validate rest.ValidateObjectFunc, opts *metav1.DeleteOptions) (runtime.Object, bool, error) {
+func (s namespaceStore) Delete(
+	ctx context.Context, name string, validate rest.ValidateObjectFunc, opts *metav1.DeleteOptions,
+) (runtime.Object, bool, error) {
 	resource := s.store.DefaultQualifiedResource
 	if name == metav1.NamespaceDefault {
 		return nil, false, apierrors.NewForbidden(resource, name, errors.New("this namespace may not be deleted"))
@@ -110,20 +120,24 @@ func (s namespaceStore) Delete(ctx context.Context, name string, validate rest.V
 	if p := opts.Preconditions; p != nil {
 		preconditions = storage.Preconditions{UID: p.UID, ResourceVersion: p.ResourceVersion}
 	}
-	out := &corev1.Namespace{}
-	err = s.store.Storage.GuaranteedUpdate(ctx, key, out, false, &preconditions, storage.SimpleUpdate(func(obj runtime.Object) (runtime.Object, error) {
+	terminate := storage.SimpleUpdate(func(obj runtime.Object) (runtime.Object, error) {
 		n := obj.(*corev1.Namespace)
 		if n.DeletionTimestamp == nil {
-			n.DeletionTimestamp, n.Status.Phase = new(metav1.Now()), corev1.NamespaceTerminating
+			n.DeletionTimestamp = new(metav1.Now())
+			n.Status.Phase = corev1.NamespaceTerminating
 		}
 		return n, validate(ctx, n)
-	}), dryrun.IsDryRun(opts.DryRun), nil)
+	})
+	out := &corev1.Namespace{}
+	isDryRun := dryrun.IsDryRun(opts.DryRun)
+	err = s.store.Storage.GuaranteedUpdate(ctx, key, out, false, &preconditions, terminate, isDryRun, nil)
 	if err != nil {
 		return nil, false, storageerrors.InterpretUpdateError(err, resource, name)
 	}
 	return out, false, nil
 }
 
+// subresource serves get and update of a Namespace's status or finalize.
 type subresource struct{ store *registry.Store }
 
 func (s subresource) New() runtime.Object { return s.store.New() }
@@ -133,6 +147,9 @@ func (s subresource) Get(ctx context.Context, name string, opts *metav1.GetOptio
 	return s.store.Get(ctx, name, opts)
 }
 
-func (s subresource) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, create rest.ValidateObjectFunc, update rest.ValidateObjectUpdateFunc, _ bool, opts *metav1.UpdateOptions) (runtime.Object, bool, error) {
+func (s subresource) Update(
+	ctx context.Context, name string, info rest.UpdatedObjectInfo,
+	create rest.ValidateObjectFunc, update rest.ValidateObjectUpdateFunc, _ bool, opts *metav1.UpdateOptions,
+) (runtime.Object, bool, error) {
 	return s.store.Update(ctx, name, info, create, update, false, opts)
 }

@@ -15,8 +15,10 @@ import (
 func openAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 	d := definer{definitions: generated.GetOpenAPIDefinitions(ref), ref: ref}
 	// Nobody writes these, and their hundreds of types would slow every start.
-	for _, part := range []interface{ OpenAPIModelName() string }{corev1.PodSpec{}, corev1.PodStatus{}, corev1.ServiceSpec{}, corev1.ServiceStatus{}} {
-		d.definitions[part.OpenAPIModelName()] = common.OpenAPIDefinition{Schema: *spec.MapProperty(nil).WithDescription("As in Kubernetes.")}
+	opaque := []model{corev1.PodSpec{}, corev1.PodStatus{}, corev1.ServiceSpec{}, corev1.ServiceStatus{}}
+	for _, part := range opaque {
+		schema := spec.MapProperty(nil).WithDescription("As in Kubernetes.")
+		d.definitions[part.OpenAPIModelName()] = common.OpenAPIDefinition{Schema: *schema}
 	}
 	for _, object := range coreObjects() {
 		d.define(reflect.TypeOf(object).Elem())
@@ -25,6 +27,10 @@ func openAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenAPID
 	return d.definitions
 }
 
+// model is an API type that has a name in OpenAPI.
+type model interface{ OpenAPIModelName() string }
+
+// definer derives OpenAPI definitions from Go types.
 type definer struct {
 	definitions map[string]common.OpenAPIDefinition
 	ref         common.ReferenceCallback
@@ -32,7 +38,7 @@ type definer struct {
 
 // define adds the struct type t if it is new, and returns its name.
 func (d definer) define(t reflect.Type) string {
-	name := reflect.New(t).Interface().(interface{ OpenAPIModelName() string }).OpenAPIModelName()
+	name := reflect.New(t).Interface().(model).OpenAPIModelName()
 	if _, ok := d.definitions[name]; !ok {
 		var definition common.OpenAPIDefinition
 		definition.Schema.Type = []string{"object"}

@@ -86,7 +86,8 @@ func parseLogRequest(query url.Values, container string, now time.Time) (logRequ
 	}
 	if text := query.Get("sinceTime"); text != "" {
 		var err error
-		if l.span.Since, err = time.Parse(time.RFC3339, text); err != nil || query.Has("sinceSeconds") {
+		l.span.Since, err = time.Parse(time.RFC3339, text)
+		if err != nil || query.Has("sinceSeconds") {
 			errs = append(errs, errors.New("sinceTime must be in RFC 3339, and does not go with sinceSeconds"))
 		}
 	}
@@ -94,7 +95,8 @@ func parseLogRequest(query url.Values, container string, now time.Time) (logRequ
 		errs = append(errs, fmt.Errorf("the pod has no container %.64q; its only one is %q", name, container))
 	}
 	if flag("previous") {
-		errs = append(errs, errors.New("an instance is never restarted, so it has no previous log; `tenon logs` shows those of instances that are gone"))
+		errs = append(errs, errors.New("an instance is never restarted, so it has no previous log; "+
+			"`tenon logs` shows those of instances that are gone"))
 	}
 	if stream := query.Get("stream"); stream != "" && stream != corev1.LogStreamAll {
 		errs = append(errs, errors.New("stream can only be All"))
@@ -137,7 +139,8 @@ func (v *views) serveLog(w http.ResponseWriter, r *http.Request, namespace, name
 			text = fmt.Appendf(nil, "the log breaks off: %v\n", err)
 		}
 		written, failed := w.Write(text[:min(int64(len(text)), left)])
-		if left -= int64(written); err != nil || failed != nil {
+		left -= int64(written)
+		if err != nil || failed != nil {
 			return
 		}
 	}

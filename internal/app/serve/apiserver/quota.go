@@ -23,37 +23,38 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
-// countedWriteTime bounds a write that holds a turn.
+// countedWriteTime bounds a write that holds the lock of its namespace and kind.
 const countedWriteTime = 30 * time.Second
 
 // quotas holds each tenant to its plan's counts of objects.
 //
-// It keeps no count. A create takes the turn of its namespace and kind, has etcd count
-// the keys, and writes. Admission could not do that, since it does not see the write end.
+// It keeps no count. A create takes the lock of its namespace and kind, has etcd count the keys, and writes. Admission
+// alone could not do that, since it does not see the end of the write.
 type quotas struct {
 	plans *tenant.Plans
 	etcd  *embed.Etcd
-	turns fair.KeyedLock
+	locks fair.KeyedLock
 }
 
-// allowance is what admission has found for a request. It stays zero for one that no quota binds.
-type allowance struct {
+// quotaCheck passes the quota of a create from admission to the store, in the request's context. It stays zero for a
+// request to which no quota applies.
+type quotaCheck struct {
 	kind            quota.Kind
 	quotas          plan.Quotas
 	namespace, name string
 }
 
-type allowanceKey struct{}
+type quotaCheckKey struct{}
 
-func withAllowance(next http.Handler) http.Handler {
+func withQuotaCheck(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), allowanceKey{}, &allowance{})))
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), quotaCheckKey{}, &quotaCheck{})))
 	})
 }
 
-// allowanceOf returns nil unless a quota binds the request.
-func allowanceOf(ctx context.Context) *allowance {
-	if a, _ := ctx.Value(allowanceKey{}).(*allowance); a != nil && a.namespace != "" {
+// quotaCheckOf returns nil unless a quota applies to the request.
+func quotaCheckOf(ctx context.Context) *quotaCheck {
+	if a, _ := ctx.Value(quotaCheckKey{}).(*quotaCheck); a != nil && a.namespace != "" {
 		return a
 	}
 	return nil
@@ -68,27 +69,30 @@ func kindOf(resource schema.GroupResource) (quota.Kind, bool) {
 	return quota.Kind{}, false
 }
 
-// admit notes the quota of a create in ns. A dry run, which never reaches the store, is judged here.
+// admit records the quota of a create in ns, for the store to check. A dry run never reaches the store, so it is
+// checked here.
 func (q *quotas) admit(ctx context.Context, a admission.Attributes, ns *corev1.Namespace) error {
 	kind, counted := kindOf(a.GetResource().GroupResource())
-	if phase := tenant.PhaseOf(ns); !counted || q.plans == nil || ns.Labels[tenant.Label] != "true" && (phase == "" || phase == tenant.Removed) {
+	phase := tenant.PhaseOf(ns)
+	isTenant := ns.Labels[tenant.Label] == "true" || phase != "" && phase != tenant.Removed
+	if !counted || q.plans == nil || !isTenant {
 		return nil
 	}
-	found := allowance{kind: kind, quotas: q.plans.Of(tenant.Of(ns)).Quotas, namespace: ns.Name, name: a.GetName()}
+	found := quotaCheck{kind: kind, quotas: q.plans.Of(tenant.Of(ns)).Quotas, namespace: ns.Name, name: a.GetName()}
 	switch {
 	case kind.Limit(found.quotas) == 0:
 	case a.IsDryRun():
 		return q.check(ctx, &found)
 	default:
-		*ctx.Value(allowanceKey{}).(*allowance) = found
+		*ctx.Value(quotaCheckKey{}).(*quotaCheck) = found
 	}
 	return nil
 }
 
-func (a *allowance) folder() string { return folderOf(a.kind.GroupResource(), a.namespace) }
+func (a *quotaCheck) keyPrefix() string { return keyPrefixOf(a.kind.GroupResource(), a.namespace) }
 
-func (q *quotas) check(ctx context.Context, a *allowance) error {
-	count, err := countKeys(ctx, q.etcd, a.folder())
+func (q *quotas) check(ctx context.Context, a *quotaCheck) error {
+	count, err := countKeys(ctx, q.etcd, a.keyPrefix())
 	if err != nil {
 		return err
 	}
@@ -98,13 +102,15 @@ func (q *quotas) check(ctx context.Context, a *allowance) error {
 	return nil
 }
 
-// reserve returns once there is room for the request's object, which nothing else takes until release.
+// reserve takes the lock of the request's namespace and kind, and fails if the quota is used up. No other create of
+// that kind there can pass until release.
 func (q *quotas) reserve(ctx context.Context) (release func(), err error) {
-	a := allowanceOf(ctx)
+	a := quotaCheckOf(ctx)
 	if a == nil {
 		return func() {}, nil
 	}
-	if release, err = q.turns.Take(ctx, a.folder()); err != nil {
+	release, err = q.locks.Take(ctx, a.keyPrefix())
+	if err != nil {
 		return nil, err
 	}
 	if err := q.check(ctx, a); err != nil {
@@ -120,14 +126,18 @@ type countedStores struct {
 	quotas *quotas
 }
 
-func (c countedStores) GetRESTOptions(resource schema.GroupResource, example runtime.Object) (generic.RESTOptions, error) {
+func (c countedStores) GetRESTOptions(
+	resource schema.GroupResource, example runtime.Object,
+) (generic.RESTOptions, error) {
 	opts, err := c.RESTOptionsGetter.GetRESTOptions(resource, example)
 	if _, counted := kindOf(resource); err != nil || !counted {
 		return opts, err
 	}
 	plain := opts.Decorator
-	opts.Decorator = func(config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
-		newObject, newList func() runtime.Object, attrs storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers,
+	opts.Decorator = func(
+		config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
+		newObject, newList func() runtime.Object,
+		attrs storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers,
 	) (storage.Interface, factory.DestroyFunc, error) {
 		store, destroy, err := plain(config, prefix, key, newObject, newList, attrs, triggers, indexers)
 		return countedStore{store, c.quotas}, destroy, err
@@ -135,13 +145,15 @@ func (c countedStores) GetRESTOptions(resource schema.GroupResource, example run
 	return opts, nil
 }
 
+// countedStore checks the quota before each write that creates an object.
 type countedStore struct {
 	storage.Interface
 	quotas *quotas
 }
 
-// outlast keeps a caller that hangs up from ending the turn while etcd still has its write.
-func outlast(ctx context.Context) (context.Context, context.CancelFunc) {
+// detach returns a context that does not end when the caller hangs up. The lock would otherwise be released while etcd
+// is still working on the write.
+func detach(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), countedWriteTime)
 }
 
@@ -151,7 +163,7 @@ func (s countedStore) Create(ctx context.Context, key string, obj, out runtime.O
 		return err
 	}
 	defer release()
-	ctx, cancel := outlast(ctx)
+	ctx, cancel := detach(ctx)
 	defer cancel()
 	return s.Interface.Create(ctx, key, obj, out, ttl)
 }
@@ -169,13 +181,14 @@ func (s countedStore) GuaranteedUpdate(ctx context.Context, key string, out runt
 			release()
 		}
 	}()
-	writing, cancel := outlast(ctx)
+	writing, cancel := detach(ctx)
 	defer cancel()
-	return s.Interface.GuaranteedUpdate(writing, key, out, mayCreate, preconditions, func(existing runtime.Object, meta storage.ResponseMeta) (runtime.Object, *uint64, error) {
+	checked := func(existing runtime.Object, meta storage.ResponseMeta) (runtime.Object, *uint64, error) {
 		obj, ttl, err := update(existing, meta)
 		if err == nil && meta.ResourceVersion == 0 && release == nil {
 			release, err = s.quotas.reserve(ctx)
 		}
 		return obj, ttl, err
-	}, cached)
+	}
+	return s.Interface.GuaranteedUpdate(writing, key, out, mayCreate, preconditions, checked, cached)
 }

@@ -1,7 +1,9 @@
 // Package apiserver runs a real Kubernetes API server and etcd inside the process.
 //
-// It serves Fission's kinds, Namespaces, Secrets, ConfigMaps and Events, and shows Pods
-// and a Service. The package takes minutes to compile, so only `tenon serve` imports it.
+// It stores Fission's and Tenon's kinds, Namespaces, Secrets, ConfigMaps and Events, and shows Pods and a Service from
+// memory. It also does what a cluster's controllers and admission would: it empties deleted namespaces, and enforces
+// the plans' counts of objects. The package takes minutes to compile and doubles the binary, so only `tenon serve`
+// imports it.
 package apiserver
 
 import (
@@ -34,7 +36,7 @@ type Options struct {
 	Plans *tenant.Plans
 	// PodLogs opens the log of one of the Pods that the caller has added to [Server.Pods].
 	PodLogs PodLogs
-	// Reserve, if set, is where essential writes find room on a full disk.
+	// Reserve, if set, gives essential writes space on a full disk.
 	Reserve *datadir.Reserve
 	// MaxBytes is the size of the database at which ordinary writes stop. 0 is 8 GiB.
 	MaxBytes int64
@@ -73,22 +75,20 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 
 	running, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var wg sync.WaitGroup
-	s := &Server{
-		Config: rest.CopyConfig(api.GenericAPIServer.LoopbackClientConfig),
-		views:  views, space: space, failed: make(chan error, 1),
-	}
-	s.Config.Wrap(func(next http.RoundTripper) http.RoundTripper { return reserveTransport{next} })
-	s.stop = func() {
+	config := rest.CopyConfig(api.GenericAPIServer.LoopbackClientConfig)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return reserveTransport{next} })
+	stop := func() {
 		cancel()
 		wg.Wait()
 		etcd.Close()
 	}
+	s := &Server{Config: config, views: views, space: space, failed: make(chan error, 1), stop: stop}
 	prepared := api.GenericAPIServer.PrepareRun()
 	wg.Go(func() { s.failed <- prepared.RunWithContext(running) })
 	wg.Go(func() { compact(running, space, opts.Log) })
 	wg.Go(func() { preallocate(running, etcd, opts.Log) })
 
-	// Not ctx: the API server exits the process when it is stopped during its start hooks.
+	// This does not use ctx, because the API server exits the process if it is stopped during its start hooks.
 	sweeper, err := bootstrap(running, api, gate, opts.Log)
 	if err != nil {
 		s.stop()

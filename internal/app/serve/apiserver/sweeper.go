@@ -25,11 +25,12 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/work"
 )
 
-// sweepers is how many namespaces are emptied at once. Their deletes share each wait for the disk.
-const sweepers = 16
+// sweepWorkers is how many namespaces are emptied at once. etcd then commits several of their deletes with one sync of
+// the disk.
+const sweepWorkers = 16
 
-// sweeper does the job of a cluster's namespace controller: it empties each
-// terminating namespace, and then lets it go.
+// sweeper does the job of a cluster's namespace controller: it empties each terminating namespace, and then removes
+// its finalizer.
 type sweeper struct {
 	core    coreclient.CoreV1Interface
 	objects metadata.Interface
@@ -38,20 +39,25 @@ type sweeper struct {
 	log     *slog.Logger
 }
 
-func newSweeper(api *apiserver.CustomResourceDefinitions, core coreclient.CoreV1Interface, gate *namespaceGate, log *slog.Logger) (*sweeper, error) {
+func newSweeper(
+	api *apiserver.CustomResourceDefinitions, core coreclient.CoreV1Interface, gate *namespaceGate, log *slog.Logger,
+) (*sweeper, error) {
 	objects, err := metadata.NewForConfig(api.GenericAPIServer.LoopbackClientConfig)
 	crds := api.Informers.Apiextensions().V1().CustomResourceDefinitions().Lister()
 	return &sweeper{core: core, objects: objects, crds: crds, gate: gate, log: log}, err
 }
 
 func (s *sweeper) run(ctx context.Context) {
-	queue := work.NewQueue(work.Options{Workers: sweepers, MaxBackoff: 2 * time.Second, Log: s.log.With("queue", "namespace deletion")}, s.sweep)
+	log := s.log.With("queue", "namespace deletion")
+	queue := work.NewQueue(work.Options{Workers: sweepWorkers, MaxBackoff: 2 * time.Second, Log: log}, s.sweep)
 	enqueue := func(obj any) { queue.Add(obj.(*corev1.Namespace).Name) }
 	terminating := fields.OneTermEqualSelector("status.phase", string(corev1.NamespaceTerminating))
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: cache.NewListWatchFromClient(s.core.RESTClient(), "namespaces", "", terminating),
 		ObjectType:    &corev1.Namespace{},
-		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: enqueue, UpdateFunc: func(_, obj any) { enqueue(obj) }},
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc: enqueue, UpdateFunc: func(_, obj any) { enqueue(obj) },
+		},
 	})
 	go informer.RunWithContext(ctx)
 	queue.Run(ctx)
@@ -79,7 +85,8 @@ func (s *sweeper) sweep(ctx context.Context, name string) error {
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	ns.Spec.Finalizers = slices.DeleteFunc(ns.Spec.Finalizers, func(f corev1.FinalizerName) bool { return f == corev1.FinalizerKubernetes })
+	isOurs := func(f corev1.FinalizerName) bool { return f == corev1.FinalizerKubernetes }
+	ns.Spec.Finalizers = slices.DeleteFunc(ns.Spec.Finalizers, isOurs)
 	_, err = s.core.Namespaces().Finalize(ctx, ns, metav1.UpdateOptions{})
 	return err
 }
@@ -91,10 +98,14 @@ func (s *sweeper) resources() ([]schema.GroupVersionResource, error) {
 		return nil, err
 	}
 	var all []schema.GroupVersionResource
+	isServed := func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Served }
 	for _, crd := range crds {
-		served := slices.IndexFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Served })
-		if served >= 0 && crd.Spec.Scope == apiextensionsv1.NamespaceScoped && apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) {
-			all = append(all, schema.GroupVersionResource{Group: crd.Spec.Group, Version: crd.Spec.Versions[served].Name, Resource: crd.Spec.Names.Plural})
+		served := slices.IndexFunc(crd.Spec.Versions, isServed)
+		established := apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established)
+		if served >= 0 && established && crd.Spec.Scope == apiextensionsv1.NamespaceScoped {
+			all = append(all, schema.GroupVersionResource{
+				Group: crd.Spec.Group, Version: crd.Spec.Versions[served].Name, Resource: crd.Spec.Names.Plural,
+			})
 		}
 	}
 	for _, plural := range []string{"secrets", "configmaps", "events"} {
@@ -103,15 +114,17 @@ func (s *sweeper) resources() ([]schema.GroupVersionResource, error) {
 	return all, nil
 }
 
-// empty asks etcd first, since a namespace has nothing of most resources, and a list costs many times as much.
+// empty deletes a namespace's objects of one resource. It first counts their keys in etcd, since a namespace has
+// nothing of most resources, and a list costs many times as much.
 func (s *sweeper) empty(ctx context.Context, resource schema.GroupVersionResource, namespace string) error {
 	count := func() (int, error) {
-		return countKeys(ctx, s.gate.quotas.etcd, folderOf(resource.GroupResource(), namespace))
+		return countKeys(ctx, s.gate.quotas.etcd, keyPrefixOf(resource.GroupResource(), namespace))
 	}
 	if n, err := count(); err != nil || n == 0 {
 		return err
 	}
-	if err := s.objects.Resource(resource).Namespace(namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
+	objects := s.objects.Resource(resource).Namespace(namespace)
+	if err := objects.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
 		return err
 	}
 	left, err := count()

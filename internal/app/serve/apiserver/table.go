@@ -20,7 +20,8 @@ func nameColumn[T object]() column[T] {
 }
 
 func ageColumn[T object]() column[T] {
-	return column[T]{"Age", func(o T) any { return metatable.ConvertToHumanReadableDateType(o.GetCreationTimestamp()) }}
+	age := func(o T) any { return metatable.ConvertToHumanReadableDateType(o.GetCreationTimestamp()) }
+	return column[T]{"Age", age}
 }
 
 type table[T object] []column[T]
@@ -37,17 +38,20 @@ func (t table[T]) ConvertToTable(_ context.Context, obj, options runtime.Object)
 		}
 	}
 	if list, err := meta.ListAccessor(obj); err == nil {
-		out.ResourceVersion, out.Continue, out.RemainingItemCount = list.GetResourceVersion(), list.GetContinue(), list.GetRemainingItemCount()
+		out.ResourceVersion = list.GetResourceVersion()
+		out.Continue = list.GetContinue()
+		out.RemainingItemCount = list.GetRemainingItemCount()
 	} else {
 		out.ResourceVersion = obj.(T).GetResourceVersion()
 	}
-	var err error
-	out.Rows, err = metatable.MetaToTableRow(obj, func(item runtime.Object, _ metav1.Object, _, _ string) ([]any, error) {
+	row := func(item runtime.Object, _ metav1.Object, _, _ string) ([]any, error) {
 		cells := make([]any, len(t))
 		for i, c := range t {
 			cells[i] = c.cell(item.(T))
 		}
 		return cells, nil
-	})
+	}
+	var err error
+	out.Rows, err = metatable.MetaToTableRow(obj, row)
 	return out, err
 }

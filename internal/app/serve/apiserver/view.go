@@ -20,7 +20,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/app/serve/apiserver/memory"
 )
 
-// views are the kinds that show this process's state. They can only be read, and etcd has none of them.
+// views are the kinds that show this process's state. They are read-only, and are kept in memory and not in etcd.
 type views struct {
 	pods     view[*corev1.Pod]
 	services view[*corev1.Service]
@@ -33,19 +33,27 @@ func newViews(logs PodLogs) *views {
 	return v
 }
 
-// refusals say, for each view, what to do in place of a write.
-var refusals = map[string]string{
-	"pods": "in tenon serve, Pods only show the instances, which are processes; you can get, list and watch them, and read their logs. " +
-		"To start or replace instances, change the Function",
-	"services": "tenon serve has no Services but the one that Fission's CLI looks up, which you can only read; " +
-		"the addresses of the router and of storage are in the env file",
+// readOnlyMessage returns the answer to a write of a view, which says what to do instead. isView is false for any
+// other resource.
+func readOnlyMessage(resource string) (message string, isView bool) {
+	switch resource {
+	case "pods":
+		return "in tenon serve, Pods only show the instances, which are processes; " +
+			"you can get, list and watch them, and read their logs. " +
+			"To start or replace instances, change the Function", true
+	case "services":
+		return "tenon serve has no Services but the one that Fission's CLI looks up, which you can only read; " +
+			"the addresses of the router and of storage are in the env file", true
+	}
+	return "", false
 }
 
-// guard serves pods' logs, and explains what else api does not serve of the views.
+// guard stands in front of api. It serves pods' logs, and explains why a write or another subresource of a view is
+// refused.
 func (v *views) guard(api http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		info, _ := request.RequestInfoFrom(r.Context())
-		refusal, isView := refusals[info.Resource]
+		refusal, isView := readOnlyMessage(info.Resource)
 		switch reads := r.Method == http.MethodGet; {
 		case !isView || info.APIGroup != corev1.GroupName, reads && info.Subresource == "":
 			api.ServeHTTP(w, r)
@@ -53,7 +61,8 @@ func (v *views) guard(api http.Handler) http.Handler {
 			v.serveLog(w, r, info.Namespace, info.Name)
 		default:
 			writeError(w, &apierrors.StatusError{ErrStatus: metav1.Status{
-				Status: metav1.StatusFailure, Code: http.StatusMethodNotAllowed, Reason: metav1.StatusReasonMethodNotAllowed, Message: refusal,
+				Status: metav1.StatusFailure, Code: http.StatusMethodNotAllowed,
+				Reason: metav1.StatusReasonMethodNotAllowed, Message: refusal,
 			}})
 		}
 	})
@@ -95,11 +104,12 @@ func (v view[T]) Get(ctx context.Context, name string, _ *metav1.GetOptions) (ru
 	return obj, nil
 }
 
-// List gives all in one page, as a server may.
+// List returns all objects in one page, as the API allows a server to.
 func (v view[T]) List(ctx context.Context, opts *internalversion.ListOptions) (runtime.Object, error) {
 	found, version := v.objects.List(v.matcher(ctx, opts))
 	if opts.ResourceVersionMatch == metav1.ResourceVersionMatchExact && opts.ResourceVersion != version {
-		return nil, apierrors.NewResourceExpired(fmt.Sprintf("only the present resource version can be listed, which is %s", version))
+		message := fmt.Sprintf("only the present resource version can be listed, which is %s", version)
+		return nil, apierrors.NewResourceExpired(message)
 	}
 	items := make([]runtime.Object, len(found))
 	for i, obj := range found {
@@ -112,7 +122,9 @@ func (v view[T]) List(ctx context.Context, opts *internalversion.ListOptions) (r
 
 func (v view[T]) Watch(ctx context.Context, opts *internalversion.ListOptions) (watch.Interface, error) {
 	return v.objects.Watch(ctx, v.matcher(ctx, opts), memory.Start{
-		ResourceVersion: opts.ResourceVersion, SendInitialEvents: opts.SendInitialEvents, AllowWatchBookmarks: opts.AllowWatchBookmarks,
+		ResourceVersion:     opts.ResourceVersion,
+		SendInitialEvents:   opts.SendInitialEvents,
+		AllowWatchBookmarks: opts.AllowWatchBookmarks,
 	})
 }
 

@@ -23,30 +23,31 @@ type Object interface {
 	metav1.Object
 }
 
-// Objects are those of one kind. A writer never waits for a watcher.
+// Objects holds the objects of one kind, and their recent changes. A writer never waits for a watcher.
 type Objects[T Object] struct {
 	empty T
 
-	mu sync.Mutex
-	// What is in all and changes is never modified.
+	// mu guards the fields below. The objects in all and in changes are never modified, so they may be read without
+	// it.
+	mu  sync.Mutex
 	all map[types.NamespacedName]T
-	// changes lead up to version, one version each.
+	// changes holds the last History changes, the newest last. Each raised version by one.
 	changes []change[T]
 	version uint64
 	// changed is closed by the next change. It is nil while nobody waits.
 	changed chan struct{}
 }
 
-// change has no before for a new object.
+// change is one write. before is nil for a new object.
 type change[T Object] struct {
 	before, after T
 	deleted       bool
 }
 
-// New returns no objects of empty's kind.
+// New returns an empty set of objects of empty's kind.
 //
-// Versions start at random, so that one from an earlier run is not taken for one of
-// this. They fit in 31 bits, in which Fission's CLI compares them.
+// Versions start at random, so that a version from an earlier run is not taken for one of this run. They fit in 31
+// bits, in which Fission's CLI compares them.
 func New[T Object](empty T) *Objects[T] {
 	return &Objects[T]{empty: empty, all: map[types.NamespacedName]T{}, version: 1 + rand.Uint64N(1<<30)}
 }
@@ -63,7 +64,7 @@ func format(version uint64) string { return strconv.FormatUint(version, 10) }
 func (o *Objects[T]) Add(obj T) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.record(change[T]{before: o.all[keyOf(obj)], after: obj})
+	o.recordLocked(change[T]{before: o.all[keyOf(obj)], after: obj})
 }
 
 // Update edits an object, if it is still there.
@@ -78,18 +79,21 @@ func (o *Objects[T]) edit(key types.NamespacedName, edit func(T), deleted bool) 
 	if before, ok := o.all[key]; ok {
 		after := copyOf(before)
 		edit(after)
-		o.record(change[T]{before, after, deleted})
+		o.recordLocked(change[T]{before, after, deleted})
 	}
 }
 
-func (o *Objects[T]) record(c change[T]) {
+func (o *Objects[T]) recordLocked(c change[T]) {
 	o.version++
 	c.after.SetResourceVersion(format(o.version))
-	if o.all[keyOf(c.after)] = c.after; c.deleted {
+	if c.deleted {
 		delete(o.all, keyOf(c.after))
+	} else {
+		o.all[keyOf(c.after)] = c.after
 	}
 	if len(o.changes) == History {
-		o.changes[0], o.changes = change[T]{}, o.changes[1:]
+		o.changes[0] = change[T]{} // so that its objects can be collected
+		o.changes = o.changes[1:]
 	}
 	o.changes = append(o.changes, c)
 	if o.changed != nil {
@@ -133,7 +137,8 @@ func (o *Objects[T]) list(match func(T) bool) (list []T, version uint64) {
 	return list, version
 }
 
-// next returns the change that follows a version, or if there is none yet, what to wait for.
+// next returns the change that follows a version, or if there is none yet, a channel that is closed when there is.
+// known is false for a version that is outside the history.
 func (o *Objects[T]) next(version uint64) (c change[T], wait <-chan struct{}, known bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()

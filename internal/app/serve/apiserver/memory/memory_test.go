@@ -71,7 +71,8 @@ func TestAListAndTheWatchFromItAddUpToTheNextList(t *testing.T) {
 		pods := New(&corev1.Pod{})
 		churn := func() {
 			for range rapid.IntRange(0, 30).Draw(r, "changes") {
-				name, colour := rapid.SampledFrom([]string{"a", "b", "c"}).Draw(r, "name"), rapid.SampledFrom([]string{"red", "blue"}).Draw(r, "colour")
+				name := rapid.SampledFrom([]string{"a", "b", "c"}).Draw(r, "name")
+				colour := rapid.SampledFrom([]string{"red", "blue"}).Draw(r, "colour")
 				switch rapid.IntRange(0, 2).Draw(r, "verb") {
 				case 0:
 					pods.Add(pod(name, colour))
@@ -96,11 +97,13 @@ func TestAListAndTheWatchFromItAddUpToTheNextList(t *testing.T) {
 			if _, had := seen[p.Name]; had == (event.Type == watch.Added) {
 				r.Fatalf("%s %s, with %v", event.Type, p.Name, seen)
 			}
-			if seen[p.Name] = p.ResourceVersion; event.Type == watch.Deleted {
+			seen[p.Name] = p.ResourceVersion
+			if event.Type == watch.Deleted {
 				delete(seen, p.Name)
 			}
 		}
-		if list, _ = pods.List(red); !maps.Equal(seen, versionsOf(list)) {
+		list, _ = pods.List(red)
+		if !maps.Equal(seen, versionsOf(list)) {
 			r.Fatalf("the watch gives %v, and the list %v", seen, versionsOf(list))
 		}
 	})
@@ -117,7 +120,8 @@ func TestWhereAWatchStarts(t *testing.T) {
 
 	wantEvent(t, plain, watch.Added, "old")
 	wantEvent(t, asList, watch.Added, "old")
-	if end := wantEvent(t, asList, watch.Bookmark, ""); end.ResourceVersion != version || end.Annotations[metav1.InitialEventsAnnotationKey] != "true" {
+	end := wantEvent(t, asList, watch.Bookmark, "")
+	if end.ResourceVersion != version || end.Annotations[metav1.InitialEventsAnnotationKey] != "true" {
 		t.Errorf("the list of version %s ends with %+v", version, end.ObjectMeta)
 	}
 	for _, events := range []<-chan watch.Event{plain, onlyNew, asList} {
@@ -172,7 +176,8 @@ func TestReadersGetCopies(t *testing.T) {
 	list, version := pods.List(red)
 	paint("blue")(got)
 	paint("blue")(list[0])
-	if got, _ = pods.Get(named("a")); !red(got) {
+	got, _ = pods.Get(named("a"))
+	if !red(got) {
 		t.Error("a reader has changed the object")
 	}
 	if _, err := strconv.ParseInt(version, 10, 32); err != nil {

@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// bookmarkAfter is how many changes that do not match a watcher passes before it is told its version.
+// bookmarkAfter is how many changes that do not match may pass before a watcher is sent a bookmark.
 const bookmarkAfter = History / 8
 
-// Start says where a watch begins, in the words of [metav1.ListOptions].
+// Start says where a watch begins. Its fields are those of [metav1.ListOptions].
 type Start struct {
 	ResourceVersion     string
 	SendInitialEvents   *bool
@@ -24,7 +24,7 @@ type watcher[T Object] struct {
 	objects   *Objects[T]
 	match     func(T) bool
 	bookmarks bool
-	// version is that of the last change that it has passed.
+	// version is that of the last change that the watcher has sent or skipped.
 	version uint64
 	events  chan watch.Event
 	stop    context.CancelFunc
@@ -33,12 +33,12 @@ type watcher[T Object] struct {
 func (w *watcher[T]) ResultChan() <-chan watch.Event { return w.events }
 func (w *watcher[T]) Stop()                          { w.stop() }
 
-// Watch follows the objects that match, until ctx ends. An object that starts or
-// ceases to match is added or deleted. If changes would be missed, the watch ends
-// with an event of status 410.
+// Watch sends the changes of the objects that match, until ctx ends. An object that starts or ceases to match is sent
+// as added or deleted. If changes would be missed, the watch ends with an event of status 410.
 func (o *Objects[T]) Watch(ctx context.Context, match func(T) bool, start Start) (watch.Interface, error) {
 	w := &watcher[T]{objects: o, match: match, bookmarks: start.AllowWatchBookmarks, events: make(chan watch.Event)}
-	anyVersion, asked := start.ResourceVersion == "" || start.ResourceVersion == "0", start.SendInitialEvents
+	anyVersion := start.ResourceVersion == "" || start.ResourceVersion == "0"
+	asked := start.SendInitialEvents
 	var first []watch.Event
 	switch {
 	case asked == nil && anyVersion, asked != nil && *asked:
@@ -54,8 +54,10 @@ func (o *Objects[T]) Watch(ctx context.Context, match func(T) bool, start Start)
 		_, w.version = o.list(func(T) bool { return false })
 	default:
 		var err error
-		if w.version, err = strconv.ParseUint(start.ResourceVersion, 10, 64); err != nil {
-			return nil, apierrors.NewBadRequest(fmt.Sprintf("%.40q is no resourceVersion; take one from a list", start.ResourceVersion))
+		w.version, err = strconv.ParseUint(start.ResourceVersion, 10, 64)
+		if err != nil {
+			message := fmt.Sprintf("%.40q is no resourceVersion; take one from a list", start.ResourceVersion)
+			return nil, apierrors.NewBadRequest(message)
 		}
 	}
 	ctx, w.stop = context.WithCancel(ctx)
@@ -69,7 +71,7 @@ func (w *watcher[T]) run(ctx context.Context, first []watch.Event) {
 	for _, event := range first {
 		w.send(ctx, event)
 	}
-	for told := w.version; ctx.Err() == nil; {
+	for lastSent := w.version; ctx.Err() == nil; {
 		c, wait, known := w.objects.next(w.version)
 		if !known {
 			gone := apierrors.NewResourceExpired(fmt.Sprintf("too old resource version: %d; list again", w.version))
@@ -86,17 +88,18 @@ func (w *watcher[T]) run(ctx context.Context, first []watch.Event) {
 		w.version++
 		if kind, seen := w.typeOf(c); seen {
 			w.send(ctx, watch.Event{Type: kind, Object: copyOf(c.after)})
-			told = w.version
-		} else if w.bookmarks && w.version-told >= bookmarkAfter {
+			lastSent = w.version
+		} else if w.bookmarks && w.version-lastSent >= bookmarkAfter {
 			w.send(ctx, w.bookmark(nil))
-			told = w.version
+			lastSent = w.version
 		}
 	}
 }
 
 func (w *watcher[T]) typeOf(c change[T]) (kind watch.EventType, seen bool) {
 	var none T
-	was, is := c.before != none && w.match(c.before), !c.deleted && w.match(c.after)
+	was := c.before != none && w.match(c.before)
+	is := !c.deleted && w.match(c.after)
 	switch {
 	case was && is:
 		return watch.Modified, true
