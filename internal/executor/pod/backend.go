@@ -42,17 +42,15 @@ type Options struct {
 	Client client.Client
 	// LogTail returns the last that a container has printed, or "".
 	LogTail func(ctx context.Context, pod types.NamespacedName, container string) string
-	// Logs must be set before Survey.
-	Logs Logs
+	Logs    Logs
 	// Pods holds those with kube.InstanceLabel.
 	Pods     *kube.Store[*corev1.Pod]
 	Identity *pki.Identity
 	Key      []byte
 	// CodeDir is the directory of a packed code cache.
 	CodeDir string
-	// RouterIP is what pods find at router.fission, if it is set.
-	RouterIP string
-	// Standbys must be set before the first starts, and before Survey.
+	// RouterIP returns the address that pods find at router.fission, or "" for none. It may be nil.
+	RouterIP func() string
 	Standbys Standbys
 	Log      *slog.Logger
 }

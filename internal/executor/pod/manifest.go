@@ -54,8 +54,8 @@ func (b *Backend) manifest(key types.NamespacedName, s *shape) *corev1.Pod {
 	for _, name := range b.PullSecrets {
 		spec.ImagePullSecrets = append(spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
 	}
-	if b.RouterIP != "" {
-		spec.HostAliases = []corev1.HostAlias{{IP: b.RouterIP, Hostnames: []string{"router.fission", "router.fission.svc", "router.fission.svc.cluster.local"}}}
+	if b.RouterIP != nil && b.RouterIP() != "" {
+		spec.HostAliases = []corev1.HostAlias{{IP: b.RouterIP(), Hostnames: []string{"router.fission", "router.fission.svc", "router.fission.svc.cluster.local"}}}
 	}
 	confine(spec, &runtime, s)
 	b.share(spec, &agent, &runtime, s)
