@@ -78,7 +78,6 @@ func (c *Controller) run(ctx context.Context) error {
 	if err := r.routerIP.resolve(ctx, p); err != nil {
 		return err
 	}
-	r.backend.RouterIP = r.routerIP.get()
 	p.ready.setReady()
 	c.Log.Info("standing by")
 	return election.run(ctx, func(ctx context.Context) error { return c.lead(ctx, p, r) })

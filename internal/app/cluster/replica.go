@@ -99,7 +99,7 @@ func (c *Controller) newReplica(p *process, config *rest.Config) (*replica, erro
 	codeDir := filepath.Join(scratch, "code")
 	backend := pod.New(pod.Options{
 		Config: c.Pods, Client: cluster.Client, Pods: cluster.WatchInstances(), LogTail: cluster.LogTail,
-		Identity: p.identity, Key: []byte(p.key), CodeDir: codeDir, Log: c.Log,
+		Identity: p.identity, Key: []byte(p.key), CodeDir: codeDir, RouterIP: routerAddress.get, Log: c.Log,
 		Logs:     pod.Logs{Store: records.Logs, Open: openLog, Namespaces: cluster.Namespaces},
 		Standbys: pod.Standbys{Namespace: rbac.StandbyNamespace(c.Namespace), Network: standbyNetwork, Claims: hub},
 	})
