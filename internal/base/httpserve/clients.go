@@ -13,8 +13,6 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
-
-	"github.com/tenon-faas/tenon/internal/base/httpserve/edge"
 	"github.com/tenon-faas/tenon/internal/base/socket"
 )
 
@@ -34,9 +32,11 @@ func (c Clients) Serve(l net.Listener, handler http.Handler, log *slog.Logger) (
 	server := newServer(handler, log)
 	server.ReadHeaderTimeout = c.Timeout
 	watchClients(server)
-	stopSweeping, serving := lifecycle.Start(context.Background(), public.sweep), edge.Serve(public, server)
+	server.RegisterOnShutdown(public.closeBetweenRequests)
+	stopSweeping := lifecycle.Start(context.Background(), public.sweep)
+	stopServing := start(server, public)
 	return func(ctx context.Context) {
-		serving.Stop(ctx)
+		stopServing(ctx)
 		stopSweeping()
 	}
 }
@@ -124,6 +124,18 @@ func (l *publicListener) makeRoom() {
 	}
 }
 
+// closeBetweenRequests closes the connections that have no request to finish. http.Server starts no handler once it
+// is shutting down, but would wait 5 s for a connection that has sent nothing yet, as browsers open in advance.
+func (l *publicListener) closeBetweenRequests() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for c := range l.conns {
+		if c.inHead.Load() {
+			l.drop(c)
+		}
+	}
+}
+
 func (l *publicListener) drop(c *client) {
 	delete(l.conns, c)
 	_ = c.Conn.Close()
@@ -177,7 +189,7 @@ func (c *client) enter(state http.ConnState) {
 	between := state == http.StateNew || state == http.StateIdle
 	c.inHead.Store(between)
 	c.wait(between)
-	if state == http.StateIdle { // not StateNew, which a connection has again when it is handed over in mid-request
+	if state == http.StateIdle {
 		c.beginRequest()
 	}
 }

@@ -19,12 +19,21 @@ const (
 
 // Serve serves until stop, which lets requests finish until its context ends.
 func Serve(l net.Listener, handler http.Handler, log *slog.Logger) (stop func(context.Context)) {
-	server := newServer(handler, log)
-	go func() { _ = server.Serve(l) }() // it retries what can pass, and ends when closed
+	return start(newServer(handler, log), l)
+}
+
+// start runs server on l, and returns the function that shuts it down.
+func start(server *http.Server, l net.Listener) (stop func(context.Context)) {
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		_ = server.Serve(l) // it retries temporary errors, and returns when the server is closed
+	}()
 	return func(ctx context.Context) {
 		if server.Shutdown(ctx) != nil {
 			_ = server.Close()
 		}
+		<-stopped
 	}
 }
 

@@ -187,13 +187,8 @@ func skipAnswer(in *bufio.Reader, tee *tee) (reusable bool, err error) {
 		return false, err
 	}
 	var request *http.Request
-	start, _ := in.Peek(in.Buffered())
 	if tee.call.head {
 		request = &http.Request{Method: http.MethodHead}
-	} else if length, ok := plainAnswer(start); ok {
-		tee.answered()
-		_, err := in.Discard(length)
-		return true, err
 	}
 	for {
 		response, err := http.ReadResponse(in, request) //nolint:bodyclose // the connection is closed
