@@ -28,8 +28,8 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-// world is a storage that can go away, and a trail in it.
-type world struct {
+// fixture is an audit trail with a storage server that a test can stop and start again.
+type fixture struct {
 	*Trail
 	t            *testing.T
 	ca           *testenv.CA
@@ -38,11 +38,13 @@ type world struct {
 	metrics      *prometheus.Registry
 }
 
-func newWorld(t *testing.T, perClass int64) *world { return newWorldOfSize(t, perClass, totalBytes) }
+func newFixture(t *testing.T, perClass int64) *fixture {
+	return newFixtureOfSize(t, perClass, totalBytes)
+}
 
-func newWorldOfSize(t *testing.T, perClass, totalBytes int64) *world {
+func newFixtureOfSize(t *testing.T, perClass, totalBytes int64) *fixture {
 	t.Parallel()
-	w := &world{t: t, ca: testenv.NewCA(t), dir: t.TempDir(), address: "127.0.0.1:0", metrics: prometheus.NewRegistry()}
+	w := &fixture{t: t, ca: testenv.NewCA(t), dir: t.TempDir(), address: "127.0.0.1:0", metrics: prometheus.NewRegistry()}
 	w.startStorage()
 	conn := stream.Dial(w.address, w.ca.Identity(t, pki.Console).Client(stream.Protocol, pki.Storage))
 	w.Trail = newTrail(conn, perClass, totalBytes, w.metrics, slog.New(slog.DiscardHandler))
@@ -53,7 +55,7 @@ func newWorldOfSize(t *testing.T, perClass, totalBytes int64) *world {
 	return w
 }
 
-func (w *world) startStorage() {
+func (w *fixture) startStorage() {
 	config := w.ca.Identity(w.t, pki.Storage).Server(stream.Protocol, pki.Console)
 	testenv.Eventually(w.t, func() (err error) { // another test's client may have the port for a moment
 		w.server, err = stream.Listen(w.dir, w.address, config, slog.New(slog.DiscardHandler))
@@ -66,8 +68,8 @@ func entry(uid types.UID, object any, status int) Entry {
 	return Entry{Tenant: "acme", TenantUID: uid, Actor: Actor{Kind: Demo}, Object: fmt.Sprint(object), Status: status}
 }
 
-// objects reads page by page, once nothing waits.
-func (w *world) objects(q Query) (all []string) {
+// objects waits until no entry is pending, and then returns the Object of each entry that matches q, page by page.
+func (w *fixture) objects(q Query) (all []string) {
 	for {
 		var page Page
 		testenv.Eventually(w.t, func() (err error) {
@@ -82,13 +84,14 @@ func (w *world) objects(q Query) (all []string) {
 		for _, e := range page.Entries {
 			all = append(all, e.Object)
 		}
-		if q.Before, _ = strconv.ParseUint(page.Next, 10, 64); q.Before == 0 {
+		q.Before, _ = strconv.ParseUint(page.Next, 10, 64)
+		if q.Before == 0 {
 			return all
 		}
 	}
 }
 
-func (w *world) want(q Query, want string) {
+func (w *fixture) want(q Query, want string) {
 	w.t.Helper()
 	if got := strings.Join(w.objects(q), " "); got != want {
 		w.t.Errorf("%+v gives %q, want %q", q, got, want)
@@ -96,7 +99,7 @@ func (w *world) want(q Query, want string) {
 }
 
 func TestPagesHaveEachEntryOnceAndTheNewestFirst(t *testing.T) {
-	w := newWorld(t, perClass)
+	w := newFixture(t, perClass)
 	var written []Entry
 	for i := range 52 {
 		e := entry([]types.UID{"busy", "rare"}[min(1, i%17/16)], i, []int{200, 403, 200, 503, 201}[i%5])
@@ -105,8 +108,9 @@ func TestPagesHaveEachEntryOnceAndTheNewestFirst(t *testing.T) {
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		q := Query{
-			Limit: rapid.IntRange(5, 60).Draw(t, "limit"), TenantUID: rapid.SampledFrom([]types.UID{"", "busy", "rare", "none"}).Draw(t, "tenant"),
-			Outcome: rapid.SampledFrom([]string{"", Done, Refused, Failed}).Draw(t, "outcome"),
+			Limit:     rapid.IntRange(5, 60).Draw(t, "limit"),
+			TenantUID: rapid.SampledFrom([]types.UID{"", "busy", "rare", "none"}).Draw(t, "tenant"),
+			Outcome:   rapid.SampledFrom([]string{"", Done, Refused, Failed}).Draw(t, "outcome"),
 		}
 		var want []string
 		for _, e := range slices.Backward(written) {
@@ -124,7 +128,7 @@ func TestPagesHaveEachEntryOnceAndTheNewestFirst(t *testing.T) {
 }
 
 func TestAFloodPushesOutOnlyItsOwnKind(t *testing.T) {
-	w := newWorld(t, 3)
+	w := newFixture(t, 3)
 	byOperator := entry("noisy", "suspended", 200)
 	byOperator.Actor.Kind, byOperator.ID = Operator, "once"
 	for _, e := range []Entry{entry("quiet", "kept", 200), byOperator, byOperator, entry("noisy", "changed", 200)} {
@@ -137,11 +141,11 @@ func TestAFloodPushesOutOnlyItsOwnKind(t *testing.T) {
 }
 
 func TestEntriesWaitForStorageWithinABound(t *testing.T) {
-	w := newWorld(t, perClass)
+	w := newFixture(t, perClass)
 	w.Record(entry("quiet", "before", 200))
 	w.want(Query{}, "before")
 	w.server.Close()
-	for i := range tenantWaiting + 5 {
+	for i := range maxPendingPerTenant + 5 {
 		w.Record(entry("noisy", i, 200))
 	}
 	w.Record(entry("quiet", "meanwhile", 200))
@@ -152,14 +156,17 @@ func TestEntriesWaitForStorageWithinABound(t *testing.T) {
 	w.want(Query{TenantUID: "quiet"}, "meanwhile before")
 	families, err := w.metrics.Gather()
 	testenv.Must(t, err)
-	if kept, lost := len(w.objects(Query{TenantUID: "noisy", Limit: MaxLimit})), families[0].Metric[0].Counter.GetValue(); kept != tenantWaiting || lost != 5 {
+	kept := len(w.objects(Query{TenantUID: "noisy", Limit: MaxLimit}))
+	lost := families[0].Metric[0].Counter.GetValue()
+	if kept != maxPendingPerTenant || lost != 5 {
 		t.Errorf("%d were kept, and %v lost", kept, lost)
 	}
 }
 
 func TestAStoredEntryIsSmallAndStaysReadable(t *testing.T) {
 	long := strings.Repeat("é\n", 1000)
-	if data := (Entry{Actor: Actor{Name: long, Team: long}, Object: long, Reason: long}).bounded().encode(); len(data) > 1024 || strings.Contains(string(data), `\`) {
+	data := (Entry{Actor: Actor{Name: long, Team: long}, Object: long, Reason: long}).bounded().encode()
+	if len(data) > 1024 || strings.Contains(string(data), `\`) {
 		t.Errorf("got %s", data)
 	}
 	e, err := decode([]byte(`{"version":1,"id":"a","actor":{"kind":"key","name":"k"},"action":"putCode","changes":["code"],"status":200}`))
@@ -172,20 +179,23 @@ func TestAStoredEntryIsSmallAndStaysReadable(t *testing.T) {
 }
 
 func FuzzParseQuery(f *testing.F) {
-	for _, query := range []string{"tenant=a&since=7d&until=2026-01-31T12:00:00+01:00", "tenant=*", "tenant=a.>", "limit=-1", "before=1e9"} {
+	for _, query := range []string{
+		"tenant=a&since=7d&until=2026-01-31T12:00:00+01:00", "tenant=*", "tenant=a.>", "limit=-1", "before=1e9",
+	} {
 		f.Add(query)
 	}
 	f.Fuzz(func(t *testing.T, query string) {
 		values, _ := url.ParseQuery(query)
 		q, err := ParseQuery(values, time.Now())
-		if err == nil && (strings.ContainsAny(q.Tenant, "*>. ") || q.Limit < 1 || q.Limit > MaxLimit) || err != nil && !apierror.Has(err, http.StatusBadRequest) {
+		if err == nil && (strings.ContainsAny(q.Tenant, "*>. ") || q.Limit < 1 || q.Limit > MaxLimit) ||
+			err != nil && !apierror.Has(err, http.StatusBadRequest) {
 			t.Errorf("got %+v, %v", q, err)
 		}
 	})
 }
 
 func TestManyBusyAccountsPushOutNoEntryOfAQuietOne(t *testing.T) {
-	w := newWorldOfSize(t, perClass, 256<<10)
+	w := newFixtureOfSize(t, perClass, 256<<10)
 	defer lifecycle.Start(t.Context(), w.Trim)()
 	w.Record(entry("quiet", "first", 200))
 	w.Record(entry("quiet", "second", 200))

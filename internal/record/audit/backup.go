@@ -14,10 +14,11 @@ import (
 	"github.com/tenon-faas/tenon/internal/store/stream"
 )
 
-// trimTimeout is how long an import waits for room. A trim reads the whole stream first.
+// trimTimeout is how long an import waits for free space. It is long, because a trim first reads the whole stream.
 const trimTimeout = 5 * time.Minute
 
-// Export emits the entries of the namespaces in tenants, or with all of every tenant there has been, oldest first.
+// Export emits the entries of the namespaces in tenants, oldest first. If all is set, it emits the
+// entries of every tenant that has ever existed.
 func (t *Trail) Export(
 	ctx context.Context, tenants map[string]types.UID, all bool, emit func(tenant string, data any) error,
 ) error {
@@ -36,27 +37,29 @@ func (t *Trail) Export(
 	})
 }
 
-// Import takes in one export. Only one may run at a time.
+// Import holds the state of one import of an export. Only one import may run at a time.
 type Import struct {
 	trail *Trail
 	// present holds, by a tenant's name and then by id, the entries that were there before the import.
-	present map[string]map[string]place
+	present map[string]map[string]location
 	// counts holds how many entries each subject of those tenants has.
 	counts map[string]int
 }
 
-type place struct {
+// location says under which namespace, and where in the stream, an entry is stored.
+type location struct {
 	uid      types.UID
 	sequence uint64
 }
 
-// Import begins one.
+// Import starts an import.
 func (t *Trail) Import() *Import {
-	return &Import{trail: t, present: map[string]map[string]place{}, counts: map[string]int{}}
+	return &Import{trail: t, present: map[string]map[string]location{}, counts: map[string]int{}}
 }
 
-// Add stores an entry that Export has emitted, unless it is there, and reports whether it did. An entry of the
-// namespace with the UID from goes to the one with the UID to. If the trail has it under the first, it is moved.
+// Add stores an entry that Export has emitted, unless the trail has it already, and reports whether
+// it was stored. An entry of the namespace whose UID is from is assigned to the namespace whose UID
+// is to. If the trail has the entry under from, the entry is moved.
 func (i *Import) Add(ctx context.Context, tenant string, from, to types.UID, data []byte) (added bool, err error) {
 	e, err := decode(data)
 	if err != nil {
@@ -65,7 +68,7 @@ func (i *Import) Add(ctx context.Context, tenant string, from, to types.UID, dat
 	if e.Tenant != tenant || len(validation.IsDNS1123Label(string(e.TenantUID))) > 0 {
 		return false, errors.New("it is no entry of that tenant")
 	}
-	if err := i.survey(ctx, tenant); err != nil {
+	if err := i.loadExisting(ctx, tenant); err != nil {
 		return false, err
 	}
 	moves := e.TenantUID == from && to != ""
@@ -73,7 +76,7 @@ func (i *Import) Add(ctx context.Context, tenant string, from, to types.UID, dat
 		e.TenantUID = to
 	}
 	old, present := i.present[tenant][e.ID]
-	// A full class would give up a newer entry for this one.
+	// A class that is full would drop a newer entry to store this one, so the entry is skipped.
 	if present && (!moves || old.uid == to) || i.counts[e.subject()] >= perClass || time.Since(e.Time) > retention {
 		return false, nil
 	}
@@ -88,7 +91,7 @@ func (i *Import) Add(ctx context.Context, tenant string, from, to types.UID, dat
 	return true, err
 }
 
-// store waits for [Trail.Trim] to make room if the stream is full.
+// store appends an entry. If the stream is full, it waits for [Trail.Trim] to free space.
 func (i *Import) store(ctx context.Context, id string, e Entry) error {
 	deadline := time.Now().Add(trimTimeout)
 	for {
@@ -105,16 +108,17 @@ func (i *Import) store(ctx context.Context, id string, e Entry) error {
 	}
 }
 
-func (i *Import) survey(ctx context.Context, tenant string) error {
+// loadExisting records a tenant's stored entries in present and counts, the first time that the tenant is seen.
+func (i *Import) loadExisting(ctx context.Context, tenant string) error {
 	if i.present[tenant] != nil {
 		return nil
 	}
-	present := map[string]place{}
+	present := map[string]location{}
 	i.present[tenant] = present
 	return i.trail.stream.Each(ctx, tenant+".>", func(message stream.Message) error {
 		i.counts[message.Subject]++
 		e, err := decode(message.Data)
-		present[e.ID] = place{e.TenantUID, message.Sequence}
+		present[e.ID] = location{e.TenantUID, message.Sequence}
 		return err
 	})
 }

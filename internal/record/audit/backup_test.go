@@ -11,7 +11,7 @@ import (
 
 func TestAnImportLargerThanTheStreamFinishes(t *testing.T) {
 	const size = 64 << 10
-	w := newWorldOfSize(t, perClass, size)
+	w := newFixtureOfSize(t, perClass, size)
 	defer lifecycle.Start(t.Context(), w.Trim)()
 	w.Record(entry("quiet", "first", 200))
 

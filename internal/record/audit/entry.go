@@ -1,4 +1,7 @@
-// Package audit keeps who changed what: tenants through the console, and the operator.
+// Package audit records who changed what: tenants through the console, and the operator.
+//
+// All entries are in one stream, of which each tenant has a share, so a busy tenant cannot push out a quiet
+// tenant's entries. An entry that cannot be stored is written to the process's log instead.
 package audit
 
 import (
@@ -19,7 +22,7 @@ const (
 	Demo     = "demo"
 	APIKey   = "key"
 	Operator = "operator"
-	// Token is the tenant's own, which is taken at a router.
+	// Token is a tenant's own token, which a router accepts.
 	Token = "token"
 )
 
@@ -46,7 +49,7 @@ type Entry struct {
 	Reason    string    `json:"reason,omitempty" doc:"Why it was forbidden"`
 }
 
-// Actor is who asked.
+// Actor is who made the request.
 type Actor struct {
 	Kind     string `json:"kind" enum:"person,demo,key,token,operator"`
 	Name     string `json:"name,omitempty" doc:"A person's e-mail address or subject, or a key's id"`
@@ -56,7 +59,7 @@ type Actor struct {
 
 const (
 	maxName, maxReason, maxChanges = 128, 256, 16
-	// version is that of a stored entry.
+	// version is the version of the format in which entries are stored.
 	version = 1
 )
 
@@ -70,25 +73,27 @@ func outcomeOf(status int) string {
 	return Failed
 }
 
-// oneLine cuts a text to a number of bytes.
+// oneLine cuts text to limit bytes, drops invalid UTF-8, and replaces control characters with spaces.
 func oneLine(text string, limit int) string {
-	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(text[:min(len(text), limit)], ""), unicode.IsControl), " ")
+	valid := strings.ToValidUTF8(text[:min(len(text), limit)], "")
+	return strings.Join(strings.FieldsFunc(valid, unicode.IsControl), " ")
 }
 
-// bounded returns e with every text that a caller has a say in cut to size.
+// bounded returns a copy of e in which every text that a caller controls is cut to its limit.
 func (e Entry) bounded() Entry {
 	for _, text := range []*string{&e.Actor.Name, &e.Actor.Team, &e.Object} {
 		*text = oneLine(*text, maxName)
 	}
-	e.Reason, e.Changes = oneLine(e.Reason, maxReason), slices.Clone(e.Changes[:min(len(e.Changes), maxChanges)])
+	e.Reason = oneLine(e.Reason, maxReason)
+	e.Changes = slices.Clone(e.Changes[:min(len(e.Changes), maxChanges)])
 	for i, change := range e.Changes {
 		e.Changes[i] = oneLine(change, maxName)
 	}
 	return e
 }
 
-// subject is <name>.<UID>.<class>. Each subject has its own share of the stream, so
-// refused requests push out no change, and a tenant's nothing that the operator did.
+// subject returns <tenant name>.<UID>.<class>. Each subject has its own share of the stream. So refused requests
+// cannot push out changes, and a tenant's requests cannot push out what the operator did.
 func (e Entry) subject() string {
 	class := "changes"
 	if e.Actor.Kind == Operator {

@@ -29,11 +29,13 @@ const (
 	perClass   = 5000
 	totalBytes = 1 << 30
 
-	// How many entries may wait for storage. Once half of allWaiting do, a tenant
-	// gets only fewWaiting, so that a few cannot leave the others none.
-	tenantWaiting, fewWaiting, allWaiting = 1000, 20, 20_000
-	// patience is how long Record waits for an entry to be stored, and Close for all of them.
-	patience              = 2 * time.Second
+	// These limit how many entries may wait for storage. Once half of maxPending are waiting, a tenant's limit drops
+	// to minPendingPerTenant, so that a few tenants cannot fill the queue for all the others.
+	maxPendingPerTenant = 1000
+	minPendingPerTenant = 20
+	maxPending          = 20_000
+	// storeTimeout is how long Record waits for an entry to be stored, and how long Close waits for all entries.
+	storeTimeout          = 2 * time.Second
 	firstRetry, lastRetry = 50 * time.Millisecond, time.Second
 )
 
@@ -44,90 +46,120 @@ type Trail struct {
 	log      *slog.Logger
 	lost     prometheus.Counter
 	warnings rate.Sometimes
-	// away is set from a failure to store until the next success.
-	away atomic.Bool
+	// storageDown is set from a failure to store an entry until the next success.
+	storageDown atomic.Bool
 
-	life   context.Context
-	end    context.CancelFunc
-	sender sync.WaitGroup
+	// sendCtx ends when the sender must give up on the pending entries.
+	sendCtx    context.Context
+	cancelSend context.CancelFunc
+	sender     sync.WaitGroup
 
+	// mu guards the fields below.
 	mu sync.Mutex
-	// queue's first entry is the one being sent.
-	queue    []waiting
+	// queue holds the pending entries. The first is the one being sent.
+	queue []pending
+	// byTenant counts each tenant's entries in queue.
 	byTenant map[types.UID]int
 	closed   bool
 }
 
-type waiting struct {
+// pending is an entry that waits for storage. stored is closed once the entry is stored or given up.
+type pending struct {
 	Entry
 	stored chan struct{}
 }
 
-// New asks nothing of the server yet. The trail is closed before conn.
+// New returns a trail without contacting the server. The caller must close the trail before conn.
 func New(conn *stream.Conn, metrics prometheus.Registerer, log *slog.Logger) *Trail {
 	return newTrail(conn, perClass, totalBytes, metrics, log)
 }
 
 func newTrail(conn *stream.Conn, perClass, totalBytes int64, metrics prometheus.Registerer, log *slog.Logger) *Trail {
 	t := &Trail{
-		stream: conn.Stream(stream.Config{Name: "audit", MaxBytes: totalBytes, MaxAge: retention, MaxPerSubject: perClass, Queue: true}),
-		log:    log, warnings: rate.Sometimes{Interval: time.Minute}, byTenant: map[types.UID]int{},
+		stream: conn.Stream(stream.Config{
+			Name:          "audit",
+			MaxBytes:      totalBytes,
+			MaxAge:        retention,
+			MaxPerSubject: perClass,
+			Queue:         true,
+		}),
+		log:      log,
+		warnings: rate.Sometimes{Interval: time.Minute},
+		byTenant: map[types.UID]int{},
 		lost: promauto.With(metrics).NewCounter(prometheus.CounterOpts{
-			Name: "tenon_audit_lost_total", Help: "Entries of the audit trail that went to the log, since storage was away for too long.",
+			Name: "tenon_audit_lost_total",
+			Help: "Entries of the audit trail that went to the log, since storage was away for too long.",
 		}),
 	}
-	t.life, t.end = context.WithCancel(context.Background())
+	t.sendCtx, t.cancelSend = context.WithCancel(context.Background())
 	return t
 }
 
-// Trim has the longest trails give way when the stream fills, until ctx ends. One process at a time runs it.
-// Each class of a tenant's entries is a share of its own; see [Entry.subject].
+// Trim deletes the oldest entries of the largest shares whenever the stream fills, until ctx ends. Only one process at
+// a time runs it. Each class of a tenant's entries is a share of its own; see [Entry.subject].
 func (t *Trail) Trim(ctx context.Context) {
-	t.stream.Trim(ctx, func(subject string) string { return subject }, t.warnAway)
+	t.stream.Trim(ctx, func(subject string) string { return subject }, t.warnStorageDown)
 }
 
-func (t *Trail) warnAway(err error) {
+func (t *Trail) warnStorageDown(err error) {
 	t.warnings.Do(func() { t.log.Warn("the storage of the audit trail is away", "error", err) })
 }
 
-// Record returns once e is stored, or at once while storage is away. It fills in the Time, the
-// Outcome by the Status and, unless one is given, the ID. Of two with one ID, one is kept.
+// Record returns once e is stored or storeTimeout has passed, and at once while storage is down.
+// It sets the Time, derives the Outcome from the Status, and generates an ID if e has none. Of two
+// entries with the same ID, only one is kept.
 func (t *Trail) Record(e Entry) {
-	e.ID, e.Time, e.Outcome = cmp.Or(e.ID, rand.Text()), time.Now().UTC(), outcomeOf(e.Status)
-	w := waiting{e.bounded(), make(chan struct{})}
+	e.ID = cmp.Or(e.ID, rand.Text())
+	e.Time = time.Now().UTC()
+	e.Outcome = outcomeOf(e.Status)
+	w := pending{e.bounded(), make(chan struct{})}
 	if !t.enqueue(w) {
-		t.lose(w.Entry)
-	} else if !t.away.Load() {
+		t.logLost(w.Entry)
+	} else if !t.storageDown.Load() {
 		select {
 		case <-w.stored:
-		case <-time.After(patience):
+		case <-time.After(storeTimeout):
 		}
 	}
 }
 
-// OperatorHeader has, as a query, the name and address of whom the web console acts for.
+// OperatorHeader names the person on whose behalf the web console calls the operator API. Its
+// value is a URL query with the parameters name and address.
 const OperatorHeader = "X-Tenon-Operator"
 
-// RecordOperator enters a change that a request of the operator's has made to a tenant. detail is the label, as name=value.
+// RecordOperator records a change that the operator's request r has made to a tenant. detail is
+// the label that was changed, as name=value.
 func (t *Trail) RecordOperator(r *http.Request, ns *corev1.Namespace, action, detail string) {
-	e := Entry{Tenant: ns.Name, TenantUID: ns.UID, Actor: Actor{Kind: Operator}, Action: action, Changes: strings.Fields(detail), Status: http.StatusOK}
+	e := Entry{
+		Tenant:    ns.Name,
+		TenantUID: ns.UID,
+		Actor:     Actor{Kind: Operator},
+		Action:    action,
+		Changes:   strings.Fields(detail),
+		Status:    http.StatusOK,
+	}
 	e.Address, _, _ = net.SplitHostPort(r.RemoteAddr)
 	if who, _ := url.ParseQuery(r.Header.Get(OperatorHeader)); who.Has("address") {
-		e.Actor.Name, e.Address = who.Get("name"), oneLine(who.Get("address"), maxName)
+		e.Actor.Name = who.Get("name")
+		e.Address = oneLine(who.Get("address"), maxName)
 	}
 	t.Record(e)
 }
 
-func (t *Trail) enqueue(w waiting) bool {
+// enqueue adds an entry to the queue, and starts the sender if the queue was empty. It reports
+// false if the trail is closed or a limit is reached.
+func (t *Trail) enqueue(w pending) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	all, own := len(t.queue), t.byTenant[w.TenantUID]
-	crowded := own >= tenantWaiting || all >= allWaiting/2 && own >= fewWaiting
-	if t.closed || all >= allWaiting || crowded && w.Actor.Kind != Operator {
+	all := len(t.queue)
+	own := t.byTenant[w.TenantUID]
+	crowded := own >= maxPendingPerTenant || all >= maxPending/2 && own >= minPendingPerTenant
+	if t.closed || all >= maxPending || crowded && w.Actor.Kind != Operator {
 		return false
 	}
 	t.byTenant[w.TenantUID]++
-	if t.queue = append(t.queue, w); all == 0 {
+	t.queue = append(t.queue, w)
+	if all == 0 {
 		t.sender.Go(func() {
 			for more := true; more; w, more = t.next() {
 				t.store(w.Entry)
@@ -138,46 +170,50 @@ func (t *Trail) enqueue(w waiting) bool {
 	return true
 }
 
-// next drops the first entry, and returns the one after it.
-func (t *Trail) next() (w waiting, ok bool) {
+// next removes the entry that has just been sent from the queue, and returns the next entry, if there is any.
+func (t *Trail) next() (w pending, ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	uid := t.queue[0].TenantUID
-	if t.byTenant[uid]--; t.byTenant[uid] == 0 {
+	t.byTenant[uid]--
+	if t.byTenant[uid] == 0 {
 		delete(t.byTenant, uid)
 	}
-	if t.queue = t.queue[1:]; len(t.queue) == 0 {
+	t.queue = t.queue[1:]
+	if len(t.queue) == 0 {
 		t.queue = nil
 		return w, false
 	}
 	return t.queue[0], true
 }
 
+// store retries until e is stored, or until sendCtx ends.
 func (t *Trail) store(e Entry) {
-	for wait := firstRetry; t.life.Err() == nil; wait = min(2*wait, lastRetry) {
-		_, err := t.stream.Append(t.life, e.subject(), e.ID, e.encode())
-		if t.away.Store(err != nil); err == nil {
+	for wait := firstRetry; t.sendCtx.Err() == nil; wait = min(2*wait, lastRetry) {
+		_, err := t.stream.Append(t.sendCtx, e.subject(), e.ID, e.encode())
+		t.storageDown.Store(err != nil)
+		if err == nil {
 			return
 		}
-		t.warnAway(err)
-		lifecycle.Sleep(t.life, wait)
+		t.warnStorageDown(err)
+		lifecycle.Sleep(t.sendCtx, wait)
 	}
-	t.lose(e)
+	t.logLost(e)
 }
 
-// lose leaves an entry in the one place that is left.
-func (t *Trail) lose(e Entry) {
+// logLost writes an entry that could not be stored to the process's log, as a last resort.
+func (t *Trail) logLost(e Entry) {
 	t.lost.Inc()
 	t.log.Warn("an audit entry could not be stored", "namespace", e.Tenant, "entry", string(e.encode()))
 }
 
-// Close stores the last entries.
+// Close waits up to storeTimeout for the pending entries to be stored, and logs the rest.
 func (t *Trail) Close() error {
 	t.mu.Lock()
 	t.closed = true
 	t.mu.Unlock()
-	defer t.end()
-	defer time.AfterFunc(patience, t.end).Stop()
+	defer t.cancelSend()
+	defer time.AfterFunc(storeTimeout, t.cancelSend).Stop()
 	t.sender.Wait()
 	return nil
 }

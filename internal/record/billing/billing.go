@@ -15,7 +15,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// Options are what a service needs.
+// Options are the settings and dependencies of a [Service].
 type Options struct {
 	Settings
 	Streams *stream.Conn
@@ -25,50 +25,58 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-// Service is the leader's part: the ledger, the caps and the hooks.
+// Service runs on the leader. It aggregates usage, enforces the monthly caps, and delivers events to the hook URLs.
 type Service struct {
-	// herald is nil if there is no URL to tell.
-	herald *herald
-	outbox *outbox
-	runs   []func(context.Context)
+	// publisher is nil if no hook URL is configured.
+	publisher *publisher
+	outbox    *outbox
+	runs      []func(context.Context)
 }
 
-// New must be called before the cluster runs.
+// New returns a service. It registers handlers with the cluster's caches, so it must be called before those run.
 func New(opts Options) *Service {
 	s := &Service{outbox: newOutbox(opts.Streams, opts.Settings, opts.Metrics, opts.Log)}
 	announce := func(context.Context, usage.Round) error { return nil }
 	if len(opts.URLs) > 0 {
-		out, world := s.outbox, watched{opts.Cluster, opts.Plans}
-		s.herald, announce = newHerald(out, world), out.announce
-		world.watch(s.herald)
-		s.runs = append(s.runs, out.run, s.herald.run)
+		out := s.outbox
+		view := cachedCluster{opts.Cluster, opts.Plans}
+		s.publisher = newPublisher(out, view)
+		announce = out.announce
+		view.watch(s.publisher)
+		s.runs = append(s.runs, out.run, s.publisher.run)
 	}
-	c := &caps{namespaces: opts.Cluster.Namespaces, publisher: opts.Cluster, plans: opts.Plans, reached: s.reached}
+	c := &caps{namespaces: opts.Cluster.Namespaces, conditions: opts.Cluster, plans: opts.Plans, reached: s.reached}
 	c.queue = work.NewQueue(work.Options{Workers: 4, MaxBackoff: 5 * time.Second, Log: opts.Log}, c.reconcile)
 	opts.Cluster.Namespaces.OnChange(func(_, name string) { c.queue.Add(name) })
-	opts.Plans.OnChange(c.sweep)
-	ledger := usage.NewLedger(usage.LedgerOptions{
-		Streams: opts.Streams, Limits: opts.Limits, Period: opts.Period, Announce: announce, Used: c.queue.Add, Metrics: opts.Metrics, Log: opts.Log,
+	opts.Plans.OnChange(c.enqueueAll)
+	aggregator := usage.NewLedger(usage.LedgerOptions{
+		Streams:  opts.Streams,
+		Limits:   opts.Limits,
+		Period:   opts.Period,
+		Announce: announce,
+		Used:     c.queue.Add,
+		Metrics:  opts.Metrics,
+		Log:      opts.Log,
 	})
-	c.use = ledger
-	s.runs = append(s.runs, ledger.Run, c.run, c.queue.Run)
+	c.use = aggregator
+	s.runs = append(s.runs, aggregator.Run, c.run, c.queue.Run)
 	return s
 }
 
-// Run works until ctx ends. The caches must have synced.
+// Run runs the service until ctx ends. The cluster's caches must have synced.
 func (s *Service) Run(ctx context.Context) {
 	defer lifecycle.Start(ctx, s.runs...)()
 	<-ctx.Done()
 }
 
-// QuotaReached tells of something that one of a plan's quotas, such as pods, has held up.
-// It does not block, and may be called as often as that happens.
+// QuotaReached reports that one of a plan's quotas, such as pods, has held something up. It does not block, and may
+// be called each time that happens: the publisher limits the rate of the resulting events.
 func (s *Service) QuotaReached(t tenant.Tenant, quota string, limit, used int64) {
-	s.reached(t, reading{Quota: "quotas." + quota, Limit: limit, Used: used, full: true})
+	s.reached(t, quotaUse{Quota: "quotas." + quota, Limit: limit, Used: used, full: true})
 }
 
-func (s *Service) reached(t tenant.Tenant, q reading) {
-	if s.herald != nil {
-		s.herald.report(t, q)
+func (s *Service) reached(t tenant.Tenant, q quotaUse) {
+	if s.publisher != nil {
+		s.publisher.report(t, q)
 	}
 }

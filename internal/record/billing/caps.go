@@ -17,43 +17,47 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
+// monthlyUse gives each tenant's usage in the current month, once Known reports true.
 type monthlyUse interface {
 	Known() bool
 	Month(tenant types.UID, now time.Time) usage.Counts
 }
 
-type publisher interface {
+type conditionWriter interface {
 	SetNamespaceCondition(ctx context.Context, ns *corev1.Namespace, condition corev1.NamespaceCondition) error
 }
 
-// caps keeps tenant.CapCondition true on the namespaces that have used up their month.
+// caps keeps tenant.CapCondition true on the namespaces that have reached a monthly cap, and false
+// on those that no longer have.
 type caps struct {
 	namespaces tenant.Namespaces
-	publisher  publisher
+	conditions conditionWriter
 	plans      *tenant.Plans
 	use        monthlyUse
-	reached    func(tenant.Tenant, reading)
+	reached    func(tenant.Tenant, quotaUse)
 	queue      *work.Queue[string]
 }
 
-// run looks at every namespace once use is known, and again when the month turns.
+// run reconciles every namespace once the usage is known, and again at the start of each month.
 func (c *caps) run(ctx context.Context) {
 	for swept := (time.Time{}); lifecycle.Sleep(ctx, pollPeriod); {
 		if month := usage.MonthOf(time.Now()); c.use.Known() && !month.Equal(swept) {
 			swept = month
-			c.sweep()
+			c.enqueueAll()
 		}
 	}
 }
 
-func (c *caps) sweep() {
+// enqueueAll queues every namespace for reconciliation.
+func (c *caps) enqueueAll() {
 	for _, ns := range c.namespaces.In("") {
 		c.queue.Add(ns.Name)
 	}
 }
 
 func (c *caps) reconcile(ctx context.Context, name string) error {
-	ns, now := c.namespaces.Get("", name), time.Now()
+	ns := c.namespaces.Get("", name)
+	now := time.Now()
 	if ns == nil || ns.DeletionTimestamp != nil || tenant.PhaseOf(ns) == "" {
 		return nil
 	}
@@ -63,12 +67,16 @@ func (c *caps) reconcile(ctx context.Context, name string) error {
 		return nil
 	}
 	var over []string
-	for _, q := range usedUp(monthly, c.use.Month(t.UID, now), now) {
+	for _, q := range reachedCaps(monthly, c.use.Month(t.UID, now), now) {
 		c.reached(t, q)
 		over = append(over, fmt.Sprintf("%s is %d, and %d are used", q.Quota, q.Limit, q.Used))
 	}
 	want := corev1.NamespaceCondition{
-		Type: tenant.CapCondition, Status: corev1.ConditionFalse, Reason: "WithinCaps", Message: "No monthly cap is reached.", LastTransitionTime: metav1.NewTime(now),
+		Type:               tenant.CapCondition,
+		Status:             corev1.ConditionFalse,
+		Reason:             "WithinCaps",
+		Message:            "No monthly cap is reached.",
+		LastTransitionTime: metav1.NewTime(now),
 	}
 	if len(over) > 0 {
 		want.Status, want.Reason = corev1.ConditionTrue, "CapReached"
@@ -81,17 +89,19 @@ func (c *caps) reconcile(ctx context.Context, name string) error {
 	if was := conditionOf(ns, tenant.CapCondition); was.Status == want.Status {
 		want.LastTransitionTime = was.LastTransitionTime
 	}
-	return c.publisher.SetNamespaceCondition(ctx, ns, want)
+	return c.conditions.SetNamespaceCondition(ctx, ns, want)
 }
 
-func usedUp(limits plan.Monthly, used usage.Counts, now time.Time) (full []reading) {
-	for _, q := range []reading{
+// reachedCaps returns the monthly caps that the usage has reached.
+func reachedCaps(limits plan.Monthly, used usage.Counts, now time.Time) (full []quotaUse) {
+	for _, q := range []quotaUse{
 		{Quota: "monthly.calls", Limit: limits.Calls, Used: used.Calls},
 		{Quota: "monthly.gbSeconds", Limit: limits.GBSeconds, Used: used.GBMicroseconds / 1e6},
 		{Quota: "monthly.bytesOut", Limit: limits.BytesOut, Used: used.BytesOut},
 	} {
 		if q.Limit > 0 && q.Used >= q.Limit {
-			q.full, q.since = true, now.UTC().Format("2006-01")
+			q.full = true
+			q.since = now.UTC().Format("2006-01")
 			full = append(full, q)
 		}
 	}

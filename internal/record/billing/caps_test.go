@@ -20,7 +20,7 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// busyJanuary is one namespace, which was called in January only.
+// busyJanuary fakes one namespace, whose functions were called in January only.
 type busyJanuary struct {
 	known atomic.Bool
 	mu    sync.Mutex
@@ -58,11 +58,11 @@ func TestACapHoldsThroughARestartUntilTheMonthTurns(t *testing.T) {
 		time.Sleep(time.Until(time.Date(2000, 1, 31, 23, 59, 0, 0, time.UTC)))
 		b := &busyJanuary{ns: namespace("1", "Active")}
 		lead := func() (stop func()) {
-			c := &caps{namespaces: b, publisher: b, use: b, reached: func(tenant.Tenant, reading) {}}
+			c := &caps{namespaces: b, conditions: b, use: b, reached: func(tenant.Tenant, quotaUse) {}}
 			c.plans = tenant.NewPlans(plan.Set{plan.Team: {Monthly: plan.Monthly{Calls: 10, GBSeconds: 5, BytesOut: 100}}})
 			c.queue = work.NewQueue(work.Options{Workers: 1, Log: quiet()}, c.reconcile)
 			b.known.Store(false)
-			c.sweep()
+			c.enqueueAll()
 			return lifecycle.Start(t.Context(), c.run, c.queue.Run)
 		}
 		after := func(d time.Duration, want string) {

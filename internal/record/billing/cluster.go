@@ -10,33 +10,37 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// watched is the world as the leader's caches have it.
-type watched struct {
+// cachedCluster implements clusterView with the leader's caches.
+type cachedCluster struct {
 	*kube.Cluster
 	plans *tenant.Plans
 }
 
-func (w watched) cached(name string) *corev1.Namespace { return w.Namespaces.Get("", name) }
+func (w cachedCluster) cached(name string) *corev1.Namespace { return w.Namespaces.Get("", name) }
 
-// current lists, which a controller may do outside its tenants too.
-func (w watched) current(ctx context.Context, name string) (*corev1.Namespace, error) {
+// current uses a list in place of a get, because a controller may also list namespaces that are not its tenants.
+func (w cachedCluster) current(ctx context.Context, name string) (*corev1.Namespace, error) {
 	var found corev1.NamespaceList
-	if err := w.Client.List(ctx, &found, client.MatchingFields{"metadata.name": name}); err != nil || len(found.Items) == 0 {
+	err := w.Client.List(ctx, &found, client.MatchingFields{"metadata.name": name})
+	if err != nil || len(found.Items) == 0 {
 		return nil, err
 	}
 	return &found.Items[0], nil
 }
 
-func (w watched) objects(t tenant.Tenant) []reading {
+func (w cachedCluster) objects(t tenant.Tenant) []quotaUse {
 	quotas := w.plans.Of(t).Quotas
-	return []reading{
-		count("quotas.functions", quotas.Functions, w.Functions, t), count("quotas.packages", quotas.Packages, w.Packages, t),
-		count("quotas.httpTriggers", quotas.HTTPTriggers, w.HTTPTriggers, t), count("quotas.timeTriggers", quotas.TimeTriggers, w.TimeTriggers, t),
+	return []quotaUse{
+		objectQuota("quotas.functions", quotas.Functions, w.Functions, t),
+		objectQuota("quotas.packages", quotas.Packages, w.Packages, t),
+		objectQuota("quotas.httpTriggers", quotas.HTTPTriggers, w.HTTPTriggers, t),
+		objectQuota("quotas.timeTriggers", quotas.TimeTriggers, w.TimeTriggers, t),
 	}
 }
 
-func count[T client.Object](quota string, limit int64, objects *kube.Store[T], t tenant.Tenant) reading {
-	q := reading{Quota: quota, Limit: limit, since: "full"}
+// objectQuota compares the number of a tenant's objects of one kind with the quota for that kind.
+func objectQuota[T client.Object](quota string, limit int64, objects *kube.Store[T], t tenant.Tenant) quotaUse {
+	q := quotaUse{Quota: quota, Limit: limit, since: "full"}
 	if limit > 0 {
 		q.Used = int64(len(objects.In(t.Name)))
 		q.full = q.Used >= limit
@@ -44,17 +48,17 @@ func count[T client.Object](quota string, limit int64, objects *kube.Store[T], t
 	return q
 }
 
-// watch has h look at each namespace that may have something new to tell.
-func (w watched) watch(h *herald) {
-	w.Namespaces.OnChange(func(_, name string) { h.queue.Add(name) })
-	later := func(namespace, _ string) { h.queue.AddAfter(namespace, settleTime) }
+// watch has the publisher reconcile a namespace after any change that may call for an event.
+func (w cachedCluster) watch(p *publisher) {
+	w.Namespaces.OnChange(func(_, name string) { p.queue.Add(name) })
+	later := func(namespace, _ string) { p.queue.AddAfter(namespace, settleTime) }
 	w.Functions.OnChange(later)
 	w.Packages.OnChange(later)
 	w.HTTPTriggers.OnChange(later)
 	w.TimeTriggers.OnChange(later)
 	w.plans.OnChange(func() {
 		for _, ns := range w.Namespaces.All() {
-			h.queue.Add(ns.Name)
+			p.queue.Add(ns.Name)
 		}
 	})
 }

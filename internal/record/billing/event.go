@@ -11,7 +11,8 @@ import (
 
 const (
 	typePrefix = "dev.tenon."
-	// eventRows keeps an event near the 64 KB that CloudEvents has every intermediary forward.
+	// eventRows is the most rows in one usage event. It keeps an event near 64 KB, the size that
+	// CloudEvents requires every intermediary to forward.
 	eventRows = 150
 )
 
@@ -35,7 +36,9 @@ func newEvent(id, kind, subject string, at time.Time, data any) event {
 	return event{id, body}
 }
 
-// usageEvents depend on nothing but the round. Many tenants share one, so their number follows the calls' spread and not the tenants'.
+// usageEvents returns the events that report a round of usage. They depend only on the round, so a
+// round that is repeated gives the same events. An event holds the rows of many tenants, so the number
+// of events grows with the rows, and there is no event for each tenant.
 func usageEvents(round usage.Round) (events []event) {
 	for rows := range slices.Chunk(round.Rows, eventRows) {
 		id := fmt.Sprintf("usage-%d-%d", round.Number, len(events))

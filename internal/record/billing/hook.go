@@ -24,36 +24,38 @@ const (
 	attemptTimeout = 15 * time.Second
 	// The wait after a failure doubles from firstRetry to lastRetry. A Retry-After can ask for up to longestRetry.
 	firstRetry, lastRetry, longestRetry = 100 * time.Millisecond, time.Minute, 10 * time.Minute
-	// maxAnswer is as much as is read to keep a connection.
-	maxAnswer = 64 << 10
+	// maxResponseBytes is how much of a response is drained so that its connection can be reused.
+	maxResponseBytes = 64 << 10
 )
 
-// hook sends one URL the events in order, each until it is taken or parked.
+// hook delivers the events to one URL, in order. It retries each event until the URL accepts it or it is parked.
 type hook struct {
 	*outbox
 	url, name string
-	// subject is where the hook's place is stored.
+	// subject is the subject under which the hook's position is stored.
 	subject string
 	wake    chan struct{}
-	// done is the sequence number of the last event that was taken or parked.
+	// done is the sequence number of the last event that was delivered or parked.
 	done                    atomic.Uint64
 	delivered, failed, lost prometheus.Counter
-	// errorsInARow counts the answers to the next event that may be about that event.
+	// errorsInARow counts the failed attempts at the next event whose status may blame that event; see mayBlameEvent.
 	errorsInARow int
 }
 
-type place struct {
+// position is a hook's stored progress in the stream of events.
+type position struct {
 	Done uint64 `json:"done"`
 }
 
-// busy is the answer of a receiver that did not take an event.
-type busy struct {
+// statusError is the response of a receiver that did not accept an event.
+type statusError struct {
 	status     int
 	retryAfter time.Duration
 }
 
-func (b busy) Error() string { return fmt.Sprintf("it answered %d", b.status) }
+func (b statusError) Error() string { return fmt.Sprintf("it answered %d", b.status) }
 
+// run delivers events until ctx ends, with exponential backoff after failures.
 func (h *hook) run(ctx context.Context) {
 	warnings := rate.Sometimes{Interval: 10 * time.Minute}
 	for wait, loaded := firstRetry, false; ctx.Err() == nil; {
@@ -72,7 +74,7 @@ func (h *hook) run(ctx context.Context) {
 			continue
 		}
 		warnings.Do(func() { h.log.Warn("events cannot be delivered; trying again", "hook", h.name, "error", err) })
-		answer, _ := errors.AsType[busy](err)
+		answer, _ := errors.AsType[statusError](err)
 		select {
 		case <-h.clock.After(max(wait-rand.N(wait/4), answer.retryAfter)):
 		case <-ctx.Done():
@@ -81,19 +83,19 @@ func (h *hook) run(ctx context.Context) {
 	}
 }
 
-// load starts a URL that is new at the oldest event that still waits.
+// load reads the hook's stored position. A new URL has none, and starts at the oldest event in the outbox.
 func (h *hook) load(ctx context.Context) error {
 	stored, err := h.state.Last(ctx, h.subject)
 	if err != nil || stored == nil {
 		return err
 	}
-	var at place
+	var at position
 	err = stream.UnpackJSON(stored.Data, &at)
 	h.done.Store(at.Done)
 	return err
 }
 
-// sendPage waits if there is nothing to send.
+// sendPage delivers one page of events. If there is none, it waits to be woken and returns nil.
 func (h *hook) sendPage(ctx context.Context) error {
 	page, err := h.events.Read(ctx, "event", h.done.Load()+1)
 	if err == nil && len(page) == 0 {
@@ -118,7 +120,7 @@ func (h *hook) sendPage(ctx context.Context) error {
 					"hook", h.name, "events", message.Sequence-done-1)
 			}
 		}
-		if _, err := h.state.Append(ctx, h.subject, "", stream.PackJSON(place{h.done.Load()})); err != nil {
+		if _, err := h.state.Append(ctx, h.subject, "", stream.PackJSON(position{h.done.Load()})); err != nil {
 			return err
 		}
 		page = page[count:]
@@ -126,7 +128,7 @@ func (h *hook) sendPage(ctx context.Context) error {
 	return nil
 }
 
-// send makes one attempt, and counts it.
+// send makes one attempt to deliver an event, and counts the outcome in the metrics.
 func (h *hook) send(ctx context.Context, message stream.Message) error {
 	body, err := stream.Unpack(message.Data)
 	if err == nil {
@@ -154,15 +156,15 @@ func (h *hook) post(ctx context.Context, id string, body []byte) error {
 	sign(request.Header, keys, id, h.clock.Now(), body)
 	response, err := h.client.Do(request)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return failure.Err // without the URL
+		return failure.Err // without the URL, which may hold a password
 	} else if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	_, _ = io.CopyN(io.Discard, response.Body, maxAnswer)
+	_, _ = io.CopyN(io.Discard, response.Body, maxResponseBytes)
 	if response.StatusCode/100 == 2 {
 		return nil
 	}
 	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
-	return busy{response.StatusCode, min(time.Duration(seconds)*time.Second, longestRetry)}
+	return statusError{response.StatusCode, min(time.Duration(seconds)*time.Second, longestRetry)}
 }

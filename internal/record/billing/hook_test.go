@@ -53,12 +53,12 @@ func same[T comparable](what string, got, want T) error {
 	return nil
 }
 
-// hasty is a clock on which every wait is over at once.
-type hasty struct{ passed atomic.Int64 }
+// instantClock is a clock on which every wait is over at once.
+type instantClock struct{ passed atomic.Int64 }
 
-func (c *hasty) Now() time.Time { return time.Unix(1_800_000_000, c.passed.Load()) }
+func (c *instantClock) Now() time.Time { return time.Unix(1_800_000_000, c.passed.Load()) }
 
-func (c *hasty) After(d time.Duration) <-chan time.Time {
+func (c *instantClock) After(d time.Duration) <-chan time.Time {
 	c.passed.Add(int64(d))
 	return time.After(0)
 }
@@ -66,7 +66,7 @@ func (c *hasty) After(d time.Duration) <-chan time.Time {
 type receiver struct {
 	url string
 	mu  sync.Mutex
-	// taken has the ids in order, and bodies what the first attempt at each had.
+	// taken has the ids of the accepted events, in order. bodies has each event's body, to compare attempts.
 	taken    []string
 	bodies   map[string]string
 	attempts int
@@ -83,7 +83,8 @@ func newReceiver(t *testing.T, answer func(http.Header, *http.Request) int) *rec
 			t.Errorf("%s was %s, and then %s", id, first, body)
 		}
 		r.attempts++
-		if r.bodies[id] = string(body); status == http.StatusOK && !slices.Contains(r.taken, id) {
+		r.bodies[id] = string(body)
+		if status == http.StatusOK && !slices.Contains(r.taken, id) {
 			r.taken = append(r.taken, id)
 		}
 		w.WriteHeader(status)
@@ -93,7 +94,7 @@ func newReceiver(t *testing.T, answer func(http.Header, *http.Request) int) *rec
 	return r
 }
 
-func takes(http.Header, *http.Request) int { return http.StatusOK }
+func accepts(http.Header, *http.Request) int { return http.StatusOK }
 
 func (r *receiver) await(t *testing.T, ids ...string) {
 	t.Helper()
@@ -126,11 +127,11 @@ func TestSignatureOfThePublishedExample(t *testing.T) {
 
 func TestAReceiverThatIsDownForADay(t *testing.T) {
 	t.Parallel()
-	dir, clock := t.TempDir(), &hasty{}
+	dir, clock := t.TempDir(), &instantClock{}
 	var until atomic.Int64 // the outage stands still at this time, until the test goes on
 	var over atomic.Bool
 	var stuck atomic.Int64
-	up := newReceiver(t, takes)
+	up := newReceiver(t, accepts)
 	down := newReceiver(t, func(_ http.Header, r *http.Request) int {
 		for !over.Load() && clock.passed.Load() >= until.Load() && r.Context().Err() == nil {
 			stuck.Store(until.Load())
@@ -184,7 +185,7 @@ func TestAReceiverThatIsDownForADay(t *testing.T) {
 func TestRetryAfterIsObeyedAndNoRedirectFollowed(t *testing.T) {
 	t.Parallel()
 	conn, _ := connect(t, t.TempDir())
-	clock, elsewhere := &hasty{}, newReceiver(t, takes)
+	clock, elsewhere := &instantClock{}, newReceiver(t, accepts)
 	r := newReceiver(t, func(header http.Header, _ *http.Request) int {
 		switch time.Duration(clock.passed.Load()) {
 		case 0:
@@ -204,10 +205,10 @@ func TestRetryAfterIsObeyedAndNoRedirectFollowed(t *testing.T) {
 	testenv.Must(t, same("attempts here and elsewhere", fmt.Sprint(r.tried(), elsewhere.tried()), "3 0"))
 }
 
-func TestEventsThatMadeRoomAreCounted(t *testing.T) {
+func TestEventsThatWereEvictedAreCounted(t *testing.T) {
 	t.Parallel()
 	conn, _ := connect(t, t.TempDir())
-	r := newReceiver(t, takes)
+	r := newReceiver(t, accepts)
 	small := settings(r.url)
 	small.Backlog = 1 << 10
 	o := newOutbox(conn, small, prometheus.NewRegistry(), quiet())
@@ -229,7 +230,7 @@ func TestSecretsAreRotatedWithoutARestart(t *testing.T) {
 	}).url)
 	s.SecretFile = filepath.Join(t.TempDir(), "secret")
 	o := newOutbox(conn, s, prometheus.NewRegistry(), quiet())
-	o.clock = &hasty{}
+	o.clock = &instantClock{}
 	defer o.client.CloseIdleConnections()
 	signedBy := func(file string) []string {
 		testenv.Must(t, os.WriteFile(s.SecretFile, []byte(file), 0o600))
@@ -271,6 +272,7 @@ func TestUsageEventsHoldEveryRowOnce(t *testing.T) {
 		rows, ids[e.ID] = rows+strings.Count(string(e.Body), `"calls"`), true
 	}
 	testenv.Must(t, same("rows, events and ids", fmt.Sprint(rows, len(events), len(ids)), "10000 67 67"))
-	const start = `{"specversion":"1.0","id":"usage-7-0","source":"/tenon","type":"dev.tenon.usage","time":"1970-01-01T00:00:00Z","datacontenttype":"application/json","data":{"rows":[`
+	const start = `{"specversion":"1.0","id":"usage-7-0","source":"/tenon","type":"dev.tenon.usage",` +
+		`"time":"1970-01-01T00:00:00Z","datacontenttype":"application/json","data":{"rows":[`
 	testenv.Must(t, same("the start", string(events[0].Body[:len(start)]), start))
 }

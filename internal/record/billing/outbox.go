@@ -20,14 +20,14 @@ import (
 )
 
 const (
-	// stateSize holds a record of each tenant, and of each URL.
+	// stateSize is the size of the stream that holds one record for each tenant and one position for each URL.
 	stateSize  = 128 << 20
 	pollPeriod = 500 * time.Millisecond
 	// countPeriod is how often the parked events are counted.
 	countPeriod = 5 * time.Second
 )
 
-// clock is what retries go by.
+// clock is the source of time for retries and signatures, which tests replace.
 type clock interface {
 	Now() time.Time
 	After(time.Duration) <-chan time.Time
@@ -38,7 +38,8 @@ type wallClock struct{}
 func (wallClock) Now() time.Time                         { return time.Now() }
 func (wallClock) After(d time.Duration) <-chan time.Time { return time.After(d) }
 
-// outbox keeps events until every URL has taken them. Each URL has its own place in the one stream.
+// outbox keeps events until every URL has accepted them. The URLs share one stream, in which each
+// has its own position.
 type outbox struct {
 	settings              Settings
 	events, state, parked *stream.Stream
@@ -50,7 +51,8 @@ type outbox struct {
 }
 
 func newOutbox(conn *stream.Conn, settings Settings, metrics prometheus.Registerer, log *slog.Logger) *outbox {
-	with, byHook := promauto.With(metrics), []string{"hook"}
+	with := promauto.With(metrics)
+	byHook := []string{"hook"}
 	o := &outbox{
 		settings: settings, clock: wallClock{}, log: log,
 		events: conn.Stream(stream.Config{Name: "hooks", MaxBytes: settings.Backlog, Rising: true}),
@@ -60,26 +62,41 @@ func newOutbox(conn *stream.Conn, settings Settings, metrics prometheus.Register
 			Transport: http.DefaultTransport.(*http.Transport).Clone(), Timeout: attemptTimeout,
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
-		backlog: with.NewGaugeVec(prometheus.GaugeOpts{Name: "tenon_hook_backlog", Help: "Events that a URL has yet to take."}, byHook),
+		backlog: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "tenon_hook_backlog",
+			Help: "Events that a URL has yet to take.",
+		}, byHook),
 		parkedNow: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "tenon_hook_parked_events", Help: "Events that a URL has rejected, and that wait for the operator.",
 		}, byHook),
 	}
-	attempts := with.NewCounterVec(prometheus.CounterOpts{Name: "tenon_hook_attempts_total", Help: "Events that were sent to a URL, by outcome."}, []string{"hook", "outcome"})
-	lost := with.NewCounterVec(prometheus.CounterOpts{Name: "tenon_hook_lost_events_total", Help: "Events that were gone before a URL had taken them."}, byHook)
+	attempts := with.NewCounterVec(prometheus.CounterOpts{
+		Name: "tenon_hook_attempts_total",
+		Help: "Events that were sent to a URL, by outcome.",
+	}, []string{"hook", "outcome"})
+	lost := with.NewCounterVec(prometheus.CounterOpts{
+		Name: "tenon_hook_lost_events_total",
+		Help: "Events that were gone before a URL had taken them.",
+	}, byHook)
 	for i, text := range settings.URLs {
-		u, _ := url.Parse(text)                   // Check has seen it
+		u, _ := url.Parse(text)                   // Settings.Check has validated it
 		name := fmt.Sprintf("%d:%s", i+1, u.Host) // the rest may be secret
 		o.parkedNow.WithLabelValues(name).Set(0)
 		o.hooks = append(o.hooks, &hook{
-			outbox: o, url: text, name: name, subject: fmt.Sprintf("hook.%x", sha256.Sum256([]byte(text))), wake: make(chan struct{}, 1),
-			delivered: attempts.WithLabelValues(name, "delivered"), failed: attempts.WithLabelValues(name, "failed"), lost: lost.WithLabelValues(name),
+			outbox:    o,
+			url:       text,
+			name:      name,
+			subject:   fmt.Sprintf("hook.%x", sha256.Sum256([]byte(text))),
+			wake:      make(chan struct{}, 1),
+			delivered: attempts.WithLabelValues(name, "delivered"),
+			failed:    attempts.WithLabelValues(name, "failed"),
+			lost:      lost.WithLabelValues(name),
 		})
 	}
 	return o
 }
 
-// add may store an event that it has stored before, which a receiver then gets twice.
+// add stores events for delivery. It may store an event a second time, in which case a receiver gets it twice.
 func (o *outbox) add(ctx context.Context, events []event) error {
 	for _, e := range events {
 		if _, err := o.events.Append(ctx, "event", e.ID, stream.Pack(e.Body)); err != nil {
@@ -93,6 +110,7 @@ func (o *outbox) announce(ctx context.Context, round usage.Round) error {
 	return o.add(ctx, usageEvents(round))
 }
 
+// run runs a sender for each URL, and maintains the stream, until ctx ends.
 func (o *outbox) run(ctx context.Context) {
 	defer o.client.CloseIdleConnections()
 	var senders sync.WaitGroup
@@ -104,15 +122,16 @@ func (o *outbox) run(ctx context.Context) {
 	for configured := false; ; {
 		counts.Do(func() { _ = o.countParked(ctx) })
 		configured = configured || o.events.Configure(ctx) == nil
-		_ = o.tend(ctx) // the ledger tells of a storage that is away
+		_ = o.maintain(ctx) // the usage aggregator already warns when storage is down
 		if !lifecycle.Sleep(ctx, pollPeriod) {
 			return
 		}
 	}
 }
 
-// tend wakes the senders that have work, and deletes what all have delivered.
-func (o *outbox) tend(ctx context.Context) error {
+// maintain updates the backlog metric, wakes the senders that have work, and deletes the events
+// that every URL has received.
+func (o *outbox) maintain(ctx context.Context) error {
 	held, err := o.events.State(ctx)
 	if err != nil {
 		return err
@@ -121,11 +140,9 @@ func (o *outbox) tend(ctx context.Context) error {
 	for _, h := range o.hooks {
 		done := min(max(h.done.Load(), held.First-1), held.Last)
 		slowest = min(slowest, done)
-		if o.backlog.WithLabelValues(h.name).Set(float64(held.Last - done)); done < held.Last {
-			select {
-			case h.wake <- struct{}{}:
-			default:
-			}
+		o.backlog.WithLabelValues(h.name).Set(float64(held.Last - done))
+		if done < held.Last {
+			lifecycle.Notify(h.wake)
 		}
 	}
 	if slowest < held.First {

@@ -14,20 +14,20 @@ import (
 )
 
 const (
-	// parkedSize bounds the parked events. When it is reached, an event that is rejected holds up its URL.
+	// parkedSize bounds the bytes of parked events. Once it is reached, a rejected event blocks its URL.
 	parkedSize = 256 << 20
-	// rejectTries is how often a URL must say that the event is at fault before that is parked.
+	// rejectTries is how many times a URL must blame an event before the event is parked.
 	rejectTries = 5
-	// After suspectTries other errors, which take some minutes, up to probeEvents later events are sent.
-	// If the URL takes one of them, it is not down, and those before that one are parked.
+	// After suspectTries other errors, which take some minutes, up to probeEvents later events are sent as probes. If
+	// the URL accepts a probe then it is not down, and the events before that probe are parked.
 	suspectTries, probeEvents = 15, 10
-	// removedHook names a URL that is no longer set.
+	// removedHook is the name shown for a URL that is no longer configured.
 	removedHook = "removed"
 )
 
-// ParkedEvent is one that a URL would not take. It is kept until the operator sends it again, or discards it.
+// ParkedEvent is an event that a URL kept refusing. It is kept until the operator resends or discards it.
 type ParkedEvent struct {
-	// Number and Hook, the URL's number and host, are set when it is read.
+	// Number identifies the parked event, and Hook is the URL's number and host. Both are set on reading, not stored.
 	Number   uint64          `json:"number,omitempty"`
 	Hook     string          `json:"hook,omitempty"`
 	ID       string          `json:"id"`
@@ -44,20 +44,21 @@ func rejects(status int) bool {
 	}, status)
 }
 
-// suspect reports whether a status may be about one event, and not about the receiver being away or busy.
-func suspect(status int) bool {
+// mayBlameEvent reports whether a status may be caused by one event, and not by a receiver that is down or busy.
+func mayBlameEvent(status int) bool {
 	return status == http.StatusInternalServerError ||
 		status/100 == 4 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests
 }
 
-// sendFirst sends the first of some events, and returns how many of them have been delivered or parked.
+// sendFirst sends the first of events, and returns how many events have been delivered or parked.
+// That is more than one only if later events were sent as probes.
 func (h *hook) sendFirst(ctx context.Context, events []stream.Message) (int, error) {
 	err := h.send(ctx, events[0])
 	if err == nil {
 		return 1, nil
 	}
-	answer, _ := errors.AsType[busy](err)
-	if !suspect(answer.status) {
+	answer, _ := errors.AsType[statusError](err)
+	if !mayBlameEvent(answer.status) {
 		return 0, err
 	}
 	h.errorsInARow++
@@ -77,8 +78,8 @@ func (h *hook) sendFirst(ctx context.Context, events []stream.Message) (int, err
 			}
 			return len(statuses) + 1, parkErr
 		}
-		answer, _ := errors.AsType[busy](failure)
-		if !suspect(answer.status) {
+		answer, _ := errors.AsType[statusError](failure)
+		if !mayBlameEvent(answer.status) {
 			break
 		}
 		statuses = append(statuses, answer.status)
@@ -86,7 +87,8 @@ func (h *hook) sendFirst(ctx context.Context, events []stream.Message) (int, err
 	return 0, err
 }
 
-// park may be repeated, since an event has one subject for each URL.
+// park sets an event aside for the operator. It is safe to repeat, because the subject is unique
+// to the event and the URL, and holds one message.
 func (h *hook) park(ctx context.Context, message stream.Message, status int) error {
 	body, err := stream.Unpack(message.Data)
 	if err != nil {
@@ -118,7 +120,7 @@ func (o *outbox) hookName(subject string) string {
 	return removedHook
 }
 
-// countParked asks the server, since any replica may have sent one again.
+// countParked updates the metric of parked events. It asks the server, because any replica may have resent one.
 func (o *outbox) countParked(ctx context.Context) error {
 	index, err := o.parked.Index(ctx, ">")
 	if err != nil {

@@ -46,15 +46,15 @@ func TestAnEventThatIsAlwaysRejectedHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	for _, status := range []int{http.StatusBadRequest, http.StatusForbidden, http.StatusInternalServerError} {
 		conn, _ := connect(t, t.TempDir())
-		var mended atomic.Bool
-		other, picky := newReceiver(t, takes), newReceiver(t, func(_ http.Header, r *http.Request) int {
-			if strings.HasPrefix(r.Header.Get("Webhook-Id"), "bad") && !mended.Load() {
+		var fixed atomic.Bool
+		other, picky := newReceiver(t, accepts), newReceiver(t, func(_ http.Header, r *http.Request) int {
+			if strings.HasPrefix(r.Header.Get("Webhook-Id"), "bad") && !fixed.Load() {
 				return status
 			}
 			return http.StatusOK
 		})
 		o := newOutbox(conn, settings(picky.url, other.url), prometheus.NewRegistry(), quiet())
-		o.clock = &hasty{}
+		o.clock = &instantClock{}
 		add(t, o, "a", "bad<1>", "bad2", "b")
 		stop := lifecycle.Start(t.Context(), o.run)
 		picky.await(t, "a", "b")
@@ -68,7 +68,7 @@ func TestAnEventThatIsAlwaysRejectedHoldsUpNoOther(t *testing.T) {
 		testenv.Must(t, same("lost", testutil.ToFloat64(o.hooks[0].lost), 0))
 
 		operate(t, o, "POST", "/1/resend", 502)
-		mended.Store(true)
+		fixed.Store(true)
 		operate(t, o, "POST", "/1/resend", 200)
 		picky.await(t, "a", "b", "bad<1>")
 		operate(t, o, "POST", "/1/resend", 404)
@@ -85,9 +85,9 @@ func TestAnEventThatIsAlwaysRejectedHoldsUpNoOther(t *testing.T) {
 func TestNothingIsParkedWhileAReceiverFailsEveryEvent(t *testing.T) {
 	t.Parallel()
 	conn, _ := connect(t, t.TempDir())
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	r := newReceiver(t, func(http.Header, *http.Request) int {
-		if mended.Load() {
+		if fixed.Load() {
 			return http.StatusOK
 		}
 		return http.StatusInternalServerError
@@ -98,7 +98,7 @@ func TestNothingIsParkedWhileAReceiverFailsEveryEvent(t *testing.T) {
 	for range 2 * suspectTries {
 		testenv.Must(t, same("it fails", o.hooks[0].sendPage(t.Context()) != nil, true))
 	}
-	mended.Store(true)
+	fixed.Store(true)
 	testenv.Must(t, o.hooks[0].sendPage(t.Context()))
 	r.await(t, "a", "b", "c")
 	testenv.Must(t, same("parked", len(parkedIn(t, o)), 0))

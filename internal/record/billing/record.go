@@ -12,66 +12,75 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// quotaSilence is the least time between two events of one tenant, quota and limit.
+// quotaSilence is the minimum time between two events for the same tenant, quota and limit.
 const quotaSilence = time.Hour
 
-// After phaseBurst events of its phase in quick succession, a tenant gets one in each phasePeriod.
-// So one that keeps failing and recovering cannot fill the outbox, which has everyone's usage.
+// After phaseBurst phase events in quick succession, a tenant gets one event in each phasePeriod. So a tenant that
+// keeps failing and recovering cannot fill the outbox, which also carries every tenant's usage.
 const phaseBurst, phasePeriod = 20, 5 * time.Minute
 
-// record is what the receivers have been told of the namespace with one name. The zero value is nothing.
+// record is what has been published about the namespace with a given name. The zero value means nothing has.
 type record struct {
-	UID    types.UID       `json:"uid"`
-	Plan   string          `json:"plan"`
-	Phase  tenant.Phase    `json:"phase"`
-	Quotas map[string]told `json:"quotas,omitempty"`
-	// PhasesUntil moves ahead of the clock by phasePeriod with each event of a phase.
+	UID    types.UID             `json:"uid"`
+	Plan   string                `json:"plan"`
+	Phase  tenant.Phase          `json:"phase"`
+	Quotas map[string]quotaEvent `json:"quotas,omitempty"`
+	// PhasesUntil is the state of the rate limit on phase events. Each event moves it phasePeriod
+	// further ahead of the clock.
 	PhasesUntil time.Time `json:"phasesUntil,omitzero"`
-	// Unsent are stored with the change that they tell of, and then moved to the outbox.
+	// Unsent holds new events. They are stored in one write with the change that they report, and then
+	// moved to the outbox.
 	Unsent []event `json:"unsent,omitempty"`
 }
 
-// told is the last event of a quota.
-type told struct {
+// quotaEvent describes the last event that was published for a quota.
+type quotaEvent struct {
 	Limit int64     `json:"limit"`
 	At    time.Time `json:"at"`
-	// Since is a reading's, and blank once there has been room again.
+	// Since is the quotaUse.since of that event. It is cleared when use falls below the limit again.
 	Since string `json:"since,omitempty"`
 }
 
-// reading is a quota and its use.
-type reading struct {
+// quotaUse is a quota's limit and current use.
+type quotaUse struct {
 	Quota string `json:"quota"`
 	Limit int64  `json:"limit"`
 	Used  int64  `json:"used"`
 	full  bool
-	// since is set for a quota that stays reached, and is told of once for each value. It is blank for a single refusal.
+	// since is set for a quota that stays reached, such as a monthly cap: one event is published for
+	// each value. It is blank for a single refusal.
 	since string
 }
 
-// about is the data of an event of a tenant.
-type about struct {
+// eventData is the data of an event about a tenant.
+type eventData struct {
 	Tenant   string            `json:"tenant"`
 	UID      types.UID         `json:"tenant_uid"`
 	Plan     string            `json:"plan"`
 	Labels   map[string]string `json:"labels,omitempty"`
 	Previous tenant.Phase      `json:"previous_phase,omitempty"`
 	Message  string            `json:"message,omitempty"`
-	*reading
+	*quotaUse
 }
 
-func (r *record) tell(kind string, data about, now time.Time) {
+func (r *record) addEvent(kind string, data eventData, now time.Time) {
 	data.UID, data.Plan = r.UID, r.Plan
 	r.Unsent = append(r.Unsent, newEvent("tenant-"+rand.Text(), kind, data.Tenant, now, data))
 }
 
-// follow brings r to the phase that is published on ns, which is nil if it is gone. It reports whether r has changed.
-func (r *record) follow(name string, ns *corev1.Namespace, now time.Time) (changed bool) {
+// syncPhase updates r to the phase of ns, and adds the events for that change. ns is nil if the
+// namespace is gone. It reports whether r has changed.
+func (r *record) syncPhase(name string, ns *corev1.Namespace, now time.Time) (changed bool) {
 	if r.UID != "" && (ns == nil || ns.UID != r.UID) {
 		if r.Phase != tenant.Removed {
-			r.tell("tenant.removed", about{Tenant: name, Previous: r.Phase, Message: "The namespace has been deleted."}, now)
+			r.addEvent("tenant.removed", eventData{
+				Tenant:   name,
+				Previous: r.Phase,
+				Message:  "The namespace has been deleted.",
+			}, now)
 		}
-		*r, changed = record{Unsent: r.Unsent}, true
+		*r = record{Unsent: r.Unsent}
+		changed = true
 	}
 	if ns == nil {
 		return changed
@@ -88,23 +97,31 @@ func (r *record) follow(name string, ns *corev1.Namespace, now time.Time) (chang
 		r.PhasesUntil = now
 	}
 	r.PhasesUntil = r.PhasesUntil.Add(phasePeriod)
-	data := about{Tenant: name, Labels: ns.Labels, Previous: r.Phase, Message: conditionOf(ns, tenant.ConditionType).Message}
-	r.UID, r.Plan, r.Phase = ns.UID, tenant.Of(ns).Plan, phase
-	r.tell("tenant."+string(phase), data, now)
+	data := eventData{
+		Tenant:   name,
+		Labels:   ns.Labels,
+		Previous: r.Phase,
+		Message:  conditionOf(ns, tenant.ConditionType).Message,
+	}
+	r.UID = ns.UID
+	r.Plan = tenant.Of(ns).Plan
+	r.Phase = phase
+	r.addEvent("tenant."+string(phase), data, now)
 	return true
 }
 
-// phaseWait returns how long it is until another phase may be told of.
+// phaseWait returns how long it is until the rate limit allows another phase event.
 func (r *record) phaseWait(now time.Time) time.Duration {
 	return max(r.PhasesUntil.Add(-(phaseBurst-1)*phasePeriod).Sub(now), 0)
 }
 
-// weigh tells of the quotas that are newly reached, and reports whether r has changed.
-func (r *record) weigh(ns *corev1.Namespace, readings []reading, now time.Time) bool {
+// syncQuotas adds an event for each quota that is newly reached, and reports whether r has changed.
+func (r *record) syncQuotas(ns *corev1.Namespace, uses []quotaUse, now time.Time) bool {
 	before, planBefore := r.Quotas, r.Plan
-	r.Quotas, r.Plan = map[string]told{}, tenant.Of(ns).Plan
+	r.Quotas = map[string]quotaEvent{}
+	r.Plan = tenant.Of(ns).Plan
 	maps.Copy(r.Quotas, before)
-	for _, q := range readings {
+	for _, q := range uses {
 		last, known := r.Quotas[q.Quota]
 		same := known && last.Limit == q.Limit
 		switch {
@@ -115,8 +132,8 @@ func (r *record) weigh(ns *corev1.Namespace, readings []reading, now time.Time) 
 		case same && last.Since == "" && now.Sub(last.At) < quotaSilence:
 			last.Since = q.since
 		default:
-			last = told{Limit: q.Limit, At: now, Since: q.since}
-			r.tell("quota.reached", about{Tenant: ns.Name, Labels: ns.Labels, reading: &q}, now)
+			last = quotaEvent{Limit: q.Limit, At: now, Since: q.since}
+			r.addEvent("quota.reached", eventData{Tenant: ns.Name, Labels: ns.Labels, quotaUse: &q}, now)
 		}
 		r.Quotas[q.Quota] = last
 	}

@@ -12,12 +12,12 @@ import (
 	"github.com/tenon-faas/tenon/internal/store/stream"
 )
 
-// ParkedPath is where the admin listener has the parked events.
+// ParkedPath is the path of the parked events on the admin listener.
 const ParkedPath = "/hooks/parked"
 
-// ParkedPage is some of the parked events, the oldest first.
+// ParkedPage is one page of parked events, oldest first.
 type ParkedPage struct {
-	// Events is empty at the end. For more, send the last one's number as the parameter after.
+	// Events is empty on the last page. To get the next page, pass the last event's number as the parameter "after".
 	Events []ParkedEvent `json:"events"`
 }
 
@@ -25,22 +25,26 @@ type ParkedPage struct {
 func (s *Service) AddTo(routes map[string]http.Handler) { s.outbox.addTo(routes) }
 
 func (o *outbox) addTo(routes map[string]http.Handler) {
-	routes["GET "+ParkedPath] = answering(o.listParked)
-	routes["POST "+ParkedPath+"/{number}/resend"] = answering(o.resendParked)
-	routes["DELETE "+ParkedPath+"/{number}"] = answering(o.discardParked)
+	routes["GET "+ParkedPath] = jsonHandler(o.listParked)
+	routes["POST "+ParkedPath+"/{number}/resend"] = jsonHandler(o.resendParked)
+	routes["DELETE "+ParkedPath+"/{number}"] = jsonHandler(o.discardParked)
 }
 
-// answering takes any error that is no refusal for one of storage.
-func answering[T any](handle func(*http.Request) (T, error)) http.Handler {
+// jsonHandler serves the result of handle as JSON. An error that is not an [apierror.Error] is
+// reported as a failure of storage.
+func jsonHandler[T any](handle func(*http.Request) (T, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		answer, err := handle(r)
 		if err != nil {
 			refused, _ := errors.AsType[*apierror.Error](err)
-			cmp.Or(refused, apierror.New(http.StatusServiceUnavailable, "the storage of events is away: %v", err)).Write(w)
+			if refused == nil {
+				refused = apierror.New(http.StatusServiceUnavailable, "the storage of events is away: %v", err)
+			}
+			refused.Write(w)
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(answer) // the operator has left
+		_ = json.NewEncoder(w).Encode(answer) // fails only if the client has disconnected
 	})
 }
 
@@ -66,7 +70,8 @@ func (o *outbox) listParked(r *http.Request) (ParkedPage, error) {
 
 func (o *outbox) decodeParked(message stream.Message) (parked ParkedEvent, err error) {
 	err = stream.UnpackJSON(message.Data, &parked)
-	parked.Number, parked.Hook = message.Sequence, o.hookName(message.Subject)
+	parked.Number = message.Sequence
+	parked.Hook = o.hookName(message.Subject)
 	return parked, err
 }
 
@@ -89,7 +94,8 @@ func (o *outbox) findParked(r *http.Request) (ParkedEvent, string, error) {
 	return parked, message.Subject, err
 }
 
-// resendParked makes one attempt, at the event's own URL or the one whose number is the parameter to.
+// resendParked makes one attempt to deliver a parked event: to its own URL, or to the URL whose
+// number is given in the parameter "to".
 func (o *outbox) resendParked(r *http.Request) (ParkedEvent, error) {
 	parked, subject, err := o.findParked(r)
 	if err != nil {

@@ -1,4 +1,8 @@
-// Package billing tells the operator's systems of usage and of tenants' lives, and holds tenants to their monthly caps.
+// Package billing sends usage and changes of tenants to the operator's systems as signed webhooks,
+// and enforces the monthly caps of plans.
+//
+// Events are stored before they are sent. Each URL gets them in order and at least once, unless the backlog
+// overflows or an event is parked, and a URL that is down does not delay the others.
 package billing
 
 import (
@@ -11,7 +15,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/record/usage"
 )
 
-// SecretVariable holds the secrets that sign events, unless a file does.
+// SecretVariable is the environment variable with the secrets that sign events. A secret file takes precedence.
 const SecretVariable = "TENON_HOOK_SECRET"
 
 const (
@@ -21,20 +25,20 @@ const (
 	maxURLs      = 16
 )
 
-// Settings are the operator's.
+// Settings are the operator's settings for usage and billing hooks.
 type Settings struct {
 	usage.Limits
-	// Period is the least time between two bookings of usage, and so between its events.
+	// Period is the minimum time between two rounds of aggregation, and so between batches of usage events.
 	Period time.Duration
-	// URLs each get every event.
+	// URLs are the hooks. Each receives every event.
 	URLs []string
-	// Secret is the value of SecretVariable.
+	// Secret is the value of SecretVariable, and SecretFile the path of a file that replaces it.
 	Secret, SecretFile string
-	// Backlog bounds the events that wait, in bytes.
+	// Backlog bounds the bytes of events that wait for delivery.
 	Backlog int64
 }
 
-// Check refuses settings that cannot work. It repeats no URL, since that may hold a password.
+// Check refuses settings that cannot work. Its errors quote no URL, because a URL may hold a password.
 func (s Settings) Check() error {
 	switch {
 	case s.Retention < minRetention:

@@ -14,14 +14,14 @@ import (
 	"time"
 )
 
-// What the Standard Webhooks scheme asks of a secret.
+// The form and the size in bytes that the Standard Webhooks scheme requires of a secret.
 const (
 	secretPrefix         = "whsec_"
 	minSecret, maxSecret = 24, 64
 	makeSecret           = "make one with: echo whsec_$(openssl rand -base64 32)"
 )
 
-// secret is one key, for one URL or, if that is blank, for all that have none of their own.
+// secret is a signing key for one URL. If url is blank, the key is for every URL that has no key of its own.
 type secret struct {
 	url string
 	key []byte
@@ -66,15 +66,18 @@ func (s Settings) secretsFor(url string) ([][]byte, error) {
 		where, slices.Index(s.URLs, url)+1, makeSecret)
 }
 
-// secrets reads the file anew, so that they can be changed without a restart. where names their source.
+// secrets parses the secrets. It reads the file on every call, so that secrets can be rotated
+// without a restart. where names the file or variable, for use in errors.
 func (s Settings) secrets() (all []secret, where string, err error) {
-	text, where := s.Secret, "$"+SecretVariable
+	text := s.Secret
+	where = "$" + SecretVariable
 	if s.SecretFile != "" {
 		data, err := os.ReadFile(s.SecretFile)
 		if err != nil {
 			return nil, where, fmt.Errorf("--hook-secret-file: %w", err)
 		}
-		text, where = string(data), s.SecretFile
+		text = string(data)
+		where = s.SecretFile
 	} else if text == "" {
 		return nil, where, errors.New("--hook-url needs a secret in $" + SecretVariable + " or --hook-secret-file; " +
 			makeSecret)
@@ -82,7 +85,8 @@ func (s Settings) secrets() (all []secret, where string, err error) {
 	for i, word := range strings.Fields(strings.TrimPrefix(text, "\uFEFF")) {
 		var url string
 		if at := strings.LastIndex(word, "="+secretPrefix); at >= 0 {
-			url, word = word[:at], word[at+1:]
+			url = word[:at]
+			word = word[at+1:]
 		}
 		encoded, ok := strings.CutPrefix(word, secretPrefix)
 		key, err := base64.StdEncoding.DecodeString(encoded)
@@ -95,7 +99,7 @@ func (s Settings) secrets() (all []secret, where string, err error) {
 	return all, where, nil
 }
 
-// sign sets the scheme's headers for one attempt, with a signature by each key.
+// sign sets the Standard Webhooks headers for one attempt, with one signature for each key.
 func sign(header http.Header, keys [][]byte, id string, at time.Time, body []byte) {
 	timestamp := strconv.FormatInt(at.Unix(), 10)
 	var signatures []string

@@ -15,7 +15,7 @@ import (
 )
 
 // All logs are in one stream, under the subjects <tenant>.<function>.<instance>.
-// A message holds lines of one instance, after a head:
+// A message holds lines of one instance, after a header:
 //
 //	<version> <bytes> <lines> <instance>
 //	<Unix time in ns> <stream> <text>
@@ -28,26 +28,28 @@ const version = 1
 
 var errFormat = errors.New("the message is not in the format of this version of Tenon")
 
-type head struct {
+// header is the first line of a message; see version.
+type header struct {
 	bytes, lines int64
 	instance     string
 }
 
-func (h head) encode() []byte {
+func (h header) encode() []byte {
 	return fmt.Appendf(nil, "%d %d %d %q\n", version, h.bytes, h.lines, h.instance)
 }
 
-// headOf returns zeros with its error.
-func headOf(m stream.Message) (h head, body []byte, err error) {
+// parseHeader splits a message into its header and its lines. On an error, both are zero.
+func parseHeader(m stream.Message) (h header, body []byte, err error) {
 	first, body, _ := bytes.Cut(m.Data, []byte("\n"))
 	var v int
-	if _, err := fmt.Sscanf(string(first), "%d %d %d %q", &v, &h.bytes, &h.lines, &h.instance); err != nil || v != version {
-		return head{}, nil, errFormat
+	_, err = fmt.Sscanf(string(first), "%d %d %d %q", &v, &h.bytes, &h.lines, &h.instance)
+	if err != nil || v != version {
+		return header{}, nil, errFormat
 	}
 	return h, body, nil
 }
 
-// appendLine takes a text with no newline.
+// appendLine appends one line in the stored format. text must not contain a newline.
 func appendLine(body []byte, at time.Time, stream string, text []byte) []byte {
 	body = append(strconv.AppendInt(body, at.UnixNano(), 10), ' ')
 	body = append(append(body, stream...), ' ')
@@ -55,10 +57,10 @@ func appendLine(body []byte, at time.Time, stream string, text []byte) []byte {
 }
 
 // decode returns at least one line, or an error.
-func decode(m stream.Message) (head, []Line, error) {
-	h, body, err := headOf(m)
+func decode(m stream.Message) (header, []Line, error) {
+	h, body, err := parseHeader(m)
 	if err != nil || len(body) == 0 {
-		return head{}, nil, errFormat
+		return header{}, nil, errFormat
 	}
 	var lines []Line
 	for line := range strings.Lines(string(body)) {
@@ -66,7 +68,7 @@ func decode(m stream.Message) (head, []Line, error) {
 		stream, text, whole := strings.Cut(rest, " ")
 		nanoseconds, err := strconv.ParseInt(stamp, 10, 64)
 		if err != nil || !whole {
-			return head{}, nil, errFormat
+			return header{}, nil, errFormat
 		}
 		lines = append(lines, Line{
 			Cursor: cursor{m.Sequence, len(lines)}.String(), Time: time.Unix(0, nanoseconds).UTC(),
@@ -76,7 +78,7 @@ func decode(m stream.Message) (head, []Line, error) {
 	return h, lines, nil
 }
 
-// cursor is a message, and a line of it.
+// cursor is a position in the log: a message's sequence number, and the index of a line in that message.
 type cursor struct {
 	sequence uint64
 	index    int
@@ -112,7 +114,7 @@ func (s Source) subject() string {
 	return token(string(s.Tenant)) + "." + token(string(s.Function)) + "." + token(s.Instance)
 }
 
-// token makes one word of a subject, which is no wildcard and no other name's word.
+// token encodes a name as one token of a subject. The token is never a wildcard, and no two names share one.
 func token(name string) string {
 	if name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") == "" {
 		return name

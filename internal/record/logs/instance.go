@@ -12,15 +12,15 @@ import (
 )
 
 const (
-	// A reader waits up to settlePatience for lines that are on their way to storage.
-	settlePatience, settlePoll = 2 * time.Second, linger / 4
+	// A reader waits up to settleTimeout for lines that are on their way to storage, and polls every settlePoll.
+	settleTimeout, settlePoll = 2 * time.Second, linger / 4
 	// widening is how much further back each search for an instance's last lines goes.
 	widening = 8
 )
 
-// Span picks lines of one instance, as Kubernetes does those of a container.
+// Span selects lines of one instance, with the options that Kubernetes has for a container's log.
 type Span struct {
-	// Tail is how many of the lines so far are wanted, from the newest back.
+	// Tail is how many of the existing lines are wanted, counted back from the newest.
 	Tail int64
 	// Since, if set, leaves out older lines.
 	Since time.Time
@@ -28,27 +28,31 @@ type Span struct {
 	Follow bool
 }
 
-// InstanceReader goes through one instance's lines, with no bound on how many.
+// InstanceReader reads one instance's lines, page by page, with no limit on their number.
 type InstanceReader struct {
 	store  *Store
 	tenant types.UID
 	reader reader
-	// Without a bell, it stops after the message end.
-	end   uint64
-	bell  <-chan struct{}
-	ended <-chan struct{}
-	close func()
+	// end is the sequence number of the last message to read, once notify is nil.
+	end uint64
+	// notify signals that new lines may have been stored. It is nil unless the reader is following.
+	notify <-chan struct{}
+	ended  <-chan struct{}
+	close  func()
 }
 
-// ReadInstance is for the process that writes: it sees every line that a Writer has
-// taken. ended is closed once the instance's Writers are. The reader must be closed.
-func (s *Store) ReadInstance(ctx context.Context, tenant types.UID, instance string, span Span, ended <-chan struct{}) (*InstanceReader, error) {
+// ReadInstance returns a reader, which the caller must close. It is for the process that writes
+// the logs, where it also sees the lines that a Writer has accepted but not yet stored. ended must
+// be closed once the instance's Writers are closed.
+func (s *Store) ReadInstance(
+	ctx context.Context, tenant types.UID, instance string, span Span, ended <-chan struct{},
+) (*InstanceReader, error) {
 	r := &InstanceReader{
 		store: s, tenant: tenant, ended: ended, close: func() {},
 		reader: reader{stream: s.stream, filter: token(string(tenant)) + ".*." + token(instance), since: span.Since},
 	}
 	if span.Follow {
-		bell, stop, err := s.stream.Watch(ctx, r.reader.filter)
+		notify, stop, err := s.stream.Watch(ctx, r.reader.filter)
 		if err != nil {
 			return nil, s.unavailable(ctx, err)
 		}
@@ -56,7 +60,11 @@ func (s *Store) ReadInstance(ctx context.Context, tenant types.UID, instance str
 			stop()
 			return nil, ErrTooManyFollowers
 		}
-		r.bell, r.close = bell, func() { stop(); s.countFollower(tenant, -1) }
+		r.notify = notify
+		r.close = func() {
+			stop()
+			s.countFollower(tenant, -1)
+		}
 	}
 	last, err := r.findEnd(ctx)
 	if last != nil {
@@ -69,10 +77,10 @@ func (s *Store) ReadInstance(ctx context.Context, tenant types.UID, instance str
 	return r, nil
 }
 
-// Close ends the following.
+// Close releases the reader's watch, if it has one.
 func (r *InstanceReader) Close() { r.close() }
 
-// findEnd returns the last message, or nil.
+// findEnd waits for pending lines to be stored, sets r.end, and returns the instance's last message, or nil.
 func (r *InstanceReader) findEnd(ctx context.Context) (*stream.Message, error) {
 	r.store.awaitStored(ctx, r.tenant)
 	last, err := r.store.stream.Last(ctx, r.reader.filter)
@@ -89,14 +97,14 @@ func (r *InstanceReader) Next(ctx context.Context) ([]Line, error) {
 		switch {
 		case err != nil || len(lines) > 0:
 			return lines, r.store.unavailable(ctx, err)
-		case r.bell == nil:
+		case r.notify == nil:
 			return nil, io.EOF
 		}
 		select {
-		case <-r.bell:
+		case <-r.notify:
 		case <-time.After(followPeriod):
 		case <-r.ended:
-			r.bell = nil
+			r.notify = nil
 			if _, err := r.findEnd(ctx); err != nil {
 				return nil, r.store.unavailable(ctx, err)
 			}
@@ -107,25 +115,26 @@ func (r *InstanceReader) Next(ctx context.Context) ([]Line, error) {
 }
 
 func (r *InstanceReader) page(ctx context.Context) (lines []Line, err error) {
-	more := func() bool { return r.bell != nil || max(r.reader.from.sequence, 1) <= r.end }
+	more := func() bool { return r.notify != nil || max(r.reader.from.sequence, 1) <= r.end }
 	if !more() {
 		return nil, nil
 	}
 	size := 0
 	err = r.reader.scan(ctx, func(line Line) bool {
 		if !line.Time.Before(r.reader.since) {
-			lines, size = append(lines, line), size+len(line.Text)
+			lines = append(lines, line)
+			size += len(line.Text)
 		}
-		return len(lines) < MaxLimit && size < maxAnswer && more()
+		return len(lines) < MaxLimit && size < maxPageBytes && more()
 	})
 	return lines, err
 }
 
-// seekTail moves to the tail lines that end with the message last. The heads count the
-// function's lines, of which an instance may have few, so it looks ever further back.
+// seekTail positions the reader at the first of the tail lines that end with the message last. Headers count the lines
+// of the whole function, of which this instance may have few, so the search widens until it has found enough.
 func (r *reader) seekTail(ctx context.Context, last stream.Message, tail int64) error {
 	upTo := func(m stream.Message) int64 {
-		h, body, _ := headOf(m)
+		h, body, _ := parseHeader(m)
 		return h.lines + countLines(body)
 	}
 	if tail == 0 {
@@ -133,25 +142,37 @@ func (r *reader) seekTail(ctx context.Context, last stream.Message, tail int64) 
 		return nil
 	}
 	for total, back := upTo(last), tail; tail < total; back *= widening {
-		start, err := r.stream.Search(ctx, r.filter, last.Sequence, func(m stream.Message) bool { return upTo(m) > total-back })
+		start, err := r.stream.Search(ctx, r.filter, last.Sequence, func(m stream.Message) bool {
+			return upTo(m) > total-back
+		})
 		if err != nil {
 			return err
 		}
 		found := int64(0)
 		r.from = cursor{start, 0}
-		if err := r.scan(ctx, func(Line) bool { found++; return r.from.sequence <= last.Sequence }); err != nil {
+		err = r.scan(ctx, func(Line) bool {
+			found++
+			return r.from.sequence <= last.Sequence
+		})
+		if err != nil {
 			return err
 		}
-		if r.from = (cursor{start, 0}); found > tail {
-			return r.scan(ctx, func(Line) bool { found--; return found > tail })
-		} else if found == tail || back >= total {
+		r.from = cursor{start, 0}
+		if found > tail {
+			// Skip the surplus.
+			return r.scan(ctx, func(Line) bool {
+				found--
+				return found > tail
+			})
+		}
+		if found == tail || back >= total {
 			break
 		}
 	}
 	return nil
 }
 
-// awaitStored returns once the tenant's lines so far are stored, or after settlePatience.
+// awaitStored returns once the tenant's lines so far are stored, or after settleTimeout.
 func (s *Store) awaitStored(ctx context.Context, tenant types.UID) {
 	s.mu.Lock()
 	o := s.outboxes[tenant]
@@ -159,7 +180,7 @@ func (s *Store) awaitStored(ctx context.Context, tenant types.UID) {
 	if o == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, settlePatience)
+	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
 	for made := o.made.Load(); o.stored.Load() < made && ctx.Err() == nil; {
 		lifecycle.Sleep(ctx, settlePoll)

@@ -11,7 +11,7 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-func (w *world) readInstance(s Source, span Span, ended <-chan struct{}) *InstanceReader {
+func (w *fixture) readInstance(s Source, span Span, ended <-chan struct{}) *InstanceReader {
 	w.t.Helper()
 	var r *InstanceReader
 	testenv.Eventually(w.t, func() (err error) {
@@ -21,7 +21,7 @@ func (w *world) readInstance(s Source, span Span, ended <-chan struct{}) *Instan
 	return r
 }
 
-func (w *world) rest(r *InstanceReader) (all []Line) {
+func (w *fixture) rest(r *InstanceReader) (all []Line) {
 	w.t.Helper()
 	defer r.Close()
 	for {
@@ -35,7 +35,7 @@ func (w *world) rest(r *InstanceReader) (all []Line) {
 }
 
 func TestAnInstancesTailIsExactAmongLouderInstances(t *testing.T) {
-	w, quiet, loud := newWorld(t, roomy()), Source{"acme", "f", "quiet"}, Source{"acme", "f", "loud"}
+	w, quiet, loud := newFixture(t, largeLimits()), Source{"acme", "f", "quiet"}, Source{"acme", "f", "loud"}
 	const rounds, each, flood = 4, 5, 3000
 	for i := range rounds {
 		w.print(quiet, numbered(i*each, (i+1)*each, 1)...)
@@ -57,7 +57,7 @@ func TestAnInstancesTailIsExactAmongLouderInstances(t *testing.T) {
 }
 
 func TestFollowingAnInstanceEndsWithItsLastLine(t *testing.T) {
-	w, s, ended := newWorld(t, roomy()), source("acme", "f"), make(chan struct{})
+	w, s, ended := newFixture(t, largeLimits()), source("acme", "f"), make(chan struct{})
 	r := w.readInstance(s, Span{Tail: 10, Follow: true}, ended)
 	w.print(s, "first")
 	lines, err := r.Next(t.Context())

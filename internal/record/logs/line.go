@@ -7,11 +7,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// The streams that a line can be of.
+// The streams that a line can belong to.
 const (
 	Stdout = "stdout"
 	Stderr = "stderr"
-	// System is what Tenon itself has to say.
+	// System marks lines that Tenon itself adds to a log.
 	System = "system"
 )
 
@@ -21,7 +21,7 @@ const (
 	MaxLimit     = 10_000
 )
 
-// What a reader can be told.
+// The errors that readers get. Their text is safe to show to a tenant.
 var (
 	ErrUnavailable      = errors.New("logs cannot be read just now, since their storage is away; try again")
 	ErrBadCursor        = errors.New("that is not the cursor of a line; take one from an earlier answer")
@@ -30,7 +30,7 @@ var (
 
 // Line is one line of a function's log.
 type Line struct {
-	// Cursor is the line's place in the log, for Query.After.
+	// Cursor is the line's position in the log, for Query.After.
 	Cursor   string    `json:"cursor"`
 	Time     time.Time `json:"time"`
 	Stream   string    `json:"stream"`
@@ -38,7 +38,7 @@ type Line struct {
 	Text     string    `json:"text"`
 }
 
-// Query picks lines of one function.
+// Query selects lines of one function.
 type Query struct {
 	// Tenant is the UID of the namespace.
 	Tenant, Function types.UID

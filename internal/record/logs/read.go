@@ -10,15 +10,15 @@ import (
 )
 
 const (
-	// maxAnswer bounds the text of one answer, whatever its Limit.
-	maxAnswer = 4 << 20
-	// maxFollowers is how many one tenant may have in one process.
+	// maxPageBytes bounds the text that one read returns, whatever its Limit.
+	maxPageBytes = 4 << 20
+	// maxFollowers is how many followed logs one tenant may have open in one process.
 	maxFollowers = 32
-	// followPeriod is how often a follower looks for lines that it was not told of.
+	// followPeriod is how often a follower polls, in case it has missed a notification.
 	followPeriod = 2 * time.Second
 )
 
-// Read returns lines, the oldest first.
+// Read returns the lines that q selects, oldest first.
 func (s *Store) Read(ctx context.Context, q Query) ([]Line, error) {
 	r, err := s.newReader(q)
 	if err != nil {
@@ -28,8 +28,8 @@ func (s *Store) Read(ctx context.Context, q Query) ([]Line, error) {
 	return lines, s.unavailable(ctx, err)
 }
 
-// Follow passes on what Read gives, even if that is nothing, and then new lines. It
-// returns when ctx ends or deliver fails. Once under way, it waits out storage's absence.
+// Follow calls deliver with what Read would return, even if that is nothing, and then with new lines as they are
+// stored. It returns when ctx ends or deliver fails. After the first delivery, it survives outages of storage.
 func (s *Store) Follow(ctx context.Context, q Query, deliver func([]Line) error) error {
 	r, err := s.newReader(q)
 	if err != nil {
@@ -39,7 +39,7 @@ func (s *Store) Follow(ctx context.Context, q Query, deliver func([]Line) error)
 		return ErrTooManyFollowers
 	}
 	defer s.countFollower(q.Tenant, -1)
-	bell, stop, err := s.stream.Watch(ctx, r.filter)
+	notify, stop, err := s.stream.Watch(ctx, r.filter)
 	if err != nil {
 		return s.unavailable(ctx, err)
 	}
@@ -53,16 +53,16 @@ func (s *Store) Follow(ctx context.Context, q Query, deliver func([]Line) error)
 		if err := deliver(lines); err != nil {
 			return err
 		}
-		if lines, err = s.await(ctx, r, bell); err != nil {
+		if lines, err = s.await(ctx, r, notify); err != nil {
 			return err
 		}
 	}
 }
 
 // await returns the next lines, once there are any.
-func (s *Store) await(ctx context.Context, r *reader, bell <-chan struct{}) (lines []Line, err error) {
+func (s *Store) await(ctx context.Context, r *reader, notify <-chan struct{}) (lines []Line, err error) {
 	for {
-		s.insist(ctx, func() error {
+		s.retry(ctx, func() error {
 			lines, err = r.next(ctx)
 			return err
 		})
@@ -70,38 +70,46 @@ func (s *Store) await(ctx context.Context, r *reader, bell <-chan struct{}) (lin
 			return lines, ctx.Err()
 		}
 		select {
-		case <-bell:
+		case <-notify:
 		case <-time.After(followPeriod):
 		case <-ctx.Done():
 		}
 	}
 }
 
+// countFollower changes the count of a tenant's followers. It reports false, and changes nothing,
+// if the count would exceed maxFollowers.
 func (s *Store) countFollower(tenant types.UID, change int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.followers[tenant]+change > maxFollowers {
 		return false
 	}
-	if s.followers[tenant] += change; s.followers[tenant] == 0 {
+	s.followers[tenant] += change
+	if s.followers[tenant] == 0 {
 		delete(s.followers, tenant)
 	}
 	return true
 }
 
-// reader goes through one function's lines.
+// reader reads the lines under one subject filter.
 type reader struct {
 	stream *stream.Stream
 	filter string
 	since  time.Time
 	limit  int
-	// from is the first line that it has not seen. resumed is set if the query said which.
+	// from is the first line that has not been read. resumed is set if the query gave that position.
 	from    cursor
 	resumed bool
 }
 
 func (s *Store) newReader(q Query) (*reader, error) {
-	r := &reader{stream: s.stream, filter: functionFilter(q.Tenant, q.Function), since: q.Since, limit: min(q.Limit, MaxLimit)}
+	r := &reader{
+		stream: s.stream,
+		filter: functionFilter(q.Tenant, q.Function),
+		since:  q.Since,
+		limit:  min(q.Limit, MaxLimit),
+	}
 	if r.limit <= 0 {
 		r.limit = DefaultLimit
 	}
@@ -109,7 +117,8 @@ func (s *Store) newReader(q Query) (*reader, error) {
 		return r, nil
 	}
 	after, err := parseCursor(q.After)
-	r.from, r.resumed = cursor{after.sequence, after.index + 1}, true
+	r.from = cursor{after.sequence, after.index + 1}
+	r.resumed = true
 	return r, err
 }
 
@@ -120,14 +129,17 @@ func (r *reader) first(ctx context.Context) ([]Line, error) {
 	return r.newest(ctx)
 }
 
-// next leaves the reader where it was, if it fails.
+// next returns the lines that follow r.from. If it fails, the reader's position is unchanged.
 func (r *reader) next(ctx context.Context) ([]Line, error) {
-	lines, size, from := []Line{}, 0, r.from
+	lines := []Line{}
+	size := 0
+	from := r.from
 	err := r.scan(ctx, func(line Line) bool {
 		if !line.Time.Before(r.since) {
-			lines, size = append(lines, line), size+len(line.Text)
+			lines = append(lines, line)
+			size += len(line.Text)
 		}
-		return len(lines) < r.limit && size < maxAnswer
+		return len(lines) < r.limit && size < maxPageBytes
 	})
 	if err != nil {
 		r.from = from
@@ -136,16 +148,18 @@ func (r *reader) next(ctx context.Context) ([]Line, error) {
 	return lines, nil
 }
 
+// newest returns the last r.limit lines.
 func (r *reader) newest(ctx context.Context) ([]Line, error) {
-	lines, size := []Line{}, 0
+	lines := []Line{}
+	size := 0
 	last, err := r.stream.Last(ctx, r.filter)
 	if last == nil {
 		return lines, err
 	}
-	h, body, _ := headOf(*last)
+	h, body, _ := parseHeader(*last)
 	firstWanted := h.lines + countLines(body) - int64(r.limit)
 	r.from.sequence, err = r.stream.Search(ctx, r.filter, last.Sequence, func(m stream.Message) bool {
-		h, body, _ := headOf(m)
+		h, body, _ := parseHeader(m)
 		return h.lines+countLines(body) > firstWanted
 	})
 	if err != nil {
@@ -153,17 +167,19 @@ func (r *reader) newest(ctx context.Context) ([]Line, error) {
 	}
 	err = r.scan(ctx, func(line Line) bool {
 		if !line.Time.Before(r.since) {
-			lines, size = append(lines, line), size+len(line.Text)
+			lines = append(lines, line)
+			size += len(line.Text)
 		}
-		for len(lines) > r.limit || size > maxAnswer {
-			lines, size = lines[1:], size-len(lines[0].Text)
+		for len(lines) > r.limit || size > maxPageBytes {
+			size -= len(lines[0].Text)
+			lines = lines[1:]
 		}
-		return r.from.sequence <= last.Sequence // or a function that keeps printing would keep it going
+		return r.from.sequence <= last.Sequence // stop there, or a function that keeps printing would prolong the read
 	})
 	return lines, err
 }
 
-// scan moves past each line and visits it, until visit returns false or there are no more.
+// scan advances past each line and visits it, until visit returns false or there are no more lines.
 func (r *reader) scan(ctx context.Context, visit func(Line) bool) error {
 	for {
 		page, err := r.stream.Read(ctx, r.filter, max(r.from.sequence, 1))
@@ -176,7 +192,8 @@ func (r *reader) scan(ctx context.Context, visit func(Line) bool) error {
 			}
 			lines := linesIn(m)
 			for _, line := range lines[min(r.from.index, len(lines)):] {
-				if r.from.index++; r.from.index == len(lines) {
+				r.from.index++
+				if r.from.index == len(lines) {
 					r.from = cursor{m.Sequence + 1, 0}
 				}
 				if !visit(line) {
@@ -188,10 +205,16 @@ func (r *reader) scan(ctx context.Context, visit func(Line) bool) error {
 	}
 }
 
+// linesIn returns a message's lines. For a message that cannot be decoded, it returns one line that says so.
 func linesIn(m stream.Message) []Line {
 	_, lines, err := decode(m)
 	if err != nil {
-		return []Line{{Cursor: cursor{m.Sequence, 0}.String(), Time: time.Now().UTC(), Stream: System, Text: "lines cannot be shown: " + err.Error()}}
+		return []Line{{
+			Cursor: cursor{m.Sequence, 0}.String(),
+			Time:   time.Now().UTC(),
+			Stream: System,
+			Text:   "lines cannot be shown: " + err.Error(),
+		}}
 	}
 	return lines
 }

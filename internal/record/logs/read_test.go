@@ -15,7 +15,7 @@ import (
 )
 
 func TestLinesKeepWhatTheyWereGiven(t *testing.T) {
-	w, s := newWorld(t, roomy()), Source{"acme", "f", "a pod.of \"ours\" >"}
+	w, s := newFixture(t, largeLimits()), Source{"acme", "f", "a pod.of \"ours\" >"}
 	at := time.Now().UTC()
 	writer := w.Open(s)
 	writer.Add(at, Stderr, []byte(" é \x1b[2J\x00 \xff "))
@@ -27,13 +27,14 @@ func TestLinesKeepWhatTheyWereGiven(t *testing.T) {
 	for _, line := range w.read(s.query()) {
 		got = append(got, fmt.Sprint(line.Time.Equal(at), line.Instance == s.Instance, " ", line.Stream, ":", line.Text))
 	}
-	if got, want := strings.Join(got, "|"), "true true stderr: é \x1b[2J\x00 \uFFFD |true true stdout:|true true system:it crashed|true true system:badly"; got != want {
+	if got, want := strings.Join(got, "|"), "true true stderr: é \x1b[2J\x00 \uFFFD |true true stdout:|true true system:it crashed|true "+
+		"true system:badly"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
 func TestQueries(t *testing.T) {
-	w, s := newWorld(t, roomy()), source("acme", "f")
+	w, s := newFixture(t, largeLimits()), source("acme", "f")
 	var since time.Time
 	for first := 0; first < 1200; first += 100 {
 		if first == 1100 {
@@ -42,7 +43,8 @@ func TestQueries(t *testing.T) {
 		w.print(Source{s.Tenant, s.Function, fmt.Sprint("pod-", first%3)}, numbered(first, first+100, 1)...)
 		w.print(source("acme", "g"), "another function")
 		w.print(source("other", "f"), "another tenant")
-		if w.settle(); first == 500 {
+		w.settle()
+		if first == 500 {
 			w.restartWriter()
 		}
 	}
@@ -60,7 +62,9 @@ func TestQueries(t *testing.T) {
 		c.Tenant, c.Function = s.Tenant, s.Function
 		wantTexts(t, fmt.Sprintf("%+v", c.Query), w.read(c.Query), numbered(c.first, c.end, 1)...)
 	}
-	for _, q := range []Query{{Tenant: "*", Function: "f"}, {Tenant: "acme", Function: "*"}, {Tenant: "acme", Function: ">"}, {Tenant: "acme"}, {}} {
+	for _, q := range []Query{
+		{Tenant: "*", Function: "f"}, {Tenant: "acme", Function: "*"}, {Tenant: "acme", Function: ">"}, {Tenant: "acme"}, {},
+	} {
 		if lines := w.read(q); lines == nil || len(lines) > 0 {
 			t.Errorf("%+v gave %#v", q, lines)
 		}
@@ -78,8 +82,8 @@ func TestQueries(t *testing.T) {
 }
 
 func TestAnAnswerIsBoundedInBytes(t *testing.T) {
-	w, s := newWorld(t, roomy()), source("acme", "f")
-	const fit = maxAnswer / output.MaxLine
+	w, s := newFixture(t, largeLimits()), source("acme", "f")
+	const fit = maxPageBytes / output.MaxLine
 	for first := 0; first < 300; first += 100 {
 		w.print(s, numbered(first, first+100, output.MaxLine)...)
 		w.settle()
@@ -91,7 +95,7 @@ func TestAnAnswerIsBoundedInBytes(t *testing.T) {
 }
 
 func TestFollowGivesEachLineOnceThroughAnOutage(t *testing.T) {
-	w, s := newWorld(t, roomy()), source("acme", "f")
+	w, s := newFixture(t, largeLimits()), source("acme", "f")
 	w.print(s, "too old", "0")
 	w.settle()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
@@ -99,7 +103,8 @@ func TestFollowGivesEachLineOnceThroughAnOutage(t *testing.T) {
 	var got []Line
 	enough := errors.New("enough")
 	err := w.Follow(ctx, Query{Tenant: s.Tenant, Function: s.Function, Limit: 1}, func(lines []Line) error {
-		switch got = append(got, lines...); len(got) {
+		got = append(got, lines...)
+		switch len(got) {
 		case 1:
 			w.print(source("other", "f"), "another tenant")
 			w.print(s, numbered(1, 50, 1)...)
@@ -125,14 +130,15 @@ func TestFollowGivesEachLineOnceThroughAnOutage(t *testing.T) {
 }
 
 func TestATenantsFollowersAreBounded(t *testing.T) {
-	w := newWorld(t, roomy())
+	w := newFixture(t, largeLimits())
 	w.read(Query{})
 	ctx, cancel := context.WithCancel(t.Context())
 	var following, ended sync.WaitGroup
 	for range maxFollowers {
 		following.Add(1)
 		ended.Go(func() {
-			if err := w.Follow(ctx, Query{Tenant: "acme"}, func([]Line) error { following.Done(); return nil }); !errors.Is(err, context.Canceled) {
+			if err := w.Follow(ctx, Query{Tenant: "acme"}, func([]Line) error { following.Done(); return nil }); !errors.Is(err,
+				context.Canceled) {
 				t.Errorf("a follower ended with %v", err)
 			}
 		})
@@ -153,7 +159,7 @@ func TestATenantsFollowersAreBounded(t *testing.T) {
 }
 
 func TestWhatVersionOneStoredIsReadAndALaterOneIsNamed(t *testing.T) {
-	w, s := newWorld(t, roomy()), source("acme", "f")
+	w, s := newFixture(t, largeLimits()), source("acme", "f")
 	w.read(s.query())
 	for _, data := range []string{"1 0 0 \"pod-1\"\n1700000000000000000 stderr hello there\n", "2 something new\n"} {
 		_, err := w.stream.Append(t.Context(), "acme.f.pod-1", "", []byte(data))
@@ -176,11 +182,13 @@ func FuzzDecode(f *testing.F) {
 		}
 		again := h.encode()
 		for i, line := range lines {
-			if again = appendLine(again, line.Time, line.Stream, []byte(line.Text)); line.Cursor != (cursor{9, i}).String() {
+			again = appendLine(again, line.Time, line.Stream, []byte(line.Text))
+			if line.Cursor != (cursor{9, i}).String() {
 				t.Fatalf("line %d has the cursor %s", i, line.Cursor)
 			}
 		}
-		if _, same, err := decode(stream.Message{Sequence: 9, Data: again}); err != nil || len(lines) == 0 || fmt.Sprint(same) != fmt.Sprint(lines) {
+		if _, same, err := decode(stream.Message{Sequence: 9, Data: again}); err != nil || len(lines) == 0 ||
+			fmt.Sprint(same) != fmt.Sprint(lines) {
 			t.Errorf("%q became %q: %v", data, again, err)
 		}
 	})

@@ -12,26 +12,26 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// A tenant's lines are purged every tenth of their retention at most, within these bounds.
+// The pause between two purges of a tenant's lines is at least a tenth of its retention, clamped to these bounds.
 const minPurgePause, maxPurgePause = time.Second, time.Minute
 
-// retention purges the lines of tenants whose plans keep them for less than the installation does.
-// A tenant that has such lines is an entry in one queue, due when its oldest are.
+// retention purges the lines of tenants whose plans have a shorter retention than the installation's. Such a
+// tenant costs one entry in a work queue, which is due when its oldest lines expire.
 type retention struct {
 	store *Store
 	plans *tenant.Plans
 	queue *work.Queue[types.UID]
-	// terms holds a *term for each such tenant.
-	terms sync.Map
+	// policies maps the UID of each such tenant to its *policy.
+	policies sync.Map
 }
 
-type term struct {
+type policy struct {
 	keep time.Duration
 	// removed is set for a former tenant, which is forgotten with its last line.
 	removed bool
 }
 
-// Retention returns the part that holds each tenant to its plan's. It is called once, before Run.
+// Retention returns the tenant.Part that enforces each plan's log retention. It must be called once, before Run.
 func (s *Store) Retention(plans *tenant.Plans) tenant.Part {
 	r := &retention{store: s, plans: plans}
 	r.queue = work.NewQueue(work.Options{Workers: 2, Log: s.log}, r.purge)
@@ -42,60 +42,64 @@ func (s *Store) Retention(plans *tenant.Plans) tenant.Part {
 func (r *retention) Add(_ context.Context, t tenant.Tenant) error {
 	keep := r.plans.Of(t).LogRetention
 	if keep == 0 || keep >= r.store.settings.Retention {
-		r.terms.Delete(t.UID)
-	} else if old, _ := r.terms.Swap(t.UID, &term{keep: keep}); old == nil || old.(*term).keep != keep {
+		r.policies.Delete(t.UID)
+	} else if old, _ := r.policies.Swap(t.UID, &policy{keep: keep}); old == nil || old.(*policy).keep != keep {
 		r.queue.Add(t.UID)
 	}
 	return nil
 }
 
 func (r *retention) Remove(_ context.Context, t tenant.Tenant) error {
-	if old := r.termOf(t.UID); old != nil {
-		r.terms.Store(t.UID, &term{keep: old.keep, removed: true})
+	if old := r.policyOf(t.UID); old != nil {
+		r.policies.Store(t.UID, &policy{keep: old.keep, removed: true})
 		r.queue.Add(t.UID)
 	}
 	return nil
 }
 
-// termOf returns nil for a tenant that has the installation's retention, as all do where r is nil.
-func (r *retention) termOf(uid types.UID) *term {
+// policyOf returns nil for a tenant that has the installation's retention. A nil r returns nil for every tenant.
+func (r *retention) policyOf(uid types.UID) *policy {
 	if r == nil {
 		return nil
 	}
-	found, _ := r.terms.Load(uid)
-	t, _ := found.(*term)
+	found, _ := r.policies.Load(uid)
+	t, _ := found.(*policy)
 	return t
 }
 
-// stored is told of each tenant that has new lines.
+// stored schedules a purge for a tenant whose new lines have just been stored.
 func (r *retention) stored(uid types.UID) {
-	if t := r.termOf(uid); t != nil {
+	if t := r.policyOf(uid); t != nil {
 		r.queue.AddAfter(uid, t.keep)
 	}
 }
 
 func (r *retention) purge(ctx context.Context, uid types.UID) error {
-	t := r.termOf(uid)
+	t := r.policyOf(uid)
 	if t == nil {
 		return nil
 	}
 	oldest, err := r.store.purgeBefore(ctx, uid, time.Now().Add(-t.keep))
 	if oldest != nil {
-		r.queue.AddAfter(uid, max(time.Until(endOf(*oldest).Add(t.keep)), min(max(t.keep/10, minPurgePause), maxPurgePause)))
+		minPause := min(max(t.keep/10, minPurgePause), maxPurgePause)
+		expires := endOf(*oldest).Add(t.keep)
+		r.queue.AddAfter(uid, max(time.Until(expires), minPause))
 	} else if err == nil && t.removed {
-		r.terms.CompareAndDelete(uid, t)
+		r.policies.CompareAndDelete(uid, t)
 	}
 	return r.store.unavailable(ctx, err)
 }
 
-// purgeBefore returns the oldest message that it leaves the tenant, or nil.
+// purgeBefore deletes a tenant's messages that end no later than cutoff. It returns the oldest message left, or nil.
 func (s *Store) purgeBefore(ctx context.Context, uid types.UID, cutoff time.Time) (*stream.Message, error) {
 	filter := tenantFilter(uid)
 	last, err := s.stream.Last(ctx, filter)
 	if last == nil {
 		return nil, err
 	}
-	kept, err := s.stream.Search(ctx, filter, last.Sequence, func(m stream.Message) bool { return endOf(m).After(cutoff) })
+	kept, err := s.stream.Search(ctx, filter, last.Sequence, func(m stream.Message) bool {
+		return endOf(m).After(cutoff)
+	})
 	if err == nil && kept > 1 {
 		err = s.stream.Purge(ctx, filter, kept)
 	}

@@ -12,12 +12,13 @@ import (
 )
 
 func TestAPlansRetentionPurgesOnlyItsTenantsOldLines(t *testing.T) {
-	w := newWorld(t, roomy())
+	w := newFixture(t, largeLimits())
 	brief, other := source("brief", "f"), source("other", "f")
 	who := tenant.Tenant{UID: brief.Tenant, Plan: plan.Standard}
 	keepFor := func(retention string) {
 		testenv.Must(t, w.plans.Load([]byte("plans: {standard: {logRetention: "+retention+"}}")))
-		testenv.Must(t, errors.Join(w.part.Add(t.Context(), who), w.part.Add(t.Context(), tenant.Tenant{UID: other.Tenant, Plan: plan.Team})))
+		testenv.Must(t,
+			errors.Join(w.part.Add(t.Context(), who), w.part.Add(t.Context(), tenant.Tenant{UID: other.Tenant, Plan: plan.Team})))
 	}
 	awaitLines := func(want int) {
 		t.Helper()
@@ -48,7 +49,7 @@ func TestAPlansRetentionPurgesOnlyItsTenantsOldLines(t *testing.T) {
 
 	testenv.Must(t, w.part.Remove(t.Context(), who))
 	testenv.Eventually(t, func() error {
-		if w.retention.termOf(who.UID) != nil {
+		if w.retention.policyOf(who.UID) != nil {
 			return errors.New("a former tenant with no lines is still known")
 		}
 		return nil

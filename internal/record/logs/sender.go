@@ -13,13 +13,13 @@ import (
 const (
 	// messageOverhead is what a message takes on the disk beside its data, rounded up.
 	messageOverhead = 256
-	// trimSteps is in how many steps a tenant's oldest lines go.
+	// trimSteps is the number of steps into which a tenant's share is divided. Old lines are evicted a step at a time.
 	trimSteps = 8
-	// maxCounted is how many functions' counts a sender keeps.
+	// maxCounted bounds the number of functions whose line counts a sender caches.
 	maxCounted = 1024
 )
 
-// message is a batch on its way. Its id is the same for every attempt.
+// message is a batch that is being sent. Its id is the same in every attempt, so that it is stored only once.
 type message struct {
 	source Source
 	id     string
@@ -28,14 +28,14 @@ type message struct {
 
 func newMessage(source Source, body []byte) message { return message{source, rand.Text(), body} }
 
-// sender stores one tenant's messages, one at a time, and keeps the tenant within its share.
-// All that it knows it can read from the stream again.
+// sender stores one tenant's messages, one at a time, and keeps the tenant within its share. Its
+// counts are a cache: they can be read from the stream again.
 type sender struct {
 	stream *stream.Stream
 	tenant types.UID
 	share  int64
 
-	// lines counts those of each function. It is nil until the fields below it are known.
+	// lines counts each function's lines. It is nil until load has filled in the fields below.
 	lines map[types.UID]int64
 	// written is the tenant's bytes so far, and last the sequence number of its newest message.
 	written int64
@@ -49,8 +49,9 @@ func (s *sender) send(ctx context.Context, m message) (err error) {
 		}
 	}()
 	if s.lines == nil {
-		// An attempt may have worked though it got no answer, and longer ago than the server remembers.
-		if lastID, err := s.recall(ctx); err != nil || lastID == m.id {
+		// An earlier attempt may have succeeded without an acknowledgement, and longer ago than the server
+		// remembers ids.
+		if lastID, err := s.load(ctx); err != nil || lastID == m.id {
 			return err
 		}
 	}
@@ -58,15 +59,16 @@ func (s *sender) send(ctx context.Context, m message) (err error) {
 	if err != nil {
 		return err
 	}
-	data := append(head{bytes: s.written, lines: lines, instance: m.source.Instance}.encode(), m.body...)
+	data := append(header{bytes: s.written, lines: lines, instance: m.source.Instance}.encode(), m.body...)
 	written := s.written + sizeOf(data)
-	if err := s.makeRoom(ctx, written); err != nil {
+	if err := s.evictOldest(ctx, written); err != nil {
 		return err
 	}
 	if s.last, err = s.stream.Append(ctx, m.source.subject(), m.id, data); err != nil {
 		return err
 	}
-	s.written, s.lines[m.source.Function] = written, lines+countLines(m.body)
+	s.written = written
+	s.lines[m.source.Function] = lines + countLines(m.body)
 	return nil
 }
 
@@ -74,14 +76,18 @@ func sizeOf(data []byte) int64 { return int64(len(data)) + messageOverhead }
 
 func countLines(body []byte) int64 { return int64(bytes.Count(body, []byte("\n"))) }
 
-func (s *sender) recall(ctx context.Context) (lastID string, err error) {
-	s.lines, s.written, s.last = map[types.UID]int64{}, 0, 0
+// load restores the sender's counts from the tenant's newest message, and returns that message's id.
+func (s *sender) load(ctx context.Context) (lastID string, err error) {
+	s.lines = map[types.UID]int64{}
+	s.written = 0
+	s.last = 0
 	last, err := s.stream.Last(ctx, tenantFilter(s.tenant))
 	if last == nil {
 		return "", err
 	}
-	h, _, _ := headOf(*last)
-	s.written, s.last = h.bytes+sizeOf(last.Data), last.Sequence
+	h, _, _ := parseHeader(*last)
+	s.written = h.bytes + sizeOf(last.Data)
+	s.last = last.Sequence
 	return last.ID, nil
 }
 
@@ -93,19 +99,20 @@ func (s *sender) linesOf(ctx context.Context, function types.UID) (int64, error)
 	if last == nil {
 		return 0, err
 	}
-	h, body, _ := headOf(*last)
+	h, body, _ := parseHeader(*last)
 	return h.lines + countLines(body), nil
 }
 
-// makeRoom acts when the tenant's count enters a new step, and frees enough for all of that step.
-func (s *sender) makeRoom(ctx context.Context, written int64) error {
+// evictOldest keeps the tenant within its share. It acts only when the count of bytes written
+// enters a new step, and then frees enough space for the whole of that step.
+func (s *sender) evictOldest(ctx context.Context, written int64) error {
 	step := max(s.share/trimSteps, 1)
 	keepFrom := (written/step+1)*step - s.share
 	if written/step == s.written/step || keepFrom <= 0 {
 		return nil
 	}
 	before, err := s.stream.Search(ctx, tenantFilter(s.tenant), s.last, func(m stream.Message) bool {
-		h, _, _ := headOf(m)
+		h, _, _ := parseHeader(m)
 		return h.bytes >= keepFrom
 	})
 	if err != nil {

@@ -1,4 +1,7 @@
-// Package logs keeps what functions print.
+// Package logs stores what functions print, and reads it back by function or by instance.
+//
+// Writing never waits for storage: lines are buffered, and if a rate or the buffer is exceeded they are dropped, with
+// a note in the log. Each tenant has a share of the space, so a tenant that floods pushes out only its own lines.
 package logs
 
 import (
@@ -6,7 +9,7 @@ import (
 	"time"
 )
 
-// Settings are the operator's.
+// Settings are the operator's limits on stored logs.
 type Settings struct {
 	// PerTenant and Total are in bytes.
 	PerTenant, Total int64

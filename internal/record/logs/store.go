@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// flushPatience is how long the last lines may take to be stored, at the end.
-	flushPatience = 2 * time.Second
-	// The waits between attempts, while storage is away.
+	// flushTimeout is how long Run waits at shutdown for the last lines to be stored.
+	flushTimeout = 2 * time.Second
+	// The bounds of the backoff between attempts while storage is down.
 	firstRetry, lastRetry = 50 * time.Millisecond, time.Second
 )
 
@@ -30,13 +30,14 @@ type Store struct {
 	// retention is nil in a process that only reads.
 	retention *retention
 
-	// life ends when senders must give up.
-	life    context.Context
-	end     context.CancelFunc
-	senders sync.WaitGroup
+	// sendCtx ends when the sending goroutines must give up.
+	sendCtx    context.Context
+	cancelSend context.CancelFunc
+	senders    sync.WaitGroup
 	// buffered is the bytes in all outboxes.
 	buffered atomic.Int64
 
+	// mu guards the fields below, and outbox.users. Lock order: outbox.mu, then Store.mu.
 	mu sync.Mutex
 	// outboxes has the tenants that have a Writer, or lines that are not yet stored.
 	outboxes  map[types.UID]*outbox
@@ -44,19 +45,25 @@ type Store struct {
 	closed    bool
 }
 
-// New asks nothing of the server yet.
+// New returns a store without contacting the server.
 func New(conn *stream.Conn, settings Settings, log *slog.Logger) *Store {
 	s := &Store{
 		settings: settings, log: log, warnings: rate.Sometimes{Interval: time.Minute},
-		stream:   conn.Stream(stream.Config{Name: "logs", MaxBytes: settings.Total, MaxAge: settings.Retention, Queue: true, Bulk: true}),
+		stream: conn.Stream(stream.Config{
+			Name:     "logs",
+			MaxBytes: settings.Total,
+			MaxAge:   settings.Retention,
+			Queue:    true,
+			Bulk:     true,
+		}),
 		outboxes: map[types.UID]*outbox{}, followers: map[types.UID]int{},
 	}
-	s.life, s.end = context.WithCancel(context.Background())
+	s.sendCtx, s.cancelSend = context.WithCancel(context.Background())
 	return s
 }
 
-// Run is for the process that writes. It puts the settings in force, has the tenants with
-// the most lines give way when the stream fills, and when ctx ends stores the last lines.
+// Run is for the process that writes. It applies the settings to the stream, and evicts the oldest lines of the
+// largest tenants when the stream fills. When ctx ends, it stores the lines that are still buffered.
 func (s *Store) Run(ctx context.Context) {
 	if s.retention != nil {
 		defer lifecycle.Start(ctx, s.retention.queue.Run)()
@@ -65,8 +72,8 @@ func (s *Store) Run(ctx context.Context) {
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
-	defer s.end()
-	defer time.AfterFunc(flushPatience, s.end).Stop()
+	defer s.cancelSend()
+	defer time.AfterFunc(flushTimeout, s.cancelSend).Stop()
 	s.senders.Wait()
 }
 
@@ -75,14 +82,15 @@ func (s *Store) Forget(ctx context.Context, tenant, function types.UID) error {
 	return s.unavailable(ctx, s.stream.Purge(ctx, functionFilter(tenant, function), 0))
 }
 
-// insist tries until it works, or ctx has ended.
-func (s *Store) insist(ctx context.Context, try func() error) {
+// retry calls try, with backoff, until it succeeds or ctx ends.
+func (s *Store) retry(ctx context.Context, try func() error) {
 	for wait := firstRetry; ctx.Err() == nil && s.unavailable(ctx, try()) != nil; wait = min(2*wait, lastRetry) {
 		lifecycle.Sleep(ctx, wait)
 	}
 }
 
-// unavailable tells the cause of a failure to the operator, and not to the tenant.
+// unavailable logs the cause of a failure for the operator, and returns ErrUnavailable, which hides the
+// cause from the tenant. It returns nil for nil, and the error of ctx once ctx has ended.
 func (s *Store) unavailable(ctx context.Context, err error) error {
 	if err == nil {
 		return nil

@@ -14,7 +14,7 @@ import (
 
 func TestAFloodPushesOutOnlyItsOwnTenantsOldestLines(t *testing.T) {
 	const share, width = 512 << 10, 1000
-	w := newWorld(t, Settings{PerTenant: share, Total: 2 * share, Retention: time.Hour})
+	w := newFixture(t, Settings{PerTenant: share, Total: 2 * share, Retention: time.Hour})
 	calm, sibling, flood := source("calm", "f"), source("loud", "g"), source("loud", "f")
 	w.print(calm, "still here")
 	w.print(sibling, "the tenant's oldest")
@@ -37,7 +37,7 @@ func TestAFloodPushesOutOnlyItsOwnTenantsOldestLines(t *testing.T) {
 }
 
 func TestAllTenantsTogetherAreBoundedInSizeAndAge(t *testing.T) {
-	w := newWorld(t, Settings{PerTenant: 1 << 20, Total: 1 << 20, Retention: time.Hour})
+	w := newFixture(t, Settings{PerTenant: 1 << 20, Total: 1 << 20, Retention: time.Hour})
 	for _, tenant := range []types.UID{"a", "b", "c"} {
 		w.print(source(tenant, "f"), numbered(0, 600, 1000)...)
 		w.settle()
@@ -64,7 +64,7 @@ func TestAllTenantsTogetherAreBoundedInSizeAndAge(t *testing.T) {
 }
 
 func TestSettingsUnderWhichNothingCouldBeStoredAreRefused(t *testing.T) {
-	testenv.Must(t, roomy().Check())
+	testenv.Must(t, largeLimits().Check())
 	for flag, settings := range map[string]Settings{
 		"--logs-per-tenant": {PerTenant: 1000, Total: 1 << 30, Retention: time.Hour},
 		"--logs-total":      {PerTenant: 2 << 20, Total: 1 << 20, Retention: time.Hour},
@@ -84,7 +84,8 @@ func account(t *testing.T, lines []Line, cause string) (kept, dropped int) {
 			continue
 		}
 		count, err := strconv.Atoi(strings.Fields(line.Text)[0])
-		if dropped += count; err != nil || !strings.HasSuffix(line.Text, "dropped: "+cause) {
+		dropped += count
+		if err != nil || !strings.HasSuffix(line.Text, "dropped: "+cause) {
 			t.Errorf("the log says %q", line.Text)
 		}
 	}
@@ -92,7 +93,7 @@ func account(t *testing.T, lines []Line, cause string) (kept, dropped int) {
 }
 
 // drained waits until the buffer is empty, so that only a rate can drop a line.
-func (w *world) drained() {
+func (w *fixture) drained() {
 	testenv.Eventually(w.t, func() error {
 		if left := w.buffered.Load(); left > 0 {
 			return fmt.Errorf("%d bytes wait", left)
@@ -102,11 +103,12 @@ func (w *world) drained() {
 }
 
 func TestAnInstanceOverItsRateIsToldWhileItStillRuns(t *testing.T) {
-	w, s := newWorld(t, roomy()), source("acme", "f")
+	w, s := newFixture(t, largeLimits()), source("acme", "f")
 	writer, at, text := w.Open(s), time.Now(), make([]byte, 8<<10-lineOverhead)
 	defer writer.Close()
 	for i := range 600 {
-		if writer.Add(at, Stdout, text); i%200 == 0 {
+		writer.Add(at, Stdout, text)
+		if i%200 == 0 {
 			w.drained()
 		}
 	}
@@ -122,7 +124,7 @@ func TestAnInstanceOverItsRateIsToldWhileItStillRuns(t *testing.T) {
 }
 
 func TestATenantsInstancesShareARate(t *testing.T) {
-	w, s := newWorld(t, roomy()), source("acme", "f")
+	w, s := newFixture(t, largeLimits()), source("acme", "f")
 	idle := w.Open(s)
 	idle.outbox.limiter.SetLimit(0) // no refill, however slow the machine
 	for range 3 {
@@ -139,7 +141,7 @@ func TestATenantsInstancesShareARate(t *testing.T) {
 }
 
 func TestWhileStorageIsAwayTheBufferIsBoundedAndShared(t *testing.T) {
-	w := newWorld(t, roomy())
+	w := newFixture(t, largeLimits())
 	w.server.Close()
 	texts := numbered(0, 300, 8<<10)
 	for tenant := range 20 {
@@ -160,13 +162,14 @@ func TestWhileStorageIsAwayTheBufferIsBoundedAndShared(t *testing.T) {
 }
 
 func TestAMessageWhoseAnswerWasLostIsStoredOnce(t *testing.T) {
-	w, s := newWorld(t, roomy()), source("acme", "f")
+	w, s := newFixture(t, largeLimits()), source("acme", "f")
 	w.read(s.query())
 	for i, text := range []string{"one", "two"} {
 		m := newMessage(s, appendLine(nil, time.Now(), Stdout, []byte(text)))
 		for range 2 {
 			again := sender{stream: w.stream, tenant: s.Tenant, share: 1 << 20}
-			if testenv.Must(t, again.send(t.Context(), m)); again.last != uint64(i+1) {
+			testenv.Must(t, again.send(t.Context(), m))
+			if again.last != uint64(i+1) {
 				t.Errorf("the sender is at %d", again.last)
 			}
 		}
@@ -175,7 +178,7 @@ func TestAMessageWhoseAnswerWasLostIsStoredOnce(t *testing.T) {
 }
 
 func TestTheNextWriterLearnsHowFarEachInstanceGot(t *testing.T) {
-	w, s := newWorld(t, roomy()), source("acme", "f")
+	w, s := newFixture(t, largeLimits()), source("acme", "f")
 	w.read(s.query())
 	w.print(s, "first", "last")
 	w.print(Source{s.Tenant, s.Function, "pod-2"}, "later")
@@ -191,7 +194,7 @@ func TestTheNextWriterLearnsHowFarEachInstanceGot(t *testing.T) {
 }
 
 func TestManyTenantsThatPrintALotPushOutNoLineOfAQuietOne(t *testing.T) {
-	w := newWorld(t, Settings{PerTenant: 1 << 20, Total: 4 << 20, Retention: time.Hour})
+	w := newFixture(t, Settings{PerTenant: 1 << 20, Total: 4 << 20, Retention: time.Hour})
 	quiet := source("quiet", "f")
 	w.print(quiet, "before")
 	w.settle()

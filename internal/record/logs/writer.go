@@ -14,12 +14,12 @@ import (
 )
 
 const (
-	// The rates, in bytes a second, and the bursts.
+	// The rate limits, in bytes a second, and their bursts, in bytes.
 	instanceRate, instanceBurst = 512 << 10, 4 << 20
 	tenantRate, tenantBurst     = 1 << 20, 8 << 20
 	// lineOverhead is what a line takes beside its text.
 	lineOverhead = 28
-	// dropPeriod is how long dropped lines are counted before the log says so.
+	// dropPeriod is how long dropped lines are counted before a note in the log reports them.
 	dropPeriod = time.Second
 )
 
@@ -37,78 +37,86 @@ type Source struct {
 	Instance         string
 }
 
-// Writer takes the lines of one instance. It never waits for storage.
+// Writer accepts the lines of one instance. It never waits for storage.
 type Writer struct {
 	source Source
 	outbox *outbox
 
-	// The rest is under the outbox's lock.
+	// outbox.mu guards the fields below.
 	limiter *rate.Limiter
-	// open is its newest batch, until that is being sent.
+	// open is the batch that new lines are added to. It is nil once that batch is being sent.
 	open *batch
 	// latest is the time of the last line, whether that was kept or not.
 	latest  time.Time
 	dropped int
 	cause   string
-	// reminder runs while dropped is not 0.
+	// reminder is the timer that reports dropped lines. It is pending while dropped is not 0.
 	reminder *time.Timer
 	closed   bool
 }
 
 // Open returns a Writer, which must be closed.
 func (s *Store) Open(source Source) *Writer {
-	return &Writer{source: source, outbox: s.acquire(source.Tenant), limiter: rate.NewLimiter(instanceRate, instanceBurst)}
+	return &Writer{
+		source:  source,
+		outbox:  s.acquire(source.Tenant),
+		limiter: rate.NewLimiter(instanceRate, instanceBurst),
+	}
 }
 
-// Add takes a line of an [output.Splitter], and reports whether it is kept. The
-// instance's rate goes by the times given, so lines that come late are no flood.
+// Add accepts a line from an [output.Splitter], and reports whether the line is kept. The instance's rate limit
+// uses the times given, so lines that arrive late and all at once do not count as a flood.
 func (w *Writer) Add(at time.Time, stream string, text []byte) (kept bool) {
-	o, size := w.outbox, len(text)+lineOverhead
+	o := w.outbox
+	size := len(text) + lineOverhead
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if w.closed {
 		return false
 	}
-	switch w.latest = at; {
-	case !o.hasRoom():
+	w.latest = at
+	switch {
+	case !o.hasCapacityLocked():
 		w.cause = overBuffer
 	case !w.limiter.AllowN(at, size):
 		w.cause = overInstanceRate
 	case !o.limiter.AllowN(time.Now(), size):
 		w.cause = overTenantRate
 	default:
-		w.enqueue(at, stream, text)
+		w.enqueueLocked(at, stream, text)
 		return true
 	}
-	if w.dropped++; w.dropped == 1 {
+	w.dropped++
+	if w.dropped == 1 {
 		w.reminder = time.AfterFunc(dropPeriod, w.remind)
 	}
 	return false
 }
 
-func (w *Writer) enqueue(at time.Time, stream string, text []byte) {
+func (w *Writer) enqueueLocked(at time.Time, stream string, text []byte) {
 	if !utf8.Valid(text) {
 		text = bytes.ToValidUTF8(text, []byte("\uFFFD"))
 	}
 	if w.open == nil || len(w.open.body) >= maxBatch {
-		w.open = w.outbox.newBatch(w)
+		w.open = w.outbox.newBatchLocked(w)
 	}
 	before := len(w.open.body)
 	w.open.body = appendLine(w.open.body, at, stream, text)
-	w.outbox.grow(len(w.open.body) - before)
+	w.outbox.growLocked(len(w.open.body) - before)
 }
 
+// remind reports the dropped lines, or tries again later if the buffer is still full.
 func (w *Writer) remind() {
 	w.outbox.mu.Lock()
 	defer w.outbox.mu.Unlock()
-	if w.closed || w.outbox.hasRoom() {
-		w.noteDropped()
+	if w.closed || w.outbox.hasCapacityLocked() {
+		w.noteDroppedLocked()
 	} else {
 		w.reminder.Reset(dropPeriod)
 	}
 }
 
-func (w *Writer) noteDropped() {
+func (w *Writer) noteDroppedLocked() {
 	if w.dropped == 0 {
 		return
 	}
@@ -117,41 +125,42 @@ func (w *Writer) noteDropped() {
 		count = "1 line was"
 	}
 	w.reminder.Stop()
-	w.note(count + " dropped: " + w.cause)
+	w.noteLocked(count + " dropped: " + w.cause)
 	w.dropped = 0
 }
 
-// note is bound by no rate, and has a little room of its own.
-func (w *Writer) note(text string) {
+// noteLocked adds lines to the System stream. They are exempt from the rate limits, and may use a
+// small reserve of the buffer.
+func (w *Writer) noteLocked(text string) {
 	lines := output.NewSplitter(func(line []byte, _ bool) {
-		if w.outbox.hasReserve() {
-			w.enqueue(w.latest, System, line)
+		if w.outbox.hasReserveLocked() {
+			w.enqueueLocked(w.latest, System, line)
 		}
 	})
 	_, _ = lines.Write([]byte(text))
 	lines.Flush()
 }
 
-// Note adds Tenon's own words after the last line.
+// Note adds a message from Tenon to the log, after the last line.
 func (w *Writer) Note(text string) {
 	w.outbox.mu.Lock()
 	defer w.outbox.mu.Unlock()
-	w.noteDropped()
-	w.note(text)
+	w.noteDroppedLocked()
+	w.noteLocked(text)
 }
 
-// Close says what was dropped. What was kept is stored afterwards.
+// Close notes how many lines were dropped, if any. It does not wait for the other lines to be stored.
 func (w *Writer) Close() {
 	w.outbox.mu.Lock()
 	defer w.outbox.mu.Unlock()
 	if !w.closed {
-		w.noteDropped()
+		w.noteDroppedLocked()
 		w.closed = true
 		w.outbox.release()
 	}
 }
 
-// Note adds Tenon's own words to an instance's log. They may be several lines, or none.
+// Note adds a message from Tenon to an instance's log. The text may have several lines, or be empty.
 func (s *Store) Note(source Source, text string) {
 	w := s.Open(source)
 	defer w.Close()
@@ -162,7 +171,7 @@ func (s *Store) Note(source Source, text string) {
 // Position returns the time up to which an instance's lines have been stored, for a
 // process that takes over from another. It waits for storage until ctx ends.
 func (s *Store) Position(ctx context.Context, source Source) (position time.Time, err error) {
-	s.insist(ctx, func() error {
+	s.retry(ctx, func() error {
 		position, err = s.position(ctx, source)
 		return err
 	})
@@ -171,7 +180,7 @@ func (s *Store) Position(ctx context.Context, source Source) (position time.Time
 
 func (s *Store) position(ctx context.Context, source Source) (time.Time, error) {
 	expired := time.Now().Add(-s.settings.Retention)
-	if t := s.retention.termOf(source.Tenant); t != nil {
+	if t := s.retention.policyOf(source.Tenant); t != nil {
 		expired = time.Now().Add(-t.keep)
 	}
 	last, err := s.stream.Last(ctx, source.subject())
@@ -183,7 +192,7 @@ func (s *Store) position(ctx context.Context, source Source) (time.Time, error) 
 			return lines[len(lines)-1].Time, nil
 		}
 	}
-	// Its lines may have made room for newer ones, and then must not come back.
+	// The instance's lines may have been evicted for newer ones, and then must not be stored again.
 	oldest, err := s.stream.Next(ctx, tenantFilter(source.Tenant), 1)
 	if oldest != nil {
 		if h, lines, err := decode(*oldest); err == nil && h.bytes > 0 {

@@ -13,11 +13,11 @@ import (
 
 const (
 	maxPathLabel = 200
-	// byName is the path of calls that name their function, in the metrics that do not.
+	// byName is the path label of calls that address a function by name, in the metrics that have no function label.
 	byName = "/fission-function"
 )
 
-// Call is what sets one series of calls apart within a tenant.
+// Call holds the labels that identify one series of calls within a tenant.
 type Call struct {
 	Function string
 	// Path is the route's pattern, and blank for a call by name.
@@ -30,11 +30,11 @@ type TenantCalls = table[Call, callTimes]
 
 type callTimes struct {
 	toHeaders summary
-	// whole is the sum of the seconds to the end of the answer.
+	// whole is the total time to the end of the responses, in seconds.
 	whole float64
 }
 
-// Calls is the collector of a router's series.
+// Calls is the Prometheus collector of a router's metrics of calls.
 type Calls struct {
 	tenants iter.Seq2[string, *TenantCalls]
 	budget  budget
@@ -42,22 +42,26 @@ type Calls struct {
 	calls, errors, overhead, requests, duration *prometheus.Desc
 }
 
-// NewCalls returns a collector of at most about most sets of labels. With 0 it keeps none.
-func NewCalls(most int, tenants iter.Seq2[string, *TenantCalls]) *Calls {
+// NewCalls returns a collector that keeps about maxSeries sets of labels at most. With 0, it keeps none.
+func NewCalls(maxSeries int, tenants iter.Seq2[string, *TenantCalls]) *Calls {
 	labels := []string{"function_namespace", "function_name", "path", "method", "code"}
 	return &Calls{
-		tenants: tenants, budget: budget{most: int64(most)},
-		calls:    prometheus.NewDesc("fission_function_calls_total", "Calls of a function.", labels, nil),
-		errors:   prometheus.NewDesc("fission_function_errors_total", "Calls that ended with a status of 400 or more.", labels, nil),
-		overhead: prometheus.NewDesc("fission_function_overhead_seconds", "Time from a call's routing to the headers of its answer.", labels, nil),
-		requests: prometheus.NewDesc("http_requests_total", "Calls of all functions, by route.", []string{"path", "method", "code"}, nil),
-		duration: prometheus.NewDesc("http_requests_duration_seconds", "Time from a call's routing to the end of its answer.", []string{"path", "method"}, nil),
+		tenants: tenants, budget: budget{maxSeries: int64(maxSeries)},
+		calls: prometheus.NewDesc("fission_function_calls_total", "Calls of a function.", labels, nil),
+		errors: prometheus.NewDesc("fission_function_errors_total", "Calls that ended with a status of 400 or more.",
+			labels, nil),
+		overhead: prometheus.NewDesc("fission_function_overhead_seconds",
+			"Time from a call's routing to the headers of its answer.", labels, nil),
+		requests: prometheus.NewDesc("http_requests_total", "Calls of all functions, by route.",
+			[]string{"path", "method", "code"}, nil),
+		duration: prometheus.NewDesc("http_requests_duration_seconds",
+			"Time from a call's routing to the end of its answer.", []string{"path", "method"}, nil),
 	}
 }
 
 // Observe counts a call that has just ended. It takes only the tenant's own lock.
 func (c *Calls) Observe(t *TenantCalls, call Call, began, answered, now time.Time) {
-	if c.budget.most == 0 {
+	if c.budget.maxSeries == 0 {
 		return
 	}
 	call.Method = knownMethod(call.Method)
@@ -66,12 +70,13 @@ func (c *Calls) Observe(t *TenantCalls, call Call, began, answered, now time.Tim
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	times := t.at(call, Call{Function: other, Path: other, Status: call.Status / 100 * 100}, &c.budget, now)
+	times := t.valueLocked(call, Call{Function: other, Path: other, Status: call.Status / 100 * 100}, &c.budget, now)
 	times.toHeaders.observe(answered.Sub(began), now)
 	times.whole += now.Sub(began).Seconds()
 }
 
-// knownMethod also keeps the request's first line from being held as part of a label.
+// knownMethod returns the method's label, which is "(other)" for a method that is not standard. It
+// returns a constant, so that a label does not keep the whole request line in memory.
 func knownMethod(method string) string {
 	for _, known := range [...]string{
 		http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete, http.MethodPatch,
@@ -103,9 +108,11 @@ func (c *Calls) Collect(to chan<- prometheus.Metric) {
 	scrape(c.tenants, &c.budget, now, func(namespace string, call Call, times *callTimes) {
 		all = append(all, series{namespace, call, callTimes{times.toHeaders.snapshot(now), times.whole}})
 	})
-	requests, durations := map[Call]uint64{}, map[Call]summary{}
+	requests := map[Call]uint64{}
+	durations := map[Call]summary{}
 	for _, s := range all {
-		labels, count := []string{s.namespace, s.Function, s.Path, s.Method, strconv.Itoa(s.Status)}, s.toHeaders.count
+		labels := []string{s.namespace, s.Function, s.Path, s.Method, strconv.Itoa(s.Status)}
+		count := s.toHeaders.count
 		to <- prometheus.MustNewConstMetric(c.calls, prometheus.CounterValue, float64(count), labels...)
 		if s.Status >= http.StatusBadRequest {
 			to <- prometheus.MustNewConstMetric(c.errors, prometheus.CounterValue, float64(count), labels...)
@@ -118,7 +125,8 @@ func (c *Calls) Collect(to chan<- prometheus.Metric) {
 		requests[route] += count
 	}
 	for route, count := range requests {
-		to <- prometheus.MustNewConstMetric(c.requests, prometheus.CounterValue, float64(count), route.Path, route.Method, strconv.Itoa(route.Status))
+		to <- prometheus.MustNewConstMetric(c.requests, prometheus.CounterValue, float64(count), route.Path,
+			route.Method, strconv.Itoa(route.Status))
 	}
 	for route, s := range durations {
 		to <- prometheus.MustNewConstSummary(c.duration, s.count, s.sum, nil, route.Path, route.Method)

@@ -1,5 +1,7 @@
-// Package telemetry keeps the metrics that name functions, under Fission's names,
-// and makes the spans of a call.
+// Package telemetry keeps the Prometheus metrics that are labelled by function, under Fission's
+// names, and creates the spans of a call.
+//
+// The number of series is bounded for each tenant and overall. Calls past a bound are counted under "(other)".
 package telemetry
 
 import (
@@ -12,15 +14,16 @@ import (
 const (
 	// MaxPerTenant is how many sets of labels one tenant can have in one table.
 	MaxPerTenant = 1000
-	// keepUnused is long, since a counter that starts anew hides its first call from rate().
+	// keepUnused is how long an unused series is kept. It is long, because rate() misses the first
+	// call of a counter that starts anew.
 	keepUnused = 24 * time.Hour
-	// other stands for the functions that are past a limit.
+	// other is the label value for everything past a limit.
 	other = "(other)"
 )
 
 // table is one tenant's series. The zero value is empty, and takes no memory.
 type table[K comparable, V any] struct {
-	mu   sync.Mutex
+	mu   sync.Mutex // guards rows and their values
 	rows map[K]*row[V]
 }
 
@@ -29,21 +32,23 @@ type row[V any] struct {
 	used  time.Time
 }
 
-// budget bounds the series of all tenants. Each scrape counts them afresh, so a tenant that leaves need not say so.
+// budget bounds the series of all tenants together. Each scrape counts the series afresh, so a
+// tenant that is removed need not release its own.
 type budget struct {
-	most  int64
-	taken atomic.Int64
+	maxSeries int64
+	taken     atomic.Int64
 }
 
-// at returns the value under key, or that under spill if there is no room for it. The lock must be held.
-func (t *table[K, V]) at(key, spill K, b *budget, now time.Time) *V {
+// valueLocked returns the value under key. If key is new and a limit is reached, it returns the value under spill.
+func (t *table[K, V]) valueLocked(key, spill K, b *budget, now time.Time) *V {
 	r := t.rows[key]
-	if r == nil && (len(t.rows) >= MaxPerTenant || b.taken.Load() >= b.most) {
+	if r == nil && (len(t.rows) >= MaxPerTenant || b.taken.Load() >= b.maxSeries) {
 		key = spill
 		r = t.rows[key]
 	}
 	if r == nil {
-		if r = new(row[V]); t.rows == nil {
+		r = new(row[V])
+		if t.rows == nil {
 			t.rows = map[K]*row[V]{}
 		}
 		t.rows[key] = r
@@ -53,8 +58,11 @@ func (t *table[K, V]) at(key, spill K, b *budget, now time.Time) *V {
 	return &r.value
 }
 
-// scrape drops the rows that are out of use, and shows read the others. read holds up the tenant's calls, so it must only copy.
-func scrape[K comparable, V any](tenants iter.Seq2[string, *table[K, V]], b *budget, now time.Time, read func(namespace string, key K, value *V)) {
+// scrape drops the rows that have not been used for keepUnused, and calls read for each of the others. read
+// runs with the tenant's lock held, which blocks the tenant's calls, so it must only copy.
+func scrape[K comparable, V any](
+	tenants iter.Seq2[string, *table[K, V]], b *budget, now time.Time, read func(namespace string, key K, value *V),
+) {
 	var total int64
 	for namespace, t := range tenants {
 		t.mu.Lock()
@@ -65,7 +73,8 @@ func scrape[K comparable, V any](tenants iter.Seq2[string, *table[K, V]], b *bud
 				read(namespace, key, &r.value)
 			}
 		}
-		if total += int64(len(t.rows)); len(t.rows) == 0 {
+		total += int64(len(t.rows))
+		if len(t.rows) == 0 {
 			t.rows = nil
 		}
 		t.mu.Unlock()

@@ -109,7 +109,10 @@ func TestIdleSeriesLoseTheirQuantilesAndThenGo(t *testing.T) {
 		c.Observe(tenants[name], Call{"f", "/", "GET", 200}, then, then, then)
 	}
 	all := gather(t, c)
-	want(t, all, map[string]float64{"fission_function_calls_total 200 f a GET /": 1, "fission_function_overhead_seconds 200 f a GET / q0.5": math.NaN()})
+	want(t, all, map[string]float64{
+		"fission_function_calls_total 200 f a GET /":           1,
+		"fission_function_overhead_seconds 200 f a GET / q0.5": math.NaN(),
+	})
 	if count(all, "fission_function_calls_total") != 1 || tenants["b"].rows != nil {
 		t.Errorf("an unused series has stayed: %v", all)
 	}
@@ -123,7 +126,9 @@ func TestQuantilesFollowTheLatestCalls(t *testing.T) {
 			s.Retired(tenants["a"], "f", ran)
 		}
 	}
-	want(t, gather(t, s), map[string]float64{"fission_function_running_seconds f a q0.99": 1, "fission_function_running_seconds f a": 3601 * window})
+	want(t, gather(t, s), map[string]float64{
+		"fission_function_running_seconds f a q0.99": 1, "fission_function_running_seconds f a": 3601 * window,
+	})
 }
 
 func TestALimitOfZeroNamesNothing(t *testing.T) {

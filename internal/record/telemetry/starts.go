@@ -15,7 +15,7 @@ type startCounts struct {
 	ran             summary
 }
 
-// Starts is the collector of an executor's series.
+// Starts is the Prometheus collector of an executor's metrics of cold starts and instances.
 type Starts struct {
 	tenants iter.Seq2[string, *TenantStarts]
 	budget  budget
@@ -23,14 +23,17 @@ type Starts struct {
 	started, failed, ran *prometheus.Desc
 }
 
-// NewStarts returns a collector for at most about most functions. With 0 it keeps none.
-func NewStarts(most int, tenants iter.Seq2[string, *TenantStarts]) *Starts {
+// NewStarts returns a collector that keeps about maxSeries functions at most. With 0, it keeps none.
+func NewStarts(maxSeries int, tenants iter.Seq2[string, *TenantStarts]) *Starts {
 	labels := []string{"function_name", "function_namespace"}
 	return &Starts{
-		tenants: tenants, budget: budget{most: int64(most)},
-		started: prometheus.NewDesc("fission_function_cold_starts_total", "Instances that a function was loaded into.", labels, nil),
-		failed:  prometheus.NewDesc("fission_function_cold_start_errors_total", "Cold starts of a function that failed.", labels, nil),
-		ran:     prometheus.NewDesc("fission_function_running_seconds", "Time from an instance's loading to its last use.", labels, nil),
+		tenants: tenants, budget: budget{maxSeries: int64(maxSeries)},
+		started: prometheus.NewDesc("fission_function_cold_starts_total", "Instances that a function was loaded into.",
+			labels, nil),
+		failed: prometheus.NewDesc("fission_function_cold_start_errors_total",
+			"Cold starts of a function that failed.", labels, nil),
+		ran: prometheus.NewDesc("fission_function_running_seconds", "Time from an instance's loading to its last use.",
+			labels, nil),
 	}
 }
 
@@ -39,7 +42,7 @@ func (s *Starts) Started(t *TenantStarts, function string) {
 	s.count(t, function, func(c *startCounts) { c.started++ })
 }
 
-// Failed counts one that did not.
+// Failed counts a cold start that failed.
 func (s *Starts) Failed(t *TenantStarts, function string) {
 	s.count(t, function, func(c *startCounts) { c.failed++ })
 }
@@ -50,10 +53,10 @@ func (s *Starts) Retired(t *TenantStarts, function string, ran time.Duration) {
 }
 
 func (s *Starts) count(t *TenantStarts, function string, change func(*startCounts)) {
-	if s.budget.most > 0 {
+	if s.budget.maxSeries > 0 {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		change(t.at(function, other, &s.budget, time.Now()))
+		change(t.valueLocked(function, other, &s.budget, time.Now()))
 	}
 }
 
@@ -66,7 +69,8 @@ func (s *Starts) Describe(to chan<- *prometheus.Desc) {
 
 // Collect implements [prometheus.Collector].
 func (s *Starts) Collect(to chan<- prometheus.Metric) {
-	all, now := map[[2]string]startCounts{}, time.Now()
+	all := map[[2]string]startCounts{}
+	now := time.Now()
 	scrape(s.tenants, &s.budget, now, func(namespace, function string, c *startCounts) {
 		all[[2]string{function, namespace}] = startCounts{c.started, c.failed, c.ran.snapshot(now)}
 	})

@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// window is how many observations the quantiles are of.
+	// window is the number of recent observations from which quantiles are computed.
 	window = 256
-	// maxAge is how long after the last observation there are quantiles, as in Prometheus' own summaries.
+	// maxAge is how long quantiles are reported after the last observation, as in Prometheus' own summaries.
 	maxAge = 10 * time.Minute
 )
 
@@ -32,7 +32,9 @@ func (s *summary) observe(took time.Duration, now time.Time) {
 	} else {
 		s.recent[s.count%window] = seconds
 	}
-	s.count, s.sum, s.last = s.count+1, s.sum+took.Seconds(), now
+	s.count++
+	s.sum += took.Seconds()
+	s.last = now
 }
 
 func (s *summary) snapshot(now time.Time) summary {
@@ -42,7 +44,7 @@ func (s *summary) snapshot(now time.Time) summary {
 	return summary{count: s.count, sum: s.sum, recent: slices.Clone(s.recent)}
 }
 
-// metric is for a snapshot.
+// metric returns s as a Prometheus metric. It sorts s.recent, so it must be called on a snapshot.
 func (s *summary) metric(desc *prometheus.Desc, labels ...string) prometheus.Metric {
 	slices.Sort(s.recent)
 	quantiles := map[float64]float64{0.5: math.NaN(), 0.9: math.NaN(), 0.99: math.NaN()}

@@ -16,13 +16,13 @@ import (
 	"github.com/tenon-faas/tenon/internal/store/stream"
 )
 
-// Imported usage keeps the UID that it was counted under, which is the one that billing hooks were told. The
-// namespace that it was imported into lists those UIDs under the subject former.<its UID>, and readers add them up.
-// So an import can compare each count with the stored one and add only what is missing, however often it is repeated.
+// Imported usage keeps the UID that it was counted under, which is the UID that billing hooks received. The namespace
+// that it was imported into lists those UIDs under the subject former.<its UID>, and readers add them up. So an import
+// can compare each count with the stored count and add only what is missing, however often it is repeated.
 const formerSubject = "former."
 
-// formerUIDs returns the lists of the namespaces whose UID matches, which may be *.
-func (b books) formerUIDs(ctx context.Context, uid types.UID) (map[types.UID][]types.UID, error) {
+// formerUIDs returns the former UIDs of the namespace with the given UID, or with "*" of every namespace.
+func (b store) formerUIDs(ctx context.Context, uid types.UID) (map[types.UID][]types.UID, error) {
 	messages, err := b.readTotals(ctx, formerSubject+string(uid))
 	if err != nil {
 		return nil, err
@@ -38,34 +38,36 @@ func (b books) formerUIDs(ctx context.Context, uid types.UID) (map[types.UID][]t
 	return lists, nil
 }
 
-// exported is one piece of a tenant's usage: a sheet of one shelf, or the UIDs that its usage is under.
+// exported is one item of an export: either entries of one tenant at one resolution, or the UIDs
+// that the tenant's usage is stored under.
 type exported struct {
-	Grain Period      `json:"grain,omitempty"`
-	Sheet *sheet      `json:"sheet,omitempty"`
-	UIDs  []types.UID `json:"uids,omitempty"`
+	Grain Period        `json:"grain,omitempty"`
+	Sheet *ownerEntries `json:"sheet,omitempty"`
+	UIDs  []types.UID   `json:"uids,omitempty"`
 }
 
-// span is what one shard has on one shelf, for one of that shelf's spans.
+// span identifies the usage of one shard at one resolution, in the stretch of time that one subject covers.
 type span struct {
-	shelf
+	resolution
 	start int64
 	shard string
 }
 
-// Backup copies usage out of an installation and into another. Billing hooks are not told of imported usage.
-type Backup struct{ books }
+// Backup copies usage out of an installation and into another. Imported usage is not sent to billing hooks.
+type Backup struct{ store }
 
-// NewBackup asks nothing of the server yet.
-func NewBackup(conn *stream.Conn) Backup { return Backup{openBooks(conn, DefaultLimits())} }
+// NewBackup returns a Backup without contacting the server.
+func NewBackup(conn *stream.Conn) Backup { return Backup{openStore(conn, DefaultLimits())} }
 
-// read returns all of a span, booked or not.
+// read returns all usage in a span, including what is still in the journal.
 func (b Backup) read(ctx context.Context, s span) (tally, error) {
 	q := Query{From: unix(s.start), To: unix(s.span.next(s.start)), By: s.grain}
-	r := &reading{books: b.books, Query: q, sums: tally{}, whole: true}
+	r := &queryRun{store: b.store, Query: q, sums: tally{}, whole: true}
 	return r.sums, r.readShard(ctx, s.shard)
 }
 
-// Export emits the usage of the namespaces in tenants, or with all that of every tenant there has been.
+// Export emits the usage of the namespaces in tenants. If all is set, it emits the usage of every
+// tenant that has ever existed.
 func (b Backup) Export(
 	ctx context.Context, tenants map[string]types.UID, all bool, emit func(tenant string, data any) error,
 ) error {
@@ -73,7 +75,7 @@ func (b Backup) Export(
 	if err != nil {
 		return err
 	}
-	booked, err := b.checkpoint(ctx)
+	saved, err := b.checkpoint(ctx)
 	if err != nil {
 		return err
 	}
@@ -85,14 +87,14 @@ func (b Backup) Export(
 	for name := range tenants {
 		wanted[shardOf(name)] = true
 	}
-	first := MonthOf(time.Now()).AddDate(0, -1, 0).Unix() // what is not booked yet is recent
-	if booked.Earliest != 0 {
-		first = min(first, Month.start(booked.Earliest))
+	first := MonthOf(time.Now()).AddDate(0, -1, 0).Unix() // usage that is still in the journal is recent
+	if saved.Earliest != 0 {
+		first = min(first, Month.start(saved.Earliest))
 	}
 	for i := range shards {
 		shard := strconv.Itoa(i)
 		for month := first; (all || wanted[shard]) && month <= time.Now().Unix(); month = Month.next(month) {
-			if err := e.descend(ctx, span{monthShelf(), month, shard}); err != nil {
+			if err := e.descend(ctx, span{byMonth(), month, shard}); err != nil {
 				return err
 			}
 		}
@@ -107,6 +109,7 @@ func (b Backup) Export(
 	return nil
 }
 
+// export holds the state of one call of Export.
 type export struct {
 	Backup
 	wants func(owner) bool
@@ -124,9 +127,9 @@ func (e *export) descend(ctx context.Context, s span) error {
 	keys := slices.DeleteFunc(counts.keys(), func(k key) bool { return !e.wants(k.owner) })
 	var finer []span
 	for rest := keys; len(rest) > 0; {
-		one := &sheet{owner: rest[0].owner}
+		one := &ownerEntries{owner: rest[0].owner}
 		for ; len(rest) > 0 && rest[0].owner == one.owner && len(one.Entries) < pageEntries; rest = rest[1:] {
-			one.Entries = append(one.Entries, entry{rest[0].slot, counts[rest[0]]})
+			one.Entries = append(one.Entries, entry{rest[0].bucket, counts[rest[0]]})
 		}
 		e.found[one.Tenant] = true
 		if err := e.emit(one.Tenant, exported{Grain: s.grain, Sheet: one}); err != nil {
@@ -134,13 +137,13 @@ func (e *export) descend(ctx context.Context, s span) error {
 		}
 	}
 	for at := s.start; len(keys) > 0 && at < s.span.next(s.start); {
-		switch s.shelf {
-		case monthShelf():
-			finer = append(finer, span{hourShelf(), at, s.shard})
+		switch s.resolution {
+		case byMonth():
+			finer = append(finer, span{byHour(), at, s.shard})
 			at = Day.next(at)
-		case hourShelf():
+		case byHour():
 			if slices.ContainsFunc(keys, func(k key) bool { return k.Start == at }) {
-				finer = append(finer, span{minuteShelf(), at, s.shard})
+				finer = append(finer, span{byMinute(), at, s.shard})
 			}
 			at = Hour.next(at)
 		default:
@@ -155,10 +158,10 @@ func (e *export) descend(ctx context.Context, s span) error {
 	return nil
 }
 
-// Import takes in one export. Only one may run at a time.
+// Import holds the state of one import of an export. Only one import may run at a time.
 type Import struct {
 	Backup
-	// have is what the span at holds.
+	// have is the stored usage of the span at, which is the span of the previous item.
 	at   span
 	have tally
 	// earliest and latest are the first and the last minute that the checkpoint is known to cover.
@@ -166,27 +169,27 @@ type Import struct {
 	changed          bool
 }
 
-// Import begins one.
+// Import starts an import.
 func (b Backup) Import() *Import { return &Import{Backup: b} }
 
 var errDamaged = errors.New("it is no usage of that tenant")
 
-// Add stores what is missing of a piece that Export has emitted, and reports whether there was any.
-// uid is that of the tenant's namespace here, or blank if it has none.
+// Add stores whatever is missing of an item that Export has emitted, and reports whether anything was missing. uid
+// is the UID of the tenant's namespace in this installation, or blank if the tenant has none.
 func (i *Import) Add(ctx context.Context, tenant string, uid types.UID, data []byte) (added bool, err error) {
-	var piece exported
-	if err := json.Unmarshal(data, &piece); err != nil {
+	var item exported
+	if err := json.Unmarshal(data, &item); err != nil {
 		return false, err
 	}
-	if piece.Sheet == nil {
-		return false, i.addFormer(ctx, uid, piece.UIDs)
+	if item.Sheet == nil {
+		return false, i.addFormer(ctx, uid, item.UIDs)
 	}
-	s, err := piece.span(tenant)
+	s, err := item.span(tenant)
 	if err != nil {
 		return false, err
 	}
 	if s != i.at {
-		if err := i.cover(ctx, s); err != nil {
+		if err := i.extendRange(ctx, s); err != nil {
 			return false, err
 		}
 		if i.have, err = i.read(ctx, s); err != nil {
@@ -195,8 +198,8 @@ func (i *Import) Add(ctx context.Context, tenant string, uid types.UID, data []b
 		i.at = s
 	}
 	missing := tally{}
-	for _, e := range piece.Sheet.Entries {
-		k := key{piece.Sheet.owner, e.slot}
+	for _, e := range item.Sheet.Entries {
+		k := key{item.Sheet.owner, e.bucket}
 		if more := e.beyond(i.have[k]); more != (Counts{}) {
 			missing[k] = more
 			i.have.add(k, more)
@@ -207,20 +210,21 @@ func (i *Import) Add(ctx context.Context, tenant string, uid types.UID, data []b
 	}
 	i.changed = true
 	subject := s.subject(s.start, s.shard)
-	if s.shelf == minuteShelf() {
+	if s.resolution == byMinute() {
 		page := missing.encode(header{Imported: true, Latest: i.latest}, missing.keys())
 		_, err = i.minutes.Append(ctx, subject, "", page)
 		return true, err
 	}
-	return true, i.addImported(ctx, subject+"."+tenant+"."+string(piece.Sheet.UID), missing)
+	return true, i.addImported(ctx, subject+"."+tenant+"."+string(item.Sheet.UID), missing)
 }
 
-// span returns the one that all of a sheet's entries are in.
-func (piece exported) span(tenant string) (span, error) {
-	shelves := map[Period]shelf{Minute: minuteShelf(), Hour: hourShelf(), Month: monthShelf()}
-	to, known := shelves[piece.Grain]
-	one := piece.Sheet
-	if !known || one.Tenant != tenant || !isWord(one.UID) || len(one.Entries) == 0 || len(one.Entries) > pageEntries {
+// span validates an item, and returns the span that contains all of its entries.
+func (item exported) span(tenant string) (span, error) {
+	resolutions := map[Period]resolution{Minute: byMinute(), Hour: byHour(), Month: byMonth()}
+	to, known := resolutions[item.Grain]
+	one := item.Sheet
+	if !known || one.Tenant != tenant || !isSubjectToken(one.UID) || len(one.Entries) == 0 ||
+		len(one.Entries) > pageEntries {
 		return span{}, errDamaged
 	}
 	s := span{to, to.span.start(one.Entries[0].Start), shardOf(tenant)}
@@ -231,9 +235,10 @@ func (piece exported) span(tenant string) (span, error) {
 	return s, nil
 }
 
-func isWord(uid types.UID) bool { return len(validation.IsDNS1123Label(string(uid))) == 0 }
+// isSubjectToken reports whether a UID is safe to use as one token of a subject.
+func isSubjectToken(uid types.UID) bool { return len(validation.IsDNS1123Label(string(uid))) == 0 }
 
-// beyond returns by how much each of c's counts is above the other's.
+// beyond returns by how much each of c's counts exceeds the same count in other.
 func (c Counts) beyond(other Counts) Counts {
 	return Counts{
 		Calls: max(c.Calls-other.Calls, 0), Errors: max(c.Errors-other.Errors, 0),
@@ -242,8 +247,9 @@ func (c Counts) beyond(other Counts) Counts {
 	}
 }
 
-// cover widens the time that readers look at, before anything is stored in it.
-func (i *Import) cover(ctx context.Context, s span) error {
+// extendRange widens the checkpoint's range of time, outside which readers do not look, to include
+// s. It must be called before anything is stored in s.
+func (i *Import) extendRange(ctx context.Context, s span) error {
 	last := min(s.span.next(s.start)-1, max(time.Now().Unix(), s.start))
 	if i.earliest != 0 && i.earliest <= s.start && Minute.start(last) <= i.latest {
 		return nil
@@ -257,8 +263,9 @@ func (i *Import) cover(ctx context.Context, s span) error {
 	})
 }
 
-// editCheckpoint also has the ledger start again from what is stored, the next time that it writes.
-func (b books) editCheckpoint(ctx context.Context, edit func(*checkpoint)) error {
+// editCheckpoint changes the stored checkpoint, and retries on a conflict. As a side effect, the
+// aggregator's next write conflicts, which makes it reload its state from storage.
+func (b store) editCheckpoint(ctx context.Context, edit func(*checkpoint)) error {
 	for {
 		c, err := b.checkpoint(ctx)
 		if err != nil {
@@ -271,8 +278,8 @@ func (b books) editCheckpoint(ctx context.Context, edit func(*checkpoint)) error
 	}
 }
 
-// addImported is addTotals outside of any round: each page goes on accounting for the round that it did.
-func (b books) addImported(ctx context.Context, subject string, more tally) error {
+// addImported is addTotals for usage that belongs to no round: each page keeps the header that it had.
+func (b store) addImported(ctx context.Context, subject string, more tally) error {
 	for part := 0; len(more) > 0; part++ {
 		name := subject + "." + strconv.Itoa(part)
 		totals, sequence, err := b.lastPage(ctx, name)
@@ -296,6 +303,7 @@ func (b books) addImported(ctx context.Context, subject string, more tally) erro
 	return nil
 }
 
+// addFormer adds UIDs to the list of a namespace's former UIDs.
 func (i *Import) addFormer(ctx context.Context, uid types.UID, more []types.UID) error {
 	if uid == "" {
 		return nil
@@ -313,14 +321,14 @@ func (i *Import) addFormer(ctx context.Context, uid types.UID, more []types.UID)
 	if len(list) == 0 {
 		return nil
 	}
-	// It is written even if it is the same, so that it does not expire before what has just been added.
+	// The list is written even if unchanged, so that it does not expire before the usage that was just imported.
 	i.changed = true
 	_, err = i.totals.Append(ctx, formerSubject+string(uid), "", stream.PackJSON(list))
 	return err
 }
 
-// Finish has the ledger count what was added towards the monthly caps: an empty batch makes it begin a round, and
-// it then finds the checkpoint changed.
+// Finish makes the aggregator count the imported usage towards the monthly caps. An empty batch makes the aggregator
+// begin a round. It then finds that the checkpoint has changed, and reloads the month's totals.
 func (i *Import) Finish(ctx context.Context) error {
 	if !i.changed {
 		return nil

@@ -30,7 +30,7 @@ func (c *Counts) Add(more Counts) {
 	c.BytesOut += more.BytesOut
 }
 
-// GBSeconds is GBMicroseconds in the unit that has a price.
+// GBSeconds returns GBMicroseconds in GB-seconds, the unit that plans put a price on.
 func (c Counts) GBSeconds() float64 { return float64(c.GBMicroseconds) / 1e6 }
 
 func (c *Call) counts() Counts {
@@ -50,8 +50,8 @@ func (c *Call) counts() Counts {
 	return counts
 }
 
-// terms are the plan that a call was made on, and its prices at that time.
-type terms struct {
+// pricing is the plan that a call was made on, and the plan's prices at that time.
+type pricing struct {
 	Plan         string  `json:"plan"`
 	Currency     string  `json:"currency,omitzero"`
 	MillionCalls float64 `json:"per_million,omitzero"`
@@ -59,16 +59,20 @@ type terms struct {
 	GBOut        float64 `json:"per_gb_out,omitzero"`
 }
 
-func termsOf(name string, p *plan.Plan) terms {
+func pricingOf(name string, p *plan.Plan) pricing {
 	if p == nil || p.Prices.Currency == "" {
-		return terms{Plan: name}
+		return pricing{Plan: name}
 	}
-	return terms{name, p.Prices.Currency, p.Prices.MillionCalls, p.Prices.GBSecond, p.Prices.GBOut}
+	return pricing{name, p.Prices.Currency, p.Prices.MillionCalls, p.Prices.GBSecond, p.Prices.GBOut}
 }
 
-// cost converts each product, which keeps a processor from fusing it with the sum: all must get the same.
-func (t terms) cost(c Counts) float64 {
-	return float64(float64(c.Calls)/1e6*t.MillionCalls) + float64(c.GBSeconds()*t.GBSecond) + float64(float64(c.BytesOut)/(1<<gbShift)*t.GBOut)
+// cost returns the price of c. The explicit conversion of each product stops the compiler from fusing
+// it with the addition, so that every kind of processor computes the same result.
+func (t pricing) cost(c Counts) float64 {
+	calls := float64(float64(c.Calls) / 1e6 * t.MillionCalls)
+	compute := float64(c.GBSeconds() * t.GBSecond)
+	transfer := float64(float64(c.BytesOut) / (1 << gbShift) * t.GBOut)
+	return calls + compute + transfer
 }
 
 // roundCost keeps nine decimal places.

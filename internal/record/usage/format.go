@@ -14,35 +14,38 @@ import (
 	"github.com/tenon-faas/tenon/internal/store/stream"
 )
 
-// pageEntries keeps a message below JetStream's 1 MiB, with the longest names.
+// pageEntries is the most entries in one message. It keeps a message below JetStream's 1 MiB, even
+// with the longest names.
 const pageEntries = 1000
 
-// owner is a tenant. A namespace that is made again is another.
+// owner identifies a tenant. A namespace that is deleted and created again is a different owner.
 type owner struct {
 	Tenant string    `json:"tenant"`
 	UID    types.UID `json:"uid"`
 }
 
-// slot is what an owner's counts are kept apart by.
-type slot struct {
+// bucket identifies one of an owner's counts: by function, time and prices.
+type bucket struct {
 	Function string `json:"function"`
-	// Start is that of a minute, an hour or a month, in Unix time.
+	// Start is the start of a minute, an hour or a month, in Unix time.
 	Start int64 `json:"start"`
-	terms
+	pricing
 }
 
 type key struct {
 	owner
-	slot
+	bucket
 }
 
 func (k key) compare(o key) int {
-	return cmp.Or(strings.Compare(k.Tenant, o.Tenant), cmp.Compare(k.UID, o.UID), strings.Compare(k.Function, o.Function),
+	return cmp.Or(
+		strings.Compare(k.Tenant, o.Tenant), cmp.Compare(k.UID, o.UID), strings.Compare(k.Function, o.Function),
 		cmp.Compare(k.Start, o.Start), strings.Compare(k.Plan, o.Plan), strings.Compare(k.Currency, o.Currency),
-		cmp.Compare(k.MillionCalls, o.MillionCalls), cmp.Compare(k.GBSecond, o.GBSecond), cmp.Compare(k.GBOut, o.GBOut))
+		cmp.Compare(k.MillionCalls, o.MillionCalls), cmp.Compare(k.GBSecond, o.GBSecond), cmp.Compare(k.GBOut, o.GBOut),
+	)
 }
 
-// in returns k for the whole of a longer period.
+// in returns k with its time rounded down to the start of a longer period.
 func (k key) in(period Period) key {
 	k.Start = period.start(k.Start)
 	return k
@@ -59,7 +62,7 @@ func (t tally) add(k key, more Counts) {
 
 func (t tally) keys() []key { return slices.SortedFunc(maps.Keys(t), key.compare) }
 
-// split parts t by the subjects that its keys are stored under.
+// split groups t by the subjects that its keys are stored under.
 func (t tally) split(subject func(key) string) map[string]tally {
 	parts := map[string]tally{}
 	for k, counts := range t {
@@ -72,26 +75,27 @@ func (t tally) split(subject func(key) string) map[string]tally {
 	return parts
 }
 
-// header is the first line of a page. Each further one is a sheet, so a reader skips other tenants without parsing them.
+// header is the first line of a page. Each further line is one ownerEntries, so a reader can skip
+// other tenants without parsing their entries.
 type header struct {
 	// Router and Number name a batch in the journal. A router's numbers rise.
 	Router string `json:"router,omitzero"`
 	Number uint64 `json:"number,omitzero"`
-	// Through is, in the books, the journal's last batch that the page accounts for.
+	// Through is set on aggregated pages. It is the journal's last batch that the page includes.
 	Through uint64 `json:"through,omitzero"`
-	// Latest is, among the minutes, the last that had been booked by then.
+	// Latest is set on pages of minutes. It is the last minute that had been aggregated when the page was written.
 	Latest int64 `json:"latest,omitzero"`
-	// Imported is set for minutes that an import has added, which are of no round.
+	// Imported is set on pages of minutes that an import has added, which belong to no round.
 	Imported bool `json:"imported,omitzero"`
 }
 
-type sheet struct {
+type ownerEntries struct {
 	owner
 	Entries []entry `json:"entries"`
 }
 
 type entry struct {
-	slot
+	bucket
 	Counts
 }
 
@@ -101,22 +105,22 @@ type page struct {
 	tally tally
 }
 
-// encode stores the given keys of t, which are sorted.
+// encode returns a page with the given keys of t, which must be sorted.
 func (t tally) encode(h header, keys []key) []byte {
 	var text bytes.Buffer
 	lines := json.NewEncoder(&text)
 	_ = lines.Encode(h) // plain data
 	for len(keys) > 0 {
-		s := sheet{owner: keys[0].owner}
+		s := ownerEntries{owner: keys[0].owner}
 		for ; len(keys) > 0 && keys[0].owner == s.owner; keys = keys[1:] {
-			s.Entries = append(s.Entries, entry{keys[0].slot, t[keys[0]]})
+			s.Entries = append(s.Entries, entry{keys[0].bucket, t[keys[0]]})
 		}
 		_ = lines.Encode(s)
 	}
 	return stream.Pack(text.Bytes())
 }
 
-// decode keeps the entries of one tenant, or with "" of all.
+// decode parses a page. It keeps only the entries of the given tenant, or all entries if tenant is blank.
 func decode(data []byte, tenant string) (page, error) {
 	p := page{tally: tally{}}
 	text, err := stream.Unpack(data)
@@ -132,12 +136,12 @@ func decode(data []byte, tenant string) (page, error) {
 		if tenant != "" && !bytes.HasPrefix(line, wanted) {
 			continue
 		}
-		var s sheet
+		var s ownerEntries
 		if err := json.Unmarshal(line, &s); err != nil {
 			return p, fmt.Errorf("stored usage: %w", err)
 		}
 		for _, e := range s.Entries {
-			p.tally.add(key{s.owner, e.slot}, e.Counts)
+			p.tally.add(key{s.owner, e.bucket}, e.Counts)
 		}
 	}
 	return p, nil

@@ -12,8 +12,8 @@ import (
 // Route is the pattern of the operator's route, which a Reader serves.
 const Route = "GET /usage"
 
-// ServeHTTP answers for any tenant, so it is for the operator only. It takes the
-// parameters of ParseQuery, tenant, and format, which is json or csv.
+// ServeHTTP serves the usage of any tenant, so it is for the operator only. It accepts the
+// parameters of ParseQuery, and also "tenant" and "format" (json or csv).
 func (r *Reader) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	params := request.URL.Query()
 	q, err := ParseQuery(params, time.Now())

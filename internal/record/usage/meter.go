@@ -24,18 +24,19 @@ const (
 	flushPeriod = time.Second
 	// lastRetry is the wait between attempts while a meter stops.
 	lastRetry = 100 * time.Millisecond
-	// While storage is away, a meter that holds coarseEntries goes on by the hour, and one that holds maxEntries makes no more.
+	// While storage is down, a meter that holds coarseEntries entries counts by the hour instead of by the minute. A
+	// meter that holds maxEntries creates no more, and drops the calls that would need one.
 	coarseEntries, maxEntries = 100_000, 200_000
 )
 
-// Plans gives those in force.
+// Plans gives the current plans.
 type Plans interface{ All() plan.Set }
 
-// MeterOptions are what a meter needs.
+// MeterOptions are the settings and dependencies of a [Meter].
 type MeterOptions struct {
 	Streams *stream.Conn
 	Plans   Plans
-	// Patience is how long it tries to store the last calls when it stops.
+	// Patience is how long the meter tries to store the last calls when it stops.
 	Patience time.Duration
 	Metrics  prometheus.Registerer
 	Log      *slog.Logger
@@ -49,12 +50,13 @@ type appender interface {
 type Meter struct {
 	opts    MeterOptions
 	journal appender
-	// accounts has an *account for the UID of each tenant that has been called lately.
-	accounts sync.Map
-	entries  atomic.Int64
-	names    dailyNames
+	// tenants maps the UID of each tenant that has been called lately to its *tenantCounters.
+	tenants sync.Map
+	entries atomic.Int64
+	names   dailyNames
 
-	// id is this process's. Together with a number it names a batch, however often that is sent.
+	// id identifies this process. With number, it identifies a batch, however often that batch is
+	// sent. Only Run uses number and unsent.
 	id     string
 	number uint64
 	unsent []batch
@@ -70,47 +72,59 @@ type batch struct {
 	calls     int64
 }
 
-type account struct {
+// tenantCounters holds one tenant's counts that have not been put in a batch yet.
+type tenantCounters struct {
 	owner
-	mu sync.Mutex
-	// open is nil once the account has left the meter.
-	open map[liveSlot]*Counts
+	mu sync.Mutex // guards open, and the tenant's nameSet
+	// open is nil once the counters have been removed from the meter.
+	open map[liveBucket]*Counts
 }
 
-// liveSlot is a slot that is quick to compare. A plan never changes, so its address stands for its prices.
-type liveSlot struct {
+// liveBucket is a bucket that is quick to compare. A plan is immutable, so its address stands for its prices.
+type liveBucket struct {
 	function, planName string
 	plan               *plan.Plan
 	start              int64
 }
 
-// NewMeter returns one that stores nothing until it runs.
+// NewMeter returns a meter, which stores nothing until Run is called.
 func NewMeter(opts MeterOptions) *Meter {
 	with := promauto.With(opts.Metrics)
 	return &Meter{
-		opts: opts, journal: openBooks(opts.Streams, DefaultLimits()).journal, id: rand.Text()[:16], warnings: rate.Sometimes{Interval: time.Minute},
-		waiting: with.NewGauge(prometheus.GaugeOpts{Name: "tenon_usage_waiting", Help: "1 while the router holds usage that it has failed to store."}),
-		dropped: with.NewCounter(prometheus.CounterOpts{Name: "tenon_usage_dropped_calls_total", Help: "Calls that were not counted, since storage was away and the buffer full."}),
+		opts:     opts,
+		journal:  openStore(opts.Streams, DefaultLimits()).journal,
+		id:       rand.Text()[:16],
+		warnings: rate.Sometimes{Interval: time.Minute},
+		waiting: with.NewGauge(prometheus.GaugeOpts{
+			Name: "tenon_usage_waiting",
+			Help: "1 while the router holds usage that it has failed to store.",
+		}),
+		dropped: with.NewCounter(prometheus.CounterOpts{
+			Name: "tenon_usage_dropped_calls_total",
+			Help: "Calls that were not counted, since storage was away and the buffer full.",
+		}),
 	}
 }
 
 // Record counts a call. It takes one lock, the tenant's own.
 func (m *Meter) Record(call Call) {
 	counts := call.counts()
-	at := liveSlot{call.Function, call.Plan, m.opts.Plans.All()[call.Plan], Minute.start(call.End.Unix())}
+	at := liveBucket{call.Function, call.Plan, m.opts.Plans.All()[call.Plan], Minute.start(call.End.Unix())}
 	for {
-		found, ok := m.accounts.Load(call.TenantUID)
+		found, ok := m.tenants.Load(call.TenantUID)
 		if !ok {
-			found, _ = m.accounts.LoadOrStore(call.TenantUID, &account{owner: owner{call.Tenant, call.TenantUID}, open: map[liveSlot]*Counts{}})
+			fresh := &tenantCounters{owner: owner{call.Tenant, call.TenantUID}, open: map[liveBucket]*Counts{}}
+			found, _ = m.tenants.LoadOrStore(call.TenantUID, fresh)
 		}
-		if m.add(found.(*account), at, counts) {
+		if m.add(found.(*tenantCounters), at, counts) {
 			return
 		}
 	}
 }
 
-// add reports false if the account has just been closed.
-func (m *Meter) add(a *account, at liveSlot, counts Counts) bool {
+// add adds counts to a tenant's counters. It reports false if those have just been removed from
+// the meter, in which case the caller must look them up again.
+func (m *Meter) add(a *tenantCounters, at liveBucket, counts Counts) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.open == nil {
@@ -118,7 +132,7 @@ func (m *Meter) add(a *account, at liveSlot, counts Counts) bool {
 	}
 	sum := a.open[at]
 	if sum == nil {
-		at.function = m.names.bookedAs(a.UID, at.function, at.plan)
+		at.function = m.names.storedNameLocked(a.UID, at.function, at.plan)
 		sum = a.open[at]
 	}
 	if sum == nil && m.entries.Load() >= coarseEntries {
@@ -154,7 +168,7 @@ func (m *Meter) Run(ctx context.Context) {
 	defer cancel()
 	for err := m.flush(last); err != nil; err = m.flush(last) {
 		if !lifecycle.Sleep(last, lastRetry) {
-			m.cut()
+			m.makeBatches()
 			var calls int64
 			for _, b := range m.unsent {
 				calls += b.calls
@@ -165,12 +179,13 @@ func (m *Meter) Run(ctx context.Context) {
 	}
 }
 
-// flush cuts new batches only once the old are stored. Until then calls add up in place, which takes less room.
+// flush stores all counts. It makes new batches only once the old batches are stored. Until then
+// calls add up in the counters, which takes less memory.
 func (m *Meter) flush(ctx context.Context) error {
 	if err := m.send(ctx); err != nil {
 		return err
 	}
-	m.cut()
+	m.makeBatches()
 	return m.send(ctx)
 }
 
@@ -185,16 +200,21 @@ func (m *Meter) send(ctx context.Context) error {
 	return nil
 }
 
-func (m *Meter) cut() {
+// makeBatches moves all counts into new unsent batches.
+func (m *Meter) makeBatches() {
 	all := tally{}
-	m.accounts.Range(func(_, a any) bool {
-		m.drain(a.(*account), all)
+	m.tenants.Range(func(_, a any) bool {
+		m.drain(a.(*tenantCounters), all)
 		return true
 	})
 	for shard, part := range all.split(func(k key) string { return shardOf(k.Tenant) }) {
 		for keys := range slices.Chunk(part.keys(), pageEntries) {
 			m.number++
-			b := batch{shard: shard, id: m.id + "-" + strconv.FormatUint(m.number, 10), data: part.encode(header{Router: m.id, Number: m.number}, keys)}
+			b := batch{
+				shard: shard,
+				id:    m.id + "-" + strconv.FormatUint(m.number, 10),
+				data:  part.encode(header{Router: m.id, Number: m.number}, keys),
+			}
 			for _, k := range keys {
 				b.calls += part[k].Calls
 			}
@@ -203,8 +223,9 @@ func (m *Meter) cut() {
 	}
 }
 
-// drain keeps an entry for as long as it is in use, so that a warm call allocates nothing.
-func (m *Meter) drain(a *account, into tally) {
+// drain moves a tenant's counts into a tally. It keeps each entry for as long as it is in use, so that a
+// warm call allocates nothing, and removes the counters of a tenant that has gone idle.
+func (m *Meter) drain(a *tenantCounters, into tally) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for at, counts := range a.open {
@@ -213,11 +234,11 @@ func (m *Meter) drain(a *account, into tally) {
 			m.entries.Add(-1)
 			continue
 		}
-		into.add(key{a.owner, slot{at.function, at.start, termsOf(at.planName, at.plan)}}, *counts)
+		into.add(key{a.owner, bucket{at.function, at.start, pricingOf(at.planName, at.plan)}}, *counts)
 		*counts = Counts{}
 	}
 	if len(a.open) == 0 {
 		a.open = nil
-		m.accounts.Delete(a.UID)
+		m.tenants.Delete(a.UID)
 	}
 }

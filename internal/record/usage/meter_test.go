@@ -29,13 +29,13 @@ func TestCounts(t *testing.T) {
 }
 
 func TestAWarmCallAllocatesNothingAndAnIdleTenantIsForgotten(t *testing.T) {
-	m, c := newWorld(t).meter(), call("a", "f", time.Now())
+	m, c := newFixture(t).meter(), call("a", "f", time.Now())
 	m.Record(c)
-	m.cut()
+	m.makeBatches()
 	equal(t, "allocations", testing.AllocsPerRun(1000, func() { m.Record(c) }), 0)
-	m.cut()
-	m.cut()
-	m.accounts.Range(func(uid, _ any) bool {
+	m.makeBatches()
+	m.makeBatches()
+	m.tenants.Range(func(uid, _ any) bool {
 		t.Errorf("%s still has an account", uid)
 		return true
 	})
@@ -44,7 +44,7 @@ func TestAWarmCallAllocatesNothingAndAnIdleTenantIsForgotten(t *testing.T) {
 
 func TestAMeterThatStopsWaitsForStorage(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newFixture(t)
 	m, attempts := w.meter(), 0
 	m.journal = unreliable{m.journal, func() (bool, bool) { attempts++; return attempts > 2, attempts > 3 }}
 	stop := lifecycle.Start(t.Context(), m.Run)
@@ -55,7 +55,7 @@ func TestAMeterThatStopsWaitsForStorage(t *testing.T) {
 
 func TestAFullMeterGoesByTheHourAndThenDrops(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newFixture(t)
 	m := w.meter()
 	m.entries.Store(coarseEntries - 1) // as if other tenants had the rest
 	for _, at := range []string{"2026-03-01T09:10", "2026-03-01T09:11", "2026-03-01T09:12"} {
@@ -74,7 +74,7 @@ func TestAFullMeterGoesByTheHourAndThenDrops(t *testing.T) {
 }
 
 func BenchmarkRecord(b *testing.B) {
-	m, c := newWorld(b).meter(), call("fission-0123456789abcdef", "hello", time.Now())
+	m, c := newFixture(b).meter(), call("fission-0123456789abcdef", "hello", time.Now())
 	c.TenantUID = "0f8fad5b-d9cb-469f-a165-70867728950e"
 	b.ReportAllocs()
 	for b.Loop() {
@@ -84,7 +84,7 @@ func BenchmarkRecord(b *testing.B) {
 
 func TestATenantThatKeepsRenamingItsFunctionsHasAShareOfTheBooks(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newFixture(t)
 	m, now := w.meter(), time.Now()
 	w.plans.Store(new(plan.Builtin(0)))
 	record := func(tenant, function string) {

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// months holds each tenant's sums, by the start of the month.
+// months holds each tenant's sums, keyed by the start of the month.
 type months struct {
-	mu   sync.Mutex
+	mu   sync.Mutex // guards sums
 	sums map[int64]map[types.UID]Counts
 }
 
@@ -24,7 +24,7 @@ func (m *months) of(tenant types.UID, now time.Time) Counts {
 	return m.sums[MonthOf(now).Unix()][tenant]
 }
 
-// add forgets the months that are over.
+// add adds usage to the sums, and forgets the months that are over.
 func (m *months) add(more tally, now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -39,13 +39,14 @@ func (m *months) add(more tally, now time.Time) {
 	maps.DeleteFunc(m.sums, func(start int64, _ map[types.UID]Counts) bool { return start < MonthOf(now).Unix() })
 }
 
-func (s *session) grow(more tally) {
+func (s *session) addToMonth(more tally) {
 	s.month.add(more, time.Now())
 	for k := range more {
 		s.used[k.Tenant] = true
 	}
 }
 
+// loadMonth adds the stored totals of the month of now to the session.
 func (s *session) loadMonth(ctx context.Context, now time.Time) error {
 	former, err := s.formerUIDs(ctx, "*")
 	if err != nil {
@@ -58,7 +59,7 @@ func (s *session) loadMonth(ctx context.Context, now time.Time) error {
 		}
 	}
 	for shard := range shards {
-		messages, err := s.readTotals(ctx, monthShelf().subject(now.Unix(), strconv.Itoa(shard))+".>")
+		messages, err := s.readTotals(ctx, byMonth().subject(now.Unix(), strconv.Itoa(shard))+".>")
 		if err != nil {
 			return err
 		}
@@ -67,10 +68,10 @@ func (s *session) loadMonth(ctx context.Context, now time.Time) error {
 			if err != nil {
 				return err
 			}
-			s.grow(totals.tally)
+			s.addToMonth(totals.tally)
 			for k, counts := range totals.tally {
 				for _, heir := range heirs[k.UID] { // imported usage counts towards the caps too
-					s.grow(tally{{owner{k.Tenant, heir}, k.slot}: counts})
+					s.addToMonth(tally{{owner{k.Tenant, heir}, k.bucket}: counts})
 				}
 			}
 		}

@@ -9,14 +9,14 @@ import (
 )
 
 const (
-	// OtherFunctions stands for the names that a tenant used beyond its share. No function can have it.
+	// OtherFunctions replaces the function names that a tenant used beyond its share. It is not a valid function name.
 	OtherFunctions = "(other)"
 	// namesPerFunction is how many names a day a tenant may use for each function of its plan's quota.
 	namesPerFunction = 10
 )
 
-// dailyNames bounds the names of functions that each tenant puts into the books, which all tenants share. A tenant
-// that kept making functions under new names would otherwise push the others' usage out.
+// dailyNames bounds how many function names each tenant adds to stored usage in a day. All tenants share that storage,
+// so a tenant that kept creating functions under new names could otherwise push out the others' usage.
 type dailyNames struct {
 	// byTenant has a nameSet for the UID of each tenant that has been called today.
 	byTenant sync.Map
@@ -24,11 +24,12 @@ type dailyNames struct {
 	day int64
 }
 
-// nameSet is guarded by the lock of its tenant's account.
+// nameSet is guarded by its tenant's tenantCounters.mu.
 type nameSet map[string]struct{}
 
-// bookedAs returns the name under which a function's usage is kept. The caller holds the lock of the tenant's account.
-func (d *dailyNames) bookedAs(tenant types.UID, function string, p *plan.Plan) string {
+// storedNameLocked returns the name under which a function's usage is stored. The caller holds the
+// tenant's tenantCounters.mu.
+func (d *dailyNames) storedNameLocked(tenant types.UID, function string, p *plan.Plan) string {
 	if p == nil || p.Quotas.Functions == 0 {
 		return function
 	}

@@ -25,14 +25,14 @@ const (
 	Minute Period = "minute"
 )
 
-// Periods returns them all, the default first.
+// Periods returns the names of all periods, the default first.
 func Periods() []string {
 	return []string{string(Total), string(Month), string(Day), string(Hour), string(Minute)}
 }
 
 func unix(at int64) time.Time { return time.Unix(at, 0).UTC() }
 
-// seconds is at most how long p is.
+// seconds returns the greatest length that p can have.
 func (p Period) seconds() int64 {
 	switch p {
 	case Minute:
@@ -45,7 +45,7 @@ func (p Period) seconds() int64 {
 	return 31 * 24 * 60 * 60
 }
 
-// start returns that of the period which holds a Unix time.
+// start returns the start of the period that contains the Unix time at.
 func (p Period) start(at int64) int64 {
 	if p == Month {
 		return MonthOf(unix(at)).Unix()
@@ -62,7 +62,7 @@ func MonthOf(t time.Time) time.Time {
 	return time.Date(year, month, 1, 0, 0, 0, 0, time.UTC)
 }
 
-// Query picks usage, and says how to sum it.
+// Query selects usage, and says how to sum it.
 type Query struct {
 	// Tenant is a namespace's name, or blank for all. Without UID, it means every namespace that has had the name.
 	Tenant string
@@ -79,8 +79,8 @@ type Query struct {
 	former []types.UID
 }
 
-// ParseQuery reads the parameters from, to, by, function and per. Its errors are refusals.
-// Without from and to, it asks for this month.
+// ParseQuery reads the parameters from, to, by, function and per. Without from and to, the query
+// covers this month. Any error is an [apierror.Error].
 func ParseQuery(params url.Values, now time.Time) (Query, error) {
 	q := Query{From: MonthOf(now), To: MonthOf(now).AddDate(0, 1, 0), By: Total, Function: params.Get("function")}
 	for _, end := range []struct {
@@ -89,22 +89,25 @@ func ParseQuery(params url.Values, now time.Time) (Query, error) {
 	}{{"from", &q.From}, {"to", &q.To}} {
 		if text := strings.TrimSpace(params.Get(end.name)); text != "" {
 			var ok bool
-			// Whoever writes 0 means all time, and must not get a bill of none.
-			if *end.into, ok = timeparse.Parse(text, now); !ok || text == "0" {
+			// Someone who writes 0 means all time, and must not silently get an empty bill.
+			*end.into, ok = timeparse.Parse(text, now)
+			if !ok || text == "0" {
 				return q, apierror.Invalid("%s is %.40q; %s", end.name, text, timeparse.Forms)
 			}
 		}
 	}
 	if strings.EqualFold(strings.TrimSpace(params.Get("to")), "now") {
-		q.To = q.To.Add(time.Minute) // with the one that is running
+		q.To = q.To.Add(time.Minute) // include the current minute
 	}
-	// Both ends go down, so that ranges which meet share no minute.
-	q.From, q.To = q.From.UTC().Truncate(time.Minute), q.To.UTC().Truncate(time.Minute)
+	// Both ends are rounded down, so that adjacent ranges share no minute.
+	q.From = q.From.UTC().Truncate(time.Minute)
+	q.To = q.To.UTC().Truncate(time.Minute)
 	if by := strings.ToLower(params.Get("by")); by != "" {
 		q.By = Period(by)
 	}
 	per := strings.ToLower(params.Get("per"))
-	if q.WholeTenants = per == "tenant"; !q.WholeTenants && per != "" && per != "function" {
+	q.WholeTenants = per == "tenant"
+	if !q.WholeTenants && per != "" && per != "function" {
 		return q, apierror.Invalid("per is %.40q; use function or tenant", per)
 	}
 	return q, q.check()
@@ -117,7 +120,8 @@ func (q Query) check() error {
 	case q.From.Unix() < 0 || q.To.Year() > 9999:
 		return apierror.Invalid("from and to must be in the years 1970 to 9999")
 	case !q.From.Before(q.To):
-		return apierror.Invalid("from (%s) must be a minute or more before to (%s), which is left out", q.From.Format(time.RFC3339), q.To.Format(time.RFC3339))
+		return apierror.Invalid("from (%s) must be a minute or more before to (%s), which is left out",
+			q.From.Format(time.RFC3339), q.To.Format(time.RFC3339))
 	case q.Tenant != "" && len(validation.IsDNS1123Label(q.Tenant)) > 0:
 		return apierror.Invalid("tenant is %.80q; write the name of a namespace", q.Tenant)
 	}
@@ -129,16 +133,16 @@ func (q Query) wants(k key) bool {
 	return ours && (q.Function == "" || k.Function == q.Function)
 }
 
-// shelfFor returns the coarsest one that can answer for a minute.
-func (q Query) shelfFor(at int64) shelf {
+// resolutionFor returns the coarsest resolution that can answer the query for the minute at.
+func (q Query) resolutionFor(at int64) resolution {
 	within := func(p Period) bool { return p.start(at) >= q.From.Unix() && p.next(at) <= q.To.Unix() }
 	switch {
 	case (q.By == Total || q.By == Month) && within(Month):
-		return monthShelf()
+		return byMonth()
 	case q.By != Minute && within(Hour):
-		return hourShelf()
+		return byHour()
 	}
-	return minuteShelf()
+	return byMinute()
 }
 
 func (q Query) covers(at int64) bool { return at >= q.From.Unix() && at < q.To.Unix() }

@@ -17,14 +17,16 @@ import (
 const maxTenantRows, maxRows = 50_000, 250_000
 
 // Reader answers queries, in any process. It sees a call as soon as its router has stored it.
-type Reader struct{ books }
+type Reader struct{ store }
 
-// NewReader asks nothing of the server yet.
-func NewReader(conn *stream.Conn) *Reader { return &Reader{openBooks(conn, DefaultLimits())} }
+// NewReader returns a reader without contacting the server.
+func NewReader(conn *stream.Conn) *Reader { return &Reader{openStore(conn, DefaultLimits())} }
 
-// Read sums what q asks for. Its errors are refusals.
+// Read returns the sums that q asks for. Any error is an [apierror.Error].
 func (r *Reader) Read(ctx context.Context, q Query) (Report, error) {
-	q.By, q.From, q.To = cmp.Or(q.By, Total), q.From.UTC().Truncate(time.Minute), q.To.UTC().Truncate(time.Minute)
+	q.By = cmp.Or(q.By, Total)
+	q.From = q.From.UTC().Truncate(time.Minute)
+	q.To = q.To.UTC().Truncate(time.Minute)
 	if err := q.check(); err != nil {
 		return Report{}, err
 	}
@@ -35,7 +37,7 @@ func (r *Reader) Read(ctx context.Context, q Query) (Report, error) {
 		}
 		q.former = former[q.UID]
 	}
-	sum := &reading{books: r.books, Query: q, sums: tally{}}
+	sum := &queryRun{store: r.store, Query: q, sums: tally{}}
 	for i := range shards {
 		if shard := strconv.Itoa(i); q.Tenant == "" || shard == shardOf(q.Tenant) {
 			if err := sum.readShard(ctx, shard); apierror.Has(err, http.StatusBadRequest) {
@@ -48,38 +50,44 @@ func (r *Reader) Read(ctx context.Context, q Query) (Report, error) {
 	return newReport(q, sum.sums), nil
 }
 
-// Month returns what a tenant has used in the month of now, which is what its caps go by.
+// Month returns what a tenant has used in the month of now. Monthly caps are compared with this figure.
 func (r *Reader) Month(ctx context.Context, tenant string, uid types.UID, now time.Time) (Counts, error) {
-	report, err := r.Read(ctx, Query{Tenant: tenant, UID: uid, From: MonthOf(now), To: MonthOf(now).AddDate(0, 1, 0), WholeTenants: true})
+	report, err := r.Read(ctx, Query{
+		Tenant:       tenant,
+		UID:          uid,
+		From:         MonthOf(now),
+		To:           MonthOf(now).AddDate(0, 1, 0),
+		WholeTenants: true,
+	})
 	return report.Total, err
 }
 
-// reading is one query under way.
-type reading struct {
-	books
+// queryRun holds the state of one query while it runs.
+type queryRun struct {
+	store
 	Query
 	sums tally
-	// whole is set for an export, which takes all that there is.
+	// whole is set for an export, which has no limit on rows and accepts minutes that are partly evicted.
 	whole bool
-	// unbooked has what the shard's journal holds, under the keys that it is booked to.
-	unbooked map[key][]batched
+	// inJournal has the batches in the shard's journal, under the keys that they will be aggregated to.
+	inJournal map[key][]journalCounts
 }
 
-type batched struct {
+type journalCounts struct {
 	sequence uint64
 	counts   Counts
 }
 
-// readShard reads the journal, then the checkpoint, then the books: the order in which
-// usage moves, so that a round which runs meanwhile hides nothing.
-func (r *reading) readShard(ctx context.Context, shard string) error {
-	booked, err := r.readJournal(ctx, shard)
+// readShard reads the journal, then the checkpoint, then the aggregated streams. That is the order
+// in which usage moves, so a concurrent round hides nothing from the reader.
+func (r *queryRun) readShard(ctx context.Context, shard string) error {
+	saved, err := r.readJournal(ctx, shard)
 	if err != nil {
 		return err
 	}
-	done := map[shelf]int64{}
-	for at := max(r.From.Unix(), booked.Earliest); at < r.To.Unix() && at <= booked.Latest; {
-		from := r.shelfFor(at)
+	done := map[resolution]int64{}
+	for at := max(r.From.Unix(), saved.Earliest); at < r.To.Unix() && at <= saved.Latest; {
+		from := r.resolutionFor(at)
 		if at >= done[from] {
 			if err := r.readSpan(ctx, from, at, shard); err != nil {
 				return err
@@ -88,7 +96,7 @@ func (r *reading) readShard(ctx context.Context, shard string) error {
 		}
 		at = from.grain.next(at)
 	}
-	for k, batches := range r.unbooked {
+	for k, batches := range r.inJournal {
 		for _, batch := range batches {
 			r.count(k, batch.counts)
 		}
@@ -96,7 +104,7 @@ func (r *reading) readShard(ctx context.Context, shard string) error {
 	return r.checkSize()
 }
 
-func (r *reading) readJournal(ctx context.Context, shard string) (checkpoint, error) {
+func (r *queryRun) readJournal(ctx context.Context, shard string) (checkpoint, error) {
 	var messages []stream.Message
 	err := r.journal.Each(ctx, shard, func(message stream.Message) error {
 		messages = append(messages, message)
@@ -105,31 +113,31 @@ func (r *reading) readJournal(ctx context.Context, shard string) (checkpoint, er
 	if err != nil {
 		return checkpoint{}, err
 	}
-	booked, err := r.checkpoint(ctx)
+	saved, err := r.checkpoint(ctx)
 	if err != nil {
-		return booked, err
+		return saved, err
 	}
-	r.unbooked = map[key][]batched{}
+	r.inJournal = map[key][]journalCounts{}
 	for _, message := range messages {
 		batch, err := decode(message.Data, r.Tenant)
 		if err != nil {
-			return booked, err
+			return saved, err
 		}
-		if message.Sequence <= booked.Through || !booked.Routers.admit(batch.header, message.Sequence) {
+		if message.Sequence <= saved.Through || !saved.Routers.admit(batch.header, message.Sequence) {
 			continue
 		}
 		for k, counts := range batch.tally {
 			if r.wants(k) && r.covers(k.Start) {
-				k = k.in(r.shelfFor(k.Start).grain)
-				r.unbooked[k] = append(r.unbooked[k], batched{message.Sequence, counts})
+				k = k.in(r.resolutionFor(k.Start).grain)
+				r.inJournal[k] = append(r.inJournal[k], journalCounts{message.Sequence, counts})
 			}
 		}
 	}
-	return booked, nil
+	return saved, nil
 }
 
-func (r *reading) readSpan(ctx context.Context, from shelf, at int64, shard string) error {
-	if from == minuteShelf() {
+func (r *queryRun) readSpan(ctx context.Context, from resolution, at int64, shard string) error {
+	if from == byMinute() {
 		return r.readMinutes(ctx, at, shard)
 	}
 	messages, err := r.readTotals(ctx, from.subject(at, shard)+"."+cmp.Or(r.Tenant, "*")+".>")
@@ -148,16 +156,16 @@ func (r *reading) readSpan(ctx context.Context, from shelf, at int64, shard stri
 	return r.checkSize()
 }
 
-func (r *reading) readMinutes(ctx context.Context, at int64, shard string) error {
-	seen := map[key]uint64{} // a round that is finished by another ledger appends its minutes again
-	err := r.minutes.Each(ctx, minuteShelf().subject(at, shard), func(message stream.Message) error {
+func (r *queryRun) readMinutes(ctx context.Context, at int64, shard string) error {
+	seen := map[key]uint64{} // a round that another aggregator finishes appends its minutes again
+	err := r.minutes.Each(ctx, byMinute().subject(at, shard), func(message stream.Message) error {
 		added, err := decode(message.Data, r.Tenant)
 		for k, counts := range added.tally {
 			if added.Imported {
-				r.take(minuteShelf(), k, counts, 0)
+				r.take(byMinute(), k, counts, 0)
 			} else if added.Through > seen[k] {
 				seen[k] = added.Through
-				r.take(minuteShelf(), k, counts, added.Through)
+				r.take(byMinute(), k, counts, added.Through)
 			}
 		}
 		return cmp.Or(err, r.checkSize())
@@ -168,8 +176,8 @@ func (r *reading) readMinutes(ctx context.Context, at int64, shard string) error
 	return r.checkKept(ctx, at)
 }
 
-// checkKept refuses to answer from minutes that may have made room for newer ones.
-func (r *reading) checkKept(ctx context.Context, at int64) error {
+// checkKept refuses to answer from minutes that may have been evicted for newer ones.
+func (r *queryRun) checkKept(ctx context.Context, at int64) error {
 	message, err := r.minutes.Next(ctx, ">", 1)
 	if err != nil || message == nil || message.Sequence == 1 {
 		return err
@@ -178,21 +186,22 @@ func (r *reading) checkKept(ctx context.Context, at int64) error {
 	if err != nil || at > oldest.Latest {
 		return err
 	}
-	return apierror.Invalid("single minutes are kept only after %s; before that, ask for whole hours", unix(oldest.Latest).Format(time.RFC3339))
+	return apierror.Invalid("single minutes are kept only after %s; before that, ask for whole hours",
+		unix(oldest.Latest).Format(time.RFC3339))
 }
 
-// take counts an entry of the books, in place of the batches that it accounts for.
-func (r *reading) take(from shelf, k key, counts Counts, through uint64) {
-	if !r.wants(k) || !r.covers(k.Start) || r.shelfFor(k.Start) != from {
+// take counts an aggregated entry, and drops the journal's batches that the entry already includes.
+func (r *queryRun) take(from resolution, k key, counts Counts, through uint64) {
+	if !r.wants(k) || !r.covers(k.Start) || r.resolutionFor(k.Start) != from {
 		return
 	}
 	r.count(k, counts)
-	for len(r.unbooked[k]) > 0 && r.unbooked[k][0].sequence <= through {
-		r.unbooked[k] = r.unbooked[k][1:]
+	for len(r.inJournal[k]) > 0 && r.inJournal[k][0].sequence <= through {
+		r.inJournal[k] = r.inJournal[k][1:]
 	}
 }
 
-func (r *reading) count(k key, counts Counts) {
+func (r *queryRun) count(k key, counts Counts) {
 	if r.By == Total {
 		k.Start = r.From.Unix()
 	} else {
@@ -205,7 +214,7 @@ func (r *reading) count(k key, counts Counts) {
 	r.sums.add(k, counts)
 }
 
-func (r *reading) checkSize() error {
+func (r *queryRun) checkSize() error {
 	limit := maxRows
 	if r.Tenant != "" {
 		limit = maxTenantRows

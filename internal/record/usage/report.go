@@ -36,18 +36,29 @@ type Row struct {
 	Currency  string  `json:"currency,omitempty" doc:"Left out if the plan had no prices"`
 }
 
-// rows joins the entries that differ only in their prices.
+// rows returns t as rows, ordered by time. Entries that differ only in their prices are merged.
 func (t tally) rows() []Row {
 	rows := make([]Row, 0, len(t))
 	var last key
 	for _, k := range t.keys() {
-		counts, cost := t[k], k.cost(t[k])
-		if k.terms = (terms{Plan: k.Plan, Currency: k.Currency}); k != last || len(rows) == 0 {
-			rows = append(rows, Row{Start: unix(k.Start), Tenant: k.Tenant, TenantUID: k.UID, Function: k.Function, Plan: k.Plan, Currency: k.Currency})
+		counts := t[k]
+		cost := k.cost(t[k])
+		k.pricing = pricing{Plan: k.Plan, Currency: k.Currency}
+		if k != last || len(rows) == 0 {
+			rows = append(rows, Row{
+				Start:     unix(k.Start),
+				Tenant:    k.Tenant,
+				TenantUID: k.UID,
+				Function:  k.Function,
+				Plan:      k.Plan,
+				Currency:  k.Currency,
+			})
 		}
 		row := &rows[len(rows)-1]
 		row.Add(counts)
-		row.GBSeconds, row.Cost, last = row.Counts.GBSeconds(), roundCost(row.Cost+cost), k
+		row.GBSeconds = row.Counts.GBSeconds()
+		row.Cost = roundCost(row.Cost + cost)
+		last = k
 	}
 	slices.SortStableFunc(rows, func(a, b Row) int { return a.Start.Compare(b.Start) })
 	return rows
@@ -56,14 +67,15 @@ func (t tally) rows() []Row {
 func newReport(q Query, sums tally) Report {
 	r := Report{From: q.From, To: q.To, By: q.By, Rows: sums.rows(), Cost: map[string]float64{}}
 	for _, row := range r.Rows {
-		if r.Total.Add(row.Counts); row.Currency != "" {
+		r.Total.Add(row.Counts)
+		if row.Currency != "" {
 			r.Cost[row.Currency] = roundCost(r.Cost[row.Currency] + row.Cost)
 		}
 	}
 	return r
 }
 
-// WriteCSV writes a line of names, and the rows. Cost is blank where the plan had no prices.
+// WriteCSV writes a header line and the rows. Cost is blank where the plan had no prices.
 func (r Report) WriteCSV(w io.Writer) error {
 	out := csv.NewWriter(w)
 	_ = out.Write([]string{ // an error stays until Flush
@@ -71,8 +83,12 @@ func (r Report) WriteCSV(w io.Writer) error {
 		"calls", "errors", "cold_starts", "duration_us", "gb_us", "bytes_out", "gb_seconds", "cost", "currency",
 	})
 	for _, row := range r.Rows {
-		cells := []string{row.Start.Format(time.RFC3339), asText(row.Tenant), asText(string(row.TenantUID)), asText(row.Function), asText(row.Plan)}
-		for _, n := range []int64{row.Calls, row.Errors, row.ColdStarts, row.Microseconds, row.GBMicroseconds, row.BytesOut} {
+		cells := []string{
+			row.Start.Format(time.RFC3339),
+			asText(row.Tenant), asText(string(row.TenantUID)), asText(row.Function), asText(row.Plan),
+		}
+		numbers := []int64{row.Calls, row.Errors, row.ColdStarts, row.Microseconds, row.GBMicroseconds, row.BytesOut}
+		for _, n := range numbers {
 			cells = append(cells, strconv.FormatInt(n, 10))
 		}
 		cost := ""

@@ -15,44 +15,55 @@ import (
 // roundWriters is how many subjects a round writes at once.
 const roundWriters = 8
 
-// beginRound fixes which batches the round has.
+// beginRound records in the checkpoint which batches belong to the round.
 func (s *session) beginRound(ctx context.Context) error {
-	next := s.booked
+	next := s.saved
 	next.Round = &round{Through: s.read, Began: time.Now().UTC().Truncate(time.Millisecond)}
 	return s.save(ctx, next)
 }
 
-// save fails if another ledger has written meanwhile.
+// save stores the checkpoint. It fails if another process has written the checkpoint since this session read it.
 func (s *session) save(ctx context.Context, next checkpoint) (err error) {
-	if next.sequence, err = s.totals.Swap(ctx, checkpointSubject, s.booked.sequence, stream.PackJSON(next)); err == nil {
-		s.booked = next
+	next.sequence, err = s.totals.Swap(ctx, checkpointSubject, s.saved.sequence, stream.PackJSON(next))
+	if err == nil {
+		s.saved = next
 	}
 	return err
 }
 
-// finishRound can be cut short anywhere, and done again.
+// finishRound announces the round, adds it to the sums, advances the checkpoint and purges the
+// journal. It is safe to interrupt at any point and to repeat.
 func (s *session) finishRound(ctx context.Context) error {
-	next := checkpoint{Through: s.read, Routers: s.routers.recent(), Earliest: s.booked.Earliest, Latest: s.booked.Latest}
-	for k := range s.open {
-		next.Earliest, next.Latest = min(cmp.Or(next.Earliest, k.Start), k.Start), max(next.Latest, k.Start)
+	next := checkpoint{
+		Through:  s.read,
+		Routers:  s.routers.recent(),
+		Earliest: s.saved.Earliest,
+		Latest:   s.saved.Latest,
 	}
-	if err := s.opts.Announce(ctx, Round{Number: s.read, Time: s.booked.Round.Began, Rows: s.open.rows()}); err != nil {
+	for k := range s.open {
+		next.Earliest = min(cmp.Or(next.Earliest, k.Start), k.Start)
+		next.Latest = max(next.Latest, k.Start)
+	}
+	if err := s.opts.Announce(ctx, Round{Number: s.read, Time: s.saved.Round.Began, Rows: s.open.rows()}); err != nil {
 		return err
 	}
-	if err := s.book(ctx, header{Through: s.read, Latest: next.Latest}); err != nil {
+	if err := s.writeSums(ctx, header{Through: s.read, Latest: next.Latest}); err != nil {
 		return err
 	}
 	if err := s.save(ctx, next); err != nil {
 		return err
 	}
-	s.open, s.routers = tally{}, s.routers.recent()
+	s.open = tally{}
+	s.routers = s.routers.recent()
 	return s.journal.Purge(ctx, ">", s.read+1)
 }
 
-func (s *session) book(ctx context.Context, h header) error {
+// writeSums adds the round's usage to the stored minutes, hours and months.
+func (s *session) writeSums(ctx context.Context, h header) error {
 	writers, ctx := errgroup.WithContext(ctx)
 	writers.SetLimit(roundWriters)
-	for subject, part := range s.open.split(func(k key) string { return minuteShelf().subject(k.Start, shardOf(k.Tenant)) }) {
+	minuteSubject := func(k key) string { return byMinute().subject(k.Start, shardOf(k.Tenant)) }
+	for subject, part := range s.open.split(minuteSubject) {
 		for keys := range slices.Chunk(part.keys(), pageEntries) {
 			writers.Go(func() error {
 				_, err := s.minutes.Append(ctx, subject, "", part.encode(h, keys))
@@ -60,30 +71,32 @@ func (s *session) book(ctx context.Context, h header) error {
 			})
 		}
 	}
-	for _, to := range []shelf{hourShelf(), monthShelf()} {
+	for _, to := range []resolution{byHour(), byMonth()} {
 		sums := tally{}
 		for k, counts := range s.open {
 			sums.add(k.in(to.grain), counts)
 		}
-		for subject, part := range sums.split(func(k key) string {
+		subjectOf := func(k key) string {
 			return to.subject(k.Start, shardOf(k.Tenant)) + "." + k.Tenant + "." + string(k.UID)
-		}) {
+		}
+		for subject, part := range sums.split(subjectOf) {
 			writers.Go(func() error { return s.addTotals(ctx, subject, part, h.Through) })
 		}
 	}
 	return writers.Wait()
 }
 
-// addTotals empties more into a subject's pages. A key stays on the page that it first found
-// room on, and a page that already accounts for the round has had its share.
-func (b books) addTotals(ctx context.Context, subject string, more tally, through uint64) error {
+// addTotals moves the entries of more into a subject's pages. A key stays on the first page that had
+// space for it. A page that already includes the round is not written again.
+func (b store) addTotals(ctx context.Context, subject string, more tally, through uint64) error {
 	for part := 0; len(more) > 0; part++ {
 		name := subject + "." + strconv.Itoa(part)
 		totals, sequence, err := b.lastPage(ctx, name)
 		if err != nil {
 			return err
 		}
-		due, changed := totals.Through < through, false
+		due := totals.Through < through
+		changed := false
 		for _, k := range more.keys() {
 			if _, has := totals.tally[k]; has || due && len(totals.tally) < pageEntries {
 				totals.tally.add(k, more[k])
@@ -92,7 +105,8 @@ func (b books) addTotals(ctx context.Context, subject string, more tally, throug
 			}
 		}
 		if due && changed {
-			if _, err := b.totals.Swap(ctx, name, sequence, totals.tally.encode(header{Through: through}, totals.tally.keys())); err != nil {
+			data := totals.tally.encode(header{Through: through}, totals.tally.keys())
+			if _, err := b.totals.Swap(ctx, name, sequence, data); err != nil {
 				return err
 			}
 		}
@@ -100,7 +114,7 @@ func (b books) addTotals(ctx context.Context, subject string, more tally, throug
 	return nil
 }
 
-func (b books) lastPage(ctx context.Context, subject string) (page, uint64, error) {
+func (b store) lastPage(ctx context.Context, subject string) (page, uint64, error) {
 	stored, err := b.totals.Last(ctx, subject)
 	if err != nil || stored == nil {
 		return page{tally: tally{}}, 0, err

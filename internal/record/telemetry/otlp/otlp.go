@@ -25,10 +25,10 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/version"
 )
 
-// flushPatience is how long a collector that is away holds up the end of the process.
-const flushPatience = 3 * time.Second
+// flushTimeout is the longest that an unreachable collector can delay the exit of the process.
+const flushTimeout = 3 * time.Second
 
-// Start returns a tracer, and what sends its last spans. The tracer is nil if no collector is named.
+// Start returns a tracer, and a function that flushes its last spans. The tracer is nil if no collector is configured.
 func Start(ctx context.Context, service string, log *slog.Logger) (_ trace.Tracer, stop func(), err error) {
 	endpoint, err := endpoint()
 	if err != nil || endpoint == nil {
@@ -42,25 +42,33 @@ func Start(ctx context.Context, service string, log *slog.Logger) (_ trace.Trace
 		return nil, nil, err
 	}
 	host, _ := os.Hostname()
-	own, err := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", service),
-		attribute.String("service.version", version.Get().Version), attribute.String("service.instance.id", host)), resource.WithFromEnv())
+	attributes := resource.WithAttributes(
+		attribute.String("service.name", service),
+		attribute.String("service.version", version.Get().Version),
+		attribute.String("service.instance.id", host),
+	)
+	own, err := resource.New(ctx, attributes, resource.WithFromEnv())
 	if err != nil {
 		return nil, nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES must be pairs such as a=b,c=d: %w", err)
 	}
-	provider := sdktrace.NewTracerProvider(sdktrace.WithResource(own), sdktrace.WithBatcher(&logged{SpanExporter: exporter, log: log, often: rate.Sometimes{Interval: time.Minute}}))
+	logging := &loggingExporter{SpanExporter: exporter, log: log, warnings: rate.Sometimes{Interval: time.Minute}}
+	provider := sdktrace.NewTracerProvider(sdktrace.WithResource(own), sdktrace.WithBatcher(logging))
 	return provider.Tracer("tenon"), func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushPatience)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
 		defer cancel()
 		_ = provider.Shutdown(ctx) // the exporter has logged it
 	}, nil
 }
 
-// variable prefers the form that is for traces alone.
+// variable returns an OTLP setting from the environment. The variable for traces takes precedence
+// over the general one.
 func variable(name string) string {
-	return strings.TrimSpace(cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name)))
+	value := cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
+	return strings.TrimSpace(value)
 }
 
-// endpoint also takes Fission's form, host:port, which is without TLS unless a variable says otherwise.
+// endpoint returns the collector's URL, or nil if tracing is off. It also accepts Fission's form,
+// host:port, which means no TLS unless the INSECURE variable is false.
 func endpoint() (*url.URL, error) {
 	given := variable("ENDPOINT")
 	if given == "" || strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") {
@@ -74,7 +82,8 @@ func endpoint() (*url.URL, error) {
 	}
 	u, err := url.Parse(given)
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_ENDPOINT is %q; write collector:4317, or an http or https URL", given)
+		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_ENDPOINT is %q; write collector:4317, or an http or https URL",
+			given)
 	}
 	return u, nil
 }
@@ -93,29 +102,32 @@ func newExporter(ctx context.Context, endpoint *url.URL) (sdktrace.SpanExporter,
 	}
 }
 
-// checkSampler refuses what the SDK would take to mean every call.
+// checkSampler refuses sampler settings that the SDK would replace with sampling every call.
 func checkSampler() error {
 	name := strings.ToLower(strings.TrimSpace(os.Getenv("OTEL_TRACES_SAMPLER")))
-	if name != "" && !slices.Contains([]string{"always_on", "always_off", "traceidratio"}, strings.TrimPrefix(name, "parentbased_")) {
-		return fmt.Errorf("OTEL_TRACES_SAMPLER is %q; write always_on, always_off or traceidratio, with or without parentbased_ in front", name)
+	samplers := []string{"always_on", "always_off", "traceidratio"}
+	if name != "" && !slices.Contains(samplers, strings.TrimPrefix(name, "parentbased_")) {
+		return fmt.Errorf("OTEL_TRACES_SAMPLER is %q; write always_on, always_off or traceidratio, with or without "+
+			"parentbased_ in front", name)
 	}
 	given, set := os.LookupEnv("OTEL_TRACES_SAMPLER_ARG")
-	if ratio, err := strconv.ParseFloat(strings.TrimSpace(given), 64); set && strings.HasSuffix(name, "ratio") && (err != nil || ratio < 0 || ratio > 1) {
+	ratio, err := strconv.ParseFloat(strings.TrimSpace(given), 64)
+	if set && strings.HasSuffix(name, "ratio") && (err != nil || ratio < 0 || ratio > 1) {
 		return fmt.Errorf("OTEL_TRACES_SAMPLER_ARG is %q; write a number from 0 to 1", given)
 	}
 	return nil
 }
 
-// logged puts failures in Tenon's log, where the SDK would print each in a format of its own.
-type logged struct {
+// loggingExporter sends export failures to Tenon's log. Otherwise the SDK would print each in a format of its own.
+type loggingExporter struct {
 	sdktrace.SpanExporter
-	log   *slog.Logger
-	often rate.Sometimes
+	log      *slog.Logger
+	warnings rate.Sometimes
 }
 
-func (l *logged) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
+func (l *loggingExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
 	if err := l.SpanExporter.ExportSpans(ctx, spans); err != nil {
-		l.often.Do(func() { l.log.Warn("spans were lost", "error", err) })
+		l.warnings.Do(func() { l.log.Warn("spans were lost", "error", err) })
 	}
 	return nil
 }

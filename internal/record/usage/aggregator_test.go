@@ -27,7 +27,8 @@ func rowName(by Period, at time.Time, tenant, function string) string {
 func expect(calls []Call, q Query) map[string]Counts {
 	sums := map[string]Counts{}
 	for _, c := range calls {
-		if !c.End.Before(q.From) && c.End.Before(q.To) && cmp.Or(q.Tenant, c.Tenant) == c.Tenant && cmp.Or(q.Function, c.Function) == c.Function {
+		if !c.End.Before(q.From) && c.End.Before(q.To) && cmp.Or(q.Tenant, c.Tenant) == c.Tenant &&
+			cmp.Or(q.Function, c.Function) == c.Function {
 			name, counts := rowName(q.By, c.End, c.Tenant, c.Function), c.counts()
 			counts.Add(sums[name])
 			sums[name] = counts
@@ -36,13 +37,13 @@ func expect(calls []Call, q Query) map[string]Counts {
 	return sums
 }
 
-// Routers lose answers and restart, calls come late, and leaders die at any point of a
-// round or go on after their time. Every query is right after each step.
+// Routers lose acknowledgements and restart, calls arrive late, and leaders die at any point of a round or
+// keep running after they are replaced. Every query must be right after each step.
 func TestEveryCallCountsOnce(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(2) {
-		w, random, ctx := newWorld(t), rand.New(rand.NewPCG(seed, 0)), t.Context()
-		moment := func() time.Time { // around the turn of a month
+		w, random, ctx := newFixture(t), rand.New(rand.NewPCG(seed, 0)), t.Context()
+		moment := func() time.Time { // around the end of a month
 			return date("2026-02-28T22:00").Add(time.Duration(random.IntN(5*60*60)) * time.Second)
 		}
 		router := func() *Meter {
@@ -62,17 +63,17 @@ func TestEveryCallCountsOnce(t *testing.T) {
 				routers[i].Record(c)
 			}
 			for routers[i].flush(ctx) != nil {
-				if random.IntN(4) == 0 { // the first attempt is booked, and gone from the journal, before the retry
-					w.book()
+				if random.IntN(4) == 0 { // the first attempt is aggregated, and purged, before the retry
+					w.aggregate()
 				}
 			}
 			switch random.IntN(6) {
 			case 0:
 				routers[i] = router()
 			case 1:
-				w.book()
+				w.aggregate()
 			case 2:
-				if s := w.begin(); s.booked.Round != nil {
+				if s := w.begin(); s.saved.Round != nil {
 					deposed = append(deposed, s)
 				}
 			case 3:
@@ -80,7 +81,7 @@ func TestEveryCallCountsOnce(t *testing.T) {
 				half := *s
 				half.open = maps.Clone(s.open)
 				maps.DeleteFunc(half.open, func(k key, _ Counts) bool { return k.Tenant == "t1" })
-				testenv.Must(t, half.book(ctx, header{Through: s.read}))
+				testenv.Must(t, half.writeSums(ctx, header{Through: s.read}))
 			case 4:
 				for _, s := range deposed {
 					_ = s.finishRound(ctx)
@@ -88,8 +89,14 @@ func TestEveryCallCountsOnce(t *testing.T) {
 				deposed = nil
 			}
 			for _, by := range Periods() {
-				q := Query{By: Period(by), From: moment().Add(-time.Hour).Truncate(time.Minute), Tenant: []string{"", "t0", "t0", "t1", "t1", "t2"}[random.IntN(6)], Function: []string{"", "f0"}[random.IntN(2)]}
-				if q.To = q.From.Add(time.Duration(1+random.IntN(300)) * time.Minute); random.IntN(3) == 0 {
+				q := Query{
+					By:       Period(by),
+					From:     moment().Add(-time.Hour).Truncate(time.Minute),
+					Tenant:   []string{"", "t0", "t0", "t1", "t1", "t2"}[random.IntN(6)],
+					Function: []string{"", "f0"}[random.IntN(2)],
+				}
+				q.To = q.From.Add(time.Duration(1+random.IntN(300)) * time.Minute)
+				if random.IntN(3) == 0 {
 					q.From = date("2026-02")
 				}
 				if random.IntN(3) == 0 {
@@ -104,19 +111,19 @@ func TestEveryCallCountsOnce(t *testing.T) {
 				}
 			}
 		}
-		w.book()
+		w.aggregate()
 		equal(t, "what was announced", w.announced(), w.read(Query{}).Total)
 		equal(t, "its calls", w.announced().Calls, int64(len(calls)))
-		left, err := w.ledger().journal.Next(ctx, ">", 1)
+		left, err := w.aggregator().journal.Next(ctx, ">", 1)
 		testenv.Must(t, err)
 		equal(t, "the journal is empty", left == nil, true)
 	}
 }
 
-func TestAReaderIsNeverAheadOrBehindWhileTwoLedgersRun(t *testing.T) {
+func TestAReaderIsNeverAheadOrBehindWhileTwoAggregatorsRun(t *testing.T) {
 	t.Parallel()
-	w, now := newWorld(t), time.Now()
-	first, second := w.ledger(), w.ledger()
+	w, now := newFixture(t), time.Now()
+	first, second := w.aggregator(), w.aggregator()
 	defer lifecycle.Start(t.Context(), first.Run, second.Run)()
 	m, served := w.meter(), int64(0)
 	testenv.Eventually(t, func() error {
@@ -129,8 +136,8 @@ func TestAReaderIsNeverAheadOrBehindWhileTwoLedgersRun(t *testing.T) {
 					}
 				})
 			}
-			m.cut()
-			m.cut() // closes the accounts, under the callers
+			m.makeBatches()
+			m.makeBatches() // removes the idle counters while the callers are recording
 			callers.Wait()
 			served += 400
 			testenv.Must(t, m.flush(t.Context()))
@@ -144,7 +151,7 @@ func TestAReaderIsNeverAheadOrBehindWhileTwoLedgersRun(t *testing.T) {
 		return nil
 	})
 	testenv.Eventually(t, func() error {
-		month := max(first.Month("uid-t0", now).Calls, second.Month("uid-t0", now).Calls) // of the one that booked last
+		month := max(first.Month("uid-t0", now).Calls, second.Month("uid-t0", now).Calls)
 		if w.announced().Calls != served || month != served/2 && MonthOf(now).Equal(MonthOf(time.Now())) {
 			return fmt.Errorf("%d served, %d announced, and %d in one of two tenants' month", served, w.announced().Calls, month)
 		}
@@ -155,40 +162,44 @@ func TestAReaderIsNeverAheadOrBehindWhileTwoLedgersRun(t *testing.T) {
 
 func TestATenantWithMoreEntriesThanAPageHolds(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newFixture(t)
 	var calls []Call
 	for i := range pageEntries + 50 {
 		calls = append(calls, call("big", fmt.Sprintf("%0253d", i), date("2026-03-01T09:30")))
 	}
-	w.store(calls[100:]...)
-	w.book()
-	w.store(calls...)
+	w.record(calls[100:]...)
+	w.aggregate()
+	w.record(calls...)
 	s := w.begin()
-	testenv.Must(t, s.book(t.Context(), header{Through: s.read}))
+	testenv.Must(t, s.writeSums(t.Context(), header{Through: s.read}))
 	for range 2 { // with the round cut short, and with it done again
 		for _, by := range []Period{Month, Hour, Minute} {
 			report := w.read(Query{By: by})
 			equal(t, "rows by "+string(by), len(report.Rows), len(calls))
 			equal(t, "calls by "+string(by), report.Total.Calls, int64(2*len(calls)-100))
 		}
-		w.book()
+		w.aggregate()
 	}
 }
 
 func TestCostFollowsThePricesOfTheTime(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newFixture(t)
 	m, c := w.meter(), call("a", "f", date("2026-03-01T09:30"))
 	c.BytesOut = 1 << 29
 	m.Record(c)
 	c.Plan = "paid"
-	for _, prices := range []plan.Prices{{Currency: "EUR", MillionCalls: 1e6, GBSecond: 0.1, GBOut: 0.02}, {Currency: "EUR", MillionCalls: 0.2}, {Currency: "USD", GBSecond: 3}} {
+	for _, prices := range []plan.Prices{
+		{Currency: "EUR", MillionCalls: 1e6, GBSecond: 0.1, GBOut: 0.02},
+		{Currency: "EUR", MillionCalls: 0.2},
+		{Currency: "USD", GBSecond: 3},
+	} {
 		w.plans.Store(&plan.Set{"paid": {Prices: prices}})
 		m.Record(c)
 	}
 	w.plans.Store(&plan.Set{})
 	testenv.Must(t, m.flush(t.Context()))
-	w.book()
+	w.aggregate()
 	report, got := w.read(Query{}), ""
 	for _, row := range report.Rows {
 		got += fmt.Sprintf("%s %d %v %s; ", row.Plan, row.Calls, row.Cost, row.Currency)
@@ -199,30 +210,30 @@ func TestCostFollowsThePricesOfTheTime(t *testing.T) {
 
 func TestANamespaceMadeAgainSeesNoneOfTheOld(t *testing.T) {
 	t.Parallel()
-	w, old := newWorld(t), call("a", "f", time.Now())
+	w, old := newFixture(t), call("a", "f", time.Now())
 	again := old
 	again.TenantUID, again.Function = "new", "g"
 	other := again
 	other.Function = "h"
-	w.store(old, again, other, call("ab", "f", old.End))
+	w.record(old, again, other, call("ab", "f", old.End))
 	for range 2 {
 		month, err := NewReader(w.conn).Month(t.Context(), "a", "new", old.End)
 		testenv.Must(t, err)
 		equal(t, "its calls", month.Calls, 2)
 		equal(t, "the operator's rows", len(w.read(Query{Tenant: "a", WholeTenants: true}).Rows), 2)
-		w.book()
+		w.aggregate()
 	}
 }
 
-func TestMinutesThatHaveMadeRoomAreRefusedAndTheirHoursKept(t *testing.T) {
+func TestMinutesThatWereEvictedAreRefusedAndTheirHoursKept(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newFixture(t)
 	w.limits.Size = 8 << 10
-	testenv.Must(t, w.ledger().minutes.Configure(t.Context()))
+	testenv.Must(t, w.aggregator().minutes.Configure(t.Context()))
 	start := date("2026-03-01T09:00")
 	for i := range 40 {
-		w.store(call("a", "f", start.Add(time.Duration(i)*time.Minute)))
-		w.book()
+		w.record(call("a", "f", start.Add(time.Duration(i)*time.Minute)))
+		w.aggregate()
 	}
 	_, err := NewReader(w.conn).Read(t.Context(), Query{From: start, To: start.Add(time.Hour), By: Minute})
 	equal(t, fmt.Sprint("refused: ", err), apierror.Has(err, http.StatusBadRequest), true)
@@ -232,27 +243,27 @@ func TestMinutesThatHaveMadeRoomAreRefusedAndTheirHoursKept(t *testing.T) {
 
 func TestAJournalThatHasLostItsEndGoesOn(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
-	w.store(call("a", "f", time.Now()))
+	w := newFixture(t)
+	w.record(call("a", "f", time.Now()))
 	s := w.begin()
-	s.read += 20 // booked, and then lost
+	s.read += 20 // aggregated, and then lost
 	testenv.Must(t, s.finishRound(t.Context()))
-	w.book()
-	w.store(call("a", "f", time.Now()))
-	w.book()
+	w.aggregate()
+	w.record(call("a", "f", time.Now()))
+	w.aggregate()
 	equal(t, "calls", w.announced().Calls, 2)
 }
 
 func TestReadingWithoutStorage(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newFixture(t)
 	testenv.Must(t, w.conn.Close())
 	_, err := NewReader(w.conn).Month(t.Context(), "a", "uid-a", time.Now())
 	equal(t, fmt.Sprint("unavailable: ", err), apierror.Has(err, http.StatusServiceUnavailable), true)
 }
 
 func TestOnlyTheRoutersThatWereHeardLastAreKept(t *testing.T) {
-	all := marks{}
+	all := lastBatches{}
 	for i := range uint64(maxRouters + 5) {
 		all.admit(header{Router: fmt.Sprint(i), Number: 1}, i+1)
 	}
@@ -265,21 +276,22 @@ func TestOnlyTheRoutersThatWereHeardLastAreKept(t *testing.T) {
 
 // Each of the tenants is called in each of ten minutes.
 func BenchmarkTenThousandTenants(b *testing.B) {
-	w, start := newWorld(b), date("2026-03-01T09:00")
+	w, start := newFixture(b), date("2026-03-01T09:00")
 	minute := func(n int) {
 		calls := make([]Call, 10_000)
 		for i := range calls {
-			calls[i] = call(fmt.Sprintf("fission-%016x", rand.New(rand.NewPCG(uint64(i), 0)).Uint64()), "hello", start.Add(time.Duration(n)*time.Minute))
+			calls[i] = call(fmt.Sprintf("fission-%016x", rand.New(rand.NewPCG(uint64(i), 0)).Uint64()), "hello",
+				start.Add(time.Duration(n)*time.Minute))
 		}
-		w.store(calls...)
+		w.record(calls...)
 	}
-	var booking time.Duration
+	var aggregating time.Duration
 	for n := range 10 {
 		minute(n)
 		s, began := w.begin(), time.Now()
 		s.opts.Announce = func(context.Context, Round) error { return nil }
 		testenv.Must(b, s.finishRound(b.Context()))
-		booking += time.Since(began)
+		aggregating += time.Since(began)
 	}
 	minute(10)
 	one := fmt.Sprintf("fission-%016x", rand.New(rand.NewPCG(7, 0)).Uint64())
@@ -292,7 +304,7 @@ func BenchmarkTenThousandTenants(b *testing.B) {
 			for b.Loop() {
 				w.read(q)
 			}
-			b.ReportMetric(booking.Seconds()/10, "s/round")
+			b.ReportMetric(aggregating.Seconds()/10, "s/round")
 		})
 	}
 }

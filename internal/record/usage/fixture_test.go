@@ -25,8 +25,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func quiet() *slog.Logger { return slog.New(slog.DiscardHandler) }
 
-// world is a real JetStream, with the plans and what has been announced.
-type world struct {
+// fixture is a real JetStream server, with the plans and the rounds that have been announced.
+type fixture struct {
 	t      testing.TB
 	conn   *stream.Conn
 	limits Limits
@@ -36,28 +36,28 @@ type world struct {
 	rounds map[uint64]Round
 }
 
-func newWorld(t testing.TB) *world {
+func newFixture(t testing.TB) *fixture {
 	server, err := stream.Embed(t.TempDir(), quiet())
 	testenv.Must(t, err)
-	w := &world{t: t, conn: server.Connect(), limits: DefaultLimits(), rounds: map[uint64]Round{}}
+	w := &fixture{t: t, conn: server.Connect(), limits: DefaultLimits(), rounds: map[uint64]Round{}}
 	t.Cleanup(func() { _ = w.conn.Close(); server.Close() })
 	w.plans.Store(&plan.Set{"free": {}})
 	return w
 }
 
-func (w *world) All() plan.Set { return *w.plans.Load() }
+func (w *fixture) All() plan.Set { return *w.plans.Load() }
 
-func (w *world) meter() *Meter {
+func (w *fixture) meter() *Meter {
 	return NewMeter(MeterOptions{Streams: w.conn, Plans: w, Patience: time.Minute, Metrics: prometheus.NewRegistry(), Log: quiet()})
 }
 
-func (w *world) ledger() *Ledger {
+func (w *fixture) aggregator() *Ledger {
 	return NewLedger(LedgerOptions{
 		Streams: w.conn, Limits: w.limits, Announce: w.announce, Used: func(string) {}, Metrics: prometheus.NewRegistry(), Log: quiet(),
 	})
 }
 
-func (w *world) announce(_ context.Context, r Round) error {
+func (w *fixture) announce(_ context.Context, r Round) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if first, ok := w.rounds[r.Number]; ok && fmt.Sprint(first) != fmt.Sprint(r) {
@@ -67,7 +67,7 @@ func (w *world) announce(_ context.Context, r Round) error {
 	return nil
 }
 
-func (w *world) announced() (sum Counts) {
+func (w *fixture) announced() (sum Counts) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, r := range w.rounds {
@@ -79,25 +79,26 @@ func (w *world) announced() (sum Counts) {
 }
 
 // begin has a new leader read the journal, and begin a round if that has anything new.
-func (w *world) begin() *session {
+func (w *fixture) begin() *session {
 	w.t.Helper()
-	s, err := w.ledger().resume(w.t.Context())
+	s, err := w.aggregator().resume(w.t.Context())
 	testenv.Must(w.t, err)
-	if testenv.Must(w.t, s.follow(w.t.Context(), math.MaxUint64, math.MaxInt)); s.read > s.booked.Through {
+	testenv.Must(w.t, s.readBatches(w.t.Context(), math.MaxUint64, math.MaxInt))
+	if s.read > s.saved.Through {
 		testenv.Must(w.t, s.beginRound(w.t.Context()))
 	}
 	return s
 }
 
-func (w *world) book() {
+func (w *fixture) aggregate() {
 	w.t.Helper()
-	if s := w.begin(); s.booked.Round != nil {
+	if s := w.begin(); s.saved.Round != nil {
 		testenv.Must(w.t, s.finishRound(w.t.Context()))
 	}
 }
 
-// store has a new router count calls.
-func (w *world) store(calls ...Call) {
+// record has a new router count calls.
+func (w *fixture) record(calls ...Call) {
 	w.t.Helper()
 	m := w.meter()
 	for _, call := range calls {
@@ -106,7 +107,7 @@ func (w *world) store(calls ...Call) {
 	testenv.Must(w.t, m.flush(w.t.Context()))
 }
 
-func (w *world) read(q Query) Report {
+func (w *fixture) read(q Query) Report {
 	w.t.Helper()
 	if q.From.IsZero() {
 		q.From, q.To = unix(0), date("2100-01-01T00:00")
@@ -121,13 +122,22 @@ func date(text string) time.Time {
 	return t
 }
 
-// call takes a second with a GB.
+// call returns a call that ran for one second with 1 GB of memory.
 func call(tenant, function string, end time.Time) Call {
-	return Call{Tenant: tenant, TenantUID: types.UID("uid-" + tenant), Plan: "free", Function: function, End: end, Ran: time.Second, Memory: 1 << 30, BytesOut: 10}
+	return Call{
+		Tenant:    tenant,
+		TenantUID: types.UID("uid-" + tenant),
+		Plan:      "free",
+		Function:  function,
+		End:       end,
+		Ran:       time.Second,
+		Memory:    1 << 30,
+		BytesOut:  10,
+	}
 }
 
-// unreliable is a way to the journal that fails when told to. It sends no id, as if
-// every retry came after JetStream had forgotten the first attempt.
+// unreliable is a journal whose appends fail as fate decides. It sends no id, as if every retry
+// came after JetStream had forgotten the first attempt.
 type unreliable struct {
 	appender
 	fate func() (stored, acknowledged bool)

@@ -22,8 +22,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// world is a storage that can go away, and a process that writes to it.
-type world struct {
+// fixture is a Store that writes, with a storage server that a test can stop and start again.
+type fixture struct {
 	*Store
 	t            *testing.T
 	ca           *testenv.CA
@@ -34,11 +34,13 @@ type world struct {
 	part         tenant.Part
 }
 
-func roomy() Settings { return Settings{PerTenant: 16 << 20, Total: 1 << 30, Retention: time.Hour} }
+func largeLimits() Settings {
+	return Settings{PerTenant: 16 << 20, Total: 1 << 30, Retention: time.Hour}
+}
 
-func newWorld(t *testing.T, settings Settings) *world {
+func newFixture(t *testing.T, settings Settings) *fixture {
 	t.Parallel()
-	w := &world{t: t, ca: testenv.NewCA(t), dir: t.TempDir(), address: "127.0.0.1:0"}
+	w := &fixture{t: t, ca: testenv.NewCA(t), dir: t.TempDir(), address: "127.0.0.1:0"}
 	w.startStorage()
 	t.Cleanup(func() { w.server.Close() })
 	w.startWriter(settings)
@@ -46,7 +48,7 @@ func newWorld(t *testing.T, settings Settings) *world {
 	return w
 }
 
-func (w *world) startStorage() {
+func (w *fixture) startStorage() {
 	config := w.ca.Identity(w.t, pki.Storage).Server(stream.Protocol, pki.Controller)
 	testenv.Eventually(w.t, func() (err error) { // another test's client may have the port for a moment
 		w.server, err = stream.Listen(w.dir, w.address, config, slog.New(slog.DiscardHandler))
@@ -55,7 +57,7 @@ func (w *world) startStorage() {
 	w.address = w.server.Addr()
 }
 
-func (w *world) startWriter(settings Settings) {
+func (w *fixture) startWriter(settings Settings) {
 	conn := stream.Dial(w.address, w.ca.Identity(w.t, pki.Controller).Client(stream.Protocol, pki.Storage))
 	w.Store = New(conn, settings, slog.New(slog.DiscardHandler))
 	w.plans = tenant.NewPlans(plan.Builtin(0))
@@ -64,7 +66,7 @@ func (w *world) startWriter(settings Settings) {
 	w.stop = func() { stop(); _ = conn.Close() }
 }
 
-func (w *world) restartWriter() {
+func (w *fixture) restartWriter() {
 	w.stop()
 	w.startWriter(w.settings)
 }
@@ -82,7 +84,7 @@ func numbered(first, end, width int) (texts []string) {
 }
 
 // print returns before the lines are stored.
-func (w *world) print(s Source, texts ...string) {
+func (w *fixture) print(s Source, texts ...string) {
 	writer := w.Open(s)
 	defer writer.Close()
 	for _, text := range texts {
@@ -90,8 +92,8 @@ func (w *world) print(s Source, texts ...string) {
 	}
 }
 
-// settle waits until no tenant has anything in the process.
-func (w *world) settle() {
+// settle waits until every line is stored and every outbox is released.
+func (w *fixture) settle() {
 	w.t.Helper()
 	testenv.Eventually(w.t, func() error {
 		w.mu.Lock()
@@ -103,7 +105,7 @@ func (w *world) settle() {
 	})
 }
 
-func (w *world) read(q Query) (lines []Line) {
+func (w *fixture) read(q Query) (lines []Line) {
 	w.t.Helper()
 	testenv.Eventually(w.t, func() (err error) {
 		lines, err = w.Read(w.t.Context(), q)
@@ -112,11 +114,12 @@ func (w *world) read(q Query) (lines []Line) {
 	return lines
 }
 
-// all reads page by page.
-func (w *world) all(s Source) (lines []Line) {
+// all returns every line of a function, page by page.
+func (w *fixture) all(s Source) (lines []Line) {
 	w.t.Helper()
 	for q := s.query(); ; {
-		if q.After = "0-0"; len(lines) > 0 {
+		q.After = "0-0"
+		if len(lines) > 0 {
 			q.After = lines[len(lines)-1].Cursor
 		}
 		page := w.read(q)
