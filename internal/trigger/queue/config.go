@@ -20,19 +20,19 @@ import (
 const (
 	typeKafka, typeJetStream = "kafka", "nats-jetstream"
 	kindFission              = "fission"
-	// maxConcurrency holds whatever a plan says.
+	// maxConcurrency bounds a trigger's concurrent calls, whatever its plan allows.
 	maxConcurrency = 256
 )
 
-// Settings are the operator's: the Kafka for triggers of the kind fission.
+// Settings are the operator's settings for the installation's own Kafka, which triggers of the kind fission use.
 type Settings struct {
-	// KafkaBrokers has host:port, with commas between several. It is blank where there is none.
+	// KafkaBrokers is a comma-separated list of host:port. It is blank if the installation has no Kafka.
 	KafkaBrokers string
-	// KafkaCredentialsDir has a file for each key that a tenant's Secret could have.
+	// KafkaCredentialsDir holds the credentials, one file for each key. The keys are those of a tenant's Secret.
 	KafkaCredentialsDir string
 }
 
-// Check reports what is wrong with them.
+// Check refuses settings with which the installation's Kafka could not be reached.
 func (s Settings) Check() error {
 	if s.KafkaBrokers == "" && s.KafkaCredentialsDir != "" {
 		return errors.New("--kafka-credentials-dir needs --kafka-brokers")
@@ -43,37 +43,39 @@ func (s Settings) Check() error {
 	return err
 }
 
-// kafka reads the credentials anew, so that they can be renewed.
+// kafka returns the installation's Kafka. It reads the credentials on every call, so that they can be rotated.
 func (s Settings) kafka() (*kafka, error) {
 	k, err := readKeys(s.KafkaCredentialsDir)
 	if err != nil {
 		return nil, fmt.Errorf("--kafka-credentials-dir: %w", err)
 	}
-	broker := reachKafka(k, s.KafkaBrokers, true)
+	broker := configureKafkaConnection(k, s.KafkaBrokers, true)
 	if err := errors.Join(k.errs...); err != nil {
 		return nil, fmt.Errorf("--kafka-brokers and --kafka-credentials-dir: %w", err)
 	}
 	return broker, nil
 }
 
-// shares reports whether a trigger uses the installation's Kafka. Where there is none, it may name its own.
-func shares(spec *fissionv1.MessageQueueTriggerSpec, installed bool) bool {
+// usesSharedKafka reports whether a trigger uses the installation's Kafka. If the installation has
+// none, a trigger of the kind fission may name its own brokers.
+func usesSharedKafka(spec *fissionv1.MessageQueueTriggerSpec, installed bool) bool {
 	return installed && spec.Kind == kindFission && spec.MessageQueueType == typeKafka
 }
 
-// consumer is Kafka or JetStream, as one trigger reaches it.
+// consumer is one trigger's way to consume from its broker, which is Kafka or JetStream.
 type consumer interface {
-	// consume delivers messages until ctx ends or the connection is of no more use.
+	// consume delivers messages until ctx ends or the connection fails.
 	consume(ctx context.Context, s *session) error
 }
 
-// config is all that a trigger's fields, its Secret and its plan say.
+// config is a trigger's effective configuration, from its fields, its Secret and its plan.
 type config struct {
 	trigger *fissionv1.MessageQueueTrigger
 	topic   string
 	broker  consumer
 	dialect dialect
-	// consumerID names the default group or durable. It is the trigger's UID, or the one that it had before an import.
+	// consumerID is the default name of the Kafka group or the JetStream durable. It is the trigger's
+	// UID, or the UID that the trigger had before it was imported.
 	consumerID types.UID
 
 	concurrency, messageSize int
@@ -81,51 +83,67 @@ type config struct {
 	ignored []string
 }
 
-// admit returns what keeps a trigger from running, whatever its Secret holds.
+// admit checks a trigger's fields against its plan, and returns the reason if it may not run. It
+// does not read the Secret.
 func admit(trigger *fissionv1.MessageQueueTrigger, plans plan.Set, p *plan.Plan, installed bool) error {
 	spec := &trigger.Spec
 	switch err := trigger.Validate(); {
 	case err != nil:
-		return fault("Invalid", "%v", err)
+		return problemf("Invalid", "%v", err)
 	case spec.MessageQueueType != typeKafka && spec.MessageQueueType != typeJetStream:
-		return fault("BrokerTypeNotRun", "spec.messageQueueType is %q. Tenon consumes %s and %s, and starts no connector for any other.", spec.MessageQueueType, typeKafka, typeJetStream)
+		return problemf("BrokerTypeNotRun",
+			"spec.messageQueueType is %q. Tenon consumes %s and %s, and starts no connector for any other.",
+			spec.MessageQueueType, typeKafka, typeJetStream)
 	case spec.MaxRetries < 0:
-		return fault("Invalid", "spec.maxRetries is %d; write 0 or more", spec.MaxRetries)
+		return problemf("Invalid", "spec.maxRetries is %d; write 0 or more", spec.MaxRetries)
 	case !httpguts.ValidHeaderFieldValue(spec.ContentType):
-		return fault("Invalid", "spec.contentType has a control character; write a type such as application/json")
-	case !shares(spec, installed) && len(p.Queues.Brokers) == 0:
-		return fault("BrokerNotAllowed", "The tenant's plan allows no brokers. The operator can list them in its queues.brokers.")
-	case !shares(spec, installed):
+		return problemf("Invalid", "spec.contentType has a control character; write a type such as application/json")
+	case !usesSharedKafka(spec, installed) && len(p.Queues.Brokers) == 0:
+		return problemf("BrokerNotAllowed",
+			"The tenant's plan allows no brokers. The operator can list them in its queues.brokers.")
+	case !usesSharedKafka(spec, installed):
 		return nil
 	}
 	for _, topic := range []string{spec.Topic, spec.ResponseTopic, spec.ErrorTopic} {
 		if topic != "" && !plans.GivesTopic(p, trigger.Namespace, topic) {
-			given := strings.ReplaceAll(cmp.Or(strings.Join(p.Queues.Topics, ", "), "none"), "{namespace}", trigger.Namespace)
-			return fault("TopicNotAllowed", "On the installation's Kafka, %.249q is not the tenant's. The operator can add it to the plan's queues.topics, which gives it: %s", topic, given)
+			topics := cmp.Or(strings.Join(p.Queues.Topics, ", "), "none")
+			given := strings.ReplaceAll(topics, "{namespace}", trigger.Namespace)
+			return problemf("TopicNotAllowed", "On the installation's Kafka, %.249q is not the tenant's. The "+
+				"operator can add it to the plan's queues.topics, which gives it: %s", topic, given)
 		}
 	}
 	return nil
 }
 
-// sharedTopic is Fission's rule, which keeps out Kafka's own topics.
+// sharedTopic is Fission's rule for topics on the installation's Kafka. It excludes Kafka's internal topics.
 var sharedTopic = regexp.MustCompile(`^[a-zA-Z0-9][\w.-]{0,247}[a-zA-Z0-9]$`)
 
-// configure reads a trigger that has been admitted. shared is the installation's Kafka, if the trigger uses that.
+// configure builds the config of a trigger that admit has accepted. shared is the installation's
+// Kafka if the trigger uses that, and otherwise nil.
 func configure(
-	trigger *fissionv1.MessageQueueTrigger, consumerID types.UID, limits plan.Queues, secret map[string][]byte, shared *kafka,
+	trigger *fissionv1.MessageQueueTrigger, consumerID types.UID, limits plan.Queues, secret map[string][]byte,
+	shared *kafka,
 ) (*config, []error) {
-	spec, k := &trigger.Spec, newKeys(trigger.Spec.Metadata, secret)
+	spec := &trigger.Spec
+	k := newKeys(trigger.Spec.Metadata, secret)
 	c := &config{
-		trigger: trigger, consumerID: consumerID, topic: spec.Topic, ignored: forScaling(spec),
-		concurrency: int(plan.Cap(maxConcurrency, limits.Concurrency)), messageSize: int(plan.Cap(plan.MaxMessageSize, limits.MessageSize)),
+		trigger:     trigger,
+		consumerID:  consumerID,
+		topic:       spec.Topic,
+		ignored:     ignoredScalingFields(spec),
+		concurrency: int(plan.Cap(maxConcurrency, limits.Concurrency)),
+		messageSize: int(plan.Cap(plan.MaxMessageSize, limits.MessageSize)),
 	}
 	if shared == nil {
-		c.topic = cmp.Or(k.text("topic"), spec.Topic) // as Fission's connectors had it
+		c.topic = cmp.Or(k.text("topic"), spec.Topic) // the key wins, as in Fission's connectors
 	}
 	switch {
 	case shared != nil:
-		c.checkTopics(k, sharedTopic, sharedTopic, "2 to 249 letters, digits, dots, hyphens and underscores, with a letter or digit at each end")
-		if shared.group, c.broker = string(consumerID), shared; spec.Secret != "" {
+		c.checkTopics(k, sharedTopic, sharedTopic,
+			"2 to 249 letters, digits, dots, hyphens and underscores, with a letter or digit at each end")
+		shared.group = string(consumerID)
+		c.broker = shared
+		if spec.Secret != "" {
 			c.ignored = append(c.ignored, "spec.secret")
 		}
 	case spec.MessageQueueType == typeKafka:
@@ -133,10 +151,13 @@ func configure(
 	default:
 		c.broker = configureJetStream(k, c)
 	}
-	c.dialect, c.ignored = dialectOf(c), append(c.ignored, k.unread()...)
+	c.dialect = dialectOf(c)
+	c.ignored = append(c.ignored, k.unread()...)
 	return c, k.errs
 }
 
+// checkTopics checks the topic that is consumed against read, and the topics that are published to
+// against written. wanted describes a valid topic, for the error.
 func (c *config) checkTopics(k *keys, read, written *regexp.Regexp, wanted string) {
 	check := func(field, topic string, shape *regexp.Regexp) {
 		if topic != "" && !shape.MatchString(topic) {
@@ -148,8 +169,9 @@ func (c *config) checkTopics(k *keys, read, written *regexp.Regexp, wanted strin
 	check("errorTopic", c.trigger.Spec.ErrorTopic, written)
 }
 
-// forScaling returns the fields that are about connector pods, unless they are as the CLI fills them in.
-func forScaling(spec *fissionv1.MessageQueueTriggerSpec) (fields []string) {
+// ignoredScalingFields returns the fields that configure Fission's connector pods, which Tenon
+// does not have. Fields at the Fission CLI's defaults are left out.
+func ignoredScalingFields(spec *fissionv1.MessageQueueTriggerSpec) (fields []string) {
 	add := func(field string, value *int32, usual int32) {
 		if value != nil && *value != usual {
 			fields = append(fields, "spec."+field)
@@ -165,28 +187,35 @@ func forScaling(spec *fissionv1.MessageQueueTriggerSpec) (fields []string) {
 	return fields
 }
 
-func ignoring(fields []string) kube.Verdict {
+// ignoredFieldsVerdict returns the warning about fields that have no effect, or the zero verdict if there are none.
+func ignoredFieldsVerdict(fields []string) kube.Verdict {
 	if len(fields) == 0 {
 		return kube.Verdict{}
 	}
-	return kube.Verdict{Ready: true, Warn: true, Reason: "FieldsIgnored", Message: "These have no effect: " + strings.Join(fields, ", ")}
+	return kube.Verdict{
+		Ready:   true,
+		Warn:    true,
+		Reason:  "FieldsIgnored",
+		Message: "These have no effect: " + strings.Join(fields, ", "),
+	}
 }
 
-// Assess says what would become of a trigger on the plan p, without reading its Secret or
-// reaching its broker. The verdict is zero if it would run as it is written. installed
-// says whether the installation has a Kafka.
+// Assess predicts what would become of a trigger on the plan p, without reading its Secret or contacting its broker.
+// The verdict is zero if the trigger would run as written. installed says whether the installation has a Kafka.
 func Assess(trigger *fissionv1.MessageQueueTrigger, plans plan.Set, p *plan.Plan, installed bool) kube.Verdict {
 	if err := admit(trigger, plans, p, installed); err != nil {
 		return verdictOf(err)
 	}
 	var shared *kafka
-	if shares(&trigger.Spec, installed) {
+	if usesSharedKafka(&trigger.Spec, installed) {
 		shared = &kafka{}
 	}
 	c, errs := configure(trigger, trigger.UID, p.Queues, nil, shared)
-	errs = slices.DeleteFunc(errs, func(err error) bool { return trigger.Spec.Secret != "" && errors.Is(err, errMissing) })
+	errs = slices.DeleteFunc(errs, func(err error) bool {
+		return trigger.Spec.Secret != "" && errors.Is(err, errMissing)
+	})
 	if len(errs) > 0 {
 		return kube.Problem("Invalid", errors.Join(errs...).Error())
 	}
-	return ignoring(c.ignored)
+	return ignoredFieldsVerdict(c.ignored)
 }

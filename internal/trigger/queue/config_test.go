@@ -66,7 +66,11 @@ func TestAssess(t *testing.T) {
 		{onNATS(func(s *spec) { s.ErrorTopic = "tenon.logs.a" }), `Invalid: "tenon.logs.a"`},
 
 		{shared("acme.in", "acme.out", ""), ""},
-		{shared("acme-b.in", "", ""), `TopicNotAllowed: On the installation's Kafka, "acme-b.in" is not the tenant's. The operator can add it to the plan's queues.topics, which gives it: acme.*`},
+		{
+			shared("acme-b.in", "", ""),
+			`TopicNotAllowed: On the installation's Kafka, "acme-b.in" is not the tenant's. ` +
+				`The operator can add it to the plan's queues.topics, which gives it: acme.*`,
+		},
 		{shared("acme.in", "b.out", ""), "TopicNotAllowed"},
 		{shared("acme.in", "", "b.errors"), "TopicNotAllowed"},
 		{shared("acme.in,b.in", "", ""), "Invalid: spec.topic"},
@@ -74,7 +78,8 @@ func TestAssess(t *testing.T) {
 		trigger := newTrigger(typeKafka, map[string]string{"bootstrapServers": "a:9092"})
 		c.change(&trigger.Spec)
 		v := Assess(trigger, plans, plans[plan.Team], true)
-		if got := strings.TrimPrefix(v.Reason+": "+v.Message, ": "); !strings.HasPrefix(got, c.want) || c.want == "" && got != "" || strings.Contains(got, "secret") {
+		got := strings.TrimPrefix(v.Reason+": "+v.Message, ": ")
+		if !strings.HasPrefix(got, c.want) || c.want == "" && got != "" || strings.Contains(got, "secret") {
 			t.Errorf("%d: got %q, want %q", i, got, c.want)
 		}
 	}
@@ -92,7 +97,10 @@ func TestTheSecretWinsOverTheMetadataAndThatOverTheTopic(t *testing.T) {
 
 func TestBadSettingsAreRefused(t *testing.T) {
 	for settings, want := range map[Settings]string{
-		{}: "<nil>", {KafkaBrokers: "a:1,b:2"}: "<nil>", {KafkaBrokers: "kafka://a"}: "host:port", {KafkaCredentialsDir: "."}: "needs --kafka-brokers",
+		{}:                          "<nil>",
+		{KafkaBrokers: "a:1,b:2"}:   "<nil>",
+		{KafkaBrokers: "kafka://a"}: "host:port",
+		{KafkaCredentialsDir: "."}:  "needs --kafka-brokers",
 		{KafkaBrokers: "a:1", KafkaCredentialsDir: t.TempDir() + "/missing"}: "no such file",
 	} {
 		testenv.Must(t, lacks(fmt.Sprint(settings.Check()), want))

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/base/apierror"
@@ -17,42 +16,44 @@ import (
 )
 
 const (
-	// maxComplaint is how much of a failed call's answer is kept.
-	maxComplaint = 64 << 10
-	// maxHeaders leaves room for Tenon's own within what a router takes.
+	// maxErrorBody is how much of a failed call's response body is kept.
+	maxErrorBody = 64 << 10
+	// maxHeaders bounds the bytes of a message's headers. It leaves space for Tenon's own within a router's limit.
 	maxHeaders = 56 << 10
-	// quietRefusals is how many in a row are ordinary backpressure, and no news.
+	// quietRefusals is how many refusals in a row count as ordinary backpressure, and are not reported.
 	quietRefusals = 3
 )
 
-// errOversized is what a broker says of a message that it will never take.
+// errOversized means that the broker will never accept a message, because of its size.
 var errOversized = errors.New("it is larger than the broker takes")
 
 // message is a Kafka record or a JetStream message.
 type message struct {
-	// id is where it is on its broker.
+	// id is the message's position on its broker.
 	id      string
 	body    []byte
 	headers [][2]string
 }
 
-// publisher returns once the broker has stored m.
-type publisher func(ctx context.Context, topic string, m message) error
+// publishFunc publishes m, and returns once the broker has stored it.
+type publishFunc func(ctx context.Context, topic string, m message) error
 
-// delivery is the work on one message.
+// delivery holds the state of one message while it is being delivered.
 type delivery struct {
 	*session
 	message
-	publish publisher
+	publish publishFunc
 	request http.Header
 	target  invoke.Target
-	// failed counts the calls that the function failed, and refused those since then that Tenon did not make.
+	// failed counts the calls at which the function failed. refused counts the calls that Tenon has
+	// refused to make since the last of those.
 	failed, refused int
 }
 
-// deliver returns nil once m may be acknowledged: its answer, or its failure, has been
-// stored. It gives up only if ctx ends, and then lets a call under way finish if that is quick.
-func (s *session) deliver(ctx context.Context, m message, publish publisher) error {
+// deliver calls the function with m, with retries. It returns nil once m may be acknowledged, which
+// is when the response or the failure has been stored. It gives up only when ctx ends, and even
+// then gives a call that is in progress a grace period to finish.
+func (s *session) deliver(ctx context.Context, m message, publish publishFunc) error {
 	d := &delivery{session: s, message: m, publish: publish, request: requestHeader(m)}
 	d.target = invoke.Target{
 		Tenant: s.trigger.Namespace, Function: s.trigger.Spec.FunctionReference.Name, Repeatable: true,
@@ -66,9 +67,11 @@ func (s *session) deliver(ctx context.Context, m message, publish publisher) err
 			return ctx.Err()
 		}
 		wait, err := d.try(ctx)
-		if <-s.slots; err != nil {
+		<-s.slots
+		if err != nil {
 			return err
-		} else if wait == 0 {
+		}
+		if wait == 0 {
 			s.series.processed.Inc()
 			return nil
 		}
@@ -78,7 +81,7 @@ func (s *session) deliver(ctx context.Context, m message, publish publisher) err
 	}
 }
 
-// try makes one call. It returns the wait before the next, or 0 if the message is done with.
+// try makes one call. It returns how long to wait before the next call, or 0 if the message is finished.
 func (d *delivery) try(stop context.Context) (time.Duration, error) {
 	if err := stop.Err(); err != nil {
 		return 0, err
@@ -86,7 +89,7 @@ func (d *delivery) try(stop context.Context) (time.Duration, error) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	defer cancel()
 	defer context.AfterFunc(stop, func() {
-		lifecycle.Sleep(ctx, d.pace.grace)
+		lifecycle.Sleep(ctx, d.timings.grace)
 		cancel()
 	})()
 
@@ -96,15 +99,16 @@ func (d *delivery) try(stop context.Context) (time.Duration, error) {
 	}
 	refused, _ := errors.AsType[*apierror.Error](err)
 	if refused != nil {
-		answer.Status, answer.Body = refused.Status, []byte(refused.Message)
+		answer.Status = refused.Status
+		answer.Body = []byte(refused.Message)
 	}
 	final := d.failed >= d.trigger.Spec.MaxRetries
 	switch {
 	case refused == nil || answer.Reached:
-	case slices.Contains([]int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusRequestHeaderFieldsTooLarge}, refused.Status):
-		final = true // the fault is in this message, and waiting would hold up the others for ever
+	case blamesMessage(refused.Status):
+		final = true // no retry can succeed, and waiting would block the other messages for ever
 	default:
-		return d.hold(refused), nil
+		return d.waitAfterRefusal(refused), nil
 	}
 	d.refused = 0
 	d.health.set(d.id, nil)
@@ -115,48 +119,71 @@ func (d *delivery) try(stop context.Context) (time.Duration, error) {
 		return 0, d.giveUp(ctx, answer.Status, answer.Body)
 	}
 	d.failed++
-	return d.pace.backoff(d.failed-1, d.pace.longest), nil
+	return d.timings.backoff(d.failed-1, d.timings.maxBackoff), nil
+}
+
+// blamesMessage reports whether Tenon's refusal with the given status is caused by the message itself.
+func blamesMessage(status int) bool {
+	return status == http.StatusBadRequest || status == http.StatusRequestEntityTooLarge ||
+		status == http.StatusRequestHeaderFieldsTooLarge
 }
 
 func (d *delivery) call(ctx context.Context) (invoke.Answer, error) {
 	var head bytes.Buffer
-	if _ = d.request.Write(&head); head.Len() > maxHeaders {
-		return invoke.Answer{}, apierror.New(http.StatusRequestHeaderFieldsTooLarge, "the message's headers are over the limit of %d bytes", maxHeaders)
+	_ = d.request.Write(&head)
+	if head.Len() > maxHeaders {
+		return invoke.Answer{}, apierror.New(http.StatusRequestHeaderFieldsTooLarge,
+			"the message's headers are over the limit of %d bytes", maxHeaders)
 	}
-	request := &http.Request{Method: http.MethodPost, URL: &url.URL{Path: "/"}, Host: "router.fission", Header: d.request.Clone(), Body: http.NoBody}
+	request := &http.Request{
+		Method: http.MethodPost,
+		URL:    &url.URL{Path: "/"},
+		Host:   "router.fission",
+		Header: d.request.Clone(),
+		Body:   http.NoBody,
+	}
 	if len(d.body) > 0 {
-		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(d.body)), int64(len(d.body))
+		request.Body = io.NopCloser(bytes.NewReader(d.body))
+		request.ContentLength = int64(len(d.body))
 	}
-	limit := maxComplaint
+	limit := maxErrorBody
 	if d.trigger.Spec.ResponseTopic != "" {
 		limit = d.config.messageSize
 	}
 	return invoke.Call(d.router, request.WithContext(ctx), d.target, limit)
 }
 
-// hold returns how long a message waits that the function has not seen. That costs it no retry.
-func (d *delivery) hold(refused *apierror.Error) time.Duration {
-	if d.refused++; d.refused > quietRefusals {
+// waitAfterRefusal returns how long to wait after Tenon has refused a call. The function has not
+// seen the message, so the refusal does not count as a retry.
+func (d *delivery) waitAfterRefusal(refused *apierror.Error) time.Duration {
+	d.refused++
+	if d.refused > quietRefusals {
 		reason := reasonUnavailable
 		if refused.Status == http.StatusTooManyRequests {
 			reason = "Throttled"
 		}
-		d.health.set(d.id, fault(reason, "Messages wait on the broker, since the function cannot be called: %s", refused.Message))
+		d.health.set(d.id, problemf(reason,
+			"Messages wait on the broker, since the function cannot be called: %s", refused.Message))
 	}
-	return min(max(d.pace.backoff(d.refused-1, d.pace.longestHeld), refused.RetryAfter), d.pace.longestHeld)
+	longest := d.timings.maxBlockedBackoff
+	wait := max(d.timings.backoff(d.refused-1, longest), refused.RetryAfter)
+	return min(wait, longest)
 }
 
+// respond publishes the function's response to the response topic, if the trigger has one.
 func (d *delivery) respond(ctx context.Context, answer invoke.Answer) error {
 	topic := d.trigger.Spec.ResponseTopic
 	if topic == "" {
 		return nil
 	}
 	if answer.Truncated {
-		return d.giveUp(ctx, http.StatusBadGateway, fmt.Appendf(nil, "the answer is over the plan's queues.messageSize of %d bytes", d.config.messageSize))
+		return d.giveUp(ctx, http.StatusBadGateway,
+			fmt.Appendf(nil, "the answer is over the plan's queues.messageSize of %d bytes", d.config.messageSize))
 	}
 	err := d.send(ctx, topic, message{body: answer.Body, headers: responseHeaders(answer.Header)})
 	if errors.Is(err, errOversized) {
-		return d.giveUp(ctx, http.StatusBadGateway, fmt.Appendf(nil, "the answer of %d bytes cannot go to %s: %v", len(answer.Body), topic, err))
+		return d.giveUp(ctx, http.StatusBadGateway,
+			fmt.Appendf(nil, "the answer of %d bytes cannot go to %s: %v", len(answer.Body), topic, err))
 	}
 	return err
 }
@@ -167,17 +194,19 @@ func (d *delivery) report(f failure) message {
 	return report
 }
 
-// send tries until the broker has m, and does not call the function again meanwhile.
+// send retries until the broker has stored m, or rejects it as too large. The function is not called again meanwhile.
 func (d *delivery) send(ctx context.Context, topic string, m message) error {
-	m = traced(m, d.request)
+	m = withTraceContext(m, d.request)
 	for failures := 0; ; failures++ {
 		limited, cancel := context.WithTimeout(ctx, brokerTimeout)
 		err := d.publish(limited, topic, m)
-		if cancel(); err == nil || errors.Is(err, errOversized) || ctx.Err() != nil {
+		cancel()
+		if err == nil || errors.Is(err, errOversized) || ctx.Err() != nil {
 			return err
 		}
-		d.health.set(d.id, fault("PublishFailed", "Messages wait on the broker, since nothing can be published to %s. %s", topic, verdictOf(err).Message))
-		if !lifecycle.Sleep(ctx, d.pace.backoff(failures, d.pace.longestHeld)) {
+		d.health.set(d.id, problemf("PublishFailed",
+			"Messages wait on the broker, since nothing can be published to %s. %s", topic, verdictOf(err).Message))
+		if !lifecycle.Sleep(ctx, d.timings.backoff(failures, d.timings.maxBlockedBackoff)) {
 			return ctx.Err()
 		}
 	}

@@ -23,7 +23,7 @@ import (
 )
 
 func TestAnswersAndHeadersGoToTheResponseTopic(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	onBoth(t, func(t *testing.T, r *fixture) {
 		const trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 		r.function = func(w http.ResponseWriter, _ *http.Request, body string) {
 			w.Header()["X-Answer"], w.Header()["Nats-Msg-Id"] = []string{"1", "2"}, []string{"the same"}
@@ -31,14 +31,16 @@ func TestAnswersAndHeadersGoToTheResponseTopic(t *testing.T) {
 			_, _ = io.WriteString(w, strings.ToUpper(body))
 		}
 		r.start("Consuming")
-		r.Send("in", "a", "traceparent", trace, "x-own", "1", "x-own", "2", "binary", "a\x00b", "Prefer", "respond-async", "Content-Length", "9", idHeader, "forged")
+		r.Send("in", "a", "traceparent", trace, "x-own", "1", "x-own", "2", "binary", "a\x00b", "Prefer", "respond-async",
+			"Content-Length", "9", idHeader, "forged")
 		r.Send("in", "b", "content-type", "text/csv")
 		r.Send("in", "")
 		out, calls := broker.Await(t, r, "out", 3), r.called()
 		equal(t, "answers", bodies(out), "A B ")
 		equal(t, "their headers", fmt.Sprint(out[0].Header["X-Answer"], out[0].Header["Traceparent"]), "[1 2] ["+trace+"]")
 		equal(t, "the request's headers", fmt.Sprint(calls[0].Header), map[string]string{
-			typeKafka: "map[Content-Type:[text/plain] Keda-Error-Topic:[errors] Keda-Response-Topic:[out] Keda-Source-Name:[orders] Keda-Topic:[in] " +
+			typeKafka: "map[Content-Type:[text/plain] Keda-Error-Topic:[errors] Keda-Response-Topic:[out] " +
+				"Keda-Source-Name:[orders] Keda-Topic:[in] " +
 				"Traceparent:[" + trace + "] X-Own:[1 2] X-Tenon-Message-Id:[in/0/0]]",
 			typeJetStream: "map[Content-Type:[text/plain] Errortopic:[errors] Resptopic:[out] Source-Name:[orders] Topic:[in] " +
 				"Traceparent:[" + trace + "] X-Own:[1 2] X-Tenon-Message-Id:[in/1]]",
@@ -49,7 +51,7 @@ func TestAnswersAndHeadersGoToTheResponseTopic(t *testing.T) {
 }
 
 func TestAFailureIsRetriedInPlaceAndThenReported(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	onBoth(t, func(t *testing.T, r *fixture) {
 		r.spec.MaxRetries = 2
 		r.function = func(w http.ResponseWriter, req *http.Request, body string) {
 			if body == "crash" {
@@ -65,7 +67,11 @@ func TestAFailureIsRetriedInPlaceAndThenReported(t *testing.T) {
 		}
 		equal(t, "answers", bodies(broker.Await(t, r, "out", 1)), "fine")
 		equal(t, "calls", bodies(r.called()), "429 429 429 crash crash crash fine")
-		for i, want := range []string{"{{429 http://router.fission/fission-function/acme/fn} {429 429}}", "{{crash http://router.fission/fission-function/acme/fn} {it crashed 502}}"} {
+		wantReports := []string{
+			"{{429 http://router.fission/fission-function/acme/fn} {429 429}}",
+			"{{crash http://router.fission/fission-function/acme/fn} {it crashed 502}}",
+		}
+		for i, want := range wantReports {
 			var report struct {
 				FunctionHTTPRequest  struct{ Message, HTTPEndpoint string }
 				FunctionHTTPResponse struct {
@@ -86,15 +92,19 @@ func TestAFailureIsRetriedInPlaceAndThenReported(t *testing.T) {
 }
 
 func TestTheKindFissionTakesOnly200(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	onBoth(t, func(t *testing.T, r *fixture) {
 		r.spec.Kind = kindFission
 		r.start("Consuming")
 		r.Send("in", "201", "Content-Type", "text/csv")
 		r.Send("in", "201")
 		report, header := broker.Await(t, r, "errors", 2)[1], r.called()[0].Header
-		equal(t, "the report", fmt.Sprint(report.Body, report.Header["Messagesource"], report.Header["Recyclecounter"]), "request returned failure: 201[in] [2]")
+		equal(t, "the report", fmt.Sprint(report.Body, report.Header["Messagesource"], report.Header["Recyclecounter"]),
+			"request returned failure: 201[in] [2]")
 		for name, want := range map[string]string{
-			"Content-Type": "text/plain", "X-Fission-MQTrigger-Topic": "in", "X-Fission-MQTrigger-RespTopic": "out", "X-Fission-MQTrigger-ErrorTopic": "errors",
+			"Content-Type":                   "text/plain",
+			"X-Fission-MQTrigger-Topic":      "in",
+			"X-Fission-MQTrigger-RespTopic":  "out",
+			"X-Fission-MQTrigger-ErrorTopic": "errors",
 		} {
 			equal(t, name, header.Get(name), want)
 		}
@@ -102,7 +112,7 @@ func TestTheKindFissionTakesOnly200(t *testing.T) {
 }
 
 func TestTenonsOwnRefusalsCostNoRetry(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	onBoth(t, func(t *testing.T, r *fixture) {
 		var status atomic.Int64
 		r.function = func(w http.ResponseWriter, req *http.Request, body string) {
 			if status := int(status.Load()); status != 0 {
@@ -136,7 +146,7 @@ func TestTenonsOwnRefusalsCostNoRetry(t *testing.T) {
 }
 
 func TestAnAnswerWaitsForItsTopic(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	onBoth(t, func(t *testing.T, r *fixture) {
 		r.spec.ResponseTopic = "later"
 		r.start("Consuming")
 		r.Send("in", "a")
@@ -149,7 +159,7 @@ func TestAnAnswerWaitsForItsTopic(t *testing.T) {
 	})
 }
 
-func addTopic(r *rig, topic string) {
+func addTopic(r *fixture, topic string) {
 	switch b := r.Broker.(type) {
 	case *broker.Kafka:
 		testenv.Must(r.t, b.CreateTopic(topic, 1, nil))
@@ -159,9 +169,9 @@ func addTopic(r *rig, topic string) {
 }
 
 func TestATopicThatComesLateIsReadFromItsStart(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	onBoth(t, func(t *testing.T, r *fixture) {
 		r.spec.Topic = "later"
-		r.common.pace.first, r.common.pace.longest = 100*time.Millisecond, time.Second
+		r.deps.timings.firstBackoff, r.deps.timings.maxBackoff = 100*time.Millisecond, time.Second
 		r.start(map[string]string{typeKafka: "TopicNotFound", typeJetStream: "StreamNotFound"}[r.Type()], "later")
 		addTopic(r, "later")
 		r.Send("later", "a")
@@ -170,7 +180,7 @@ func TestATopicThatComesLateIsReadFromItsStart(t *testing.T) {
 }
 
 func TestAnswersThatAreTooLargeAreFailures(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	onBoth(t, func(t *testing.T, r *fixture) {
 		r.plan.Queues.MessageSize = 2 << 20 // both brokers take about half of that
 		r.function = func(w http.ResponseWriter, _ *http.Request, body string) {
 			if strings.HasPrefix(body, "\x01") { // which JSON makes six times as long
@@ -191,7 +201,7 @@ func TestAnswersThatAreTooLargeAreFailures(t *testing.T) {
 }
 
 func TestHeadersThatNoRouterTakesHoldUpNothing(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	onBoth(t, func(t *testing.T, r *fixture) {
 		r.spec.MaxRetries = 1 << 20
 		r.start("Consuming")
 		r.Send("in", "a", "X-Long", strings.Repeat("x", maxHeaders))
@@ -202,16 +212,16 @@ func TestHeadersThatNoRouterTakesHoldUpNothing(t *testing.T) {
 }
 
 func TestAStopLetsAQuickCallFinishAndLeavesTheRest(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	onBoth(t, func(t *testing.T, r *fixture) {
 		r.spec.Metadata["ackwait"] = "2s"
 		held := make(gate)
 		r.function = func(w http.ResponseWriter, req *http.Request, body string) {
 			if body == "b" {
-				<-held // as the router, which does not notice that its caller has gone
+				<-held // like the router, which does not notice that its caller has gone
 			}
 			echo(w, req, body)
 		}
-		r.common.pace.grace = 0
+		r.deps.timings.grace = 0
 		r.start("Consuming")
 		for _, body := range []string{"a", "b", "c"} {
 			r.Send("in", body)
@@ -220,7 +230,7 @@ func TestAStopLetsAQuickCallFinishAndLeavesTheRest(t *testing.T) {
 		r.stop()
 		equal(t, "acknowledged, with a call given up", r.Acknowledged(), 1)
 
-		r.common.pace.grace = time.Minute
+		r.deps.timings.grace = time.Minute
 		r.start("Consuming")
 		r.awaitCalls(3)
 		time.AfterFunc(100*time.Millisecond, func() { close(held) }) // any order of this and the stop ends the same way
@@ -232,10 +242,13 @@ func TestAStopLetsAQuickCallFinishAndLeavesTheRest(t *testing.T) {
 }
 
 func TestATriggersSeriesGoWithIt(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	onBoth(t, func(t *testing.T, r *fixture) {
 		r.start("Consuming")
 		r.passes("a")
-		for _, name := range []string{"fission_mqt_subscriptions", "fission_mqt_inprocess", "fission_mqt_status", "fission_mqt_messages_processed_total"} {
+		names := []string{
+			"fission_mqt_subscriptions", "fission_mqt_inprocess", "fission_mqt_status", "fission_mqt_messages_processed_total",
+		}
+		for _, name := range names {
 			r.awaitMetric(name, 1)
 		}
 		testenv.Eventually(t, func() error {
@@ -252,22 +265,22 @@ func TestATriggersSeriesGoWithIt(t *testing.T) {
 }
 
 func TestOnlyTheBrokersOfThePlanAreReached(t *testing.T) {
-	onBoth(t, func(_ *testing.T, r *rig) {
+	onBoth(t, func(_ *testing.T, r *fixture) {
 		r.plan.Queues.Brokers = []string{"*.example.com:1-65535"}
 		r.start("BrokerNotAllowed", "does not list it")
 		r.stop()
-		r.plan.Queues.Brokers, r.common.brokers.JetStream = r.Addrs(), "tls://user:secret@"+strings.Join(r.Addrs(), ", ")
+		r.plan.Queues.Brokers, r.deps.brokers.JetStream = r.Addrs(), "tls://user:secret@"+strings.Join(r.Addrs(), ", ")
 		r.start("BrokerNotAllowed", "Tenon's own streams")
 	})
 }
 
 func TestABrokerThatIsCutOffIsReportedAndFoundAgain(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	onBoth(t, func(t *testing.T, r *fixture) {
 		network, cut := context.WithCancel(t.Context())
-		var mended atomic.Bool
-		r.common.brokers.Network = func(tenant.Tenant) egress.Dial {
+		var fixed atomic.Bool
+		r.deps.brokers.Network = func(tenant.Tenant) egress.Dial {
 			return func(ctx context.Context, kind, address string) (net.Conn, error) {
-				if mended.Load() {
+				if fixed.Load() {
 					return new(net.Dialer).DialContext(ctx, kind, address)
 				}
 				conn, err := new(net.Dialer).DialContext(network, kind, address)
@@ -285,15 +298,17 @@ func TestABrokerThatIsCutOffIsReportedAndFoundAgain(t *testing.T) {
 		r.await("BrokerUnreachable")
 		r.awaitMetric("fission_mqt_status", 0)
 		r.Send("in", "meanwhile")
-		mended.Store(true)
+		fixed.Store(true)
 		testenv.Eventually(t, func() error { return lacks(bodies(r.Read("out")), "meanwhile") })
 		r.await("Consuming")
 	})
 }
 
 func TestBackoffDoublesUpToItsLimit(t *testing.T) {
-	for earlier, want := range map[int]time.Duration{0: 250 * time.Millisecond, 3: 2 * time.Second, 7: 30 * time.Second, 1 << 30: 30 * time.Second} {
-		if got := usualPace().backoff(earlier, 30*time.Second); got > want || got < want*4/5 {
+	for earlier, want := range map[int]time.Duration{
+		0: 250 * time.Millisecond, 3: 2 * time.Second, 7: 30 * time.Second, 1 << 30: 30 * time.Second,
+	} {
+		if got := defaultTimings().backoff(earlier, 30*time.Second); got > want || got < want*4/5 {
 			t.Errorf("after %d failures: got %s, want nearly %s", earlier, got, want)
 		}
 	}

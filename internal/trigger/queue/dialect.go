@@ -16,16 +16,17 @@ import (
 // idHeader tells a function, and a reader of the error topic, where a message is on its broker.
 const idHeader = "X-Tenon-Message-Id"
 
-// dialect is how one of Fission's consumers spoke to functions, and of their failures.
+// dialect reproduces the behaviour of one of Fission's consumers: the headers that it sent, the
+// statuses that it took for success, and its reports of failures.
 type dialect interface {
-	// headers adds to a message's, and returns those that only Tenon may set.
+	// headers adds the dialect's headers to request. It returns separately the headers that only Tenon may set.
 	headers(request http.Header) (own [][2]string)
 	succeeded(status int) bool
-	// report returns what goes to the error topic.
+	// report returns the message for the error topic.
 	report(f failure) message
 }
 
-// failure is the last call for a message.
+// failure describes the last, failed call for a message.
 type failure struct {
 	body    []byte
 	request http.Header
@@ -44,10 +45,11 @@ func dialectOf(c *config) dialect {
 	return connector{c, [4]string{"Topic", "Resptopic", "Errortopic", "Source-Name"}}
 }
 
-// builtin is the consumer of the kind fission.
+// builtin is the dialect of Fission's built-in consumer, for triggers of the kind fission.
 type builtin struct {
 	*config
-	mu       sync.Mutex
+	mu sync.Mutex // guards reported
+	// reported counts the failures of each status, for the header RecycleCounter.
 	reported map[int]int
 }
 
@@ -57,7 +59,9 @@ func (b *builtin) headers(request http.Header) [][2]string {
 		request.Set("Content-Type", spec.ContentType)
 	}
 	return [][2]string{
-		{"X-Fission-Mqtrigger-Topic", b.topic}, {"X-Fission-Mqtrigger-Resptopic", spec.ResponseTopic}, {"X-Fission-Mqtrigger-Errortopic", spec.ErrorTopic},
+		{"X-Fission-Mqtrigger-Topic", b.topic},
+		{"X-Fission-Mqtrigger-Resptopic", spec.ResponseTopic},
+		{"X-Fission-Mqtrigger-Errortopic", spec.ErrorTopic},
 	}
 }
 
@@ -73,10 +77,10 @@ func (b *builtin) report(f failure) message {
 	}
 }
 
-// connector is one of those for KEDA. A message's own headers win over it.
+// connector is the dialect of Fission's KEDA connectors. A message's own headers take precedence over the connector's.
 type connector struct {
 	*config
-	// names are those of the headers for the topic, the response and error topics, and the trigger.
+	// names are the names of the headers for the topic, the response topic, the error topic and the trigger.
 	names [4]string
 }
 
@@ -96,33 +100,40 @@ func (c connector) headers(request http.Header) [][2]string {
 func (connector) succeeded(status int) bool { return status/100 == 2 }
 
 func (c connector) report(f failure) message {
-	endpoint := "http://router.fission/fission-function/" + strings.TrimPrefix(c.trigger.Namespace+"/", "default/") + c.trigger.Spec.FunctionReference.Name
+	namespace := strings.TrimPrefix(c.trigger.Namespace+"/", "default/")
+	endpoint := "http://router.fission/fission-function/" + namespace + c.trigger.Spec.FunctionReference.Name
 	body, _ := json.Marshal(map[string]any{
-		"FunctionHTTPRequest": map[string]any{"Message": string(f.body), "HTTPEndpoint": endpoint, "Headers": f.request},
+		"FunctionHTTPRequest": map[string]any{
+			"Message":      string(f.body),
+			"HTTPEndpoint": endpoint,
+			"Headers":      f.request,
+		},
 		"FunctionHTTPResponse": map[string]any{
 			"ResponseBody": string(f.answer), "StatusCode": f.status,
-			"ErrorString": fmt.Sprintf("request returned failure: %d. http_endpoint: %s, source: %s", f.status, endpoint, c.trigger.Name),
+			"ErrorString": fmt.Sprintf("request returned failure: %d. http_endpoint: %s, source: %s",
+				f.status, endpoint, c.trigger.Name),
 		},
 	})
 	return message{body: body}
 }
 
-// carried reports whether a header, by its canonical name, passes between a message and HTTP.
-// The others are about a connection, or would steer Tenon: Prefer could have a call stored and not made.
-func carried(name string) bool {
+// isForwarded reports whether a header, given by its canonical name, is copied between a message and HTTP. The others
+// describe a connection, or would control Tenon: Prefer could make it store a call instead of making it.
+func isForwarded(name string) bool {
 	switch name {
-	case "Connection", "Content-Length", "Expect", "Host", "Keep-Alive", "Prefer", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade":
+	case "Connection", "Content-Length", "Expect", "Host", "Keep-Alive", "Prefer",
+		"Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade":
 		return false
 	}
 	return !strings.HasPrefix(name, "X-Tenon-")
 }
 
-// requestHeader leaves out what HTTP cannot carry, such as a binary value.
+// requestHeader returns a message's headers for the call. It leaves out what HTTP cannot carry, such as binary values.
 func requestHeader(m message) http.Header {
 	header := http.Header{}
 	for _, h := range m.headers {
 		name := http.CanonicalHeaderKey(h[0])
-		if carried(name) && httpguts.ValidHeaderFieldName(name) && httpguts.ValidHeaderFieldValue(h[1]) {
+		if isForwarded(name) && httpguts.ValidHeaderFieldName(name) && httpguts.ValidHeaderFieldValue(h[1]) {
 			header[name] = append(header[name], h[1])
 		}
 	}
@@ -132,7 +143,7 @@ func requestHeader(m message) http.Header {
 func responseHeaders(answer http.Header) (headers [][2]string) {
 	for _, name := range slices.Sorted(maps.Keys(answer)) {
 		for _, value := range answer[name] {
-			if carried(name) {
+			if isForwarded(name) {
 				headers = append(headers, [2]string{name, value})
 			}
 		}
@@ -140,8 +151,9 @@ func responseHeaders(answer http.Header) (headers [][2]string) {
 	return headers
 }
 
-// traced has what Tenon publishes continue the trace of the message that it came from.
-func traced(m message, request http.Header) message {
+// withTraceContext adds the request's trace context to m, unless m has its own. So what Tenon
+// publishes continues the trace of the message that caused it.
+func withTraceContext(m message, request http.Header) message {
 	if slices.ContainsFunc(m.headers, func(h [2]string) bool { return h[0] == "Traceparent" }) {
 		return m
 	}

@@ -11,18 +11,20 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// DeadLetters is an [async.Store].
+// DeadLetters stores messages that have failed. [async.Store] implements it.
 type DeadLetters interface {
 	Keep(ctx context.Context, t tenant.Tenant, letter async.DeadLetter) error
 }
 
-// giveUp returns nil once a message that has had its last try is on the error topic, or is a dead letter.
+// giveUp handles a message whose last attempt has failed. It returns nil once the failure is reported on the error
+// topic, or the message is a dead letter, or the function has handled the message after all.
 func (d *delivery) giveUp(ctx context.Context, status int, answer []byte) error {
 	topic, reported := d.trigger.Spec.ErrorTopic, false
 	if topic != "" {
-		err := d.send(ctx, topic, d.report(failure{d.body, d.request, status, answer[:min(len(answer), maxComplaint)]}))
+		report := d.report(failure{d.body, d.request, status, answer[:min(len(answer), maxErrorBody)]})
+		err := d.send(ctx, topic, report)
 		reported = err == nil
-		if errors.Is(err, errOversized) { // its id still leads to the message
+		if errors.Is(err, errOversized) { // report without the body: the id still identifies the message
 			err = d.send(ctx, topic, d.report(failure{status: status, answer: answer[:min(len(answer), 256)]}))
 		}
 		if err != nil && !errors.Is(err, errOversized) {
@@ -40,7 +42,7 @@ func (d *delivery) giveUp(ctx context.Context, status int, answer []byte) error 
 	default:
 		fate = "It is kept as a dead letter; see tenon calls list --state dead."
 		why := fmt.Sprintf("The message %s of the trigger %s %s %s", d.id, d.trigger.Name, failed, excerpt)
-		if err := d.keep(ctx, why); err != nil {
+		if err := d.storeDeadLetter(ctx, why); err != nil {
 			return err
 		}
 	}
@@ -51,8 +53,8 @@ func (d *delivery) giveUp(ctx context.Context, status int, answer []byte) error 
 	return nil
 }
 
-// keep tries until the message is a dead letter, and does not call the function again meanwhile.
-func (d *delivery) keep(ctx context.Context, why string) error {
+// storeDeadLetter retries until the message is stored as a dead letter. The function is not called again meanwhile.
+func (d *delivery) storeDeadLetter(ctx context.Context, why string) error {
 	letter := async.DeadLetter{
 		Trigger: d.trigger.UID, Key: d.id, Function: d.target.Function,
 		Header: d.request, Added: d.target.Headers, Body: d.body, Tries: d.failed + 1, Error: why,
@@ -62,9 +64,9 @@ func (d *delivery) keep(ctx context.Context, why string) error {
 		if err == nil || ctx.Err() != nil {
 			return err
 		}
-		d.health.set(d.id, fault("DeadLetterRefused",
+		d.health.set(d.id, problemf("DeadLetterRefused",
 			"Messages wait on the broker, since %s has failed and cannot be kept as a dead letter: %v", d.id, err))
-		if !lifecycle.Sleep(ctx, d.pace.backoff(failures, d.pace.longestHeld)) {
+		if !lifecycle.Sleep(ctx, d.timings.backoff(failures, d.timings.maxBlockedBackoff)) {
 			return ctx.Err()
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/nats-io/nkeys"
 )
 
-// These start the names and subjects of Tenon's own streams.
+// These are the prefixes of the names and subjects of Tenon's own streams.
 const ownStreams, ownSubjects = "TENON_", "tenon."
 
 var (
@@ -24,17 +24,18 @@ var (
 	natsName      = regexp.MustCompile(`^[^\x00-\x20\x7f.*>/\\]{0,255}$`)
 )
 
-// jetStream is a NATS system, and a trigger's place in it.
+// jetStream says how to reach a NATS system, and which stream and consumer a trigger uses there.
 type jetStream struct {
 	servers []*url.URL
 	tls     *tls.Config
-	// wantTLS insists on it, and tlsFirst has it come before the server's greeting. A server may ask for it too.
+	// wantTLS requires TLS, which is otherwise used only if the server asks for it. tlsFirst starts
+	// TLS before the server's greeting.
 	wantTLS, tlsFirst bool
 	login             []nats.Option
 
-	// stream is blank to find it by the subject.
+	// stream is blank if the stream is to be found by the subject.
 	stream, durable string
-	// ackWait is 0 to leave it to the durable.
+	// ackWait is 0 to keep the durable's own setting.
 	ackWait time.Duration
 }
 
@@ -49,17 +50,23 @@ func configureJetStream(k *keys, c *config) *jetStream {
 		}
 		u, err := url.Parse(server)
 		if err != nil || u.Hostname() == "" || u.Scheme != "nats" && u.Scheme != "tls" {
-			k.fail("natsServer must be like nats://host:4222 or tls://host:4222, with commas between several") // it may hold a password
+			// The error does not quote the value, which may hold a password.
+			k.fail("natsServer must be like nats://host:4222 or tls://host:4222, with commas between several")
 			break
 		}
 		j.wantTLS = j.wantTLS || u.Scheme == "tls"
-		j.servers = append(j.servers, &url.URL{Scheme: "nats", User: u.User, Host: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "4222"))})
+		j.servers = append(j.servers, &url.URL{
+			Scheme: "nats",
+			User:   u.User,
+			Host:   net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "4222")),
+		})
 	}
 	if !natsName.MatchString(j.stream) || !natsName.MatchString(j.durable) {
 		k.fail("stream and consumer must be names with no space, dot, slash, * or >")
 	}
 	if text := k.text("ackwait"); text != "" {
-		if j.ackWait, _ = time.ParseDuration(text); j.ackWait < time.Second {
+		j.ackWait, _ = time.ParseDuration(text)
+		if j.ackWait < time.Second {
 			k.fail("ackwait is %.40q; write a time of 1s or more, such as 2m", text)
 		}
 	}
@@ -73,7 +80,8 @@ func configureJetStream(k *keys, c *config) *jetStream {
 		c.concurrency = concurrent
 	}
 	spec := &c.trigger.Spec
-	c.checkTopics(k, subjectFilter, subject, "a subject such as orders.new; only the one that is read can have wildcards")
+	c.checkTopics(k, subjectFilter, subject,
+		"a subject such as orders.new; only the one that is read can have wildcards")
 	for _, written := range []string{spec.ResponseTopic, spec.ErrorTopic} {
 		if strings.HasPrefix(written, "$") || strings.HasPrefix(written, ownSubjects) {
 			k.fail("%.80q cannot be published to: subjects that start with $ or %s are reserved", written, ownSubjects)
@@ -108,20 +116,24 @@ func (k *keys) natsLogin() []nats.Option {
 	return login
 }
 
-// explainNATS gives an error of the client its reason.
+// explainNATS turns an error of the NATS client into a problem with a reason and a hint, where it knows one.
 func explainNATS(err error) error {
 	_, known := errors.AsType[*problem](err)
 	_, answered := errors.AsType[*nats.APIError](err)
 	switch {
 	case known:
-	case errors.Is(err, nats.ErrAuthorization), errors.Is(err, nats.ErrAuthExpired), errors.Is(err, nats.ErrAuthRevoked), errors.Is(err, nats.ErrNkeysNotSupported):
-		return fault("AuthenticationFailed", "The server refuses the credentials; check the keys username and password, token, nkey or creds: %v", err)
+	case errors.Is(err, nats.ErrAuthorization), errors.Is(err, nats.ErrAuthExpired),
+		errors.Is(err, nats.ErrAuthRevoked), errors.Is(err, nats.ErrNkeysNotSupported):
+		return problemf("AuthenticationFailed",
+			"The server refuses the credentials; check the keys username and password, token, nkey or creds: %v", err)
 	case errors.Is(err, nats.ErrPermissionViolation):
-		return fault("NotAuthorized", "The server denies what the trigger needs: %v", err)
-	case errors.Is(err, nats.ErrJetStreamNotEnabled), errors.Is(err, nats.ErrJetStreamNotEnabledForAccount), errors.Is(err, nats.ErrNoResponders):
-		return fault("BrokerError", "JetStream does not answer; it may not be enabled for the server or the account.")
+		return problemf("NotAuthorized", "The server denies what the trigger needs: %v", err)
+	case errors.Is(err, nats.ErrJetStreamNotEnabled), errors.Is(err, nats.ErrJetStreamNotEnabledForAccount),
+		errors.Is(err, nats.ErrNoResponders):
+		return problemf("BrokerError",
+			"JetStream does not answer; it may not be enabled for the server or the account.")
 	case answered:
-		return fault("BrokerError", "The server says: %v", err)
+		return problemf("BrokerError", "The server says: %v", err)
 	}
 	return err
 }

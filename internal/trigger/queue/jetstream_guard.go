@@ -11,19 +11,19 @@ import (
 	"time"
 )
 
-// maxLine bounds a line of the protocol. The longest is the greeting of a large cluster.
+// maxLine bounds a line of the NATS protocol. The longest line is the greeting of a large cluster.
 const maxLine = 32 << 10
 
-// natsDialer makes the client's connection, with its TLS, so that the guard reads plain text.
+// natsDialer opens the client's connection and does the TLS handshake itself, so that natsGuard reads plain text.
 type natsDialer struct {
 	ctx     context.Context
 	session *session
 	broker  *jetStream
-	// err is that of the dial, which the client does not always pass on.
+	// err is the error of the dial, which the client does not always pass on.
 	err error
 }
 
-// SkipTLSHandshake tells the client so.
+// SkipTLSHandshake tells the client that Dial has already done the handshake.
 func (*natsDialer) SkipTLSHandshake() bool { return true }
 
 // Dial implements nats.CustomDialer.
@@ -31,19 +31,22 @@ func (d *natsDialer) Dial(network, address string) (conn net.Conn, _ error) {
 	ctx, cancel := context.WithTimeout(d.ctx, brokerTimeout/2)
 	defer cancel()
 	raw, err := d.session.dial(ctx, network, address)
-	if d.err = err; err != nil {
+	d.err = err
+	if err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = raw.SetDeadline(time.Unix(1, 0)) })()
-	if conn, d.err = d.greet(ctx, raw, address); d.err != nil {
+	conn, d.err = d.greet(ctx, raw, address)
+	if d.err != nil {
 		_ = raw.Close()
 	}
 	return conn, d.err
 }
 
+// greet reads the server's greeting, starts TLS before or after it as needed, and wraps the connection in a natsGuard.
 func (d *natsDialer) greet(ctx context.Context, conn net.Conn, address string) (_ net.Conn, err error) {
 	if d.broker.tlsFirst {
-		if conn, err = secure(ctx, conn, d.broker.tls, address); err != nil {
+		if conn, err = startTLS(ctx, conn, d.broker.tls, address); err != nil {
 			return nil, err
 		}
 	}
@@ -53,30 +56,38 @@ func (d *natsDialer) greet(ctx context.Context, conn net.Conn, address string) (
 		TLSRequired bool `json:"tls_required"`
 	}
 	if text, ok := bytes.CutPrefix(greeting, []byte("INFO ")); err != nil || !ok || json.Unmarshal(text, &info) != nil {
-		return nil, fault("BrokerUnreachable", "%s does not greet as NATS does; check its port, and the key tlsHandshakeFirst.", address)
+		return nil, problemf("BrokerUnreachable",
+			"%s does not greet as NATS does; check its port, and the key tlsHandshakeFirst.", address)
 	}
 	greeting = bytes.Clone(greeting)
 	if !d.broker.tlsFirst && (d.broker.wantTLS || info.TLSRequired) {
-		if conn, err = secure(ctx, conn, d.broker.tls, address); err != nil {
+		if conn, err = startTLS(ctx, conn, d.broker.tls, address); err != nil {
 			return nil, err
 		}
 		reader.Reset(conn)
 	}
 	s := d.session
-	return &natsGuard{Conn: conn, reader: reader, line: greeting, limit: s.config.messageSize, tooLarge: func() { s.fail(s.tooLarge("A message on " + s.config.topic)) }}, nil
+	return &natsGuard{
+		Conn:     conn,
+		reader:   reader,
+		line:     greeting,
+		limit:    s.config.messageSize,
+		tooLarge: func() { s.fail(s.tooLarge("A message on " + s.config.topic)) },
+	}, nil
 }
 
 var errFraming = errors.New("the server breaks NATS's protocol")
 
-// natsGuard reads each line before the client does. The client allocates
-// by the size that a server claims for a message, and a tenant may run the server.
+// natsGuard checks each protocol line before the client reads it. The client allocates whatever
+// size a server declares for a message, and a tenant may control the server.
 type natsGuard struct {
 	net.Conn
 	reader   *bufio.Reader
 	limit    int
 	tooLarge func()
 
-	// line is what has been checked and not passed on. payload is how much follows it, and inMessage is set until the line end after that.
+	// line has been checked, and not yet passed to the client. payload is the number of bytes that follow it
+	// unchecked. inMessage is set until the line ending after the payload has been read.
 	line      []byte
 	payload   int
 	inMessage bool
@@ -98,6 +109,7 @@ func (g *natsGuard) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+// next reads and checks the next protocol line.
 func (g *natsGuard) next() error {
 	line, err := g.reader.ReadSlice('\n')
 	switch {
@@ -116,7 +128,8 @@ func (g *natsGuard) next() error {
 			g.tooLarge()
 			return errFraming
 		}
-		g.payload, g.inMessage = int(size), true
+		g.payload = int(size)
+		g.inMessage = true
 	}
 	g.line = line
 	return nil

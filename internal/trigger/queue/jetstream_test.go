@@ -20,10 +20,10 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv/broker"
 )
 
-func onNATS(t *testing.T) (*rig, *broker.NATS) {
+func onNATS(t *testing.T) (*fixture, *broker.NATS) {
 	t.Parallel()
 	n := newNATS(t)
-	return newRig(t, n), n
+	return newFixture(t, n), n
 }
 
 func durable(t *testing.T, n *broker.NATS) *nats.ConsumerInfo {
@@ -61,7 +61,8 @@ func TestTheDurableOfFissionsConnectorCarriesOn(t *testing.T) {
 	r.await("Consuming")
 	r.Send("in", "c")
 	r.awaitAcknowledged(4)
-	if calls := bodies(r.called()); strings.Contains(calls, "done") || strings.Index(calls, "c") < max(strings.Index(calls, "a"), strings.Index(calls, "b")) {
+	calls := bodies(r.called())
+	if strings.Contains(calls, "done") || strings.Index(calls, "c") < max(strings.Index(calls, "a"), strings.Index(calls, "b")) {
 		t.Errorf("the calls were: %s", calls)
 	}
 	testenv.Must(t, lacks(bodies(r.Read("out")), "a", "b", "c"))
@@ -103,7 +104,9 @@ func TestConcurrentBoundsWhatIsTakenAndSlowCallsKeepTheirMessages(t *testing.T) 
 func TestADurableOfTheTenantsIsUsedAsItIs(t *testing.T) {
 	r, n := onNATS(t)
 	for name, config := range map[string]nats.ConsumerConfig{
-		"explicit": {AckPolicy: nats.AckAllPolicy}, "reads other": {AckPolicy: nats.AckExplicitPolicy, FilterSubject: "other"}, "": {AckPolicy: nats.AckExplicitPolicy, MaxAckPending: 7},
+		"explicit":    {AckPolicy: nats.AckAllPolicy},
+		"reads other": {AckPolicy: nats.AckExplicitPolicy, FilterSubject: "other"},
+		"":            {AckPolicy: nats.AckExplicitPolicy, MaxAckPending: 7},
 	} {
 		config.Durable = broker.Group
 		_, err := n.JS.AddConsumer("in", &config)
@@ -173,21 +176,30 @@ func TestNATSCredentials(t *testing.T) {
 		login        nats.Option
 		right, wrong []string
 	}{
-		"password": {&server.Options{Username: "ann", Password: "right"}, nats.UserInfo("ann", "right"), []string{"username", "ann", "password", "right"}, []string{"username", "ann", "password", "wrong"}},
-		"token":    {&server.Options{Authorization: "right"}, nats.Token("right"), []string{"token", "right\n"}, []string{"other", ""}},
+		"password": {
+			&server.Options{Username: "ann", Password: "right"},
+			nats.UserInfo("ann", "right"),
+			[]string{"username", "ann", "password", "right"},
+			[]string{"username", "ann", "password", "wrong"},
+		},
+		"token": {&server.Options{Authorization: "right"}, nats.Token("right"), []string{"token", "right\n"}, []string{"other", ""}},
 		"nkey": {
 			&server.Options{Nkeys: []*server.NkeyUser{{Nkey: public}}}, nats.Nkey(public, user.Sign),
 			[]string{"nkey", string(must(user.Seed()))}, []string{"nkey", string(must(stranger.Seed()))},
 		},
 		"creds": {
-			&server.Options{TrustedKeys: []string{must(operator.PublicKey())}, AccountResolver: resolver, SystemAccount: must(system.PublicKey())},
+			&server.Options{
+				TrustedKeys:     []string{must(operator.PublicKey())},
+				AccountResolver: resolver,
+				SystemAccount:   must(system.PublicKey()),
+			},
 			nats.UserCredentialBytes([]byte(creds(account))),
 			[]string{"nats.creds", strings.ReplaceAll(creds(account), "\n", "\r\n")}, []string{"creds", creds(must(nkeys.CreateAccount()))},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.options.Host = loopback
-			r := newRig(t, broker.NewNATS(t, c.options, c.login))
+			r := newFixture(t, broker.NewNATS(t, c.options, c.login))
 			r.setSecret(c.wrong...)
 			r.start("AuthenticationFailed")
 			r.setSecret(c.right...)
@@ -211,13 +223,13 @@ func TestNATSWithTLS(t *testing.T) {
 		if first {
 			login = append(login, nats.TLSHandshakeFirst())
 		}
-		r := newRig(t, broker.NewNATS(t, &server.Options{Host: loopback, TLSConfig: cert.Server, TLSHandshakeFirst: first}, login...))
+		r := newFixture(t, broker.NewNATS(t, &server.Options{Host: loopback, TLSConfig: cert.Server, TLSHandshakeFirst: first}, login...))
 		r.setSecret("tlsHandshakeFirst", fmt.Sprint(first))
 		r.start("TLSFailed", "unknown authority")
 		r.setSecret("tlsHandshakeFirst", fmt.Sprint(first), "ca.crt", cert.PEM, "tls.crt", cert.PEM, "tls.key", cert.KeyPEM)
 		r.passes("a")
 	}
-	r := newRig(t, newNATS(t))
+	r := newFixture(t, newNATS(t))
 	r.spec.Metadata["natsServer"] = "tls://" + r.Addrs()[0]
 	r.start("TLSFailed") // and not plain text
 }
@@ -225,11 +237,15 @@ func TestNATSWithTLS(t *testing.T) {
 func TestWhatTheServerDeniesIsReported(t *testing.T) {
 	t.Parallel()
 	denied := func(name, subject string) *server.User {
-		return &server.User{Username: name, Password: name, Permissions: &server.Permissions{Publish: &server.SubjectPermission{Deny: []string{subject}}}}
+		return &server.User{
+			Username:    name,
+			Password:    name,
+			Permissions: &server.Permissions{Publish: &server.SubjectPermission{Deny: []string{subject}}},
+		}
 	}
 	users := []*server.User{denied("test", "nothing"), denied("reader", "out"), denied("writer", "$JS.API.CONSUMER.MSG.NEXT.>")}
-	r := newRig(t, broker.NewNATS(t, &server.Options{Host: loopback, Users: users}, nats.UserInfo("test", "test")))
-	r.common.pace.grace = 0
+	r := newFixture(t, broker.NewNATS(t, &server.Options{Host: loopback, Users: users}, nats.UserInfo("test", "test")))
+	r.deps.timings.grace = 0
 	r.setSecret("natsServer", "writer:writer@"+r.Addrs()[0])
 	r.start("NotAuthorized", "MSG.NEXT")
 	r.setSecret("natsServer", "reader:reader@"+r.Addrs()[0])
@@ -249,7 +265,7 @@ func TestAMessageOverThePlanIsNotRead(t *testing.T) {
 	r.awaitAcknowledged(1)
 
 	r.stop()
-	address := impostor(t, func(conn net.Conn) {
+	address := fakeServer(t, func(conn net.Conn) {
 		_, _ = io.WriteString(conn, "INFO {\"max_payload\":1024}\r\nPONG\r\nMSG a 1 999999999999999\r\nx")
 		_, _ = io.Copy(io.Discard, conn)
 	})
@@ -262,7 +278,9 @@ func FuzzNATSGuard(f *testing.F) {
 	f.Add("MSG a 1 0\r\n\r\nmsg a 1\t17\r\n")
 	f.Fuzz(func(t *testing.T, sent string) {
 		var tooLarge bool
-		passed, err := io.ReadAll(&natsGuard{reader: bufio.NewReader(strings.NewReader(sent)), limit: 16, tooLarge: func() { tooLarge = true }})
+		passed, err := io.ReadAll(&natsGuard{
+			reader: bufio.NewReader(strings.NewReader(sent)), limit: 16, tooLarge: func() { tooLarge = true },
+		})
 		if !bytes.HasPrefix([]byte(sent), passed) || tooLarge && err == nil || err == nil && strings.Contains(sent[len(passed):], "\n") {
 			t.Errorf("passed on %q, with %v", passed, err)
 		}

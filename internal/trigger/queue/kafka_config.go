@@ -20,7 +20,7 @@ import (
 const (
 	// maxServers bounds a list of brokers.
 	maxServers = 32
-	// maxIterations is four times the most that Kafka lets SCRAM have.
+	// maxIterations bounds SCRAM's iterations. It is four times the most that Kafka allows.
 	maxIterations = 1 << 16
 )
 
@@ -29,7 +29,7 @@ var (
 	kafkaSeed  = regexp.MustCompile(`^([\w.-]+|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?$`)
 )
 
-// kafka is a cluster, and a trigger's place in it.
+// kafka says how to reach a Kafka cluster, and which consumer group a trigger uses there.
 type kafka struct {
 	seeds []string
 	// tls and sasl are nil where they are not used.
@@ -37,7 +37,7 @@ type kafka struct {
 	sasl sasl.Mechanism
 
 	group string
-	// earliest has a new group start with the oldest message, and not with the next.
+	// earliest makes a new group start at the oldest message, instead of at the next to arrive.
 	earliest bool
 }
 
@@ -46,8 +46,9 @@ func configureKafka(k *keys, c *config) *kafka {
 	if c.trigger.Spec.Kind == kindFission {
 		hint += ", or have the operator set --kafka-brokers"
 	}
-	broker := reachKafka(k, k.required(hint, "bootstrapServers", "brokerList"), false)
-	if broker.group = cmp.Or(k.text("consumerGroup"), string(c.consumerID)); len(broker.group) > 255 {
+	broker := configureKafkaConnection(k, k.required(hint, "bootstrapServers", "brokerList"), false)
+	broker.group = cmp.Or(k.text("consumerGroup"), string(c.consumerID))
+	if len(broker.group) > 255 {
 		k.fail("consumerGroup is longer than 255 bytes")
 	}
 	broker.earliest = k.choice("offsetResetPolicy", "latest", "earliest") == "earliest"
@@ -55,7 +56,9 @@ func configureKafka(k *keys, c *config) *kafka {
 	return broker
 }
 
-func reachKafka(k *keys, servers string, impliedTLS bool) *kafka {
+// configureKafkaConnection reads the keys that say how to connect: brokers, TLS and SASL. With
+// impliedTLS, certificates turn TLS on unless the key tls says otherwise.
+func configureKafkaConnection(k *keys, servers string, impliedTLS bool) *kafka {
 	broker := &kafka{seeds: splitServers(k, servers)}
 	for _, seed := range broker.seeds {
 		if !kafkaSeed.MatchString(seed) {
@@ -70,7 +73,8 @@ func reachKafka(k *keys, servers string, impliedTLS bool) *kafka {
 	if mechanism == "" || mechanism == "none" {
 		return broker
 	}
-	user, password := k.required("sasl needs it", "username", "user"), k.required("sasl needs it", "password")
+	user := k.required("sasl needs it", "username", "user")
+	password := k.required("sasl needs it", "password")
 	switch mechanism {
 	case "plaintext":
 		broker.sasl = plain.Auth{User: user, Pass: password}.AsMechanism()
@@ -90,7 +94,8 @@ func splitServers(k *keys, list string) []string {
 	return servers
 }
 
-// boundedSCRAM keeps a broker from deciding how long Tenon computes.
+// boundedSCRAM refuses a challenge with more than maxIterations, so that a broker cannot make
+// Tenon compute for as long as it likes.
 type boundedSCRAM struct{ sasl.Mechanism }
 
 func (m boundedSCRAM) Authenticate(ctx context.Context, host string) (sasl.Session, []byte, error) {
@@ -104,14 +109,16 @@ func (e boundedExchange) Challenge(challenge []byte) (bool, []byte, error) {
 	for attribute := range bytes.SplitSeq(challenge, []byte(",")) {
 		if text, ok := bytes.CutPrefix(attribute, []byte("i=")); ok {
 			if n, err := strconv.Atoi(string(text)); err != nil || n > maxIterations {
-				return false, nil, fault("AuthenticationFailed", "The broker asks for more than %d iterations of SCRAM.", maxIterations)
+				return false, nil, problemf("AuthenticationFailed",
+					"The broker asks for more than %d iterations of SCRAM.", maxIterations)
 			}
 		}
 	}
 	return e.Session.Challenge(challenge)
 }
 
-// explainKafka gives an error of the client its reason. topic is the one that it was about.
+// explainKafka turns an error of the Kafka client into a problem with a reason and a hint, where
+// it knows one. topic is the topic that the request was about.
 func explainKafka(err error, topic string) error {
 	among := func(targets ...error) bool {
 		for _, target := range targets {
@@ -122,26 +129,29 @@ func explainKafka(err error, topic string) error {
 		return false
 	}
 	_, known := errors.AsType[*problem](err)
-	_, atOnce := errors.AsType[*kgo.ErrFirstReadEOF](err)
+	_, closedAtOnce := errors.AsType[*kgo.ErrFirstReadEOF](err)
 	_, answered := errors.AsType[*kerr.Error](err)
 	switch {
 	case known:
 	case among(kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState):
-		return fault("AuthenticationFailed", "The broker refuses the credentials; check the keys sasl, username and password: %v", err)
+		return problemf("AuthenticationFailed",
+			"The broker refuses the credentials; check the keys sasl, username and password: %v", err)
 	case among(kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed):
-		return fault("NotAuthorized", "The broker denies the use of the topic %s, or of the consumer group: %v", topic, err)
+		return problemf("NotAuthorized", "The broker denies the use of the topic %s, or of the consumer group: %v",
+			topic, err)
 	case among(kerr.UnknownTopicOrPartition, kerr.UnknownTopicID):
-		return fault("TopicNotFound", "The broker has no topic %s; create it.", topic)
+		return problemf("TopicNotFound", "The broker has no topic %s; create it.", topic)
 	case among(kerr.MessageTooLarge, kerr.RecordListTooLarge):
 		return errOversized
-	case atOnce:
-		return hungUp()
+	case closedAtOnce:
+		return hangUpProblem()
 	case answered:
-		return fault("BrokerError", "The broker says: %v", err)
+		return problemf("BrokerError", "The broker says: %v", err)
 	}
 	return err
 }
 
-func hungUp() error {
-	return fault("AuthenticationFailed", "The broker hangs up, as one does that wants TLS or other credentials; check the keys tls, sasl, username and password.")
+func hangUpProblem() error {
+	return problemf("AuthenticationFailed", "The broker hangs up, as one does that wants TLS or other credentials; "+
+		"check the keys tls, sasl, username and password.")
 }

@@ -13,31 +13,35 @@ import (
 )
 
 const (
-	// maxFetchVersion is the last whose fields have fixed sizes. Brokers of all releases take it, or an older one.
+	// maxFetchVersion is the last version of Fetch whose fields have fixed sizes. Every Kafka release
+	// accepts this version or an older one.
 	maxFetchVersion = 11
-	// maxPerFetch bounds the records and headers of a fetch. Each takes 40 times its least size once it is decoded.
+	// maxPerFetch bounds the number of records and headers in a fetch. Once decoded, each takes 40
+	// times its minimum size on the wire.
 	maxPerFetch = 1 << 17
-	// maxResponse bounds all but fetches. Metadata for the most partitions is a fifth of it.
+	// maxResponse bounds every response except a fetch. Metadata for maxPartitions partitions takes a fifth of it.
 	maxResponse = 512 << 10
 
-	// These are places in a batch.
+	// These are the byte offsets of fields in a record batch.
 	batchLength, batchMagic, batchCodec, batchCount, batchRecords = 8, 16, 22, 57, 61
 )
 
-// kafkaGuard reads each response before the client does. The client allocates
-// by the sizes and counts that a broker claims, and a tenant may run the broker.
+// kafkaGuard checks each response before the client reads it. The client allocates by the sizes
+// and counts that a broker declares, and a tenant may control the broker.
 type kafkaGuard struct {
 	net.Conn
-	// limit bounds a fetch.
-	limit  int
+	// limit bounds the size of a fetch's response.
+	limit int
+	// refuse is called with the reason when a response is rejected.
 	refuse func(error)
 
-	// fetches holds the version of each that has not been answered, by its correlation id.
+	// fetches maps the correlation id of each outstanding fetch to its API version.
 	fetches sync.Map
+	// checked is the rest of the last checked response, which the client has yet to read.
 	checked []byte
 }
 
-// Write is given one whole request at a time.
+// Write notes each fetch request. It relies on the client writing one whole request at a time.
 func (g *kafkaGuard) Write(request []byte) (int, error) {
 	if len(request) >= 12 && int16(binary.BigEndian.Uint16(request[4:])) == kmsg.Fetch.Int16() {
 		g.fetches.Store([4]byte(request[8:]), int16(binary.BigEndian.Uint16(request[6:])))
@@ -55,16 +59,18 @@ func (g *kafkaGuard) Read(p []byte) (n int, err error) {
 		}
 	}
 	n = copy(p, g.checked)
-	if g.checked = g.checked[n:]; len(g.checked) == 0 {
+	g.checked = g.checked[n:]
+	if len(g.checked) == 0 {
 		g.checked = nil
 	}
 	return n, nil
 }
 
+// next reads and checks one whole response.
 func (g *kafkaGuard) next() ([]byte, error) {
 	var head [8]byte
-	if n, err := io.ReadFull(g.Conn, head[:]); n >= 2 && head[0] == 21 && head[1] == 3 { // an alert of TLS
-		return nil, fault("TLSFailed", "The broker wants TLS; set the key tls to enable.")
+	if n, err := io.ReadFull(g.Conn, head[:]); n >= 2 && head[0] == 21 && head[1] == 3 { // a TLS alert
+		return nil, problemf("TLSFailed", "The broker wants TLS; set the key tls to enable.")
 	} else if err != nil {
 		return nil, err
 	}
@@ -88,10 +94,11 @@ func (g *kafkaGuard) next() ([]byte, error) {
 }
 
 func notKafka() error {
-	return fault("BrokerError", "The broker's answer is not one of Kafka's; check its host and port.")
+	return problemf("BrokerError", "The broker's answer is not one of Kafka's; check its host and port.")
 }
 
-// trimFetch checks a response's counts against its bytes, and hides the batches that are too many for now.
+// trimFetch checks a fetch response's counts against its size. It edits the response in place to
+// hide the batches beyond maxPerFetch, which the client then fetches again.
 func trimFetch(response []byte, version int16) error {
 	r := kbin.Reader{Src: response}
 	skip := func(since int16, size int) {
@@ -101,11 +108,12 @@ func trimFetch(response []byte, version int16) error {
 	}
 	skip(1, 4) // throttle
 	skip(7, 6) // error and session
-	room, partitions := maxPerFetch, 0
+	budget, partitions := maxPerFetch, 0
 	for topics := r.ArrayLen(); topics > 0 && r.Ok(); topics-- {
 		r.Span(int(r.Int16()))
 		count := max(r.ArrayLen(), 0)
-		if partitions += 1 + int(count); partitions > 2*maxPartitions {
+		partitions += 1 + int(count)
+		if partitions > 2*maxPartitions {
 			return notKafka()
 		}
 		for range count {
@@ -116,7 +124,7 @@ func trimFetch(response []byte, version int16) error {
 				r.Span(16 * int(max(r.ArrayLen(), 0))) // aborted transactions
 			}
 			skip(11, 4) // preferred replica
-			if err := trimBatches(r.NullableBytes(), &room); err != nil {
+			if err := trimBatches(r.NullableBytes(), &budget); err != nil {
 				return err
 			}
 		}
@@ -127,8 +135,9 @@ func trimFetch(response []byte, version int16) error {
 	return nil
 }
 
-// trimBatches makes the first batch that has no room look cut off, as a fetch's last one often is.
-func trimBatches(batches []byte, room *int) error {
+// trimBatches subtracts each batch's records and headers from budget. It makes the first batch that does not
+// fit look truncated, which the client accepts because the last batch of a fetch often is.
+func trimBatches(batches []byte, budget *int) error {
 	for len(batches) > batchMagic {
 		size := batchLength + 4 + int64(binary.BigEndian.Uint32(batches[batchLength:]))
 		if size >= math.MaxInt32 || size <= batchMagic {
@@ -138,22 +147,24 @@ func trimBatches(batches []byte, room *int) error {
 		}
 		weight := int64(1)
 		if batch := batches[:size]; size >= batchRecords && batch[batchMagic] == 2 {
-			if weight += int64(binary.BigEndian.Uint32(batch[batchCount:])); batch[batchCodec]&7 == 0 {
+			weight += int64(binary.BigEndian.Uint32(batch[batchCount:]))
+			if batch[batchCodec]&7 == 0 {
 				weight += int64(countHeaders(batch[batchRecords:]))
 			}
 		}
 		if weight > maxPerFetch {
 			return errBatchTooLarge
-		} else if weight > int64(*room) {
+		} else if weight > int64(*budget) {
 			binary.BigEndian.PutUint32(batches[batchLength:], uint32(len(batches)))
 			return nil
 		}
-		*room, batches = *room-int(weight), batches[size:]
+		*budget -= int(weight)
+		batches = batches[size:]
 	}
 	return nil
 }
 
-// countHeaders sums what a batch's records claim to have.
+// countHeaders returns the total number of headers that a batch's records declare.
 func countHeaders(records []byte) (headers int) {
 	for all := (kbin.Reader{Src: records}); len(all.Src) > 0 && headers <= maxPerFetch; {
 		r := kbin.Reader{Src: all.Span(int(all.Varint()))}
@@ -162,7 +173,8 @@ func countHeaders(records []byte) (headers int) {
 		r.Varint()      // offset
 		r.VarintBytes() // key
 		r.VarintBytes() // value
-		if headers += int(max(r.Varint(), 0)); !r.Ok() {
+		headers += int(max(r.Varint(), 0))
+		if !r.Ok() {
 			break
 		}
 	}

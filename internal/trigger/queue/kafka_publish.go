@@ -7,12 +7,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// allSends is the weight of a member's semaphore. A record takes 1, or all of it to be alone in its batch.
+// allSends is the size of kafkaSession.sends. A record normally acquires 1. To be alone in its batch, it acquires all.
 const allSends = 1 << 20
 
-// publish returns errOversized only for a message that the broker refuses by itself. Kafka's limit is on
-// the batch, in which the client puts all that waits, and every record of a batch shares its fate.
-func (m *member) publish(ctx context.Context, topic string, out message) error {
+// publish returns errOversized only for a message that is too large by itself. Kafka's limit applies to a whole batch,
+// in which the client puts every waiting record. So a message that is refused is tried again alone.
+func (m *kafkaSession) publish(ctx context.Context, topic string, out message) error {
 	err := m.produce(ctx, topic, out, 1)
 	if errors.Is(err, errOversized) {
 		err = m.produce(ctx, topic, out, allSends)
@@ -20,7 +20,7 @@ func (m *member) publish(ctx context.Context, topic string, out message) error {
 	return err
 }
 
-func (m *member) produce(ctx context.Context, topic string, out message, weight int64) error {
+func (m *kafkaSession) produce(ctx context.Context, topic string, out message, weight int64) error {
 	record := &kgo.Record{Topic: topic, Value: append([]byte{}, out.body...)} // a nil value would be a tombstone
 	for _, h := range out.headers {
 		record.Headers = append(record.Headers, kgo.RecordHeader{Key: h[0], Value: []byte(h[1])})

@@ -11,48 +11,54 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// offsetsLast is less than any Kafka is likely to keep the offsets of a group with no member.
-const offsetsLast = time.Hour
+// minOffsetsRetention is shorter than any Kafka is likely to keep the offsets of a group that has no member.
+const minOffsetsRetention = time.Hour
 
-// place finds the start of each partition that the group has no offset for, and commits it.
-// Otherwise a restart before the first message was done with would start anew, after it.
+// chooseStartOffsets finds where to start each partition that the group has no offset for, and commits that offset.
+// Without the commit, a restart before the first message was finished would choose again, and skip that message.
 //
-// Kafka deletes the offsets of a group that has had no member for a week, and the group then looks new.
-// So the trigger's status says which topic and group it has consumed, and those never start at the end again.
-func (m *member) place(
+// Kafka deletes the offsets of a group that has had no member for a week, and the group then looks new. So the
+// trigger's status records which topic and group it has consumed, and those never start at the end again.
+func (m *kafkaSession) chooseStartOffsets(
 	ctx context.Context, assigned map[string]map[int32]kgo.Offset,
 ) (map[string]map[int32]kgo.Offset, error) {
 	consumed := m.config.topic + " in the group " + m.kafka.group
 	recorded := cmp.Or(m.health.consumedSoFar(), m.trigger.Status.Consumed)
-	// A trigger that was paused before its status had that field looks like one that has long failed to connect.
-	// Either is owed the messages since it was made.
+	// A trigger that was paused before its status had the field Consumed looks the same as a trigger that has
+	// long failed to connect. Both must get the messages sent since the trigger was created.
 	created := m.trigger.CreationTimestamp.Time
-	overdue := recorded == "" && len(m.trigger.Status.Conditions) > 0 && time.Since(created) > offsetsLast
+	overdue := recorded == "" && len(m.trigger.Status.Conditions) > 0 && time.Since(created) > minOffsetsRetention
 	sinceCreated := map[int32]int64{}
 	offsets := assigned[m.config.topic]
-	committed, fresh, expired := map[int32]int64{}, map[int32]int64{}, []int32(nil)
+	committed := map[int32]int64{}
+	fresh := map[int32]int64{}
+	var expired []int32
 	for partition, offset := range offsets {
 		switch at := offset.EpochOffset().Offset; {
 		case at >= 0:
 			committed[partition] = at
-		case int(partition) >= *m.partitions: // all of one that is younger than the subscription is new
+		case int(partition) >= *m.partitions: // added after the subscription started, so all of it is unread
 			fresh[partition] = oldest
 		case consumed == recorded:
-			fresh[partition], expired = oldest, append(expired, partition)
+			fresh[partition] = oldest
+			expired = append(expired, partition)
 		case m.kafka.earliest:
 			fresh[partition] = oldest
 		case overdue:
-			fresh[partition], sinceCreated[partition] = newest, created.UnixMilli()
+			fresh[partition] = newest
+			sinceCreated[partition] = created.UnixMilli()
 		default:
 			fresh[partition] = newest
 		}
 	}
 	starts, err := m.listOffsets(ctx, fresh)
 	earlier, earlierErr := m.listOffsets(ctx, sinceCreated)
-	if earlierErr != nil { // the ends must not be committed in their place
+	if earlierErr != nil { // otherwise the newest offsets would be committed instead
 		return nil, earlierErr
 	}
-	maps.DeleteFunc(earlier, func(partition int32, offset int64) bool { return offset < 0 || offset >= starts[partition] })
+	maps.DeleteFunc(earlier, func(partition int32, offset int64) bool {
+		return offset < 0 || offset >= starts[partition]
+	})
 	maps.Copy(starts, earlier)
 	if err = cmp.Or(err, m.commit(ctx, starts)); err != nil {
 		return nil, err
@@ -72,14 +78,14 @@ func (m *member) place(
 			"so some may come again.", expired, consumed))
 	}
 	m.reportDeleted(ctx, committed)
-	m.lanes.assign(offsets)
+	m.queues.assign(offsets)
 	m.health.setConsumed(consumed)
-	m.consuming(m.describe())
+	m.markConsuming(m.describe())
 	return assigned, nil
 }
 
-// reportDeleted tells of the messages that Kafka's retention has deleted before the group read them.
-func (m *member) reportDeleted(ctx context.Context, committed map[int32]int64) {
+// reportDeleted warns of messages that Kafka's retention has deleted before the group read them.
+func (m *kafkaSession) reportDeleted(ctx context.Context, committed map[int32]int64) {
 	ends := maps.Clone(committed)
 	for partition := range ends {
 		ends[partition] = oldest

@@ -29,10 +29,10 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv/broker"
 )
 
-func onKafka(t *testing.T, options ...kfake.Opt) (*rig, *broker.Kafka) {
+func onKafka(t *testing.T, options ...kfake.Opt) (*fixture, *broker.Kafka) {
 	t.Parallel()
 	k := broker.NewKafka(t, loopback, options...)
-	return newRig(t, k), k
+	return newFixture(t, k), k
 }
 
 func records(partition int32, n int, body func(i int) string) (all []*kgo.Record) {
@@ -122,7 +122,7 @@ func TestANewGroupMissesNothingOnceItIsReady(t *testing.T) {
 }
 
 // passesAfter sends a message, and then starts the trigger.
-func (r *rig) passesAfter(body string) {
+func (r *fixture) passesAfter(body string) {
 	r.t.Helper()
 	r.Send("in", body)
 	r.start("Consuming")
@@ -154,11 +154,15 @@ func TestKafkaWithTLSAndSASL(t *testing.T) {
 	for name, mechanism := range map[string]string{"plaintext": "PLAIN", "scram_sha256": "SCRAM-SHA-256", "scram_sha512": "SCRAM-SHA-512"} {
 		t.Run(name, func(t *testing.T) {
 			cert := broker.NewCertificate(t, loopback)
-			r, k := onKafka(t, kfake.TLS(cert.Server), kfake.EnableSASL(), kfake.Superuser(mechanism, "ann", "right"), kfake.Superuser("PLAIN", "test", "test"))
+			r, k := onKafka(t, kfake.TLS(cert.Server), kfake.EnableSASL(), kfake.Superuser(mechanism, "ann", "right"),
+				kfake.Superuser("PLAIN", "test", "test"))
 			k.Login = []kgo.Opt{kgo.DialTLSConfig(cert.Client), kgo.SASL(plain.Auth{User: "test", Pass: "test"}.AsMechanism())}
 			secret := func(more ...string) {
 				windows := "\uFEFF" + strings.ReplaceAll(cert.PEM, "\n", "\r\n")
-				r.setSecret(append([]string{"tls", "enable\n", "ca", windows, "cert", cert.PEM, "key", cert.KeyPEM, "sasl", name, "username", "ann", "password", "right\n"}, more...)...)
+				r.setSecret(append([]string{
+					"tls", "enable\n", "ca", windows, "cert", cert.PEM, "key", cert.KeyPEM, "sasl", name, "username", "ann", "password",
+					"right\n",
+				}, more...)...)
 			}
 			r.spec.Secret = "login"
 			r.start("SecretNotFound", `"login"`)
@@ -192,11 +196,11 @@ func TestTheInstallationsKafkaTakesTheOperatorsCredentials(t *testing.T) {
 	write("caCert", broker.NewCertificate(t, loopback).PEM)
 	write("userCert", cert.PEM)
 	write("userKey", cert.KeyPEM)
-	r.common.settings = Settings{KafkaBrokers: k.Addrs()[0], KafkaCredentialsDir: dir}
-	testenv.Must(t, r.common.settings.Check())
+	r.deps.settings = Settings{KafkaBrokers: k.Addrs()[0], KafkaCredentialsDir: dir}
+	testenv.Must(t, r.deps.settings.Check())
 
-	// Nothing that the tenant writes has a say.
-	elsewhere := impostor(t, func(net.Conn) { t.Error("the tenant's broker was dialled") })
+	// The tenant's own brokers, group and topic must all be ignored.
+	elsewhere := fakeServer(t, func(net.Conn) { t.Error("the tenant's broker was dialled") })
 	r.spec.Kind, r.plan.Queues.Brokers = kindFission, []string{elsewhere}
 	r.spec.Metadata = map[string]string{"bootstrapServers": elsewhere, "consumerGroup": "theirs", "topic": "errors"}
 	r.setSecret("topic", "errors")
@@ -205,17 +209,24 @@ func TestTheInstallationsKafkaTakesTheOperatorsCredentials(t *testing.T) {
 	r.await("Consuming", "the topic in in the group uid")
 	r.passes("a")
 	_, ignored := r.running.health.verdicts()
-	equal(t, "ignored", ignored.Message, "These have no effect: spec.secret, spec.metadata.bootstrapServers, spec.metadata.consumerGroup, spec.metadata.topic")
+	equal(t, "ignored", ignored.Message,
+		"These have no effect: spec.secret, spec.metadata.bootstrapServers, spec.metadata.consumerGroup, spec.metadata.topic")
 }
 
-func TestBatchesExpandWithinThePlan(t *testing.T) {
+func TestBatchesDecompressWithinThePlan(t *testing.T) {
 	t.Parallel()
 	for name, codec := range map[string]kgo.CompressionCodec{
-		"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+		"none":   kgo.NoCompression(),
+		"gzip":   kgo.GzipCompression(),
+		"snappy": kgo.SnappyCompression(),
+		"lz4":    kgo.Lz4Compression(),
+		"zstd":   kgo.ZstdCompression(),
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, k := onKafka(t, kfake.BrokerConfigs(map[string]string{"message.max.bytes": "4000000"}))
-			r.spec.ResponseTopic, r.spec.Metadata["offsetResetPolicy"], r.function = "", "earliest", func(http.ResponseWriter, *http.Request, string) {}
+			r.spec.ResponseTopic = ""
+			r.spec.Metadata["offsetResetPolicy"] = "earliest"
+			r.function = func(http.ResponseWriter, *http.Request, string) {}
 			client := k.Client(kgo.ProducerBatchCompression(codec), kgo.ProducerBatchMaxBytes(4<<20))
 			send := func(size int) {
 				testenv.Must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: "in", Value: make([]byte, size)}).FirstErr())
@@ -235,13 +246,18 @@ func TestBatchesExpandWithinThePlan(t *testing.T) {
 	}
 }
 
-func TestTheExpanderStopsUntilItsOutputIsTaken(t *testing.T) {
+func TestTheDecompressorStopsUntilItsOutputIsTaken(t *testing.T) {
 	text := bytes.Repeat([]byte("Java's frames "), 1<<16)
-	e, framed := &expander{limit: 1 << 20}, xerial.Encode(nil, text)
-	var expanded int
-	for got, err := e.Decompress(framed, kgo.CodecSnappy); !errors.Is(err, errExpandLater); got, err = e.Decompress(framed, kgo.CodecSnappy) {
-		if expanded += len(got); !bytes.Equal(got, text) || expanded > expandedPerPoll+e.limit {
-			t.Fatalf("got %d bytes, %d in all, and %v", len(got), expanded, err)
+	e, framed := &decompressor{limit: 1 << 20}, xerial.Encode(nil, text)
+	var decompressed int
+	for {
+		got, err := e.Decompress(framed, kgo.CodecSnappy)
+		if errors.Is(err, errDecompressLater) {
+			break
+		}
+		decompressed += len(got)
+		if !bytes.Equal(got, text) || decompressed > decompressedPerPoll+e.limit {
+			t.Fatalf("got %d bytes, %d in all, and %v", len(got), decompressed, err)
 		}
 	}
 	e.reset()
@@ -264,9 +280,11 @@ func TestACommitThatFailsIsReported(t *testing.T) {
 
 func TestWhatIsNoKafkaIsNotBelieved(t *testing.T) {
 	t.Parallel()
-	for answer, want := range map[string]string{"HTTP/1.1 400 Bad Request\r\n\r\n": "BrokerError", "\x15\x03\x03\x00\x02\x02\x50": "TLSFailed"} {
-		r := newRig(t, broker.NewKafka(t, loopback))
-		address := impostor(t, func(conn net.Conn) {
+	for answer, want := range map[string]string{
+		"HTTP/1.1 400 Bad Request\r\n\r\n": "BrokerError", "\x15\x03\x03\x00\x02\x02\x50": "TLSFailed",
+	} {
+		r := newFixture(t, broker.NewKafka(t, loopback))
+		address := fakeServer(t, func(conn net.Conn) {
 			_, _ = conn.Read(make([]byte, 1024))
 			_, _ = io.WriteString(conn, answer)
 		})
@@ -283,7 +301,7 @@ func TestSCRAMsIterationsAreBounded(t *testing.T) {
 	testenv.Must(t, lacks(fmt.Sprint(err), "iterations"))
 }
 
-// batch claims to have count records, and has one, which claims to have so many headers.
+// batch returns a batch that declares count records but has one, which declares the given number of headers.
 func batch(count int32, headers int64) []byte {
 	record := binary.AppendVarint([]byte{0, 0, 0, 1, 1}, headers)
 	b := kmsg.RecordBatch{Magic: 2, NumRecords: count, Records: append(binary.AppendVarint(nil, int64(len(record))), record...)}
@@ -292,8 +310,14 @@ func batch(count int32, headers int64) []byte {
 }
 
 func fetchResponse(version int16, batches ...[]byte) []byte {
-	partition := kmsg.FetchResponseTopicPartition{RecordBatches: bytes.Join(batches, nil), AbortedTransactions: make([]kmsg.FetchResponseTopicPartitionAbortedTransaction, 2)}
-	response := kmsg.FetchResponse{Version: version, Topics: []kmsg.FetchResponseTopic{{Topic: "in", Partitions: []kmsg.FetchResponseTopicPartition{partition}}}}
+	partition := kmsg.FetchResponseTopicPartition{
+		RecordBatches:       bytes.Join(batches, nil),
+		AbortedTransactions: make([]kmsg.FetchResponseTopicPartitionAbortedTransaction, 2),
+	}
+	response := kmsg.FetchResponse{
+		Version: version,
+		Topics:  []kmsg.FetchResponseTopic{{Topic: "in", Partitions: []kmsg.FetchResponseTopicPartition{partition}}},
+	}
 	return response.AppendTo(nil)
 }
 
@@ -305,7 +329,8 @@ func TestAFetchIsCutToWhatMayBeDecoded(t *testing.T) {
 		decoded := kmsg.FetchResponse{Version: version}
 		testenv.Must(t, decoded.ReadFrom(response))
 		var read int
-		kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{DisableCRCValidation: true}, &decoded.Topics[0].Partitions[0], nil, func(kgo.FetchBatchMetrics) { read++ })
+		kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{DisableCRCValidation: true}, &decoded.Topics[0].Partitions[0], nil,
+			func(kgo.FetchBatchMetrics) { read++ })
 		equal(t, fmt.Sprint("batches read in version ", version), read, 1)
 	}
 	for what, claim := range map[string][]byte{"records": batch(math.MaxInt32, 0), "headers": batch(1, maxPerFetch)} {
@@ -319,10 +344,10 @@ func FuzzFetch(f *testing.F) {
 	f.Add(fetchResponse(maxFetchVersion, batch(1, 1), batch(2, 0)))
 	f.Add(xerial.Encode(nil, []byte("text")))
 	f.Fuzz(func(t *testing.T, response []byte) {
-		e := &expander{limit: 1 << 10}
+		e := &decompressor{limit: 1 << 10}
 		for codec := range kgo.CodecZstd + 2 {
-			if expanded, _ := e.Decompress(response, codec); len(expanded) > e.limit {
-				t.Errorf("the codec %d gave %d bytes", codec, len(expanded))
+			if decompressed, _ := e.Decompress(response, codec); len(decompressed) > e.limit {
+				t.Errorf("the codec %d gave %d bytes", codec, len(decompressed))
 			}
 		}
 		decoded := kmsg.FetchResponse{Version: maxFetchVersion}

@@ -11,11 +11,11 @@ import (
 	"strings"
 )
 
-// errMissing marks a key that must be set.
+// errMissing marks the error for a required key that is not set.
 var errMissing = errors.New("is not set")
 
-// keys are a trigger's metadata and its Secret. Fission made variables of both,
-// so case and punctuation do not count in a name, and the Secret wins.
+// keys holds a trigger's settings from its metadata and its Secret, and collects the errors found in reading them.
+// Fission turned both into environment variables, so names ignore case and punctuation, and the Secret wins.
 type keys struct {
 	values   map[string]string
 	metadata map[string]string
@@ -26,10 +26,10 @@ type keys struct {
 func newKeys(metadata map[string]string, secret map[string][]byte) *keys {
 	k := &keys{values: map[string]string{}, metadata: metadata, read: map[string]bool{}}
 	for _, name := range slices.Sorted(maps.Keys(metadata)) {
-		k.values[fold(name)] = metadata[name]
+		k.values[normalizeKey(name)] = metadata[name]
 	}
 	for _, name := range slices.Sorted(maps.Keys(secret)) {
-		k.values[fold(name)] = string(secret[name])
+		k.values[normalizeKey(name)] = string(secret[name])
 	}
 	return k
 }
@@ -49,7 +49,8 @@ func readKeys(dir string) (*keys, error) {
 	return newKeys(nil, files), err
 }
 
-func fold(name string) string {
+// normalizeKey lowercases a key's name and removes its punctuation.
+func normalizeKey(name string) string {
 	return strings.Map(func(r rune) rune {
 		if strings.ContainsRune("_-.", r) {
 			return -1
@@ -58,11 +59,11 @@ func fold(name string) string {
 	}, strings.ToLower(name))
 }
 
-// text returns the value of the first of the names that has one.
+// text returns the first value that is set among the given names.
 func (k *keys) text(names ...string) string {
 	for _, name := range names {
-		k.read[fold(name)] = true
-		if value := strings.TrimSpace(strings.TrimPrefix(k.values[fold(name)], "\uFEFF")); value != "" {
+		k.read[normalizeKey(name)] = true
+		if value := strings.TrimSpace(strings.TrimPrefix(k.values[normalizeKey(name)], "\uFEFF")); value != "" {
 			return value
 		}
 	}
@@ -77,7 +78,7 @@ func (k *keys) required(hint string, names ...string) string {
 	return value
 }
 
-// choice returns one of the choices, or "".
+// choice returns the key's value in lower case, or "" if it is not set. A value outside choices is an error.
 func (k *keys) choice(name string, choices ...string) string {
 	value := strings.ToLower(k.text(name))
 	if value != "" && !slices.Contains(choices, value) {
@@ -97,10 +98,10 @@ func (k *keys) boolean(names ...string) bool {
 
 func (k *keys) fail(format string, args ...any) { k.errs = append(k.errs, fmt.Errorf(format, args...)) }
 
-// unread returns the fields of the metadata that nothing has asked for.
+// unread returns the fields of the metadata that were never read, and so have no effect.
 func (k *keys) unread() (fields []string) {
 	for _, name := range slices.Sorted(maps.Keys(k.metadata)) {
-		if !k.read[fold(name)] {
+		if !k.read[normalizeKey(name)] {
 			fields = append(fields, fmt.Sprintf("spec.metadata.%.60s", name))
 		}
 	}

@@ -23,7 +23,7 @@ func TestAnswersThatAreTooLargeOnlyTogetherAreBothSent(t *testing.T) {
 	r, k := onKafka(t)
 	r.plan.Queues.MessageSize = 2 << 20
 	r.function = func(w http.ResponseWriter, _ *http.Request, _ string) { _, _ = w.Write(make([]byte, 600<<10)) }
-	// The answers meet in one batch while the client waits to hear of their topic.
+	// The responses end up in one batch while the client waits for their topic's metadata.
 	var asked atomic.Bool
 	k.ControlKey(kmsg.Metadata.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		for _, topic := range request.(*kmsg.MetadataRequest).Topics {
@@ -49,7 +49,7 @@ func TestAnswersThatAreTooLargeOnlyTogetherAreBothSent(t *testing.T) {
 	equal(t, "answers and reports", fmt.Sprint(len(r.Read("out")), len(r.Read("errors"))), "2 0")
 }
 
-func (r *rig) awaitWarning(texts ...string) {
+func (r *fixture) awaitWarning(texts ...string) {
 	r.t.Helper()
 	testenv.Eventually(r.t, func() error {
 		r.mu.Lock()
@@ -59,7 +59,7 @@ func (r *rig) awaitWarning(texts ...string) {
 }
 
 // pause stops the trigger, with its status as the controller would have written it.
-func (r *rig) pause() {
+func (r *fixture) pause() {
 	r.stop()
 	r.trigger.Status.Consumed = r.running.health.consumedSoFar()
 }
@@ -116,7 +116,7 @@ func TestMessagesThatKafkaDeletedDuringAPauseAreReported(t *testing.T) {
 }
 
 func TestAFailedMessageWithNoErrorTopicIsADeadLetter(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	onBoth(t, func(t *testing.T, r *fixture) {
 		r.spec.ErrorTopic, r.spec.Kind = "", kindFission
 		r.deadRefusal = apierror.Later(time.Second, "there is no room")
 		r.function = func(w http.ResponseWriter, req *http.Request, body string) {

@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
-// metrics have Fission's names, but for the failures, which it did not count.
+// metrics has Fission's metric names. The count of failures has a Tenon name, because Fission had none.
 type metrics struct {
 	subscriptions, inProcess prometheus.Gauge
 	processed, failed        *prometheus.CounterVec
@@ -15,18 +15,37 @@ type metrics struct {
 }
 
 func newMetrics(reg prometheus.Registerer) *metrics {
-	with, labels := promauto.With(reg), []string{"trigger_name", "trigger_namespace"}
+	with := promauto.With(reg)
+	labels := []string{"trigger_name", "trigger_namespace"}
 	return &metrics{
-		subscriptions: with.NewGauge(prometheus.GaugeOpts{Name: "fission_mqt_subscriptions", Help: "MessageQueueTriggers that consume, or try to."}),
-		inProcess:     with.NewGauge(prometheus.GaugeOpts{Name: "fission_mqt_inprocess", Help: "Those that are connected to their broker."}),
-		processed:     with.NewCounterVec(prometheus.CounterOpts{Name: "fission_mqt_messages_processed_total", Help: "Messages that a trigger is done with, failed ones too."}, labels),
-		failed:        with.NewCounterVec(prometheus.CounterOpts{Name: "tenon_mqt_messages_failed_total", Help: "Messages that a trigger has given up on."}, labels),
-		status:        with.NewGaugeVec(prometheus.GaugeOpts{Name: "fission_mqt_status", Help: "1 while a trigger is connected to its broker."}, labels),
-		lag:           with.NewGaugeVec(prometheus.GaugeOpts{Name: "fission_mqt_message_lag", Help: "Messages that a trigger is not done with."}, append(labels, "topic", "partition")),
+		subscriptions: with.NewGauge(prometheus.GaugeOpts{
+			Name: "fission_mqt_subscriptions",
+			Help: "MessageQueueTriggers that consume, or try to.",
+		}),
+		inProcess: with.NewGauge(prometheus.GaugeOpts{
+			Name: "fission_mqt_inprocess",
+			Help: "Those that are connected to their broker.",
+		}),
+		processed: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "fission_mqt_messages_processed_total",
+			Help: "Messages that a trigger is done with, failed ones too.",
+		}, labels),
+		failed: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "tenon_mqt_messages_failed_total",
+			Help: "Messages that a trigger has given up on.",
+		}, labels),
+		status: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "fission_mqt_status",
+			Help: "1 while a trigger is connected to its broker.",
+		}, labels),
+		lag: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "fission_mqt_message_lag",
+			Help: "Messages that a trigger is not done with.",
+		}, append(labels, "topic", "partition")),
 	}
 }
 
-// series are one trigger's.
+// series holds the metrics of one trigger.
 type series struct {
 	all               *metrics
 	labels            prometheus.Labels

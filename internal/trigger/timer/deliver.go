@@ -16,33 +16,34 @@ import (
 )
 
 const (
-	// tickHeader has the time of the tick, by which a function can recognise a repeat.
+	// tickHeader carries the time of the tick, by which a function can recognise a duplicate.
 	tickHeader = "X-Fission-Timer-Tick"
-	// A tick that Tenon itself refuses is tried again after a wait that doubles between these.
+	// A tick that Tenon itself refuses is retried with a backoff that doubles between these bounds.
 	firstRetry, longestRetry = 250 * time.Millisecond, 10 * time.Second
-	// claimTimeout is how long a tick is left to another controller that may still run.
-	claimTimeout = time.Minute
-	// recordTimeout bounds the write that records a delivery, which is made also while the scheduler stops.
+	// takeoverAfter is how long a pending tick is left to another controller, which may still be running.
+	takeoverAfter = time.Minute
+	// recordTimeout bounds the write that records a delivery. That write is made even while the scheduler stops.
 	recordTimeout = 2 * time.Second
 )
 
-// claim is a tick that this process has set out to deliver.
+// ownedTick is a tick that this process has undertaken to deliver.
 //
-// The lasting record is the trigger's pendingRun, which is set before the call and cleared once the function
-// has been sent it. A claim tells this process that the pending tick is its own, and how far it has come.
-type claim struct {
+// The durable record is the trigger's status.pendingRun, which is set before the call and cleared
+// once the call has been sent to the function. An ownedTick tells this process that the pending
+// tick is its own, and how far delivery has come.
+type ownedTick struct {
 	trigger types.UID
 	tick    time.Time
-	// settled is set once the tick needs no other try.
+	// settled is set once the tick needs no further attempt.
 	settled  bool
 	refusals int
 	retryAt  time.Time
 }
 
-// claimOf returns this process's claim to the trigger's pending tick, or nil.
-func (s *Scheduler) claimOf(k key, trigger *fissionv1.TimeTrigger) *claim {
-	found, _ := s.claims.Load(k)
-	held, _ := found.(*claim)
+// ownedTickOf returns the trigger's pending tick if this process owns it, and otherwise nil.
+func (s *Scheduler) ownedTickOf(k key, trigger *fissionv1.TimeTrigger) *ownedTick {
+	found, _ := s.owned.Load(k)
+	held, _ := found.(*ownedTick)
 	pending := trigger.Status.PendingRun
 	if held == nil || pending == nil || held.trigger != trigger.UID || !held.tick.Equal(pending.Time) {
 		return nil
@@ -52,18 +53,19 @@ func (s *Scheduler) claimOf(k key, trigger *fissionv1.TimeTrigger) *claim {
 
 // abandoned reports whether a pending tick was left by an earlier leader. pending may be nil.
 func (s *Scheduler) abandoned(pending *metav1.Time, now time.Time) bool {
-	return pending != nil && (pending.Time.Before(s.started) || now.Sub(pending.Time) > claimTimeout)
+	return pending != nil && (pending.Time.Before(s.started) || now.Sub(pending.Time) > takeoverAfter)
 }
 
-// deliver calls the function, and writes what came of that into the trigger's status.
-func (s *Scheduler) deliver(ctx context.Context, trigger *fissionv1.TimeTrigger, held *claim) error {
+// deliver calls the function, and writes the result to the trigger's status.
+func (s *Scheduler) deliver(ctx context.Context, trigger *fissionv1.TimeTrigger, held *ownedTick) error {
 	record := func(status map[string]any, v kube.Verdict) error {
 		writing, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTimeout)
 		defer cancel()
 		return s.opts.Cluster.Report(writing, trigger, status, v)
 	}
 	result, fate := s.call(ctx, trigger, held.tick, func() {
-		_ = record(map[string]any{"pendingRun": nil}, kube.Verdict{}) // it is written again after the call
+		// if this fails, the write after the call repeats it
+		_ = record(map[string]any{"pendingRun": nil}, kube.Verdict{})
 	})
 	status := map[string]any{"pendingRun": nil}
 	if fate == invoke.Postponed {
@@ -72,7 +74,11 @@ func (s *Scheduler) deliver(ctx context.Context, trigger *fissionv1.TimeTrigger,
 		held.refusals++
 	} else {
 		held.settled = true
-		s.runs.WithLabelValues(map[bool]string{false: "succeeded", true: "failed"}[result.Warn]).Inc()
+		outcome := "succeeded"
+		if result.Warn {
+			outcome = "failed"
+		}
+		s.runs.WithLabelValues(outcome).Inc()
 	}
 	refusedAgain := !held.settled && held.refusals > 1
 	if ctx.Err() != nil || refusedAgain || result.Message == trigger.Status.LastResult {
@@ -86,7 +92,7 @@ func (s *Scheduler) call(
 	ctx context.Context, trigger *fissionv1.TimeTrigger, tick time.Time, sent func(),
 ) (kube.Verdict, invoke.Fate) {
 	spec := &trigger.Spec
-	path, _ := spec.Target() // plan has validated it
+	path, _ := spec.Target() // schedule has validated it
 	request := &http.Request{
 		Method: cmp.Or(spec.Method, http.MethodPost), URL: path, Host: "router.fission",
 		Header: http.Header{}, Body: http.NoBody,

@@ -6,12 +6,12 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 )
 
-// A tick that was never announced as a trigger's nextRun, such as one from before its tenant resumed, is
-// still called when it is late by a tenth of the time to the next one, within these bounds.
+// A tick that was never announced as a trigger's nextRun, such as a tick from before its tenant resumed, is still
+// called if it is late by at most a tenth of the time to the next tick. That allowance is clamped to these bounds.
 const minLate, maxLate = time.Second, 5 * time.Minute
 
-// due returns the tick to call now, or the zero time, and the next one to call. It passes
-// over those that come sooner than shortest after a run.
+// due returns the tick to call now, or the zero time, and the next tick to call. It skips ticks
+// that come less than shortest after a run.
 func due(schedule fissionv1.Schedule, shortest time.Duration, last, now time.Time) (tick, next time.Time) {
 	last = schedule.RestsUntil(last, shortest)
 	if from := now.Add(-maxLate - time.Second); last.Before(from) {
@@ -26,14 +26,16 @@ func due(schedule fissionv1.Schedule, shortest time.Duration, last, now time.Tim
 	return tick, schedule.After(schedule.RestsUntil(tick, shortest))
 }
 
-// owed is due for a trigger that has announced its next run. That is called however late it is. If more ticks
-// have passed since, the latest stands for them all.
-func owed(schedule fissionv1.Schedule, shortest time.Duration, last, announced, now time.Time) (tick, next time.Time) {
+// dueAnnounced is like due, for a trigger whose status has announced its next run. An announced run is called however
+// late it is. If further ticks have passed since, one call for the latest tick replaces them all.
+func dueAnnounced(
+	schedule fissionv1.Schedule, shortest time.Duration, last, announced, now time.Time,
+) (tick, next time.Time) {
 	from := schedule.RestsUntil(last, shortest)
 	if before := announced.Add(-time.Nanosecond); from.Before(before) {
 		from = before
 	}
-	// The window doubles, so that a long outage of a fast schedule costs few steps.
+	// The search window doubles, so that a long outage of a fast schedule takes few steps.
 	for window := time.Second; from.Before(now); window *= 2 {
 		start := now.Add(-window)
 		whole := !start.After(from)

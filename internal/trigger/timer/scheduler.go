@@ -1,7 +1,8 @@
-// Package timer fires TimeTriggers, and deletes functions whose time is up.
+// Package timer fires TimeTriggers, and deletes functions that have expired.
 //
-// All tenants share one queue that is ordered by time. Between its ticks a
-// schedule is an entry there, with no goroutine and no timer of its own.
+// All tenants share one queue that is ordered by time. Between its ticks, a schedule is an entry in that
+// queue, with no goroutine and no timer of its own. A tick is recorded in the trigger's status before the
+// call, so a new leader delivers the tick that the old leader left pending.
 package timer
 
 import (
@@ -19,10 +20,10 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// maxSleep bounds the error from a clock that is set, or a machine that is suspended.
+// maxSleep bounds each wait, and so the error caused by a clock that is changed or a machine that is suspended.
 const maxSleep = time.Minute
 
-// Expirer deletes a function if its stored settings say that its time is up.
+// Expirer deletes a function if its stored settings say that it has expired.
 type Expirer interface {
 	Expire(ctx context.Context, t tenant.Tenant, name string) error
 }
@@ -32,39 +33,41 @@ type Options struct {
 	Cluster *kube.Cluster
 	Router  invoke.Router
 	Expirer Expirer
-	// Plans give each tenant's shortest schedule and its rate. With nil there are no limits.
+	// Plans gives each tenant's shortest schedule and its rate of calls. If it is nil, there are no limits.
 	Plans   *tenant.Plans
 	Metrics prometheus.Registerer
 	Log     *slog.Logger
 }
 
-// Scheduler is a part of each tenant.
+// Scheduler runs the timers and expiries of all tenants. It implements [tenant.Part].
 type Scheduler struct {
-	opts    Options
-	tenants tenant.Table[tenant.Tenant]
-	paces   tenant.Table[pace]
-	queue   *work.Queue[key]
-	runs    *prometheus.CounterVec
-	// claims holds the last *claim of each TimeTrigger's key. Only the visit of that key touches it.
-	claims sync.Map
+	opts     Options
+	tenants  tenant.Table[tenant.Tenant]
+	limiters tenant.Table[callLimiter]
+	queue    *work.Queue[key]
+	runs     *prometheus.CounterVec
+	// owned maps each TimeTrigger's key to its last *ownedTick. Only the reconcile of that key touches the value.
+	owned sync.Map
 	// started is when Run began.
 	started time.Time
 }
 
-// key names a TimeTrigger or, with expiry, a function.
+// key names a TimeTrigger or, if expiry is set, a function.
 type key struct {
 	namespace, name string
 	expiry          bool
 }
 
-// New returns a scheduler that follows the objects of its tenants.
+// New returns a scheduler that watches its tenants' triggers, functions and settings.
 func New(opts Options) *Scheduler {
 	s := &Scheduler{opts: opts}
 	s.runs = promauto.With(opts.Metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "tenon_timer_runs_total", Help: "Calls that TimeTriggers made, by result.",
 	}, []string{"result"})
-	s.queue = work.NewQueue(work.Options{Log: opts.Log}, s.visit)
-	opts.Cluster.TimeTriggers.OnChange(func(namespace, name string) { s.queue.Add(key{namespace: namespace, name: name}) })
+	s.queue = work.NewQueue(work.Options{Log: opts.Log}, s.reconcile)
+	opts.Cluster.TimeTriggers.OnChange(func(namespace, name string) {
+		s.queue.Add(key{namespace: namespace, name: name})
+	})
 	opts.Cluster.Settings.OnChange(s.addExpiry)
 	opts.Cluster.Functions.OnChange(func(namespace, name string) {
 		s.addExpiry(namespace, name)
@@ -77,16 +80,16 @@ func New(opts Options) *Scheduler {
 	return s
 }
 
-// Run works until ctx ends.
+// Run fires timers until ctx ends.
 func (s *Scheduler) Run(ctx context.Context) {
 	s.started = time.Now()
 	s.queue.Run(ctx)
 }
 
-// Add starts t's timers, or has them follow a change of its plan or standing.
+// Add starts t's timers, or applies a change of its plan or its suspension to them.
 func (s *Scheduler) Add(_ context.Context, t tenant.Tenant) error {
-	if s.paces.Get(t.Name) == nil {
-		s.paces.Put(t.Name, newPace())
+	if s.limiters.Get(t.Name) == nil {
+		s.limiters.Put(t.Name, newCallLimiter())
 	}
 	s.tenants.Put(t.Name, &t)
 	for _, trigger := range s.opts.Cluster.TimeTriggers.In(t.Name) {
@@ -98,10 +101,10 @@ func (s *Scheduler) Add(_ context.Context, t tenant.Tenant) error {
 	return nil
 }
 
-// Remove stops them.
+// Remove stops t's timers.
 func (s *Scheduler) Remove(_ context.Context, t tenant.Tenant) error {
 	s.tenants.Take(t.Name)
-	s.paces.Take(t.Name)
+	s.limiters.Take(t.Name)
 	return nil
 }
 
@@ -113,15 +116,15 @@ func (s *Scheduler) addExpiry(namespace, name string) {
 
 func (s *Scheduler) wake(k key, at time.Time) { s.queue.AddAfter(k, min(time.Until(at), maxSleep)) }
 
-func (s *Scheduler) visit(ctx context.Context, k key) error {
+func (s *Scheduler) reconcile(ctx context.Context, k key) error {
 	t := s.tenants.Get(k.namespace)
 	switch {
 	case t == nil:
-		s.claims.Delete(k)
+		s.owned.Delete(k)
 		return nil
 	case !k.expiry:
 		return s.tick(ctx, *t, k, false)
-	case t.Suspended: // it loses nothing, and Add comes again when it resumes
+	case t.Suspended: // a suspended tenant's functions do not expire; Add is called when it resumes
 		return nil
 	}
 	settings := s.opts.Cluster.Settings.Get(k.namespace, k.name)

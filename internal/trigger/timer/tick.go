@@ -16,53 +16,53 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// tick brings a trigger's status up to date, and makes the call if one is due. The
-// write names the version that was read, so of two controllers only one calls.
-// hasTurn is set if the call has already waited for its turn.
-func (s *Scheduler) tick(ctx context.Context, t tenant.Tenant, k key, hasTurn bool) error {
+// tick updates a trigger's status, and makes the call if one is due. The status is written with an optimistic lock, so
+// of two controllers only one calls. admitted is set if the call has already waited for the rate limit.
+func (s *Scheduler) tick(ctx context.Context, t tenant.Tenant, k key, admitted bool) error {
 	trigger := s.opts.Cluster.TimeTriggers.Get(k.namespace, k.name)
 	if trigger == nil || !trigger.Readable() {
-		s.claims.Delete(k)
+		s.owned.Delete(k)
 		return nil
 	}
-	written, now := trigger.DeepCopy(), time.Now()
-	verdict, fresh := s.plan(t, written, now)
-	var news bool
-	written.Status.Conditions, news = verdict.Apply(trigger.Status.Conditions, trigger.Generation)
+	written := trigger.DeepCopy()
+	now := time.Now()
+	verdict, fresh := s.schedule(t, written, now)
+	var changed bool
+	written.Status.Conditions, changed = verdict.Apply(trigger.Status.Conditions, trigger.Generation)
 
-	held := s.claimOf(k, written)
+	held := s.ownedTickOf(k, written)
 	taken := held == nil && (fresh || s.abandoned(written.Status.PendingRun, now))
 	if taken {
-		held = &claim{trigger: trigger.UID, tick: written.Status.PendingRun.Time}
+		held = &ownedTick{trigger: trigger.UID, tick: written.Status.PendingRun.Time}
 	}
 	if held != nil && held.settled {
 		written.Status.PendingRun = nil
 	}
 	fire := held != nil && !held.settled && !now.Before(held.retryAt)
-	if fire && !hasTurn {
-		waited := s.awaitTurn(ctx, t, trigger)
+	if fire && !admitted {
+		waited := s.awaitRateLimit(ctx, t, trigger)
 		current := s.tenants.Get(t.Name)
 		if current == nil || ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if waited { // so the trigger may have changed, and later ticks may be due
+		if waited { // meanwhile the trigger may have changed, and later ticks may be due
 			return s.tick(ctx, *current, k, true)
 		}
 	}
-	if taken { // before the write, which may take effect even if it fails
-		s.claims.Store(k, held)
+	if taken { // recorded before the write, which may take effect even if it reports an error
+		s.owned.Store(k, held)
 	}
 	if fire || !equality.Semantic.DeepEqual(written.Status, trigger.Status) {
 		patch := client.MergeFromWithOptions(trigger, client.MergeFromWithOptimisticLock{})
 		err := s.opts.Cluster.Client.Status().Patch(ctx, written, patch)
 		if taken && apierrors.IsConflict(err) {
-			s.claims.Delete(k)
+			s.owned.Delete(k)
 		}
 		if err != nil {
 			return client.IgnoreNotFound(err)
 		}
 	}
-	if news && verdict.Warn {
+	if changed && verdict.Warn {
 		s.opts.Cluster.Warn(trigger, verdict.Reason, verdict.Message)
 	}
 	if next := written.Status.NextRun; next != nil {
@@ -81,7 +81,7 @@ func (s *Scheduler) tick(ctx context.Context, t tenant.Tenant, k key, hasTurn bo
 	return err
 }
 
-// reportMerged tells of the ticks, from first on, that passed while no controller led.
+// reportMerged warns that the ticks from first on passed while there was no leader, and were merged into one call.
 func (s *Scheduler) reportMerged(trigger *fissionv1.TimeTrigger, first *metav1.Time, tick time.Time) {
 	if first == nil || !first.Time.Before(tick) || !first.Time.Before(s.started) {
 		return
@@ -91,9 +91,12 @@ func (s *Scheduler) reportMerged(trigger *fissionv1.TimeTrigger, first *metav1.T
 		first.UTC().Format(time.RFC3339), tick.UTC().Format(time.RFC3339)))
 }
 
-// plan sets the times in the trigger's status, and reports whether a new tick is due.
-func (s *Scheduler) plan(t tenant.Tenant, trigger *fissionv1.TimeTrigger, now time.Time) (v kube.Verdict, fire bool) {
-	status, function := &trigger.Status, trigger.Spec.FunctionReference.Name
+// schedule sets the times in the trigger's status. It returns the trigger's verdict, and whether a new tick is due.
+func (s *Scheduler) schedule(
+	t tenant.Tenant, trigger *fissionv1.TimeTrigger, now time.Time,
+) (v kube.Verdict, fire bool) {
+	status := &trigger.Status
+	function := trigger.Spec.FunctionReference.Name
 	announced, pending := status.NextRun, status.PendingRun
 	if status.Cron != trigger.Spec.Cron {
 		announced = nil
@@ -103,15 +106,21 @@ func (s *Scheduler) plan(t tenant.Tenant, trigger *fissionv1.TimeTrigger, now ti
 		return kube.Problem("Invalid", err.Error()), false
 	}
 	schedule, _ := trigger.Schedule(now)
-	status.Cron, status.Since = trigger.Spec.Cron, &metav1.Time{Time: schedule.Since}
+	status.Cron = trigger.Spec.Cron
+	status.Since = &metav1.Time{Time: schedule.Since}
 	if s.opts.Cluster.Functions.Get(trigger.Namespace, function) == nil {
-		return kube.Problem("FunctionNotFound", fmt.Sprintf("There is no Function %q in this namespace; create it.", function)), false
+		message := fmt.Sprintf("There is no Function %q in this namespace; create it.", function)
+		return kube.Problem("FunctionNotFound", message), false
 	}
 	switch {
 	case t.Suspended:
-		return kube.Verdict{Reason: "Suspended", Message: "The tenant is suspended. Ticks are dropped until it resumes."}, false
+		return kube.Verdict{
+			Reason:  "Suspended",
+			Message: "The tenant is suspended. Ticks are dropped until it resumes.",
+		}, false
 	case t.Capped != "":
-		return kube.Problem("MonthlyCapReached", "Ticks are dropped while the tenant is over a monthly cap: "+t.Capped), false
+		message := "Ticks are dropped while the tenant is over a monthly cap: " + t.Capped
+		return kube.Problem("MonthlyCapReached", message), false
 	}
 	var shortest time.Duration
 	if s.opts.Plans != nil {
@@ -121,17 +130,21 @@ func (s *Scheduler) plan(t tenant.Tenant, trigger *fissionv1.TimeTrigger, now ti
 	if last := cmp.Or(status.LastRun, &metav1.Time{}).Time; announced == nil {
 		tick, next = due(schedule, shortest, last, now)
 	} else {
-		tick, next = owed(schedule, shortest, last, announced.Time, now)
+		tick, next = dueAnnounced(schedule, shortest, last, announced.Time, now)
 	}
 	if !next.IsZero() {
 		status.NextRun = &metav1.Time{Time: next}
 	}
 	status.PendingRun = pending
 	if !tick.IsZero() {
-		status.LastRun, status.PendingRun = &metav1.Time{Time: tick}, &metav1.Time{Time: tick}
+		status.LastRun = &metav1.Time{Time: tick}
+		status.PendingRun = &metav1.Time{Time: tick}
 	}
 	if gap, below := schedule.GapBelow(shortest); below {
-		return kube.Problem(fissionv1.TooFrequent, fmt.Sprintf("It has ticks only %s apart, and the shortest schedule of the tenant's plan is %s. Those that come sooner after a run are dropped.", gap, shortest)), !tick.IsZero()
+		message := fmt.Sprintf("It has ticks only %s apart, and the shortest schedule of the tenant's plan is %s. "+
+			"Those that come sooner after a run are dropped.", gap, shortest)
+		return kube.Problem(fissionv1.TooFrequent, message), !tick.IsZero()
 	}
-	return kube.Verdict{Ready: true, Reason: "Scheduled", Message: "Times are reckoned in " + schedule.ZoneName() + "."}, !tick.IsZero()
+	message := "Times are reckoned in " + schedule.ZoneName() + "."
+	return kube.Verdict{Ready: true, Reason: "Scheduled", Message: message}, !tick.IsZero()
 }

@@ -40,9 +40,15 @@ func TestWhatIsDue(t *testing.T) {
 		{"a clock that was set back", daily, "2026-03-28T01:00:00Z", "2026-03-28T00:59:00Z", "", "2026-03-29T01:00:00Z"},
 		{"missed by an outage", daily, "", "2026-03-28T01:06:00Z", "", "2026-03-29T01:00:00Z"},
 		{"seconds come first", "TZ=UTC 30 0 1 * * *", "", created, "", "2026-03-28T01:00:30Z"},
-		{"summer time begins", "CRON_TZ=Europe/Paris 0 9 * * *", "", "2026-03-28T08:00:00Z", "2026-03-28T08:00:00Z", "2026-03-29T07:00:00Z"},
+		{
+			"summer time begins", "CRON_TZ=Europe/Paris 0 9 * * *", "", "2026-03-28T08:00:00Z", "2026-03-28T08:00:00Z",
+			"2026-03-29T07:00:00Z",
+		},
 		{"@every keeps its first phase", "@every 10s", "2026-03-27T12:25:13Z", "2026-03-27T18:00:07Z", "", "2026-03-27T18:00:13Z"},
-		{"only the last of many", "@every 1s", "2026-03-27T12:25:04Z", "2026-03-27T12:25:30.5Z", "2026-03-27T12:25:30Z", "2026-03-27T12:25:31Z"},
+		{
+			"only the last of many", "@every 1s", "2026-03-27T12:25:04Z", "2026-03-27T12:25:30.5Z", "2026-03-27T12:25:30Z",
+			"2026-03-27T12:25:31Z",
+		},
 	} {
 		schedule, err := scheduleOf(tt.cron, at(created))
 		testenv.Must(t, err)
@@ -52,7 +58,7 @@ func TestWhatIsDue(t *testing.T) {
 	}
 }
 
-// Whoever looks knows only the last tick, as a controller that has just started does.
+// Each step knows only the last tick, like a controller that has just started.
 func TestNoTickComesTwiceOrOutOfPhase(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		period := time.Duration(rapid.IntRange(1, 600).Draw(t, "period")) * time.Second
@@ -61,14 +67,16 @@ func TestNoTickComesTwiceOrOutOfPhase(t *testing.T) {
 		var last, announced time.Time
 		for range 50 {
 			punctual := !announced.IsZero() && rapid.Bool().Draw(t, "punctual")
-			if now = now.Add(time.Duration(rapid.Int64Range(0, int64(3*period)).Draw(t, "away"))); punctual {
+			now = now.Add(time.Duration(rapid.Int64Range(0, int64(3*period)).Draw(t, "away")))
+			if punctual {
 				now = announced
 			}
 			tick, next := due(schedule, 0, last, now)
 			if punctual && !tick.Equal(announced) || !next.After(now) {
 				t.Fatalf("at %s, which was announced as %s, got %s and then %s", now, announced, tick, next)
 			}
-			if announced = next; tick.IsZero() {
+			announced = next
+			if tick.IsZero() {
 				continue
 			}
 			if !tick.After(last) || tick.After(now) || tick.Sub(schedule.Since)%period != 0 {
@@ -82,9 +90,18 @@ func TestNoTickComesTwiceOrOutOfPhase(t *testing.T) {
 func TestTheShortestGapOfAnUnevenSchedule(t *testing.T) {
 	const year = 366 * 24 * time.Hour
 	for cron, want := range map[string]time.Duration{
-		"@every 90s": 90 * time.Second, "@hourly": time.Hour, "*/7 * * * *": 4 * time.Minute, "0,1 9 1 1 *": time.Minute,
-		"0 0,23 * * *": time.Hour, "0 0,23 * * 1": 23 * time.Hour, "10,55 0,59 * * * *": 15 * time.Second, "CRON_TZ=Europe/Paris @daily": 24 * time.Hour,
-		"@monthly": 28 * 24 * time.Hour, "0 0 1,31 1,12 *": 24 * time.Hour, "0 0 13 * 5": 24 * time.Hour, "@yearly": 365 * 24 * time.Hour,
+		"@every 90s":                  90 * time.Second,
+		"@hourly":                     time.Hour,
+		"*/7 * * * *":                 4 * time.Minute,
+		"0,1 9 1 1 *":                 time.Minute,
+		"0 0,23 * * *":                time.Hour,
+		"0 0,23 * * 1":                23 * time.Hour,
+		"10,55 0,59 * * * *":          15 * time.Second,
+		"CRON_TZ=Europe/Paris @daily": 24 * time.Hour,
+		"@monthly":                    28 * 24 * time.Hour,
+		"0 0 1,31 1,12 *":             24 * time.Hour,
+		"0 0 13 * 5":                  24 * time.Hour,
+		"@yearly":                     365 * 24 * time.Hour,
 	} {
 		schedule, err := scheduleOf(cron, at("2026-03-27T12:25:03Z"))
 		testenv.Must(t, err)
@@ -104,7 +121,8 @@ func TestNoRunsAreCloserThanThePlanAllows(t *testing.T) {
 			return strings.ReplaceAll(strings.Trim(fmt.Sprint(values), "[]"), " ", ",")
 		}
 		now := at("2026-03-27T12:25:03Z")
-		schedule, _ := scheduleOf(fmt.Sprintf("TZ=UTC %s %s %s * * %s", field("s", 59), field("m", 59), field("h", 23), field("weekday", 6)), now)
+		schedule, _ := scheduleOf(fmt.Sprintf("TZ=UTC %s %s %s * * %s", field("s", 59), field("m", 59), field("h", 23),
+			field("weekday", 6)), now)
 		shortest, least := time.Duration(rapid.IntRange(1, 200_000).Draw(t, "shortest"))*time.Second, time.Duration(math.MaxInt64)
 		for tick, next := schedule.After(now), now; tick.Sub(now) < 16*24*time.Hour; tick = next {
 			next = schedule.After(tick)
@@ -116,10 +134,12 @@ func TestNoRunsAreCloserThanThePlanAllows(t *testing.T) {
 		last := schedule.After(now)
 		for range 20 {
 			_, next := due(schedule, shortest, last, last)
-			if early, _ := due(schedule, shortest, last, schedule.After(last)); next.Sub(last) < shortest || !early.IsZero() && !early.Equal(next) {
+			early, _ := due(schedule, shortest, last, schedule.After(last))
+			if next.Sub(last) < shortest || !early.IsZero() && !early.Equal(next) {
 				t.Fatalf("after %s come %s and %s", last, early, next)
 			}
-			if last, _ = due(schedule, shortest, last, next); !last.Equal(next) {
+			last, _ = due(schedule, shortest, last, next)
+			if !last.Equal(next) {
 				t.Fatalf("%s was announced, and %s called", next, last)
 			}
 		}

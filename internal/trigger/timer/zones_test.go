@@ -14,7 +14,7 @@ import (
 
 const day = 24 * time.Hour
 
-// zones jump at 02:00, at midnight from either side, by half an hour, by two hours, and not at all.
+// zones change their offset at 02:00, at midnight from either side, by half an hour, by two hours, and not at all.
 var zones = []string{
 	"Europe/Paris", "Europe/Dublin", "America/New_York", "America/Santiago", "America/Havana", "America/Nuuk",
 	"America/St_Johns", "Africa/Cairo", "Africa/Casablanca", "Asia/Beirut", "Asia/Kolkata", "Atlantic/Azores",
@@ -126,11 +126,11 @@ func TestAnAnnouncedTickIsCalledHoweverLate(t *testing.T) {
 	} {
 		schedule, err := scheduleOf("TZ=UTC "+tt.cron, at("2026-03-28T00:59:30Z"))
 		testenv.Must(t, err)
-		tick, next := owed(schedule, 0, time.Time{}, at(start), at(tt.now))
+		tick, next := dueAnnounced(schedule, 0, time.Time{}, at(start), at(tt.now))
 		if !tick.Equal(at(tt.tick)) || !next.Equal(at(tt.next)) {
 			t.Errorf("%s: got %s and then %s, want %q and %q", tt.name, tick, next, tt.tick, tt.next)
 		}
-		if again, _ := owed(schedule, 0, tick, next, at(tt.now)); !again.IsZero() {
+		if again, _ := dueAnnounced(schedule, 0, tick, next, at(tt.now)); !again.IsZero() {
 			t.Errorf("%s: %s is due as well", tt.name, again)
 		}
 	}

@@ -19,13 +19,13 @@ import (
 const (
 	// checkpointBytes is the size of the stream that all checkpoints share.
 	checkpointBytes = 256 << 20
-	// messageOverhead is about what a message takes there beside its data.
+	// messageOverhead is roughly what a message takes in that stream besides its data.
 	messageOverhead = 150
-	// cursorPeriod is how often a version is stored that has come with no event to send.
+	// cursorPeriod is how often a resource version is stored if it has advanced without any event to send.
 	cursorPeriod = time.Minute
-	// roomPeriod is how long a measure of the stream's free room is used.
-	roomPeriod = 10 * time.Second
-	// savePause is the wait after a write has failed, and saveGrace how long one may outlive its context.
+	// limitPeriod is how long a checkpoint's limit is used before it is computed again from the stream's free space.
+	limitPeriod = 10 * time.Second
+	// savePause is the wait after a failed write, and saveGrace is how long a write may outlive its context.
 	savePause, saveGrace = 5 * time.Second, 2 * time.Second
 )
 
@@ -41,46 +41,50 @@ func openCheckpoints(conn *stream.Conn) checkpointStore {
 	return conn.Stream(stream.Config{Name: "watches", MaxBytes: checkpointBytes, MaxPerSubject: 1, Queue: true})
 }
 
-// checkpoint stores what one trigger's function knows, so that the next leader goes on from there. The subjects are
+// checkpoint stores which objects one trigger's function has been sent, so that the next leader
+// continues from there. Its subjects are
 //
 //	<key>.object.<hash of the object's name>
 //	<key>.cursor
 //	<key>.failed
 //
-// It is written after each event. While storage is away the trigger goes on, and the changes are written later.
+// The checkpoint is written after each event. While storage is down, the trigger keeps running,
+// and the changes are written later.
 type checkpoint struct {
 	store checkpointStore
 	key   string
-	// overflowed is called when the first object is left out, for lack of room.
+	// overflowed is called when the first object is left out for lack of space.
 	overflowed func()
 
 	restored, hasCursor bool
-	// partial is set once an object, or a larger version of one, has been left out.
-	// The next leader must then list, so no version is stored.
+	// changed has the names of the objects whose stored state is out of date.
 	partial bool
 	// changed has the names whose stored state is out of date.
 	changed map[string]bool
-	// sizes has what each stored object takes, size their sum, and limit the most that it may be.
+	// sizes has the stored size of each object. size is their sum, and limit bounds that sum.
 	sizes       map[string]int64
 	size, limit int64
-	// version is the last that was stored.
-	version                      string
-	savedAt, measuredAt, retryAt time.Time
+	// version is the last resource version that was stored.
+	version                   string
+	savedAt, limitAt, retryAt time.Time
 
-	// failed is the stored event that waits to become a dead letter, or nil. It belongs to the call under way, if any.
+	// failed is the stored event that waits to become a dead letter, or nil. While a call is in
+	// progress, only that call's goroutine touches it.
 	failed *async.DeadLetter
 }
 
 // change is one message of a checkpoint.
 type change struct {
-	// Object is as the function was sent it, or its identity. Gone names one whose message is about to be deleted.
+	// Object is the object as it was sent to the function, or only its identity. Gone is the name of
+	// an object whose message is about to be deleted.
 	Object json.RawMessage `json:"object,omitempty"`
 	Gone   string          `json:"gone,omitempty"`
-	// Version, in the newest message, is where a watch goes on from. If it is blank, the objects must be listed.
+	// Version, in the newest message, is where a watch resumes. If it is blank, the objects must be listed.
 	Version string `json:"version,omitempty"`
 }
 
-// keyOf has the generation, since a trigger that is edited starts afresh.
+// keyOf returns the key of a trigger's checkpoint. It includes the generation, because an edited
+// trigger starts afresh.
 func keyOf(trigger *fissionv1.KubernetesWatchTrigger) string {
 	return fmt.Sprintf("%s_%d", trigger.UID, trigger.Generation)
 }
@@ -96,9 +100,9 @@ func (c *checkpoint) subjectOf(name string) string {
 	return fmt.Sprintf("%s.object.%x", c.key, sum[:12])
 }
 
-// restore returns what the function knows, and the version from which to watch.
-func (c *checkpoint) restore(ctx context.Context) (told map[string]record, version string, err error) {
-	told = map[string]record{}
+// restore returns the objects that the function has been sent, and the resource version from which to watch.
+func (c *checkpoint) restore(ctx context.Context) (known map[string]sentObject, version string, err error) {
+	known = map[string]sentObject{}
 	err = c.store.Each(ctx, c.key+".>", func(message stream.Message) error {
 		if message.Subject == c.failedSubject() {
 			return stream.UnpackJSON(message.Data, &c.failed)
@@ -110,8 +114,8 @@ func (c *checkpoint) restore(ctx context.Context) (told map[string]record, versi
 		version = stored.Version
 		if stored.Object == nil {
 			c.hasCursor = true
-			if _, known := told[stored.Gone]; known {
-				delete(told, stored.Gone)
+			if _, isKnown := known[stored.Gone]; isKnown {
+				delete(known, stored.Gone)
 				c.changed[stored.Gone] = true
 			}
 			return nil
@@ -120,15 +124,16 @@ func (c *checkpoint) restore(ctx context.Context) (told map[string]record, versi
 		if err := json.Unmarshal(stored.Object, &object); err != nil {
 			return err
 		}
-		told[object.Name] = record{object.UID, object.ResourceVersion, stored.Object}
+		known[object.Name] = sentObject{object.UID, object.ResourceVersion, stored.Object}
 		c.resize(object.Name, int64(len(message.Data))+messageOverhead)
 		return nil
 	})
-	c.restored, c.version = err == nil, version
-	return told, version, err
+	c.restored = err == nil
+	c.version = version
+	return known, version, err
 }
 
-// resize records what an object takes in the stream, or with 0 that it is not there.
+// resize records an object's size in the stream. A size of 0 means that the object is not stored.
 func (c *checkpoint) resize(name string, size int64) {
 	c.size += size - c.sizes[name]
 	c.sizes[name] = size
@@ -137,20 +142,21 @@ func (c *checkpoint) resize(name string, size int64) {
 	}
 }
 
-// save stores the changes, unless storage has just failed. Once ctx has ended it makes a last, brief attempt.
-func (c *checkpoint) save(ctx context.Context, told map[string]record, version string) {
+// save stores the changes, unless a write has failed within savePause. Once ctx has ended, it
+// makes one last, brief attempt regardless.
+func (c *checkpoint) save(ctx context.Context, known map[string]sentObject, version string) {
 	if ctx.Err() == nil && time.Now().Before(c.retryAt) {
 		return
 	}
-	writing, cancel := outlive(ctx)
+	writing, cancel := withGrace(ctx)
 	defer cancel()
-	if c.flush(writing, told, version) != nil {
+	if c.flush(writing, known, version) != nil {
 		c.retryAt = time.Now().Add(savePause)
 	}
 }
 
-// outlive returns a context that ends saveGrace after ctx.
-func outlive(ctx context.Context) (context.Context, context.CancelFunc) {
+// withGrace returns a context that ends saveGrace after ctx does.
+func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
 		lifecycle.Sleep(longer, saveGrace)
@@ -162,15 +168,16 @@ func outlive(ctx context.Context) (context.Context, context.CancelFunc) {
 	}
 }
 
-func (c *checkpoint) flush(ctx context.Context, told map[string]record, version string) error {
-	if !c.hasCursor { // by which the sweep finds the checkpoint
+// flush writes the changed objects, and then the resource version.
+func (c *checkpoint) flush(ctx context.Context, known map[string]sentObject, version string) error {
+	if !c.hasCursor { // deleteStaleCheckpoints finds a checkpoint by its cursor
 		if err := c.write(ctx, c.key+".cursor", change{}); err != nil {
 			return err
 		}
 		c.hasCursor = true
 	}
 	for name := range c.changed {
-		next := change{Object: told[name].last}
+		next := change{Object: known[name].last}
 		if len(c.changed) == 1 && !c.partial {
 			next.Version = version
 		}
@@ -182,7 +189,7 @@ func (c *checkpoint) flush(ctx context.Context, told map[string]record, version 
 	if c.partial {
 		version = ""
 	}
-	// A version that only advances can wait, since the older one leads to the same events.
+	// A version that has only advanced can wait, because resuming from the older version gives the same events.
 	if version == c.version || version != "" && c.version != "" && time.Since(c.savedAt) < cursorPeriod {
 		return nil
 	}
@@ -200,7 +207,7 @@ func (c *checkpoint) flushObject(ctx context.Context, name string, next change) 
 	}
 	size := int64(len(stream.PackJSON(next))) + messageOverhead
 	if growth := size - c.sizes[name]; growth > 0 {
-		if err := c.measure(ctx); err != nil {
+		if err := c.updateLimit(ctx); err != nil {
 			return err
 		}
 		if c.size+growth > c.limit {
@@ -218,20 +225,21 @@ func (c *checkpoint) flushObject(ctx context.Context, name string, next change) 
 	return err
 }
 
-// measure brings the limit up to date.
-func (c *checkpoint) measure(ctx context.Context) error {
-	if time.Since(c.measuredAt) < roomPeriod {
+// updateLimit recomputes the limit if it is older than limitPeriod.
+func (c *checkpoint) updateLimit(ctx context.Context) error {
+	if time.Since(c.limitAt) < limitPeriod {
 		return nil
 	}
 	share, err := c.share(ctx)
 	if err == nil {
-		c.limit, c.measuredAt = share, time.Now()
+		c.limit = share
+		c.limitAt = time.Now()
 	}
 	return err
 }
 
-// share returns one trigger's part of the room that is free. The objects of all of one tenant's triggers
-// then take half of it at most, and there is always some left for a tenant that has stored little.
+// share returns one trigger's part of the stream's free space. With that rule, all of one tenant's triggers take
+// at most half of the space, and some is always left for a tenant that has stored little.
 func (c *checkpoint) share(ctx context.Context) (int64, error) {
 	index, err := c.store.Index(ctx, c.key+".cursor")
 	return (checkpointBytes - index.Bytes) / MaxTriggers, err
@@ -241,18 +249,21 @@ func (c *checkpoint) write(ctx context.Context, subject string, next change) err
 	if _, err := c.store.Append(ctx, subject, "", stream.PackJSON(next)); err != nil {
 		return err
 	}
-	c.version, c.savedAt = next.Version, time.Now()
+	c.version = next.Version
+	c.savedAt = time.Now()
 	return nil
 }
 
-// sweep deletes the checkpoints of the triggers that are gone, or have been edited.
-func sweep(ctx context.Context, store checkpointStore, triggers func() []*fissionv1.KubernetesWatchTrigger) error {
+// deleteStaleCheckpoints deletes the checkpoints of triggers that have been deleted or edited.
+func deleteStaleCheckpoints(
+	ctx context.Context, store checkpointStore, triggers func() []*fissionv1.KubernetesWatchTrigger,
+) error {
 	index, err := store.Index(ctx, "*.cursor")
 	if err != nil {
 		return err
 	}
 	current := map[string]bool{}
-	for _, trigger := range triggers() { // after the index, so that it has every trigger which the index has
+	for _, trigger := range triggers() { // read after the index, so that no indexed trigger is missed
 		current[keyOf(trigger)] = true
 	}
 	for _, subject := range index.Subjects {

@@ -23,7 +23,7 @@ import (
 
 func TestANewLeaderSendsOnlyWhatHappenedMeanwhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld()
+		w := newFixture()
 		for _, name := range []string{"first", "same", "second"} {
 			w.write(watch.Added, name, name, "x")
 		}
@@ -47,7 +47,7 @@ func TestANewLeaderSendsOnlyWhatHappenedMeanwhile(t *testing.T) {
 
 func TestAnEventIsRecordedWhileItsCallRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w, finish := newWorld(), make(chan struct{})
+		w, finish := newFixture(), make(chan struct{})
 		w.write(watch.Added, "a", "1", "x")
 		w.write(watch.Added, "b", "2", "x")
 		w.answer = func(response http.ResponseWriter, obj sent) {
@@ -56,7 +56,7 @@ func TestAnEventIsRecordedWhileItsCallRuns(t *testing.T) {
 				<-finish
 			}
 		}
-		stop := lifecycle.Start(t.Context(), w.follower.run)
+		stop := lifecycle.Start(t.Context(), w.runner.run)
 		time.Sleep(time.Minute)
 		w.expect(t, "ADDED a=x")
 		w.store.mu.Lock()
@@ -74,15 +74,15 @@ func TestAnEventIsRecordedWhileItsCallRuns(t *testing.T) {
 
 func TestEventsGoOnWhileStorageIsAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld()
+		w := newFixture()
 		w.write(watch.Added, "a", "1", "x")
 		w.runFor(t, time.Second)
-		w.store.away = errors.New("not connected")
+		w.store.down = errors.New("not connected")
 		w.write(watch.Deleted, "a", "1", "x")
 		w.write(watch.Added, "b", "2", "x")
 		w.runFor(t, time.Minute)
 		w.expect(t, "ADDED a=x", "DELETED a=x", "ADDED b=x")
-		w.store.away = nil
+		w.store.down = nil
 		w.runFor(t, time.Minute)
 		w.changeLeader()
 		w.runFor(t, time.Minute)
@@ -90,13 +90,13 @@ func TestEventsGoOnWhileStorageIsAway(t *testing.T) {
 	})
 }
 
-// roomForOne is what a checkpoint needs for one small object, and not for two.
-const roomForOne = 450
+// spaceForOne is enough for a checkpoint with one small object, and not for two.
+const spaceForOne = 450
 
 func TestAnObjectThatGrowsIsHeldToTheShareToo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w, large := newWorld(), ""
-		w.store.others = checkpointBytes - MaxTriggers*roomForOne
+		w, large := newFixture(), ""
+		w.store.others = checkpointBytes - MaxTriggers*spaceForOne
 		w.write(watch.Added, "a", "1", "x")
 		w.runFor(t, time.Second)
 		for range 100 {
@@ -105,7 +105,7 @@ func TestAnObjectThatGrowsIsHeldToTheShareToo(t *testing.T) {
 		w.write(watch.Modified, "a", "1", large)
 		w.runFor(t, time.Second)
 		for _, message := range w.store.messages {
-			if len(message.Data) > roomForOne {
+			if len(message.Data) > spaceForOne {
 				t.Errorf("%s has %d bytes", message.Subject, len(message.Data))
 			}
 		}
@@ -119,9 +119,9 @@ func TestAnObjectThatGrowsIsHeldToTheShareToo(t *testing.T) {
 
 func TestACheckpointTakesAShareOfTheFreeRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w, warnings := newWorld(), 0
-		w.store.others = checkpointBytes - MaxTriggers*roomForOne
-		w.follower.feed.saved.overflowed = func() { warnings++ }
+		w, warnings := newFixture(), 0
+		w.store.others = checkpointBytes - MaxTriggers*spaceForOne
+		w.runner.feed.saved.overflowed = func() { warnings++ }
 		for _, name := range []string{"a", "b", "c"} {
 			w.write(watch.Added, name, name, "x")
 		}
@@ -138,15 +138,15 @@ func TestACheckpointTakesAShareOfTheFreeRoom(t *testing.T) {
 
 func TestAnEventThatCannotBeKeptWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld()
-		w.noRoom = apierror.Later(time.Second, "no room")
+		w := newFixture()
+		w.noSpace = apierror.Later(time.Second, "no room")
 		w.answer = func(response http.ResponseWriter, _ sent) {
 			response.Header().Set(invoke.OutcomeHeader, invoke.Failed)
 			invoke.Refuse(response, apierror.New(http.StatusBadGateway, "it cannot load"))
 		}
 		w.write(watch.Added, "a", "1", "x")
 		w.runFor(t, time.Hour)
-		w.noRoom = nil
+		w.noSpace = nil
 		w.runFor(t, time.Hour)
 		if !slices.Equal(w.dead, []string{"ADDED of a"}) {
 			t.Errorf("the dead letters are %q", w.dead)
@@ -162,13 +162,13 @@ func TestOnlyTheCheckpointsOfPresentTriggersStay(t *testing.T) {
 	defer conn.Close()
 	store, present := openCheckpoints(conn), &fissionv1.KubernetesWatchTrigger{}
 	present.UID, present.Generation = "uid", 2
-	told := map[string]record{"a.b": {last: []byte(`{"metadata":{"name":"a.b","uid":"1","resourceVersion":"6"}}`)}}
+	known := map[string]sentObject{"a.b": {last: []byte(`{"metadata":{"name":"a.b","uid":"1","resourceVersion":"6"}}`)}}
 	for _, key := range []string{"uid_1", "uid_2", "deleted_1"} {
 		saved := newCheckpoint(store, key, func() { t.Error("there is no room") })
 		saved.changed["a.b"] = true
-		testenv.Must(t, saved.flush(t.Context(), told, "7"))
+		testenv.Must(t, saved.flush(t.Context(), known, "7"))
 	}
-	testenv.Must(t, sweep(t.Context(), store, func() []*fissionv1.KubernetesWatchTrigger {
+	testenv.Must(t, deleteStaleCheckpoints(t.Context(), store, func() []*fissionv1.KubernetesWatchTrigger {
 		return []*fissionv1.KubernetesWatchTrigger{present}
 	}))
 	index, err := store.Index(t.Context(), ">")

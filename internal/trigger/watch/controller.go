@@ -1,7 +1,9 @@
-// Package watch runs KubernetesWatchTriggers.
+// Package watch runs KubernetesWatchTriggers: it calls a function for each change of the objects
+// that a trigger selects.
 //
-// Each has a goroutine and a watch of its own, in its own namespace. They share no
-// queue and no connection, so a slow function holds up only its own trigger.
+// Each trigger has a goroutine and a watch of its own, limited to its own namespace. Triggers share
+// no queue and no connection, so a slow function delays only its own trigger. A checkpoint of what
+// was sent lets a new leader continue where the old leader stopped.
 package watch
 
 import (
@@ -31,81 +33,85 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// MaxTriggers is how many one tenant may have served.
+// MaxTriggers is how many watch triggers are run for one tenant.
 const MaxTriggers = 50
 
-// sweepDelay is well past any lag of the cache of triggers, and the last write of a follower that was stopped.
-const sweepDelay = time.Minute
+// cleanupDelay is the wait before stale checkpoints are deleted. It is well above any lag of the
+// cache of triggers, and the time that a stopped runner takes for its last write.
+const cleanupDelay = time.Minute
 
 // Options configure a Controller.
 type Options struct {
 	Cluster *kube.Cluster
 	Router  invoke.Router
-	// Streams keeps each trigger's checkpoint, and Calls its dead letters.
+	// Streams stores each trigger's checkpoint, and Calls stores its dead letters.
 	Streams *stream.Conn
 	Calls   *async.Store
 	Metrics prometheus.Registerer
 	Log     *slog.Logger
 }
 
-// Controller is a part of each tenant.
+// Controller runs the watch triggers of all tenants. It implements [tenant.Part].
 type Controller struct {
 	opts    Options
 	client  dynamic.Interface
 	tenants tenant.Table[tenant.Tenant]
-	// slots holds a tenant's by the triggers' names. Only the visit of that tenant touches them.
-	slots   tenant.Table[map[string]*slot]
+	// entries holds each tenant's entries, by trigger name. Only the reconcile of that tenant touches them.
+	entries tenant.Table[map[string]*entry]
 	queue   *work.Queue[string]
 	running sync.WaitGroup
-	// checkpoints is swept by sweeps, whose only key is "".
+	// cleanups deletes stale checkpoints. Its only key is "".
 	checkpoints checkpointStore
-	sweeps      *work.Queue[string]
+	cleanups    *work.Queue[string]
 	events      *prometheus.CounterVec
 	watches     prometheus.Gauge
 }
 
-// slot runs the followers of one trigger, one after the other.
-type slot struct {
-	follower *follower
-	// cancel is nil while it is stopped. done is closed when the last run has ended.
+// entry runs the runners of one trigger's generations, one after the other.
+type entry struct {
+	runner *runner
+	// cancel is nil while the runner is stopped. done is closed when the last run has ended.
 	cancel context.CancelFunc
 	done   chan struct{}
 }
 
-// New returns a controller that follows the triggers of its tenants.
+// New returns a controller that watches its tenants' triggers and functions.
 func New(opts Options) *Controller {
 	with := promauto.With(opts.Metrics)
 	c := &Controller{
 		opts: opts, client: opts.Cluster.Unshared(),
-		events:  with.NewCounterVec(prometheus.CounterOpts{Name: "tenon_watch_events_total", Help: "Events of watch triggers, by result."}, []string{"result"}),
+		events: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "tenon_watch_events_total",
+			Help: "Events of watch triggers, by result.",
+		}, []string{"result"}),
 		watches: with.NewGauge(prometheus.GaugeOpts{Name: "tenon_watches", Help: "Watch triggers that are running."}),
 	}
-	c.queue = work.NewQueue(work.Options{Log: opts.Log}, c.visit)
+	c.queue = work.NewQueue(work.Options{Log: opts.Log}, c.reconcile)
 	c.checkpoints = openCheckpoints(opts.Streams)
-	c.sweeps = work.NewQueue(work.Options{Log: opts.Log}, func(ctx context.Context, _ string) error {
-		return sweep(ctx, c.checkpoints, opts.Cluster.WatchTriggers.All)
+	c.cleanups = work.NewQueue(work.Options{Log: opts.Log}, func(ctx context.Context, _ string) error {
+		return deleteStaleCheckpoints(ctx, c.checkpoints, opts.Cluster.WatchTriggers.All)
 	})
 	opts.Cluster.WatchTriggers.OnChange(func(namespace, _ string) { c.wake(namespace) })
 	opts.Cluster.Functions.OnChange(func(namespace, _ string) { c.wake(namespace) })
 	return c
 }
 
-// Run works until ctx ends.
+// Run reconciles until ctx ends, and then waits for the triggers to stop.
 func (c *Controller) Run(ctx context.Context) {
-	c.sweeps.AddAfter("", sweepDelay)
-	defer lifecycle.Start(ctx, c.sweeps.Run)()
+	c.cleanups.AddAfter("", cleanupDelay)
+	defer lifecycle.Start(ctx, c.cleanups.Run)()
 	c.queue.Run(ctx)
 	c.running.Wait()
 }
 
-// Add starts t's watches, or has them follow a change of its standing.
+// Add starts t's watches, or applies a change of its suspension or monthly cap to them.
 func (c *Controller) Add(_ context.Context, t tenant.Tenant) error {
 	c.tenants.Put(t.Name, &t)
 	c.wake(t.Name)
 	return nil
 }
 
-// Remove ends them.
+// Remove stops t's watches.
 func (c *Controller) Remove(_ context.Context, t tenant.Tenant) error {
 	c.tenants.Take(t.Name)
 	c.queue.Add(t.Name)
@@ -113,14 +119,16 @@ func (c *Controller) Remove(_ context.Context, t tenant.Tenant) error {
 }
 
 func (c *Controller) wake(namespace string) {
-	if c.slots.Get(namespace) != nil || len(c.opts.Cluster.WatchTriggers.In(namespace)) > 0 {
+	if c.entries.Get(namespace) != nil || len(c.opts.Cluster.WatchTriggers.In(namespace)) > 0 {
 		c.queue.AddAfter(namespace, kube.SettleTime)
 	}
 }
 
-func (c *Controller) visit(ctx context.Context, namespace string) (err error) {
-	before, slots := *cmp.Or(c.slots.Get(namespace), &map[string]*slot{}), map[string]*slot{}
-	c.slots.Put(namespace, &slots) // before the triggers are read, so that wake misses no deletion
+// reconcile starts and stops a namespace's runners, and then updates its triggers' status.
+func (c *Controller) reconcile(ctx context.Context, namespace string) (err error) {
+	before := *cmp.Or(c.entries.Get(namespace), &map[string]*entry{})
+	entries := map[string]*entry{}
+	c.entries.Put(namespace, &entries) // before the triggers are read, so that wake misses no deletion
 	var triggers []*fissionv1.KubernetesWatchTrigger
 	t := c.tenants.Get(namespace)
 	if t != nil {
@@ -129,22 +137,23 @@ func (c *Controller) visit(ctx context.Context, namespace string) (err error) {
 	slices.SortFunc(triggers, kube.OlderFirst)
 	states := make([]progress, len(triggers))
 	for i, trigger := range triggers {
-		s := cmp.Or(before[trigger.Name], &slot{})
-		slots[trigger.Name] = s
-		if states[i].verdict = c.obstacle(t, trigger, i); states[i].verdict != (kube.Verdict{}) {
+		s := cmp.Or(before[trigger.Name], &entry{})
+		entries[trigger.Name] = s
+		states[i].verdict = c.obstacle(t, trigger, i)
+		if states[i].verdict != (kube.Verdict{}) {
 			s.stop()
 		} else {
 			states[i] = c.keepRunning(ctx, s, trigger)
 		}
 	}
 	for name, s := range before {
-		if slots[name] == nil {
+		if entries[name] == nil {
 			s.stop()
-			c.sweeps.AddAfter("", sweepDelay)
+			c.cleanups.AddAfter("", cleanupDelay)
 		}
 	}
-	if len(slots) == 0 {
-		c.slots.Take(namespace)
+	if len(entries) == 0 {
+		c.entries.Take(namespace)
 	}
 	for i, trigger := range triggers {
 		err = errors.Join(err, c.report(ctx, trigger, states[i]))
@@ -152,7 +161,7 @@ func (c *Controller) visit(ctx context.Context, namespace string) (err error) {
 	return err
 }
 
-// obstacle returns why a trigger is not run, or the zero verdict. older counts the tenant's that come before it.
+// obstacle returns why a trigger may not run, or the zero verdict. older is the number of the tenant's older triggers.
 func (c *Controller) obstacle(t *tenant.Tenant, trigger *fissionv1.KubernetesWatchTrigger, older int) kube.Verdict {
 	if err := trigger.Validate(); err != nil {
 		return kube.Problem("Invalid", err.Error())
@@ -164,56 +173,65 @@ func (c *Controller) obstacle(t *tenant.Tenant, trigger *fissionv1.KubernetesWat
 	case kindOf(trigger) == kind{}:
 		return kube.Problem("Invalid", "spec.type must be pod, service, replicationcontroller or job")
 	case older >= MaxTriggers:
-		return kube.Problem("TooManyWatches", fmt.Sprintf("A tenant can have %d watch triggers; delete some.", MaxTriggers))
+		return kube.Problem("TooManyWatches",
+			fmt.Sprintf("A tenant can have %d watch triggers; delete some.", MaxTriggers))
 	case c.opts.Cluster.Functions.Get(t.Name, function) == nil:
-		return kube.Problem("FunctionNotFound", fmt.Sprintf("There is no Function %q in this namespace; create it.", function))
+		return kube.Problem("FunctionNotFound",
+			fmt.Sprintf("There is no Function %q in this namespace; create it.", function))
 	case t.Suspended:
-		return kube.Verdict{Reason: "Suspended", Message: "The tenant is suspended. What has changed is sent when it resumes."}
+		return kube.Verdict{
+			Reason:  "Suspended",
+			Message: "The tenant is suspended. What has changed is sent when it resumes.",
+		}
 	case t.Capped != "":
 		return kube.Problem("MonthlyCapReached", "Events wait while the tenant is over a monthly cap: "+t.Capped)
 	}
 	return kube.Verdict{}
 }
 
-func (c *Controller) keepRunning(ctx context.Context, s *slot, trigger *fissionv1.KubernetesWatchTrigger) progress {
-	if s.follower == nil || s.follower.trigger.UID != trigger.UID || s.follower.trigger.Generation != trigger.Generation {
+// keepRunning makes sure that a runner for the trigger's current generation is running, and returns its progress.
+func (c *Controller) keepRunning(ctx context.Context, s *entry, trigger *fissionv1.KubernetesWatchTrigger) progress {
+	if s.runner == nil || s.runner.trigger.UID != trigger.UID || s.runner.trigger.Generation != trigger.Generation {
 		s.stop()
-		s.follower = c.newFollower(trigger)
-		c.sweeps.AddAfter("", sweepDelay)
+		s.runner = c.newRunner(trigger)
+		c.cleanups.AddAfter("", cleanupDelay)
 	}
 	if s.cancel == nil {
-		f, previous, done := s.follower, s.done, make(chan struct{})
+		f := s.runner
+		previous := s.done
+		done := make(chan struct{})
 		ctx, s.cancel = context.WithCancel(ctx)
 		s.done = done
 		c.running.Go(func() {
 			defer close(done)
 			if previous != nil {
-				<-previous // a follower is run by one goroutine at a time
+				<-previous // only one goroutine at a time may run a runner
 			}
 			c.watches.Inc()
 			defer c.watches.Dec()
 			f.run(ctx)
 		})
 	}
-	return s.follower.state()
+	return s.runner.state()
 }
 
-func (s *slot) stop() {
+func (s *entry) stop() {
 	if s.cancel != nil {
 		s.cancel()
 		s.cancel = nil
 	}
 }
 
-// newFollower takes the namespace from where the trigger is, and never from its spec.
-func (c *Controller) newFollower(trigger *fissionv1.KubernetesWatchTrigger) *follower {
-	namespace, k := trigger.Namespace, kindOf(trigger)
+// newRunner returns a runner that watches the trigger's own namespace. It never takes the namespace from the spec.
+func (c *Controller) newRunner(trigger *fissionv1.KubernetesWatchTrigger) *runner {
+	namespace := trigger.Namespace
+	k := kindOf(trigger)
 	warn := func(reason, message string) { c.opts.Cluster.Warn(trigger, reason, message) }
 	overflowed := func() {
 		warn("CheckpointFull",
 			"There is no room to record all objects that were sent. After a restart, the others are ADDED again.")
 	}
-	return &follower{
+	return &runner{
 		trigger: trigger, router: c.opts.Router, limiter: rate.NewLimiter(callRate, callBurst), events: c.events,
 		changed: func() { c.wake(namespace) },
 		warn:    warn,
@@ -225,8 +243,10 @@ func (c *Controller) newFollower(trigger *fissionv1.KubernetesWatchTrigger) *fol
 			return c.opts.Calls.Keep(ctx, *t, letter)
 		},
 		feed: feed{
-			saved:   newCheckpoint(c.checkpoints, keyOf(trigger), overflowed),
-			objects: c.client.Resource(k.resource()).Namespace(namespace), selector: labels.Set(trigger.Spec.LabelSelector).String(), told: map[string]record{},
+			saved:    newCheckpoint(c.checkpoints, keyOf(trigger), overflowed),
+			objects:  c.client.Resource(k.resource()).Namespace(namespace),
+			selector: labels.Set(trigger.Spec.LabelSelector).String(),
+			known:    map[string]sentObject{},
 			hidden: func(obj *unstructured.Unstructured) bool {
 				return k == pods && feedsBack(obj, c.opts.Cluster.WatchTriggers.In(namespace))
 			},
@@ -235,16 +255,17 @@ func (c *Controller) newFollower(trigger *fissionv1.KubernetesWatchTrigger) *fol
 }
 
 func (c *Controller) report(ctx context.Context, trigger *fissionv1.KubernetesWatchTrigger, p progress) error {
-	if p.verdict == (kube.Verdict{}) || !trigger.Readable() { // the notifier speaks of one that is not
+	if p.verdict == (kube.Verdict{}) || !trigger.Readable() { // the notifier reports an unreadable trigger
 		return nil
 	}
-	conditions, news := p.verdict.Apply(trigger.Status.Conditions, trigger.Generation)
+	conditions, changed := p.verdict.Apply(trigger.Status.Conditions, trigger.Generation)
 	newResult := p.result != "" && p.result != trigger.Status.LastResult
-	if !news && !newResult {
+	if !changed && !newResult {
 		return nil
 	}
-	p.verdict.Warn = p.verdict.Warn && news
-	if err := c.opts.Cluster.Report(ctx, trigger, fissionv1.KubernetesWatchTriggerStatus{LastResult: p.result, Conditions: conditions}, p.verdict); err != nil {
+	p.verdict.Warn = p.verdict.Warn && changed
+	status := fissionv1.KubernetesWatchTriggerStatus{LastResult: p.result, Conditions: conditions}
+	if err := c.opts.Cluster.Report(ctx, trigger, status, p.verdict); err != nil {
 		return err
 	}
 	if newResult && p.failed {

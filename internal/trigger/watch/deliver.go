@@ -20,16 +20,17 @@ import (
 	"github.com/tenon-faas/tenon/internal/call/invoke"
 )
 
-// send returns once the function has been sent the event, or that is a dead letter. The call
-// may still run then, so that the feed can record it at once. The next send waits for it.
-func (f *follower) send(ctx context.Context, event watch.EventType, object []byte) error {
+// send returns once the event has been sent to the function, or has become a dead letter. It does not wait for the
+// call to finish, so that the feed can record the event at once. The next send waits for that call.
+func (f *runner) send(ctx context.Context, event watch.EventType, object []byte) error {
 	if f.calling != nil {
 		if err := lifecycle.Await(ctx, f.calling); err != nil {
 			return err
 		}
 	}
 	var err error
-	sent, done := make(chan struct{}), make(chan struct{})
+	sent := make(chan struct{})
+	done := make(chan struct{})
 	f.calling = done
 	go func() {
 		defer close(done)
@@ -41,15 +42,15 @@ func (f *follower) send(ctx context.Context, event watch.EventType, object []byt
 	case <-done:
 	}
 	select {
-	case <-sent: // which counts, even if ctx has ended since
+	case <-sent: // the event was sent, even if ctx has ended since
 		return nil
 	default:
 		return err
 	}
 }
 
-// callFor returns the call for an event, in the form in which it is kept if it fails.
-func (f *follower) callFor(event watch.EventType, object []byte) async.DeadLetter {
+// callFor returns the call for an event, in the form in which it is stored if it fails.
+func (f *runner) callFor(event watch.EventType, object []byte) async.DeadLetter {
 	var body bytes.Buffer
 	_ = json.Indent(&body, object, "", "    ") // the feed has encoded it
 	body.WriteByte('\n')
@@ -65,8 +66,9 @@ func (f *follower) callFor(event watch.EventType, object []byte) async.DeadLette
 	}
 }
 
-// deliver fails only if ctx has ended before the function was sent the call, or before its failure was kept.
-func (f *follower) deliver(ctx context.Context, call async.DeadLetter, sent func()) error {
+// deliver calls the function, with retries. It fails only if ctx ends before the call was sent to
+// the function, or before the call's failure was stored.
+func (f *runner) deliver(ctx context.Context, call async.DeadLetter, sent func()) error {
 	for waits := 1; ; waits++ {
 		if !lifecycle.Sleep(ctx, f.limiter.Reserve().Delay()) {
 			return ctx.Err()
@@ -78,14 +80,18 @@ func (f *follower) deliver(ctx context.Context, call async.DeadLetter, sent func
 			return ctx.Err()
 		}
 		result, failed := resultOf(answer, err)
-		f.note(func(p *progress) { p.result, p.failed = result, failed })
+		f.update(func(p *progress) { p.result, p.failed = result, failed })
 		if fate != invoke.Postponed {
 			call.Tries++
 		}
 		call.Error = fmt.Sprintf("The event %s, of the trigger %s, failed: %s", call.Key, f.trigger.Name, result)
 		switch {
 		case fate == invoke.Delivered:
-			f.events.WithLabelValues(map[bool]string{false: "succeeded", true: "failed"}[failed]).Inc()
+			outcome := "succeeded"
+			if failed {
+				outcome = "failed"
+			}
+			f.events.WithLabelValues(outcome).Inc()
 			if err != nil || answer.Status >= http.StatusInternalServerError {
 				return f.keepFailed(ctx, call, sent)
 			}
@@ -101,7 +107,7 @@ func (f *follower) deliver(ctx context.Context, call async.DeadLetter, sent func
 	}
 }
 
-func (f *follower) call(ctx context.Context, call async.DeadLetter, sent func()) (invoke.Answer, invoke.Fate, error) {
+func (f *runner) call(ctx context.Context, call async.DeadLetter, sent func()) (invoke.Answer, invoke.Fate, error) {
 	request := &http.Request{
 		Method: http.MethodPost, URL: &url.URL{Path: "/"}, Host: "router.fission", Header: call.Header.Clone(),
 		Body: io.NopCloser(bytes.NewReader(call.Body)), ContentLength: int64(len(call.Body)),

@@ -12,11 +12,11 @@ import (
 	"github.com/tenon-faas/tenon/internal/store/stream"
 )
 
-// keepFailed makes a dead letter of an event at which the function has failed, and fails only if ctx ends first.
+// keepFailed stores an event at which the function has failed as a dead letter. It fails only if ctx ends first.
 //
-// While there is no room the later events wait, and this one is put in the checkpoint for the next
-// leader. recorded is called then, since the event need not be sent again.
-func (f *follower) keepFailed(ctx context.Context, call async.DeadLetter, recorded func()) error {
+// While the dead letters have no space, later events wait, and this event is saved in the checkpoint for the next
+// leader. recorded is called at that point, because the event then need not be sent again.
+func (f *runner) keepFailed(ctx context.Context, call async.DeadLetter, recorded func()) error {
 	saved := f.feed.saved
 	for waits := 1; ; waits++ {
 		err := f.keep(ctx, call)
@@ -33,8 +33,9 @@ func (f *follower) keepFailed(ctx context.Context, call async.DeadLetter, record
 	}
 }
 
-// giveUp keeps an event that cannot reach the function. It reports false if the event must wait for room.
-func (f *follower) giveUp(ctx context.Context, call async.DeadLetter) bool {
+// giveUp stores an event that cannot reach the function as a dead letter. It reports false if the
+// event must wait for space.
+func (f *runner) giveUp(ctx context.Context, call async.DeadLetter) bool {
 	err := f.keep(ctx, call)
 	switch {
 	case f.mustWait(ctx, call, err):
@@ -48,12 +49,12 @@ func (f *follower) giveUp(ctx context.Context, call async.DeadLetter) bool {
 	return true
 }
 
-// mustWait warns of an error in keeping a dead letter, and reports whether a later try can succeed.
-func (f *follower) mustWait(ctx context.Context, call async.DeadLetter, err error) bool {
+// mustWait warns of an error in storing a dead letter, and reports whether a later attempt can succeed.
+func (f *runner) mustWait(ctx context.Context, call async.DeadLetter, err error) bool {
 	switch {
 	case err == nil:
 		return false
-	case apierror.Has(err, http.StatusRequestEntityTooLarge): // for which there will never be room
+	case apierror.Has(err, http.StatusRequestEntityTooLarge): // it will never fit
 		f.warn("EventDropped", fmt.Sprintf("%s. It cannot be kept as a dead letter: %v", call.Error, err))
 		return false
 	case ctx.Err() == nil:
@@ -70,7 +71,7 @@ func (c *checkpoint) saveFailed(ctx context.Context, call async.DeadLetter) erro
 	if c.failed != nil {
 		return nil
 	}
-	ctx, cancel := outlive(ctx)
+	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	share, err := c.share(ctx)
 	if err != nil {
@@ -87,13 +88,13 @@ func (c *checkpoint) saveFailed(ctx context.Context, call async.DeadLetter) erro
 	return nil
 }
 
-// clearFailed deletes that event, if there is one.
+// clearFailed deletes the event that saveFailed has stored, if there is one.
 func (c *checkpoint) clearFailed(ctx context.Context) {
 	if c.failed == nil {
 		return
 	}
-	ctx, cancel := outlive(ctx)
+	ctx, cancel := withGrace(ctx)
 	defer cancel()
-	_ = c.store.Purge(ctx, c.failedSubject(), 0) // or else the next leader finds that it is a dead letter already
+	_ = c.store.Purge(ctx, c.failedSubject(), 0) // on failure, the next leader finds that it is a dead letter already
 	c.failed = nil
 }

@@ -13,10 +13,11 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 )
 
-// failingWorld has two events and no room for dead letters. Its function fails at the first, slowly or at once.
-func failingWorld(slow bool) *world {
-	w := newWorld()
-	w.noRoom = apierror.Later(time.Second, "no room")
+// failingFixture has two events and no space for dead letters. Its function fails at the first
+// event, slowly or at once.
+func failingFixture(slow bool) *fixture {
+	w := newFixture()
+	w.noSpace = apierror.Later(time.Second, "no room")
 	w.answer = func(response http.ResponseWriter, obj sent) {
 		if obj.Metadata.Name != "a" {
 			return
@@ -32,11 +33,11 @@ func failingWorld(slow bool) *world {
 	return w
 }
 
-func TestAFailedEventWaitsForRoomOverStopsAndLeaders(t *testing.T) {
+func TestAFailedEventWaitsForSpaceOverStopsAndLeaders(t *testing.T) {
 	for _, slow := range []bool{false, true} {
 		for _, newLeader := range []bool{false, true} {
 			synctest.Test(t, func(t *testing.T) {
-				w := failingWorld(slow)
+				w := failingFixture(slow)
 				w.runFor(t, time.Hour)
 				if newLeader {
 					w.changeLeader()
@@ -44,7 +45,7 @@ func TestAFailedEventWaitsForRoomOverStopsAndLeaders(t *testing.T) {
 				w.runFor(t, time.Hour)
 				w.expect(t, "ADDED a=x")
 
-				w.noRoom = nil
+				w.noSpace = nil
 				w.runFor(t, time.Minute)
 				w.changeLeader()
 				w.runFor(t, time.Minute)
@@ -59,10 +60,10 @@ func TestAFailedEventWaitsForRoomOverStopsAndLeaders(t *testing.T) {
 
 func TestAFailedEventThatIsStoredNowhereComesAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := failingWorld(false)
-		w.store.away = errors.New("not connected")
+		w := failingFixture(false)
+		w.store.down = errors.New("not connected")
 		w.runFor(t, time.Hour)
-		w.store.away, w.noRoom = nil, nil
+		w.store.down, w.noSpace = nil, nil
 		w.runFor(t, time.Minute)
 		w.expect(t, "ADDED a=x", "ADDED a=x", "ADDED b=x")
 	})

@@ -17,56 +17,59 @@ import (
 )
 
 const (
-	// MaxObjects is how many objects one trigger can follow.
+	// MaxObjects is how many objects one trigger can watch.
 	MaxObjects = 10_000
-	// maxKept is how many bytes of them it keeps, for deletions that it learns of only from a list.
+	// maxKept is how many bytes of sent objects a trigger keeps. They are the bodies of DELETED events
+	// for deletions that are noticed only in a list.
 	maxKept = 1 << 20
 	// pageSize bounds how many objects are in memory while they wait for the function.
 	pageSize    = 25
 	listTimeout = time.Minute
-	// The API server ends a watch after watchTimeout. One that outlasts that by much has lost its connection.
+	// The API server ends a watch after watchTimeout. A watch that lasts watchGrace longer has lost its connection.
 	watchTimeout, watchGrace = 5 * time.Minute, 30 * time.Second
 )
 
 var errTooMany = fmt.Errorf("a trigger can follow %d objects; set a labelselector that picks fewer", MaxObjects)
 
-// objects are those of one type, in one namespace.
+// objects lists and watches the objects of one type in one namespace.
 type objects interface {
 	List(context.Context, metav1.ListOptions) (*unstructured.UnstructuredList, error)
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-// feed turns lists and watches into the events that a function has not had yet. It reads the next
-// only when the function has had the last, so what waits is in the API server, and not here.
+// feed turns lists and watches into the events that a function has not received yet. It reads the next
+// event only when the previous has been sent, so any backlog stays in the API server.
 type feed struct {
 	objects  objects
 	selector string
-	// hidden picks the objects that no event introduces.
+	// hidden reports whether an object is left out, unless the function has already been sent it.
 	hidden func(*unstructured.Unstructured) bool
-	// send fails only if ctx has ended.
+	// send delivers an event to the function. It fails only if ctx has ended.
 	send func(ctx context.Context, event watch.EventType, object []byte) error
-	// connected is called for each page of a list, and with true for each watch that has begun.
+	// connected is called with false for each page of a list, and with true for each watch that has begun.
 	connected func(watching bool)
 
-	// saved carries version and told to the next leader.
+	// saved stores version and known for the next leader.
 	saved *checkpoint
 
-	// version is where a watch goes on from. It is blank until a whole list has been sent.
+	// version is the resource version at which a watch resumes. It is blank until a whole list has been sent.
 	version string
-	// told holds what the function knows, by name.
-	told map[string]record
+	// known holds the objects that the function has been sent, by name.
+	known map[string]sentObject
+	// kept is the total size of the bodies in known.
 	kept int
 }
 
-type record struct {
+type sentObject struct {
 	uid     types.UID
 	version string
-	// last is the object as it was sent or, past maxKept, what identifies it.
+	// last is the object as it was sent or, once maxKept is reached, only its identity.
 	last []byte
 }
 
-// follow returns when a watch has ended, with nil if that is no fault.
-func (f *feed) follow(ctx context.Context) (err error) {
+// listAndWatch lists if it has no version to resume from, and then watches. It returns when the
+// watch ends, with nil if that is no failure.
+func (f *feed) listAndWatch(ctx context.Context) (err error) {
 	defer f.save(ctx)
 	if f.version == "" {
 		err = f.list(ctx)
@@ -74,40 +77,43 @@ func (f *feed) follow(ctx context.Context) (err error) {
 	if err == nil {
 		err = f.watch(ctx)
 	}
-	if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) {
-		f.version, err = "", nil
+	expired := apierrors.IsResourceExpired(err) || apierrors.IsGone(err)
+	if expired || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) {
+		f.version = ""
+		err = nil
 	} else if errors.Is(err, errTooMany) {
 		f.version = ""
 	}
 	return err
 }
 
-// restore goes on where the last leader was.
+// restore loads the state that the previous leader saved, unless that has been done.
 func (f *feed) restore(ctx context.Context) error {
 	if f.saved.restored {
 		return nil
 	}
-	told, version, err := f.saved.restore(ctx)
+	known, version, err := f.saved.restore(ctx)
 	if err != nil {
 		return err
 	}
-	f.told, f.version = told, version
-	for _, known := range told {
-		f.kept += len(known.last)
+	f.known, f.version = known, version
+	for _, object := range known {
+		f.kept += len(object.last)
 	}
 	return nil
 }
 
-func (f *feed) save(ctx context.Context) { f.saved.save(ctx, f.told, f.version) }
+func (f *feed) save(ctx context.Context) { f.saved.save(ctx, f.known, f.version) }
 
-// list sends how the objects differ from what the function knows.
+// list lists the objects, and sends an event for each difference from what the function has been sent.
 func (f *feed) list(ctx context.Context) error {
-	missing, full := maps.Clone(f.told), false
+	missing := maps.Clone(f.known)
+	full := false
 	version, err := f.eachListed(ctx, func(obj *unstructured.Unstructured) error {
 		delete(missing, obj.GetName())
-		err := f.present(ctx, obj)
+		err := f.sendPresent(ctx, obj)
 		f.save(ctx)
-		if errors.Is(err, errTooMany) { // the deletions may make room for the next try
+		if errors.Is(err, errTooMany) { // carry on: the deletions may free capacity for the next attempt
 			full, err = true, nil
 		}
 		return err
@@ -116,7 +122,7 @@ func (f *feed) list(ctx context.Context) error {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(missing)) {
-		if err := f.absent(ctx, name, missing[name].last); err != nil {
+		if err := f.sendAbsent(ctx, name, missing[name].last); err != nil {
 			return err
 		}
 		f.save(ctx)
@@ -129,12 +135,15 @@ func (f *feed) list(ctx context.Context) error {
 	return nil
 }
 
-func (f *feed) eachListed(ctx context.Context, visit func(*unstructured.Unstructured) error) (version string, err error) {
+func (f *feed) eachListed(
+	ctx context.Context, visit func(*unstructured.Unstructured) error,
+) (version string, err error) {
 	options := metav1.ListOptions{LabelSelector: f.selector, Limit: pageSize}
 	for {
 		asking, cancel := context.WithTimeout(ctx, listTimeout)
 		page, err := f.objects.List(asking, options)
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			return "", err
 		}
 		f.connected(false)
@@ -143,7 +152,8 @@ func (f *feed) eachListed(ctx context.Context, visit func(*unstructured.Unstruct
 				return "", err
 			}
 		}
-		if options.Continue = page.GetContinue(); options.Continue == "" {
+		options.Continue = page.GetContinue()
+		if options.Continue == "" {
 			return page.GetResourceVersion(), nil
 		}
 	}
@@ -153,7 +163,10 @@ func (f *feed) watch(ctx context.Context) error {
 	watching, cancel := context.WithTimeout(ctx, watchTimeout+watchGrace)
 	defer cancel()
 	events, err := f.objects.Watch(watching, metav1.ListOptions{
-		LabelSelector: f.selector, ResourceVersion: f.version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(watchTimeout.Seconds())),
+		LabelSelector:       f.selector,
+		ResourceVersion:     f.version,
+		AllowWatchBookmarks: true,
+		TimeoutSeconds:      new(int64(watchTimeout.Seconds())),
 	})
 	if err != nil {
 		return err
@@ -172,9 +185,9 @@ func (f *feed) watch(ctx context.Context) error {
 		case event.Type == watch.Error || !ok:
 			return apierrors.FromObject(event.Object)
 		case event.Type == watch.Deleted:
-			err = f.absent(ctx, obj.GetName(), encode(obj))
+			err = f.sendAbsent(ctx, obj.GetName(), encode(obj))
 		case event.Type != watch.Bookmark:
-			err = f.present(ctx, obj)
+			err = f.sendPresent(ctx, obj)
 		}
 		if err != nil {
 			return err
@@ -184,7 +197,7 @@ func (f *feed) watch(ctx context.Context) error {
 	}
 }
 
-// next waits for an event, and meanwhile stores the changes that storage has not taken yet.
+// next waits for an event, and meanwhile retries the changes that could not be stored.
 func (f *feed) next(ctx context.Context, events watch.Interface) (event watch.Event, open bool) {
 	for {
 		var retry <-chan time.Time
@@ -200,49 +213,53 @@ func (f *feed) next(ctx context.Context, events watch.Interface) (event watch.Ev
 	}
 }
 
-// present tells of an object that exists, unless the function knows this version of it.
-func (f *feed) present(ctx context.Context, obj *unstructured.Unstructured) error {
-	name, event := obj.GetName(), watch.Modified
-	old, known := f.told[name]
-	if known && old.uid != obj.GetUID() {
-		if err := f.absent(ctx, name, old.last); err != nil {
+// sendPresent sends ADDED or MODIFIED for an object that exists, unless the function has been sent this
+// version. If the name belonged to another object before, it first sends DELETED for that.
+func (f *feed) sendPresent(ctx context.Context, obj *unstructured.Unstructured) error {
+	name := obj.GetName()
+	event := watch.Modified
+	old, isKnown := f.known[name]
+	if isKnown && old.uid != obj.GetUID() {
+		if err := f.sendAbsent(ctx, name, old.last); err != nil {
 			return err
 		}
 		f.save(ctx)
-		old, known = record{}, false
+		old = sentObject{}
+		isKnown = false
 	}
 	switch {
-	case known && old.version == obj.GetResourceVersion(), !known && f.hidden(obj):
+	case isKnown && old.version == obj.GetResourceVersion(), !isKnown && f.hidden(obj):
 		return nil
-	case !known && len(f.told) >= MaxObjects:
+	case !isKnown && len(f.known) >= MaxObjects:
 		return errTooMany
-	case !known:
+	case !isKnown:
 		event = watch.Added
 	}
 	body := encode(obj)
 	if err := f.send(ctx, event, body); err != nil {
 		return err
 	}
-	if f.kept -= len(old.last); f.kept+len(body) > maxKept {
+	f.kept -= len(old.last)
+	if f.kept+len(body) > maxKept {
 		body = identityOf(obj)
 	}
 	f.kept += len(body)
-	f.told[name] = record{obj.GetUID(), obj.GetResourceVersion(), body}
+	f.known[name] = sentObject{obj.GetUID(), obj.GetResourceVersion(), body}
 	f.saved.changed[name] = true
 	return nil
 }
 
-// absent tells of an object that is gone, if the function knows it.
-func (f *feed) absent(ctx context.Context, name string, last []byte) error {
-	old, known := f.told[name]
-	if !known {
+// sendAbsent sends DELETED for an object that is gone, if the function has been sent that object.
+func (f *feed) sendAbsent(ctx context.Context, name string, last []byte) error {
+	old, isKnown := f.known[name]
+	if !isKnown {
 		return nil
 	}
 	if err := f.send(ctx, watch.Deleted, last); err != nil {
 		return err
 	}
 	f.kept -= len(old.last)
-	delete(f.told, name)
+	delete(f.known, name)
 	f.saved.changed[name] = true
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 )
 
-// kind is a type that can be watched. Its name is the one that the function is told.
+// kind is a type that can be watched. Its name is sent to the function in a header.
 type kind struct{ name, group string }
 
 var (
@@ -16,7 +16,7 @@ var (
 	kinds = []kind{pods, {name: "Service"}, {name: "ReplicationController"}, {name: "Job", group: "batch"}}
 )
 
-// kindOf returns the zero kind for any other type.
+// kindOf returns the kind that a trigger watches, or the zero kind if that type cannot be watched.
 func kindOf(trigger *fissionv1.KubernetesWatchTrigger) kind {
 	for _, k := range kinds {
 		if strings.EqualFold(k.name, trigger.Spec.Type) {

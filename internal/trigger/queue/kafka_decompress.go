@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// expandedPerPoll is how much may be decompressed before the lanes take it.
-	expandedPerPoll = 4 << 20
-	// zstdWindow is the largest that the format asks every decoder to have room for.
+	// decompressedPerPoll is how many bytes may be decompressed before the partitions' queues take them.
+	decompressedPerPoll = 4 << 20
+	// zstdWindow is the largest window that the zstd format asks every decoder to support.
 	zstdWindow = 8 << 20
 	// xerialMagic starts the frames in which Java's clients wrap Snappy.
 	xerialMagic, xerialHeader = "\x82SNAPPY\x00", 16
@@ -26,45 +26,48 @@ const (
 
 var (
 	errBatchTooLarge = errors.New("a batch is over the limit")
-	// errExpandLater has the client fetch a batch again.
-	errExpandLater = errors.New("enough has been decompressed for now")
+	// errDecompressLater makes the client fetch the batch again in a later poll.
+	errDecompressLater = errors.New("enough has been decompressed for now")
 )
 
-// expander decompresses a trigger's batches, one at a time and within bounds. The client's own has none.
-type expander struct {
+// decompressor decompresses a trigger's batches, one at a time and within limits. The client's own
+// decompressor has no limits.
+type decompressor struct {
+	// limit bounds one decompressed batch.
 	limit int
 
-	mu    sync.Mutex
+	mu sync.Mutex // guards the fields below
+	// spent is the memory taken by the batches decompressed since the last reset.
 	spent int
 	zstd  *zstd.Decoder
 }
 
-func (e *expander) reset() {
+func (e *decompressor) reset() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.spent = 0
 }
 
 // Decompress implements [kgo.Decompressor].
-func (e *expander) Decompress(src []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+func (e *decompressor) Decompress(src []byte, codec kgo.CompressionCodecType) ([]byte, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.spent >= expandedPerPoll {
-		return nil, errExpandLater
+	if e.spent >= decompressedPerPoll {
+		return nil, errDecompressLater
 	}
-	records, err := e.expand(src, codec)
+	records, err := e.decompress(src, codec)
 	headers := countHeaders(records)
 	e.spent += len(records) + headers*overhead
 	switch {
 	case errors.Is(err, errBatchTooLarge) || len(records) > e.limit || headers > maxPerFetch:
 		return nil, errBatchTooLarge
 	case err != nil:
-		return nil, fault("BrokerError", "A batch cannot be decompressed: %v", err)
+		return nil, problemf("BrokerError", "A batch cannot be decompressed: %v", err)
 	}
 	return records, nil
 }
 
-func (e *expander) expand(src []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+func (e *decompressor) decompress(src []byte, codec kgo.CompressionCodecType) ([]byte, error) {
 	switch codec {
 	case kgo.CodecGzip:
 		reader, err := gzip.NewReader(bytes.NewReader(src))
@@ -75,27 +78,29 @@ func (e *expander) expand(src []byte, codec kgo.CompressionCodecType) ([]byte, e
 	case kgo.CodecLz4:
 		return io.ReadAll(io.LimitReader(lz4.NewReader(bytes.NewReader(src)), int64(e.limit)+1))
 	case kgo.CodecSnappy:
-		return e.expandSnappy(src)
+		return e.decompressSnappy(src)
 	case kgo.CodecZstd:
-		return e.expandZstd(src)
+		return e.decompressZstd(src)
 	}
 	return nil, fmt.Errorf("its codec %d is unknown", codec)
 }
 
-func (e *expander) expandZstd(src []byte) (records []byte, err error) {
+func (e *decompressor) decompressZstd(src []byte) (records []byte, err error) {
 	if e.zstd == nil {
 		most := zstd.WithDecoderMaxMemory(uint64(max(e.limit, zstdWindow)))
-		if e.zstd, err = zstd.NewReader(nil, most, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true)); err != nil {
+		e.zstd, err = zstd.NewReader(nil, most, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true))
+		if err != nil {
 			return nil, err
 		}
 	}
-	if records, err = e.zstd.DecodeAll(src, nil); errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, zstd.ErrWindowSizeExceeded) {
+	records, err = e.zstd.DecodeAll(src, nil)
+	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, zstd.ErrWindowSizeExceeded) {
 		return nil, errBatchTooLarge
 	}
 	return records, err
 }
 
-func (e *expander) expandSnappy(src []byte) (records []byte, err error) {
+func (e *decompressor) decompressSnappy(src []byte) (records []byte, err error) {
 	if len(src) < xerialHeader || !bytes.HasPrefix(src, []byte(xerialMagic)) {
 		return e.appendSnappy(nil, src)
 	}
@@ -110,10 +115,10 @@ func (e *expander) expandSnappy(src []byte) (records []byte, err error) {
 	return records, err
 }
 
-func (e *expander) appendSnappy(records, block []byte) ([]byte, error) {
+func (e *decompressor) appendSnappy(records, block []byte) ([]byte, error) {
 	if size, err := s2.DecodedLen(block); err == nil && size > e.limit-len(records) {
 		return nil, errBatchTooLarge
 	}
-	expanded, err := s2.Decode(nil, block)
-	return append(records, expanded...), err
+	decompressed, err := s2.Decode(nil, block)
+	return append(records, decompressed...), err
 }

@@ -35,8 +35,8 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-// history is an API server whose past the test can compact. Each of its watches is
-// dropped when it has told what there is. The version of log[i] is i+1.
+// history is a fake API server whose history the test can compact. Each watch is dropped once it
+// has sent the pending events. The resource version of log[i] is i+1.
 type history struct {
 	mu        sync.Mutex
 	log       []watch.Event
@@ -56,7 +56,8 @@ func (h *history) at(version int) map[string]*unstructured.Unstructured {
 	all := map[string]*unstructured.Unstructured{}
 	for _, event := range h.log[:version] {
 		obj := event.Object.(*unstructured.Unstructured)
-		if all[obj.GetName()] = obj; event.Type == watch.Deleted {
+		all[obj.GetName()] = obj
+		if event.Type == watch.Deleted {
 			delete(all, obj.GetName())
 		}
 	}
@@ -119,34 +120,34 @@ type sent struct {
 	Spec     string
 }
 
-// world is a follower, with the test as its router.
-type world struct {
+// fixture is a runner, with the test as its router.
+type fixture struct {
 	*history
-	store    *memoryStore
-	follower *follower
+	store  *memoryStore
+	runner *runner
 	// answer is given the body's object, and writes the response.
 	answer func(http.ResponseWriter, sent)
 
 	mu      sync.Mutex
 	calls   []string
 	dead    []string
-	noRoom  error
+	noSpace error
 	request *http.Request
 	body    string
 	target  invoke.Target
 }
 
-func newWorld() *world {
-	w := &world{history: &history{}, store: &memoryStore{}, answer: func(http.ResponseWriter, sent) {}}
+func newFixture() *fixture {
+	w := &fixture{history: &history{}, store: &memoryStore{}, answer: func(http.ResponseWriter, sent) {}}
 	w.changeLeader()
 	return w
 }
 
-// changeLeader replaces the follower, which must be stopped, with one that has only the store to go by.
-func (w *world) changeLeader() {
+// changeLeader replaces the runner, which must be stopped, with a runner that knows only what is in the store.
+func (w *fixture) changeLeader() {
 	trigger := &fissionv1.KubernetesWatchTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: "acme", Name: "services"}}
 	trigger.Spec.Type, trigger.Spec.FunctionReference.Name = "service", "listener"
-	w.follower = &follower{
+	w.runner = &runner{
 		trigger: trigger, router: w, limiter: rate.NewLimiter(callRate, callBurst), changed: func() {},
 		events: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "events"}, []string{"result"}),
 		warn:   func(string, string) {}, keep: w.keep, feed: *newFeed(w.history, w.store),
@@ -155,26 +156,26 @@ func (w *world) changeLeader() {
 
 func newFeed(h *history, store checkpointStore) *feed {
 	return &feed{
-		objects: h, told: map[string]record{}, saved: newCheckpoint(store, "key", func() {}),
+		objects: h, known: map[string]sentObject{}, saved: newCheckpoint(store, "key", func() {}),
 		hidden: func(*unstructured.Unstructured) bool { return false }, connected: func(bool) {},
 	}
 }
 
-func (w *world) keep(_ context.Context, letter async.DeadLetter) error {
+func (w *fixture) keep(_ context.Context, letter async.DeadLetter) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.noRoom == nil {
+	if w.noSpace == nil {
 		w.dead = append(w.dead, letter.Key)
 	}
-	return w.noRoom
+	return w.noSpace
 }
 
-// memoryStore stands in for JetStream, which cannot run on a bubble's clock.
+// memoryStore stands in for JetStream, which cannot run on the synctest clock.
 type memoryStore struct {
 	mu       sync.Mutex
 	messages []stream.Message
-	// away, unless nil, is the answer to every write. others is what other triggers have stored.
-	away   error
+	// down, unless nil, is the error of every write. others is the bytes that other triggers have stored.
+	down   error
 	others int64
 }
 
@@ -211,13 +212,13 @@ func (s *memoryStore) Index(context.Context, string) (stream.Index, error) {
 func (s *memoryStore) Purge(_ context.Context, subject string, _ uint64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.away == nil {
+	if s.down == nil {
 		s.messages = slices.DeleteFunc(s.messages, func(m stream.Message) bool { return m.Subject == subject })
 	}
-	return s.away
+	return s.down
 }
 
-func (w *world) ServeCall(response http.ResponseWriter, r *http.Request, target invoke.Target) {
+func (w *fixture) ServeCall(response http.ResponseWriter, r *http.Request, target invoke.Target) {
 	body, _ := io.ReadAll(r.Body)
 	var obj sent
 	_ = json.Unmarshal(body, &obj)
@@ -228,8 +229,8 @@ func (w *world) ServeCall(response http.ResponseWriter, r *http.Request, target 
 	w.answer(response, obj)
 }
 
-// expect takes the calls since the last time.
-func (w *world) expect(t *testing.T, want ...string) {
+// expect checks the calls that were made since the last check.
+func (w *fixture) expect(t *testing.T, want ...string) {
 	t.Helper()
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -7,7 +7,8 @@ import (
 	"net"
 )
 
-// tlsWanted reports whether the key tls asks for TLS. Where it says nothing, certificates may imply it.
+// tlsWanted reports whether the key tls asks for TLS. If the key is not set and implied is, then
+// any certificate turns TLS on.
 func (k *keys) tlsWanted(implied bool) bool {
 	switch k.choice("tls", "enable", "disable", "disabled", "true", "false") {
 	case "enable", "true":
@@ -18,7 +19,7 @@ func (k *keys) tlsWanted(implied bool) bool {
 	return false
 }
 
-// The names are KEDA's, those of a Secret of the type tls, and those of Fission's chart.
+// Each of these accepts three names: KEDA's, that of a Secret of the type tls, and that of Fission's chart.
 func (k *keys) ca() string          { return k.text("ca", "ca.crt", "caCert") }
 func (k *keys) certificate() string { return k.text("cert", "tls.crt", "userCert") }
 func (k *keys) privateKey() string  { return k.text("key", "tls.key", "userKey") }
@@ -26,7 +27,8 @@ func (k *keys) privateKey() string  { return k.text("key", "tls.key", "userKey")
 func (k *keys) tlsConfig() *tls.Config {
 	config := &tls.Config{InsecureSkipVerify: k.boolean("unsafeSsl", "insecureSkipVerify")}
 	if ca := k.ca(); ca != "" {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(ca)) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM([]byte(ca)) {
 			k.fail("ca holds no certificate in PEM")
 		}
 	}
@@ -40,14 +42,16 @@ func (k *keys) tlsConfig() *tls.Config {
 	return config
 }
 
-// secure closes conn if the handshake fails.
-func secure(ctx context.Context, conn net.Conn, config *tls.Config, address string) (net.Conn, error) {
+// startTLS does the client's TLS handshake on conn. It closes conn if the handshake fails.
+func startTLS(ctx context.Context, conn net.Conn, config *tls.Config, address string) (net.Conn, error) {
 	config = config.Clone()
 	config.ServerName, _, _ = net.SplitHostPort(address)
 	client := tls.Client(conn, config)
 	if err := client.HandshakeContext(ctx); err != nil {
 		_ = conn.Close()
-		return nil, fault("TLSFailed", "TLS with %s failed: %v. Check the keys tls, ca, cert and key; unsafeSsl: true takes any certificate.", address, err)
+		return nil, problemf("TLSFailed",
+			"TLS with %s failed: %v. Check the keys tls, ca, cert and key; unsafeSsl: true takes any certificate.",
+			address, err)
 	}
 	return client, nil
 }

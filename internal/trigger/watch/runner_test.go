@@ -27,26 +27,28 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// runFor lets the follower work for a time of the bubble's clock, and stops it.
-func (w *world) runFor(t *testing.T, d time.Duration) {
-	defer lifecycle.Start(t.Context(), w.follower.run)()
+// runFor runs the runner for d on the synctest clock, and stops it.
+func (w *fixture) runFor(t *testing.T, d time.Duration) {
+	defer lifecycle.Start(t.Context(), w.runner.run)()
 	time.Sleep(d)
 }
 
-func (w *world) expectReason(t *testing.T, want string) {
+func (w *fixture) expectReason(t *testing.T, want string) {
 	t.Helper()
-	if got := w.follower.state().verdict; got.Reason != want {
+	if got := w.runner.state().verdict; got.Reason != want {
 		t.Errorf("the verdict is %+v, want %s", got, want)
 	}
 }
 
 func TestACallIsShapedAsInFission(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld()
+		w := newFixture()
 		w.write(watch.Added, "a", "1", "x")
 		w.runFor(t, time.Second)
 		got := fmt.Sprint(w.request.Method, w.request.URL, w.request.Header, w.target.Tenant, "/", w.target.Function, w.target.Headers)
-		if want := "POST/ map[Content-Type:[application/json] X-Kubernetes-Event-Type:[ADDED] X-Kubernetes-Object-Type:[Service]]acme/listener[[X-Fission-Watch-Name services]]"; got != want {
+		want := "POST/ map[Content-Type:[application/json] X-Kubernetes-Event-Type:[ADDED] " +
+			"X-Kubernetes-Object-Type:[Service]]acme/listener[[X-Fission-Watch-Name services]]"
+		if got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 		if !strings.HasPrefix(w.body, "{\n    \"apiVersion\"") || !strings.HasSuffix(w.body, "\n}\n") {
@@ -57,10 +59,10 @@ func TestACallIsShapedAsInFission(t *testing.T) {
 
 func TestADroppedWatchGoesOnWhereItWas(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld()
+		w := newFixture()
 		w.write(watch.Added, "a", "1", "old")
 		w.write(watch.Modified, "a", "1", "x")
-		defer lifecycle.Start(t.Context(), w.follower.run)()
+		defer lifecycle.Start(t.Context(), w.runner.run)()
 		time.Sleep(time.Second)
 		w.expect(t, "ADDED a=x")
 
@@ -86,7 +88,7 @@ func TestADroppedWatchGoesOnWhereItWas(t *testing.T) {
 
 func TestAfterA410OnlyTheDifferencesAreSent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld()
+		w := newFixture()
 		for _, name := range []string{"changed", "gone", "remade", "same"} {
 			w.write(watch.Added, name, name, "x")
 		}
@@ -106,7 +108,7 @@ func TestAfterA410OnlyTheDifferencesAreSent(t *testing.T) {
 
 func TestOnlyEventsThatReachedNobodyAreSentAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w, limited := newWorld(), 0
+		w, limited := newFixture(), 0
 		w.answer = func(response http.ResponseWriter, obj sent) {
 			switch obj.Metadata.Name {
 			case "a-500":
@@ -115,7 +117,8 @@ func TestOnlyEventsThatReachedNobodyAreSentAgain(t *testing.T) {
 				response.Header().Set(invoke.ReachedHeader, "true")
 				invoke.Refuse(response, apierror.New(http.StatusBadGateway, "it crashed"))
 			case "c-limited":
-				if limited++; limited < 2*maxTries {
+				limited++
+				if limited < 2*maxTries {
 					invoke.Refuse(response, apierror.New(http.StatusTooManyRequests, "slow down"))
 				}
 			case "d-unsent":
@@ -127,7 +130,9 @@ func TestOnlyEventsThatReachedNobodyAreSentAgain(t *testing.T) {
 			}
 		}
 		var want []string
-		for name, calls := range map[string]int{"a-500": 1, "b-crash": 1, "c-limited": 2 * maxTries, "d-unsent": maxTries, "e-large": 1, "f": 1} {
+		for name, calls := range map[string]int{
+			"a-500": 1, "b-crash": 1, "c-limited": 2 * maxTries, "d-unsent": maxTries, "e-large": 1, "f": 1,
+		} {
 			w.write(watch.Added, name, name, "")
 			want = append(want, slices.Repeat([]string{"ADDED " + name + "="}, calls)...)
 		}
@@ -142,7 +147,7 @@ func TestOnlyEventsThatReachedNobodyAreSentAgain(t *testing.T) {
 
 func TestAnEventThatWaitsOutlastsAStop(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld()
+		w := newFixture()
 		w.runFor(t, time.Second)
 		w.write(watch.Added, "a", "1", "x")
 		w.answer = func(response http.ResponseWriter, _ sent) {
@@ -158,27 +163,28 @@ func TestAnEventThatWaitsOutlastsAStop(t *testing.T) {
 
 func TestCallsAreHeldToARate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld()
+		w := newFixture()
 		w.runFor(t, time.Second)
 		for range 2 * callBurst {
 			w.write(watch.Modified, "a", "1", "x")
 		}
-		if w.runFor(t, 2*time.Second+time.Millisecond); len(w.calls) != callBurst+2*callRate {
+		w.runFor(t, 2*time.Second+time.Millisecond)
+		if len(w.calls) != callBurst+2*callRate {
 			t.Errorf("%d calls in two seconds", len(w.calls))
 		}
 	})
 }
 
 func TestATypeThatIsNotServedEndsTheWatch(t *testing.T) {
-	w := newWorld()
+	w := newFixture()
 	w.broken = apierrors.NewNotFound(schema.GroupResource{}, "")
-	w.follower.run(t.Context())
+	w.runner.run(t.Context())
 	w.expectReason(t, "TypeNotServed")
 }
 
 func TestWhatIsKeptIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w, large := newWorld(), strings.Repeat("x", maxKept*2/3)
+		w, large := newFixture(), strings.Repeat("x", maxKept*2/3)
 		w.write(watch.Added, "a", "1", large)
 		w.write(watch.Added, "b", "2", large)
 		w.runFor(t, time.Second)
@@ -189,14 +195,14 @@ func TestWhatIsKeptIsBounded(t *testing.T) {
 		w.expect(t, "DELETED b=")
 
 		for i := range MaxObjects - 1 { // which are gone by the next list
-			w.follower.feed.told[fmt.Sprint(i)] = record{last: []byte("{}")}
+			w.runner.feed.known[fmt.Sprint(i)] = sentObject{last: []byte("{}")}
 		}
 		w.write(watch.Added, "c", "3", "x")
 		w.runFor(t, time.Second)
 		w.expect(t)
 		w.expectReason(t, "TooManyObjects")
-		w.follower.feed.send = func(context.Context, watch.EventType, []byte) error { return nil }
-		if err := w.follower.feed.follow(t.Context()); !errors.Is(err, errTooMany) {
+		w.runner.feed.send = func(context.Context, watch.EventType, []byte) error { return nil }
+		if err := w.runner.feed.listAndWatch(t.Context()); !errors.Is(err, errTooMany) {
 			t.Errorf("the list that finds them gone: %v", err)
 		}
 		w.runFor(t, time.Second)
@@ -205,24 +211,26 @@ func TestWhatIsKeptIsBounded(t *testing.T) {
 	})
 }
 
-// Whatever is dropped, compacted or cut short, and whoever leads, each event follows from the last,
-// and the function ends up knowing what there is.
+// Whatever is dropped, compacted or interrupted, and whichever process leads, each event is consistent with
+// the previous event, and the function ends up knowing exactly the objects that exist.
 func TestTheFunctionLearnsTheTruth(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		h, knows, room := &history{}, map[string]string{}, -1
+		h, knows, sendsLeft := &history{}, map[string]string{}, -1
 		store := &memoryStore{}
 		f := newFeed(h, store)
 		f.send = func(_ context.Context, event watch.EventType, body []byte) error {
-			if room--; room == -1 {
+			sendsLeft--
+			if sendsLeft == -1 {
 				return context.Canceled
 			}
 			var obj sent
 			_ = json.Unmarshal(body, &obj)
 			name, version := obj.Metadata.Name, obj.Metadata.ResourceVersion
-			if last, known := knows[name]; known == (event == watch.Added) || (event == watch.Modified && last == version) {
+			if last, isKnown := knows[name]; isKnown == (event == watch.Added) || (event == watch.Modified && last == version) {
 				t.Fatalf("%s of %s at %s, after %q", event, name, version, last)
 			}
-			if knows[name] = version; event == watch.Deleted {
+			knows[name] = version
+			if event == watch.Deleted {
 				delete(knows, name)
 			}
 			return nil
@@ -233,7 +241,8 @@ func TestTheFunctionLearnsTheTruth(t *testing.T) {
 				if obj := h.at(len(h.log))[name]; obj == nil {
 					h.write(watch.Added, name, fmt.Sprint(len(h.log)), "")
 				} else {
-					h.write(rapid.SampledFrom([]watch.EventType{watch.Modified, watch.Deleted}).Draw(t, "event"), name, string(obj.GetUID()), "")
+					h.write(rapid.SampledFrom([]watch.EventType{watch.Modified, watch.Deleted}).Draw(t, "event"), name,
+						string(obj.GetUID()), "")
 				}
 			},
 			"new leader": func(*rapid.T) {
@@ -245,12 +254,12 @@ func TestTheFunctionLearnsTheTruth(t *testing.T) {
 			},
 			"compact": func(*rapid.T) { h.compact() },
 			"follow": func(t *rapid.T) {
-				room = rapid.IntRange(-1, 2).Draw(t, "room")
-				_ = f.follow(t.Context())
+				sendsLeft = rapid.IntRange(-1, 2).Draw(t, "room")
+				_ = f.listAndWatch(t.Context())
 			},
 		})
-		room = -1
-		if err := errors.Join(f.follow(t.Context()), f.follow(t.Context())); err != nil {
+		sendsLeft = -1
+		if err := errors.Join(f.listAndWatch(t.Context()), f.listAndWatch(t.Context())); err != nil {
 			t.Fatal(err)
 		}
 		truth := map[string]string{}
@@ -265,7 +274,7 @@ func TestTheFunctionLearnsTheTruth(t *testing.T) {
 
 func TestAListThatExpiresHalfwayRepeatsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld()
+		w := newFixture()
 		var want []string
 		for i := range 2*pageSize + 1 {
 			name := fmt.Sprintf("s%03d", i)
@@ -285,15 +294,19 @@ func TestAListThatExpiresHalfwayRepeatsNothing(t *testing.T) {
 
 func TestWhichPodsFeedBack(t *testing.T) {
 	trigger := func(kind, function string) *fissionv1.KubernetesWatchTrigger {
-		return &fissionv1.KubernetesWatchTrigger{Spec: fissionv1.KubernetesWatchTriggerSpec{Type: kind, FunctionReference: fissionv1.FunctionReference{Name: function}}}
+		return &fissionv1.KubernetesWatchTrigger{
+			Spec: fissionv1.KubernetesWatchTriggerSpec{Type: kind, FunctionReference: fissionv1.FunctionReference{Name: function}},
+		}
 	}
 	triggers := []*fissionv1.KubernetesWatchTrigger{trigger("pod", "ping"), trigger("Pod", "pong"), trigger("job", "jobs")}
 	for function, want := range map[string]bool{"": true, "ping": true, "pong": true, "jobs": false, "worker": false} {
 		var pod unstructured.Unstructured
-		if pod.SetLabels(map[string]string{"functionName": function}); feedsBack(&pod, triggers) {
+		pod.SetLabels(map[string]string{"functionName": function})
+		if feedsBack(&pod, triggers) {
 			t.Errorf("a pod that is not Tenon's is hidden, as %q", function)
 		}
-		if pod.SetLabels(map[string]string{"functionName": function, kube.InstanceLabel: "true"}); feedsBack(&pod, triggers) != want {
+		pod.SetLabels(map[string]string{"functionName": function, kube.InstanceLabel: "true"})
+		if feedsBack(&pod, triggers) != want {
 			t.Errorf("an instance of %q: hidden is %t", function, !want)
 		}
 	}
@@ -301,9 +314,11 @@ func TestWhichPodsFeedBack(t *testing.T) {
 
 func TestAnAgentsSecretsAreTakenOut(t *testing.T) {
 	var pod unstructured.Unstructured
-	testenv.Must(t, pod.UnmarshalJSON([]byte(`{"kind":"Pod","apiVersion":"v1","metadata":{"annotations":{"tenon.dev/seal":"SECRET","note":"KEPT"}},"spec":{
+	testenv.Must(t, pod.UnmarshalJSON([]byte(`{"kind":"Pod","apiVersion":"v1",
+		"metadata":{"annotations":{"tenon.dev/seal":"SECRET","note":"KEPT"}},"spec":{
 		"initContainers":[{"env":[{"name":"TENON_AGENT","value":"SECRET"}]}],
-		"containers":[{"env":[{"name":"A","value":"KEPT"},{"name":"TENON_AGENT","value":"SECRET"}],"lifecycle":{"preStop":{"httpGet":{"path":"/drain/SECRET"}}}},
+		"containers":[{"env":[{"name":"A","value":"KEPT"},{"name":"TENON_AGENT","value":"SECRET"}],
+			"lifecycle":{"preStop":{"httpGet":{"path":"/drain/SECRET"}}}},
 			{"lifecycle":{"preStop":{"httpGet":{"path":"/KEPT"}}}}]}}`)))
 	if got := string(encode(&pod)); strings.Contains(got, "SECRET") || strings.Count(got, "KEPT") != 3 {
 		t.Error(got)

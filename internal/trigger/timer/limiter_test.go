@@ -10,7 +10,7 @@ func TestATenantsTimersTogetherAreHeldToARate(t *testing.T) {
 		name          string
 		quota, timers int64
 		period        time.Duration
-		// calls are those in the first ten minutes, and wait is the longest for a turn.
+		// calls is how many are made in the first ten minutes, and wait is the longest wait.
 		calls int
 		wait  time.Duration
 	}{
@@ -20,7 +20,7 @@ func TestATenantsTimersTogetherAreHeldToARate(t *testing.T) {
 		{"a large quota", 300, 300, 10 * time.Second, 300 * 61, 0},
 		{"no quota", 0, 300, time.Second, 300 * 601, 0},
 	} {
-		p, start := newPace(), at("2027-01-01T00:00:00Z")
+		p, start := newCallLimiter(), at("2027-01-01T00:00:00Z")
 		asksAt := make([]time.Duration, tt.timers)
 		calls, longest := 0, time.Duration(0)
 		for now := time.Duration(0); now <= 10*time.Minute; now += time.Second {

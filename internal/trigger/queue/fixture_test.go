@@ -35,22 +35,22 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func newNATS(t *testing.T) *broker.NATS { return broker.NewNATS(t, &server.Options{Host: loopback}) }
 
-func onBoth(t *testing.T, scenario func(*testing.T, *rig)) {
+func onBoth(t *testing.T, scenario func(*testing.T, *fixture)) {
 	t.Parallel()
-	t.Run("kafka", func(t *testing.T) { t.Parallel(); scenario(t, newRig(t, broker.NewKafka(t, loopback))) })
-	t.Run("jetstream", func(t *testing.T) { t.Parallel(); scenario(t, newRig(t, newNATS(t))) })
+	t.Run("kafka", func(t *testing.T) { t.Parallel(); scenario(t, newFixture(t, broker.NewKafka(t, loopback))) })
+	t.Run("jetstream", func(t *testing.T) { t.Parallel(); scenario(t, newFixture(t, newNATS(t))) })
 }
 
-// rig is a trigger on a broker. It stands in for the router, and for the tenant's Secret.
-type rig struct {
+// fixture runs a trigger against a real broker. It stands in for the router, the tenant's Secret and the dead letters.
+type fixture struct {
 	broker.Broker
 	t        *testing.T
 	trigger  *fissionv1.MessageQueueTrigger
 	spec     *fissionv1.MessageQueueTriggerSpec
 	plan     plan.Plan
-	common   common
+	deps     dependencies
 	registry *prometheus.Registry
-	// function echoes, unless it is set. A body that is a number has it answer with that status.
+	// function is the tenant's function. The default echoes the body, and uses a body that is a number as the status.
 	function func(w http.ResponseWriter, r *http.Request, body string)
 	running  *subscription
 	stop     func()
@@ -64,13 +64,20 @@ type rig struct {
 	secretChanged func()
 }
 
-func newRig(t *testing.T, b broker.Broker) *rig {
-	r := &rig{Broker: b, t: t, registry: prometheus.NewRegistry(), function: echo}
+func newFixture(t *testing.T, b broker.Broker) *fixture {
+	r := &fixture{Broker: b, t: t, registry: prometheus.NewRegistry(), function: echo}
 	r.trigger = newTrigger(b.Type(), b.Metadata())
 	r.spec, r.plan.Queues = &r.trigger.Spec, plan.Queues{Brokers: b.Addrs(), MessageSize: 1 << 20}
-	r.common = common{
+	r.deps = dependencies{
 		router: r, secrets: r, deadLetters: r, metrics: newMetrics(r.registry), warn: r.warn,
-		pace: pace{first: 10 * time.Millisecond, longest: 100 * time.Millisecond, longestHeld: 20 * time.Millisecond, probe: 50 * time.Millisecond, grace: time.Minute, farewell: time.Minute},
+		timings: timings{
+			firstBackoff:      10 * time.Millisecond,
+			maxBackoff:        100 * time.Millisecond,
+			maxBlockedBackoff: 20 * time.Millisecond,
+			probe:             50 * time.Millisecond,
+			grace:             time.Minute,
+			closeTimeout:      time.Minute,
+		},
 	}
 	return r
 }
@@ -92,7 +99,7 @@ func echo(w http.ResponseWriter, _ *http.Request, body string) {
 	_, _ = io.WriteString(w, body)
 }
 
-func (r *rig) ServeCall(w http.ResponseWriter, req *http.Request, target invoke.Target) {
+func (r *fixture) ServeCall(w http.ResponseWriter, req *http.Request, target invoke.Target) {
 	body, _ := io.ReadAll(req.Body)
 	for _, h := range target.Headers {
 		req.Header.Add(h[0], h[1])
@@ -103,14 +110,14 @@ func (r *rig) ServeCall(w http.ResponseWriter, req *http.Request, target invoke.
 	r.function(w, req, string(body))
 }
 
-func (r *rig) Hold(_ context.Context, _ secrets.Ref, changed func()) (secrets.Data, error) {
+func (r *fixture) Hold(_ context.Context, _ secrets.Ref, changed func()) (secrets.Data, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.secretChanged = changed
 	return r.secret, nil
 }
 
-func (r *rig) Keep(_ context.Context, _ tenant.Tenant, letter async.DeadLetter) error {
+func (r *fixture) Keep(_ context.Context, _ tenant.Tenant, letter async.DeadLetter) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.deadRefusal == nil {
@@ -119,7 +126,7 @@ func (r *rig) Keep(_ context.Context, _ tenant.Tenant, letter async.DeadLetter) 
 	return r.deadRefusal
 }
 
-func (r *rig) setSecret(pairs ...string) {
+func (r *fixture) setSecret(pairs ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.spec.Secret, r.secret = "login", secrets.Data{}
@@ -131,24 +138,28 @@ func (r *rig) setSecret(pairs ...string) {
 	}
 }
 
-func (r *rig) warn(_ *fissionv1.MessageQueueTrigger, reason, message string) {
+func (r *fixture) warn(_ *fissionv1.MessageQueueTrigger, reason, message string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.warnings = append(r.warnings, reason+": "+message)
 }
 
 // start runs the trigger as it is now, and waits for the reason of its condition.
-func (r *rig) start(reason string, texts ...string) {
+func (r *fixture) start(reason string, texts ...string) {
 	r.t.Helper()
 	r.running = &subscription{
-		common: new(r.common), trigger: r.trigger.DeepCopy(), tenant: tenant.Tenant{Name: "acme"}, plan: new(r.plan), health: health{changed: func() {}},
+		dependencies: new(r.deps),
+		trigger:      r.trigger.DeepCopy(),
+		tenant:       tenant.Tenant{Name: "acme"},
+		plan:         new(r.plan),
+		health:       health{changed: func() {}},
 	}
 	r.stop = sync.OnceFunc(lifecycle.Start(r.t.Context(), r.running.run))
 	r.t.Cleanup(r.stop)
 	r.await(reason, texts...)
 }
 
-func (r *rig) await(reason string, texts ...string) {
+func (r *fixture) await(reason string, texts ...string) {
 	r.t.Helper()
 	testenv.Eventually(r.t, func() error {
 		ready, _ := r.running.health.verdicts()
@@ -156,32 +167,32 @@ func (r *rig) await(reason string, texts ...string) {
 	})
 }
 
-func (r *rig) called() []broker.Message {
+func (r *fixture) called() []broker.Message {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clone(r.calls)
 }
 
-func (r *rig) awaitCalls(n int) []broker.Message {
+func (r *fixture) awaitCalls(n int) []broker.Message {
 	r.t.Helper()
 	testenv.Eventually(r.t, func() error { return same("calls", min(len(r.called()), n), n) })
 	return r.called()
 }
 
-func (r *rig) awaitAcknowledged(n int) {
+func (r *fixture) awaitAcknowledged(n int) {
 	r.t.Helper()
 	testenv.Eventually(r.t, func() error { return same("acknowledged", r.Acknowledged(), n) })
 }
 
-// passes is for a test that needs only to see a message go through.
-func (r *rig) passes(body string) {
+// passes sends a message, and waits for its echo on the response topic.
+func (r *fixture) passes(body string) {
 	r.t.Helper()
 	r.Send("in", body)
 	testenv.Eventually(r.t, func() error { return lacks(bodies(r.Read("out")), body) })
 }
 
 // metric sums the series of a name, and counts them.
-func (r *rig) metric(name string) (sum float64, series int) {
+func (r *fixture) metric(name string) (sum float64, series int) {
 	families, err := r.registry.Gather()
 	testenv.Must(r.t, err)
 	for _, family := range families {
@@ -194,7 +205,7 @@ func (r *rig) metric(name string) (sum float64, series int) {
 	return sum, series
 }
 
-func (r *rig) awaitMetric(name string, want float64) {
+func (r *fixture) awaitMetric(name string, want float64) {
 	r.t.Helper()
 	testenv.Eventually(r.t, func() error {
 		got, _ := r.metric(name)
@@ -202,7 +213,7 @@ func (r *rig) awaitMetric(name string, want float64) {
 	})
 }
 
-// gate holds up the function until it is opened, or the call is given up.
+// gate blocks the function until the channel is closed, or the call is cancelled.
 type gate chan struct{}
 
 func (g gate) pass(r *http.Request) {
@@ -212,8 +223,8 @@ func (g gate) pass(r *http.Request) {
 	}
 }
 
-// impostor serves each connection with serve, and returns its address.
-func impostor(t *testing.T, serve func(net.Conn)) string {
+// fakeServer listens on loopback, serves each connection with serve, and returns its address.
+func fakeServer(t *testing.T, serve func(net.Conn)) string {
 	listener, err := net.Listen("tcp", loopback+":0")
 	testenv.Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })

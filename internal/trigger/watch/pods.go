@@ -11,9 +11,9 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/podnames"
 )
 
-// feedsBack reports whether an event of obj could be caused by the call for another. That goes
-// for the pods of pools, and of every function that one of the triggers calls for pods. A
-// function that heard of its own would be started again by the news that it had been stopped.
+// feedsBack reports whether an event about obj could be caused by the call for another event. That is true of the
+// pods of pools, and of the pods of every function that a trigger on pods calls. A function that was sent the
+// events of its own pods would be started again by the event that it had been stopped.
 func feedsBack(obj *unstructured.Unstructured, triggers []*fissionv1.KubernetesWatchTrigger) bool {
 	labels := obj.GetLabels()
 	if _, instance := labels[kube.InstanceLabel]; !instance {
@@ -25,22 +25,25 @@ func feedsBack(obj *unstructured.Unstructured, triggers []*fissionv1.KubernetesW
 	})
 }
 
-// redact takes out of a pod what is between its agent and Tenon, and what no function may read.
+// redact removes from a pod the secrets that its agent shares with Tenon, which no function may read.
 func redact(obj *unstructured.Unstructured) {
 	unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", "tenon.dev/seal")
-	for _, container := range slices.Concat(mapsAt(obj.Object, "spec", "containers"), mapsAt(obj.Object, "spec", "initContainers")) {
+	containers := mapsAt(obj.Object, "spec", "containers")
+	initContainers := mapsAt(obj.Object, "spec", "initContainers")
+	for _, container := range slices.Concat(containers, initContainers) {
 		for _, variable := range mapsAt(container, "env") {
 			if variable["name"] == podnames.AgentConfigVariable {
 				delete(variable, "value")
 			}
 		}
-		if path, _, _ := unstructured.NestedString(container, "lifecycle", "preStop", "httpGet", "path"); strings.HasPrefix(path, "/drain/") {
+		path, _, _ := unstructured.NestedString(container, "lifecycle", "preStop", "httpGet", "path")
+		if strings.HasPrefix(path, "/drain/") {
 			unstructured.RemoveNestedField(container, "lifecycle", "preStop", "httpGet", "path")
 		}
 	}
 }
 
-// mapsAt returns the items of a list, and no copies of them.
+// mapsAt returns the maps in the list at path. They are not copies, so the caller can edit them.
 func mapsAt(parent map[string]any, path ...string) (found []map[string]any) {
 	value, _, _ := unstructured.NestedFieldNoCopy(parent, path...)
 	items, _ := value.([]any)
