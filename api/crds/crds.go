@@ -33,7 +33,8 @@ func All() ([]*apiextensionsv1.CustomResourceDefinition, error) {
 	return all, nil
 }
 
-// Same reports whether two have the same spec. It compares decoded JSON, since a schema's defaults and enums are kept as raw bytes.
+// Same reports whether two definitions have the same spec. It compares decoded JSON, because a
+// schema's defaults and enums are stored as raw bytes.
 func Same(a, b *apiextensionsv1.CustomResourceDefinition) bool {
 	var specs [2]any
 	for i, crd := range []*apiextensionsv1.CustomResourceDefinition{a.DeepCopy(), b.DeepCopy()} {

@@ -21,21 +21,23 @@ import (
 var scripts embed.FS
 
 const (
-	// stockCommand is on the PATH of Fission's builder images, and of the built-in toolchains.
+	// stockCommand is the default build command. It is on the PATH of Fission's builder images, and of
+	// the built-in toolchains.
 	stockCommand = "build"
-	// stockPath is where Fission's builder images have it.
+	// stockPath is the path of stockCommand in Fission's builder images.
 	stockPath = "/usr/local/bin/" + stockCommand
-	// ownTools is a directory in task.Tools, which with-go puts before the real go.
+	// ownTools is a directory in task.Tools. The script with-go puts it on the PATH ahead of the real go.
 	ownTools = "own-command"
-	// deployName is what DEPLOY_PKG is called, in the task's directory Out.
+	// deployName is the base name of $DEPLOY_PKG, which is in the task's directory Out.
 	deployName = "deploy"
 )
 
-// prepare lays out a build as Fission's builders expect it. gateway may be nil.
+// prepare lays out the workspace as Fission's builders expect it, and returns the command to run.
+// gateway is nil if the operator has no mirror for the language.
 func (j *job) prepare(w workspace, place task.Place, language runtimes.Language, gateway *mirror.Gateway) (task.Command, error) {
 	builtIn := j.toolchain.Kind == task.BuiltIn
 	source := path.Join(place.Dir, task.Source)
-	if !builtIn || language != runtimes.Go { // that is a whole module by now
+	if !builtIn || language != runtimes.Go { // a single Go file has been turned into a module by now
 		source = path.Join(source, w.file)
 	}
 	command := task.Command{
@@ -43,16 +45,16 @@ func (j *job) prepare(w workspace, place task.Place, language runtimes.Language,
 		Env: []string{"SRC_PKG=" + source, "DEPLOY_PKG=" + path.Join(place.Dir, task.Out, deployName)},
 	}
 	switch {
-	case builtIn && j.stock():
+	case builtIn && j.usesStockCommand():
 		command.Argv = []string{stockCommand}
 	case len(j.argv) == 0:
 		command.Argv = []string{"/" + stockCommand}
 	}
-	errs := []error{mendScripts(w.source(), command.Argv)}
+	errs := []error{fixScripts(w.source(), command.Argv)}
 	if builtIn {
 		errs = append(errs, installScript(w.dir, string(language), stockCommand), installInstaller(w.dir, language))
 	}
-	if builtIn && !j.stock() {
+	if builtIn && !j.usesStockCommand() {
 		command.Argv = throughShell(w.source(), command.Argv)
 		errs = append(errs, installStandIns(w.dir, language))
 	}
@@ -67,7 +69,7 @@ func (j *job) prepare(w workspace, place task.Place, language runtimes.Language,
 	if gateway != nil {
 		env, err := useMirror(w, place, language, gateway.URL(place.Mirror))
 		command.Env, errs = append(command.Env, env...), append(errs, err)
-		if language != runtimes.Ruby { // Bundler takes a changed source for a lock file that is out of date
+		if language != runtimes.Ruby { // Bundler would take a changed source for a stale lock file
 			links = gateway.Links(place.Mirror)
 		}
 	}
@@ -85,8 +87,8 @@ func installScript(dir, script, name string) error {
 	return os.WriteFile(filepath.Join(dir, task.Tools, name), text, 0o755)
 }
 
-// installInstaller adds the programs that read a language's lock files. They run in
-// the build's own sandbox or pod, so that Tenon parses no TOML or YAML of a tenant's.
+// installInstaller adds the programs that read a language's lock files. They run in the build's own
+// sandbox or pod, so that Tenon itself never parses a tenant's TOML or YAML.
 func installInstaller(dir string, language runtimes.Language) error {
 	if language != runtimes.Python && language != runtimes.NodeJS {
 		return nil
@@ -98,16 +100,19 @@ func installInstaller(dir string, language runtimes.Language) error {
 	return os.CopyFS(filepath.Join(dir, task.Tools, "installer"), programs)
 }
 
-// installStandIns adds what a script that was written for one of Fission's builder images counts on.
+// installStandIns adds replacements for the tools that scripts written for Fission's builder images rely on.
 func installStandIns(dir string, language runtimes.Language) error {
 	errs := []error{installScript(dir, "sh", "sh"), installScript(dir, "apk", "apk")}
 	if language == runtimes.Go {
-		errs = append(errs, os.Mkdir(filepath.Join(dir, task.Tools, ownTools), 0o755), installScript(dir, "go-no-plugin", path.Join(ownTools, "go")))
+		errs = append(errs,
+			os.Mkdir(filepath.Join(dir, task.Tools, ownTools), 0o755),
+			installScript(dir, "go-no-plugin", path.Join(ownTools, "go")))
 	}
 	return errors.Join(errs...)
 }
 
-// throughShell has the sh among the tools run a script that asks for /bin/sh.
+// throughShell rewrites a command whose script starts with #!/bin/sh, so that the replacement sh
+// among the tools runs it.
 func throughShell(dir string, argv []string) []string {
 	if !filepath.IsLocal(argv[0]) || !strings.Contains(argv[0], "/") {
 		return argv
@@ -120,11 +125,11 @@ func throughShell(dir string, argv []string) []string {
 	return argv
 }
 
-// mendScripts undoes what Windows does to the scripts that a command names: it
-// leaves out the executable bit, and ends lines in a way that no shell reads.
-func mendScripts(dir string, argv []string) error {
+// fixScripts undoes what Windows does to the scripts that a command names: it restores the
+// executable bit, and converts line endings that a shell cannot read.
+func fixScripts(dir string, argv []string) error {
 	for i, name := range argv {
-		if !filepath.IsLocal(name) || (!strings.HasSuffix(name, ".sh") && !strings.HasPrefix(string(readManifest(dir, name)), "#!")) {
+		if !filepath.IsLocal(name) || !isScript(dir, name) {
 			continue
 		}
 		if !exists(dir, name) {
@@ -140,7 +145,11 @@ func mendScripts(dir string, argv []string) error {
 	return nil
 }
 
-// toUnix goes by the first line, since a script may carry data.
+func isScript(dir, name string) bool {
+	return strings.HasSuffix(name, ".sh") || strings.HasPrefix(string(readManifest(dir, name)), "#!")
+}
+
+// toUnix converts CRLF line endings, but only if the first line has one. A script may carry data that must not change.
 func toUnix(script string) string {
 	if first, _, _ := strings.Cut(script, "\n"); !strings.HasSuffix(first, "\r") {
 		return script
@@ -148,7 +157,7 @@ func toUnix(script string) string {
 	return strings.ReplaceAll(script, "\r\n", "\n")
 }
 
-// useMirror returns the variables that send a language's package manager to url.
+// useMirror returns the environment variables that point a language's package manager at url.
 func useMirror(w workspace, place task.Place, language runtimes.Language, url string) ([]string, error) {
 	switch language {
 	case runtimes.Python:
@@ -165,6 +174,8 @@ func useMirror(w workspace, place task.Place, language runtimes.Language, url st
 		"config":       map[string]any{"secure-http": false},
 		"repositories": map[string]any{"packagist.org": map[string]string{"type": "composer", "url": url}},
 	})
-	return []string{"COMPOSER_HOME=" + path.Join(place.Dir, home)},
-		errors.Join(os.Mkdir(filepath.Join(w.dir, home), 0o755), os.WriteFile(filepath.Join(w.dir, home, "config.json"), config, 0o644))
+	err := errors.Join(
+		os.Mkdir(filepath.Join(w.dir, home), 0o755),
+		os.WriteFile(filepath.Join(w.dir, home, "config.json"), config, 0o644))
+	return []string{"COMPOSER_HOME=" + path.Join(place.Dir, home)}, err
 }

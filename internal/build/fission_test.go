@@ -26,25 +26,26 @@ if false | true; then exit 9; fi
 cp -r "$SRC_PKG" "$DEPLOY_PKG"
 `
 	for _, command := range []string{"./build.sh first", "sh build.sh first"} {
-		tr := &trial{language: "node", command: command, source: testenv.Zip(t, files{"build.sh": script, "settings": "NAME=tenon"})}
+		tr := &testBuild{language: "node", command: command, source: testenv.Zip(t, files{"build.sh": script, "settings": "NAME=tenon"})}
 		testenv.Must(t, tr.build(t))
 		wantIn(t, tr.read(t, "made"), "tenon\nfirst\n")
 		wantIn(t, tr.log, `Skipped "apk add --no-cache gcc"`)
 	}
-	tr := &trial{language: "node", command: "./build.sh", source: testenv.Zip(t, files{"build.sh": "#!/bin/sh -e\nfalse\nmkdir $DEPLOY_PKG"})}
+	tr := &testBuild{language: "node", command: "./build.sh", source: testenv.Zip(t, files{"build.sh": "#!/bin/sh -e\nfalse\nmkdir $DEPLOY_PKG"})}
 	wantIn(t, tr.build(t), "exited with status 1")
 }
 
 func TestACommandMayNameTheFolderThatHoldsTheSource(t *testing.T) {
-	for command, result := range map[string]string{"./app/build.sh": "app/main.js", "sh app/build.sh": "app/main.js", "./build.sh": "main.js"} {
-		tr := &trial{language: "node", command: command, source: testenv.Zip(t, files{"app/build.sh": "#!/bin/sh\ncp -r $SRC_PKG $DEPLOY_PKG", "app/main.js": "code"})}
+	results := map[string]string{"./app/build.sh": "app/main.js", "sh app/build.sh": "app/main.js", "./build.sh": "main.js"}
+	for command, result := range results {
+		tr := &testBuild{language: "node", command: command, source: testenv.Zip(t, files{"app/build.sh": "#!/bin/sh\ncp -r $SRC_PKG $DEPLOY_PKG", "app/main.js": "code"})}
 		testenv.Must(t, tr.build(t))
 		wantIn(t, tr.read(t, result), "code")
 	}
 }
 
 func TestTheStockCommandByItsPath(t *testing.T) {
-	tr := &trial{language: "python", command: "/usr/local/bin/build", source: []byte("def main(): pass")}
+	tr := &testBuild{language: "python", command: "/usr/local/bin/build", source: []byte("def main(): pass")}
 	testenv.Must(t, tr.build(t))
 	wantIn(t, tr.read(t, "raw"), string(tr.source))
 }
@@ -59,7 +60,7 @@ func TestAScriptThatAsksForAPluginMakesAProgram(t *testing.T) {
 		"a file": `CGO_ENABLED=1 go build -buildmode plugin -ldflags '-s -X main.Text=linked-in' -o $DEPLOY_PKG f.go`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			tr := &trial{language: "go", command: "./build.sh", source: testenv.Zip(t, files{"f.go": "package main\nvar Text string\n", "build.sh": "#!/bin/bash\nset -eu\n" + script})}
+			tr := &testBuild{language: "go", command: "./build.sh", source: testenv.Zip(t, files{"f.go": "package main\nvar Text string\n", "build.sh": "#!/bin/bash\nset -eu\n" + script})}
 			testenv.Must(t, tr.build(t))
 			program := tr.read(t, runtimes.GoBinary)
 			if !strings.Contains(program, "linked-in") || !strings.Contains(program, "the handlers found are") {
@@ -71,7 +72,7 @@ func TestAScriptThatAsksForAPluginMakesAProgram(t *testing.T) {
 
 func TestInstallScriptsHaveTheirDevelopmentTools(t *testing.T) {
 	testenv.Program(t, "npm")
-	tr := &trial{language: "node", source: testenv.Zip(t, files{
+	tr := &testBuild{language: "node", source: testenv.Zip(t, files{
 		"package.json": `{"devDependencies":{"greeting":"1.0.0"},"scripts":{"postinstall":"greet >>compiled"}}`,
 	})}
 	testenv.Must(t, tr.build(t))
@@ -85,11 +86,12 @@ func TestInstallScriptsHaveTheirDevelopmentTools(t *testing.T) {
 
 func TestATokenForAPrivateRegistry(t *testing.T) {
 	testenv.Program(t, "npm")
-	tr := &trial{
+	tr := &testBuild{
 		language: "node",
 		source:   testenv.Zip(t, files{"package.json": `{"scripts":{"install":"cp \"$npm_config_userconfig\" seen"}}`}),
 		env: func(e *fissionv1.EnvironmentSpec) {
-			e.Builder.Container = &runtime.RawExtension{Raw: []byte(`{"env":[{"name":"NPM_REGISTRY","value":"npm.example"},{"name":"NPM_TOKEN","value":"t0ken"}]}`)}
+			const container = `{"env":[{"name":"NPM_REGISTRY","value":"npm.example"},{"name":"NPM_TOKEN","value":"t0ken"}]}`
+			e.Builder.Container = &runtime.RawExtension{Raw: []byte(container)}
 		},
 	}
 	testenv.Must(t, tr.build(t))

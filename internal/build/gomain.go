@@ -19,12 +19,12 @@ import (
 
 const (
 	serverDir = "tenon_runtime"
-	// maxGoFile bounds what Tenon itself parses, outside the sandbox.
+	// maxGoFile bounds the size of a file that Tenon itself parses, outside the sandbox.
 	maxGoFile = 4 << 20
 )
 
-// addMain turns the Go package in dir into a program that serves any of its
-// exported names, since the entry point is the Function's and not the Package's.
+// addMain turns the Go package in dir into a program that can serve any of its exported names. The build
+// cannot pick one, because the entry point is set on the Function and not on the Package.
 func addMain(dir string) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
@@ -44,7 +44,7 @@ func addMain(dir string) error {
 	if module == "" {
 		return errors.New("go.mod has no module line; add one, or leave go.mod out")
 	}
-	if err := foldWorkspace(root); err != nil {
+	if err := mergeGoWork(root); err != nil {
 		return err
 	}
 	symbols, err := adoptPackage(root)
@@ -55,15 +55,16 @@ func addMain(dir string) error {
 	if err != nil {
 		return err
 	}
-	main := fmt.Sprintf("package main\n\nimport tenon_runtime %q\n\nfunc main() {\n\ttenon_runtime.Main(map[string]interface{}{\n%s\t})\n}\n",
-		module+"/"+serverDir, strings.Join(symbols, ""))
+	const mainFormat = "package main\n\nimport tenon_runtime %q\n\n" +
+		"func main() {\n\ttenon_runtime.Main(map[string]interface{}{\n%s\t})\n}\n"
+	main := fmt.Sprintf(mainFormat, module+"/"+serverDir, strings.Join(symbols, ""))
 	return errors.Join(
 		root.MkdirAll(serverDir, 0o755),
 		root.WriteFile(serverDir+"/server.go", server, 0o644),
 		root.WriteFile("tenon_main.go", []byte(main), 0o644))
 }
 
-// adoptPackage prepares each file of the top package, and returns the lines of the symbol table.
+// adoptPackage rewrites each file of the top-level package with adoptFile, and returns the lines of the symbol table.
 func adoptPackage(root *os.Root) ([]string, error) {
 	entries, err := fs.ReadDir(root.FS(), ".")
 	if err != nil {
@@ -99,8 +100,8 @@ func adoptPackage(root *os.Root) ([]string, error) {
 	return slices.Compact(symbols), nil
 }
 
-// adoptFile puts a file in package main and renames its own main, moving no line.
-// A file that does not parse is left for the compiler to report.
+// adoptFile moves a file into package main, renames its own main function, and returns its exported symbols. It keeps
+// every line number, for the sake of error messages. A file that does not parse is left for the compiler to report.
 func adoptFile(root *os.Root, name string) ([]string, error) {
 	source, err := root.ReadFile(name)
 	if err != nil {
@@ -120,7 +121,7 @@ func adoptFile(root *os.Root, name string) ([]string, error) {
 			symbols = append(symbols, fmt.Sprintf("\t\t%q: %s%[1]s,\n", id.Name, prefix))
 		}
 	}
-	for _, decl := range slices.Backward(file.Decls) { // backwards, so a rename shifts nothing still to come
+	for _, decl := range slices.Backward(file.Decls) { // backwards, so that a rename shifts no later position
 		switch d := decl.(type) {
 		case *ast.FuncDecl:
 			if d.Recv == nil && d.Name.Name == "main" {

@@ -10,12 +10,12 @@ import (
 	"golang.org/x/mod/modfile"
 )
 
-// maxGoWork bounds a go.work, and the go.mod that it is written into.
+// maxGoWork bounds the combined size of go.work and the go.mod that it is merged into.
 const maxGoWork = 1 << 20
 
-// foldWorkspace writes what a go.work says into go.mod, as replace directives. In
-// workspace mode, go would refuse to add the requirements that go.mod lacks.
-func foldWorkspace(root *os.Root) error {
+// mergeGoWork translates go.work into replace directives in go.mod. Builds cannot use workspace
+// mode, in which go refuses to add the requirements that go.mod lacks.
+func mergeGoWork(root *os.Root) error {
 	dir := root.Name()
 	text, module := readManifest(dir, "go.work"), readManifest(dir, "go.mod")
 	if len(text) == 0 {
@@ -38,15 +38,15 @@ func foldWorkspace(root *os.Root) error {
 		return fmt.Errorf("go.work has over %d directives; %s", maxDirectives, fix)
 	}
 	for _, use := range work.Use {
-		place := path.Clean(filepath.ToSlash(use.Path))
-		if place == "." {
+		folder := path.Clean(filepath.ToSlash(use.Path))
+		if folder == "." {
 			continue
 		}
-		name := modfile.ModulePath(readManifest(dir, path.Join(place, "go.mod")))
+		name := modfile.ModulePath(readManifest(dir, path.Join(folder, "go.mod")))
 		if name == "" {
 			return fmt.Errorf("go.work:%d: the archive has no module in %s; add it, or leave go.work out", use.Syntax.Start.Line, use.Path)
 		}
-		err = cmp.Or(err, mod.AddReplace(name, "", "./"+place, ""))
+		err = cmp.Or(err, mod.AddReplace(name, "", "./"+folder, ""))
 	}
 	for _, r := range work.Replace {
 		err = cmp.Or(err, mod.AddReplace(r.Old.Path, r.Old.Version, r.New.Path, r.New.Version))

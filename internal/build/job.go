@@ -26,7 +26,7 @@ const buildMemory = 2 << 30
 
 var errNeedsInstall = errors.New("the source has dependencies to install")
 
-// Store takes what builds make.
+// Store stores the results of builds.
 type Store interface {
 	PutWithin(ctx context.Context, q blobs.Quota, content *io.SectionReader) (id, sum string, err error)
 }
@@ -34,11 +34,11 @@ type Store interface {
 // Runner runs builds.
 type Runner interface {
 	task.Runner
-	// Toolchain returns what builds an environment's source.
+	// Toolchain returns the toolchain that builds an environment's source.
 	Toolchain(*fissionv1.Environment) (task.Toolchain, error)
 }
 
-// Builder makes deployments from source.
+// Builder turns source archives into deployment archives.
 type Builder struct {
 	Settings
 	Fetcher *codecache.Fetcher
@@ -54,23 +54,24 @@ type job struct {
 	pkg    *fissionv1.Package
 	env    *fissionv1.Environment
 	log    io.Writer
-	// admit calls try once there is a slot for a step that runs a command, or for one that runs none.
-	// If the slot goes to another tenant meanwhile, it calls try again later.
-	admit func(ctx context.Context, runs bool, try func(context.Context) error) error
+	// admit waits for a slot and then calls try. runsCommand says which kind of slot the step needs.
+	// If another tenant preempts the slot, admit calls try again later.
+	admit func(ctx context.Context, runsCommand bool, try func(context.Context) error) error
 
 	toolchain task.Toolchain
 	argv      []string
 }
 
-// stock reports whether the job asks for no command of its own.
-func (j *job) stock() bool {
+// usesStockCommand reports whether the job has no build command of its own.
+func (j *job) usesStockCommand() bool {
 	return slices.Contains([]string{"", stockCommand, "/" + stockCommand, stockPath}, strings.Join(j.argv, " "))
 }
 
-// A step returns the deployment. It may be source itself.
+// A step turns a source archive into a deployment archive, which may be the source itself.
 type step func(ctx context.Context, j *job, w workspace, source *io.SectionReader, spool *os.File) (*io.SectionReader, error)
 
-// build returns the stored deployment archive. Source with nothing to install waits for no other build.
+// build returns the stored deployment archive. Source that has nothing to install does not wait
+// behind builds that run a command.
 func (b *Builder) build(ctx context.Context, j *job) (deployment fissionv1.Archive, err error) {
 	if err := j.pkg.Validate(); err != nil {
 		return deployment, err
@@ -79,27 +80,27 @@ func (b *Builder) build(ctx context.Context, j *job) (deployment fissionv1.Archi
 		return deployment, err
 	}
 	j.argv = strings.Fields(cmp.Or(j.pkg.Spec.BuildCommand, j.env.Spec.Builder.Command))
-	if j.stock() && j.toolchain.Kind != task.Image && j.toolchain.Language != runtimes.Go {
-		if deployment, err = b.take(ctx, j, false, keepSource); !errors.Is(err, errNeedsInstall) {
+	if j.usesStockCommand() && j.toolchain.Kind != task.Image && j.toolchain.Language != runtimes.Go {
+		if deployment, err = b.runStep(ctx, j, false, keepSource); !errors.Is(err, errNeedsInstall) {
 			return deployment, err
 		}
 	}
 	if j.toolchain.Kind == task.None {
 		return deployment, fmt.Errorf("the source needs a build, and the Environment %q has no builder; set its spec.builder.image", j.env.Name)
 	}
-	return b.take(ctx, j, true, b.runCommand)
+	return b.runStep(ctx, j, true, b.runCommand)
 }
 
-// take takes one step when it has a slot.
-func (b *Builder) take(ctx context.Context, j *job, runs bool, do step) (deployment fissionv1.Archive, err error) {
-	err = j.admit(ctx, runs, func(ctx context.Context) (err error) {
+// runStep waits for a slot, and runs one step in it.
+func (b *Builder) runStep(ctx context.Context, j *job, runsCommand bool, do step) (deployment fissionv1.Archive, err error) {
+	err = j.admit(ctx, runsCommand, func(ctx context.Context) (err error) {
 		deployment, err = b.try(ctx, j, do)
 		return err
 	})
 	return deployment, err
 }
 
-// try runs a step, within the time limit, and stores its result.
+// try unpacks the source, runs a step within the time limit, and stores the step's result.
 func (b *Builder) try(ctx context.Context, j *job, do step) (deployment fissionv1.Archive, err error) {
 	spool, err := os.CreateTemp(b.Scratch, "result")
 	if err != nil {
@@ -131,6 +132,7 @@ func (b *Builder) try(ctx context.Context, j *job, do step) (deployment fissionv
 	return deployment, err
 }
 
+// keepSource is the step for source that can be deployed as it is. It fails with errNeedsInstall for any other.
 func keepSource(_ context.Context, j *job, w workspace, source *io.SectionReader, spool *os.File) (*io.SectionReader, error) {
 	needed, err := needsInstall(w.source(), j.toolchain.Language)
 	if needed {
@@ -142,6 +144,7 @@ func keepSource(_ context.Context, j *job, w workspace, source *io.SectionReader
 	return stamp(source, "built from "+j.pkg.SourceDigest(), spool)
 }
 
+// runCommand is the step that runs the build command as a task, and packs what the command leaves.
 func (b *Builder) runCommand(ctx context.Context, j *job, w workspace, _ *io.SectionReader, spool *os.File) (*io.SectionReader, error) {
 	language := cmp.Or(j.toolchain.Language, languageIn(w.source()))
 	program := j.toolchain == task.Toolchain{Kind: task.BuiltIn, Language: runtimes.Go}
@@ -168,7 +171,8 @@ func (b *Builder) runCommand(ctx context.Context, j *job, w workspace, _ *io.Sec
 		t.Mirror = gateway
 	}
 	t.Prepare = func(place task.Place) (task.Command, error) { return j.prepare(w, place, language, gateway) }
-	if err := task.Run(ctx, b.Runner, t, func(result *tar.Reader) error { return p.pack(result, datadir.GuardWriter(b.Scratch, spool)) }); err != nil {
+	pack := func(result *tar.Reader) error { return p.pack(result, datadir.GuardWriter(b.Scratch, spool)) }
+	if err := task.Run(ctx, b.Runner, t, pack); err != nil {
 		return nil, err
 	}
 	size, err := spool.Seek(0, io.SeekCurrent)
@@ -182,9 +186,10 @@ func (b *Builder) runCommand(ctx context.Context, j *job, w workspace, _ *io.Sec
 	return result, checkResult(result, program)
 }
 
-// checkResult refuses now what an instance would refuse, so that the old code goes on serving.
+// checkResult fails the build for a result that an instance would refuse, so that the old code keeps serving.
 func checkResult(result *io.SectionReader, program bool) error {
-	files, err := unzip.Inspect(result, unzip.Limits{Packed: unzip.MaxPacked, Unpacked: unzip.MaxUnpacked, Files: unzip.MaxFiles})
+	limits := unzip.Limits{Packed: unzip.MaxPacked, Unpacked: unzip.MaxUnpacked, Files: unzip.MaxFiles}
+	files, err := unzip.Inspect(result, limits)
 	if err != nil {
 		return fmt.Errorf("the build's result cannot be used: %w", err)
 	}

@@ -32,14 +32,14 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 type files = map[string]string
 
-// shelf is a Store that is away for the first tries.
-type shelf struct {
-	away   int
-	stored []byte
+// fakeStore is a Store whose first few writes fail as if storage were down.
+type fakeStore struct {
+	failures int
+	stored   []byte
 }
 
-func (s *shelf) PutWithin(_ context.Context, _ blobs.Quota, content *io.SectionReader) (id, sum string, err error) {
-	if s.away--; s.away >= 0 {
+func (s *fakeStore) PutWithin(_ context.Context, _ blobs.Quota, content *io.SectionReader) (id, sum string, err error) {
+	if s.failures--; s.failures >= 0 {
 		_, _ = io.CopyN(io.Discard, content, 10)
 		return "", "", blobs.ErrUnavailable
 	}
@@ -47,36 +47,37 @@ func (s *shelf) PutWithin(_ context.Context, _ blobs.Quota, content *io.SectionR
 	return "id", "sum", err
 }
 
-// trial is one build, in a real sandbox and with real package managers.
-type trial struct {
+// testBuild is one build, in a real sandbox and with real package managers.
+type testBuild struct {
 	language, command string
 	source            []byte
 	timeout           time.Duration
 	env               func(*fissionv1.EnvironmentSpec)
-	shelf             shelf
-	// mirrors are started if they are not set.
+	store             fakeStore
+	// mirrors has the registries' URLs. If it is nil, build starts its own registries.
 	mirrors map[string]string
 
-	// What came of it. dir is the unpacked deployment, and commands counts the steps that ran one.
+	// The outcome: dir is the unpacked deployment, and commands counts the steps that ran a command.
 	dir, log string
 	commands int
 }
 
-func (tr *trial) build(t *testing.T) error {
+func (tr *testBuild) build(t *testing.T) error {
 	t.Helper()
 	urls := tr.mirrors
 	if urls == nil {
 		urls = buildtest.Mirrors(t, "127.0.0.1")
 	}
-	b := &Builder{Fetcher: &codecache.Fetcher{}, Store: &tr.shelf, Runner: buildtest.Sandboxes(t), Scratch: t.TempDir()}
+	b := &Builder{Fetcher: &codecache.Fetcher{}, Store: &tr.store, Runner: buildtest.Sandboxes(t), Scratch: t.TempDir()}
 	b.Settings = Settings{cmp.Or(tr.timeout, 5*time.Minute), Mirrors{urls["pypi"], urls["npm"], urls["go"], urls["composer"], urls["rubygems"]}}
 	log := output.NewTail(maxLog)
-	j := &job{pkg: &fissionv1.Package{}, env: &fissionv1.Environment{}, log: log, admit: func(ctx context.Context, runs bool, try func(context.Context) error) error {
-		if runs {
+	admit := func(ctx context.Context, runsCommand bool, try func(context.Context) error) error {
+		if runsCommand {
 			tr.commands++
 		}
 		return try(ctx)
-	}}
+	}
+	j := &job{pkg: &fissionv1.Package{}, env: &fissionv1.Environment{}, log: log, admit: admit}
 	j.pkg.Name, j.env.Spec.Runtime.Image = "f", "fission/"+tr.language+"-env"
 	j.pkg.Spec = fissionv1.PackageSpec{Environment: fissionv1.Reference{Name: "e"}, Source: fissionv1.Archive{Literal: tr.source}, BuildCommand: tr.command}
 	if tr.env != nil {
@@ -90,11 +91,12 @@ func (tr *trial) build(t *testing.T) error {
 	if err != nil {
 		return errors.New(tr.log + "\n" + err.Error())
 	}
-	_, err = unzip.Unpack(io.NewSectionReader(bytes.NewReader(tr.shelf.stored), 0, int64(len(tr.shelf.stored))), tr.dir, unzip.Layout{FileName: "raw"})
+	stored := io.NewSectionReader(bytes.NewReader(tr.store.stored), 0, int64(len(tr.store.stored)))
+	_, err = unzip.Unpack(stored, tr.dir, unzip.Layout{FileName: "raw"})
 	return err
 }
 
-func (tr *trial) read(t *testing.T, name string) string {
+func (tr *testBuild) read(t *testing.T, name string) string {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join(tr.dir, name))
 	testenv.Must(t, err)
@@ -112,7 +114,7 @@ func TestDependenciesComeFromTheMirror(t *testing.T) {
 	for _, project := range buildtest.Projects() {
 		t.Run(project.Language, func(t *testing.T) {
 			testenv.Program(t, project.Manager)
-			tr := &trial{language: project.Language, source: testenv.Zip(t, project.Files)}
+			tr := &testBuild{language: project.Language, source: testenv.Zip(t, project.Files)}
 			testenv.Must(t, tr.build(t))
 			found, _ := filepath.Glob(filepath.Join(tr.dir, project.Installed))
 			if len(found) != 1 {
@@ -130,7 +132,7 @@ func TestALockFileMayNameTheMirror(t *testing.T) {
 	testenv.Program(t, "npm")
 	urls := buildtest.Mirrors(t, "127.0.0.1")
 	_, address, _ := strings.Cut(urls["npm"], "@")
-	tr := &trial{language: "node", mirrors: urls, source: testenv.Zip(t, files{
+	tr := &testBuild{language: "node", mirrors: urls, source: testenv.Zip(t, files{
 		"package.json": `{"dependencies":{"greeting":"1.0.0"}}`,
 		"package-lock.json": `{"lockfileVersion":3,"packages":{"":{"dependencies":{"greeting":"1.0.0"}},
 			"node_modules/greeting":{"version":"1.0.0","resolved":"http://` + address + `greeting/-/greeting-1.0.0.tgz"}}}`,
@@ -175,10 +177,10 @@ func TestSourceWithNothingToInstallRunsNoCommand(t *testing.T) {
 			}
 		})
 	}
-	tr := &trial{language: "python", command: "build", source: []byte("def main(): pass")}
+	tr := &testBuild{language: "python", command: "build", source: []byte("def main(): pass")}
 	testenv.Must(t, tr.build(t))
-	if tr.commands != 0 || !bytes.Equal(tr.shelf.stored, tr.source) {
-		t.Errorf("%d commands made %q", tr.commands, tr.shelf.stored)
+	if tr.commands != 0 || !bytes.Equal(tr.store.stored, tr.source) {
+		t.Errorf("%d commands made %q", tr.commands, tr.store.stored)
 	}
 }
 
@@ -193,7 +195,7 @@ cp -R "$SRC_PKG" "$DEPLOY_PKG"
 cd "$DEPLOY_PKG"
 ln arguments hard && ln -s arguments soft && ln -s /bin/sh outside && mkfifo pipe
 `
-	tr := &trial{
+	tr := &testBuild{
 		language: "python", command: "./build.sh  $HOME ;ls",
 		source: testenv.Zip(t, files{`app\build.sh`: "\uFEFF" + strings.ReplaceAll(script, "\n", "\r\n"), `app\requirements.txt`: "greeting"}),
 		env: func(e *fissionv1.EnvironmentSpec) {
@@ -217,7 +219,7 @@ ln arguments hard && ln -s arguments soft && ln -s /bin/sh outside && mkfifo pip
 func TestOneFileInAndOut(t *testing.T) {
 	testenv.Program(t, "node")
 	for name, keep := range map[string]bool{"main.js": false, "raw": true} {
-		tr := &trial{language: "node", command: "sh main.js", source: []byte(`cp "$SRC_PKG" "$DEPLOY_PKG"`), env: func(e *fissionv1.EnvironmentSpec) { e.KeepArchive = keep }}
+		tr := &testBuild{language: "node", command: "sh main.js", source: []byte(`cp "$SRC_PKG" "$DEPLOY_PKG"`), env: func(e *fissionv1.EnvironmentSpec) { e.KeepArchive = keep }}
 		testenv.Must(t, tr.build(t))
 		wantIn(t, tr.read(t, name), string(tr.source))
 	}
@@ -225,7 +227,7 @@ func TestOneFileInAndOut(t *testing.T) {
 
 func TestGoScriptsCanCallTheStockBuild(t *testing.T) {
 	testenv.Program(t, "go")
-	tr := &trial{language: "go", command: "sh build.sh", source: testenv.Zip(t, files{
+	tr := &testBuild{language: "go", command: "sh build.sh", source: testenv.Zip(t, files{
 		"main.go": "package handler\nvar Text = generated\n", "build.sh": `echo 'package main; const generated = "by the script"' >more.go && build`,
 	})}
 	testenv.Must(t, tr.build(t))
@@ -236,22 +238,22 @@ func TestGoScriptsCanCallTheStockBuild(t *testing.T) {
 
 func TestFailuresSayWhy(t *testing.T) {
 	for name, tt := range map[string]struct {
-		trial
+		testBuild
 		program string
 		files   files
 		want    string
 	}{
-		"a compile error":   {trial{language: "go"}, "go", files{"a/main.go": "package a\n", "a/more.go": "package a\n\nvar x int = `3`\n"}, "more.go:3:"},
-		"no such module":    {trial{language: "go"}, "go", files{"main.go": "package a\nimport _ \"greeting.test/absent\""}, "main.go:2:"},
-		"no program":        {trial{language: "go", command: "cp -R . ../out/deploy"}, "go", files{"main.go": "package a"}, "left no program"},
-		"no such package":   {trial{language: "python"}, "pip3", files{"requirements.txt": "absent"}, "No matching distribution found for absent"},
-		"bad JSON":          {trial{language: "php"}, "php", files{"composer.json": "{\n\"require\": {,}\n}"}, "composer.json:2:"},
-		"no script":         {trial{language: "node", command: "./build.sh"}, "node", files{"a.js": ""}, "./build.sh, which is not in the archive"},
-		"no such command":   {trial{language: "node", command: "absent"}, "node", files{"a.js": ""}, "absent: not found"},
-		"no result":         {trial{language: "node", command: "true"}, "node", files{"a.js": ""}, "left nothing at $DEPLOY_PKG"},
-		"a status":          {trial{language: "node", command: "sh b.sh"}, "node", files{"b.sh": "echo oh >&2; exit 3"}, "oh\nthe command exited with status 3"},
-		"the time limit":    {trial{language: "node", command: "sleep 600", timeout: time.Second}, "node", files{"a.js": ""}, "longer than the limit of 1s"},
-		"a result too huge": {trial{language: "node", command: "truncate -s 2G ../out/deploy"}, "truncate", files{"a.js": ""}, "over the limit of 1024 MiB"},
+		"a compile error":   {testBuild{language: "go"}, "go", files{"a/main.go": "package a\n", "a/more.go": "package a\n\nvar x int = `3`\n"}, "more.go:3:"},
+		"no such module":    {testBuild{language: "go"}, "go", files{"main.go": "package a\nimport _ \"greeting.test/absent\""}, "main.go:2:"},
+		"no program":        {testBuild{language: "go", command: "cp -R . ../out/deploy"}, "go", files{"main.go": "package a"}, "left no program"},
+		"no such package":   {testBuild{language: "python"}, "pip3", files{"requirements.txt": "absent"}, "No matching distribution found for absent"},
+		"bad JSON":          {testBuild{language: "php"}, "php", files{"composer.json": "{\n\"require\": {,}\n}"}, "composer.json:2:"},
+		"no script":         {testBuild{language: "node", command: "./build.sh"}, "node", files{"a.js": ""}, "./build.sh, which is not in the archive"},
+		"no such command":   {testBuild{language: "node", command: "absent"}, "node", files{"a.js": ""}, "absent: not found"},
+		"no result":         {testBuild{language: "node", command: "true"}, "node", files{"a.js": ""}, "left nothing at $DEPLOY_PKG"},
+		"a status":          {testBuild{language: "node", command: "sh b.sh"}, "node", files{"b.sh": "echo oh >&2; exit 3"}, "oh\nthe command exited with status 3"},
+		"the time limit":    {testBuild{language: "node", command: "sleep 600", timeout: time.Second}, "node", files{"a.js": ""}, "longer than the limit of 1s"},
+		"a result too huge": {testBuild{language: "node", command: "truncate -s 2G ../out/deploy"}, "truncate", files{"a.js": ""}, "over the limit of 1024 MiB"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			testenv.Program(t, tt.program)
@@ -261,7 +263,7 @@ func TestFailuresSayWhy(t *testing.T) {
 	}
 }
 
-// Leaving out the folders at the top brings a link closer to what is outside.
+// Stripping the top folders of a zip brings a relative link closer to the files outside.
 func TestALinkInTheSourceLeadsNowhere(t *testing.T) {
 	scratch := t.TempDir()
 	private := filepath.Join(scratch, "private.sh")
@@ -269,28 +271,28 @@ func TestALinkInTheSourceLeadsNowhere(t *testing.T) {
 	zip := testenv.Zip(t, files{"a/b/build.sh@": "../../private.sh"})
 	w, err := unpack(scratch, io.NewSectionReader(bytes.NewReader(zip), 0, int64(len(zip))), "")
 	testenv.Must(t, err)
-	wantIn(t, mendScripts(w.source(), []string{"./build.sh"}), "not in the archive")
+	wantIn(t, fixScripts(w.source(), []string{"./build.sh"}), "not in the archive")
 	if info, err := os.Stat(private); err != nil || info.Mode() != 0o600 || info.Size() != 4 {
 		t.Errorf("the file outside is now %v, %v", info, err)
 	}
 }
 
-func TestStorageThatIsAwayIsOutwaited(t *testing.T) {
-	tr := &trial{language: "node", source: []byte("module.exports = () => {};"), shelf: shelf{away: 2}, timeout: 100 * time.Millisecond}
+func TestAResultWaitsForStorageThatIsDown(t *testing.T) {
+	tr := &testBuild{language: "node", source: []byte("module.exports = () => {};"), store: fakeStore{failures: 2}, timeout: 100 * time.Millisecond}
 	testenv.Must(t, tr.build(t))
 	wantIn(t, tr.read(t, "raw"), string(tr.source))
 	wantIn(t, tr.log, "Waiting for storage")
 }
 
-// brokenOff is a storage that goes away during each download.
-type brokenOff struct{}
+// brokenStore is a storage that fails in the middle of each download.
+type brokenStore struct{}
 
-func (brokenOff) Open(context.Context, string) (io.ReadCloser, error) {
+func (brokenStore) Open(context.Context, string) (io.ReadCloser, error) {
 	return io.NopCloser(io.MultiReader(strings.NewReader("half"), iotest.ErrReader(io.ErrUnexpectedEOF))), nil
 }
 
 func TestADownloadThatBreaksOffIsWorthAnotherTry(t *testing.T) {
-	b, j := &Builder{Fetcher: &codecache.Fetcher{Store: brokenOff{}, Scratch: t.TempDir()}}, &job{pkg: &fissionv1.Package{}}
+	b, j := &Builder{Fetcher: &codecache.Fetcher{Store: brokenStore{}, Scratch: t.TempDir()}}, &job{pkg: &fissionv1.Package{}}
 	j.pkg.Spec.Source = fissionv1.Archive{URL: blobs.URL(strings.ToLower(rand.Text())), Checksum: fissionv1.Checksum{Sum: "sum"}}
 	if err := b.readSource(t.Context(), j, nil); !errors.Is(err, blobs.ErrUnavailable) {
 		t.Errorf("got %v", err)

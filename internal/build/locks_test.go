@@ -62,7 +62,7 @@ packages:
 		"[[package]]\nname = 'versioned'\nversion = '1.0'\nsource = { registry = 'https://pypi.org/simple' }\n"
 )
 
-// outcome is what a build makes of some files. A file with "" must not be there.
+// outcome is a build's input and its expected result. A wanted file whose content is "" must not exist.
 type outcome struct {
 	files, want files
 	refused     string
@@ -74,7 +74,7 @@ func checkOutcomes(t *testing.T, language, program string, outcomes map[string]o
 	for name, tt := range outcomes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			tr := &trial{language: language, source: testenv.Zip(t, tt.files)}
+			tr := &testBuild{language: language, source: testenv.Zip(t, tt.files)}
 			err := tr.build(t)
 			if tt.refused != "" {
 				wantIn(t, err, tt.refused)
@@ -291,8 +291,8 @@ func FuzzPythonManifests(f *testing.F) {
 		for _, name := range []string{"pyproject.toml", "Pipfile", "uv.lock", "a-1.dist-info"} {
 			testenv.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
 		}
-		first := pythonWants(dir)
-		if pythonWants(dir) != first {
+		first := pythonNeedsInstall(dir)
+		if pythonNeedsInstall(dir) != first {
 			t.Error("the same files need a build one time, and none the next")
 		}
 	})

@@ -1,7 +1,7 @@
-// Package build takes source Packages from pending through running to succeeded or failed.
+// Package build builds source Packages: it takes them from pending, through running, to succeeded or failed.
 //
-// A source is built once: its digest is kept in the status. A build that a
-// restart cut short is still "running" with nobody on it, and so starts again.
+// A source is built once, because its digest is kept in the status. A build that a restart has interrupted is still
+// "running" although nothing runs it, and so it starts again. A failed build leaves the old deployment serving.
 package build
 
 import (
@@ -22,25 +22,25 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// parallelQuick is the most sources at once that are looked at, or stored as they are.
+// parallelQuick is how many sources may be inspected, or stored unchanged, at once.
 const parallelQuick = 16
 
 // Options configure a Manager.
 type Options struct {
 	Cluster *kube.Cluster
 	Builder Builder
-	// Parallel is how many builds at once are sure to run to their end. A quarter as many, but at
-	// least two, run beside them until another tenant needs their slots. A tenant has one at a time.
+	// Parallel is how many builds at once are guaranteed to run to their end. A quarter as many, but at least two, may
+	// run beside those until another tenant preempts them. A tenant runs one build at a time.
 	Parallel int
 	Metrics  prometheus.Registerer
 	Log      *slog.Logger
 }
 
-// Manager is each tenant's part "buildermgr".
+// Manager builds the packages of all tenants. It is the [tenant.Part] named "buildermgr".
 type Manager struct {
 	Options
 	queue   *work.Queue[types.NamespacedName]
-	pins    *pins
+	pins    *pinUpdater
 	tenants tenant.Table[tenantBuilds]
 	builds  *prometheus.CounterVec
 	// slots are for the steps that run a command, and quickSlots for the others.
@@ -49,23 +49,23 @@ type Manager struct {
 
 type tenantBuilds struct {
 	tenant atomic.Pointer[tenant.Tenant]
-	// A tenant holds one slot of each kind at a time.
-	installing, inspecting *lane
+	// installing queues the tenant's steps that run a command, and inspecting queues its other steps.
+	installing, inspecting *stepQueue
 
-	mu      sync.Mutex
+	mu      sync.Mutex // guards removed and running
 	removed bool
 	// running holds the builds that have begun, by package name.
-	running map[string]*running
+	running map[string]*runningBuild
 }
 
-type running struct {
+type runningBuild struct {
 	uid    types.UID
 	digest string
 	cancel context.CancelFunc
 	done   chan struct{}
 }
 
-// NewManager returns a manager that follows the Packages of its tenants.
+// NewManager returns a manager that watches its tenants' Packages and Environments.
 func NewManager(opts Options) *Manager {
 	m := &Manager{
 		Options:    opts,
@@ -75,7 +75,7 @@ func NewManager(opts Options) *Manager {
 	m.builds = promauto.With(opts.Metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "tenon_builds_total", Help: "Builds that ended, by result.",
 	}, []string{"result"})
-	m.pins = newPins(opts.Cluster, opts.Log)
+	m.pins = newPinUpdater(opts.Cluster, opts.Log)
 	m.queue = work.NewQueue(work.Options{Log: opts.Log}, m.reconcile)
 	opts.Cluster.Packages.OnChange(m.packageChanged)
 	opts.Cluster.Environments.OnChange(func(namespace, _ string) { m.addAll(namespace) })
@@ -88,14 +88,15 @@ func (m *Manager) Run(ctx context.Context) {
 	m.queue.Run(ctx)
 }
 
-// Add starts building t's packages. Suspension stops its builds as a restart does, so they start again afterwards.
+// Add starts building t's packages. If t is suspended, Add stops its builds instead. As after a
+// restart, those start again when the tenant resumes.
 func (m *Manager) Add(ctx context.Context, t tenant.Tenant) error {
 	if t.Suspended {
 		return m.Remove(ctx, t)
 	}
 	tb := m.tenants.Get(t.Name)
 	if tb == nil {
-		tb = &tenantBuilds{installing: newLane(), inspecting: newLane(), running: map[string]*running{}}
+		tb = &tenantBuilds{installing: newStepQueue(), inspecting: newStepQueue(), running: map[string]*runningBuild{}}
 	}
 	tb.tenant.Store(&t)
 	m.tenants.Put(t.Name, tb)
@@ -121,7 +122,7 @@ func (m *Manager) Remove(ctx context.Context, t tenant.Tenant) error {
 	}
 	tb.mu.Lock()
 	tb.removed = true
-	var stopping []*running
+	var stopping []*runningBuild
 	for _, r := range tb.running {
 		r.cancel()
 		stopping = append(stopping, r)
@@ -143,7 +144,7 @@ func (m *Manager) addAll(namespace string) {
 	}
 }
 
-// packageChanged also cuts short a build whose source is no longer wanted.
+// packageChanged queues a package that needs work, and cancels a running build whose source has been replaced.
 func (m *Manager) packageChanged(namespace, name string) {
 	tb := m.tenants.Get(namespace)
 	if tb == nil {
@@ -164,10 +165,10 @@ func (m *Manager) packageChanged(namespace, name string) {
 	}
 }
 
-// begin registers a build. The caller calls end, and stops if the context is done.
+// begin registers a build. The caller must call end, and must stop when the returned context is done.
 func (tb *tenantBuilds) begin(ctx context.Context, name string, uid types.UID, digest string) (_ context.Context, end func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	r := &running{uid: uid, digest: digest, cancel: cancel, done: make(chan struct{})}
+	r := &runningBuild{uid: uid, digest: digest, cancel: cancel, done: make(chan struct{})}
 	tb.mu.Lock()
 	defer tb.mu.Unlock()
 	if tb.running[name] = r; tb.removed {

@@ -17,10 +17,10 @@ import (
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 )
 
-// maxManifest bounds what is read of a file that lists dependencies. Lock files are the largest.
+// maxManifest bounds how much is read of a file that lists dependencies. Lock files are the largest of those.
 const maxManifest = 16 << 20
 
-// languageIn tells by the manifest, and returns "" if there is none.
+// languageIn guesses the language of a source from its manifest, and returns "" if there is none.
 func languageIn(dir string) runtimes.Language {
 	for _, language := range runtimes.Languages() {
 		if exists(dir, language.Manifest()) {
@@ -30,27 +30,33 @@ func languageIn(dir string) runtimes.Language {
 	return ""
 }
 
-// needsInstall reports whether source that is not Go needs its package manager.
+// needsInstall reports whether a source needs its package manager to run. It is not for Go, which
+// always needs a build.
 func needsInstall(dir string, language runtimes.Language) (bool, error) {
 	if err := checkLockHasManifest(dir, language); err != nil {
 		return false, err
 	}
 	switch language {
 	case runtimes.Python:
-		return pythonWants(dir), nil
+		return pythonNeedsInstall(dir), nil
 	case runtimes.Ruby:
-		return rubyWants(dir), nil
+		return rubyNeedsInstall(dir), nil
 	case runtimes.PHP:
-		return phpWants(dir)
+		return phpNeedsInstall(dir)
 	default:
-		return nodeWants(dir)
+		return nodeNeedsInstall(dir)
 	}
 }
 
-// checkLockHasManifest refuses a lock file that no package manager would read, unless the archive brings its packages.
+// checkLockHasManifest refuses a lock file whose manifest is missing, because no package manager
+// would read it. An archive that brings its own packages is exempt.
 func checkLockHasManifest(dir string, language runtimes.Language) error {
-	vendor := map[runtimes.Language]string{runtimes.NodeJS: "node_modules", runtimes.PHP: "vendor", runtimes.Ruby: "vendor/bundle"}[language]
-	if vendor == "" || filledDir(dir, vendor) {
+	vendor := map[runtimes.Language]string{
+		runtimes.NodeJS: "node_modules",
+		runtimes.PHP:    "vendor",
+		runtimes.Ruby:   "vendor/bundle",
+	}[language]
+	if vendor == "" || isNonEmptyDir(dir, vendor) {
 		return nil
 	}
 	for _, name := range language.DependencyFiles() {
@@ -65,13 +71,13 @@ func checkLockHasManifest(dir string, language runtimes.Language) error {
 	return nil
 }
 
-// pinsNothing is true of the lock file that npm or Yarn leaves when it is run in a folder with no package.json.
+// pinsNothing recognises the empty lock file that npm or Yarn leaves when it is run in a folder with no package.json.
 func pinsNothing(dir, name string) bool {
 	stray := name == "package-lock.json" || name == "yarn.lock"
 	return stray && !bytes.Contains(readManifest(dir, name), []byte("version"))
 }
 
-// readJSON leaves into as it is for a file that is missing or blank.
+// readJSON decodes a JSON file of the source. If the file is missing or blank, into is left unchanged.
 func readJSON(dir, name string, into any) error {
 	text := readManifest(dir, name)
 	if len(bytes.TrimSpace(text)) == 0 {
@@ -98,7 +104,8 @@ func firstOf(dir string, names ...string) string {
 	return ""
 }
 
-func anyFilled(values ...any) bool {
+// anyNonEmpty reports whether any of the decoded JSON values is an object or a list with elements.
+func anyNonEmpty(values ...any) bool {
 	return slices.ContainsFunc(values, func(value any) bool {
 		object, _ := value.(map[string]any)
 		list, _ := value.([]any)
@@ -106,13 +113,13 @@ func anyFilled(values ...any) bool {
 	})
 }
 
-// exists, like all that reads the source, follows no link out of dir.
+// exists reports whether dir has the file. Like everything that reads the source, it follows no link out of dir.
 func exists(dir, name string) bool {
 	f, err := os.OpenInRoot(dir, name)
 	return err == nil && f.Close() == nil
 }
 
-func filledDir(dir, name string) bool {
+func isNonEmptyDir(dir, name string) bool {
 	f, err := os.OpenInRoot(dir, name)
 	if err != nil {
 		return false
@@ -122,7 +129,7 @@ func filledDir(dir, name string) bool {
 	return len(names) > 0
 }
 
-// readManifest returns UTF-8 with no byte order mark, and nothing for a file that is missing.
+// readManifest returns a file's text as UTF-8 with no byte order mark, or nil if the file is missing.
 func readManifest(dir, name string) []byte {
 	f, err := os.OpenInRoot(dir, name)
 	if err != nil {
@@ -133,7 +140,8 @@ func readManifest(dir, name string) []byte {
 	return data
 }
 
-// editManifest saves a file again as readManifest reads it, changed by edit. It skips one that is missing or too large.
+// editManifest rewrites a file with the result of edit, which gets the text as readManifest
+// returns it. It skips a file that is missing or too large.
 func editManifest(dir, name string, mode fs.FileMode, edit func(string) string) error {
 	text := readManifest(dir, name)
 	if len(text) == 0 || len(text) == maxManifest {

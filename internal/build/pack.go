@@ -15,17 +15,17 @@ import (
 	"github.com/tenon-faas/tenon/internal/store/unzip"
 )
 
-// maxNames bounds the bytes of all names in a result, which a zip holds in memory until its end.
+// maxNames bounds the bytes of all names in a result, because a zip writer keeps them in memory until it is closed.
 const maxNames = 32 << 20
 
 // packer turns what a build left at DEPLOY_PKG into a deployment archive.
 type packer struct {
-	// fileName is what a result that is one file is called in the zip. With none, it is not zipped.
+	// fileName is the name in the zip of a result that is a single file. If it is blank, such a result is not zipped.
 	fileName string
 	log      io.Writer
 
 	zip *zip.Writer
-	// What the result has taken of each limit.
+	// These count what the result has used of each limit.
 	files, names int
 	size         int64
 }
@@ -61,7 +61,7 @@ func (p *packer) pack(from *tar.Reader, to io.Writer) error {
 		case p.fileName == "":
 			_, err = io.Copy(to, from)
 			return err
-		default: // mostly a program, which is quicker left as it is
+		default: // a single file is mostly a program, which is quicker to store uncompressed
 			err = p.write(&zip.FileHeader{Name: p.fileName}, 0o755, from)
 		}
 		if err != nil {
@@ -75,7 +75,9 @@ func (p *packer) pack(from *tar.Reader, to io.Writer) error {
 }
 
 func (p *packer) count(header *tar.Header) error {
-	if p.files, p.names = p.files+1, p.names+len(header.Name)+len(header.Linkname); p.files > unzip.MaxFiles || p.names > maxNames {
+	p.files++
+	p.names += len(header.Name) + len(header.Linkname)
+	if p.files > unzip.MaxFiles || p.names > maxNames {
 		return fmt.Errorf("the build's result holds more than the limit of %d files and folders", unzip.MaxFiles)
 	}
 	if header.Size > unzip.MaxUnpacked-p.size {
@@ -105,7 +107,8 @@ func (p *packer) add(name string, header *tar.Header, content io.Reader) error {
 	return nil
 }
 
-// link leaves out one that leads outside, such as node-gyp's to the Python that it ran.
+// link adds a symbolic link. It leaves out a link that leads outside the result, such as
+// node-gyp's link to the Python that it ran.
 func (p *packer) link(name, target string) error {
 	if path.IsAbs(target) || !filepath.IsLocal(path.Join(path.Dir(name), target)) {
 		_, _ = fmt.Fprintf(p.log, "Left out %.200q, a link to %.200q, which is outside the result.\n", name, target)

@@ -17,37 +17,39 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/work"
 )
 
-// pins copies a built package's version into the functions that pin one, as Fission
-// does. Otherwise the next `fission spec apply` would, and report a change.
+// pinUpdater writes a built package's resource version into the functions that pin a version of it, as
+// Fission does. Otherwise the next `fission spec apply` would do so, and report a change.
 //
-// A build can end before the client that asked for it has written those functions. A
-// write before the client's would make that fail, or be undone by it. So a function
-// has its turn once it pins the version that was built, or after [fissionv1.PinPatience].
-type pins struct {
+// A build can end before the client that asked for it has written those functions. A write of Tenon's
+// before the client's would make the client's write fail, or be undone by it. So a function is updated only
+// once it pins the version that was built, or after [fissionv1.PinPatience].
+type pinUpdater struct {
 	cluster *kube.Cluster
 	queue   *work.Queue[types.NamespacedName]
 
-	mu sync.Mutex
-	// recent holds the builds whose patience has not ended, by package.
-	recent map[types.NamespacedName]*built
+	mu sync.Mutex // guards recent
+	// recent holds the builds whose functions may still need updating, by package.
+	recent map[types.NamespacedName]*finishedBuild
 }
 
-type built struct {
-	// from is the version that the build began with, and to the one that it wrote.
+type finishedBuild struct {
+	// from is the package's resource version when the build began, and to is the version that the build wrote.
 	from, to   string
 	uid        types.UID
 	generation int64
-	// contested is set if from may be the CLI's update, which clears the status.
+	// contested is set if from may be an update by Fission's CLI, which clears the status. The CLI may
+	// then be about to write the functions, so they are left alone until due.
 	contested bool
 	due       time.Time
 }
 
-func newPins(cluster *kube.Cluster, log *slog.Logger) *pins {
-	p := &pins{cluster: cluster, recent: map[types.NamespacedName]*built{}}
+func newPinUpdater(cluster *kube.Cluster, log *slog.Logger) *pinUpdater {
+	p := &pinUpdater{cluster: cluster, recent: map[types.NamespacedName]*finishedBuild{}}
 	p.queue = work.NewQueue(work.Options{Log: log}, p.reconcile)
 	cluster.Functions.OnChange(func(namespace, name string) {
 		if fn := cluster.Functions.Get(namespace, name); fn != nil {
-			if key := (types.NamespacedName{Namespace: namespace, Name: fn.Spec.Package.PackageRef.Name}); p.of(key) != nil {
+			key := types.NamespacedName{Namespace: namespace, Name: fn.Spec.Package.PackageRef.Name}
+			if p.of(key) != nil {
 				p.queue.Add(key)
 			}
 		}
@@ -55,11 +57,11 @@ func newPins(cluster *kube.Cluster, log *slog.Logger) *pins {
 	return p
 }
 
-// follow takes a package as it was before and after its build.
-func (p *pins) follow(before, after *fissionv1.Package) {
+// built schedules the update of pins after a build. It takes the package as it was before and after.
+func (p *pinUpdater) built(before, after *fissionv1.Package) {
 	key := client.ObjectKeyFromObject(after)
 	p.mu.Lock()
-	p.recent[key] = &built{
+	p.recent[key] = &finishedBuild{
 		from: before.ResourceVersion, to: after.ResourceVersion, uid: after.UID, generation: after.Generation,
 		contested: before.Generation > 1 && before.Status.BuildLog == "" && before.Status.BuildStatus != fissionv1.BuildRunning,
 		due:       time.Now().Add(fissionv1.PinPatience),
@@ -68,13 +70,13 @@ func (p *pins) follow(before, after *fissionv1.Package) {
 	p.queue.Add(key)
 }
 
-func (p *pins) of(key types.NamespacedName) *built {
+func (p *pinUpdater) of(key types.NamespacedName) *finishedBuild {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.recent[key]
 }
 
-func (p *pins) forget(key types.NamespacedName, b *built) {
+func (p *pinUpdater) forget(key types.NamespacedName, b *finishedBuild) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.recent[key] == b {
@@ -82,29 +84,31 @@ func (p *pins) forget(key types.NamespacedName, b *built) {
 	}
 }
 
-func (b *built) supersededBy(pkg *fissionv1.Package) bool {
+func (b *finishedBuild) supersededBy(pkg *fissionv1.Package) bool {
 	return pkg.UID != b.uid || pkg.Generation > b.generation
 }
 
-// behind returns the functions whose pin is to be moved now. patient spares those that a client may be about to write.
-func (p *pins) behind(key types.NamespacedName, b *built, patient bool) []*fissionv1.Function {
+// outdated returns the functions whose pin must be updated now. With waitForClient, it leaves out
+// those that a client may be about to write.
+func (p *pinUpdater) outdated(key types.NamespacedName, b *finishedBuild, waitForClient bool) []*fissionv1.Function {
 	return slices.DeleteFunc(p.cluster.Functions.In(key.Namespace), func(fn *fissionv1.Function) bool {
 		ref := fn.Spec.Package.PackageRef
-		awaited := patient && b.contested && ref.ResourceVersion != b.from
+		awaited := waitForClient && b.contested && ref.ResourceVersion != b.from
 		return ref.Name != key.Name || ref.ResourceVersion == "" || ref.ResourceVersion == b.to || awaited
 	})
 }
 
-func (p *pins) reconcile(ctx context.Context, key types.NamespacedName) error {
+func (p *pinUpdater) reconcile(ctx context.Context, key types.NamespacedName) error {
 	b, pkg := p.of(key), p.cluster.Packages.Get(key.Namespace, key.Name)
 	if b == nil || pkg == nil || b.supersededBy(pkg) {
 		p.forget(key, b)
 		return nil
 	}
 	left := time.Until(b.due)
-	functions := p.behind(key, b, left > 0)
+	functions := p.outdated(key, b, left > 0)
 	if len(functions) > 0 {
-		// The watch of functions can be ahead of that of packages, and show one that pins a later version.
+		// The cache of functions can be ahead of the cache of packages, and show a function that pins a
+		// later version. So check with the API server that the build is still the latest.
 		stored := &fissionv1.Package{}
 		err := p.cluster.Client.Get(ctx, key, stored)
 		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
@@ -119,10 +123,11 @@ func (p *pins) reconcile(ctx context.Context, key types.NamespacedName) error {
 	for _, fn := range functions {
 		pinned := fn.DeepCopy()
 		pinned.Spec.Package.PackageRef.ResourceVersion = b.to
-		err := p.cluster.Client.Patch(ctx, pinned, client.MergeFromWithOptions(fn, client.MergeFromWithOptimisticLock{}))
+		patch := client.MergeFromWithOptions(fn, client.MergeFromWithOptimisticLock{})
+		err := p.cluster.Client.Patch(ctx, pinned, patch)
 		switch {
 		case apierrors.IsConflict(err):
-			left = max(left, kube.SettleTime) // the watch is behind
+			left = max(left, kube.SettleTime) // the cache is behind
 		case !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err): // the tenant may have left
 			errs = append(errs, err)
 		}

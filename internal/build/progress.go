@@ -14,10 +14,11 @@ import (
 	"github.com/tenon-faas/tenon/internal/instance/task"
 )
 
-// The time between two writes of a running build's log. It grows, since each rewrites the whole Package.
+// The bounds of the time between two writes of a running build's log. The time grows as the build
+// goes on, because each write rewrites the whole Package.
 const minReportPeriod, maxReportPeriod = time.Second, 5 * time.Second
 
-// progress admits a build's steps, and keeps its Package's status up to date until stop.
+// progress admits a build's steps to the slots, and keeps the Package's status up to date until stop is called.
 type progress struct {
 	manager *Manager
 	builds  *tenantBuilds
@@ -29,16 +30,16 @@ type progress struct {
 }
 
 // admit runs a step in one of the manager's slots, after the tenant's earlier steps of that kind.
-func (p *progress) admit(ctx context.Context, runs bool, try func(context.Context) error) error {
-	lane, slots := p.builds.inspecting, p.manager.quickSlots
-	if runs {
-		lane, slots = p.builds.installing, p.manager.slots
+func (p *progress) admit(ctx context.Context, runsCommand bool, try func(context.Context) error) error {
+	queue, slots := p.builds.inspecting, p.manager.quickSlots
+	if runsCommand {
+		queue, slots = p.builds.installing, p.manager.slots
 	}
-	tell := sync.OnceFunc(func() { _, _ = fmt.Fprintln(p.log, "Waiting for other builds to end.") })
-	if !runs {
-		tell = func() {}
+	logWait := sync.OnceFunc(func() { _, _ = fmt.Fprintln(p.log, "Waiting for other builds to end.") })
+	if !runsCommand {
+		logWait = func() {}
 	}
-	return lane.run(ctx, slots, tell, func(slot context.Context) error {
+	return queue.run(ctx, slots, logWait, func(slot context.Context) error {
 		if err := p.start(ctx); err != nil {
 			return err
 		}
@@ -50,7 +51,7 @@ func (p *progress) admit(ctx context.Context, runs bool, try func(context.Contex
 	})
 }
 
-// start marks the package as running, at its first step.
+// start marks the package as running, and starts reporting its log. It does so only for the first step.
 func (p *progress) start(ctx context.Context) error {
 	if p.cancel != nil {
 		return nil
@@ -63,6 +64,7 @@ func (p *progress) start(ctx context.Context) error {
 	return nil
 }
 
+// report writes the log to the status whenever it has grown, until ctx ends.
 func (p *progress) report(ctx context.Context) {
 	written := ""
 	for began := time.Now(); ; {

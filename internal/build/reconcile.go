@@ -22,7 +22,7 @@ import (
 const (
 	// maxLog is how much of a build's output its Package keeps.
 	maxLog = 64 << 10
-	// restartPause comes between a build that was interrupted and the next try.
+	// restartPause is the wait between an interrupted build and the next attempt.
 	restartPause = 3 * time.Second
 )
 
@@ -42,7 +42,7 @@ func (m *Manager) reconcile(ctx context.Context, key types.NamespacedName) error
 	if tb == nil || cached == nil || !needsWork(cached) {
 		return nil
 	}
-	// The cache lacks the literal, and may not show the build that has just ended.
+	// Read from the API server: the cache lacks the literal, and may not show a build that has just ended.
 	pkg := &fissionv1.Package{}
 	if err := m.Cluster.Client.Get(ctx, key, pkg); err != nil || !needsWork(pkg) {
 		return client.IgnoreNotFound(err)
@@ -68,7 +68,7 @@ func (m *Manager) reconcile(ctx context.Context, key types.NamespacedName) error
 	return m.run(ctx, tb, pkg, env)
 }
 
-// settle writes the state of a package that needs no build.
+// settle sets the status of a package that needs no build.
 func settle(p *fissionv1.Package) {
 	if p.Status.BuildStatus == fissionv1.BuildFailed {
 		p.Status.BuildLog = ""
@@ -85,7 +85,8 @@ func (m *Manager) run(ctx context.Context, tb *tenantBuilds, pkg *fissionv1.Pack
 	deployment, failure := m.Builder.build(ctx, &job{tenant: *tb.tenant.Load(), pkg: pkg, env: env, log: p.log, admit: p.admit})
 	if errors.Is(failure, task.ErrInterrupted) || errors.Is(failure, blobs.ErrUnavailable) {
 		_, _ = fmt.Fprintf(p.log, "\nThe build will start again, since %v\n", failure)
-		lifecycle.Sleep(ctx, restartPause) // its own writes queue it again at once, whatever the backoff
+		// Pause here, because the build's own writes queue the package again at once, whatever the backoff.
+		lifecycle.Sleep(ctx, restartPause)
 		p.stop()
 		return failure
 	}
@@ -110,11 +111,12 @@ func (m *Manager) run(ctx context.Context, tb *tenantBuilds, pkg *fissionv1.Pack
 		return nil
 	}
 	m.Cluster.Note(pkg, "Built", "The source was built.")
-	m.pins.follow(pkg, finished)
+	m.pins.built(pkg, finished)
 	return nil
 }
 
-// update applies change to the stored package, as long as its source is still that of pkg, and returns the result.
+// update applies change to the stored package and returns the result. It fails with errSuperseded
+// if the stored package's source is no longer that of pkg.
 func (m *Manager) update(ctx context.Context, pkg *fissionv1.Package, change func(*fissionv1.Package)) (stored *fissionv1.Package, err error) {
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		stored = &fissionv1.Package{}
@@ -129,7 +131,8 @@ func (m *Manager) update(ctx context.Context, pkg *fissionv1.Package, change fun
 			return nil
 		}
 		stored.Status.LastUpdateTimestamp = metav1.Now()
-		return m.Cluster.Client.Patch(ctx, stored, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+		patch := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
+		return m.Cluster.Client.Patch(ctx, stored, patch)
 	})
 	return stored, err
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 )
 
-// Settings are the operator's.
+// Settings are the operator's settings for builds.
 type Settings struct {
 	// Timeout bounds one build.
 	Timeout time.Duration

@@ -8,13 +8,14 @@ import (
 	"os"
 )
 
-// A zip ends with a record of endSize bytes, the last two of them the length of the comment that follows.
+// A zip ends with a record of endSize bytes. Its last two bytes are the length of the comment that follows it.
 const endSize, endSignature = 22, "PK\x05\x06"
 
-// stamp returns a zip with another comment, in spool, and anything else as it is.
+// stamp writes a copy of a zip with the given comment to spool, and returns the copy. Anything
+// that is not a zip is returned unchanged.
 //
-// It gives a deployment another checksum than its source. `fission spec apply` finds an uploaded
-// source by that, and would otherwise put the deployment's URL in its place and have it built again.
+// That gives a deployment a different checksum from its source. `fission spec apply` finds an uploaded source by its
+// checksum, and would otherwise put the deployment's URL in the source's place, and have the package built again.
 func stamp(source *io.SectionReader, comment string, spool *os.File) (*io.SectionReader, error) {
 	end, isZip := endOf(source)
 	if !isZip {
@@ -25,6 +26,7 @@ func stamp(source *io.SectionReader, comment string, spool *os.File) (*io.Sectio
 	return io.NewSectionReader(spool, 0, size), err
 }
 
+// endOf returns the offset of a zip's end record.
 func endOf(source *io.SectionReader) (offset int64, isZip bool) {
 	has := func(signature string, offset int64) bool {
 		found := make([]byte, len(signature))
@@ -34,7 +36,7 @@ func endOf(source *io.SectionReader) (offset int64, isZip bool) {
 	if !has("PK", 0) {
 		return 0, false
 	}
-	files, _ := zip.NewReader(source, source.Size()) // it gives one with some errors
+	files, _ := zip.NewReader(source, source.Size()) // some errors still come with a usable reader
 	if files == nil {
 		return 0, false
 	}

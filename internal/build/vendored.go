@@ -11,27 +11,30 @@ import (
 	"github.com/Masterminds/semver/v3"
 )
 
-// This file decides whether the packages that an archive brings are those that its manifest and lock file ask for.
-// Where it cannot tell, the package manager runs.
+// This file decides whether the packages that an archive brings are those that its manifest and
+// lock file ask for. Where it cannot tell, it lets the package manager run.
 
-// maxConstraint bounds a range of versions that is looked at.
+// maxConstraint bounds the length of a version range that is parsed.
 const maxConstraint = 256
 
 var (
-	// pnpmPin is an entry of the project itself, and yarnPin any entry, with all the ranges that it answers.
+	// pnpmPin matches a direct dependency of the project. yarnPin matches any entry, with all the
+	// ranges that it satisfies.
 	pnpmPin = regexp.MustCompile(`(?m)^ +['"]?([^\s'"]+)['"]?:\s+specifier: .*\s+version: ['"]?(\d[^\s('"]*)`)
 	yarnPin = regexp.MustCompile(`(?m)^([^\s#].*):\s+version:? "?([^\s"]+)`)
 	bunPin  = regexp.MustCompile(`(?m)^\s+"([^"]+)": \["[^"]+@(\d[^"]*)"`)
 
 	gemLine = regexp.MustCompile(`(?m)^[^#\n]*\b(gem|gemspec|eval_gemfile)\b`)
-	// gemCall has the indentation, the name, the constraints and the options of a line of a Gemfile.
-	gemCall       = regexp.MustCompile(`(?m)^([ \t]*)gem[ (]+['"]([\w.-]+)['"]((?:\s*,\s*['"][^'"\n]*['"])*)([^#\r\n]*)`)
+	// gemCall captures the indentation, the name, the constraints and the options of a line of a Gemfile.
+	gemCall = regexp.MustCompile(
+		`(?m)^([ \t]*)gem[ (]+['"]([\w.-]+)['"]((?:\s*,\s*['"][^'"\n]*['"])*)([^#\r\n]*)`)
 	gemConstraint = regexp.MustCompile(`([<>=!~]*)\s*(\d[\w.]*)`)
 	gemPin        = regexp.MustCompile(`(?m)^    ([\w.-]+) \((\d[\w.]*)`)
 	gemDirectory  = regexp.MustCompile(`^(.+?)-(\d+\.[\w.]*|\d+$)`)
 )
 
-// conflicts reports whether a version is outside a range. What is no range, such as a URL or a tag, allows any.
+// conflicts reports whether a version is outside a range. A constraint that is not a range, such
+// as a URL or a tag, allows any version.
 func conflicts(version, constraint string) bool {
 	if len(constraint) > maxConstraint {
 		return true
@@ -44,7 +47,7 @@ func conflicts(version, constraint string) bool {
 	return err == nil && !allowed.Check(parsed)
 }
 
-// satisfies is the opposite of conflicts, but false too for what is no version or no range.
+// satisfies reports whether a version is inside a range. Like conflicts, it is false if either does not parse.
 func satisfies(version, constraint string) bool {
 	if len(constraint) > maxConstraint {
 		return false
@@ -54,7 +57,7 @@ func satisfies(version, constraint string) bool {
 	return badRange == nil && badVersion == nil && allowed.Check(parsed)
 }
 
-// namesIn lists a directory of the source, and nothing for one that is missing.
+// namesIn lists a directory of the source. It returns nil if the directory is missing.
 func namesIn(dir, name string) []string {
 	f, err := os.OpenInRoot(dir, name)
 	if err != nil {
@@ -65,40 +68,40 @@ func namesIn(dir, name string) []string {
 	return names
 }
 
-func nodeWants(dir string) (bool, error) {
+func nodeNeedsInstall(dir string) (bool, error) {
 	var m struct{ Dependencies, OptionalDependencies, Workspaces any }
 	if err := readJSON(dir, "package.json", &m); err != nil {
 		return false, err
 	}
-	if !filledDir(dir, "node_modules") {
+	if !isNonEmptyDir(dir, "node_modules") {
 		scripts := hasInstallScripts(readManifest(dir, "package.json"))
-		return scripts || anyFilled(m.Dependencies, m.OptionalDependencies, m.Workspaces), nil
+		return scripts || anyNonEmpty(m.Dependencies, m.OptionalDependencies, m.Workspaces), nil
 	}
 	required, _ := m.Dependencies.(map[string]any)
 	pins := nodePins(dir, required)
 	for name, wanted := range required {
-		place := path.Join("node_modules", name)
+		folder := path.Join("node_modules", name)
 		constraint, _ := wanted.(string)
-		if !exists(dir, place) || conflicts(nodeVersion(dir, place), constraint) {
+		if !exists(dir, folder) || conflicts(nodeVersion(dir, folder), constraint) {
 			return true, nil
 		}
 	}
-	for place, pinned := range pins {
-		if version := nodeVersion(dir, place); version != "" && version != pinned {
+	for folder, pinned := range pins {
+		if version := nodeVersion(dir, folder); version != "" && version != pinned {
 			return true, nil
 		}
 	}
 	return false, nil
 }
 
-func nodeVersion(dir, place string) string {
+func nodeVersion(dir, folder string) string {
 	var m struct{ Version string }
-	_ = readJSON(dir, path.Join(place, "package.json"), &m) // then it is unknown
+	_ = readJSON(dir, path.Join(folder, "package.json"), &m) // on failure the version is unknown
 	return m.Version
 }
 
-// nodePins returns locked versions by their place, such as node_modules/a. Only npm's
-// lock file gives places, so of the others it has just the direct dependencies.
+// nodePins returns the locked versions by their path, such as node_modules/a. Only npm's lock file
+// gives paths, so for the other lock files it returns just the direct dependencies.
 func nodePins(dir string, direct map[string]any) map[string]string {
 	pins := map[string]string{}
 	pin := func(name, version string) {
@@ -106,7 +109,8 @@ func nodePins(dir string, direct map[string]any) map[string]string {
 			pins[path.Join("node_modules", name)] = version
 		}
 	}
-	switch name := firstOf(dir, "npm-shrinkwrap.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock"); name {
+	name := firstOf(dir, "npm-shrinkwrap.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock")
+	switch name {
 	case "":
 	case "pnpm-lock.yaml", "bun.lock":
 		pattern := map[string]*regexp.Regexp{"pnpm-lock.yaml": pnpmPin, "bun.lock": bunPin}[name]
@@ -127,15 +131,15 @@ func nodePins(dir string, direct map[string]any) map[string]string {
 		var lock struct {
 			Packages, Dependencies map[string]struct{ Version string }
 		}
-		_ = readJSON(dir, name, &lock) // then it pins nothing
+		_ = readJSON(dir, name, &lock) // a damaged lock file pins nothing
 		for dependency, entry := range lock.Dependencies {
 			if !strings.Contains(entry.Version, ":") { // the first format has a URL or an alias there
 				pin(dependency, entry.Version)
 			}
 		}
-		for place, entry := range lock.Packages {
-			if strings.HasPrefix(place, "node_modules/") && entry.Version != "" {
-				pins[place] = entry.Version
+		for folder, entry := range lock.Packages {
+			if strings.HasPrefix(folder, "node_modules/") && entry.Version != "" {
+				pins[folder] = entry.Version
 			}
 		}
 	}
@@ -147,13 +151,14 @@ func hasInstallScripts(manifest []byte) bool {
 	var m struct {
 		Scripts struct{ Preinstall, Install, Postinstall, Prepublish, Prepare string }
 	}
-	_ = json.Unmarshal(manifest, &m) // npm says what is wrong with it
+	_ = json.Unmarshal(manifest, &m) // npm reports a damaged manifest
 	s := m.Scripts
 	return s.Preinstall+s.Install+s.Postinstall+s.Prepublish+s.Prepare != ""
 }
 
-// phpWants counts an autoload section, since Composer writes the loader.
-func phpWants(dir string) (bool, error) {
+// phpNeedsInstall is also true for a manifest that has only an autoload section, because Composer
+// writes the autoloader.
+func phpNeedsInstall(dir string) (bool, error) {
 	var m struct{ Require, Autoload any }
 	if err := readJSON(dir, "composer.json", &m); err != nil {
 		return false, err
@@ -166,7 +171,7 @@ func phpWants(dir string) (bool, error) {
 		}
 	}
 	if !exists(dir, "vendor/autoload.php") {
-		return len(required) > 0 || anyFilled(m.Autoload), nil
+		return len(required) > 0 || anyNonEmpty(m.Autoload), nil
 	}
 	installed := composerVersions(dir, "vendor/composer/installed.json")
 	if len(installed) == 0 { // the archive has left out Composer's records
@@ -186,7 +191,8 @@ func phpWants(dir string) (bool, error) {
 	return false, nil
 }
 
-// composerVersions has "" for a name that another package replaces or provides.
+// composerVersions returns the version of each package in one of Composer's lists. The version is
+// "" for a name that another package replaces or provides.
 func composerVersions(dir, name string) map[string]string {
 	var list struct {
 		Packages []struct {
@@ -194,7 +200,7 @@ func composerVersions(dir, name string) map[string]string {
 			Replace, Provide any
 		}
 	}
-	_ = readJSON(dir, name, &list) // then it has none
+	_ = readJSON(dir, name, &list) // a damaged list is empty
 	versions := map[string]string{}
 	for _, p := range list.Packages {
 		for _, others := range []any{p.Replace, p.Provide} {
@@ -212,18 +218,19 @@ func composerVersions(dir, name string) map[string]string {
 
 var shortTilde = regexp.MustCompile(`~>?\s*v?(\d+)\.(\d+)([^.\d]|$)`)
 
-// widenTilde rewrites ~1.2, which to Composer and Bundler allows 1.3, and to npm does not.
+// widenTilde rewrites a constraint such as ~1.2 as an explicit range. To Composer and Bundler it
+// allows 1.3, but to the semver library, which follows npm, it does not.
 func widenTilde(constraint string) string {
 	return shortTilde.ReplaceAllString(constraint, ">=$1.$2, $1.x$3")
 }
 
-func rubyWants(dir string) bool {
+func rubyNeedsInstall(dir string) bool {
 	manifest, lock := "Gemfile", "Gemfile.lock"
 	if exists(dir, "gems.rb") {
 		manifest, lock = "gems.rb", "gems.locked"
 	}
 	gemfile := readManifest(dir, manifest)
-	if named := gemLine.Match(gemfile); !named || !filledDir(dir, "vendor/bundle") {
+	if named := gemLine.Match(gemfile); !named || !isNonEmptyDir(dir, "vendor/bundle") {
 		return named
 	}
 	installed := map[string][]string{}
@@ -234,22 +241,24 @@ func rubyWants(dir string) bool {
 			}
 		}
 	}
-	if len(installed) == 0 { // it has some other layout
+	if len(installed) == 0 { // the archive has some other layout
 		return false
 	}
 	for _, match := range gemPin.FindAllSubmatch(readManifest(dir, lock), -1) {
-		if slices.ContainsFunc(installed[string(match[1])], func(version string) bool { return version != string(match[2]) }) {
+		differs := func(version string) bool { return version != string(match[2]) }
+		if slices.ContainsFunc(installed[string(match[1])], differs) {
 			return true
 		}
 	}
 	for _, match := range gemCall.FindAllStringSubmatch(string(gemfile), -1) {
-		// One in a block or with options may be for development, or come from elsewhere.
+		// A gem in a block or with options may be for development, or come from elsewhere.
 		versions, always := installed[match[2]], match[1] == "" && strings.Trim(match[4], " \t)") == ""
 		if len(versions) == 0 && always {
 			return true
 		}
 		for _, constraint := range gemConstraint.FindAllString(match[3], -1) {
-			if slices.ContainsFunc(versions, func(version string) bool { return conflicts(version, widenTilde(constraint)) }) {
+			outside := func(version string) bool { return conflicts(version, widenTilde(constraint)) }
+			if slices.ContainsFunc(versions, outside) {
 				return true
 			}
 		}

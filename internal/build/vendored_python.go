@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// This file is the part of vendored.go for Python. It only skims TOML, and leaves what it is unsure of to the installer.
+// This file is the Python part of vendored.go. It only skims TOML, and leaves whatever it is
+// unsure of to the installer.
 
 const tomlString = `"[^"\n]*"|'[^'\n]*'`
 
@@ -14,7 +15,8 @@ var (
 	// plainRequirement is a name, with at most an exact version.
 	plainRequirement = regexp.MustCompile(`^([\w.-]+)\s*(?:==\s*([\w.+!]+))?$`)
 	separators       = regexp.MustCompile(`[-_.]+`)
-	// namedRequirement has a name and the rest. The two after it are the constraints that can be checked here.
+	// namedRequirement captures a name and its constraint. exactVersion and plainRange match the
+	// constraints that can be checked here.
 	namedRequirement = regexp.MustCompile(`(?s)^([\w.-]*)\s*(.*)$`)
 	exactVersion     = regexp.MustCompile(`^(?:==)?\s*(\d[\w.+!]*)$`)
 	plainRange       = regexp.MustCompile(`^((>=|<|\^|~)\s*\d+(\.\d+){0,2}[\s,]*)+$`)
@@ -30,7 +32,7 @@ var (
 	unreadList = regexp.MustCompile(`(?m)(install_requires["']?\s*[=:]|^dependencies:)\s*([^\s\[]|\[\s*[^\s\]])`)
 )
 
-// distributions has, by name, the versions that `pip install --target` has left a record of.
+// distributions maps a package's name to the versions for which `pip install --target` has left a record.
 type distributions map[string][]string
 
 func normalName(name string) string { return separators.ReplaceAllString(strings.ToLower(name), "_") }
@@ -50,7 +52,7 @@ func distributionsIn(dir string) distributions {
 func (d distributions) lacks(requirement string) bool {
 	match := namedRequirement.FindStringSubmatch(requirement)
 	versions, constraint := d[normalName(match[1])], strings.TrimSpace(match[2])
-	// With two records, pip was run twice, and has kept the files of the first.
+	// Two records mean that pip was run twice, and has kept the files of the first run.
 	if len(versions) != 1 {
 		return true
 	}
@@ -63,7 +65,7 @@ func (d distributions) lacks(requirement string) bool {
 	return constraint != "" && constraint != "*"
 }
 
-func pythonWants(dir string) bool {
+func pythonNeedsInstall(dir string) bool {
 	installed := distributionsIn(dir)
 	lock := firstOf(dir, "pylock.toml", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock")
 	if requirements := requirementLines(dir, "requirements.txt"); len(requirements) > 0 {
@@ -77,20 +79,21 @@ func pythonWants(dir string) bool {
 	switch {
 	case !sure, slices.ContainsFunc(requirements, installed.lacks):
 		return true
-	case lock == "pylock.toml", lock == "Pipfile.lock": // these are lists of their own
+	case lock == "pylock.toml", lock == "Pipfile.lock": // these list dependencies without a manifest
 		return true
 	case len(requirements) > 0:
 		return lock != "" && installed.differFrom(readManifest(dir, lock))
 	case len(installed) > 0:
 		return false
 	}
-	// The installer refuses these, and says why.
+	// Let the installer run for these files: it refuses them, and says why.
 	unread := slices.ContainsFunc([]string{"setup.py", "setup.cfg", "environment.yml", "environment.yaml"},
 		func(name string) bool { return unreadList.Match(readManifest(dir, name)) })
 	return unread || lock != "" && !exists(dir, "pyproject.toml")
 }
 
-// differFrom reports whether a lock file of uv, Poetry or PDM pins another version of a package, or cannot be read.
+// differFrom reports whether a lock file of uv, Poetry or PDM pins another version of an installed
+// package, or cannot be read.
 func (d distributions) differFrom(lock []byte) bool {
 	pins := tomlPin.FindAllStringSubmatch(string(lock), -1)
 	return len(pins) == 0 || slices.ContainsFunc(pins, func(pin []string) bool {
@@ -109,7 +112,8 @@ func requirementLines(dir, name string) (lines []string) {
 	return lines
 }
 
-// otherRequirements returns those of requirements.in, pyproject.toml and Pipfile, less what is for development.
+// otherRequirements returns the requirements in requirements.in, pyproject.toml and Pipfile, except
+// those for development. sure is false if a file has a form that it cannot read.
 func otherRequirements(dir string) (requirements []string, sure bool) {
 	requirements = requirementLines(dir, "requirements.in")
 	pyproject := tomlTables(readManifest(dir, "pyproject.toml"), "project", "tool.poetry", "tool.poetry.dependencies")
@@ -138,8 +142,8 @@ func otherRequirements(dir string) (requirements []string, sure bool) {
 	return requirements, true
 }
 
-// tomlTables returns the lines of some tables, and under "" those before the first. Comments and blank lines are left
-// out. The header of a table inside one of them counts as a line of that one.
+// tomlTables returns the lines of the named tables, and under "" the lines before the first table. Comments and blank
+// lines are left out. The header of a table that is nested in a named table counts as a line of the named table.
 func tomlTables(text []byte, names ...string) map[string][]string {
 	tables, current, wanted := map[string][]string{}, "", true
 	for line := range strings.Lines(string(text)) {

@@ -14,14 +14,14 @@ import (
 // workspace is a task's directory with the source in it.
 type workspace struct {
 	dir string
-	// file names the source, if that is one file and no zip.
+	// file is the name of the source if that is a single file and not a zip.
 	file string
 }
 
 func (w workspace) source() string { return filepath.Join(w.dir, task.Source) }
 
-// unpack makes a workspace. A folder that holds all of a zip is left out, unless
-// the build's command goes through it. The caller removes w.dir.
+// unpack creates a workspace with the source in it. If the whole zip is inside one folder, that folder is
+// stripped, unless the build command names a path through it. The caller must remove w.dir.
 func unpack(scratch string, source *io.SectionReader, fileName string, argv ...string) (w workspace, err error) {
 	if w.dir, err = task.NewDir(scratch); err != nil {
 		return w, err
@@ -39,7 +39,8 @@ func unpack(scratch string, source *io.SectionReader, fileName string, argv ...s
 	}
 	top := unzip.Top(unpacked, "")
 	for _, word := range argv {
-		if strings.Contains(word, "/") && filepath.IsLocal(word) && exists(unpacked, word) && !exists(filepath.Join(unpacked, top), word) {
+		isPath := strings.Contains(word, "/") && filepath.IsLocal(word)
+		if isPath && exists(unpacked, word) && !exists(filepath.Join(unpacked, top), word) {
 			top = "."
 		}
 	}

@@ -63,7 +63,7 @@ func (c *CanaryConfig) Finished() bool {
 	return c.Status.Status == CanarySucceeded || c.Status.Status == CanaryFailed
 }
 
-// Interval returns the time between two steps, or why the canary can take none.
+// Interval returns the time between two steps, or the reason why the canary cannot run.
 func (c *CanaryConfig) Interval() (time.Duration, error) {
 	if err := c.Validate(); err != nil {
 		return 0, err

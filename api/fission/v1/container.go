@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// Container is the part of a core Container that shapes an instance with no pod.
+// Container is the part of a core Container that applies to an instance that has no pod.
 // +kubebuilder:object:generate=false
 type Container struct {
 	Env     []corev1.EnvVar
@@ -21,10 +21,11 @@ type Container struct {
 	Memory int64
 	// Other names the fields that were set and are not among those above.
 	Other []string
-	// ForPods names the images and amounts that were set beside the memory limit. They are no part of a revision.
+	// ForPods names the images and resource amounts, other than the memory limit, that were set. They
+	// apply only to pods, and are not part of a revision.
 	ForPods []string `json:"-"`
 
-	// image is the one that it has unless it names another.
+	// image is the default image. A container that names the same image changes nothing.
 	image string
 }
 
@@ -41,7 +42,7 @@ func (e *Environment) Container() (Container, error) {
 	return c, err
 }
 
-// BuilderContainerName is what a builder's podspec calls its container.
+// BuilderContainerName is the name of the builder's container in a builder's podspec.
 const BuilderContainerName = "builder"
 
 // BuilderContainer merges builder.container and builder.podspec.
@@ -53,7 +54,7 @@ func (e *Environment) BuilderContainer() (Container, error) {
 
 var reference = regexp.MustCompile(`\$\(([^()]+)\)`)
 
-// References names each $(NAME) that a kubelet would replace in the variables.
+// References describes each variable that has a $(NAME) reference that a kubelet would expand.
 func (c *Container) References() (references []string) {
 	earlier := map[string]bool{}
 	for _, v := range c.Env {
@@ -140,7 +141,7 @@ func (c *Container) merge(path string, raw []byte) error {
 }
 
 func (c *Container) mergeEnv(raw []byte) error {
-	// Not corev1.EnvVar: that holds a Quantity, which is unsafe to parse unchecked.
+	// This is not a corev1.EnvVar, because that holds a Quantity, which is unsafe to parse unchecked.
 	var vars []struct {
 		Name, Value string
 		ValueFrom   *struct {
@@ -166,7 +167,7 @@ func (c *Container) mergeEnv(raw []byte) error {
 	return nil
 }
 
-// eachField visits the fields of a JSON object that are not empty, by name.
+// eachField visits the non-empty fields of a JSON object, in the order of their names.
 func eachField(path string, raw []byte, visit func(key string, value []byte) error) error {
 	var fields rawFields
 	if err := json.Unmarshal(raw, &fields); err != nil {
@@ -184,10 +185,10 @@ func eachField(path string, raw []byte, visit func(key string, value []byte) err
 	return nil
 }
 
-// quantity keeps exponents short: ParseQuantity spends minutes on 1e-999999999.
+// quantity accepts only short exponents, because resource.ParseQuantity spends minutes on 1e-999999999.
 var quantity = regexp.MustCompile(`^"?([0-9.]{1,20}([KMGTPE]i|[mkMGTPE]|[eE]\+?[0-9]{1,2})?)"?$`)
 
-// ParseQuantity reads an amount in JSON, in bounded time.
+// ParseQuantity parses a resource amount that is given as a JSON value, in bounded time.
 func ParseQuantity(raw []byte) (resource.Quantity, bool) {
 	match := quantity.FindSubmatch(raw)
 	if match == nil {

@@ -27,7 +27,8 @@ func (d *Decoding) Problem() error {
 	return fmt.Errorf("the object cannot be read: %s", d.problem)
 }
 
-// Decode fills whole, and falls back to meta and d, which lie inside it.
+// Decode decodes data into whole. If that fails, it resets whole, decodes only the metadata into
+// meta, and records the failure in d. Both meta and d must point into whole.
 func Decode[T any](data []byte, whole *T, meta *metav1.ObjectMeta, d *Decoding) error {
 	*d = Decoding{}
 	problem := json.Unmarshal(data, whole)
@@ -39,7 +40,8 @@ func Decode[T any](data []byte, whole *T, meta *metav1.ObjectMeta, d *Decoding) 
 		return err
 	}
 	*whole = *new(T)
-	*meta, d.problem = head.ObjectMeta, problem.Error()
+	*meta = head.ObjectMeta
+	d.problem = problem.Error()
 	return nil
 }
 

@@ -95,9 +95,9 @@ type PackageReference struct {
 	ResourceVersion string `json:"resourceversion,omitempty"`
 }
 
-// PinPatience is how long Tenon leaves a Function unwritten after its Package has changed, while it
-// pins the version before. Fission's CLI reads the Function, writes the Package and then the Function,
-// and fails if anyone else has written that meanwhile. `spec apply` writes five objects a second.
+// PinPatience is how long Tenon refrains from writing a Function that still pins the previous version of a Package
+// that has changed. Fission's CLI reads the Function, writes the Package and then writes the Function, and fails if
+// anyone else has written the Function meanwhile. `spec apply` writes five objects a second.
 const PinPatience = 30 * time.Second
 
 // InvokeStrategy wraps the execution strategy.

@@ -103,26 +103,28 @@ func (a *Archive) inline() bool { return len(a.Literal) > 0 || a.literalDigest !
 // Strip drops the literal and keeps its digest and size, so that caches stay small.
 func (a *Archive) Strip() {
 	if len(a.Literal) > 0 {
-		a.literalDigest, a.literalSize, a.Literal = digest(a.Literal), len(a.Literal), nil
+		a.literalDigest = digest(a.Literal)
+		a.literalSize = len(a.Literal)
+		a.Literal = nil
 	}
 }
 
 // LiteralSize returns the length of the literal, also after Strip.
 func (a *Archive) LiteralSize() int { return max(len(a.Literal), a.literalSize) }
 
-// SourceDigest identifies all that a build of p depends on.
+// SourceDigest identifies everything that a build of p depends on.
 func (p *Package) SourceDigest() string {
 	return digest(fmt.Appendf(nil, "%s %q %q", p.Spec.Source.Digest(), p.Spec.Environment.Name, p.Spec.BuildCommand))
 }
 
-// sourceMark ends the URL of a deployment that Tenon built, followed by the
-// SourceDigest. It is there and not in the status, which clients overwrite.
+// sourceMark is appended to the URL of a deployment that Tenon built, followed by the
+// SourceDigest. The digest is kept there because clients overwrite the status.
 const sourceMark = "#source="
 
 // BuiltURL marks url as the result of building p's source as it is now.
 func (p *Package) BuiltURL(url string) string { return url + sourceMark + p.SourceDigest() }
 
-// BuiltFrom returns the SourceDigest of the deployment, if Tenon built that.
+// BuiltFrom returns the SourceDigest from which Tenon built the deployment, or "" if Tenon did not build it.
 func (p *Package) BuiltFrom() string {
 	if p.Spec.Deployment.inline() {
 		return ""

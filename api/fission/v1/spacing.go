@@ -7,25 +7,26 @@ import (
 	"github.com/robfig/cron/v3"
 )
 
-// TooFrequent is the reason of a TimeTrigger that runs, but less often than it asks.
+// TooFrequent is the condition's reason for a TimeTrigger that runs, but less often than it asks.
 const TooFrequent = "TooFrequent"
 
 const (
 	day = 24 * time.Hour
-	// calendarDays is after how many the dates and weekdays repeat.
+	// calendarDays is the number of days after which dates and weekdays repeat.
 	calendarDays = 28*365 + 7
 	// anyValue is the parser's mark on a field that is * or ?.
 	anyValue = 1 << 63
 )
 
-// GapBelow returns the least time between two ticks, by the clock on the wall, if that is below limit.
+// GapBelow reports whether any two ticks are less than limit apart on the wall clock, and if so
+// returns the shortest gap.
 func (s Schedule) GapBelow(limit time.Duration) (gap time.Duration, below bool) {
 	fields, ok := s.parsed.(*cron.SpecSchedule)
 	if !ok {
 		gap = s.parsed.(cron.ConstantDelaySchedule).Delay
 		return gap, gap < limit
 	}
-	// span is from the first to the last tick within one value of the next larger field.
+	// span is the time from the first to the last tick within one value of the next larger field.
 	var span time.Duration
 	gap = limit
 	for _, field := range []struct {
@@ -37,34 +38,42 @@ func (s Schedule) GapBelow(limit time.Duration) (gap time.Duration, below bool) 
 		last := first
 		for values &= values - 1; values != 0; values &= values - 1 {
 			next := bits.TrailingZeros64(values)
-			gap, last = min(gap, time.Duration(next-last)*field.unit-span), next
+			gap = min(gap, time.Duration(next-last)*field.unit-span)
+			last = next
 		}
 		span += time.Duration(last-first) * field.unit
 	}
 	var last time.Time
-	for i, date := 0, time.Date(2001, 1, 1, 0, 0, 0, 0, time.UTC); i < calendarDays+366 && day-span < gap; i, date = i+1, date.Add(day) {
+	date := time.Date(2001, 1, 1, 0, 0, 0, 0, time.UTC)
+	for i := 0; i < calendarDays+366 && day-span < gap; i++ {
 		if hasTicks(fields, date) {
-			gap, last = min(gap, date.Sub(last)-span), date
+			gap = min(gap, date.Sub(last)-span)
+			last = date
 		}
+		date = date.Add(day)
 	}
 	return gap, gap < limit
 }
 
+// hasTicks reports whether a schedule has ticks on a date. As in cron, a day of the month and a
+// weekday are alternatives unless one of them is a wildcard.
 func hasTicks(fields *cron.SpecSchedule, date time.Time) bool {
 	_, month, dayOfMonth := date.Date()
-	byDate, byWeekday := fields.Dom&(1<<dayOfMonth) != 0, fields.Dow&(1<<date.Weekday()) != 0
+	byDate := fields.Dom&(1<<dayOfMonth) != 0
+	byWeekday := fields.Dow&(1<<date.Weekday()) != 0
 	both := (fields.Dom|fields.Dow)&anyValue != 0
 	return fields.Month&(1<<month) != 0 && (byDate && byWeekday || !both && (byDate || byWeekday))
 }
 
-// RestsUntil returns the last moment at which a tick would be too soon after a run. The
-// hour that summer time skips counts as having passed, so that a daily tick is not lost.
+// RestsUntil returns the last moment at which a tick would be too soon after a run. The hour that
+// summer time skips counts as having passed, so that a daily tick is not lost.
 func (s Schedule) RestsUntil(run time.Time, shortest time.Duration) time.Time {
 	if run.IsZero() || shortest == 0 {
 		return run
 	}
 	end := run.Add(shortest)
-	_, before := run.Add(-time.Second).In(s.Zone).Zone() // a run at the jump itself stands for an earlier tick
+	// Look one second back, because a run at the very moment of the change replaces an earlier tick.
+	_, before := run.Add(-time.Second).In(s.Zone).Zone()
 	_, after := end.In(s.Zone).Zone()
 	if _, byClock := s.parsed.(*cron.SpecSchedule); byClock {
 		if skipped := time.Duration(after-before) * time.Second; skipped > 0 && skipped < shortest {

@@ -67,7 +67,7 @@ type TimeTriggerStatus struct {
 // +kubebuilder:object:generate=false
 type Schedule struct {
 	parsed cron.Schedule
-	// Zone is the one that the ticks are reckoned in.
+	// Zone is the time zone in which the schedule is interpreted.
 	Zone *time.Location
 	// Since is before the first tick, and gives @every its phase.
 	Since time.Time
@@ -84,7 +84,7 @@ func (s Schedule) After(t time.Time) time.Time {
 	return newWallClock(*s.parsed.(*cron.SpecSchedule), s.Zone).after(t).In(s.Zone)
 }
 
-// ZoneName returns what people call the zone.
+// ZoneName returns the zone's name for messages. For the local zone, that is its abbreviation.
 func (s Schedule) ZoneName() string {
 	if s.Zone != time.Local {
 		return s.Zone.String()
@@ -93,7 +93,7 @@ func (s Schedule) ZoneName() string {
 	return name
 }
 
-// Schedule returns t's, or why spec.cron is none. A schedule that has been edited starts at now.
+// Schedule parses spec.cron. If the schedule has just been edited, it starts at now.
 func (t *TimeTrigger) Schedule(now time.Time) (Schedule, error) {
 	s := Schedule{Zone: time.Local, Since: now.Truncate(time.Second)}
 	switch status := t.Status; {
@@ -106,7 +106,8 @@ func (t *TimeTrigger) Schedule(now time.Time) (Schedule, error) {
 	if strings.Contains(spec, "TZ=") && !strings.Contains(spec, " ") { // the parser panics on this
 		return s, errors.New("it names a zone and no schedule")
 	}
-	parser := cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
+	const options = cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor
+	parser := cron.NewParser(options)
 	var err error
 	if s.parsed, err = parser.Parse(spec); err != nil {
 		return s, err

@@ -12,7 +12,9 @@ import (
 func TestBuildState(t *testing.T) {
 	source, built := Archive{Literal: []byte("source")}, Archive{URL: "http://storage/x", Checksum: Checksum{Sum: "ab"}}
 	unbuilt := &Package{Spec: PackageSpec{Source: source}}
-	digest, current, outdated := unbuilt.SourceDigest(), Archive{URL: unbuilt.BuiltURL(built.URL)}, Archive{URL: new(Package).BuiltURL(built.URL)}
+	digest := unbuilt.SourceDigest()
+	current := Archive{URL: unbuilt.BuiltURL(built.URL)}
+	outdated := Archive{URL: new(Package).BuiltURL(built.URL)}
 	for _, tt := range []struct {
 		name               string
 		source, deployment Archive
@@ -45,7 +47,11 @@ func TestBuildState(t *testing.T) {
 }
 
 func TestMemoryLimit(t *testing.T) {
-	for value, want := range map[string]int64{`"256Mi"`: 256 << 20, `"1.5G"`: 1500e6, `4294967296`: 4 << 30, `"1e9"`: 1e9, `"1e-999999999"`: -1, `"-1"`: -1, `"256MB"`: -1, `"9E"`: -1, `{}`: -1} {
+	limits := map[string]int64{
+		`"256Mi"`: 256 << 20, `"1.5G"`: 1500e6, `4294967296`: 4 << 30, `"1e9"`: 1e9,
+		`"1e-999999999"`: -1, `"-1"`: -1, `"256MB"`: -1, `"9E"`: -1, `{}`: -1,
+	}
+	for value, want := range limits {
 		got, err := MemoryLimit(&runtime.RawExtension{Raw: fmt.Appendf(nil, `{"limits":{"memory":%s}}`, value)})
 		if err != nil {
 			got = -1
@@ -57,7 +63,14 @@ func TestMemoryLimit(t *testing.T) {
 }
 
 func TestCron(t *testing.T) {
-	for cron, valid := range map[string]bool{"0 1 * * *": true, "*/5 0 1 * * *": true, "@every 1m30s": true, "CRON_TZ=UTC @daily": true, "61 * * * *": false, "CRON_TZ=UTC": false} {
+	for cron, valid := range map[string]bool{
+		"0 1 * * *":          true,
+		"*/5 0 1 * * *":      true,
+		"@every 1m30s":       true,
+		"CRON_TZ=UTC @daily": true,
+		"61 * * * *":         false,
+		"CRON_TZ=UTC":        false,
+	} {
 		trigger := TimeTrigger{Spec: TimeTriggerSpec{Cron: cron, FunctionReference: FunctionReference{Type: ReferenceByName, Name: "f"}}}
 		if err := trigger.Validate(); (err == nil) != valid {
 			t.Errorf("%q: %v", cron, err)
@@ -77,7 +90,10 @@ func FuzzDecode(f *testing.F) {
 		for _, obj := range []interface {
 			GetName() string
 			Validate() error
-		}{&Function{}, &Environment{}, &Package{}, &HTTPTrigger{}, &TimeTrigger{}, &KubernetesWatchTrigger{}, &MessageQueueTrigger{}, &CanaryConfig{}} {
+		}{
+			&Function{}, &Environment{}, &Package{}, &HTTPTrigger{}, &TimeTrigger{}, &KubernetesWatchTrigger{}, &MessageQueueTrigger{},
+			&CanaryConfig{},
+		} {
 			if err := json.Unmarshal([]byte(`{"metadata":{"name":"x"},"spec":`+spec+`}`), obj); err != nil || obj.GetName() != "x" {
 				t.Fatalf("%T: %v", obj, err)
 			}

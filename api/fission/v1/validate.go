@@ -101,7 +101,8 @@ func (k *KubernetesWatchTrigger) Validate() error {
 		return err
 	}
 	if k.Spec.Namespace != k.Namespace {
-		return fmt.Errorf("spec.namespace is %q; a trigger can watch only its own namespace, %q", k.Spec.Namespace, k.Namespace)
+		return fmt.Errorf("spec.namespace is %q; a trigger can watch only its own namespace, %q",
+			k.Spec.Namespace, k.Namespace)
 	}
 	return k.Spec.FunctionReference.validateByName()
 }
@@ -130,7 +131,8 @@ func (c *CanaryConfig) Validate() error {
 
 func (r *Reference) validate(path, namespace string) error {
 	if r.Namespace != "" && r.Namespace != namespace {
-		return fmt.Errorf("%s.namespace is %q; references stay in their own namespace, so leave it blank", path, r.Namespace)
+		return fmt.Errorf("%s.namespace is %q; references stay in their own namespace, so leave it blank",
+			path, r.Namespace)
 	}
 	if len(validation.IsDNS1123Subdomain(r.Name)) > 0 {
 		return fmt.Errorf("%s.name is %q, which is no object's name", path, r.Name)

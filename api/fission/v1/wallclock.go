@@ -6,10 +6,11 @@ import (
 	"github.com/robfig/cron/v3"
 )
 
-// wallClock finds the ticks of a cron expression in a zone whose clocks may jump.
+// wallClock finds the ticks of a cron expression in a zone whose offset may change.
 //
-// The cron library would skip a time that the clocks skip, and repeat one that they repeat. So it is asked only
-// for readings of the clock, which are written as times in UTC, and this type decides when each of them is.
+// The cron library would skip a time that the clocks skip, and repeat a time that they repeat. So
+// the library is asked only for wall-clock readings, which are written as times in UTC, and this
+// type decides at which instant each reading occurs.
 type wallClock struct {
 	fields cron.SpecSchedule
 	zone   *time.Location
@@ -20,12 +21,13 @@ func newWallClock(fields cron.SpecSchedule, zone *time.Location) wallClock {
 	return wallClock{fields, zone}
 }
 
-// after returns the first tick after t, or the zero time. It goes through the spans in which the offset is constant.
+// after returns the first tick after t, or the zero time. It walks through the periods in which
+// the offset is constant.
 func (c wallClock) after(t time.Time) time.Time {
 	for at, from := t, t; ; {
 		offset := c.offset(at)
 		start, end := at.In(c.zone).ZoneBounds()
-		if !end.IsZero() && !end.After(at) { // as ZoneBounds has it on the last day of a leap year
+		if !end.IsZero() && !end.After(at) { // ZoneBounds returns this on the last day of a leap year
 			end = at.Add(day).Truncate(time.Second)
 		}
 		reading := c.fields.Next(from.UTC().Add(offset))
@@ -44,12 +46,14 @@ func (c wallClock) after(t time.Time) time.Time {
 		if tick := c.skipped(reading, end, t); !tick.IsZero() {
 			return tick
 		}
-		at, from = end, end.Add(-time.Second)
+		at = end
+		from = end.Add(-time.Second)
 	}
 }
 
-// skipped returns the tick after t that makes up for those, from reading on, which the clocks jump over at jump.
-// That is the jump itself or, if the date changes with it, the second before. It is zero if there are none.
+// skipped returns the tick after t that replaces the readings, from reading on, that the clocks
+// skip at the instant jump. That tick is the jump itself or, if the date changes with the jump,
+// the second before. It is zero if no reading needs replacing.
 func (c wallClock) skipped(reading, jump, t time.Time) time.Time {
 	before := jump.Add(-time.Second)
 	resumed := jump.UTC().Add(c.offset(jump))
@@ -65,8 +69,8 @@ func (c wallClock) skipped(reading, jump, t time.Time) time.Time {
 	return time.Time{}
 }
 
-// hourly reports whether the schedule also has the hours before and after a reading's. Such ticks
-// go by elapsed time: none is made up for when the clocks go forward, and none left out when they go back.
+// hourly reports whether the schedule also includes the hours before and after a reading's hour. Such ticks follow
+// elapsed time: none is replaced when the clocks go forward, and none is left out when they go back.
 func (c wallClock) hourly(reading time.Time) bool {
 	has := func(hour int) bool { return c.fields.Hour&(1<<(hour%24)) != 0 }
 	return has(reading.Hour()+23) && has(reading.Hour()+1)

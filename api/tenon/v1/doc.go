@@ -1,5 +1,4 @@
-// Package v1 holds Tenon's own kinds: what Fission's have no field for.
-//
+// Package v1 holds Tenon's own kinds, which carry what Fission's kinds have no field for.
 // +kubebuilder:object:generate=true
 // +kubebuilder:validation:Optional
 // +groupName=tenon.dev

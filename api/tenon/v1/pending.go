@@ -26,7 +26,7 @@ type PendingSettings struct {
 	Applying bool `json:"applying,omitempty"`
 }
 
-// CodeDigest identifies the code that a Package's author wrote, whatever a build has made of it.
+// CodeDigest identifies the code that a Package's author wrote, regardless of what a build has made of it.
 func CodeDigest(pkg *fissionv1.Package) string {
 	return cmp.Or(pkg.Spec.Source.Digest(), pkg.Spec.Deployment.Digest())
 }

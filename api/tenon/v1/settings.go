@@ -10,9 +10,9 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 )
 
-// PairAnnotation has one random value on a Function and on the settings that were
-// made for it. Such a Function is private, and does not run, until those settings
-// are seen. So no order of events can show it to strangers, or start it without its variables.
+// PairAnnotation has the same random value on a Function and on the settings that were made for it. Such
+// a Function is private, and does not run, until those settings have been seen. So no order of events can
+// expose it to anonymous callers, or start it without its variables.
 const PairAnnotation = "tenon.dev/settings"
 
 // The limits of one FunctionSettings.
@@ -150,24 +150,24 @@ func (s *FunctionSettings) MemoryLimit() int64 {
 	return quantity.Value()
 }
 
-// MadeFor reports whether s and fn belong together, and s is not left from an
-// earlier function of the name. s may be nil.
+// MadeFor reports whether s belongs to fn, and is not left over from an earlier function of the
+// same name. s may be nil.
 func (s *FunctionSettings) MadeFor(fn *fissionv1.Function) bool {
 	return s != nil && s.Annotations[PairAnnotation] == fn.Annotations[PairAnnotation]
 }
 
-// Awaited reports whether fn needs other settings than s, which may be nil.
+// Awaited reports whether fn is still waiting for its settings, because s, which may be nil, was not made for it.
 func (s *FunctionSettings) Awaited(fn *fissionv1.Function) bool {
 	return fn.Annotations[PairAnnotation] != "" && !s.MadeFor(fn)
 }
 
-// Private reports whether the router keeps fn from strangers. s may be nil.
+// Private reports whether the router serves fn only to its own tenant. s may be nil.
 func (s *FunctionSettings) Private(fn *fissionv1.Function) bool {
 	return s.Awaited(fn) || s != nil && (!s.Readable() || s.Spec.Public != nil && !*s.Spec.Public)
 }
 
-// StoresPublicCalls reports whether a caller with no credential may have a call of fn stored.
-// Unless s says otherwise, that is so only if the console did not make fn. s may be nil.
+// StoresPublicCalls reports whether a caller with no credential may have a call of fn stored. Unless s says
+// otherwise, that is allowed only for functions that the console did not create. s may be nil.
 func (s *FunctionSettings) StoresPublicCalls(fn *fissionv1.Function) bool {
 	if s.MadeFor(fn) && s.Spec.PublicAsync != nil {
 		return *s.Spec.PublicAsync

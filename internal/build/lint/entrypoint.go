@@ -10,14 +10,15 @@ import (
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 )
 
-// target is what an entry point asks for: one of the names in one of the files. With no names, the file will do.
+// target is what an entry point asks for: one of the names, in one of the files. If there are no
+// names, any of the files is enough.
 type target struct {
 	files []*source
 	names []string
 }
 
-// checkEntrypoint reads an entry point as the built-in runtimes do. With no
-// language it tries each, and reports on the one that came closest.
+// checkEntrypoint resolves an entry point as the built-in runtimes do. If language is blank it tries each
+// language, and on failure reports on the first that has the entry point's file.
 func checkEntrypoint(entrypoint string, language runtimes.Language, sources []*source) Result {
 	languages := []runtimes.Language{language}
 	if language == "" {
@@ -25,7 +26,7 @@ func checkEntrypoint(entrypoint string, language runtimes.Language, sources []*s
 	}
 	var problem string
 	for _, each := range languages {
-		t := targetOf(entrypoint, each, in(sources, each))
+		t := targetOf(entrypoint, each, ofLanguage(sources, each))
 		if found := t.find(); found != "" {
 			return Result{File: entrypoint, OK: true, Output: found}
 		}
@@ -33,7 +34,10 @@ func checkEntrypoint(entrypoint string, language runtimes.Language, sources []*s
 			problem = cmp.Or(problem, t.problem())
 		}
 	}
-	return Result{File: entrypoint, Output: cmp.Or(problem, "its file is not in the archive, which has: "+strings.Join(pathsOf(sources), ", "))}
+	if problem == "" {
+		problem = "its file is not in the archive, which has: " + strings.Join(pathsOf(sources), ", ")
+	}
+	return Result{File: entrypoint, Output: problem}
 }
 
 func pathsOf(sources []*source) []string {
@@ -44,7 +48,7 @@ func pathsOf(sources []*source) []string {
 	return paths
 }
 
-// find says where the target is, or returns "".
+// find returns a sentence that says where the target is, or "" if it is not found.
 func (t target) find() string {
 	for _, file := range t.files {
 		if len(t.names) == 0 && file.Error == "" {
@@ -74,7 +78,7 @@ func (t target) problem() string {
 // files are the sources of one language.
 type files []*source
 
-// first returns the first of these paths that is there, if any is.
+// first returns the file at the first of the paths that exists, or nil.
 func (f files) first(paths ...string) files {
 	for _, name := range paths {
 		if at := slices.IndexFunc(f, func(s *source) bool { return s.path == path.Clean(name) }); at >= 0 {
@@ -84,11 +88,12 @@ func (f files) first(paths ...string) files {
 	return nil
 }
 
+// top returns the files in the top directory.
 func (f files) top() files {
 	return slices.DeleteFunc(slices.Clone(f), func(s *source) bool { return strings.Contains(s.path, "/") })
 }
 
-// main returns the only file at the top, or else the first of these.
+// main returns the only file in the top directory or, if there is not exactly one, the first of the paths that exists.
 func (f files) main(paths ...string) files {
 	if top := f.top(); len(top) == 1 {
 		return top
@@ -96,7 +101,7 @@ func (f files) main(paths ...string) files {
 	return f.first(paths...)
 }
 
-// cutLast returns "" before an s that lacks the separator.
+// cutLast splits s at the last separator. If s has none, before is "" and after is s.
 func cutLast(s, separator string) (before, after string) {
 	at := strings.LastIndex(s, separator)
 	if at < 0 {
@@ -118,12 +123,16 @@ func targetOf(entrypoint string, language runtimes.Language, f files) target {
 	case runtimes.Ruby:
 		return scriptTarget(entrypoint, ".rb", f)
 	}
-	return target{slices.DeleteFunc(f.top(), func(s *source) bool { return strings.HasSuffix(s.path, "_test.go") }), []string{entrypoint}}
+	isTest := func(s *source) bool { return strings.HasSuffix(s.path, "_test.go") }
+	return target{slices.DeleteFunc(f.top(), isTest), []string{entrypoint}}
 }
 
 func nodeTarget(entrypoint string, f files) target {
 	scripts := func(base string) []string {
-		return []string{base, base + ".js", base + ".mjs", base + ".cjs", base + "/index.js", base + "/index.mjs", base + "/index.cjs"}
+		return []string{
+			base, base + ".js", base + ".mjs", base + ".cjs",
+			base + "/index.js", base + "/index.mjs", base + "/index.cjs",
+		}
 	}
 	if entrypoint == "main" {
 		return target{f.main(slices.Concat(scripts("main"), scripts("index"))...), []string{"main", "default"}}
@@ -145,7 +154,8 @@ func scriptTarget(entrypoint, extension string, f files) target {
 	switch {
 	case strings.Contains(entrypoint, "::"):
 		module, name = cutLast(entrypoint, "::")
-	case strings.HasSuffix(entrypoint, extension), php && module == "" && name != "main" && name != "handler" && f.first(name+extension) != nil:
+	case strings.HasSuffix(entrypoint, extension),
+		php && module == "" && name != "main" && name != "handler" && f.first(name+extension) != nil:
 		module, name = entrypoint, ""
 	}
 	t := target{f, []string{name}}

@@ -8,7 +8,7 @@ import (
 	"io"
 )
 
-// The errors that are the caller's to answer for. What wraps them is fit to show to a tenant.
+// These errors are caused by the request, not by Tenon. An error that wraps one is safe to show to a tenant.
 var (
 	ErrBadArchive = errors.New("the archive cannot be checked")
 	ErrBusy       = errors.New("too many archives are being checked; try again in a moment")
@@ -17,7 +17,7 @@ var (
 // Request says whose archive it is, and what to look for. Language and Entrypoint may be blank.
 type Request struct{ Namespace, Language, Entrypoint string }
 
-// Report has a result for each file, and last one for the entry point.
+// Report has a result for each file, followed by a result for the entry point.
 type Report struct {
 	OK      bool     `json:"ok"`
 	Results []Result `json:"results"`

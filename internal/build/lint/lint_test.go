@@ -32,10 +32,11 @@ type files = map[string]string
 func newChecker(t *testing.T, enter func()) lint.Checker {
 	t.Helper()
 	scratch := t.TempDir()
-	linter := lint.New(lint.Options{Runner: buildtest.Sandboxes(t), Scratch: scratch, Parallel: 3, Tenant: func(context.Context, string) (tenant.Tenant, error) {
+	tenantOf := func(context.Context, string) (tenant.Tenant, error) {
 		enter()
 		return tenant.Tenant{}, nil
-	}})
+	}
+	linter := lint.New(lint.Options{Runner: buildtest.Sandboxes(t), Scratch: scratch, Parallel: 3, Tenant: tenantOf})
 	server := httptest.NewServer(lint.Handler(linter, scratch))
 	t.Cleanup(func() {
 		server.Close()
@@ -58,7 +59,7 @@ func needParsers(t *testing.T) {
 
 func TestEachFileMeetsItsOwnParser(t *testing.T) {
 	needParsers(t)
-	// Each good file would end its parser if it were run. Each bad one is wrong on line 3.
+	// Each good file would kill its parser if it were executed. Each bad file has an error on line 3.
 	good := files{
 		"a.py": "\uFEFFimport os\r\nos._exit(1)\r\n", "json.py": "raise SystemExit(1)", "caf\xe9.py": "", "-a b.py": "",
 		"a.js": "#!/usr/bin/env node\nprocess.exit(1);\nreturn;", "esm.js": "import a from 'absent';\nf(await a);", "a.mjs": "export default process.exit(1)",
@@ -81,7 +82,8 @@ func TestEachFileMeetsItsOwnParser(t *testing.T) {
 		t.Errorf("the report is %+v", report)
 	}
 	for _, row := range report.Results {
-		if _, wrong := bad[row.File]; row.OK == wrong || (row.Output != "") != wrong || (wrong && !strings.Contains(row.Output, row.File+":3")) {
+		_, wrong := bad[row.File]
+		if row.OK == wrong || (row.Output != "") != wrong || (wrong && !strings.Contains(row.Output, row.File+":3")) {
 			t.Errorf("got the row %+v", row)
 		}
 	}
@@ -158,18 +160,20 @@ func TestArchivesThatCannotBeChecked(t *testing.T) {
 		"2000 source files": {"", testenv.Zip(t, many)},
 		`"cobol" is not`:    {"cobol", testenv.Zip(t, files{"a.py": ""})},
 	} {
-		if _, err := checker.Check(t.Context(), lint.Request{Language: tt.language}, section(tt.zip)); !errors.Is(err, lint.ErrBadArchive) || !strings.Contains(err.Error(), want) {
+		_, err := checker.Check(t.Context(), lint.Request{Language: tt.language}, section(tt.zip))
+		if !errors.Is(err, lint.ErrBadArchive) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }
 
-func TestACheckWaitsForItsTenantsTurn(t *testing.T) {
+func TestACheckWaitsForASlot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		linter := lint.New(lint.Options{Parallel: 2, Waiting: 1, Scratch: t.TempDir(), Tenant: func(context.Context, string) (tenant.Tenant, error) {
+		slowTenant := func(context.Context, string) (tenant.Tenant, error) {
 			time.Sleep(time.Second)
 			return tenant.Tenant{}, nil
-		}})
+		}
+		linter := lint.New(lint.Options{Parallel: 2, Waiting: 1, Scratch: t.TempDir(), Tenant: slowTenant})
 		zip := testenv.Zip(t, files{"main.go": "package a"})
 		var wg sync.WaitGroup
 		for i, namespace := range []string{"a", "a", "b", "c"} {

@@ -27,11 +27,11 @@ const (
 	maxFileSize = 8 << 20
 	maxTime     = 2 * time.Minute
 	maxWait     = 30 * time.Second
-	// maxOutput bounds one row's.
+	// maxOutput bounds the Output of one result.
 	maxOutput = 2000
 	// perTenant is how many checks a tenant may have at once.
 	perTenant = 2
-	// MaxWaiting is the usual Options.Waiting.
+	// MaxWaiting is the usual value of Options.Waiting.
 	MaxWaiting = 32
 )
 
@@ -42,7 +42,7 @@ type Options struct {
 	Tenant func(ctx context.Context, namespace string) (tenant.Tenant, error)
 	// Scratch is a directory for the archives being checked.
 	Scratch string
-	// Parallel is the most checks at once, and Waiting how many more may wait for their tenant's turn.
+	// Parallel is the most checks that run at once, and Waiting is how many more may wait for a slot.
 	Parallel, Waiting int
 }
 
@@ -51,8 +51,8 @@ type Linter struct {
 	opts  Options
 	slots *fair.Slots
 
-	mu sync.Mutex
-	// running holds the namespace of each check, those that wait too.
+	mu sync.Mutex // guards running
+	// running holds the namespace of each admitted check, including those that wait for a slot.
 	running []string
 }
 
@@ -61,18 +61,18 @@ func New(opts Options) *Linter {
 	return &Linter{opts: opts, slots: fair.NewSlots(opts.Parallel, perTenant)}
 }
 
-// source is one file to check, and then what was found.
+// source is one file to check, and what the check found.
 type source struct {
-	// path is valid UTF-8, which the name that it is stored under need not be.
+	// path is the file's name as valid UTF-8. stored is its name on the disk, which need not be valid.
 	path, stored string
 	language     runtimes.Language
 	finding
 }
 
-// finding is a parser's account of one file.
+// finding is a parser's result for one file. It is decoded from the parser's JSON by its field names.
 type finding struct {
 	Error string
-	// Names are those that could be an entry point. "*" stands for any.
+	// Names are the names that could be an entry point. "*" stands for any name.
 	Names []string
 }
 
@@ -115,7 +115,7 @@ func (l *Linter) Check(ctx context.Context, request Request, zip *io.SectionRead
 
 	var wg sync.WaitGroup
 	for _, each := range runtimes.Languages() {
-		if own := slices.DeleteFunc(in(sources, each), func(s *source) bool { return s.Error != "" }); len(own) > 0 {
+		if own := slices.DeleteFunc(ofLanguage(sources, each), func(s *source) bool { return s.Error != "" }); len(own) > 0 {
 			wg.Go(func() { l.parse(limited, t, root, own) })
 		}
 	}
@@ -123,6 +123,7 @@ func (l *Linter) Check(ctx context.Context, request Request, zip *io.SectionRead
 	return report(request, sources), ctx.Err()
 }
 
+// admit registers a check, unless its tenant or the linter has too many.
 func (l *Linter) admit(namespace string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -146,11 +147,12 @@ func (l *Linter) release(namespace string) {
 	l.running = slices.Delete(l.running, at, at+1)
 }
 
-func in(sources []*source, language runtimes.Language) []*source {
+func ofLanguage(sources []*source, language runtimes.Language) []*source {
 	return slices.DeleteFunc(slices.Clone(sources), func(s *source) bool { return s.language != language })
 }
 
-// unpack returns the directory that a runtime would start in, and the files to check there.
+// unpack unpacks the zip into dir. It returns the directory that a runtime would start in, and the
+// files to check there.
 func unpack(zip *io.SectionReader, dir, entrypoint string) (*os.Root, []*source, error) {
 	if zip.Size() > unzip.MaxPacked {
 		return nil, nil, fmt.Errorf("it is over the limit of %d MiB", unzip.MaxPacked>>20)
@@ -166,14 +168,15 @@ func unpack(zip *io.SectionReader, dir, entrypoint string) (*os.Root, []*source,
 	if err != nil {
 		return nil, nil, err
 	}
-	sources, err := survey(root.FS())
+	sources, err := findSources(root.FS())
 	if err != nil {
 		return nil, nil, errors.Join(err, root.Close())
 	}
 	return root, sources, nil
 }
 
-func survey(dir fs.FS) (sources []*source, err error) {
+// findSources lists the files to check, and skips the folders of dependencies.
+func findSources(dir fs.FS) (sources []*source, err error) {
 	err = fs.WalkDir(dir, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
@@ -207,7 +210,7 @@ func report(request Request, sources []*source) Report {
 		r.Results = append(r.Results, Result{File: s.path, OK: s.Error == "", Output: s.Error})
 	}
 	language := runtimes.Language(request.Language)
-	if language != "" && len(in(sources, language)) == 0 {
+	if language != "" && len(ofLanguage(sources, language)) == 0 {
 		r.Results = append(r.Results, Result{File: request.Language, Output: fmt.Sprintf("the archive has no %s file; add one, or name another language", language)})
 	}
 	if request.Entrypoint != "" {

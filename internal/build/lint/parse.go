@@ -28,14 +28,14 @@ var parsers embed.FS
 
 const (
 	parserMemory = 512 << 20
-	// maxFindings bounds a parser's answer.
+	// maxFindings bounds the size of a parser's output.
 	maxFindings = 16 << 20
-	// maxGoFile is lower than maxFileSize, since Go is parsed in Tenon's own memory.
+	// maxGoFile is lower than maxFileSize, because Go files are parsed in Tenon's own process.
 	maxGoFile = 1 << 20
 )
 
-// parse fills in the findings of sources, which are of one language. If its
-// parser cannot run, each says why, and the other languages are still reported.
+// parse fills in the findings of sources, which are all of one language. If the parser cannot run,
+// each finding gives the reason, and the other languages are still reported.
 func (l *Linter) parse(ctx context.Context, t tenant.Tenant, root *os.Root, sources []*source) {
 	var err error
 	if sources[0].language == runtimes.Go {
@@ -50,7 +50,8 @@ func (l *Linter) parse(ctx context.Context, t tenant.Tenant, root *os.Root, sour
 	}
 }
 
-// parserOf returns a command that ends with its script. None of them looks for a library among the tenant's files.
+// parserOf returns the command of a language's parser, whose last word is the script. None of the
+// commands loads libraries from among the tenant's files.
 func parserOf(language runtimes.Language) []string {
 	return map[runtimes.Language][]string{
 		runtimes.Python: {"python3", "-I", "-S", "check.py"},
@@ -100,12 +101,14 @@ func (l *Linter) runParser(ctx context.Context, t tenant.Tenant, root *os.Root, 
 	return nil
 }
 
-// layOut moves only the files to check into a task's directory, so that no manifest or setting of the tenant's is there.
+// layOut moves the files to check into a task's directory. It moves no others, so that no manifest
+// or setting of the tenant's can affect the parser.
 func layOut(dir, script string, root *os.Root, sources []*source) error {
 	var paths []string
 	for _, s := range sources {
 		to := filepath.Join(dir, task.Source, s.path)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(to), 0o755), os.Rename(filepath.Join(root.Name(), s.stored), to)); err != nil {
+		from := filepath.Join(root.Name(), s.stored)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(to), 0o755), os.Rename(from, to)); err != nil {
 			return err
 		}
 		paths = append(paths, s.path)
@@ -113,7 +116,9 @@ func layOut(dir, script string, root *os.Root, sources []*source) error {
 	list, _ := json.Marshal(paths) // plain data
 	text, err := parsers.ReadFile("parsers/" + script)
 	tools := filepath.Join(dir, task.Tools)
-	return errors.Join(err, os.WriteFile(filepath.Join(tools, script), text, 0o644), os.WriteFile(filepath.Join(tools, "files.json"), list, 0o644))
+	return errors.Join(err,
+		os.WriteFile(filepath.Join(tools, script), text, 0o644),
+		os.WriteFile(filepath.Join(tools, "files.json"), list, 0o644))
 }
 
 func parseGo(ctx context.Context, root *os.Root, sources []*source) error {

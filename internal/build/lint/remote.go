@@ -14,23 +14,24 @@ import (
 	"github.com/tenon-faas/tenon/internal/store/unzip"
 )
 
-// Path is where a controller takes archives to check.
+// Path is the path at which a controller accepts archives to check.
 const Path = "/v1/lint"
 
-// maxRefusal bounds what a Client reads of an answer that is no report.
-const maxRefusal = 8 << 10
+// maxErrorBody bounds what a Client reads of an error response.
+const maxErrorBody = 8 << 10
 
-// Client is a [Checker] that asks a controller.
+// Client is a [Checker] that sends archives to a controller.
 type Client struct {
 	HTTP *http.Client
-	// URL is the controller's, with no path.
+	// URL is the controller's URL, with no path.
 	URL string
 }
 
 // Check implements [Checker].
 func (c Client) Check(ctx context.Context, request Request, zip *io.SectionReader) (Report, error) {
 	query := url.Values{"namespace": {request.Namespace}, "language": {request.Language}, "entrypoint": {request.Entrypoint}}
-	post, err := http.NewRequestWithContext(ctx, http.MethodPost, c.URL+Path+"?"+query.Encode(), io.NewSectionReader(zip, 0, zip.Size()))
+	body := io.NewSectionReader(zip, 0, zip.Size())
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, c.URL+Path+"?"+query.Encode(), body)
 	if err != nil {
 		return Report{}, err
 	}
@@ -44,18 +45,18 @@ func (c Client) Check(ctx context.Context, request Request, zip *io.SectionReade
 		err := json.NewDecoder(response.Body).Decode(&report)
 		return report, err
 	}
-	body, _ := io.ReadAll(io.LimitReader(response.Body, maxRefusal))
-	said := strings.TrimSpace(string(body))
+	text, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody))
+	message := strings.TrimSpace(string(text))
 	switch response.StatusCode {
 	case http.StatusBadRequest:
-		return Report{}, fmt.Errorf("%w%s", ErrBadArchive, strings.TrimPrefix(said, ErrBadArchive.Error()))
+		return Report{}, fmt.Errorf("%w%s", ErrBadArchive, strings.TrimPrefix(message, ErrBadArchive.Error()))
 	case http.StatusTooManyRequests:
 		return Report{}, ErrBusy
 	}
-	return Report{}, fmt.Errorf("the linter answered %s: %s", response.Status, said)
+	return Report{}, fmt.Errorf("the linter answered %s: %s", response.Status, message)
 }
 
-// Handler answers a [Client]. It keeps each archive in the directory scratch meanwhile.
+// Handler serves the requests of a [Client]. While it checks an archive, it keeps it in the directory scratch.
 func Handler(checker Checker, scratch string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		report, err := checkUpload(r, checker, scratch)

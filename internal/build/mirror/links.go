@@ -8,28 +8,30 @@ import (
 	"strings"
 )
 
-// maxQuoted bounds the text between two quotes in which every link is found.
+// maxQuoted is the longest text between two quotes in which every link is sure to be found.
 const maxQuoted = 64 << 10
 
-// relink keeps a build at the gateway, and the mirror's session from the build.
-// Registries name their downloads by absolute URLs.
-func relink(response *http.Response, links *strings.Replacer) {
+// rewriteResponse points the links in a response at the gateway, because registries name their downloads by absolute
+// URLs. It also removes the mirror's cookies, so that the build never holds the operator's session.
+func rewriteResponse(response *http.Response, links *strings.Replacer) {
 	header := response.Header
 	header.Del("Set-Cookie")
 	if location := header.Get("Location"); location != "" {
 		header.Set("Location", links.Replace(location))
 	}
 	kind := header.Get("Content-Type")
-	listing := strings.Contains(kind, "json") || strings.Contains(kind, "html") || strings.HasSuffix(response.Request.URL.Path, ".json")
+	listing := strings.Contains(kind, "json") || strings.Contains(kind, "html") ||
+		strings.HasSuffix(response.Request.URL.Path, ".json")
 	if listing && response.StatusCode != http.StatusPartialContent {
 		header.Del("Content-Length")
 		response.ContentLength = -1
-		response.Body = &replacing{Closer: response.Body, from: bufio.NewReaderSize(response.Body, maxQuoted), links: links}
+		response.Body = &linkRewriter{Closer: response.Body, from: bufio.NewReaderSize(response.Body, maxQuoted), links: links}
 	}
 }
 
-// replacing works from quote to quote, which no link spans. Listings can run to a hundred megabytes.
-type replacing struct {
+// linkRewriter rewrites links in a stream, because a listing can be a hundred megabytes. It works
+// from one quote to the next, since no link contains a quote.
+type linkRewriter struct {
 	io.Closer
 	from    *bufio.Reader
 	links   *strings.Replacer
@@ -37,7 +39,7 @@ type replacing struct {
 	err     error
 }
 
-func (r *replacing) Read(p []byte) (n int, err error) {
+func (r *linkRewriter) Read(p []byte) (n int, err error) {
 	for n < len(p) {
 		if r.pending == "" {
 			if r.err != nil {
@@ -52,7 +54,8 @@ func (r *replacing) Read(p []byte) (n int, err error) {
 			}
 		}
 		copied := copy(p[n:], r.pending)
-		n, r.pending = n+copied, r.pending[copied:]
+		n += copied
+		r.pending = r.pending[copied:]
 	}
 	return n, nil
 }

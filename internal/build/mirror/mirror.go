@@ -1,8 +1,8 @@
-// Package mirror stands between one build and the operator's mirror of a registry.
+// Package mirror is a proxy between one build and the operator's mirror of a package registry.
 //
-// The build talks to an address on its own loopback, and Tenon asks the mirror. So
-// the mirror may be anywhere that Tenon reaches, and the build never holds its
-// credentials. A build can only read, and only below the mirror's path.
+// The build talks to an address on its own loopback, and Tenon forwards to the mirror. So the
+// mirror may be anywhere that Tenon can reach, and the build never holds the mirror's credentials.
+// A build can only read, and only below the mirror's path.
 package mirror
 
 import (
@@ -21,10 +21,10 @@ const idleConnections = 16
 
 var errInvalid = errors.New("the URL of the operator's mirror is not valid")
 
-// Gateway answers a build's requests.
+// Gateway forwards a build's requests to the mirror.
 type Gateway struct {
 	url *url.URL
-	// scope ends in a slash, and starts every path that a build may read.
+	// scope is the prefix of every path that a build may read. It ends in a slash.
 	scope     string
 	transport *http.Transport
 }
@@ -51,7 +51,7 @@ func (g *Gateway) URL(origin string) string {
 	return origin + strings.TrimSuffix(g.url.EscapedPath(), "/")
 }
 
-// Links returns what turns the mirror's own URLs into the gateway's, in JSON too.
+// Links returns a replacer that turns the mirror's URLs into the gateway's, also where JSON escapes their slashes.
 func (g *Gateway) Links(origin string) *strings.Replacer {
 	var pairs []string
 	for _, user := range []*url.Userinfo{g.url.User, nil} {
@@ -74,7 +74,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	proxy := httputil.ReverseProxy{
 		Transport: g.transport, Rewrite: g.rewrite, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelDebug),
 		ModifyResponse: func(response *http.Response) error {
-			relink(response, g.Links("http://"+r.Host))
+			rewriteResponse(response, g.Links("http://"+r.Host))
 			return nil
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
@@ -84,7 +84,8 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	proxy.ServeHTTP(w, r)
 }
 
-// allows refuses whatever some server would take for a step up, and npm's routes for accounts.
+// allows reports whether a build may read a path. It refuses anything that some server might treat
+// as a parent directory, and npm's routes for accounts.
 func (g *Gateway) allows(name string) bool {
 	rest, below := strings.CutPrefix(name+"/", g.scope)
 	segments := strings.FieldsFunc(rest, func(r rune) bool { return r == '/' || r == '\\' })
@@ -94,7 +95,8 @@ func (g *Gateway) allows(name string) bool {
 	return !slices.ContainsFunc(segments, func(segment string) bool { return strings.HasPrefix(segment, "..") })
 }
 
-// rewrite passes on only the headers that a download needs.
+// rewrite addresses a request to the mirror, with the operator's credentials and only the headers
+// that a download needs.
 func (g *Gateway) rewrite(r *httputil.ProxyRequest) {
 	out := r.Out
 	out.URL.Scheme, out.URL.Host, out.URL.User, out.Host = g.url.Scheme, g.url.Host, nil, ""

@@ -47,7 +47,8 @@ func TestGateway(t *testing.T) {
 		status       int
 		want         string
 	}{
-		{"GET", "/repo/@scope%2fa?b=c", 200, `["/repo/@scope%2fa?b=c","http://local/repo/files/a","http://local/repo/files\/a","http://local/repo/files/a"]`},
+		{"GET", "/repo/@scope%2fa?b=c", 200, `["/repo/@scope%2fa?b=c","http://local/repo/files/a",` +
+			`"http://local/repo/files\/a","http://local/repo/files/a"]`},
 		{"GET", "/repo/moved", 302, "http://local/repo/files/a"},
 		{"GET", "/repo/files/a", 200, upstream.URL + "/repo/files/a"},
 		{"PUT", "/repo/simple/a", 405, "only read"},
@@ -77,7 +78,7 @@ func TestGateway(t *testing.T) {
 	}
 }
 
-// However a listing arrives, it ends up as if it had been changed at once.
+// A listing that arrives in pieces must give the same result as replacing its links all at once.
 func FuzzReplacing(f *testing.F) {
 	f.Add(`{"a":"https://m/r/x","b":"https:\/\/m\/r\/y"} https://m/r/`)
 	f.Add(`"`)
@@ -86,6 +87,6 @@ func FuzzReplacing(f *testing.F) {
 	links := gateway.Links("http://local")
 	f.Fuzz(func(t *testing.T, listing string) {
 		from := bufio.NewReaderSize(iotest.OneByteReader(strings.NewReader(listing)), len(listing)+1)
-		testenv.Must(t, iotest.TestReader(&replacing{from: from, links: links}, []byte(links.Replace(listing))))
+		testenv.Must(t, iotest.TestReader(&linkRewriter{from: from, links: links}, []byte(links.Replace(listing))))
 	})
 }
