@@ -34,7 +34,9 @@ const (
 
 // prepare lays out the workspace as Fission's builders expect it, and returns the command to run.
 // gateway is nil if the operator has no mirror for the language.
-func (j *job) prepare(w workspace, place task.Place, language runtimes.Language, gateway *mirror.Gateway) (task.Command, error) {
+func (j *job) prepare(
+	w workspace, place task.Place, language runtimes.Language, gateway *mirror.Gateway,
+) (task.Command, error) {
 	builtIn := j.toolchain.Kind == task.BuiltIn
 	source := path.Join(place.Dir, task.Source)
 	if !builtIn || language != runtimes.Go { // a single Go file has been turned into a module by now
@@ -68,7 +70,8 @@ func (j *job) prepare(w workspace, place task.Place, language runtimes.Language,
 	links := strings.NewReplacer()
 	if gateway != nil {
 		env, err := useMirror(w, place, language, gateway.URL(place.Mirror))
-		command.Env, errs = append(command.Env, env...), append(errs, err)
+		command.Env = append(command.Env, env...)
+		errs = append(errs, err)
 		if language != runtimes.Ruby { // Bundler would take a changed source for a stale lock file
 			links = gateway.Links(place.Mirror)
 		}
@@ -134,7 +137,8 @@ func fixScripts(dir string, argv []string) error {
 		}
 		if !exists(dir, name) {
 			if i == 0 && strings.Contains(name, "/") {
-				return fmt.Errorf("the build command names %s, which is not in the archive; add it, or change spec.buildcmd", name)
+				return fmt.Errorf(
+					"the build command names %s, which is not in the archive; add it, or change spec.buildcmd", name)
 			}
 			continue
 		}

@@ -31,14 +31,22 @@ cp -r "$SRC_PKG" "$DEPLOY_PKG"
 		wantIn(t, tr.read(t, "made"), "tenon\nfirst\n")
 		wantIn(t, tr.log, `Skipped "apk add --no-cache gcc"`)
 	}
-	tr := &testBuild{language: "node", command: "./build.sh", source: testenv.Zip(t, files{"build.sh": "#!/bin/sh -e\nfalse\nmkdir $DEPLOY_PKG"})}
+	tr := &testBuild{
+		language: "node",
+		command:  "./build.sh",
+		source:   testenv.Zip(t, files{"build.sh": "#!/bin/sh -e\nfalse\nmkdir $DEPLOY_PKG"}),
+	}
 	wantIn(t, tr.build(t), "exited with status 1")
 }
 
 func TestACommandMayNameTheFolderThatHoldsTheSource(t *testing.T) {
 	results := map[string]string{"./app/build.sh": "app/main.js", "sh app/build.sh": "app/main.js", "./build.sh": "main.js"}
 	for command, result := range results {
-		tr := &testBuild{language: "node", command: command, source: testenv.Zip(t, files{"app/build.sh": "#!/bin/sh\ncp -r $SRC_PKG $DEPLOY_PKG", "app/main.js": "code"})}
+		tr := &testBuild{
+			language: "node",
+			command:  command,
+			source:   testenv.Zip(t, files{"app/build.sh": "#!/bin/sh\ncp -r $SRC_PKG $DEPLOY_PKG", "app/main.js": "code"}),
+		}
 		testenv.Must(t, tr.build(t))
 		wantIn(t, tr.read(t, result), "code")
 	}
@@ -60,7 +68,11 @@ func TestAScriptThatAsksForAPluginMakesAProgram(t *testing.T) {
 		"a file": `CGO_ENABLED=1 go build -buildmode plugin -ldflags '-s -X main.Text=linked-in' -o $DEPLOY_PKG f.go`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			tr := &testBuild{language: "go", command: "./build.sh", source: testenv.Zip(t, files{"f.go": "package main\nvar Text string\n", "build.sh": "#!/bin/bash\nset -eu\n" + script})}
+			tr := &testBuild{
+				language: "go",
+				command:  "./build.sh",
+				source:   testenv.Zip(t, files{"f.go": "package main\nvar Text string\n", "build.sh": "#!/bin/bash\nset -eu\n" + script}),
+			}
 			testenv.Must(t, tr.build(t))
 			program := tr.read(t, runtimes.GoBinary)
 			if !strings.Contains(program, "linked-in") || !strings.Contains(program, "the handlers found are") {

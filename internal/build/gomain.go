@@ -94,7 +94,8 @@ func adoptPackage(root *os.Root) ([]string, error) {
 		symbols = append(symbols, exported...)
 	}
 	if !found {
-		return nil, fmt.Errorf("there is no .go file at the top of the archive, which holds: %.500s", strings.Join(others, ", "))
+		return nil, fmt.Errorf("there is no .go file at the top of the archive, which holds: %.500s",
+			strings.Join(others, ", "))
 	}
 	slices.Sort(symbols)
 	return slices.Compact(symbols), nil

@@ -17,7 +17,8 @@ const maxGoWork = 1 << 20
 // mode, in which go refuses to add the requirements that go.mod lacks.
 func mergeGoWork(root *os.Root) error {
 	dir := root.Name()
-	text, module := readManifest(dir, "go.work"), readManifest(dir, "go.mod")
+	text := readManifest(dir, "go.work")
+	module := readManifest(dir, "go.mod")
 	if len(text) == 0 {
 		return nil
 	}
@@ -44,7 +45,8 @@ func mergeGoWork(root *os.Root) error {
 		}
 		name := modfile.ModulePath(readManifest(dir, path.Join(folder, "go.mod")))
 		if name == "" {
-			return fmt.Errorf("go.work:%d: the archive has no module in %s; add it, or leave go.work out", use.Syntax.Start.Line, use.Path)
+			return fmt.Errorf("go.work:%d: the archive has no module in %s; add it, or leave go.work out",
+				use.Syntax.Start.Line, use.Path)
 		}
 		err = cmp.Or(err, mod.AddReplace(name, "", "./"+folder, ""))
 	}

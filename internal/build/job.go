@@ -68,7 +68,9 @@ func (j *job) usesStockCommand() bool {
 }
 
 // A step turns a source archive into a deployment archive, which may be the source itself.
-type step func(ctx context.Context, j *job, w workspace, source *io.SectionReader, spool *os.File) (*io.SectionReader, error)
+type step func(
+	ctx context.Context, j *job, w workspace, source *io.SectionReader, spool *os.File,
+) (*io.SectionReader, error)
 
 // build returns the stored deployment archive. Source that has nothing to install does not wait
 // behind builds that run a command.
@@ -86,13 +88,16 @@ func (b *Builder) build(ctx context.Context, j *job) (deployment fissionv1.Archi
 		}
 	}
 	if j.toolchain.Kind == task.None {
-		return deployment, fmt.Errorf("the source needs a build, and the Environment %q has no builder; set its spec.builder.image", j.env.Name)
+		return deployment, fmt.Errorf(
+			"the source needs a build, and the Environment %q has no builder; set its spec.builder.image", j.env.Name)
 	}
 	return b.runStep(ctx, j, true, b.runCommand)
 }
 
 // runStep waits for a slot, and runs one step in it.
-func (b *Builder) runStep(ctx context.Context, j *job, runsCommand bool, do step) (deployment fissionv1.Archive, err error) {
+func (b *Builder) runStep(
+	ctx context.Context, j *job, runsCommand bool, do step,
+) (deployment fissionv1.Archive, err error) {
 	err = j.admit(ctx, runsCommand, func(ctx context.Context) (err error) {
 		deployment, err = b.try(ctx, j, do)
 		return err
@@ -110,7 +115,8 @@ func (b *Builder) try(ctx context.Context, j *job, do step) (deployment fissionv
 	if err := os.Remove(spool.Name()); err != nil {
 		return deployment, err
 	}
-	limited, cancel := context.WithTimeoutCause(ctx, b.Timeout, fmt.Errorf("the build took longer than the limit of %s", b.Timeout))
+	limited, cancel := context.WithTimeoutCause(ctx, b.Timeout,
+		fmt.Errorf("the build took longer than the limit of %s", b.Timeout))
 	defer cancel()
 	err = b.readSource(limited, j, func(source *io.SectionReader) error {
 		if err := datadir.CheckShare(b.Scratch, unzip.Footprint(source, unzip.Layout{}), 0); err != nil {
@@ -133,7 +139,9 @@ func (b *Builder) try(ctx context.Context, j *job, do step) (deployment fissionv
 }
 
 // keepSource is the step for source that can be deployed as it is. It fails with errNeedsInstall for any other.
-func keepSource(_ context.Context, j *job, w workspace, source *io.SectionReader, spool *os.File) (*io.SectionReader, error) {
+func keepSource(
+	_ context.Context, j *job, w workspace, source *io.SectionReader, spool *os.File,
+) (*io.SectionReader, error) {
 	needed, err := needsInstall(w.source(), j.toolchain.Language)
 	if needed {
 		err = errNeedsInstall
@@ -145,7 +153,9 @@ func keepSource(_ context.Context, j *job, w workspace, source *io.SectionReader
 }
 
 // runCommand is the step that runs the build command as a task, and packs what the command leaves.
-func (b *Builder) runCommand(ctx context.Context, j *job, w workspace, _ *io.SectionReader, spool *os.File) (*io.SectionReader, error) {
+func (b *Builder) runCommand(
+	ctx context.Context, j *job, w workspace, _ *io.SectionReader, spool *os.File,
+) (*io.SectionReader, error) {
 	language := cmp.Or(j.toolchain.Language, languageIn(w.source()))
 	program := j.toolchain == task.Toolchain{Kind: task.BuiltIn, Language: runtimes.Go}
 	p := &packer{fileName: cmp.Or(j.toolchain.Language.FileName(), deployName), log: j.log}
@@ -194,7 +204,9 @@ func checkResult(result *io.SectionReader, program bool) error {
 		return fmt.Errorf("the build's result cannot be used: %w", err)
 	}
 	if program && !slices.Contains(files, runtimes.GoBinary) {
-		return fmt.Errorf("the build left no program; have its command end with `%s`, or with `go build -o $DEPLOY_PKG .`", stockCommand)
+		return fmt.Errorf(
+			"the build left no program; have its command end with `%s`, or with `go build -o $DEPLOY_PKG .`",
+			stockCommand)
 	}
 	return nil
 }

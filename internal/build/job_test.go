@@ -39,7 +39,8 @@ type fakeStore struct {
 }
 
 func (s *fakeStore) PutWithin(_ context.Context, _ blobs.Quota, content *io.SectionReader) (id, sum string, err error) {
-	if s.failures--; s.failures >= 0 {
+	s.failures--
+	if s.failures >= 0 {
 		_, _ = io.CopyN(io.Discard, content, 10)
 		return "", "", blobs.ErrUnavailable
 	}
@@ -69,7 +70,9 @@ func (tr *testBuild) build(t *testing.T) error {
 		urls = buildtest.Mirrors(t, "127.0.0.1")
 	}
 	b := &Builder{Fetcher: &codecache.Fetcher{}, Store: &tr.store, Runner: buildtest.Sandboxes(t), Scratch: t.TempDir()}
-	b.Settings = Settings{cmp.Or(tr.timeout, 5*time.Minute), Mirrors{urls["pypi"], urls["npm"], urls["go"], urls["composer"], urls["rubygems"]}}
+	b.Settings = Settings{
+		cmp.Or(tr.timeout, 5*time.Minute), Mirrors{urls["pypi"], urls["npm"], urls["go"], urls["composer"], urls["rubygems"]},
+	}
 	log := output.NewTail(maxLog)
 	admit := func(ctx context.Context, runsCommand bool, try func(context.Context) error) error {
 		if runsCommand {
@@ -79,7 +82,11 @@ func (tr *testBuild) build(t *testing.T) error {
 	}
 	j := &job{pkg: &fissionv1.Package{}, env: &fissionv1.Environment{}, log: log, admit: admit}
 	j.pkg.Name, j.env.Spec.Runtime.Image = "f", "fission/"+tr.language+"-env"
-	j.pkg.Spec = fissionv1.PackageSpec{Environment: fissionv1.Reference{Name: "e"}, Source: fissionv1.Archive{Literal: tr.source}, BuildCommand: tr.command}
+	j.pkg.Spec = fissionv1.PackageSpec{
+		Environment:  fissionv1.Reference{Name: "e"},
+		Source:       fissionv1.Archive{Literal: tr.source},
+		BuildCommand: tr.command,
+	}
 	if tr.env != nil {
 		tr.env(&j.env.Spec)
 	}
@@ -147,9 +154,11 @@ func TestSourceWithNothingToInstallRunsNoCommand(t *testing.T) {
 		files    files
 		want     bool
 	}{
-		"no manifest":           {"ruby", files{"main.rb": ""}, false},
-		"only comments":         {"python", files{"requirements.txt": "\uFEFF# none\r\n\r\n"}, false},
-		"vendored":              {"python", files{"requirements.txt": "My-Tool==1.0 # pinned\n", "my_tool-1.0.dist-info/RECORD": ""}, false},
+		"no manifest":   {"ruby", files{"main.rb": ""}, false},
+		"only comments": {"python", files{"requirements.txt": "\uFEFF# none\r\n\r\n"}, false},
+		"vendored": {
+			"python", files{"requirements.txt": "My-Tool==1.0 # pinned\n", "my_tool-1.0.dist-info/RECORD": ""}, false,
+		},
 		"another version":       {"python", files{"requirements.txt": "tool==2.0\n", "tool-1.0.dist-info/RECORD": ""}, true},
 		"UTF-16":                {"python", files{"requirements.txt": "\xff\xfea\x00\r\x00\n\x00"}, true},
 		"UTF-16 comments":       {"python", files{"requirements.txt": "\xff\xfe#\x00\r\x00\n\x00"}, false},
@@ -197,9 +206,14 @@ ln arguments hard && ln -s arguments soft && ln -s /bin/sh outside && mkfifo pip
 `
 	tr := &testBuild{
 		language: "python", command: "./build.sh  $HOME ;ls",
-		source: testenv.Zip(t, files{`app\build.sh`: "\uFEFF" + strings.ReplaceAll(script, "\n", "\r\n"), `app\requirements.txt`: "greeting"}),
+		source: testenv.Zip(t, files{
+			`app\build.sh`: "\uFEFF" + strings.ReplaceAll(script, "\n", "\r\n"), `app\requirements.txt`: "greeting",
+		}),
 		env: func(e *fissionv1.EnvironmentSpec) {
-			e.Builder = fissionv1.Builder{Command: "false", Container: &runtime.RawExtension{Raw: []byte(`{"env":[{"name":"FLAVOUR","value":"mint"}]}`)}}
+			e.Builder = fissionv1.Builder{
+				Command:   "false",
+				Container: &runtime.RawExtension{Raw: []byte(`{"env":[{"name":"FLAVOUR","value":"mint"}]}`)},
+			}
 		},
 	}
 	testenv.Must(t, tr.build(t))
@@ -208,7 +222,8 @@ ln arguments hard && ln -s arguments soft && ln -s /bin/sh outside && mkfifo pip
 	}
 	wantIn(t, tr.read(t, "greeting.py"), "hello from pypi")
 	wantIn(t, tr.log, `Left out "outside"`)
-	if variables := tr.read(t, "variables"); !strings.Contains(variables, "PIP_INDEX_URL") || strings.Contains(variables, buildtest.Password) {
+	variables := tr.read(t, "variables")
+	if !strings.Contains(variables, "PIP_INDEX_URL") || strings.Contains(variables, buildtest.Password) {
 		t.Errorf("the build had the variables:\n%s", variables)
 	}
 	if info, err := os.Stat(filepath.Join(tr.dir, "build.sh")); err != nil || info.Mode()&0o100 == 0 {
@@ -219,7 +234,12 @@ ln arguments hard && ln -s arguments soft && ln -s /bin/sh outside && mkfifo pip
 func TestOneFileInAndOut(t *testing.T) {
 	testenv.Program(t, "node")
 	for name, keep := range map[string]bool{"main.js": false, "raw": true} {
-		tr := &testBuild{language: "node", command: "sh main.js", source: []byte(`cp "$SRC_PKG" "$DEPLOY_PKG"`), env: func(e *fissionv1.EnvironmentSpec) { e.KeepArchive = keep }}
+		tr := &testBuild{
+			language: "node",
+			command:  "sh main.js",
+			source:   []byte(`cp "$SRC_PKG" "$DEPLOY_PKG"`),
+			env:      func(e *fissionv1.EnvironmentSpec) { e.KeepArchive = keep },
+		}
 		testenv.Must(t, tr.build(t))
 		wantIn(t, tr.read(t, name), string(tr.source))
 	}
@@ -228,7 +248,8 @@ func TestOneFileInAndOut(t *testing.T) {
 func TestGoScriptsCanCallTheStockBuild(t *testing.T) {
 	testenv.Program(t, "go")
 	tr := &testBuild{language: "go", command: "sh build.sh", source: testenv.Zip(t, files{
-		"main.go": "package handler\nvar Text = generated\n", "build.sh": `echo 'package main; const generated = "by the script"' >more.go && build`,
+		"main.go":  "package handler\nvar Text = generated\n",
+		"build.sh": `echo 'package main; const generated = "by the script"' >more.go && build`,
 	})}
 	testenv.Must(t, tr.build(t))
 	if !strings.Contains(tr.read(t, runtimes.GoBinary), "by the script") {
@@ -243,17 +264,45 @@ func TestFailuresSayWhy(t *testing.T) {
 		files   files
 		want    string
 	}{
-		"a compile error":   {testBuild{language: "go"}, "go", files{"a/main.go": "package a\n", "a/more.go": "package a\n\nvar x int = `3`\n"}, "more.go:3:"},
-		"no such module":    {testBuild{language: "go"}, "go", files{"main.go": "package a\nimport _ \"greeting.test/absent\""}, "main.go:2:"},
-		"no program":        {testBuild{language: "go", command: "cp -R . ../out/deploy"}, "go", files{"main.go": "package a"}, "left no program"},
-		"no such package":   {testBuild{language: "python"}, "pip3", files{"requirements.txt": "absent"}, "No matching distribution found for absent"},
-		"bad JSON":          {testBuild{language: "php"}, "php", files{"composer.json": "{\n\"require\": {,}\n}"}, "composer.json:2:"},
-		"no script":         {testBuild{language: "node", command: "./build.sh"}, "node", files{"a.js": ""}, "./build.sh, which is not in the archive"},
-		"no such command":   {testBuild{language: "node", command: "absent"}, "node", files{"a.js": ""}, "absent: not found"},
-		"no result":         {testBuild{language: "node", command: "true"}, "node", files{"a.js": ""}, "left nothing at $DEPLOY_PKG"},
-		"a status":          {testBuild{language: "node", command: "sh b.sh"}, "node", files{"b.sh": "echo oh >&2; exit 3"}, "oh\nthe command exited with status 3"},
-		"the time limit":    {testBuild{language: "node", command: "sleep 600", timeout: time.Second}, "node", files{"a.js": ""}, "longer than the limit of 1s"},
-		"a result too huge": {testBuild{language: "node", command: "truncate -s 2G ../out/deploy"}, "truncate", files{"a.js": ""}, "over the limit of 1024 MiB"},
+		"a compile error": {
+			testBuild{language: "go"},
+			"go",
+			files{"a/main.go": "package a\n", "a/more.go": "package a\n\nvar x int = `3`\n"},
+			"more.go:3:",
+		},
+		"no such module": {
+			testBuild{language: "go"}, "go", files{"main.go": "package a\nimport _ \"greeting.test/absent\""}, "main.go:2:",
+		},
+		"no program": {
+			testBuild{language: "go", command: "cp -R . ../out/deploy"}, "go", files{"main.go": "package a"}, "left no program",
+		},
+		"no such package": {
+			testBuild{language: "python"}, "pip3", files{"requirements.txt": "absent"}, "No matching distribution found for absent",
+		},
+		"bad JSON": {testBuild{language: "php"}, "php", files{"composer.json": "{\n\"require\": {,}\n}"}, "composer.json:2:"},
+		"no script": {
+			testBuild{language: "node", command: "./build.sh"}, "node", files{"a.js": ""}, "./build.sh, which is not in the archive",
+		},
+		"no such command": {testBuild{language: "node", command: "absent"}, "node", files{"a.js": ""}, "absent: not found"},
+		"no result":       {testBuild{language: "node", command: "true"}, "node", files{"a.js": ""}, "left nothing at $DEPLOY_PKG"},
+		"a status": {
+			testBuild{language: "node", command: "sh b.sh"},
+			"node",
+			files{"b.sh": "echo oh >&2; exit 3"},
+			"oh\nthe command exited with status 3",
+		},
+		"the time limit": {
+			testBuild{language: "node", command: "sleep 600", timeout: time.Second},
+			"node",
+			files{"a.js": ""},
+			"longer than the limit of 1s",
+		},
+		"a result too huge": {
+			testBuild{language: "node", command: "truncate -s 2G ../out/deploy"},
+			"truncate",
+			files{"a.js": ""},
+			"over the limit of 1024 MiB",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			testenv.Program(t, tt.program)
@@ -278,7 +327,12 @@ func TestALinkInTheSourceLeadsNowhere(t *testing.T) {
 }
 
 func TestAResultWaitsForStorageThatIsDown(t *testing.T) {
-	tr := &testBuild{language: "node", source: []byte("module.exports = () => {};"), store: fakeStore{failures: 2}, timeout: 100 * time.Millisecond}
+	tr := &testBuild{
+		language: "node",
+		source:   []byte("module.exports = () => {};"),
+		store:    fakeStore{failures: 2},
+		timeout:  100 * time.Millisecond,
+	}
 	testenv.Must(t, tr.build(t))
 	wantIn(t, tr.read(t, "raw"), string(tr.source))
 	wantIn(t, tr.log, "Waiting for storage")

@@ -113,13 +113,18 @@ func TestNodeLockFilesAreHonouredOrRefused(t *testing.T) {
 		},
 		"Yarn 1 over an old copy":     {files: vendored(with("yarn.lock", yarnLock)), want: pinned},
 		"shrinkwrap over an old copy": {files: vendored(with("npm-shrinkwrap.json", npmLock)), want: pinned},
-		"a stale pnpm lock":           {files: with("pnpm-lock.yaml", strings.Replace(pnpmLock, "^1", "~1", 1)), refused: "run `pnpm install`"},
-		"a pnpm link":                 {files: with("pnpm-lock.yaml", strings.Replace(pnpmLock, "version: 1.0.0", "version: link:../v", 1)), refused: "not in a registry"},
-		"a merge conflict":            {files: with("pnpm-lock.yaml", pnpmLock+"<<<<<<< HEAD\n"), refused: "pnpm-lock.yaml cannot be read: line 13"},
-		"a damaged npm lock":          {files: with("package-lock.json", npmLock[:40]), refused: "package-lock.json cannot be read"},
-		"Yarn 4":                      {files: with("yarn.lock", "__metadata:\n  version: 8\n"), refused: "yarn.lock is of Yarn 2 or later"},
-		"Bun":                         {files: with("bun.lock", "{}"), refused: "bun install --yarn"},
-		"no manifest":                 {files: files{"yarn.lock": yarnLock}, refused: "yarn.lock needs its package.json"},
+		"a stale pnpm lock": {
+			files: with("pnpm-lock.yaml", strings.Replace(pnpmLock, "^1", "~1", 1)), refused: "run `pnpm install`",
+		},
+		"a pnpm link": {
+			files:   with("pnpm-lock.yaml", strings.Replace(pnpmLock, "version: 1.0.0", "version: link:../v", 1)),
+			refused: "not in a registry",
+		},
+		"a merge conflict":   {files: with("pnpm-lock.yaml", pnpmLock+"<<<<<<< HEAD\n"), refused: "pnpm-lock.yaml cannot be read: line 13"},
+		"a damaged npm lock": {files: with("package-lock.json", npmLock[:40]), refused: "package-lock.json cannot be read"},
+		"Yarn 4":             {files: with("yarn.lock", "__metadata:\n  version: 8\n"), refused: "yarn.lock is of Yarn 2 or later"},
+		"Bun":                {files: with("bun.lock", "{}"), refused: "bun install --yarn"},
+		"no manifest":        {files: files{"yarn.lock": yarnLock}, refused: "yarn.lock needs its package.json"},
 	})
 }
 
@@ -127,17 +132,25 @@ func TestPythonManifestsAreHonouredOrRefused(t *testing.T) {
 	pinned := files{"versioned.py": "1.0"}
 	const poetry = "[tool.poetry.dependencies]\npython = '^3.9'\nversioned = { version = '^1.0', python = '>=3.8' }\n"
 	checkOutcomes(t, "python", "pip3", map[string]outcome{
-		"pyproject.toml":  {files: files{"pyproject.toml": "\uFEFF" + pyproject}, want: files{"versioned.py": "2.0"}},
-		"uv":              {files: files{"pyproject.toml": pyproject, "uv.lock": uvLock}, want: pinned},
-		"Poetry":          {files: files{"pyproject.toml": poetry, "poetry.lock": poetryLock}, want: pinned},
-		"PDM beside pip":  {files: files{"requirements.txt": "versioned", "pdm.lock": poetryLock}, want: pinned},
-		"pylock.toml":     {files: files{"pylock.toml": "[[packages]]\nname = 'versioned'\nversion = '1.0'\n"}, want: pinned},
-		"Pipenv":          {files: files{"Pipfile": "[packages]\nversioned = '*'\n", "Pipfile.lock": `{"_meta":{},"default":{"versioned":{"version":"==1.0"}}}`}, want: pinned},
+		"pyproject.toml": {files: files{"pyproject.toml": "\uFEFF" + pyproject}, want: files{"versioned.py": "2.0"}},
+		"uv":             {files: files{"pyproject.toml": pyproject, "uv.lock": uvLock}, want: pinned},
+		"Poetry":         {files: files{"pyproject.toml": poetry, "poetry.lock": poetryLock}, want: pinned},
+		"PDM beside pip": {files: files{"requirements.txt": "versioned", "pdm.lock": poetryLock}, want: pinned},
+		"pylock.toml":    {files: files{"pylock.toml": "[[packages]]\nname = 'versioned'\nversion = '1.0'\n"}, want: pinned},
+		"Pipenv": {
+			files: files{
+				"Pipfile":      "[packages]\nversioned = '*'\n",
+				"Pipfile.lock": `{"_meta":{},"default":{"versioned":{"version":"==1.0"}}}`,
+			},
+			want: pinned,
+		},
 		"Poetry unlocked": {files: files{"pyproject.toml": poetry}, refused: "run `poetry lock`"},
-		"uv with Git":     {files: files{"pyproject.toml": pyproject, "uv.lock": strings.Replace(uvLock, "registry", "git", 1)}, refused: "uv export"},
-		"an empty lock":   {files: files{"pyproject.toml": pyproject, "uv.lock": "\n"}, refused: "uv.lock lacks the key"},
-		"bad TOML":        {files: files{"pyproject.toml": pyproject + "[x"}, refused: "pyproject.toml does not parse"},
-		"setup.py":        {files: files{"setup.py": "setup(install_requires=['versioned'])"}, refused: "setup.py names dependencies"},
+		"uv with Git": {
+			files: files{"pyproject.toml": pyproject, "uv.lock": strings.Replace(uvLock, "registry", "git", 1)}, refused: "uv export",
+		},
+		"an empty lock": {files: files{"pyproject.toml": pyproject, "uv.lock": "\n"}, refused: "uv.lock lacks the key"},
+		"bad TOML":      {files: files{"pyproject.toml": pyproject + "[x"}, refused: "pyproject.toml does not parse"},
+		"setup.py":      {files: files{"setup.py": "setup(install_requires=['versioned'])"}, refused: "setup.py names dependencies"},
 		"a newer pin": {
 			files: files{
 				"requirements.txt": "versioned==2.0", "versioned.py": "old", "dropped/__init__.py": "old", "own.py": "own",
@@ -146,7 +159,8 @@ func TestPythonManifestsAreHonouredOrRefused(t *testing.T) {
 			want: files{"versioned.py": "2.0", "own.py": "own", "dropped": "", "versioned-1.0.dist-info": ""},
 		},
 		"a copy with no record": {
-			files: files{"requirements.txt": "versioned==2.0", "versioned/__init__.py": "old"}, want: files{"versioned.py": "2.0", "versioned": ""},
+			files: files{"requirements.txt": "versioned==2.0", "versioned/__init__.py": "old"},
+			want:  files{"versioned.py": "2.0", "versioned": ""},
 		},
 	})
 }
@@ -164,7 +178,9 @@ func TestOtherLanguagesReplaceAnOldCopy(t *testing.T) {
 	t.Run("php", func(t *testing.T) {
 		checkOutcomes(t, "php", "composer", map[string]outcome{"composer.json": {
 			files: files{
-				"composer.json": `{"require":{"acme/greeting":"^1.0"}}`, "vendor/autoload.php": "", "vendor/acme/greeting/greeting.php": "old",
+				"composer.json":                     `{"require":{"acme/greeting":"^1.0"}}`,
+				"vendor/autoload.php":               "",
+				"vendor/acme/greeting/greeting.php": "old",
 				"vendor/composer/installed.json": `{"packages":[{"name":"acme/greeting","version":"0.9.0","installation-source":"dist",
 					"dist":{"type":"zip","url":"old.zip"},"install-path":"../acme/greeting"}]}`,
 			},
@@ -186,13 +202,18 @@ func TestGoWorkspaces(t *testing.T) {
 	checkOutcomes(t, "go", "go", map[string]outcome{
 		"a module of its own": {
 			files: files{
-				"main.go": main, "go.mod": "module f\ngo 1.21\nrequire greeting.test/greeting v1.0.0\n", "go.work": "go 1.21\nuse (\n.\n./lib\n)\n",
-				"lib/go.mod": "module greeting.test/greeting\n", "lib/lib.go": "package greeting\nvar Text = \"from the workspace\"\n",
+				"main.go":    main,
+				"go.mod":     "module f\ngo 1.21\nrequire greeting.test/greeting v1.0.0\n",
+				"go.work":    "go 1.21\nuse (\n.\n./lib\n)\n",
+				"lib/go.mod": "module greeting.test/greeting\n",
+				"lib/lib.go": "package greeting\nvar Text = \"from the workspace\"\n",
 			},
 			want: files{runtimes.GoBinary: "from the workspace"},
 		},
-		"one outside": {files: files{"main.go": main, "go.work": "use ../lib\n"}, refused: "go.work:1: the archive has no module in ../lib"},
-		"dep":         {files: files{"main.go": main, "Gopkg.lock": "x"}, refused: "builds do not read Gopkg.lock"},
+		"one outside": {
+			files: files{"main.go": main, "go.work": "use ../lib\n"}, refused: "go.work:1: the archive has no module in ../lib",
+		},
+		"dep": {files: files{"main.go": main, "Gopkg.lock": "x"}, refused: "builds do not read Gopkg.lock"},
 	})
 }
 
@@ -208,7 +229,11 @@ func TestVendoredPackagesAreComparedWithWhatIsAskedFor(t *testing.T) {
 		}
 	}
 	ruby := func(gemfile, locked string) files {
-		return files{"Gemfile": gemfile, "Gemfile.lock": "GEM\n  specs:\n    a-b (" + locked + ")\n", "vendor/bundle/ruby/3/gems/a-b-1.3.0-x86_64-linux/x": ""}
+		return files{
+			"Gemfile":      gemfile,
+			"Gemfile.lock": "GEM\n  specs:\n    a-b (" + locked + ")\n",
+			"vendor/bundle/ruby/3/gems/a-b-1.3.0-x86_64-linux/x": "",
+		}
 	}
 	python := func(version string, source files) files {
 		source["versioned-"+version+".dist-info/RECORD"] = ""

@@ -166,12 +166,15 @@ func (m *Manager) packageChanged(namespace, name string) {
 }
 
 // begin registers a build. The caller must call end, and must stop when the returned context is done.
-func (tb *tenantBuilds) begin(ctx context.Context, name string, uid types.UID, digest string) (_ context.Context, end func()) {
+func (tb *tenantBuilds) begin(
+	ctx context.Context, name string, uid types.UID, digest string,
+) (_ context.Context, end func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	r := &runningBuild{uid: uid, digest: digest, cancel: cancel, done: make(chan struct{})}
 	tb.mu.Lock()
 	defer tb.mu.Unlock()
-	if tb.running[name] = r; tb.removed {
+	tb.running[name] = r
+	if tb.removed {
 		cancel()
 	}
 	return ctx, func() {

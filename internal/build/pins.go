@@ -63,8 +63,9 @@ func (p *pinUpdater) built(before, after *fissionv1.Package) {
 	p.mu.Lock()
 	p.recent[key] = &finishedBuild{
 		from: before.ResourceVersion, to: after.ResourceVersion, uid: after.UID, generation: after.Generation,
-		contested: before.Generation > 1 && before.Status.BuildLog == "" && before.Status.BuildStatus != fissionv1.BuildRunning,
-		due:       time.Now().Add(fissionv1.PinPatience),
+		contested: before.Generation > 1 && before.Status.BuildLog == "" &&
+			before.Status.BuildStatus != fissionv1.BuildRunning,
+		due: time.Now().Add(fissionv1.PinPatience),
 	}
 	p.mu.Unlock()
 	p.queue.Add(key)
@@ -99,7 +100,8 @@ func (p *pinUpdater) outdated(key types.NamespacedName, b *finishedBuild, waitFo
 }
 
 func (p *pinUpdater) reconcile(ctx context.Context, key types.NamespacedName) error {
-	b, pkg := p.of(key), p.cluster.Packages.Get(key.Namespace, key.Name)
+	b := p.of(key)
+	pkg := p.cluster.Packages.Get(key.Namespace, key.Name)
 	if b == nil || pkg == nil || b.supersededBy(pkg) {
 		p.forget(key, b)
 		return nil

@@ -79,7 +79,9 @@ func (p *progress) report(ctx context.Context) {
 
 func (p *progress) write(ctx context.Context) error {
 	_, err := p.manager.update(ctx, p.pkg, func(stored *fissionv1.Package) {
-		stored.Status.BuildStatus, stored.Status.BuildLog, stored.Status.SourceDigest = fissionv1.BuildRunning, p.log.String(), p.pkg.SourceDigest()
+		stored.Status.BuildStatus = fissionv1.BuildRunning
+		stored.Status.BuildLog = p.log.String()
+		stored.Status.SourceDigest = p.pkg.SourceDigest()
 	})
 	return err
 }

@@ -38,7 +38,8 @@ func needsWork(pkg *fissionv1.Package) bool {
 }
 
 func (m *Manager) reconcile(ctx context.Context, key types.NamespacedName) error {
-	tb, cached := m.tenants.Get(key.Namespace), m.Cluster.Packages.Get(key.Namespace, key.Name)
+	tb := m.tenants.Get(key.Namespace)
+	cached := m.Cluster.Packages.Get(key.Namespace, key.Name)
 	if tb == nil || cached == nil || !needsWork(cached) {
 		return nil
 	}
@@ -82,7 +83,13 @@ func settle(p *fissionv1.Package) {
 // run takes one package through a build. A failed build keeps the old deployment.
 func (m *Manager) run(ctx context.Context, tb *tenantBuilds, pkg *fissionv1.Package, env *fissionv1.Environment) error {
 	p := &progress{manager: m, builds: tb, pkg: pkg, log: output.NewTail(maxLog)}
-	deployment, failure := m.Builder.build(ctx, &job{tenant: *tb.tenant.Load(), pkg: pkg, env: env, log: p.log, admit: p.admit})
+	deployment, failure := m.Builder.build(ctx, &job{
+		tenant: *tb.tenant.Load(),
+		pkg:    pkg,
+		env:    env,
+		log:    p.log,
+		admit:  p.admit,
+	})
 	if errors.Is(failure, task.ErrInterrupted) || errors.Is(failure, blobs.ErrUnavailable) {
 		_, _ = fmt.Fprintf(p.log, "\nThe build will start again, since %v\n", failure)
 		// Pause here, because the build's own writes queue the package again at once, whatever the backoff.
@@ -90,15 +97,22 @@ func (m *Manager) run(ctx context.Context, tb *tenantBuilds, pkg *fissionv1.Pack
 		p.stop()
 		return failure
 	}
-	if p.stop(); ctx.Err() != nil {
+	p.stop()
+	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	status := fissionv1.PackageStatus{BuildStatus: fissionv1.BuildSucceeded, BuildLog: p.log.String(), SourceDigest: pkg.SourceDigest()}
+	status := fissionv1.PackageStatus{
+		BuildStatus:  fissionv1.BuildSucceeded,
+		BuildLog:     p.log.String(),
+		SourceDigest: pkg.SourceDigest(),
+	}
 	if failure != nil {
-		status.BuildStatus, status.BuildLog = fissionv1.BuildFailed, strings.TrimSpace(status.BuildLog+"\n"+failure.Error())
+		status.BuildStatus = fissionv1.BuildFailed
+		status.BuildLog = strings.TrimSpace(status.BuildLog + "\n" + failure.Error())
 	}
 	finished, err := m.update(ctx, pkg, func(stored *fissionv1.Package) {
-		if stored.Status = status; failure == nil {
+		stored.Status = status
+		if failure == nil {
 			stored.Spec.Deployment = deployment
 		}
 	})
@@ -117,7 +131,9 @@ func (m *Manager) run(ctx context.Context, tb *tenantBuilds, pkg *fissionv1.Pack
 
 // update applies change to the stored package and returns the result. It fails with errSuperseded
 // if the stored package's source is no longer that of pkg.
-func (m *Manager) update(ctx context.Context, pkg *fissionv1.Package, change func(*fissionv1.Package)) (stored *fissionv1.Package, err error) {
+func (m *Manager) update(
+	ctx context.Context, pkg *fissionv1.Package, change func(*fissionv1.Package),
+) (stored *fissionv1.Package, err error) {
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		stored = &fissionv1.Package{}
 		if err := m.Cluster.Client.Get(ctx, client.ObjectKeyFromObject(pkg), stored); err != nil {
@@ -127,7 +143,8 @@ func (m *Manager) update(ctx context.Context, pkg *fissionv1.Package, change fun
 			return errSuperseded
 		}
 		before := stored.DeepCopy()
-		if change(stored); stored.Status == before.Status {
+		change(stored)
+		if stored.Status == before.Status {
 			return nil
 		}
 		stored.Status.LastUpdateTimestamp = metav1.Now()

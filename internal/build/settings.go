@@ -18,6 +18,10 @@ type Mirrors struct{ PyPI, NPM, Go, Composer, RubyGems string }
 
 func (m Mirrors) of(language runtimes.Language) string {
 	return map[runtimes.Language]string{
-		runtimes.Python: m.PyPI, runtimes.NodeJS: m.NPM, runtimes.Go: m.Go, runtimes.PHP: m.Composer, runtimes.Ruby: m.RubyGems,
+		runtimes.Python: m.PyPI,
+		runtimes.NodeJS: m.NPM,
+		runtimes.Go:     m.Go,
+		runtimes.PHP:    m.Composer,
+		runtimes.Ruby:   m.RubyGems,
 	}[language]
 }

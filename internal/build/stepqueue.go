@@ -30,7 +30,9 @@ func newStepQueue() *stepQueue { return &stepQueue{lock: make(chan struct{}, 1)}
 // run is [fair.Preemptive.Run], after the tenant's earlier steps. A step may preempt another
 // tenant's only after waiting as long as its own tenant's last step ran. Otherwise a tenant that
 // sends one long step after another would keep preempting the others.
-func (q *stepQueue) run(ctx context.Context, slots *fair.Preemptive, waiting func(), try func(context.Context) error) error {
+func (q *stepQueue) run(
+	ctx context.Context, slots *fair.Preemptive, waiting func(), try func(context.Context) error,
+) error {
 	if len(q.lock) > 0 {
 		waiting()
 	}
@@ -47,7 +49,8 @@ func (q *stepQueue) run(ctx context.Context, slots *fair.Preemptive, waiting fun
 	return slots.Run(ctx, preemptAfter, waiting, func(ctx context.Context) error {
 		began := time.Now()
 		err := try(ctx)
-		q.lastLength, q.lastEnded = time.Since(began), time.Now()
+		q.lastLength = time.Since(began)
+		q.lastEnded = time.Now()
 		return err
 	})
 }

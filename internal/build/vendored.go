@@ -252,7 +252,8 @@ func rubyNeedsInstall(dir string) bool {
 	}
 	for _, match := range gemCall.FindAllStringSubmatch(string(gemfile), -1) {
 		// A gem in a block or with options may be for development, or come from elsewhere.
-		versions, always := installed[match[2]], match[1] == "" && strings.Trim(match[4], " \t)") == ""
+		versions := installed[match[2]]
+		always := match[1] == "" && strings.Trim(match[4], " \t)") == ""
 		if len(versions) == 0 && always {
 			return true
 		}

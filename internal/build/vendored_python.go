@@ -51,7 +51,8 @@ func distributionsIn(dir string) distributions {
 // lacks reports whether a requirement is not met, or is of a kind that only pip can check.
 func (d distributions) lacks(requirement string) bool {
 	match := namedRequirement.FindStringSubmatch(requirement)
-	versions, constraint := d[normalName(match[1])], strings.TrimSpace(match[2])
+	versions := d[normalName(match[1])]
+	constraint := strings.TrimSpace(match[2])
 	// Two records mean that pip was run twice, and has kept the files of the first run.
 	if len(versions) != 1 {
 		return true
@@ -105,7 +106,8 @@ func (d distributions) differFrom(lock []byte) bool {
 func requirementLines(dir, name string) (lines []string) {
 	for line := range strings.Lines(string(readManifest(dir, name))) {
 		line, _, _ = strings.Cut(line, "#")
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			lines = append(lines, line)
 		}
 	}
@@ -145,7 +147,9 @@ func otherRequirements(dir string) (requirements []string, sure bool) {
 // tomlTables returns the lines of the named tables, and under "" the lines before the first table. Comments and blank
 // lines are left out. The header of a table that is nested in a named table counts as a line of the named table.
 func tomlTables(text []byte, names ...string) map[string][]string {
-	tables, current, wanted := map[string][]string{}, "", true
+	tables := map[string][]string{}
+	current := ""
+	wanted := true
 	for line := range strings.Lines(string(text)) {
 		line = strings.TrimSpace(line)
 		uncommented, _, _ := strings.Cut(line, "#")
@@ -156,7 +160,8 @@ func tomlTables(text []byte, names ...string) map[string][]string {
 			}
 			continue
 		}
-		current, wanted = header[1], slices.Contains(names, header[1])
+		current = header[1]
+		wanted = slices.Contains(names, header[1])
 		for _, name := range names {
 			if strings.HasPrefix(current, name+".") {
 				tables[name] = append(tables[name], uncommented)

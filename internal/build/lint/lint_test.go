@@ -61,16 +61,37 @@ func TestEachFileMeetsItsOwnParser(t *testing.T) {
 	needParsers(t)
 	// Each good file would kill its parser if it were executed. Each bad file has an error on line 3.
 	good := files{
-		"a.py": "\uFEFFimport os\r\nos._exit(1)\r\n", "json.py": "raise SystemExit(1)", "caf\xe9.py": "", "-a b.py": "",
-		"a.js": "#!/usr/bin/env node\nprocess.exit(1);\nreturn;", "esm.js": "import a from 'absent';\nf(await a);", "a.mjs": "export default process.exit(1)",
-		"a.php": "<?php\r\nexit(1);", "-r.php": "plain text", "a.rb": "\uFEFFBEGIN { exit! 1 }\r\nputs 'é'\r\n", "a.go": "\uFEFFpackage a\r\n",
+		"a.py":       "\uFEFFimport os\r\nos._exit(1)\r\n",
+		"json.py":    "raise SystemExit(1)",
+		"caf\xe9.py": "",
+		"-a b.py":    "",
+		"a.js":       "#!/usr/bin/env node\nprocess.exit(1);\nreturn;",
+		"esm.js":     "import a from 'absent';\nf(await a);",
+		"a.mjs":      "export default process.exit(1)",
+		"a.php":      "<?php\r\nexit(1);",
+		"-r.php":     "plain text",
+		"a.rb":       "\uFEFFBEGIN { exit! 1 }\r\nputs 'é'\r\n",
+		"a.go":       "\uFEFFpackage a\r\n",
 	}
 	bad := files{
-		"b/b.py": "a = 1\r\n\r\ndef f(:\r\n", "b/return.py": "\n\nreturn\n",
-		"b/b.js": "let a;\n\nlet b = ;\n", "b/esm.js": "import a from 'a';\n\nlet b = ;\n", "b/b.mjs": "\n\nwith (a) {}\n", "b/b.cjs": "\n\nexport default 1\n",
-		"b/b.php": "<?php\n\n$a = ;\n", "b/break.php": "<?php\n\nbreak;\n", "b/b.rb": "a = 1\n\nb = )\n", "b/b.go": "package b\n\nfunc f( {\n",
+		"b/b.py":      "a = 1\r\n\r\ndef f(:\r\n",
+		"b/return.py": "\n\nreturn\n",
+		"b/b.js":      "let a;\n\nlet b = ;\n",
+		"b/esm.js":    "import a from 'a';\n\nlet b = ;\n",
+		"b/b.mjs":     "\n\nwith (a) {}\n",
+		"b/b.cjs":     "\n\nexport default 1\n",
+		"b/b.php":     "<?php\n\n$a = ;\n",
+		"b/break.php": "<?php\n\nbreak;\n",
+		"b/b.rb":      "a = 1\n\nb = )\n",
+		"b/b.go":      "package b\n\nfunc f( {\n",
 	}
-	zipped := files{"__MACOSX/app/._a.py": "(", "app/node_modules/a/a.js": "(", "app/b/vendor/a.php": "<?php (", "app/link.py@": "b/b.py", "app/notes.txt": "("}
+	zipped := files{
+		"__MACOSX/app/._a.py":     "(",
+		"app/node_modules/a/a.js": "(",
+		"app/b/vendor/a.php":      "<?php (",
+		"app/link.py@":            "b/b.py",
+		"app/notes.txt":           "(",
+	}
 	for _, each := range []files{good, bad} {
 		for name, text := range each {
 			zipped["app/"+name] = text
@@ -92,12 +113,21 @@ func TestEachFileMeetsItsOwnParser(t *testing.T) {
 func TestEntryPoints(t *testing.T) {
 	needParsers(t)
 	checker := newChecker(t, func() {})
-	python := files{"main.py": "def main(): pass\nclass A:\n  def inner(self): pass\n", "pkg/api.py": "try:\n  from a import b as handle\nexcept ImportError: pass\n", "bad.py": "("}
-	node := files{
-		"main.js": "// exports.hidden = 1\nmodule.exports = async function (ctx) { const local = 1; };",
-		"lib.js":  "exports.a = 1;", "both.js": "const b = () => {};\nmodule.exports = { b };", "esm/index.mjs": "export async function c() {}",
+	python := files{
+		"main.py":    "def main(): pass\nclass A:\n  def inner(self): pass\n",
+		"pkg/api.py": "try:\n  from a import b as handle\nexcept ImportError: pass\n",
+		"bad.py":     "(",
 	}
-	php := files{"index.php": "<?php\nfunction Handler($c) {}\n/* function hidden() {} */\nclass A { public function inner() {} }", "lib/a.php": "<?php function a() {}"}
+	node := files{
+		"main.js":       "// exports.hidden = 1\nmodule.exports = async function (ctx) { const local = 1; };",
+		"lib.js":        "exports.a = 1;",
+		"both.js":       "const b = () => {};\nmodule.exports = { b };",
+		"esm/index.mjs": "export async function c() {}",
+	}
+	php := files{
+		"index.php": "<?php\nfunction Handler($c) {}\n/* function hidden() {} */\nclass A { public function inner() {} }",
+		"lib/a.php": "<?php function a() {}",
+	}
 	ruby := files{"app.rb": "def handler; end\nclass A\n  def inner; end\nend\n"}
 	golang := files{"main.go": "package a\nfunc Handler() {}\nfunc lower() {}", "sub/a.go": "package sub\nfunc Deep() {}"}
 	for _, tt := range []struct {
@@ -127,9 +157,11 @@ func TestEntryPoints(t *testing.T) {
 		{golang, "", "lower", "is not in main.go", false},
 		{golang, "", "Deep", "is not in main.go", false},
 	} {
-		report, err := checker.Check(t.Context(), lint.Request{Language: tt.language, Entrypoint: tt.entrypoint}, section(testenv.Zip(t, tt.files)))
+		report, err := checker.Check(t.Context(), lint.Request{Language: tt.language, Entrypoint: tt.entrypoint},
+			section(testenv.Zip(t, tt.files)))
 		testenv.Must(t, err)
-		if row := report.Results[len(report.Results)-1]; row.File != tt.entrypoint || row.OK != tt.ok || !strings.Contains(row.Output, tt.want) {
+		row := report.Results[len(report.Results)-1]
+		if row.File != tt.entrypoint || row.OK != tt.ok || !strings.Contains(row.Output, tt.want) {
 			t.Errorf("in %v got %+v, want %v and %q", slices.Sorted(maps.Keys(tt.files)), row, tt.ok, tt.want)
 		}
 	}

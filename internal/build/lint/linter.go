@@ -80,7 +80,8 @@ type finding struct {
 func (l *Linter) Check(ctx context.Context, request Request, zip *io.SectionReader) (Report, error) {
 	language := runtimes.Language(request.Language)
 	if language != "" && !slices.Contains(runtimes.Languages(), language) {
-		return Report{}, fmt.Errorf("%w: the language %.40q is not one of %v", ErrBadArchive, language, runtimes.Languages())
+		return Report{}, fmt.Errorf("%w: the language %.40q is not one of %v",
+			ErrBadArchive, language, runtimes.Languages())
 	}
 	if !l.admit(request.Namespace) {
 		return Report{}, ErrBusy
@@ -93,7 +94,8 @@ func (l *Linter) Check(ctx context.Context, request Request, zip *io.SectionRead
 		return Report{}, ErrBusy
 	}
 	defer release()
-	limited, cancel := context.WithTimeoutCause(ctx, maxTime, fmt.Errorf("it took longer than the limit of %s", maxTime))
+	limited, cancel := context.WithTimeoutCause(ctx, maxTime,
+		fmt.Errorf("it took longer than the limit of %s", maxTime))
 	defer cancel()
 	t, err := l.opts.Tenant(limited, request.Namespace)
 	if err != nil {
@@ -115,7 +117,8 @@ func (l *Linter) Check(ctx context.Context, request Request, zip *io.SectionRead
 
 	var wg sync.WaitGroup
 	for _, each := range runtimes.Languages() {
-		if own := slices.DeleteFunc(ofLanguage(sources, each), func(s *source) bool { return s.Error != "" }); len(own) > 0 {
+		own := slices.DeleteFunc(ofLanguage(sources, each), func(s *source) bool { return s.Error != "" })
+		if len(own) > 0 {
 			wg.Go(func() { l.parse(limited, t, root, own) })
 		}
 	}
@@ -184,7 +187,11 @@ func findSources(dir fs.FS) (sources []*source, err error) {
 		if entry.IsDir() && slices.Contains([]string{"node_modules", "vendor", "site-packages", ".git"}, entry.Name()) {
 			return fs.SkipDir
 		}
-		s := &source{path: strings.ToValidUTF8(name, "\uFFFD"), stored: name, language: runtimes.ForExtension(path.Ext(name))}
+		s := &source{
+			path:     strings.ToValidUTF8(name, "\uFFFD"),
+			stored:   name,
+			language: runtimes.ForExtension(path.Ext(name)),
+		}
 		if s.language == "" || !entry.Type().IsRegular() {
 			return nil
 		}
@@ -211,7 +218,10 @@ func report(request Request, sources []*source) Report {
 	}
 	language := runtimes.Language(request.Language)
 	if language != "" && len(ofLanguage(sources, language)) == 0 {
-		r.Results = append(r.Results, Result{File: request.Language, Output: fmt.Sprintf("the archive has no %s file; add one, or name another language", language)})
+		r.Results = append(r.Results, Result{
+			File:   request.Language,
+			Output: fmt.Sprintf("the archive has no %s file; add one, or name another language", language),
+		})
 	}
 	if request.Entrypoint != "" {
 		r.Results = append(r.Results, checkEntrypoint(request.Entrypoint, language, sources))

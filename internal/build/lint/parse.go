@@ -78,8 +78,12 @@ func (l *Linter) runParser(ctx context.Context, t tenant.Tenant, root *os.Root, 
 	log := output.NewTail(maxOutput / 2)
 	var findings []finding
 	err = task.Run(ctx, l.opts.Runner, task.Task{
-		Tenant: t, Toolchain: task.Toolchain{Kind: task.BuiltIn, Language: language}, Dir: dir, Memory: parserMemory, Log: log,
-		Prepare: func(task.Place) (task.Command, error) { return task.Command{Argv: argv, Dir: task.Source}, nil },
+		Tenant:    t,
+		Toolchain: task.Toolchain{Kind: task.BuiltIn, Language: language},
+		Dir:       dir,
+		Memory:    parserMemory,
+		Log:       log,
+		Prepare:   func(task.Place) (task.Command, error) { return task.Command{Argv: argv, Dir: task.Source}, nil },
 	}, func(result *tar.Reader) error {
 		for {
 			if header, err := result.Next(); err != nil {

@@ -29,7 +29,11 @@ type Client struct {
 
 // Check implements [Checker].
 func (c Client) Check(ctx context.Context, request Request, zip *io.SectionReader) (Report, error) {
-	query := url.Values{"namespace": {request.Namespace}, "language": {request.Language}, "entrypoint": {request.Entrypoint}}
+	query := url.Values{
+		"namespace":  {request.Namespace},
+		"language":   {request.Language},
+		"entrypoint": {request.Entrypoint},
+	}
 	body := io.NewSectionReader(zip, 0, zip.Size())
 	post, err := http.NewRequestWithContext(ctx, http.MethodPost, c.URL+Path+"?"+query.Encode(), body)
 	if err != nil {
@@ -88,6 +92,10 @@ func checkUpload(r *http.Request, checker Checker, scratch string) (Report, erro
 		return Report{}, err
 	}
 	query := r.URL.Query()
-	request := Request{Namespace: query.Get("namespace"), Language: query.Get("language"), Entrypoint: query.Get("entrypoint")}
+	request := Request{
+		Namespace:  query.Get("namespace"),
+		Language:   query.Get("language"),
+		Entrypoint: query.Get("entrypoint"),
+	}
 	return checker.Check(r.Context(), request, io.NewSectionReader(file, 0, size))
 }

@@ -25,7 +25,11 @@ func rewriteResponse(response *http.Response, links *strings.Replacer) {
 	if listing && response.StatusCode != http.StatusPartialContent {
 		header.Del("Content-Length")
 		response.ContentLength = -1
-		response.Body = &linkRewriter{Closer: response.Body, from: bufio.NewReaderSize(response.Body, maxQuoted), links: links}
+		response.Body = &linkRewriter{
+			Closer: response.Body,
+			from:   bufio.NewReaderSize(response.Body, maxQuoted),
+			links:  links,
+		}
 	}
 }
 
@@ -46,10 +50,12 @@ func (r *linkRewriter) Read(p []byte) (n int, err error) {
 				return n, r.err
 			}
 			var text []byte
-			if text, r.err = r.from.ReadSlice('"'); errors.Is(r.err, bufio.ErrBufferFull) {
+			text, r.err = r.from.ReadSlice('"')
+			if errors.Is(r.err, bufio.ErrBufferFull) {
 				r.err = nil
 			}
-			if r.pending = string(text); strings.Contains(r.pending, "http") {
+			r.pending = string(text)
+			if strings.Contains(r.pending, "http") {
 				r.pending = r.links.Replace(r.pending)
 			}
 		}

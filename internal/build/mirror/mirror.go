@@ -99,8 +99,13 @@ func (g *Gateway) allows(name string) bool {
 // that a download needs.
 func (g *Gateway) rewrite(r *httputil.ProxyRequest) {
 	out := r.Out
-	out.URL.Scheme, out.URL.Host, out.URL.User, out.Host = g.url.Scheme, g.url.Host, nil, ""
-	out.Header, out.Body, out.ContentLength = http.Header{}, nil, 0
+	out.URL.Scheme = g.url.Scheme
+	out.URL.Host = g.url.Host
+	out.URL.User = nil
+	out.Host = ""
+	out.Header = http.Header{}
+	out.Body = nil
+	out.ContentLength = 0
 	for _, name := range []string{"Accept", "User-Agent", "Range", "If-None-Match", "If-Modified-Since"} {
 		out.Header[name] = r.In.Header[name]
 	}

@@ -31,7 +31,8 @@ func TestGateway(t *testing.T) {
 			_, _ = io.WriteString(w, link) // a package is passed on as it is
 		default:
 			w.Header().Set("Content-Type", "application/json")
-			_, _ = fmt.Fprintf(w, `["%s","%s","%s","%s"]`, r.RequestURI, link, strings.ReplaceAll(link, "/", `\/`), strings.Replace(link, "//", "//operator:p%40ss@", 1))
+			_, _ = fmt.Fprintf(w, `["%s","%s","%s","%s"]`, r.RequestURI, link, strings.ReplaceAll(link, "/", `\/`),
+				strings.Replace(link, "//", "//operator:p%40ss@", 1))
 		}
 	}))
 	defer upstream.Close()
@@ -65,7 +66,8 @@ func TestGateway(t *testing.T) {
 		request.Header.Set("Cookie", "a=b")
 		request.SetBasicAuth("tenant", "other")
 		gateway.ServeHTTP(got, request)
-		if text := got.Header().Get("Location") + got.Body.String(); got.Code != tt.status || !strings.Contains(text, tt.want) || got.Header().Get("Set-Cookie") != "" {
+		text := got.Header().Get("Location") + got.Body.String()
+		if got.Code != tt.status || !strings.Contains(text, tt.want) || got.Header().Get("Set-Cookie") != "" {
 			t.Errorf("%s %s = %d %q, %v; want %d %q", tt.method, tt.path, got.Code, text, got.Header(), tt.status, tt.want)
 		}
 	}

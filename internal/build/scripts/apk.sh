@@ -1,5 +1,6 @@
 #!/bin/sh
-# Scripts for Fission's builders add Alpine's compilers, mostly for packages that elsewhere come prebuilt.
+# Stands in for apk, which it skips unless the build runs on Alpine. Scripts for Fission's builders use apk
+# to add compilers, mostly for packages that come prebuilt on other distributions.
 if [ -x /sbin/apk ]; then
 	exec /sbin/apk "$@"
 fi

@@ -2,7 +2,7 @@
 set -e
 if [ -f "$SRC_PKG/Gemfile" ] || [ -f "$SRC_PKG/gems.rb" ]; then
 	cd "$SRC_PKG"
-	# Or Bundler would fetch the version of itself that the lock file names.
+	# Otherwise Bundler would fetch the version of itself that the lock file names.
 	if ! BUNDLER_VERSION=$(ruby -r bundler/version -e 'print Bundler::VERSION' 2>/dev/null); then
 		echo "bundler was not found; install it where builds run, or add vendor/bundle to the archive"
 		exit 127

@@ -24,7 +24,7 @@ function check(file) {
 }
 
 /**
- * Like the runtime, it takes a .js file as an ES module if it is no CommonJS.
+ * Like the runtime, this treats a .js file as an ES module if it does not parse as CommonJS.
  * @type {(file: string, source: string) => string | undefined}
  */
 function errorIn(file, source) {
@@ -40,7 +40,7 @@ function errorIn(file, source) {
   if (!isModule && !MODULE_SYNTAX.test(ofScript)) {
     return ofScript;
   }
-  // Of a module, only the command line tells the line.
+  // For an ES module, only `node --check` reports the line of the error.
   return spawnSync(process.execPath, ["--check", "--input-type=module"], { input: source, encoding: "utf8" }).stderr || ofModule;
 }
 
@@ -55,7 +55,7 @@ function thrownBy(compile) {
 }
 
 /**
- * Goes by the text, since only running a file tells for certain. "*" stands for any name.
+ * Guesses the exported names from the text, since only running the file would tell. "*" stands for any name.
  * @type {(code: string) => string[]}
  */
 function exported(code) {

@@ -1,11 +1,12 @@
-// Leaves npm the one lock file that counts in the working directory, and prints its name. Or it refuses, and says why.
+// Picks the lock file that applies in the working directory, prepares it for npm, and prints its name.
+// If that lock file cannot be used, it fails and says why.
 "use strict";
 
 const fs = require("node:fs");
 const { Unsupported, toNpmLock } = require("./pnpm.js");
 const { parse } = require("./yaml.js");
 
-/** @type {Record<string, string>} the tool that writes each, in the order in which they count */
+/** @type {Record<string, string>} the tool that writes each lock file, in order of precedence */
 const LOCKS = {
   "npm-shrinkwrap.json": "npm",
   "package-lock.json": "npm",
@@ -52,7 +53,7 @@ function convertPnpm(manifest) {
 }
 
 /**
- * npm would pass over one that is damaged.
+ * npm would silently ignore a lock file that is damaged.
  * @param {string} name
  */
 function checkNpmLock(name) {

@@ -2,7 +2,7 @@
 "use strict";
 
 const GROUPS = ["dependencies", "optionalDependencies", "devDependencies"];
-// Only two packages that need other versions of each other, in a circle, nest as deep.
+// Packages nest this deep only if they need other versions of each other, in a cycle.
 const MAX_DEPTH = 40;
 
 /** Says what a lock file has that npm cannot install. */

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 Table = dict[str, Any]
 
 PYPI = "https://pypi.org/simple"
-# The lock files, in the order in which they count, each with the command that exports it.
+# The lock files, in order of precedence, each with the command that exports it.
 LOCKS = {
     "pylock.toml": "pip freeze > requirements.txt",
     "uv.lock": "uv export --no-dev --no-emit-project -o requirements.txt",
@@ -33,7 +33,7 @@ LIST_THEM = "list the dependencies in a requirements.txt"
 
 
 class RefusedError(Exception):
-    """Its message names the file, the cause and the fix."""
+    """An error for the tenant, whose message names the file, the cause and the fix."""
 
 
 class Pin(NamedTuple):
