@@ -6,48 +6,60 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tenon-faas/tenon/internal/call/route"
+	"github.com/tenon-faas/tenon/internal/router/routing"
 )
 
-// serveInternal serves /fission-function/<namespace>/<name>, and for the
-// namespace default also /fission-function/<name>. The first form wins where its
-// namespace is a tenant, unless the caller speaks only for default.
-func (r *Router) serveInternal(c *call) {
-	segments := strings.SplitN(strings.TrimPrefix(c.path[len(InternalPath):], "/"), "/", 3)
-	c.namespace, c.function = corev1.NamespaceDefault, segments[0]
-	covered := len(InternalPath) + 1 + len(segments[0])
+// serveByName serves /fission-function/<namespace>/<name>, and /fission-function/<name> for the namespace default.
+//
+// A path of two or more segments fits both forms. The first form wins if its namespace is a tenant whose functions
+// the caller may call.
+func (c *call) serveByName() {
+	rest := strings.TrimPrefix(c.path[len(routing.InternalPath):], "/")
+	segments := strings.SplitN(rest, "/", 3)
+	c.namespace = corev1.NamespaceDefault
+	c.function = segments[0]
+	strip := len(routing.InternalPath) + 1 + len(segments[0])
 	switch {
-	case len(segments) > 1 && segments[1] != "" && c.mayName(segments[0]):
-		c.namespace, c.function = segments[0], segments[1]
-		c.enterOrigin(c.originByName())
-		c.run(covered + 1 + len(segments[1]))
-	case c.function != "" && c.mayName(c.namespace):
-		c.enterOrigin(c.originByName())
-		c.run(covered)
-	case c.caller.Known() || c.loggedIn():
-		r.serveRoute(c, nil, nil)
+	case len(segments) > 1 && segments[1] != "" && c.mayCallByName(segments[0]):
+		c.namespace = segments[0]
+		c.function = segments[1]
+		c.setOrigin(c.originByName())
+		c.run(strip + 1 + len(segments[1]))
+	case c.function != "" && c.mayCallByName(c.namespace):
+		c.setOrigin(c.originByName())
+		c.run(strip)
+	case c.caller.Known() || c.checkLogin():
+		c.serveNoRoute()
 	default:
-		c.turnAway(unauthorized("send the tenant's token or API key, or the operator's token, as Authorization: Bearer"))
+		c.refuseWith(unauthorized(
+			"send the tenant's token or API key, or the operator's token, as Authorization: Bearer"))
 	}
 }
 
-// originByName returns the origin of a call by name, which any host takes.
+// originByName returns the origin of a call by name. Such a call is accepted on any host, including another tenant's.
 func (c *call) originByName() origin {
-	owner, kind := c.router.ownerOfHost(hostOf(c.in))
-	t := c.router.tenants.Get(c.namespace)
+	owner, kind := c.router.domain.Owner(hostOf(c.in))
+	limits := c.router.tenants.limitsOf(c.namespace)
 	switch {
 	case c.fromInstance:
 		return noOrigin
-	case kind != noOrigin && owner == c.namespace:
+	case kind != routing.OtherHost && owner == c.namespace:
 		return tenantOrigin
-	case kind == noOrigin && t != nil && t.terms.Load().sharedRoutes:
+	case kind == routing.OtherHost && limits != nil && limits.sharedRoutes:
 		return fissionOrigin
 	}
 	return sharedOrigin
 }
 
-// mayName reports whether the caller may have any function of a tenant. Fission's
-// login is the operator's own, and opens no tenant that signed up at a console.
-func (c *call) mayName(namespace string) bool {
-	t := c.router.tenants.Get(namespace)
-	return t != nil && (c.loggedIn() && !t.terms.Load().tenant.Console || c.prove(namespace, route.APIKey) == nil)
+// mayCallByName reports whether the caller may call every function of a tenant. Fission's login is the operator's
+// own, so it gives no access to a tenant that signed up at a console.
+func (c *call) mayCallByName(namespace string) bool {
+	limits := c.router.tenants.limitsOf(namespace)
+	if limits == nil {
+		return false
+	}
+	if c.checkLogin() && !limits.tenant.Console {
+		return true
+	}
+	return c.authenticate(namespace, route.APIKey) == nil
 }

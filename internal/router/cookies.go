@@ -8,20 +8,23 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// maxExpiries bounds the Set-Cookie lines that the router adds to one answer, which a proxy in front must have room for.
+// maxExpiries bounds the Set-Cookie lines that the router adds to one answer, so that the headers still fit
+// into the buffer of a proxy in front.
 const maxExpiries = 12
 
-// withoutDomain takes out of a Set-Cookie line each Domain attribute that is too wide. The cookie is then its host's.
+// withoutDomain removes from a Set-Cookie line each Domain attribute that is too wide. A cookie without one applies
+// only to the host that set it.
 func withoutDomain(line string, tooWide func(domain string) bool) string {
 	parts := strings.Split(line, ";")
 	attributes := slices.DeleteFunc(parts[1:], func(attribute string) bool {
 		name, value, _ := strings.Cut(attribute, "=")
-		return strings.EqualFold(strings.TrimSpace(name), "domain") && tooWide(strings.ToLower(strings.Trim(value, " \t.\"")))
+		isDomain := strings.EqualFold(strings.TrimSpace(name), "domain")
+		return isDomain && tooWide(strings.ToLower(strings.Trim(value, " \t.\"")))
 	})
 	return strings.Join(parts[:1+len(attributes)], ";")
 }
 
-// dropShadowedCookies takes out the cookies that a request has twice with different values, and returns their names.
+// dropShadowedCookies removes the cookies that a request has twice with different values, and returns their names.
 //
 // A script on a sibling host can set a cookie for the whole domain, which the browser then sends beside the host's
 // own of that name, and before it if its path is longer. Nothing in the request tells the two apart.
@@ -31,7 +34,8 @@ func dropShadowedCookies(header http.Header) (shadowed []string) {
 		return nil
 	}
 	pairs := strings.Split(all, ";")
-	first, conflicts := map[string]string{}, map[string]bool{}
+	first := map[string]string{}
+	conflicts := map[string]bool{}
 	for _, pair := range pairs {
 		name, value := cutCookie(pair)
 		earlier, seen := first[name]
@@ -56,7 +60,8 @@ func dropShadowedCookies(header http.Header) (shadowed []string) {
 	return shadowed
 }
 
-// mayRepeatName spares an ordinary request any allocation. It is true also of more cookies than it can compare.
+// mayRepeatName reports whether two cookies have the same name, or there are too many to compare. It does not
+// allocate, so an ordinary request costs nothing.
 func mayRepeatName(cookies string) bool {
 	names := make([]string, 0, 32)
 	for pair := range strings.SplitSeq(cookies, ";") {
@@ -74,11 +79,12 @@ func cutCookie(pair string) (name, value string) {
 	return strings.TrimSpace(name), strings.TrimSpace(value)
 }
 
-// expireOnDomain returns Set-Cookie lines that delete the named cookies of the domain, and of those above it,
-// with any path that a request for path can have brought. They leave a host's own cookies alone.
+// expireOnDomain returns Set-Cookie lines that delete the named cookies where they were set for the domain or for one
+// of its parents, under each cookie path that matches path. The lines leave a host's own cookies alone.
 func expireOnDomain(names []string, domain, path string) (lines []string) {
-	// Names that add no line go first, or thousands of them would be tried with each of thousands of paths.
-	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !httpguts.ValidHeaderFieldName(name) })
+	// Invalid names are dropped first. Otherwise thousands of them would be tried with each of thousands of paths.
+	invalid := func(name string) bool { return !httpguts.ValidHeaderFieldName(name) }
+	names = slices.DeleteFunc(slices.Clone(names), invalid)
 	if len(names) == 0 {
 		return nil
 	}

@@ -18,11 +18,11 @@ import (
 )
 
 const (
-	// RequestIDHeader carries the id under which a failed call is in the log.
-	RequestIDHeader = "X-Tenon-Request-Id"
-	// sendFailed starts the body of a 500, as in Fission.
-	sendFailed = "error sending request to function"
-	// statusCallerGone is counted, as nginx does, when nobody is left to answer.
+	// requestIDHeader carries the ID under which a failed call is in the log.
+	requestIDHeader = "X-Tenon-Request-Id"
+	// sendFailedMessage starts the body of a 500, as in Fission.
+	sendFailedMessage = "error sending request to function"
+	// statusCallerGone is nginx's status for a call whose caller left before the answer.
 	statusCallerGone = 499
 )
 
@@ -31,8 +31,31 @@ var (
 	errSlowBody = errors.New("the request's body came too slowly; send it without pauses, at 1 KiB a second or more")
 )
 
-// turnAway answers with a refusal.
-func (c *call) turnAway(e *apierror.Error) {
+// refuse answers in place of the function. A public caller gets plain text. A part of Tenon gets the JSON of
+// [invoke.Refuse], with every 5xx status as 502.
+func (c *call) refuse(status int, message string) {
+	c.status = status
+	header := c.w.Header()
+	if c.fromTenon {
+		if status >= http.StatusInternalServerError {
+			status = http.StatusBadGateway
+		}
+		if c.exchange != nil {
+			header.Set(invoke.ReachedHeader, "true")
+		}
+		invoke.Refuse(c.w, apierror.New(status, "%s", message))
+		return
+	}
+	header.Set("Content-Type", "text/plain; charset=utf-8")
+	header.Set("X-Content-Type-Options", "nosniff")
+	// With a length, the caller has the whole refusal while the handler still drains the request's body.
+	header.Set("Content-Length", strconv.Itoa(len(message)+1))
+	c.w.WriteHeader(status)
+	_, _ = fmt.Fprintln(c.w, message)
+}
+
+// refuseWith is refuse for an API error. It adds the headers that the error's status calls for.
+func (c *call) refuseWith(e *apierror.Error) {
 	if e.RetryAfter > 0 {
 		c.w.Header().Set("Retry-After", strconv.Itoa(int(e.RetryAfter.Seconds())))
 	}
@@ -42,48 +65,29 @@ func (c *call) turnAway(e *apierror.Error) {
 	c.refuse(e.Status, e.Message)
 }
 
-// refuse answers a request that is the caller's own mistake.
-func (c *call) refuse(status int, message string) {
-	c.status = status
-	if c.invoked {
-		if status >= http.StatusInternalServerError {
-			status = http.StatusBadGateway
-		}
-		if c.exchange != nil {
-			c.w.Header().Set(invoke.ReachedHeader, "true")
-		}
-		invoke.Refuse(c.w, apierror.New(status, "%s", message))
-		return
-	}
-	c.w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	c.w.Header().Set("X-Content-Type-Options", "nosniff")
-	c.w.Header().Set("Content-Length", strconv.Itoa(len(message)+1)) // so that it is whole before the handler returns
-	c.w.WriteHeader(status)
-	_, _ = fmt.Fprintln(c.w, message)
-}
-
-// fail answers a call that got no answer from its function.
+// fail answers a call that was not admitted, got no instance, or got no answer from its function.
 func (c *call) fail(err error) {
 	if c.status == http.StatusSwitchingProtocols && c.w.Header().Get("Upgrade") != "" {
-		return // the connection is no longer HTTP
+		return // the connection no longer speaks HTTP
 	}
-	c.closeIfUnread()
-	c.unread = c.upload != nil && c.exchange == nil
+	c.closeIfBodyUnread()
+	c.bodyUnread = c.upload != nil && c.exchange == nil
 	timedOut := errors.Is(err, os.ErrDeadlineExceeded)
-	err = cmp.Or(c.upload.err(), err)
-	c.cause = err
+	err = cmp.Or(c.upload.err(), err) // a failed upload breaks the exchange too, and is the real cause
+	c.failure = err
+	refusal, _ := errors.AsType[*apierror.Error](err)
 	tooLarge, _ := errors.AsType[*http.MaxBytesError](err)
-	known, _ := errors.AsType[*lease.Error](err)
-	refused, _ := errors.AsType[*apierror.Error](err)
+	startFailure, _ := errors.AsType[*lease.Error](err)
 	switch {
-	case refused != nil && refused == c.terms.halted && c.terms.tenant.Capped != "" && !c.terms.tenant.Suspended && c.caller.Owns(c.namespace):
-		c.refuse(refused.Status, refused.Message+"\n\n"+c.terms.tenant.Capped)
-	case refused != nil:
-		c.turnAway(refused)
+	case refusal != nil && c.maySeeCap(refusal):
+		c.refuse(refusal.Status, refusal.Message+"\n\n"+c.limits.tenant.Capped)
+	case refusal != nil:
+		c.refuseWith(refusal)
 	case tooLarge != nil:
-		c.unread = true
+		c.bodyUnread = true
 		c.w.Header().Set("Connection", "close")
-		c.refuse(http.StatusRequestEntityTooLarge, fmt.Sprintf("the request's body is over the limit of %d bytes", tooLarge.Limit))
+		message := fmt.Sprintf("the request's body is over the limit of %d bytes", tooLarge.Limit)
+		c.refuse(http.StatusRequestEntityTooLarge, message)
 	case errors.Is(err, errSlowBody):
 		c.w.Header().Set("Connection", "close")
 		c.refuse(http.StatusRequestTimeout, errSlowBody.Error())
@@ -93,53 +97,74 @@ func (c *call) fail(err error) {
 		c.status = statusCallerGone
 		c.w.WriteHeader(statusCallerGone)
 	case errors.Is(err, lease.ErrNotFound):
-		c.refuse(http.StatusNotFound, noRoute)
+		c.refuse(http.StatusNotFound, noRouteMessage)
 	case errors.Is(err, lease.ErrQueueFull), errors.Is(err, lease.ErrQuota):
 		c.w.Header().Set("Retry-After", "1")
 		c.refuse(http.StatusTooManyRequests, err.Error())
 	case errors.Is(err, lease.ErrNoRoom):
-		c.explain(http.StatusServiceUnavailable, lease.ErrNoRoom.Error(), "")
+		c.reportFailure(http.StatusServiceUnavailable, lease.ErrNoRoom.Error(), "")
 	case errors.Is(err, lease.ErrTenant):
-		c.explain(http.StatusServiceUnavailable, lease.ErrTenant.Error(), err.Error())
-	case known != nil:
-		c.explainError(known)
+		c.reportFailure(http.StatusServiceUnavailable, lease.ErrTenant.Error(), err.Error())
+	case startFailure != nil:
+		c.reportFunctionError(startFailure)
 	case c.lease == nil:
-		c.explainError(&lease.Error{Detail: err.Error()})
+		c.reportFunctionError(&lease.Error{Detail: err.Error()})
 	case timedOut:
-		c.openBill(true)
-		c.lease.Discard() // the call may go on for ever in there
-		c.explain(http.StatusGatewayTimeout, fmt.Sprintf("the function did not answer within its timeout of %s", c.timeout()), "")
+		c.failTimedOut()
 	default:
-		c.bill.end = time.Now()
-		ending := c.lease.Ending()
-		if ending != nil && ending.Own {
-			c.openBill(true)
-		}
-		c.explainError(cmp.Or(ending, &lease.Error{Public: "the function broke off its answer", Detail: err.Error()}))
+		c.failBrokenOff(err)
 	}
 }
 
-func (c *call) explainError(e *lease.Error) {
-	c.explain(http.StatusInternalServerError, strings.TrimSuffix(sendFailed+": "+e.Public, ": "), e.Detail)
+// maySeeCap reports whether the refusal is for a monthly cap and the caller is the tenant, who is told which cap.
+func (c *call) maySeeCap(refusal *apierror.Error) bool {
+	t := &c.limits.tenant
+	return refusal == c.limits.errBlocked && t.Capped != "" && !t.Suspended && c.caller.Owns(c.namespace)
 }
 
-// explain gives everyone the public text and a request id, and the detail only
-// to the function's owner and the log.
-func (c *call) explain(status int, public, detail string) {
-	id := strings.ToLower(rand.Text()[:16])
-	c.requestID = id
-	if c.router.failureLog.Allow() {
-		c.router.opts.Log.Warn("call failed", "request_id", id, "namespace", c.namespace, "function", c.function,
+func (c *call) failTimedOut() {
+	c.startMetering(true)
+	c.lease.Discard() // the function may never return, so its instance gets no more calls
+	message := fmt.Sprintf("the function did not answer within its timeout of %s", c.timeout())
+	c.reportFailure(http.StatusGatewayTimeout, message, "")
+}
+
+// failBrokenOff answers a call whose connection to the instance broke. The call is billed only if the function's own
+// runtime exited.
+func (c *call) failBrokenOff(err error) {
+	c.metering.endedAt = time.Now()
+	exit := c.lease.Ending()
+	if exit == nil {
+		exit = &lease.Error{Public: "the function broke off its answer", Detail: err.Error()}
+	} else if exit.Own {
+		c.startMetering(true)
+	}
+	c.reportFunctionError(exit)
+}
+
+func (c *call) reportFunctionError(e *lease.Error) {
+	public := strings.TrimSuffix(sendFailedMessage+": "+e.Public, ": ")
+	c.reportFailure(http.StatusInternalServerError, public, e.Detail)
+}
+
+// reportFailure logs a failure under a new request ID, and answers with the public text and that ID. The detail can
+// hold source code and names, so it goes only to the log and to the function's owner.
+func (c *call) reportFailure(status int, public, detail string) {
+	c.requestID = strings.ToLower(rand.Text()[:16])
+	if c.router.failureLogLimit.Allow() {
+		c.router.opts.Log.Warn("call failed",
+			"request_id", c.requestID, "namespace", c.namespace, "function", c.function,
 			"status", status, "error", strings.TrimSuffix(public+": "+detail, ": "))
 	}
-	body := public + "\nrequest id: " + id
+	body := public + "\nrequest id: " + c.requestID
 	if detail != "" && c.caller.Owns(c.namespace) {
 		body += "\n\n" + detail
 	}
-	c.w.Header().Set(RequestIDHeader, id)
-	c.w.Header().Set("Cache-Control", "no-store")
+	header := c.w.Header()
+	header.Set(requestIDHeader, c.requestID)
+	header.Set("Cache-Control", "no-store")
 	if status == http.StatusServiceUnavailable {
-		c.w.Header().Set("Retry-After", "1")
+		header.Set("Retry-After", "1")
 	}
 	c.refuse(status, body)
 }

@@ -8,38 +8,49 @@ import (
 	"github.com/tenon-faas/tenon/internal/auth"
 )
 
-// hasPrefix takes _ for -, as WSGI and PHP do. name is canonical, and prefix in lower case.
-func hasPrefix(name, prefix string) bool {
+// hasHeaderPrefix reports whether a header's name starts with prefix, which must be in lower case. It ignores case,
+// and takes _ and . for -, because WSGI and PHP map all three to the same variable.
+func hasHeaderPrefix(name, prefix string) bool {
 	if len(name) < len(prefix) {
 		return false
 	}
 	for i := range len(prefix) {
-		if c, want := name[i], prefix[i]; c|0x20 != want && (want != '-' || c != '_' && c != '.') {
+		got, want := name[i], prefix[i]
+		sameLetter := got|0x20 == want
+		sameSeparator := want == '-' && (got == '_' || got == '.')
+		if !sameLetter && !sameSeparator {
 			return false
 		}
 	}
 	return true
 }
 
-// forged reports whether a request's header is one that this caller has no say in.
-func forged(name string, proxied bool) bool {
+// isForged reports whether a request header, in canonical form, is one that this caller may not set. Only Tenon sets
+// X-Fission-*. A trusted proxy may set the forwarding headers, but only in their proper spelling: any other spelling
+// has come through the proxy from its client.
+func isForged(name string, proxied bool) bool {
 	if name[0] != 'X' {
 		return false
 	}
-	forwarding := hasPrefix(name, "x-forwarded-") || hasPrefix(name, "x-real-ip")
-	return hasPrefix(name, "x-fission-") || forwarding && (!proxied || strings.ContainsAny(name, "_."))
+	if hasHeaderPrefix(name, "x-fission-") {
+		return true
+	}
+	forwarding := hasHeaderPrefix(name, "x-forwarded-") || hasHeaderPrefix(name, "x-real-ip")
+	return forwarding && (!proxied || strings.ContainsAny(name, "_."))
 }
 
-// proxied reports whether the request comes from a proxy of the operator's. An instance is none, whatever its address.
-func (c *call) proxied() bool {
+// viaTrustedProxy reports whether the request comes from one of the operator's proxies. An instance is never trusted
+// as a proxy, whatever its address.
+func (c *call) viaTrustedProxy() bool {
 	proxies := c.router.opts.Proxies
 	return len(proxies) > 0 && !c.fromInstance && proxies.Has(auth.ParseAddress(c.in.RemoteAddr))
 }
 
-// addForwarding tells the function who called. It keeps what a trusted proxy in front has said.
-func (c *call) addForwarding(proxied bool) {
+// addForwardingHeaders tells the function the caller's address and the host that it asked for. If the request came
+// through a trusted proxy, that proxy's headers are kept.
+func (c *call) addForwardingHeaders(proxied bool) {
 	in := c.in
-	client, _, _ := net.SplitHostPort(in.RemoteAddr)
+	forwardedFor, _, _ := net.SplitHostPort(in.RemoteAddr)
 	if proxied {
 		for _, name := range [...]string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
 			for _, value := range in.Header[name] {
@@ -50,17 +61,17 @@ func (c *call) addForwarding(proxied bool) {
 		for _, hop := range c.router.opts.Proxies.Chain(in) {
 			hops = append(hops, hop.String())
 		}
-		client = strings.Join(hops, ", ")
+		forwardedFor = strings.Join(hops, ", ")
 	}
 	if !proxied || in.Header["Forwarded"] == nil && in.Header["X-Forwarded-Host"] == nil {
 		host := in.Host
-		if strings.ContainsAny(host, ";,=") { // which would add parameters
+		if strings.ContainsAny(host, ";,=") { // unquoted, these would add parameters to Forwarded
 			host = strconv.Quote(host)
 		}
 		c.addHeader("Forwarded", "host="+host+";")
 		c.addHeader("X-Forwarded-Host", in.Host)
 	}
-	if client != "" {
-		c.addHeader("X-Forwarded-For", client)
+	if forwardedFor != "" {
+		c.addHeader("X-Forwarded-For", forwardedFor)
 	}
 }

@@ -8,56 +8,61 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 )
 
-// A call in flight holds its request's head, a small body and its answer's head. Larger bodies pass through
-// buffers of a fixed size. So calls.inFlight bounds a tenant's ordinary calls, and maxHeld the others.
+// A call in flight keeps in memory its request's headers, a small body, and its answer's headers. Larger bodies pass
+// through buffers of a fixed size. So the plan's limit on calls in flight bounds the memory of a tenant's ordinary
+// calls, and maxTenantMemory bounds that of the others.
 const (
-	// ordinaryRequest is the size up to which a request is not counted.
+	// ordinaryRequest is the size up to which a request's memory is not counted.
 	ordinaryRequest = 8 << 10
-	// maxHeld is what one tenant's calls may hold of one router beyond that.
-	maxHeld = 32 << 20
+	// maxTenantMemory is how many bytes one tenant's larger calls may hold in one router.
+	maxTenantMemory = 32 << 20
 	// headerOverhead is about what a parsed header costs beside its text.
 	headerOverhead = 100
 )
 
+const outOfMemoryMessage = "the tenant's calls in flight hold 32 MiB of the router's memory; "
+
 var (
-	errRequestsHeld = &apierror.Error{
-		Status: http.StatusTooManyRequests, RetryAfter: time.Second,
-		Message: "the tenant's calls in flight hold 32 MiB of the router's memory; wait for some to end, or send fewer headers",
+	errRequestMemory = &apierror.Error{
+		Status:     http.StatusTooManyRequests,
+		RetryAfter: time.Second,
+		Message:    outOfMemoryMessage + "wait for some to end, or send fewer headers",
 	}
-	errAnswersHeld = errors.New("the tenant's calls in flight hold 32 MiB of the router's memory; answer with fewer headers")
+	errResponseMemory = errors.New(outOfMemoryMessage + "answer with fewer headers")
 )
 
-// holdRequest counts a large request against its tenant, and reports whether there is room for it.
-func (c *call) holdRequest() bool {
-	size := len(c.small) + len(c.in.RequestURI)
+// reserveRequestMemory counts a large request against its tenant, and reports whether it fits.
+func (c *call) reserveRequestMemory() bool {
+	size := len(c.body) + len(c.in.RequestURI)
 	for name, values := range c.in.Header {
 		for _, value := range values {
 			size += len(name) + len(value) + headerOverhead
 		}
 	}
-	return size <= ordinaryRequest || c.hold(size)
+	return size <= ordinaryRequest || c.reserveMemory(size)
 }
 
-// HoldHead implements [upstream.Budget].
+// HoldHead counts a part of the answer's headers against the tenant. It implements [upstream.Budget].
 func (c *call) HoldHead(bytes, lines int) error {
-	if !c.hold(bytes + lines*headerOverhead) {
-		return errAnswersHeld
+	if !c.reserveMemory(bytes + lines*headerOverhead) {
+		return errResponseMemory
 	}
 	return nil
 }
 
-func (c *call) hold(size int) bool {
-	if c.used.held.Add(int64(size)) > maxHeld {
-		c.used.held.Add(-int64(size))
+func (c *call) reserveMemory(size int) bool {
+	total := &c.tenant.counters.memory
+	if total.Add(int64(size)) > maxTenantMemory {
+		total.Add(-int64(size))
 		return false
 	}
-	c.held += int64(size)
+	c.memory += int64(size)
 	return true
 }
 
 func (c *call) releaseMemory() {
-	if c.held > 0 {
-		c.tenant.used.held.Add(-c.held)
-		c.held = 0
+	if c.memory > 0 {
+		c.tenant.counters.memory.Add(-c.memory)
+		c.memory = 0
 	}
 }

@@ -2,6 +2,7 @@ package router
 
 import (
 	"fmt"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -11,13 +12,14 @@ import (
 	"github.com/tenon-faas/tenon/internal/record/telemetry"
 )
 
-// None of these names a tenant, and a status is counted by its class unless Tenon
-// gives it a meaning, so a function cannot add series.
+// metrics are the router's totals over all tenants. A status has its own series only if Tenon gives it a meaning, and
+// is otherwise counted by its class, so no function can add series.
 type metrics struct {
 	inFlight atomic.Int64
 	duration prometheus.Histogram
 	byStatus map[int]prometheus.Counter
-	byClass  [6]prometheus.Counter
+	// byClass is indexed by the first digit of a status.
+	byClass [6]prometheus.Counter
 }
 
 func newMetrics(reg prometheus.Registerer) *metrics {
@@ -29,12 +31,15 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 		}),
 		byStatus: map[int]prometheus.Counter{},
 	}
+	inFlight := func() float64 { return float64(m.inFlight.Load()) }
 	for _, name := range []string{"tenon_calls_in_flight", "http_requests_in_flight"} {
-		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: "Calls that are waiting or running."}, func() float64 { return float64(m.inFlight.Load()) })
+		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: "Calls that are waiting or running."}, inFlight)
 	}
-	calls := with.NewCounterVec(prometheus.CounterOpts{Name: "tenon_calls_total", Help: "Calls that matched a route, by status."}, []string{"code"})
+	calls := with.NewCounterVec(prometheus.CounterOpts{
+		Name: "tenon_calls_total", Help: "Calls that matched a route, by status.",
+	}, []string{"code"})
 	for _, status := range []int{413, 429, statusCallerGone, 503, 504} {
-		m.byStatus[status] = calls.WithLabelValues(fmt.Sprint(status))
+		m.byStatus[status] = calls.WithLabelValues(strconv.Itoa(status))
 	}
 	for class := 1; class < len(m.byClass); class++ {
 		m.byClass[class] = calls.WithLabelValues(fmt.Sprintf("%dxx", class))
@@ -42,7 +47,7 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 	return m
 }
 
-func (m *metrics) observe(status int, took time.Duration) {
+func (m *metrics) callEnded(status int, took time.Duration) {
 	m.inFlight.Add(-1)
 	m.duration.Observe(took.Seconds())
 	counter, ok := m.byStatus[status]
@@ -50,14 +55,6 @@ func (m *metrics) observe(status int, took time.Duration) {
 		counter = m.byClass[min(max(status/100, 1), 5)]
 	}
 	counter.Inc()
-}
-
-func (r *Router) series(yield func(string, *telemetry.TenantCalls) bool) {
-	for t := range r.tenants.All() {
-		if !yield(t.name, &t.series) {
-			return
-		}
-	}
 }
 
 func (c *call) labels() telemetry.Call {
@@ -68,24 +65,27 @@ func (c *call) labels() telemetry.Call {
 	return labels
 }
 
-// observe counts a call that has ended.
+// observe records a call that has ended in the metrics and in its trace.
 func (c *call) observe(began, now time.Time) {
-	c.router.metrics.observe(c.status, now.Sub(began))
+	c.router.metrics.callEnded(c.status, now.Sub(began))
 	c.trace.End(c.status, c.requestID, now)
-	labels, answered := c.labels(), c.answeredAt
-	switch {
-	case c.tenant == nil:
+	if c.tenant == nil {
 		return
-	case !answered.IsZero():
-		labels.Function = c.lease.Function().Name // which, unlike the caller's word for it, is no part of a request
-	case c.route != nil:
-		answered = now
-	default:
+	}
+	// In a call by name, c.function is a slice of the request's path, which a label must not keep in memory. It may
+	// also name no function. So the label is taken from the Function object.
+	labels := c.labels()
+	answeredAt := now
+	switch {
+	case !c.answeredAt.IsZero():
+		labels.Function = c.lease.Function().Name
+		answeredAt = c.answeredAt
+	case c.route == nil:
 		fn := c.router.opts.Cluster.Functions.Get(c.namespace, c.function)
 		if fn == nil {
 			return
 		}
-		labels.Function, answered = fn.Name, now
+		labels.Function = fn.Name
 	}
-	c.router.calls.Observe(&c.tenant.series, labels, began, answered, now)
+	c.router.functionMetrics.Observe(&c.tenant.series, labels, began, answeredAt, now)
 }

@@ -7,64 +7,69 @@ import (
 	"strings"
 )
 
-// origin says whose a request's host is, which decides what a browser may be told there.
+// origin says who else is served on a request's host. That decides which cookies a function gets, and which state its
+// answer may set in a browser.
 type origin uint8
 
 const (
-	// noOrigin is that of a call that no browser makes: by a function, a trigger or the console's wrapper.
+	// noOrigin is for a call whose answer no browser gets as it is: one by a function, by a trigger, or by the
+	// console, which wraps the answer in JSON.
 	noOrigin origin = iota
-	// fissionOrigin is a bare path or a custom host of a plan with shared routes.
+	// fissionOrigin is a bare path or a custom host, on a plan with shared routes. It behaves as in Fission.
 	fissionOrigin
-	// tenantOrigin is <namespace>.<domain>, and functionOrigin a console function's own host.
+	// tenantOrigin is <namespace>.<domain>.
 	tenantOrigin
+	// functionOrigin is a console function's own host.
 	functionOrigin
-	// sharedOrigin is one on which tenants that do not trust each other are served.
+	// sharedOrigin is a host on which tenants that do not trust each other are served.
 	sharedOrigin
 )
 
-// originWideHeaders set state in a browser that outlasts the answer, and applies to more than its path.
+// originWideHeaders set state in a browser that outlasts the answer, and applies to other paths of the origin.
 var originWideHeaders = [...]string{
 	"Set-Cookie", "Service-Worker-Allowed", "Clear-Site-Data", "Strict-Transport-Security", "Alt-Svc",
 	"Nel", "Report-To", "Accept-Ch", "Use-As-Dictionary", "Secure-Session-Registration",
 }
 
-// sandboxPolicy is shared by all answers. It has no spare capacity, so adding to it makes a copy.
+// sandboxPolicy is the Content-Security-Policy on a shared origin. All answers use this one slice, which is safe
+// because it has no spare capacity: appending to it makes a copy.
 var sandboxPolicy = []string{"sandbox"}
 
-// enterOrigin takes out of the request what the function may not see there.
-func (c *call) enterOrigin(o origin) {
+// setOrigin records the call's origin, and removes the cookies that the function may not see there.
+func (c *call) setOrigin(o origin) {
 	c.origin = o
 	switch o {
 	case sharedOrigin:
 		delete(c.in.Header, "Cookie")
 	case tenantOrigin, functionOrigin:
-		c.shadowed = dropShadowedCookies(c.in.Header)
+		c.shadowedCookies = dropShadowedCookies(c.in.Header)
 	case noOrigin, fissionOrigin:
 	}
 }
 
-// confine takes out of an answer what would reach other tenants through a browser.
+// restrictResponse removes from an answer what would reach other tenants through a browser.
 // Interim answers need no care, since none is passed on.
-func (c *call) confine(response *http.Response) {
-	response.Status = "" // a socket's is passed on, and a browser takes a bare CR in it for the start of a header
+func (c *call) restrictResponse(response *http.Response) {
+	// A WebSocket's status text would be passed on, and a browser takes a bare CR in it for the start of a header.
+	response.Status = ""
 	if c.origin == noOrigin {
 		return
 	}
-	c.confineHeader(response.Header)
+	c.restrictHeader(response.Header)
 	if response.ContentLength < 0 && response.StatusCode != http.StatusSwitchingProtocols {
-		c.confineHeader(response.Trailer)
-		response.Body = &confinedTrailers{ReadCloser: response.Body, call: c, response: response}
+		c.restrictHeader(response.Trailer)
+		response.Body = &restrictedTrailers{ReadCloser: response.Body, call: c, response: response}
 	}
-	// These are not put in the function's header, from which its Connection header could take them out.
+	// The headers below go straight to the caller. Among the function's own, its Connection header could remove them.
 	if c.origin == sharedOrigin {
 		c.w.Header()["Content-Security-Policy"] = sandboxPolicy
 	}
-	for _, line := range expireOnDomain(c.shadowed, c.router.opts.Domain, c.in.URL.EscapedPath()) {
+	for _, line := range expireOnDomain(c.shadowedCookies, string(c.router.domain), c.in.URL.EscapedPath()) {
 		c.w.Header().Add("Set-Cookie", line)
 	}
 }
 
-func (c *call) confineHeader(header http.Header) {
+func (c *call) restrictHeader(header http.Header) {
 	delete(header, "Set-Cookie2")
 	if c.origin == sharedOrigin {
 		for _, name := range originWideHeaders {
@@ -74,7 +79,7 @@ func (c *call) confineHeader(header http.Header) {
 	}
 	tooWide := func(string) bool { return true }
 	if c.origin == fissionOrigin {
-		tooWide = c.router.inDomain
+		tooWide = c.router.domain.Contains
 	} else {
 		keepSiteCookies(header)
 	}
@@ -83,7 +88,8 @@ func (c *call) confineHeader(header http.Header) {
 	}
 }
 
-// keepSiteCookies keeps Clear-Site-Data from clearing cookies, which a browser does for every host of the site.
+// keepSiteCookies removes cookies from what Clear-Site-Data clears, because a browser would clear them for every
+// host of the site, and so for other tenants.
 func keepSiteCookies(header http.Header) {
 	const name = "Clear-Site-Data"
 	if header[name] == nil {
@@ -104,15 +110,15 @@ func keepSiteCookies(header http.Header) {
 	}
 }
 
-// confinedTrailers is a streamed body, whose trailers are known once it has been read and closed.
-type confinedTrailers struct {
+// restrictedTrailers is a streamed body. It restricts the trailers on Close, since they are known only then.
+type restrictedTrailers struct {
 	io.ReadCloser
 	call     *call
 	response *http.Response
 }
 
-func (b *confinedTrailers) Close() error {
+func (b *restrictedTrailers) Close() error {
 	err := b.ReadCloser.Close()
-	b.call.confineHeader(b.response.Trailer)
+	b.call.restrictHeader(b.response.Trailer)
 	return err
 }

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/base/upstream"
+	"github.com/tenon-faas/tenon/internal/call/route"
+	"github.com/tenon-faas/tenon/internal/router/routing"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
@@ -41,7 +43,7 @@ func relayed(t *testing.T, o origin, answer string) string {
 	t.Helper()
 	instance := instanceThatSays(t, answer)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		c := &call{router: &Router{opts: Options{Domain: "fn.test"}}, w: w, in: r, out: *r, origin: o}
+		c := &call{router: &Router{domain: "fn.test", routes: &routing.Tables{}}, w: w, in: r, out: *r, origin: o}
 		response, exchange, err := instance.Send(&upstream.Request{HTTP: r}, time.Now().Add(time.Minute)) //nolint:bodyclose // it is the exchange
 		if err != nil {
 			t.Error(err)
@@ -49,7 +51,7 @@ func relayed(t *testing.T, o origin, answer string) string {
 		}
 		defer exchange.Close()
 		c.exchange = exchange
-		c.confine(response)
+		c.restrictResponse(response)
 		c.relay(response)
 	}))
 	defer server.Close()
@@ -150,29 +152,32 @@ func TestACookieThatShadowsAnotherIsWithheldAndExpired(t *testing.T) {
 }
 
 func TestLargeHeadsAreHeldToTheTenantsBudget(t *testing.T) {
-	greedy, modest := &tenantRoutes{}, &tenantRoutes{}
-	callOf := func(t *tenantRoutes, headers int) *call {
-		c := &call{tenant: t, used: &t.used, in: httptest.NewRequest(http.MethodGet, "/", nil)}
+	greedy, modest := &tenantState{}, &tenantState{}
+	callOf := func(t *tenantState, headers int) *call {
+		c := &call{tenant: t, in: httptest.NewRequest(http.MethodGet, "/", nil)}
 		for i := range headers {
 			c.in.Header.Set(fmt.Sprint("X", i), "")
 		}
 		return c
 	}
 	var calls []*call
-	for c := callOf(greedy, 5000); c.holdRequest(); c = callOf(greedy, 5000) {
-		if calls = append(calls, c); len(calls) > maxHeld/(5000*headerOverhead) {
+	for c := callOf(greedy, 5000); c.reserveRequestMemory(); c = callOf(greedy, 5000) {
+		calls = append(calls, c)
+		if len(calls) > maxTenantMemory/(5000*headerOverhead) {
 			t.Fatalf("%d calls with 5,000 headers are held", len(calls))
 		}
 	}
-	if !callOf(greedy, 20).holdRequest() || !callOf(modest, 5000).holdRequest() {
+	if !callOf(greedy, 20).reserveRequestMemory() || !callOf(modest, 5000).reserveRequestMemory() {
 		t.Error("an ordinary call, or another tenant's, is refused")
 	}
 
 	answer := "HTTP/1.1 200 OK\r\n" + strings.Repeat("A: b\r\n", 20_000) + "Content-Length: 0\r\n\r\n"
-	for owner, want := range map[*tenantRoutes]error{greedy: errAnswersHeld, modest: nil} {
+	for owner, want := range map[*tenantState]error{greedy: errResponseMemory, modest: nil} {
 		c := callOf(owner, 0)
-		_, exchange, err := instanceThatSays(t, answer).Send(&upstream.Request{HTTP: c.in, Budget: c}, time.Now().Add(time.Minute)) //nolint:bodyclose // it is the exchange
-		if _ = exchange.Close(); !errors.Is(err, want) {
+		request := &upstream.Request{HTTP: c.in, Budget: c}
+		_, exchange, err := instanceThatSays(t, answer).Send(request, time.Now().Add(time.Minute)) //nolint:bodyclose // it is the exchange
+		_ = exchange.Close()
+		if !errors.Is(err, want) {
 			t.Errorf("an answer with 20,000 headers: got %v, want %v", err, want)
 		}
 		calls = append(calls, c)
@@ -180,25 +185,27 @@ func TestLargeHeadsAreHeldToTheTenantsBudget(t *testing.T) {
 	for _, c := range calls {
 		c.releaseMemory()
 	}
-	if held := greedy.used.held.Load(); held != 0 {
+	if held := greedy.counters.memory.Load(); held != 0 {
 		t.Errorf("%d bytes are still counted", held)
 	}
 }
 
 func TestOriginsAddNoAllocationToAnOrdinaryCall(t *testing.T) {
 	c := &call{
-		router: &Router{opts: Options{Domain: "fn.test"}}, w: httptest.NewRecorder(), in: httptest.NewRequest(http.MethodGet, "/a", nil),
+		router: &Router{domain: "fn.test", routes: &routing.Tables{}},
+		w:      httptest.NewRecorder(),
+		in:     httptest.NewRequest(http.MethodGet, "/a", nil),
 	}
 	cookies, response := []string{"sid=1; theme=dark; lang=en"}, &http.Response{Header: http.Header{}}
 	for _, o := range []origin{fissionOrigin, tenantOrigin, functionOrigin, sharedOrigin} {
 		allocations := testing.AllocsPerRun(100, func() {
 			c.in.Header["Cookie"] = cookies
-			c.router.routesOfFunctionHost("hello-fna3f9c1b2d4e6f8a1")
-			c.router.isClaimed("shop.example.com")
-			c.enterOrigin(o)
-			c.holdRequest()
+			c.router.routes.MatchFunctionHost("hello-fna3f9c1b2d4e6f8a1", route.Request{})
+			c.router.isClaimedHost("shop.example.com")
+			c.setOrigin(o)
+			c.reserveRequestMemory()
 			c.announceSent()()
-			c.confine(response)
+			c.restrictResponse(response)
 		})
 		if allocations > 0 {
 			t.Errorf("origin %d: %v allocations", o, allocations)

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"context"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -10,29 +11,34 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
-// replicaOf returns a router's state for the one tenant that it has.
-func replicaOf(calls plan.Calls) *tenantRoutes {
-	routes, limits := &tenantRoutes{router: &Router{}, name: "acme"}, termsOf(tenant.Tenant{UID: "uid"}, "", calls)
-	limits.replica = true
-	routes.terms.Store(limits)
-	routes.router.tenants.Put("acme", routes)
-	return routes
+// replica is one router's state for the only tenant that it has.
+type replica struct {
+	*tenantState
+	router *Tenants
 }
+
+func replicaOf(calls plan.Calls) replica {
+	tenants := NewTenants(tenant.NewPlans(plan.Set{plan.Team: {Calls: calls}}), true)
+	_ = tenants.Add(context.Background(), tenant.Tenant{Name: "acme", UID: "uid"})
+	return replica{tenants.byName.Get("acme"), tenants}
+}
+
+func (r replica) markForReport() { r.router.markForReport(r.tenantState) }
 
 // admittedBy offers each router calls at its rate for ten simulated seconds, and passes their reports on 5 ms late.
 func admittedBy(calls plan.Calls, routers int, offered func(router int, now time.Duration) float64) (admitted int64) {
 	const start, step, delay = time.Hour, 100 * time.Microsecond, 5 * time.Millisecond
 	random := rand.New(rand.NewPCG(1, 2))
-	var replicas []*tenantRoutes
+	var replicas []replica
 	for range routers {
 		replicas = append(replicas, replicaOf(calls))
 	}
 	reports := make([][]dispatch.Use, routers)
 	for now := time.Duration(0); now < 10*time.Second; now += step {
 		for i, t := range replicas {
-			if random.Float64() < offered(i, now)*step.Seconds() && t.used.enter(t.terms.Load(), start+now) == nil {
-				t.markBusy()
-				t.used.leave()
+			if random.Float64() < offered(i, now)*step.Seconds() && t.counters.admit(t.limits.Load(), start+now) == nil {
+				t.markForReport()
+				t.counters.release()
 				admitted++
 			}
 			switch (now + time.Duration(i)*17*time.Millisecond) % dispatch.UsePeriod {
@@ -41,7 +47,7 @@ func admittedBy(calls plan.Calls, routers int, offered func(router int, now time
 			case delay:
 				for _, other := range replicas {
 					if other != t && len(reports[i]) > 0 {
-						other.used.addPeerUse(other.terms.Load(), reports[i][0], start+now)
+						other.counters.addPeerUse(other.limits.Load(), reports[i][0], start+now)
 					}
 				}
 			}
@@ -56,7 +62,7 @@ func TestRoutersAdmitThePlansRateInAll(t *testing.T) {
 		"a flood":     func(int, time.Duration) float64 { return 50 },
 		"all at one":  func(router int, _ time.Duration) float64 { return map[int]float64{0: 10}[router] },
 		"most at one": func(router int, _ time.Duration) float64 { return map[int]float64{0: 10}[router] + 0.1 },
-		"in turns": func(router int, now time.Duration) float64 {
+		"alternating": func(router int, now time.Duration) float64 {
 			return map[int]float64{int(now/(700*time.Millisecond)) % 2: 10}[router]
 		},
 	} {
@@ -85,9 +91,9 @@ func TestCallsUnderTheRatePassAtEveryRouter(t *testing.T) {
 
 func TestCallsInFlightCountAtEveryRouter(t *testing.T) {
 	a, b := replicaOf(plan.Calls{InFlight: 10}), replicaOf(plan.Calls{InFlight: 10})
-	fill := func(t *tenantRoutes) (admitted int) {
-		for t.used.enter(t.terms.Load(), 0) == nil {
-			t.markBusy()
+	fill := func(t replica) (admitted int) {
+		for t.counters.admit(t.limits.Load(), 0) == nil {
+			t.markForReport()
 			admitted++
 		}
 		return admitted
@@ -105,7 +111,7 @@ func TestCallsInFlightCountAtEveryRouter(t *testing.T) {
 		t.Errorf("beside a full router, another admits %d calls, want only its first", got)
 	}
 	for range 10 {
-		a.used.leave()
+		a.counters.release()
 	}
 	report()
 	if got := fill(b); got != 9 {
@@ -117,14 +123,14 @@ func TestCallsInFlightCountAtEveryRouter(t *testing.T) {
 }
 
 func TestTheCallsOfARemovedTenantAreReportedToTheirEnd(t *testing.T) {
-	routes := replicaOf(plan.Calls{InFlight: 10})
-	routes.used.inFlight.Add(1)
-	routes.markBusy()
-	routes.router.TakeUse()
-	routes.router.tenants.Take(routes.name)
-	routes.router.TakeUse()
-	routes.used.leave()
-	if uses := routes.router.TakeUse(); len(uses) != 1 || uses[0].InFlight != 0 {
+	r := replicaOf(plan.Calls{InFlight: 10})
+	r.counters.inFlight.Add(1)
+	r.markForReport()
+	r.router.TakeUse()
+	r.router.byName.Take(r.name)
+	r.router.TakeUse()
+	r.counters.release()
+	if uses := r.router.TakeUse(); len(uses) != 1 || uses[0].InFlight != 0 {
 		t.Errorf("got %+v, want a count of 0", uses)
 	}
 }

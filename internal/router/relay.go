@@ -7,12 +7,15 @@ import (
 	"sync"
 )
 
-// relay passes the function's answer on. Most have come whole with their head, and need only be
-// copied. Streams, trailers and sockets are left to ReverseProxy, which costs more.
+// relay passes the function's answer on to the caller. Most answers have arrived whole with their headers, and need
+// only be copied. Streams, trailers and WebSockets are left to ReverseProxy, which costs more.
 func (c *call) relay(response *http.Response) {
 	if !c.exchange.Arrived() {
 		proxy := httputil.ReverseProxy{
-			Rewrite: func(*httputil.ProxyRequest) {}, Transport: received{response}, BufferPool: &c.router.buffers, ErrorLog: c.router.proxyLog,
+			Rewrite:      func(*httputil.ProxyRequest) {},
+			Transport:    fixedResponse{response},
+			BufferPool:   &c.router.buffers,
+			ErrorLog:     c.router.proxyLog,
 			ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { c.fail(err) },
 		}
 		proxy.ServeHTTP(c.w, &c.out)
@@ -29,17 +32,18 @@ func (c *call) relay(response *http.Response) {
 	c.w.WriteHeader(response.StatusCode)
 	buffer := c.router.buffers.Get()
 	defer c.router.buffers.Put(buffer)
-	// The wrapper hides ReadFrom, which would send the head by itself.
+	// The wrapper hides ReadFrom, which would send the headers in a write of their own.
 	if _, err := io.CopyBuffer(struct{ io.Writer }{c.w}, response.Body, buffer); err != nil {
 		panic(http.ErrAbortHandler)
 	}
 }
 
-// received is a transport whose one round trip has been made.
-type received struct{ response *http.Response }
+// fixedResponse is a transport that returns a response which has already been received.
+type fixedResponse struct{ response *http.Response }
 
-func (r received) RoundTrip(*http.Request) (*http.Response, error) { return r.response, nil }
+func (f fixedResponse) RoundTrip(*http.Request) (*http.Response, error) { return f.response, nil }
 
+// bufferPool implements [httputil.BufferPool]. It holds array pointers, which go into the pool without an allocation.
 type bufferPool struct{ pool sync.Pool }
 
 const bufferSize = 32 << 10

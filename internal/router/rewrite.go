@@ -10,6 +10,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/router/routing"
 )
 
 const (
@@ -18,21 +19,38 @@ const (
 	backendHost = "localhost:8888"
 )
 
-// rewrite makes c.out, the request that the function sees. It has the caller's headers, which it changes.
-func (c *call) rewrite(covered int) {
-	header, proxied := c.in.Header, c.proxied()
+// rewrite makes c.out, the request that the function sees, without the first strip bytes of the path. To save a copy,
+// c.out shares the header map of the caller's request, which rewrite changes in place.
+func (c *call) rewrite(strip int) {
+	proxied := c.viaTrustedProxy()
 	c.addHeader(fissionPrefix+"Full-Url", c.in.URL.RequestURI())
-	c.addForwarding(proxied)
+	c.addForwardingHeaders(proxied)
 	host := backendHost
 	if c.onFunctionHost() {
 		host = c.in.Host
-		if !proxied || header["X-Forwarded-Proto"] == nil {
+		if !proxied || c.in.Header["X-Forwarded-Proto"] == nil {
 			c.addHeader("X-Forwarded-Proto", c.router.publicScheme)
 		}
 	}
+	filterRequestHeaders(c.in, proxied)
 
-	// Any other offer is dropped, such as that of h2c, which Java's client makes.
-	socket := c.in.ContentLength == 0 && httpguts.HeaderValuesContainsToken(header["Connection"], "upgrade") && strings.EqualFold(header.Get("Upgrade"), "websocket")
+	c.outURL = stripPath(c.in.URL, strip)
+	c.out = *c.in
+	c.out.URL = &c.outURL
+	c.out.Host = host
+	// The body is sent from c.body or c.upload.
+	c.out.Body = nil
+	c.out.ContentLength = 0
+}
+
+// filterRequestHeaders removes the headers that a function must not get from its caller: those about one connection,
+// those that Tenon sets, and the web console's cookies.
+func filterRequestHeaders(req *http.Request, proxied bool) {
+	header := req.Header
+	// The only upgrade that is passed on is to a WebSocket. Java's client, for one, offers h2c with every request.
+	webSocket := req.ContentLength == 0 &&
+		httpguts.HeaderValuesContainsToken(header["Connection"], "upgrade") &&
+		strings.EqualFold(header.Get("Upgrade"), "websocket")
 	trailers := httpguts.HeaderValuesContainsToken(header["Te"], "trailers")
 	dropHopHeaders(header)
 	for name := range header {
@@ -40,60 +58,63 @@ func (c *call) rewrite(covered int) {
 		case "Expect", "Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto":
 			delete(header, name)
 		default:
-			if forged(name, proxied) {
+			if isForged(name, proxied) {
 				delete(header, name)
 			}
 		}
 	}
-	if auth.HideCookies(header); trailers {
+	auth.HideCookies(header)
+	if trailers {
 		header.Set("Te", "trailers")
 	}
-	if socket {
+	if webSocket {
 		header.Set("Connection", "Upgrade")
 		header.Set("Upgrade", "websocket")
 	}
-	c.out, c.target = *c.in, pathAfter(c.in.URL, covered)
-	c.out.URL, c.out.Host, c.out.Body, c.out.ContentLength = &c.target, host, nil, 0 // the call has taken the body
 }
 
 // onFunctionHost reports whether the call came to a function's own host, now or before it was stored.
 func (c *call) onFunctionHost() bool {
-	if !c.invoked {
+	if !c.fromTenon {
 		return c.origin == functionOrigin
 	}
-	namespace, o := c.router.ownerOfHost(hostOf(c.in))
-	return o == functionOrigin && namespace == c.namespace
+	namespace, kind := c.router.domain.Owner(hostOf(c.in))
+	return kind == routing.FunctionHost && namespace == c.namespace
 }
 
-// dropHopHeaders takes out those that are about one connection.
+// dropHopHeaders removes the hop-by-hop headers, which apply to one connection only.
 func dropHopHeaders(header http.Header) {
 	for _, names := range header["Connection"] {
 		for name := range strings.SplitSeq(names, ",") {
-			if name = strings.TrimSpace(name); !strings.EqualFold(name, "keep-alive") {
+			name = strings.TrimSpace(name)
+			if !strings.EqualFold(name, "keep-alive") {
 				header.Del(name)
 			}
 		}
 	}
 	for name := range header {
 		switch name {
-		case "Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Te", "Trailer", "Transfer-Encoding", "Upgrade":
+		case "Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization",
+			"Te", "Trailer", "Transfer-Encoding", "Upgrade":
 			delete(header, name)
 		}
 	}
 }
 
+// addHeader adds one of Tenon's own headers to the request that the function sees.
 func (c *call) addHeader(name, value string) {
-	if c.headers == nil {
-		c.headers = c.headerRoom[:0]
+	if c.addedHeaders == nil {
+		c.addedHeaders = c.addedHeadersArray[:0]
 	}
-	c.headers = append(c.headers, [2]string{name, value})
+	c.addedHeaders = append(c.addedHeaders, [2]string{name, value})
 }
 
+// addParam passes the value of a variable in the route's path to the function.
 func (c *call) addParam(name, value string) {
 	c.addHeader(http.CanonicalHeaderKey(fissionPrefix+"Params-"+name), escapeControls(value))
 }
 
-func appendFunction(headers [][2]string, fn *fissionv1.Function) [][2]string {
+func appendFunctionHeaders(headers [][2]string, fn *fissionv1.Function) [][2]string {
 	return append(headers,
 		[2]string{fissionPrefix + "Function-Uid", string(fn.UID)},
 		[2]string{fissionPrefix + "Function-Name", fn.Name},
@@ -118,14 +139,14 @@ func escapeControls(value string) string {
 	return string(escaped)
 }
 
-// pathAfter drops the first covered bytes of u's decoded path, and keeps the
-// caller's own encoding of the rest and of the query.
-func pathAfter(u *url.URL, covered int) url.URL {
-	rest := url.URL{Path: u.Path[covered:], RawQuery: u.RawQuery, ForceQuery: u.ForceQuery}
+// stripPath drops the first n bytes of u's decoded path. It keeps the caller's own encoding of the rest of the path
+// and of the query.
+func stripPath(u *url.URL, n int) url.URL {
+	rest := url.URL{Path: u.Path[n:], RawQuery: u.RawQuery, ForceQuery: u.ForceQuery}
 	if rest.Path == "" {
 		rest.Path = "/"
 	} else if raw := u.RawPath; raw != "" {
-		for ; covered > 0; covered-- {
+		for range n {
 			if raw[0] == '%' {
 				raw = raw[2:]
 			}

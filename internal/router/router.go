@@ -1,7 +1,19 @@
-// Package router takes HTTP requests to the functions that HTTPTriggers name.
+// Package router is the data plane: it takes an HTTP request to an instance of a function, and the answer back.
 //
-// Each tenant has a table of its own, which is replaced whole when its triggers
-// change. Routing a request takes no lock and calls nobody.
+// It serves from the immutable tables that package routing publishes. A warm call takes no lock that tenants share,
+// and contacts nobody but the instance. A request is sent to a second instance only if no byte of it reached the first.
+//
+// A call goes through these steps:
+//  1. Match a route (serve.go), or take the function's name from the path (byname.go) or from the part of Tenon that
+//     calls (invoke.go).
+//  2. Check the caller's credential, if the route needs one (authentication.go).
+//  3. If the caller asked for a later answer, store the call and stop (stored_accept.go).
+//  4. Apply the tenant's limits (admission.go, memory.go).
+//  5. Rewrite the path and the headers (rewrite.go, forwarding.go).
+//  6. Acquire a lease on an instance, and send the request (call.go).
+//  7. Remove from the answer what could reach other tenants through a browser (origin.go), and relay it (relay.go).
+//     If there is no answer, explain why (failure.go).
+//  8. Record the call (metering.go, metrics.go, canary_outcomes.go).
 package router
 
 import (
@@ -9,142 +21,95 @@ import (
 	"log"
 	"log/slog"
 	"net/http"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
-	"k8s.io/apimachinery/pkg/types"
 
-	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/auth/gate"
 	"github.com/tenon-faas/tenon/internal/base/kube"
-	"github.com/tenon-faas/tenon/internal/base/work"
 	"github.com/tenon-faas/tenon/internal/call/lease"
-	"github.com/tenon-faas/tenon/internal/call/route"
 	"github.com/tenon-faas/tenon/internal/record/telemetry"
-	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/router/routing"
+	"github.com/tenon-faas/tenon/internal/tenant" // compat
 )
 
-// Instances gives calls somewhere to run.
+// At most failureLogRate failed calls a second are logged, after a burst, so that a flood cannot fill the log.
+const (
+	failureLogRate  = 50
+	failureLogBurst = 500
+)
+
+// Instances hands out leases on instances: the executor in `tenon serve`, and the dispatcher on a cluster.
 type Instances interface {
 	Acquire(ctx context.Context, namespace, function string) (lease.Lease, error)
 }
 
-// Identifier tells who sent a request, and takes Tenon's credentials out of its headers.
+// Identifier finds out who sent a request, and removes Tenon's own tokens from its headers.
 type Identifier interface {
 	Identify(http.Header) auth.Caller
 }
 
-// Options configure a Router.
+// Options configure a Router. Every field is required but Tracer.
 type Options struct {
-	Cluster    *kube.Cluster
+	// Cluster is only read, from its caches.
+	Cluster *kube.Routing
+	Routes  *routing.Tables
+	// Tenants must learn of a tenant before Routes does, and forget it afterwards.
+	Tenants    *Tenants
 	Instances  Instances
 	Identifier Identifier
-	Plans      *tenant.Plans
-	Meter      Meter
 	Gate       Gate
+	Meter      Meter
 	Async      Async
 	Outcomes   Outcomes
 	Settings
-	// Replica marks one of several routers. It writes nothing, and takes the claims from the triggers' status.
-	Replica bool
-	// Domain gives each tenant the host <namespace>.<Domain>, and each console function one too. It may be blank.
-	Domain string
-	// Port is where callers reach the router, for messages.
-	Port    int
 	Metrics prometheus.Registerer
 	// Tracer is nil to make no spans, and to leave a caller's trace context as it is.
 	Tracer trace.Tracer
 	Log    *slog.Logger
+
+	Plans      *tenant.Plans       // compat
+	Domain     string              // compat
+	Port       int                 // compat
+	Replica    bool                // compat
+	controller *routing.Controller // compat
 }
 
-// Router is the public handler, and each tenant's part "router".
+// Router serves calls. It has no background work of its own.
 type Router struct {
 	opts    Options
-	started time.Time
-	// login is nil unless Fission's authentication is on.
-	login   *gate.Login
-	tenants tenant.Table[tenantRoutes]
-	claims  route.Claims
-	// prefixes holds the console tenants, by the first segment that each owns.
-	prefixes    prefixOwners
-	customHosts customHosts
+	routes  *routing.Tables
+	tenants *Tenants
+	domain  routing.Domain
 	// publicScheme and publicHost are those of Settings.PublicURL.
 	publicScheme, publicHost string
-	// busy holds as keys the *tenantRoutes whose use the other routers are to hear of.
-	busy sync.Map
+	// login is nil unless Fission's authentication is on.
+	login *gate.Login
 
-	triggersOf kube.Index[*fissionv1.HTTPTrigger]
-	// syncs and reports hold triggers.
-	syncs   *work.Queue[types.NamespacedName]
-	reports *work.Queue[types.NamespacedName]
-	// reporting is set once every tenant that existed at start has its routes.
-	reporting atomic.Bool
-	metrics   *metrics
-	calls     *telemetry.Calls
-	buffers   bufferPool
-	proxyLog  *log.Logger
-	// failureLog keeps a flood of failing calls out of the log.
-	failureLog *rate.Limiter
+	metrics         *metrics
+	functionMetrics *telemetry.Calls
+	buffers         bufferPool
+	proxyLog        *log.Logger
+	failureLogLimit *rate.Limiter
 }
 
-// New returns a router that follows the triggers of its tenants.
+// New returns a router, and registers its metrics.
 func New(opts Options) *Router {
-	r := &Router{opts: opts, started: time.Now(), login: gate.NewLogin(opts.Login), metrics: newMetrics(opts.Metrics), failureLog: rate.NewLimiter(50, 500)}
-	r.publicScheme, r.publicHost = publicAddress(opts.PublicURL)
-	r.calls = telemetry.NewCalls(opts.FunctionSeries, r.series)
-	opts.Metrics.MustRegister(r.calls)
-	r.proxyLog = slog.NewLogLogger(opts.Log.Handler(), slog.LevelDebug)
-	r.triggersOf = kube.HTTPTriggersByFunction(opts.Cluster)
-	r.syncs = work.NewQueue(work.Options{Workers: 4, Log: opts.Log}, func(_ context.Context, trigger types.NamespacedName) error {
-		if t := r.tenants.Get(trigger.Namespace); t != nil {
-			t.sync(trigger.Name)
-		}
-		return nil
-	})
-	r.reports = work.NewQueue(work.Options{Workers: 4, Log: opts.Log}, r.report)
-	r.followChanges()
+	opts.fillLegacy()
+	r := &Router{
+		opts:            opts,
+		routes:          opts.Routes,
+		tenants:         opts.Tenants,
+		domain:          opts.Routes.Domain(),
+		login:           gate.NewLogin(opts.Login),
+		metrics:         newMetrics(opts.Metrics),
+		functionMetrics: telemetry.NewCalls(opts.FunctionSeries, opts.Tenants.series),
+		proxyLog:        slog.NewLogLogger(opts.Log.Handler(), slog.LevelDebug),
+		failureLogLimit: rate.NewLimiter(failureLogRate, failureLogBurst),
+	}
+	r.publicScheme, r.publicHost = opts.publicAddress()
+	opts.Metrics.MustRegister(r.functionMetrics)
 	return r
-}
-
-// Run keeps the tables and the triggers' status current, until ctx ends. It must
-// be called, and requests served, only once the tenants that existed at start have
-// been added: before that, a claim could seem the oldest and not be.
-func (r *Router) Run(ctx context.Context) {
-	r.reporting.Store(!r.opts.Replica)
-	var wg sync.WaitGroup
-	wg.Go(func() { r.syncs.Run(ctx) })
-	wg.Go(func() { r.reports.Run(ctx) })
-	wg.Wait()
-}
-
-// Add starts routing to t.
-func (r *Router) Add(_ context.Context, t tenant.Tenant) error {
-	routes, plan := r.tenants.Get(t.Name), r.opts.Plans.Of(t)
-	if routes == nil {
-		routes = &tenantRoutes{router: r, name: t.Name}
-		routes.tables.Store(&tables{})
-	}
-	next := termsOf(t, r.opts.Plans.NameOf(t), plan.Calls)
-	next.replica, next.sharedRoutes = r.opts.Replica, plan.SharedRoutes
-	if old := routes.terms.Load(); old != nil && old.calls == next.calls {
-		next.paidUntil.Store(old.paidUntil.Load())
-		next.allPaidUntil.Store(old.allPaidUntil.Load())
-	}
-	routes.terms.Store(next)
-	r.tenants.Put(t.Name, routes)
-	routes.configure(&space{since: t.Since, shared: plan.SharedRoutes, prefix: t.Prefix(), imported: t.ImportedClaims})
-	return nil
-}
-
-// Remove takes t's routes away.
-func (r *Router) Remove(_ context.Context, t tenant.Tenant) error {
-	if routes := r.tenants.Take(t.Name); routes != nil {
-		routes.configure(nil)
-	}
-	return nil
 }

@@ -39,7 +39,7 @@ func TestACallGoesOnlyToTheTenantThatAdmittedIt(t *testing.T) {
 	for owner, want := range map[types.UID]error{"admitting": errSent, "": errSent, "next": lease.ErrTenant} {
 		c := &call{
 			router: &Router{opts: Options{Instances: leaseOf{tenant: owner}}}, in: httptest.NewRequest(http.MethodGet, "/", nil),
-			terms: termsOf(tenant.Tenant{UID: "admitting"}, "", plan.Calls{}),
+			limits: newLimits(tenant.Tenant{UID: "admitting"}, "", plan.Calls{}),
 		}
 		if _, err := c.send(); !errors.Is(err, want) { //nolint:bodyclose // there is no answer
 			t.Errorf("with an instance of %q: got %v, want %v", owner, err, want)

@@ -10,36 +10,44 @@ import (
 	"time"
 )
 
-// slowestUpload is in bytes a second.
-const slowestUpload = 1 << 10
+// minUploadRate is the slowest that a caller may send a body, in bytes a second.
+const minUploadRate = 1 << 10
 
-// upload is a request's body on its way to a function. Another goroutine reads
-// it, so what became of it is kept where the call can see.
+// upload is a request's body that streams to a function. It ends the read if the caller sends too slowly. Another
+// goroutine than the call's reads it, so the fields that the call looks at are atomic.
 type upload struct {
-	body     io.Reader
-	control  *http.ResponseController
+	body    io.Reader
+	control *http.ResponseController
+	// timeLeft is how much longer reads may wait for the caller. Each byte earns some time back, up to timeout.
+	timeLeft, timeout time.Duration
+
+	// complete is set once the body has been read to its end.
 	complete atomic.Bool
 	failure  atomic.Pointer[error]
-	// waited is the time that its reads have taken.
+	// waited is the time that all reads have taken, in nanoseconds.
 	waited atomic.Int64
 
-	// patience is how much longer the caller may be waited for. Each byte earns some back, up to most.
-	patience, most time.Duration
-	// mu guards the read deadline, which the upload leaves alone once it is released.
-	mu       sync.Mutex
-	released bool
+	// mu guards deadlineCleared and the connection's read deadline.
+	mu sync.Mutex
+	// deadlineCleared is set once the upload may no longer set that deadline.
+	deadlineCleared bool
+}
+
+func newUpload(body io.Reader, control *http.ResponseController, timeout time.Duration) *upload {
+	return &upload{body: body, control: control, timeLeft: timeout, timeout: timeout}
 }
 
 func (u *upload) Read(p []byte) (int, error) {
 	began := time.Now()
-	u.setDeadline(began.Add(u.patience), false)
+	u.setDeadline(began.Add(u.timeLeft), false)
 	n, err := u.body.Read(p)
 	took := time.Since(began)
 	u.waited.Add(int64(took))
-	u.patience = min(u.patience-took+time.Duration(n)*time.Second/slowestUpload, u.most)
+	earned := time.Duration(n) * time.Second / minUploadRate
+	u.timeLeft = min(u.timeLeft-took+earned, u.timeout)
 	switch {
 	case errors.Is(err, io.EOF):
-		u.release()
+		u.clearDeadline()
 		u.complete.Store(true)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		u.failure.Store(&errSlowBody)
@@ -49,15 +57,15 @@ func (u *upload) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// release lets the caller take its time.
-func (u *upload) release() { u.setDeadline(time.Time{}, true) }
+// clearDeadline lets the caller send as slowly as it likes from now on.
+func (u *upload) clearDeadline() { u.setDeadline(time.Time{}, true) }
 
-func (u *upload) setDeadline(deadline time.Time, last bool) {
+func (u *upload) setDeadline(deadline time.Time, final bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if !u.released {
+	if !u.deadlineCleared {
 		_ = u.control.SetReadDeadline(deadline)
-		u.released = last
+		u.deadlineCleared = final
 	}
 }
 

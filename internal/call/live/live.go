@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 )
@@ -42,14 +44,28 @@ func Deleted(obj client.Object) Version {
 	return Version{Name: obj.GetName(), UID: obj.GetUID(), Gone: true}
 }
 
-// In reports whether the caches have the change, or a later one.
+// In reports whether the executor's caches hold the change, or a later one.
 func (c Change) In(cluster *kube.Cluster) bool {
-	has := holds(cluster.Functions, c.Namespace, c.Function) && holds(cluster.Settings, c.Namespace, c.Settings)
-	has = has && (cluster.Packages == nil || holds(cluster.Packages, c.Namespace, c.Package))
+	return holds(cluster.Packages, c.Namespace, c.Package) &&
+		c.heldBy(cluster.Functions, cluster.Settings, cluster.HTTPTriggers)
+}
+
+// InRouting is In for a router, which does not watch Packages.
+func (c Change) InRouting(cluster *kube.Routing) bool {
+	return c.heldBy(cluster.Functions, cluster.Settings, cluster.HTTPTriggers)
+}
+
+func (c Change) heldBy(
+	functions *kube.Store[*fissionv1.Function],
+	settings *kube.Store[*tenonv1.FunctionSettings],
+	triggers *kube.Store[*fissionv1.HTTPTrigger],
+) bool {
 	for _, trigger := range c.Triggers {
-		has = has && holds(cluster.HTTPTriggers, c.Namespace, trigger)
+		if !holds(triggers, c.Namespace, trigger) {
+			return false
+		}
 	}
-	return has
+	return holds(functions, c.Namespace, c.Function) && holds(settings, c.Namespace, c.Settings)
 }
 
 func holds[T interface {

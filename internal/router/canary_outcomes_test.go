@@ -33,31 +33,33 @@ func TestWhichCallsCountAgainstAFunction(t *testing.T) {
 		"its own 404":            {call{route: weighted, status: 404}, ""},
 		"its own 429":            {call{route: weighted, status: 429}, ""},
 		"its own 500":            {call{route: weighted, status: 500}, "failed"},
-		"a body broken off":      {call{route: weighted, status: 200, bill: bill{failed: true}}, "failed"},
-		"no load":                {call{route: weighted, status: 500, cause: &lease.Error{}}, "failed"},
-		"no instance in time":    {call{route: weighted, status: 503, cause: lease.ErrNoRoom}, ""},
-		"a timeout":              {call{route: weighted, status: 504, cause: os.ErrDeadlineExceeded}, "failed"},
-		"a timeout in an upload": {call{route: weighted, status: 504, cause: os.ErrDeadlineExceeded, upload: &upload{}}, ""},
-		"its queue is full":      {call{route: weighted, status: 429, cause: lease.ErrQueueFull}, ""},
-		"the tenant's memory":    {call{route: weighted, status: 500, cause: errAnswersHeld}, ""},
-		"a socket that is reset": {call{route: weighted, status: 101, bill: bill{failed: true}}, "succeeded"},
-		"the tenant's rate":      {call{route: weighted, status: 429, cause: later("%d", 1)}, ""},
-		"the tenant's quota":     {call{route: weighted, status: 429, cause: fmt.Errorf("%w: pods", lease.ErrQuota)}, ""},
-		"a tenant that failed":   {call{route: weighted, status: 503, cause: lease.ErrTenant}, ""},
-		"a slow caller":          {call{route: weighted, status: 408, cause: errSlowBody}, ""},
-		"a caller that left":     {call{route: weighted, status: statusCallerGone, cause: context.Canceled}, ""},
+		"a body broken off":      {call{route: weighted, status: 200, metering: metering{failed: true}}, "failed"},
+		"no load":                {call{route: weighted, status: 500, failure: &lease.Error{}}, "failed"},
+		"no instance in time":    {call{route: weighted, status: 503, failure: lease.ErrNoRoom}, ""},
+		"a timeout":              {call{route: weighted, status: 504, failure: os.ErrDeadlineExceeded}, "failed"},
+		"a timeout in an upload": {call{route: weighted, status: 504, failure: os.ErrDeadlineExceeded, upload: &upload{}}, ""},
+		"its queue is full":      {call{route: weighted, status: 429, failure: lease.ErrQueueFull}, ""},
+		"the tenant's memory":    {call{route: weighted, status: 500, failure: errResponseMemory}, ""},
+		"a socket that is reset": {call{route: weighted, status: 101, metering: metering{failed: true}}, "succeeded"},
+		"the tenant's rate":      {call{route: weighted, status: 429, failure: tooManyRequests("%d", 1)}, ""},
+		"the tenant's quota":     {call{route: weighted, status: 429, failure: fmt.Errorf("%w: pods", lease.ErrQuota)}, ""},
+		"a tenant that failed":   {call{route: weighted, status: 503, failure: lease.ErrTenant}, ""},
+		"a slow caller":          {call{route: weighted, status: 408, failure: errSlowBody}, ""},
+		"a caller that left":     {call{route: weighted, status: statusCallerGone, failure: context.Canceled}, ""},
 		"a call by name":         {call{status: 500}, ""},
 		"a plain route":          {call{route: &route.Route{Targets: make([]route.Target, 1)}, status: 500}, ""},
 	} {
 		var got lastOutcome
 		test.call.router = &Router{opts: Options{Outcomes: &got}}
-		if test.call.tally(); got != test.want {
+		test.call.countOutcome()
+		if got != test.want {
 			t.Errorf("%s: counted as %q, want %q", name, got, test.want)
 		}
 	}
 }
 
-// pause is what a slow caller takes for each read or write. It is nothing of a limit of an hour, and all of one as short.
+// pause is what a slow caller takes for each read or write. It is negligible in a timeout of an hour,
+// and all of a timeout of the same length.
 const pause = 5 * time.Millisecond
 
 type slowCaller struct{ io.Reader }
@@ -80,17 +82,17 @@ func TestTimeThatTheCallerTakesIsNotTheFunctionsFault(t *testing.T) {
 	defer exchange.Close()
 	_, _ = io.Copy(slowCaller{}, exchange)
 
-	sent := &upload{body: slowCaller{strings.NewReader("all of it")}, released: true}
+	sent := &upload{body: slowCaller{strings.NewReader("all of it")}, deadlineCleared: true}
 	_, err = io.Copy(io.Discard, sent)
 	testenv.Must(t, err)
 
 	for name, c := range map[string]*call{
-		"reading": {status: 200, exchange: exchange, bill: bill{failed: exchange.Broken()}},
-		"sending": {status: 504, upload: sent, cause: os.ErrDeadlineExceeded},
+		"reading": {status: 200, exchange: exchange, metering: metering{failed: exchange.Broken()}},
+		"sending": {status: 504, upload: sent, failure: os.ErrDeadlineExceeded},
 	} {
 		for limit, want := range map[time.Duration]bool{time.Hour: true, pause: false} {
-			c.timeLimit = limit
-			if failed, counts := c.outcome(); failed != want || counts != want {
+			c.sentTimeout = limit
+			if failed, counts := c.canaryOutcome(); failed != want || counts != want {
 				t.Errorf("%s, with a timeout of %s: failed is %t and counts %t, want both %t", name, limit, failed, counts, want)
 			}
 		}

@@ -1,4 +1,4 @@
-package router
+package routing
 
 import (
 	"context"
@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
@@ -28,7 +27,7 @@ import (
 )
 
 // routerWith returns a router whose tenant shop has so many functions, each with a trigger of its name.
-func routerWith(t *testing.T, functions int) *Router {
+func routerWith(t *testing.T, functions int) *Controller {
 	items := map[string][]any{}
 	for i := range functions {
 		meta := metav1.ObjectMeta{Namespace: "shop", Name: fmt.Sprint("f", i)}
@@ -57,8 +56,8 @@ func routerWith(t *testing.T, functions int) *Router {
 	t.Cleanup(api.Close)
 	cluster, err := kube.NewForRouter(&rest.Config{Host: api.URL})
 	testenv.Must(t, err)
-	r := New(Options{
-		Cluster: cluster, Plans: tenant.NewPlans(plan.Builtin(0)), Metrics: prometheus.NewRegistry(), Log: slog.New(slog.DiscardHandler),
+	r := NewController(Options{
+		Cluster: cluster, Plans: tenant.NewPlans(plan.Builtin(0)), Log: slog.New(slog.DiscardHandler),
 	})
 	t.Cleanup(lifecycle.Start(t.Context(), cluster.Run))
 	syncing, cancel := context.WithTimeout(t.Context(), time.Minute)
@@ -73,21 +72,21 @@ func TestAChangeOfOneFunctionLeavesTheOtherRoutesAlone(t *testing.T) {
 	for _, functions := range []int{20, 2000} {
 		r := routerWith(t, functions)
 		routes := r.tenants.Get("shop")
-		before := routes.tables.Load().own
+		before := routes.published.current.Load().own
 		allocations[functions] = testing.AllocsPerRun(100, func() {
 			outdated := *routes.entries["f7"]
-			outdated.generation--
+			outdated.inputs.generation--
 			routes.entries["f7"] = &outdated
 			if !r.Has(live.Change{Namespace: "shop", Function: live.Version{Name: "f7"}}) {
 				t.Fatal("the router does not have the change")
 			}
 		})
-		after := routes.tables.Load().own
+		after := routes.published.current.Load().own
 		if len(after) != functions || slices.Equal(before, after) {
 			t.Errorf("of %d routes there are %d, and one was replaced: %t", functions, len(after), !slices.Equal(before, after))
 		}
-		routes.publish()
-		if !slices.Equal(after, routes.tables.Load().own) {
+		routes.publishAllLocked()
+		if !slices.Equal(after, routes.published.current.Load().own) {
 			t.Errorf("with %d routes, the table differs from one that is made afresh", functions)
 		}
 	}
