@@ -22,28 +22,33 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 )
 
-// labelAtOnce labels namespaces that have their objects, while another tenant is called. It compares that with the
-// bare writes that make a tenant active, in the same namespaces just before. What else Tenon writes meanwhile, the
-// status of functions and routes and an Event, is left out of those, and so counts against it.
+// labelAtOnce labels many namespaces that already have their objects, while another tenant is being
+// called. It compares the time with a baseline: the bare writes that make a tenant active, made in the
+// same namespaces just before. The baseline leaves out what else Tenon writes (the status of functions
+// and routes, and an Event), so those count against Tenon.
 func (s *scaleRun) labelAtOnce(ctx context.Context, n int) (rows []row, err error) {
 	namespaces, err := s.populate(ctx, n, false)
-	provided, listErr := s.provided(ctx, s.tenants[1])
+	provisioned, listErr := s.provisioned(ctx, s.tenants[1])
 	if err := cmp.Or(err, listErr, s.awaitQuiet(ctx)); err != nil {
 		return nil, err
 	}
-	other, what := func() error { return mustBeRouted(ctx, s.urlOf(s.tenants[0], "f")) }, "another tenant's route lookups meanwhile"
+	other := func() error { return mustBeRouted(ctx, s.urlOf(s.tenants[0], "f")) }
+	what := "another tenant's route lookups meanwhile"
 	if s.instances {
 		url, stop, warmErr := s.warmUp(ctx)
 		if warmErr != nil {
 			return nil, warmErr
 		}
 		defer func() { err = errors.Join(err, stop()) }()
-		other, what = func() error { return sayHello(ctx, http.DefaultClient, url) }, "another tenant's calls meanwhile"
+		other = func() error { return sayHello(ctx, http.DefaultClient, url) }
+		what = "another tenant's calls meanwhile"
 	}
 
 	progress("making the bare writes for %d namespaces", n)
-	bare, err := beside(ctx, other, func() error {
-		return inParallel(ctx, n, writers, func(ctx context.Context, i int) error { return s.replay(ctx, namespaces[i], provided) })
+	bare, err := timeWithCalls(ctx, other, func() error {
+		return inParallel(ctx, n, writers, func(ctx context.Context, i int) error {
+			return s.writeBaseline(ctx, namespaces[i], provisioned)
+		})
 	})
 	if err := cmp.Or(err, s.awaitQuiet(ctx)); err != nil {
 		return nil, err
@@ -53,8 +58,9 @@ func (s *scaleRun) labelAtOnce(ctx context.Context, n int) (rows []row, err erro
 		return nil, err
 	}
 	progress("labelling them")
-	labelled, err := beside(ctx, other, func() error {
-		if err := inParallel(ctx, n, writers, func(ctx context.Context, i int) error { return s.enrol(ctx, namespaces[i]) }); err != nil {
+	labelled, err := timeWithCalls(ctx, other, func() error {
+		enrol := func(ctx context.Context, i int) error { return s.enrol(ctx, namespaces[i]) }
+		if err := inParallel(ctx, n, writers, enrol); err != nil {
 			return err
 		}
 		return s.awaitActive(ctx, namespaces)
@@ -64,14 +70,27 @@ func (s *scaleRun) labelAtOnce(ctx context.Context, n int) (rows []row, err erro
 	}
 	s.tenants = append(s.tenants, namespaces...)
 	after, err := s.writes(ctx)
-	ratio, needed := float64(labelled.took)/float64(bare.took), len(provided)+2
+	ratio := float64(labelled.took) / float64(bare.took)
+	needed := len(provisioned) + 2
 	return []row{
 		{
-			fmt.Sprintf("%d tenants labelled at once → all active", n),
-			fmt.Sprintf("%.2f × the bare writes (%.1f s against %.1f s)", ratio, labelled.took.Seconds(), bare.took.Seconds()), "≤ 2 ×", ratio <= 2,
+			name: fmt.Sprintf("%d tenants labelled at once → all active", n),
+			measured: fmt.Sprintf("%.2f × the bare writes (%.1f s against %.1f s)",
+				ratio, labelled.took.Seconds(), bare.took.Seconds()),
+			target: "≤ 2 ×",
+			met:    ratio <= 2,
 		},
-		{what, fmt.Sprintf("%d of %d failed (p99 %s)", labelled.failed, len(labelled.calls), ms(labelled.calls.percentile(99))), "none", labelled.failed == 0},
-		{name: "writes for each onboarding", measured: fmt.Sprintf("%.1f, of which the bare writes are %d", (after-before)/float64(n), needed)},
+		{
+			name: what,
+			measured: fmt.Sprintf("%d of %d failed (p99 %s)", labelled.failed, len(labelled.calls),
+				ms(labelled.calls.percentile(99))),
+			target: "none",
+			met:    labelled.failed == 0,
+		},
+		{
+			name:     "writes for each onboarding",
+			measured: fmt.Sprintf("%.1f, of which the bare writes are %d", (after-before)/float64(n), needed),
+		},
 	}, err
 }
 
@@ -83,19 +102,20 @@ func mustBeRouted(ctx context.Context, url string) error {
 	return err
 }
 
-// episode is some work, and another tenant's calls during it.
-type episode struct {
+// backgroundCalls holds how long some work took, and another tenant's calls during that work.
+type backgroundCalls struct {
 	took   time.Duration
 	calls  samples
 	failed int
 }
 
-// beside times work, while it calls every 10 ms.
-func beside(ctx context.Context, call, work func() error) (e episode, err error) {
+// timeWithCalls times work, and meanwhile runs call every 10 ms.
+func timeWithCalls(ctx context.Context, call, work func() error) (e backgroundCalls, err error) {
 	stop := lifecycle.Start(ctx, func(ctx context.Context) {
 		for more := true; more; more = lifecycle.Sleep(ctx, 10*time.Millisecond) {
 			if err := e.calls.time(call); err != nil {
-				if e.failed++; e.failed == 1 {
+				e.failed++
+				if e.failed == 1 {
 					progress("%v", err)
 				}
 			}
@@ -109,18 +129,20 @@ func beside(ctx context.Context, call, work func() error) (e episode, err error)
 	return e, err
 }
 
-// provided returns the objects that the platform has made in a tenant.
-func (p *platform) provided(ctx context.Context, ns *corev1.Namespace) (objects []client.Object, err error) {
+// provisioned returns the objects that the platform has created in a tenant's namespace.
+func (p *platform) provisioned(ctx context.Context, ns *corev1.Namespace) (objects []client.Object, err error) {
 	if p.kind == serve {
 		return nil, nil
 	}
 	for _, list := range []client.ObjectList{
-		&rbacv1.RoleList{}, &rbacv1.RoleBindingList{}, &corev1.ServiceAccountList{}, &networkingv1.NetworkPolicyList{}, &corev1.ResourceQuotaList{}, &corev1.LimitRangeList{},
+		&rbacv1.RoleList{}, &rbacv1.RoleBindingList{}, &corev1.ServiceAccountList{}, &networkingv1.NetworkPolicyList{},
+		&corev1.ResourceQuotaList{}, &corev1.LimitRangeList{},
 	} {
 		if err := p.kube.List(ctx, list, client.InNamespace(ns.Name)); err != nil {
 			return nil, err
 		}
-		_ = meta.EachListItem(list, func(item runtime.Object) error { // it is a list, and this returns no error
+		// This cannot fail: list is a list, and the callback returns nil.
+		_ = meta.EachListItem(list, func(item runtime.Object) error {
 			if obj := item.(client.Object); obj.GetName() != "default" {
 				objects = append(objects, obj)
 			}
@@ -130,16 +152,21 @@ func (p *platform) provided(ctx context.Context, ns *corev1.Namespace) (objects 
 	return objects, nil
 }
 
-// replay writes a label, the objects and a condition, under names that mean nothing to the platform.
-func (p *platform) replay(ctx context.Context, ns *corev1.Namespace, provided []client.Object) error {
+// writeBaseline makes the writes of an onboarding (a label, the provisioned objects and a
+// condition), under names that the platform ignores.
+func (p *platform) writeBaseline(ctx context.Context, ns *corev1.Namespace, provisioned []client.Object) error {
 	err := p.label(ctx, namespaceNamed(ns.Name), runLabel+"-write")
-	for _, model := range provided {
+	for _, model := range provisioned {
 		obj := model.DeepCopyObject().(client.Object)
 		*obj.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta) = metav1.ObjectMeta{
-			Namespace: ns.Name, Name: "bench-" + strings.ReplaceAll(model.GetName(), ":", "-"), Labels: map[string]string{kube.ManagedByLabel: "bench"},
+			Namespace: ns.Name,
+			Name:      "bench-" + strings.ReplaceAll(model.GetName(), ":", "-"),
+			Labels:    map[string]string{kube.ManagedByLabel: "bench"},
 		}
 		err = cmp.Or(err, p.kube.Create(ctx, obj))
 	}
-	condition := fmt.Appendf(nil, `{"status":{"conditions":[{"type":%q,"status":"True","reason":"Written"}]}}`, runLabel)
-	return cmp.Or(err, p.kube.Status().Patch(ctx, namespaceNamed(ns.Name), client.RawPatch(types.StrategicMergePatchType, condition)))
+	condition := fmt.Appendf(nil, `{"status":{"conditions":[{"type":%q,"status":"True","reason":"Written"}]}}`,
+		runLabel)
+	patch := client.RawPatch(types.StrategicMergePatchType, condition)
+	return cmp.Or(err, p.kube.Status().Patch(ctx, namespaceNamed(ns.Name), patch))
 }

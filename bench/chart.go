@@ -21,15 +21,17 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 )
 
-// chartNamespace is where the roles that the benchmark starts have their accounts.
+// chartNamespace holds the ServiceAccounts of the roles that the benchmark starts.
 const chartNamespace = "tenon-bench"
 
 // chart is the objects that Helm would install.
 type chart []*unstructured.Unstructured
 
 func renderChart(ctx context.Context, dir, values string) (chart, error) {
-	helm := exec.CommandContext(ctx, "helm", "template", "tenon", dir, "--namespace", chartNamespace, "--set", "runtimes.forFissionImages=true")
-	if helm.Stderr = os.Stderr; values != "" {
+	helm := exec.CommandContext(ctx, "helm", "template", "tenon", dir,
+		"--namespace", chartNamespace, "--set", "runtimes.forFissionImages=true")
+	helm.Stderr = os.Stderr
+	if values != "" {
 		helm.Args = append(helm.Args, "--set-string", values)
 	}
 	text, err := helm.Output()
@@ -59,33 +61,37 @@ func (c chart) read(kind, name string, into any) error {
 	return fmt.Errorf("the chart has no %s %s", kind, name)
 }
 
-// around returns what the roles need around them when they are no pods, with the namespaces first.
-func (c chart) around() chart {
+// supportingObjects returns the objects that the roles need when they run as local processes, namespaces first.
+func (c chart) supportingObjects() chart {
 	own := &unstructured.Unstructured{}
 	own.SetAPIVersion("v1")
 	own.SetKind("Namespace")
 	own.SetName(chartNamespace)
-	namespaces, rest := chart{own}, chart{}
+	namespaces := chart{own}
+	var rest chart
+	forPods := []string{"Deployment", "Service", "PersistentVolumeClaim", "PodDisruptionBudget", "Secret"}
 	for _, obj := range c {
 		if obj.GetKind() == "Namespace" {
 			namespaces = append(namespaces, obj)
-		} else if !slices.Contains([]string{"Deployment", "Service", "PersistentVolumeClaim", "PodDisruptionBudget", "Secret"}, obj.GetKind()) {
+		} else if !slices.Contains(forPods, obj.GetKind()) {
 			rest = append(rest, obj)
 		}
 	}
 	return append(namespaces, rest...)
 }
 
-// install refuses a cluster that has another Tenon, whose roles and policies have the same names.
+// install creates the supporting objects. It refuses a cluster that has another Tenon, because
+// that one's roles and policies have the same names.
 func (c chart) install(ctx context.Context, api client.Client) error {
 	other := &unstructured.Unstructured{}
 	other.SetAPIVersion("rbac.authorization.k8s.io/v1")
 	other.SetKind("ClusterRole")
 	if err := api.Get(ctx, client.ObjectKey{Name: rbac.TenantRole}, other); !apierrors.IsNotFound(err) {
-		return cmp.Or(err, errors.New("the cluster has a Tenon, or what -keep has left of one; -roles needs a cluster to itself"))
+		return cmp.Or(err,
+			errors.New("the cluster has a Tenon, or what -keep has left of one; -roles needs a cluster to itself"))
 	}
-	for _, obj := range c.around() {
-		// Another installation's CRDs outlast it.
+	for _, obj := range c.supportingObjects() {
+		// An earlier installation may have left its CRDs.
 		if err := client.IgnoreAlreadyExists(api.Create(ctx, obj.DeepCopy())); err != nil {
 			return fmt.Errorf("create the %s %s: %w", obj.GetKind(), obj.GetName(), err)
 		}
@@ -93,9 +99,9 @@ func (c chart) install(ctx context.Context, api client.Client) error {
 	return nil
 }
 
-// uninstall keeps the CRDs, as Helm does.
+// uninstall deletes the supporting objects, except for the CRDs, as Helm does.
 func (c chart) uninstall(ctx context.Context, api client.Client) (err error) {
-	for _, obj := range slices.Backward(c.around()) {
+	for _, obj := range slices.Backward(c.supportingObjects()) {
 		if obj.GetKind() == "CustomResourceDefinition" {
 			continue
 		}

@@ -23,10 +23,14 @@ import (
 )
 
 func (p *platform) clusterBenchmarks() []benchmark {
-	return []benchmark{{"first-call", p.firstCallWithNoPool}, {"repair", p.repairs}, {"active", p.labelToActiveUnderLoad}}
+	return []benchmark{
+		{"first-call", p.firstCallWithNoPool},
+		{"repair", p.repairs},
+		{"active", p.labelToActiveUnderLoad},
+	}
 }
 
-// findRelease takes the addresses, and the operator's token, from the chart's objects.
+// findRelease reads the platform's addresses and the operator's token from the Helm release's objects.
 func (p *platform) findRelease(ctx context.Context, namespace string) error {
 	var router, console corev1.Service
 	var pods corev1.PodList
@@ -37,7 +41,9 @@ func (p *platform) findRelease(ctx context.Context, namespace string) error {
 	if err != nil {
 		return fmt.Errorf("%w; install the chart in %s first", err, namespace)
 	}
-	p.routerURL, p.consoleURL, p.adminURLs = "http://"+router.Spec.ClusterIP, "http://"+console.Spec.ClusterIP, nil
+	p.routerURL = "http://" + router.Spec.ClusterIP
+	p.consoleURL = "http://" + console.Spec.ClusterIP
+	p.adminURLs = nil
 	for _, pod := range pods.Items {
 		if isReady(pod) {
 			p.adminURLs = append(p.adminURLs, adminURLOf(pod))
@@ -57,11 +63,15 @@ func (p *platform) warmFunction(ctx context.Context) (url string, pod corev1.Pod
 	if err != nil {
 		return "", pod, err
 	}
-	if url, err = p.function(ctx, ns, nodeJS(), "f", fissionv1.FunctionSpec{RequestsPerPod: 100, Concurrency: 1}); err != nil {
+	url, err = p.function(ctx, ns, nodeJS(), "f", fissionv1.FunctionSpec{RequestsPerPod: 100, Concurrency: 1})
+	if err != nil {
 		return "", pod, err
 	}
 	var pods corev1.PodList
-	if err := cmp.Or(await200(ctx, url), p.kube.List(ctx, &pods, client.InNamespace(ns.Name), client.HasLabels{kube.InstanceLabel})); err != nil {
+	if err := await200(ctx, url); err != nil {
+		return "", pod, err
+	}
+	if err := p.kube.List(ctx, &pods, client.InNamespace(ns.Name), client.HasLabels{kube.InstanceLabel}); err != nil {
 		return "", pod, err
 	}
 	return url, pods.Items[0], nil
@@ -89,12 +99,22 @@ func (p *platform) labelToActiveUnderLoad(ctx context.Context) ([]row, error) {
 	}
 	const limit = 250 * time.Millisecond
 	return []row{
-		{"label → phase active", fmt.Sprintf("p99 %s (p50 %s)", ms(active.percentile(99)), ms(active.percentile(50))), "≤ " + ms(limit), active.percentile(99) <= limit},
-		{"another tenant's calls meanwhile", fmt.Sprintf("%d of %d failed", failed.Load(), calls.Load()), "none", failed.Load() == 0},
+		{
+			name:     "label → phase active",
+			measured: fmt.Sprintf("p99 %s (p50 %s)", ms(active.percentile(99)), ms(active.percentile(50))),
+			target:   "≤ " + ms(limit),
+			met:      active.percentile(99) <= limit,
+		},
+		{
+			name:     "another tenant's calls meanwhile",
+			measured: fmt.Sprintf("%d of %d failed", failed.Load(), calls.Load()),
+			target:   "none",
+			met:      failed.Load() == 0,
+		},
 	}, nil
 }
 
-// awaitEvent returns once done is true of an event.
+// awaitEvent returns at the first event for which done is true.
 func awaitEvent(events watch.Interface, done func(watch.Event) bool) error {
 	for event := range events.ResultChan() {
 		if done(event) {
@@ -104,14 +124,15 @@ func awaitEvent(events watch.Interface, done func(watch.Event) bool) error {
 	return errors.New("the watch ended")
 }
 
-// repairs times the deletion of a ServiceAccount, up to the event of its successor.
+// repairs times how long it takes from deleting a ServiceAccount until the platform has created it again.
 func (p *platform) repairs(ctx context.Context) ([]row, error) {
 	ns, err := p.tenant(ctx, nodeJS(), 0)
 	if err != nil {
 		return nil, err
 	}
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: "fission-fetcher"}}
-	events, err := p.watch(ctx, &corev1.ServiceAccountList{}, client.InNamespace(ns.Name), client.MatchingFields{"metadata.name": account.Name})
+	events, err := p.watch(ctx, &corev1.ServiceAccountList{}, client.InNamespace(ns.Name),
+		client.MatchingFields{"metadata.name": account.Name})
 	if err != nil {
 		return nil, err
 	}
@@ -126,16 +147,22 @@ func (p *platform) repairs(ctx context.Context) ([]row, error) {
 		return nil, err
 	}
 	worst := slices.Max(took)
-	return []row{{"a deleted account is back", fmt.Sprintf("at most %s (p50 %s)", ms(worst), ms(took.percentile(50))), "≤ 1 s", worst <= time.Second}}, nil
+	return []row{{
+		name:     "a deleted account is back",
+		measured: fmt.Sprintf("at most %s (p50 %s)", ms(worst), ms(took.percentile(50))),
+		target:   "≤ 1 s",
+		met:      worst <= time.Second,
+	}}, nil
 }
 
-// firstCallWithNoPool takes turns between a bare pod, and the label on a namespace that has its objects.
+// firstCallWithNoPool alternates between two timings: the start of a bare pod, and the time from
+// labelling a namespace that has its objects until its first 200.
 func (p *platform) firstCallWithNoPool(ctx context.Context) ([]row, error) {
 	_, model, err := p.warmFunction(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// The kubelet looks at its containers once a second. No sample may keep step with that.
+	// The kubelet checks its containers once a second. A random pause keeps the samples out of phase with that.
 	pause := func() { time.Sleep(time.Second + rand.N(time.Second)) }
 	var bare, first samples
 	for range 40 {
@@ -148,17 +175,23 @@ func (p *platform) firstCallWithNoPool(ctx context.Context) ([]row, error) {
 			return nil, err
 		}
 		pause()
-		if err := bare.time(func() error { return p.startBarePod(ctx, ns, model.Spec.Containers[1].Image) }); err != nil {
+		startPod := func() error { return p.startBarePod(ctx, ns, model.Spec.Containers[1].Image) }
+		if err := bare.time(startPod); err != nil {
 			return nil, err
 		}
 		pause()
-		if err := first.time(func() error { return cmp.Or(p.label(ctx, ns, tenant.Label), await200(ctx, url)) }); err != nil {
+		onboard := func() error { return cmp.Or(p.label(ctx, ns, tenant.Label), await200(ctx, url)) }
+		if err := first.time(onboard); err != nil {
 			return nil, err
 		}
 	}
-	got, limit := first.percentile(50), bare.percentile(50)+500*time.Millisecond
+	got := first.percentile(50)
+	limit := bare.percentile(50) + 500*time.Millisecond
 	return []row{{
-		"label → first 200, with no pool", "p50 " + ms(got), fmt.Sprintf("≤ %s (%s bare pod + 500)", ms(limit), ms(bare.percentile(50))), got <= limit,
+		name:     "label → first 200, with no pool",
+		measured: "p50 " + ms(got),
+		target:   fmt.Sprintf("≤ %s (%s bare pod + 500)", ms(limit), ms(bare.percentile(50))),
+		met:      got <= limit,
 	}}, nil
 }
 
@@ -168,9 +201,17 @@ func (p *platform) startBarePod(ctx context.Context, ns *corev1.Namespace, image
 		return err
 	}
 	defer events.Stop()
-	err = p.kube.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: "bare"}, Spec: corev1.PodSpec{
-		TerminationGracePeriodSeconds: new(int64(1)), Containers: []corev1.Container{{Name: "bare", Image: image, Command: []string{"sleep", "3600"}}},
-	}})
+	err = p.kube.Create(ctx, &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: "bare"},
+		Spec: corev1.PodSpec{
+			TerminationGracePeriodSeconds: new(int64(1)),
+			Containers: []corev1.Container{{
+				Name:    "bare",
+				Image:   image,
+				Command: []string{"sleep", "3600"},
+			}},
+		},
+	})
 	if err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// user is a tenant of the console, by a demo login.
+// user is a tenant of the console, signed in with a demo login.
 type user struct {
 	*platform
 	token, namespace string
@@ -51,11 +51,12 @@ func (u *user) api(ctx context.Context, method, path string, fields map[string]a
 	return u.send(ctx, method, "/console/api"+path, "application/json", bytes.NewReader(body))
 }
 
-func saying(version int) string {
+// codeReturning returns a Python function that answers with the given version.
+func codeReturning(version int) string {
 	return fmt.Sprintf("def main(event, context):\n    return '%d'\n", version)
 }
 
-// version calls the function f.
+// version calls the function f, and returns the version that it answers with.
 func (u *user) version(ctx context.Context) (int, error) {
 	answer, err := u.send(ctx, http.MethodGet, "/fn/f", "", nil)
 	version, bad := strconv.Atoi(answer)
@@ -67,7 +68,7 @@ func (p *platform) newUser(ctx context.Context) (*user, error) {
 	return p.timeNewUser(ctx, &firstSteps{})
 }
 
-// firstSteps are the times of new users' three requests.
+// firstSteps holds the durations of new users' first three requests.
 type firstSteps struct{ signIn, deploy, call samples }
 
 func (p *platform) timeNewUser(ctx context.Context, steps *firstSteps) (*user, error) {
@@ -77,13 +78,11 @@ func (p *platform) timeNewUser(ctx context.Context, steps *firstSteps) (*user, e
 		answer, err := u.api(ctx, http.MethodPost, "/auth", map[string]any{"token": u.token})
 		return cmp.Or(err, json.Unmarshal([]byte(answer), &who))
 	})
-	if u.namespace = who.Namespace; err != nil {
+	u.namespace = who.Namespace
+	if err != nil {
 		return nil, err
 	}
-	err = steps.deploy.time(func() error {
-		_, err := u.api(ctx, http.MethodPost, "/functions", map[string]any{"name": "f", "language": "python", "code": saying(0)})
-		return err
-	})
+	err = steps.deploy.time(func() error { return u.create(ctx, "f") })
 	if err != nil {
 		return u, err
 	}
@@ -93,16 +92,16 @@ func (p *platform) timeNewUser(ctx context.Context, steps *firstSteps) (*user, e
 	})
 }
 
-// mark has the tenant deleted with the run's others. u may be nil.
-func (u *user) mark(ctx context.Context) error {
+// markForCleanUp labels the user's namespace, so that it is deleted with the run's other namespaces. u may be nil.
+func (u *user) markForCleanUp(ctx context.Context) error {
 	if u == nil {
 		return nil
 	}
 	return u.setLabel(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: u.namespace}}, runLabel, u.id)
 }
 
-// signUps times demo logins that have never been used. On a cluster their tenants stay until the end,
-// since deleting one takes longer than the gap between two.
+// signUps times the first steps of demo logins that have never been used. On a cluster, their tenants stay
+// until the end, because deleting a tenant takes longer than the gap between two sign-ups.
 func (p *platform) signUps(ctx context.Context) ([]row, error) {
 	limit := 700 * time.Millisecond
 	if p.kind == serve {
@@ -117,22 +116,24 @@ func (p *platform) signUps(ctx context.Context) ([]row, error) {
 			u, err = p.timeNewUser(ctx, &steps)
 			return err
 		})
-		if err = cmp.Or(err, u.mark(ctx)); err == nil && p.kind == serve {
+		if err = cmp.Or(err, u.markForCleanUp(ctx)); err == nil && p.kind == serve {
 			err = p.cleanUp(ctx)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	progress("p50 of the sign-in %s, the deploy %s, the call %s", ms(steps.signIn.percentile(50)), ms(steps.deploy.percentile(50)), ms(steps.call.percentile(50)))
+	progress("p50 of the sign-in %s, the deploy %s, the call %s",
+		ms(steps.signIn.percentile(50)), ms(steps.deploy.percentile(50)), ms(steps.call.percentile(50)))
 	return []row{timeRow("sign-in → deploy → first 200, Python"+p.where(), all, nil, limit)}, nil
 }
 
-// updates times a PUT of new code up to its first answer, while others call the function without a pause.
+// updates times a PUT of new code until that code first answers, while other callers call the
+// function without a pause.
 func (p *platform) updates(ctx context.Context) ([]row, error) {
 	const callers, limit = 4, 150 * time.Millisecond
 	u, err := p.newUser(ctx)
-	if err := cmp.Or(err, u.mark(ctx)); err != nil {
+	if err := cmp.Or(err, u.markForCleanUp(ctx)); err != nil {
 		return nil, err
 	}
 	var calls, failed, acknowledged atomic.Int64
@@ -155,7 +156,7 @@ func (p *platform) updates(ctx context.Context) ([]row, error) {
 	for version := 1; version <= 30; version++ {
 		time.Sleep(3 * quiet)
 		err := all.time(func() error {
-			if _, err := u.api(ctx, http.MethodPut, "/functions/f/code", map[string]any{"code": saying(version)}); err != nil {
+			if err := u.update(ctx, "f", version); err != nil {
 				return err
 			}
 			acknowledged.Store(int64(version))
@@ -171,7 +172,12 @@ func (p *platform) updates(ctx context.Context) ([]row, error) {
 	got := all.percentile(50)
 	return []row{
 		{"update → new code answering, under load", "p50 " + ms(got), "≤ " + ms(limit), got <= limit},
-		{"calls that failed or were stale meanwhile", fmt.Sprintf("%d of %d", failed.Load(), calls.Load()), "0", failed.Load() == 0},
+		{
+			name:     "calls that failed or were stale meanwhile",
+			measured: fmt.Sprintf("%d of %d", failed.Load(), calls.Load()),
+			target:   "0",
+			met:      failed.Load() == 0,
+		},
 	}, nil
 }
 
@@ -179,12 +185,12 @@ func (p *platform) updates(ctx context.Context) ([]row, error) {
 func (p *platform) uploads(ctx context.Context) ([]row, error) {
 	const uploads, size, limit = 10, 50<<20 - 1024, 100
 	u, err := p.newUser(ctx)
-	if err := cmp.Or(err, u.mark(ctx)); err != nil {
+	if err := cmp.Or(err, u.markForCleanUp(ctx)); err != nil {
 		return nil, err
 	}
 	var archive bytes.Buffer
 	zipper := zip.NewWriter(&archive)
-	w, _ := zipper.CreateHeader(&zip.FileHeader{Name: "data.bin"}) // a buffer takes all
+	w, _ := zipper.CreateHeader(&zip.FileHeader{Name: "data.bin"}) // writing to a buffer cannot fail
 	_, _ = io.CopyN(w, rand.Reader, size)
 	_ = zipper.Close()
 
@@ -205,7 +211,9 @@ func (p *platform) uploads(ctx context.Context) ([]row, error) {
 		peak = max(peak, now)
 	}
 	added := (peak - before) / (1 << 20)
-	return []row{{"memory for ten uploads of 50 MiB at once", fmt.Sprintf("%.1f MiB", added), fmt.Sprintf("≤ %d MiB", limit), added <= limit}}, cmp.Or(sending.Wait(), err)
+	measured := fmt.Sprintf("%.1f MiB", added)
+	result := row{"memory for ten uploads of 50 MiB at once", measured, fmt.Sprintf("≤ %d MiB", limit), added <= limit}
+	return []row{result}, cmp.Or(sending.Wait(), err)
 }
 
 func (u *user) upload(ctx context.Context, name string, archive []byte) error {

@@ -13,10 +13,10 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// userOn returns a new user with the function f, once it is on a plan.
+// userOn returns a new user with the function f, once the given plan applies to that user.
 func (p *platform) userOn(ctx context.Context, plan string) (*user, error) {
 	u, err := p.newUser(ctx)
-	if err := cmp.Or(err, u.mark(ctx)); err != nil {
+	if err := cmp.Or(err, u.markForCleanUp(ctx)); err != nil {
 		return nil, err
 	}
 	if err := p.setLabel(ctx, namespaceNamed(u.namespace), tenant.PlanLabel, plan); err != nil {
@@ -29,25 +29,29 @@ func (p *platform) userOn(ctx context.Context, plan string) (*user, error) {
 }
 
 func (u *user) create(ctx context.Context, name string) error {
-	_, err := u.api(ctx, http.MethodPost, "/functions", map[string]any{"name": name, "language": "python", "code": saying(0)})
+	_, err := u.api(ctx, http.MethodPost, "/functions", map[string]any{
+		"name":     name,
+		"language": "python",
+		"code":     codeReturning(0),
+	})
 	return err
 }
 
 func (u *user) update(ctx context.Context, name string, version int) error {
-	_, err := u.api(ctx, http.MethodPut, "/functions/"+name+"/code", map[string]any{"code": saying(version)})
+	_, err := u.api(ctx, http.MethodPut, "/functions/"+name+"/code", map[string]any{"code": codeReturning(version)})
 	return err
 }
 
-// crowd is a tenant with many functions, and what changes have cost it.
-type crowd struct {
+// crowdedUser is a tenant with a given number of functions, and the measured cost of its changes.
+type crowdedUser struct {
 	*user
 	functions                 int
 	creates, updates, deletes samples
-	// cpu is the server's, with the work that follows a change in the background.
+	// cpu is the server's CPU time in seconds, including the background work that follows each change.
 	cpu float64
 }
 
-func (c *crowd) fill(ctx context.Context) error {
+func (c *crowdedUser) fill(ctx context.Context) error {
 	made, making := errgroup.WithContext(ctx)
 	made.SetLimit(4)
 	for i := 1; i < c.functions; i++ {
@@ -57,7 +61,7 @@ func (c *crowd) fill(ctx context.Context) error {
 }
 
 // change creates, updates and deletes one function, several times over.
-func (c *crowd) change(ctx context.Context) error {
+func (c *crowdedUser) change(ctx context.Context) error {
 	const times, name, cpuSeconds = 10, "probe", "process_cpu_seconds_total"
 	before, err := c.metric(ctx, cpuSeconds)
 	for i := 0; i < times && err == nil; i++ {
@@ -79,8 +83,9 @@ func (c *crowd) change(ctx context.Context) error {
 // crowdedTenant compares a change of one function in a tenant that has 2,000 with the same in one that has 20.
 func (p *platform) crowdedTenant(ctx context.Context) ([]row, error) {
 	const rounds, limit = 10, 1.5
-	few, many := &crowd{functions: 20}, &crowd{functions: 2000}
-	for _, c := range []*crowd{few, many} {
+	few := &crowdedUser{functions: 20}
+	many := &crowdedUser{functions: 2000}
+	for _, c := range []*crowdedUser{few, many} {
 		var err error
 		c.user, err = p.userOn(ctx, "bench-crowded")
 		if err == nil {
@@ -91,7 +96,7 @@ func (p *platform) crowdedTenant(ctx context.Context) ([]row, error) {
 		}
 	}
 	time.Sleep(10 * quiet)
-	for range rounds { // in turn, so that what else the machine does weighs on both
+	for range rounds { // alternately, so that other load on the machine affects both
 		if err := cmp.Or(few.change(ctx), many.change(ctx)); err != nil {
 			return nil, err
 		}
@@ -99,11 +104,13 @@ func (p *platform) crowdedTenant(ctx context.Context) ([]row, error) {
 	compare := func(what string, small, large time.Duration) row {
 		ratio := float64(large) / float64(small)
 		return row{
-			what + ", at 2,000 functions against 20", fmt.Sprintf("%.2f × (%s against %s)", ratio, ms(large), ms(small)),
-			fmt.Sprintf("≤ %.1f ×", limit), ratio <= limit,
+			name:     what + ", at 2,000 functions against 20",
+			measured: fmt.Sprintf("%.2f × (%s against %s)", ratio, ms(large), ms(small)),
+			target:   fmt.Sprintf("≤ %.1f ×", limit),
+			met:      ratio <= limit,
 		}
 	}
-	cpuEach := func(c *crowd) time.Duration {
+	cpuEach := func(c *crowdedUser) time.Duration {
 		return time.Duration(c.cpu*float64(time.Second)) / time.Duration(3*len(c.creates))
 	}
 	return []row{

@@ -21,16 +21,17 @@ import (
 )
 
 const (
-	// floodRate is 20 times that of the plan bench-loud.
+	// floodRate is 20 times the rate that the plan bench-loud allows.
 	floodRate = 5000
-	// floodConnections is above that plan's calls in flight, so calls that wait do not slow the flood.
+	// floodConnections is above that plan's limit on calls in flight, so calls that wait do not slow the flood.
 	floodConnections = 700
 	coldStarts       = 200
-	// The other tenant is called this often, for at least this long.
+	// The quiet tenant is called every probePause, for at least probeTime.
 	probePause, probeTime = 2 * time.Millisecond, 8 * time.Second
 )
 
-// fairness times one tenant's calls: alone, beside a flood of 404s, and beside a tenant that floods and starts cold.
+// fairness times one tenant's calls alone, beside a flood of 404s, beside a tenant that floods,
+// and beside a tenant that floods and also asks for cold starts.
 func (p *platform) fairness(ctx context.Context) ([]row, error) {
 	calm, err := p.busyTenant(ctx, "")
 	if err != nil {
@@ -41,7 +42,7 @@ func (p *platform) fairness(ctx context.Context) ([]row, error) {
 		return nil, err
 	}
 	nothing := func(context.Context) error { return nil }
-	if _, _, err := probe(ctx, calm.url, "", nothing); err != nil { // for the JIT
+	if _, _, err := probe(ctx, calm.url, "", nothing); err != nil { // warms up the JIT
 		return nil, err
 	}
 	alone, _, aloneErr := probe(ctx, calm.url, "", nothing)
@@ -54,30 +55,38 @@ func (p *platform) fairness(ctx context.Context) ([]row, error) {
 	limit := max(3*alone.percentile(99), bare.percentile(99))
 	target := fmt.Sprintf("≤ 3 × %s alone, or %s beside 404s", ms(alone.percentile(99)), ms(bare.percentile(99)))
 	return []row{
-		{"a tenant beside one that floods", fmt.Sprintf("p99 %s, no error", ms(flooded.percentile(99))), target, flooded.percentile(99) <= limit},
 		{
-			"… and that asks for 200 cold starts too", fmt.Sprintf("p99 %s (p50 %s), no error, beside %.0f/s", ms(loud.percentile(99)), ms(loud.percentile(50)), sent),
-			target, loud.percentile(99) <= limit,
+			name:     "a tenant beside one that floods",
+			measured: fmt.Sprintf("p99 %s, no error", ms(flooded.percentile(99))),
+			target:   target,
+			met:      flooded.percentile(99) <= limit,
+		},
+		{
+			name: "… and that asks for 200 cold starts too",
+			measured: fmt.Sprintf("p99 %s (p50 %s), no error, beside %.0f/s",
+				ms(loud.percentile(99)), ms(loud.percentile(50)), sent),
+			target: target,
+			met:    loud.percentile(99) <= limit,
 		},
 	}, nil
 }
 
-type warmed struct{ namespace, url string }
+type busyFunction struct{ namespace, url string }
 
-// busyTenant makes a tenant, on a plan if one is named, with one instance that takes many calls.
-func (p *platform) busyTenant(ctx context.Context, plan string) (warmed, error) {
+// busyTenant creates a tenant with one instance that takes many calls at once. plan may be blank.
+func (p *platform) busyTenant(ctx context.Context, plan string) (busyFunction, error) {
 	ns, err := p.tenant(ctx, nodeJS(), 0)
 	if err == nil && plan != "" {
 		err = p.setLabel(ctx, ns, tenant.PlanLabel, plan)
 	}
 	if err != nil {
-		return warmed{}, err
+		return busyFunction{}, err
 	}
 	url, err := p.function(ctx, ns, nodeJS(), "f", fissionv1.FunctionSpec{RequestsPerPod: 100, Concurrency: 1})
 	if err == nil {
 		err = await200(ctx, url)
 	}
-	return warmed{ns.Name, url}, err
+	return busyFunction{ns.Name, url}, err
 }
 
 func (p *platform) loudTenant(ctx context.Context) (hot string, cold []string, err error) {
@@ -86,7 +95,8 @@ func (p *platform) loudTenant(ctx context.Context) (hot string, cold []string, e
 		return "", nil, fmt.Errorf("%w; the server needs the plans of bench/plans.yaml", err)
 	}
 	for i := range coldStarts {
-		url, err := p.function(ctx, namespaceNamed(loud.namespace), nodeJS(), fmt.Sprint("cold", i), fissionv1.FunctionSpec{})
+		url, err := p.function(ctx, namespaceNamed(loud.namespace), nodeJS(), fmt.Sprint("cold", i),
+			fissionv1.FunctionSpec{})
 		if err != nil {
 			return "", nil, err
 		}
@@ -95,7 +105,7 @@ func (p *platform) loudTenant(ctx context.Context) (hot string, cold []string, e
 	return loud.url, cold, nil
 }
 
-// callAll asks for every one at once, and again for those that the tenant's limits refuse.
+// callAll calls every URL at once, and retries the calls that the tenant's limits refuse.
 func callAll(ctx context.Context, urls []string) error {
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: len(urls)}}
 	defer client.CloseIdleConnections()
@@ -103,7 +113,8 @@ func callAll(ctx context.Context, urls []string) error {
 	for _, url := range urls {
 		all.Go(func() error {
 			return await(ctx, url, time.Millisecond, func() (bool, error) {
-				time.Sleep(rand.N(200 * time.Millisecond)) // in step with the flood, it could lose each time
+				// Without jitter, a retry could stay in phase with the flood and be refused each time.
+				time.Sleep(rand.N(200 * time.Millisecond))
 				status, body, err := get(ctx, client, url)
 				if err == nil && status != http.StatusOK && status != http.StatusTooManyRequests {
 					err = fmt.Errorf("%d %s", status, body)
@@ -115,8 +126,11 @@ func callAll(ctx context.Context, urls []string) error {
 	return all.Wait()
 }
 
-// probe times calls until probeTime is over and meanwhile has ended. flooded, if set, gets floodRate; sent is what that came to.
-func probe(ctx context.Context, probed, flooded string, meanwhile func(context.Context) error) (took samples, sent float64, err error) {
+// probe times calls of the URL probed until probeTime has passed and meanwhile has returned. If flooded is
+// set, that URL is called at floodRate. sent is the rate that the flood actually reached.
+func probe(
+	ctx context.Context, probed, flooded string, meanwhile func(context.Context) error,
+) (took samples, sent float64, err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	others, ctx := errgroup.WithContext(ctx)
@@ -140,7 +154,8 @@ func probe(ctx context.Context, probed, flooded string, meanwhile func(context.C
 		})
 	}
 	sent = float64(count.Load()) / time.Since(began).Seconds()
-	if stop(); caller != nil {
+	stop()
+	if caller != nil {
 		_ = caller.Close()
 	}
 	return took, sent, cmp.Or(err, others.Wait())
@@ -178,7 +193,7 @@ func flood(ctx context.Context, group *errgroup.Group, target string, count *ato
 	})
 }
 
-// caller repeats one GET on one connection, for far less CPU than net/http's client takes.
+// caller repeats one GET on one connection. It takes far less CPU than net/http's client.
 type caller struct {
 	net.Conn
 	request []byte
@@ -194,7 +209,11 @@ func dial(target string) (*caller, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &caller{conn, fmt.Appendf(nil, "GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", u.Path, u.Host), bufio.NewReader(conn)}, nil
+	return &caller{
+		conn,
+		fmt.Appendf(nil, "GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", u.Path, u.Host),
+		bufio.NewReader(conn),
+	}, nil
 }
 
 func (c *caller) call() (status int, err error) {

@@ -11,12 +11,13 @@ import (
 	"time"
 )
 
-// A floor is a proxy in Go that does less than any router could: it routes nothing, counts nothing, sends a
-// request made beforehand, and trusts each message to come in one read. It shows what the language and its server cost.
+// A floor is a Go proxy that does less than any router could, to show what Go and its HTTP server cost. It routes
+// nothing, counts nothing, sends a request that was built beforehand, and expects each message to come in one read.
 
 const hello = "hello"
 
-// contractHeaders are those that Fission's contract has a router add to each call, with values of the usual length.
+// contractHeaders returns the headers that Fission's contract requires a router to add to each
+// call, with values of the usual length.
 func contractHeaders() [][2]string {
 	return [][2]string{
 		{"X-Fission-Full-Url", "/bench-abcde/f"}, {"Forwarded", "host=127.0.0.1:40000;"},
@@ -41,7 +42,7 @@ func dialFixed(network, address, path string, headers [][2]string) (*fixedCall, 
 	return &fixedCall{conn, append(request, "\r\n"...), make([]byte, 4<<10)}, err
 }
 
-// call returns the whole answer, which is good until the next.
+// call returns the whole response, which is valid until the next call.
 func (c *fixedCall) call() ([]byte, error) {
 	if _, err := c.Write(c.request); err != nil {
 		return nil, err
@@ -53,7 +54,7 @@ func (c *fixedCall) call() ([]byte, error) {
 	return c.buffer[:n], err
 }
 
-// floorVariable makes this program a floor, so that one runs in a process of its own like any proxy.
+// floorVariable makes this program run as a floor, so that a floor has a process of its own like any other proxy.
 const floorVariable = "TENON_BENCH_FLOOR"
 
 // startFloor puts the floor "http" or "bytes" in front of the function at socket.
@@ -69,18 +70,20 @@ func startFloor(kind, socket string) (url string, stop func(), err error) {
 	}
 	defer file.Close()
 	floor := exec.Command(os.Args[0], socket)
-	floor.Env, floor.ExtraFiles, floor.Stderr = []string{floorVariable + "=" + kind, "GOGC=200"}, []*os.File{file}, os.Stderr
+	floor.Env = []string{floorVariable + "=" + kind, "GOGC=200"}
+	floor.ExtraFiles = []*os.File{file}
+	floor.Stderr = os.Stderr
 	return "http://" + l.Addr().String(), func() { terminate(floor) }, floor.Start()
 }
 
-// A floor never gets to main.
+// init runs a floor in place of main, if floorVariable asks for one.
 func init() {
 	if kind := os.Getenv(floorVariable); kind != "" {
-		log.Fatal(beFloor(kind))
+		log.Fatal(runFloor(kind))
 	}
 }
 
-func beFloor(kind string) error {
+func runFloor(kind string) error {
 	l, err := net.FileListener(os.NewFile(3, "listener"))
 	if err != nil {
 		return err
@@ -119,10 +122,10 @@ func serveByteFloor(l net.Listener, socket string) error {
 	}
 }
 
-// serveHTTPFloor has an http.Server at its edge.
+// serveHTTPFloor is the floor that accepts requests with an http.Server.
 func serveHTTPFloor(l net.Listener, socket string) error {
 	idle := make(chan *fixedCall, 128)
-	server := &http.Server{ReadHeaderTimeout: time.Minute, IdleTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	handler := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		var function *fixedCall
 		var err error
 		select {
@@ -140,6 +143,7 @@ func serveHTTPFloor(l net.Listener, socket string) error {
 		idle <- function
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		_, _ = w.Write([]byte(hello))
-	})}
+	})
+	server := &http.Server{ReadHeaderTimeout: time.Minute, IdleTimeout: time.Minute, Handler: handler}
 	return server.Serve(l)
 }

@@ -20,27 +20,27 @@ import (
 // The most live heap that an idle tenant may cost a role, in KiB.
 const routerHeap, controllerHeap = 20, 60
 
-// wholeTenon stands for the role of `tenon serve`, which has the API server in it too.
+// wholeTenon is the role under which `tenon serve` is reported. That process also contains the API server.
 const wholeTenon rbac.Role = "tenon serve"
 
-// cost is what a platform takes while its tenants are idle.
+// cost is what a platform uses while its tenants are idle.
 type cost struct {
 	watches, pods float64
-	// requests is their number in a minute.
+	// requests is the number of API requests in a minute.
 	requests float64
-	// apiServer is its resident memory.
+	// apiServer is the API server's resident memory, in bytes.
 	apiServer float64
 	// roles is empty for a platform without Tenon's metrics.
 	roles []roleCost
 }
 
-// roleCost is what one replica takes. Memory is in bytes.
+// roleCost is what one replica of a role uses. Memory is in bytes.
 type roleCost struct {
 	role                       rbac.Role
 	goroutines, heap, resident float64
 }
 
-// replicas returns one of each role that knows of tenants, and for the controller the one that leads.
+// replicas returns one replica of each role that keeps state about tenants. For the controller, that is the leader.
 func (p *platform) replicas(ctx context.Context) ([]*replica, error) {
 	switch p.kind {
 	case roles:
@@ -53,11 +53,12 @@ func (p *platform) replicas(ctx context.Context) ([]*replica, error) {
 	var found []*replica
 	for _, role := range []rbac.Role{rbac.Router, rbac.Controller, rbac.Storage} {
 		var pods corev1.PodList
-		if err := p.kube.List(ctx, &pods, client.MatchingLabels{"app.kubernetes.io/name": "tenon", "app.kubernetes.io/component": string(role)}); err != nil {
+		labels := client.MatchingLabels{"app.kubernetes.io/name": "tenon", "app.kubernetes.io/component": string(role)}
+		if err := p.kube.List(ctx, &pods, labels); err != nil {
 			return nil, err
 		}
 		at := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool {
-			leads, _ := sumMetric(ctx, http.DefaultClient, adminURLOf(pod), "tenon_controller_leader", holding(""))
+			leads, _ := sumMetric(ctx, http.DefaultClient, adminURLOf(pod), "tenon_controller_leader", containing(""))
 			return isReady(pod) && (role != rbac.Controller || leads == 1)
 		})
 		if at < 0 {
@@ -68,8 +69,8 @@ func (p *platform) replicas(ctx context.Context) ([]*replica, error) {
 	return found, nil
 }
 
-// idleCost watches the platform for a minute. Counts are the least of several readings, since periodic work comes and goes.
-// The last is at its end, when the roles have closed their idle connections.
+// idleCost watches the platform for a minute. Each count is the minimum of several readings, because periodic work
+// comes and goes. The last reading is at the end of the minute, when the roles have closed their idle connections.
 func (p *platform) idleCost(ctx context.Context) (c cost, err error) {
 	const readings = 6
 	replicas, err := p.replicas(ctx)
@@ -77,7 +78,8 @@ func (p *platform) idleCost(ctx context.Context) (c cost, err error) {
 		return c, err
 	}
 	http.DefaultClient.CloseIdleConnections() // each has a goroutine at its other end
-	c.watches, c.pods = math.Inf(1), math.Inf(1)
+	c.watches = math.Inf(1)
+	c.pods = math.Inf(1)
 	for _, r := range replicas {
 		c.roles = append(c.roles, roleCost{role: r.role, goroutines: math.Inf(1)})
 	}
@@ -85,7 +87,7 @@ func (p *platform) idleCost(ctx context.Context) (c cost, err error) {
 	before, err := p.ownRequests(ctx)
 	for i := 1; err == nil && i <= readings; i++ {
 		lifecycle.Sleep(ctx, time.Until(began.Add(time.Duration(i)*time.Minute/readings)))
-		err = p.count(ctx, &c, replicas)
+		err = p.readCounts(ctx, &c, replicas)
 	}
 	if err != nil {
 		return c, err
@@ -93,26 +95,28 @@ func (p *platform) idleCost(ctx context.Context) (c cost, err error) {
 	after, err := p.ownRequests(ctx)
 	c.requests = after - before
 	for i, r := range replicas {
-		err = cmp.Or(err, p.weigh(ctx, r, &c.roles[i]))
+		err = cmp.Or(err, p.readMemory(ctx, r, &c.roles[i]))
 	}
 	if err == nil && p.kind != serve {
-		c.apiServer, err = sumMetric(ctx, p.api, p.apiURL, "process_resident_memory_bytes", holding(""))
+		c.apiServer, err = sumMetric(ctx, p.api, p.apiURL, "process_resident_memory_bytes", containing(""))
 	}
 	return c, err
 }
 
-func (p *platform) count(ctx context.Context, least *cost, replicas []*replica) error {
+// readCounts takes one reading of goroutines, watches and pods, and lowers least to it.
+func (p *platform) readCounts(ctx context.Context, least *cost, replicas []*replica) error {
 	for i, r := range replicas {
-		goroutines, err := sumMetric(ctx, http.DefaultClient, r.adminURL, "go_goroutines", holding(""))
+		goroutines, err := sumMetric(ctx, http.DefaultClient, r.adminURL, "go_goroutines", containing(""))
 		if err != nil {
 			return err
 		}
 		least.roles[i].goroutines = min(least.roles[i].goroutines, goroutines)
 	}
 	var pods corev1.PodList
-	watches, err := sumMetric(ctx, p.api, p.apiURL, "apiserver_longrunning_requests", holding(`verb="WATCH"`))
+	watches, err := sumMetric(ctx, p.api, p.apiURL, "apiserver_longrunning_requests", containing(`verb="WATCH"`))
 	err = cmp.Or(err, p.kube.List(ctx, &pods))
-	least.watches, least.pods = min(least.watches, watches), min(least.pods, float64(len(pods.Items)))
+	least.watches = min(least.watches, watches)
+	least.pods = min(least.pods, float64(len(pods.Items)))
 	return err
 }
 
@@ -120,22 +124,26 @@ func (p *platform) count(ctx context.Context, least *cost, replicas []*replica) 
 // requests of all ServiceAccounts outside kube-system, which leaves out Kubernetes and the benchmark.
 func (p *platform) ownRequests(ctx context.Context) (float64, error) {
 	if p.kind == serve {
-		benchmarks := regexp.MustCompile(`,resource="(pods)?"`) // it lists pods, and reads these metrics
-		return sumMetric(ctx, p.api, p.apiURL, "apiserver_request_total", func(series string) bool { return !benchmarks.MatchString(series) })
+		benchmarks := regexp.MustCompile(`,resource="(pods)?"`) // the benchmark lists pods, and reads these metrics
+		return sumMetric(ctx, p.api, p.apiURL, "apiserver_request_total", func(series string) bool {
+			return !benchmarks.MatchString(series)
+		})
 	}
-	return sumMetric(ctx, p.api, p.apiURL, "apiserver_flowcontrol_dispatched_requests_total", holding(`flow_schema="service-accounts"`))
+	return sumMetric(ctx, p.api, p.apiURL, "apiserver_flowcontrol_dispatched_requests_total",
+		containing(`flow_schema="service-accounts"`))
 }
 
-func (p *platform) weigh(ctx context.Context, r *replica, into *roleCost) (err error) {
-	if into.resident, err = sumMetric(ctx, http.DefaultClient, r.adminURL, "process_resident_memory_bytes", holding("")); err != nil {
+func (p *platform) readMemory(ctx context.Context, r *replica, into *roleCost) (err error) {
+	into.resident, err = sumMetric(ctx, http.DefaultClient, r.adminURL, "process_resident_memory_bytes", containing(""))
+	if err != nil {
 		return err
 	}
-	held, err := p.holdingsOf(ctx, process{string(r.role), r.adminURL})
+	held, err := p.resourceUseOf(ctx, process{string(r.role), r.adminURL})
 	into.heap = held.heap * (1 << 20)
 	return err
 }
 
-// compareCosts gives the rows of what more tenants cost.
+// compareCosts returns the rows that say what the additional tenants cost.
 func compareCosts(few, many cost, tenants int) (rows []row) {
 	at := fmt.Sprintf(" at %d idle tenants", tenants)
 	same := func(what string, few, many, slack float64, why string) row {
@@ -146,21 +154,27 @@ func compareCosts(few, many cost, tenants int) (rows []row) {
 		rows = append(rows, same("goroutines of "+string(r.role), few.roles[i].goroutines, r.goroutines, 0, ""))
 	}
 	rows = append(rows, same("watches", few.watches, many.watches, 0, ""), same("pods", few.pods, many.pods, 0, ""),
-		same("API requests a minute", few.requests, many.requests, few.requests/10, ", + 10% for periods that the minute cuts"))
+		same("API requests a minute", few.requests, many.requests, few.requests/10,
+			", + 10% for periods that the minute cuts"))
 	if len(many.roles) == 0 {
 		rows = append(rows, notMeasured("goroutines and live heap"+at, errNoMetrics.Error()))
 	}
 	for i, r := range many.roles {
 		heap := each(few.roles[i].heap, r.heap)
-		line := row{name: "live heap of " + string(r.role) + " for each idle tenant", measured: fmt.Sprintf("%.1f KiB (in all %s, %s resident)", heap, mib(r.heap), mib(r.resident))}
+		line := row{
+			name:     "live heap of " + string(r.role) + " for each idle tenant",
+			measured: fmt.Sprintf("%.1f KiB (in all %s, %s resident)", heap, mib(r.heap), mib(r.resident)),
+		}
 		if limit, ok := map[rbac.Role]float64{rbac.Router: routerHeap, rbac.Controller: controllerHeap}[r.role]; ok {
-			line.target, line.met = fmt.Sprintf("≤ %v KiB", limit), heap <= limit
+			line.target = fmt.Sprintf("≤ %v KiB", limit)
+			line.met = heap <= limit
 		}
 		rows = append(rows, line)
 	}
 	if many.apiServer > 0 {
 		rows = append(rows, row{
-			name: "the API server's resident memory for each", measured: fmt.Sprintf("%.0f KiB (in all %s)", each(few.apiServer, many.apiServer), mib(many.apiServer)),
+			name:     "the API server's resident memory for each",
+			measured: fmt.Sprintf("%.0f KiB (in all %s)", each(few.apiServer, many.apiServer), mib(many.apiServer)),
 		})
 	}
 	return rows

@@ -14,16 +14,16 @@ import (
 )
 
 const (
-	// largeAnswer is of a character that JSON makes six times as long.
+	// largeAnswer returns a character that JSON escaping makes six times as long.
 	largeAnswer = "def main(event, context):\n    return '<' * (8 << 20)\n"
 	manyLines   = "def main(event, context):\n    for _ in range(10000): print('<' * 390)\n    return ''\n"
 )
 
-// barrage is many of one request to the console.
+// barrage is many copies of one request to the console.
 type barrage struct {
 	name, method, path string
 	count              int
-	// body is sent without its last byte.
+	// body is sent without its last byte, so that the request never completes.
 	body string
 	// read is set if the answers are read.
 	read bool
@@ -31,16 +31,18 @@ type barrage struct {
 	page bool
 }
 
-// send makes the requests, and keeps their connections until ctx ends.
+// send makes the requests, and keeps their connections open until ctx ends.
 func (f barrage) send(ctx context.Context, u *user, open *sync.WaitGroup) error {
 	address := strings.TrimPrefix(u.consoleURL, "http://")
-	target, credential := "/console/api"+f.path, "X-Auth-Token: "+u.token
+	target := "/console/api" + f.path
+	credential := "X-Auth-Token: " + u.token
 	if f.page {
 		cookies, err := u.signInToPages(ctx)
 		if err != nil {
 			return err
 		}
-		target, credential = "/console"+f.path, "Cookie: "+cookies
+		target = "/console" + f.path
+		credential = "Cookie: " + cookies
 	}
 	head := fmt.Sprintf("%s %s HTTP/1.1\r\nHost: %s\r\n%s\r\nContent-Length: %d\r\n\r\n",
 		f.method, target, address, credential, len(f.body))
@@ -51,7 +53,7 @@ func (f barrage) send(ctx context.Context, u *user, open *sync.WaitGroup) error 
 			return err
 		}
 		if !f.read {
-			_ = conn.(*net.TCPConn).SetReadBuffer(4 << 10) // or the kernel would take much of the answer
+			_ = conn.(*net.TCPConn).SetReadBuffer(4 << 10) // otherwise the kernel would buffer much of the response
 		}
 		context.AfterFunc(ctx, func() { _ = conn.Close() })
 		open.Go(func() {
@@ -63,7 +65,7 @@ func (f barrage) send(ctx context.Context, u *user, open *sync.WaitGroup) error 
 	return nil
 }
 
-// signInToPages returns the value of a browser's Cookie header.
+// signInToPages signs in as a browser does, and returns the value for the Cookie header.
 func (u *user) signInToPages(ctx context.Context) (string, error) {
 	form := strings.NewReader(url.Values{"token": {u.token}}.Encode())
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, u.consoleURL+"/console/signin", form)
@@ -86,12 +88,21 @@ func (u *user) signInToPages(ctx context.Context) (string, error) {
 	return strings.Join(cookies, "; "), nil
 }
 
-// greedyUser returns one whose functions have a large answer, large code and many lines in their log.
+// greedyUser returns a user with three functions: with a large response, with large code, and with a long log.
 func (p *platform) greedyUser(ctx context.Context) (*user, error) {
 	u, err := p.userOn(ctx, "bench-rated")
-	for name, code := range map[string]string{"answer": largeAnswer, "lines": manyLines, "code": saying(0) + "#" + strings.Repeat("<", 1e6)} {
+	functions := map[string]string{
+		"answer": largeAnswer,
+		"lines":  manyLines,
+		"code":   codeReturning(0) + "#" + strings.Repeat("<", 1e6),
+	}
+	for name, code := range functions {
 		if err == nil {
-			_, err = u.api(ctx, http.MethodPost, "/functions", map[string]any{"name": name, "language": "python", "code": code})
+			_, err = u.api(ctx, http.MethodPost, "/functions", map[string]any{
+				"name":     name,
+				"language": "python",
+				"code":     code,
+			})
 		}
 	}
 	if err == nil {
@@ -119,11 +130,23 @@ func (p *platform) greedyClients(ctx context.Context) ([]row, error) {
 	for _, f := range []barrage{
 		{name: "6 invokes of 8 MiB", method: "POST", path: "/functions/answer/invoke", count: 6, read: true},
 		{name: "20 unread invokes of 8 MiB", method: "POST", path: "/functions/answer/invoke", count: 20},
-		{name: "80 unfinished bodies of 6 MB", method: "POST", path: "/functions", count: 80, body: strings.Repeat(" ", 6e6)},
+		{
+			name:   "80 unfinished bodies of 6 MB",
+			method: "POST",
+			path:   "/functions",
+			count:  80,
+			body:   strings.Repeat(" ", 6e6),
+		},
 		{name: "300 unread GETs of 1 MB of code", method: "GET", path: "/functions/code", count: 300},
 		{name: "10 unread logs of 10,000 lines", method: "GET", path: "/functions/lines/logs?limit=10000", count: 10},
 		{name: "100 unread pages with 1 MB of code", method: "GET", path: "/functions/code", count: 100, page: true},
-		{name: "300 unfinished sign-ins of 60 KB", method: "POST", path: "/auth", count: 300, body: strings.Repeat(" ", 60_000)},
+		{
+			name:   "300 unfinished sign-ins of 60 KB",
+			method: "POST",
+			path:   "/auth",
+			count:  300,
+			body:   strings.Repeat(" ", 60_000),
+		},
 	} {
 		peak, err := p.peakDuring(ctx, f, greedy, modest)
 		if err != nil {
@@ -131,8 +154,10 @@ func (p *platform) greedyClients(ctx context.Context) ([]row, error) {
 		}
 		added := (peak - before) / (1 << 20)
 		rows = append(rows, row{
-			fmt.Sprintf("memory added when %d tenants each send %s", tenants, f.name), fmt.Sprintf("%.0f MiB", added),
-			fmt.Sprintf("≤ %d MiB", limit), added <= limit,
+			name:     fmt.Sprintf("memory added when %d tenants each send %s", tenants, f.name),
+			measured: fmt.Sprintf("%.0f MiB", added),
+			target:   fmt.Sprintf("≤ %d MiB", limit),
+			met:      added <= limit,
 		})
 	}
 	loops, err := p.updateLoops(ctx, greedy[0], modest)
@@ -148,7 +173,8 @@ func (p *platform) peakDuring(ctx context.Context, f barrage, greedy []*user, mo
 	for _, u := range greedy {
 		err = cmp.Or(err, f.send(flooding, u, &open))
 	}
-	for end := time.Now().Add(6 * time.Second); err == nil && time.Now().Before(end); time.Sleep(50 * time.Millisecond) {
+	end := time.Now().Add(6 * time.Second)
+	for ; err == nil && time.Now().Before(end); time.Sleep(50 * time.Millisecond) {
 		var now float64
 		now, err = p.metric(ctx, "process_resident_memory_bytes")
 		peak = max(peak, now)
@@ -156,7 +182,7 @@ func (p *platform) peakDuring(ctx context.Context, f barrage, greedy []*user, mo
 	return peak, cmp.Or(err, modest.update(ctx, "f", 0))
 }
 
-// updateLoops times a neighbour's update beside 16 loops of one tenant's, which ignore every refusal.
+// updateLoops times a neighbour's update while one tenant runs 16 loops of updates that ignore every refusal.
 func (p *platform) updateLoops(ctx context.Context, greedy, modest *user) (row, error) {
 	const loops, limit = 16, 2.0
 	median := func() (_ time.Duration, err error) {
@@ -179,11 +205,13 @@ func (p *platform) updateLoops(ctx context.Context, greedy, modest *user) (row, 
 			}
 		})
 	}
-	time.Sleep(5 * time.Second) // in which they use up the burst
+	time.Sleep(5 * time.Second) // lets the loops use up the rate limit's burst
 	beside, besideErr := median()
 	ratio := float64(beside) / float64(alone)
 	return row{
-		"an update beside 16 update loops of another tenant", fmt.Sprintf("%.2f × (%s against %s)", ratio, ms(beside), ms(alone)),
-		fmt.Sprintf("≤ %.0f ×", limit), ratio <= limit,
+		name:     "an update beside 16 update loops of another tenant",
+		measured: fmt.Sprintf("%.2f × (%s against %s)", ratio, ms(beside), ms(alone)),
+		target:   fmt.Sprintf("≤ %.0f ×", limit),
+		met:      ratio <= limit,
 	}, cmp.Or(err, besideErr)
 }

@@ -17,21 +17,30 @@ type footprint struct{ goroutines, watches float64 }
 // idleTenants compares few tenants with many. Each has an environment with a
 // pool, a function and a route, and is measured once its pool has gone to sleep.
 func (p *platform) idleTenants(ctx context.Context, many int) ([]row, error) {
-	few, err := p.grow(ctx, fewTenants)
+	few, err := p.addIdleTenants(ctx, fewTenants)
 	if err != nil {
 		return nil, err
 	}
-	all, err := p.grow(ctx, many-fewTenants)
+	all, err := p.addIdleTenants(ctx, many-fewTenants)
 	if err != nil {
 		return nil, err
 	}
 	compare := func(what string, few, all float64) row {
-		return row{fmt.Sprintf("%s, %d idle tenants", what, many), fmt.Sprint(all), fmt.Sprintf("≤ %v (at %d)", few, fewTenants), all <= few}
+		return row{
+			name:     fmt.Sprintf("%s, %d idle tenants", what, many),
+			measured: fmt.Sprint(all),
+			target:   fmt.Sprintf("≤ %v (at %d)", few, fewTenants),
+			met:      all <= few,
+		}
 	}
-	return []row{compare("goroutines", few.goroutines, all.goroutines), compare("watches", few.watches, all.watches)}, nil
+	return []row{
+		compare("goroutines", few.goroutines, all.goroutines),
+		compare("watches", few.watches, all.watches),
+	}, nil
 }
 
-func (p *platform) grow(ctx context.Context, tenants int) (footprint, error) {
+// addIdleTenants adds tenants, and returns the server's footprint once their pools sleep.
+func (p *platform) addIdleTenants(ctx context.Context, tenants int) (footprint, error) {
 	var url string
 	for range tenants {
 		ns, err := p.tenant(ctx, nodeJS(), 1)
@@ -49,15 +58,18 @@ func (p *platform) grow(ctx context.Context, tenants int) (footprint, error) {
 	return p.atRest(ctx)
 }
 
-// atRest returns the least of ten seconds' readings with no instance, since periodic work comes and goes.
+// atRest returns the minimum of ten seconds of readings with no instance, because periodic work comes and goes.
 func (p *platform) atRest(ctx context.Context) (footprint, error) {
-	least, readings := footprint{math.Inf(1), math.Inf(1)}, 0
+	least := footprint{math.Inf(1), math.Inf(1)}
+	readings := 0
 	err := await(ctx, "the pools to sleep", 500*time.Millisecond, func() (bool, error) {
 		instances, instancesErr := p.metric(ctx, "tenon_instances")
 		goroutines, goroutinesErr := p.metric(ctx, "go_goroutines")
-		watches, watchesErr := sumMetric(ctx, p.api, p.apiURL, "apiserver_longrunning_requests", holding(`verb="WATCH"`))
+		watches, watchesErr := sumMetric(ctx, p.api, p.apiURL, "apiserver_longrunning_requests",
+			containing(`verb="WATCH"`))
 		if instances == 0 {
-			least, readings = footprint{min(least.goroutines, goroutines), min(least.watches, watches)}, readings+1
+			least = footprint{min(least.goroutines, goroutines), min(least.watches, watches)}
+			readings++
 		}
 		return readings == 20, cmp.Or(instancesErr, goroutinesErr, watchesErr)
 	})

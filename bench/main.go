@@ -1,7 +1,7 @@
 // Bench drives a Tenon, or any Fission, and prints how it does against Tenon's targets.
 //
-// Where it can be, a target is a ratio to something measured in the same run, so
-// that the machine's speed cancels out. It creates and deletes namespaces, labelled as its own.
+// Wherever possible, a target is a ratio to something measured in the same run, so that the machine's speed
+// cancels out. Bench creates namespaces, labels them as its own, and deletes only those.
 package main
 
 import (
@@ -41,13 +41,17 @@ func parseFlags() *options {
 	o := &options{}
 	flag.StringVar(&o.kubeconfig, "kubeconfig", os.Getenv("KUBECONFIG"), "reaches the Kubernetes API")
 	flag.StringVar(&o.routerURL, "router-url", os.Getenv("TENON_ROUTER_URL"), "the router")
-	flag.StringVar(&o.adminURL, "admin-url", os.Getenv("TENON_ADMIN_URL"), "the admin listener of tenon serve; without it the platform may be any Fission")
-	flag.StringVar(&o.consoleURL, "console-url", os.Getenv("TENON_CONSOLE_URL"), "Tenon's console, which must take demo logins")
+	flag.StringVar(&o.adminURL, "admin-url", os.Getenv("TENON_ADMIN_URL"),
+		"the admin listener of tenon serve; without it the platform may be any Fission")
+	flag.StringVar(&o.consoleURL, "console-url", os.Getenv("TENON_CONSOLE_URL"),
+		"Tenon's console, which must take demo logins")
 	flag.StringVar(&o.release, "cluster", "", "measure the Helm release in this namespace, which needs no URL")
-	flag.StringVar(&o.roles, "roles", "", "start this tenon as the roles of a cluster that has none, with what the chart gives them; needs helm, and no node")
+	flag.StringVar(&o.roles, "roles", "", "start this tenon as the roles of a cluster that has none, with what the "+
+		"chart gives them; needs helm, and no node")
 	flag.StringVar(&o.chart, "chart", "charts/tenon", "the chart for -roles")
 	flag.StringVar(&o.values, "values", "", "its values, as for helm --set-string")
-	flag.StringVar(&o.namespace, "namespace", "", "work in this namespace and make none, for a Fission that serves a fixed list")
+	flag.StringVar(&o.namespace, "namespace", "",
+		"work in this namespace and make none, for a Fission that serves a fixed list")
 	flag.StringVar(&o.nodeImage, "node-image", "", "the image of the Node.js environments (default Fission's)")
 	flag.StringVar(&o.only, "run", "", "run only the benchmarks whose names match this regular expression")
 	flag.StringVar(&o.table, "table", "", "add the rows to this file, and print those of earlier runs too")
@@ -69,9 +73,11 @@ func (p *platform) benchmarks(o *options) []benchmark {
 		all = p.clusterBenchmarks()
 	}
 	all = append(all, p.trafficBenchmarks(o)...)
-	// It makes thousands of namespaces, which nobody should get by leaving a flag out.
+	// scale creates thousands of namespaces, so it runs only when a flag asks for it.
 	if p.kind == roles || o.only != "" {
-		all = append(all, benchmark{"scale", func(ctx context.Context) ([]row, error) { return p.scale(ctx, o.tenants) }})
+		all = append(all, benchmark{
+			"scale", func(ctx context.Context) ([]row, error) { return p.scale(ctx, o.tenants) },
+		})
 	}
 	return all
 }
@@ -79,7 +85,7 @@ func (p *platform) benchmarks(o *options) []benchmark {
 func (p *platform) serveBenchmarks(idle int) []benchmark {
 	return []benchmark{
 		{"first-call", p.firstCall}, {"active", p.labelToActive},
-		{"warm", p.warmCalls}, {"fairness", p.fairness}, {"overhead", p.overhead},
+		{"warm", p.warmCalls}, {"requests", p.browserMix}, {"fairness", p.fairness}, {"overhead", p.overhead},
 		{"update", p.updates}, {"upload", p.uploads}, {"crowded", p.crowdedTenant}, {"greedy", p.greedyClients},
 		{"idle", func(ctx context.Context) ([]row, error) { return p.idleTenants(ctx, idle) }},
 		{"pages", p.pages},
@@ -109,7 +115,8 @@ func run(o *options) (err error) {
 	if err != nil {
 		return err
 	}
-	if p.results = results; o.roles != "" {
+	p.results = results
+	if o.roles != "" {
 		stopRoles, startErr := p.startRoles(ctx, o)
 		if startErr != nil {
 			return startErr
@@ -135,19 +142,23 @@ func run(o *options) (err error) {
 // find connects to the platform that the flags describe.
 func find(ctx context.Context, o *options) (*platform, error) {
 	if o.kubeconfig == "" || o.release == "" && o.roles == "" && o.routerURL == "" {
-		return nil, errors.New("nothing to measure; give -kubeconfig and -router-url, or run `source .tenon/env`, or `make bench`, which starts a Tenon")
+		return nil, errors.New("nothing to measure; give -kubeconfig and -router-url, or run `source .tenon/env`, " +
+			"or `make bench`, which starts a Tenon")
 	}
 	p, err := connect(o.kubeconfig)
 	if err != nil {
 		return nil, err
 	}
-	p.routerURL, p.consoleURL, p.adminToken = strings.TrimSuffix(o.routerURL, "/"), o.consoleURL, os.Getenv("TENON_ADMIN_TOKEN")
+	p.routerURL = strings.TrimSuffix(o.routerURL, "/")
+	p.consoleURL = o.consoleURL
+	p.adminToken = os.Getenv("TENON_ADMIN_TOKEN")
 	p.fixed, p.nodeImage = o.namespace, o.nodeImage
 	switch {
 	case o.release != "":
 		p.kind, err = release, p.findRelease(ctx, o.release)
 	case o.adminURL != "":
-		p.kind, p.adminURLs = serve, []string{o.adminURL}
+		p.kind = serve
+		p.adminURLs = []string{o.adminURL}
 	default:
 		p.kind = foreign
 	}
@@ -164,7 +175,8 @@ func pick(all []benchmark, only string) ([]benchmark, error) {
 		names = append(names, b.name)
 	}
 	if !slices.ContainsFunc(names, selected.MatchString) {
-		return nil, fmt.Errorf("-run %q matches none of this platform's benchmarks: %s", only, strings.Join(names, ", "))
+		return nil, fmt.Errorf("-run %q matches none of this platform's benchmarks: %s",
+			only, strings.Join(names, ", "))
 	}
 	return slices.DeleteFunc(all, func(b benchmark) bool { return !selected.MatchString(b.name) }), nil
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // nginxConfig keeps connections open on both sides and logs nothing, so nginx is at its best.
-// Under /contract it adds the headers that a router must.
+// Under /contract it adds the headers that a router must add.
 const nginxConfig = `
 daemon off;
 worker_processes auto;
@@ -26,7 +26,8 @@ error_log stderr;
 events {}
 http {
 	access_log off;
-	client_body_temp_path %[1]s/a; proxy_temp_path %[1]s/b; fastcgi_temp_path %[1]s/c; uwsgi_temp_path %[1]s/d; scgi_temp_path %[1]s/e;
+	client_body_temp_path %[1]s/a; proxy_temp_path %[1]s/b;
+	fastcgi_temp_path %[1]s/c; uwsgi_temp_path %[1]s/d; scgi_temp_path %[1]s/e;
 	keepalive_requests 100000000;
 	upstream function { server unix:%[1]s/function; keepalive 32; keepalive_requests 100000000; }
 	server {
@@ -58,8 +59,13 @@ func startBehindNginx(ctx context.Context, dir string, l language) (url string, 
 	config := filepath.Join(dir, "nginx.conf")
 	nginx := exec.Command("nginx", "-p", dir, "-e", "stderr", "-c", config)
 	nginx.Stderr = os.Stderr
-	url, stop = "http://"+free.Addr().String(), func() { terminate(nginx); terminate(runtime) }
-	err = cmp.Or(free.Close(), os.WriteFile(config, fmt.Appendf(nil, nginxConfig, dir, free.Addr(), headers), 0o644), nginx.Start())
+	url = "http://" + free.Addr().String()
+	stop = func() {
+		terminate(nginx)
+		terminate(runtime)
+	}
+	text := fmt.Appendf(nil, nginxConfig, dir, free.Addr(), headers)
+	err = cmp.Or(free.Close(), os.WriteFile(config, text, 0o644), nginx.Start())
 	if err == nil {
 		waiting, cancel := context.WithTimeout(ctx, 10*time.Second)
 		defer cancel()
@@ -85,7 +91,8 @@ func startRuntime(ctx context.Context, dir string, l language) (*exec.Cmd, error
 	if err != nil {
 		return nil, err
 	}
-	path, code := functionSocket(dir), filepath.Join(dir, "main.js")
+	path := functionSocket(dir)
+	code := filepath.Join(dir, "main.js")
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: path})
 	if err != nil {
 		return nil, err
@@ -106,7 +113,8 @@ func startRuntime(ctx context.Context, dir string, l language) (*exec.Cmd, error
 
 	argv := command.Argv(command.Dir)
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.ExtraFiles, cmd.Stderr = []*os.File{calls, theirs}, os.Stderr
+	cmd.ExtraFiles = []*os.File{calls, theirs}
+	cmd.Stderr = os.Stderr
 	err = cmp.Or(os.Chmod(path, 0o666), os.WriteFile(code, []byte(l.code), 0o644), cmd.Start(), theirs.Close())
 	if err = cmp.Or(err, control.Started(ctx), control.Load(ctx, runtimes.Load{Path: code})); err != nil {
 		terminate(cmd)

@@ -16,9 +16,9 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// firstCall times the label on a namespace that has its objects, up to the first 200.
+// firstCall times how long it takes from labelling a namespace that has its objects until its first 200.
 func (p *platform) firstCall(ctx context.Context) ([]row, error) {
-	path, err := exec.CommandContext(ctx, "node", "-p", "process.execPath").Output() // past any version manager
+	path, err := exec.CommandContext(ctx, "node", "-p", "process.execPath").Output() // bypasses any version manager
 	if err != nil {
 		return nil, err
 	}
@@ -44,10 +44,13 @@ func (p *platform) firstCall(ctx context.Context) ([]row, error) {
 			return nil, err
 		}
 	}
-	got, limit := first.percentile(50), bare.percentile(50)*3/2+50*time.Millisecond
+	got := first.percentile(50)
+	limit := bare.percentile(50)*3/2 + 50*time.Millisecond
 	return []row{{
-		"label → first 200, Node.js", "p50 " + ms(got),
-		fmt.Sprintf("≤ %s (1.5 × %s bare start + 50)", ms(limit), ms(bare.percentile(50))), got <= limit,
+		name:     "label → first 200, Node.js",
+		measured: "p50 " + ms(got),
+		target:   fmt.Sprintf("≤ %s (1.5 × %s bare start + 50)", ms(limit), ms(bare.percentile(50))),
+		met:      got <= limit,
 	}}, nil
 }
 
@@ -56,14 +59,18 @@ func (p *platform) labelToActive(ctx context.Context) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	got, limit := active.percentile(99), max(50*time.Millisecond, 3*write.percentile(50))
+	got := active.percentile(99)
+	limit := max(50*time.Millisecond, 3*write.percentile(50))
 	return []row{{
-		"label → phase active", fmt.Sprintf("p99 %s (p50 %s)", ms(got), ms(active.percentile(50))),
-		fmt.Sprintf("≤ %s (50, or 3 × %s for a write)", ms(limit), ms(write.percentile(50))), got <= limit,
+		name:     "label → phase active",
+		measured: fmt.Sprintf("p99 %s (p50 %s)", ms(got), ms(active.percentile(50))),
+		target:   fmt.Sprintf("≤ %s (50, or 3 × %s for a write)", ms(limit), ms(write.percentile(50))),
+		met:      got <= limit,
 	}}, nil
 }
 
-// timeLabels times a label that means nothing, and the tenant's up to the watch event that shows the phase active.
+// timeLabels takes two timings for each namespace: the write of a label that has no effect, and the
+// time from writing the tenant label until a watch event shows the phase active.
 func (p *platform) timeLabels(ctx context.Context) (write, active samples, err error) {
 	events, err := p.watch(ctx, &corev1.NamespaceList{}, client.MatchingLabels{runLabel: p.id})
 	if err != nil {

@@ -27,8 +27,9 @@ const (
 	overheadRounds = 21
 )
 
-// overhead takes turns with one instance: on team with a public route, and with limits and an API key.
-// Metering cannot be turned off, so its cost is its share of the server's CPU profile.
+// overhead measures what limits, authentication and metering cost a warm call. It alternates one instance
+// between the plan team with a public route, and a plan with limits and an API key. Metering cannot be
+// turned off, so its cost is taken as its share of the server's CPU profile.
 func (p *platform) overhead(ctx context.Context) ([]row, error) {
 	fn, err := p.busyTenant(ctx, "")
 	if err != nil {
@@ -37,11 +38,14 @@ func (p *platform) overhead(ctx context.Context) ([]row, error) {
 	key := "tenon_key_" + rand.Text() + rand.Text() + rand.Text()
 	if err := p.kube.Create(ctx, &tenonv1.APIKey{
 		ObjectMeta: metav1.ObjectMeta{Namespace: fn.namespace, Name: "bench"},
-		Spec:       tenonv1.APIKeySpec{SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(key))), Scopes: []string{tenonv1.ScopeInvoke}},
+		Spec: tenonv1.APIKeySpec{
+			SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(key))),
+			Scopes: []string{tenonv1.ScopeInvoke},
+		},
 	}); err != nil {
 		return nil, err
 	}
-	turn := func(guarded bool) (float64, error) {
+	measure := func(guarded bool) (float64, error) {
 		if err := p.guard(ctx, fn, guarded); err != nil {
 			return 0, err
 		}
@@ -52,8 +56,8 @@ func (p *platform) overhead(ctx context.Context) ([]row, error) {
 	}
 	var ratios []float64
 	for round := range 2 + overheadRounds {
-		first, firstErr := turn(round%2 == 0)
-		second, err := turn(round%2 != 0)
+		first, firstErr := measure(round%2 == 0)
+		second, err := measure(round%2 != 0)
 		if err := cmp.Or(firstErr, err); err != nil {
 			return nil, err
 		}
@@ -65,20 +69,25 @@ func (p *platform) overhead(ctx context.Context) ([]row, error) {
 	metering, err := p.meteringShare(ctx, fn.url, key)
 	checks := 1 - median(ratios[2:])
 	return []row{{
-		"limits, authentication and metering", fmt.Sprintf("%.1f%% of warm calls: %.1f%%, and %.1f%% for metering", 100*(checks+metering), 100*checks, 100*metering),
-		fmt.Sprintf("≤ %.0f%%", 100*overheadTarget), checks+metering <= overheadTarget,
+		name: "limits, authentication and metering",
+		measured: fmt.Sprintf("%.1f%% of warm calls: %.1f%%, and %.1f%% for metering",
+			100*(checks+metering), 100*checks, 100*metering),
+		target: fmt.Sprintf("≤ %.0f%%", 100*overheadTarget),
+		met:    checks+metering <= overheadTarget,
 	}}, err
 }
 
 // guard returns once the function is behind limits and a key, or neither.
-func (p *platform) guard(ctx context.Context, fn warmed, on bool) error {
+func (p *platform) guard(ctx context.Context, fn busyFunction, on bool) error {
 	plan, annotation, status := "team", "null", http.StatusOK
 	if on {
 		plan, annotation, status = "bench-limited", `"api-key"`, http.StatusUnauthorized
 	}
 	trigger := &fissionv1.HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: fn.namespace, Name: "f"}}
-	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{"tenon.dev/auth":%s}}}`, annotation))
-	if err := cmp.Or(p.setLabel(ctx, namespaceNamed(fn.namespace), tenant.PlanLabel, plan), p.kube.Patch(ctx, trigger, patch)); err != nil {
+	text := fmt.Appendf(nil, `{"metadata":{"annotations":{"tenon.dev/auth":%s}}}`, annotation)
+	patch := client.RawPatch(types.MergePatchType, text)
+	planErr := p.setLabel(ctx, namespaceNamed(fn.namespace), tenant.PlanLabel, plan)
+	if err := cmp.Or(planErr, p.kube.Patch(ctx, trigger, patch)); err != nil {
 		return err
 	}
 	defer time.Sleep(quiet)
@@ -105,16 +114,19 @@ func (p *platform) meteringShare(ctx context.Context, url, key string) (float64,
 	}
 	var all, metering int64
 	for _, sample := range cpu.Sample {
-		if all += sample.Value[0]; slices.ContainsFunc(sample.Location, meters) {
+		all += sample.Value[0]
+		if slices.ContainsFunc(sample.Location, isMetering) {
 			metering += sample.Value[0]
 		}
 	}
 	return float64(metering) / float64(all), nil
 }
 
-func meters(at *profile.Location) bool {
+// isMetering reports whether a stack frame belongs to metering, by the path of its source file.
+func isMetering(at *profile.Location) bool {
+	paths := []string{"/internal/record/usage", "/internal/record/billing", "/nats-io/", "/router/meter.go"}
 	return slices.ContainsFunc(at.Line, func(line profile.Line) bool {
-		return slices.ContainsFunc([]string{"/internal/record/usage", "/internal/record/billing", "/nats-io/", "/router/meter.go"}, func(part string) bool {
+		return slices.ContainsFunc(paths, func(part string) bool {
 			return strings.Contains(line.Function.Filename, part)
 		})
 	})

@@ -30,9 +30,10 @@ func (p *platform) pages(ctx context.Context) ([]row, error) {
 		ns.Labels = map[string]string{runLabel: p.id, tenant.Label: "true"}
 		made.Go(func() error { return p.kube.Create(making, ns) })
 	}
-	jar, _ := cookiejar.New(nil) // it has no options to be wrong
+	jar, _ := cookiejar.New(nil) // cannot fail without options
 	browser := &http.Client{Jar: jar}
-	signedIn, err := browser.PostForm(p.consoleURL+"/console/signin", url.Values{"token": {os.Getenv("TENON_ADMIN_TOKEN")}})
+	signedIn, err := browser.PostForm(p.consoleURL+"/console/signin",
+		url.Values{"token": {os.Getenv("TENON_ADMIN_TOKEN")}})
 	if err := cmp.Or(made.Wait(), err); err != nil {
 		return nil, err
 	}
@@ -44,19 +45,26 @@ func (p *platform) pages(ctx context.Context) ([]row, error) {
 		}
 		return strings.Contains(page, text), err
 	}
-	if err := await(ctx, "the tenants", time.Second, func() (bool, error) { return shows("phase=active&q="+p.id, "with 10,000 tenants") }); err != nil {
+	allListed := func() (bool, error) { return shows("phase=active&q="+p.id, "with 10,000 tenants") }
+	if err := await(ctx, "the tenants", time.Second, allListed); err != nil {
 		return nil, err
 	}
 	var took samples
 	for i := range 40 {
 		time.Sleep(quiet)
 		query := []string{"page=100", "q=listed-77"}[i%2]
-		if err := took.time(func() error { _, err := shows(query, ""); return err }); err != nil {
+		err := took.time(func() error {
+			_, err := shows(query, "")
+			return err
+		})
+		if err != nil {
 			return nil, err
 		}
 	}
 	return []row{{
-		"the operator's list at 10,000 tenants", fmt.Sprintf("p50 %s (p90 %s)", ms(took.percentile(50)), ms(took.percentile(90))),
-		"≤ " + ms(pageTarget), took.percentile(50) <= pageTarget,
+		name:     "the operator's list at 10,000 tenants",
+		measured: fmt.Sprintf("p50 %s (p90 %s)", ms(took.percentile(50)), ms(took.percentile(90))),
+		target:   "≤ " + ms(pageTarget),
+		met:      took.percentile(50) <= pageTarget,
 	}}, nil
 }

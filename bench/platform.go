@@ -21,11 +21,13 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube"
 )
 
-// language is a runtime and the least function in it.
+// language is a runtime, and a minimal function for it.
 type language struct{ name, image, code string }
 
 func nodeJS() language {
-	return language{"Node.js", "ghcr.io/fission/node-env", `module.exports = async () => ({ status: 200, body: "hello" });`}
+	return language{
+		"Node.js", "ghcr.io/fission/node-env", `module.exports = async () => ({ status: 200, body: "hello" });`,
+	}
 }
 
 func python() language {
@@ -40,7 +42,7 @@ const (
 	serve kind = iota
 	// release is the Helm chart.
 	release
-	// roles are those of a cluster, as processes that the benchmark starts.
+	// roles is the roles of a cluster, run as processes that the benchmark starts.
 	roles
 	// foreign is any Fission, or a Tenon of which only the API and the router are known.
 	foreign
@@ -53,15 +55,16 @@ type platform struct {
 	config                        *rest.Config
 	api                           *http.Client
 	apiURL, routerURL, consoleURL string
-	// adminURLs are the listeners whose metrics add up to the executor's.
+	// adminURLs are the admin listeners whose metrics, added up, describe the executor.
 	adminURLs  []string
 	adminToken string
 	// installation is nil unless the kind is roles.
 	installation *installation
 	results      *table
-	// nodeImage, if set, stands in for Fission's image for Node.js.
+	// nodeImage, if set, replaces Fission's image for Node.js.
 	nodeImage string
-	// fixed, if set, is the one namespace that the platform serves. taken is set while a benchmark has it.
+	// fixed, if set, is the only namespace that the platform serves. taken is set while a benchmark
+	// uses that namespace.
 	fixed string
 	taken atomic.Bool
 	id    string
@@ -73,7 +76,8 @@ func connect(kubeconfig string) (*platform, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	config.QPS = -1
+	config.WarningHandler = rest.NoWarnings{}
 	p := &platform{config: config, apiURL: config.Host, id: strings.ToLower(rand.Text()[:5])}
 	if p.api, err = rest.HTTPClientFor(config); err != nil {
 		return nil, err
@@ -82,13 +86,19 @@ func connect(kubeconfig string) (*platform, error) {
 	return p, err
 }
 
-// watch starts from the cache. With no version to start from, an API server on an older etcd may end it at once.
-func (p *platform) watch(ctx context.Context, list client.ObjectList, options ...client.ListOption) (watch.Interface, error) {
-	return p.kube.Watch(ctx, list, append(options, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})...)
+// watch starts a watch from the API server's cache. Without a version to start from, an API server
+// on an older etcd may end the watch at once.
+func (p *platform) watch(
+	ctx context.Context, list client.ObjectList, options ...client.ListOption,
+) (watch.Interface, error) {
+	fromCache := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
+	return p.kube.Watch(ctx, list, append(options, fromCache)...)
 }
 
 func await(ctx context.Context, what string, every time.Duration, done func() (bool, error)) error {
-	err := wait.PollUntilContextTimeout(ctx, every, 15*time.Minute, true, func(context.Context) (bool, error) { return done() })
+	err := wait.PollUntilContextTimeout(ctx, every, 15*time.Minute, true, func(context.Context) (bool, error) {
+		return done()
+	})
 	if err != nil {
 		return fmt.Errorf("waiting for %s: %w", what, err)
 	}
@@ -121,7 +131,9 @@ func await200(ctx context.Context, url string) error {
 }
 
 // sumMetric adds up the series of a metric that match.
-func sumMetric(ctx context.Context, c *http.Client, base, name string, matches func(series string) bool) (float64, error) {
+func sumMetric(
+	ctx context.Context, c *http.Client, base, name string, matches func(series string) bool,
+) (float64, error) {
 	_, body, err := get(ctx, c, base+"/metrics")
 	if err != nil {
 		return 0, err
@@ -133,7 +145,8 @@ func sumMetric(ctx context.Context, c *http.Client, base, name string, matches f
 			if err != nil {
 				return 0, err
 			}
-			sum, found = sum+value, true
+			sum += value
+			found = true
 		}
 	}
 	if !found {
@@ -147,7 +160,7 @@ func (p *platform) metric(ctx context.Context, name string) (sum float64, err er
 		return 0, errNoMetrics
 	}
 	for _, url := range p.adminURLs {
-		value, err := sumMetric(ctx, http.DefaultClient, url, name, holding(""))
+		value, err := sumMetric(ctx, http.DefaultClient, url, name, containing(""))
 		if err != nil {
 			return 0, err
 		}
@@ -156,7 +169,7 @@ func (p *platform) metric(ctx context.Context, name string) (sum float64, err er
 	return sum, nil
 }
 
-func holding(text string) func(string) bool {
+func containing(text string) func(string) bool {
 	return func(series string) bool { return strings.Contains(series, text) }
 }
 

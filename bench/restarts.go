@@ -20,7 +20,7 @@ import (
 
 const errNotOurs unmeasurable = "it needs -roles, to start the process itself"
 
-// routerStart takes turns between starting one more router, and listing what a router watches.
+// routerStart alternates between timing the start of one more router, and timing a list of what a router watches.
 func (s *scaleRun) routerStart(ctx context.Context, tenants int) ([]row, error) {
 	if s.installation == nil {
 		return nil, errNotOurs
@@ -35,31 +35,38 @@ func (s *scaleRun) routerStart(ctx context.Context, tenants int) ([]row, error) 
 			router, err = s.installation.startRouter(ctx, "127.0.0.1:0")
 			return err
 		})
-		if err == nil { // ready must mean that it knows the latest tenant
+		if err == nil { // a router that is ready must know the newest tenant
 			err = mustBeRouted(ctx, router.routerURL+pathOf(s.tenants[len(s.tenants)-1], "f"))
 		}
-		if router.stop(); err != nil {
+		router.stop()
+		if err != nil {
 			return nil, err
 		}
 	}
-	start, list := starts.percentile(50), lists.percentile(50)
+	start := starts.percentile(50)
+	list := lists.percentile(50)
 	return []row{{
-		fmt.Sprintf("a router's start → ready at %d tenants", tenants),
-		fmt.Sprintf("%.2f × listing the objects (%.2f s against %.2f s)", float64(start)/float64(list), start.Seconds(), list.Seconds()), "≤ 2 ×", start <= 2*list,
+		name: fmt.Sprintf("a router's start → ready at %d tenants", tenants),
+		measured: fmt.Sprintf("%.2f × listing the objects (%.2f s against %.2f s)",
+			float64(start)/float64(list), start.Seconds(), list.Seconds()),
+		target: "≤ 2 ×",
+		met:    start <= 2*list,
 	}}, nil
 }
 
 // listAsRouter lists and decodes all kinds at once, from the API server's cache.
 func (p *platform) listAsRouter(ctx context.Context) error {
 	lists := []client.ObjectList{
-		&corev1.NamespaceList{}, &fissionv1.FunctionList{}, &fissionv1.HTTPTriggerList{}, &tenonv1.FunctionSettingsList{}, &tenonv1.APIKeyList{},
+		&corev1.NamespaceList{}, &fissionv1.FunctionList{}, &fissionv1.HTTPTriggerList{},
+		&tenonv1.FunctionSettingsList{}, &tenonv1.APIKeyList{},
 	}
 	return inParallel(ctx, len(lists), len(lists), func(ctx context.Context, i int) error {
 		return p.kube.List(ctx, lists[i], &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
 	})
 }
 
-// controllerRestart is the worst handover: no other replica stands by. It also shows the roles' peaks, for which a start counts most.
+// controllerRestart measures the worst handover, in which no other replica stands by. It also
+// reports the roles' peak memory, which is mostly reached during a start.
 func (s *scaleRun) controllerRestart(ctx context.Context, tenants int) ([]row, error) {
 	in := s.installation
 	if in == nil {
@@ -72,7 +79,7 @@ func (s *scaleRun) controllerRestart(ctx context.Context, tenants int) ([]row, e
 	}
 	connected := func(want float64) error {
 		return await(ctx, "the router to notice", 20*time.Millisecond, func() (bool, error) {
-			got, err := sumMetric(ctx, http.DefaultClient, in.router.adminURL, "tenon_router_connected", holding(""))
+			got, err := sumMetric(ctx, http.DefaultClient, in.router.adminURL, "tenon_router_connected", containing(""))
 			return got == want, cmp.Or(err, in.router.check())
 		})
 	}
@@ -97,7 +104,10 @@ func (s *scaleRun) controllerRestart(ctx context.Context, tenants int) ([]row, e
 		return nil, err
 	}
 	rows := []row{
-		{name: fmt.Sprintf("a controller's start at %d tenants", tenants), measured: fmt.Sprintf("%.1f s to stand by, %.1f s more to lead", standing.Seconds(), leading.Seconds())},
+		{
+			name:     fmt.Sprintf("a controller's start at %d tenants", tenants),
+			measured: fmt.Sprintf("%.1f s to stand by, %.1f s more to lead", standing.Seconds(), leading.Seconds()),
+		},
 		{"writes because of it", fmt.Sprint(after - before), "none", after == before},
 	}
 	for _, r := range in.all() {
@@ -109,12 +119,17 @@ func (s *scaleRun) controllerRestart(ctx context.Context, tenants int) ([]row, e
 			peak = max(peak, firstPeak)
 		}
 		limit := float64(r.memoryLimit)
-		rows = append(rows, row{fmt.Sprintf("peak resident memory of %s", r.role), mib(peak), "≤ " + mib(limit) + " (the chart's limit)", peak <= limit})
+		rows = append(rows, row{
+			name:     fmt.Sprintf("peak resident memory of %s", r.role),
+			measured: mib(peak),
+			target:   "≤ " + mib(limit) + " (the chart's limit)",
+			met:      peak <= limit,
+		})
 	}
 	return rows, nil
 }
 
-// peak returns the most memory that the process has had, in bytes.
+// peak returns the process's peak resident memory, in bytes.
 func (r *replica) peak() (float64, error) {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.cmd.Process.Pid))
 	match := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status)

@@ -34,9 +34,9 @@ type installation struct {
 	binary, dir string
 	chart       chart
 	api         client.Client
-	// addresses are where the roles find each other.
+	// addresses are the addresses at which the roles find each other.
 	addresses map[string]string
-	// token is the operator's.
+	// token is the operator's token.
 	token                       string
 	controller, router, storage *replica
 	started                     int
@@ -48,12 +48,13 @@ type replica struct {
 	adminURL, routerURL string
 	cmd                 *exec.Cmd
 	log                 string
-	// memoryLimit is the chart's, in bytes. Nothing enforces it here.
+	// memoryLimit is the chart's limit, in bytes. Nothing enforces it here.
 	memoryLimit int64
 	ended       chan struct{}
 }
 
-// startRoles makes the platform one of processes, which stop ends. That also takes the chart's objects away, unless they are to be kept.
+// startRoles starts the roles as local processes, and makes them the platform under test. stop
+// ends the processes and, unless -keep is set, deletes the chart's objects.
 func (p *platform) startRoles(ctx context.Context, o *options) (stop func() error, err error) {
 	in := &installation{binary: o.roles, addresses: map[string]string{}}
 	if in.chart, err = renderChart(ctx, o.chart, o.values); err != nil {
@@ -101,8 +102,10 @@ func (in *installation) startAll(ctx context.Context, p *platform) (err error) {
 			return err
 		}
 	}
-	if in.storage, err = in.start(ctx, rbac.Storage, "--data-dir="+filepath.Join(in.dir, "data"), "--forward-addr=127.0.0.1:0",
-		"--listen-addr="+in.addresses["storage"]); err != nil {
+	in.storage, err = in.start(ctx, rbac.Storage,
+		"--data-dir="+filepath.Join(in.dir, "data"), "--forward-addr=127.0.0.1:0",
+		"--listen-addr="+in.addresses["storage"])
+	if err != nil {
 		return err
 	}
 	if in.controller, err = in.startController(ctx); err != nil {
@@ -113,17 +116,20 @@ func (in *installation) startAll(ctx context.Context, p *platform) (err error) {
 }
 
 func (in *installation) startController(ctx context.Context) (*replica, error) {
-	return in.start(ctx, rbac.Controller, "--listen-addr="+in.addresses["controller"], "--service-addr=127.0.0.1:0", "--scratch-dir="+in.dir,
+	return in.start(ctx, rbac.Controller,
+		"--listen-addr="+in.addresses["controller"], "--service-addr=127.0.0.1:0", "--scratch-dir="+in.dir,
 		"--storage-addr="+in.addresses["storage"], "--router-addr="+in.addresses["router"], "--router-service=")
 }
 
-// startRouter returns once a controller leads, too. listenAddr is where that reaches the router.
+// startRouter returns once the router is ready, which also needs a leading controller. listenAddr
+// is where the controller reaches the router.
 func (in *installation) startRouter(ctx context.Context, listenAddr string) (*replica, error) {
 	public, err := freeAddress()
 	if err != nil {
 		return nil, err
 	}
-	router, err := in.start(ctx, rbac.Router, "--router-addr="+public, "--listen-addr="+listenAddr, "--forward-addr=127.0.0.1:0",
+	router, err := in.start(ctx, rbac.Router,
+		"--router-addr="+public, "--listen-addr="+listenAddr, "--forward-addr=127.0.0.1:0",
 		"--controller-addr="+in.addresses["controller"], "--identity-config=", "--shutdown-delay=0")
 	if err == nil {
 		router.routerURL = "http://" + public
@@ -131,7 +137,7 @@ func (in *installation) startRouter(ctx context.Context, listenAddr string) (*re
 	return router, err
 }
 
-// start returns once the role is ready. The flags overrule the chart's.
+// start returns once the role is ready. The given flags override the chart's.
 func (in *installation) start(ctx context.Context, role rbac.Role, flags ...string) (*replica, error) {
 	var deployment appsv1.Deployment
 	admin, err := freeAddress()
@@ -139,16 +145,24 @@ func (in *installation) start(ctx context.Context, role rbac.Role, flags ...stri
 		return nil, err
 	}
 	if role == rbac.Controller {
-		admin = in.addresses["controller-admin"] // which outlasts a restart
+		admin = in.addresses["controller-admin"] // the same address after a restart
 	}
 	in.started++
-	container, home, name := deployment.Spec.Template.Spec.Containers[0], in.home(role), fmt.Sprintf("%s-%d", role, in.started)
+	container := deployment.Spec.Template.Spec.Containers[0]
+	home := in.home(role)
+	name := fmt.Sprintf("%s-%d", role, in.started)
 	r := &replica{
 		role: role, adminURL: "http://" + admin, log: filepath.Join(in.dir, name+".log"),
 		memoryLimit: container.Resources.Limits.Memory().Value(), ended: make(chan struct{}),
 	}
-	r.cmd = exec.Command(in.binary, slices.Concat(container.Args, flags, []string{"--admin-addr=" + admin, "--credentials-dir=" + home, "--stream-addr=" + in.addresses["streams"]})...)
-	r.cmd.Env = []string{"KUBECONFIG=" + filepath.Join(home, "kubeconfig"), "POD_NAMESPACE=" + chartNamespace, "POD_NAME=" + name, fmt.Sprint("POD_MEMORY_LIMIT=", r.memoryLimit)}
+	local := []string{"--admin-addr=" + admin, "--credentials-dir=" + home, "--stream-addr=" + in.addresses["streams"]}
+	r.cmd = exec.Command(in.binary, slices.Concat(container.Args, flags, local)...)
+	r.cmd.Env = []string{
+		"KUBECONFIG=" + filepath.Join(home, "kubeconfig"),
+		"POD_NAMESPACE=" + chartNamespace,
+		"POD_NAME=" + name,
+		fmt.Sprint("POD_MEMORY_LIMIT=", r.memoryLimit),
+	}
 	for _, variable := range container.Env {
 		if variable.ValueFrom == nil {
 			r.cmd.Env = append(r.cmd.Env, variable.Name+"="+variable.Value)
@@ -168,7 +182,10 @@ func (in *installation) home(role rbac.Role) string { return filepath.Join(in.di
 
 func (in *installation) writeCredentials(role rbac.Role) error {
 	var certificate, shared corev1.Secret
-	err := cmp.Or(in.chart.read("Secret", role.Account()+"-tls", &certificate), in.chart.read("Secret", "tenon-credentials", &shared), os.Mkdir(in.home(role), 0o700))
+	err := cmp.Or(
+		in.chart.read("Secret", role.Account()+"-tls", &certificate),
+		in.chart.read("Secret", "tenon-credentials", &shared),
+		os.Mkdir(in.home(role), 0o700))
 	if err != nil {
 		return err
 	}
@@ -186,8 +203,12 @@ func (in *installation) writeKubeconfig(ctx context.Context, p *platform, role r
 	if err != nil {
 		return err
 	}
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(12 * 60 * 60))}}
-	if request, err = core.ServiceAccounts(chartNamespace).CreateToken(ctx, role.Account(), request, metav1.CreateOptions{}); err != nil {
+	request := &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(12 * 60 * 60))},
+	}
+	request, err = core.ServiceAccounts(chartNamespace).CreateToken(ctx, role.Account(), request,
+		metav1.CreateOptions{})
+	if err != nil {
 		return err
 	}
 	return clientcmd.WriteToFile(clientcmdapi.Config{
@@ -216,7 +237,8 @@ func (r *replica) launch() error {
 	}
 	defer log.Close()
 	r.cmd.Stdout, r.cmd.Stderr = log, log
-	r.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // after an interrupt it must outlast the clean-up
+	// In a process group of its own, the role survives an interrupt, and keeps running through the clean-up.
+	r.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := r.cmd.Start(); err != nil {
 		return err
 	}
@@ -233,7 +255,8 @@ func (r *replica) check() error {
 	case <-r.ended:
 		log, _ := os.ReadFile(r.log)
 		log = bytes.TrimSpace(log)
-		return fmt.Errorf("the %s has ended, with %s. The last line of %s is: %s", r.role, r.cmd.ProcessState, r.log, log[bytes.LastIndexByte(log, '\n')+1:])
+		return fmt.Errorf("the %s has ended, with %s. The last line of %s is: %s",
+			r.role, r.cmd.ProcessState, r.log, log[bytes.LastIndexByte(log, '\n')+1:])
 	default:
 		return nil
 	}

@@ -7,12 +7,12 @@ import (
 	"time"
 )
 
-// quiet is the pause before each sample, in which the work of the one before ends.
+// quiet is the pause before each sample, in which the work caused by the previous sample ends.
 const quiet = 150 * time.Millisecond
 
 type samples []time.Duration
 
-// time adds how long do takes.
+// time runs do, and adds its duration to the samples.
 func (s *samples) time(do func() error) error {
 	began := time.Now()
 	err := do()
@@ -20,7 +20,7 @@ func (s *samples) time(do func() error) error {
 	return err
 }
 
-// percentile goes by nearest rank.
+// percentile returns the p-th percentile, by nearest rank.
 func (s samples) percentile(p float64) time.Duration {
 	return slices.Sorted(slices.Values(s))[int(math.Ceil(p/100*float64(len(s))))-1]
 }

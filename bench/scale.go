@@ -18,27 +18,27 @@ import (
 
 const (
 	fewTenants = 10
-	// leastTenants leaves room for the tenants that are timed, and for some to be labelled at once.
+	// leastTenants is the minimum of -tenants. It covers the tenants that are timed, and some to be labelled at once.
 	leastTenants = 100
-	// mostAtOnce is how many are labelled at once, if that is no more than half of all.
+	// mostAtOnce is how many tenants are labelled at once, unless that is more than half of all.
 	mostAtOnce = 1000
-	// discovery is longer than Kubernetes' controllers take to notice new kinds, and watch them.
+	// discovery is longer than Kubernetes' controllers take to notice new kinds and start watching them.
 	discovery = 40 * time.Second
 )
 
-// scaleRun is one platform on its way from few tenants to many.
+// scaleRun is the state of the benchmark scale, while it grows a platform from few tenants to many.
 type scaleRun struct {
 	*platform
 	namespaces *kube.Store[*corev1.Namespace]
-	// tenants are all so far, the first of which gets the calls and the changes.
+	// tenants has all tenants so far. The first gets the calls and the changes.
 	tenants []*corev1.Namespace
-	// instances is whether the platform can start one.
+	// instances is set if the platform can start instances.
 	instances bool
-	// err is that of the steps so far.
+	// err joins the errors of the steps so far.
 	err error
 }
 
-// scale compares many idle tenants with few. A step that fails costs its own rows, and no others.
+// scale compares many idle tenants with few. A step that fails loses only its own rows.
 func (p *platform) scale(ctx context.Context, many int) ([]row, error) {
 	if many < leastTenants {
 		return nil, fmt.Errorf("-tenants is %d; it must be at least %d", many, leastTenants)
@@ -52,7 +52,7 @@ func (p *platform) scale(ctx context.Context, many int) ([]row, error) {
 	if err := s.grow(ctx, fewTenants); err != nil {
 		return nil, err
 	}
-	if err := s.runIn(ctx); err != nil {
+	if err := s.payOneTimeCosts(ctx); err != nil {
 		return nil, err
 	}
 	progress("watching %d idle tenants for a minute", fewTenants)
@@ -64,7 +64,7 @@ func (p *platform) scale(ctx context.Context, many int) ([]row, error) {
 		return nil, err
 	}
 	s.step(fmt.Sprint(atOnce, " tenants labelled at once"), func() ([]row, error) { return s.labelAtOnce(ctx, atOnce) })
-	if err := s.grow(ctx, many); err != nil { // which makes none, unless that has failed
+	if err := s.grow(ctx, many); err != nil { // creates tenants only if labelAtOnce has failed
 		return nil, errors.Join(s.err, err)
 	}
 	s.step(fmt.Sprint("the cost of ", many, " idle tenants"), func() ([]row, error) {
@@ -83,14 +83,15 @@ func (p *platform) scale(ctx context.Context, many int) ([]row, error) {
 	return nil, s.err
 }
 
-// step adds its rows to the table at once.
+// step runs one measurement, and adds its rows to the table at once.
 func (s *scaleRun) step(name string, measure func() ([]row, error)) {
 	s.err = errors.Join(s.err, s.results.measure(name, measure))
 }
 
-// prepare follows the run's namespaces until stop.
+// prepare finds out whether instances can start, and watches the run's namespaces until stop is called.
 func (s *scaleRun) prepare(ctx context.Context) (stop func(), err error) {
-	if s.instances = s.kind == serve; !s.instances {
+	s.instances = s.kind == serve
+	if !s.instances {
 		var nodes corev1.NodeList
 		if err := s.kube.List(ctx, &nodes); err != nil {
 			return nil, err
@@ -101,12 +102,13 @@ func (s *scaleRun) prepare(ctx context.Context) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	s.namespaces = kube.Watch(cluster, &corev1.Namespace{}, "", metav1.ListOptions{LabelSelector: runLabel + "=" + s.id})
+	s.namespaces = kube.Watch(cluster, &corev1.Namespace{}, "",
+		metav1.ListOptions{LabelSelector: runLabel + "=" + s.id})
 	return lifecycle.Start(ctx, cluster.Run), nil
 }
 
-// runIn brings about what a platform gains once in its life, so that it is not put down to the tenants.
-func (s *scaleRun) runIn(ctx context.Context) error {
+// payOneTimeCosts triggers what a platform allocates once in its life, so that the tenants are not blamed for it.
+func (s *scaleRun) payOneTimeCosts(ctx context.Context) error {
 	defer lifecycle.Sleep(ctx, discovery)
 	if !s.instances {
 		return nil
@@ -118,7 +120,7 @@ func (s *scaleRun) runIn(ctx context.Context) error {
 	return stop()
 }
 
-// grow returns once there are that many tenants, and nothing is left to do about them.
+// grow adds tenants up to the given number, and returns once the platform has finished its work on them.
 func (s *scaleRun) grow(ctx context.Context, to int) error {
 	began := time.Now()
 	more, err := s.populate(ctx, max(to-len(s.tenants), 0), true)
@@ -138,7 +140,7 @@ func (s *scaleRun) grow(ctx context.Context, to int) error {
 	return nil
 }
 
-// awaitActive goes by the phase. Where that may not be Tenon's to publish, it goes by the routes.
+// awaitActive waits for the tenants' phase. On a platform that may not be Tenon, it waits for their routes instead.
 func (s *scaleRun) awaitActive(ctx context.Context, namespaces []*corev1.Namespace) error {
 	next := 0
 	return await(ctx, "the tenants to be active", 10*time.Millisecond, func() (bool, error) {
@@ -147,7 +149,9 @@ func (s *scaleRun) awaitActive(ctx context.Context, namespaces []*corev1.Namespa
 				if known, err := routed(ctx, s.urlOf(namespaces[next], "f")); !known {
 					return false, err
 				}
-			} else if ns := s.namespaces.Get("", namespaces[next].Name); ns == nil || tenant.PhaseOf(ns) != tenant.Active {
+				continue
+			}
+			if ns := s.namespaces.Get("", namespaces[next].Name); ns == nil || tenant.PhaseOf(ns) != tenant.Active {
 				return false, s.alive()
 			}
 		}
@@ -163,13 +167,15 @@ func (p *platform) alive() error {
 	return nil
 }
 
-// writes is the API server's count of anyone's writes to what tenants have.
+// writes returns the API server's count of all clients' writes to the kinds that tenants have.
 func (p *platform) writes(ctx context.Context) (float64, error) {
-	series := regexp.MustCompile(`(group="(fission\.io|tenon\.dev)"|,resource="(namespaces|rolebindings|serviceaccounts|networkpolicies|resourcequotas|limitranges|configmaps|events)").*verb="(POST|PUT|PATCH|DELETE)"`)
+	series := regexp.MustCompile(`(group="(fission\.io|tenon\.dev)"|,resource="(namespaces|rolebindings|` +
+		`serviceaccounts|networkpolicies|resourcequotas|limitranges|configmaps|events)")` +
+		`.*verb="(POST|PUT|PATCH|DELETE)"`)
 	return sumMetric(ctx, p.api, p.apiURL, "apiserver_request_total", series.MatchString)
 }
 
-// awaitQuiet returns once two seconds have passed with next to no write.
+// awaitQuiet returns once two seconds have passed with almost no write.
 func (p *platform) awaitQuiet(ctx context.Context) error {
 	const stray = 2
 	before := -2.0 * stray

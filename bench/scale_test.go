@@ -48,7 +48,8 @@ func TestEachCostOfIdleTenantsCanMiss(t *testing.T) {
 	const more = 1000
 	at := func(router, controller float64) cost {
 		return cost{watches: 90, pods: 1, requests: 200, roles: []roleCost{
-			{role: rbac.Router, goroutines: 50, heap: 1<<20 + router*more*1024}, {role: rbac.Controller, goroutines: 80, heap: 2<<20 + controller*more*1024},
+			{role: rbac.Router, goroutines: 50, heap: 1<<20 + router*more*1024},
+			{role: rbac.Controller, goroutines: 80, heap: 2<<20 + controller*more*1024},
 		}}
 	}
 	for want, worsen := range map[string]func(*cost){

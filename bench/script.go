@@ -8,52 +8,55 @@ import (
 	"time"
 )
 
-// The traffic of a soak. It has seats, and each holds one tenant after another.
+// These shape the traffic of a soak. It has a fixed number of slots, each of which holds one tenant after another.
 const (
-	seats = 20
-	// The tenants of the first seats stay, and each has one function that is called all the time.
-	hotSeats, hotGap = 3, 100 * time.Millisecond
-	// Any other function has a mean time between visits of its own, within these bounds.
+	slots = 20
+	// The tenants of the first hotSlots slots stay throughout. Each has one function that is called
+	// every hotGap on average.
+	hotSlots, hotGap = 3, 100 * time.Millisecond
+	// Every other function has its own mean time between visits, within these bounds.
 	shortestGap, longestGap = 3 * time.Minute, 15 * time.Minute
-	// Half the visits have a second call. That may come while a standby instance serves, or as an idle one is stopped.
+	// Half of the visits have a second call. That call may arrive while a standby instance serves, or
+	// while an idle instance is being stopped.
 	soakIdle     = 15
 	latestSecond = (soakIdle + 5) * time.Second
-	// meanStay is that of the other tenants.
+	// meanStay is how long the other tenants stay, on average.
 	meanStay = 4 * time.Minute
 )
 
-// step is what happens in a seat, at a time from the start.
+// step is what happens in a slot at a given time after the start.
 type step struct {
 	at time.Duration
-	// function is called, unless the seat's tenant is replaced.
+	// function is the index of the function to call. If replace is set, the slot's tenant is replaced instead.
 	function int
 	replace  bool
 }
 
-// script returns a seat's steps in order. They depend only on the arguments.
-func script(seed uint64, seat int, lasting time.Duration) (steps []step) {
-	random := rand.New(rand.NewPCG(seed, uint64(seat)))
-	// arrivals are those of a Poisson process.
+// script returns a slot's steps in order. They depend only on the arguments.
+func script(seed uint64, slot int, duration time.Duration) (steps []step) {
+	random := rand.New(rand.NewPCG(seed, uint64(slot)))
+	// arrivals calls each for every arrival of a Poisson process.
 	arrivals := func(mean time.Duration, each func(at time.Duration)) {
 		gap := func() time.Duration { return time.Duration(random.ExpFloat64() * float64(mean)) }
-		for at := gap(); at < lasting; at += gap() {
+		for at := gap(); at < duration; at += gap() {
 			each(at)
 		}
 	}
 	for function := range 2 {
-		if seat < hotSeats && function == 0 {
+		if slot < hotSlots && function == 0 {
 			arrivals(hotGap, func(at time.Duration) { steps = append(steps, step{at: at}) })
 			continue
 		}
 		mean := float64(shortestGap) * math.Pow(float64(longestGap/shortestGap), random.Float64())
 		arrivals(time.Duration(mean), func(at time.Duration) {
 			steps = append(steps, step{at: at, function: function})
-			if again := at + time.Duration(random.Int64N(int64(2*latestSecond))); again < min(at+latestSecond, lasting) {
+			again := at + time.Duration(random.Int64N(int64(2*latestSecond)))
+			if again < min(at+latestSecond, duration) {
 				steps = append(steps, step{at: again, function: function})
 			}
 		})
 	}
-	if seat >= hotSeats { // a new tenant tries what it has deployed
+	if slot >= hotSlots { // a new tenant calls what it has deployed
 		arrivals(meanStay, func(at time.Duration) { steps = append(steps, step{at: at, replace: true}, step{at: at}) })
 	}
 	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(a.at, b.at) })

@@ -20,15 +20,15 @@ func TestScriptHasFewHotFunctionsAndManyRareOnes(t *testing.T) {
 	const minutes = 10
 	for seed := range uint64(20) {
 		var hot, rare, replaced int
-		for seat := range seats {
-			steps := script(seed, seat, minutes*time.Minute)
+		for slot := range slots {
+			steps := script(seed, slot, minutes*time.Minute)
 			if !slices.IsSortedFunc(steps, func(a, b step) int { return cmp.Compare(a.at, b.at) }) {
-				t.Fatalf("seed %d, seat %d: the steps are out of order", seed, seat)
+				t.Fatalf("seed %d, slot %d: the steps are out of order", seed, slot)
 			}
 			var calls [2]int
 			for _, s := range steps {
-				if s.at >= minutes*time.Minute || s.replace && seat < hotSeats {
-					t.Fatalf("seed %d, seat %d: %+v is too late, or replaces a hot tenant", seed, seat, s)
+				if s.at >= minutes*time.Minute || s.replace && slot < hotSlots {
+					t.Fatalf("seed %d, slot %d: %+v is too late, or replaces a hot tenant", seed, slot, s)
 				}
 				if s.replace {
 					replaced++
@@ -44,8 +44,8 @@ func TestScriptHasFewHotFunctionsAndManyRareOnes(t *testing.T) {
 				}
 			}
 		}
-		if hot != hotSeats || rare < 30 || replaced <= 2*goroutineSlack {
-			t.Errorf("seed %d: of %d functions %d are hot and %d rare, and %d tenants are replaced", seed, 2*seats, hot, rare, replaced)
+		if hot != hotSlots || rare < 30 || replaced <= 2*goroutineSlack {
+			t.Errorf("seed %d: of %d functions %d are hot and %d rare, and %d tenants are replaced", seed, 2*slots, hot, rare, replaced)
 		}
 	}
 }

@@ -15,13 +15,13 @@ const (
 	sleepers, sleepingTarget = 15, 100 * time.Millisecond
 	// sleeperIdle is how many seconds a sleeper's instance outlives its call.
 	sleeperIdle = 5
-	// dozing is the time for a new tenant's pods to appear, so that their absence means sleep.
-	dozing = 10 * time.Second
+	// podStartup is the time allowed for a new tenant's pods to appear, so that their later absence means sleep.
+	podStartup = 10 * time.Second
 )
 
-// sleepingTenants times the one call that wakes each of them.
-func sleepingTenants(ctx context.Context, c contest) ([]row, error) {
-	ours, theirs, err := takeTurns(ctx, c, sleepers, (*platform).prepareSleepers)
+// sleepingTenants times the call that wakes each of several sleeping tenants.
+func sleepingTenants(ctx context.Context, c comparison) ([]row, error) {
+	ours, theirs, err := alternate(ctx, c, sleepers, (*platform).prepareSleepers)
 	if err != nil {
 		return nil, err
 	}
@@ -36,22 +36,24 @@ func (p *platform) arrivalGap() time.Duration {
 	return 4 * time.Second
 }
 
-func (p *platform) prepareSleepers(ctx context.Context) (turn[time.Duration], error) {
-	pool, spec := 1, fissionv1.FunctionSpec{IdleTimeout: new(sleeperIdle)}
-	if p.kind == foreign { // Fission's pools never sleep, so this is its one way to have no pod
-		pool, spec.InvokeStrategy = 0, deployment(0)
+func (p *platform) prepareSleepers(ctx context.Context) (sampler[time.Duration], error) {
+	pool := 1
+	spec := fissionv1.FunctionSpec{IdleTimeout: new(sleeperIdle)}
+	if p.kind == foreign { // Fission's pools never sleep, so only newdeploy can have no pod
+		pool = 0
+		spec.InvokeStrategy = deployment(0)
 	}
-	all := make([]*resident, sleepers)
+	all := make([]*sampleTenant, sleepers)
 	for i := range all {
 		var err error
-		if all[i], err = p.moveIn(ctx, pool, spec); err == nil {
+		if all[i], err = p.newSampleTenant(ctx, pool, spec); err == nil {
 			err = all[i].awaitActive(ctx)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	lifecycle.Sleep(ctx, dozing)
+	lifecycle.Sleep(ctx, podStartup)
 	for _, r := range all {
 		if err := r.awaitSleep(ctx); err != nil {
 			return nil, err
@@ -65,8 +67,9 @@ func (p *platform) prepareSleepers(ctx context.Context) (turn[time.Duration], er
 	}, nil
 }
 
-// wake sees no pod before the call, and one after it, which shows that it looks in the right place.
-func (r *resident) wake(ctx context.Context) (time.Duration, error) {
+// wake times a sleeping tenant's first call. It checks that there is no pod before the call. It also checks
+// that there is a pod afterwards, which proves that it looks for pods in the right place.
+func (r *sampleTenant) wake(ctx context.Context) (time.Duration, error) {
 	if pods, err := r.pods(ctx); err != nil || pods > 0 {
 		return 0, cmp.Or(err, fmt.Errorf("%s is not asleep: it has %d pods", r.ns.Name, pods))
 	}
@@ -74,7 +77,7 @@ func (r *resident) wake(ctx context.Context) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	due := time.Now().Add(routePatience)
+	due := time.Now().Add(routeTimeout)
 	return took, await(ctx, r.ns.Name+" to have a pod", 100*time.Millisecond, func() (bool, error) {
 		pods, err := r.pods(ctx)
 		if err == nil && pods == 0 && time.Now().After(due) {
@@ -84,14 +87,17 @@ func (r *resident) wake(ctx context.Context) (time.Duration, error) {
 	})
 }
 
-// deployment has at most one instance.
+// deployment returns the strategy newdeploy with at most one instance.
 func deployment(least int) fissionv1.InvokeStrategy {
 	return fissionv1.InvokeStrategy{StrategyType: "execution", ExecutionStrategy: fissionv1.ExecutionStrategy{
 		ExecutorType: fissionv1.ExecutorNewDeploy, MinScale: least, MaxScale: 1,
 	}}
 }
 
-// pooled names what Fission needs to be told, and Tenon takes for granted.
+// pooled returns the strategy poolmgr, which Tenon takes as the default and Fission needs spelled out.
 func pooled() fissionv1.InvokeStrategy {
-	return fissionv1.InvokeStrategy{StrategyType: "execution", ExecutionStrategy: fissionv1.ExecutionStrategy{ExecutorType: fissionv1.ExecutorPool}}
+	return fissionv1.InvokeStrategy{
+		StrategyType:      "execution",
+		ExecutionStrategy: fissionv1.ExecutionStrategy{ExecutorType: fissionv1.ExecutorPool},
+	}
 }

@@ -13,22 +13,25 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 )
 
-// stored counts all that one tenant has in the API, whoever made it, but for Events, which expire.
-// Each is sized as etcd holds it: Kubernetes' own kinds as protobuf, and the others as JSON.
+// stored counts everything that one tenant has in the API, whoever created it, except for Events, which expire. Each
+// object is sized as etcd stores it: Kubernetes' own kinds as protobuf, and the others as JSON.
 func (s *scaleRun) stored(ctx context.Context) ([]row, error) {
 	ns := namespaceNamed(s.tenants[1].Name)
 	if err := s.kube.Get(ctx, client.ObjectKeyFromObject(ns), ns); err != nil {
 		return nil, err
 	}
-	provided, err := s.provided(ctx, ns)
+	provisioned, err := s.provisioned(ctx, ns)
 	if err != nil {
 		return nil, err
 	}
 	objects := []runtime.Object{ns}
-	for _, obj := range provided {
+	for _, obj := range provisioned {
 		objects = append(objects, obj)
 	}
-	lists := []client.ObjectList{&fissionv1.EnvironmentList{}, &fissionv1.PackageList{}, &fissionv1.FunctionList{}, &fissionv1.HTTPTriggerList{}, &corev1.ConfigMapList{}}
+	lists := []client.ObjectList{
+		&fissionv1.EnvironmentList{}, &fissionv1.PackageList{}, &fissionv1.FunctionList{},
+		&fissionv1.HTTPTriggerList{}, &corev1.ConfigMapList{},
+	}
 	for _, list := range lists {
 		if err := s.kube.List(ctx, list, client.InNamespace(ns.Name)); err != nil {
 			return nil, err
@@ -36,14 +39,18 @@ func (s *scaleRun) stored(ctx context.Context) ([]row, error) {
 		items, _ := meta.ExtractList(list) // it is a list
 		objects = append(objects, items...)
 	}
-	if account := (&corev1.ServiceAccount{}); s.kube.Get(ctx, client.ObjectKey{Namespace: ns.Name, Name: "default"}, account) == nil {
+	account := &corev1.ServiceAccount{}
+	if s.kube.Get(ctx, client.ObjectKey{Namespace: ns.Name, Name: "default"}, account) == nil {
 		objects = append(objects, account)
 	}
 	size := 0
 	for _, obj := range objects {
 		size += sizeOf(obj)
 	}
-	return []row{{name: "what a tenant has stored", measured: fmt.Sprintf("%d objects, %.1f KiB", len(objects), float64(size)/1024)}}, nil
+	return []row{{
+		name:     "what a tenant has stored",
+		measured: fmt.Sprintf("%d objects, %.1f KiB", len(objects), float64(size)/1024),
+	}}, nil
 }
 
 func sizeOf(obj runtime.Object) int {

@@ -13,13 +13,13 @@ import (
 	"time"
 )
 
-// row is one line of the table. One with no target states a figure and no result.
+// row is one line of the table. A row with no target states a figure, and has no result.
 type row struct {
 	name, measured, target string
 	met                    bool
 }
 
-// unmeasurable is the error of a benchmark that this platform cannot run. That is a row, and no failure.
+// unmeasurable is the error of a benchmark that this platform cannot run. It is reported as a row, not as a failure.
 type unmeasurable string
 
 func (u unmeasurable) Error() string { return string(u) }
@@ -45,7 +45,7 @@ func (r row) String() string {
 	return strings.Join(cells, "\t")
 }
 
-// table collects rows. With a file they add up over runs, and outlast one that is killed.
+// table collects rows. With a file, the rows accumulate over several runs, and survive a run that is killed.
 type table struct {
 	file  string
 	lines []byte
@@ -62,7 +62,8 @@ func openTable(file string) (*table, error) {
 	return &table{file, lines}, os.WriteFile(file, lines, 0o644)
 }
 
-// measure adds the rows of one measurement. Whatever goes wrong is a row too, and leaves the others to run.
+// measure runs one measurement, and adds its rows. An error or a panic becomes a row too, so the
+// other measurements still run.
 func (t *table) measure(name string, run func() ([]row, error)) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -84,7 +85,7 @@ func (t *table) measure(name string, run func() ([]row, error)) (err error) {
 	return err
 }
 
-// add also shows the rows at once, since the table may be many minutes away.
+// add adds rows, and also prints them at once, because the table may be printed many minutes later.
 func (t *table) add(rows ...row) {
 	for _, r := range rows {
 		progress("%s", strings.TrimRight(strings.ReplaceAll(r.String(), "\t", " | "), " |"))
@@ -101,7 +102,7 @@ func (t *table) add(rows ...row) {
 func (t *table) print(to io.Writer) error {
 	var aligned bytes.Buffer
 	columns := tabwriter.NewWriter(&aligned, 0, 0, 3, ' ', 0)
-	_, _ = fmt.Fprintf(columns, "BENCHMARK\tMEASURED\tTARGET\tRESULT\n%s", t.lines) // a buffer takes all
+	_, _ = fmt.Fprintf(columns, "BENCHMARK\tMEASURED\tTARGET\tRESULT\n%s", t.lines) // writing to a buffer cannot fail
 	_ = columns.Flush()
 	for line := range strings.Lines(aligned.String()) {
 		if _, err := fmt.Fprintln(to, strings.TrimRight(line, " \n")); err != nil {
@@ -111,7 +112,7 @@ func (t *table) print(to io.Writer) error {
 	return nil
 }
 
-// progress goes to the standard error, which leaves the output to the table.
+// progress prints to standard error, which leaves standard output to the table.
 func progress(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, time.Now().Format(time.TimeOnly), fmt.Sprintf(format, args...))
 }

@@ -21,10 +21,10 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// runLabel marks what a run has made, so that it deletes nothing else.
+// runLabel marks the objects that a run has created, so that it deletes nothing else.
 const runLabel = "tenon.dev/bench"
 
-// writers is how many requests the API server is sent at once, where many tenants are made or labelled.
+// writers is how many requests are sent to the API server at once when many tenants are created or labelled.
 const writers = 32
 
 // inParallel calls do for 0 to n-1, and stops at the first failure.
@@ -37,7 +37,7 @@ func inParallel(ctx context.Context, n, atOnce int, do func(ctx context.Context,
 	return cmp.Or(group.Wait(), ctx.Err())
 }
 
-// namespace creates one that is no tenant yet.
+// namespace creates a namespace that is not a tenant yet.
 func (p *platform) namespace(ctx context.Context) (*corev1.Namespace, error) {
 	return p.namespaceWith(ctx, nil)
 }
@@ -78,7 +78,8 @@ func (p *platform) merge(ctx context.Context, obj client.Object, format string, 
 	return p.kube.Patch(ctx, obj, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))
 }
 
-// tenantLabels has Fission's label too, for a platform that may be Fission.
+// tenantLabels returns the labels that make a namespace a tenant. For a platform that may be
+// Fission, they include Fission's label.
 func (p *platform) tenantLabels() map[string]string {
 	if p.kind == foreign {
 		return map[string]string{tenant.Label: "true", tenant.EnabledLabel: "true"}
@@ -118,18 +119,27 @@ func (p *platform) environment(ctx context.Context, ns *corev1.Namespace, l lang
 }
 
 // function creates a package, a function and a route, and returns the URL.
-func (p *platform) function(ctx context.Context, ns *corev1.Namespace, l language, name string, spec fissionv1.FunctionSpec) (string, error) {
+func (p *platform) function(
+	ctx context.Context, ns *corev1.Namespace, l language, name string, spec fissionv1.FunctionSpec,
+) (string, error) {
 	env := fissionv1.Reference{Namespace: ns.Name, Name: "env"}
-	spec.Environment, spec.Package.PackageRef.Namespace, spec.Package.PackageRef.Name = env, ns.Name, name
+	spec.Environment = env
+	spec.Package.PackageRef.Namespace = ns.Name
+	spec.Package.PackageRef.Name = name
 	for _, obj := range []client.Object{
 		&fissionv1.Package{
 			ObjectMeta: p.meta(ns.Name, name),
-			Spec:       fissionv1.PackageSpec{Environment: env, Deployment: fissionv1.Archive{Type: "literal", Literal: []byte(l.code)}},
-			Status:     fissionv1.PackageStatus{BuildStatus: fissionv1.BuildSucceeded}, // as Fission's CLI writes it
+			Spec: fissionv1.PackageSpec{
+				Environment: env,
+				Deployment:  fissionv1.Archive{Type: "literal", Literal: []byte(l.code)},
+			},
+			Status: fissionv1.PackageStatus{BuildStatus: fissionv1.BuildSucceeded}, // as Fission's CLI writes it
 		},
 		&fissionv1.Function{ObjectMeta: p.meta(ns.Name, name), Spec: spec},
 		&fissionv1.HTTPTrigger{ObjectMeta: p.meta(ns.Name, name), Spec: fissionv1.HTTPTriggerSpec{
-			RelativeURL: pathOf(ns, name), Method: http.MethodGet, FunctionReference: fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: name},
+			RelativeURL:       pathOf(ns, name),
+			Method:            http.MethodGet,
+			FunctionReference: fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: name},
 		}},
 	} {
 		if err := p.kube.Create(ctx, obj); err != nil {
@@ -139,14 +149,23 @@ func (p *platform) function(ctx context.Context, ns *corev1.Namespace, l languag
 	return p.urlOf(ns, name), nil
 }
 
+// functionObjects returns the objects that [platform.function] creates under a name, in the order of deletion.
+func functionObjects(meta metav1.ObjectMeta) []client.Object {
+	return []client.Object{
+		&fissionv1.HTTPTrigger{ObjectMeta: meta},
+		&fissionv1.Function{ObjectMeta: meta},
+		&fissionv1.Package{ObjectMeta: meta},
+	}
+}
+
 func pathOf(ns *corev1.Namespace, function string) string { return "/" + ns.Name + "/" + function }
 
 func (p *platform) urlOf(ns *corev1.Namespace, function string) string {
 	return p.routerURL + pathOf(ns, function)
 }
 
-// populate makes namespaces that each have an environment with no pool, and the functions f and g with their
-// packages and routes. With labelled they are tenants, though some may not be active yet.
+// populate creates namespaces. Each has an environment with no pool, and the functions f and g with their
+// packages and routes. If labelled is set they are tenants, although some may not be active yet.
 func (p *platform) populate(ctx context.Context, n int, labelled bool) ([]*corev1.Namespace, error) {
 	all := make([]*corev1.Namespace, n)
 	var labels map[string]string
@@ -159,7 +178,8 @@ func (p *platform) populate(ctx context.Context, n int, labelled bool) ([]*corev
 		if err != nil {
 			return err
 		}
-		all[i], err = namespaceNamed(ns.Name), p.environment(ctx, ns, nodeJS(), 0)
+		all[i] = namespaceNamed(ns.Name)
+		err = p.environment(ctx, ns, nodeJS(), 0)
 		for _, name := range []string{"f", "g"} {
 			if err == nil {
 				_, err = p.function(ctx, ns, nodeJS(), name, fissionv1.FunctionSpec{})
@@ -181,7 +201,7 @@ func (p *platform) list(ctx context.Context) ([]corev1.Namespace, error) {
 // cleanUp returns once the run's namespaces are gone.
 func (p *platform) cleanUp(ctx context.Context) error {
 	if p.fixed != "" {
-		return p.vacate(ctx)
+		return p.cleanUpFixed(ctx)
 	}
 	namespaces, err := p.list(ctx)
 	if err != nil {
@@ -193,17 +213,21 @@ func (p *platform) cleanUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	every := 200*time.Millisecond + time.Duration(len(namespaces))*time.Millisecond // a long list must leave time to shorten it
+	// Poll less often for many namespaces, so that the lists leave the API server time to delete them.
+	every := 200*time.Millisecond + time.Duration(len(namespaces))*time.Millisecond
 	return await(ctx, "namespaces to go", every, func() (bool, error) {
 		left, err := p.list(ctx)
 		return len(left) == 0, err
 	})
 }
 
-// vacate deletes what the run has made in a namespace that is not its own.
-func (p *platform) vacate(ctx context.Context) (err error) {
-	for _, kind := range []client.Object{&fissionv1.HTTPTrigger{}, &fissionv1.Function{}, &fissionv1.Package{}, &fissionv1.Environment{}} {
-		err = errors.Join(err, p.kube.DeleteAllOf(ctx, kind, client.InNamespace(p.fixed), client.MatchingLabels{runLabel: p.id}))
+// cleanUpFixed deletes what the run has created in the fixed namespace, which is not its own.
+func (p *platform) cleanUpFixed(ctx context.Context) (err error) {
+	for _, kind := range []client.Object{
+		&fissionv1.HTTPTrigger{}, &fissionv1.Function{}, &fissionv1.Package{}, &fissionv1.Environment{},
+	} {
+		err = errors.Join(err,
+			p.kube.DeleteAllOf(ctx, kind, client.InNamespace(p.fixed), client.MatchingLabels{runLabel: p.id}))
 	}
 	p.taken.Store(false)
 	return err

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// slowdown is how many times as long anything may take among many tenants as among few.
+	// slowdown is the target: how many times as long anything may take among many tenants as among few.
 	slowdown = 1.5
 
 	errNoNode unmeasurable = "the cluster has no node to run a function on"
@@ -33,8 +33,10 @@ type timing struct {
 func (s *scaleRun) timeAll(ctx context.Context) []timing {
 	progress("timing onboarding, route changes and warm calls among %d tenants", len(s.tenants))
 	all := []timing{{name: "onboarding, p50"}, {name: "a route change, p50"}, {name: "a warm call, p99"}}
-	for i, measure := range []func(context.Context) (time.Duration, error){s.timeOnboarding, s.timeRouteChange, s.timeWarmCall} {
-		if all[i].took, all[i].err = measure(ctx); all[i].err == nil {
+	measures := []func(context.Context) (time.Duration, error){s.timeOnboarding, s.timeRouteChange, s.timeWarmCall}
+	for i, measure := range measures {
+		all[i].took, all[i].err = measure(ctx)
+		if all[i].err == nil {
 			progress("%s: %s", all[i].name, ms(all[i].took))
 		}
 	}
@@ -47,8 +49,10 @@ func (t timing) against(few timing, tenants int) ([]row, error) {
 	}
 	ratio := float64(t.took) / float64(few.took)
 	return []row{{
-		fmt.Sprintf("%s, at %d tenants", t.name, tenants), fmt.Sprintf("%.2f × (%s against %s at %d)", ratio, ms(t.took), ms(few.took), fewTenants),
-		fmt.Sprintf("≤ %v ×", slowdown), ratio <= slowdown,
+		name:     fmt.Sprintf("%s, at %d tenants", t.name, tenants),
+		measured: fmt.Sprintf("%.2f × (%s against %s at %d)", ratio, ms(t.took), ms(few.took), fewTenants),
+		target:   fmt.Sprintf("≤ %v ×", slowdown),
+		met:      ratio <= slowdown,
 	}}, nil
 }
 
@@ -71,14 +75,16 @@ func routed(ctx context.Context, url string) (bool, error) {
 	return response.StatusCode == http.StatusMethodNotAllowed, err
 }
 
-// awaitRoute gives up after a time that no platform needs which follows the change at all.
+// awaitRoute waits for the router to know a path. Its timeout is far longer than any platform
+// needs that notices the change at all.
 func awaitRoute(ctx context.Context, url string) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	return await(ctx, "the route "+url, time.Millisecond, func() (bool, error) { return routed(ctx, url) })
 }
 
-// timeOnboarding times the label on a namespace that has its objects, until the router knows its routes.
+// timeOnboarding times how long it takes from labelling a namespace that has its objects until the
+// router knows its routes.
 func (s *scaleRun) timeOnboarding(ctx context.Context) (time.Duration, error) {
 	namespaces, err := s.populate(ctx, 30, false)
 	if err := cmp.Or(err, s.awaitQuiet(ctx)); err != nil {
@@ -86,7 +92,7 @@ func (s *scaleRun) timeOnboarding(ctx context.Context) (time.Duration, error) {
 	}
 	var took samples
 	for _, ns := range namespaces {
-		time.Sleep(3 * quiet) // the status of the one before is written late
+		time.Sleep(3 * quiet) // the previous tenant's status is written late
 		err := took.time(func() error {
 			if err := s.enrol(ctx, ns); err != nil {
 				return err
@@ -101,7 +107,7 @@ func (s *scaleRun) timeOnboarding(ctx context.Context) (time.Duration, error) {
 	return took.percentile(50), nil
 }
 
-// timeRouteChange times the edit of a route's path, until the router knows the new one.
+// timeRouteChange times how long it takes from editing a route's path until the router knows the new path.
 func (s *scaleRun) timeRouteChange(ctx context.Context) (time.Duration, error) {
 	ns := s.tenants[0]
 	var took samples
@@ -109,7 +115,8 @@ func (s *scaleRun) timeRouteChange(ctx context.Context) (time.Duration, error) {
 		time.Sleep(quiet)
 		name := fmt.Sprintf("moved-%d-%d", len(s.tenants), i)
 		err := took.time(func() error {
-			if err := s.merge(ctx, &fissionv1.HTTPTrigger{ObjectMeta: s.meta(ns.Name, "g")}, `{"spec":{"relativeurl":%q}}`, pathOf(ns, name)); err != nil {
+			trigger := &fissionv1.HTTPTrigger{ObjectMeta: s.meta(ns.Name, "g")}
+			if err := s.merge(ctx, trigger, `{"spec":{"relativeurl":%q}}`, pathOf(ns, name)); err != nil {
 				return err
 			}
 			return awaitRoute(ctx, s.urlOf(ns, name))
@@ -121,9 +128,10 @@ func (s *scaleRun) timeRouteChange(ctx context.Context) (time.Duration, error) {
 	return took.percentile(50), nil
 }
 
-// timeWarmCall returns the median of the 99th percentiles of several turns, in each of which four callers call without a pause.
+// timeWarmCall returns the median of the 99th percentiles of several rounds. In each, four callers
+// call without a pause.
 func (s *scaleRun) timeWarmCall(ctx context.Context) (p99 time.Duration, err error) {
-	const callers, turns, turn = 4, 5, 2 * time.Second
+	const callers, rounds, roundTime = 4, 5, 2 * time.Second
 	if !s.instances {
 		return 0, errNoNode
 	}
@@ -135,8 +143,9 @@ func (s *scaleRun) timeWarmCall(ctx context.Context) (p99 time.Duration, err err
 	caller := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: callers}}
 	defer caller.CloseIdleConnections()
 	var tails samples
-	for range 1 + turns {
-		took, end := make([]samples, callers), time.Now().Add(turn)
+	for range 1 + rounds {
+		took := make([]samples, callers)
+		end := time.Now().Add(roundTime)
 		err := inParallel(ctx, callers, callers, func(ctx context.Context, i int) (err error) {
 			for err == nil && time.Now().Before(end) {
 				err = took[i].time(func() error { return sayHello(ctx, caller, url) })
@@ -159,15 +168,16 @@ func sayHello(ctx context.Context, c *http.Client, url string) error {
 	return err
 }
 
-// warmUp gives the first tenant one more function, with an instance. stop takes both away.
+// warmUp gives the first tenant one more function, with an instance. stop removes both.
 func (s *scaleRun) warmUp(ctx context.Context) (url string, stop func() error, err error) {
 	ns := s.tenants[0]
 	stop = func() (err error) {
 		meta := s.meta(ns.Name, "warm")
-		for _, obj := range []client.Object{&fissionv1.HTTPTrigger{ObjectMeta: meta}, &fissionv1.Function{ObjectMeta: meta}, &fissionv1.Package{ObjectMeta: meta}} {
+		for _, obj := range functionObjects(meta) {
 			err = errors.Join(err, client.IgnoreNotFound(s.kube.Delete(ctx, obj)))
 		}
-		if err != nil || s.kind == foreign { // Fission deletes a pod once it has been idle, whatever becomes of its function
+		// Fission deletes a pod only once it has been idle, whatever becomes of its function.
+		if err != nil || s.kind == foreign {
 			return err
 		}
 		return await(ctx, "the instance to go", 200*time.Millisecond, func() (bool, error) {
@@ -176,7 +186,8 @@ func (s *scaleRun) warmUp(ctx context.Context) (url string, stop func() error, e
 			return len(pods.Items) == 0, err
 		})
 	}
-	if url, err = s.function(ctx, ns, nodeJS(), "warm", fissionv1.FunctionSpec{RequestsPerPod: 100, Concurrency: 1}); err == nil {
+	url, err = s.function(ctx, ns, nodeJS(), "warm", fissionv1.FunctionSpec{RequestsPerPod: 100, Concurrency: 1})
+	if err == nil {
 		err = await200(ctx, url)
 	}
 	if err != nil {

@@ -19,24 +19,28 @@ import (
 type trafficOptions struct {
 	soak time.Duration
 	seed uint64
-	// fission is a second installation, to take turns with.
+	// fission describes a second installation, to compare with.
 	fission struct{ routerURL, kubeconfig, namespace, nodeImage string }
 }
 
 func (o *trafficOptions) register(flags *flag.FlagSet) {
 	flags.DurationVar(&o.soak, "soak", 10*time.Minute, "how long the benchmark soak keeps up its traffic")
 	flags.Uint64Var(&o.seed, "seed", 1, "picks that traffic")
-	flags.StringVar(&o.fission.routerURL, "fission-router-url", "", "the router of a Fission, with which warm, cold and sleeping then take turns")
-	flags.StringVar(&o.fission.kubeconfig, "fission-kubeconfig", "", "reaches that Fission's Kubernetes API (default -kubeconfig)")
-	flags.StringVar(&o.fission.namespace, "fission-namespace", "", "a namespace that it serves, and Tenon does not (default new ones, which need its dynamic tenancy)")
-	flags.StringVar(&o.fission.nodeImage, "fission-node-image", "", "its Node.js environment's image (default Fission's)")
+	flags.StringVar(&o.fission.routerURL, "fission-router-url", "",
+		"the router of a Fission, with which warm, cold and sleeping then take turns")
+	flags.StringVar(&o.fission.kubeconfig, "fission-kubeconfig", "",
+		"reaches that Fission's Kubernetes API (default -kubeconfig)")
+	flags.StringVar(&o.fission.namespace, "fission-namespace", "",
+		"a namespace that it serves, and Tenon does not (default new ones, which need its dynamic tenancy)")
+	flags.StringVar(&o.fission.nodeImage, "fission-node-image", "",
+		"its Node.js environment's image (default Fission's)")
 }
 
-// trafficBenchmarks have the soak last, since it is the longest.
+// trafficBenchmarks returns the benchmarks that call functions. The soak is last, because it is the longest.
 func (p *platform) trafficBenchmarks(o *options) []benchmark {
-	byTurns := func(name string, run func(context.Context, contest) ([]row, error)) benchmark {
+	compared := func(name string, run func(context.Context, comparison) ([]row, error)) benchmark {
 		return benchmark{name, func(ctx context.Context) ([]row, error) {
-			c, err := p.contest(ctx, o)
+			c, err := p.comparison(ctx, o)
 			if err != nil {
 				return nil, err
 			}
@@ -44,7 +48,9 @@ func (p *platform) trafficBenchmarks(o *options) []benchmark {
 			return rows, errors.Join(err, c.cleanUp(context.WithoutCancel(ctx)))
 		}}
 	}
-	warm, cold, sleeping := byTurns("warm", warmCallsInPods), byTurns("cold", startsFromPools), byTurns("sleeping", sleepingTenants)
+	warm := compared("warm", warmCallsInPods)
+	cold := compared("cold", startsFromPools)
+	sleeping := compared("sleeping", sleepingTenants)
 	soak := benchmark{"soak", func(ctx context.Context) ([]row, error) { return p.soak(ctx, o) }}
 	switch p.kind {
 	case serve:
@@ -57,16 +63,17 @@ func (p *platform) trafficBenchmarks(o *options) []benchmark {
 	return nil
 }
 
-// where tells apart rows that are measured on both backends.
+// where returns the suffix that tells apart the rows that are measured on both backends.
 func (p *platform) where() string {
 	return map[kind]string{serve: ", in serve", release: ", on the cluster"}[p.kind]
 }
 
-// contest is the platform under test, and the Fission that it is compared with. That may be nil.
-type contest struct{ ours, fission *platform }
+// comparison is the platform under test, and the Fission that it is compared with, which may be nil.
+type comparison struct{ ours, fission *platform }
 
-func (p *platform) contest(ctx context.Context, o *options) (contest, error) {
-	c, given := contest{ours: p}, o.traffic.fission
+func (p *platform) comparison(ctx context.Context, o *options) (comparison, error) {
+	c := comparison{ours: p}
+	given := o.traffic.fission
 	if given.routerURL == "" {
 		return c, nil
 	}
@@ -74,8 +81,12 @@ func (p *platform) contest(ctx context.Context, o *options) (contest, error) {
 	if err != nil {
 		return c, fmt.Errorf("-fission-kubeconfig: %w", err)
 	}
-	f.kind, f.routerURL, f.fixed, f.nodeImage = foreign, strings.TrimSuffix(given.routerURL, "/"), given.namespace, given.nodeImage
-	if c.fission = f; f.fixed == "" {
+	f.kind = foreign
+	f.routerURL = strings.TrimSuffix(given.routerURL, "/")
+	f.fixed = given.namespace
+	f.nodeImage = given.nodeImage
+	c.fission = f
+	if f.fixed == "" {
 		if f.apiURL == p.apiURL {
 			return c, errors.New("in one cluster both would serve each new namespace; give -fission-namespace")
 		}
@@ -86,28 +97,32 @@ func (p *platform) contest(ctx context.Context, o *options) (contest, error) {
 		return c, fmt.Errorf("-fission-namespace: %w", err)
 	}
 	if tenant.PhaseOf(&ns) == tenant.Active {
-		return c, fmt.Errorf("-fission-namespace: %s is a tenant of Tenon's too; name one that only Fission serves", f.fixed)
+		return c, fmt.Errorf("-fission-namespace: %s is a tenant of Tenon's too; name one that only Fission serves",
+			f.fixed)
 	}
 	return c, nil
 }
 
-func (c contest) cleanUp(ctx context.Context) error {
+func (c comparison) cleanUp(ctx context.Context) error {
 	if c.fission == nil {
 		return nil
 	}
 	return c.fission.cleanUp(ctx)
 }
 
-// turn takes one sample, and returns once the work that it has caused is over.
-type turn[T any] func() (T, error)
+// sampler takes one sample, and returns once the work that the sample has caused is over.
+type sampler[T any] func() (T, error)
 
-// takeTurns alternates, so that a machine whose speed drifts favours neither. With no Fission, theirs is empty.
-func takeTurns[T any](ctx context.Context, c contest, rounds int, prepare func(*platform, context.Context) (turn[T], error)) (ours, theirs []T, err error) {
+// alternate samples the two platforms alternately, so that a machine whose speed drifts favours
+// neither. If there is no Fission, theirs is empty.
+func alternate[T any](
+	ctx context.Context, c comparison, rounds int, prepare func(*platform, context.Context) (sampler[T], error),
+) (ours, theirs []T, err error) {
 	our, err := prepare(c.ours, ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	var their turn[T]
+	var their sampler[T]
 	if c.fission != nil {
 		if their, err = prepare(c.fission, ctx); err != nil {
 			return nil, nil, fmt.Errorf("on Fission: %w", err)
@@ -115,12 +130,14 @@ func takeTurns[T any](ctx context.Context, c contest, rounds int, prepare func(*
 	}
 	for range rounds {
 		sample, err := our()
-		if ours = append(ours, sample); err != nil {
+		ours = append(ours, sample)
+		if err != nil {
 			return nil, nil, err
 		}
 		if their != nil {
 			sample, err := their()
-			if theirs = append(theirs, sample); err != nil {
+			theirs = append(theirs, sample)
+			if err != nil {
 				return nil, nil, fmt.Errorf("on Fission: %w", err)
 			}
 		}
@@ -128,12 +145,13 @@ func takeTurns[T any](ctx context.Context, c contest, rounds int, prepare func(*
 	return ours, theirs, nil
 }
 
-// timeRow holds the median to limit. theirs may be empty.
+// timeRow compares the median of ours with limit. theirs may be empty.
 func timeRow(name string, ours, theirs samples, limit time.Duration) row {
 	got := ours.percentile(50)
 	measured := fmt.Sprintf("p50 %s (p90 %s)", ms(got), ms(ours.percentile(90)))
 	if len(theirs) > 0 {
-		measured += fmt.Sprintf("; Fission takes %.1f × as long, %s", float64(theirs.percentile(50))/float64(got), ms(theirs.percentile(50)))
+		measured += fmt.Sprintf("; Fission takes %.1f × as long, %s",
+			float64(theirs.percentile(50))/float64(got), ms(theirs.percentile(50)))
 	}
 	return row{name, measured, "p50 ≤ " + ms(limit), got <= limit}
 }

@@ -52,14 +52,15 @@ func TestOnlyTheFunctionsOwnAnswerCounts(t *testing.T) {
 	}
 }
 
-func TestInstallationsTakeTurns(t *testing.T) {
+func TestInstallationsAlternate(t *testing.T) {
 	clock := 0
-	ours, theirs, err := takeTurns(t.Context(), contest{&platform{}, &platform{}}, 3, func(*platform, context.Context) (turn[int], error) {
-		return func() (int, error) {
-			clock++
-			return clock, nil
-		}, nil
-	})
+	ours, theirs, err := alternate(t.Context(), comparison{&platform{}, &platform{}}, 3,
+		func(*platform, context.Context) (sampler[int], error) {
+			return func() (int, error) {
+				clock++
+				return clock, nil
+			}, nil
+		})
 	if err != nil || !slices.Equal(ours, []int{1, 3, 5}) || !slices.Equal(theirs, []int{2, 4, 6}) {
 		t.Errorf("got %v and %v, and the error %v; want them to alternate", ours, theirs, err)
 	}
@@ -70,7 +71,8 @@ func TestRateRowSaysWhatItComparesWith(t *testing.T) {
 	if r := rateRow("", ours, nil); !r.met || !strings.Contains(r.measured, "recorded") {
 		t.Errorf("with no Fission: %v; want it met, against a recorded figure", r)
 	}
-	if r := rateRow("", ours, []float64{3100, 2100, 2000}); r.met || !strings.HasPrefix(r.measured, "2.90 ×") || strings.Contains(r.measured, "recorded") {
+	if r := rateRow("", ours, []float64{3100, 2100, 2000}); r.met || !strings.HasPrefix(r.measured, "2.90 ×") ||
+		strings.Contains(r.measured, "recorded") {
 		t.Errorf("with a Fission: %v; want it missed, by the median of the rounds' ratios", r)
 	}
 }

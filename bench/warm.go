@@ -18,12 +18,12 @@ const (
 	warmTarget    = 0.65
 	latencyTarget = 1.5
 	warmRounds    = 5
-	warmTurn      = 4 * time.Second
-	// The machine's speed drifts within seconds, so proxies take many short turns.
+	warmRoundTime = 4 * time.Second
+	// The machine's speed drifts within seconds, so the proxies are measured alternately, in many short rounds.
 	proxyRounds = 21
 )
 
-// warmCalls takes turns between the router and nginx, each in front of one instance of one function.
+// warmCalls alternates between the router and nginx, each in front of one instance of one function.
 func (p *platform) warmCalls(ctx context.Context) ([]row, error) {
 	ns, err := p.tenant(ctx, nodeJS(), 0)
 	if err != nil {
@@ -57,7 +57,7 @@ func (p *platform) warmCalls(ctx context.Context) ([]row, error) {
 		urls = append(urls, floor)
 	}
 
-	rates, ratios, err := ratesInTurns(ctx, urls)
+	rates, ratios, err := measureRates(ctx, urls)
 	if err != nil {
 		return nil, err
 	}
@@ -73,17 +73,25 @@ func (p *platform) warmCalls(ctx context.Context) ([]row, error) {
 	}
 	rows := []row{
 		{"warm calls, 16 connections", rate(1), fmt.Sprintf("≥ %.2f × nginx", warmTarget), ratios[1] >= warmTarget},
-		{"warm call's added p50", delay(1), fmt.Sprintf("≤ %.1f × nginx's", latencyTarget), added[1] <= latencyTarget*added[0]},
+		{
+			name:     "warm call's added p50",
+			measured: delay(1),
+			target:   fmt.Sprintf("≤ %.1f × nginx's", latencyTarget),
+			met:      added[1] <= latencyTarget*added[0],
+		},
 	}
-	for i, name := range []string{"nginx adding Fission's headers", "the least proxy on http.Server", "the least proxy in Go"} {
+	for i, name := range []string{
+		"nginx adding Fission's headers", "the least proxy on http.Server", "the least proxy in Go",
+	} {
 		rows = append(rows, row{name: "  for scale: " + name, measured: rate(2+i) + "; added p50 " + delay(2+i)})
 	}
 	return rows, nil
 }
 
-// ratesInTurns returns each URL's median rate, and its median ratio to the first one's in the same round.
-func ratesInTurns(ctx context.Context, urls []string) (rates, ratios []float64, err error) {
-	allRates, allRatios := make([][]float64, len(urls)), make([][]float64, len(urls))
+// measureRates returns each URL's median rate, and the median of its ratio to the first URL's rate in the same round.
+func measureRates(ctx context.Context, urls []string) (rates, ratios []float64, err error) {
+	allRates := make([][]float64, len(urls))
+	allRatios := make([][]float64, len(urls))
 	for round := range 1 + proxyRounds {
 		for i, url := range urls {
 			rate, err := callsPerSecond(ctx, url, time.Second)
@@ -95,7 +103,8 @@ func ratesInTurns(ctx context.Context, urls []string) (rates, ratios []float64, 
 		}
 	}
 	for i := range urls { // the first round warms up the JIT
-		rates, ratios = append(rates, median(allRates[i][1:])), append(ratios, median(allRatios[i][1:]))
+		rates = append(rates, median(allRates[i][1:]))
+		ratios = append(ratios, median(allRatios[i][1:]))
 	}
 	return rates, ratios, nil
 }
@@ -146,8 +155,8 @@ var (
 	wrkFailures = regexp.MustCompile(`Non-2xx.*|Socket errors.*`)
 )
 
-func callsPerSecond(ctx context.Context, url string, lasting time.Duration, flags ...string) (float64, error) {
-	flags = append(flags, "--threads", "1", "--connections", "16", "--duration", lasting.String(), url)
+func callsPerSecond(ctx context.Context, url string, duration time.Duration, flags ...string) (float64, error) {
+	flags = append(flags, "--threads", "1", "--connections", "16", "--duration", duration.String(), url)
 	out, err := exec.CommandContext(ctx, "wrk", flags...).CombinedOutput()
 	if err != nil {
 		return 0, fmt.Errorf("%w %s", err, out)

@@ -17,34 +17,37 @@ import (
 )
 
 const (
-	// residentPlan is in plans.yaml. It is standard, with pools that sleep within seconds.
-	residentPlan = "bench-standard"
-	// routePatience is how long after its creation a function may have no route yet.
-	routePatience = 30 * time.Second
-	// callPatience is more than any platform lets a call wait for an instance.
-	callPatience = 3 * time.Minute
+	// sampleTenantPlan is defined in plans.yaml. It is the plan standard, with pools that sleep within seconds.
+	sampleTenantPlan = "bench-standard"
+	// routeTimeout is how long after its creation a function may still have no route.
+	routeTimeout = 30 * time.Second
+	// callTimeout is longer than any platform lets a call wait for an instance.
+	callTimeout = 3 * time.Minute
 )
 
-// resident is a tenant with an environment, two functions and two routes. Each function has
-// code of its own, which answers with its name, so no cache helps and no answer passes for another's.
+// sampleTenant is a tenant with an environment, two functions and two routes. Each function has code of its own, which
+// answers with its name. So no cache helps, and no function's response can pass for another's.
 //
-// Where the platform serves one fixed namespace, all residents share that and its environment.
-type resident struct {
+// If the platform serves one fixed namespace, all sample tenants share that namespace and its environment.
+type sampleTenant struct {
 	p         *platform
 	ns        *corev1.Namespace
 	functions [2]string
-	// routedBy is when a 404 becomes a failure. A function's first answer ends the wait.
+	// routedBy is, for each function, the time from which a 404 is a failure. The function's first response resets it.
 	routedBy [2]time.Time
 }
 
-// moveIn makes a resident. It does not wait until that is served.
-func (p *platform) moveIn(ctx context.Context, pool int, spec fissionv1.FunctionSpec) (_ *resident, err error) {
-	r := &resident{p: p}
-	if r.ns, err = p.home(ctx, pool); err != nil {
+// newSampleTenant creates a sampleTenant. It does not wait until the tenant is served.
+func (p *platform) newSampleTenant(
+	ctx context.Context, pool int, spec fissionv1.FunctionSpec,
+) (_ *sampleTenant, err error) {
+	r := &sampleTenant{p: p}
+	if r.ns, err = p.namespaceWithEnvironment(ctx, pool); err != nil {
 		return nil, err
 	}
 	for i := range r.functions {
-		name, l := fmt.Sprintf("f-%s-%d", p.id, p.made.Add(1)), nodeJS()
+		name := fmt.Sprintf("f-%s-%d", p.id, p.made.Add(1))
+		l := nodeJS()
 		l.code = fmt.Sprintf(`module.exports = async () => ({ status: 200, body: %q });`, name)
 		if _, err := p.function(ctx, r.ns, l, name, spec); err != nil {
 			return nil, err
@@ -52,16 +55,16 @@ func (p *platform) moveIn(ctx context.Context, pool int, spec fissionv1.Function
 		r.functions[i] = name
 	}
 	if p.kind != foreign {
-		err = p.setLabel(ctx, r.ns, tenant.PlanLabel, residentPlan)
+		err = p.setLabel(ctx, r.ns, tenant.PlanLabel, sampleTenantPlan)
 	}
 	err = cmp.Or(err, p.enrol(ctx, r.ns))
-	due := time.Now().Add(routePatience)
+	due := time.Now().Add(routeTimeout)
 	r.routedBy = [2]time.Time{due, due}
 	return r, err
 }
 
-// home returns a namespace that has an environment.
-func (p *platform) home(ctx context.Context, pool int) (*corev1.Namespace, error) {
+// namespaceWithEnvironment returns a new namespace, or the fixed namespace, with an environment in it.
+func (p *platform) namespaceWithEnvironment(ctx context.Context, pool int) (*corev1.Namespace, error) {
 	if p.fixed != "" {
 		ns := namespaceNamed(p.fixed)
 		return ns, client.IgnoreAlreadyExists(p.environment(ctx, ns, nodeJS(), pool))
@@ -73,21 +76,22 @@ func (p *platform) home(ctx context.Context, pool int) (*corev1.Namespace, error
 	return ns, p.environment(ctx, ns, nodeJS(), pool)
 }
 
-func (r *resident) moveOut(ctx context.Context) (err error) {
+func (r *sampleTenant) delete(ctx context.Context) (err error) {
 	if r.p.fixed == "" {
 		return r.p.kube.Delete(ctx, r.ns)
 	}
 	for _, name := range r.functions {
 		meta := r.p.meta(r.ns.Name, name)
-		for _, obj := range []client.Object{&fissionv1.HTTPTrigger{ObjectMeta: meta}, &fissionv1.Function{ObjectMeta: meta}, &fissionv1.Package{ObjectMeta: meta}} {
+		for _, obj := range functionObjects(meta) {
 			err = errors.Join(err, r.p.kube.Delete(ctx, obj))
 		}
 	}
 	return err
 }
 
-// awaitActive says what is wrong with a tenant that does not get there. Only Tenon publishes a phase.
-func (r *resident) awaitActive(ctx context.Context) error {
+// awaitActive waits for the tenant's phase to be active, and otherwise says what is wrong. Only
+// Tenon publishes a phase.
+func (r *sampleTenant) awaitActive(ctx context.Context) error {
 	return await(ctx, r.ns.Name+" to be active", 100*time.Millisecond, func() (bool, error) {
 		if r.p.kind == foreign {
 			return true, nil
@@ -95,14 +99,15 @@ func (r *resident) awaitActive(ctx context.Context) error {
 		err := r.p.kube.Get(ctx, client.ObjectKeyFromObject(r.ns), r.ns)
 		active := tenant.PhaseOf(r.ns) == tenant.Active
 		if err == nil && !active && time.Now().After(r.routedBy[0]) {
-			err = fmt.Errorf("it is %q, with the parts %v; does Tenon have the plans of bench/plans.yaml?", tenant.PhaseOf(r.ns), tenant.PartsOf(r.ns))
+			err = fmt.Errorf("it is %q, with the parts %v; does Tenon have the plans of bench/plans.yaml?",
+				tenant.PhaseOf(r.ns), tenant.PartsOf(r.ns))
 		}
 		return active, err
 	})
 }
 
 // call returns how long a function took to give its own answer.
-func (r *resident) call(ctx context.Context, function int) (time.Duration, error) {
+func (r *sampleTenant) call(ctx context.Context, function int) (time.Duration, error) {
 	name := r.functions[function]
 	took, err := timeAnswer(ctx, r.p.urlOf(r.ns, name), name, r.routedBy[function])
 	if err == nil {
@@ -111,13 +116,13 @@ func (r *resident) call(ctx context.Context, function int) (time.Duration, error
 	return took, err
 }
 
-// timeAnswer times one call. Until routedBy, one that finds no route is made again, and is not timed.
+// timeAnswer times one call. Until routedBy, a call that finds no route is repeated, and only the last is timed.
 func timeAnswer(ctx context.Context, url, want string, routedBy time.Time) (time.Duration, error) {
-	ctx, cancel := context.WithTimeout(ctx, callPatience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	for {
 		began := time.Now()
-		status, body, err := get(ctx, unrepeating(), url)
+		status, body, err := get(ctx, newClientWithoutRetries(), url)
 		switch took := time.Since(began); {
 		case err != nil:
 			return took, err
@@ -130,13 +135,14 @@ func timeAnswer(ctx context.Context, url, want string, routedBy time.Time) (time
 	}
 }
 
-// unrepeating has a connection for each call. On a reused one, net/http would hide a failure by sending the call again.
-func unrepeating() *http.Client {
+// newClientWithoutRetries returns a client that opens a connection for each call. On a reused
+// connection, net/http would hide a failure by sending the call again.
+func newClientWithoutRetries() *http.Client {
 	return &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 }
 
-// pods counts those that are the resident's, whatever their state. In `tenon serve` they stand for its sandboxes.
-func (r *resident) pods(ctx context.Context) (count int, err error) {
+// pods counts the tenant's pods, in any state. In `tenon serve`, Pod objects represent sandboxes.
+func (r *sampleTenant) pods(ctx context.Context) (count int, err error) {
 	var selectors []client.ListOption
 	if r.p.fixed == "" {
 		selectors = append(selectors, client.InNamespace(r.ns.Name))
@@ -157,7 +163,7 @@ func (r *resident) pods(ctx context.Context) (count int, err error) {
 	return len(found), nil
 }
 
-func (r *resident) awaitSleep(ctx context.Context) error {
+func (r *sampleTenant) awaitSleep(ctx context.Context) error {
 	return await(ctx, r.ns.Name+" to have no pod", time.Second, func() (bool, error) {
 		pods, err := r.pods(ctx)
 		return pods == 0, err
