@@ -28,7 +28,7 @@ func (p *Provisioner) watchNarrowing() {
 		return p.replaceOutdated(ctx, namespace, p.instancePolicy.cache.Get(namespace, rbac.InstancePolicy))
 	}
 	p.replacements = work.NewQueue(work.Options{Workers: 4, Log: p.opts.Log}, replace)
-	p.instancePolicy.cache.OnChange(func(namespace, _ string) {
+	p.instancePolicy.onChange(func(namespace string) {
 		if p.serves(namespace) {
 			p.replacements.Add(namespace)
 		}

@@ -20,6 +20,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/base/kube"
@@ -61,8 +62,8 @@ type Provisioner struct {
 	limits                       resource[*corev1.LimitRange]
 	auditor                      *quotaAuditor
 	apiServer                    *apiServer
-	// allPolicies has every NetworkPolicy, whoever made it.
-	allPolicies policyCache
+	// allPolicies has every NetworkPolicy, whoever made it. It is the cache of Tenon's two as well.
+	allPolicies *kube.Store[*networkingv1.NetworkPolicy]
 	// replacements holds the tenants whose instances may be older than their network rules.
 	replacements *work.Queue[string]
 
@@ -89,7 +90,8 @@ type tenantState struct {
 
 // New adds the watches to the cluster, which must not be running yet.
 func New(opts Options) *Provisioner {
-	p := &Provisioner{opts: opts}
+	allPolicies := kube.Watch(opts.Cluster, &networkingv1.NetworkPolicy{}, "", metav1.ListOptions{})
+	p := &Provisioner{opts: opts, allPolicies: allPolicies}
 	for _, name := range []string{rbac.FetcherAccount, rbac.BuilderAccount} {
 		p.accounts = append(p.accounts, account(name).watch(p, nil))
 	}
@@ -98,8 +100,8 @@ func New(opts Options) *Provisioner {
 	p.console = binding(rbac.ConsoleBinding, rbac.ConsoleRole, opts.Namespace, rbac.Console).watch(p, nil)
 	instancePolicy := networkPolicy(rbac.InstancePolicy, p.instancePolicySpec)
 	instancePolicy.beforeUpdate = p.noteNarrowing
-	p.instancePolicy = instancePolicy.watch(p, nil)
-	p.egressPolicy = networkPolicy(rbac.EgressPolicy, p.egressPolicySpec).watch(p, nil)
+	p.instancePolicy = instancePolicy.watchIn(allPolicies, p, nil)
+	p.egressPolicy = networkPolicy(rbac.EgressPolicy, p.egressPolicySpec).watchIn(allPolicies, p, nil)
 	p.quota = resourceQuota(opts.Plans).watch(p, nil)
 	p.limits = limitRange(opts.Plans).watch(p, nil)
 	counts := newObjectCounter(opts.Cluster)

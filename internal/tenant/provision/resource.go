@@ -98,13 +98,17 @@ func (r resource[T]) want(t tenant.Tenant) (obj T, wanted bool) {
 	return obj, r.fill(obj, t)
 }
 
-// watch returns r with a watch of the objects of its name in all namespaces. When a tenant's object is no longer as
-// it should be, the watch calls onDrift, unless that is nil, and has the tenant added again.
+// watch is watchIn with a watch of its own, of the objects that have r's name in any namespace.
 func (r resource[T]) watch(p *Provisioner, onDrift func(*tenantState)) resource[T] {
-	cluster := p.opts.Cluster
-	r.client = cluster.Client
-	r.cache = kube.Watch(cluster, r.empty(), "", byName(r.name))
-	r.cache.OnChange(func(namespace, _ string) {
+	return r.watchIn(kube.Watch(p.opts.Cluster, r.empty(), "", byName(r.name)), p, onDrift)
+}
+
+// watchIn returns r with a cache, which may also hold objects of other names. When a tenant's object is no longer
+// as it should be, it calls onDrift, unless that is nil, and has the tenant added again.
+func (r resource[T]) watchIn(cache *kube.Store[T], p *Provisioner, onDrift func(*tenantState)) resource[T] {
+	r.client = p.opts.Cluster.Client
+	r.cache = cache
+	r.onChange(func(namespace string) {
 		if s := p.tenants.Get(namespace); s != nil && !r.upToDate(*s.tenant.Load()) {
 			if onDrift != nil {
 				onDrift(s)
@@ -113,6 +117,15 @@ func (r resource[T]) watch(p *Provisioner, onDrift func(*tenantState)) resource[
 		}
 	})
 	return r
+}
+
+// onChange calls changed whenever the object of r's name changes in a namespace.
+func (r resource[T]) onChange(changed func(namespace string)) {
+	r.cache.OnChange(func(namespace, name string) {
+		if name == r.name {
+			changed(namespace)
+		}
+	})
 }
 
 func byName(name string) metav1.ListOptions {

@@ -53,7 +53,7 @@ func (p *Provisioner) Standby() *Standby {
 			s.repairs.Add(s.namespace.Name)
 		}
 	}
-	s.policy.cache.OnChange(func(namespace, _ string) {
+	s.policy.onChange(func(namespace string) {
 		if namespace == s.namespace.Name {
 			check()
 		}

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 )
 
@@ -21,20 +20,14 @@ import (
 // annotation.
 const parkedAnnotation = "tenon.dev/suspended-egress"
 
-type policyCache interface {
-	In(namespace string) []*networkingv1.NetworkPolicy
-}
-
 // watchOwnPolicies has a tenant added again when one of its own policies must be parked or unparked.
 func (p *Provisioner) watchOwnPolicies() {
-	cache := kube.Watch(p.opts.Cluster, &networkingv1.NetworkPolicy{}, "", metav1.ListOptions{})
-	cache.OnChange(func(namespace, name string) {
-		s, policy := p.tenants.Get(namespace), cache.Get(namespace, name)
+	p.allPolicies.OnChange(func(namespace, name string) {
+		s, policy := p.tenants.Get(namespace), p.allPolicies.Get(namespace, name)
 		if s != nil && policy != nil && needsParkingChange(policy, s.tenant.Load().Suspended) {
 			p.opts.Recheck(namespace)
 		}
 	})
-	p.allPolicies = cache
 }
 
 // needsParkingChange reports whether a policy is one of the tenant's own, and must be parked or unparked.
