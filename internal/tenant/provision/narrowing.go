@@ -53,11 +53,18 @@ func (p *Provisioner) noteNarrowing(got, want *networkingv1.NetworkPolicy) {
 	}
 }
 
-// noteNarrowing gives want the present time if it may close something, and otherwise the time that got has.
-// before is the plan that got was made for, or nil if that is not known.
+// noteNarrowing gives want the present time if it may close something, and otherwise the time that got has. before
+// is the plan that got was made for. A new leader does not know that plan and passes nil, and then the two policies
+// themselves are compared.
 func noteNarrowing(got, want *networkingv1.NetworkPolicy, before, after *plan.Plan) {
+	var narrows bool
+	if before != nil {
+		narrows = plan.Narrows(before, after)
+	} else {
+		narrows = !plan.Open(after.Network) && !allowsAllOf(want.Spec, got.Spec)
+	}
 	at := got.Annotations[narrowedAnnotation]
-	if !plan.Open(after.Network) && (before == nil || plan.Narrows(before, after)) {
+	if narrows {
 		at = time.Now().UTC().Format(time.RFC3339Nano)
 	}
 	if at != "" {

@@ -18,8 +18,9 @@ import (
 const routerPort = 8888
 
 type (
-	peer = networkingv1.NetworkPolicyPeer
-	port = networkingv1.NetworkPolicyPort
+	egressRule = networkingv1.NetworkPolicyEgressRule
+	peer       = networkingv1.NetworkPolicyPeer
+	port       = networkingv1.NetworkPolicyPort
 )
 
 // networkPolicy describes one of Tenon's NetworkPolicies. spec also reports whether the tenant should have it.
@@ -91,7 +92,7 @@ func (p *Provisioner) rulesOf(t tenant.Tenant) egress.Rules {
 // egress returns the rules that open DNS, the routers, what rules allow, and every port of the anyPort peers. They may
 // take in other tenants' instances and Tenon's own pods, where those have addresses that the plan allows. The ingress
 // rules of those pods keep them closed.
-func (p *Provisioner) egress(rules egress.Rules, anyPort ...peer) []networkingv1.NetworkPolicyEgressRule {
+func (p *Provisioner) egress(rules egress.Rules, anyPort ...peer) []egressRule {
 	dns := []peer{
 		{NamespaceSelector: namespace(metav1.NamespaceSystem)},
 		{NamespaceSelector: namespace("openshift-dns")},
@@ -99,23 +100,23 @@ func (p *Provisioner) egress(rules egress.Rules, anyPort ...peer) []networkingv1
 	for _, server := range p.opts.DNS {
 		dns = append(dns, peer{IPBlock: &networkingv1.IPBlock{CIDR: server.String()}})
 	}
-	var somePorts []networkingv1.NetworkPolicyEgressRule
+	var somePorts []egressRule
 	for _, opening := range rules.Openings() {
 		switch to := peersOf(opening); {
 		case len(to) == 0: // to Kubernetes, a rule with no peer is one for all
 		case len(opening.Ports) == 0:
 			anyPort = append(anyPort, to...)
 		default:
-			rule := networkingv1.NetworkPolicyEgressRule{To: to, Ports: portsOf(opening.Ports)}
+			rule := egressRule{To: to, Ports: portsOf(opening.Ports)}
 			somePorts = append(somePorts, rule)
 		}
 	}
-	all := []networkingv1.NetworkPolicyEgressRule{
+	all := []egressRule{
 		{To: dns, Ports: portsOf([]plan.Ports{{From: 53, To: 53}})},
 		{To: []peer{p.role("router")}, Ports: []port{tcp(routerPort)}},
 	}
 	if len(anyPort) > 0 {
-		all = append(all, networkingv1.NetworkPolicyEgressRule{To: anyPort})
+		all = append(all, egressRule{To: anyPort})
 	}
 	return append(all, somePorts...)
 }
