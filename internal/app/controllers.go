@@ -28,6 +28,9 @@ type Controller interface {
 type ControllerOptions struct {
 	// Access and Isolation are the parts of a tenant that must be in place before any of its instances starts.
 	Access, Isolation tenant.Part
+	// CallLimits holds each tenant's rate and calls in flight, for a router in this process. It learns of a tenant
+	// before Routes does, and forgets it afterwards.
+	CallLimits tenant.Part
 	// Routes decides the tenants' claims to hosts and paths, and writes the status of HTTPTriggers.
 	Routes Controller
 	// Router takes the calls that triggers make.
@@ -61,7 +64,7 @@ func NewControllers(compute *Compute, opts ControllerOptions) *Controllers {
 	triggers := newTriggers(shared, opts, index)
 
 	// The part that is called "router" in a tenant's status is its routes and everything that has no part of its own.
-	routerPart := []tenant.Part{opts.Routes, shared.Records.Logs.Retention(shared.Plans)}
+	routerPart := []tenant.Part{opts.CallLimits, opts.Routes, shared.Records.Logs.Retention(shared.Plans)}
 	for _, trigger := range triggers {
 		routerPart = append(routerPart, trigger)
 	}

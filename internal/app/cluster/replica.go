@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -22,9 +21,9 @@ import (
 	"github.com/tenon-faas/tenon/internal/call/live"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/executor/pod"
-	"github.com/tenon-faas/tenon/internal/router"
 	"github.com/tenon-faas/tenon/internal/router/canary"
 	"github.com/tenon-faas/tenon/internal/router/ingress"
+	"github.com/tenon-faas/tenon/internal/router/routing"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/egress"
@@ -38,6 +37,8 @@ const (
 	// parallelBuilds and parallelLints count those of all tenants together.
 	parallelBuilds = 16
 	parallelLints  = 8
+	// publicPort is the port of the routers' Service, for the URLs in the status of triggers.
+	publicPort = 80
 	// operatorPagesPath is where, among the leader's services, consoles send the requests of the operator's pages.
 	operatorPagesPath = "/operator"
 )
@@ -116,17 +117,18 @@ func (c *Controller) newReplica(p *process, config *rest.Config) (*replica, erro
 		return nil, errors.Join(err, records.Close())
 	}
 
-	routes := router.New(router.Options{
-		Cluster: cluster, Plans: shared.Plans, Domain: c.Domain, Port: 80, Metrics: prometheus.NewRegistry(), Log: c.Log,
+	routes := routing.NewController(routing.Options{
+		Cluster: cluster, Domain: c.Domain, Port: publicPort, Plans: shared.Plans, Log: c.Log,
 	})
 	controllers := app.NewControllers(compute, app.ControllerOptions{
-		Access:    provision.Access{Provisioner: provisioner},
-		Isolation: tenant.All(provision.Isolation{Provisioner: provisioner}, network),
-		Routes:    routes,
-		Router:    p.anyRouter(c.RouterAddr),
-		Outcomes:  canary.Remote(p.everyRouter(cluster, c.RouterAddr)),
-		Observers: live.Local{compute.Executor},
-		JetStream: c.StreamAddr + "," + c.Streams.URL,
+		Access:     provision.Access{Provisioner: provisioner},
+		Isolation:  tenant.All(provision.Isolation{Provisioner: provisioner}, network),
+		CallLimits: tenant.All(), // none, since a controller serves no call
+		Routes:     routes,
+		Router:     p.anyRouter(c.RouterAddr),
+		Outcomes:   canary.Remote(p.everyRouter(cluster, c.RouterAddr)),
+		Observers:  live.Local{compute.Executor},
+		JetStream:  c.StreamAddr + "," + c.Streams.URL,
 		Ingress: ingress.Options{
 			Ingresses: kube.Watch(cluster, &networkingv1.Ingress{}, "", metav1.ListOptions{}),
 			Namespace: c.Namespace, Claims: routes, Plans: shared.Plans,

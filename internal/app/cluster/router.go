@@ -27,6 +27,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/router"
 	"github.com/tenon-faas/tenon/internal/router/canary"
+	"github.com/tenon-faas/tenon/internal/router/routing"
 	"github.com/tenon-faas/tenon/internal/store/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
@@ -96,19 +97,23 @@ func (r *Router) run(ctx context.Context) error {
 
 	dispatcher := r.newDispatcher(p, cluster)
 	outcomes := &canary.Counter{}
-	routes := router.New(router.Options{
-		Cluster: cluster, Instances: dispatcher, Identifier: p.tokens, Meter: meter, Outcomes: outcomes, Replica: true,
+	routes := routing.NewController(routing.Options{
+		Cluster: cluster, Domain: r.Domain, Replica: true, Plans: r.Policy.Plans, Log: r.Log,
+	})
+	callLimits := router.NewTenants(r.Policy.Plans, true)
+	calls := router.New(router.Options{
+		Cluster: cluster, Routes: routes.Tables(), Tenants: callLimits, Settings: r.Settings,
+		Instances: dispatcher, Identifier: p.tokens, Meter: meter, Outcomes: outcomes,
 		Gate:   router.WatchGate(cluster, r.Identity),
 		Async:  router.Async{Store: storedCalls, Trail: trail},
-		Domain: r.Domain, Settings: r.Settings,
-		Plans: r.Policy.Plans, Tracer: tracer, Metrics: p.metrics, Log: r.Log,
+		Tracer: tracer, Metrics: p.metrics, Log: r.Log,
 	})
-	dispatcher.ShareLimits(routes)
-	tenants := tenant.NewFollower(r.Policy, cluster.Namespaces, r.Log, p.tokens, routes)
+	dispatcher.ShareLimits(callLimits)
+	tenants := tenant.NewFollower(r.Policy, cluster.Namespaces, r.Log, p.tokens, tenant.All(callLimits, routes))
 	callers := r.watchCallers(cluster, dispatcher)
 
 	adminMux, _ := p.newAdmin(tenants, r.Policy.Plans, p.ready.check)
-	routes.RegisterSystem(adminMux)
+	calls.RegisterSystem(adminMux)
 	stopAdmin, err := p.serveAdmin(adminMux)
 	if err != nil {
 		return err
@@ -119,9 +124,9 @@ func (r *Router) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stopPublic := r.Settings.Clients.Serve(public, gate.wrap(routes.ByOrigin(callers.Of)), r.Log)
+	stopPublic := r.Settings.Clients.Serve(public, gate.wrap(calls.ByOrigin(callers.Of)), r.Log)
 	defer lifecycle.StopWithin(0, stopPublic)
-	stopForward, err := p.serve(r.ForwardAddr, gate.wrap(routes.ByOrigin(asOperator)))
+	stopForward, err := p.serve(r.ForwardAddr, gate.wrap(calls.ByOrigin(asOperator)))
 	if err != nil {
 		return err
 	}
@@ -129,7 +134,7 @@ func (r *Router) run(ctx context.Context) error {
 	services := http.NewServeMux()
 	services.Handle("POST "+canary.Path, outcomes)
 	services.Handle("/", live.Local{routes})
-	forRoles := gate.wrap(invoke.Handler(routes, services))
+	forRoles := gate.wrap(invoke.Handler(calls, services))
 	stopRoles, err := p.serveRoles(r.ListenAddr, forRoles, pki.Console, pki.Controller)
 	if err != nil {
 		return err

@@ -26,6 +26,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/router"
 	"github.com/tenon-faas/tenon/internal/router/canary"
+	"github.com/tenon-faas/tenon/internal/router/routing"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/egress"
@@ -107,19 +108,23 @@ func newServer(h *host, api *apiserver.Server, stores *stores, tracer trace.Trac
 	outcomes := &canary.Counter{}
 	settings := cfg.Router
 	settings.PublicURL = cfg.Console.RouterURL
-	routes := router.New(router.Options{
-		Cluster: cluster, Instances: compute.Executor, Identifier: tokens, Meter: meter, Outcomes: outcomes,
+	routes := routing.NewController(routing.Options{
+		Cluster: cluster, Domain: cfg.Domain, Port: portOf(h.listeners.router), Plans: p.Plans, Log: p.Log,
+	})
+	callLimits := router.NewTenants(p.Plans, false)
+	calls := router.New(router.Options{
+		Cluster: cluster, Routes: routes.Tables(), Tenants: callLimits, Settings: settings,
+		Instances: compute.Executor, Identifier: tokens, Meter: meter, Outcomes: outcomes,
 		Gate:   router.WatchGate(cluster, cfg.Console.Identity),
 		Async:  router.Async{Store: records.Calls, Trail: records.Audit},
-		Domain: cfg.Domain, Port: portOf(h.listeners.router), Settings: settings,
-		Plans: p.Plans, Tracer: tracer, Metrics: p.Metrics, Log: p.Log,
+		Tracer: tracer, Metrics: p.Metrics, Log: p.Log,
 	})
-	routerRef.Set(routes)
+	routerRef.Set(calls)
 
 	observers := live.Local{compute.Executor, routes}
 	controllers := app.NewControllers(compute, app.ControllerOptions{
-		Access: tokens, Isolation: network, Routes: routes, Router: routes, Outcomes: outcomes, Observers: observers,
-		JetStream: cfg.Streams.URL,
+		Access: tokens, Isolation: network, CallLimits: callLimits, Routes: routes,
+		Router: calls, Outcomes: outcomes, Observers: observers, JetStream: cfg.Streams.URL,
 	})
 	operator := app.NewOperatorAPI(compute, controllers.Registry)
 	site := app.NewConsole(app.ConsoleOptions{
@@ -127,12 +132,12 @@ func newServer(h *host, api *apiserver.Server, stores *stores, tracer trace.Trac
 		Domain: cfg.Domain, Proxies: cfg.Router.Proxies, OperatorToken: h.operatorToken,
 		LogRetention: cfg.Logs.Retention, MaxMemory: cfg.Memory.Max, ScratchDir: h.dir.Scratch(),
 		Client: cluster.Client, Namespaces: cluster.Namespaces, Records: records,
-		Archives: archives, Index: controllers.Index, Observers: observers, Router: routes, Linter: compute.Linter,
+		Archives: archives, Index: controllers.Index, Observers: observers, Router: calls, Linter: compute.Linter,
 		OperatorPages: operator.Pages, Resources: console.InstanceMeter{Instances: compute.Executor},
 	})
 	return &server{
 		host: h, api: api, stores: stores, metrics: p.Metrics, cluster: cluster, tokens: tokens,
-		archives: archives, records: records, meter: meter, backend: backend, compute: compute, router: routes,
+		archives: archives, records: records, meter: meter, backend: backend, compute: compute, router: calls,
 		controllers: controllers, operator: operator, console: site,
 	}, nil
 }
