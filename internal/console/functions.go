@@ -51,20 +51,20 @@ func (s *Server) createFunction(r *request) (api.Created, error) {
 	return api.Created{Summary: s.summarize(r, f), HTTPTrigger: f.Trigger.Name, Live: f.Live}, nil
 }
 
-func (r *request) readNewFunction() (deploy.New, error) {
+func (r *request) readNewFunction() (deploy.NewFunction, error) {
 	var in api.NewFunction
 	err := r.decode(&in)
 	r.limitWork()
-	return deploy.New{Name: in.Name, Language: in.Language, Code: deploy.Code{Text: in.Code}, Changes: changesOf(in.Settings)}, err
+	return deploy.NewFunction{Name: in.Name, Language: in.Language, Code: deploy.Code{Text: in.Code}, Changes: changesOf(in.Settings)}, err
 }
 
-func (r *request) readNewFunctionForm() (deploy.New, error) {
+func (r *request) readNewFunctionForm() (deploy.NewFunction, error) {
 	f, err := r.readForm()
 	if err != nil {
-		return deploy.New{}, err
+		return deploy.NewFunction{}, err
 	}
 	settings, err := r.settingsIn(f)
-	return deploy.New{Name: f.Get("name"), Language: f.Get("language"), Environment: f.Get("environment"), Code: f.code, Changes: changesOf(settings)}, err
+	return deploy.NewFunction{Name: f.Get("name"), Language: f.Get("language"), Environment: f.Get("environment"), Code: f.code, Changes: changesOf(settings)}, err
 }
 
 func (s *Server) getFunction(r *request, _ *none) (api.Function, error) {

@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
-	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
@@ -39,7 +38,7 @@ func (s *Server) getQuota(r *request, _ *none) (api.Quota, error) {
 		used := new(int64)
 		out.Quotas = append(out.Quotas, allowance(kind.Setting, api.UnitCount, kind.Limit(p.Quotas), used))
 		reads.Go(func() (err error) {
-			*used, err = quota.Count(r.ctx, s.Functions.Client, r.tenant.Name, fissionv1.GroupVersion.WithKind(kind.Kind))
+			*used, err = s.Functions.Count(r.ctx, r.tenant, kind)
 			return err
 		})
 	}

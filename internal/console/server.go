@@ -49,7 +49,7 @@ type Logs interface {
 // Options configure a Server.
 type Options struct {
 	Accounts  *account.Accounts
-	Functions *deploy.Service
+	Functions *deploy.Writer
 	Router    invoke.Router
 	Logs      Logs
 	Linter    lint.Checker
@@ -59,8 +59,6 @@ type Options struct {
 	// Proxies are believed about whose request they pass on.
 	Proxies   auth.Proxies
 	Resources ResourceMeter
-	// Instances is replaced by Resources.
-	Instances Instances
 	// LogRetention is the installation's.
 	LogRetention time.Duration
 	Config       Config
@@ -94,9 +92,6 @@ type Server struct {
 
 // New returns a server with every route.
 func New(opts Options) *Server {
-	if opts.Instances != nil {
-		opts.Resources = InstanceMeter{opts.Instances}
-	}
 	if !isLoopback(opts.Address) && opts.Config.Demo(opts.Address) {
 		opts.Log.Warn("demo logins are on: whoever reaches the console can run code, " +
 			"and whoever guesses a login has its tenant")

@@ -14,8 +14,7 @@ import (
 )
 
 func (s *Server) summarize(r *request, f *deploy.Function) api.Summary {
-	history := f.History()
-	current := history[len(history)-1]
+	current := f.CurrentRevision()
 	out := api.Summary{
 		Name: f.Name, Namespace: f.Namespace, Language: string(f.Language()), Environment: f.Spec.Environment.Name,
 		Package: current.Package, Revision: current.Number, Entrypoint: current.Entrypoint, Timeout: int(f.Spec.CallTimeout().Seconds()),
@@ -53,7 +52,7 @@ func stateOf(f *deploy.Function) (state, message string) {
 	case fissionv1.BuildFailed:
 		return "build-failed", "The build failed; its log says why."
 	}
-	if f.Waiting() { // for the settings that came with the code
+	if f.HasPendingSettings() { // for the settings that came with the code
 		return "building", ""
 	}
 	c := meta.FindStatusCondition(f.Status.Conditions, fissionv1.ConditionReady)

@@ -8,25 +8,22 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
-	"github.com/tenon-faas/tenon/internal/call/live"
-	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// An update of the code is several writes, and its build may fail. So that access which
-// came with one code never applies to another, it goes in three steps:
+// An update of the code is several writes, and its build may fail. "Access" is who can call a function, on
+// which route and methods, and which secrets it gets. So that the access which came with one version of the code
+// never applies to another version, an update has three steps:
 //
 //  1. What narrows access is written, and confirmed by the routers and the executor.
 //     What widens it, and the variables, are recorded as pending for the new Package.
 //  2. The Function is pointed at that Package. Its instances get the pending variables.
-//  3. Once it is built, and no call can reach the old code, the pending settings are applied.
+//  3. Once the Package is built, and no call can reach the old code, the pending settings are applied.
 //
-// Wherever that stops, the code that serves has no more access than it was given.
+// Wherever an update stops, the code that serves has no more access than it was given.
 
 // accessOf returns who can call f, and which secrets it gets.
 func accessOf(f *Function) *tenonv1.Access {
@@ -51,9 +48,9 @@ func secretsIn(variables []tenonv1.Variable) (names []string) {
 	return names
 }
 
-// restrict takes from f, in memory, the access that an earlier revision did not have.
-// had is nil for a revision that has no record of it.
-func restrict(f *Function, had *tenonv1.Access) {
+// restrictAccess takes from f, in memory, the access that an earlier revision did not have. had is nil for a revision
+// that has no record of its access.
+func restrictAccess(f *Function, had *tenonv1.Access) {
 	if had == nil {
 		return
 	}
@@ -82,7 +79,8 @@ func intersect(a, b []string) []string {
 	return slices.DeleteFunc(slices.Clone(a), func(item string) bool { return !slices.Contains(b, item) })
 }
 
-// setRoute leaves what is empty, or the same, as it is.
+// setRoute gives a trigger a route and methods. It does not touch the fields of either if that is empty, or is what the
+// trigger already has.
 func setRoute(spec *fissionv1.HTTPTriggerSpec, route string, methods []string) {
 	if len(methods) > 0 && !slices.Equal(methods, spec.AllMethods()) {
 		spec.Method, spec.Methods = "", methods
@@ -90,33 +88,38 @@ func setRoute(spec *fissionv1.HTTPTriggerSpec, route string, methods []string) {
 	if route == "" || route == RouteOf(spec) {
 		return
 	}
-	spec.RelativeURL, spec.Prefix = route, ""
 	if path, below := strings.CutSuffix(route, "/*"); below {
 		spec.RelativeURL, spec.Prefix = "", path
+	} else {
+		spec.RelativeURL, spec.Prefix = route, ""
 	}
 }
 
-// stage turns after, which has new code, into what may be written while the old code serves: it moves
-// the variables, and all that widens access, into the pending settings. It reports whether access narrows.
-func stage(before, after *Function, rollback bool) (narrows bool) {
+// stageAccess prepares step 1. It turns after, which has new code, into what may be written while the old code still
+// serves: the variables, and all that widens access, move into the pending settings. It reports whether access narrows.
+func stageAccess(before, after *Function, rollback bool) (narrows bool) {
 	spec := &after.Settings.Spec
 	pending := &tenonv1.PendingSettings{
 		Package: after.Package.Name, Digest: tenonv1.CodeDigest(after.Package), Variables: spec.Variables,
 	}
-	spec.Pending, spec.Variables = nil, nil
+	spec.Pending = nil
+	spec.Variables = nil
 	if before.Settings != nil {
 		spec.Variables = before.Settings.Spec.Variables
 	}
 	secrets := secretsIn(spec.Variables)
 	narrows = len(intersect(secrets, secretsIn(pending.Variables))) < len(secrets)
 
-	wasPrivate, private := before.Settings.Private(before.Function), after.Settings.Private(after.Function)
+	wasPrivate := before.Settings.Private(before.Function)
+	private := after.Settings.Private(after.Function)
 	if wasPrivate && !private {
-		spec.Public, pending.Public = new(false), true
+		spec.Public = new(false)
+		pending.Public = true
 	}
 	narrows = narrows || private && !wasPrivate
 	if after.Settings.StoresPublicCalls(after.Function) && !before.Settings.StoresPublicCalls(before.Function) {
-		spec.PublicAsync, pending.PublicAsync = new(false), true
+		spec.PublicAsync = new(false)
+		pending.PublicAsync = true
 	}
 
 	if wanted := after.Trigger; wanted != nil {
@@ -132,8 +135,10 @@ func stage(before, after *Function, rollback bool) (narrows bool) {
 		}
 	}
 	if rollback && !private && pending.Route != "" {
-		// The present route came with later code, so the function is private until it has its own back.
-		spec.Public, pending.Public, narrows = new(false), true, true
+		// The present route came with later code, so the function stays private until the earlier route is back.
+		spec.Public = new(false)
+		pending.Public = true
+		narrows = true
 	}
 	widens := pending.Public || pending.PublicAsync || pending.Route != ""
 	if widens || !equality.Semantic.DeepEqual(pending.Variables, spec.Variables) {
@@ -146,8 +151,9 @@ func sameRoute(a, b *fissionv1.HTTPTriggerSpec) bool {
 	return RouteOf(a) == RouteOf(b) && slices.Equal(a.AllMethods(), b.AllMethods())
 }
 
-// amend makes a change of the settings alone hold for the code that is on its way, too.
-func (c *Changes) amend(pending *tenonv1.PendingSettings) (err error) {
+// amendPending applies a change of the settings alone to the pending settings too, so that the change is not undone
+// when the code that is being built goes live.
+func (c *Changes) amendPending(pending *tenonv1.PendingSettings) (err error) {
 	if c.Public != nil {
 		pending.Public = false
 	}
@@ -166,118 +172,22 @@ func (c *Changes) amend(pending *tenonv1.PendingSettings) (err error) {
 	return err
 }
 
-// confirm returns once the routers and the executor have the narrower access of after, with the code of before.
-func (s *Service) confirm(ctx context.Context, before, after *Function) error {
+// confirmNarrowed waits until the routers and the executor have the narrower access of after, with the code of before.
+// It fails if one of them does not confirm that in time.
+func (w *Writer) confirmNarrowed(ctx context.Context, before, after *Function) error {
 	staged := &Function{Function: before.Function, Settings: after.Settings, Trigger: after.Trigger}
-	s.await(ctx, staged)
+	w.awaitLive(ctx, staged)
 	if !staged.Live {
 		return unconfirmed("the narrower access is saved")
 	}
 	return nil
 }
 
+// unconfirmed returns the refusal of an update whose code was not written. what says what has been saved.
 func unconfirmed(what string) error {
 	return &apierror.Error{
 		Status: http.StatusServiceUnavailable, RetryAfter: time.Second,
-		Message: what + ", but a router or the controller has not confirmed it, so the code is unchanged; send it again",
+		Message: what + ", but a router or the controller has not confirmed it, so the code is unchanged; " +
+			"send it again",
 	}
-}
-
-// Waiting reports whether settings that came with f's code have yet to be applied.
-func (f *Function) Waiting() bool {
-	return f.Settings.PendingFor(f.Package) != nil && f.Package.BuildState() != fissionv1.BuildFailed
-}
-
-// pendingDue reports whether the build that pending settings wait for has ended, or none is needed.
-func pendingDue(settings *tenonv1.FunctionSettings, pkg *fissionv1.Package) bool {
-	if settings.PendingFor(pkg) == nil {
-		return false
-	}
-	state := pkg.BuildState()
-	return state != fissionv1.BuildPending && state != fissionv1.BuildRunning
-}
-
-// settle applies the pending settings of f if they are due, or drops them if its build has failed, and updates f.
-// They stay if the code cannot be confirmed as live. An update of the code writes the settings before
-// the Function, so their version shows whether f is still current.
-func (s *Service) settle(ctx context.Context, t tenant.Tenant, f *Function) error {
-	if !pendingDue(f.Settings, f.Package) {
-		return nil
-	}
-	settings := f.Settings.DeepCopy()
-	if f.Waiting() {
-		change := live.Change{
-			Namespace: t.Name, Function: live.Written(f.Function),
-			Settings: live.Written(f.Settings), Package: live.Written(f.Package),
-		}
-		if !s.Witnesses.Await(ctx, change) {
-			return nil
-		}
-		if err := s.applyRoute(ctx, t, f, settings); err != nil {
-			return err
-		}
-		settings.Spec.Variables = settings.Spec.Pending.Variables
-		if settings.Spec.Pending.Public {
-			settings.Spec.Public = new(true)
-		}
-		if settings.Spec.Pending.PublicAsync {
-			settings.Spec.PublicAsync = new(true)
-		}
-	}
-	settings.Spec.Pending = nil
-	if err := s.Client.Update(ctx, settings); err != nil {
-		return err
-	}
-	f.Settings = settings
-	return nil
-}
-
-// applyRoute gives f's trigger the pending route and methods. If another trigger has taken those meanwhile, the
-// function keeps its route, and does not become public on it.
-func (s *Service) applyRoute(ctx context.Context, t tenant.Tenant, f *Function, settings *tenonv1.FunctionSettings) error {
-	pending := settings.Spec.Pending
-	if pending.Route == "" && len(pending.Methods) == 0 {
-		return nil
-	}
-	trigger := f.Trigger.DeepCopy()
-	if trigger == nil {
-		trigger = newTrigger(t, f.Name)
-	}
-	setRoute(&trigger.Spec, pending.Route, pending.Methods)
-	if !pending.Applying {
-		// This write fails if an update has dropped the pending settings. One that comes later completes them first.
-		pending.Applying = true
-		if err := s.Client.Update(ctx, settings); err != nil {
-			return err
-		}
-	}
-	err := s.checkRoute(ctx, t, trigger)
-	switch {
-	case err != nil:
-	case f.Trigger == nil:
-		err = s.createNew(ctx, "HTTP trigger", trigger)
-	default:
-		err = s.Client.Patch(ctx, trigger, client.MergeFromWithOptions(f.Trigger, client.MergeFromWithOptimisticLock{}))
-	}
-	if apierror.Has(err, http.StatusConflict) || f.Trigger == nil && apierrors.IsForbidden(err) {
-		s.Log.Warn("new code keeps the old route", "namespace", t.Name, "function", f.Name, "error", err)
-		settings.Spec.Pending.Public = false
-		return nil
-	}
-	if err == nil {
-		f.Trigger = trigger
-	}
-	return err
-}
-
-// settled returns a function after [Service.settle].
-func (s *Service) settled(ctx context.Context, t tenant.Tenant, name string) (f *Function, err error) {
-	err = untilNoConflict(func() error {
-		f, err = s.Get(ctx, t, name)
-		if err != nil {
-			return err
-		}
-		return s.settle(ctx, t, f)
-	})
-	return f, err
 }

@@ -20,32 +20,34 @@ import (
 )
 
 const (
-	// MaxCode is the most bytes of code that is one text.
-	MaxCode = unzip.MaxText
-	// filenameAnnotation is on each Package that the console makes, and blank unless that is of an archive.
+	// maxCode is the most bytes that code can have as one text.
+	maxCode = unzip.MaxText
+	// filenameAnnotation is on each Package that the console makes. It holds the name of the uploaded zip, and is blank
+	// for code that is one text.
 	filenameAnnotation = "tenon.dev/archive-filename"
 	maxFilename        = 255
 )
 
-// Code is one text, or else a zip.
+// Code is a function's source: Text, or else the zip in Archive with its Filename.
 type Code struct {
 	Text     string
 	Archive  *io.SectionReader
 	Filename string
 }
 
-// ArchiveLimits returns those of a tenant's plan.
-func (s *Service) ArchiveLimits(t tenant.Tenant) unzip.Limits {
-	return unzip.LimitsOf(s.Plans.Of(t).Archives)
+// ArchiveLimits returns the limits that a tenant's plan sets for a zip.
+func (w *Writer) ArchiveLimits(t tenant.Tenant) unzip.Limits {
+	return unzip.LimitsOf(w.Plans.Of(t).Archives)
 }
 
 // Inspect refuses a zip that the tenant could not deploy, and returns its files.
-func (s *Service) Inspect(t tenant.Tenant, zip *io.SectionReader) ([]string, error) {
+func (w *Writer) Inspect(t tenant.Tenant, zip *io.SectionReader) ([]string, error) {
 	head := make([]byte, 2)
-	if _, _ = zip.ReadAt(head, 0); string(head) != "PK" {
+	_, _ = zip.ReadAt(head, 0) // a short read fails the check below
+	if string(head) != "PK" {
 		return nil, apierror.Invalid("the archive is not a zip; zip the function's folder, and send that")
 	}
-	files, err := unzip.Inspect(zip, s.ArchiveLimits(t))
+	files, err := unzip.Inspect(zip, w.ArchiveLimits(t))
 	switch {
 	case errors.Is(err, unzip.ErrLimit):
 		return nil, apierror.New(http.StatusRequestEntityTooLarge, "%v; leave out what the function does not need", err)
@@ -55,44 +57,49 @@ func (s *Service) Inspect(t tenant.Tenant, zip *io.SectionReader) ([]string, err
 	return files, nil
 }
 
-// stored is code that a Package can name.
-type stored struct {
+// storedCode is code that has been checked and stored, so that a Package can name it.
+type storedCode struct {
 	archive  fissionv1.Archive
 	filename string
-	build    bool
-	evicts   eviction
+	// build is set if the archive is source that has to be built.
+	build  bool
+	evicts eviction
 }
 
 // store checks the code, and puts it into storage unless it fits into a Package.
-func (s *Service) store(ctx context.Context, t tenant.Tenant, f *Function, code Code) (result stored, err error) {
+func (w *Writer) storeCode(
+	ctx context.Context, t tenant.Tenant, f *Function, code Code,
+) (result storedCode, err error) {
 	language := f.Language()
 	result.build = language == runtimes.Go
 	switch {
 	case code.Archive != nil:
-		files, err := s.Inspect(t, code.Archive)
+		files, err := w.Inspect(t, code.Archive)
 		if err != nil {
 			return result, err
 		}
 		hasBuilder := f.Environment != nil && f.Environment.Spec.Builder.Image != ""
 		result.build = result.build || language.NamesDependencies(files) || language == "" && hasBuilder
 		result.filename = cleanFilename(code.Filename)
-		err = s.putCode(ctx, t, f, &result, code.Archive)
+		err = w.putCode(ctx, t, f, &result, code.Archive)
 		return result, err
 	case strings.TrimSpace(strings.TrimPrefix(code.Text, "\uFEFF")) == "":
 		return result, apierror.Invalid("code is blank; send the function's source")
-	case len(code.Text) > MaxCode:
-		return result, apierror.New(http.StatusRequestEntityTooLarge, "code has %d bytes, and the limit is 1 MiB; send it as an archive", len(code.Text))
+	case len(code.Text) > maxCode:
+		return result, apierror.New(http.StatusRequestEntityTooLarge,
+			"code has %d bytes, and the limit is 1 MiB; send it as an archive", len(code.Text))
 	case len(code.Text) > fissionv1.MaxLiteralSize:
-		err = s.putCode(ctx, t, f, &result, textReader(code.Text))
+		err = w.putCode(ctx, t, f, &result, textReader(code.Text))
 	default:
-		err = s.inlineCode(ctx, t, f, &result, code.Text)
+		err = w.inlineCode(ctx, t, f, &result, code.Text)
 	}
 	return result, err
 }
 
 func cleanFilename(name string) string {
 	name = path.Base(strings.ReplaceAll(name, `\`, "/"))
-	name = strings.Join(strings.FieldsFunc(strings.ToValidUTF8(name[:min(len(name), maxFilename)], ""), unicode.IsControl), "")
+	name = strings.ToValidUTF8(name[:min(len(name), maxFilename)], "")
+	name = strings.Join(strings.FieldsFunc(name, unicode.IsControl), "")
 	if strings.Trim(name, "./") == "" {
 		return "archive.zip"
 	}
@@ -100,10 +107,11 @@ func cleanFilename(name string) string {
 }
 
 func archiveAt(blob tenonv1.Blob) fissionv1.Archive {
-	return fissionv1.Archive{Type: "url", URL: blob.URL, Checksum: fissionv1.Checksum{Type: "sha256", Sum: blob.SHA256}}
+	checksum := fissionv1.Checksum{Type: "sha256", Sum: blob.SHA256}
+	return fissionv1.Archive{Type: "url", URL: blob.URL, Checksum: checksum}
 }
 
-// blobsOf returns those of the archives that lie at a URL.
+// blobsOf returns those of the archives that are named by a URL, and leaves out those that are inline or empty.
 func blobsOf(archives ...fissionv1.Archive) (blobs []tenonv1.Blob) {
 	for _, a := range archives {
 		if len(a.Literal) == 0 && a.URL != "" {
@@ -113,19 +121,27 @@ func blobsOf(archives ...fissionv1.Archive) (blobs []tenonv1.Blob) {
 	return blobs
 }
 
-// newPackage returns the Package of the code. If that is built, serving runs meanwhile should the build fail.
-func (c stored) newPackage(t tenant.Tenant, fn *fissionv1.Function, name string, serving fissionv1.Archive) *fissionv1.Package {
-	pkg := &fissionv1.Package{ObjectMeta: madeFor(t, fn.Name, name)}
+// newPackage returns the next Package of f, which holds this code. If the code has to be built, the Package starts with
+// the deployment of f's present Package, which so goes on serving should the build fail.
+func (c storedCode) newPackage(t tenant.Tenant, f *Function, name string) *fissionv1.Package {
+	pkg := &fissionv1.Package{ObjectMeta: labelledMeta(t, f.Name, name)}
 	pkg.Annotations = map[string]string{filenameAnnotation: c.filename}
-	pkg.Spec.Environment = fissionv1.Reference{Namespace: t.Name, Name: fn.Spec.Environment.Name}
-	if pkg.Spec.Deployment, pkg.Status.BuildStatus = c.archive, fissionv1.BuildSucceeded; c.build {
-		pkg.Spec.Source, pkg.Spec.Deployment, pkg.Status.BuildStatus = c.archive, serving, fissionv1.BuildPending
+	pkg.Spec.Environment = fissionv1.Reference{Namespace: t.Name, Name: f.Spec.Environment.Name}
+	if !c.build {
+		pkg.Spec.Deployment = c.archive
+		pkg.Status.BuildStatus = fissionv1.BuildSucceeded
+		return pkg
+	}
+	pkg.Spec.Source = c.archive
+	pkg.Status.BuildStatus = fissionv1.BuildPending
+	if f.Package != nil {
+		pkg.Spec.Deployment = f.Package.Spec.Deployment
 	}
 	return pkg
 }
 
-// sent returns the archive that a Package's author wrote.
-func sent(pkg *fissionv1.Package) fissionv1.Archive {
+// sourceOf returns the archive that a Package's author wrote, and not the result of its build.
+func sourceOf(pkg *fissionv1.Package) fissionv1.Archive {
 	if pkg.Spec.Source.Digest() != "" {
 		return pkg.Spec.Source
 	}
@@ -134,10 +150,10 @@ func sent(pkg *fissionv1.Package) fissionv1.Archive {
 
 // FilenameOf returns the name of a Package's zip, or "" if its code is one text.
 func FilenameOf(pkg *fissionv1.Package) string {
-	if name, ours := pkg.Annotations[filenameAnnotation]; ours && (name != "" || !isZip(sent(pkg).Literal)) {
+	if name, ours := pkg.Annotations[filenameAnnotation]; ours && (name != "" || !isZip(sourceOf(pkg).Literal)) {
 		return name
 	}
-	if a := sent(pkg); isZip(a.Literal) || len(a.Literal) == 0 && a.URL != "" {
+	if a := sourceOf(pkg); isZip(a.Literal) || len(a.Literal) == 0 && a.URL != "" {
 		return pkg.Name + ".zip"
 	}
 	return ""
@@ -145,13 +161,14 @@ func FilenameOf(pkg *fissionv1.Package) string {
 
 func isZip(data []byte) bool { return bytes.HasPrefix(data, []byte("PK\x03\x04")) }
 
-// text returns code that is one text, or "" for one that is not Tenon's to read.
-func (s *Service) text(ctx context.Context, a fissionv1.Archive) (string, error) {
+// readText returns the code in an archive that is one text. It returns "" if the archive is not in Tenon's storage, or
+// does not match its checksum.
+func (w *Writer) readText(ctx context.Context, a fissionv1.Archive) (string, error) {
 	id, ours := blobs.ID(a.URL)
 	if len(a.Literal) > 0 || !ours {
 		return string(a.Literal), nil
 	}
-	content, err := s.Archives.Open(ctx, id)
+	content, err := w.archives.Open(ctx, id)
 	if errors.Is(err, blobs.ErrNotFound) {
 		return "", nil
 	}
@@ -160,11 +177,11 @@ func (s *Service) text(ctx context.Context, a fissionv1.Archive) (string, error)
 	}
 	defer content.Close()
 	var text strings.Builder
-	sum, err := blobs.Copy(&text, io.LimitReader(content, MaxCode))
+	sum, err := blobs.Copy(&text, io.LimitReader(content, maxCode))
 	if err != nil {
 		return "", apierror.Unavailable("storage", err)
 	}
-	if !strings.EqualFold(sum, a.Checksum.Sum) { // an id alone proves nothing
+	if !strings.EqualFold(sum, a.Checksum.Sum) { // knowing an id gives no right to the content
 		return "", nil
 	}
 	return text.String(), nil

@@ -18,74 +18,79 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// Function is a Function with what belongs to it. Any of the rest may be nil.
+// Function is a Function object with the objects that belong to it. Any of those may be nil.
 type Function struct {
 	*fissionv1.Function
 	Settings    *tenonv1.FunctionSettings
 	Package     *fissionv1.Package
 	Environment *fissionv1.Environment
-	// Trigger is the console's own, or else the first that leads to it.
+	// Trigger is the one that the console made, or else the first by name that leads only to the function.
 	Trigger *fissionv1.HTTPTrigger
-	// Live is set on the result of a change that every router has.
+	// Live is set on the result of a change once every router and the executor have seen the change.
 	Live bool
-	// overwrites is set on an update whose Package takes the place and name of the one before.
+	// overwrites is set on an update that writes its code into the function's present Package. See addPackage.
 	overwrites bool
 }
 
-// Find returns only the Function.
-func (s *Service) Find(ctx context.Context, t tenant.Tenant, name string) (*fissionv1.Function, error) {
-	fn, err := find[fissionv1.Function](ctx, s.Client, t, name)
+// Find returns only the Function object.
+func (o *Objects) Find(ctx context.Context, t tenant.Tenant, name string) (*fissionv1.Function, error) {
+	fn, err := find[fissionv1.Function](ctx, o.Client, t, name)
 	if fn == nil && err == nil {
 		err = apierror.NotFound("function", name)
 	}
 	return fn, err
 }
 
-// Get returns a function.
-func (s *Service) Get(ctx context.Context, t tenant.Tenant, name string) (*Function, error) {
-	for before := (*Function)(nil); ; {
-		f, err := s.read(ctx, t, name)
-		// An update may have replaced the Package between two reads.
-		if err != nil || f.Package != nil || before != nil && before.Generation == f.Generation {
+// Get returns a function with the objects that belong to it.
+func (o *Objects) Get(ctx context.Context, t tenant.Tenant, name string) (*Function, error) {
+	var previous *Function
+	for {
+		f, err := o.read(ctx, t, name)
+		if err != nil || f.Package != nil {
 			return f, err
 		}
-		before = f
+		// An update may have replaced the Package between the reads of the Function and of the Package.
+		// The Package is really missing only if the Function has not changed since the last try.
+		if previous != nil && previous.Generation == f.Generation {
+			return f, nil
+		}
+		previous = f
 	}
 }
 
-func (s *Service) read(ctx context.Context, t tenant.Tenant, name string) (*Function, error) {
-	fn, err := s.Find(ctx, t, name)
+func (o *Objects) read(ctx context.Context, t tenant.Tenant, name string) (*Function, error) {
+	fn, err := o.Find(ctx, t, name)
 	if err != nil {
 		return nil, err
 	}
 	f := &Function{Function: fn}
 	var reads errgroup.Group
 	reads.Go(func() (err error) {
-		f.Trigger, err = s.mainTrigger(ctx, t, name)
+		f.Trigger, err = o.mainTrigger(ctx, t, name)
 		return err
 	})
 	reads.Go(func() (err error) {
-		f.Settings, err = find[tenonv1.FunctionSettings](ctx, s.Client, t, name)
+		f.Settings, err = find[tenonv1.FunctionSettings](ctx, o.Client, t, name)
 		return err
 	})
 	reads.Go(func() (err error) {
-		f.Package, err = find[fissionv1.Package](ctx, s.Client, t, fn.Spec.Package.PackageRef.Name)
+		f.Package, err = find[fissionv1.Package](ctx, o.Client, t, fn.Spec.Package.PackageRef.Name)
 		return err
 	})
 	reads.Go(func() (err error) {
-		f.Environment, err = find[fissionv1.Environment](ctx, s.Client, t, fn.Spec.Environment.Name)
+		f.Environment, err = find[fissionv1.Environment](ctx, o.Client, t, fn.Spec.Environment.Name)
 		return err
 	})
 	return f, reads.Wait()
 }
 
 // mainTrigger returns what [Function.Trigger] holds.
-func (s *Service) mainTrigger(ctx context.Context, t tenant.Tenant, function string) (*fissionv1.HTTPTrigger, error) {
-	own, err := find[fissionv1.HTTPTrigger](ctx, s.Client, t, triggerName(function))
+func (o *Objects) mainTrigger(ctx context.Context, t tenant.Tenant, function string) (*fissionv1.HTTPTrigger, error) {
+	own, err := find[fissionv1.HTTPTrigger](ctx, o.Client, t, triggerName(function))
 	if err != nil || own != nil && leadsTo(own.Spec.FunctionReference, function) {
 		return own, err
 	}
-	triggers, err := s.triggersOf(ctx, t, function)
+	triggers, err := o.triggersOf(ctx, t, function)
 	if len(triggers) == 0 {
 		return nil, err
 	}
@@ -94,7 +99,7 @@ func (s *Service) mainTrigger(ctx context.Context, t tenant.Tenant, function str
 
 // All returns every function and TimeTrigger of a tenant, by name. The Packages come without their code and
 // their build logs, and are good only for telling a function's state.
-func (s *Service) All(ctx context.Context, t tenant.Tenant) ([]*Function, []fissionv1.TimeTrigger, error) {
+func (o *Objects) All(ctx context.Context, t tenant.Tenant) ([]*Function, []fissionv1.TimeTrigger, error) {
 	var all []*Function
 	var timers []fissionv1.TimeTrigger
 	settings := map[string]*tenonv1.FunctionSettings{}
@@ -127,25 +132,29 @@ func (s *Service) All(ctx context.Context, t tenant.Tenant) ([]*Function, []fiss
 		&fissionv1.FunctionList{}, &tenonv1.FunctionSettingsList{}, &fissionv1.PackageList{},
 		&fissionv1.EnvironmentList{}, &fissionv1.TimeTriggerList{}, &fissionv1.HTTPTriggerList{},
 	} {
-		if err := s.Each(ctx, t, kind, visit); err != nil {
+		if err := o.Each(ctx, t, kind, visit); err != nil {
 			return nil, nil, err
 		}
 	}
 	for _, f := range all {
-		f.Settings, f.Trigger = settings[f.Name], triggers[f.Name]
-		f.Package, f.Environment = packages[f.Spec.Package.PackageRef.Name], environments[f.Spec.Environment.Name]
+		f.Settings = settings[f.Name]
+		f.Trigger = triggers[f.Name]
+		f.Package = packages[f.Spec.Package.PackageRef.Name]
+		f.Environment = environments[f.Spec.Environment.Name]
 	}
 	return all, timers, nil
 }
 
 func withoutCode(pkg *fissionv1.Package) *fissionv1.Package {
 	pkg.Annotations = map[string]string{filenameAnnotation: FilenameOf(pkg)}
-	pkg.ManagedFields, pkg.Status.BuildLog = nil, ""
+	pkg.ManagedFields = nil
+	pkg.Status.BuildLog = ""
 	pkg.Spec.Source.Strip()
 	pkg.Spec.Deployment.Strip()
 	return pkg
 }
 
+// leadsTo reports whether a trigger calls the named function and no other.
 func leadsTo(ref fissionv1.FunctionReference, name string) bool {
 	weights := ref.Weights()
 	_, ok := weights[name]
@@ -156,20 +165,21 @@ func triggerName(function string) string {
 	return strings.TrimRight(function[:min(len(function), maxName)], "-") + "-route"
 }
 
-// Language returns that of the function's environment, or "".
+// Language returns the language of the function's environment, or "" if Tenon does not know it.
 func (f *Function) Language() runtimes.Language {
 	if f.Environment == nil {
 		return ""
 	}
 	image := f.Environment.Spec.Runtime.Image
 	language, _ := runtimes.ForImage(image)
-	if named := runtimes.Language(strings.TrimSuffix(f.Environment.Name, "-env")); slices.Contains(runtimes.Languages(), named) {
-		language = cmp.Or(language, named)
+	byName := runtimes.Language(strings.TrimSuffix(f.Environment.Name, "-env"))
+	if slices.Contains(runtimes.Languages(), byName) {
+		language = cmp.Or(language, byName)
 	}
 	return cmp.Or(language, runtimes.ForStockImage(image))
 }
 
-// ExpiresAt returns the zero time for a function that stays.
+// ExpiresAt returns when the function is deleted, or the zero time if it never is.
 func (f *Function) ExpiresAt() time.Time {
 	if !f.Settings.MadeFor(f.Function) || f.Settings.Spec.ExpiresAt == nil {
 		return time.Time{}
@@ -179,7 +189,8 @@ func (f *Function) ExpiresAt() time.Time {
 
 // UpdatedAt returns when the function or its settings were last written, by whatever client.
 func (f *Function) UpdatedAt() time.Time {
-	last, writes := f.CreationTimestamp.Time, slices.Clone(f.ManagedFields)
+	last := f.CreationTimestamp.Time
+	writes := slices.Clone(f.ManagedFields)
 	if f.Settings != nil {
 		writes = append(writes, f.Settings.ManagedFields...)
 	}
@@ -192,15 +203,15 @@ func (f *Function) UpdatedAt() time.Time {
 }
 
 // Code returns a function's code, or "" if that is a zip.
-func (s *Service) Code(ctx context.Context, f *Function) (string, error) {
+func (w *Writer) Code(ctx context.Context, f *Function) (string, error) {
 	if f.Package == nil || FilenameOf(f.Package) != "" {
 		return "", nil
 	}
-	return s.text(ctx, sent(f.Package))
+	return w.readText(ctx, sourceOf(f.Package))
 }
 
-// await sets Live once calls see the function as it is in f.
-func (s *Service) await(ctx context.Context, f *Function) {
+// awaitLive waits until calls see the function as it is in f, and sets f.Live to whether they do.
+func (w *Writer) awaitLive(ctx context.Context, f *Function) {
 	change := live.Change{Namespace: f.Namespace, Function: live.Written(f.Function)}
 	if f.Settings != nil {
 		change.Settings = live.Written(f.Settings)
@@ -211,5 +222,5 @@ func (s *Service) await(ctx context.Context, f *Function) {
 	if f.Trigger != nil {
 		change.Triggers = []live.Version{live.Written(f.Trigger)}
 	}
-	f.Live = s.Witnesses.Await(context.WithoutCancel(ctx), change)
+	f.Live = w.Observers.Await(context.WithoutCancel(ctx), change)
 }

@@ -27,7 +27,8 @@ const (
 	lookupTimeout = time.Second
 	// Up to fewObjects, a list costs no more than a request to the leader, and does not depend on there being one.
 	fewObjects = 50
-	maxLookup  = 1 << 20
+	// maxLookup bounds the bytes of a query, and of its answer.
+	maxLookup = 1 << 20
 )
 
 // CacheIndex is the [Index] of a process that watches every kind.
@@ -35,38 +36,39 @@ type CacheIndex struct {
 	relations map[string]func(context.Context, Query) ([]string, bool)
 }
 
-// NewCacheIndex must be called before the cluster runs.
+// NewCacheIndex adds its indexes to the cluster's caches, and so must be called before the cluster runs.
 func NewCacheIndex(c *kube.Cluster) *CacheIndex {
 	byRoute := kube.NewIndex(c.HTTPTriggers, "route", func(trigger *fissionv1.HTTPTrigger) []string {
-		return []string{shapeOf(trigger)}
+		return []string{routeKey(trigger)}
 	})
 	timers := kube.NewIndex(c.TimeTriggers, "function", func(timer *fissionv1.TimeTrigger) []string {
 		return slices.Collect(maps.Keys(timer.Spec.FunctionReference.Weights()))
 	})
 	return &CacheIndex{relations: map[string]func(context.Context, Query) ([]string, bool){
 		functionsByPackage: lookupIn(c.Functions, kube.FunctionsByPackage(c)),
-		packagesByFunction: lookupIn(c.Packages, packageIndex(c)),
+		packagesByFunction: lookupIn(c.Packages, PackageIndex(c)),
 		triggersByFunction: lookupIn(c.HTTPTriggers, c.HTTPTriggersByFunction()),
 		triggersByRoute:    lookupIn(c.HTTPTriggers, byRoute),
 		timersByFunction:   lookupIn(c.TimeTriggers, timers),
 	}}
 }
 
-// packageIndex indexes the console's Packages by the function that they were made for.
-func packageIndex(c *kube.Cluster) kube.Index[*fissionv1.Package] {
+// PackageIndex indexes the console's Packages by the function that they were made for.
+func PackageIndex(c *kube.Cluster) kube.Index[*fissionv1.Package] {
 	return kube.NewIndex(c.Packages, "function", func(pkg *fissionv1.Package) []string {
-		if function := pkg.Labels[functionLabel]; function != "" {
+		if function := pkg.Labels[FunctionLabel]; function != "" {
 			return []string{function}
 		}
 		return nil
 	})
 }
 
+// lookupIn returns the lookup of one relation. It waits a moment for the cache to be as new as the query demands.
 func lookupIn[T any, P object[T]](
 	store *kube.Store[P], index kube.Index[P],
 ) func(context.Context, Query) ([]string, bool) {
 	return func(ctx context.Context, q Query) (names []string, ok bool) {
-		current := func() bool {
+		upToDate := func() bool {
 			if q.Written.UID == "" {
 				return int64(len(store.In(q.Namespace))) == q.Count
 			}
@@ -75,7 +77,7 @@ func lookupIn[T any, P object[T]](
 		}
 		ctx, cancel := context.WithTimeout(ctx, catchUpTime)
 		defer cancel()
-		if lifecycle.Until(ctx, current) != nil {
+		if lifecycle.Until(ctx, upToDate) != nil {
 			return nil, false
 		}
 		for _, obj := range index.Get(q.Namespace, q.Key) {
@@ -110,7 +112,7 @@ func (c *CacheIndex) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return
 	}
-	_ = json.NewEncoder(w).Encode(names) // only the caller can be at fault
+	_ = json.NewEncoder(w).Encode(names) // an error means that the caller has gone
 }
 
 // RemoteIndex is the [Index] of a console on a cluster, which watches no tenant's objects and asks the leader.

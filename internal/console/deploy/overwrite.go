@@ -14,36 +14,40 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
-// addPackage creates the Package of an update. Where a quota has no room for it, the
-// update is turned into one that overwrites the function's present Package.
-func (s *Service) addPackage(ctx context.Context, t tenant.Tenant, before, after *Function) error {
-	err := s.Client.Create(ctx, after.Package)
+// addPackage creates the Package of an update. If the tenant's quota allows no further Package, it turns the update
+// into one that overwrites the function's present Package, provided that no other function runs that.
+func (w *Writer) addPackage(ctx context.Context, t tenant.Tenant, before, after *Function) error {
+	err := w.Client.Create(ctx, after.Package)
 	if _, exceeded := quota.AsExceeded(err); !exceeded && !quota.Unsettled(err) {
 		return err
 	}
 	if before.Package == nil {
-		return quota.Create(ctx, s.Client, after.Package)
+		return quota.Create(ctx, w.Client, after.Package)
 	}
-	shared, err := s.inUse(ctx, t, before.Package.Name, before.Name, live.Version{})
+	shared, err := w.inUse(ctx, t, before.Package.Name, before.Name, live.Version{})
 	if err != nil {
 		return err
 	}
 	if shared {
-		return quota.Create(ctx, s.Client, after.Package)
+		return quota.Create(ctx, w.Client, after.Package)
 	}
-	name, revisions := before.Package.Name, after.Settings.Spec.Revisions
+	name := before.Package.Name
+	revisions := after.Settings.Spec.Revisions
 	for i := range revisions {
 		if revisions[i].Package == name {
-			revisions[i].Package = "" // or it would pass for the current one
+			revisions[i].Package = "" // or History would take this revision for the current one
 		}
 	}
 	revisions[len(revisions)-1].Package = name
-	after.Package.Name, after.Spec.Package.PackageRef, after.overwrites = name, before.Spec.Package.PackageRef, true
+	after.Package.Name = name
+	after.Spec.Package.PackageRef = before.Spec.Package.PackageRef
+	after.overwrites = true
 	return nil
 }
 
-// overwrite is not put off by a build that has written to the Package meanwhile.
-func (s *Service) overwrite(ctx context.Context, before, after *fissionv1.Package) error {
+// overwrite replaces the content of a Package. The patch checks the UID and not the resource version, so that it
+// succeeds even if a build has written to the Package meanwhile.
+func (w *Writer) overwrite(ctx context.Context, before, after *fissionv1.Package) error {
 	annotations := map[string]string{}
 	maps.Copy(annotations, before.Annotations)
 	maps.Copy(annotations, after.Annotations)
@@ -56,5 +60,5 @@ func (s *Service) overwrite(ctx context.Context, before, after *fissionv1.Packag
 	if err != nil {
 		return err
 	}
-	return s.Client.Patch(ctx, after, client.RawPatch(types.JSONPatchType, patch))
+	return w.Client.Patch(ctx, after, client.RawPatch(types.JSONPatchType, patch))
 }

@@ -21,7 +21,8 @@ type Index interface {
 	Lookup(ctx context.Context, q Query) (names []string, ok bool)
 }
 
-// Query asks for the objects that have a key. It crosses between releases, so it can only gain fields.
+// Query asks for the objects of a relation that have a key. It is sent as JSON between processes of different releases,
+// so fields can be added but not renamed or removed.
 type Query struct {
 	Namespace, Relation, Key string
 	// Written, unless it is zero, is an object of the same kind that the index must have seen.
@@ -44,7 +45,7 @@ type relation[T any, P object[T]] struct {
 	has  func(obj P, key string) bool
 }
 
-// The names of the relations.
+// The names of the relations, as a [Query] carries them.
 const (
 	functionsByPackage = "functions by package"
 	packagesByFunction = "packages by function"
@@ -53,60 +54,60 @@ const (
 	timersByFunction   = "time triggers by function"
 )
 
-// functionsOf returns the Functions that run a Package. written may be zero.
-func (s *Service) functionsOf(
+// functionsOf returns the Functions that run a Package. For written, which may be zero, see [Query].
+func (o *Objects) functionsOf(
 	ctx context.Context, t tenant.Tenant, pkg string, written live.Version,
 ) ([]fissionv1.Function, error) {
 	return relation[fissionv1.Function, *fissionv1.Function]{
 		name: functionsByPackage, kind: quota.Functions(), list: &fissionv1.FunctionList{},
 		has: func(fn *fissionv1.Function, key string) bool { return fn.Spec.Package.PackageRef.Name == key },
-	}.find(ctx, s, t, pkg, written)
+	}.find(ctx, o, t, pkg, written)
 }
 
-// packagesOf returns the Packages that the console has made for a function.
-func (s *Service) packagesOf(ctx context.Context, t tenant.Tenant, function string) ([]fissionv1.Package, error) {
+// PackagesOf returns the Packages that the console has made for a function.
+func (o *Objects) PackagesOf(ctx context.Context, t tenant.Tenant, function string) ([]fissionv1.Package, error) {
 	return relation[fissionv1.Package, *fissionv1.Package]{
 		name: packagesByFunction, kind: quota.Packages(), list: &fissionv1.PackageList{},
-		has: func(pkg *fissionv1.Package, key string) bool { return pkg.Labels[functionLabel] == key },
-	}.find(ctx, s, t, function, live.Version{})
+		has: func(pkg *fissionv1.Package, key string) bool { return pkg.Labels[FunctionLabel] == key },
+	}.find(ctx, o, t, function, live.Version{})
 }
 
 // triggersOf returns the HTTPTriggers that lead only to a function.
-func (s *Service) triggersOf(ctx context.Context, t tenant.Tenant, function string) ([]fissionv1.HTTPTrigger, error) {
+func (o *Objects) triggersOf(ctx context.Context, t tenant.Tenant, function string) ([]fissionv1.HTTPTrigger, error) {
 	return relation[fissionv1.HTTPTrigger, *fissionv1.HTTPTrigger]{
 		name: triggersByFunction, kind: quota.HTTPTriggers(), list: &fissionv1.HTTPTriggerList{},
 		has: func(trigger *fissionv1.HTTPTrigger, key string) bool {
 			return leadsTo(trigger.Spec.FunctionReference, key)
 		},
-	}.find(ctx, s, t, function, live.Version{})
+	}.find(ctx, o, t, function, live.Version{})
 }
 
-// triggersAt returns the HTTPTriggers whose routes have a shape. written may be zero.
-func (s *Service) triggersAt(
-	ctx context.Context, t tenant.Tenant, shape string, written live.Version,
+// triggersAt returns the HTTPTriggers that have a [routeKey]. written may be zero.
+func (o *Objects) triggersAt(
+	ctx context.Context, t tenant.Tenant, key string, written live.Version,
 ) ([]fissionv1.HTTPTrigger, error) {
 	return relation[fissionv1.HTTPTrigger, *fissionv1.HTTPTrigger]{
 		name: triggersByRoute, kind: quota.HTTPTriggers(), list: &fissionv1.HTTPTriggerList{},
-		has: func(trigger *fissionv1.HTTPTrigger, key string) bool { return shapeOf(trigger) == key },
-	}.find(ctx, s, t, shape, written)
+		has: func(trigger *fissionv1.HTTPTrigger, key string) bool { return routeKey(trigger) == key },
+	}.find(ctx, o, t, key, written)
 }
 
 // timersOf returns the TimeTriggers that call only a function.
-func (s *Service) timersOf(ctx context.Context, t tenant.Tenant, function string) ([]fissionv1.TimeTrigger, error) {
+func (o *Objects) timersOf(ctx context.Context, t tenant.Tenant, function string) ([]fissionv1.TimeTrigger, error) {
 	return relation[fissionv1.TimeTrigger, *fissionv1.TimeTrigger]{
 		name: timersByFunction, kind: quota.TimeTriggers(), list: &fissionv1.TimeTriggerList{},
 		has: func(timer *fissionv1.TimeTrigger, key string) bool {
 			return leadsTo(timer.Spec.FunctionReference, key)
 		},
-	}.find(ctx, s, t, function, live.Version{})
+	}.find(ctx, o, t, function, live.Version{})
 }
 
 // find returns the objects that have the key, sorted by name. The index only suggests
 // names: each object is read from the API server, and checked again.
 func (r relation[T, P]) find(
-	ctx context.Context, s *Service, t tenant.Tenant, key string, written live.Version,
+	ctx context.Context, o *Objects, t tenant.Tenant, key string, written live.Version,
 ) ([]T, error) {
-	candidates, err := r.candidates(ctx, s, t, Query{Namespace: t.Name, Relation: r.name, Key: key, Written: written})
+	candidates, err := r.candidates(ctx, o, t, Query{Namespace: t.Name, Relation: r.name, Key: key, Written: written})
 	if err != nil {
 		return nil, err
 	}
@@ -120,20 +121,17 @@ func (r relation[T, P]) find(
 	return found, nil
 }
 
-func (r relation[T, P]) candidates(ctx context.Context, s *Service, t tenant.Tenant, q Query) (all []P, err error) {
-	if s.Index == nil {
-		return r.all(ctx, s, t)
-	}
-	q.Count, err = s.count(ctx, t, r.kind)
+func (r relation[T, P]) candidates(ctx context.Context, o *Objects, t tenant.Tenant, q Query) (all []P, err error) {
+	q.Count, err = o.Count(ctx, t, r.kind)
 	if err != nil || q.Count == 0 {
 		return nil, err
 	}
-	names, ok := s.Index.Lookup(ctx, q)
+	names, ok := o.Index.Lookup(ctx, q)
 	if !ok {
-		return r.all(ctx, s, t)
+		return r.all(ctx, o, t)
 	}
 	for _, name := range names {
-		obj, err := find[T, P](ctx, s.Client, t, name)
+		obj, err := find[T, P](ctx, o.Client, t, name)
 		if err != nil {
 			return nil, err
 		}
@@ -144,8 +142,8 @@ func (r relation[T, P]) candidates(ctx context.Context, s *Service, t tenant.Ten
 	return all, nil
 }
 
-func (r relation[T, P]) all(ctx context.Context, s *Service, t tenant.Tenant) (all []P, err error) {
-	if err := s.List(ctx, t, r.list); err != nil {
+func (r relation[T, P]) all(ctx context.Context, o *Objects, t tenant.Tenant) (all []P, err error) {
+	if err := o.List(ctx, t, r.list); err != nil {
 		return nil, err
 	}
 	err = meta.EachListItem(r.list, func(item runtime.Object) error {
@@ -155,17 +153,18 @@ func (r relation[T, P]) all(ctx context.Context, s *Service, t tenant.Tenant) (a
 	return all, err
 }
 
-func (s *Service) count(ctx context.Context, t tenant.Tenant, kind quota.Kind) (int64, error) {
-	return quota.Count(ctx, s.Client, t.Name, fissionv1.GroupVersion.WithKind(kind.Kind))
+// Count returns how many objects of a kind the tenant has.
+func (o *Objects) Count(ctx context.Context, t tenant.Tenant, kind quota.Kind) (int64, error) {
+	return quota.Count(ctx, o.Client, t.Name, fissionv1.GroupVersion.WithKind(kind.Kind))
 }
 
 // checkQuota refuses one more object of a kind to a tenant that has used up its quota.
-func (s *Service) checkQuota(ctx context.Context, t tenant.Tenant, kind quota.Kind) error {
-	quotas := s.Plans.Of(t).Quotas
+func (w *Writer) checkQuota(ctx context.Context, t tenant.Tenant, kind quota.Kind) error {
+	quotas := w.Plans.Of(t).Quotas
 	if kind.Limit(quotas) == 0 {
 		return nil
 	}
-	used, err := s.count(ctx, t, kind)
+	used, err := w.Count(ctx, t, kind)
 	if err != nil {
 		return err
 	}
@@ -173,7 +172,7 @@ func (s *Service) checkQuota(ctx context.Context, t tenant.Tenant, kind quota.Ki
 }
 
 // inUse reports whether a function, other than the one named by except, runs a Package. written may be zero.
-func (s *Service) inUse(ctx context.Context, t tenant.Tenant, pkg, except string, written live.Version) (bool, error) {
-	users, err := s.functionsOf(ctx, t, pkg, written)
+func (o *Objects) inUse(ctx context.Context, t tenant.Tenant, pkg, except string, written live.Version) (bool, error) {
+	users, err := o.functionsOf(ctx, t, pkg, written)
 	return slices.ContainsFunc(users, func(fn fissionv1.Function) bool { return fn.Name != except }), err
 }

@@ -12,59 +12,63 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// variableName makes /users/{id} the same route as /users/{name}.
+// variableName matches the name of a route's variable. Without the names, /users/{id} is the same route as
+// /users/{name}.
 var variableName = regexp.MustCompile(`\{\w+`)
 
-// shapeOf is the same for triggers that have the same host and path.
-func shapeOf(trigger *fissionv1.HTTPTrigger) string {
+// routeKey returns a text that is the same for triggers with the same host and path.
+func routeKey(trigger *fissionv1.HTTPTrigger) string {
 	return trigger.Spec.Host + variableName.ReplaceAllString(RouteOf(&trigger.Spec), "{")
 }
 
-// rivalOf returns another trigger that takes some of the same requests, the first by name, or nil.
-// written may be zero.
-func (s *Service) rivalOf(
+// conflictingTrigger returns another trigger that takes some of the same requests, the first by name, or nil. For
+// written, which may be zero, see [Query].
+func (o *Objects) conflictingTrigger(
 	ctx context.Context, t tenant.Tenant, trigger *fissionv1.HTTPTrigger, written live.Version,
 ) (*fissionv1.HTTPTrigger, error) {
-	others, err := s.triggersAt(ctx, t, shapeOf(trigger), written)
-	for i, other := range others {
+	candidates, err := o.triggersAt(ctx, t, routeKey(trigger), written)
+	for i, other := range candidates {
 		if other.Name != trigger.Name && len(intersect(other.Spec.AllMethods(), trigger.Spec.AllMethods())) > 0 {
-			return &others[i], nil
+			return &candidates[i], nil
 		}
 	}
 	return nil, err
 }
 
-// checkRoute refuses a trigger that has a rival.
-func (s *Service) checkRoute(ctx context.Context, t tenant.Tenant, trigger *fissionv1.HTTPTrigger) error {
-	rival, err := s.rivalOf(ctx, t, trigger, live.Version{})
-	if rival != nil {
-		return routeTaken(rival)
+// checkRoute refuses a trigger whose route and methods another trigger has taken.
+func (o *Objects) checkRoute(ctx context.Context, t tenant.Tenant, trigger *fissionv1.HTTPTrigger) error {
+	other, err := o.conflictingTrigger(ctx, t, trigger, live.Version{})
+	if other != nil {
+		return routeTaken(other)
 	}
 	return err
 }
 
-func routeTaken(rival *fissionv1.HTTPTrigger) error {
-	return apierror.Taken("the route %s is taken by the trigger %s; choose another route, or other methods", RouteOf(&rival.Spec), rival.Name)
+func routeTaken(other *fissionv1.HTTPTrigger) error {
+	return apierror.Taken("the route %s is taken by the trigger %s; choose another route, or other methods",
+		RouteOf(&other.Spec), other.Name)
 }
 
-// winRoute decides between replicas that have each written a trigger for one route.
-// At least one of them sees the other. It gives way, unless the other is unfinished
-// and has the later name: then it waits to see whether that one does.
-func (s *Service) winRoute(ctx context.Context, t tenant.Tenant, trigger *fissionv1.HTTPTrigger) error {
+// resolveRouteRace decides between replicas that have each created a trigger for the same route. At least one of them
+// sees the other's trigger, and is refused. The exception is that the other create is unfinished and its trigger has
+// the later name: then this one waits to see whether the other withdraws.
+func (w *Writer) resolveRouteRace(ctx context.Context, t tenant.Tenant, trigger *fissionv1.HTTPTrigger) error {
 	var outcome error
 	var finished string
 	err := lifecycle.Until(ctx, func() bool {
-		var rival *fissionv1.HTTPTrigger
-		rival, outcome = s.rivalOf(ctx, t, trigger, live.Written(trigger))
-		if rival == nil {
+		var other *fissionv1.HTTPTrigger
+		other, outcome = w.conflictingTrigger(ctx, t, trigger, live.Written(trigger))
+		if other == nil {
 			return true
 		}
-		if outcome = routeTaken(rival); rival.Name < trigger.Name || rival.Name == finished {
+		outcome = routeTaken(other)
+		if other.Name < trigger.Name || other.Name == finished {
 			return true
 		}
-		theirs, err := find[tenonv1.FunctionSettings](ctx, s.Client, t, rival.Labels[functionLabel])
+		theirs, err := find[tenonv1.FunctionSettings](ctx, w.Client, t, other.Labels[FunctionLabel])
 		if err == nil && !beingCreated(theirs) {
-			finished = rival.Name // or it has given way since the list, which the next one shows
+			// The other create has finished, or has withdrawn since the list. The next list shows which.
+			finished = other.Name
 		}
 		return false
 	})

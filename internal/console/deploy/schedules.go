@@ -20,12 +20,12 @@ const (
 	scheduleKind = "time trigger"
 )
 
-// ScheduleChanges are the fields of a TimeTrigger. One that is nil stays as it is.
+// ScheduleChanges are changes to a TimeTrigger. A field that is nil stays as it is.
 type ScheduleChanges struct{ Function, Cron, Method, Subpath *string }
 
 // Schedule returns a TimeTrigger.
-func (s *Service) Schedule(ctx context.Context, t tenant.Tenant, name string) (*fissionv1.TimeTrigger, error) {
-	trigger, err := find[fissionv1.TimeTrigger](ctx, s.Client, t, name)
+func (w *Writer) Schedule(ctx context.Context, t tenant.Tenant, name string) (*fissionv1.TimeTrigger, error) {
+	trigger, err := find[fissionv1.TimeTrigger](ctx, w.Client, t, name)
 	if trigger == nil && err == nil {
 		err = apierror.NotFound(scheduleKind, name)
 	}
@@ -33,57 +33,66 @@ func (s *Service) Schedule(ctx context.Context, t tenant.Tenant, name string) (*
 }
 
 // CreateSchedule makes a TimeTrigger.
-func (s *Service) CreateSchedule(ctx context.Context, t tenant.Tenant, name string, c ScheduleChanges) (*fissionv1.TimeTrigger, error) {
+func (w *Writer) CreateSchedule(
+	ctx context.Context, t tenant.Tenant, name string, c ScheduleChanges,
+) (*fissionv1.TimeTrigger, error) {
 	if err := checkName(name, maxObjectName); err != nil {
 		return nil, err
 	}
-	trigger := &fissionv1.TimeTrigger{ObjectMeta: named(t, name), Spec: fissionv1.TimeTriggerSpec{Method: "POST"}}
-	c.Function, c.Cron = cmp.Or(c.Function, new("")), cmp.Or(c.Cron, new(""))
-	return trigger, s.write(ctx, t, func(ctx context.Context) error {
-		if err := s.applyToSchedule(ctx, t, trigger, c); err != nil {
+	trigger := &fissionv1.TimeTrigger{ObjectMeta: objectMeta(t, name), Spec: fissionv1.TimeTriggerSpec{Method: "POST"}}
+	// A new schedule needs both, so a field that is left out is checked as a blank one.
+	c.Function = cmp.Or(c.Function, new(""))
+	c.Cron = cmp.Or(c.Cron, new(""))
+	return trigger, w.withTenantLock(ctx, t, func(ctx context.Context) error {
+		if err := w.applyToSchedule(ctx, t, trigger, c); err != nil {
 			return err
 		}
-		taken, err := find[fissionv1.TimeTrigger](ctx, s.Client, t, name)
+		taken, err := find[fissionv1.TimeTrigger](ctx, w.Client, t, name)
 		if err != nil {
 			return err
 		}
 		if taken != nil {
 			return nameTaken(scheduleKind, name)
 		}
-		if err := s.checkQuota(ctx, t, quota.TimeTriggers()); err != nil {
+		if err := w.checkQuota(ctx, t, quota.TimeTriggers()); err != nil {
 			return err
 		}
-		return s.createNew(ctx, scheduleKind, trigger)
+		return w.createNew(ctx, scheduleKind, trigger)
 	})
 }
 
 // UpdateSchedule changes a TimeTrigger.
-func (s *Service) UpdateSchedule(ctx context.Context, t tenant.Tenant, name string, c ScheduleChanges) (*fissionv1.TimeTrigger, error) {
-	before, err := s.Schedule(ctx, t, name)
+func (w *Writer) UpdateSchedule(
+	ctx context.Context, t tenant.Tenant, name string, c ScheduleChanges,
+) (*fissionv1.TimeTrigger, error) {
+	before, err := w.Schedule(ctx, t, name)
 	if err != nil {
 		return nil, err
 	}
 	after := before.DeepCopy()
-	if err := s.applyToSchedule(ctx, t, after, c); err != nil {
+	if err := w.applyToSchedule(ctx, t, after, c); err != nil {
 		return nil, err
 	}
-	return after, s.Client.Patch(ctx, after, client.MergeFrom(before))
+	return after, w.Client.Patch(ctx, after, client.MergeFrom(before))
 }
 
 // DeleteSchedule removes a TimeTrigger.
-func (s *Service) DeleteSchedule(ctx context.Context, t tenant.Tenant, name string) error {
-	trigger, err := s.Schedule(ctx, t, name)
+func (w *Writer) DeleteSchedule(ctx context.Context, t tenant.Tenant, name string) error {
+	trigger, err := w.Schedule(ctx, t, name)
 	if err != nil {
 		return err
 	}
-	removed, err := s.remove(ctx, trigger)
+	removed, err := w.deleteExact(ctx, trigger)
 	if err == nil && !removed {
 		err = apierror.NotFound(scheduleKind, name)
 	}
 	return err
 }
 
-func (s *Service) applyToSchedule(ctx context.Context, t tenant.Tenant, trigger *fissionv1.TimeTrigger, c ScheduleChanges) (err error) {
+// applyToSchedule checks the changes, and applies them to the trigger in memory.
+func (w *Writer) applyToSchedule(
+	ctx context.Context, t tenant.Tenant, trigger *fissionv1.TimeTrigger, c ScheduleChanges,
+) (err error) {
 	spec := &trigger.Spec
 	if c.Cron != nil {
 		spec.Cron = strings.Join(strings.Fields(*c.Cron), " ")
@@ -92,11 +101,15 @@ func (s *Service) applyToSchedule(ctx context.Context, t tenant.Tenant, trigger 
 			err = errors.New("it is too long")
 		}
 		if err != nil {
-			return apierror.Invalid("cron is %.80q: %.200v; write five fields such as \"0 9 * * 1-5\", six with seconds first, or @every 10m", *c.Cron, err)
+			return apierror.Invalid(
+				"cron is %.80q: %.200v; write five fields such as \"0 9 * * 1-5\", six with seconds first, or @every "+
+					"10m", *c.Cron, err)
 		}
-		shortest := s.Plans.Of(t).ShortestSchedule
+		shortest := w.Plans.Of(t).ShortestSchedule
 		if gap, below := schedule.GapBelow(shortest); below {
-			return apierror.Invalid("cron is %.80q, which has runs only %s apart; the shortest schedule of the tenant's plan is %s", *c.Cron, gap, shortest)
+			return apierror.Invalid(
+				"cron is %.80q, which has runs only %s apart; the shortest schedule of the tenant's plan is %s",
+				*c.Cron, gap, shortest)
 		}
 	}
 	if c.Method != nil && *c.Method != "" {
@@ -107,7 +120,8 @@ func (s *Service) applyToSchedule(ctx context.Context, t tenant.Tenant, trigger 
 	if c.Subpath != nil {
 		spec.Subpath = *c.Subpath
 		if _, err := spec.Target(); err != nil || len(spec.Subpath) > maxRoute {
-			return apierror.Invalid("subpath is %.80q; write a path of up to %d characters, such as /report", spec.Subpath, maxRoute)
+			return apierror.Invalid("subpath is %.80q; write a path of up to %d characters, such as /report",
+				spec.Subpath, maxRoute)
 		}
 	}
 	switch {
@@ -117,6 +131,6 @@ func (s *Service) applyToSchedule(ctx context.Context, t tenant.Tenant, trigger 
 		return apierror.Invalid("functionName is missing; name the function to call")
 	}
 	spec.FunctionReference = fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: *c.Function}
-	_, err = s.Find(ctx, t, *c.Function)
+	_, err = w.Find(ctx, t, *c.Function)
 	return err
 }

@@ -24,9 +24,9 @@ const (
 	maxSecrets, maxSecretsSize = 200, 768 << 10
 )
 
-// SecretNames returns them sorted.
-func (s *Service) SecretNames(ctx context.Context, t tenant.Tenant) ([]string, error) {
-	secret, err := find[corev1.Secret](ctx, s.Client, t, SecretName)
+// SecretNames returns the names of a tenant's secrets, sorted.
+func (w *Writer) SecretNames(ctx context.Context, t tenant.Tenant) ([]string, error) {
+	secret, err := find[corev1.Secret](ctx, w.Client, t, SecretName)
 	if secret == nil {
 		return nil, err
 	}
@@ -34,9 +34,9 @@ func (s *Service) SecretNames(ctx context.Context, t tenant.Tenant) ([]string, e
 }
 
 // SecretUsers returns the functions that get each secret.
-func (s *Service) SecretUsers(ctx context.Context, t tenant.Tenant) (map[string][]string, error) {
+func (w *Writer) SecretUsers(ctx context.Context, t tenant.Tenant) (map[string][]string, error) {
 	users := map[string][]string{}
-	err := s.Each(ctx, t, &tenonv1.FunctionSettingsList{}, func(obj client.Object) error {
+	err := w.Each(ctx, t, &tenonv1.FunctionSettingsList{}, func(obj client.Object) error {
 		settings := obj.(*tenonv1.FunctionSettings)
 		secrets := secretsIn(settings.Spec.Variables)
 		if pending := settings.Spec.Pending; pending != nil {
@@ -51,51 +51,61 @@ func (s *Service) SecretUsers(ctx context.Context, t tenant.Tenant) (map[string]
 	return users, err
 }
 
-// SetSecret reports whether the secret is new. Functions that have it get the value within seconds.
-func (s *Service) SetSecret(ctx context.Context, t tenant.Tenant, name, value string) (created bool, err error) {
+// SetSecret sets a secret, and reports whether it is new. Functions that have it get the value within seconds.
+func (w *Writer) SetSecret(ctx context.Context, t tenant.Tenant, name, value string) (created bool, err error) {
 	if err := checkVariableName(name); err != nil {
 		return false, err
 	}
 	if len(value) > tenonv1.MaxVariableSize || strings.ContainsRune(value, 0) {
-		return false, apierror.Invalid("value must have at most %d KiB, and no NUL; encode binary data as base64", tenonv1.MaxVariableSize>>10)
+		return false, apierror.Invalid("value must have at most %d KiB, and no NUL; encode binary data as base64",
+			tenonv1.MaxVariableSize>>10)
 	}
-	err = s.editSecrets(ctx, t, func(_ context.Context, data map[string][]byte) error {
+	err = w.editSecrets(ctx, t, func(_ context.Context, data map[string][]byte) error {
 		_, exists := data[name]
-		created, data[name] = !exists, []byte(value)
+		created = !exists
+		data[name] = []byte(value)
 		size := 0
 		for _, value := range data {
 			size += len(value)
 		}
 		if len(data) > maxSecrets || size > maxSecretsSize {
-			return apierror.Forbidden("the quota of secrets is used up: this would make %d of %d, with %d of %d KiB; delete some", len(data), maxSecrets, size>>10, maxSecretsSize>>10)
+			return apierror.Forbidden(
+				"the quota of secrets is used up: this would make %d of %d, with %d of %d KiB; delete some",
+				len(data), maxSecrets, size>>10, maxSecretsSize>>10)
 		}
 		return nil
 	})
 	return created, err
 }
 
-// DeleteSecret refuses one that a function could not start without.
-func (s *Service) DeleteSecret(ctx context.Context, t tenant.Tenant, name string) error {
-	return s.editSecrets(ctx, t, func(ctx context.Context, data map[string][]byte) error {
+// DeleteSecret deletes a secret. It refuses while a function gets the secret, since that function could not start
+// without it.
+func (w *Writer) DeleteSecret(ctx context.Context, t tenant.Tenant, name string) error {
+	return w.editSecrets(ctx, t, func(ctx context.Context, data map[string][]byte) error {
 		if _, exists := data[name]; !exists {
 			return apierror.NotFound("secret", name)
 		}
-		users, err := s.SecretUsers(ctx, t)
-		if delete(data, name); len(users[name]) > 0 {
-			return apierror.Taken("the secret %s is in use; first take it from the secrets of: %s", name, strings.Join(users[name], ", "))
+		users, err := w.SecretUsers(ctx, t)
+		delete(data, name)
+		if len(users[name]) > 0 {
+			return apierror.Taken("the secret %s is in use; first take it from the secrets of: %s",
+				name, strings.Join(users[name], ", "))
 		}
 		return err
 	})
 }
 
-func (s *Service) editSecrets(ctx context.Context, t tenant.Tenant, edit func(context.Context, map[string][]byte) error) error {
-	return s.write(ctx, t, func(ctx context.Context) error {
-		secret, err := find[corev1.Secret](ctx, s.Client, t, SecretName)
+// editSecrets reads the tenant's Secret, lets edit change its data, and writes it back or creates it.
+func (w *Writer) editSecrets(
+	ctx context.Context, t tenant.Tenant, edit func(context.Context, map[string][]byte) error,
+) error {
+	return w.withTenantLock(ctx, t, func(ctx context.Context) error {
+		secret, err := find[corev1.Secret](ctx, w.Client, t, SecretName)
 		if err != nil {
 			return err
 		}
 		if secret == nil {
-			secret = &corev1.Secret{ObjectMeta: named(t, SecretName), Type: corev1.SecretTypeOpaque}
+			secret = &corev1.Secret{ObjectMeta: objectMeta(t, SecretName), Type: corev1.SecretTypeOpaque}
 		}
 		if secret.Data == nil {
 			secret.Data = map[string][]byte{}
@@ -104,10 +114,10 @@ func (s *Service) editSecrets(ctx context.Context, t tenant.Tenant, edit func(co
 			return err
 		}
 		if secret.UID != "" {
-			return s.Client.Update(ctx, secret)
+			return w.Client.Update(ctx, secret)
 		}
-		if err = quota.Create(ctx, s.Client, secret); apierrors.IsAlreadyExists(err) {
-			return overtaken(SecretName)
+		if err = quota.Create(ctx, w.Client, secret); apierrors.IsAlreadyExists(err) {
+			return conflict(SecretName)
 		}
 		return err
 	})

@@ -17,22 +17,25 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// usageTimeout keeps a storage that is away from holding up what does not need it.
+// usageTimeout bounds a question to storage, so that an outage does not hold up a request that can do without the
+// answer.
 const usageTimeout = 3 * time.Second
 
-// eviction is what an update gives up so that its code fits into the storage quota. Its zero value gives up nothing.
+// eviction names the old revisions that an update drops so that its code fits into the storage quota. The zero value
+// drops none.
 type eviction struct {
 	// through is the number of the newest revision that goes.
 	through int
-	// current is the revision that this was worked out for. Two updates must not both count on the same bytes.
+	// current is the revision for which the eviction was worked out. It keeps two updates from counting on the same
+	// bytes.
 	current int
 }
 
 // StorageUsed returns what counts towards the tenant's quotas.storage, or nil while storage does not answer.
-func (s *Service) StorageUsed(ctx context.Context, t tenant.Tenant) *int64 {
+func (w *Writer) StorageUsed(ctx context.Context, t tenant.Tenant) *int64 {
 	ctx, cancel := context.WithTimeout(ctx, usageTimeout)
 	defer cancel()
-	usage, err := s.Archives.Usage(ctx, blobs.UsageQuery{Namespace: t.Name})
+	usage, err := w.archives.Usage(ctx, blobs.UsageQuery{Namespace: t.Name})
 	if err != nil {
 		return nil
 	}
@@ -40,39 +43,43 @@ func (s *Service) StorageUsed(ctx context.Context, t tenant.Tenant) *int64 {
 }
 
 // putCode puts a function's next code into storage, within the tenant's quota.
-func (s *Service) putCode(ctx context.Context, t tenant.Tenant, f *Function, c *stored, code *io.SectionReader) error {
-	q, err := s.admit(ctx, t, f, c, code.Size())
+func (w *Writer) putCode(
+	ctx context.Context, t tenant.Tenant, f *Function, c *storedCode, code *io.SectionReader,
+) error {
+	q, err := w.fitInQuota(ctx, t, f, c, code.Size())
 	if err == nil {
-		c.archive, err = s.put(ctx, q, code)
+		c.archive, err = w.put(ctx, q, code)
 	}
 	return err
 }
 
 // inlineCode is putCode for code that fits into a Package.
-func (s *Service) inlineCode(ctx context.Context, t tenant.Tenant, f *Function, c *stored, code string) error {
-	_, err := s.admit(ctx, t, f, c, int64(len(code)))
+func (w *Writer) inlineCode(ctx context.Context, t tenant.Tenant, f *Function, c *storedCode, code string) error {
+	_, err := w.fitInQuota(ctx, t, f, c, int64(len(code)))
 	c.archive = fissionv1.Archive{Type: "literal", Literal: []byte(code)}
 	return err
 }
 
-// putText is for text that has no limit of its own, since it counted while it was in a Package.
-func (s *Service) putText(ctx context.Context, namespace, text string) (fissionv1.Archive, error) {
-	return s.put(ctx, blobs.Quota{Namespace: namespace}, textReader(text))
+// putText stores code that was inline in a Package. No quota applies, since the code already counted while it was
+// there.
+func (w *Writer) putText(ctx context.Context, namespace, text string) (fissionv1.Archive, error) {
+	return w.put(ctx, blobs.Quota{Namespace: namespace}, textReader(text))
 }
 
 func textReader(text string) *io.SectionReader {
 	return io.NewSectionReader(strings.NewReader(text), 0, int64(len(text)))
 }
 
-func (s *Service) put(ctx context.Context, q blobs.Quota, content *io.SectionReader) (fissionv1.Archive, error) {
-	id, sum, err := s.Archives.PutWithin(ctx, q, content)
+func (w *Writer) put(ctx context.Context, q blobs.Quota, content *io.SectionReader) (fissionv1.Archive, error) {
+	id, sum, err := w.archives.PutWithin(ctx, q, content)
 	if err != nil {
 		return fissionv1.Archive{}, StorageRefusal("storage", err)
 	}
 	return archiveAt(tenonv1.Blob{URL: blobs.URL(id), SHA256: sum}), nil
 }
 
-// StorageRefusal returns what a tenant is told when its code could not be written to some place.
+// StorageRefusal returns the refusal for code that could not be written. place is what the refusal calls the disk or
+// service that failed.
 func StorageRefusal(place string, err error) error {
 	exceeded, overQuota := errors.AsType[*blobs.QuotaError](err)
 	switch {
@@ -83,27 +90,31 @@ func StorageRefusal(place string, err error) error {
 	case errors.Is(err, datadir.ErrNoRoom):
 		return &apierror.Error{
 			Status: http.StatusServiceUnavailable, Cause: err, RetryAfter: time.Minute,
-			Message: "the code cannot be stored, since the disk is full; delete some functions, or have the operator make room",
+			Message: "the code cannot be stored, since the disk is full; " +
+				"delete some functions, or have the operator make room",
 		}
 	}
 	return apierror.Unavailable(place, err)
 }
 
-// admit returns the quota to store size bytes under, and sets what the update must evict for that.
+// fitInQuota returns the quota under which to store size bytes, and sets in c which revisions the update must evict for
+// that.
 //
-// A tenant at its limit can always update a function, at the price of that function's oldest revisions. One that is
-// over it, because its plan has changed, can make any update that does not add to its use.
-func (s *Service) admit(ctx context.Context, t tenant.Tenant, f *Function, c *stored, size int64) (blobs.Quota, error) {
-	q := blobs.Quota{Namespace: t.Name, Limit: s.Plans.Of(t).Quotas.Storage}
+// A tenant at its limit can always update a function, at the price of that function's oldest revisions. A tenant that
+// is over its limit, because its plan has changed, can make any update that does not add to its use.
+func (w *Writer) fitInQuota(
+	ctx context.Context, t tenant.Tenant, f *Function, c *storedCode, size int64,
+) (blobs.Quota, error) {
+	q := blobs.Quota{Namespace: t.Name, Limit: w.Plans.Of(t).Quotas.Storage}
 	if q.Limit == 0 {
 		return q, nil
 	}
 	history := f.History()
 	held := archivesByRevision(f, history)
-	asking, cancel := context.WithTimeout(ctx, usageTimeout)
+	usageCtx, cancel := context.WithTimeout(ctx, usageTimeout)
 	defer cancel()
 	query := blobs.UsageQuery{Namespace: t.Name, Enough: q.Limit - size, IDs: slices.Concat(held...)}
-	usage, err := s.Archives.Usage(asking, query)
+	usage, err := w.archives.Usage(usageCtx, query)
 	if err != nil {
 		return q, nil // storage checks an upload itself, and the quota of Packages bounds inline code
 	}
@@ -115,9 +126,10 @@ func (s *Service) admit(ctx context.Context, t tenant.Tenant, f *Function, c *st
 	if c.build {
 		freed = freed[:len(held)] // the current revision serves until the build has succeeded
 	}
-	room := max(q.Limit-usage.Used, 0)
+	available := max(q.Limit-usage.Used, 0)
+	// firstToFit returns how many of the oldest revisions must go for size bytes to fit, or -1 if all are too few.
 	firstToFit := func(size int64) int {
-		return slices.IndexFunc(freed, func(bytes int64) bool { return room+bytes >= size })
+		return slices.IndexFunc(freed, func(bytes int64) bool { return available+bytes >= size })
 	}
 	count := firstToFit(size)
 	if count < 0 {
@@ -127,7 +139,7 @@ func (s *Service) admit(ctx context.Context, t tenant.Tenant, f *Function, c *st
 		id, _ := blobs.IDIn(f.Namespace, f.Package.Spec.Deployment.URL)
 		count = max(count, firstToFit(size+usage.Sizes[id])) // the next result will be much like the last
 		if strings.Contains(f.Package.Status.BuildLog, blobs.QuotaMessage) {
-			count = len(freed) - 1
+			count = len(freed) - 1 // the last result did not fit, and its size is not known
 		}
 	}
 	if count > 0 {
@@ -137,7 +149,8 @@ func (s *Service) admit(ctx context.Context, t tenant.Tenant, f *Function, c *st
 	return q, nil
 }
 
-// archivesByRevision returns the ids that each revision keeps. The current one's are in its Package.
+// archivesByRevision returns the ids of the archives that each revision keeps. Those of the current revision are in the
+// Package.
 func archivesByRevision(f *Function, history []tenonv1.Revision) [][]string {
 	held := make([][]string, len(history))
 	for i, r := range history {
@@ -171,18 +184,21 @@ func freedBy(held [][]string, sizes map[string]int64) []int64 {
 	return freed
 }
 
-// evict removes from an update's history the revisions that make room for it.
-func (s *Service) evict(ctx context.Context, t tenant.Tenant, before *Function, history []tenonv1.Revision, e eviction) ([]tenonv1.Revision, error) {
+// evict removes the evicted revisions from an update's history.
+func (w *Writer) evict(
+	ctx context.Context, t tenant.Tenant, before *Function, history []tenonv1.Revision, e eviction,
+) ([]tenonv1.Revision, error) {
 	if e.through == 0 {
 		return history, nil
 	}
-	replaced := before.History()
-	if replaced[len(replaced)-1].Number != e.current {
-		return nil, apierror.Taken("another update has taken the room in the storage quota that this one needed; send it again")
+	if before.CurrentRevision().Number != e.current {
+		return nil, apierror.Taken(
+			"another update has taken the room in the storage quota that this one needed; send it again")
 	}
+	wasInline := before.Package != nil && len(sourceOf(before.Package).Literal) > 0
 	return slices.DeleteFunc(history, func(r tenonv1.Revision) bool {
-		if r.Number == e.current && e.through == e.current && before.Package != nil && len(sent(before.Package).Literal) > 0 {
-			s.release(ctx, t, r.Blobs()) // the copy of its inline code, which nothing will name
+		if r.Number == e.current && e.through == e.current && wasInline {
+			w.releaseArchives(ctx, t, r.Blobs()) // the copy of its inline code, which nothing will name
 		}
 		return r.Number <= e.through
 	}), nil

@@ -1,40 +1,137 @@
-// Package janitor deletes expired functions, and finishes the changes of a console that has died.
+// Package janitor does the work on functions that no request is waiting for. It runs on the leader, and:
+//
+//   - deletes a function whose time to live is over, which also ends a create or a delete that was cut short;
+//   - applies the settings that waited for a build, or whose console has died;
+//   - deletes the Package that an update leaves when it is cut short: the new one, or the one that it replaced.
+//
+// So every change of package deploy ends whole or not at all, wherever its console stops. The janitor decides from the
+// caches whether there is work, and asks the API server only then.
 package janitor
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"time"
 
-	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/work"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 // Options configure a Janitor. All are required.
 type Options struct {
 	Cluster   *kube.Cluster
-	Archives  deploy.Archives
+	Archives  deploy.Releaser
 	Observers deploy.Observers
 	Logs      deploy.Logs
 	Index     deploy.Index
 	Log       *slog.Logger
 }
 
-// Janitor is a part of each tenant.
+// Janitor is a [tenant.Part]. It watches for pending settings and stray Packages itself. For expiry it keeps no
+// timers: the scheduler of time triggers calls [Janitor.Expire] when a function is due.
 type Janitor struct {
-	*deploy.Janitor
-	service *deploy.Service
+	cluster *kube.Cluster
+	objects *deploy.Objects
+	log     *slog.Logger
+	// packages are indexed by the function that they were made for, and functions by the Package that they run.
+	packages  kube.Index[*fissionv1.Package]
+	functions kube.Index[*fissionv1.Function]
+	tenants   tenant.Table[tenant.Tenant]
+	// queue holds the functions to look at.
+	queue *work.Queue[types.NamespacedName]
 }
 
-// New must be called before the cluster runs.
-func New(o Options) *Janitor {
-	service := deploy.NewWriter(deploy.Options{
-		Client: o.Cluster.Client, Archives: o.Archives, Observers: o.Observers, Logs: o.Logs, Index: o.Index, Log: o.Log,
+// New adds indexes and handlers to the cluster's caches, and so must be called before the cluster runs.
+func New(opts Options) *Janitor {
+	cluster := opts.Cluster
+	j := &Janitor{
+		cluster: cluster,
+		objects: &deploy.Objects{
+			Client: cluster.Client, Index: opts.Index, Releaser: opts.Archives,
+			Observers: opts.Observers, Logs: opts.Logs, Log: opts.Log,
+		},
+		log:       opts.Log,
+		packages:  deploy.PackageIndex(cluster),
+		functions: kube.FunctionsByPackage(cluster),
+	}
+	j.queue = work.NewQueue(work.Options{Workers: 4, MaxBackoff: 5 * time.Second, Log: opts.Log}, j.reconcile)
+	cluster.Settings.OnChange(j.enqueue)
+	cluster.Packages.OnChange(j.enqueueUsersOf)
+	cluster.Functions.OnVersion(func(before, after *fissionv1.Function) {
+		if before != nil { // this function may have been the last to run another function's Package
+			j.enqueueUsersOf(before.Namespace, before.Spec.Package.PackageRef.Name)
+		}
+		if after != nil {
+			j.enqueue(after.Namespace, after.Name)
+		}
 	})
-	return &Janitor{deploy.NewJanitor(o.Cluster, service), service}
+	return j
 }
 
-// Expire deletes a function if its stored settings say that its time is up.
-func (j *Janitor) Expire(ctx context.Context, t tenant.Tenant, name string) error {
-	return j.service.Expire(ctx, t, name)
+func (j *Janitor) enqueue(namespace, function string) {
+	if function != "" && j.tenants.Get(namespace) != nil {
+		j.queue.Add(types.NamespacedName{Namespace: namespace, Name: function})
+	}
+}
+
+// enqueueUsersOf queues the function that a Package was made for, and those that run it.
+func (j *Janitor) enqueueUsersOf(namespace, name string) {
+	if pkg := j.cluster.Packages.Get(namespace, name); pkg != nil {
+		j.enqueue(namespace, pkg.Labels[deploy.FunctionLabel])
+	}
+	for _, fn := range j.functions.Get(namespace, name) {
+		j.enqueue(namespace, fn.Name)
+	}
+}
+
+// Run works until ctx ends.
+func (j *Janitor) Run(ctx context.Context) { j.queue.Run(ctx) }
+
+// Add starts the work for a tenant, and queues all its functions.
+func (j *Janitor) Add(_ context.Context, t tenant.Tenant) error {
+	j.tenants.Put(t.Name, &t)
+	for _, settings := range j.cluster.Settings.In(t.Name) {
+		j.enqueue(t.Name, settings.Name)
+	}
+	for _, pkg := range j.cluster.Packages.In(t.Name) {
+		j.enqueue(t.Name, pkg.Labels[deploy.FunctionLabel])
+	}
+	return nil
+}
+
+// Remove stops the work for a tenant.
+func (j *Janitor) Remove(_ context.Context, t tenant.Tenant) error {
+	j.tenants.Take(t.Name)
+	return nil
+}
+
+func (j *Janitor) reconcile(ctx context.Context, key types.NamespacedName) error {
+	t := j.tenants.Get(key.Namespace)
+	fn := j.cluster.Functions.Get(key.Namespace, key.Name)
+	if t == nil || t.Suspended || fn == nil { // Add is called again when a tenant resumes
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, deploy.WriteTimeout)
+	defer cancel()
+	return errors.Join(j.applyPending(ctx, *t, fn), j.sweepPackages(ctx, *t, fn))
+}
+
+// applyPending applies a function's pending settings if they are due. Its error has the queue try again.
+func (j *Janitor) applyPending(ctx context.Context, t tenant.Tenant, fn *fissionv1.Function) error {
+	pkg := j.cluster.Packages.Get(t.Name, fn.Spec.Package.PackageRef.Name)
+	if !deploy.PendingDue(j.cluster.Settings.Get(t.Name, fn.Name), pkg) {
+		return nil
+	}
+	f, err := j.objects.ApplyPending(ctx, t, fn.Name)
+	if err == nil && deploy.PendingDue(f.Settings, f.Package) {
+		return errors.New("the new code is not live yet")
+	}
+	return err
 }

@@ -33,14 +33,16 @@ func (h hundreds) Usage(_ context.Context, query blobs.UsageQuery) (blobs.Usage,
 // functionOf has a revision for each letter, which names its archive. The last is the current one.
 func functionOf(archives, buildLog string) *Function {
 	f := &Function{Function: &fissionv1.Function{}, Settings: &tenonv1.FunctionSettings{}, Package: &fissionv1.Package{}}
-	f.Spec.Package.PackageRef.Name, f.Package.Status.BuildLog = "current", buildLog
+	f.Spec.Package.PackageRef.Name = "current"
+	f.Package.Status.BuildLog = buildLog
 	for i, letter := range archives {
 		blob := tenonv1.Blob{URL: blobs.URL(strings.Repeat(string(letter), 26))}
 		if i == len(archives)-1 {
 			f.Package.Spec.Deployment = archiveAt(blob)
 			break
 		}
-		f.Settings.Spec.Revisions = append(f.Settings.Spec.Revisions, tenonv1.Revision{Number: i + 1, Package: fmt.Sprint(i), Deployment: &blob})
+		revision := tenonv1.Revision{Number: i + 1, Package: fmt.Sprint(i), Deployment: &blob}
+		f.Settings.Spec.Revisions = append(f.Settings.Spec.Revisions, revision)
 	}
 	return f
 }
@@ -63,10 +65,12 @@ func TestAnUpdateEvictsNoMoreRevisionsThanItNeeds(t *testing.T) {
 		{name: "over a lowered limit, use does not grow", archives: "abc", used: 5000, size: 100, through: 1},
 		{name: "a build needs room for its result", archives: "abc", used: 950, size: 10, build: true, through: 1},
 		{name: "what serves during a build stays", archives: "abc", used: 1000, size: 300, build: true, through: refused},
-		{name: "a result that did not fit gets all", archives: "abc", buildLog: blobs.QuotaMessage, used: 500, size: 1, build: true, through: 2},
+		{name: "a result did not fit", archives: "abc", buildLog: blobs.QuotaMessage, used: 500, size: 1, build: true, through: 2},
 	} {
-		s, code := &Service{Archives: hundreds{used: tt.used}, Plans: plans}, &stored{build: tt.build}
-		q, err := s.admit(t.Context(), tenant.Tenant{Name: "t", Plan: plan.Standard}, functionOf(tt.archives, tt.buildLog), code, tt.size)
+		w := &Writer{archives: hundreds{used: tt.used}, Plans: plans}
+		code := &storedCode{build: tt.build}
+		f := functionOf(tt.archives, tt.buildLog)
+		q, err := w.fitInQuota(t.Context(), tenant.Tenant{Name: "t", Plan: plan.Standard}, f, code, tt.size)
 		got := code.evicts.through
 		if apierror.Has(err, http.StatusForbidden) {
 			got = refused

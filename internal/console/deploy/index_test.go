@@ -18,7 +18,8 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// metered counts the objects that are read. Like the API server, it cuts a list at its limit and says how many are left.
+// metered counts the objects that are read. Like the API server, it cuts a list at its limit and says how many
+// are left.
 type metered struct {
 	client.Client
 	objects atomic.Int64
@@ -46,8 +47,13 @@ func (m *metered) List(ctx context.Context, list client.ObjectList, opts ...clie
 	return meta.SetList(list, items)
 }
 
-// listingIndex is always up to date, since it lists through a service whose reads are not counted.
-type listingIndex struct{ *Service }
+// decliningIndex answers no lookup.
+type decliningIndex struct{}
+
+func (decliningIndex) Lookup(context.Context, Query) ([]string, bool) { return nil, false }
+
+// listingIndex is always up to date, since it lists through Objects whose reads are not counted.
+type listingIndex struct{ *Objects }
 
 func namesOf[T any, P object[T]](items []T, err error) (names []string, ok bool) {
 	for i := range items {
@@ -61,7 +67,7 @@ func (l listingIndex) Lookup(ctx context.Context, q Query) ([]string, bool) {
 	case functionsByPackage:
 		return namesOf(l.functionsOf(ctx, shop, q.Key, q.Written))
 	case packagesByFunction:
-		return namesOf(l.packagesOf(ctx, shop, q.Key))
+		return namesOf(l.PackagesOf(ctx, shop, q.Key))
 	case triggersByFunction:
 		return namesOf(l.triggersOf(ctx, shop, q.Key))
 	case triggersByRoute:
@@ -73,28 +79,30 @@ func (l listingIndex) Lookup(ctx context.Context, q Query) ([]string, bool) {
 func TestAChangeReadsNoneOfTheOtherFunctions(t *testing.T) {
 	reads := map[int][]int64{}
 	for _, others := range []int{20, 200} {
-		s, api := newService(t)
+		w, api := newWriter(t)
 		plans := plan.Builtin(0)
 		plans[plan.Standard].Quotas = plan.Quotas{Functions: 1000, Packages: 1000, HTTPTriggers: 1000}
-		s.Plans = tenant.NewPlans(plans)
+		w.Plans = tenant.NewPlans(plans)
 		for i := range others {
 			name := fmt.Sprint("other-", i)
 			for _, obj := range []client.Object{
-				&fissionv1.Function{ObjectMeta: madeFor(shop, name, name)}, &fissionv1.Package{ObjectMeta: madeFor(shop, name, name)},
-				&fissionv1.TimeTrigger{ObjectMeta: named(shop, name)}, newTrigger(shop, name),
+				&fissionv1.Function{ObjectMeta: labelledMeta(shop, name, name)},
+				&fissionv1.Package{ObjectMeta: labelledMeta(shop, name, name)},
+				&fissionv1.TimeTrigger{ObjectMeta: objectMeta(shop, name)}, newTrigger(shop, name),
 			} {
 				testenv.Must(t, api.Create(t.Context(), obj))
 			}
 		}
 		meter := &metered{Client: api}
-		s.Client, s.Index = meter, listingIndex{&Service{Client: api}}
-		move := func(t *testing.T, s *Service) error { return deployWith(t, s, "moved", Changes{Route: "/moved"}) }
-		for _, change := range []func(*testing.T, *Service) error{create, replace, move, erase} {
-			testenv.Must(t, change(t, s))
+		w.Client = meter
+		w.Index = listingIndex{&Objects{Client: api, Index: decliningIndex{}}}
+		move := func(t *testing.T, w *Writer) error { return deployWith(t, w, "moved", Changes{Route: "/moved"}) }
+		for _, change := range []func(*testing.T, *Writer) error{create, replace, move, erase} {
+			testenv.Must(t, change(t, w))
 			reads[others] = append(reads[others], meter.objects.Swap(0))
 		}
 		var packages fissionv1.PackageList
-		testenv.Must(t, s.List(t.Context(), shop, &packages))
+		testenv.Must(t, w.List(t.Context(), shop, &packages))
 		if len(packages.Items) != others {
 			t.Errorf("of %d other Packages, %d are left", others, len(packages.Items))
 		}

@@ -43,7 +43,9 @@ var (
 
 func checkName(name string, limit int) error {
 	if !namePattern.MatchString(name) || len(name) > limit {
-		return apierror.Invalid("name is %.80q; use 1 to %d lower-case letters, digits and hyphens, with no hyphen at either end", name, limit)
+		return apierror.Invalid(
+			"name is %.80q; use 1 to %d lower-case letters, digits and hyphens, with no hyphen at either end",
+			name, limit)
 	}
 	return nil
 }
@@ -60,7 +62,8 @@ func ExpiryAfter(ttl string) (*metav1.Time, error) {
 			return &metav1.Time{Time: time.Now().Add(time.Duration(count) * unit).UTC().Round(time.Second)}, nil
 		}
 	}
-	return nil, apierror.Invalid("ttl is %.80q; write a whole number above 0 and m, h or d, such as 30m or 7d, up to 3650d", ttl)
+	return nil, apierror.Invalid(
+		"ttl is %.80q; write a whole number above 0 and m, h or d, such as 30m or 7d, up to 3650d", ttl)
 }
 
 func checkMethod(method string) (string, error) {
@@ -71,22 +74,22 @@ func checkMethod(method string) (string, error) {
 	return "", apierror.Invalid("%.80q is no HTTP method; use any of: %s", method, strings.Join(known, ", "))
 }
 
-// bounds are the most that one function may set, in seconds and bytes.
-type bounds struct {
+// functionLimits are the most that one function may set, in seconds and bytes.
+type functionLimits struct {
 	timeout int
 	memory  int64
 }
 
-func (s *Service) bounds(t tenant.Tenant) bounds {
-	p := s.Plans.Of(t)
-	most := bounds{timeout: plan.Cap(maxTimeout, int(p.Calls.LongestTimeout.Seconds())), memory: s.MaxMemory}
+func (w *Writer) limitsOf(t tenant.Tenant) functionLimits {
+	p := w.Plans.Of(t)
+	most := functionLimits{timeout: plan.Cap(maxTimeout, int(p.Calls.LongestTimeout.Seconds())), memory: w.maxMemory}
 	if p.Quotas.LimitsMemory > 0 {
-		most.memory = min(most.memory, max(p.Quotas.LimitsMemory-s.MemoryBeside, 0))
+		most.memory = min(most.memory, max(p.Quotas.LimitsMemory-w.memoryOverhead, 0))
 	}
 	return most
 }
 
-// Changes are the settings of a function. One that is nil or zero stays as it is.
+// Changes are changes to the settings of a function. A field that is nil or zero leaves its setting as it is.
 type Changes struct {
 	Entrypoint *string
 	Timeout    int
@@ -96,7 +99,7 @@ type Changes struct {
 	Public  *bool
 	// PublicAsync lets callers with no credential have their calls stored.
 	PublicAsync *bool
-	// TTL and Memory are blank to go back to none, and to the default.
+	// A blank TTL means that the function never expires, and a blank Memory that it gets the default.
 	TTL, Memory *string
 	// Env sets variables, and removes those that are nil.
 	Env map[string]*string
@@ -105,18 +108,23 @@ type Changes struct {
 	// Replaces, if set, is the revision that must still be the current one.
 	Replaces int
 
+	// evicts is set by Replace, when the new code fits the storage quota only without some old revisions.
 	evicts eviction
 }
 
 func (c *Changes) applyToFunction(spec *fissionv1.FunctionSpec, longest int) error {
 	if c.Timeout < 0 || c.Timeout > longest {
-		return apierror.Invalid("timeout is %d; use 1 to %d seconds, which is the longest that the tenant's plan allows", c.Timeout, longest)
+		return apierror.Invalid(
+			"timeout is %d; use 1 to %d seconds, which is the longest that the tenant's plan allows",
+			c.Timeout, longest)
 	}
-	if spec.FunctionTimeout = cmp.Or(c.Timeout, spec.FunctionTimeout); c.Entrypoint == nil {
+	spec.FunctionTimeout = cmp.Or(c.Timeout, spec.FunctionTimeout)
+	if c.Entrypoint == nil {
 		return nil
 	}
 	if len(*c.Entrypoint) > maxEntrypoint || strings.ContainsFunc(*c.Entrypoint, unicode.IsControl) {
-		return apierror.Invalid("entrypoint must be one line of at most %d characters, such as main.main", maxEntrypoint)
+		return apierror.Invalid("entrypoint must be one line of at most %d characters, such as main.main",
+			maxEntrypoint)
 	}
 	spec.Package.FunctionName = cmp.Or(strings.TrimSpace(*c.Entrypoint), spec.Package.FunctionName)
 	return nil
@@ -142,22 +150,34 @@ func (c *Changes) applyToTrigger(t tenant.Tenant, spec *fissionv1.HTTPTriggerSpe
 		return nil
 	}
 	path, below := strings.CutSuffix(underPrefix(t, c.Route), "/*")
-	unfit := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) || strings.ContainsRune("#%", r) }
-	if len(path) > maxRoute || route.Clean(path) != path || strings.ContainsFunc(path, unfit) || strings.Contains(path, "?") && !strings.Contains(path, "{") {
-		return apierror.Invalid("route is %.80q; write a path of up to %d characters such as /users/{id}, with no space, ?, #, %%, .. or //", c.Route, maxRoute)
+	if !isPlainPath(path) {
+		return apierror.Invalid(
+			"route is %.80q; write a path of up to %d characters such as /users/{id}, with no space, ?, #, %%, .. or "+
+				"//", c.Route, maxRoute)
 	}
 	if _, err := route.Parse(path, below); err != nil {
 		return apierror.Invalid("route is %.80q: %v", c.Route, err)
 	}
-	if spec.RelativeURL, spec.Prefix = path, ""; below {
+	if below {
 		spec.RelativeURL, spec.Prefix = "", path
+	} else {
+		spec.RelativeURL, spec.Prefix = path, ""
 	}
 	return nil
 }
 
+// isPlainPath reports whether a route is short, clean, and free of the characters that a request's path cannot match.
+func isPlainPath(path string) bool {
+	unfit := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) || strings.ContainsRune("#%", r) }
+	hasQuery := strings.Contains(path, "?") && !strings.Contains(path, "{") // a variable's pattern may have a ?
+	return len(path) <= maxRoute && route.Clean(path) == path && !strings.ContainsFunc(path, unfit) && !hasQuery
+}
+
+// underPrefix puts a path under the tenant's prefix, unless it is there already.
 func underPrefix(t tenant.Tenant, path string) string {
 	prefix := "/" + t.Prefix()
-	if path = "/" + strings.TrimPrefix(strings.TrimSpace(path), "/"); path == prefix || strings.HasPrefix(path, prefix+"/") {
+	path = "/" + strings.TrimPrefix(strings.TrimSpace(path), "/")
+	if path == prefix || strings.HasPrefix(path, prefix+"/") {
 		return path
 	}
 	return prefix + path
@@ -190,25 +210,31 @@ func (c *Changes) applyToSettings(spec *tenonv1.FunctionSettingsSpec, maxMemory 
 	return err
 }
 
+// checkMemory returns a size as a Kubernetes quantity, or "" for the default.
 func checkMemory(text string, limit int64) (string, error) {
 	if text == "" {
 		return "", nil
 	}
 	if match := memoryPattern.FindStringSubmatch(text); match != nil {
-		if amount := resource.MustParse(match[1] + match[2]); amount.Value() >= minMemory && amount.Value() <= limit {
+		amount := resource.MustParse(match[1] + match[2])
+		if amount.Value() >= minMemory && amount.Value() <= limit {
 			return match[1] + match[2], nil
 		}
 	}
-	return "", apierror.Invalid("memory is %.80q; write a size such as 128Mi, from %dMi to %dMi, which is the most that the tenant can run", text, minMemory>>20, limit>>20)
+	return "", apierror.Invalid(
+		"memory is %.80q; write a size such as 128Mi, from %dMi to %dMi, which is the most that the tenant can run",
+		text, minMemory>>20, limit>>20)
 }
 
 func checkVariableName(name string) error {
 	if !variablePattern.MatchString(name) {
-		return apierror.Invalid("%.80q cannot name a variable; use up to 128 letters, digits and _, with no digit first", name)
+		return apierror.Invalid(
+			"%.80q cannot name a variable; use up to 128 letters, digits and _, with no digit first", name)
 	}
 	return nil
 }
 
+// mergeVariables applies Env and Secrets to a function's variables, and returns the result sorted by name.
 func (c *Changes) mergeVariables(old []tenonv1.Variable) ([]tenonv1.Variable, error) {
 	all := map[string]tenonv1.Variable{}
 	for _, v := range old {
@@ -221,7 +247,8 @@ func (c *Changes) mergeVariables(old []tenonv1.Variable) ([]tenonv1.Variable, er
 		case value == nil:
 			delete(all, name)
 		case len(*value) > tenonv1.MaxVariableSize || strings.ContainsRune(*value, 0):
-			return nil, apierror.Invalid("the variable %.80s must have at most %d KiB, and no NUL", name, tenonv1.MaxVariableSize>>10)
+			return nil, apierror.Invalid("the variable %.80s must have at most %d KiB, and no NUL",
+				name, tenonv1.MaxVariableSize>>10)
 		case slices.Contains(c.Secrets, name):
 			return nil, apierror.Invalid("%.80s is in both env and secrets; leave it out of one", name)
 		default:
@@ -237,10 +264,12 @@ func (c *Changes) mergeVariables(old []tenonv1.Variable) ([]tenonv1.Variable, er
 	var merged []tenonv1.Variable
 	size := 0
 	for _, name := range slices.Sorted(maps.Keys(all)) {
-		merged, size = append(merged, all[name]), size+len(name)+len(all[name].Value)
+		merged = append(merged, all[name])
+		size += len(name) + len(all[name].Value)
 	}
 	if len(merged) > tenonv1.MaxVariables || size > maxEnvironment {
-		return nil, apierror.Invalid("a function can have %d variables, of %d KiB together; put the rest in a file", tenonv1.MaxVariables, maxEnvironment>>10)
+		return nil, apierror.Invalid("a function can have %d variables, of %d KiB together; put the rest in a file",
+			tenonv1.MaxVariables, maxEnvironment>>10)
 	}
 	return merged, nil
 }

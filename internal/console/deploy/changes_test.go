@@ -21,7 +21,8 @@ func placed(text string) (string, error) {
 
 func TestRoutesGoUnderThePrefix(t *testing.T) {
 	for text, want := range map[string]string{
-		"hello": "/hello", " /a/b/ ": "/a/b/", "/": "/", "/*": "/*", "api/*": "/api/*", "/u/{id:[0-9]+}": "/u/{id:[0-9]+}", "/grüße": "/grüße",
+		"hello": "/hello", " /a/b/ ": "/a/b/", "/": "/", "/*": "/*", "api/*": "/api/*",
+		"/u/{id:[0-9]+}": "/u/{id:[0-9]+}", "/grüße": "/grüße",
 		prefix + "/again": "/again", prefix + "0": prefix + "0", "/router-healthz": "/router-healthz",
 	} {
 		if got, err := placed(text); err != nil || got != prefix+want {
