@@ -10,7 +10,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// routerURL returns where the public reaches a tenant's routes.
+// routerURL returns the URL at which the public reaches a tenant's routes.
 func (s *Server) routerURL(t tenant.Tenant) string {
 	pattern := s.DefaultRouterURL
 	if s.Config.RouterURL != "" {

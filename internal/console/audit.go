@@ -17,49 +17,57 @@ import (
 )
 
 func (s *Server) addAudit() {
-	add(s, operation{id: "getAudit", method: http.MethodGet, path: "/audit", needs: needRead, memory: listMemory, whileSuspended: true, summary: "Get who changed what, the newest first", params: []*huma.Param{
-		param("query", "limit", "integer", "How many entries: 100 by default, and 1,000 at most"),
-		param("query", "before", "string", "The next of an earlier answer"),
-		param("query", "since", "string", "A time in RFC 3339, a date, or a time ago such as 90m or 7d"),
-		param("query", "until", "string", "The same. Entries of that very time are left out"),
-		param("query", "actor", "string", "A name, a key's id, a team, or a kind of actor"),
-		param("query", "action", "string", "Such as deleteFunction"),
-		param("query", "object", "string", "Such as a function's name"),
-		param("query", "outcome", "string", "done, refused or failed"),
-	}}, s.getAudit)
+	addJSON(s, operation{
+		id: "getAudit", method: http.MethodGet, path: "/audit", needs: needRead,
+		memory: listMemory, whileSuspended: true,
+		summary: "Get who changed what, the newest first",
+		params: []*huma.Param{
+			param("query", "limit", "integer", "How many entries: 100 by default, and 1,000 at most"),
+			param("query", "before", "string", "The next of an earlier answer"),
+			param("query", "since", "string", "A time in RFC 3339, a date, or a time ago such as 90m or 7d"),
+			param("query", "until", "string", "The same. Entries of that very time are left out"),
+			param("query", "actor", "string", "A name, a key's id, a team, or a kind of actor"),
+			param("query", "action", "string", "Such as deleteFunction"),
+			param("query", "object", "string", "Such as a function's name"),
+			param("query", "outcome", "string", "done, refused or failed"),
+		},
+	}, s.getAudit)
 }
 
 func (s *Server) getAudit(r *request, _ *none) (audit.Page, error) {
 	q, err := audit.ParseQuery(r.URL.Query(), time.Now())
-	if err = cmp.Or(err, r.onlyOwn()); err != nil {
+	if err = cmp.Or(err, r.checkOwnTenant()); err != nil {
 		return audit.Page{}, err
 	}
 	q.Tenant, q.TenantUID = r.tenant.Name, r.tenant.UID
 	page, err := s.Audit.Read(r.ctx, q)
 	for i := range page.Entries {
-		if e := &page.Entries[i]; e.Actor.Kind == audit.Operator {
+		if e := &page.Entries[i]; e.Actor.Kind == audit.Operator { // a tenant learns neither who that was, nor where
 			e.Address, e.Actor.Name = "", ""
 		}
 	}
 	return page, err
 }
 
-// audited is true unless an operation says otherwise, so that a new one cannot be forgotten.
+// audited reports whether the operation is entered in the audit trail. Every method but GET is, unless the operation
+// opts out, so that a new operation cannot be forgotten.
 func (op operation) audited() bool { return op.method != http.MethodGet && !op.changesNothing }
 
-// plainName is too short for an API key, which a caller may have sent in place of its id.
+// plainName matches what a refused request may leave in the audit trail as its object. An API key, which a caller may
+// have sent in place of the key's id, is too long to match.
 var plainName = regexp.MustCompile(`^\w[\w.-]{0,62}$`)
 
-// record enters the request's outcome, if it is one that changes something. It comes before the
-// answer, so that whoever has that finds the entry. Of a refusal's words only those of a 403 are
-// kept, since the others quote what was sent.
-func (r *request) record(message string) {
+// recordOutcome adds a change to the audit trail, once. It is called before the answer is sent, so that a caller who
+// has the answer finds the entry. The message of a refusal is kept only for a 403, since the others quote what was
+// sent.
+func (r *request) recordOutcome(message string) {
 	if !r.op.audited() || r.session == nil || r.recorded {
 		return
 	}
 	r.recorded = true
 	e := r.entry(r.op.id, r.status)
-	e.Object, e.Changes = cmp.Or(r.name(), r.PathValue("id"), r.object), r.changes
+	e.Object = cmp.Or(r.name(), r.PathValue("id"), r.object)
+	e.Changes = r.changes
 	if r.status == http.StatusNotFound || r.status >= http.StatusBadRequest && !plainName.MatchString(e.Object) {
 		e.Object = ""
 	}
@@ -69,13 +77,21 @@ func (r *request) record(message string) {
 	r.server.Audit.Record(e)
 }
 
-// recordArrival enters a sign-in that made or adopted the tenant. Those that raced for it share one id.
+// recordArrival adds to the audit trail a sign-in that created or adopted the tenant. Sign-ins that raced to do so
+// give their entries the same id, so the trail keeps one.
 func (r *request) recordArrival() {
-	if action := map[account.Arrival]string{account.SignedUp: "signUp", account.Adopted: "adopt"}[r.session.Arrival]; action != "" {
-		e := r.entry(action, http.StatusOK)
-		e.ID = action + "-" + string(e.TenantUID)
-		r.server.Audit.Record(e)
+	var action string
+	switch r.session.Arrival {
+	case account.SignedUp:
+		action = "signUp"
+	case account.Adopted:
+		action = "adopt"
+	default:
+		return
 	}
+	e := r.entry(action, http.StatusOK)
+	e.ID = action + "-" + string(e.TenantUID)
+	r.server.Audit.Record(e)
 }
 
 func (r *request) entry(action string, status int) audit.Entry {
@@ -88,12 +104,14 @@ func (r *request) entry(action string, status int) audit.Entry {
 		actor = audit.Actor{Kind: audit.Demo}
 	}
 	return audit.Entry{
-		Tenant: who.Namespace.Name, TenantUID: who.Namespace.UID, Actor: actor, Address: r.server.Proxies.Client(r.Request).String(), Action: action, Status: status,
+		Tenant: who.Namespace.Name, TenantUID: who.Namespace.UID, Actor: actor,
+		Address: r.server.Proxies.Client(r.Request).String(), Action: action, Status: status,
 	}
 }
 
-// note takes the fields that are set in a request's struct. Any text may be a secret, so it keeps none but the name.
-func (r *request) note(fields any) {
+// noteFields remembers for the audit trail which fields of a request's body are set. It keeps the values of numbers and
+// booleans. Any text may be a secret, so the only text that it keeps is the name.
+func (r *request) noteFields(fields any) {
 	all := reflect.Indirect(reflect.ValueOf(fields))
 	if all.Kind() != reflect.Struct {
 		return
@@ -101,7 +119,8 @@ func (r *request) note(fields any) {
 	for _, field := range reflect.VisibleFields(all.Type()) {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		value := all.FieldByIndex(field.Index)
-		switch plain := reflect.Indirect(value); {
+		plain := reflect.Indirect(value)
+		switch {
 		case name == "" || value.IsZero():
 		case name == "name":
 			r.object = plain.String()

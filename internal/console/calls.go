@@ -23,28 +23,36 @@ import (
 )
 
 const (
-	// maxInvoked is how much of a function's answer is wrapped. /fn has no such limit.
+	// maxInvoked is how many bytes of a function's answer the invoke route returns. /fn has no such limit.
 	maxInvoked = 8 << 20
-	// minInvoked has room for the receipt of a stored call.
+	// minInvoked is the lowest limit that a caller can ask for. The receipt of a stored call fits into it.
 	minInvoked = 64 << 10
 )
 
 func (s *Server) addCalls() {
 	op := operation{
-		id: "invoke", method: http.MethodPost, path: functionPath + "/invoke", needs: needInvoke, changesNothing: true, isCall: true,
+		id: "invoke", method: http.MethodPost, path: functionPath + "/invoke", needs: needInvoke,
+		changesNothing: true, isCall: true,
 		summary: "Call a function with this body, query and headers, whatever its route's methods are",
 		params: append([]*huma.Param{
 			param("header", api.MethodHeader, "string", "The method that the function sees, POST by default"),
 			param("header", api.PathHeader, "string", "The path that it sees, / by default"),
-			param("header", api.LimitHeader, "integer", "How many bytes of its answer to return, 8 MiB at most and by default"),
+			param("header", api.LimitHeader, "integer",
+				"How many bytes of its answer to return, 8 MiB at most and by default"),
 		}, preferParams()...),
 	}
 	s.describeAccepted(s.describe(op, map[string]any{anyType: nil}, map[string]any{jsonType: &api.Invoked{}}))
 	s.mount(op.method, op.path, s.serve(op, s.invoke))
 
-	op = operation{params: preferParams(), path: callPath + "/{route}", needs: needInvoke, changesNothing: true, isCall: true, summary: "Call one of the tenant's routes, with or without its prefix, and get the function's own answer"}
-	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
-		op.id, op.method = "call"+method, method
+	op = operation{
+		params: preferParams(), path: callPath + "/{route}", needs: needInvoke, changesNothing: true, isCall: true,
+		summary: "Call one of the tenant's routes, with or without its prefix, and get the function's own " +
+			"answer",
+	}
+	methods := []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
+	for _, method := range methods {
+		op.id = "call" + method
+		op.method = method
 		doc := s.describe(op, nil, map[string]any{anyType: nil})
 		doc.Servers = []*huma.Server{{URL: "/"}}
 		s.describeAccepted(doc)
@@ -53,43 +61,45 @@ func (s *Server) addCalls() {
 	s.mux.HandleFunc(callPath+"/", s.serve(op, s.call))
 }
 
-// forFunction returns the request without the caller's credential, wherever in the headers that is.
+// forFunction returns a copy of the request for a function. It lacks the console's own headers, and the caller's
+// credential in whichever header that came.
 func (r *request) forFunction() *http.Request {
 	out := r.Clone(r.Context())
-	for _, name := range []string{api.TokenHeader, api.EnvHeader, api.TeamHeader, api.MethodHeader, api.PathHeader, api.LimitHeader} {
+	for _, name := range []string{
+		api.TokenHeader, api.EnvHeader, api.TeamHeader, api.MethodHeader, api.PathHeader, api.LimitHeader,
+	} {
 		out.Header.Del(name)
 	}
-	if slices.ContainsFunc(out.Header["Authorization"], func(value string) bool { return strings.Contains(value, r.token()) }) {
+	hasToken := func(value string) bool { return strings.Contains(value, r.token()) }
+	if slices.ContainsFunc(out.Header["Authorization"], hasToken) {
 		out.Header.Del("Authorization")
 	}
 	return out
 }
 
+// call serves /fn. It passes the request to the router, and streams the function's answer back.
 func (s *Server) call(r *request) error {
 	out := r.forFunction()
-	out.URL.Path, out.URL.RawPath = strings.TrimPrefix(out.URL.Path, callPath), strings.TrimPrefix(out.URL.RawPath, callPath)
-	r.w.Header().Set("Content-Security-Policy", "sandbox") // or a page of the function's would have the console's origin
+	out.URL.Path = strings.TrimPrefix(out.URL.Path, callPath)
+	out.URL.RawPath = strings.TrimPrefix(out.URL.RawPath, callPath)
+	// Without the sandbox, a page that the function serves would have the console's origin.
+	r.w.Header().Set("Content-Security-Policy", "sandbox")
 	s.Router.ServeCall(r.w, out, invoke.Target{Tenant: r.tenant.Name, MayPostpone: true})
 	return nil
 }
 
+// invoke calls a function, and answers with the function's status, headers and body as JSON.
 func (s *Server) invoke(r *request) error {
-	out := r.forFunction()
-	out.Method = strings.ToUpper(cmp.Or(r.Header.Get(api.MethodHeader), http.MethodPost))
-	target, err := url.ParseRequestURI("/" + strings.TrimLeft(r.Header.Get(api.PathHeader), "/"))
-	if err != nil || !httpguts.ValidHeaderFieldName(out.Method) || out.Method == http.MethodConnect {
-		return apierror.Invalid("%s must be a method such as GET, and %s a path such as /users/1?full=true", api.MethodHeader, api.PathHeader)
-	}
-	target.RawQuery = cmp.Or(target.RawQuery, r.URL.RawQuery)
-	out.URL = target
-	for _, name := range []string{"Accept-Encoding", "Upgrade"} { // they are about the wrapping
-		out.Header.Del(name)
+	out, err := r.invocation()
+	if err != nil {
+		return err
 	}
 	limit, err := strconv.Atoi(cmp.Or(r.Header.Get(api.LimitHeader), strconv.Itoa(maxInvoked)))
 	if err != nil || limit < minInvoked || limit > maxInvoked {
 		return apierror.Invalid("%s must be a number of bytes from %d to %d", api.LimitHeader, minInvoked, maxInvoked)
 	}
-	if s.memory.Stalled(r.holder(), memoryTimeout) { // before the function runs, since its answer might be dropped
+	// A tenant that is out of memory is refused before the function runs, since the answer would be dropped.
+	if s.memory.Stalled(r.budgetKey(), memoryTimeout) {
 		return ExplainShortage(fair.ErrOverShare)
 	}
 	began := time.Now()
@@ -100,10 +110,12 @@ func (s *Server) invoke(r *request) error {
 	err = cmp.Or(router.err, r.Context().Err(), err)
 	if apierror.Has(err, http.StatusNotFound) {
 		return apierror.NotFound("function", r.name())
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	if async.Asked(r.Header) && answer.Header.Get(async.StateHeader) != "" { // the router's receipt, which needs no wrapping
+	if async.Asked(r.Header) && answer.Header.Get(async.StateHeader) != "" {
+		// The router has stored the call. Its receipt is passed on as it is.
 		for _, name := range []string{async.AppliedHeader, async.StateHeader, "Location"} {
 			r.w.Header()[name] = answer.Header[name]
 		}
@@ -111,8 +123,11 @@ func (s *Server) invoke(r *request) error {
 		return r.answer(json.RawMessage(body))
 	}
 	result := api.Invoked{
-		Status: answer.Status, LatencyMS: int64(math.Ceil(time.Since(began).Seconds() * 1000)),
-		Headers: map[string][]string{}, Truncated: router.truncated, Cold: answer.Header.Get(invoke.ColdHeader) == "true",
+		Status:    answer.Status,
+		LatencyMS: int64(math.Ceil(time.Since(began).Seconds() * 1000)),
+		Cold:      answer.Header.Get(invoke.ColdHeader) == "true",
+		Headers:   map[string][]string{},
+		Truncated: router.truncated,
 	}
 	for name, values := range answer.Header {
 		if len(values) > 0 && name != "Connection" && name != invoke.ColdHeader {
@@ -120,4 +135,21 @@ func (s *Server) invoke(r *request) error {
 		}
 	}
 	return r.answer(invokedAnswer{result, body})
+}
+
+// invocation returns the request that the function sees, with the method and the path that the headers ask for.
+func (r *request) invocation() (*http.Request, error) {
+	out := r.forFunction()
+	out.Method = strings.ToUpper(cmp.Or(r.Header.Get(api.MethodHeader), http.MethodPost))
+	target, err := url.ParseRequestURI("/" + strings.TrimLeft(r.Header.Get(api.PathHeader), "/"))
+	if err != nil || !httpguts.ValidHeaderFieldName(out.Method) || out.Method == http.MethodConnect {
+		return nil, apierror.Invalid("%s must be a method such as GET, and %s a path such as /users/1?full=true",
+			api.MethodHeader, api.PathHeader)
+	}
+	target.RawQuery = cmp.Or(target.RawQuery, r.URL.RawQuery)
+	out.URL = target
+	// These two are about the console's answer, and not about the function's, which is wrapped in that.
+	out.Header.Del("Accept-Encoding")
+	out.Header.Del("Upgrade")
+	return out, nil
 }

@@ -12,12 +12,12 @@ import (
 // pieceSize is how much of a long text is escaped at a time. Escaping can make it six times as long.
 const pieceSize = 4 << 10
 
-// jsonWriter writes JSON in pieces. After an error it writes nothing more.
+// jsonWriter writes JSON in pieces, for a [streamed] answer. After an error it writes nothing more.
 type jsonWriter struct {
 	out     *bufio.Writer
 	scratch bytes.Buffer
 	err     error
-	// items is how many the open array has.
+	// items counts the items of the array that is open.
 	items int
 }
 
@@ -31,7 +31,7 @@ func (w *jsonWriter) write(data []byte) {
 
 func (w *jsonWriter) literal(text string) { w.write([]byte(text)) }
 
-// trimmed writes a value without its first and last so many bytes.
+// trimmed writes the JSON of a value, without so many bytes at its start and at its end.
 func (w *jsonWriter) trimmed(value any, first, last int) {
 	if w.err != nil {
 		return
@@ -44,13 +44,14 @@ func (w *jsonWriter) trimmed(value any, first, last int) {
 	}
 }
 
-// head opens an object with the fields of a struct, which must have some. More fields follow, and then "}".
+// head writes a struct as an object without the closing brace, so that more fields can follow. The struct must have at
+// least one field in JSON.
 func (w *jsonWriter) head(fields any) { w.trimmed(fields, 0, len("}")) }
 
 // field starts another field of an object.
 func (w *jsonWriter) field(name string) { w.literal(`,"` + name + `":`) }
 
-// item adds one to the array that "[" has opened.
+// item adds a value to the array that is open.
 func (w *jsonWriter) item(value any) {
 	if w.items > 0 {
 		w.literal(",")
@@ -85,6 +86,7 @@ func writeArray[T any](w *jsonWriter, items []T) {
 	w.literal("]")
 }
 
+// writeText writes a JSON string, and escapes it one piece at a time.
 func writeText[T string | []byte](w *jsonWriter, text T) {
 	w.literal(`"`)
 	for len(text) > 0 && w.err == nil {

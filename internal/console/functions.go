@@ -13,18 +13,38 @@ import (
 const functionPath = "/functions/{name}"
 
 func (s *Server) addFunctions() {
-	addCustom(s, operation{id: "createFunction", method: http.MethodPost, path: "/functions", needs: needDeploy, status: http.StatusCreated, summary: "Create a function from code or a zip"},
-		map[string]any{jsonType: &api.NewFunction{}, formType: &NewFunctionForm{}}, s.createFunction)
-	add(s, operation{id: "getFunction", method: http.MethodGet, path: functionPath, needs: needRead, memory: codeMemory, summary: "Get a function, with its code and build"}, s.getFunction)
-	add(s, operation{id: "configureFunction", method: http.MethodPatch, path: functionPath, needs: needDeploy, summary: "Change a function's settings"}, s.configure)
-	add(s, operation{id: "deleteFunction", method: http.MethodDelete, path: functionPath, needs: needDeploy, summary: "Delete a function, with its triggers, packages, archives and logs"}, s.deleteFunction)
-	add(s, operation{id: "putCode", method: http.MethodPut, path: functionPath + "/code", needs: needDeploy, summary: "Replace the code"}, s.putCode)
-	addCustom(s, operation{id: "putArchive", method: http.MethodPut, path: functionPath + "/archive", needs: needDeploy, summary: "Replace the code by a zip"},
-		map[string]any{formType: &ArchiveForm{}}, s.putArchive)
-	add(s, operation{id: "putTimeout", method: http.MethodPut, path: functionPath + "/timeout", needs: needDeploy, summary: "Change the timeout or the entry point"}, s.putTimeout)
+	addCustom(s, operation{
+		id: "createFunction", method: http.MethodPost, path: "/functions", needs: needDeploy,
+		status:  http.StatusCreated,
+		summary: "Create a function from code or a zip",
+	}, map[string]any{jsonType: &api.NewFunction{}, formType: &NewFunctionForm{}}, s.createFunction)
+	addJSON(s, operation{
+		id: "getFunction", method: http.MethodGet, path: functionPath, needs: needRead, memory: codeMemory,
+		summary: "Get a function, with its code and build",
+	}, s.getFunction)
+	addJSON(s, operation{
+		id: "configureFunction", method: http.MethodPatch, path: functionPath, needs: needDeploy,
+		summary: "Change a function's settings",
+	}, s.configure)
+	addJSON(s, operation{
+		id: "deleteFunction", method: http.MethodDelete, path: functionPath, needs: needDeploy,
+		summary: "Delete a function, with its triggers, packages, archives and logs",
+	}, s.deleteFunction)
+	addJSON(s, operation{
+		id: "putCode", method: http.MethodPut, path: functionPath + "/code", needs: needDeploy,
+		summary: "Replace the code",
+	}, s.putCode)
+	addCustom(s, operation{
+		id: "putArchive", method: http.MethodPut, path: functionPath + "/archive", needs: needDeploy,
+		summary: "Replace the code by a zip",
+	}, map[string]any{formType: &ArchiveForm{}}, s.putArchive)
+	addJSON(s, operation{
+		id: "putTimeout", method: http.MethodPut, path: functionPath + "/timeout", needs: needDeploy,
+		summary: "Change the timeout or the entry point",
+	}, s.putTimeout)
 }
 
-// NewFunctionForm describes one whose code is a zip.
+// NewFunctionForm describes, for the OpenAPI document, the form that creates a function whose code is a zip.
 type NewFunctionForm struct {
 	Name        string `json:"name"`
 	Language    string `json:"language,omitempty" enum:"python,nodejs,go,php,ruby"`
@@ -42,8 +62,9 @@ func (s *Server) createFunction(r *request) (api.Created, error) {
 	if err == nil {
 		f, err = s.Functions.Create(r.ctx, r.tenant, n)
 	}
-	if e, ok := errors.AsType[*apierror.Error](err); ok && e.Status == http.StatusRequestEntityTooLarge && !r.isForm() {
-		err = apierror.Invalid("%s", e.Message) // as clients of the earlier console expect
+	e, refused := errors.AsType[*apierror.Error](err)
+	if refused && e.Status == http.StatusRequestEntityTooLarge && !r.isForm() {
+		err = apierror.Invalid("%s", e.Message) // clients of the earlier console expect a 400 here
 	}
 	if err != nil {
 		return api.Created{}, err
@@ -54,8 +75,10 @@ func (s *Server) createFunction(r *request) (api.Created, error) {
 func (r *request) readNewFunction() (deploy.NewFunction, error) {
 	var in api.NewFunction
 	err := r.decode(&in)
-	r.limitWork()
-	return deploy.NewFunction{Name: in.Name, Language: in.Language, Code: deploy.Code{Text: in.Code}, Changes: changesOf(in.Settings)}, err
+	r.startWorkTimeout()
+	return deploy.NewFunction{
+		Name: in.Name, Language: in.Language, Code: deploy.Code{Text: in.Code}, Changes: changesOf(in.Settings),
+	}, err
 }
 
 func (r *request) readNewFunctionForm() (deploy.NewFunction, error) {
@@ -64,7 +87,10 @@ func (r *request) readNewFunctionForm() (deploy.NewFunction, error) {
 		return deploy.NewFunction{}, err
 	}
 	settings, err := r.settingsIn(f)
-	return deploy.NewFunction{Name: f.Get("name"), Language: f.Get("language"), Environment: f.Get("environment"), Code: f.code, Changes: changesOf(settings)}, err
+	return deploy.NewFunction{
+		Name: f.Get("name"), Language: f.Get("language"), Environment: f.Get("environment"),
+		Code: f.code, Changes: changesOf(settings),
+	}, err
 }
 
 func (s *Server) getFunction(r *request, _ *none) (api.Function, error) {
@@ -81,7 +107,7 @@ func (s *Server) getFunction(r *request, _ *none) (api.Function, error) {
 	return out, err
 }
 
-// updated takes the result of a change.
+// updated turns the result of a change into its answer.
 func (r *request) updated(f *deploy.Function, err error) (api.Updated, error) {
 	if err != nil {
 		return api.Updated{}, err
@@ -104,7 +130,8 @@ func (s *Server) putCode(r *request, in *api.Replacement) (api.Updated, error) {
 }
 
 func (s *Server) putArchive(r *request) (api.Updated, error) {
-	if _, err := s.Functions.Find(r.ctx, r.tenant, r.name()); err != nil { // before the upload
+	// A function that does not exist is refused before the upload is read.
+	if _, err := s.Functions.Find(r.ctx, r.tenant, r.name()); err != nil {
 		return api.Updated{}, err
 	}
 	f, err := r.readForm()

@@ -10,13 +10,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/base/apierror"
-	"github.com/tenon-faas/tenon/internal/build/lint"
 )
 
 func (s *Server) addLists() {
 	for _, empty := range []client.ObjectList{
-		&fissionv1.FunctionList{}, &fissionv1.EnvironmentList{}, &fissionv1.PackageList{}, &fissionv1.HTTPTriggerList{}, &fissionv1.TimeTriggerList{},
+		&fissionv1.FunctionList{}, &fissionv1.EnvironmentList{}, &fissionv1.PackageList{},
+		&fissionv1.HTTPTriggerList{}, &fissionv1.TimeTriggerList{},
 	} {
 		kind := strings.TrimSuffix(reflect.TypeOf(empty).Elem().Name(), "List")
 		op := operation{
@@ -29,19 +28,21 @@ func (s *Server) addLists() {
 		s.describe(op, nil, map[string]any{jsonType: &[]api.Object{}})
 		s.mount(op.method, op.path, s.serve(op, func(r *request) error { return s.list(r, empty) }))
 	}
-	add(s, operation{id: "getOverview", method: http.MethodGet, path: "/overview", needs: needRead, memory: bulkMemory, summary: "Get every function's route and state, and every schedule"}, s.overview)
-	addCustom(s, operation{id: "lintArchive", method: http.MethodPost, path: "/ai/lint-archive", needs: needDeploy, changesNothing: true, summary: "Check the syntax of a zip's files, and run none of them"},
-		map[string]any{formType: &LintForm{}}, s.lint)
+	addJSON(s, operation{
+		id: "getOverview", method: http.MethodGet, path: "/overview", needs: needRead, memory: bulkMemory,
+		summary: "Get every function's route and state, and every schedule",
+	}, s.overview)
 }
 
-// list sends the objects as it reads them, so it holds one page however many there are.
+// list sends the objects as it reads them, so it holds one page in memory however many there are.
 func (s *Server) list(r *request, empty client.ObjectList) error {
-	r.limitWork()
+	r.startWorkTimeout()
 	var w *jsonWriter
 	begin := func() {
 		if w == nil {
-			_ = r.reserveWithin(r.op.workingMemory(), 0) // the same, but from now on the client sets the pace
-			r.begin(jsonType)
+			// The size stays, but the reservation is no longer marked busy: from here on the client sets the pace.
+			_ = r.reserveWithin(r.op.workingMemory(), 0)
+			r.beginAnswer(jsonType)
 			w = newJSONWriter(r.w)
 			w.literal("[")
 		}
@@ -52,14 +53,14 @@ func (s *Server) list(r *request, empty client.ObjectList) error {
 		return w.err
 	})
 	if err != nil && w != nil {
-		panic(http.ErrAbortHandler) // the status has been sent, and a part must not pass for the whole
+		panic(http.ErrAbortHandler) // the status has been sent, and a partial list must not look complete
 	}
 	if err != nil {
 		return err
 	}
 	begin()
 	w.literal("]")
-	_ = w.end() // only the caller can be at fault
+	_ = w.end() // an error means that the caller has gone
 	return nil
 }
 
@@ -77,33 +78,7 @@ func (s *Server) overview(r *request, _ *none) (api.Overview, error) {
 		out.Functions = append(out.Functions, s.summarize(r, f))
 	}
 	for i := range triggers {
-		schedule, _ := r.scheduleOf(&triggers[i], nil)
-		out.Schedules = append(out.Schedules, schedule)
+		out.Schedules = append(out.Schedules, r.scheduleOf(&triggers[i]))
 	}
 	return out, err
-}
-
-// LintForm describes what the linter takes.
-type LintForm struct {
-	Archive    file   `json:"archive"`
-	Entrypoint string `json:"entrypoint,omitempty" doc:"As module.function. It adds a row that says whether both exist"`
-	Language   string `json:"language,omitempty" enum:"python,nodejs,go,php,ruby" doc:"The zip must have a file of it"`
-}
-
-func (s *Server) lint(r *request) (lint.Report, error) {
-	f, err := r.readForm()
-	if err == nil {
-		_, err = s.Functions.Inspect(r.tenant, f.code.Archive)
-	}
-	if err != nil {
-		return lint.Report{}, err
-	}
-	if err := r.reserve(changeMemory); err != nil { // the index is gone, and the linter may take long
-		return lint.Report{}, err
-	}
-	report, err := s.Linter.Check(r.ctx, lint.Request{Namespace: r.tenant.Name, Language: f.Get("language"), Entrypoint: f.Get("entrypoint")}, f.code.Archive)
-	if err != nil && explain(err).Status == http.StatusServiceUnavailable {
-		err = apierror.Unavailable("the linter", err)
-	}
-	return report, err
 }

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"maps"
 	"net/http"
 	"slices"
@@ -18,10 +17,13 @@ import (
 )
 
 func (s *Server) addQuota() {
-	add(s, operation{id: "getQuota", method: http.MethodGet, path: "/quota", needs: needRead, whileSuspended: true, summary: "Get the plan's limits, and what is used of each"}, s.getQuota)
+	addJSON(s, operation{
+		id: "getQuota", method: http.MethodGet, path: "/quota", needs: needRead, whileSuspended: true,
+		summary: "Get the plan's limits, and what is used of each",
+	}, s.getQuota)
 }
 
-// allowance takes a plan's 0 for no limit.
+// allowance returns one of a plan's limits, where 0 means that there is none.
 func allowance(name, unit string, limit int64, used *int64) api.Allowance {
 	a := api.Allowance{Name: name, Unit: unit, Used: used}
 	if limit > 0 {
@@ -32,7 +34,10 @@ func allowance(name, unit string, limit int64, used *int64) api.Allowance {
 
 func (s *Server) getQuota(r *request, _ *none) (api.Quota, error) {
 	p := s.Functions.Plans.Of(r.tenant)
-	out := api.Quota{Plan: r.tenant.Plan, Suspended: r.tenant.Suspended, Capped: r.tenant.Capped, Limits: s.limitsOf(r, p), ResourceQuotas: []api.ResourceQuota{}}
+	out := api.Quota{
+		Plan: r.tenant.Plan, Suspended: r.tenant.Suspended, Capped: r.tenant.Capped,
+		Limits: s.limitsOf(r, p), ResourceQuotas: []api.ResourceQuota{},
+	}
 	var reads errgroup.Group
 	for _, kind := range quota.Kinds() {
 		used := new(int64)
@@ -59,29 +64,34 @@ func (s *Server) getQuota(r *request, _ *none) (api.Quota, error) {
 	for _, q := range use.OtherQuotas {
 		out.ResourceQuotas = append(out.ResourceQuotas, resourceQuotaOf(&q))
 	}
-	add := func(setting string, name corev1.ResourceName, limit int64) {
+	addResource := func(setting string, name corev1.ResourceName, limit int64) {
 		out.Quotas = append(out.Quotas, allowance(setting, unitOf(name), limit, amountIn(use.Used, name)))
 	}
-	add("pods", corev1.ResourcePods, p.Quotas.Pods)
-	add("requestsCPU", corev1.ResourceRequestsCPU, p.Quotas.RequestsCPU)
-	add("limitsCPU", corev1.ResourceLimitsCPU, p.Quotas.LimitsCPU)
-	add("requestsMemory", corev1.ResourceRequestsMemory, p.Quotas.RequestsMemory)
-	add("limitsMemory", corev1.ResourceLimitsMemory, p.Quotas.LimitsMemory)
+	addResource("pods", corev1.ResourcePods, p.Quotas.Pods)
+	addResource("requestsCPU", corev1.ResourceRequestsCPU, p.Quotas.RequestsCPU)
+	addResource("limitsCPU", corev1.ResourceLimitsCPU, p.Quotas.LimitsCPU)
+	addResource("requestsMemory", corev1.ResourceRequestsMemory, p.Quotas.RequestsMemory)
+	addResource("limitsMemory", corev1.ResourceLimitsMemory, p.Quotas.LimitsMemory)
 	out.Quotas = append(out.Quotas, allowance("storage", api.UnitBytes, p.Quotas.Storage, stored))
 	return out, nil
 }
 
-// monthly leaves out the use while storage is away.
+// monthly returns the monthly caps. If the usage cannot be read, it leaves out what has been used.
 func (s *Server) monthly(r *request, caps plan.Monthly) []api.Allowance {
 	var calls, gbSeconds, bytesOut *int64
 	if month, err := s.Usage.Month(r.ctx, r.tenant.Name, r.tenant.UID, time.Now()); err == nil {
-		calls, gbSeconds, bytesOut = &month.Calls, new(int64(month.GBSeconds())), &month.BytesOut
+		calls = &month.Calls
+		gbSeconds = new(int64(month.GBSeconds()))
+		bytesOut = &month.BytesOut
 	}
 	return []api.Allowance{
-		allowance("calls", api.UnitCount, caps.Calls, calls), allowance("gbSeconds", api.UnitGBSeconds, caps.GBSeconds, gbSeconds), allowance("bytesOut", api.UnitBytes, caps.BytesOut, bytesOut),
+		allowance("calls", api.UnitCount, caps.Calls, calls),
+		allowance("gbSeconds", api.UnitGBSeconds, caps.GBSeconds, gbSeconds),
+		allowance("bytesOut", api.UnitBytes, caps.BytesOut, bytesOut),
 	}
 }
 
+// limitsOf returns the limits of a plan against which no use is counted.
 func (s *Server) limitsOf(r *request, p *plan.Plan) []api.Allowance {
 	archives := s.Functions.ArchiveLimits(r.tenant)
 	return []api.Allowance{
@@ -104,7 +114,10 @@ func (s *Server) limitsOf(r *request, p *plan.Plan) []api.Allowance {
 func resourceQuotaOf(q *corev1.ResourceQuota) api.ResourceQuota {
 	out := api.ResourceQuota{Name: q.Name, Quotas: []api.Allowance{}}
 	for _, name := range slices.Sorted(maps.Keys(q.Spec.Hard)) {
-		out.Quotas = append(out.Quotas, api.Allowance{Name: string(name), Unit: unitOf(name), Limit: amountIn(q.Spec.Hard, name), Used: amountIn(q.Status.Used, name)})
+		out.Quotas = append(out.Quotas, api.Allowance{
+			Name: string(name), Unit: unitOf(name),
+			Limit: amountIn(q.Spec.Hard, name), Used: amountIn(q.Status.Used, name),
+		})
 	}
 	return out
 }
@@ -113,8 +126,13 @@ func unitOf(name corev1.ResourceName) string {
 	if strings.Contains(string(name), "hugepages-") {
 		return api.UnitBytes
 	}
-	last := string(name[strings.LastIndexByte(string(name), '.')+1:])
-	return cmp.Or(map[string]string{"cpu": api.UnitMillicores, "memory": api.UnitBytes, "storage": api.UnitBytes, "ephemeral-storage": api.UnitBytes}[last], api.UnitCount)
+	switch name[strings.LastIndexByte(string(name), '.')+1:] {
+	case "cpu":
+		return api.UnitMillicores
+	case "memory", "storage", "ephemeral-storage":
+		return api.UnitBytes
+	}
+	return api.UnitCount
 }
 
 // amountIn returns nil if the list lacks the resource.
@@ -123,7 +141,7 @@ func amountIn(list corev1.ResourceList, name corev1.ResourceName) *int64 {
 	switch {
 	case !ok:
 		return nil
-	case unitOf(name) == UnitMillicores:
+	case unitOf(name) == api.UnitMillicores:
 		return new(amount.MilliValue())
 	}
 	return new(amount.Value())

@@ -16,20 +16,22 @@ import (
 const (
 	// recheckPeriod is how often the credential of an open request is checked again.
 	recheckPeriod = time.Second
-	// recheckTimeout bounds one check. While the API server is away, requests go on.
+	// recheckTimeout bounds one check. A check that gets no answer from the API server ends no request.
 	recheckTimeout = 3 * time.Second
 )
 
-// credentialID is the same for the requests that one check decides: those with one key, or of a tenant's people.
+// credentialID is the same for all the requests that one check decides: those with one API key, or those of any of a
+// tenant's people.
 type credentialID struct {
 	tenant types.UID
-	// key is the API key itself, or blank.
+	// key is the API key itself, and blank for a person.
 	key string
 }
 
-// rechecks ends the open requests whose credential is no longer good. A credential with open
-// requests has one timer, however many those are. The zero value is ready.
+// rechecks cancels the open requests whose credential is no longer valid. A credential has one timer, however many
+// requests it has open. The zero value is ready to use.
 type rechecks struct {
+	// mu guards open, and the openRequests in it.
 	mu   sync.Mutex
 	open map[credentialID]*openRequests
 }
@@ -39,7 +41,7 @@ type openRequests struct {
 	cancels map[*context.CancelCauseFunc]struct{}
 }
 
-// watch calls cancel with the error of check, should that give one before stop is called.
+// watch runs check periodically until stop is called. If check returns an error, watch calls cancel with it.
 func (c *rechecks) watch(id credentialID, check func() error, cancel context.CancelCauseFunc) (stop func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -49,7 +51,7 @@ func (c *rechecks) watch(id credentialID, check func() error, cancel context.Can
 	requests := c.open[id]
 	if requests == nil {
 		requests = &openRequests{cancels: map[*context.CancelCauseFunc]struct{}{}}
-		requests.timer = time.AfterFunc(recheckPeriod, func() { c.conclude(requests, check()) })
+		requests.timer = time.AfterFunc(recheckPeriod, func() { c.finishCheck(requests, check()) })
 		c.open[id] = requests
 	}
 	requests.cancels[&cancel] = struct{}{}
@@ -64,8 +66,8 @@ func (c *rechecks) watch(id credentialID, check func() error, cancel context.Can
 	}
 }
 
-// conclude acts on the result of a check, and schedules the next.
-func (c *rechecks) conclude(requests *openRequests, err error) {
+// finishCheck acts on the result of a check, and schedules the next.
+func (c *rechecks) finishCheck(requests *openRequests, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err != nil {
@@ -78,12 +80,15 @@ func (c *rechecks) conclude(requests *openRequests, err error) {
 	}
 }
 
-// watchCredential has the request end if its key is revoked or expires, or its tenant is deleted.
+// watchCredential cancels the request if its key is revoked or expires, or its tenant is deleted.
 func (r *request) watchCredential() {
 	if r.tenant.Name == "" {
 		return
 	}
-	s, namespace, id := r.server, r.tenant.Name, credentialID{tenant: r.tenant.UID}
+	// The check can outlive this request, and must not keep it in memory.
+	s := r.server
+	namespace := r.tenant.Name
+	id := credentialID{tenant: r.tenant.UID}
 	if r.session.Key != "" {
 		c, _ := account.CredentialFrom(r.ctx)
 		id.key = cmp.Or(c.Token, r.token())
@@ -92,7 +97,7 @@ func (r *request) watchCredential() {
 	r.cleanUps = append(r.cleanUps, stop)
 }
 
-// recheck returns a refusal only if the credential is known to be dead.
+// recheck returns a refusal only if the credential is known to be no longer valid.
 func (s *Server) recheck(namespace string, id credentialID) error {
 	ns := s.Accounts.Namespaces.Get("", namespace)
 	if ns == nil || ns.UID != id.tenant || ns.DeletionTimestamp != nil {

@@ -26,7 +26,8 @@ func TestOpenRequestsShareOneCheckOfTheirKey(t *testing.T) {
 		var stops []func()
 		for range 100 {
 			ctx, cancel := context.WithCancelCause(t.Context())
-			requests, stops = append(requests, ctx), append(stops, c.watch(credentialID{"shop", "key"}, check, cancel))
+			requests = append(requests, ctx)
+			stops = append(stops, c.watch(credentialID{"shop", "key"}, check, cancel))
 		}
 		other, cancel := context.WithCancelCause(t.Context())
 		stops = append(stops, c.watch(credentialID{"shop", "other"}, func() error { return nil }, cancel))

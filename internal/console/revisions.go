@@ -12,15 +12,26 @@ import (
 )
 
 func (s *Server) addRevisions() {
-	add(s, operation{id: "listRevisions", method: http.MethodGet, path: functionPath + "/revisions", needs: needRead, summary: "List the kept revisions, the newest first"}, s.listRevisions)
-	add(s, operation{id: "getRevision", method: http.MethodGet, path: functionPath + "/revisions/{revision}", needs: needRead, memory: codeMemory, summary: "Get a revision, with its code"}, s.getRevision)
-	add(s, operation{id: "rollback", method: http.MethodPost, path: functionPath + "/rollback", needs: needDeploy, summary: "Make an earlier revision's code the next revision"}, s.rollback)
+	addJSON(s, operation{
+		id: "listRevisions", method: http.MethodGet, path: functionPath + "/revisions", needs: needRead,
+		summary: "List the kept revisions, the newest first",
+	}, s.listRevisions)
+	addJSON(s, operation{
+		id: "getRevision", method: http.MethodGet, path: functionPath + "/revisions/{revision}", needs: needRead,
+		memory:  codeMemory,
+		summary: "Get a revision, with its code",
+	}, s.getRevision)
+	addJSON(s, operation{
+		id: "rollback", method: http.MethodPost, path: functionPath + "/rollback", needs: needDeploy,
+		summary: "Make an earlier revision's code the next revision",
+	}, s.rollback)
 }
 
 func revisionOf(r tenonv1.Revision) api.Revision {
 	return api.Revision{
 		Revision: r.Number, Current: len(r.Blobs()) == 0, CreatedAt: r.CreatedAt.UTC(), Entrypoint: r.Entrypoint,
-		SourceType: sourceType(r.Filename), ArchiveFilename: r.Filename, BuildFailed: r.BuildFailed, RollbackOf: r.RollbackOf,
+		SourceType: sourceType(r.Filename), ArchiveFilename: r.Filename,
+		BuildFailed: r.BuildFailed, RollbackOf: r.RollbackOf,
 	}
 }
 

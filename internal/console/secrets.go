@@ -10,9 +10,18 @@ import (
 )
 
 func (s *Server) addSecrets() {
-	add(s, operation{id: "listSecrets", method: http.MethodGet, path: "/secrets", needs: needRead, memory: listMemory, summary: "List the secrets' names"}, s.listSecrets)
-	add(s, operation{id: "setSecret", method: http.MethodPut, path: "/secrets/{name}", needs: needDeploy, summary: "Set a secret, which is never read back"}, s.setSecret)
-	add(s, operation{id: "deleteSecret", method: http.MethodDelete, path: "/secrets/{name}", needs: needDeploy, summary: "Delete a secret that no function gets"}, s.deleteSecret)
+	addJSON(s, operation{
+		id: "listSecrets", method: http.MethodGet, path: "/secrets", needs: needRead, memory: listMemory,
+		summary: "List the secrets' names",
+	}, s.listSecrets)
+	addJSON(s, operation{
+		id: "setSecret", method: http.MethodPut, path: "/secrets/{name}", needs: needDeploy,
+		summary: "Set a secret, which is never read back",
+	}, s.setSecret)
+	addJSON(s, operation{
+		id: "deleteSecret", method: http.MethodDelete, path: "/secrets/{name}", needs: needDeploy,
+		summary: "Delete a secret that no function gets",
+	}, s.deleteSecret)
 }
 
 func (s *Server) listSecrets(r *request, _ *none) ([]api.Secret, error) {

@@ -1,12 +1,12 @@
-// Package console is the self-service API: /console/api, and /fn for calls.
+// Package console is the server of the self-service API: /console/api, and /fn for calls.
 //
-// It checks who asks and what they send, and leaves the work to the packages
-// account and deploy. The OpenAPI document comes from the handlers' types.
+// It authenticates each request, holds it to its tenant's rate and share of memory, and enters changes in the audit
+// trail. The work itself is left to the packages account and deploy. The token alone decides the tenant, so no request
+// can name another tenant's objects. The OpenAPI document is made from the handlers' types, which are in package api.
 package console
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"net"
@@ -46,8 +46,22 @@ type Logs interface {
 	Follow(ctx context.Context, q logs.Query, take func([]logs.Line) error) error
 }
 
-// Options configure a Server.
+// Options configure a Server. Every dependency is required.
 type Options struct {
+	Config Config
+	// Address is the TCP address that the console listens on.
+	Address net.Addr
+	// DefaultRouterURL is used if Config has no RouterURL.
+	DefaultRouterURL string
+	// Domain is the domain under which each function has a host, or "".
+	Domain string
+	// Proxies are trusted to say which client a request comes from.
+	Proxies auth.Proxies
+	// LogRetention is the installation's, which a plan can shorten.
+	LogRetention time.Duration
+	// Scratch is a directory for uploads.
+	Scratch string
+
 	Accounts  *account.Accounts
 	Functions *deploy.Writer
 	Router    invoke.Router
@@ -56,36 +70,25 @@ type Options struct {
 	Audit     *audit.Trail
 	Usage     *usage.Reader
 	Calls     *async.Store
-	// Proxies are believed about whose request they pass on.
-	Proxies   auth.Proxies
 	Resources ResourceMeter
-	// LogRetention is the installation's.
-	LogRetention time.Duration
-	Config       Config
-	// Address is the one that the console listens on.
-	Address net.Addr
-	// DefaultRouterURL counts if Config names none.
-	DefaultRouterURL string
-	// Domain is the one under which each function has a host, or "".
-	Domain string
-	// Scratch is a directory for uploads.
-	Scratch string
-	Metrics prometheus.Registerer
-	Log     *slog.Logger
+	Metrics   prometheus.Registerer
+	Log       *slog.Logger
 }
 
 // Server is the console's handler.
 type Server struct {
 	Options
-	mux      *http.ServeMux
+	mux *http.ServeMux
+	// methods holds the handlers by path, and then by method.
 	methods  map[string]map[string]http.HandlerFunc
 	document *huma.OpenAPI
+	// memory is counted in bytes, and uploads in uploads that are under way.
 	memory   *fair.Budget
 	uploads  *fair.Budget
 	rates    rateLimiter
 	rechecks rechecks
 	requests *prometheus.CounterVec
-	// closing ends the streams.
+	// closing is cancelled by EndStreams.
 	closing context.Context
 	close   context.CancelFunc
 }
@@ -96,13 +99,21 @@ func New(opts Options) *Server {
 		opts.Log.Warn("demo logins are on: whoever reaches the console can run code, " +
 			"and whoever guesses a login has its tenant")
 	}
-	s := &Server{Options: opts, mux: http.NewServeMux(), methods: map[string]map[string]http.HandlerFunc{}, document: newDocument()}
-	s.memory, s.uploads = fair.NewBudget(totalMemory, tenantMemory), fair.NewBudget(allUploads, tenantUploads)
+	s := &Server{
+		Options:  opts,
+		mux:      http.NewServeMux(),
+		methods:  map[string]map[string]http.HandlerFunc{},
+		document: newDocument(),
+		memory:   fair.NewBudget(totalMemory, tenantMemory),
+		uploads:  fair.NewBudget(allUploads, tenantUploads),
+	}
 	s.closing, s.close = context.WithCancel(context.Background())
 	s.requests = promauto.With(opts.Metrics).NewCounterVec(prometheus.CounterOpts{
-		Name: "tenon_console_requests_total", Help: "Requests to the console, by operation and by the status that the console gave.",
+		Name: "tenon_console_requests_total",
+		Help: "Requests to the console, by operation and by the status that the console gave.",
 	}, []string{"operation", "code"})
 	s.addIdentity()
+	s.addKeys()
 	s.addFunctions()
 	s.addRevisions()
 	s.addCalls()
@@ -111,6 +122,7 @@ func New(opts Options) *Server {
 	s.addSchedules()
 	s.addSecrets()
 	s.addLists()
+	s.addLint()
 	s.addQuota()
 	s.addUsage()
 	s.addAudit()
@@ -123,10 +135,10 @@ func New(opts Options) *Server {
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
 
-// EndStreams has those who follow logs reconnect, so that a shutdown need not wait for them.
+// EndStreams ends the streams of logs, so that a shutdown need not wait for them. Their clients reconnect.
 func (s *Server) EndStreams() { s.close() }
 
-// mount answers a wrong method itself, since the mux would not do so in JSON.
+// mount adds the handler of one method of a path. It refuses other methods itself, since the mux's refusal is not JSON.
 func (s *Server) mount(method, path string, handler http.HandlerFunc) {
 	if s.methods[path] == nil {
 		byMethod := map[string]http.HandlerFunc{}
@@ -144,11 +156,12 @@ func (s *Server) mount(method, path string, handler http.HandlerFunc) {
 	s.methods[path][method] = handler
 }
 
-// serve signs the caller in and runs do, which answers unless it fails.
+// serve returns the handler of an operation. It authorizes and admits the request, and then runs do, which either
+// answers or returns an error.
 func (s *Server) serve(op operation, do func(*request) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodDelete {
-			r = r.WithContext(datadir.WithReserve(r.Context()))
+			r = r.WithContext(datadir.WithReserve(r.Context())) // a delete must work on a full disk
 		}
 		ctx, cancel := context.WithCancelCause(r.Context())
 		defer cancel(nil)
@@ -166,21 +179,7 @@ func (s *Server) serve(op operation, do func(*request) error) http.HandlerFunc {
 		if err != nil {
 			s.fail(req, err)
 		}
-		req.record("") // for a handler that has answered by itself
+		req.recordOutcome("") // in case the handler has answered without beginAnswer
 		s.requests.WithLabelValues(op.id, strconv.Itoa(req.status)).Inc()
 	}
-}
-
-func (s *Server) fail(r *request, err error) {
-	if cause := cancelledFor(r.Request); cause != nil {
-		err = cause
-	}
-	e := explain(err)
-	if r.status = e.Status; errors.Is(r.ctx.Err(), context.Canceled) && errors.Is(err, context.Canceled) {
-		r.status = statusCallerGone
-	} else if e.Cause != nil && e.Status != http.StatusForbidden {
-		s.Log.Warn("console request failed", "operation", r.op.id, "namespace", r.tenant.Name, "status", e.Status, "error", e.Cause)
-	}
-	r.record(e.Message)
-	r.refuse(e)
 }

@@ -19,7 +19,7 @@ func changesOf(s api.Settings) deploy.Changes {
 	}
 }
 
-// ArchiveForm describes the fields of a form that has a zip and [Settings].
+// ArchiveForm describes, for the OpenAPI document, a form that has a zip and [api.Settings].
 type ArchiveForm struct {
 	Archive    file   `json:"archive"`
 	Entrypoint string `json:"entrypoint,omitempty"`
@@ -35,15 +35,17 @@ type ArchiveForm struct {
 	PublicAsync bool `json:"public_async,omitempty"`
 }
 
-// settingsIn returns those of a form, and notes them for the audit trail.
+// settingsIn returns the settings in a form, and notes them for the audit trail.
 func (r *request) settingsIn(f *form) (api.Settings, error) {
 	s, err := f.settings()
-	r.object, r.changes = f.Get("name"), append(r.changes, archiveField)
-	r.note(s)
+	r.object = f.Get("name")
+	r.changes = append(r.changes, archiveField)
+	r.noteFields(s)
 	return s, err
 }
 
-// settings takes a blank ttl, memory or secrets as none, and any other blank field as left out.
+// settings parses the fields of a form. A blank ttl, memory or secrets clears that setting, and any other blank field
+// counts as left out.
 func (f *form) settings() (s api.Settings, err error) {
 	given := func(name string) *string {
 		if !f.Has(name) {
@@ -57,27 +59,38 @@ func (f *form) settings() (s api.Settings, err error) {
 		}
 		return strings.FieldsFunc(strings.Join(f.Values[name], ","), func(r rune) bool { return r == ',' || r == ' ' })
 	}
-	s = api.Settings{Entrypoint: given("entrypoint"), Route: f.Get("route"), Methods: list("methods"), TTL: given("ttl"), Memory: given("memory"), Secrets: list("secrets")}
+	s = api.Settings{
+		Entrypoint: given("entrypoint"), Route: f.Get("route"), Methods: list("methods"),
+		TTL: given("ttl"), Memory: given("memory"), Secrets: list("secrets"),
+	}
 	if timeout := f.Get("timeout"); timeout != "" {
 		if s.Timeout, err = strconv.Atoi(timeout); err != nil {
 			return s, apierror.Invalid("timeout is %.80q; write a whole number of seconds", timeout)
 		}
 	}
-	if public := f.Get("public"); public != "" {
-		s.Public = new(false)
-		if *s.Public, err = strconv.ParseBool(public); err != nil {
-			return s, apierror.Invalid("public is %.80q; write true or false", public)
-		}
+	if s.Public, err = f.boolean("public"); err != nil {
+		s.Public = new(false) // the audit entry names the field even so
+		return s, err
 	}
-	if text := f.Get("public_async"); text != "" {
-		allowed, err := strconv.ParseBool(text)
-		if err != nil {
-			return s, apierror.Invalid("public_async is %.80q; write true or false", text)
-		}
-		s.PublicAsync = &allowed
+	if s.PublicAsync, err = f.boolean("public_async"); err != nil {
+		return s, err
 	}
-	if env := f.Get("env"); env != "" && (countValues([]byte(env)) > maxValues || json.Unmarshal([]byte(env), &s.Env) != nil) {
+	env := []byte(f.Get("env"))
+	if len(env) > 0 && (countValues(env) > maxValues || json.Unmarshal(env, &s.Env) != nil) {
 		return s, apierror.Invalid(`env must be a JSON object of strings, such as {"MODE":"fast"}`)
 	}
 	return s, nil
+}
+
+// boolean returns nil for a field that is blank or missing.
+func (f *form) boolean(name string) (*bool, error) {
+	text := f.Get(name)
+	if text == "" {
+		return nil, nil
+	}
+	value, err := strconv.ParseBool(text)
+	if err != nil {
+		return nil, apierror.Invalid("%s is %.80q; write true or false", name, text)
+	}
+	return &value, nil
 }

@@ -16,18 +16,32 @@ import (
 func (s *Server) summarize(r *request, f *deploy.Function) api.Summary {
 	current := f.CurrentRevision()
 	out := api.Summary{
-		Name: f.Name, Namespace: f.Namespace, Language: string(f.Language()), Environment: f.Spec.Environment.Name,
-		Package: current.Package, Revision: current.Number, Entrypoint: current.Entrypoint, Timeout: int(f.Spec.CallTimeout().Seconds()),
-		SourceType: sourceType(current.Filename), ArchiveFilename: current.Filename,
-		Methods: []string{}, Public: !f.Settings.Private(f.Function), Env: map[string]string{}, Secrets: []string{},
-		CreatedAt: f.CreationTimestamp.UTC(), UpdatedAt: f.UpdatedAt().UTC(), ExpiresAt: orNull(f.ExpiresAt()),
+		Name:            f.Name,
+		Namespace:       f.Namespace,
+		Language:        string(f.Language()),
+		Environment:     f.Spec.Environment.Name,
+		Package:         current.Package,
+		Revision:        current.Number,
+		Entrypoint:      current.Entrypoint,
+		Timeout:         int(f.Spec.CallTimeout().Seconds()),
+		SourceType:      sourceType(current.Filename),
+		ArchiveFilename: current.Filename,
+		Methods:         []string{},
+		Public:          !f.Settings.Private(f.Function),
+		PublicAsync:     f.Settings.StoresPublicCalls(f.Function),
+		Env:             map[string]string{},
+		Secrets:         []string{},
+		CreatedAt:       f.CreationTimestamp.UTC(),
+		UpdatedAt:       f.UpdatedAt().UTC(),
+		ExpiresAt:       orNull(f.ExpiresAt()),
 	}
-	out.PublicAsync = f.Settings.StoresPublicCalls(f.Function)
 	out.State, out.Message = stateOf(f)
 	out.AppURL = s.appURL(r.tenant, f.Name)
 	if f.Trigger != nil {
 		spec := &f.Trigger.Spec
-		if out.Route, out.Methods = deploy.RouteOf(spec), append(out.Methods, spec.Methods...); spec.Method != "" {
+		out.Route = deploy.RouteOf(spec)
+		out.Methods = append(out.Methods, spec.Methods...)
+		if spec.Method != "" {
 			out.Methods = spec.AllMethods()
 		}
 		out.URL = s.routerURL(r.tenant) + strings.TrimSuffix(out.Route, "*")
@@ -48,21 +62,29 @@ func (s *Server) summarize(r *request, f *deploy.Function) api.Summary {
 func stateOf(f *deploy.Function) (state, message string) {
 	switch buildStatus(f.Package) {
 	case fissionv1.BuildPending, fissionv1.BuildRunning:
-		return "building", ""
+		return api.StateBuilding, ""
 	case fissionv1.BuildFailed:
-		return "build-failed", "The build failed; its log says why."
+		return api.StateBuildFailed, "The build failed; its log says why."
 	}
-	if f.HasPendingSettings() { // for the settings that came with the code
-		return "building", ""
+	if f.HasPendingSettings() {
+		return api.StateBuilding, ""
 	}
-	c := meta.FindStatusCondition(f.Status.Conditions, fissionv1.ConditionReady)
-	if c != nil && c.ObservedGeneration == f.Generation && c.Status == metav1.ConditionFalse && c.Reason != "Building" {
-		return "failed", c.Message
+	if c := notReady(f.Status.Conditions, f.Generation); c != nil && c.Reason != "Building" {
+		return api.StateFailed, c.Message
 	}
-	return "ready", ""
+	return api.StateReady, ""
 }
 
-// buildStatus takes a Package that may be nil.
+// notReady returns an object's Ready condition if that is false and is about the present generation, or else nil.
+func notReady(conditions []metav1.Condition, generation int64) *metav1.Condition {
+	c := meta.FindStatusCondition(conditions, fissionv1.ConditionReady)
+	if c == nil || c.ObservedGeneration != generation || c.Status != metav1.ConditionFalse {
+		return nil
+	}
+	return c
+}
+
+// buildStatus returns the state of a Package's build. pkg may be nil.
 func buildStatus(pkg *fissionv1.Package) string {
 	if pkg == nil || pkg.Spec.Source.Digest() == "" {
 		return fissionv1.BuildNone

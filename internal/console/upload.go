@@ -24,10 +24,10 @@ import (
 
 const (
 	archiveField = "archive"
-	// Uploads at once: one tenant's, and all.
+	// These are how many uploads can be under way at once: for one tenant, and in all.
 	tenantUploads, allUploads = 16, 128
-	uploadTime                = 15 * time.Minute
-	// maxFields is the size of all the other fields together.
+	uploadTimeout             = 15 * time.Minute
+	// maxFields is the size of all the fields beside the archive together, and maxParts the number of parts.
 	maxFields, maxParts = 512 << 10, 100
 	maxPartHeaders      = 32 << 10
 	// uploadMemory is what an upload takes beside its fields, while it arrives.
@@ -36,7 +36,7 @@ const (
 	indexFactor, maxIndexMemory = 4, 12 << 20
 )
 
-// file stands for the archive in a form's description.
+// file is the type of the archive in the description of a form.
 type file struct{}
 
 // Schema implements [huma.SchemaProvider].
@@ -55,8 +55,10 @@ func (r *request) isForm() bool {
 	return mediaType == formType
 }
 
+// readForm reads a multipart body that has a zip. It holds one of the tenant's upload slots until the request ends.
 func (r *request) readForm() (*form, error) {
-	noArchive := apierror.Invalid("archive is missing; send a zip in that field of a multipart form, as curl -F archive=@code.zip does")
+	noArchive := apierror.Invalid(
+		"archive is missing; send a zip in that field of a multipart form, as curl -F archive=@code.zip does")
 	body := &meteredBody{ReadCloser: r.Body, allowance: math.MaxInt64}
 	r.Body = body
 	parts, err := r.MultipartReader()
@@ -67,31 +69,34 @@ func (r *request) readForm() (*form, error) {
 	if r.ContentLength > limit+2*maxFields {
 		return nil, archiveTooLarge(limit)
 	}
-	place := r.server.uploads.Reserve(r.tenant.Name, func() { r.cancel(errEvicted) })
-	r.cleanUps = append(r.cleanUps, place.Release)
-	if err := place.Resize(r.Context(), 1, 0); err != nil {
-		return nil, apierror.Later(retryPause, "too many uploads are under way, of which a tenant can have %d; try again when one has ended", tenantUploads)
+	slot := r.server.uploads.Reserve(r.tenant.Name, func() { r.cancel(errEvicted) })
+	r.cleanUps = append(r.cleanUps, slot.Release)
+	if err := slot.Resize(r.Context(), 1, 0); err != nil {
+		return nil, apierror.Later(retryPause,
+			"too many uploads are under way, of which a tenant can have %d; try again when one has ended",
+			tenantUploads)
 	}
 	if err := r.reserve(uploadMemory); err != nil {
 		return nil, err
 	}
-	defer r.setReadTime(uploadTime)()
+	defer r.setReadTimeout(uploadTimeout)()
 	f := &form{Values: url.Values{}}
 	if err := r.readParts(body, parts, f, limit); err != nil {
 		return nil, err
 	}
-	if r.consumed = true; f.code.Archive == nil {
+	r.consumed = true
+	if f.code.Archive == nil {
 		return nil, noArchive
 	}
 	if err := r.reserveAfresh(changeMemory + min(indexFactor*f.code.Archive.Size(), maxIndexMemory)); err != nil {
 		return nil, err
 	}
-	r.limitWork()
+	r.startWorkTimeout()
 	return f, nil
 }
 
 func (r *request) readParts(body *meteredBody, parts *multipart.Reader, f *form, limit int64) error {
-	room := int64(maxFields)
+	remaining := int64(maxFields)
 	for range maxParts {
 		part, err := body.nextPart(parts)
 		switch {
@@ -106,28 +111,30 @@ func (r *request) readParts(body *meteredBody, parts *multipart.Reader, f *form,
 			f.code.Filename = part.FileName()
 			continue
 		}
-		value, err := r.readField(part, room)
+		value, err := r.readField(part, remaining)
 		if err != nil {
 			return err
 		}
-		room -= int64(len(value))
-		if room < 0 {
+		remaining -= int64(len(value))
+		if remaining < 0 {
 			break
 		}
 		f.Add(part.FormName(), strings.TrimSpace(string(value)))
 	}
-	return apierror.Invalid("beside one zip in the field archive, a form can have %d fields of %d KiB together", maxParts, maxFields>>10)
+	return apierror.Invalid("beside one zip in the field archive, a form can have %d fields of %d KiB together",
+		maxParts, maxFields>>10)
 }
 
-// readField reads up to one byte more than room. Once the fields are not small, it reserves what they can have in all.
-func (r *request) readField(part io.Reader, room int64) ([]byte, error) {
-	small := max(room-(maxFields-freeMemory), 0)
+// readField reads a value of up to remaining+1 bytes, so that the caller can tell one that is too long. Once the fields
+// together are no longer small, it reserves the most that they can have.
+func (r *request) readField(part io.Reader, remaining int64) ([]byte, error) {
+	small := max(remaining-(maxFields-freeMemory), 0)
 	value, err := io.ReadAll(io.LimitReader(part, small+1))
 	if err == nil && int64(len(value)) > small {
 		if err := r.reserve(uploadMemory + maxFields); err != nil {
 			return nil, err
 		}
-		value, err = io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(value), part), room+1))
+		value, err = io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(value), part), remaining+1))
 	}
 	if err != nil {
 		return nil, brokenForm(err)
@@ -144,16 +151,19 @@ func archiveTooLarge(limit int64) error {
 	if limit%(1<<20) == 0 {
 		size = strconv.FormatInt(limit>>20, 10) + " MiB"
 	}
-	return apierror.New(http.StatusRequestEntityTooLarge, "the archive is over the limit of %s; leave out what the function does not need, and let the build install dependencies", size)
+	return apierror.New(http.StatusRequestEntityTooLarge,
+		"the archive is over the limit of %s; "+
+			"leave out what the function does not need, and let the build install dependencies", size)
 }
 
+// spool copies an archive to a temporary file, which lasts until the request ends.
 func (r *request) spool(content io.Reader, limit int64) (*io.SectionReader, error) {
 	spooled, err := os.CreateTemp(r.server.Scratch, "upload")
 	if err != nil {
 		return nil, apierror.Unavailable("the console's disk", err)
 	}
 	r.cleanUps = append(r.cleanUps, func() { _ = spooled.Close() })
-	_ = os.Remove(spooled.Name())
+	_ = os.Remove(spooled.Name()) // the open file stays readable, and a crash leaves nothing behind
 	size, err := io.Copy(spooled, datadir.Guard(r.server.Scratch, io.LimitReader(content, limit+1)))
 	switch {
 	case errors.As(err, new(*fs.PathError)), errors.Is(err, datadir.ErrNoRoom):
@@ -166,8 +176,8 @@ func (r *request) spool(content io.Reader, limit int64) (*io.SectionReader, erro
 	return io.NewSectionReader(spooled, 0, size), nil
 }
 
-// meteredBody fails once more than its allowance has been read. A part's
-// headers are read whole, and the standard library lets them have 10 MiB.
+// meteredBody fails once more than its allowance has been read. It bounds a part's headers, which the standard library
+// reads whole and lets have 10 MiB.
 type meteredBody struct {
 	io.ReadCloser
 	allowance int64

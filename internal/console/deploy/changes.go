@@ -152,8 +152,8 @@ func (c *Changes) applyToTrigger(t tenant.Tenant, spec *fissionv1.HTTPTriggerSpe
 	path, below := strings.CutSuffix(underPrefix(t, c.Route), "/*")
 	if !isPlainPath(path) {
 		return apierror.Invalid(
-			"route is %.80q; write a path of up to %d characters such as /users/{id}, with no space, ?, #, %%, .. or "+
-				"//", c.Route, maxRoute)
+			"route is %.80q; write a path of up to %d characters such as /users/{id}, "+
+				"with no space, ?, #, %%, .. or //", c.Route, maxRoute)
 	}
 	if _, err := route.Parse(path, below); err != nil {
 		return apierror.Invalid("route is %.80q: %v", c.Route, err)

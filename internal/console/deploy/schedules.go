@@ -102,8 +102,8 @@ func (w *Writer) applyToSchedule(
 		}
 		if err != nil {
 			return apierror.Invalid(
-				"cron is %.80q: %.200v; write five fields such as \"0 9 * * 1-5\", six with seconds first, or @every "+
-					"10m", *c.Cron, err)
+				"cron is %.80q: %.200v; write five fields such as \"0 9 * * 1-5\", "+
+					"six with seconds first, or @every 10m", *c.Cron, err)
 		}
 		shortest := w.Plans.Of(t).ShortestSchedule
 		if gap, below := schedule.GapBelow(shortest); below {

@@ -14,26 +14,27 @@ import (
 )
 
 const (
-	// An answer of up to smallAnswer takes no more memory than a call that is streamed, and reserves none.
+	// An answer of up to smallAnswer bytes takes no more memory than a streamed call does, and reserves none.
 	smallAnswer = 32 << 10
-	// mediumAnswer is the first buffer of a larger one whose length is not known.
+	// mediumAnswer is the size of the first buffer for a larger answer whose length is not known.
 	mediumAnswer = 512 << 10
-	// answerTimeout is how long a larger one waits for memory. It is long, since the function has run by then.
+	// answerTimeout is how long a larger answer waits for memory. It is long, since the function has already run.
 	answerTimeout = 20 * time.Second
 )
 
-// collector is a router that keeps the body of a function's answer, within the memory of the request's tenant.
-// While there is no room, the answer waits at the function. Refusals pass through.
+// collector wraps the router for one call, and keeps the body of the function's answer within the memory share of the
+// request's tenant. While the share is full it stops reading, so the answer waits at the function. The router's own
+// refusals pass through.
 type collector struct {
 	http.ResponseWriter
 	request *request
 	limit   int
-	// room is what has been reserved for the body, or 0 while that is small.
-	room      int
+	// reserved is how many bytes have been reserved for the body. It is 0 while the body is small.
+	reserved  int
 	truncated bool
 	err       error
 
-	// mu guards body, which is dropped as soon as the request is cancelled. The call itself may take longer to end.
+	// mu guards body, which is dropped as soon as the request is cancelled, though the call may take longer to end.
 	mu   sync.Mutex
 	body []byte
 }
@@ -59,7 +60,7 @@ func (c *collector) Write(p []byte) (int, error) {
 	}
 	kept := p[:min(len(p), c.limit-len(c.body))]
 	c.truncated = c.truncated || len(kept) < len(p)
-	if size := len(c.body) + len(kept); size > smallAnswer && (c.room == 0 || size > cap(c.body)) {
+	if size := len(c.body) + len(kept); size > smallAnswer && (c.reserved == 0 || size > cap(c.body)) {
 		c.err = c.growLocked(size)
 	}
 	if c.err != nil {
@@ -69,19 +70,20 @@ func (c *collector) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// growLocked makes room for size bytes. It reserves at once all that the answer can need,
-// or answers that each held a part could wait for one another.
+// growLocked enlarges the buffer to at least size bytes. It reserves at once all that the answer can need, because
+// answers that each held a part of the share could wait for one another.
 func (c *collector) growLocked(size int) error {
 	length, _ := strconv.Atoi(c.Header().Get("Content-Length"))
-	if c.room == 0 {
-		c.room = min(cmp.Or(max(length, 0), c.limit), c.limit)
-		if err := c.request.reserveWithin(int64(c.room), answerTimeout); err != nil {
-			// With no Retry-After, since sending it again would run the function again.
+	if c.reserved == 0 {
+		c.reserved = min(cmp.Or(max(length, 0), c.limit), c.limit)
+		if err := c.request.reserveWithin(int64(c.reserved), answerTimeout); err != nil {
+			// The refusal has no Retry-After, since sending the request again would run the function again.
 			return apierror.New(http.StatusTooManyRequests,
-				"the function ran, but its answer was dropped: the tenant's share of the console's memory is in use; call it through /fn/, which streams")
+				"the function ran, but its answer was dropped: "+
+					"the tenant's share of the console's memory is in use; call it through /fn/, which streams")
 		}
 	}
-	capacity := c.room
+	capacity := c.reserved
 	if length <= 0 && size <= mediumAnswer {
 		capacity = min(capacity, mediumAnswer)
 	}
@@ -89,7 +91,7 @@ func (c *collector) growLocked(size int) error {
 	return nil
 }
 
-// take returns the body, and no longer holds it. One that was cut ends with a whole character.
+// take returns the body, and lets go of it. A truncated body of text is cut back to its last whole character.
 func (c *collector) take() []byte {
 	c.mu.Lock()
 	defer c.mu.Unlock()
