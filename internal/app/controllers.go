@@ -111,8 +111,8 @@ func newTriggers(shared ComputeOptions, opts ControllerOptions, index *deploy.Ca
 	}
 }
 
-// StartRoutes starts the controller of routes and the notifier, and the caller's own loops beside them. The
-// registry must have synced: before that, a claim could go to a tenant only because it was added first.
+// StartRoutes starts the controller of routes and the notifier, and the caller's own loops beside them. The registry
+// must have synced, since both report on objects, and would be wrong while tenants are still missing.
 func (c *Controllers) StartRoutes(ctx context.Context, more ...func(context.Context)) (stop func()) {
 	loops := []func(context.Context){c.routes.Run, c.Notifier.Run}
 	return lifecycle.Start(ctx, append(loops, more...)...)

@@ -81,7 +81,7 @@ func TestRangesPortsAndTheAPIServer(t *testing.T) {
 	}
 }
 
-func TestTheDialerJudgesTheResolvedAddress(t *testing.T) {
+func TestTheDialerChecksTheResolvedAddress(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testenv.Must(t, err)
 	defer listener.Close()

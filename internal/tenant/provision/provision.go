@@ -1,8 +1,11 @@
 // Package provision makes the objects that Tenon needs in each tenant of a cluster, and repairs them: accounts,
 // RoleBindings, NetworkPolicies, and the ResourceQuota and LimitRange of its plan.
 //
-// Each kind is watched for the whole cluster, and but for NetworkPolicies only under the names that are Tenon's. A
-// tenant whose objects are correct therefore costs no request, at start or later.
+// The watches are for the whole cluster: one of all NetworkPolicies, and for the other kinds one of each name that is
+// Tenon's. A tenant whose objects are correct therefore costs no request, at start or later.
+//
+// Lock order: tenantState.bindMu and Standby.mu are held across writes, and come before fingerprints.mu and
+// apiServer.mu. No other two locks are held together.
 package provision
 
 import (
@@ -251,7 +254,7 @@ func (i Isolation) enforceQuota(ctx context.Context, t tenant.Tenant, s *tenantS
 
 // Remove takes the policies and limits away only once the pods have gone.
 func (i Isolation) Remove(ctx context.Context, t tenant.Tenant) error {
-	made := &cmp.Or(i.tenants.Take(t.Name), &tenantState{}).applied
+	applied := &cmp.Or(i.tenants.Take(t.Name), &tenantState{}).applied
 	// If someone has deleted the binding, it can be made again only while the namespace has its label.
 	bound := i.exists(t) && i.binding.ensure(ctx, t, &fingerprints{}) == nil
 	if err := i.opts.Vacate(ctx, t.Name); err != nil || !i.exists(t) {
@@ -263,8 +266,8 @@ func (i Isolation) Remove(ctx context.Context, t tenant.Tenant) error {
 	return inParallel(
 		func() error { return i.instancePolicy.delete(ctx, t) },
 		func() error { return i.settleOwnPolicies(ctx, t.Name, false) },
-		func() error { return i.egressPolicy.drop(ctx, t, made) },
-		func() error { return i.limits.drop(ctx, t, made) },
-		func() error { return i.quota.drop(ctx, t, made) },
+		func() error { return i.egressPolicy.drop(ctx, t, applied) },
+		func() error { return i.limits.drop(ctx, t, applied) },
+		func() error { return i.quota.drop(ctx, t, applied) },
 	)
 }
