@@ -122,9 +122,14 @@ func (p *platform) meteringShare(ctx context.Context, url, key string) (float64,
 	return float64(metering) / float64(all), nil
 }
 
+// meteringPaths are parts of the paths of the source files that do metering. A test checks that Tenon's own exist.
+func meteringPaths() []string {
+	return []string{"/internal/record/usage", "/internal/record/billing", "/internal/router/metering.go", "/nats-io/"}
+}
+
 // isMetering reports whether a stack frame belongs to metering, by the path of its source file.
 func isMetering(at *profile.Location) bool {
-	paths := []string{"/internal/record/usage", "/internal/record/billing", "/nats-io/", "/router/meter.go"}
+	paths := meteringPaths()
 	return slices.ContainsFunc(at.Line, func(line profile.Line) bool {
 		return slices.ContainsFunc(paths, func(part string) bool {
 			return strings.Contains(line.Function.Filename, part)

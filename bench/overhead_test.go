@@ -1,0 +1,24 @@
+package main
+
+import (
+	"os"
+	"strings"
+	"testing"
+)
+
+// A file that moves would otherwise drop out of the measured cost of metering in silence.
+func TestMeteringPathsExist(t *testing.T) {
+	checked := 0
+	for _, path := range meteringPaths() {
+		if !strings.HasPrefix(path, "/internal/") {
+			continue
+		}
+		checked++
+		if _, err := os.Stat(".." + path); err != nil {
+			t.Errorf("%v; update meteringPaths", err)
+		}
+	}
+	if checked == 0 {
+		t.Error("no path is one of Tenon's own")
+	}
+}
