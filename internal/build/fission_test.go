@@ -16,6 +16,7 @@ import (
 // These are builds as people write them for Fission's builder images.
 
 func TestAScriptForAlpine(t *testing.T) {
+	t.Parallel()
 	testenv.Program(t, "bash")
 	const script = `#!/bin/sh -e
 set -eu -o pipefail
@@ -40,6 +41,7 @@ cp -r "$SRC_PKG" "$DEPLOY_PKG"
 }
 
 func TestACommandMayNameTheFolderThatHoldsTheSource(t *testing.T) {
+	t.Parallel()
 	results := map[string]string{"./app/build.sh": "app/main.js", "sh app/build.sh": "app/main.js", "./build.sh": "main.js"}
 	for command, result := range results {
 		tr := &testBuild{
@@ -59,6 +61,7 @@ func TestTheStockCommandByItsPath(t *testing.T) {
 }
 
 func TestAScriptThatAsksForAPluginMakesAProgram(t *testing.T) {
+	t.Parallel()
 	testenv.Program(t, "go")
 	for name, script := range map[string]string{
 		"a package": `work=$GOPATH/src/$(basename $SRC_PKG); ln -s $SRC_PKG $work; cd $work
@@ -83,6 +86,7 @@ func TestAScriptThatAsksForAPluginMakesAProgram(t *testing.T) {
 }
 
 func TestInstallScriptsHaveTheirDevelopmentTools(t *testing.T) {
+	t.Parallel()
 	testenv.Program(t, "npm")
 	tr := &testBuild{language: "node", source: testenv.Zip(t, files{
 		"package.json": `{"devDependencies":{"greeting":"1.0.0"},"scripts":{"postinstall":"greet >>compiled"}}`,
@@ -97,6 +101,7 @@ func TestInstallScriptsHaveTheirDevelopmentTools(t *testing.T) {
 }
 
 func TestATokenForAPrivateRegistry(t *testing.T) {
+	t.Parallel()
 	testenv.Program(t, "npm")
 	tr := &testBuild{
 		language: "node",

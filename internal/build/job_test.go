@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"testing/iotest"
 	"time"
@@ -28,7 +29,45 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "tenon-build-test")
+	if err != nil {
+		panic(err)
+	}
+	sandboxes.dir = dir
+	goleak.VerifyTestMain(m, goleak.Cleanup(func(status int) {
+		_ = os.RemoveAll(dir)
+		os.Exit(status)
+	}))
+}
+
+// sandboxes is the runner that all tests share, because probing the kernel and finding the
+// interpreters takes longer than many of the builds.
+var sandboxes struct {
+	dir string
+
+	mu     sync.Mutex // guards runner
+	runner Runner
+}
+
+func sharedRunner(t *testing.T) Runner {
+	t.Helper()
+	sandboxes.mu.Lock()
+	defer sandboxes.mu.Unlock()
+	if sandboxes.runner == nil {
+		sandboxes.runner = buildtest.Sandboxes(lastingDirs{t})
+	}
+	return sandboxes.runner
+}
+
+// lastingDirs is a test whose temporary directories last until all tests have ended.
+type lastingDirs struct{ *testing.T }
+
+func (l lastingDirs) TempDir() string {
+	dir, err := os.MkdirTemp(sandboxes.dir, "")
+	testenv.Must(l, err)
+	return dir
+}
 
 type files = map[string]string
 
@@ -69,7 +108,7 @@ func (tr *testBuild) build(t *testing.T) error {
 	if urls == nil {
 		urls = buildtest.Mirrors(t, "127.0.0.1")
 	}
-	b := &Builder{Fetcher: &codecache.Fetcher{}, Store: &tr.store, Runner: buildtest.Sandboxes(t), Scratch: t.TempDir()}
+	b := &Builder{Fetcher: &codecache.Fetcher{}, Store: &tr.store, Runner: sharedRunner(t), Scratch: t.TempDir()}
 	b.Settings = Settings{
 		cmp.Or(tr.timeout, 5*time.Minute), Mirrors{urls["pypi"], urls["npm"], urls["go"], urls["composer"], urls["rubygems"]},
 	}
@@ -118,8 +157,10 @@ func wantIn(t *testing.T, got any, want string) {
 }
 
 func TestDependenciesComeFromTheMirror(t *testing.T) {
+	t.Parallel()
 	for _, project := range buildtest.Projects() {
 		t.Run(project.Language, func(t *testing.T) {
+			t.Parallel()
 			testenv.Program(t, project.Manager)
 			tr := &testBuild{language: project.Language, source: testenv.Zip(t, project.Files)}
 			testenv.Must(t, tr.build(t))
@@ -136,6 +177,7 @@ func TestDependenciesComeFromTheMirror(t *testing.T) {
 }
 
 func TestALockFileMayNameTheMirror(t *testing.T) {
+	t.Parallel()
 	testenv.Program(t, "npm")
 	urls := buildtest.Mirrors(t, "127.0.0.1")
 	_, address, _ := strings.Cut(urls["npm"], "@")
@@ -194,6 +236,7 @@ func TestSourceWithNothingToInstallRunsNoCommand(t *testing.T) {
 }
 
 func TestACommandOfOnesOwn(t *testing.T) {
+	t.Parallel()
 	testenv.Program(t, "pip3")
 	script := `#!/bin/sh
 set -e
@@ -232,6 +275,7 @@ ln arguments hard && ln -s arguments soft && ln -s /bin/sh outside && mkfifo pip
 }
 
 func TestOneFileInAndOut(t *testing.T) {
+	t.Parallel()
 	testenv.Program(t, "node")
 	for name, keep := range map[string]bool{"main.js": false, "raw": true} {
 		tr := &testBuild{
@@ -246,6 +290,7 @@ func TestOneFileInAndOut(t *testing.T) {
 }
 
 func TestGoScriptsCanCallTheStockBuild(t *testing.T) {
+	t.Parallel()
 	testenv.Program(t, "go")
 	tr := &testBuild{language: "go", command: "sh build.sh", source: testenv.Zip(t, files{
 		"main.go":  "package handler\nvar Text = generated\n",
@@ -258,6 +303,7 @@ func TestGoScriptsCanCallTheStockBuild(t *testing.T) {
 }
 
 func TestFailuresSayWhy(t *testing.T) {
+	t.Parallel()
 	for name, tt := range map[string]struct {
 		testBuild
 		program string
@@ -305,6 +351,7 @@ func TestFailuresSayWhy(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			testenv.Program(t, tt.program)
 			tt.source = testenv.Zip(t, tt.files)
 			wantIn(t, tt.build(t), tt.want)

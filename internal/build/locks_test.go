@@ -94,6 +94,7 @@ func checkOutcomes(t *testing.T, language, program string, outcomes map[string]o
 }
 
 func TestNodeLockFilesAreHonouredOrRefused(t *testing.T) {
+	t.Parallel()
 	with := func(name, lock string) files { return files{"package.json": nodeManifest, name: lock} }
 	pinned := files{"node_modules/versioned/index.js": "1.0.0"}
 	vendored := func(source files) files {
@@ -129,6 +130,7 @@ func TestNodeLockFilesAreHonouredOrRefused(t *testing.T) {
 }
 
 func TestPythonManifestsAreHonouredOrRefused(t *testing.T) {
+	t.Parallel()
 	pinned := files{"versioned.py": "1.0"}
 	const poetry = "[tool.poetry.dependencies]\npython = '^3.9'\nversioned = { version = '^1.0', python = '>=3.8' }\n"
 	checkOutcomes(t, "python", "pip3", map[string]outcome{
@@ -166,6 +168,7 @@ func TestPythonManifestsAreHonouredOrRefused(t *testing.T) {
 }
 
 func TestOtherLanguagesReplaceAnOldCopy(t *testing.T) {
+	t.Parallel()
 	t.Run("ruby", func(t *testing.T) {
 		checkOutcomes(t, "ruby", "bundle", map[string]outcome{"gems.rb": {
 			files: files{
@@ -198,6 +201,7 @@ func rubyVersion(t *testing.T) string {
 }
 
 func TestGoWorkspaces(t *testing.T) {
+	t.Parallel()
 	const main = "package f\nimport \"greeting.test/greeting\"\nvar Text = greeting.Text\n"
 	checkOutcomes(t, "go", "go", map[string]outcome{
 		"a module of its own": {

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -31,7 +32,14 @@ import (
 
 const loopback = "127.0.0.1"
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// The tests mostly wait for brokers, so more of them can run at once than there are cores.
+	// A -parallel on the command line still wins, because the flags are parsed later.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(m)
+}
 
 func newNATS(t *testing.T) *broker.NATS { return broker.NewNATS(t, &server.Options{Host: loopback}) }
 

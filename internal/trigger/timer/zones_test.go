@@ -71,7 +71,8 @@ func TestADailyScheduleRunsOnceOnEachDayInAnyZone(t *testing.T) {
 		zone, since := nearAJump(t)
 		minute := rapid.IntRange(0, 59).Draw(t, "minute")
 		shortest := rapid.SampledFrom([]time.Duration{0, time.Minute, day}).Draw(t, "shortest")
-		for hour := range 24 {
+		// Every zone changes its offset between 22:00 and 04:00. One other hour stands for the rest of the day.
+		for _, hour := range []int{22, 23, 0, 1, 2, 3, 4, rapid.IntRange(5, 21).Draw(t, "hour")} {
 			schedule := mustSchedule(t, fmt.Sprintf("CRON_TZ=%s %d %d * * *", zone, minute, hour), since)
 			last := schedule.After(since)
 			for range 4 {
