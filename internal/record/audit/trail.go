@@ -112,12 +112,12 @@ func (t *Trail) Record(e Entry) {
 	e.ID = cmp.Or(e.ID, rand.Text())
 	e.Time = time.Now().UTC()
 	e.Outcome = outcomeOf(e.Status)
-	w := pending{e.bounded(), make(chan struct{})}
-	if !t.enqueue(w) {
-		t.logLost(w.Entry)
+	p := pending{e.bounded(), make(chan struct{})}
+	if !t.enqueue(p) {
+		t.logLost(p.Entry)
 	} else if !t.storageDown.Load() {
 		select {
-		case <-w.stored:
+		case <-p.stored:
 		case <-time.After(storeTimeout):
 		}
 	}
@@ -148,22 +148,22 @@ func (t *Trail) RecordOperator(r *http.Request, ns *corev1.Namespace, action, de
 
 // enqueue adds an entry to the queue, and starts the sender if the queue was empty. It reports
 // false if the trail is closed or a limit is reached.
-func (t *Trail) enqueue(w pending) bool {
+func (t *Trail) enqueue(p pending) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	all := len(t.queue)
-	own := t.byTenant[w.TenantUID]
+	own := t.byTenant[p.TenantUID]
 	crowded := own >= maxPendingPerTenant || all >= maxPending/2 && own >= minPendingPerTenant
-	if t.closed || all >= maxPending || crowded && w.Actor.Kind != Operator {
+	if t.closed || all >= maxPending || crowded && p.Actor.Kind != Operator {
 		return false
 	}
-	t.byTenant[w.TenantUID]++
-	t.queue = append(t.queue, w)
+	t.byTenant[p.TenantUID]++
+	t.queue = append(t.queue, p)
 	if all == 0 {
 		t.sender.Go(func() {
-			for more := true; more; w, more = t.next() {
-				t.store(w.Entry)
-				close(w.stored)
+			for more := true; more; p, more = t.next() {
+				t.store(p.Entry)
+				close(p.stored)
 			}
 		})
 	}
@@ -171,7 +171,7 @@ func (t *Trail) enqueue(w pending) bool {
 }
 
 // next removes the entry that has just been sent from the queue, and returns the next entry, if there is any.
-func (t *Trail) next() (w pending, ok bool) {
+func (t *Trail) next() (p pending, ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	uid := t.queue[0].TenantUID
@@ -182,7 +182,7 @@ func (t *Trail) next() (w pending, ok bool) {
 	t.queue = t.queue[1:]
 	if len(t.queue) == 0 {
 		t.queue = nil
-		return w, false
+		return p, false
 	}
 	return t.queue[0], true
 }

@@ -71,7 +71,6 @@ func (o *outbox) release() {
 }
 
 // hasCapacityLocked reports whether the buffer can take another line of the tenant's output.
-
 func (o *outbox) hasCapacityLocked() bool {
 	total := o.store.buffered.Load()
 	return total < totalBuffer/2 && o.buffered < tenantBuffer || total < totalBuffer && o.buffered < smallBuffer

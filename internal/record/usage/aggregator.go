@@ -64,7 +64,7 @@ type Ledger struct {
 // NewLedger returns an aggregator, which does nothing until Run is called.
 func NewLedger(opts LedgerOptions) *Ledger {
 	with := promauto.With(opts.Metrics)
-	l := &Ledger{
+	a := &Ledger{
 		store: openStore(opts.Streams, opts.Limits), opts: opts, warnings: rate.Sometimes{Interval: time.Minute},
 		stalled: with.NewGauge(prometheus.GaugeOpts{
 			Name: "tenon_usage_stalled",
@@ -75,29 +75,29 @@ func NewLedger(opts LedgerOptions) *Ledger {
 			Help: "The share of its room that stored usage takes. At 1 the oldest goes before its time.",
 		}, []string{"of"}),
 	}
-	l.fullness.WithLabelValues("minutes") // so that the series are there from the start
-	l.fullness.WithLabelValues("totals")
-	return l
+	a.fullness.WithLabelValues("minutes") // so that the series are there from the start
+	a.fullness.WithLabelValues("totals")
+	return a
 }
 
 // Known reports whether the aggregator has caught up, so that the results of Month are complete.
-func (l *Ledger) Known() bool { return l.months.Load() != nil }
+func (a *Ledger) Known() bool { return a.months.Load() != nil }
 
 // Month returns what a tenant has used in the month of now, including what is still in the journal.
-func (l *Ledger) Month(tenant types.UID, now time.Time) Counts {
-	if m := l.months.Load(); m != nil {
+func (a *Ledger) Month(tenant types.UID, now time.Time) Counts {
+	if m := a.months.Load(); m != nil {
 		return m.of(tenant, now)
 	}
 	return Counts{}
 }
 
 // Run aggregates usage until ctx ends. After any failure, it starts again from what is stored.
-func (l *Ledger) Run(ctx context.Context) {
+func (a *Ledger) Run(ctx context.Context) {
 	for {
 		// A conflict is not a failure: an import or another aggregator has written the checkpoint.
-		if err := l.runSession(ctx); ctx.Err() == nil && !stream.IsConflict(err) {
-			l.stalled.Set(1)
-			l.warnings.Do(func() { l.opts.Log.Warn("usage cannot be booked just now", "error", err) })
+		if err := a.runSession(ctx); ctx.Err() == nil && !stream.IsConflict(err) {
+			a.stalled.Set(1)
+			a.warnings.Do(func() { a.opts.Log.Warn("usage cannot be booked just now", "error", err) })
 		}
 		if !lifecycle.Sleep(ctx, pollPeriod) {
 			return
@@ -106,11 +106,11 @@ func (l *Ledger) Run(ctx context.Context) {
 }
 
 // runSession loads the stored state, and then reads the journal and runs rounds until the first error.
-func (l *Ledger) runSession(ctx context.Context) error {
-	if err := cmp.Or(l.minutes.Configure(ctx), l.totals.Configure(ctx)); err != nil {
+func (a *Ledger) runSession(ctx context.Context) error {
+	if err := cmp.Or(a.minutes.Configure(ctx), a.totals.Configure(ctx)); err != nil {
 		return err
 	}
-	s, err := l.resume(ctx)
+	s, err := a.resume(ctx)
 	if err != nil {
 		return err
 	}
@@ -120,23 +120,23 @@ func (l *Ledger) runSession(ctx context.Context) error {
 		}
 		full := len(s.open) >= roundEntries
 		if !full {
-			l.months.Store(s.month)
+			a.months.Store(s.month)
 			for name := range s.used {
-				l.opts.Used(name)
+				a.opts.Used(name)
 			}
 			clear(s.used)
 		}
 		if full || s.read > s.saved.Through && !time.Now().Before(due) {
-			due = time.Now().Add(l.opts.Period)
+			due = time.Now().Add(a.opts.Period)
 			if err := s.beginRound(ctx); err != nil {
 				return err
 			}
 			if err := s.finishRound(ctx); err != nil {
 				return err
 			}
-			l.updateFullness(ctx)
+			a.updateFullness(ctx)
 		}
-		l.stalled.Set(0)
+		a.stalled.Set(0)
 		if !full {
 			lifecycle.Sleep(ctx, pollPeriod)
 		}
@@ -145,10 +145,10 @@ func (l *Ledger) runSession(ctx context.Context) error {
 }
 
 // updateFullness updates the metric of how full the streams are.
-func (l *Ledger) updateFullness(ctx context.Context) {
-	for name, kept := range map[string]*stream.Stream{"minutes": l.minutes, "totals": l.totals} {
+func (a *Ledger) updateFullness(ctx context.Context) {
+	for name, kept := range map[string]*stream.Stream{"minutes": a.minutes, "totals": a.totals} {
 		if state, err := kept.State(ctx); err == nil {
-			l.fullness.WithLabelValues(name).Set(float64(state.Bytes) / float64(l.opts.Size/2))
+			a.fullness.WithLabelValues(name).Set(float64(state.Bytes) / float64(a.opts.Size/2))
 		}
 	}
 }
@@ -169,13 +169,13 @@ type session struct {
 
 // resume starts a session from the stored checkpoint. If an earlier session left a round
 // unfinished, it finishes that round first.
-func (l *Ledger) resume(ctx context.Context) (*session, error) {
-	saved, err := l.checkpoint(ctx)
+func (a *Ledger) resume(ctx context.Context) (*session, error) {
+	saved, err := a.checkpoint(ctx)
 	if err != nil {
 		return nil, err
 	}
 	s := &session{
-		Ledger:  l,
+		Ledger:  a,
 		saved:   saved,
 		read:    saved.Through,
 		routers: saved.Routers.recent(),

@@ -161,7 +161,7 @@ func (e *export) descend(ctx context.Context, s span) error {
 // Import holds the state of one import of an export. Only one import may run at a time.
 type Import struct {
 	Backup
-	// have is the stored usage of the span at, which is the span of the previous item.
+	// at is the span of the previous item, and have is the usage that is stored for it.
 	at   span
 	have tally
 	// earliest and latest are the first and the last minute that the checkpoint is known to cover.

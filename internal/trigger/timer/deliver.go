@@ -64,7 +64,7 @@ func (s *Scheduler) deliver(ctx context.Context, trigger *fissionv1.TimeTrigger,
 		return s.opts.Cluster.Report(writing, trigger, status, v)
 	}
 	result, fate := s.call(ctx, trigger, held.tick, func() {
-		// if this fails, the write after the call repeats it
+		// If this write fails, the write after the call makes up for it.
 		_ = record(map[string]any{"pendingRun": nil}, kube.Verdict{})
 	})
 	status := map[string]any{"pendingRun": nil}

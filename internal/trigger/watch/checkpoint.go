@@ -57,9 +57,10 @@ type checkpoint struct {
 	overflowed func()
 
 	restored, hasCursor bool
-	// changed has the names of the objects whose stored state is out of date.
+	// partial is set once an object, or a larger version of one, has been left out for lack of space.
+	// The next leader must then list the objects, so no resource version is stored.
 	partial bool
-	// changed has the names whose stored state is out of date.
+	// changed has the names of the objects whose stored state is out of date.
 	changed map[string]bool
 	// sizes has the stored size of each object. size is their sum, and limit bounds that sum.
 	sizes       map[string]int64

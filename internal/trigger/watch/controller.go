@@ -57,14 +57,14 @@ type Controller struct {
 	client  dynamic.Interface
 	tenants tenant.Table[tenant.Tenant]
 	// entries holds each tenant's entries, by trigger name. Only the reconcile of that tenant touches them.
-	entries tenant.Table[map[string]*entry]
-	queue   *work.Queue[string]
-	running sync.WaitGroup
-	// cleanups deletes stale checkpoints. Its only key is "".
+	entries     tenant.Table[map[string]*entry]
+	queue       *work.Queue[string]
+	running     sync.WaitGroup
 	checkpoints checkpointStore
-	cleanups    *work.Queue[string]
-	events      *prometheus.CounterVec
-	watches     prometheus.Gauge
+	// cleanups deletes stale checkpoints. Its only key is "".
+	cleanups *work.Queue[string]
+	events   *prometheus.CounterVec
+	watches  prometheus.Gauge
 }
 
 // entry runs the runners of one trigger's generations, one after the other.
@@ -137,18 +137,18 @@ func (c *Controller) reconcile(ctx context.Context, namespace string) (err error
 	slices.SortFunc(triggers, kube.OlderFirst)
 	states := make([]progress, len(triggers))
 	for i, trigger := range triggers {
-		s := cmp.Or(before[trigger.Name], &entry{})
-		entries[trigger.Name] = s
+		e := cmp.Or(before[trigger.Name], &entry{})
+		entries[trigger.Name] = e
 		states[i].verdict = c.obstacle(t, trigger, i)
 		if states[i].verdict != (kube.Verdict{}) {
-			s.stop()
+			e.stop()
 		} else {
-			states[i] = c.keepRunning(ctx, s, trigger)
+			states[i] = c.keepRunning(ctx, e, trigger)
 		}
 	}
-	for name, s := range before {
+	for name, e := range before {
 		if entries[name] == nil {
-			s.stop()
+			e.stop()
 			c.cleanups.AddAfter("", cleanupDelay)
 		}
 	}
@@ -190,18 +190,18 @@ func (c *Controller) obstacle(t *tenant.Tenant, trigger *fissionv1.KubernetesWat
 }
 
 // keepRunning makes sure that a runner for the trigger's current generation is running, and returns its progress.
-func (c *Controller) keepRunning(ctx context.Context, s *entry, trigger *fissionv1.KubernetesWatchTrigger) progress {
-	if s.runner == nil || s.runner.trigger.UID != trigger.UID || s.runner.trigger.Generation != trigger.Generation {
-		s.stop()
-		s.runner = c.newRunner(trigger)
+func (c *Controller) keepRunning(ctx context.Context, e *entry, trigger *fissionv1.KubernetesWatchTrigger) progress {
+	if e.runner == nil || e.runner.trigger.UID != trigger.UID || e.runner.trigger.Generation != trigger.Generation {
+		e.stop()
+		e.runner = c.newRunner(trigger)
 		c.cleanups.AddAfter("", cleanupDelay)
 	}
-	if s.cancel == nil {
-		f := s.runner
-		previous := s.done
+	if e.cancel == nil {
+		r := e.runner
+		previous := e.done
 		done := make(chan struct{})
-		ctx, s.cancel = context.WithCancel(ctx)
-		s.done = done
+		ctx, e.cancel = context.WithCancel(ctx)
+		e.done = done
 		c.running.Go(func() {
 			defer close(done)
 			if previous != nil {
@@ -209,16 +209,16 @@ func (c *Controller) keepRunning(ctx context.Context, s *entry, trigger *fission
 			}
 			c.watches.Inc()
 			defer c.watches.Dec()
-			f.run(ctx)
+			r.run(ctx)
 		})
 	}
-	return s.runner.state()
+	return e.runner.state()
 }
 
-func (s *entry) stop() {
-	if s.cancel != nil {
-		s.cancel()
-		s.cancel = nil
+func (e *entry) stop() {
+	if e.cancel != nil {
+		e.cancel()
+		e.cancel = nil
 	}
 }
 

@@ -22,19 +22,19 @@ import (
 
 // send returns once the event has been sent to the function, or has become a dead letter. It does not wait for the
 // call to finish, so that the feed can record the event at once. The next send waits for that call.
-func (f *runner) send(ctx context.Context, event watch.EventType, object []byte) error {
-	if f.calling != nil {
-		if err := lifecycle.Await(ctx, f.calling); err != nil {
+func (r *runner) send(ctx context.Context, event watch.EventType, object []byte) error {
+	if r.calling != nil {
+		if err := lifecycle.Await(ctx, r.calling); err != nil {
 			return err
 		}
 	}
 	var err error
 	sent := make(chan struct{})
 	done := make(chan struct{})
-	f.calling = done
+	r.calling = done
 	go func() {
 		defer close(done)
-		err = f.deliver(ctx, f.callFor(event, object), sync.OnceFunc(func() { close(sent) }))
+		err = r.deliver(ctx, r.callFor(event, object), sync.OnceFunc(func() { close(sent) }))
 	}()
 	select {
 	case <-sent:
@@ -50,54 +50,54 @@ func (f *runner) send(ctx context.Context, event watch.EventType, object []byte)
 }
 
 // callFor returns the call for an event, in the form in which it is stored if it fails.
-func (f *runner) callFor(event watch.EventType, object []byte) async.DeadLetter {
+func (r *runner) callFor(event watch.EventType, object []byte) async.DeadLetter {
 	var body bytes.Buffer
 	_ = json.Indent(&body, object, "", "    ") // the feed has encoded it
 	body.WriteByte('\n')
 	return async.DeadLetter{
-		Trigger: f.trigger.UID, Key: fmt.Sprintf("%s of %s", event, nameIn(object)),
-		Function: f.trigger.Spec.FunctionReference.Name, Body: body.Bytes(),
-		Added: [][2]string{{"X-Fission-Watch-Name", f.trigger.Name}},
+		Trigger: r.trigger.UID, Key: fmt.Sprintf("%s of %s", event, nameIn(object)),
+		Function: r.trigger.Spec.FunctionReference.Name, Body: body.Bytes(),
+		Added: [][2]string{{"X-Fission-Watch-Name", r.trigger.Name}},
 		Header: http.Header{
 			"Content-Type":             {"application/json"},
 			"X-Kubernetes-Event-Type":  {string(event)},
-			"X-Kubernetes-Object-Type": {kindOf(f.trigger).name},
+			"X-Kubernetes-Object-Type": {kindOf(r.trigger).name},
 		},
 	}
 }
 
 // deliver calls the function, with retries. It fails only if ctx ends before the call was sent to
 // the function, or before the call's failure was stored.
-func (f *runner) deliver(ctx context.Context, call async.DeadLetter, sent func()) error {
+func (r *runner) deliver(ctx context.Context, call async.DeadLetter, sent func()) error {
 	for waits := 1; ; waits++ {
-		if !lifecycle.Sleep(ctx, f.limiter.Reserve().Delay()) {
+		if !lifecycle.Sleep(ctx, r.limiter.Reserve().Delay()) {
 			return ctx.Err()
 		}
-		answer, fate, err := f.call(ctx, call, sent)
+		answer, fate, err := r.call(ctx, call, sent)
 		if err != nil && ctx.Err() != nil && fate == invoke.Delivered {
 			return nil
 		} else if err != nil && ctx.Err() != nil {
 			return ctx.Err()
 		}
 		result, failed := resultOf(answer, err)
-		f.update(func(p *progress) { p.result, p.failed = result, failed })
+		r.update(func(p *progress) { p.result, p.failed = result, failed })
 		if fate != invoke.Postponed {
 			call.Tries++
 		}
-		call.Error = fmt.Sprintf("The event %s, of the trigger %s, failed: %s", call.Key, f.trigger.Name, result)
+		call.Error = fmt.Sprintf("The event %s, of the trigger %s, failed: %s", call.Key, r.trigger.Name, result)
 		switch {
 		case fate == invoke.Delivered:
 			outcome := "succeeded"
 			if failed {
 				outcome = "failed"
 			}
-			f.events.WithLabelValues(outcome).Inc()
+			r.events.WithLabelValues(outcome).Inc()
 			if err != nil || answer.Status >= http.StatusInternalServerError {
-				return f.keepFailed(ctx, call, sent)
+				return r.keepFailed(ctx, call, sent)
 			}
 			return nil
 		case call.Tries >= maxTries, apierror.Has(err, http.StatusRequestEntityTooLarge):
-			if f.giveUp(ctx, call) {
+			if r.giveUp(ctx, call) {
 				return nil
 			}
 		}
@@ -107,13 +107,13 @@ func (f *runner) deliver(ctx context.Context, call async.DeadLetter, sent func()
 	}
 }
 
-func (f *runner) call(ctx context.Context, call async.DeadLetter, sent func()) (invoke.Answer, invoke.Fate, error) {
+func (r *runner) call(ctx context.Context, call async.DeadLetter, sent func()) (invoke.Answer, invoke.Fate, error) {
 	request := &http.Request{
 		Method: http.MethodPost, URL: &url.URL{Path: "/"}, Host: "router.fission", Header: call.Header.Clone(),
 		Body: io.NopCloser(bytes.NewReader(call.Body)), ContentLength: int64(len(call.Body)),
 	}
-	target := invoke.Target{Tenant: f.trigger.Namespace, Function: call.Function, Headers: call.Added, Repeatable: true}
-	return invoke.Track(f.router, request.WithContext(ctx), target, sent)
+	target := invoke.Target{Tenant: r.trigger.Namespace, Function: call.Function, Headers: call.Added, Repeatable: true}
+	return invoke.Track(r.router, request.WithContext(ctx), target, sent)
 }
 
 func resultOf(answer invoke.Answer, err error) (result string, failed bool) {

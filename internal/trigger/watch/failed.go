@@ -16,11 +16,11 @@ import (
 //
 // While the dead letters have no space, later events wait, and this event is saved in the checkpoint for the next
 // leader. recorded is called at that point, because the event then need not be sent again.
-func (f *runner) keepFailed(ctx context.Context, call async.DeadLetter, recorded func()) error {
-	saved := f.feed.saved
+func (r *runner) keepFailed(ctx context.Context, call async.DeadLetter, recorded func()) error {
+	saved := r.feed.saved
 	for waits := 1; ; waits++ {
-		err := f.keep(ctx, call)
-		if !f.mustWait(ctx, call, err) {
+		err := r.keep(ctx, call)
+		if !r.mustWait(ctx, call, err) {
 			saved.clearFailed(ctx)
 			return nil
 		}
@@ -35,30 +35,30 @@ func (f *runner) keepFailed(ctx context.Context, call async.DeadLetter, recorded
 
 // giveUp stores an event that cannot reach the function as a dead letter. It reports false if the
 // event must wait for space.
-func (f *runner) giveUp(ctx context.Context, call async.DeadLetter) bool {
-	err := f.keep(ctx, call)
+func (r *runner) giveUp(ctx context.Context, call async.DeadLetter) bool {
+	err := r.keep(ctx, call)
 	switch {
-	case f.mustWait(ctx, call, err):
+	case r.mustWait(ctx, call, err):
 		return false
 	case err != nil:
-		f.events.WithLabelValues("dropped").Inc()
+		r.events.WithLabelValues("dropped").Inc()
 	default:
-		f.events.WithLabelValues("dead").Inc()
-		f.warn("EventFailed", call.Error+". It is kept as a dead letter; see tenon calls list --state dead.")
+		r.events.WithLabelValues("dead").Inc()
+		r.warn("EventFailed", call.Error+". It is kept as a dead letter; see tenon calls list --state dead.")
 	}
 	return true
 }
 
 // mustWait warns of an error in storing a dead letter, and reports whether a later attempt can succeed.
-func (f *runner) mustWait(ctx context.Context, call async.DeadLetter, err error) bool {
+func (r *runner) mustWait(ctx context.Context, call async.DeadLetter, err error) bool {
 	switch {
 	case err == nil:
 		return false
 	case apierror.Has(err, http.StatusRequestEntityTooLarge): // it will never fit
-		f.warn("EventDropped", fmt.Sprintf("%s. It cannot be kept as a dead letter: %v", call.Error, err))
+		r.warn("EventDropped", fmt.Sprintf("%s. It cannot be kept as a dead letter: %v", call.Error, err))
 		return false
 	case ctx.Err() == nil:
-		f.warn("DeadLetterRefused",
+		r.warn("DeadLetterRefused",
 			fmt.Sprintf("Events wait, since the event %s cannot be kept as a dead letter: %v", call.Key, err))
 	}
 	return true

@@ -58,65 +58,65 @@ type runner struct {
 	progress progress
 }
 
-func (f *runner) state() progress {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.progress
+func (r *runner) state() progress {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.progress
 }
 
-func (f *runner) update(change func(*progress)) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	before := f.progress
-	change(&f.progress)
-	if f.progress != before {
-		f.changed()
+func (r *runner) update(change func(*progress)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before := r.progress
+	change(&r.progress)
+	if r.progress != before {
+		r.changed()
 	}
 }
 
-func (f *runner) setVerdict(v kube.Verdict) { f.update(func(p *progress) { p.verdict = v }) }
+func (r *runner) setVerdict(v kube.Verdict) { r.update(func(p *progress) { p.verdict = v }) }
 
 // run returns when ctx ends, or when the API server does not serve the trigger's type.
-func (f *runner) run(ctx context.Context) {
-	name := kindOf(f.trigger).name
+func (r *runner) run(ctx context.Context) {
+	name := kindOf(r.trigger).name
 	failures := 0
 	watching := kube.Verdict{
 		Ready:   true,
 		Reason:  "Watching",
-		Message: fmt.Sprintf("Each change of a %s is sent to %q.", name, f.trigger.Spec.FunctionReference.Name),
+		Message: fmt.Sprintf("Each change of a %s is sent to %q.", name, r.trigger.Spec.FunctionReference.Name),
 	}
 	defer func() {
-		if f.calling != nil {
-			<-f.calling
-			f.calling = nil
+		if r.calling != nil {
+			<-r.calling
+			r.calling = nil
 		}
 	}()
-	f.feed.send = f.send
-	f.feed.connected = func(began bool) {
+	r.feed.send = r.send
+	r.feed.connected = func(began bool) {
 		if began {
 			failures = 0
 		}
 		if failures < reportAfterFailures {
-			f.setVerdict(watching)
+			r.setVerdict(watching)
 		}
 	}
 	for {
-		err := f.resumeAndWatch(ctx)
+		err := r.resumeAndWatch(ctx)
 		switch {
 		case ctx.Err() != nil:
 			return
 		case err == nil:
 		case apierrors.IsNotFound(err), apierrors.IsMethodNotSupported(err):
 			const format = "This Kubernetes API has no %ss to watch. That of tenon serve has only Pods and Services."
-			f.setVerdict(kube.Problem("TypeNotServed", fmt.Sprintf(format, name)))
+			r.setVerdict(kube.Problem("TypeNotServed", fmt.Sprintf(format, name)))
 			return
 		case errors.Is(err, errTooMany):
 			failures = maxTries
-			f.setVerdict(kube.Problem("TooManyObjects", err.Error()))
+			r.setVerdict(kube.Problem("TooManyObjects", err.Error()))
 		default:
 			failures++
 			if failures == reportAfterFailures {
-				f.setVerdict(kube.Problem("WatchFailed",
+				r.setVerdict(kube.Problem("WatchFailed",
 					fmt.Sprintf("The %ss cannot be watched, and Tenon keeps trying: %v", name, err)))
 			}
 		}
@@ -128,16 +128,16 @@ func (f *runner) run(ctx context.Context) {
 
 // resumeAndWatch restores the checkpoint, finishes the failed event that an earlier run left
 // there, and then runs the feed.
-func (f *runner) resumeAndWatch(ctx context.Context) error {
-	if err := f.feed.restore(ctx); err != nil {
+func (r *runner) resumeAndWatch(ctx context.Context) error {
+	if err := r.feed.restore(ctx); err != nil {
 		return fmt.Errorf("the record of what was sent cannot be read from storage: %w", err)
 	}
-	if f.calling == nil && f.feed.saved.failed != nil {
-		if err := f.keepFailed(ctx, *f.feed.saved.failed, func() {}); err != nil {
+	if r.calling == nil && r.feed.saved.failed != nil {
+		if err := r.keepFailed(ctx, *r.feed.saved.failed, func() {}); err != nil {
 			return err
 		}
 	}
-	return f.feed.listAndWatch(ctx)
+	return r.feed.listAndWatch(ctx)
 }
 
 // pauseAfter returns the backoff. It is above 0 even without failures, so that a server that ends
