@@ -18,7 +18,7 @@ const (
 	usagePath   = "/usage"
 	// sumHeader has an archive's SHA-256, in the answer to a HEAD and in a PUT.
 	sumHeader = "X-Tenon-Sha256"
-	// maxReleaseBody has room for 25,000 archives.
+	// maxReleaseBody bounds the JSON of a request from another role. It fits a list of 25,000 archives.
 	maxReleaseBody = 4 << 20
 )
 
@@ -40,7 +40,8 @@ func (k *Keeper) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		err = k.receive(w, r)
 	case r.Method == http.MethodGet && id == "":
 		var ids []string
-		if ids, err = k.List(r.Context()); err == nil {
+		ids, err = k.List(r.Context())
+		if err == nil {
 			writeJSON(w, ids)
 		}
 	case r.Method == http.MethodGet:
@@ -56,12 +57,14 @@ func (k *Keeper) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	writeError(w, err)
 }
 
-// ForRoles is what a Client calls. It can neither list archives nor delete one outright.
+// ForRoles returns the API that a [Client] in another role calls. It can neither list archives nor delete one outright.
 func (k *Keeper) ForRoles() http.Handler {
 	mux := http.NewServeMux()
 	for pattern, handle := range map[string]func(http.ResponseWriter, *http.Request) error{
-		"GET " + Path: k.serveArchive, "POST " + Path: k.receive, "POST " + Path + releasePath: k.serveRelease,
-		"POST " + Path + usagePath: k.serveUsage,
+		"GET " + Path:                k.serveArchive,
+		"POST " + Path:               k.receive,
+		"POST " + Path + releasePath: k.serveRelease,
+		"POST " + Path + usagePath:   k.serveUsage,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { writeError(w, handle(w, r)) })
 	}
@@ -88,6 +91,7 @@ func (k *Keeper) serveUsage(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
+// writeError answers with the status for an error, which refusalIn turns back. For nil it writes nothing.
 func writeError(w http.ResponseWriter, err error) {
 	exceeded, overQuota := errors.AsType[*QuotaError](err)
 	switch {
@@ -141,7 +145,7 @@ func (k *Keeper) receive(w http.ResponseWriter, r *http.Request) error {
 	}
 }
 
-// receivePart charges the upload to the namespace in the query, if there is one. The operator's name none.
+// receivePart stores an upload, and charges it to the namespace in the query. The operator's uploads name no namespace.
 func (k *Keeper) receivePart(r *http.Request, size int64, part io.Reader) (id string, err error) {
 	query := r.URL.Query()
 	q := Quota{Namespace: query.Get("namespace")}
@@ -151,7 +155,8 @@ func (k *Keeper) receivePart(r *http.Request, size int64, part io.Reader) (id st
 	} else {
 		id, _, err = k.putWithin(r.Context(), q, size, part)
 	}
-	// The answer waits for the form's end. An earlier one, even of success, would cut off the client while it writes.
+	// Read to the form's end first. An earlier response, even a successful one, would cut the client off while it
+	// writes.
 	if !errors.Is(err, ErrTooLarge) {
 		_, _ = Copy(io.Discard, part)
 	}
@@ -177,12 +182,13 @@ func (k *Keeper) send(w http.ResponseWriter, r *http.Request, id string) error {
 		return err
 	}
 	defer content.Close()
-	// With S3 too: told "s3", Fission's CLI would write the bucket's public address into the Package.
+	// The type is "local" with S3 too. For "s3", Fission's CLI would write the bucket's public address into the
+	// Package.
 	w.Header().Set("X-Fission-Storagetype", "local")
 	w.Header().Set("Content-Type", "application/octet-stream")
 	if r.Method == http.MethodGet {
 		if _, err := io.Copy(w, content); err != nil {
-			panic(http.ErrAbortHandler) // so that a part is never taken for the whole
+			panic(http.ErrAbortHandler) // so that the client never takes a part for the whole archive
 		}
 	}
 	return nil

@@ -1,7 +1,10 @@
-// Package blobs keeps archives, and serves them through Fission's storage API.
+// Package blobs stores archives of code in a directory or an S3 bucket, and serves them through Fission's storage API.
 //
-// An archive's id is random, unless it came from Fission. The version of the format is in
-// the file VERSION of the bucket or the data directory. The format is:
+// [Archives] holds the bytes. [Store] adds quotas and garbage collection, and never erases an archive that a Package or
+// a revision names. Other roles reach it with a [Client], and the CLI with a [Remote].
+//
+// An archive's id is random, unless it came from Fission. The version of the format is in the file VERSION of the
+// bucket or the data directory. The format is:
 //
 //	v1/archives/<id>              the bytes as they were sent
 //	v1/sums/<id>                  their SHA-256, which saves reading them
@@ -43,16 +46,16 @@ var ErrTooLarge = fmt.Errorf("the archive is over the limit of %d MiB", unzip.Ma
 
 var idPattern = regexp.MustCompile(`^[a-z2-7]{26}$`)
 
-// Archives is a store of archives.
+// Archives reads, writes and deletes archives. It knows nothing of tenants, or of what names an archive.
 type Archives struct {
-	blobs *blobs
+	backend *backend
 	// upload stores a blob durably, all or nothing, and returns its SHA-256.
-	upload func(ctx context.Context, key string, content io.Reader) (sum string, err error)
-	tally  tally
+	upload    func(ctx context.Context, key string, content io.Reader) (sum string, err error)
+	sizeIndex sizeIndex
 }
 
 // Close releases the store.
-func (a *Archives) Close() error { return a.blobs.bucket.Close() }
+func (a *Archives) Close() error { return a.backend.bucket.Close() }
 
 // Put stores an archive, and returns its id and SHA-256.
 func (a *Archives) Put(ctx context.Context, content io.Reader) (id, sum string, err error) {
@@ -68,8 +71,8 @@ func (a *Archives) store(ctx context.Context, id string, content io.Reader) (sum
 	if sum, err = a.upload(ctx, archivePrefix+id, io.TeeReader(content, &size)); err != nil {
 		return "", err
 	}
-	a.tally.add(id, int64(size))
-	_ = a.blobs.write(ctx, sumPrefix+id, sum) // without it, sum reads the archive
+	a.sizeIndex.add(id, int64(size))
+	_ = a.backend.write(ctx, sumPrefix+id, sum) // if this fails, Archives.sum hashes the archive again
 	return sum, nil
 }
 
@@ -88,12 +91,12 @@ func (a *Archives) Open(ctx context.Context, id string) (io.ReadCloser, error) {
 	if !ValidID(id) {
 		return nil, ErrNotFound
 	}
-	return a.blobs.open(ctx, archivePrefix+id)
+	return a.backend.open(ctx, archivePrefix+id)
 }
 
 // sum returns an archive's SHA-256.
 func (a *Archives) sum(ctx context.Context, id string) (string, error) {
-	sum, err := a.blobs.read(ctx, sumPrefix+id)
+	sum, err := a.backend.read(ctx, sumPrefix+id)
 	if len(sum) == hex.EncodedLen(sha256.Size) || err != nil && !errors.Is(err, ErrNotFound) {
 		return sum, err
 	}
@@ -110,30 +113,31 @@ func (a *Archives) Delete(ctx context.Context, id string) error {
 	if !ValidID(id) {
 		return ErrNotFound
 	}
-	if err := unlessGone(a.blobs.delete(ctx, sumPrefix+id)); err != nil {
+	if err := ignoreNotFound(a.backend.delete(ctx, sumPrefix+id)); err != nil {
 		return err
 	}
-	err := a.blobs.delete(ctx, archivePrefix+id)
+	err := a.backend.delete(ctx, archivePrefix+id)
 	if err == nil {
-		a.tally.remove(id)
+		a.sizeIndex.remove(id)
 	}
 	return err
 }
 
 // List returns every id.
 func (a *Archives) List(ctx context.Context) ([]string, error) {
-	sizes, err := a.blobs.list(ctx, archivePrefix)
+	sizes, err := a.backend.list(ctx, archivePrefix)
 	if err != nil {
 		return nil, err
 	}
 	maps.DeleteFunc(sizes, func(name string, _ int64) bool { return !ValidID(name) })
 	ids := slices.AppendSeq([]string{}, maps.Keys(sizes))
 	slices.Sort(ids)
-	a.tally.reset(sizes)
+	a.sizeIndex.reset(sizes)
 	return ids, nil
 }
 
-func unlessGone(err error) error {
+// ignoreNotFound returns err, or nil for ErrNotFound.
+func ignoreNotFound(err error) error {
 	if errors.Is(err, ErrNotFound) {
 		return nil
 	}

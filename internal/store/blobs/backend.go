@@ -17,22 +17,22 @@ import (
 
 const (
 	contentType = "application/octet-stream"
-	// answerTimeout is how long a bucket may take to begin its answer, retries included.
-	answerTimeout = 20 * time.Second
-	// maxNote is the most that read returns.
-	maxNote  = 1024
-	listPage = 1000
+	// bucketTimeout is how long a bucket may take to begin its answer, retries included.
+	bucketTimeout = 20 * time.Second
+	// maxShortBlob is the most bytes that read returns.
+	maxShortBlob = 1024
+	listPage     = 1000
 )
 
-// blobs is a bucket or a directory, with time limits and this package's errors.
-type blobs struct {
+// backend wraps a bucket or a directory, and adds timeouts and this package's errors.
+type backend struct {
 	bucket *blob.Bucket
 	// One of these is set: the bucket's name, or the directory's path.
 	remote, dir string
 }
 
 // explain turns the bucket's error into ErrNotFound or ErrUnavailable.
-func (b *blobs) explain(err error) error {
+func (b *backend) explain(err error) error {
 	answer, answered := errors.AsType[interface {
 		error
 		ErrorCode() string
@@ -50,9 +50,9 @@ func (b *blobs) explain(err error) error {
 	return fmt.Errorf("%w: the bucket %s cannot be reached: %w", ErrUnavailable, b.remote, err)
 }
 
-func (b *blobs) open(ctx context.Context, key string) (io.ReadCloser, error) {
+func (b *backend) open(ctx context.Context, key string) (io.ReadCloser, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	timer := time.AfterFunc(answerTimeout, cancel)
+	timer := time.AfterFunc(bucketTimeout, cancel)
 	r, err := b.bucket.NewReader(ctx, key, nil)
 	if !timer.Stop() && err != nil {
 		err = context.DeadlineExceeded
@@ -66,7 +66,7 @@ func (b *blobs) open(ctx context.Context, key string) (io.ReadCloser, error) {
 
 type download struct {
 	reader io.ReadCloser
-	from   *blobs
+	from   *backend
 	cancel context.CancelFunc
 }
 
@@ -83,8 +83,8 @@ func (d *download) Close() error {
 	return d.reader.Close()
 }
 
-func (b *blobs) size(ctx context.Context, key string) (int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+func (b *backend) size(ctx context.Context, key string) (int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
 	defer cancel()
 	attributes, err := b.bucket.Attributes(ctx, key)
 	if err != nil {
@@ -94,36 +94,37 @@ func (b *blobs) size(ctx context.Context, key string) (int64, error) {
 }
 
 // read returns a short blob.
-func (b *blobs) read(ctx context.Context, key string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+func (b *backend) read(ctx context.Context, key string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
 	defer cancel()
 	r, err := b.bucket.NewReader(ctx, key, nil)
 	if err != nil {
 		return "", b.explain(err)
 	}
 	defer r.Close()
-	text, err := io.ReadAll(io.LimitReader(r, maxNote))
+	text, err := io.ReadAll(io.LimitReader(r, maxShortBlob))
 	return string(text), b.explain(err)
 }
 
-// write stores a short blob. Upload, given a reader that can seek, takes no buffer of 5 MiB for it.
-func (b *blobs) write(ctx context.Context, key, text string) error {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+// write stores a short blob. It uses Upload with a reader that can seek, which avoids the writer's buffer of 5 MiB.
+func (b *backend) write(ctx context.Context, key, text string) error {
+	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
 	defer cancel()
-	return b.explain(b.bucket.Upload(ctx, key, strings.NewReader(text), &blob.WriterOptions{ContentType: "text/plain"}))
+	options := &blob.WriterOptions{ContentType: "text/plain"}
+	return b.explain(b.bucket.Upload(ctx, key, strings.NewReader(text), options))
 }
 
-func (b *blobs) delete(ctx context.Context, key string) error {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+func (b *backend) delete(ctx context.Context, key string) error {
+	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
 	defer cancel()
 	return b.explain(b.bucket.Delete(ctx, key))
 }
 
-// list returns what follows the prefix in every key that has it, with the blob's size.
-func (b *blobs) list(ctx context.Context, prefix string) (map[string]int64, error) {
+// list returns the size of each blob whose key has a prefix, by the rest of the key.
+func (b *backend) list(ctx context.Context, prefix string) (map[string]int64, error) {
 	sizes := map[string]int64{}
 	if b.dir != "" {
-		// fileblob would read the directory again for each page, and fail if a file went meanwhile.
+		// fileblob's own listing would read the directory again for each page, and fail if a file is deleted meanwhile.
 		entries, err := os.ReadDir(filepath.Join(b.dir, prefix))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
@@ -138,7 +139,7 @@ func (b *blobs) list(ctx context.Context, prefix string) (map[string]int64, erro
 		return sizes, nil
 	}
 	for token := blob.FirstPageToken; len(token) > 0; {
-		asking, cancel := context.WithTimeout(ctx, answerTimeout)
+		asking, cancel := context.WithTimeout(ctx, bucketTimeout)
 		page, next, err := b.bucket.ListPage(asking, token, listPage, &blob.ListOptions{Prefix: prefix})
 		cancel()
 		if err != nil {

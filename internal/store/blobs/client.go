@@ -31,10 +31,10 @@ const (
 	// minTries keeps one lost packet from using up a short redial timeout.
 	minTries = 3
 	// replyTimeout leaves storage the time to say that its bucket does not answer.
-	replyTimeout = 3 * answerTimeout
+	replyTimeout = 3 * bucketTimeout
 )
 
-// Client calls [Keeper.ForRoles] in the storage role, from another role.
+// Client calls [Store.ForRoles] in the storage role, from another role.
 type Client struct {
 	address, url  string
 	dialer        *tls.Dialer
@@ -45,7 +45,9 @@ type Client struct {
 // dialling for 90 seconds, and then fails with [ErrUnavailable].
 func NewClient(address string, config *tls.Config) *Client {
 	dialer := &tls.Dialer{Config: config, NetDialer: &net.Dialer{Timeout: 3 * time.Second}}
-	return &Client{address: address, url: "https://" + address + Path, dialer: dialer, redialTimeout: defaultRedialTimeout}
+	return &Client{
+		address: address, url: "https://" + address + Path, dialer: dialer, redialTimeout: defaultRedialTimeout,
+	}
 }
 
 // WithRedialTimeout returns a copy of the client that keeps dialling for another time.
@@ -81,7 +83,7 @@ func (c *Client) Put(ctx context.Context, content io.Reader) (id, sum string, er
 	return c.put(ctx, c.url, -1, content)
 }
 
-// PutWithin stores an archive for a tenant. See [Keeper.PutWithin].
+// PutWithin stores an archive for a tenant. See [Store.PutWithin].
 func (c *Client) PutWithin(ctx context.Context, q Quota, content *io.SectionReader) (id, sum string, err error) {
 	query := url.Values{"namespace": {q.Namespace}, "limit": {strconv.FormatInt(q.Limit, 10)}}
 	return c.put(ctx, c.url+"?"+query.Encode(), content.Size(), io.NewSectionReader(content, 0, content.Size()))
@@ -103,7 +105,7 @@ func (c *Client) Usage(ctx context.Context, query UsageQuery) (usage Usage, err 
 	return usage, err
 }
 
-// put takes the size -1 if that is not known.
+// put uploads an archive as a multipart form. size is -1 if it is not known.
 func (c *Client) put(ctx context.Context, target string, size int64, content io.Reader) (id, sum string, err error) {
 	r, w := io.Pipe()
 	form := multipart.NewWriter(w)
@@ -127,13 +129,17 @@ func (c *Client) put(ctx context.Context, target string, size int64, content io.
 		err = form.Close()
 	}
 	w.CloseWithError(err)
-	if failure := <-stored; failure != nil && (err == nil || err == io.ErrClosedPipe) { //nolint:errorlint // the pipe's own
+	// If the request failed first, writing the form failed only because the pipe was closed, and the request's error
+	// says why.
+	failure := <-stored
+	pipeClosed := err == io.ErrClosedPipe //nolint:errorlint // an error from content may wrap this one
+	if failure != nil && (err == nil || pipeClosed) {
 		err = failure
 	}
 	return id, sum, err
 }
 
-// Release frees the archives that nothing names any more. See [Keeper.Release].
+// Release frees the archives that nothing names any more. See [Store.Release].
 func (c *Client) Release(ctx context.Context, archives []tenonv1.Blob) error {
 	var own []tenonv1.Blob
 	for _, blob := range archives {
@@ -168,11 +174,13 @@ func (c *Client) receive(request *http.Request, id *string) error {
 	return json.NewDecoder(body).Decode(&struct{ ID *string }{id})
 }
 
-// do waits for the answer to begin for so long after the request has been sent.
+// do sends a request, and returns the body of a 200. wait bounds the time from the request's end to the response's
+// start.
 func (c *Client) do(request *http.Request, wait time.Duration) (io.ReadCloser, error) {
-	// The context that a transport dials with outlives the request.
+	// Dial with the request's context. The context that a transport passes outlives the request.
 	dial := func(context.Context, string, string) (net.Conn, error) { return c.dial(request.Context()) }
-	client := http.Client{Transport: &http.Transport{DialTLSContext: dial, DisableKeepAlives: true, ResponseHeaderTimeout: wait}}
+	transport := &http.Transport{DialTLSContext: dial, DisableKeepAlives: true, ResponseHeaderTimeout: wait}
+	client := http.Client{Transport: transport}
 	response, err := client.Do(request)
 	if err != nil {
 		// The URL in its error would show the archive's id.
@@ -184,7 +192,8 @@ func (c *Client) do(request *http.Request, wait time.Duration) (io.ReadCloser, e
 	return response.Body, nil
 }
 
-// refusalIn returns nil for a 200. It closes any other answer, and returns that as an error.
+// refusalIn returns nil for a 200. For any other response it closes the body, and returns the error that writeError
+// sent.
 func refusalIn(response *http.Response) error {
 	if response.StatusCode == http.StatusOK {
 		return nil

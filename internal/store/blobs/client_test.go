@@ -19,6 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/base/pki"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/test/testenv"
@@ -26,24 +27,21 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// door hangs up on every connection while storage is away.
-type door struct {
+// flakyListener is a listener that hangs up on every connection while away is set.
+type flakyListener struct {
 	net.Listener
-	away       atomic.Bool
-	turnedAway chan struct{}
+	away     atomic.Bool
+	rejected chan struct{}
 }
 
-func (d *door) Accept() (net.Conn, error) {
+func (d *flakyListener) Accept() (net.Conn, error) {
 	for {
 		conn, err := d.Listener.Accept()
 		if err != nil || !d.away.Load() {
 			return conn, err
 		}
 		_ = conn.Close()
-		select {
-		case d.turnedAway <- struct{}{}:
-		default:
-		}
+		lifecycle.Notify(d.rejected)
 	}
 }
 
@@ -55,10 +53,10 @@ func openArchives(t *testing.T) *blobs.Archives {
 	return archives
 }
 
-func serve(t *testing.T, handler http.Handler) (*blobs.Client, *door, *httptest.Server) {
+func serve(t *testing.T, handler http.Handler) (*blobs.Client, *flakyListener, *httptest.Server) {
 	t.Helper()
 	ca, server := testenv.NewCA(t), httptest.NewUnstartedServer(handler)
-	d := &door{Listener: server.Listener, turnedAway: make(chan struct{}, 1)}
+	d := &flakyListener{Listener: server.Listener, rejected: make(chan struct{}, 1)}
 	server.Listener, server.TLS = d, ca.Identity(t, pki.Storage).Server(blobs.Protocol, pki.Controller)
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
@@ -68,11 +66,12 @@ func serve(t *testing.T, handler http.Handler) (*blobs.Client, *door, *httptest.
 }
 
 func TestARoundTripWaitsForStorageToStart(t *testing.T) {
-	client, door, _ := serve(t, newKeeper(openArchives(t), newObjects(), time.Hour).ForRoles())
-	door.away.Store(true)
+	t.Parallel()
+	client, listener, _ := serve(t, newStore(openArchives(t), newObjects(), time.Hour).ForRoles())
+	listener.away.Store(true)
 	go func() {
-		<-door.turnedAway
-		door.away.Store(false)
+		<-listener.rejected
+		listener.away.Store(false)
 	}()
 	for _, content := range []string{strings.Repeat("\r\n--archive", 100_000), ""} {
 		id, sum, err := client.Put(t.Context(), strings.NewReader(content))
@@ -94,7 +93,7 @@ func TestARoundTripWaitsForStorageToStart(t *testing.T) {
 
 func TestASourceThatFailsStoresNothing(t *testing.T) {
 	archives := openArchives(t)
-	client, _, server := serve(t, newKeeper(archives, newObjects(), time.Hour).ForRoles())
+	client, _, server := serve(t, newStore(archives, newObjects(), time.Hour).ForRoles())
 	broken := errors.New("the build failed")
 	for _, size := range []int{0, 1 << 20} {
 		source := io.MultiReader(strings.NewReader(strings.Repeat("x", size)), iotest.ErrReader(broken))
@@ -119,12 +118,12 @@ func TestStoragesOwnRefusalComesBack(t *testing.T) {
 
 func TestACallerThatLeavesEndsTheWaitForStorage(t *testing.T) {
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-	client, door, server := serve(t, http.NotFoundHandler())
+	client, listener, server := serve(t, http.NotFoundHandler())
 	defer server.Close()
-	door.away.Store(true)
+	listener.away.Store(true)
 	ctx, leave := context.WithCancel(t.Context())
 	go func() {
-		<-door.turnedAway
+		<-listener.rejected
 		leave()
 	}()
 	if _, _, err := client.Put(ctx, strings.NewReader("code")); !errors.Is(err, context.Canceled) {
@@ -133,9 +132,10 @@ func TestACallerThatLeavesEndsTheWaitForStorage(t *testing.T) {
 }
 
 func TestRedialingEndsAtItsTimeout(t *testing.T) {
-	client, door, _ := serve(t, http.NotFoundHandler())
+	t.Parallel()
+	client, listener, _ := serve(t, http.NotFoundHandler())
 	client = client.WithRedialTimeout(10 * time.Millisecond)
-	door.away.Store(true)
+	listener.away.Store(true)
 	stored := tenonv1.Blob{URL: blobs.URL(strings.Repeat("a", 26))}
 	_, _, putErr := client.Put(t.Context(), strings.NewReader(strings.Repeat("code", 1<<20)))
 	_, openErr := client.Open(t.Context(), idOf(stored))

@@ -41,7 +41,7 @@ func OpenDir(dir string) (*Archives, error) {
 		}
 		return sum, flushFile(dir, key)
 	}
-	return &Archives{blobs: &blobs{bucket: bucket, dir: dir}, upload: upload}, nil
+	return &Archives{backend: &backend{bucket: bucket, dir: dir}, upload: upload}, nil
 }
 
 // removeUnfinished removes the uploads that a crash cut short.
@@ -54,15 +54,15 @@ func removeUnfinished(dir string) {
 	}
 }
 
-// flushFile syncs a blob and the directories above it, so that no Package can
-// name an archive that a power cut takes back.
+// flushFile syncs a blob and the directories above it, so that no Package can name an archive that a power cut loses.
 func flushFile(dir, key string) error {
 	for ; ; key = filepath.Dir(key) {
 		f, err := os.Open(filepath.Join(dir, key))
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(f.Sync(), f.Close()); err != nil || key == "." {
+		err = errors.Join(f.Sync(), f.Close())
+		if err != nil || key == "." {
 			return err
 		}
 	}

@@ -9,15 +9,16 @@ import (
 	"strings"
 )
 
-// An archive that came from Fission is kept once for each namespace that named it then, under
-// an id made of Fission's and the namespace's name. ID never returns such an id, so no URL
-// leads to another namespace's copy.
+// An inherited archive is one that was migrated from Fission. It is stored once for each namespace that named it then,
+// under an id made from Fission's id and the namespace's name. [ID] never returns such an id, so no URL leads to
+// another namespace's copy.
 
 const s3Suffix = ".s3.amazonaws.com"
 
 var (
 	inheritedPattern = regexp.MustCompile(`^fission-[0-9a-f]{32}-([-a-z0-9]{1,63})$`)
-	// fissionPattern is a UUID in any folder. Fission's own service takes any path, and would hand over any file.
+	// fissionPattern matches a UUID in any folder. It is strict because Fission's own service takes any path as an id,
+	// and would hand over any file.
 	fissionPattern = regexp.MustCompile(`^(.{0,900}/)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 )
 
@@ -30,8 +31,8 @@ func ValidIn(namespace, id string) bool {
 	return idPattern.MatchString(id) || match != nil && match[1] == namespace
 }
 
-// FissionID returns the id in a URL of the forms that Fission writes: its storage service's, or
-// that of a bucket, which it names too. The bucket may turn out to be someone else's.
+// FissionID returns the id in a URL of either form that Fission writes: that of its storage service, or that of an S3
+// bucket. For the latter it returns the bucket's name too, which the caller must not assume to be Fission's.
 func FissionID(rawURL string) (id, bucket string, ok bool) {
 	u, err := url.Parse(rawURL)
 	if err != nil {
@@ -67,8 +68,8 @@ func IDIn(namespace, rawURL string) (string, bool) {
 	return InheritedID(namespace, rawURL)
 }
 
-// resolve takes an id of Fission's to that of any namespace's copy, and leaves others as they are.
-// It is for the operator, since Fission's CLI names no namespace.
+// resolve translates an id of Fission's to the id of any one namespace's copy, and returns other ids unchanged. It is
+// only for the operator's API, since Fission's CLI names no namespace.
 func (a *Archives) resolve(ctx context.Context, id string) (string, error) {
 	if !fissionPattern.MatchString(id) {
 		return id, nil

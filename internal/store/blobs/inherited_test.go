@@ -55,7 +55,7 @@ func TestNoURLLeadsToAnotherNamespacesCopy(t *testing.T) {
 func TestRestoreKeepsTheIDAndReplacesNothing(t *testing.T) {
 	archives, metrics := openArchives(t), prometheus.NewRegistry()
 	archives.Measure(metrics)
-	server := httptest.NewServer(newKeeper(archives, newObjects(), week))
+	server := httptest.NewServer(newStore(archives, newObjects(), week))
 	defer server.Close()
 	remote, ctx := blobs.Remote{URL: server.URL}, t.Context()
 	id, _ := blobs.InheritedID("acme", oldURL)
@@ -76,7 +76,8 @@ func TestRestoreKeepsTheIDAndReplacesNothing(t *testing.T) {
 		testenv.Must(t, err)
 		got, err := blobs.Copy(io.Discard, content)
 		told, _ := remote.Sum(ctx, id)
-		if testenv.Must(t, errors.Join(err, content.Close())); got != sumOf("code") || told != got {
+		testenv.Must(t, errors.Join(err, content.Close()))
+		if got != sumOf("code") || told != got {
 			t.Errorf("%s has the sum %s, and storage says %s", id, got, told)
 		}
 	}
@@ -85,7 +86,8 @@ func TestRestoreKeepsTheIDAndReplacesNothing(t *testing.T) {
 		t.Helper()
 		families, err := metrics.Gather()
 		testenv.Must(t, err)
-		if bytes, archives := families[0].Metric[0].Gauge.GetValue(), families[1].Metric[0].Gauge.GetValue(); archives != count || bytes != size {
+		bytes, archives := families[0].Metric[0].Gauge.GetValue(), families[1].Metric[0].Gauge.GetValue()
+		if archives != count || bytes != size {
 			t.Errorf("the gauges say %v archives and %v bytes, want %v and %v", archives, bytes, count, size)
 		}
 	}
@@ -102,8 +104,8 @@ func TestRestoreTakesBackARelease(t *testing.T) {
 		blob := put(t, w.archives, "code")
 		w.change(func() { w.away = true }) // so that the release waits
 		w.start(t)
-		testenv.Must(t, w.keeper.Release(t.Context(), []tenonv1.Blob{blob}))
-		testenv.Must(t, w.keeper.Restore(t.Context(), idOf(blob), blob.SHA256, strings.NewReader("code")))
+		testenv.Must(t, w.store.Release(t.Context(), []tenonv1.Blob{blob}))
+		testenv.Must(t, w.store.Restore(t.Context(), idOf(blob), blob.SHA256, strings.NewReader("code")))
 		w.change(func() { w.away = false })
 		w.after(t, day, blob)
 	})

@@ -18,7 +18,7 @@ func TestAShortDiskLosesOnlyWhatTheConsoleHasAbandoned(t *testing.T) {
 			w := &world{objects: newObjects(), archives: archives}
 			w.start(t)
 			store := func() tenonv1.Blob {
-				blob, err := upload(t.Context(), w.keeper, blobs.Quota{Namespace: "a"}, 10)
+				blob, err := upload(t.Context(), w.store, blobs.Quota{Namespace: "a"}, 10)
 				testenv.Must(t, err)
 				return blob
 			}

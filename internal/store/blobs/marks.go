@@ -14,12 +14,12 @@ const markPrefix = "v1/marks/"
 const (
 	// unnamed says that nothing named the archive at that time.
 	unnamed = "unnamed"
-	// released asks for the archive to go as soon as that is known.
+	// released asks for the archive to be erased by the first sweep that finds it unnamed.
 	released = "released"
 )
 
-// mark is a note on an archive that outlasts the process. All of it is in the key,
-// so one listing reads them all, and no replica overwrites another's.
+// mark is a note about an archive that outlasts the process. It is an empty blob with all its fields in the key, so one
+// listing reads every mark, and no replica overwrites another's.
 type mark struct {
 	id, kind string
 	at       time.Time
@@ -30,12 +30,12 @@ func (m mark) key() string {
 }
 
 func (a *Archives) mark(ctx context.Context, id, kind string) error {
-	return a.blobs.write(ctx, mark{id, kind, time.Now()}.key(), "")
+	return a.backend.write(ctx, mark{id, kind, time.Now()}.key(), "")
 }
 
 func (a *Archives) unmark(ctx context.Context, marks []mark) error {
 	for _, m := range marks {
-		if err := unlessGone(a.blobs.delete(ctx, m.key())); err != nil {
+		if err := ignoreNotFound(a.backend.delete(ctx, m.key())); err != nil {
 			return err
 		}
 	}
@@ -44,7 +44,7 @@ func (a *Archives) unmark(ctx context.Context, marks []mark) error {
 
 // marks returns every mark, by id.
 func (a *Archives) marks(ctx context.Context) (map[string][]mark, error) {
-	names, err := a.blobs.list(ctx, markPrefix)
+	names, err := a.backend.list(ctx, markPrefix)
 	marks := map[string][]mark{}
 	for name := range names {
 		id, rest, _ := strings.Cut(name, ".")

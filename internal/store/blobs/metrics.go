@@ -9,42 +9,45 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/datadir"
 )
 
-// Measure adds Fission's two gauges, which show the last listing and what this process has done since, and one for
-// the disk.
+// Measure registers Fission's two gauges, which show the last listing plus this process's changes since. For a
+// directory it also registers a gauge for a full disk.
 func (a *Archives) Measure(reg prometheus.Registerer) {
-	promauto.With(reg).NewGaugeFunc(prometheus.GaugeOpts{Name: "fission_archives", Help: "Archives in storage."}, func() float64 {
-		count, _ := a.tally.totals()
+	archives := prometheus.GaugeOpts{Name: "fission_archives", Help: "Archives in storage."}
+	promauto.With(reg).NewGaugeFunc(archives, func() float64 {
+		count, _ := a.sizeIndex.totals()
 		return float64(count)
 	})
-	promauto.With(reg).NewGaugeFunc(prometheus.GaugeOpts{Name: "fission_archive_memory_bytes", Help: "The size of the archives in storage."}, func() float64 {
-		_, size := a.tally.totals()
+	bytes := prometheus.GaugeOpts{Name: "fission_archive_memory_bytes", Help: "The size of the archives in storage."}
+	promauto.With(reg).NewGaugeFunc(bytes, func() float64 {
+		_, size := a.sizeIndex.totals()
 		return float64(size)
 	})
-	if a.blobs.dir == "" {
+	if a.backend.dir == "" {
 		return
 	}
 	full := prometheus.GaugeOpts{Name: "tenon_disk_full", Help: "1 while the disk is too full for archives."}
 	promauto.With(reg).NewGaugeFunc(full, func() float64 {
-		if datadir.CheckTenantRoom(a.blobs.dir) != nil {
+		if datadir.CheckTenantRoom(a.backend.dir) != nil {
 			return 1
 		}
 		return 0
 	})
 }
 
-// tally holds the size of each archive, by id.
-type tally struct {
+// sizeIndex holds the size of each archive, by id.
+type sizeIndex struct {
+	// mu guards sizes.
 	mu    sync.Mutex
 	sizes map[string]int64
 }
 
-func (t *tally) reset(sizes map[string]int64) {
+func (t *sizeIndex) reset(sizes map[string]int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.sizes = sizes
 }
 
-func (t *tally) add(id string, size int64) {
+func (t *sizeIndex) add(id string, size int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.sizes == nil {
@@ -53,20 +56,20 @@ func (t *tally) add(id string, size int64) {
 	t.sizes[id] = size
 }
 
-func (t *tally) remove(id string) {
+func (t *sizeIndex) remove(id string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.sizes, id)
 }
 
 // size returns 0 for an archive that it does not have.
-func (t *tally) size(id string) int64 {
+func (t *sizeIndex) size(id string) int64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.sizes[id]
 }
 
-func (t *tally) totals() (count int, size int64) {
+func (t *sizeIndex) totals() (count int, size int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, one := range t.sizes {

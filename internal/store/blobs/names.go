@@ -30,12 +30,14 @@ type ClusterNames struct {
 	Settings *kube.Store[*tenonv1.FunctionSettings]
 }
 
-// Current reads the objects untyped, so that one that Go cannot decode still keeps its archives.
+// Current implements [Names]. It reads the objects untyped, so that one which cannot be decoded still keeps its
+// archives.
 func (n ClusterNames) Current(ctx context.Context) (map[string]bool, error) {
-	packages, settings := fissionv1.GroupVersion.WithKind("PackageList"), tenonv1.GroupVersion.WithKind("FunctionSettingsList")
+	packages := fissionv1.GroupVersion.WithKind("PackageList")
+	settings := tenonv1.GroupVersion.WithKind("FunctionSettingsList")
 	ids := map[string]bool{}
-	// An archive passes from a Package to a revision, and back in a rollback. With
-	// one kind read on both sides of the other, neither move can slip between the lists.
+	// An archive moves from a Package to a revision, and back in a rollback. The settings are listed both before and
+	// after the Packages, so that an archive which moves in either direction meanwhile is in at least one list.
 	for _, kind := range []schema.GroupVersionKind{settings, packages, settings} {
 		if err := n.collect(ctx, kind, ids); err != nil {
 			return nil, fmt.Errorf("read the %s: %w", kind.Kind, err)
@@ -57,7 +59,8 @@ func (n ClusterNames) collect(ctx context.Context, kind schema.GroupVersionKind,
 		for _, object := range page.Items {
 			collectURLs(object.GetNamespace(), object.Object["spec"], ids)
 		}
-		if next = page.GetContinue(); next == "" {
+		next = page.GetContinue()
+		if next == "" {
 			return nil
 		}
 	}

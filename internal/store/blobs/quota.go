@@ -12,11 +12,11 @@ import (
 )
 
 const (
-	// minUnused is how much a tenant may always have of archives that wait to be erased.
-	minUnused = 256 << 20
-	// eraseTimeout is how long an upload waits for those to go.
+	// defaultMinUnused is how many bytes of unused archives a tenant may have, if its quota is smaller than that.
+	defaultMinUnused = 256 << 20
+	// eraseTimeout is how long an upload waits for the tenant's unused archives to be erased.
 	eraseTimeout = 10 * time.Second
-	ledgerPoll   = 10 * time.Millisecond
+	quotaPoll    = 10 * time.Millisecond
 )
 
 // QuotaMessage is how a [QuotaError] begins, also in a build's log.
@@ -25,7 +25,7 @@ const QuotaMessage = "the quota of storage is used up"
 // ErrErasing refuses an upload of a tenant that deletes archives faster than they are erased.
 var ErrErasing = errors.New("the tenant's deleted code is still being erased; try again in a moment")
 
-// Quota names whom an upload is charged to. The caller knows the plans, and storage does not.
+// Quota names the tenant that an upload is charged to. It carries the limit, because storage does not know the plans.
 type Quota struct {
 	Namespace string
 	// Limit is in bytes, or 0 for none.
@@ -61,7 +61,8 @@ func inUnits(size int64) string {
 // UsageQuery asks what a namespace has stored.
 type UsageQuery struct {
 	Namespace string
-	// Enough is a use that is low enough for the caller. Above it, the answer waits for deletions to show.
+	// Enough is a usage that is low enough for the caller. If the usage is higher, and an archive has just been
+	// released, the answer waits for the watches to show that.
 	Enough int64
 	// IDs are archives whose sizes are wanted.
 	IDs []string
@@ -79,52 +80,55 @@ type Usage struct {
 // Usage answers from memory, unless the namespace names an archive that this process has not measured yet.
 func (k *Keeper) Usage(ctx context.Context, query UsageQuery) (Usage, error) {
 	b, err := k.balance(ctx, query.Namespace, query.Enough)
-	return Usage{Used: b.used, Sizes: k.ledger.sizes(query.Namespace, query.IDs)}, err
+	return Usage{Used: b.used, Sizes: k.quotas.sizes(query.Namespace, query.IDs)}, err
 }
 
+// balance returns a namespace's balance, after reading any sizes that are unknown. While more than enough is used, it
+// waits up to watchLag for releases to show.
 func (k *Keeper) balance(ctx context.Context, namespace string, enough int64) (balance, error) {
-	for _, id := range k.ledger.balance(namespace).unsized {
-		size, err := k.blobs.size(ctx, archivePrefix+id)
-		if unlessGone(err) != nil {
+	for _, id := range k.quotas.balance(namespace).unsized {
+		size, err := k.backend.size(ctx, archivePrefix+id)
+		if ignoreNotFound(err) != nil {
 			return balance{}, err
 		}
-		k.ledger.setSize(id, size)
+		k.quotas.setSize(id, size)
 	}
 	for deadline := time.Now().Add(watchLag); ; {
-		b := k.ledger.balance(namespace)
+		b := k.quotas.balance(namespace)
 		if b.used <= enough || !b.lagging || time.Now().After(deadline) {
 			return b, nil
 		}
-		if !lifecycle.Sleep(ctx, ledgerPoll) {
+		if !lifecycle.Sleep(ctx, quotaPoll) {
 			return b, ctx.Err()
 		}
 	}
 }
 
-// PutWithin stores an archive for a tenant, or returns a [QuotaError]. It returns the id and the SHA-256.
+// PutWithin stores an archive for a tenant, and returns its id and SHA-256. Over the quota it returns a [QuotaError].
 func (k *Keeper) PutWithin(ctx context.Context, q Quota, content *io.SectionReader) (id, sum string, err error) {
 	return k.putWithin(ctx, q, content.Size(), io.NewSectionReader(content, 0, content.Size()))
 }
 
 func (k *Keeper) putWithin(ctx context.Context, q Quota, size int64, content io.Reader) (id, sum string, err error) {
-	b := k.ledger.balance(q.Namespace)
+	b := k.quotas.balance(q.Namespace)
 	if q.Limit > 0 {
-		if b, err = k.balance(ctx, q.Namespace, q.Limit-size); err != nil {
+		b, err = k.balance(ctx, q.Namespace, q.Limit-size)
+		if err != nil {
 			return "", "", err
 		}
 	}
-	done, err := k.ledger.reserve(q, size)
+	done, err := k.quotas.reserve(q, size)
 	if err != nil {
 		return "", "", err
 	}
 	defer func() { done(id) }()
-	if allowed := max(q.Limit, minUnused); q.Limit > 0 && b.unused > allowed {
+	if allowed := max(q.Limit, k.minUnused); q.Limit > 0 && b.unused > allowed {
 		if err := k.eraseUnused(ctx, q.Namespace, allowed); err != nil {
 			return "", "", err
 		}
 	}
-	if k.blobs.dir != "" {
-		err = datadir.CheckShare(k.blobs.dir, size, b.used+b.unused)
+	if k.backend.dir != "" {
+		err = datadir.CheckShare(k.backend.dir, size, b.used+b.unused)
 	}
 	if err == nil {
 		id, sum, err = k.Put(ctx, io.LimitReader(content, size))
@@ -135,28 +139,29 @@ func (k *Keeper) putWithin(ctx context.Context, q Quota, size int64, content io.
 	return id, sum, err
 }
 
-// eraseUnused keeps a tenant from filling the store with archives that it has stopped naming.
+// eraseUnused releases a tenant's oldest unused archives, and waits until it has at most allowed bytes of them. That
+// keeps a tenant from filling the store with archives that no longer count towards its quota.
 func (k *Keeper) eraseUnused(ctx context.Context, namespace string, allowed int64) error {
-	for _, id := range k.ledger.oldestUnused(namespace, allowed) {
+	for _, id := range k.quotas.oldestUnused(namespace, allowed) {
 		if err := k.release(ctx, id); err != nil {
 			return err
 		}
 	}
 	k.sweepSoon()
-	for deadline := time.Now().Add(eraseTimeout); k.ledger.balance(namespace).unused > allowed; {
-		if time.Now().After(deadline) || !lifecycle.Sleep(ctx, ledgerPoll) {
+	for deadline := time.Now().Add(eraseTimeout); k.quotas.balance(namespace).unused > allowed; {
+		if time.Now().After(deadline) || !lifecycle.Sleep(ctx, quotaPoll) {
 			return ErrErasing
 		}
 	}
 	return nil
 }
 
-// diskIsShort is never true of a bucket.
-func (k *Keeper) diskIsShort() bool { return k.blobs.dir != "" && datadir.Shortfall(k.blobs.dir) > 0 }
+// diskIsLow reports whether the disk is low on space. It is never true of a bucket.
+func (k *Keeper) diskIsLow() bool { return k.backend.dir != "" && datadir.Shortfall(k.backend.dir) > 0 }
 
 func (k *Keeper) hold(h Holding) {
-	abandoned := k.ledger.hold(h)
-	if abandoned && k.diskIsShort() {
+	abandoned := k.quotas.hold(h)
+	if abandoned && k.diskIsLow() {
 		k.sweepSoon()
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"net/http/httptest"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -31,7 +30,7 @@ func (o *objects) hold(namespace, object string, inline int64, archives ...tenon
 	})
 }
 
-// tenantStore is a Keeper or a Client.
+// tenantStore is a Store or a Client.
 type tenantStore interface {
 	PutWithin(context.Context, blobs.Quota, *io.SectionReader) (id, sum string, err error)
 	Usage(context.Context, blobs.UsageQuery) (blobs.Usage, error)
@@ -53,9 +52,9 @@ func uses(t *testing.T, store tenantStore, namespace string, want int64) {
 
 func TestRacingUploadsKeepToTheQuota(t *testing.T) {
 	const size = 1 << 20 // more than a socket holds, so that a refusal comes before the body has been sent
-	keeper := newKeeper(openArchives(t), newObjects(), week)
-	client, _, _ := serve(t, keeper.ForRoles())
-	for name, store := range map[string]tenantStore{"serve": keeper, "cluster": client} {
+	local := newStore(openArchives(t), newObjects(), week)
+	client, _, _ := serve(t, local.ForRoles())
+	for name, store := range map[string]tenantStore{"serve": local, "cluster": client} {
 		q := blobs.Quota{Namespace: name, Limit: 5*size + 1}
 		stored := make(chan tenonv1.Blob, 20)
 		var racers sync.WaitGroup
@@ -95,24 +94,24 @@ func TestWhatCountsTowardsTheQuota(t *testing.T) {
 		w.hold("a", "package", 30, earlier, tenonv1.Blob{URL: blobs.URL(strings.Repeat("a", 26))})
 		w.hold("a", "revisions", 0, earlier, later, later)
 		w.hold("b", "package", 0, foreign)
-		uses(t, w.keeper, "a", 730)
-		usage, err := w.keeper.Usage(ctx, blobs.UsageQuery{Namespace: "a", IDs: []string{idOf(later), idOf(foreign)}})
+		uses(t, w.store, "a", 730)
+		usage, err := w.store.Usage(ctx, blobs.UsageQuery{Namespace: "a", IDs: []string{idOf(later), idOf(foreign)}})
 		if want := fmt.Sprint(map[string]int64{idOf(later): 100}); err != nil || fmt.Sprint(usage.Sizes) != want {
 			t.Errorf("the sizes are %v (%v), want %s", usage.Sizes, err, want)
 		}
 
 		// An upload that nothing comes to name counts for a while.
-		_, err = upload(ctx, w.keeper, q, 270)
+		_, err = upload(ctx, w.store, q, 270)
 		testenv.Must(t, err)
-		uses(t, w.keeper, "a", 1000)
+		uses(t, w.store, "a", 1000)
 		time.Sleep(3 * time.Minute)
-		uses(t, w.keeper, "a", 730)
+		uses(t, w.store, "a", 730)
 
 		// An upload that follows a delete waits for the watches to show that.
 		w.hold("a", "revisions", 0)
-		testenv.Must(t, w.keeper.Release(ctx, []tenonv1.Blob{earlier}))
+		testenv.Must(t, w.store.Release(ctx, []tenonv1.Blob{earlier}))
 		time.AfterFunc(time.Second, func() { w.hold("a", "package", 0) })
-		_, err = upload(ctx, w.keeper, q, 1000)
+		_, err = upload(ctx, w.store, q, 1000)
 		testenv.Must(t, err)
 	})
 }
@@ -126,12 +125,13 @@ func (zeros) ReadAt(p []byte, _ int64) (int, error) {
 }
 
 func TestArchivesThatATenantHasStoppedNamingAreBounded(t *testing.T) {
-	const size = 90 << 20
+	const size = 90 << 10
 	inWorld(t, func(t *testing.T, w *world) {
 		w.start(t)
 		var made []tenonv1.Blob
 		for range 5 { // as builds of a Package that kubectl changes, which release nothing
-			id, _, err := w.keeper.PutWithin(t.Context(), blobs.Quota{Namespace: "a", Limit: 2 * size}, io.NewSectionReader(zeros{}, 0, size))
+			q := blobs.Quota{Namespace: "a", Limit: 2 * size}
+			id, _, err := w.store.PutWithin(t.Context(), q, io.NewSectionReader(zeros{}, 0, size))
 			testenv.Must(t, err)
 			made = append(made, tenonv1.Blob{URL: blobs.URL(id)})
 			w.hold("a", "package", 0, made[len(made)-1])
@@ -144,13 +144,13 @@ func TestArchivesThatATenantHasStoppedNamingAreBounded(t *testing.T) {
 
 // fission spec apply gives Packages of two namespaces one archive.
 func TestAnArchiveThatAnotherNamespaceNamesHoldsUpNoUpload(t *testing.T) {
-	const size = 90 << 20
+	const size = 90 << 10
 	inWorld(t, func(t *testing.T, w *world) {
 		w.start(t)
 		var made []tenonv1.Blob
 		for i := range 5 {
 			q := blobs.Quota{Namespace: "a", Limit: 2 * size}
-			id, _, err := w.keeper.PutWithin(t.Context(), q, io.NewSectionReader(zeros{}, 0, size))
+			id, _, err := w.store.PutWithin(t.Context(), q, io.NewSectionReader(zeros{}, 0, size))
 			testenv.Must(t, err)
 			made = append(made, tenonv1.Blob{URL: blobs.URL(id)})
 			w.hold("a", "package", 0, made[i])
@@ -168,22 +168,16 @@ func TestAnArchiveThatAnotherNamespaceNamesHoldsUpNoUpload(t *testing.T) {
 func TestTheQuotaCostsNoMoreWithMoreFunctions(t *testing.T) {
 	allocations := func(functions int) float64 {
 		names := newObjects()
-		keeper, blob := newKeeper(openArchives(t), names, week), tenonv1.Blob{}
+		local, blob := newStore(openArchives(t), names, week), tenonv1.Blob{}
 		for i := range functions {
 			blob.URL = blobs.URL(strings.NewReplacer("0", "a", "1", "b", "8", "c", "9", "d").Replace(fmt.Sprintf("%026d", i)))
 			names.hold("a", fmt.Sprint(i), 10, blob)
 		}
-		uses(t, keeper, "a", int64(10*functions))
-		var lists atomic.Int64
-		names.listing = func() { lists.Add(1) }
-		defer func() {
-			if lists.Load() > 0 {
-				t.Error("a check listed the objects")
-			}
-		}()
+		uses(t, local, "a", int64(10*functions))
+		names.listing = func() { t.Error("a check listed the objects") }
 		return testing.AllocsPerRun(20, func() {
 			names.hold("a", "changed", 10, blob)
-			uses(t, keeper, "a", int64(10*functions+10))
+			uses(t, local, "a", int64(10*functions+10))
 		})
 	}
 	if few, many := allocations(20), allocations(2000); many > 1.5*few {
@@ -192,14 +186,14 @@ func TestTheQuotaCostsNoMoreWithMoreFunctions(t *testing.T) {
 }
 
 func TestAnUploadIsAnsweredOnlyAfterItsFormHasEnded(t *testing.T) {
-	keeper := newKeeper(openArchives(t), newObjects(), time.Hour)
+	local := newStore(openArchives(t), newObjects(), time.Hour)
 	const head = "--b\r\nContent-Disposition: form-data; name=\"uploadfile\"\r\n\r\ncode"
 	end := strings.NewReader("\r\n--b--\r\n")
 	request := httptest.NewRequest("POST", blobs.Path+"?namespace=acme", io.MultiReader(strings.NewReader(head), end))
 	request.Header.Set("Content-Type", "multipart/form-data; boundary=b")
 	request.Header.Set("X-File-Size", "4")
 	answer := httptest.NewRecorder()
-	keeper.ForRoles().ServeHTTP(answer, request)
+	local.ForRoles().ServeHTTP(answer, request)
 	if answer.Code != 200 || end.Len() > 0 {
 		t.Errorf("got %d %q, with %d bytes of the form unread", answer.Code, answer.Body, end.Len())
 	}

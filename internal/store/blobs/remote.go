@@ -16,25 +16,26 @@ import (
 	"github.com/tenon-faas/tenon/internal/store/unzip"
 )
 
-// Remote is the operator's storage API, Tenon's or Fission's, from outside.
+// Remote is a client of the operator's storage API, Tenon's or Fission's, for use from outside the installation.
 type Remote struct {
 	// URL has no path, and may hold a password.
 	URL string
 }
 
-// Stat is what storage tells of an archive without sending it.
+// Stat is what storage reports about an archive without sending it.
 type Stat struct {
 	// SHA256 is set by Tenon, and Bucket by a Fission that uses S3.
 	SHA256, Bucket string
 }
 
-// Stat returns ErrNotFound if there is no such archive.
+// Stat describes an archive. It returns ErrNotFound if there is none with the id.
 func (r Remote) Stat(ctx context.Context, id string) (Stat, error) {
 	response, err := r.do(ctx, http.MethodHead, id, nil, nil)
 	if err != nil {
 		return Stat{}, err
 	}
-	return Stat{SHA256: response.Header.Get(sumHeader), Bucket: response.Header.Get("X-Fission-Bucket")}, response.Body.Close()
+	stat := Stat{SHA256: response.Header.Get(sumHeader), Bucket: response.Header.Get("X-Fission-Bucket")}
+	return stat, response.Body.Close()
 }
 
 // Sum returns the SHA-256 of an archive of Tenon's.
@@ -55,7 +56,7 @@ func (r Remote) Open(ctx context.Context, id string) (io.ReadCloser, error) {
 	return response.Body, nil
 }
 
-// Restore stores an archive in Tenon under a given id. See [Keeper.Restore].
+// Restore stores an archive in Tenon under a given id. See [Store.Restore].
 func (r Remote) Restore(ctx context.Context, id, sum string, content io.Reader) error {
 	response, err := r.do(ctx, http.MethodPut, id, io.NopCloser(content), http.Header{sumHeader: {sum}})
 	if err != nil {
@@ -68,7 +69,7 @@ func (r Remote) Restore(ctx context.Context, id, sum string, content io.Reader) 
 func (r Remote) Upload(ctx context.Context, content *io.SectionReader) (id string, err error) {
 	var frame bytes.Buffer
 	form := multipart.NewWriter(&frame)
-	_, _ = form.CreateFormFile("uploadfile", "archive") // a buffer takes all
+	_, _ = form.CreateFormFile("uploadfile", "archive") // a write to a buffer cannot fail
 	head := frame.Len()
 	_ = form.Close()
 	body := io.MultiReader(bytes.NewReader(frame.Bytes()[:head]), content, bytes.NewReader(frame.Bytes()[head:]))
@@ -79,7 +80,8 @@ func (r Remote) Upload(ctx context.Context, content *io.SectionReader) (id strin
 		return "", err
 	}
 	defer response.Body.Close()
-	if err = json.NewDecoder(response.Body).Decode(&struct{ ID *string }{&id}); err == nil && id == "" {
+	err = json.NewDecoder(response.Body).Decode(&struct{ ID *string }{&id})
+	if err == nil && id == "" {
 		err = errors.New("storage answered with no id")
 	}
 	return id, err
@@ -92,7 +94,7 @@ func (r Remote) do(ctx context.Context, method, id string, body io.Reader, heade
 	}
 	request, err := http.NewRequestWithContext(ctx, method, target, body)
 	if err != nil {
-		return nil, errors.New("storage's address is no URL") // and may hold a password
+		return nil, errors.New("storage's address is no URL") // err would quote it, with any password
 	}
 	client := http.Client{Timeout: uploadTimeout(unzip.MaxPacked)}
 	if header != nil {

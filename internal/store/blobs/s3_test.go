@@ -52,14 +52,15 @@ func TestS3(t *testing.T) {
 		names, archives := newObjects(), open(t, "replicas")
 		kept, freed := put(t, archives, "kept"), put(t, archives, "freed")
 		names.name(kept, true)
-		first, second := newKeeper(archives, names, week), newKeeper(open(t, "replicas"), names, week)
+		first, second := newStore(archives, names, week), newStore(open(t, "replicas"), names, week)
 		testenv.Must(t, holds(t.Context(), second, kept, freed))
 		testenv.Must(t, first.Release(t.Context(), []tenonv1.Blob{kept, freed})) // and it dies before its sweep
 		defer lifecycle.Start(t.Context(), second.Run)()
 		testenv.Eventually(t, func() error { return holds(t.Context(), archives, kept) })
 
 		put(t, archives, "unnamed")
-		defer lifecycle.Start(t.Context(), newKeeper(open(t, "replicas"), names, time.Second).Run, newKeeper(archives, names, time.Second).Run)()
+		third, fourth := newStore(open(t, "replicas"), names, time.Second), newStore(archives, names, time.Second)
+		defer lifecycle.Start(t.Context(), third.Run, fourth.Run)()
 		bucket, err := blob.OpenBucket(t.Context(), s3.URL)
 		testenv.Must(t, err)
 		defer bucket.Close()
@@ -88,7 +89,8 @@ func TestS3(t *testing.T) {
 		_ = refusal(t, strings.Replace(s3.URL, "tenon", "other", 1), "the bucket other does not exist")
 		_ = refusal(t, s3.URL+"&regoin=x", "regoin")
 		_ = refusal(t, "file:///tmp", "must be like s3://")
-		if err := refusal(t, strings.Replace(s3.URL, "tenon", "key:hush@tenon", 1), "AWS_ACCESS_KEY_ID"); err != nil && strings.Contains(err.Error(), "hush") {
+		err := refusal(t, strings.Replace(s3.URL, "tenon", "key:hush@tenon", 1), "AWS_ACCESS_KEY_ID")
+		if err != nil && strings.Contains(err.Error(), "hush") {
 			t.Errorf("the key is in %v", err)
 		}
 		setenv(t, testenv.S3Environ("wrong"))
@@ -98,7 +100,7 @@ func TestS3(t *testing.T) {
 	t.Run("the bucket goes away", func(t *testing.T) {
 		archives := open(t, "away")
 		stored := put(t, archives, "a")
-		client, _, _ := serve(t, newKeeper(archives, newObjects(), week).ForRoles())
+		client, _, _ := serve(t, newStore(archives, newObjects(), week).ForRoles())
 		s3.Stop()
 		var calls sync.WaitGroup // side by side, since each takes seconds to give up
 		for name, call := range map[string]func(context.Context) error{
@@ -108,7 +110,8 @@ func TestS3(t *testing.T) {
 			"Release": func(ctx context.Context) error { return client.Release(ctx, []tenonv1.Blob{stored}) },
 		} {
 			calls.Go(func() {
-				if err := call(t.Context()); !errors.Is(err, blobs.ErrUnavailable) || !strings.HasPrefix(err.Error(), "storage is unavailable: the bucket tenon cannot be reached") {
+				const want = "storage is unavailable: the bucket tenon cannot be reached"
+				if err := call(t.Context()); !errors.Is(err, blobs.ErrUnavailable) || !strings.HasPrefix(err.Error(), want) {
 					t.Errorf("%s gave %v", name, err)
 				}
 			})

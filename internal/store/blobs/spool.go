@@ -5,7 +5,7 @@ import (
 	"os"
 )
 
-// Spooled is an archive in a file that has no name, and so goes when it is closed.
+// Spooled is an archive in an unlinked temporary file, whose space is freed when it is closed.
 type Spooled struct {
 	*io.SectionReader
 	io.Closer
@@ -21,7 +21,8 @@ func Spool(dir string, content io.Reader) (*Spooled, error) {
 	}
 	var sum string
 	var size int64
-	if err = os.Remove(file.Name()); err == nil {
+	err = os.Remove(file.Name())
+	if err == nil {
 		sum, err = Copy(file, content)
 	}
 	if err == nil {

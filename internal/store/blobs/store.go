@@ -13,73 +13,85 @@ import (
 	"time"
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 )
 
-// verdictWait is how long after its release a reader of an archive waits for the sweep.
-const verdictWait = 2 * time.Second
+// decisionTimeout is how long after an archive's release a reader waits for a sweep to decide on it.
+const decisionTimeout = 2 * time.Second
 
-// Names tells which archives the Packages and revisions of every namespace name.
+// Names reports which archives are named by the Packages and revisions of all namespaces.
 type Names interface {
-	// Current asks the API server.
+	// Current returns the named archives as the API server has them now.
 	Current(ctx context.Context) (ids map[string]bool, err error)
-	// Cached is what the watches have seen.
+	// Cached returns the named archives as the watches have seen them.
 	Cached() (ids map[string]bool)
-	// OnChange has changed called with what an object names, when it is written,
-	// and whether it could be read.
+	// OnChange registers a callback for each write of an object. It gets the archives that the object names, and
+	// whether the object could be decoded.
 	OnChange(changed func(ids []string, readable bool))
-	// OnHolding has changed called with what an object keeps, when it is written or deleted.
+	// OnHolding registers a callback for each write or deletion of an object. It gets what the object now holds.
 	OnHolding(changed func(Holding))
 }
 
-// Keeper is archives that last for as long as something names them.
+// Keeper keeps each archive for as long as an object names it, and holds tenants to their quotas.
 //
-// No watch can tell that it is up to date, so a cache never decides that bytes are
-// erased. A sweep does, from lists that it reads for all waiting archives together.
+// A watch cannot tell whether it is up to date, so a cache never decides that an archive is erased. Only a sweep does,
+// from fresh lists of the API server, which it reads once for all archives.
 type Keeper struct {
 	*Archives
 	names     Names
-	ledger    *ledger
+	quotas    *quotaTracker
 	retention time.Duration
+	// minUnused is defaultMinUnused, except in tests.
+	minUnused int64
 	log       *slog.Logger
-	wake      chan struct{}
+	// wake asks for an early sweep.
+	wake chan struct{}
 
+	// mu guards the fields below, and each pendingRelease. It is never held together with the quotaTracker's lock.
 	mu sync.Mutex
 	// synced is set once the caches are complete.
 	synced bool
-	// releases are this process's that no sweep has judged yet.
-	releases map[string]*release
-	// known has the archives that the last sweep found, so that made-up ids take no room.
+	// releases holds this process's releases that no sweep has decided on yet.
+	releases map[string]*pendingRelease
+	// known has an entry for each archive that the last sweep found. An id that a tenant makes up gets none, and so
+	// takes no memory.
 	known map[string]sighting
 }
 
-type release struct {
-	at     time.Time
-	judged chan struct{}
-	// unmarked is set if the disk had no room for the mark.
+// pendingRelease is a request to erase an archive, which waits for a sweep.
+type pendingRelease struct {
+	at time.Time
+	// decided is closed when a sweep has kept or erased the archive, or an import has restored it.
+	decided chan struct{}
+	// unmarked is set if the disk was too full to store the mark.
 	unmarked bool
 }
 
+// sighting is what the watches and the last sweep have seen of an archive.
 type sighting struct {
 	// named is when a watch last showed an object that names the archive.
-	named  time.Time
+	named time.Time
+	// marked is set if the last sweep found the archive unnamed.
 	marked bool
 }
 
-// NewKeeper must be called before the watches run. It serves at once, and deletes nothing until Run.
+// NewKeeper returns a store, and must be called before the watches run. It serves at once, and erases nothing until
+// Run.
 func NewKeeper(archives *Archives, names Names, retention time.Duration, log *slog.Logger) *Keeper {
 	k := &Keeper{
-		Archives: archives, names: names, ledger: newLedger(), retention: retention, log: log,
-		wake: make(chan struct{}, 1), releases: map[string]*release{},
+		Archives: archives, names: names, quotas: newQuotaTracker(), retention: retention, log: log,
+		minUnused: defaultMinUnused, wake: make(chan struct{}, 1), releases: map[string]*pendingRelease{},
 	}
-	names.OnChange(k.saw)
+	names.OnChange(k.noteNamed)
 	names.OnHolding(k.hold)
 	return k
 }
 
-func (k *Keeper) saw(ids []string, readable bool) {
+// noteNamed records that an object names some archives. It asks for a sweep if one of them has a mark to remove.
+func (k *Keeper) noteNamed(ids []string, readable bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	urgent := !readable // only a sweep learns what that names
+	urgent := !readable // only a sweep can tell what an unreadable object names
 	for _, id := range ids {
 		if before, ok := k.known[id]; ok {
 			k.known[id] = sighting{named: time.Now()}
@@ -91,12 +103,7 @@ func (k *Keeper) saw(ids []string, readable bool) {
 	}
 }
 
-func (k *Keeper) sweepSoon() {
-	select {
-	case k.wake <- struct{}{}:
-	default:
-	}
-}
+func (k *Keeper) sweepSoon() { lifecycle.Notify(k.wake) }
 
 // Release frees the archives that nothing names any more. It ignores URLs of other
 // places, archives that are gone, and those that come with the wrong SHA-256.
@@ -115,7 +122,7 @@ func (k *Keeper) Release(ctx context.Context, archives []tenonv1.Blob) error {
 		if err != nil {
 			return err
 		}
-		k.ledger.release(id)
+		k.quotas.release(id)
 		if err := k.release(ctx, id); err != nil {
 			return err
 		}
@@ -124,8 +131,8 @@ func (k *Keeper) Release(ctx context.Context, archives []tenonv1.Blob) error {
 	return nil
 }
 
-// release has the next sweep erase an archive, unless something names it.
-// On a disk that is too full for the mark, only this process knows of it.
+// release marks an archive, so that the next sweep erases it unless something names it. If the disk is too full for the
+// mark, the release is kept only in this process's memory.
 func (k *Keeper) release(ctx context.Context, id string) error {
 	err := k.mark(ctx, id, released)
 	if err != nil && !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
@@ -134,17 +141,18 @@ func (k *Keeper) release(ctx context.Context, id string) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.releases[id] == nil {
-		k.releases[id] = &release{judged: make(chan struct{})}
+		k.releases[id] = &pendingRelease{decided: make(chan struct{})}
 	}
-	k.releases[id].at, k.releases[id].unmarked = time.Now(), err != nil
+	k.releases[id].at = time.Now()
+	k.releases[id].unmarked = err != nil
 	return nil
 }
 
 // Delete removes an archive, whatever names it.
 func (k *Keeper) Delete(ctx context.Context, id string) error {
 	err := k.Archives.Delete(ctx, id)
-	if unlessGone(err) == nil {
-		k.ledger.setSize(id, 0)
+	if ignoreNotFound(err) == nil {
+		k.quotas.setSize(id, 0)
 	}
 	return err
 }
@@ -167,12 +175,12 @@ func (k *Keeper) List(ctx context.Context) ([]string, error) {
 	return slices.DeleteFunc(ids, func(id string) bool { return freed[id] }), err
 }
 
-// freed returns those of the archives that are released and unnamed, but not yet erased.
-// Where a sweep is slow in coming the caches answer, having had time to catch up.
+// freed returns those of the archives that are released and unnamed, but not yet erased. If no sweep comes within
+// decisionTimeout it goes by the caches, which have had that time to catch up.
 func (k *Keeper) freed(ctx context.Context, ids ...string) map[string]bool {
 	freed := map[string]bool{}
 	for _, id := range ids {
-		if k.unjudged(ctx, id) {
+		if k.awaitsDecision(ctx, id) {
 			freed[id] = true
 		}
 	}
@@ -183,18 +191,18 @@ func (k *Keeper) freed(ctx context.Context, ids ...string) map[string]bool {
 	return freed
 }
 
-// unjudged reports whether an archive was released, and the wait for a sweep was in vain.
-func (k *Keeper) unjudged(ctx context.Context, id string) bool {
+// awaitsDecision waits for a sweep to decide on a released archive, and reports whether that wait has timed out.
+func (k *Keeper) awaitsDecision(ctx context.Context, id string) bool {
 	k.mu.Lock()
 	waiting := k.releases[id]
 	if waiting == nil || !k.synced {
 		k.mu.Unlock()
 		return false
 	}
-	deadline := waiting.at.Add(verdictWait)
+	deadline := waiting.at.Add(decisionTimeout)
 	k.mu.Unlock()
 	select {
-	case <-waiting.judged:
+	case <-waiting.decided:
 		return false
 	case <-ctx.Done():
 		return false

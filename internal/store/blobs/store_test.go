@@ -21,6 +21,9 @@ import (
 
 const day, week = 24 * time.Hour, 7 * 24 * time.Hour
 
+// minUnused is 1,024 times smaller than the real bound, and so are the archives that test it.
+const minUnused = 256 << 10
+
 // objects is an API server and its watches, which a test can hold back.
 type objects struct {
 	mu            sync.Mutex
@@ -70,10 +73,12 @@ func (o *objects) OnHolding(changed func(blobs.Holding)) {
 
 func (o *objects) name(blob tenonv1.Blob, named bool) {
 	o.change(func() {
-		if o.live[idOf(blob)] = named; o.lagging {
+		o.live[idOf(blob)] = named
+		if o.lagging {
 			return
 		}
-		if o.cached[idOf(blob)] = named; named {
+		o.cached[idOf(blob)] = named
+		if named {
 			for _, changed := range o.watchers {
 				changed([]string{idOf(blob)}, true)
 			}
@@ -86,7 +91,7 @@ func idOf(blob tenonv1.Blob) string {
 	return id
 }
 
-func newKeeper(archives *blobs.Archives, names blobs.Names, retention time.Duration) *blobs.Keeper {
+func newStore(archives *blobs.Archives, names blobs.Names, retention time.Duration) *blobs.Keeper {
 	return blobs.NewKeeper(archives, names, retention, slog.New(slog.DiscardHandler))
 }
 
@@ -113,17 +118,18 @@ func holds(ctx context.Context, store lister, blobs ...tenonv1.Blob) error {
 	return nil
 }
 
-// world is a keeper with the real retention, in a bubble where time is virtual.
+// world is a Store with the real retention, in a bubble where time is virtual.
 type world struct {
 	*objects
 	archives *blobs.Archives
-	keeper   *blobs.Keeper
+	store    *blobs.Keeper
 	stop     func()
 }
 
 func (w *world) start(t *testing.T) {
-	w.keeper = newKeeper(w.archives, w.objects, week)
-	w.stop = lifecycle.Start(t.Context(), w.keeper.Run)
+	w.store = newStore(w.archives, w.objects, week)
+	w.store.SetMinUnused(minUnused)
+	w.stop = lifecycle.Start(t.Context(), w.store.Run)
 	t.Cleanup(w.stop)
 	synctest.Wait()
 }
@@ -184,7 +190,7 @@ func TestNothingGoesBeforeTheCachesSyncOrWhileTheAPIIsAway(t *testing.T) {
 		old, freed, adopted := put(t, w.archives, "a"), put(t, w.archives, "b"), put(t, w.archives, "c")
 		w.start(t)
 		w.stop()
-		starting := newKeeper(w.archives, w.objects, week)
+		starting := newStore(w.archives, w.objects, week)
 		testenv.Must(t, starting.Release(t.Context(), []tenonv1.Blob{freed}))
 		w.after(t, 2*week, old, freed, adopted)
 		testenv.Must(t, holds(t.Context(), starting, old, freed, adopted))
@@ -208,11 +214,11 @@ func TestReleaseGoesByTheAPIAndNotByAWatchThatLags(t *testing.T) {
 		w.name(deleted, false)
 		w.name(adopted, true)
 		began := time.Now()
-		testenv.Must(t, w.keeper.Release(t.Context(), []tenonv1.Blob{deleted, adopted, shared}))
+		testenv.Must(t, w.store.Release(t.Context(), []tenonv1.Blob{deleted, adopted, shared}))
 		if took := time.Since(began); took > 0 {
 			t.Errorf("Release waited for %s", took)
 		}
-		if _, err := w.keeper.Open(t.Context(), idOf(deleted)); !errors.Is(err, blobs.ErrNotFound) {
+		if _, err := w.store.Open(t.Context(), idOf(deleted)); !errors.Is(err, blobs.ErrNotFound) {
 			t.Errorf("opening the released archive gave %v", err)
 		}
 		w.after(t, 0, adopted, shared)
@@ -228,7 +234,7 @@ func TestAPackageThatIsNewerThanTheListsKeepsItsArchive(t *testing.T) {
 			time.Sleep(time.Millisecond)
 			w.name(blob, true)
 		}
-		testenv.Must(t, newKeeper(w.archives, w.objects, week).Release(t.Context(), []tenonv1.Blob{blob}))
+		testenv.Must(t, newStore(w.archives, w.objects, week).Release(t.Context(), []tenonv1.Blob{blob}))
 		w.start(t)
 		w.after(t, time.Hour, blob)
 	})
@@ -238,13 +244,13 @@ func TestReleaseIgnoresWhatIsNotTheCallersToFree(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		theirs, own := put(t, w.archives, "a"), put(t, w.archives, "b")
 		w.start(t)
-		testenv.Must(t, w.keeper.Release(t.Context(), []tenonv1.Blob{
+		testenv.Must(t, w.store.Release(t.Context(), []tenonv1.Blob{
 			{}, {URL: theirs.URL}, {URL: theirs.URL, SHA256: own.SHA256}, {URL: "https://example.com/code.zip", SHA256: theirs.SHA256},
 			{URL: blobs.URL(strings.Repeat("a", 26)), SHA256: theirs.SHA256},
 			{URL: own.URL + "#source=1", SHA256: strings.ToUpper(own.SHA256)},
 		}))
-		testenv.Must(t, holds(t.Context(), w.keeper, theirs))
-		testenv.Must(t, w.keeper.Release(t.Context(), []tenonv1.Blob{own}))
+		testenv.Must(t, holds(t.Context(), w.store, theirs))
+		testenv.Must(t, w.store.Release(t.Context(), []tenonv1.Blob{own}))
 		w.after(t, day, theirs)
 	})
 }
@@ -256,8 +262,8 @@ func TestWhereListsAreSlowReleasesShareThemAndStillShowAtOnce(t *testing.T) {
 		w.listing = func() { time.Sleep(5 * time.Second) }
 		w.start(t)
 		for range 30 {
-			testenv.Must(t, w.keeper.Release(t.Context(), []tenonv1.Blob{put(t, w.archives, "a"), shared}))
-			testenv.Must(t, holds(t.Context(), w.keeper, shared))
+			testenv.Must(t, w.store.Release(t.Context(), []tenonv1.Blob{put(t, w.archives, "a"), shared}))
+			testenv.Must(t, holds(t.Context(), w.store, shared))
 		}
 		w.after(t, 5*time.Minute, shared)
 		w.change(func() {

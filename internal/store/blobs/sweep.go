@@ -9,22 +9,22 @@ import (
 )
 
 const (
-	// Unasked, a sweep comes this often in one retention, and at least once in maxPeriod.
+	// With no request for one, there are sweepsPerRetention sweeps in each retention, and at least one in maxPeriod.
 	sweepsPerRetention = 8
 	maxPeriod          = time.Hour
-	// After a sweep comes a rest of restFactor times what its lists took, within
-	// bounds. So however many archives are released, the API server is left in peace.
+	// After a sweep comes a pause of restFactor times what its lists took, within these bounds. That limits the load on
+	// the API server, however many archives are released.
 	restFactor       = 30
 	minRest, maxRest = 500 * time.Millisecond, 10 * time.Minute
-	// retryPeriod follows a sweep that failed.
+	// retryPeriod is the pause after a sweep that failed.
 	retryPeriod = 10 * time.Second
-	// maxViewAge ends a sweep that a slow bucket has drawn out.
+	// maxViewAge is how long a sweep may act on its lists. A slow bucket can draw a sweep out for longer.
 	maxViewAge = time.Minute
-	// lastWrites bounds the work at shutdown.
-	lastWrites = 3 * time.Second
+	// shutdownTimeout bounds the time for writes at shutdown.
+	shutdownTimeout = 3 * time.Second
 )
 
-// Run deletes what has been released, or unnamed for the retention, until ctx ends.
+// Run erases the archives that have been released, or unnamed for the whole retention, until ctx ends.
 // It must be called only once the caches have synced.
 func (k *Keeper) Run(ctx context.Context) {
 	k.mu.Lock()
@@ -33,7 +33,7 @@ func (k *Keeper) Run(ctx context.Context) {
 	defer k.saveSightings(ctx)
 	for {
 		period := min(k.retention/sweepsPerRetention, maxPeriod)
-		view, err := k.look(ctx)
+		view, err := k.readView(ctx)
 		rest := min(restFactor*view.ended.Sub(view.begun), maxRest)
 		if err == nil {
 			k.log.Debug("sweeping the archives", "archives", len(view.ids), "lists", view.ended.Sub(view.begun))
@@ -56,26 +56,28 @@ func (k *Keeper) Run(ctx context.Context) {
 	}
 }
 
-// view is what one sweep goes by. named is read last, so it is newer than every mark.
+// view is the state that one sweep decides by. named is read last, so it is newer than every mark.
 type view struct {
 	begun, ended time.Time
 	marks        map[string][]mark
 	ids          []string
 	named        map[string]bool
-	// short is set if the disk cannot afford to keep, for the retention, what the console has abandoned.
-	short bool
+	// lowDisk is set if the disk is low on space. Archives that the console has abandoned are then erased at once.
+	lowDisk bool
 }
 
-func (k *Keeper) look(ctx context.Context) (v view, err error) {
+func (k *Keeper) readView(ctx context.Context) (v view, err error) {
 	v.begun = time.Now()
-	if v.marks, err = k.marks(ctx); err != nil {
+	v.marks, err = k.marks(ctx)
+	if err != nil {
 		return v, err
 	}
-	if v.ids, err = k.Archives.List(ctx); err != nil {
+	v.ids, err = k.Archives.List(ctx)
+	if err != nil {
 		return v, err
 	}
-	k.ledger.listed(v.begun, k.tally.size)
-	v.short = k.diskIsShort()
+	k.quotas.listed(v.begun, k.sizeIndex.size)
+	v.lowDisk = k.diskIsLow()
 	known := make(map[string]sighting, len(v.ids))
 	k.mu.Lock()
 	for _, id := range v.ids {
@@ -90,15 +92,15 @@ func (k *Keeper) look(ctx context.Context) (v view, err error) {
 	return v, err
 }
 
-// sweep judges every archive. One that fails does not hold up the others.
+// sweep decides on every archive. A failure for one does not hold up the others.
 func (k *Keeper) sweep(ctx context.Context, v view) (failure error) {
 	postponed := map[string]bool{}
 	for _, id := range v.ids {
-		judged, err := k.judge(ctx, v, id)
+		decided, err := k.decide(ctx, v, id)
 		if err != nil {
 			failure = err
 		}
-		if !judged || err != nil {
+		if !decided || err != nil {
 			postponed[id] = true
 		}
 		delete(v.marks, id)
@@ -106,7 +108,7 @@ func (k *Keeper) sweep(ctx context.Context, v view) (failure error) {
 	k.mu.Lock()
 	for id, waiting := range k.releases {
 		if waiting.at.Before(v.begun) && !postponed[id] {
-			close(waiting.judged)
+			close(waiting.decided)
 			delete(k.releases, id)
 		}
 	}
@@ -119,8 +121,8 @@ func (k *Keeper) sweep(ctx context.Context, v view) (failure error) {
 	return failure
 }
 
-// judge keeps, marks or deletes one archive, or leaves it to the next sweep.
-func (k *Keeper) judge(ctx context.Context, v view, id string) (judged bool, err error) {
+// decide keeps, marks or erases one archive. It reports false if it leaves the decision to the next sweep.
+func (k *Keeper) decide(ctx context.Context, v view, id string) (decided bool, err error) {
 	marks := v.marks[id]
 	k.mu.Lock()
 	seen := k.known[id].named
@@ -128,7 +130,8 @@ func (k *Keeper) judge(ctx context.Context, v view, id string) (judged bool, err
 	waiting := k.releases[id]
 	releasedHere := waiting != nil && waiting.unmarked && waiting.at.Before(v.begun)
 	k.mu.Unlock()
-	// A sighting may be of an object that is newer than the lists, or come from a watch that lags.
+	// If a watch has shown the archive as named since the sweep began, either that object is newer than the lists, or
+	// the watch lags. Only another sweep can tell.
 	if time.Since(v.ended) > maxViewAge || !v.named[id] && seen.After(v.begun) {
 		k.sweepSoon()
 		return false, nil
@@ -143,9 +146,9 @@ func (k *Keeper) judge(ctx context.Context, v view, id string) (judged bool, err
 		}
 	}
 	switch {
-	case slices.ContainsFunc(marks, func(m mark) bool { return m.kind == released }):
-	case releasedHere, v.short && k.ledger.abandoned(id):
-	case !since.After(seen):
+	case slices.ContainsFunc(marks, func(m mark) bool { return m.kind == released }): // erase it
+	case releasedHere, v.lowDisk && k.quotas.abandoned(id): // erase it
+	case !since.After(seen): // it has no mark, or was named after the last: the retention starts now
 		if err := k.mark(ctx, id, unnamed); err != nil {
 			return true, err
 		}
@@ -153,22 +156,27 @@ func (k *Keeper) judge(ctx context.Context, v view, id string) (judged bool, err
 	case v.begun.Sub(since) < k.retention:
 		return true, nil
 	}
-	if err := unlessGone(k.Delete(ctx, id)); err != nil {
+	if err := ignoreNotFound(k.Delete(ctx, id)); err != nil {
 		return true, err
 	}
 	k.log.Debug("deleted an archive that nothing names", "since", since)
 	return true, k.unmark(ctx, marks)
 }
 
-// saveSightings removes the marks of archives that have been named since, which the next process could not know.
+// saveSightings runs at shutdown. It removes each "unnamed" mark of an archive that a watch has shown as named since.
+// The next process would not know that, and would count the retention from the old mark.
 func (k *Keeper) saveSightings(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWrites)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 	defer cancel()
 	all, err := k.marks(ctx)
 	var outdated []mark
 	k.mu.Lock()
 	for id, marks := range all {
-		outdated = append(outdated, slices.DeleteFunc(marks, func(m mark) bool { return m.kind != unnamed || m.at.After(k.known[id].named) })...)
+		for _, m := range marks {
+			if m.kind == unnamed && !m.at.After(k.known[id].named) {
+				outdated = append(outdated, m)
+			}
+		}
 	}
 	k.mu.Unlock()
 	if err == nil {

@@ -14,9 +14,10 @@ const (
 	watchLag = 2 * time.Second
 )
 
-// Holding is what one Package or FunctionSettings keeps. That of a deleted object has only Namespace and Object.
+// Holding is the code that one Package or FunctionSettings holds. For a deleted object only Namespace and Object are
+// set.
 type Holding struct {
-	// Object tells it from the others of its namespace.
+	// Object identifies the object within its namespace.
 	Namespace, Object string
 	IDs               []string
 	// Inline is the size of the code in the object itself.
@@ -25,15 +26,17 @@ type Holding struct {
 	Managed bool
 }
 
-// ledger counts each namespace's bytes. It is rebuilt from the watches at every start, and each change costs the
-// same however much the namespace has. A namespace with nothing has no account.
-type ledger struct {
+// quotaTracker counts the bytes that each namespace stores. It is rebuilt from the watches at every start. The cost of
+// a change does not grow with what the namespace has, and a namespace that stores nothing has no account.
+type quotaTracker struct {
+	// mu guards both maps, and every account and charge.
 	mu       sync.Mutex
 	accounts map[string]*account
-	// charges has, for each archive, those of the accounts that hold it: as a rule, one.
+	// charges has, for each archive, its charge in each account that holds it. As a rule that is one.
 	charges map[string][]*charge
 }
 
+// account is the storage that one namespace uses.
 type account struct {
 	namespace string
 	objects   map[string]Holding
@@ -41,10 +44,19 @@ type account struct {
 	// used is the sum of inline code, uploads under way, and the charges that are not unused.
 	// unusedBytes is the sum of the other charges.
 	used, unusedBytes int64
-	uploading         int
+	// uploading counts the uploads under way.
+	uploading int
 
-	// These index some of the charges, so that nothing has to go through them all.
-	unsized, uploads, unused, releasing map[string]*charge
+	// The maps below index some of the charges, so that no operation has to go through them all.
+
+	// unsized are archives whose size has not been read yet.
+	unsized map[string]*charge
+	// uploads are new archives that no object has named yet. They count as used for uploadGrace.
+	uploads map[string]*charge
+	// unused are archives that no object names, and that wait to be erased.
+	unused map[string]*charge
+	// releasing are archives that were just released, while the watches still show an object that names them.
+	releasing map[string]*charge
 }
 
 // charge is one archive in one account. Unless an object names it, it is among the uploads or the unused.
@@ -52,86 +64,90 @@ type charge struct {
 	account *account
 	id      string
 	size    int64
-	names   int
+	// references counts the references to the archive from the account's objects.
+	references int
+	// managed is set if the console stored or last named the archive.
 	managed bool
 	// since is when it was added, released, or became unused.
 	since time.Time
 }
 
-func newLedger() *ledger {
-	return &ledger{accounts: map[string]*account{}, charges: map[string][]*charge{}}
+func newQuotaTracker() *quotaTracker {
+	return &quotaTracker{accounts: map[string]*account{}, charges: map[string][]*charge{}}
 }
 
-func (l *ledger) accountLocked(namespace string) *account {
-	a := l.accounts[namespace]
+func (qt *quotaTracker) accountLocked(namespace string) *account {
+	a := qt.accounts[namespace]
 	if a == nil {
 		a = &account{
 			namespace: namespace, objects: map[string]Holding{}, charges: map[string]*charge{},
 			unsized: map[string]*charge{}, uploads: map[string]*charge{},
 			unused: map[string]*charge{}, releasing: map[string]*charge{},
 		}
-		l.accounts[namespace] = a
+		qt.accounts[namespace] = a
 	}
 	return a
 }
 
-func (l *ledger) closeIfEmptyLocked(a *account) {
+func (qt *quotaTracker) closeIfEmptyLocked(a *account) {
 	if len(a.objects)+len(a.charges)+a.uploading == 0 {
-		delete(l.accounts, a.namespace)
+		delete(qt.accounts, a.namespace)
 	}
 }
 
-func (l *ledger) addLocked(a *account, id string) *charge {
+func (qt *quotaTracker) addLocked(a *account, id string) *charge {
 	c := &charge{account: a, id: id, since: time.Now()}
-	a.charges[id], a.unsized[id] = c, c
-	l.charges[id] = append(l.charges[id], c)
+	a.charges[id] = c
+	a.unsized[id] = c
+	qt.charges[id] = append(qt.charges[id], c)
 	return c
 }
 
-func (l *ledger) removeLocked(c *charge) {
-	c.resize(0)
+func (qt *quotaTracker) removeLocked(c *charge) {
+	c.resizeLocked(0)
 	a := c.account
 	for _, index := range []map[string]*charge{a.charges, a.uploads, a.unused, a.releasing} {
 		delete(index, c.id)
 	}
-	l.charges[c.id] = slices.DeleteFunc(l.charges[c.id], func(other *charge) bool { return other == c })
-	if len(l.charges[c.id]) == 0 {
-		delete(l.charges, c.id)
+	qt.charges[c.id] = slices.DeleteFunc(qt.charges[c.id], func(other *charge) bool { return other == c })
+	if len(qt.charges[c.id]) == 0 {
+		delete(qt.charges, c.id)
 	}
 }
 
-// total returns the sum that the charge is part of.
-func (c *charge) total() *int64 {
+// totalLocked returns the sum that the charge is part of.
+func (c *charge) totalLocked() *int64 {
 	if c.account.unused[c.id] != nil {
 		return &c.account.unusedBytes
 	}
 	return &c.account.used
 }
 
-func (c *charge) resize(size int64) {
-	*c.total() += size - c.size
+func (c *charge) resizeLocked(size int64) {
+	*c.totalLocked() += size - c.size
 	c.size = size
 	delete(c.account.unsized, c.id)
 }
 
-func (c *charge) setUnused(unused bool) {
+func (c *charge) setUnusedLocked(unused bool) {
 	a := c.account
-	*c.total() -= c.size
+	*c.totalLocked() -= c.size
 	delete(a.uploads, c.id)
 	delete(a.unused, c.id)
 	if unused {
 		delete(a.releasing, c.id)
-		a.unused[c.id], c.since = c, time.Now()
+		a.unused[c.id] = c
+		c.since = time.Now()
 	}
-	*c.total() += c.size
+	*c.totalLocked() += c.size
 }
 
-// hold replaces what an object keeps. It reports whether an archive of the console's has lost its last name.
-func (l *ledger) hold(now Holding) (abandoned bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	a := l.accountLocked(now.Namespace)
-	defer l.closeIfEmptyLocked(a)
+// hold replaces what an object holds. It reports whether an archive of the console's has lost its last reference.
+func (qt *quotaTracker) hold(now Holding) (abandoned bool) {
+	qt.mu.Lock()
+	defer qt.mu.Unlock()
+	a := qt.accountLocked(now.Namespace)
+	defer qt.closeIfEmptyLocked(a)
 	before := a.objects[now.Object]
 	a.objects[now.Object] = now
 	if len(now.IDs) == 0 && now.Inline == 0 {
@@ -141,21 +157,21 @@ func (l *ledger) hold(now Holding) (abandoned bool) {
 	for _, id := range now.IDs {
 		c := a.charges[id]
 		if c == nil {
-			c = l.addLocked(a, id)
+			c = qt.addLocked(a, id)
 		}
-		c.names++
-		c.setUnused(false)
+		c.references++
+		c.setUnusedLocked(false)
 	}
 	for _, id := range before.IDs {
 		c := a.charges[id]
-		c.names--
+		c.references--
 		switch {
-		case c.names > 0:
-		case c.size == 0: // so that made-up ids take no room
-			l.removeLocked(c)
+		case c.references > 0:
+		case c.size == 0: // so that made-up ids take no memory
+			qt.removeLocked(c)
 		default:
 			c.managed = before.Managed
-			c.setUnused(true)
+			c.setUnusedLocked(true)
 			abandoned = abandoned || c.managed
 		}
 	}
@@ -165,152 +181,162 @@ func (l *ledger) hold(now Holding) (abandoned bool) {
 // balance is an account at one moment.
 type balance struct {
 	used, unused int64
-	// unsized are archives that count as empty until setSize.
+	// unsized are archives that count as empty until setSize is called.
 	unsized []string
 	// lagging is set while the watches still show an object that names an archive which has just been released.
 	lagging bool
 }
 
-func (l *ledger) balance(namespace string) (b balance) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	a := l.accounts[namespace]
+func (qt *quotaTracker) balance(namespace string) (b balance) {
+	qt.mu.Lock()
+	defer qt.mu.Unlock()
+	a := qt.accounts[namespace]
 	if a == nil {
 		return b
 	}
-	a.expire()
+	a.expireLocked()
 	return balance{a.used, a.unusedBytes, slices.Collect(maps.Keys(a.unsized)), len(a.releasing) > 0}
 }
 
-func (a *account) expire() {
+// expireLocked ends the grace of old uploads, and the wait for watches that never showed a release.
+func (a *account) expireLocked() {
 	for _, c := range a.uploads {
 		if time.Since(c.since) > uploadGrace {
-			c.setUnused(true)
+			c.setUnusedLocked(true)
 		}
 	}
 	maps.DeleteFunc(a.releasing, func(_ string, c *charge) bool { return time.Since(c.since) > watchLag })
 }
 
-// sizes returns those of the archives that the namespace holds, and tells nothing of others.
-func (l *ledger) sizes(namespace string, ids []string) map[string]int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+// sizes returns the sizes of those archives that the namespace holds. It reveals nothing about the others.
+func (qt *quotaTracker) sizes(namespace string, ids []string) map[string]int64 {
+	qt.mu.Lock()
+	defer qt.mu.Unlock()
 	sizes := map[string]int64{}
 	for _, id := range ids {
-		if a := l.accounts[namespace]; a != nil && a.charges[id] != nil {
+		if a := qt.accounts[namespace]; a != nil && a.charges[id] != nil {
 			sizes[id] = a.charges[id].size
 		}
 	}
 	return sizes
 }
 
-// reserve counts an upload from before its first byte. done takes the archive's id, or "" if it was not stored.
-func (l *ledger) reserve(q Quota, size int64) (done func(id string), err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	a := l.accountLocked(q.Namespace)
-	defer l.closeIfEmptyLocked(a)
+// reserve charges an upload before its first byte, or refuses it. Call done with the archive's id, or with "" if it was
+// not stored.
+func (qt *quotaTracker) reserve(q Quota, size int64) (done func(id string), err error) {
+	qt.mu.Lock()
+	defer qt.mu.Unlock()
+	a := qt.accountLocked(q.Namespace)
+	defer qt.closeIfEmptyLocked(a)
 	if err := q.Check(a.used, size); err != nil {
 		return nil, err
 	}
 	a.used += size
 	a.uploading++
 	return func(id string) {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		defer l.closeIfEmptyLocked(a)
+		qt.mu.Lock()
+		defer qt.mu.Unlock()
+		defer qt.closeIfEmptyLocked(a)
 		a.used -= size
 		a.uploading--
 		if id != "" {
-			c := l.addLocked(a, id)
-			a.uploads[id], c.managed = c, true
-			c.resize(size)
+			c := qt.addLocked(a, id)
+			a.uploads[id] = c
+			c.managed = true
+			c.resizeLocked(size)
 		}
 	}, nil
 }
 
-// release stops counting an upload that was never named, and notes that the watches are about to free any other.
-func (l *ledger) release(id string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, c := range l.charges[id] {
-		if c.names == 0 {
-			c.setUnused(true)
+// release stops counting an archive that no object names. If one still does, it notes that the watches are about to
+// show that object's change.
+func (qt *quotaTracker) release(id string) {
+	qt.mu.Lock()
+	defer qt.mu.Unlock()
+	for _, c := range qt.charges[id] {
+		if c.references == 0 {
+			c.setUnusedLocked(true)
 		} else {
-			c.account.releasing[id], c.since = c, time.Now()
+			c.account.releasing[id] = c
+			c.since = time.Now()
 		}
 	}
 }
 
-// setSize takes 0 for an archive that does not exist.
-func (l *ledger) setSize(id string, size int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, c := range slices.Clone(l.charges[id]) {
-		l.setSizeLocked(c, size)
+// setSize records an archive's size, which is 0 if the archive does not exist.
+func (qt *quotaTracker) setSize(id string, size int64) {
+	qt.mu.Lock()
+	defer qt.mu.Unlock()
+	for _, c := range slices.Clone(qt.charges[id]) {
+		qt.setSizeLocked(c, size)
 	}
 }
 
-func (l *ledger) setSizeLocked(c *charge, size int64) {
-	c.resize(size)
-	if size == 0 && c.names == 0 {
-		l.removeLocked(c)
-		l.closeIfEmptyLocked(c.account)
+func (qt *quotaTracker) setSizeLocked(c *charge, size int64) {
+	c.resizeLocked(size)
+	if size == 0 && c.references == 0 {
+		qt.removeLocked(c)
+		qt.closeIfEmptyLocked(c.account)
 	}
 }
 
-// restored has an archive that an import has stored measured again, and kept for the objects that are to come.
-func (l *ledger) restored(id string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, c := range l.charges[id] {
-		c.account.unsized[id], c.managed = c, false
+// restored notes that an import has stored an archive. Its size is read again, and it does not count as abandoned,
+// because the objects that name it are yet to be imported.
+func (qt *quotaTracker) restored(id string) {
+	qt.mu.Lock()
+	defer qt.mu.Unlock()
+	for _, c := range qt.charges[id] {
+		c.account.unsized[id] = c
+		c.managed = false
 	}
 }
 
-// listed applies a listing of the store, which shows what other replicas have stored and erased.
-func (l *ledger) listed(begun time.Time, sizeOf func(id string) int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, a := range l.accounts {
-		a.expire()
+// listed applies a listing of the bucket, which shows what other replicas have stored and erased. An archive that is
+// missing from it is kept if its charge is newer than the listing's start.
+func (qt *quotaTracker) listed(begun time.Time, sizeOf func(id string) int64) {
+	qt.mu.Lock()
+	defer qt.mu.Unlock()
+	for _, a := range qt.accounts {
+		a.expireLocked()
 		for _, c := range a.charges {
 			if size := sizeOf(c.id); size > 0 || c.since.Before(begun) {
-				l.setSizeLocked(c, size)
+				qt.setSizeLocked(c, size)
 			}
 		}
 	}
 }
 
-// abandoned reports whether the console stored or named the archive, and nothing has a use for it now.
-func (l *ledger) abandoned(id string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+// abandoned reports whether the console stored or named the archive, and every account that has it counts it as unused.
+func (qt *quotaTracker) abandoned(id string) bool {
+	qt.mu.Lock()
+	defer qt.mu.Unlock()
 	wanted := func(c *charge) bool { return !c.managed || c.account.unused[id] == nil }
-	return len(l.charges[id]) > 0 && !slices.ContainsFunc(l.charges[id], wanted)
+	return len(qt.charges[id]) > 0 && !slices.ContainsFunc(qt.charges[id], wanted)
 }
 
-// oldestUnused returns the unused archives that must go for the rest to take no more than keep bytes.
-// It stops counting those that another namespace names, since no sweep would erase them.
-func (l *ledger) oldestUnused(namespace string, keep int64) (ids []string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	a := l.accounts[namespace]
+// oldestUnused returns the unused archives, oldest first, that must be erased for the rest to take at most keep bytes.
+// It drops the charges for those that another namespace names, since no sweep would erase them.
+func (qt *quotaTracker) oldestUnused(namespace string, keep int64) (ids []string) {
+	qt.mu.Lock()
+	defer qt.mu.Unlock()
+	a := qt.accounts[namespace]
 	if a == nil {
 		return nil
 	}
 	for id, c := range a.unused {
-		if slices.ContainsFunc(l.charges[id], func(other *charge) bool { return other.names > 0 }) {
-			l.removeLocked(c)
+		if slices.ContainsFunc(qt.charges[id], func(other *charge) bool { return other.references > 0 }) {
+			qt.removeLocked(c)
 		}
 	}
-	l.closeIfEmptyLocked(a)
+	qt.closeIfEmptyLocked(a)
 	left := a.unusedBytes
-	for _, c := range slices.SortedFunc(maps.Values(a.unused), func(x, y *charge) int { return x.since.Compare(y.since) }) {
+	byAge := func(x, y *charge) int { return x.since.Compare(y.since) }
+	for _, c := range slices.SortedFunc(maps.Values(a.unused), byAge) {
 		if left <= keep {
 			break
 		}
-		ids, left = append(ids, c.id), left-c.size
+		ids = append(ids, c.id)
+		left -= c.size
 	}
 	return ids
 }

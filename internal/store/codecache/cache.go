@@ -25,8 +25,8 @@ import (
 // PackedName is the file in an entry of a packed cache.
 const PackedName = "archive"
 
-// ErrOutdated means that the Package is no longer the one that was asked for.
-// The watch is about to say so.
+// ErrOutdated means that the Package has changed or gone since the caller's cache showed it. The caller's watch is
+// about to deliver that change.
 var ErrOutdated = errors.New("the package has changed")
 
 // Ref names one version of a Package's deployment archive.
@@ -39,46 +39,52 @@ type Ref struct {
 	Layout unzip.Layout
 }
 
-// Cache keeps unpacked deployments, apart for each tenant.
+// Cache keeps unpacked deployment archives on the disk. Tenants share no entry.
 //
-// A miss always reads the Package from the API server. So a namespace made again
-// cannot run its forerunner's code, however far the watches lag.
+// A miss always reads the Package from the API server. So a namespace that is made again cannot run the code of the
+// earlier one with its name, however far the watches lag.
 type Cache struct {
 	packed  bool
 	dir     string
 	reader  client.Reader
 	fetcher *Fetcher
 
+	// mu guards the fields below, every share, and the users, share, footprint and idle of every Entry. It is never
+	// held while files are written or deleted.
 	mu      sync.Mutex
 	entries map[cacheKey]*Entry
 	shares  map[types.UID]*share
-	made    int
-	// These are sums over the entries that nothing uses, and over those that are being unpacked.
-	idleEntries, idleBytes, unwritten int64
+	// made counts the entries ever made, to name their directories.
+	made int
+	// idleEntries and idleBytes are sums over the entries that nothing uses.
+	idleEntries, idleBytes int64
+	// unwritten is the footprint of the entries that are being unpacked.
+	unwritten int64
 }
 
 type cacheKey struct {
 	tenant types.UID
 	ref    Ref
-	// limits are those that the code was admitted under.
+	// limits are part of the key, so that the archive is checked again when the tenant's plan changes.
 	limits plan.Archives
 }
 
 // Entry is one unpacked archive.
 type Entry struct {
-	// Dir is its name in the cache's directory.
+	// Dir is the name of the entry's directory, within the cache's.
 	Dir string
 	unzip.Contents
 
-	key    cacheKey
+	key cacheKey
+	// filled is closed when unpacking has ended. err and Contents are set before that.
 	filled chan struct{}
 	cancel context.CancelFunc
 	err    error
 	users  int
 	share  *share
-	// footprint is what it takes of the disk.
+	// footprint is how many bytes of the disk the entry takes.
 	footprint int64
-	// idle is its place in its share's list, while nothing uses it.
+	// idle is the entry's element in its share's idle list, or nil while it is in use.
 	idle *list.Element
 }
 
@@ -105,20 +111,21 @@ func NewCache(opts Options) (*Cache, error) {
 // Dir returns the directory that holds the entries.
 func (c *Cache) Dir() string { return c.dir }
 
-// Acquire returns the code, which stays on disk until Release.
+// Acquire returns the code, and unpacks it first on a miss. It stays on the disk until Release.
 func (c *Cache) Acquire(ctx context.Context, t tenant.Tenant, ref Ref) (*Entry, error) {
 	c.mu.Lock()
 	key := cacheKey{t.UID, ref, c.fetcher.limits(t)}
 	e := c.entries[key]
 	if e == nil {
 		c.made++
-		// Not the caller's context: others may come to wait for the same entry.
+		// Unpacking does not end with the caller's context, because others may come to wait for the same entry.
 		filling, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		e = &Entry{Dir: strconv.Itoa(c.made), key: key, filled: make(chan struct{}), cancel: cancel}
 		if c.shares[t.UID] == nil {
 			c.shares[t.UID] = &share{}
 		}
-		c.entries[key], e.share = e, c.shares[t.UID]
+		c.entries[key] = e
+		e.share = c.shares[t.UID]
 		e.share.entries++
 		go func() {
 			defer close(e.filled)
@@ -147,7 +154,8 @@ func (c *Cache) fill(ctx context.Context, t tenant.Tenant, e *Entry) error {
 	ref := e.key.ref
 	var pkg fissionv1.Package
 	err := c.reader.Get(ctx, client.ObjectKey{Namespace: t.Name, Name: ref.Package}, &pkg)
-	if apierrors.IsNotFound(err) || (err == nil && (pkg.UID != ref.UID || pkg.Spec.Deployment.Digest() != ref.Digest)) {
+	changed := err == nil && (pkg.UID != ref.UID || pkg.Spec.Deployment.Digest() != ref.Digest)
+	if apierrors.IsNotFound(err) || changed {
 		return ErrOutdated
 	}
 	if err != nil {
@@ -159,7 +167,7 @@ func (c *Cache) fill(ctx context.Context, t tenant.Tenant, e *Entry) error {
 	}
 	limits := e.key.limits
 	if _, stored := blobs.ID(pkg.Spec.Deployment.URL); stored && pkg.BuiltFrom() != "" {
-		limits = plan.Archives{} // they are for what a tenant sends, and a build adds its dependencies
+		limits = plan.Archives{} // the plan's limits are for what a tenant sends, and a build adds its dependencies
 	}
 	return c.fetcher.readWithin(ctx, t, &pkg.Spec.Deployment, limits, func(content *io.SectionReader) error {
 		if c.packed {
@@ -170,7 +178,8 @@ func (c *Cache) fill(ctx context.Context, t tenant.Tenant, e *Entry) error {
 			return err
 		}
 		defer written()
-		if e.Contents, err = unzip.Unpack(content, dir, ref.Layout); err != nil {
+		e.Contents, err = unzip.Unpack(content, dir, ref.Layout)
+		if err != nil {
 			return err
 		}
 		return datadir.MakeReadable(dir)

@@ -53,7 +53,8 @@ func TestTheCacheGivesAStoredArchiveOnlyForItsSum(t *testing.T) {
 	owners := fissionv1.Archive{URL: blobs.URL(id), Checksum: fissionv1.Checksum{Sum: strings.ToUpper(sum)}}
 	read := func(uid types.UID, deployment fissionv1.Archive, digest string) string {
 		api.deployment = deployment
-		entry, err := cache.Acquire(t.Context(), tenant.Tenant{Name: "t", UID: uid}, codecache.Ref{Package: "p", Digest: digest, Layout: unzip.Layout{FileName: "f"}})
+		ref := codecache.Ref{Package: "p", Digest: digest, Layout: unzip.Layout{FileName: "f"}}
+		entry, err := cache.Acquire(t.Context(), tenant.Tenant{Name: "t", UID: uid}, ref)
 		if err != nil {
 			return err.Error()
 		}

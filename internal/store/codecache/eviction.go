@@ -20,27 +20,27 @@ const (
 	maxIdleEntries = 2000
 )
 
-// trimPeriod is how often the cache looks at the disk, which other writers fill too.
+// trimPeriod is how often the cache checks the disk's free space, which other writers use up too.
 const trimPeriod = time.Second
 
 // share is one tenant's part of the cache. It exists while the tenant has an entry.
 type share struct {
 	entries int
-	// bytes is the footprint of all its entries, and idleBytes of those in idle.
+	// bytes is the footprint of all its entries, and idleBytes that of the entries in idle.
 	bytes, idleBytes int64
 	// idle has the entries that nothing uses, the least recently used first.
 	idle list.List
 }
 
-// Run gives up idle code as the disk fills, until ctx ends.
+// Run evicts idle code whenever the disk is low on space, until ctx ends.
 func (c *Cache) Run(ctx context.Context) {
 	for lifecycle.Sleep(ctx, trimPeriod) {
 		c.trim(datadir.Shortfall(c.dir))
 	}
 }
 
-// trim evicts idle entries until it has freed some bytes and the rest are within the bounds.
-// The tenant that has the most of what is short gives way first.
+// trim evicts idle entries until it has freed the given bytes, and the rest are within maxIdleBytes and maxIdleEntries.
+// It evicts from the tenant that has the most bytes, or the most entries if only their number is too high.
 func (c *Cache) trim(bytes int64) {
 	var gone []*Entry
 	c.mu.Lock()
@@ -60,7 +60,7 @@ func (c *Cache) trim(bytes int64) {
 	c.erase(gone)
 }
 
-// largestLocked picks among the tenants that have an idle entry.
+// largestLocked returns the largest share by a measure, among those that have an idle entry, or nil.
 func (c *Cache) largestLocked(measure func(*share) int64) (largest *share) {
 	for _, s := range c.shares {
 		if s.idle.Len() > 0 && (largest == nil || measure(s) > measure(largest)) {
@@ -70,8 +70,8 @@ func (c *Cache) largestLocked(measure func(*share) int64) (largest *share) {
 	return largest
 }
 
-// bound returns the most that a tenant's entries may take, or 0 for no limit. During an update, the code of two
-// versions is in use.
+// bound returns the most bytes that a tenant's entries may take, or 0 for no limit. It is twice what the plan suggests,
+// because two versions of the code are in use during an update.
 func (c *Cache) bound(t tenant.Tenant) int64 {
 	quota := c.fetcher.Quota(t).Limit
 	if quota == 0 {
@@ -80,7 +80,8 @@ func (c *Cache) bound(t tenant.Tenant) int64 {
 	return 2 * max(quota, unzip.LimitsOf(c.fetcher.limits(t)).Unpacked)
 }
 
-// reserve finds room for an entry before it is unpacked. written ends the reservation on the disk.
+// reserve finds disk space for an entry before it is unpacked, and evicts others if need be. Call written once the
+// files are on the disk, or have failed.
 func (c *Cache) reserve(t tenant.Tenant, e *Entry, size int64) (written func(), err error) {
 	if err := c.fitShare(e, size, c.bound(t)); err != nil {
 		return nil, err
@@ -110,7 +111,8 @@ func (c *Cache) reserve(t tenant.Tenant, e *Entry, size int64) (written func(), 
 	}
 }
 
-// evictFor frees one idle entry of the largest tenant, unless that has less than the tenant of e.
+// evictFor evicts one idle entry of the largest tenant, unless that is smaller than e's tenant. It reports whether it
+// did.
 func (c *Cache) evictFor(e *Entry) bool {
 	var gone []*Entry
 	c.mu.Lock()
@@ -123,7 +125,7 @@ func (c *Cache) evictFor(e *Entry) bool {
 	return len(gone) > 0
 }
 
-// fitShare charges an entry to its tenant, whose own idle entries make way for it.
+// fitShare charges an entry to its tenant, and evicts that tenant's own idle entries to stay within bound.
 func (c *Cache) fitShare(e *Entry, size, bound int64) error {
 	var gone []*Entry
 	defer func() { c.erase(gone) }()
@@ -131,8 +133,9 @@ func (c *Cache) fitShare(e *Entry, size, bound int64) error {
 	defer c.mu.Unlock()
 	s := e.share
 	if inUse := s.bytes - s.idleBytes; bound > 0 && inUse > 0 && inUse+size > bound {
-		return fmt.Errorf("the tenant's running functions have %d MiB of unpacked code, and %d MiB more would pass the "+
-			"limit of %d MiB, which follows from its quota of storage; make the code smaller, or ask the operator for more",
+		return fmt.Errorf("the tenant's running functions have %d MiB of unpacked code, "+
+			"and %d MiB more would pass the limit of %d MiB, which follows from its quota of storage; "+
+			"make the code smaller, or ask the operator for more",
 			inUse>>20, size>>20, bound>>20)
 	}
 	for bound > 0 && s.bytes+size > bound && s.idle.Len() > 0 {
@@ -152,7 +155,8 @@ func (c *Cache) setIdleLocked(e *Entry, idle bool) {
 		e.idle = e.share.idle.PushBack(e)
 	} else {
 		e.share.idle.Remove(e.idle)
-		e.idle, sign = nil, -1
+		e.idle = nil
+		sign = -1
 	}
 	c.idleEntries += sign
 	c.idleBytes += sign * e.footprint
@@ -169,6 +173,7 @@ func (c *Cache) removeLocked(e *Entry) *Entry {
 	return e
 }
 
+// unchargeLocked takes an entry off its tenant's share. It is safe to repeat.
 func (c *Cache) unchargeLocked(e *Entry) {
 	if e.share == nil {
 		return
@@ -181,12 +186,13 @@ func (c *Cache) unchargeLocked(e *Entry) {
 	e.share = nil
 }
 
-// erase deletes the files of removed entries. One that was still being filled counts until that has stopped.
+// erase deletes the files of removed entries, and must be called without c.mu. An entry that was still being unpacked
+// stays charged to its tenant until that has stopped.
 func (c *Cache) erase(gone []*Entry) {
 	for _, e := range gone {
 		e.cancel()
 		<-e.filled
-		_ = os.RemoveAll(filepath.Join(c.dir, e.Dir)) // the whole cache goes at the next start
+		_ = os.RemoveAll(filepath.Join(c.dir, e.Dir)) // the whole cache is deleted at the next start
 		c.mu.Lock()
 		c.unchargeLocked(e)
 		c.mu.Unlock()

@@ -1,9 +1,13 @@
 package codecache_test
 
 import (
+	"archive/zip"
+	"bytes"
+	"compress/flate"
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"strings"
@@ -44,11 +48,39 @@ func (z *zips) Get(_ context.Context, key client.ObjectKey, into client.Object, 
 	return nil
 }
 
+// zipOfZeros returns a zip of one file. It compresses a single mebibyte and repeats the result, because compressing
+// them all takes seconds under the race detector.
+func zipOfZeros(t *testing.T, name string, mebibytes int) []byte {
+	zeros := make([]byte, 1<<20)
+	var block bytes.Buffer
+	compressor, err := flate.NewWriter(&block, flate.BestSpeed)
+	testenv.Must(t, err)
+	_, err = compressor.Write(zeros)
+	testenv.Must(t, errors.Join(err, compressor.Flush()))
+	repeated := bytes.Repeat(block.Bytes(), mebibytes-1)
+	testenv.Must(t, compressor.Close())
+	compressed := append(repeated, block.Bytes()...)
+
+	header := &zip.FileHeader{
+		Name: name, Method: zip.Deflate, CompressedSize64: uint64(len(compressed)), UncompressedSize64: uint64(mebibytes) << 20,
+	}
+	for range mebibytes {
+		header.CRC32 = crc32.Update(header.CRC32, crc32.IEEETable, zeros)
+	}
+	var out bytes.Buffer
+	archive := zip.NewWriter(&out)
+	file, err := archive.CreateRaw(header)
+	testenv.Must(t, err)
+	_, err = file.Write(compressed)
+	testenv.Must(t, errors.Join(err, archive.Close()))
+	return out.Bytes()
+}
+
 func (z *zips) acquire(owner, name string, mebibytes int) (*codecache.Entry, error) {
-	zip := fissionv1.Archive{Literal: testenv.Zip(z.t, map[string]string{name: strings.Repeat("0", mebibytes<<20)})}
-	z.made[name] = zip
+	archive := fissionv1.Archive{Literal: zipOfZeros(z.t, name, mebibytes)}
+	z.made[name] = archive
 	t := tenant.Tenant{Name: owner, UID: types.UID(owner), Plan: plan.Standard}
-	return z.cache.Acquire(z.t.Context(), t, codecache.Ref{Package: name, Digest: zip.Digest()})
+	return z.cache.Acquire(z.t.Context(), t, codecache.Ref{Package: name, Digest: archive.Digest()})
 }
 
 func (z *zips) mustAcquire(owner, name string, mebibytes int) *codecache.Entry {
@@ -74,11 +106,11 @@ func TestATenantsUnpackedCodeIsBounded(t *testing.T) {
 	z.cache.Release(first)
 	third := z.mustAcquire("greedy", "c", 4)
 	if z.has(first) || !z.has(second) || !z.has(third) || !z.has(neighbour) {
-		t.Error("only the tenant's own idle code should have made way")
+		t.Error("only the tenant's own idle code should have been evicted")
 	}
 }
 
-func TestTheLargestUserOfAFillingDiskGivesWay(t *testing.T) {
+func TestTheLargestUserOfAFillingDiskIsEvicted(t *testing.T) {
 	testenv.OnOwnDisk(t, 320, func(disk string) {
 		z := newZips(t, disk, "plans: {}")
 		older := z.mustAcquire("modest", "m", 2)
@@ -93,7 +125,7 @@ func TestTheLargestUserOfAFillingDiskGivesWay(t *testing.T) {
 		z.cache.Release(running)
 		next := z.mustAcquire("greedy", "b", 70)
 		if z.has(running) || !z.has(older) {
-			t.Error("the largest user's idle code should have made way, and not the oldest")
+			t.Error("the largest user's idle code should have been evicted, and not the oldest")
 		}
 
 		z.cache.Release(next)

@@ -1,4 +1,7 @@
-// Package codecache gets a Package's archives onto the disk.
+// Package codecache fetches a Package's archives, and keeps them unpacked on the disk for instances to run.
+//
+// An archive is used only once it matches its checksum, if it has one, and the limits of the tenant's plan. When the
+// disk runs short, idle code of the largest tenant is evicted first. Code in use is never evicted.
 package codecache
 
 import (
@@ -34,16 +37,18 @@ type Store interface {
 // Fetcher reads archives from wherever a Package says they are.
 type Fetcher struct {
 	Store Store
-	// Dialer gives a tenant's way out. A URL is fetched under the tenant's own rules.
+	// Dialer returns the dialer that enforces a tenant's network rules. A URL is fetched through it.
 	Dialer func(tenant.Tenant) egress.Dial
-	// Plans give the limits of a tenant's archives. With nil, there are only those of any archive.
+	// Plans give the limits of a tenant's archives. With nil, only the limits for all archives apply.
 	Plans *tenant.Plans
 	// Scratch is a directory for downloads.
 	Scratch string
 }
 
 // Read calls use with the content of an archive, once that is known to match its checksum and the tenant's plan.
-func (f *Fetcher) Read(ctx context.Context, t tenant.Tenant, a *fissionv1.Archive, use func(*io.SectionReader) error) error {
+func (f *Fetcher) Read(
+	ctx context.Context, t tenant.Tenant, a *fissionv1.Archive, use func(*io.SectionReader) error,
+) error {
 	return f.readWithin(ctx, t, a, f.limits(t), use)
 }
 
@@ -54,7 +59,7 @@ func (f *Fetcher) limits(t tenant.Tenant) plan.Archives {
 	return f.Plans.Of(t).Archives
 }
 
-// Quota returns what the tenant's archives are stored under.
+// Quota returns the quota that the tenant's uploads are charged to.
 func (f *Fetcher) Quota(t tenant.Tenant) blobs.Quota {
 	q := blobs.Quota{Namespace: t.Name}
 	if f.Plans != nil {
@@ -63,7 +68,10 @@ func (f *Fetcher) Quota(t tenant.Tenant) blobs.Quota {
 	return q
 }
 
-func (f *Fetcher) readWithin(ctx context.Context, t tenant.Tenant, a *fissionv1.Archive, allowed plan.Archives, use func(*io.SectionReader) error) error {
+func (f *Fetcher) readWithin(
+	ctx context.Context, t tenant.Tenant, a *fissionv1.Archive, allowed plan.Archives,
+	use func(*io.SectionReader) error,
+) error {
 	limits := unzip.LimitsOf(allowed)
 	checked := func(content *io.SectionReader) error {
 		if allowed != (plan.Archives{}) {
@@ -88,8 +96,11 @@ func (f *Fetcher) readWithin(ctx context.Context, t tenant.Tenant, a *fissionv1.
 		return fmt.Errorf("fetch the archive: %w", err)
 	}
 	defer file.Close()
-	// The real sum is not told: with the id, it is what proves that an archive is the tenant's own.
-	if cut := file.Size() > limits.Largest(); !cut && a.Checksum.Sum != "" && !strings.EqualFold(a.Checksum.Sum, file.Sum) {
+	// A download that was cut off at the limit has the wrong sum, and is refused for its size below.
+	truncated := file.Size() > limits.Largest()
+	// The error leaves out the real sum, because knowing both id and sum is what proves that an archive is the tenant's
+	// own.
+	if !truncated && a.Checksum.Sum != "" && !strings.EqualFold(a.Checksum.Sum, file.Sum) {
 		return errors.New("the archive does not match checksum.sum; set that to the archive's SHA-256")
 	}
 	return checked(file.SectionReader)
@@ -110,13 +121,15 @@ func (f *Fetcher) open(ctx context.Context, t tenant.Tenant, a *fissionv1.Archiv
 	if err == nil {
 		return content, nil
 	}
-	// Fission's storage may still be there, or the URL may only look like one of its own.
+	// There is no migrated copy. Fission's storage may still be running, or the URL may only look like one of
+	// Fission's.
 	content, failure := f.download(ctx, t, a.URL)
 	switch {
 	case failure == nil:
 		return content, nil
 	case errors.Is(err, blobs.ErrNotFound):
-		return nil, fmt.Errorf("%w; if it lay in Fission's storage, tenon migrate has not copied it for this namespace, so upload it again", failure)
+		return nil, fmt.Errorf("%w; if it lay in Fission's storage, "+
+			"tenon migrate has not copied it for this namespace, so upload it again", failure)
 	}
 	return nil, err
 }
@@ -126,9 +139,10 @@ func (f *Fetcher) download(ctx context.Context, t tenant.Tenant, address string)
 	if err != nil {
 		return nil, err
 	}
-	// With no proxy and no other dialer, every redirect meets the tenant's rules too.
+	// The transport has no proxy and only the tenant's dialer, so the tenant's rules apply to every redirect too.
 	client := http.Client{Transport: &http.Transport{
-		DialContext: f.Dialer(t), DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: maxHeaderBytes,
+		DialContext:       f.Dialer(t),
+		DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: maxHeaderBytes,
 	}}
 	response, err := client.Do(request)
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
