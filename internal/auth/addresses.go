@@ -19,8 +19,8 @@ type Pods interface {
 
 // Addresses identifies a caller by the pod that has the request's IP address. The zero value knows no caller.
 type Addresses struct {
-	// Standby is the namespace of the standby pods. AssignedTenant returns the tenant that a standby pod has been assigned
-	// to, or "". A pod that is not assigned counts as its own namespace, which is no tenant and so has nothing to call.
+	// Standby is the namespace of the standby pods. AssignedTenant returns the tenant that such a pod has been
+	// assigned to, or "". A pod that is not assigned counts as its own namespace, which has nothing to call.
 	Standby  string
 	Claimant func(pod types.UID) string
 

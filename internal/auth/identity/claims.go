@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// claims keep numbers as they were written, since an id can be beyond a float.
+// claims is a decoded JSON object. Numbers stay as they were written, since an id can have more digits than a float64.
 type claims map[string]any
 
 func parseClaims(data []byte) (claims, error) {
@@ -23,7 +23,7 @@ func parseClaims(data []byte) (claims, error) {
 	return c, nil
 }
 
-// unverified returns what a JWT says of itself, or nil.
+// unverified returns a JWT's payload without checking its signature, or nil.
 func unverified(token string) claims {
 	_, rest, _ := strings.Cut(token, ".")
 	payload, _, _ := strings.Cut(rest, ".")
@@ -37,7 +37,8 @@ func decodePart(part string) claims {
 	return c
 }
 
-// find takes a name that has dots in it, such as a URL, as it is if there is one.
+// find returns the value at a path, in which a dot goes one level down. A claim whose own name has dots, such as a URL,
+// takes precedence.
 func (c claims) find(path string) any {
 	if value, ok := c[path]; ok {
 		return value
@@ -50,7 +51,7 @@ func (c claims) find(path string) any {
 	return nil
 }
 
-// value returns a text or a number, or "".
+// value returns the text or number at a path, or "" for anything else.
 func (c claims) value(path string) string {
 	switch value := c.find(path).(type) {
 	case string, json.Number:
@@ -59,7 +60,7 @@ func (c claims) value(path string) string {
 	return ""
 }
 
-// values returns a list's items, or a single value.
+// values returns the items of the list at a path, or the single value there, as texts.
 func (c claims) values(path string) (texts []string) {
 	items, ok := c.find(path).([]any)
 	if !ok {
@@ -76,7 +77,7 @@ func (c claims) values(path string) (texts []string) {
 
 func (c claims) has(path string) bool { return c.find(path) != nil }
 
-// isTrue also takes the text "true", which some providers send.
+// isTrue reports whether the value at a path is true, or the text "true", which some providers send.
 func (c claims) isTrue(path string) bool {
 	value := c.find(path)
 	return value == true || value == "true"

@@ -21,7 +21,7 @@ const Demo = "demo"
 // These are the default and the limit of Provider.Cache.
 const defaultCache, maxCache = 30 * time.Second, 10 * time.Minute
 
-// Config is the operator's file. docs/operator/identity.md describes each field.
+// Config is the operator's identity file. docs/operator/identity.md describes each field.
 type Config struct {
 	Providers []Provider
 	// SharedSubjects lists sets of providers among which one subject is one person.
@@ -31,7 +31,8 @@ type Config struct {
 	SignUps SignUps
 }
 
-// Provider verifies JWTs: by ValidationURL if that is set, and else as the OIDC Issuer.
+// Provider configures one identity provider. Tokens are verified by ValidationURL if that is set, and otherwise as JWTs
+// of the OIDC Issuer.
 type Provider struct {
 	Name      string
 	Issuer    string
@@ -43,7 +44,7 @@ type Provider struct {
 	Scheme        *string
 	Cache         time.Duration
 
-	// The fields are claims, or those of the URL's answer. A dot goes one level down.
+	// These name claims, or fields of the validation URL's response. A dot goes one level down.
 	SubjectField string
 	EmailField   string
 	GroupsField  string
@@ -77,9 +78,13 @@ func defaultConfig() *Config { return &Config{SignUps: SignUps{PerMinute: 600, M
 
 var providerName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,62}$`)
 
+// complete fills in a provider's defaults, and checks its settings. taken holds the names that are in use.
 func (p *Provider) complete(taken []string) error {
-	p.SubjectField, p.EmailField, p.GroupsField = cmp.Or(p.SubjectField, "sub"), cmp.Or(p.EmailField, "email"), cmp.Or(p.GroupsField, "groups")
-	p.Method, p.Header = strings.ToUpper(cmp.Or(p.Method, http.MethodGet)), http.CanonicalHeaderKey(cmp.Or(p.Header, "Authorization"))
+	p.SubjectField = cmp.Or(p.SubjectField, "sub")
+	p.EmailField = cmp.Or(p.EmailField, "email")
+	p.GroupsField = cmp.Or(p.GroupsField, "groups")
+	p.Method = strings.ToUpper(cmp.Or(p.Method, http.MethodGet))
+	p.Header = http.CanonicalHeaderKey(cmp.Or(p.Header, "Authorization"))
 	if p.Header == "Authorization" {
 		p.Scheme = cmp.Or(p.Scheme, new("Bearer"))
 	}
@@ -93,7 +98,8 @@ func (p *Provider) complete(taken []string) error {
 	address, err := url.Parse(cmp.Or(p.ValidationURL, p.Issuer))
 	switch {
 	case !providerName.MatchString(p.Name) || slices.Contains(taken, p.Name):
-		return fmt.Errorf("the name %q will not do; use lower-case letters, digits and hyphens, and neither %s nor another provider's", p.Name, Demo)
+		return fmt.Errorf("the name %q will not do; use lower-case letters, digits and hyphens, "+
+			"and neither %s nor another provider's", p.Name, Demo)
 	case err != nil || address.Host == "" || address.Scheme != "https" && address.Scheme != "http":
 		return errors.New("set issuer or validationURL to an https URL")
 	case address.Scheme == "http" && !p.AllowHTTP && !IsLoopback(address.Hostname()):
@@ -117,7 +123,8 @@ func IsLoopback(host string) bool {
 
 // ShareSubjects reports whether one subject is one person at both providers.
 func (c *Config) ShareSubjects(a, b string) bool {
-	return a == b || slices.ContainsFunc(c.SharedSubjects, func(set []string) bool { return slices.Contains(set, a) && slices.Contains(set, b) })
+	hasBoth := func(set []string) bool { return slices.Contains(set, a) && slices.Contains(set, b) }
+	return a == b || slices.ContainsFunc(c.SharedSubjects, hasBoth)
 }
 
 // Admit returns why who may not sign up, or nil.
@@ -134,7 +141,8 @@ func (s *SignUps) Admit(who Identity) error {
 		}
 	}
 	for name, allowed := range s.Claims {
-		if !slices.ContainsFunc(who.claims.values(name), func(value string) bool { return slices.Contains(allowed, value) }) {
+		isAllowed := func(value string) bool { return slices.Contains(allowed, value) }
+		if !slices.ContainsFunc(who.claims.values(name), isAllowed) {
 			return fmt.Errorf("the token's claim %s has no value that the operator lets sign up", name)
 		}
 	}

@@ -30,7 +30,9 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 	} {
 		c, err := ParseConfig(strings.NewReader(text))
 		testenv.Must(t, err)
-		if cloud := c.Providers[1]; cloud.Header+": "+*cloud.Scheme != "Authorization: Bearer" || !c.ShareSubjects("cloud", "prod") || c.ShareSubjects("prod", Demo) {
+		cloud := c.Providers[1]
+		if cloud.Header+": "+*cloud.Scheme != "Authorization: Bearer" || !c.ShareSubjects("cloud", "prod") ||
+			c.ShareSubjects("prod", Demo) {
 			t.Errorf("read %+v", c)
 		}
 	}

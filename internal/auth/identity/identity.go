@@ -1,5 +1,8 @@
-// Package identity tells whose a token is: by an OIDC issuer, by a URL that
-// validates tokens, or as a demo login.
+// Package identity finds out whom a token belongs to: from an OIDC issuer, from a URL that validates tokens, or by
+// taking it as a demo login.
+//
+// A provider that is down gives a 503 and never a 401, so that an outage signs nobody out. Nothing that looks like one
+// of Tenon's own tokens is sent to a provider.
 package identity
 
 import (
@@ -16,9 +19,10 @@ import (
 )
 
 const (
-	// DefaultEnv is what clients of the earlier console send when they mean no provider in particular.
+	// DefaultEnv is what clients of Fission's console send when they mean no provider in particular.
 	DefaultEnv = "test"
 
+	// maxToken and maxSubject are in bytes. minDemo is the least number of characters in a demo login.
 	maxToken, maxSubject, minDemo = 32 << 10, 1024, 6
 	// providerTimeout bounds one request to a provider.
 	providerTimeout = 5 * time.Second
@@ -36,11 +40,11 @@ type Identity struct {
 	// TeamsUnknown, unless nil, says why Teams may be empty although the person is in a team.
 	TeamsUnknown error
 
-	// claims are those of the token, with those of UserInfo over them.
+	// claims is fromToken merged with fromUserInfo, which may be nil.
 	claims, fromToken, fromUserInfo claims
 }
 
-// Expiry is when the token ends. It is in the past for one that does not say.
+// Expiry returns when the token expires. For a token that does not say, that is in the past.
 func (who Identity) Expiry() time.Time {
 	seconds, _ := strconv.ParseFloat(who.claims.value("exp"), 64)
 	return time.Unix(int64(seconds), 0)
@@ -49,12 +53,12 @@ func (who Identity) Expiry() time.Time {
 // Nonce ties an ID token to the sign-in that asked for it.
 func (who Identity) Nonce() string { return who.claims.value("nonce") }
 
-// source returns a token's claims. Its error is a refusal with 401, or 503.
+// source verifies a token and returns its claims. Its error is a refusal with 401 or 503.
 type source interface {
 	verify(ctx context.Context, token string) (claims, error)
 }
 
-// Verifier asks no provider anything until a token needs it.
+// Verifier verifies tokens. It contacts no provider until a token needs that.
 type Verifier struct {
 	providers []provider
 	signUps   SignUps
@@ -94,14 +98,14 @@ func (v *Verifier) Verify(ctx context.Context, token, env string) (Identity, err
 	return v.named(who.Provider).completeBearer(ctx, who, token)
 }
 
-// Check is Verify that goes by the token alone, and never asks UserInfo for the groups that it lacks.
+// Check is like Verify, but goes by the token alone. It never asks UserInfo for groups that the token lacks.
 func (v *Verifier) Check(ctx context.Context, token, env string) (Identity, error) {
 	switch {
 	case len(token) > maxToken:
 		return Identity{}, rejected("the token is over the limit of 32 KiB")
 	case isJWT(token):
 		candidates, err := v.candidates(token, env)
-		return askInTurn(ctx, candidates, token, err)
+		return askEach(ctx, candidates, token, err)
 	case ownToken.MatchString(token):
 		return Identity{}, rejected("that looks like a key or token of Tenon's that was not copied exactly, " +
 			"or one that is not for the console; send a whole API key, with no quotes around it")
@@ -109,7 +113,8 @@ func (v *Verifier) Check(ctx context.Context, token, env string) (Identity, erro
 	return v.checkOpaque(ctx, token, env)
 }
 
-// checkOpaque takes a text that is no JWT. It is a demo login only once every validation URL has refused it.
+// checkOpaque verifies a token that is no JWT. That counts as a demo login only once every validation URL has refused
+// it.
 func (v *Verifier) checkOpaque(ctx context.Context, token, env string) (Identity, error) {
 	urls, named := v.providers, v.named(env)
 	if named != nil {
@@ -117,7 +122,7 @@ func (v *Verifier) checkOpaque(ctx context.Context, token, env string) (Identity
 	}
 	urls = slices.DeleteFunc(slices.Clone(urls), func(p provider) bool { return p.ValidationURL == "" })
 	if len(urls) > 0 {
-		who, err := askInTurn(ctx, urls, token, nil)
+		who, err := askEach(ctx, urls, token, nil)
 		meantForProvider := named != nil && env != DefaultEnv
 		if !isNotAccepted(err) || meantForProvider {
 			return who, err
@@ -128,7 +133,8 @@ func (v *Verifier) checkOpaque(ctx context.Context, token, env string) (Identity
 	}
 	switch {
 	case damagedJWT.MatchString(token):
-		return Identity{}, rejected("the token looks like a JWT, but does not parse as one; copy it whole, with no quotes")
+		return Identity{}, rejected("the token looks like a JWT, but does not parse as one; " +
+			"copy it whole, with no quotes")
 	case !v.demo:
 		return Identity{}, demoIsOff()
 	case utf8.RuneCountInString(token) < minDemo || !usable(token):
@@ -151,13 +157,15 @@ func (v *Verifier) named(name string) *provider {
 	return &v.providers[at]
 }
 
+// usable reports whether a text can be a subject or a team's name.
 func usable(subject string) bool {
-	return subject != "" && len(subject) <= maxSubject && utf8.ValidString(subject) && !strings.ContainsFunc(subject, unicode.IsControl)
+	return subject != "" && len(subject) <= maxSubject &&
+		utf8.ValidString(subject) && !strings.ContainsFunc(subject, unicode.IsControl)
 }
 
-// askInTurn answers 401 only if no provider that could have known the token is down.
-// With no candidates it returns err.
-func askInTurn(ctx context.Context, candidates []provider, token string, err error) (Identity, error) {
+// askEach returns the identity from the first candidate that accepts a token. If none does, it returns 503 if any of
+// them was down, and else the last refusal. With no candidates it returns err.
+func askEach(ctx context.Context, candidates []provider, token string, err error) (Identity, error) {
 	for _, p := range candidates {
 		found, problem := p.verify(ctx, token)
 		if problem == nil {
@@ -170,12 +178,15 @@ func askInTurn(ctx context.Context, candidates []provider, token string, err err
 	return Identity{}, err
 }
 
+// candidates returns the providers to ask about a JWT. Its error is the refusal to give if there are none, and may be
+// set beside a list that is not empty.
 func (v *Verifier) candidates(token, env string) ([]provider, error) {
 	only := func(keep func(provider) bool) []provider {
 		return slices.DeleteFunc(slices.Clone(v.providers), func(p provider) bool { return !keep(p) })
 	}
 	if len(v.providers) == 0 {
-		return nil, rejected("the token is a JWT, and no identity provider is set up; the operator does that with --identity-config")
+		return nil, rejected("the token is a JWT, and no identity provider is set up; " +
+			"the operator does that with --identity-config")
 	}
 	if named := only(func(p provider) bool { return p.Name == env }); len(named) > 0 {
 		return named, nil
@@ -185,16 +196,19 @@ func (v *Verifier) candidates(token, env string) ([]provider, error) {
 		for _, p := range v.providers {
 			names = append(names, p.Name)
 		}
-		return nil, apierror.Invalid("there is no provider %.80q; leave env out, or use one of: %s", env, strings.Join(names, ", "))
+		return nil, apierror.Invalid("there is no provider %.80q; leave env out, or use one of: %s",
+			env, strings.Join(names, ", "))
 	}
 	iss := unverified(token).value("iss")
 	if own := only(func(p provider) bool { return iss != "" && p.Issuer == iss }); len(own) > 0 {
 		return own, nil
 	}
-	return only(func(p provider) bool { return p.Issuer == "" }), rejected("the token's issuer is none that the operator has set up; get a token from one that is")
+	withoutIssuer := only(func(p provider) bool { return p.Issuer == "" })
+	return withoutIssuer, rejected("the token's issuer is none that the operator has set up; " +
+		"get a token from one that is")
 }
 
-// identify reads a token's claims, and those of UserInfo, which may be nil.
+// identify makes an identity from a token's claims and those of UserInfo, which may be nil.
 func (p *Provider) identify(fromToken, fromUserInfo claims) (Identity, error) {
 	found := merge(fromToken, fromUserInfo)
 	who := Identity{
@@ -202,16 +216,18 @@ func (p *Provider) identify(fromToken, fromUserInfo claims) (Identity, error) {
 		claims: found, fromToken: fromToken, fromUserInfo: fromUserInfo,
 	}
 	stated := false
-	// Whether an address is verified counts only from where that very address came.
+	// A statement that an address is verified counts only if it comes from the same source as that address.
 	for _, origin := range []claims{fromToken, fromUserInfo} {
 		field := p.verifiedField(origin)
 		if origin.value(p.EmailField) == who.Email && origin.has(field) {
-			who.EmailVerified, stated = origin.isTrue(field), true
+			who.EmailVerified = origin.isTrue(field)
+			stated = true
 		}
 	}
 	who.EmailVerified = who.EmailVerified || p.TrustEmails && !stated
 	if !usable(who.Subject) {
-		return Identity{}, rejected("the provider %s gives no usable %s for this token; the operator sets which field is the subject", p.Name, p.SubjectField)
+		return Identity{}, rejected("the provider %s gives no usable %s for this token; "+
+			"the operator sets which field is the subject", p.Name, p.SubjectField)
 	}
 	for _, group := range found.values(p.GroupsField) {
 		who.Operator = who.Operator || slices.Contains(p.OperatorGroups, group)
@@ -229,7 +245,8 @@ func (p *Provider) verifiedField(found claims) string {
 		return p.EmailVerifiedField
 	}
 	parent := p.EmailField[:strings.LastIndexByte(p.EmailField, '.')+1]
-	own, other := p.EmailField+"_verified", found.value(parent+"email")
+	own := p.EmailField + "_verified"
+	other := found.value(parent + "email")
 	if found.has(own) || other != "" && other != found.value(p.EmailField) {
 		return own // an email_verified beside it is about another address
 	}

@@ -44,7 +44,8 @@ func byOIDC(name string, server *provided.Issuer) string {
 }
 
 func byURL(name, url, more string) string {
-	return fmt.Sprintf(`{name: %s, validationURL: %q, method: post, header: x-account-token, subjectField: account.sub, %s}`, name, url, more)
+	const provider = `{name: %s, validationURL: %q, method: post, header: x-account-token, subjectField: account.sub, %s}`
+	return fmt.Sprintf(provider, name, url, more)
 }
 
 // outcome is the provider and subject, or the refusal's status and message.
@@ -65,6 +66,7 @@ func expect(t *testing.T, v *Verifier, token, env, start string, texts ...string
 }
 
 func TestOIDCTokens(t *testing.T) {
+	t.Parallel()
 	server := startIssuer(t)
 	v := verifierOf(t, byOIDC("prod", server))
 	good := server.Token("ada", nil)
@@ -97,12 +99,14 @@ func TestOIDCTokens(t *testing.T) {
 	}
 
 	who, err := v.Verify(t.Context(), server.Token("ada", provided.Claims{"groups": []any{"fn-b", "staff", 7, "fn-a"}}), "")
-	if testenv.Must(t, err); !slices.Equal(who.Teams, []string{"fn-a", "fn-b"}) || who.Email != "ada@example.com" {
+	testenv.Must(t, err)
+	if !slices.Equal(who.Teams, []string{"fn-a", "fn-b"}) || who.Email != "ada@example.com" {
 		t.Errorf("got the teams %q and the address %q", who.Teams, who.Email)
 	}
 }
 
 func TestKeysAreRotated(t *testing.T) {
+	t.Parallel()
 	server := startIssuer(t)
 	v := verifierOf(t, byOIDC("prod", server))
 	old := server.Token("ada", nil)
@@ -123,7 +127,7 @@ func age(v *Verifier) {
 	i := v.providers[0].source.(*issuer)
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	i.tried = i.tried.Add(-keysAge)
+	i.tried = i.tried.Add(-maxKeysAge)
 }
 
 func startsWith(got, want string) error {
@@ -134,6 +138,7 @@ func startsWith(got, want string) error {
 }
 
 func TestAnIssuerThatIsDown(t *testing.T) {
+	t.Parallel()
 	server := startIssuer(t)
 	v := verifierOf(t, byOIDC("prod", server))
 	known := server.Token("ada", nil)
@@ -154,6 +159,7 @@ func TestAnIssuerThatIsDown(t *testing.T) {
 }
 
 func TestBadTokensDoNotFloodTheIssuer(t *testing.T) {
+	t.Parallel()
 	server := startIssuer(t)
 	v, token := verifierOf(t, byOIDC("prod", server)), server.Token("ada", nil)
 	testenv.Must(t, server.Rotate())
@@ -169,6 +175,7 @@ func TestBadTokensDoNotFloodTheIssuer(t *testing.T) {
 }
 
 func TestValidationURL(t *testing.T) {
+	t.Parallel()
 	server := startIssuer(t)
 	v, token := verifierOf(t, byURL("cloud", server.ValidationURL, "cache: 1m")), server.Token("ada", nil)
 	for range 3 {
@@ -189,17 +196,24 @@ func TestValidationURL(t *testing.T) {
 }
 
 func TestWhatAValidationURLAnswers(t *testing.T) {
+	t.Parallel()
 	for answer, want := range map[string]string{
 		`200 {"account":{"sub":12345678901234567891}}`: "cloud/12345678901234567891",
 		"200 \uFEFF" + `{"account.sub":"flat"}`:        "cloud/flat",
 		`200 {"active":false,"account":{"sub":"ada"}}`: "401",
 		`200 {"account":{"sub":null}}`:                 "401",
-		`200 <html>`:                                   "503", `200 null`: "503", `302 `: "401", `403 `: "401", `429 `: "503", `500 `: "503",
+		`200 <html>`:                                   "503",
+		`200 null`:                                     "503",
+		`302 `:                                         "401",
+		`403 `:                                         "401",
+		`429 `:                                         "503",
+		`500 `:                                         "503",
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			var status int
 			_, _ = fmt.Sscan(answer, &status)
-			if w.Header().Set("Location", "/elsewhere"); r.URL.Path != "/" {
+			w.Header().Set("Location", "/elsewhere")
+			if r.URL.Path != "/" {
 				t.Error("a redirect was followed")
 			}
 			w.WriteHeader(status)
@@ -211,9 +225,11 @@ func TestWhatAValidationURLAnswers(t *testing.T) {
 }
 
 func TestWhichProviderIsAsked(t *testing.T) {
+	t.Parallel()
 	first, second, own := startIssuer(t), startIssuer(t), startIssuer(t)
 	testenv.Must(t, errors.Join(second.Rotate(), own.Rotate()))
-	v := verifierOf(t, byURL("prod", first.ValidationURL, "cache: 0s"), byURL("test", second.ValidationURL, "cache: 0s"), byOIDC("own", own))
+	v := verifierOf(t, byURL("prod", first.ValidationURL, "cache: 0s"), byURL("test", second.ValidationURL, "cache: 0s"),
+		byOIDC("own", own))
 	expect(t, v, own.Token("ada", nil), "", "own/ada")
 	if got := first.Requests.Load() + second.Requests.Load(); got != 0 {
 		t.Errorf("a token that names its issuer went to %d others", got)
@@ -228,6 +244,7 @@ func TestWhichProviderIsAsked(t *testing.T) {
 }
 
 func TestDemoLogins(t *testing.T) {
+	t.Parallel()
 	v := verifierOf(t)
 	for _, login := range []string{"abcdef", "ada.lovelace@example.com", "six ünï", "eyJust a word", "john.doe.smith", "Tenon_fan"} {
 		expect(t, v, login, "prod", "demo/"+login)
@@ -239,6 +256,7 @@ func TestDemoLogins(t *testing.T) {
 }
 
 func TestATokenThatIsNoJWTGoesToTheValidationURL(t *testing.T) {
+	t.Parallel()
 	var down atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch token := r.Header.Get("X-Account-Token"); {
@@ -263,6 +281,7 @@ func TestATokenThatIsNoJWTGoesToTheValidationURL(t *testing.T) {
 }
 
 func TestDamagedTokensOfTenonsAreNoLoginAndGoNowhere(t *testing.T) {
+	t.Parallel()
 	server := startIssuer(t)
 	v := verifierOf(t, byURL("cloud", server.ValidationURL, ""))
 	for _, token := range []string{

@@ -36,7 +36,7 @@ func ReadConfig(path string) (*Config, error) {
 	return c, nil
 }
 
-// ParseConfig reads YAML or JSON, and fills in the defaults. An error in the text starts with the line.
+// ParseConfig reads YAML or JSON, and fills in the defaults. An error about the text starts with its line number.
 func ParseConfig(r io.Reader) (*Config, error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxConfig+1))
 	if err != nil {
@@ -189,7 +189,8 @@ func withMerges(node *yaml.Node, depth int) *yaml.Node {
 		if pair[0].Tag == "!!merge" && other.Kind == yaml.MappingNode && inherited == nil {
 			inherited = withMerges(other, depth-1).Content
 		} else {
-			merged.Content, own[pair[0].Value] = append(merged.Content, pair...), true
+			merged.Content = append(merged.Content, pair...)
+			own[pair[0].Value] = true
 		}
 	}
 	for pair := range slices.Chunk(inherited, 2) {
@@ -214,7 +215,7 @@ func list(item setting) setting {
 	}
 }
 
-// rule refuses a restriction that lists nothing, which could be meant for nobody as well as for everybody.
+// rule reads a restriction on sign-ups. It refuses an empty one, which could mean nobody as well as everybody.
 func rule(read setting) setting {
 	return func(name string, node *yaml.Node) error {
 		if yamlfile.IsNull(node) || node.Kind != yaml.ScalarNode && len(node.Content) == 0 {

@@ -17,7 +17,7 @@ type saved struct {
 	TeamsUnknown string `json:"teamsUnknown,omitempty"`
 }
 
-// Save returns what Restore takes. For a demo login it holds the login, which is a secret.
+// Save encodes the identity for [Verifier.Restore]. For a demo login the result holds the login, which is a secret.
 func (who Identity) Save() []byte {
 	s := saved{Provider: who.Provider, Token: who.fromToken, UserInfo: who.fromUserInfo}
 	if who.Provider == Demo {

@@ -23,7 +23,7 @@ func isJWT(token string) bool {
 	return strings.Count(token, ".") == 2 && decodePart(header).value("alg") != ""
 }
 
-// MayBeJWT is a quick look, for tokens that are not necessarily meant for Tenon.
+// MayBeJWT is a cheap check of a token's shape, for headers that may be meant for a function and not for Tenon.
 func MayBeJWT(token string) bool {
 	return strings.HasPrefix(token, "ey") && strings.Count(token, ".") == 2
 }

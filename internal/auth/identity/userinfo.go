@@ -12,8 +12,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 )
 
-// VerifyGrant returns whom an answer of a provider's token endpoint is for. Providers may keep claims
-// out of the ID token, so it asks UserInfo, with the access token, if one that Tenon reads is missing.
+// VerifyGrant returns the identity for the tokens from a provider's token endpoint. Providers may keep claims out of
+// the ID token, so if one that Tenon reads is missing, it asks UserInfo with the access token.
 func (v *Verifier) VerifyGrant(ctx context.Context, name, idToken, accessToken string) (Identity, error) {
 	p := v.named(name)
 	if p == nil {
@@ -27,7 +27,7 @@ func (v *Verifier) VerifyGrant(ctx context.Context, name, idToken, accessToken s
 	needed := p.lacksGroups(found) || !found.has(p.SubjectField) || v.lacksSignUpClaims(p, found)
 	if needed || !found.has(p.EmailField) {
 		info, err = p.askUserInfo(ctx, found, accessToken)
-		if err != nil && needed { // an address that no rule reads is only for show
+		if err != nil && needed { // an address that no rule reads is only displayed
 			return Identity{}, err
 		}
 	}
@@ -65,7 +65,8 @@ func (v *Verifier) Admit(ctx context.Context, who Identity, token string) error 
 		if err != nil && !isNotAccepted(err) {
 			return err
 		}
-		if who, err = p.identify(who.fromToken, info); err != nil {
+		who, err = p.identify(who.fromToken, info)
+		if err != nil {
 			return err
 		}
 	}
@@ -79,7 +80,8 @@ func noProvider(name string) error {
 	return rejected("there is no provider %.80q any more; sign in again", name)
 }
 
-// completeBearer finds the groups that a token lacks, if it comes with no other.
+// completeBearer asks UserInfo for the groups that a bearer token lacks. If the token is one that UserInfo does not
+// take, it sets TeamsUnknown, so that a team's member is not given a personal tenant by mistake.
 func (p *provider) completeBearer(ctx context.Context, who Identity, token string) (Identity, error) {
 	if !p.lacksGroups(who.claims) {
 		return who, nil
@@ -120,7 +122,7 @@ func (v *Verifier) lacksSignUpClaims(p *provider, found claims) bool {
 	return slices.ContainsFunc(fields, func(field string) bool { return !found.has(field) })
 }
 
-// identifyWhole is identify that refuses an overage: a provider's note that the groups are too many to list.
+// identifyWhole is like identify, but refuses an overage: a provider's note that the groups are too many to list.
 func (p *Provider) identifyWhole(fromToken, fromUserInfo claims) (Identity, error) {
 	who, err := p.identify(fromToken, fromUserInfo)
 	overage := who.claims.has("_claim_names."+p.GroupsField) || who.claims.isTrue("hasgroups")
@@ -131,7 +133,7 @@ func (p *Provider) identifyWhole(fromToken, fromUserInfo claims) (Identity, erro
 	return who, err
 }
 
-// askUserInfo returns nil for a provider that has no such endpoint.
+// askUserInfo returns the claims from a provider's UserInfo endpoint, or nil if it has none.
 func (p *provider) askUserInfo(ctx context.Context, fromToken claims, accessToken string) (claims, error) {
 	i, ok := p.source.(*issuer)
 	if !ok || accessToken == "" {
@@ -148,7 +150,8 @@ func (p *provider) askUserInfo(ctx context.Context, fromToken claims, accessToke
 	return info, err
 }
 
-// userInfoEndpoint waits for discovery if no token has caused that yet, as when a session outlasts a restart.
+// userInfoEndpoint returns the UserInfo endpoint, or nil. It waits for discovery if no token has caused that yet, as
+// when a session outlasts a restart.
 func (i *issuer) userInfoEndpoint(ctx context.Context) (*validator, error) {
 	i.mu.Lock()
 	discovered := i.keys != nil
@@ -168,7 +171,7 @@ func (i *issuer) userInfoEndpoint(ctx context.Context) (*validator, error) {
 	return i.userInfo, nil
 }
 
-// setUserInfo takes the endpoint that discovery names, unless that would send tokens with no TLS.
+// setUserInfo stores the endpoint that discovery names, unless using it would send tokens without TLS.
 func (i *issuer) setUserInfo(endpoint string) {
 	address, err := url.Parse(endpoint)
 	i.mu.Lock()
@@ -184,7 +187,7 @@ func (i *issuer) setUserInfo(endpoint string) {
 	}
 }
 
-// merge puts UserInfo's claims over a token's, but for those that describe the token itself.
+// merge returns a token's claims overridden by UserInfo's, except for those that describe the token itself.
 func merge(fromToken, fromUserInfo claims) claims {
 	if fromUserInfo == nil {
 		return fromToken

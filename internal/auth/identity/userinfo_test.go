@@ -81,6 +81,7 @@ func wantStatus(t *testing.T, err error, status int, text string) {
 }
 
 func TestAThinIDTokenIsCompletedFromUserInfo(t *testing.T) {
+	t.Parallel()
 	server, v := startThinIssuer(t, "emailDomains: [example.com]")
 	thin := server.token(jwt.MapClaims{"nonce": "n"})
 	server.info.Store(memberInfo)
@@ -105,6 +106,7 @@ func TestAThinIDTokenIsCompletedFromUserInfo(t *testing.T) {
 }
 
 func TestABearerTokenWithoutGroups(t *testing.T) {
+	t.Parallel()
 	server, v := startThinIssuer(t, "")
 	access := server.token(jwt.MapClaims{"scp": []string{"openid", "groups"}})
 	server.info.Store(memberInfo)
@@ -122,6 +124,7 @@ func TestABearerTokenWithoutGroups(t *testing.T) {
 }
 
 func TestAGroupsOverageIsRefused(t *testing.T) {
+	t.Parallel()
 	server, v := startThinIssuer(t, "")
 	server.info.Store(`200 {"sub":"ada"}`)
 	for _, overage := range []jwt.MapClaims{

@@ -20,13 +20,13 @@ import (
 
 const (
 	maxCached = 10_000
-	// maxAsking is how many requests one validation URL gets at once.
-	maxAsking = 64
-	// refusalTime is how long a text that the URL has refused is not asked about again.
+	// maxConcurrent is how many requests one validation URL gets at once.
+	maxConcurrent = 64
+	// refusalTime is how long the URL's refusal of a token that is no JWT is cached.
 	refusalTime = 5 * time.Second
 )
 
-// notAccepted marks the refusal of a token that a URL does not know.
+// notAccepted marks the error for a token that a validation URL has refused.
 type notAccepted struct{ error }
 
 func (e notAccepted) Unwrap() error { return e.error }
@@ -36,21 +36,22 @@ func isNotAccepted(err error) bool {
 	return ok
 }
 
-// validator asks a URL, and remembers its answers for a short time.
+// validator verifies tokens by sending them to a URL, and caches the results for a short time.
 type validator struct {
 	*Provider
 	client http.Client
-	// The refusals are apart, so that a flood of bad tokens pushes out no good one.
+	// Refusals have a cache of their own, so that a flood of bad tokens evicts no good one.
 	accepted, refused *cache.LRUExpireCache
 	flights           singleflight.Group
-	asking            chan struct{}
+	// slots is a semaphore of maxConcurrent slots.
+	slots chan struct{}
 }
 
 func newValidator(p *Provider, client http.Client) *validator {
 	// A redirect leads to a sign-in page, and must not take the token there.
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &validator{
-		Provider: p, client: client, asking: make(chan struct{}, maxAsking),
+		Provider: p, client: client, slots: make(chan struct{}, maxConcurrent),
 		accepted: cache.NewLRUExpireCache(maxCached), refused: cache.NewLRUExpireCache(maxCached),
 	}
 }
@@ -68,7 +69,7 @@ func (v *validator) verify(ctx context.Context, token string) (claims, error) {
 		if keep := v.lifetime(token, found); err == nil && keep > 0 {
 			v.accepted.Add(key, found, keep)
 		}
-		if isNotAccepted(err) && !isJWT(token) { // a demo login comes with each of its requests
+		if isNotAccepted(err) && !isJWT(token) { // or a demo login would ask the URL at each request
 			v.refused.Add(key, nil, min(v.Cache, refusalTime))
 		}
 		return found, err
@@ -76,16 +77,17 @@ func (v *validator) verify(ctx context.Context, token string) (claims, error) {
 	return found.(claims), err
 }
 
-// lifetime ends with the token's own, if that is sooner.
+// lifetime returns how long to cache an accepted token: the provider's setting, or less if the token expires sooner.
 func (v *validator) lifetime(token string, answer claims) time.Duration {
-	if expiry, err := strconv.ParseFloat(about(token, answer).value("exp"), 64); err == nil {
+	if expiry, err := strconv.ParseFloat(tokenClaims(token, answer).value("exp"), 64); err == nil {
 		return min(v.Cache, time.Until(time.Unix(int64(expiry), 0)))
 	}
 	return v.Cache
 }
 
-// about returns where a token's exp and aud are: in a JWT itself, and for any other in the URL's answer.
-func about(token string, answer claims) claims {
+// tokenClaims returns the claims that hold a token's exp and aud: those in a JWT itself, and for any other token the
+// URL's response.
+func tokenClaims(token string, answer claims) claims {
 	if isJWT(token) {
 		return unverified(token)
 	}
@@ -102,8 +104,8 @@ func (v *validator) ask(ctx context.Context, token string) (claims, error) {
 		return nil, refused
 	}
 	select {
-	case v.asking <- struct{}{}:
-		defer func() { <-v.asking }()
+	case v.slots <- struct{}{}:
+		defer func() { <-v.slots }()
 	case <-time.After(time.Second):
 		return nil, v.unavailable(errors.New("too many tokens wait for it"))
 	}
@@ -125,7 +127,8 @@ func (v *validator) ask(ctx context.Context, token string) (claims, error) {
 	switch status := response.StatusCode; {
 	case err != nil:
 		return nil, v.unavailable(err)
-	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
+	case status >= http.StatusInternalServerError,
+		status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
 		return nil, v.unavailable(errors.New("it answered " + response.Status))
 	case status >= http.StatusMultipleChoices:
 		return nil, refused
@@ -135,7 +138,8 @@ func (v *validator) ask(ctx context.Context, token string) (claims, error) {
 		return nil, v.unavailable(fmt.Errorf("its answer is not a JSON object: %w", err))
 	}
 	ours := func(audience string) bool { return slices.Contains(v.Audiences, audience) }
-	if found["active"] == false || len(v.Audiences) > 0 && !slices.ContainsFunc(about(token, found).values("aud"), ours) {
+	wrongAudience := len(v.Audiences) > 0 && !slices.ContainsFunc(tokenClaims(token, found).values("aud"), ours)
+	if found["active"] == false || wrongAudience {
 		return nil, refused
 	}
 	return found, nil
