@@ -15,20 +15,23 @@ import (
 	"github.com/tenon-faas/tenon/internal/record/audit"
 )
 
-// onBehalf returns a request that has nothing of the browser's but where that came from. target is escaped.
+// onBehalf returns a request to make on the visitor's behalf. Of the browser's request it keeps only the host and the
+// caller's address. target must be escaped already.
 func (v *visit) onBehalf(method, target string, body io.Reader) (*http.Request, error) {
 	r, err := http.NewRequestWithContext(v.Context(), method, target, body)
 	if err != nil {
 		return nil, apierror.Invalid("that address cannot be read; go back, and follow a link")
 	}
-	r.Host, r.RemoteAddr, r.Body = v.Host, v.RemoteAddr, cmp.Or[io.ReadCloser](r.Body, http.NoBody)
+	r.Host = v.Host
+	r.RemoteAddr = v.RemoteAddr
+	r.Body = cmp.Or[io.ReadCloser](r.Body, http.NoBody) // a handler expects one that is not nil
 	if hops := v.Header["X-Forwarded-For"]; hops != nil {
 		r.Header["X-Forwarded-For"] = hops
 	}
 	return r, nil
 }
 
-// apiRequest returns one for the console's API, with the visitor's credential.
+// apiRequest returns a request for the console's API, with the visitor's credential.
 func (v *visit) apiRequest(method, target string, body io.Reader) (*http.Request, error) {
 	r, err := v.onBehalf(method, api.BasePath+target, body)
 	if err != nil {
@@ -37,6 +40,7 @@ func (v *visit) apiRequest(method, target string, body io.Reader) (*http.Request
 	return r.WithContext(account.WithCredential(r.Context(), v.credential())), nil
 }
 
+// operatorRequest returns a request for the operator's API, with a header that names the visitor for the audit trail.
 func (v *visit) operatorRequest(method, target string, body io.Reader) (*http.Request, error) {
 	r, err := v.onBehalf(method, target, body)
 	if err == nil {
@@ -49,24 +53,26 @@ func (v *visit) operatorRequest(method, target string, body io.Reader) (*http.Re
 	return r, err
 }
 
-// get asks the console's API.
+// get reads JSON from the console's API.
 func get[T any](v *visit, target string) (T, error) {
 	r, err := v.apiRequest(http.MethodGet, target, nil)
-	return ask[T](v.site.Console, r, err)
+	return callHandler[T](v.site.Console, r, err)
 }
 
 func getAsOperator[T any](v *visit, target string) (T, error) {
 	r, err := v.operatorRequest(http.MethodGet, target, nil)
-	return ask[T](v.site.operator, r, err)
+	return callHandler[T](v.site.operator, r, err)
 }
 
-// ask returns a handler's JSON, or its refusal. err is that of making r.
-func ask[T any](handler http.Handler, r *http.Request, err error) (out T, _ error) {
+// callHandler calls a handler within the process, and returns its decoded JSON or its refusal. err is the error from
+// making r, which saves each caller a check.
+func callHandler[T any](handler http.Handler, r *http.Request, err error) (out T, _ error) {
 	if err != nil {
 		return out, err
 	}
 	answer := &recorder{header: http.Header{}, status: http.StatusOK}
-	if handler.ServeHTTP(answer, r); answer.status < http.StatusMultipleChoices {
+	handler.ServeHTTP(answer, r)
+	if answer.status < http.StatusMultipleChoices {
 		return out, json.Unmarshal(answer.Bytes(), &out)
 	}
 	refused := &apierror.Error{Status: max(answer.status, http.StatusBadRequest), Message: "there is no such page"}
@@ -84,16 +90,21 @@ func (r *recorder) Header() http.Header { return r.header }
 
 func (r *recorder) WriteHeader(status int) { r.status = status }
 
+// bridge forwards a script's request to the console's API, with the session's credential in place of the cookie.
 func (s *Site) bridge(v *visit) error {
-	return v.pass(s.Console, scriptPath+"/api", v.apiRequest)
+	return v.forward(s.Console, scriptPath+"/api", v.apiRequest)
 }
 
 func (s *Site) operatorBridge(v *visit) error {
-	return v.pass(s.operator, scriptPath+"/operator", v.operatorRequest)
+	return v.forward(s.operator, scriptPath+"/operator", v.operatorRequest)
 }
 
-// pass hands a script's request on. Whatever comes back is data, which a browser may not run.
-func (v *visit) pass(to http.Handler, prefix string, request func(method, target string, body io.Reader) (*http.Request, error)) error {
+// requestFunc is apiRequest or operatorRequest.
+type requestFunc func(method, target string, body io.Reader) (*http.Request, error)
+
+// forward forwards a script's request, without the prefix of its path. The response may hold a tenant's data, so its
+// content security policy forbids a browser to run it.
+func (v *visit) forward(to http.Handler, prefix string, request requestFunc) error {
 	target, ok := strings.CutPrefix(withoutView(*v.URL), prefix)
 	r, err := request(v.Method, target, v.Body)
 	if !ok || err != nil {
@@ -110,16 +121,16 @@ func (v *visit) pass(to http.Handler, prefix string, request func(method, target
 	return nil
 }
 
-// maxScriptBody has room for 1 MiB of code with every byte escaped.
+// maxScriptBody bounds a script's JSON. It fits 1 MiB of code with every byte escaped.
 const maxScriptBody = 7 << 20
 
-// decode reads a script's JSON, after reserving the memory for that and for the answer.
+// decode reads a script's JSON, after reserving the memory for that and for the response.
 func (v *visit) decode(into any) error {
 	size := v.ContentLength
 	if size < 0 || size > maxScriptBody {
 		size = maxScriptBody
 	}
-	if err := v.reserve(workingMemory + 2*size); err != nil { // the text, and its values
+	if err := v.reserve(workingMemory + 2*size); err != nil { // once for the text, and once for its values
 		return err
 	}
 	if json.NewDecoder(http.MaxBytesReader(v.w, v.Body, size)).Decode(into) != nil {
@@ -128,7 +139,8 @@ func (v *visit) decode(into any) error {
 	return nil
 }
 
-func (v *visit) answer(value any, err error) error {
+// sendJSON sends a value as JSON, unless err is set, which it returns.
+func (v *visit) sendJSON(value any, err error) error {
 	if err != nil {
 		return err
 	}

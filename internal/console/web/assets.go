@@ -16,10 +16,11 @@ import (
 //go:embed static
 var static embed.FS
 
-// editorBundle is there only if `make editor` ran before the build.
+// editorBundle is the file that holds CodeMirror. It exists only if `make editor` ran before the build.
 const editorBundle = "editor.bundle.js"
 
-// assets serves the scripts and styles, under a path that changes with them.
+// assets serves the scripts and styles. Their path has a digest of their content, so that browsers can cache them for
+// ever.
 type assets struct {
 	path  string
 	files map[string]asset
@@ -31,7 +32,8 @@ type asset struct {
 }
 
 func newAssets() *assets {
-	a, sum := &assets{files: map[string]asset{}}, sha256.New()
+	a := &assets{files: map[string]asset{}}
+	sum := sha256.New()
 	entries, _ := fs.ReadDir(static, "static") // they are embedded
 	for _, entry := range entries {
 		data, _ := static.ReadFile("static/" + entry.Name())
@@ -56,14 +58,18 @@ func (a *assets) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.NotFound(w, r)
 		return
 	}
-	header, data := w.Header(), file.plain
-	header.Set("Content-Type", map[string]string{".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}[path.Ext(r.URL.Path)]+"; charset=utf-8")
+	contentTypes := map[string]string{".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+	header := w.Header()
+	header.Set("Content-Type", contentTypes[path.Ext(r.URL.Path)]+"; charset=utf-8")
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Vary", "Accept-Encoding")
-	// While two releases serve, a page of one may ask the other.
-	if header.Set("Cache-Control", "no-store"); strings.HasPrefix(r.URL.Path, a.path) {
+	// During an upgrade, a page of one release may ask the other release for a file. That response must not be cached
+	// under the first release's path.
+	header.Set("Cache-Control", "no-store")
+	if strings.HasPrefix(r.URL.Path, a.path) {
 		header.Set("Cache-Control", "public, max-age=31536000, immutable")
 	}
+	data := file.plain
 	if strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
 		header.Set("Content-Encoding", "gzip")
 		data = file.zipped()

@@ -8,19 +8,19 @@ import (
 	"github.com/tenon-faas/tenon/internal/console"
 )
 
-// The API counts its own memory, but only until it has answered. A page then holds that answer, and what it makes of
-// it, for as long as the browser takes to read. So the pages have a budget too, with a share for each tenant.
+// The API counts its own memory, but only until it has responded. A page then holds that response, and the HTML made
+// from it, for as long as the browser takes to read. So the pages have a budget too, with a share for each tenant.
 const (
 	totalMemory, tenantMemory = 32 << 20, 16 << 20
-	// workingMemory is reserved while a page or a script's answer is made.
+	// workingMemory is reserved while a page, or the response to a script, is being made.
 	workingMemory = 4 << 20
-	// freeMemory is about what a connection takes anyway. An answer that is no larger reserves nothing.
-	freeMemory = 32 << 10
-	// memoryTimeout is how long a request waits for a share of which nothing is given back.
+	// uncountedMemory is about what a connection takes anyway. A response that is no larger reserves nothing.
+	uncountedMemory = 32 << 10
+	// memoryTimeout is how long a request waits for memory while none is being released.
 	memoryTimeout = 3 * time.Second
 )
 
-// countMemory lets a signed-in visit reserve memory. One that has to give way loses its connection.
+// countMemory gives a signed-in visit an empty reservation. If the budget evicts that, the visit loses its connection.
 func (v *visit) countMemory(who audience) (release func()) {
 	holder := v.session.Namespace
 	if who == asOperator || v.session.OnlyOperator {
@@ -40,23 +40,23 @@ func (v *visit) countMemory(who audience) (release func()) {
 	}
 }
 
-// reserve has the visit hold size bytes in all, and waits for them if need be.
+// reserve resizes the visit's reservation to size bytes, and waits for them if need be.
 func (v *visit) reserve(size int64) error {
 	err := console.Resize(v.Context(), v.site.memory, v.memory, size, memoryTimeout)
-	if v.Method == http.MethodGet { // until it answers, it waits for no browser
+	if v.Method == http.MethodGet { // it has no body to read, so until it responds it is not waiting for the browser
 		v.memory.Busy()
 	}
 	return err
 }
 
-// send answers with body, and keeps as much memory as that takes until it has been read.
+// send responds with body, and keeps that much memory reserved until the browser has read it.
 func (v *visit) send(status int, contentType string, body []byte) error {
 	if v.memory != nil {
 		size := int64(cap(body))
-		if size <= freeMemory {
+		if size <= uncountedMemory {
 			size = 0
 		}
-		// It does not wait for more than it has reserved, since the body takes that memory already.
+		// Waiting for a larger reservation would save nothing, since the body takes that memory already.
 		if err := v.memory.Resize(v.Context(), size, 0); err != nil && size > 0 {
 			return console.ExplainShortage(err)
 		}

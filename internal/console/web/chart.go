@@ -7,10 +7,10 @@ import (
 	"github.com/tenon-faas/tenon/internal/record/usage"
 )
 
-// chart is bars, which the template draws 10 wide and up to 100 high.
+// chart is a bar chart. The template draws each bar 10 units wide and up to 100 high.
 type chart struct {
 	Title, Summary string
-	// Class colours it.
+	// Class is the CSS class that colours the bars.
 	Class string
 	// Top labels the highest bar, and First and Last the two ends.
 	Top, First, Last string
@@ -25,14 +25,15 @@ type bar struct {
 func (c chart) Width() int { return 10 * len(c.Bars) }
 
 func newChart(title, class string, values []float64, label func(i int) string, format func(float64) string) chart {
-	c, most := chart{Title: title, Class: class, First: label(0), Last: label(len(values) - 1)}, 0.0
+	c := chart{Title: title, Class: class, First: label(0), Last: label(len(values) - 1)}
+	most := 0.0
 	for _, value := range values {
 		most = max(most, value)
 	}
 	for i, value := range values {
 		b := bar{X: float64(10*i + 1), Label: label(i) + ": " + format(value)}
 		if value > 0 {
-			b.Height = float64(int(max(1000*value/most, 30))) / 10 // so that one call shows beside a million
+			b.Height = float64(int(max(1000*value/most, 30))) / 10 // at least 3, so that one call shows
 		}
 		b.Y = 100 - b.Height
 		c.Bars = append(c.Bars, b)
@@ -45,7 +46,7 @@ func newChart(title, class string, values []float64, label func(i int) string, f
 
 func whole(x float64) string { return number(int64(x)) }
 
-// window is a stretch of time that ends now, in equal steps.
+// window is a period of time, divided into equal steps.
 type window struct {
 	Name, Label string
 	by          usage.Period
@@ -63,7 +64,7 @@ func windows() []window {
 	}
 }
 
-// windowNamed returns the first for a name that none has.
+// windowNamed returns the window with a name, ending now. For an unknown name it returns the last hour.
 func windowNamed(name string) window {
 	found := windows()[0]
 	for _, w := range windows() {
@@ -78,7 +79,11 @@ func windowNamed(name string) window {
 func (w window) at(step int) time.Time { return w.start.Add(time.Duration(step) * w.step) }
 
 func (w window) query() url.Values {
-	return url.Values{"from": {w.start.Format(time.RFC3339)}, "to": {w.at(w.steps).Format(time.RFC3339)}, "by": {string(w.by)}}
+	return url.Values{
+		"from": {w.start.Format(time.RFC3339)},
+		"to":   {w.at(w.steps).Format(time.RFC3339)},
+		"by":   {string(w.by)},
+	}
 }
 
 // series is usage in each step of a window.
@@ -88,11 +93,12 @@ type series struct {
 	counts []usage.Counts
 }
 
-// series sums one function's rows, or with "" all.
+// series sums the rows of one function, or of all if function is blank.
 func (w window) series(rows []usage.Row, function string) series {
 	s := series{window: w, counts: make([]usage.Counts, w.steps)}
 	for _, row := range rows {
-		if step := int(row.Start.Sub(w.start) / w.step); (function == "" || row.Function == function) && step >= 0 && step < w.steps {
+		step := int(row.Start.Sub(w.start) / w.step)
+		if (function == "" || row.Function == function) && step >= 0 && step < w.steps {
 			s.counts[step].Add(row.Counts)
 			s.Total.Add(row.Counts)
 		}
@@ -100,22 +106,27 @@ func (w window) series(rows []usage.Row, function string) series {
 	return s
 }
 
-func (s series) chart(title, class, summary string, value func(usage.Counts) float64, format func(float64) string) chart {
+func (s series) chart(
+	title, class, summary string, value func(usage.Counts) float64, format func(float64) string,
+) chart {
 	values := make([]float64, len(s.counts))
 	for i, counts := range s.counts {
 		values[i] = value(counts)
 	}
 	c := newChart(title, class, values, func(i int) string { return s.at(i).Format(s.layout) }, format)
-	c.Summary, c.Last = summary, c.Last+" UTC"
+	c.Summary = summary
+	c.Last += " UTC"
 	return c
 }
 
 func (s series) Calls() chart {
-	return s.chart("Calls", "calls", number(s.Total.Calls), func(c usage.Counts) float64 { return float64(c.Calls) }, whole)
+	calls := func(c usage.Counts) float64 { return float64(c.Calls) }
+	return s.chart("Calls", "calls", number(s.Total.Calls), calls, whole)
 }
 
 func (s series) Errors() chart {
-	return s.chart("Errors", "errors", number(s.Total.Errors), func(c usage.Counts) float64 { return float64(c.Errors) }, whole)
+	errors := func(c usage.Counts) float64 { return float64(c.Errors) }
+	return s.chart("Errors", "errors", number(s.Total.Errors), errors, whole)
 }
 
 func (s series) Latency() chart {

@@ -16,15 +16,17 @@ import (
 	"github.com/tenon-faas/tenon/internal/auth"
 )
 
-// maxCookies is how many of one name are read from a request.
+// maxCookies is how many cookies with one name are read from a request.
 const maxCookies = 16
 
-// jar keeps small values in the browser, sealed, so that any replica can read them and a forged one costs no lookup.
+// jar keeps small values in the browser's cookies, encrypted and authenticated. Any replica can read them, and a forged
+// cookie is refused without a lookup in the store.
 type jar struct {
 	seal    cipher.AEAD
 	csrfKey []byte
 }
 
+// sealed is the JSON inside a cookie.
 type sealed[T any] struct {
 	Until time.Time
 	Value T
@@ -46,14 +48,18 @@ func (j *jar) sign(text string) string {
 	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
 }
 
-// secure believes any caller, since saying so only makes its own cookies stricter.
+// secure reports whether the browser uses TLS. It trusts X-Forwarded-Proto from any caller, since a false "https" only
+// makes that caller's own cookies stricter.
 func (v *visit) secure() bool { return v.TLS != nil || v.Header.Get("X-Forwarded-Proto") == "https" }
 
-// cookie returns one with no value. Over TLS its name keeps a function's page, on a sibling host, from setting it.
+// cookie returns a cookie with no value. Over TLS its name has the prefix __Host-, which keeps a function's page on a
+// sibling host from setting it.
 func (v *visit) cookie(name string) *http.Cookie {
 	c := &http.Cookie{Name: auth.CookiePrefix + name, Path: root, HttpOnly: true, SameSite: http.SameSiteLaxMode}
 	if v.secure() {
-		c.Name, c.Path, c.Secure = "__Host-"+c.Name, "/", true
+		c.Name = "__Host-" + c.Name
+		c.Path = "/"
+		c.Secure = true
 	}
 	return c
 }
@@ -72,18 +78,18 @@ func (j *jar) clear(v *visit, name string) {
 	http.SetCookie(v.w, c)
 }
 
-// take returns nil for a value that is missing, forged or too old. It does so too for one that
-// comes twice, as when a page on another port of the host has slipped in its own.
-func take[T any](v *visit, name string) *T {
-	values := takeAll[T](v, name)
+// readCookie returns the value of a cookie, or nil if that is missing, forged or expired. It also returns nil if the
+// name comes twice, as when a page on another port of the host has planted a cookie of its own.
+func readCookie[T any](v *visit, name string) *T {
+	values := readCookies[T](v, name)
 	if len(values) != 1 || len(v.CookiesNamed(v.cookie(name).Name)) != 1 {
 		return nil
 	}
 	return &values[0]
 }
 
-// takeAll returns the values of a name that are neither forged nor too old.
-func takeAll[T any](v *visit, name string) (values []T) {
+// readCookies returns the values of all cookies with a name that are neither forged nor expired.
+func readCookies[T any](v *visit, name string) (values []T) {
 	cookies := v.CookiesNamed(v.cookie(name).Name)
 	for _, c := range cookies[:min(len(cookies), maxCookies)] {
 		data, _ := base64.RawURLEncoding.DecodeString(c.Value)

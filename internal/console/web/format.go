@@ -21,38 +21,63 @@ import (
 	"github.com/tenon-faas/tenon/internal/record/usage"
 )
 
-// formats returns the functions of the templates.
+// formats returns the functions that the templates can call.
 func formats() template.FuncMap {
 	return template.FuncMap{
-		"number": number, "bytes": size, "amount": amount, "money": money, "costs": costs, "sentence": sentence, "words": words,
-		"errorRate": errorRate, "meanTime": meanTime, "relative": func(t time.Time) string { return relative(t, time.Now()) },
-		"exact":   func(t time.Time) string { return t.Format("Mon 2 Jan 2006, 15:04:05 MST") },
-		"decimal": func(x float64) string { return message.NewPrinter(language.English).Sprintf("%.3f", x) },
-		"language": func(name string) string {
-			return map[string]string{"python": "Python", "nodejs": "Node.js", "go": "Go", "php": "PHP", "ruby": "Ruby", "": "Custom"}[name]
-		},
+		"number":     number,
+		"bytes":      size,
+		"amount":     amount,
+		"money":      money,
+		"costs":      costs,
+		"sentence":   sentence,
+		"words":      labelFor,
+		"errorRate":  errorRate,
+		"meanTime":   meanTime,
+		"language":   languageName,
+		"relative":   func(t time.Time) string { return relative(t, time.Now()) },
+		"exact":      func(t time.Time) string { return t.Format("Mon 2 Jan 2006, 15:04:05 MST") },
 		"future":     func(t time.Time) bool { return t.After(time.Now()) },
-		"firstLine":  func(text string) string { line, _, _ := strings.Cut(text, "\n"); return line },
-		"otherLines": func(text string) string { _, rest, _ := strings.Cut(text, "\n"); return rest },
-		"has":        slices.Contains[[]string], "join": strings.Join, "escape": url.PathEscape,
-		"deref": func(n *int64) int64 { return *cmp.Or(n, new(int64)) },
-		"list":  func(items ...string) []string { return items }, "add": func(a, b int) int { return a + b },
+		"decimal":    func(x float64) string { return message.NewPrinter(language.English).Sprintf("%.3f", x) },
+		"firstLine":  firstLine,
+		"otherLines": otherLines,
+		"has":        slices.Contains[[]string],
+		"join":       strings.Join,
+		"escape":     url.PathEscape,
+		"deref":      func(n *int64) int64 { return *cmp.Or(n, new(int64)) },
+		"list":       func(items ...string) []string { return items },
+		"add":        func(a, b int) int { return a + b },
 	}
+}
+
+func languageName(name string) string {
+	return map[string]string{
+		"python": "Python", "nodejs": "Node.js", "go": "Go", "php": "PHP", "ruby": "Ruby", "": "Custom",
+	}[name]
+}
+
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return line
+}
+
+func otherLines(text string) string {
+	_, rest, _ := strings.Cut(text, "\n")
+	return rest
 }
 
 func number(n any) string { return message.NewPrinter(language.English).Sprintf("%d", n) }
 
-func short(x float64) string { return strconv.FormatFloat(math.Round(x*10)/10, 'f', -1, 64) }
+func oneDecimal(x float64) string { return strconv.FormatFloat(math.Round(x*10)/10, 'f', -1, 64) }
 
 func size(n int64) string {
 	x, units := float64(n), []string{"B", "KiB", "MiB", "GiB", "TiB"}
 	for ; x >= 1024 && len(units) > 1; units = units[1:] {
 		x /= 1024
 	}
-	return short(x) + " " + units[0]
+	return oneDecimal(x) + " " + units[0]
 }
 
-// amount writes a number of an Allowance. n may be nil, for no limit.
+// amount formats a limit or a use of a quota. n is nil for no limit.
 func amount(n *int64, unit string) string {
 	switch {
 	case n == nil:
@@ -69,7 +94,7 @@ func amount(n *int64, unit string) string {
 	return number(*n)
 }
 
-// money keeps the digits of a small amount, which is what most days come to.
+// money formats a cost. It keeps six decimals below one cent, which is what most days cost.
 func money(cost float64, currency string) string {
 	if cost > 0 && cost < 0.01 {
 		return fmt.Sprintf("%.6f %s", cost, currency)
@@ -92,7 +117,7 @@ func errorRate(c usage.Counts) string {
 	case rate > 0 && rate < 0.1:
 		return "<0.1%"
 	default:
-		return short(rate) + "%"
+		return oneDecimal(rate) + "%"
 	}
 }
 
@@ -102,9 +127,9 @@ func meanMilliseconds(c usage.Counts) float64 {
 
 func milliseconds(ms float64) string {
 	if ms >= 1000 {
-		return short(ms/1000) + " s"
+		return oneDecimal(ms/1000) + " s"
 	}
-	return short(ms) + " ms"
+	return oneDecimal(ms) + " ms"
 }
 
 func meanTime(c usage.Counts) string {
@@ -114,7 +139,7 @@ func meanTime(c usage.Counts) string {
 	return milliseconds(meanMilliseconds(c))
 }
 
-// span gives a time in its largest unit that keeps it near the truth.
+// span formats a duration in the largest unit in which rounding loses little.
 func span(d time.Duration) string {
 	unit, name := time.Second, "second"
 	switch {
@@ -142,7 +167,7 @@ func relative(t, now time.Time) string {
 	}
 }
 
-// sentence makes one of the API's messages stand by itself.
+// sentence capitalizes one of the API's messages, and ends it with a full stop.
 func sentence(text string) string {
 	first, length := utf8.DecodeRuneInString(text)
 	if text == "" || strings.HasSuffix(text, ".") {
@@ -151,17 +176,38 @@ func sentence(text string) string {
 	return string(unicode.ToUpper(first)) + text[length:] + "."
 }
 
-// words names a plan's setting or an operation for people.
-func words(name string) string {
-	if known, ok := map[string]string{
-		"httpTriggers": "Routes", "timeTriggers": "Schedules", "pods": "Instances", "gbSeconds": "GB-seconds", "bytesOut": "Data sent",
-		"requestsCPU": "CPU requests", "limitsCPU": "CPU limits", "requestsMemory": "Memory requests", "limitsMemory": "Memory limits",
-		"calls.perSecond": "Calls a second", "calls.burst": "Calls in a burst", "calls.inFlight": "Calls in flight", "calls.longestTimeout": "Longest timeout",
-		"console.readsPerSecond": "API reads a second", "console.changesPerSecond": "API changes a second",
-		"calls.bodySize": "Request body", "archives.size": "Zip size", "archives.unpackedSize": "Zip size, unpacked", "archives.files": "Files in a zip",
-		"instances.longestIdle": "Longest idle time", "putCode": "Deploy code", "putArchive": "Deploy zip", "putTimeout": "Set timeout",
-		"createTimeTrigger": "Create schedule", "updateTimeTrigger": "Change schedule", "deleteTimeTrigger": "Delete schedule",
-	}[name]; ok {
+// labelFor returns a label for people, given the name of a plan's setting or of an operation. A name that is not listed
+// here is split at its capitals.
+func labelFor(name string) string {
+	labels := map[string]string{
+		"httpTriggers":             "Routes",
+		"timeTriggers":             "Schedules",
+		"pods":                     "Instances",
+		"gbSeconds":                "GB-seconds",
+		"bytesOut":                 "Data sent",
+		"requestsCPU":              "CPU requests",
+		"limitsCPU":                "CPU limits",
+		"requestsMemory":           "Memory requests",
+		"limitsMemory":             "Memory limits",
+		"calls.perSecond":          "Calls a second",
+		"calls.burst":              "Calls in a burst",
+		"calls.inFlight":           "Calls in flight",
+		"calls.longestTimeout":     "Longest timeout",
+		"console.readsPerSecond":   "API reads a second",
+		"console.changesPerSecond": "API changes a second",
+		"calls.bodySize":           "Request body",
+		"archives.size":            "Zip size",
+		"archives.unpackedSize":    "Zip size, unpacked",
+		"archives.files":           "Files in a zip",
+		"instances.longestIdle":    "Longest idle time",
+		"putCode":                  "Deploy code",
+		"putArchive":               "Deploy zip",
+		"putTimeout":               "Set timeout",
+		"createTimeTrigger":        "Create schedule",
+		"updateTimeTrigger":        "Change schedule",
+		"deleteTimeTrigger":        "Delete schedule",
+	}
+	if known, ok := labels[name]; ok {
 		return known
 	}
 	var out []rune
@@ -169,7 +215,8 @@ func words(name string) string {
 		if i == 0 {
 			r = unicode.ToUpper(r)
 		} else if unicode.IsUpper(r) {
-			out, r = append(out, ' '), unicode.ToLower(r)
+			out = append(out, ' ')
+			r = unicode.ToLower(r)
 		}
 		out = append(out, r)
 	}

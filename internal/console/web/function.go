@@ -20,25 +20,25 @@ const maxDiffLines = 5000
 
 type functionData struct {
 	api.Function
-	// Path is the function's in the API.
+	// Path is the function's path in the API.
 	Path      string
 	Revisions []api.Revision
 	Schedules []api.Schedule
-	// AllSecrets are the tenant's.
+	// AllSecrets are all of the tenant's secrets, whether the function uses them or not.
 	AllSecrets []api.Secret
 
 	Windows      []window
 	Usage        series
 	UsageProblem error
 
-	// Compared is the revision that Diff leads from.
+	// Compared is the revision that Diff compares the current code with.
 	Compared *api.Revision
 	Diff     []diffLine
 }
 
 type diffLine struct{ Class, Text string }
 
-// load has a group fill one value from the API.
+// load starts a goroutine in a group, which reads one value from the API.
 func load[T any](group *errgroup.Group, v *visit, into *T, target string) {
 	group.Go(func() (err error) {
 		*into, err = get[T](v, target)
@@ -47,7 +47,8 @@ func load[T any](group *errgroup.Group, v *visit, into *T, target string) {
 }
 
 func (s *Site) function(v *visit) error {
-	name, query := v.PathValue("name"), v.URL.Query()
+	name := v.PathValue("name")
+	query := v.URL.Query()
 	data := functionData{Path: "/functions/" + url.PathEscape(name), Windows: windows()}
 	var needed, optional errgroup.Group
 	var overview api.Overview
@@ -60,7 +61,8 @@ func (s *Site) function(v *visit) error {
 		load(&optional, v, &data.Compared, data.Path+"/revisions/"+strconv.Itoa(revision))
 	}
 	shown := windowNamed(query.Get("range"))
-	report, data.UsageProblem = get[usage.Report](v, "/usage?"+shown.query().Encode()+"&function="+url.QueryEscape(name))
+	usagePath := "/usage?" + shown.query().Encode() + "&function=" + url.QueryEscape(name)
+	report, data.UsageProblem = get[usage.Report](v, usagePath)
 	_ = optional.Wait() // a revision that is no longer kept is not compared
 	if err := needed.Wait(); err != nil {
 		return err
@@ -75,11 +77,12 @@ func (s *Site) function(v *visit) error {
 
 func diff(before, after string) (lines []diffLine) {
 	unified := udiff.Unified("", "", strings.ReplaceAll(before, "\r\n", "\n"), strings.ReplaceAll(after, "\r\n", "\n"))
+	classes := map[byte]string{'+': "added", '-': "taken", '@': "hunk", '\\': "hunk"}
 	for line := range strings.Lines(unified[max(strings.Index(unified, "@@"), 0):]) {
 		if len(lines) == maxDiffLines {
 			return append(lines, diffLine{"hunk", "… and more"})
 		}
-		lines = append(lines, diffLine{map[byte]string{'+': "added", '-': "taken", '@': "hunk", '\\': "hunk"}[line[0]], strings.TrimSuffix(line, "\n")})
+		lines = append(lines, diffLine{classes[line[0]], strings.TrimSuffix(line, "\n")})
 	}
 	return lines
 }
@@ -96,7 +99,7 @@ func (d functionData) Curl() string {
 	return command + " " + shell.Quote(d.Address())
 }
 
-// TestMethod is the one that the test panel starts with.
+// TestMethod returns the method that the test panel starts with.
 func (d functionData) TestMethod() string {
 	if slices.Contains(d.Methods, "GET") {
 		return "GET"
@@ -104,7 +107,7 @@ func (d functionData) TestMethod() string {
 	return cmp.Or(append(d.Methods, "GET")...)
 }
 
-// ScheduleName is one that none of the function's has.
+// ScheduleName suggests a name for a new schedule, which none of the function's schedules has.
 func (d functionData) ScheduleName() string {
 	base := d.Name[:min(len(d.Name), 45)] + "-schedule"
 	return freeName(base, func(name string) bool {

@@ -31,7 +31,9 @@ func (s *Site) functions(v *visit) error {
 		all = append(all, listedFunction{f, day.series(report.Rows, f.Name)})
 	}
 	slices.SortFunc(all, func(a, b listedFunction) int { return strings.Compare(a.Name, b.Name) })
-	return v.render("functions", "Functions", map[string]any{"Functions": all, "UsageProblem": usageErr, "Languages": languages()})
+	return v.render("functions", "Functions", map[string]any{
+		"Functions": all, "UsageProblem": usageErr, "Languages": languages(),
+	})
 }
 
 func languages() []string { return []string{"python", "nodejs", "go", "php", "ruby"} }

@@ -15,18 +15,23 @@ import (
 
 const (
 	flowCookie = "flow"
-	// flowTime is how long a visitor may stay at the provider.
+	// flowTime is how long a visitor may take to sign in at the provider.
 	flowTime = 10 * time.Minute
 )
 
-// flow is a sign-in that is away at its provider. It is kept in a cookie, so that a stranger stores nothing here.
+// flow is a sign-in that is under way at an OIDC provider. It is kept in a cookie, so that a visitor who has not signed
+// in cannot make the console store anything.
 type flow struct{ Provider, State, Nonce, Verifier, Next string }
 
 func (v *visit) origin() string {
-	return map[bool]string{false: "http://", true: "https://"}[v.secure()] + v.Host
+	if v.secure() {
+		return "https://" + v.Host
+	}
+	return "http://" + v.Host
 }
 
-// callback is checked by the provider against those that the operator has registered.
+// callback returns the redirect_uri. Taking it from the request's Host is safe, because the provider accepts only those
+// that the operator has registered.
 func (v *visit) callback() oauth2.AuthCodeOption {
 	return oauth2.SetAuthURLParam("redirect_uri", v.origin()+root+"/callback")
 }
@@ -49,14 +54,15 @@ func (s *Site) leaveForProvider(v *visit) error {
 }
 
 func (s *Site) returnFromProvider(v *visit) error {
-	f := take[flow](v, flowCookie)
+	f := readCookie[flow](v, flowCookie)
 	s.jar.clear(v, flowCookie)
-	if f == nil || !same(v.URL.Query().Get("state"), f.State) {
-		return v.askToSignIn("", apierror.Invalid("that sign-in took too long, or did not begin in this browser; start it again"))
+	if f == nil || !constantTimeEqual(v.URL.Query().Get("state"), f.State) {
+		const stale = "that sign-in took too long, or did not begin in this browser; start it again"
+		return v.askToSignIn("", apierror.Invalid(stale))
 	}
 	err := v.redeem(f)
 	if err == nil {
-		err = v.begin(f.Next)
+		err = v.beginSession(f.Next)
 	}
 	if err != nil {
 		return v.askToSignIn(f.Next, err)
@@ -64,9 +70,10 @@ func (s *Site) returnFromProvider(v *visit) error {
 	return nil
 }
 
-// redeem trades the provider's code for a session that is not stored yet.
+// redeem exchanges the provider's code for tokens, and gives the visit a session, which is not stored yet.
 func (v *visit) redeem(f *flow) error {
-	providers, query := v.site.providers, v.URL.Query()
+	providers := v.site.providers
+	query := v.URL.Query()
 	if query.Has("error") {
 		return apierror.New(http.StatusUnauthorized,
 			"%s did not sign you in (%.200s); try again, or ask the operator for access",
@@ -90,7 +97,7 @@ func (v *visit) redeem(f *flow) error {
 	if err != nil {
 		return err
 	}
-	if !same(who.Nonce(), f.Nonce) {
+	if !constantTimeEqual(who.Nonce(), f.Nonce) {
 		return apierror.New(http.StatusUnauthorized, "the token is of another sign-in; start again")
 	}
 	v.setPerson(who)

@@ -16,24 +16,28 @@ import (
 )
 
 const (
-	// monthAge is how old the sums of all tenants may be. Reading them takes a message for each.
+	// monthAge is the age at which the totals of all tenants are read again. That takes one message for each tenant.
 	monthAge    = 10 * time.Second
 	busiestRows = 8
 )
 
+// month holds the totals of all tenants for the current month.
 type month struct {
 	Calls   map[types.UID]int64
 	Busiest []usageLine
 }
 
 type monthCache struct {
-	mu      sync.Mutex
-	sums    month
-	read    time.Time
+	// mu guards the fields below. It is held during a read that a request waits for, so that others wait for it too.
+	mu   sync.Mutex
+	sums month
+	read time.Time
+	// reading is set during a read in the background.
 	reading bool
 }
 
-// thisMonth waits only for the first reading. After that it returns the last, and begins the next if that is old.
+// thisMonth returns the cached totals, and refreshes them in the background once they are older than monthAge. It waits
+// for a read only if there are none from the last minute.
 func (s *Site) thisMonth(ctx context.Context) (month, error) {
 	c := &s.month
 	c.mu.Lock()
@@ -43,15 +47,18 @@ func (s *Site) thisMonth(ctx context.Context) (month, error) {
 		if err != nil {
 			return month{}, err
 		}
-		c.sums, c.read = sums, time.Now()
+		c.sums = sums
+		c.read = time.Now()
 	} else if time.Since(c.read) > monthAge && !c.reading {
 		c.reading = true
 		go func() {
 			sums, err := s.readMonth(context.WithoutCancel(ctx))
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			if c.reading = false; err == nil {
-				c.sums, c.read = sums, time.Now()
+			c.reading = false
+			if err == nil {
+				c.sums = sums
+				c.read = time.Now()
 			}
 		}()
 	}
@@ -61,7 +68,8 @@ func (s *Site) thisMonth(ctx context.Context) (month, error) {
 func (s *Site) readMonth(ctx context.Context) (month, error) {
 	start := usage.MonthOf(time.Now())
 	report, err := s.shared.Usage.Read(ctx, usage.Query{From: start, To: start.AddDate(0, 1, 0), WholeTenants: true})
-	sums := month{Calls: map[types.UID]int64{}, Busiest: busiestFirst(sumBy(report.Rows, func(row usage.Row) string { return row.Tenant }))}
+	byTenant := sumBy(report.Rows, func(row usage.Row) string { return row.Tenant })
+	sums := month{Calls: map[types.UID]int64{}, Busiest: busiestFirst(byTenant)}
 	for _, row := range report.Rows {
 		sums.Calls[row.TenantUID] += row.Calls
 	}
@@ -89,7 +97,7 @@ func (d tenantsData) Link(phase any, page int) string {
 	return operatorPath + "?" + query.Encode()
 }
 
-// OnboardingChart leaves out the times, at both ends, that no tenant has taken.
+// OnboardingChart returns the histogram of onboarding times, without the empty buckets at both ends.
 func (d tenantsData) OnboardingChart() chart {
 	const fewest = 8
 	for len(d.Onboarding) > fewest && d.Onboarding[len(d.Onboarding)-1].Count == 0 {
@@ -98,15 +106,18 @@ func (d tenantsData) OnboardingChart() chart {
 	for len(d.Onboarding) > fewest && d.Onboarding[0].Count == 0 {
 		d.Onboarding = d.Onboarding[1:]
 	}
-	values, total := make([]float64, len(d.Onboarding)), uint64(0)
+	values := make([]float64, len(d.Onboarding))
+	var total uint64
 	for i, b := range d.Onboarding {
-		values[i], total = float64(b.Count), total+b.Count
+		values[i] = float64(b.Count)
+		total += b.Count
 	}
 	label := func(i int) string { return "≤ " + milliseconds(d.Onboarding[i].Seconds*1000) }
 	c := newChart("Onboarding time", "calls", values, label, whole)
 	c.Summary = "–"
 	for i, seen := 0, uint64(0); 2*seen < total; i++ {
-		seen, c.Summary = seen+d.Onboarding[i].Count, "median "+label(i)
+		seen += d.Onboarding[i].Count
+		c.Summary = "median " + label(i)
 	}
 	return c
 }
@@ -114,7 +125,8 @@ func (d tenantsData) OnboardingChart() chart {
 func (s *Site) tenants(v *visit) (err error) {
 	query := v.URL.Query()
 	data := tenantsData{Search: query.Get("q"), Phase: query.Get("phase"), Phases: tenant.Phases()}
-	if data.Listing, err = getAsOperator[admin.Listing](v, "/tenants?"+query.Encode()); err != nil {
+	data.Listing, err = getAsOperator[admin.Listing](v, "/tenants?"+query.Encode())
+	if err != nil {
 		return err
 	}
 	data.month, data.UsageProblem = s.thisMonth(v.Context())
@@ -127,7 +139,12 @@ func (s *Site) tenant(v *visit) error {
 		return err
 	}
 	day := windowNamed("24h")
-	report, usageErr := s.shared.Usage.Read(v.Context(), usage.Query{Tenant: t.Name, UID: t.UID, From: day.start, To: day.at(day.steps), By: day.by, WholeTenants: true})
+	report, usageErr := s.shared.Usage.Read(v.Context(), usage.Query{
+		Tenant: t.Name, UID: t.UID, From: day.start, To: day.at(day.steps), By: day.by, WholeTenants: true,
+	})
 	trail, auditErr := s.shared.Audit.Read(v.Context(), audit.Query{Tenant: t.Name, TenantUID: t.UID, Limit: 20})
-	return v.render("tenant", t.Name, map[string]any{"Tenant": t, "Usage": day.series(report.Rows, ""), "UsageProblem": usageErr, "Audit": trail, "AuditProblem": auditErr})
+	return v.render("tenant", t.Name, map[string]any{
+		"Tenant": t, "Usage": day.series(report.Rows, ""), "UsageProblem": usageErr,
+		"Audit": trail, "AuditProblem": auditErr,
+	})
 }

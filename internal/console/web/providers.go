@@ -25,7 +25,7 @@ const (
 	providerTimeout = 10 * time.Second
 	// revokeTimeout is how long a sign-out waits for the provider.
 	revokeTimeout = 5 * time.Second
-	// defaultGrantTime is how long a refresh counts whose answer has neither an ID token nor expires_in.
+	// defaultGrantTime is how long a refreshed grant lasts if the response has neither an ID token nor expires_in.
 	defaultGrantTime = 5 * time.Minute
 )
 
@@ -35,11 +35,11 @@ type providers struct {
 	verifier *identity.Verifier
 	client   *http.Client
 	log      *slog.Logger
-	// clients holds the *oidcClient of each whose endpoints have been found.
+	// clients holds an *oidcClient for each provider whose endpoints have been discovered, by name.
 	clients sync.Map
 }
 
-// oidcClient is the console as one provider's client.
+// oidcClient is the console's registration at one provider.
 type oidcClient struct {
 	oauth2.Config
 	prompt string
@@ -64,12 +64,12 @@ func (p *providers) names() (names []string) {
 	return names
 }
 
-// context returns the one in which oauth2 and oidc use the providers' HTTP client.
+// context returns a context that makes oauth2 and oidc use the providers' HTTP client.
 func (p *providers) context(ctx context.Context) context.Context {
 	return oidc.ClientContext(ctx, p.client)
 }
 
-// find asks a provider for its endpoints when it is first needed.
+// find returns the client for a provider. It discovers the endpoints on first use.
 func (p *providers) find(ctx context.Context, name string) (*oidcClient, error) {
 	if known, ok := p.clients.Load(name); ok {
 		return known.(*oidcClient), nil
@@ -101,7 +101,8 @@ func (p *providers) find(ctx context.Context, name string) (*oidcClient, error) 
 	return known.(*oidcClient), nil
 }
 
-// noToken explains a failure of the token endpoint: 401 if the provider has refused, and 503 if it may yet agree.
+// noToken logs a failure of the token endpoint. It returns 401 if the provider has refused, and 503 if a retry may
+// succeed.
 func (p *providers) noToken(name string, err error) error {
 	p.log.Warn("the identity provider gave no token", "provider", name, "error", err)
 	refused, ok := errors.AsType[*oauth2.RetrieveError](err)
@@ -117,7 +118,8 @@ func temporary(status int) bool {
 		status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
 }
 
-// Refresh takes an answer without an ID token too, which OpenID Connect allows. UserInfo then says who the person is.
+// Refresh implements [session.Providers]. OpenID Connect allows a response without an ID token. In that case UserInfo
+// says who the person is.
 func (p *providers) Refresh(ctx context.Context, grant session.Grant) (session.Grant, error) {
 	old, err := p.verifier.Restore(grant.Identity)
 	if err != nil {
@@ -145,16 +147,19 @@ func (p *providers) Refresh(ctx context.Context, grant session.Grant) (session.G
 		return grant, err
 	}
 	if who.Subject != old.Subject {
-		return grant, apierror.New(http.StatusUnauthorized, "%s now names another person; sign in again", grant.Provider)
+		return grant, apierror.New(http.StatusUnauthorized,
+			"%s now names another person; sign in again", grant.Provider)
 	}
 	if expiry.IsZero() {
 		expiry = time.Now().Add(defaultGrantTime)
 	}
-	grant.Identity, grant.Expiry = who.Save(), expiry
+	grant.Identity = who.Save()
+	grant.Expiry = expiry
 	return grant, nil
 }
 
-// Revoke only logs a failure: the console has lost its copy of the token by then, and nobody else has had one.
+// Revoke implements [session.Providers]. It only logs a failure, since the console has deleted its copy of the token by
+// then, and nobody else ever had one.
 func (p *providers) Revoke(ctx context.Context, grant session.Grant) {
 	if grant.RefreshToken == "" {
 		return

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// document is as much of OpenAPI as the reference shows.
+// document is the part of the OpenAPI document that the reference page shows.
 type document struct {
 	Info       struct{ Description string }
 	Paths      map[string]map[string]operation
@@ -68,19 +68,27 @@ func (s *Site) reference(v *visit) error {
 		return err
 	}
 	groups := []referenceGroup{
-		{Name: "Functions", tags: []string{"functions", "overview", "ai"}}, {Name: "Calls, at the root of the site", tags: []string{"fn"}},
-		{Name: "Schedules", tags: []string{"timetriggers"}}, {Name: "Secrets and keys", tags: []string{"secrets", "keys"}},
-		{Name: "Quotas, usage and audit", tags: []string{"quota", "usage", "audit"}}, {Name: "Signing in", tags: []string{"auth", "ns"}}, {Name: "More"},
+		{Name: "Functions", tags: []string{"functions", "overview", "ai"}},
+		{Name: "Calls, at the root of the site", tags: []string{"fn"}},
+		{Name: "Schedules", tags: []string{"timetriggers"}},
+		{Name: "Secrets and keys", tags: []string{"secrets", "keys"}},
+		{Name: "Quotas, usage and audit", tags: []string{"quota", "usage", "audit"}},
+		{Name: "Signing in", tags: []string{"auth", "ns"}},
+		{Name: "More"}, // with no tags, it takes all other operations
 	}
 	for _, route := range slices.Sorted(maps.Keys(doc.Paths)) {
 		for _, method := range []string{"get", "post", "put", "patch", "delete"} {
 			if op, ok := doc.Paths[route][method]; ok {
-				g := &groups[slices.IndexFunc(groups, func(g referenceGroup) bool { return g.tags == nil || slices.Contains(g.tags, op.Tags[0]) })]
-				g.Entries = append(g.Entries, referenceEntry{strings.ToUpper(method), route, op.Summary, op.Description, doc.tables(op)})
+				takesOp := func(g referenceGroup) bool { return g.tags == nil || slices.Contains(g.tags, op.Tags[0]) }
+				g := &groups[slices.IndexFunc(groups, takesOp)]
+				entry := referenceEntry{strings.ToUpper(method), route, op.Summary, op.Description, doc.tables(op)}
+				g.Entries = append(g.Entries, entry)
 			}
 		}
 	}
-	return v.render("reference", "API reference", map[string]any{"Groups": groups, "About": doc.Info.Description, "Origin": v.origin()})
+	return v.render("reference", "API reference", map[string]any{
+		"Groups": groups, "About": doc.Info.Description, "Origin": v.origin(),
+	})
 }
 
 func (d document) tables(op operation) (tables []fieldTable) {
@@ -91,7 +99,8 @@ func (d document) tables(op operation) (tables []fieldTable) {
 	}
 	var params []referenceField
 	for _, p := range op.Parameters {
-		params = append(params, referenceField{p.Name, p.Schema.name() + ", in the " + p.In, p.Description, p.Required})
+		kind := p.Schema.name() + ", in the " + p.In
+		params = append(params, referenceField{p.Name, kind, p.Description, p.Required})
 	}
 	add("Parameters", params)
 	for _, media := range slices.Sorted(maps.Keys(op.RequestBody.Content)) {
@@ -115,7 +124,8 @@ func (d document) fields(s *schema, request bool) (fields []referenceField) {
 	s = cmp.Or(d.Components.Schemas[path.Base(s.Ref)], s)
 	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
 		field := s.Properties[name]
-		fields = append(fields, referenceField{name, field.name(), field.Description, request && slices.Contains(s.Required, name)})
+		required := request && slices.Contains(s.Required, name)
+		fields = append(fields, referenceField{name, field.name(), field.Description, required})
 	}
 	return fields
 }

@@ -15,23 +15,24 @@ import (
 //go:embed pages/*.html
 var pages embed.FS
 
-// page is what every template gets.
+// page is the data that every template gets. Templates read its fields, and those of Data, by name.
 type page struct {
 	Title, Name string
 	Session     *session.Session
 	CSRF, Nonce string
-	// View names the tenant that the page is drawn for.
+	// View identifies the tenant that the page is rendered for: see viewParam.
 	View string
 	// Theme is light, dark, or blank for the system's.
 	Theme string
-	// Editor is the address of the bundle, if there is one.
+	// Editor is the address of the editor's bundle, or blank if the binary has none.
 	Editor string
 	// Halted says why the tenant's calls are refused.
 	Halted string
 	Data   any
 }
 
-// parsePages joins each page with the files that start with _. That of a page's own name, and a dot, are its parts.
+// parsePages parses the templates. A page is pages/<name>.html and any pages/<name>.*.html, together with the shared
+// files, whose names start with _.
 func (s *Site) parsePages() map[string]*template.Template {
 	funcs := formats()
 	funcs["asset"] = func(name string) string { return s.assets.path + name }
@@ -52,8 +53,10 @@ func (v *visit) render(name, title string, data any) error {
 }
 
 func (v *visit) renderStatus(status int, name, title string, data any) error {
-	p := page{Title: title, Name: name, Session: v.session, CSRF: v.csrfToken(), Nonce: v.nonce, Halted: v.halted(), Data: data}
-	p.View = v.view()
+	p := page{
+		Title: title, Name: name, Session: v.session, CSRF: v.csrfToken(), Nonce: v.nonce,
+		View: v.view(), Halted: v.halted(), Data: data,
+	}
 	if theme, err := v.Cookie("tenon_theme"); err == nil && (theme.Value == "light" || theme.Value == "dark") {
 		p.Theme = theme.Value
 	}
@@ -67,7 +70,8 @@ func (v *visit) renderStatus(status int, name, title string, data any) error {
 	return v.send(status, "text/html; charset=utf-8", html.Bytes())
 }
 
-// halted tells no more than the router tells anyone, since the visitor's token may not have been checked.
+// halted returns the banner for a tenant whose calls are refused, or "". It reveals only what the router tells any
+// caller, since the visitor's token may not have been checked for this page.
 func (v *visit) halted() string {
 	if v.session == nil || strings.HasPrefix(v.URL.Path, operatorPath) {
 		return ""
@@ -77,7 +81,8 @@ func (v *visit) halted() string {
 	case tenant.Of(ns).Suspended:
 		return "This tenant is suspended. It runs nothing and loses nothing; ask the operator to resume it."
 	case tenant.Of(ns).Capped != "":
-		return "This tenant has reached a monthly cap, so its calls are refused. Wait for next month, or ask the operator for a larger plan."
+		return "This tenant has reached a monthly cap, so its calls are refused. " +
+			"Wait for next month, or ask the operator for a larger plan."
 	}
 	return ""
 }

@@ -19,34 +19,38 @@ const (
 	sessionCookie = "session"
 	csrfHeader    = "X-Csrf-Token"
 	maxForm       = 64 << 10
-	// recheckInterval is how often a request that is still open looks whether its session has ended.
+	// recheckInterval is how often a request that is still open checks whether its session has ended.
 	recheckInterval = 2 * time.Second
 )
 
 // describe sets what the pages show of a person.
 func describe(s *session.Session, who identity.Identity) {
-	s.Name, s.Teams, s.Operator = (&account.Session{Identity: who}).Who(), who.Teams, who.Operator
+	s.Name = (&account.Session{Identity: who}).Who()
+	s.Teams = who.Teams
+	s.Operator = who.Operator
 	if who.Provider == identity.Demo {
 		s.Name = "Demo login"
 	}
 }
 
-// chooseTeam points a session at the tenant of a team, or with "" at the person's own.
+// chooseTeam points a session at the tenant of a team, or at the person's own if team is blank.
 func chooseTeam(s *session.Session, who identity.Identity, team string) {
-	s.Team, s.Namespace = team, account.NamespaceOf(who.Subject)
+	s.Team = team
+	s.Namespace = account.NamespaceOf(who.Subject)
 	if team != "" {
 		s.Namespace = account.NamespaceOf("group:" + team)
 	}
 }
 
-// mayActFor reports whether a person is in a team. A member of any has no tenant of their own.
+// mayActFor reports whether a person may act for a team, or for themselves if team is blank. A member of any team has
+// no tenant of their own.
 func mayActFor(who identity.Identity, team string) bool {
 	return slices.Contains(who.Teams, team) || team == "" && len(who.Teams) == 0
 }
 
 // resume finds the visitor's session, and renews its grant if that is due.
 func (v *visit) resume() error {
-	key := take[session.Key](v, sessionCookie)
+	key := readCookie[session.Key](v, sessionCookie)
 	if key == nil {
 		return session.Ended()
 	}
@@ -54,7 +58,8 @@ func (v *visit) resume() error {
 	if err != nil {
 		return err
 	}
-	v.key, v.session = *key, found
+	v.key = *key
+	v.session = found
 	if found.Grant == nil {
 		return nil
 	}
@@ -70,7 +75,7 @@ func (v *visit) resume() error {
 	return nil
 }
 
-// person returns who has signed in, as their provider has it now.
+// person returns the visitor's identity: from the session's grant, or else by verifying the session's token again.
 func (v *visit) person() (identity.Identity, error) {
 	if v.who != nil {
 		return *v.who, nil
@@ -78,7 +83,7 @@ func (v *visit) person() (identity.Identity, error) {
 	return v.site.shared.Accounts.Verifier.Verify(v.Context(), v.session.Token, v.session.Provider)
 }
 
-// credential is the visitor's, for the console's API. It never makes a tenant.
+// credential returns the visitor's credential for the console's API. It is one that cannot make a tenant.
 func (v *visit) credential() account.Credential {
 	s := v.session
 	return account.Credential{
@@ -86,8 +91,8 @@ func (v *visit) credential() account.Credential {
 	}
 }
 
-// endWithSession cancels the request's context once its session has ended, at whichever console. A store that does not
-// answer cancels nothing, since it takes no sign-out either.
+// endWithSession cancels the request's context once its session has ended, at any replica. While the store is down it
+// cancels nothing, since no sign-out can succeed then either.
 func (v *visit) endWithSession() (stop func()) {
 	ctx, cancel := context.WithCancel(v.Context())
 	v.Request = v.WithContext(ctx)
@@ -105,7 +110,7 @@ func (v *visit) endWithSession() (stop func()) {
 // endSessions signs out each session that the browser has a cookie for. It keeps the cookie if that fails, so that
 // the visitor can try again.
 func (v *visit) endSessions() error {
-	for _, key := range takeAll[session.Key](v, sessionCookie) {
+	for _, key := range readCookies[session.Key](v, sessionCookie) {
 		if err := v.site.sessions.SignOut(v.Context(), key, v.site.providers); err != nil {
 			return err
 		}
@@ -114,7 +119,8 @@ func (v *visit) endSessions() error {
 	return nil
 }
 
-// csrfToken is the same after signing in to the same tenant again, so that a page with unsaved work can go on.
+// csrfToken returns the session's CSRF token. It is the same after signing in to the same tenant again, so that a page
+// with unsaved work can still submit it.
 func (v *visit) csrfToken() string {
 	if v.session == nil {
 		return ""
@@ -127,7 +133,7 @@ func (v *visit) hasCSRFToken() bool {
 	if !v.fromScript() {
 		given = v.field("csrf")
 	}
-	return same(given, v.csrfToken())
+	return constantTimeEqual(given, v.csrfToken())
 }
 
 func (v *visit) field(name string) string {
@@ -138,9 +144,12 @@ func (v *visit) field(name string) string {
 	return v.PostForm.Get(name)
 }
 
-func same(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
+func constantTimeEqual(a, b string) bool {
+	return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1
+}
 
-// checkOperator needs no token for OnlyOperator: such a session can be decrypted only while that token is in force.
+// checkOperator refuses a visitor who is not an operator now. A session of the operator's token needs no check, because
+// it can be decrypted only while that token is in force.
 func (v *visit) checkOperator() error {
 	if v.session.OnlyOperator {
 		return nil

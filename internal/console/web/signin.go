@@ -41,10 +41,12 @@ type signInData struct {
 func (s *Site) signInPage(v *visit) error { return v.askToSignIn(v.URL.Query().Get("next"), nil) }
 
 func (v *visit) askToSignIn(next string, problem error) error {
-	data, status := signInData{Providers: v.site.providers.names(), Demo: v.site.Demo, Next: ownPage(next)}, http.StatusOK
+	status := http.StatusOK
+	data := signInData{Providers: v.site.providers.names(), Demo: v.site.Demo, Next: ownPage(next)}
 	data.Closed = !data.Demo && len(v.site.shared.Accounts.Config.Providers) == 0
 	if e, ok := errors.AsType[*apierror.Error](problem); ok {
-		data.Problem, status = e.Message, e.Status
+		data.Problem = e.Message
+		status = e.Status
 	} else if problem != nil {
 		return problem
 	}
@@ -52,7 +54,8 @@ func (v *visit) askToSignIn(next string, problem error) error {
 	return v.renderStatus(status, "signin", "Sign in", data)
 }
 
-// ownPage returns next if that is a page of the console, and else "".
+// ownPage returns next if that is a page of the console, and else "". It keeps a link to the sign-in page from
+// redirecting elsewhere.
 func ownPage(next string) string {
 	path, _, _ := strings.Cut(next, "?")
 	if len(next) > maxNext || !strings.HasPrefix(path, root+"/") || route.Clean(path) != path ||
@@ -66,7 +69,7 @@ func ownPage(next string) string {
 func (s *Site) signIn(v *visit) error {
 	err := v.identify(strings.TrimSpace(auth.Bearer(strings.TrimSpace(v.field("token")))))
 	if err == nil {
-		err = v.begin(v.field("next"))
+		err = v.beginSession(v.field("next"))
 	}
 	if err != nil {
 		return v.askToSignIn(v.field("next"), err)
@@ -74,12 +77,12 @@ func (s *Site) signIn(v *visit) error {
 	return nil
 }
 
-// identify gives the visit a session for a token. It is not stored yet.
+// identify verifies a token and gives the visit a session for it, which is not stored yet.
 func (v *visit) identify(token string) error {
 	switch {
 	case token == "":
 		return apierror.Invalid("type or paste a token first")
-	case same(token, v.site.OperatorToken):
+	case constantTimeEqual(token, v.site.OperatorToken):
 		v.session = &session.Session{Name: "Operator", Subject: "operator", Operator: true, OnlyOperator: true}
 		return nil
 	case strings.HasPrefix(token, auth.OperatorPrefix):
@@ -113,16 +116,17 @@ func (v *visit) setPerson(who identity.Identity) {
 	chooseTeam(v.session, who, cmp.Or(who.Teams...))
 }
 
-// begin stores the visit's new session, and leads on. Only who has a tenant, or is an operator, gets that far. So the
-// limits on sign-ups also bound how many people have a share of the store.
-func (v *visit) begin(next string) error {
-	s, owner := v.session, v.session.Subject
+// beginSession stores the visit's new session, and redirects to next. A session is stored only for someone who has a
+// tenant or is an operator. So the limits on sign-ups also bound how many owners have a share of the store.
+func (v *visit) beginSession(next string) error {
+	s := v.session
+	owner := s.Subject
 	next = cmp.Or(ownPage(next), root+"/")
 	switch {
 	case s.OnlyOperator:
-	case s.Operator: // who must get in also when no tenant can be made, and may never want one
+	case s.Operator: // an operator must get in even when no tenant can be made, and may never want one
 		v.bindTenant()
-	case v.who == nil: // an API key, of which a tenant can make any number in turn
+	case v.who == nil: // an API key: a tenant can keep making new ones, so they all have one share
 		owner = "keys of " + s.Namespace
 		v.bindTenant()
 	default:
@@ -138,7 +142,7 @@ func (v *visit) begin(next string) error {
 		}
 	}
 	// The session that this one replaces is not revoked at the provider, which may have put both under one grant.
-	if old := take[session.Key](v, sessionCookie); old != nil {
+	if old := readCookie[session.Key](v, sessionCookie); old != nil {
 		if _, err := v.site.sessions.Delete(v.Context(), *old); err != nil {
 			return err
 		}
@@ -151,7 +155,8 @@ func (v *visit) begin(next string) error {
 	return v.redirect(next)
 }
 
-// enterTenant signs the person in at the API, which makes the tenant if there is none. Nothing else here does that.
+// enterTenant signs the person in at the API, which makes the tenant if there is none. No other request of the pages
+// can make one. ready is false if the tenant exists but is not served yet.
 func (v *visit) enterTenant() (ready bool, err error) {
 	r, err := v.onBehalf(http.MethodPost, api.BasePath+"/auth", strings.NewReader("{}"))
 	if err != nil {
@@ -160,7 +165,7 @@ func (v *visit) enterTenant() (ready bool, err error) {
 	ctx, cancel := context.WithTimeout(r.Context(), readyTimeout)
 	defer cancel()
 	ctx = account.WithCredential(ctx, account.Credential{Who: v.who, Team: v.session.Team})
-	_, err = ask[api.SignedIn](v.site.Console, r.WithContext(ctx), nil)
+	_, err = callHandler[api.SignedIn](v.site.Console, r.WithContext(ctx), nil)
 	if err != nil && !apierror.Has(err, http.StatusServiceUnavailable) {
 		return false, err
 	}
@@ -188,7 +193,7 @@ func setTenant(s *session.Session, uid types.UID) {
 	s.Tenants[s.Namespace] = uid
 }
 
-// namespace returns the one that the session is tied to, or nil.
+// namespace returns the namespace that the session is tied to, or nil if that is gone.
 func (v *visit) namespace() *corev1.Namespace {
 	ns := v.site.shared.Accounts.Namespaces.Get("", v.session.Namespace)
 	if ns == nil || ns.UID != v.session.Tenant() {
@@ -206,8 +211,8 @@ func (s *Site) signOut(v *visit) error {
 	return v.redirect(signInPath)
 }
 
-// switchTeam is a sign-in to a tenant that the session has not been in. It does not make one again that the session
-// has known, and that has been deleted since.
+// switchTeam moves the session to another team's tenant. The first switch to a team is a sign-in, which may make the
+// tenant. A later one is not, so it does not bring back a tenant that has been deleted since.
 func (s *Site) switchTeam(v *visit) error {
 	if v.session.OnlyOperator || strings.HasPrefix(v.session.Token, auth.KeyPrefix) {
 		return apierror.Forbidden("only a person has teams; sign out, and sign in as one")
@@ -223,7 +228,8 @@ func (s *Site) switchTeam(v *visit) error {
 	// The switch is prepared on a copy, so that the page which reports a failure is still that of the old team.
 	trial, moved := *v, *v.session
 	moved.Tenants = maps.Clone(moved.Tenants)
-	trial.session, trial.who = &moved, &who
+	trial.session = &moved
+	trial.who = &who
 	chooseTeam(&moved, who, team)
 	next := homePath
 	if moved.Tenant() == "" {

@@ -11,8 +11,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/record/usage"
 )
 
-// show renders a page that is one answer of the API.
-func show[T any](v *visit, name, title, target string) error {
+// renderFromAPI renders a page whose data is one response of the API.
+func renderFromAPI[T any](v *visit, name, title, target string) error {
 	data, err := get[T](v, target)
 	if err != nil {
 		return err
@@ -21,12 +21,12 @@ func show[T any](v *visit, name, title, target string) error {
 }
 
 func (s *Site) secrets(v *visit) error {
-	return show[[]api.Secret](v, "secrets", "Secrets", "/secrets")
+	return renderFromAPI[[]api.Secret](v, "secrets", "Secrets", "/secrets")
 }
 
-func (s *Site) keys(v *visit) error { return show[[]api.Key](v, "keys", "API keys", "/keys") }
+func (s *Site) keys(v *visit) error { return renderFromAPI[[]api.Key](v, "keys", "API keys", "/keys") }
 
-func (s *Site) quota(v *visit) error { return show[api.Quota](v, "quota", "Quotas", "/quota") }
+func (s *Site) quota(v *visit) error { return renderFromAPI[api.Quota](v, "quota", "Quotas", "/quota") }
 
 func (s *Site) audit(v *visit) error {
 	query := url.Values{"limit": {"50"}}
@@ -40,23 +40,25 @@ func (s *Site) audit(v *visit) error {
 	return v.render("audit", "Audit trail", map[string]any{"Page": page, "Query": query})
 }
 
-// usageLine sums rows under one name.
+// usageLine is the sum of the rows with one name: a line of a table.
 type usageLine struct {
 	Name string
 	usage.Counts
 	Cost map[string]float64
 }
 
-// sumBy keeps the order in which the names first come.
+// sumBy sums rows by their name, in the order in which the names first appear.
 func sumBy(rows []usage.Row, name func(usage.Row) string) (lines []usageLine) {
 	at := map[string]int{}
 	for _, row := range rows {
 		i, known := at[name(row)]
 		if !known {
-			i, at[name(row)] = len(lines), len(lines)
+			i = len(lines)
+			at[name(row)] = i
 			lines = append(lines, usageLine{Name: name(row), Cost: map[string]float64{}})
 		}
-		if lines[i].Add(row.Counts); row.Currency != "" {
+		lines[i].Add(row.Counts)
+		if row.Currency != "" {
 			lines[i].Cost[row.Currency] += row.Cost
 		}
 	}
@@ -76,7 +78,8 @@ func (s *Site) usage(v *visit) error {
 		start = current
 	}
 	end := start.AddDate(0, 1, 0)
-	month := window{by: usage.Day, step: 24 * time.Hour, steps: int(end.Sub(start).Hours() / 24), layout: "2 Jan", start: start}
+	length := int(end.Sub(start).Hours() / 24)
+	month := window{by: usage.Day, step: 24 * time.Hour, steps: length, layout: "2 Jan", start: start}
 	report, err := get[usage.Report](v, "/usage?"+month.query().Encode())
 	if err != nil {
 		return err
@@ -84,7 +87,11 @@ func (s *Site) usage(v *visit) error {
 	days := sumBy(report.Rows, func(row usage.Row) string { return row.Start.Format("Mon 2 Jan") })
 	slices.Reverse(days)
 	data := map[string]any{
-		"Month": start, "Earlier": start.AddDate(0, -1, 0).Format(layout), "Report": report, "Series": month.series(report.Rows, ""), "Days": days,
+		"Month":     start,
+		"Earlier":   start.AddDate(0, -1, 0).Format(layout),
+		"Report":    report,
+		"Series":    month.series(report.Rows, ""),
+		"Days":      days,
 		"Functions": busiestFirst(sumBy(report.Rows, func(row usage.Row) string { return row.Function })),
 		"CSV":       scriptPath + "/api/usage?format=csv&" + month.query().Encode() + "&" + viewParam + "=" + v.view(),
 	}

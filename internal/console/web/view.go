@@ -12,17 +12,18 @@ import (
 )
 
 // All tabs of a browser share one session, so a team switch or a sign-in in one changes whom the others act for.
-// A page's view names the tenant that it was drawn for. Its links and scripts send that back, in this query
-// parameter or this header, and are refused if the session has moved on.
+// A page's view identifies the tenant that it was rendered for. Its links and scripts send the view back, in this query
+// parameter or this header, and are refused if the session now acts for another tenant.
 const (
 	viewParam  = "view"
 	viewHeader = "X-Tenon-View"
 )
 
-// cacheLag is how long a console waits to see a tenant, which another may have made just now.
+// cacheLag is how long a console waits for its cache to show a tenant, which another replica may have just made.
 const cacheLag = time.Second
 
-// view is the tenant's UID, so a tenant that is made again under the same name has another.
+// view returns the session's view. It is the tenant's UID, so a tenant that is made again under the same name has
+// another.
 func (v *visit) view() string {
 	if v.session == nil {
 		return ""
@@ -36,7 +37,8 @@ func outOfDate(status int) error {
 }
 
 // checkView refuses a request that comes from a page of another tenant. A page that is opened by its address alone
-// says whose it is, but data does not. So a script or a download must name its view, or bring the CSRF token.
+// needs no view, since it shows whose it is. Data does not show that, so a script or a download must send its view or
+// the CSRF token.
 func (v *visit) checkView() error {
 	given := cmp.Or(v.Header.Get(viewHeader), v.URL.Query().Get(viewParam))
 	changes := v.Method != http.MethodGet && v.Method != http.MethodHead
@@ -62,15 +64,15 @@ func (v *visit) checkTenant() error {
 	return nil
 }
 
-// current answers a page that asks whether it is up to date. admit has compared its view.
+// current serves a page's check of whether it is up to date. admit has compared its view already.
 func (s *Site) current(v *visit) error {
-	if v.session.Operator { // whose pages outlast a tenant of their own
-		return v.answer(struct{}{}, nil)
+	if v.session.Operator { // an operator's pages stay valid when the operator's own tenant is deleted
+		return v.sendJSON(struct{}{}, nil)
 	}
-	return v.answer(struct{}{}, v.checkTenant())
+	return v.sendJSON(struct{}{}, v.checkTenant())
 }
 
-// withoutView returns the path and query of an address, less the view.
+// withoutView returns the path and query of an address, without the view parameter.
 func withoutView(address url.URL) string {
 	if query := address.Query(); query.Has(viewParam) {
 		query.Del(viewParam)

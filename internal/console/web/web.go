@@ -1,8 +1,8 @@
-// Package web is the console's pages, for tenants and for the operator.
+// Package web serves the console's pages, for tenants and for the operator.
 //
-// A page holds no logic of its own: it asks the console's API, in this process and
-// with the visitor's credential, so both have the same rights, limits and audit trail.
-// Its scripts reach that API through a bridge that trades the cookie for the session's credential.
+// A page has no logic of its own. It calls the console's API, within this process and with the visitor's credential, so
+// pages and API have the same rights, limits and audit trail. A page's scripts reach that API through a bridge, which
+// exchanges the session's cookie for its credential.
 package web
 
 import (
@@ -23,7 +23,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/store/stream"
 )
 
-// The addresses of pages that others lead to.
+// The addresses that pages link or redirect to.
 const (
 	root         = "/console"
 	homePath     = root + "/functions"
@@ -34,13 +34,13 @@ const (
 
 // Options configure a Site.
 type Options struct {
-	// Console has the API. It also gets every request that is for no page.
+	// Console is the console's API. It also gets every request that is not for a page.
 	Console *console.Server
-	// Desk is an [admin.Desk], here or in the leading controller.
+	// Desk is the handler of an [admin.OperatorAPI], in this process or in the leading controller.
 	Desk http.Handler
 	// Demo is set if demo logins are on.
 	Demo bool
-	// OperatorToken signs the operator in. The keys of cookies and sessions derive from it, on every replica.
+	// OperatorToken signs the operator in. Every replica derives the keys for cookies and sessions from it.
 	OperatorToken string
 	// Streams keeps the sessions.
 	Streams *stream.Conn
@@ -73,32 +73,51 @@ func New(opts Options) *Site {
 	}
 	s.operator.Handle("/", opts.Desk)
 	s.operator.Handle(admin.CreateRoute, admin.Creator{
-		Client: shared.Accounts.Client, Namespaces: shared.Accounts.Namespaces, Plans: shared.Functions.Plans, Record: shared.Audit.RecordOperator,
+		Client: shared.Accounts.Client, Namespaces: shared.Accounts.Namespaces,
+		Plans: shared.Functions.Plans, Record: shared.Audit.RecordOperator,
 	})
 	s.pages = s.parsePages()
 	s.mux.Handle("GET "+root+"/static/{version}/{name}", s.assets)
 	for pattern, handle := range map[string]func(*visit) error{
-		"GET /signin": s.signInPage, "POST /signin": s.signIn, "GET /signin/{provider}": s.leaveForProvider, "GET /callback": s.returnFromProvider,
-		"POST /signout": s.signOut, "/": s.notFound,
+		"GET /signin":            s.signInPage,
+		"POST /signin":           s.signIn,
+		"GET /signin/{provider}": s.leaveForProvider,
+		"GET /callback":          s.returnFromProvider,
+		"POST /signout":          s.signOut,
+		"/":                      s.notFound,
 	} {
 		s.handle(pattern, anyone, handle)
 	}
 	for pattern, handle := range map[string]func(*visit) error{
-		"GET /{$}": s.home, "GET /reference": s.reference, "POST /team": s.switchTeam, "GET /ui/current": s.current,
+		"GET /{$}":        s.home,
+		"GET /reference":  s.reference,
+		"POST /team":      s.switchTeam,
+		"GET /ui/current": s.current,
 	} {
 		s.handle(pattern, signedIn, handle)
 	}
 	for pattern, handle := range map[string]func(*visit) error{
-		"GET /welcome": s.welcome, "GET /functions": s.functions, "GET /new": s.newFunction,
+		"GET /welcome":          s.welcome,
+		"GET /functions":        s.functions,
+		"GET /new":              s.newFunction,
 		"GET /functions/{name}": s.function,
-		"GET /secrets":          s.secrets, "GET /keys": s.keys, "GET /quota": s.quota, "GET /usage": s.usage, "GET /audit": s.audit,
-		"GET /calls": s.calls, "GET /calls/{id}": s.call,
-		"/ui/api/": s.bridge, "POST /ui/check": s.check, "POST /ui/test/{name}": s.test,
+		"GET /secrets":          s.secrets,
+		"GET /keys":             s.keys,
+		"GET /quota":            s.quota,
+		"GET /usage":            s.usage,
+		"GET /audit":            s.audit,
+		"GET /calls":            s.calls,
+		"GET /calls/{id}":       s.call,
+		"/ui/api/":              s.bridge,
+		"POST /ui/check":        s.lintCode,
+		"POST /ui/test/{name}":  s.callFromTestPanel,
 	} {
 		s.handle(pattern, asTenant, handle)
 	}
 	for pattern, handle := range map[string]func(*visit) error{
-		"GET /operator": s.tenants, "GET /operator/tenants/{name}": s.tenant, "/ui/operator/": s.operatorBridge,
+		"GET /operator":                s.tenants,
+		"GET /operator/tenants/{name}": s.tenant,
+		"/ui/operator/":                s.operatorBridge,
 	} {
 		s.handle(pattern, asOperator, handle)
 	}
@@ -109,7 +128,7 @@ func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch path := r.URL.Path; {
 	case path == root, path == "/" && strings.Contains(r.Header.Get("Accept"), "text/html"):
 		http.Redirect(w, r, root+"/", http.StatusFound)
-	case path == "/": // as for a load balancer's check, which wants a 200
+	case path == "/": // not a browser: perhaps a load balancer's check, which wants a 200
 		s.guard(anyone, s.signInPage)(w, r)
 	case strings.HasPrefix(path, root+"/") && !strings.HasPrefix(path+"/", api.BasePath+"/"):
 		s.mux.ServeHTTP(w, r)
@@ -128,7 +147,7 @@ const (
 	asOperator
 )
 
-// visit is one request for a page, or of its scripts.
+// visit is one request from a browser: for a page, or from a page's script.
 type visit struct {
 	*http.Request
 	w    http.ResponseWriter
@@ -136,11 +155,12 @@ type visit struct {
 	// session is nil until the visitor has signed in.
 	session *session.Session
 	key     session.Key
-	// who is set for a person whom the API need not verify again: one with a grant, or who is signing in just now.
+	// who is set for a person whom the API need not verify again: one who has a grant, or is signing in right now.
 	who *identity.Identity
-	// memory is nil for a page that anyone may see, which is small.
+	// memory is nil for a page that anyone may see. Those pages are small.
 	memory *fair.Reservation
-	nonce  string
+	// nonce lets the editor's inline styles past the content security policy.
+	nonce string
 }
 
 func (s *Site) handle(pattern string, who audience, handle func(*visit) error) {
@@ -148,6 +168,7 @@ func (s *Site) handle(pattern string, who audience, handle func(*visit) error) {
 	s.mux.HandleFunc(method+root+"/"+path, s.guard(who, handle))
 }
 
+// guard wraps a page's handler with the checks for its audience, its memory budget and the rendering of its errors.
 func (s *Site) guard(who audience, handle func(*visit) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		v := &visit{Request: r, w: w, site: s, nonce: rand.Text()}
@@ -158,7 +179,7 @@ func (s *Site) guard(who audience, handle func(*visit) error) http.HandlerFunc {
 			defer stop()
 			release := v.countMemory(who)
 			defer release()
-			if !v.fromScript() { // the API counts what goes through the bridge, and decode the rest
+			if !v.fromScript() { // for a script, either the API or visit.decode reserves the memory
 				err = v.reserve(workingMemory)
 			}
 		}
@@ -173,7 +194,8 @@ func (s *Site) guard(who audience, handle func(*visit) error) http.HandlerFunc {
 
 func (v *visit) setHeaders() {
 	header := v.w.Header()
-	header.Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self' 'nonce-"+v.nonce+"'; img-src 'self' data:; "+
+	header.Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; "+
+		"style-src 'self' 'nonce-"+v.nonce+"'; img-src 'self' data:; "+
 		"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'")
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Content-Type-Options", "nosniff")
@@ -182,9 +204,10 @@ func (v *visit) setHeaders() {
 	header.Set("Cross-Origin-Resource-Policy", "same-origin")
 }
 
-// errNoTenant stops a member of an operators' group at a tenant's page. Their sign-in has made no tenant.
+// errNoTenant is the refusal for a member of an operators' group at a tenant's page. Their sign-in has made no tenant.
 var errNoTenant = apierror.Forbidden("you have no tenant of your own yet")
 
+// admit resumes the visitor's session, and refuses a visitor who is not in a route's audience.
 func (v *visit) admit(who audience) error {
 	if new(http.CrossOriginProtection).Check(v.Request) != nil {
 		return apierror.Forbidden("this came from a page of another site; open the console, and do it there")
@@ -218,13 +241,15 @@ func (v *visit) redirect(to string) error {
 	return nil
 }
 
+// fail reports an error: as JSON to a script, by asking to sign in for a 401, and otherwise on an error page.
 func (v *visit) fail(err error) {
 	e, ok := errors.AsType[*apierror.Error](err)
 	if !ok {
 		if v.Context().Err() == nil { // otherwise the browser has left
 			v.site.shared.Log.Warn("a page failed", "path", v.URL.Path, "error", err)
 		}
-		e = apierror.New(http.StatusInternalServerError, "the page could not be made; try again, and tell the operator if that lasts")
+		e = apierror.New(http.StatusInternalServerError,
+			"the page could not be made; try again, and tell the operator if that lasts")
 	}
 	switch {
 	case v.fromScript():
@@ -233,8 +258,8 @@ func (v *visit) fail(err error) {
 		_ = v.render("enter", "Your own tenant", nil)
 	case e.Status != http.StatusUnauthorized:
 		_ = v.renderStatus(e.Status, "error", http.StatusText(e.Status), e)
-	case v.session != nil: // its token is no longer taken
-		_ = v.endSessions() // one that stays is refused again
+	case v.session != nil: // the session's token is no longer accepted
+		_ = v.endSessions() // if the session stays, its next request is refused again
 		_ = v.askToSignIn(withoutView(*v.URL), e)
 	case v.URL.Path == root+"/" || v.Method != http.MethodGet:
 		_ = v.redirect(signInPath)

@@ -40,7 +40,9 @@ const theme = EditorView.theme({
   ".cm-activeLine, .cm-activeLineGutter": { background: "color-mix(in srgb, var(--accent) 6%, transparent)" },
   ".cm-cursor": { borderColor: "var(--text)" },
   ".cm-selectionBackground": { background: "color-mix(in srgb, var(--accent) 22%, transparent) !important" },
-  ".cm-tooltip, .cm-panels, .cm-textfield, .cm-button": { background: "var(--card)", color: "var(--text)", borderColor: "var(--line)" },
+  ".cm-tooltip, .cm-panels, .cm-textfield, .cm-button": {
+    background: "var(--card)", color: "var(--text)", borderColor: "var(--line)",
+  },
   ".cm-panel label": { display: "inline" },
   ".cm-panel input, .cm-panel button": { minHeight: "0" },
 });
@@ -49,7 +51,7 @@ const theme = EditorView.theme({
  * Puts the editor in the place of a text area.
  * @param {HTMLTextAreaElement} area
  * @param {string} language
- * @param {string} nonce It lets CodeMirror's styles past the content security policy.
+ * @param {string} nonce Lets CodeMirror's styles past the content security policy.
  * @param {() => void} changed
  * @returns {import("../static/code.js").Editor}
  */
@@ -59,10 +61,14 @@ export function replace(area, language, nonce, changed) {
   const view = new EditorView({
     doc: area.value,
     extensions: [
-      basicSetup, keymap.of([indentWithTab]), lintGutter(), theme, syntaxHighlighting(colours), syntax.of(LANGUAGES[language]?.() ?? []),
+      basicSetup, keymap.of([indentWithTab]), lintGutter(), theme, syntaxHighlighting(colours),
+      syntax.of(LANGUAGES[language]?.() ?? []),
       matchMedia("(width < 44rem)").matches ? EditorView.lineWrapping : [],
       EditorView.cspNonce.of(nonce),
-      EditorView.contentAttributes.of({ "aria-label": "Code. Press Escape and then Tab to leave the editor.", tabindex: "0" }),
+      EditorView.contentAttributes.of({
+        "aria-label": "Code. Press Escape and then Tab to leave the editor.",
+        tabindex: "0",
+      }),
       EditorView.updateListener.of((update) => update.docChanged && changed()),
     ],
   });
@@ -75,10 +81,17 @@ export function replace(area, language, nonce, changed) {
   return {
     text: () => view.state.doc.toString(),
     reset(text, next) {
-      view.dispatch({ changes: { from: 0, to: view.state.doc.length, insert: text }, effects: syntax.reconfigure(LANGUAGES[next]?.() ?? []) });
+      view.dispatch({
+        changes: { from: 0, to: view.state.doc.length, insert: text },
+        effects: syntax.reconfigure(LANGUAGES[next]?.() ?? []),
+      });
     },
     mark(findings) {
-      view.dispatch(setDiagnostics(view.state, findings.map(({ line, message }) => ({ from: lineAt(line).from, to: lineAt(line).to, severity: "error", message }))));
+      const diagnostics = findings.map(({ line, message }) => {
+        const { from, to } = lineAt(line);
+        return { from, to, severity: /** @type {const} */ ("error"), message };
+      });
+      view.dispatch(setDiagnostics(view.state, diagnostics));
     },
     goTo(line) {
       view.dispatch({ selection: { anchor: lineAt(line).to }, scrollIntoView: true });

@@ -1,15 +1,15 @@
-// Requests to the console, which trades the cookie for the visitor's credential.
+// Requests to the console, which exchanges the session's cookie for the visitor's credential.
 
 import { one } from "./dom.js";
 
 export const API = "/console/ui/api";
 
-/** Names the tenant that this page was drawn for. It is blank before signing in. */
+/** Identifies the tenant that this page was rendered for. It is blank before signing in. */
 export const VIEW = one("meta[name=view]", HTMLMetaElement).content;
 
 export class Refusal extends Error {
   /**
-   * @param {number} status It is 0 if there was no answer.
+   * @param {number} status The HTTP status, or 0 if there was no response.
    * @param {string} message
    */
   constructor(status, message) {
@@ -23,11 +23,11 @@ export class Refusal extends Error {
  * @param {string} method
  * @param {string} url
  * @param {FormData | object} [body]
- * @param {(share: number) => void} [sent] It is told how much of the body has gone.
+ * @param {(share: number) => void} [sent] Called with the fraction of the body that has been uploaded.
  * @returns {Promise<any>}
  */
 export function request(method, url, body, sent) {
-  const xhr = new XMLHttpRequest(); // fetch does not tell how far an upload is
+  const xhr = new XMLHttpRequest(); // fetch does not report an upload's progress
   xhr.open(method, url);
   xhr.responseType = "json";
   xhr.setRequestHeader("X-Csrf-Token", one("meta[name=csrf]", HTMLMetaElement).content);
@@ -41,7 +41,9 @@ export function request(method, url, body, sent) {
       if (xhr.status >= 200 && xhr.status < 300) {
         resolve(xhr.response);
       } else {
-        const fallback = xhr.status ? `The console answered ${xhr.status}; try again in a moment` : "The console did not answer; check your connection, and try again";
+        const fallback = xhr.status
+          ? `The console answered ${xhr.status}; try again in a moment`
+          : "The console did not answer; check your connection, and try again";
         reject(new Refusal(xhr.status, xhr.response?.error ?? fallback));
       }
     };

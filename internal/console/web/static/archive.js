@@ -1,4 +1,4 @@
-// The place where a zip is dropped, and its check.
+// The drop zone for a zip, and the linter's check of that zip.
 
 import { API, request } from "./api.js";
 import { make, one } from "./dom.js";
@@ -13,8 +13,8 @@ export function chosenArchive() {
 }
 
 /**
- * Takes a zip that is dropped anywhere on the page.
- * @param {() => unknown} chosen
+ * Listens for a zip that is chosen, or dropped anywhere on the page.
+ * @param {() => unknown} chosen Called after each choice.
  */
 export function onArchive(chosen) {
   const input = one("#archive", HTMLInputElement);
@@ -37,7 +37,7 @@ export function onArchive(chosen) {
   }
 }
 
-/** @param {Record<string, string>} fields Those that are blank are left out. */
+/** @param {Record<string, string>} fields Sent with the zip, except for those that are blank. */
 export function archiveForm(fields) {
   const archive = chosenArchive();
   if (!archive) {
@@ -57,6 +57,7 @@ export function uploadText(doing, share) {
   return share < 1 ? `Uploading, ${Math.floor(share * 100)}%…` : `${doing}…`;
 }
 
+/** Counts the checks, so that only the latest shows its report. */
 let checks = 0;
 
 /**
@@ -65,19 +66,27 @@ let checks = 0;
  * @returns {Promise<Report>}
  */
 export async function lintArchive(fields) {
-  const [turn, form, progress] = [++checks, archiveForm(fields), make("li", "busy", "Checking…")];
+  const thisCheck = ++checks;
+  const form = archiveForm(fields);
+  const progress = make("li", "busy", "Checking…");
   /** @param {HTMLElement[]} items */
-  const show = (...items) => turn === checks && one("#lint").replaceChildren(...items);
+  const show = (...items) => thisCheck === checks && one("#lint").replaceChildren(...items);
   show(progress);
   try {
     /** @type {Report} */
-    const report = await request("POST", `${API}/ai/lint-archive`, form, (share) => (progress.textContent = uploadText("Checking", share)));
+    const report = await request("POST", `${API}/ai/lint-archive`, form, (share) => {
+      progress.textContent = uploadText("Checking", share);
+    });
     const failures = report.results.filter((result) => !result.ok);
     const passed = report.results.length - failures.length;
-    show(
-      make("li", report.ok ? "note good" : "note warn", report.ok ? `No problem found: ${passed} of ${passed} checks passed.` : `${failures.length} of ${report.results.length} checks failed. Fix these, and drop the zip again.`),
-      ...failures.slice(0, SHOWN_FAILURES).map((result) => make("li", "note bad", make("b", "", result.file), Object.assign(make("pre", "", result.output ?? ""), { tabIndex: 0 }))),
-    );
+    const summary = report.ok
+      ? `No problem found: ${passed} of ${passed} checks passed.`
+      : `${failures.length} of ${report.results.length} checks failed. Fix these, and drop the zip again.`;
+    const details = failures.slice(0, SHOWN_FAILURES).map((result) => {
+      const output = Object.assign(make("pre", "", result.output ?? ""), { tabIndex: 0 });
+      return make("li", "note bad", make("b", "", result.file), output);
+    });
+    show(make("li", report.ok ? "note good" : "note warn", summary), ...details);
     return report;
   } catch (error) {
     show();

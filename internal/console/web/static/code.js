@@ -1,4 +1,4 @@
-// The code on a page: in CodeMirror where its bundle was built, and else in the text area.
+// The editor of a function's code: CodeMirror if its bundle was built, and otherwise the plain text area.
 
 import { request } from "./api.js";
 import { make, one } from "./dom.js";
@@ -46,20 +46,25 @@ export async function openEditor(language, changed) {
 }
 
 /**
- * Finds where a parser, a compiler or a trace points into the function's one file.
+ * Finds the lines of the function's single file that the output of a parser, a compiler or a stack trace points to.
  * @param {string} output
  * @returns {Finding[]}
  */
 export function findingsIn(output) {
-  const place = /\bmain\.(?:py|js|go|php|rb)"?(?::|,? (?:on )?line )(\d+)/;
-  const lines = output.split("\n").filter((line) => place.test(line));
-  const each = lines.length > 1 && lines.every((line) => line.includes("main.go")); // the compiler has a line for each error
+  const position = /\bmain\.(?:py|js|go|php|rb)"?(?::|,? (?:on )?line )(\d+)/;
+  const lines = output.split("\n").filter((line) => position.test(line));
+  // Go's compiler prints a line for each error. Any other output is about one error.
+  const each = lines.length > 1 && lines.every((line) => line.includes("main.go"));
+  // Python prints the innermost frame last.
   const first = output.startsWith("Traceback") || output.includes("\nTraceback") ? lines.slice(-1) : lines.slice(0, 1);
-  return (each ? lines : first).map((line) => ({ line: Number(line.match(place)?.[1]), message: (each ? line : output).trim() }));
+  return (each ? lines : first).map((line) => ({
+    line: Number(line.match(position)?.[1]),
+    message: (each ? line : output).trim(),
+  }));
 }
 
 /**
- * Marks what an output points at, and lists it under the editor. With "" it clears both.
+ * Marks the lines that an output points to, and lists them under the editor. An empty output clears both.
  * @param {Editor} editor
  * @param {string} output
  * @returns {Finding[]}
@@ -69,7 +74,8 @@ export function showFindings(editor, output) {
   editor.mark(findings);
   one("#findings").replaceChildren(
     ...findings.map(({ line, message }) => {
-      const button = Object.assign(make("button", "", `Go to line ${line}`), { type: "button", onclick: () => editor.goTo(line) });
+      const onclick = () => editor.goTo(line);
+      const button = Object.assign(make("button", "", `Go to line ${line}`), { type: "button", onclick });
       return make("li", "note bad", button, Object.assign(make("pre", "", message), { tabIndex: 0 }));
     }),
   );
@@ -77,7 +83,7 @@ export function showFindings(editor, output) {
 }
 
 /**
- * Throws if the code does not parse. A linter that is away or busy stops nobody.
+ * Throws if the code does not parse. If the linter is down or busy it returns, so that the deploy goes ahead.
  * @param {Editor} editor
  * @param {string} language
  * @param {string} code
@@ -91,8 +97,11 @@ export async function checkSyntax(editor, language, code) {
   }
 }
 
-/** @param {() => boolean} unsaved */
-export function guard(unsaved) {
+/**
+ * Asks before the visitor leaves the page with unsaved work.
+ * @param {() => boolean} unsaved
+ */
+export function warnOnLeaving(unsaved) {
   addEventListener("beforeunload", (event) => unsaved() && event.preventDefault());
 }
 

@@ -2,9 +2,9 @@
 
 import { API, request } from "./api.js";
 import { archiveForm, chosenArchive, lintArchive, onArchive, uploadText } from "./archive.js";
-import { checkSyntax, guard, openEditor, showFindings, submitOnCtrlS } from "./code.js";
+import { checkSyntax, warnOnLeaving, openEditor, showFindings, submitOnCtrlS } from "./code.js";
 import { on, one } from "./dom.js";
-import { complain, confirmed, perform, say } from "./feedback.js";
+import { showError, confirmed, perform, setStatus } from "./feedback.js";
 import { openTab } from "./tabs.js";
 
 const METHODS = ["GET", "POST"];
@@ -21,56 +21,77 @@ let created = false;
 const editor = await openEditor(field("language").value, () => {});
 const edited = () => editor.text() !== starter;
 
-/** @type {Promise<import("./archive.js").Report> | undefined} The check of the zip, language and entry point as they are. */
+/**
+ * The linter's check of the current zip and entry point.
+ * @type {Promise<import("./archive.js").Report> | undefined}
+ */
 let checked;
 
-/** Takes the language from the zip, unless that has files of the one that is chosen. */
+/** Lints the zip, and selects its language unless it has files of the language that is selected. */
 async function inspect() {
   openTab("zip");
-  complain(form);
+  showError(form);
   checked = lintArchive({ entrypoint: field("entrypoint").value });
-  const report = await checked.catch((error) => ((checked = undefined), complain(form, error)));
+  const report = await checked.catch((error) => {
+    checked = undefined;
+    showError(form, error);
+  });
   const found = report?.results.map((result) => LANGUAGES[result.file.split(".").pop() ?? ""]).filter(Boolean) ?? [];
   if (found.length > 0 && !found.includes(field("language").value)) {
     one(`[name=language][value=${found[0]}]`).click();
   }
 }
 
-/** @returns {Promise<FormData | object | undefined>} */
+/**
+ * Returns the body of the request that creates the function, or undefined if the visitor cancels.
+ * @returns {Promise<FormData | object | undefined>}
+ */
 async function describe() {
   const common = { name: field("name").value, language: field("language").value };
   if (one("#zip-panel").hidden) {
     const code = editor.text();
     if (edited()) {
-      say(progress, "Checking…");
+      setStatus(progress, "Checking…");
       await checkSyntax(editor, common.language, code);
     }
     return { ...common, code, methods: METHODS, public: field("public").checked };
   }
-  const body = archiveForm({ ...common, entrypoint: field("entrypoint").value, methods: METHODS.join(), public: String(field("public").checked) });
+  const body = archiveForm({
+    ...common,
+    entrypoint: field("entrypoint").value,
+    methods: METHODS.join(),
+    public: String(field("public").checked),
+  });
   const report = await (checked ?? lintArchive({ entrypoint: field("entrypoint").value })).catch(() => null);
-  const sound = report?.ok || (await confirmed(report ? "The zip has problems, and may not run. Deploy it all the same?" : "The zip could not be checked. Deploy it all the same?", "Deploy"));
-  return sound ? body : undefined;
+  const question = report
+    ? "The zip has problems, and may not run. Deploy it all the same?"
+    : "The zip could not be checked. Deploy it all the same?";
+  return report?.ok || (await confirmed(question, "Deploy")) ? body : undefined;
 }
 
 async function create() {
   try {
     const body = await describe();
     if (body) {
-      say(progress, "Deploying…");
-      const made = await request("POST", `${API}/functions`, body, (share) => body instanceof FormData && say(progress, uploadText("Deploying", share)));
+      setStatus(progress, "Deploying…");
+      const made = await request("POST", `${API}/functions`, body, (share) => {
+        if (body instanceof FormData) {
+          setStatus(progress, uploadText("Deploying", share));
+        }
+      });
       created = true;
       sessionStorage.setItem("created", made.name);
       location.assign(`/console/functions/${made.name}`);
     }
   } finally {
-    say(progress, "");
+    setStatus(progress, "");
   }
 }
 
 on("change", "[name=language]", async (radio) => {
   const next = radio.dataset.starter ?? "";
-  const keep = edited() && !(await confirmed("Replace the code that you have written by this language's template?", "Replace"));
+  const question = "Replace the code that you have written by this language's template?";
+  const keep = edited() && !(await confirmed(question, "Replace"));
   editor.reset(keep ? editor.text() : next, field("language").value);
   starter = next;
   showFindings(editor, "");
@@ -81,5 +102,5 @@ on("submit", "#create", (_, event) => {
   perform(form, create);
 });
 onArchive(() => chosenArchive() && inspect());
-guard(() => !created && edited());
+warnOnLeaving(() => !created && edited());
 submitOnCtrlS(form);

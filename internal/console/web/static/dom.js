@@ -1,10 +1,10 @@
-// Finding and making elements. Text only ever goes in as text.
+// Finding and making elements. A string is always inserted as text, and never parsed as HTML.
 
 /**
- * Returns the element that must be there.
+ * Returns the first element that matches, and throws if there is none.
  * @template {Element} [T=HTMLElement]
  * @param {string} selector
- * @param {new () => T} [_kind] It only names the type.
+ * @param {new () => T} [_kind] Only for the type checker.
  * @param {ParentNode} [within]
  * @returns {T}
  */

@@ -1,4 +1,4 @@
-// Telling the visitor what is under way, what went wrong, and asking before harm.
+// Showing the visitor progress and errors, and asking for confirmation.
 
 import { Refusal } from "./api.js";
 import { make, one } from "./dom.js";
@@ -14,38 +14,39 @@ export function toast(text) {
 
 /**
  * @param {HTMLElement} element
- * @param {string} text It shows a spinner if it ends in an ellipsis.
+ * @param {string} text If it ends in an ellipsis, a spinner is shown too.
  */
-export function say(element, text) {
+export function setStatus(element, text) {
   element.textContent = text;
   element.classList.toggle("busy", text.endsWith("…"));
 }
 
 /**
- * Shows an error in the container's place for one, or with none clears that.
+ * Shows an error in the container's [data-problem] element, or else as a toast. With no error it clears that element.
  * @param {HTMLElement} container
  * @param {unknown} [error]
  */
-export function complain(container, error) {
+export function showError(container, error) {
   const text = error instanceof Error ? error.message.trim() : "";
   const sentence = text && text[0].toUpperCase() + text.slice(1) + (/[.?]$|\n/.test(text) ? "" : ".");
-  const place = container.querySelector("[data-problem]");
-  if (!(place instanceof HTMLElement)) {
+  const target = container.querySelector("[data-problem]");
+  if (!(target instanceof HTMLElement)) {
     if (text) {
       toast(sentence);
     }
     return;
   }
-  place.textContent = sentence;
-  place.hidden = !text;
-  place.tabIndex = text.includes("\n") ? 0 : -1;
+  target.textContent = sentence;
+  target.hidden = !text;
+  target.tabIndex = text.includes("\n") ? 0 : -1;
   if (error instanceof Refusal && error.status === 401) {
-    place.append(" ", link("Sign in, in a new tab", "/console/signin"), ", and then try again here. What you have typed stays.");
+    const signIn = link("Sign in, in a new tab", "/console/signin");
+    target.append(" ", signIn, ", and then try again here. What you have typed stays.");
   } else if (error instanceof Refusal && error.status === 403 && text.includes("quota")) {
-    place.append(" ", link("See your quotas", "/console/quota"), ".");
+    target.append(" ", link("See your quotas", "/console/quota"), ".");
   }
   if (text) {
-    place.scrollIntoView({ block: "nearest" });
+    target.scrollIntoView({ block: "nearest" });
   }
 }
 
@@ -58,7 +59,7 @@ function link(text, href) {
 }
 
 /**
- * Does a form's work, one at a time, with its button busy and its error shown.
+ * Runs a form's work and shows its error. Meanwhile the form's button is busy, and further submissions are ignored.
  * @param {HTMLElement} form
  * @param {() => Promise<unknown>} work
  */
@@ -67,12 +68,12 @@ export async function perform(form, work) {
   if (button.ariaDisabled) {
     return;
   }
-  button.ariaDisabled = "true"; // one that is disabled would lose the focus
-  complain(form);
+  button.ariaDisabled = "true"; // with the attribute disabled, it would lose the focus
+  showError(form);
   try {
     await work();
   } catch (error) {
-    complain(form, error);
+    showError(form, error);
   } finally {
     button.ariaDisabled = null;
   }
@@ -81,7 +82,7 @@ export async function perform(form, work) {
 /**
  * @param {string} question
  * @param {string} verb
- * @param {string} [word] It must be typed first.
+ * @param {string} [word] A word that the visitor must type to confirm.
  * @returns {Promise<boolean>}
  */
 export function confirmed(question, verb, word = "") {
@@ -96,7 +97,9 @@ export function confirmed(question, verb, word = "") {
   input.value = dialog.returnValue = "";
   input.oninput = () => (yes.disabled = input.value.trim() !== word);
   dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true }));
+  return new Promise((resolve) => {
+    dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true });
+  });
 }
 
 /** @param {HTMLElement} code */

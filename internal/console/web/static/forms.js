@@ -4,14 +4,14 @@
 //   data-json                  more of the body; on a checkbox, only if that is ticked
 //   data-confirm, -verb, -word a question first, its button, and what must be typed
 //   data-go                    where to go afterwards, or "reload"
-//   data-refresh, -done        the regions to renew, and what to say
+//   data-refresh, -done        the regions to refresh, and the toast to show
 //   data-reveal="id field"     where to show a field of the answer
 //
 // {name} in a path or in a field's name stands for that field's value, and a / in a name goes one level down.
 // A field whose name starts with _ is not sent. A field may have data-list, -needed, -null, -optional or -changed.
 //
-// A form that edits stored values marks its fields with data-changed. They are sent only if the visitor has changed them,
-// so that an older tab does not undo what a newer one has saved.
+// A form that edits stored values marks its fields with data-changed. They are sent only if the visitor has changed
+// them, so that an older tab does not undo what a newer one has saved.
 //
 // Every form that a script sends has method="dialog", with which a browser submits nothing. Without it, a form that is
 // submitted before its script has loaded would put its fields in the address.
@@ -45,7 +45,8 @@ function changed(field) {
  */
 function listOf(form, { name, dataset }, stored) {
   const merged = "changed" in dataset;
-  const boxes = /** @type {HTMLInputElement[]} */ (all(`[name=${name}]`, form)).filter((box) => !merged || changed(box));
+  const named = /** @type {HTMLInputElement[]} */ (all(`[name=${name}]`, form));
+  const boxes = named.filter((box) => !merged || changed(box));
   if (boxes.length === 0) {
     return undefined;
   }
@@ -58,13 +59,15 @@ function listOf(form, { name, dataset }, stored) {
 }
 
 /**
- * Returns undefined for a field that is not to be sent.
+ * Returns a field's value for the JSON, or undefined if the field is not to be sent.
  * @param {HTMLInputElement} field
  * @returns {unknown}
  */
 function valueOf(field) {
   const { dataset, value } = field;
-  if (field.name.startsWith("_") || ("optional" in dataset && !value.trim()) || ("changed" in dataset && !changed(field))) {
+  const blank = "optional" in dataset && !value.trim();
+  const unchanged = "changed" in dataset && !changed(field);
+  if (field.name.startsWith("_") || blank || unchanged) {
     return undefined;
   }
   if ("null" in dataset) {
@@ -90,7 +93,8 @@ async function bodyOf(form, url) {
       body[name] = inner ? { [fill(form, inner, String)]: value } : value;
     }
   }
-  return Object.assign(body, ...[form, ...all("[data-json]:checked", form)].map((part) => JSON.parse(part.dataset.json ?? "{}")));
+  const extras = [form, ...all("[data-json]:checked", form)].map((part) => JSON.parse(part.dataset.json ?? "{}"));
+  return Object.assign(body, ...extras);
 }
 
 /** @param {HTMLElement} form */

@@ -2,9 +2,9 @@
 
 import { API, Refusal, request } from "./api.js";
 import { archiveForm, lintArchive, onArchive, uploadText } from "./archive.js";
-import { checkSyntax, guard, openEditor, showFindings, submitOnCtrlS } from "./code.js";
+import { checkSyntax, warnOnLeaving, openEditor, showFindings, submitOnCtrlS } from "./code.js";
 import { one, pause } from "./dom.js";
-import { complain, confirmed, perform, say } from "./feedback.js";
+import { showError, confirmed, perform, setStatus } from "./feedback.js";
 import { startLogs } from "./logs.js";
 import { refresh } from "./regions.js";
 import { startTest } from "./test.js";
@@ -16,7 +16,7 @@ const url = API + head.dataset.path;
 /** Returns once the page shows a function that is not being built. */
 async function awaitBuild() {
   while (head.dataset.state === "building") {
-    say(progress, "Building…");
+    setStatus(progress, "Building…");
     await pause(400);
     if ((await request("GET", url)).state !== "building") {
       await refresh(["head", "address", "revisions-panel"]);
@@ -33,12 +33,16 @@ function trace() {
 async function startEditing(form) {
   const language = form.dataset.language ?? "";
   let revision = Number(form.dataset.revision);
-  const showState = () => progress.classList.contains("busy") || say(progress, editor.text() === deployed ? "" : "Not deployed yet");
+  const showState = () => {
+    if (!progress.classList.contains("busy")) {
+      setStatus(progress, editor.text() === deployed ? "" : "Not deployed yet");
+    }
+  };
   const editor = await openEditor(language, showState);
   let deployed = editor.text();
 
   /**
-   * Returns nothing if the visitor keeps a newer revision.
+   * Deploys code. If someone has deployed a newer revision, it asks first, and returns undefined if that is to stay.
    * @param {string} code
    * @returns {Promise<{revision: number} | undefined>}
    */
@@ -46,12 +50,14 @@ async function startEditing(form) {
     try {
       return await request("PUT", `${url}/code`, { code, replaces });
     } catch (error) {
-      const current = error instanceof Refusal && error.status === 409 ? (await request("GET", url)).revision : replaces;
+      const conflict = error instanceof Refusal && error.status === 409;
+      const current = conflict ? (await request("GET", url)).revision : replaces;
       if (current === replaces) {
         throw error;
       }
       await refresh(["head", "revisions-panel"]);
-      const question = `Revision ${current} was deployed after you opened revision ${revision}. Replace it by your code? It stays among the revisions.`;
+      const question = `Revision ${current} was deployed after you opened revision ${revision}. ` +
+        "Replace it by your code? It stays among the revisions.";
       return (await confirmed(question, "Replace it")) ? put(code, current) : undefined;
     }
   }
@@ -59,21 +65,22 @@ async function startEditing(form) {
   async function settle() {
     await awaitBuild();
     showFindings(editor, Number(head.dataset.revision) === revision ? trace() : "");
-    say(progress, "");
+    setStatus(progress, "");
     showState();
   }
 
   async function deploy() {
     const code = editor.text();
-    say(progress, "Checking…");
+    setStatus(progress, "Checking…");
     await checkSyntax(editor, language, code);
-    say(progress, "Deploying…");
+    setStatus(progress, "Deploying…");
     const result = await put(code);
     if (result) {
-      [deployed, revision] = [code, result.revision];
+      deployed = code;
+      revision = result.revision;
       await refresh(["head", "revisions-panel"]);
       await settle();
-      say(progress, trace() ? "" : `Revision ${revision} is live`);
+      setStatus(progress, trace() ? "" : `Revision ${revision} is live`);
     }
   }
 
@@ -84,9 +91,11 @@ async function startEditing(form) {
       showState();
     }
   });
-  guard(() => editor.text() !== deployed);
+  warnOnLeaving(() => editor.text() !== deployed);
   submitOnCtrlS(form);
-  return { settle, point: (/** @type {string} */ output) => editor.text() === deployed && showFindings(editor, output) };
+  /** @param {string} output */
+  const point = (output) => editor.text() === deployed && showFindings(editor, output);
+  return { settle, point };
 }
 
 /** @param {HTMLFormElement} form */
@@ -95,13 +104,16 @@ function startUploading(form) {
   /** @type {Promise<import("./archive.js").Report | void> | undefined} */
   let checked;
   onArchive(() => {
-    complain(form);
-    checked = lintArchive({ language, entrypoint }).catch((error) => complain(form, error));
+    showError(form);
+    checked = lintArchive({ language, entrypoint }).catch((error) => showError(form, error));
   });
   async function deploy() {
     const body = archiveForm({});
-    if ((await checked)?.ok || (await confirmed("The zip has not passed its check, and may not run. Deploy it all the same?", "Deploy"))) {
-      await request("PUT", `${url}/archive`, body, (share) => say(progress, uploadText("Deploying", share))).finally(() => say(progress, ""));
+    const question = "The zip has not passed its check, and may not run. Deploy it all the same?";
+    if ((await checked)?.ok || (await confirmed(question, "Deploy"))) {
+      const sent = (/** @type {number} */ share) => setStatus(progress, uploadText("Deploying", share));
+      const upload = request("PUT", `${url}/archive`, body, sent);
+      await upload.finally(() => setStatus(progress, ""));
       location.reload();
     }
   }
@@ -109,7 +121,7 @@ function startUploading(form) {
     event.preventDefault();
     perform(form, deploy);
   });
-  return { settle: () => awaitBuild().finally(() => say(progress, "")), point() {} };
+  return { settle: () => awaitBuild().finally(() => setStatus(progress, "")), point() {} };
 }
 
 const form = one("#deploy, #upload", HTMLFormElement);
@@ -117,7 +129,7 @@ const code = form.id === "deploy" ? await startEditing(form) : startUploading(fo
 const test = startTest(url, code.point);
 startLogs(url);
 
-// This is not in the address, or any link could have a function run.
+// A new function is called once. The flag for that is in sessionStorage: in the address, any link could run a function.
 const justCreated = head.dataset.path === `/functions/${sessionStorage.getItem("created")}`;
 sessionStorage.removeItem("created");
-code.settle().then(() => justCreated && !trace() && test(), (error) => complain(form, error));
+code.settle().then(() => justCreated && !trace() && test(), (error) => showError(form, error));

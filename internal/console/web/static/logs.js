@@ -1,8 +1,8 @@
-// Live logs. They are followed only while their tab is open, since a tenant has few streams.
+// Live logs. They are streamed only while their tab is open, since a tenant may have only a few streams at once.
 
 import { VIEW, request } from "./api.js";
 import { all, make, one } from "./dom.js";
-import { say } from "./feedback.js";
+import { setStatus } from "./feedback.js";
 
 /** @typedef {{cursor: string, time: string, stream: string, text: string}} Line */
 
@@ -11,12 +11,15 @@ const KEPT_LINES = 5000;
 /** @param {Line} line */
 export function lineOf(line) {
   const time = new Date(line.time).toISOString();
-  return make("div", line.stream, Object.assign(make("time", "", time.slice(11, 23)), { dateTime: time, title: time }), line.text);
+  const stamp = Object.assign(make("time", "", time.slice(11, 23)), { dateTime: time, title: time });
+  return make("div", line.stream, stamp, line.text);
 }
 
-/** @param {string} url The function's, in the API. */
+/** @param {string} url The function's address in the API. */
 export function startLogs(url) {
-  const [log, state, search] = [one("#log"), one("#log-state"), one("#log-search", HTMLInputElement)];
+  const log = one("#log");
+  const state = one("#log-state");
+  const search = one("#log-search", HTMLInputElement);
   /** @type {EventSource | undefined} */
   let source;
   /** @type {Line[]} */
@@ -27,7 +30,8 @@ export function startLogs(url) {
   function filter(rows) {
     rows.forEach((row) => (row.hidden = !row.textContent?.toLowerCase().includes(search.value.toLowerCase())));
     if (source?.readyState === EventSource.OPEN) {
-      say(state, search.value ? `Live · ${all("#log > :not([hidden])").length} of ${log.children.length} lines match` : "Live");
+      const matches = () => `${all("#log > :not([hidden])").length} of ${log.children.length} lines match`;
+      setStatus(state, search.value ? `Live · ${matches()}` : "Live");
     }
   }
 
@@ -43,11 +47,11 @@ export function startLogs(url) {
     }
   }
 
-  /** The stream does not say why it was refused, but a plain request does. */
+  /** Reconnects. An EventSource does not say why it was refused, so a plain request finds that out first. */
   async function retry() {
     source?.close();
     const why = await request("GET", `${url}/logs?limit=1`).then(() => "", (error) => `${error.message}. `);
-    say(state, `${why}Reconnecting…`);
+    setStatus(state, `${why}Reconnecting…`);
     setTimeout(follow, why ? 5000 : 1000);
   }
 
@@ -56,13 +60,15 @@ export function startLogs(url) {
     if (one("#logs-panel").hidden || document.hidden) {
       return;
     }
-    say(state, "Connecting…");
-    source = new EventSource(`${url}/logs?follow=true&limit=${KEPT_LINES}&after=${encodeURIComponent(cursor)}&view=${VIEW}`);
+    setStatus(state, "Connecting…");
+    const query = `follow=true&limit=${KEPT_LINES}&after=${encodeURIComponent(cursor)}&view=${VIEW}`;
+    source = new EventSource(`${url}/logs?${query}`);
     source.onopen = () => filter([]);
     source.onerror = retry;
     source.onmessage = (event) => {
       cursor = event.lastEventId;
-      if (arrived.push(JSON.parse(event.data)) === 1) {
+      arrived.push(JSON.parse(event.data));
+      if (arrived.length === 1) {
         setTimeout(draw, 50);
       }
     };

@@ -1,3 +1,5 @@
+// The script of every page. It starts what all pages share, and then loads the page's own script.
+
 import { all, on, one } from "./dom.js";
 import { copy } from "./feedback.js";
 import { startForms } from "./forms.js";
@@ -16,7 +18,8 @@ function searchFunctions() {
   const search = document.querySelector("#search");
   if (search instanceof HTMLInputElement) {
     const rows = all("[data-search]");
-    rows.forEach((row) => (row.hidden = !row.dataset.search?.toLowerCase().includes(search.value.trim().toLowerCase())));
+    const text = search.value.trim().toLowerCase();
+    rows.forEach((row) => (row.hidden = !row.dataset.search?.toLowerCase().includes(text)));
     one("#no-match").hidden = rows.some((row) => !row.hidden);
   }
 }
@@ -28,7 +31,9 @@ on("click", "[data-close]", (button) => button.closest("dialog")?.close());
 on("click", "[data-reload]", () => location.reload());
 on("input", "#search", searchFunctions);
 document.addEventListener("refreshed", searchFunctions);
-addEventListener("beforeunload", (event) => setTimeout(() => document.body.classList.toggle("loading", !event.defaultPrevented)));
+addEventListener("beforeunload", (event) => {
+  setTimeout(() => document.body.classList.toggle("loading", !event.defaultPrevented));
+});
 addEventListener("pageshow", () => document.body.classList.remove("loading"));
 startView();
 startTabs();
@@ -36,6 +41,10 @@ startForms();
 startRegions();
 
 /** @type {Record<string, () => Promise<unknown>>} */
-const scripts = { welcome: () => import("./welcome.js"), new: () => import("./create.js"), function: () => import("./function.js") };
+const scripts = {
+  welcome: () => import("./welcome.js"),
+  new: () => import("./create.js"),
+  function: () => import("./function.js"),
+};
 await scripts[document.body.dataset.page ?? ""]?.();
 document.body.dataset.ready = "true";

@@ -1,4 +1,4 @@
-// Parts of a page are renewed from the server's own HTML, so there is one way to draw each.
+// A region is a part of a page that is refreshed from the server's HTML, so that only templates render anything.
 
 import { VIEW } from "./api.js";
 import { all, on, pause } from "./dom.js";
@@ -10,12 +10,13 @@ const latest = new Map();
 let requests = 0;
 
 /**
+ * Fetches this page again, and replaces the regions with these ids, if may allows it.
  * @param {string[]} ids
  * @param {(region: HTMLElement) => boolean} [may]
  */
 export async function refresh(ids, may = () => true) {
-  const turn = ++requests;
-  ids.forEach((id) => latest.set(id, turn));
+  const thisRequest = ++requests;
+  ids.forEach((id) => latest.set(id, thisRequest));
   const response = await fetch(location.href, { headers: { "X-Tenon-View": VIEW } }).catch(() => null);
   if (!response?.ok || response.redirected) {
     throw new Error((await checkView()) || "This page could not be brought up to date. Reload it.");
@@ -23,8 +24,9 @@ export async function refresh(ids, may = () => true) {
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const focused = document.activeElement;
   for (const id of ids) {
-    const [region, fresh] = [document.getElementById(id), page.getElementById(id)];
-    if (region && fresh && latest.get(id) === turn && may(region)) {
+    const region = document.getElementById(id);
+    const fresh = page.getElementById(id);
+    if (region && fresh && latest.get(id) === thisRequest && may(region)) {
       const hadFocus = region.contains(focused);
       Object.assign(region.dataset, fresh.dataset);
       region.replaceChildren(...fresh.childNodes);
@@ -49,22 +51,24 @@ async function swap(url, id) {
 }
 
 /**
- * A region is left alone while it is unseen or in use.
+ * Reports whether a region may be refreshed in the background: it is visible, and the visitor is not using it.
  * @param {HTMLElement} region
  */
-function atRest(region) {
+function isIdle(region) {
   const focused = document.activeElement;
   const selection = getSelection();
-  const inUse = (region.contains(focused) && focused !== region && !focused?.id) || (!selection?.isCollapsed && selection?.containsNode(region, true));
-  return !document.hidden && region.offsetParent !== null && !inUse && !document.querySelector("dialog[open], [aria-disabled=true]");
+  const hasFocus = region.contains(focused) && focused !== region && !focused?.id; // one with an id gets it back
+  const hasSelection = !selection?.isCollapsed && selection?.containsNode(region, true);
+  const pageIsBusy = document.querySelector("dialog[open], [aria-disabled=true]");
+  return !document.hidden && region.offsetParent !== null && !hasFocus && !hasSelection && !pageIsBusy;
 }
 
 async function keepCurrent() {
   for (let second = 1; ; second++) {
     await pause(1000);
-    const due = all("[data-every]").filter((region) => second % Number(region.dataset.every) === 0 && atRest(region));
+    const due = all("[data-every]").filter((region) => second % Number(region.dataset.every) === 0 && isIdle(region));
     if (due.length > 0) {
-      await refresh(due.map((region) => region.id), atRest).catch(() => pause(10_000));
+      await refresh(due.map((region) => region.id), isIdle).catch(() => pause(10_000));
     }
   }
 }
@@ -80,7 +84,8 @@ export function startRegions() {
   on("input", "form[data-swap]", (form) => {
     const fields = /** @type {HTMLInputElement[]} */ (all("input", form));
     clearTimeout(typing);
-    typing = setTimeout(swap, 150, `?${new URLSearchParams(fields.map((field) => [field.name, field.value]))}`, form.dataset.swap);
+    const query = new URLSearchParams(fields.map((field) => [field.name, field.value]));
+    typing = setTimeout(swap, 150, `?${query}`, form.dataset.swap);
   });
   keepCurrent();
 }

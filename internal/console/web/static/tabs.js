@@ -4,7 +4,8 @@ import { all, on, one } from "./dom.js";
 
 function show() {
   const tabs = all("[role=tab]");
-  const chosen = tabs.find((tab) => `#${tab.id}` === `${location.hash}-tab`) ?? tabs.find((tab) => tab.ariaSelected === "true") ?? tabs[0];
+  const inAddress = tabs.find((tab) => `#${tab.id}` === `${location.hash}-tab`);
+  const chosen = inAddress ?? tabs.find((tab) => tab.ariaSelected === "true") ?? tabs[0];
   for (const tab of tabs) {
     tab.ariaSelected = String(tab === chosen);
     tab.tabIndex = tab === chosen ? 0 : -1;
@@ -24,7 +25,8 @@ export function startTabs() {
   on("keydown", "[role=tab]", (tab, event) => {
     const tabs = all("[role=tab]");
     const at = tabs.indexOf(tab);
-    const to = { ArrowLeft: at - 1, ArrowRight: (at + 1) % tabs.length, Home: 0, End: -1 }[/** @type {KeyboardEvent} */ (event).key];
+    const { key } = /** @type {KeyboardEvent} */ (event);
+    const to = { ArrowLeft: at - 1, ArrowRight: (at + 1) % tabs.length, Home: 0, End: -1 }[key];
     if (to !== undefined) {
       event.preventDefault();
       tabs.at(to)?.focus();

@@ -22,7 +22,8 @@ const SHOWN_BODY = 200_000;
 function bodyOf(answer) {
   const text = answer.response_raw;
   if (answer.response_base64) {
-    return `${answer.truncated ? "Over " : ""}${atob(answer.response_base64).length} bytes that are not text. Use curl to save them.`;
+    const size = `${answer.truncated ? "Over " : ""}${atob(answer.response_base64).length}`;
+    return `${size} bytes that are not text. Use curl to save them.`;
   }
   if (text.length > SHOWN_BODY || answer.truncated) {
     return `${text.slice(0, SHOWN_BODY)}\n… and more. Use curl to get it all.`;
@@ -38,31 +39,37 @@ function bodyOf(answer) {
 /** @param {Invoked} answer */
 function show(answer) {
   const tone = answer.status < 400 ? "good" : answer.status < 500 ? "warn" : "bad";
-  one("#verdict").replaceChildren(make("span", `badge ${tone}`, String(answer.status)), make("span", "", `${answer.latency_ms} ms`), make("span", "", answer.cold ? "Cold start" : "Warm"));
+  one("#verdict").replaceChildren(
+    make("span", `badge ${tone}`, String(answer.status)),
+    make("span", "", `${answer.latency_ms} ms`),
+    make("span", "", answer.cold ? "Cold start" : "Warm"),
+  );
   one("#answer-body").textContent = bodyOf(answer);
-  one("#answer-headers").textContent = Object.entries(answer.headers).flatMap(([name, values]) => values.map((value) => `${name}: ${value}`)).join("\n");
+  one("#answer-headers").textContent = Object.entries(answer.headers)
+    .flatMap(([name, values]) => values.map((value) => `${name}: ${value}`))
+    .join("\n");
 }
 
 /**
- * Returns what sends the request.
- * @param {string} url The function's, in the API.
- * @param {(trace: string) => unknown} point It marks a trace's line in the editor.
+ * Starts the test panel, and returns a function that submits it.
+ * @param {string} url The function's address in the API.
+ * @param {(trace: string) => unknown} point Marks in the editor the line that a stack trace points to.
  */
 export function startTest(url, point) {
   const form = one("#test", HTMLFormElement);
   let calls = 0;
 
   /**
-   * Lines are stored a moment after they are printed, so it looks several times.
+   * Shows a call's log lines. They are stored a moment after they are printed, so it reads them several times.
    * @param {{began: string, ended: string, answer?: Invoked}} call
    */
-  async function showPrinted({ began, ended, answer }, turn = calls) {
+  async function showPrinted({ began, ended, answer }, thisCall = calls) {
     const until = Date.parse(ended) + 2000; // a line has the time at which it was read
     for (const wait of [100, 200, 400, 800, 1500, 3000]) {
       await pause(wait);
       /** @type {{lines: import("./logs.js").Line[]} | null} */
       const page = await request("GET", `${url}/logs?limit=500&since=${began}`).catch(() => null);
-      if (turn !== calls) {
+      if (thisCall !== calls) {
         return;
       }
       const lines = page?.lines.filter((line) => Date.parse(line.time) <= until) ?? [];
@@ -79,7 +86,9 @@ export function startTest(url, point) {
     calls++;
     one("#verdict").replaceChildren(make("span", "progress busy", "Calling…"));
     one("#answer").hidden = true;
-    const call = await request("POST", `/console/ui/test/${encodeURIComponent(form.dataset.name ?? "")}`, Object.fromEntries(new FormData(form))).finally(() => one("#verdict").replaceChildren());
+    const target = `/console/ui/test/${encodeURIComponent(form.dataset.name ?? "")}`;
+    const fields = Object.fromEntries(new FormData(form));
+    const call = await request("POST", target, fields).finally(() => one("#verdict").replaceChildren());
     one("#answer").hidden = false;
     one("#answer-parts").hidden = !call.answer;
     one("#answer-log").replaceChildren(make("span", "progress busy", "Reading…"));

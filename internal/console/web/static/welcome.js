@@ -1,8 +1,8 @@
-// Shows how far a tenant is that was not yet served when its owner signed in.
+// Shows the progress of a tenant that was not served yet when its owner signed in.
 
 import { API, Refusal, request } from "./api.js";
 import { one, pause } from "./dom.js";
-import { complain } from "./feedback.js";
+import { showError } from "./feedback.js";
 
 /** @typedef {{ready: boolean, stages: {name: string, ready: boolean, message: string}[]}} Status */
 
@@ -14,7 +14,7 @@ function show(status) {
     one(`[data-stage=${stage.name}]`).className = stage.ready ? "done" : "busy";
     one(`[data-stage=${stage.name}] small`).textContent = stage.message;
   }
-  complain(one("#welcome"));
+  showError(one("#welcome"));
   if (status.ready) {
     over = true;
     setTimeout(() => location.replace("/console/functions"), 600); // long enough to be seen
@@ -25,7 +25,7 @@ async function ask() {
   try {
     show(await request("GET", `${API}/ns/status`));
   } catch (error) {
-    complain(one("#welcome"), error);
+    showError(one("#welcome"), error);
     if (error instanceof Refusal && error.status >= 400 && error.status < 429) {
       over = true;
       document.querySelector(".stages .busy")?.classList.remove("busy");
