@@ -116,7 +116,7 @@ type world struct {
 	config  *identity.Config
 }
 
-// The providers are never asked, since the tests bring identities that count as verified.
+// providers are never asked, since the tests bring identities that count as verified.
 const providers = `
 providers:
   - {name: prod, issuer: "https://prod.test", audiences: [tenon]}
