@@ -16,7 +16,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
-	routing "github.com/tenon-faas/tenon/internal/router"
+	"github.com/tenon-faas/tenon/internal/router/routing"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 )
 

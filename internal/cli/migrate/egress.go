@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	routing "github.com/tenon-faas/tenon/internal/router"
+	"github.com/tenon-faas/tenon/internal/router/routing"
 	"github.com/tenon-faas/tenon/internal/tenant/egress"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )

@@ -6,7 +6,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/call/route"
-	routing "github.com/tenon-faas/tenon/internal/router"
+	"github.com/tenon-faas/tenon/internal/router/routing"
 )
 
 // checkRoutes finds routes that overlap or cannot be served. It builds the tables that a router would, with each
