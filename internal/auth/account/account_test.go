@@ -149,8 +149,9 @@ func TestARequestWaitsOnlyForATenantThatMayBecomeActive(t *testing.T) {
 	}
 	inWorld(t, "", func(t *testing.T, w *world) {
 		s := w.signIn(person("prod", "ada"))
-		w.editNamespace(s.Namespace.Name, pending)
-		time.AfterFunc(time.Second, func() { w.editNamespace(s.Namespace.Name, func(ns *corev1.Namespace) { setPhase(ns, "Active") }) })
+		name := s.Namespace.Name
+		w.editNamespace(name, pending)
+		time.AfterFunc(time.Second, func() { w.editNamespace(name, func(ns *corev1.Namespace) { setPhase(ns, "Active") }) })
 		if served, err := w.Served(t.Context(), s); err != nil || served.UID != s.Namespace.UID {
 			t.Errorf("a tenant that is active after a second: got %+v, %v", served, err)
 		}
