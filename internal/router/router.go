@@ -32,7 +32,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/record/telemetry"
 	"github.com/tenon-faas/tenon/internal/router/routing"
-	"github.com/tenon-faas/tenon/internal/tenant" // compat
 )
 
 // At most failureLogRate failed calls a second are logged, after a burst, so that a flood cannot fill the log.
@@ -69,12 +68,6 @@ type Options struct {
 	// Tracer is nil to make no spans, and to leave a caller's trace context as it is.
 	Tracer trace.Tracer
 	Log    *slog.Logger
-
-	Plans      *tenant.Plans       // compat
-	Domain     string              // compat
-	Port       int                 // compat
-	Replica    bool                // compat
-	controller *routing.Controller // compat
 }
 
 // Router serves calls. It has no background work of its own.
@@ -97,7 +90,6 @@ type Router struct {
 
 // New returns a router, and registers its metrics.
 func New(opts Options) *Router {
-	opts.fillLegacy()
 	r := &Router{
 		opts:            opts,
 		routes:          opts.Routes,
