@@ -72,8 +72,7 @@ func (c *call) authenticate(namespace string, accepted route.Credentials) *apier
 			return nil
 		}
 		// With Fission's login on, the token may be an expired one from that login, and the gate's reason misleading.
-		if c.router.login == nil {
-			refusal, _ := errors.AsType[*apierror.Error](err)
+		if refusal, ok := errors.AsType[*apierror.Error](err); ok && c.router.login == nil {
 			return refusal
 		}
 	}

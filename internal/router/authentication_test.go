@@ -3,6 +3,7 @@ package router
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/auth/gate"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/router/routing"
 	"github.com/tenon-faas/tenon/internal/router/routingtest"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -66,6 +68,16 @@ func TestAFunctionNeverSeesTheCredentialThatAdmittedTheCall(t *testing.T) {
 			w.get("/f", "Authorization", "Basic mine", "X-Auth-Token", token).want(200)
 			wantHeaders(t, w.received().Header, "Authorization", "Basic mine", "X-Auth-Token", "")
 		}
+	})
+}
+
+func TestAGateThatFailsAdmitsNobody(t *testing.T) {
+	inWorld(t, Settings{}, func(t *testing.T, w *world) {
+		w.makePrivate("shop", "f")
+		w.gateErr = apierror.New(503, "the provider is away")
+		w.get("/f", bearer(personOf("shop"))...).want(503, "the provider is away")
+		w.gateErr = errors.New("an error with no status")
+		w.get("/f", bearer(personOf("shop"))...).want(401, "private")
 	})
 }
 
