@@ -98,12 +98,11 @@ func TestS3(t *testing.T) {
 	})
 
 	t.Run("the bucket goes away", func(t *testing.T) {
-		t.Setenv("AWS_MAX_ATTEMPTS", "1") // the SDK's retries would only add seconds of backoff
 		archives := open(t, "away")
 		stored := put(t, archives, "a")
 		client, _, _ := serve(t, newStore(archives, newObjects(), week).ForRoles())
 		s3.Stop()
-		var calls sync.WaitGroup
+		var calls sync.WaitGroup // side by side, since each takes seconds to give up
 		for name, call := range map[string]func(context.Context) error{
 			"start":   func(context.Context) error { return refusal(t, s3.URL, "--archive-bucket") },
 			"Put":     func(ctx context.Context) error { _, _, err := client.Put(ctx, strings.NewReader("a")); return err },
