@@ -121,3 +121,16 @@ func TestEverySourcePathExists(t *testing.T) {
 		t.Error("no page names a path under internal/")
 	}
 }
+
+func TestTheArchitectureDefinesEveryFolder(t *testing.T) {
+	folders, err := fs.ReadDir(checkout, "internal")
+	testenv.Must(t, err)
+	page := prose(t, "docs/contributor/architecture.md")
+	_, section, _ := strings.Cut(page, "\n### The folders\n")
+	section, _, _ = strings.Cut(section, "\n### ")
+	for _, folder := range folders {
+		if !strings.Contains(section, "| `internal/"+folder.Name()+"` |") {
+			t.Errorf("the table of folders has no row for internal/%s", folder.Name())
+		}
+	}
+}
