@@ -8,19 +8,20 @@ import (
 	"time"
 )
 
-// disconnectGrace is the time that a cancelled handler has to send its last words.
+// disconnectGrace is the time that a cancelled handler has to finish its response.
 const disconnectGrace = 500 * time.Millisecond
 
 // DisconnectOnCancel closes the connection of a request whose handler still runs shortly after its context was
-// cancelled. That ends what a context cannot: a read or write that the client stalls, a proxied stream, or a socket.
-// The handler calls done before it returns. It does nothing on listeners other than those of [Clients].
+// cancelled. That ends what a context cannot: a read or write that the client stalls, a proxied stream, or a WebSocket.
+// The handler must call done before it returns. DisconnectOnCancel has an effect only on a listener that [Clients] or
+// [Group] guards.
 func DisconnectOnCancel(r *http.Request) (done func()) {
 	ctx := r.Context()
 	conn, ok := ctx.Value(clientKey{}).(*client)
 	if !ok {
 		return func() {}
 	}
-	var mu sync.Mutex
+	var mu sync.Mutex // guards returned
 	returned := false
 	stop := context.AfterFunc(ctx, func() {
 		if !errors.Is(ctx.Err(), context.Canceled) {
@@ -29,7 +30,7 @@ func DisconnectOnCancel(r *http.Request) (done func()) {
 		time.Sleep(disconnectGrace)
 		mu.Lock()
 		defer mu.Unlock()
-		if !returned { // or the connection may be serving its next request
+		if !returned { // after the handler's return, the connection may be serving another request
 			_ = conn.Close()
 		}
 	})

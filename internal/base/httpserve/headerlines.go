@@ -8,11 +8,12 @@ import (
 	"time"
 )
 
-// maxHeaderLines is how many a request may have. A parsed header takes many times the memory of a short line, so
-// they are counted as they are read.
+// maxHeaderLines is how many header lines a request may have. A parsed header takes many times the memory of a short
+// line, so the lines are counted as they are read.
 const maxHeaderLines = 200
 
-// errTooManyLines has the form that net/http takes for a client that has gone, to which it sends no answer of its own.
+// errTooManyLines is a failed "read", which net/http takes for a client that has gone. So net/http adds no response of
+// its own to that of refuseHead.
 var errTooManyLines = &net.OpError{Op: "read", Err: errors.New("the request has too many header lines")}
 
 // lineCounter counts the lines of each request's head on one connection.
@@ -36,7 +37,7 @@ func (l *lineCounter) scan(data []byte, inHead bool) {
 	}
 }
 
-// count stops at the empty line that ends a head.
+// count counts the lines in data, up to the empty line that ends a head.
 func (l *lineCounter) count(data []byte) {
 	for midLine := l.midLine; !l.exceeded(); midLine = false {
 		line, rest, whole := bytes.Cut(data, []byte("\n"))
@@ -54,12 +55,14 @@ func (l *lineCounter) count(data []byte) {
 
 func (l *lineCounter) exceeded() bool { return l.lines > 1+maxHeaderLines }
 
-// refuseHead answers 431, and then reads on into buffer for a moment, for the same reason as [Linger].
+// refuseHead answers 431, and then discards the rest of the request for a moment, for the same reason as [Linger]. It
+// overwrites buffer.
 func (c *client) refuseHead(buffer []byte) {
 	message := fmt.Sprintf("the request has over %d header lines; send fewer\n", maxHeaderLines)
-	_ = c.SetDeadline(time.Now().Add(lingerTime))
+	_ = c.SetDeadline(time.Now().Add(refusalDrainTime))
 	_, err := fmt.Fprintf(c, "HTTP/1.1 431 Request Header Fields Too Large\r\n"+
-		"Content-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", len(message), message)
+		"Content-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s",
+		len(message), message)
 	_ = c.CloseWrite()
 	for err == nil {
 		_, err = c.Conn.Read(buffer)

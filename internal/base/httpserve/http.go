@@ -1,4 +1,7 @@
-// Package httpserve runs HTTP servers, with limits on what their clients may hold.
+// Package httpserve runs HTTP servers, and limits the connections and the memory that their clients can hold.
+//
+// [Serve] is for trusted clients. [Clients] guards one public listener, and [Group] guards many listeners with one
+// budget. Neither closes a connection to make space while its handler is at work.
 package httpserve
 
 import (
@@ -14,10 +17,12 @@ const (
 	headerTimeout  = 30 * time.Second
 	idleTimeout    = 10 * time.Minute
 	maxHeaderBytes = 64 << 10
-	lingerTime     = 2 * time.Second
+	// refusalDrainTime is how long the rest of a refused request is read and discarded.
+	refusalDrainTime = 2 * time.Second
 )
 
-// Serve serves until stop, which lets requests finish until its context ends.
+// Serve serves l in the background. stop closes l, lets running requests finish until its context ends, and then closes
+// their connections.
 func Serve(l net.Listener, handler http.Handler, log *slog.Logger) (stop func(context.Context)) {
 	return start(newServer(handler, log), l)
 }
@@ -39,17 +44,20 @@ func start(server *http.Server, l net.Listener) (stop func(context.Context)) {
 
 func newServer(handler http.Handler, log *slog.Logger) *http.Server {
 	return &http.Server{
-		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		Handler:           handler,
+		ReadHeaderTimeout: headerTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 }
 
-// Linger sends a refusal that has been written whole, and then reads on for a moment.
-// Closing at once would reset a caller that is still sending, before it has read the refusal.
+// Linger flushes a refusal that the handler has written in full, and then discards the request's body for a moment.
+// Closing the connection at once would reset a caller that is still sending, before that caller has read the refusal.
 func Linger(w http.ResponseWriter, r *http.Request) {
 	control := http.NewResponseController(w)
 	_ = control.EnableFullDuplex()
-	if control.Flush() == nil && control.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
+	if control.Flush() == nil && control.SetReadDeadline(time.Now().Add(refusalDrainTime)) == nil {
 		_, _ = io.Copy(io.Discard, r.Body)
 	}
 }

@@ -2,43 +2,43 @@ package httpserve
 
 import (
 	"bytes"
-	"cmp"
-	"maps"
 	"net"
 	"net/http"
-	"slices"
-
-	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 )
 
-// A request that has not arrived whole belongs to no tenant yet, or to one that its sender only names. So these
-// share one budget, and the oldest give way: a caller who sends a request at once is never among them.
+// A request that has not arrived in full cannot be charged to a tenant: it names none yet, or one that its sender is
+// free to choose. So all unfinished requests share one memory budget, and the oldest are evicted when it is exceeded. A
+// caller that sends its request without delay is never among the oldest.
 const (
-	// ordinaryRequest is the size up to which one is not counted. The number of connections bounds those.
+	// ordinaryRequest is the size up to which a request is not counted. The limit on connections bounds those.
 	ordinaryRequest = 8 << 10
-	// maxUnfinished is the memory that the larger ones may hold in all.
+	// maxUnfinished is the memory that the larger requests may hold together.
 	maxUnfinished = 32 << 20
-	// unfinishedStep is how much may be added between two looks at the sum.
+	// unfinishedStep is how many bytes may be added between two checks of the budget.
 	unfinishedStep = 2 << 20
 	// lineOverhead is about what a parsed header costs beside its text.
 	lineOverhead = 100
 	// readAhead is the size of a server's read buffer.
 	readAhead = 4 << 10
-	// maxUnsent is how much of an answer the kernel holds for a caller that does not read.
+	// maxUnsent is how much of a response the kernel buffers for a caller that does not read.
 	maxUnsent = 128 << 10
 )
 
-// Expect says that size bytes have been set aside for r's body, which is still to come. They count for as long as the
-// server is [Waiting] for it. It does nothing on other listeners.
+// Expect records that the handler has allocated size bytes for r's body, which is still to come. They count against the
+// budget for as long as the handler is [Waiting]. Expect has an effect only on a listener that [Clients] or [Group]
+// guards.
 func Expect(r *http.Request, size int64) {
 	if conn, ok := r.Context().Value(clientKey{}).(*client); ok {
 		conn.grow(size)
 	}
 }
 
-// Read counts the head of a request, and refuses one with too many lines before the server has parsed them.
+// Read counts the lines and the size of a request's head. It refuses a head with too many lines before the server has
+// parsed them.
 func (c *client) Read(p []byte) (int, error) {
 	if c.head.exceeded() {
 		return 0, errTooManyLines
@@ -50,7 +50,7 @@ func (c *client) Read(p []byte) (int, error) {
 		c.refuseHead(p)
 		return 0, errTooManyLines
 	}
-	if n > 1 && n <= readAhead { // one byte is net/http's watch for a caller that hangs up
+	if n > 1 && n <= readAhead { // net/http reads a single byte only to notice a caller that hangs up
 		c.lastRead.Store(sizeOf(p[:n]))
 	}
 	if inHead {
@@ -67,7 +67,8 @@ func sizeOf(text []byte) int64 {
 	return int64(len(text) + lineOverhead*bytes.Count(text, []byte("\n")))
 }
 
-// beginRequest starts the count anew. The last read may have brought some of this request with the one before.
+// beginRequest resets the size for the connection's next request. The last read of the previous request may have
+// brought a part of this one, so that read counts.
 func (c *client) beginRequest() {
 	c.requestSize.Store(0)
 	if size := c.lastRead.Load(); size > ordinaryRequest {
@@ -90,13 +91,14 @@ func (c *client) grow(size int64) {
 	if first {
 		c.largeSince.Store(added)
 	}
-	if added > l.trimmedAt.Load()+unfinishedStep { // all who get here wait, so a flood cannot outrun the trimming
+	// Every reader that gets here waits for the lock, so a flood cannot outrun the trimming.
+	if added > l.trimmedAt.Load()+unfinishedStep {
 		l.trimUnfinished(added)
 	}
 }
 
 // trimUnfinished closes the connections with the oldest large requests, until the others fit the budget.
-func (l *publicListener) trimUnfinished(added int64) {
+func (l *guardedListener) trimUnfinished(added int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if added <= l.trimmedAt.Load()+unfinishedStep {
@@ -117,19 +119,19 @@ func (l *publicListener) trimUnfinished(added int64) {
 	if held <= maxUnfinished {
 		return
 	}
-	for _, c := range slices.SortedFunc(maps.Keys(since), func(a, b *client) int { return cmp.Compare(since[a], since[b]) }) {
+	for _, c := range oldestFirst(since) {
 		held -= c.requestSize.Load()
 		delete(l.conns, c)
 		c.trimmed.Store(true)
-		go func() { _ = c.Conn.Close() }() // which waits for the connection's reader
+		go func() { _ = c.Conn.Close() }() // Close waits for the reader, which may be waiting for l.mu
 		if held <= maxUnfinished {
 			return
 		}
 	}
 }
 
-// limitUnsent keeps the kernel from taking megabytes of an answer that is not read. Data on its way does not count,
-// so a distant caller is not slowed down.
+// limitUnsent keeps the kernel from buffering megabytes of a response that is not read. Data in flight does not count
+// against the limit, so a distant caller is not slowed down.
 func limitUnsent(conn net.Conn) {
 	tcp, ok := conn.(*net.TCPConn)
 	if !ok {

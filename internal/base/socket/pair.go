@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-// Pair returns two connected sockets: one to use, and one to pass to a program.
+// Pair returns two connected Unix sockets: a connection for this process, and a file to pass to a child process.
 func Pair() (*net.UnixConn, *os.File, error) {
 	syscall.ForkLock.RLock()
 	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)

@@ -9,12 +9,12 @@ import (
 	"unsafe"
 )
 
-// bulk is the size from which a transfer goes the usual way. That wakes the monitor,
-// which is also what preempts a goroutine that streams without ever having to wait.
-const bulk = 2048
+// bulkSize is the size from which a transfer goes through package net. That wakes the scheduler's monitor thread, which
+// is needed to preempt a goroutine that streams without ever having to wait.
+const bulkSize = 2048
 
-// Direct returns conn with cheaper short reads and writes, or as it is if it is no socket.
-// Of conn's methods, the result has only CloseWrite and those of net.Conn and syscall.Conn.
+// Direct returns conn with cheaper short reads and writes. It returns conn unchanged if that is not a socket. Of conn's
+// methods, the result has only CloseWrite and those of net.Conn and syscall.Conn.
 func Direct(conn net.Conn) net.Conn {
 	socket, ok := conn.(syscall.Conn)
 	if !ok {
@@ -25,7 +25,8 @@ func Direct(conn net.Conn) net.Conn {
 		return conn
 	}
 	d := &direct{Conn: conn, raw: raw}
-	d.reading.try, d.writing.try = d.reading.receive, d.writing.send
+	d.reading.try = d.reading.receive
+	d.writing.try = d.writing.send
 	return d
 }
 
@@ -35,11 +36,16 @@ type direct struct {
 	reading, writing transfer
 }
 
-// transfer is the one under way in one direction. It is kept, with try, so that none allocates.
+// transfer is the state of the current read, or of the current write. A connection reuses it, so that no transfer
+// allocates.
 type transfer struct {
-	mu    sync.Mutex
-	try   func(fd uintptr) (over bool)
-	data  []byte
+	// try is the method value receive or send, made once. It reports false if the socket is not ready.
+	try func(fd uintptr) (over bool)
+
+	// mu is held for a whole Read or Write, and guards the fields below.
+	mu   sync.Mutex
+	data []byte
+	// done counts the bytes moved. Read goes by the last read's count to guess whether the next is large.
 	done  int
 	errno syscall.Errno
 }
@@ -52,14 +58,16 @@ func (d *direct) Read(p []byte) (int, error) {
 	t := &d.reading
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(p) == 0 || t.done >= bulk {
+	if len(p) == 0 || t.done >= bulkSize {
 		n, err := d.Conn.Read(p)
 		t.done = n
 		return n, err
 	}
-	t.data, t.done, t.errno = p, 0, 0
-	err := d.failure("read", d.raw.Read(t.try), t.errno)
-	if t.data = nil; err == nil && t.done == 0 {
+	t.resetLocked(p)
+	err := d.raw.Read(t.try)
+	err = d.opError("read", err, t.errno)
+	t.data = nil
+	if err == nil && t.done == 0 {
 		err = io.EOF
 	}
 	return t.done, err
@@ -69,19 +77,23 @@ func (d *direct) Write(p []byte) (int, error) {
 	t := &d.writing
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(p) == 0 || len(p) >= bulk {
+	if len(p) == 0 || len(p) >= bulkSize {
 		return d.Conn.Write(p)
 	}
-	t.data, t.done, t.errno = p, 0, 0
-	err := d.failure("write", d.raw.Write(t.try), t.errno)
+	t.resetLocked(p)
+	err := d.raw.Write(t.try)
+	err = d.opError("write", err, t.errno)
 	t.data = nil
 	return t.done, err
 }
 
-// failure has the form of package net's.
-func (d *direct) failure(op string, err error, errno syscall.Errno) error {
+// opError returns the error of a transfer in the form that package net would give it.
+func (d *direct) opError(op string, err error, errno syscall.Errno) error {
 	if errno != 0 {
-		return &net.OpError{Op: op, Net: d.LocalAddr().Network(), Source: d.LocalAddr(), Addr: d.RemoteAddr(), Err: os.NewSyscallError(op, errno)}
+		return &net.OpError{
+			Op: op, Net: d.LocalAddr().Network(), Source: d.LocalAddr(), Addr: d.RemoteAddr(),
+			Err: os.NewSyscallError(op, errno),
+		}
 	}
 	if failed, ok := err.(*net.OpError); ok { //nolint:errorlint // it is RawConn's own, not wrapped
 		failed.Op = op // net/http takes a failed "read" for a client that has gone
@@ -89,21 +101,28 @@ func (d *direct) failure(op string, err error, errno syscall.Errno) error {
 	return err
 }
 
+func (t *transfer) resetLocked(data []byte) {
+	t.data = data
+	t.done = 0
+	t.errno = 0
+}
+
 func (t *transfer) receive(fd uintptr) bool {
-	return t.move(syscall.SYS_READ, fd)
+	return t.syscallOnce(syscall.SYS_READ, fd)
 }
 
 func (t *transfer) send(fd uintptr) bool {
 	for t.done < len(t.data) && t.errno == 0 {
-		if !t.move(syscall.SYS_WRITE, fd) {
+		if !t.syscallOnce(syscall.SYS_WRITE, fd) {
 			return false
 		}
 	}
 	return true
 }
 
-// move reports false if the socket is not ready. Package net has made it one that never blocks.
-func (t *transfer) move(call, fd uintptr) bool {
+// syscallOnce makes one read or write system call, and reports false if the socket is not ready. The call cannot block,
+// since package net has made the socket non-blocking.
+func (t *transfer) syscallOnce(call, fd uintptr) bool {
 	for {
 		rest := t.data[t.done:]
 		n, _, errno := syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(&rest[0])), uintptr(len(rest)))
@@ -120,7 +139,7 @@ func (t *transfer) move(call, fd uintptr) bool {
 	}
 }
 
-func wouldWait(fd uintptr) bool {
+func wouldBlock(fd uintptr) bool {
 	var first byte
 	_, _, errno := syscall.RawSyscall(syscall.SYS_READ, fd, uintptr(unsafe.Pointer(&first)), 1)
 	return errno == syscall.EAGAIN

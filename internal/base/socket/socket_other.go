@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// Direct returns conn as it is, since only Linux has system calls that a program may make itself.
+// Direct returns conn unchanged, since only Linux lets a program make raw system calls.
 func Direct(conn net.Conn) net.Conn { return conn }
 
 func wouldWait(fd uintptr) bool {

@@ -54,12 +54,14 @@ func TestBytesOfEverySizeArriveInOrder(t *testing.T) {
 	for {
 		part := make([]byte, sizes.IntN(5000))
 		n, err := from.Read(part)
-		if got = append(got, part[:n]...); errors.Is(err, io.EOF) {
+		got = append(got, part[:n]...)
+		if errors.Is(err, io.EOF) {
 			break
 		}
 		testenv.Must(t, err)
 	}
-	if testenv.Must(t, <-written); !bytes.Equal(got, sent) {
+	testenv.Must(t, <-written)
+	if !bytes.Equal(got, sent) {
 		t.Errorf("%d bytes arrived, and they are not the %d that were sent", len(got), len(sent))
 	}
 }
@@ -72,7 +74,9 @@ func TestFailuresAreThoseOfPackageNet(t *testing.T) {
 	}{
 		{"a deadline", func(ours net.Conn, _ *net.TCPConn) error { return ours.SetReadDeadline(time.Now()) }, os.ErrDeadlineExceeded},
 		{"its own close", func(ours net.Conn, _ *net.TCPConn) error { return ours.Close() }, net.ErrClosed},
-		{"a reset", func(_ net.Conn, theirs *net.TCPConn) error { return errors.Join(theirs.SetLinger(0), theirs.Close()) }, syscall.ECONNRESET},
+		{"a reset", func(_ net.Conn, theirs *net.TCPConn) error {
+			return errors.Join(theirs.SetLinger(0), theirs.Close())
+		}, syscall.ECONNRESET},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			plain, theirs := pair(t)

@@ -18,18 +18,21 @@ type Exchange struct {
 	pool *Pool
 	conn *conn
 	body io.Reader
-	// uploaded is closed when a streamed request has been written, with uploadErr.
+	// uploaded is closed when a streamed request has been written. uploadErr is set before that.
 	uploaded  chan struct{}
 	uploadErr error
-	// unwatch stops the caller's context from closing the connection.
-	unwatch  func() bool
-	arrived  bool
+	// stopWatching stops the request's context from closing the connection. It is nil if the body has arrived.
+	stopWatching func() bool
+	// arrived is set if the whole body of the answer was read together with its head.
+	arrived bool
+	// reusable is set if the answer allows another request on the connection.
 	reusable bool
+	// complete is set once the answer's body has been read to its end.
 	complete bool
 	closed   bool
-	// readAt is when the last read ended, of a body that has not arrived with its head.
+	// readAt is when the last Read returned. It stays zero if the body has arrived.
 	readAt time.Time
-	// Others read these while the answer flows.
+	// Other goroutines read these while the answer is being copied. See BytesRead, Broken and Paused.
 	read   atomic.Int64
 	broken atomic.Bool
 	paused atomic.Int64
@@ -40,7 +43,7 @@ type Exchange struct {
 // not a connection that has been upgraded.
 //
 // A caller that hangs up is noticed only once the answer has begun. Until then the
-// function is running whatever Tenon does, and its slot is rightly taken.
+// function runs whatever Tenon does, so the call should keep its slot.
 //
 // The Exchange is not nil if the request was begun, and must then be closed.
 func (p *Pool) Send(r *Request, deadline time.Time) (*http.Response, *Exchange, error) {
@@ -56,7 +59,8 @@ func (p *Pool) Send(r *Request, deadline time.Time) (*http.Response, *Exchange, 
 		}
 	}
 	x := &Exchange{pool: p, conn: c}
-	if x.uploadErr = r.write(c.out); x.uploadErr != nil && !c.sent {
+	x.uploadErr = r.write(c.out)
+	if x.uploadErr != nil && !c.sent {
 		return nil, nil, p.unsent(c, x.uploadErr)
 	}
 	if r.Stream != nil {
@@ -71,22 +75,25 @@ func (p *Pool) Send(r *Request, deadline time.Time) (*http.Response, *Exchange, 
 	if err != nil {
 		return nil, x, err
 	}
-	x.body, x.reusable, x.complete = response.Body, !response.Close, response.Body == http.NoBody
-	response.Body = x
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		c.expireNever()
-		x.body, x.reusable, x.complete = c.in, false, false
+		x.body = c.in
+	} else {
+		x.body = response.Body
+		x.reusable = !response.Close
+		x.complete = response.Body == http.NoBody
+		x.arrived = response.ContentLength >= 0 && response.ContentLength <= int64(c.in.Buffered())
 	}
-	x.arrived = response.StatusCode != http.StatusSwitchingProtocols && response.ContentLength >= 0 && response.ContentLength <= int64(c.in.Buffered())
+	response.Body = x
 	if !x.arrived {
-		x.unwatch = context.AfterFunc(r.HTTP.Context(), func() { _ = c.Close() })
+		x.stopWatching = context.AfterFunc(r.HTTP.Context(), func() { _ = c.Close() })
 	}
 	return response, x, nil
 }
 
-// upload sends on each part of the body as it comes. If the function has stopped
-// reading, its answer may still come. If the caller has stopped sending, the
-// function must not wait for the rest.
+// upload forwards each part of a streamed body as it is read. A failed write leaves the connection open, since a
+// function that has stopped reading may still answer. A failed read closes it, so that the function does not wait for
+// the rest of the body.
 func (x *Exchange) upload(r *Request) {
 	defer close(x.uploaded)
 	out := x.conn.out
@@ -110,24 +117,28 @@ func (x *Exchange) upload(r *Request) {
 	}
 }
 
-// readHead passes over interim answers, which count against the same limit.
+// readHead returns the head of the final answer. It skips interim (1xx) answers, which count against the same limit.
 func (c *conn) readHead(r *http.Request, budget Budget) (*http.Response, error) {
-	c.budget.N = maxResponseHead
-	c.head.budget, c.head.begun = budget, false
-	defer func() { c.budget.N, c.head.budget = math.MaxInt64, nil }()
+	c.limited.N = maxResponseHead
+	c.head.budget = budget
+	c.head.begun = false
+	defer func() {
+		c.limited.N = math.MaxInt64
+		c.head.budget = nil
+	}()
 	for {
 		response, err := http.ReadResponse(c.in, r)
 		switch {
 		case c.head.err != nil:
 			return nil, c.head.err
-		case err != nil && c.budget.N <= 0:
+		case err != nil && c.limited.N <= 0:
 			return nil, fmt.Errorf("the answer's headers are over the limit of %d KiB", maxResponseHead>>10)
 		case err != nil:
 			return nil, err
 		case response.StatusCode < 100:
 			return nil, fmt.Errorf("%d is no HTTP status", response.StatusCode)
 		case response.StatusCode == http.StatusSwitchingProtocols && r.Header.Get("Upgrade") == "":
-			// It would be handed the caller's connection, on which a proxy may send other tenants' requests.
+			// The function would get the caller's connection, on which a proxy may send other tenants' requests.
 			return nil, errors.New("the answer switches protocols unasked")
 		case response.StatusCode >= 200, response.StatusCode == http.StatusSwitchingProtocols:
 			return response, nil
@@ -155,16 +166,16 @@ func (x *Exchange) Read(p []byte) (int, error) {
 // Arrived reports whether the answer's body came whole with its head, so that reading it cannot wait.
 func (x *Exchange) Arrived() bool { return x.arrived }
 
-// BytesRead counts those of the answer's body.
+// BytesRead returns how many bytes of the answer's body have been read.
 func (x *Exchange) BytesRead() int64 { return x.read.Load() }
 
-// Broken reports whether the instance broke that body off, or ran out of time.
+// Broken reports whether the instance broke off the answer's body, or ran out of time while sending it.
 func (x *Exchange) Broken() bool { return x.broken.Load() }
 
-// Paused is the time between the reads of that body, which is how long its reader has held it up.
+// Paused returns the total time between reads of the answer's body, which is how long the reader has held it up.
 func (x *Exchange) Paused() time.Duration { return time.Duration(x.paused.Load()) }
 
-// Write is for a connection that has been upgraded.
+// Write writes to a connection that has been upgraded.
 func (x *Exchange) Write(p []byte) (int, error) { return x.conn.Conn.Write(p) }
 
 // Uploading reports whether the request's body is still being written.
@@ -187,16 +198,17 @@ func (x *Exchange) WaitForUpload() {
 	}
 }
 
-// Close keeps the connection if both bodies went through whole.
+// Close returns the connection to the pool if both bodies were transferred in full, and otherwise closes it.
 func (x *Exchange) Close() error {
-	if !x.reusable { // and so safe beside the reads and writes of an upgraded connection
+	if !x.reusable { // this path changes no field, so it is safe during the reads and writes of an upgraded connection
 		return x.conn.Close()
 	}
 	if x.closed {
 		return nil
 	}
 	x.closed = true
-	if (x.unwatch == nil || x.unwatch()) && x.complete && !x.Uploading() && x.uploadErr == nil {
+	stillOpen := x.stopWatching == nil || x.stopWatching()
+	if stillOpen && x.complete && !x.Uploading() && x.uploadErr == nil {
 		x.pool.put(x.conn)
 		return nil
 	}

@@ -1,8 +1,8 @@
 // Package upstream sends calls to one instance, over HTTP/1.1.
 //
-// It stands in for http.Transport, which sends a GET again when a reused
-// connection dies. Here a request goes out once, and ErrNotSent marks the only
-// failures after which it may go elsewhere. An idle connection has no goroutine.
+// It replaces http.Transport, which sends a GET again when a reused connection dies. Here a request is sent at most
+// once, and ErrNotSent marks the only failures after which the caller may send it to another instance. An idle
+// connection has no goroutine.
 package upstream
 
 import (
@@ -21,23 +21,26 @@ import (
 )
 
 const (
+	// maxIdle is how many idle connections a pool keeps.
 	maxIdle = 128
 	// maxResponseHead bounds the status line and headers of an answer.
 	maxResponseHead = 256 << 10
-	deadlineSlack   = 10 * time.Millisecond
+	// deadlineSlack is how much later than asked a connection's deadline may be. See expireAt.
+	deadlineSlack = 10 * time.Millisecond
 )
 
 // ErrNotSent means that no byte of the request reached the function, and none of its body was read.
 var ErrNotSent = errors.New("the request was not sent")
 
-// ErrRefused is how a connection says that its other end has turned a request
-// away whole, and can take the next.
+// ErrRefused is returned by a connection whose peer has refused a request before any of it reached the function. The
+// connection can be used for the next request.
 var ErrRefused = errors.New("refused")
 
 // Pool holds the idle connections to an instance.
 type Pool struct {
 	dial func() (net.Conn, error)
 
+	// mu guards idle and closed.
 	mu     sync.Mutex
 	idle   []*conn
 	closed bool
@@ -53,10 +56,12 @@ func (p *Pool) Close() {
 	for _, c := range p.idle {
 		_ = c.Close()
 	}
-	p.idle, p.closed = nil, true
+	p.idle = nil
+	p.closed = true
 }
 
-// Borrow lends a connection for an exchange that is not HTTP, and keeps it if that went well.
+// Borrow lends a connection to use, for an exchange that is not HTTP. The connection returns to the pool if use
+// succeeds or returns ErrRefused. Every error is wrapped in ErrNotSent.
 func (p *Pool) Borrow(use func(net.Conn) error) error {
 	c, err := p.get()
 	if err != nil {
@@ -70,7 +75,7 @@ func (p *Pool) Borrow(use func(net.Conn) error) error {
 	return nil
 }
 
-// unsent disposes of the connection of a request that did not get through.
+// unsent pools or closes the connection of a request that did not reach the function, and wraps cause in ErrNotSent.
 func (p *Pool) unsent(c *conn, cause error) error {
 	if errors.Is(cause, ErrRefused) {
 		p.put(c)
@@ -82,7 +87,7 @@ func (p *Pool) unsent(c *conn, cause error) error {
 
 func (p *Pool) get() (*conn, error) {
 	for c := p.pop(); c != nil; c = p.pop() {
-		if c.quiet() {
+		if c.reusable() {
 			return c, nil
 		}
 		_ = c.Close()
@@ -115,12 +120,13 @@ func (p *Pool) put(c *conn) {
 	p.idle = append(p.idle, c)
 }
 
+// conn is a connection to the instance. It is used by one exchange at a time.
 type conn struct {
 	net.Conn
 	raw syscall.RawConn
-	// budget is how much more may be read.
-	budget io.LimitedReader
-	// head is set while an answer's head is read.
+	// limited reads from Conn. It enforces maxResponseHead while a head is read, and has no limit otherwise.
+	limited io.LimitedReader
+	// head charges the reads of an answer's head to the request's Budget, from the second read on.
 	head struct {
 		budget Budget
 		begun  bool
@@ -128,12 +134,13 @@ type conn struct {
 	}
 	in  *bufio.Reader
 	out *bufio.Writer
-	// sent is whether any byte of the current request has left.
+	// sent is set once any byte of the current request has been written to Conn.
 	sent     bool
 	deadline time.Time
 }
 
-// expireAt sets the deadline, or one up to deadlineSlack later. Moving a timer can wake a thread, so calls share one where they can.
+// expireAt sets the connection's deadline to the given one, or to up to deadlineSlack later. Moving a timer can wake a
+// thread, so calls that follow each other closely share a deadline.
 func (c *conn) expireAt(deadline time.Time) {
 	if late := c.deadline.Sub(deadline); late < 0 || late > deadlineSlack {
 		c.deadline = deadline.Add(deadlineSlack)
@@ -147,8 +154,9 @@ func (c *conn) expireNever() {
 }
 
 func newConn(raw net.Conn) *conn {
-	c := &conn{Conn: raw, budget: io.LimitedReader{R: raw, N: math.MaxInt64}}
-	c.in, c.out = bufio.NewReader(c), bufio.NewWriter(c)
+	c := &conn{Conn: raw, limited: io.LimitedReader{R: raw, N: math.MaxInt64}}
+	c.in = bufio.NewReader(c)
+	c.out = bufio.NewWriter(c)
 	if below, ok := raw.(syscall.Conn); ok {
 		c.raw, _ = below.SyscallConn()
 	}
@@ -159,7 +167,7 @@ func (c *conn) Read(p []byte) (int, error) {
 	if c.head.err != nil {
 		return 0, c.head.err
 	}
-	n, err := c.budget.Read(p)
+	n, err := c.limited.Read(p)
 	if c.head.budget == nil {
 		return n, err
 	}
@@ -176,8 +184,8 @@ func (c *conn) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// quiet reports whether the peer has neither closed the connection nor sent
-// something unasked, which would be taken for the next caller's answer.
-func (c *conn) quiet() bool {
+// reusable reports whether the peer has neither closed the idle connection nor sent anything on it. Bytes that nobody
+// asked for would be taken for the next caller's answer.
+func (c *conn) reusable() bool {
 	return c.in.Buffered() == 0 && c.raw != nil && socket.Quiet(c.raw)
 }

@@ -8,20 +8,21 @@ import (
 	"strconv"
 )
 
-// Request is a call as it goes to an instance.
+// Request is a call as it is sent to an instance.
 //
-// Its head is written as it is, without the sorting and checks of Request.Write,
-// so no name or value may hold a line break. None that net/http has parsed does.
+// Its head is written without the sorting and the checks of http.Request.Write, so no header's name or value may
+// contain a line break. Headers that net/http has parsed never do.
 type Request struct {
 	// HTTP gives the method, URL, Host, headers and context, but not the body.
 	HTTP *http.Request
 	// Extra are further headers, as name and value.
 	Extra [][2]string
-	// The body is Body, or else Stream. Length is -1 if it is not known.
+	// Body is a body that is in memory, and Stream one that is sent as it is read. At most one is set. Length is the
+	// body's length, or -1 if that is not known.
 	Body   []byte
 	Stream io.Reader
 	Length int64
-	// Preface, if it is set, has the connection before the request is written.
+	// Preface, if it is set, is called with the connection before the request is written.
 	Preface func(net.Conn) error
 	// Budget, if it is set, is charged for the head of an answer that does not come in one read.
 	Budget Budget
@@ -29,11 +30,11 @@ type Request struct {
 
 // Budget bounds the memory that the heads of answers hold.
 type Budget interface {
-	// HoldHead is told of each further part of a head. An error ends the exchange.
+	// HoldHead is called for each read of a head but the first. An error ends the exchange.
 	HoldHead(bytes, lines int) error
 }
 
-// write sends the head, and Body.
+// write sends the request's head, and Body if there is one.
 func (r *Request) write(out *bufio.Writer) error {
 	line := func(parts ...string) {
 		for _, part := range parts {

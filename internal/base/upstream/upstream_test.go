@@ -21,7 +21,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const fine = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
-// script is an instance that gives its answers in turn, whatever the connection.
+// script is an instance that gives its answers in order, whatever the connection.
 // "hang up" and "silence" are not sent; an answer that ends in "|close" hangs up after.
 type script struct {
 	t       *testing.T
