@@ -22,9 +22,10 @@ import (
 )
 
 const (
-	// sockets are abstract, and so reach across a pod's containers in a sandboxed runtime too.
+	// sockets is the prefix of abstract Unix sockets. Unlike a socket in a shared volume, those reach across a pod's
+	// containers under a sandboxed container runtime too.
 	sockets = "@tenon-"
-	// gcPercent keeps the heap small; there is next to nothing in it to walk.
+	// gcPercent keeps the heap small. Frequent collections are cheap, since almost nothing in it is live.
 	gcPercent = 25
 )
 

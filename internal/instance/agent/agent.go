@@ -1,8 +1,8 @@
-// Package agent stands in front of the runtime in each pod. It takes code once,
-// from the controller, and admits the calls of all routers.
+// Package agent runs in front of the runtime in each pod. It takes code from the controller, once, and admits the calls
+// of all routers up to the instance's limit.
 //
-// It has a container of its own, so a function can neither read its key nor get
-// past its count, and an agent outlives a runtime that runs out of memory.
+// The agent has a container of its own. So a function can neither read the agent's key nor get around its limit, and
+// the agent outlives a runtime that runs out of memory.
 package agent
 
 import (
@@ -25,10 +25,13 @@ import (
 
 const (
 	handshakeTimeout = 10 * time.Second
-	// linger is the time for a call that crosses the agent's last word to be refused.
-	linger = 100 * time.Millisecond
-	// closingTime is how long after its connections the listener of a process that ends may close.
-	closingTime = 50 * time.Millisecond
+	// lastRefusalTime is how long an exiting agent keeps its connections open after it has sent link.Gone, so that a
+	// router whose call was already on its way can read that refusal.
+	lastRefusalTime = 100 * time.Millisecond
+	// acceptRetryDelay is the wait after a failed accept.
+	acceptRetryDelay = 100 * time.Millisecond
+	// listenerCloseTime allows for a dying process, whose listener may close a little later than its connections.
+	listenerCloseTime = 50 * time.Millisecond
 )
 
 // Options configure an Agent.
@@ -36,36 +39,41 @@ type Options struct {
 	link.Config
 	// Pod is the pod's UID.
 	Pod string
-	// Root is the directory that the shared ones are in.
+	// Root is put before the paths of the directories that the agent shares with its runtime. It is "" in a pod.
 	Root string
-	// Sockets starts the names of the sockets that a launcher finds it by.
+	// Sockets is the prefix of the names of the Unix sockets between the agent and the launcher.
 	Sockets string
-	// Mirror takes a task's connections, for the controller to answer.
+	// Mirror accepts a task's connections to the package mirror, which the agent tunnels to the controller.
 	Mirror net.Listener
 }
 
-// Agent is one pod's.
+// Agent is the agent of one pod.
 type Agent struct {
-	opts    Options
-	tls     *tls.Config
-	gate    *gate
-	runtime runtime
+	opts      Options
+	tls       *tls.Config
+	admission *admission
+	runtime   runtime
 	// enrolled is closed once the controller has found the pod.
 	enrolled chan struct{}
 	enrol    func()
-	// taken is set by the one request that may bring code.
-	taken atomic.Bool
+	// hasCode is set by the first request that brings code. No other may.
+	hasCode atomic.Bool
 	// building keeps the pod up after its program has ended, while the result is read.
 	building atomic.Bool
 
-	mu      sync.Mutex
-	record  string
-	lost    bool
-	ending  *link.Ending
+	// mu guards the fields below. A relay may take it while it holds its callLock, but never its mu.
+	mu sync.Mutex
+	// record is the controller's note on this instance. See link.Request.
+	record string
+	// lost is set if the runtime has ended by itself, and exit if the launcher has reported how.
+	lost bool
+	exit *link.Ending
+	// routers holds the routers' open connections.
 	routers map[net.Conn]bool
 }
 
-// New prepares the runtime's side of the pod.
+// New returns an agent. For a built-in runtime or a task, it also installs the files that the pod's other container
+// needs.
 func New(opts Options) (*Agent, error) {
 	certificate, err := selfSigned(opts.Seed)
 	if err != nil {
@@ -77,18 +85,18 @@ func New(opts Options) (*Agent, error) {
 	}
 	a := &Agent{
 		opts: opts, tls: id.Server(link.Protocol, pki.Controller, pki.Router),
-		gate: newGate(), enrolled: make(chan struct{}), routers: map[net.Conn]bool{},
+		admission: newAdmission(), enrolled: make(chan struct{}), routers: map[net.Conn]bool{},
 	}
 	a.enrol = sync.OnceFunc(func() { close(a.enrolled) })
 	if !opts.Launched() {
-		a.runtime = newServer(opts.Runtime)
+		a.runtime = newImageServer(opts.Runtime)
 		return a, nil
 	}
-	a.runtime, err = newBuiltin(opts, a.lose)
+	a.runtime, err = newBuiltin(opts, a.markLost)
 	return a, err
 }
 
-// selfSigned returns a certificate that only carries the key.
+// selfSigned returns a certificate whose only use is to carry the key, which clients pin.
 func selfSigned(seed []byte) (tls.Certificate, error) {
 	if len(seed) != ed25519.SeedSize {
 		return tls.Certificate{}, errors.New("the agent was given no key")
@@ -98,7 +106,8 @@ func selfSigned(seed []byte) (tls.Certificate, error) {
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
 }
 
-// Serve answers the roles until ctx ends, and then until its calls are over.
+// Serve answers the controller and the routers. When ctx ends it admits no more calls, and returns once the open ones
+// are over.
 func (a *Agent) Serve(ctx context.Context, listener net.Listener) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
@@ -108,22 +117,23 @@ func (a *Agent) Serve(ctx context.Context, listener net.Listener) {
 			if conn, err := listener.Accept(); err == nil {
 				wg.Go(func() { a.handle(serving, tls.Server(socket.Direct(conn), a.tls)) })
 			} else {
-				time.Sleep(linger) // out of descriptors, or closed
+				time.Sleep(acceptRetryDelay) // the process is out of descriptors, or the listener is closed
 			}
 		}
 	})
-	defer context.AfterFunc(ctx, a.gate.close)()
-	<-a.gate.drained
-	a.gate.linger()
+	defer context.AfterFunc(ctx, a.admission.close)()
+	<-a.admission.drained
+	a.admission.awaitBackgroundWork()
 	a.runtime.stop()
 	<-ctx.Done()
 
 	_ = listener.Close()
-	a.dismissRouters()
-	time.Sleep(linger)
+	a.refuseFurtherCalls()
+	time.Sleep(lastRefusalTime)
 	stop()
 }
 
+// handle serves one connection. The client's certificate says whether it is the controller or a router.
 func (a *Agent) handle(ctx context.Context, conn *tls.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
@@ -136,47 +146,51 @@ func (a *Agent) handle(ctx context.Context, conn *tls.Conn) {
 		a.control(ctx, conn)
 		return
 	}
-	a.locked(func() { a.routers[conn] = true })
-	defer a.locked(func() { delete(a.routers, conn) })
+	a.withLock(func() { a.routers[conn] = true })
+	defer a.withLock(func() { delete(a.routers, conn) })
 	newRelay(a, conn).serve()
 }
 
-// dismissRouters refuses in advance. Had the connection just been closed, a call
-// that was on its way could not tell whether it had run.
-func (a *Agent) dismissRouters() {
+// refuseFurtherCalls sends link.Gone to every router, in answer to a call that it has yet to send. If the connection
+// were only closed, a router with a call on its way could not tell whether that call had run.
+func (a *Agent) refuseFurtherCalls() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for conn := range a.routers {
-		_ = conn.SetWriteDeadline(time.Now().Add(linger))
+		_ = conn.SetWriteDeadline(time.Now().Add(lastRefusalTime))
 		_, _ = conn.Write([]byte{link.Gone})
 	}
 }
 
-// findLost tells, of a runtime that has broken off a call, whether it is gone.
-func (a *Agent) findLost() bool {
-	time.Sleep(closingTime)
+// checkLost reports whether a runtime that has broken off a call is gone, and if so marks it as lost.
+func (a *Agent) checkLost() bool {
+	time.Sleep(listenerCloseTime)
 	conn, err := a.runtime.dial()
 	if err != nil {
-		a.lose(nil)
+		a.markLost(nil)
 		return true
 	}
 	_ = conn.Close()
 	return false
 }
 
-// lose records that the runtime is gone, unless that was meant. ending may be nil.
-func (a *Agent) lose(ending *link.Ending) {
+// markLost records that the runtime is gone, and stops admitting calls. It does nothing after a drain, when the runtime
+// is meant to end. exit may be nil.
+func (a *Agent) markLost(exit *link.Ending) {
 	select {
-	case <-a.gate.drained:
+	case <-a.admission.drained:
 	default:
-		a.locked(func() { a.lost, a.ending = true, cmp.Or(a.ending, ending) })
+		a.withLock(func() {
+			a.lost = true
+			a.exit = cmp.Or(a.exit, exit)
+		})
 		if !a.building.Load() {
-			a.gate.close()
+			a.admission.close()
 		}
 	}
 }
 
-func (a *Agent) locked(change func()) {
+func (a *Agent) withLock(change func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	change()

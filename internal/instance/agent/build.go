@@ -13,12 +13,13 @@ import (
 
 var errNoTask = errors.New("this pod is not made for a build")
 
+// build runs the request's command on its archive, and opens the result.
 func (a *Agent) build(ctx context.Context, request link.Request, content io.Reader) (*os.File, error) {
 	b, ok := a.runtime.(*builtin)
 	if !ok {
 		return nil, errNoTask
 	}
-	path, err := a.take(request, content)
+	path, err := a.receiveCode(request, content)
 	if err != nil {
 		return nil, err
 	}
@@ -29,9 +30,9 @@ func (a *Agent) build(ctx context.Context, request link.Request, content io.Read
 	return os.OpenInRoot(a.opts.Root+link.CodeDir, link.BuildResult)
 }
 
-// stream answers the verbs Output and Tunnel.
+// stream answers the verbs Output and Tunnel, by joining the controller's connection to one of the task's.
 func (a *Agent) stream(ctx context.Context, verb link.Verb, controller net.Conn) {
-	task, err := a.taskEnd(ctx, verb)
+	task, err := a.taskConn(ctx, verb)
 	if err != nil {
 		_ = json.NewEncoder(controller).Encode(link.Reply{Error: err.Error()})
 		return
@@ -48,7 +49,8 @@ func (a *Agent) stream(ctx context.Context, verb link.Verb, controller net.Conn)
 	_, _ = io.Copy(controller, task)
 }
 
-func (a *Agent) taskEnd(ctx context.Context, verb link.Verb) (net.Conn, error) {
+// taskConn returns the task's output for the verb Output, and its next connection to the mirror for Tunnel.
+func (a *Agent) taskConn(ctx context.Context, verb link.Verb) (net.Conn, error) {
 	b, ok := a.runtime.(*builtin)
 	if !ok || !a.opts.Task {
 		return nil, errNoTask

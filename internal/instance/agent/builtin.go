@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// maxEnding bounds a launcher's report.
-	maxEnding = 400 << 10
-	// exitPatience is how long a runtime that has hung up may take to exit.
-	exitPatience = time.Second
+	// maxExitReport limits the size of the launcher's report on how the runtime ended.
+	maxExitReport = 400 << 10
+	// exitTimeout is how long a runtime that has hung up may take to exit.
+	exitTimeout = time.Second
 )
 
 // builtin is one of Tenon's own runtimes, which a launcher starts in the other container.
@@ -35,16 +35,16 @@ type builtin struct {
 	up       chan struct{}
 	err      error
 	launcher net.Conn
-	// program leads to the program's descriptor 4: a runtime's control, or a task's output.
+	// program is connected to the program's descriptor 4, which is a runtime's control socket or a task's output.
 	program net.Conn
 	control *runtimes.Control
 
-	// ended is closed once ending is set, which stays nil if the launcher was killed too.
-	ended  chan struct{}
-	ending *link.Ending
+	// ended is closed once exit is set. exit stays nil if the launcher was killed with the program.
+	ended chan struct{}
+	exit  *link.Ending
 }
 
-func newBuiltin(opts Options, lose func(*link.Ending)) (*builtin, error) {
+func newBuiltin(opts Options, onExit func(*link.Ending)) (*builtin, error) {
 	listener, err := net.Listen("unix", opts.Sockets+launch.AgentSocket)
 	if err != nil {
 		return nil, err
@@ -55,17 +55,19 @@ func newBuiltin(opts Options, lose func(*link.Ending)) (*builtin, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	b := &builtin{
-		language: opts.Language, sockets: opts.Sockets, dir: filepath.Join(opts.Root, link.ToolsDir, string(opts.Language)),
+		language: opts.Language, sockets: opts.Sockets,
+		dir:    filepath.Join(opts.Root, link.ToolsDir, string(opts.Language)),
 		cancel: cancel, up: make(chan struct{}), ended: make(chan struct{}),
 	}
 	go func() {
 		defer close(b.up)
-		b.err = b.start(ctx, listener, lose)
+		b.err = b.start(ctx, listener, onExit)
 	}()
 	return b, nil
 }
 
-// install writes the runtimes, and last the launcher, which the other container waits for.
+// install writes the runtimes' files, and then the launcher. The launcher comes last, because the other container
+// starts as soon as it exists.
 func install(root string) error {
 	if _, err := os.Stat(root + link.Launcher); err == nil {
 		return errors.New("an agent has run in this pod before")
@@ -93,8 +95,9 @@ func install(root string) error {
 	return os.Rename(launcher.Name(), root+link.Launcher)
 }
 
-// start takes the launcher's two connections and then no more, so a function's code finds nobody to talk to.
-func (b *builtin) start(ctx context.Context, listener net.Listener, lose func(*link.Ending)) error {
+// start accepts the launcher's two connections and closes the listener, so that a function's code cannot connect to the
+// agent. Then it starts the interpreter, if the language has one.
+func (b *builtin) start(ctx context.Context, listener net.Listener, onExit func(*link.Ending)) error {
 	defer listener.Close()
 	var conns [2]net.Conn
 	for i := range conns {
@@ -106,10 +109,12 @@ func (b *builtin) start(ctx context.Context, listener net.Listener, lose func(*l
 		context.AfterFunc(ctx, func() { _ = conn.Close() })
 	}
 	_ = listener.Close()
-	b.launcher, b.program, b.control = conns[0], conns[1], runtimes.NewControl(conns[1])
+	b.launcher = conns[0]
+	b.program = conns[1]
+	b.control = runtimes.NewControl(b.program)
 	go func() {
-		_ = json.NewDecoder(io.LimitReader(b.launcher, maxEnding)).Decode(&b.ending)
-		lose(b.ending)
+		_ = json.NewDecoder(io.LimitReader(b.launcher, maxExitReport)).Decode(&b.exit)
+		onExit(b.exit)
 		close(b.ended)
 	}()
 	if b.language == runtimes.Go || b.language == "" { // a Go function is its own runtime, and a task has none
@@ -119,10 +124,11 @@ func (b *builtin) start(ctx context.Context, listener net.Listener, lose func(*l
 	return b.exec(ctx, launch.Command{Argv: command.Argv(b.dir), Env: command.Env, Provisional: true})
 }
 
-// settleInterpreter keeps the one that has waited in the pool, unless it had to start with the function's variables.
-func (b *builtin) settleInterpreter(ctx context.Context, path string, variables map[string]string) error {
+// keepOrRestartInterpreter keeps the interpreter that has waited in the pool, unless the function has variables that an
+// interpreter reads only as it starts.
+func (b *builtin) keepOrRestartInterpreter(ctx context.Context, path string, variables map[string]string) error {
 	if !b.language.NeedsRestart(variables) {
-		return b.explain(json.NewEncoder(b.launcher).Encode(launch.Command{}))
+		return b.classify(json.NewEncoder(b.launcher).Encode(launch.Command{}))
 	}
 	if info, err := os.Stat(path); err == nil && !info.IsDir() {
 		path = filepath.Dir(path)
@@ -135,18 +141,19 @@ func (b *builtin) exec(ctx context.Context, command launch.Command) error {
 	if err := json.NewEncoder(b.launcher).Encode(command); err != nil {
 		return err
 	}
-	return b.explain(b.control.Started(ctx))
+	return b.classify(b.control.Started(ctx))
 }
 
-// explain gives a runtime that has hung up the time to be reported as ended.
-func (b *builtin) explain(err error) error {
+// classify turns an error in the function's code into a refusal. Any other error may mean that the runtime has ended,
+// so classify then waits briefly for the launcher's report, which the controller should get with the error.
+func (b *builtin) classify(err error) error {
 	if _, own := errors.AsType[*runtimes.CodeError](err); own {
 		return refusal{err}
 	}
 	if err != nil {
 		select {
 		case <-b.ended:
-		case <-time.After(exitPatience):
+		case <-time.After(exitTimeout):
 		}
 	}
 	return err
@@ -172,10 +179,10 @@ func (b *builtin) load(ctx context.Context, path string, code *link.Code) error 
 		if err := b.exec(ctx, launch.Command{Argv: []string{program}, Env: runtimes.Environ(code.Env)}); err != nil {
 			return err
 		}
-	} else if err := b.settleInterpreter(ctx, path, code.Env); err != nil {
+	} else if err := b.keepOrRestartInterpreter(ctx, path, code.Env); err != nil {
 		return err
 	}
-	return b.explain(b.control.Load(ctx, runtimes.Load{Path: path, Entrypoint: code.Entrypoint, Env: code.Env}))
+	return b.classify(b.control.Load(ctx, runtimes.Load{Path: path, Entrypoint: code.Entrypoint, Env: code.Env}))
 }
 
 // run has the launcher run a command in dir, in place of a runtime, and waits for its end.
@@ -191,7 +198,7 @@ func (b *builtin) run(ctx context.Context, argv []string, dir string) error {
 
 func (b *builtin) dial() (net.Conn, error) {
 	conn, err := net.Dial("unix", b.sockets+launch.CallsSocket)
-	return conn, b.explain(err)
+	return conn, b.classify(err)
 }
 
 func (*builtin) keepAlive() time.Duration { return math.MaxInt64 }

@@ -19,7 +19,6 @@ import (
 // newBuiltinPod also runs the launcher, and returns a channel that is closed when that has ended.
 func newBuiltinPod(t *testing.T, language runtimes.Language) (*pod, <-chan struct{}) {
 	t.Helper()
-	t.Setenv("TMPDIR", t.TempDir())
 	p, ended := newPod(t, link.Runtime{Language: language}), make(chan struct{})
 	go func() {
 		defer close(ended)
@@ -46,6 +45,7 @@ func loadNode(t *testing.T, source string) (*pod, <-chan struct{}, link.Reply) {
 }
 
 func TestNodeServesUntilItIsDrained(t *testing.T) {
+	t.Parallel()
 	p, ended, reply := loadNode(t, `module.exports = async () => ({status: 200, body: process.env.GREETING})`)
 	if reply.Error != "" {
 		t.Fatalf("the load gave %+v", reply)
@@ -64,11 +64,13 @@ func TestNodeServesUntilItIsDrained(t *testing.T) {
 }
 
 func TestADrainedRuntimeGetsSIGTERMAndIsKilledIfItStays(t *testing.T) {
+	t.Parallel()
 	note := t.TempDir() + "/note"
 	p, ended, _ := loadNode(t, `
 		const note = (word) => require("fs").appendFileSync("`+note+`", word);
 		process.on("SIGTERM", () => { note("terminated"); for (;;); });
 		module.exports = async () => { setTimeout(note, 1, "worked, "); return {status: 200, body: "ok"}; }`)
+	p.agent.SetBackgroundGrace(link.Linger)
 	_, err := p.dial().call(0, "").answer()
 	testenv.Must(t, err)
 	p.ask(link.Drain)
@@ -79,6 +81,7 @@ func TestADrainedRuntimeGetsSIGTERMAndIsKilledIfItStays(t *testing.T) {
 }
 
 func TestNodeSaysWhyCodeDoesNotLoad(t *testing.T) {
+	t.Parallel()
 	if _, _, reply := loadNode(t, `throw new Error("no database")`); !reply.Refused || !strings.Contains(reply.Error, "no database") {
 		t.Errorf("code that throws gave %+v", reply)
 	}
@@ -87,7 +90,8 @@ func TestNodeSaysWhyCodeDoesNotLoad(t *testing.T) {
 	}
 }
 
-func TestTheAgentOutlivesACrashAndTellsOfIt(t *testing.T) {
+func TestTheAgentOutlivesACrashAndReportsIt(t *testing.T) {
+	t.Parallel()
 	p, _, _ := loadNode(t, `module.exports = async () => { require("fs").writeSync(2, "last words"); process.exit(3) }`)
 	if _, err := p.dial().call(0, "").answer(); err == nil || errors.Is(err, link.ErrGone) {
 		t.Errorf("the call gave %v, want an error that does not have it sent again", err)
@@ -106,14 +110,17 @@ func TestAnImageWithNoInterpreterSaysSo(t *testing.T) {
 }
 
 func TestASecondAgentInAPodDoesNotStart(t *testing.T) {
+	t.Parallel()
 	p := newPod(t, link.Runtime{Language: runtimes.NodeJS})
 	config := link.Config{CA: p.ca.PEM, Seed: make([]byte, 32), Runtime: link.Runtime{Language: runtimes.NodeJS}}
-	if _, err := agent.New(agent.Options{Config: config, Root: p.root, Sockets: p.sockets + "again"}); err == nil || !strings.Contains(err.Error(), "before") {
+	_, err := agent.New(agent.Options{Config: config, Root: p.root, Sockets: p.sockets + "again"})
+	if err == nil || !strings.Contains(err.Error(), "before") {
 		t.Errorf("it gave %v, and would take code a second time", err)
 	}
 }
 
 func TestBuild(t *testing.T) {
+	t.Parallel()
 	for _, tt := range []struct {
 		name, script, result, output string
 		code                         int
@@ -130,7 +137,8 @@ func TestBuild(t *testing.T) {
 			reply := p.send(link.Request{
 				Verb: link.Build, Code: &link.Code{Size: int64(len(source)), Name: "source"}, Command: []string{"/bin/sh", "-c", tt.script},
 			}, bytes.NewReader(source), &result)
-			if result.String() != tt.result || (reply.Error == "") != (tt.result != "") || reply.Ending == nil || reply.Ending.Code != tt.code || reply.Ending.Output != tt.output {
+			exited := reply.Ending != nil && reply.Ending.Code == tt.code && reply.Ending.Output == tt.output
+			if result.String() != tt.result || (reply.Error == "") != (tt.result != "") || !exited {
 				t.Errorf("the build gave %q and %+v, ending %+v", &result, reply, reply.Ending)
 			}
 		})
@@ -138,6 +146,7 @@ func TestBuild(t *testing.T) {
 }
 
 func TestAnAbortEndsARuntimeWhoseCallNeverEnds(t *testing.T) {
+	t.Parallel()
 	note := t.TempDir() + "/note"
 	p, ended, _ := loadNode(t, `module.exports = () => new Promise(() => require("fs").writeFileSync("`+note+`", ""))`)
 	p.dial().call(0, "")

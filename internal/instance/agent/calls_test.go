@@ -56,7 +56,7 @@ func TestEveryEndOfAnAnswerLeavesTheCountsRight(t *testing.T) {
 		name            string
 		flags           byte
 		answer, surplus string
-		// hangsUp is the runtime's doing, and closes what the router must see.
+		// hangsUp makes the runtime close its connection. closes says that the router's must then be closed.
 		hangsUp, closes bool
 	}{
 		{name: "HEAD", flags: link.FlagHead, answer: "HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n"},
@@ -79,10 +79,12 @@ func TestEveryEndOfAnAnswerLeavesTheCountsRight(t *testing.T) {
 			p, s := newServerPod(t)
 			c := p.dial().call(tt.flags, "first")
 			runtime := s.next("first")
-			if write(t, runtime, tt.answer+tt.surplus); tt.hangsUp {
+			write(t, runtime, tt.answer+tt.surplus)
+			if tt.hangsUp {
 				testenv.Must(t, runtime.Close())
 			}
-			if c.expect(tt.answer); !tt.closes {
+			c.expect(tt.answer)
+			if !tt.closes {
 				s.serves(c, 0, "second")
 			} else if rest, err := io.ReadAll(c.in); len(rest) > 0 || err != nil {
 				t.Errorf("after the answer the router read %q, %v", rest, err)
@@ -139,7 +141,8 @@ func TestWhatARuntimeDoesBetweenCallsReachesNoRouter(t *testing.T) {
 	for _, said := range []string{"", "HTTP/1.1 408 Request Timeout\r\n\r\n"} {
 		runtime := s.serves(c, 0, "before")
 		p.awaitIdle()
-		if write(t, runtime, said); said == "" {
+		write(t, runtime, said)
+		if said == "" {
 			testenv.Must(t, runtime.(*net.TCPConn).CloseWrite())
 		}
 		testenv.Eventually(t, func() error { // the server closes its end when the agent has
@@ -158,10 +161,10 @@ func TestARouterThatHangsUpFreesItsSlot(t *testing.T) {
 	c := p.dial().call(0, "abandoned")
 	s.next("abandoned")
 	waiter := p.dial()
-	turn := make(chan error, 1)
-	go func() { turn <- waiter.AwaitTurn(1) }()
+	reserved := make(chan error, 1)
+	go func() { reserved <- waiter.AwaitTurn(1) }()
 	testenv.Must(t, c.Close())
-	testenv.Must(t, receive(t, turn, "the turn"))
+	testenv.Must(t, receive(t, reserved, "the reservation"))
 	s.serves(waiter, link.FlagTurn, "next")
 }
 

@@ -17,11 +17,12 @@ import (
 const (
 	// maxRequest holds 128 Secrets and ConfigMaps of 1 MiB, in base64.
 	maxRequest = 192 << 20
-	// tidyDelay keeps a collection out of the way of the first call.
-	tidyDelay = time.Second
+	// freeMemoryDelay is how long after a load the agent returns unused memory to the system. The delay keeps the
+	// garbage collection out of the way of the first call.
+	freeMemoryDelay = time.Second
 )
 
-// refusal marks what is wrong with the code itself.
+// refusal marks an error that is the fault of the function's code or package.
 type refusal struct{ error }
 
 // control answers one request of the controller.
@@ -46,10 +47,15 @@ func (a *Agent) control(ctx context.Context, conn net.Conn) {
 	result, err := a.do(ctx, request, content)
 
 	var reply link.Reply
-	reply.Closed, reply.Unused = a.gate.state()
-	a.locked(func() { reply.Record, reply.Lost, reply.Ending = a.record, a.lost, a.ending })
+	reply.Closed, reply.Unused = a.admission.state()
+	a.withLock(func() {
+		reply.Record = a.record
+		reply.Lost = a.lost
+		reply.Ending = a.exit
+	})
 	if err != nil {
-		reply.Error, reply.Refused = err.Error(), errors.As(err, new(refusal))
+		reply.Error = err.Error()
+		reply.Refused = errors.As(err, new(refusal))
 	}
 	if result != nil {
 		defer result.Close()
@@ -60,6 +66,7 @@ func (a *Agent) control(ctx context.Context, conn net.Conn) {
 	}
 }
 
+// do carries out a request that has no stream. Only a build returns a file, its result.
 func (a *Agent) do(ctx context.Context, request link.Request, content io.Reader) (*os.File, error) {
 	if request.Pod != a.opts.Pod {
 		return nil, errors.New("the request is for another pod")
@@ -71,21 +78,21 @@ func (a *Agent) do(ctx context.Context, request link.Request, content io.Reader)
 		if err := a.runtime.await(ctx); err != nil {
 			return nil, err
 		}
-		a.locked(func() { a.record = request.Record })
+		a.withLock(func() { a.record = request.Record })
 	case link.Load:
 		return nil, a.load(ctx, request, content)
 	case link.Build:
 		return a.build(ctx, request, content)
 	case link.Follow:
-		return nil, wait(ctx, a.gate.closed)
+		return nil, wait(ctx, a.admission.closed)
 	case link.Close:
-		a.gate.closeIfIdle(request.Idle)
+		a.admission.closeIfIdle(request.Idle)
 	case link.Drain:
-		a.gate.close()
-		return nil, wait(ctx, a.gate.drained)
+		a.admission.close()
+		return nil, wait(ctx, a.admission.drained)
 	case link.Abort:
-		a.gate.close()
-		a.gate.setDrained()
+		a.admission.close()
+		a.admission.setDrained()
 	default:
 		return nil, fmt.Errorf("this agent does not know the verb %q", request.Verb)
 	}
@@ -101,26 +108,26 @@ func wait(ctx context.Context, done <-chan struct{}) error {
 	}
 }
 
-// take writes the code, and returns its path. From then on the agent has no
-// record, so a controller that finds it half loaded does not adopt it.
-func (a *Agent) take(request link.Request, content io.Reader) (string, error) {
-	if request.Code == nil || a.taken.Swap(true) {
+// receiveCode writes the request's code to the disk, and returns its path. It clears the record first, so that a
+// controller which finds the agent half loaded does not adopt it.
+func (a *Agent) receiveCode(request link.Request, content io.Reader) (string, error) {
+	if request.Code == nil || a.hasCode.Swap(true) {
 		return "", errors.New("the instance takes code once")
 	}
-	a.locked(func() { a.record = "" })
-	return place(a.opts.Root, request.Code, content, a.opts.Launched())
+	a.withLock(func() { a.record = "" })
+	return writeCode(a.opts.Root, request.Code, content, a.opts.Launched())
 }
 
 func (a *Agent) load(ctx context.Context, request link.Request, content io.Reader) error {
-	path, err := a.take(request, content)
+	path, err := a.receiveCode(request, content)
 	if err == nil {
 		err = a.runtime.load(ctx, path, request.Code)
 	}
 	if err != nil {
 		return err
 	}
-	a.locked(func() { a.record = request.Record })
-	a.gate.start()
-	time.AfterFunc(tidyDelay, debug.FreeOSMemory)
+	a.withLock(func() { a.record = request.Record })
+	a.admission.start()
+	time.AfterFunc(freeMemoryDelay, debug.FreeOSMemory)
 	return nil
 }

@@ -159,7 +159,10 @@ func TestFilesStayInTheirDirectories(t *testing.T) {
 		},
 		{name: "a link that the runtime left", paths: []string{"/secrets/left/key"}, fails: true},
 		{name: "the code's name", codeName: "../outside/code", content: "x", want: []string{"/userfunc/code"}},
-		{name: "a zip's names", codeName: "code", content: string(testenv.Zip(t, map[string]string{"../../outside/key": "x"})), fails: true},
+		{
+			name: "a zip's names", codeName: "code", content: string(testenv.Zip(t, map[string]string{"../../outside/key": "x"})),
+			fails: true,
+		},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			t.Parallel()
@@ -209,7 +212,8 @@ func TestSpecialize(t *testing.T) {
 			runtime.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				posts.Add(1)
 				body, _ := io.ReadAll(r.Body)
-				if got := fmt.Sprintf("%s %s %s %s", r.Method, r.URL, r.Header.Get("Content-Type"), strings.ReplaceAll(string(body), p.root, "")); got != tt.want {
+				relative := strings.ReplaceAll(string(body), p.root, "")
+				if got := fmt.Sprintf("%s %s %s %s", r.Method, r.URL, r.Header.Get("Content-Type"), relative); got != tt.want {
 					t.Errorf("the runtime got\n%s, want\n%s", got, tt.want)
 				}
 				if got := files(t, p.root); !maps.Equal(got, tt.files) {
@@ -271,7 +275,8 @@ func TestHooks(t *testing.T) {
 		want   int
 		closes bool
 	}{
-		{link.EnrolledPath, 200, false}, {"/wsevent/start", 200, false}, {"/drain/guess", 404, false}, {"/drain/", 404, false}, {drainHook, 200, true},
+		{link.EnrolledPath, 200, false}, {"/wsevent/start", 200, false}, {"/drain/guess", 404, false}, {"/drain/", 404, false},
+		{drainHook, 200, true},
 	} {
 		if got, closed := get(t.Context(), tt.path), p.ask(link.State).Closed; got != tt.want || closed != tt.closes {
 			t.Errorf("%s = %d, and closed is %v; want %d and %v", tt.path, got, closed, tt.want, tt.closes)

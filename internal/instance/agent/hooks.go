@@ -14,7 +14,7 @@ import (
 )
 
 // ServeHooks answers the kubelet, and Fission's runtimes, until the listener is closed.
-// It does without http.Server, which would add to every pod's memory.
+// It avoids http.Server, which would add to every pod's memory.
 func (a *Agent) ServeHooks(ctx context.Context, listener net.Listener) {
 	for {
 		conn, err := listener.Accept()
@@ -26,12 +26,14 @@ func (a *Agent) ServeHooks(ctx context.Context, listener net.Listener) {
 			_ = conn.SetReadDeadline(time.Now().Add(handshakeTimeout))
 			if request, err := http.ReadRequest(bufio.NewReader(io.LimitReader(conn, 8<<10))); err == nil {
 				status := a.hook(ctx, request.URL.Path)
-				_, _ = fmt.Fprintf(conn, "HTTP/1.1 %d %s\r\nContent-Length: 0\r\nConnection: close\r\n\r\n", status, http.StatusText(status))
+				const response = "HTTP/1.1 %d %s\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+				_, _ = fmt.Fprintf(conn, response, status, http.StatusText(status))
 			}
 		}()
 	}
 }
 
+// hook handles a request for path, and returns the HTTP status.
 func (a *Agent) hook(ctx context.Context, path string) int {
 	switch {
 	case path == link.EnrolledPath:
@@ -41,12 +43,12 @@ func (a *Agent) hook(ctx context.Context, path string) int {
 			return http.StatusServiceUnavailable
 		}
 	case subtle.ConstantTimeCompare([]byte(path), []byte(a.opts.Hook)) == 1:
-		a.gate.close()
-		if wait(ctx, a.gate.drained) != nil {
+		a.admission.close()
+		if wait(ctx, a.admission.drained) != nil {
 			return http.StatusServiceUnavailable
 		}
-		a.gate.linger() // the kubelet sends the runtime SIGTERM on this answer
-	case path == "/wsevent/start", path == "/wsevent/end": // the agent sees sockets for itself
+		a.admission.awaitBackgroundWork() // the kubelet sends the runtime SIGTERM on this answer
+	case path == "/wsevent/start", path == "/wsevent/end": // the agent counts WebSockets itself
 	default:
 		return http.StatusNotFound
 	}

@@ -24,13 +24,26 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// TestMain gives the runtimes a temporary directory of their own, since one that is killed leaves files there.
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "agent")
+	if err == nil {
+		err = os.Setenv("TMPDIR", dir)
+	}
+	if err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(m, goleak.Cleanup(func(code int) {
+		_ = os.RemoveAll(dir)
+		os.Exit(code)
+	}))
+}
 
 const (
-	// patience is only ever used up by a test that fails.
-	patience  = 30 * time.Second
-	drainHook = "/drain/secret"
-	okAnswer  = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
+	// testTimeout is only ever used up by a test that fails.
+	testTimeout = 30 * time.Second
+	drainHook   = "/drain/secret"
+	okAnswer    = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 )
 
 // pod is a running agent, with the test as its controller and its routers.
@@ -57,6 +70,7 @@ func newPod(t *testing.T, runtime link.Runtime) *pod {
 	config := link.Config{CA: p.ca.PEM, Seed: key.Seed(), Hook: drainHook, Runtime: runtime}
 	p.agent, err = agent.New(agent.Options{Config: config, Pod: "uid", Root: p.root, Sockets: p.sockets})
 	testenv.Must(t, err)
+	p.agent.SetBackgroundGrace(0)
 	listener := listen(t)
 	p.Identity, p.router = p.ca.Identity(t, pki.Controller), p.ca.Identity(t, pki.Router)
 	p.Endpoint = link.Endpoint{ID: "uid", Address: listener.Addr().String(), Key: public}
@@ -88,7 +102,7 @@ func receive[T any](t *testing.T, from <-chan T, what string) (value T) {
 	t.Helper()
 	select {
 	case value = <-from:
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		t.Fatalf("waited in vain for %s", what)
 	}
 	return value
@@ -96,7 +110,7 @@ func receive[T any](t *testing.T, from <-chan T, what string) (value T) {
 
 func (p *pod) send(request link.Request, content io.Reader, result io.Writer) link.Reply {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(p.t.Context(), testTimeout)
 	defer cancel()
 	reply, err := p.Send(ctx, request, content, result)
 	testenv.Must(p.t, err)
@@ -137,7 +151,7 @@ func (p *pod) dial() *conn {
 	c, err := p.Endpoint.Dial(p.router)
 	testenv.Must(p.t, err)
 	p.t.Cleanup(func() { _ = c.Close() })
-	testenv.Must(p.t, c.SetDeadline(time.Now().Add(patience)))
+	testenv.Must(p.t, c.SetDeadline(time.Now().Add(testTimeout)))
 	return &conn{t: p.t, Conn: c.(*link.Conn), in: bufio.NewReader(c)}
 }
 

@@ -13,19 +13,24 @@ import (
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
-// relay joins one router's connection to one of the runtime's.
+// relay joins one connection of a router to one connection to the runtime, and carries one call at a time.
 //
-// Bytes go through as they come, both ways. A request is never parsed, since its
-// frames say where it ends. An answer is parsed only to see where it ends.
+// Bytes are forwarded as they come, in both directions. A request is never parsed, since its
+// frames say where it ends. An answer is parsed only to find its end.
+//
+// The lock order is callLock, then mu. The agent's and the admission's mutexes are never taken while mu is held.
 type relay struct {
 	agent  *Agent
 	router net.Conn
-	// free is held from a call's admission to the end of its answer.
-	free chan struct{}
-	turn *turn
+	// callLock is held from a call's admission to the end of its answer. serve takes it and forwardAnswers usually
+	// releases it.
+	callLock chan struct{}
+	// waiter is the router's last request for a slot. Only serve's goroutine uses it.
+	waiter *waiter
 
+	// mu guards the fields below.
 	mu sync.Mutex
-	// runtime is nil until it is needed, and once it has hung up.
+	// runtime is nil until a call needs it, and again once the connection has ended.
 	runtime  net.Conn
 	lastUsed time.Time
 	// call is nil between calls.
@@ -33,16 +38,19 @@ type relay struct {
 }
 
 type call struct {
-	head, answered bool
+	// head is set for a HEAD request, whose answer has no body.
+	head bool
+	// answered is set once the call has freed its slot.
+	answered bool
 }
 
 func newRelay(a *Agent, router net.Conn) *relay {
-	return &relay{agent: a, router: router, free: make(chan struct{}, 1)}
+	return &relay{agent: a, router: router, callLock: make(chan struct{}, 1)}
 }
 
 // serve reads frames until the router hangs up.
 func (r *relay) serve() {
-	defer r.hangUp()
+	defer r.close()
 	in, to := bufio.NewReader(r.router), io.Discard
 	for {
 		head, err := in.Peek(link.FrameSize)
@@ -55,12 +63,12 @@ func (r *relay) serve() {
 		case link.FrameCall:
 			to = r.begin(frame)
 		case link.FrameTurn:
-			r.turn = &turn{limit: int(frame.Number), tell: r.tell}
-			r.agent.gate.queue(r.turn)
+			r.waiter = &waiter{limit: int(frame.Number), notify: r.sendStatus}
+			r.agent.admission.enqueue(r.waiter)
 		case link.FrameHung:
-			r.agent.gate.close()
+			r.agent.admission.close()
 		case link.FrameData:
-			if to, err = pass(to, in, int(frame.Number)); err != nil {
+			if to, err = copyData(to, in, int(frame.Number)); err != nil {
 				return
 			}
 		default:
@@ -69,9 +77,9 @@ func (r *relay) serve() {
 	}
 }
 
-// pass moves n bytes. A runtime that has stopped reading may still answer, so
-// the rest of its request is dropped; pass returns where that goes.
-func pass(to io.Writer, in *bufio.Reader, n int) (io.Writer, error) {
+// copyData copies n bytes of a request from in to the runtime, and returns the writer for the rest of the request.
+// After a failed write that is io.Discard, and no error: a runtime that has stopped reading may still answer.
+func copyData(to io.Writer, in *bufio.Reader, n int) (io.Writer, error) {
 	for n > 0 {
 		part, err := in.Peek(min(n, in.Size()))
 		if err != nil {
@@ -86,32 +94,32 @@ func pass(to io.Writer, in *bufio.Reader, n int) (io.Writer, error) {
 	return to, nil
 }
 
-func (r *relay) tell(status byte) { _, _ = r.router.Write([]byte{status}) }
+func (r *relay) sendStatus(status byte) { _, _ = r.router.Write([]byte{status}) }
 
-// begin returns where the call's data goes.
+// begin admits or refuses a call, and returns the writer for the call's request.
 func (r *relay) begin(frame link.Frame) io.Writer {
-	r.free <- struct{}{} // the router may have read the last answer before its end was noted here
-	gate := r.agent.gate
-	if status := gate.admit(int(frame.Number), frame.Flags); status != link.Admitted {
-		<-r.free
-		r.tell(status)
+	r.callLock <- struct{}{} // the router may have read the previous answer before that call was ended here
+	admission := r.agent.admission
+	if status := admission.admit(int(frame.Number), frame.Flags); status != link.Admitted {
+		<-r.callLock
+		r.sendStatus(status)
 		return io.Discard
 	}
 	c := &call{head: frame.Flags&link.FlagHead != 0}
 	runtime, err := r.connect(c)
 	if err != nil {
-		r.agent.lose(nil)
+		r.agent.markLost(nil)
 		r.end(c)
-		r.tell(link.Gone)
+		r.sendStatus(link.Gone)
 		return io.Discard
 	}
 	if frame.Flags&link.FlagAsk != 0 {
-		r.tell(link.Admitted)
+		r.sendStatus(link.Admitted)
 	}
 	return runtime
 }
 
-// connect gives the call a connection, whose reader then ends it.
+// connect gives the call a connection to the runtime. From then on, the connection's forwardAnswers ends the call.
 func (r *relay) connect(c *call) (net.Conn, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -125,41 +133,43 @@ func (r *relay) connect(c *call) (net.Conn, error) {
 			return nil, err
 		}
 		r.runtime = socket.Direct(runtime)
-		go r.answer(r.runtime)
+		go r.forwardAnswers(r.runtime)
 	}
 	r.call = c
 	return r.runtime, nil
 }
 
+// end frees all that an admitted call holds.
 func (r *relay) end(c *call) {
 	if !c.answered {
-		r.agent.gate.answered()
+		r.agent.admission.answered()
 	}
-	r.agent.gate.done()
-	<-r.free
+	r.agent.admission.done()
+	<-r.callLock
 }
 
-// answer sends on the answers of one connection, for as long as that lasts.
-func (r *relay) answer(runtime net.Conn) {
+// forwardAnswers sends the router the answers that come on one connection to the runtime, until that connection ends or
+// cannot be reused.
+func (r *relay) forwardAnswers(runtime net.Conn) {
 	defer runtime.Close()
 	tee := &tee{relay: r, runtime: runtime}
 	in := bufio.NewReader(tee)
 	for {
 		tee.call = nil
 		reusable, err := skipAnswer(in, tee)
-		if err == nil { // the router would take a surplus for the agent's word on its next call
+		if err == nil { // drop bytes after the answer, which the router would take for its next call's status
 			tee.held = tee.held[:max(0, len(tee.held)-in.Buffered())]
 		}
 		err = errors.Join(err, tee.flush())
 		c := r.release(runtime, err == nil && reusable && in.Buffered() == 0)
-		if c != nil && tee.broken && err != nil && r.agent.findLost() && tee.call == nil {
-			r.tell(link.Lost)
+		if c != nil && tee.broken && err != nil && r.agent.checkLost() && tee.call == nil {
+			r.sendStatus(link.Lost)
 		}
 		if c != nil {
 			r.end(c)
 		}
 		if c != nil && (err != nil || !reusable) {
-			_ = r.router.Close() // which is also how an answer with no length ends
+			_ = r.router.Close() // this also marks the end of an answer that states no length
 		}
 		if err != nil || !reusable || in.Buffered() > 0 {
 			return
@@ -167,7 +177,8 @@ func (r *relay) answer(runtime net.Conn) {
 	}
 }
 
-// release returns the call that was on a connection, if there was one.
+// release detaches the current call from the runtime's connection and returns it, or nil if there is none. Unless keep
+// is set, the next call gets a new connection.
 func (r *relay) release(runtime net.Conn, keep bool) *call {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -175,13 +186,15 @@ func (r *relay) release(runtime net.Conn, keep bool) *call {
 		return nil
 	}
 	c := r.call
-	if r.call, r.lastUsed = nil, time.Now(); !keep {
+	r.call = nil
+	r.lastUsed = time.Now()
+	if !keep {
 		r.runtime = nil
 	}
 	return c
 }
 
-// skipAnswer reads to the end of one answer.
+// skipAnswer reads to the end of one answer and discards it, while tee forwards the bytes.
 func skipAnswer(in *bufio.Reader, tee *tee) (reusable bool, err error) {
 	if _, err := in.Peek(1); err != nil {
 		return false, err
@@ -207,8 +220,8 @@ func skipAnswer(in *bufio.Reader, tee *tee) (reusable bool, err error) {
 	}
 }
 
-// tee sends the router what is read from the runtime. It holds each part until
-// the next is asked for, by when that is known to belong to the answer.
+// tee is a reader of the runtime's connection that forwards what it reads to the router. It holds each read back until
+// the next is asked for, since only then is it certain that all of the bytes belong to the answer.
 type tee struct {
 	relay   *relay
 	runtime net.Conn
@@ -219,10 +232,11 @@ type tee struct {
 	broken bool
 }
 
-// answered frees the slot while the end of the head is still held, or the router's next call could find it taken.
+// answered frees the call's slot. That must happen while the end of the head is still held back, or the router's next
+// call could find the slot taken.
 func (t *tee) answered() {
 	t.call.answered = true
-	t.relay.agent.gate.answered()
+	t.relay.agent.admission.answered()
 }
 
 func (t *tee) flush() error {
@@ -258,8 +272,8 @@ func (t *tee) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (r *relay) hangUp() {
-	r.agent.gate.leave(r.turn)
+func (r *relay) close() {
+	r.agent.admission.leave(r.waiter)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.runtime != nil {

@@ -12,7 +12,7 @@ import (
 
 // parrot is a runtime that says the same on each connection, whatever it is asked, and hangs up a little later.
 type parrot struct {
-	server
+	imageServer
 	says []byte
 }
 
@@ -28,13 +28,15 @@ func (p *parrot) dial() (net.Conn, error) {
 }
 
 func FuzzRelayLeavesNoCallCounted(f *testing.F) {
-	const call, data, turn = "C\x00\x00\x00\x00\x01", "D\x00\x00\x00\x00\x02hi", "T\x00\x00\x00\x00\x01"
+	const call, data, reserve = "C\x00\x00\x00\x00\x01", "D\x00\x00\x00\x00\x02hi", "T\x00\x00\x00\x00\x01"
 	for _, frames := range []string{
-		call + data + call + data, call + call, data + turn + turn + "C\x06\x00\x00\x00\x01", "C\x09\x00\x00\x00\x01" + call + turn,
+		call + data + call + data, call + call, data + reserve + reserve + "C\x06\x00\x00\x00\x01",
+		"C\x09\x00\x00\x00\x01" + call + reserve,
 		call + "D\x00\xff\xff\xff\xffshort", "C\x00\x00\x00\x00\x00" + data, call + "?\x00\x00\x00\x00\x00", call[:3],
 	} {
 		for _, answer := range []string{
-			"", "HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\nxF", "HTTP/1.1 101 OK\r\n\r\nx", "HTTP/1.1 100 OK\r\n\r\nHTTP/1.1 204 OK\r\n\r\n",
+			"", "HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\nxF", "HTTP/1.1 101 OK\r\n\r\nx",
+			"HTTP/1.1 100 OK\r\n\r\nHTTP/1.1 204 OK\r\n\r\n",
 			"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nffffffffffffffffff\r\n",
 		} {
 			f.Add([]byte(frames), []byte(answer))
@@ -42,8 +44,8 @@ func FuzzRelayLeavesNoCallCounted(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, frames, answer []byte) {
 		synctest.Test(t, func(t *testing.T) {
-			a := &Agent{gate: newGate(), runtime: &parrot{says: answer}}
-			a.gate.start()
+			a := &Agent{admission: newAdmission(), runtime: &parrot{says: answer}}
+			a.admission.start()
 			router, near := net.Pipe()
 			go func() {
 				defer near.Close()
@@ -56,11 +58,11 @@ func FuzzRelayLeavesNoCallCounted(f *testing.F) {
 			time.Sleep(time.Duration(len(frames)+2) * time.Second) // on the test's own clock
 			synctest.Wait()
 
-			if g := a.gate; g.calls != 0 || g.open != 0 || len(g.kept) != 0 {
-				t.Errorf("%d calls, %d open and %d kept slots are left", g.calls, g.open, len(g.kept))
+			if g := a.admission; g.running != 0 || g.open != 0 || len(g.reserved) != 0 {
+				t.Errorf("%d calls, %d open and %d reserved slots are left", g.running, g.open, len(g.reserved))
 			}
-			if closed, _ := a.gate.state(); !closed {
-				admits(t, a.gate, 0, link.Admitted)
+			if closed, _ := a.admission.state(); !closed {
+				admits(t, a.admission, 0, link.Admitted)
 			}
 		})
 	})

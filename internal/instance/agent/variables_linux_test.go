@@ -10,6 +10,7 @@ import (
 )
 
 func TestAPooledInterpreterIsReplacedForVariablesThatItReadsAtItsStart(t *testing.T) {
+	t.Parallel()
 	testenv.Program(t, "node")
 	p, ended := newBuiltinPod(t, runtimes.NodeJS)
 	if reply := p.ask(link.Enrol); reply.Error != "" {

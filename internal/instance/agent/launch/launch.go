@@ -22,30 +22,32 @@ import (
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
-// The ends of the sockets' names.
+// The suffixes of the sockets' names. The agent listens on AgentSocket, and the runtime on CallsSocket.
 const (
 	AgentSocket = "agent"
 	CallsSocket = "calls"
 )
 
 const (
-	// How much output is kept of a runtime, and of a build.
+	// These are how many bytes of the last output are reported, for a runtime and for a build.
 	tailSize, buildTailSize = 2048, 60 << 10
-	// outputPatience is how long the program's children may keep its output open.
-	outputPatience = 100 * time.Millisecond
-	agentPatience  = time.Minute
+	// outputTimeout is how long the program's children may keep its output open.
+	outputTimeout = 100 * time.Millisecond
+	// agentTimeout is how long the launcher waits for the agent to listen.
+	agentTimeout = time.Minute
 )
 
-// Command is what the agent sends.
+// Command is a program that the agent asks the launcher to run.
 type Command struct {
 	Argv, Env []string
 	Dir       string
 	Build     bool
-	// Provisional says that a second Command follows. One with no Argv keeps this program, and any other replaces it.
+	// Provisional says that a second Command follows. If that has no Argv, this program keeps running. Otherwise it
+	// replaces this program.
 	Provisional bool
 }
 
-// Run returns when the agent has hung up.
+// Run connects to the agent and runs its commands. It returns when the agent has hung up.
 func Run(sockets string, stdout io.Writer) error {
 	calls, err := fileOf(net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: sockets + CallsSocket}))
 	if err != nil {
@@ -67,12 +69,13 @@ func Run(sockets string, stdout io.Writer) error {
 	if err := commands.Decode(&command); err != nil {
 		return nil // the pod was not needed
 	}
-	ending, hungUp := session{commands: commands, files: []*os.File{calls, control}, stdout: stdout}.run(command)
-	_ = json.NewEncoder(agent).Encode(ending)
+	report, hungUp := session{commands: commands, files: []*os.File{calls, control}, stdout: stdout}.run(command)
+	_ = json.NewEncoder(agent).Encode(report)
 	<-hungUp
 	return nil
 }
 
+// fileOf turns a new socket into a file that a child process can inherit.
 func fileOf[S interface {
 	File() (*os.File, error)
 	Close() error
@@ -85,7 +88,7 @@ func fileOf[S interface {
 }
 
 func dial(name string) (*net.UnixConn, error) {
-	for deadline := time.Now().Add(agentPatience); ; time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(agentTimeout); ; time.Sleep(5 * time.Millisecond) {
 		conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: name})
 		if err == nil || time.Now().After(deadline) {
 			return conn, err
@@ -103,7 +106,7 @@ func supervise(ctx context.Context, command Command, files []*os.File, started f
 	defer kill()
 	cmd := exec.CommandContext(killed, command.Argv[0], command.Argv[1:]...)
 	cmd.Env, cmd.Dir, cmd.ExtraFiles = append(os.Environ(), command.Env...), command.Dir, files
-	cmd.Stdout, cmd.WaitDelay = io.MultiWriter(tail, stdout), outputPatience
+	cmd.Stdout, cmd.WaitDelay = io.MultiWriter(tail, stdout), outputTimeout
 	cmd.Stderr = cmd.Stdout
 	if !command.Build {
 		streams := newStreams(stdout)

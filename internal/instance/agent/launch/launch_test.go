@@ -9,10 +9,12 @@ import (
 func TestARuntimesErrorsAreMarkedAndABuildsAreNot(t *testing.T) {
 	argv := []string{"/bin/sh", "-c", `printf 'half '; echo error >&2; echo done; printf 'no end' >&2`}
 	var runtime, build strings.Builder
-	if ending := supervise(t.Context(), Command{Argv: argv}, nil, func() {}, &runtime); !ending.Success() || strings.Contains(ending.Output, "\t") {
+	ending := supervise(t.Context(), Command{Argv: argv}, nil, func() {}, &runtime)
+	if !ending.Success() || strings.Contains(ending.Output, "\t") {
 		t.Errorf("the runtime ended with %+v", ending)
 	}
-	if got, want := slices.Sorted(strings.Lines(runtime.String())), []string{"error \t\n", "half done\n", "no end \t\n"}; !slices.Equal(got, want) {
+	want := []string{"error \t\n", "half done\n", "no end \t\n"}
+	if got := slices.Sorted(strings.Lines(runtime.String())); !slices.Equal(got, want) {
 		t.Errorf("a runtime printed %q, want %q", got, want)
 	}
 	supervise(t.Context(), Command{Argv: argv, Build: true}, nil, func() {}, &build)

@@ -21,8 +21,9 @@ type session struct {
 	stdout   io.Writer
 }
 
-// run returns how the last program ended. hungUp is closed when the agent has hung up.
-func (s session) run(first Command) (ending link.Ending, hungUp <-chan struct{}) {
+// run runs first, and then its replacement if the agent sends one. It returns how the last program ended. hungUp is
+// closed when the agent has hung up.
+func (s session) run(first Command) (exit link.Ending, hungUp <-chan struct{}) {
 	ctx, hangUp := context.WithCancel(context.Background())
 	firstCtx, endFirst := context.WithCancelCause(ctx)
 	defer endFirst(nil)
@@ -48,9 +49,9 @@ func (s session) run(first Command) (ending link.Ending, hungUp <-chan struct{})
 			continue
 		}
 	}
-	ending = supervise(firstCtx, first, s.files, func() { go watchAgent() }, s.stdout)
+	exit = supervise(firstCtx, first, s.files, func() { go watchAgent() }, s.stdout)
 	if errors.Is(context.Cause(firstCtx), errReplaced) {
-		ending = supervise(ctx, <-replacement, s.files, closeFiles, s.stdout)
+		exit = supervise(ctx, <-replacement, s.files, closeFiles, s.stdout)
 	}
-	return ending, ctx.Done()
+	return exit, ctx.Done()
 }

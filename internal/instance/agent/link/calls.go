@@ -17,13 +17,13 @@ import (
 
 // A router sends frames: a kind, flags, and a number.
 const (
-	// FrameCall begins a call. Its number is the most calls that the instance may have.
+	// FrameCall begins a call. Its number is the instance's limit on concurrent calls.
 	FrameCall = 'C'
-	// FrameData is followed by that many bytes of the call's HTTP request.
+	// FrameData is followed by a part of the call's HTTP request. Its number is the length of that part.
 	FrameData = 'D'
-	// FrameTurn asks to have a slot kept, under the same limit, as soon as one is free.
+	// FrameTurn asks the agent to reserve the next free slot. Its number is the limit, as for FrameCall.
 	FrameTurn = 'T'
-	// FrameHung closes the agent to every later call, since this one has run out of time.
+	// FrameHung reports that the current call has timed out. The agent then admits no more calls.
 	FrameHung = 'H'
 
 	// FrameSize is the length of a frame.
@@ -34,15 +34,16 @@ const (
 const (
 	// FlagHead marks a call whose answer has no body.
 	FlagHead = 1 << iota
-	// FlagAsk wants Admitted before any data is sent. It is for a body that cannot be sent twice.
+	// FlagAsk makes the agent confirm with Admitted before the router sends any data. It is for a body that cannot be
+	// sent twice.
 	FlagAsk
-	// FlagTurn takes the slot that was kept.
+	// FlagTurn makes the call use the slot that was reserved for it.
 	FlagTurn
 	// FlagOnce closes the agent to every later call.
 	FlagOnce
 )
 
-// An agent answers with one byte. No function can forge it, since it comes first.
+// An agent answers with a status of one byte. No function can forge the status, since it precedes the function's bytes.
 const (
 	// Answer is followed by the runtime's HTTP response, as it is.
 	Answer = 'A'
@@ -61,12 +62,12 @@ var (
 	ErrGone = fmt.Errorf("%w: the instance takes no more calls", upstream.ErrRefused)
 )
 
-// ErrLost is the error for Lost.
+// ErrLost is the error for the status Lost.
 var ErrLost = errors.New("the runtime ended during the call")
 
-const hungPatience = 100 * time.Millisecond
+const hungReportTimeout = 100 * time.Millisecond
 
-// Frame is the head of what a router sends.
+// Frame is the header of each message that a router sends.
 type Frame struct {
 	Kind, Flags byte
 	Number      uint32
@@ -84,7 +85,7 @@ func ParseFrame(b []byte) Frame {
 // Conn is a router's connection to an agent. After Begin, it reads and writes plain HTTP.
 type Conn struct {
 	*tls.Conn
-	// out holds a frame that goes with the next write.
+	// out holds the FrameCall that is sent together with the next Write. It is also Write's buffer.
 	out []byte
 	// awaiting is set until the first byte of the agent's answer has been read.
 	awaiting bool
@@ -99,25 +100,29 @@ func (e Endpoint) Dial(id *pki.Identity) (net.Conn, error) {
 	return &Conn{Conn: conn}, nil
 }
 
-// Begin starts a call.
+// Begin starts a call to an instance that may run limit calls at once. With FlagAsk it returns the agent's refusal, if
+// any; otherwise the first Read does.
 func (c *Conn) Begin(limit int, flags byte) error {
 	frame := Frame{FrameCall, flags, uint32(limit)}
-	if c.awaiting = true; flags&FlagAsk != 0 {
+	c.awaiting = true
+	if flags&FlagAsk != 0 {
 		return c.ask(frame)
 	}
 	c.out = frame.append(c.out[:0])
 	return nil
 }
 
-// AwaitTurn returns once the agent keeps a slot for a call with FlagTurn.
+// AwaitTurn returns once the agent has reserved a slot. The call that uses it must have [FlagTurn].
 func (c *Conn) AwaitTurn(limit int) error { return c.ask(Frame{FrameTurn, 0, uint32(limit)}) }
 
-// ReportHung must come before the hang-up, which would give the call's slot to another router.
+// ReportHung tells the agent that the current call has timed out. Call it before Close, which would otherwise give the
+// call's slot to another router while the function still runs.
 func (c *Conn) ReportHung() {
-	_ = c.SetWriteDeadline(time.Now().Add(hungPatience))
-	_, _ = c.Conn.Write(Frame{Kind: FrameHung}.append(nil)) // failing that, the controller closes it
+	_ = c.SetWriteDeadline(time.Now().Add(hungReportTimeout))
+	_, _ = c.Conn.Write(Frame{Kind: FrameHung}.append(nil)) // if this fails, the controller closes the agent
 }
 
+// ask sends a frame, and waits for the agent's status.
 func (c *Conn) ask(frame Frame) error {
 	if _, err := c.Conn.Write(frame.append(nil)); err != nil {
 		return err

@@ -20,7 +20,7 @@ const (
 	ConfigsDir = "/configs"
 )
 
-// TaskDir is where a task works, as in Fission's builders. Only its own container has it.
+// TaskDir is where a task works, as in Fission's builders. The agent's container does not have it.
 const TaskDir = "/packages"
 
 // What an agent and its pod's manifest agree on.
@@ -28,39 +28,40 @@ const (
 	// Launcher is the agent's copy of its own program, which the runtime's container runs with LaunchArgument.
 	Launcher       = ToolsDir + "/tenon-agent"
 	LaunchArgument = "launch"
-	// TaskArgument has it run the Task that follows, in JSON.
+	// TaskArgument makes the Launcher run the Task in the next argument, which is JSON.
 	TaskArgument = "task"
 	// MirrorAddress is where a task finds the operator's mirror.
 	MirrorAddress = "127.0.0.1:9878"
 	// BuildResult is the file in CodeDir that a build leaves.
 	BuildResult = "result"
 
-	// EnrolledPath succeeds on HookPort once the controller has found the pod. It waits EnrolledWait for that.
+	// EnrolledPath answers 200 on HookPort once the controller has enrolled the agent. A request waits up to
+	// EnrolledWait for that.
 	EnrolledPath = "/enrolled"
 	EnrolledWait = 10 * time.Second
 	// FetcherAddress is where Fission's runtimes report their websockets.
 	FetcherAddress = "127.0.0.1:8000"
 )
 
-// Config is what an agent knows when it starts. Nothing in it counts outside its pod.
+// Config is what an agent is given when it starts. Its secrets are valid for this pod only.
 type Config struct {
 	// CA is in PEM.
 	CA []byte
-	// Seed makes the agent's key.
+	// Seed is the seed of the agent's Ed25519 key.
 	Seed []byte
 	// Hook is the path on HookPort that drains the agent.
 	Hook string
 	Runtime
 }
 
-// Runtime says what the agent stands in front of.
+// Runtime describes what runs in the pod's other container.
 type Runtime struct {
 	// Language names a built-in runtime. Without one the runtime listens on Port.
 	Language runtimes.Language `json:",omitempty"`
 	Port     int               `json:",omitempty"`
 	// Version is that of Fission's specialize protocol, or 0 if there is nothing to load.
 	Version int `json:",omitempty"`
-	// Task is set, and nothing else, if there is no runtime but one command to run.
+	// Task is set if the container runs a single command in place of a runtime. The other fields are then empty.
 	Task bool `json:",omitempty"`
 }
 
@@ -72,8 +73,8 @@ type Task struct {
 	Argv, Env []string
 	// Copy is where the copy goes. The paths below are relative to it.
 	Copy string
-	// Dir is where the command runs. Tools is set for a built-in toolchain, and goes first on the PATH.
+	// Dir is the command's working directory. Tools is set for a built-in toolchain, and goes first on the PATH.
 	Dir, Tools string
-	// Out is packed as a tar afterwards, into BuildResult.
+	// Out is the directory that is packed into BuildResult afterwards, as a tar.
 	Out string
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/store/unzip"
 )
 
-// The bounds on the JSON of a reply, and on a build's result. Whoever owns a pod can speak as its agent.
+// These limit the JSON of a reply, and a build's result. A reply is untrusted: whoever owns a pod can act as its agent.
 const (
 	maxReply  = 512 << 10
 	maxResult = 2 * unzip.MaxUnpacked
@@ -22,11 +22,11 @@ const (
 // Verb says what the controller wants.
 type Verb string
 
-// The verbs. Each is answered with the agent's state at its end.
+// The verbs. The Reply has the agent's state as it is once the request has been carried out.
 const (
 	// State changes nothing.
 	State Verb = "state"
-	// Enrol leaves the Record, and waits until the runtime is up.
+	// Enrol waits until the runtime is up, and then stores the Record.
 	Enrol Verb = "enrol"
 	// Load is followed by the archive. It replaces the Record, and opens the agent to calls.
 	Load Verb = "load"
@@ -38,11 +38,11 @@ const (
 	Tunnel Verb = "tunnel"
 	// Follow waits until the agent takes no more calls.
 	Follow Verb = "follow"
-	// Close makes it take none, provided that it has been unused for Idle.
+	// Close makes the agent take no more calls, provided that it has been unused for Idle.
 	Close Verb = "close"
-	// Drain closes it, and waits until its calls are over.
+	// Drain closes the agent, and waits until its calls are over.
 	Drain Verb = "drain"
-	// Abort closes it, and has it end its runtime without waiting for its calls.
+	// Abort closes the agent, and makes it end its runtime without waiting for the calls.
 	Abort Verb = "abort"
 )
 
@@ -51,7 +51,8 @@ type Request struct {
 	Verb Verb
 	// Pod is the UID that the agent's pod must have.
 	Pod string
-	// Record is kept for the controller, which knows by it what it finds after a restart.
+	// Record is opaque to the agent, which stores it and returns it in each Reply. A new controller learns from it what
+	// the instance runs.
 	Record  string        `json:",omitempty"`
 	Idle    time.Duration `json:",omitempty"`
 	Code    *Code         `json:",omitempty"`
@@ -60,10 +61,10 @@ type Request struct {
 
 // Code describes an archive, and what goes with it.
 type Code struct {
-	// Size is 0 if there is none.
+	// Size is the archive's length, or 0 if there is no archive.
 	Size   int64
 	Layout unzip.Layout
-	// Name is what it is called in CodeDir.
+	// Name is the name that the code gets in CodeDir.
 	Name       string
 	Entrypoint string
 	Env        map[string]string
@@ -76,15 +77,15 @@ type Code struct {
 // Reply is one line of JSON.
 type Reply struct {
 	Error string `json:",omitempty"`
-	// Refused marks an Error that is the runtime's own account of the code.
+	// Refused marks an Error that is the fault of the code or its package.
 	Refused bool   `json:",omitempty"`
 	Record  string `json:",omitempty"`
-	// Closed is set once it takes no more calls.
+	// Closed is set once the agent takes no more calls.
 	Closed bool `json:",omitempty"`
 	// Lost is set if the runtime ended by itself, and Ending if the agent knows how.
 	Lost   bool    `json:",omitempty"`
 	Ending *Ending `json:",omitempty"`
-	// Unused is the time since its last call, or 0 while it has one.
+	// Unused is the time since the instance's last call ended, or 0 while a call is open.
 	Unused time.Duration `json:",omitempty"`
 	// Size is that of a build's result.
 	Size int64 `json:",omitempty"`
@@ -93,11 +94,11 @@ type Reply struct {
 // Ending is how a runtime's program ended.
 type Ending struct {
 	output.Exit
-	// Output is the last that it printed.
+	// Output is the end of what the program printed.
 	Output string
 }
 
-// Client is the controller's way to one agent.
+// Client makes the controller's requests to one agent.
 type Client struct {
 	Identity *pki.Identity
 	Endpoint Endpoint
@@ -108,9 +109,11 @@ func (c Client) Ask(ctx context.Context, request Request) (Reply, error) {
 	return c.Send(ctx, request, nil, nil)
 }
 
-// Send makes a request with an archive, and copies what follows the reply to
-// result. The error is the connection's: the agent's own is in the reply.
-func (c Client) Send(ctx context.Context, request Request, content io.Reader, result io.Writer) (reply Reply, err error) {
+// Send makes a request that content follows, and copies what follows the reply to result. Both may be nil. The error is
+// only that of the connection: the agent's own is in the reply.
+func (c Client) Send(
+	ctx context.Context, request Request, content io.Reader, result io.Writer,
+) (reply Reply, err error) {
 	conn, err := c.Endpoint.dial(ctx, c.Identity)
 	if err != nil {
 		return reply, err
@@ -122,7 +125,7 @@ func (c Client) Send(ctx context.Context, request Request, content io.Reader, re
 		return reply, err
 	}
 	if content != nil {
-		_, _ = io.Copy(conn, content) // an agent that stops reading says why
+		_, _ = io.Copy(conn, content) // if the agent stops reading, its reply says why
 		_ = conn.CloseWrite()
 	}
 	rest, err := ReadLine(conn, maxReply, &reply)
@@ -132,7 +135,7 @@ func (c Client) Send(ctx context.Context, request Request, content io.Reader, re
 	return reply, err
 }
 
-// Open makes a request whose reply a stream follows, and returns that. It ends with ctx.
+// Open makes a request whose reply is followed by a stream, and returns the stream. It is closed when ctx ends.
 func (c Client) Open(ctx context.Context, verb Verb) (net.Conn, error) {
 	conn, err := c.Endpoint.dial(ctx, c.Identity)
 	if err != nil {

@@ -1,11 +1,13 @@
-// Package link is the protocol between an agent and the roles that use it.
+// Package link is the protocol between an agent and its clients, the controller and the routers.
 //
-// Both ends prove who they are by TLS. The role's certificate comes from the
-// installation's CA. The agent's key is its pod's alone, and whoever dials says
-// which key it expects, so a reused address gets not a byte.
+// Both ends authenticate by TLS. The client's certificate comes from the installation's CA. Each agent has a key of its
+// own, which the client pins, so a pod that has taken over another's address receives nothing.
 //
-// The controller makes one request on each connection, in JSON (control.go).
-// A router keeps its connections, and sends calls in frames (calls.go).
+// The controller makes one request on each connection, in JSON (control.go). A router keeps its connections, and sends
+// calls in frames (calls.go).
+//
+// Pods outlive upgrades, so the two ends may be of different releases. The JSON is encoded by the Go names of the
+// fields, which therefore must not change.
 package link
 
 import (
@@ -20,33 +22,32 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/socket"
 )
 
-// Protocol is the name in ALPN. Pods outlive upgrades, so what it means can only be added to.
+// Protocol is the protocol's name in ALPN. Later releases can add to its meaning, but not change it.
 const Protocol = "tenon-agent/1"
 
-// The ports of an agent.
-const (
-	// HookPort answers the kubelet, in plain HTTP.
-	HookPort = 9877
-)
+// HookPort is where an agent answers the kubelet, in plain HTTP.
+const HookPort = 9877
 
 const (
 	// dialTimeout covers the handshake too.
-	dialTimeout  = 5 * time.Second
-	firstConnect = 50 * time.Millisecond
+	dialTimeout = 5 * time.Second
+	// firstConnectTimeout limits the first attempt to connect. It doubles with each further attempt.
+	firstConnectTimeout = 50 * time.Millisecond
 )
 
-// How an instance ends that is replaced or reaped, in a pod and in a sandbox alike.
+// These times apply to an instance that is replaced or stopped for being idle, in a pod and in a sandbox alike.
 const (
-	// Linger is how long it runs on undisturbed after its last call. Then its program gets SIGTERM.
+	// Linger is how long the instance keeps running after its last call, so that background work can finish. Then its
+	// program gets SIGTERM.
 	Linger = time.Second
-	// StopGrace is how long after that signal it is killed.
+	// StopGrace is how long after SIGTERM the program is killed.
 	StopGrace = 5 * time.Second
 )
 
-// ErrImpostor means that another than the expected agent answered.
+// ErrImpostor means that the peer does not have the expected agent's key.
 var ErrImpostor = errors.New("the address belongs to another instance")
 
-// Endpoint is where an agent is, and how it is known.
+// Endpoint is an agent's address and identity.
 type Endpoint struct {
 	// ID is its pod's UID.
 	ID      string
@@ -80,10 +81,10 @@ func (e Endpoint) dial(ctx context.Context, id *pki.Identity) (*tls.Conn, error)
 	return conn, nil
 }
 
-// connect tries again sooner than TCP's one second. The first packet to a new pod
-// is often dropped, while the network's rules catch up.
+// connect dials address, and retries sooner than TCP's one second. The first packet to a new pod is often dropped while
+// the network's rules catch up.
 func connect(ctx context.Context, address string) (net.Conn, error) {
-	for dialer := (net.Dialer{Timeout: firstConnect}); ; dialer.Timeout *= 2 {
+	for dialer := (net.Dialer{Timeout: firstConnectTimeout}); ; dialer.Timeout *= 2 {
 		conn, err := dialer.DialContext(ctx, "tcp", address)
 		if failure, ok := errors.AsType[net.Error](err); !ok || !failure.Timeout() || ctx.Err() != nil {
 			return conn, err

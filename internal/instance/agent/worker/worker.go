@@ -20,15 +20,15 @@ import (
 )
 
 const (
-	// The descriptors that the launcher passes. The second leads to the controller.
+	// These are the descriptors that the launcher passes. What is written to outputFD reaches the controller.
 	callsFD, outputFD = 3, 4
-	// outputPatience is how long the command's children may keep its output open.
-	outputPatience = time.Second
-	// A shell's exit statuses.
+	// outputTimeout is how long the command's children may keep its output open.
+	outputTimeout = time.Second
+	// These are the exit statuses that a shell gives for a missing command, and adds to the number of a signal.
 	notFound, signalled = 127, 128
 )
 
-// Main runs a [link.Task] in JSON, and ends as its command did.
+// Main runs the [link.Task] that spec holds in JSON, and exits with the status of its command.
 func Main(spec string) {
 	syscall.CloseOnExec(callsFD)
 	syscall.CloseOnExec(outputFD)
@@ -37,13 +37,13 @@ func Main(spec string) {
 	if err != nil {
 		_, _ = fmt.Fprintln(output, err)
 	}
-	if status == signalled+int(syscall.SIGKILL) { // the launcher then looks for a lack of memory
+	if status == signalled+int(syscall.SIGKILL) { // die of the same signal, so that the launcher checks for an OOM kill
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 	}
 	os.Exit(status)
 }
 
-// lenient keeps a command running when nobody reads its output.
+// lenient ignores write errors, which keeps a command running when nobody reads its output.
 type lenient struct{ io.Writer }
 
 func (l lenient) Write(p []byte) (int, error) {
@@ -72,7 +72,8 @@ func run(spec string, output io.Writer) (status int, err error) {
 	return 0, nil
 }
 
-// enter takes on the command's directory and variables, since those decide where the command is found.
+// enter copies the source, and gives this process the command's directory and variables, since those decide where the
+// command is found.
 func enter(t link.Task) error {
 	dir := filepath.Join(t.Copy, t.Dir)
 	errs := []error{os.CopyFS(t.Copy, os.DirFS(".")), os.Chdir(dir), os.Setenv("PWD", dir)}
@@ -83,7 +84,8 @@ func enter(t link.Task) error {
 	if t.Tools != "" {
 		// A pod's /tmp is open to all and not sticky, which Ruby refuses.
 		private, err := os.MkdirTemp("", "task")
-		errs = append(errs, err, os.Setenv("TMPDIR", private), os.Setenv("PATH", filepath.Join(t.Copy, t.Tools)+":"+os.Getenv("PATH")))
+		path := filepath.Join(t.Copy, t.Tools) + ":" + os.Getenv("PATH")
+		errs = append(errs, err, os.Setenv("TMPDIR", private), os.Setenv("PATH", path))
 	}
 	return errors.Join(errs...)
 }
@@ -94,11 +96,11 @@ func command(argv []string, output io.Writer) (status int, err error) {
 		name = "build"
 	}
 	cmd := exec.Command(name, argv[1:]...)
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = output, output, outputPatience
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = output, output, outputTimeout
 	if err := cmd.Start(); err != nil {
 		return notFound, fmt.Errorf("the command cannot be started: %w", err)
 	}
-	_ = cmd.Wait() // the status tells
+	_ = cmd.Wait() // ProcessState has the outcome
 	if ended := cmd.ProcessState.Sys().(syscall.WaitStatus); ended.Signaled() {
 		return signalled + int(ended.Signal()), nil
 	}

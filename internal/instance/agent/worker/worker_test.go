@@ -41,7 +41,9 @@ func TestRun(t *testing.T) {
 			t.Setenv("TMPDIR", t.TempDir())
 			t.Setenv("FLAVOUR", "the image's")
 
-			spec, _ := json.Marshal(link.Task{Argv: tt.argv, Env: []string{"FLAVOUR=mint"}, Copy: t.TempDir(), Dir: "source", Tools: "tools", Out: "out"})
+			spec, _ := json.Marshal(link.Task{
+				Argv: tt.argv, Env: []string{"FLAVOUR=mint"}, Copy: t.TempDir(), Dir: "source", Tools: "tools", Out: "out",
+			})
 			var output strings.Builder
 			status, err := run(string(spec), &output)
 			if got := fmt.Sprint(&output, err); status != tt.status || !strings.Contains(got, tt.output) {

@@ -11,9 +11,10 @@ import (
 	"github.com/tenon-faas/tenon/internal/store/unzip"
 )
 
-// place writes a function's files and code, and returns the path of the code. For
-// Fission's runtimes one file lies at that path itself; the built-in ones need its name.
-func place(root string, code *link.Code, content io.Reader, keepName bool) (string, error) {
+// writeCode writes a function's files and code under root, and returns the path of the code. Fission's runtimes expect
+// code that is a single file at that very path. The built-in runtimes need the file's own name, so with keepName the
+// file stays in a directory.
+func writeCode(root string, code *link.Code, content io.Reader, keepName bool) (string, error) {
 	if err := writeFiles(root, code.Files); err != nil || code.Size == 0 {
 		return "", err
 	}
@@ -27,7 +28,8 @@ func place(root string, code *link.Code, content io.Reader, keepName bool) (stri
 	if err != nil {
 		return "", refusal{fmt.Errorf("the Package cannot be used: %w", err)}
 	}
-	from, path := filepath.Join(unpacked, unzip.Top(unpacked, code.Entrypoint)), filepath.Join(dir, filepath.Base(code.Name))
+	from := filepath.Join(unpacked, unzip.Top(unpacked, code.Entrypoint))
+	path := filepath.Join(dir, filepath.Base(code.Name))
 	if contents.Single && !keepName {
 		from = filepath.Join(unpacked, code.Layout.FileName)
 	}
@@ -40,7 +42,8 @@ func place(root string, code *link.Code, content io.Reader, keepName bool) (stri
 	return path, nil
 }
 
-// unpack keeps the archive on the disk, since a zip is read from its end.
+// unpack unpacks the archive in content into dir. It spools the archive to the disk first, since a zip is read from its
+// end.
 func unpack(dir string, code *link.Code, content io.Reader) (unzip.Contents, error) {
 	packed, err := os.CreateTemp(filepath.Dir(dir), ".archive")
 	if err != nil {
@@ -56,7 +59,8 @@ func unpack(dir string, code *link.Code, content io.Reader) (unzip.Contents, err
 	return unzip.Unpack(io.NewSectionReader(packed, 0, code.Size), dir, code.Layout)
 }
 
-// writeFiles follows no link out of the two directories, which a runtime might have left there.
+// writeFiles writes the files of Secrets and ConfigMaps, and skips any path outside their two directories. It follows
+// no symbolic link out of those, which a runtime might have left there.
 func writeFiles(root string, files map[string][]byte) error {
 	for _, dir := range []string{link.SecretsDir, link.ConfigsDir} {
 		for path, data := range files {

@@ -10,60 +10,60 @@ import (
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
-// These run on the test's own clock, since a real one could let a turn lapse at any point.
+// These run on the test's own clock, since a real one could let a reservation expire at any point.
 
-func admits(t *testing.T, g *gate, flags, want byte) {
+func admits(t *testing.T, g *admission, flags, want byte) {
 	t.Helper()
 	if got := g.admit(1, flags); got != want {
 		t.Fatalf("a call with the flags %04b got %c, want %c", flags, got, want)
 	}
 }
 
-func TestTurnsGoInOrderAndLapse(t *testing.T) {
+func TestSlotsAreReservedInOrderAndExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGate()
+		g := newAdmission()
 		g.start()
 		admits(t, g, 0, link.Admitted)
-		told, turns := make(chan string, 9), map[string]*turn{}
+		notified, waiters := make(chan string, 9), map[string]*waiter{}
 		for _, name := range []string{"first", "leaver", "idler", "fourth", "fifth"} {
-			turns[name] = &turn{limit: 1, tell: func(status byte) { told <- fmt.Sprintf("%s %c", name, status) }}
-			g.queue(turns[name])
+			waiters[name] = &waiter{limit: 1, notify: func(status byte) { notified <- fmt.Sprintf("%s %c", name, status) }}
+			g.enqueue(waiters[name])
 		}
-		hears := func(want ...string) {
+		expectNotified := func(want ...string) {
 			t.Helper()
 			var got []string
-			for synctest.Wait(); len(told) > 0; {
-				got = append(got, <-told)
+			for synctest.Wait(); len(notified) > 0; {
+				got = append(got, <-notified)
 			}
 			if !slices.Equal(got, want) {
 				t.Fatalf("the routers heard %q, want %q", got, want)
 			}
 		}
-		g.leave(turns["leaver"])
-		hears()
+		g.leave(waiters["leaver"])
+		expectNotified()
 
 		g.answered()
-		hears("first K")
+		expectNotified("first K")
 		admits(t, g, 0, link.Full)
 		admits(t, g, link.FlagTurn, link.Admitted)
-		time.Sleep(10 * turnLapse)
-		hears()
+		time.Sleep(10 * reservationTimeout)
+		expectNotified()
 
 		g.answered()
-		hears("idler K")
-		time.Sleep(turnLapse)
-		hears("fourth K")
+		expectNotified("idler K")
+		time.Sleep(reservationTimeout)
+		expectNotified("fourth K")
 		admits(t, g, link.FlagTurn, link.Admitted)
 		admits(t, g, link.FlagTurn, link.Full) // the idler, too late
 
 		g.close()
-		hears("fifth G")
+		expectNotified("fifth G")
 	})
 }
 
 func TestIdleTimeCountsFromTheEndOfTheLastBody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGate()
+		g := newAdmission()
 		after := func(wait time.Duration, want bool) {
 			t.Helper()
 			time.Sleep(wait)

@@ -1,0 +1,192 @@
+package agent
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/instance/agent/link"
+)
+
+// reservationTimeout is how long a slot stays reserved for a waiting router that has been told of it.
+const reservationTimeout = 100 * time.Millisecond
+
+// admission enforces an instance's limit on concurrent calls, across all routers.
+//
+// A slot that becomes free is reserved for the router that has waited longest, so that one busy router cannot keep an
+// instance to itself.
+type admission struct {
+	// closed is closed when no more calls are admitted. drained is closed after it, once no call is open or the
+	// controller has aborted those that are.
+	closed, drained chan struct{}
+	// setDrained closes drained. It can be called more than once.
+	setDrained func()
+
+	// mu guards the fields below. No other lock is taken while it is held.
+	mu sync.Mutex
+	// started is set once the function is loaded. isClosed is set when closed is closed.
+	started, isClosed bool
+	// running counts the calls whose answer has not begun, each of which holds a slot.
+	running int
+	// open counts the calls whose answer has not ended.
+	open int
+	// lastCall is when the last call ended. lastUsed is the same, but is the time of the load until there is a call.
+	lastCall, lastUsed time.Time
+	// backgroundGrace is link.Linger, except in tests.
+	backgroundGrace time.Duration
+	// queue holds the routers that wait for a slot, oldest first.
+	queue []*waiter
+	// reserved has one timer for each reserved slot, oldest first.
+	reserved []*time.Timer
+}
+
+// waiter is a router that waits for a slot.
+type waiter struct {
+	// limit is the instance's limit on concurrent calls, as the router knows it.
+	limit int
+	// notify is called with link.Admitted or link.Gone, on a goroutine of its own.
+	notify func(status byte)
+}
+
+func newAdmission() *admission {
+	a := &admission{closed: make(chan struct{}), drained: make(chan struct{}), backgroundGrace: link.Linger}
+	a.setDrained = sync.OnceFunc(func() { close(a.drained) })
+	return a
+}
+
+// start begins to admit calls.
+func (a *admission) start() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.started = true
+	a.lastUsed = time.Now()
+}
+
+// admit returns link.Admitted, link.Full or link.Gone. For an admitted call, the caller must later call answered, and
+// then done.
+func (a *admission) admit(limit int, flags byte) byte {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.started || a.isClosed {
+		return link.Gone
+	}
+	if flags&link.FlagTurn != 0 && len(a.reserved) > 0 {
+		a.reserved[0].Stop()
+		a.reserved = a.reserved[1:]
+	}
+	if a.running+len(a.reserved) >= limit {
+		return link.Full
+	}
+	a.running++
+	a.open++
+	if flags&link.FlagOnce != 0 {
+		a.closeLocked()
+	}
+	return link.Admitted
+}
+
+// answered frees the slot of a call whose answer has begun.
+func (a *admission) answered() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.running--
+	a.grantLocked()
+}
+
+// done records that a call's answer has ended.
+func (a *admission) done() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.lastUsed = time.Now()
+	a.lastCall = a.lastUsed
+	a.open--
+	if a.open == 0 && a.isClosed {
+		a.setDrained()
+	}
+}
+
+// enqueue adds a router to the queue, where it stays until it is notified or leaves.
+func (a *admission) enqueue(w *waiter) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.queue = append(a.queue, w)
+	a.grantLocked()
+}
+
+func (a *admission) leave(w *waiter) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.queue = slices.DeleteFunc(a.queue, func(other *waiter) bool { return other == w })
+}
+
+// grantLocked reserves the free slots for the oldest waiters. After close, it sends every waiter away.
+func (a *admission) grantLocked() {
+	for ; len(a.queue) > 0; a.queue = a.queue[1:] {
+		switch next := a.queue[0]; {
+		case a.isClosed:
+			go next.notify(link.Gone)
+		case a.running+len(a.reserved) < next.limit:
+			a.reserveLocked()
+			go next.notify(link.Admitted)
+		default:
+			return
+		}
+	}
+}
+
+// reserveLocked reserves one slot for reservationTimeout.
+func (a *admission) reserveLocked() {
+	var timer *time.Timer
+	timer = time.AfterFunc(reservationTimeout, func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.reserved = slices.DeleteFunc(a.reserved, func(other *time.Timer) bool { return other == timer })
+		a.grantLocked()
+	})
+	a.reserved = append(a.reserved, timer)
+}
+
+// closeIfIdle stops admitting calls if the instance has been unused for idle. With 0 it always does.
+func (a *admission) closeIfIdle(idle time.Duration) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.unusedForLocked() >= idle {
+		a.closeLocked()
+	}
+}
+
+func (a *admission) close() { a.closeIfIdle(0) }
+
+func (a *admission) closeLocked() {
+	if a.isClosed {
+		return
+	}
+	a.isClosed = true
+	close(a.closed)
+	if a.open == 0 {
+		a.setDrained()
+	}
+	a.grantLocked()
+}
+
+// awaitBackgroundWork sleeps until link.Linger after the last call, so that work which that call started in the
+// background can finish. Call it once drained is closed.
+func (a *admission) awaitBackgroundWork() {
+	a.mu.Lock()
+	left := time.Until(a.lastCall.Add(a.backgroundGrace))
+	a.mu.Unlock()
+	time.Sleep(left)
+}
+
+func (a *admission) state() (closed bool, unused time.Duration) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.isClosed, a.unusedForLocked()
+}
+
+func (a *admission) unusedForLocked() time.Duration {
+	if a.open > 0 || !a.started {
+		return 0
+	}
+	return time.Since(a.lastUsed)
+}
