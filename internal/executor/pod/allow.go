@@ -23,7 +23,8 @@ type (
 func podRule() rule {
 	return objectOf(fields{
 		"containers":       listOf(containerRule()),
-		"imagePullSecrets": anything, "terminationGracePeriodSeconds": anything, "nodeSelector": anything, "hostUsers": anything,
+		"imagePullSecrets": anything, "terminationGracePeriodSeconds": anything, "nodeSelector": anything,
+		"hostUsers":                 anything,
 		"affinity":                  objectOf(fields{"nodeAffinity": anything}),
 		"topologySpreadConstraints": anything,
 		"tolerations":               listOf(toleration),
@@ -38,8 +39,10 @@ func podRule() rule {
 func containerRule() rule {
 	probe := objectOf(fields{
 		"exec": anything, "grpc": anything,
-		// No host, or the kubelet would connect wherever it says.
-		"httpGet":             objectOf(fields{"path": anything, "port": anything, "scheme": anything, "httpHeaders": anything}),
+		// A probe may not name a host, since the kubelet would connect to any.
+		"httpGet": objectOf(fields{
+			"path": anything, "port": anything, "scheme": anything, "httpHeaders": anything,
+		}),
 		"tcpSocket":           objectOf(fields{"port": anything}),
 		"initialDelaySeconds": anything, "timeoutSeconds": anything, "periodSeconds": anything,
 		"successThreshold": anything, "failureThreshold": anything,
@@ -51,9 +54,13 @@ func containerRule() rule {
 			"name": anything, "value": anything,
 			"valueFrom": objectOf(fields{"secretKeyRef": anything, "configMapKeyRef": anything, "fieldRef": anything}),
 		})),
-		"resources":     resourcesRule(),
-		"ports":         listOf(objectOf(fields{"name": anything, "containerPort": anything, "protocol": oneOf("TCP")})),
-		"volumeMounts":  listOf(objectOf(fields{"name": anything, "mountPath": anything, "subPath": anything, "readOnly": anything})),
+		"resources": resourcesRule(),
+		"ports": listOf(objectOf(fields{
+			"name": anything, "containerPort": anything, "protocol": oneOf("TCP"),
+		})),
+		"volumeMounts": listOf(objectOf(fields{
+			"name": anything, "mountPath": anything, "subPath": anything, "readOnly": anything,
+		})),
 		"livenessProbe": probe, "readinessProbe": probe, "startupProbe": probe,
 		"terminationMessagePath": ignored, "terminationMessagePolicy": ignored, // as `kubectl get -o yaml` leaves them
 		"securityContext": objectOf(identity(fields{
@@ -86,8 +93,8 @@ func oneOf(allowed ...string) rule {
 	}
 }
 
-// objectOf lets a field that it does not know pass if that says nothing, as those
-// of Fission's CLI do, and leaves it out.
+// objectOf returns the rule for an object with the known fields. An unknown field is an error unless it is empty, as
+// those are that Fission's CLI writes; then it is left out.
 func objectOf(known fields) rule {
 	return func(path string, value any) (any, error) {
 		given, ok := value.(object)
@@ -105,7 +112,8 @@ func objectOf(known fields) rule {
 				continue
 			}
 			checked, err := check(path+"."+name, field)
-			if errs = append(errs, err); checked != nil && checked != "" {
+			errs = append(errs, err)
+			if checked != nil && checked != "" {
 				kept[name] = checked
 			}
 		}
@@ -162,13 +170,14 @@ func quantities(path string, value any) (any, error) {
 // toleration keeps functions off the nodes that Kubernetes itself sets apart.
 func toleration(path string, value any) (any, error) {
 	given, _ := value.(object)
-	if key, _ := given["key"].(string); key == "" || key == "CriticalAddonsOnly" || strings.Contains(key, "kubernetes.io/") {
+	key, _ := given["key"].(string)
+	if key == "" || key == "CriticalAddonsOnly" || strings.Contains(key, "kubernetes.io/") {
 		return nil, fmt.Errorf("%s.key must name a taint that is not Kubernetes' own", path)
 	}
 	return value, nil
 }
 
-// merge lays over on base as Fission does: lists are appended, and scalars win.
+// merge merges over into base as Fission does: lists are appended, and a scalar of over wins.
 func merge(base, over object) object {
 	for name, value := range over {
 		switch earlier := base[name].(type) {

@@ -17,24 +17,27 @@ import (
 // Each has some YAML, and what its refusal must name.
 var (
 	refusedInPod = map[string]string{
-		"hostNetwork: true": "hostNetwork", "hostPID: true": "hostPID", "hostIPC: true": "hostIPC", "shareProcessNamespace: true": "shareProcessNamespace",
-		"HostNetwork: true": "HostNetwork", "hostnetwork: true": "hostnetwork", "Volumes: [{name: v}]": "Volumes",
+		"hostNetwork: true": "hostNetwork", "hostPID: true": "hostPID", "hostIPC: true": "hostIPC",
+		"shareProcessNamespace: true": "shareProcessNamespace",
+		"HostNetwork: true":           "HostNetwork", "hostnetwork: true": "hostnetwork", "Volumes: [{name: v}]": "Volumes",
 		"serviceAccountName: admin": "serviceAccountName", "serviceAccount: admin": "serviceAccount",
 		"automountServiceAccountToken: true": "automountServiceAccountToken",
-		"nodeName: control":                  "nodeName", "priorityClassName: system-node-critical": "priorityClassName", "runtimeClassName: runc": "runtimeClassName",
-		"schedulerName: own": "schedulerName", "hostAliases: [{ip: 192.0.2.1}]": "hostAliases", "resources: {limits: {memory: 1Ti}}": "resources",
-		"initContainers: [{name: i, image: i}]":                                          "initContainers",
-		"ephemeralContainers: [{name: e, image: e}]":                                     "ephemeralContainers",
-		"containers: [{name: own}, {name: sidecar, image: s}]":                           "containers[1]",
-		"containers: [{name: own}, {name: fetcher, image: s}]":                           "containers[1]",
-		"volumes: [{name: v, hostPath: {path: /}}]":                                      "volumes[0].hostPath",
-		"volumes: [{name: v, emptyDir: {}, HOSTPATH: {path: /}}]":                        "volumes[0].HOSTPATH",
-		"volumes: [{name: v, projected: {sources: [{serviceAccountToken: {path: t}}]}}]": "volumes[0].projected",
-		"volumes: [{name: v, csi: {driver: d}}]":                                         "volumes[0].csi",
-		"volumes: [{name: v, nfs: {server: s}}]":                                         "volumes[0].nfs",
-		"volumes: [{name: v, emptyDir: {medium: HugePages}}]":                            "volumes[0].emptyDir.medium",
-		"volumes: [{name: v, emptyDir: {sizeLimit: '1e-999999999'}}]":                    "volumes[0].emptyDir.sizeLimit",
-		"volumes: {name: v}": "volumes",
+		"nodeName: control":                  "nodeName", "priorityClassName: system-node-critical": "priorityClassName",
+		"runtimeClassName: runc": "runtimeClassName",
+		"schedulerName: own":     "schedulerName", "hostAliases: [{ip: 192.0.2.1}]": "hostAliases",
+		"resources: {limits: {memory: 1Ti}}":                                                  "resources",
+		"initContainers: [{name: i, image: i}]":                                               "initContainers",
+		"ephemeralContainers: [{name: e, image: e}]":                                          "ephemeralContainers",
+		"containers: [{name: own}, {name: sidecar, image: s}]":                                "containers[1]",
+		"containers: [{name: own}, {name: fetcher, image: s}]":                                "containers[1]",
+		"volumes: [{name: v, hostPath: {path: /}}]":                                           "volumes[0].hostPath",
+		"volumes: [{name: v, emptyDir: {}, HOSTPATH: {path: /}}]":                             "volumes[0].HOSTPATH",
+		"volumes: [{name: v, projected: {sources: [{serviceAccountToken: {path: t}}]}}]":      "volumes[0].projected",
+		"volumes: [{name: v, csi: {driver: d}}]":                                              "volumes[0].csi",
+		"volumes: [{name: v, nfs: {server: s}}]":                                              "volumes[0].nfs",
+		"volumes: [{name: v, emptyDir: {medium: HugePages}}]":                                 "volumes[0].emptyDir.medium",
+		"volumes: [{name: v, emptyDir: {sizeLimit: '1e-999999999'}}]":                         "volumes[0].emptyDir.sizeLimit",
+		"volumes: {name: v}":                                                                  "volumes",
 		"securityContext: {sysctls: [{name: kernel.shm_rmid_forced, value: '1'}]}":            "securityContext.sysctls",
 		"securityContext: {seccompProfile: {type: Unconfined}}":                               "securityContext.seccompProfile.type",
 		"securityContext: {seLinuxOptions: {type: spc_t}}":                                    "securityContext.seLinuxOptions",
@@ -72,15 +75,18 @@ var (
 var (
 	allowedInPod = []string{
 		"{hostNetwork: false, nodeName: '', initContainers: [], automountServiceAccountToken: false, dnsConfig: {}, priority: null}",
-		"securityContext: {runAsUser: 0, fsGroup: 0, seccompProfile: {type: RuntimeDefault}}", "securityContext: {runAsUser: 7, runAsNonRoot: false}",
-		"volumes: [{name: v, secret: {secretName: s, hostPath: {path: /}}}, {name: w, emptyDir: {medium: Memory, sizeLimit: 1Mi}}, {name: x, hostPath: {}}]",
+		"securityContext: {runAsUser: 0, fsGroup: 0, seccompProfile: {type: RuntimeDefault}}",
+		"securityContext: {runAsUser: 7, runAsNonRoot: false}",
+		"volumes: [{name: v, secret: {secretName: s, hostPath: {path: /}}}, {name: w, emptyDir: {medium: Memory, sizeLimit: 1Mi}}, " +
+			"{name: x, hostPath: {}}]",
 		"tolerations: [{key: gpu, Key: '', KEY: CriticalAddonsOnly, operator: Exists}]",
 		"terminationGracePeriodSeconds: 9000000000", "terminationGracePeriodSeconds: -1", "affinity: {nodeAffinity: {}}",
 	}
 	allowedInContainer = []string{
 		"securityContext: {privileged: false, allowPrivilegeEscalation: false, capabilities: {add: [], drop: [CHOWN]}}",
 		"securityContext: {runAsUser: 0, seccompProfile: {type: RuntimeDefault}}", "securityContext: {readOnlyRootFilesystem: false}",
-		"resources: {limits: {memory: 1Pi}}", "resources: {limits: {memory: 1m}, requests: {memory: 1Ti}}", "resources: {requests: {memory: 512Mi}}",
+		"resources: {limits: {memory: 1Pi}}", "resources: {limits: {memory: 1m}, requests: {memory: 1Ti}}",
+		"resources: {requests: {memory: 512Mi}}",
 		"livenessProbe: {httpGet: {host: '', port: 80}}", "readinessProbe: {exec: {command: ['true']}}", "lifecycle: {}",
 		"env: [{name: TENON_AGENT, value: '{}'}]", "envFrom: [{secretRef: {name: s}}]", "terminationMessagePath: /dev/termination-log",
 	}
@@ -89,7 +95,8 @@ var (
 func TestDangerousFieldsAreRefusedByName(t *testing.T) {
 	refuses := func(env *fissionv1.Environment, fn *fissionv1.Function, name string) {
 		t.Helper()
-		if _, problem := newBackend().Template(env, fn, plan.Instances{}); problem == nil || problem.Reason != "PodSpecRefused" || !strings.Contains(problem.Detail, name+" ") {
+		if _, problem := newBackend().Template(env, fn,
+			plan.Instances{}); problem == nil || problem.Reason != "PodSpecRefused" || !strings.Contains(problem.Detail, name+" ") {
 			t.Errorf("want %s refused, got %v", name, problem)
 		}
 	}
@@ -121,9 +128,13 @@ func TestDangerousFieldsAreRefusedByName(t *testing.T) {
 // confined checks the pods that the two make in each place where they can stand, and counts them.
 func confined(t *testing.T, fatal func(...any), container, podSpec []byte) (accepted int) {
 	c, p := &runtime.RawExtension{Raw: container}, &runtime.RawExtension{Raw: podSpec}
-	for _, env := range []*fissionv1.Environment{environment("python:3", c, p), environment("fission/go-env", c, p), environment("own/env", c, p), nil} {
-		if pod, _, err := newBackend().podOf(env, function(t, map[bool]string{true: "container", false: "newdeploy"}[env == nil], p)); err == nil {
-			if accepted++; powers(pod) != nil {
+	for _, env := range []*fissionv1.Environment{
+		environment("python:3", c, p), environment("fission/go-env", c, p), environment("own/env", c, p), nil,
+	} {
+		if pod, _, err := newBackend().podOf(env,
+			function(t, map[bool]string{true: "container", false: "newdeploy"}[env == nil], p)); err == nil {
+			accepted++
+			if powers(pod) != nil {
 				fatal(powers(pod))
 			}
 		}
@@ -135,7 +146,8 @@ func TestWhateverIsAcceptedIsConfined(t *testing.T) {
 	// mixture lays allowed fields over each other, and now and then a refused one.
 	mixture := func(rt *rapid.T, base string, allowed []string, refused map[string]string) (mixed object, harmless bool) {
 		texts := rapid.SliceOfN(rapid.SampledFrom(allowed), 0, 5).Draw(rt, "allowed")
-		if harmless = rapid.IntRange(0, 7).Draw(rt, "kind") < 7; !harmless {
+		harmless = rapid.IntRange(0, 7).Draw(rt, "kind") < 7
+		if !harmless {
 			texts = append(texts, rapid.SampledFrom(slices.Sorted(maps.Keys(refused))).Draw(rt, "refused"))
 		}
 		for _, text := range append([]string{base}, texts...) {
@@ -166,7 +178,8 @@ func FuzzWhateverIsAcceptedIsConfined(f *testing.F) {
 		f.Add(raw(f, text).Raw, raw(f, allowedInPod[i%len(allowedInPod)]).Raw)
 	}
 	for _, odd := range []string{
-		`null`, `[]`, `{"containers":[null]}`, `{"containers":null,"resources":{"limits":null}}`, `{"containers":[],"volumes":[7],"env":"x"}`,
+		`null`, `[]`, `{"containers":[null]}`, `{"containers":null,"resources":{"limits":null}}`,
+		`{"containers":[],"volumes":[7],"env":"x"}`,
 		`{"containers":[{"name":"own","image":"i","ports":[{"containerPort":80}]}],"hostPID":true,"hostPID":false}`,
 		`{"host\u0050ID":true,"securityContext":{"runAsUser":1e30}}`,
 	} {

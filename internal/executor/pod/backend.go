@@ -1,7 +1,8 @@
-// Package pod runs each instance as a pod in its tenant's namespace, or in that of the standby pods.
+// Package pod is the executor's backend on a cluster. It runs each instance as a pod in its tenant's namespace, or in
+// the namespace of the standby pods. The pods outlive the controller, and the next controller adopts them.
 //
-// It makes bare pods, one by one, for all three executor types: which of them is
-// idle is known only to its agent, and no Deployment could be told.
+// It makes bare pods, one by one, for all three executor types. Only a pod's agent knows whether the pod is idle, and a
+// Deployment cannot be told which of its pods to remove.
 package pod
 
 import (
@@ -32,7 +33,8 @@ import (
 
 const (
 	writeTimeout = 30 * time.Second
-	// labelDelay keeps that write from competing with the first call.
+	// labelDelay is the wait between a load and the patch of the pod's labels, which would otherwise compete with the
+	// first call.
 	labelDelay = 100 * time.Millisecond
 )
 
@@ -40,13 +42,15 @@ const (
 type Options struct {
 	Config
 	Client client.Client
-	// LogTail returns the last that a container has printed, or "".
+	// LogTail returns the end of a container's log, or "".
 	LogTail func(ctx context.Context, pod types.NamespacedName, container string) string
 	Logs    Logs
-	// Pods holds those with kube.InstanceLabel.
-	Pods     *kube.Store[*corev1.Pod]
+	// Pods caches the pods that have kube.InstanceLabel.
+	Pods *kube.Store[*corev1.Pod]
+	// Identity is the controller's certificate for the agents.
 	Identity *pki.Identity
-	Key      []byte
+	// Key is the installation's secret, from which each pod's keys are derived.
+	Key []byte
 	// CodeDir is the directory of a packed code cache.
 	CodeDir string
 	// RouterIP returns the address that pods find at router.fission, or "" for none. It may be nil.
@@ -56,6 +60,8 @@ type Options struct {
 }
 
 // Backend implements [executor.Backend] and [executor.Finder].
+//
+// The lock order is Backend.mu, then instance.mu.
 type Backend struct {
 	Options
 	keys keys
@@ -65,35 +71,42 @@ type Backend struct {
 	deletes, patches *work.Queue[*instance]
 	logWarnings      rate.Sometimes
 
+	// mu guards the fields below, and each instance's assignedTo and orphanOf.
 	mu sync.Mutex
 	// instances holds every pod of Tenon's that is not known to be gone, by namespace and name.
 	instances map[string]map[string]*instance
 	// surveyedAt is set once the pods that were there at the start are in instances.
 	surveyedAt time.Time
-	// found holds those of them that nobody has adopted.
-	found   map[*instance]bool
-	adopted int
-	// orphans holds those that may take calls though nobody has adopted them, by their tenant's name.
+	// unadopted holds the pods that Survey found and that no function or pool has adopted. adopted counts the others.
+	unadopted map[*instance]bool
+	adopted   int
+	// orphans holds the unadopted pods to which routers may still send calls, by their tenant's name.
 	orphans map[string]map[*instance]orphan
 	// followed counts the logs that are being followed, by node.
 	followed map[string]int
 }
 
-var _ executor.Finder = (*Backend)(nil) // the executor only asks whether it is one
+var _ executor.Finder = (*Backend)(nil) // the executor finds this out by a type assertion
 
 // New returns a backend that does nothing until Survey.
 func New(opts Options) *Backend {
-	b := &Backend{Options: opts, keys: opts.Key, instances: map[string]map[string]*instance{}, found: map[*instance]bool{}}
-	b.followed, b.logWarnings.Interval = map[string]int{}, time.Minute
-	b.orphans = map[string]map[*instance]orphan{}
+	b := &Backend{
+		Options:     opts,
+		keys:        opts.Key,
+		logWarnings: rate.Sometimes{Interval: time.Minute},
+		instances:   map[string]map[string]*instance{},
+		unadopted:   map[*instance]bool{},
+		orphans:     map[string]map[*instance]orphan{},
+		followed:    map[string]int{},
+	}
 	b.life, b.end = context.WithCancel(context.Background())
 	b.deletes = work.NewQueue(work.Options{Workers: 16, MaxBackoff: 5 * time.Second, Log: opts.Log}, b.delete)
-	b.patches = work.NewQueue(work.Options{Workers: 4, Log: opts.Log}, b.label)
+	b.patches = work.NewQueue(work.Options{Workers: 4, Log: opts.Log}, b.patchLabels)
 	opts.Pods.OnChange(b.podChanged)
 	return b
 }
 
-// Run writes to pods until ctx ends. Then it lets go of them, and they go on serving.
+// Run deletes and labels pods until ctx ends. The pods that exist then go on serving.
 func (b *Backend) Run(ctx context.Context) {
 	defer context.AfterFunc(ctx, b.end)()
 	var wg sync.WaitGroup
@@ -104,16 +117,21 @@ func (b *Backend) Run(ctx context.Context) {
 }
 
 // Start implements [executor.Backend].
-func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.Template, delayed func(*lease.Error)) (executor.Instance, error) {
+func (b *Backend) Start(
+	ctx context.Context, t tenant.Tenant, template executor.Template, delayed func(*lease.Error),
+) (executor.Instance, error) {
 	i, err := b.start(ctx, t, template, delayed)
 	if err != nil {
 		return nil, err
 	}
-	go i.follow()
+	go i.watchAgent()
 	return i, nil
 }
 
-func (b *Backend) start(ctx context.Context, t tenant.Tenant, template executor.Template, delayed func(*lease.Error)) (*instance, error) {
+// start creates a pod, and returns once its runtime is up. It calls delayed with each new reason for a delay.
+func (b *Backend) start(
+	ctx context.Context, t tenant.Tenant, template executor.Template, delayed func(*lease.Error),
+) (*instance, error) {
 	var s shape
 	if err := errors.Join(json.Unmarshal([]byte(template.More), &s), b.life.Err()); err != nil {
 		return nil, err
@@ -122,11 +140,11 @@ func (b *Backend) start(ctx context.Context, t tenant.Tenant, template executor.
 	key := types.NamespacedName{Namespace: t.Name, Name: podmeta.NewName(runtime.Name)}
 	pod := b.manifest(key, &s)
 	b.mu.Lock()
-	i := b.track(key, t.UID)
+	i := b.trackLocked(key, t.UID)
 	b.mu.Unlock()
 	i.record = record{traits: s.traits, Template: template.Digest()}
 
-	// Not ctx: a pod whose creation was cut short would be there unknown to anyone.
+	// ctx is not used, since a cancelled request could create a pod that nobody knows of.
 	creating, cancel := context.WithTimeout(b.life, writeTimeout)
 	defer cancel()
 	err := b.Client.Create(creating, pod)
@@ -136,13 +154,15 @@ func (b *Backend) start(ctx context.Context, t tenant.Tenant, template executor.
 	}
 	if err != nil {
 		b.forget(i)
-		return nil, refusal(err)
+		return nil, createError(err)
 	}
-	i.created(pod.UID)
-	if function := s.Labels["functionUid"]; function != "" { // a container function runs, and can fail, before any load
-		i.keepLog(types.UID(function), s.traits, false)
+	i.setUID(pod.UID)
+	// A container function runs, and can fail, before any load.
+	if function := s.Labels["functionUid"]; function != "" {
+		i.startLog(types.UID(function), s.traits, false)
 	}
-	if err := i.enrol(ctx, runtime.ReadinessProbe != nil || runtime.StartupProbe != nil, delayed); err != nil {
+	probed := runtime.ReadinessProbe != nil || runtime.StartupProbe != nil
+	if err := i.enrol(ctx, probed, delayed); err != nil {
 		i.log.Load().failed(err)
 		go i.Stop()
 		return nil, err
@@ -150,21 +170,27 @@ func (b *Backend) start(ctx context.Context, t tenant.Tenant, template executor.
 	return i, nil
 }
 
-// quotaRefusal finds what a ResourceQuota has to say, when it is full, has not been counted yet, or is being written by others.
-var quotaRefusal = regexp.MustCompile(`(exceeded quota|status unknown for quota|Operation cannot be fulfilled on resourcequotas).*`)
+// quotaRefusal matches the API server's message about a ResourceQuota that is full, has not been counted yet, or is
+// being updated by another request.
+var quotaRefusal = regexp.MustCompile(
+	`(exceeded quota|status unknown for quota|Operation cannot be fulfilled on resourcequotas).*`)
 
-func refusal(err error) error {
-	if said := quotaRefusal.FindString(err.Error()); said != "" && (apierrors.IsForbidden(err) || apierrors.IsConflict(err)) {
-		return fmt.Errorf("%w: %s", lease.ErrQuota, said)
+// createError classifies the API server's error for a new pod.
+func createError(err error) error {
+	message := quotaRefusal.FindString(err.Error())
+	if message != "" && (apierrors.IsForbidden(err) || apierrors.IsConflict(err)) {
+		return fmt.Errorf("%w: %s", lease.ErrQuota, message)
 	}
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
-		return &lease.Error{Reason: executor.ReasonPodRefused, Public: "the cluster refused the function's pod", Detail: err.Error()}
+		return &lease.Error{
+			Reason: executor.ReasonPodRefused, Public: "the cluster refused the function's pod", Detail: err.Error(),
+		}
 	}
 	return &lease.Error{Reason: "NotStarted", Public: "the function's pod could not be made", Detail: err.Error()}
 }
 
-// track is called with the lock.
-func (b *Backend) track(key types.NamespacedName, tenant types.UID) *instance {
+// trackLocked adds an instance for a pod to b.instances.
+func (b *Backend) trackLocked(key types.NamespacedName, tenant types.UID) *instance {
 	i := newInstance(b, key)
 	i.tenant = tenant
 	if b.instances[key.Namespace] == nil {
@@ -174,31 +200,35 @@ func (b *Backend) track(key types.NamespacedName, tenant types.UID) *instance {
 	return i
 }
 
+// forget removes an instance whose pod is gone or was never made, and wakes all that wait for it.
 func (b *Backend) forget(i *instance) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if in := b.instances[i.key.Namespace]; in[i.key.Name] == i {
-		if delete(in, i.key.Name); len(in) == 0 {
-			delete(b.instances, i.key.Namespace)
-		}
-		if i.claimant != "" {
-			b.Standbys.Claims.Release(i.client.Endpoint.ID)
-		}
-		b.dropOrphanLocked(i)
-		i.finish(nil)
-		i.setOver()
-		close(i.gone)
+	inNamespace := b.instances[i.key.Namespace]
+	if inNamespace[i.key.Name] != i {
+		return
 	}
+	delete(inNamespace, i.key.Name)
+	if len(inNamespace) == 0 {
+		delete(b.instances, i.key.Namespace)
+	}
+	if i.assignedTo != "" {
+		b.Standbys.Claims.Release(i.client.Endpoint.ID)
+	}
+	b.dropOrphanLocked(i)
+	i.finish(nil)
+	i.setPodEnded()
+	close(i.gone)
 }
 
-// podChanged also cleans up a pod of Tenon's that nobody is waiting for, such as
-// the last that an earlier leader asked for.
+// podChanged passes an event of the watch to the pod's instance. It also retires a pod of Tenon's that has no instance,
+// such as one that the previous leader created just before it stopped.
 func (b *Backend) podChanged(namespace, name string) {
 	pod := b.Pods.Get(namespace, name)
 	b.mu.Lock()
 	i := b.instances[namespace][name]
 	if i == nil && !b.surveyedAt.IsZero() && b.keys.sealed(pod) {
-		i = b.trackExisting(pod)
+		i = b.trackExistingLocked(pod)
 		go i.retireOrphan()
 	}
 	b.mu.Unlock()
@@ -207,19 +237,23 @@ func (b *Backend) podChanged(namespace, name string) {
 	}
 }
 
-// delete names the UID, so it never hits another's pod of the same name.
+// delete deletes an instance's pod. It names the UID, so it never deletes another pod of the same name.
 func (b *Backend) delete(ctx context.Context, i *instance) error {
 	uid, grace, vanished := i.deletion()
 	err := b.Client.Delete(ctx, i.object(), client.Preconditions{UID: &uid}, client.GracePeriodSeconds(grace))
-	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) || (vanished && (err == nil || apierrors.IsForbidden(err))) {
+	gone := apierrors.IsNotFound(err) || apierrors.IsConflict(err)
+	// The watch will report nothing more of a pod that has vanished from it.
+	unwatched := vanished && (err == nil || apierrors.IsForbidden(err))
+	if gone || unwatched {
 		b.forget(i)
 		return nil
 	}
 	return err
 }
 
-func (b *Backend) label(ctx context.Context, i *instance) error {
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"uid": i.client.Endpoint.ID, "labels": i.record.Labels}})
+func (b *Backend) patchLabels(ctx context.Context, i *instance) error {
+	metadata := map[string]any{"uid": i.client.Endpoint.ID, "labels": i.record.Labels}
+	patch, err := json.Marshal(map[string]any{"metadata": metadata})
 	if err != nil || i.life.Err() != nil {
 		return err
 	}

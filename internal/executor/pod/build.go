@@ -20,6 +20,7 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
@@ -29,11 +30,11 @@ import (
 const (
 	// maxTunnels is how many connections a task may have to its mirror. More wait.
 	maxTunnels = 64
-	// tunnelIdle frees one that is not used.
+	// tunnelIdle is how long an unused connection to the mirror stays open.
 	tunnelIdle = 15 * time.Second
-	// outputPatience is how long a task's last output may take after its end.
-	outputPatience = 5 * time.Second
-	// quotaPeriod is the time between two tries of a pod that a quota has no room for.
+	// outputTimeout is how long a task's last output may take after its end.
+	outputTimeout = 5 * time.Second
+	// quotaPeriod is the time between attempts to create a pod that a quota has refused.
 	quotaPeriod = time.Second
 )
 
@@ -59,18 +60,19 @@ func (b *Backend) RunTask(ctx context.Context, t task.Task, result io.Writer) er
 	return err
 }
 
-// startTask waits for room, on the nodes and in the tenant's quota, and says so in the log.
+// startTask starts a task's pod. It waits for capacity on the nodes and in the tenant's quota, and says so in the
+// task's log.
 func (b *Backend) startTask(ctx context.Context, t task.Task, s *shape) (*instance, error) {
 	starting, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	var told sync.Once
-	tell := func(why *lease.Error) {
-		told.Do(func() { _, _ = fmt.Fprintln(t.Log, "Waiting for room for a pod:", why.Detail) })
+	var logged sync.Once
+	logWait := func(why *lease.Error) {
+		logged.Do(func() { _, _ = fmt.Fprintln(t.Log, "Waiting for room for a pod:", why.Detail) })
 	}
 	for refused := false; ; {
 		i, err := b.start(starting, t.Tenant, s.template(), func(why *lease.Error) {
 			if why.Reason == reasonUnschedulable {
-				tell(why)
+				logWait(why)
 			} else {
 				giveUp(why)
 			}
@@ -81,27 +83,30 @@ func (b *Backend) startTask(ctx context.Context, t task.Task, s *shape) (*instan
 		err = cmp.Or(context.Cause(starting), err)
 		switch why, _ := errors.AsType[*lease.Error](err); {
 		case errors.Is(err, lease.ErrQuota):
-			if refused { // the first time, its count may only have lagged
-				tell(&lease.Error{Detail: err.Error()})
+			if refused { // the first refusal may only mean that the quota's count lagged
+				logWait(&lease.Error{Detail: err.Error()})
 				t.MakeRoom()
 			}
 			refused = true
-			if pause(ctx, quotaPeriod); ctx.Err() != nil {
+			lifecycle.Sleep(ctx, quotaPeriod)
+			if ctx.Err() != nil {
 				return nil, ctx.Err()
 			}
 		case why == nil:
 			return nil, fmt.Errorf("the pod did not start: %w", err)
 		case why.Reason == "NotStarted":
 			return nil, fmt.Errorf("%w: its pod could not be made: %s", task.ErrInterrupted, why.Detail)
-		case why.Reason == "PodRefused" && s.ImageUser && strings.Contains(why.Detail, "violates PodSecurity"): // the namespace allows no root
-			s.ImageUser = false
+		case why.Reason == "PodRefused" && s.ImageUser && strings.Contains(why.Detail, "violates PodSecurity"):
+			s.ImageUser = false // the namespace does not allow root
 		default:
 			return nil, fmt.Errorf("the pod did not start: %s", cmp.Or(why.Detail, why.Public))
 		}
 	}
 }
 
-func (i *instance) runTask(ctx context.Context, t task.Task, request link.Request, files io.Reader, result io.Writer) error {
+func (i *instance) runTask(
+	ctx context.Context, t task.Task, request link.Request, files io.Reader, result io.Writer,
+) error {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	streams, closeStreams := context.WithCancel(ctx)
@@ -113,24 +118,26 @@ func (i *instance) runTask(ctx context.Context, t task.Task, request link.Reques
 	printed := make(chan struct{})
 	wg.Go(func() {
 		defer close(printed)
-		_, _ = io.Copy(t.Log, output) // the reply tells if the pod has gone
+		_, _ = io.Copy(t.Log, output) // if the pod has gone, the request below fails too
 	})
 	if t.Mirror != nil {
 		server := &http.Server{
 			Handler: t.Mirror, ReadHeaderTimeout: tunnelIdle, IdleTimeout: tunnelIdle, MaxHeaderBytes: 64 << 10,
-			BaseContext: func(net.Listener) context.Context { return streams }, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelDebug),
+			BaseContext: func(net.Listener) context.Context { return streams },
+			ErrorLog:    slog.NewLogLogger(slog.DiscardHandler, slog.LevelDebug),
 		}
 		wg.Go(func() { _ = server.Serve(netutil.LimitListener(tunnels{streams, i.client}, maxTunnels)) })
 	}
 
 	reply, err := i.ask(ctx, request, files, result)
-	if ending := reply.Ending; ending != nil {
+	if exit := reply.Ending; exit != nil {
 		select {
 		case <-printed:
-		case <-time.After(outputPatience):
+		case <-time.After(outputTimeout):
 		}
-		if ending.MemoryLimit = i.record.Memory; !ending.Success() {
-			return fmt.Errorf("the command %s", ending.Exit)
+		exit.MemoryLimit = i.record.Memory
+		if !exit.Success() {
+			return fmt.Errorf("the command %s", exit.Exit)
 		}
 		reply.Ending = nil
 	}
@@ -140,11 +147,12 @@ func (i *instance) runTask(ctx context.Context, t task.Task, request link.Reques
 	return nil
 }
 
-// taskFailure is failure, for what is no function.
+// taskFailure is like failure, with messages that speak of a command in place of a function.
 func (i *instance) taskFailure(ctx context.Context, reply link.Reply, broken error) error {
 	err := i.failure(ctx, reply, broken, "")
 	if why, ok := errors.AsType[*lease.Error](err); ok {
-		return errors.New(strings.NewReplacer("the function's", "its", "the function", "the command").Replace(why.Public) + "\n" + why.Detail)
+		reword := strings.NewReplacer("the function's", "its", "the function", "the command")
+		return errors.New(reword.Replace(why.Public) + "\n" + why.Detail)
 	}
 	if broken != nil && ctx.Err() == nil {
 		return fmt.Errorf("%w: its pod is out of reach: %w", task.ErrInterrupted, broken)
@@ -159,7 +167,7 @@ type tunnels struct {
 }
 
 func (t tunnels) Accept() (net.Conn, error) {
-	for ; t.ctx.Err() == nil; pause(t.ctx, time.Second) {
+	for ; t.ctx.Err() == nil; lifecycle.Sleep(t.ctx, time.Second) {
 		if conn, err := t.client.Open(t.ctx, link.Tunnel); err == nil {
 			return conn, nil
 		}
@@ -171,7 +179,7 @@ func (tunnels) Close() error { return nil }
 
 func (tunnels) Addr() net.Addr { return &net.TCPAddr{} }
 
-// taskRequest also returns the task's directory as a zip, in a file that has no name.
+// taskRequest returns the request that runs a task, and the task's directory as a zip in an unlinked file.
 func taskRequest(t task.Task) (link.Request, *os.File, error) {
 	command, err := t.Prepare(task.Place{Dir: link.TaskDir, Mirror: "http://" + link.MirrorAddress})
 	if err != nil {
@@ -192,11 +200,13 @@ func taskRequest(t task.Task) (link.Request, *os.File, error) {
 		return link.Request{}, nil, errors.Join(err, file.Close())
 	}
 	return link.Request{
-		Verb: link.Build, Code: &link.Code{Size: size, Name: "task"}, Command: []string{link.Launcher, link.TaskArgument, string(spec)},
+		Verb: link.Build, Code: &link.Code{Size: size, Name: "task"},
+		Command: []string{link.Launcher, link.TaskArgument, string(spec)},
 	}, file, nil
 }
 
-// zipDir keeps links and modes. It compresses nothing, since the way is short.
+// zipDir writes dir as a zip, with its symbolic links and modes. It does not compress, since the zip only crosses the
+// cluster's network.
 func zipDir(to io.Writer, dir fs.FS) error {
 	zipper := zip.NewWriter(to)
 	err := fs.WalkDir(dir, ".", func(name string, entry fs.DirEntry, err error) error {
@@ -208,7 +218,8 @@ func zipDir(to io.Writer, dir fs.FS) error {
 			return err
 		}
 		header := &zip.FileHeader{Name: name}
-		if header.SetMode(info.Mode()); entry.IsDir() {
+		header.SetMode(info.Mode())
+		if entry.IsDir() {
 			header.Name += "/"
 		}
 		w, err := zipper.CreateHeader(header)

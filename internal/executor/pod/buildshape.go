@@ -25,8 +25,8 @@ const (
 
 var fissionBuilder = regexp.MustCompile(`(?:^|/)fission/(?:python|node|go|php|ruby)-builder(?:-[\w.-]+)?(?:[:@].*)?$`)
 
-// Toolchain returns what builds an environment's source. What Fission's builders
-// make is for Fission's runtimes, so a built-in runtime has its own in their place.
+// Toolchain returns the toolchain that builds an environment's source. The output of Fission's builders suits only
+// Fission's runtimes, so for a built-in runtime the built-in toolchain replaces them.
 func (c *Config) Toolchain(env *fissionv1.Environment) (task.Toolchain, error) {
 	s, err := c.shapeOf(env, nil, plan.Instances{})
 	if err != nil {
@@ -41,7 +41,8 @@ func (c *Config) Toolchain(env *fissionv1.Environment) (task.Toolchain, error) {
 	case named != "":
 		return task.Toolchain{Kind: task.None, Language: named}, nil
 	}
-	return task.Toolchain{}, fmt.Errorf("the Environment %q has no builder; set its spec.builder.image, or send code that is ready to run as spec.deployment", env.Name)
+	return task.Toolchain{}, fmt.Errorf("the Environment %q has no builder; "+
+		"set its spec.builder.image, or send code that is ready to run as spec.deployment", env.Name)
 }
 
 // TaskUse implements [executor.TaskBackend].
@@ -56,20 +57,25 @@ func (c *Config) TaskUse(t task.Task) (quota.Use, error) {
 func (c *Config) taskShape(t task.Task) (*shape, error) {
 	env := t.Env
 	if env == nil {
-		env = &fissionv1.Environment{Spec: fissionv1.EnvironmentSpec{Runtime: fissionv1.Runtime{Image: c.Images[t.Toolchain.Language]}}}
+		env = &fissionv1.Environment{}
+		env.Spec.Runtime.Image = c.Images[t.Toolchain.Language]
 	}
 	spec, err := builderSpecOf(env.Spec.Builder)
 	if err != nil {
 		return nil, err
 	}
-	s := &shape{Spec: spec, Gated: true, Builder: t.Toolchain.Kind == task.Image, Labels: map[string]string{buildLabel: "true"}}
-	s.Task, s.ImageUser = true, s.Builder
+	s := &shape{
+		Spec: spec, Gated: true, Builder: t.Toolchain.Kind == task.Image, Labels: map[string]string{buildLabel: "true"},
+	}
+	s.Task = true
+	s.ImageUser = s.Builder
 	s.Spec.ServiceAccountName = rbac.BuilderAccount
-	s.Spec.ImagePullSecrets = append(s.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: env.Spec.ImagePullSecret})
+	addPullSecret(&s.Spec, env.Spec.ImagePullSecret)
 
 	// What a builder's container says of Fission's own server does not apply.
 	container := &s.Spec.Containers[0]
-	container.Name, container.Args, container.Ports, container.WorkingDir = builderContainer, nil, nil, ""
+	container.Name = builderContainer
+	container.Args, container.Ports, container.WorkingDir = nil, nil, ""
 	container.LivenessProbe, container.ReadinessProbe, container.StartupProbe = nil, nil, nil
 	if !s.Builder {
 		if err := c.forToolchain(s, env, t.Env != nil && t.Toolchain.Language == runtimes.PHP); err != nil {
@@ -78,12 +84,13 @@ func (c *Config) taskShape(t task.Task) (*shape, error) {
 	}
 	s.Agent = agentLimitsFor(executor.SizesOf(&t.Plan))
 	sized := *c
-	sized.Memory.Max, sized.Disk = max(t.Memory, c.Memory.Max), taskDisk
+	sized.Memory.Max = max(t.Memory, c.Memory.Max)
+	sized.Disk = taskDisk
 	sized.complete(s, executor.TaskSizes(t, useOf(c.agentResources(s.Agent))))
 	return s, nil
 }
 
-// forToolchain builds in the runtime's own image and on its kind of node, so that native code fits.
+// forToolchain makes s build in the runtime's own image and on its kind of node, so that native code fits the runtime.
 func (c *Config) forToolchain(s *shape, env *fissionv1.Environment, composer bool) error {
 	runtime, err := c.shapeOf(env, nil, plan.Instances{})
 	if err != nil {
@@ -92,13 +99,17 @@ func (c *Config) forToolchain(s *shape, env *fissionv1.Environment, composer boo
 	spec, container := &s.Spec, &s.Spec.Containers[0]
 	container.Image = runtime.Spec.Containers[0].Image
 	container.ImagePullPolicy = runtime.Spec.Containers[0].ImagePullPolicy
-	s.Gated = container.Image != c.Images[runtime.Language] || len(container.Env)+len(container.EnvFrom)+len(container.VolumeMounts) > 0
-	if composer { // its image has other extensions than the runtime's
+	customized := len(container.Env)+len(container.EnvFrom)+len(container.VolumeMounts) > 0
+	s.Gated = container.Image != c.Images[runtime.Language] || customized
+	if composer { // Composer's image has other PHP extensions than the runtime's
 		container.Image = c.ComposerImage
-		container.Env = append([]corev1.EnvVar{{Name: "COMPOSER_IGNORE_PLATFORM_REQ", Value: "ext-*"}}, container.Env...)
+		ignoreExtensions := corev1.EnvVar{Name: "COMPOSER_IGNORE_PLATFORM_REQ", Value: "ext-*"}
+		container.Env = append([]corev1.EnvVar{ignoreExtensions}, container.Env...)
 	}
 	if len(spec.NodeSelector)+len(spec.Tolerations) == 0 && spec.Affinity == nil {
-		spec.NodeSelector, spec.Tolerations, spec.Affinity = runtime.Spec.NodeSelector, runtime.Spec.Tolerations, runtime.Spec.Affinity
+		spec.NodeSelector = runtime.Spec.NodeSelector
+		spec.Tolerations = runtime.Spec.Tolerations
+		spec.Affinity = runtime.Spec.Affinity
 	}
 	for _, secret := range runtime.Spec.ImagePullSecrets {
 		if !slices.Contains(spec.ImagePullSecrets, secret) {

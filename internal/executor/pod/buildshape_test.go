@@ -42,7 +42,10 @@ func TestWhatBuildsAnEnvironment(t *testing.T) {
 		{false, "fission/node-env", "", "", task.None, false},
 	} {
 		b, env := newBackend(), environment(tt.runtime, nil, nil)
-		b.ForFissionImages, b.ComposerImage, b.Images[runtimes.PHP], env.Spec.Builder.Image = tt.forFission, "composer:2", "php:8", tt.builder
+		b.ForFissionImages = tt.forFission
+		b.ComposerImage = "composer:2"
+		b.Images[runtimes.PHP] = "php:8"
+		env.Spec.Builder.Image = tt.builder
 		if got, err := b.Toolchain(env); err != nil || got.Kind != tt.want {
 			t.Errorf("%+v: got %+v, %v", tt, got, err)
 		}
@@ -58,7 +61,8 @@ func TestWhatBuildsAnEnvironment(t *testing.T) {
 			t.Errorf("%+v: got the pod %+v", tt, pod.Spec)
 		}
 	}
-	if _, err := newBackend().Toolchain(environment("acme/runtime", nil, nil)); err == nil || !strings.Contains(err.Error(), "spec.builder.image") {
+	if _, err := newBackend().Toolchain(environment("acme/runtime", nil,
+		nil)); err == nil || !strings.Contains(err.Error(), "spec.builder.image") {
 		t.Errorf("an image with no builder gave %v", err)
 	}
 }
@@ -66,11 +70,13 @@ func TestWhatBuildsAnEnvironment(t *testing.T) {
 func TestABuildersPodspecIsChecked(t *testing.T) {
 	b, env := newBackend(), environment("acme/runtime", nil, nil)
 	env.Spec.Builder = fissionv1.Builder{
-		Image: "acme/builder", Container: raw(t, "securityContext: {privileged: true}"), PodSpec: raw(t, "{hostNetwork: true, containers: [{name: fetcher}]}"),
+		Image: "acme/builder", Container: raw(t, "securityContext: {privileged: true}"),
+		PodSpec: raw(t, "{hostNetwork: true, containers: [{name: fetcher}]}"),
 	}
 	_, err := b.buildPodOf(env)
 	for _, field := range []string{"container.securityContext.privileged", "podspec.hostNetwork", "podspec.containers[0]"} {
-		if want := "spec.builder." + field + " is not allowed"; err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(b.Assess(env).Message, want) {
+		if want := "spec.builder." + field +
+			" is not allowed"; err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(b.Assess(env).Message, want) {
 			t.Errorf("got %v and %+v, want %q", err, b.Assess(env), want)
 		}
 	}
@@ -78,11 +84,13 @@ func TestABuildersPodspecIsChecked(t *testing.T) {
 
 func TestABuiltInBuildRunsWhereItsFunctionsDo(t *testing.T) {
 	env := environment("python:3", raw(t, "env: [{name: FOR_FUNCTIONS, value: x}]"), raw(t, "nodeSelector: {arch: arm64}"))
-	env.Spec.ImagePullSecret, env.Spec.Builder.Container = "pull", raw(t, "{name: builder, image: other, envFrom: [{secretRef: {name: pip}}]}")
+	env.Spec.ImagePullSecret, env.Spec.Builder.Container = "pull", raw(t,
+		"{name: builder, image: other, envFrom: [{secretRef: {name: pip}}]}")
 	pod, err := newBackend().buildPodOf(env)
 	testenv.Must(t, err)
 	own := pod.Spec.Containers[0]
-	if pod.Spec.NodeSelector["arch"] != "arm64" || len(pod.Spec.ImagePullSecrets) != 1 || own.Image != "python:3" || len(own.EnvFrom) != 1 || strings.Contains(own.String(), "FOR_FUNCTIONS") {
+	if pod.Spec.NodeSelector["arch"] != "arm64" || len(pod.Spec.ImagePullSecrets) != 1 || own.Image != "python:3" ||
+		len(own.EnvFrom) != 1 || strings.Contains(own.String(), "FOR_FUNCTIONS") {
 		t.Errorf("got the pod %+v", pod.Spec)
 	}
 }

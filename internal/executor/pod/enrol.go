@@ -12,32 +12,35 @@ import (
 )
 
 const (
-	// schedulingPatience is how long a pod may lack a node before anyone is told. It
-	// stays pending after that, which is what makes an autoscaler add one.
-	schedulingPatience = 10 * time.Second
-	redialPeriod       = 20 * time.Millisecond
+	// schedulingTimeout is how long a pod may lack a node before that is reported. The pod stays pending after that,
+	// since a pending pod is what makes a cluster's autoscaler add a node.
+	schedulingTimeout = 10 * time.Second
+	// redialPeriod is the first wait between attempts to reach an agent. It doubles, up to a second.
+	redialPeriod = 20 * time.Millisecond
 )
 
-// enrol returns once a new pod's runtime is up.
+// enrol returns once a new pod's runtime is up. If probed is set, the pod must also be ready.
 //
 // It waits for the address in the pod's status even where the agent could be
 // reached sooner, since only from then on do the pod's network rules apply.
 func (i *instance) enrol(ctx context.Context, probed bool, delayed func(*lease.Error)) error {
 	starting, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(i.over, cancel)()
+	defer context.AfterFunc(i.podEnded, cancel)()
 	type outcome struct {
 		reply link.Reply
 		err   error
 	}
 	var answered chan outcome
 	var enrolled bool
-	var told string
+	var reported string
 	for began := time.Now(); ; {
 		pod := i.status()
 		if pod != nil {
-			if delay := delayOf(pod); delay != nil && delay.Reason != told && (delay.Reason != reasonUnschedulable || time.Since(began) >= schedulingPatience) {
-				told = delay.Reason
+			delay := delayOf(pod)
+			isNew := delay != nil && delay.Reason != reported
+			if isNew && (delay.Reason != reasonUnschedulable || time.Since(began) >= schedulingTimeout) {
+				reported = delay.Reason
 				delayed(delay)
 			}
 			if enrolled && (!probed || ready(pod)) {
@@ -46,9 +49,10 @@ func (i *instance) enrol(ctx context.Context, probed bool, delayed func(*lease.E
 		}
 		if answered == nil && pod != nil && pod.Status.PodIP != "" {
 			answered = make(chan outcome, 1)
-			i.connect(pod)
+			i.setClient(pod)
 			go func() {
-				reply, err := i.insist(starting, link.Request{Verb: link.Enrol, Record: i.backend.keys.sign(i.client.Endpoint.ID, i.record)})
+				signed := i.backend.keys.sign(i.client.Endpoint.ID, i.record)
+				reply, err := i.askUntilAnswered(starting, link.Request{Verb: link.Enrol, Record: signed})
 				answered <- outcome{reply, err}
 			}()
 		}
@@ -56,22 +60,23 @@ func (i *instance) enrol(ctx context.Context, probed bool, delayed func(*lease.E
 		case <-i.changed:
 		case <-time.After(time.Second):
 		case o := <-answered:
-			if enrolled = o.err == nil && o.reply.Error == ""; !enrolled {
-				return i.notStarted(ctx, o.reply, o.err)
+			enrolled = o.err == nil && o.reply.Error == ""
+			if !enrolled {
+				return i.startFailure(ctx, o.reply, o.err)
 			}
 		case <-starting.Done():
-			return i.notStarted(ctx, link.Reply{}, starting.Err())
+			return i.startFailure(ctx, link.Reply{}, starting.Err())
 		}
 	}
 }
 
-func (i *instance) connect(pod *corev1.Pod) {
+func (i *instance) setClient(pod *corev1.Pod) {
 	i.client = link.Client{Identity: i.backend.Identity, Endpoint: i.backend.keys.endpoint(pod)}
 }
 
-func (i *instance) notStarted(ctx context.Context, reply link.Reply, err error) error {
+func (i *instance) startFailure(ctx context.Context, reply link.Reply, err error) error {
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return tardinessOf(i.status(), i.record.traits)
+		return startTimeoutError(i.status(), i.record.traits)
 	}
 	return i.failure(ctx, reply, err, " while starting")
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
@@ -22,14 +23,14 @@ import (
 const (
 	// askTimeout bounds a request that the agent answers at once.
 	askTimeout = 5 * time.Second
-	// statusPatience is how long the kubelet may take to tell why a container ended.
-	statusPatience = 10 * time.Second
-	// lostPatience is how long an agent may be out of reach.
-	lostPatience = 15 * time.Second
-	// stopPatience is how long a deleted pod is waited for.
-	stopPatience = 20 * time.Second
-	// The seconds from a pod's deletion to its end, once its calls are over: for one that is
-	// killed, which is the least that a kubelet gives; for a function; and for a container function.
+	// statusTimeout is how long the kubelet may take to report why a container ended.
+	statusTimeout = 10 * time.Second
+	// unreachableTimeout is how long an agent may be unreachable before its instance is given up.
+	unreachableTimeout = 15 * time.Second
+	// stopTimeout is how long Stop waits for a deleted pod to be gone.
+	stopTimeout = 20 * time.Second
+	// These are the grace periods of a pod's deletion, in seconds. killGrace is for a pod that is killed, and is the
+	// least that a kubelet gives. The others are for a function and a container function whose calls are over.
 	killGrace      = 2
 	functionGrace  = int64((link.Linger + link.StopGrace) / time.Second)
 	containerGrace = int64(link.Linger/time.Second) + 10
@@ -39,44 +40,49 @@ const (
 type instance struct {
 	backend *Backend
 	key     types.NamespacedName
-	// tenant is the UID of its namespace, or of its claimant's.
+	// tenant is the UID of the tenant's namespace. For a standby pod it is set when the pod is assigned.
 	tenant types.UID
-	// claimant is the tenant that a standby pod has been assigned to, under the backend's lock.
-	claimant string
-	// orphanOf is its key in the backend's orphans, under the backend's lock.
+	// assignedTo names the tenant that a standby pod has been assigned to. Backend.mu guards it.
+	assignedTo string
+	// orphanOf is the instance's key in Backend.orphans. Backend.mu guards it.
 	orphanOf string
-	// log is set once it has a function.
+	// log is set once the instance has a function.
 	log atomic.Pointer[podLog]
-	// client is set by enrolment, and record by that and by the load.
+	// client is set once the pod has an address. record is set at the start, and the load adds its labels.
 	client link.Client
 	record record
 
-	// life ends when it takes no more calls; ending is set before.
-	life   context.Context
-	end    context.CancelFunc
-	ending *lease.Error
-	// over ends when its status shows that it has ended, or is being deleted.
-	over    context.Context
-	setOver context.CancelFunc
-	// changed is rung by the watch, and gone is closed when the pod is.
+	// life ends when the instance takes no more calls. exitReason is set before that.
+	life       context.Context
+	end        context.CancelFunc
+	exitReason *lease.Error
+	// podEnded ends when the pod's status shows that it has ended or is being deleted, or when the backend stops.
+	podEnded    context.Context
+	setPodEnded context.CancelFunc
+	// changed is signalled at each event of the watch. gone is closed when the pod no longer exists.
 	changed, gone chan struct{}
-	checking      atomic.Bool
-	// terminated is set if its deletion should leave it a grace period.
+	// checking is set while a Check runs.
+	checking atomic.Bool
+	// terminated is set if the pod's deletion should leave the function a grace period.
 	terminated atomic.Bool
-	// began is when the pod was made.
-	began time.Time
+	// createdAt is when the pod was made.
+	createdAt time.Time
 
+	// mu guards the fields below, and the write of exitReason.
 	mu  sync.Mutex
 	uid types.UID
-	// pod is the last that the watch showed, and vanished is set once it shows none.
-	pod                *corev1.Pod
+	// pod is the last state that the watch reported.
+	pod *corev1.Pod
+	// vanished is set once the watch no longer has the pod, and deleting once Stop has asked for its deletion.
 	vanished, deleting bool
 }
 
 func newInstance(b *Backend, key types.NamespacedName) *instance {
-	i := &instance{backend: b, key: key, began: time.Now(), changed: make(chan struct{}, 1), gone: make(chan struct{})}
+	i := &instance{
+		backend: b, key: key, createdAt: time.Now(), changed: make(chan struct{}, 1), gone: make(chan struct{}),
+	}
 	i.life, i.end = context.WithCancel(context.Background())
-	i.over, i.setOver = context.WithCancel(b.life)
+	i.podEnded, i.setPodEnded = context.WithCancel(b.life)
 	return i
 }
 
@@ -87,7 +93,8 @@ func (i *instance) object() *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: i.key.Namespace, Name: i.key.Name}}
 }
 
-func (i *instance) created(uid types.UID) {
+// setUID records the UID of the pod that was created, and drops the state of any earlier pod of the same name.
+func (i *instance) setUID(uid types.UID) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	i.uid = uid
@@ -96,11 +103,13 @@ func (i *instance) created(uid types.UID) {
 	}
 }
 
-// observe takes what the watch shows under the pod's name, which may be nil.
+// observe takes the pod that the watch has under the instance's name, or nil if it has none.
 func (i *instance) observe(pod *corev1.Pod) {
 	i.mu.Lock()
 	vanished := pod == nil || (i.uid != "" && pod.UID != i.uid)
-	if i.vanished = i.vanished || vanished; !vanished {
+	if vanished {
+		i.vanished = true
+	} else {
 		i.pod = pod
 	}
 	deleted := i.deleting && i.pod != nil && i.pod.DeletionTimestamp != nil
@@ -108,16 +117,13 @@ func (i *instance) observe(pod *corev1.Pod) {
 	switch {
 	case vanished && deleted:
 		i.backend.forget(i)
-	case vanished: // it may only have lost its label, and with that its network rules
+	case vanished: // the pod may only have lost its label, and with that its network rules
 		go i.Stop()
 	}
-	if vanished || pod.DeletionTimestamp != nil || endingOf(pod, traits{}) != nil {
-		i.setOver()
+	if vanished || pod.DeletionTimestamp != nil || exitReasonOf(pod, traits{}) != nil {
+		i.setPodEnded()
 	}
-	select {
-	case i.changed <- struct{}{}:
-	default:
-	}
+	lifecycle.Notify(i.changed)
 }
 
 func (i *instance) status() *corev1.Pod {
@@ -126,77 +132,75 @@ func (i *instance) status() *corev1.Pod {
 	return i.pod
 }
 
-func (i *instance) finish(ending *lease.Error) {
+// finish ends the instance's life. Only the first call's reason counts.
+func (i *instance) finish(reason *lease.Error) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if i.life.Err() == nil {
-		i.ending = ending
+		i.exitReason = reason
 		i.end()
 	}
 }
 
-// ask gives up when the pod's status shows that it has ended.
-func (i *instance) ask(ctx context.Context, request link.Request, content io.Reader, result io.Writer) (link.Reply, error) {
+// ask makes one request to the agent, and gives up when the pod's status shows that the pod has ended.
+func (i *instance) ask(
+	ctx context.Context, request link.Request, content io.Reader, result io.Writer,
+) (link.Reply, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(i.over, cancel)()
+	defer context.AfterFunc(i.podEnded, cancel)()
 	return i.client.Send(ctx, request, content, result)
 }
 
-// follow ends the instance when its agent takes no more calls.
-func (i *instance) follow() {
+// watchAgent ends the instance when its agent takes no more calls, stays unreachable, or its pod ends.
+func (i *instance) watchAgent() {
 	var lostAt time.Time
-	for i.over.Err() == nil {
+	for i.podEnded.Err() == nil {
 		began := time.Now()
 		reply, err := i.ask(i.life, link.Request{Verb: link.Follow}, nil, nil)
 		if err == nil || i.life.Err() != nil {
-			i.finish(i.endingIn(reply))
+			i.finish(i.exitReasonFromReply(reply))
 			return
 		}
-		if lostAt.IsZero() || time.Since(began) > lostPatience {
+		if lostAt.IsZero() || time.Since(began) > unreachableTimeout {
 			lostAt = time.Now()
-		} else if time.Since(lostAt) > lostPatience {
-			i.finish(outOfReach(err))
+		} else if time.Since(lostAt) > unreachableTimeout {
+			i.finish(unreachable(err))
 			return
 		}
-		pause(i.over, 250*time.Millisecond)
+		lifecycle.Sleep(i.podEnded, 250*time.Millisecond)
 	}
 	if i.backend.life.Err() == nil {
-		i.finish(i.endingInStatus())
+		i.finish(i.exitReasonFromStatus())
 	}
 }
 
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-}
-
-// endingIn returns why the runtime ended by itself, or nil if it has not.
-func (i *instance) endingIn(reply link.Reply) *lease.Error {
+// exitReasonFromReply returns why the runtime ended by itself, or nil if it has not. If the agent does not know why, it
+// waits for the pod's status.
+func (i *instance) exitReasonFromReply(reply link.Reply) *lease.Error {
 	switch {
 	case reply.Ending != nil:
-		return explain(reply.Ending, i.record.traits)
+		return exitReasonFromReport(reply.Ending, i.record.traits)
 	case !reply.Lost:
 		return nil
 	}
-	pause(i.over, statusPatience)
-	if i.over.Err() != nil {
-		return i.endingInStatus()
+	lifecycle.Sleep(i.podEnded, statusTimeout)
+	if i.podEnded.Err() != nil {
+		return i.exitReasonFromStatus()
 	}
 	return &lease.Error{Reason: "InstanceEnded", Public: "the function stopped taking calls"}
 }
 
-// endingInStatus is nil for a pod that someone has deleted.
-func (i *instance) endingInStatus() *lease.Error {
+// exitReasonFromStatus returns why the pod has ended. It is nil for a pod that still runs, or that someone has deleted.
+func (i *instance) exitReasonFromStatus() *lease.Error {
 	if pod := i.status(); pod != nil && pod.DeletionTimestamp == nil {
-		return endingOf(pod, i.record.traits)
+		return exitReasonOf(pod, i.record.traits)
 	}
 	return nil
 }
 
-// failure returns the best account of a request that failed, or was refused.
+// failure returns the most telling error for a request that failed or was refused. while names the phase, and is
+// appended to the public message.
 func (i *instance) failure(ctx context.Context, reply link.Reply, err error, while string) error {
 	if reply.Refused {
 		return &lease.Error{Reason: "LoadFailed", Detail: reply.Error}
@@ -205,19 +209,19 @@ func (i *instance) failure(ctx context.Context, reply link.Reply, err error, whi
 		return ctx.Err()
 	}
 	if reply.Ending == nil {
-		pause(i.over, statusPatience)
+		lifecycle.Sleep(i.podEnded, statusTimeout)
 	}
-	ending := i.endingInStatus()
+	reason := i.exitReasonFromStatus()
 	if reply.Ending != nil {
-		ending = explain(reply.Ending, i.record.traits)
+		reason = exitReasonFromReport(reply.Ending, i.record.traits)
 	}
-	if ending != nil && ending.Public == notStarted {
+	if reason != nil && reason.Public == notStarted {
 		while = ""
 	}
 	switch {
-	case ending != nil:
-		return &lease.Error{Reason: "LoadFailed", Public: ending.Public + while, Detail: ending.Detail}
-	case i.over.Err() != nil:
+	case reason != nil:
+		return &lease.Error{Reason: "LoadFailed", Public: reason.Public + while, Detail: reason.Detail}
+	case i.podEnded.Err() != nil:
 		return executor.ErrInterrupted
 	case err != nil:
 		return fmt.Errorf("reach the function's pod: %w", err)
@@ -231,35 +235,36 @@ func (i *instance) Specializes() bool { return i.record.Version > 0 }
 
 func (i *instance) Done() <-chan struct{} { return i.life.Done() }
 
-func (i *instance) Ending() *lease.Error { return i.ending }
+func (i *instance) Ending() *lease.Error { return i.exitReason }
 
-// Close leaves it to follow to end the instance, since that knows of a crash that came first.
+// Close stops the agent from admitting calls. If the agent answers, watchAgent ends the instance, since it learns of a
+// crash that came first.
 func (i *instance) Close() bool {
 	if closed, _ := i.CloseIfIdle(0); closed {
 		return true
 	}
-	i.finish(i.endingInStatus()) // and so its pod is deleted
-	return i.shut()
+	i.finish(i.exitReasonFromStatus()) // this makes the executor delete the pod
+	return i.closeAgent()
 }
 
-// shut asks the agent to take no more calls, until it has agreed or its pod has ended. It reports
-// false if the backend has let go first.
+// closeAgent asks the agent to take no more calls, until it has agreed or its pod has ended. It reports
+// false if the backend stops first.
 //
-// Neither silence nor a deletion that has only begun will do, since a router may still reach the pod.
-func (i *instance) shut() bool {
+// It is not enough that the agent is silent or that the deletion has begun, since a router may still reach the pod.
+func (i *instance) closeAgent() bool {
 	life := i.backend.life
 	for wait := redialPeriod; !i.hasEnded(); wait = min(2*wait, time.Second) {
 		if life.Err() != nil {
 			return false
 		}
-		// Each try has a new connection, since one whose first packets were lost takes ever longer.
+		// Each attempt has a new connection, since TCP backs off ever longer once its first packets are lost.
 		try, cancel := context.WithTimeout(life, askTimeout/2)
 		reply, err := i.client.Ask(try, link.Request{Verb: link.Close})
 		cancel()
 		if err == nil && reply.Closed {
 			break
 		}
-		pause(life, wait)
+		lifecycle.Sleep(life, wait)
 	}
 	return true
 }
@@ -271,14 +276,14 @@ func (i *instance) hasEnded() bool {
 		return true
 	default:
 		pod := i.status()
-		return pod != nil && endingOf(pod, traits{}) != nil
+		return pod != nil && exitReasonOf(pod, traits{}) != nil
 	}
 }
 
 func (i *instance) CloseIfIdle(idle time.Duration) (closed bool, unused time.Duration) {
 	ctx, cancel := context.WithTimeout(i.backend.life, askTimeout)
 	defer cancel()
-	reply, _ := i.client.Ask(ctx, link.Request{Verb: link.Close, Idle: idle}) // follow deals with an agent that is out of reach
+	reply, _ := i.client.Ask(ctx, link.Request{Verb: link.Close, Idle: idle}) // watchAgent handles an unreachable agent
 	return reply.Closed, min(max(reply.Unused, 0), idle)
 }
 
@@ -288,31 +293,31 @@ func (i *instance) Check() {
 	}
 	go func() {
 		defer i.checking.Store(false)
-		if _, err := i.state(i.life); err != nil && i.backend.life.Err() == nil && i.over.Err() == nil {
-			i.finish(outOfReach(err))
+		if _, err := i.state(i.life); err != nil && i.backend.life.Err() == nil && i.podEnded.Err() == nil {
+			i.finish(unreachable(err))
 		}
 	}()
 }
 
-func outOfReach(err error) *lease.Error {
+func unreachable(err error) *lease.Error {
 	return &lease.Error{Reason: "InstanceEnded", Public: "the function's pod is out of reach", Detail: err.Error()}
 }
 
-// state asks for as long as askTimeout.
+// state asks the agent for its state, and retries for up to askTimeout.
 func (i *instance) state(ctx context.Context) (link.Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	return i.insist(ctx, link.Request{Verb: link.State})
+	return i.askUntilAnswered(ctx, link.Request{Verb: link.State})
 }
 
-// insist tries until the agent answers.
-func (i *instance) insist(ctx context.Context, request link.Request) (link.Reply, error) {
+// askUntilAnswered repeats a request until the agent answers or ctx ends.
+func (i *instance) askUntilAnswered(ctx context.Context, request link.Request) (link.Reply, error) {
 	for wait := redialPeriod; ; wait = min(2*wait, time.Second) {
 		reply, err := i.client.Ask(ctx, request)
 		if err == nil || ctx.Err() != nil {
 			return reply, err
 		}
-		pause(ctx, wait)
+		lifecycle.Sleep(ctx, wait)
 	}
 }
 
@@ -324,11 +329,11 @@ func (i *instance) Drain(ctx context.Context) *lease.Error {
 	defer cancel()
 	defer context.AfterFunc(i.backend.life, cancel)()
 	reply, _ := i.client.Ask(ctx, link.Request{Verb: link.Drain})
-	ending := i.endingIn(reply)
-	if ending != nil {
-		i.log.Load().failed(ending)
+	reason := i.exitReasonFromReply(reply)
+	if reason != nil {
+		i.log.Load().failed(reason)
 	}
-	return ending
+	return reason
 }
 
 func (i *instance) Terminate() { i.terminated.Store(true) }
@@ -336,13 +341,13 @@ func (i *instance) Terminate() { i.terminated.Store(true) }
 func (i *instance) Stop() {
 	i.finish(nil)
 	if l := i.log.Load(); l != nil {
-		if i.ending != nil {
-			l.failed(i.ending)
+		if i.exitReason != nil {
+			l.failed(i.exitReason)
 		}
 		if _, _, vanished := i.deletion(); vanished {
-			l.setSafe() // it may be outside its network rules, so it must go at once
+			l.allowDelete() // the pod may be outside its network rules, so it must be deleted at once
 		}
-		l.settle()
+		l.prepareDelete()
 	}
 	i.mu.Lock()
 	i.deleting = true
@@ -352,7 +357,7 @@ func (i *instance) Stop() {
 	select {
 	case <-i.gone:
 	case <-i.backend.life.Done():
-	case <-time.After(stopPatience):
+	case <-time.After(stopTimeout):
 	}
 }
 
@@ -368,6 +373,7 @@ func (i *instance) abortIfTerminating() {
 	_, _ = i.client.Ask(ctx, link.Request{Verb: link.Abort}) // without an answer, the pod ends with its grace period
 }
 
+// deletion returns the UID and the grace period with which to delete the pod, and whether the watch has lost it.
 func (i *instance) deletion() (uid types.UID, grace int64, vanished bool) {
 	i.mu.Lock()
 	defer i.mu.Unlock()

@@ -19,10 +19,10 @@ import (
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
-// sealAnnotation shows that Tenon made a pod of that name.
+// sealAnnotation holds a MAC of the pod's namespace and name, which proves that Tenon made a pod of that name.
 const sealAnnotation = "tenon.dev/seal"
 
-// keys derives all that is particular to a pod from the installation's key, so that nothing need be stored.
+// keys is the installation's key. Every secret of a pod is derived from it, so that none need be stored.
 type keys []byte
 
 func (k keys) derive(purpose, subject string) []byte {
@@ -52,8 +52,10 @@ func (k keys) endpoint(pod *corev1.Pod) link.Endpoint {
 	}
 }
 
-// record is what an agent keeps for the controller. It is signed for one pod's
-// UID, so a copy of a pod, down to its name and key, cannot show one.
+// record describes an instance. The agent stores it, and the next controller reads it to adopt the pod. It is signed
+// for one pod's UID, so a copy of a pod cannot present it, even with the same name and key.
+//
+// It is encoded by the Go names of its fields, and crosses releases.
 type record struct {
 	traits
 	Template           string

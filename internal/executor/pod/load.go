@@ -19,7 +19,7 @@ import (
 )
 
 func (i *instance) Load(ctx context.Context, p executor.Payload) error {
-	log := i.keepLog(p.Function.UID, i.record.traits, false)
+	log := i.startLog(p.Function.UID, i.record.traits, false)
 	log.running.Store(true)
 	defer log.endLoading()
 	err := i.load(ctx, p, log)
@@ -29,7 +29,9 @@ func (i *instance) Load(ctx context.Context, p executor.Payload) error {
 
 func (i *instance) load(ctx context.Context, p executor.Payload, log *podLog) error {
 	r := i.record
-	r.Function, r.Revision, r.Settings = p.Function.UID, p.Revision, p.Settings()
+	r.Function = p.Function.UID
+	r.Revision = p.Revision
+	r.Settings = p.Settings()
 	r.CallTimeout = p.Function.Spec.CallTimeout()
 	r.Labels = podmeta.FunctionLabels(p.Function)
 	r.Labels[podmeta.RevisionLabel] = p.Revision
@@ -41,14 +43,15 @@ func (i *instance) load(ctx context.Context, p executor.Payload, log *podLog) er
 			return err
 		}
 		defer archive.Close()
-		content, request.Code = archive, codeOf(p, r.traits)
+		content = archive
+		request.Code = codeOf(p, r.traits)
 	}
 	reply, err := i.ask(ctx, request, content, nil)
 	if reply.Refused {
-		log.failed(errors.New(reply.Error)) // before the output is added, which the log has
+		log.failed(errors.New(reply.Error)) // without the output that is added below, since the log has that
 	}
 	if containers := i.status().Status.ContainerStatuses; reply.Refused && i.Specializes() && len(containers) == 1 {
-		// Some runtimes say what is wrong with the code only there.
+		// Some runtimes say what is wrong with the code only in their output.
 		reply.Error = strings.TrimSpace(reply.Error + "\n\n" + i.backend.LogTail(ctx, i.key, containers[0].Name))
 	}
 	if err != nil || reply.Error != "" {
@@ -60,7 +63,9 @@ func (i *instance) load(ctx context.Context, p executor.Payload, log *podLog) er
 }
 
 func codeOf(p executor.Payload, t traits) *link.Code {
-	c := &link.Code{Size: p.Code.Size, Layout: p.Layout, Name: "deployarchive", Entrypoint: p.Entrypoint, Files: p.Files}
+	c := &link.Code{
+		Size: p.Code.Size, Layout: p.Layout, Name: "deployarchive", Entrypoint: p.Entrypoint, Files: p.Files,
+	}
 	switch {
 	case t.Language == runtimes.Go:
 		c.Env = map[string]string{"GOMEMLIMIT": fmt.Sprint(t.Memory * 7 / 8)}

@@ -45,7 +45,11 @@ func newLoggedPod(t *testing.T) *loggedPod {
 	p := &loggedPod{t: t, asked: make(chan *corev1.PodLogOptions, 1), answers: make(chan string)}
 	b := &Backend{Options: Options{Log: log, Logs: Logs{Store: store, Open: p.open}}, life: t.Context(), followed: map[string]int{}}
 	p.instance = newInstance(b, types.NamespacedName{Namespace: "acme", Name: "pod"})
-	p.tenant, p.pod = "tenant", &corev1.Pod{Status: corev1.PodStatus{HostIP: loggedNode, ContainerStatuses: []corev1.ContainerStatus{{Name: agentContainer}, {Name: "runtime"}}}}
+	p.tenant, p.pod = "tenant", &corev1.Pod{
+		Status: corev1.PodStatus{
+			HostIP: loggedNode, ContainerStatuses: []corev1.ContainerStatus{{Name: agentContainer}, {Name: "runtime"}},
+		},
+	}
 	return p
 }
 
@@ -78,7 +82,7 @@ func (p *loggedPod) await(limit int, want string) {
 func TestOnAFullNodeALogIsPolledAndFollowedOnlyAtTheEnd(t *testing.T) {
 	p := newLoggedPod(t)
 	p.backend.followed[loggedNode] = followedPerNode
-	l := p.keepLog("f", traits{}, false)
+	l := p.startLog("f", traits{}, false)
 	l.endLoading()
 	if first := <-p.asked; first.Follow || first.Container != "runtime" || first.SinceTime != nil {
 		t.Errorf("the first request is %v", first)
@@ -87,19 +91,19 @@ func TestOnAFullNodeALogIsPolledAndFollowedOnlyAtTheEnd(t *testing.T) {
 	l.failed(errors.New("a later failure"))
 	l.endServing()
 	p.answers <- stamped(1, "one\n") + stamped(2, "tw")
-	if last := <-p.asked; !last.Follow || last.SinceTime == nil || l.unsafe.Err() != nil {
-		t.Errorf("the last request is %v, and before its answer the pod's deletion waits: %t", last, l.unsafe.Err() == nil)
+	if last := <-p.asked; !last.Follow || last.SinceTime == nil || l.protecting.Err() != nil {
+		t.Errorf("the last request is %v, and before its answer the pod's deletion waits: %t", last, l.protecting.Err() == nil)
 	}
-	p.setOver()
+	p.setPodEnded()
 	p.answers <- stamped(1, "one\n") + stamped(2, "two")
 	p.await(0, "stdout:one|stdout:two")
-	l.settle()
+	l.prepareDelete()
 	p.await(0, "stdout:one|stdout:two|system:the function crashed")
 }
 
 func TestAFloodIsTakenUpAgainAtItsEnd(t *testing.T) {
 	p := newLoggedPod(t)
-	l := p.keepLog("f", traits{}, false)
+	l := p.startLog("f", traits{}, false)
 	l.endServing() // or it would rest
 	<-p.asked
 	p.answers <- strings.Repeat(stamped(1, strings.Repeat("x", 8000)+"\n"), 1000)
@@ -107,7 +111,7 @@ func TestAFloodIsTakenUpAgainAtItsEnd(t *testing.T) {
 		t.Errorf("the request after a flood is %v", again)
 	}
 	p.await(1, "system:"+floodNote)
-	p.setOver()
+	p.setPodEnded()
 	p.answers <- stamped(5000, "calm\n")
 	p.await(2, "system:"+floodNote+"|stdout:calm")
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"path"
+	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,11 +28,12 @@ const (
 	nonRoot        = 65532
 	// codeDisk holds the largest archive, packed and unpacked.
 	codeDisk = "2Gi"
-	// awaitLauncher is for the rare start at which the agent has not written it yet.
+	// awaitLauncher is a script that waits for the launcher and runs it. Now and then the runtime's container starts
+	// before the agent has written the launcher.
 	awaitLauncher = `until [ -x "$0" ]; do sleep 0.02 2>/dev/null || sleep 1; done; exec "$0" "$1"`
 )
 
-// manifest returns the pod of an instance. It uses up s.
+// manifest returns the pod of an instance. The pod shares memory with s, which must not be used again.
 //
 // The agent and the runtime are two ordinary containers, which the kubelet starts
 // in one go; an init container would add a second to every start. Only a gated
@@ -48,35 +50,46 @@ func (b *Backend) manifest(key types.NamespacedName, s *shape) *corev1.Pod {
 	maps.Copy(pod.Labels, s.Labels)
 	maps.Copy(pod.Annotations, s.Annotations)
 
-	spec, agent, runtime := &pod.Spec, b.agent(key, s), s.Spec.Containers[0]
+	spec := &pod.Spec
+	agent := b.agentContainer(key, s)
+	runtime := s.Spec.Containers[0]
 	spec.ServiceAccountName = cmp.Or(spec.ServiceAccountName, rbac.FetcherAccount)
-	spec.RestartPolicy, spec.AutomountServiceAccountToken, spec.EnableServiceLinks = corev1.RestartPolicyNever, new(false), new(false)
+	spec.RestartPolicy = corev1.RestartPolicyNever
+	spec.AutomountServiceAccountToken = new(false)
+	spec.EnableServiceLinks = new(false)
 	for _, name := range b.PullSecrets {
-		spec.ImagePullSecrets = append(spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
+		addPullSecret(spec, name)
 	}
 	if b.RouterIP != nil && b.RouterIP() != "" {
-		spec.HostAliases = []corev1.HostAlias{{IP: b.RouterIP(), Hostnames: []string{"router.fission", "router.fission.svc", "router.fission.svc.cluster.local"}}}
+		names := []string{"router.fission", "router.fission.svc", "router.fission.svc.cluster.local"}
+		spec.HostAliases = []corev1.HostAlias{{IP: b.RouterIP(), Hostnames: names}}
 	}
 	confine(spec, &runtime, s)
-	b.share(spec, &agent, &runtime, s)
+	b.addSharedVolumes(spec, &agent, &runtime, s)
 	runtime.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
 	if s.Launched() {
-		b.launch(&runtime, s)
+		b.useLauncher(&runtime, s)
 	}
-	if spec.Containers = []corev1.Container{agent, runtime}; s.Gated {
-		b.gate(key, &agent, &runtime)
-		spec.InitContainers, spec.Containers = []corev1.Container{agent}, []corev1.Container{runtime}
+	if s.Gated {
+		b.gateRuntime(key, &agent, &runtime)
+		spec.InitContainers = []corev1.Container{agent}
+		spec.Containers = []corev1.Container{runtime}
+	} else {
+		spec.Containers = []corev1.Container{agent, runtime}
 	}
 	return pod
 }
 
-func (b *Backend) agent(key types.NamespacedName, s *shape) corev1.Container {
-	config, _ := json.Marshal(link.Config{CA: b.Identity.CA, Seed: b.keys.seed(key), Hook: b.keys.hook(key), Runtime: s.Runtime}) // plain data
+func (b *Backend) agentContainer(key types.NamespacedName, s *shape) corev1.Container {
+	settings := link.Config{CA: b.Identity.CA, Seed: b.keys.seed(key), Hook: b.keys.hook(key), Runtime: s.Runtime}
+	config, _ := json.Marshal(settings) // plain data
+	podUID := &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}}
 	agent := corev1.Container{
-		Name: agentContainer, Image: b.AgentImage, ImagePullPolicy: corev1.PullIfNotPresent, Command: []string{agentProgram},
+		Name: agentContainer, Image: b.AgentImage, ImagePullPolicy: corev1.PullIfNotPresent,
+		Command: []string{agentProgram},
 		Env: []corev1.EnvVar{
 			{Name: podnames.AgentConfigVariable, Value: string(config)},
-			{Name: link.PodVariable, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}}},
+			{Name: link.PodVariable, ValueFrom: podUID},
 		},
 		Resources: b.agentResources(s.Agent),
 		SecurityContext: &corev1.SecurityContext{
@@ -92,18 +105,23 @@ func (b *Backend) agent(key types.NamespacedName, s *shape) corev1.Container {
 	return agent
 }
 
-// confine meets the level "restricted", unless the podspec asks for root. That meets "baseline".
+// confine sets the security contexts. The pod meets the Pod Security level "restricted", or "baseline" if its podspec
+// asks for root.
 func confine(spec *corev1.PodSpec, runtime *corev1.Container, s *shape) {
 	spec.SecurityContext = cmp.Or(spec.SecurityContext, &corev1.PodSecurityContext{})
 	runtime.SecurityContext = cmp.Or(runtime.SecurityContext, &corev1.SecurityContext{})
 	pod, own := spec.SecurityContext, runtime.SecurityContext
 	pod.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}
-	if own.RunAsUser = cmp.Or(own.RunAsUser, pod.RunAsUser); !s.ImageUser {
+	own.RunAsUser = cmp.Or(own.RunAsUser, pod.RunAsUser)
+	if !s.ImageUser {
 		own.RunAsUser = cmp.Or(own.RunAsUser, new(int64(nonRoot)))
 	}
 	own.RunAsGroup = cmp.Or(own.RunAsGroup, pod.RunAsGroup, own.RunAsUser)
-	own.RunAsNonRoot, own.AllowPrivilegeEscalation, own.SeccompProfile = new(own.RunAsUser != nil && *own.RunAsUser != 0), new(false), nil
-	if own.Capabilities = cmp.Or(own.Capabilities, &corev1.Capabilities{}); *own.RunAsNonRoot {
+	own.RunAsNonRoot = new(own.RunAsUser != nil && *own.RunAsUser != 0)
+	own.AllowPrivilegeEscalation = new(false)
+	own.SeccompProfile = nil
+	own.Capabilities = cmp.Or(own.Capabilities, &corev1.Capabilities{})
+	if *own.RunAsNonRoot {
 		own.Capabilities.Drop = []corev1.Capability{"ALL"}
 	} else { // the router knows a tenant by its address, which raw sockets could forge
 		own.Capabilities.Drop = append(own.Capabilities.Drop, "NET_RAW")
@@ -115,11 +133,12 @@ func confine(spec *corev1.PodSpec, runtime *corev1.Container, s *shape) {
 	}
 }
 
-// share adds the directories through which code and files reach the runtime.
-func (b *Backend) share(spec *corev1.PodSpec, agent, runtime *corev1.Container, s *shape) {
+// addSharedVolumes adds the directories through which code and files reach the runtime.
+func (b *Backend) addSharedVolumes(spec *corev1.PodSpec, agent, runtime *corev1.Container, s *shape) {
 	add := func(dir string, source corev1.EmptyDirVolumeSource, readOnly bool, writer *corev1.Container) {
 		mount := corev1.VolumeMount{Name: "tenon-" + path.Base(dir), MountPath: dir}
-		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: mount.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &source}})
+		volume := corev1.Volume{Name: mount.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &source}}
+		spec.Volumes = append(spec.Volumes, volume)
 		if writer != nil {
 			writer.VolumeMounts = append(writer.VolumeMounts, mount)
 		}
@@ -129,7 +148,8 @@ func (b *Backend) share(spec *corev1.PodSpec, agent, runtime *corev1.Container, 
 	if !s.Launched() && s.Version == 0 {
 		return
 	}
-	add(link.CodeDir, corev1.EmptyDirVolumeSource{SizeLimit: new(resource.MustParse(codeDisk))}, s.Language != "", agent)
+	code := corev1.EmptyDirVolumeSource{SizeLimit: new(resource.MustParse(codeDisk))}
+	add(link.CodeDir, code, s.Language != "", agent)
 	add(link.SecretsDir, corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}, true, agent)
 	add(link.ConfigsDir, corev1.EmptyDirVolumeSource{}, true, agent)
 	if !s.Launched() {
@@ -139,7 +159,7 @@ func (b *Backend) share(spec *corev1.PodSpec, agent, runtime *corev1.Container, 
 	disk := b.Disk
 	if s.Task {
 		disk = taskDisk
-		add(link.TaskDir, corev1.EmptyDirVolumeSource{SizeLimit: resource.NewQuantity(disk, resource.BinarySI)}, false, nil)
+		add(link.TaskDir, corev1.EmptyDirVolumeSource{SizeLimit: new(bytesOf(disk))}, false, nil)
 	}
 	if !s.builtIn() {
 		return
@@ -149,23 +169,25 @@ func (b *Backend) share(spec *corev1.PodSpec, agent, runtime *corev1.Container, 
 			return
 		}
 	}
-	tmp := corev1.EmptyDirVolumeSource{SizeLimit: resource.NewQuantity(disk, resource.BinarySI)}
+	tmp := corev1.EmptyDirVolumeSource{SizeLimit: new(bytesOf(disk))}
 	if !s.Task {
 		tmp.Medium = corev1.StorageMediumMemory // so that it counts towards the container's limit
 	}
 	add("/tmp", tmp, false, nil)
 }
 
-// launch starts a built-in runtime or a task. A Go function is static, and needs nothing of its language's image.
-func (b *Backend) launch(runtime *corev1.Container, s *shape) {
-	if s.Builder { // it is gated, so the launcher is there, and the image needs no shell
+// useLauncher makes the runtime's container start with the launcher, for a built-in runtime or a task. A Go function is
+// a static binary that needs nothing of its language's image, so it runs in the agent's image.
+func (b *Backend) useLauncher(runtime *corev1.Container, s *shape) {
+	if s.Builder { // the pod is gated, so the launcher is already written, and the image needs no shell
 		runtime.Command = []string{link.Launcher, link.LaunchArgument}
 		if *runtime.SecurityContext.RunAsNonRoot {
 			runtime.Env = append([]corev1.EnvVar{{Name: "HOME", Value: "/tmp"}}, runtime.Env...)
 		}
 		return
 	}
-	runtime.Env = append([]corev1.EnvVar{{Name: "HOME", Value: "/tmp"}, {Name: "TMPDIR", Value: "/tmp"}}, runtime.Env...)
+	dirs := []corev1.EnvVar{{Name: "HOME", Value: "/tmp"}, {Name: "TMPDIR", Value: "/tmp"}}
+	runtime.Env = slices.Concat(dirs, runtime.Env)
 	runtime.Command = []string{"/bin/sh", "-c", awaitLauncher, link.Launcher, link.LaunchArgument}
 	if s.Language == runtimes.Go {
 		runtime.Image, runtime.ImagePullPolicy = b.AgentImage, corev1.PullIfNotPresent
@@ -173,10 +195,10 @@ func (b *Backend) launch(runtime *corev1.Container, s *shape) {
 	}
 }
 
-// gate starts the runtime only once the controller has seen the pod's address, as
-// whatever enforces NetworkPolicy then has. It also keeps the signal to stop from
-// the runtime until its calls are over.
-func (b *Backend) gate(key types.NamespacedName, agent, runtime *corev1.Container) {
+// gateRuntime makes the agent a sidecar whose startup probe holds the runtime back until the controller has seen the
+// pod's address. By then, whatever enforces NetworkPolicy has seen it too. It also adds a preStop hook, which delays
+// the runtime's SIGTERM until its calls are over.
+func (b *Backend) gateRuntime(key types.NamespacedName, agent, runtime *corev1.Container) {
 	hook := func(path string) *corev1.HTTPGetAction {
 		return &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt32(link.HookPort)}
 	}

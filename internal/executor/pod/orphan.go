@@ -16,27 +16,28 @@ const anyTenant = ""
 
 // orphan is what is known of a pod that an earlier leader made, and that routers may still send calls to.
 type orphan struct {
-	// function is blank if it may run any of its tenant's.
+	// function is empty if the pod may run any function of its tenant.
 	function types.UID
 	// until is set for a pod of anyTenant, so that a lost node does not hold up every tenant for good.
 	until time.Time
 }
 
-// suspectLocked counts a pod as an orphan, going by its labels until its agent has spoken. A
-// tenant can edit those only in its own namespace, where they decide nothing for anyone else.
-func (b *Backend) suspectLocked(i *instance, pod *corev1.Pod) {
-	tenant, o := pod.Namespace, orphan{function: types.UID(pod.Labels["functionUid"])}
+// assumeOrphanLocked counts a pod as an orphan, and goes by its labels until its agent has answered. A tenant can edit
+// those labels only in its own namespace, where they decide nothing for anyone else.
+func (b *Backend) assumeOrphanLocked(i *instance, pod *corev1.Pod) {
+	tenant := pod.Namespace
+	o := orphan{function: types.UID(pod.Labels["functionUid"])}
 	if tenant == b.Standbys.Namespace {
 		tenant = pod.Labels["functionNamespace"]
 	}
 	if tenant == anyTenant {
-		o.until = time.Now().Add(askTimeout + lostPatience)
+		o.until = time.Now().Add(askTimeout + unreachableTimeout)
 	}
 	b.addOrphanLocked(i, tenant, o)
 }
 
-// identify replaces that guess with the agent's record.
-func (b *Backend) identify(i *instance, r record, closed bool) {
+// updateOrphan replaces what assumeOrphanLocked took from the labels with the agent's record.
+func (b *Backend) updateOrphan(i *instance, r record, closed bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.dropOrphanLocked(i)
@@ -49,7 +50,8 @@ func (b *Backend) addOrphanLocked(i *instance, tenant string, o orphan) {
 	if b.orphans[tenant] == nil {
 		b.orphans[tenant] = map[*instance]orphan{}
 	}
-	b.orphans[tenant][i], i.orphanOf = o, tenant
+	b.orphans[tenant][i] = o
+	i.orphanOf = tenant
 }
 
 func (b *Backend) dropOrphanLocked(i *instance) {
@@ -75,14 +77,14 @@ func (b *Backend) OrphanMayServe(fn *fissionv1.Function) bool {
 	return false
 }
 
-// retireOrphan closes and deletes a pod that nobody has adopted. One that does not answer is
-// deleted after lostPatience, and stays an orphan until it has answered or ended.
+// retireOrphan closes and deletes a pod that nobody has adopted. A pod whose agent does not answer is deleted after
+// unreachableTimeout, and counts as an orphan until the agent has answered or the pod has ended.
 func (i *instance) retireOrphan() {
 	b := i.backend
-	waiting, endWait := context.WithTimeout(b.life, lostPatience)
+	waiting, endWait := context.WithTimeout(b.life, unreachableTimeout)
 	defer endWait()
-	context.AfterFunc(waiting, i.dispose)
-	if i.client.Identity != nil && i.shut() {
+	context.AfterFunc(waiting, i.drainAndStop)
+	if i.client.Identity != nil && i.closeAgent() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.dropOrphanLocked(i)

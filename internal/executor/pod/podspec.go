@@ -19,7 +19,8 @@ type draft struct {
 	errs           []error
 }
 
-// podSpecOf returns that, or names every field that is not allowed. Either object may be nil.
+// podSpecOf returns the podspec that an environment and a function ask for, or an error that names every field that is
+// not allowed. One of the two may be nil.
 func podSpecOf(env *fissionv1.Environment, fn *fissionv1.Function) (corev1.PodSpec, error) {
 	d := &draft{pod: object{}, container: object{}}
 	if env != nil {
@@ -60,6 +61,7 @@ func (d *draft) spec() (corev1.PodSpec, error) {
 	return spec, checkVolumes(&spec)
 }
 
+// check returns the part of raw that the rule allows, and collects the rule's error.
 func (d *draft) check(r rule, path string, raw *runtime.RawExtension) object {
 	var value any
 	if raw == nil || json.Unmarshal(raw.Raw, &value) != nil || value == nil {
@@ -77,7 +79,8 @@ func (d *draft) addResources(raw *runtime.RawExtension) {
 	}
 }
 
-// addPod takes the container of the given name, or with "" the first.
+// addPod merges a podspec into the draft. Its only container must have the given name. With "" the first container is
+// taken, whatever its name.
 func (d *draft) addPod(path string, raw *runtime.RawExtension, name string) {
 	pod := d.check(podRule(), path, raw)
 	containers, _ := pod["containers"].([]any)
@@ -86,14 +89,17 @@ func (d *draft) addPod(path string, raw *runtime.RawExtension, name string) {
 		if (name == "" && i == 0) || (name != "" && container["name"] == name) {
 			merge(d.container, container)
 		} else {
-			d.errs = append(d.errs, fmt.Errorf("%s.containers[%d] is not allowed; a pod has one container, %s", path, i, cmp.Or(name, "the first")))
+			d.errs = append(d.errs,
+				fmt.Errorf("%s.containers[%d] is not allowed; a pod has one container, %s",
+					path, i, cmp.Or(name, "the first")))
 		}
 	}
 	delete(pod, "containers")
 	merge(d.pod, pod)
 }
 
-// checkVolumes keeps the volumes that the agent writes to Tenon's own use.
+// checkVolumes refuses a mount of any volume that the podspec does not declare. That keeps a user from mounting the
+// volumes that Tenon adds, which the agent writes to.
 func checkVolumes(spec *corev1.PodSpec) error {
 	for _, mount := range spec.Containers[0].VolumeMounts {
 		if !slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name }) {

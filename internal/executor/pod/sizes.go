@@ -12,8 +12,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
-// An agent's sizes, in millicores and bytes. Its memory is for the directory of a zip, and
-// for Secrets, whose files are memory. Where a plan sizes instances, it gets a share of that.
+// These are an agent's sizes, in millicores and bytes. It needs memory for the directory of a zip, and for Secrets,
+// whose files are in a tmpfs. Where a plan sets the size of instances, the agent's limits are a fraction of that.
 const (
 	agentRequestMemory                = 16 << 20
 	leastAgentMemory, mostAgentMemory = 64 << 20, 256 << 20
@@ -41,11 +41,19 @@ func bytesOf(n int64) resource.Quantity { return *resource.NewQuantity(n, resour
 
 func (c *Config) agentResources(limits agentLimits) corev1.ResourceRequirements {
 	r := corev1.ResourceRequirements{
-		Requests: corev1.ResourceList{corev1.ResourceCPU: c.CPU, corev1.ResourceMemory: bytesOf(agentRequestMemory), corev1.ResourceEphemeralStorage: {}},
-		Limits:   corev1.ResourceList{corev1.ResourceMemory: bytesOf(cmp.Or(limits.Memory, mostAgentMemory)), corev1.ResourceEphemeralStorage: resource.MustParse(codeDisk)},
+		Requests: corev1.ResourceList{
+			corev1.ResourceCPU:              c.CPU,
+			corev1.ResourceMemory:           bytesOf(agentRequestMemory),
+			corev1.ResourceEphemeralStorage: {},
+		},
+		Limits: corev1.ResourceList{
+			corev1.ResourceMemory:           bytesOf(cmp.Or(limits.Memory, mostAgentMemory)),
+			corev1.ResourceEphemeralStorage: resource.MustParse(codeDisk),
+		},
 	}
 	if limits.CPU > 0 {
-		r.Requests[corev1.ResourceCPU], r.Limits[corev1.ResourceCPU] = millicores(executor.DefaultRequestCPU), millicores(limits.CPU)
+		r.Requests[corev1.ResourceCPU] = millicores(executor.DefaultRequestCPU)
+		r.Limits[corev1.ResourceCPU] = millicores(limits.CPU)
 	}
 	return r
 }
@@ -59,17 +67,20 @@ func (c *Config) size(s *shape, r *corev1.ResourceRequirements, sizes plan.Insta
 		r.Requests = corev1.ResourceList{}
 	}
 	requested := r.Requests.Memory().Value()
-	s.Memory = c.Memory.Limit(cmp.Or(r.Limits.Memory().Value(), max(requested, cmp.Or(sizes.LimitMemory, c.Memory.Default))))
+	defaultLimit := max(requested, cmp.Or(sizes.LimitMemory, c.Memory.Default))
+	s.Memory = c.Memory.Limit(cmp.Or(r.Limits.Memory().Value(), defaultLimit))
 	r.Limits[corev1.ResourceMemory] = bytesOf(s.Memory)
-	r.Requests[corev1.ResourceMemory] = bytesOf(min(cmp.Or(requested, sizes.RequestMemory, executor.DefaultRequestMemory), s.Memory))
+	request := cmp.Or(requested, sizes.RequestMemory, executor.DefaultRequestMemory)
+	r.Requests[corev1.ResourceMemory] = bytesOf(min(request, s.Memory))
 	if r.Limits.StorageEphemeral().IsZero() { // for its own file system, its log and every emptyDir
 		r.Limits[corev1.ResourceEphemeralStorage] = bytesOf(max(c.Disk, r.Requests.StorageEphemeral().Value()))
 	}
-	if r.Requests.StorageEphemeral().IsZero() { // or it would be the limit
+	if r.Requests.StorageEphemeral().IsZero() { // Kubernetes would default the request to the limit
 		r.Requests[corev1.ResourceEphemeralStorage] = resource.Quantity{}
 	}
 	if r.Requests.Cpu().IsZero() {
-		if r.Requests[corev1.ResourceCPU] = c.CPU; sizes.RequestCPU > 0 {
+		r.Requests[corev1.ResourceCPU] = c.CPU
+		if sizes.RequestCPU > 0 {
 			r.Requests[corev1.ResourceCPU] = millicores(sizes.RequestCPU)
 		}
 	}
@@ -81,14 +92,15 @@ func (c *Config) size(s *shape, r *corev1.ResourceRequirements, sizes plan.Insta
 	}
 }
 
-// limitCPU sets a limit where there is none, and none below the request.
+// limitCPU sets a CPU limit if there is none. The limit is never below the request.
 func limitCPU(r *corev1.ResourceRequirements, limit int64) {
 	if r.Limits.Cpu().IsZero() {
 		r.Limits[corev1.ResourceCPU] = millicores(max(limit, cpuIn(r.Requests)))
 	}
 }
 
-// limitEveryCPU is for a ResourceQuota that is not the plan's, and admits no container without a limit.
+// limitEveryCPU gives each container a CPU limit. A ResourceQuota that someone else has put in the namespace may
+// require one.
 func limitEveryCPU(pod *corev1.Pod) {
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		switch c.Name {

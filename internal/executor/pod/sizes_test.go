@@ -88,7 +88,8 @@ func TestSizesUnderOtherPlans(t *testing.T) {
 		t.Errorf("a small plan can never build: %v", shortage)
 	}
 	instanceUnder(t, &plan.Plan{Quotas: plan.Quotas{LimitsCPU: 4000}}, environment("python:3", nil, nil))
-	if got := instanceUnder(t, &small, environment("python:3", raw(t, "resources: {requests: {cpu: 2, memory: 1Gi}}"), nil)); got.LimitsCPU != 2150 {
+	if got := instanceUnder(t, &small,
+		environment("python:3", raw(t, "resources: {requests: {cpu: 2, memory: 1Gi}}"), nil)); got.LimitsCPU != 2150 {
 		t.Errorf("a request above the plan's size gave %+v", got)
 	}
 }
@@ -121,7 +122,7 @@ func TestWhichRefusalsAreAQuotas(t *testing.T) {
 		false: {forbidden("violates PodSecurity"), apierrors.NewBadRequest("exceeded quota is no name")},
 	} {
 		for _, err := range errs {
-			if got := refusal(err); errors.Is(got, lease.ErrQuota) != want || (want && strings.Contains(got.Error(), "own-1")) {
+			if got := createError(err); errors.Is(got, lease.ErrQuota) != want || (want && strings.Contains(got.Error(), "own-1")) {
 				t.Errorf("%v became %v", err, got)
 			}
 		}

@@ -12,25 +12,26 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// StandbyLabel has the runtime of a standby pod.
+// StandbyLabel is the label that holds the language of a standby pod.
 const StandbyLabel = "tenon.dev/standby"
 
-// Standbys is what the pods need that start before their tenant is known.
+// Standbys is what the backend needs for standby pods, which start before their tenant is known.
 type Standbys struct {
 	Namespace string
 	Network   Network
 	Claims    Claims
 }
 
-// Network holds the standby pods to their rules.
+// Network maintains the NetworkPolicy of the standby pods.
 type Network interface {
 	// Enforce returns once the rules are in force.
 	Enforce(context.Context) error
-	// InForce reports whether they still are. It makes no request.
+	// InForce reports whether the rules are still in force. It makes no request.
 	InForce() bool
 }
 
-// Claims tells the routers whose a standby pod is, by its UID. The methods must not block.
+// Claims tells the routers which tenant a standby pod has been assigned to. A pod is named by its UID. The methods must
+// not block.
 type Claims interface {
 	Claim(pod, namespace string, uid types.UID)
 	Release(pod string)
@@ -49,7 +50,9 @@ func (c *Config) Anonymous(template executor.Template) executor.Template {
 }
 
 // StartStandby implements [executor.Backend].
-func (b *Backend) StartStandby(ctx context.Context, template executor.Template, delayed func(*lease.Error)) (executor.Standby, error) {
+func (b *Backend) StartStandby(
+	ctx context.Context, template executor.Template, delayed func(*lease.Error),
+) (executor.Standby, error) {
 	if err := b.Standbys.Network.Enforce(ctx); err != nil {
 		return nil, err
 	}
@@ -57,27 +60,29 @@ func (b *Backend) StartStandby(ctx context.Context, template executor.Template, 
 	if err != nil {
 		return nil, err
 	}
-	go i.follow()
+	go i.watchAgent()
 	return i, nil
 }
 
-// Assign implements [executor.Standby]. The agent's record has the tenant from the load on.
+// Assign implements [executor.Standby]. The tenant reaches the agent's record with the load.
 func (i *instance) Assign(t tenant.Tenant, _ executor.Template) error {
 	if !i.backend.Standbys.Network.InForce() {
 		return errors.New("the NetworkPolicy of the standby pods is not as it should be")
 	}
 	i.record.Claimant, i.record.ClaimantUID = t.Name, t.UID
-	i.belongTo(t.Name, t.UID)
+	i.assignTo(t.Name, t.UID)
 	return nil
 }
 
-// belongTo gives a tenant a standby pod's log, and its address at the routers, until the pod is gone.
-func (i *instance) belongTo(namespace string, uid types.UID) {
+// assignTo makes a standby pod a tenant's until the pod is gone: its log goes to that tenant, and the routers take its
+// calls for that tenant's.
+func (i *instance) assignTo(namespace string, uid types.UID) {
 	b := i.backend
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if i.tenant = uid; b.instances[i.key.Namespace][i.key.Name] == i {
-		i.claimant = namespace
+	i.tenant = uid
+	if b.instances[i.key.Namespace][i.key.Name] == i {
+		i.assignedTo = namespace
 		b.Standbys.Claims.Claim(i.client.Endpoint.ID, namespace, uid)
 	}
 }

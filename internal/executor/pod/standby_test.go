@@ -26,19 +26,21 @@ func TestOnlyAPodThatIsTheSameCanBeAStandby(t *testing.T) {
 		env  *fissionv1.Environment
 		same bool
 	}{
-		"labels":                  {labelled, true},
-		"the chart's image":       {environment("mirror.example/js:22", nil, nil), true},
-		"Fission's image":         {environment("ghcr.io/fission/node-env", nil, nil), true},
-		"a variable":              {environment(image, raw(t, `{env: [{name: A, value: b}]}`), nil), true},
-		"another tag":             {environment("node:20", nil, nil), false},
-		"its own server":          {environment("example.test/env", nil, nil), false},
-		"another language":        {environment(runtimes.Python.Image(), nil, nil), false},
-		"memory":                  {environment(image, raw(t, `{resources: {limits: {memory: 100Mi}}}`), nil), false},
-		"CPU":                     {environment(image, raw(t, `{resources: {limits: {cpu: 100m}}}`), nil), false},
-		"a user":                  {environment(image, raw(t, `{securityContext: {runAsUser: 7}}`), nil), false},
-		"a variable of the pod's": {environment(image, raw(t, `{env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}]}`), nil), false},
-		"a node":                  {environment(image, nil, raw(t, `{nodeSelector: {pool: a}}`)), false},
-		"a volume":                {environment(image, nil, raw(t, `{volumes: [{name: a, secret: {secretName: b}}]}`)), false},
+		"labels":            {labelled, true},
+		"the chart's image": {environment("mirror.example/js:22", nil, nil), true},
+		"Fission's image":   {environment("ghcr.io/fission/node-env", nil, nil), true},
+		"a variable":        {environment(image, raw(t, `{env: [{name: A, value: b}]}`), nil), true},
+		"another tag":       {environment("node:20", nil, nil), false},
+		"its own server":    {environment("example.test/env", nil, nil), false},
+		"another language":  {environment(runtimes.Python.Image(), nil, nil), false},
+		"memory":            {environment(image, raw(t, `{resources: {limits: {memory: 100Mi}}}`), nil), false},
+		"CPU":               {environment(image, raw(t, `{resources: {limits: {cpu: 100m}}}`), nil), false},
+		"a user":            {environment(image, raw(t, `{securityContext: {runAsUser: 7}}`), nil), false},
+		"a variable of the pod's": {
+			environment(image, raw(t, `{env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}]}`), nil), false,
+		},
+		"a node":   {environment(image, nil, raw(t, `{nodeSelector: {pool: a}}`)), false},
+		"a volume": {environment(image, nil, raw(t, `{volumes: [{name: a, secret: {secretName: b}}]}`)), false},
 	} {
 		if same := kindOf(tt.env, sizes) == kindOf(stock, sizes); same != tt.same {
 			t.Errorf("with %s, it fits a standby pod: %t", name, same)

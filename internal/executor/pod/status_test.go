@@ -25,22 +25,53 @@ func TestStatusesInPlainWords(t *testing.T) {
 		status, public, detail string
 	}{
 		{delay, unschedulable, "no node has room for the function", "Insufficient cpu."},
-		{delay, "containerStatuses: [{image: 'typo:1', state: {waiting: {reason: ImagePullBackOff}}}]", "the function's image cannot be pulled", `"typo:1"`},
-		{delay, "initContainerStatuses: [{state: {waiting: {reason: ErrImagePull, message: denied}}}]", "the function's image cannot be pulled", "denied"},
-		{delay, "containerStatuses: [{state: {waiting: {reason: CreateContainerConfigError, message: no secret}}}]", "the function's container cannot be made", "no secret"},
-		{delay, "{conditions: [{type: PodScheduled, status: 'True'}], containerStatuses: [{state: {waiting: {reason: ContainerCreating}}}]}", "", ""},
+		{
+			delay, "containerStatuses: [{image: 'typo:1', state: {waiting: {reason: ImagePullBackOff}}}]",
+			"the function's image cannot be pulled", `"typo:1"`,
+		},
+		{
+			delay, "initContainerStatuses: [{state: {waiting: {reason: ErrImagePull, message: denied}}}]",
+			"the function's image cannot be pulled", "denied",
+		},
+		{
+			delay, "containerStatuses: [{state: {waiting: {reason: CreateContainerConfigError, message: no secret}}}]",
+			"the function's container cannot be made", "no secret",
+		},
+		{
+			delay,
+			"{conditions: [{type: PodScheduled, status: 'True'}], containerStatuses: [{state: {waiting: {reason: ContainerCreating}}}]}",
+			"", "",
+		},
 
-		{endingOf, "{phase: Running, containerStatuses: [{name: own, state: {running: {}}}]}", "", ""},
-		{endingOf, "{phase: Failed, reason: Evicted, message: low on disk}", "the function's pod was ended by its node", "Evicted: low on disk"},
-		{endingOf, "containerStatuses: [{name: own, state: {terminated: {exitCode: 137, reason: OOMKilled}}}]", "the function ran out of memory (its limit is 64 MiB)", ""},
-		{endingOf, "containerStatuses: [{name: own, state: {terminated: {exitCode: 139}}}]", "the function was ended by a signal: segmentation fault", ""},
-		{endingOf, "containerStatuses: [{name: own, state: {terminated: {exitCode: 128, reason: StartError, message: no sh}}}]", "the function's container could not be started", "no sh"},
-		{endingOf, "containerStatuses: [" + agentEnded + ", {name: own, state: {terminated: {exitCode: 3, message: trace}}}]", "the function exited with status 3", "trace"},
-		{endingOf, "initContainerStatuses: [{name: fetcher, state: {running: {}}, lastState: {terminated: {reason: OOMKilled}}}]", "the function's agent ended", "OOMKilled"},
+		{exitReasonOf, "{phase: Running, containerStatuses: [{name: own, state: {running: {}}}]}", "", ""},
+		{
+			exitReasonOf, "{phase: Failed, reason: Evicted, message: low on disk}", "the function's pod was ended by its node",
+			"Evicted: low on disk",
+		},
+		{
+			exitReasonOf, "containerStatuses: [{name: own, state: {terminated: {exitCode: 137, reason: OOMKilled}}}]",
+			"the function ran out of memory (its limit is 64 MiB)", "",
+		},
+		{
+			exitReasonOf, "containerStatuses: [{name: own, state: {terminated: {exitCode: 139}}}]",
+			"the function was ended by a signal: segmentation fault", "",
+		},
+		{
+			exitReasonOf, "containerStatuses: [{name: own, state: {terminated: {exitCode: 128, reason: StartError, message: no sh}}}]",
+			"the function's container could not be started", "no sh",
+		},
+		{
+			exitReasonOf, "containerStatuses: [" + agentEnded + ", {name: own, state: {terminated: {exitCode: 3, message: trace}}}]",
+			"the function exited with status 3", "trace",
+		},
+		{
+			exitReasonOf, "initContainerStatuses: [{name: fetcher, state: {running: {}}, lastState: {terminated: {reason: OOMKilled}}}]",
+			"the function's agent ended", "OOMKilled",
+		},
 
-		{tardinessOf, unschedulable, "no node has room for the function", "Insufficient cpu."},
-		{tardinessOf, "phase: Pending", "the function's pod did not start in time", "kubectl events"},
-		{tardinessOf, "phase: Running", "the function's pod did not start in time", "port 8080"},
+		{startTimeoutError, unschedulable, "no node has room for the function", "Insufficient cpu."},
+		{startTimeoutError, "phase: Pending", "the function's pod did not start in time", "kubectl events"},
+		{startTimeoutError, "phase: Running", "the function's pod did not start in time", "port 8080"},
 	} {
 		var pod corev1.Pod
 		testenv.Must(t, json.Unmarshal(raw(t, tt.status).Raw, &pod.Status))
@@ -53,8 +84,9 @@ func TestStatusesInPlainWords(t *testing.T) {
 
 func TestAnEndingKeepsTheLastOutputFromCallers(t *testing.T) {
 	ending := &link.Ending{Output: strings.Repeat("x", 1<<20) + "JavaScript heap out of memory"}
-	got := explain(ending, traits{Runtime: link.Runtime{Language: runtimes.NodeJS}, Memory: 64 << 20})
-	if got.Public != "the function ran out of memory (its limit is 64 MiB)" || len(got.Detail) > maxDetail || !strings.HasSuffix(got.Detail, "memory") {
+	got := exitReasonFromReport(ending, traits{Runtime: link.Runtime{Language: runtimes.NodeJS}, Memory: 64 << 20})
+	if got.Public != "the function ran out of memory (its limit is 64 MiB)" || len(got.Detail) > maxDetail ||
+		!strings.HasSuffix(got.Detail, "memory") {
 		t.Errorf("it is %.100q, with %d bytes of detail", got.Public, len(got.Detail))
 	}
 }

@@ -21,8 +21,8 @@ import (
 
 const parallelSurveys = 64
 
-// Survey asks the agent of each pod that an earlier controller left what it runs.
-// The watch must have synced. A pod without Tenon's seal is never touched.
+// Survey finds the pods that an earlier controller left, and asks each one's agent what it runs. The watch must have
+// synced. A pod without Tenon's seal is never touched.
 func (b *Backend) Survey(ctx context.Context) {
 	var group errgroup.Group
 	group.SetLimit(parallelSurveys)
@@ -30,39 +30,42 @@ func (b *Backend) Survey(ctx context.Context) {
 	b.surveyedAt = time.Now()
 	for _, pod := range b.Pods.All() {
 		if b.keys.sealed(pod) {
-			b.found[b.trackExisting(pod)] = true
+			b.unadopted[b.trackExistingLocked(pod)] = true
 		}
 	}
-	found := slices.Collect(maps.Keys(b.found))
+	found := slices.Collect(maps.Keys(b.unadopted))
 	b.mu.Unlock()
 	for _, i := range found {
 		group.Go(func() error {
-			i.recall(ctx)
+			i.restoreRecord(ctx)
 			return nil
 		})
 	}
 	_ = group.Wait()
 }
 
-// trackExisting is called with the lock.
-func (b *Backend) trackExisting(pod *corev1.Pod) *instance {
+// trackExistingLocked adds an instance for a pod that this controller did not create.
+func (b *Backend) trackExistingLocked(pod *corev1.Pod) *instance {
 	var tenant types.UID
 	if namespace := b.Logs.Namespaces.Get("", pod.Namespace); namespace != nil {
 		tenant = namespace.UID
 	}
-	i := b.track(client.ObjectKeyFromObject(pod), tenant)
-	i.uid, i.pod, i.began = pod.UID, pod, pod.CreationTimestamp.Time
+	i := b.trackLocked(client.ObjectKeyFromObject(pod), tenant)
+	i.uid = pod.UID
+	i.pod = pod
+	i.createdAt = pod.CreationTimestamp.Time
 	if pod.Status.PodIP != "" { // without an address it has never been loaded
-		i.connect(pod)
-		b.suspectLocked(i, pod)
+		i.setClient(pod)
+		b.assumeOrphanLocked(i, pod)
 	}
 	return i
 }
 
-// recall sets the record, if the instance still takes calls and can show one. It takes up
-// the log of one that is only finishing its calls, too.
-func (i *instance) recall(ctx context.Context) {
-	if pod := i.status(); i.client.Identity == nil || pod.DeletionTimestamp != nil || endingOf(pod, traits{}) != nil {
+// restoreRecord takes the record from the agent, if that still admits calls and its record is validly signed. It
+// resumes the log also of an instance that is only finishing its calls.
+func (i *instance) restoreRecord(ctx context.Context) {
+	pod := i.status()
+	if i.client.Identity == nil || pod.DeletionTimestamp != nil || exitReasonOf(pod, traits{}) != nil {
 		return
 	}
 	reply, err := i.state(ctx)
@@ -70,16 +73,16 @@ func (i *instance) recall(ctx context.Context) {
 	if err != nil || !ok {
 		return
 	}
-	i.backend.identify(i, r, reply.Closed)
+	i.backend.updateOrphan(i, r, reply.Closed)
 	i.record.CallTimeout = r.CallTimeout
 	if !reply.Closed {
 		i.record = r
 	}
-	if r.Claimant != "" { // it is never adopted, but is still its tenant's while its calls finish
-		i.belongTo(r.Claimant, r.ClaimantUID)
+	if r.Claimant != "" { // a standby pod is never adopted, but stays its tenant's while its calls finish
+		i.assignTo(r.Claimant, r.ClaimantUID)
 	}
 	if r.Function != "" {
-		i.keepLog(r.Function, r.traits, true)
+		i.startLog(r.Function, r.traits, true)
 	}
 }
 
@@ -89,9 +92,11 @@ func (b *Backend) Find(t tenant.Tenant) []executor.Found {
 	defer b.mu.Unlock()
 	var found []executor.Found
 	for _, i := range b.instances[t.Name] {
-		if b.found[i] && i.record.Template != "" {
+		if b.unadopted[i] && i.record.Template != "" {
 			r := i.record
-			found = append(found, executor.Found{Template: r.Template, Function: r.Function, Revision: r.Revision, Settings: r.Settings, Keep: i.adopt})
+			found = append(found, executor.Found{
+				Template: r.Template, Function: r.Function, Revision: r.Revision, Settings: r.Settings, Keep: i.adopt,
+			})
 		}
 	}
 	return found
@@ -100,31 +105,32 @@ func (b *Backend) Find(t tenant.Tenant) []executor.Found {
 func (i *instance) adopt() executor.Shared {
 	b := i.backend
 	b.mu.Lock()
-	delete(b.found, i)
+	delete(b.unadopted, i)
 	b.dropOrphanLocked(i)
 	b.adopted++
 	b.mu.Unlock()
 	if i.status().Labels[podmeta.RevisionLabel] != i.record.Revision {
 		b.patches.Add(i)
 	}
-	go i.follow()
+	go i.watchAgent()
 	return i
 }
 
-// Settle cleans up what nobody has adopted, and returns both counts. It is for when every tenant has had its first turn.
+// Settle retires the pods that nobody has adopted, and returns how many were adopted and how many were not. Call it
+// once every tenant has been reconciled.
 func (b *Backend) Settle() (adopted, orphans int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for i := range b.found {
+	for i := range b.unadopted {
 		go i.retireOrphan()
 	}
-	adopted, orphans = b.adopted, len(b.found)
-	clear(b.found)
+	adopted, orphans = b.adopted, len(b.unadopted)
+	clear(b.unadopted)
 	return adopted, orphans
 }
 
-// dispose lets an orphan's calls finish, since routers may still have known it.
-func (i *instance) dispose() {
+// drainAndStop lets an orphan's calls finish before it deletes the pod, since routers may still have been using it.
+func (i *instance) drainAndStop() {
 	if i.client.Identity != nil {
 		limit := min(max(i.record.CallTimeout, defaultGrace*time.Second), maxGrace*time.Second)
 		ctx, cancel := context.WithTimeout(context.Background(), limit)
@@ -135,13 +141,13 @@ func (i *instance) dispose() {
 	i.Stop()
 }
 
-// podsOf returns Tenon's pods in a namespace, and the standby pods that it has claimed.
+// podsOf returns Tenon's pods in a namespace, and the standby pods that are assigned to that tenant.
 func (b *Backend) podsOf(namespace string) []*instance {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	pods := slices.Collect(maps.Values(b.instances[namespace]))
 	for _, i := range b.instances[b.Standbys.Namespace] {
-		if i.claimant == namespace {
+		if i.assignedTo == namespace {
 			pods = append(pods, i)
 		}
 	}
@@ -154,7 +160,7 @@ func (b *Backend) Replace(ctx context.Context, namespace string, before time.Tim
 	var errs []error
 	for _, i := range b.podsOf(namespace) {
 		uid, _, _ := i.deletion()
-		if uid == "" || !i.began.Before(before) || i.over.Err() != nil {
+		if uid == "" || !i.createdAt.Before(before) || i.podEnded.Err() != nil {
 			continue
 		}
 		// Stop shortens the grace period once the pod's calls are over.
@@ -173,7 +179,8 @@ func (b *Backend) StopAll(namespace string) {
 	}
 }
 
-// Vacate deletes what is left of Tenon's pods in a namespace, and the standby pods that it has claimed. It returns when they are gone.
+// Vacate deletes all of Tenon's pods in a namespace, and the standby pods that are assigned to that tenant. It returns
+// when they are gone.
 func (b *Backend) Vacate(ctx context.Context, namespace string) error {
 	b.StopAll(namespace)
 	for _, i := range b.podsOf(namespace) {

@@ -25,7 +25,7 @@ const standbyNamespace = "tenon-standby"
 
 func newSurveyedBackend(t *testing.T) *Backend {
 	b := &Backend{
-		life: t.Context(), surveyedAt: time.Now(), found: map[*instance]bool{},
+		life: t.Context(), surveyedAt: time.Now(), unadopted: map[*instance]bool{},
 		instances: map[string]map[string]*instance{}, orphans: map[string]map[*instance]orphan{},
 		deletes: work.NewQueue(work.Options{Workers: 1}, func(context.Context, *instance) error { return nil }),
 	}
@@ -38,9 +38,9 @@ func newSurveyedBackend(t *testing.T) *Backend {
 func (b *Backend) find(meta metav1.ObjectMeta) *instance {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	i := b.track(types.NamespacedName{Namespace: meta.Namespace, Name: meta.Name}, "")
-	i.uid, i.pod, b.found[i] = meta.UID, &corev1.Pod{ObjectMeta: meta}, true
-	b.suspectLocked(i, i.pod)
+	i := b.trackLocked(types.NamespacedName{Namespace: meta.Namespace, Name: meta.Name}, "")
+	i.uid, i.pod, b.unadopted[i] = meta.UID, &corev1.Pod{ObjectMeta: meta}, true
+	b.assumeOrphanLocked(i, i.pod)
 	return i
 }
 
@@ -136,7 +136,8 @@ func TestAPodThatALeaderHasLetGoOfDoesNotCountAsClosed(t *testing.T) {
 	life, letGo := context.WithCancel(t.Context())
 	i := newInstance(&Backend{life: life}, types.NamespacedName{Namespace: "acme", Name: "pod"})
 	i.client = link.Client{Identity: &pki.Identity{}, Endpoint: link.Endpoint{Address: "127.0.0.1:0"}}
-	if letGo(); i.Close() {
+	letGo()
+	if i.Close() {
 		t.Error("it does")
 	}
 }
@@ -155,7 +156,7 @@ func TestReplaceDeletesOneTenantsOlderPods(t *testing.T) {
 		{standbyNamespace, "waiting", "", time.Second},
 	} {
 		i := b.find(metav1.ObjectMeta{Namespace: pod.namespace, Name: pod.name, UID: types.UID(pod.name)})
-		i.began, i.claimant = cutoff.Add(-pod.age), pod.claimant
+		i.createdAt, i.assignedTo = cutoff.Add(-pod.age), pod.claimant
 		testenv.Must(t, b.Client.Create(t.Context(), i.pod))
 	}
 	testenv.Must(t, b.Replace(t.Context(), "acme", cutoff))

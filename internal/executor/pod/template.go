@@ -47,13 +47,16 @@ type Config struct {
 	Disk int64
 }
 
-// shape is a template's own part. Of the agent it has only the plan's sizes, so that an upgrade replaces no pod.
+// shape describes a pod. Its JSON is this backend's part of an [executor.Template], and so of the digest by which pods
+// are adopted: renaming a field would replace every pod at an upgrade. For the same reason it has nothing of the agent
+// but the plan's sizes.
 type shape struct {
 	traits
 	// Gated is set if the pod's own container could run a tenant's code as it
 	// starts. It is then held back until the pod's network rules are in force.
 	Gated bool
-	// Builder is set for a task in an environment's builder image. With ImageUser it runs as that image says.
+	// Builder is set for a task in an environment's builder image. With ImageUser it runs as the user that the image
+	// names.
 	Builder, ImageUser  bool `json:",omitempty"`
 	Labels, Annotations map[string]string
 	Spec                corev1.PodSpec
@@ -63,16 +66,18 @@ type shape struct {
 // builtIn reports whether the pod's own container runs only what Tenon brings.
 func (s *shape) builtIn() bool { return s.Launched() && !s.Builder }
 
-// traits are what must be known of an instance after its start.
+// traits are the parts of a shape that are still needed once the pod has started. They are kept in the agent's record.
 type traits struct {
 	link.Runtime
-	// Infinite names the code after its function, as runtimes for many functions expect.
+	// Infinite makes the code's directory be named after its function, as runtimes that allow many functions expect.
 	Infinite bool `json:",omitempty"`
 	Memory   int64
 }
 
 // Template implements [executor.Backend].
-func (c *Config) Template(env *fissionv1.Environment, fn *fissionv1.Function, sizes plan.Instances) (executor.Template, *lease.Error) {
+func (c *Config) Template(
+	env *fissionv1.Environment, fn *fissionv1.Function, sizes plan.Instances,
+) (executor.Template, *lease.Error) {
 	s, err := c.shapeOf(env, fn, sizes)
 	if err != nil {
 		return executor.Template{}, &lease.Error{Reason: "PodSpecRefused", Detail: err.Error()}
@@ -80,9 +85,10 @@ func (c *Config) Template(env *fissionv1.Environment, fn *fissionv1.Function, si
 	template := s.template()
 	template.Use = c.use(s)
 	container := s.Spec.Containers[0]
-	template.VariablesAtStart = len(container.EnvFrom) > 0 || slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool {
+	readsObject := func(v corev1.EnvVar) bool {
 		return v.ValueFrom != nil && (v.ValueFrom.SecretKeyRef != nil || v.ValueFrom.ConfigMapKeyRef != nil)
-	})
+	}
+	template.VariablesAtStart = len(container.EnvFrom) > 0 || slices.ContainsFunc(container.Env, readsObject)
 	return template, nil
 }
 
@@ -99,7 +105,10 @@ func (c *Config) Assess(env *fissionv1.Environment) kube.Verdict {
 
 func (s *shape) template() executor.Template {
 	more, _ := json.Marshal(s) // it holds plain data only
-	return executor.Template{Image: s.Spec.Containers[0].Image, Memory: s.Memory, FileName: cmp.Or(s.Language.FileName(), "code"), More: string(more)}
+	return executor.Template{
+		Image: s.Spec.Containers[0].Image, Memory: s.Memory, FileName: cmp.Or(s.Language.FileName(), "code"),
+		More: string(more),
+	}
 }
 
 func (c *Config) shapeOf(env *fissionv1.Environment, fn *fissionv1.Function, sizes plan.Instances) (*shape, error) {
@@ -126,7 +135,9 @@ func (c *Config) complete(s *shape, sizes plan.Instances) {
 	container.ImagePullPolicy = cmp.Or(container.ImagePullPolicy, c.PullPolicy)
 	container.Name = podmeta.ContainerName(container.Name)
 	c.size(s, &container.Resources, sizes)
-	s.Spec.ImagePullSecrets = slices.DeleteFunc(s.Spec.ImagePullSecrets, func(r corev1.LocalObjectReference) bool { return r.Name == "" })
+	s.Spec.ImagePullSecrets = slices.DeleteFunc(s.Spec.ImagePullSecrets, func(r corev1.LocalObjectReference) bool {
+		return r.Name == ""
+	})
 	if grace := s.Spec.TerminationGracePeriodSeconds; grace == nil || *grace <= 0 {
 		s.Spec.TerminationGracePeriodSeconds = new(int64(defaultGrace))
 	} else {
@@ -141,10 +152,14 @@ func (c *Config) forEnvironment(s *shape, env *fissionv1.Environment) error {
 	container := &s.Spec.Containers[0]
 	container.Name = env.Name
 	s.Labels, s.Annotations = podmeta.EnvironmentLabels(env), podmeta.Annotations(env.Annotations)
-	s.Spec.ImagePullSecrets = append(s.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: env.Spec.ImagePullSecret})
-	s.Spec.TerminationGracePeriodSeconds = cmp.Or(s.Spec.TerminationGracePeriodSeconds, new(env.Spec.TerminationGracePeriod))
-	if s.Language, container.Image = c.builtin(container.Image); s.Language == "" {
-		s.Port, s.Version = specializePort, env.Spec.Version
+	addPullSecret(&s.Spec, env.Spec.ImagePullSecret)
+	if s.Spec.TerminationGracePeriodSeconds == nil {
+		s.Spec.TerminationGracePeriodSeconds = new(env.Spec.TerminationGracePeriod)
+	}
+	s.Language, container.Image = c.builtin(container.Image)
+	if s.Language == "" {
+		s.Port = specializePort
+		s.Version = env.Spec.Version
 		s.Infinite = env.Spec.AllowedFunctionsPerContainer == "infinite"
 		return nil
 	}
@@ -152,11 +167,17 @@ func (c *Config) forEnvironment(s *shape, env *fissionv1.Environment) error {
 		return errors.New("command and args are not allowed with a built-in runtime; remove them")
 	}
 	// The other variables come with the code, so that a pool holds no secret.
-	container.Env = slices.DeleteFunc(container.Env, func(v corev1.EnvVar) bool { return v.ValueFrom == nil || v.ValueFrom.FieldRef == nil })
+	container.Env = slices.DeleteFunc(container.Env, func(v corev1.EnvVar) bool {
+		return v.ValueFrom == nil || v.ValueFrom.FieldRef == nil
+	})
 	container.EnvFrom, container.Ports = nil, nil
 	container.LivenessProbe, container.ReadinessProbe, container.StartupProbe = nil, nil, nil // it has no port
 	s.Gated = container.Image != c.Images[s.Language] || len(container.Env)+len(container.VolumeMounts) > 0
 	return nil
+}
+
+func addPullSecret(spec *corev1.PodSpec, name string) {
+	spec.ImagePullSecrets = append(spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
 }
 
 // builtin returns the built-in runtime for an image, or "", and the image to run.
@@ -177,16 +198,19 @@ func (s *shape) forContainer(fn *fissionv1.Function) error {
 	if container.Image == "" || len(container.Ports) != 1 {
 		return errors.New("spec.podspec needs one container, with an image and one port")
 	}
-	if s.Port = int(container.Ports[0].ContainerPort); s.Port == podnames.AgentPort || s.Port == link.HookPort {
+	s.Port = int(container.Ports[0].ContainerPort)
+	if s.Port == podnames.AgentPort || s.Port == link.HookPort {
 		return fmt.Errorf("the ports %d and %d are the agent's; use another", podnames.AgentPort, link.HookPort)
 	}
 	container.Name = fn.Name
 	s.Labels, s.Annotations = podmeta.FunctionLabels(fn), podmeta.Annotations(fn.Annotations)
 	for _, ref := range fn.Spec.ConfigMaps {
-		container.EnvFrom = append(container.EnvFrom, corev1.EnvFromSource{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: ref.Name}}})
+		source := &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: ref.Name}}
+		container.EnvFrom = append(container.EnvFrom, corev1.EnvFromSource{ConfigMapRef: source})
 	}
 	for _, ref := range fn.Spec.Secrets {
-		container.EnvFrom = append(container.EnvFrom, corev1.EnvFromSource{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: ref.Name}}})
+		source := &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: ref.Name}}
+		container.EnvFrom = append(container.EnvFrom, corev1.EnvFromSource{SecretRef: source})
 	}
 	return nil
 }

@@ -60,7 +60,8 @@ func environment(image string, container, podSpec *runtime.RawExtension) *fissio
 func function(t testing.TB, executorType string, podSpec *runtime.RawExtension) *fissionv1.Function {
 	t.Helper()
 	fn := &fissionv1.Function{ObjectMeta: metav1.ObjectMeta{Namespace: "acme", Name: "own", UID: "fn-uid"}}
-	testenv.Must(t, json.Unmarshal(fmt.Appendf(nil, `{"InvokeStrategy":{"ExecutionStrategy":{"ExecutorType":%q}}}`, executorType), &fn.Spec))
+	testenv.Must(t,
+		json.Unmarshal(fmt.Appendf(nil, `{"InvokeStrategy":{"ExecutionStrategy":{"ExecutorType":%q}}}`, executorType), &fn.Spec))
 	fn.Spec.PodSpec = podSpec
 	return fn
 }
@@ -93,11 +94,14 @@ func powers(pod *corev1.Pod) error {
 	isNot := func(b *bool, want bool) bool { return b == nil || *b != want }
 	s, all := pod.Spec, slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
 	has(s.HostNetwork || s.HostPID || s.HostIPC || s.ShareProcessNamespace != nil, "a shared namespace")
-	has(s.ServiceAccountName != "fission-fetcher" || s.DeprecatedServiceAccount != "" || isNot(s.AutomountServiceAccountToken, false), "an identity")
-	has(s.NodeName != "" || s.PriorityClassName != "" || s.Priority != nil || s.SchedulerName != "" || s.RuntimeClassName != nil, "its own say in scheduling")
+	has(s.ServiceAccountName != "fission-fetcher" || s.DeprecatedServiceAccount != "" || isNot(s.AutomountServiceAccountToken, false),
+		"an identity")
+	has(s.NodeName != "" || s.PriorityClassName != "" || s.Priority != nil || s.SchedulerName != "" || s.RuntimeClassName != nil,
+		"its own say in scheduling")
 	has(s.HostAliases != nil || s.DNSConfig != nil || s.Resources != nil || s.ResourceClaims != nil, "a field that nobody allowed")
 	has(len(all) != 2 || s.EphemeralContainers != nil || all[0].Image != "tenon" || all[0].Name == all[1].Name, "other containers")
-	has(s.SecurityContext.SeccompProfile.Type != corev1.SeccompProfileTypeRuntimeDefault || s.SecurityContext.SELinuxOptions != nil || s.SecurityContext.AppArmorProfile != nil, "its own profile")
+	has(s.SecurityContext.SeccompProfile.Type != corev1.SeccompProfileTypeRuntimeDefault || s.SecurityContext.SELinuxOptions != nil ||
+		s.SecurityContext.AppArmorProfile != nil, "its own profile")
 	has(*s.TerminationGracePeriodSeconds <= 0 || *s.TerminationGracePeriodSeconds > 3600, "an unbounded grace")
 	for _, sysctl := range s.SecurityContext.Sysctls {
 		has(sysctl.Name != "net.ipv4.ip_unprivileged_port_start", "a sysctl")
@@ -113,13 +117,17 @@ func powers(pod *corev1.Pod) error {
 	}
 	for _, c := range all {
 		own, memory := c.SecurityContext, c.Resources.Limits.Memory().Value()
-		has(own.Privileged != nil || isNot(own.AllowPrivilegeEscalation, false) || own.ProcMount != nil || own.Capabilities.Add != nil, "privilege")
-		has(own.SeccompProfile != nil || own.SELinuxOptions != nil || own.AppArmorProfile != nil || own.WindowsOptions != nil, "a container's own profile")
-		has(!slices.Contains(own.Capabilities.Drop, "ALL") && (*own.RunAsUser != 0 || !slices.Contains(own.Capabilities.Drop, "NET_RAW")), "capabilities")
+		has(own.Privileged != nil || isNot(own.AllowPrivilegeEscalation, false) || own.ProcMount != nil || own.Capabilities.Add != nil,
+			"privilege")
+		has(own.SeccompProfile != nil || own.SELinuxOptions != nil || own.AppArmorProfile != nil || own.WindowsOptions != nil,
+			"a container's own profile")
+		has(!slices.Contains(own.Capabilities.Drop, "ALL") && (*own.RunAsUser != 0 || !slices.Contains(own.Capabilities.Drop, "NET_RAW")),
+			"capabilities")
 		has(memory <= 0 || memory > 1<<30 || c.Resources.Requests.Memory().Value() > memory, "unbounded memory")
 		has(c.VolumeDevices != nil, "a device")
 		if l := c.Lifecycle; l != nil {
-			has(l.PostStart != nil || l.PreStop.HTTPGet == nil || l.PreStop.HTTPGet.Host != "" || l.PreStop.HTTPGet.Port.IntVal != link.HookPort, "a hook")
+			has(l.PostStart != nil || l.PreStop.HTTPGet == nil || l.PreStop.HTTPGet.Host != "" ||
+				l.PreStop.HTTPGet.Port.IntVal != link.HookPort, "a hook")
 		}
 		for _, port := range c.Ports {
 			has(port.HostPort != 0 || port.HostIP != "", "a host port")
@@ -129,7 +137,8 @@ func powers(pod *corev1.Pod) error {
 			has(c.Name == agentContainer && !strings.HasPrefix(mount.Name, "tenon-"), "a tenant's volume in its agent")
 		}
 		for _, p := range []*corev1.Probe{c.LivenessProbe, c.ReadinessProbe, c.StartupProbe} {
-			has(p != nil && ((p.HTTPGet != nil && p.HTTPGet.Host != "") || (p.TCPSocket != nil && p.TCPSocket.Host != "")), "a probe of another host")
+			has(p != nil && ((p.HTTPGet != nil && p.HTTPGet.Host != "") || (p.TCPSocket != nil && p.TCPSocket.Host != "")),
+				"a probe of another host")
 		}
 	}
 	has(len(all[0].Env) != 2 || all[0].EnvFrom != nil || all[0].Args != nil, "a tenant's settings in its agent")
@@ -143,13 +152,15 @@ func TestTheStubsOfFissionsCLIAreAccepted(t *testing.T) {
 	testenv.Must(t, yaml.Unmarshal(data, &list))
 	var env fissionv1.Environment
 	var pooled, container fissionv1.Function
-	testenv.Must(t, errors.Join(json.Unmarshal(list.Items[0], &env), json.Unmarshal(list.Items[2], &pooled), json.Unmarshal(list.Items[3], &container)))
+	testenv.Must(t,
+		errors.Join(json.Unmarshal(list.Items[0], &env), json.Unmarshal(list.Items[2], &pooled), json.Unmarshal(list.Items[3], &container)))
 	for _, tt := range []struct {
 		env  *fissionv1.Environment
 		fn   *fissionv1.Function
 		want string
 	}{
-		{&env, nil, "nodejs mirror.example/js:22 []"}, {&env, &pooled, "nodejs mirror.example/js:22 []"}, {nil, &container, "image nginx []"},
+		{&env, nil, "nodejs mirror.example/js:22 []"}, {&env, &pooled, "nodejs mirror.example/js:22 []"},
+		{nil, &container, "image nginx []"},
 	} {
 		pod, _, err := newBackend().podOf(tt.env, tt.fn)
 		testenv.Must(t, err)
@@ -170,7 +181,8 @@ resources: {limits: {memory: 200Mi}}`), raw(t, `
 nodeSelector: {disk: ssd}
 imagePullSecrets: [{name: podspec}]
 containers:
-  - {name: own, image: third, workingDir: "", args: [b], env: [{name: B, value: b}], resources: {limits: {memory: "0"}, requests: {cpu: 2}}}`))
+  - {name: own, image: third, workingDir: "", args: [b], env: [{name: B, value: b}],
+     resources: {limits: {memory: "0"}, requests: {cpu: 2}}}`))
 	env.Spec.Resources, env.Spec.ImagePullSecret = raw(t, `limits: {memory: 100Mi, cpu: 500m}`), "env"
 	b := newBackend()
 	b.PullSecrets, b.RuntimeClass = []string{"operator"}, "gvisor"
@@ -180,7 +192,8 @@ containers:
 		pod, _, err := b.podOf(env, fn)
 		testenv.Must(t, err)
 		c, s := runtimeOf(pod), pod.Spec
-		got := fmt.Sprintln(c.Image, c.WorkingDir, c.Args, c.Env[0].Name, c.Env[1].Name, c.Resources.Limits.Memory(), c.Resources.Limits.Cpu(), c.Resources.Requests.Cpu(),
+		got := fmt.Sprintln(c.Image, c.WorkingDir, c.Args, c.Env[0].Name, c.Env[1].Name, c.Resources.Limits.Memory(),
+			c.Resources.Limits.Cpu(), c.Resources.Requests.Cpu(),
 			s.NodeSelector, s.ImagePullSecrets, *s.RuntimeClassName, s.HostNetwork)
 		if want := "third /kept [a b] A B " + memory + " 500m 500m map[disk:ssd] [{podspec} {env} {operator}] gvisor false\n"; got != want {
 			t.Errorf("under %s:\n got %swant %s", executorType, got, want)
@@ -198,7 +211,11 @@ func TestOnlyAStockImageWithNothingOfTheTenantsStartsUngated(t *testing.T) {
 		{"tenon.dev/runtime/python", "", "python python:3 false"},
 		{"mirror.example/js:22", "", "nodejs mirror.example/js:22 false"},
 		{"fission/go-env-1.23", "", "go tenon false"},
-		{"python:3", "{env: [{name: A, value: secret}], envFrom: [{secretRef: {name: secret}}], startupProbe: {exec: {command: [secret]}}}", "python python:3 false"},
+		{
+			"python:3",
+			"{env: [{name: A, value: secret}], envFrom: [{secretRef: {name: secret}}], startupProbe: {exec: {command: [secret]}}}",
+			"python python:3 false",
+		},
 		{"python:3", "env: [{name: NODE_OPTIONS, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]", "python python:3 true"},
 		{"python:3", "volumeMounts: [{name: data, mountPath: /usr/local/bin}]", "python python:3 true"},
 		{"python:3.9", "", "python python:3.9 true"},
@@ -213,7 +230,9 @@ func TestOnlyAStockImageWithNothingOfTheTenantsStartsUngated(t *testing.T) {
 		if got := fmt.Sprintf("%s %s %v", s.Language, runtimeOf(pod).Image, gated); got != tt.want {
 			t.Errorf("%s with %q gives %q, want %q", tt.image, tt.container, got, tt.want)
 		}
-		if c := runtimeOf(pod); c.EnvFrom != nil || c.StartupProbe != nil || slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Value == "secret" }) {
+		if c := runtimeOf(pod); c.EnvFrom != nil || c.StartupProbe != nil || slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool {
+			return v.Value == "secret"
+		}) {
 			t.Errorf("a pod that waits in a pool has %+v", c)
 		}
 	}
@@ -256,7 +275,8 @@ func TestAnUpgradeOfTheAgentChangesNoTemplate(t *testing.T) {
 func TestATenantSetsNoLabelOrAnnotationOfTheSystems(t *testing.T) {
 	labels := map[string]string{"team": "own"}
 	for _, name := range []string{
-		kube.InstanceLabel, kube.ManagedByLabel, podmeta.RevisionLabel, "svc", "application", "managed", "executorType", "sidecar.istio.io/inject",
+		kube.InstanceLabel, kube.ManagedByLabel, podmeta.RevisionLabel, "svc", "application", "managed", "executorType",
+		"sidecar.istio.io/inject",
 		"functionName", "functionNamespace", "functionUid", "environmentName", "environmentNamespace", "environmentUid",
 	} {
 		labels[name] = "forged"
@@ -265,13 +285,15 @@ func TestATenantSetsNoLabelOrAnnotationOfTheSystems(t *testing.T) {
 		"note": "own", "prometheus.io/scrape": "own", sealAnnotation: "forged",
 		"k8s.v1.cni.cncf.io/networks": "forged", "container.apparmor.security.beta.kubernetes.io/own": "forged",
 	}
-	env, fn := environment("python:3", nil, nil), function(t, "container", raw(t, "containers: [{image: own, ports: [{containerPort: 80}]}]"))
+	env, fn := environment("python:3", nil,
+		nil), function(t, "container", raw(t, "containers: [{image: own, ports: [{containerPort: 80}]}]"))
 	env.Labels, env.Annotations, fn.Labels, fn.Annotations = labels, annotations, labels, annotations
 	for _, env := range []*fissionv1.Environment{env, nil} {
 		b := newBackend()
 		pod, _, err := b.podOf(env, fn)
 		testenv.Must(t, err)
-		if strings.Contains(fmt.Sprint(pod.Labels, pod.Annotations), "forged") || pod.Labels[kube.InstanceLabel] != "true" || !b.keys.sealed(pod) ||
+		if strings.Contains(fmt.Sprint(pod.Labels, pod.Annotations), "forged") || pod.Labels[kube.InstanceLabel] != "true" ||
+			!b.keys.sealed(pod) ||
 			pod.Labels["team"]+pod.Annotations["note"]+pod.Annotations["prometheus.io/scrape"] != "ownownown" {
 			t.Errorf("the pod has the labels %v and the annotations %v", pod.Labels, pod.Annotations)
 		}

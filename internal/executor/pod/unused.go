@@ -12,7 +12,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/executor/podmeta"
 )
 
-// UnusedInEnvironment names what is allowed and has no effect on a pod, of an environment that can run.
+// UnusedInEnvironment names the fields of an environment that are allowed but have no effect on a pod. The environment
+// must be one that can run.
 func (c *Config) UnusedInEnvironment(env *fissionv1.Environment) (u fissionv1.Unused) {
 	spec, err := podSpecOf(env, nil)
 	if err != nil {
@@ -33,7 +34,8 @@ func (c *Config) UnusedInEnvironment(env *fissionv1.Environment) (u fissionv1.Un
 	if spec, err = builderSpecOf(env.Spec.Builder); err == nil {
 		builder := &spec.Containers[0]
 		fields := serverFields("the builder's ", builder)
-		fields["the builder's command"], fields["the builder's args"] = len(builder.Command) > 0, len(builder.Args) > 0
+		fields["the builder's command"] = len(builder.Command) > 0
+		fields["the builder's args"] = len(builder.Args) > 0
 		fields["the builder's workingDir"] = builder.WorkingDir != ""
 		u.Add("a build runs buildcmd, and no server", fields)
 		noteReplaced(&u, "the builder's ", userOf(&spec, 0), env.Spec.Builder.Container, env.Spec.Builder.PodSpec)
@@ -41,7 +43,7 @@ func (c *Config) UnusedInEnvironment(env *fissionv1.Environment) (u fissionv1.Un
 	return u
 }
 
-// UnusedInFunction is the same for a valid function.
+// UnusedInFunction is like UnusedInEnvironment, for a valid function.
 func (c *Config) UnusedInFunction(fn *fissionv1.Function) (u fissionv1.Unused) {
 	env, annotations := &fissionv1.Environment{}, map[string]string(nil)
 	switch fn.Spec.Executor() {
@@ -61,25 +63,30 @@ func (c *Config) UnusedInFunction(fn *fissionv1.Function) (u fissionv1.Unused) {
 }
 
 func serverFields(owner string, c *corev1.Container) map[string]bool {
-	return map[string]bool{owner + "ports": len(c.Ports) > 0, owner + "probes": c.LivenessProbe != nil || c.ReadinessProbe != nil || c.StartupProbe != nil}
+	probed := c.LivenessProbe != nil || c.ReadinessProbe != nil || c.StartupProbe != nil
+	return map[string]bool{owner + "ports": len(c.Ports) > 0, owner + "probes": probed}
 }
 
 // noteOverruled names what the operator's bounds and choices replace.
 func (c *Config) noteOverruled(u *fissionv1.Unused, spec *corev1.PodSpec) {
 	asked := spec.Containers[0].Resources.Limits.Memory().Value()
 	limit := bytesOf(c.Memory.Limit(asked))
-	u.Add(fmt.Sprintf("the nearest that is allowed applies, %s", &limit), map[string]bool{"limits.memory": asked > 0 && limit.Value() != asked})
+	adjusted := asked > 0 && limit.Value() != asked
+	u.Add(fmt.Sprintf("the nearest that is allowed applies, %s", &limit), map[string]bool{"limits.memory": adjusted})
 	grace := spec.TerminationGracePeriodSeconds
-	u.Add(fmt.Sprintf("the longest is %d s", maxGrace), map[string]bool{"the grace period": grace != nil && *grace > maxGrace})
+	tooLong := grace != nil && *grace > maxGrace
+	u.Add(fmt.Sprintf("the longest is %d s", maxGrace), map[string]bool{"the grace period": tooLong})
 }
 
 // userOf returns the user that a podspec names, or else fallback.
 func userOf(spec *corev1.PodSpec, fallback int64) int64 {
-	own, pod := cmp.Or(spec.Containers[0].SecurityContext, &corev1.SecurityContext{}), cmp.Or(spec.SecurityContext, &corev1.PodSecurityContext{})
+	own := cmp.Or(spec.Containers[0].SecurityContext, &corev1.SecurityContext{})
+	pod := cmp.Or(spec.SecurityContext, &corev1.PodSecurityContext{})
 	return *cmp.Or(own.RunAsUser, pod.RunAsUser, &fallback)
 }
 
-// noteReplaced names the fields that the allow-list drops, where Tenon's own values do not come to the same. Each of given is a container or a podspec.
+// noteReplaced names the fields that the allow-list drops, unless Tenon's own values have the same effect. Each of
+// given is a container or a podspec.
 func noteReplaced(u *fissionv1.Unused, owner string, user int64, given ...*runtime.RawExtension) {
 	type part struct {
 		TerminationMessagePath string
@@ -93,7 +100,8 @@ func noteReplaced(u *fissionv1.Unused, owner string, user int64, given ...*runti
 			continue
 		}
 		for _, p := range append(whole.Containers, whole) {
-			ownPath = ownPath || p.TerminationMessagePath != "" && p.TerminationMessagePath != corev1.TerminationMessagePathDefault
+			path := p.TerminationMessagePath
+			ownPath = ownPath || path != "" && path != corev1.TerminationMessagePathDefault
 			notRoot = notRoot || p.SecurityContext.RunAsNonRoot
 		}
 	}

@@ -10,16 +10,17 @@ import (
 	"github.com/tenon-faas/tenon/internal/record/logs"
 )
 
-// maxDropped is how many bytes of one answer are read in vain. A line counts for 64 more than its text.
+// maxDropped is how many bytes of one response may be read and then dropped by the store, before the log counts as a
+// flood. A line counts for 64 bytes more than its text.
 const maxDropped = 256 << 10
 
 var errFlood = errors.New("the container prints more than is kept")
 
-// transcript takes each line of a container's log once, from answers that overlap.
+// logParser passes on each line of a container's log exactly once, although the API server's responses overlap.
 //
-// It knows a line by its time. The node's times can repeat, or step back where
-// output and errors meet, so each is raised above that of the line before.
-type transcript struct {
+// It identifies a line by its timestamp. The node's timestamps can repeat, or go backwards where standard output and
+// standard error meet, so each is raised above that of the line before.
+type logParser struct {
 	add func(at time.Time, stream string, text []byte) (kept bool)
 	// marked is set if the container's lines can end in output.StderrMark.
 	marked bool
@@ -27,9 +28,9 @@ type transcript struct {
 	position time.Time
 }
 
-// read takes one answer of pods/log, with timestamps. Its last line may lack an end,
-// and is then left for the next answer, unless last says that there will be none.
-func (t *transcript) read(answer io.Reader, last func() bool) error {
+// read parses one response of pods/log, with timestamps. An unfinished last line is left for the next response, unless
+// last reports that there will be none.
+func (t *logParser) read(answer io.Reader, last func() bool) error {
 	var at time.Time
 	var continued, stamped bool
 	var dropped int
@@ -37,14 +38,20 @@ func (t *transcript) read(answer io.Reader, last func() bool) error {
 		next := at.Add(time.Nanosecond)
 		if !continued {
 			var stamp time.Time
-			if stamp, text, stamped = cutStamp(text); stamp.After(next) {
+			stamp, text, stamped = cutStamp(text)
+			if stamp.After(next) {
 				next = stamp
 			}
 		}
-		if continued = more; !stamped { // the kubelet's own complaint
+		continued = more
+		if !stamped { // a line with no timestamp is an error message of the kubelet
 			return
 		}
-		if at = next; at.After(t.position) && !t.take(at, text, more) {
+		at = next
+		if !at.After(t.position) { // an earlier response had this line
+			return
+		}
+		if kept := t.take(at, text, more); !kept {
 			dropped += len(text) + 64
 		}
 	})
@@ -63,7 +70,7 @@ func (t *transcript) read(answer io.Reader, last func() bool) error {
 	return errFlood
 }
 
-func (t *transcript) take(at time.Time, text []byte, more bool) (kept bool) {
+func (t *logParser) take(at time.Time, text []byte, more bool) (kept bool) {
 	stream := logs.Stdout
 	if plain, found := bytes.CutSuffix(text, []byte(output.StderrMark)); found && t.marked && !more {
 		stream, text = logs.Stderr, plain

@@ -18,8 +18,8 @@ func stamped(millisecond int, text string) string {
 	return time.UnixMilli(1_700_000_000_000+int64(millisecond)).UTC().Format("2006-01-02T15:04:05.000000000Z07:00 ") + text
 }
 
-func transcribeTo(got *[]string, marked bool) *transcript {
-	return &transcript{marked: marked, add: func(_ time.Time, stream string, text []byte) bool {
+func transcribeTo(got *[]string, marked bool) *logParser {
+	return &logParser{marked: marked, add: func(_ time.Time, stream string, text []byte) bool {
 		*got = append(*got, fmt.Sprintf("%s:%.12s/%d", stream, text, len(text)))
 		return true
 	}}
@@ -30,7 +30,10 @@ func atTheEnd() bool { return true }
 func TestATranscriptTakesEachLineOnceWhereverAnAnswerBreaks(t *testing.T) {
 	log := stamped(1, "one\n") + stamped(1, "same time\r\n") + stamped(3, "\n") + stamped(2, "earlier \t\n") +
 		stamped(4, strings.Repeat("x", output.MaxLine)+"\n") + "failed to create fsnotify watcher\n" + stamped(5, stamped(9, "no end"))
-	want := []string{"stdout:one/3", "stdout:same time/9", "stdout:/0", "stderr:earlier/7", "stdout:xxxxxxxxxxxx/16353", "stdout:xxxxxxxxxxxx/31", "stdout:2023-11-14T2/37"}
+	want := []string{
+		"stdout:one/3", "stdout:same time/9", "stdout:/0", "stderr:earlier/7", "stdout:xxxxxxxxxxxx/16353", "stdout:xxxxxxxxxxxx/31",
+		"stdout:2023-11-14T2/37",
+	}
 	for cut := range len(log) {
 		if cut > 300 && cut < len(log)-300 {
 			continue
@@ -60,7 +63,7 @@ func TestOnlyABuiltInRuntimesMarkMeansStderr(t *testing.T) {
 
 func TestATranscriptHangsUpOnAFlood(t *testing.T) {
 	answer := strings.NewReader(strings.Repeat(stamped(1, "flood\n"), 100_000))
-	lines := &transcript{add: func(time.Time, string, []byte) bool { return false }}
+	lines := &logParser{add: func(time.Time, string, []byte) bool { return false }}
 	if err := lines.read(answer, atTheEnd); !errors.Is(err, errFlood) || answer.Size()-int64(answer.Len()) > maxDropped {
 		t.Errorf("got %v, with %d of %d bytes unread", err, answer.Len(), answer.Size())
 	}
@@ -70,7 +73,7 @@ func FuzzTranscript(f *testing.F) {
 	f.Add(stamped(2, "a\n") + stamped(1, "b \t\n") + "junk\n" + stamped(1, ""))
 	f.Fuzz(func(t *testing.T, log string) {
 		var times []time.Time
-		lines := &transcript{marked: true, add: func(at time.Time, _ string, _ []byte) bool {
+		lines := &logParser{marked: true, add: func(at time.Time, _ string, _ []byte) bool {
 			if len(times) > 0 && !at.After(times[len(times)-1]) {
 				t.Fatalf("%v follows %v", at, times)
 			}
@@ -79,7 +82,8 @@ func FuzzTranscript(f *testing.F) {
 		}}
 		testenv.Must(t, lines.read(strings.NewReader(log), atTheEnd))
 		taken := len(times)
-		if testenv.Must(t, lines.read(strings.NewReader(log), atTheEnd)); len(times) != taken {
+		testenv.Must(t, lines.read(strings.NewReader(log), atTheEnd))
+		if len(times) != taken {
 			t.Errorf("a second reading took %d more lines", len(times)-taken)
 		}
 	})
