@@ -16,45 +16,46 @@ var (
 )
 
 const (
-	// A reservation that has been as large for evictionAge can be evicted. Most work is done before that.
+	// evictionAge is how long after it last grew a reservation can be evicted. Most work is done before that.
 	evictionAge = time.Second
-	// busyTime is added to that for one whose work does not wait for a client.
+	// busyTime is added to evictionAge for a reservation whose work does not wait for a client.
 	busyTime = 4 * time.Second
-	// What an evicted one held counts as used until its release, or for releaseTime at most.
+	// An evicted reservation counts as used until it is released, or for releaseTime at most.
 	releaseTime = time.Second
-	// checkPeriod is how often a waiter looks for something to evict, and at its timeouts.
+	// checkPeriod is how often a waiter checks its timeouts, and looks for a reservation to evict.
 	checkPeriod = 50 * time.Millisecond
-	// maxWait bounds any wait, and maxWaiters how many of one tenant's wait at once.
+	// maxWait bounds any wait, and maxWaiters the number of one tenant's waiters.
 	maxWait    = 30 * time.Second
 	maxWaiters = 128
 )
 
-// Budget shares out an amount, such as bytes of memory. No tenant holds more than its share. When the total runs
-// short, the tenant that asks for the least comes first, and the tenant that holds the most gives way.
-// A tenant that holds nothing and waits for nothing costs nothing.
+// Budget shares an amount, such as bytes of memory, between tenants. No tenant holds more than its share. When the
+// total runs short, the tenant that asks for the least is served first, and work of the tenant that holds the most is
+// evicted. A tenant that holds nothing and waits for nothing takes no memory.
 type Budget struct {
 	total, share int64
 
+	// mu guards the fields below, every holder and waiter, and the state of every reservation.
 	mu      sync.Mutex
 	used    int64
 	holders map[string]*holder
 	// waiters are in the order of their arrival.
 	waiters []*waiter
-	// evicted are the reservations that have been told to give way, and may not have done so yet.
+	// evicted are the reservations that have been evicted, and may not have been released yet.
 	evicted []*Reservation
-	// grantedAt is when they were last looked at.
+	// grantedAt is when grantLocked last ran.
 	grantedAt time.Time
 }
 
 // holder is one tenant's part of a Budget.
 type holder struct {
 	used int64
-	// reservations are those that hold something.
+	// reservations are the tenant's that hold something.
 	reservations map[*Reservation]struct{}
-	// waiting counts its waiters, and wanted sums their sizes.
+	// waiting counts the tenant's waiters, and wanted sums the sizes that they ask for.
 	waiting int
 	wanted  int64
-	// freedAt is when it last gave something back.
+	// freedAt is when the tenant last gave something back.
 	freedAt time.Time
 }
 
@@ -70,29 +71,31 @@ func NewBudget(total, share int64) *Budget {
 	return &Budget{total: total, share: share, holders: map[string]*holder{}}
 }
 
-// Reservation is what one piece of work holds of a Budget. Only Release may be called beside another method.
+// Reservation is what one piece of work holds of a Budget. Of its methods, only Release may be called at the same time
+// as another.
 type Reservation struct {
 	budget *Budget
 	tenant string
 	evict  func()
 
-	// These are guarded by the budget's lock.
+	// These are guarded by budget.mu.
 	size    int64
 	grownAt time.Time
 	busy    bool
 	ended   bool
-	// evictedAt is zero unless it has been told to give way.
+	// evictedAt is zero unless the reservation has been evicted.
 	evictedAt time.Time
 }
 
-// Reserve returns an empty reservation. evict is called if it has to give way, and must end the work
-// without blocking.
+// Reserve returns an empty reservation. If that is evicted, evict is called with the budget's lock held: it must end
+// the work without blocking, and must not call the budget.
 func (b *Budget) Reserve(tenant string, evict func()) *Reservation {
 	return &Reservation{budget: b, tenant: tenant, evict: evict}
 }
 
-// Resize has the reservation hold size, or the whole share if that is less. To grow, it waits for room. It gives
-// up once the tenant's share has been too full for timeout, with none of it given back in that time.
+// Resize makes the reservation hold size, or the whole share if that is less. Shrinking succeeds at once, and growing
+// waits until the amount is free. Resize gives up once the tenant's share has been too full for timeout, with none of
+// it given back in that time.
 func (r *Reservation) Resize(ctx context.Context, size int64, timeout time.Duration) error {
 	b := r.budget
 	w, err := b.request(r, min(size, b.share))
@@ -114,14 +117,14 @@ func (r *Reservation) Resize(ctx context.Context, size int64, timeout time.Durat
 	}
 }
 
-// Busy says that the work waits for no client until the next Resize. It is then evicted only if it is very slow.
+// Busy says that the work waits for no client until the next Resize. Such work is evicted only if it is very slow.
 func (r *Reservation) Busy() {
 	r.budget.mu.Lock()
 	defer r.budget.mu.Unlock()
 	r.busy = true
 }
 
-// evictableLocked reports whether r has had its time.
+// evictableLocked reports whether r has held its size for long enough to be evicted.
 func (r *Reservation) evictableLocked() bool {
 	age := evictionAge
 	if r.busy {
@@ -147,7 +150,8 @@ func (b *Budget) Used() int64 {
 	return b.used
 }
 
-// Stalled reports whether a tenant has waited for timeout, with nothing given back in that time.
+// Stalled reports whether one of a tenant's waiters has found the share full for timeout, with nothing given back in
+// that time.
 func (b *Budget) Stalled(tenant string, timeout time.Duration) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -156,7 +160,7 @@ func (b *Budget) Stalled(tenant string, timeout time.Duration) bool {
 	})
 }
 
-// request shrinks r at once, or returns the waiter by which it grows.
+// request shrinks r at once, or queues and returns the waiter through which r grows.
 func (b *Budget) request(r *Reservation, size int64) (*waiter, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -206,7 +210,7 @@ func (b *Budget) check(ctx context.Context, w *waiter, timeout time.Duration) (w
 		return true, nil
 	}
 	b.dequeueLocked(w)
-	b.grantedAt = time.Time{} // it may have held up others
+	b.grantedAt = time.Time{} // w may have held up others, so the next check grants again
 	return false, err
 }
 
@@ -221,7 +225,7 @@ func (b *Budget) stalledLocked(w *waiter, timeout time.Duration) bool {
 	return !b.withinShareLocked(w) && time.Since(w.since) >= timeout && time.Since(freedAt) >= timeout
 }
 
-// grantLocked serves the waiters in their order, and stops at the first for which the total has no room.
+// grantLocked serves the waiters in the order of nextLocked, and stops at the first that does not fit into the total.
 // So small requests cannot keep a large one waiting.
 func (b *Budget) grantLocked() {
 	b.grantedAt = time.Now()
@@ -233,7 +237,7 @@ func (b *Budget) grantLocked() {
 	})
 	for w := b.nextLocked(); w != nil; w = b.nextLocked() {
 		if b.used+w.missing() > b.total {
-			b.makeRoomLocked(w)
+			b.evictForLocked(w)
 			return
 		}
 		w.reservation.grownAt = time.Now()
@@ -257,8 +261,8 @@ func (b *Budget) nextLocked() (next *waiter) {
 	return next
 }
 
-// makeRoomLocked evicts until there will be room for w, as far as it can.
-func (b *Budget) makeRoomLocked(w *waiter) {
+// evictForLocked evicts reservations until w will fit once they are released, or until none can be evicted.
+func (b *Budget) evictForLocked(w *waiter) {
 	for {
 		var leaving int64
 		leavingOf := map[string]int64{}
@@ -273,14 +277,15 @@ func (b *Budget) makeRoomLocked(w *waiter) {
 		if victim == nil {
 			return
 		}
-		victim.ended, victim.evictedAt = true, time.Now()
+		victim.ended = true
+		victim.evictedAt = time.Now()
 		b.evicted = append(b.evicted, victim)
 		victim.evict()
 	}
 }
 
-// victimLocked returns the largest reservation that is old enough of the tenant that holds the most,
-// if that is more than floor. What is leaving already does not count.
+// victimLocked picks the tenant that holds the most, provided that this is more than floor, and returns its largest
+// reservation that can be evicted, or nil. leaving is what each tenant has had evicted already, and does not count.
 func (b *Budget) victimLocked(floor int64, leaving map[string]int64) (victim *Reservation) {
 	var largest *holder
 	for tenant, h := range b.holders {
@@ -299,6 +304,7 @@ func (b *Budget) victimLocked(floor int64, leaving map[string]int64) (victim *Re
 	return victim
 }
 
+// setLocked gives r a size, and updates the sums.
 func (b *Budget) setLocked(r *Reservation, size int64) {
 	if size == r.size {
 		return

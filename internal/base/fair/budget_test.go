@@ -22,7 +22,7 @@ func mustHold(t *testing.T, b *Budget, tenant string, size int64, evict func()) 
 func TestATenantIsRefusedPastItsShareOfABudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := NewBudget(100, 40)
-		never := func() { t.Error("a reservation was evicted though there was room") }
+		never := func() { t.Error("a reservation was evicted though the budget had enough") }
 		first := mustHold(t, b, "greedy", 30, never)
 		if err := b.Reserve("greedy", never).Resize(t.Context(), 11, time.Second); !errors.Is(err, ErrOverShare) {
 			t.Errorf("past the share: got %v, want %v", err, ErrOverShare)
@@ -38,7 +38,7 @@ func TestATenantIsRefusedPastItsShareOfABudget(t *testing.T) {
 	})
 }
 
-func TestTheLargestHolderOfABudgetGivesWay(t *testing.T) {
+func TestTheLargestHolderOfABudgetIsEvicted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := NewBudget(100, 50)
 		var evicted []string

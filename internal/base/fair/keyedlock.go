@@ -5,50 +5,54 @@ import (
 	"sync"
 )
 
-// KeyedLock lets one caller at a time act for a key. A key that nobody holds or awaits costs nothing.
-// It is ready as its zero value, and must not be copied once in use.
+// KeyedLock is a mutex for each key, whose waiters can give up. A key that nobody holds or waits for takes no memory.
+// The zero value is ready to use. It must not be copied once in use.
 type KeyedLock struct {
+	// mu guards locks, and the count of users in each. It is never held while a caller waits for a key.
 	mu    sync.Mutex
-	turns map[string]*turn
+	locks map[string]*keyLock
 }
 
-type turn struct {
-	held  chan struct{}
+type keyLock struct {
+	// held has a capacity of one, and is full while the lock is held.
+	held chan struct{}
+	// users counts the holder and the waiters.
 	users int
 }
 
-// Take waits for a key's turn, which lasts until release.
-func (t *KeyedLock) Take(ctx context.Context, key string) (release func(), err error) {
-	mine := t.join(key)
+// Take waits for a key's lock. The caller must call release exactly once.
+func (k *KeyedLock) Take(ctx context.Context, key string) (release func(), err error) {
+	lock := k.addUser(key)
 	select {
-	case mine.held <- struct{}{}:
+	case lock.held <- struct{}{}:
 		return func() {
-			<-mine.held
-			t.leave(key, mine)
+			<-lock.held
+			k.removeUser(key, lock)
 		}, nil
 	case <-ctx.Done():
-		t.leave(key, mine)
+		k.removeUser(key, lock)
 		return nil, ctx.Err()
 	}
 }
 
-func (t *KeyedLock) join(key string) *turn {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.turns == nil {
-		t.turns = map[string]*turn{}
+func (k *KeyedLock) addUser(key string) *keyLock {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.locks == nil {
+		k.locks = map[string]*keyLock{}
 	}
-	if t.turns[key] == nil {
-		t.turns[key] = &turn{held: make(chan struct{}, 1)}
+	if k.locks[key] == nil {
+		k.locks[key] = &keyLock{held: make(chan struct{}, 1)}
 	}
-	t.turns[key].users++
-	return t.turns[key]
+	k.locks[key].users++
+	return k.locks[key]
 }
 
-func (t *KeyedLock) leave(key string, mine *turn) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if mine.users--; mine.users == 0 {
-		delete(t.turns, key)
+func (k *KeyedLock) removeUser(key string, lock *keyLock) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	lock.users--
+	if lock.users == 0 {
+		delete(k.locks, key)
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-const patience = 5 * time.Second
+const grace = 5 * time.Second
 
 // workload runs jobs that take a fixed time, and checks that no more run at once than there are slots.
 type workload struct {
@@ -22,7 +22,7 @@ type workload struct {
 // run returns how long the job took in all, and how often it started.
 func (w *workload) run(length time.Duration) (took time.Duration, tries int) {
 	began := time.Now()
-	err := w.slots.Run(w.t.Context(), patience, func() {}, func(ctx context.Context) error {
+	err := w.slots.Run(w.t.Context(), grace, func() {}, func(ctx context.Context) error {
 		tries++
 		if n := w.running.Add(1); n > int64(w.slots.protected+w.slots.express) {
 			w.t.Errorf("%d run at once", n)
@@ -56,7 +56,7 @@ func TestAShortJobWaitsSecondsAndLongOnesFinish(t *testing.T) {
 				synctest.Wait()
 			}
 			for range 20 {
-				if took, _ := w.run(time.Second); took > patience+2*time.Second || greedy == 2 && took > time.Second {
+				if took, _ := w.run(time.Second); took > grace+2*time.Second || greedy == 2 && took > time.Second {
 					t.Errorf("beside %d long jobs, one of a second took %s", greedy, took)
 				}
 				time.Sleep(47 * time.Second)
@@ -98,7 +98,7 @@ func TestAJobThatGivesUpLeavesNothing(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		waits := 0
-		err := w.slots.Run(ctx, patience, func() { waits++ }, func(context.Context) error { return nil })
+		err := w.slots.Run(ctx, grace, func() { waits++ }, func(context.Context) error { return nil })
 		if !errors.Is(err, context.DeadlineExceeded) || waits != 1 {
 			t.Errorf("got %v after %d waits", err, waits)
 		}

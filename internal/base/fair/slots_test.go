@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-func TestAFloodDelaysAnotherByOneTurn(t *testing.T) {
+func TestAFloodDelaysAnotherByOneJob(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := NewSlots(4, 2)
 		use := func(tenant string) {
@@ -23,10 +23,12 @@ func TestAFloodDelaysAnotherByOneTurn(t *testing.T) {
 		}
 		synctest.Wait()
 		began := time.Now()
-		if use("quiet"); time.Since(began) > 2*time.Second {
-			t.Errorf("one turn of a second took %s", time.Since(began))
+		use("quiet")
+		if time.Since(began) > 2*time.Second {
+			t.Errorf("one job of a second took %s", time.Since(began))
 		}
-		if wg.Wait(); s.free != 4 || len(s.held)+len(s.waiting)+len(s.turns) > 0 {
+		wg.Wait()
+		if s.free != 4 || len(s.held)+len(s.waiting)+len(s.order) > 0 {
 			t.Errorf("this is left: %+v", s)
 		}
 	})
@@ -45,7 +47,7 @@ func TestOneTenantCannotHoldAll(t *testing.T) {
 			}
 			cancel()
 		}
-		if len(s.waiting)+len(s.turns) > 0 {
+		if len(s.waiting)+len(s.order) > 0 {
 			t.Errorf("those who gave up still wait: %+v", s)
 		}
 	})

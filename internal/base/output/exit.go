@@ -2,7 +2,7 @@ package output
 
 import "fmt"
 
-// Exit is how a program ended.
+// Exit is how a program exited. An agent sends it as JSON, by the names of its fields.
 type Exit struct {
 	Code        int
 	Signal      string
@@ -10,10 +10,10 @@ type Exit struct {
 	MemoryLimit int64
 }
 
-// Success reports whether the program ended by itself, with status 0.
+// Success reports whether the program exited by itself, with status 0.
 func (e Exit) Success() bool { return e.Code == 0 && e.Signal == "" }
 
-// String completes a sentence about the program.
+// String returns the rest of a sentence whose subject is the program, such as "exited with status 1".
 func (e Exit) String() string {
 	switch {
 	case e.OutOfMemory:

@@ -11,19 +11,23 @@ import (
 const (
 	linesPerSecond = 200
 	lineBurst      = 2000
-	// A program that is over the rate waits floodPause for each floodBytes, so that
-	// reading it costs little. A line counts as lineBytes more than its text.
+	// A program that is over the rate is paused for floodPause after each floodBytes, so that reading its output costs
+	// little CPU. A line counts as lineBytes more than its text.
 	floodPause            = time.Millisecond
 	floodBytes, lineBytes = 4096, 16
 )
 
-// Lines logs what a program prints, up to a rate.
+// Lines logs the lines that a program prints, up to a rate, and counts the rest.
 type Lines struct {
 	limiter *rate.Limiter
 
-	mu             sync.Mutex
-	log            *slog.Logger
-	dropped, flood int
+	// mu guards the fields below.
+	mu  sync.Mutex
+	log *slog.Logger
+	// dropped counts the lines that have been dropped since the last one that was logged.
+	dropped int
+	// flood counts the dropped bytes for which the program has not been paused yet.
+	flood int
 }
 
 // NewLines returns Lines that log to log.
@@ -38,23 +42,24 @@ func (l *Lines) With(args ...any) {
 	l.log = l.log.With(args...)
 }
 
-// Add logs a line, or counts it.
+// Add logs a line or, over the rate, drops it. It may then sleep, to slow the program down.
 func (l *Lines) Add(line []byte) { time.Sleep(l.add(line)) }
 
 func (l *Lines) add(line []byte) (pause time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.limiter.Allow() {
-		l.emit(line)
+		l.logLocked(line)
 		return 0
 	}
 	l.dropped++
 	l.flood += len(line) + lineBytes
-	pause, l.flood = time.Duration(l.flood/floodBytes)*floodPause, l.flood%floodBytes
+	pause = time.Duration(l.flood/floodBytes) * floodPause
+	l.flood %= floodBytes
 	return pause
 }
 
-func (l *Lines) emit(line []byte) {
+func (l *Lines) logLocked(line []byte) {
 	attributes := []any{"line", string(line)}
 	if l.dropped > 0 {
 		attributes = append(attributes, "lines_dropped_before", l.dropped)
@@ -68,6 +73,6 @@ func (l *Lines) Flush() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.dropped > 0 {
-		l.emit(nil)
+		l.logLocked(nil)
 	}
 }

@@ -30,7 +30,8 @@ func TestLinesAreJoinedAndAFloodIsCounted(t *testing.T) {
 		splitter.Flush()
 		lines.Flush()
 		got := log.String()
-		if !strings.Contains(got, `line="one line"`) || strings.Count(got, "flood") != lineBurst-1 || !strings.HasSuffix(got, `line="" lines_dropped_before=101`+"\n") {
+		counted := strings.HasSuffix(got, `line="" lines_dropped_before=101`+"\n")
+		if !strings.Contains(got, `line="one line"`) || strings.Count(got, "flood") != lineBurst-1 || !counted {
 			t.Errorf("the log starts %.100q and ends %q", got, got[len(got)-100:])
 		}
 	})
@@ -48,7 +49,8 @@ func FuzzSplitterGivesTheSameLinesHoweverTheyAreWritten(f *testing.F) {
 			if len(line) > MaxLine || utf8.ValidString(text) && !utf8.Valid(line) {
 				t.Fatalf("a piece of %d bytes is too long, or cuts a character", len(line))
 			}
-			if got.Write(line); !more {
+			got.Write(line)
+			if !more {
 				got.WriteByte('\n')
 			}
 		})

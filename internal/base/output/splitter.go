@@ -5,20 +5,20 @@ import (
 	"unicode/utf8"
 )
 
-// MaxLine is the most bytes in a line. A longer one comes in pieces.
+// MaxLine is the most bytes in a line. A longer line is passed on in pieces.
 const MaxLine = 16 << 10
 
-// StderrMark ends a line of standard error where that is joined to standard output.
-// It is white space, so neither a reader nor a parser of JSON sees it.
+// StderrMark is put at the end of each line of standard error, where that stream is joined to standard output. The mark
+// is white space, so neither a reader nor a parser of JSON notices it.
 const StderrMark = " \t"
 
-// Splitter is a writer that passes on each line, without its ending. One goroutine writes to it.
+// Splitter is a writer that passes on each line, without its line break. Only one goroutine may write to it.
 type Splitter struct {
 	emit    func(line []byte, more bool)
 	partial []byte
 }
 
-// NewSplitter returns a Splitter. emit must not keep line; more says that it is a piece, and not the last.
+// NewSplitter returns a Splitter. emit must not keep line. more is set for each piece of a long line but the last.
 func NewSplitter(emit func(line []byte, more bool)) *Splitter { return &Splitter{emit: emit} }
 
 func (s *Splitter) Write(p []byte) (int, error) {
@@ -34,20 +34,20 @@ func (s *Splitter) Write(p []byte) (int, error) {
 			s.partial = s.partial[cut:]
 		}
 		if ended {
-			s.end()
+			s.endLine()
 		}
 	}
 	return len(p), nil
 }
 
-func (s *Splitter) end() {
+func (s *Splitter) endLine() {
 	s.emit(bytes.TrimSuffix(s.partial, []byte("\r")), false)
 	s.partial = s.partial[:0]
 }
 
-// Flush passes on a last line that has no end.
+// Flush passes on a last line that has no line break.
 func (s *Splitter) Flush() {
 	if len(s.partial) > 0 {
-		s.end()
+		s.endLine()
 	}
 }

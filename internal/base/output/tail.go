@@ -1,4 +1,5 @@
-// Package output handles what untrusted programs print, within bounds, and tells how they ended.
+// Package output handles what untrusted programs print, and describes how they exited. However much a program prints,
+// the memory and the log space that it takes stay bounded.
 package output
 
 import (
@@ -6,10 +7,11 @@ import (
 	"sync"
 )
 
-// Tail is a writer that keeps the end of what it is given.
+// Tail is a writer that keeps only the last bytes written to it.
 type Tail struct {
 	limit int
 
+	// mu guards data, and cut, which is set once something has been dropped.
 	mu   sync.Mutex
 	data []byte
 	cut  bool
@@ -21,8 +23,10 @@ func NewTail(limit int) *Tail { return &Tail{limit: limit} }
 func (t *Tail) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.data = append(t.data, p...); len(t.data) > t.limit {
-		t.data, t.cut = append(t.data[:0], t.data[len(t.data)-t.limit:]...), true
+	t.data = append(t.data, p...)
+	if len(t.data) > t.limit {
+		t.data = append(t.data[:0], t.data[len(t.data)-t.limit:]...)
+		t.cut = true
 	}
 	return len(p), nil
 }
