@@ -33,20 +33,26 @@ func Open(ctx context.Context, path string) (io.ReadCloser, error) {
 func auditCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "audit", Short: "Show who changed what, the newest first", Args: cobra.NoArgs,
-		Long:    "Show who changed what, the newest first.\n\nWith $TENON_ADMIN_TOKEN it shows every tenant, deleted ones too. Otherwise it shows the one that is signed in.",
+		Long: "Show who changed what, the newest first.\n\n" +
+			"With $TENON_ADMIN_TOKEN it shows every tenant, deleted ones too. " +
+			"Otherwise it shows the one that is signed in.",
 		Example: "  tenon audit --object hello --since 7d\n  tenon audit --outcome refused -o json",
 	}
 	limit := cmd.Flags().UintP("limit", "n", audit.DefaultLimit, "how many entries, or 0 for all")
 	filters := map[string]*string{}
-	for _, filter := range [][2]string{
-		{"since", "a time in RFC 3339, a date, or a time ago such as 90m or 7d"}, {"until", "the same, for the end"},
-		{"actor", "an e-mail address, a key's id, a team, or operator"}, {"action", "such as deleteFunction"}, {"object", "such as a function's name"},
-		{"outcome", "done, refused or failed"}, {"tenant", "for the operator: only this tenant"},
+	for _, filter := range []struct{ name, usage string }{
+		{"since", "a time in RFC 3339, a date, or a time ago such as 90m or 7d"},
+		{"until", "the same, for the end"},
+		{"actor", "an e-mail address, a key's id, a team, or operator"},
+		{"action", "such as deleteFunction"},
+		{"object", "such as a function's name"},
+		{"outcome", "done, refused or failed"},
+		{"tenant", "for the operator: only this tenant"},
 	} {
-		filters[filter[0]] = cmd.Flags().String(filter[0], "", filter[1])
+		filters[filter.name] = cmd.Flags().String(filter.name, "", filter.usage)
 	}
 	open := cli.Either(cmd, Open)
-	return defineOpen(cmd, func(s *session, _ []string) error {
+	return defineSignedOut(cmd, func(s *session, _ []string) error {
 		query := url.Values{}
 		for name, value := range filters {
 			query.Set(name, *value)
@@ -57,7 +63,8 @@ func auditCommand() *cobra.Command {
 		}
 		answer, _ := json.Marshal(page) // plain data
 		return s.result(answer, func() {
-			s.table("TIME,TENANT,WHO,FROM,ACTION,OBJECT,OUTCOME,DETAILS", each(page.Entries, auditRow), "There is no such entry.")
+			rows := each(page.Entries, auditRow)
+			s.table("TIME,TENANT,WHO,FROM,ACTION,OBJECT,OUTCOME,DETAILS", rows, "There is no such entry.")
 			if page.Next != "" {
 				s.note("There may be older entries; --limit 0 shows all.")
 			}
@@ -65,7 +72,7 @@ func auditCommand() *cobra.Command {
 	})
 }
 
-// readAudit joins pages until it has limit entries, or with 0 all.
+// readAudit reads and joins pages until it has limit entries. A limit of 0 reads all.
 func readAudit(ctx context.Context, open cli.Opener, query url.Values, limit int) (audit.Page, error) {
 	all := audit.Page{Entries: []audit.Entry{}}
 	for {
@@ -79,26 +86,33 @@ func readAudit(ctx context.Context, open cli.Opener, query url.Values, limit int
 		}
 		var page audit.Page
 		err = json.NewDecoder(body).Decode(&page)
-		if _ = body.Close(); err != nil {
+		_ = body.Close()
+		if err != nil {
 			return all, fail(exitUnavailable, "the answer cannot be read (%v); try again", err)
 		}
-		all.Entries, all.Next = append(all.Entries, page.Entries...), page.Next
-		if query.Set("before", page.Next); page.Next == "" || limit > 0 && len(all.Entries) >= limit {
+		all.Entries = append(all.Entries, page.Entries...)
+		all.Next = page.Next
+		query.Set("before", page.Next)
+		if page.Next == "" || limit > 0 && len(all.Entries) >= limit {
 			return all, nil
 		}
 	}
 }
 
 func auditRow(e audit.Entry) []string {
-	who, from, outcome := e.Actor.Kind+" "+e.Actor.Name, cmp.Or(e.Address, "-"), e.Outcome
+	who := e.Actor.Kind + " " + e.Actor.Name
 	if e.Actor.Kind == audit.Person {
 		who = e.Actor.Name
 	}
 	if e.Actor.Team != "" {
 		who += " (" + e.Actor.Team + ")"
 	}
+	outcome := e.Outcome
 	if outcome != audit.Done {
 		outcome = fmt.Sprintf("%s (%d)", outcome, e.Status)
 	}
-	return []string{e.Time.Local().Format(time.DateTime), e.Tenant, who, from, e.Action, cmp.Or(e.Object, "-"), outcome, cmp.Or(e.Reason, strings.Join(e.Changes, ","))}
+	return []string{
+		e.Time.Local().Format(time.DateTime), e.Tenant, who, cmp.Or(e.Address, "-"),
+		e.Action, cmp.Or(e.Object, "-"), outcome, cmp.Or(e.Reason, strings.Join(e.Changes, ",")),
+	}
 }

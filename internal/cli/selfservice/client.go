@@ -24,6 +24,7 @@ const (
 	exitUnavailable = 7
 )
 
+// fail returns an error that ends the command with an exit code.
 func fail(code int, format string, args ...any) error {
 	return cli.Exit{Code: code, Err: errors.New(printable(fmt.Sprintf(format, args...)))}
 }
@@ -37,7 +38,7 @@ func exitsWith(err error, code int) bool {
 type client struct {
 	url string
 	login
-	// base, unless it is blank, replaces the console's for a client that asks a router.
+	// base is blank for a console. A client that asks a router has the router's base path here.
 	base string
 }
 
@@ -48,7 +49,8 @@ func (c *client) request(ctx context.Context, method, path string, body io.Reade
 	if err != nil {
 		return nil, err
 	}
-	for name, value := range map[string]string{api.TokenHeader: c.Token, api.EnvHeader: c.Env, api.TeamHeader: c.Team} {
+	credential := map[string]string{api.TokenHeader: c.Token, api.EnvHeader: c.Env, api.TeamHeader: c.Team}
+	for name, value := range credential {
 		if value != "" {
 			request.Header.Set(name, value)
 		}
@@ -56,7 +58,7 @@ func (c *client) request(ctx context.Context, method, path string, body io.Reade
 	return request, nil
 }
 
-// open returns the body of an answer that is no refusal.
+// open sends a request, and returns the body of the answer. A refusal is returned as an error.
 func (c *client) open(request *http.Request) (io.ReadCloser, error) {
 	response, err := c.send(request)
 	if err != nil {
@@ -70,27 +72,38 @@ func (c *client) open(request *http.Request) (io.ReadCloser, error) {
 }
 
 func (c *client) sendOnce(request *http.Request) (*http.Response, error) {
-	// A redirect would take the token along.
-	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	// Redirects are not followed, since that would send the token to another address.
+	client := http.Client{
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 	response, err := client.Do(request)
 	switch {
 	case err == nil:
 		return response, nil
 	case c.base != "":
-		return nil, fail(exitUnavailable, "the router at %s does not answer (%v); check $TENON_ROUTER_URL", c.url, errors.Unwrap(err))
+		return nil, fail(exitUnavailable, "the router at %s does not answer (%v); check $TENON_ROUTER_URL",
+			c.url, errors.Unwrap(err))
 	}
-	return nil, fail(exitUnavailable, "the console at %s does not answer (%v); start it, or name another with tenon login --url", c.url, errors.Unwrap(err))
+	return nil, fail(exitUnavailable,
+		"the console at %s does not answer (%v); start it, or name another with tenon login --url",
+		c.url, errors.Unwrap(err))
 }
 
+// refusalIn returns the error for an answer that is not a success.
 func (c *client) refusalIn(response *http.Response) error {
 	var refused struct{ Error string }
+	err := json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&refused)
 	switch {
-	case json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&refused) == nil && refused.Error != "":
+	case err == nil && refused.Error != "":
 		return fail(exitCodeOf(response.StatusCode), "%s", refused.Error)
 	case c.base != "":
-		return fail(exitNotFound, "%s answered %s; check that it is a router, and that --tenant names one of its tenants", c.url, response.Status)
+		return fail(exitNotFound,
+			"%s answered %s; check that it is a router, and that --tenant names one of its tenants",
+			c.url, response.Status)
 	}
-	return fail(exitUnavailable, "%s answered %s, and is not a console that works; check the URL that tenon login was given", c.url, response.Status)
+	return fail(exitUnavailable,
+		"%s answered %s, and is not a console that works; check the URL that tenon login was given",
+		c.url, response.Status)
 }
 
 func exitCodeOf(status int) int {
@@ -107,7 +120,7 @@ func exitCodeOf(status int) int {
 	return exitRefused
 }
 
-// do fills in answer, and returns it as it came.
+// do sends a request, and decodes its JSON into answer. It also returns the JSON as it came, for --output json.
 func (c *client) do(request *http.Request, answer any) ([]byte, error) {
 	body, err := c.open(request)
 	if err != nil {
@@ -119,12 +132,13 @@ func (c *client) do(request *http.Request, answer any) ([]byte, error) {
 		err = json.Unmarshal(data, answer)
 	}
 	if err != nil {
-		return nil, fail(exitUnavailable, "the answer of %s cannot be read (%v); check that it is a console's URL", c.url, err)
+		return nil, fail(exitUnavailable, "the answer of %s cannot be read (%v); check that it is a console's URL",
+			c.url, err)
 	}
 	return data, nil
 }
 
-// call sends in, unless that is nil, as JSON.
+// call is do for a request whose body is in, as JSON. With a nil in, there is no body.
 func (c *client) call(ctx context.Context, method, path string, in, answer any) ([]byte, error) {
 	var body []byte
 	if in != nil {

@@ -20,6 +20,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
+// invocation holds the flags of tenon invoke.
 type invocation struct {
 	method, data string
 	headers      []string
@@ -33,27 +34,32 @@ type invocation struct {
 func invokeCommand() *cobra.Command {
 	i := &invocation{}
 	cmd := &cobra.Command{
-		Use: "invoke NAME [PATH]", Short: "Call a function, and print its answer", Args: cobra.RangeArgs(1, 2), ValidArgsFunction: completeFunctions(),
-		Example: "  tenon invoke hello '/?name=Ada'\n  tenon invoke resize -d @photo.png -H 'Content-Type: image/png' >small.png\n  tenon calls result --wait $(tenon invoke report --async)",
+		Use: "invoke NAME [PATH]", Short: "Call a function, and print its answer",
+		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: completeFunctions(),
+		Example: "  tenon invoke hello '/?name=Ada'\n" +
+			"  tenon invoke resize -d @photo.png -H 'Content-Type: image/png' >small.png\n" +
+			"  tenon calls result --wait $(tenon invoke report --async)",
 	}
 	cmd.Flags().StringVarP(&i.data, "data", "d", "", "the body; @FILE reads a file, and @- standard input")
 	cmd.Flags().StringVarP(&i.method, "method", "X", "", "the method (default GET, or POST with --data)")
 	cmd.Flags().StringArrayVarP(&i.headers, "header", "H", nil, "a header, as 'Name: value'")
 	cmd.Flags().BoolVarP(&i.include, "include", "i", false, "show the status, time and headers too")
 	cmd.Flags().BoolVar(&i.async, "async", false, "have the call stored and retried, and print its id")
-	cmd.Flags().StringVar(&i.key, "idempotency-key", "", "with --async: a call that is sent again under this key is stored once")
+	cmd.Flags().StringVar(&i.key, "idempotency-key", "",
+		"with --async: a call that is sent again under this key is stored once")
 	cmd.Flags().UintVar(&i.tries, "tries", 0, "with --async: try at most so often (default: as the plan says)")
 	return define(cmd, i.run)
 }
 
 func (i *invocation) run(s *session, args []string) error {
-	request, err := i.request(s, args[0], append(args, "")[1])
+	request, err := i.request(s, args[0], argOr(args, 1, ""))
 	if err != nil {
 		return err
 	}
 	if i.async || async.Asked(request.Header) {
 		return i.store(s, request)
-	} else if i.key != "" || i.tries != 0 {
+	}
+	if i.key != "" || i.tries != 0 {
 		return fail(cli.ExitUsage, "--idempotency-key and --tries are for a stored call; add --async")
 	}
 	var got api.Invoked
@@ -66,27 +72,33 @@ func (i *invocation) run(s *session, args []string) error {
 	}
 	switch {
 	case got.Truncated:
-		return fail(exitFunction, "the answer was cut at 8 MiB; get all of it from %s/fn/ and the function's route", s.url)
+		return fail(exitFunction, "the answer was cut at 8 MiB; get all of it from %s/fn/ and the function's route",
+			s.url)
 	case got.Status >= http.StatusBadRequest:
-		return fail(exitFunction, "the function answered %d %s; tenon logs %s shows what it printed", got.Status, http.StatusText(got.Status), args[0])
+		return fail(exitFunction, "the function answered %d %s; tenon logs %s shows what it printed",
+			got.Status, http.StatusText(got.Status), args[0])
 	}
 	return nil
 }
 
+// store sends the request as a stored call, and prints its id.
 func (i *invocation) store(s *session, request *http.Request) error {
 	preference := async.Preference
 	if i.tries != 0 {
 		preference += fmt.Sprintf("; tries=%d", i.tries)
 	}
-	if request.Header.Add(async.PreferHeader, preference); i.key != "" {
+	request.Header.Add(async.PreferHeader, preference)
+	if i.key != "" {
 		request.Header.Set(async.KeyHeader, i.key)
 	}
 	var stored async.StoredCall
 	answer, err := s.do(request, &stored)
 	if err != nil {
 		return err
-	} else if stored.ID == "" {
-		return fail(exitRefused, "the console at %s is too old to store calls, and has run this one; have the operator upgrade it", s.url)
+	}
+	if stored.ID == "" {
+		return fail(exitRefused,
+			"the console at %s is too old to store calls, and has run this one; have the operator upgrade it", s.url)
 	}
 	return s.result(answer, func() {
 		s.note("The call is stored; tenon calls result --wait %s prints its answer.", stored.ID)
@@ -94,13 +106,19 @@ func (i *invocation) store(s *session, request *http.Request) error {
 	})
 }
 
-func (i *invocation) request(s *session, name, path string) (*http.Request, error) {
-	body, err := []byte(i.data), error(nil)
-	if file, ok := strings.CutPrefix(i.data, "@"); file == "-" && ok {
-		body, err = io.ReadAll(s.in)
-	} else if ok {
-		body, err = os.ReadFile(file)
+// body returns what --data gives: a text, a file or the standard input.
+func (i *invocation) body(stdin io.Reader) ([]byte, error) {
+	if i.data == "@-" {
+		return io.ReadAll(stdin)
 	}
+	if file, ok := strings.CutPrefix(i.data, "@"); ok {
+		return os.ReadFile(file)
+	}
+	return []byte(i.data), nil
+}
+
+func (i *invocation) request(s *session, name, path string) (*http.Request, error) {
+	body, err := i.body(s.in)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +136,10 @@ func (i *invocation) request(s *session, name, path string) (*http.Request, erro
 	method := "GET"
 	if i.data != "" {
 		method = "POST"
-		kind := map[bool]string{true: "application/json", false: http.DetectContentType(body)}[json.Valid(body)]
+		kind := http.DetectContentType(body)
+		if json.Valid(body) {
+			kind = "application/json"
+		}
 		request.Header.Set("Content-Type", cmp.Or(request.Header.Get("Content-Type"), kind))
 	}
 	request.Header.Set(api.MethodHeader, cmp.Or(i.method, method))
@@ -126,7 +147,7 @@ func (i *invocation) request(s *session, name, path string) (*http.Request, erro
 	return request, nil
 }
 
-// show writes the body as it is, but to a terminal only as text.
+// show writes the function's answer as it is. To a terminal it writes only text.
 func (i *invocation) show(s *session, got api.Invoked) {
 	if i.include {
 		s.note("%d %s, in %d ms", got.Status, http.StatusText(got.Status), got.LatencyMS)
@@ -134,7 +155,8 @@ func (i *invocation) show(s *session, got api.Invoked) {
 			s.note("%s: %s", name, strings.Join(got.Headers[name], ", "))
 		}
 	}
-	switch _, tty := terminal(s.out); {
+	_, tty := terminal(s.out)
+	switch {
 	case tty && got.ResponseBase64 != nil:
 		s.note("The answer is %s of binary data; send it to a file with >.", sizeOf(int64(len(got.ResponseBase64))))
 	case tty:

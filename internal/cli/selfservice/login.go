@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net/url"
 	"os"
@@ -13,9 +12,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/tenon-faas/tenon/internal/auth/identity"
 	"github.com/tenon-faas/tenon/internal/cli"
@@ -26,7 +22,6 @@ const (
 	urlVariable, tokenVariable, fileVariable = "TENON_CONSOLE_URL", "TENON_TOKEN", "TENON_CONFIG"
 	defaultURL                               = "http://127.0.0.1:8080"
 	loginsVersion                            = 1
-	maxSecret                                = 1 << 20
 )
 
 type login struct {
@@ -35,7 +30,7 @@ type login struct {
 	Team  string `json:"team,omitempty"`
 }
 
-// logins are kept by URL, so that no console is ever sent another's token.
+// logins is the file of saved logins. They are kept by URL, so that no console is ever sent another's token.
 type logins struct {
 	Version int              `json:"version"`
 	Current string           `json:"current"`
@@ -65,7 +60,8 @@ func loadLogins() (*logins, error) {
 
 func (l *logins) save() error {
 	if l.path == "" {
-		return fmt.Errorf("there is no home directory to keep the login in; set %s to a file, or %s to the token", fileVariable, tokenVariable)
+		return fmt.Errorf("there is no home directory to keep the login in; set %s to a file, or %s to the token",
+			fileVariable, tokenVariable)
 	}
 	if err := os.MkdirAll(filepath.Dir(l.path), 0o700); err != nil {
 		return err
@@ -81,15 +77,17 @@ func (l *logins) save() error {
 	return os.Rename(file.Name(), l.path)
 }
 
-// consoleURL returns the one given, else the variable's, else that of the last login.
+// consoleURL returns the URL that is given, else the one in the environment, else that of the last login.
 func (l *logins) consoleURL(given string) (string, error) {
-	text := strings.TrimSuffix(strings.TrimRight(cmp.Or(given, os.Getenv(urlVariable), l.Current, defaultURL), "/"), api.BasePath)
+	text := cmp.Or(given, os.Getenv(urlVariable), l.Current, defaultURL)
+	text = strings.TrimSuffix(strings.TrimRight(text, "/"), api.BasePath)
 	if u, err := url.Parse(text); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return "", fail(cli.ExitUsage, "the console's URL is %q; write one such as https://console.example.com", text)
 	}
 	return text, nil
 }
 
+// savedClient returns a client with the saved login, or with the token in the environment.
 func savedClient() (*client, error) {
 	l, err := loadLogins()
 	if err != nil {
@@ -114,14 +112,17 @@ func loginCommand() *cobra.Command {
 	var given login
 	cmd := &cobra.Command{
 		Use: "login", Short: "Sign in to a console, and remember that", Args: cobra.NoArgs,
-		Long: "Sign in to a console, and remember that.\n\nThe token is a JWT from your identity provider, an API key, or a demo login. Without --token it is\n" +
-			"asked for, or read from standard input. A script needs no login: it sets $" + urlVariable + " and $" + tokenVariable + ".",
+		Long: "Sign in to a console, and remember that.\n\n" +
+			"The token is a JWT from your identity provider, an API key, or a demo login. Without --token it is\n" +
+			"asked for, or read from standard input. A script needs no login: it sets $" +
+			urlVariable + " and $" + tokenVariable + ".",
 	}
-	cmd.Flags().StringVar(&address, "url", "", "the console (default $"+urlVariable+", the last one, or "+defaultURL+")")
+	cmd.Flags().StringVar(&address, "url", "",
+		"the console (default $"+urlVariable+", the last one, or "+defaultURL+")")
 	cmd.Flags().StringVar(&given.Token, "token", "", "the token")
 	cmd.Flags().StringVar(&given.Env, "provider", "", "the identity provider's name, where the token does not tell")
 	cmd.Flags().StringVar(&given.Team, "team", "", "the team to work in, if you are in several")
-	return defineOpen(cmd, func(s *session, _ []string) error { return s.signIn(address, given) })
+	return defineSignedOut(cmd, func(s *session, _ []string) error { return s.signIn(address, given) })
 }
 
 func (s *session) signIn(address string, given login) error {
@@ -135,19 +136,23 @@ func (s *session) signIn(address string, given login) error {
 	if u, _ := url.Parse(address); u.Scheme == "http" && !identity.IsLoopback(u.Hostname()) {
 		s.note("Warning: %s has no TLS, so others on the network can read the token.", address)
 	}
-	if given.Token = cmp.Or(given.Token, os.Getenv(tokenVariable)); given.Token == "" {
+	given.Token = cmp.Or(given.Token, os.Getenv(tokenVariable))
+	if given.Token == "" {
 		if given.Token, err = s.readSecret("Token: "); err != nil {
 			return err
 		}
 	}
 	given.Token = strings.TrimSpace(given.Token)
 	var who api.SignedIn
-	answer, err := (&client{url: address}).call(s.ctx, "POST", "/auth", api.SignIn{Token: given.Token, Env: given.Env, Team: given.Team}, &who)
+	signedOut := &client{url: address}
+	credential := api.SignIn{Token: given.Token, Env: given.Env, Team: given.Team}
+	answer, err := signedOut.call(s.ctx, "POST", "/auth", credential, &who)
 	if err != nil {
 		return err
 	}
-	given.Team = who.Team // joining another team later moves nobody
-	l.Current, l.Logins[address] = address, given
+	given.Team = who.Team // pinned, so that joining another team later does not change the tenant
+	l.Current = address
+	l.Logins[address] = given
 	if err := l.save(); err != nil {
 		return err
 	}
@@ -155,60 +160,21 @@ func (s *session) signIn(address string, given login) error {
 }
 
 func logoutCommand() *cobra.Command {
-	return defineOpen(&cobra.Command{Use: "logout", Short: "Forget the token", Args: cobra.NoArgs}, func(s *session, _ []string) error {
+	cmd := &cobra.Command{Use: "logout", Short: "Forget the token", Args: cobra.NoArgs}
+	return defineSignedOut(cmd, func(s *session, _ []string) error {
 		l, err := loadLogins()
 		if err != nil {
 			return err
 		}
 		address, err := l.consoleURL("")
-		if delete(l.Logins, address); err == nil {
-			err = l.save()
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			s.note("Signed out of %s.", address)
+		delete(l.Logins, address)
+		if err := l.save(); err != nil {
+			return err
 		}
-		return err
+		s.note("Signed out of %s.", address)
+		return nil
 	})
-}
-
-// terminal returns the descriptor of a stream that is one.
-func terminal(stream any) (int, bool) {
-	file, ok := stream.(*os.File)
-	if !ok {
-		return 0, false
-	}
-	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
-}
-
-// readSecret asks without echo, or reads all of the input but the end of its last line.
-func (s *session) readSecret(prompt string) (string, error) {
-	fd, ok := terminal(s.in)
-	if !ok {
-		data, err := io.ReadAll(io.LimitReader(s.in, maxSecret))
-		return strings.TrimSuffix(strings.TrimSuffix(asText(data), "\n"), "\r"), err
-	}
-	return s.ask(fd, func(t *term.Terminal) (string, error) { return t.ReadPassword(prompt) })
-}
-
-// ask has the terminal raw, where a line can be as long as a JWT and Ctrl-C ends it.
-func (s *session) ask(fd int, read func(*term.Terminal) (string, error)) (string, error) {
-	before, err := term.MakeRaw(fd)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = term.Restore(fd, before) }()
-	line, err := read(term.NewTerminal(struct {
-		io.Reader
-		io.Writer
-	}{s.in, s.side}, ""))
-	if errors.Is(err, io.EOF) {
-		err = errors.New("cancelled")
-	}
-	return line, err
-}
-
-// asText drops a byte order mark, and reads UTF-16 where there is one for that.
-func asText(data []byte) string {
-	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return string(text)
 }

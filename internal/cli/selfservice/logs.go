@@ -17,12 +17,16 @@ import (
 const maxEvent = 1 << 20
 
 func logsCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "logs NAME", Short: "Print what a function has printed", Args: cobra.ExactArgs(1), ValidArgsFunction: completeFunctions()}
+	cmd := &cobra.Command{
+		Use: "logs NAME", Short: "Print what a function has printed",
+		Args: cobra.ExactArgs(1), ValidArgsFunction: completeFunctions(),
+	}
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on, and print new lines")
 	limit := cmd.Flags().IntP("lines", "n", 200, "how many of the newest lines")
 	since := cmd.Flags().String("since", "", "leave out what is older, such as 10m, 2d or 2026-03-01")
 	return define(cmd, func(s *session, args []string) error {
-		path, query := functionPath(args[0])+"/logs?", url.Values{"limit": {strconv.Itoa(*limit)}, "since": {*since}}
+		path := functionPath(args[0]) + "/logs?"
+		query := url.Values{"limit": {strconv.Itoa(*limit)}, "since": {*since}}
 		if *follow {
 			return s.follow(path, query)
 		}
@@ -40,7 +44,7 @@ func logsCommand() *cobra.Command {
 	})
 }
 
-// printLine writes JSON as one object on each line.
+// printLine prints a line of the log. As JSON, each is one object on a line of its own.
 func (s *session) printLine(line logs.Line) {
 	if s.json {
 		_ = json.NewEncoder(s.out).Encode(line)
@@ -49,12 +53,18 @@ func (s *session) printLine(line logs.Line) {
 	}
 }
 
-// follow goes on from the last line when a stream ends, as each does after a while.
+// follow prints lines until it is interrupted. The console ends each stream after a while, and follow then opens the
+// next one after the last line that it has printed.
 func (s *session) follow(path string, query url.Values) error {
 	query.Set("follow", "true")
-	for connected, warned := false, false; ; {
+	// connected is set once a stream has opened, and warned while the user knows of the present outage.
+	var connected, warned bool
+	for {
 		opened, err := s.stream(path, query)
-		connected, warned = connected || opened, warned && !opened
+		if opened {
+			connected = true
+			warned = false
+		}
 		switch {
 		case s.ctx.Err() != nil:
 			return nil
@@ -82,12 +92,14 @@ func (s *session) stream(path string, query url.Values) (opened bool, err error)
 	}
 	defer body.Close()
 	events := bufio.NewScanner(body)
-	for events.Buffer(nil, maxEvent); events.Scan(); {
+	events.Buffer(nil, maxEvent)
+	for events.Scan() {
 		var event struct {
 			logs.Line
 			Error string `json:"error"`
 		}
-		if data, ok := strings.CutPrefix(events.Text(), "data: "); !ok || json.Unmarshal([]byte(data), &event) != nil {
+		data, ok := strings.CutPrefix(events.Text(), "data: ")
+		if !ok || json.Unmarshal([]byte(data), &event) != nil {
 			continue
 		}
 		if event.Error != "" {

@@ -12,7 +12,8 @@ import (
 )
 
 func quotaCommand() *cobra.Command {
-	return define(&cobra.Command{Use: "quota", Short: "Show the plan's limits, and what is used of each", Args: cobra.NoArgs}, func(s *session, _ []string) error {
+	cmd := &cobra.Command{Use: "quota", Short: "Show the plan's limits, and what is used of each", Args: cobra.NoArgs}
+	return define(cmd, func(s *session, _ []string) error {
 		var q api.Quota
 		answer, err := s.call(s.ctx, "GET", "/quota", nil, &q)
 		if err != nil {
@@ -45,7 +46,7 @@ func (s *session) printQuota(q api.Quota) {
 	}
 }
 
-// amount writes a number as the operator's plans do.
+// amount formats a number as the operator's plans write it. For nil it returns otherwise.
 func amount(n *int64, unit, otherwise string) string {
 	switch {
 	case n == nil:

@@ -13,7 +13,8 @@ import (
 // A request that is told to wait up to maxRetryPause is sent again, for up to maxRetryTime.
 const maxRetryPause, maxRetryTime = 10 * time.Second, time.Minute
 
-// send returns the answer to a request, and outwaits the console's limits.
+// send returns the answer to a request. While the console refuses it for a short time only, send waits and sends it
+// again.
 func (c *client) send(request *http.Request) (*http.Response, error) {
 	deadline := time.Now().Add(maxRetryTime)
 	for {
@@ -37,8 +38,8 @@ func (c *client) send(request *http.Request) (*http.Response, error) {
 	}
 }
 
-// retryPause returns how long to wait before a request is sent again, or 0 if it is not to be.
-// A call is never sent again: what refuses it is what its caller wants to know.
+// retryPause returns how long to wait before a request is sent again, or 0 if it must not be. A call of a function is
+// never sent again, since its caller wants to see the refusal.
 func (c *client) retryPause(request *http.Request, response *http.Response) time.Duration {
 	isCall := c.base != "" || request.Method == http.MethodPost && strings.HasSuffix(request.URL.Path, "/invoke")
 	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))

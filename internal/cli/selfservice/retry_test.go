@@ -19,6 +19,7 @@ func TestARequestOverTheRateIsSentAgain(t *testing.T) {
 		{"no Retry-After", "/functions", "", 1},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
+			t.Parallel()
 			var requests atomic.Int64
 			console := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				if requests.Add(1) > 1 {

@@ -15,17 +15,25 @@ func scheduleCommand() *cobra.Command {
 	names := complete("/overview", func(o api.Overview) []string {
 		return each(o.Schedules, func(s api.Schedule) string { return s.Name })
 	})
-	return group("schedule", "Call functions at set times", setScheduleCommand(),
-		define(&cobra.Command{Use: "list", Short: "List the schedules, with their last and next runs", Args: cobra.NoArgs}, listSchedules),
-		define(&cobra.Command{Use: "delete NAME", Short: "Delete a schedule", Args: cobra.ExactArgs(1), ValidArgsFunction: names}, func(s *session, args []string) error {
-			return s.delete("/timetriggers/"+url.PathEscape(args[0]), "Deleted the schedule "+args[0]+".")
-		}))
+	list := &cobra.Command{Use: "list", Short: "List the schedules, with their last and next runs", Args: cobra.NoArgs}
+	remove := &cobra.Command{
+		Use: "delete NAME", Short: "Delete a schedule",
+		Args: cobra.ExactArgs(1), ValidArgsFunction: names,
+	}
+	return group("schedule", "Call functions at set times",
+		setScheduleCommand(), define(list, listSchedules), define(remove, deleteSchedule))
+}
+
+func deleteSchedule(s *session, args []string) error {
+	return s.delete("/timetriggers/"+url.PathEscape(args[0]), "Deleted the schedule "+args[0]+".")
 }
 
 func setScheduleCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "set FUNCTION CRON", Short: "Make or change a schedule", Args: cobra.ExactArgs(2), ValidArgsFunction: completeFunctions(),
-		Example: "  tenon schedule set report 'CRON_TZ=Europe/Paris 0 9 * * 1-5'\n  tenon schedule set poll '@every 30s'",
+		Use: "set FUNCTION CRON", Short: "Make or change a schedule",
+		Args: cobra.ExactArgs(2), ValidArgsFunction: completeFunctions(),
+		Example: "  tenon schedule set report 'CRON_TZ=Europe/Paris 0 9 * * 1-5'\n" +
+			"  tenon schedule set poll '@every 30s'",
 	}
 	name := cmd.Flags().String("name", "", "the schedule's name, for a function with several (default: the function's)")
 	method := cmd.Flags().String("method", "", "the calls' method (POST at first)")

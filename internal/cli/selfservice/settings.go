@@ -12,25 +12,28 @@ import (
 	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
-// settings are the fields of the flags that were given, as the console takes them.
+// settings are the flags that were given, by the names of the fields that the console takes.
 type settings map[string]any
 
-// settingFlags defines those of a function's settings, and returns what reads them.
+// settingFlags defines the flags for a function's settings, and returns a function that reads them after parsing.
 func settingFlags(flags *pflag.FlagSet) func() (settings, error) {
 	values := map[string]any{
 		"entrypoint": flags.String("entrypoint", "", "the handler, such as app.main"),
-		"route":      flags.String("route", "", "the path under your prefix, such as /users/{id}; a final /* takes all below"),
-		"methods":    flags.StringSlice("methods", nil, "the route's methods (GET at first)"),
-		"public":     flags.Bool("public", false, "serve it to anyone; --public=false makes it private again"),
-		"timeout":    flags.Int("timeout", 0, "the seconds that a call may take (60 at first)"),
-		"memory":     flags.String("memory", "", "its memory limit, such as 512Mi"),
-		"ttl":        flags.String("ttl", "", `when it is deleted, such as 30m or 7d; "" for never`),
-		"secrets":    flags.StringSlice("secrets", nil, `all the secrets that it gets, as variables; "" for none`),
+		"route": flags.String("route", "",
+			"the path under your prefix, such as /users/{id}; a final /* takes all below"),
+		"methods": flags.StringSlice("methods", nil, "the route's methods (GET at first)"),
+		"public":  flags.Bool("public", false, "serve it to anyone; --public=false makes it private again"),
+		"timeout": flags.Int("timeout", 0, "the seconds that a call may take (60 at first)"),
+		"memory":  flags.String("memory", "", "its memory limit, such as 512Mi"),
+		"ttl":     flags.String("ttl", "", `when it is deleted, such as 30m or 7d; "" for never`),
+		"secrets": flags.StringSlice("secrets", nil, `all the secrets that it gets, as variables; "" for none`),
 	}
-	values["public-async"] = flags.Bool("public-async", false, "let callers with no credential have their calls stored")
+	values["public-async"] = flags.Bool("public-async", false,
+		"let callers with no credential have their calls stored")
 	variables := flags.StringArrayP("env", "e", nil, "a variable as NAME=VALUE, or NAME- to remove one")
 	return func() (settings, error) {
-		given, env := settings{}, map[string]*string{}
+		given := settings{}
+		env := map[string]*string{}
 		for name, value := range values {
 			if flags.Changed(name) {
 				given[strings.ReplaceAll(name, "-", "_")] = value
@@ -68,7 +71,8 @@ func formValue(value any) string {
 
 func setCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "set NAME", Short: "Change a function's settings", Args: cobra.ExactArgs(1), ValidArgsFunction: completeFunctions(),
+		Use: "set NAME", Short: "Change a function's settings",
+		Args: cobra.ExactArgs(1), ValidArgsFunction: completeFunctions(),
 		Example: "  tenon set hello --public\n  tenon set hello --env MODE=fast --secrets API_TOKEN",
 	}
 	read := settingFlags(cmd.Flags())
@@ -89,13 +93,15 @@ func setCommand() *cobra.Command {
 	})
 }
 
-// describe says where a function is served now.
+// describe prints a function's revision, and where it is served now.
 func (s *session) describe(what string, f api.Summary, live bool) {
 	s.print("%s %s: revision %d, %s.", what, f.Name, f.Revision, f.Language)
 	if f.Public && f.URL != "" {
 		s.print("  %s %s", strings.Join(f.Methods, ","), f.Address())
 	} else if f.URL != "" {
-		s.print("  It is private. Call it with: tenon invoke %s\n  To serve it to anyone at %s: tenon set %[1]s --public", f.Name, f.Address())
+		s.print(
+			"  It is private. Call it with: tenon invoke %s\n  To serve it to anyone at %s: tenon set %[1]s --public",
+			f.Name, f.Address())
 	}
 	if !live {
 		s.note("Not every router has the change yet.")

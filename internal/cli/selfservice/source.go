@@ -16,17 +16,20 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/cli"
-	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 	"github.com/tenon-faas/tenon/internal/store/unzip"
 )
 
-const ignoreFile = ".tenonignore"
+const (
+	ignoreFile = ".tenonignore"
+	// maxName is the length of the longest name that the console takes for a function.
+	maxName = 57
+)
 
-// source is a file, a zip or a folder, as it was when looked at.
+// source is a file, a zip or a folder, as it was when it was scanned.
 type source struct {
 	path   string
 	folder bool
-	// files are those of the folder, or else the one itself.
+	// files are those in the folder, or else the file itself.
 	files []sourceFile
 }
 
@@ -37,7 +40,8 @@ type sourceFile struct {
 	modified time.Time
 }
 
-func look(location string) (*source, error) {
+// scan lists the files at a location, without those that are ignored.
+func scan(location string) (*source, error) {
 	absolute, err := filepath.Abs(location)
 	if err != nil {
 		return nil, err
@@ -53,7 +57,8 @@ func look(location string) (*source, error) {
 	}
 	patterns := ignorePatterns(absolute)
 	return src, fs.WalkDir(os.DirFS(absolute), ".", func(name string, entry fs.DirEntry, err error) error {
-		switch skip := name != "." && ignored(patterns, name); {
+		skip := name != "." && ignored(patterns, name)
+		switch {
 		case skip && entry.IsDir():
 			return fs.SkipDir
 		case skip:
@@ -61,7 +66,8 @@ func look(location string) (*source, error) {
 		case err != nil, entry.IsDir(), entry.Type()&^fs.ModeSymlink != 0:
 			return err
 		case len(src.files) == unzip.MaxFiles:
-			return fail(cli.ExitUsage, "%s holds over %d files; name the function's own folder", absolute, unzip.MaxFiles)
+			return fail(cli.ExitUsage, "%s holds over %d files; name the function's own folder",
+				absolute, unzip.MaxFiles)
 		}
 		if info, err := entry.Info(); err == nil { // else an editor has just removed it
 			src.files = append(src.files, sourceFile{name, info.Size(), info.Mode(), info.ModTime()})
@@ -70,30 +76,35 @@ func look(location string) (*source, error) {
 	})
 }
 
-// ignorePatterns returns what is left out of a folder: caches, what a build installs, secrets, and the user's own choice.
+// ignorePatterns returns the patterns of what is left out of a folder: caches, what a build installs, secrets, and what
+// the user's ignore file lists.
 func ignorePatterns(dir string) []string {
 	patterns := []string{
-		".git", ".hg", ".tenon", ".idea", ".vscode", ".DS_Store", "*.swp", "*~", ".#*", "__pycache__", ".venv", "/venv", ".env", ".env.*", ignoreFile,
+		".git", ".hg", ".tenon", ".idea", ".vscode", ".DS_Store", "*.swp", "*~", ".#*",
+		"__pycache__", ".venv", "/venv", ".env", ".env.*", ignoreFile,
 	}
 	if _, err := os.Stat(filepath.Join(dir, "package.json")); err == nil {
 		patterns = append(patterns, "/node_modules")
 	}
 	own, _ := os.ReadFile(filepath.Join(dir, ignoreFile))
 	for line := range strings.Lines(asText(own)) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' {
 			patterns = append(patterns, strings.TrimSuffix(line, "/"))
 		}
 	}
 	return patterns
 }
 
-// ignored has the last pattern that matches decide. One with a slash is for the whole path, and ! brings back.
+// ignored reports whether a file is left out. The last pattern that matches decides. A pattern with a slash is matched
+// against the whole path, and one that starts with ! brings a file back.
 func ignored(patterns []string, name string) (skip bool) {
 	for _, pattern := range patterns {
 		pattern, keep := strings.CutPrefix(strings.ReplaceAll(pattern, "**/", ""), "!")
 		subject := path.Base(name)
 		if strings.Contains(pattern, "/") {
-			pattern, subject = strings.TrimPrefix(pattern, "/"), name
+			pattern = strings.TrimPrefix(pattern, "/")
+			subject = name
 		}
 		if matched, _ := path.Match(pattern, subject); matched {
 			skip = !keep
@@ -108,16 +119,18 @@ func (s *source) isZip() bool { return !s.folder && strings.EqualFold(filepath.E
 
 var unfitForName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// name returns the file's, or the folder's where that says more.
+// name returns a default name for the function: that of the file or folder, or for a file such as main.py that of the
+// folder it is in.
 func (s *source) name() string {
 	name := filepath.Base(s.path)
 	if !s.folder {
-		if name = strings.TrimSuffix(name, filepath.Ext(name)); slices.Contains([]string{"main", "index", "handler"}, name) {
+		name = strings.TrimSuffix(name, filepath.Ext(name))
+		if slices.Contains([]string{"main", "index", "handler"}, name) {
 			name = filepath.Base(filepath.Dir(s.path))
 		}
 	}
 	name = unfitForName.ReplaceAllString(strings.ToLower(name), "-")
-	return strings.Trim(name[:min(len(name), 57)], "-")
+	return strings.Trim(name[:min(len(name), maxName)], "-")
 }
 
 // names returns the paths of the files that would be deployed.
@@ -130,49 +143,11 @@ func (s *source) names() ([]string, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return unzip.Inspect(io.NewSectionReader(file, 0, s.files[0].size), unzip.Limits{Packed: math.MaxInt64, Unpacked: unzip.MaxUnpacked, Files: unzip.MaxFiles})
+	limits := unzip.Limits{Packed: math.MaxInt64, Unpacked: unzip.MaxUnpacked, Files: unzip.MaxFiles}
+	return unzip.Inspect(io.NewSectionReader(file, 0, s.files[0].size), limits)
 }
 
-// languageOf goes by the strongest sign that points to one language alone, or returns "".
-func languageOf(names []string) runtimes.Language {
-	byExtension := func(name string) runtimes.Language {
-		return runtimes.ForExtension(strings.ToLower(path.Ext(name)))
-	}
-	for _, sign := range []func(string) runtimes.Language{
-		func(name string) runtimes.Language {
-			return map[string]runtimes.Language{"main": byExtension(name), "index": byExtension(name)}[strings.TrimSuffix(name, path.Ext(name))]
-		},
-		func(name string) runtimes.Language {
-			for _, language := range runtimes.Languages() {
-				if name == language.Manifest() {
-					return language
-				}
-			}
-			return ""
-		},
-		func(name string) runtimes.Language {
-			return map[string]runtimes.Language{".": byExtension(name)}[path.Dir(name)]
-		},
-		byExtension,
-	} {
-		found := slices.DeleteFunc(each(names, sign), func(l runtimes.Language) bool { return l == "" })
-		if slices.Sort(found); len(slices.Compact(found)) == 1 {
-			return found[0]
-		}
-	}
-	return ""
-}
-
-// entrypointOf returns one for a Python folder whose only module is not main, or "".
-func entrypointOf(language runtimes.Language, names []string) string {
-	modules := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return path.Dir(name) != "." || path.Ext(name) != ".py" })
-	if language != runtimes.Python || len(modules) != 1 {
-		return ""
-	}
-	return strings.TrimSuffix(modules[0], ".py") + ".main"
-}
-
-// pack returns a zip, which the caller closes, and its size.
+// pack returns the source as a zip, which the caller closes, and its size.
 func (s *source) pack() (*os.File, int64, error) {
 	if s.isZip() {
 		file, err := os.Open(s.path)

@@ -20,7 +20,9 @@ func TestLanguageOf(t *testing.T) {
 }
 
 func TestNames(t *testing.T) {
-	for path, want := range map[string]string{"/x/Send_Mail.py": "send-mail", "/x/My App/main.go": "my-app", "/x/site.v2.zip": "site-v2", "/x/_.js": ""} {
+	for path, want := range map[string]string{
+		"/x/Send_Mail.py": "send-mail", "/x/My App/main.go": "my-app", "/x/site.v2.zip": "site-v2", "/x/_.js": "",
+	} {
 		if got := (&source{path: path}).name(); got != want {
 			t.Errorf("%s: got %q, want %q", path, got, want)
 		}

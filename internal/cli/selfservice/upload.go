@@ -9,17 +9,19 @@ import (
 	"strings"
 )
 
-// upload sends a form whose length is known, so that one that is too large is refused before it is sent.
+// upload sends the source as a zip in a multipart form. It gives the length and expects 100 Continue, so that the
+// console can refuse a zip that is too large before it is sent.
 func (s *session) upload(method, path string, src *source, fields settings, answer any) ([]byte, error) {
 	packed, size, err := src.pack()
 	if err != nil {
 		return nil, err
 	}
 	defer packed.Close()
+	// frame is the form without the content of the zip, which belongs at the offset head.
 	var frame bytes.Buffer
 	form := multipart.NewWriter(&frame)
 	for name, value := range fields {
-		_ = form.WriteField(name, formValue(value)) // a buffer takes all
+		_ = form.WriteField(name, formValue(value)) // a write to a buffer cannot fail
 	}
 	_, _ = form.CreateFormFile("archive", strings.TrimSuffix(filepath.Base(src.path), ".zip")+".zip")
 	head := frame.Len()
@@ -28,8 +30,8 @@ func (s *session) upload(method, path string, src *source, fields settings, answ
 	s.note("Uploading %s (%s)…", filepath.Base(src.path), sizeOf(size))
 	newBody := func() (io.ReadCloser, error) {
 		var content io.Reader = io.NewSectionReader(packed, 0, size)
-		if _, ok := terminal(s.side); ok {
-			content = &progress{Reader: content, out: s.side, size: size}
+		if _, ok := terminal(s.errOut); ok {
+			content = &progress{Reader: content, out: s.errOut, size: size}
 		}
 		whole := io.MultiReader(bytes.NewReader(frame.Bytes()[:head]), content, bytes.NewReader(frame.Bytes()[head:]))
 		return io.NopCloser(whole), nil
@@ -46,18 +48,13 @@ func (s *session) upload(method, path string, src *source, fields settings, answ
 	return s.do(request, answer)
 }
 
-func sizeOf(bytes int64) string {
-	if bytes < 1<<20 {
-		return fmt.Sprintf("%.1f KiB", float64(bytes)/(1<<10))
-	}
-	return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
-}
-
 // progress draws a bar on one line of a terminal.
 type progress struct {
 	io.Reader
-	out               io.Writer
-	size, read, shown int64
+	out        io.Writer
+	size, read int64
+	// shown is the percentage that has been drawn.
+	shown int64
 }
 
 func (p *progress) Read(buffer []byte) (int, error) {
