@@ -8,13 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tenon-faas/tenon/internal/console/api"
-
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/auth/account"
 	"github.com/tenon-faas/tenon/internal/auth/identity"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
 // need is what an operation requires of its caller. Most are the scope that an API key must have.

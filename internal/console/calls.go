@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/console/api"
-
 	"github.com/danielgtaylor/huma/v2"
 	"golang.org/x/net/http/httpguts"
 
@@ -20,6 +18,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/fair"
 	"github.com/tenon-faas/tenon/internal/call/async"
 	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
 const (

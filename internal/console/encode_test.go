@@ -9,7 +9,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/tenon-faas/tenon/internal/console/api"
-
 	"github.com/tenon-faas/tenon/internal/record/logs"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/test/testenv"

@@ -4,9 +4,8 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/tenon-faas/tenon/internal/console/api"
-
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 )
 

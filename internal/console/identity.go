@@ -5,11 +5,10 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/tenon-faas/tenon/internal/console/api"
-
 	"github.com/tenon-faas/tenon/internal/auth/account"
 	"github.com/tenon-faas/tenon/internal/auth/identity"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 

@@ -3,9 +3,8 @@ package console
 import (
 	"net/http"
 
-	"github.com/tenon-faas/tenon/internal/console/api"
-
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 )
 

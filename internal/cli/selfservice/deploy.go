@@ -152,8 +152,8 @@ func (s *session) finish(what string, answer []byte, f api.Updated) (err error) 
 		return err
 	}
 	return fail(exitFunction,
-		"the build of %s failed; its earlier code, if it has any, goes on serving with its own route, access and "+
-			"variables", f.Name)
+		"the build of %s failed; "+
+			"its earlier code, if it has any, goes on serving with its own route, access and variables", f.Name)
 }
 
 // send sends the source. A single file goes as text and not as a zip, so that the console can show it.

@@ -8,10 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tenon-faas/tenon/internal/console/deploy/deploytest"
-
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/console/deploy/deploytest"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 

@@ -4,12 +4,11 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/tenon-faas/tenon/internal/base/apierror"
-
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/call/live"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )

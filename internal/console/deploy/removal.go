@@ -5,13 +5,11 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-
-	"github.com/tenon-faas/tenon/internal/base/apierror"
-
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/call/live"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )

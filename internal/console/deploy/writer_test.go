@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/tenon-faas/tenon/internal/console/deploy/deploytest"
-
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )

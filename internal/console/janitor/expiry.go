@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/console/deploy"
-
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 

@@ -14,13 +14,12 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/console/deploy"
-
 	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/work"
+	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 

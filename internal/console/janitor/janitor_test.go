@@ -11,15 +11,14 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/console/deploy"
-	"github.com/tenon-faas/tenon/internal/console/deploy/deploytest"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/console/deploy"
+	"github.com/tenon-faas/tenon/internal/console/deploy/deploytest"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 	"github.com/tenon-faas/tenon/test/testenv"
