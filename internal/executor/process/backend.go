@@ -1,4 +1,5 @@
-// Package process runs each instance as a sandboxed process on this machine.
+// Package process is the executor's backend in `tenon serve`. It runs each instance as a sandboxed process on this
+// machine, and shows it as a Pod. No instance outlives the server.
 package process
 
 import (
@@ -49,16 +50,17 @@ type Backend struct {
 	Memory    executor.Memory
 	// Disk is how many bytes an instance may keep in /tmp.
 	Disk int64
-	// Router returns what answers a tenant's instances at router.fission.
+	// Router returns the handler for the calls that a tenant's instances make to router.fission.
 	Router func(tenant.Tenant) http.Handler
-	// Dialer returns a tenant's way to everything else.
+	// Dialer returns the dialer for all other connections of a tenant's instances.
 	Dialer func(tenant.Tenant) egress.Dial
 	Logs   *logs.Store
 	Pods   Pods
 	Log    *slog.Logger
 
-	// shown has the instances by the UID of their pod.
-	shown      sync.Map
+	// byPodUID maps the UID of each Pod to its *instance.
+	byPodUID sync.Map
+	// started counts the sandboxes, to name their sockets.
 	started    atomic.Int64
 	priorities priorities
 	// clients are the sandboxes' connections to the router and the proxy.
@@ -66,10 +68,13 @@ type Backend struct {
 }
 
 // Template implements [executor.Backend].
-func (b *Backend) Template(env *fissionv1.Environment, fn *fissionv1.Function, sizes plan.Instances) (executor.Template, *lease.Error) {
+func (b *Backend) Template(
+	env *fissionv1.Environment, fn *fissionv1.Function, sizes plan.Instances,
+) (executor.Template, *lease.Error) {
 	if env == nil {
 		return executor.Template{}, &lease.Error{
-			Reason: "ExecutorNotSupported", Detail: "tenon serve runs no containers; use the executor poolmgr or newdeploy",
+			Reason: "ExecutorNotSupported",
+			Detail: "tenon serve runs no containers; use the executor poolmgr or newdeploy",
 		}
 	}
 	language, err := runtimes.ForHost(env.Spec.Runtime.Image)
@@ -82,7 +87,10 @@ func (b *Backend) Template(env *fissionv1.Environment, fn *fissionv1.Function, s
 		container.Memory = cmp.Or(own, container.Memory)
 	}
 	memory := b.Memory.Limit(cmp.Or(container.Memory, sizes.LimitMemory))
-	return executor.Template{Image: env.Spec.Runtime.Image, Memory: memory, FileName: language.FileName(), Use: useOf(sizes, memory), More: originOf(env)}, nil
+	return executor.Template{
+		Image: env.Spec.Runtime.Image, Memory: memory, FileName: language.FileName(), Use: useOf(sizes, memory),
+		More: originOf(env),
+	}, nil
 }
 
 // Assess says why a valid environment cannot run, if that is so.
@@ -102,20 +110,25 @@ func (b *Backend) Anonymous(template executor.Template) executor.Template {
 }
 
 // Start implements [executor.Backend].
-func (b *Backend) Start(ctx context.Context, t tenant.Tenant, template executor.Template, _ func(*lease.Error)) (executor.Instance, error) {
-	nice, release := b.priorities.take(t.UID)
-	i, err := b.start(ctx, template, nice, func(i *instance) error { return i.belongTo(t, template) })
+func (b *Backend) Start(
+	ctx context.Context, t tenant.Tenant, template executor.Template, _ func(*lease.Error),
+) (executor.Instance, error) {
+	nice, release := b.priorities.acquire(t.UID)
+	i, err := b.start(ctx, template, nice, func(i *instance) error { return i.assignTo(t, template) })
 	if err != nil {
 		release()
 		return nil, err
 	}
 	context.AfterFunc(i.life, release)
-	b.Pods.Update(i.pod, showRunning)
+	b.Pods.Update(i.pod, markRunning)
 	return i, nil
 }
 
-// StartStandby implements [executor.Backend]. Until the sandbox is assigned, nothing answers on its ways out and no Pod shows it.
-func (b *Backend) StartStandby(ctx context.Context, template executor.Template, _ func(*lease.Error)) (executor.Standby, error) {
+// StartStandby implements [executor.Backend]. Until the sandbox is assigned to a tenant, its network is not served and
+// it has no Pod.
+func (b *Backend) StartStandby(
+	ctx context.Context, template executor.Template, _ func(*lease.Error),
+) (executor.Standby, error) {
 	i, err := b.start(ctx, template, 0, func(*instance) error { return nil })
 	if err != nil {
 		return nil, err
@@ -123,8 +136,11 @@ func (b *Backend) StartStandby(ctx context.Context, template executor.Template, 
 	return i, nil
 }
 
-// start calls opened before the runtime starts. A Go function is its own runtime, so its generic instance is an empty sandbox.
-func (b *Backend) start(ctx context.Context, template executor.Template, nice int, opened func(*instance) error) (*instance, error) {
+// start opens a sandbox, calls opened, and then starts the runtime. A Go function is its own runtime, so a Go instance
+// is an empty sandbox until it is loaded.
+func (b *Backend) start(
+	ctx context.Context, template executor.Template, nice int, opened func(*instance) error,
+) (*instance, error) {
 	language, err := runtimes.ForHost(template.Image)
 	if err != nil {
 		return nil, err
@@ -138,8 +154,9 @@ func (b *Backend) start(ctx context.Context, template executor.Template, nice in
 	}
 	i := &instance{
 		backend: b, language: language, command: command, memory: template.Memory,
-		socket:  filepath.Join(b.SocketDir, strconv.FormatInt(b.started.Add(1), 10)),
-		printed: printed{tail: output.NewTail(tailSize), lines: output.NewLines(b.Log)}, logged: make(chan struct{}),
+		socket: filepath.Join(b.SocketDir, strconv.FormatInt(b.started.Add(1), 10)),
+		output: instanceOutput{tail: output.NewTail(tailSize), lines: output.NewLines(b.Log)},
+		logged: make(chan struct{}),
 	}
 	i.life, i.end = context.WithCancel(context.Background())
 	i.takeOverLogged = context.AfterFunc(i.life, func() { close(i.logged) })
@@ -147,7 +164,7 @@ func (b *Backend) start(ctx context.Context, template executor.Template, nice in
 		i.end()
 		return nil, errors.Join(err, os.RemoveAll(i.socket))
 	}
-	go i.follow()
+	go i.awaitExit()
 	if err = opened(i); err == nil && language != runtimes.Go {
 		err = i.startInterpreter(ctx)
 	}
@@ -157,8 +174,8 @@ func (b *Backend) start(ctx context.Context, template executor.Template, nice in
 	return i, nil
 }
 
-// openSandbox keeps no copy of the runtime's listener, so that a dial fails as
-// soon as the runtime is gone.
+// openSandbox starts the instance's sandbox, and hands it the runtime's two sockets. It keeps no copy of the listener,
+// so that a dial fails as soon as the runtime is gone.
 func (b *Backend) openSandbox(i *instance, nice int) error {
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: i.socket})
 	if err != nil {
@@ -179,8 +196,9 @@ func (b *Backend) openSandbox(i *instance, nice int) error {
 
 	i.control = runtimes.NewControl(control)
 	i.box, err = b.Runner.Start(sandbox.Spec{
-		ReadOnly: i.command.Paths, Runtime: i.command.Dir, Shelf: b.CodeDir, Network: true, Nice: nice, Files: []*os.File{calls, theirs},
-		Output: i.printed.writer(logs.Stdout), Errors: i.printed.writer(logs.Stderr),
+		ReadOnly: i.command.Paths, Runtime: i.command.Dir, CodeRoot: b.CodeDir, Network: true, Nice: nice,
+		Files:  []*os.File{calls, theirs},
+		Output: i.output.writer(logs.Stdout), Errors: i.output.writer(logs.Stderr),
 		Limits: sandbox.Limits{Memory: i.memory, Disk: b.Disk, Processes: MaxProcesses},
 	})
 	if err != nil {

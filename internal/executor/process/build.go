@@ -25,13 +25,13 @@ import (
 )
 
 const (
-	// taskDisk is memory too, since it is a tmpfs.
+	// taskDisk is the size of a task's /tmp. That is a tmpfs, so it counts as memory too.
 	taskDisk = 1 << 30
 	taskDir  = "/tmp/packages"
 )
 
-// taskScript takes the task's directory, its copy, and the command's directory
-// in that, and then the command. The result leaves on descriptor 3.
+// taskScript copies the task's directory, runs the command in the copy, and writes the result to descriptor 3 as a tar.
+// Its arguments are the task's directory, the copy, the command's directory within the copy, and the command.
 const taskScript = `
 set -e
 [ "$1" = "$2" ] || cp -RP "$1" "$2"
@@ -48,14 +48,14 @@ exec tar -cf - . >&3
 type Tasks struct {
 	Runner *sandbox.Runner
 	Finder *toolchain.Finder
-	// Dialer returns a tenant's way out.
+	// Dialer returns the dialer for the outgoing connections of a tenant's tasks.
 	Dialer func(tenant.Tenant) egress.Dial
 
 	// clients are the sandboxes' connections to the mirror and the proxy.
 	clients httpserve.Group
 }
 
-// Toolchain returns the built-in one of the environment's runtime, whatever builder image that names.
+// Toolchain returns the built-in toolchain for the environment's runtime, whatever builder image the environment names.
 func (*Tasks) Toolchain(env *fissionv1.Environment) (task.Toolchain, error) {
 	language, err := runtimes.ForHost(env.Spec.Runtime.Image)
 	return task.Toolchain{Kind: task.BuiltIn, Language: language}, err
@@ -79,8 +79,10 @@ func (s *Tasks) RunTask(ctx context.Context, t task.Task, result io.Writer) erro
 	}
 	defer packed.Close()
 	box, err := s.Runner.Start(sandbox.Spec{
-		ReadOnly: tools.Paths, Shelf: t.Dir, Network: t.Env != nil, Files: []*os.File{sink}, Output: t.Log,
-		Limits: sandbox.Limits{Memory: executor.TaskSizes(t, quota.Use{}).LimitMemory, Disk: taskDisk, Processes: MaxProcesses},
+		ReadOnly: tools.Paths, CodeRoot: t.Dir, Network: t.Env != nil, Files: []*os.File{sink}, Output: t.Log,
+		Limits: sandbox.Limits{
+			Memory: executor.TaskSizes(t, quota.Use{}).LimitMemory, Disk: taskDisk, Processes: MaxProcesses,
+		},
 	})
 	_ = sink.Close()
 	if err != nil {
@@ -90,7 +92,8 @@ func (s *Tasks) RunTask(ctx context.Context, t task.Task, result io.Writer) erro
 	defer context.AfterFunc(ctx, box.Kill)()
 
 	// The mirror answers where a function finds the router.
-	place, network := task.Place{Dir: taskDir, Mirror: "http://127.0.0.1"}, box.Network
+	place := task.Place{Dir: taskDir, Mirror: "http://127.0.0.1"}
+	network := box.Network
 	if !s.Runner.Isolated() {
 		if network.Router, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
 			return err
@@ -109,11 +112,11 @@ func (s *Tasks) RunTask(ctx context.Context, t task.Task, result io.Writer) erro
 	if err := cmp.Or(tools.Install(filepath.Join(t.Dir, task.Tools)), datadir.MakeReadable(t.Dir)); err != nil {
 		return err
 	}
-	shown, err := box.Attach(".", nil)
+	attached, err := box.Attach(".", nil)
 	if err != nil {
 		return err
 	}
-	argv := append([]string{"/bin/sh", "-c", taskScript, "tenon", shown, place.Dir, command.Dir}, command.Argv...)
+	argv := append([]string{"/bin/sh", "-c", taskScript, "tenon", attached, place.Dir, command.Dir}, command.Argv...)
 	variables, _ := builderVariables(t.Env)
 	if err := box.Exec(argv, slices.Concat(tools.Env, variables, command.Env)); err != nil {
 		return err
@@ -121,7 +124,8 @@ func (s *Tasks) RunTask(ctx context.Context, t task.Task, result io.Writer) erro
 	if _, err := io.Copy(result, packed); err != nil {
 		return err
 	}
-	if <-box.Done(); !box.Exit().Success() {
+	<-box.Done()
+	if !box.Exit().Success() {
 		return fmt.Errorf("the command %s", box.Exit())
 	}
 	return nil

@@ -27,39 +27,45 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// exitPatience is how long a runtime that has hung up may take to exit.
-const exitPatience = time.Second
+// exitTimeout is how long a runtime that has hung up may take to exit.
+const exitTimeout = time.Second
 
+// instance is one sandbox with a runtime in it.
 type instance struct {
 	backend  *Backend
 	language runtimes.Language
-	// command starts the interpreter, which Go has none of.
+	// command starts the interpreter. It is empty for Go.
 	command runtimes.Command
 	memory  int64
 	socket  string
 	box     *sandbox.Box
 	control *runtimes.Control
-	printed printed
+	output  instanceOutput
 	source  logs.Source
-	// logged is closed when the log has its last line. Unless Load takes that over, it is when life ends.
+	// logged is closed when the function's log has its last line. At first that is tied to the end of life. Load calls
+	// takeOverLogged to undo the tie, and closes logged itself once it has closed the log.
 	logged         chan struct{}
 	takeOverLogged func() bool
 	pod            types.NamespacedName
 
-	// mu guards the two below. leave undoes belongTo, and over is set once it is too late for that.
-	mu    sync.Mutex
-	leave func()
-	over  bool
+	// mu guards unassign and ended.
+	mu sync.Mutex
+	// unassign undoes assignTo. It is nil for a standby that has no tenant yet.
+	unassign func()
+	// ended is set once the sandbox is gone, after which assignTo fails.
+	ended bool
 
+	// stopped is set if Tenon has ended the sandbox, so that its exit is no failure.
 	stopped atomic.Bool
-	// life ends when the sandbox is gone; ending is set before.
-	life   context.Context
-	end    context.CancelFunc
-	ending *lease.Error
+	// life ends when the sandbox is gone. exitReason is set before that.
+	life       context.Context
+	end        context.CancelFunc
+	exitReason *lease.Error
 }
 
-// belongTo gives the sandbox a tenant's ways out and identity, and shows it among that tenant's Pods.
-func (i *instance) belongTo(t tenant.Tenant, template executor.Template) error {
+// assignTo serves the sandbox's network under a tenant's identity and rules, and adds its Pod to the tenant's
+// namespace.
+func (i *instance) assignTo(t tenant.Tenant, template executor.Template) error {
 	b := i.backend
 	pod, err := newPod(t.Name, template)
 	if err != nil {
@@ -67,41 +73,42 @@ func (i *instance) belongTo(t tenant.Tenant, template executor.Template) error {
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if i.over {
+	if i.ended {
 		return errors.New("the sandbox has ended")
 	}
-	i.source, i.pod = logs.Source{Tenant: t.UID, Instance: pod.Name}, types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
-	i.printed.lines.With("namespace", t.Name, "instance", pod.Name)
+	i.source = logs.Source{Tenant: t.UID, Instance: pod.Name}
+	i.pod = types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
+	i.output.lines.With("namespace", t.Name, "instance", pod.Name)
 	uid := pod.UID
-	b.shown.Store(uid, i)
-	context.AfterFunc(i.life, func() { b.shown.Delete(uid) })
+	b.byPodUID.Store(uid, i)
+	context.AfterFunc(i.life, func() { b.byPodUID.Delete(uid) })
 	b.Pods.Add(pod)
 	stopNetwork := serveNetwork(&b.clients, i.box.Network, b.Router(t), b.Dialer(t))
-	i.leave = func() {
+	i.unassign = func() {
 		stopNetwork()
-		b.Pods.Delete(i.pod, i.showEnded)
+		b.Pods.Delete(i.pod, i.markEnded)
 	}
 	return nil
 }
 
 // Assign implements [executor.Standby].
 func (i *instance) Assign(t tenant.Tenant, template executor.Template) error {
-	if err := i.belongTo(t, template); err != nil {
+	if err := i.assignTo(t, template); err != nil {
 		return err
 	}
-	nice, release := i.backend.priorities.take(t.UID)
+	nice, release := i.backend.priorities.acquire(t.UID)
 	context.AfterFunc(i.life, release)
 	i.box.LowerPriority(nice)
-	i.backend.Pods.Update(i.pod, showRunning)
+	i.backend.Pods.Update(i.pod, markRunning)
 	return nil
 }
 
-// startInterpreter starts one that has none of a function's variables, and can wait in a pool.
+// startInterpreter starts an interpreter without any function's variables, so that it can wait in a pool.
 func (i *instance) startInterpreter(ctx context.Context) error {
 	return i.exec(ctx, i.command.Argv(i.box.RuntimeDir), i.command.Env)
 }
 
-// restartInterpreter starts one in the code's directory, with the function's variables.
+// restartInterpreter starts an interpreter in the code's directory, with the function's variables.
 func (i *instance) restartInterpreter(ctx context.Context, dir string, variables map[string]string) error {
 	argv, env := i.command.Restart(i.box.RuntimeDir, variables)
 	if err := i.box.ExecIn(dir, argv, env); err != nil {
@@ -118,22 +125,23 @@ func (i *instance) exec(ctx context.Context, argv, env []string) error {
 }
 
 func (i *instance) Load(ctx context.Context, p executor.Payload) error {
-	i.printed.lines.With("function", p.Function.Name)
+	i.output.lines.With("function", p.Function.Name)
 	i.source.Function = p.Function.UID
 	i.backend.Pods.Update(i.pod, func(pod *corev1.Pod) {
 		maps.Copy(pod.Labels, podmeta.FunctionLabels(p.Function))
 		pod.Labels[podmeta.RevisionLabel] = p.Revision
 	})
 	takenOver := i.takeOverLogged()
-	kept := i.backend.Logs.Open(i.source)
-	i.printed.kept.Store(kept)
+	stored := i.backend.Logs.Open(i.source)
+	i.output.stored.Store(stored)
 	err := i.load(ctx, p)
 	if err != nil {
 		i.backend.Logs.Note(i.source, executor.Summary(cmp.Or(ctx.Err(), err)))
 	}
 	context.AfterFunc(i.life, func() {
-		if kept.Close(); err == nil && i.ending != nil {
-			i.backend.Logs.Note(i.source, executor.Summary(i.ending))
+		stored.Close()
+		if err == nil && i.exitReason != nil {
+			i.backend.Logs.Note(i.source, executor.Summary(i.exitReason))
 		}
 		if takenOver {
 			close(i.logged)
@@ -175,7 +183,7 @@ func (i *instance) load(ctx context.Context, p executor.Payload) error {
 	return i.control.Close()
 }
 
-// failure stops an instance that did not start or load, and returns the best account of why.
+// failure stops an instance that did not start or load, and returns the most telling error.
 func (i *instance) failure(ctx context.Context, err error) error {
 	defer i.Stop()
 	if own, ok := errors.AsType[*runtimes.CodeError](err); ok {
@@ -183,30 +191,36 @@ func (i *instance) failure(ctx context.Context, err error) error {
 	}
 	select {
 	case <-i.life.Done():
-		if i.ending != nil {
-			return &lease.Error{Reason: "LoadFailed", Public: i.ending.Public + " while loading", Detail: i.ending.Detail}
+		if i.exitReason != nil {
+			return &lease.Error{
+				Reason: "LoadFailed", Public: i.exitReason.Public + " while loading", Detail: i.exitReason.Detail,
+			}
 		}
 	case <-ctx.Done():
-	case <-time.After(exitPatience):
+	case <-time.After(exitTimeout):
 	}
 	return err
 }
 
-// follow cleans up once the sandbox is gone.
-func (i *instance) follow() {
+// awaitExit cleans up once the sandbox is gone.
+func (i *instance) awaitExit() {
 	<-i.box.Done()
 	if !i.stopped.Load() {
-		exit, printed := i.box.Exit(), i.printed.tail.String()
+		exit := i.box.Exit()
+		printed := i.output.tail.String()
 		exit.OutOfMemory = exit.OutOfMemory || i.language.RanOutOfMemory(printed)
-		i.ending = &lease.Error{Reason: "InstanceEnded", Public: "the function " + exit.String(), Detail: printed, Own: true}
+		i.exitReason = &lease.Error{
+			Reason: "InstanceEnded", Public: "the function " + exit.String(), Detail: printed, Own: true,
+		}
 	}
-	i.printed.flush()
+	i.output.flush()
 	_ = i.control.Close()
 	_ = os.Remove(i.socket)
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if i.over = true; i.leave != nil {
-		i.leave()
+	i.ended = true
+	if i.unassign != nil {
+		i.unassign()
 	} else {
 		i.box.Network.Close()
 	}
@@ -235,4 +249,4 @@ func (i *instance) Stop() {
 
 func (i *instance) Done() <-chan struct{} { return i.life.Done() }
 
-func (i *instance) Ending() *lease.Error { return i.ending }
+func (i *instance) Ending() *lease.Error { return i.exitReason }

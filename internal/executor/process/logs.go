@@ -9,21 +9,23 @@ import (
 	"github.com/tenon-faas/tenon/internal/record/logs"
 )
 
-// printed takes what an instance prints to the three places that want it.
-type printed struct {
-	// tail explains a crash, lines is the server's log, and kept is the function's, from the load on.
-	tail  *output.Tail
+// instanceOutput copies what an instance prints to three places.
+type instanceOutput struct {
+	// tail keeps the last output, to explain a crash.
+	tail *output.Tail
+	// lines goes to the server's own log.
 	lines *output.Lines
-	kept  atomic.Pointer[logs.Writer]
+	// stored is the function's log. It is nil until the load.
+	stored atomic.Pointer[logs.Writer]
 
 	splitters []*output.Splitter
 }
 
-// writer returns what takes one stream.
-func (p *printed) writer(stream string) io.Writer {
+// writer returns the writer for one stream: logs.Stdout or logs.Stderr.
+func (p *instanceOutput) writer(stream string) io.Writer {
 	splitter := output.NewSplitter(func(line []byte, _ bool) {
-		if kept := p.kept.Load(); kept != nil {
-			kept.Add(time.Now(), stream, line)
+		if stored := p.stored.Load(); stored != nil {
+			stored.Add(time.Now(), stream, line)
 		}
 		p.lines.Add(line)
 	})
@@ -31,8 +33,8 @@ func (p *printed) writer(stream string) io.Writer {
 	return io.MultiWriter(p.tail, splitter)
 }
 
-// flush is for when the sandbox is gone.
-func (p *printed) flush() {
+// flush passes on the unfinished last lines. Call it when the sandbox is gone.
+func (p *instanceOutput) flush() {
 	for _, splitter := range p.splitters {
 		splitter.Flush()
 	}

@@ -18,8 +18,11 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/egress"
 )
 
-// serveNetwork answers on a sandbox's ways out, until stop.
-func serveNetwork(clients *httpserve.Group, network sandbox.Network, router http.Handler, dial egress.Dial) (stop func()) {
+// serveNetwork serves a sandbox's outgoing connections until stop is called. router answers those to router.fission,
+// and all others go out through dial.
+func serveNetwork(
+	clients *httpserve.Group, network sandbox.Network, router http.Handler, dial egress.Dial,
+) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
 	serve := func(listener net.Listener, handler http.Handler) {
@@ -39,7 +42,8 @@ func serveNetwork(clients *httpserve.Group, network sandbox.Network, router http
 		serve(network.Proxy, netstack.NewProxy(dial))
 	}
 	if network.Tun != nil {
-		gateway := netstack.Gateway{Dial: dial, MTU: supervisor.MTU, Nameserver: netip.MustParseAddr(supervisor.Nameserver)}
+		nameserver := netip.MustParseAddr(supervisor.Nameserver)
+		gateway := netstack.Gateway{Dial: dial, MTU: supervisor.MTU, Nameserver: nameserver}
 		wg.Go(func() { _ = gateway.Serve(network.Tun) })
 	}
 	return func() {

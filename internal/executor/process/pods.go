@@ -19,25 +19,30 @@ import (
 	"github.com/tenon-faas/tenon/internal/record/logs"
 )
 
-// Pods shows each instance as a Pod, to kubectl and Fission's CLI. Tenon decides nothing by them.
+// Pods publishes a Pod for each instance, for kubectl and Fission's CLI to show. Tenon decides nothing by these Pods.
 type Pods interface {
 	Add(*corev1.Pod)
 	Update(key types.NamespacedName, edit func(*corev1.Pod))
 	Delete(key types.NamespacedName, edit func(*corev1.Pod))
 }
 
-// origin is a template's own part: what its pods show of their environment.
+// origin is this backend's part of an [executor.Template]: what a Pod shows of its environment.
 type origin struct {
 	Container           string
 	Labels, Annotations map[string]string
 }
 
 func originOf(env *fissionv1.Environment) string {
-	encoded, _ := json.Marshal(origin{podmeta.ContainerName(env.Name), podmeta.EnvironmentLabels(env), podmeta.Annotations(env.Annotations)}) // plain data
+	from := origin{
+		Container:   podmeta.ContainerName(env.Name),
+		Labels:      podmeta.EnvironmentLabels(env),
+		Annotations: podmeta.Annotations(env.Annotations),
+	}
+	encoded, _ := json.Marshal(from) // plain data
 	return string(encoded)
 }
 
-// newPod returns that of an instance that is starting.
+// newPod returns the Pod of an instance that is starting.
 func newPod(namespace string, template executor.Template) (*corev1.Pod, error) {
 	var from origin
 	if err := json.Unmarshal([]byte(template.More), &from); err != nil {
@@ -45,6 +50,7 @@ func newPod(namespace string, template executor.Template) (*corev1.Pod, error) {
 	}
 	maps.Copy(from.Labels, map[string]string{kube.InstanceLabel: "true", kube.ManagedByLabel: kube.ManagedBy})
 	now := metav1.Now()
+	limits := corev1.ResourceList{corev1.ResourceMemory: *resource.NewQuantity(template.Memory, resource.BinarySI)}
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: namespace, Name: podmeta.NewName(from.Container), UID: uuid.NewUUID(), CreationTimestamp: now,
@@ -52,42 +58,53 @@ func newPod(namespace string, template executor.Template) (*corev1.Pod, error) {
 		},
 		Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{
 			Name: from.Container, Image: template.Image,
-			Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceMemory: *resource.NewQuantity(template.Memory, resource.BinarySI)}},
+			Resources: corev1.ResourceRequirements{Limits: limits},
 		}}},
 		Status: corev1.PodStatus{StartTime: &now},
 	}
-	setState(pod, corev1.PodPending, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}})
+	waiting := &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
+	setState(pod, corev1.PodPending, corev1.ContainerState{Waiting: waiting})
 	return pod, nil
 }
 
 func setState(pod *corev1.Pod, phase corev1.PodPhase, state corev1.ContainerState) {
-	container, ready := pod.Spec.Containers[0], corev1.ConditionFalse
+	container := pod.Spec.Containers[0]
+	ready := corev1.ConditionFalse
 	if state.Running != nil {
 		ready = corev1.ConditionTrue
 	}
 	pod.Status.Phase = phase
-	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: ready, LastTransitionTime: metav1.Now()}}
-	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: container.Name, Image: container.Image, Ready: state.Running != nil, State: state}}
+	pod.Status.Conditions = []corev1.PodCondition{
+		{Type: corev1.PodReady, Status: ready, LastTransitionTime: metav1.Now()},
+	}
+	pod.Status.ContainerStatuses = []corev1.ContainerStatus{
+		{Name: container.Name, Image: container.Image, Ready: state.Running != nil, State: state},
+	}
 }
 
-func showRunning(pod *corev1.Pod) {
-	setState(pod, corev1.PodRunning, corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}})
+func markRunning(pod *corev1.Pod) {
+	running := &corev1.ContainerStateRunning{StartedAt: metav1.Now()}
+	setState(pod, corev1.PodRunning, corev1.ContainerState{Running: running})
 }
 
-// showEnded is for when the sandbox is gone.
-func (i *instance) showEnded(pod *corev1.Pod) {
+// markEnded gives the Pod its last status, once the sandbox is gone.
+func (i *instance) markEnded(pod *corev1.Pod) {
 	now := metav1.Now()
-	phase, state := corev1.PodSucceeded, &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: pod.CreationTimestamp, FinishedAt: now}
-	if i.ending != nil {
-		phase, state.Reason, state.Message, state.ExitCode = corev1.PodFailed, "Error", i.ending.Public, 1
+	phase := corev1.PodSucceeded
+	state := &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: pod.CreationTimestamp, FinishedAt: now}
+	if i.exitReason != nil {
+		phase = corev1.PodFailed
+		state.Reason = "Error"
+		state.Message = i.exitReason.Public
+		state.ExitCode = 1
 	}
 	pod.DeletionTimestamp = &now
 	setState(pod, phase, corev1.ContainerState{Terminated: state})
 }
 
-// PodLog opens the log of the instance that a pod shows. It is empty until that has been given a function.
+// PodLog opens the log of the instance behind a Pod. The log is empty until the instance has been given a function.
 func (b *Backend) PodLog(ctx context.Context, pod *corev1.Pod, span logs.Span) (*logs.InstanceReader, error) {
-	found, ok := b.shown.Load(pod.UID)
+	found, ok := b.byPodUID.Load(pod.UID)
 	if !ok {
 		return nil, errors.New("the instance has just ended; `tenon logs` shows what it printed")
 	}

@@ -15,14 +15,16 @@ const noContainers = "tenon serve runs no containers"
 
 var fissionBuilder = regexp.MustCompile(`(?:^|/)fission/[\w-]+-builder(?:-[\w.-]+)?(?:[:@].*)?$`)
 
-// UnusedInEnvironment names what has no effect on a sandbox, of an environment that can run.
+// UnusedInEnvironment names the fields of an environment that have no effect on a sandbox. The environment must be one
+// that can run.
 func (b *Backend) UnusedInEnvironment(env *fissionv1.Environment) (u fissionv1.Unused) {
 	s := &env.Spec
 	runtime, _ := env.Container() // it is valid
 	u.AddAll(noContainers, slices.Concat(runtime.Other, runtime.ForPods))
 	u.Add(noContainers, map[string]bool{"spec.imagepullsecret": s.ImagePullSecret != ""})
+	grace := s.TerminationGracePeriod
 	u.Add("an instance stops when its calls have ended", map[string]bool{
-		"spec.terminationGracePeriod": s.TerminationGracePeriod != 0 && s.TerminationGracePeriod != fissionv1.UsualGracePeriod,
+		"spec.terminationGracePeriod": grace != 0 && grace != fissionv1.UsualGracePeriod,
 	})
 	u.AddAll("values are taken as they are", runtime.References())
 	b.noteMemory(&u, runtime.Memory)
@@ -36,7 +38,7 @@ func (b *Backend) UnusedInEnvironment(env *fissionv1.Environment) (u fissionv1.U
 	return u
 }
 
-// UnusedInFunction is the same for a valid function.
+// UnusedInFunction is like UnusedInEnvironment, for a valid function.
 func (b *Backend) UnusedInFunction(fn *fissionv1.Function) (u fissionv1.Unused) {
 	if fn.Spec.Executor() == fissionv1.ExecutorNewDeploy {
 		u.AddAll(noContainers, fissionv1.AmountsButMemory("spec.resources", fn.Spec.Resources))
@@ -49,17 +51,19 @@ func (b *Backend) UnusedInFunction(fn *fissionv1.Function) (u fissionv1.Unused) 
 
 func (b *Backend) noteMemory(u *fissionv1.Unused, asked int64) {
 	limit := b.Memory.Limit(asked)
-	u.Add(fmt.Sprintf("the nearest that is allowed applies, %s", resource.NewQuantity(limit, resource.BinarySI)), map[string]bool{"limits.memory": asked > 0 && limit != asked})
+	why := fmt.Sprintf("the nearest that is allowed applies, %s", resource.NewQuantity(limit, resource.BinarySI))
+	u.Add(why, map[string]bool{"limits.memory": asked > 0 && limit != asked})
 }
 
-// builderVariables returns those that an environment gives its builder as plain values, and
-// names all else that it asks of the builder. env may be nil.
+// builderVariables returns the variables that an environment gives its builder as plain values. other names all else
+// that the environment asks of its builder, which a sandbox cannot do. env may be nil.
 func builderVariables(env *fissionv1.Environment) (variables, other []string) {
 	if env == nil {
 		return nil, nil
 	}
 	builder, err := env.BuilderContainer()
-	if other = slices.Concat(builder.Other, builder.ForPods); err != nil {
+	other = slices.Concat(builder.Other, builder.ForPods)
+	if err != nil {
 		other = append(other, err.Error())
 	}
 	for _, v := range builder.Env {

@@ -37,10 +37,14 @@ spec:
     container: {image: b, imagePullPolicy: Always, resources: {requests: {memory: 1Mi}}, env: [{name: A, value: a}, {name: B, value: $(A)}]}
   builder:
     image: own
-    container: {env: [{name: PLAIN, value: p}, {name: TOKEN, valueFrom: {secretKeyRef: {name: s, key: k}}}], envFrom: [{secretRef: {name: s}}]}
+    container:
+      env: [{name: PLAIN, value: p}, {name: TOKEN, valueFrom: {secretKeyRef: {name: s, key: k}}}]
+      envFrom: [{secretRef: {name: s}}]
     podspec: {nodeSelector: {a: b}, containers: [{name: builder, resources: {limits: {memory: 1Gi}}}]}`), &env))
 	var fn fissionv1.Function
-	testenv.Must(t, yaml.Unmarshal([]byte(`spec: {InvokeStrategy: {ExecutionStrategy: {ExecutorType: newdeploy}}, resources: {requests: {cpu: 1}}}`), &fn))
+	testenv.Must(t,
+		yaml.Unmarshal([]byte(`spec: {InvokeStrategy: {ExecutionStrategy: {ExecutorType: newdeploy}}, resources: {requests: {cpu: 1}}}`),
+			&fn))
 	got := strings.Join(slices.Concat(b.UnusedInEnvironment(&env), b.UnusedInFunction(&fn)), "\n")
 	for _, want := range []string{
 		"spec.terminationGracePeriod", "spec.imagepullsecret", "spec.resources.limits.cpu", "applies, 1Gi", "vault.example/inject",

@@ -25,8 +25,8 @@ const (
 	filesDir = "files"
 	linksDir = "links"
 	// warmPackages are compiled ahead, with all that they import. A build compiles any other itself.
-	warmPackages = "net/http encoding/json runtime/debug log log/slog regexp text/template html/template encoding/csv encoding/xml " +
-		"io/ioutil os/signal time/tzdata"
+	warmPackages = "net/http encoding/json runtime/debug log log/slog regexp text/template html/template " +
+		"encoding/csv encoding/xml io/ioutil os/signal time/tzdata"
 )
 
 type goToolchain struct {
@@ -45,9 +45,11 @@ func (t goToolchain) environment() []string {
 	}
 }
 
-// tools leaves the module proxy to the build. TENON_GO_LINKS is what it copies to start a cache of its own.
+// tools returns what a build's sandbox needs. It leaves GOPROXY for the build to set. TENON_GO_LINKS is the tree of
+// links that a build copies to start a cache of its own.
 func (t goToolchain) tools() Tools {
-	env := slices.DeleteFunc(t.environment(), func(variable string) bool { return strings.HasPrefix(variable, "GOPROXY=") })
+	isProxy := func(variable string) bool { return strings.HasPrefix(variable, "GOPROXY=") }
+	env := slices.DeleteFunc(t.environment(), isProxy)
 	return Tools{
 		Paths: []string{t.root, t.cache}, Env: append(env, "TENON_GO_LINKS="+filepath.Join(t.cache, linksDir)),
 		programs: map[string][]string{"go": {t.command()}},
@@ -62,10 +64,12 @@ func (t goToolchain) hostEnvironment(cache string) []string {
 type goFinder struct {
 	cacheDir string
 	log      *slog.Logger
-	turn     chan struct{}
+	// warmLock lets one goroutine at a time fill the cache. It is a channel so that a wait can be cancelled, and is
+	// taken before the file lock.
+	warmLock chan struct{}
 }
 
-// find looks anew for each build, so Go can be installed or upgraded with no restart.
+// find looks for Go again at each build, so that Go can be installed or upgraded without a restart.
 func (f *goFinder) find(ctx context.Context) (goToolchain, error) {
 	const fix = "install Go 1.21 or later, so that go is on the PATH of tenon serve"
 	ask := exec.CommandContext(ctx, "go", "env", "-json", "GOROOT", "GOVERSION", "GOCACHE")
@@ -82,7 +86,8 @@ func (f *goFinder) find(ctx context.Context) (goToolchain, error) {
 		return goToolchain{}, fmt.Errorf("go does not run (%w); %s", err, fix)
 	}
 	t := goToolchain{root: env.GOROOT}
-	if t.version, _, _ = strings.Cut(env.GOVERSION, " "); version.Compare(t.version, oldestGo) < 0 {
+	t.version, _, _ = strings.Cut(env.GOVERSION, " ")
+	if version.Compare(t.version, oldestGo) < 0 {
 		return goToolchain{}, fmt.Errorf("%s is not a supported release; %s", env.GOVERSION, fix)
 	}
 	id := sha256.Sum256(fmt.Append(nil, env.GOVERSION, t.environment(), warmPackages))
@@ -96,8 +101,8 @@ func (f *goFinder) find(ctx context.Context) (goToolchain, error) {
 // warm fills the cache once. No tenant's code takes part, so it needs no sandbox.
 func (f *goFinder) warm(ctx context.Context, t goToolchain, userCache string) error {
 	select {
-	case f.turn <- struct{}{}:
-		defer func() { <-f.turn }()
+	case f.warmLock <- struct{}{}:
+		defer func() { <-f.warmLock }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -141,7 +146,10 @@ func linkEntries(cache string) error {
 		entries, _ := os.ReadDir(filepath.Join(files, dir.Name())) // files at the top are notes, not entries
 		for _, entry := range entries {
 			name := filepath.Join(dir.Name(), entry.Name())
-			if err := errors.Join(os.MkdirAll(filepath.Join(links, dir.Name()), 0o755), os.Symlink(filepath.Join(files, name), filepath.Join(links, name))); err != nil {
+			if err := os.MkdirAll(filepath.Join(links, dir.Name()), 0o755); err != nil {
+				return err
+			}
+			if err := os.Symlink(filepath.Join(files, name), filepath.Join(links, name)); err != nil {
 				return err
 			}
 		}

@@ -15,7 +15,8 @@ import (
 // It relies on how Go lays out its cache: a file "<action>-a" names the file
 // "<output>-d". Whatever it misses or gets wrong is only compiled again.
 func seed(ctx context.Context, t goToolchain, userCache string) {
-	list := exec.CommandContext(ctx, t.command(), append([]string{"list", "-export", "-deps", "-f", "{{.Export}}"}, strings.Fields(warmPackages)...)...)
+	args := append([]string{"list", "-export", "-deps", "-f", "{{.Export}}"}, strings.Fields(warmPackages)...)
+	list := exec.CommandContext(ctx, t.command(), args...)
 	list.Dir, list.Env = "/", t.hostEnvironment(userCache)
 	out, err := list.Output()
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 
 // Tools is what a sandbox needs to work with one language.
 type Tools struct {
-	// Paths is what it must be able to read, beside the system's own directories.
+	// Paths are what the sandbox must be able to read, beside the system's own directories.
 	Paths []string
 	Env   []string
 	// programs holds the command that each name stands for.
@@ -46,10 +46,11 @@ type Finder struct {
 
 // NewFinder returns a finder that keeps Go's compiled standard library in cacheDir.
 func NewFinder(host *runtimes.Host, cacheDir string, log *slog.Logger) *Finder {
-	return &Finder{host: host, golang: goFinder{cacheDir: cacheDir, log: log, turn: make(chan struct{}, 1)}}
+	return &Finder{host: host, golang: goFinder{cacheDir: cacheDir, log: log, warmLock: make(chan struct{}, 1)}}
 }
 
-// Find leaves out a package manager that is missing, since a task may need none.
+// Find returns the tools for a language. A missing package manager is left out and is no error, since a task may need
+// none.
 func (f *Finder) Find(ctx context.Context, language runtimes.Language) (Tools, error) {
 	if language == runtimes.Go {
 		found, err := f.golang.find(ctx)
@@ -76,12 +77,14 @@ func (f *Finder) Find(ctx context.Context, language runtimes.Language) (Tools, e
 		if cli := npmOf(interpreter); cli != "" {
 			bin := filepath.Dir(cli)
 			t.Paths = append(t.Paths, filepath.Dir(bin))
-			t.programs["npm"], t.programs["npx"] = []string{interpreter, cli}, []string{interpreter, filepath.Join(bin, "npx-cli.js")}
+			t.programs["npm"] = []string{interpreter, cli}
+			t.programs["npx"] = []string{interpreter, filepath.Join(bin, "npx-cli.js")}
 		}
 	case runtimes.PHP:
 		t.programs = map[string][]string{"php": {interpreter}}
 		if composer := realPath("composer"); composer != "" {
-			t.Paths, t.programs["composer"] = append(t.Paths, composer), []string{interpreter, composer}
+			t.Paths = append(t.Paths, composer)
+			t.programs["composer"] = []string{interpreter, composer}
 		}
 	case runtimes.Ruby:
 		bundle := []string{interpreter, "-e", `load Gem.activate_bin_path("bundler", "bundle")`, "--"}
@@ -101,7 +104,7 @@ func npmOf(node string) string {
 	return ""
 }
 
-// realPath returns "" for a program that is not there.
+// realPath returns a program's path with its symbolic links resolved, or "" if there is no such program.
 func realPath(program string) string {
 	path, err := exec.LookPath(program)
 	if err == nil {

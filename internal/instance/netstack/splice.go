@@ -12,7 +12,7 @@ import (
 // outside, since each costs Tenon a descriptor.
 const MaxConnections = 256
 
-// splice copies both ways until both have ended, or ctx has. It closes a and b.
+// splice copies between a and b until both directions have ended, or ctx has. It closes a and b.
 func splice(ctx context.Context, a, b net.Conn) {
 	closeBoth := func() { _, _ = a.Close(), b.Close() }
 	defer closeBoth()

@@ -10,8 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/tenant/egress"
-
 	"gvisor.dev/gvisor/pkg/buffer"
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
@@ -22,6 +20,8 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/udp"
 	"gvisor.dev/gvisor/pkg/waiter"
+
+	"github.com/tenon-faas/tenon/internal/tenant/egress"
 )
 
 const (
@@ -31,8 +31,8 @@ const (
 	tcpBuffer = 128 << 10
 )
 
-// Gateway ends a sandbox's TCP and UDP over IPv4 in a userspace network stack,
-// and carries each flow on through Dial.
+// Gateway terminates a sandbox's TCP and UDP over IPv4 in a userspace network stack, and forwards each flow through
+// Dial.
 type Gateway struct {
 	Dial egress.Dial
 	MTU  uint32
@@ -72,6 +72,7 @@ type relay struct {
 	cancel context.CancelFunc
 	stack  *stack.Stack
 	link   *channel.Endpoint
+	// flows is a semaphore that holds the open flows to MaxConnections.
 	flows  chan struct{}
 	writer sync.WaitGroup
 }
@@ -83,11 +84,14 @@ func (g Gateway) newRelay(tun io.Writer) (*relay, error) {
 		NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol},
 		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol, udp.NewProtocol},
 	})
-	r.stack.SetTransportProtocolHandler(tcp.ProtocolNumber, tcp.NewForwarder(r.stack, 0, MaxConnections, r.forwardTCP).HandlePacket)
+	tcpForwarder := tcp.NewForwarder(r.stack, 0, MaxConnections, r.forwardTCP)
+	r.stack.SetTransportProtocolHandler(tcp.ProtocolNumber, tcpForwarder.HandlePacket)
 	r.stack.SetTransportProtocolHandler(udp.ProtocolNumber, udp.NewForwarder(r.stack, r.forwardUDP).HandlePacket)
+	receiveBuffer := tcpip.TCPReceiveBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: tcpBuffer, Max: tcpBuffer}
+	sendBuffer := tcpip.TCPSendBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: tcpBuffer, Max: tcpBuffer}
 	for _, err := range []tcpip.Error{
-		r.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &tcpip.TCPReceiveBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: tcpBuffer, Max: tcpBuffer}),
-		r.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &tcpip.TCPSendBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: tcpBuffer, Max: tcpBuffer}),
+		r.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &receiveBuffer),
+		r.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &sendBuffer),
 		r.stack.SetTransportProtocolOption(tcp.ProtocolNumber, new(tcpip.TCPTimeWaitTimeoutOption(time.Second))),
 		r.stack.CreateNIC(nic, r.link),
 		r.stack.SetPromiscuousMode(nic, true), // take packets for any address
@@ -102,7 +106,7 @@ func (g Gateway) newRelay(tun io.Writer) (*relay, error) {
 	r.writer.Go(func() {
 		for out := r.link.ReadContext(r.ctx); out != nil; out = r.link.ReadContext(r.ctx) {
 			view := out.ToView()
-			_, _ = tun.Write(view.AsSlice()) // a lost packet is the protocols' to handle
+			_, _ = tun.Write(view.AsSlice()) // TCP and UDP both allow for lost packets
 			view.Release()
 			out.DecRef()
 		}
@@ -117,7 +121,8 @@ func (r *relay) close() {
 	r.link.Close()
 }
 
-// open dials the far end of a flow, within the limit. The caller then calls done.
+// open dials the destination of a flow, unless the sandbox has MaxConnections open. After a success, the caller must
+// call done.
 func (r *relay) open(network string, id stack.TransportEndpointID) (net.Conn, error) {
 	select {
 	case r.flows <- struct{}{}:
@@ -141,7 +146,8 @@ func (r *relay) done(outside net.Conn) {
 	<-r.flows
 }
 
-// forwardTCP completes the handshake only once the far end has, so a refusal looks like one.
+// forwardTCP completes the sandbox's handshake only once the destination has accepted, so that the sandbox sees a
+// refused connection as refused.
 func (r *relay) forwardTCP(request *tcp.ForwarderRequest) {
 	outside, err := r.open("tcp", request.ID())
 	if err != nil {
@@ -170,7 +176,8 @@ func (r *relay) forwardUDP(request *udp.ForwarderRequest) (handled bool) {
 	}
 	go func() {
 		defer r.done(outside)
-		splice(r.ctx, gonet.NewUDPConn(&queue, endpoint), &udpFlow{Conn: outside, dns: request.ID().LocalPort == dnsPort})
+		flow := &udpFlow{Conn: outside, dns: request.ID().LocalPort == dnsPort}
+		splice(r.ctx, gonet.NewUDPConn(&queue, endpoint), flow)
 	}()
 	return true
 }

@@ -12,15 +12,17 @@ import (
 const (
 	dnsPort = 53
 	udpIdle = 30 * time.Second
-	// dnsLinger is short, because each lookup is a flow and counts against MaxConnections.
-	dnsLinger = 50 * time.Millisecond
+	// dnsIdle replaces udpIdle once every DNS query has its answer. It is short, because each lookup is a flow and
+	// counts against MaxConnections.
+	dnsIdle = 50 * time.Millisecond
 )
 
-// udpFlow ends once it has been quiet, since nothing else would end it.
+// udpFlow is a UDP connection that times out when it is idle, since nothing else would end it.
 type udpFlow struct {
 	net.Conn
 	dns bool
 
+	// mu guards unanswered, which is the datagrams sent less those received.
 	mu         sync.Mutex
 	unanswered int
 }
@@ -40,8 +42,9 @@ func (f *udpFlow) extend(sent int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	idle := udpIdle
-	if f.unanswered += sent; f.dns && f.unanswered <= 0 {
-		idle = dnsLinger
+	f.unanswered += sent
+	if f.dns && f.unanswered <= 0 {
+		idle = dnsIdle
 	}
 	_ = f.SetReadDeadline(time.Now().Add(idle))
 }

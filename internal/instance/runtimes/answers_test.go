@@ -83,6 +83,7 @@ func TestDataThatHasAStatusStaysData(t *testing.T) {
 
 // The router hands on the path as it came, and the route's variables decoded.
 func TestEncodedCharactersAreDecodedOnce(t *testing.T) {
+	t.Parallel()
 	for name, expression := range map[string]string{
 		"python": `event.params["id"] + " " + event.path`,
 		"node":   `request.params.id + " " + decodeURIComponent(request.path)`,
@@ -102,6 +103,7 @@ func TestEncodedCharactersAreDecodedOnce(t *testing.T) {
 }
 
 func TestPHPHasTheBodyWhereAWebServerPutsIt(t *testing.T) {
+	t.Parallel()
 	const upload = `$f = $_FILES['photo']; $to = tempnam(sys_get_temp_dir(), 'moved');
 		echo json_encode([$f['name'], $f['size'], move_uploaded_file($f['tmp_name'], $to), bin2hex(file_get_contents($to))]);
 		unlink($to);`

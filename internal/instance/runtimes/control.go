@@ -19,7 +19,7 @@ type Load struct {
 	Env map[string]string `json:"env"`
 }
 
-// CodeError is a runtime's own account of why the code does not load.
+// CodeError is a runtime's report of why the function's code does not load.
 type CodeError struct{ Message string }
 
 func (e *CodeError) Error() string { return e.Message }

@@ -13,11 +13,30 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
+	"github.com/tenon-faas/tenon/internal/base/socket"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
+
+// runtimesDir holds the runtimes' files for all tests. TestMain sets it.
+var runtimesDir string
+
+// runTests installs the runtimes once, and runs the tests.
+func runTests(m *testing.M) int {
+	dir, err := os.MkdirTemp("", "installed")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	runtimesDir = filepath.Join(dir, "runtimes")
+	if err := Install(runtimesDir); err != nil {
+		panic(err)
+	}
+	// This spares each Python test the compiling. Without Python, those tests say so themselves.
+	_ = exec.Command("python3", "-m", "compileall", "-q", filepath.Join(runtimesDir, "python")).Run()
+	return m.Run()
+}
 
 type tree = map[string]string
 
@@ -40,7 +59,9 @@ func newProcess(t testing.TB) *process {
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	p := &process{t: t, ctx: t.Context(), dir: dir, socket: filepath.Join(dir, "calls"), log: filepath.Join(dir, "log")}
 	p.client = &http.Client{
-		Transport:     &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", p.socket) }},
+		Transport: &http.Transport{
+			DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", p.socket) },
+		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	t.Cleanup(p.client.CloseIdleConnections)
@@ -53,7 +74,6 @@ func start(t testing.TB, language Language, entrypoint, code string, archive tre
 	testenv.Program(t, probeFor(language).program)
 	p := newProcess(t)
 	dir := p.dir
-	testenv.Must(t, Install(filepath.Join(dir, "runtimes")))
 	root := filepath.Join(dir, "code")
 	path := root
 	if archive == nil {
@@ -64,7 +84,7 @@ func start(t testing.TB, language Language, entrypoint, code string, archive tre
 		testenv.Must(t, os.WriteFile(filepath.Join(root, name), []byte(content), 0o644))
 	}
 
-	control := p.run(Stock(language).Argv(filepath.Join(dir, "runtimes", string(language))))
+	control := p.run(Stock(language).Argv(filepath.Join(runtimesDir, string(language))))
 	defer control.Close()
 	if err := control.Started(t.Context()); err != nil {
 		t.Fatalf("the runtime did not start: %v\n%s", err, p.printed())
@@ -89,14 +109,8 @@ func (p *process) run(argv []string) *Control {
 	calls, err := listener.File()
 	testenv.Must(p.t, err)
 	defer calls.Close()
-	syscall.ForkLock.RLock()
-	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	syscall.CloseOnExec(pair[0])
-	syscall.CloseOnExec(pair[1])
-	syscall.ForkLock.RUnlock()
+	ours, theirs, err := socket.Pair()
 	testenv.Must(p.t, err)
-	ours, theirs := os.NewFile(uintptr(pair[0]), "ours"), os.NewFile(uintptr(pair[1]), "theirs")
-	defer ours.Close()
 	defer theirs.Close()
 	log, err := os.Create(p.log)
 	testenv.Must(p.t, err)
@@ -107,9 +121,7 @@ func (p *process) run(argv []string) *Control {
 	testenv.Must(p.t, cmd.Start())
 	p.cmd = cmd
 	p.t.Cleanup(func() { _ = cmd.Wait() })
-	conn, err := net.FileConn(ours)
-	testenv.Must(p.t, err)
-	return NewControl(conn)
+	return NewControl(ours)
 }
 
 func (p *process) printed() string {
@@ -146,7 +158,7 @@ func (p *process) call(method, contentType string, body io.Reader) string {
 	return describe(p.open(method, contentType, body))
 }
 
-// get is call for a plain GET of a path. header holds names and values in turn.
+// get is call for a plain GET of a path. header holds names and values alternately.
 func (p *process) get(path string, header ...string) string {
 	request, err := http.NewRequestWithContext(p.ctx, http.MethodGet, "http://localhost:8888"+path, nil)
 	testenv.Must(p.t, err)
@@ -207,7 +219,8 @@ func checkForms(t *testing.T, language Language, forms []form) {
 				t.Fatalf("the load gave %v, want %q\n%s", err, f.refused, p.printed())
 			}
 			for range 2 {
-				contains(t, p.call("POST", cmp.Or(f.contentType, "application/json"), strings.NewReader(cmp.Or(f.body, `{"n":1}`))), f.want...)
+				contains(t, p.call("POST", cmp.Or(f.contentType, "application/json"), strings.NewReader(cmp.Or(f.body, `{"n":1}`))),
+					f.want...)
 			}
 			contains(t, p.printed(), f.logged...)
 			if f.logged == nil && p.printed() != "" {
@@ -248,5 +261,6 @@ const (
 	multipartType = "multipart/form-data; boundary=xyz"
 	multipartBody = "--xyz\r\nContent-Disposition: form-data; name=\"tags[]\"\r\n\r\none\r\n" +
 		"--xyz\r\nContent-Disposition: form-data; name=\"tags[]\"\r\n\r\n\r\n" +
-		"--xyz\r\nContent-Disposition: form-data; filename=\"é.png\"; name=\"photo\"\r\nContent-Type: image/png\r\n\r\n\xff\r\n\r\n\x00\r\n--xyz--\r\n"
+		"--xyz\r\nContent-Disposition: form-data; filename=\"é.png\"; name=\"photo\"\r\nContent-Type: image/png\r\n\r\n\xff\r\n\r\n" +
+		"\x00\r\n--xyz--\r\n"
 )

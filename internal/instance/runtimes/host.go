@@ -25,7 +25,7 @@ type Command struct {
 	Dir  string
 	Argv func(dir string) []string
 	Env  []string
-	// Paths is what it needs to read beside that and the system's own directories.
+	// Paths are what the runtime must be able to read, beside Dir and the system's own directories.
 	Paths []string
 }
 
@@ -48,7 +48,8 @@ func (h *Host) Interpreter(language Language) (Command, error) {
 	}
 	found, err := finder.find(probeFor(language))
 	command := found.command(language)
-	command.Dir, command.Paths = filepath.Join(h.dir, string(language)), found.paths()
+	command.Dir = filepath.Join(h.dir, string(language))
+	command.Paths = found.paths()
 	return command, err
 }
 
@@ -89,8 +90,9 @@ func (i interpreter) paths() []string {
 	return append(append([]string{i.Executable}, i.Libraries...), i.Sites...)
 }
 
-// finder remembers only a success, so installing an interpreter needs no restart.
+// finder finds one language's interpreter. It caches only a success, so installing an interpreter needs no restart.
 type finder struct {
+	// mu guards found, and is held during a probe.
 	mu    sync.Mutex
 	found *interpreter
 }
@@ -118,7 +120,8 @@ func (f *finder) find(p probe) (interpreter, error) {
 	}
 	switch {
 	case err != nil:
-		return interpreter{}, fmt.Errorf("%s does not run (%w: %.200s); %s", path, err, strings.TrimSpace(stderr.String()), fix)
+		return interpreter{}, fmt.Errorf("%s does not run (%w: %.200s); %s",
+			path, err, strings.TrimSpace(stderr.String()), fix)
 	case found.TooOld:
 		return interpreter{}, fmt.Errorf("%s is too old; %s", path, fix)
 	}

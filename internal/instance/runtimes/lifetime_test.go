@@ -31,6 +31,7 @@ async def ask():
 `
 
 func TestPythonHasOneEventLoop(t *testing.T) {
+	t.Parallel()
 	needsModule(t, "flask")
 	kept := func(name, code string) form {
 		return form{name: name, want: has("status 200", "<pong>"), code: pythonKeepsAConnection + code}
@@ -51,6 +52,7 @@ async def main(event): return list(db.execute("select 1").fetchone())`},
 }
 
 func TestThePackagesOwnFrameworkWins(t *testing.T) {
+	t.Parallel()
 	needsModule(t, "flask")
 	checkForms(t, Python, []form{{name: "python", want: has("<pinned>"), archive: tree{
 		"main.py":             "import blinker\ndef main(event): return blinker.WHOSE",
@@ -59,6 +61,7 @@ func TestThePackagesOwnFrameworkWins(t *testing.T) {
 }
 
 func TestThePackagesOwnDefaultGemWins(t *testing.T) {
+	t.Parallel()
 	version := output(t, testenv.Program(t, "ruby"), "-e", "print RbConfig::CONFIG['ruby_version']")
 	checkForms(t, Ruby, []form{{name: "ruby", want: has("<pinned grüß>"), archive: tree{
 		"main.rb": "require 'logger'\ndef handler = \"#{Logger::WHOSE} #{ENV['GREETING']}\"",
@@ -69,6 +72,7 @@ func TestThePackagesOwnDefaultGemWins(t *testing.T) {
 
 // Each function starts work that waits for its own handler of SIGTERM, and has a hook for the exit.
 func TestBackgroundWorkEndsAfterSIGTERM(t *testing.T) {
+	t.Parallel()
 	const python = `
 import asyncio, atexit, signal, threading, time
 told = threading.Event()
@@ -127,13 +131,13 @@ const goFunction = "go-function"
 
 func TestMain(m *testing.M) {
 	if len(os.Args) != 2 || os.Args[1] != goFunction {
-		os.Exit(m.Run())
+		os.Exit(runTests(m))
 	}
-	told := make(chan os.Signal, 1)
-	signal.Notify(told, syscall.SIGTERM)
+	signalled := make(chan os.Signal, 1)
+	signal.Notify(signalled, syscall.SIGTERM)
 	goserver.Main(map[string]any{"Handler": func(http.ResponseWriter, *http.Request) {
 		go func() {
-			<-told
+			<-signalled
 			time.Sleep(100 * time.Millisecond)
 			fmt.Println("work done")
 		}()
@@ -158,6 +162,7 @@ func TestGoroutinesEndAfterSIGTERM(t *testing.T) {
 }
 
 func TestNeedsRestart(t *testing.T) {
+	t.Parallel()
 	for _, tt := range []struct {
 		language Language
 		variable string

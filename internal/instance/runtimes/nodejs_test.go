@@ -7,19 +7,31 @@ import (
 )
 
 func TestNodeAsFissionRunsIt(t *testing.T) {
+	t.Parallel()
 	answers := func(code string) string { return "module.exports = ({ request, response }, done) => {" + code + "};" }
 	sends := func(arguments string) tree {
 		return tree{"index.js": answers("response.sendFile(" + arguments + ")"), "public/a.css": "p {}", "public/.env": "hidden"}
 	}
 	checkForms(t, NodeJS, []form{
-		{name: "text gets a charset", want: has("Content-Type: text/plain; charset=utf-8\r\n"), code: answers(`done(200, "é", { "Content-Type": "text/plain" })`)},
-		{name: "bytes get none", want: has("Content-Type: text/plain\r\n"), code: answers(`done(200, Buffer.from("a"), { "Content-Type": "text/plain" })`)},
+		{
+			name: "text gets a charset", want: has("Content-Type: text/plain; charset=utf-8\r\n"),
+			code: answers(`done(200, "é", { "Content-Type": "text/plain" })`),
+		},
+		{
+			name: "bytes get none", want: has("Content-Type: text/plain\r\n"),
+			code: answers(`done(200, Buffer.from("a"), { "Content-Type": "text/plain" })`),
+		},
 		{
 			name: "cookies",
-			want: has("Set-Cookie: a=x%20y; Max-Age=60; Path=/; Expires=", "GMT; HttpOnly; SameSite=Lax\r\n", "Set-Cookie: b=; Path=/p; Expires=Thu, 01 Jan 1970"),
-			code: answers(`response.cookie("a", "x y", { maxAge: 60000, httpOnly: true, sameSite: "lax" }).clearCookie("b", { path: "/p" }).end()`),
+			want: has("Set-Cookie: a=x%20y; Max-Age=60; Path=/; Expires=",
+				"GMT; HttpOnly; SameSite=Lax\r\n", "Set-Cookie: b=; Path=/p; Expires=Thu, 01 Jan 1970"),
+			code: answers(`response.cookie("a", "x y", { maxAge: 60000, httpOnly: true, sameSite: "lax" }).clearCookie("b", ` +
+				`{ path: "/p" }).end()`),
 		},
-		{name: "a cookie that would add options", want: has("status 500"), logged: has("semicolon"), code: answers(`response.cookie("a=1; Domain", "b").end()`)},
+		{
+			name: "a cookie that would add options", want: has("status 500"), logged: has("semicolon"),
+			code: answers(`response.cookie("a=1; Domain", "b").end()`),
+		},
 		{name: "a file", want: has("status 200", "Content-Type: text/css", "<p {}>"), archive: sends(`"a.css", { root: "public" }`)},
 		{name: "a file outside the root", want: has("status 403"), archive: sends(`"../index.js", { root: "public" }`)},
 		{name: "a hidden file", want: has("status 404"), archive: sends(`".env", { root: "public" }`)},
@@ -31,15 +43,22 @@ func TestNodeAsFissionRunsIt(t *testing.T) {
 		},
 		{name: "what the caller accepts", want: has(`<["json","html",false,"text/csv"]>`), code: answers(`
 			request.headers.accept = "text/*;q=0.5, application/json, text/plain;q=0";
-			done(200, [request.accepts("html", "json"), request.accepts(["text", "html"]), request.accepts("png"), request.accepts("text/csv")])`)},
+			done(200, [request.accepts("html", "json"), request.accepts(["text", "html"]),
+				request.accepts("png"), request.accepts("text/csv")])`)},
 		{name: "what a router sets", want: has(`<["/a%20b?t=1","/in",{"x":1},"42"]>`), code: `"use strict";` + answers(`
 			const id = request.params.id;
 			request.originalUrl = request.originalUrl.split("&")[0];
 			Object.assign(request, { url: "/in", baseUrl: "/a", params: { x: 1 } });
 			done(200, [request.originalUrl, request.path, request.params, id])`)},
 		{name: "no main script", want: has("<app>"), archive: tree{"util.js": "", "app.js": answers(`done(200, "app")`)}},
-		{name: "no main script for the console's main", entry: "main", refused: has("no main script"), archive: tree{"util.js": "", "app.js": ""}},
-		{name: "a package of Fission's image", refused: has(`Fission's image comes with "pino"`), code: `throw new Error("Cannot find module 'pino'");`},
+		{
+			name: "no main script for the console's main", entry: "main", refused: has("no main script"),
+			archive: tree{"util.js": "", "app.js": ""},
+		},
+		{
+			name: "a package of Fission's image", refused: has(`Fission's image comes with "pino"`),
+			code: `throw new Error("Cannot find module 'pino'");`,
+		},
 		{
 			name: "a package for development", refused: has(`move "@acme/tool" to the dependencies`),
 			archive: tree{"index.mjs": `import "@acme/tool/part";`, "package.json": `{"devDependencies":{"@acme/tool":"1"}}`},
@@ -54,8 +73,8 @@ func TestNodeSocketsHaveABrowsersEvents(t *testing.T) {
 		ws.onclose = ({ code }) => console.log("closed with", code);
 	};`)
 	s := p.upgrade()
-	s.say("text")
-	s.hears("string text")
+	s.send("text")
+	s.expect("string text")
 	_ = s.Close(websocket.StatusGoingAway, "") // the log tells
 	p.prints("closed with 1001")
 }

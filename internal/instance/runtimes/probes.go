@@ -40,10 +40,11 @@ $settings = array_filter(
     function ($file) { return $file && preg_match('/^\s*(zend_)?extension\s*=/m', file_get_contents($file)); }
 );
 $extensions = strtok(ini_get('extension_dir'), "\0");
+$lib = dirname(realpath(PHP_BINARY), 2) . '/lib';
 echo json_encode([
     'tooOld' => PHP_VERSION_ID < 80100,
     'executable' => realpath(PHP_BINARY),
-    'libraries' => array_merge([dirname(realpath(PHP_BINARY), 2) . '/lib'], preg_grep('~^/~', [$extensions]), $settings),
+    'libraries' => array_merge([$lib], preg_grep('~^/~', [$extensions]), $settings),
 ]);`
 	rubyProbe = `
 puts JSON.generate(

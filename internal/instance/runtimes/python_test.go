@@ -22,12 +22,25 @@ func needsModule(t *testing.T, name string) {
 }
 
 func TestPythonAsFissionRunsIt(t *testing.T) {
+	t.Parallel()
 	needsModule(t, "flask")
 	checkForms(t, Python, []form{
-		{name: "logging.info", want: has("<ok>"), logged: has("INFO:root:seen"), code: "import logging\ndef main():\n logging.info('seen')\n return 'ok'"},
-		{name: "the address of a static file", want: has("</static/a%20b/c.css?v=2>"), code: "import flask\ndef main(): return flask.url_for('static', filename='a b/c.css', v=2)"},
-		{name: "no such address", want: has("status 500"), logged: has("BuildError"), code: "import flask\ndef main(): return flask.url_for('other')"},
-		{name: "a package of Fission's image", refused: has("Fission's image comes with python-dateutil", "requirements.txt"), code: "raise ModuleNotFoundError('none', name='dateutil')"},
+		{
+			name: "logging.info", want: has("<ok>"), logged: has("INFO:root:seen"),
+			code: "import logging\ndef main():\n logging.info('seen')\n return 'ok'",
+		},
+		{
+			name: "the address of a static file", want: has("</static/a%20b/c.css?v=2>"),
+			code: "import flask\ndef main(): return flask.url_for('static', filename='a b/c.css', v=2)",
+		},
+		{
+			name: "no such address", want: has("status 500"), logged: has("BuildError"),
+			code: "import flask\ndef main(): return flask.url_for('other')",
+		},
+		{
+			name: "a package of Fission's image", refused: has("Fission's image comes with python-dateutil", "requirements.txt"),
+			code: "raise ModuleNotFoundError('none', name='dateutil')",
+		},
 	})
 }
 
@@ -35,7 +48,9 @@ func TestFlaskServesAStaticFolder(t *testing.T) {
 	t.Parallel()
 	needsModule(t, "flask")
 	const main = "def main(): return 'the function'\n"
-	p, err := start(t, Python, "", "", tree{"assets/a b.css": "p {}", "main.py": main + "import flask\nflask.current_app.static_folder = 'assets'"})
+	p, err := start(t, Python, "", "", tree{
+		"assets/a b.css": "p {}", "main.py": main + "import flask\nflask.current_app.static_folder = 'assets'",
+	})
 	testenv.Must(t, err)
 	contains(t, p.get("/static/a%20b.css"), "status 200", "text/css", "<p {}>")
 	contains(t, p.get("/static/absent"), "status 404")
@@ -94,7 +109,8 @@ func TestTheFastAPIForm(t *testing.T) {
 	t.Setenv(name, value)
 	p := mustStart(t, Python, fastAPIFunction)
 	for range 2 {
-		contains(t, p.call("POST", "application/json", strings.NewReader(`{"n":1}`)), "application/json", `<["/a b",["1","2"],"1",{"n":1},"192.0.2.2",true,[1]]>`)
+		contains(t, p.call("POST", "application/json", strings.NewReader(`{"n":1}`)), "application/json",
+			`<["/a b",["1","2"],"1",{"n":1},"192.0.2.2",true,[1]]>`)
 	}
 	contains(t, p.get("/"), `<"/">`)
 	contains(t, p.get("/docs"), `<"/docs">`)
@@ -124,26 +140,27 @@ func TestTheFastAPIForm(t *testing.T) {
 	}
 }
 
-// socket is a WebSocket's client.
-type socket struct {
+// socketClient is a WebSocket's client.
+type socketClient struct {
 	*websocket.Conn
 	t testing.TB
 }
 
-func (p *process) upgrade() socket {
+func (p *process) upgrade() socketClient {
 	p.t.Helper()
-	conn, _, err := websocket.Dial(p.ctx, "ws://localhost/", &websocket.DialOptions{HTTPClient: p.client}) //nolint:bodyclose // the socket owns it
+	options := &websocket.DialOptions{HTTPClient: p.client}
+	conn, _, err := websocket.Dial(p.ctx, "ws://localhost/", options) //nolint:bodyclose // the socket owns it
 	testenv.Must(p.t, err)
 	p.t.Cleanup(func() { _ = conn.CloseNow() })
-	return socket{conn, p.t}
+	return socketClient{conn, p.t}
 }
 
-func (s socket) say(text string) {
+func (s socketClient) send(text string) {
 	s.t.Helper()
 	testenv.Must(s.t, s.Write(context.Background(), websocket.MessageText, []byte(text)))
 }
 
-func (s socket) hears(want string) {
+func (s socketClient) expect(want string) {
 	s.t.Helper()
 	if _, got, err := s.Read(context.Background()); err != nil || string(got) != want {
 		s.t.Fatalf("got %q, %v; want %q", got, err, want)
@@ -183,7 +200,8 @@ def main(ws=None, clients=None):
 func TestPythonSockets(t *testing.T) {
 	t.Setenv("WSGI_FRAMEWORK", "GEVENT")
 	for name, prelude := range map[string]string{
-		"plain": "", "a default timeout": "import socket; socket.setdefaulttimeout(0.001)", "patched by gevent": "from gevent import monkey; monkey.patch_all()",
+		"plain": "", "a default timeout": "import socket; socket.setdefaulttimeout(0.001)",
+		"patched by gevent": "from gevent import monkey; monkey.patch_all()",
 	} {
 		t.Run(name, func(t *testing.T) {
 			if strings.Contains(prelude, "gevent") {
@@ -193,13 +211,13 @@ func TestPythonSockets(t *testing.T) {
 			poll, feed, short := p.upgrade(), p.upgrade(), p.upgrade()
 			contains(t, p.get("/"), "<a page>")
 
-			feed.say("feed")
-			feed.hears("tick")
+			feed.send("feed")
+			feed.expect("tick")
 			pong := make(chan error, 1)
 			ponged, stop := context.WithCancel(t.Context())
 			go func() { pong <- feed.Ping(t.Context()); stop() }()
 			for ponged.Err() == nil {
-				feed.hears("tick")
+				feed.expect("tick")
 			}
 			testenv.Must(t, <-pong)
 			_ = feed.Close(websocket.StatusGoingAway, "") // the log tells
@@ -207,13 +225,13 @@ func TestPythonSockets(t *testing.T) {
 			_ = p.upgrade().Close(websocket.StatusGoingAway, "")
 			p.prints("closed with 1001")
 
-			poll.say("poll")
-			poll.hears("nothing yet")
-			poll.say("this")
-			poll.hears("polled this")
+			poll.send("poll")
+			poll.expect("nothing yet")
+			poll.send("this")
+			poll.expect("polled this")
 
-			short.say("short")
-			short.say("too long")
+			short.send("short")
+			short.send("too long")
 			if _, _, err := short.Read(t.Context()); websocket.CloseStatus(err) != websocket.StatusMessageTooBig {
 				t.Errorf("got %v", err)
 			}

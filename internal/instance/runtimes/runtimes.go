@@ -41,7 +41,8 @@ var (
 	stockImage   = regexp.MustCompile(`(?:^|^docker\.io/|(?:^|/)library/)(python|node|golang|php|ruby)(?:[:@][^/]*)?$`)
 )
 
-// Image names the built-in runtime itself, in whatever image the operator has for it. No registry has it.
+// Image returns the image name by which an Environment asks for the built-in runtime. No registry has that image: the
+// operator's image for the language runs in its place.
 func (l Language) Image() string { return "tenon.dev/runtime/" + string(l) }
 
 // ForImage returns the runtime that an image names, or that stands in for one of Fission's environment images.
@@ -54,7 +55,9 @@ func ForImage(image string) (Language, error) {
 	if language := named(fissionImage, image); language != "" {
 		return language, nil
 	}
-	return "", fmt.Errorf("tenon serve cannot run the image %q; use ghcr.io/fission/python-env, node-env, go-env, php-env or ruby-env, which map to its built-in runtimes", image)
+	return "", fmt.Errorf("tenon serve cannot run the image %q; "+
+		"use ghcr.io/fission/python-env, node-env, go-env, php-env or ruby-env, which map to its built-in runtimes",
+		image)
 }
 
 // ForHost is ForImage for a machine that runs no images, where a built-in runtime stands in for Fission's
@@ -66,7 +69,8 @@ func ForHost(image string) (Language, error) {
 	return ForImage(image)
 }
 
-// Variables returns those that make a runtime stand in for an image, beside its Command's own.
+// Variables returns the environment variables that make a runtime behave like the given image. They are added to those
+// of its Command.
 func Variables(image string) []string {
 	if fastAPIImage.MatchString(image) {
 		return []string{"TENON_PYTHON_FORM=fastapi"}
@@ -82,7 +86,9 @@ func named(pattern *regexp.Regexp, image string) Language {
 	if match == nil {
 		return ""
 	}
-	return map[string]Language{"python": Python, "node": NodeJS, "go": Go, "golang": Go, "php": PHP, "ruby": Ruby}[match[1]]
+	return map[string]Language{
+		"python": Python, "node": NodeJS, "go": Go, "golang": Go, "php": PHP, "ruby": Ruby,
+	}[match[1]]
 }
 
 // Install writes the runtimes' files to dir, each in a directory named like its language.
@@ -95,7 +101,9 @@ func (l Language) FileName() string {
 
 // Manifest is the file that lists a function's dependencies.
 func (l Language) Manifest() string {
-	return map[Language]string{Python: "requirements.txt", NodeJS: "package.json", Go: "go.mod", PHP: "composer.json", Ruby: "Gemfile"}[l]
+	return map[Language]string{
+		Python: "requirements.txt", NodeJS: "package.json", Go: "go.mod", PHP: "composer.json", Ruby: "Gemfile",
+	}[l]
 }
 
 // DependencyFiles returns every file that names or pins a function's dependencies, the Manifest first.
@@ -107,7 +115,8 @@ func (l Language) DependencyFiles() []string {
 			"pyproject.toml", "requirements.in", "setup.py", "setup.cfg", "environment.yml", "environment.yaml",
 		},
 		NodeJS: {
-			"package.json", "npm-shrinkwrap.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb",
+			"package.json", "npm-shrinkwrap.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock",
+			"bun.lockb",
 		},
 		Go:   {"go.mod", "go.sum", "go.work", "Gopkg.lock", "glide.lock"},
 		PHP:  {"composer.json", "composer.lock"},
@@ -120,14 +129,18 @@ func (l Language) NamesDependencies(files []string) bool {
 	return slices.ContainsFunc(l.DependencyFiles(), func(name string) bool { return slices.Contains(files, name) })
 }
 
-// ForExtension returns the language of source files that end so, or "".
+// ForExtension returns the language of source files with that extension, or "".
 func ForExtension(extension string) Language {
-	return map[string]Language{".py": Python, ".js": NodeJS, ".mjs": NodeJS, ".cjs": NodeJS, ".go": Go, ".php": PHP, ".rb": Ruby}[extension]
+	return map[string]Language{
+		".py": Python, ".js": NodeJS, ".mjs": NodeJS, ".cjs": NodeJS, ".go": Go, ".php": PHP, ".rb": Ruby,
+	}[extension]
 }
 
 // RanOutOfMemory reports whether the last output of a runtime says that it gave up for want of memory.
 func (l Language) RanOutOfMemory(printed string) bool {
-	last := map[Language]string{NodeJS: "heap out of memory", PHP: "Out of memory", Ruby: "failed to allocate memory"}[l]
+	last := map[Language]string{
+		NodeJS: "heap out of memory", PHP: "Out of memory", Ruby: "failed to allocate memory",
+	}[l]
 	return last != "" && strings.Contains(printed, last)
 }
 
@@ -138,7 +151,8 @@ const GoBinary = "tenon-function"
 func GoProgram(dir string) (string, error) {
 	program := filepath.Join(dir, GoBinary)
 	if _, err := os.Lstat(program); err != nil {
-		return "", errors.New("the deployment is not a Go function that Tenon built; put the Go source in the Package's spec.source")
+		return "", errors.New("the deployment is not a Go function that Tenon built; " +
+			"put the Go source in the Package's spec.source")
 	}
 	return program, nil
 }

@@ -4,8 +4,9 @@ import "testing"
 
 func TestForImage(t *testing.T) {
 	for image, want := range map[string]Language{
-		"fission/python-env": Python, "ghcr.io/fission/python-env-3.12:latest": Python, "mirror.example:5000/fission/node-env-22@sha256:ab": NodeJS,
-		"ghcr.io/fission/php-env:1.32": PHP, "fission/ruby-env": Ruby, "fission/php-builder": "",
+		"fission/python-env": Python, "ghcr.io/fission/python-env-3.12:latest": Python,
+		"mirror.example:5000/fission/node-env-22@sha256:ab": NodeJS,
+		"ghcr.io/fission/php-env:1.32":                      PHP, "fission/ruby-env": Ruby, "fission/php-builder": "",
 		"fission/go-env-1.23": Go, "fission/go-builder": "", "fission/jvm-env": "", "notfission/go-env": "", "python:3.12": "",
 	} {
 		if got, err := ForImage(image); got != want || (err == nil) != (want != "") {

@@ -53,6 +53,7 @@ func bodyOf(t *testing.T, replies *bufio.Reader, method string) string {
 }
 
 func TestLargeBodies(t *testing.T) {
+	t.Parallel()
 	data := make([]byte, 5<<20)
 	_, _ = rand.Read(data)
 	script := map[Language]string{PHP: `<?php class Apart {} echo $request->getBody();`}
@@ -69,6 +70,7 @@ func TestLargeBodies(t *testing.T) {
 }
 
 func TestOneConnectionCarriesManyCalls(t *testing.T) {
+	t.Parallel()
 	eachLanguage(t, echoes(), func(t *testing.T, p *process) {
 		conn, replies := p.send("")
 		for _, tt := range []struct{ method, rest, want string }{
@@ -87,6 +89,7 @@ func TestOneConnectionCarriesManyCalls(t *testing.T) {
 }
 
 func TestSlowCallersHoldUpNobody(t *testing.T) {
+	t.Parallel()
 	eachLanguage(t, echoes(), func(t *testing.T, p *process) {
 		const head = "POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s"
 		slow, replies := p.send(fmt.Sprintf(head, 4, "ha"))
@@ -110,9 +113,11 @@ func TestSlowCallersHoldUpNobody(t *testing.T) {
 }
 
 func TestAPartIsSentBeforeTheNextIsMade(t *testing.T) {
+	t.Parallel()
 	eachLanguage(t, map[Language]string{
-		PHP:  `<?php function handler($e) { yield "first\n"; while (!file_exists($e["body"])) usleep(1000); yield "second\n"; }`,
-		Ruby: `def handler(event) = Enumerator.new { |out| out << "first\n"; sleep 0.001 until File.exist?(event.body); out << "second\n" }`,
+		PHP: `<?php function handler($e) { yield "first\n"; while (!file_exists($e["body"])) usleep(1000); yield "second\n"; }`,
+		Ruby: `def handler(event) = Enumerator.new { |out| out << "first\n"; sleep 0.001 until File.exist?(event.body); ` +
+			`out << "second\n" }`,
 	}, func(t *testing.T, p *process) {
 		signal := filepath.Join(t.TempDir(), "go on")
 		response, err := p.open("POST", "text/plain", strings.NewReader(signal))
@@ -129,6 +134,7 @@ func TestAPartIsSentBeforeTheNextIsMade(t *testing.T) {
 }
 
 func TestRubyRunsCallsAtOnce(t *testing.T) {
+	t.Parallel()
 	p := mustStart(t, Ruby, "ARRIVED = Queue.new\ndef handler = (ARRIVED << 1; sleep 0.001 while ARRIVED.size < 8; 'met')")
 	var callers sync.WaitGroup
 	for range 8 {
@@ -138,6 +144,7 @@ func TestRubyRunsCallsAtOnce(t *testing.T) {
 }
 
 func TestRanOutOfMemory(t *testing.T) {
+	t.Parallel()
 	for language, code := range map[Language]string{
 		PHP:  `<?php function handler() { return str_repeat("x", 1 << 60); }`,
 		Ruby: "def handler = 'x' * (1 << 60)",
@@ -153,10 +160,12 @@ func TestRanOutOfMemory(t *testing.T) {
 }
 
 func TestABodyWithNoTypeGetsOne(t *testing.T) {
+	t.Parallel()
 	eachLanguage(t, echoes(), func(t *testing.T, p *process) {
 		for body, want := range map[string]string{
-			"zoë <b>": "text/plain; charset=utf-8", "\n<!DOCTYPE html>": "text/html; charset=utf-8", strings.Repeat("é", 2<<20): "text/plain",
-			"\x89PNG": "application/octet-stream", "a\x00": "application/octet-stream",
+			"zoë <b>": "text/plain; charset=utf-8", "\n<!DOCTYPE html>": "text/html; charset=utf-8",
+			strings.Repeat("é", 2<<20): "text/plain",
+			"\x89PNG":                  "application/octet-stream", "a\x00": "application/octet-stream",
 		} {
 			contains(t, p.call("POST", "", strings.NewReader(body)), "Content-Type: "+want)
 		}
@@ -165,6 +174,7 @@ func TestABodyWithNoTypeGetsOne(t *testing.T) {
 
 // The callers keep their connections open, and there are more of them than PHP takes at once.
 func TestPHPWithManyConnections(t *testing.T) {
+	t.Parallel()
 	eachLanguage(t, map[Language]string{PHP: echoes()[PHP]}, func(t *testing.T, p *process) {
 		for range 1100 {
 			_, replies := p.send("POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\nhi")
@@ -178,7 +188,8 @@ func TestPHPWithManyConnections(t *testing.T) {
 // Whatever a caller sends as a form, the handler runs and nothing is logged.
 func FuzzForms(f *testing.F) {
 	for _, body := range []string{
-		multipartBody, "a[][x]=1&a[b]=2&a=3&a[]=4", "[=%&]=%ff&%ff[%ff]&=&a[", "a" + strings.Repeat("[a]", 200) + "=1", "--xyz--", "--xyz\r\n\r\n\r\n--xyz",
+		multipartBody, "a[][x]=1&a[b]=2&a=3&a[]=4", "[=%&]=%ff&%ff[%ff]&=&a[", "a" + strings.Repeat("[a]", 200) + "=1", "--xyz--",
+		"--xyz\r\n\r\n\r\n--xyz",
 		strings.NewReplacer("tags[]", "a"+strings.Repeat("[a]", 200), "photo", "\xff[", "é", "\xff").Replace(multipartBody),
 	} {
 		f.Add(body)

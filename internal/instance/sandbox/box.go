@@ -26,7 +26,7 @@ type Box struct {
 
 	supervisor *os.Process
 	control    *net.UnixConn
-	shelf      string
+	codeRoot   string
 	limits     Limits
 	// home stands in for the root directory when there is no isolation.
 	home    string
@@ -35,16 +35,16 @@ type Box struct {
 	exit    output.Exit
 }
 
-// Attach gives the sandbox one directory of its shelf, and takes the rest away.
-// It must come before any tenant's code runs. files maps absolute paths to
-// contents. It returns the path at which the program finds the directory.
+// Attach gives the sandbox the directory dir of Spec.CodeRoot, and removes its access to the rest. It must be called
+// before any tenant's code runs. files maps absolute paths to contents. Attach returns the path at which the program
+// finds the directory.
 func (b *Box) Attach(dir string, files map[string][]byte) (string, error) {
 	if !filepath.IsLocal(dir) {
 		return "", fmt.Errorf("%q is not on the shelf", dir)
 	}
 	path := supervisor.CodeDir
 	if b.home != "" {
-		path = filepath.Join(b.shelf, dir)
+		path = filepath.Join(b.codeRoot, dir)
 	}
 	return path, b.send(supervisor.Command{Attach: &supervisor.Attach{Dir: dir, Files: files}})
 }
@@ -113,8 +113,8 @@ func (b *Box) send(command supervisor.Command) error {
 	}
 }
 
-// follow reads replies until the supervisor is gone.
-func (b *Box) follow(control io.Reader, printed *pipes) {
+// readReplies reads the supervisor's replies until it is gone, and then cleans up the sandbox.
+func (b *Box) readReplies(control io.Reader, printed *pipes) {
 	b.exit = output.Exit{Signal: syscall.SIGKILL.String()}
 	for in := json.NewDecoder(control); ; {
 		var reply supervisor.Reply
@@ -147,5 +147,5 @@ func (b *Box) Kill() {
 // Done is closed when every process is gone and all output has been written.
 func (b *Box) Done() <-chan struct{} { return b.done }
 
-// Exit tells how the program ended, once Done is closed.
+// Exit returns how the program ended. It is valid once Done is closed.
 func (b *Box) Exit() output.Exit { return b.exit }

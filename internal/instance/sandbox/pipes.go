@@ -7,14 +7,15 @@ import (
 	"time"
 )
 
-// pipes carry a sandbox's output: in one, or with Spec.Errors in two.
+// pipes carry a sandbox's output. There is one pipe, and a second if Spec.Errors is set.
 type pipes struct {
 	sources, sinks []*os.File
 	copying        sync.WaitGroup
 }
 
 func openPipes(spec Spec) (*pipes, error) {
-	p, writers := &pipes{}, []io.Writer{spec.Output}
+	p := &pipes{}
+	writers := []io.Writer{spec.Output}
 	if spec.Errors != nil {
 		writers = append(writers, spec.Errors)
 	}
@@ -26,7 +27,8 @@ func openPipes(spec Spec) (*pipes, error) {
 			return nil, err
 		}
 		_ = sink.Chmod(0o666) // so that another user can open it again, as /dev/stdout
-		p.sources, p.sinks = append(p.sources, source), append(p.sinks, sink)
+		p.sources = append(p.sources, source)
+		p.sinks = append(p.sinks, sink)
 		p.copying.Go(func() { _, _ = io.CopyBuffer(writer, struct{ io.Reader }{source}, make([]byte, 4096)) })
 	}
 	return p, nil

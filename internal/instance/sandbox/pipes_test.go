@@ -10,12 +10,14 @@ import (
 )
 
 func TestErrorsCanGoApartFromOutput(t *testing.T) {
-	shelf := t.TempDir()
-	testenv.Must(t, datadir.MakeReadable(shelf))
+	codeRoot := t.TempDir()
+	testenv.Must(t, datadir.MakeReadable(codeRoot))
 	runner, err := NewRunner(t.TempDir(), nil)
 	testenv.Must(t, err)
 	var stdout, stderr strings.Builder
-	box, err := runner.Start(Spec{Shelf: shelf, Output: &stdout, Errors: &stderr, Limits: Limits{Memory: 64 << 20, Disk: 1 << 20, Processes: 64}})
+	box, err := runner.Start(Spec{
+		CodeRoot: codeRoot, Output: &stdout, Errors: &stderr, Limits: Limits{Memory: 64 << 20, Disk: 1 << 20, Processes: 64},
+	})
 	testenv.Must(t, err)
 	defer box.Kill()
 	_, err = box.Attach(".", nil)

@@ -13,8 +13,8 @@ import (
 // Linux lets ordinary users change one session's priority every groupPeriod, on the whole machine.
 const groupPeriod, groupTries = 100 * time.Millisecond, 100
 
-// LowerPriority is for a scheduler that weighs sessions against each other. There
-// a program's niceness counts only within its sandbox, and the session's is what matters.
+// LowerPriority sets the nice value of the sandbox's session, in the background. With autogroups, Linux weighs sessions
+// against each other, and a program's own nice value counts only within its sandbox.
 func (b *Box) LowerPriority(by int) {
 	if by == 0 {
 		return

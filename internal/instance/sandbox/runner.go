@@ -15,7 +15,6 @@ import (
 	"sync/atomic"
 
 	"github.com/tenon-faas/tenon/internal/base/datadir"
-
 	"github.com/tenon-faas/tenon/internal/instance/sandbox/supervisor"
 )
 
@@ -52,7 +51,7 @@ type Runner struct {
 	started  atomic.Int64
 }
 
-// NewRunner finds out what works by trying it. No sandbox ever sees the hidden
+// NewRunner finds out which protections work on this machine, by trying them. No sandbox ever sees the hidden
 // directories. scratch is a directory for the runner's own use.
 func NewRunner(scratch string, hidden []string) (*Runner, error) {
 	if err := datadir.MkdirPublic(scratch); err != nil {
@@ -70,10 +69,14 @@ func NewRunner(scratch string, hidden []string) (*Runner, error) {
 	switch {
 	case err != nil:
 		r.isolated = false
-		r.missing = []string{fmt.Sprintf("no sandbox: functions run with your rights, and with no limits (%v). %s", err, sandboxHint)}
+		const warning = "no sandbox: functions run with your rights, and with no limits (%v). %s"
+		r.missing = []string{fmt.Sprintf(warning, err, sandboxHint)}
 		_, err = r.probe()
 	case !tun:
-		r.missing = []string{"no network stack, since /dev/net/tun cannot be opened: functions reach the outside only through $HTTP_PROXY and $HTTPS_PROXY"}
+		r.missing = []string{
+			"no network stack, since /dev/net/tun cannot be opened: functions reach the outside only through " +
+				"$HTTP_PROXY and $HTTPS_PROXY",
+		}
 	}
 	return r, err
 }
@@ -82,7 +85,7 @@ func NewRunner(scratch string, hidden []string) (*Runner, error) {
 func (r *Runner) probe() (tun bool, err error) {
 	var output strings.Builder
 	limits := Limits{Memory: 64 << 20, Disk: 1 << 20, Processes: 64}
-	box, err := r.Start(Spec{Shelf: r.scratch, Network: true, Limits: limits, Output: &output})
+	box, err := r.Start(Spec{CodeRoot: r.scratch, Network: true, Limits: limits, Output: &output})
 	if err != nil {
 		return false, err
 	}
@@ -94,7 +97,8 @@ func (r *Runner) probe() (tun bool, err error) {
 	if err := box.Exec([]string{"/bin/sh", "-c", "exit 0"}, nil); err != nil {
 		return false, err
 	}
-	if <-box.Done(); !box.Exit().Success() {
+	<-box.Done()
+	if !box.Exit().Success() {
 		return false, fmt.Errorf("a trial program %s: %s", box.Exit(), output.String())
 	}
 	return box.Network.Tun != nil, nil
@@ -112,9 +116,9 @@ type Spec struct {
 	ReadOnly []string
 	// Runtime, if set, is a directory that the program finds at Box.RuntimeDir.
 	Runtime string
-	// Shelf is the directory from which Box.Attach picks the code.
-	Shelf string
-	// Network asks for Box.Network. Without it there is no way out.
+	// CodeRoot is the directory from which Box.Attach picks the code.
+	CodeRoot string
+	// Network asks for Box.Network. Without it the sandbox can open no connection to the outside.
 	Network bool
 	Limits  Limits
 	// Nice lowers its CPU priority against other sandboxes', from 0 to 10.

@@ -14,27 +14,26 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/base/datadir"
-
 	"go.uber.org/goleak"
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
+	"github.com/tenon-faas/tenon/internal/base/datadir"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // As when the data directory is under /usr/local, or inside an interpreter's prefix.
-func TestHiddenDirectoriesAreCoveredAndTheShelfGoes(t *testing.T) {
+func TestHiddenDirectoriesAreCoveredAndOtherCodeIsUnmounted(t *testing.T) {
 	defer syscall.Umask(syscall.Umask(0o077))
-	shown, shelf := t.TempDir(), t.TempDir()
-	for _, path := range []string{shown + "/runtime", shown + "/data/token", shelf + "/mine/code", shelf + "/theirs/code"} {
+	shown, codeRoot := t.TempDir(), t.TempDir()
+	for _, path := range []string{shown + "/runtime", shown + "/data/token", codeRoot + "/mine/code", codeRoot + "/theirs/code"} {
 		testenv.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
 		testenv.Must(t, os.WriteFile(path, []byte(filepath.Base(path)+" "), 0o644))
 	}
 	testenv.Must(t, datadir.MakeReadable(shown))
-	testenv.Must(t, datadir.MakeReadable(shelf))
+	testenv.Must(t, datadir.MakeReadable(codeRoot))
 	runner, err := NewRunner(t.TempDir(), []string{shown + "/data"})
 	testenv.Must(t, err)
 	if !runner.Isolated() {
@@ -42,15 +41,18 @@ func TestHiddenDirectoriesAreCoveredAndTheShelfGoes(t *testing.T) {
 	}
 
 	var output strings.Builder
-	box, err := runner.Start(Spec{ReadOnly: []string{shown}, Shelf: shelf, Output: &output, Limits: Limits{Memory: 64 << 20, Disk: 1 << 20, Processes: 64}})
+	box, err := runner.Start(Spec{
+		ReadOnly: []string{shown}, CodeRoot: codeRoot, Output: &output, Limits: Limits{Memory: 64 << 20, Disk: 1 << 20, Processes: 64},
+	})
 	testenv.Must(t, err)
 	defer box.Kill()
 	if _, err := box.Attach("../elsewhere", nil); err == nil {
-		t.Error("a directory off the shelf was attached")
+		t.Error("a directory outside the code root was attached")
 	}
 	code, err := box.Attach("mine", map[string][]byte{"/secrets/a/key": []byte("secret ")})
 	testenv.Must(t, err)
-	const script = `cat "$1/runtime" "$1/data/token" "$2/code" "$2/../theirs/code" /.shelf/theirs/code /secrets/a/key 2>/dev/null; printf %s "$V"; exit 9`
+	const script = `cat "$1/runtime" "$1/data/token" "$2/code" "$2/../theirs/code" /.shelf/theirs/code /secrets/a/key 2>/dev/null; ` +
+		`printf %s "$V"; exit 9`
 	testenv.Must(t, box.Exec([]string{"/bin/sh", "-c", script, "sh", shown, code}, []string{"V=it's `$x`", "not a name=1"}))
 	<-box.Done()
 	if got, want := output.String()+" "+box.Exit().String(), "runtime code secret it's `$x` exited with status 9"; got != want {
@@ -59,8 +61,8 @@ func TestHiddenDirectoriesAreCoveredAndTheShelfGoes(t *testing.T) {
 }
 
 func TestAProgramRunsAtALowerPriority(t *testing.T) {
-	shelf := t.TempDir()
-	testenv.Must(t, datadir.MakeReadable(shelf))
+	codeRoot := t.TempDir()
+	testenv.Must(t, datadir.MakeReadable(codeRoot))
 	runner, err := NewRunner(t.TempDir(), nil)
 	testenv.Must(t, err)
 	if !runner.Isolated() {
@@ -68,7 +70,9 @@ func TestAProgramRunsAtALowerPriority(t *testing.T) {
 	}
 	niceAt := func(by int) int {
 		var output strings.Builder
-		box, err := runner.Start(Spec{Shelf: shelf, Nice: by, Output: &output, Limits: Limits{Memory: 64 << 20, Disk: 1 << 20, Processes: 64}})
+		box, err := runner.Start(Spec{
+			CodeRoot: codeRoot, Nice: by, Output: &output, Limits: Limits{Memory: 64 << 20, Disk: 1 << 20, Processes: 64},
+		})
 		testenv.Must(t, err)
 		defer box.Kill()
 		testenv.Eventually(t, func() error {
@@ -94,14 +98,14 @@ func TestAProgramRunsAtALowerPriority(t *testing.T) {
 // startBox returns a sandbox with 64 MiB of memory and a larger /tmp, in which nothing runs yet.
 func startBox(t *testing.T, output io.Writer) *Box {
 	t.Helper()
-	shelf := t.TempDir()
-	testenv.Must(t, datadir.MakeReadable(shelf))
+	codeRoot := t.TempDir()
+	testenv.Must(t, datadir.MakeReadable(codeRoot))
 	runner, err := NewRunner(t.TempDir(), nil)
 	testenv.Must(t, err)
 	if !runner.Isolated() {
 		testenv.Missing(t, "user namespaces")
 	}
-	box, err := runner.Start(Spec{Shelf: shelf, Output: output, Limits: Limits{Memory: 64 << 20, Disk: 256 << 20, Processes: 64}})
+	box, err := runner.Start(Spec{CodeRoot: codeRoot, Output: output, Limits: Limits{Memory: 64 << 20, Disk: 256 << 20, Processes: 64}})
 	testenv.Must(t, err)
 	t.Cleanup(box.Kill)
 	return box

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"runtime"
+	"slices"
 
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
@@ -30,7 +31,8 @@ func forbiddenCalls() []uint32 {
 		unix.SYS_BPF, unix.SYS_PERF_EVENT_OPEN, unix.SYS_USERFAULTFD, unix.SYS_FANOTIFY_INIT, unix.SYS_SYSLOG,
 		unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY,
 		unix.SYS_INIT_MODULE, unix.SYS_FINIT_MODULE, unix.SYS_DELETE_MODULE, unix.SYS_KEXEC_LOAD, unix.SYS_REBOOT,
-		unix.SYS_SWAPON, unix.SYS_SWAPOFF, unix.SYS_ACCT, unix.SYS_QUOTACTL, unix.SYS_QUOTACTL_FD, unix.SYS_SYNC, unix.SYS_SYNCFS,
+		unix.SYS_SWAPON, unix.SYS_SWAPOFF, unix.SYS_ACCT, unix.SYS_QUOTACTL, unix.SYS_QUOTACTL_FD, unix.SYS_SYNC,
+		unix.SYS_SYNCFS,
 	}
 }
 
@@ -55,7 +57,8 @@ func seccompFilter() ([]byte, error) {
 	allow := bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}
 	program := []bpf.Instruction{
 		load(offsetArch), bpf.JumpIf{Cond: bpf.JumpEqual, Val: arch, SkipTrue: 1}, refuse(unix.ENOSYS),
-		load(offsetNumber), bpf.JumpIf{Cond: bpf.JumpGreaterThan, Val: lastKnownCall, SkipFalse: 1}, refuse(unix.ENOSYS),
+		load(offsetNumber), bpf.JumpIf{Cond: bpf.JumpGreaterThan, Val: lastKnownCall, SkipFalse: 1},
+		refuse(unix.ENOSYS),
 	}
 	for _, call := range forbiddenCalls() {
 		program = append(program, when(call, refuse(unix.EPERM))...)
@@ -67,10 +70,14 @@ func seccompFilter() ([]byte, error) {
 	const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
 		unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
 	program = append(program, when(unix.SYS_CLONE,
-		load(offsetArg0), bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: namespaces, SkipTrue: 1}, allow, refuse(unix.EPERM))...)
+		load(offsetArg0), bpf.JumpIf{
+			Cond: bpf.JumpBitsSet, Val: namespaces, SkipTrue: 1,
+		}, allow, refuse(unix.EPERM))...)
 
 	// The supervisor is process 1, and its limits are not the program's to lower.
-	program = append(program, when(unix.SYS_PRLIMIT64, append([]bpf.Instruction{load(offsetArg0)}, append(when(0, allow), refuse(unix.EPERM))...)...)...)
+	onlyOwnProcess := slices.Concat([]bpf.Instruction{load(offsetArg0)}, when(0, allow))
+	onlyOwnProcess = append(onlyOwnProcess, refuse(unix.EPERM))
+	program = append(program, when(unix.SYS_PRLIMIT64, onlyOwnProcess...)...)
 
 	// Other families, such as vsock, are not confined by a network namespace.
 	families := []bpf.Instruction{load(offsetArg0)}
@@ -94,7 +101,7 @@ func refuse(errno unix.Errno) bpf.Instruction {
 	return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
 }
 
-// when runs then, which must return, if the loaded value equals value.
+// when returns instructions that run then if the loaded value equals value. then must end in a return.
 func when(value uint32, then ...bpf.Instruction) []bpf.Instruction {
 	return append([]bpf.Instruction{bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipFalse: uint8(len(then))}}, then...)
 }

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/base/socket"
-
 	"github.com/tenon-faas/tenon/internal/instance/sandbox/supervisor"
 )
 
@@ -24,7 +23,10 @@ const replyTimeout = time.Minute
 
 // Start builds a sandbox. Nothing runs in it until Box.Exec.
 func (r *Runner) Start(spec Spec) (*Box, error) {
-	b := &Box{RuntimeDir: supervisor.RuntimeDir, shelf: spec.Shelf, limits: spec.Limits, replies: make(chan supervisor.Reply, 1), done: make(chan struct{})}
+	b := &Box{
+		RuntimeDir: supervisor.RuntimeDir, codeRoot: spec.CodeRoot, limits: spec.Limits,
+		replies: make(chan supervisor.Reply, 1), done: make(chan struct{}),
+	}
 	if !r.isolated {
 		b.RuntimeDir = spec.Runtime
 		var err error
@@ -42,10 +44,12 @@ func (r *Runner) Start(spec Spec) (*Box, error) {
 	b.LowerPriority(spec.Nice)
 	rest, err := b.setUp(supervisor.Setup{
 		Isolated: r.isolated, Home: b.home, DropRoot: os.Geteuid() == 0,
-		ReadOnly: append(systemPaths(), spec.ReadOnly...), Runtime: spec.Runtime, Hidden: r.hidden, Shelf: spec.Shelf,
-		Network: spec.Network, Descriptors: len(spec.Files), Limits: spec.Limits, Seccomp: r.seccomp, Nice: spec.Nice / 2,
+		ReadOnly: append(systemPaths(), spec.ReadOnly...), Runtime: spec.Runtime, Hidden: r.hidden,
+		CodeRoot: spec.CodeRoot,
+		Network:  spec.Network, Descriptors: len(spec.Files), Limits: spec.Limits, Seccomp: r.seccomp,
+		Nice: spec.Nice / 2,
 	})
-	go b.follow(rest, printed)
+	go b.readReplies(rest, printed)
 	if err != nil {
 		b.Kill()
 		b.Network.Close()
@@ -72,7 +76,8 @@ func (r *Runner) spawn(b *Box, spec Spec) (*pipes, error) {
 	b.control = control
 	cmd := &exec.Cmd{
 		Path: self, Args: []string{supervisor.Name}, Env: []string{"GOMAXPROCS=1"},
-		Stdout: printed.sinks[0], Stderr: printed.sinks[len(printed.sinks)-1], ExtraFiles: append([]*os.File{theirs}, spec.Files...),
+		Stdout: printed.sinks[0], Stderr: printed.sinks[len(printed.sinks)-1],
+		ExtraFiles:  append([]*os.File{theirs}, spec.Files...),
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	if r.isolated {
@@ -82,7 +87,8 @@ func (r *Runner) spawn(b *Box, spec Spec) (*pipes, error) {
 	err = cmd.Start()
 	_ = theirs.Close()
 	printed.closeSinks()
-	if b.supervisor = cmd.Process; err == nil && r.isolated {
+	b.supervisor = cmd.Process
+	if err == nil && r.isolated {
 		b.supervisor, err = launched(cmd, control)
 	}
 	if err != nil {
@@ -130,8 +136,8 @@ func (b *Box) setUp(setup supervisor.Setup) (io.Reader, error) {
 	return stream, errors.Join(err, b.Network.receive(rights[:rightsLen], reply.Tun))
 }
 
-// Network holds this side of a sandbox's ways out. All are nil when there is no
-// sandbox. Whoever started the box closes them.
+// Network holds the host's ends of a sandbox's network. All are nil where there is no isolation. The caller of
+// Runner.Start must close them.
 type Network struct {
 	// Router accepts the connections to router.fission.
 	Router net.Listener

@@ -17,11 +17,11 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
-// The directories in a task's own.
+// The subdirectories of a task's directory.
 const (
 	// Source holds the tenant's files.
 	Source = "source"
-	// Tools holds Tenon's. In a built-in toolchain it comes first on the PATH.
+	// Tools holds Tenon's scripts. With a built-in toolchain it comes first on the PATH.
 	Tools = "tools"
 	// Out is what the task hands back.
 	Out = "out"
@@ -38,11 +38,11 @@ type Kind int
 
 // The kinds.
 const (
-	// BuiltIn has those of a built-in runtime: this machine's, or the stock image's.
+	// BuiltIn uses the programs of a built-in runtime: this machine's, or the stock image's.
 	BuiltIn Kind = iota
 	// Image is an environment's own builder image.
 	Image
-	// None runs nothing, so only source that needs no build will do.
+	// None runs nothing, so it accepts only source that needs no build.
 	None
 )
 
@@ -58,24 +58,25 @@ type Task struct {
 	Toolchain Toolchain
 	// Env is the environment that a build is for. Other tasks have none.
 	Env *fissionv1.Environment
-	// Dir comes from NewDir. The command gets a copy that it can write to.
+	// Dir comes from NewDir. The command gets a copy of it that it can write to.
 	Dir string
-	// Prepare returns the command. It may still change Dir.
+	// Prepare returns the command, once its surroundings are known. It may still change the files in Dir.
 	Prepare func(Place) (Command, error)
-	// Memory is the limit in bytes, where the quotas of Plan leave that much.
+	// Memory is the limit in bytes. It is lowered if the quotas of Plan do not allow that much.
 	Memory int64
 	Plan   plan.Plan
-	// MakeRoom and Afterwards are set by whoever counts the task towards those quotas. MakeRoom has an idle
-	// instance of the tenant go. Afterwards clears up in the background, and the task counts until that is done.
-	MakeRoom   func() bool
+	// MakeRoom stops an idle instance of the tenant, to free some of those quotas. It reports whether there was one.
+	// The caller that counts the task against the quotas sets this field and the next.
+	MakeRoom func() bool
+	// Afterwards runs a clean-up in the background. The task counts against the quotas until that has returned.
 	Afterwards func(func())
 	// Mirror, if set, answers the command's requests to Place.Mirror.
 	Mirror http.Handler
-	// Log takes what the command prints, as it does.
+	// Log receives the command's output as it is printed.
 	Log io.Writer
 }
 
-// Place is how the command sees its surroundings.
+// Place has the path and the URL at which the command finds its surroundings.
 type Place struct {
 	// Dir is its copy of Task.Dir.
 	Dir string

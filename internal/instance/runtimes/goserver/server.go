@@ -29,8 +29,8 @@ import (
 const (
 	listenerFD = 3
 	controlFD  = 4
-	// settleTime is how long goroutines may go on after SIGTERM. Tenon kills the instance after 5 s.
-	settleTime = 4500 * time.Millisecond
+	// backgroundTimeout is how long goroutines may go on after SIGTERM. Tenon kills the instance after 5 s.
+	backgroundTimeout = 4500 * time.Millisecond
 	// ownGoroutines are main's, and the one that delivers signals.
 	ownGoroutines = 2
 )
@@ -59,9 +59,9 @@ func Main(symbols map[string]any) {
 	awaitGoroutines()
 }
 
-// awaitGoroutines waits for those of the function, among them any that handles SIGTERM itself.
+// awaitGoroutines waits for the function's goroutines to end, among them any that handles SIGTERM itself.
 func awaitGoroutines() {
-	deadline := time.Now().Add(settleTime)
+	deadline := time.Now().Add(backgroundTimeout)
 	for runtime.NumGoroutine() > ownGoroutines && time.Now().Before(deadline) {
 		http.DefaultClient.CloseIdleConnections() // each has two goroutines
 		time.Sleep(10 * time.Millisecond)
@@ -103,7 +103,8 @@ func pick(symbols map[string]any, entrypoint string) (http.Handler, error) {
 		}
 	}
 	sort.Strings(found)
-	return nil, fmt.Errorf("the entry point %q is not an exported func(http.ResponseWriter, *http.Request) or http.Handler; the handlers found are: [%s]",
+	return nil, fmt.Errorf("the entry point %q is not an exported func(http.ResponseWriter, "+
+		"*http.Request) or http.Handler; the handlers found are: [%s]",
 		entrypoint, strings.Join(found, ", "))
 }
 
@@ -145,7 +146,8 @@ func guard(next http.Handler) http.Handler {
 	})
 }
 
-// sendFailure states its length, so that it is whole although the connection ends.
+// sendFailure answers 500 with a Content-Length, so that the answer is complete although the connection is then broken
+// off.
 func sendFailure(w http.ResponseWriter) {
 	const text = "Internal server error\n"
 	header := w.Header()

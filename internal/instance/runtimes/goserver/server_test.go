@@ -21,7 +21,8 @@ func TestAPanicNeverPassesForAnAnswer(t *testing.T) {
 			t.Fatal(err)
 		}
 		body, err := io.ReadAll(response.Body)
-		if _ = response.Body.Close(); (err == nil) != whole || whole && response.StatusCode != http.StatusInternalServerError {
+		_ = response.Body.Close()
+		if (err == nil) != whole || whole && response.StatusCode != http.StatusInternalServerError {
 			t.Errorf("%s gives %s, %q and the error %v", path, response.Status, body, err)
 		}
 	}

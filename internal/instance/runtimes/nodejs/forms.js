@@ -72,7 +72,7 @@ function finish(response, result) {
 }
 
 /**
- * Tells { statusCode: 404, body } from data such as { status: "ok" } or { statusCode: 404, message }.
+ * Distinguishes { statusCode: 404, body } from data such as { status: "ok" } or { statusCode: 404, message }.
  * @param {any} result
  */
 function describesAnswer(result) {
@@ -94,7 +94,7 @@ function isData(result) {
 function answer(response, result) {
   response.status(result.status || result.statusCode || 200).merge(result.headers ?? {});
   if (result[Symbol.toStringTag] === "Response" && result.url) {
-    // fetch() has decoded the body, so these no longer describe it.
+    // fetch() has decoded the body, so these headers no longer describe it.
     WIRE_HEADERS.filter((name) => response.hasHeader(name)).forEach((name) => response.removeHeader(name));
     response.setHeader("Transfer-Encoding", "chunked");
   }

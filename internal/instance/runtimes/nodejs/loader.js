@@ -12,11 +12,11 @@ const PREINSTALLED = ["express", "minimist", "pino", "ws"];
 
 /** @typedef {(...args: any[]) => any} Handler */
 
-/** An error whose message says it all, so that no stack is shown. */
+/** An error that is reported by its message alone, without a stack. */
 class LoadError extends Error {}
 
 /**
- * Takes `file.export`, `file`, `export` or nothing. A single file is any file.
+ * The entry point is `file.export`, `file`, `export` or empty. Code that is a single file matches any file name.
  * @param {string} code a file or a directory
  * @param {string} entrypoint
  * @returns {Promise<Handler>}
@@ -153,7 +153,7 @@ function whyMissing(error) {
   return "";
 }
 
-/** @returns {object} those of the working directory's package.json */
+/** @returns {object} the devDependencies in the working directory's package.json */
 function devDependencies() {
   try {
     return require(path.resolve("package.json")).devDependencies ?? {};

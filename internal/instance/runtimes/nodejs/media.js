@@ -37,7 +37,7 @@ function typeOf(name) {
 }
 
 /**
- * Returns the offer that an Accept header likes best, or false. With no offers, it returns all that the header names.
+ * Returns the offer that an Accept header prefers, or false. With no offers, it returns all that the header names.
  * @param {string} header
  * @param {string[]} offers
  */
@@ -52,7 +52,7 @@ function preferred(header, offers) {
   }
   const judged = offers.flatMap((offer) => {
     const type = typeOf(offer);
-    // The most exact range decides, even where it weighs less.
+    // The most specific range decides, even if its q is lower.
     const match = [type, type.replace(/\/.*/, "/*"), "*/*"]
       .flatMap((name, vagueness) => ranges.filter(({ range }) => range === name).map((found) => ({ ...found, vagueness, offer })))
       .at(0);

@@ -1,4 +1,4 @@
-// The function that an instance practises on while it waits in a pool.
+// The dummy function that warms up an instance while it waits in a pool.
 "use strict";
 
 module.exports = async () => ({ status: 200, body: "ready" });

@@ -104,7 +104,7 @@ class Request extends IncomingMessage {
   }
 
   /**
-   * Returns the one of these that the caller likes best, or false.
+   * Returns the offer that the request's Accept header prefers, or false.
    * @param {...(string | string[])} offers media types, or file extensions
    */
   accepts(...offers) {
@@ -118,7 +118,7 @@ function mediaType(request) {
 }
 
 /**
- * Returns the parser for a request's body. With none, the function reads the stream itself.
+ * Returns the parser for a request's body. If there is none, the function reads the stream itself.
  * @param {Request} request
  * @returns {((raw: Buffer) => unknown) | undefined}
  */

@@ -29,7 +29,7 @@ const { typeOf } = require("./media.js");
  * @extends {ServerResponse<R>}
  */
 class Response extends ServerResponse {
-  // The router adds one, and the first use of Date costs some 10 ms.
+  // The router adds a Date header, and the first use of Date costs some 10 ms.
   sendDate = false;
   /** @type {Record<string, unknown>} */
   locals = {};
@@ -63,7 +63,7 @@ class Response extends ServerResponse {
 
   /**
    * @param {[string, HeaderValue][]} pairs a name may be there more than once
-   * @param {(key: string) => boolean} replaces whether a name's earlier values go
+   * @param {(key: string) => boolean} replaces whether a name's earlier values are replaced
    */
   #put(pairs, replaces) {
     const seen = new Set();
@@ -77,7 +77,7 @@ class Response extends ServerResponse {
   }
 
   /**
-   * Node's own would ignore a Headers or a Map, and of an array's repeated names keep only the last.
+   * Node's own writeHead would ignore a Headers or a Map, and of an array's repeated names keep only the last.
    * @param {number} status
    * @param {any[]} rest
    */
@@ -178,7 +178,7 @@ class Response extends ServerResponse {
    * Sends a whole file. As in Express, a name with ".." is refused, and a hidden file is not found.
    * @param {string} file an absolute path, or one below options.root
    * @param {{root?: string, headers?: Record<string, string>} | ((error?: Error) => void)} [options]
-   * @param {(error?: Error) => void} [done] if it is given, it answers for a file that cannot be sent
+   * @param {(error?: Error) => void} [done] if it is given, it must send the response for a file that cannot be sent
    */
   sendFile(file, options = {}, done) {
     const [{ root, headers }, callback] = typeof options === "function" ? [{ root: "", headers: {} }, options] : [options, done];
@@ -260,7 +260,7 @@ class Response extends ServerResponse {
     if (own === undefined) {
       this.setHeader("Content-Type", type);
     } else if (typeof body === "string" && typeof own === "string" && !/charset=/i.test(own)) {
-      this.setHeader("Content-Type", `${typeOf(own)}; charset=utf-8`); // Or a browser would guess.
+      this.setHeader("Content-Type", `${typeOf(own)}; charset=utf-8`); // A browser would guess it.
     }
     return this.end(body);
   }

@@ -14,7 +14,7 @@ const CONTROL_FD = 4;
 // With no function after this long, the instance is waiting in a pool and has time to spare.
 const POOLED_AFTER_MS = 30;
 const MAX_ERROR = 8000;
-// Tenon kills the instance 5 s after SIGTERM. The last of those is for the listeners of "exit".
+// Tenon kills the instance 5 s after SIGTERM. The end of that time is left for the listeners of "exit".
 const SETTLE_MS = 4000;
 
 /** @param {{error?: string}} message */
@@ -44,7 +44,7 @@ function createServer() {
   });
 }
 
-/** Serves a function of its own once, so that the real first call finds Node's code compiled. */
+/** Warms up by serving one call of a dummy function, so that the real first call finds Node's code compiled. */
 async function rehearse() {
   const socket = `${process.env.TMPDIR ?? "/tmp"}/.rehearsal-${process.pid}`;
   const server = createServer().on("request", adapt(await load(`${__dirname}/rehearsal.js`, "")));
@@ -78,7 +78,7 @@ async function main() {
     server.on("upgrade", (...upgrade) => require("./websocket.js").accept(handler, ...upgrade));
   } catch (error) {
     const description = describe(error);
-    // The place of a syntax error in an ES module is only ever printed, and only if it goes uncaught.
+    // The location of a syntax error in an ES module is only ever printed, and only if it goes uncaught.
     if (error instanceof SyntaxError && !description.includes("\n")) {
       throw Object.assign(error, { stack: description });
     }

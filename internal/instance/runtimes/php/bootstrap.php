@@ -13,7 +13,7 @@ ini_set('memory_limit', '-1'); // The instance has a limit of its own.
 ini_set('zend.exception_ignore_args', '1');
 error_reporting(E_ALL & ~E_DEPRECATED);
 
-// PHP itself pays no heed to TZ.
+// PHP itself ignores TZ.
 $tenonZone = ltrim((string) getenv('TZ'), ':');
 if ($tenonZone !== '' && !@date_default_timezone_set($tenonZone)) {
     error_log("PHP does not know the time zone \"$tenonZone\"; set TZ to a name such as Asia/Tokyo");

@@ -100,7 +100,7 @@ function move_uploaded_file(string $from, string $to): bool
 }
 
 /**
- * PHP's own would seem to work, and hand one caller's session to the next.
+ * PHP's own session_start would seem to work, and hand one caller's session to the next.
  * Code that does not look at the result gets a $_SESSION that lasts for the call.
  *
  * @param array<string, mixed> $options

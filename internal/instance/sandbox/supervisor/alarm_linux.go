@@ -31,7 +31,9 @@ func newCPUAlarm(pid int) (*cpuAlarm, error) {
 		signal, notify, thread int32
 		_                      [12]int32
 	}{signal: int32(unix.SIGALRM), notify: sigevThreadID, thread: int32(unix.Gettid())}
-	if _, _, errno := unix.Syscall(unix.SYS_TIMER_CREATE, uintptr(clock), uintptr(unsafe.Pointer(&event)), uintptr(unsafe.Pointer(&a.timer))); errno != 0 {
+	_, _, errno := unix.Syscall(unix.SYS_TIMER_CREATE,
+		uintptr(clock), uintptr(unsafe.Pointer(&event)), uintptr(unsafe.Pointer(&a.timer)))
+	if errno != 0 {
 		return nil, errno
 	}
 	return a, nil
@@ -39,7 +41,9 @@ func newCPUAlarm(pid int) (*cpuAlarm, error) {
 
 // wait returns once the process has used cpu, or wall has passed, or sooner.
 func (a *cpuAlarm) wait(cpu, wall time.Duration) {
-	spec, timeout := unix.ItimerSpec{Value: unix.NsecToTimespec(cpu.Nanoseconds())}, unix.NsecToTimespec(wall.Nanoseconds())
+	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(cpu.Nanoseconds())}
+	timeout := unix.NsecToTimespec(wall.Nanoseconds())
 	_, _, _ = unix.Syscall6(unix.SYS_TIMER_SETTIME, uintptr(a.timer), 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
-	_, _, _ = unix.Syscall6(unix.SYS_RT_SIGTIMEDWAIT, uintptr(unsafe.Pointer(&a.signals)), 0, uintptr(unsafe.Pointer(&timeout)), kernelSigsetSize, 0, 0)
+	_, _, _ = unix.Syscall6(unix.SYS_RT_SIGTIMEDWAIT, uintptr(unsafe.Pointer(&a.signals)), 0,
+		uintptr(unsafe.Pointer(&timeout)), kernelSigsetSize, 0, 0)
 }

@@ -17,8 +17,8 @@ const (
 	niceness = 10
 )
 
-// isolate runs in fresh namespaces, with capabilities over them alone. What
-// needs the parent's own identity is opened first, and then that is given up.
+// isolate builds the sandbox. It runs in fresh namespaces, with capabilities over those alone. It first opens all that
+// needs the parent's identity, and then gives that identity up.
 func isolate(setup Setup) (network, error) {
 	if os.Getpid() != 1 {
 		return network{}, errors.New("the supervisor is not in a namespace of its own")
@@ -40,20 +40,25 @@ func isolate(setup Setup) (network, error) {
 		return network{}, err
 	}
 	if setup.DropRoot {
-		err := errors.Join(syscall.Setgroups(nil), syscall.Setresgid(UserID, UserID, UserID), syscall.Setresuid(UserID, UserID, UserID))
+		err := errors.Join(
+			syscall.Setgroups(nil),
+			syscall.Setresgid(UserID, UserID, UserID),
+			syscall.Setresuid(UserID, UserID, UserID),
+		)
 		if err != nil {
 			return network{}, fmt.Errorf("give up root: %w", err)
 		}
 	}
 	// The program shares the supervisor's user, and must not reach into it through /proc.
-	if err := errors.Join(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0), unix.Sethostname([]byte(hostname))); err != nil {
+	err = errors.Join(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0), unix.Sethostname([]byte(hostname)))
+	if err != nil {
 		return network{}, err
 	}
 	return net, view.enter(setup)
 }
 
-// spawnConfined calls spawn on a thread that has given up everything, so the
-// child inherits nothing. Then it sets the child's limits and starts the watchdog.
+// spawnConfined calls spawn on a thread that has dropped its capabilities and installed the seccomp filter, both of
+// which the child inherits. Then it sets the child's limits and starts the watchdog.
 func spawnConfined(setup Setup, spawn func() (int, error), reaped <-chan struct{}, end func(Exit)) (int, error) {
 	var pid int
 	done := make(chan error)
@@ -109,14 +114,18 @@ func confineThread(filter []byte, nice int) error {
 	if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]); err != nil {
 		return fmt.Errorf("drop capabilities: %w", err)
 	}
-	if err := unix.Setpriority(unix.PRIO_PROCESS, 0, nice); err != nil && !errors.Is(err, unix.EACCES) { // EACCES: nicer already
+	// EACCES means that the priority is lower already.
+	if err := unix.Setpriority(unix.PRIO_PROCESS, 0, nice); err != nil && !errors.Is(err, unix.EACCES) {
 		return err
 	}
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return err
 	}
-	program := unix.SockFprog{Len: uint16(len(filter) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(&filter[0]))}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
+	program := unix.SockFprog{
+		Len: uint16(len(filter) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(&filter[0])),
+	}
+	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program)))
+	if errno != 0 {
 		return fmt.Errorf("install the seccomp filter: %w", errno)
 	}
 	return nil

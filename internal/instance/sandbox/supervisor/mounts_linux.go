@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	hostname = "function"
-	shelfDir = "/.shelf"
+	hostname    = "function"
+	codeRootDir = "/.shelf"
 	// newRoot is any directory that exists: covering it affects this namespace only.
 	newRoot  = "/tmp"
 	readOnly = unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
@@ -39,7 +39,8 @@ func openView(setup Setup) (*view, error) {
 		return nil, fmt.Errorf("make mounts private: %w", err)
 	}
 	v := &view{links: map[string]string{
-		"/dev/fd": "/proc/self/fd", "/dev/stdin": "fd/0", "/dev/stdout": "fd/1", "/dev/stderr": "fd/2", "/dev/shm": "/tmp",
+		"/dev/fd": "/proc/self/fd", "/dev/stdin": "fd/0", "/dev/stdout": "fd/1", "/dev/stderr": "fd/2",
+		"/dev/shm": "/tmp",
 	}}
 	var shown []string
 	for _, name := range slices.Sorted(slices.Values(setup.ReadOnly)) {
@@ -47,7 +48,9 @@ func openView(setup Setup) (*view, error) {
 			continue
 		}
 		shown = append(shown, name)
-		if target, err := os.Readlink(name); err == nil && parentOf(name) == "" && within("/"+strings.TrimPrefix(target, "/"), "/usr") {
+		// A link such as /bin -> usr/bin stays a link.
+		target, err := os.Readlink(name)
+		if err == nil && parentOf(name) == "" && within("/"+strings.TrimPrefix(target, "/"), "/usr") {
 			v.links[name] = target
 		} else if err := v.add(name, name, readOnly); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
@@ -63,18 +66,18 @@ func openView(setup Setup) (*view, error) {
 			return nil, err
 		}
 	}
-	return v, v.add(setup.Shelf, shelfDir, readOnly)
+	return v, v.add(setup.CodeRoot, codeRootDir, readOnly)
 }
 
 func within(name, parent string) bool { return name == parent || strings.HasPrefix(name, parent+"/") }
 
 func (v *view) add(name, target string, attributes uint64) error {
-	place, err := unix.Open(name, unix.O_PATH|unix.O_CLOEXEC, 0)
+	pathFD, err := unix.Open(name, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return fmt.Errorf("open %s: %w", name, err)
 	}
-	defer closeAll(place)
-	source, err := os.Readlink(fmt.Sprint("/proc/self/fd/", place))
+	defer closeAll(pathFD)
+	source, err := os.Readlink(fmt.Sprint("/proc/self/fd/", pathFD))
 	if err != nil {
 		return err
 	}
@@ -82,7 +85,8 @@ func (v *view) add(name, target string, attributes uint64) error {
 	if err != nil {
 		return err
 	}
-	fd, err := unix.OpenTree(place, "", unix.AT_EMPTY_PATH|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+	const flags = unix.AT_EMPTY_PATH | unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC | unix.AT_RECURSIVE
+	fd, err := unix.OpenTree(pathFD, "", flags)
 	if err == nil {
 		err = unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: attributes})
 	}
@@ -109,7 +113,7 @@ func (v *view) enter(setup Setup) error {
 		}
 	}
 	for _, t := range v.trees {
-		if err := t.place(setup.Hidden); err != nil {
+		if err := t.mount(setup.Hidden); err != nil {
 			return fmt.Errorf("mount %s: %w", t.target, err)
 		}
 	}
@@ -140,7 +144,7 @@ func mountNew(target, kind string, flags uintptr, options string) error {
 	return nil
 }
 
-func (t tree) place(hidden []string) error {
+func (t tree) mount(hidden []string) error {
 	defer closeAll(t.fd)
 	target := newRoot + t.target
 	var err error
@@ -172,10 +176,11 @@ func (t tree) place(hidden []string) error {
 // runtimes such as V8 size their heaps by that.
 func writeSystemFiles(limits Limits) error {
 	memory := fmt.Appendln(nil, limits.Memory)
+	const routerNames = "router.fission router.fission.svc router.fission.svc.cluster.local"
 	return writeFiles(newRoot, map[string][]byte{
 		"/etc/passwd":        fmt.Appendf(nil, "function:x:%d:%[1]d::/tmp:/bin/sh\n", UserID),
 		"/etc/group":         fmt.Appendf(nil, "function:x:%d:\n", UserID),
-		"/etc/hosts":         []byte("127.0.0.1 localhost " + hostname + " router.fission router.fission.svc router.fission.svc.cluster.local\n"),
+		"/etc/hosts":         []byte("127.0.0.1 localhost " + hostname + " " + routerNames + "\n"),
 		"/etc/nsswitch.conf": []byte("hosts: files dns\n"),
 		"/etc/resolv.conf":   []byte("nameserver " + Nameserver + "\n"),
 
@@ -186,16 +191,16 @@ func writeSystemFiles(limits Limits) error {
 	})
 }
 
-// mountCode keeps one directory of the shelf, which takes the same time however
-// many files that holds, and then makes the root read-only.
+// mountCode mounts one directory of the code root at CodeDir, unmounts the code root, and makes / read-only. A bind
+// mount takes the same time however many files the code has.
 func mountCode(dir string) error {
 	if err := os.MkdirAll(CodeDir, 0o755); err != nil {
 		return err
 	}
-	if err := unix.Mount(shelfDir+"/"+dir, CodeDir, "", unix.MS_BIND, ""); err != nil {
+	if err := unix.Mount(codeRootDir+"/"+dir, CodeDir, "", unix.MS_BIND, ""); err != nil {
 		return fmt.Errorf("mount the code: %w", err)
 	}
-	if err := errors.Join(unix.Unmount(shelfDir, unix.MNT_DETACH), unix.Rmdir(shelfDir)); err != nil {
+	if err := errors.Join(unix.Unmount(codeRootDir, unix.MNT_DETACH), unix.Rmdir(codeRootDir)); err != nil {
 		return fmt.Errorf("remove the shelf: %w", err)
 	}
 	return unix.MountSetattr(unix.AT_FDCWD, "/", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})

@@ -9,8 +9,8 @@ import (
 
 const tunName = "eth0"
 
-// openNetwork makes the sandbox's only ways out. Both end in the parent, which
-// so knows who is calling from the descriptor alone.
+// openNetwork makes the two descriptors through which all of the sandbox's outgoing traffic passes. The parent serves
+// both, and so knows from the descriptor alone which sandbox is calling.
 func openNetwork() (network, error) {
 	control, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -36,7 +36,8 @@ func listen(port int) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return fd, errors.Join(unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: port}), unix.Listen(fd, 128))
+	address := &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: port}
+	return fd, errors.Join(unix.Bind(fd, address), unix.Listen(fd, 128))
 }
 
 func openTun(control int) (int, error) {
@@ -58,7 +59,9 @@ func openTun(control int) (int, error) {
 }
 
 func bringUp(control int, name string) error {
-	return configure(control, name, unix.SIOCSIFFLAGS, func(r *unix.Ifreq) { r.SetUint16(unix.IFF_UP | unix.IFF_RUNNING) })
+	return configure(control, name, unix.SIOCSIFFLAGS, func(r *unix.Ifreq) {
+		r.SetUint16(unix.IFF_UP | unix.IFF_RUNNING)
+	})
 }
 
 func configure(fd int, name string, request uint, fill func(*unix.Ifreq)) error {
@@ -82,7 +85,8 @@ func addDefaultRoute(control int) error {
 		device                     *byte
 		_                          [3]uintptr
 	}{destination: anywhere, gateway: anywhere, mask: anywhere, flags: unix.RTF_UP, metric: 0, device: &device[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(control), unix.SIOCADDRT, uintptr(unsafe.Pointer(&route))); errno != 0 {
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(control), unix.SIOCADDRT, uintptr(unsafe.Pointer(&route)))
+	if errno != 0 {
 		return errno
 	}
 	return nil

@@ -11,7 +11,7 @@ package supervisor
 // Name is the argv[0] that turns the binary into a supervisor.
 const Name = "tenon-sandbox"
 
-// Fixed places and identities inside a sandbox.
+// Fixed paths, ports and identities inside a sandbox.
 const (
 	UserID     = 1000
 	CodeDir    = "/userfunc/deployarchive"
@@ -52,10 +52,10 @@ type Setup struct {
 	Runtime string
 	// Hidden are host directories to cover, should they lie inside ReadOnly.
 	Hidden []string
-	// Shelf is the directory from which Attach picks. All the rest of it is gone afterwards.
-	Shelf string
-	// Network asks for a way out. The Reply then carries two descriptors: the
-	// router's listener, and the tun device or else the proxy's listener.
+	// CodeRoot is the directory from which Attach picks. The rest of it is unmounted then.
+	CodeRoot string
+	// Network asks for a network. The Reply then carries two descriptors: the router's listener, and the tun device or
+	// else the proxy's listener.
 	Network     bool
 	Descriptors int
 	Limits      Limits
@@ -86,7 +86,7 @@ type Command struct {
 	Terminate bool `json:",omitempty"`
 }
 
-// Attach shows one directory of the shelf at CodeDir, writes files, and seals the root.
+// Attach mounts the directory Dir of Setup.CodeRoot at CodeDir, writes Files, and makes the root read-only.
 type Attach struct {
 	Dir string
 	// Files maps absolute paths to contents.

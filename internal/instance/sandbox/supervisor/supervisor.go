@@ -28,8 +28,8 @@ func init() {
 type supervisor struct {
 	control *os.File
 	setup   Setup
-	// replying keeps replies whole and in order. end takes it for good.
-	replying sync.Mutex
+	// replyMu keeps replies whole and in order. end takes it and never releases it.
+	replyMu sync.Mutex
 
 	// Only serve uses these. program is nil before an Exec, and after a Reset.
 	program  *program
@@ -39,7 +39,7 @@ type supervisor struct {
 // program is the process that an Exec has started.
 type program struct {
 	pid int
-	// discarded is set by a Reset, after which its end is not the sandbox's.
+	// discarded is set by a Reset. The program's exit then does not end the sandbox.
 	discarded atomic.Bool
 	reaped    chan struct{}
 }
@@ -68,7 +68,7 @@ func (s *supervisor) serve() {
 			s.terminate()
 			continue
 		}
-		s.replying.Lock() // an Exec is answered before its end is reported
+		s.replyMu.Lock() // an Exec is answered before its end is reported
 		switch {
 		case command.Attach != nil:
 			err = s.attach(*command.Attach)
@@ -79,7 +79,7 @@ func (s *supervisor) serve() {
 		}
 		s.closeDescriptors()
 		s.reply(Reply{}, err, nil)
-		s.replying.Unlock()
+		s.replyMu.Unlock()
 	}
 }
 
@@ -124,7 +124,8 @@ func (s *supervisor) reset() error {
 	return nil
 }
 
-// closeDescriptors leaves the program the only copies, once no other program can need them.
+// closeDescriptors closes the supervisor's copies of the program's descriptors, once no Reset can follow. The parent
+// then sees them close as soon as the program ends.
 func (s *supervisor) closeDescriptors() {
 	if !s.attached || s.program == nil {
 		return
@@ -145,7 +146,8 @@ func (s *supervisor) attach(a Attach) error {
 
 func writeFiles(root string, files map[string][]byte) error {
 	for name, content := range files {
-		if err := errors.Join(os.MkdirAll(root+parentOf(name), 0o755), os.WriteFile(root+name, content, 0o444)); err != nil {
+		if err := errors.Join(os.MkdirAll(root+parentOf(name), 0o755),
+			os.WriteFile(root+name, content, 0o444)); err != nil {
 			return err
 		}
 	}
@@ -158,11 +160,11 @@ func parentOf(name string) string { return name[:strings.LastIndexByte(name, '/'
 // exec starts a shell that waits for its script. So the limits can be set on it
 // from outside before anything runs, without binding the supervisor itself.
 func (s *supervisor) exec(script string) error {
-	gate, feed, err := os.Pipe()
+	stdin, feed, err := os.Pipe()
 	if err != nil {
 		return err
 	}
-	files := []uintptr{gate.Fd(), uintptr(syscall.Stdout), uintptr(syscall.Stderr)}
+	files := []uintptr{stdin.Fd(), uintptr(syscall.Stdout), uintptr(syscall.Stderr)}
 	for i := range s.setup.Descriptors {
 		files = append(files, uintptr(controlFD+1+i))
 	}
@@ -175,7 +177,7 @@ func (s *supervisor) exec(script string) error {
 	} else {
 		p.pid, err = spawn()
 	}
-	if err = errors.Join(err, gate.Close()); err != nil {
+	if err = errors.Join(err, stdin.Close()); err != nil {
 		return err
 	}
 	s.program = p
@@ -209,8 +211,9 @@ func exitOf(status syscall.WaitStatus) Exit {
 	return Exit{Code: status.ExitStatus()}
 }
 
+// end reports the program's exit, and does not return.
 func (s *supervisor) end(exit Exit) {
-	s.replying.Lock()
+	s.replyMu.Lock()
 	s.reply(Reply{Exit: &exit}, nil, nil)
 	s.quit()
 }

@@ -10,19 +10,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Memory cannot grow without using the CPU. So the watchdog looks when the program
-// has used enough of it to have reached the limit, and seldom otherwise: an idle
-// sandbox is free. Child processes do not count for that, so it looks often while
-// there are any.
+// A program cannot grow its memory without using the CPU. So the watchdog measures the memory whenever the program has
+// used enough CPU time to have reached the limit, and seldom otherwise, which makes an idle sandbox almost free. The
+// CPU time of child processes does not count for that, so it measures often while there are any.
 const (
 	// fastestGrowth is in bytes for each nanosecond of CPU.
 	fastestGrowth = 8
 	minSlice      = 2 * time.Millisecond
 	idlePeriod    = 500 * time.Millisecond
 	childPeriod   = 20 * time.Millisecond
-	// perChild keeps the looking itself to a small share of a core.
-	perChild      = 200 * time.Microsecond
-	vforkPatience = 5 * time.Millisecond
+	// perChild lengthens the period for each process, which keeps the measuring to a small share of a core.
+	perChild   = 200 * time.Microsecond
+	vforkDelay = 5 * time.Millisecond
 )
 
 // startWatchdog watches until the program has been reaped.
@@ -31,7 +30,8 @@ func startWatchdog(pid int, limit int64, reaped <-chan struct{}, end func(Exit))
 	go func() {
 		runtime.LockOSThread() // the alarm comes to this thread
 		alarm, err := newCPUAlarm(pid)
-		if started <- err; err != nil {
+		started <- err
+		if err != nil {
 			return
 		}
 		for used, period := int64(0), childPeriod; ; {
@@ -42,10 +42,12 @@ func startWatchdog(pid int, limit int64, reaped <-chan struct{}, end func(Exit))
 			default:
 			}
 			dirs, err := processes()
-			if used = usage(dirs, limit); err != nil || used > limit {
+			used = usage(dirs, limit)
+			if err != nil || used > limit {
 				end(Exit{Signal: unix.SIGKILL.String(), OutOfMemory: err == nil})
 			}
-			if period = idlePeriod; len(dirs) > 1 {
+			period = idlePeriod
+			if len(dirs) > 1 {
 				period = childPeriod + time.Duration(len(dirs))*perChild
 			}
 		}
@@ -86,7 +88,7 @@ func usage(dirs []string, limit int64) int64 {
 		return rough
 	}
 	if len(dirs) > 1 {
-		time.Sleep(vforkPatience) // a vfork shows its parent's whole memory, until it execs
+		time.Sleep(vforkDelay) // a vfork shows its parent's whole memory, until it execs
 	}
 	return total(dirs, proportional) + scratchUsage()
 }

@@ -57,7 +57,7 @@ final class Connection
         for (; $body->valid(); $body->next()) {
             $part = (string) $body->current();
             yield from $this->write($part === '' ? '' : dechex(strlen($part)) . "\r\n$part\r\n");
-            yield Wait::Writable; // Other calls get their turn between the parts.
+            yield Wait::Writable; // Other calls can run between the parts.
         }
         yield from $this->write("0\r\n\r\n");
     }

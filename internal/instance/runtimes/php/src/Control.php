@@ -22,7 +22,7 @@ final class Control
     }
 
     /**
-     * Waits for the function. Until loaded(), a fatal error is Tenon's answer.
+     * Waits for the function. Until loaded(), a fatal error is sent to Tenon as the reply.
      *
      * @return array{path: string, entrypoint: string, env: ?array<string, string>}
      */

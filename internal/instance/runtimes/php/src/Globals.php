@@ -7,7 +7,7 @@ namespace Tenon;
 use Tenon\Http\Form;
 use Tenon\Http\Request;
 
-/** What a web server would keep for the call that is running: $_GET and its kin, and what header() has set. */
+/** What a web server would keep for the call that is running: the superglobals, and what header() has set. */
 final class Globals
 {
     public static int $status = 200;
@@ -17,7 +17,7 @@ final class Globals
     /** @var ?array<string, mixed> $_SERVER with no call in it */
     private static ?array $server = null;
 
-    /** Forgets the call before, and returns this one as PSR-7 has it. */
+    /** Resets the previous call's state, and returns this call as a PSR-7 request. */
     public static function enter(Call $call): Request
     {
         [self::$status, self::$headers] = [200, []];
@@ -71,7 +71,7 @@ final class Globals
         foreach ($headers as $name => $value) {
             $key = strtoupper(strtr((string) $name, '-', '_'));
             $key = $name === 'content-type' || $name === 'content-length' ? $key : "HTTP_$key";
-            if (!str_contains((string) $name, '_') || !isset($server[$key])) { // A_B never stands in for A-B.
+            if (!str_contains((string) $name, '_') || !isset($server[$key])) { // A_B must not override A-B.
                 $server[$key] = $value;
             }
         }

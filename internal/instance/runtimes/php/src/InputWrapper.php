@@ -19,7 +19,7 @@ final class InputWrapper
     /** @var resource */
     private mixed $stream;
 
-    /** It is in place only while there is a body. */
+    /** The wrapper is registered only while there is a body. */
     public static function provide(string $body): void
     {
         if ($body !== '' && self::$body === '') {

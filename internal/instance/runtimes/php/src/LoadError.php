@@ -4,7 +4,7 @@ declare(strict_types=1);
 
 namespace Tenon;
 
-/** An error whose message says it all, so that no trace is shown. */
+/** An error that is reported by its message alone, without a trace. */
 final class LoadError extends \Exception
 {
     private const MAX_LISTED = 30;
@@ -18,7 +18,7 @@ final class LoadError extends \Exception
         return new self("$message: " . (implode(', ', array_slice($found, 0, self::MAX_LISTED)) ?: 'nothing') . $more);
     }
 
-    /** Returns any error's message and place, with only the function's own frames. */
+    /** Returns any error's message and location, with only the function's own frames. */
     public static function describe(\Throwable $error): string
     {
         if ($error instanceof self) {

@@ -11,7 +11,7 @@ final class Loader
     private const FILES = ['main.php', 'index.php', 'handler.php'];
 
     public readonly string $file;
-    /** Unless it is a script, the caller requires the file before it asks for the handler. */
+    /** Unless the file is a script, the caller must require it before asking for the handler. */
     public readonly bool $isScript;
 
     private readonly string $root;

@@ -37,7 +37,7 @@ final class Script implements Handler
             $reply = serialize($failed ? Reply::failure() : new Reply(Globals::$status, Globals::$headers, $output));
             file_put_contents('php://fd/3', [strlen($reply), "\n", $reply]);
         };
-        // Registered while shutting down, it comes after the script's own.
+        // A function registered during shutdown runs after those of the script.
         register_shutdown_function('register_shutdown_function', $finish);
         ob_start();
         return ['request' => $request, 'logger' => new Logger()];
@@ -69,7 +69,7 @@ final class Script implements Handler
             ?: throw new \RuntimeException('no process could be started for the script');
         fwrite($pipes[0], serialize($call));
         fclose($pipes[0]);
-        // By length, since a process that the script leaves behind may hold the pipe open.
+        // Read by length, since a process that the script leaves behind may hold the pipe open.
         $length = (int) fgets($pipes[3]);
         $reply = stream_get_contents($pipes[3], $length);
         $status = proc_close($process);

@@ -93,13 +93,13 @@ final class Server
             do {
                 yield Wait::Readable;
                 $call = yield from $connection->receive();
-                $last = $this->full(); // Closing makes room for a connection that waits.
+                $last = $this->full(); // Closing this connection lets a waiting one in.
                 yield from $connection->send($this->answer($call), $call->method !== 'HEAD', $last);
                 unset($call);
             } while (!$last);
         } catch (HungUp) {
             return;
-        } catch (\Throwable $error) { // In a body that has begun, so only hanging up can tell the caller.
+        } catch (\Throwable $error) { // The body has begun, so only closing can signal the error.
             error_log(LoadError::describe($error));
         }
     }

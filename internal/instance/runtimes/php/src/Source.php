@@ -4,7 +4,7 @@ declare(strict_types=1);
 
 namespace Tenon;
 
-/** What can be told of a file without running it. */
+/** What a PHP file's tokens show about it, without running it. */
 final class Source
 {
     private const DECLARATIONS = [
@@ -15,9 +15,9 @@ final class Source
 
     /** @var list<string> The functions outside classes, in lower case and without their namespace. */
     public array $functions = [];
-    /** Whether it does more than declare and include. */
+    /** Whether the file does more than declare and include. */
     public bool $acts = false;
-    /** Whether it can run twice in one process: it declares nothing, includes nothing and never exits. */
+    /** Whether the file can run twice in one process: it declares nothing, includes nothing and never exits. */
     public bool $repeatable = true;
 
     public function __construct(string $file)
@@ -64,7 +64,7 @@ final class Source
         }
     }
 
-    /** Reports whether a token does what the process cannot take back. Even a closure leaks at each compile. */
+    /** Reports whether a token does what the process cannot undo. Even a closure leaks at each compile. */
     private static function lasts(\PhpToken $token): bool
     {
         return $token->is([...self::DECLARATIONS, ...self::INCLUDES, T_FN, T_EXIT, T_EVAL, T_GLOBAL])

@@ -34,7 +34,7 @@ final class Uploads
         return isset(self::$paths[$path]) && is_file($path);
     }
 
-    /** Deletes those that the function has not moved. */
+    /** Deletes the temporary files that the function has not moved. */
     public static function clear(): void
     {
         foreach (array_keys(self::$paths) as $path) {

@@ -56,7 +56,7 @@ final class UserFunction implements Handler
         };
     }
 
-    /** Tells ['status' => 201, 'body' => …] from data such as ['status' => 'ok']. */
+    /** Distinguishes ['status' => 201, 'body' => …] from data such as ['status' => 'ok']. */
     private static function describesResponse(mixed $result): bool
     {
         if (!is_array($result) || array_diff(array_keys($result), self::RESPONSE_KEYS)) {

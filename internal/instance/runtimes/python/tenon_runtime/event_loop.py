@@ -28,7 +28,7 @@ class EventLoop:
         self.loop.run_forever()
 
     def stop(self) -> None:
-        """Is safe in a signal handler."""
+        """Stops the loop. It is safe to call in a signal handler."""
         asyncio.run_coroutine_threadsafe(self._settle(), self.loop)
 
     async def _settle(self) -> None:

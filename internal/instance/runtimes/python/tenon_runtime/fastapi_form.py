@@ -1,6 +1,6 @@
 """The form of Fission's FastAPI image: a function of one argument, FastAPI's request.
 
-As there, every call runs on one event loop, on the thread that imported the function.
+As in that image, every call runs on one event loop, on the thread that imported the function.
 Connections keep their threads, and pass each call to that loop by ASGI.
 """
 
@@ -77,7 +77,7 @@ async def _application(path: str, entrypoint: str) -> Any:
 
 
 class Exchange:
-    """One call. The application's messages cross to the connection's thread one at a time."""
+    """One call. The application's messages pass to the connection's thread one at a time."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, app: Any, request: Request) -> None:
         self._loop = loop
@@ -88,7 +88,7 @@ class Exchange:
         self._task = asyncio.run_coroutine_threadsafe(self._run(app, _scope(request)), loop)
 
     async def _run(self, app: Any, scope: Message) -> None:
-        self._room, self._answered = asyncio.Semaphore(2), asyncio.Event()  # A head, and one part.
+        self._slots, self._answered = asyncio.Semaphore(2), asyncio.Event()  # A head, and one part.
         try:
             await app(scope, self._receive, self._send)
         except Exception:
@@ -104,7 +104,7 @@ class Exchange:
         return {"type": "http.disconnect"}
 
     async def _send(self, message: Message) -> None:
-        await self._room.acquire()
+        await self._slots.acquire()
         self._messages.put(message)
         if message["type"] == "http.response.body" and not message.get("more_body"):
             self._answered.set()
@@ -113,7 +113,7 @@ class Exchange:
         message = self._messages.get()
         if message is None:
             raise ConnectionError("the function's answer broke off")
-        self._loop.call_soon_threadsafe(self._room.release)
+        self._loop.call_soon_threadsafe(self._slots.release)
         return message
 
     def _part(self) -> bytes:

@@ -109,6 +109,6 @@ def _environ(request: Request) -> dict[str, Any]:
     for name, value in request.headers.items():
         key = name.upper().replace("-", "_")
         key = key if name in ("content-type", "content-length") else "HTTP_" + key
-        if "_" not in name or key not in environ:  # A_B never stands in for A-B.
+        if "_" not in name or key not in environ:  # A header A_B must not override A-B.
             environ[key] = value
     return environ

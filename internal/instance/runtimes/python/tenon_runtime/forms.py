@@ -89,7 +89,7 @@ def _with_own_loop(function: Function) -> Function:
 
 
 class Headers(dict[str, str]):
-    """Found by name in any case."""
+    """A mapping whose keys ignore case."""
 
     def __getitem__(self, name: str) -> str:
         return super().__getitem__(name.lower())

@@ -56,7 +56,7 @@ def forget_shadowed(root: str, startup: set[str]) -> bool:
 
 
 def load(path: str, entrypoint: str) -> Function:
-    """Takes `module.function`, `function` or nothing. A single file is any module."""
+    """The entry point is `module.function`, `function` or empty. A single file matches any module name."""
     module_name, _, name = entrypoint.rpartition(".")
     module_name, name = (module_name or "main").replace("/", "."), name or "main"
     module = _from_directory(path, module_name) if os.path.isdir(path) else _from_file(path, "main")

@@ -71,8 +71,8 @@ def _load(path: str, entrypoint: str, app: Flask | None) -> Server:
         from . import fastapi_form
 
         return fastapi_form.Server(path, entrypoint)
-    logging.getLogger().setLevel(logging.INFO)  # Or logging.info, which prints in Fission, would not.
-    app = app or flask_form.create()  # The archive may bring its own.
+    logging.getLogger().setLevel(logging.INFO)  # So that logging.info prints, as it does in Fission.
+    app = app or flask_form.create()  # The archive may bring its own Flask.
     with flask_form.loading(app):
         function = loader.load(path, entrypoint)
     return adapt(function, app)

@@ -16,7 +16,7 @@ from .wire import Handler, Request, Response
 
 class MainThread:
     def __init__(self, handler: Handler, busy: Callable[[], bool]) -> None:
-        """busy tells whether the function has work in the background."""
+        """busy reports whether the function has work in the background."""
         self._handler, self._busy = handler, busy
         self._taken = allocate_lock()
         self._requests: SimpleQueue[Request | None] = SimpleQueue()

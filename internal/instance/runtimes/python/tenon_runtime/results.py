@@ -27,7 +27,7 @@ def normalise(result: Any) -> Any:
 
 
 def _describes_response(result: Any) -> bool:
-    """Tells {"statusCode": 404, "body": …} from data such as {"statusCode": 404, "message": …}."""
+    """Distinguishes {"statusCode": 404, "body": …} from data like {"statusCode": 404, "message": …}."""
     if not isinstance(result, dict):
         return False
     status = result.get("statusCode")

@@ -17,13 +17,13 @@ if TYPE_CHECKING:
 
 class Server(Protocol):
     def call(self, request: Request) -> Response | None:
-        """Is for the connections' threads."""
+        """Handles one call. The connections' threads call it."""
 
     def run(self) -> None:
-        """Is for the main thread, and returns after stop, once background work is over."""
+        """Runs on the main thread, and returns after stop, once background work is over."""
 
     def stop(self) -> None:
-        """Is for a signal handler."""
+        """Makes run return. A signal handler calls it."""
 
 
 def is_async(function: Function) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from time import monotonic, sleep
 from types import FrameType
 
-# Tenon kills the instance after 5 s. The last of those is for atexit.
+# Tenon kills the instance after 5 s. The end of that time is left for atexit.
 SETTLE_SECONDS = 4
 POLL_SECONDS = 0.01
 
@@ -35,7 +35,7 @@ def on_sigterm(stop: Callable[[], None]) -> None:
 
 
 def threads_run() -> bool:
-    """Counts daemons too: a thread that a connection's thread has started is one, unasked."""
+    """Counts daemon threads too, since a thread started from a connection's thread inherits that flag."""
     frames = sys._current_frames()
     return any(
         thread is not threading.main_thread()

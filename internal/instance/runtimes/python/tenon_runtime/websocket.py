@@ -48,7 +48,7 @@ class ClosedError(EOFError):
 
 
 class WebSocket:
-    """It reads at most one message ahead, and only within its methods, so it needs no thread."""
+    """A WebSocket. It reads at most one message ahead, and only within its methods, so it needs no thread."""
 
     def __init__(self, request: Request) -> None:
         self.closed = False
@@ -130,9 +130,9 @@ class WebSocket:
             return False
         if size > 125:
             size = int.from_bytes(unread[2:mask_at], "big")
-        room = 125 if first & CLOSE else self._limit - len(self._parts)
-        if size > room or not masked:
-            self.close(TOO_BIG if size > room else PROTOCOL_ERROR)
+        allowed = 125 if first & CLOSE else self._limit - len(self._parts)
+        if size > allowed or not masked:
+            self.close(TOO_BIG if size > allowed else PROTOCOL_ERROR)
             return True
         start = mask_at + 4
         if len(unread) < start + size:

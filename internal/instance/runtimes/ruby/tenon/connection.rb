@@ -23,7 +23,7 @@ module Tenon
       answer(receive) while true # rubocop:disable Style/InfiniteLoop -- loop would hide a body's StopIteration
     rescue HungUp
       nil
-    rescue Failure::ORDINARY => e # In a body that has begun, so only hanging up can tell the caller.
+    rescue Failure::ORDINARY => e # The body has begun, so only closing the connection can signal the error.
       warn Failure.describe(e)
     end
 
@@ -77,7 +77,7 @@ module Tenon
       headers.each_with_object({}) do |(name, value), env|
         key = name.upcase.tr('-', '_')
         key = "HTTP_#{key}" unless %w[content-type content-length].include?(name)
-        env[key] = value unless name.include?('_') && env.key?(key) # A_B never stands in for A-B.
+        env[key] = value unless name.include?('_') && env.key?(key) # A header A_B must not override A-B.
       end
     end
 

@@ -22,7 +22,7 @@ module Fission
     end
   end
 
-  # What a method of one parameter gets.
+  # The argument of a method that has one parameter.
   class Context
     attr_reader :env
 

@@ -37,7 +37,7 @@ module Tenon
         Dir["#{home}/extensions/*/*/*"] + gems + Dir["#{home}/bundler/gems/*/{,*/}lib"]
       end
 
-      # RubyGems repeats them in a comment, so that the specification need not be run.
+      # RubyGems repeats a gem's require paths in a comment, so that the specification need not be run.
       def require_paths(specification)
         stub = File.file?(specification) && File.read(specification, 4096)[/^# stub: \S+ \S+ \S+ ([^\r\n]+)/, 1]
         stub ? stub.split("\0") : ['lib']
@@ -50,7 +50,7 @@ module Tenon
         File.read(lock).scrub.scan(/^PATH\r?\n  remote: ([^\r\n]+)/).map { |(path)| "#{path}/lib" }
       end
 
-      # For code that calls Bundler itself. It would refuse other versions of the gems that this runtime uses.
+      # For code that calls Bundler itself. Bundler would refuse other versions of the gems that this runtime uses.
       def prepare_bundler(root)
         ENV['BUNDLE_GEMFILE'] ||= File.join(root, LOCKS[lock])
         ENV['BUNDLE_PATH'] ||= File.join(root, 'vendor/bundle')

@@ -1,9 +1,9 @@
 # frozen_string_literal: true
 
 module Tenon
-  # An error whose message says it all, so that no backtrace is shown.
+  # An error that is reported by its message alone, without a backtrace.
   class Failure < StandardError
-    # What fails a load or a call, and leaves the process sound. Some libraries raise a bare Exception.
+    # The errors that fail a load or a call but leave the process usable. Some libraries raise a bare Exception.
     ORDINARY = Module.new do
       def self.===(error) = [SystemExit, SignalException, NoMemoryError].none? { |kind| error.is_a?(kind) }
     end

@@ -15,7 +15,8 @@ module Tenon
       @root = File.realpath(@single ? File.dirname(path) : path)
     end
 
-    # Takes `method`, `file.method`, `file.rb::method`, `file.rb` or nothing. A single file is any file.
+    # The entry point is `method`, `file.method`, `file.rb::method`, `file.rb` or empty.
+    # Code that is a single file matches any file name.
     def find(entrypoint)
       file, name = split(entrypoint)
       # `main` is the console's default, so it stands for whatever the code has.
@@ -36,12 +37,12 @@ module Tenon
       entrypoint.rpartition(entrypoint.include?('::') ? '::' : '.').values_at(0, 2)
     end
 
-    # Returns lists of files. The next is loaded only while the method is missing.
+    # Returns groups of files, which are loaded in order until the method is defined.
     def stages(file, name)
       return [[@single]] if @single
       return [[source_for(file)]] unless file.empty?
 
-      sources = files.grep(/\.rb\z/) - ['gems.rb'] # That is a Gemfile by its other name.
+      sources = files.grep(/\.rb\z/) - ['gems.rb'] # gems.rb is another name for a Gemfile.
       name.empty? ? [sources & ['main.rb'], sources] : [sources]
     end
 

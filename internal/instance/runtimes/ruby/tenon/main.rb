@@ -52,7 +52,7 @@ module Tenon
         restart(request) if !request['restarted'] && Dependencies.replace_loaded?
         secure_tmpdir
         Dependencies.activate(loader.root)
-        require_relative 'context' # Only now is it known whose Rack it builds on.
+        require_relative 'context' # Only now is it known which Rack the context builds on.
         Function.new(loader.find(request['entrypoint']))
       end
 

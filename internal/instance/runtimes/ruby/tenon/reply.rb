@@ -40,7 +40,7 @@ module Tenon
         value.any? && value.all? { |pair| pair.is_a?(Array) && pair.size == 2 && pair[0].is_a?(String) }
       end
 
-      # Tells { status: 201, body: … } from data such as { status: 'ok' }.
+      # Distinguishes { status: 201, body: … } from data such as { status: 'ok' }.
       def response_fields(result)
         return unless result.is_a?(Hash) && result.all? { |key, _| KEYS.include?(key.to_s) }
 

@@ -6,10 +6,10 @@ module Tenon
     # Raised in the main thread.
     class Requested < StandardError; end
 
-    # Tenon kills the instance after 5 s. The last of those is for at_exit.
+    # Tenon kills the instance after 5 s. The end of that time is left for at_exit.
     SETTLE_SECONDS = 4
     CONNECTION_THREAD = 'tenon connection'
-    # The second is the standard library's, and never ends.
+    # The second of these threads is the standard library's, and never ends.
     IGNORED_THREADS = [CONNECTION_THREAD, 'Timeout'].freeze
 
     class << self

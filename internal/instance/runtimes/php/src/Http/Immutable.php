@@ -4,7 +4,7 @@ declare(strict_types=1);
 
 namespace Tenon\Http;
 
-/** The step that every with…() method of PSR-7 takes. */
+/** Clones and changes an object, as every with…() method of PSR-7 does. */
 trait Immutable
 {
     private function with(string $property, mixed $value): static

@@ -8,7 +8,7 @@ use Psr\Http\Message\ServerRequestInterface;
 use Psr\Http\Message\UriInterface;
 use Tenon\Call;
 
-/** A call, as PSR-7 has it. */
+/** A call, as a PSR-7 server request. */
 final class Request implements ServerRequestInterface
 {
     use Message;
