@@ -3,39 +3,39 @@ package standby
 import "time"
 
 const (
-	// span is about how long a busy node takes to replace an instance. A pool must cover the claims of one span.
-	span = 5 * time.Second
-	// memory is how long a pool keeps the size that its busiest span called for.
-	memory = 5 * time.Minute
-	// perTenant is how many claims of one tenant count in a span.
+	// window is about how long a busy node takes to replace an instance. A pool must cover the requests of one window.
+	window = 5 * time.Second
+	// retention is how long a pool keeps the size that its busiest window called for.
+	retention = 5 * time.Minute
+	// perTenant is how many requests of one tenant count in a window.
 	perTenant = 3
-	// maxRecent bounds the claims that are remembered. No pool is as large.
+	// maxRecent bounds the requests that are remembered. It is well above the size of any pool.
 	maxRecent = 4 * MaxSize
 )
 
 // MaxSize is the highest bound that a pool can have.
 const MaxSize = 1000
 
-// Bounds are those of each pool's size. A Max of 0 is no pool.
+// Bounds limit the size of each pool. A Max of 0 turns the pools off.
 type Bounds struct{ Min, Max int }
 
-// demand is what a pool's claims say about its size, and about who has had a share of it.
+// demand records the requests for a pool's instances. They give the pool's size, and each tenant's share of it.
 type demand struct {
-	// recent holds the claims of the last span, the oldest first.
-	recent []claim
-	// reached[n] is when a span last had more than n claims, so the times never rise.
+	// recent holds the requests of the last window, the oldest first.
+	recent []request
+	// reached[n] is when a window last had more than n requests. So the times never rise with n.
 	reached []time.Time
 }
 
-type claim struct {
+type request struct {
 	tenant string
 	at     time.Time
 }
 
-// note counts a claim, and returns how many of the tenant's came before it in
-// the span. From perTenant on it does not count, so no tenant can inflate a pool.
-func (d *demand) note(now time.Time, tenant string) (earlier int) {
-	for len(d.recent) > 0 && (now.Sub(d.recent[0].at) >= span || len(d.recent) >= maxRecent) {
+// record counts a request, and returns how many earlier requests the tenant has made in the window. A request that
+// follows perTenant others is not counted, so that no tenant can inflate a pool.
+func (d *demand) record(now time.Time, tenant string) (earlier int) {
+	for len(d.recent) > 0 && (now.Sub(d.recent[0].at) >= window || len(d.recent) >= maxRecent) {
 		d.recent = d.recent[1:]
 	}
 	for _, c := range d.recent {
@@ -46,7 +46,7 @@ func (d *demand) note(now time.Time, tenant string) (earlier int) {
 	if earlier >= perTenant {
 		return earlier
 	}
-	d.recent = append(d.recent, claim{tenant, now})
+	d.recent = append(d.recent, request{tenant, now})
 	for n := range min(len(d.recent), MaxSize) {
 		if n == len(d.reached) {
 			d.reached = append(d.reached, now)
@@ -56,10 +56,12 @@ func (d *demand) note(now time.Time, tenant string) (earlier int) {
 	return earlier
 }
 
-// size returns that of the pool, and when that will fall if there is no further claim. At its least it has no such time.
+// size returns the size that the pool should have, and when that will fall if no further request comes. until is zero
+// if the size is the minimum.
 func (d *demand) size(now time.Time, bounds Bounds) (size int, until time.Time) {
 	for size = min(len(d.reached), bounds.Max); size > bounds.Min; size-- {
-		if until = d.reached[size-1].Add(memory); until.After(now) {
+		until = d.reached[size-1].Add(retention)
+		if until.After(now) {
 			return size, until
 		}
 	}

@@ -1,8 +1,7 @@
 // Package standby keeps instances that belong to no tenant, so that a first call need not wait for one to start.
 //
-// There is a pool for each kind of instance that some function could use. An
-// instance that is taken never comes back. A pool that is at its least size has
-// no timer and starts nothing, however many tenants there are.
+// There is a pool for each kind of instance that some function could use. An instance that is taken never
+// comes back. A full pool at its minimum size has no timer and starts nothing, however many tenants there are.
 package standby
 
 import (
@@ -14,19 +13,20 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// Instance is one that has started.
+// Instance is a standby instance that has started.
 type Instance interface {
-	// Stop returns when it is gone.
+	// Stop returns when the instance is gone.
 	Stop()
-	// Done is closed when it can no longer be used.
+	// Done is closed when the instance can no longer be used.
 	Done() <-chan struct{}
 }
 
-// Kind is what the instances of one pool are.
+// Kind describes the instances of one pool.
 type Kind struct {
-	// Runtime names it in metrics and in the log. Several kinds can have one name.
+	// Runtime names the kind in metrics and in the log. Several kinds can have the same name.
 	Runtime string
-	// Start calls delayed if the wait has a cause that only the operator can end. ctx bounds only the start.
+	// Start starts an instance. It calls delayed if the start is held up by something that only the operator can fix.
+	// ctx bounds only the start.
 	Start func(ctx context.Context, delayed func(error)) (Instance, error)
 }
 
@@ -39,14 +39,14 @@ type Options struct {
 	Log      *slog.Logger
 }
 
-// Pools holds them all. Only changes of functions and cold starts come here.
+// Pools holds the pool of each kind. Only changes of functions and cold starts call it, and warm calls never do.
 type Pools struct {
 	opts    Options
 	metrics *metrics
 	// busy counts the instances that are not taken, and the goroutines that start them.
 	busy sync.WaitGroup
 
-	// mu guards every pool too.
+	// mu guards the fields below, and every pool. No instance is started or stopped while it is held.
 	mu     sync.Mutex
 	pools  map[string]*pool
 	closed bool
@@ -57,14 +57,15 @@ func New(opts Options) *Pools {
 	return &Pools{opts: opts, metrics: newMetrics(opts.Metrics), pools: map[string]*pool{}}
 }
 
-// Offer says which kinds there are, by a key of the caller's. It starts nothing, and stops the instances of all other kinds.
+// Offer says which kinds there are, under keys that the caller chooses. It starts nothing, and stops the instances of
+// all other kinds.
 func (ps *Pools) Offer(kinds map[string]Kind) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	for key, p := range ps.pools {
 		if _, ok := kinds[key]; !ok {
 			delete(ps.pools, key)
-			p.close()
+			p.closeLocked()
 		}
 	}
 	for key, kind := range kinds {
@@ -74,19 +75,19 @@ func (ps *Pools) Offer(kinds map[string]Kind) {
 	}
 }
 
-// Expect says that a function could use a kind. If that is on offer, its pool fills from then on.
+// Expect says that a function could use a kind. If the kind is on offer, its pool fills from then on.
 func (ps *Pools) Expect(kind string) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	if p := ps.pools[kind]; p != nil && !p.awake {
 		p.awake = true
-		p.step()
+		p.reconcileLocked()
 	}
 }
 
 // Take returns an instance for the caller to keep, or nil. It never waits.
 //
-// A tenant that has just had one does not get the last, so it cannot empty a pool for the others.
+// A tenant that has just asked for an instance does not get the last one, so it cannot empty a pool for the others.
 func (ps *Pools) Take(kind, tenant string) Instance {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
@@ -94,16 +95,18 @@ func (ps *Pools) Take(kind, tenant string) Instance {
 	if p == nil {
 		return nil
 	}
-	p.awake, p.failures = true, min(p.failures, maxFailures-1)
-	defer p.refill()
-	switch earlier := p.demand.note(time.Now(), tenant); {
+	p.awake = true
+	p.failures = min(p.failures, maxFailures-1) // a pool that has given up tries one more start
+	defer p.refillLocked()
+	earlier := p.demand.record(time.Now(), tenant)
+	switch {
 	case earlier >= perTenant, earlier > 0 && len(p.ready) == 1:
 		p.series.limited.Inc()
 	case len(p.ready) == 0:
 		p.series.misses.Inc()
 	default:
 		p.series.hits.Inc()
-		return p.take()
+		return p.takeLocked()
 	}
 	return nil
 }

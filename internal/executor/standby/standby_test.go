@@ -40,7 +40,7 @@ type world struct {
 	mu      sync.Mutex
 	starts  int
 	running map[*instance]bool
-	// fault, if it is set, takes the place of a start.
+	// fault, if it is set, runs instead of a start.
 	fault func(context.Context, func(error)) error
 }
 
@@ -116,7 +116,7 @@ func TestAPoolFollowsDemandAndThenRests(t *testing.T) {
 			t.Errorf("%d hits", got)
 		}
 		w.after(time.Minute, "5 of 5 ready, 5 running, 7 starts")
-		w.after(memory, "2 of 2 ready, 2 running, 7 starts")
+		w.after(retention, "2 of 2 ready, 2 running, 7 starts")
 		w.after(24*time.Hour, "2 of 2 ready, 2 running, 7 starts")
 		if s := w.metrics.of("nodejs"); value(s.hits) != 2 || value(s.misses) != 5 || value(s.failures) != 0 {
 			t.Errorf("the metrics have %d hits, %d misses and %d failures", value(s.hits), value(s.misses), value(s.failures))
@@ -131,11 +131,12 @@ func TestOneTenantCanNeitherEmptyNorInflateAPool(t *testing.T) {
 		got, s := 0, w.metrics.of("nodejs")
 		for range 6000 {
 			got += w.use("greedy")
-			if time.Sleep(10 * time.Millisecond); value(s.ready) == 0 || value(s.target) > perTenant {
+			time.Sleep(10 * time.Millisecond)
+			if value(s.ready) == 0 || value(s.target) > perTenant {
 				t.Fatalf("%d of %d are ready", value(s.ready), value(s.target))
 			}
 		}
-		if most := perTenant * int(time.Minute/span); got < 12 || got > most || value(s.limited) != 6000-got {
+		if most := perTenant * int(time.Minute/window); got < 12 || got > most || value(s.limited) != 6000-got {
 			t.Errorf("it got %d in a minute, want 12 to %d, and was limited %d times", got, most, value(s.limited))
 		}
 		if w.use("other") != 1 {
@@ -144,7 +145,7 @@ func TestOneTenantCanNeitherEmptyNorInflateAPool(t *testing.T) {
 	})
 }
 
-func TestAStreamOfClaimsDoesNotHoldUpTheRefill(t *testing.T) {
+func TestAStreamOfRequestsDoesNotHoldUpTheRefill(t *testing.T) {
 	inWorld(t, Bounds{Min: 0, Max: 20}, func(w *world) {
 		got := 0
 		for n := range 1000 {
@@ -165,7 +166,8 @@ func TestAnInstanceThatIsTakenIsLeftAlone(t *testing.T) {
 		w.after(time.Second/2, "0 of 1 ready, 1 running, 2 starts")
 		w.Offer(nil) // with one starting
 		w.after(time.Minute, "0 of 0 ready, 1 running, 2 starts")
-		if taken.Stop(); w.use("b") != 0 {
+		taken.Stop()
+		if w.use("b") != 0 {
 			t.Error("a kind that is not on offer has instances")
 		}
 	})
@@ -184,7 +186,7 @@ func TestAnImageThatCannotBePulledIsAskedForOnce(t *testing.T) {
 	})
 }
 
-func TestFailingStartsEndUntilTheNextClaim(t *testing.T) {
+func TestFailingStartsEndUntilTheNextRequest(t *testing.T) {
 	for name, fault := range map[string]func(context.Context, func(error)) error{
 		"refused": func(context.Context, func(error)) error { return errors.New("refused") },
 		"hung":    func(ctx context.Context, _ func(error)) error { <-ctx.Done(); return ctx.Err() },
