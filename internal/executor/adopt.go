@@ -4,32 +4,38 @@ import (
 	"context"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/tenant/quota"
-
 	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/executor/capacity"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
-// Finder is a Backend whose instances outlive the executor.
+// Finder is a Backend whose instances outlive the executor. An orphan is an instance that an earlier executor left
+// running, and that this one has not adopted.
 type Finder interface {
-	// Find returns what an earlier executor left in a tenant. Those that are not
-	// kept during the tenant's first sync are the backend's to clean up.
+	// Find returns a tenant's orphans. The backend must clean up those that the tenant's first sync does not adopt.
 	Find(t tenant.Tenant) []Found
-	// OrphanMayServe reports whether an instance that an earlier executor left, and that
-	// has not been adopted, could still take a call of the function. It makes no request.
+	// OrphanMayServe reports whether an orphan could still take a call of the function. It makes no request.
 	OrphanMayServe(fn *fissionv1.Function) bool
 	// StopAll kills whatever is left in a tenant, such as orphans that are finishing their calls. It does not wait.
 	StopAll(namespace string)
 }
 
-// orphanPeriod is how often that is asked while a function's status waits for it.
-const orphanPeriod = 250 * time.Millisecond
+// Found is an orphan that may be adopted.
+type Found struct {
+	// Template is the digest of the instance's template.
+	Template string
+	// Function, Revision and Settings are blank for a generic instance. Settings is [Payload.Settings].
+	Function           types.UID
+	Revision, Settings string
+	// Keep adopts the instance. It is called at most once.
+	Keep func() Shared
+}
 
-// orphanMayServe holds up a new revision in the status, and every change's being live, since
-// either promises that no new call reaches old code. It is called without the lock.
+// orphanMayServe reports whether a call could still reach an orphan of the function. Until that is false, the status
+// names no new revision and no change counts as live, because both promise that no new call reaches old code.
 func (f *function) orphanMayServe() bool {
 	finder, ok := f.tenant.opts.Backend.(Finder)
 	if !ok {
@@ -41,27 +47,16 @@ func (f *function) orphanMayServe() bool {
 	return finder.OrphanMayServe(fn)
 }
 
-// Found is an instance of an earlier executor.
-type Found struct {
-	// Template is the digest of its template.
-	Template string
-	// The next three are blank for a generic instance.
-	Function           types.UID
-	Revision, Settings string
-	// Keep takes it over. It is called once at most.
-	Keep func() Shared
-}
-
-// adopt takes over the found instances that match, as far as there is room.
-func (t *tenantState) adopt(use quota.Use, matches func(Found) bool, kept func(*instance, Found)) {
+// adoptLocked adopts the orphans that match, as far as the machine has slots, and passes each to adopted.
+func (t *tenantState) adoptLocked(use quota.Use, matches func(Found) bool, adopted func(*instance, Found)) {
 	var rest []Found
 	for _, found := range t.found {
-		var room *capacity.Room
+		var reservation *capacity.Reservation
 		if matches(found) {
-			room = t.account.Adopt(use)
+			reservation = t.account.Adopt(use)
 		}
-		if room != nil {
-			kept(t.track(room, found.Keep()), found)
+		if reservation != nil {
+			adopted(t.track(reservation, found.Keep()), found)
 		} else {
 			rest = append(rest, found)
 		}
@@ -69,36 +64,40 @@ func (t *tenantState) adopt(use quota.Use, matches func(Found) bool, kept func(*
 	t.found = rest
 }
 
-// adopt keeps a pool that was awake so.
-func (p *pool) adopt() {
-	if len(p.tenant.found) == 0 || p.template.VariablesAtStart { // nothing tells which values those have
+// adoptLocked makes spares of the generic orphans that have the pool's template. That counts as a use, so a pool that
+// was full stays full. The caller also holds the tenant's syncMu.
+func (p *pool) adoptLocked() {
+	// An orphan that read variables at its start is not adopted, because nothing says which values it read.
+	if len(p.tenant.found) == 0 || p.template.VariablesAtStart {
 		return
 	}
 	template := p.template.Digest()
-	p.tenant.adopt(p.template.Use, func(found Found) bool {
+	matches := func(found Found) bool {
 		return found.Function == "" && found.Template == template && len(p.spares) < p.size
-	}, func(i *instance, _ Found) {
+	}
+	p.tenant.adoptLocked(p.template.Use, matches, func(i *instance, _ Found) {
 		s := &spare{pool: p, started: make(chan struct{}), cancel: func() {}, instance: i}
 		close(s.started)
 		p.spares = append(p.spares, s)
-		i.room.Keep(s, nil)
-		p.keep(s)
-		p.touch(time.Now())
+		i.reservation.SetHolder(s, nil)
+		s.markReadyLocked()
+		p.markUsed(time.Now())
 	})
 }
 
-// adopt serves from an instance at once, and then looks whether its secrets are still current.
-func (f *function) adopt() {
+// adoptLocked puts the orphans of the function's revision into service at once, and then checks in the background
+// whether their secrets are still current. The caller also holds the tenant's syncMu.
+func (f *function) adoptLocked() {
 	t, s := f.tenant, f.spec
-	t.adopt(s.Template.Use, func(found Found) bool {
-		return found.Function == f.uid && found.Revision == s.revision
-	}, func(i *instance, found Found) {
-		stale, changed := context.WithCancel(context.Background())
-		f.admit(stale, f.revision(), i)
+	matches := func(found Found) bool { return found.Function == f.uid && found.Revision == s.revision }
+	t.adoptLocked(s.Template.Use, matches, func(i *instance, found Found) {
+		stale, markStale := context.WithCancel(context.Background())
+		f.admitLocked(stale, f.ensureRevisionLocked(), i)
 		go func() {
-			// With a Secret that is missing or cannot be read it goes on, and is told when that comes back.
-			if payload, err := newPayload(i.life, t, s, changed); err == nil && payload.Settings() != found.Settings {
-				changed()
+			// If a Secret is missing or unreadable, the instance serves on, and the watch reports the Secret's return.
+			payload, err := newPayload(i.life, t, s, markStale)
+			if err == nil && payload.Settings() != found.Settings {
+				markStale()
 			}
 		}()
 	})

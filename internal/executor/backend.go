@@ -6,54 +6,58 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"net"
-
-	"github.com/tenon-faas/tenon/internal/call/lease"
-	"github.com/tenon-faas/tenon/internal/tenant/quota"
+	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 	"github.com/tenon-faas/tenon/internal/store/codecache"
 	"github.com/tenon-faas/tenon/internal/store/unzip"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
 // Backend starts instances.
 type Backend interface {
-	// Template says how a function's instances are made, or why they cannot be. fn
-	// is nil for those of a pool, and env for a container function. Both are valid.
-	// sizes apply where they set none.
+	// Template says how a function's instances are made, or why they cannot be. fn is nil for the instances of a pool,
+	// and env is nil for a container function. Both have been validated. sizes apply where they set no size.
 	Template(env *fissionv1.Environment, fn *fissionv1.Function, sizes plan.Instances) (Template, *lease.Error)
-	// Start returns a generic instance: its runtime is up, and it has no code. It
-	// is Local or Shared. ctx bounds only the start. Start calls delayed when the
-	// wait has a cause that someone should know of. It wraps ErrQuota if a quota
-	// that others count has no room.
+	// Start returns a generic instance: its runtime is up, and it has no code yet. The instance is local or remote.
+	// ctx bounds only the start. Start calls delayed if the start is held up by something that the function's owner
+	// should know of. Its error wraps [lease.ErrQuota] if a quota that Tenon does not count, such as a ResourceQuota,
+	// is used up.
 	Start(ctx context.Context, t tenant.Tenant, template Template, delayed func(*lease.Error)) (Instance, error)
 
-	// Anonymous returns a template without what only names its environment.
+	// Anonymous returns the template without the parts that only name its environment, so that the templates of
+	// different tenants can be equal.
 	Anonymous(Template) Template
-	// StartStandby is Start for no tenant. The template is the anonymous one of a built-in runtime with no setting of its own.
+	// StartStandby is Start for no tenant. It is given the anonymous template of a built-in runtime that has no
+	// settings of its own.
 	StartStandby(ctx context.Context, template Template, delayed func(*lease.Error)) (Standby, error)
 }
 
-// Template is all that is fixed once an instance has started.
+// Template is all that is fixed once an instance has started. Its JSON goes into the digests that running pods and
+// Functions' statuses hold, so the encoded names and their order must not change.
 type Template struct {
 	Image string
 	// Memory is the limit in bytes.
 	Memory int64
-	// FileName is what code of one file is called in the image's runtime.
+	// FileName is the name that the image's runtime expects for code that is a single file.
 	FileName string `json:"-"`
 	// Use is what an instance takes of its tenant's quotas.
 	Use quota.Use `json:"-"`
-	// VariablesAtStart is set if an instance reads Secrets and ConfigMaps into variables when it starts, and not at its load.
+	// VariablesAtStart is set if an instance reads Secrets and ConfigMaps into variables when it starts, and not when
+	// it is loaded.
 	VariablesAtStart bool `json:"-"`
-	// More is the backend's own.
+	// More holds whatever else the backend needs. The executor only compares it.
 	More string `json:",omitempty"`
 }
 
-// Digest tells templates apart.
+// Digest is equal for templates that make the same instances.
 func (t Template) Digest() string { return digest(t) }
 
-// digest takes plain data only.
+// digest returns the SHA-256 of a value's JSON. The value must be plain data, whose encoding cannot fail.
 func digest(value any) string {
 	encoded, _ := json.Marshal(value)
 	sum := sha256.Sum256(encoded)
@@ -63,10 +67,10 @@ func digest(value any) string {
 // Memory holds the operator's bounds on an instance's memory, in bytes.
 type Memory struct{ Default, Max int64 }
 
-// minMemory is less than any runtime starts in.
+// minMemory is less than any runtime needs to start.
 const minMemory = 16 << 20
 
-// Limit returns the limit for objects that ask for the given one, or for none with 0.
+// Limit returns the memory limit of an instance whose objects ask for the given limit, or for none with 0.
 func (m Memory) Limit(asked int64) int64 {
 	if asked == 0 {
 		asked = m.Default
@@ -76,34 +80,52 @@ func (m Memory) Limit(asked int64) int64 {
 
 // Instance runs at most one function, of the tenant that it was started for or assigned to.
 type Instance interface {
-	// Load gives it that function. An error that is an *Error is the function's own.
+	// Load gives the instance its function. A *lease.Error means that the function is at fault.
 	Load(ctx context.Context, payload Payload) error
-	// Terminate asks its program to end, and does not wait. A Local instance gets SIGTERM now.
-	// A Shared one gets that from Stop, which then leaves it the grace period.
+	// Terminate asks the instance's program to exit, and does not wait. A local instance gets SIGTERM now. A remote
+	// one gets it from the Stop that follows, which then allows the grace period.
 	Terminate()
 	// Stop kills the instance, and returns when it is gone. It may be called many times.
 	Stop()
 	// Done is closed when the instance takes no more calls.
 	Done() <-chan struct{}
-	// Ending says why, once Done is closed. It is nil if nothing went wrong.
+	// Ending returns why the instance exited, once Done is closed. It is nil if nothing went wrong.
 	Ending() *lease.Error
 }
 
-// Standby is an instance that belongs to no tenant yet. It is Local or Shared.
-type Standby interface {
-	Instance
-	// Assign makes it one tenant's for good, in place of an instance of the template. It
-	// waits for nobody, and comes before Load. An instance that it fails for must be stopped.
-	Assign(t tenant.Tenant, template Template) error
-}
-
-// Local is an instance whose calls all come through this process.
+// Local is a local instance: all its calls come through this process, so the executor counts them.
 type Local interface {
 	Instance
 	Dial() (net.Conn, error)
 }
 
-// Payload is what makes a generic instance one function's.
+// Shared is a remote instance: routers in other processes send it calls. It counts those calls itself, so only the
+// instance knows whether it is idle.
+type Shared interface {
+	Instance
+	Endpoint() link.Endpoint
+	// Specializes reports whether the instance's runtime loads code over HTTP.
+	Specializes() bool
+	// Close returns when the instance is known to take no more calls, however long that takes. Done is closed next.
+	// Close reports false if the backend has first let go of the instance, for the next leader to adopt.
+	Close() bool
+	// CloseIfIdle closes the instance if it has been unused for idle, and returns how long it has been unused.
+	CloseIfIdle(idle time.Duration) (closed bool, unused time.Duration)
+	// Check ends the instance, after a while, if it does not answer the controller. It does not wait.
+	Check()
+	// Drain returns when the instance's calls are over, with the reason if the instance crashed meanwhile.
+	Drain(ctx context.Context) *lease.Error
+}
+
+// Standby is an instance, local or remote, that belongs to no tenant yet.
+type Standby interface {
+	Instance
+	// Assign gives the instance to one tenant for good, in place of an instance of the template. It does not block,
+	// and is called before Load. If it fails, the instance must be stopped.
+	Assign(t tenant.Tenant, template Template) error
+}
+
+// Payload is what Load needs to turn a generic instance into one function's.
 type Payload struct {
 	Function *fissionv1.Function
 	Revision string
@@ -116,8 +138,5 @@ type Payload struct {
 	Files map[string][]byte
 }
 
-// Settings is a digest of the variables and files.
+// Settings returns a digest of the variables and files.
 func (p Payload) Settings() string { return digest([]any{p.Env, p.Files}) }
-
-// ReasonPodRefused is that of an Error for an instance that the cluster does not let its tenant have.
-const ReasonPodRefused = "PodRefused"

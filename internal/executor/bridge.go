@@ -5,171 +5,202 @@ import (
 	"errors"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/call/lease"
-
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/executor/standby"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 )
 
-// headStart is the longest that an own instance's start waits for a standby one to
-// load, so as not to compete with the first call.
+// headStart is the longest that the start of a function's own instance waits for its standby instance to load, so as
+// not to compete with the first call for the CPU.
 const headStart = 100 * time.Millisecond
 
-// bridge is a standby instance that takes a function's calls until the first of
-// its own does. It counts in the tenant's quotas and the function's maximum for
-// as long as it exists. Its methods are called with the function's lock.
+// bridge is a standby instance that takes a function's calls until the function's first own instance is ready. It
+// counts in the tenant's quotas and in the function's maximum for as long as it exists.
 type bridge struct {
 	instance *instance
-	// load ends with the load, and endLoad cuts that short.
+	// load ends when the function has been loaded, or has failed to load. endLoad cuts the load short.
 	load    context.Context
 	endLoad context.CancelFunc
 }
 
 func (b *bridge) loading() bool { return b.load.Err() == nil }
 
-func (b *bridge) serving() bool { return b.instance.revision != nil && !b.instance.retired }
+func (b *bridge) servingLocked() bool {
+	return b.instance.state == stateServing || b.instance.state == stateProbing
+}
 
-// offerStandbys has a pool for each language in the sizes of each plan that uses them. What
-// tenants write can only match one of those, so no tenant can add a pool or shape an instance.
+// standbySource gives a bridge's cold start its standby instance. That instance is taken from the standby pools
+// beforehand, under the function's lock, so that a function never takes two.
+type standbySource struct{ instance *instance }
+
+func (standbySource) name() string { return "standby" }
+
+func (s standbySource) take(context.Context, *coldStart) (*instance, error) { return s.instance, nil }
+
+func (standbySource) afterLoad() {}
+
+// offerStandbys offers a standby pool for each language, in the sizes of each plan that has standby instances. A
+// tenant's function can only match one of those, so no tenant can add a pool or shape an instance.
 func (e *Executor) offerStandbys() {
 	kinds := map[string]standby.Kind{}
 	for _, p := range e.opts.Plans.All() {
+		if !p.Instances.Standby {
+			continue
+		}
 		for _, language := range runtimes.Languages() {
-			env := &fissionv1.Environment{Spec: fissionv1.EnvironmentSpec{Version: 3, Runtime: fissionv1.Runtime{Image: language.Image()}}}
+			env := &fissionv1.Environment{}
 			env.Name = string(language)
-			if template, problem := e.template(env, nil, p); p.Instances.Standby && problem == nil {
-				template = e.opts.Backend.Anonymous(template)
-				kinds[template.Digest()] = standby.Kind{Runtime: string(language), Start: func(ctx context.Context, delayed func(error)) (standby.Instance, error) {
-					return e.opts.Backend.StartStandby(ctx, template, func(why *lease.Error) { delayed(why) })
-				}}
+			env.Spec = fissionv1.EnvironmentSpec{Version: 3, Runtime: fissionv1.Runtime{Image: language.Image()}}
+			template, problem := e.template(env, nil, p)
+			if problem != nil {
+				continue
 			}
+			template = e.opts.Backend.Anonymous(template)
+			start := func(ctx context.Context, delayed func(error)) (standby.Instance, error) {
+				return e.opts.Backend.StartStandby(ctx, template, func(why *lease.Error) { delayed(why) })
+			}
+			kinds[template.Digest()] = standby.Kind{Runtime: string(language), Start: start}
 		}
 	}
 	e.standbys.Offer(kinds)
 }
 
+// standbyKind returns the key of the standby pool whose instances can stand in for those of a template.
 func (e *Executor) standbyKind(template Template) string {
 	return e.opts.Backend.Anonymous(template).Digest()
 }
 
-// bridgeable is false for a function that may have only one instance, since a handover takes two.
+// bridgeable is false for a function that may have only one instance, because a hand-over takes two.
 func (s *spec) bridgeable() bool { return s.standby && s.pkg != nil && s.max > 1 }
 
-// expectStandby has the pool that next could use fill. That is so during its build too, which its first call will follow.
+// expectStandby fills the standby pool that next could use. It does so during the function's build too, because the
+// first call will follow the build.
 func (f *function) expectStandby(next *spec) {
 	if next.bridgeable() && (f.spec == nil || !f.spec.bridgeable() || f.spec.Template != next.Template) {
 		f.tenant.standbys.Expect(f.tenant.standbyKind(next.Template))
 	}
 }
 
-// bridge has a standby instance take the calls that would wait for c, if the tenant has room
-// for that beside c's own. It returns nil if none does. It is called without the lock.
-func (c *coldStart) bridge() *bridge {
-	f, r, t := c.function, c.revision, c.function.tenant
+// startBridge has a standby instance take the calls that would wait for c, if the tenant has the capacity for both
+// instances. It returns nil if no standby instance does.
+func (c *coldStart) startBridge() *bridge {
+	f, r := c.function, c.revision
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.needsBridge(r) {
+	if !f.needsBridgeLocked(r) {
 		return nil
 	}
-	room := t.account.Free(f.spec.Template.Use)
-	if room == nil {
+	i := f.tenant.takeStandby(f.spec.Template)
+	if i == nil {
 		return nil
 	}
-	taken, ok := t.standbys.Take(t.standbyKind(f.spec.Template), string(t.tenant.UID)).(Standby)
-	if !ok {
-		room.Release()
-		return nil
-	}
-	if err := taken.Assign(t.terms.Load().tenant, f.spec.Template); err != nil {
-		t.opts.Log.Warn("a standby instance cannot be used", "error", err)
-		room.Release()
-		t.busy.Go(taken.Stop)
-		return nil
-	}
-	b := &bridge{instance: t.track(room, taken)}
-	b.instance.standby, f.bridge = true, b
+	b := &bridge{instance: i}
 	b.load, b.endLoad = context.WithCancel(r.ctx)
-	start := &coldStart{function: f, revision: r, spec: f.spec, instance: b.instance, from: fromStandby}
-	t.busy.Go(func() { start.runBridge(b) })
+	f.bridge = b
+	// instance is set already, so that a load which fails before it comes to its source stops the instance too.
+	start := &coldStart{function: f, revision: r, spec: f.spec, sources: []source{standbySource{i}}, instance: i}
+	f.tenant.busy.Go(func() { start.runBridge(b) })
 	return b
 }
 
-// needsBridge is false after a failure, so that code which cannot load, or a
-// tenant that may have no further pod, does not live off the standby pool.
-func (f *function) needsBridge(r *revision) bool {
-	waiting := f.queue.Len() > 0
-	for _, d := range f.demands {
-		waiting = waiting || d.Waiting > 0
+// takeStandby assigns a standby instance to the tenant. It does not wait, and returns nil if no instance is ready or
+// the tenant has no capacity to spare.
+func (t *tenantState) takeStandby(template Template) *instance {
+	reservation := t.account.TryReserve(template.Use)
+	if reservation == nil {
+		return nil
 	}
+	taken, ok := t.standbys.Take(t.standbyKind(template), string(t.uid)).(Standby)
+	if !ok {
+		reservation.Release()
+		return nil
+	}
+	if err := taken.Assign(t.policy.Load().tenant, template); err != nil {
+		t.opts.Log.Warn("a standby instance cannot be used", "error", err)
+		reservation.Release()
+		t.busy.Go(taken.Stop)
+		return nil
+	}
+	i := t.track(reservation, taken)
+	i.standby = true
+	return i
+}
+
+// needsBridgeLocked is false after a failure, so that code which cannot load, or a tenant that may have no further
+// pod, does not live off the standby pool.
+func (f *function) needsBridgeLocked(r *revision) bool {
+	waiting := f.queue.Len() > 0 || f.routersWaitLocked()
 	return waiting && f.bridge == nil && r == f.current && f.spec.bridgeable() &&
 		len(r.ready) == 0 && r.starting < f.spec.max && r.failure == nil && !r.refused
 }
 
-// giveHeadStart is called without the lock.
-func (b *bridge) giveHeadStart(ctx context.Context) {
-	limit := time.NewTimer(headStart)
-	defer limit.Stop()
+// awaitHeadStart waits up to headStart for the standby instance to load, and then refillDelay for its first call.
+func (b *bridge) awaitHeadStart(ctx context.Context) {
+	timer := time.NewTimer(headStart)
+	defer timer.Stop()
 	select {
 	case <-b.load.Done():
-		limit.Reset(refillDelay)
-	case <-limit.C:
+		timer.Reset(refillDelay)
+	case <-timer.C:
 		return
 	}
 	select {
 	case <-ctx.Done():
-	case <-limit.C:
+	case <-timer.C:
 	}
 }
 
-// runBridge returns when the instance is gone. If the load fails, the verdict is left
-// to the function's own instance, which may reach what a standby one does not.
+// runBridge loads the standby instance, and returns when that instance is gone. A failed load is not recorded: the
+// function's own instance decides, because it may reach addresses that a standby instance cannot.
 func (c *coldStart) runBridge(b *bridge) {
-	f, i, began := c.function, c.instance, time.Now()
+	f, i := c.function, b.instance
+	began := time.Now()
 	stale, err := c.prepare(b.load)
-	c.locked(func() {
-		if err == nil && b.loading() {
-			c.admit(stale, began)
-		} else if err == nil {
-			go i.shutDown()
-		}
-		b.endLoad()
-		f.step()
-	})
-	// A socket outlasts the handover, but an update ends it as it would in any instance.
-	defer context.AfterFunc(c.revision.ctx, func() { i.shutDownAfter(c.spec.drainTime()) })()
+	f.mu.Lock()
+	if err == nil && b.loading() {
+		c.admitLocked(stale, began)
+	} else if err == nil { // the bridge was dismissed just as the load ended
+		go i.shutDown()
+	}
+	b.endLoad()
+	f.reconcileLocked()
+	f.mu.Unlock()
+
+	// A WebSocket outlasts the hand-over, but an update ends it as it would in any instance.
+	defer context.AfterFunc(c.revision.ctx, func() { i.shutDownAfter(c.spec.drainTimeout()) })()
 	<-i.gone
-	c.locked(func() {
-		f.bridge = nil
-		f.step()
-	})
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.bridge = nil
+	f.reconcileLocked()
 }
 
-// handOver takes the outcome of one of a revision's own starts, before that has any other effect.
-func (f *function) handOver(r *revision, err error) {
+// handOverLocked dismisses the bridge once a revision's own start has succeeded, or its last start has been refused.
+// It is called before the start's outcome has any other effect.
+func (f *function) handOverLocked(r *revision, err error) {
 	known, _ := errors.AsType[*lease.Error](err)
+	refused := errors.Is(err, lease.ErrQuota) || (known != nil && known.Reason == ReasonPodRefused)
 	switch {
 	case r != f.current:
 	case err == nil:
 		r.refused = false
-		f.dismissStandby(onceOnlyDrain)
-	case r.starting == 0 && (errors.Is(err, lease.ErrQuota) || known != nil && known.Reason == ReasonPodRefused):
+		f.dismissBridgeLocked(longDrainTimeout)
+	case refused && r.starting == 0:
 		r.refused = true
-		f.dismissStandby(f.spec.drainTime())
+		f.dismissBridgeLocked(f.spec.drainTimeout())
 	}
 }
 
-// dismissStandby gives the standby instance, if there is one, no more calls. Those that it has may go on for grace.
-func (f *function) dismissStandby(grace time.Duration) {
+// dismissBridgeLocked gives the standby instance, if there is one, no more calls. Its running calls get grace to end.
+func (f *function) dismissBridgeLocked(grace time.Duration) {
 	b := f.bridge
 	if b == nil {
 		return
 	}
-	i := b.instance
-	if b.endLoad(); b.serving() {
-		i.unhurried = true
-		i.drainTime.Store(int64(onceOnlyDrain))
-		f.retire(i)
+	b.endLoad()
+	if b.servingLocked() {
+		f.retireLocked(b.instance, causeHandedOver)
 	}
-	go i.shutDownAfter(grace)
+	go b.instance.shutDownAfter(grace)
 }

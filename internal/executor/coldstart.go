@@ -9,193 +9,237 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/call/lease"
-
+	"github.com/tenon-faas/tenon/internal/executor/capacity"
 	"github.com/tenon-faas/tenon/internal/store/codecache"
 )
 
-// coldStart makes one instance of a function.
+// outdatedDelay gives a watch time to catch up, before a start that met a changed object is tried again.
+const outdatedDelay = 50 * time.Millisecond
+
+// coldStart makes one instance of a function: it takes a generic instance from a source, and loads the function.
 type coldStart struct {
 	function *function
 	revision *revision
 	spec     *spec
-	// pool is nil for a container function.
-	pool *pool
+	// sources are tried in order.
+	sources []source
 
-	// instance is set once one has been claimed or started.
+	// instance is the generic instance, and source is where it came from.
 	instance *instance
-	from     string
-	// placed is set while it has room, under the function's lock.
-	placed bool
-	// cancel ends it, and displacedAt is set if that was to make room.
-	cancel      context.CancelFunc
-	displacedAt atomic.Pointer[time.Time]
+	source   source
+	// cancel cuts the start short. evictedAt is set if the ledger did that, or the start has failed.
+	cancel    context.CancelFunc
+	evictedAt atomic.Pointer[time.Time]
+
+	// The function's lock guards these. Each is set while the start counts in the revision's field of the same name.
+	acquiring, reserved bool
 }
 
+// beginColdStartLocked starts one more of the function's own instances, in the background.
+func (f *function) beginColdStartLocked(r *revision) {
+	r.starting++
+	r.acquiring++
+	c := &coldStart{function: f, revision: r, spec: f.spec, sources: f.sourcesLocked(), acquiring: true}
+	f.tenant.busy.Go(c.run)
+}
+
+// run makes the instance, and then admits it or records the failure.
 func (c *coldStart) run() {
-	f, r, began := c.function, c.revision, time.Now()
+	f, r := c.function, c.revision
+	began := time.Now()
 	stale, err := c.prepare(r.ctx)
-	if c.pool != nil {
-		c.pool.refill()
-	}
-	outdated := errors.Is(err, codecache.ErrOutdated) || errors.Is(err, ErrInterrupted) || (errors.As(err, new(cheap)) && stale.Err() != nil)
+	outdated := errors.Is(err, codecache.ErrOutdated) || errors.Is(err, ErrInterrupted) ||
+		(isCheap(err) && stale.Err() != nil)
 	if outdated {
 		time.Sleep(outdatedDelay)
 	}
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if r.starting--; c.instance == nil {
-		r.claiming--
+	r.starting--
+	if c.acquiring {
+		r.acquiring--
 	}
 	if err != nil && r.starting == 0 {
 		r.delay = nil
 	}
-	c.place(false)
-	f.handOver(r, err)
+	c.setReservedLocked(false)
+	f.handOverLocked(r, err)
 	switch {
 	case errors.Is(err, lease.ErrQuota):
-		f.heldUp(r, err)
+		f.recordQuotaErrLocked(r, err)
 	case err == nil:
-		c.admit(stale, began)
-	case r.ctx.Err() == nil && !outdated && !errors.Is(err, lease.ErrNoRoom): // waiting calls have their own timeout
-		f.tenant.metrics.coldStartErrors.Inc()
-		f.tenant.named.Failed(f.tenant.series, f.name)
-		f.startFailed(r, err)
+		c.admitLocked(stale, began)
+	case r.ctx.Err() == nil && !outdated && !errors.Is(err, errAbandoned):
+		f.recordFailedStartLocked(r, err)
 	}
-	if f.step(); r.starting == 0 {
-		f.clearQuota(r)
+	f.reconcileLocked()
+	if r.starting == 0 {
+		f.clearQuotaErrLocked(r)
 	}
 }
 
-// prepare loads an instance, or leaves none. stale ends when the instance's secrets change.
+// prepare leaves a loaded instance in c.instance, or fails and leaves no instance running. stale ends when a Secret
+// or ConfigMap that the function uses has changed.
 func (c *coldStart) prepare(ctx context.Context) (stale context.Context, err error) {
-	// held keeps the secrets watched for as long as the instance lives.
-	held, release := context.WithCancel(context.Background())
-	stale, changed := context.WithCancel(context.Background())
-	if err = c.load(ctx, held, release, changed); err != nil {
-		if c.displacedAt.Swap(new(time.Now())) != nil { // either way it is leaving
-			err = lease.ErrNoRoom
+	watch, stopWatch := context.WithCancel(context.Background())
+	stale, markStale := context.WithCancel(context.Background())
+	err = c.load(ctx, watch, stopWatch, markStale)
+	if err != nil {
+		// From here on the ledger sees the start as Leaving, whether or not it was evicted.
+		wasEvicted := c.evictedAt.Swap(new(time.Now())) != nil
+		if wasEvicted {
+			err = errAbandoned
 		}
-		release()
+		stopWatch()
 		if c.instance != nil {
 			c.instance.Stop()
 		}
 	}
+	for _, s := range c.sources {
+		s.afterLoad()
+	}
 	return stale, err
 }
 
-// admit is called with the lock.
-func (c *coldStart) admit(stale context.Context, began time.Time) {
-	f, t := c.function, c.function.tenant
-	c.instance.startedIn = time.Since(began)
-	t.metrics.coldStarts.WithLabelValues(c.from).Observe(c.instance.startedIn.Seconds())
-	t.named.Started(t.series, f.name)
-	f.admit(stale, c.revision, c.instance)
-}
-
-// cheap marks a failure that trying again costs almost nothing.
-type cheap struct{ error }
-
-func (c cheap) Unwrap() error { return c.error }
-
-// load reads what it can before it takes an instance, so that a missing Secret
-// or a bad archive uses none up.
-func (c *coldStart) load(ctx, held context.Context, release, changed func()) error {
-	t, timeout := c.function.tenant, c.spec.fn.Spec.WaitTimeout()
+// load reads the secrets and the code before it takes an instance, so that a missing Secret or a bad archive uses up
+// no instance. The secrets are watched until watch ends, which load arranges for the end of the instance's life.
+func (c *coldStart) load(ctx, watch context.Context, stopWatch, markStale func()) error {
+	t := c.function.tenant
+	timeout := c.spec.fn.Spec.WaitTimeout()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	c.cancel = cancel
 	defer cancel()
-	keepHeld := context.AfterFunc(ctx, release)
-	defer keepHeld()
+	// The end of ctx must interrupt a read of the secrets, but not the watch of an instance that has loaded.
+	detachWatch := context.AfterFunc(ctx, stopWatch)
+	defer detachWatch()
 	if err := t.awaitGuards(ctx); err != nil {
-		return cheap{err}
+		return cheapError{err}
 	}
 
-	payload, err := newPayload(held, t, c.spec, changed)
+	payload, err := newPayload(watch, t, c.spec, markStale)
 	if err != nil {
-		return cheap{err}
+		return cheapError{err}
 	}
 	releaseCode := func() {}
 	if c.spec.pkg != nil {
-		if payload.Code, err = t.opts.Code.Acquire(ctx, t.terms.Load().tenant, c.spec.Code); err != nil {
+		payload.Code, err = t.opts.Code.Acquire(ctx, t.policy.Load().tenant, c.spec.Code)
+		if err != nil {
 			return fmt.Errorf("the Package %q cannot be used: %w", c.spec.Code.Package, err)
 		}
 		releaseCode = sync.OnceFunc(func() { t.opts.Code.Release(payload.Code) })
 	}
-	if err := c.claim(ctx); err != nil {
+	if err := c.takeInstance(ctx); err != nil {
 		releaseCode()
 		return err
 	}
-	if c.instance.shared != nil {
-		defer releaseCode() // it has a copy of its own
+	if c.instance.driver.copiesCode() {
+		defer releaseCode()
 	}
 	t.busy.Add(1)
 	context.AfterFunc(c.instance.life, func() {
 		defer t.busy.Done()
-		release()
+		stopWatch()
 		releaseCode()
 	})
 
 	err = c.instance.Load(ctx, payload)
-	if keepHeld(); errors.Is(ctx.Err(), context.DeadlineExceeded) {
+	detachWatch()
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return fmt.Errorf("the function was still loading after its SpecializationTimeout of %s", timeout)
 	}
 	return errors.Join(err, ctx.Err())
 }
 
-func (c *coldStart) claim(ctx context.Context) error {
-	f := c.function
-	if c.from == fromStandby {
-		c.instance.room.Keep(c, f)
-		return nil
-	}
-	var i *instance
-	if c.pool != nil {
-		c.locked(func() { c.place(true) })
-		i = c.pool.claim(ctx, c.spec.Template, func() { c.bridge() }, c.delayed)
-	}
-	if c.from = fromPool; i == nil {
-		var err error
-		c.from = fromNew
-		if i, err = c.start(ctx); err != nil {
+// takeInstance takes a generic instance from the first source that has one.
+func (c *coldStart) takeInstance(ctx context.Context) error {
+	for _, s := range c.sources {
+		i, err := s.take(ctx, c)
+		if err != nil {
 			return err
 		}
+		if i != nil {
+			c.setInstance(i, s)
+			return nil
+		}
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	i.room.Keep(c, f)
-	c.instance = i
-	c.revision.claiming--
-	f.clearQuota(c.revision)
-	f.scale()
-	return nil
+	return errAbandoned
 }
 
-// delayed turns calls away while there is no other instance, and lets the start go on.
+func (c *coldStart) setInstance(i *instance, from source) {
+	f := c.function
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	i.reservation.SetHolder(c, f)
+	c.instance, c.source = i, from
+	if c.acquiring { // the function may now begin another start
+		c.acquiring = false
+		c.revision.acquiring--
+		f.clearQuotaErrLocked(c.revision)
+		f.scaleUpLocked()
+	}
+}
+
+// admitLocked records the cold start in the metrics, and puts its instance into service.
+func (c *coldStart) admitLocked(stale context.Context, began time.Time) {
+	f := c.function
+	t := f.tenant
+	c.instance.startedIn = time.Since(began)
+	t.metrics.coldStarts.WithLabelValues(c.source.name()).Observe(c.instance.startedIn.Seconds())
+	t.functionMetrics.Started(t.series, f.name)
+	f.admitLocked(stale, c.revision, c.instance)
+}
+
+// delayed records what holds up the start. The start goes on, but calls are refused while no instance is ready.
 func (c *coldStart) delayed(why *lease.Error) {
 	f := c.function
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	c.revision.delay = why
-	f.tenant.queueReport(f.name, false)
-	f.step()
+	f.tenant.queueReport(f.name)
+	f.reconcileLocked()
 }
 
-// wanted is false once the calls that this start was for have found other room.
+// wanted is false once the revision is replaced, or the calls that this start was for have found other slots.
 func (c *coldStart) wanted() bool {
-	f, r := c.function, c.revision
+	f := c.function
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return r == f.current && f.lacking() >= 0
+	return c.revision == f.current && f.missingLocked() >= 0
 }
 
-// explain returns the error that waiting calls get.
-func explain(err error) error {
-	if known, ok := errors.AsType[*lease.Error](err); ok {
-		return known
+// need tells the ledger what it may evict for this start. Only one start of a revision has NeedFirst at a time.
+func (c *coldStart) need() capacity.Need {
+	if !c.wanted() {
+		return capacity.NeedNone
 	}
-	if errors.Is(err, lease.ErrTenant) {
-		return err
+	r := c.revision
+	c.function.mu.Lock()
+	defer c.function.mu.Unlock()
+	if !c.reserved && len(r.ready)+r.reserved == 0 && (r.first == nil || r.first == c) {
+		r.first = c
+		return capacity.NeedFirst
 	}
-	return &lease.Error{Reason: "LoadFailed", Detail: err.Error()}
+	return capacity.NeedMore
+}
+
+// setReserved records whether the start has a reservation, or is about to get a spare's.
+func (c *coldStart) setReserved(reserved bool) {
+	c.function.mu.Lock()
+	defer c.function.mu.Unlock()
+	c.setReservedLocked(reserved)
+}
+
+func (c *coldStart) setReservedLocked(reserved bool) {
+	r := c.revision
+	if c.reserved {
+		r.reserved--
+	}
+	c.reserved = reserved
+	if reserved {
+		r.reserved++
+	}
+	if r.first == c {
+		r.first = nil
+	}
 }

@@ -1,13 +1,65 @@
 package executor
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
 	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
+
+// ReasonPodRefused is the Reason of a [lease.Error] for a pod that the cluster does not let the tenant have.
+const ReasonPodRefused = "PodRefused"
+
+// ErrInterrupted is what a backend returns for a start that someone else cut short. The start is tried again, and
+// does not count as a failure.
+var ErrInterrupted = errors.New("the instance was deleted before it was ready")
 
 var errSuspended = fmt.Errorf("%w: it is suspended", lease.ErrTenant)
 
-// ErrInterrupted is a backend's word for a start that someone else cut short. It is only tried again.
-var ErrInterrupted = errors.New("the instance was deleted before it was ready")
+// errAbandoned ends a start that got no capacity, was evicted or is no longer wanted. That is not the function's
+// failure, and the calls that wait have a timeout of their own.
+var errAbandoned = lease.ErrNoRoom
+
+// cheapError marks a start that failed before it used up an instance, so that trying again costs almost nothing.
+type cheapError struct{ error }
+
+func (c cheapError) Unwrap() error { return c.error }
+
+func isCheap(err error) bool { return errors.As(err, new(cheapError)) }
+
+// errorForCalls returns the error that waiting calls get for a start that failed with err.
+func errorForCalls(err error) error {
+	if known, ok := errors.AsType[*lease.Error](err); ok {
+		return known
+	}
+	if errors.Is(err, lease.ErrTenant) {
+		return err
+	}
+	return &lease.Error{Reason: "LoadFailed", Detail: err.Error()}
+}
+
+// overQuota returns the error for an instance that could never fit its tenant's quotas.
+func overQuota(s *quota.Shortage) *lease.Error {
+	return &lease.Error{
+		Reason: "OverQuota", Public: "the pod is too large for the tenant's plan: " + s.Error(),
+		Detail: "Ask for less memory or CPU, or move to a larger plan.",
+	}
+}
+
+// Summary returns what a function's log should say about an instance that failed to start or load, or that exited. It
+// leaves out the instance's last output, which the log has already. It is blank if the instance was merely no longer
+// wanted.
+func Summary(err error) string {
+	known, _ := errors.AsType[*lease.Error](err)
+	switch {
+	case err == nil || errors.Is(err, context.Canceled) || errors.Is(err, ErrInterrupted):
+		return ""
+	case errors.Is(err, context.DeadlineExceeded):
+		return "the function was still loading at the end of its SpecializationTimeout"
+	case known != nil && known.Public != "":
+		return known.Public
+	}
+	return "the function could not be loaded: " + err.Error()
+}

@@ -1,8 +1,3 @@
-// Package executor keeps the instances that run functions: it pools them, starts
-// them on demand, hands them to calls, and reaps them.
-//
-// A warm call takes its own function's lock and no other tenant's. A function
-// with no instance has no goroutine and no timer.
 package executor
 
 import (
@@ -11,9 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/call/lease"
-	"github.com/tenon-faas/tenon/internal/tenant/quota"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -21,6 +13,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/kube/secrets"
 	"github.com/tenon-faas/tenon/internal/base/work"
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/call/live"
 	"github.com/tenon-faas/tenon/internal/executor/capacity"
 	"github.com/tenon-faas/tenon/internal/executor/standby"
@@ -28,9 +21,10 @@ import (
 	"github.com/tenon-faas/tenon/internal/record/telemetry"
 	"github.com/tenon-faas/tenon/internal/store/codecache"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
-// removalGrace is how long a removed or suspended tenant's calls may go on.
+// removalGrace is how long the running calls of a removed or suspended tenant may go on.
 const removalGrace = 10 * time.Second
 
 // Options configure an Executor.
@@ -39,47 +33,61 @@ type Options struct {
 	Backend Backend
 	Code    *codecache.Cache
 	Plans   *tenant.Plans
-	// MaxInstances counts every tenant's, pooled ones too.
+	// MaxInstances bounds the instances of all tenants together, with their pools' spares.
 	MaxInstances int
-	// QueueDepth is how many calls may wait for one function.
+	// QueueDepth is how many calls may wait for one function in this process.
 	QueueDepth int
-	// How many instances may be starting at once: in all, for one function, and for one pool.
-	// One tenant can have half of MaxStarts.
-	MaxStarts, MaxClaims, MaxSpareStarts int
-	// Standby bounds the pools that all tenants share, whose instances count in MaxInstances only once they are taken.
+	// MaxStarts is how many instances the backend may be starting at once. One tenant can have half of them.
+	MaxStarts int
+	// MaxClaims is how many cold starts of one function may be waiting for a generic instance at once.
+	MaxClaims int
+	// MaxSpareStarts is how many instances may be starting at once for one pool, or for one standby pool.
+	MaxSpareStarts int
+	// Standby bounds the size of each standby pool. A standby instance counts in MaxInstances only once it is taken.
 	Standby standby.Bounds
-	// Routers is set for a backend whose instances are Shared.
+	// Routers must be set if the backend's instances are remote, and nil if they are local.
 	Routers Routers
-	// QuotaReached, if set, hears of each start that a quota of its tenant's plan holds up. It must not block.
+	// QuotaReached, if set, is called for each start that a quota of its tenant's plan holds up. It must not block.
 	QuotaReached func(t tenant.Tenant, quota string, limit, used int64)
 	Metrics      prometheus.Registerer
-	// FunctionSeries bounds the series of the metrics that name functions.
+	// FunctionSeries bounds the number of series in the metrics that name functions.
 	FunctionSeries int
 	Log            *slog.Logger
 }
 
-// Executor is each tenant's part "executor".
+// Executor scales the functions of all tenants. The registry of tenants drives it through Add and Remove, as the
+// part "executor".
 type Executor struct {
-	opts    Options
-	tenants tenant.Table[tenantState]
-	ledger  *capacity.Ledger
-	starts  *fair.Slots
-	secrets *secrets.Watcher
-	metrics *metrics
-	named   *telemetry.Starts
+	opts     Options
+	tenants  tenant.Table[tenantState]
+	ledger   *capacity.Ledger
+	standbys *standby.Pools
+	// startSlots shares MaxStarts between the tenants.
+	startSlots *fair.Slots
+	secrets    *secrets.Watcher
+
+	metrics         *metrics
+	functionMetrics *telemetry.Starts
+
+	// syncs holds the namespaces whose objects have changed, and reports the Functions whose status may be outdated.
 	syncs   *work.Queue[string]
 	reports *work.Queue[types.NamespacedName]
-
-	standbys *standby.Pools
 }
 
-// New returns an executor that follows the functions of its tenants.
+// New returns an executor that watches the functions of its tenants. It must be called before opts.Cluster runs.
 func New(opts Options) *Executor {
-	e := &Executor{opts: opts, secrets: secrets.NewWatcher(opts.Cluster.Client), metrics: newMetrics(opts.Metrics)}
-	e.ledger, e.starts = capacity.NewLedger(opts.MaxInstances), fair.NewSlots(opts.MaxStarts, max(opts.MaxStarts/2, 1))
-	e.named = telemetry.NewStarts(opts.FunctionSeries, e.series)
-	opts.Metrics.MustRegister(e.named)
-	e.standbys = standby.New(standby.Options{Bounds: opts.Standby, Parallel: opts.MaxSpareStarts, Metrics: opts.Metrics, Log: opts.Log})
+	e := &Executor{
+		opts:   opts,
+		ledger: capacity.NewLedger(opts.MaxInstances),
+		standbys: standby.New(standby.Options{
+			Bounds: opts.Standby, Parallel: opts.MaxSpareStarts, Metrics: opts.Metrics, Log: opts.Log,
+		}),
+		startSlots: fair.NewSlots(opts.MaxStarts, max(opts.MaxStarts/2, 1)),
+		secrets:    secrets.NewWatcher(opts.Cluster.Client),
+		metrics:    newMetrics(opts.Metrics),
+	}
+	e.functionMetrics = telemetry.NewStarts(opts.FunctionSeries, e.tenantSeries)
+	opts.Metrics.MustRegister(e.functionMetrics)
 	e.offerStandbys()
 	opts.Plans.OnChange(e.offerStandbys)
 	e.syncs = work.NewQueue(work.Options{Log: opts.Log}, func(_ context.Context, namespace string) error {
@@ -89,7 +97,7 @@ func New(opts Options) *Executor {
 		return nil
 	})
 	e.reports = work.NewQueue(work.Options{Workers: 4, Log: opts.Log}, e.report)
-	e.followChanges()
+	e.watchObjects()
 	return e
 }
 
@@ -102,7 +110,7 @@ func (e *Executor) Run(ctx context.Context) {
 	wg.Go(e.standbys.Close)
 	grace := link.Linger + link.StopGrace
 	if e.opts.Routers != nil {
-		grace = 0 // Shared instances go on, under the next leader
+		grace = 0 // remote instances run on, and the next leader adopts them
 	}
 	for t := range e.tenants.All() {
 		wg.Go(func() { t.close(grace) })
@@ -110,51 +118,49 @@ func (e *Executor) Run(ctx context.Context) {
 	wg.Wait()
 }
 
-// Add starts serving t's functions, on its plan as it is now. For a suspended tenant it returns when the instances are gone.
+// Add starts serving t's functions, or applies a change of t or its plan. For a suspended tenant, it returns when the
+// tenant's instances are gone.
 func (e *Executor) Add(_ context.Context, t tenant.Tenant) error {
-	now, old := e.termsOf(t), e.tenants.Get(t.Name)
+	policy := e.policyOf(t)
+	old := e.tenants.Get(t.Name)
 	state := old
 	if old == nil || old.suspended.Load() != t.Suspended {
-		state = newTenantState(e, now, old)
+		state = newTenantState(e, policy, old)
 		e.tenants.Put(t.Name, state)
 	}
-	state.terms.Store(now)
-	state.account.SetQuotas(now.plan.Quotas)
+	state.policy.Store(policy)
+	state.account.SetQuotas(policy.plan.Quotas)
 	if old != nil && old != state {
-		old.suspended.Store(true) // for the calls that wait
-		old.evict()
+		old.suspended.Store(true) // so that the calls that wait are refused with that reason
+		old.revoke()
 	}
 	if finder, ok := e.opts.Backend.(Finder); ok && t.Suspended {
 		finder.StopAll(t.Name)
 	}
-	state.sync()
+	state.syncAll()
 	return nil
 }
 
-// Remove returns when t's instances are gone.
+// Remove stops serving t's functions, and returns when its instances are gone.
 func (e *Executor) Remove(_ context.Context, t tenant.Tenant) error {
 	if state := e.tenants.Take(t.Name); state != nil {
-		state.evict()
+		state.revoke()
 	}
 	e.opts.Code.Forget(t)
 	return nil
 }
 
-// Acquire returns room for one call in an instance of a function. If there is
-// none it waits, for a freed instance or a new one, whichever comes first.
+// Acquire returns a slot for one call in a local instance of a function. If no slot is free, it waits until a call
+// ends or a new instance is ready, whichever comes first.
 func (e *Executor) Acquire(ctx context.Context, namespace, name string) (lease.Lease, error) {
-	f := e.function(namespace, name)
+	f := e.lookup(namespace, name)
 	if f == nil {
 		return nil, lease.ErrNotFound
 	}
-	lease, err := f.acquire(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return lease, nil
+	return f.acquire(ctx, lease.NewAttempt())
 }
 
-// Use returns what a namespace's instances and builds take now, those that are starting or stopping too.
+// Use returns what a namespace's instances and builds take of its quotas now, with those that start or stop.
 func (e *Executor) Use(namespace string) quota.Use {
 	if t := e.tenants.Get(namespace); t != nil {
 		return t.account.Use()
@@ -162,7 +168,7 @@ func (e *Executor) Use(namespace string) quota.Use {
 	return quota.Use{}
 }
 
-// Has implements [live.Witness].
+// Has reports whether every call from now on sees the change. Package live asks that.
 func (e *Executor) Has(change live.Change) bool {
 	t := e.tenants.Get(change.Namespace)
 	if t == nil || !change.In(e.opts.Cluster) {
@@ -178,17 +184,18 @@ func (e *Executor) Has(change live.Change) bool {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return !f.spec.settling && f.fencing == 0
+	return !f.spec.settling && f.closing == 0
 }
 
-func (e *Executor) function(namespace, name string) *function {
+// lookup returns a tenant's function, or nil.
+func (e *Executor) lookup(namespace, name string) *function {
 	t := e.tenants.Get(namespace)
 	if t == nil {
 		return nil
 	}
 	f := t.function(name)
 	if f == nil && e.opts.Cluster.Functions.Get(namespace, name) != nil {
-		t.syncFunction(name) // the router has seen the function first
+		t.syncFunction(name) // the router has seen the new Function before the executor's sync
 		f = t.function(name)
 	}
 	return f

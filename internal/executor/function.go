@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"sync"
 	"time"
@@ -13,73 +12,97 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
-// settleTime is how far one watch may be behind another.
+// settleTime is how far the watch of one kind may be behind the watch of another.
 const settleTime = 2 * time.Second
 
 // function is one Function's instances and waiting calls.
 //
-// Everything that changes it ends in step, which works from the state alone.
-// So a call waits only while no instance has room for it.
+// Every change to it ends in reconcileLocked, which acts on the state alone. So a call waits only while no instance
+// has a free slot.
 type function struct {
 	tenant *tenantState
 	name   string
 	uid    types.UID
-	// settledAt belongs to the tenant's sync.
-	settledAt time.Time
+	// settleUntil is when calls stop waiting for a missing object. The tenant's syncMu guards it.
+	settleUntil time.Time
 
-	mu   sync.Mutex
+	// mu guards the fields below, and the function's revisions, cold starts and loaded instances.
+	mu sync.Mutex
+	// spec is written only by the tenant's sync, which may therefore read it without mu.
 	spec *spec
+	// pool is nil for a container function, and while the environment is missing.
 	pool *pool
-	// current is nil until the spec's revision is first needed.
+	// current is nil until an instance of the spec's revision is first needed.
 	current *revision
-	queue   lease.Line[struct{}, *localLease]
-	timer   *time.Timer
-	due     time.Time
-	closed  bool
-	// bridge is set from the claim of a standby instance until that is gone.
+	// queue holds the calls that wait in this process.
+	queue lease.Queue[*localLease]
+	// reapTimer runs reapLocked at reapAt. It is nil while there is nothing to come back for.
+	reapTimer *time.Timer
+	reapAt    time.Time
+	// closed is set once the Function is deleted, or its tenant is closed.
+	closed bool
+	// bridge is set from when a standby instance is taken until that instance is gone.
 	bridge *bridge
-	// lastUsed is the time of the last call or change, and asleep is set once that is too long ago for the plan.
+	// lastUsed is the time of the last call or change. asleep is set once that is longer ago than the plan allows.
 	lastUsed time.Time
 	asleep   bool
-	toldCaps string
+	// reportedCaps is the spec.caps that an Event has last told the function's owner.
+	reportedCaps string
 
-	// The rest is for Shared instances. demands holds each router's; changed is
-	// set when the routers' view is out of date; fencing counts the retired
-	// instances that may still take calls.
+	// The rest is for remote instances.
+
+	// demands holds the demand of each router that has calls, and lastDemand is when any router last sent one.
 	demands    map[string]lease.Demand
 	lastDemand time.Time
-	changed    bool
-	fencing    int
+	// viewChanged is set while the routers' view is out of date.
+	viewChanged bool
+	// closing counts the retired instances that may still take calls from a router that lags.
+	closing int
 }
 
-// revision is the instances of one spec.revision, and how starting them goes.
+// revision holds the instances of one spec.revision, and the state of their starts. The function's lock guards it.
 type revision struct {
-	// ctx ends the starts when the revision is replaced.
+	// ctx ends when the revision is replaced, which cancels its starts.
 	ctx    context.Context
 	cancel context.CancelFunc
-	ready  []*instance
-	// starting counts the instances on their way; claiming, those of them that have no process yet.
-	starting, claiming int
-	// placed counts those that have room. While there is none at all, first is the one that may insist on some.
-	placed int
-	first  *coldStart
-	// failure is the last start's, and holds off the next one until retryAt.
+	// ready holds the instances that are serving or probing, the oldest first.
+	ready []*instance
+
+	// starting counts the cold starts of the function's own instances. Of those, acquiring have no generic instance
+	// yet, and reserved have a reservation.
+	starting, acquiring, reserved int
+	// first is the one start that may ask for [capacity.NeedFirst], while the revision has no reservation at all.
+	first *coldStart
+
+	// failure is why the last start failed. No start begins before retryAt.
 	failure error
 	retryAt time.Time
-	// failedStarts counts the starts that used up an instance since the last one that loaded.
-	// earlyExits counts the instances in a row that ended by themselves, soon and with no call.
-	failedStarts, earlyExits int
-	// delay is what holds up a start that goes on.
+	// failedStarts counts the costly failures since the last start that succeeded.
+	failedStarts int
+	// earlyExits counts the instances in a row that exited by themselves, soon after their start and with no call.
+	earlyExits int
+	// delay is what holds up a start that is still going on.
 	delay *lease.Error
-	// quota is what has kept the last start from getting room, until one gets some or none is needed.
-	quota error
-	// refused is set from a start that a quota or the cluster has refused, until one succeeds.
+	// quotaErr is the quota that refused the last start. It is cleared when a start gets an instance, or none is left.
+	quotaErr error
+	// refused is set from a start that a quota or the cluster has refused, until a start succeeds.
 	refused bool
 }
 
-// update applies changed inputs. Calls from now on reach only the new revision.
+// stayingLocked counts the ready instances that are not being probed.
+func (r *revision) stayingLocked() int {
+	staying := 0
+	for _, i := range r.ready {
+		if i.state == stateServing {
+			staying++
+		}
+	}
+	return staying
+}
+
+// update applies changed inputs. If they make a new revision, calls from now on reach only that. The caller holds the
+// tenant's syncMu.
 func (f *function) update(in inputs, p *pool) {
-	// Only the tenant's sync writes spec, so it may read it unlocked.
 	if f.spec != nil && f.spec.inputs == in && !f.spec.settling {
 		return
 	}
@@ -89,53 +112,59 @@ func (f *function) update(in inputs, p *pool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.bridge != nil && (!next.standby || plan.Narrows(f.spec.plan, next.plan)) {
-		f.dismissStandby(removalGrace)
+		f.dismissBridgeLocked(removalGrace)
 	}
 	if f.spec != nil && f.spec.revision != next.revision {
-		f.dropRevision()
+		f.dropRevisionLocked()
 	}
 	if f.spec == nil || f.spec.revision != next.revision || f.spec.scaling != next.scaling {
-		f.lastUsed, f.asleep = time.Now(), false
+		f.lastUsed = time.Now()
+		f.asleep = false
 	}
-	f.spec, f.pool, f.changed = next, p, f.current != nil || f.changed
+	f.spec = next
+	f.pool = p
 	if f.current != nil {
+		f.viewChanged = true
 		for _, i := range f.current.ready { // functionTimeout can change within a revision
-			i.drainTime.Store(max(i.drainTime.Load(), int64(next.drainTime())))
+			i.drainTimeout.Store(max(i.drainTimeout.Load(), int64(next.drainTimeout())))
 		}
 	}
-	f.adopt()
-	f.reap(time.Now())
+	f.adoptLocked()
+	f.reapLocked(time.Now())
 }
 
-// settle has calls wait a little for an object that is missing. Each kind has its
-// own watch, so a Function can be seen before the Package that was written first.
+// settle has calls wait up to settleTime for an object that next finds missing. Each kind has its own watch, so a
+// Function can be seen before the Package that was written first. The tenant's first sync does not wait, because the
+// caches are complete by then.
 func (f *function) settle(next *spec) {
 	if next.blocked == nil || !strings.HasSuffix(next.blocked.Reason, "NotFound") {
-		f.settledAt = time.Time{}
+		f.settleUntil = time.Time{}
 		return
 	}
-	if f.settledAt.IsZero() {
-		if f.settledAt = time.Now(); f.tenant.synced {
-			f.settledAt = f.settledAt.Add(settleTime)
+	if f.settleUntil.IsZero() {
+		f.settleUntil = time.Now()
+		if f.tenant.synced {
+			f.settleUntil = f.settleUntil.Add(settleTime)
 		}
 	}
-	if left := time.Until(f.settledAt); left > 0 {
-		next.blocked, next.settling = nil, true
+	if left := time.Until(f.settleUntil); left > 0 {
+		next.blocked = nil
+		next.settling = true
 		f.tenant.stale.add(f.name)
-		f.tenant.syncs.AddAfter(f.tenant.tenant.Name, left)
+		f.tenant.syncs.AddAfter(f.tenant.name, left)
 	}
 }
 
+// close retires the function's instances, and refuses the calls that wait.
 func (f *function) close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.closed = true
-	f.dropRevision()
-	f.reap(time.Now())
+	f.dropRevisionLocked()
+	f.reapLocked(time.Now())
 }
 
-// revision returns the current one, and begins it if need be.
-func (f *function) revision() *revision {
+func (f *function) ensureRevisionLocked() *revision {
 	if f.current == nil {
 		f.current = &revision{}
 		f.current.ctx, f.current.cancel = context.WithCancel(f.tenant.life)
@@ -143,75 +172,30 @@ func (f *function) revision() *revision {
 	return f.current
 }
 
-func (f *function) dropRevision() {
+// dropRevisionLocked cancels the current revision's starts, and retires its instances.
+func (f *function) dropRevisionLocked() {
 	if r := f.current; r != nil {
 		r.cancel()
 		for len(r.ready) > 0 {
-			f.retire(r.ready[0])
+			f.retireLocked(r.ready[0], causeUnneeded)
 		}
 	}
 	f.current = nil
 }
 
-func (f *function) acquire(ctx context.Context) (*localLease, error) {
-	f.mu.Lock()
-	if f.queue.Len() == 0 {
-		if l := f.lease(); l != nil {
-			if f.spec.target < f.spec.limit {
-				f.scale()
-			}
-			f.mu.Unlock()
-			return l, nil
-		}
+// reconcileLocked gives the free slots to waiting calls, refuses the calls for which waiting would not help, and
+// starts the instances that are missing.
+func (f *function) reconcileLocked() {
+	f.queue.Grant(f.takeSlotLocked)
+	f.publishViewLocked()
+	if err := f.refusalLocked(); err != nil {
+		f.refuseWaitingLocked(err)
 	}
-	if f.queue.Len() >= f.tenant.opts.QueueDepth {
-		f.mu.Unlock()
-		return nil, lease.ErrQueueFull
-	}
-	place, timeout := f.queue.Join(struct{}{}, false), f.spec.fn.Spec.WaitTimeout()
-	f.wake(time.Now())
-	f.step()
-	f.mu.Unlock()
-	l, err := place.Wait(ctx, &f.mu, timeout, f.tenant.metrics.queue)
-	if errors.Is(err, lease.ErrNoRoom) {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		if f.current != nil && f.current.quota != nil {
-			err = f.current.quota
-		}
-	}
-	return l, err
+	f.scaleUpLocked()
 }
 
-// step gives waiting calls what room there is, and starts what is missing.
-func (f *function) step() {
-	for f.queue.Len() > 0 {
-		l := f.lease()
-		if l == nil {
-			break
-		}
-		f.queue.Grant(l)
-	}
-	f.showRouters()
-	if err := f.hopeless(); err != nil {
-		f.refuse(err)
-	}
-	f.scale()
-}
-
-// refuse turns away the calls that wait, here and in the routers.
-func (f *function) refuse(why error) {
-	f.queue.Refuse(func(struct{}) bool { return true }, why)
-	for router, d := range f.demands {
-		if d.Waiting > 0 {
-			f.tenant.opts.Routers.Refuse(router, d, why)
-			delete(f.demands, router)
-		}
-	}
-}
-
-// hopeless returns why waiting would not help, or nil.
-func (f *function) hopeless() error {
+// refusalLocked returns why waiting would not help a call, or nil if it might.
+func (f *function) refusalLocked() error {
 	r := f.current
 	switch {
 	case f.tenant.suspended.Load():
@@ -230,29 +214,13 @@ func (f *function) hopeless() error {
 	return nil
 }
 
-// lease takes room in a ready instance, or returns nil. Under poolmgr it fills
-// instances in order, so that the last ones go idle; otherwise it spreads the calls.
-func (f *function) lease() *localLease {
-	if f.current == nil {
-		return nil
-	}
-	var best *instance
-	for _, i := range f.current.ready {
-		if i.calls < f.spec.limit && (best == nil || i.calls < best.calls) {
-			if best = i; i.calls == 0 || f.spec.target == f.spec.limit {
-				break
-			}
+// refuseWaitingLocked fails the calls that wait, in this process and in the routers.
+func (f *function) refuseWaitingLocked(why error) {
+	f.queue.Refuse(f.queue.Last(), why)
+	for router, d := range f.demands {
+		if d.Waiting > 0 {
+			f.tenant.opts.Routers.Refuse(router, d, why)
+			delete(f.demands, router)
 		}
 	}
-	if best == nil {
-		return nil
-	}
-	cold := best.longestCall == 0 && f.queue.Len() > 0
-	best.calls++
-	best.open++
-	best.longestCall = max(best.longestCall, f.spec.callTimeout)
-	if f.spec.OnceOnly {
-		f.retire(best)
-	}
-	return &localLease{fn: f.spec.fn, function: f, instance: best, memory: f.spec.Template.Memory, cold: cold}
 }

@@ -6,8 +6,6 @@ import (
 	"path"
 	"strings"
 
-	"github.com/tenon-faas/tenon/internal/call/lease"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tenon-faas/tenon/internal/base/kube/secrets"
@@ -16,36 +14,37 @@ import (
 // payloadReader gathers a function's files and variables.
 type payloadReader struct {
 	Payload
-	// read holds an object, and fails if that is required and missing.
+	// read returns an object's data and watches the object. It fails if the object is missing and not optional.
 	read func(kind secrets.Kind, name string, optional *bool) (secrets.Data, error)
 }
 
-// newPayload returns all but the code. Until held ends, changed is called when
-// something that went into the payload changes.
-func newPayload(held context.Context, t *tenantState, s *spec, changed func()) (Payload, error) {
+// newPayload returns a function's payload, without the code. Until watch ends, changed is called whenever a Secret or
+// ConfigMap that went into the payload changes.
+func newPayload(watch context.Context, t *tenantState, s *spec, changed func()) (Payload, error) {
 	p := payloadReader{Payload: Payload{
 		Function: s.fn, Revision: s.revision, Layout: s.Code.Layout, Entrypoint: s.Entrypoint,
 		Env: map[string]string{}, Files: map[string][]byte{},
 	}}
 	p.read = func(kind secrets.Kind, name string, optional *bool) (secrets.Data, error) {
-		data, err := t.secrets.Hold(held, secrets.Ref{Tenant: t.tenant.UID, Kind: kind, Namespace: t.tenant.Name, Name: name}, changed)
+		ref := secrets.Ref{Tenant: t.uid, Kind: kind, Namespace: t.name, Name: name}
+		data, err := t.secrets.Hold(watch, ref, changed)
 		if err == nil && data == nil && !isSet(optional) {
-			err = &lease.Error{Reason: string(kind) + "NotFound", Detail: fmt.Sprintf("there is no %s %q in this namespace; create it", kind, name)}
+			err = notFound(string(kind), name)
 		}
 		return data, err
 	}
 	for _, ref := range s.Secrets {
-		if err := p.addFiles(secrets.Secret, ref.Name, path.Join("/secrets", t.tenant.Name)); err != nil {
+		if err := p.addFiles(secrets.Secret, ref.Name, path.Join("/secrets", t.name)); err != nil {
 			return Payload{}, err
 		}
 	}
 	for _, ref := range s.ConfigMaps {
-		if err := p.addFiles(secrets.ConfigMap, ref.Name, path.Join("/configs", t.tenant.Name)); err != nil {
+		if err := p.addFiles(secrets.ConfigMap, ref.Name, path.Join("/configs", t.name)); err != nil {
 			return Payload{}, err
 		}
 	}
 	for _, from := range s.Container.EnvFrom {
-		if err := p.addAll(from); err != nil {
+		if err := p.addEnvFrom(from); err != nil {
 			return Payload{}, err
 		}
 	}
@@ -72,7 +71,7 @@ func (p payloadReader) addFiles(kind secrets.Kind, name, dir string) error {
 	return err
 }
 
-func (p payloadReader) addAll(from corev1.EnvFromSource) error {
+func (p payloadReader) addEnvFrom(from corev1.EnvFromSource) error {
 	var data secrets.Data
 	var err error
 	if ref := from.SecretRef; ref != nil {

@@ -11,9 +11,10 @@ import (
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 )
 
+// object is a decoded JSON object.
 type object = map[string]any
 
-// variablesOf takes settings that may be nil.
+// variablesOf returns the variables of settings, which may be nil, as those of a container.
 func variablesOf(settings *tenonv1.FunctionSettings) (variables []corev1.EnvVar) {
 	if settings == nil {
 		return nil
@@ -21,7 +22,8 @@ func variablesOf(settings *tenonv1.FunctionSettings) (variables []corev1.EnvVar)
 	for _, v := range settings.Spec.Variables {
 		variable := corev1.EnvVar{Name: v.Name, Value: v.Value}
 		if ref := v.SecretKeyRef; ref != nil {
-			selector := &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: ref.Name}, Key: ref.Key}
+			selector := &corev1.SecretKeySelector{Key: ref.Key}
+			selector.Name = ref.Name
 			variable = corev1.EnvVar{Name: v.Name, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: selector}}
 		}
 		variables = append(variables, variable)
@@ -29,11 +31,11 @@ func variablesOf(settings *tenonv1.FunctionSettings) (variables []corev1.EnvVar)
 	return variables
 }
 
-// withSettings returns the objects as if the settings were written in their
-// podspec. So a backend needs no word of its own for them, and a pooled instance
-// still fits wherever variables come with the code.
+// withSettings returns the Environment and the Function as if the FunctionSettings were written in their podspec. So a
+// backend need not know of FunctionSettings, and a spare still fits wherever variables are loaded with the code.
 func withSettings(in inputs) (*fissionv1.Environment, *fissionv1.Function) {
-	variables, memory := variablesOf(in.settings), in.settings.MemoryLimit()
+	variables := variablesOf(in.settings)
+	memory := in.settings.MemoryLimit()
 	if len(variables) == 0 && memory == 0 {
 		return in.env, in.fn
 	}
@@ -43,15 +45,18 @@ func withSettings(in inputs) (*fissionv1.Environment, *fissionv1.Function) {
 			v.Value = strings.ReplaceAll(v.Value, "$", "$$") // the kubelet would expand $(NAME)
 			all = append(all, v)
 		}
-		if container["env"] = all; memory > 0 {
+		container["env"] = all
+		if memory > 0 {
 			limitMemory(child(container, "resources"), in.settings.Spec.Memory)
 		}
 	}
 	env, fn := in.env.DeepCopy(), in.fn.DeepCopy()
 	if memory > 0 {
-		fn.Spec.Resources = edit(fn.Spec.Resources, func(resources object) { limitMemory(resources, in.settings.Spec.Memory) })
+		fn.Spec.Resources = edit(fn.Spec.Resources, func(resources object) {
+			limitMemory(resources, in.settings.Spec.Memory)
+		})
 	}
-	if env == nil {
+	if env == nil { // a container function
 		fn.Spec.PodSpec = edit(fn.Spec.PodSpec, func(pod object) {
 			if containers, _ := pod["containers"].([]any); len(containers) > 0 {
 				if first, ok := containers[0].(object); ok {
@@ -72,6 +77,7 @@ func withSettings(in inputs) (*fissionv1.Environment, *fissionv1.Function) {
 
 func limitMemory(resources object, limit string) { child(resources, "limits")["memory"] = limit }
 
+// child returns the object under a key, and adds an empty one if there is none.
 func child(parent object, key string) object {
 	found, ok := parent[key].(object)
 	if !ok {
@@ -81,6 +87,7 @@ func child(parent object, key string) object {
 	return found
 }
 
+// edit returns a changed copy of raw, which may be nil.
 func edit(raw *runtime.RawExtension, change func(object)) *runtime.RawExtension {
 	var value object
 	if raw != nil {

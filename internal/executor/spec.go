@@ -17,18 +17,21 @@ import (
 
 const (
 	defaultConcurrency = 500
-	// Under newdeploy an instance is added for each deployTarget calls in flight,
-	// and one instance takes at most deployLimit.
+	// Under newdeploy, an instance is added for each deployTarget calls in flight, and one instance takes at most
+	// deployLimit calls.
 	deployTarget = 20
 	deployLimit  = 400
+	// longDrainTimeout bounds the calls of a retired instance whose WebSockets are allowed to end by themselves.
+	longDrainTimeout = 24 * time.Hour
 )
 
-// inputs are the cached objects that a function is made of. Any but fn and plan may be nil.
+// inputs are the cached objects that a function is made of. Any but fn and plan may be nil. The caches replace an
+// object when it changes, so equal inputs mean that nothing has changed.
 type inputs struct {
 	fn  *fissionv1.Function
 	env *fissionv1.Environment
 	pkg *fissionv1.Package
-	// buildEnv is the package's environment.
+	// buildEnv is the Package's environment.
 	buildEnv *fissionv1.Environment
 	settings *tenonv1.FunctionSettings
 	plan     *plan.Plan
@@ -36,25 +39,26 @@ type inputs struct {
 	standby bool
 }
 
-// spec is what the inputs add up to. It never changes once made.
+// spec is what the executor works out from a function's inputs. It never changes once the function has it.
 type spec struct {
 	inputs
 	madeAt time.Time
 	// blocked is why the function cannot run until its owner acts.
 	blocked *lease.Error
-	// building makes calls wait.
-	building bool
-	// settling does too, while an object that is missing may be on its way.
-	settling bool
-	// revision names the contents. Instances of one revision are alike.
+	// building is set while the Package is being built, and settling while an object that is missing may still be on
+	// its way. Calls wait during either.
+	building, settling bool
+	// revision is a digest of contents, so the instances of one revision are alike. It is blank if none can start.
 	revision string
-	// caps says what the plan overrules.
+	// caps says which settings the plan overrules.
 	caps        string
 	callTimeout time.Duration
 	contents
 	scaling
 }
 
+// contents is all that an instance is started and loaded with, so a change of it needs new instances. Its JSON makes
+// the revision, by which the next release adopts running pods: the encoded names and their order must not change.
 type contents struct {
 	Template            Template
 	Code                codecache.Ref
@@ -64,36 +68,52 @@ type contents struct {
 	OnceOnly            bool
 }
 
+// scaling holds the settings that can change without new instances.
 type scaling struct {
-	// limit is the most calls in one instance; target is how many make another start.
+	// limit is the most calls in one instance. An instance is added for each target calls.
 	limit, target int
-	// min instances are started unasked; retain are spared once idle.
-	min, max, retain int
-	idle             time.Duration
-	// longestIdle ends min and retain, unless it is 0.
+	// min instances are started without any call, and no more than max are started.
+	min, max int
+	// An instance is retired once it has been unused for idle, unless only retain instances are left.
+	retain int
+	idle   time.Duration
+	// longestIdle is how long after the function's last call min and retain apply. 0 is for ever.
 	longestIdle time.Duration
 }
 
+// drainTimeout is how long the calls of a retired instance may go on.
+func (s *spec) drainTimeout() time.Duration {
+	if s.OnceOnly {
+		return longDrainTimeout // the instance's one call may be a WebSocket
+	}
+	return s.callTimeout + time.Second
+}
+
+// resolve works out the spec of a function.
 func (e *Executor) resolve(in inputs) *spec {
-	s := &spec{inputs: in, madeAt: time.Now(), scaling: scalingOf(&in.fn.Spec), caps: capsOn(&in.fn.Spec, in.plan)}
-	s.longestIdle = in.plan.Instances.LongestIdle
-	s.idle, s.callTimeout = plan.Cap(s.idle, s.longestIdle), plan.Cap(in.fn.Spec.CallTimeout(), in.plan.Calls.LongestTimeout)
-	in.settings = in.settings.For(in.pkg) // s keeps the cached object, by which a change is noticed
-	if s.blocked = check(in); s.blocked != nil {
-		return s
-	}
-	env, settled := withSettings(in)
-	if s.Template, s.blocked = e.template(env, settled, in.plan); s.blocked != nil {
-		return s
-	}
 	fn := &in.fn.Spec
+	s := &spec{inputs: in, madeAt: time.Now(), scaling: scalingOf(fn), caps: describeCaps(fn, in.plan)}
+	s.longestIdle = in.plan.Instances.LongestIdle
+	s.idle = plan.Cap(s.idle, s.longestIdle)
+	s.callTimeout = plan.Cap(fn.CallTimeout(), in.plan.Calls.LongestTimeout)
+	in.settings = in.settings.For(in.pkg) // s.inputs keeps the cached object, by which a change is noticed
+	s.blocked = validate(in)
+	if s.blocked != nil {
+		return s
+	}
+	mergedEnv, mergedFn := withSettings(in)
+	s.Template, s.blocked = e.template(mergedEnv, mergedFn, in.plan)
+	if s.blocked != nil {
+		return s
+	}
 	if in.pkg != nil {
 		if state := in.pkg.BuildState(); state == fissionv1.BuildPending || state == fissionv1.BuildRunning {
 			s.building = true
 			return s
 		}
-		s.Container, _ = in.env.Container() // check has validated it
-		s.Code, s.Entrypoint = codeOf(in, s.Template.FileName), fn.Package.FunctionName
+		s.Container, _ = in.env.Container() // validate has checked that this succeeds
+		s.Code = codeOf(in, s.Template.FileName)
+		s.Entrypoint = fn.Package.FunctionName
 	}
 	s.Container.Env = append(s.Container.Env, variablesOf(in.settings)...)
 	s.Secrets, s.ConfigMaps = fn.Secrets, fn.ConfigMaps
@@ -114,16 +134,22 @@ func codeOf(in inputs, fileName string) codecache.Ref {
 	return ref
 }
 
-func check(in inputs) *lease.Error {
+func notFound(kind, name string) *lease.Error {
+	detail := fmt.Sprintf("there is no %s %q in this namespace; create it", kind, name)
+	return &lease.Error{Reason: kind + "NotFound", Detail: detail}
+}
+
+// validate returns what the function's owner must fix before the function can run, or nil.
+func validate(in inputs) *lease.Error {
 	problem := func(reason, format string, args ...any) *lease.Error {
 		return &lease.Error{Reason: reason, Detail: fmt.Sprintf(format, args...)}
 	}
-	const noEnvironment = "there is no Environment %q in this namespace; create it"
 	if err := in.fn.Validate(); err != nil {
 		return problem("Invalid", "%v", err)
 	}
 	if in.settings.Awaited(in.fn) {
-		return problem("SettingsNotFound", "the FunctionSettings that were made for it are missing; restore them, or remove its annotation %s", tenonv1.PairAnnotation)
+		return problem("SettingsNotFound", "the FunctionSettings that were made for it are missing; "+
+			"restore them, or remove its annotation %s", tenonv1.PairAnnotation)
 	}
 	if in.settings != nil {
 		if err := in.settings.Validate(); err != nil {
@@ -134,9 +160,9 @@ func check(in inputs) *lease.Error {
 	case in.fn.Spec.Executor() == fissionv1.ExecutorContainer:
 		return nil
 	case in.env == nil:
-		return problem("EnvironmentNotFound", noEnvironment, in.fn.Spec.Environment.Name)
+		return notFound("Environment", in.fn.Spec.Environment.Name)
 	case in.pkg == nil:
-		return problem("PackageNotFound", "there is no Package %q in this namespace; create it", in.fn.Spec.Package.PackageRef.Name)
+		return notFound("Package", in.fn.Spec.Package.PackageRef.Name)
 	}
 	if err := in.env.Validate(); err != nil {
 		return problem("Invalid", "the Environment %q is not valid: %v", in.env.Name, err)
@@ -148,7 +174,7 @@ func check(in inputs) *lease.Error {
 	case state == fissionv1.BuildFailed && in.pkg.Spec.Deployment.Digest() == "":
 		return problem("BuildFailed", "the Package %q did not build:\n%s", in.pkg.Name, in.pkg.Status.BuildLog)
 	case state == fissionv1.BuildPending && in.buildEnv == nil:
-		return problem("EnvironmentNotFound", noEnvironment, in.pkg.Spec.Environment.Name)
+		return notFound("Environment", in.pkg.Spec.Environment.Name)
 	}
 	return nil
 }
@@ -157,11 +183,17 @@ func scalingOf(fn *fissionv1.FunctionSpec) scaling {
 	idle := fn.IdleTime()
 	if fn.Executor() != fissionv1.ExecutorPool {
 		strategy := fn.InvokeStrategy.ExecutionStrategy
-		return scaling{limit: deployLimit, target: deployTarget, min: strategy.MinScale, max: strategy.MaxScale, retain: strategy.MinScale, idle: idle}
+		return scaling{
+			limit: deployLimit, target: deployTarget,
+			min: strategy.MinScale, max: strategy.MaxScale, retain: strategy.MinScale, idle: idle,
+		}
 	}
 	if fn.OnceOnly {
 		return scaling{limit: 1, target: 1, max: math.MaxInt, idle: idle}
 	}
 	perInstance := min(cmp.Or(fn.RequestsPerPod, 1), math.MaxInt32)
-	return scaling{limit: perInstance, target: perInstance, max: cmp.Or(fn.Concurrency, defaultConcurrency), retain: fn.RetainPods, idle: idle}
+	return scaling{
+		limit: perInstance, target: perInstance,
+		max: cmp.Or(fn.Concurrency, defaultConcurrency), retain: fn.RetainPods, idle: idle,
+	}
 }

@@ -18,12 +18,15 @@ import (
 )
 
 const (
-	// Under quotas a task's pod gets these millicores, and a share of the memory, but no less than leastTaskMemory.
+	// Under quotas, a task's pod gets these millicores, and the quota of memory divided by taskMemoryShare, but no less
+	// than minTaskMemory.
 	buildCPU, checkCPU = 2000, 1000
 	taskMemoryShare    = 6
-	leastTaskMemory    = 1 << 30
-	// A tenant's parts hear of it side by side, so its builds can be here first by up to arrivalPatience.
-	arrivalPatience, arrivalPeriod = 2 * time.Second, 10 * time.Millisecond
+	minTaskMemory      = 1 << 30
+	// A new tenant is added to the builder and to the executor in parallel, so its build can arrive first. The build
+	// then looks for its tenant every arrivalPeriod, for up to arrivalTimeout.
+	arrivalTimeout = 2 * time.Second
+	arrivalPeriod  = 10 * time.Millisecond
 )
 
 // TaskBackend runs builds and checks.
@@ -35,9 +38,11 @@ type TaskBackend interface {
 	TaskUse(task.Task) (quota.Use, error)
 }
 
-// TaskSizes returns those of a task whose pod also holds beside. A LimitCPU of 0 is none.
+// TaskSizes returns the sizes of a task's container. beside is what the other containers of its pod take. A LimitCPU
+// of 0 is no limit.
 func TaskSizes(t task.Task, beside quota.Use) plan.Instances {
-	sizes, quotas := SizesOf(&t.Plan), t.Plan.Quotas
+	sizes := SizesOf(&t.Plan)
+	quotas := t.Plan.Quotas
 	if sizes.LimitCPU > 0 {
 		cpu := int64(checkCPU)
 		if t.Env != nil {
@@ -45,8 +50,9 @@ func TaskSizes(t task.Task, beside quota.Use) plan.Instances {
 		}
 		sizes.LimitCPU = max(plan.Cap(cpu, quotas.LimitsCPU)-beside.LimitsCPU, sizes.LimitCPU)
 	}
-	if sizes.LimitMemory = t.Memory; quotas.LimitsMemory > 0 {
-		share := min(max(quotas.LimitsMemory/taskMemoryShare, leastTaskMemory), quotas.LimitsMemory)
+	sizes.LimitMemory = t.Memory
+	if quotas.LimitsMemory > 0 {
+		share := min(max(quotas.LimitsMemory/taskMemoryShare, minTaskMemory), quotas.LimitsMemory)
 		sizes.LimitMemory = min(max(share-beside.LimitsMemory, minMemory), t.Memory)
 	}
 	sizes.RequestMemory = sizes.LimitMemory / 8
@@ -54,15 +60,16 @@ func TaskSizes(t task.Task, beside quota.Use) plan.Instances {
 }
 
 // Tasks returns a backend that runs each task within its tenant's quotas.
-func (e *Executor) Tasks(backend TaskBackend) TaskBackend { return tasks{backend, e} }
+func (e *Executor) Tasks(backend TaskBackend) TaskBackend { return quotaTasks{backend, e} }
 
-type tasks struct {
+type quotaTasks struct {
 	TaskBackend
 	executor *Executor
 }
 
-// RunTask is interrupted if a quota has had no room for a while, so that the task holds up no other tenant's.
-func (r tasks) RunTask(ctx context.Context, job task.Task, result io.Writer) error {
+// RunTask fails with [task.ErrInterrupted] if a quota has stayed used up for a while, so that the waiting task holds up
+// no other tenant's.
+func (r quotaTasks) RunTask(ctx context.Context, job task.Task, result io.Writer) error {
 	t := r.executor.awaitTenant(ctx, job.Tenant.Name)
 	if t == nil {
 		return fmt.Errorf("%w: its tenant is not active", task.ErrInterrupted)
@@ -80,16 +87,16 @@ func (r tasks) RunTask(ctx context.Context, job task.Task, result io.Writer) err
 	return err
 }
 
-func (r tasks) run(ctx context.Context, t *tenantState, job task.Task, result io.Writer) error {
-	now := t.terms.Load()
-	job.Tenant, job.Plan = now.tenant, *now.plan
+func (r quotaTasks) run(ctx context.Context, t *tenantState, job task.Task, result io.Writer) error {
+	p := t.policy.Load()
+	job.Tenant, job.Plan = p.tenant, *p.plan
 	use, err := r.TaskUse(job)
 	if err != nil {
 		return err
 	}
-	room, err := t.reserve(ctx, capacity.Claim{
-		Use: use, Task: true, Need: func() capacity.Need { return capacity.First },
-		HeldUp: func(s *quota.Shortage) {
+	reservation, err := t.reserve(ctx, capacity.Request{
+		Use: use, Task: true, Need: func() capacity.Need { return capacity.NeedFirst },
+		OnShortage: func(s *quota.Shortage) {
 			_, _ = fmt.Fprintln(job.Log, "Waiting for room in the tenant's quotas:", s)
 		},
 	})
@@ -97,22 +104,25 @@ func (r tasks) run(ctx context.Context, t *tenantState, job task.Task, result io
 		return err
 	}
 	var cleanups sync.WaitGroup
-	job.MakeRoom, job.Afterwards = t.account.MakeRoom, cleanups.Go
+	job.MakeRoom = t.account.EvictIdle
+	job.Afterwards = cleanups.Go
 	err = r.TaskBackend.RunTask(ctx, job, result)
-	room.Stopping()
+	reservation.MarkStopping()
 	go func() {
 		cleanups.Wait()
-		room.Release()
+		reservation.Release()
 	}()
 	return err
 }
 
 // awaitTenant returns nil for a namespace that is no tenant, or is suspended.
 func (e *Executor) awaitTenant(ctx context.Context, namespace string) *tenantState {
-	for began := time.Now(); ctx.Err() == nil && time.Since(began) < arrivalPatience; time.Sleep(arrivalPeriod) {
+	began := time.Now()
+	for ctx.Err() == nil && time.Since(began) < arrivalTimeout {
 		if t := e.tenants.Get(namespace); t != nil && !t.suspended.Load() {
 			return t
 		}
+		time.Sleep(arrivalPeriod)
 	}
 	return nil
 }

@@ -2,69 +2,78 @@ package executor
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/executor/capacity"
 	"github.com/tenon-faas/tenon/internal/record/telemetry"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
-// tenantState is one tenant's functions and pools.
+// tenantState is one tenant's functions and pools. A tenant gets a new one when it is suspended or resumed.
 type tenantState struct {
 	*Executor
-	// tenant is as it was at first, and terms has it as it is.
-	tenant  tenant.Tenant
-	terms   atomic.Pointer[terms]
+	// These fields of the tenant never change. policy has the tenant as it is now.
+	name    string
+	uid     types.UID
+	console bool
+	guards  *tenant.Guards
+	policy  atomic.Pointer[policy]
+
 	account *capacity.Account
 	series  *telemetry.TenantStarts
-	// suspended is never cleared: a tenant that is resumed gets a new state.
+	// suspended is never cleared.
 	suspended atomic.Bool
 	// life ends when the tenant's instances must stop, busy or not.
 	life context.Context
 	kill context.CancelFunc
-	// grace ends when those that have no call get no more time for background work.
+	// grace ends when the instances that have no call get no more time for background work.
 	grace    context.Context
 	endGrace context.CancelFunc
 	// busy counts the instances, and the goroutines that start them.
 	busy sync.WaitGroup
 
-	// stale has the functions whose objects have changed since they were synced.
+	// stale names the functions whose objects have changed since they were synced.
 	stale nameSet
 
-	// syncing guards the fields below it, and lets one sync run at a time.
-	syncing sync.Mutex
-	pools   map[string]*pool
-	closed  bool
-	// users counts the functions of each environment.
-	users map[string]int
-	// plan is the one that the pools and functions were last given.
-	plan *plan.Plan
-	// standby is whether that plan has standby instances.
+	// syncMu lets one sync run at a time, and guards the fields from here to found.
+	syncMu sync.Mutex
+	// pools holds a pool for each environment, and functionsPerEnv counts the functions that use each.
+	pools           map[string]*pool
+	functionsPerEnv map[string]int
+	closed          bool
+	// plan and standby are those of the policy that the pools and functions were last synced with.
+	plan    *plan.Plan
 	standby bool
-	// synced is false during the first sync.
+	// synced is false until the first sync is over.
 	synced bool
-	// found is what the first sync can adopt.
+	// found holds the orphans that the first sync can adopt.
 	found []Found
 
-	// mu guards functions, which only a sync writes.
-	mu        sync.RWMutex
-	functions map[string]*function
+	// functionsMu guards functions. Only a sync writes the map, so a sync may read it without this lock.
+	functionsMu sync.RWMutex
+	functions   map[string]*function
 }
 
-// newTenantState takes over the account and series of the state before, which may be nil.
-func newTenantState(e *Executor, now *terms, before *tenantState) *tenantState {
-	t := now.tenant
-	state := &tenantState{Executor: e, tenant: t, account: e.ledger.Open(), series: &telemetry.TenantStarts{}}
-	if before != nil {
-		state.account, state.series = before.account, before.series
+// newTenantState takes over the account and the series of the tenant's previous state, which may be nil.
+func newTenantState(e *Executor, p *policy, previous *tenantState) *tenantState {
+	t := p.tenant
+	state := &tenantState{
+		Executor: e, name: t.Name, uid: t.UID, console: t.Console, guards: t.Guards,
+		account: e.ledger.Open(), series: &telemetry.TenantStarts{},
 	}
-	state.terms.Store(now)
+	if previous != nil {
+		state.account, state.series = previous.account, previous.series
+	}
+	state.policy.Store(p)
 	state.suspended.Store(t.Suspended)
-	state.account.SetQuotas(now.plan.Quotas)
+	state.account.SetQuotas(p.plan.Quotas)
 	state.life, state.kill = context.WithCancel(context.Background())
 	state.grace, state.endGrace = context.WithCancel(state.life)
 	if finder, ok := e.opts.Backend.(Finder); ok && !t.Suspended {
@@ -74,114 +83,35 @@ func newTenantState(e *Executor, now *terms, before *tenantState) *tenantState {
 }
 
 func (t *tenantState) function(name string) *function {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
+	t.functionsMu.RLock()
+	defer t.functionsMu.RUnlock()
 	return t.functions[name]
 }
 
-// sync brings the pools and functions in line with the caches. It calls nobody.
-func (t *tenantState) sync() {
-	t.syncing.Lock()
-	defer t.syncing.Unlock()
-	if !t.closed {
-		t.syncAllLocked()
+// awaitGuards returns nil once the tenant's access rules and isolation are in place. No instance may start before.
+func (t *tenantState) awaitGuards(ctx context.Context) error {
+	if err := t.guards.Wait(ctx); err != nil {
+		return fmt.Errorf("%w: %w", lease.ErrTenant, err)
 	}
+	return nil
 }
 
-func (t *tenantState) syncAllLocked() {
-	functions := t.opts.Cluster.Functions.In(t.tenant.Name)
-	now := t.terms.Load()
-	t.plan, t.standby, t.users = now.plan, now.standby, nil
-	for _, fn := range functions {
-		t.countUser(fn, 1)
-	}
-	t.syncPools(t.opts.Cluster.Environments.In(t.tenant.Name))
-	t.syncFunctions(functions)
-	t.synced, t.found = true, nil
-}
-
-func (t *tenantState) syncPools(environments []*fissionv1.Environment) {
-	pools := make(map[string]*pool, len(environments))
-	for _, env := range environments {
-		p := t.pools[env.Name]
-		if p == nil {
-			p = &pool{tenant: t}
-		}
-		pools[env.Name] = p
-		// A console tenant cannot delete an environment, so one that it has stopped using must cost nothing.
-		p.update(env, t.plan, t.suspended.Load() || (t.tenant.Console && t.users[env.Name] == 0))
-	}
-	for name, p := range t.pools {
-		if pools[name] == nil {
-			p.close()
-		}
-	}
-	t.pools = pools
-}
-
-// updated returns the function of an object, in line with the caches. It is a new one if the object is.
-func (t *tenantState) updated(fn *fissionv1.Function) *function {
-	cluster, namespace := t.opts.Cluster, t.tenant.Name
-	in := inputs{fn: fn, pkg: cluster.Packages.Get(namespace, fn.Spec.Package.PackageRef.Name)}
-	// The environment as the pool has seen it, so that the two agree.
-	p := t.pools[fn.Spec.Environment.Name]
-	if p != nil {
-		in.env = p.env
-	}
-	if fn.Spec.Executor() == fissionv1.ExecutorContainer {
-		in, p = inputs{fn: fn}, nil
-	}
-	in.plan, in.standby = t.plan, t.standby
-	if in.settings = cluster.Settings.Get(namespace, fn.Name); in.pkg != nil {
-		in.buildEnv = cluster.Environments.Get(namespace, in.pkg.Spec.Environment.Name)
-	}
-	f := t.functions[fn.Name]
-	if f == nil || f.uid != fn.UID {
-		f = &function{tenant: t, name: fn.Name, uid: fn.UID}
-	}
-	f.update(in, p)
-	return f
-}
-
-func (t *tenantState) reportIfChanged(f *function) {
-	if a := f.assess(); a.news || a.caps != "" {
-		t.queueReport(f.name, !a.verdict.Ready || !t.synced)
-	}
-}
-
-func (t *tenantState) syncFunctions(objects []*fissionv1.Function) {
-	functions := make(map[string]*function, len(objects))
-	for _, fn := range objects {
-		functions[fn.Name] = t.updated(fn)
-	}
-	t.mu.Lock()
-	old := t.functions
-	t.functions = functions
-	t.mu.Unlock()
-	for _, f := range functions {
-		t.reportIfChanged(f)
-	}
-	for name, f := range old {
-		if functions[name] != f {
-			f.close()
-		}
-	}
-}
-
-// evict is close for a tenant that may run nothing any more. Only its running calls get time to finish.
-func (t *tenantState) evict() {
+// revoke is close for a tenant that may run nothing any more. Running calls get time to finish, but background work
+// gets none.
+func (t *tenantState) revoke() {
 	t.endGrace()
 	t.close(removalGrace)
 }
 
-// close lets running calls finish within grace, and returns when no instance is left.
+// close retires every instance, kills those that are left after grace, and returns when all are gone.
 func (t *tenantState) close(grace time.Duration) {
-	t.syncing.Lock()
+	t.syncMu.Lock()
 	t.closed = true
-	t.syncFunctions(nil)
-	t.syncPools(nil)
-	t.syncing.Unlock()
+	t.syncFunctionsLocked(nil)
+	t.syncPoolsLocked(nil)
+	t.syncMu.Unlock()
 	defer t.kill()
-	defer time.AfterFunc(grace, t.kill).Stop()
+	timer := time.AfterFunc(grace, t.kill)
+	defer timer.Stop()
 	t.busy.Wait()
 }

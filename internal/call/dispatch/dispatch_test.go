@@ -27,7 +27,7 @@ func TestTheLimitHoldsOverAllRoutersAndEachCallRunsOnce(t *testing.T) {
 			for range tt.pods {
 				pods = append(pods, w.pod())
 			}
-			w.show(viewOf(tt.limit, pods...))
+			w.publish(viewOf(tt.limit, pods...))
 			var wg sync.WaitGroup
 			var sent, ran []string
 			for _, r := range []*router{w.router(99), w.router(99)} {
@@ -50,12 +50,14 @@ func TestTheLimitHoldsOverAllRoutersAndEachCallRunsOnce(t *testing.T) {
 			wg.Wait()
 			for _, p := range pods {
 				own, most := p.seen()
-				if ran = append(ran, own...); most > tt.limit {
+				ran = append(ran, own...)
+				if most > tt.limit {
 					t.Errorf("an instance ran %d calls at once", most)
 				}
 			}
 			slices.Sort(sent)
-			if slices.Sort(ran); !slices.Equal(ran, sent) {
+			slices.Sort(ran)
+			if !slices.Equal(ran, sent) {
 				t.Errorf("%d calls were sent, and these %d ran: %v", len(sent), len(ran), ran)
 			}
 		})
@@ -65,7 +67,7 @@ func TestTheLimitHoldsOverAllRoutersAndEachCallRunsOnce(t *testing.T) {
 func TestABusyRouterKeepsNoInstanceToItself(t *testing.T) {
 	w := newWorld(t)
 	p, busy, quiet := w.pod(), w.router(999), w.router(1)
-	w.show(viewOf(1, p))
+	w.publish(viewOf(1, p))
 	const backlog = 300
 	calls := []<-chan error{busy.start("/hold", "first")}
 	release := receive(t, p.held)
@@ -84,15 +86,17 @@ func TestABusyRouterKeepsNoInstanceToItself(t *testing.T) {
 	}
 }
 
-// The agent's word that it is a router's turn can overtake its refusal of a call that did not know.
-func TestATurnOutweighsAnEarlierRefusal(t *testing.T) {
+// The agent's message that it has reserved a slot for a router can overtake its refusal of that router's earlier call.
+func TestAReservedSlotOutweighsAnEarlierRefusal(t *testing.T) {
 	w := newWorld(t)
 	p, r := w.pod(), w.router(1)
-	w.show(viewOf(1, p), r)
+	w.publish(viewOf(1, p), r)
 	refused, err := r.Acquire(t.Context(), "acme", "hello")
 	testenv.Must(t, err)
 	own := refused.(*remoteLease)
-	own.function.locked(func() { own.instance.hasTurn = true })
+	own.function.mu.Lock()
+	own.instance.slotReserved = true
+	own.function.mu.Unlock()
 
 	impatient, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -103,24 +107,28 @@ func TestATurnOutweighsAnEarlierRefusal(t *testing.T) {
 	next.Release()
 }
 
-func TestWarmCallsGoOnWithNoHubAndTheNextHearsOfTheRest(t *testing.T) {
+func TestWarmCallsGoOnWithNoHubAndTheNextHubLearnsTheDemand(t *testing.T) {
 	w := newWorld(t)
 	old, fresh, r := w.pod(), w.pod(), w.router(1)
-	w.show(viewOf(1, old), r)
+	w.publish(viewOf(1, old), r)
 	w.resign()
 	testenv.Must(t, r.call(t.Context(), "/", "warm"))
 	held := r.start("/hold", "held")
 	release := receive(t, old.held)
 	cold := r.start("/", "cold")
 
-	for range 2 { // the second has nothing but the new connection to hear it by
+	for range 2 { // the second hub can learn the demand only from the new connection
 		w.lead(viewOf(1, old))
 		_, got := w.demand(waitingAre(1))
-		if want := (lease.Demand{Namespace: "acme", Name: "hello", Function: "uid", Calls: 1, Waiting: 1, Known: 1, Last: got.Last}); !reflect.DeepEqual(got, want) {
+		want := lease.Demand{Namespace: "acme", Name: "hello", Function: "uid", Calls: 1, Waiting: 1, Known: 1, Last: got.Last}
+		if !reflect.DeepEqual(got, want) {
 			t.Errorf("the demand is %+v, want %+v", got, want)
 		}
 		gone := w.leader.Load()
 		w.resign()
+		if len(gone.demands) != 1 {
+			t.Errorf("the hub has had the demands %+v, want those of one router", gone.demands)
+		}
 		for _, d := range gone.demands {
 			if d.Calls+d.Waiting > 0 {
 				t.Errorf("a router that has gone still demands %+v", d)
@@ -137,19 +145,19 @@ func TestWarmCallsGoOnWithNoHubAndTheNextHearsOfTheRest(t *testing.T) {
 	r.awaitEmpty()
 }
 
-func TestAnInstanceThatIsShownAgainServesAgain(t *testing.T) {
+func TestAnInstanceThatIsPublishedAgainServesAgain(t *testing.T) {
 	w := newWorld(t)
 	p, r := w.pod(), w.router(1)
-	w.show(viewOf(2, p), r)
+	w.publish(viewOf(2, p), r)
 	held := r.start("/hold", "held")
 	release := receive(t, p.held)
-	w.show(viewOf(2), r)
-	w.show(viewOf(2, p), r)
+	w.publish(viewOf(2), r)
+	w.publish(viewOf(2, p), r)
 	testenv.Must(t, r.call(t.Context(), "/", "beside the held call"))
 	release()
 	testenv.Must(t, receive(t, held))
 	testenv.Must(t, r.call(t.Context(), "/", "after it"))
-	w.show(viewOf(2))
+	w.publish(viewOf(2))
 	r.awaitEmpty()
 }
 
@@ -175,7 +183,7 @@ func TestARefusalEndsOnlyTheCallsThatWaitedForIt(t *testing.T) {
 			if !reflect.DeepEqual(got, why) {
 				t.Errorf("the call gave %#v, want %#v", got, why)
 			}
-			w.show(viewOf(1, w.pod()))
+			w.publish(viewOf(1, w.pod()))
 			for _, done := range spared {
 				testenv.Must(t, receive(t, done))
 			}
@@ -188,7 +196,8 @@ func TestOnlyTheFirstCallThatWaitedForAnInstanceIsCold(t *testing.T) {
 	r, other, leases := w.router(9), w.router(9), make(chan lease.Lease, 3)
 	acquire := func(r *router) {
 		l, err := r.Acquire(t.Context(), "acme", "hello")
-		if leases <- l; err != nil {
+		leases <- l
+		if err != nil {
 			t.Error(err)
 		}
 	}
@@ -197,12 +206,13 @@ func TestOnlyTheFirstCallThatWaitedForAnInstanceIsCold(t *testing.T) {
 	w.demand(waitingAre(2))
 	view := viewOf(5, w.pod())
 	view.Memory = 192 << 20
-	w.show(view, r, other)
+	w.publish(view, r, other)
 	acquire(other)
 	cold := 0
 	for range 3 {
 		l := receive(t, leases)
-		if l.Release(); l.Memory() != view.Memory {
+		l.Release()
+		if l.Memory() != view.Memory {
 			t.Errorf("the memory is %d", l.Memory())
 		}
 		if l.Cold() {
@@ -225,7 +235,7 @@ func TestTheExecutorMaySeeAFunctionLate(t *testing.T) {
 	done := r.start("/", "new")
 	w.demand(waitingAre(1))
 	w.unknown.Store(false)
-	w.show(viewOf(1, w.pod()))
+	w.publish(viewOf(1, w.pod()))
 	testenv.Must(t, receive(t, done))
 }
 
@@ -250,12 +260,12 @@ func TestTheQueueIsBoundedAndAnIdleFunctionLeavesNothing(t *testing.T) {
 	w.demand(waitingAre(1))
 
 	p := w.pod()
-	w.show(viewOf(1, p))
+	w.publish(viewOf(1, p))
 	testenv.Must(t, receive(t, stays))
 	if ran, _ := p.seen(); !slices.Equal(ran, []string{"stays"}) {
 		t.Errorf("the calls that ran are %q", ran)
 	}
-	w.show(viewOf(1))
+	w.publish(viewOf(1))
 	r.awaitEmpty()
 	w.demand(func(d lease.Demand) bool { return d.Calls+d.Waiting == 0 })
 }
@@ -277,10 +287,10 @@ func TestAnInstanceThatTakesNoCallIsPassedOverAndReported(t *testing.T) {
 			w := newWorld(t)
 			bad, good, r := w.pod(), w.pod(), w.router(1)
 			spoil(w, bad, good)
-			w.show(viewOf(1, bad, good), r)
+			w.publish(viewOf(1, bad, good), r)
 			testenv.Must(t, r.call(t.Context(), "/", "stream"))
 			w.demand(func(d lease.Demand) bool {
-				reported := d.Doubt // for the controller to look into
+				reported := d.Unreachable // for the controller to look into
 				if name == "it is closed" {
 					reported = d.Discard
 				}
@@ -296,7 +306,7 @@ func TestAnInstanceThatTakesNoCallIsPassedOverAndReported(t *testing.T) {
 func TestACallThatIsBrokenOffIsExplainedAndNotSentAgain(t *testing.T) {
 	w := newWorld(t)
 	p, r := w.pod(), w.router(1)
-	w.show(viewOf(1, p))
+	w.publish(viewOf(1, p))
 	l, err := r.Acquire(t.Context(), "acme", "hello")
 	testenv.Must(t, err)
 	defer l.Release()
@@ -305,10 +315,10 @@ func TestACallThatIsBrokenOffIsExplainedAndNotSentAgain(t *testing.T) {
 		t.Errorf("the call gave %v", err)
 	}
 	why := &lease.Error{Reason: "InstanceEnded", Public: "it ran out of memory"}
-	w.show(viewOf(1), r)
-	w.leader.Load().Ended("uid", p.Endpoint.ID, why)
+	w.publish(viewOf(1), r)
+	w.leader.Load().PublishExit("uid", p.Endpoint.ID, why)
 	if got := l.Ending(); !reflect.DeepEqual(got, why) {
-		t.Errorf("the ending is %v, want %v", got, why)
+		t.Errorf("the exit reason is %v, want %v", got, why)
 	}
 }
 
@@ -317,7 +327,7 @@ func TestOnceOnlyInstancesRunOneCallEachOverAllRouters(t *testing.T) {
 	pods, routers := []*pod{w.pod(), w.pod(), w.pod(), w.pod()}, []*router{w.router(9), w.router(9)}
 	view := viewOf(1, pods...)
 	view.OnceOnly = true
-	w.show(view)
+	w.publish(view)
 	var calls []<-chan error
 	for i := range pods {
 		calls = append(calls, routers[i%2].start("/work", fmt.Sprint(i)))
@@ -338,7 +348,7 @@ func TestACallThatIsNotSentSpendsNoOnceOnlyInstance(t *testing.T) {
 	p, r := w.pod(), w.router(1)
 	view := viewOf(1, p)
 	view.OnceOnly, view.Specializes = true, true
-	w.show(view)
+	w.publish(view)
 	if err := r.call(t.Context(), "/v2/%73pecialize", "guarded"); !errors.Is(err, lease.ErrNotFound) {
 		t.Errorf("a call to the path that loads code gave %v", err)
 	}
@@ -352,7 +362,7 @@ func TestALeaseSaysWhoseItsInstanceIs(t *testing.T) {
 	w := newWorld(t)
 	view := viewOf(1, w.pod())
 	view.Tenant = "its-uid"
-	w.show(view)
+	w.publish(view)
 	l, err := w.router(1).Acquire(t.Context(), "acme", "hello")
 	testenv.Must(t, err)
 	defer l.Release()
@@ -363,14 +373,14 @@ func TestALeaseSaysWhoseItsInstanceIs(t *testing.T) {
 
 func TestARuntimeThatTakesNoCodeOverHTTPHasEveryPath(t *testing.T) {
 	w := newWorld(t)
-	w.show(viewOf(1, w.pod()))
+	w.publish(viewOf(1, w.pod()))
 	testenv.Must(t, w.router(1).call(t.Context(), "/specialize", "its own"))
 }
 
 func TestAHungInstanceIsClosedToEveryRouterWithNoController(t *testing.T) {
 	w := newWorld(t)
 	p, r := w.pod(), w.router(1)
-	w.show(viewOf(1, p), r)
+	w.publish(viewOf(1, p), r)
 	testenv.Must(t, r.call(t.Context(), "/", "warm"))
 	w.resign()
 	l, err := r.Acquire(t.Context(), "acme", "hello")

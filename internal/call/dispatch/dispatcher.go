@@ -17,8 +17,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
-// redial is short, since a Service may lead to the controller that stands by.
-const redial = 50 * time.Millisecond
+// redialDelay is short, because the Service may route a connection to a controller that does not lead.
+const redialDelay = 50 * time.Millisecond
 
 // Functions is the cache of Functions.
 type Functions interface {
@@ -34,27 +34,30 @@ type Options struct {
 	DialAgent func(link.Endpoint) (net.Conn, error)
 	// QueueDepth is how many calls may wait for one function.
 	QueueDepth int
-	Metrics    prometheus.Registerer
-	Log        *slog.Logger
+	// Limiter, if set, has the router's limits hold across all routers.
+	Limiter Limiter
+	Metrics prometheus.Registerer
+	Log     *slog.Logger
 }
 
-// Dispatcher is a router's end. It gives calls their leases.
+// Dispatcher is a router's end of the connection to the controller. It gives the router's calls their leases.
 type Dispatcher struct {
-	opts      Options
-	queued    *lease.Metrics
-	connected prometheus.Gauge
-	informed  atomic.Bool
-	wake      bell
-	claims    claims
+	opts         Options
+	queueMetrics *lease.Metrics
+	connected    prometheus.Gauge
+	synced       atomic.Bool
+	wake         signal
+	owners       podOwners
 
-	// limiter may be nil. useMu guards unsentUse.
-	limiter   Limiter
+	// limiter is nil if the router shares no limits with the others.
+	limiter Limiter
+	// useMu guards unsentUse.
 	useMu     sync.Mutex
 	unsentUse uses
 
-	// byName holds *function by types.NamespacedName, for those that have been called.
+	// byName maps a types.NamespacedName to its *function, for the functions that have been called.
 	byName sync.Map
-	// active holds as keys the functions to report on the next beat, and urgent those to report now.
+	// active and urgent are sets of *function: those to report on the next heartbeat, and those to report at once.
 	active, urgent sync.Map
 
 	// mu guards byUID, and writes to byName. No warm call takes it.
@@ -64,10 +67,16 @@ type Dispatcher struct {
 
 // NewDispatcher returns a dispatcher that knows of no instance until it runs.
 func NewDispatcher(opts Options) *Dispatcher {
-	d := &Dispatcher{opts: opts, queued: lease.NewMetrics(opts.Metrics), wake: newBell(), byUID: map[types.UID]*function{}}
-	d.connected = promauto.With(opts.Metrics).NewGauge(prometheus.GaugeOpts{
-		Name: "tenon_router_connected", Help: "1 while the router has its connection to the leading controller.",
-	})
+	d := &Dispatcher{
+		opts:         opts,
+		limiter:      opts.Limiter,
+		queueMetrics: lease.NewMetrics(opts.Metrics),
+		connected: promauto.With(opts.Metrics).NewGauge(prometheus.GaugeOpts{
+			Name: "tenon_router_connected", Help: "1 while the router has its connection to the leading controller.",
+		}),
+		wake:  newSignal(),
+		byUID: map[types.UID]*function{},
+	}
 	opts.Functions.OnChange(func(namespace, name string) {
 		d.mu.Lock()
 		defer d.mu.Unlock()
@@ -76,29 +85,31 @@ func NewDispatcher(opts Options) *Dispatcher {
 	return d
 }
 
-// Informed reports whether it has ever been told of the instances.
-func (d *Dispatcher) Informed() bool { return d.informed.Load() }
+// Informed reports whether the dispatcher has ever received a snapshot of the instances.
+func (d *Dispatcher) Informed() bool { return d.synced.Load() }
 
-// Acquire returns room for one call in an instance of a function. If there is
-// none it waits, for a freed instance or a new one, whichever comes first.
+// Acquire returns a slot for one call in an instance of a function. If no slot is free, it waits until a call ends
+// or a new instance is ready, whichever comes first.
 func (d *Dispatcher) Acquire(ctx context.Context, namespace, name string) (lease.Lease, error) {
-	return d.acquire(ctx, &attempt{name: types.NamespacedName{Namespace: namespace, Name: name}, since: time.Now()})
+	return d.acquire(ctx, types.NamespacedName{Namespace: namespace, Name: name}, lease.NewAttempt())
 }
 
-func (d *Dispatcher) acquire(ctx context.Context, a *attempt) (lease.Lease, error) {
+func (d *Dispatcher) acquire(ctx context.Context, name types.NamespacedName, a lease.Attempt) (lease.Lease, error) {
 	for {
-		f := d.named(a.name)
+		f := d.lookup(name)
 		if f == nil {
 			return nil, lease.ErrNotFound
 		}
-		if f.mu.Lock(); !f.forgotten {
-			return f.acquire(ctx, a)
+		f.mu.Lock()
+		if !f.forgotten {
+			return f.acquireAndUnlock(ctx, a)
 		}
-		f.mu.Unlock()
+		f.mu.Unlock() // the entry was dropped after the lookup, and the next lookup makes a new one
 	}
 }
 
-func (d *Dispatcher) named(name types.NamespacedName) *function {
+// lookup returns the entry of the Function with a name, or nil if the cache has no such Function.
+func (d *Dispatcher) lookup(name types.NamespacedName) *function {
 	if f, ok := d.byName.Load(name); ok {
 		return f.(*function)
 	}
@@ -108,13 +119,13 @@ func (d *Dispatcher) named(name types.NamespacedName) *function {
 	if fn == nil {
 		return nil
 	}
-	f := d.entry(fn.UID)
+	f := d.ensureFunctionLocked(fn.UID)
 	f.fn.Store(fn)
 	d.byName.Store(name, f)
 	return f
 }
 
-func (d *Dispatcher) entry(uid types.UID) *function {
+func (d *Dispatcher) ensureFunctionLocked(uid types.UID) *function {
 	f := d.byUID[uid]
 	if f == nil {
 		f = &function{dispatcher: d, uid: uid, instances: map[string]*instance{}}
@@ -123,8 +134,8 @@ func (d *Dispatcher) entry(uid types.UID) *function {
 	return f
 }
 
-// forget drops a function that has no instance and no call, so that an idle one costs nothing.
-func (d *Dispatcher) forget(f *function) {
+// forgetIfUnused drops a function that has no instance and no call, so that an idle function costs nothing.
+func (d *Dispatcher) forgetIfUnused(f *function) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	f.mu.Lock()
@@ -139,63 +150,66 @@ func (d *Dispatcher) forget(f *function) {
 	}
 }
 
-// Run keeps the connection to the controller, until ctx ends.
+// Run keeps the connection to the controller until ctx ends.
 func (d *Dispatcher) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		if conn, err := d.opts.DialHub(ctx); err == nil {
-			d.converse(ctx, conn)
+			d.serveConn(ctx, conn)
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(redial):
+		case <-time.After(redialDelay):
 		}
 	}
-	d.take(news{}, true)
+	d.apply(update{}, true) // an empty snapshot closes the connections to every instance
 }
 
-func (d *Dispatcher) converse(ctx context.Context, conn net.Conn) {
-	defer d.shareUse(ctx)()
+func (d *Dispatcher) serveConn(ctx context.Context, conn net.Conn) {
+	stopSharing := d.shareUse(ctx)
+	defer stopSharing()
 	first := true
-	err := converse(ctx, conn, d.wake, d.report, func(n news) {
-		if d.take(n, first); first {
+	err := exchangeMessages(ctx, conn, d.wake, d.nextReport, func(u update) {
+		d.apply(u, first)
+		if first {
 			first = false
-			d.informed.Store(true)
+			d.synced.Store(true)
 			d.connected.Set(1)
 			d.opts.Log.Info("connected to the controller")
 		}
 	})
-	if d.connected.Set(0); !first && ctx.Err() == nil {
+	d.connected.Set(0)
+	if !first && ctx.Err() == nil {
 		d.opts.Log.Warn("lost the controller; warm calls go on", "error", err)
 	}
 }
 
-// take applies news. With complete, a function that it does not name has no instance.
-func (d *Dispatcher) take(n news, complete bool) {
-	d.claims.take(n.Claims, complete)
+// apply merges an update from the controller. A snapshot also clears the functions that it omits.
+func (d *Dispatcher) apply(u update, snapshot bool) {
+	d.owners.apply(u.Owners, snapshot)
 	if d.limiter != nil {
-		for _, use := range n.Uses {
+		for _, use := range u.Uses {
 			d.limiter.AddPeerUse(use)
 		}
 	}
 	d.mu.Lock()
 	views := map[*function]lease.View{}
-	if complete {
+	if snapshot {
 		for _, f := range d.byUID {
 			views[f] = lease.View{}
 		}
 	}
-	for _, v := range n.Views {
-		views[d.entry(v.Function)] = v
+	for _, v := range u.Views {
+		views[d.ensureFunctionLocked(v.Function)] = v
 	}
 	for f, v := range views {
-		f.show(v)
+		f.setView(v)
 	}
-	for _, e := range n.Endings {
+	for _, e := range u.Exits {
 		if f := d.byUID[e.Function]; f != nil {
-			f.ended(e.Instance, e.Why)
+			f.recordExit(e.Instance, e.Why)
 		}
 	}
-	for _, r := range n.Refusals {
+	for _, r := range u.Refusals {
 		if f := d.byUID[r.Function]; f != nil {
 			f.refuse(r.Last, r.err())
 		}
@@ -203,25 +217,25 @@ func (d *Dispatcher) take(n news, complete bool) {
 	d.mu.Unlock()
 	for f, v := range views {
 		if len(v.Instances) == 0 {
-			d.forget(f)
+			d.forgetIfUnused(f)
 		}
 	}
 }
 
-// report returns the demands that cannot wait and, on a beat, those of every function in use.
-func (d *Dispatcher) report(onBeat bool) report {
+// nextReport returns the demands that cannot wait or, on a heartbeat, the demands of every function in use.
+func (d *Dispatcher) nextReport(onHeartbeat bool) report {
 	r := report{Uses: d.takeUnsentUse()}
 	due := &d.urgent
-	if onBeat {
+	if onHeartbeat {
 		due = &d.active
 	}
-	due.Range(func(key, _ any) bool {
+	for key := range due.Range {
 		f := key.(*function)
-		demand, active := f.demand(onBeat)
-		if r.Demands = append(r.Demands, demand); !active {
-			d.forget(f)
+		demand, active := f.demand(onHeartbeat)
+		r.Demands = append(r.Demands, demand)
+		if !active {
+			d.forgetIfUnused(f)
 		}
-		return true
-	})
+	}
 	return r
 }

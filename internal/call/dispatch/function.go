@@ -17,164 +17,151 @@ import (
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
-// unreachablePause is how long an instance that could not be dialled is passed
-// over. With no controller to replace it, it may be all there is.
+// unreachablePause is how long an instance that could not be dialled is passed over. The instance is then tried
+// again, because with no controller to replace it, it may be the only one.
 const unreachablePause = 2 * time.Second
 
-// function is one Function's instances and waiting calls, as one router has them.
+// function is one router's record of a Function's instances and waiting calls.
 type function struct {
 	dispatcher *Dispatcher
 	uid        types.UID
-	// fn is set by the first call.
+	// fn is nil until the function's first call through this router.
 	fn atomic.Pointer[fissionv1.Function]
 
+	// mu guards the fields below, and the function's instances.
 	mu   sync.Mutex
 	view lease.View
-	// ready is in the order in which they are tried. instances also holds those
-	// that have left the view and still have calls.
-	ready     []*instance
+	// ready holds the instances of the view, in the order in which calls try them.
+	ready []*instance
+	// instances holds those by ID, and also the instances that have left the view and still have calls.
 	instances map[string]*instance
-	queue     lease.Line[*attempt, *remoteLease]
-	// calls have no answer yet. last numbers the newest waiting one.
-	calls int
-	last  uint64
-	// active is set until a report has said that there are no calls; reported is the last one's count.
-	active    bool
-	reported  int
+	queue     lease.Queue[*remoteLease]
+	// calls counts the calls that have no answer yet, and reportedCalls is that count as it was last reported.
+	calls, reportedCalls int
+	// active is set from a call until a report has said that the function has no calls.
+	active bool
+	// forgotten is set once the dispatcher has dropped this record. It then takes no more calls.
 	forgotten bool
 }
 
-// instance is under its function's lock.
+// instance is one router's record of an instance. Its function's lock guards the fields that change.
 type instance struct {
 	id    string
 	conns *upstream.Pool
-	// startedIn never changes.
+	// startedIn is the duration of the instance's cold start.
 	startedIn time.Duration
-	// calls counts this router's that have no answer yet; open counts their bodies too.
+
+	// calls counts this router's calls that have no answer yet. open also counts those whose body still flows.
 	calls, open int
-	// fullAt is when it last refused a call because of other routers' calls.
-	fullAt time.Time
-	// leaveLine is set while this router waits for its turn, and hasTurn once that has come.
-	leaveLine func()
-	hasTurn   bool
-	// unusable marks one to be discarded, unreachable one that could not be dialled
-	// just now, and spent one whose single call has been sent.
-	unusable, unreachable, spent, shown bool
 	// used is set by this router's first call.
 	used bool
-	// dropped is set once it has left the view. If it comes back, that is as a new one.
+	// fullAt is when the instance last refused a call because other routers had filled it.
+	fullAt time.Time
+	// cancelSlotWait is set while this router waits in the agent's queue for a slot.
+	cancelSlotWait func()
+	// slotReserved is set once the agent has kept a slot for this router.
+	slotReserved bool
+
+	// discarded is set if the instance is hung or closed, so that the executor should replace it.
+	discarded bool
+	// unreachable is set for unreachablePause after a failed dial.
+	unreachable bool
+	// spent is set once the single call of a onceOnly instance has been given to it.
+	spent bool
+	// dropped is set once the instance has left the view. If it comes back, it gets a new record.
 	dropped bool
 
-	// ended is closed once ending is set.
-	ended  chan struct{}
-	ending *lease.Error
+	// exited is closed once exitReason is set.
+	exited     chan struct{}
+	exitReason *lease.Error
 }
 
-// attempt is one call's search for an instance.
-type attempt struct {
-	name   types.NamespacedName
-	since  time.Time
-	number uint64
-	// retry keeps its place at the head of the queue.
-	retry bool
-	// lost counts the instances that it found gone.
-	lost int
-}
+func (i *instance) usable() bool { return !i.discarded && !i.unreachable && !i.spent }
 
-// acquire is called with the lock, and releases it.
-func (f *function) acquire(ctx context.Context, a *attempt) (lease.Lease, error) {
-	f.markActive()
-	if f.queue.Len() == 0 || a.retry {
-		if l := f.lease(a); l != nil {
+// acquireAndUnlock is called with the lock held, and releases it before it waits or returns.
+func (f *function) acquireAndUnlock(ctx context.Context, a lease.Attempt) (lease.Lease, error) {
+	f.markActiveLocked()
+	if f.queue.MaySkip(a) {
+		if l, ok := f.takeSlotLocked(a); ok {
 			f.mu.Unlock()
 			return l, nil
 		}
 	}
-	if f.queue.Len() >= f.dispatcher.opts.QueueDepth && !a.retry {
-		f.mu.Unlock()
-		return nil, lease.ErrQueueFull
-	}
-	f.last++
-	a.number = f.last
-	place := f.queue.Join(a, a.retry)
-	f.step()
-	f.mu.Unlock()
-	l, err := place.Wait(ctx, &f.mu, time.Until(a.since.Add(f.fn.Load().Spec.WaitTimeout())), f.dispatcher.queued)
+	waiter, err := f.queue.Join(a, f.dispatcher.opts.QueueDepth)
 	if err != nil {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		if f.step(); errors.Is(err, lease.ErrNoRoom) && f.view.Quota != "" {
-			err = quotaError(f.view.Quota)
-		}
+		f.mu.Unlock()
 		return nil, err
 	}
-	return l, nil
-}
+	f.reconcileLocked()
+	f.mu.Unlock()
 
-func (f *function) locked(change func()) {
+	l, err := waiter.Wait(ctx, &f.mu, f.fn.Load().Spec.WaitTimeout(), f.dispatcher.queueMetrics)
+	if err == nil {
+		return l, nil
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	change()
+	f.reconcileLocked()
+	if errors.Is(err, lease.ErrNoRoom) && f.view.Quota != "" {
+		err = decodeError(lease.ErrQuota, f.view.Quota)
+	}
+	return nil, err
 }
 
-// lease takes room in an instance that the call has not found full, or returns nil.
-// Under poolmgr it fills instances in order, so that the last ones go idle.
-func (f *function) lease(a *attempt) *remoteLease {
-	var best *instance
-	for _, i := range f.ready {
-		if i.usable() && i.calls < f.view.Limit && (i.hasTurn || i.fullAt.Before(a.since)) && (best == nil || i.calls < best.calls) {
-			if best = i; i.calls == 0 || f.view.Target == f.view.Limit {
-				break
-			}
-		}
+// takeSlotLocked takes a slot in an instance that has not been found full since the call arrived.
+func (f *function) takeSlotLocked(a lease.Attempt) (*remoteLease, bool) {
+	i, ok := lease.Choose(f.ready, f.view.Limit, f.view.Target, func(i *instance) (int, bool) {
+		return i.calls, i.usable() && (i.slotReserved || i.fullAt.Before(a.Arrived()))
+	})
+	if !ok {
+		return nil, false
 	}
-	if best == nil {
-		return nil
+	l := &remoteLease{
+		function: f, instance: i, attempt: a, cold: !i.used && a.Waited(),
+		tenant: f.view.Tenant, limit: f.view.Limit, specializes: f.view.Specializes, memory: f.view.Memory,
 	}
-	l := &remoteLease{function: f, instance: best, attempt: a, tenant: f.view.Tenant, limit: f.view.Limit, guarded: f.view.Specializes, memory: f.view.Memory}
-	l.cold, best.used = !best.used && a.number > 0, true
-	if best.hasTurn {
-		l.flags, best.hasTurn = link.FlagTurn, false
+	if i.slotReserved {
+		l.flags |= link.FlagTurn
+		i.slotReserved = false
 	}
 	if f.view.OnceOnly {
-		l.flags, best.spent = l.flags|link.FlagOnce, true
+		l.flags |= link.FlagOnce
+		i.spent = true
 	}
-	best.calls++
-	best.open++
-	if f.calls++; f.calls > max(f.reported, f.view.Target*len(f.ready)) {
-		f.markUrgent()
+	i.used = true
+	i.calls++
+	i.open++
+	f.calls++
+	if f.calls > max(f.reportedCalls, f.view.Target*len(f.ready)) {
+		f.markUrgentLocked() // the executor should start another instance
 	}
-	return l
+	return l, true
 }
 
-func (i *instance) usable() bool { return !i.unusable && !i.unreachable && !i.spent }
-
-// step gives waiting calls what room there is, and has the rest reported.
-func (f *function) step() {
-	for f.queue.Len() > 0 {
-		l := f.lease(f.queue.First())
-		if l == nil {
-			break
-		}
-		f.queue.Grant(l)
-	}
+// reconcileLocked gives the free slots to waiting calls. For the calls that remain, it asks the instances that other
+// routers have filled for a slot, and has the demand reported to the controller.
+func (f *function) reconcileLocked() {
+	f.queue.Grant(f.takeSlotLocked)
+	waiting := f.queue.Len() > 0
 	for _, i := range f.ready {
-		switch wanted := f.queue.Len() > 0 && i.usable() && i.calls < f.view.Limit; {
-		case wanted && i.leaveLine == nil:
-			f.awaitTurn(i)
-		case f.queue.Len() == 0 && i.leaveLine != nil:
-			i.leaveLine()
-			i.leaveLine = nil
+		switch {
+		case waiting && i.cancelSlotWait == nil && i.usable() && i.calls < f.view.Limit:
+			f.requestSlotLocked(i)
+		case !waiting && i.cancelSlotWait != nil:
+			i.cancelSlotWait()
+			i.cancelSlotWait = nil
 		}
 	}
-	f.markUrgent()
+	f.markUrgentLocked()
 }
 
-// awaitTurn asks an instance that other routers have filled to say when it has room.
-func (f *function) awaitTurn(i *instance) {
+// requestSlotLocked asks the agent of an instance that other routers have filled to keep its next free slot for this
+// router. It does not wait for the answer.
+func (f *function) requestSlotLocked(i *instance) {
 	ctx, cancel := context.WithCancel(context.Background())
-	i.leaveLine = cancel
-	go func(limit int) {
+	i.cancelSlotWait = cancel
+	limit := f.view.Limit
+	go func() {
 		defer cancel()
 		err := i.conns.Borrow(func(conn net.Conn) error {
 			stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
@@ -189,129 +176,140 @@ func (f *function) awaitTurn(i *instance) {
 		if ctx.Err() != nil {
 			return
 		}
-		if i.leaveLine = nil; err == nil {
-			i.hasTurn, i.fullAt = true, time.Time{}
+		i.cancelSlotWait = nil
+		if err == nil {
+			i.slotReserved = true
+			i.fullAt = time.Time{}
 		} else {
-			f.refused(i, err)
+			f.recordRefusalLocked(i, err)
 		}
-		f.step()
-	}(f.view.Limit)
+		f.reconcileLocked()
+	}()
 }
 
-// refused notes why an instance did not take a call.
-func (f *function) refused(i *instance, cause error) {
+// recordRefusalLocked records why an instance did not take a call.
+func (f *function) recordRefusalLocked(i *instance, cause error) {
 	switch {
 	case errors.Is(cause, link.ErrFull):
-		// It goes last, so that each router comes to prefer instances that the others do not.
+		// The instance is tried last from now on, so that each router comes to prefer instances that the others do not.
 		if at := slices.Index(f.ready, i); at >= 0 {
 			f.ready = append(slices.Delete(f.ready, at, at+1), i)
 		}
 		i.fullAt = time.Now()
 	case errors.Is(cause, link.ErrGone):
-		i.unusable = true
+		i.discarded = true
 	case !i.unreachable:
 		i.unreachable = true
 		time.AfterFunc(unreachablePause, func() {
-			f.locked(func() {
-				if i.unreachable = false; i.shown {
-					f.step()
-				}
-			})
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			i.unreachable = false
+			if !i.dropped {
+				f.reconcileLocked()
+			}
 		})
 	}
 }
 
-func (f *function) show(v lease.View) {
+// setView replaces the function's instances with those of v, and keeps the records of the instances that stay.
+func (f *function) setView(v lease.View) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.view = v
-	for _, i := range f.ready {
-		i.shown = false
-	}
+	inView := make(map[*instance]bool, len(v.Instances))
 	for at, endpoint := range v.Instances {
 		i := f.instances[endpoint.ID]
 		if i == nil || i.dropped {
 			dial := func() (net.Conn, error) { return f.dispatcher.opts.DialAgent(endpoint) }
-			i = &instance{id: endpoint.ID, conns: upstream.NewPool(dial), ended: make(chan struct{})}
+			i = &instance{id: endpoint.ID, conns: upstream.NewPool(dial), exited: make(chan struct{})}
 			if at < len(v.StartedIn) {
 				i.startedIn = v.StartedIn[at]
 			}
-			f.instances[i.id], f.ready = i, append(f.ready, i)
+			f.instances[i.id] = i
+			f.ready = append(f.ready, i)
 		}
-		i.shown = true
+		inView[i] = true
 	}
-	f.ready = slices.DeleteFunc(f.ready, func(i *instance) bool {
-		f.dropIfDone(i)
-		return !i.shown
-	})
+	for _, i := range f.ready {
+		if !inView[i] {
+			f.dropLocked(i)
+		}
+	}
+	f.ready = slices.DeleteFunc(f.ready, func(i *instance) bool { return i.dropped })
 	if f.queue.Len() > 0 {
-		f.step()
+		f.reconcileLocked()
 	}
 }
 
-func (f *function) dropIfDone(i *instance) {
-	if i.shown {
-		return
-	}
-	if i.leaveLine != nil {
-		i.leaveLine()
+// dropLocked closes the connections to an instance that has left the view. The record stays until the instance's
+// calls are over, so that they can still learn why the instance exited.
+func (f *function) dropLocked(i *instance) {
+	i.dropped = true
+	if i.cancelSlotWait != nil {
+		i.cancelSlotWait()
 	}
 	i.conns.Close()
-	if i.dropped = true; i.open == 0 && f.instances[i.id] == i {
+	if i.open == 0 && f.instances[i.id] == i {
 		delete(f.instances, i.id)
 	}
 }
 
-func (f *function) ended(id string, why *lease.Error) {
+func (f *function) recordExit(id string, why *lease.Error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if i := f.instances[id]; i != nil && i.ending == nil && why != nil {
-		i.ending = why
-		close(i.ended)
+	if i := f.instances[id]; i != nil && i.exitReason == nil && why != nil {
+		i.exitReason = why
+		close(i.exited)
 	}
 }
 
+// refuse fails the waiting calls whose number is at most last. The executor has not seen the later ones yet.
 func (f *function) refuse(last uint64, why error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.queue.Refuse(func(a *attempt) bool { return a.number <= last }, why)
-	f.step()
+	f.queue.Refuse(last, why)
+	f.reconcileLocked()
 }
 
-func (f *function) markActive() {
+// markActiveLocked has the function's demand reported on the next heartbeat.
+func (f *function) markActiveLocked() {
 	if !f.active {
 		f.active = true
 		f.dispatcher.active.Store(f, nil)
 	}
 }
 
-func (f *function) markUrgent() {
+// markUrgentLocked has the function's demand reported at once.
+func (f *function) markUrgentLocked() {
 	if f.fn.Load() != nil && !f.forgotten {
-		f.markActive()
+		f.markActiveLocked()
 		f.dispatcher.urgent.Store(f, nil)
-		f.dispatcher.wake.ring()
+		f.dispatcher.wake.notify()
 	}
 }
 
-// demand returns what to report, and whether the next beat must report again.
-func (f *function) demand(onBeat bool) (_ lease.Demand, active bool) {
+// demand returns what to report to the controller, and whether the next heartbeat must report the function again.
+func (f *function) demand(onHeartbeat bool) (_ lease.Demand, active bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	fn := f.fn.Load()
-	d := lease.Demand{Namespace: fn.Namespace, Name: fn.Name, Function: f.uid, Calls: f.calls, Waiting: f.queue.Len(), Last: f.last}
+	d := lease.Demand{
+		Namespace: fn.Namespace, Name: fn.Name, Function: f.uid,
+		Calls: f.calls, Waiting: f.queue.Len(), Last: f.queue.Last(),
+	}
 	for _, i := range f.ready {
 		switch {
-		case i.unusable:
+		case i.discarded:
 			d.Discard = append(d.Discard, i.id)
 		case i.unreachable:
-			d.Doubt = append(d.Doubt, i.id)
+			d.Unreachable = append(d.Unreachable, i.id)
 		case !i.spent:
 			d.Known++
 		}
 	}
-	f.reported = f.calls
+	f.reportedCalls = f.calls
 	f.dispatcher.urgent.Delete(f)
-	if onBeat && d.Calls+d.Waiting+len(d.Discard) == 0 {
+	if onHeartbeat && d.Calls+d.Waiting+len(d.Discard) == 0 {
 		f.active = false
 		f.dispatcher.active.Delete(f)
 	}

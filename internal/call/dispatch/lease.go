@@ -5,9 +5,6 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"path"
-	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -18,30 +15,35 @@ import (
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
+// How long a call that was broken off waits for the controller to say why.
 const (
-	// How long the reason for a broken call is waited for: where the runtime is known
-	// to have ended, which only the kubelet may be able to explain, and where it is not.
-	lostPatience, brokenPatience = 12 * time.Second, time.Second
-	// maxLost is how many times a call may wait for a new instance and find it gone.
-	maxLost = 10
+	// exitedTimeout applies if the runtime is known to have exited. It is long, because the reason may have to come
+	// from the kubelet.
+	exitedTimeout = 12 * time.Second
+	// brokenTimeout applies otherwise.
+	brokenTimeout = time.Second
 )
 
-// remoteLease implements [lease.Lease]. The instance has the last word on whether there is room.
+// remoteLease implements [lease.Lease] for an instance that several routers use. The slot is only this router's
+// guess: the instance's agent counts the calls of all routers, and refuses the call if the instance is full.
 type remoteLease struct {
 	function *function
 	instance *instance
-	attempt  *attempt
-	tenant   types.UID
-	limit    int
-	flags    byte
-	memory   int64
+	attempt  lease.Attempt
 	cold     bool
-	// guarded is set for a runtime that takes code over HTTP.
-	guarded        bool
+	// flags are those that the agent is sent with the call.
+	flags byte
+
+	// These are copied from the view, so that they can be read without the function's lock.
+	tenant      types.UID
+	limit       int
+	memory      int64
+	specializes bool
+
 	sent, answered bool
-	// lost is set if the runtime ended during the call.
-	lost bool
-	// conn is the call's own, once it has been sent.
+	// runtimeExited is set if the agent has said that the runtime exited during the call.
+	runtimeExited bool
+	// conn is the connection on which the call was sent.
 	conn *link.Conn
 }
 
@@ -51,7 +53,7 @@ func (l *remoteLease) Tenant() types.UID { return l.tenant }
 
 func (l *remoteLease) Memory() int64 { return l.memory }
 
-// Cold can hold for one call in each router, if several waited for an instance that has room for all.
+// Cold can be true for one call in each router, if several routers waited for an instance that has slots for all.
 func (l *remoteLease) Cold() bool { return l.cold }
 
 func (l *remoteLease) ColdStart() time.Duration {
@@ -62,7 +64,7 @@ func (l *remoteLease) ColdStart() time.Duration {
 }
 
 func (l *remoteLease) Send(r *upstream.Request, deadline time.Time) (*http.Response, *upstream.Exchange, error) {
-	if l.guarded && specializes(r.HTTP.URL.Path) {
+	if l.specializes && isSpecializePath(r.HTTP.URL.Path) {
 		return nil, nil, lease.ErrNotFound
 	}
 	flags := l.flags
@@ -77,46 +79,33 @@ func (l *remoteLease) Send(r *upstream.Request, deadline time.Time) (*http.Respo
 		return l.conn.Begin(l.limit, flags)
 	}
 	response, exchange, err := l.instance.conns.Send(r, deadline)
-	l.sent, l.lost = !errors.Is(err, upstream.ErrNotSent), errors.Is(err, link.ErrLost)
+	l.sent = !errors.Is(err, upstream.ErrNotSent)
+	l.runtimeExited = errors.Is(err, link.ErrLost)
 	return response, exchange, err
 }
 
-// specializes reports whether a runtime could take a decoded path for the one that
-// loads code. Their routers variously ignore case, a format, parameters and slashes.
-func specializes(requested string) bool {
-	segments := strings.FieldsFunc(strings.ToLower(requested), func(r rune) bool { return r == '/' || r == '\\' })
-	for i, segment := range segments {
-		segment, _, _ = strings.Cut(segment, ";")
-		segments[i] = strings.TrimSpace(segment)
-	}
-	loads := func(from string) bool {
-		rest, ok := strings.CutPrefix(from, "specialize")
-		return ok && (rest == "" || strings.ContainsAny(rest[:1], "/.?#\x00"))
-	}
-	if slices.Contains(segments, "..") { // they do not agree on what that takes back
-		return slices.ContainsFunc(segments, loads)
-	}
-	return loads(strings.TrimPrefix(path.Clean("/" + strings.Join(segments, "/"))[1:], "v2/"))
-}
-
 func (l *remoteLease) Retry(ctx context.Context, cause error) (lease.Lease, error) {
-	f, a := l.function, l.attempt
-	f.mu.Lock()
-	f.refused(l.instance, cause)
-	l.release()
+	f := l.function
 	full := errors.Is(cause, link.ErrFull)
+	f.mu.Lock()
+	f.recordRefusalLocked(l.instance, cause)
+	l.releaseLocked()
 	if !full || f.queue.Len() > 0 {
-		f.step()
+		f.reconcileLocked()
 	}
 	f.mu.Unlock()
-	if !full && a.number > 0 && l.flags&link.FlagOnce == 0 {
-		if a.lost, a.number = a.lost+1, 0; a.lost == maxLost {
-			return nil, &lease.Error{Public: "the function takes no calls", Detail: cause.Error()}
-		}
+
+	// Other routers can fill an instance, or use up a onceOnly one, and the view can list an instance that has been
+	// closed since. So only an instance that the call has waited for is known to be broken.
+	lost := !full && !l.onceOnly() && l.attempt.Waited()
+	if err := l.attempt.Retry(cause, lost); err != nil {
+		return nil, err
 	}
-	a.retry = true
-	return f.dispatcher.acquire(ctx, a)
+	fn := l.Function()
+	return f.dispatcher.acquire(ctx, types.NamespacedName{Namespace: fn.Namespace, Name: fn.Name}, l.attempt)
 }
+
+func (l *remoteLease) onceOnly() bool { return l.flags&link.FlagOnce != 0 }
 
 func (l *remoteLease) Answered() {
 	f := l.function
@@ -125,12 +114,13 @@ func (l *remoteLease) Answered() {
 	if !l.answered {
 		l.instance.fullAt = time.Time{}
 	}
-	if l.freeSlot(); f.queue.Len() > 0 {
-		f.step()
+	l.freeSlotLocked()
+	if f.queue.Len() > 0 {
+		f.reconcileLocked()
 	}
 }
 
-func (l *remoteLease) freeSlot() {
+func (l *remoteLease) freeSlotLocked() {
 	if !l.answered {
 		l.answered = true
 		l.instance.calls--
@@ -142,42 +132,47 @@ func (l *remoteLease) Release() {
 	f := l.function
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	answered := l.answered
-	if l.release(); !answered && f.queue.Len() > 0 {
-		f.step()
+	heldSlot := !l.answered
+	l.releaseLocked()
+	if heldSlot && f.queue.Len() > 0 {
+		f.reconcileLocked()
 	}
 }
 
-func (l *remoteLease) release() {
-	l.freeSlot()
+func (l *remoteLease) releaseLocked() {
+	l.freeSlotLocked()
 	l.instance.open--
-	if l.flags&link.FlagOnce != 0 && !l.sent {
+	if l.onceOnly() && !l.sent {
 		l.instance.spent = false
 	}
-	l.function.markActive()
-	l.function.dropIfDone(l.instance)
+	l.function.markActiveLocked()
+	if l.instance.dropped {
+		l.function.dropLocked(l.instance)
+	}
 }
 
+// Discard also tells the instance's agent, which closes the instance to every router even if no controller runs.
 func (l *remoteLease) Discard() {
 	if l.sent && l.conn != nil {
 		l.conn.ReportHung()
 	}
-	l.function.locked(func() {
-		l.instance.unusable = true
-		l.function.markUrgent()
-	})
+	f := l.function
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	l.instance.discarded = true
+	f.markUrgentLocked()
 }
 
 func (l *remoteLease) Ending() *lease.Error {
-	l.Answered() // other calls need not wait for the explanation
-	patience := brokenPatience
-	if l.lost {
-		patience = lostPatience
+	l.Answered() // frees the slot, so that other calls need not wait for the explanation
+	timeout := brokenTimeout
+	if l.runtimeExited {
+		timeout = exitedTimeout
 	}
 	select {
-	case <-l.instance.ended:
-		return l.instance.ending
-	case <-time.After(patience):
+	case <-l.instance.exited:
+		return l.instance.exitReason
+	case <-time.After(timeout):
 		return nil
 	}
 }

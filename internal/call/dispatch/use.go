@@ -14,29 +14,31 @@ import (
 const UsePeriod = 100 * time.Millisecond
 
 // Use is a tenant's use of the limits that hold for all routers together.
-// A router reports its own, and hears the sum of the others'.
+// A router reports its own use, and receives the sum of the other routers'.
 type Use struct {
 	Namespace string
 	Tenant    types.UID
-	// Spent is how much of the rate has been used up since the last message: at 10 calls a second, 100 ms for each.
+	// Spent is how much of the rate limit has been used up since the last message. With a limit of 10 calls a second,
+	// each call spends 100 ms.
 	Spent time.Duration `json:",omitempty"`
-	// InFlight is a count, which stands until the next message about the tenant.
+	// InFlight counts the calls in flight. It holds until the next message about the tenant.
 	InFlight int64 `json:",omitempty"`
 }
 
 // Limiter holds tenants to their plans in one router.
 type Limiter interface {
-	// TakeUse returns that of each tenant that has had a call in flight since it was last asked.
+	// TakeUse returns the use of each tenant that has had a call in flight since the last TakeUse.
 	TakeUse() []Use
 	// AddPeerUse counts what the other routers have admitted.
 	AddPeerUse(Use)
-	// ForgetPeers drops their counts of calls in flight, which nobody keeps current any more.
+	// ForgetPeers drops the other routers' counts of calls in flight, which go stale without a connection.
 	ForgetPeers()
 }
 
-// uses holds what is still to be sent, by tenant.
+// uses holds a Use for each tenant, by the tenant's UID.
 type uses map[types.UID]Use
 
+// add sums Spent, and replaces InFlight.
 func (u *uses) add(use Use) {
 	if *u == nil {
 		*u = uses{}
@@ -54,12 +56,13 @@ func (u *uses) take() []Use {
 // ShareLimits has the router's limits hold across all routers. It must be called before Run.
 func (d *Dispatcher) ShareLimits(l Limiter) { d.limiter = l }
 
-// shareUse queues the router's use for the hub, until stop.
+// shareUse queues the router's use for the hub every UsePeriod, until stop is called.
 func (d *Dispatcher) shareUse(ctx context.Context) (stop func()) {
 	if d.limiter == nil {
 		return func() {}
 	}
-	// What was used with no connection is dropped. Charged at once, it would stop the tenant for as long again.
+	// The use from the time without a connection is dropped. If the other routers were charged all of it at once, they
+	// would refuse the tenant's calls for as long as the connection was down.
 	d.limiter.TakeUse()
 	ctx, cancel := context.WithCancel(ctx)
 	var wg sync.WaitGroup
@@ -88,7 +91,7 @@ func (d *Dispatcher) queueUse(all []Use) {
 	defer d.useMu.Unlock()
 	for _, use := range all {
 		d.unsentUse.add(use)
-		d.wake.ring()
+		d.wake.notify()
 	}
 }
 
@@ -123,12 +126,12 @@ func (h *Hub) relayUseLocked(from *session, use Use) {
 		if s != from {
 			use.InFlight = total - s.inFlight[use.Tenant].InFlight
 			s.unsentUse.add(use)
-			s.wake.ring()
+			s.wake.notify()
 		}
 	}
 }
 
-// withdrawUseLocked tells the others that a router which has gone has no call in flight.
+// withdrawUseLocked tells the other routers that a router which has gone has no call in flight.
 func (h *Hub) withdrawUseLocked(gone *session) {
 	for _, use := range gone.inFlight {
 		h.relayUseLocked(gone, Use{Namespace: use.Namespace, Tenant: use.Tenant})

@@ -45,13 +45,13 @@ func (l *tally) awaitPeers(t *testing.T, spent time.Duration, inFlight int64) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if l.peers.Spent != spent || l.peers.InFlight != inFlight {
-			return fmt.Errorf("the router has heard of %+v, want %s and %d", l.peers, spent, inFlight)
+			return fmt.Errorf("the router has received %+v, want %s and %d", l.peers, spent, inFlight)
 		}
 		return nil
 	})
 }
 
-func TestRoutersHearWhatTheOthersHaveAdmitted(t *testing.T) {
+func TestRoutersLearnWhatTheOthersHaveAdmitted(t *testing.T) {
 	w := newWorld(t)
 	join := func() (*tally, func()) {
 		l, d := &tally{}, w.dispatcher(1)

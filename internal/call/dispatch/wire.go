@@ -1,11 +1,17 @@
-// Package dispatch joins routers to an executor in another process.
+// Package dispatch connects routers to an executor that runs in another process.
 //
-// Each router keeps one connection to the leading controller. The [Hub] there
-// sends it every function's instances as they change, and the router's
-// [Dispatcher] sends back what its calls need. A warm call uses what the router
-// last heard, so it goes on while the connection is down. The agents keep the
-// count of calls in each instance. Routers hear of each other only what their
-// tenants have used of their plans' limits, which the hub passes on.
+// Each router keeps one connection to the leading controller. The controller's [Hub] sends the router every
+// function's instances as they change, and the router's [Dispatcher] sends back the demand of its calls. A warm call
+// uses the instances that the router last received, so warm calls go on while the connection is down. Routers do not
+// coordinate their calls: the agent in each instance counts them, and refuses those over the limit. All that routers
+// learn of each other is how much of their plans' limits the tenants have used, which the hub relays.
+//
+// # Lock order
+//
+// In a router, Dispatcher.mu is taken before function.mu. Dispatcher.useMu and podOwners.mu are held alone.
+//
+// In the controller, session.mu is taken before the executor's locks, and those before Hub.mu. So the hub must never
+// call the executor while it holds Hub.mu.
 package dispatch
 
 import (
@@ -19,41 +25,46 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/call/lease"
 )
 
-// Protocol is the name in ALPN. Two releases meet during an upgrade, so the messages can only gain fields.
+// Protocol is the protocol's name in ALPN. Two releases meet during an upgrade, so the messages can only gain fields,
+// and the encoded name of a field must not change.
 const Protocol = "tenon-dispatch/1"
 
 const (
-	// beat is the longest time between two messages, and the time between two reports of a busy function.
-	beat = time.Second
-	// silence ends a connection.
-	silence = 10 * time.Second
+	// heartbeat is the longest time between two messages, and the time between two reports of a busy function.
+	heartbeat = time.Second
+	// ioTimeout closes a connection on which no message has arrived, or none could be written, for that long.
+	ioTimeout = 10 * time.Second
 )
 
-// news is one line of JSON from the hub. The first of a connection has every view and claim.
-type news struct {
+// update is one line of JSON from the hub to a router. The first update of a connection is a snapshot: it has every
+// view and every pod owner.
+type update struct {
 	Views    []lease.View `json:",omitempty"`
-	Endings  []ending     `json:",omitempty"`
+	Exits    []exit       `json:"Endings,omitempty"`
 	Refusals []refusal    `json:",omitempty"`
-	Claims   []claim      `json:",omitempty"`
+	Owners   []podOwner   `json:"Claims,omitempty"`
 	Uses     []Use        `json:",omitempty"`
 }
 
-// report is one line of JSON from a router.
+// report is one line of JSON from a router to the hub.
 type report struct {
 	Demands []lease.Demand `json:",omitempty"`
 	Uses    []Use          `json:",omitempty"`
 }
 
-type ending struct {
+// exit says why an instance broke off its calls.
+type exit struct {
 	Function types.UID
 	Instance string
 	Why      *lease.Error
 }
 
-// refusal ends the waiting calls up to Last. With no reason there is no such function.
+// refusal fails a function's waiting calls, up to the one with the number Last. Tenant and Quota hold the text of a
+// [lease.ErrTenant] or [lease.ErrQuota]. A refusal with no reason at all means [lease.ErrNotFound].
 type refusal struct {
 	Function types.UID
 	Last     uint64
@@ -64,11 +75,13 @@ type refusal struct {
 
 func refusalOf(d lease.Demand, why error) refusal {
 	r := refusal{Function: d.Function, Last: d.Last}
+	r.Why, _ = errors.AsType[*lease.Error](why)
 	if errors.Is(why, lease.ErrTenant) {
 		r.Tenant = why.Error()
 	}
-	if r.Why, _ = errors.AsType[*lease.Error](why); errors.Is(why, lease.ErrQuota) {
-		r.Quota, r.Why = why.Error(), &lease.Error{Public: why.Error()} // Why is for a router that knows no Quota
+	if errors.Is(why, lease.ErrQuota) {
+		r.Quota = why.Error()
+		r.Why = &lease.Error{Public: why.Error()} // for a router of a release that has no field Quota
 	}
 	return r
 }
@@ -76,65 +89,66 @@ func refusalOf(d lease.Demand, why error) refusal {
 func (r refusal) err() error {
 	switch {
 	case r.Tenant != "":
-		return fmt.Errorf("%w%s", lease.ErrTenant, strings.TrimPrefix(r.Tenant, lease.ErrTenant.Error()))
+		return decodeError(lease.ErrTenant, r.Tenant)
 	case r.Quota != "":
-		return quotaError(r.Quota)
+		return decodeError(lease.ErrQuota, r.Quota)
 	case r.Why != nil:
 		return r.Why
 	}
 	return lease.ErrNotFound
 }
 
-func quotaError(text string) error {
-	return fmt.Errorf("%w%s", lease.ErrQuota, strings.TrimPrefix(text, lease.ErrQuota.Error()))
+// decodeError rebuilds an error that wrapped sentinel from its text, so that errors.Is works in the router.
+func decodeError(sentinel error, text string) error {
+	return fmt.Errorf("%w%s", sentinel, strings.TrimPrefix(text, sentinel.Error()))
 }
 
-// bell wakes a sender. Rings that come together count as one.
-type bell chan struct{}
+// signal wakes the sender of a connection. Notifications that arrive before the sender wakes count as one.
+type signal chan struct{}
 
-func newBell() bell { return make(bell, 1) }
+func newSignal() signal { return make(signal, 1) }
 
-func (b bell) ring() {
-	select {
-	case b <- struct{}{}:
-	default:
-	}
-}
+func (s signal) notify() { lifecycle.Notify(s) }
 
-// converse sends what next returns, at once, on each ring and on each beat, and
-// gives take each message that comes. It returns when the connection has ended.
-func converse[In, Out any](ctx context.Context, conn net.Conn, wake bell, next func(onBeat bool) Out, take func(In)) error {
+// exchangeMessages runs one end of a connection, and returns why the connection ended. It sends the message that next
+// returns: at once, whenever wake is notified, and on each heartbeat. It passes each incoming message to receive.
+func exchangeMessages[In, Out any](
+	ctx context.Context, conn net.Conn, wake signal, next func(onHeartbeat bool) Out, receive func(In),
+) error {
 	ctx, end := context.WithCancelCause(ctx)
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	read := make(chan struct{})
+	readerDone := make(chan struct{})
 	go func() {
-		defer close(read)
-		for in := json.NewDecoder(conn); ; {
+		defer close(readerDone)
+		decoder := json.NewDecoder(conn)
+		for {
 			var message In
-			_ = conn.SetReadDeadline(time.Now().Add(silence))
-			if err := in.Decode(&message); err != nil {
+			_ = conn.SetReadDeadline(time.Now().Add(ioTimeout))
+			if err := decoder.Decode(&message); err != nil {
 				end(err)
 				return
 			}
-			take(message)
+			receive(message)
 		}
 	}()
-	beats := time.NewTicker(beat)
-	defer beats.Stop()
-	for out, onBeat := json.NewEncoder(conn), true; ctx.Err() == nil; {
-		_ = conn.SetWriteDeadline(time.Now().Add(silence))
-		if err := out.Encode(next(onBeat)); err != nil {
+	heartbeats := time.NewTicker(heartbeat)
+	defer heartbeats.Stop()
+	encoder := json.NewEncoder(conn)
+	onHeartbeat := true
+	for ctx.Err() == nil {
+		_ = conn.SetWriteDeadline(time.Now().Add(ioTimeout))
+		if err := encoder.Encode(next(onHeartbeat)); err != nil {
 			end(err)
 		}
 		select {
 		case <-wake:
-			onBeat = false
-		case <-beats.C:
-			onBeat = true
+			onHeartbeat = false
+		case <-heartbeats.C:
+			onHeartbeat = true
 		case <-ctx.Done():
 		}
 	}
 	_ = conn.Close()
-	<-read
+	<-readerDone
 	return context.Cause(ctx)
 }

@@ -32,10 +32,10 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// patience is only ever used up by a test that fails.
-const patience = 30 * time.Second
+// testTimeout is only ever used up by a test that fails.
+const testTimeout = 30 * time.Second
 
-// world has one function, hello. The test is its executor: it reads the demands, and shows instances.
+// world has one function, hello. The test is its executor: it reads the demands, and publishes instances.
 type world struct {
 	t  *testing.T
 	ca *testenv.CA
@@ -76,7 +76,10 @@ func (w *world) run(do func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
 	wg.Go(func() { do(ctx) })
-	stop = func() { cancel(); wg.Wait() }
+	stop = func() {
+		cancel()
+		wg.Wait()
+	}
 	w.t.Cleanup(stop)
 	return stop
 }
@@ -92,7 +95,7 @@ func (w *world) lead(views ...lease.View) {
 	listener := w.listen()
 	l := &leader{Hub: NewHub(), world: w, address: listener.Addr().String(), demands: map[string]lease.Demand{}}
 	for _, v := range views {
-		l.Show(v)
+		l.Publish(v)
 	}
 	l.stop = w.run(func(ctx context.Context) { l.Serve(ctx, listener, l) })
 	w.leader.Store(l)
@@ -136,17 +139,19 @@ func viewOf(limit int, pods ...*pod) lease.View {
 	return v
 }
 
-// show returns once the routers have the view.
-func (w *world) show(v lease.View, routers ...*router) {
+// publish returns once the routers have the view.
+func (w *world) publish(v lease.View, routers ...*router) {
 	w.t.Helper()
-	w.leader.Load().Show(v)
+	w.leader.Load().Publish(v)
 	for _, r := range routers {
 		testenv.Eventually(w.t, func() error {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			var got []link.Endpoint
 			if f := r.byUID[v.Function]; f != nil {
-				f.locked(func() { got = f.view.Instances })
+				f.mu.Lock()
+				got = f.view.Instances
+				f.mu.Unlock()
 			}
 			if !slices.EqualFunc(got, v.Instances, func(a, b link.Endpoint) bool { return a.ID == b.ID }) {
 				return fmt.Errorf("a router has %v", got)
@@ -168,7 +173,8 @@ type pod struct {
 }
 
 func (w *world) pod() *pod {
-	p, listener := &pod{held: make(chan func(), 9)}, w.listen()
+	p := &pod{held: make(chan func(), 9)}
+	listener := w.listen()
 	runtime := httptest.NewServer(p)
 	w.t.Cleanup(runtime.Close)
 	public, key, err := ed25519.GenerateKey(nil)
@@ -200,7 +206,8 @@ func (p *pod) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(time.Millisecond) // the function's own work, during which calls can overlap
 	}
 	p.mu.Lock()
-	p.running, p.ran = p.running-1, append(p.ran, string(body))
+	p.running--
+	p.ran = append(p.ran, string(body))
 	p.mu.Unlock()
 	if r.URL.Path == "/crash" {
 		panic(http.ErrAbortHandler)
@@ -226,7 +233,7 @@ func (w *world) router(queueDepth int) *router {
 	return &router{d, w.t}
 }
 
-// dispatcher returns one that does not run yet.
+// dispatcher returns a dispatcher that does not run yet.
 func (w *world) dispatcher(queueDepth int) *Dispatcher {
 	id := w.ca.Identity(w.t, pki.Router)
 	return NewDispatcher(Options{
@@ -243,7 +250,7 @@ func (w *world) dispatcher(queueDepth int) *Dispatcher {
 
 // call does as the real router does. The body is streamed if it starts with "stream".
 func (r *router) call(ctx context.Context, path, body string) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, testTimeout)
 	defer cancel()
 	request := &upstream.Request{HTTP: httptest.NewRequest(http.MethodPost, path, nil), Body: []byte(body), Length: int64(len(body))}
 	if strings.HasPrefix(body, "stream") {
@@ -251,7 +258,8 @@ func (r *router) call(ctx context.Context, path, body string) error {
 	}
 	l, err := r.Acquire(ctx, "acme", "hello")
 	for err == nil {
-		if err = send(l, request, body); !errors.Is(err, upstream.ErrNotSent) {
+		err = send(l, request, body)
+		if !errors.Is(err, upstream.ErrNotSent) {
 			l.Release()
 			return err
 		}
@@ -261,7 +269,7 @@ func (r *router) call(ctx context.Context, path, body string) error {
 }
 
 func send(l lease.Lease, request *upstream.Request, want string) error {
-	response, exchange, err := l.Send(request, time.Now().Add(patience))
+	response, exchange, err := l.Send(request, time.Now().Add(testTimeout))
 	if exchange != nil {
 		defer exchange.Close()
 	}
@@ -271,7 +279,8 @@ func send(l lease.Lease, request *upstream.Request, want string) error {
 	defer response.Body.Close()
 	l.Answered()
 	got, err := io.ReadAll(response.Body)
-	if exchange.WaitForUpload(); err == nil && string(got) != want {
+	exchange.WaitForUpload()
+	if err == nil && string(got) != want {
 		return fmt.Errorf("the call %q got the answer %q", want, got)
 	}
 	return err
@@ -307,7 +316,7 @@ func receive[T any](t *testing.T, from <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-from:
-	case <-time.After(2 * patience):
+	case <-time.After(2 * testTimeout):
 		t.Fatal("waited in vain")
 	}
 	return value

@@ -1,4 +1,10 @@
-// Package lease is the contract between those who make calls and the executor that provides instances for them.
+// Package lease is the contract between the router, which makes calls, and the executor, which provides the
+// instances that run them.
+//
+// A [Lease] has two implementations. The executor's is local: the router is in the same process. Package dispatch's
+// is remote: the router is in a pod of its own. Both choose an instance with [Choose], wait in a [Queue] and retry by
+// the policy of [Attempt], so a call is treated alike in tenon serve and on a cluster. Package leasetest holds both to
+// that promise.
 package lease
 
 import (
@@ -12,28 +18,32 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/upstream"
 )
 
-// Lease is room for one call in one instance. It ends in Release or Retry.
+// Lease is a slot for one call in one instance. Its holder must end it with either Release or Retry.
 type Lease interface {
-	// Function is shared, and must not be changed.
+	// Function returns the cached object, which must not be changed.
 	Function() *fissionv1.Function
-	// Tenant is the UID of the function's namespace, or blank from a leader that does not tell it.
+	// Tenant returns the UID of the function's namespace. It is blank if the leading controller is of a release that
+	// does not send it.
 	Tenant() types.UID
-	// Memory is the instance's limit in bytes.
+	// Memory returns the instance's memory limit in bytes.
 	Memory() int64
-	// Cold reports whether the call is the first in an instance that it had to wait for.
+	// Cold reports whether the call had to wait for the instance, and is the first call in it.
 	Cold() bool
-	// ColdStart is how long that instance took to start, and 0 for any other call.
+	// ColdStart returns how long the instance took to start if the call is cold, and otherwise 0.
 	ColdStart() time.Duration
-	// Send is [upstream.Pool.Send], to the instance.
+	// Send sends the request to the instance, as [upstream.Pool.Send] does.
 	Send(r *upstream.Request, deadline time.Time) (*http.Response, *upstream.Exchange, error)
-	// Retry returns another lease, for a request that was not sent.
+	// Retry ends the lease and returns another, for a request that Send has failed with [upstream.ErrNotSent].
+	// [Attempt.Retry] has the policy.
 	Retry(ctx context.Context, cause error) (Lease, error)
-	// Answered frees the call's slot while its body still flows, so that streams
-	// and sockets share an instance. The instance stays until Release.
+	// Answered frees the call's slot while the answer's body still flows, so that streams and WebSockets can share an
+	// instance. The instance is kept running until Release.
 	Answered()
+	// Release ends the lease.
 	Release()
-	// Discard gives the instance no more calls, and stops it once those it has are over.
+	// Discard takes the instance out of service. The instance is stopped once its running calls are over.
 	Discard()
-	// Ending returns why the instance is gone, or nil if it still runs.
+	// Ending returns why the instance exited, or nil if it still runs. It waits briefly, because a connection breaks
+	// before the exit is known.
 	Ending() *Error
 }

@@ -8,32 +8,41 @@ import (
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
-// View is what a router needs to send a function's calls.
+// View is what a router needs to know in order to send a function's calls to its instances. The controller sends it
+// as JSON, also to routers of another release, so the encoded names must not change.
 type View struct {
 	Function types.UID
-	// Tenant is the UID of its namespace.
+	// Tenant is the UID of the function's namespace.
 	Tenant types.UID `json:",omitempty"`
-	// Limit is the most calls in one instance; Target is how many make another start.
-	Limit, Target         int
-	OnceOnly, Specializes bool
-	Instances             []link.Endpoint
-	// StartedIn is how long the cold start of each took.
+	// Limit is the most calls in one instance. Target is the number of calls in each instance above which the
+	// executor starts another.
+	Limit, Target int
+	// OnceOnly is set if each instance may run only one call.
+	OnceOnly bool
+	// Specializes is set if the runtime loads code over HTTP, on a path that callers must not reach.
+	Specializes bool
+	Instances   []link.Endpoint
+	// StartedIn holds the duration of each instance's cold start, in the order of Instances.
 	StartedIn []time.Duration `json:",omitempty"`
-	// Memory is each instance's limit in bytes.
+	// Memory is each instance's memory limit in bytes.
 	Memory int64 `json:",omitempty"`
-	// Quota is the text of the ErrQuota that keeps it from having more, if one does.
+	// Quota is the text of the [ErrQuota] that keeps the function from having more instances, if there is one.
 	Quota string `json:",omitempty"`
 }
 
-// Demand is what one router has for one function. It stands until the next.
+// Demand is one router's load on one function. It holds until that router sends the next. Like a [View], it is sent
+// as JSON between releases.
 type Demand struct {
 	Namespace, Name string
 	Function        types.UID
-	// Calls are in instances and have no answer yet.
+	// Calls counts the calls that are in instances and have no answer yet.
 	Calls int
-	// Waiting calls have found Known instances full. Last numbers the newest of them.
+	// Waiting counts the calls in the router's queue, and Known the instances that those calls have found full.
 	Waiting, Known int
-	Last           uint64
-	// Discard names instances that are hung or closed, and Doubt those that this router cannot reach.
-	Discard, Doubt []string `json:",omitempty"`
+	// Last is the router's [Queue.Last], with which a refusal names the calls that it is meant for.
+	Last uint64
+	// Discard names the instances that are hung or closed.
+	Discard []string `json:",omitempty"`
+	// Unreachable names the instances that this router cannot connect to. The fault may be the router's.
+	Unreachable []string `json:"Doubt,omitempty"`
 }

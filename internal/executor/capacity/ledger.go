@@ -1,8 +1,12 @@
-// Package capacity decides who may start an instance or a task: within its
-// tenant's quotas, and with the machine shared fairly between tenants.
+// Package capacity decides who may start an instance or a task: within its tenant's quotas, and with the machine
+// shared fairly between tenants.
 //
-// Only starts and stops come here. While nobody waits and no tenant is over a
-// quota, it has no goroutine and no timer.
+// The [Ledger] has a slot for each instance that the machine may run, and an [Account] for each tenant. Each instance
+// and task holds a [Reservation] from before its start until it is gone. When a [Request] does not fit, the ledger
+// evicts other reservations through their [Holder].
+//
+// Only starts and stops call this package, and warm calls never do. While no request waits and no tenant is over a
+// quota, the ledger has no goroutine and no timer.
 package capacity
 
 import (
@@ -12,228 +16,252 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/tenant/quota"
-
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
-// ErrNotNeeded ends the wait of a claim whose Need has become None.
+// ErrNotNeeded ends the wait of a request whose Need has become NeedNone.
 var ErrNotNeeded = errors.New("the room is no longer needed")
 
-// Need says how far a claim may go to get room.
+// Need says what may be evicted for a request.
 type Need int
 
-// The needs.
 const (
-	None Need = iota
-	// More is that of a function which has instances. It displaces idle ones.
-	More
-	// First is that of one which has none, or of a task. It can also take one from a function that has several.
-	First
+	// NeedNone withdraws the request.
+	NeedNone Need = iota
+	// NeedMore is the need of a function that has instances already. It evicts idle instances.
+	NeedMore
+	// NeedFirst is the need of a function that has no instance, or of a task. It can also evict a busy instance of a
+	// function that has several.
+	NeedFirst
 )
 
-// Claim asks for room. No lock is held when its functions are called.
-type Claim struct {
+// Request asks for a reservation. The ledger's lock is not held when its functions are called.
+type Request struct {
 	Use quota.Use
-	// Task is set for what takes no slot of the machine.
+	// Task is set for a build or a check, which counts in the tenant's quotas but takes no slot.
 	Task bool
+	// Need is asked again and again while the request waits.
 	Need func() Need
-	// HeldUp is called once, if a quota has no room and nothing idle can make any. It must not block.
-	HeldUp func(*quota.Shortage)
+	// OnShortage is called once, if a quota is used up and evicting idle instances would not help. It must not block.
+	OnShortage func(*quota.Shortage)
 }
 
-// Ledger holds the slots of the machine.
+// Ledger holds the slots of the machine, and the tenants' accounts.
 type Ledger struct {
 	size int
-	bell chan struct{}
+	// wake has the eviction loop run a round at once.
+	wake chan struct{}
 
+	// mu guards the fields below, and every account and reservation. No Holder or Request is called while it is held,
+	// so callers may hold their own locks when they call the ledger.
 	mu   sync.Mutex
 	free int
-	// active holds the accounts that have rooms, and pending those that have waiters or are over a quota.
+	// active holds the accounts that have reservations, and pending those that have waiters or are over a quota.
 	active, pending map[*Account]bool
-	grants          uint64
-	tending         bool
+	// grants counts the reservations that have ever been made.
+	grants uint64
+	// evicting is set while the eviction loop runs.
+	evicting bool
 }
 
-// NewLedger returns the ledger of a machine with that many slots.
+// NewLedger returns the ledger of a machine with size slots.
 func NewLedger(size int) *Ledger {
-	return &Ledger{size: size, free: size, bell: make(chan struct{}, 1), active: map[*Account]bool{}, pending: map[*Account]bool{}}
+	return &Ledger{
+		size: size, free: size, wake: make(chan struct{}, 1),
+		active: map[*Account]bool{}, pending: map[*Account]bool{},
+	}
 }
 
-// Account is one tenant's part of a ledger, under its lock.
+// Account is one tenant's part of a ledger. The ledger's lock guards it.
 type Account struct {
-	ledger  *Ledger
-	quotas  plan.Quotas
-	use     quota.Use
-	slots   int
-	rooms   []*Room
-	waiters []*waiter
-	// turn numbers its last grant, and grantedAt is when a waiter last had one.
-	turn      uint64
+	ledger *Ledger
+	quotas plan.Quotas
+	// use and slots are the sums over reservations.
+	use          quota.Use
+	slots        int
+	reservations []*Reservation
+	waiters      []*waiter
+	// lastGrant is the ledger's count of grants at this account's last one. It gives the round-robin order.
+	lastGrant uint64
+	// grantedAt is when a waiter was last granted a reservation.
 	grantedAt time.Time
-	// crowdedAt is when MakeRoom was last called.
-	crowdedAt time.Time
+	// externalShortageAt is when EvictIdle was last called.
+	externalShortageAt time.Time
 }
 
+// waiter is a request that has not been granted yet.
 type waiter struct {
-	Claim
+	Request
 	since time.Time
-	need  Need
-	// stuck is set while no room is being made for it. Later claims can then pass it.
-	stuck, told bool
-	// done is closed once room or err is set.
-	done chan struct{}
-	room *Room
-	err  error
+	// need is the last answer of Request.Need.
+	need Need
+	// stuck is set while nothing can be evicted for the request. Later requests can then pass it.
+	stuck bool
+	// notified is set once OnShortage has been called.
+	notified bool
+	// done is closed once reservation or err is set.
+	done        chan struct{}
+	reservation *Reservation
+	err         error
 }
 
 // Open returns an account with no quotas. It needs no closing.
 func (l *Ledger) Open() *Account { return &Account{ledger: l} }
 
-// SetQuotas applies at once. What is over them is given up, with no call cut short.
+// SetQuotas applies at once. Reservations over the new quotas are evicted, but no call is cut short.
 func (a *Account) SetQuotas(quotas plan.Quotas) {
 	a.ledger.mu.Lock()
 	defer a.ledger.mu.Unlock()
 	a.quotas = quotas
-	a.review()
+	a.reconcileLocked()
 }
 
-// Use returns the sum of its rooms.
+// Use returns the sum of the account's reservations.
 func (a *Account) Use() quota.Use {
 	a.ledger.mu.Lock()
 	defer a.ledger.mu.Unlock()
 	return a.use
 }
 
-// Take waits for room. It fails with a *Shortage if that is lasting, or once the
-// tenant's quotas have let nothing start for Patience.
-func (a *Account) Take(ctx context.Context, claim Claim) (*Room, error) {
-	l, w := a.ledger, &waiter{Claim: claim, since: time.Now(), need: More, done: make(chan struct{})}
+// Reserve waits until the request is granted. It fails with a *quota.Shortage at once if the request could never fit
+// the tenant's quotas, or else when those have let nothing start for QuotaTimeout.
+func (a *Account) Reserve(ctx context.Context, request Request) (*Reservation, error) {
+	l := a.ledger
+	w := &waiter{Request: request, since: time.Now(), need: NeedMore, done: make(chan struct{})}
 	l.mu.Lock()
-	if lasting := (quota.Use{}).Lacks(claim.Use, a.quotas); lasting != nil {
+	if lasting := (quota.Use{}).Lacks(request.Use, a.quotas); lasting != nil {
 		l.mu.Unlock()
 		return nil, lasting
 	}
 	a.waiters = append(a.waiters, w)
-	a.review()
+	a.reconcileLocked()
 	l.mu.Unlock()
 
 	select {
 	case <-w.done:
-		return w.room, w.err
+		return w.reservation, w.err
 	case <-ctx.Done():
 	}
 	l.mu.Lock()
-	a.answer(w, nil, ctx.Err())
-	l.grant()
+	a.finishLocked(w, nil, ctx.Err())
+	l.grantLocked()
 	l.mu.Unlock()
-	return w.room, w.err
+	return w.reservation, w.err
 }
 
-// Spare returns room that nobody else wants, or nil. It leaves half the machine to instances that have work.
-func (a *Account) Spare(use quota.Use) *Room {
+// TryReserve returns a reservation if one is free now and no request of the tenant waits, and otherwise nil.
+func (a *Account) TryReserve(use quota.Use) *Reservation {
+	a.ledger.mu.Lock()
+	defer a.ledger.mu.Unlock()
+	if a.ledger.free == 0 || !a.hasSurplusLocked(use) {
+		return nil
+	}
+	return a.addLocked(use, true)
+}
+
+// TryReserveSpare is TryReserve for a pool's spare. It leaves half of the machine to instances that have work.
+func (a *Account) TryReserveSpare(use quota.Use) *Reservation {
 	l := a.ledger
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if 2*(l.size-l.free+1) > l.size || len(a.waiters) > 0 || time.Since(a.crowdedAt) < Patience || a.use.Lacks(use, a.quotas) != nil {
+	taken := l.size - l.free
+	if 2*(taken+1) > l.size || !a.hasSurplusLocked(use) {
 		return nil
 	}
-	return a.add(use, true)
+	return a.addLocked(use, true)
 }
 
-// Free returns room that is there at once and that nobody of the tenant waits for, or nil.
-func (a *Account) Free(use quota.Use) *Room {
-	a.ledger.mu.Lock()
-	defer a.ledger.mu.Unlock()
-	if a.ledger.free == 0 || len(a.waiters) > 0 || time.Since(a.crowdedAt) < Patience || a.use.Lacks(use, a.quotas) != nil {
-		return nil
-	}
-	return a.add(use, true)
+// hasSurplusLocked reports whether use fits the tenant's quotas, and no other start of the tenant is short of quota.
+func (a *Account) hasSurplusLocked(use quota.Use) bool {
+	return len(a.waiters) == 0 && time.Since(a.externalShortageAt) >= QuotaTimeout && a.use.Lacks(use, a.quotas) == nil
 }
 
-// Adopt returns room for what already runs, whatever the quotas, or nil if the machine is full.
-func (a *Account) Adopt(use quota.Use) *Room {
+// Adopt returns a reservation for an instance that runs already, whatever the quotas, or nil if the machine is full.
+func (a *Account) Adopt(use quota.Use) *Reservation {
 	a.ledger.mu.Lock()
 	defer a.ledger.mu.Unlock()
 	if a.ledger.free == 0 {
 		return nil
 	}
-	defer a.review()
-	return a.add(use, true)
+	r := a.addLocked(use, true)
+	a.reconcileLocked()
+	return r
 }
 
-func (a *Account) add(use quota.Use, slot bool) *Room {
-	l, r := a.ledger, &Room{account: a, use: use, slot: slot}
-	if a.rooms, a.use = append(a.rooms, r), a.use.Plus(use); slot {
+func (a *Account) addLocked(use quota.Use, slot bool) *Reservation {
+	l := a.ledger
+	r := &Reservation{account: a, use: use, slot: slot}
+	a.reservations = append(a.reservations, r)
+	a.use = a.use.Plus(use)
+	if slot {
 		a.slots++
 		l.free--
 	}
 	l.grants++
-	l.active[a], a.turn = true, l.grants
+	a.lastGrant = l.grants
+	l.active[a] = true
 	return r
 }
 
-// answer ends a wait, unless that is over.
-func (a *Account) answer(w *waiter, room *Room, err error) {
+// finishLocked ends a waiter's wait, unless the wait is over already.
+func (a *Account) finishLocked(w *waiter, r *Reservation, err error) {
 	if at := slices.Index(a.waiters, w); at >= 0 {
 		a.waiters = slices.Delete(a.waiters, at, at+1)
-		w.room, w.err = room, err
+		w.reservation, w.err = r, err
 		close(w.done)
 	}
 }
 
-func (a *Account) settled() bool {
+// settledLocked reports whether the account has no waiter and is within its quotas.
+func (a *Account) settledLocked() bool {
 	return len(a.waiters) == 0 && a.use.Lacks(quota.Use{}, a.quotas) == nil
 }
 
-// review grants what it can, and has the rest seen to.
-func (a *Account) review() {
+// reconcileLocked grants every request that fits. If the account is still not settled, it starts the eviction loop.
+func (a *Account) reconcileLocked() {
 	l := a.ledger
 	l.pending[a] = true
-	if l.grant(); !l.pending[a] {
+	l.grantLocked()
+	if !l.pending[a] {
 		return
 	}
-	if !l.tending {
-		l.tending = true
-		go l.tend()
+	if !l.evicting {
+		l.evicting = true
+		go l.evictionLoop()
 	}
-	l.ring()
+	lifecycle.Notify(l.wake)
 }
 
-func (l *Ledger) ring() {
-	select {
-	case l.bell <- struct{}{}:
-	default:
-	}
-}
-
-// grant gives each free slot to the tenant that has the fewest, and in turn between equals.
-func (l *Ledger) grant() {
+// grantLocked grants every request that fits. Each goes to the tenant with the fewest slots, and round-robin between
+// tenants that have equally many.
+func (l *Ledger) grantLocked() {
 	for {
 		var best *Account
 		var next *waiter
 		for a := range l.pending {
-			if a.settled() {
+			if a.settledLocked() {
 				delete(l.pending, a)
-			} else if best == nil || a.slots < best.slots || (a.slots == best.slots && a.turn < best.turn) {
-				if w := a.next(); w != nil {
+			} else if best == nil || a.slots < best.slots || (a.slots == best.slots && a.lastGrant < best.lastGrant) {
+				if w := a.nextWaiterLocked(); w != nil {
 					best, next = a, w
 				}
 			}
 		}
 		if best == nil {
-			if l.tending && len(l.pending) == 0 {
-				l.ring()
+			if l.evicting && len(l.pending) == 0 {
+				lifecycle.Notify(l.wake) // so that the loop ends
 			}
 			return
 		}
 		best.grantedAt = time.Now()
-		best.answer(next, best.add(next.Use, !next.Task), nil)
+		best.finishLocked(next, best.addLocked(next.Use, !next.Task), nil)
 	}
 }
 
-// next returns the first waiter that has room, apart from what is being made for those before it.
-func (a *Account) next() *waiter {
+// nextWaiterLocked returns the first waiter that fits, without the quota that is being freed for earlier waiters.
+func (a *Account) nextWaiterLocked() *waiter {
 	taken := a.use
 	for _, w := range a.waiters {
 		if (w.Task || a.ledger.free > 0) && taken.Lacks(w.Use, a.quotas) == nil {

@@ -6,18 +6,20 @@ import (
 	"testing"
 )
 
-func TestSpecializes(t *testing.T) {
+func TestIsSpecializePath(t *testing.T) {
 	for want, paths := range map[bool][]string{
 		true: {
 			"/specialize", "/v2/specialize", "specialize", "/V2/SPECIALIZE", "/specialize/", "//v2///specialize", `\v2\specialize`,
-			"/a/../specialize", "/../v2/./specialize", "/a/..;x/specialize", "/v2;a=b/specialize;c", "/specialize.json", "/specialize/more",
+			"/a/../specialize",
+			"/../v2/./specialize", "/a/..;x/specialize", "/v2;a=b/specialize;c", "/specialize.json", "/specialize/more",
 			"/specialize ", "/specialize\n", "/specialize?a", "/specialize#a", "/specialize\x00a",
 		},
-		false: {"", "/", "/v2", "/specialized", "/specialize-me", "/v2specialize", "/v3/specialize", "/api/specialize", "/api/v2/specialize"},
+		false: {"", "/", "/v2", "/specialized", "/specialize-me", "/v2specialize", "/v3/specialize", "/api/specialize",
+			"/api/v2/specialize"},
 	} {
 		for _, requested := range paths {
-			if got := specializes(requested); got != want {
-				t.Errorf("specializes(%q) = %v, want %v", requested, got, want)
+			if got := isSpecializePath(requested); got != want {
+				t.Errorf("isSpecializePath(%q) = %v, want %v", requested, got, want)
 			}
 		}
 	}
@@ -31,9 +33,10 @@ func FuzzSpecializes(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, requested string) {
-		got, lower := specializes(requested), strings.ToLower(requested)
+		got, lower := isSpecializePath(requested), strings.ToLower(requested)
 		// What the routers of common frameworks make of a path.
-		for _, seen := range []string{strings.TrimRight(lower, "/"), path.Clean("/" + lower), path.Clean("/" + strings.ReplaceAll(lower, `\`, "/"))} {
+		slashed := strings.ReplaceAll(lower, `\`, "/")
+		for _, seen := range []string{strings.TrimRight(lower, "/"), path.Clean("/" + lower), path.Clean("/" + slashed)} {
 			if (seen == "/specialize" || seen == "/v2/specialize") && !got {
 				t.Errorf("%q passes, and a runtime can take it for %s", requested, seen)
 			}

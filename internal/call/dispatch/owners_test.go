@@ -10,18 +10,18 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// awaitClaims waits until a router knows just these, each as pod:namespace.
-func (r *router) awaitClaims(want string) {
+// awaitOwners waits until a router knows just these owners, each as pod:namespace.
+func (r *router) awaitOwners(want string) {
 	r.t.Helper()
 	testenv.Eventually(r.t, func() error {
 		got := ""
 		for _, pod := range []string{"a", "b", "c"} {
-			if c, ok := r.claims.byPod.Load(pod); ok {
-				got += fmt.Sprintf("%s:%s ", pod, c.(claim).Namespace)
+			if c, ok := r.owners.byPod.Load(pod); ok {
+				got += fmt.Sprintf("%s:%s ", pod, c.(podOwner).Namespace)
 			}
 		}
 		if got != want {
-			return fmt.Errorf("the claims are %q, want %q", got, want)
+			return fmt.Errorf("the owners are %q, want %q", got, want)
 		}
 		return nil
 	})
@@ -32,36 +32,36 @@ func TestRoutersKnowWhoseAStandbyPodIs(t *testing.T) {
 	hub := w.leader.Load()
 	hub.Claim("a", "acme", "acme-uid")
 	r := w.router(1)
-	r.awaitClaims("a:acme ")
+	r.awaitOwners("a:acme ")
 	hub.Claim("b", "globex", "globex-uid")
 	hub.Release("a")
-	r.awaitClaims("b:globex ")
+	r.awaitOwners("b:globex ")
 
 	w.resign()
 	if namespace, uid := r.Claimant("b"); namespace != "globex" || uid != "globex-uid" {
-		t.Errorf("while nobody leads, the claimant is %q with the UID %q", namespace, uid)
+		t.Errorf("while nobody leads, the owner is %q with the UID %q", namespace, uid)
 	}
 	w.lead()
 	w.leader.Load().Claim("c", "initech", "initech-uid")
-	r.awaitClaims("c:initech ")
+	r.awaitOwners("c:initech ")
 }
 
-func TestACallCanComeBeforeTheNewsOfItsClaim(t *testing.T) {
+func TestACallCanComeBeforeTheUpdateThatNamesItsPodsOwner(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var d Dispatcher
 		got := make(chan string, 2)
-		for _, pod := range []types.UID{"claimed", "unclaimed"} {
+		for _, pod := range []types.UID{"assigned", "unassigned"} {
 			go func() {
 				namespace, _ := d.Claimant(pod)
 				got <- namespace
 			}()
 		}
 		synctest.Wait()
-		d.claims.take([]claim{{Pod: "other", Namespace: "globex"}}, false)
+		d.owners.apply([]podOwner{{Pod: "other", Namespace: "globex"}}, false)
 		synctest.Wait()
-		d.claims.take([]claim{{Pod: "claimed", Namespace: "acme"}}, false)
+		d.owners.apply([]podOwner{{Pod: "assigned", Namespace: "acme"}}, false)
 		if first, second := <-got, <-got; first != "acme" || second != "" {
-			t.Errorf("the claimants are %q and %q", first, second)
+			t.Errorf("the owners are %q and %q", first, second)
 		}
 	})
 }
