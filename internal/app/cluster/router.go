@@ -95,12 +95,12 @@ func (r *Router) run(ctx context.Context) error {
 	trail := audit.New(streams, p.metrics, r.Log)
 	defer trail.Close()
 
-	dispatcher := r.newDispatcher(p, cluster)
+	callLimits := router.NewTenants(r.Policy.Plans, true)
+	dispatcher := r.newDispatcher(p, cluster, callLimits)
 	outcomes := &canary.Counter{}
 	routes := routing.NewController(routing.Options{
 		Cluster: cluster, Domain: r.Domain, Replica: true, Plans: r.Policy.Plans, Log: r.Log,
 	})
-	callLimits := router.NewTenants(r.Policy.Plans, true)
 	calls := router.New(router.Options{
 		Cluster: cluster, Routes: routes.Tables(), Tenants: callLimits, Settings: r.Settings,
 		Instances: dispatcher, Identifier: p.tokens, Meter: meter, Outcomes: outcomes,
@@ -108,7 +108,6 @@ func (r *Router) run(ctx context.Context) error {
 		Async:  router.Async{Store: storedCalls, Trail: trail},
 		Tracer: tracer, Metrics: p.metrics, Log: r.Log,
 	})
-	dispatcher.ShareLimits(callLimits)
 	tenants := tenant.NewFollower(r.Policy, cluster.Namespaces, r.Log, p.tokens, tenant.All(callLimits, routes))
 	callers := r.watchCallers(cluster, dispatcher)
 
@@ -161,14 +160,15 @@ func (r *Router) run(ctx context.Context) error {
 	return nil
 }
 
-// newDispatcher returns what gives calls their instances, as the leader reports them.
-func (r *Router) newDispatcher(p *process, cluster *kube.Routing) *dispatch.Dispatcher {
+// newDispatcher returns what gives calls their instances, as the leader reports them. Over the same connection it
+// makes the tenants' limits hold across all routers.
+func (r *Router) newDispatcher(p *process, cluster *kube.Routing, limits dispatch.Limiter) *dispatch.Dispatcher {
 	hub := &tls.Dialer{
 		Config:    p.identity.Client(dispatch.Protocol, pki.Controller),
 		NetDialer: &net.Dialer{Timeout: 2 * time.Second},
 	}
 	return dispatch.NewDispatcher(dispatch.Options{
-		Functions: cluster.Functions, QueueDepth: r.QueueDepth, Metrics: p.metrics, Log: r.Log,
+		Functions: cluster.Functions, Limiter: limits, QueueDepth: r.QueueDepth, Metrics: p.metrics, Log: r.Log,
 		DialHub:   func(ctx context.Context) (net.Conn, error) { return hub.DialContext(ctx, "tcp", r.ControllerAddr) },
 		DialAgent: func(e link.Endpoint) (net.Conn, error) { return e.Dial(p.identity) },
 	})
