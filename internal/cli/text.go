@@ -9,9 +9,9 @@ import (
 	"unicode"
 )
 
-// Plain returns text as one line, without the control characters that a terminal would act on. Use it for any text
+// PlainText returns text as one line, without the control characters that a terminal would act on. Use it for any text
 // that a tenant may have written.
-func Plain(text string) string {
+func PlainText(text string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
 		case unicode.IsSpace(r):
@@ -42,13 +42,13 @@ func WriteJSON(out io.Writer, value any) error {
 // Printf prints one line of a command's progress or warnings.
 type Printf func(format string, args ...any)
 
-// NewPrintf returns a Printf that is safe for concurrent use. Each line goes through Plain, because tenants write
+// NewPrintf returns a Printf that is safe for concurrent use. Each line goes through PlainText, because tenants write
 // part of what it quotes.
 func NewPrintf(out io.Writer) Printf {
 	var mu sync.Mutex // guards out
 	return func(format string, args ...any) {
 		mu.Lock()
 		defer mu.Unlock()
-		_, _ = fmt.Fprintln(out, Plain(fmt.Sprintf(format, args...)))
+		_, _ = fmt.Fprintln(out, PlainText(fmt.Sprintf(format, args...)))
 	}
 }

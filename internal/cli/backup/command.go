@@ -85,7 +85,7 @@ func NewImportCommand() *cobra.Command {
 		}
 		defer input.Close()
 		if i.file, err = readFile(input, size); err != nil {
-			return fmt.Errorf("%s: %s", args[0], cli.Plain(err.Error()))
+			return fmt.Errorf("%s: %s", args[0], cli.PlainText(err.Error()))
 		}
 		tenants, err := i.file.pick(args[1:])
 		if err != nil {

@@ -32,7 +32,7 @@ func NewCommand() *cobra.Command {
 			}
 			r, err := d.examine(cmd.Context())
 			if err != nil {
-				return errors.New(cli.Plain(err.Error()))
+				return errors.New(cli.PlainText(err.Error()))
 			}
 			write := r.writeText
 			if output.Value == "json" {

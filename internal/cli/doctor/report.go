@@ -22,10 +22,10 @@ type report struct {
 func (r *report) add(check string, findings ...finding) {
 	for _, f := range findings {
 		f.Check = check
-		f.Message = cli.Plain(f.Message)
-		f.Details = textsOf(f.Details, cli.Plain)
-		f.Fix = cli.Plain(f.Fix)
-		f.Commands = textsOf(f.Commands, cli.Plain)
+		f.Message = cli.PlainText(f.Message)
+		f.Details = textsOf(f.Details, cli.PlainText)
+		f.Fix = cli.PlainText(f.Fix)
+		f.Commands = textsOf(f.Commands, cli.PlainText)
 		r.Findings = append(r.Findings, f)
 	}
 }
@@ -52,10 +52,10 @@ func (r *report) writeText(out io.Writer) error {
 	var b strings.Builder
 	row := func(s status, check, text string) { fmt.Fprintf(&b, "%-7s  %-11s  %s\n", s, check, text) }
 	if r.Installed {
-		fmt.Fprintf(&b, "Tenon is installed in the namespace %s.\n\n", cli.Plain(r.Namespace))
+		fmt.Fprintf(&b, "Tenon is installed in the namespace %s.\n\n", cli.PlainText(r.Namespace))
 	} else {
 		fmt.Fprintf(&b, "Tenon is not installed. Checking for an install in the namespace %s.\n\n",
-			cli.Plain(r.Namespace))
+			cli.PlainText(r.Namespace))
 	}
 	for _, f := range r.Findings {
 		row(f.Status, f.Check, f.Message)

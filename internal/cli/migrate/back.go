@@ -133,7 +133,7 @@ func (m *migration) applyBack(ctx context.Context, printf cli.Printf) error {
 		if err == nil {
 			if err = r.copyBack(ctx, pkg, a); err != nil {
 				err = fmt.Errorf("the Package %s in %s: %s; once that is mended, run the same command again",
-					pkg.Name, inv.Name, cli.Plain(err.Error()))
+					pkg.Name, inv.Name, cli.PlainText(err.Error()))
 			}
 		}
 	})

@@ -108,7 +108,7 @@ func (m *migration) apply(ctx context.Context, printf cli.Printf) error {
 	}
 	for _, step := range steps {
 		if err := step(ctx, printf); err != nil {
-			return fmt.Errorf("%s; once that is mended, run the same command again", cli.Plain(err.Error()))
+			return fmt.Errorf("%s; once that is mended, run the same command again", cli.PlainText(err.Error()))
 		}
 	}
 	if m.archivesOnly {

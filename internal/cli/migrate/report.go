@@ -30,7 +30,7 @@ type finding struct {
 type findings []finding
 
 func (f *findings) add(level, check, object, message, fix string) {
-	found := finding{level, check, cli.Plain(object), cli.Plain(message), cli.Plain(fix)}
+	found := finding{level, check, cli.PlainText(object), cli.PlainText(message), cli.PlainText(fix)}
 	if !slices.Contains(*f, found) {
 		*f = append(*f, found)
 	}
@@ -70,11 +70,11 @@ func (m *migration) report(apply []string) *report {
 		Namespaces: []namespaceReport{}, Apply: append([]string{}, apply...), Unseen: []string{},
 	}
 	for _, text := range m.unseen {
-		r.Unseen = append(r.Unseen, cli.Plain(text))
+		r.Unseen = append(r.Unseen, cli.PlainText(text))
 	}
 	for _, inv := range m.inventories {
 		n := namespaceReport{
-			Name: inv.Name, Tenant: inv.isTenant, Plan: cli.Plain(inv.tenant.Plan),
+			Name: inv.Name, Tenant: inv.isTenant, Plan: cli.PlainText(inv.tenant.Plan),
 			Working: []string{}, Failing: []string{}, Findings: inv.findings.sorted(),
 		}
 		for _, fn := range inv.functions {
