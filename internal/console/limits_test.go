@@ -11,14 +11,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	// The channel is closed when it ends.
-
 	"github.com/tenon-faas/tenon/internal/call/invoke"
 	"github.com/tenon-faas/tenon/internal/record/logs"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // start serves a request in the background, and returns once that has ended or is blocked.
+// The channel is closed when the request ends.
 func (c caller) start(w http.ResponseWriter, r *http.Request) <-chan struct{} {
 	ended := make(chan struct{})
 	go func() {
@@ -206,8 +205,8 @@ func TestAStreamOfLogsEndsInTimeAndAtShutdown(t *testing.T) {
 		a := u.get("/functions/f/logs", "Accept", eventsType).want(200, "id: 7\ndata: {", "printed")
 		a.omits("event: error")
 		equal(t, "the length of a stream", time.Since(began), followTimeout)
-		if beats := strings.Count(a.Body.String(), ":\n\n"); beats < int(followTimeout/heartbeatPeriod) {
-			t.Errorf("a stream of %s had only %d heartbeats", followTimeout, beats)
+		if count := strings.Count(a.Body.String(), ":\n\n"); count < int(followTimeout/heartbeatPeriod) {
+			t.Errorf("a stream of %s had only %d heartbeats", followTimeout, count)
 		}
 
 		ended := u.start(httptest.NewRecorder(), u.request("GET", "/functions/f/logs?follow=true", nil))

@@ -5,11 +5,10 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/tenon-faas/tenon/internal/console/api"
-
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
 func (s *Server) addLists() {

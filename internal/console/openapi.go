@@ -8,12 +8,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tenon-faas/tenon/internal/console/api"
-
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/base/version"
+	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
 const (

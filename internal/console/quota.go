@@ -7,11 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/console/api"
-
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )

@@ -5,10 +5,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/tenon-faas/tenon/internal/console/api"
-
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
 func (s *Server) addRevisions() {

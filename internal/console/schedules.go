@@ -6,10 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/console/api"
-
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 )
 

@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"net/http"
 
-	"github.com/tenon-faas/tenon/internal/console/api"
-
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
 func (s *Server) addSecrets() {

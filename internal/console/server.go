@@ -16,8 +16,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/console/api"
-
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -31,6 +29,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/build/lint"
 	"github.com/tenon-faas/tenon/internal/call/async"
 	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/record/audit"
 	"github.com/tenon-faas/tenon/internal/record/logs"

@@ -4,12 +4,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenon-faas/tenon/internal/console/api"
-
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 )
 
