@@ -55,8 +55,8 @@ func (l *lineCounter) count(data []byte) {
 
 func (l *lineCounter) exceeded() bool { return l.lines > 1+maxHeaderLines }
 
-// refuseHead answers 431, and then discards the rest of the request for a moment, for the same reason as [Linger]. It
-// overwrites buffer.
+// refuseHead answers 431, and then discards the rest of the request for a moment, for the same reason as
+// [DrainAfterRefusal]. It overwrites buffer.
 func (c *client) refuseHead(buffer []byte) {
 	message := fmt.Sprintf("the request has over %d header lines; send fewer\n", maxHeaderLines)
 	_ = c.SetDeadline(time.Now().Add(refusalDrainTime))

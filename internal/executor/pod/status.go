@@ -81,13 +81,13 @@ func exitReasonOf(pod *corev1.Pod, t traits) *lease.Error {
 		if signal := exit.Code - 128; signal > 0 && signal < 32 {
 			exit.Signal = syscall.Signal(signal).String()
 		}
-		return exitReasonFromReport(&link.Ending{Exit: exit, Output: strings.TrimSpace(ended.Message)}, t)
+		return exitReasonFromReport(&link.ExitReport{Exit: exit, Output: strings.TrimSpace(ended.Message)}, t)
 	}
 	return ofAgent
 }
 
 // exitReasonFromReport describes how a runtime ended, with the end of its output as the detail.
-func exitReasonFromReport(e *link.Ending, t traits) *lease.Error {
+func exitReasonFromReport(e *link.ExitReport, t traits) *lease.Error {
 	exit := output.Exit{Code: e.Code, Signal: fmt.Sprintf("%.40s", e.Signal), MemoryLimit: t.Memory}
 	exit.OutOfMemory = e.OutOfMemory || t.Language.RanOutOfMemory(e.Output)
 	return &lease.Error{

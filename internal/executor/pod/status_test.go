@@ -83,7 +83,7 @@ func TestStatusesInPlainWords(t *testing.T) {
 }
 
 func TestAnEndingKeepsTheLastOutputFromCallers(t *testing.T) {
-	ending := &link.Ending{Output: strings.Repeat("x", 1<<20) + "JavaScript heap out of memory"}
+	ending := &link.ExitReport{Output: strings.Repeat("x", 1<<20) + "JavaScript heap out of memory"}
 	got := exitReasonFromReport(ending, traits{Runtime: link.Runtime{Language: runtimes.NodeJS}, Memory: 64 << 20})
 	if got.Public != "the function ran out of memory (its limit is 64 MiB)" || len(got.Detail) > maxDetail ||
 		!strings.HasSuffix(got.Detail, "memory") {

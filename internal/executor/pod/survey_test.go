@@ -44,7 +44,7 @@ func (b *Backend) find(meta metav1.ObjectMeta) *instance {
 	return i
 }
 
-// silence gives a pod an agent that hangs up without a word. The result returns after so many more tries.
+// silence gives a pod an agent that closes each connection at once. The returned function waits for that many more attempts.
 func silence(t *testing.T, i *instance) (awaitTries func(int)) {
 	agent, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	testenv.Must(t, err)

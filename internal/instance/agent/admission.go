@@ -32,7 +32,7 @@ type admission struct {
 	open int
 	// lastCall is when the last call ended. lastUsed is the same, but is the time of the load until there is a call.
 	lastCall, lastUsed time.Time
-	// backgroundGrace is link.Linger, except in tests.
+	// backgroundGrace is link.BackgroundGrace, except in tests.
 	backgroundGrace time.Duration
 	// queue holds the routers that wait for a slot, oldest first.
 	queue []*waiter
@@ -169,7 +169,7 @@ func (a *admission) closeLocked() {
 	a.grantLocked()
 }
 
-// awaitBackgroundWork sleeps until link.Linger after the last call, so that work which that call started in the
+// awaitBackgroundWork sleeps until backgroundGrace after the last call, so that work which that call started in the
 // background can finish. Call it once drained is closed.
 func (a *admission) awaitBackgroundWork() {
 	a.mu.Lock()

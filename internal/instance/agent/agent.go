@@ -67,7 +67,7 @@ type Agent struct {
 	record string
 	// lost is set if the runtime has ended by itself, and exit if the launcher has reported how.
 	lost bool
-	exit *link.Ending
+	exit *link.ExitReport
 	// routers holds the routers' open connections.
 	routers map[net.Conn]bool
 }
@@ -176,7 +176,7 @@ func (a *Agent) checkLost() bool {
 
 // markLost records that the runtime is gone, and stops admitting calls. It does nothing after a drain, when the runtime
 // is meant to end. exit may be nil.
-func (a *Agent) markLost(exit *link.Ending) {
+func (a *Agent) markLost(exit *link.ExitReport) {
 	select {
 	case <-a.admission.drained:
 	default:

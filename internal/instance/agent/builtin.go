@@ -41,10 +41,10 @@ type builtin struct {
 
 	// ended is closed once exit is set. exit stays nil if the launcher was killed with the program.
 	ended chan struct{}
-	exit  *link.Ending
+	exit  *link.ExitReport
 }
 
-func newBuiltin(opts Options, onExit func(*link.Ending)) (*builtin, error) {
+func newBuiltin(opts Options, onExit func(*link.ExitReport)) (*builtin, error) {
 	listener, err := net.Listen("unix", opts.Sockets+launch.AgentSocket)
 	if err != nil {
 		return nil, err
@@ -97,7 +97,7 @@ func install(root string) error {
 
 // start accepts the launcher's two connections and closes the listener, so that a function's code cannot connect to the
 // agent. Then it starts the interpreter, if the language has one.
-func (b *builtin) start(ctx context.Context, listener net.Listener, onExit func(*link.Ending)) error {
+func (b *builtin) start(ctx context.Context, listener net.Listener, onExit func(*link.ExitReport)) error {
 	defer listener.Close()
 	var conns [2]net.Conn
 	for i := range conns {

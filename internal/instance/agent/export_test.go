@@ -2,7 +2,7 @@ package agent
 
 import "time"
 
-// SetBackgroundGrace replaces link.Linger, which every agent would otherwise sleep through as it exits.
+// SetBackgroundGrace replaces link.BackgroundGrace, which every agent would otherwise sleep through as it exits.
 func (a *Agent) SetBackgroundGrace(grace time.Duration) {
 	a.admission.mu.Lock()
 	defer a.admission.mu.Unlock()

@@ -62,7 +62,7 @@ func (r *relay) serve() {
 		switch frame.Kind {
 		case link.FrameCall:
 			to = r.begin(frame)
-		case link.FrameTurn:
+		case link.FrameReserve:
 			r.waiter = &waiter{limit: int(frame.Number), notify: r.sendStatus}
 			r.agent.admission.enqueue(r.waiter)
 		case link.FrameHung:

@@ -97,7 +97,7 @@ func dial(name string) (*net.UnixConn, error) {
 }
 
 // supervise runs one program. It calls started once that has the files, or has failed to start.
-func supervise(ctx context.Context, command Command, files []*os.File, started func(), stdout io.Writer) link.Ending {
+func supervise(ctx context.Context, command Command, files []*os.File, started func(), stdout io.Writer) link.ExitReport {
 	tail := output.NewTail(tailSize)
 	if command.Build {
 		tail = output.NewTail(buildTailSize)
@@ -119,7 +119,7 @@ func supervise(ctx context.Context, command Command, files []*os.File, started f
 		err = fmt.Errorf("the image has no %s on its PATH", command.Argv[0])
 	}
 	if err != nil {
-		return link.Ending{Exit: output.Exit{Code: 127}, Output: err.Error()}
+		return link.ExitReport{Exit: output.Exit{Code: 127}, Output: err.Error()}
 	}
 	defer context.AfterFunc(ctx, func() {
 		defer kill()
@@ -135,7 +135,7 @@ func supervise(ctx context.Context, command Command, files []*os.File, started f
 		exit.Signal = status.Signal().String()
 		exit.OutOfMemory = status.Signal() == syscall.SIGKILL && killedForMemory()
 	}
-	return link.Ending{Exit: exit, Output: tail.String()}
+	return link.ExitReport{Exit: exit, Output: tail.String()}
 }
 
 // terminate asks a program to end, and returns when ctx has ended or the grace period is over.

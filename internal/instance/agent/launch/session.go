@@ -23,7 +23,7 @@ type session struct {
 
 // run runs first, and then its replacement if the agent sends one. It returns how the last program ended. hungUp is
 // closed when the agent has hung up.
-func (s session) run(first Command) (exit link.Ending, hungUp <-chan struct{}) {
+func (s session) run(first Command) (exit link.ExitReport, hungUp <-chan struct{}) {
 	ctx, hangUp := context.WithCancel(context.Background())
 	firstCtx, endFirst := context.WithCancelCause(ctx)
 	defer endFirst(nil)

@@ -21,8 +21,8 @@ const (
 	FrameCall = 'C'
 	// FrameData is followed by a part of the call's HTTP request. Its number is the length of that part.
 	FrameData = 'D'
-	// FrameTurn asks the agent to reserve the next free slot. Its number is the limit, as for FrameCall.
-	FrameTurn = 'T'
+	// FrameReserve asks the agent to reserve the next free slot. Its number is the limit, as for FrameCall.
+	FrameReserve = 'T'
 	// FrameHung reports that the current call has timed out. The agent then admits no more calls.
 	FrameHung = 'H'
 
@@ -47,7 +47,7 @@ const (
 const (
 	// Answer is followed by the runtime's HTTP response, as it is.
 	Answer = 'A'
-	// Admitted grants FlagAsk or FrameTurn.
+	// Admitted grants FlagAsk or FrameReserve.
 	Admitted = 'K'
 	// Full and Gone mean that nothing of the call has reached the runtime.
 	Full = 'F'
@@ -112,8 +112,8 @@ func (c *Conn) Begin(limit int, flags byte) error {
 	return nil
 }
 
-// AwaitTurn returns once the agent has reserved a slot. The call that uses it must have [FlagTurn].
-func (c *Conn) AwaitTurn(limit int) error { return c.ask(Frame{FrameTurn, 0, uint32(limit)}) }
+// AwaitTurn returns once the agent has reserved a slot. The call that uses it must have [FlagReserved].
+func (c *Conn) AwaitTurn(limit int) error { return c.ask(Frame{FrameReserve, 0, uint32(limit)}) }
 
 // ReportHung tells the agent that the current call has timed out. Call it before Close, which would otherwise give the
 // call's slot to another router while the function still runs.

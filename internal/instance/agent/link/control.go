@@ -83,16 +83,16 @@ type Reply struct {
 	// Closed is set once the agent takes no more calls.
 	Closed bool `json:",omitempty"`
 	// Lost is set if the runtime ended by itself, and Ending if the agent knows how.
-	Lost   bool    `json:",omitempty"`
-	Ending *Ending `json:",omitempty"`
+	Lost   bool        `json:",omitempty"`
+	Ending *ExitReport `json:",omitempty"`
 	// Unused is the time since the instance's last call ended, or 0 while a call is open.
 	Unused time.Duration `json:",omitempty"`
 	// Size is that of a build's result.
 	Size int64 `json:",omitempty"`
 }
 
-// Ending is how a runtime's program ended.
-type Ending struct {
+// ExitReport is how a runtime's program ended.
+type ExitReport struct {
 	output.Exit
 	// Output is the end of what the program printed.
 	Output string
