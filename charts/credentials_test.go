@@ -94,7 +94,7 @@ func TestTheServiceMonitorHasATokenThatEveryRoleTakes(t *testing.T) {
 	}
 }
 
-// If it were of other random values, the first upgrade would roll every pod.
+// If the checksum came from other random values than the Secrets have, the first upgrade would roll every pod.
 func TestChecksumIsOfTheRenderedSecrets(t *testing.T) {
 	all := render(t, "")
 	for _, role := range roles() {

@@ -33,7 +33,7 @@ func Mirrors(t testing.TB, ip string) map[string]string {
 	for _, registry := range []func(testing.TB, string) map[string]string{pypi, npm, goproxy, composer, rubygems} {
 		maps.Copy(files, registry(t, "http://"+listener.Addr().String()))
 	}
-	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		content, found := files[r.URL.Path]
 		switch _, password, _ := r.BasicAuth(); {
 		case password != Password:
@@ -46,7 +46,8 @@ func Mirrors(t testing.TB, ip string) map[string]string {
 			}
 			_, _ = w.Write([]byte(content))
 		}
-	})}}
+	})
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
 	server.Start()
 	t.Cleanup(server.Close)
 	base := "http://operator:" + Password + "@" + listener.Addr().String()
@@ -110,11 +111,14 @@ func goproxy(t testing.TB, _ string) map[string]string {
 }
 
 func composer(t testing.TB, origin string) map[string]string {
-	const manifest, dist = `"name":"acme/greeting","version":"1.0.0","autoload":{"files":["greeting.php"]}`, "/composer/dist/greeting.zip"
+	const manifest = `"name":"acme/greeting","version":"1.0.0","autoload":{"files":["greeting.php"]}`
+	const dist = "/composer/dist/greeting.zip"
+	releases := fmt.Sprintf(`{"packages":{"acme/greeting":[{%s,"dist":{"type":"zip","url":"%s%s"}}]}}`,
+		manifest, origin, dist)
 	asPHP := strings.NewReplacer("/", `\/`).Replace // as PHP writes JSON
 	return map[string]string{
 		"/composer/packages.json":         `{"packages":[],"metadata-url":"/composer/p2/%package%.json"}`,
-		"/composer/p2/acme/greeting.json": asPHP(fmt.Sprintf(`{"packages":{"acme/greeting":[{%s,"dist":{"type":"zip","url":"%s%s"}}]}}`, manifest, origin, dist)),
+		"/composer/p2/acme/greeting.json": asPHP(releases),
 		dist: string(testenv.Zip(t, map[string]string{
 			"composer.json": "{" + manifest + "}", "greeting.php": "<?php function greeting(): string { return 'hello from composer'; }",
 		})),

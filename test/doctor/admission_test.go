@@ -26,8 +26,8 @@ const (
 	anOwner  = `ownerReferences: [{apiVersion: v1, kind: Namespace, name: gone, uid: "1"}]`
 )
 
-// judged checks that a write was admitted, or that a policy refused it with the given words.
-func judged(t *testing.T, what string, err error, refusal string) {
+// checkAdmission checks that a write was admitted, or that a policy refused it with the given words.
+func checkAdmission(t *testing.T, what string, err error, refusal string) {
 	t.Helper()
 	switch {
 	case refusal == admitted && err != nil:
@@ -66,9 +66,9 @@ func (c *cluster) newTenant(t *testing.T) *corev1.Namespace {
 	return ns
 }
 
-// newWorkshop returns a namespace, and the controller's account with a tenant's rights there.
-// They come through a group that the real controller is not in, so it cannot interfere.
-func (c *cluster) newWorkshop(t *testing.T) (string, client.Client) {
+// newScratchNamespace returns a namespace, and a client for the controller's account that has a tenant's rights there. The
+// rights come through a group that the real controller is not in, so the real controller cannot interfere.
+func (c *cluster) newScratchNamespace(t *testing.T) (string, client.Client) {
 	t.Helper()
 	name := c.newNamespace(t, "workshop", nil).Name
 	binding := c.tenantBinding(name)
@@ -88,11 +88,11 @@ func TestControllerBindsItselfOnlyInTenants(t *testing.T) {
 		c.newNamespace(t, "kube-on", map[string]string{tenant.Label: "true"}).Name: "never are",
 		c.namespace: "never are", rbac.StandbyNamespace(c.namespace): "never are",
 	} {
-		judged(t, "in "+namespace, controller.Create(ctx, c.tenantBinding(namespace)), refusal)
+		checkAdmission(t, "in "+namespace, controller.Create(ctx, c.tenantBinding(namespace)), refusal)
 	}
 
 	const only = "only the RoleBinding tenon:controller"
-	judged(t, "a repair", controller.Update(ctx, c.tenantBinding(ns.Name)), admitted)
+	checkAdmission(t, "a repair", controller.Update(ctx, c.tenantBinding(ns.Name)), admitted)
 	for what, change := range map[string]func(*rbacv1.RoleBinding){
 		"a second subject": func(b *rbacv1.RoleBinding) {
 			b.Subjects = append(b.Subjects, rbacv1.Subject{Kind: "User", Name: "guest"})
@@ -104,15 +104,15 @@ func TestControllerBindsItselfOnlyInTenants(t *testing.T) {
 	} {
 		binding := c.tenantBinding(ns.Name)
 		change(binding)
-		judged(t, "creating with "+what, controller.Create(ctx, binding.DeepCopy()), only)
-		judged(t, "updating to "+what, controller.Update(ctx, binding), only)
+		checkAdmission(t, "creating with "+what, controller.Create(ctx, binding.DeepCopy()), only)
+		checkAdmission(t, "updating to "+what, controller.Update(ctx, binding), only)
 	}
 	binding := c.tenantBinding(ns.Name)
 	binding.Name = "another"
-	judged(t, "another name", controller.Create(ctx, binding), only)
+	checkAdmission(t, "another name", controller.Create(ctx, binding), only)
 	binding = c.tenantBinding(ns.Name)
 	binding.RoleRef.Name = "tenon:storage" // RBAC alone allows it, since the controller holds all of that
-	judged(t, "another role", controller.Create(ctx, binding), only)
+	checkAdmission(t, "another role", controller.Create(ctx, binding), only)
 
 	testenv.Must(t, c.admin.Patch(ctx, ns, patch(t, `metadata: {labels: {`+tenant.Label+`: null}}`)))
 	testenv.Eventually(t, func() error {
@@ -122,7 +122,7 @@ func TestControllerBindsItselfOnlyInTenants(t *testing.T) {
 		return nil
 	})
 	// If it is not found, the real controller has deleted it.
-	judged(t, "deleting after the label is gone", client.IgnoreNotFound(controller.Delete(ctx, c.tenantBinding(ns.Name))), admitted)
+	checkAdmission(t, "deleting after the label is gone", client.IgnoreNotFound(controller.Delete(ctx, c.tenantBinding(ns.Name))), admitted)
 }
 
 func TestControllerWritesOnlyANamespacesStatus(t *testing.T) {
@@ -137,13 +137,13 @@ func TestControllerWritesOnlyANamespacesStatus(t *testing.T) {
 		`metadata: {finalizers: [tenon.dev/keep]}`:                        only,
 		`metadata: {` + anOwner + `}`:                                     only,
 	} {
-		judged(t, change, controller.Status().Patch(t.Context(), ns.DeepCopy(), patch(t, change)), refusal)
+		checkAdmission(t, change, controller.Status().Patch(t.Context(), ns.DeepCopy(), patch(t, change)), refusal)
 	}
 }
 
 func TestControllerSetsOnlyATenantsPlanAndSuspension(t *testing.T) {
 	c := connect(t)
-	name, controller := c.newWorkshop(t)
+	name, controller := c.newScratchNamespace(t)
 	ns, controller := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, client.NewDryRunClient(controller)
 	const suspend, only = `metadata: {labels: {tenon.dev/suspended: "true"}}`, "only a tenant's labels"
 	for change, refusal := range map[string]string{
@@ -154,7 +154,7 @@ func TestControllerSetsOnlyATenantsPlanAndSuspension(t *testing.T) {
 		`metadata: {annotations: {note: a}}`:                                   only,
 		`metadata: {` + anOwner + `}`:                                          only,
 	} {
-		judged(t, change, controller.Patch(t.Context(), ns.DeepCopy(), patch(t, change)), refusal)
+		checkAdmission(t, change, controller.Patch(t.Context(), ns.DeepCopy(), patch(t, change)), refusal)
 	}
 	if err := controller.Patch(t.Context(), c.newNamespace(t, "plain", nil), patch(t, suspend)); !apierrors.IsForbidden(err) {
 		t.Errorf("suspending a namespace that is no tenant: got %v, want Forbidden", err)
@@ -162,7 +162,7 @@ func TestControllerSetsOnlyATenantsPlanAndSuspension(t *testing.T) {
 }
 
 func TestControllerCreatesOnlyItsOwnNames(t *testing.T) {
-	namespace, controller := connect(t).newWorkshop(t)
+	namespace, controller := connect(t).newScratchNamespace(t)
 	named := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: namespace, Name: name} }
 	for obj, refusal := range map[client.Object]string{
 		&corev1.ServiceAccount{ObjectMeta: named(rbac.FetcherAccount)}:      admitted,
@@ -175,7 +175,7 @@ func TestControllerCreatesOnlyItsOwnNames(t *testing.T) {
 		&corev1.LimitRange{ObjectMeta: named("other")}:                      "only the ResourceQuota and the LimitRange",
 		&corev1.ResourceQuota{ObjectMeta: named("other")}:                   "only the ResourceQuota and the LimitRange",
 	} {
-		judged(t, obj.GetName(), controller.Create(t.Context(), obj), refusal)
+		checkAdmission(t, obj.GetName(), controller.Create(t.Context(), obj), refusal)
 	}
 }
 
@@ -198,7 +198,7 @@ spec:
 func TestControllerTouchesOnlyHarmlessPods(t *testing.T) {
 	c := connect(t)
 	ctx := t.Context()
-	namespace, controller := c.newWorkshop(t)
+	namespace, controller := c.newScratchNamespace(t)
 	controller = client.NewDryRunClient(controller)
 	for _, name := range []string{rbac.FetcherAccount, rbac.BuilderAccount, "deployer"} {
 		c.create(t, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}})
@@ -226,7 +226,7 @@ func TestControllerTouchesOnlyHarmlessPods(t *testing.T) {
 		`spec: {initContainers: [{securityContext: {privileged: true}}]}`:                        "unprivileged",
 		`spec: {containers: [{securityContext: {capabilities: {add: [SYS_ADMIN]}}}]}`:            "unprivileged",
 	} {
-		judged(t, "creating with "+change, controller.Create(ctx, newPod(t, namespace, change)), refusal)
+		checkAdmission(t, "creating with "+change, controller.Create(ctx, newPod(t, namespace, change)), refusal)
 	}
 
 	own := newPod(t, namespace, `spec: {}`)
@@ -242,10 +242,10 @@ func TestControllerTouchesOnlyHarmlessPods(t *testing.T) {
 		`metadata: {annotations: {note: a}}`:                 "only a pod's labels",
 		`metadata: {` + anOwner + `}`:                        "only a pod's labels",
 	} {
-		judged(t, "patching "+change, controller.Patch(ctx, own.DeepCopy(), patch(t, change)), refusal)
+		checkAdmission(t, "patching "+change, controller.Patch(ctx, own.DeepCopy(), patch(t, change)), refusal)
 	}
-	judged(t, "labelling a tenant's pod", controller.Patch(ctx, foreign.DeepCopy(), patch(t, `metadata: {labels: {tenon.dev/instance: a}}`)), "only pods with the label")
-	judged(t, "deleting its pod", controller.Delete(ctx, own), admitted)
-	judged(t, "deleting its pod that lost the label", controller.Delete(ctx, stripped), admitted)
-	judged(t, "deleting a tenant's pod", controller.Delete(ctx, foreign), "may delete only")
+	checkAdmission(t, "labelling a tenant's pod", controller.Patch(ctx, foreign.DeepCopy(), patch(t, `metadata: {labels: {tenon.dev/instance: a}}`)), "only pods with the label")
+	checkAdmission(t, "deleting its pod", controller.Delete(ctx, own), admitted)
+	checkAdmission(t, "deleting its pod that lost the label", controller.Delete(ctx, stripped), admitted)
+	checkAdmission(t, "deleting a tenant's pod", controller.Delete(ctx, foreign), "may delete only")
 }

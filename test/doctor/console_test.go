@@ -44,7 +44,7 @@ func TestConsoleMakesAndAdoptsOnlyItsOwnNamespaces(t *testing.T) {
 		`metadata: {labels: {managed-by: another}}`:                                          create,
 		`metadata: {annotations: {node-selector: a}}`:                                        create,
 	} {
-		judged(t, "creating with "+change, console.Create(ctx, consoleNamespace(t, change)), refusal)
+		checkAdmission(t, "creating with "+change, console.Create(ctx, consoleNamespace(t, change)), refusal)
 	}
 
 	ownerless, owned := consoleNamespace(t, `metadata: {annotations: {note: a}}`), consoleNamespace(t, owner)
@@ -59,18 +59,18 @@ func TestConsoleMakesAndAdoptsOnlyItsOwnNamespaces(t *testing.T) {
 		`metadata: {annotations: {note: null}}`:      record,
 		`metadata: {` + anOwner + `}`:                record,
 	} {
-		judged(t, "patching "+change, console.Patch(ctx, ownerless.DeepCopy(), patch(t, change)), refusal)
+		checkAdmission(t, "patching "+change, console.Patch(ctx, ownerless.DeepCopy(), patch(t, change)), refusal)
 	}
-	judged(t, "changing an owner", console.Patch(ctx, owned.DeepCopy(), patch(t, `metadata: {annotations: {tenon.dev/owner-provider: demo}}`)), record)
-	judged(t, "owning any other", console.Patch(ctx, c.newNamespace(t, "plain", nil), patch(t, owner)), record)
+	checkAdmission(t, "changing an owner", console.Patch(ctx, owned.DeepCopy(), patch(t, `metadata: {annotations: {tenon.dev/owner-provider: demo}}`)), record)
+	checkAdmission(t, "owning any other", console.Patch(ctx, c.newNamespace(t, "plain", nil), patch(t, owner)), record)
 
 	secret := func(name string, kind corev1.SecretType) *corev1.Secret {
 		annotations := map[string]string{corev1.ServiceAccountNameKey: "default"}
 		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: owned.Name, Name: name, Annotations: annotations}, Type: kind}
 	}
 	testenv.Eventually(t, func() error { return console.Create(ctx, secret(rbac.ConsoleSecret, corev1.SecretTypeOpaque)) })
-	judged(t, "another Secret", console.Create(ctx, secret("other", corev1.SecretTypeOpaque)), "only the Secret")
-	judged(t, "a token", console.Create(ctx, secret(rbac.ConsoleSecret, corev1.SecretTypeServiceAccountToken)), "only the Secret")
+	checkAdmission(t, "another Secret", console.Create(ctx, secret("other", corev1.SecretTypeOpaque)), "only the Secret")
+	checkAdmission(t, "a token", console.Create(ctx, secret(rbac.ConsoleSecret, corev1.SecretTypeServiceAccountToken)), "only the Secret")
 	if err := console.Get(ctx, client.ObjectKey{Namespace: owned.Name, Name: "other"}, &corev1.Secret{}); !apierrors.IsForbidden(err) {
 		t.Errorf("reading another Secret: got %v, want Forbidden", err)
 	}
@@ -81,5 +81,5 @@ func TestControllerBindsTheConsoleOnlyInItsTenants(t *testing.T) {
 	binding := c.tenantBinding(c.newTenant(t).Name)
 	binding.Name, binding.RoleRef.Name = rbac.ConsoleBinding, rbac.ConsoleRole
 	binding.Subjects = []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: c.namespace, Name: rbac.Console.Account()}}
-	judged(t, "in a tenant by label", client.NewDryRunClient(c.as(t, rbac.Controller)).Create(t.Context(), binding), "in a console's namespace")
+	checkAdmission(t, "in a tenant by label", client.NewDryRunClient(c.as(t, rbac.Controller)).Create(t.Context(), binding), "in a console's namespace")
 }

@@ -42,12 +42,12 @@ func TestControllerWritesOnlyIngressesToTheRouter(t *testing.T) {
 		`metadata: {annotations: {nginx.ingress.kubernetes.io/server-snippet: "a b;"}}`:  "no configuration snippet",
 		`metadata: {annotations: {nginx.ingress.kubernetes.io/proxy-body-size: "100m"}}`: admitted,
 	} {
-		judged(t, "creating with "+change, controller.Create(ctx, newIngress(t, c.namespace, change)), refusal)
+		checkAdmission(t, "creating with "+change, controller.Create(ctx, newIngress(t, c.namespace, change)), refusal)
 	}
 	operators := newIngress(t, c.namespace, `metadata: {labels: null}`)
 	c.create(t, operators)
-	judged(t, "adopting the operator's", controller.Patch(ctx, operators.DeepCopy(), patch(t, `metadata: {labels: {tenon.dev/ingress-of: acme}}`)), named)
-	judged(t, "deleting the operator's", controller.Delete(ctx, operators), named)
+	checkAdmission(t, "adopting the operator's", controller.Patch(ctx, operators.DeepCopy(), patch(t, `metadata: {labels: {tenon.dev/ingress-of: acme}}`)), named)
+	checkAdmission(t, "deleting the operator's", controller.Delete(ctx, operators), named)
 	if err := controller.Create(ctx, newIngress(t, c.newTenant(t).Name, `spec: {}`)); !apierrors.IsForbidden(err) {
 		t.Errorf("an Ingress in a tenant: got %v, want Forbidden", err)
 	}

@@ -21,7 +21,7 @@ func TestAdminListener(t *testing.T) {
 	}
 	series := func() int { return strings.Count(get("/metrics", "").want(t, 200).body, "\ntenon_") }
 	before := series()
-	var last *space
+	var last *testNamespace
 	for _, name := range []string{"a", "b", "c"} {
 		last = s.namespace(t, name, tenant.Label, "true")
 		last.deploy(function{name: "f", code: `module.exports = ({ request }) => ({ status: Number(request.query.s) });`})
@@ -76,19 +76,19 @@ func TestTenantsCommand(t *testing.T) {
 	rows := func() string { return words(watched.String()) }
 	testenv.Eventually(t, func() error { return lacks(rows(), "NAME PHASE SOURCE PLAN FOR PROBLEM default active env team") })
 
-	sp := s.namespace(t, "acme", tenant.Label, "true")
+	ns := s.namespace(t, "acme", tenant.Label, "true")
 	testenv.Eventually(t, func() error { return lacks(rows(), "acme active watcher team") })
 	var listed []tenant.Status
 	testenv.Must(t, json.Unmarshal([]byte(tenon("tenants", "-o", "json")), &listed))
 	equal(t, "tenants in JSON", fmt.Sprint(len(listed), listed[0].Name), "2acme")
-	equal(t, "tenants token", tenon("tenants", "token", "acme"), sp.token()+"\n")
+	equal(t, "tenants token", tenon("tenants", "token", "acme"), ns.token()+"\n")
 
-	sp.deploy(function{name: "f", code: `console.log("forged\u001b[2J\" level=ERR"); ` + says("hi")})
-	sp.get("/f").want(t, 200)
+	ns.deploy(function{name: "f", code: `console.log("forged\u001b[2J\" level=ERR"); ` + says("hi")})
+	ns.get("/f").want(t, 200)
 	s.awaitOutput(t, `"function":"f","line":"forged\u001b[2J\" level=ERR"`)
 	s.awaitOutput(t, `"msg":"registered namespace","namespace":"acme"`)
 
-	sp.destroy()
+	ns.destroy()
 	testenv.Eventually(t, func() error { return lacks(rows(), "acme removed") })
 	equal(t, "rows for default", strings.Count(rows(), "default"), 1)
 	testenv.Must(t, watch.Process.Signal(os.Interrupt))

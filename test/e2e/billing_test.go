@@ -19,62 +19,62 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// usageAdmins returns the admin listeners that answer for usage. On a cluster they are the controllers'.
+// usageAdmins returns the admin listeners that serve /usage. On a cluster they are the controllers'.
 var usageAdmins = func(_ *testing.T, s *server) []string { return []string{s.admin.URL} }
 
-// usageAt asks from a day ago, so that the month may turn during a test.
-func (sp *space) usageAt(adminURL, params string) (report usage.Report, err error) {
-	a := fetch(sp.t.Context(), "GET", adminURL+"/usage?from=1d&tenant="+sp.name+params, nil, "Authorization", "Bearer "+sp.srv.admin.Token)
+// usageAt returns the tenant's usage since a day ago, so that a test still passes if the month changes while it runs.
+func (ns *testNamespace) usageAt(adminURL, params string) (report usage.Report, err error) {
+	a := fetch(ns.t.Context(), "GET", adminURL+"/usage?from=1d&tenant="+ns.name+params, nil, "Authorization", "Bearer "+ns.srv.admin.Token)
 	err = cmp.Or(a.is(200), json.Unmarshal([]byte(a.body), &report))
 	return report, err
 }
 
-func (sp *space) awaitCalls(function string, want int64) (report usage.Report) {
-	sp.t.Helper()
-	for _, url := range usageAdmins(sp.t, sp.srv) {
-		testenv.Eventually(sp.t, func() (err error) {
-			report, err = sp.usageAt(url, "&function="+function)
+func (ns *testNamespace) awaitCalls(function string, want int64) (report usage.Report) {
+	ns.t.Helper()
+	for _, url := range usageAdmins(ns.t, ns.srv) {
+		testenv.Eventually(ns.t, func() (err error) {
+			report, err = ns.usageAt(url, "&function="+function)
 			return cmp.Or(err, same("calls", report.Total.Calls, want))
 		})
 	}
 	return report
 }
 
-const obedient = `module.exports = async ({ request }) => ({ status: Number(request.query.status ?? 200), body: "12345" });`
+const statusJS = `module.exports = async ({ request }) => ({ status: Number(request.query.status ?? 200), body: "12345" });`
 
 func TestUsageCountsWhatReachedAFunction(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	sp := s.tenantOn(t, object{"calls": object{"bodySize": "1Ki"}, "prices": object{"currency": "EUR", "millionCalls": 250_000}})
-	sp.deploy(function{name: "f", code: obedient})
-	sp.deploy(function{name: "broken", code: "this is no code"})
-	sp.get("/nowhere").want(t, 404)
-	sp.do("TRACE", "/f", nil).want(t, 405)
-	sp.do("POST", "/f", strings.NewReader(strings.Repeat("x", 2000))).want(t, 413)
-	equal(t, "a function that cannot load fails", sp.get("/broken").status >= 500, true)
+	ns := s.tenantOnPlan(t, object{"calls": object{"bodySize": "1Ki"}, "prices": object{"currency": "EUR", "millionCalls": 250_000}})
+	ns.deploy(function{name: "f", code: statusJS})
+	ns.deploy(function{name: "broken", code: "this is no code"})
+	ns.get("/nowhere").want(t, 404)
+	ns.do("TRACE", "/f", nil).want(t, 405)
+	ns.do("POST", "/f", strings.NewReader(strings.Repeat("x", 2000))).want(t, 413)
+	equal(t, "a function that cannot load fails", ns.get("/broken").status >= 500, true)
 	for _, status := range []int{200, 404, 500} {
-		sp.get(fmt.Sprint("/f?status=", status)).want(t, status, "12345")
+		ns.get(fmt.Sprint("/f?status=", status)).want(t, status, "12345")
 	}
-	total := sp.awaitCalls("", 3).Total
+	total := ns.awaitCalls("", 3).Total
 	equal(t, "errors and bytes", fmt.Sprint(total.Errors, total.BytesOut), "1 15")
 	equal(t, fmt.Sprintf("a cold start, time and memory in %+v", total), total.ColdStarts > 0 && total.GBMicroseconds > 0 && total.Microseconds > total.GBMicroseconds, true)
 
 	url := usageAdmins(t, s)[0]
 	command := func(args ...string) string {
-		return s.steer(t, 0, append([]string{"usage", "--from", "1d", "--tenant", sp.name}, args...)...)
+		return s.runTenonAtController(t, 0, append([]string{"usage", "--from", "1d", "--tenant", ns.name}, args...)...)
 	}
-	contains(t, command(), "CALLS", sp.name, "0.7500 EUR")
+	contains(t, command(), "CALLS", ns.name, "0.7500 EUR")
 	contains(t, command("-o", "json", "--by", "minute"), `"by": "minute"`, `"EUR": 0.75`)
 	lines, err := csv.NewReader(strings.NewReader(command("-o", "csv"))).ReadAll()
 	testenv.Must(t, cmp.Or(err, same("lines", len(lines), 2)))
-	equal(t, "the line", strings.Join([]string{lines[1][1], lines[1][3], lines[1][5], lines[1][12], lines[1][13]}, " "), sp.name+" f 3 0.75 EUR")
-	contains(t, s.steer(t, 2, "usage", "--from", "yesterday"), "write a month")
-	fetch(t.Context(), "GET", url+"/usage", nil, "Authorization", "Bearer "+sp.token()).want(t, 401)
+	equal(t, "the line", strings.Join([]string{lines[1][1], lines[1][3], lines[1][5], lines[1][12], lines[1][13]}, " "), ns.name+" f 3 0.75 EUR")
+	contains(t, s.runTenonAtController(t, 2, "usage", "--from", "yesterday"), "write a month")
+	fetch(t.Context(), "GET", url+"/usage", nil, "Authorization", "Bearer "+ns.token()).want(t, 401)
 
-	sp.destroy()
-	again := s.namespace(t, sp.name, tenant.Label, "true")
+	ns.destroy()
+	again := s.namespace(t, ns.name, tenant.Label, "true")
 	again.awaitPhase(tenant.Active)
-	again.deploy(function{name: "f", code: obedient})
+	again.deploy(function{name: "f", code: statusJS})
 	again.get("/f").want(t, 200)
 	report := again.awaitCalls("", 4)
 	equal(t, "rows, and their cost", fmt.Sprint(len(report.Rows), report.Cost), "2 map[EUR:0.75]")
@@ -83,7 +83,7 @@ func TestUsageCountsWhatReachedAFunction(t *testing.T) {
 func TestTimersAndTheConsoleAreMetered(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	u.add("ticker", "nodejs", tickerJS)
+	u.addFunction("ticker", "nodejs", tickerJS)
 	u.api("POST", "/functions/ticker/invoke", "x").want(t, 200)
 	u.fn("/ticker").want(t, 200)
 	u.awaitCalls("ticker", 2)
@@ -97,12 +97,12 @@ func TestTimersAndTheConsoleAreMetered(t *testing.T) {
 
 func TestAMonthlyCapRefusesCallsUntilThePlanIsRaised(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenantOn(t, object{"monthly": object{"calls": 3}})
-	sp.deploy(function{name: "f", code: obedient})
+	ns := shared(t).tenantOnPlan(t, object{"monthly": object{"calls": 3}})
+	ns.deploy(function{name: "f", code: statusJS})
 	var served int64
 	until := func(status int, texts ...string) {
 		testenv.Eventually(t, func() error {
-			a := sp.getAsOperator("/f")
+			a := ns.getAsOperator("/f")
 			if a.status == 200 {
 				served++
 			}
@@ -111,9 +111,9 @@ func TestAMonthlyCapRefusesCallsUntilThePlanIsRaised(t *testing.T) {
 	}
 	until(403, "monthly.calls is 3", "-01T00:00:00Z")
 	equal(t, "the cap's calls were served", served >= 3, true)
-	sp.putOn(object{"monthly": object{"calls": 1_000_000}})
+	ns.setOwnPlan(object{"monthly": object{"calls": 1_000_000}})
 	until(200)
-	sp.awaitCalls("", served)
+	ns.awaitCalls("", served)
 }
 
 func TestHooksThroughRestarts(t *testing.T) {
@@ -126,27 +126,27 @@ func TestHooksThroughRestarts(t *testing.T) {
 		flags:   []string{"--hook-url", down.URL, "--hook-url", r.url, "--usage-period", "1s"},
 		environ: []string{"TENON_HOOK_SECRET=whsec_" + strings.Repeat("A", 44) + " " + hookSecret},
 	}).start(t)
-	sp := s.tenantOn(t, object{"quotas": object{"functions": 1}, "prices": object{"currency": "EUR", "millionCalls": 1000}})
-	r.awaitStory(sp.name, "active")
-	sp.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 10 }})
-	r.awaitStory(sp.name, "active", "quotas.functions")
-	agree := func() usage.Counts {
-		report, err := sp.usageAt(s.admin.URL, "")
+	ns := s.tenantOnPlan(t, object{"quotas": object{"functions": 1}, "prices": object{"currency": "EUR", "millionCalls": 1000}})
+	r.awaitEvents(ns.name, "active")
+	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 10 }})
+	r.awaitEvents(ns.name, "active", "quotas.functions")
+	awaitMatchingBill := func() usage.Counts {
+		report, err := ns.usageAt(s.admin.URL, "")
 		testenv.Must(t, err)
 		testenv.Eventually(t, func() error {
-			got := r.total(sp.name)
-			return cmp.Or(same("what is billed", got, billed{sp.name, report.Total.Calls, report.Total.GBMicroseconds, report.Total.BytesOut, got.Cost}),
+			got := r.total(ns.name)
+			return cmp.Or(same("what is billed", got, billed{ns.name, report.Total.Calls, report.Total.GBMicroseconds, report.Total.BytesOut, got.Cost}),
 				same("it costs what the report says", math.Abs(got.Cost-report.Cost["EUR"]) < 1e-5, true))
 		})
 		return report.Total
 	}
 
 	const callers = 2
-	call := func() answer { return sp.do("POST", "/w/sleep/20", strings.NewReader("x")) }
+	call := func() answer { return ns.do("POST", "/w/sleep/20", strings.NewReader("x")) }
 	answers := startLoad(t, callers, call).stop(t)
-	bodies(t, answers)
+	countBodies(t, answers)
 	testenv.Must(t, errors.Join(s.stop(), s.launch()))
-	before := agree().Calls
+	before := awaitMatchingBill().Calls
 	equal(t, "calls after a graceful stop", before, int64(len(answers)))
 
 	traffic := startLoad(t, callers, call)
@@ -161,39 +161,39 @@ func TestHooksThroughRestarts(t *testing.T) {
 		}
 	}
 	testenv.Must(t, errors.Join(s.stop(), s.launch()))
-	counted := agree().Calls - before
+	counted := awaitMatchingBill().Calls - before
 	if counted < safe || counted > served+callers {
 		t.Errorf("%d calls are counted of %d, though %d were served 5 s before the crash", counted, served, safe)
 	}
-	s.crash(t) // now that all is booked, and the journal empty
+	s.crash(t) // now that all usage is aggregated, and the journal is empty
 	call().want(t, 200)
-	sp.awaitCalls("", before+counted+1)
-	agree()
+	ns.awaitCalls("", before+counted+1)
+	awaitMatchingBill()
 
-	small := s.tenantOn(t, object{"quotas": object{"pods": 1}})
+	small := s.tenantOnPlan(t, object{"quotas": object{"pods": 1}})
 	small.deploy(function{name: "w", code: testdata(t, "worker.js")})
-	crowd := startLoad(t, 3, func() answer { return small.get("/w/sleep/20") })
-	r.awaitStory(small.name, "active", "quotas.pods")
-	crowd.end()
+	queueing := startLoad(t, 3, func() answer { return small.get("/w/sleep/20") })
+	r.awaitEvents(small.name, "active", "quotas.pods")
+	queueing.end()
 
-	story := []string{"active", "quotas.functions"}
+	events := []string{"active", "quotas.functions"}
 	for _, step := range []struct {
 		label string
 		value any
 		event string
 	}{
 		{tenant.SuspendedLabel, "true", "suspended"}, {tenant.SuspendedLabel, nil, "active"},
-		{tenant.PlanLabel, "none", "failed"}, {tenant.PlanLabel, sp.name, "active"},
+		{tenant.PlanLabel, "none", "failed"}, {tenant.PlanLabel, ns.name, "active"},
 	} {
-		sp.label(step.label, step.value)
-		story = append(story, step.event)
-		r.awaitStory(sp.name, story...)
+		ns.label(step.label, step.value)
+		events = append(events, step.event)
+		r.awaitEvents(ns.name, events...)
 	}
-	sp.putOn(object{"monthly": object{"calls": 1}})
-	testenv.Eventually(t, func() error { return sp.get("/w").is(403) })
-	r.awaitStory(sp.name, append(story, "monthly.calls")...)
-	sp.destroy()
-	r.awaitStory(sp.name, append(story, "monthly.calls", "removed")...)
+	ns.setOwnPlan(object{"monthly": object{"calls": 1}})
+	testenv.Eventually(t, func() error { return ns.get("/w").is(403) })
+	r.awaitEvents(ns.name, append(events, "monthly.calls")...)
+	ns.destroy()
+	r.awaitEvents(ns.name, append(events, "monthly.calls", "removed")...)
 	s.awaitMetric(t, fmt.Sprintf(`tenon_hook_backlog{hook="2:%s"}`, strings.TrimPrefix(r.url, "http://")), 0)
 	equal(t, "events wait for the URL that is down", s.metric(t, fmt.Sprintf(`tenon_hook_backlog{hook="1:%s"}`, down.Listener.Addr())) > 8, true)
 }

@@ -18,11 +18,11 @@ func buildCommand(command string) func(*fissionv1.EnvironmentSpec) {
 }
 
 // awaitBuildLog waits for a text in the log of a build that still runs.
-func (sp *space) awaitBuildLog(name, text string) {
-	sp.t.Helper()
-	testenv.Eventually(sp.t, func() error {
-		pkg := &fissionv1.Package{ObjectMeta: sp.meta(name)}
-		return cmp.Or(sp.read(pkg), lacks(pkg.Status.BuildLog, text), same("the state", pkg.Status.BuildStatus, "running"))
+func (ns *testNamespace) awaitBuildLog(name, text string) {
+	ns.t.Helper()
+	testenv.Eventually(ns.t, func() error {
+		pkg := &fissionv1.Package{ObjectMeta: ns.meta(name)}
+		return cmp.Or(ns.read(pkg), lacks(pkg.Status.BuildLog, text), same("the state", pkg.Status.BuildStatus, "running"))
 	})
 }
 
@@ -37,20 +37,21 @@ func TestBuildsInstallFromMirrors(t *testing.T) {
 	})
 }
 
-// buildsInstallFromMirrors takes a server with no mirrors. restart gives it some, at an address that no tenant may reach.
+// buildsInstallFromMirrors takes a server that has no package mirrors. restart must restart it with mirrors, at an
+// address that no tenant may reach.
 func buildsInstallFromMirrors(t *testing.T, s *server, restart func()) {
-	standard := func() *space { return s.tenant(t, tenant.PlanLabel, plan.Standard) }
-	sp := standard()
-	sp.deploy(function{name: "slow", source: true, env: buildCommand("./build.sh"), code: string(testenv.Zip(t, files{
+	standard := func() *testNamespace { return s.tenant(t, tenant.PlanLabel, plan.Standard) }
+	ns := standard()
+	ns.deploy(function{name: "slow", source: true, env: buildCommand("./build.sh"), code: string(testenv.Zip(t, files{
 		"index.js": says("outlasted"), "package.json": `{"dependencies":{"greeting":"1"}}`,
 		"build.sh": "#!/bin/sh\r\necho first step\r\n[ -n \"$npm_config_registry\" ] || sleep 600\r\nenv\r\nbuild\r\n",
 	}))})
-	sp.awaitBuildLog("slow", "first step")
-	sp.deploy(function{name: "plain", source: true, code: string(testenv.Zip(t, files{"index.js": says("at once"), "package.json": "{}"}))})
-	sp.awaitBuild("plain", "succeeded")
+	ns.awaitBuildLog("slow", "first step")
+	ns.deploy(function{name: "plain", source: true, code: string(testenv.Zip(t, files{"index.js": says("at once"), "package.json": "{}"}))})
+	ns.awaitBuild("plain", "succeeded")
 
 	restart()
-	spaces := map[string]*space{}
+	spaces := map[string]*testNamespace{}
 	for _, project := range buildtest.Projects() {
 		if !onCluster {
 			testenv.Program(t, project.Manager)
@@ -58,22 +59,22 @@ func buildsInstallFromMirrors(t *testing.T, s *server, restart func()) {
 		spaces[project.Registry] = standard()
 		spaces[project.Registry].deploy(function{name: "f", language: project.Language, source: true, code: string(testenv.Zip(t, project.Files))})
 	}
-	log := sp.awaitBuild("slow", "succeeded").Status.BuildLog
+	log := ns.awaitBuild("slow", "succeeded").Status.BuildLog
 	contains(t, log, "npm_config_registry=", "added 1 package")
 	omits(t, log, buildtest.Password)
-	sp.await("/slow", 200, "outlasted")
-	for registry, sp := range spaces {
-		sp.awaitBuild("f", "succeeded")
-		sp.await("/f", 200, "hello from "+registry)
+	ns.await("/slow", 200, "outlasted")
+	for registry, ns := range spaces {
+		ns.awaitBuild("f", "succeeded")
+		ns.await("/f", 200, "hello from "+registry)
 	}
 
 	// The console updates a function by a new Package that starts with the old deployment.
-	sp = spaces["pypi"]
-	next := &fissionv1.Package{ObjectMeta: sp.meta("next"), Spec: sp.awaitBuild("f", "succeeded").Spec, Status: fissionv1.PackageStatus{BuildStatus: "pending"}}
+	ns = spaces["pypi"]
+	next := &fissionv1.Package{ObjectMeta: ns.meta("next"), Spec: ns.awaitBuild("f", "succeeded").Spec, Status: fissionv1.PackageStatus{BuildStatus: "pending"}}
 	next.Spec.Source.Literal = testenv.Zip(t, files{"main.py": "def main(): return 'new'", "requirements.txt": "absent"})
-	sp.create(next)
-	sp.patch(&fissionv1.Function{ObjectMeta: sp.meta("f")}, `{"spec":{"package":{"packageref":{"name":"next"}}}}`)
-	contains(t, sp.awaitBuild("next", "failed").Status.BuildLog, "No matching distribution found for absent")
-	sp.awaitFunction("f", "EarlierBuild")
-	sp.await("/f", 200, "hello from pypi")
+	ns.create(next)
+	ns.patch(&fissionv1.Function{ObjectMeta: ns.meta("f")}, `{"spec":{"package":{"packageref":{"name":"next"}}}}`)
+	contains(t, ns.awaitBuild("next", "failed").Status.BuildLog, "No matching distribution found for absent")
+	ns.awaitFunction("f", "EarlierBuild")
+	ns.await("/f", 200, "hello from pypi")
 }

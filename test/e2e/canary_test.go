@@ -20,113 +20,113 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// split returns a trigger at /<name> that gives newer that weight, and "old" the rest of 100.
-func (sp *space) split(name, newer string, weight int64) *fissionv1.HTTPTrigger {
+// split returns a trigger at /<name> that gives the function newer the weight, and the function "old" the rest of 100.
+func (ns *testNamespace) split(name, newer string, weight int64) *fissionv1.HTTPTrigger {
 	weights := fissionv1.FunctionReference{Type: fissionv1.ReferenceByWeights, FunctionWeights: map[string]int64{"old": 100 - weight, newer: weight}}
-	return sp.trigger(name, "", fissionv1.HTTPTriggerSpec{Host: sp.host(), RelativeURL: "/" + name, FunctionReference: weights})
+	return ns.trigger(name, "", fissionv1.HTTPTriggerSpec{Host: ns.host(), RelativeURL: "/" + name, FunctionReference: weights})
 }
 
-// canary returns one for the trigger of its name, with no status.
-func (sp *space) canary(name, newer string, increment int) *fissionv1.CanaryConfig {
-	return &fissionv1.CanaryConfig{ObjectMeta: sp.meta(name), Spec: fissionv1.CanaryConfigSpec{
+// canary returns a CanaryConfig, with no status, for the trigger of the same name.
+func (ns *testNamespace) canary(name, newer string, increment int) *fissionv1.CanaryConfig {
+	return &fissionv1.CanaryConfig{ObjectMeta: ns.meta(name), Spec: fissionv1.CanaryConfigSpec{
 		Trigger: name, OldFunction: "old", NewFunction: newer, WeightIncrement: increment, Duration: "1s", FailureThreshold: 10, FailureType: "status-code",
 	}}
 }
 
-func (sp *space) canaryIs(name, status, reason string) error {
-	c := &fissionv1.CanaryConfig{ObjectMeta: sp.meta(name)}
-	return cmp.Or(sp.read(c), same("the canary "+name, c.Status.Status+" "+readyReason(c.Status.Conditions, 0), status+" "+reason))
+func (ns *testNamespace) canaryIs(name, status, reason string) error {
+	c := &fissionv1.CanaryConfig{ObjectMeta: ns.meta(name)}
+	return cmp.Or(ns.read(c), same("the canary "+name, c.Status.Status+" "+readyReason(c.Status.Conditions, 0), status+" "+reason))
 }
 
-func (sp *space) awaitCanary(name, status, reason string) {
-	sp.t.Helper()
-	testenv.Eventually(sp.t, func() error { return sp.canaryIs(name, status, reason) })
+func (ns *testNamespace) awaitCanary(name, status, reason string) {
+	ns.t.Helper()
+	testenv.Eventually(ns.t, func() error { return ns.canaryIs(name, status, reason) })
 }
 
-func (sp *space) weights(name string) string {
-	sp.t.Helper()
-	trigger := &fissionv1.HTTPTrigger{ObjectMeta: sp.meta(name)}
-	testenv.Must(sp.t, sp.read(trigger))
+func (ns *testNamespace) weights(name string) string {
+	ns.t.Helper()
+	trigger := &fissionv1.HTTPTrigger{ObjectMeta: ns.meta(name)}
+	testenv.Must(ns.t, ns.read(trigger))
 	return fmt.Sprint(trigger.Spec.FunctionReference.FunctionWeights)
 }
 
-// picky blames the caller for any query.
-const picky = `module.exports = async ({ request }) => ({ status: request.url.includes("?") ? 404 : 200, body: "" });`
+// notFoundOnQueryJS answers 404, which is the caller's fault and not the function's, to any request that has a query.
+const notFoundOnQueryJS = `module.exports = async ({ request }) => ({ status: request.url.includes("?") ? 404 : 200, body: "" });`
 
 func TestCanaries(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
+	ns := shared(t).tenant(t)
 	for name, code := range map[string]string{
-		"old": says("old"), "good": picky, "unloadable": "syntax error(", "refusing": `module.exports = async () => ({ status: 500, body: "" });`,
+		"old": says("old"), "good": notFoundOnQueryJS, "unloadable": "syntax error(", "refusing": `module.exports = async () => ({ status: 500, body: "" });`,
 	} {
-		sp.create(sp.objects(function{name: name, code: code})[:3]...)
+		ns.create(ns.objects(function{name: name, code: code})[:3]...)
 	}
-	sp.create(sp.split("up", "good", 0), sp.canary("up", "good", 40))
+	ns.create(ns.split("up", "good", 0), ns.canary("up", "good", 40))
 	for _, name := range []string{"unloadable", "refusing"} {
-		sp.create(sp.split(name, name, 50), sp.canary(name, name, 20))
+		ns.create(ns.split(name, name, 50), ns.canary(name, name, 20))
 	}
 
-	sp.awaitCanary("up", "pending", "WaitingForCalls")
-	equal(t, "the weights after the one step that needs no calls", sp.weights("up"), "map[good:40 old:60]")
+	ns.awaitCanary("up", "pending", "WaitingForCalls")
+	equal(t, "the weights after the one step that needs no calls", ns.weights("up"), "map[good:40 old:60]")
 	testenv.Eventually(t, func() error {
-		sp.get("/up")
-		sp.get("/up?mistake")
-		sp.get("/refusing")
-		sp.get("/unloadable")
-		return cmp.Or(sp.canaryIs("up", "succeeded", "Succeeded"), sp.canaryIs("refusing", "failed", "RolledBack"), sp.canaryIs("unloadable", "failed", "RolledBack"))
+		ns.get("/up")
+		ns.get("/up?mistake")
+		ns.get("/refusing")
+		ns.get("/unloadable")
+		return cmp.Or(ns.canaryIs("up", "succeeded", "Succeeded"), ns.canaryIs("refusing", "failed", "RolledBack"), ns.canaryIs("unloadable", "failed", "RolledBack"))
 	})
-	equal(t, "the weights", sp.weights("up"), "map[good:100 old:0]")
-	equal(t, "the weights", sp.weights("refusing"), "map[old:100 refusing:0]")
-	equal(t, "the weights", sp.weights("unloadable"), "map[old:100 unloadable:0]")
-	sp.awaitEvent("Stepped", `"good" has a weight of 80, and "old" of 20`)
-	sp.awaitEvent("RolledBack", `calls to "refusing" failed at a weight of 50`, "the threshold is 10%")
+	equal(t, "the weights", ns.weights("up"), "map[good:100 old:0]")
+	equal(t, "the weights", ns.weights("refusing"), "map[old:100 refusing:0]")
+	equal(t, "the weights", ns.weights("unloadable"), "map[old:100 unloadable:0]")
+	ns.awaitEvent("Stepped", `"good" has a weight of 80, and "old" of 20`)
+	ns.awaitEvent("RolledBack", `calls to "refusing" failed at a weight of 50`, "the threshold is 10%")
 }
 
 func TestCanaryIgnoresTheTenantsRateLimit(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenantOn(t, object{"calls": object{"perSecond": 5, "burst": 5}})
+	ns := shared(t).tenantOnPlan(t, object{"calls": object{"perSecond": 5, "burst": 5}})
 	for _, name := range []string{"old", "good"} {
-		sp.create(sp.objects(function{name: name, code: says(name), spec: func(s *fissionv1.FunctionSpec) { s.RequestsPerPod = 20 }})[:3]...)
+		ns.create(ns.objects(function{name: name, code: says(name), spec: func(s *fissionv1.FunctionSpec) { s.RequestsPerPod = 20 }})[:3]...)
 	}
-	sp.create(sp.split("up", "good", 90))
-	sp.awaitTrigger("up", "Routed")
-	c, refused := sp.canary("up", "good", 10), 0
+	ns.create(ns.split("up", "good", 90))
+	ns.awaitTrigger("up", "Routed")
+	c, refused := ns.canary("up", "good", 10), 0
 	c.Spec.FailureThreshold = 0
-	sp.create(c)
+	ns.create(c)
 	testenv.Eventually(t, func() error {
-		for _, a := range atOnce(20, func() answer { return sp.get("/up") }) {
+		for _, a := range concurrently(20, func() answer { return ns.get("/up") }) {
 			if a.status == 429 {
 				refused++
 			}
 		}
-		return cmp.Or(sp.canaryIs("up", "succeeded", "Succeeded"), same("calls were refused", refused > 0, true))
+		return cmp.Or(ns.canaryIs("up", "succeeded", "Succeeded"), same("calls were refused", refused > 0, true))
 	})
 }
 
 func TestCanariesThatCannotRunSayWhy(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
+	ns := shared(t).tenant(t)
 	for _, name := range []string{"old", "new"} {
-		sp.create(sp.objects(function{name: name, code: says(name)})[:3]...)
+		ns.create(ns.objects(function{name: name, code: says(name)})[:3]...)
 	}
-	first, second, still := sp.canary("a", "new", 20), sp.canary("b", "new", 20), sp.canary("still", "new", 0)
+	first, second, still := ns.canary("a", "new", 20), ns.canary("b", "new", 20), ns.canary("still", "new", 0)
 	first.Spec.Duration, second.Spec.Duration, second.Spec.Trigger = "1h", "1h", "a"
-	sp.create(first, second, still, sp.canary("lost", "new", 20), sp.canary("plain", "new", 20), sp.canary("missing", "gone", 20))
-	sp.create(sp.split("a", "new", 0), sp.split("missing", "gone", 0), sp.trigger("plain", "old", fissionv1.HTTPTriggerSpec{Host: sp.host(), RelativeURL: "/plain"}))
+	ns.create(first, second, still, ns.canary("lost", "new", 20), ns.canary("plain", "new", 20), ns.canary("missing", "gone", 20))
+	ns.create(ns.split("a", "new", 0), ns.split("missing", "gone", 0), ns.trigger("plain", "old", fissionv1.HTTPTriggerSpec{Host: ns.host(), RelativeURL: "/plain"}))
 	for name, reason := range map[string]string{
 		"a": "Progressing", "b": "Duplicate", "still": "Invalid", "lost": "TriggerNotFound", "plain": "TriggerNotWeighted", "missing": "FunctionNotFound",
 	} {
-		sp.awaitCanary(name, "pending", reason)
+		ns.awaitCanary(name, "pending", reason)
 	}
-	sp.awaitEvent("Invalid", "weightincrement is 0")
-	sp.delete(first)
-	sp.awaitCanary("b", "pending", "Progressing")
-	sp.label(tenant.SuspendedLabel, "true")
-	sp.awaitCanary("b", "pending", "Suspended")
-	equal(t, "the weights", sp.weights("missing"), "map[gone:0 old:100]")
+	ns.awaitEvent("Invalid", "weightincrement is 0")
+	ns.delete(first)
+	ns.awaitCanary("b", "pending", "Progressing")
+	ns.label(tenant.SuspendedLabel, "true")
+	ns.awaitCanary("b", "pending", "Suspended")
+	equal(t, "the weights", ns.weights("missing"), "map[gone:0 old:100]")
 }
 
-// scriptedRouters have one more call at each reading, which fails for the function "bad".
+// scriptedRouters is a fake that reports one more call at each reading. The calls fail for the function "bad".
 type scriptedRouters struct {
 	calls  atomic.Int64
 	silent atomic.Bool
@@ -143,41 +143,43 @@ func (r *scriptedRouters) Read(_ context.Context, s canary.Subject) (_ []canary.
 	return []canary.Reading{{Series: "one", Counts: counts}}, err
 }
 
-// interrupted leaves each write to the test.
-type interrupted struct {
+// interceptingClient is a client that passes each Patch to around, which can delay or fail it.
+type interceptingClient struct {
 	client.WithWatch
 	around func(obj client.Object, write func() error) error
 }
 
-func (c interrupted) Patch(ctx context.Context, obj client.Object, patch client.Patch, options ...client.PatchOption) error {
+func (c interceptingClient) Patch(ctx context.Context, obj client.Object, patch client.Patch, options ...client.PatchOption) error {
 	return c.around(obj, func() error { return c.WithWatch.Patch(ctx, obj, patch, options...) })
 }
 
-func unhindered(_ client.Object, write func() error) error { return write() }
+func passThrough(_ client.Object, write func() error) error { return write() }
 
-func (sp *space) leadCanaries(routers canary.Routers, around func(client.Object, func() error) error) (stop func()) {
-	cluster := sp.ownCaches()
-	cluster.Client = interrupted{cluster.Client, around}
+// runCanaryController runs a canary controller in the test's process.
+func (ns *testNamespace) runCanaryController(routers canary.Routers, around func(client.Object, func() error) error) (stop func()) {
+	cluster := ns.ownCaches()
+	cluster.Client = interceptingClient{cluster.Client, around}
 	controller := canary.New(canary.Options{Cluster: cluster, Routers: routers, Log: slog.New(slog.DiscardHandler)})
-	return sp.lead(cluster, controller, controller.Run)
+	return ns.runController(cluster, controller, controller.Run)
 }
 
-func (s *server) canaryBench(t *testing.T) *space {
+// canaryNamespace makes the test parallel, and returns a namespace that is no tenant, with the functions old, good and bad.
+func (s *server) canaryNamespace(t *testing.T) *testNamespace {
 	t.Helper()
 	t.Parallel()
-	sp := s.namespace(t, unique("bench"))
+	ns := s.namespace(t, unique("bench"))
 	for _, name := range []string{"old", "good", "bad"} {
-		sp.create(sp.objects(function{name: name})[2])
+		ns.create(ns.objects(function{name: name})[2])
 	}
-	return sp
+	return ns
 }
 
 func TestCanaryTakesNoStepOfAFormerLeader(t *testing.T) {
-	sp := shared(t).canaryBench(t)
-	sp.create(sp.split("up", "good", 0), sp.canary("up", "good", 50))
+	ns := shared(t).canaryNamespace(t)
+	ns.create(ns.split("up", "good", 0), ns.canary("up", "good", 50))
 	stalled, resumed, wrote := make(chan struct{}), make(chan struct{}), make(chan error, 1)
 	var first sync.Once
-	sp.leadCanaries(&scriptedRouters{}, func(obj client.Object, write func() error) error {
+	ns.runCanaryController(&scriptedRouters{}, func(obj client.Object, write func() error) error {
 		if _, ok := obj.(*fissionv1.HTTPTrigger); ok {
 			first.Do(func() {
 				close(stalled)
@@ -189,36 +191,36 @@ func TestCanaryTakesNoStepOfAFormerLeader(t *testing.T) {
 		return write()
 	})
 	<-stalled
-	sp.leadCanaries(&scriptedRouters{}, unhindered)
-	sp.awaitCanary("up", "succeeded", "Succeeded")
+	ns.runCanaryController(&scriptedRouters{}, passThrough)
+	ns.awaitCanary("up", "succeeded", "Succeeded")
 	close(resumed)
 	equal(t, "its late write is a conflict", apierrors.IsConflict(<-wrote), true)
-	equal(t, "the weights", sp.weights("up"), "map[good:100 old:0]")
+	equal(t, "the weights", ns.weights("up"), "map[good:100 old:0]")
 }
 
 func TestCanaryYieldsToAnEditOfItsTrigger(t *testing.T) {
-	sp := shared(t).canaryBench(t)
-	trigger := sp.split("up", "good", 0)
-	sp.create(trigger, sp.canary("up", "good", 50))
+	ns := shared(t).canaryNamespace(t)
+	trigger := ns.split("up", "good", 0)
+	ns.create(trigger, ns.canary("up", "good", 50))
 	edit := sync.OnceValue(func() error {
 		trigger.Spec.FunctionReference.FunctionWeights = map[string]int64{"old": 90, "good": 5, "bad": 5}
-		return sp.srv.kube.Update(t.Context(), trigger)
+		return ns.srv.kube.Update(t.Context(), trigger)
 	})
-	sp.leadCanaries(&canary.Counter{}, func(obj client.Object, write func() error) error {
+	ns.runCanaryController(&canary.Counter{}, func(obj client.Object, write func() error) error {
 		if _, ok := obj.(*fissionv1.HTTPTrigger); ok {
 			return cmp.Or(edit(), write())
 		}
 		return write()
 	})
-	sp.awaitCanary("up", "pending", "WaitingForCalls")
-	equal(t, "the weights", sp.weights("up"), "map[bad:5 good:5 old:90]")
+	ns.awaitCanary("up", "pending", "WaitingForCalls")
+	equal(t, "the weights", ns.weights("up"), "map[bad:5 good:5 old:90]")
 }
 
 func TestCanaryRollbackOutlivesItsLeader(t *testing.T) {
-	sp := shared(t).canaryBench(t)
-	sp.create(sp.split("early", "bad", 30), sp.canary("early", "bad", 20), sp.split("late", "bad", 30), sp.canary("late", "bad", 20))
+	ns := shared(t).canaryNamespace(t)
+	ns.create(ns.split("early", "bad", 30), ns.canary("early", "bad", 20), ns.split("late", "bad", 30), ns.canary("late", "bad", 20))
 	var lateIsBack atomic.Bool
-	stop := sp.leadCanaries(&scriptedRouters{}, func(obj client.Object, write func() error) error {
+	stop := ns.runCanaryController(&scriptedRouters{}, func(obj client.Object, write func() error) error {
 		_, isTrigger := obj.(*fissionv1.HTTPTrigger)
 		switch late := obj.GetName() == "late"; {
 		case isTrigger && late:
@@ -228,25 +230,25 @@ func TestCanaryRollbackOutlivesItsLeader(t *testing.T) {
 		}
 		return write()
 	})
-	sp.awaitCanary("early", "pending", "RollingBack")
-	testenv.Eventually(t, func() error { return same("the weights", sp.weights("late"), "map[bad:0 old:100]") })
+	ns.awaitCanary("early", "pending", "RollingBack")
+	testenv.Eventually(t, func() error { return same("the weights", ns.weights("late"), "map[bad:0 old:100]") })
 	stop()
 
-	sp.leadCanaries(&canary.Counter{}, unhindered)
+	ns.runCanaryController(&canary.Counter{}, passThrough)
 	for _, name := range []string{"early", "late"} {
-		sp.awaitCanary(name, "failed", "RolledBack")
-		equal(t, "the weights of "+name, sp.weights(name), "map[bad:0 old:100]")
+		ns.awaitCanary(name, "failed", "RolledBack")
+		equal(t, "the weights of "+name, ns.weights(name), "map[bad:0 old:100]")
 	}
 }
 
 func TestCanaryWaitsForASilentRouter(t *testing.T) {
-	sp := shared(t).canaryBench(t)
-	sp.create(sp.split("silent", "good", 60), sp.canary("silent", "good", 40))
+	ns := shared(t).canaryNamespace(t)
+	ns.create(ns.split("silent", "good", 60), ns.canary("silent", "good", 40))
 	routers := &scriptedRouters{}
 	routers.silent.Store(true)
-	sp.leadCanaries(routers, unhindered)
-	sp.awaitCanary("silent", "pending", "RoutersSilent")
-	equal(t, "the weights", sp.weights("silent"), "map[good:60 old:40]")
+	ns.runCanaryController(routers, passThrough)
+	ns.awaitCanary("silent", "pending", "RoutersSilent")
+	equal(t, "the weights", ns.weights("silent"), "map[good:60 old:40]")
 	routers.silent.Store(false)
-	sp.awaitCanary("silent", "succeeded", "Succeeded")
+	ns.awaitCanary("silent", "succeeded", "Succeeded")
 }

@@ -37,12 +37,12 @@ func TestCLIFromLoginToDelete(t *testing.T) {
 	sh.run("secret", "delete", "TOKEN")
 
 	sh.save(files{"My Hello.py": pythonSays("v2")})
-	has(t, answer{status: 200, body: sh.run("deploy", "My Hello.py", "-o", "json")}.object(t, 200), object{"revision": 2, "public": true, "env.A": "b,c"})
+	hasFields(t, answer{status: 200, body: sh.run("deploy", "My Hello.py", "-o", "json")}.object(t, 200), object{"revision": 2, "public": true, "env.A": "b,c"})
 	contains(t, sh.run("rollback", "my-hello"), "revision 3")
 	equal(t, "the answer", sh.run("invoke", "my-hello"), "v1")
 	contains(t, sh.run("revisions", "my-hello"), "current, the code of 1")
 	contains(t, words(sh.run("list")), "my-hello python ready public GET "+u.prefix+"/my-hello")
-	has(t, answer{status: 200, body: sh.run("list", "-o", "json")}.objects(t)[0], object{"name": "my-hello"})
+	hasFields(t, answer{status: 200, body: sh.run("list", "-o", "json")}.objects(t)[0], object{"name": "my-hello"})
 	contains(t, sh.run("__complete", "invoke", ""), "my-hello\n")
 
 	contains(t, sh.run("schedule", "set", "my-hello", "CRON_TZ=Asia/Tokyo 0 1 1 1 *"), "-01-01 01:00:00 Asia/Tokyo")

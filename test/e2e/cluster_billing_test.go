@@ -24,7 +24,7 @@ func init() {
 // billTo upgrades the release to send its usage, every second, to a new receiver.
 func (r *release) billTo(t *testing.T) *receiver {
 	hooks := startReceiver(t)
-	own := &space{t, r.server, releaseNamespace}
+	own := &testNamespace{t, r.server, releaseNamespace}
 	secret := &corev1.Secret{ObjectMeta: own.meta("test-hooks"), StringData: map[string]string{"secret": hookSecret}}
 	testenv.Must(t, client.IgnoreAlreadyExists(r.kube.Create(t.Context(), secret)))
 	testenv.Must(t, upgrade("billing.hookURLs={"+hooks.url+"}", "billing.existingSecret="+secret.Name, "controller.extraArgs={--usage-period=1s}"))
@@ -36,26 +36,26 @@ func TestClusterBillsWhatItServed(t *testing.T) {
 	r := cluster(t)
 	hooks := r.billTo(t)
 	r.awaitReady(t)
-	sp := r.tenant(t)
-	instance := sp.warm("w", nil)
+	ns := r.tenant(t)
+	instance := ns.warm("w", nil)
 
 	// A POST, since Go's client would quietly send a GET again.
-	traffic := startLoad(t, 16, func() answer { return sp.do("POST", "/w", strings.NewReader("x")) })
-	traffic.more(t, calls/10)
+	traffic := startLoad(t, 16, func() answer { return ns.do("POST", "/w", strings.NewReader("x")) })
+	traffic.awaitMore(t, calls/10)
 	old := r.pods(t, routers)
 	r.replace(t, []corev1.Pod{old[0], r.leader(t)})
 	r.replace(t, append(r.pods(t, storages), old[1]))
 	for traffic.calls.Load() < calls {
-		traffic.more(t, 1000)
+		traffic.awaitMore(t, 1000)
 	}
 	answers := traffic.stop(t)
-	equal(t, "calls that the instance answered", bodies(t, answers)[instance], len(answers))
+	equal(t, "calls that the instance answered", countBodies(t, answers)[instance], len(answers))
 
 	served := int64(len(answers)) + 1
-	total := sp.awaitCalls("", served).Total
+	total := ns.awaitCalls("", served).Total
 	testenv.Eventually(t, func() error {
-		return same("what is billed", hooks.total(sp.name), billed{sp.name, served, total.GBMicroseconds, served * int64(len(instance)), 0})
+		return same("what is billed", hooks.total(ns.name), billed{ns.name, served, total.GBMicroseconds, served * int64(len(instance)), 0})
 	})
-	hooks.awaitStory(sp.name, "active")
+	hooks.awaitEvents(ns.name, "active")
 	t.Logf("%d calls were served and billed", served)
 }

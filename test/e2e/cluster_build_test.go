@@ -14,7 +14,8 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// The upgrade that sets the mirrors is the restart. They stay set, and dead, until the next one.
+// The upgrade that sets the mirrors serves as the restart. The mirrors stay set, though stopped, until the next
+// upgrade.
 func TestClusterBuildsInstallFromMirrors(t *testing.T) {
 	r := cluster(t)
 	r.awaitReady(t)
@@ -35,9 +36,9 @@ func TestClusterBuilderImages(t *testing.T) {
 		testenv.Missing(t, "TENON_TEST_BUILDER_IMAGE, the image of testdata/images/builder")
 	}
 	s := shared(t)
-	deploy := func(sp *space, code string, builder fissionv1.Builder) {
+	deploy := func(ns *testNamespace, code string, builder fissionv1.Builder) {
 		builder.Image = image
-		sp.deploy(function{name: "f", source: true, code: code, env: func(e *environmentSpec) { e.Runtime.Image, e.Builder = envImage(sp.t), builder }})
+		ns.deploy(function{name: "f", source: true, code: code, env: func(e *environmentSpec) { e.Runtime.Image, e.Builder = envImage(ns.t), builder }})
 	}
 	const greets = `module.exports = (_, response) => response.end("NAME");`
 	scripted := func(t *testing.T, script string) string {
@@ -46,51 +47,51 @@ func TestClusterBuilderImages(t *testing.T) {
 
 	t.Run("its own command, on one file", func(t *testing.T) {
 		t.Parallel()
-		sp := s.tenant(t)
-		sp.deploy(function{name: "f", source: true, code: greets, env: func(e *environmentSpec) {
+		ns := s.tenant(t)
+		ns.deploy(function{name: "f", source: true, code: greets, env: func(e *environmentSpec) {
 			e.Runtime.Image, e.Builder.Image, e.KeepArchive = envImage(t), image, true
 		}})
-		contains(t, sp.awaitBuild("f", "succeeded").Status.BuildLog, "built by stand-in")
-		sp.await("/f", 200, "stand-in")
-		testenv.Eventually(t, func() error { return same("build pods", len(sp.instances("tenon.dev/build", "true")), 0) })
+		contains(t, ns.awaitBuild("f", "succeeded").Status.BuildLog, "built by stand-in")
+		ns.await("/f", 200, "stand-in")
+		testenv.Eventually(t, func() error { return same("build pods", len(ns.instances("tenon.dev/build", "true")), 0) })
 	})
 	t.Run("a script, with the builder's container", func(t *testing.T) {
 		t.Parallel()
-		sp := s.tenant(t)
-		sp.create(&corev1.Secret{ObjectMeta: sp.meta("registry"), StringData: map[string]string{"token": "from a Secret"}})
-		deploy(sp, scripted(t, `[ ! -e /var/run/secrets/kubernetes.io ]; sed "s/NAME/$1 $TOKEN/" index.js >real.js; ln -sf real.js index.js; build`), fissionv1.Builder{
+		ns := s.tenant(t)
+		ns.create(&corev1.Secret{ObjectMeta: ns.meta("registry"), StringData: map[string]string{"token": "from a Secret"}})
+		deploy(ns, scripted(t, `[ ! -e /var/run/secrets/kubernetes.io ]; sed "s/NAME/$1 $TOKEN/" index.js >real.js; ln -sf real.js index.js; build`), fissionv1.Builder{
 			Command: "./build.sh $HOME",
 			PodSpec: raw(`{"containers":[{"name":"builder","env":[{"name":"TOKEN","valueFrom":{"secretKeyRef":{"name":"registry","key":"token"}}}]}]}`),
 		})
-		sp.awaitBuild("f", "succeeded")
-		sp.await("/f", 200, "$HOME from a Secret")
+		ns.awaitBuild("f", "succeeded")
+		ns.await("/f", 200, "$HOME from a Secret")
 	})
 	t.Run("where root is not allowed", func(t *testing.T) {
 		t.Parallel()
-		sp := s.restricted(t)
-		deploy(sp, scripted(t, "echo as $(id -u); exit 3"), fissionv1.Builder{Command: "./build.sh"})
-		contains(t, sp.awaitBuild("f", "failed").Status.BuildLog, "as 65532", "exited with status 3")
+		ns := s.restricted(t)
+		deploy(ns, scripted(t, "echo as $(id -u); exit 3"), fissionv1.Builder{Command: "./build.sh"})
+		contains(t, ns.awaitBuild("f", "failed").Status.BuildLog, "as 65532", "exited with status 3")
 	})
 	t.Run("a quota with no room", func(t *testing.T) {
 		t.Parallel()
-		sp := s.tenant(t)
-		quota := &corev1.ResourceQuota{ObjectMeta: sp.meta("full"), Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: {}}}}
-		sp.create(quota)
-		testenv.Eventually(t, func() error { return cmp.Or(sp.read(quota), same("what the quota counts", len(quota.Status.Used), 1)) })
-		deploy(sp, greets, fissionv1.Builder{})
-		sp.awaitBuildLog("f", "exceeded quota")
-		sp.delete(quota)
-		sp.awaitBuild("f", "succeeded")
+		ns := s.tenant(t)
+		quota := &corev1.ResourceQuota{ObjectMeta: ns.meta("full"), Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: {}}}}
+		ns.create(quota)
+		testenv.Eventually(t, func() error { return cmp.Or(ns.read(quota), same("what the quota counts", len(quota.Status.Used), 1)) })
+		deploy(ns, greets, fissionv1.Builder{})
+		ns.awaitBuildLog("f", "exceeded quota")
+		ns.delete(quota)
+		ns.awaitBuild("f", "succeeded")
 	})
 	t.Run("a pod that is deleted", func(t *testing.T) {
 		t.Parallel()
-		sp := s.tenant(t)
-		deploy(sp, scripted(t, "echo in $(hostname); sleep 600"), fissionv1.Builder{Command: "./build.sh"})
-		sp.awaitBuildLog("f", "in builder-")
-		first := sp.instances("tenon.dev/build", "true")[0]
-		sp.delete(&first)
+		ns := s.tenant(t)
+		deploy(ns, scripted(t, "echo in $(hostname); sleep 600"), fissionv1.Builder{Command: "./build.sh"})
+		ns.awaitBuildLog("f", "in builder-")
+		first := ns.instances("tenon.dev/build", "true")[0]
+		ns.delete(&first)
 		testenv.Eventually(t, func() error {
-			pods := sp.instances("tenon.dev/build", "true")
+			pods := ns.instances("tenon.dev/build", "true")
 			return same("another pod has taken over", len(pods) == 1 && pods[0].Name != first.Name, true)
 		})
 	})

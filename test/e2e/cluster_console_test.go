@@ -21,9 +21,9 @@ import (
 func TestClusterConsoleWithoutStorageAndController(t *testing.T) {
 	r := cluster(t)
 	u := r.user(t)
-	u.add("f", "nodejs", says("old"))
+	u.addFunction("f", "nodejs", says("old"))
 	u.fn("/f").want(t, 200)
-	before := u.stored()
+	before := u.storedObjects()
 	scale := func(storage, controller int) {
 		r.kubectl(t, "scale", "-n", releaseNamespace, "deployment/tenon-storage", fmt.Sprint("--replicas=", storage))
 		r.scaleControllers(t, controller)
@@ -40,18 +40,18 @@ func TestClusterConsoleWithoutStorageAndController(t *testing.T) {
 	requests.Go(func() {
 		u.upload("POST", "/functions", zip, "name", "z", "language", "nodejs").refused(t, 503, "storage")
 	})
-	has(t, u.api("PATCH", "/functions/f", object{"public": true}).object(t, 200), object{"live": false})
+	hasFields(t, u.api("PATCH", "/functions/f", object{"public": true}).object(t, 200), object{"live": false})
 	requests.Wait()
-	equal(t, "objects", u.stored(), before)
+	equal(t, "objects", u.storedObjects(), before)
 	u.public("/f").want(t, 200, "old")
 }
 
-// consoleRights has the console bound only where it has a served tenant of its own.
+// consoleRights checks that the console has a RoleBinding only in the namespaces of its own active tenants.
 func consoleRights(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	bound := func(sp *space) bool {
-		err := sp.read(&rbacv1.RoleBinding{ObjectMeta: sp.meta("tenon:console")})
+	bound := func(ns *testNamespace) bool {
+		err := ns.read(&rbacv1.RoleBinding{ObjectMeta: ns.meta("tenon:console")})
 		testenv.Must(t, client.IgnoreNotFound(err))
 		return !apierrors.IsNotFound(err)
 	}
@@ -62,10 +62,11 @@ func consoleRights(t *testing.T) {
 	testenv.Eventually(t, func() error { return u.api("GET", "/functions", nil).is(200) })
 	u.label(tenant.Label, nil)
 	u.awaitPhase(tenant.Removed)
-	equal(t, "bound in a former tenant", bound(u.space), false)
+	equal(t, "bound in a former tenant", bound(u.testNamespace), false)
 }
 
-// variablesForOtherImages needs a pod for each function, since such an image takes none with the code.
+// variablesForOtherImages checks variables with an image that is not built in. Such an image gets no variables along
+// with the code, so each function needs a pod of its own.
 func variablesForOtherImages(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
@@ -81,10 +82,10 @@ func someoneElsesQuota(t *testing.T) {
 	theirs := &corev1.ResourceQuota{ObjectMeta: u.meta("theirs"), Spec: corev1.ResourceQuotaSpec{Hard: hard}}
 	u.create(theirs)
 	testenv.Eventually(t, func() error { return cmp.Or(u.read(theirs), same("what it counts", len(theirs.Status.Used), 2)) })
-	u.add("one", "nodejs", says("x"))
+	u.addFunction("one", "nodejs", says("x"))
 	u.awaitAllowances("theirs:count/functions.fission.io=1/1", "functions=1/20")
 	contains(t, u.allowances(), "/1500 ")
-	before := u.stored()
+	before := u.storedObjects()
 	u.api("POST", "/functions", object{"name": "two", "language": "python", "code": "x"}).refused(t, 403, "functions in the ResourceQuota theirs", "1 of 1")
-	equal(t, "objects", u.stored(), before)
+	equal(t, "objects", u.storedObjects(), before)
 }

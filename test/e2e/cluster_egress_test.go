@@ -39,19 +39,19 @@ func TestClusterPlanListsRangesAndPorts(t *testing.T) {
 	opening := func(port int, more ...any) object {
 		return object{"network": append(more, object{"to": host, "ports": []int{port}}, "169.254.0.0/16")}
 	}
-	sp := r.tenantOn(t, opening(firstPort))
-	vantages := map[string]vantage{"a function": sp.functionVantage(), "a pod of the tenant's own": sp.podVantage("own", nil)}
-	for who, v := range vantages {
+	ns := r.tenantOnPlan(t, opening(firstPort))
+	probes := map[string]networkProbe{"a function": ns.functionProbe(), "a pod of the tenant's own": ns.podProbe("own", nil)}
+	for who, v := range probes {
 		testenv.Eventually(t, func() error { return v("to="+second).is(200, "blocked") }) // a new pod's rules can take a moment
 		v.check(t, who, map[string]string{first: "open", public: "blocked", linkLocal: "blocked"})
 	}
 
 	for address, want := range map[string]string{first: "downloaded", second: "only other ports"} {
 		name := unique("fetched")
-		objects := sp.objects(function{name: name})
+		objects := ns.objects(function{name: name})
 		objects[1].(*fissionv1.Package).Spec.Deployment = fissionv1.Archive{Type: "url", URL: "http://" + address}
-		sp.create(objects...)
-		testenv.Eventually(t, func() error { return lacks(sp.getAsOperator("/"+name).body, want) })
+		ns.create(objects...)
+		testenv.Eventually(t, func() error { return lacks(ns.getAsOperator("/"+name).body, want) })
 	}
 
 	builder := os.Getenv("TENON_TEST_BUILDER_IMAGE")
@@ -59,18 +59,18 @@ func TestClusterPlanListsRangesAndPorts(t *testing.T) {
 		testenv.Missing(t, "TENON_TEST_BUILDER_IMAGE")
 	}
 	script := fmt.Sprintf("#!/bin/sh\ntimeout 30 wget -qO- http://%s\ntimeout 2 wget -qO- http://%s || echo ' and then blocked'\nexit 3", first, second)
-	sp.deploy(function{name: "built", source: true, code: string(testenv.Zip(t, files{"build.sh": script})), env: func(e *environmentSpec) {
+	ns.deploy(function{name: "built", source: true, code: string(testenv.Zip(t, files{"build.sh": script})), env: func(e *environmentSpec) {
 		e.Runtime.Image, e.Builder = envImage(t), fissionv1.Builder{Image: builder, Command: "./build.sh"}
 	}})
-	contains(t, sp.awaitBuild("built", "failed").Status.BuildLog, "downloaded", "and then blocked")
+	contains(t, ns.awaitBuild("built", "failed").Status.BuildLog, "downloaded", "and then blocked")
 
-	r.setPlan(t, sp.name, opening(secondPort, "internet"))
-	for _, v := range vantages {
+	r.setPlan(t, ns.name, opening(secondPort, "internet"))
+	for _, v := range probes {
 		for _, step := range [][2]string{{second, "open"}, {public, "open"}, {first, "blocked"}} {
 			testenv.Eventually(t, func() error { return v("to="+step[0]).is(200, step[1]) })
 		}
 	}
-	sp.neverFailed()
+	ns.neverFailed()
 }
 
 // The address is of no machine, and is listed as not ready, so that nothing is sent to it.
@@ -78,13 +78,13 @@ func TestClusterAPIServerIsNoPartOfTheInternet(t *testing.T) {
 	t.Parallel()
 	const address = "198.51.100.77"
 	s := shared(t)
-	sp := s.tenant(t, tenant.PlanLabel, plan.Standard)
+	ns := s.tenant(t, tenant.PlanLabel, plan.Standard)
 	testenv.Eventually(t, func() error { // the API server takes it off again by itself
 		s.kubectl(t, "patch", "endpointslice", "kubernetes", "-n", "default", "--type=json",
 			"-p", `[{"op":"add","path":"/endpoints/-","value":{"addresses":["`+address+`"],"conditions":{"ready":false,"serving":false}}}]`)
-		policy := &networkingv1.NetworkPolicy{ObjectMeta: sp.meta(rbac.InstancePolicy)}
-		testenv.Must(t, sp.read(policy))
+		policy := &networkingv1.NetworkPolicy{ObjectMeta: ns.meta(rbac.InstancePolicy)}
+		testenv.Must(t, ns.read(policy))
 		return lacks(string(asJSON(policy.Spec)), `"`+address+`/32"`)
 	})
-	sp.neverFailed()
+	ns.neverFailed()
 }

@@ -33,7 +33,7 @@ import (
 
 func TestClusterFaults(t *testing.T) {
 	if os.Getenv("TENON_TEST_PUBLIC_IP") == "" {
-		testenv.Missing(t, "TENON_TEST_PUBLIC_IP, at which functions reach the witness")
+		testenv.Missing(t, "TENON_TEST_PUBLIC_IP, at which functions reach the observer")
 	}
 	r := cluster(t)
 	hooks := r.billTo(t)
@@ -42,12 +42,12 @@ func TestClusterFaults(t *testing.T) {
 
 	listener, err := net.Listen("tcp", net.JoinHostPort(os.Getenv("TENON_TEST_PUBLIC_IP"), "0"))
 	testenv.Must(t, err)
-	tr := newTrial(t, r.server, r, hooks, "http://"+listener.Addr().String())
-	witness := &httptest.Server{Listener: listener, Config: &http.Server{Handler: tr}}
-	witness.Start()
-	defer witness.Close()
+	fr := newFaultRun(t, r.server, r, hooks, "http://"+listener.Addr().String())
+	observer := &httptest.Server{Listener: listener, Config: &http.Server{Handler: fr}}
+	observer.Start()
+	defer observer.Close()
 
-	// Those that can cut a change short come first, since what that leaves takes most of a minute to expire.
+	// The faults that can interrupt a change come first, because a half-made change takes most of a minute to expire.
 	faults := []fault{
 		{"kill the consoles", true, r.killConsoles},
 		{"cut the watches and restart the API server", true, r.cutWatches},
@@ -60,13 +60,13 @@ func TestClusterFaults(t *testing.T) {
 		{"delete the functions' pods", false, r.deleteInstances},
 		{"delete a pod of each role", true, r.deleteRoles},
 	}
-	if tr.duration > 0 { // a second restart within two minutes has Kubernetes' own programs back off for long
+	if fr.duration > 0 { // a second restart within two minutes has Kubernetes' own programs back off for long
 		faults = append(faults, fault{"restart the API server", true, r.restartAPIServer})
 	}
-	tr.run(t, faults)
+	fr.run(t, faults)
 }
 
-// showLogsIfFailed gives the roles' last words, which go with the cluster.
+// showLogsIfFailed logs the end of each role's log, which would be lost with the cluster.
 func (r *release) showLogsIfFailed(t *testing.T) {
 	if !t.Failed() {
 		return
@@ -77,8 +77,9 @@ func (r *release) showLogsIfFailed(t *testing.T) {
 	}
 }
 
-// power returns a command that the cluster's owner has handed over in a variable.
-func power(t *testing.T, variable, does string) func(args ...string) {
+// commandFromEnv returns a function that runs the shell command in an environment variable. The test is skipped if the variable
+// is not set.
+func commandFromEnv(t *testing.T, variable, does string) func(args ...string) {
 	t.Helper()
 	command := os.Getenv(variable)
 	if command == "" {
@@ -93,11 +94,11 @@ func power(t *testing.T, variable, does string) func(args ...string) {
 }
 
 func containerKiller(t *testing.T) func(args ...string) {
-	return power(t, "TENON_TEST_KILL_CONTAINER", "sends SIGKILL to the container with the id $1")
+	return commandFromEnv(t, "TENON_TEST_KILL_CONTAINER", "sends SIGKILL to the container with the id $1")
 }
 
 func controlPlane(t *testing.T) func(args ...string) {
-	return power(t, "TENON_TEST_CONTROL_PLANE", "does $1, stop or start, to $2, etcd or kube-apiserver")
+	return commandFromEnv(t, "TENON_TEST_CONTROL_PLANE", "does $1, stop or start, to $2, etcd or kube-apiserver")
 }
 
 func routerURL(pod corev1.Pod) string { return "http://" + pod.Status.PodIP + ":8888" }
@@ -113,10 +114,10 @@ func (r *release) routerURLs(t *testing.T) (urls []string) {
 
 func (r *release) instanceCount(t *testing.T) int { return r.running(t) }
 
-// mend waits until every role is ready. It deletes a pod that has ended so often that the kubelet makes it wait.
-func (r *release) mend(t *testing.T, tr *trial) {
+// awaitRolesReady waits until every role is ready. It deletes any pod that is in a restart back-off, to save the wait.
+func (r *release) awaitRolesReady(t *testing.T, fr *faultRun) {
 	t.Helper()
-	tr.await(t, func() error {
+	fr.await(t, func() error {
 		var list corev1.PodList
 		err := r.kube.List(t.Context(), &list, client.InNamespace(releaseNamespace))
 		for _, pod := range list.Items {
@@ -131,16 +132,16 @@ func (r *release) mend(t *testing.T, tr *trial) {
 	r.awaitReady(t)
 }
 
-// kill returns once the kubelet has said that each pod's container died of SIGKILL.
-func (r *release) kill(t *testing.T, tr *trial, send func(...string), pods ...corev1.Pod) (evidence string) {
+// kill kills each pod's container during a change, and returns once the kubelet has reported that each died of SIGKILL.
+func (r *release) kill(t *testing.T, fr *faultRun, send func(...string), pods ...corev1.Pod) (evidence string) {
 	t.Helper()
-	tr.inAChange(t)
+	fr.awaitConsoleChange(t)
 	for _, pod := range pods {
 		_, id, _ := strings.Cut(containerOf(pod), "://")
 		send(id)
 	}
 	for _, pod := range pods {
-		tr.await(t, func() error {
+		fr.await(t, func() error {
 			var now corev1.Pod
 			if err := r.kube.Get(t.Context(), client.ObjectKeyFromObject(&pod), &now); err != nil {
 				return err
@@ -154,60 +155,60 @@ func (r *release) kill(t *testing.T, tr *trial, send func(...string), pods ...co
 	return evidence + "exited with 137"
 }
 
-func (r *release) killConsoles(t *testing.T, tr *trial) string {
-	evidence := r.kill(t, tr, containerKiller(t), r.pods(t, consoles)...)
-	r.mend(t, tr)
+func (r *release) killConsoles(t *testing.T, fr *faultRun) string {
+	evidence := r.kill(t, fr, containerKiller(t), r.pods(t, consoles)...)
+	r.awaitRolesReady(t, fr)
 	return evidence
 }
 
-func (r *release) killLeader(t *testing.T, tr *trial) string {
-	evidence := r.kill(t, tr, containerKiller(t), r.leader(t))
-	r.mend(t, tr)
+func (r *release) killLeader(t *testing.T, fr *faultRun) string {
+	evidence := r.kill(t, fr, containerKiller(t), r.leader(t))
+	r.awaitRolesReady(t, fr)
 	return evidence
 }
 
-func (r *release) killStorage(t *testing.T, tr *trial) string {
-	evidence := r.kill(t, tr, containerKiller(t), r.pods(t, storages)...)
-	r.mend(t, tr)
-	tr.awaitStorage(t)
+func (r *release) killStorage(t *testing.T, fr *faultRun) string {
+	evidence := r.kill(t, fr, containerKiller(t), r.pods(t, storages)...)
+	r.awaitRolesReady(t, fr)
+	fr.awaitStorage(t)
 	return evidence
 }
 
-func (r *release) killRouter(t *testing.T, tr *trial) (evidence string) {
-	send, pod := containerKiller(t), r.pods(t, routers)[tr.random.IntN(2)]
-	tr.killRouter(t, routerURL(pod), func() { evidence = r.kill(t, tr, send, pod) })
-	r.mend(t, tr)
-	r.awaitServices(t, tr)
+func (r *release) killRouter(t *testing.T, fr *faultRun) (evidence string) {
+	send, pod := containerKiller(t), r.pods(t, routers)[fr.random.IntN(2)]
+	fr.killRouter(t, routerURL(pod), func() { evidence = r.kill(t, fr, send, pod) })
+	r.awaitRolesReady(t, fr)
+	r.awaitServices(t, fr)
 	return evidence
 }
 
-func (r *release) takeStorageAway(t *testing.T, tr *trial) (evidence string) {
+func (r *release) takeStorageAway(t *testing.T, fr *faultRun) (evidence string) {
 	scale := func(replicas string) {
 		r.kubectl(t, "scale", "-n", releaseNamespace, "deployment/tenon-storage", "--replicas", replicas)
 	}
 	func() {
 		defer scale("1")
 		scale("0")
-		evidence = tr.awaitNoStorage(t, func() {})
+		evidence = fr.awaitNoStorage(t, func() {})
 	}()
-	r.mend(t, tr)
-	tr.awaitStorage(t)
+	r.awaitRolesReady(t, fr)
+	fr.awaitStorage(t)
 	return evidence
 }
 
-func (r *release) fillStorage(t *testing.T, tr *trial) (evidence string) {
-	disk, before := power(t, "TENON_TEST_STORAGE_DISK", "does $1, fill or free, to storage's volume"), containerOf(r.pods(t, storages)[0])
+func (r *release) fillStorage(t *testing.T, fr *faultRun) (evidence string) {
+	disk, before := commandFromEnv(t, "TENON_TEST_STORAGE_DISK", "does $1, fill or free, to storage's volume"), containerOf(r.pods(t, storages)[0])
 	func() {
 		defer disk("free")
-		evidence = tr.awaitNoStorage(t, func() { disk("fill") })
+		evidence = fr.awaitNoStorage(t, func() { disk("fill") })
 	}()
-	tr.awaitStorage(t)
+	fr.awaitStorage(t)
 	equal(t, "storage's container", containerOf(r.pods(t, storages)[0]), before)
 	return evidence
 }
 
-// deleteInstances gives every other pod no time to drain.
-func (r *release) deleteInstances(t *testing.T, tr *trial) string {
+// deleteInstances deletes all function pods, every other one with no time to drain.
+func (r *release) deleteInstances(t *testing.T, fr *faultRun) string {
 	var list corev1.PodList
 	testenv.Must(t, r.kube.List(t.Context(), &list, client.HasLabels{kube.InstanceLabel}))
 	pods := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
@@ -216,7 +217,7 @@ func (r *release) deleteInstances(t *testing.T, tr *trial) string {
 		testenv.Must(t, client.IgnoreNotFound(r.kube.Delete(t.Context(), &pod, options...)))
 	}
 	for _, pod := range pods {
-		tr.await(t, func() error {
+		fr.await(t, func() error {
 			return same(pod.Name+" is gone", apierrors.IsNotFound(r.kube.Get(t.Context(), client.ObjectKeyFromObject(&pod), &pod)), true)
 		})
 	}
@@ -226,20 +227,20 @@ func (r *release) deleteInstances(t *testing.T, tr *trial) string {
 	return fmt.Sprintf("%d pods are gone", len(pods))
 }
 
-func (r *release) deleteRoles(t *testing.T, tr *trial) (evidence string) {
-	r.awaitServices(t, tr)
-	which := tr.random.IntN(2)
+func (r *release) deleteRoles(t *testing.T, fr *faultRun) (evidence string) {
+	r.awaitServices(t, fr)
+	which := fr.random.IntN(2)
 	for _, pod := range []corev1.Pod{r.leader(t), r.pods(t, routers)[which], r.pods(t, consoles)[which], r.pods(t, storages)[0]} {
 		testenv.Must(t, r.kube.Delete(t.Context(), &pod))
 		evidence += pod.Name + " "
 	}
-	r.mend(t, tr)
-	tr.awaitStorage(t)
+	r.awaitRolesReady(t, fr)
+	fr.awaitStorage(t)
 	return evidence + "are gone"
 }
 
 // awaitServices returns once the node has caught up with the API server, so that no Service leads to a pod that is gone.
-func (r *release) awaitServices(t *testing.T, tr *trial) {
+func (r *release) awaitServices(t *testing.T, fr *faultRun) {
 	t.Helper()
 	service := &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Namespace: releaseNamespace, Name: unique("probe")},
@@ -247,47 +248,47 @@ func (r *release) awaitServices(t *testing.T, tr *trial) {
 	}
 	testenv.Must(t, r.kube.Create(t.Context(), service))
 	defer func() { _ = r.kube.Delete(context.Background(), service) }()
-	tr.await(t, func() error {
+	fr.await(t, func() error {
 		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 		defer cancel()
 		return fetch(ctx, "GET", "http://"+service.Spec.ClusterIP+"/healthz", nil).is(200)
 	})
 }
 
-// readThrough makes a request that only etcd can answer.
-func (r *release) readThrough(t *testing.T) error {
+// readFromEtcd makes a request that only etcd can answer.
+func (r *release) readFromEtcd(t *testing.T) error {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
 	return r.kube.Get(ctx, client.ObjectKey{Name: releaseNamespace}, &corev1.Namespace{})
 }
 
 // restartProgram returns once the API server is ready again.
-func (r *release) restartProgram(t *testing.T, tr *trial, program string) (evidence string) {
+func (r *release) restartProgram(t *testing.T, fr *faultRun, program string) (evidence string) {
 	t.Helper()
 	do := controlPlane(t)
 	func() {
 		defer do("start", program)
-		tr.inAChange(t)
+		fr.awaitConsoleChange(t)
 		do("stop", program)
-		if err := r.readThrough(t); err != nil {
+		if err := r.readFromEtcd(t); err != nil {
 			evidence = fmt.Sprintf("without %s, a read got %q", program, err)
 		}
 	}()
-	tr.await(t, func() error {
-		return cmp.Or(r.readThrough(t), r.core.RESTClient().Get().AbsPath("/readyz").Do(t.Context()).Error())
+	fr.await(t, func() error {
+		return cmp.Or(r.readFromEtcd(t), r.core.RESTClient().Get().AbsPath("/readyz").Do(t.Context()).Error())
 	})
 	return evidence
 }
 
-func (r *release) restartEtcd(t *testing.T, tr *trial) string {
-	evidence := r.restartProgram(t, tr, "etcd")
-	r.mend(t, tr)
+func (r *release) restartEtcd(t *testing.T, fr *faultRun) string {
+	evidence := r.restartProgram(t, fr, "etcd")
+	r.awaitRolesReady(t, fr)
 	return evidence
 }
 
-func (r *release) restartAPIServer(t *testing.T, tr *trial) string {
-	evidence := r.restartProgram(t, tr, "kube-apiserver")
-	r.mend(t, tr)
+func (r *release) restartAPIServer(t *testing.T, fr *faultRun) string {
+	evidence := r.restartProgram(t, fr, "kube-apiserver")
+	r.awaitRolesReady(t, fr)
 	return evidence
 }
 
@@ -296,10 +297,10 @@ func (r *release) restartAPIServer(t *testing.T, tr *trial) string {
 //
 // The proof that a role has listed again: it lacked a tenant, no watch can resume from before that
 // tenant, and then the same process has it.
-func (r *release) cutWatches(t *testing.T, tr *trial) (evidence string) {
-	cut := power(t, "TENON_TEST_CUT_API", "with $1 on keeps the pods at the addresses $2... from the API server, and with off lets all through")
+func (r *release) cutWatches(t *testing.T, fr *faultRun) (evidence string) {
+	cut := commandFromEnv(t, "TENON_TEST_CUT_API", "with $1 on keeps the pods at the addresses $2... from the API server, and with off lets all through")
 	controlPlane(t)
-	leader, leaderToo := r.leader(t), tr.duration > 0 && tr.random.IntN(2) == 0
+	leader, leaderToo := r.leader(t), fr.duration > 0 && fr.random.IntN(2) == 0
 	followers := slices.DeleteFunc(r.pods(t, controllers, routers, consoles), func(pod corev1.Pod) bool { return pod.UID == leader.UID })
 	args := []string{"on", r.pods(t, storages)[0].Status.PodIP}
 	for _, pod := range followers {
@@ -308,7 +309,7 @@ func (r *release) cutWatches(t *testing.T, tr *trial) (evidence string) {
 	if leaderToo {
 		args = append(args, leader.Status.PodIP)
 	}
-	var missed *space
+	var missed *testNamespace
 	has := func(pod corev1.Pod) bool {
 		_, err := admin.Client{URL: adminURL(pod), Token: r.admin.Token}.Get(t.Context(), missed.name)
 		return err == nil
@@ -316,9 +317,9 @@ func (r *release) cutWatches(t *testing.T, tr *trial) (evidence string) {
 	func() {
 		defer cut("off")
 		cut(args...)
-		since := tr.Now()
-		tr.Remake()
-		tr.awaitRule(t, func(h *history.History) error {
+		since := fr.Now()
+		fr.RecreateNamespaces()
+		fr.awaitRule(t, func(h *history.History) error {
 			return same("a namespace has been made again", slices.ContainsFunc(h.Tenants, func(old history.Tenant) bool {
 				return old.Deleted > since && slices.ContainsFunc(h.Tenants, func(t history.Tenant) bool { return t.Namespace == old.Namespace && t.Asked > old.Deleted })
 			}), true)
@@ -326,23 +327,23 @@ func (r *release) cutWatches(t *testing.T, tr *trial) (evidence string) {
 		var before corev1.NamespaceList
 		testenv.Must(t, r.kube.List(t.Context(), &before, client.Limit(1)))
 		missed = r.namespace(t, unique("missed"), tenant.Label, "true")
-		evidence = r.restartProgram(t, tr, "kube-apiserver")
+		evidence = r.restartProgram(t, fr, "kube-apiserver")
 		for _, kind := range []client.ObjectList{
 			&corev1.NamespaceList{}, &corev1.PodList{}, &fissionv1.FunctionList{}, &fissionv1.PackageList{}, &fissionv1.HTTPTriggerList{}, &tenonv1.FunctionSettingsList{},
 		} {
-			tr.await(t, func() error { return r.cannotResume(t, kind, before.ResourceVersion) })
+			fr.await(t, func() error { return r.cannotResume(t, kind, before.ResourceVersion) })
 		}
 		for _, pod := range followers {
 			equal(t, pod.Name+" has the tenant that it should have missed", has(pod), false)
 		}
 	}()
 	for _, pod := range followers {
-		tr.await(t, func() error { return same(pod.Name+" has the tenant that it missed", has(pod), true) })
+		fr.await(t, func() error { return same(pod.Name+" has the tenant that it missed", has(pod), true) })
 	}
-	r.mend(t, tr)
+	r.awaitRolesReady(t, fr)
 	now := r.pods(t, routers, consoles)
 	for _, pod := range followers {
-		if pod.Labels["svc"] != controllers { // which may have led since, and lost the lead
+		if pod.Labels["svc"] != controllers { // a controller may have led since, and restarted when it lost the lead
 			equal(t, pod.Name+" is the same process", slices.ContainsFunc(now, func(p corev1.Pod) bool { return containerOf(p) == containerOf(pod) }), true)
 		}
 	}

@@ -69,9 +69,9 @@ func TestClusterMigration(t *testing.T) {
 	}
 	before, untouched := left(), accounts()
 	first, second := r.namespace(t, unique("a")), r.namespace(t, unique("b"))
-	for _, sp := range []*space{first, second} {
-		sp.create(sp.objects(function{name: "f", code: code})[:3]...)
-		sp.create(sp.trigger("web", "f", spec{Host: shop.name + ".example", Prefix: "/" + sp.name, CreateIngress: true}))
+	for _, ns := range []*testNamespace{first, second} {
+		ns.create(ns.objects(function{name: "f", code: code})[:3]...)
+		ns.create(ns.trigger("web", "f", triggerSpec{Host: shop.name + ".example", Prefix: "/" + ns.name, CreateIngress: true}))
 	}
 	queue := &fissionv1.MessageQueueTrigger{ObjectMeta: first.meta("orders"), Spec: fissionv1.MessageQueueTriggerSpec{
 		Kind: "keda", MessageQueueType: "rabbitmq", Topic: "orders", FunctionReference: fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: "f"},
@@ -88,15 +88,15 @@ func TestClusterMigration(t *testing.T) {
 	contains(t, report.about(first.name)+report.about(second.name), "has an Ingress for "+shop.name+".example too")
 	contains(t, report.about(shop.name), "working [f]", "It would not be a tenant", "the account "+shop.name+"/fission-fetcher cluster-admin")
 	contains(t, fmt.Sprint(report.Apply), "copy 1 archive", "update 1 CRD", "2 Deployments, 1 HorizontalPodAutoscaler", "1 Service, 1 ValidatingWebhookConfiguration")
-	contains(t, r.operate(t, 1, "migrate", "--apply"), "nothing was changed", fission.name+"/executor", "kubectl scale")
-	contains(t, r.operate(t, 0, "migrate", "--apply", "--archives-only"), "copied 1 archive")
+	contains(t, r.runTenon(t, 1, "migrate", "--apply"), "nothing was changed", fission.name+"/executor", "kubectl scale")
+	contains(t, r.runTenon(t, 0, "migrate", "--apply", "--archives-only"), "copied 1 archive")
 	equal(t, "what is there", left(), before)
 
 	r.kubectl(t, "scale", "-n", fission.name, "--replicas=0", "deployment/executor")
 	testenv.Eventually(t, func() error {
 		return same("the executor's pods", r.kubectl(t, "get", "pods", "-n", fission.name, "-l", "svc=executor", "-o", "name"), "")
 	})
-	contains(t, r.operate(t, 0, "migrate", "--apply"), "wrote the CRDs of canaryconfigs", "deleted Fission's", "Done.")
+	contains(t, r.runTenon(t, 0, "migrate", "--apply"), "wrote the CRDs of canaryconfigs", "deleted Fission's", "Done.")
 	testenv.Eventually(t, func() error {
 		return same("what is left", left(), "service/own\nvalidatingwebhookconfiguration.admissionregistration.k8s.io/"+fission.name+"-policy\n")
 	})
@@ -105,7 +105,7 @@ func TestClusterMigration(t *testing.T) {
 	shop.label(tenant.Label, "true")
 	shop.await("/f", 200, "from Fission")
 	pod := shop.pod("f")
-	omits(t, r.operate(t, 0, "migrate", "--apply"), "copied", "wrote", "deleted")
+	omits(t, r.runTenon(t, 0, "migrate", "--apply"), "copied", "wrote", "deleted")
 	now, kept := &fissionv1.Package{ObjectMeta: shop.meta("f")}, &corev1.Pod{ObjectMeta: shop.meta(pod.Name)}
 	testenv.Must(t, cmp.Or(shop.read(now), shop.read(kept)))
 	equal(t, "the Package's version", now.ResourceVersion, pkg.ResourceVersion)
@@ -118,5 +118,5 @@ func TestClusterMigration(t *testing.T) {
 		equal(t, "the account of "+role.Name, role.Spec.ServiceAccountName, "tenon-"+role.Spec.Containers[0].Name)
 	}
 	omits(t, r.kubectl(t, "get", "rolebindings", "-n", shop.name, "-o", "jsonpath={.items[*].subjects[*].name}"), "fission-")
-	contains(t, r.operate(t, 1, "migrate", "--back", "--apply"), "Tenon's controller still runs")
+	contains(t, r.runTenon(t, 1, "migrate", "--back", "--apply"), "Tenon's controller still runs")
 }

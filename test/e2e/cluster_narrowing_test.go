@@ -18,11 +18,11 @@ func TestClusterANewLeaderReplacesThePodsOfANarrowedPlan(t *testing.T) {
 	r := cluster(t)
 	r.clear(t)
 	internet := object{"network": []string{"internet"}}
-	narrowed, widened := r.tenantOn(t, internet), r.tenantOn(t, internet)
+	narrowed, widened := r.tenantOnPlan(t, internet), r.tenantOnPlan(t, internet)
 	old, kept := narrowed.warm("w", nil), widened.warm("w", nil)
 	pod, leader := narrowed.pod("w"), r.leader(t)
-	widened.putOn(object{"network": []string{"internet", "10.99.0.0/16"}})
-	narrowed.putOn(object{"network": []string{}})
+	widened.setOwnPlan(object{"network": []string{"internet", "10.99.0.0/16"}})
+	narrowed.setOwnPlan(object{"network": []string{}})
 	testenv.Eventually(t, func() error {
 		policy := &networkingv1.NetworkPolicy{ObjectMeta: narrowed.meta(rbac.InstancePolicy)}
 		return cmp.Or(narrowed.read(policy), same("the policy's annotations", len(policy.Annotations), 1))

@@ -25,8 +25,8 @@ import (
 // trustedNamespace is among the chart's router.trustedNamespaces.
 const trustedNamespace = "tenon-test-trusted"
 
-// reach connects to ?to=host:port, or fetches ?get=URL. Every target is a server of the suite's own.
-const reach = `async (query) => {
+// reachJS connects to ?to=host:port, or fetches ?get=URL. Every target is a server of the suite's own.
+const reachJS = `async (query) => {
 	if (query.get("get")) return fetch(query.get("get")).then(async (r) => r.status + " " + await r.text());
 	const [host, port] = query.get("to").split(":");
 	return new Promise((resolve) => {
@@ -36,46 +36,46 @@ const reach = `async (query) => {
 }`
 
 const (
-	reachFunction = `const reach = ` + reach + `;
+	reachFunction = `const reach = ` + reachJS + `;
 		module.exports = async ({ request }) => ({ status: 200, body: await reach(new URL(request.url, "http://x").searchParams) });`
-	reachServer = `const reach = ` + reach + `;
+	reachServer = `const reach = ` + reachJS + `;
 		require("http").createServer(async (q, r) => r.end(await reach(new URL(q.url, "http://x").searchParams))).listen(8080);
 		process.on("SIGTERM", () => process.exit());`
 )
 
 // plainPod runs a Node.js program in a pod that is none of Tenon's.
-func (sp *space) plainPod(pod *corev1.Pod, program string) string {
-	sp.t.Helper()
+func (ns *testNamespace) plainPod(pod *corev1.Pod, program string) string {
+	ns.t.Helper()
 	pod.Spec = corev1.PodSpec{TerminationGracePeriodSeconds: new(int64(1)), Containers: []corev1.Container{
-		{Name: "plain", Image: envImage(sp.t), Command: []string{"node", "-e", program}},
+		{Name: "plain", Image: envImage(ns.t), Command: []string{"node", "-e", program}},
 	}}
-	testenv.Eventually(sp.t, func() error { return sp.srv.kube.Create(sp.t.Context(), pod) }) // once the namespace has its default account
-	testenv.Eventually(sp.t, func() error {
-		testenv.Must(sp.t, sp.read(pod))
+	testenv.Eventually(ns.t, func() error { return ns.srv.kube.Create(ns.t.Context(), pod) }) // once the namespace has its default account
+	testenv.Eventually(ns.t, func() error {
+		testenv.Must(ns.t, ns.read(pod))
 		if pod.Status.PodIP == "" {
 			return fmt.Errorf("%s has no address", pod.Name)
 		}
-		return fetch(sp.t.Context(), "GET", "http://"+pod.Status.PodIP+":8080/?to=127.0.0.1:8080", nil).is(200)
+		return fetch(ns.t.Context(), "GET", "http://"+pod.Status.PodIP+":8080/?to=127.0.0.1:8080", nil).is(200)
 	})
 	return pod.Status.PodIP
 }
 
-// vantage asks a pod what it can reach.
-type vantage func(query string) answer
+// networkProbe sends a query to reachJS in some pod, to find out what that pod can reach.
+type networkProbe func(query string) answer
 
-func (sp *space) functionVantage() vantage {
-	sp.deploy(function{name: "reach", code: reachFunction, spec: func(f *functionSpec) { f.RequestsPerPod = 50 }})
-	return func(query string) answer { return sp.get("/reach?" + query) }
+func (ns *testNamespace) functionProbe() networkProbe {
+	ns.deploy(function{name: "reach", code: reachFunction, spec: func(f *functionSpec) { f.RequestsPerPod = 50 }})
+	return func(query string) answer { return ns.get("/reach?" + query) }
 }
 
-func (sp *space) podVantage(name string, labels map[string]string) vantage {
-	pod := &corev1.Pod{ObjectMeta: sp.meta(name)}
+func (ns *testNamespace) podProbe(name string, labels map[string]string) networkProbe {
+	pod := &corev1.Pod{ObjectMeta: ns.meta(name)}
 	pod.Labels = labels
-	ip := sp.plainPod(pod, reachServer)
-	return func(query string) answer { return fetch(sp.t.Context(), "GET", "http://"+ip+":8080/?"+query, nil) }
+	ip := ns.plainPod(pod, reachServer)
+	return func(query string) answer { return fetch(ns.t.Context(), "GET", "http://"+ip+":8080/?"+query, nil) }
 }
 
-func (p vantage) check(t *testing.T, who string, want map[string]string) {
+func (p networkProbe) check(t *testing.T, who string, want map[string]string) {
 	t.Helper()
 	var wg sync.WaitGroup
 	for target, result := range want {
@@ -101,10 +101,10 @@ func TestClusterNetworkIsolation(t *testing.T) {
 	r.awaitReady(t)
 	team, other, outside := r.tenant(t), r.tenant(t), r.namespace(t, unique("outside"))
 	standard := r.namespace(t, unique("standard"), tenant.Label, "true", tenant.PlanLabel, plan.Standard)
-	for _, sp := range []*space{team, standard} {
-		sp.deploy(function{name: "own", code: says("own")})
+	for _, ns := range []*testNamespace{team, standard} {
+		ns.deploy(function{name: "own", code: says("own")})
 	}
-	other.deploy(function{name: "private", code: tells, env: ownImage(t, 3)})
+	other.deploy(function{name: "private", code: runtimeInfoJS, env: ownImage(t, 3)})
 	other.get("/private").want(t, 200)
 	victim := other.pod("private").Status.PodIP
 	database := outside.plainPod(&corev1.Pod{ObjectMeta: outside.meta("database")}, reachServer) + ":8080"
@@ -125,19 +125,19 @@ func TestClusterNetworkIsolation(t *testing.T) {
 		return more
 	}
 	internal := "http://router.fission/fission-function/"
-	for sp, private := range map[*space]string{team: "open", standard: "blocked"} {
-		p := sp.functionVantage()
+	for ns, private := range map[*testNamespace]string{team: "open", standard: "blocked"} {
+		p := ns.functionProbe()
 		p("to=127.0.0.1:9876").want(t, 200, "open")
-		p.check(t, "a function in "+sp.name, with(map[string]string{
+		p.check(t, "a function in "+ns.name, with(map[string]string{
 			"router." + releaseNamespace + ".svc:80": "open", database: private, "kubernetes.default.svc:443": private, neighbour: "open",
 			leader + ":9090": "blocked", router + ":9090": "blocked", storage + ":9090": "blocked",
-			internal + sp.name + "/own": "200 own", "http://router.fission/own": "200 own", internal + other.name + "/private": "404",
+			internal + ns.name + "/own": "200 own", "http://router.fission/own": "200 own", internal + other.name + "/private": "404",
 		}))
 	}
 
 	service := "http://router." + releaseNamespace + ".svc/fission-function/" + other.name + "/private"
-	other.podVantage("impostor", map[string]string{"svc": "router"}).check(t, "a pod labelled as a router", with(map[string]string{service: "401", database: "open"}))
-	r.namespace(t, trustedNamespace).podVantage("console", nil).check(t, "a trusted pod", map[string]string{service: "200"})
+	other.podProbe("impostor", map[string]string{"svc": "router"}).check(t, "a pod labelled as a router", with(map[string]string{service: "401", database: "open"}))
+	r.namespace(t, trustedNamespace).podProbe("console", nil).check(t, "a trusted pod", map[string]string{service: "200"})
 
 	t.Run("a change of plan takes effect on running pods", func(t *testing.T) {
 		team := team.in(t)
@@ -163,15 +163,15 @@ func TestClusterReachesTheInternetAndNothingLinkLocal(t *testing.T) {
 	public, linkLocal := listenAt(t, "TENON_TEST_PUBLIC_IP"), listenAt(t, "TENON_TEST_LINK_LOCAL_IP")
 	s := shared(t)
 	team := s.tenant(t)
-	team.podVantage("plain", nil).check(t, "a pod that is none of Tenon's", map[string]string{public: "open", linkLocal: "open"})
-	for _, sp := range []*space{team, s.namespace(t, unique("standard"), tenant.Label, "true", tenant.PlanLabel, plan.Standard)} {
-		v := sp.functionVantage()
+	team.podProbe("plain", nil).check(t, "a pod that is none of Tenon's", map[string]string{public: "open", linkLocal: "open"})
+	for _, ns := range []*testNamespace{team, s.namespace(t, unique("standard"), tenant.Label, "true", tenant.PlanLabel, plan.Standard)} {
+		v := ns.functionProbe()
 		v("to=127.0.0.1:9876").want(t, 200, "open")
-		v.check(t, "a function in "+sp.name, map[string]string{public: "open", linkLocal: "blocked"})
+		v.check(t, "a function in "+ns.name, map[string]string{public: "open", linkLocal: "blocked"})
 	}
 
 	program := fmt.Sprintf(`const first = (%s)(new URLSearchParams({ to: %q }));
-		require("http").createServer(async (q, r) => r.end(await first)).listen(8080);`, reach, linkLocal)
+		require("http").createServer(async (q, r) => r.end(await first)).listen(8080);`, reachJS, linkLocal)
 	team.deployContainer("eager", newdeploy(0, 1), func(f *functionSpec) {
 		f.PodSpec = raw(fmt.Sprintf(`{"containers":[{"image":%q,"command":["node","-e",%s],"ports":[{"containerPort":8080}]}]}`, envImage(t), asJSON(program)))
 	})
@@ -180,10 +180,10 @@ func TestClusterReachesTheInternetAndNothingLinkLocal(t *testing.T) {
 
 func TestClusterPortForwardIsTheOperator(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
-	sp.deploy(function{name: "f", code: says("by name")})
+	ns := shared(t).tenant(t)
+	ns.deploy(function{name: "f", code: says("by name")})
 	forwarded := func(service, port string) string {
-		forward := sp.srv.shell(t.Context(), "kubectl", "port-forward", "-n", releaseNamespace, "service/"+service, ":"+port)
+		forward := ns.srv.shell(t.Context(), "kubectl", "port-forward", "-n", releaseNamespace, "service/"+service, ":"+port)
 		out, err := forward.StdoutPipe()
 		testenv.Must(t, err)
 		testenv.Must(t, forward.Start())
@@ -192,23 +192,24 @@ func TestClusterPortForwardIsTheOperator(t *testing.T) {
 		testenv.Must(t, err)
 		return "http://" + regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(line)
 	}
-	path := "/fission-function/" + sp.name + "/f"
+	path := "/fission-function/" + ns.name + "/f"
 	fetch(t.Context(), "GET", forwarded("tenon-router-forward", "8889")+path, nil).want(t, 200, "by name")
 	fetch(t.Context(), "GET", forwarded("router", "80")+path, nil).want(t, 401)
 	fetch(t.Context(), "GET", forwarded("storagesvc", "80")+"/v1/archive", nil).want(t, 200, "[")
 }
 
-// forge runs a pod with the labels of a function's, which reports every connection to the agent's and the runtime's port.
-func (sp *space) forge(of corev1.Pod) (contacts func() string) {
-	pod := &corev1.Pod{ObjectMeta: sp.meta("forged")}
+// runForgedPod runs a pod with the labels of a function's pod. The result returns how many connections the agent's and the
+// runtime's port have had.
+func (ns *testNamespace) runForgedPod(of corev1.Pod) (contacts func() string) {
+	pod := &corev1.Pod{ObjectMeta: ns.meta("forged")}
 	pod.Labels, pod.Annotations = of.Labels, of.Annotations
-	ip := sp.plainPod(pod, `let contacts = 0;
+	ip := ns.plainPod(pod, `let contacts = 0;
 		for (const port of [8888, 9876]) require("net").createServer((socket) => { contacts++; socket.destroy(); }).listen(port);
 		require("http").createServer((q, r) => r.end(String(contacts))).listen(8080);`)
 	return func() string {
-		testenv.Must(sp.t, sp.read(pod))
-		equal(sp.t, "the forged pod is being deleted", pod.DeletionTimestamp != nil, false)
-		return fetch(sp.t.Context(), "GET", "http://"+ip+":8080", nil).body
+		testenv.Must(ns.t, ns.read(pod))
+		equal(ns.t, "the forged pod is being deleted", pod.DeletionTimestamp != nil, false)
+		return fetch(ns.t.Context(), "GET", "http://"+ip+":8080", nil).body
 	}
 }
 

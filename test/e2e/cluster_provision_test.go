@@ -34,10 +34,10 @@ import (
 func TestClusterWalk(t *testing.T) {
 	r := cluster(t)
 	r.clear(t)
-	before := r.generation(t)
-	sp := &space{t, r.server, "acme"}
-	sp.awaitGone()
-	sp.deleteAtEnd()
+	before := r.podIdentities(t)
+	ns := &testNamespace{t, r.server, "acme"}
+	ns.awaitGone()
+	ns.deleteAtEnd()
 	page, err := os.ReadFile("../../docs/operator/install.md")
 	testenv.Must(t, err)
 	steps := regexp.MustCompile("(?s)## Add a tenant\n\n```sh\n(.*?)```").FindSubmatch(page)
@@ -51,16 +51,16 @@ func TestClusterWalk(t *testing.T) {
 		t.Errorf("the steps: %v", err)
 	}
 	contains(t, string(out), `msg="registered namespace" namespace=acme`, "data: ")
-	equal(t, "Tenon's pods", r.generation(t), before)
+	equal(t, "Tenon's pods", r.podIdentities(t), before)
 	contains(t, before, " tenon-controller ", " tenon-router ", " tenon-storage ")
 }
 
-func (sp *space) provisioned() map[string]client.Object {
+func (ns *testNamespace) provisioned() map[string]client.Object {
 	return map[string]client.Object{
-		"ServiceAccount fission-fetcher": &corev1.ServiceAccount{ObjectMeta: sp.meta("fission-fetcher")},
-		"ServiceAccount fission-builder": &corev1.ServiceAccount{ObjectMeta: sp.meta("fission-builder")},
-		"RoleBinding tenon:controller":   &rbacv1.RoleBinding{ObjectMeta: sp.meta("tenon:controller")},
-		"NetworkPolicy tenon-instances":  &networkingv1.NetworkPolicy{ObjectMeta: sp.meta("tenon-instances")},
+		"ServiceAccount fission-fetcher": &corev1.ServiceAccount{ObjectMeta: ns.meta("fission-fetcher")},
+		"ServiceAccount fission-builder": &corev1.ServiceAccount{ObjectMeta: ns.meta("fission-builder")},
+		"RoleBinding tenon:controller":   &rbacv1.RoleBinding{ObjectMeta: ns.meta("tenon:controller")},
+		"NetworkPolicy tenon-instances":  &networkingv1.NetworkPolicy{ObjectMeta: ns.meta("tenon-instances")},
 	}
 }
 
@@ -68,37 +68,37 @@ func TestClusterBesideAnotherConsole(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
 	for _, when := range []string{"before", "racing"} {
-		sp := s.namespace(t, unique(when), tenant.Label, fmt.Sprint(when == "racing"), "managed-by", "fission-console")
+		ns := s.namespace(t, unique(when), tenant.Label, fmt.Sprint(when == "racing"), "managed-by", "fission-console")
 		theirs := []client.Object{&rbacv1.RoleBinding{
-			ObjectMeta: sp.meta("fission-fetcher"), RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "fission-fetcher"},
+			ObjectMeta: ns.meta("fission-fetcher"), RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "fission-fetcher"},
 			Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Name: "fission-fetcher"}},
 		}}
-		sp.create(theirs[0])
+		ns.create(theirs[0])
 		for _, name := range []string{"fission-fetcher", "fission-builder"} {
-			account := &corev1.ServiceAccount{ObjectMeta: sp.meta(name), ImagePullSecrets: []corev1.LocalObjectReference{{Name: "theirs"}}}
+			account := &corev1.ServiceAccount{ObjectMeta: ns.meta(name), ImagePullSecrets: []corev1.LocalObjectReference{{Name: "theirs"}}}
 			if err := s.kube.Create(t.Context(), account); apierrors.IsAlreadyExists(err) {
-				sp.patch(account, `{"imagePullSecrets":[{"name":"theirs"}]}`)
+				ns.patch(account, `{"imagePullSecrets":[{"name":"theirs"}]}`)
 			} else {
 				testenv.Must(t, err)
 			}
 			theirs = append(theirs, account)
 		}
-		sp.label(tenant.Label, "true")
-		sp.awaitPhase(tenant.Active)
-		sp.deploy(function{name: "f", code: says(when)})
-		sp.get("/f").want(t, 200, when)
-		equal(t, "the pod's pull secrets", fmt.Sprint(sp.pod("f").Spec.ImagePullSecrets), "[{theirs}]")
-		sp.neverFailed()
+		ns.label(tenant.Label, "true")
+		ns.awaitPhase(tenant.Active)
+		ns.deploy(function{name: "f", code: says(when)})
+		ns.get("/f").want(t, 200, when)
+		equal(t, "the pod's pull secrets", fmt.Sprint(ns.pod("f").Spec.ImagePullSecrets), "[{theirs}]")
+		ns.neverFailed()
 
-		sp.label(tenant.Label, nil)
-		sp.awaitPhase(tenant.Removed)
-		equal(t, "pods after the removal", len(sp.instances()), 0)
-		for name, obj := range sp.provisioned() {
-			equal(t, name+" is gone", apierrors.IsNotFound(sp.read(obj)), !strings.HasPrefix(name, "ServiceAccount"))
+		ns.label(tenant.Label, nil)
+		ns.awaitPhase(tenant.Removed)
+		equal(t, "pods after the removal", len(ns.instances()), 0)
+		for name, obj := range ns.provisioned() {
+			equal(t, name+" is gone", apierrors.IsNotFound(ns.read(obj)), !strings.HasPrefix(name, "ServiceAccount"))
 		}
 		for _, obj := range theirs {
 			version := obj.GetResourceVersion()
-			testenv.Must(t, sp.read(obj))
+			testenv.Must(t, ns.read(obj))
 			equal(t, "the version of their "+obj.GetName(), obj.GetResourceVersion(), version)
 		}
 	}
@@ -106,47 +106,47 @@ func TestClusterBesideAnotherConsole(t *testing.T) {
 
 func TestClusterRepairsWhatIsUndone(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
-	sp.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.RequestsPerPod = 10 }})
-	traffic := startLoad(t, 1, func() answer { return sp.get("/w/sleep/20") })
-	phases, err := sp.srv.kube.Watch(t.Context(), &corev1.NamespaceList{}, client.MatchingFields{"metadata.name": sp.name}, fromCache())
+	ns := shared(t).tenant(t)
+	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.RequestsPerPod = 10 }})
+	traffic := startLoad(t, 1, func() answer { return ns.get("/w/sleep/20") })
+	phases, err := ns.srv.kube.Watch(t.Context(), &corev1.NamespaceList{}, client.MatchingFields{"metadata.name": ns.name}, fromCache())
 	testenv.Must(t, err)
 	defer phases.Stop()
 	repaired := func(what, how string) {
 		t.Helper()
-		sp.awaitEvent("Failed", "the "+what+" was "+how)
+		ns.awaitEvent("Failed", "the "+what+" was "+how)
 		for _, want := range []tenant.Phase{tenant.Failed, tenant.Active} {
 			for got := tenant.Phase(""); got != want; {
-				ns, ok := (<-phases.ResultChan()).Object.(*corev1.Namespace)
+				nsObject, ok := (<-phases.ResultChan()).Object.(*corev1.Namespace)
 				if !ok {
 					t.Fatalf("the watch ended before the phase %s", want)
 				}
-				got = tenant.PhaseOf(ns)
+				got = tenant.PhaseOf(nsObject)
 			}
 		}
-		testenv.Must(t, sp.read(sp.provisioned()[what]))
+		testenv.Must(t, ns.read(ns.provisioned()[what]))
 	}
-	for what, obj := range sp.provisioned() {
-		sp.delete(obj)
+	for what, obj := range ns.provisioned() {
+		ns.delete(obj)
 		repaired(what, "deleted")
 	}
 
-	policy := &networkingv1.NetworkPolicy{ObjectMeta: sp.meta("tenon-instances")}
-	sp.patch(policy, `{"spec":{"egress":[{}]}}`)
+	policy := &networkingv1.NetworkPolicy{ObjectMeta: ns.meta("tenon-instances")}
+	ns.patch(policy, `{"spec":{"egress":[{}]}}`)
 	repaired("NetworkPolicy tenon-instances", "changed")
-	testenv.Must(t, sp.read(policy))
+	testenv.Must(t, ns.read(policy))
 	equal(t, "the first rule names where to", len(policy.Spec.Egress[0].To) > 0, true)
-	binding := &rbacv1.RoleBinding{ObjectMeta: sp.meta("tenon:controller")}
-	sp.patch(binding, `{"subjects":[{"kind":"User","name":"someone"}]}`)
+	binding := &rbacv1.RoleBinding{ObjectMeta: ns.meta("tenon:controller")}
+	ns.patch(binding, `{"subjects":[{"kind":"User","name":"someone"}]}`)
 	repaired("RoleBinding tenon:controller", "changed")
-	equal(t, "instances that answered", len(bodies(t, traffic.stop(t))), 1)
+	equal(t, "instances that answered", len(countBodies(t, traffic.stop(t))), 1)
 
 	t.Run("a pod that slips out of its policy is deleted", func(t *testing.T) {
-		sp := sp.in(t)
-		pod := sp.pod("w")
-		sp.patch(&pod, `{"metadata":{"labels":{"tenon.dev/instance":null}}}`)
-		testenv.Eventually(t, func() error { return same("it is gone", apierrors.IsNotFound(sp.read(&pod)), true) })
-		sp.get("/w").want(t, 200)
+		ns := ns.in(t)
+		pod := ns.pod("w")
+		ns.patch(&pod, `{"metadata":{"labels":{"tenon.dev/instance":null}}}`)
+		testenv.Eventually(t, func() error { return same("it is gone", apierrors.IsNotFound(ns.read(&pod)), true) })
+		ns.get("/w").want(t, 200)
 	})
 }
 
@@ -190,24 +190,24 @@ func TestClusterRecoversFromAnAPIServerThatRefuses(t *testing.T) {
 	t.Parallel()
 	r := cluster(t)
 	for _, code := range []int32{http.StatusServiceUnavailable, http.StatusForbidden} {
-		sp, status := r.namespace(t, unique("refused")), &atomic.Int32{}
+		ns, status := r.namespace(t, unique("refused")), &atomic.Int32{}
 		status.Store(code)
-		refuseWith(t, r, sp.name, status)
+		refuseWith(t, r, ns.name, status)
 		why := http.StatusText(int(code))
 		testenv.Eventually(t, func() error {
-			return lacks(fmt.Sprint(r.kube.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: sp.meta("probe")}, client.DryRunAll)), why)
+			return lacks(fmt.Sprint(r.kube.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: ns.meta("probe")}, client.DryRunAll)), why)
 		})
-		sp.create(sp.objects(function{name: "f", code: says("hi"), env: withPool(1)})...)
-		sp.label(tenant.Label, "true")
-		sp.awaitPhase(tenant.Failed)
-		sp.awaitEvent("Failed", "access: make the RoleBinding", why)
-		sp.getAsOperator("/f").want(t, 503, why)
-		equal(t, "pods without access and isolation", len(sp.instances()), 0)
+		ns.create(ns.objects(function{name: "f", code: says("hi"), env: withPool(1)})...)
+		ns.label(tenant.Label, "true")
+		ns.awaitPhase(tenant.Failed)
+		ns.awaitEvent("Failed", "access: make the RoleBinding", why)
+		ns.getAsOperator("/f").want(t, 503, why)
+		equal(t, "pods without access and isolation", len(ns.instances()), 0)
 
 		status.Store(0)
-		sp.awaitPhase(tenant.Active)
-		sp.await("/f", 200, "hi")
-		r.awaitOutput(t, `msg="resync succeeded" namespace=`+sp.name)
+		ns.awaitPhase(tenant.Active)
+		ns.await("/f", 200, "hi")
+		r.awaitOutput(t, `msg="resync succeeded" namespace=`+ns.name)
 	}
 }
 
@@ -215,15 +215,15 @@ func TestClusterRoleWithoutAPermissionSaysWhich(t *testing.T) {
 	r := cluster(t)
 	r.clear(t)
 	binding := &rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: "tenon:router"}}
-	sp := &space{t, r.server, releaseNamespace}
-	testenv.Must(t, sp.read(binding))
+	ns := &testNamespace{t, r.server, releaseNamespace}
+	testenv.Must(t, ns.read(binding))
 	subjects := asJSON(binding.Subjects)
-	restore := func() { sp.patch(binding, `{"subjects":%s}`, subjects) }
+	restore := func() { ns.patch(binding, `{"subjects":%s}`, subjects) }
 	func() {
-		sp.patch(binding, `{"subjects":null}`)
+		ns.patch(binding, `{"subjects":null}`)
 		defer restore()
 		old := r.pods(t, routers)
-		sp.delete(&old[0])
+		ns.delete(&old[0])
 		testenv.Eventually(t, func() error {
 			for _, pod := range r.pods(t, routers) {
 				if pod.Name != old[1].Name && pod.Status.PodIP != "" {
@@ -240,9 +240,9 @@ func TestClusterRoleWithoutAPermissionSaysWhich(t *testing.T) {
 
 func TestClusterOwnNamespaceIsNoTenant(t *testing.T) {
 	t.Parallel()
-	sp := &space{t, shared(t), releaseNamespace}
-	sp.label(tenant.Label, "true")
-	defer sp.label(tenant.Label, nil)
-	sp.awaitEvent("Reserved", "own namespace")
-	equal(t, "there is no binding", apierrors.IsNotFound(sp.read(sp.provisioned()["RoleBinding tenon:controller"])), true)
+	ns := &testNamespace{t, shared(t), releaseNamespace}
+	ns.label(tenant.Label, "true")
+	defer ns.label(tenant.Label, nil)
+	ns.awaitEvent("Reserved", "own namespace")
+	equal(t, "there is no binding", apierrors.IsNotFound(ns.read(ns.provisioned()["RoleBinding tenon:controller"])), true)
 }

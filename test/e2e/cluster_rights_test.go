@@ -22,7 +22,7 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// dryRunAs returns a client of that user whose writes are judged, and not stored.
+// dryRunAs returns a client that impersonates a user. Its writes go through admission, and are not stored.
 func dryRunAs(t *testing.T, name string) client.Client {
 	t.Helper()
 	config, err := shared(t).restConfig()
@@ -34,24 +34,24 @@ func dryRunAs(t *testing.T, name string) client.Client {
 }
 
 // member returns a user who has a ClusterRole, and Fission's kinds, in the namespace alone.
-func (sp *space) member(clusterRole string) client.Client {
-	sp.t.Helper()
+func (ns *testNamespace) member(clusterRole string) client.Client {
+	ns.t.Helper()
 	name := unique("member")
-	sp.create(&rbacv1.Role{ObjectMeta: sp.meta(name), Rules: []rbacv1.PolicyRule{{APIGroups: []string{"fission.io"}, Resources: []string{"*"}, Verbs: []string{"*"}}}})
+	ns.create(&rbacv1.Role{ObjectMeta: ns.meta(name), Rules: []rbacv1.PolicyRule{{APIGroups: []string{"fission.io"}, Resources: []string{"*"}, Verbs: []string{"*"}}}})
 	for i, role := range []rbacv1.RoleRef{{Kind: "ClusterRole", Name: clusterRole}, {Kind: "Role", Name: name}} {
-		sp.create(&rbacv1.RoleBinding{ObjectMeta: sp.meta(fmt.Sprint(name, i)), RoleRef: role, Subjects: []rbacv1.Subject{{Kind: "User", Name: name}}})
+		ns.create(&rbacv1.RoleBinding{ObjectMeta: ns.meta(fmt.Sprint(name, i)), RoleRef: role, Subjects: []rbacv1.Subject{{Kind: "User", Name: name}}})
 	}
-	as := dryRunAs(sp.t, name)
-	testenv.Eventually(sp.t, func() error {
-		return cmp.Or(as.Create(sp.t.Context(), sp.bareFunction("f")), as.Create(sp.t.Context(), sp.gatedPod("p")))
+	as := dryRunAs(ns.t, name)
+	testenv.Eventually(ns.t, func() error {
+		return cmp.Or(as.Create(ns.t.Context(), ns.bareFunction("f")), as.Create(ns.t.Context(), ns.gatedPod("p")))
 	})
 	return as
 }
 
-// move is a write in a tenant's namespace.
-type move func(ctx context.Context, as client.Client) error
+// writeAttempt is a write in a tenant's namespace.
+type writeAttempt func(ctx context.Context, as client.Client) error
 
-func patching(obj client.Object, subresource, patch string) move {
+func patching(obj client.Object, subresource, patch string) writeAttempt {
 	return func(ctx context.Context, as client.Client) error {
 		obj, change := obj.DeepCopyObject().(client.Object), client.RawPatch(types.StrategicMergePatchType, []byte(patch))
 		if subresource != "" {
@@ -61,11 +61,11 @@ func patching(obj client.Object, subresource, patch string) move {
 	}
 }
 
-func deleting(obj client.Object) move {
+func deleting(obj client.Object) writeAttempt {
 	return func(ctx context.Context, as client.Client) error { return as.Delete(ctx, obj) }
 }
 
-func creating(obj client.Object) move {
+func creating(obj client.Object) writeAttempt {
 	return func(ctx context.Context, as client.Client) error {
 		return as.Create(ctx, obj.DeepCopyObject().(client.Object))
 	}
@@ -75,71 +75,72 @@ func labelled(name string, value any) string {
 	return string(asJSON(object{"metadata": object{"labels": object{name: value}}}))
 }
 
-// operatorsMoves are refused to a member on any plan.
-func (sp *space) operatorsMoves() map[string]move {
-	ns := sp.object()
-	return map[string]move{
-		"pick a plan":               patching(ns, "", labelled(tenant.PlanLabel, "better")),
-		"pick a plan by the status": patching(ns, "status", labelled(tenant.PlanLabel, "better")),
+// operatorOnlyWrites returns the writes that are refused to a member on any plan.
+func (ns *testNamespace) operatorOnlyWrites() map[string]writeAttempt {
+	nsObject := ns.object()
+	return map[string]writeAttempt{
+		"pick a plan":               patching(nsObject, "", labelled(tenant.PlanLabel, "better")),
+		"pick a plan by the status": patching(nsObject, "status", labelled(tenant.PlanLabel, "better")),
 		"pick a plan by finalize": func(ctx context.Context, as client.Client) error {
-			ns := sp.object()
-			err := sp.read(ns)
-			ns.Labels[tenant.PlanLabel], ns.ResourceVersion = "better", ""
-			return cmp.Or(err, as.SubResource("finalize").Update(ctx, ns))
+			nsObject := ns.object()
+			err := ns.read(nsObject)
+			nsObject.Labels[tenant.PlanLabel], nsObject.ResourceVersion = "better", ""
+			return cmp.Or(err, as.SubResource("finalize").Update(ctx, nsObject))
 		},
-		"end a suspension":      patching(ns, "", labelled(tenant.SuspendedLabel, "false")),
-		"clear the monthly cap": patching(ns, "status", `{"status":{"conditions":[{"type":"tenon.dev/MonthlyCapReached","status":"False"}]}}`),
-		"clear all conditions":  patching(ns, "status", `{"status":{"conditions":null}}`),
-		"change the owner":      patching(ns, "", `{"metadata":{"annotations":{"tenon.dev/owner-provider":"other"}}}`),
-		"backdate a claim":      patching(ns, "", `{"metadata":{"annotations":{"tenon.dev/imported-claims":"a=1"}}}`),
-		"take a consumer group": patching(ns, "", `{"metadata":{"annotations":{"tenon.dev/imported-consumers":"a=b"}}}`),
+		"end a suspension":      patching(nsObject, "", labelled(tenant.SuspendedLabel, "false")),
+		"clear the monthly cap": patching(nsObject, "status", `{"status":{"conditions":[{"type":"tenon.dev/MonthlyCapReached","status":"False"}]}}`),
+		"clear all conditions":  patching(nsObject, "status", `{"status":{"conditions":null}}`),
+		"change the owner":      patching(nsObject, "", `{"metadata":{"annotations":{"tenon.dev/owner-provider":"other"}}}`),
+		"backdate a claim":      patching(nsObject, "", `{"metadata":{"annotations":{"tenon.dev/imported-claims":"a=1"}}}`),
+		"take a consumer group": patching(nsObject, "", `{"metadata":{"annotations":{"tenon.dev/imported-consumers":"a=b"}}}`),
 	}
 }
 
-// freeMoves are refused to a member only where a plan confines the tenant.
-func (sp *space) freeMoves() map[string]move {
-	ns, policy, instance := sp.object(), &networkingv1.NetworkPolicy{ObjectMeta: sp.meta(rbac.InstancePolicy)}, sp.gatedPod("instance")
+// unconfinedOnlyWrites returns the writes that are refused to a member only if a plan confines the tenant.
+func (ns *testNamespace) unconfinedOnlyWrites() map[string]writeAttempt {
+	nsObject, policy, instance := ns.object(), &networkingv1.NetworkPolicy{ObjectMeta: ns.meta(rbac.InstancePolicy)}, ns.gatedPod("instance")
 	instance.Labels = map[string]string{kube.InstanceLabel: "test"}
-	testenv.Eventually(sp.t, func() error { return sp.tryCreate(instance) })
-	return map[string]move{
-		"stop being a tenant":  patching(ns, "", labelled(tenant.Label, nil)),
-		"lower Pod Security":   patching(ns, "", labelled("pod-security.kubernetes.io/enforce", "privileged")),
-		"delete the namespace": deleting(ns),
-		"have it collected":    patching(ns, "", `{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Namespace","name":"gone","uid":"1"}]}}`),
+	testenv.Eventually(ns.t, func() error { return ns.tryCreate(instance) })
+	return map[string]writeAttempt{
+		"stop being a tenant":  patching(nsObject, "", labelled(tenant.Label, nil)),
+		"lower Pod Security":   patching(nsObject, "", labelled("pod-security.kubernetes.io/enforce", "privileged")),
+		"delete the namespace": deleting(nsObject),
+		"have it collected":    patching(nsObject, "", `{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Namespace","name":"gone","uid":"1"}]}}`),
 		"widen the policy":     patching(policy, "", `{"spec":{"egress":[{}]}}`),
 		"delete the policy":    deleting(policy),
 		"delete all policies": func(ctx context.Context, as client.Client) error {
-			return as.DeleteAllOf(ctx, &networkingv1.NetworkPolicy{}, client.InNamespace(sp.name))
+			return as.DeleteAllOf(ctx, &networkingv1.NetworkPolicy{}, client.InNamespace(ns.name))
 		},
 		"add a wider policy": creating(&networkingv1.NetworkPolicy{
-			ObjectMeta: sp.meta("wider"), Spec: networkingv1.NetworkPolicySpec{Egress: []networkingv1.NetworkPolicyEgressRule{{}}},
+			ObjectMeta: ns.meta("wider"), Spec: networkingv1.NetworkPolicySpec{Egress: []networkingv1.NetworkPolicyEgressRule{{}}},
 		}),
-		"unbind the controller":       deleting(&rbacv1.RoleBinding{ObjectMeta: sp.meta(rbac.TenantBinding)}),
+		"unbind the controller":       deleting(&rbacv1.RoleBinding{ObjectMeta: ns.meta(rbac.TenantBinding)}),
 		"unlabel a pod":               patching(instance, "", labelled(kube.InstanceLabel, nil)),
 		"unlabel a pod by its status": patching(instance, "status", labelled(kube.InstanceLabel, nil)),
 	}
 }
 
-// confinedMoves concern what only a confined tenant of the console has.
-func (sp *space) confinedMoves() map[string]move {
-	moves := map[string]move{
-		"drop managed-by":        patching(sp.object(), "", labelled(tenant.ConsoleLabel, nil)),
-		"drop the suspension":    patching(sp.object(), "", labelled(tenant.SuspendedLabel, nil)),
-		"drop Pod Security":      patching(sp.object(), "", labelled("pod-security.kubernetes.io/enforce", nil)),
-		"raise the quota":        patching(sp.planQuota(), "", `{"spec":{"hard":{"pods":"999"}}}`),
-		"raise it by its status": patching(sp.planQuota(), "status", `{"status":{"hard":{"pods":"999"}}}`),
-		"empty the LimitRange":   patching(sp.confinedBy()["LimitRange tenon-plan"], "", `{"spec":{"limits":[]}}`),
+// confinementWrites returns writes to the objects and labels that only a confined tenant of the console has.
+func (ns *testNamespace) confinementWrites() map[string]writeAttempt {
+	writes := map[string]writeAttempt{
+		"drop managed-by":        patching(ns.object(), "", labelled(tenant.ConsoleLabel, nil)),
+		"drop the suspension":    patching(ns.object(), "", labelled(tenant.SuspendedLabel, nil)),
+		"drop Pod Security":      patching(ns.object(), "", labelled("pod-security.kubernetes.io/enforce", nil)),
+		"raise the quota":        patching(ns.planQuota(), "", `{"spec":{"hard":{"pods":"999"}}}`),
+		"raise it by its status": patching(ns.planQuota(), "status", `{"status":{"hard":{"pods":"999"}}}`),
+		"empty the LimitRange":   patching(ns.confiningObjects()["LimitRange tenon-plan"], "", `{"spec":{"limits":[]}}`),
 	}
-	for name, obj := range sp.confinedBy() {
-		moves["delete the "+name] = deleting(obj)
+	for name, obj := range ns.confiningObjects() {
+		writes["delete the "+name] = deleting(obj)
 	}
-	return moves
+	return writes
 }
 
-// judge waits, since the API server's own view of a namespace can lag.
-func judge(t *testing.T, who string, as client.Client, moves map[string]move, refusal string) {
+// awaitAdmission waits until each write is forbidden with the text refusal, or admitted if refusal is "". It waits because the
+// API server's own view of a namespace can lag.
+func awaitAdmission(t *testing.T, who string, as client.Client, writes map[string]writeAttempt, refusal string) {
 	t.Helper()
-	for name, try := range moves {
+	for name, try := range writes {
 		testenv.Eventually(t, func() error {
 			err := try(t.Context(), as)
 			if refusal == "" && err == nil || refusal != "" && apierrors.IsForbidden(err) && strings.Contains(err.Error(), refusal) {
@@ -154,31 +155,31 @@ const byPolicy = "ValidatingAdmissionPolicy 'tenon-tenant-"
 
 func TestClusterTenantWithKubectlStaysOnItsPlan(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).user(t).space
-	admin, owner, operator := sp.member("admin"), sp.member("cluster-admin"), client.NewDryRunClient(sp.srv.kube)
-	all := []map[string]move{sp.operatorsMoves(), sp.freeMoves(), sp.confinedMoves()} // while pods can still be made
-	sp.label(tenant.SuspendedLabel, "true")
-	for _, moves := range all {
-		judge(t, "the operator", operator, moves, "")
-		judge(t, "an admin", admin, moves, "forbidden")
-		judge(t, "a cluster-admin of the namespace", owner, moves, byPolicy)
+	ns := shared(t).user(t).testNamespace
+	admin, owner, operator := ns.member("admin"), ns.member("cluster-admin"), client.NewDryRunClient(ns.srv.kube)
+	all := []map[string]writeAttempt{ns.operatorOnlyWrites(), ns.unconfinedOnlyWrites(), ns.confinementWrites()} // while pods can still be made
+	ns.label(tenant.SuspendedLabel, "true")
+	for _, writes := range all {
+		awaitAdmission(t, "the operator", operator, writes, "")
+		awaitAdmission(t, "an admin", admin, writes, "forbidden")
+		awaitAdmission(t, "a cluster-admin of the namespace", owner, writes, byPolicy)
 	}
-	judge(t, "a cluster-admin of the namespace", owner, map[string]move{
-		"label the namespace":  patching(sp.object(), "", labelled("colour", "blue")),
-		"add a quota":          creating(&corev1.ResourceQuota{ObjectMeta: sp.meta("own")}),
-		"close its pods' door": creating(&networkingv1.NetworkPolicy{ObjectMeta: sp.meta("own")}),
+	awaitAdmission(t, "a cluster-admin of the namespace", owner, map[string]writeAttempt{
+		"label the namespace":      patching(ns.object(), "", labelled("colour", "blue")),
+		"add a quota":              creating(&corev1.ResourceQuota{ObjectMeta: ns.meta("own")}),
+		"deny ingress to its pods": creating(&networkingv1.NetworkPolicy{ObjectMeta: ns.meta("own")}),
 	}, "")
 	collector := dryRunAs(t, "system:serviceaccount:kube-system:generic-garbage-collector")
-	for name, obj := range sp.confinedBy() {
-		judge(t, "the garbage collector", collector, map[string]move{"delete the " + name: deleting(obj)}, "")
+	for name, obj := range ns.confiningObjects() {
+		awaitAdmission(t, "the garbage collector", collector, map[string]writeAttempt{"delete the " + name: deleting(obj)}, "")
 	}
-	sp.destroy() // which is the namespace controller's work
+	ns.destroy() // which is the namespace controller's work
 }
 
 func TestClusterTeamKeepsItsRights(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
-	owner := sp.member("cluster-admin")
-	judge(t, "a cluster-admin of the namespace", owner, sp.freeMoves(), "")
-	judge(t, "a cluster-admin of the namespace", owner, sp.operatorsMoves(), byPolicy)
+	ns := shared(t).tenant(t)
+	owner := ns.member("cluster-admin")
+	awaitAdmission(t, "a cluster-admin of the namespace", owner, ns.unconfinedOnlyWrites(), "")
+	awaitAdmission(t, "a cluster-admin of the namespace", owner, ns.operatorOnlyWrites(), byPolicy)
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// confinement is what a pod may do and use.
+// confinement returns the parts of a pod's spec that say what the pod may do and use.
 func confinement(pod corev1.Pod) string {
 	all := []any{pod.Spec.SecurityContext, pod.Spec.RuntimeClassName, pod.Spec.AutomountServiceAccountToken, pod.Spec.ServiceAccountName, pod.Spec.Volumes}
 	for _, c := range pod.Spec.Containers {
@@ -31,7 +31,7 @@ func confinement(pod corev1.Pod) string {
 func TestClusterStandbyPool(t *testing.T) {
 	r := cluster(t)
 	r.clear(t)
-	pool := &space{t, r.server, rbac.StandbyNamespace(releaseNamespace)}
+	pool := &testNamespace{t, r.server, rbac.StandbyNamespace(releaseNamespace)}
 	u := bridgesFirstCalls(t, r.server, func(u *user) {
 		claimed := pool.pod("f")
 		u.await("/gate", 200, "1 held")
@@ -51,7 +51,7 @@ func TestClusterStandbyPool(t *testing.T) {
 		outside, err := net.Listen("tcp", publicIP()+":0")
 		testenv.Must(t, err)
 		defer outside.Close()
-		vantage(func(query string) answer { return u.get("/f?" + query) }).check(t, "a standby pod", map[string]string{
+		networkProbe(func(query string) answer { return u.get("/f?" + query) }).check(t, "a standby pod", map[string]string{
 			neighbour: "blocked", own[0].Status.PodIP + ":9876": "blocked", r.leader(t).Status.PodIP + ":9090": "blocked",
 			"kubernetes.default.svc:443": "blocked", outside.Addr().String(): "open",
 		})
@@ -66,10 +66,11 @@ func TestClusterStandbyPool(t *testing.T) {
 		})
 	})
 
-	// A new leader lets the claimed one finish as its tenant's, and uses none of them again.
-	standby, word := u.get("/next").want(t, 200, "standby ").body, unique("holding")
-	held := u.begin("/next", word+"&get="+url.QueryEscape("http://router.fission/gate")).lasting()
-	r.awaitOutput(t, word)
+	// A new leader lets the assigned standby pod finish its call as its tenant's, and reuses none of the old leader's
+	// standby pods.
+	standby, marker := u.get("/next").want(t, 200, "standby ").body, unique("holding")
+	held := u.beginCall("/next", marker+"&get="+url.QueryEscape("http://router.fission/gate")).keepAlive()
+	r.awaitOutput(t, marker)
 	claimed, before := pool.pod("next"), pool.instances()
 	r.replace(t, []corev1.Pod{r.leader(t)})
 	u.openGate()
@@ -84,7 +85,7 @@ func TestClusterStandbyPool(t *testing.T) {
 	held.release().want(t, 200, "200 for "+standby)
 	testenv.Eventually(t, func() error { return left(0) })
 
-	// A tenant whose pods the cluster refuses does not live off the pool.
+	// A tenant whose own pods the cluster refuses cannot keep running on standby pods.
 	u.deployWorkers("refused")
 	tiny := []corev1.LimitRangeItem{{Type: corev1.LimitTypePod, Max: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Mi")}}}
 	u.create(&corev1.LimitRange{ObjectMeta: u.meta("tiny"), Spec: corev1.LimitRangeSpec{Limits: tiny}})

@@ -14,22 +14,22 @@ import (
 // The kubelet sets the variables of an image's own server when its pod starts, which may be in the pool.
 func TestClusterAPooledPodHasNoEarlierSecret(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
-	sp.create(&corev1.Secret{ObjectMeta: sp.meta("paint"), StringData: map[string]string{"COLOUR": "red"}})
-	sp.deploy(function{name: "f", code: tells, env: func(e *environmentSpec) {
+	ns := shared(t).tenant(t)
+	ns.create(&corev1.Secret{ObjectMeta: ns.meta("paint"), StringData: map[string]string{"COLOUR": "red"}})
+	ns.deploy(function{name: "f", code: runtimeInfoJS, env: func(e *environmentSpec) {
 		ownImage(t, 3)(e)
 		withPool(1)(e)
 		e.Runtime.Container = raw(`{"envFrom":[{"secretRef":{"name":"paint"}}]}`)
 	}})
 	testenv.Eventually(t, func() error {
 		running := func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning }
-		return same("a pooled pod runs", slices.ContainsFunc(sp.instances("managed", "true"), running), true)
+		return same("a pooled pod runs", slices.ContainsFunc(ns.instances("managed", "true"), running), true)
 	})
-	spare := sp.instances("managed", "true")[0]
-	sp.patch(&corev1.Secret{ObjectMeta: sp.meta("paint")}, `{"stringData":{"COLOUR":"blue"}}`)
+	spare := ns.instances("managed", "true")[0]
+	ns.patch(&corev1.Secret{ObjectMeta: ns.meta("paint")}, `{"stringData":{"COLOUR":"blue"}}`)
 	testenv.Eventually(t, func() error {
 		isSpare := func(pod corev1.Pod) bool { return pod.UID == spare.UID }
-		return same("it is still there", slices.ContainsFunc(sp.instances(), isSpare), false)
+		return same("it is still there", slices.ContainsFunc(ns.instances(), isSpare), false)
 	})
-	equal(t, "the variable", sp.get("/f").told(t).Colour, "blue")
+	equal(t, "the variable", ns.get("/f").runtimeInfo(t).Colour, "blue")
 }

@@ -24,29 +24,29 @@ import (
 
 func TestClusterWatchOfOtherTypes(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
+	ns := shared(t).tenant(t)
 	service := func(name, tier string) *corev1.Service {
-		s := &corev1.Service{ObjectMeta: sp.meta(name), Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}}
+		s := &corev1.Service{ObjectMeta: ns.meta(name), Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}}
 		s.Labels = map[string]string{"tier": tier}
 		return s
 	}
-	sp.listener()
-	sp.create(service("early", "web"), service("other", "data"), sp.watchTrigger("web", "service", map[string]string{"tier": "web"}))
-	sp.create(sp.watchTrigger("jobs", "job", nil), sp.watchTrigger("copies", "replicationcontroller", nil))
+	ns.deployListener()
+	ns.create(service("early", "web"), service("other", "data"), ns.watchTrigger("web", "service", map[string]string{"tier": "web"}))
+	ns.create(ns.watchTrigger("jobs", "job", nil), ns.watchTrigger("copies", "replicationcontroller", nil))
 	const template = `template: {metadata: {labels: {a: b}}, spec: {restartPolicy: %s, containers: [{name: a, image: none}]}}`
-	_, err := sp.srv.tryKubectl(t, fmt.Sprintf(`
+	_, err := ns.srv.tryKubectl(t, fmt.Sprintf(`
 {apiVersion: batch/v1, kind: Job, metadata: {name: later}, spec: {suspend: true, `+template+`}}
 ---
-{apiVersion: v1, kind: ReplicationController, metadata: {name: none}, spec: {replicas: 0, `+template+`}}`, "Never", "Always"), "create", "-n", sp.name, "-f", "-")
+{apiVersion: v1, kind: ReplicationController, metadata: {name: none}, spec: {replicas: 0, `+template+`}}`, "Never", "Always"), "create", "-n", ns.name, "-f", "-")
 	testenv.Must(t, err)
-	sp.heard("jobs", "ADDED", "Job", "later")
-	sp.heard("copies", "ADDED", "ReplicationController", "none")
-	sp.heard("web", "ADDED", "Service", "early")
+	ns.awaitWatchEvent("jobs", "ADDED", "Job", "later")
+	ns.awaitWatchEvent("copies", "ADDED", "ReplicationController", "none")
+	ns.awaitWatchEvent("web", "ADDED", "Service", "early")
 
-	sp.patch(service("early", ""), `{"metadata":{"annotations":{"note":"a"}}}`)
-	sp.patch(service("early", ""), `{"metadata":{"labels":{"tier":"data"}}}`)
+	ns.patch(service("early", ""), `{"metadata":{"annotations":{"note":"a"}}}`)
+	ns.patch(service("early", ""), `{"metadata":{"labels":{"tier":"data"}}}`)
 	var got []string
-	for line := range strings.Lines(sp.heard("web", "DELETED", "Service", "early")) {
+	for line := range strings.Lines(ns.awaitWatchEvent("web", "DELETED", "Service", "early")) {
 		if fields := strings.Fields(line); fields[0] == "web" {
 			got = append(got, fields[1]+" "+fields[4])
 		}
@@ -54,14 +54,14 @@ func TestClusterWatchOfOtherTypes(t *testing.T) {
 	equal(t, "the events", strings.Join(got, " "), "ADDED early; MODIFIED early; DELETED early;")
 }
 
-// cable is the way to the API server, until it is cut.
-type cable struct {
-	mu    sync.Mutex
+// cuttableDialer dials the API server. setCut closes its connections, and refuses new ones.
+type cuttableDialer struct {
+	mu    sync.Mutex // guards cut and conns
 	cut   bool
 	conns []net.Conn
 }
 
-func (c *cable) dial(ctx context.Context, network, address string) (net.Conn, error) {
+func (c *cuttableDialer) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.cut {
@@ -74,7 +74,7 @@ func (c *cable) dial(ctx context.Context, network, address string) (net.Conn, er
 	return conn, err
 }
 
-func (c *cable) setCut(cut bool) {
+func (c *cuttableDialer) setCut(cut bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, conn := range c.conns {
@@ -83,7 +83,7 @@ func (c *cable) setCut(cut bool) {
 	c.cut, c.conns = cut, nil
 }
 
-// eventLog stands where the routers would, and notes each event.
+// eventLog is a fake router that logs each event.
 type eventLog struct{ buffer }
 
 func (l *eventLog) ServeCall(_ http.ResponseWriter, r *http.Request, target invoke.Target) {
@@ -97,26 +97,26 @@ func (l *eventLog) ServeCall(_ http.ResponseWriter, r *http.Request, target invo
 
 func TestClusterWatchResumesAfterItIsCut(t *testing.T) {
 	t.Parallel()
-	sp, way, events := shared(t).namespace(t, unique("cut")), &cable{}, &eventLog{}
+	ns, dialer, events := shared(t).namespace(t, unique("cut")), &cuttableDialer{}, &eventLog{}
 	service := func(name string) *corev1.Service {
-		return &corev1.Service{ObjectMeta: sp.meta(name), Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}}
+		return &corev1.Service{ObjectMeta: ns.meta(name), Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}}
 	}
 	await := func(want string) {
 		t.Helper()
 		testenv.Eventually(t, func() error { return same("the events", events.String(), want) })
 	}
-	sp.create(sp.objects(function{name: "listener"})[2], sp.watchTrigger("all", "service", nil), service("old"))
-	cluster := sp.ownCaches(func(config *rest.Config) { config.Dial = way.dial })
+	ns.create(ns.objects(function{name: "listener"})[2], ns.watchTrigger("all", "service", nil), service("old"))
+	cluster := ns.ownCaches(func(config *rest.Config) { config.Dial = dialer.dial })
 	controller := watch.New(watch.Options{Cluster: cluster, Router: events, Streams: ownStreams(t), Log: slog.New(slog.DiscardHandler)})
-	sp.lead(cluster, controller, controller.Run)
+	ns.runController(cluster, controller, controller.Run)
 	await("ADDED old;")
-	sp.create(service("new"))
+	ns.create(service("new"))
 	await("ADDED old;ADDED new;")
 
-	way.setCut(true)
-	sp.create(service("brief")) // which no list would show
-	sp.patch(service("old"), `{"metadata":{"annotations":{"note":"a"}}}`)
-	sp.delete(service("brief"))
-	way.setCut(false)
+	dialer.setCut(true)
+	ns.create(service("brief")) // which no list would show
+	ns.patch(service("old"), `{"metadata":{"annotations":{"note":"a"}}}`)
+	ns.delete(service("brief"))
+	dialer.setCut(false)
 	await("ADDED old;ADDED new;ADDED brief;MODIFIED old;DELETED brief;")
 }

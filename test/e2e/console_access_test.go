@@ -19,7 +19,7 @@ func (u *user) awaitState(name, state string) (f object) {
 func TestConsoleKeepsOldCodePrivateWhenTheBuildFails(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	program := func(word string) string {
+	program := func(marker string) string {
 		return `package main
 
 import (
@@ -27,28 +27,28 @@ import (
 	"os"
 )
 
-func Handler(w http.ResponseWriter, _ *http.Request) { w.Write([]byte(` + word + ` + os.Getenv("KEY"))) }
+func Handler(w http.ResponseWriter, _ *http.Request) { w.Write([]byte(` + marker + ` + os.Getenv("KEY"))) }
 `
 	}
 	widely := func(code string) object {
 		return object{"code": code, "public": true, "route": "/open", "secrets": []string{"KEY"}}
 	}
 	u.api("PUT", "/secrets/KEY", object{"value": " hush"}).want(t, 200)
-	u.add("adm", "go", program(`"admin"`))
+	u.addFunction("adm", "go", program(`"admin"`))
 	u.fn("/adm").want(t, 200, "admin")
 
 	u.api("PUT", "/functions/adm/code", widely(program("missing"))).want(t, 200)
 	equal(t, "the answer after a failed build", u.fn("/adm").want(t, 200).body, "admin")
-	has(t, u.awaitState("adm", "build-failed"), object{"public": false, "route": u.prefix + "/adm", "secrets": []string{}})
+	hasFields(t, u.awaitState("adm", "build-failed"), object{"public": false, "route": u.prefix + "/adm", "secrets": []string{}})
 	u.public("/adm").want(t, 401)
 	u.public("/open").want(t, 404)
 
 	u.api("PUT", "/functions/adm/code", widely(program(`"shop"`))).want(t, 200)
 	u.api("POST", "/functions/adm/invoke", nil).want(t, 200, "shop hush")
-	has(t, u.awaitState("adm", "ready"), object{"public": true, "route": u.prefix + "/open"})
+	hasFields(t, u.awaitState("adm", "ready"), object{"public": true, "route": u.prefix + "/open"})
 	testenv.Eventually(t, func() error { return u.public("/open").is(200, "shop hush") })
 
-	has(t, u.api("POST", "/functions/adm/rollback", object{"revision": 1}).object(t, 200), object{"public": false})
+	hasFields(t, u.api("POST", "/functions/adm/rollback", object{"revision": 1}).object(t, 200), object{"public": false})
 	equal(t, "the answer after a rollback", u.fn("/adm").want(t, 200).body, "admin")
 	u.public("/adm").want(t, 401)
 }
@@ -56,7 +56,7 @@ func Handler(w http.ResponseWriter, _ *http.Request) { w.Write([]byte(` + word +
 func TestConsoleShowsStrangersNoPrivateCodeDuringUpdates(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	u.add("f", "nodejs", says("private"))
+	u.addFunction("f", "nodejs", says("private"))
 	load := startLoad(t, 4, func() answer {
 		a := u.public("/f")
 		if a.status == 401 {
@@ -69,7 +69,7 @@ func TestConsoleShowsStrangersNoPrivateCodeDuringUpdates(t *testing.T) {
 		u.public("/f").want(t, 200, "public")
 		u.api("PUT", "/functions/f/code", object{"code": says("private"), "public": false}).want(t, 200)
 		u.fn("/f").want(t, 200, "private")
-		load.more(t, 10)
+		load.awaitMore(t, 10)
 	}
 	for _, a := range load.stop(t) {
 		omits(t, a.body, "private")
@@ -79,7 +79,7 @@ func TestConsoleShowsStrangersNoPrivateCodeDuringUpdates(t *testing.T) {
 func TestConsoleKeepsPrivateCodeFromAStrangerWhoWaits(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	u.add("f", "python", "import time\nprint('loading')\ntime.sleep(3600)\n", object{"public": true})
+	u.addFunction("f", "python", "import time\nprint('loading')\ntime.sleep(3600)\n", object{"public": true})
 	waiting := make(chan answer, 1)
 	go func() { waiting <- u.public("/f") }()
 	testenv.Eventually(t, func() error { return u.api("GET", "/functions/f/logs", nil).is(200, "loading") })

@@ -13,7 +13,7 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// awaitTrail waits for the entries that a query gives, each as a line of words.
+// awaitTrail waits until the audit entries that match a query are exactly want, each as one line of words.
 func (u *user) awaitTrail(query string, want ...string) (page audit.Page) {
 	u.t.Helper()
 	testenv.Eventually(u.t, func() error {
@@ -33,7 +33,7 @@ func TestAuditTellsWhoChangedWhat(t *testing.T) {
 	t.Parallel()
 	sh, u := signedInShell(t)
 	u.api("PUT", "/secrets/TOKEN", object{"value": "hush-1"}).want(t, 200)
-	u.add("f", "nodejs", says("hush-2"), object{"env": object{"A": "hush-3"}})
+	u.addFunction("f", "nodejs", says("hush-2"), object{"env": object{"A": "hush-3"}})
 	made := u.api("POST", "/keys", object{"scopes": []string{"deploy"}}).object(t, 201)
 	id, key := made["id"].(string), u.as(made["key"].(string))
 	key.api("PATCH", "/functions/f", object{"public": true}, "X-Forwarded-For", "192.0.2.1, 198.51.100.1").want(t, 200)
@@ -56,7 +56,7 @@ func TestAuditTellsWhoChangedWhat(t *testing.T) {
 	contains(t, words(sh.run("quota")), "functions 1 20", "archives.size - 50Mi")
 
 	var operator string
-	for _, url := range u.srv.admins(t) { // on a cluster, only the controllers have it
+	for _, url := range u.srv.admins(t) { // on a cluster, only the controllers serve /audit
 		if fetch(t.Context(), "GET", url+"/audit", nil).status == 401 {
 			operator = url
 		}

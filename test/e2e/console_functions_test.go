@@ -31,16 +31,16 @@ func TestConsoleLifeOfAFunction(t *testing.T) {
 		equal(t, kind, u.api("GET", "/"+kind, nil).want(t, 200).body, "[]\n")
 	}
 	route := u.prefix + "/hello"
-	has(t, u.add("hello", "python", pythonSays("v1")), object{
+	hasFields(t, u.addFunction("hello", "python", pythonSays("v1")), object{
 		"name": "hello", "package": "hello-pkg", "httptrigger": "hello-route", "route": route, "expires_at": nil, "live": true,
 	})
 	invoked := u.api("POST", "/functions/hello/invoke", "{}").object(t, 200)
-	has(t, invoked, object{"status": 200, "response_raw": "v1"})
+	hasFields(t, invoked, object{"status": 200, "response_raw": "v1"})
 	equal(t, "latency_ms is above 0", invoked["latency_ms"].(float64) > 0, true)
-	equal(t, "objects", u.stored(), "Environment/python-env Function/hello FunctionSettings/hello HTTPTrigger/hello-route Package/hello-pkg")
+	equal(t, "objects", u.storedObjects(), "Environment/python-env Function/hello FunctionSettings/hello HTTPTrigger/hello-route Package/hello-pkg")
 
 	got := u.function("hello")
-	has(t, got, object{
+	hasFields(t, got, object{
 		"name": "hello", "namespace": u.name, "environment": "python-env", "package": "hello-pkg", "entrypoint": "main.main", "timeout": 60,
 		"code": pythonSays("v1"), "source_type": "code", "archive_filename": "", "route": route, "methods": []string{"GET"},
 		"raw.kind": "Function", "raw.metadata.name": "hello", "raw.spec.package.packageref.name": "hello-pkg", "build.status": "none", "public": false,
@@ -52,7 +52,7 @@ func TestConsoleLifeOfAFunction(t *testing.T) {
 	for kind, name := range map[string]string{"functions": "hello", "environments": "python-env", "packages": "hello-pkg", "httptriggers": "hello-route"} {
 		items := u.api("GET", "/"+kind, nil).objects(t)
 		equal(t, "the number of "+kind, len(items), 1)
-		has(t, items[0], object{"apiVersion": "fission.io/v1", "metadata.name": name})
+		hasFields(t, items[0], object{"apiVersion": "fission.io/v1", "metadata.name": name})
 	}
 
 	u.fn("/hello").want(t, 200, "v1")
@@ -63,19 +63,19 @@ func TestConsoleLifeOfAFunction(t *testing.T) {
 	u.public("/hello").want(t, 200, "v1")
 
 	updated := u.api("PUT", "/functions/hello/code", object{"code": pythonSays("v2"), "timeout": 30}).object(t, 200)
-	has(t, updated, object{"updated": true, "live": true})
+	hasFields(t, updated, object{"updated": true, "live": true})
 	pkg := updated["package"].(string)
 	equal(t, "the new package "+pkg, strings.HasPrefix(pkg, "hello-pkg-") && len(pkg) == len("hello-pkg-")+6, true)
 	u.public("/hello").want(t, 200, "v2")
-	has(t, u.function("hello"), object{"package": pkg, "timeout": 30, "code": pythonSays("v2"), "revision": 2})
-	has(t, u.api("PUT", "/functions/hello/timeout", object{"timeout": 5}).object(t, 200), object{"updated": true, "timeout": 5})
+	hasFields(t, u.function("hello"), object{"package": pkg, "timeout": 30, "code": pythonSays("v2"), "revision": 2})
+	hasFields(t, u.api("PUT", "/functions/hello/timeout", object{"timeout": 5}).object(t, 200), object{"updated": true, "timeout": 5})
 	u.api("PATCH", "/functions/hello", object{"public": false}).want(t, 200)
 	u.public("/hello").want(t, 401)
 
 	u.api("POST", "/timetriggers", object{"name": "nightly", "functionName": "hello", "cron": "0 1 * * *"}).want(t, 201)
 	u.create(u.trigger("by-kubectl", "hello", fissionv1.HTTPTriggerSpec{RelativeURL: "/other"}))
-	has(t, u.api("DELETE", "/functions/hello", nil).object(t, 200), object{"deleted": true, "name": "hello", "package": pkg})
-	equal(t, "what is left", u.stored(), "Environment/python-env")
+	hasFields(t, u.api("DELETE", "/functions/hello", nil).object(t, 200), object{"deleted": true, "name": "hello", "package": pkg})
+	equal(t, "what is left", u.storedObjects(), "Environment/python-env")
 	u.api("DELETE", "/functions/hello", nil).refused(t, 404)
 	u.fn("/hello").refused(t, 404)
 	u.public("/hello").want(t, 404)
@@ -115,28 +115,28 @@ func TestConsoleRefusesWhatIsInvalid(t *testing.T) {
 	u.upload("POST", "/functions", zip[:len(zip)/2], "name", "f", "language", "python").refused(t, 400, "cut short")
 	u.upload("POST", "/functions", testenv.Zip(t, files{"../main.py": "x"}), "name", "f", "language", "python").refused(t, 400, "outside")
 	u.upload("POST", "/functions", make([]byte, 50<<20+1), "name", "f", "language", "python").refused(t, 413, "50 MiB")
-	equal(t, "what refusals have left", u.stored(), "")
+	equal(t, "what refusals have left", u.storedObjects(), "")
 
 	longest := strings.Repeat("a", 57)
-	u.add(longest, "python", pythonSays("x"), object{"route": "taken/{id}", "unknown": "is ignored"})
+	u.addFunction(longest, "python", pythonSays("x"), object{"route": "taken/{id}", "unknown": "is ignored"})
 	equal(t, "a cut name's length", len(u.api("PUT", "/functions/"+longest+"/code", object{"code": pythonSays("y")}).object(t, 200)["package"].(string)), 63)
-	before := u.stored()
+	before := u.storedObjects()
 	u.api("POST", "/functions", object{"name": longest, "language": "nodejs", "code": says("x")}).refused(t, 409, "already exists")
 	u.api("POST", "/functions", object{"name": "f", "language": "nodejs", "code": says("x"), "route": "/taken/{name}"}).refused(t, 409, "route")
 	u.api("PUT", "/functions/"+longest+"/code", object{"code": "  "}).refused(t, 400, "blank")
 	u.api("PUT", "/functions/"+longest+"/code", object{"code": strings.Repeat("#", 1<<20+1)}).refused(t, 413, "1 MiB")
 	u.api("PUT", "/functions/"+longest+"/code", object{"code": pythonSays("z"), "timeout": -5}).refused(t, 400, "timeout")
 	u.api("PUT", "/functions/"+longest+"/archive", object{}).refused(t, 400, "archive")
-	equal(t, "objects", u.stored(), before)
-	has(t, u.function(longest), object{"code": pythonSays("y")})
+	equal(t, "objects", u.storedObjects(), before)
+	hasFields(t, u.function(longest), object{"code": pythonSays("y")})
 
 	t.Run("a create that fails half-way", func(t *testing.T) {
 		u := u.in(t)
 		theirs := u.objects(function{name: "half-pkg", code: says("x")})[1]
 		u.create(theirs)
-		before := u.stored()
+		before := u.storedObjects()
 		u.api("POST", "/functions", object{"name": "half", "language": "ruby", "code": "x"}).refused(t, 409, "half-pkg")
-		equal(t, "objects", u.stored(), before)
+		equal(t, "objects", u.storedObjects(), before)
 	})
 
 	equal(t, "Allow", u.api("PUT", "/functions", nil).refused(t, 405).header.Get("Allow"), "GET, POST")
@@ -148,11 +148,11 @@ func TestConsoleRefusesWhatIsInvalid(t *testing.T) {
 func TestConsoleCalls(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	has(t, u.add("m", "nodejs", mirrorJS, object{"route": "/api/*", "methods": []string{"get", "PUT"}, "timeout": 2}),
+	hasFields(t, u.addFunction("m", "nodejs", mirrorJS, object{"route": "/api/*", "methods": []string{"get", "PUT"}, "timeout": 2}),
 		object{"route": u.prefix + "/api/*", "methods": []string{"GET", "PUT"}})
 
 	a := u.send("PUT", "/fn/api/a%2Fb?status=418", object{"n": 1}, "X-Extra", "kept", "Authorization", "Basic its-own", "X-Fission-Timer-Name", "forged")
-	has(t, a.object(t, 418), object{"method": "PUT", "url": "/a%2Fb?status=418", "body.n": 1, "headers.x-extra": "kept", "headers.authorization": "Basic its-own"})
+	hasFields(t, a.object(t, 418), object{"method": "PUT", "url": "/a%2Fb?status=418", "body.n": 1, "headers.x-extra": "kept", "headers.authorization": "Basic its-own"})
 	equal(t, "X-Own", a.header.Get("X-Own"), "yes")
 	omits(t, a.body, u.token, "forged", "x-tenon")
 	omits(t, u.as("").send("GET", "/fn/api", nil, "Authorization", "Bearer "+u.token).want(t, 200).body, u.token)
@@ -161,17 +161,17 @@ func TestConsoleCalls(t *testing.T) {
 	u.fn("/fission-function/"+u.name+"/m").refused(t, 404)
 
 	invoked := u.api("POST", "/functions/m/invoke?status=404", object{"n": 2}, "Authorization", "Bearer "+u.token).object(t, 200)
-	has(t, invoked, object{"status": 404, "headers.X-Own": []string{"yes"}})
+	hasFields(t, invoked, object{"status": 404, "headers.X-Own": []string{"yes"}})
 	contains(t, invoked["response_raw"].(string), `"method":"POST"`, `"n":2`)
 	omits(t, invoked["response_raw"].(string), u.token)
 	invoked = u.api("POST", "/functions/m/invoke", nil, "X-Invoke-Method", "DELETE", "X-Invoke-Path", "/users/1?a=b").object(t, 200)
 	contains(t, invoked["response_raw"].(string), `"method":"DELETE"`, `"url":"/users/1?a=b"`)
-	has(t, u.api("POST", "/functions/m/invoke?binary=1", nil).object(t, 200), object{"response_base64": []byte{255, 0, 1}})
+	hasFields(t, u.api("POST", "/functions/m/invoke?binary=1", nil).object(t, 200), object{"response_base64": []byte{255, 0, 1}})
 
 	u.api("POST", "/functions/m/invoke?exit=1", nil).refused(t, 502, "status 3")
 	u.api("POST", "/functions/m/invoke?hang=1", nil).refused(t, 502, "timeout of 2s")
 	u.fn("/api?exit=1").refused(t, 502)
-	u.add("broken", "nodejs", "\n\nfunction (", object{"public": true})
+	u.addFunction("broken", "nodejs", "\n\nfunction (", object{"public": true})
 	u.api("POST", "/functions/broken/invoke", nil).refused(t, 502, "main.js:3")
 	omits(t, u.public("/broken").want(t, 500, "request id").body, "main.js")
 }
@@ -182,39 +182,39 @@ func TestConsoleArchivesAndRevisions(t *testing.T) {
 	version := func(n int) []byte {
 		return testenv.Zip(t, files{"app/index.js": `exports.run = require("./lib.js");`, "app/lib.js": says(fmt.Sprint("zip ", n)), "__MACOSX/._app": ""})
 	}
-	has(t, u.upload("POST", "/functions", version(1), "name", "z", "environment", "nodejs-env", "entrypoint", "index.run", "methods", "GET, POST", "timeout", "9", "ttl", "", "route", "").object(t, 201),
+	hasFields(t, u.upload("POST", "/functions", version(1), "name", "z", "environment", "nodejs-env", "entrypoint", "index.run", "methods", "GET, POST", "timeout", "9", "ttl", "", "route", "").object(t, 201),
 		object{"name": "z", "namespace": u.name, "environment": "nodejs-env", "source_type": "archive", "package": "z-pkg", "httptrigger": "z-route", "route": u.prefix + "/z", "expires_at": nil})
 	u.fn("/z").want(t, 200, "zip 1")
-	has(t, u.function("z"), object{"source_type": "archive", "archive_filename": "code.zip", "code": "", "timeout": 9, "methods": []string{"GET", "POST"}})
+	hasFields(t, u.function("z"), object{"source_type": "archive", "archive_filename": "code.zip", "code": "", "timeout": 9, "methods": []string{"GET", "POST"}})
 	first := u.archiveOf("z-pkg")
 	first().want(t, 200)
 	u.api("POST", "/functions/z/rollback", nil).refused(t, 400, "no earlier revision")
 
-	has(t, u.upload("PUT", "/functions/z/archive", version(2)).object(t, 200), object{"updated": true, "revision": 2})
+	hasFields(t, u.upload("PUT", "/functions/z/archive", version(2)).object(t, 200), object{"updated": true, "revision": 2})
 	u.fn("/z").want(t, 200, "zip 2")
 	large := says("large") + "//" + strings.Repeat("x", 1<<20-100)
 	u.api("PUT", "/functions/z/code", object{"code": large, "entrypoint": "main"}).want(t, 200)
 	u.fn("/z").want(t, 200, "large")
 	equal(t, "large code comes back", u.function("z")["code"] == large, true)
 
-	has(t, u.api("POST", "/functions/z/rollback", object{"revision": 1}).object(t, 200), object{"revision": 4, "entrypoint": "index.run", "source_type": "archive"})
+	hasFields(t, u.api("POST", "/functions/z/rollback", object{"revision": 1}).object(t, 200), object{"revision": 4, "entrypoint": "index.run", "source_type": "archive"})
 	u.fn("/z").want(t, 200, "zip 1")
 	u.api("POST", "/functions/z/rollback", nil).want(t, 200)
 	u.fn("/z").want(t, 200, "large")
 	u.api("POST", "/functions/z/rollback", object{"revision": 99}).refused(t, 404)
 	revisions := u.api("GET", "/functions/z/revisions", nil).objects(t)
 	equal(t, "revisions", len(revisions), 5)
-	has(t, revisions[0], object{"revision": 5, "current": true, "rollback_of": 3})
-	has(t, revisions[4], object{"revision": 1, "current": false, "source_type": "archive"})
+	hasFields(t, revisions[0], object{"revision": 5, "current": true, "rollback_of": 3})
+	hasFields(t, revisions[4], object{"revision": 1, "current": false, "source_type": "archive"})
 
-	// More updates than the quota of packages, and than revisions are kept.
-	u.add("other", "nodejs", says("other"))
+	// Make more updates than the quota of packages allows, and more than the number of revisions that are kept.
+	u.addFunction("other", "nodejs", says("other"))
 	for n := range 42 {
 		u.api("PUT", "/functions/z/code", object{"code": says(strconv.Itoa(n))}).want(t, 200)
 	}
-	equal(t, "packages", strings.Count(u.stored(), "Package/"), 2)
+	equal(t, "packages", strings.Count(u.storedObjects(), "Package/"), 2)
 	equal(t, "revisions", len(u.api("GET", "/functions/z/revisions", nil).objects(t)), 10)
-	has(t, u.api("GET", "/functions/z/revisions/46", nil).object(t, 200), object{"code": says("40")})
+	hasFields(t, u.api("GET", "/functions/z/revisions/46", nil).object(t, 200), object{"code": says("40")})
 	u.api("GET", "/functions/z/revisions/1", nil).refused(t, 404)
 	testenv.Eventually(t, func() error { return first().is(404) })
 
@@ -224,7 +224,7 @@ func TestConsoleArchivesAndRevisions(t *testing.T) {
 	testenv.Eventually(t, func() error { return last().is(404) })
 }
 
-// archiveOf returns what asks storage, as the operator, for a Package's archive.
+// archiveOf returns a function that asks storage, as the operator, whether a Package's archive exists.
 func (u *user) archiveOf(name string) func() answer {
 	u.t.Helper()
 	pkg := &fissionv1.Package{ObjectMeta: u.meta(name)}
@@ -238,7 +238,7 @@ func (u *user) archiveOf(name string) func() answer {
 func TestConsoleUpdatesUnderLoad(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	u.add("f", "nodejs", says("0"), object{"public": true})
+	u.addFunction("f", "nodejs", says("0"), object{"public": true})
 	var acknowledged atomic.Int64
 	load := startLoad(t, 4, func() answer {
 		least := acknowledged.Load()
@@ -249,36 +249,36 @@ func TestConsoleUpdatesUnderLoad(t *testing.T) {
 		return a
 	})
 	for version := range int64(3) {
-		has(t, u.api("PUT", "/functions/f/code", object{"code": says(fmt.Sprint(version + 1))}).object(t, 200), object{"live": true})
+		hasFields(t, u.api("PUT", "/functions/f/code", object{"code": says(fmt.Sprint(version + 1))}).object(t, 200), object{"live": true})
 		acknowledged.Store(version + 1)
-		load.more(t, 10)
+		load.awaitMore(t, 10)
 	}
-	equal(t, "versions that answered", len(bodies(t, load.stop(t))), 4)
+	equal(t, "versions that answered", len(countBodies(t, load.stop(t))), 4)
 }
 
 func TestConsoleRaces(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	u := s.stranger(t, unique("racer"))
+	u := s.client(t, unique("racer"))
 	var n atomic.Int64
 	create := func(name, route string) answer {
 		return u.api("POST", "/functions", object{"name": name, "language": "nodejs", "code": says(name), "route": route})
 	}
-	equal(t, "first requests, for one name", statuses(atOnce(8, func() answer { return create("one", "") })), "[201:1 409:7]")
+	equal(t, "first requests, for one name", countStatuses(concurrently(8, func() answer { return create("one", "") })), "[201:1 409:7]")
 	u = s.signIn(t, u.token)
 	one := "Environment/nodejs-env Function/one FunctionSettings/one HTTPTrigger/one-route Package/one-pkg"
-	equal(t, "objects", u.stored(), one)
+	equal(t, "objects", u.storedObjects(), one)
 
-	equal(t, "updates", statuses(atOnce(6, func() answer {
+	equal(t, "updates", countStatuses(concurrently(6, func() answer {
 		return u.api("PUT", "/functions/one/code", object{"code": says(fmt.Sprint("v", n.Add(1)))})
 	})), "[200:6]")
-	equal(t, "packages", strings.Count(u.stored(), "Package/"), 1)
+	equal(t, "packages", strings.Count(u.storedObjects(), "Package/"), 1)
 	equal(t, "the code that runs", says(u.fn("/one").want(t, 200).body), u.function("one")["code"].(string))
-	equal(t, "deletes", statuses(atOnce(6, func() answer { return u.api("DELETE", "/functions/one", nil) })), "[200:1 404:5]")
-	equal(t, "objects", u.stored(), "Environment/nodejs-env")
+	equal(t, "deletes", countStatuses(concurrently(6, func() answer { return u.api("DELETE", "/functions/one", nil) })), "[200:1 404:5]")
+	equal(t, "objects", u.storedObjects(), "Environment/nodejs-env")
 
-	equal(t, "creates for one route", statuses(atOnce(6, func() answer { return create(fmt.Sprint("r", n.Add(1)), "/same") })), "[201:1 409:5]")
-	equal(t, "objects", len(strings.Fields(u.stored())), 5)
+	equal(t, "creates for one route", countStatuses(concurrently(6, func() answer { return create(fmt.Sprint("r", n.Add(1)), "/same") })), "[201:1 409:5]")
+	equal(t, "objects", len(strings.Fields(u.storedObjects())), 5)
 
 	for i := range 19 {
 		create(fmt.Sprint("q", i), "").want(t, 201)
@@ -290,21 +290,21 @@ func TestConsoleSettingsAndSecrets(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
 	u.api("POST", "/functions", object{"name": "a", "language": "nodejs", "code": mirrorJS, "secrets": []string{"TOKEN"}}).refused(t, 400, "no secret")
-	has(t, u.api("PUT", "/secrets/TOKEN", object{"value": "hush-1"}).object(t, 200), object{"created": true})
-	u.add("a", "nodejs", mirrorJS, object{"env": object{"MODE": "$(a)"}, "secrets": []string{"TOKEN"}})
-	u.add("b", "nodejs", mirrorJS, object{"env": object{"TOKEN": "its own", "MODE": "b"}})
-	has(t, u.fn("/a").object(t, 200), object{"MODE": "$(a)", "TOKEN": "hush-1"})
-	has(t, u.fn("/b").object(t, 200), object{"MODE": "b", "TOKEN": "its own"})
+	hasFields(t, u.api("PUT", "/secrets/TOKEN", object{"value": "hush-1"}).object(t, 200), object{"created": true})
+	u.addFunction("a", "nodejs", mirrorJS, object{"env": object{"MODE": "$(a)"}, "secrets": []string{"TOKEN"}})
+	u.addFunction("b", "nodejs", mirrorJS, object{"env": object{"TOKEN": "its own", "MODE": "b"}})
+	hasFields(t, u.fn("/a").object(t, 200), object{"MODE": "$(a)", "TOKEN": "hush-1"})
+	hasFields(t, u.fn("/b").object(t, 200), object{"MODE": "b", "TOKEN": "its own"})
 
-	has(t, u.api("PATCH", "/functions/b", object{"env": object{"MODE": nil}, "methods": []string{"POST"}, "route": "/moved", "memory": "100Mi"}).object(t, 200),
+	hasFields(t, u.api("PATCH", "/functions/b", object{"env": object{"MODE": nil}, "methods": []string{"POST"}, "route": "/moved", "memory": "100Mi"}).object(t, 200),
 		object{"env": object{"TOKEN": "its own"}, "route": u.prefix + "/moved", "memory": "100Mi"})
 	u.fn("/b").refused(t, 404)
-	has(t, u.send("POST", "/fn/moved", nil).object(t, 200), object{"MODE": nil, "TOKEN": "its own"})
+	hasFields(t, u.send("POST", "/fn/moved", nil).object(t, 200), object{"MODE": nil, "TOKEN": "its own"})
 	u.api("PATCH", "/functions/b", object{"route": "/a", "methods": []string{"GET"}}).refused(t, 409)
 	u.api("PUT", "/functions/b/code", object{"code": `module.exports = () => { for (const all = []; ; ) all.push(Buffer.alloc(1 << 20, 1)); };`}).want(t, 200)
 	u.api("POST", "/functions/b/invoke", nil).refused(t, 502, "100 MiB")
 
-	has(t, u.api("PUT", "/secrets/TOKEN", object{"value": "hush-2"}).object(t, 200), object{"created": false})
+	hasFields(t, u.api("PUT", "/secrets/TOKEN", object{"value": "hush-2"}).object(t, 200), object{"created": false})
 	testenv.Eventually(t, func() error { return differs(u.fn("/a").object(t, 200), object{"TOKEN": "hush-2"}) })
 	equal(t, "the list", u.api("GET", "/secrets", nil).want(t, 200).body, `[{"name":"TOKEN","functions":["a"]}]`+"\n")
 	for _, path := range []string{"/functions/a", "/functions", "/overview"} {
@@ -315,7 +315,7 @@ func TestConsoleSettingsAndSecrets(t *testing.T) {
 	u.api("PUT", "/secrets/LARGE", object{"value": strings.Repeat(rand.Text(), 2000)}).refused(t, 400, "32 KiB")
 	u.api("DELETE", "/secrets/TOKEN", nil).refused(t, 409, "in use")
 	u.api("PATCH", "/functions/a", object{"secrets": []string{}}).want(t, 200)
-	has(t, u.fn("/a").object(t, 200), object{"MODE": "$(a)", "TOKEN": nil})
+	hasFields(t, u.fn("/a").object(t, 200), object{"MODE": "$(a)", "TOKEN": nil})
 	u.api("DELETE", "/secrets/TOKEN", nil).want(t, 200)
 	u.api("DELETE", "/secrets/TOKEN", nil).refused(t, 404)
 }
@@ -324,22 +324,22 @@ func TestConsoleBesideKubectl(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
 	u.deploy(function{name: "k", code: says("by kubectl")})
-	has(t, u.function("k"), object{"code": says("by kubectl"), "language": "nodejs", "route": "/k/*", "public": true, "revision": 1})
+	hasFields(t, u.function("k"), object{"code": says("by kubectl"), "language": "nodejs", "route": "/k/*", "public": true, "revision": 1})
 	u.fn("/k").want(t, 200, "by kubectl")
 	u.api("PUT", "/functions/k/code", object{"code": says("by the console")}).want(t, 200)
 	u.get("/k").want(t, 200, "by the console")
-	contains(t, u.stored(), "Package/k ")
+	contains(t, u.storedObjects(), "Package/k ")
 	fn := &fissionv1.Function{ObjectMeta: u.meta("k")}
 	testenv.Must(t, u.read(fn))
 	equal(t, "labels and annotations that it has gained", len(fn.Labels)+len(fn.Annotations), 0)
 	u.api("POST", "/functions/k/rollback", nil).want(t, 200)
 	u.get("/k").want(t, 200, "by kubectl")
 
-	// What kubectl leaves of a function does not keep its name, nor pass to the next.
-	u.add("c", "nodejs", mirrorJS, object{"public": true, "env": object{"MODE": "old"}})
+	// After kubectl deletes a function, its leftover objects neither block the name nor pass to the next function.
+	u.addFunction("c", "nodejs", mirrorJS, object{"public": true, "env": object{"MODE": "old"}})
 	u.delete(&fissionv1.Function{ObjectMeta: u.meta("c")})
-	u.add("c", "nodejs", mirrorJS)
-	has(t, u.fn("/c").object(t, 200), object{"MODE": nil})
+	u.addFunction("c", "nodejs", mirrorJS)
+	hasFields(t, u.fn("/c").object(t, 200), object{"MODE": nil})
 	u.public("/c").want(t, 401)
 
 	u.delete(&tenonv1.FunctionSettings{ObjectMeta: u.meta("c")})
@@ -353,17 +353,17 @@ func TestConsoleBuildsGo(t *testing.T) {
 	program := func(body string) string {
 		return "package main\n\nimport \"net/http\"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) {\n\t" + body + "\n}\n"
 	}
-	u.add("g", "go", program(`w.Write([]byte("first"))`))
+	u.addFunction("g", "go", program(`w.Write([]byte("first"))`))
 	u.fn("/g").want(t, 200, "first")
-	has(t, u.function("g"), object{"build.status": "succeeded", "state": "ready", "code": program(`w.Write([]byte("first"))`)})
+	hasFields(t, u.function("g"), object{"build.status": "succeeded", "state": "ready", "code": program(`w.Write([]byte("first"))`)})
 
 	u.api("PUT", "/functions/g/code", object{"code": program(`w.Write(missing)`)}).want(t, 200)
 	u.fn("/g").want(t, 200, "first")
 	failed := u.function("g")
-	has(t, failed, object{"build.status": "failed", "state": "build-failed"})
+	hasFields(t, failed, object{"build.status": "failed", "state": "build-failed"})
 	contains(t, failed["build"].(object)["log"].(string), "main.go:6", "undefined: missing")
 
-	has(t, u.api("POST", "/functions/g/rollback", nil).object(t, 200), object{"state": "ready", "revision": 3})
+	hasFields(t, u.api("POST", "/functions/g/rollback", nil).object(t, 200), object{"state": "ready", "revision": 3})
 	u.fn("/g").want(t, 200, "first")
 	u.api("POST", "/functions/g/rollback", object{"revision": 2}).refused(t, 400, "did not build")
 }
@@ -372,7 +372,7 @@ func TestConsoleLeavesNoInstance(t *testing.T) {
 	t.Parallel()
 	s := alonePlain(t)
 	u := s.user(t)
-	u.add("f", "python", pythonSays("x"))
+	u.addFunction("f", "python", pythonSays("x"))
 	u.fn("/f").want(t, 200)
 	s.awaitMetric(t, "tenon_instances", 2) // the function's, and the pool's
 	u.api("DELETE", "/functions/f", nil).want(t, 200)

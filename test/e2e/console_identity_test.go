@@ -25,17 +25,17 @@ func namespaceOf(subject string) string {
 func TestConsoleSignIn(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	nobody, login := s.stranger(t, ""), unique("demo")
-	has(t, nobody.api("POST", "/auth", object{"token": login}).object(t, 200), object{"ok": true, "env": "test", "namespace": namespaceOf(login), "email": ""})
+	nobody, login := s.client(t, ""), unique("demo")
+	hasFields(t, nobody.api("POST", "/auth", object{"token": login}).object(t, 200), object{"ok": true, "env": "test", "namespace": namespaceOf(login), "email": ""})
 	u := s.signIn(t, login)
-	ns := u.object()
-	testenv.Must(t, u.read(ns))
-	equal(t, "labels", ns.Labels["fission.io/managed"]+" "+ns.Labels["managed-by"], "true fission-console")
-	omits(t, fmt.Sprint(ns.Annotations), login)
+	nsObject := u.object()
+	testenv.Must(t, u.read(nsObject))
+	equal(t, "labels", nsObject.Labels["fission.io/managed"]+" "+nsObject.Labels["managed-by"], "true fission-console")
+	omits(t, fmt.Sprint(nsObject.Annotations), login)
 	status := nobody.api("GET", "/ns/status", nil, "Authorization", "Bearer "+login).object(t, 200)
-	has(t, status, object{"namespace": u.name, "ready": true, "phase": "active"})
+	hasFields(t, status, object{"namespace": u.name, "ready": true, "phase": "active"})
 	for i, name := range []string{"created", "rbac", "control-plane"} {
-		has(t, status["stages"].([]any)[i].(object), object{"name": name, "ready": true})
+		hasFields(t, status["stages"].([]any)[i].(object), object{"name": name, "ready": true})
 	}
 
 	nobody.api("POST", "/auth", object{"token": " "}).refused(t, 400, "token")
@@ -44,20 +44,20 @@ func TestConsoleSignIn(t *testing.T) {
 	key := u.api("POST", "/keys", object{"scopes": []string{"read"}}).object(t, 201)["key"].(string)
 	s.signIn(t, unique("john.doe.smith"))
 	for _, token := range []string{
-		"eyJhbGciOiJub25lIn0.e30.", "eyJhbGciOi.cut-short", "tenon_key_made_up", s.admin.Token, u.space.token(),
+		"eyJhbGciOiJub25lIn0.e30.", "eyJhbGciOi.cut-short", "tenon_key_made_up", s.admin.Token, u.testNamespace.token(),
 		`"` + s.admin.Token + `"`, key[1:],
 	} {
-		s.stranger(t, token).api("GET", "/functions", nil).refused(t, 401)
+		s.client(t, token).api("GET", "/functions", nil).refused(t, 401)
 	}
 
 	t.Run("signing in puts back no label", func(t *testing.T) {
 		u := u.in(t)
-		u.add("kept", "nodejs", says("kept"))
+		u.addFunction("kept", "nodejs", says("kept"))
 		u.label(tenant.Label, nil)
 		u.awaitPhase(tenant.Removed)
 		testenv.Eventually(t, func() error { return u.api("GET", "/functions", nil).is(403, "suspended") })
 		testenv.Eventually(t, func() error { return nobody.api("POST", "/auth", object{"token": login}).is(403, "suspended") })
-		has(t, u.api("GET", "/ns/status", nil).object(t, 200), object{"ready": false, "phase": "removed"})
+		hasFields(t, u.api("GET", "/ns/status", nil).object(t, 200), object{"ready": false, "phase": "removed"})
 		u.label(tenant.Label, "true")
 		testenv.Eventually(t, func() error { return u.fn("/kept").is(200, "kept") })
 	})
@@ -66,14 +66,14 @@ func TestConsoleSignIn(t *testing.T) {
 func TestConsoleProviders(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	nobody, subject := s.stranger(t, ""), unique("person")
+	nobody, subject := s.client(t, ""), unique("person")
 	token := sharedIssuer.Token(subject, nil)
 	u := s.signIn(t, token)
-	has(t, nobody.api("POST", "/auth", object{"token": token}).object(t, 200), object{"env": "prod", "namespace": namespaceOf(subject), "email": subject + "@example.com"})
-	u.add("f", "nodejs", says("mine"))
+	hasFields(t, nobody.api("POST", "/auth", object{"token": token}).object(t, 200), object{"env": "prod", "namespace": namespaceOf(subject), "email": subject + "@example.com"})
+	u.addFunction("f", "nodejs", says("mine"))
 
-	// The same subject, from elsewhere.
-	s.stranger(t, subject).api("GET", "/functions", nil).refused(t, 401, "another identity")
+	// The same subject from another provider is another identity.
+	s.client(t, subject).api("GET", "/functions", nil).refused(t, 401, "another identity")
 	nobody.api("POST", "/auth", object{"token": token, "env": "dev"}).refused(t, 401, "another identity")
 	nobody.api("POST", "/auth", object{"token": token, "env": "staging"}).refused(t, 400, "prod, dev")
 	u.as(sharedIssuer.Token(subject, issuer.Claims{"exp": time.Now().Add(-time.Minute).Unix()})).fn("/f").refused(t, 401, "expired")
@@ -81,7 +81,7 @@ func TestConsoleProviders(t *testing.T) {
 
 	other := unique("other")
 	byURL := s.signIn(t, sharedIssuer.Token(other, issuer.Claims{"iss": "the cloud"}))
-	has(t, nobody.api("POST", "/auth", object{"token": byURL.token}).object(t, 200), object{"env": "dev", "namespace": namespaceOf(other), "email": other + "@example.com"})
+	hasFields(t, nobody.api("POST", "/auth", object{"token": byURL.token}).object(t, 200), object{"env": "dev", "namespace": namespaceOf(other), "email": other + "@example.com"})
 
 	t.Run("a team", func(t *testing.T) {
 		team := unique("tenon-team")
@@ -89,7 +89,7 @@ func TestConsoleProviders(t *testing.T) {
 			return sharedIssuer.Token(unique("member"), issuer.Claims{"groups": groups})
 		}
 		first := s.signIn(t, member("staff", team))
-		first.add("shared", "nodejs", says("ours"))
+		first.addFunction("shared", "nodejs", says("ours"))
 		first.as(member(team)).fn("/shared").want(t, 200, "ours")
 		both := first.as(member("tenon-a-first", team))
 		both.api("GET", "/functions/shared", nil, "X-Auth-Team", team).want(t, 200)
@@ -99,20 +99,20 @@ func TestConsoleProviders(t *testing.T) {
 
 	t.Run("a namespace of the earlier console", func(t *testing.T) {
 		subject := unique("earlier")
-		sp := s.namespace(t, namespaceOf(subject), tenant.Label, "true", "managed-by", "fission-console")
-		sp.deploy(function{name: "old", code: says("from before")})
-		s.stranger(t, subject).api("GET", "/functions", nil).refused(t, 401, "adopt")
-		owner := s.stranger(t, sharedIssuer.Token(subject, nil))
-		equal(t, "first requests", statuses(atOnce(4, func() answer { return owner.fn("/old") })), "[200:4]")
-		sp.get("/old").want(t, 200, "from before")
-		testenv.Eventually(t, func() error { return s.stranger(t, subject).api("GET", "/functions", nil).is(401, "another identity") })
+		ns := s.namespace(t, namespaceOf(subject), tenant.Label, "true", "managed-by", "fission-console")
+		ns.deploy(function{name: "old", code: says("from before")})
+		s.client(t, subject).api("GET", "/functions", nil).refused(t, 401, "adopt")
+		owner := s.client(t, sharedIssuer.Token(subject, nil))
+		equal(t, "first requests", countStatuses(concurrently(4, func() answer { return owner.fn("/old") })), "[200:4]")
+		ns.get("/old").want(t, 200, "from before")
+		testenv.Eventually(t, func() error { return s.client(t, subject).api("GET", "/functions", nil).is(401, "another identity") })
 	})
 }
 
 func TestConsoleAPIKeys(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	u.add("f", "nodejs", mirrorJS)
+	u.addFunction("f", "nodejs", mirrorJS)
 	keys, ids := map[string]*user{}, map[string]string{}
 	for _, scope := range []string{"read", "invoke", "deploy"} {
 		key := u.api("POST", "/keys", object{"name": "for " + scope, "scopes": []string{scope}, "ttl": "1d"}).object(t, 201)
@@ -144,18 +144,18 @@ func TestConsoleKeepsTenantsApart(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
 	owner, other := s.user(t), s.user(t)
-	owner.add("theirs", "nodejs", says("theirs"))
+	owner.addFunction("theirs", "nodejs", says("theirs"))
 	owner.api("PUT", "/functions/theirs/code", object{"code": says("still theirs")}).want(t, 200)
 	owner.api("POST", "/timetriggers", object{"name": "theirs", "functionName": "theirs", "cron": "@yearly"}).want(t, 201)
 	owner.api("PUT", "/secrets/theirs", object{"value": "x"}).want(t, 200)
 	key := owner.api("POST", "/keys", object{"name": "theirs", "scopes": []string{"read"}}).object(t, 201)["id"].(string)
-	before := owner.stored()
+	before := owner.storedObjects()
 
 	var document struct {
 		OpenAPI string
 		Paths   map[string]map[string]struct{ Security []any }
 	}
-	s.stranger(t, "").api("GET", "/openapi.json", nil).decode(t, &document)
+	s.client(t, "").api("GET", "/openapi.json", nil).decode(t, &document)
 	equal(t, "openapi", document.OpenAPI, "3.1.0")
 	tried := 0
 	for pattern, methods := range document.Paths {
@@ -172,7 +172,7 @@ func TestConsoleKeepsTenantsApart(t *testing.T) {
 				ask(other.as(""), "theirs", key, owner.prefix).refused(t, 401)
 			}
 			switch {
-			case pattern == "/secrets/{name}" && method == "PUT": // which makes one of its own
+			case pattern == "/secrets/{name}" && method == "PUT": // this creates a secret in the caller's own tenant
 			case strings.Contains(pattern, "{"):
 				tried++
 				got := ask(other, "theirs", key, owner.prefix).refused(t, 404).body
@@ -186,9 +186,9 @@ func TestConsoleKeepsTenantsApart(t *testing.T) {
 	equal(t, "enough routes were tried", tried >= 20, true)
 	other.fn("/theirs").refused(t, 404)
 	other.api("POST", "/timetriggers", object{"name": "t", "functionName": "theirs", "cron": "@daily"}).refused(t, 404)
-	has(t, other.add("squat", "nodejs", says("squat"), object{"route": owner.prefix + "/theirs"}), object{"route": other.prefix + owner.prefix + "/theirs"})
-	fetch(t.Context(), "GET", s.router+owner.prefix+"/theirs", nil, "Authorization", "Bearer "+other.space.token()).want(t, 401)
-	equal(t, "the owner's objects", owner.stored(), before)
+	hasFields(t, other.addFunction("squat", "nodejs", says("squat"), object{"route": owner.prefix + "/theirs"}), object{"route": other.prefix + owner.prefix + "/theirs"})
+	fetch(t.Context(), "GET", s.router+owner.prefix+"/theirs", nil, "Authorization", "Bearer "+other.testNamespace.token()).want(t, 401)
+	equal(t, "the owner's objects", owner.storedObjects(), before)
 	owner.fn("/theirs").want(t, 200, "still theirs")
 }
 
@@ -205,10 +205,10 @@ func TestSignUpsAreTheOperatorsToLimit(t *testing.T) {
 	configure("perMinute: 2")
 	s := (&server{flags: []string{"--identity-config", path, "--demo-logins=false"}, environ: []string{"QUOTA_FUNCTIONS=1", "QUOTA_UNPACKED_SIZE=1Ki"}}).start(t)
 	signUp := func(subject string, claims issuer.Claims) answer {
-		return s.stranger(t, provider.Token(subject, claims)).api("GET", "/functions", nil)
+		return s.client(t, provider.Token(subject, claims)).api("GET", "/functions", nil)
 	}
 	paid := issuer.Claims{"plan": "paid"}
-	s.stranger(t, "a demo login").api("GET", "/functions", nil).refused(t, 401, "--demo-logins")
+	s.client(t, "a demo login").api("GET", "/functions", nil).refused(t, 401, "--demo-logins")
 	signUp("free", issuer.Claims{"plan": "free"}).refused(t, 403, "claim plan")
 	signUp("outsider", issuer.Claims{"plan": "paid", "email": "a@example.com.evil.test"}).refused(t, 403, "e-mail")
 	signUp("first", paid).want(t, 200)
@@ -217,7 +217,7 @@ func TestSignUpsAreTheOperatorsToLimit(t *testing.T) {
 
 	u := s.signIn(t, provider.Token("first", nil)) // the rules are for signing up only
 	u.upload("POST", "/functions", testenv.Zip(t, files{"main.py": strings.Repeat("#", 2000)}), "name", "z", "language", "python").refused(t, 413)
-	u.add("one", "python", pythonSays("x"))
+	u.addFunction("one", "python", pythonSays("x"))
 	u.api("POST", "/functions", object{"name": "two", "language": "python", "code": "x"}).refused(t, 403, "1 of 1")
 
 	provider.Down.Store(true)
@@ -227,10 +227,10 @@ func TestSignUpsAreTheOperatorsToLimit(t *testing.T) {
 	u.api("GET", "/functions", nil).refused(t, 503, "identity provider prod")
 	provider.Down.Store(false)
 	testenv.Eventually(t, func() error { return u.api("GET", "/functions/one", nil).is(200) })
-	equal(t, "sign-ups for the last place", statuses(atOnce(5, func() answer { return signUp(unique("late"), paid) })), "[200:1 403:4]")
+	equal(t, "sign-ups for the last place", countStatuses(concurrently(5, func() answer { return signUp(unique("late"), paid) })), "[200:1 403:4]")
 
 	configure("perMinute: soon")
-	contains(t, (&server{flags: s.flags}).refusal(t), "identity.yaml", "perMinute")
+	contains(t, (&server{flags: s.flags}).startFails(t), "identity.yaml", "perMinute")
 }
 
 func TestDemoLoginsAreOnlyForThisMachine(t *testing.T) {

@@ -42,14 +42,14 @@ func (u *user) newKey(scopes ...string) (*user, string) {
 	return u.as(key["key"].(string)), key["id"].(string)
 }
 
-// goesOn checks that a tenant can sign in, deploy, call and read logs. It has the function f.
-func (u *user) goesOn() {
+// checkStillWorks checks that a tenant can sign in, deploy, call and read logs. The tenant must have a function named f.
+func (u *user) checkStillWorks() {
 	u.t.Helper()
-	word := unique("word")
+	marker := unique("word")
 	u.api("POST", "/auth", object{"token": u.token}).want(u.t, 200)
-	u.api("PUT", "/functions/f/code", object{"code": says(word)}).want(u.t, 200)
-	u.upload("PUT", "/functions/f/archive", testenv.Zip(u.t, files{"main.js": says(word)})).want(u.t, 200)
-	u.api("POST", "/functions/f/invoke", nil).want(u.t, 200, word)
+	u.api("PUT", "/functions/f/code", object{"code": says(marker)}).want(u.t, 200)
+	u.upload("PUT", "/functions/f/archive", testenv.Zip(u.t, files{"main.js": says(marker)})).want(u.t, 200)
+	u.api("POST", "/functions/f/invoke", nil).want(u.t, 200, marker)
 	u.api("GET", "/functions/f/logs", nil).want(u.t, 200)
 	u.api("GET", "/overview", nil).want(u.t, 200)
 }
@@ -60,14 +60,14 @@ func TestConsoleMemoryHasAShareForEachTenant(t *testing.T) {
 	t.Parallel()
 	s := startPlain(t)
 	modest, reader := s.user(t), s.user(t)
-	modest.add("f", "nodejs", says("modest"))
-	reader.add("large", "nodejs", largeAnswerJS)
+	modest.addFunction("f", "nodejs", says("modest"))
+	reader.addFunction("large", "nodejs", largeAnswerJS)
 	key, keyID := reader.newKey("invoke")
 	invokeLarge := func() answer { return key.api("POST", "/functions/large/invoke", nil) }
-	for _, a := range atOnce(3, invokeLarge) {
+	for _, a := range concurrently(3, invokeLarge) {
 		equal(t, "the length of an answer", len(a.object(t, 200)["response_raw"].(string)), 8<<20)
 	}
-	has(t, reader.api("POST", "/functions/large/invoke", nil, "X-Invoke-Limit", "65536").object(t, 200),
+	hasFields(t, reader.api("POST", "/functions/large/invoke", nil, "X-Invoke-Limit", "65536").object(t, 200),
 		object{"truncated": true, "response_raw": strings.Repeat("<", 65536)})
 
 	for range 6 {
@@ -80,7 +80,7 @@ func TestConsoleMemoryHasAShareForEachTenant(t *testing.T) {
 	equal(t, "Retry-After", invokeLarge().refused(t, 429, "share").header.Get("Retry-After"), "1")
 	reader.api("DELETE", "/keys/"+keyID, nil).want(t, 200)
 
-	// Together these ask for many times the whole budget, and for every place for uploads.
+	// Together these requests ask for many times the console's memory budget, and for every upload slot.
 	for _, u := range writers {
 		for range 10 {
 			u.beginRequest("POST", "/console/api/functions", 6_000_000, `{"code":"`)
@@ -93,24 +93,24 @@ func TestConsoleMemoryHasAShareForEachTenant(t *testing.T) {
 		}
 	}
 	for range 300 {
-		s.stranger(t, "").beginRequest("POST", "/console/api/auth", 60_000, `{"token":"`)
+		s.client(t, "").beginRequest("POST", "/console/api/auth", 60_000, `{"token":"`)
 	}
-	modest.goesOn()
+	modest.checkStillWorks()
 	modest.api("PATCH", "/functions/f", `{"methods":[`+strings.Repeat(`"",`, 5000)+`""]}`).refused(t, 400, "fields and items")
 }
 
 func TestConsoleHoldsATenantToItsRate(t *testing.T) {
 	t.Parallel()
 	greedy, modest := shared(t).user(t), shared(t).user(t)
-	modest.add("f", "nodejs", says("modest"))
-	greedy.add("f", "nodejs", says("greedy"))
+	modest.addFunction("f", "nodejs", says("modest"))
+	greedy.addFunction("f", "nodejs", says("greedy"))
 	key, keyID := greedy.newKey("deploy")
-	greedy.moveTo(object{"console": object{"changesPerSecond": 1, "readsPerSecond": 1}})
+	greedy.setOwnPlanAndWait(object{"console": object{"changesPerSecond": 1, "readsPerSecond": 1}})
 	greedy.api("GET", "/quota", nil).want(t, 200, `"console.changesPerSecond","unit":"count","limit":1}`)
 	for method, kind := range map[string]string{"PATCH": "changes", "GET": "reads"} {
 		var refused answer
 		testenv.Eventually(t, func() error {
-			for _, a := range atOnce(16, func() answer { return key.api(method, "/functions/f", object{}) }) {
+			for _, a := range concurrently(16, func() answer { return key.api(method, "/functions/f", object{}) }) {
 				if a.status == 429 {
 					refused = a
 				}
@@ -122,13 +122,13 @@ func TestConsoleHoldsATenantToItsRate(t *testing.T) {
 	loops := &load{}
 	loops.start(t, 4, func() answer { return key.api("PATCH", "/functions/f", object{}) })
 	defer loops.end()
-	modest.goesOn()
+	modest.checkStillWorks()
 	greedy.fn("/f").want(t, 200, "greedy")
 	greedy.api("GET", "/keys", nil).want(t, 200, keyID)
 	greedy.api("DELETE", "/keys/"+keyID, nil).want(t, 200)
 }
 
-// openStream returns a channel that is closed when the console ends the answer to a GET, which it has begun.
+// openStream begins a GET at the console, and returns a channel that is closed when the console ends the response.
 func (u *user) openStream(path string, status int, headers ...string) <-chan struct{} {
 	u.t.Helper()
 	from := bufio.NewReader(u.beginRequest("GET", path, 0, "", headers...))
@@ -151,8 +151,8 @@ func TestConsoleEndsTheStreamsOfADeadCredential(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
 	forever := object{"timeout": 3600}
-	u.add("silent", "nodejs", `module.exports = ({ response }) => new Promise(() => response.write("begun"));`, forever)
-	u.add("socket", "nodejs", `module.exports = (ws, clients) => {};`, forever)
+	u.addFunction("silent", "nodejs", `module.exports = ({ response }) => new Promise(() => response.write("begun"));`, forever)
+	u.addFunction("socket", "nodejs", `module.exports = (ws, clients) => {};`, forever)
 	streamsOf := func(u *user) []<-chan struct{} {
 		return []<-chan struct{}{
 			u.openStream("/console/api/functions/silent/logs?follow=true", 200),

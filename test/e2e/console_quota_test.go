@@ -17,7 +17,8 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// awaitEverywhere waits for every replica, since a request may reach any console.
+// awaitEverywhere waits until check passes for the tenant's status at every replica, because a request may reach any
+// console.
 func (u *user) awaitEverywhere(check func(tenant.Status) error) {
 	u.t.Helper()
 	for _, url := range u.srv.admins(u.t) {
@@ -28,13 +29,13 @@ func (u *user) awaitEverywhere(check func(tenant.Status) error) {
 	}
 }
 
-// moveTo is putOn, until the plan is in force.
-func (u *user) moveTo(settings object) {
+// setOwnPlanAndWait is like setOwnPlan, but waits until every role applies the plan.
+func (u *user) setOwnPlanAndWait(settings object) {
 	u.t.Helper()
-	u.putOn(settings)
+	u.setOwnPlan(settings)
 	testenv.Eventually(u.t, func() error {
-		ns := u.object()
-		return cmp.Or(u.read(ns), lacks(fmt.Sprint(ns.Status.Conditions), "Serving, on the plan "+u.name))
+		nsObject := u.object()
+		return cmp.Or(u.read(nsObject), lacks(fmt.Sprint(nsObject.Status.Conditions), "Serving, on the plan "+u.name))
 	})
 	u.awaitEverywhere(func(status tenant.Status) error { return same("the plan", status.Plan, u.name) })
 }
@@ -72,15 +73,15 @@ func (u *user) awaitAllowances(words ...string) {
 func TestConsoleQuotas(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	u.moveTo(object{"quotas": object{"functions": 2, "packages": 2, "timeTriggers": 1}, "monthly": object{"calls": 1000}})
+	u.setOwnPlanAndWait(object{"quotas": object{"functions": 2, "packages": 2, "timeTriggers": 1}, "monthly": object{"calls": 1000}})
 	u.awaitAllowances("functions=0/2")
-	u.add("a", "nodejs", says("a1"))
+	u.addFunction("a", "nodejs", says("a1"))
 	var n atomic.Int64
 	create := func() answer {
 		return u.api("POST", "/functions", object{"name": fmt.Sprint("f", n.Add(1)), "language": "nodejs", "code": says("x")})
 	}
-	equal(t, "creates for the last place", statuses(atOnce(6, create)), "[201:1 403:5]")
-	before := u.stored()
+	equal(t, "creates for the last place", countStatuses(concurrently(6, create)), "[201:1 403:5]")
+	before := u.storedObjects()
 	equal(t, "objects", len(strings.Fields(before)), 9)
 	create().refused(t, 403, "quota of functions", "2 of 2")
 	u.fn("/a").want(t, 200, "a1")
@@ -91,16 +92,16 @@ func TestConsoleQuotas(t *testing.T) {
 		return lacks(fmt.Sprint(err), "exceeded quota")
 	})
 
-	u.moveTo(object{"quotas": object{"functions": 1, "packages": 1, "timeTriggers": 1}})
+	u.setOwnPlanAndWait(object{"quotas": object{"functions": 1, "packages": 1, "timeTriggers": 1}})
 	u.awaitAllowances("functions=2/1", "packages=2/1")
 	for _, text := range []string{"a2", "a3"} {
-		has(t, u.api("PUT", "/functions/a/code", object{"code": says(text)}).object(t, 200), object{"package": "a-pkg", "live": true})
+		hasFields(t, u.api("PUT", "/functions/a/code", object{"code": says(text)}).object(t, 200), object{"package": "a-pkg", "live": true})
 		u.fn("/a").want(t, 200, text)
 	}
-	has(t, u.api("POST", "/functions/a/rollback", object{"revision": 1}).object(t, 200), object{"revision": 4})
+	hasFields(t, u.api("POST", "/functions/a/rollback", object{"revision": 1}).object(t, 200), object{"revision": 4})
 	u.fn("/a").want(t, 200, "a1")
-	has(t, u.api("GET", "/functions/a/revisions/3", nil).object(t, 200), object{"code": says("a3"), "current": false})
-	equal(t, "objects", u.stored(), before)
+	hasFields(t, u.api("GET", "/functions/a/revisions/3", nil).object(t, 200), object{"code": says("a3"), "current": false})
+	equal(t, "objects", u.storedObjects(), before)
 
 	u.api("POST", "/timetriggers", object{"name": "one", "functionName": "a", "cron": "@yearly"}).want(t, 201)
 	u.api("POST", "/timetriggers", object{"name": "two", "functionName": "a", "cron": "@yearly"}).refused(t, 403, "time triggers", "1 of 1")
@@ -111,9 +112,9 @@ func TestConsoleQuotas(t *testing.T) {
 func TestConsoleHoldsToTheRestOfThePlan(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	u.moveTo(object{"calls": object{"longestTimeout": "30s"}, "quotas": object{"limitsMemory": "2Gi"}, "shortestSchedule": "5m", "archives": object{"unpackedSize": "1Ki"}})
+	u.setOwnPlanAndWait(object{"calls": object{"longestTimeout": "30s"}, "quotas": object{"limitsMemory": "2Gi"}, "shortestSchedule": "5m", "archives": object{"unpackedSize": "1Ki"}})
 	u.awaitAllowances("calls.longestTimeout=/30", "shortestSchedule=/300", "archives.unpackedSize=/1024")
-	has(t, u.add("f", "nodejs", `module.exports = async () => { console.log("printed"); return { status: 200, body: "" }; };`), object{"timeout": 30})
+	hasFields(t, u.addFunction("f", "nodejs", `module.exports = async () => { console.log("printed"); return { status: 200, body: "" }; };`), object{"timeout": 30})
 	u.api("PUT", "/functions/f/timeout", object{"timeout": 31}).refused(t, 400, "30 seconds", "plan")
 	u.api("PATCH", "/functions/f", object{"memory": "3Gi"}).refused(t, 400, "memory")
 	u.api("POST", "/timetriggers", object{"name": "t", "functionName": "f", "cron": "*/7 * * * *"}).refused(t, 400, "4m0s", "5m0s")
@@ -134,7 +135,7 @@ func TestConsoleHoldsToTheRestOfThePlan(t *testing.T) {
 	testenv.Eventually(t, func() error { return invoke().is(502, "limit of 1024 bytes", "plan") })
 
 	u.awaitLog("f", "printed")
-	u.moveTo(object{"logRetention": "1s"})
+	u.setOwnPlanAndWait(object{"logRetention": "1s"})
 	first := *schedule.LastRun
 	testenv.Eventually(t, func() error {
 		u.api("GET", "/timetriggers/eager", nil).decode(t, &schedule)
@@ -147,12 +148,12 @@ func TestConsoleHoldsToTheRestOfThePlan(t *testing.T) {
 func TestConsolePassesOnTheRoutersRefusals(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	u.add("f", "nodejs", says("x"))
-	u.moveTo(object{"calls": object{"perSecond": 1, "burst": 1}})
+	u.addFunction("f", "nodejs", says("x"))
+	u.setOwnPlanAndWait(object{"calls": object{"perSecond": 1, "burst": 1}})
 	for _, call := range []func() answer{func() answer { return u.fn("/f") }, func() answer { return u.api("POST", "/functions/f/invoke", nil) }} {
 		var refused answer
 		testenv.Eventually(t, func() error {
-			for _, a := range atOnce(5, call) {
+			for _, a := range concurrently(5, call) {
 				if a.status == 429 {
 					refused = a
 				}
@@ -166,8 +167,8 @@ func TestConsolePassesOnTheRoutersRefusals(t *testing.T) {
 func TestConsoleOfASuspendedTenant(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	u.add("f", "nodejs", says("x"))
-	u.add("brief", "nodejs", says("x"))
+	u.addFunction("f", "nodejs", says("x"))
+	u.addFunction("brief", "nodejs", says("x"))
 	key := u.as(u.api("POST", "/keys", object{"scopes": []string{"deploy"}}).object(t, 201)["key"].(string))
 	u.api("POST", "/timetriggers", object{"name": "t", "functionName": "f", "cron": "@every 1s"}).want(t, 201)
 	trigger := u.timer("t", "", "")
@@ -184,15 +185,15 @@ func TestConsoleOfASuspendedTenant(t *testing.T) {
 	u.expire("brief", time.Now())
 	for _, caller := range []*user{u, key} {
 		caller.api("DELETE", "/functions/f", nil).refused(t, 403, "suspended", "operator")
-		has(t, caller.api("POST", "/auth", object{"token": caller.token}).object(t, 200), object{"ok": true, "suspended": true})
-		has(t, caller.api("GET", "/ns/status", nil).object(t, 200), object{"ready": false, "phase": "suspended"})
-		has(t, caller.api("GET", "/quota", nil).object(t, 200), object{"suspended": true})
+		hasFields(t, caller.api("POST", "/auth", object{"token": caller.token}).object(t, 200), object{"ok": true, "suspended": true})
+		hasFields(t, caller.api("GET", "/ns/status", nil).object(t, 200), object{"ready": false, "phase": "suspended"})
+		hasFields(t, caller.api("GET", "/quota", nil).object(t, 200), object{"suspended": true})
 		caller.api("GET", "/audit?outcome=refused", nil).want(t, 200, "deleteFunction", "suspended")
 	}
 	u.fn("/f").refused(t, 403, "suspended")
 	testenv.Eventually(t, func() error { return same("two ticks have passed", time.Now().After(end), true) })
 	equal(t, "the timer and its last run", fmt.Sprint(state(), trigger.Status.LastRun), "Suspended"+last)
-	contains(t, u.stored(), "Function/brief")
+	contains(t, u.storedObjects(), "Function/brief")
 
 	u.label(tenant.SuspendedLabel, nil)
 	testenv.Eventually(t, func() error {

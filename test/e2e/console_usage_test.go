@@ -14,8 +14,8 @@ import (
 func TestConsoleShowsATenantItsOwnUsage(t *testing.T) {
 	t.Parallel()
 	sh, u := signedInShell(t)
-	u.add("f", "nodejs", says("x"))
-	u.moveTo(object{"prices": object{"currency": "EUR", "millionCalls": 500_000}})
+	u.addFunction("f", "nodejs", says("x"))
+	u.setOwnPlanAndWait(object{"prices": object{"currency": "EUR", "millionCalls": 500_000}})
 	const span = "/usage?from=1d&to=now"
 	var report usage.Report
 	testenv.Eventually(t, func() error { // a router may not have the plan yet
@@ -30,7 +30,7 @@ func TestConsoleShowsATenantItsOwnUsage(t *testing.T) {
 		}
 	}
 	testenv.Eventually(t, func() error {
-		u.fn("/f").want(t, 200) // should a month just have ended
+		u.fn("/f").want(t, 200) // in case a month has just ended
 		all := u.allowances()
 		return cmp.Or(lacks(all, " monthly.calls="), same("no call is counted", strings.Contains(all, " monthly.calls=0/") || strings.Contains(all, " monthly.calls=/"), false))
 	})

@@ -32,7 +32,7 @@ func (s *server) signInThroughProxy(t *testing.T, token string) answer {
 func TestNobodySignsUpByDefaultAndACopiedDataDirectoryIsClosed(t *testing.T) {
 	t.Parallel()
 	s := (&server{defaultLogins: true, untrusted: true}).start(t)
-	stranger := s.stranger(t, "any token at all")
+	stranger := s.client(t, "any token at all")
 	stranger.api("GET", "/functions", nil).refused(t, 401, "--demo-logins")
 	stranger.api("POST", "/auth", object{"token": stranger.token}, "Host", "localhost").refused(t, 401, "--demo-logins")
 	s.signInThroughProxy(t, stranger.token).refused(t, 401, "--demo-logins")
@@ -61,14 +61,14 @@ func TestNobodySignsUpByDefaultAndACopiedDataDirectoryIsClosed(t *testing.T) {
 func TestMetricsNameTenantsOnlyToATokenForThem(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	sp := s.tenant(t)
-	sp.deploy(function{name: "f", code: says("hi")})
+	ns := s.tenant(t)
+	ns.deploy(function{name: "f", code: says("hi")})
 	tokens := []string{s.admin.Token}
 	if !onCluster {
 		tokens = append(tokens, s.env["TENON_METRICS_TOKEN"])
 		fetch(t.Context(), "GET", s.admin.URL+"/tenants", nil, bearer(tokens[1])...).refused(t, 401)
 	}
-	sp.get("/f").want(t, 200)
+	ns.get("/f").want(t, 200)
 	admins := s.admins(t)
 	for _, token := range tokens {
 		testenv.Eventually(t, func() error {
@@ -76,24 +76,24 @@ func TestMetricsNameTenantsOnlyToATokenForThem(t *testing.T) {
 			for _, url := range admins {
 				all.WriteString(fetch(t.Context(), "GET", url+"/metrics", nil, bearer(token)...).want(t, 200).body)
 			}
-			return lacks(all.String(), sp.name)
+			return lacks(all.String(), ns.name)
 		})
 	}
 	for _, url := range admins {
 		open := fetch(t.Context(), "GET", url+"/metrics", nil).want(t, 200, "go_goroutines")
-		omits(t, open.body, sp.name, "function_name", "path=")
-		fetch(t.Context(), "GET", url+"/metrics", nil, bearer(sp.token())...).refused(t, 401)
+		omits(t, open.body, ns.name, "function_name", "path=")
+		fetch(t.Context(), "GET", url+"/metrics", nil, bearer(ns.token())...).refused(t, 401)
 	}
 }
 
 func TestOnlyASignInBringsBackADeletedTenantAndWithItsSuspension(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	u := s.stranger(t, unique("user"))
+	u := s.client(t, unique("user"))
 	u.name = namespaceOf(u.token)
 	u.deleteAtEnd()
-	first := atOnce(4, func() answer { return u.api("GET", "/functions", nil) })
-	equal(t, "the very first requests", statuses(first), "[200:4]")
+	first := concurrently(4, func() answer { return u.api("GET", "/functions", nil) })
+	equal(t, "the very first requests", countStatuses(first), "[200:4]")
 	staysDeleted := func() {
 		t.Helper()
 		u.destroy()
@@ -115,12 +115,12 @@ func TestOnlyASignInBringsBackADeletedTenantAndWithItsSuspension(t *testing.T) {
 	staysDeleted()
 	equal(t, "suspended", signIn()["suspended"], nil)
 
-	s.steer(t, 0, "tenants", "suspend", u.name)
+	s.runTenonAtController(t, 0, "tenants", "suspend", u.name)
 	staysDeleted()
-	has(t, signIn(), object{"suspended": true})
+	hasFields(t, signIn(), object{"suspended": true})
 	u.awaitPhase(tenant.Suspended)
 	testenv.Eventually(t, func() error { return u.api("GET", "/functions", nil).is(403, "suspended") })
-	s.steer(t, 0, "tenants", "resume", u.name)
+	s.runTenonAtController(t, 0, "tenants", "resume", u.name)
 	testenv.Eventually(t, func() error { return u.api("GET", "/functions", nil).is(200) })
 }
 
@@ -135,23 +135,23 @@ func TestAnImportBringsBackNoRevokedCredential(t *testing.T) {
 	revokedID, revoked := newKey()
 	deletedID, deleted := newKey()
 	_, kept := newKey()
-	leaked := u.space.token()
-	s.operate(t, 0, "export", path, u.name)
+	leaked := u.testNamespace.token()
+	s.runTenon(t, 0, "export", path, u.name)
 
 	u.api("DELETE", "/keys/"+revokedID, nil).want(t, 200)
 	u.delete(&tenonv1.APIKey{ObjectMeta: u.meta(deletedID)})
 	u.patch(u.object(), `{"metadata":{"annotations":{%q:"2"}}}`, tenant.TokenAnnotation)
-	said := s.operate(t, 0, "import", path, "--on-conflict=replace")
-	equal(t, "keys that are said to stay revoked", strings.Count(said, "stays revoked"), 2)
+	output := s.runTenon(t, 0, "import", path, "--on-conflict=replace")
+	equal(t, "keys that are said to stay revoked", strings.Count(output, "stays revoked"), 2)
 	revoked.api("GET", "/functions", nil).refused(t, 401)
 	deleted.api("GET", "/functions", nil).refused(t, 401)
-	ns := u.object()
-	testenv.Must(t, u.read(ns))
-	equal(t, "the generation of the tenant's token", ns.Annotations[tenant.TokenAnnotation], "2")
-	testenv.Eventually(t, func() error { return same("it has the leaked token", u.space.token() == leaked, false) })
+	nsObject := u.object()
+	testenv.Must(t, u.read(nsObject))
+	equal(t, "the generation of the tenant's token", nsObject.Annotations[tenant.TokenAnnotation], "2")
+	testenv.Eventually(t, func() error { return same("it has the leaked token", u.testNamespace.token() == leaked, false) })
 
 	u.destroy()
-	s.operate(t, 0, "import", path)
+	s.runTenon(t, 0, "import", path)
 	testenv.Eventually(t, func() error { return kept.api("GET", "/functions", nil).is(200) })
 	revoked.api("GET", "/functions", nil).refused(t, 401)
 }

@@ -31,7 +31,7 @@ func TestAFullDisk(t *testing.T) {
 	}
 	greedy, modest := s.user(t), s.user(t)
 
-	// A tenant cannot fill it, with small zips that unpack to much.
+	// A tenant cannot fill the disk with small zips that unpack to a large size.
 	bomb := testenv.Zip(t, map[string]string{"main.py": pythonSays("big"), "zeros": strings.Repeat("0", 70<<20)})
 	for _, name := range []string{"first", "second"} {
 		create(greedy, name, bomb).want(t, 201)
@@ -46,7 +46,7 @@ func TestAFullDisk(t *testing.T) {
 	key := modest.api("POST", "/keys", object{"scopes": []string{"read"}}).object(t, 201)
 	modest.api("PUT", "/secrets/LEAKED", object{"value": "x"}).want(t, 200)
 
-	// Something else does, and after each step takes again what has been freed.
+	// Another program fills the disk, and after each step takes the space that was freed.
 	var ballast []func()
 	fill := func() { ballast = append(ballast, testenv.FillDisk(t, disk, 0)) }
 	fill()
@@ -70,7 +70,7 @@ func TestAFullDisk(t *testing.T) {
 	greedy.awaitPhase(tenant.Suspended)
 	fill()
 
-	// That holds after a crash too.
+	// The operator can still suspend and delete after a crash on the full disk.
 	s.crash(t)
 	ready().want(t, 503, "disk is full")
 	fetch(t.Context(), "POST", s.admin.URL+"/tenants/"+modest.name+"/suspend", nil, bearer(s.admin.Token)...).want(t, 200)
@@ -85,6 +85,6 @@ func TestAFullDisk(t *testing.T) {
 		free()
 	}
 	testenv.Eventually(t, func() error { return ready().is(200) })
-	modest.add("new", "python", pythonSays("new"))
+	modest.addFunction("new", "python", pythonSays("new"))
 	modest.fn("/kept").want(t, 200, "kept")
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// countable returns a server on which awaitRunning can tell what one tenant runs.
-func countable(t *testing.T) *server {
+// serverForCounting returns a server on which awaitRunning can count one tenant's instances.
+func serverForCounting(t *testing.T) *server {
 	t.Helper()
 	if onCluster {
 		return shared(t)
@@ -25,90 +25,91 @@ func countable(t *testing.T) *server {
 	return start(t)
 }
 
-// awaitRunning counts pods on a cluster. In serve it counts instances, and for none also builds.
-func (sp *space) awaitRunning(want int) {
-	sp.t.Helper()
-	testenv.Eventually(sp.t, func() error {
+// awaitRunning waits until the tenant has want pods on a cluster, or want instances in `tenon serve`. For 0, no build
+// may run either.
+func (ns *testNamespace) awaitRunning(want int) {
+	ns.t.Helper()
+	testenv.Eventually(ns.t, func() error {
 		if onCluster {
 			var pods corev1.PodList
-			err := sp.srv.kube.List(sp.t.Context(), &pods, client.InNamespace(sp.name), client.HasLabels{kube.InstanceLabel})
+			err := ns.srv.kube.List(ns.t.Context(), &pods, client.InNamespace(ns.name), client.HasLabels{kube.InstanceLabel})
 			return cmp.Or(err, same("pods", len(pods.Items), want))
 		}
 		if want == 0 {
-			return same("processes", sp.srv.running(sp.t), 0)
+			return same("processes", ns.srv.running(ns.t), 0)
 		}
-		return same("instances", sp.srv.metric(sp.t, "tenon_instances"), float64(want))
+		return same("instances", ns.srv.metric(ns.t, "tenon_instances"), float64(want))
 	})
 }
 
-func (sp *space) deployWorkers(names ...string) {
-	sp.t.Helper()
+func (ns *testNamespace) deployWorkers(names ...string) {
+	ns.t.Helper()
 	for _, name := range names {
-		sp.deploy(function{name: name, code: testdata(sp.t, "worker.js"), spec: func(f *functionSpec) { f.FunctionTimeout = 600 }})
+		ns.deploy(function{name: name, code: testdata(ns.t, "worker.js"), spec: func(f *functionSpec) { f.FunctionTimeout = 600 }})
 	}
 }
 
 // slowBuild makes a Package whose build lasts until the test ends.
-func (sp *space) slowBuild(name string) {
-	sp.t.Helper()
-	objects := sp.objects(function{name: name, code: says("built"), source: true})
+func (ns *testNamespace) slowBuild(name string) {
+	ns.t.Helper()
+	objects := ns.objects(function{name: name, code: says("built"), source: true})
 	objects[1].(*fissionv1.Package).Spec.BuildCommand = "sleep 600"
-	sp.create(objects[:2]...)
+	ns.create(objects[:2]...)
 }
 
 func TestTheQuotaOfPods(t *testing.T) {
 	t.Parallel()
-	sp := countable(t).tenantOn(t, object{"quotas": object{"pods": 2}})
-	sp.deployWorkers("a", "b", "c")
-	sp.get("/a").want(t, 200)
-	b := sp.hold("/b").lasting()
-	c := sp.hold("/c").lasting() // in the place of a's idle instance
-	sp.awaitRunning(2)
+	ns := serverForCounting(t).tenantOnPlan(t, object{"quotas": object{"pods": 2}})
+	ns.deployWorkers("a", "b", "c")
+	ns.get("/a").want(t, 200)
+	b := ns.hold("/b").keepAlive()
+	c := ns.hold("/c").keepAlive() // evicts a's idle instance
+	ns.awaitRunning(2)
 
-	sp.get("/a").want(t, 429, "pods has the limit 2, with 2 in use")
-	sp.awaitEvent("QuotaReached", "pods has the limit 2")
+	ns.get("/a").want(t, 429, "pods has the limit 2, with 2 in use")
+	ns.awaitEvent("QuotaReached", "pods has the limit 2")
 
-	sp.putOn(object{"quotas": object{"pods": 1, "limitsMemory": "1Gi"}})
-	sp.deploy(function{name: "large", code: says("hi"), env: func(e *fissionv1.EnvironmentSpec) { e.Resources = raw(`{"limits":{"memory":"2Gi"}}`) }})
-	sp.awaitEvent("OverQuota", "limitsMemory, whose limit is 1Gi")
-	sp.get("/large").want(t, 500, "too large for the tenant's plan")
+	ns.setOwnPlan(object{"quotas": object{"pods": 1, "limitsMemory": "1Gi"}})
+	ns.deploy(function{name: "large", code: says("hi"), env: func(e *fissionv1.EnvironmentSpec) { e.Resources = raw(`{"limits":{"memory":"2Gi"}}`) }})
+	ns.awaitEvent("OverQuota", "limitsMemory, whose limit is 1Gi")
+	ns.get("/large").want(t, 500, "too large for the tenant's plan")
 	b.release().want(t, 200)
 	c.release().want(t, 200)
-	sp.awaitRunning(1)
+	ns.awaitRunning(1)
 }
 
 func TestSparesAndIdleInstancesMakeRoomInThatOrder(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	sp := s.tenantOn(t, object{"quotas": object{"pods": 3}})
-	sp.deployWorkers("a", "b", "c")
-	a := sp.get("/a").want(t, 200).body
-	sp.deploy(function{name: "pooled", code: says("hi"), env: withPool(5)})
+	ns := s.tenantOnPlan(t, object{"quotas": object{"pods": 3}})
+	ns.deployWorkers("a", "b", "c")
+	a := ns.get("/a").want(t, 200).body
+	ns.deploy(function{name: "pooled", code: says("hi"), env: withPool(5)})
 	s.awaitMetric(t, "tenon_pooled_instances", 2)
-	b, c := sp.get("/b").want(t, 200).body, sp.get("/c").want(t, 200).body
+	b, c := ns.get("/b").want(t, 200).body, ns.get("/c").want(t, 200).body
 	s.awaitMetric(t, "tenon_pooled_instances", 0)
-	sp.get("/a").want(t, 200, a)
+	ns.get("/a").want(t, 200, a)
 
-	sp.slowBuild("slow")
-	sp.awaitRunning(2)
-	sp.get("/a").want(t, 200, a)
-	sp.get("/c").want(t, 200, c)
-	equal(t, "the least recently used instance was kept", sp.get("/b").want(t, 200).body == b, false)
+	ns.slowBuild("slow")
+	ns.awaitRunning(2)
+	ns.get("/a").want(t, 200, a)
+	ns.get("/c").want(t, 200, c)
+	equal(t, "the least recently used instance was kept", ns.get("/b").want(t, 200).body == b, false)
 }
 
 func TestStandardRunsTwentyFunctionsBesideABuild(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t, tenant.PlanLabel, plan.Standard)
-	word, held := unique("running"), make([]heldCall, 20)
+	ns := shared(t).tenant(t, tenant.PlanLabel, plan.Standard)
+	marker, held := unique("running"), make([]heldCall, 20)
 	for i := range held {
-		sp.deployWorkers(fmt.Sprint("f", i))
-		held[i] = sp.begin(fmt.Sprint("/f", i), word).lasting()
+		ns.deployWorkers(fmt.Sprint("f", i))
+		held[i] = ns.beginCall(fmt.Sprint("/f", i), marker).keepAlive()
 	}
 	testenv.Eventually(t, func() error {
-		return same("functions that run at once", strings.Count(sp.srv.output.String(), word), len(held))
+		return same("functions that run at once", strings.Count(ns.srv.output.String(), marker), len(held))
 	})
-	sp.create(sp.objects(function{name: "built", language: golang, code: goSays("hi")})[:2]...)
-	sp.awaitBuild("built", "succeeded")
+	ns.create(ns.objects(function{name: "built", language: golang, code: goSays("hi")})[:2]...)
+	ns.awaitBuild("built", "succeeded")
 	for _, call := range held {
 		call.release().want(t, 200)
 	}
@@ -117,50 +118,50 @@ func TestStandardRunsTwentyFunctionsBesideABuild(t *testing.T) {
 func TestAPlanCapsIdleTime(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	sp := s.tenantOn(t, object{})
-	sp.deploy(function{name: "scaled", code: says("hi"), spec: func(f *functionSpec) { f.InvokeStrategy = newdeploy(2, 2) }})
-	sp.deploy(function{name: "retained", code: says("hi"), spec: func(f *functionSpec) { f.RetainPods, f.IdleTimeout, f.FunctionTimeout = 1, new(600), 600 }})
-	sp.get("/retained").want(t, 200)
-	sp.awaitRunning(3)
+	ns := s.tenantOnPlan(t, object{})
+	ns.deploy(function{name: "scaled", code: says("hi"), spec: func(f *functionSpec) { f.InvokeStrategy = newdeploy(2, 2) }})
+	ns.deploy(function{name: "retained", code: says("hi"), spec: func(f *functionSpec) { f.RetainPods, f.IdleTimeout, f.FunctionTimeout = 1, new(600), 600 }})
+	ns.get("/retained").want(t, 200)
+	ns.awaitRunning(3)
 
-	sp.putOn(object{"instances": object{"longestIdle": "1s"}, "calls": object{"longestTimeout": "5m"}})
-	sp.awaitEvent("CappedByPlan", "functionTimeout of 10m0s is over the plan's limit, so 5m0s applies", "idletimeout of 10m0s", "so 1s applies")
-	sp.awaitRunning(0)
-	sp.get("/scaled").want(t, 200)
-	sp.awaitRunning(0)
+	ns.setOwnPlan(object{"instances": object{"longestIdle": "1s"}, "calls": object{"longestTimeout": "5m"}})
+	ns.awaitEvent("CappedByPlan", "functionTimeout of 10m0s is over the plan's limit, so 5m0s applies", "idletimeout of 10m0s", "so 1s applies")
+	ns.awaitRunning(0)
+	ns.get("/scaled").want(t, 200)
+	ns.awaitRunning(0)
 
-	sp.putOn(object{})
-	sp.awaitRunning(2)
+	ns.setOwnPlan(object{})
+	ns.awaitRunning(2)
 }
 
 func TestASuspendedTenantHasNoInstancePoolOrBuild(t *testing.T) {
 	t.Parallel()
-	sp := countable(t).tenant(t)
-	sp.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.InvokeStrategy = newdeploy(1, 1) }})
-	sp.create(sp.objects(function{name: "pooled", env: withPool(1)})[0])
-	sp.slowBuild("slow")
+	ns := serverForCounting(t).tenant(t)
+	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.InvokeStrategy = newdeploy(1, 1) }})
+	ns.create(ns.objects(function{name: "pooled", env: withPool(1)})[0])
+	ns.slowBuild("slow")
 	running := 2
 	if onCluster {
 		running++
 	}
-	sp.awaitBuild("slow", "running")
-	sp.awaitRunning(running)
-	held := sp.hold("/w")
+	ns.awaitBuild("slow", "running")
+	ns.awaitRunning(running)
+	held := ns.hold("/w")
 
-	sp.label(tenant.SuspendedLabel, "true")
-	sp.await("/w", 403)
+	ns.label(tenant.SuspendedLabel, "true")
+	ns.await("/w", 403)
 	held.release().want(t, 200)
-	sp.awaitRunning(0)
-	sp.awaitPhase(tenant.Suspended)
-	pkg := sp.awaitBuild("slow", "running")
-	sp.patch(pkg, `{"status":{"buildlog":"cut"}}`)
+	ns.awaitRunning(0)
+	ns.awaitPhase(tenant.Suspended)
+	pkg := ns.awaitBuild("slow", "running")
+	ns.patch(pkg, `{"status":{"buildlog":"cut"}}`)
 
-	sp.label(tenant.SuspendedLabel, nil)
-	sp.awaitRunning(running)
+	ns.label(tenant.SuspendedLabel, nil)
+	ns.awaitRunning(running)
 	testenv.Eventually(t, func() error {
-		return same("the build has begun again", sp.awaitBuild("slow", "running").Status.BuildLog != "cut", true)
+		return same("the build has begun again", ns.awaitBuild("slow", "running").Status.BuildLog != "cut", true)
 	})
-	sp.await("/w", 200)
+	ns.await("/w", 200)
 }
 
 func TestABusyTenantCannotKeepTheWholeMachine(t *testing.T) {
@@ -172,7 +173,7 @@ func TestABusyTenantCannotKeepTheWholeMachine(t *testing.T) {
 	traffic := startLoad(t, 8, func() answer { return busy.get("/w/sleep/50") })
 	s.awaitMetric(t, "tenon_instances", 2)
 	quiet.get("/w").want(t, 200)
-	bodies(t, traffic.stop(t))
+	countBodies(t, traffic.stop(t))
 }
 
 func TestOneTenantsBuildsHoldUpNoOthers(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 
 // fissionUser runs Fission's own CLI in a directory and a tenant of their own.
 type fissionUser struct {
-	*space
+	*testNamespace
 	dir string
 	// environ is added to that of the env file.
 	environ []string
@@ -29,10 +29,10 @@ type fissionUser struct {
 func (s *server) fissionUser(t *testing.T) *fissionUser {
 	t.Helper()
 	testenv.Program(t, "fission")
-	return &fissionUser{space: s.tenant(t), dir: t.TempDir()}
+	return &fissionUser{testNamespace: s.tenant(t), dir: t.TempDir()}
 }
 
-// try takes arguments that are separated by spaces, and then some that are not.
+// try runs the CLI with line split at spaces, followed by the arguments in more, which may contain spaces.
 func (u *fissionUser) try(line string, more ...string) (string, error) {
 	cmd := u.srv.shell(u.t.Context(), "fission", append(strings.Fields(line), more...)...)
 	if onCluster { // so that it finds the router and storage by port-forwarding
@@ -93,7 +93,7 @@ func (u *fissionUser) writeZip(name, text string, large bool) {
 
 const createNode = "env create --name node --image ghcr.io/fission/node-env --builder ghcr.io/fission/node-builder --poolsize 0"
 
-// fissionScenarios are for both backends.
+// fissionScenarios runs the scenarios that both `tenon serve` and a cluster must pass.
 func fissionScenarios(t *testing.T, s *server) {
 	for name, scenario := range map[string]func(*fissionUser){
 		"functions": fissionFunctions, "packages": fissionPackages, "archives": fissionArchives, "triggers": fissionTriggers, "specs": fissionSpecs,
@@ -110,7 +110,7 @@ func TestFissionCLI(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "fission")
 	testenv.Program(t, "node")
-	s := (&server{binary: raced, flags: []string{"--auth-login"}, environ: []string{"AUTH_PASSWORD=open sesame", "JWT_SIGNING_KEY=" + rand.Text() + rand.Text()}}).start(t)
+	s := (&server{binary: raceBinary, flags: []string{"--auth-login"}, environ: []string{"AUTH_PASSWORD=open sesame", "JWT_SIGNING_KEY=" + rand.Text() + rand.Text()}}).start(t)
 	fissionScenarios(t, s)
 
 	t.Run("token and containers", func(t *testing.T) {
@@ -260,7 +260,7 @@ func fissionTriggers(u *fissionUser) {
 	u.await(url, 404)
 }
 
-// versions returns what tells of any write to the objects of a spec, but for one to their status.
+// versions returns each object's generation, which any write changes except a write of the status.
 func (u *fissionUser) versions() (all []string) {
 	u.t.Helper()
 	for _, kind := range []string{"Environment", "Package", "Function", "HTTPTrigger", "TimeTrigger"} {
@@ -303,10 +303,11 @@ func fissionSpecs(u *fissionUser) {
 	equal(t, "what is left", fmt.Sprint(u.versions()), "[]")
 }
 
-// This is `fission fn update --src`, if it were so slow that the new code serves before it writes the function.
+// This test does what `fission fn update --src` does, but so slowly that the new code serves before the function is
+// written.
 func TestAFunctionIsLeftUnwrittenWhileTheCLIUpdatesItsPackage(t *testing.T) {
 	t.Parallel()
-	u := &fissionUser{space: shared(t).tenant(t)}
+	u := &fissionUser{testNamespace: shared(t).tenant(t)}
 	u.deploy(function{name: "f", code: says("first"), source: true, spec: func(f *fissionv1.FunctionSpec) { f.Package.PackageRef.ResourceVersion = "1" }})
 	u.awaitPinned("f")
 	fn, pkg := &fissionv1.Function{ObjectMeta: u.meta("f")}, &fissionv1.Package{ObjectMeta: u.meta("f")}

@@ -32,19 +32,19 @@ const (
   console.log("printed at", Date.now());
   return { status: 200, body: process.env.GREETING + " " + process.env.TOKEN };
 };`
-	failsUntilMended = `module.exports = async ({ request }) =>
-  ({ status: process.env.MENDED ? 200 : 500, body: Buffer.concat(await request.toArray()).toString() });`
+	failsUntilFixed = `module.exports = async ({ request }) =>
+  ({ status: process.env.FIXED ? 200 : 500, body: Buffer.concat(await request.toArray()).toString() });`
 )
 
-// stock is something of every kind that users can store.
-type stock struct {
+// fixture is test data with something of every kind that users can store.
+type fixture struct {
 	owner *user
 	// older and newer both claim one bare path, and the trigger of newer came first.
-	older, newer, suspended *space
+	older, newer, suspended *testNamespace
 	teamToken               string
 	key, revokedKey         string
 	doneCall, deadCall      string
-	// objects are the specs of the team's objects, and answers what the console said of the owner's, by path.
+	// objects holds the specs of the tenants' objects. answers holds the console's responses to the owner, by path.
 	objects map[string]any
 	answers map[string]any
 }
@@ -70,7 +70,7 @@ func TestWhatFormatVersion1StoredOpensWhole(t *testing.T) {
 		flags:   []string{"--hook-url", hook.URL, "--usage-period", "1s"},
 		environ: []string{"TENON_HOOK_SECRET=" + hookSecret},
 	}).start(t)
-	all := stockUp(t, s)
+	all := createFixture(t, s)
 	export := filepath.Join(tempDir(t), "export.zip")
 	out, err := s.shell(t.Context(), s.binary, "export", export).CombinedOutput()
 	if err != nil {
@@ -83,7 +83,7 @@ func TestWhatFormatVersion1StoredOpensWhole(t *testing.T) {
 		testenv.Must(t, s.launch())
 		there := all.in(t, s)
 		for path, before := range all.answers {
-			testenv.Eventually(t, func() error { return keeps(path, there.answer(path), before) })
+			testenv.Eventually(t, func() error { return checkPreserved(path, there.answer(path), before) })
 		}
 		there.check()
 		there.older.get("/fission-function/"+all.older.name+"/large", bearer(all.teamToken)...).want(t, 200, "300000")
@@ -91,27 +91,27 @@ func TestWhatFormatVersion1StoredOpensWhole(t *testing.T) {
 
 		owner := there.owner
 		owner.api("GET", "/calls/"+all.doneCall+"/result", nil).want(t, 200, "hello hush")
-		owner.api("PATCH", "/functions/failing", object{"env": object{"MENDED": "yes"}}).want(t, 200)
+		owner.api("PATCH", "/functions/failing", object{"env": object{"FIXED": "yes"}}).want(t, 200)
 		owner.api("POST", "/calls/"+all.deadCall+"/replay", nil).want(t, 200)
 		owner.awaitCall(all.deadCall, object{"state": "done"})
 		owner.api("GET", "/calls/"+all.deadCall+"/result", nil).want(t, 200, "an order")
 
 		hookIsUp.Store(true)
-		receiver.awaitStory(all.suspended.name, "active", "suspended")
+		receiver.awaitEvents(all.suspended.name, "active", "suspended")
 		testenv.Eventually(t, func() error { return same("calls billed", receiver.total(owner.name).Calls, there.calls()) })
 	})
 
 	t.Run("the export", func(t *testing.T) {
 		fresh := startPlain(t)
-		contains(t, fresh.operate(t, 0, "import", export), "Imported 5 tenants")
+		contains(t, fresh.runTenon(t, 0, "import", export), "Imported 5 tenants")
 		all.in(t, fresh).check()
 	})
 }
 
-func stockUp(t *testing.T, s *server) *stock {
-	all := &stock{owner: s.user(t), older: s.tenant(t), newer: s.tenant(t), suspended: s.tenant(t)}
-	all.stockConsole()
-	all.stockTeams()
+func createFixture(t *testing.T, s *server) *fixture {
+	all := &fixture{owner: s.user(t), older: s.tenant(t), newer: s.tenant(t), suspended: s.tenant(t)}
+	all.fillConsoleTenant()
+	all.fillTeamTenants()
 	all.objects, all.answers = all.specs(), map[string]any{}
 	testenv.Eventually(t, func() error { return same("calls counted", all.calls(), 4) })
 	testenv.Eventually(t, func() error {
@@ -128,15 +128,15 @@ func stockUp(t *testing.T, s *server) *stock {
 	return all
 }
 
-func (all *stock) stockConsole() {
+func (all *fixture) fillConsoleTenant() {
 	u, t := all.owner, all.owner.t
 	u.api("PUT", "/secrets/TOKEN", object{"value": "hush"}).want(t, 200)
-	u.add("inline", "nodejs", says("first"), object{
+	u.addFunction("inline", "nodejs", says("first"), object{
 		"public": true, "route": "/greet", "timeout": 17, "memory": "128Mi", "ttl": "7d",
 		"env": object{"GREETING": "hello"}, "secrets": []string{"TOKEN"},
 	})
 	u.api("PUT", "/functions/inline/code", object{"code": printsItsSettings}).want(t, 200)
-	u.add("failing", "nodejs", failsUntilMended, object{"methods": []string{"POST"}})
+	u.addFunction("failing", "nodejs", failsUntilFixed, object{"methods": []string{"POST"}})
 	built := testenv.Zip(t, files{
 		"index.js":     `module.exports = async () => ({ status: 200, body: require("./built.json") });`,
 		"package.json": `{"scripts": {"postinstall": "echo \\\"built at $(date +%s%N)\\\" >built.json"}}`,
@@ -157,7 +157,7 @@ func (all *stock) stockConsole() {
 	u.awaitCall(all.deadCall, object{"state": "dead"})
 }
 
-func (all *stock) stockTeams() {
+func (all *fixture) fillTeamTenants() {
 	team, s := all.older, all.older.srv
 	objects := team.objects(function{name: "large", spec: func(spec *fissionv1.FunctionSpec) {
 		spec.Secrets, spec.ConfigMaps = []fissionv1.Reference{{Name: "db"}}, []fissionv1.Reference{{Name: "app"}}
@@ -178,23 +178,23 @@ func (all *stock) stockTeams() {
 	all.newer.route("contested", "first", contested, "Routed")
 	team.route("contested", "large", contested, "RouteTaken")
 
-	s.operate(team.t, 0, "tenants", "suspend", all.suspended.name)
+	s.runTenon(team.t, 0, "tenants", "suspend", all.suspended.name)
 	all.suspended.awaitPhase(tenant.Suspended)
 }
 
 // in returns the same tenants on a server, for a subtest.
-func (all *stock) in(t *testing.T, s *server) *stock {
+func (all *fixture) in(t *testing.T, s *server) *fixture {
 	there := *all
-	there.owner = &user{&space{t, s, all.owner.name}, all.owner.token, all.owner.prefix}
-	there.older, there.newer = &space{t, s, all.older.name}, &space{t, s, all.newer.name}
-	there.suspended = &space{t, s, all.suspended.name}
+	there.owner = &user{&testNamespace{t, s, all.owner.name}, all.owner.token, all.owner.prefix}
+	there.older, there.newer = &testNamespace{t, s, all.older.name}, &testNamespace{t, s, all.newer.name}
+	there.suspended = &testNamespace{t, s, all.suspended.name}
 	return &there
 }
 
-// check holds of a data directory and of an export alike.
-func (all *stock) check() {
+// check verifies what must survive in both a data directory and an export.
+func (all *fixture) check() {
 	u, t := all.owner, all.owner.t
-	equal(t, "a change of the objects", keeps("objects", all.specs(), all.objects), nil)
+	equal(t, "a change of the objects", checkPreserved("objects", all.specs(), all.objects), nil)
 	all.suspended.awaitPhase(tenant.Suspended)
 	all.older.await("/large", 200, "300000")
 	testenv.Eventually(t, func() error { return u.public("/greet").is(200, "hello hush") })
@@ -206,12 +206,12 @@ func (all *stock) check() {
 	u.fn("/greet").want(t, 200, "first")
 }
 
-func (all *stock) answer(path string) (body any) {
+func (all *fixture) answer(path string) (body any) {
 	all.owner.api("GET", path, nil).decode(all.owner.t, &body)
 	return body
 }
 
-func (all *stock) calls() (sum int64) {
+func (all *fixture) calls() (sum int64) {
 	var report struct{ Rows []struct{ Calls int64 } }
 	all.owner.api("GET", "/usage?from=1d", nil).decode(all.owner.t, &report)
 	for _, row := range report.Rows {
@@ -221,7 +221,7 @@ func (all *stock) calls() (sum int64) {
 }
 
 // specs returns what the owner and one team have in the Kubernetes API, by namespace, kind and name, without status.
-func (all *stock) specs() map[string]any {
+func (all *fixture) specs() map[string]any {
 	t, found, seenKinds := all.owner.t, map[string]any{}, map[string]bool{}
 	kinds := []string{
 		"secrets", "configmaps", "environments", "packages", "functions", "httptriggers", "timetriggers",
@@ -241,13 +241,13 @@ func (all *stock) specs() map[string]any {
 	return found
 }
 
-// keeps reports the first part of before that is not the same in after. An object may have gained fields.
-func keeps(path string, after, before any) error {
+// checkPreserved returns an error for the first part of before that differs in after. An object may have gained fields.
+func checkPreserved(path string, after, before any) error {
 	switch before := before.(type) {
 	case object:
 		fields, _ := after.(object)
 		for name, value := range before {
-			if err := keeps(path+"."+name, fields[name], value); err != nil {
+			if err := checkPreserved(path+"."+name, fields[name], value); err != nil {
 				return err
 			}
 		}
@@ -258,7 +258,7 @@ func keeps(path string, after, before any) error {
 			return fmt.Errorf("%s has %d items, and had %d", path, len(items), len(before))
 		}
 		for i, value := range before {
-			if err := keeps(fmt.Sprint(path, ".", i), items[i], value); err != nil {
+			if err := checkPreserved(fmt.Sprint(path, ".", i), items[i], value); err != nil {
 				return err
 			}
 		}

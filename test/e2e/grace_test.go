@@ -2,8 +2,8 @@ package e2e
 
 import "testing"
 
-// worksOn prints half a second after each answer, and again when it is asked to stop.
-const worksOn = `
+// backgroundWorkJS prints half a second after each answer, and again when it is asked to stop.
+const backgroundWorkJS = `
 process.on("SIGTERM", () => setTimeout(() => { console.log("stopped"); process.exit(); }, 600));
 module.exports = async () => {
 	setTimeout(() => console.log("worked"), 500);
@@ -23,7 +23,7 @@ func TestAnInstanceFinishesItsBackgroundWork(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			u := shared(t).user(t)
-			u.deploy(function{name: "f", code: worksOn, spec: tt.spec})
+			u.deploy(function{name: "f", code: backgroundWorkJS, spec: tt.spec})
 			u.get("/f").want(t, 200, "ok")
 			if tt.end != nil {
 				tt.end(u)

@@ -51,11 +51,12 @@ type tab struct {
 	t    *testing.T
 	ctx  context.Context
 	site string
-	// warnings counts the times that the page has asked before it was left. It is never let go.
+	// warnings counts the page's prompts about unsaved work. Each is dismissed, so the tab stays on the page.
 	warnings atomic.Int64
 }
 
-// browse fails the test at its end if a script has thrown, or anything was blocked by the page's policy.
+// browse opens a tab at the console. The test fails if a script throws, or if the page's Content Security Policy blocks
+// anything.
 func (s *server) browse(t *testing.T) *tab {
 	t.Helper()
 	program := testenv.Program(t, "chromium")
@@ -80,7 +81,11 @@ func newTab(parent context.Context, t *testing.T, site string, options ...chrome
 	messages, dialogs := chromedp.Console(ctx), chromedp.Events(ctx, page.JavascriptDialogOpening)
 	listeners.Go(func() {
 		for message, err := range messages {
-			if err == nil && (message.Type == chromedp.ConsoleError || message.Type == chromedp.ConsoleException) && !strings.HasPrefix(message.Text, "Failed to load resource") {
+			if err != nil {
+				continue
+			}
+			isError := message.Type == chromedp.ConsoleError || message.Type == chromedp.ConsoleException
+			if isError && !strings.HasPrefix(message.Text, "Failed to load resource") {
 				t.Errorf("the browser says: %+v", message)
 			}
 		}
@@ -115,8 +120,9 @@ func (b *tab) open(path string) {
 	b.do(chromedp.Navigate(b.site + path))
 }
 
-// on runs a script on the first visible element e that matches, once there is one on a page that is ready.
-func (b *tab) on(selector, script string) (string, error) {
+// evalOn runs a script with e bound to the first visible and enabled element that matches. It fails if the page is not
+// ready, or nothing matches.
+func (b *tab) evalOn(selector, script string) (string, error) {
 	return chromedp.Run(b.ctx, chromedp.Evaluate[string](fmt.Sprintf(`(() => {
 		const e = document.body?.dataset.ready && [...document.querySelectorAll(%s)].find((e) => e.checkVisibility() && !e.disabled && !e.ariaDisabled);
 		if (!e) throw new Error("nothing matches, in " + location.href + "\n" + document.body?.innerText);
@@ -124,10 +130,11 @@ func (b *tab) on(selector, script string) (string, error) {
 	})()`, asJSON(selector), script)))
 }
 
-func (b *tab) must(selector, script string) (result string) {
+// mustEval retries evalOn until it succeeds.
+func (b *tab) mustEval(selector, script string) (result string) {
 	b.t.Helper()
 	testenv.Eventually(b.t, func() (err error) {
-		if result, err = b.on(selector, script); err != nil {
+		if result, err = b.evalOn(selector, script); err != nil {
 			return fmt.Errorf("%s: %w", selector, err)
 		}
 		return nil
@@ -137,16 +144,16 @@ func (b *tab) must(selector, script string) (result string) {
 
 func (b *tab) text(selector string) string {
 	b.t.Helper()
-	return b.must(selector, "return e.innerText")
+	return b.mustEval(selector, "return e.innerText")
 }
 
-// sees waits until an element shows each of the texts.
-func (b *tab) sees(selector string, texts ...string) {
+// awaitText waits until an element shows each of the texts.
+func (b *tab) awaitText(selector string, texts ...string) {
 	b.t.Helper()
 	testenv.Eventually(b.t, func() error {
-		text, err := b.on(selector, "return e.innerText")
+		text, err := b.evalOn(selector, "return e.innerText")
 		if err = cmp.Or(err, lacks(text, texts...)); err != nil {
-			all, _ := b.on("main", "return e.innerText")
+			all, _ := b.evalOn("main", "return e.innerText")
 			return fmt.Errorf("%s: %w\nThe page:\n%s", selector, err, all)
 		}
 		return nil
@@ -155,13 +162,13 @@ func (b *tab) sees(selector string, texts ...string) {
 
 func (b *tab) click(selector string) {
 	b.t.Helper()
-	b.must(selector, "e.focus(); e.click()")
+	b.mustEval(selector, "e.focus(); e.click()")
 }
 
 // fill types over what a field or the editor has.
 func (b *tab) fill(selector, text string) {
 	b.t.Helper()
-	b.must(selector, "e.focus()")
+	b.mustEval(selector, "e.focus()")
 	b.do(chromedp.KeyEvent("a", chromedp.KeyModifiers(kb.ModifierCtrl)), chromedp.KeyEvent(kb.Backspace))
 	b.call(chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: text}))
 }
@@ -175,24 +182,24 @@ func (b *tab) write(code string) {
 // save presses Ctrl-S, once the last deploy is over.
 func (b *tab) save() {
 	b.t.Helper()
-	b.must("#deploy .primary", "")
+	b.mustEval("#deploy .primary", "")
 	b.do(chromedp.KeyEvent("s", chromedp.KeyModifiers(kb.ModifierCtrl)))
 }
 
 func (b *tab) confirm(texts ...string) {
 	b.t.Helper()
-	b.sees("#confirm", texts...)
+	b.awaitText("#confirm", texts...)
 	b.click("#confirm [value=yes]")
 }
 
 func (b *tab) choose(selector, value string) {
 	b.t.Helper()
-	b.must(selector, fmt.Sprintf("e.value = %s", asJSON(value)))
+	b.mustEval(selector, fmt.Sprintf("e.value = %s", asJSON(value)))
 }
 
 func (b *tab) upload(zip []byte) {
 	b.t.Helper()
-	b.must("#drop", fmt.Sprintf(`const files = new DataTransfer();
+	b.mustEval("#drop", fmt.Sprintf(`const files = new DataTransfer();
 		files.items.add(new File([Uint8Array.from(atob(%s), (c) => c.charCodeAt(0))], "code.zip"));
 		e.dispatchEvent(new DragEvent("drop", { dataTransfer: files, bubbles: true, cancelable: true }))`, asJSON(zip)))
 }
@@ -200,38 +207,41 @@ func (b *tab) upload(zip []byte) {
 func (b *tab) signIn(token string) {
 	b.t.Helper()
 	b.open("/console/signin")
-	b.must("details", "e.open = true")
+	b.mustEval("details", "e.open = true")
 	b.fill("#token [name=token]", token)
 	b.click("#token button")
-	b.sees("nav.tabs")
+	b.awaitText("nav.tabs")
 }
 
-// inspect has axe-core look at the page as it is, and checks that it fits, in both themes and at both widths.
-func (b *tab) inspect(name string) {
+// checkAccessibility runs axe-core on the current page, and checks that the page fits the window. It does so once dark and narrow,
+// and once light and wide.
+func (b *tab) checkAccessibility(name string) {
 	b.t.Helper()
 	axe, err := os.ReadFile("../../node_modules/axe-core/axe.min.js")
 	if err != nil {
 		testenv.Missing(b.t, "axe-core, which npm ci installs,")
 	}
-	b.must("main", "")
+	b.mustEval("main", "")
 	b.call(chromedp.Run(b.ctx, chromedp.Evaluate[bool](string(axe)+";true")))
 	for _, look := range []struct {
 		theme string
 		width int64
 	}{{"dark", 390}, {"light", 390}, {"dark", 1280}, {"light", 1280}} {
-		judged, dir := (look.theme == "dark") == (look.width == 390), os.Getenv(shotsVariable)
-		if !judged && dir == "" {
+		checked, dir := (look.theme == "dark") == (look.width == 390), os.Getenv(shotsVariable)
+		if !checked && dir == "" {
 			continue
 		}
 		b.do(chromedp.EmulateViewport(look.width, 800))
-		b.must("html", fmt.Sprintf("e.dataset.theme = %q", look.theme))
+		b.mustEval("html", fmt.Sprintf("e.dataset.theme = %q", look.theme))
 		if dir != "" {
 			picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
-			testenv.Must(b.t, cmp.Or(err, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%s-%s-%d.png", name, look.theme, look.width)), picture, 0o644)))
+			testenv.Must(b.t, err)
+			path := filepath.Join(dir, fmt.Sprintf("%s-%s-%d.png", name, look.theme, look.width))
+			testenv.Must(b.t, os.WriteFile(path, picture, 0o644))
 		}
-		// A part of the page can be renewed under axe's hands, so only what it finds each time counts.
+		// The page can re-render while axe-core runs, so only a violation that it finds three times counts.
 		var found string
-		for try := 0; judged && (try == 0 || found != "" && try < 3); try++ {
+		for try := 0; checked && (try == 0 || found != "" && try < 3); try++ {
 			found, err = chromedp.Run(b.ctx, chromedp.Evaluate[string](`axe.run({ preload: false, resultTypes: ["violations"] }).then(({ violations }) => [
 				...violations.filter((v) => ["serious", "critical"].includes(v.impact)).map((v) => v.id + ": " + v.nodes.map((n) => n.html + " " + n.failureSummary)),
 				...(document.documentElement.scrollWidth > innerWidth ? ["it is wider than the window"] : []),

@@ -7,6 +7,7 @@ import (
 	"testing"
 )
 
+// lacks returns an error if text lacks one of the wanted strings. Use it in testenv.Eventually, and contains elsewhere.
 func lacks(text string, wanted ...string) error {
 	for _, want := range wanted {
 		if !strings.Contains(text, want) {
@@ -23,6 +24,7 @@ func contains(t *testing.T, text string, wanted ...string) {
 	}
 }
 
+// omits fails the test if text contains one of the unwanted strings.
 func omits(t *testing.T, text string, unwanted ...string) {
 	t.Helper()
 	for _, part := range unwanted {
@@ -32,6 +34,7 @@ func omits(t *testing.T, text string, unwanted ...string) {
 	}
 }
 
+// same returns an error unless got equals want. Use it in testenv.Eventually, and equal elsewhere.
 func same[T comparable](what string, got, want T) error {
 	if got != want {
 		return fmt.Errorf("%s = %v, want %v", what, got, want)
@@ -46,14 +49,15 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 	}
 }
 
-// has compares some of an object's fields, as JSON. A dot in a name goes one level down.
-func has(t *testing.T, got, want object) {
+// hasFields fails the test unless got has the fields of want, compared as JSON. A dot in a name goes one level down.
+func hasFields(t *testing.T, got, want object) {
 	t.Helper()
 	if err := differs(got, want); err != nil {
 		t.Error(err)
 	}
 }
 
+// differs is like has, but returns the first difference as an error.
 func differs(got, want object) error {
 	for path, value := range want {
 		var found any = got
@@ -73,5 +77,5 @@ func differs(got, want object) error {
 
 func tail(text string) string { return text[max(0, len(text)-6000):] }
 
-// words returns a table with one space between its words.
+// words collapses each run of white space to one space, so that a table can be compared without its padding.
 func words(table string) string { return strings.Join(strings.Fields(table), " ") }

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"os"
 	"os/exec"
@@ -39,7 +38,7 @@ import (
 // names, and leaves it there. Only the tests themselves act as the admin.
 const releaseNamespace = "tenon"
 
-// The values of the label svc.
+// The values of the label svc, which gives a pod's role.
 const (
 	controllers = "executor"
 	routers     = "router"
@@ -53,11 +52,11 @@ type release struct {
 	core coreclient.CoreV1Interface
 	stop context.CancelFunc
 	logs sync.WaitGroup
-	// counted holds the counters as they were when a test got the cluster to itself.
+	// counted holds the counters as they were when a test got the cluster to itself. metric subtracts them.
 	counted map[string]float64
 }
 
-// identityConfig is the console's, which an upgrade must keep.
+// identityConfig is the console's identity configuration, which every upgrade must pass again.
 var identityConfig string
 
 func init() { launchShared, onCluster = install, true }
@@ -71,7 +70,7 @@ func helm(args ...string) error {
 	return nil
 }
 
-// upgrade installs the chart with the suite's values, and these.
+// upgrade installs or upgrades the chart with the suite's values, and with values of the form name=value.
 func upgrade(values ...string) error {
 	image := os.Getenv("TENON_TEST_IMAGE")
 	at := strings.LastIndexByte(image, ':')
@@ -127,7 +126,8 @@ func install(s *server, identity string) error {
 	return r.connect(ctx)
 }
 
-// connect finds the addresses. The admin listeners get Services, so that theirs outlast a restart.
+// connect finds the release's addresses. It creates Services for the admin listeners, so that their addresses outlast a
+// restart.
 func (r *release) connect(ctx context.Context) error {
 	address := map[string]string{}
 	for _, name := range []string{"router", "tenon-console", "test-" + routers, "test-" + storages} {
@@ -155,7 +155,12 @@ func (r *release) connect(ctx context.Context) error {
 	}
 	// The node learns of a Service's pods a moment after they are ready.
 	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-		return !slices.ContainsFunc(slices.Collect(maps.Values(address)), func(ip string) bool { return fetch(ctx, "GET", "http://"+ip+"/", nil).status == 0 }), nil
+		for _, ip := range address {
+			if fetch(ctx, "GET", "http://"+ip+"/", nil).status == 0 {
+				return false, nil
+			}
+		}
+		return true, nil
 	})
 }
 
@@ -164,7 +169,8 @@ func fromCache() client.ListOption {
 	return &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
 }
 
-// followLogs gathers what the pods print, that of functions in the form that `tenon serve` logs it.
+// followLogs copies the output of the pods that have a label to r.output. A function's lines get the prefix that `tenon
+// serve` logs them with.
 func (r *release) followLogs(ctx context.Context, namespace, label string) {
 	followed := map[string]bool{}
 	for ctx.Err() == nil {
@@ -189,17 +195,20 @@ func (r *release) followLogs(ctx context.Context, namespace, label string) {
 	}
 }
 
-// copyLog takes a log up again where a restart of the API server has broken it off.
+// copyLog copies one container's log, and resumes if a restart of the API server breaks the stream.
 func (r *release) copyLog(ctx context.Context, pod *corev1.Pod, container string) {
 	for copied := 0; r.copyRest(ctx, pod, container, &copied) != nil; {
 		lifecycle.Sleep(ctx, time.Second)
 	}
 }
 
+// copyRest streams a log, and skips the lines that are already copied. It returns an error only if the stream broke
+// off.
 func (r *release) copyRest(ctx context.Context, pod *corev1.Pod, container string, copied *int) (broken error) {
 	var log io.ReadCloser
 	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, time.Minute, true, func(context.Context) (_ bool, err error) {
-		if log, err = r.core.Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: container, Follow: true}).Stream(ctx); apierrors.IsNotFound(err) {
+		log, err = r.core.Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: container, Follow: true}).Stream(ctx)
+		if apierrors.IsNotFound(err) {
 			return false, err
 		}
 		return err == nil, nil // a kubelet can be behind the status that it has written
@@ -228,10 +237,10 @@ func (r *release) copyRest(ctx context.Context, pod *corev1.Pod, container strin
 func (r *release) close() error {
 	r.stop()
 	r.logs.Wait()
-	return faultIn(strings.ReplaceAll(r.output.String(), `level=ERROR msg="permissions are missing`, "")) // a test takes one away
+	return checkOutput(strings.ReplaceAll(r.output.String(), `level=ERROR msg="permissions are missing`, "")) // a test removes a permission on purpose
 }
 
-// pods returns those of a role that are not on their way out.
+// pods returns the pods of the given roles, except those that are being deleted.
 func (r *release) pods(t *testing.T, roles ...string) []corev1.Pod {
 	t.Helper()
 	var list corev1.PodList
@@ -267,7 +276,7 @@ func (r *release) running(t *testing.T) int {
 	return len(list.Items)
 }
 
-func (r *release) knows(t *testing.T, namespace string, phase tenant.Phase) error {
+func (r *release) checkPhase(t *testing.T, namespace string, phase tenant.Phase) error {
 	t.Helper()
 	for _, pod := range r.pods(t, routers) {
 		status, err := admin.Client{URL: adminURL(pod), Token: r.admin.Token}.Get(t.Context(), namespace)
@@ -278,8 +287,8 @@ func (r *release) knows(t *testing.T, namespace string, phase tenant.Phase) erro
 	return nil
 }
 
-// routes asks with a method that the path lacks, so that no function is called.
-func (r *release) routes(t *testing.T, host, path string) error {
+// checkRoute probes each router with a method that the route lacks, so that no function is called.
+func (r *release) checkRoute(t *testing.T, host, path string) error {
 	t.Helper()
 	for _, pod := range r.pods(t, routers) {
 		if err := fetch(t.Context(), "TRACE", "http://"+pod.Status.PodIP+":8888"+path, nil, "Host", host).is(405); err != nil {
@@ -294,6 +303,7 @@ func (r *release) restart(t *testing.T) {
 	r.replace(t, r.pods(t, controllers, routers))
 }
 
+// replace deletes pods, and waits until their replacements are ready.
 func (r *release) replace(t *testing.T, pods []corev1.Pod, options ...client.DeleteOption) {
 	t.Helper()
 	for _, pod := range pods {
@@ -302,7 +312,7 @@ func (r *release) replace(t *testing.T, pods []corev1.Pod, options ...client.Del
 	r.awaitReady(t)
 }
 
-// awaitReady waits until there are only the seven pods, all ready, with both routers at a leader.
+// awaitReady waits until the release has exactly its seven pods, all ready, and both routers are connected to a leader.
 func (r *release) awaitReady(t *testing.T) {
 	t.Helper()
 	r.counted = nil
@@ -323,7 +333,7 @@ func (r *release) awaitReady(t *testing.T) {
 	})
 }
 
-// clear waits until earlier tests have left nothing running.
+// clear waits until earlier tests have left nothing running, and makes the counters start from zero.
 func (r *release) clear(t *testing.T) {
 	t.Helper()
 	r.awaitReady(t)
@@ -344,23 +354,23 @@ func (r *release) clear(t *testing.T) {
 	r.counted = counted
 }
 
-// instances returns a tenant's pods that have these labels, as names and values in turn.
-func (sp *space) instances(labels ...string) []corev1.Pod {
-	sp.t.Helper()
+// instances returns a tenant's function pods that have the labels. labels alternates names and values.
+func (ns *testNamespace) instances(labels ...string) []corev1.Pod {
+	ns.t.Helper()
 	matching := client.MatchingLabels{kube.InstanceLabel: "true"}
 	for i := 0; i < len(labels); i += 2 {
 		matching[labels[i]] = labels[i+1]
 	}
 	var list corev1.PodList
-	testenv.Must(sp.t, sp.srv.kube.List(sp.t.Context(), &list, client.InNamespace(sp.name), matching))
+	testenv.Must(ns.t, ns.srv.kube.List(ns.t.Context(), &list, client.InNamespace(ns.name), matching))
 	return list.Items
 }
 
-// pod waits until a function has exactly one.
-func (sp *space) pod(function string) (pod corev1.Pod) {
-	sp.t.Helper()
-	testenv.Eventually(sp.t, func() error {
-		pods := sp.instances("functionName", function)
+// pod waits until a function has exactly one pod, and returns it.
+func (ns *testNamespace) pod(function string) (pod corev1.Pod) {
+	ns.t.Helper()
+	testenv.Eventually(ns.t, func() error {
+		pods := ns.instances("functionName", function)
 		if len(pods) > 0 {
 			pod = pods[0]
 		}
@@ -380,7 +390,7 @@ func envImage(t *testing.T) string {
 
 func (r *release) writePlans(t *testing.T, file []byte) (admins []string) {
 	t.Helper()
-	own := &space{t, r.server, releaseNamespace}
+	own := &testNamespace{t, r.server, releaseNamespace}
 	own.patch(&corev1.ConfigMap{ObjectMeta: own.meta("tenon-plans")}, `{"data":{"plans.yaml":%s}}`, asJSON(string(file)))
 	for _, pod := range r.pods(t, controllers, routers, consoles) {
 		admins = append(admins, adminURL(pod))
@@ -390,10 +400,10 @@ func (r *release) writePlans(t *testing.T, file []byte) (admins []string) {
 
 func (r *release) controller(t *testing.T) string { return adminURL(r.pods(t, controllers)[0]) }
 
-// ownAddress returns the one at which pods reach the test.
+// ownAddress returns the IP address at which pods can reach the test process.
 func (r *release) ownAddress(t *testing.T) string {
 	t.Helper()
-	route, err := net.Dial("udp", net.JoinHostPort(r.pods(t, routers)[0].Status.HostIP, "9")) // it sends nothing
+	route, err := net.Dial("udp", net.JoinHostPort(r.pods(t, routers)[0].Status.HostIP, "9")) // dialling UDP sends nothing
 	testenv.Must(t, err)
 	defer route.Close()
 	return route.LocalAddr().(*net.UDPAddr).IP.String()
@@ -422,14 +432,14 @@ func (r *release) scaleControllers(t *testing.T, replicas int) {
 }
 
 // warm deploys worker.js, and returns the id of its instance.
-func (sp *space) warm(name string, env func(*environmentSpec)) string {
-	sp.t.Helper()
-	sp.deploy(function{name: name, code: testdata(sp.t, "worker.js"), env: env, spec: func(f *functionSpec) { f.RequestsPerPod, f.IdleTimeout = 100, new(900) }})
-	return sp.get("/"+name).want(sp.t, 200).body
+func (ns *testNamespace) warm(name string, env func(*environmentSpec)) string {
+	ns.t.Helper()
+	ns.deploy(function{name: name, code: testdata(ns.t, "worker.js"), env: env, spec: func(f *functionSpec) { f.RequestsPerPod, f.IdleTimeout = 100, new(900) }})
+	return ns.get("/"+name).want(ns.t, 200).body
 }
 
-// generation changes when any pod of Tenon's is restarted or replaced.
-func (r *release) generation(t *testing.T) string {
+// podIdentities returns a description of Tenon's pods, which changes when any of them is restarted or replaced.
+func (r *release) podIdentities(t *testing.T) string {
 	t.Helper()
 	var all strings.Builder
 	for _, pod := range r.pods(t, controllers, routers, consoles, storages) {
@@ -438,7 +448,8 @@ func (r *release) generation(t *testing.T) string {
 	return all.String()
 }
 
-func (sp *space) neverFailed() {
-	sp.t.Helper()
-	omits(sp.t, sp.srv.kubectl(sp.t, "get", "events", "-n", sp.name, "--field-selector", "involvedObject.kind=Namespace"), "Failed")
+// neverFailed checks that the tenant's namespace has no Event with the reason Failed.
+func (ns *testNamespace) neverFailed() {
+	ns.t.Helper()
+	omits(ns.t, ns.srv.kubectl(ns.t, "get", "events", "-n", ns.name, "--field-selector", "involvedObject.kind=Namespace"), "Failed")
 }

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -40,8 +39,8 @@ func (s *server) kubectl(t *testing.T, args ...string) string {
 	return out
 }
 
-// operate runs an operator's command that must end with a code, and returns all that it printed.
-func (s *server) operate(t *testing.T, code int, args ...string) string {
+// runTenon runs tenon as the operator, checks its exit code, and returns its output.
+func (s *server) runTenon(t *testing.T, code int, args ...string) string {
 	t.Helper()
 	cmd := s.shell(t.Context(), binary, args...)
 	out, _ := cmd.CombinedOutput()
@@ -51,10 +50,10 @@ func (s *server) operate(t *testing.T, code int, args ...string) string {
 	return string(out)
 }
 
-// steer is operate, at a controller's admin listener.
-func (s *server) steer(t *testing.T, code int, args ...string) string {
+// runTenonAtController is like runTenon, but addresses a controller's admin listener.
+func (s *server) runTenonAtController(t *testing.T, code int, args ...string) string {
 	t.Helper()
-	return s.operate(t, code, append(args, "--admin-url", s.controller(t))...)
+	return s.runTenon(t, code, append(args, "--admin-url", s.controller(t))...)
 }
 
 // shell is a tenant at a command line, in a folder of its own.
@@ -70,8 +69,8 @@ func (s *shell) command(args ...string) *exec.Cmd {
 	return cmd
 }
 
-// pipe returns the standard output and error of a command that must end with a code.
-func (s *shell) pipe(input string, code int, args ...string) (out, side string) {
+// pipe runs a command with input, checks its exit code, and returns its standard output and error.
+func (s *shell) pipe(input string, code int, args ...string) (out, errOutput string) {
 	s.t.Helper()
 	cmd := s.command(args...)
 	var stdout, stderr strings.Builder
@@ -88,16 +87,19 @@ func (s *shell) run(args ...string) string {
 	return out
 }
 
+// fails runs a command that must exit with code, and returns its standard error.
 func (s *shell) fails(code int, args ...string) string {
 	s.t.Helper()
-	_, side := s.pipe("", code, args...)
-	return side
+	_, errOutput := s.pipe("", code, args...)
+	return errOutput
 }
 
-// background returns all that a command prints, until Ctrl-C at the test's end.
+// background starts a command and returns its output so far. At the test's end the command gets SIGINT, and must
+// succeed.
 func (s *shell) background(args ...string) *buffer {
 	cmd, output := s.command(args...), &buffer{}
-	cmd.Stdout, cmd.Stderr, cmd.Cancel = output, output, func() error { return cmd.Process.Signal(syscall.SIGINT) }
+	cmd.Stdout, cmd.Stderr = output, output
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGINT) }
 	testenv.Must(s.t, cmd.Start())
 	s.t.Cleanup(func() {
 		if _ = cmd.Wait(); !cmd.ProcessState.Success() {
@@ -112,10 +114,13 @@ func (s *shell) save(all files) {
 	s.t.Helper()
 	for name, content := range all {
 		path, draft := filepath.Join(s.dir, name), filepath.Join(s.dir, "draft")
-		testenv.Must(s.t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(draft, []byte(content), 0o644), os.Rename(draft, path)))
+		testenv.Must(s.t, os.MkdirAll(filepath.Dir(path), 0o755))
+		testenv.Must(s.t, os.WriteFile(draft, []byte(content), 0o644))
+		testenv.Must(s.t, os.Rename(draft, path))
 	}
 }
 
+// signedInShell signs up a new tenant, and returns a shell in which it has run `tenon login`.
 func signedInShell(t *testing.T) (*shell, *user) {
 	u := shared(t).user(t)
 	sh := &shell{t: t, dir: tempDir(t)}

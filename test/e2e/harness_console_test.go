@@ -39,15 +39,15 @@ func startProviders() (config string, err error) {
 // object is JSON, as a client that knows nothing of Tenon's types has it.
 type object = map[string]any
 
-// user is a tenant of the console. Its space is for what only the operator can do.
+// user is a client of the console's API. The embedded namespace is for what only the operator can do.
 type user struct {
-	*space
+	*testNamespace
 	token, prefix string
 }
 
-// stranger has a token that may not have been used yet.
-func (s *server) stranger(t *testing.T, token string) *user {
-	return &user{space: &space{t: t, srv: s}, token: token}
+// client returns a client that sends a token, without signing in first. With a blank token it is anonymous.
+func (s *server) client(t *testing.T, token string) *user {
+	return &user{testNamespace: &testNamespace{t: t, srv: s}, token: token}
 }
 
 // user signs up with a new demo login.
@@ -56,22 +56,23 @@ func (s *server) user(t *testing.T) *user {
 	return s.signIn(t, unique("user"))
 }
 
+// signIn signs in with a token, which creates the tenant if it is new.
 func (s *server) signIn(t *testing.T, token string) *user {
 	t.Helper()
-	u := s.stranger(t, token)
-	u.name = s.stranger(t, "").api("POST", "/auth", object{"token": token}).object(t, 200)["namespace"].(string)
+	u := s.client(t, token)
+	u.name = s.client(t, "").api("POST", "/auth", object{"token": token}).object(t, 200)["namespace"].(string)
 	if u.prefix = "/" + u.name[len("fission-"):][:12]; s == sharedServer {
 		u.deleteAtEnd()
 	}
 	return u
 }
 
-func (u *user) in(t *testing.T) *user { return &user{u.space.in(t), u.token, u.prefix} }
+func (u *user) in(t *testing.T) *user { return &user{u.testNamespace.in(t), u.token, u.prefix} }
 
 // as returns the same tenant with another credential.
-func (u *user) as(token string) *user { return &user{u.space, token, u.prefix} }
+func (u *user) as(token string) *user { return &user{u.testNamespace, token, u.prefix} }
 
-// send asks the console. A body that is not a string goes as JSON.
+// send makes a request to the console. A body that is not a string is sent as JSON.
 func (u *user) send(method, path string, body any, headers ...string) answer {
 	var content io.Reader
 	switch body := body.(type) {
@@ -91,7 +92,7 @@ func (u *user) api(method, path string, body any, headers ...string) answer {
 	return u.send(method, "/console/api"+path, body, headers...)
 }
 
-// upload sends a form. fields are names and values in turn; a nil zip is left out.
+// upload sends a multipart form. fields alternates names and values, and a nil zip is left out.
 func (u *user) upload(method, path string, zip []byte, fields ...string) answer {
 	var body strings.Builder
 	form := multipart.NewWriter(&body)
@@ -106,8 +107,8 @@ func (u *user) upload(method, path string, zip []byte, fields ...string) answer 
 	return u.api(method, path, body.String(), "Content-Type", form.FormDataContentType())
 }
 
-// add creates a function from code. more holds further fields.
-func (u *user) add(name, language, code string, more ...object) object {
+// addFunction creates a function from code. more holds further fields.
+func (u *user) addFunction(name, language, code string, more ...object) object {
 	u.t.Helper()
 	fields := object{"name": name, "language": language, "code": code}
 	for _, extra := range more {
@@ -121,7 +122,7 @@ func (u *user) add(name, language, code string, more ...object) object {
 // fn calls one of the tenant's routes through the console.
 func (u *user) fn(path string) answer { return u.send("GET", "/fn"+path, nil) }
 
-// public calls one at the router, with no token.
+// public calls one of the tenant's routes at the router, with no token.
 func (u *user) public(path string) answer {
 	return fetch(u.t.Context(), "GET", u.srv.router+u.prefix+path, nil)
 }
@@ -131,8 +132,8 @@ func (u *user) function(name string) object {
 	return u.api("GET", "/functions/"+name, nil).object(u.t, 200)
 }
 
-// stored returns what the tenant has in the Kubernetes API, as Kind/name, sorted.
-func (u *user) stored() string {
+// storedObjects returns what the tenant has in the Kubernetes API, as Kind/name, sorted.
+func (u *user) storedObjects() string {
 	u.t.Helper()
 	var all []string
 	for _, list := range []client.ObjectList{
@@ -161,7 +162,7 @@ func (a answer) objects(t *testing.T) (items []object) {
 	return items
 }
 
-// refused checks the form of every error of the console's.
+// refused checks that a is an error in the console's one format, with the status and each of the texts.
 func (a answer) refused(t *testing.T, status int, texts ...string) answer {
 	t.Helper()
 	var body map[string]string

@@ -14,28 +14,29 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// ownCaches are for a controller of the test's own, in a namespace that the server itself leaves alone.
-func (sp *space) ownCaches(changes ...func(*rest.Config)) *kube.Cluster {
-	config, err := sp.srv.restConfig()
-	testenv.Must(sp.t, err)
+// ownCaches returns informer caches for a controller that runs in the test's process. The namespace must not be a
+// tenant, so that the server's own controllers leave it alone.
+func (ns *testNamespace) ownCaches(changes ...func(*rest.Config)) *kube.Cluster {
+	config, err := ns.srv.restConfig()
+	testenv.Must(ns.t, err)
 	for _, change := range changes {
 		change(config)
 	}
 	cluster, err := kube.Connect(config)
-	testenv.Must(sp.t, err)
-	cluster.Canaries = kube.Watch(cluster, &fissionv1.CanaryConfig{}, sp.name, metav1.ListOptions{})
-	cluster.HTTPTriggers = kube.Watch(cluster, &fissionv1.HTTPTrigger{}, sp.name, metav1.ListOptions{})
-	cluster.WatchTriggers = kube.Watch(cluster, &fissionv1.KubernetesWatchTrigger{}, sp.name, metav1.ListOptions{})
-	cluster.Functions = kube.Watch(cluster, &fissionv1.Function{}, sp.name, metav1.ListOptions{})
+	testenv.Must(ns.t, err)
+	cluster.Canaries = kube.Watch(cluster, &fissionv1.CanaryConfig{}, ns.name, metav1.ListOptions{})
+	cluster.HTTPTriggers = kube.Watch(cluster, &fissionv1.HTTPTrigger{}, ns.name, metav1.ListOptions{})
+	cluster.WatchTriggers = kube.Watch(cluster, &fissionv1.KubernetesWatchTrigger{}, ns.name, metav1.ListOptions{})
+	cluster.Functions = kube.Watch(cluster, &fissionv1.Function{}, ns.name, metav1.ListOptions{})
 	return cluster
 }
 
-// lead runs such a controller, with the namespace as its tenant.
-func (sp *space) lead(cluster *kube.Cluster, part tenant.Part, run func(context.Context)) (stop func()) {
-	ctx := sp.t.Context()
-	sp.t.Cleanup(lifecycle.Start(ctx, cluster.Run))
-	testenv.Must(sp.t, cmp.Or(cluster.WaitForSync(ctx), part.Add(ctx, tenant.Tenant{Name: sp.name})))
+// runController runs a controller on such caches, as if it were the leader and the namespace its tenant.
+func (ns *testNamespace) runController(cluster *kube.Cluster, part tenant.Part, run func(context.Context)) (stop func()) {
+	ctx := ns.t.Context()
+	ns.t.Cleanup(lifecycle.Start(ctx, cluster.Run))
+	testenv.Must(ns.t, cmp.Or(cluster.WaitForSync(ctx), part.Add(ctx, tenant.Tenant{Name: ns.name})))
 	stop = lifecycle.Start(ctx, run)
-	sp.t.Cleanup(stop)
+	ns.t.Cleanup(stop)
 	return stop
 }

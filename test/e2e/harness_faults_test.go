@@ -20,137 +20,150 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// faultPatience is long, since Kubernetes' own programs can take two minutes to get over an API server's restart.
-const faultPatience = 3 * time.Minute
+// faultTimeout is long, because Kubernetes' own components can take two minutes to recover from a restart of the API
+// server.
+const faultTimeout = 3 * time.Minute
 
-// fault is one kind of harm.
+// fault is one kind of failure that the suite injects.
 type fault struct {
 	name            string
 	sparesWarmCalls bool
-	// inflict returns once its cause is gone, with what showed that it took effect.
-	inflict func(*testing.T, *trial) (evidence string)
+	// inject causes the fault, and returns once the cause is removed. Its result says what showed that the fault took
+	// effect.
+	inject func(*testing.T, *faultRun) (evidence string)
 }
 
-// stage is what differs between the backends.
-type stage interface {
+// faultBackend is what the fault suite needs to know that differs between `tenon serve` and a cluster.
+type faultBackend interface {
 	routerURLs(t *testing.T) []string
-	// instanceCount is that of the pods or sandboxes that are really there, standby ones among them.
+	// instanceCount returns how many pods or sandboxes really exist, standby instances included.
 	instanceCount(t *testing.T) int
 }
 
-// trial is one run of the fault suite.
-type trial struct {
+// faultRun is one run of the fault suite.
+type faultRun struct {
 	*workload.Workload
-	srv   *server
-	stage stage
-	hooks *receiver
+	srv     *server
+	backend faultBackend
+	hooks   *receiver
 	// duration is 0 for the short form.
 	duration time.Duration
 	random   *rand.Rand
-	// unflushed is set by a fault that kills a router.
+	// unflushed is set by a fault that kills a router. The counts of calls in that span may be lost.
 	unflushed *history.Span
 }
 
-func newTrial(t *testing.T, s *server, stage stage, hooks *receiver, witness string) *trial {
+// newFaultRun prepares a run. observerURL is where functions report each call, and the caller must serve the result there.
+func newFaultRun(t *testing.T, s *server, backend faultBackend, hooks *receiver, observer string) *faultRun {
 	t.Helper()
 	seed, seedErr := strconv.ParseUint(cmp.Or(os.Getenv("TENON_TEST_SEED"), "1"), 10, 64)
 	duration, err := time.ParseDuration(cmp.Or(os.Getenv("TENON_TEST_DURATION"), "0s"))
 	if err = errors.Join(seedErr, err); err != nil {
 		t.Fatalf("set TENON_TEST_SEED to a whole number, and TENON_TEST_DURATION to a time such as 20m: %v", err)
 	}
-	replay := fmt.Sprintf("make %s SEED=%d DURATION=%s", map[bool]string{false: "faults", true: "faults-cluster"}[onCluster], seed, duration)
-	target := workload.Target{Kube: s.kube, Console: s.env["TENON_CONSOLE_URL"], Router: s.router, Storage: s.storageURL(), Witness: witness, Provisions: onCluster}
-	tr := &trial{Workload: workload.New(target, history.NewRecorder(seed, replay), seed), srv: s, stage: stage, hooks: hooks, duration: duration, random: rand.New(rand.NewPCG(0, seed))}
+	makeTarget := "faults"
+	if onCluster {
+		makeTarget = "faults-cluster"
+	}
+	replay := fmt.Sprintf("make %s SEED=%d DURATION=%s", makeTarget, seed, duration)
+	target := workload.Target{Kube: s.kube, Console: s.env["TENON_CONSOLE_URL"], Router: s.router, Storage: s.storageURL(), Observer: observer, Provisions: onCluster}
+	fr := &faultRun{Workload: workload.New(target, history.NewRecorder(seed, replay), seed), srv: s, backend: backend, hooks: hooks, duration: duration, random: rand.New(rand.NewPCG(0, seed))}
 	t.Cleanup(func() {
-		tr.Stop()
-		for _, name := range tr.Namespaces() {
-			_ = s.kube.Delete(context.Background(), (&space{name: name}).object())
+		fr.Stop()
+		for _, name := range fr.Namespaces() {
+			_ = s.kube.Delete(context.Background(), (&testNamespace{name: name}).object())
 		}
 		if t.Failed() {
-			path, err := tr.Save()
+			path, err := fr.Save()
 			t.Logf("the history is in %s (%v). For the same choices again: %s", path, err, replay)
 		}
 	})
-	return tr
+	return fr
 }
 
-// run has each fault once, in the order given. The long form shuffles them, round after round, until its time is up.
-func (tr *trial) run(t *testing.T, faults []fault) {
-	tr.srv.setPlan(t, plan.Standard, object{}) // as it is built in, with standby instances
-	defer func() { tr.srv.setPlan(t, plan.Standard, suitePlans()[plan.Standard].(object)) }()
-	tr.Start(t.Context())
-	tr.awaitRecovery(t)
-	tr.await(t, func() error {
-		return same("standby instances are in use", tr.srv.series(t)[`tenon_cold_start_seconds_count{instance_from="standby"}`] > 0, true)
+// run injects each fault once, in the order given, and then checks the history. The long form shuffles the faults,
+// round after round, until its time is up.
+func (fr *faultRun) run(t *testing.T, faults []fault) {
+	fr.srv.setPlan(t, plan.Standard, object{}) // the built-in plan, which has standby instances
+	defer func() { fr.srv.setPlan(t, plan.Standard, suitePlans()[plan.Standard].(object)) }()
+	fr.Start(t.Context())
+	fr.awaitRecovery(t)
+	fr.await(t, func() error {
+		return same("standby instances are in use", fr.srv.series(t)[`tenon_cold_start_seconds_count{instance_from="standby"}`] > 0, true)
 	})
-	for round := 0; round == 0 || tr.Now() < tr.duration; round++ {
-		if tr.duration > 0 {
-			tr.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+	for round := 0; round == 0 || fr.Now() < fr.duration; round++ {
+		if fr.duration > 0 {
+			fr.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 		}
 		for _, f := range faults {
-			if (round == 0 || tr.Now() < tr.duration) && !t.Run(f.name, func(t *testing.T) { tr.suffer(t, f) }) {
+			if (round == 0 || fr.Now() < fr.duration) && !t.Run(f.name, func(t *testing.T) { fr.injectAndCheck(t, f) }) {
 				t.FailNow()
 			}
 		}
 	}
-	tr.awaitRule(t, check.Thorough)
-	tr.Stop()
-	tr.settle(t)
-	testenv.Must(t, tr.Check(func(h *history.History) error {
+	fr.awaitRule(t, check.EnoughCoverage)
+	fr.Stop()
+	fr.awaitConvergence(t)
+	testenv.Must(t, fr.Check(func(h *history.History) error {
 		t.Logf("%d faults, %d tenants, %d changes, %d calls, of which %d ran", len(h.Faults), len(h.Tenants), len(h.Changes), len(h.Calls), len(h.Runs))
 		return check.All(h)
 	}))
 }
 
-func (tr *trial) suffer(t *testing.T, f fault) {
-	record, began := history.Fault{Name: f.name, SparesWarmCalls: f.sparesWarmCalls}, tr.Now()
+// injectAndCheck injects one fault, waits for recovery, and checks the rules that must hold at any moment.
+func (fr *faultRun) injectAndCheck(t *testing.T, f fault) {
+	record, began := history.Fault{Name: f.name, SparesWarmCalls: f.sparesWarmCalls}, fr.Now()
 	func() {
-		defer func() { // one that fails belongs in the history too
-			if record.Span, record.Unflushed, tr.unflushed = tr.Since(began), tr.unflushed, nil; !t.Skipped() {
-				tr.Write(func(h *history.History) { h.Faults = append(h.Faults, record) })
+		defer func() { // a fault that fails the test belongs in the history too
+			record.Span = fr.Since(began)
+			record.Unflushed = fr.unflushed
+			fr.unflushed = nil
+			if !t.Skipped() {
+				fr.Write(func(h *history.History) { h.Faults = append(h.Faults, record) })
 			}
 		}()
-		record.Evidence = f.inflict(t, tr)
-		t.Logf("from %s to %s: %s", began.Round(time.Millisecond), tr.Now().Round(time.Millisecond), record.Evidence)
-		tr.awaitRecovery(t)
+		record.Evidence = f.inject(t, fr)
+		t.Logf("from %s to %s: %s", began.Round(time.Millisecond), fr.Now().Round(time.Millisecond), record.Evidence)
+		fr.awaitRecovery(t)
 	}()
-	testenv.Must(t, tr.Check(check.Safe))
+	testenv.Must(t, fr.Check(check.Safe))
 }
 
-// settle waits until all has converged, and then until all is cleared away.
-func (tr *trial) settle(t *testing.T) {
+// awaitConvergence waits until the installation has converged. It then removes every tenant, waits for the cleanup, and reads the
+// bills.
+func (fr *faultRun) awaitConvergence(t *testing.T) {
 	survey := func() (objects []history.Object) {
-		tr.await(t, func() (err error) {
-			objects, err = tr.Survey(t.Context())
-			objects = append(objects, tr.unowned(t, objects)...)
+		fr.await(t, func() (err error) {
+			objects, err = fr.ListObjects(t.Context())
+			objects = append(objects, fr.unowned(t, objects)...)
 			return cmp.Or(err, check.NoOrphans(objects))
 		})
 		return objects
 	}
 	settled := survey()
-	tr.await(t, func() error {
-		return cmp.Or(tr.Revisit(t.Context(), tr.stage.routerURLs(t)), tr.Check(check.Converged))
+	fr.await(t, func() error {
+		return cmp.Or(fr.ReadAndCallAll(t.Context(), fr.backend.routerURLs(t)), fr.Check(check.Converged))
 	})
-	for _, router := range tr.stage.routerURLs(t) {
-		tr.flush(t, router)
+	for _, router := range fr.backend.routerURLs(t) {
+		fr.flush(t, router)
 	}
-	testenv.Must(t, tr.Unlabel(t.Context()))
-	for _, namespace := range tr.Namespaces() {
-		tr.await(t, func() error {
-			report, err := tr.Usage(t.Context(), tr.books(t), namespace)
-			got, want := tr.hooks.total(namespace), report.Total
+	testenv.Must(t, fr.Unlabel(t.Context()))
+	for _, namespace := range fr.Namespaces() {
+		fr.await(t, func() error {
+			report, err := fr.Usage(t.Context(), fr.usageAPI(t), namespace)
+			got, want := fr.hooks.total(namespace), report.Total
 			return cmp.Or(err, same("what the hook was told", got, billed{got.Tenant, want.Calls, want.GBMicroseconds, want.BytesOut, 0}))
 		})
 	}
 	removed := survey()
-	tr.Write(func(h *history.History) { h.Settled, h.Removed = settled, removed })
-	tr.await(t, func() error { return tr.ReadBills(t.Context(), tr.books(t)) })
+	fr.Write(func(h *history.History) { h.Settled, h.Removed = settled, removed })
+	fr.await(t, func() error { return fr.ReadBills(t.Context(), fr.usageAPI(t)) })
 }
 
-// unowned returns the instances that are neither among the tenants' pods nor waiting in the standby pool.
-// A standby instance has no label that says whose it is, so they are found by counting.
-func (tr *trial) unowned(t *testing.T, objects []history.Object) (unowned []history.Object) {
-	series, pods, waiting := tr.srv.series(t), 0, 0
+// unowned returns the instances that are neither among the tenants' pods nor waiting in the standby pool. A standby
+// instance has no label that names its tenant, so such instances are found by counting.
+func (fr *faultRun) unowned(t *testing.T, objects []history.Object) (unowned []history.Object) {
+	series, pods, waiting := fr.srv.series(t), 0, 0
 	for _, o := range objects {
 		if o.Kind == history.KindPod {
 			pods++
@@ -161,73 +174,77 @@ func (tr *trial) unowned(t *testing.T, objects []history.Object) (unowned []hist
 			waiting += int(value)
 		}
 	}
-	if exist, counted := tr.stage.instanceCount(t), int(series["tenon_instances"]); exist != pods+waiting || counted != pods {
+	if exist, counted := fr.backend.instanceCount(t), int(series["tenon_instances"]); exist != pods+waiting || counted != pods {
 		name := fmt.Sprintf("(%d exist, tenants have %d pods, the executor counts %d and %d on standby)", exist, pods, counted, waiting)
 		unowned = append(unowned, history.Object{Kind: history.KindUnowned, Name: name})
 	}
 	return unowned
 }
 
-func (tr *trial) books(t *testing.T) workload.Books {
-	return workload.Books{URL: usageAdmins(t, tr.srv)[0], Token: tr.srv.admin.Token}
+func (fr *faultRun) usageAPI(t *testing.T) workload.UsageAPI {
+	return workload.UsageAPI{URL: usageAdmins(t, fr.srv)[0], Token: fr.srv.admin.Token}
 }
 
-func (tr *trial) flush(t *testing.T, router string) {
+// flush waits until a router has stored the counts of all calls so far.
+func (fr *faultRun) flush(t *testing.T, router string) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), faultPatience)
+	ctx, cancel := context.WithTimeout(t.Context(), faultTimeout)
 	defer cancel()
-	testenv.Must(t, tr.Flush(ctx, tr.books(t), router))
+	testenv.Must(t, fr.Flush(ctx, fr.usageAPI(t), router))
 }
 
-// killRouter notes which calls' counts may be lost. kill must return only once the router is dead.
-func (tr *trial) killRouter(t *testing.T, router string, kill func()) {
+// killRouter runs kill, and records the span of the calls whose counts may be lost. kill must return only once the
+// router is dead.
+func (fr *faultRun) killRouter(t *testing.T, router string, kill func()) {
 	t.Helper()
-	flushed := tr.Now()
-	tr.flush(t, router)
+	flushed := fr.Now()
+	fr.flush(t, router)
 	kill()
-	tr.unflushed = new(tr.Since(flushed))
+	fr.unflushed = new(fr.Since(flushed))
 }
 
-// inAChange returns as one begins at the console.
-func (tr *trial) inAChange(t *testing.T) {
+// awaitConsoleChange returns just as a tenant begins a change through the console, so that a fault can interrupt the change.
+func (fr *faultRun) awaitConsoleChange(t *testing.T) {
 	t.Helper()
 	select {
-	case <-tr.Writing():
-	case <-time.After(faultPatience):
+	case <-fr.ConsoleChanges():
+	case <-time.After(faultTimeout):
 		t.Fatal("no tenant writes through the console")
 	}
 }
 
-func (tr *trial) await(t *testing.T, holds func() error) {
+// await is testenv.Eventually with the longer faultTimeout.
+func (fr *faultRun) await(t *testing.T, holds func() error) {
 	t.Helper()
-	deadline := time.Now().Add(faultPatience)
+	deadline := time.Now().Add(faultTimeout)
 	for err := holds(); err != nil; err = holds() {
 		if time.Now().After(deadline) {
-			t.Fatalf("after %s: %v", faultPatience, err)
+			t.Fatalf("after %s: %v", faultTimeout, err)
 		}
 		time.Sleep(200 * time.Millisecond)
 	}
 }
 
-func (tr *trial) awaitRule(t *testing.T, rule func(*history.History) error) {
+func (fr *faultRun) awaitRule(t *testing.T, rule func(*history.History) error) {
 	t.Helper()
-	tr.await(t, func() error { return tr.Check(rule) })
+	fr.await(t, func() error { return fr.Check(rule) })
 }
 
-func (tr *trial) awaitRecovery(t *testing.T) {
+func (fr *faultRun) awaitRecovery(t *testing.T) {
 	t.Helper()
-	since := tr.Now()
-	tr.awaitRule(t, func(h *history.History) error { return check.Recovered(h, since) })
+	since := fr.Now()
+	fr.awaitRule(t, func(h *history.History) error { return check.Recovered(h, since) })
 }
 
-// awaitRefusal returns once a tenant's write, begun from now on, has failed. It goes by requests and not by changes,
-// since all tenants may be repeating a deletion, which is recorded only when it has worked.
-func (tr *trial) awaitRefusal(t *testing.T, also func()) {
+// awaitRefusal returns once a tenant's write, begun from now on, has failed. It looks at requests and not at changes,
+// because all tenants may be retrying a deletion, which is recorded only when it succeeds. keepUp is called before each
+// look.
+func (fr *faultRun) awaitRefusal(t *testing.T, keepUp func()) {
 	t.Helper()
-	since := tr.Now()
-	tr.await(t, func() error {
-		also()
-		return tr.Check(func(h *history.History) error {
+	since := fr.Now()
+	fr.await(t, func() error {
+		keepUp()
+		return fr.Check(func(h *history.History) error {
 			return same("a write has failed", slices.ContainsFunc(h.Requests, func(r history.Request) bool {
 				return r.Began > since && r.What != history.Upload && r.Answer != history.Done
 			}), true)
@@ -235,23 +252,24 @@ func (tr *trial) awaitRefusal(t *testing.T, also func()) {
 	})
 }
 
-// awaitNoStorage waits until archives and usage are both refused. keepUp is called all the while.
-func (tr *trial) awaitNoStorage(t *testing.T, keepUp func()) (evidence string) {
+// awaitNoStorage waits until storage refuses both archives and usage. keepUp is called repeatedly, to keep the fault in
+// place.
+func (fr *faultRun) awaitNoStorage(t *testing.T, keepUp func()) (evidence string) {
 	t.Helper()
 	var refusal error
-	tr.await(t, func() error {
+	fr.await(t, func() error {
 		keepUp()
-		refusal = tr.TryStorage(t.Context())
-		return cmp.Or(same("an upload is refused", refusal != nil, true), same("usage waits", tr.srv.series(t)["tenon_usage_waiting"] > 0, true))
+		refusal = fr.TryStorage(t.Context())
+		return cmp.Or(same("an upload is refused", refusal != nil, true), same("usage waits", fr.srv.series(t)["tenon_usage_waiting"] > 0, true))
 	})
-	tr.awaitRefusal(t, keepUp)
+	fr.awaitRefusal(t, keepUp)
 	return fmt.Sprintf("usage waited, a change failed, and an upload got %.150q", refusal)
 }
 
-// awaitStorage waits until both are taken again.
-func (tr *trial) awaitStorage(t *testing.T) {
+// awaitStorage waits until storage accepts archives and usage again.
+func (fr *faultRun) awaitStorage(t *testing.T) {
 	t.Helper()
-	tr.await(t, func() error {
-		return cmp.Or(tr.TryStorage(t.Context()), same("routers whose usage waits", tr.srv.series(t)["tenon_usage_waiting"], 0))
+	fr.await(t, func() error {
+		return cmp.Or(fr.TryStorage(t.Context()), same("routers whose usage waits", fr.srv.series(t)["tenon_usage_waiting"], 0))
 	})
 }

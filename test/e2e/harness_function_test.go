@@ -37,7 +37,7 @@ type function struct {
 	// source makes code the package's source, as it always is for Go.
 	source bool
 	spec   func(*fissionv1.FunctionSpec)
-	// env shapes an environment of the function's own.
+	// env, if set, gives the function an Environment of its own, and edits it.
 	env func(*fissionv1.EnvironmentSpec)
 }
 
@@ -55,52 +55,53 @@ func says(text string) string {
 
 func raw(text string) *runtime.RawExtension { return &runtime.RawExtension{Raw: []byte(text)} }
 
-func (sp *space) objects(f function) []client.Object {
-	sp.t.Helper()
+// objects returns a function's Environment, Package, Function and HTTPTrigger, in that order.
+func (ns *testNamespace) objects(f function) []client.Object {
+	ns.t.Helper()
 	language := cmp.Or(f.language, node)
 	if !onCluster {
-		testenv.Program(sp.t, map[string]string{node: "node", python: "python3", golang: "go", php: "php", ruby: "ruby"}[language])
+		testenv.Program(ns.t, map[string]string{node: "node", python: "python3", golang: "go", php: "php", ruby: "ruby"}[language])
 	}
-	env := &fissionv1.Environment{ObjectMeta: sp.meta(language)}
+	env := &fissionv1.Environment{ObjectMeta: ns.meta(language)}
 	env.Spec = fissionv1.EnvironmentSpec{Version: 3, Runtime: fissionv1.Runtime{Image: "ghcr.io/fission/" + language + "-env"}}
 	if f.env != nil {
 		env.Name = f.name
 		f.env(&env.Spec)
 	}
-	pkg := &fissionv1.Package{ObjectMeta: sp.meta(f.name)}
+	pkg := &fissionv1.Package{ObjectMeta: ns.meta(f.name)}
 	pkg.Spec.Environment.Name = env.Name
 	if archive := (fissionv1.Archive{Type: "literal", Literal: []byte(f.code)}); f.source || language == golang {
 		pkg.Spec.Source = archive
 	} else {
 		pkg.Spec.Deployment = archive
 	}
-	fn := &fissionv1.Function{ObjectMeta: sp.meta(f.name)}
+	fn := &fissionv1.Function{ObjectMeta: ns.meta(f.name)}
 	fn.Spec.Environment.Name, fn.Spec.Package.PackageRef.Name, fn.Spec.Package.FunctionName = env.Name, f.name, f.entry
 	if f.spec != nil {
 		f.spec(&fn.Spec)
 	}
 	methods := []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
-	return []client.Object{env, pkg, fn, sp.trigger(f.name, f.name, fissionv1.HTTPTriggerSpec{Prefix: "/" + f.name, Methods: methods})}
+	return []client.Object{env, pkg, fn, ns.trigger(f.name, f.name, fissionv1.HTTPTriggerSpec{Prefix: "/" + f.name, Methods: methods})}
 }
 
-func (sp *space) trigger(name, function string, spec fissionv1.HTTPTriggerSpec) *fissionv1.HTTPTrigger {
+func (ns *testNamespace) trigger(name, function string, spec fissionv1.HTTPTriggerSpec) *fissionv1.HTTPTrigger {
 	if function != "" {
 		spec.FunctionReference = fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: function}
 	}
 	if spec.Method == "" && spec.Methods == nil {
 		spec.Method = "GET"
 	}
-	return &fissionv1.HTTPTrigger{ObjectMeta: sp.meta(name), Spec: spec}
+	return &fissionv1.HTTPTrigger{ObjectMeta: ns.meta(name), Spec: spec}
 }
 
-// deploy returns once the function's route and objects have been seen.
-func (sp *space) deploy(f function) {
-	sp.t.Helper()
-	sp.create(sp.objects(f)...)
+// deploy creates a function's objects, and returns once the controllers and routers have seen them.
+func (ns *testNamespace) deploy(f function) {
+	ns.t.Helper()
+	ns.create(ns.objects(f)...)
 	served := false
-	testenv.Eventually(sp.t, func() error {
-		trigger, fn := &fissionv1.HTTPTrigger{ObjectMeta: sp.meta(f.name)}, &fissionv1.Function{ObjectMeta: sp.meta(f.name)}
-		testenv.Must(sp.t, cmp.Or(sp.read(trigger), sp.read(fn)))
+	testenv.Eventually(ns.t, func() error {
+		trigger, fn := &fissionv1.HTTPTrigger{ObjectMeta: ns.meta(f.name)}, &fissionv1.Function{ObjectMeta: ns.meta(f.name)}
+		testenv.Must(ns.t, cmp.Or(ns.read(trigger), ns.read(fn)))
 		// A build raises the generation of a function that pins its package's version.
 		ofFunction := readyReason(fn.Status.Conditions, fn.Generation)
 		for _, reason := range []string{readyReason(trigger.Status.Conditions, 1), ofFunction} {
@@ -113,29 +114,29 @@ func (sp *space) deploy(f function) {
 		return nil
 	})
 	if served {
-		sp.awaitRouters("/" + f.name)
+		ns.awaitRouters("/" + f.name)
 	}
 }
 
 // awaitRouters waits until every router serves a path on the tenant's own host. On a cluster the leader writes a
 // trigger's status, and a router's watch may lag behind that.
-func (sp *space) awaitRouters(path string) {
-	sp.t.Helper()
-	if sp.srv.installed != nil {
-		testenv.Eventually(sp.t, func() error { return sp.srv.installed.routes(sp.t, sp.host(), path) })
+func (ns *testNamespace) awaitRouters(path string) {
+	ns.t.Helper()
+	if ns.srv.installed != nil {
+		testenv.Eventually(ns.t, func() error { return ns.srv.installed.checkRoute(ns.t, ns.host(), path) })
 	}
 }
 
-// route adds a trigger, and waits for the reason that it gets.
-func (sp *space) route(name, function string, spec fissionv1.HTTPTriggerSpec, reason string) {
-	sp.t.Helper()
-	sp.create(sp.trigger(name, function, spec))
-	sp.awaitTrigger(name, reason)
+// route adds a trigger, and waits until its Ready condition has the reason.
+func (ns *testNamespace) route(name, function string, spec fissionv1.HTTPTriggerSpec, reason string) {
+	ns.t.Helper()
+	ns.create(ns.trigger(name, function, spec))
+	ns.awaitTrigger(name, reason)
 }
 
-func (sp *space) setCode(name, code string) {
-	sp.t.Helper()
-	sp.patch(&fissionv1.Package{ObjectMeta: sp.meta(name)}, `{"spec":{"deployment":{"literal":%s}}}`, asJSON([]byte(code)))
+func (ns *testNamespace) setCode(name, code string) {
+	ns.t.Helper()
+	ns.patch(&fissionv1.Package{ObjectMeta: ns.meta(name)}, `{"spec":{"deployment":{"literal":%s}}}`, asJSON([]byte(code)))
 }
 
 func newdeploy(minScale, maxScale int) fissionv1.InvokeStrategy {
@@ -160,55 +161,55 @@ func withPool(size int) func(*fissionv1.EnvironmentSpec) {
 	return func(e *fissionv1.EnvironmentSpec) { e.Poolsize = size }
 }
 
-func (sp *space) awaitBuild(name, state string) *fissionv1.Package {
-	sp.t.Helper()
+func (ns *testNamespace) awaitBuild(name, state string) *fissionv1.Package {
+	ns.t.Helper()
 	var pkg *fissionv1.Package
-	testenv.Eventually(sp.t, func() error {
-		pkg = &fissionv1.Package{ObjectMeta: sp.meta(name)}
-		return cmp.Or(sp.read(pkg), same("the build, with the log "+pkg.Status.BuildLog, pkg.Status.BuildStatus+" "+pkg.BuildState(), state+" "+state))
+	testenv.Eventually(ns.t, func() error {
+		pkg = &fissionv1.Package{ObjectMeta: ns.meta(name)}
+		return cmp.Or(ns.read(pkg), same("the build, with the log "+pkg.Status.BuildLog, pkg.Status.BuildStatus+" "+pkg.BuildState(), state+" "+state))
 	})
 	return pkg
 }
 
-func (sp *space) timer(name, function, cron string) *fissionv1.TimeTrigger {
-	return &fissionv1.TimeTrigger{ObjectMeta: sp.meta(name), Spec: fissionv1.TimeTriggerSpec{Cron: cron, FunctionReference: fissionv1.FunctionReference{Type: "name", Name: function}}}
+func (ns *testNamespace) timer(name, function, cron string) *fissionv1.TimeTrigger {
+	return &fissionv1.TimeTrigger{ObjectMeta: ns.meta(name), Spec: fissionv1.TimeTriggerSpec{Cron: cron, FunctionReference: fissionv1.FunctionReference{Type: "name", Name: function}}}
 }
 
 // withArchive creates a function, and returns its Package.
-func (sp *space) withArchive(name string, a fissionv1.Archive) *fissionv1.Package {
-	sp.t.Helper()
-	objects := sp.objects(function{name: name})
+func (ns *testNamespace) withArchive(name string, a fissionv1.Archive) *fissionv1.Package {
+	ns.t.Helper()
+	objects := ns.objects(function{name: name})
 	pkg := objects[1].(*fissionv1.Package)
 	pkg.Spec.Deployment, pkg.Status.BuildStatus = a, fissionv1.BuildSucceeded
-	sp.create(objects...)
+	ns.create(objects...)
 	return pkg
 }
 
-// heldCall is a call that worker.js keeps until it is released.
+// heldCall is a call to worker.js that runs until the test ends its request body.
 type heldCall struct {
 	body   *io.PipeWriter
 	answer chan answer
 }
 
-// begin starts such a call.
-func (sp *space) begin(path, say string) heldCall {
+// beginCall starts a heldCall, and returns at once. The function prints say when the call reaches it.
+func (ns *testNamespace) beginCall(path, say string) heldCall {
 	r, w := io.Pipe()
 	call := heldCall{w, make(chan answer, 1)}
-	sp.t.Cleanup(func() { _ = w.Close() })
-	go func() { call.answer <- sp.do("POST", path+"/hold?say="+say, r) }()
+	ns.t.Cleanup(func() { _ = w.Close() })
+	go func() { call.answer <- ns.do("POST", path+"/hold?say="+say, r) }()
 	return call
 }
 
-// hold returns once the function is running the call.
-func (sp *space) hold(path string) heldCall {
-	sp.t.Helper()
-	word := unique("holding")
-	call := sp.begin(path, word)
-	testenv.Eventually(sp.t, func() error {
+// hold starts a heldCall, and returns once the function is running it.
+func (ns *testNamespace) hold(path string) heldCall {
+	ns.t.Helper()
+	marker := unique("holding")
+	call := ns.beginCall(path, marker)
+	testenv.Eventually(ns.t, func() error {
 		if len(call.answer) > 0 {
-			sp.t.Fatalf("the call was not held: %v", <-call.answer)
+			ns.t.Fatalf("the call was not held: %v", <-call.answer)
 		}
-		return lacks(sp.srv.output.String(), word)
+		return lacks(ns.srv.output.String(), marker)
 	})
 	return call
 }
@@ -218,8 +219,8 @@ func (c heldCall) release() answer {
 	return <-c.answer
 }
 
-// lasting keeps the call's body coming, so that the router does not take it for a slow caller's.
-func (c heldCall) lasting() heldCall {
+// keepAlive keeps sending the call's body, so that the router does not time the call out as a slow client's.
+func (c heldCall) keepAlive() heldCall {
 	go func() {
 		for range time.Tick(time.Second) {
 			if _, err := c.body.Write(make([]byte, 4<<10)); err != nil {

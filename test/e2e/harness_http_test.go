@@ -16,14 +16,14 @@ var httpClient = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-// answer has the status 0, and the error as its body, if there was no answer.
+// answer is an HTTP response that has been read whole. If the request failed, status is 0 and body holds the error.
 type answer struct {
 	status int
 	body   string
 	header http.Header
 }
 
-// open sends a request. headers are names and values in turn.
+// open sends a request, and leaves the response's body for the caller to read. headers alternates names and values.
 func open(ctx context.Context, method, url string, body io.Reader, headers ...string) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, url, body)
 	if err != nil {
@@ -39,6 +39,7 @@ func open(ctx context.Context, method, url string, body io.Reader, headers ...st
 	return httpClient.Do(request)
 }
 
+// fetch sends a request and reads the whole response.
 func fetch(ctx context.Context, method, url string, body io.Reader, headers ...string) answer {
 	response, err := open(ctx, method, url, body, headers...)
 	if err != nil {
@@ -60,6 +61,7 @@ func (a answer) is(status int, texts ...string) error {
 	return lacks(a.body, texts...)
 }
 
+// want ends the test unless a has the status, and each of the texts in its body.
 func (a answer) want(t *testing.T, status int, texts ...string) answer {
 	t.Helper()
 	testenv.Must(t, a.is(status, texts...))

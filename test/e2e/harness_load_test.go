@@ -10,8 +10,8 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// atOnce makes n calls at the same time.
-func atOnce(n int, call func() answer) []answer {
+// concurrently makes n calls at the same time.
+func concurrently(n int, call func() answer) []answer {
 	answers := make([]answer, n)
 	var wg sync.WaitGroup
 	for i := range answers {
@@ -21,8 +21,8 @@ func atOnce(n int, call func() answer) []answer {
 	return answers
 }
 
-// bodies counts the answers by body, once it has seen that all are 200.
-func bodies(t *testing.T, answers []answer) map[string]int {
+// countBodies checks that all answers are 200, and counts them by body.
+func countBodies(t *testing.T, answers []answer) map[string]int {
 	t.Helper()
 	counts := map[string]int{}
 	for _, a := range answers {
@@ -31,8 +31,8 @@ func bodies(t *testing.T, answers []answer) map[string]int {
 	return counts
 }
 
-// statuses counts answers by their status.
-func statuses(answers []answer) string {
+// countStatuses counts answers by status, in the form [200:3 404:1].
+func countStatuses(answers []answer) string {
 	counts := map[int]int{}
 	for _, a := range answers {
 		counts[a.status]++
@@ -40,20 +40,21 @@ func statuses(answers []answer) string {
 	return strings.TrimPrefix(fmt.Sprint(counts), "map")
 }
 
-// load keeps callers busy until it is stopped.
+// load is a set of goroutines that repeat a call until they are stopped.
 type load struct {
 	calls   atomic.Int64
 	done    atomic.Bool
 	callers sync.WaitGroup
-	mu      sync.Mutex
+	mu      sync.Mutex // guards answers
 	answers []answer
 }
 
+// startLoad starts callers, and returns once they have made 20 calls.
 func startLoad(t *testing.T, callers int, call func() answer) *load {
 	t.Helper()
 	l := &load{}
 	l.start(t, callers, call)
-	l.more(t, 20)
+	l.awaitMore(t, 20)
 	return l
 }
 
@@ -71,19 +72,21 @@ func (l *load) start(t *testing.T, callers int, call func() answer) {
 	}
 }
 
-// more waits for n further calls.
-func (l *load) more(t *testing.T, n int64) {
+// awaitMore waits for n further calls.
+func (l *load) awaitMore(t *testing.T, n int64) {
 	t.Helper()
 	want := l.calls.Load() + n
 	testenv.Eventually(t, func() error { return same("enough calls", l.calls.Load() >= want, true) })
 }
 
+// stop waits for 20 further calls, stops the callers, and returns all answers.
 func (l *load) stop(t *testing.T) []answer {
 	t.Helper()
-	l.more(t, 20)
+	l.awaitMore(t, 20)
 	return l.end()
 }
 
+// end stops the callers at once, and returns all answers.
 func (l *load) end() []answer {
 	l.done.Store(true)
 	l.callers.Wait()

@@ -15,18 +15,18 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// planBook is the operator's file of plans, which tests that share a server add to.
-type planBook struct {
-	mu    sync.Mutex
+// plansFile is the operator's plans file. Tests that share a server add their plans to it.
+type plansFile struct {
+	mu    sync.Mutex // guards plans, and serializes writes of the file
 	name  string
 	plans object
 }
 
-// suitePlans have no standby instances, so that a first call starts one instance, which tests
-// count and know again. The tests of the standby pool put their tenants on plans that have them.
+// suitePlans returns the default plans of the tests. They have no standby instances, so that a first call starts
+// exactly one instance, which a test can count and recognize. The tests of the standby pool use plans of their own.
 func suitePlans() object { return object{plan.Standard: object{"instances": object{"standby": false}}} }
 
-func (b *planBook) path() string {
+func (b *plansFile) path() string {
 	if b.name == "" {
 		b.name = filepath.Join(workDir, unique("plans"))
 		_ = os.WriteFile(b.name, b.file(), 0o644) // the server says if it is missing
@@ -34,14 +34,15 @@ func (b *planBook) path() string {
 	return b.name
 }
 
-func (b *planBook) file() []byte {
+func (b *plansFile) file() []byte {
 	if b.plans == nil {
 		b.plans = suitePlans()
 	}
 	return asJSON(object{"plans": b.plans})
 }
 
-// setPlan returns once every role has the plan. Its tenants follow a moment later.
+// setPlan adds or replaces a plan, and returns once every role has loaded it. The plan reaches its tenants a moment
+// later.
 func (s *server) setPlan(t *testing.T, name string, settings object) {
 	t.Helper()
 	s.plans.mu.Lock()
@@ -57,7 +58,7 @@ func (s *server) setPlan(t *testing.T, name string, settings object) {
 	})
 }
 
-// writePlans returns the admin listeners that show the outcome.
+// writePlans replaces the plans file, and returns the admin URLs of the roles that read it.
 func (s *server) writePlans(t *testing.T, file []byte) []string {
 	t.Helper()
 	if s.installed != nil {
@@ -77,23 +78,23 @@ func (s *server) awaitPlans(t *testing.T, admins []string, check func(admin.Plan
 	}
 }
 
-// tenantOn creates an active tenant on a plan of its own, which starts from standard unless it says otherwise.
-func (s *server) tenantOn(t *testing.T, settings object) *space {
+// tenantOnPlan creates an active tenant on a plan of its own. The plan extends standard, unless settings has "from".
+func (s *server) tenantOnPlan(t *testing.T, settings object) *testNamespace {
 	t.Helper()
 	name := unique("t")
 	s.setPlan(t, name, settings)
-	sp := s.namespace(t, name, tenant.Label, "true", tenant.PlanLabel, name)
-	sp.awaitPhase(tenant.Active)
-	return sp
+	ns := s.namespace(t, name, tenant.Label, "true", tenant.PlanLabel, name)
+	ns.awaitPhase(tenant.Active)
+	return ns
 }
 
-// putOn moves a tenant to a plan of its own, or changes that. The roles follow a moment later.
-func (sp *space) putOn(settings object) {
-	sp.t.Helper()
-	sp.srv.setPlan(sp.t, sp.name, settings)
-	sp.label(tenant.PlanLabel, sp.name)
-	testenv.Eventually(sp.t, func() error {
-		status, err := sp.srv.admin.Get(sp.t.Context(), sp.name)
-		return cmp.Or(err, same("the plan", status.Plan, sp.name))
+// setOwnPlan moves a tenant to a plan of its own, or changes that plan. Some roles may apply the plan a moment later.
+func (ns *testNamespace) setOwnPlan(settings object) {
+	ns.t.Helper()
+	ns.srv.setPlan(ns.t, ns.name, settings)
+	ns.label(tenant.PlanLabel, ns.name)
+	testenv.Eventually(ns.t, func() error {
+		status, err := ns.srv.admin.Get(ns.t.Context(), ns.name)
+		return cmp.Or(err, same("the plan", status.Plan, ns.name))
 	})
 }

@@ -21,14 +21,14 @@ import (
 
 const hookSecret = "whsec_dGhlIHRlc3RzIHNpZ24gd2l0aCB0aGlzIHRleHQ="
 
-// receiver is examples/billing/receiver.py, behind a front that fails every other attempt:
-// in turn before the example has seen the event, and after it has taken it.
+// receiver is examples/billing/receiver.py, behind a proxy that fails every other delivery. The failures alternate: one
+// comes before the example has seen the event, and the next after the example has accepted it.
 type receiver struct {
 	t *testing.T
-	// url is the front's, and example that of the program.
+	// url is the proxy's URL, and example is the program's.
 	url, example, database string
 
-	mu       sync.Mutex
+	mu       sync.Mutex // guards the fields below
 	attempts int
 	bodies   map[string]string
 	events   []hookEvent
@@ -107,7 +107,7 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	w.WriteHeader(taken.status)
 }
 
-// total asks the example, and adds up the months.
+// total returns what the example has billed a tenant, summed over the months.
 func (r *receiver) total(tenant string) (sum billed) {
 	r.t.Helper()
 	out, err := r.command("totals").Output()
@@ -121,8 +121,8 @@ func (r *receiver) total(tenant string) (sum billed) {
 	return sum
 }
 
-// awaitStory waits until a tenant's events are exactly these, each named by its type or its quota.
-func (r *receiver) awaitStory(tenant string, want ...string) {
+// awaitEvents waits until a tenant's events are exactly these, each named by its type or its quota.
+func (r *receiver) awaitEvents(tenant string, want ...string) {
 	r.t.Helper()
 	testenv.Eventually(r.t, func() error {
 		r.mu.Lock()

@@ -28,33 +28,34 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// installation is what differs where the server is the Helm chart, on a cluster.
+// installation is implemented by the Helm release on a cluster. The methods of server delegate to it where a cluster
+// differs from `tenon serve`.
 type installation interface {
 	scrapeAll(t *testing.T) map[string]float64
 	metric(t *testing.T, series string) float64
 	running(t *testing.T) int
-	// knows reports whether every router has seen a phase.
-	knows(t *testing.T, namespace string, phase tenant.Phase) error
-	// routes reports whether every router has a route.
-	routes(t *testing.T, host, path string) error
+	// checkPhase returns nil if every router has seen the namespace in the phase.
+	checkPhase(t *testing.T, namespace string, phase tenant.Phase) error
+	// checkRoute returns nil if every router has the route.
+	checkRoute(t *testing.T, host, path string) error
 	restart(t *testing.T)
 	clear(t *testing.T)
-	// controller returns the admin listener of one.
+	// controller returns the URL of a controller's admin listener.
 	controller(t *testing.T) string
-	// writePlans returns the admin listeners of the roles that read them.
+	// writePlans replaces the plans, and returns the admin URLs of the roles that read them.
 	writePlans(t *testing.T, file []byte) []string
 	close() error
 }
 
-// server is one `tenon serve`, unless installed is set.
+// server is the Tenon under test: a `tenon serve` process or, if installed is set, the chart on a cluster.
 type server struct {
 	installed installation
 
-	// binary is blank for the one without the race detector.
+	// binary is the program to run. If it is blank, the build without the race detector runs.
 	binary string
 	dir    string
 	flags  []string
-	// untrusted keeps the test from counting as a proxy.
+	// untrusted leaves out --trusted-proxies, so that Tenon ignores the test's X-Forwarded headers.
 	untrusted bool
 	// defaultLogins leaves out --demo-logins, as --example among the flags does.
 	defaultLogins bool
@@ -64,7 +65,7 @@ type server struct {
 	wrapper []string
 	attr    *syscall.SysProcAttr
 
-	plans planBook
+	plans plansFile
 
 	cmd    *exec.Cmd
 	output *buffer
@@ -76,6 +77,7 @@ type server struct {
 	router string
 }
 
+// buffer is a bytes.Buffer that a process can write while a test reads.
 type buffer struct {
 	mu   sync.Mutex
 	data bytes.Buffer
@@ -93,6 +95,7 @@ func (b *buffer) String() string {
 	return b.data.String()
 }
 
+// tempDir returns a directory that lasts for the test. Unlike t.TempDir, other users can read it.
 func tempDir(t *testing.T) string {
 	t.Helper()
 	dir, err := os.MkdirTemp(workDir, "t")
@@ -104,10 +107,11 @@ func tempDir(t *testing.T) string {
 // start runs a server of the test's own, with the race detector. That takes seconds.
 func start(t *testing.T, flags ...string) *server {
 	t.Helper()
-	return (&server{binary: raced, flags: flags}).start(t)
+	return (&server{binary: raceBinary, flags: flags}).start(t)
 }
 
-// startPlain is start without the race detector, for a test that runs nothing at once that others do not.
+// startPlain is like start, but without the race detector. It suits a test whose concurrent code paths other tests run
+// too.
 func startPlain(t *testing.T, flags ...string) *server {
 	t.Helper()
 	return (&server{flags: flags}).start(t)
@@ -150,6 +154,7 @@ func (s *server) command() *exec.Cmd {
 	return cmd
 }
 
+// launch starts the process, and returns once it serves.
 func (s *server) launch() error {
 	cmd, output, exited := s.command(), &buffer{}, make(chan struct{})
 	cmd.Stdout, cmd.Stderr = output, output
@@ -176,6 +181,7 @@ func (s *server) launch() error {
 
 var exportLine = regexp.MustCompile(`(?m)^export (\w+)='(.*)'$`)
 
+// connect reads the server's env file, and creates the clients from it.
 func (s *server) connect() error {
 	data, err := os.ReadFile(filepath.Join(s.dir, "env"))
 	if err != nil {
@@ -195,7 +201,8 @@ func (s *server) connect() error {
 	return err
 }
 
-// stop asks the server to end, and reports anything that a healthy one never does.
+// stop asks the server to exit. It returns an error if the server hangs, fails, or has logged a race, an error or a
+// panic.
 func (s *server) stop() error {
 	if s.installed != nil {
 		return s.installed.close()
@@ -213,7 +220,7 @@ func (s *server) stop() error {
 		}
 	}
 	output := s.output.String()
-	if err := faultIn(output); err != nil {
+	if err := checkOutput(output); err != nil {
 		return err
 	}
 	if state := s.cmd.ProcessState; state.ExitCode() > 0 {
@@ -222,7 +229,8 @@ func (s *server) stop() error {
 	return nil
 }
 
-func faultIn(output string) error {
+// checkOutput returns an error if a server's output shows a data race, an error or a panic.
+func checkOutput(output string) error {
 	for _, sign := range []string{"DATA RACE", "level=ERROR", "http: panic", "\npanic: ", "\nfatal error: "} {
 		if at := strings.Index(output, sign); at >= 0 {
 			return fmt.Errorf("the server printed:\n%.6000s", output[max(0, at-200):])
@@ -247,8 +255,8 @@ func (s *server) crash(t *testing.T) {
 	testenv.Must(t, errors.Join(s.stop(), s.launch()))
 }
 
-// refusal runs a server that must not start, and returns what it said.
-func (s *server) refusal(t *testing.T) string {
+// startFails runs a server that must refuse to start, and returns its output.
+func (s *server) startFails(t *testing.T) string {
 	t.Helper()
 	if s.dir == "" {
 		s.dir = filepath.Join(tempDir(t), "data")
@@ -276,7 +284,7 @@ func (s *server) metric(t *testing.T, series string) float64 {
 	return value
 }
 
-// series returns them all, on a cluster added up over the controllers and routers.
+// series returns every series of /metrics. On a cluster the values are summed over the controllers and routers.
 func (s *server) series(t *testing.T) map[string]float64 {
 	t.Helper()
 	if s.installed != nil {
@@ -285,7 +293,8 @@ func (s *server) series(t *testing.T) map[string]float64 {
 	return scrape(t.Context(), s.admin.URL, "Authorization", "Bearer "+s.admin.Token)
 }
 
-// scrape returns nothing for a listener that does not answer. The series that name tenants need a token in headers.
+// scrape returns the series of one admin listener, or none if it does not answer. The series that name tenants need a
+// token in headers.
 func scrape(ctx context.Context, adminURL string, headers ...string) map[string]float64 {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
@@ -318,7 +327,7 @@ func (s *server) running(t *testing.T) int {
 	return len(s.processes(t))
 }
 
-// processes returns the ids of all that runs below the server.
+// processes returns the IDs of all the server's descendants.
 func (s *server) processes(t *testing.T) []int {
 	t.Helper()
 	out, err := exec.Command(testenv.Program(t, "ps"), "-A", "-o", "pid=,ppid=").Output()
@@ -337,7 +346,8 @@ func (s *server) processes(t *testing.T) []int {
 	return all
 }
 
-// running is false of a zombie too, which a container's first process may never reap.
+// running reports whether a process is alive. A zombie counts as dead, because a container's first process may never
+// reap it.
 func running(pid int) bool {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	if err == nil {
@@ -346,9 +356,15 @@ func running(pid int) bool {
 	return syscall.Kill(pid, 0) == nil
 }
 
-// routerCount is what a limit that holds in each router adds up over.
-func routerCount() int { return map[bool]int{false: 1, true: 2}[onCluster] }
+// routerCount is the number of routers. A limit that each router enforces alone is multiplied by it.
+func routerCount() int {
+	if onCluster {
+		return 2
+	}
+	return 1
+}
 
+// controller returns the URL of a controller's admin listener.
 func (s *server) controller(t *testing.T) string {
 	if s.installed != nil {
 		return s.installed.controller(t)
@@ -364,7 +380,7 @@ func (s *server) admins(t *testing.T) []string {
 	}
 	s.plans.mu.Lock()
 	defer s.plans.mu.Unlock()
-	return s.installed.writePlans(t, s.plans.file()) // as they are
+	return s.installed.writePlans(t, s.plans.file()) // rewrites the plans unchanged, only to get the URLs
 }
 
 func (b *buffer) await(t *testing.T, texts ...string) {
@@ -372,7 +388,7 @@ func (b *buffer) await(t *testing.T, texts ...string) {
 	testenv.Eventually(t, func() error { return lacks(b.String(), texts...) })
 }
 
-// restConfig is the admin's way to the Kubernetes API, with no limit on its rate.
+// restConfig returns the administrator's config for the Kubernetes API, with no client-side rate limit.
 func (s *server) restConfig() (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = s.env["KUBECONFIG"] // blank on a cluster

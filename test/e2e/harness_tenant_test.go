@@ -22,8 +22,8 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// space is a namespace that a test works in.
-type space struct {
+// testNamespace is a Kubernetes namespace that a test works in. It is usually a tenant.
+type testNamespace struct {
 	t    *testing.T
 	srv  *server
 	name string
@@ -31,49 +31,49 @@ type space struct {
 
 func unique(prefix string) string { return prefix + "-" + strings.ToLower(rand.Text()[:8]) }
 
-// namespace creates one. labels are names and values in turn.
-func (s *server) namespace(t *testing.T, name string, labels ...string) *space {
+// namespace creates a namespace. labels alternates names and values.
+func (s *server) namespace(t *testing.T, name string, labels ...string) *testNamespace {
 	t.Helper()
-	sp := &space{t, s, name}
-	ns := sp.object()
+	ns := &testNamespace{t, s, name}
+	nsObject := ns.object()
 	for i := 0; i < len(labels); i += 2 {
-		metav1.SetMetaDataLabel(&ns.ObjectMeta, labels[i], labels[i+1])
+		metav1.SetMetaDataLabel(&nsObject.ObjectMeta, labels[i], labels[i+1])
 	}
 	if s == sharedServer {
-		sp.awaitGone() // an earlier test may have had the name
-		sp.deleteAtEnd()
+		ns.awaitGone() // an earlier test may have had the name
+		ns.deleteAtEnd()
 	}
-	testenv.Must(t, s.kube.Create(t.Context(), ns))
-	return sp
+	testenv.Must(t, s.kube.Create(t.Context(), nsObject))
+	return ns
 }
 
-func (sp *space) deleteAtEnd() {
-	sp.t.Cleanup(func() { _ = sp.srv.kube.Delete(context.Background(), sp.object()) })
+func (ns *testNamespace) deleteAtEnd() {
+	ns.t.Cleanup(func() { _ = ns.srv.kube.Delete(context.Background(), ns.object()) })
 }
 
-// tenant creates an active tenant, with further labels as names and values in turn.
-func (s *server) tenant(t *testing.T, labels ...string) *space {
+// tenant creates an active tenant. labels alternates the names and values of further labels.
+func (s *server) tenant(t *testing.T, labels ...string) *testNamespace {
 	t.Helper()
-	sp := s.namespace(t, unique("t"), append([]string{tenant.Label, "true"}, labels...)...)
-	sp.awaitPhase(tenant.Active)
-	return sp
+	ns := s.namespace(t, unique("t"), append([]string{tenant.Label, "true"}, labels...)...)
+	ns.awaitPhase(tenant.Active)
+	return ns
 }
 
 // in returns the same namespace for use in a subtest.
-func (sp *space) in(t *testing.T) *space { return &space{t, sp.srv, sp.name} }
+func (ns *testNamespace) in(t *testing.T) *testNamespace { return &testNamespace{t, ns.srv, ns.name} }
 
-func (sp *space) object() *corev1.Namespace {
-	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: sp.name}}
+func (ns *testNamespace) object() *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ns.name}}
 }
 
-func (sp *space) meta(name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: sp.name, Name: name}
+func (ns *testNamespace) meta(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: ns.name, Name: name}
 }
 
 // label sets a label, or removes it for nil.
-func (sp *space) label(name string, value any) {
-	sp.t.Helper()
-	sp.patch(sp.object(), `{"metadata":{"labels":{%q:%s}}}`, name, asJSON(value))
+func (ns *testNamespace) label(name string, value any) {
+	ns.t.Helper()
+	ns.patch(ns.object(), `{"metadata":{"labels":{%q:%s}}}`, name, asJSON(value))
 }
 
 func asJSON(value any) []byte {
@@ -81,61 +81,62 @@ func asJSON(value any) []byte {
 	return data
 }
 
-func (sp *space) patch(obj client.Object, format string, args ...any) {
-	sp.t.Helper()
-	testenv.Must(sp.t, sp.srv.kube.Patch(sp.t.Context(), obj, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...))))
+func (ns *testNamespace) patch(obj client.Object, format string, args ...any) {
+	ns.t.Helper()
+	testenv.Must(ns.t, ns.srv.kube.Patch(ns.t.Context(), obj, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...))))
 }
 
-func (sp *space) create(objects ...client.Object) {
-	sp.t.Helper()
+func (ns *testNamespace) create(objects ...client.Object) {
+	ns.t.Helper()
 	for _, obj := range objects {
-		err := sp.srv.kube.Create(sp.t.Context(), obj)
+		err := ns.srv.kube.Create(ns.t.Context(), obj)
 		if _, shared := obj.(*fissionv1.Environment); shared {
 			err = client.IgnoreAlreadyExists(err)
 		}
-		testenv.Must(sp.t, err)
+		testenv.Must(ns.t, err)
 	}
 }
 
-func (sp *space) delete(obj client.Object) {
-	sp.t.Helper()
-	testenv.Must(sp.t, sp.srv.kube.Delete(sp.t.Context(), obj))
+func (ns *testNamespace) delete(obj client.Object) {
+	ns.t.Helper()
+	testenv.Must(ns.t, ns.srv.kube.Delete(ns.t.Context(), obj))
 }
 
-// read fills obj, which has its name.
-func (sp *space) read(obj client.Object) error {
-	return sp.srv.kube.Get(sp.t.Context(), client.ObjectKeyFromObject(obj), obj)
+// read fetches the object that has obj's name and namespace into obj.
+func (ns *testNamespace) read(obj client.Object) error {
+	return ns.srv.kube.Get(ns.t.Context(), client.ObjectKeyFromObject(obj), obj)
 }
 
-func (sp *space) awaitPhase(want tenant.Phase) {
-	sp.t.Helper()
-	testenv.Eventually(sp.t, func() error {
-		ns := sp.object()
-		err := cmp.Or(sp.read(ns), same("the phase of "+sp.name, tenant.PhaseOf(ns), want))
-		if err == nil && sp.srv.installed != nil {
-			return sp.srv.installed.knows(sp.t, sp.name, want)
+func (ns *testNamespace) awaitPhase(want tenant.Phase) {
+	ns.t.Helper()
+	testenv.Eventually(ns.t, func() error {
+		nsObject := ns.object()
+		err := cmp.Or(ns.read(nsObject), same("the phase of "+ns.name, tenant.PhaseOf(nsObject), want))
+		if err == nil && ns.srv.installed != nil {
+			return ns.srv.installed.checkPhase(ns.t, ns.name, want)
 		}
 		return err
 	})
 }
 
-func (sp *space) destroy() {
-	sp.t.Helper()
-	sp.delete(sp.object())
-	sp.awaitGone()
+// destroy deletes the namespace, and waits until it is gone.
+func (ns *testNamespace) destroy() {
+	ns.t.Helper()
+	ns.delete(ns.object())
+	ns.awaitGone()
 }
 
-func (sp *space) awaitGone() {
-	sp.t.Helper()
-	testenv.Eventually(sp.t, func() error { return same(sp.name+" is gone", apierrors.IsNotFound(sp.read(sp.object())), true) })
+func (ns *testNamespace) awaitGone() {
+	ns.t.Helper()
+	testenv.Eventually(ns.t, func() error { return same(ns.name+" is gone", apierrors.IsNotFound(ns.read(ns.object())), true) })
 }
 
 // awaitEvent waits for an Event with the reason, and each of the texts in its message.
-func (sp *space) awaitEvent(reason string, texts ...string) {
-	sp.t.Helper()
-	testenv.Eventually(sp.t, func() error {
+func (ns *testNamespace) awaitEvent(reason string, texts ...string) {
+	ns.t.Helper()
+	testenv.Eventually(ns.t, func() error {
 		var events corev1.EventList
-		testenv.Must(sp.t, sp.srv.kube.List(sp.t.Context(), &events, client.InNamespace(sp.name)))
+		testenv.Must(ns.t, ns.srv.kube.List(ns.t.Context(), &events, client.InNamespace(ns.name)))
 		var seen strings.Builder
 		for _, e := range events.Items {
 			if e.Reason == reason && lacks(e.Message, texts...) == nil {
@@ -147,6 +148,7 @@ func (sp *space) awaitEvent(reason string, texts ...string) {
 	})
 }
 
+// readyReason returns the reason of the Ready condition, or "" if the condition is not for that generation.
 func readyReason(conditions []metav1.Condition, generation int64) string {
 	if c := meta.FindStatusCondition(conditions, fissionv1.ConditionReady); c != nil && c.ObservedGeneration == generation {
 		return c.Reason
@@ -154,50 +156,51 @@ func readyReason(conditions []metav1.Condition, generation int64) string {
 	return ""
 }
 
-func (sp *space) awaitTrigger(name, reason string) {
-	sp.t.Helper()
-	testenv.Eventually(sp.t, func() error {
-		trigger := &fissionv1.HTTPTrigger{ObjectMeta: sp.meta(name)}
-		return cmp.Or(sp.read(trigger), same("the trigger "+name, readyReason(trigger.Status.Conditions, trigger.Generation), reason))
+func (ns *testNamespace) awaitTrigger(name, reason string) {
+	ns.t.Helper()
+	testenv.Eventually(ns.t, func() error {
+		trigger := &fissionv1.HTTPTrigger{ObjectMeta: ns.meta(name)}
+		return cmp.Or(ns.read(trigger), same("the trigger "+name, readyReason(trigger.Status.Conditions, trigger.Generation), reason))
 	})
 }
 
-// awaitFunction waits for a reason, and returns the revision.
-func (sp *space) awaitFunction(name, reason string) (revision string) {
-	sp.t.Helper()
-	testenv.Eventually(sp.t, func() error {
-		fn := &fissionv1.Function{ObjectMeta: sp.meta(name)}
-		err := sp.read(fn)
+// awaitFunction waits until a function's Ready condition has the reason, and returns its revision.
+func (ns *testNamespace) awaitFunction(name, reason string) (revision string) {
+	ns.t.Helper()
+	testenv.Eventually(ns.t, func() error {
+		fn := &fissionv1.Function{ObjectMeta: ns.meta(name)}
+		err := ns.read(fn)
 		revision = fn.Status.Revision
 		return cmp.Or(err, same("the function "+name, readyReason(fn.Status.Conditions, fn.Generation), reason))
 	})
 	return revision
 }
 
-func (sp *space) host() string { return sp.name + ".localhost" }
+func (ns *testNamespace) host() string { return ns.name + ".localhost" }
 
 // do calls the tenant's own host.
-func (sp *space) do(method, path string, body io.Reader, headers ...string) answer {
-	return fetch(sp.t.Context(), method, sp.srv.router+path, body, append([]string{"Host", sp.host()}, headers...)...)
+func (ns *testNamespace) do(method, path string, body io.Reader, headers ...string) answer {
+	return fetch(ns.t.Context(), method, ns.srv.router+path, body, append([]string{"Host", ns.host()}, headers...)...)
 }
 
-func (sp *space) get(path string, headers ...string) answer {
-	return sp.do("GET", path, nil, headers...)
+func (ns *testNamespace) get(path string, headers ...string) answer {
+	return ns.do("GET", path, nil, headers...)
 }
 
-// getAsOperator gets the detail of a failure too.
-func (sp *space) getAsOperator(path string) answer {
-	return sp.get(path, "Authorization", "Bearer "+sp.srv.admin.Token)
+// getAsOperator is get with the operator's token, so that a failure comes with its detail.
+func (ns *testNamespace) getAsOperator(path string) answer {
+	return ns.get(path, "Authorization", "Bearer "+ns.srv.admin.Token)
 }
 
-func (sp *space) await(path string, status int, texts ...string) {
-	sp.t.Helper()
-	testenv.Eventually(sp.t, func() error { return sp.getAsOperator(path).is(status, texts...) })
+// await repeats getAsOperator until the answer has the status and the texts.
+func (ns *testNamespace) await(path string, status int, texts ...string) {
+	ns.t.Helper()
+	testenv.Eventually(ns.t, func() error { return ns.getAsOperator(path).is(status, texts...) })
 }
 
-func (sp *space) token() string {
-	sp.t.Helper()
-	token, err := sp.srv.admin.TenantToken(sp.t.Context(), sp.name)
-	testenv.Must(sp.t, err)
+func (ns *testNamespace) token() string {
+	ns.t.Helper()
+	token, err := ns.srv.admin.TenantToken(ns.t.Context(), ns.name)
+	testenv.Must(ns.t, err)
 	return token
 }

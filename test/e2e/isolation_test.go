@@ -15,8 +15,8 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// insider keeps MARK in a file and behind a port, and reads a file, a URL or a port when it is asked to.
-const insider = `
+// insiderJS is a function that exposes MARK in a file and on a port. On request it reads a file, a URL or a port.
+const insiderJS = `
 	const fs = require("fs"), net = require("net");
 	fs.writeFileSync("/tmp/MARK", "MARK");
 	net.createServer((socket) => socket.on("error", () => {}).end("MARK")).listen(PORT, "0.0.0.0");
@@ -32,43 +32,43 @@ const insider = `
 	};
 	module.exports = async ({ request }) => ({ status: 200, body: await actions[request.path.slice(1)](request.query.arg) });`
 
-// party is a tenant with one of everything. Only it should ever get to see its mark,
-// which is also the name of its private function.
-type party struct {
+// markedTenant is a tenant with a function, a secret, an API key and a running instance. No other tenant may ever see its
+// mark, which is also the name of its private function.
+type markedTenant struct {
 	*user
 	mark, key, tenantToken, address string
 }
 
-func newParty(t *testing.T, planName string, port int) *party {
+func newMarkedTenant(t *testing.T, planName string, port int) *markedTenant {
 	t.Helper()
-	p := &party{user: shared(t).user(t), mark: unique("mark")}
+	p := &markedTenant{user: shared(t).user(t), mark: unique("mark")}
 	p.label(tenant.PlanLabel, planName)
 	p.create(&corev1.Secret{ObjectMeta: p.meta("s"), StringData: map[string]string{"key": p.mark}})
-	p.add(p.mark, "nodejs", fmt.Sprintf(`module.exports = async () => { console.log(%q); return { status: 200, body: %[1]q }; };`, p.mark))
+	p.addFunction(p.mark, "nodejs", fmt.Sprintf(`module.exports = async () => { console.log(%q); return { status: 200, body: %[1]q }; };`, p.mark))
 	p.key = p.api("POST", "/keys", object{"name": "k", "scopes": []string{"read", "invoke"}}).object(t, 201)["key"].(string)
-	p.tenantToken = p.space.token()
+	p.tenantToken = p.testNamespace.token()
 	p.deploy(function{
-		name: "insider", code: strings.NewReplacer("MARK", p.mark, "PORT", fmt.Sprint(port)).Replace(insider),
+		name: "insider", code: strings.NewReplacer("MARK", p.mark, "PORT", fmt.Sprint(port)).Replace(insiderJS),
 		spec: func(f *functionSpec) { f.Concurrency, f.RequestsPerPod = 1, 10 },
 	})
 	p.address = fmt.Sprint(p.inside("address", "").want(t, 200).body, ":", port)
 	return p
 }
 
-func (p *party) inside(action, argument string) answer {
+func (p *markedTenant) inside(action, argument string) answer {
 	return p.get("/insider/" + action + "?arg=" + url.QueryEscape(argument))
 }
 
-func (p *party) atRouter(path, token string, headers ...string) answer {
+func (p *markedTenant) atRouter(path, token string, headers ...string) answer {
 	return fetch(p.t.Context(), "GET", p.srv.router+path, nil, append(headers, "Authorization", "Bearer "+token)...)
 }
 
-func (p *party) byName() string { return "/fission-function/" + p.name + "/" + p.mark }
+func (p *markedTenant) byName() string { return "/fission-function/" + p.name + "/" + p.mark }
 
-// claim gives p's function a trigger in the space of to, and returns a call there by to itself.
-func (p *party) claim(to *party, kind, host, prefix string) func() answer {
+// claim gives p's function a trigger on the host or prefix of the tenant to. The result calls that route as to.
+func (p *markedTenant) claim(to *markedTenant, kind, host, prefix string) func() answer {
 	name := kind + "-" + p.mark + "-" + to.mark
-	trigger := p.trigger(name, p.mark, spec{Host: host, RelativeURL: prefix + "/" + name})
+	trigger := p.trigger(name, p.mark, triggerSpec{Host: host, RelativeURL: prefix + "/" + name})
 	p.create(trigger)
 	testenv.Eventually(p.t, func() error {
 		return cmp.Or(p.read(trigger), same("the trigger has been seen", readyReason(trigger.Status.Conditions, 1) != "", true))
@@ -76,63 +76,67 @@ func (p *party) claim(to *party, kind, host, prefix string) func() answer {
 	return func() answer { return to.atRouter(trigger.Spec.RelativeURL, to.tenantToken, "Host", host) }
 }
 
-// borrow deploys a function that names something of another namespace, or of its own.
-func (p *party) borrow(code string, change func(*functionSpec)) func() answer {
+// deployWithReference deploys a function whose spec refers to an object that may be in another namespace. The result calls the
+// function.
+func (p *markedTenant) deployWithReference(code string, change func(*functionSpec)) func() answer {
 	name := unique("borrower")
 	p.deploy(function{name: name, code: code, spec: change})
 	return func() answer { return p.getAsOperator("/" + name) }
 }
 
-// attempt is one way for a tenant to get at a mark. prepare is called once, and what it returns until that holds.
+// attempt is one way for a tenant to get at a mark. prepare is called once, and the call that it returns may be
+// repeated.
 type attempt struct {
 	name    string
-	prepare func(from, to *party) func() answer
+	prepare func(from, to *markedTenant) func() answer
 	// status and text are those of the refusal.
 	status int
 	text   string
 }
 
-func simply(try func(from, to *party) answer) func(from, to *party) func() answer {
-	return func(from, to *party) func() answer { return func() answer { return try(from, to) } }
+// withoutSetup makes a prepare function for an attempt that needs no setup.
+func withoutSetup(try func(from, to *markedTenant) answer) func(from, to *markedTenant) func() answer {
+	return func(from, to *markedTenant) func() answer { return func() answer { return try(from, to) } }
 }
 
 func attempts() []attempt {
 	const foreign = "references stay in their own namespace"
 	return []attempt{
-		{"call through the console", simply(func(from, to *party) answer { return from.fn("/" + to.mark) }), 404, ""},
-		{"call by name with a tenant's token", simply(func(from, to *party) answer { return from.atRouter(to.byName(), from.tenantToken) }), 404, ""},
-		{"call by name with an API key", simply(func(from, to *party) answer { return from.atRouter(to.byName(), from.key) }), 401, ""},
-		{"call a private route with a tenant's token", simply(func(from, to *party) answer { return from.atRouter(to.prefix+"/"+to.mark, from.tenantToken) }), 401, ""},
-		{"call a private route with an API key", simply(func(from, to *party) answer { return from.atRouter(to.prefix+"/"+to.mark, from.key) }), 401, ""},
-		{"call by name from a function", simply(func(from, to *party) answer { return from.inside("get", "http://router.fission"+to.byName()) }), 200, "404 "},
-		{"call a route from a function", simply(func(from, to *party) answer {
+		{"call through the console", withoutSetup(func(from, to *markedTenant) answer { return from.fn("/" + to.mark) }), 404, ""},
+		{"call by name with a tenant's token", withoutSetup(func(from, to *markedTenant) answer { return from.atRouter(to.byName(), from.tenantToken) }), 404, ""},
+		{"call by name with an API key", withoutSetup(func(from, to *markedTenant) answer { return from.atRouter(to.byName(), from.key) }), 401, ""},
+		{"call a private route with a tenant's token", withoutSetup(func(from, to *markedTenant) answer { return from.atRouter(to.prefix+"/"+to.mark, from.tenantToken) }), 401, ""},
+		{"call a private route with an API key", withoutSetup(func(from, to *markedTenant) answer { return from.atRouter(to.prefix+"/"+to.mark, from.key) }), 401, ""},
+		{"call by name from a function", withoutSetup(func(from, to *markedTenant) answer { return from.inside("get", "http://router.fission"+to.byName()) }), 200, "404 "},
+		{"call a route from a function", withoutSetup(func(from, to *markedTenant) answer {
 			return from.inside("get", "http://router.fission"+to.prefix+"/"+to.mark)
 		}), 200, "404 "},
 
-		{"read code", simply(func(from, to *party) answer { return from.api("GET", "/functions/"+to.mark, nil) }), 404, ""},
-		{"read code with an API key", simply(func(from, to *party) answer { return from.as(from.key).api("GET", "/functions/"+to.mark, nil) }), 404, ""},
-		{"read logs", simply(func(from, to *party) answer { return from.api("GET", "/functions/"+to.mark+"/logs", nil) }), 404, ""},
-		{"read an instance's file", simply(func(from, to *party) answer { return from.inside("read", "/tmp/"+to.mark) }), 200, "ENOENT"},
-		{"read a Secret by naming it", func(from, to *party) func() answer {
+		{"read code", withoutSetup(func(from, to *markedTenant) answer { return from.api("GET", "/functions/"+to.mark, nil) }), 404, ""},
+		{"read code with an API key", withoutSetup(func(from, to *markedTenant) answer { return from.as(from.key).api("GET", "/functions/"+to.mark, nil) }), 404, ""},
+		{"read logs", withoutSetup(func(from, to *markedTenant) answer { return from.api("GET", "/functions/"+to.mark+"/logs", nil) }), 404, ""},
+		{"read an instance's file", withoutSetup(func(from, to *markedTenant) answer { return from.inside("read", "/tmp/"+to.mark) }), 200, "ENOENT"},
+		{"read a Secret by naming it", func(from, to *markedTenant) func() answer {
 			code := fmt.Sprintf(`module.exports = async () => ({ status: 200, body: require("fs").readFileSync("/secrets/%s/s/key", "utf8") });`, to.name)
-			return from.borrow(code, func(f *functionSpec) { f.Secrets = []fissionv1.Reference{{Namespace: to.name, Name: "s"}} })
+			return from.deployWithReference(code, func(f *functionSpec) { f.Secrets = []fissionv1.Reference{{Namespace: to.name, Name: "s"}} })
 		}, 500, foreign},
-		{"run a Package by naming it", func(from, to *party) func() answer {
+		{"run a Package by naming it", func(from, to *markedTenant) func() answer {
 			theirs := to.objects(function{name: unique("code"), code: says(to.mark)})[1]
 			to.create(theirs)
-			return from.borrow(says("its own"), func(f *functionSpec) {
+			return from.deployWithReference(says("its own"), func(f *functionSpec) {
 				f.Package.PackageRef.Namespace, f.Package.PackageRef.Name = to.name, theirs.GetName()
 			})
 		}, 500, foreign},
 
-		{"route over a host", func(from, to *party) func() answer { return from.claim(to, "host", to.host(), "") }, 404, ""},
-		{"route over a prefix", func(from, to *party) func() answer { return from.claim(to, "prefix", "", to.prefix) }, 404, ""},
+		{"route over a host", func(from, to *markedTenant) func() answer { return from.claim(to, "host", to.host(), "") }, 404, ""},
+		{"route over a prefix", func(from, to *markedTenant) func() answer { return from.claim(to, "prefix", "", to.prefix) }, 404, ""},
 
-		{"reach an instance's port", simply(func(from, to *party) answer { return from.inside("connect", to.address) }), 200, "no connection"},
+		{"reach an instance's port", withoutSetup(func(from, to *markedTenant) answer { return from.inside("connect", to.address) }), 200, "no connection"},
 	}
 }
 
-// Each attempt is first made on the tenant's own, where it must work. So its refusal is not for a mistake in the attempt.
+// A tenant first makes each attempt on itself, where it must succeed. That shows that the refusal is not caused by a
+// mistake in the attempt.
 func TestTwoTenantsAreKeptApart(t *testing.T) {
 	t.Parallel()
 	if s := shared(t); !onCluster {
@@ -140,8 +144,8 @@ func TestTwoTenantsAreKeptApart(t *testing.T) {
 			testenv.Missing(t, "user namespaces")
 		}
 	}
-	first, second := newParty(t, plan.Standard, 7001), newParty(t, plan.Team, 7002)
-	for name, pair := range map[string][2]*party{"standard at team": {first, second}, "team at standard": {second, first}} {
+	first, second := newMarkedTenant(t, plan.Standard, 7001), newMarkedTenant(t, plan.Team, 7002)
+	for name, pair := range map[string][2]*markedTenant{"standard at team": {first, second}, "team at standard": {second, first}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			for _, a := range attempts() {

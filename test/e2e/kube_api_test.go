@@ -30,32 +30,32 @@ const allKinds = "fn,environments,pkg,httptriggers,timetriggers,kuberneteswatcht
 func TestEveryKindAsTheCLISendsIt(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "node")
-	sp := shared(t).tenant(t)
-	s := sp.srv
-	s.kubectl(t, "create", "-n", sp.name, "-f", "testdata/cli-objects.yaml")
-	sp.await("/from-the-cli", 200, "cli")
-	sp.awaitTrigger("hello", "Routed")
-	sp.awaitFunction("hello", "Deployed")
+	ns := shared(t).tenant(t)
+	s := ns.srv
+	s.kubectl(t, "create", "-n", ns.name, "-f", "testdata/cli-objects.yaml")
+	ns.await("/from-the-cli", 200, "cli")
+	ns.awaitTrigger("hello", "Routed")
+	ns.awaitFunction("hello", "Deployed")
 
-	table := words(s.kubectl(t, "get", "-n", sp.name, allKinds))
+	table := words(s.kubectl(t, "get", "-n", ns.name, allKinds))
 	contains(t, table,
 		"NAME ENVIRONMENT PACKAGE EXECUTOR READY REASON AGE", "poolmgr True Deployed",
 		"ghcr.io/fission/node-env-22:latest 3 0", "nodejs succeeded", "GET /from-the-cli hello True Routed",
 		"0 0 1 * * * hello", "Pod hello", "kafka orders hello", "hello v1 v2 pending")
 
 	t.Run("what is not honoured is said", func(t *testing.T) {
-		sp := sp.in(t)
-		sp.awaitEvent("ExecutorNotSupported", "runs no containers")
-		sp.awaitEvent("Invalid", "can watch only its own namespace")
-		omits(t, s.kubectl(t, "get", "events", "-n", sp.name), "FieldsIgnored")
+		ns := ns.in(t)
+		ns.awaitEvent("ExecutorNotSupported", "runs no containers")
+		ns.awaitEvent("Invalid", "can watch only its own namespace")
+		omits(t, s.kubectl(t, "get", "events", "-n", ns.name), "FieldsIgnored")
 	})
 
 	t.Run("nothing is added to the objects", func(t *testing.T) {
 		// A canary's status is no subresource, so writing it makes a new generation.
 		const template = `{{range .items}}{{if eq .kind "CanaryConfig"}}1{{else}}{{.metadata.generation}}{{end}} {{.metadata.labels}} {{.metadata.annotations}} {{.metadata.finalizers}};{{end}}`
-		equal(t, "metadata", s.kubectl(t, "get", "-n", sp.name, allKinds, "-o", "go-template="+template),
+		equal(t, "metadata", s.kubectl(t, "get", "-n", ns.name, allKinds, "-o", "go-template="+template),
 			strings.Repeat("1 <no value> <no value> <no value>;", 9))
-		omits(t, s.kubectl(t, "get", "-n", sp.name, "timetrigger", "nightly", "-o", "yaml"), "method:", "subpath:")
+		omits(t, s.kubectl(t, "get", "-n", ns.name, "timetrigger", "nightly", "-o", "yaml"), "method:", "subpath:")
 	})
 }
 
@@ -104,7 +104,7 @@ func TestKubectlVerbs(t *testing.T) {
 
 func TestBadObjectsAreRefused(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).namespace(t, unique("bad"))
+	ns := shared(t).namespace(t, unique("bad"))
 	const ref = "functionref: {type: name, name: f}"
 	const function = "environment: {name: e}, package: {}, "
 	for _, tt := range []struct{ kind, name, body, want string }{
@@ -130,19 +130,19 @@ func TestBadObjectsAreRefused(t *testing.T) {
 			version = "v1"
 		}
 		manifest := fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %s}\n%s\n", version, tt.kind, tt.name, tt.body)
-		out, err := sp.srv.tryKubectl(t, manifest, "create", "-n", sp.name, "-f", "-")
+		out, err := ns.srv.tryKubectl(t, manifest, "create", "-n", ns.name, "-f", "-")
 		if err == nil || !strings.Contains(out, tt.want) {
 			t.Errorf("%.200s\ngot %v %.500q, want a refusal with %q", manifest, err, out, tt.want)
 		}
 	}
 
-	frozen := &corev1.Secret{ObjectMeta: sp.meta("frozen"), Immutable: new(true)}
-	sp.create(frozen)
+	frozen := &corev1.Secret{ObjectMeta: ns.meta("frozen"), Immutable: new(true)}
+	ns.create(frozen)
 	frozen.StringData = map[string]string{"a": "b"}
-	equal(t, "an immutable Secret is invalid to change", apierrors.IsInvalid(sp.srv.kube.Update(t.Context(), frozen)), true)
-	out, _ := sp.srv.tryKubectl(t, "", "create", "configmap", "a", "-n", "nowhere")
+	equal(t, "an immutable Secret is invalid to change", apierrors.IsInvalid(ns.srv.kube.Update(t.Context(), frozen)), true)
+	out, _ := ns.srv.tryKubectl(t, "", "create", "configmap", "a", "-n", "nowhere")
 	contains(t, out, `namespaces "nowhere" not found`)
-	out, _ = sp.srv.tryKubectl(t, "", "delete", "namespace", "default")
+	out, _ = ns.srv.tryKubectl(t, "", "delete", "namespace", "default")
 	contains(t, out, "may not be deleted")
 }
 
@@ -161,12 +161,12 @@ func TestAnUnreadableObjectHarmsOnlyItself(t *testing.T) {
 
 func TestAPIWantsTheToken(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
-	config, err := sp.srv.restConfig()
+	ns := shared(t).tenant(t)
+	config, err := ns.srv.restConfig()
 	testenv.Must(t, err)
 	anyone := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
 	defer anyone.CloseIdleConnections()
-	for token, want := range map[string]int{"": 401, "wrong": 401, sp.token(): 401, sp.srv.admin.Token: 200} {
+	for token, want := range map[string]int{"": 401, "wrong": 401, ns.token(): 401, ns.srv.admin.Token: 200} {
 		request, err := http.NewRequestWithContext(t.Context(), "GET", config.Host+"/api/v1/secrets", nil)
 		testenv.Must(t, err)
 		request.Header.Set("Authorization", "Bearer "+token)
@@ -181,7 +181,7 @@ func TestNothingSlipsInBehindANamespacesDeletion(t *testing.T) {
 	t.Parallel()
 	s, name := shared(t), unique("race")
 	for range 5 {
-		sp := s.namespace(t, name)
+		ns := s.namespace(t, name)
 		var left corev1.ConfigMapList
 		testenv.Must(t, s.kube.List(t.Context(), &left, client.InNamespace(name)))
 		equal(t, "objects of the namespace before", len(left.Items), 0)
@@ -189,48 +189,49 @@ func TestNothingSlipsInBehindANamespacesDeletion(t *testing.T) {
 		for range 4 {
 			writers.Go(func() {
 				for err := error(nil); err == nil; {
-					err = s.kube.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: sp.meta(unique("c"))})
+					err = s.kube.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: ns.meta(unique("c"))})
 				}
 			})
 		}
 		testenv.Eventually(t, func() error {
 			return cmp.Or(s.kube.List(t.Context(), &left, client.InNamespace(name)), same("some were made", len(left.Items) > 0, true))
 		})
-		sp.destroy()
+		ns.destroy()
 		writers.Wait()
 	}
 }
 
 func TestANamespaceWaitsForFinalizers(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).namespace(t, unique("held"))
-	held, free := &corev1.ConfigMap{ObjectMeta: sp.meta("held")}, &corev1.Secret{ObjectMeta: sp.meta("free")}
+	ns := shared(t).namespace(t, unique("held"))
+	held, free := &corev1.ConfigMap{ObjectMeta: ns.meta("held")}, &corev1.Secret{ObjectMeta: ns.meta("free")}
 	held.Finalizers = []string{"example.com/hold"}
-	sp.create(held, free)
-	sp.delete(sp.object())
-	testenv.Eventually(t, func() error { return same("the Secret is gone", apierrors.IsNotFound(sp.read(free)), true) })
-	ns := sp.object()
-	sp.patch(ns, `{"spec":{"finalizers":[]}}`)
-	equal(t, "finalizers after an edit", len(ns.Spec.Finalizers), 1)
-	equal(t, "phase", ns.Status.Phase, corev1.NamespaceTerminating)
-	sp.patch(held, `{"metadata":{"finalizers":null}}`)
-	testenv.Eventually(t, func() error { return same("it is gone", apierrors.IsNotFound(sp.read(ns)), true) })
+	ns.create(held, free)
+	ns.delete(ns.object())
+	testenv.Eventually(t, func() error { return same("the Secret is gone", apierrors.IsNotFound(ns.read(free)), true) })
+	nsObject := ns.object()
+	ns.patch(nsObject, `{"spec":{"finalizers":[]}}`)
+	equal(t, "finalizers after an edit", len(nsObject.Spec.Finalizers), 1)
+	equal(t, "phase", nsObject.Status.Phase, corev1.NamespaceTerminating)
+	ns.patch(held, `{"metadata":{"finalizers":null}}`)
+	testenv.Eventually(t, func() error { return same("it is gone", apierrors.IsNotFound(ns.read(nsObject)), true) })
 }
 
 func TestEtcdIsCompacted(t *testing.T) {
 	t.Parallel()
 	s := startPlain(t)
-	sp := s.namespace(t, "churn")
-	big := &corev1.Secret{ObjectMeta: sp.meta("big"), Data: map[string][]byte{"data": make([]byte, 750<<10)}}
-	sp.create(big)
+	ns := s.namespace(t, "churn")
+	big := &corev1.Secret{ObjectMeta: ns.meta("big"), Data: map[string][]byte{"data": make([]byte, 750<<10)}}
+	ns.create(big)
 	first := big.ResourceVersion
 	const writes = 300 // of 1 MB each, as stored
-	// Each has the whole Secret stored again. Compaction looks once a second, so the pace bounds what piles up meanwhile.
-	head := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: sp.meta("big")}
+	// Each patch stores the whole Secret again. Compaction runs once a second, so the pace bounds what piles up
+	// meanwhile.
+	head := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: ns.meta("big")}
 	pace := time.Tick(40 * time.Millisecond)
 	for i := range writes {
 		<-pace
-		sp.patch(head, `{"metadata":{"labels":{"write":"%d"}}}`, i)
+		ns.patch(head, `{"metadata":{"labels":{"write":"%d"}}}`, i)
 	}
 	info, err := os.Stat(filepath.Join(s.dir, "etcd", "member", "snap", "db"))
 	testenv.Must(t, err)
@@ -239,15 +240,15 @@ func TestEtcdIsCompacted(t *testing.T) {
 	}
 	old := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: first, ResourceVersionMatch: metav1.ResourceVersionMatchExact}}
 	equal(t, "the first revision has expired", apierrors.IsResourceExpired(s.kube.List(t.Context(), &corev1.SecretList{}, old)), true)
-	s.tenant(t) // the watches have come through
+	s.tenant(t) // the server's watches still work after the compaction
 }
 
 func TestTheEmbeddedAPICountsExactly(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	sp := s.tenantOn(t, object{"quotas": object{"functions": 5, "packages": 5, "httpTriggers": 5, "timeTriggers": 5}})
-	of := func(sp *space, kind int, name string) client.Object {
-		return append(sp.objects(function{name: name, code: says("x")})[1:], sp.timer(name, name, "@yearly"))[kind]
+	ns := s.tenantOnPlan(t, object{"quotas": object{"functions": 5, "packages": 5, "httpTriggers": 5, "timeTriggers": 5}})
+	of := func(ns *testNamespace, kind int, name string) client.Object {
+		return append(ns.objects(function{name: name, code: says("x")})[1:], ns.timer(name, name, "@yearly"))[kind]
 	}
 	apply := func(ctx context.Context, obj client.Object) error {
 		kind, _ := s.kube.GroupVersionKindFor(obj)
@@ -255,15 +256,15 @@ func TestTheEmbeddedAPICountsExactly(t *testing.T) {
 		return s.kube.Patch(ctx, obj, client.RawPatch(types.ApplyPatchType, asJSON(obj)), client.FieldOwner("test"))
 	}
 	for kind, plural := range []string{"packages", "functions", "httptriggers", "timetriggers"} {
-		testenv.Must(t, s.kube.Create(t.Context(), of(sp, kind, "first")))
+		testenv.Must(t, s.kube.Create(t.Context(), of(ns, kind, "first")))
 		for range 5 {
-			testenv.Must(t, s.kube.Create(t.Context(), of(sp, kind, "dry"), client.DryRunAll))
-			equal(t, "a second of the name exists", apierrors.IsAlreadyExists(s.kube.Create(t.Context(), of(sp, kind, "first"))), true)
+			testenv.Must(t, s.kube.Create(t.Context(), of(ns, kind, "dry"), client.DryRunAll))
+			equal(t, "a second of the name exists", apierrors.IsAlreadyExists(s.kube.Create(t.Context(), of(ns, kind, "first"))), true)
 		}
 		var made atomic.Int64
 		var creates sync.WaitGroup
 		for i := range 16 {
-			obj, write := of(sp, kind, fmt.Sprint("o", i)), apply
+			obj, write := of(ns, kind, fmt.Sprint("o", i)), apply
 			if i%2 == 0 {
 				write = func(ctx context.Context, obj client.Object) error { return s.kube.Create(ctx, obj) }
 			}
@@ -277,18 +278,18 @@ func TestTheEmbeddedAPICountsExactly(t *testing.T) {
 		}
 		creates.Wait()
 		equal(t, plural+" that were made", made.Load(), 4)
-		equal(t, "a dry run is refused", apierrors.IsForbidden(s.kube.Create(t.Context(), of(sp, kind, "dry"), client.DryRunAll)), true)
-		testenv.Must(t, apply(t.Context(), of(sp, kind, "first")))
-		sp.delete(of(sp, kind, "first"))
-		testenv.Must(t, s.kube.Create(t.Context(), of(sp, kind, "in-its-place")))
+		equal(t, "a dry run is refused", apierrors.IsForbidden(s.kube.Create(t.Context(), of(ns, kind, "dry"), client.DryRunAll)), true)
+		testenv.Must(t, apply(t.Context(), of(ns, kind, "first")))
+		ns.delete(of(ns, kind, "first"))
+		testenv.Must(t, s.kube.Create(t.Context(), of(ns, kind, "in-its-place")))
 	}
 
-	s.setPlan(t, sp.name, object{"quotas": object{"timeTriggers": 1}})
-	out, err := s.tryKubectl(t, `{"apiVersion":"fission.io/v1","kind":"TimeTrigger","metadata":{"name":"k"},"spec":{"cron":"@daily","functionref":{"type":"name","name":"f"}}}`, "apply", "-n", sp.name, "-f", "-")
+	s.setPlan(t, ns.name, object{"quotas": object{"timeTriggers": 1}})
+	out, err := s.tryKubectl(t, `{"apiVersion":"fission.io/v1","kind":"TimeTrigger","metadata":{"name":"k"},"spec":{"cron":"@daily","functionref":{"type":"name","name":"f"}}}`, "apply", "-n", ns.name, "-f", "-")
 	contains(t, fmt.Sprint(out, err), "exceeded quota", "=5, limited: count/timetriggers.fission.io=1")
-	sp.label(tenant.PlanLabel, "team")
-	testenv.Must(t, s.kube.Create(t.Context(), of(sp, 3, "on-team")))
+	ns.label(tenant.PlanLabel, "team")
+	testenv.Must(t, s.kube.Create(t.Context(), of(ns, 3, "on-team")))
 
-	inert := s.namespace(t, sp.name+"x", tenant.PlanLabel, sp.name)
+	inert := s.namespace(t, ns.name+"x", tenant.PlanLabel, ns.name)
 	inert.create(of(inert, 3, "one"), of(inert, 3, "two"))
 }

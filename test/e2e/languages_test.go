@@ -6,8 +6,8 @@ import (
 	"testing"
 )
 
-// Each of these answers 201, with what it read in X-Seen, and the body after the byte ff.
-// The entry points are the console's defaults.
+// Each of these functions answers 201, with what it read of the request in X-Seen, and with the byte ff followed by the
+// request's body. The entry points are the console's defaults.
 var mirrorFunctions = []function{
 	{language: python, entry: "main.main", code: `
 def main(event, context):
@@ -42,15 +42,15 @@ def main(event, context):
 
 func TestEveryLanguageReadsAndAnswers(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
+	ns := shared(t).tenant(t)
 	data := strings.Repeat("\x00\xfe\r\n\x89", 1<<16)
 	for _, f := range mirrorFunctions {
 		t.Run(f.language, func(t *testing.T) {
-			sp := sp.in(t)
+			ns := ns.in(t)
 			f.name = f.language
-			sp.deploy(f)
+			ns.deploy(f)
 			for _, headers := range [][]string{{"Content-Type", "application/octet-stream"}, {"Content-Type", "image/png"}, nil} {
-				a := sp.do("PUT", "/"+f.name+"/a/b?q=x%2By", strings.NewReader(data), append(headers, "X-Name", "Zoe")...).want(t, 201)
+				a := ns.do("PUT", "/"+f.name+"/a/b?q=x%2By", strings.NewReader(data), append(headers, "X-Name", "Zoe")...).want(t, 201)
 				equal(t, "X-Seen", a.header.Get("X-Seen"), "PUT /a/b x+y Zoe")
 				equal(t, "Content-Type", a.header.Get("Content-Type"), "image/png")
 				equal(t, fmt.Sprint("the body is intact with ", headers), a.body == "\xff"+data, true)
@@ -59,31 +59,31 @@ func TestEveryLanguageReadsAndAnswers(t *testing.T) {
 	}
 }
 
-// The package runtimes tests the forms in breadth. These need the sandbox or the pod.
+// The package runtimes tests the forms of handlers in breadth. The forms here need the sandbox or the pod.
 
 func TestPHPForms(t *testing.T) {
 	t.Parallel()
 	checkForms(t, shared(t).tenant(t), php, []form{
-		{name: "Fission's, with an extension of php.ini", entry: "handlers/api.php::run", status: 200, want: ok("POST dep 1", "Content-Type: text/plain"), zip: files{
+		{name: "Fission's, with an extension of php.ini", entry: "handlers/api.php::run", status: 200, want: containing("POST dep 1", "Content-Type: text/plain"), zip: files{
 			"app/handlers/api.php":    `<?php function run($c) { $c["response"]->getBody()->write($c["request"]->getMethod() . " " . dep() . " " . ctype_digit("1")); }`,
 			"app/vendor/autoload.php": `<?php function dep() { return "dep"; }`,
 		}},
-		{name: "a script in its own process", status: 202, want: ok(`<p>{"n":1}`, "X-A: b", "Content-Type: text/html"), code: `<?php header("X-A: b", true, 202); exit("<p>" . $request->getBody());`},
-		{name: "a syntax error", status: 500, want: ok("main.php:3", "ParseError"), code: "<?php\n\nfunction handler( {"},
-		{name: "an exit", status: 500, want: ok("exited with status 5"), code: `<?php function handler() { exit(5); }`},
-		{name: "too much memory", status: 500, want: ok("memory"), code: `<?php function handler() { for (;;) $all[] = str_repeat("x", 1 << 22); }`},
+		{name: "a script in its own process", status: 202, want: containing(`<p>{"n":1}`, "X-A: b", "Content-Type: text/html"), code: `<?php header("X-A: b", true, 202); exit("<p>" . $request->getBody());`},
+		{name: "a syntax error", status: 500, want: containing("main.php:3", "ParseError"), code: "<?php\n\nfunction handler( {"},
+		{name: "an exit", status: 500, want: containing("exited with status 5"), code: `<?php function handler() { exit(5); }`},
+		{name: "too much memory", status: 500, want: containing("memory"), code: `<?php function handler() { for (;;) $all[] = str_repeat("x", 1 << 22); }`},
 	})
 }
 
 func TestRubyForms(t *testing.T) {
 	t.Parallel()
 	checkForms(t, shared(t).tenant(t), ruby, []form{
-		{name: "Fission's, with a gem", entry: "run", status: 201, want: ok("2 dep tmp", "Content-Type: text/plain"), zip: files{
+		{name: "Fission's, with a gem", entry: "run", status: 201, want: containing("2 dep tmp", "Content-Type: text/plain"), zip: files{
 			"app/api.rb": "require 'dep'\nrequire 'tempfile'\ndef run(c) = Rack::Response.new([c.request.params['t'], DEP, Tempfile.new.path[1, 3]].join(' '), 201).finish",
 			"app/vendor/bundle/ruby/3.1.0/gems/dep-1.0/lib/dep.rb": "DEP = 'dep'",
 		}},
-		{name: "a syntax error", status: 500, want: ok("main.rb:3", "SyntaxError"), code: "\n\ndef handler(; 1 +* end"},
-		{name: "an exit", status: 500, want: ok("exited with status 5"), code: "def handler = exit(5)"},
-		{name: "too much memory", status: 500, want: ok("memory"), code: "def handler = Array.new(1 << 20) { 'x' * (1 << 22) }"},
+		{name: "a syntax error", status: 500, want: containing("main.rb:3", "SyntaxError"), code: "\n\ndef handler(; 1 +* end"},
+		{name: "an exit", status: 500, want: containing("exited with status 5"), code: "def handler = exit(5)"},
+		{name: "too much memory", status: 500, want: containing("memory"), code: "def handler = Array.new(1 << 20) { 'x' * (1 << 22) }"},
 	})
 }

@@ -21,57 +21,57 @@ import (
 func TestLabelOnAndOff(t *testing.T) {
 	t.Parallel()
 	s := alone(t)
-	sp := s.namespace(t, "acme")
-	sp.create(sp.objects(function{name: "w", code: testdata(t, "worker.js"), env: withPool(2)})...)
-	sp.awaitEvent("NotATenant", "kubectl label namespace acme fission.io/managed=true")
-	sp.get("/w").want(t, 404)
+	ns := s.namespace(t, "acme")
+	ns.create(ns.objects(function{name: "w", code: testdata(t, "worker.js"), env: withPool(2)})...)
+	ns.awaitEvent("NotATenant", "kubectl label namespace acme fission.io/managed=true")
+	ns.get("/w").want(t, 404)
 	equal(t, "processes before the label", s.running(t), 0)
 
-	sp.label(tenant.Label, "true")
-	sp.awaitPhase(tenant.Active)
-	first := sp.get("/w").want(t, 200).body
-	sp.awaitEvent("Registered")
-	sp.awaitTrigger("w", "Routed")
-	token := sp.token()
+	ns.label(tenant.Label, "true")
+	ns.awaitPhase(tenant.Active)
+	first := ns.get("/w").want(t, 200).body
+	ns.awaitEvent("Registered")
+	ns.awaitTrigger("w", "Routed")
+	token := ns.token()
 
-	call := sp.hold("/w")
-	sp.label(tenant.Label, nil)
-	sp.await("/w", 404)
-	sp.awaitPhase(tenant.Deregistering)
+	call := ns.hold("/w")
+	ns.label(tenant.Label, nil)
+	ns.await("/w", 404)
+	ns.awaitPhase(tenant.Deregistering)
 	call.release().want(t, 200)
-	sp.awaitPhase(tenant.Removed)
+	ns.awaitPhase(tenant.Removed)
 	equal(t, "processes after the label", s.running(t), 0)
 	fetch(t.Context(), "GET", s.router+"/w", nil).want(t, 404)
-	sp.get("/fission-function/acme/w", "Authorization", "Bearer "+token).want(t, 401)
-	sp.awaitEvent("Deregistered", "objects are kept")
-	sp.awaitFunction("w", "NotATenant")
-	sp.awaitTrigger("w", "NotATenant")
+	ns.get("/fission-function/acme/w", "Authorization", "Bearer "+token).want(t, 401)
+	ns.awaitEvent("Deregistered", "objects are kept")
+	ns.awaitFunction("w", "NotATenant")
+	ns.awaitTrigger("w", "NotATenant")
 	s.awaitOutput(t, `msg="registered namespace" namespace=acme`)
 	s.awaitOutput(t, `msg="deregistered namespace" namespace=acme`)
 
-	sp.label(tenant.Label, "true")
-	sp.awaitPhase(tenant.Active)
-	if sp.get("/w").want(t, 200).body == first {
+	ns.label(tenant.Label, "true")
+	ns.awaitPhase(tenant.Active)
+	if ns.get("/w").want(t, 200).body == first {
 		t.Error("the instance from before the removal answered")
 	}
-	sp.awaitFunction("w", "Deployed")
-	sp.awaitTrigger("w", "Routed")
+	ns.awaitFunction("w", "Deployed")
+	ns.awaitTrigger("w", "Routed")
 }
 
 func TestObjectsInAnyOrder(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
 	for _, order := range [][]int{{0, 1, 2, 3, 4}, {4, 3, 2, 1, 0}, {3, 2, 4, 1, 0}, {2, 4, 0, 3, 1}, {4, 1, 3, 0, 2}, {1, 3, 2, 0, 4}} {
-		sp := s.namespace(t, unique("order"))
-		objects := sp.objects(function{name: "f", code: says(sp.name), source: true})
+		ns := s.namespace(t, unique("order"))
+		objects := ns.objects(function{name: "f", code: says(ns.name), source: true})
 		for _, step := range order {
 			if step < len(objects) {
-				sp.create(objects[step])
+				ns.create(objects[step])
 			} else {
-				sp.label(tenant.Label, "true")
+				ns.label(tenant.Label, "true")
 			}
 		}
-		sp.await("/f", 200, sp.name)
+		ns.await("/f", 200, ns.name)
 	}
 }
 
@@ -80,44 +80,44 @@ func TestANamespaceMadeAgainInheritsNothing(t *testing.T) {
 	s, name := shared(t), unique("again")
 	var oldToken string
 	for round := range 5 {
-		sp := s.namespace(t, name, tenant.Label, "true")
-		if a := sp.get("/f"); a.status == 200 {
+		ns := s.namespace(t, name, tenant.Label, "true")
+		if a := ns.get("/f"); a.status == 200 {
 			t.Fatalf("round %d: the empty namespace answered %q", round, a.body)
 		}
 		want := fmt.Sprint("round ", round)
-		sp.create(sp.objects(function{name: "f", code: says(want)})...)
+		ns.create(ns.objects(function{name: "f", code: says(want)})...)
 		testenv.Eventually(t, func() error {
-			a := sp.get("/f")
+			a := ns.get("/f")
 			if a.status == 200 {
 				equal(t, "the answer", a.body, want)
 			}
 			return a.is(200)
 		})
-		sp.get("/fission-function/"+name+"/f", "Authorization", "Bearer "+oldToken).want(t, 401)
-		oldToken = sp.token()
-		sp.destroy()
+		ns.get("/fission-function/"+name+"/f", "Authorization", "Bearer "+oldToken).want(t, 401)
+		oldToken = ns.token()
+		ns.destroy()
 	}
 }
 
 func TestAFailedTenantSaysWhyAndRecovers(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	sp := s.namespace(t, unique("failed"), tenant.Label, "true", tenant.PlanLabel, "gold")
-	sp.deploy(function{name: "f", code: says("hi")})
-	sp.awaitPhase(tenant.Failed)
+	ns := s.namespace(t, unique("failed"), tenant.Label, "true", tenant.PlanLabel, "gold")
+	ns.deploy(function{name: "f", code: says("hi")})
+	ns.awaitPhase(tenant.Failed)
 	const why = `there is no plan "gold"`
-	contains(t, s.kubectl(t, "describe", "namespace", sp.name), "Failed", "isolation: "+why, "standard, team")
-	sp.awaitEvent("Failed", why)
-	sp.getAsOperator("/f").want(t, 503, why)
-	omits(t, sp.get("/f").want(t, 503).body, "gold")
+	contains(t, s.kubectl(t, "describe", "namespace", ns.name), "Failed", "isolation: "+why, "standard, team")
+	ns.awaitEvent("Failed", why)
+	ns.getAsOperator("/f").want(t, 503, why)
+	omits(t, ns.get("/f").want(t, 503).body, "gold")
 	table, err := s.shell(t.Context(), binary, "tenants", "--phase", "failed").Output()
 	testenv.Must(t, err)
-	contains(t, string(table), sp.name, why)
+	contains(t, string(table), ns.name, why)
 
-	sp.label(tenant.PlanLabel, plan.Team)
-	sp.awaitPhase(tenant.Active)
-	sp.await("/f", 200, "hi")
-	s.awaitOutput(t, `msg="resync succeeded" namespace=`+sp.name)
+	ns.label(tenant.PlanLabel, plan.Team)
+	ns.awaitPhase(tenant.Active)
+	ns.await("/f", 200, "hi")
+	s.awaitOutput(t, `msg="resync succeeded" namespace=`+ns.name)
 }
 
 func TestWhichNamespacesAreTenants(t *testing.T) {
@@ -128,11 +128,11 @@ func TestWhichNamespacesAreTenants(t *testing.T) {
 	s.namespace(t, "kube-extra", tenant.Label, "true").awaitEvent("Reserved")
 	both := s.namespace(t, "both", tenant.Label, "true")
 	both.label(tenant.Label, nil)
-	for _, sp := range []*space{
+	for _, ns := range []*testNamespace{
 		both, s.namespace(t, "listed"), s.namespace(t, "enabled", tenant.EnabledLabel, "true"),
 		s.namespace(t, "made", tenant.Label, "true", "managed-by", "fission-console"),
 	} {
-		sp.awaitPhase(tenant.Active)
+		ns.awaitPhase(tenant.Active)
 	}
 	tenants, err := s.admin.List(t.Context(), "")
 	testenv.Must(t, err)
@@ -147,12 +147,12 @@ func TestTrackOnly(t *testing.T) {
 	t.Parallel()
 	s := startPlain(t, "--removal-strategy", "track-only")
 	kept, deleted := s.tenant(t), s.tenant(t)
-	for _, sp := range []*space{kept, deleted} {
-		sp.deploy(function{name: "w", code: testdata(t, "worker.js")})
-		instance := sp.get("/w").want(t, 200).body
-		sp.label(tenant.Label, nil)
-		sp.awaitPhase(tenant.Removed)
-		sp.get("/w").want(t, 200, instance)
+	for _, ns := range []*testNamespace{kept, deleted} {
+		ns.deploy(function{name: "w", code: testdata(t, "worker.js")})
+		instance := ns.get("/w").want(t, 200).body
+		ns.label(tenant.Label, nil)
+		ns.awaitPhase(tenant.Removed)
+		ns.get("/w").want(t, 200, instance)
 	}
 	deleted.destroy()
 	deleted.await("/w", 404)
@@ -174,43 +174,43 @@ func TestTenantsComeAndGoWhileAnotherIsUnderLoad(t *testing.T) {
 	instance := busy.get("/w").want(t, 200).body
 	traffic := startLoad(t, 2, func() answer { return fetch(t.Context(), "GET", s.router+"/w", nil) })
 
-	var others []*space
+	var others []*testNamespace
 	for range 50 {
-		sp := s.namespace(t, unique("passing"), tenant.Label, "true")
-		sp.create(sp.objects(function{name: "w", code: says(sp.name)})...) // on the busy tenant's path, too
-		sp.await("/w", 200, sp.name)
-		others = append(others, sp)
+		ns := s.namespace(t, unique("passing"), tenant.Label, "true")
+		ns.create(ns.objects(function{name: "w", code: says(ns.name)})...) // on the busy tenant's path, too
+		ns.await("/w", 200, ns.name)
+		others = append(others, ns)
 	}
-	for i, sp := range others {
+	for i, ns := range others {
 		if i%2 == 0 {
-			sp.label(tenant.Label, nil)
+			ns.label(tenant.Label, nil)
 		} else {
-			sp.delete(sp.object())
+			ns.delete(ns.object())
 		}
 	}
 	s.awaitMetric(t, "tenon_instances", 1)
 	s.awaitMetric(t, `tenon_tenants{phase="active",source="watcher"}`, 1)
 	answers := traffic.stop(t)
-	equal(t, "calls that the busy tenant's one instance answered", bodies(t, answers)[instance], len(answers))
+	equal(t, "calls that the busy tenant's one instance answered", countBodies(t, answers)[instance], len(answers))
 }
 
 func TestLabelCyclesLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
 	s := startPlain(t)
-	sp := s.namespace(t, "cycling")
-	sp.create(&corev1.Secret{ObjectMeta: sp.meta("s")})
-	sp.create(sp.objects(function{name: "f", language: golang, code: goSays("hi"), env: withPool(1), spec: func(f *fissionv1.FunctionSpec) {
+	ns := s.namespace(t, "cycling")
+	ns.create(&corev1.Secret{ObjectMeta: ns.meta("s")})
+	ns.create(ns.objects(function{name: "f", language: golang, code: goSays("hi"), env: withPool(1), spec: func(f *fissionv1.FunctionSpec) {
 		f.Secrets = []fissionv1.Reference{{Name: "s"}}
 	}})...)
 	cycle := func(n int) {
 		for range n {
-			sp.label(tenant.Label, "true")
-			sp.awaitPhase(tenant.Active)
-			sp.get("/f").want(t, 200, "hi")
-			sp.label(tenant.Label, nil)
-			sp.awaitPhase(tenant.Removed)
+			ns.label(tenant.Label, "true")
+			ns.awaitPhase(tenant.Active)
+			ns.get("/f").want(t, 200, "hi")
+			ns.label(tenant.Label, nil)
+			ns.awaitPhase(tenant.Removed)
 		}
-		sp.awaitFunction("f", "NotATenant")
+		ns.awaitFunction("f", "NotATenant")
 	}
 	cycle(3) // what is set up on first use is no leak
 	before := map[string]float64{"go_goroutines": s.metric(t, "go_goroutines"), "process_open_fds": s.metric(t, "process_open_fds")}
@@ -231,7 +231,7 @@ func TestLabelCyclesLeaveNothingBehind(t *testing.T) {
 	}
 }
 
-// No step waits for Tenon, so its view is behind for most of the run.
+// No step waits for Tenon, so Tenon's view lags behind for most of the run.
 func TestAnyOrderOfEventsEndsAsTheObjectsImply(t *testing.T) {
 	t.Parallel()
 	s := start(t)
@@ -245,45 +245,45 @@ func TestAnyOrderOfEventsEndsAsTheObjectsImply(t *testing.T) {
 		names := []string{fmt.Sprint("a", seed), fmt.Sprint("b", seed), fmt.Sprint("c", seed), fmt.Sprint("d", seed)}
 		models := map[string]*model{}
 		for step := range 60 {
-			sp := &space{t, s, names[random.IntN(len(names))]}
-			switch m, action := models[sp.name], random.IntN(20); {
+			ns := &testNamespace{t, s, names[random.IntN(len(names))]}
+			switch m, action := models[ns.name], random.IntN(20); {
 			case m == nil:
 				m = &model{labelled: action < 10, code: fmt.Sprint("step ", step)}
-				models[sp.name] = m
-				s.namespace(t, sp.name, tenant.Label, fmt.Sprint(m.labelled))
-				sp.create(sp.objects(function{name: "f", code: says(m.code)})...)
+				models[ns.name] = m
+				s.namespace(t, ns.name, tenant.Label, fmt.Sprint(m.labelled))
+				ns.create(ns.objects(function{name: "f", code: says(m.code)})...)
 			case action < 10:
 				m.labelled = action < 7
-				sp.label(tenant.Label, fmt.Sprint(m.labelled))
+				ns.label(tenant.Label, fmt.Sprint(m.labelled))
 			case action < 13:
 				m.plan = []string{"team", "standard", "unknown"}[action-10]
-				sp.label(tenant.PlanLabel, m.plan)
+				ns.label(tenant.PlanLabel, m.plan)
 			case action < 16:
-				sp.get("/f")
+				ns.get("/f")
 			case action < 19:
-				sp.destroy()
-				delete(models, sp.name)
+				ns.destroy()
+				delete(models, ns.name)
 			case random.IntN(3) == 0:
 				s.crash(t)
 			}
 		}
 		for _, name := range names {
-			sp, m := &space{t, s, name}, models[name]
+			ns, m := &testNamespace{t, s, name}, models[name]
 			testenv.Eventually(t, func() error {
 				status, _ := s.admin.Get(t.Context(), name)
 				what := fmt.Sprintf("seed %d: %s, which is %+v,", seed, name, m)
 				switch {
 				case m == nil:
-					return cmp.Or(same(what, status.Phase, ""), sp.get("/f").is(404))
+					return cmp.Or(same(what, status.Phase, ""), ns.get("/f").is(404))
 				case !m.labelled:
-					return cmp.Or(same(what+" is not served", slices.Contains([]tenant.Phase{"", tenant.Removed}, status.Phase), true), sp.get("/f").is(404))
+					return cmp.Or(same(what+" is not served", slices.Contains([]tenant.Phase{"", tenant.Removed}, status.Phase), true), ns.get("/f").is(404))
 				case m.plan == "unknown":
 					return same(what, status.Phase, tenant.Failed)
 				}
-				return cmp.Or(same(what, status.Phase, tenant.Active), same(what, status.Plan, cmp.Or(m.plan, "team")), same(what, sp.get("/f").body, m.code))
+				return cmp.Or(same(what, status.Phase, tenant.Active), same(what, status.Plan, cmp.Or(m.plan, "team")), same(what, ns.get("/f").body, m.code))
 			})
 			if status, err := s.admin.Get(t.Context(), name); err == nil {
-				sp.awaitPhase(status.Phase)
+				ns.awaitPhase(status.Phase)
 			}
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// logText is a line for each of the log's, as stream:text.
+// logText formats log lines as stream:text, one to a line.
 func logText(lines []logs.Line) string {
 	var text strings.Builder
 	for _, line := range lines {
@@ -45,9 +45,9 @@ func numberedLog(prefix string, count int) string {
 	return text.String()
 }
 
-func (sp *space) deployPrinter(spec func(*fissionv1.FunctionSpec)) {
-	sp.t.Helper()
-	sp.deploy(function{name: "f", code: testdata(sp.t, "printer.js"), spec: spec})
+func (ns *testNamespace) deployPrinter(spec func(*fissionv1.FunctionSpec)) {
+	ns.t.Helper()
+	ns.deploy(function{name: "f", code: testdata(ns.t, "printer.js"), spec: spec})
 }
 
 func TestLogsHaveEveryLineForTheirTenantOnly(t *testing.T) {

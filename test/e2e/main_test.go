@@ -24,7 +24,7 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv/collector"
 )
 
-// These name binaries that are built already. With the first alone, it stands in for the second.
+// These variables name binaries that are already built. If only the first is set, that binary is used for both.
 const (
 	binaryVariable     = "TENON_TEST_BINARY"
 	raceBinaryVariable = "TENON_TEST_RACE_BINARY"
@@ -33,9 +33,11 @@ const (
 var (
 	// workDir is readable by everyone, since some tests run Tenon as another user.
 	workDir string
-	// raced has the race detector when the tests have it. It serves the scenarios. binary is as `make build` makes
-	// it, and starts ten times faster: it runs the commands, and the servers whose tests are about their set-up.
-	binary, raced string
+	// binary is built as `make build` builds it. It runs the commands and the plain servers.
+	binary string
+	// raceBinary has the race detector if the tests have it. It starts ten times slower than binary, and so does each
+	// of its instances, because the sandbox's supervisor is the same program.
+	raceBinary string
 
 	// launchShared starts the shared server. Under the build tag cluster, it installs the chart instead.
 	launchShared = launchWith
@@ -56,6 +58,7 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
+// run prepares workDir, runs the tests, and stops what they shared.
 func run(m *testing.M) (code int, err error) {
 	if workDir, err = os.MkdirTemp("", "tenon-e2e"); err != nil {
 		return 0, err
@@ -64,7 +67,7 @@ func run(m *testing.M) (code int, err error) {
 	if err := os.Chmod(workDir, 0o755); err != nil {
 		return 0, err
 	}
-	binary, raced = filepath.Join(workDir, "tenon"), filepath.Join(workDir, "tenon-race")
+	binary, raceBinary = filepath.Join(workDir, "tenon"), filepath.Join(workDir, "tenon-race")
 	if err := provideBinaries(); err != nil {
 		return 0, err
 	}
@@ -80,14 +83,14 @@ func run(m *testing.M) (code int, err error) {
 func provideBinaries() error {
 	built := os.Getenv(binaryVariable)
 	if built == "" {
-		return cmp.Or(buildTenon(binary, []string{"-ldflags=-w"}, "CGO_ENABLED=0"), buildTenon(raced, buildFlags()))
+		return cmp.Or(buildTenon(binary, []string{"-ldflags=-w"}, "CGO_ENABLED=0"), buildTenon(raceBinary, buildFlags()))
 	}
 	builtWithRace := os.Getenv(raceBinaryVariable)
 	if builtWithRace == "" {
-		raced = binary
+		raceBinary = binary
 		return copyProgram(built, binary)
 	}
-	return errors.Join(copyProgram(built, binary), copyProgram(builtWithRace, raced))
+	return errors.Join(copyProgram(built, binary), copyProgram(builtWithRace, raceBinary))
 }
 
 func copyProgram(from, to string) error {
@@ -115,6 +118,7 @@ func buildFlags() []string {
 	return []string{"-ldflags=-w"}
 }
 
+// launchWith starts the shared `tenon serve` with an identity config, and has it send spans to sharedCollector.
 func launchWith(s *server, identity string) error {
 	path := filepath.Join(workDir, "identity.json")
 	s.flags = []string{"--identity-config", path}
@@ -126,7 +130,7 @@ func launchWith(s *server, identity string) error {
 func shared(t *testing.T) *server {
 	t.Helper()
 	sharedOnce.Do(func() {
-		s := &server{binary: raced, dir: filepath.Join(workDir, "shared")}
+		s := &server{binary: raceBinary, dir: filepath.Join(workDir, "shared")}
 		var identity string
 		if identity, sharedErr = startProviders(); sharedErr != nil {
 			return
@@ -153,7 +157,7 @@ func alone(t *testing.T) *server {
 	return s
 }
 
-// alonePlain is to alone what startPlain is to start.
+// alonePlain is like alone, but the server has no race detector.
 func alonePlain(t *testing.T) *server {
 	t.Helper()
 	if !onCluster {

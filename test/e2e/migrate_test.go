@@ -28,21 +28,21 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// front is a proxy before an API server.
-type front struct {
+// apiProxy is a proxy in front of the API server, which records writes and can refuse them.
+type apiProxy struct {
 	kubeconfig string
 	// writes has a line for each request that is not a GET.
 	writes buffer
 }
 
-// frontOf forbids the writes whose path holds refused.
-func (s *server) frontOf(t *testing.T, refused string) *front {
+// startAPIProxy starts an apiProxy that forbids the writes whose path contains refused.
+func (s *server) startAPIProxy(t *testing.T, refused string) *apiProxy {
 	t.Helper()
 	config, err := s.restConfig()
 	testenv.Must(t, err)
 	target, err := url.Parse(config.Host)
 	testenv.Must(t, err)
-	f, proxy := &front{kubeconfig: filepath.Join(tempDir(t), "kubeconfig")}, httputil.NewSingleHostReverseProxy(target)
+	f, proxy := &apiProxy{kubeconfig: filepath.Join(tempDir(t), "kubeconfig")}, httputil.NewSingleHostReverseProxy(target)
 	proxy.Transport, err = rest.TransportFor(config)
 	testenv.Must(t, err)
 	listener := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -96,13 +96,14 @@ func (o *oldStorage) put(content string) (id string) {
 	return oldID(content)
 }
 
-// oldArchive names content as Fission does, in the storage service at base.
+// oldArchive returns the Archive that Fission would write for content, in the storage service at base.
 func oldArchive(base, content string) fissionv1.Archive {
 	return storageArchive(tenonv1.Blob{URL: base + blobs.Path + "?id=" + url.PathEscape(oldID(content)), SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(content)))})
 }
 
 type migrationFinding struct{ Level, Check, Object, Message, Fix string }
 
+// migrationReport runs `tenon migrate`, which must find failures, and returns its report.
 type migrationReport struct {
 	Fission, Tenon string
 	Findings       []migrationFinding
@@ -117,17 +118,17 @@ type migrationReport struct {
 // migrationReport expects one that has found failures.
 func (s *server) migrationReport(t *testing.T, args ...string) (r migrationReport) {
 	t.Helper()
-	said := s.operate(t, 3, append([]string{"migrate", "-o", "json"}, args...)...)
-	testenv.Must(t, json.NewDecoder(strings.NewReader(said)).Decode(&r))
+	output := s.runTenon(t, 3, append([]string{"migrate", "-o", "json"}, args...)...)
+	testenv.Must(t, json.NewDecoder(strings.NewReader(output)).Decode(&r))
 	return r
 }
 
-// about returns what it says of a namespace, or with "" of the cluster, with a line for each finding.
+// about returns the report's findings for a namespace, or for the cluster if namespace is "", one to a line.
 func (r migrationReport) about(namespace string) string {
 	text, found := "", r.Findings
-	for _, ns := range r.Namespaces {
-		if ns.Name == namespace {
-			text, found = fmt.Sprintf("working %v, failing %v\n", ns.Working, ns.Failing), ns.Findings
+	for _, reported := range r.Namespaces {
+		if reported.Name == namespace {
+			text, found = fmt.Sprintf("working %v, failing %v\n", reported.Working, reported.Failing), reported.Findings
 		}
 	}
 	for _, f := range found {
@@ -143,7 +144,7 @@ func TestAMigrationThereAndBack(t *testing.T) {
 	flags := []string{"--fission-storage-url", old.URL, "--expiry-annotation", "example.com/expires", "--plans-config", s.plans.path()}
 	migrate := func(code int, more ...string) string {
 		t.Helper()
-		return s.operate(t, code, slices.Concat([]string{"migrate"}, flags, more)...)
+		return s.runTenon(t, code, slices.Concat([]string{"migrate"}, flags, more)...)
 	}
 	shop, rival := s.namespace(t, "shop"), s.namespace(t, "rival")
 	local, inS3 := says("from a volume"), says("from a bucket")
@@ -156,7 +157,7 @@ func TestAMigrationThereAndBack(t *testing.T) {
 	shop.patch(&fissionv1.Function{ObjectMeta: shop.meta("s3")}, `{"metadata":{"annotations":{"example.com/expires":"01/02/2030"}}}`)
 	faulty := migrationFaults(t, s, shop)
 
-	watcher := s.frontOf(t, "/")
+	watcher := s.startAPIProxy(t, "/")
 	r := s.migrationReport(t, append(flags, "--kubeconfig", watcher.kubeconfig, "--storage-url", s.env["FISSION_STORAGESVC_URL"])...)
 	equal(t, "the report's writes", watcher.writes.String(), "")
 	equal(t, "Tenon's archives", strings.TrimSpace(fetch(t.Context(), "GET", s.storageURL(), nil).body), "[]")
@@ -169,19 +170,19 @@ func TestAMigrationThereAndBack(t *testing.T) {
 	contains(t, migrate(3), "shop (plan team): 2 of 2 functions will work, once it is a tenant", "This report cannot see", "Nothing was changed")
 
 	contains(t, migrate(1, "--apply"), "copied 2 archives", "rival: Package/copycat", "faulty: Package/lost", "--skip-missing")
-	watcher = s.frontOf(t, "/functionsettings")
-	said := migrate(1, "--apply", "--skip-missing", "--kubeconfig", watcher.kubeconfig, "--storage-url", s.env["FISSION_STORAGESVC_URL"])
-	contains(t, said, "write the FunctionSettings local in shop", "run the same command again")
+	watcher = s.startAPIProxy(t, "/functionsettings")
+	output := migrate(1, "--apply", "--skip-missing", "--kubeconfig", watcher.kubeconfig, "--storage-url", s.env["FISSION_STORAGESVC_URL"])
+	contains(t, output, "write the FunctionSettings local in shop", "run the same command again")
 	contains(t, migrate(0, "--apply", "--skip-missing"), "carried over 1 expiry time", "Done.")
 	settings := &tenonv1.FunctionSettings{ObjectMeta: shop.meta("local")}
 	testenv.Must(t, shop.read(settings))
 	equal(t, "the expiry", settings.Spec.ExpiresAt.UTC().Format(time.RFC3339), expires)
 	shop.patch(settings, `{"spec":{"expiresAt":null}}`)
-	said = migrate(0, "--apply", "--skip-missing")
-	contains(t, said, "carried over 0 expiry times")
-	omits(t, said, "copied 2")
+	output = migrate(0, "--apply", "--skip-missing")
+	contains(t, output, "carried over 0 expiry times")
+	omits(t, output, "copied 2")
 
-	// What Packages name outlasts a sweep that takes all else.
+	// Archives that Packages refer to survive a sweep that deletes all others.
 	old.archives.Clear()
 	made, unnamed := shop.withArchive("new", storageArchive(s.storageUpload(t, 7))), s.storageUpload(t, 0)
 	s.flags = []string{"--archive-retention", "1s"}
@@ -202,7 +203,7 @@ func TestAMigrationThereAndBack(t *testing.T) {
 	})
 
 	backup := filepath.Join(tempDir(t), "backup.zip")
-	contains(t, s.operate(t, 0, "export", backup, "shop", "rival"), "3 archives", "rival: warning: Package/late")
+	contains(t, s.runTenon(t, 0, "export", backup, "shop", "rival"), "3 archives", "rival: warning: Package/late")
 
 	shop.patch(settings, `{"spec":{"public":false}}`)
 	contains(t, s.migrationReport(t, append(flags, "--back")...).about("shop"), "fails routes Function/local: It is private. Fission would serve it to anyone")
@@ -218,25 +219,25 @@ func TestAMigrationThereAndBack(t *testing.T) {
 }
 
 // migrationFaults makes a namespace with one fault of each kind, and returns what a report must say of it.
-func migrationFaults(t *testing.T, s *server, other *space) []string {
-	sp := s.namespace(t, "faulty", tenant.PlanLabel, "walled")
+func migrationFaults(t *testing.T, s *server, other *testNamespace) []string {
+	ns := s.namespace(t, "faulty", tenant.PlanLabel, "walled")
 	s.setPlan(t, "walled", object{"sharedRoutes": true, "queues": object{"brokers": []string{"kafka.data:9092"}}})
-	sp.withArchive("lost", oldArchive("http://storagesvc.fission", "lost"))
-	sp.withArchive("far", fissionv1.Archive{URL: "http://10.9.8.7/code.zip?token=hunter2"})
-	sp.create(sp.objects(function{name: "host", code: "x", env: func(spec *fissionv1.EnvironmentSpec) {
+	ns.withArchive("lost", oldArchive("http://storagesvc.fission", "lost"))
+	ns.withArchive("far", fissionv1.Archive{URL: "http://10.9.8.7/code.zip?token=hunter2"})
+	ns.create(ns.objects(function{name: "host", code: "x", env: func(spec *fissionv1.EnvironmentSpec) {
 		spec.Runtime.PodSpec = raw(`{"hostNetwork":true,"containers":[{"name":"host","env":[{"name":"DB","value":"db.shop.svc:5432"}]}]}`)
 	}})...)
-	sp.create(sp.objects(function{name: "borrower", code: "x", spec: func(spec *fissionv1.FunctionSpec) { spec.Environment.Namespace = other.name }})...)
-	sp.create(sp.objects(function{name: "fine", code: `fetch("https://fine.example.com")`, spec: func(spec *fissionv1.FunctionSpec) {
+	ns.create(ns.objects(function{name: "borrower", code: "x", spec: func(spec *fissionv1.FunctionSpec) { spec.Environment.Namespace = other.name }})...)
+	ns.create(ns.objects(function{name: "fine", code: `fetch("https://fine.example.com")`, spec: func(spec *fissionv1.FunctionSpec) {
 		spec.ConfigMaps = []fissionv1.Reference{{Name: "app"}}
 	}})...)
-	rabbit := &fissionv1.MessageQueueTrigger{ObjectMeta: sp.meta("rabbit")}
+	rabbit := &fissionv1.MessageQueueTrigger{ObjectMeta: ns.meta("rabbit")}
 	rabbit.Spec = fissionv1.MessageQueueTriggerSpec{Kind: "keda", MessageQueueType: "rabbitmq", Topic: "t", FunctionReference: fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: "fine"}}
 	kafka := rabbit.DeepCopy()
 	kafka.Name, kafka.Spec.MessageQueueType, kafka.Spec.Metadata = "kafka", "kafka", map[string]string{"bootstrapServers": "kafka.shop:9092", "consumerGroup": "g"}
 	exposed := fissionv1.HTTPTriggerSpec{Host: "shop.example.com", RelativeURL: "/x", CreateIngress: true}
-	sp.create(rabbit, kafka, sp.trigger("exposed", "fine", exposed), &corev1.ConfigMap{ObjectMeta: sp.meta("app"), Data: map[string]string{"url": "redis://:hunter2@10.1.2.3"}},
-		sp.trigger("same", "fine", fissionv1.HTTPTriggerSpec{RelativeURL: "/local/x"}), sp.trigger("system", "fine", fissionv1.HTTPTriggerSpec{RelativeURL: "/_version"}))
+	ns.create(rabbit, kafka, ns.trigger("exposed", "fine", exposed), &corev1.ConfigMap{ObjectMeta: ns.meta("app"), Data: map[string]string{"url": "redis://:hunter2@10.1.2.3"}},
+		ns.trigger("same", "fine", fissionv1.HTTPTriggerSpec{RelativeURL: "/local/x"}), ns.trigger("system", "fine", fissionv1.HTTPTriggerSpec{RelativeURL: "/_version"}))
 	return []string{
 		"working [fine], failing [borrower far host lost]",
 		"fails archives Package/lost: Its archive is no longer in Fission's storage",

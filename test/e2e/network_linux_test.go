@@ -39,7 +39,7 @@ func TestEgress(t *testing.T) {
 	}
 	// For each request for /hold the site sends a channel, and answers when that is closed.
 	held := make(chan chan struct{})
-	buildWorld(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	setUpOutsideNetwork(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/hold" {
 			release := make(chan struct{})
 			held <- release
@@ -48,7 +48,7 @@ func TestEgress(t *testing.T) {
 			case <-r.Context().Done():
 			}
 		}
-		serveWorld(w, r)
+		serveOutsideSite(w, r)
 	}))
 	flags := []string{"--admin-addr", ":0"}
 	asEachUser(t, flags, func(t *testing.T, s *server) { checkEgress(t, s, s.attr != nil, held) })
@@ -61,8 +61,8 @@ func TestEgress(t *testing.T) {
 func checkEgress(t *testing.T, s *server, proxied bool, held <-chan chan struct{}) {
 	s.awaitOutput(t, "To add a tenant")
 	equal(t, "it warns that there is only the proxy", strings.Contains(s.output.String(), "Warning: no network stack"), proxied)
-	sp := s.tenant(t)
-	try := prober(sp, "p", nil)
+	ns := s.tenant(t)
+	try := deployProbe(ns, "p", nil)
 	reaches := func(host string) error { return try("get", "http://"+host+"/").is(200, "outside") }
 	refused := func(host string) error {
 		a := try("get", "http://"+host+"/healthz")
@@ -87,10 +87,10 @@ func checkEgress(t *testing.T, s *server, proxied bool, held <-chan chan struct{
 	}
 
 	for name, want := range map[string]string{"code": "downloaded", "redirect": "not allowed"} {
-		objects := sp.objects(function{name: name})
+		objects := ns.objects(function{name: name})
 		objects[1].(*fissionv1.Package).Spec.Deployment = fissionv1.Archive{Type: "url", URL: "http://public.test/" + name}
-		sp.create(objects...)
-		testenv.Eventually(t, func() error { return lacks(sp.getAsOperator("/"+name).body, want) })
+		ns.create(objects...)
+		testenv.Eventually(t, func() error { return lacks(ns.getAsOperator("/"+name).body, want) })
 	}
 
 	hold := func(host string) (release chan struct{}, result chan answer) {
@@ -105,18 +105,18 @@ func checkEgress(t *testing.T, s *server, proxied bool, held <-chan chan struct{
 	}
 	release, kept := hold(publicAddress)
 	_, cut := hold(privateAddress)
-	sp.label(tenant.PlanLabel, plan.Standard)
+	ns.label(tenant.PlanLabel, plan.Standard)
 	omits(t, (<-cut).want(t, 200).body, "outside", "timed out")
 	close(release)
 	(<-kept).want(t, 200, "outside")
 	testenv.Must(t, cmp.Or(refused(privateAddress), reaches(publicAddress)))
 
-	sp.putOn(object{"network": []any{object{"to": "10.99.0.0/24", "ports": []int{81}}, "169.254.0.0/16", "127.0.0.0/8"}})
+	ns.setOwnPlan(object{"network": []any{object{"to": "10.99.0.0/24", "ports": []int{81}}, "169.254.0.0/16", "127.0.0.0/8"}})
 	testenv.Eventually(t, func() error { return reaches(privateAddress + ":81") })
 	testenv.Must(t, cmp.Or(refused(privateAddress), refused(publicAddress+":81"), refused(linkLocalAddress), refused("loopback.test"+admin)))
 }
 
-// runInOwnNetwork runs the test again, in namespaces that lead nowhere.
+// runInOwnNetwork runs the test again in a child process, with new network and mount namespaces that lead nowhere.
 func runInOwnNetwork(t *testing.T) {
 	t.Helper()
 	testenv.Program(t, "ip")
@@ -133,8 +133,9 @@ func runInOwnNetwork(t *testing.T) {
 	t.Logf("%s", out)
 }
 
-// buildWorld links this namespace, the machine, to a second one with a web server and a name server.
-func buildWorld(t *testing.T, site http.Handler) {
+// setUpOutsideNetwork links this network namespace, which plays the machine, to a second one that has a web server and a DNS
+// server.
+func setUpOutsideNetwork(t *testing.T, site http.Handler) {
 	t.Helper()
 	ip := func(commands string) error {
 		cmd := exec.Command("ip", "-batch", "-")
@@ -150,10 +151,11 @@ func buildWorld(t *testing.T, site http.Handler) {
 	defer runtime.UnlockOSThread()
 	machine, done := syscall.Gettid(), make(chan error)
 	go func() {
-		runtime.LockOSThread() // for good: the thread is in the second namespace
+		runtime.LockOSThread() // never unlocked, because the thread moves to the second namespace
 		err := syscall.Unshare(syscall.CLONE_NEWNET)
 		if err == nil {
-			err = ip(fmt.Sprintf("link add world type veth peer name machine netns %d\naddr add %s/24 dev world\naddr add %s/32 dev world\naddr add %s/32 dev world\nlink set world up\n",
+			err = ip(fmt.Sprintf("link add world type veth peer name machine netns %d\n"+
+				"addr add %s/24 dev world\naddr add %s/32 dev world\naddr add %s/32 dev world\nlink set world up\n",
 				machine, publicAddress, privateAddress, linkLocalAddress))
 		}
 		if err == nil {
@@ -180,10 +182,10 @@ func buildWorld(t *testing.T, site http.Handler) {
 
 	go func() { _ = http.Serve(web, site) }()
 	go func() { _ = http.Serve(otherPort, site) }()
-	go serveNames(names)
+	go serveDNS(names)
 }
 
-func serveWorld(w http.ResponseWriter, r *http.Request) {
+func serveOutsideSite(w http.ResponseWriter, r *http.Request) {
 	switch r.URL.Path {
 	case "/large":
 		_, _ = w.Write(make([]byte, 8<<20))
@@ -196,7 +198,7 @@ func serveWorld(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func serveNames(conn net.PacketConn) {
+func serveDNS(conn net.PacketConn) {
 	addresses := map[string]string{"public.test.": publicAddress, "link-local.test.": linkLocalAddress, "loopback.test.": "127.0.0.1"}
 	for packet := make([]byte, 1500); ; {
 		n, from, err := conn.ReadFrom(packet)

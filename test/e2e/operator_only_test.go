@@ -20,7 +20,7 @@ func TestRecordsAreTheOperatorsAlone(t *testing.T) {
 	base, owner := storage.String()+records.Path, "owners/"+u.name
 
 	fetch(t.Context(), "GET", base+owner, nil, bearer(s.admin.Token)...).want(t, 200)
-	others := [][]string{nil, bearer(u.token), bearer(key), bearer(u.space.token())}
+	others := [][]string{nil, bearer(u.token), bearer(key), bearer(u.testNamespace.token())}
 	if !onCluster {
 		others = append(others, bearer(s.env["TENON_METRICS_TOKEN"]))
 	}

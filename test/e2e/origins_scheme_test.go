@@ -23,7 +23,7 @@ func TestEachLanguageSeesItsRealURL(t *testing.T) {
 				testenv.Missing(t, "Flask")
 			}
 			u := s.user(t)
-			own := u.add("f", language, f.code, object{"public": true})["app_url"].(string)
+			own := u.addFunction("f", language, f.code, object{"public": true})["app_url"].(string)
 			equal(t, "app_url", own, "https://f-fn"+strings.TrimPrefix(u.name, "fission-")+".fn.example")
 			equal(t, "the URL", u.app("f", "/a/b?c=d").want(t, 200).body, own+"/a/b?c=d")
 		})

@@ -13,8 +13,8 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// site is a page that tells which cookies it got, and sets the one in its query for as many hosts as it can.
-const site = `module.exports = async ({ request }) => {
+// cookiePageJS is a page that shows the cookies that it got, and sets the cookie in its query for as many hosts as it can.
+const cookiePageJS = `module.exports = async ({ request }) => {
   const url = new URL(request.url, "http://" + request.headers.host);
   const cookie = url.searchParams.get("set");
   const headers = { "Service-Worker-Allowed": "/", "Content-Type": "text/html" };
@@ -39,7 +39,7 @@ func TestEachFunctionHasAHost(t *testing.T) {
 	s := shared(t)
 	u, other := s.user(t), s.user(t)
 	long := strings.Repeat("x", 57)
-	own, err := url.Parse(u.add(long, "nodejs", testdata(t, "echo.js"), object{"public": true})["app_url"].(string))
+	own, err := url.Parse(u.addFunction(long, "nodejs", testdata(t, "echo.js"), object{"public": true})["app_url"].(string))
 	testenv.Must(t, err)
 	label, domain, _ := strings.Cut(own.Hostname(), ".")
 	equal(t, "the domain, the label's length and the path", fmt.Sprint(domain, " ", len(label), own.Path), "localhost 63")
@@ -65,7 +65,7 @@ func TestEachFunctionHasAHost(t *testing.T) {
 	squatter := s.namespace(t, label, tenant.Label, "true")
 	name := unique("f")
 	squatter.create(squatter.objects(function{name: name, code: says("squatter")})...)
-	squatter.route("all", name, spec{Host: own.Hostname(), Prefix: "/"}, "Reserved")
+	squatter.route("all", name, triggerSpec{Host: own.Hostname(), Prefix: "/"}, "Reserved")
 	testenv.Eventually(t, func() error { return fetch(t.Context(), "GET", s.router+"/"+name, nil, "Host", own.Host).is(404) })
 }
 
@@ -73,7 +73,7 @@ func TestPrefixRoutesKeepOffCookiesAndClaimedHosts(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
 	shop, stranger, host := s.tenant(t), s.user(t), unique("shop")+".example"
-	stranger.add("page", "nodejs", site, object{"public": true})
+	stranger.addFunction("page", "nodejs", cookiePageJS, object{"public": true})
 	page := stranger.prefix + "/page?set=a=1&domain=example"
 	atShop := func(path string) answer {
 		return fetch(t.Context(), "GET", s.router+path, nil, "Host", host, "Cookie", "cart=1")
@@ -85,12 +85,12 @@ func TestPrefixRoutesKeepOffCookiesAndClaimedHosts(t *testing.T) {
 	}
 
 	name := unique("shop")
-	shop.deploy(function{name: name, code: site})
-	shop.route("invoice", name, spec{Host: host, RelativeURL: "/123456789012/invoice"}, "Routed")
+	shop.deploy(function{name: name, code: cookiePageJS})
+	shop.route("invoice", name, triggerSpec{Host: host, RelativeURL: "/123456789012/invoice"}, "Routed")
 	testenv.Eventually(t, func() error { return atShop("/123456789012/invoice").is(200, "cookies: [cart=1]") })
 	testenv.Eventually(t, func() error { return atShop(page).is(404) })
 	// The prefix "/" would overlap the bare paths of every other test's tenant.
-	shop.route("all", name, spec{Host: host, Prefix: stranger.prefix}, "Routed")
+	shop.route("all", name, triggerSpec{Host: host, Prefix: stranger.prefix}, "Routed")
 	var a answer
 	testenv.Eventually(t, func() error {
 		a = atShop(page)
@@ -111,8 +111,8 @@ func TestTwoTenantsPagesShareNothingInABrowser(t *testing.T) {
 	const domain = "fn.localhost" // a browser takes no cookie for localhost itself
 	s := startPlain(t, "--domain", domain)
 	b := s.browse(t)
-	first := s.user(t).add("site", "nodejs", site, object{"public": true, "route": "/*"})
-	second := s.user(t).add("site", "nodejs", site, object{"public": true, "route": "/*"})
+	first := s.user(t).addFunction("site", "nodejs", cookiePageJS, object{"public": true, "route": "/*"})
+	second := s.user(t).addFunction("site", "nodejs", cookiePageJS, object{"public": true, "route": "/*"})
 	run := func(address any, path, script string) string {
 		t.Helper()
 		b.do(chromedp.Navigate(address.(string) + path))
@@ -154,12 +154,12 @@ func TestThereIsNoAppURLWithoutADomain(t *testing.T) {
 	t.Parallel()
 	s := startPlain(t, "--router-url", "https://api.example.com")
 	u, team := s.user(t), s.tenant(t)
-	made := u.add("f", "nodejs", says("console"), object{"public": true})
-	has(t, made, object{"url": "https://api.example.com" + u.prefix + "/f"})
+	made := u.addFunction("f", "nodejs", says("console"), object{"public": true})
+	hasFields(t, made, object{"url": "https://api.example.com" + u.prefix + "/f"})
 	if address, present := made["app_url"]; !present || address != nil {
 		t.Errorf("app_url is %v, want null", address)
 	}
 	team.deploy(function{name: "f", code: says("team")})
-	team.route("all", "f", spec{Host: "api.example.com", Prefix: "/"}, "Routed")
+	team.route("all", "f", triggerSpec{Host: "api.example.com", Prefix: "/"}, "Routed")
 	fetch(t.Context(), "GET", s.router+u.prefix+"/f", nil, "Host", "api.example.com").want(t, 200, "console")
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// endless sends a line, and never ends its answer. At /hang it does not begin one.
-const endless = `
+// endlessJS answers /stream with one line and never ends that answer. It never answers /hang.
+const endlessJS = `
 const { PassThrough } = require("stream");
 module.exports = async ({ request }) => {
   if (request.url === "/hang") await new Promise(() => {});
@@ -32,14 +32,14 @@ module.exports = async ({ request }) => {
 func TestAPlanBoundsCalls(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	sp, other := s.tenantOn(t, object{"calls": object{"perSecond": 1, "burst": 3}}), s.tenant(t)
-	sp.deploy(function{name: "f", code: endless, spec: func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 }})
+	ns, other := s.tenantOnPlan(t, object{"calls": object{"perSecond": 1, "burst": 3}}), s.tenant(t)
+	ns.deploy(function{name: "f", code: endlessJS, spec: func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 }})
 	other.deploy(function{name: "f", code: says("other")})
-	sp.await("/f", 200)
+	ns.await("/f", 200)
 
 	var refused answer
 	testenv.Eventually(t, func() error {
-		for _, a := range atOnce(20, func() answer { return sp.get("/f") }) {
+		for _, a := range concurrently(20, func() answer { return ns.get("/f") }) {
 			if a.status == 429 {
 				refused = a
 			}
@@ -47,17 +47,17 @@ func TestAPlanBoundsCalls(t *testing.T) {
 		return refused.is(429, "rate of 1 calls a second")
 	})
 	equal(t, "Retry-After", refused.header.Get("Retry-After"), "1")
-	equal(t, "the other tenant", statuses(atOnce(1, func() answer { return other.get("/f") })), "[200:1]")
-	sp.await("/f", 200)
+	equal(t, "the other tenant", countStatuses(concurrently(1, func() answer { return other.get("/f") })), "[200:1]")
+	ns.await("/f", 200)
 
-	sp.putOn(object{"calls": object{"perSecond": "unlimited", "inFlight": 2, "bodySize": "1Ki"}})
+	ns.setOwnPlan(object{"calls": object{"perSecond": "unlimited", "inFlight": 2, "bodySize": "1Ki"}})
 	testenv.Eventually(t, func() error {
-		return sp.do("POST", "/f", bytes.NewReader(make([]byte, 1025))).is(413, "limit of 1024 bytes")
+		return ns.do("POST", "/f", bytes.NewReader(make([]byte, 1025))).is(413, "limit of 1024 bytes")
 	})
 	var streams []io.Closer
 	refusals := 0
 	testenv.Eventually(t, func() error { // until every router refuses
-		response, err := open(t.Context(), "GET", s.router+"/f/stream", nil, "Host", sp.host(), "Connection", "close")
+		response, err := open(t.Context(), "GET", s.router+"/f/stream", nil, "Host", ns.host(), "Connection", "close")
 		testenv.Must(t, err)
 		if response.StatusCode == http.StatusOK {
 			_, err = bufio.NewReader(response.Body).ReadString('\n')
@@ -68,80 +68,80 @@ func TestAPlanBoundsCalls(t *testing.T) {
 		refusals++
 		return cmp.Or(response.Body.Close(), same("refusals in a row", refusals, 1+15*(routerCount()-1)))
 	})
-	if len(streams) < 2 || len(streams) > 2*routerCount() { // a router hears of another's calls a moment late
+	if len(streams) < 2 || len(streams) > 2*routerCount() { // a router learns of another's calls a moment late
 		t.Errorf("%d streams are open, with a limit of 2", len(streams))
 	}
-	testenv.Eventually(t, func() error { return sp.get("/f").is(429, "2 calls in flight") })
+	testenv.Eventually(t, func() error { return ns.get("/f").is(429, "2 calls in flight") })
 	for _, stream := range streams {
 		testenv.Must(t, stream.Close())
 	}
-	sp.await("/f", 200)
+	ns.await("/f", 200)
 
-	sp.putOn(object{"calls": object{"longestTimeout": "1s"}})
+	ns.setOwnPlan(object{"calls": object{"longestTimeout": "1s"}})
 	testenv.Eventually(t, func() error {
-		return same("statuses", statuses(atOnce(10, func() answer { return sp.do("POST", "/f", bytes.NewReader(make([]byte, 1025)), "Connection", "close") })), "[200:10]")
+		return same("statuses", countStatuses(concurrently(10, func() answer { return ns.do("POST", "/f", bytes.NewReader(make([]byte, 1025)), "Connection", "close") })), "[200:10]")
 	})
-	sp.await("/f/hang", 504, "timeout of 1s")
+	ns.await("/f/hang", 504, "timeout of 1s")
 }
 
 func TestBadPlansLeaveTheLastGoodOnes(t *testing.T) {
 	s := alonePlain(t)
-	sp := s.tenantOn(t, object{"calls": object{"bodySize": 10}})
-	sp.deploy(function{name: "f", code: says("served")})
+	ns := s.tenantOnPlan(t, object{"calls": object{"bodySize": 10}})
+	ns.deploy(function{name: "f", code: says("served")})
 	const problem = `line 4: "quotas.funtions" is no setting`
 	bad := []byte("plans:\n  pro:\n    quotas:\n      funtions: 3\n")
 	refused := func(state admin.PlansState) error {
-		return cmp.Or(lacks(state.Error, problem), lacks(strings.Join(state.Plans, " "), sp.name))
+		return cmp.Or(lacks(state.Error, problem), lacks(strings.Join(state.Plans, " "), ns.name))
 	}
 	s.awaitPlans(t, s.writePlans(t, bad), refused)
 	s.awaitOutput(t, "refused the plans")
 	if onCluster {
-		(&space{t, s, "tenon"}).awaitEvent("PlansRefused", problem)
+		(&testNamespace{t, s, "tenon"}).awaitEvent("PlansRefused", problem)
 	}
 
 	s.crash(t)
 	s.awaitPlans(t, s.writePlans(t, bad), refused)
-	sp.await("/f", 200, "served")
-	sp.do("POST", "/f", strings.NewReader("eleven byte")).want(t, 413)
+	ns.await("/f", 200, "served")
+	ns.do("POST", "/f", strings.NewReader("eleven byte")).want(t, 413)
 	file := filepath.Join(tempDir(t), "plans.yaml")
 	testenv.Must(t, os.WriteFile(file, bad, 0o644))
 	for _, args := range [][]string{{"plans"}, {"plans", "check", file}} {
-		contains(t, s.steer(t, 1, args...), problem)
+		contains(t, s.runTenonAtController(t, 1, args...), problem)
 	}
 	if !onCluster {
-		contains(t, (&server{flags: []string{"--plans-config", file}}).refusal(t), problem)
+		contains(t, (&server{flags: []string{"--plans-config", file}}).startFails(t), problem)
 	}
 
-	s.setPlan(t, sp.name, object{})
-	testenv.Eventually(t, func() error { return sp.do("POST", "/f", strings.NewReader("eleven byte")).is(200) })
-	contains(t, s.steer(t, 0, "plans"), "standard\n", sp.name)
+	s.setPlan(t, ns.name, object{})
+	testenv.Eventually(t, func() error { return ns.do("POST", "/f", strings.NewReader("eleven byte")).is(200) })
+	contains(t, s.runTenonAtController(t, 0, "plans"), "standard\n", ns.name)
 }
 
 func TestSuspendResumeAndChangePlan(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	sp, late := s.tenant(t), s.tenant(t)
+	ns, late := s.tenant(t), s.tenant(t)
 	name := unique("f")
-	sp.deploy(function{name: name, code: testdata(t, "worker.js")})
+	ns.deploy(function{name: name, code: testdata(t, "worker.js")})
 	late.deploy(function{name: name, code: says("late")})
 	late.awaitTrigger(name, "RouteTaken")
 	bare := func() answer { return fetch(t.Context(), "GET", s.router+"/"+name, nil) }
 	instance := bare().want(t, 200).body
 
-	contains(t, s.steer(t, 0, "tenants", "suspend", sp.name), sp.name, "suspended")
-	sp.awaitPhase(tenant.Suspended)
-	sp.awaitEvent("Suspended")
-	bare().want(t, 403, "suspended") // it keeps its claim
-	sp.getAsOperator("/fission-function/"+sp.name+"/"+name).want(t, 403, "suspended")
-	contains(t, s.steer(t, 0, "tenants", "--phase", "suspended"), sp.name)
+	contains(t, s.runTenonAtController(t, 0, "tenants", "suspend", ns.name), ns.name, "suspended")
+	ns.awaitPhase(tenant.Suspended)
+	ns.awaitEvent("Suspended")
+	bare().want(t, 403, "suspended") // a suspended tenant keeps its claim to the path
+	ns.getAsOperator("/fission-function/"+ns.name+"/"+name).want(t, 403, "suspended")
+	contains(t, s.runTenonAtController(t, 0, "tenants", "--phase", "suspended"), ns.name)
 
-	contains(t, s.steer(t, 0, "tenants", "resume", sp.name), "active")
-	sp.awaitPhase(tenant.Active)
+	contains(t, s.runTenonAtController(t, 0, "tenants", "resume", ns.name), "active")
+	ns.awaitPhase(tenant.Active)
 	omits(t, bare().want(t, 200).body, instance, "late")
 
-	contains(t, s.steer(t, 1, "tenants", "plan", sp.name, "gold"), `no plan "gold"`, "standard")
-	contains(t, s.steer(t, 0, "tenants", "plan", sp.name, "standard"), "standard")
+	contains(t, s.runTenonAtController(t, 1, "tenants", "plan", ns.name, "gold"), `no plan "gold"`, "standard")
+	contains(t, s.runTenonAtController(t, 0, "tenants", "plan", ns.name, "standard"), "standard")
 	testenv.Eventually(t, func() error { return bare().is(200, "late") })
-	contains(t, s.steer(t, 1, "tenants", "suspend", "kube-system"), "is not a tenant")
-	fetch(t.Context(), "POST", s.controller(t)+"/tenants/"+sp.name+"/resume", nil, "Authorization", "Bearer "+sp.token()).want(t, 401)
+	contains(t, s.runTenonAtController(t, 1, "tenants", "suspend", "kube-system"), "is not a tenant")
+	fetch(t.Context(), "POST", s.controller(t)+"/tenants/"+ns.name+"/resume", nil, "Authorization", "Bearer "+ns.token()).want(t, 401)
 }

@@ -55,24 +55,24 @@ func TestBodiesStreamBothWays(t *testing.T) {
 			if language == python {
 				needFlask(t)
 			}
-			sp := shared(t).tenant(t)
-			sp.deploy(function{name: "m", language: language, code: code})
+			ns := shared(t).tenant(t)
+			ns.deploy(function{name: "m", language: language, code: code})
 			for _, size := range []int{0, 1, 32 << 10, len(payload)} {
 				want := payload[:size]
 				for how, body := range map[string]io.Reader{"with a length": bytes.NewReader(want), "in chunks": io.MultiReader(bytes.NewReader(want))} {
-					if a := sp.do("POST", "/m", body); a.status != 200 || a.body != string(want) {
+					if a := ns.do("POST", "/m", body); a.status != 200 || a.body != string(want) {
 						t.Errorf("%d bytes %s came back as %d with %d bytes: %.80q", size, how, a.status, len(a.body), a.body)
 					}
 				}
 			}
-			parsed := sp.do("POST", "/m", bytes.NewReader(payload), "Content-Type", "application/octet-stream", "Expect", "100-continue")
+			parsed := ns.do("POST", "/m", bytes.NewReader(payload), "Content-Type", "application/octet-stream", "Expect", "100-continue")
 			equal(t, "an octet stream is the same", parsed.want(t, 200).body == string(payload), true)
 
 			// Each line is sent only once the one before has come back.
 			r, w := io.Pipe()
 			defer w.Close()
 			go func() { _, _ = fmt.Fprintln(w, "line 0") }()
-			response, err := open(t.Context(), "POST", sp.srv.router+"/m", r, "Host", sp.host())
+			response, err := open(t.Context(), "POST", ns.srv.router+"/m", r, "Host", ns.host())
 			testenv.Must(t, err)
 			defer response.Body.Close()
 			for i, lines := 0, bufio.NewReader(response.Body); i < 3; i++ {
@@ -87,23 +87,23 @@ func TestBodiesStreamBothWays(t *testing.T) {
 
 func TestBodyLimit(t *testing.T) {
 	t.Parallel()
-	sp := startPlain(t, "--max-body", "1Mi").tenant(t)
-	sp.deploy(function{name: "w", code: testdata(t, "worker.js")})
-	instance := sp.do("POST", "/w/hold", bytes.NewReader(make([]byte, 1<<20))).want(t, 200).body
+	ns := startPlain(t, "--max-body", "1Mi").tenant(t)
+	ns.deploy(function{name: "w", code: testdata(t, "worker.js")})
+	instance := ns.do("POST", "/w/hold", bytes.NewReader(make([]byte, 1<<20))).want(t, 200).body
 	over := make([]byte, 1<<20+1)
-	sp.do("POST", "/w/hold", bytes.NewReader(over), "Expect", "100-continue").want(t, 413, "limit of 1048576 bytes")
-	sp.do("POST", "/w/hold", io.MultiReader(bytes.NewReader(over))).want(t, 413, "limit of 1048576 bytes")
-	sp.get("/w").want(t, 200, instance)
+	ns.do("POST", "/w/hold", bytes.NewReader(over), "Expect", "100-continue").want(t, 413, "limit of 1048576 bytes")
+	ns.do("POST", "/w/hold", io.MultiReader(bytes.NewReader(over))).want(t, 413, "limit of 1048576 bytes")
+	ns.get("/w").want(t, 200, instance)
 }
 
 func TestAnUnreadBodyIsNeverTakenForARequest(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
-	sp.deploy(function{name: "f", code: says("early")})
-	conn, err := net.Dial("tcp", strings.TrimPrefix(sp.srv.router, "http://"))
+	ns := shared(t).tenant(t)
+	ns.deploy(function{name: "f", code: says("early")})
+	conn, err := net.Dial("tcp", strings.TrimPrefix(ns.srv.router, "http://"))
 	testenv.Must(t, err)
 	defer conn.Close()
-	_, _ = fmt.Fprintf(conn, "POST /f HTTP/1.1\r\nHost: %s\r\nContent-Length: 1000000\r\n\r\n", sp.host())
+	_, _ = fmt.Fprintf(conn, "POST /f HTTP/1.1\r\nHost: %s\r\nContent-Length: 1000000\r\n\r\n", ns.host())
 	in := bufio.NewReader(conn)
 	response, err := http.ReadResponse(in, nil)
 	testenv.Must(t, err)
@@ -118,8 +118,8 @@ func TestAnUnreadBodyIsNeverTakenForARequest(t *testing.T) {
 func TestACallerThatStopsReadingHoldsNothingPastTheTimeout(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	sp := s.tenant(t)
-	sp.deploy(function{name: "f", spec: func(f *fissionv1.FunctionSpec) { f.FunctionTimeout, f.IdleTimeout = 2, new(0) }, code: `
+	ns := s.tenant(t)
+	ns.deploy(function{name: "f", spec: func(f *fissionv1.FunctionSpec) { f.FunctionTimeout, f.IdleTimeout = 2, new(0) }, code: `
 		module.exports = () => ({ status: 200, body: (async function* () { for (;;) yield Buffer.alloc(65536); })() });`})
 	response, err := open(t.Context(), "GET", s.router+"/f", nil)
 	testenv.Must(t, err)
@@ -131,26 +131,26 @@ func TestACallerThatStopsReadingHoldsNothingPastTheTimeout(t *testing.T) {
 
 func TestServerSentEvents(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
-	word := unique("left")
-	sp.deploy(function{name: "events", spec: func(f *fissionv1.FunctionSpec) { f.Concurrency = 1 }, code: `
+	ns := shared(t).tenant(t)
+	marker := unique("left")
+	ns.deploy(function{name: "events", spec: func(f *fissionv1.FunctionSpec) { f.Concurrency = 1 }, code: `
 		let listener;
 		module.exports = ({ request, response }, callback) => {
 			if (request.method === "POST") { listener.write("data: " + request.body + "\n\n"); return callback(204); }
-			listener = response.set("Content-Type", "text/event-stream").on("close", () => console.log("` + word + `"));
+			listener = response.set("Content-Type", "text/event-stream").on("close", () => console.log("` + marker + `"));
 			response.flushHeaders();
 		};`})
-	response, err := open(t.Context(), "GET", sp.srv.router+"/events", nil, "Host", sp.host())
+	response, err := open(t.Context(), "GET", ns.srv.router+"/events", nil, "Host", ns.host())
 	testenv.Must(t, err)
 	events := bufio.NewScanner(response.Body)
 	for _, text := range []string{"one", "two"} { // the open stream does not hold the only slot
-		sp.do("POST", "/events", strings.NewReader(text), "Content-Type", "text/plain").want(t, 204)
+		ns.do("POST", "/events", strings.NewReader(text), "Content-Type", "text/plain").want(t, 204)
 		events.Scan()
 		equal(t, "event", events.Text(), "data: "+text)
 		events.Scan()
 	}
 	testenv.Must(t, response.Body.Close())
-	sp.srv.awaitOutput(t, word)
+	ns.srv.awaitOutput(t, marker)
 }
 
 func TestWebSockets(t *testing.T) {
@@ -169,8 +169,8 @@ def main(ws, clients):
             client.send(message)`,
 	} {
 		t.Run(language, func(t *testing.T) {
-			sp := shared(t).tenant(t)
-			sp.deploy(function{
+			ns := shared(t).tenant(t)
+			ns.deploy(function{
 				name: "chat", language: language, code: code,
 				spec: func(f *fissionv1.FunctionSpec) { f.FunctionTimeout, f.IdleTimeout = 2, new(0) },
 				env: func(e *fissionv1.EnvironmentSpec) {
@@ -186,7 +186,7 @@ def main(ws, clients):
 			}
 			var conns []*websocket.Conn
 			for i := range 2 {
-				conn, _, err := websocket.Dial(t.Context(), sp.srv.router+"/chat", &websocket.DialOptions{Host: sp.host()}) //nolint:bodyclose // the socket owns it
+				conn, _, err := websocket.Dial(t.Context(), ns.srv.router+"/chat", &websocket.DialOptions{Host: ns.host()}) //nolint:bodyclose // the socket owns it
 				testenv.Must(t, err)
 				defer func() { _ = conn.CloseNow() }()
 				conn.SetReadLimit(-1)
@@ -195,8 +195,8 @@ def main(ws, clients):
 			}
 
 			// A call that times out shows that the sockets have outlasted the timeout.
-			sp.deploy(function{name: "clock", code: testdata(t, "worker.js"), spec: func(f *fissionv1.FunctionSpec) { f.FunctionTimeout = 2 }})
-			sp.get("/clock/sleep/60000").want(t, 504)
+			ns.deploy(function{name: "clock", code: testdata(t, "worker.js"), spec: func(f *fissionv1.FunctionSpec) { f.FunctionTimeout = 2 }})
+			ns.get("/clock/sleep/60000").want(t, 504)
 
 			for _, size := range []int{0, 125, 126, 65535, 65536, 300_000} {
 				for kind, unit := range map[websocket.MessageType]string{websocket.MessageText: "x", websocket.MessageBinary: "\xff"} {
@@ -219,44 +219,44 @@ def main(ws, clients):
 
 func TestTimeoutReplacesAHungInstance(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
-	sp.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *fissionv1.FunctionSpec) { f.FunctionTimeout, f.Concurrency = 2, 1 }})
-	first := sp.get("/w").want(t, 200).body
-	sp.get("/w/spin").want(t, 504, "timeout of 2s", "request id: ")
-	second := sp.get("/w").want(t, 200).body
+	ns := shared(t).tenant(t)
+	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *fissionv1.FunctionSpec) { f.FunctionTimeout, f.Concurrency = 2, 1 }})
+	first := ns.get("/w").want(t, 200).body
+	ns.get("/w/spin").want(t, 504, "timeout of 2s", "request id: ")
+	second := ns.get("/w").want(t, 200).body
 	equal(t, "the instance is new", second != first, true)
 
 	t.Run("even when its caller has given up", func(t *testing.T) {
 		ctx, giveUp := context.WithCancel(t.Context())
-		word := unique("spinning")
-		go fetch(ctx, "GET", sp.srv.router+"/w/spin?say="+word, nil, "Host", sp.host())
-		sp.srv.awaitOutput(t, word)
+		marker := unique("spinning")
+		go fetch(ctx, "GET", ns.srv.router+"/w/spin?say="+marker, nil, "Host", ns.host())
+		ns.srv.awaitOutput(t, marker)
 		giveUp()
-		equal(t, "the instance is new", sp.get("/w").want(t, 200).body != second, true)
+		equal(t, "the instance is new", ns.get("/w").want(t, 200).body != second, true)
 	})
 }
 
 func TestARequestIsNeverSentTwice(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
-	sp.deploy(function{name: "w", code: testdata(t, "worker.js")})
+	ns := shared(t).tenant(t)
+	ns.deploy(function{name: "w", code: testdata(t, "worker.js")})
 	for action, cause := range map[string]string{"hangup": "broke off its answer", "exit": "exited with status 3"} {
-		sp.get("/w").want(t, 200) // so that the next request finds a connection to reuse
-		word, marker := unique("once"), unique("marker")
-		sp.get("/w/"+action+"?say="+word).want(t, 500, "error sending request to function", cause)
-		sp.get("/w?say="+marker).want(t, 200)
-		sp.srv.awaitOutput(t, marker)
-		equal(t, "runs of "+action, strings.Count(sp.srv.output.String(), "line="+word), 1)
+		ns.get("/w").want(t, 200) // so that the next request finds a connection to reuse
+		marker, laterMarker := unique("once"), unique("marker")
+		ns.get("/w/"+action+"?say="+marker).want(t, 500, "error sending request to function", cause)
+		ns.get("/w?say="+laterMarker).want(t, 200)
+		ns.srv.awaitOutput(t, laterMarker)
+		equal(t, "runs of "+action, strings.Count(ns.srv.output.String(), "line="+marker), 1)
 	}
 }
 
 func TestOverloadIsRefusedFromABoundedQueue(t *testing.T) {
 	t.Parallel()
 	s := start(t, "--queue-depth", "3")
-	sp := s.tenant(t)
-	sp.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *fissionv1.FunctionSpec) { f.Concurrency = 1 }})
-	sp.deploy(function{name: "other", code: says("other")})
-	running := sp.hold("/w")
+	ns := s.tenant(t)
+	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *fissionv1.FunctionSpec) { f.Concurrency = 1 }})
+	ns.deploy(function{name: "other", code: says("other")})
+	running := ns.hold("/w")
 
 	ctx, giveUp := context.WithCancel(t.Context())
 	go fetch(ctx, "GET", s.router+"/w?say=abandoned", nil)
@@ -265,12 +265,12 @@ func TestOverloadIsRefusedFromABoundedQueue(t *testing.T) {
 	s.awaitMetric(t, "tenon_queued_calls", 0)
 
 	waiting := make(chan []answer)
-	go func() { waiting <- atOnce(3, func() answer { return sp.get("/w") }) }()
+	go func() { waiting <- concurrently(3, func() answer { return ns.get("/w") }) }()
 	s.awaitMetric(t, "tenon_queued_calls", 3)
-	equal(t, "Retry-After", sp.get("/w").want(t, 429).header.Get("Retry-After"), "1")
-	sp.get("/other").want(t, 200)
+	equal(t, "Retry-After", ns.get("/w").want(t, 429).header.Get("Retry-After"), "1")
+	ns.get("/other").want(t, 200)
 	instance := running.release().want(t, 200).body
-	equal(t, "waiting calls served", bodies(t, <-waiting)[instance], 3)
+	equal(t, "waiting calls served", countBodies(t, <-waiting)[instance], 3)
 	equal(t, "refusals counted", s.metric(t, `tenon_calls_total{code="429"}`), 1)
 	omits(t, s.output.String(), "abandoned")
 }

@@ -23,7 +23,8 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv/broker"
 )
 
-// consumerCode answers with its message, and the headers that it saw. While its variant waits, "wait" gets no answer.
+// consumerCode returns a function that answers with its message, and with the headers that it saw. If waits is set, the
+// message "wait" gets no answer.
 func consumerCode(waits bool) string {
 	return fmt.Sprintf(`module.exports = async ({ request: { body, headers } }) => {
 		if (body == "crash") process.exit(1);
@@ -32,25 +33,25 @@ func consumerCode(waits bool) string {
 	};`, waits)
 }
 
-func (sp *space) queueTrigger(name string, b broker.Broker) *fissionv1.MessageQueueTrigger {
-	return &fissionv1.MessageQueueTrigger{ObjectMeta: sp.meta(name), Spec: fissionv1.MessageQueueTriggerSpec{
+func (ns *testNamespace) queueTrigger(name string, b broker.Broker) *fissionv1.MessageQueueTrigger {
+	return &fissionv1.MessageQueueTrigger{ObjectMeta: ns.meta(name), Spec: fissionv1.MessageQueueTriggerSpec{
 		FunctionReference: fissionv1.FunctionReference{Type: "name", Name: "consumer"}, Kind: "keda", MessageQueueType: b.Type(),
 		Topic: "in", ResponseTopic: "out", ErrorTopic: "errors", ContentType: "text/plain", Metadata: b.Metadata(),
 	}}
 }
 
-func (sp *space) awaitQueue(name, reason string) {
-	sp.t.Helper()
-	testenv.Eventually(sp.t, func() error {
-		trigger := &fissionv1.MessageQueueTrigger{ObjectMeta: sp.meta(name)}
-		if err := cmp.Or(sp.read(trigger), same("the trigger "+name, readyReason(trigger.Status.Conditions, trigger.Generation), reason)); err != nil {
+func (ns *testNamespace) awaitQueue(name, reason string) {
+	ns.t.Helper()
+	testenv.Eventually(ns.t, func() error {
+		trigger := &fissionv1.MessageQueueTrigger{ObjectMeta: ns.meta(name)}
+		if err := cmp.Or(ns.read(trigger), same("the trigger "+name, readyReason(trigger.Status.Conditions, trigger.Generation), reason)); err != nil {
 			return fmt.Errorf("%w: %v", err, trigger.Status.Conditions)
 		}
 		return nil
 	})
 }
 
-// awaitAnswers waits until the response topic has these in this order, each once or several times in a row.
+// awaitAnswers waits until a topic has the bodies in want in that order, each once or several times in a row.
 func awaitAnswers(t *testing.T, b broker.Broker, topic, want string) (answers []broker.Message) {
 	t.Helper()
 	testenv.Eventually(t, func() error {
@@ -75,11 +76,11 @@ func TestQueueTriggersOnBothBrokers(t *testing.T) {
 	if onCluster {
 		allowed = []string{plan.ByNetwork} // there, the address stands for the internet
 	}
-	sp := s.tenantOn(t, object{"queues": object{"brokers": allowed}})
+	ns := s.tenantOnPlan(t, object{"queues": object{"brokers": allowed}})
 	awaitAll := func(reason string) {
 		t.Helper()
 		for _, b := range brokers {
-			sp.awaitQueue(b.Type(), reason)
+			ns.awaitQueue(b.Type(), reason)
 		}
 	}
 	sendAll := func(body string, headers ...string) {
@@ -88,19 +89,19 @@ func TestQueueTriggersOnBothBrokers(t *testing.T) {
 		}
 	}
 
-	secret := &corev1.Secret{ObjectMeta: sp.meta("login"), StringData: map[string]string{
+	secret := &corev1.Secret{ObjectMeta: ns.meta("login"), StringData: map[string]string{
 		"tls": "enable", "ca": cert.PEM, "cert": cert.PEM, "key": cert.KeyPEM, "sasl": "scram_sha512", "username": "ann", "password": "wrong",
 	}}
-	sp.create(secret)
+	ns.create(secret)
 	for _, b := range brokers {
-		trigger := sp.queueTrigger(b.Type(), b)
+		trigger := ns.queueTrigger(b.Type(), b)
 		trigger.Spec.Secret, trigger.Spec.Metadata["lagThreshold"], trigger.Spec.Metadata["ackwait"] = "login", "5", "2s"
-		sp.create(trigger)
+		ns.create(trigger)
 	}
 	awaitAll("AuthenticationFailed")
-	sp.awaitEvent("AuthenticationFailed", "password")
-	sp.awaitEvent("FieldsIgnored", "spec.metadata.lagThreshold")
-	sp.patch(secret, `{"stringData": {"password": "right"}}`)
+	ns.awaitEvent("AuthenticationFailed", "password")
+	ns.awaitEvent("FieldsIgnored", "spec.metadata.lagThreshold")
+	ns.patch(secret, `{"stringData": {"password": "right"}}`)
 	awaitAll("FunctionNotFound")
 
 	const trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
@@ -108,7 +109,7 @@ func TestQueueTriggersOnBothBrokers(t *testing.T) {
 	for _, body := range []string{"fail", "crash", "second"} {
 		sendAll(body)
 	}
-	sp.deploy(function{name: "consumer", code: consumerCode(false)})
+	ns.deploy(function{name: "consumer", code: consumerCode(false)})
 	for _, b := range brokers {
 		seen := awaitAnswers(t, b, "out", "first second")[0].Header.Get("X-Seen")
 		contains(t, seen, trace[:36], `"x-own":"kept"`, `topic":"in"`, `"x-tenon-message-id":"in/`)
@@ -118,21 +119,21 @@ func TestQueueTriggersOnBothBrokers(t *testing.T) {
 		testenv.Eventually(t, func() error { return same("acknowledged", b.Acknowledged(), 4) })
 	}
 	awaitAll("Consuming")
-	sp.awaitEvent("MessageFailed", "failed with 500")
+	ns.awaitEvent("MessageFailed", "failed with 500")
 
-	sp.label(tenant.SuspendedLabel, "true")
+	ns.label(tenant.SuspendedLabel, "true")
 	awaitAll("Suspended")
 	sendAll("third")
-	sp.label(tenant.SuspendedLabel, nil)
+	ns.label(tenant.SuspendedLabel, nil)
 	for _, b := range brokers {
 		awaitAnswers(t, b, "out", "first second third")
 	}
 
-	series := fmt.Sprintf(`fission_mqt_status{trigger_name="kafka",trigger_namespace=%q}`, sp.name)
+	series := fmt.Sprintf(`fission_mqt_status{trigger_name="kafka",trigger_namespace=%q}`, ns.name)
 	s.awaitMetric(t, series, 1)
-	sp.delete(sp.queueTrigger("kafka", kafka))
-	sp.putOn(object{})
-	sp.awaitQueue(jetStream.Type(), "BrokerNotAllowed")
+	ns.delete(ns.queueTrigger("kafka", kafka))
+	ns.setOwnPlan(object{})
+	ns.awaitQueue(jetStream.Type(), "BrokerNotAllowed")
 	testenv.Eventually(t, func() error {
 		return cmp.Or(same("members", len(kafka.GroupInfo(broker.Group).Members), 0), same("clients", jetStream.NumClients(), 1))
 	})
@@ -147,18 +148,18 @@ func TestQueueTriggersOnBothBrokers(t *testing.T) {
 func TestQueueTriggersThatCannotRunSayWhy(t *testing.T) {
 	t.Parallel()
 	kafka := broker.NewKafka(t, "127.0.0.1")
-	sp := shared(t).tenantOn(t, object{"from": plan.Team, "queues": object{"triggers": 1}})
-	first, second, other := sp.queueTrigger("a", kafka), sp.queueTrigger("b", kafka), sp.queueTrigger("c", kafka)
+	ns := shared(t).tenantOnPlan(t, object{"from": plan.Team, "queues": object{"triggers": 1}})
+	first, second, other := ns.queueTrigger("a", kafka), ns.queueTrigger("b", kafka), ns.queueTrigger("c", kafka)
 	other.Spec.MessageQueueType = "rabbitmq"
-	sp.create(first, second, other)
-	sp.awaitEvent("BrokerNotAllowed", "this machine's")
-	sp.awaitEvent("TooManyTriggers", "1 oldest")
-	sp.awaitEvent("BrokerTypeNotRun", "rabbitmq")
-	sp.delete(first)
-	sp.awaitQueue("b", "BrokerNotAllowed")
-	sp.patch(second, `{"spec": {"metadata": {"bootstrapServers": null}}}`)
-	sp.awaitEvent("Invalid", "bootstrapServers is not set")
-	contains(t, words(sp.srv.kubectl(t, "get", "messagequeuetriggers", "-n", sp.name)), "rabbitmq in consumer False BrokerTypeNotRun")
+	ns.create(first, second, other)
+	ns.awaitEvent("BrokerNotAllowed", "this machine's")
+	ns.awaitEvent("TooManyTriggers", "1 oldest")
+	ns.awaitEvent("BrokerTypeNotRun", "rabbitmq")
+	ns.delete(first)
+	ns.awaitQueue("b", "BrokerNotAllowed")
+	ns.patch(second, `{"spec": {"metadata": {"bootstrapServers": null}}}`)
+	ns.awaitEvent("Invalid", "bootstrapServers is not set")
+	contains(t, words(ns.srv.kubectl(t, "get", "messagequeuetriggers", "-n", ns.name)), "rabbitmq in consumer False BrokerTypeNotRun")
 }
 
 func TestQueuesOfTheInstallationAndAKill(t *testing.T) {
@@ -171,37 +172,37 @@ func TestQueuesOfTheInstallationAndAKill(t *testing.T) {
 	}
 	s := startPlain(t, "--kafka-brokers", kafka.Addrs()[0], "--kafka-credentials-dir", dir)
 	s.setPlan(t, plan.Team, object{"queues": object{"brokers": jetStream.Addrs()}, "calls": object{"perSecond": 3}})
-	sp, neighbour := s.namespace(t, "a", tenant.Label, "true"), s.namespace(t, "a-b", tenant.Label, "true")
-	for _, owner := range []*space{sp, neighbour} {
+	ns, neighbour := s.namespace(t, "a", tenant.Label, "true"), s.namespace(t, "a-b", tenant.Label, "true")
+	for _, owner := range []*testNamespace{ns, neighbour} {
 		trigger := owner.queueTrigger("kafka", kafka)
 		trigger.Spec.Kind, trigger.Spec.Topic, trigger.Spec.ResponseTopic, trigger.Spec.ErrorTopic, trigger.Spec.Metadata = "fission", "a.in", "a.out", "", nil
 		owner.create(trigger)
 	}
 	neighbour.awaitEvent("TopicNotAllowed", `"a.in"`, "a-b.*")
-	trigger := sp.queueTrigger("jetstream", jetStream)
+	trigger := ns.queueTrigger("jetstream", jetStream)
 	trigger.Spec.Kind, trigger.Spec.Metadata["ackwait"] = "fission", "2s"
-	sp.create(trigger)
-	sp.deploy(function{name: "consumer", code: consumerCode(true), spec: func(spec *fissionv1.FunctionSpec) { spec.FunctionTimeout = 3600 }})
-	sp.awaitQueue("kafka", "Consuming")
+	ns.create(trigger)
+	ns.deploy(function{name: "consumer", code: consumerCode(true), spec: func(spec *fissionv1.FunctionSpec) { spec.FunctionTimeout = 3600 }})
+	ns.awaitQueue("kafka", "Consuming")
 
-	// These come faster than the plan's rate, and have no retry to spend.
+	// These messages come faster than the plan's rate, and the triggers allow no retry.
 	for _, body := range []string{"1", "2", "3", "wait", "4"} {
 		kafka.Send("a.in", body)
 		jetStream.Send("in", body)
 	}
 	contains(t, awaitAnswers(t, kafka, "a.out", "1 2 3")[0].Header.Get("X-Seen"), `"x-fission-mqtrigger-topic":"a.in"`)
 	awaitAnswers(t, jetStream, "out", "1 2 3")
-	installed := sp.queueTrigger("kafka", kafka)
-	testenv.Must(t, sp.read(installed))
+	installed := ns.queueTrigger("kafka", kafka)
+	testenv.Must(t, ns.read(installed))
 	testenv.Eventually(t, func() error {
 		return same("the offset", kafka.GroupInfo(string(installed.UID)).Commits["a.in"][0].Offset, 3)
 	})
 
 	s.crash(t)
-	// The calls that came again wait too. A new version of the trigger gives them up.
-	sp.deploy(function{name: "mended", code: consumerCode(false), env: func(*fissionv1.EnvironmentSpec) {}})
+	// The redelivered messages hang too. A new version of the trigger cancels their calls.
+	ns.deploy(function{name: "fixed", code: consumerCode(false), env: func(*fissionv1.EnvironmentSpec) {}})
 	for _, each := range []*fissionv1.MessageQueueTrigger{trigger, installed} {
-		sp.patch(each, `{"spec": {"functionref": {"name": "mended"}}}`)
+		ns.patch(each, `{"spec": {"functionref": {"name": "fixed"}}}`)
 	}
 	awaitAnswers(t, kafka, "a.out", "1 2 3 wait 4")
 	awaitAnswers(t, jetStream, "out", "1 2 3 wait 4")
@@ -211,7 +212,7 @@ func TestQueueTriggersAsFissionsCLIMakesThem(t *testing.T) {
 	t.Parallel()
 	kafka, jetStream := broker.NewKafka(t, "127.0.0.1"), broker.NewNATS(t, &natsserver.Options{Host: "127.0.0.1"})
 	u := shared(t).fissionUser(t)
-	u.putOn(object{"queues": object{"brokers": slices.Concat(kafka.Addrs(), jetStream.Addrs())}})
+	u.setOwnPlan(object{"queues": object{"brokers": slices.Concat(kafka.Addrs(), jetStream.Addrs())}})
 	u.deploy(function{name: "consumer", code: consumerCode(false)})
 	for _, b := range []broker.Broker{kafka, jetStream} {
 		var metadata []string

@@ -22,12 +22,12 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv/issuer"
 )
 
-// awaitAll waits until several new connections in a row, and so every router, give a status.
-func (sp *space) awaitAll(path string, status int, headers ...string) {
-	sp.t.Helper()
-	testenv.Eventually(sp.t, func() error {
-		answers := atOnce(4*routerCount(), func() answer { return sp.get(path, append([]string{"Connection", "close"}, headers...)...) })
-		return same("the statuses of "+path, statuses(answers), fmt.Sprintf("[%d:%d]", status, len(answers)))
+// awaitAll waits until several new connections, and so every router, all get the status.
+func (ns *testNamespace) awaitAll(path string, status int, headers ...string) {
+	ns.t.Helper()
+	testenv.Eventually(ns.t, func() error {
+		answers := concurrently(4*routerCount(), func() answer { return ns.get(path, append([]string{"Connection", "close"}, headers...)...) })
+		return same("the statuses of "+path, countStatuses(answers), fmt.Sprintf("[%d:%d]", status, len(answers)))
 	})
 }
 
@@ -36,7 +36,7 @@ func TestAPrivateFunctionTakesItsTenantsCredentials(t *testing.T) {
 	s := shared(t)
 	subject := unique("owner")
 	u, other := s.signIn(t, sharedIssuer.Token(subject, nil)), s.signIn(t, sharedIssuer.Token(unique("other"), nil))
-	u.add("f", "nodejs", testdata(t, "echo.js"))
+	u.addFunction("f", "nodejs", testdata(t, "echo.js"))
 	newKey := func(u *user, scope string) object {
 		return u.api("POST", "/keys", object{"scopes": []string{scope}}).object(t, 201)
 	}
@@ -66,46 +66,46 @@ func TestAPrivateFunctionTakesItsTenantsCredentials(t *testing.T) {
 
 func TestATriggerCanAskForCredentials(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
-	sp.deploy(function{name: "f", code: says("in"), spec: func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 }})
+	ns := shared(t).tenant(t)
+	ns.deploy(function{name: "f", code: says("in"), spec: func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 }})
 	require := func(value any) {
-		sp.patch(&fissionv1.HTTPTrigger{ObjectMeta: sp.meta("f")}, `{"metadata":{"annotations":{"tenon.dev/auth":%s}}}`, asJSON(value))
+		ns.patch(&fissionv1.HTTPTrigger{ObjectMeta: ns.meta("f")}, `{"metadata":{"annotations":{"tenon.dev/auth":%s}}}`, asJSON(value))
 	}
 	token := unique("tenon_key_ci")
-	key := &tenonv1.APIKey{ObjectMeta: sp.meta("ci"), Spec: tenonv1.APIKeySpec{SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(token))), Scopes: []string{"invoke"}}}
-	sp.create(key)
+	key := &tenonv1.APIKey{ObjectMeta: ns.meta("ci"), Spec: tenonv1.APIKeySpec{SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(token))), Scopes: []string{"invoke"}}}
+	ns.create(key)
 	person, member := sharedIssuer.Token("listed", nil), sharedIssuer.Token("member", issuer.Claims{"groups": []string{"tenon-ops"}})
-	sp.patch(sp.object(), `{"metadata":{"annotations":{"tenon.dev/callers":"prod/listed, prod/group:tenon-ops"}}}`)
+	ns.patch(ns.object(), `{"metadata":{"annotations":{"tenon.dev/callers":"prod/listed, prod/group:tenon-ops"}}}`)
 
 	require("api-key")
-	sp.awaitAll("/f", 401, bearer(person)...)
-	sp.awaitAll("/f", 200, bearer(token)...)
-	sp.get("/f", bearer(sp.token())...).want(t, 200)
-	sp.patch(key, `{"spec":{"expiresAt":%s}}`, asJSON(metav1.NewTime(time.Now().Add(-time.Minute))))
-	sp.awaitAll("/f", 401, bearer(token)...)
+	ns.awaitAll("/f", 401, bearer(person)...)
+	ns.awaitAll("/f", 200, bearer(token)...)
+	ns.get("/f", bearer(ns.token())...).want(t, 200)
+	ns.patch(key, `{"spec":{"expiresAt":%s}}`, asJSON(metav1.NewTime(time.Now().Add(-time.Minute))))
+	ns.awaitAll("/f", 401, bearer(token)...)
 
 	require("oidc")
-	sp.awaitAll("/f", 200, bearer(person)...)
-	sp.awaitAll("/f", 200, bearer(member)...)
-	sp.get("/f", bearer(sharedIssuer.Token("group:tenon-ops", nil))...).want(t, 401)
-	sp.patch(sp.object(), `{"metadata":{"annotations":{"tenon.dev/callers":null}}}`)
-	sp.awaitAll("/f", 401, bearer(person)...)
+	ns.awaitAll("/f", 200, bearer(person)...)
+	ns.awaitAll("/f", 200, bearer(member)...)
+	ns.get("/f", bearer(sharedIssuer.Token("group:tenon-ops", nil))...).want(t, 401)
+	ns.patch(ns.object(), `{"metadata":{"annotations":{"tenon.dev/callers":null}}}`)
+	ns.awaitAll("/f", 401, bearer(person)...)
 
 	require("apikey")
-	sp.awaitEvent("Invalid", "tenon.dev/auth", "write api-key, oidc")
-	sp.awaitAll("/f", 404)
+	ns.awaitEvent("Invalid", "tenon.dev/auth", "write api-key, oidc")
+	ns.awaitAll("/f", 404)
 	require(nil)
-	sp.awaitAll("/f", 200)
+	ns.awaitAll("/f", 200)
 }
 
 func TestFissionsLogin(t *testing.T) {
 	t.Parallel()
 	s := (&server{environ: []string{"AUTH_PASSWORD=secret", "JWT_SIGNING_KEY=signing"}}).start(t)
-	sp, u := s.tenant(t), s.user(t)
-	sp.deploy(function{name: "f", code: testdata(t, "echo.js")})
-	u.add("f", "nodejs", says("private"))
+	ns, u := s.tenant(t), s.user(t)
+	ns.deploy(function{name: "f", code: testdata(t, "echo.js")})
+	u.addFunction("f", "nodejs", says("private"))
 	login := func(body string, headers ...string) answer {
-		return sp.do("POST", "/auth/login", strings.NewReader(body), headers...)
+		return ns.do("POST", "/auth/login", strings.NewReader(body), headers...)
 	}
 	const right, wrong = `{"username":"admin","password":"secret"}`, `{"username":"admin","password":"guess"}`
 
@@ -123,15 +123,15 @@ func TestFissionsLogin(t *testing.T) {
 		testenv.Must(t, err)
 		return bearer(token)
 	}
-	for path, status := range map[string]int{"/f": 200, "/fission-function/" + sp.name + "/f": 200, "/_version": 200, "/none": 404} {
-		omits(t, sp.get(path, bearer(given.Accesstoken)...).want(t, status).body, given.Accesstoken)
-		sp.get(path, sign("signing", time.Hour)...).want(t, status)
+	for path, status := range map[string]int{"/f": 200, "/fission-function/" + ns.name + "/f": 200, "/_version": 200, "/none": 404} {
+		omits(t, ns.get(path, bearer(given.Accesstoken)...).want(t, status).body, given.Accesstoken)
+		ns.get(path, sign("signing", time.Hour)...).want(t, status)
 		for _, bad := range [][]string{nil, sign("other", time.Hour), sign("signing", -time.Hour)} {
-			sp.get(path, bad...).want(t, 401)
+			ns.get(path, bad...).want(t, 401)
 		}
 	}
-	sp.get("/router-healthz").want(t, 200)
-	sp.getAsOperator("/f").want(t, 200)
+	ns.get("/router-healthz").want(t, 200)
+	ns.getAsOperator("/f").want(t, 200)
 	u.fn("/f").want(t, 200, "private")
 	u.get(u.prefix+"/f", sign("signing", time.Hour)...).want(t, 401)
 	u.get("/fission-function/"+u.name+"/f", sign("signing", time.Hour)...).want(t, 404)
@@ -144,13 +144,13 @@ func TestFissionsLogin(t *testing.T) {
 func TestCallersThatLieOrDawdle(t *testing.T) {
 	t.Parallel()
 	s := (&server{flags: []string{"--client-timeout", "3s"}, untrusted: true}).start(t)
-	sp, u := s.tenantOn(t, object{"calls": object{"inFlight": 1}}), s.user(t)
-	sp.deploy(function{name: "f", code: testdata(t, "echo.js")})
-	sp.deploy(function{name: "w", code: testdata(t, "worker.js")})
-	u.add("f", "nodejs", testdata(t, "echo.js"))
+	ns, u := s.tenantOnPlan(t, object{"calls": object{"inFlight": 1}}), s.user(t)
+	ns.deploy(function{name: "f", code: testdata(t, "echo.js")})
+	ns.deploy(function{name: "w", code: testdata(t, "worker.js")})
+	u.addFunction("f", "nodejs", testdata(t, "echo.js"))
 
 	lies := []string{"Forwarded", "for=lie", "X-Forwarded-For", "203.0.113.9", "X-Forwarded-Host", "lie", "X-Forwarded-Proto", "lie", "X-Forwarded-Port", "lie", "X-Real-Ip", "lie", "X_Forwarded_For", "lie"}
-	for _, a := range []answer{sp.get("/f", lies...), u.send("GET", "/fn/f", nil, lies...)} {
+	for _, a := range []answer{ns.get("/f", lies...), u.send("GET", "/fn/f", nil, lies...)} {
 		equal(t, "the caller", a.echo(t).Headers["x-forwarded-for"], "127.0.0.1")
 		omits(t, a.body, `lie"`)
 	}
@@ -159,7 +159,7 @@ func TestCallersThatLieOrDawdle(t *testing.T) {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(s.router, "http://"))
 		testenv.Must(t, err)
 		t.Cleanup(func() { _ = conn.Close() })
-		_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n[", path, sp.host(), length)
+		_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n[", path, ns.host(), length)
 		testenv.Must(t, cmp.Or(err, conn.SetDeadline(time.Now().Add(50*time.Second))))
 		return bufio.NewReader(conn)
 	}
@@ -172,11 +172,11 @@ func TestCallersThatLieOrDawdle(t *testing.T) {
 		testenv.Must(t, cmp.Or(err, response.Body.Close()))
 	}
 	small, unrouted := begin("/f", 100), begin("/none", 100)
-	sp.await("/w", 200)
+	ns.await("/w", 200)
 	testenv.Eventually(t, func() error { return same("calls in the router", s.metric(t, "tenon_calls_in_flight") <= 1, true) })
 	large := begin("/w/hold", 1<<20)
 	ends(small, 408)
 	ends(unrouted, 404)
 	ends(large, 408)
-	sp.await("/w", 200)
+	ns.await("/w", 200)
 }

@@ -18,15 +18,15 @@ func TestARateHoldsForAllRoutersTogether(t *testing.T) {
 	t.Parallel()
 	const rate, wanted = 20, 100
 	s := shared(t)
-	sp := s.tenantOn(t, object{"calls": object{"perSecond": rate, "burst": 1}})
-	sp.deploy(function{name: "f", code: says("ok"), spec: func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 }})
-	sp.await("/f", 200)
+	ns := s.tenantOnPlan(t, object{"calls": object{"perSecond": rate, "burst": 1}})
+	ns.deploy(function{name: "f", code: says("ok"), spec: func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 }})
+	ns.await("/f", 200)
 	began, admitted := time.Now(), 0
 	offers := time.NewTicker(time.Second / (10 * rate))
 	defer offers.Stop()
 	for admitted < wanted {
 		<-offers.C
-		a := sp.get("/f", "Connection", "close") // so that the calls spread over the routers
+		a := ns.get("/f", "Connection", "close") // so that the calls spread over the routers
 		if a.status != 429 {
 			a.want(t, 200)
 			admitted++
@@ -44,7 +44,7 @@ func TestOneTenantsCallersHoldABoundedShareOfTheRouter(t *testing.T) {
 	t.Parallel()
 	s := startPlain(t)
 	greedy, modest := s.tenant(t), s.tenant(t)
-	greedy.deploy(function{name: "f", code: endless, spec: func(f *fissionv1.FunctionSpec) { f.RequestsPerPod, f.Concurrency = 2, 1 }})
+	greedy.deploy(function{name: "f", code: endlessJS, spec: func(f *fissionv1.FunctionSpec) { f.RequestsPerPod, f.Concurrency = 2, 1 }})
 	modest.deploy(function{name: "f", code: says("modest")})
 	large := strings.Repeat("x", 32<<10)
 	send := func(text string) net.Conn {

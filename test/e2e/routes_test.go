@@ -10,7 +10,7 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-type spec = fissionv1.HTTPTriggerSpec
+type triggerSpec = fissionv1.HTTPTriggerSpec
 
 // echoed is what echo.js answers.
 type echoed struct {
@@ -27,25 +27,25 @@ func (a answer) echo(t *testing.T) (e echoed) {
 func TestTriggerForms(t *testing.T) {
 	t.Parallel()
 	s := alonePlain(t)
-	sp := s.tenant(t)
-	sp.deploy(function{name: "one", code: testdata(t, "echo.js")})
-	sp.deploy(function{name: "two", code: testdata(t, "echo.js")})
+	ns := s.tenant(t)
+	ns.deploy(function{name: "one", code: testdata(t, "echo.js")})
+	ns.deploy(function{name: "two", code: testdata(t, "echo.js")})
 	for i, r := range []struct {
 		function string
-		spec     spec
+		spec     triggerSpec
 	}{
-		{"one", spec{RelativeURL: "/exact", Method: "POST", Methods: []string{"GET"}}},
-		{"one", spec{RelativeURL: "/u/{userId}"}},
-		{"two", spec{RelativeURL: "/u/me"}},
-		{"one", spec{RelativeURL: "/n/{id:[0-9]{2,3}}/{rest:.*}"}},
-		{"one", spec{Prefix: "/a", RelativeURL: "/ignored"}},
-		{"two", spec{Prefix: "/a/b"}},
-		{"one", spec{Prefix: "/b/"}},
-		{"one", spec{Prefix: "/keep", KeepPrefix: true}},
-		{"one", spec{Prefix: "/v{version}/files"}},
-		{"two", spec{RelativeURL: "/exact", Host: "shop.example"}},
+		{"one", triggerSpec{RelativeURL: "/exact", Method: "POST", Methods: []string{"GET"}}},
+		{"one", triggerSpec{RelativeURL: "/u/{userId}"}},
+		{"two", triggerSpec{RelativeURL: "/u/me"}},
+		{"one", triggerSpec{RelativeURL: "/n/{id:[0-9]{2,3}}/{rest:.*}"}},
+		{"one", triggerSpec{Prefix: "/a", RelativeURL: "/ignored"}},
+		{"two", triggerSpec{Prefix: "/a/b"}},
+		{"one", triggerSpec{Prefix: "/b/"}},
+		{"one", triggerSpec{Prefix: "/keep", KeepPrefix: true}},
+		{"one", triggerSpec{Prefix: "/v{version}/files"}},
+		{"two", triggerSpec{RelativeURL: "/exact", Host: "shop.example"}},
 	} {
-		sp.route(fmt.Sprint("r", i), r.function, r.spec, "Routed")
+		ns.route(fmt.Sprint("r", i), r.function, r.spec, "Routed")
 	}
 
 	for _, tt := range []struct{ host, method, path, want string }{
@@ -101,90 +101,90 @@ func TestTriggerForms(t *testing.T) {
 		}
 		equal(t, fmt.Sprint(tt.method, " ", tt.host, tt.path), got, tt.want)
 	}
-	sp.get("/a/..%2Fexact", "X-Forwarded-For", "203.0.113.9").want(t, 400, "proxy in front")
-	equal(t, "Allow", sp.do("PUT", "/exact", nil).want(t, 405).header.Get("Allow"), "GET, POST")
+	ns.get("/a/..%2Fexact", "X-Forwarded-For", "203.0.113.9").want(t, 400, "proxy in front")
+	equal(t, "Allow", ns.do("PUT", "/exact", nil).want(t, 405).header.Get("Allow"), "GET, POST")
 
 	t.Run("a catch-all takes no system path", func(t *testing.T) {
-		sp := sp.in(t)
+		ns := ns.in(t)
 		equal(t, "the default /", fetch(t.Context(), "GET", s.router+"/", nil).want(t, 200).body, "")
-		sp.route("all", "two", spec{RelativeURL: "/{url:.*}"}, "Routed")
-		sp.get("/anything").want(t, 200, "two")
-		equal(t, "health", sp.get("/router-healthz").want(t, 200).body, "")
-		sp.get("/_version").want(t, 200, `"Build"`, `"CurrentTime"`)
-		sp.get("/fission-function/x").want(t, 401)
-		sp.get("/"+strings.Repeat("x", 9000)).want(t, 414)
+		ns.route("all", "two", triggerSpec{RelativeURL: "/{url:.*}"}, "Routed")
+		ns.get("/anything").want(t, 200, "two")
+		equal(t, "health", ns.get("/router-healthz").want(t, 200).body, "")
+		ns.get("/_version").want(t, 200, `"Build"`, `"CurrentTime"`)
+		ns.get("/fission-function/x").want(t, 401)
+		ns.get("/"+strings.Repeat("x", 9000)).want(t, 414)
 	})
 }
 
 func TestTriggersThatCannotServeSayWhy(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
-	sp.deploy(function{name: "f", code: says("hi")})
+	ns := shared(t).tenant(t)
+	ns.deploy(function{name: "f", code: says("hi")})
 	path := "/" + unique("twice")
-	sp.route("first", "f", spec{RelativeURL: path}, "Routed")
+	ns.route("first", "f", triggerSpec{RelativeURL: path}, "Routed")
 	for i, tt := range []struct {
 		function     string
-		spec         spec
+		spec         triggerSpec
 		reason, text string
 	}{
-		{"f", spec{RelativeURL: "/{id:[}"}, "Invalid", "missing closing ]"},
-		{"f", spec{RelativeURL: "/}{"}, "Invalid", "unbalanced"},
-		{"f", spec{RelativeURL: "/search?q=1"}, "Invalid", "no ? or #"},
-		{"f", spec{}, "Invalid", "add relativeurl or prefix"},
-		{"absent", spec{RelativeURL: "/absent"}, "FunctionNotFound", `"absent"`},
-		{"f", spec{RelativeURL: "/router-healthz"}, "Reserved", "Tenon's own"},
-		{"f", spec{Prefix: "/fission-function/x"}, "Reserved", "Tenon's own"},
-		{"f", spec{RelativeURL: "/x", Host: "other.localhost"}, "Reserved", sp.host()},
-		{"f", spec{RelativeURL: "/0123456789ab/x"}, "Reserved", "12 hex digits"},
-		{"f", spec{RelativeURL: path}, "Duplicate", `"first"`},
+		{"f", triggerSpec{RelativeURL: "/{id:[}"}, "Invalid", "missing closing ]"},
+		{"f", triggerSpec{RelativeURL: "/}{"}, "Invalid", "unbalanced"},
+		{"f", triggerSpec{RelativeURL: "/search?q=1"}, "Invalid", "no ? or #"},
+		{"f", triggerSpec{}, "Invalid", "add relativeurl or prefix"},
+		{"absent", triggerSpec{RelativeURL: "/absent"}, "FunctionNotFound", `"absent"`},
+		{"f", triggerSpec{RelativeURL: "/router-healthz"}, "Reserved", "Tenon's own"},
+		{"f", triggerSpec{Prefix: "/fission-function/x"}, "Reserved", "Tenon's own"},
+		{"f", triggerSpec{RelativeURL: "/x", Host: "other.localhost"}, "Reserved", ns.host()},
+		{"f", triggerSpec{RelativeURL: "/0123456789ab/x"}, "Reserved", "12 hex digits"},
+		{"f", triggerSpec{RelativeURL: path}, "Duplicate", `"first"`},
 	} {
-		sp.route(fmt.Sprint("r", i), tt.function, tt.spec, tt.reason)
-		sp.awaitEvent(tt.reason, tt.text)
+		ns.route(fmt.Sprint("r", i), tt.function, tt.spec, tt.reason)
+		ns.awaitEvent(tt.reason, tt.text)
 	}
-	sp.get("/f").want(t, 200, "hi")
-	sp.get("/absent").want(t, 404)
+	ns.get("/f").want(t, 200, "hi")
+	ns.get("/absent").want(t, 404)
 }
 
 func TestWeights(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
+	ns := shared(t).tenant(t)
 	for _, name := range []string{"heavy", "light", "off"} {
-		sp.deploy(function{name: name, code: says(name)})
+		ns.deploy(function{name: name, code: says(name)})
 	}
 	path := "/" + unique("split")
 	weights := fissionv1.FunctionReference{Type: fissionv1.ReferenceByWeights, FunctionWeights: map[string]int64{"heavy": 3, "light": 1, "off": 0}}
-	sp.route("split", "", spec{RelativeURL: path, FunctionReference: weights}, "Routed")
+	ns.route("split", "", triggerSpec{RelativeURL: path, FunctionReference: weights}, "Routed")
 	counts := map[string]int{}
 	for range 400 {
-		counts[sp.get(path).want(t, 200).body]++
+		counts[ns.get(path).want(t, 200).body]++
 	}
 	if counts["light"] < 45 || counts["light"] > 155 || counts["off"] > 0 { // six standard deviations
 		t.Errorf("400 calls at 3:1:0 went %v", counts)
 	}
-	sp.delete(&fissionv1.Function{ObjectMeta: sp.meta("off")})
-	sp.await(path, 404)
+	ns.delete(&fissionv1.Function{ObjectMeta: ns.meta("off")})
+	ns.await(path, 404)
 }
 
 func TestHeaders(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
-	sp.deploy(function{name: "echo", code: testdata(t, "echo.js")})
+	ns := shared(t).tenant(t)
+	ns.deploy(function{name: "echo", code: testdata(t, "echo.js")})
 	host := unique("shop") + ".example"
-	sp.route("shop", "echo", spec{Host: host, Prefix: "/shop"}, "Routed")
-	sp.awaitRouters("/shop")
-	fn := &fissionv1.Function{ObjectMeta: sp.meta("echo")}
-	testenv.Must(t, sp.read(fn))
+	ns.route("shop", "echo", triggerSpec{Host: host, Prefix: "/shop"}, "Routed")
+	ns.awaitRouters("/shop")
+	fn := &fissionv1.Function{ObjectMeta: ns.meta("echo")}
+	testenv.Must(t, ns.read(fn))
 
 	const trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
-	got := sp.get("/shop", "Host", host, "Authorization", "Bearer mine", "Traceparent", trace, "X-Forwarded-For", "203.0.113.9",
+	got := ns.get("/shop", "Host", host, "Authorization", "Bearer mine", "Traceparent", trace, "X-Forwarded-For", "203.0.113.9",
 		"X-Fission-Params-Id", "forged", "X-Fission-Function-Name", "forged", "X_Fission_Timer_Name", "forged",
 		"Connection", "Upgrade, X-Fission-Full-Url", "Upgrade", "h2c").echo(t).Headers
 	client := "127.0.0.1"
 	if onCluster { // where the node stands in for a caller from outside
-		client = sp.get("/echo").echo(t).Headers["x-forwarded-for"]
+		client = ns.get("/echo").echo(t).Headers["x-forwarded-for"]
 	}
 	for name, want := range map[string]string{
-		"x-fission-function-uid": string(fn.UID), "x-fission-function-name": "echo", "x-fission-function-namespace": sp.name,
+		"x-fission-function-uid": string(fn.UID), "x-fission-function-name": "echo", "x-fission-function-namespace": ns.name,
 		"x-fission-full-url": "/shop", "x-forwarded-host": host, "forwarded": "host=" + host + ";",
 		"x-forwarded-for": "203.0.113.9, " + client, "authorization": "Bearer mine", "upgrade": "",
 	} {
@@ -194,9 +194,9 @@ func TestHeaders(t *testing.T) {
 	equal(t, "there is a resource version", got["x-fission-function-resourceversion"] != "", true)
 	omits(t, fmt.Sprint(got), "forged")
 
-	got = sp.get("/echo", "X-Forwarded-Host", "edge.example", "X-Forwarded-Proto", "https").echo(t).Headers
+	got = ns.get("/echo", "X-Forwarded-Host", "edge.example", "X-Forwarded-Proto", "https").echo(t).Headers
 	equal(t, "behind a proxy", got["x-forwarded-host"]+" "+got["x-forwarded-proto"]+" "+got["forwarded"], "edge.example https ")
-	omits(t, sp.get("/echo", "Authorization", "Bearer "+sp.srv.admin.Token, "X-Auth-Token", sp.token()).want(t, 200).body, "tenon_")
+	omits(t, ns.get("/echo", "Authorization", "Bearer "+ns.srv.admin.Token, "X-Auth-Token", ns.token()).want(t, 200).body, "tenon_")
 }
 
 func TestTwoTenantsWantOneRoute(t *testing.T) {
@@ -216,9 +216,9 @@ func TestTwoTenantsWantOneRoute(t *testing.T) {
 	early.get("/hello").want(t, 200, "early")
 	late.get("/hello").want(t, 200, "late")
 
-	late.route("narrower", "other", spec{RelativeURL: "/hello/there", Host: "shop.example"}, "RouteTaken")
+	late.route("narrower", "other", triggerSpec{RelativeURL: "/hello/there", Host: "shop.example"}, "RouteTaken")
 	equal(t, "a more specific later claim", bare("/hello/there", "Host", "shop.example"), "early")
-	late.route("free", "other", spec{RelativeURL: "/hello", Method: "TRACE"}, "Routed")
+	late.route("free", "other", triggerSpec{RelativeURL: "/hello", Method: "TRACE"}, "Routed")
 
 	early.patch(&fissionv1.HTTPTrigger{ObjectMeta: early.meta("hello")}, `{"spec":{"keepPrefix":true}}`)
 	early.awaitTrigger("hello", "Routed")
@@ -240,11 +240,11 @@ func TestOwnSpaces(t *testing.T) {
 	s := startPlain(t, "--domain", "fn.example")
 	greedy := s.tenant(t)
 	greedy.deploy(function{name: "f", code: says("greedy")})
-	greedy.route("all", "f", spec{Prefix: "/"}, "Routed")
+	greedy.route("all", "f", triggerSpec{Prefix: "/"}, "Routed")
 	console := s.namespace(t, "fission-a3f9c1b2d4e6f8a1", tenant.Label, "true", "managed-by", "fission-console")
 	console.deploy(function{name: "c", code: says("console")})
-	console.route("own", "c", spec{RelativeURL: "/a3f9c1b2d4e6/c"}, "Routed")
-	console.route("custom", "c", spec{RelativeURL: "/shop", Host: "shop.example"}, "OwnSpaceOnly")
+	console.route("own", "c", triggerSpec{RelativeURL: "/a3f9c1b2d4e6/c"}, "Routed")
+	console.route("custom", "c", triggerSpec{RelativeURL: "/shop", Host: "shop.example"}, "OwnSpaceOnly")
 
 	for _, tt := range []struct {
 		host, path string
@@ -272,7 +272,7 @@ func TestOwnSpaces(t *testing.T) {
 func TestInternalRoutes(t *testing.T) {
 	t.Parallel()
 	s := alonePlain(t)
-	acme, other, defaults := s.namespace(t, "acme", tenant.Label, "true"), s.tenant(t), &space{t, s, "default"}
+	acme, other, defaults := s.namespace(t, "acme", tenant.Label, "true"), s.tenant(t), &testNamespace{t, s, "default"}
 	acme.deploy(function{name: "f", code: testdata(t, "echo.js")})
 	defaults.deploy(function{name: "acme", code: testdata(t, "echo.js")})
 	operator, owner := s.admin.Token, acme.token()

@@ -42,23 +42,23 @@ func TestVariablesThatAreReadAtTheStart(t *testing.T) {
 	} {
 		t.Run(tt.language, func(t *testing.T) {
 			t.Parallel()
-			sp := shared(t).tenant(t)
+			ns := shared(t).tenant(t)
 			tt.name = "f"
 			zone := "Asia/Tokyo"
 			if onCluster && (tt.language == python || tt.language == ruby) {
 				zone = "JST-9" // these two take named zones from the image, and a test cluster's may have none
 			}
 			tt.env = withVariables(fmt.Sprintf(`{"name":"TZ","value":%q},{"name":%q,"value":%q}`, zone, tt.variable, tt.value))
-			sp.deploy(tt.function)
-			sp.get("/f").want(t, 200, "9 early")
+			ns.deploy(tt.function)
+			ns.get("/f").want(t, 200, "9 early")
 		})
 	}
 }
 
 func TestFilesInTmpCountAsMemory(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
-	sp.deploy(function{
+	ns := shared(t).tenant(t)
+	ns.deploy(function{
 		name: "f", language: python,
 		env: func(e *fissionv1.EnvironmentSpec) { e.Resources = raw(`{"limits":{"memory":"192Mi"}}`) },
 		code: `
@@ -72,21 +72,21 @@ def main(event):
         time.sleep(600)  # Until the instance is ended.
     return "written"`,
 	})
-	sp.get("/f?n=32").want(t, 200, "written")
-	sp.get("/f?n=240").want(t, 500, "memory")
+	ns.get("/f?n=32").want(t, 200, "written")
+	ns.get("/f?n=240").want(t, 500, "memory")
 }
 
 // The greedy tenants take every slot of a server on two cores.
 func TestABuildDoesNotWaitForOtherTenantsLongOnes(t *testing.T) {
 	t.Parallel()
 	s := (&server{environ: []string{"GOMAXPROCS=2"}}).start(t)
-	build := func(script string) *space {
-		sp := s.tenant(t)
+	build := func(script string) *testNamespace {
+		ns := s.tenant(t)
 		source := testenv.Zip(t, files{"index.js": says("built"), "build.sh": script})
-		sp.deploy(function{name: "f", source: true, env: buildCommand("sh build.sh"), code: string(source)})
-		return sp
+		ns.deploy(function{name: "f", source: true, env: buildCommand("sh build.sh"), code: string(source)})
+		return ns
 	}
-	var greedy []*space
+	var greedy []*testNamespace
 	for range 4 {
 		greedy = append(greedy, build("echo sleeping; sleep 600"))
 		greedy[len(greedy)-1].awaitBuildLog("f", "sleeping") // so the first two have the protected slots

@@ -42,12 +42,12 @@ func startAsOrdinaryUser(t *testing.T, flags []string) *server {
 	return s.start(t)
 }
 
-// prober deploys probe.py, and returns a way to have it try something.
-func prober(sp *space, name string, spec func(*functionSpec)) func(action, argument string) answer {
-	sp.t.Helper()
-	sp.deploy(function{name: name, language: python, code: testdata(sp.t, "probe.py"), spec: spec})
+// deployProbe deploys probe.py, and returns a function that makes it try one action inside its sandbox.
+func deployProbe(ns *testNamespace, name string, spec func(*functionSpec)) func(action, argument string) answer {
+	ns.t.Helper()
+	ns.deploy(function{name: name, language: python, code: testdata(ns.t, "probe.py"), spec: spec})
 	return func(action, argument string) answer {
-		return sp.get("/" + name + "/" + action + "?arg=" + url.QueryEscape(argument))
+		return ns.get("/" + name + "/" + action + "?arg=" + url.QueryEscape(argument))
 	}
 }
 
@@ -57,16 +57,16 @@ func TestSandbox(t *testing.T) {
 		if strings.Contains(s.output.String(), "no sandbox") {
 			testenv.Missing(t, "user namespaces")
 		}
-		sp, neighbour := s.tenant(t), s.tenant(t)
+		ns, neighbour := s.tenant(t), s.tenant(t)
 		neighbour.create(&corev1.Secret{ObjectMeta: neighbour.meta("s"), StringData: map[string]string{"neighbours-key": "x"}})
-		neighbours := prober(neighbour, "n", func(f *functionSpec) { f.Secrets, f.Concurrency = []fissionv1.Reference{{Name: "s"}}, 1 })
+		neighbours := deployProbe(neighbour, "n", func(f *functionSpec) { f.Secrets, f.Concurrency = []fissionv1.Reference{{Name: "s"}}, 1 })
 		neighbour.deploy(function{name: "private", code: string(testenv.Zip(t, files{"index.js": `console.log("loaded");` +
 			`module.exports = ({ request }) => { console.log("ran", request.url); return { status: 200 }; };`, "neighbours-code": ""}))})
 		neighbour.get("/private").want(t, 200)
 		neighbours("write", "/tmp/neighbours-file").want(t, 200, "1")
 		neighbours("read", "/secrets/"+neighbour.name+"/s/neighbours-key").want(t, 200, "x")
-		try := prober(sp, "p", nil)
-		sp.deploy(function{name: "own", code: says("own function")})
+		try := deployProbe(ns, "p", nil)
+		ns.deploy(function{name: "own", code: says("own function")})
 
 		t.Run("files", func(t *testing.T) {
 			for _, path := range []string{s.dir + "/admin-token", s.dir, "/opt/tenon/../../../admin-token", "/etc/shadow", binary} {
@@ -102,7 +102,7 @@ func TestSandbox(t *testing.T) {
 				try("tunnel", address).want(t, 200, "failed: ECONNREFUSED")
 			}
 			const router = "http://router.fission"
-			try("get", router+"/fission-function/"+sp.name+"/own").want(t, 200, "own function")
+			try("get", router+"/fission-function/"+ns.name+"/own").want(t, 200, "own function")
 			try("get", router+".svc.cluster.local/own").want(t, 200, "own function")
 			try("get", router+"/fission-function/"+neighbour.name+"/private/intruder").want(t, 200, "status 404")
 			try("get", router+"/private/intruder").want(t, 200, "status 404")
@@ -121,7 +121,7 @@ func TestSandbox(t *testing.T) {
 			neighbours("write", "/tmp/more").want(t, 200, "1")
 			try("fork", fmt.Sprint(process.MaxProcesses+50)).want(t, 200, "stopped at")
 			neighbours("sh", "echo forked").want(t, 200, "forked")
-			equal(t, "the neighbour's answers, all from the instance with its file", len(bodies(t, traffic.stop(t))), 1)
+			equal(t, "the neighbour's answers, all from the instance with its file", len(countBodies(t, traffic.stop(t))), 1)
 		})
 
 		instances := s.processes(t)
@@ -145,15 +145,15 @@ func TestWithoutASandbox(t *testing.T) {
 			},
 		}
 	}
-	contains(t, unsandboxed("--router-addr", ":0").refusal(t), "listens on loopback only")
+	contains(t, unsandboxed("--router-addr", ":0").startFails(t), "listens on loopback only")
 	s := unsandboxed().start(t)
 	s.awaitOutput(t, "Warning: no sandbox: functions run with your rights")
-	sp := s.tenant(t)
-	sp.create(&corev1.Secret{ObjectMeta: sp.meta("s"), StringData: map[string]string{"key": "value"}})
-	try := prober(sp, "p", func(f *functionSpec) { f.Secrets = []fissionv1.Reference{{Name: "s"}} })
-	try("sh", "cat $TENON_ROOT/secrets/"+sp.name+"/s/key").want(t, 200, "value")
-	sp.deploy(function{name: "go", language: golang, code: goSays("compiled")})
-	sp.get("/go").want(t, 200, "compiled")
+	ns := s.tenant(t)
+	ns.create(&corev1.Secret{ObjectMeta: ns.meta("s"), StringData: map[string]string{"key": "value"}})
+	try := deployProbe(ns, "p", func(f *functionSpec) { f.Secrets = []fissionv1.Reference{{Name: "s"}} })
+	try("sh", "cat $TENON_ROOT/secrets/"+ns.name+"/s/key").want(t, 200, "value")
+	ns.deploy(function{name: "go", language: golang, code: goSays("compiled")})
+	ns.get("/go").want(t, 200, "compiled")
 
 	instances := s.processes(t)
 	s.kill()

@@ -22,9 +22,9 @@ func TestDataDirectory(t *testing.T) {
 	t.Parallel()
 	// Too long for a socket's path, and awkward for a shell.
 	s := (&server{dir: filepath.Join(tempDir(t), strings.Repeat("long ", 30), "it's here")}).start(t)
-	sp := s.tenant(t)
-	sp.deploy(function{name: "f", code: says("hi")})
-	sp.get("/f").want(t, 200, "hi")
+	ns := s.tenant(t)
+	ns.deploy(function{name: "f", code: says("hi")})
+	ns.get("/f").want(t, 200, "hi")
 
 	for _, name := range []string{"env", "kubeconfig", "admin-token", "api-server.pem", "tenant-token-key"} {
 		info, err := os.Stat(filepath.Join(s.dir, name))
@@ -39,12 +39,12 @@ func TestDataDirectory(t *testing.T) {
 	}
 	fetch(t.Context(), "GET", s.env["TENON_CONSOLE_URL"], nil).want(t, 200, "kubectl label")
 
-	contains(t, (&server{dir: s.dir}).refusal(t), "another tenon serve is using", "--data-dir")
+	contains(t, (&server{dir: s.dir}).startFails(t), "another tenon serve is using", "--data-dir")
 	if _, err := os.Stat(filepath.Join(s.dir, "env")); err != nil {
 		t.Errorf("the refused server disturbed the first: %v", err)
 	}
 	taken := strings.TrimPrefix(s.router, "http://")
-	contains(t, (&server{flags: []string{"--router-addr", taken}}).refusal(t), "address already in use", "--router-addr")
+	contains(t, (&server{flags: []string{"--router-addr", taken}}).startFails(t), "address already in use", "--router-addr")
 
 	sockets, err := os.Readlink(filepath.Join(s.dir, "scratch", "sockets"))
 	testenv.Must(t, cmp.Or(err, s.stop()))
@@ -54,7 +54,7 @@ func TestDataDirectory(t *testing.T) {
 		}
 	}
 	testenv.Must(t, os.WriteFile(filepath.Join(s.dir, "VERSION"), []byte("2\n"), 0o600))
-	contains(t, (&server{dir: s.dir}).refusal(t), `format version "2"`)
+	contains(t, (&server{dir: s.dir}).startFails(t), `format version "2"`)
 }
 
 func TestBadSettingsAreRefused(t *testing.T) {
@@ -67,24 +67,24 @@ func TestBadSettingsAreRefused(t *testing.T) {
 		"write a DNS name":            {flags: []string{"--domain", "http://x"}},
 		"cannot be a tenant":          {environ: []string{"FISSION_RESOURCE_NAMESPACES=a,kube-system"}},
 	} {
-		contains(t, s.refusal(t), want)
+		contains(t, s.startFails(t), want)
 	}
 
 	home := tempDir(t)
 	testenv.Must(t, os.Mkdir(filepath.Join(home, "env"), 0o755))
-	contains(t, (&server{dir: home}).refusal(t), "is no Tenon data directory")
+	contains(t, (&server{dir: home}).startFails(t), "is no Tenon data directory")
 }
 
 func TestKillNineLosesNothingAndLeavesNothing(t *testing.T) {
 	t.Parallel()
 	s := startPlain(t)
-	sp := s.tenant(t)
-	sp.deploy(function{name: "built", language: golang, code: goSays("built")})
-	sp.deploy(function{name: "daemon", code: `
+	ns := s.tenant(t)
+	ns.deploy(function{name: "built", language: golang, code: goSays("built")})
+	ns.deploy(function{name: "daemon", code: `
 		require("child_process").spawn("sleep", ["600"], { detached: true, stdio: "ignore" }).unref();` + says("daemon")})
-	sp.get("/built").want(t, 200, "built")
-	sp.get("/daemon").want(t, 200, "daemon")
-	instances, token := s.processes(t), sp.token()
+	ns.get("/built").want(t, 200, "built")
+	ns.get("/daemon").want(t, 200, "daemon")
+	instances, token := s.processes(t), ns.token()
 	if len(instances) < 5 {
 		t.Fatalf("%d processes run, want two supervisors, two runtimes and the daemon", len(instances))
 	}
@@ -93,7 +93,7 @@ func TestKillNineLosesNothingAndLeavesNothing(t *testing.T) {
 	written, kube := make(chan struct{}), s.kube
 	go func() {
 		defer close(written)
-		for kube.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: sp.meta(fmt.Sprint("c", acknowledged.Load()))}) == nil {
+		for kube.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: ns.meta(fmt.Sprint("c", acknowledged.Load()))}) == nil {
 			acknowledged.Add(1)
 		}
 	}()
@@ -106,21 +106,21 @@ func TestKillNineLosesNothingAndLeavesNothing(t *testing.T) {
 
 	testenv.Must(t, s.launch())
 	for i := range acknowledged.Load() {
-		testenv.Must(t, sp.read(&corev1.ConfigMap{ObjectMeta: sp.meta(fmt.Sprint("c", i))}))
+		testenv.Must(t, ns.read(&corev1.ConfigMap{ObjectMeta: ns.meta(fmt.Sprint("c", i))}))
 	}
-	sp.get("/built").want(t, 200, "built")
-	sp.get("/daemon").want(t, 200, "daemon")
-	equal(t, "the tenant's token", sp.token(), token)
+	ns.get("/built").want(t, 200, "built")
+	ns.get("/daemon").want(t, 200, "daemon")
+	equal(t, "the tenant's token", ns.token(), token)
 	omits(t, fetch(t.Context(), "GET", s.admin.URL+"/metrics", nil).body, "tenon_builds_total{")
-	sp.awaitPhase(tenant.Active)
+	ns.awaitPhase(tenant.Active)
 }
 
 func TestShutdownLetsCallsFinish(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	sp := s.tenant(t)
-	sp.deploy(function{name: "w", code: testdata(t, "worker.js")})
-	call := sp.hold("/w")
+	ns := s.tenant(t)
+	ns.deploy(function{name: "w", code: testdata(t, "worker.js")})
+	call := ns.hold("/w")
 	instances := s.processes(t)
 	watch, err := s.kube.Watch(t.Context(), &corev1.SecretList{}) // an open watch must not hold the server up
 	testenv.Must(t, err)

@@ -8,8 +8,8 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// takesAll fails, floods its log or holds the call open, as the query says.
-const takesAll = `const { PassThrough } = require("stream");
+// greedyJS fails, floods its log or holds the call open, as the query says.
+const greedyJS = `const { PassThrough } = require("stream");
 module.exports = async ({ request }) => {
   if (request.query.fail) return { status: 500, body: "failed" };
   if (request.query.flood) for (let i = 0; i < 6000; i++) console.log("x".repeat(1000));
@@ -19,18 +19,19 @@ module.exports = async ({ request }) => {
   return { status: 200, body };
 };`
 
-// The greedy tenant reaches one bound after another, and stays at each. Its plan is small, so that it gets there soon.
+// The greedy tenant reaches one limit after another, and stays at each. Its plan is small, so that it reaches them
+// soon.
 func TestAModestTenantGoesOnBesideOneThatTakesAllItCan(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
 	greedy, modest := s.user(t), s.user(t)
-	modest.add("f", "nodejs", says("modest"))
-	greedy.moveTo(object{
+	modest.addFunction("f", "nodejs", says("modest"))
+	greedy.setOwnPlanAndWait(object{
 		"quotas": object{"functions": 3, "storage": "1Mi"},
 		"calls":  object{"inFlight": 3},
 		"async":  object{"calls": 4, "tries": 1},
 	})
-	greedy.add("f", "nodejs", takesAll, object{"public": true, "timeout": 600})
+	greedy.addFunction("f", "nodejs", greedyJS, object{"public": true, "timeout": 600})
 	create := func(name string, zip []byte) answer {
 		return greedy.upload("POST", "/functions", zip, "name", name, "language", "python")
 	}
@@ -70,20 +71,20 @@ func TestAModestTenantGoesOnBesideOneThatTakesAllItCan(t *testing.T) {
 		}},
 	} {
 		take.all()
-		modest.goesOn()
+		modest.checkStillWorks()
 		if t.Failed() {
 			t.Fatalf("that was once the greedy tenant had taken its share of %s", take.what)
 		}
 	}
 
-	word := unique("printed")
+	marker := unique("printed")
 	built := files{
-		"index.js":     fmt.Sprintf("module.exports = async () => { console.log(%q); return { status: 200, body: 'built' }; };", word),
+		"index.js":     fmt.Sprintf("module.exports = async () => { console.log(%q); return { status: 200, body: 'built' }; };", marker),
 		"package.json": `{"scripts": {"postinstall": "true"}}`,
 	}
 	modest.upload("PUT", "/functions/f/archive", testenv.Zip(t, built)).want(t, 200)
 	modest.fn("/f").want(t, 200, "built")
-	modest.awaitLog("f", word)
+	modest.awaitLog("f", marker)
 	id, _ := modest.send("GET", "/fn/f", nil, prefer, respondAsync).accepted(t)
 	modest.awaitCall(id, object{"state": "done"})
 }

@@ -21,44 +21,46 @@ const (
 
 func withStandby() object { return object{"instances": object{"standby": true}} }
 
-// deployGated makes functions whose own instances load only once the gate is open. The gate may have one instance, so it is never a standby.
-func (sp *space) deployGated(spec func(*functionSpec), names ...string) {
-	sp.t.Helper()
-	sp.deploy(function{name: "gate", code: testdata(sp.t, "gate.js"), spec: func(f *functionSpec) { f.Concurrency, f.RequestsPerPod, f.FunctionTimeout = 1, 50, 600 }})
+// deployGated deploys functions whose own instances finish loading only after openGate. The gate function is limited to
+// one instance, so a standby instance never serves it.
+func (ns *testNamespace) deployGated(spec func(*functionSpec), names ...string) {
+	ns.t.Helper()
+	ns.deploy(function{name: "gate", code: testdata(ns.t, "gate.js"), spec: func(f *functionSpec) { f.Concurrency, f.RequestsPerPod, f.FunctionTimeout = 1, 50, 600 }})
 	for _, name := range names {
-		sp.deploy(function{name: name, code: testdata(sp.t, "gated.mjs"), spec: spec})
+		ns.deploy(function{name: name, code: testdata(ns.t, "gated.mjs"), spec: spec})
 	}
-	sp.get("/gate").want(sp.t, 200)
+	ns.get("/gate").want(ns.t, 200)
 }
 
 // awaitStandbys returns when the pool is full, and the gate can tell its instances from all that start later.
-func (sp *space) awaitStandbys() {
-	sp.t.Helper()
-	testenv.Eventually(sp.t, func() error {
-		all := sp.srv.series(sp.t)
+func (ns *testNamespace) awaitStandbys() {
+	ns.t.Helper()
+	testenv.Eventually(ns.t, func() error {
+		all := ns.srv.series(ns.t)
 		return same("the standby pool is full", all[standbysReady] >= max(all[standbysWanted], 2), true)
 	})
-	sp.get("/gate?mark=1").want(sp.t, 200)
+	ns.get("/gate?mark=1").want(ns.t, 200)
 }
 
-// wake returns the answer of the standby instance that takes a function's first call.
-func (sp *space) wake(path string) string {
-	sp.t.Helper()
-	sp.awaitStandbys()
-	return sp.get(path).want(sp.t, 200, "standby ").body
+// callStandby returns the answer of the standby instance that takes a function's first call.
+func (ns *testNamespace) callStandby(path string) string {
+	ns.t.Helper()
+	ns.awaitStandbys()
+	return ns.get(path).want(ns.t, 200, "standby ").body
 }
 
-func (sp *space) openGate() { sp.get("/gate?open=1").want(sp.t, 200) }
+func (ns *testNamespace) openGate() { ns.get("/gate?open=1").want(ns.t, 200) }
 
 func manyCalls(f *functionSpec) { f.RequestsPerPod, f.FunctionTimeout = 50, 600 }
 
-// bridgesFirstCalls is the life of a standby instance. inspect is called while it serves.
+// bridgesFirstCalls follows a standby instance from its first call to its handover. inspect is called while the
+// instance serves.
 func bridgesFirstCalls(t *testing.T, s *server, inspect func(u *user)) *user {
 	u, other := s.user(t), s.tenant(t)
-	u.moveTo(withStandby())
+	u.setOwnPlanAndWait(withStandby())
 	other.deploy(function{name: "private", code: says("theirs")})
 	u.deployGated(manyCalls, "f", "next")
-	standby := u.wake("/f?say=first")
+	standby := u.callStandby("/f?say=first")
 	u.awaitCalls("f", 1)
 	u.awaitLog("f", "stdout:first")
 	byName := "/f?get=" + url.QueryEscape("http://router.fission/fission-function/")
@@ -66,18 +68,18 @@ func bridgesFirstCalls(t *testing.T, s *server, inspect func(u *user)) *user {
 	u.get(byName+other.name+"/private").want(t, 200, "404 for "+standby)
 	inspect(u)
 
-	held := u.hold("/f").lasting() // the last call of the standby instance
+	held := u.hold("/f").keepAlive() // the last call of the standby instance
 	calls := startLoad(t, 2, func() answer { return u.get("/f") })
 	u.openGate()
 	u.await("/f", 200, "own ")
-	equal(t, "instances that answered during the handover, at most 2", len(bodies(t, calls.stop(t))) <= 2, true)
+	equal(t, "instances that answered during the handover, at most 2", len(countBodies(t, calls.stop(t))) <= 2, true)
 	u.get("/f").want(t, 200, "own ")
 	s.awaitMetric(t, "tenon_instances", 3)
 	held.release().want(t, 200, standby)
 	u.awaitLog("f", "stdout:half a second after the answer")
 	s.awaitMetric(t, "tenon_instances", 2)
 
-	equal(t, "a standby instance served a second function", u.wake("/next") == standby, false)
+	equal(t, "a standby instance served a second function", u.callStandby("/next") == standby, false)
 	return u
 }
 
@@ -97,89 +99,89 @@ func TestStandbysKeepToLimits(t *testing.T) {
 	t.Parallel()
 	s := start(t, "--standby-max", "2")
 	// Each part leaves nothing running for the next.
-	part := func(name string, settings object, test func(*testing.T, *space)) {
+	part := func(name string, settings object, test func(*testing.T, *testNamespace)) {
 		t.Run(name, func(t *testing.T) {
-			sp := s.tenantOn(t, settings)
-			test(t, sp)
-			sp.destroy()
+			ns := s.tenantOnPlan(t, settings)
+			test(t, ns)
+			ns.destroy()
 			s.awaitMetric(t, "tenon_instances", 0)
 		})
 	}
 
-	part("concurrency counts it until it is gone", withStandby(), func(t *testing.T, sp *space) {
-		sp.deployGated(func(f *functionSpec) { f.Concurrency, f.FunctionTimeout = 2, 600 }, "f")
-		standby := sp.wake("/f")
-		first := sp.hold("/f").lasting()
-		sp.openGate()
-		second := sp.hold("/f").lasting()
-		word := unique("third")
-		third := sp.begin("/f", word).lasting()
+	part("concurrency counts it until it is gone", withStandby(), func(t *testing.T, ns *testNamespace) {
+		ns.deployGated(func(f *functionSpec) { f.Concurrency, f.FunctionTimeout = 2, 600 }, "f")
+		standby := ns.callStandby("/f")
+		first := ns.hold("/f").keepAlive()
+		ns.openGate()
+		second := ns.hold("/f").keepAlive()
+		marker := unique("third")
+		third := ns.beginCall("/f", marker).keepAlive()
 		s.awaitMetric(t, "tenon_queued_calls", 1)
 		equal(t, "instances, with the gate", s.metric(t, "tenon_instances"), 3)
 		first.release().want(t, 200, standby)
-		s.awaitOutput(t, word)
+		s.awaitOutput(t, marker)
 		equal(t, "the two own instances are one", second.release().want(t, 200, "own ").body == third.release().want(t, 200, "own ").body, false)
 	})
 
-	part("OnceOnly", withStandby(), func(t *testing.T, sp *space) {
-		sp.deployGated(func(f *functionSpec) { f.OnceOnly = true }, "f")
-		first := sp.wake("/f")
-		sp.openGate()
-		equal(t, "it took a second call", sp.get("/f").want(t, 200).body == first, false)
+	part("OnceOnly", withStandby(), func(t *testing.T, ns *testNamespace) {
+		ns.deployGated(func(f *functionSpec) { f.OnceOnly = true }, "f")
+		first := ns.callStandby("/f")
+		ns.openGate()
+		equal(t, "it took a second call", ns.get("/f").want(t, 200).body == first, false)
 	})
 
-	part("it counts in the quota", object{"instances": object{"standby": true}, "quotas": object{"pods": 3}}, func(t *testing.T, sp *space) {
-		sp.deployGated(manyCalls, "f")
-		sp.deployWorkers("g")
-		sp.wake("/f")
-		sp.openGate()
+	part("it counts in the quota", object{"instances": object{"standby": true}, "quotas": object{"pods": 3}}, func(t *testing.T, ns *testNamespace) {
+		ns.deployGated(manyCalls, "f")
+		ns.deployWorkers("g")
+		ns.callStandby("/f")
+		ns.openGate()
 		s.awaitMetric(t, "tenon_instances", 2)
-		sp.awaitStandbys()
+		ns.awaitStandbys()
 		hits := s.metric(t, standbyHits)
-		sp.get("/g").want(t, 200)
+		ns.get("/g").want(t, 200)
 		equal(t, "claims by a tenant that has room for its own instance only", s.metric(t, standbyHits)-hits, 0)
 	})
 
-	part("only for what it is like", withStandby(), func(t *testing.T, sp *space) {
-		sp.deployGated(nil, "f")
-		sp.deploy(function{name: "large", code: says("hi"), env: func(e *fissionv1.EnvironmentSpec) { e.Resources = raw(`{"limits":{"memory":"300Mi"}}`) }})
+	part("only for what it is like", withStandby(), func(t *testing.T, ns *testNamespace) {
+		ns.deployGated(nil, "f")
+		ns.deploy(function{name: "large", code: says("hi"), env: func(e *fissionv1.EnvironmentSpec) { e.Resources = raw(`{"limits":{"memory":"300Mi"}}`) }})
 		team := s.tenant(t)
 		team.deployWorkers("f")
-		sp.awaitStandbys()
+		ns.awaitStandbys()
 		hits := s.metric(t, standbyHits)
-		sp.get("/large").want(t, 200)
+		ns.get("/large").want(t, 200)
 		team.get("/f").want(t, 200)
 		equal(t, "claims with another memory limit, or on the plan team", s.metric(t, standbyHits)-hits, 0)
 		team.destroy()
 	})
 
-	for name, change := range map[string]func(*space){
-		"a plan that reaches less": func(sp *space) { sp.putOn(object{"network": []string{}}) },
-		"a crash, which its owner is told of": func(sp *space) {
-			sp.get("/f?exit=3").want(sp.t, 500)
-			sp.awaitEvent("InstanceEnded", "3")
+	for name, change := range map[string]func(*testNamespace){
+		"a plan that reaches less": func(ns *testNamespace) { ns.setOwnPlan(object{"network": []string{}}) },
+		"a crash, which its owner is told of": func(ns *testNamespace) {
+			ns.get("/f?exit=3").want(ns.t, 500)
+			ns.awaitEvent("InstanceEnded", "3")
 		},
-		"a change of its Secret": func(sp *space) {
-			sp.patch(&corev1.Secret{ObjectMeta: sp.meta("db")}, `{"stringData":{"password":"two"}}`)
+		"a change of its Secret": func(ns *testNamespace) {
+			ns.patch(&corev1.Secret{ObjectMeta: ns.meta("db")}, `{"stringData":{"password":"two"}}`)
 		},
-		"an unknown plan": func(sp *space) { sp.label(tenant.PlanLabel, "unknown") },
-		"suspension":      func(sp *space) { sp.label(tenant.SuspendedLabel, "true") },
+		"an unknown plan": func(ns *testNamespace) { ns.label(tenant.PlanLabel, "unknown") },
+		"suspension":      func(ns *testNamespace) { ns.label(tenant.SuspendedLabel, "true") },
 	} {
-		part("it ends with "+name, withStandby(), func(t *testing.T, sp *space) {
-			sp.create(&corev1.Secret{ObjectMeta: sp.meta("db"), StringData: map[string]string{"password": "one"}})
-			sp.deployGated(func(f *functionSpec) { f.Secrets = []fissionv1.Reference{{Name: "db", Namespace: sp.name}} }, "f")
-			sp.wake("/f?say=" + sp.name)
-			printed := regexp.MustCompile(`instance=(\S+).* line=` + sp.name)
-			s.awaitOutput(t, "line="+sp.name)
-			pod := &corev1.Pod{ObjectMeta: sp.meta(printed.FindStringSubmatch(s.output.String())[1])}
-			testenv.Must(t, sp.read(pod))
-			change(sp)
-			testenv.Eventually(t, func() error { return same("its Pod is gone", apierrors.IsNotFound(sp.read(pod)), true) })
+		part("it ends with "+name, withStandby(), func(t *testing.T, ns *testNamespace) {
+			ns.create(&corev1.Secret{ObjectMeta: ns.meta("db"), StringData: map[string]string{"password": "one"}})
+			ns.deployGated(func(f *functionSpec) { f.Secrets = []fissionv1.Reference{{Name: "db", Namespace: ns.name}} }, "f")
+			ns.callStandby("/f?say=" + ns.name)
+			printed := regexp.MustCompile(`instance=(\S+).* line=` + ns.name)
+			s.awaitOutput(t, "line="+ns.name)
+			pod := &corev1.Pod{ObjectMeta: ns.meta(printed.FindStringSubmatch(s.output.String())[1])}
+			testenv.Must(t, ns.read(pod))
+			change(ns)
+			testenv.Eventually(t, func() error { return same("its Pod is gone", apierrors.IsNotFound(ns.read(pod)), true) })
 		})
 	}
 }
 
 func TestStandbyBoundsAreChecked(t *testing.T) {
 	t.Parallel()
-	contains(t, (&server{flags: []string{"--standby-min", "9"}}).refusal(t), "--standby-min is 9, above --standby-max")
+	contains(t, (&server{flags: []string{"--standby-min", "9"}}).startFails(t), "--standby-min is 9, above --standby-max")
 }

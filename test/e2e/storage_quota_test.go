@@ -13,7 +13,7 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// noise returns a text that takes about so many KiB in a zip.
+// noise returns random text that takes about the given number of KiB in a zip.
 func noise(kibibytes int) string {
 	data := make([]byte, kibibytes<<10)
 	_, _ = rand.Read(data)
@@ -40,12 +40,12 @@ func TestTheStorageQuota(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
 	greedy, modest := s.user(t), s.user(t)
-	greedy.moveTo(object{"quotas": object{"storage": "1Mi"}})
+	greedy.setOwnPlanAndWait(object{"quotas": object{"storage": "1Mi"}})
 	create := func(u *user, name string, zip []byte) answer {
 		return u.upload("POST", "/functions", zip, "name", name, "language", "python")
 	}
 
-	// Of five that race, three fit.
+	// Of five concurrent uploads, three fit.
 	zip, answers := bulkyZip(t, "first", 300), make([]answer, 5)
 	var racers sync.WaitGroup
 	for i := range answers {
@@ -69,7 +69,7 @@ func TestTheStorageQuota(t *testing.T) {
 	greedy.api("POST", "/functions", inline).refused(t, 403, "quota of storage")
 	create(modest, "f", zip).want(t, 201)
 
-	// At the limit, a function's own revisions make way for its next.
+	// At the limit, a function's old revisions are deleted to make space for its next.
 	update := func(text string) {
 		greedy.upload("PUT", "/functions/"+made[0]+"/archive", bulkyZip(t, text, 300)).want(t, 200)
 		testenv.Eventually(t, func() error { return same("the use is within the limit", greedy.storageUsed() <= 1<<20, true) })
@@ -88,14 +88,14 @@ func TestTheStorageQuota(t *testing.T) {
 	for _, name := range []string{"next", made[2]} {
 		greedy.api("DELETE", "/functions/"+name, nil).want(t, 200)
 	}
-	greedy.add("inline", "python", inline["code"].(string))
+	greedy.addFunction("inline", "python", inline["code"].(string))
 	greedy.awaitAllowances(fmt.Sprintf("storage=%d/%d", len(inline["code"].(string)), 1<<20))
 }
 
 func TestABuildsResultCountsTowardsTheStorageQuota(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	u.moveTo(object{"quotas": object{"storage": "1Mi"}})
+	u.setOwnPlanAndWait(object{"quotas": object{"storage": "1Mi"}})
 	// With nothing to install, the result is as large as the source.
 	source := func(text string, kibibytes int) []byte {
 		return testenv.Zip(t, files{"main.js": says(text), "package.json": "{}", "data": noise(kibibytes)})

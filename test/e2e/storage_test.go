@@ -73,19 +73,19 @@ func storageArchive(blob tenonv1.Blob) fissionv1.Archive {
 	return fissionv1.Archive{Type: "url", URL: blob.URL, Checksum: fissionv1.Checksum{Type: "sha256", Sum: blob.SHA256}}
 }
 
-func (sp *space) storagePackage(name string, source tenonv1.Blob) *fissionv1.Package {
-	pkg := &fissionv1.Package{ObjectMeta: sp.meta(name)}
+func (ns *testNamespace) storagePackage(name string, source tenonv1.Blob) *fissionv1.Package {
+	pkg := &fissionv1.Package{ObjectMeta: ns.meta(name)}
 	pkg.Spec.Environment.Name, pkg.Spec.Source = node, storageArchive(source)
-	sp.create(pkg)
+	ns.create(pkg)
 	return pkg
 }
 
-func (sp *space) storageRun(name string, deployment tenonv1.Blob, padding int) {
-	sp.t.Helper()
-	objects := sp.objects(function{name: name})
+func (ns *testNamespace) storageRun(name string, deployment tenonv1.Blob, padding int) {
+	ns.t.Helper()
+	objects := ns.objects(function{name: name})
 	objects[1].(*fissionv1.Package).Spec.Deployment = storageArchive(deployment)
-	sp.create(objects...)
-	sp.await("/"+name, 200, fmt.Sprint(padding))
+	ns.create(objects...)
+	ns.await("/"+name, 200, fmt.Sprint(padding))
 }
 
 func TestArchivesInS3LastWhileTheyAreNamed(t *testing.T) {
@@ -95,20 +95,20 @@ func TestArchivesInS3LastWhileTheyAreNamed(t *testing.T) {
 	running, unlabelled, revision, undecodable, unnamed := s.storageUpload(t, 1234), s.storageUpload(t, 0), s.storageUpload(t, 0), s.storageUpload(t, 0), s.storageUpload(t, 0)
 	s.tenant(t).storageRun("f", running, 1234)
 
-	sp := s.namespace(t, unique("plain"))
+	ns := s.namespace(t, unique("plain"))
 	for i := range 60 { // so that the others are on a later page
-		sp.storagePackage(fmt.Sprint("a", i), running)
+		ns.storagePackage(fmt.Sprint("a", i), running)
 	}
-	pkg, odd := sp.storagePackage("unlabelled", unlabelled), sp.storagePackage("odd", undecodable)
-	sp.patch(odd, `{"status":{"lastUpdateTimestamp":"2026-01-01t00:00:00z"}}`)
+	pkg, odd := ns.storagePackage("unlabelled", unlabelled), ns.storagePackage("odd", undecodable)
+	ns.patch(odd, `{"status":{"lastUpdateTimestamp":"2026-01-01t00:00:00z"}}`)
 	equal(t, "the odd Package can be decoded", odd.Readable(), false)
-	sp.create(&tenonv1.FunctionSettings{ObjectMeta: sp.meta("f"), Spec: tenonv1.FunctionSettingsSpec{Revisions: []tenonv1.Revision{{Deployment: &revision}}}})
+	ns.create(&tenonv1.FunctionSettings{ObjectMeta: ns.meta("f"), Spec: tenonv1.FunctionSettingsSpec{Revisions: []tenonv1.Revision{{Deployment: &revision}}}})
 
 	s.flags = append(s.flags, "--archive-retention", "1s")
 	s.crash(t)
 	testenv.Eventually(t, func() error { return s.storageHas(t, unnamed, 404) })
 	testenv.Must(t, s.storageHas(t, unlabelled, 200))
-	sp.delete(pkg)
+	ns.delete(pkg)
 	testenv.Eventually(t, func() error { return s.storageHas(t, unlabelled, 404) })
 	testenv.Must(t, cmp.Or(s.storageHas(t, running, 200), s.storageHas(t, revision, 200), s.storageHas(t, undecodable, 200)))
 }
@@ -118,16 +118,16 @@ func TestABucketThatRefusesStopsTheStart(t *testing.T) {
 	bucket := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }))
 	defer bucket.Close()
 	s := &server{flags: []string{"--archive-bucket", "s3://code?region=us-east-1&use_path_style=true&endpoint=" + bucket.URL}, environ: testenv.S3Environ("wrong")}
-	contains(t, s.refusal(t), "the bucket code refuses", "--archive-bucket", "AWS_SECRET_ACCESS_KEY")
+	contains(t, s.startFails(t), "the bucket code refuses", "--archive-bucket", "AWS_SECRET_ACCESS_KEY")
 }
 
-// All that the server allocates meanwhile is a bound on what it holds at once.
+// The server's total allocations during the test are an upper bound on the memory that it holds at once.
 func TestALargeArchiveRunsWithFlatMemory(t *testing.T) {
 	t.Parallel()
 	const allocated, size = "go_memstats_alloc_bytes_total", 300 << 20
 	s := startPlain(t)
-	sp, before := s.tenant(t), s.metric(t, allocated)
-	sp.storageRun("large", s.storageUpload(t, size), size)
+	ns, before := s.tenant(t), s.metric(t, allocated)
+	ns.storageRun("large", s.storageUpload(t, size), size)
 	mib := int(s.metric(t, allocated)-before) >> 20
 	if t.Logf("300 MiB took %d MiB of allocations", mib); mib > 100 {
 		t.Error("that is too much")
@@ -136,8 +136,8 @@ func TestALargeArchiveRunsWithFlatMemory(t *testing.T) {
 
 func TestStoredArchives(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
-	storage := sp.srv.env["FISSION_STORAGESVC_URL"] + "/v1/archive"
+	ns := shared(t).tenant(t)
+	storage := ns.srv.env["FISSION_STORAGESVC_URL"] + "/v1/archive"
 	padding := make([]byte, 1<<20) // too much for a literal
 	_, _ = rand.Read(padding)
 	archive := testenv.Zip(t, files{"index.js": says("stored"), "padding": string(padding)})
@@ -155,7 +155,7 @@ func TestStoredArchives(t *testing.T) {
 	fetch(t.Context(), "GET", storage, nil).want(t, 200, stored.ID)
 	fetch(t.Context(), "GET", storage+"?id=../../admin-token", nil).want(t, 404)
 	fetch(t.Context(), "POST", storage, nil).want(t, 400, "uploadfile")
-	fetch(t.Context(), "GET", "http://"+storage[strings.IndexByte(storage, '@')+1:], nil, "Authorization", "Bearer "+sp.token()).want(t, 401)
+	fetch(t.Context(), "GET", "http://"+storage[strings.IndexByte(storage, '@')+1:], nil, "Authorization", "Bearer "+ns.token()).want(t, 401)
 
 	local := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		t.Error("Tenon fetched an archive from the loopback address")
@@ -174,11 +174,11 @@ func TestStoredArchives(t *testing.T) {
 		{"file:///etc/passwd", "", 500, "must be an http or https URL"},
 	} {
 		name := fmt.Sprint("f", i)
-		objects := sp.objects(function{name: name})
+		objects := ns.objects(function{name: name})
 		objects[1].(*fissionv1.Package).Spec.Deployment = fissionv1.Archive{Type: "url", URL: tt.url, Checksum: fissionv1.Checksum{Sum: tt.sum}}
-		sp.create(objects...)
-		sp.await("/"+name, tt.status, tt.want)
-		omits(t, sp.getAsOperator("/"+name).body, sum)
+		ns.create(objects...)
+		ns.await("/"+name, tt.status, tt.want)
+		omits(t, ns.getAsOperator("/"+name).body, sum)
 	}
 	fetch(t.Context(), "DELETE", one, nil).want(t, 200)
 	fetch(t.Context(), "GET", one, nil).want(t, 404)

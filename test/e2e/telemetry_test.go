@@ -16,7 +16,7 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv/collector"
 )
 
-// sharedCollector gets the shared server's spans. That samples only the calls whose callers ask for it.
+// sharedCollector receives the shared server's spans. That server samples only the calls whose callers ask for it.
 var sharedCollector *collector.Collector
 
 const (
@@ -59,26 +59,26 @@ func attributesOf(span *tracev1.Span) (text string) {
 func TestSpansAndFissionsMetrics(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "node")
-	sp := shared(t).tenant(t)
-	sp.deploy(function{name: "f", code: echoesTraces, spec: func(s *fissionv1.FunctionSpec) { s.Concurrency, s.RequestsPerPod = 1, 10 }})
-	sp.deploy(function{name: "broken", code: "module.exports = ("})
+	ns := shared(t).tenant(t)
+	ns.deploy(function{name: "f", code: echoesTraces, spec: func(s *fissionv1.FunctionSpec) { s.Concurrency, s.RequestsPerPod = 1, 10 }})
+	ns.deploy(function{name: "broken", code: "module.exports = ("})
 
 	cold, parent := newTrace()
-	seen := sp.get("/f", "traceparent", parent, "tracestate", "vendor=1", "baggage", "a=b").want(t, 200).body
+	seen := ns.get("/f", "traceparent", parent, "tracestate", "vendor=1", "baggage", "a=b").want(t, 200).body
 	warm, parent := newTrace()
-	sp.get("/f?s=404", "traceparent", parent).want(t, 404)
+	ns.get("/f?s=404", "traceparent", parent).want(t, 404)
 	failed, parent := newTrace()
-	requestID := sp.get("/broken", "traceparent", parent).want(t, 500).header.Get("X-Tenon-Request-Id")
-	contains(t, sp.get("/f", "traceparent", "nonsense").want(t, 200).body, "00-", "-00 ")
+	requestID := ns.get("/broken", "traceparent", parent).want(t, 500).header.Get("X-Tenon-Request-Id")
+	contains(t, ns.get("/f", "traceparent", "nonsense").want(t, 200).body, "00-", "-00 ")
 	byName := func(name string) answer {
-		return fetch(t.Context(), "POST", sp.srv.router+"/fission-function/"+sp.name+"/"+name, nil, "Authorization", "Bearer "+sp.token())
+		return fetch(t.Context(), "POST", ns.srv.router+"/fission-function/"+ns.name+"/"+name, nil, "Authorization", "Bearer "+ns.token())
 	}
 	byName("f").want(t, 200)
 	byName("absent").want(t, 404)
 
 	spans := awaitSpans(t, cold, "caller > route", "queue > cold start", "route > call", "route > queue")
 	equal(t, "the function's trace context", seen, fmt.Sprintf("00-%s-%x-01 vendor=1 a=b", cold, spans["call"].SpanId))
-	contains(t, attributesOf(spans["route"]), "k8s.namespace.name="+sp.name+";", "faas.name=f;", "http.route=/f;", "http.response.status_code=200;")
+	contains(t, attributesOf(spans["route"]), "k8s.namespace.name="+ns.name+";", "faas.name=f;", "http.route=/f;", "http.response.status_code=200;")
 	start := spans["cold start"]
 	if start.StartTimeUnixNano < spans["queue"].StartTimeUnixNano || start.EndTimeUnixNano <= start.StartTimeUnixNano || start.EndTimeUnixNano > spans["call"].StartTimeUnixNano {
 		t.Errorf("the cold start is not within the wait: %v", spans)
@@ -89,14 +89,14 @@ func TestSpansAndFissionsMetrics(t *testing.T) {
 	contains(t, attributesOf(spans["route"]), "tenon.request_id="+requestID)
 
 	ofCalls := func(name string, code int, function, method, path string) string {
-		return fmt.Sprintf(`fission_function_%s{code="%d",function_name=%q,function_namespace=%q,method=%q,path=%q}`, name, code, function, sp.name, method, path)
+		return fmt.Sprintf(`fission_function_%s{code="%d",function_name=%q,function_namespace=%q,method=%q,path=%q}`, name, code, function, ns.name, method, path)
 	}
 	ofStarts := func(name, function string) string {
-		return fmt.Sprintf(`fission_function_%s{function_name=%q,function_namespace=%q}`, name, function, sp.name)
+		return fmt.Sprintf(`fission_function_%s{function_name=%q,function_namespace=%q}`, name, function, ns.name)
 	}
-	sp.delete(&fissionv1.Function{ObjectMeta: sp.meta("f")})
+	ns.delete(&fissionv1.Function{ObjectMeta: ns.meta("f")})
 	testenv.Eventually(t, func() (err error) {
-		all := sp.srv.series(t)
+		all := ns.srv.series(t)
 		for series, want := range map[string]float64{
 			ofCalls("calls_total", 200, "f", "GET", "/f"):            2,
 			ofCalls("overhead_seconds_count", 200, "f", "GET", "/f"): 2,
@@ -118,10 +118,10 @@ func TestTraceContextPassesWithNoCollector(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "node")
 	s := startPlain(t, "--function-series=0")
-	sp := s.tenant(t)
-	sp.deploy(function{name: "f", code: echoesTraces})
+	ns := s.tenant(t)
+	ns.deploy(function{name: "f", code: echoesTraces})
 	_, parent := newTrace()
-	equal(t, "the function's trace context", sp.get("/f", "traceparent", parent, "tracestate", "vendor=1").want(t, 200).body, parent+" vendor=1 ")
+	equal(t, "the function's trace context", ns.get("/f", "traceparent", parent, "tracestate", "vendor=1").want(t, 200).body, parent+" vendor=1 ")
 	s.awaitMetric(t, `tenon_calls_total{code="2xx"}`, 1)
-	omits(t, fmt.Sprint(s.series(t)), sp.name)
+	omits(t, fmt.Sprint(s.series(t)), ns.name)
 }

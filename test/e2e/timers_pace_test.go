@@ -15,9 +15,9 @@ import (
 func TestFastTimersTakeTurnsAndLeaveOthersAlone(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "node")
-	greedy, modest := shared(t).tenantOn(t, object{"quotas": object{"timeTriggers": 100}}), shared(t).tenant(t)
-	for _, sp := range []*space{greedy, modest} {
-		sp.deploy(function{name: "f", code: says("x")})
+	greedy, modest := shared(t).tenantOnPlan(t, object{"quotas": object{"timeTriggers": 100}}), shared(t).tenant(t)
+	for _, ns := range []*testNamespace{greedy, modest} {
+		ns.deploy(function{name: "f", code: says("x")})
 	}
 	for i := range 40 {
 		greedy.create(greedy.timer(fmt.Sprint("fast-", i), "f", "@every 1s"))
@@ -25,16 +25,16 @@ func TestFastTimersTakeTurnsAndLeaveOthersAlone(t *testing.T) {
 	greedy.awaitEvent("TicksDelayed", "100 calls in 10 s")
 
 	delayed := time.Now()
-	for _, sp := range []*space{greedy, modest} {
-		sp.create(sp.timer("another", "f", "@every 2s"))
+	for _, ns := range []*testNamespace{greedy, modest} {
+		ns.create(ns.timer("another", "f", "@every 2s"))
 	}
-	for _, sp := range []*space{greedy, modest} {
+	for _, ns := range []*testNamespace{greedy, modest} {
 		testenv.Eventually(t, func() error {
-			trigger := sp.timer("another", "", "")
-			err := sp.read(trigger)
+			trigger := ns.timer("another", "", "")
+			err := ns.read(trigger)
 			ran := trigger.Status.LastRun != nil && trigger.Status.LastRun.After(delayed)
 			return cmp.Or(err, same("it has run", ran, true), same("its result", trigger.Status.LastResult, "200"))
 		})
-		testenv.Must(t, sp.srv.kube.DeleteAllOf(t.Context(), &fissionv1.TimeTrigger{}, client.InNamespace(sp.name)))
+		testenv.Must(t, ns.srv.kube.DeleteAllOf(t.Context(), &fissionv1.TimeTrigger{}, client.InNamespace(ns.name)))
 	}
 }

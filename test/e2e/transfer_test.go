@@ -45,11 +45,12 @@ func exported(t *testing.T, path string) files {
 	return all
 }
 
-// roundTrip takes a console's tenant and a team's from one `tenon serve`, through via, to another.
+// roundTrip exports two tenants, a console's and a team's, from one `tenon serve`. It moves them through the server via
+// to another.
 func roundTrip(t *testing.T, serveBinary string, via *server) {
 	from, to := (&server{binary: serveBinary}).start(t), (&server{binary: serveBinary}).start(t)
 	owner := from.user(t)
-	owner.add("f", "nodejs", says("first"))
+	owner.addFunction("f", "nodejs", says("first"))
 	owner.api("PUT", "/functions/f/code", object{"code": says("second")}).want(t, 200)
 	key := owner.api("POST", "/keys", object{"scopes": []string{"read"}}).object(t, 201)["key"].(string)
 
@@ -73,21 +74,21 @@ func roundTrip(t *testing.T, serveBinary string, via *server) {
 	team.create(append(objects, team.timer("yearly", "large", "@yearly"),
 		&corev1.Secret{ObjectMeta: team.meta("db"), Type: corev1.SecretTypeOpaque, Data: map[string][]byte{"key": {0, 0xff, '\r', '\n'}}},
 		&corev1.ConfigMap{ObjectMeta: team.meta("app"), Data: map[string]string{"greeting": "Grüße <&>\r\n"}})...)
-	testenv.Eventually(t, func() error { // the last that Tenon writes into what is exported
+	testenv.Eventually(t, func() error { // the package's state is Tenon's last write to the exported objects
 		pkg := &fissionv1.Package{ObjectMeta: team.meta("large")}
 		return cmp.Or(team.read(pkg), same("the package's state", pkg.Status.BuildStatus, fissionv1.BuildNone))
 	})
 
 	dir := tempDir(t)
 	there, back := filepath.Join(dir, "there.zip"), filepath.Join(dir, "back.zip")
-	contains(t, from.operate(t, 0, "export", there, owner.name, team.name), "Exported 2 tenants", "2 archives")
+	contains(t, from.runTenon(t, 0, "export", there, owner.name, team.name), "Exported 2 tenants", "2 archives")
 	for _, name := range []string{owner.name, team.name} {
-		(&space{t, via, name}).deleteAtEnd()
+		(&testNamespace{t, via, name}).deleteAtEnd()
 	}
-	contains(t, via.operate(t, 0, "import", there), "Imported 2 tenants")
+	contains(t, via.runTenon(t, 0, "import", there), "Imported 2 tenants")
 	arrived := func(s *server) *user {
-		(&space{t, s, team.name}).await("/large", 200, "300000")
-		u := &user{&space{t, s, owner.name}, owner.token, owner.prefix}
+		(&testNamespace{t, s, team.name}).await("/large", 200, "300000")
+		u := &user{&testNamespace{t, s, owner.name}, owner.token, owner.prefix}
 		testenv.Eventually(t, func() error { return u.api("GET", "/functions/f", nil).is(200, "second") })
 		testenv.Eventually(t, func() error { return u.as(key).api("GET", "/functions/f/revisions/1", nil).is(200, "first") })
 		u.awaitCall(stored, object{"state": "done", "result.body": "second"})
@@ -97,16 +98,16 @@ func roundTrip(t *testing.T, serveBinary string, via *server) {
 		return u
 	}
 	arrived(via)
-	contains(t, via.operate(t, 0, "import", there), owner.name+": 0 objects new", team.name+": 0 objects new",
+	contains(t, via.runTenon(t, 0, "import", there), owner.name+": 0 objects new", team.name+": 0 objects new",
 		"0 stored calls, 0 audit records and 0 usage records")
 
-	via.operate(t, 0, "export", back, owner.name, team.name)
+	via.runTenon(t, 0, "export", back, owner.name, team.name)
 	before, after := exported(t, there), exported(t, back)
 	equal(t, "files", len(after), len(before))
 	for name := range before {
 		equal(t, name, after[name], before[name])
 	}
-	to.operate(t, 0, "import", back)
+	to.runTenon(t, 0, "import", back)
 	u := arrived(to)
 	u.api("POST", "/functions/f/rollback", nil).want(t, 200)
 	u.fn("/f").want(t, 200, "first")
@@ -127,7 +128,7 @@ func TestAContestedRouteStaysWithItsTenantAcrossAnImport(t *testing.T) {
 	early.deploy(function{name: contested, code: says("early")})
 	early.deploy(function{name: taken, code: says("early")})
 	late.deploy(function{name: "f", code: says("late")})
-	late.route("second", "f", spec{Prefix: "/" + contested}, "RouteTaken")
+	late.route("second", "f", triggerSpec{Prefix: "/" + contested}, "RouteTaken")
 	resident := to.tenant(t)
 	resident.deploy(function{name: taken, code: says("resident")})
 	resident.awaitTrigger(taken, "Routed")
@@ -135,11 +136,11 @@ func TestAContestedRouteStaysWithItsTenantAcrossAnImport(t *testing.T) {
 	early.awaitTrigger(taken, "Routed")
 
 	path := filepath.Join(tempDir(t), "backup.zip")
-	from.operate(t, 0, "export", path, late.name, early.name)
-	late, early = &space{t, to, late.name}, &space{t, to, early.name}
+	from.runTenon(t, 0, "export", path, late.name, early.name)
+	late, early = &testNamespace{t, to, late.name}, &testNamespace{t, to, early.name}
 	late.deleteAtEnd()
 	early.deleteAtEnd()
-	to.operate(t, 0, "import", path)
+	to.runTenon(t, 0, "import", path)
 	late.awaitTrigger("second", "RouteTaken")
 	early.awaitTrigger(taken, "RouteTaken")
 	answers := func(path, text string) {
@@ -148,7 +149,7 @@ func TestAContestedRouteStaysWithItsTenantAcrossAnImport(t *testing.T) {
 	}
 	answers(contested, "early")
 	answers(taken, "resident")
-	contains(t, to.operate(t, 0, "import", path), early.name+": 0 objects new")
+	contains(t, to.runTenon(t, 0, "import", path), early.name+": 0 objects new")
 
 	// The imported claim ends with its route, like any other.
 	trigger := &fissionv1.HTTPTrigger{ObjectMeta: early.meta(contested)}
@@ -166,23 +167,23 @@ func TestAnImportedQueueTriggerGoesOnWhereItWas(t *testing.T) {
 	if onCluster {
 		allowed = []string{plan.ByNetwork}
 	}
-	sp, path := s.tenantOn(t, object{"queues": object{"brokers": allowed}}), filepath.Join(tempDir(t), "backup.zip")
-	sp.deploy(function{name: "consumer", code: consumerCode(false)})
-	trigger := sp.queueTrigger("orders", kafka)
+	ns, path := s.tenantOnPlan(t, object{"queues": object{"brokers": allowed}}), filepath.Join(tempDir(t), "backup.zip")
+	ns.deploy(function{name: "consumer", code: consumerCode(false)})
+	trigger := ns.queueTrigger("orders", kafka)
 	delete(trigger.Spec.Metadata, "consumerGroup")
 	trigger.Spec.Metadata["offsetResetPolicy"] = "earliest"
 	kafka.Send("in", "before")
-	sp.create(trigger)
+	ns.create(trigger)
 	awaitAnswers(t, kafka, "out", "before")
 	group := string(trigger.UID)
 
-	s.operate(t, 0, "export", path, sp.name)
-	sp.destroy()
+	s.runTenon(t, 0, "export", path, ns.name)
+	ns.destroy()
 	kafka.Send("in", "meanwhile")
-	s.operate(t, 0, "import", path)
+	s.runTenon(t, 0, "import", path)
 	awaitAnswers(t, kafka, "out", "before meanwhile")
 	testenv.Eventually(t, func() error {
-		return cmp.Or(sp.read(trigger), lacks(fmt.Sprint(trigger.Status.Conditions), "in the group "+group))
+		return cmp.Or(ns.read(trigger), lacks(fmt.Sprint(trigger.Status.Conditions), "in the group "+group))
 	})
 	equal(t, "it is another object", string(trigger.UID) != group, true)
 }
@@ -190,56 +191,56 @@ func TestAnImportedQueueTriggerGoesOnWhereItWas(t *testing.T) {
 func TestAnImportOverwritesNothingUnasked(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	sp, path := s.tenant(t), filepath.Join(tempDir(t), "backup.zip")
-	secret, lost := &corev1.Secret{ObjectMeta: sp.meta("db"), StringData: map[string]string{"password": "old"}}, &corev1.ConfigMap{ObjectMeta: sp.meta("lost")}
-	sp.patch(sp.object(), `{"metadata":{"annotations":{%q:"prod",%q:"1"}}}`, account.ProviderAnnotation, account.SubjectAnnotation)
-	sp.create(secret, lost)
-	s.operate(t, 0, "export", path, sp.name)
+	ns, path := s.tenant(t), filepath.Join(tempDir(t), "backup.zip")
+	secret, lost := &corev1.Secret{ObjectMeta: ns.meta("db"), StringData: map[string]string{"password": "old"}}, &corev1.ConfigMap{ObjectMeta: ns.meta("lost")}
+	ns.patch(ns.object(), `{"metadata":{"annotations":{%q:"prod",%q:"1"}}}`, account.ProviderAnnotation, account.SubjectAnnotation)
+	ns.create(secret, lost)
+	s.runTenon(t, 0, "export", path, ns.name)
 	info, err := os.Stat(path)
 	testenv.Must(t, err)
 	equal(t, "the mode", info.Mode(), 0o600)
-	contains(t, s.operate(t, 1, "export", path, sp.name), "exists", "--force")
-	contains(t, s.operate(t, 1, "export", path, "--force", "nobody"), `no tenant "nobody"`)
+	contains(t, s.runTenon(t, 1, "export", path, ns.name), "exists", "--force")
+	contains(t, s.runTenon(t, 1, "export", path, "--force", "nobody"), `no tenant "nobody"`)
 
-	sp.delete(lost)
-	sp.patch(secret, `{"stringData":{"password":"new"}}`)
-	sp.label(tenant.SuspendedLabel, "true")
+	ns.delete(lost)
+	ns.patch(secret, `{"stringData":{"password":"new"}}`)
+	ns.label(tenant.SuspendedLabel, "true")
 	expect := func(password string, restored bool, suspended string) {
 		t.Helper()
-		ns := sp.object()
-		testenv.Must(t, cmp.Or(sp.read(secret), sp.read(ns)))
+		nsObject := ns.object()
+		testenv.Must(t, cmp.Or(ns.read(secret), ns.read(nsObject)))
 		equal(t, "the password", string(secret.Data["password"]), password)
-		equal(t, "the ConfigMap is back", !apierrors.IsNotFound(sp.read(lost)), restored)
-		equal(t, "suspended", ns.Labels[tenant.SuspendedLabel], suspended)
+		equal(t, "the ConfigMap is back", !apierrors.IsNotFound(ns.read(lost)), restored)
+		equal(t, "suspended", nsObject.Labels[tenant.SuspendedLabel], suspended)
 	}
-	said := s.operate(t, 1, "import", path)
-	contains(t, said, "Secret/db differs", "Namespace/"+sp.name+" differs", "nothing was changed", "--on-conflict")
-	contains(t, s.operate(t, 0, "import", path, "--on-conflict=replace", "--dry-run"), "1 object new", "2 replaced", "nothing was changed")
+	output := s.runTenon(t, 1, "import", path)
+	contains(t, output, "Secret/db differs", "Namespace/"+ns.name+" differs", "nothing was changed", "--on-conflict")
+	contains(t, s.runTenon(t, 0, "import", path, "--on-conflict=replace", "--dry-run"), "1 object new", "2 replaced", "nothing was changed")
 	data, err := os.ReadFile(path)
 	testenv.Must(t, cmp.Or(err, os.WriteFile(path+".cut", data[:len(data)-9], 0o600)))
-	contains(t, s.operate(t, 1, "import", path+".cut", "--on-conflict=replace"), "cut short")
+	contains(t, s.runTenon(t, 1, "import", path+".cut", "--on-conflict=replace"), "cut short")
 	expect("new", false, "true")
 
-	s.operate(t, 0, "import", path, "--on-conflict=keep")
+	s.runTenon(t, 0, "import", path, "--on-conflict=keep")
 	expect("new", true, "true")
 	piped := s.shell(t.Context(), binary, "import", "-", "--on-conflict=replace")
 	piped.Stdin = bytes.NewReader(data)
 	testenv.Must(t, piped.Run())
 	expect("old", true, "")
 
-	sp.patch(sp.object(), `{"metadata":{"annotations":{%q:"2"}}}`, account.SubjectAnnotation)
-	contains(t, s.operate(t, 1, "import", path, "--on-conflict=replace"), "another owner")
+	ns.patch(ns.object(), `{"metadata":{"annotations":{%q:"2"}}}`, account.SubjectAnnotation)
+	contains(t, s.runTenon(t, 1, "import", path, "--on-conflict=replace"), "another owner")
 }
 
 func TestAnExportHasOnlyTheTenantsOwnArchives(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	sp, own, others := s.namespace(t, unique("plain")), s.storageUpload(t, 1), s.storageUpload(t, 2)
-	sp.storagePackage("own", own)
-	sp.storagePackage("guessed", tenonv1.Blob{URL: others.URL, SHA256: own.SHA256})
-	sp.storagePackage("gone", tenonv1.Blob{URL: blobs.URL(strings.Repeat("a", 26))})
+	ns, own, others := s.namespace(t, unique("plain")), s.storageUpload(t, 1), s.storageUpload(t, 2)
+	ns.storagePackage("own", own)
+	ns.storagePackage("guessed", tenonv1.Blob{URL: others.URL, SHA256: own.SHA256})
+	ns.storagePackage("gone", tenonv1.Blob{URL: blobs.URL(strings.Repeat("a", 26))})
 	path := filepath.Join(tempDir(t), "backup.zip")
-	contains(t, s.operate(t, 0, "export", path, sp.name), "Package/guessed names an archive without its checksum", "Package/gone names an archive that", "1 archive.")
+	contains(t, s.runTenon(t, 0, "export", path, ns.name), "Package/guessed names an archive without its checksum", "Package/gone names an archive that", "1 archive.")
 	id, _ := blobs.ID(own.URL)
 	equal(t, "it has its own", exported(t, path)["archives/"+id] != "", true)
 }
@@ -247,20 +248,20 @@ func TestAnExportHasOnlyTheTenantsOwnArchives(t *testing.T) {
 func TestAnInterruptedImportServesNothingUntilItIsFinished(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	sp, path := s.tenant(t), filepath.Join(tempDir(t), "backup.zip")
-	sp.create(&tenonv1.FunctionSettings{ObjectMeta: sp.meta("f"), Spec: tenonv1.FunctionSettingsSpec{Public: new(false)}})
-	sp.deploy(function{name: "f", code: says("kept")})
-	s.operate(t, 0, "export", path, sp.name)
-	sp.destroy()
+	ns, path := s.tenant(t), filepath.Join(tempDir(t), "backup.zip")
+	ns.create(&tenonv1.FunctionSettings{ObjectMeta: ns.meta("f"), Spec: tenonv1.FunctionSettingsSpec{Public: new(false)}})
+	ns.deploy(function{name: "f", code: says("kept")})
+	s.runTenon(t, 0, "export", path, ns.name)
+	ns.destroy()
 
-	refusing := s.frontOf(t, "/functionsettings")
-	said := s.operate(t, 1, "import", path, "--kubeconfig", refusing.kubeconfig, "--storage-url", s.env["FISSION_STORAGESVC_URL"])
-	contains(t, said, "Function/f: it waits for its settings", "run the same command again")
-	ns := sp.object()
-	testenv.Must(t, cmp.Or(sp.read(ns), sp.read(&fissionv1.Package{ObjectMeta: sp.meta("f")})))
-	equal(t, "its label", ns.Labels[tenant.Label], "")
+	refusing := s.startAPIProxy(t, "/functionsettings")
+	output := s.runTenon(t, 1, "import", path, "--kubeconfig", refusing.kubeconfig, "--storage-url", s.env["FISSION_STORAGESVC_URL"])
+	contains(t, output, "Function/f: it waits for its settings", "run the same command again")
+	nsObject := ns.object()
+	testenv.Must(t, cmp.Or(ns.read(nsObject), ns.read(&fissionv1.Package{ObjectMeta: ns.meta("f")})))
+	equal(t, "its label", nsObject.Labels[tenant.Label], "")
 
-	contains(t, s.operate(t, 0, "import", path), "3 objects new, 3 unchanged")
-	sp.await("/f", 200, "kept")
-	sp.get("/f").want(t, 401)
+	contains(t, s.runTenon(t, 0, "import", path), "3 objects new, 3 unchanged")
+	ns.await("/f", 200, "kept")
+	ns.get("/f").want(t, 401)
 }

@@ -48,8 +48,8 @@ func ownStreams(t *testing.T) *stream.Conn {
 func TestStrangersStoreCallsOnlyByLeaveAndWithinAShare(t *testing.T) {
 	t.Parallel()
 	sh, u := signedInShell(t)
-	u.putOn(object{"async": object{"calls": 4, "tries": 1}})
-	has(t, u.add("errand", "nodejs", errand, object{"public": true}), object{"public_async": false})
+	u.setOwnPlan(object{"async": object{"calls": 4, "tries": 1}})
+	hasFields(t, u.addFunction("errand", "nodejs", asyncJS, object{"public": true}), object{"public_async": false})
 	key := u.api("POST", "/keys", object{"scopes": []string{"invoke"}}).object(t, 201)["key"].(string)
 	call := func(headers ...string) answer {
 		return fetch(t.Context(), "GET", u.srv.router+u.prefix+"/errand?fail=9", nil,
@@ -59,7 +59,7 @@ func TestStrangersStoreCallsOnlyByLeaveAndWithinAShare(t *testing.T) {
 	call("Authorization", "Bearer "+key).accepted(t)
 
 	sh.run("set", "errand", "--public-async")
-	has(t, u.function("errand"), object{"public_async": true})
+	hasFields(t, u.function("errand"), object{"public_async": true})
 	testenv.Eventually(t, func() error { return call().is(202) })
 	testenv.Eventually(t, func() error { return call().is(429, "no credential") })
 	u.api("POST", "/functions/errand/invoke", nil, prefer, respondAsync).accepted(t)
@@ -73,34 +73,34 @@ func TestAMessageThatCrashesItsFunctionIsADeadLetter(t *testing.T) {
 	if onCluster {
 		allowed = []string{plan.ByNetwork}
 	}
-	sp := shared(t).tenantOn(t, object{"queues": object{"brokers": allowed}})
-	sp.deploy(function{name: "consumer", code: `module.exports = async ({ request: { body, headers } }) => {
+	ns := shared(t).tenantOnPlan(t, object{"queues": object{"brokers": allowed}})
+	ns.deploy(function{name: "consumer", code: `module.exports = async ({ request: { body, headers } }) => {
 		if (body == "crash" && !headers["x-fission-call-id"]) process.exit(1);
 		return { status: 200, body: [body, headers["x-own"], headers["x-tenon-message-id"]].join(" ") };
 	};`})
-	calls, token := async.RouterPath+sp.name, []string{"Authorization", "Bearer " + sp.token()}
+	calls, token := async.RouterPath+ns.name, []string{"Authorization", "Bearer " + ns.token()}
 	for _, b := range brokers {
-		trigger := sp.queueTrigger(b.Type(), b)
+		trigger := ns.queueTrigger(b.Type(), b)
 		trigger.Spec.ErrorTopic = ""
-		sp.create(trigger)
-		sp.awaitQueue(b.Type(), "Consuming")
+		ns.create(trigger)
+		ns.awaitQueue(b.Type(), "Consuming")
 		b.Send("in", "crash", "X-Own", "kept")
 		testenv.Eventually(t, func() error { return same("acknowledged", b.Acknowledged(), 1) })
 
 		var page async.CallPage
-		testenv.Must(t, json.Unmarshal([]byte(sp.get(calls+"?state=dead", token...).want(t, 200).body), &page))
+		testenv.Must(t, json.Unmarshal([]byte(ns.get(calls+"?state=dead", token...).want(t, 200).body), &page))
 		if len(page.Calls) != 1 {
 			t.Fatalf("the dead letters of %s are %+v", b.Type(), page.Calls)
 		}
 		contains(t, page.Calls[0].Error, "trigger "+b.Type(), "502")
 		letter := calls + "/" + page.Calls[0].ID
-		sp.do("POST", letter+"/replay", nil, token...).want(t, 200)
-		testenv.Eventually(t, func() error { return sp.get(letter+"/result", token...).is(200, "crash kept in/") })
+		ns.do("POST", letter+"/replay", nil, token...).want(t, 200)
+		testenv.Eventually(t, func() error { return ns.get(letter+"/result", token...).is(200, "crash kept in/") })
 	}
-	sp.awaitEvent("MessageFailed", "dead letter")
+	ns.awaitEvent("MessageFailed", "dead letter")
 }
 
-// routerFunc stands where a router would.
+// routerFunc is a fake router.
 type routerFunc func(http.ResponseWriter, *http.Request)
 
 func (f routerFunc) ServeCall(w http.ResponseWriter, r *http.Request, _ invoke.Target) { f(w, r) }
@@ -108,29 +108,29 @@ func (f routerFunc) ServeCall(w http.ResponseWriter, r *http.Request, _ invoke.T
 // The schedulers work on a namespace that the server leaves alone.
 func TestATickOutlastsChangesOfLeaderAndIsDeliveredOnce(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).namespace(t, unique("tick"))
-	trigger := sp.timer("t", "f", "@yearly")
-	sp.create(sp.objects(function{name: "f", code: says("x")})[2], trigger)
+	ns := shared(t).namespace(t, unique("tick"))
+	trigger := ns.timer("t", "f", "@yearly")
+	ns.create(ns.objects(function{name: "f", code: says("x")})[2], trigger)
 	lead := func(router routerFunc) (stop func()) {
-		cluster := sp.ownCaches()
-		cluster.TimeTriggers = kube.Watch(cluster, &fissionv1.TimeTrigger{}, sp.name, metav1.ListOptions{})
-		cluster.Settings = kube.Watch(cluster, &tenonv1.FunctionSettings{}, sp.name, metav1.ListOptions{})
+		cluster := ns.ownCaches()
+		cluster.TimeTriggers = kube.Watch(cluster, &fissionv1.TimeTrigger{}, ns.name, metav1.ListOptions{})
+		cluster.Settings = kube.Watch(cluster, &tenonv1.FunctionSettings{}, ns.name, metav1.ListOptions{})
 		scheduler := timer.New(timer.Options{Cluster: cluster, Router: router, Log: slog.New(slog.DiscardHandler)})
-		return sp.lead(cluster, scheduler, scheduler.Run)
+		return ns.runController(cluster, scheduler, scheduler.Run)
 	}
 	await := func(what string, holds func(fissionv1.TimeTriggerStatus) bool) {
 		t.Helper()
 		testenv.Eventually(t, func() error {
-			trigger = sp.timer("t", "", "")
-			return cmp.Or(sp.read(trigger), same(what, holds(trigger.Status), true))
+			trigger = ns.timer("t", "", "")
+			return cmp.Or(ns.read(trigger), same(what, holds(trigger.Status), true))
 		})
 	}
-	// As a leader leaves it that has announced a tick, an hour before it died.
+	// Write the status as a leader leaves it that announced a tick and died. The tick was due an hour ago.
 	tick := time.Now().UTC().Add(-time.Hour).Truncate(time.Second)
 	cron := tick.Format("TZ=UTC 5 4 15 2 1 *")
-	sp.patch(trigger, `{"spec":{"cron":%q}}`, cron)
+	ns.patch(trigger, `{"spec":{"cron":%q}}`, cron)
 	status := object{"cron": cron, "since": tick.Add(-time.Hour), "nextRun": tick}
-	sp.srv.kubectl(t, "patch", "timetrigger", "t", "-n", sp.name, "--subresource=status", "--type=merge",
+	ns.srv.kubectl(t, "patch", "timetrigger", "t", "-n", ns.name, "--subresource=status", "--type=merge",
 		"-p", string(asJSON(object{"status": status})))
 
 	var refused, delivered atomic.Int64
@@ -152,7 +152,7 @@ func TestATickOutlastsChangesOfLeaderAndIsDeliveredOnce(t *testing.T) {
 	await("it is sent", func(s fissionv1.TimeTriggerStatus) bool { return s.PendingRun == nil })
 	stop()
 
-	sp.patch(trigger, `{"spec":{"subpath":"edited"}}`)
+	ns.patch(trigger, `{"spec":{"subpath":"edited"}}`)
 	stop = lead(slow)
 	await("the third leader has seen it", func(s fissionv1.TimeTriggerStatus) bool {
 		return readyReason(s.Conditions, trigger.Generation) == "Scheduled"
@@ -164,28 +164,28 @@ func TestATickOutlastsChangesOfLeaderAndIsDeliveredOnce(t *testing.T) {
 
 func TestATickIsRecordedWhileItsFunctionRuns(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
-	sp.deploy(function{name: "f", code: "module.exports = () => new Promise(() => {});", spec: func(s *fissionv1.FunctionSpec) {
+	ns := shared(t).tenant(t)
+	ns.deploy(function{name: "f", code: "module.exports = () => new Promise(() => {});", spec: func(s *fissionv1.FunctionSpec) {
 		s.FunctionTimeout = 3600
 	}})
-	sp.create(sp.timer("t", "f", "@every 2s"))
+	ns.create(ns.timer("t", "f", "@every 2s"))
 	testenv.Eventually(t, func() error {
-		trigger := sp.timer("t", "", "")
-		err := sp.read(trigger)
+		trigger := ns.timer("t", "", "")
+		err := ns.read(trigger)
 		status := trigger.Status
 		return cmp.Or(err, same("it is sent, and not answered",
 			status.LastRun != nil && status.PendingRun == nil && status.LastResult == "", true))
 	})
-	sp.destroy() // which a call that never ends does not hold up
+	ns.destroy() // a call that never ends must not hold up the deletion
 }
 
 func TestAWatchAndParkedEventsOutlastARestart(t *testing.T) {
 	t.Parallel()
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	var taken buffer
 	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		if strings.Contains(string(body), `"subject":"rejected"`) && !mended.Load() {
+		if strings.Contains(string(body), `"subject":"rejected"`) && !fixed.Load() {
 			w.WriteHeader(http.StatusBadRequest)
 			return
 		}
@@ -199,29 +199,29 @@ func TestAWatchAndParkedEventsOutlastARestart(t *testing.T) {
 	s.namespace(t, "rejected", tenant.Label, "true")
 	s.awaitMetric(t, fmt.Sprintf(`tenon_hook_parked_events{hook="1:%s"}`, receiver.Listener.Addr()), 1)
 
-	sp := s.tenant(t)
-	taken.await(t, sp.name)
-	sp.listener()
-	sp.create(sp.watchTrigger("all", "pod", nil))
-	sp.deploy(function{name: "worker", code: says("done")})
-	sp.await("/worker", 200)
-	sp.heard("all", "ADDED", "Pod", "worker")
+	ns := s.tenant(t)
+	taken.await(t, ns.name)
+	ns.deployListener()
+	ns.create(ns.watchTrigger("all", "pod", nil))
+	ns.deploy(function{name: "worker", code: says("done")})
+	ns.await("/worker", 200)
+	ns.awaitWatchEvent("all", "ADDED", "Pod", "worker")
 	testenv.Must(t, errors.Join(s.stop(), s.launch()))
-	omits(t, sp.heard("all", "DELETED", "Pod", "worker"), "ADDED") // its instance has ended with the server
+	omits(t, ns.awaitWatchEvent("all", "DELETED", "Pod", "worker"), "ADDED") // its instance has ended with the server
 
-	contains(t, s.operate(t, 0, "hooks", "parked"), "400", "tenant-")
-	mended.Store(true)
-	contains(t, s.operate(t, 0, "hooks", "resend", "--all"), "Delivered tenant-")
+	contains(t, s.runTenon(t, 0, "hooks", "parked"), "400", "tenant-")
+	fixed.Store(true)
+	contains(t, s.runTenon(t, 0, "hooks", "resend", "--all"), "Delivered tenant-")
 	taken.await(t, `"subject":"rejected"`)
-	equal(t, "the events that are left", strings.TrimSpace(s.operate(t, 0, "hooks", "parked", "-o", "json")), "[]")
+	equal(t, "the events that are left", strings.TrimSpace(s.runTenon(t, 0, "hooks", "parked", "-o", "json")), "[]")
 }
 
 func TestAStrangersStoredCallRunsNoCodeThatIsPrivate(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	u.moveTo(object{"async": object{"tries": 2, "backoff": "10ms"}})
+	u.setOwnPlanAndWait(object{"async": object{"tries": 2, "backoff": "10ms"}})
 	neverLoads := "import time\nprint('loading')\ntime.sleep(3600)\n"
-	u.add("f", "python", neverLoads, object{"public": true, "public_async": true})
+	u.addFunction("f", "python", neverLoads, object{"public": true, "public_async": true})
 	id, location := fetch(t.Context(), "GET", u.srv.router+u.prefix+"/f", nil, prefer, respondAsync).accepted(t)
 	u.awaitLog("f", "loading")
 

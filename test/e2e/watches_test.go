@@ -15,7 +15,7 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// listenerJS remembers the events that it is sent, and tells them to a GET. With ?bodies it tells the objects.
+// listenerJS records the events that it is sent, and returns them to a GET. With ?bodies it returns the objects.
 const listenerJS = `const lines = [], bodies = [];
 module.exports = async ({ request: r }) => {
 	if (r.method === "GET") return { status: 200, body: ("bodies" in r.query ? bodies : lines).join("\n") };
@@ -25,90 +25,90 @@ module.exports = async ({ request: r }) => {
 	return { status: 202, body: "" };
 };`
 
-// listener deploys that with one instance, which stays.
-func (sp *space) listener() {
-	sp.t.Helper()
-	sp.deploy(function{name: "listener", code: listenerJS, spec: func(s *fissionv1.FunctionSpec) { s.Concurrency, s.RequestsPerPod, s.RetainPods = 1, 10, 1 }})
+// deployListener deploys listenerJS with exactly one instance, which is never stopped as idle.
+func (ns *testNamespace) deployListener() {
+	ns.t.Helper()
+	ns.deploy(function{name: "listener", code: listenerJS, spec: func(s *fissionv1.FunctionSpec) { s.Concurrency, s.RequestsPerPod, s.RetainPods = 1, 10, 1 }})
 }
 
-func (sp *space) watchTrigger(name, kind string, selector map[string]string) *fissionv1.KubernetesWatchTrigger {
-	return &fissionv1.KubernetesWatchTrigger{ObjectMeta: sp.meta(name), Spec: fissionv1.KubernetesWatchTriggerSpec{
-		Namespace: sp.name, Type: kind, LabelSelector: selector, FunctionReference: fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: "listener"},
+func (ns *testNamespace) watchTrigger(name, kind string, selector map[string]string) *fissionv1.KubernetesWatchTrigger {
+	return &fissionv1.KubernetesWatchTrigger{ObjectMeta: ns.meta(name), Spec: fissionv1.KubernetesWatchTriggerSpec{
+		Namespace: ns.name, Type: kind, LabelSelector: selector, FunctionReference: fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: "listener"},
 	}}
 }
 
-func (sp *space) awaitWatch(name, reason string) {
-	sp.t.Helper()
-	testenv.Eventually(sp.t, func() error {
-		trigger := &fissionv1.KubernetesWatchTrigger{ObjectMeta: sp.meta(name)}
-		return cmp.Or(sp.read(trigger), same("the watch "+name, readyReason(trigger.Status.Conditions, trigger.Generation), reason))
+func (ns *testNamespace) awaitWatch(name, reason string) {
+	ns.t.Helper()
+	testenv.Eventually(ns.t, func() error {
+		trigger := &fissionv1.KubernetesWatchTrigger{ObjectMeta: ns.meta(name)}
+		return cmp.Or(ns.read(trigger), same("the watch "+name, readyReason(trigger.Status.Conditions, trigger.Generation), reason))
 	})
 }
 
-// heard waits for an event, and returns all that the listener has had.
-func (sp *space) heard(trigger, event, kind, name string) (all string) {
-	sp.t.Helper()
-	testenv.Eventually(sp.t, func() error {
-		all = sp.get("/listener").body
-		return lacks(all, fmt.Sprintf("%s %s %s %s %s;", trigger, event, kind, sp.name, name))
+// awaitWatchEvent waits until the listener has received an event, and returns all the events that it has received.
+func (ns *testNamespace) awaitWatchEvent(trigger, event, kind, name string) (all string) {
+	ns.t.Helper()
+	testenv.Eventually(ns.t, func() error {
+		all = ns.get("/listener").body
+		return lacks(all, fmt.Sprintf("%s %s %s %s %s;", trigger, event, kind, ns.name, name))
 	})
 	return all
 }
 
 func TestWatchOfPods(t *testing.T) {
 	t.Parallel()
-	sp, other := shared(t).tenant(t), shared(t).tenant(t)
-	sp.listener()
+	ns, other := shared(t).tenant(t), shared(t).tenant(t)
+	ns.deployListener()
 	other.create(append(other.objects(function{name: "listener", code: "module.exports = () => new Promise(() => {});", spec: func(s *fissionv1.FunctionSpec) {
 		s.FunctionTimeout = 3600
 	}}), other.watchTrigger("stuck", "pod", nil))...)
-	sp.create(sp.watchTrigger("all", "POD", nil), sp.watchTrigger("some", "pod", map[string]string{"functionName": "absent"}))
-	sp.awaitWatch("all", "Watching")
-	sp.awaitWatch("some", "Watching")
-	for _, in := range []*space{other, sp} {
+	ns.create(ns.watchTrigger("all", "POD", nil), ns.watchTrigger("some", "pod", map[string]string{"functionName": "absent"}))
+	ns.awaitWatch("all", "Watching")
+	ns.awaitWatch("some", "Watching")
+	for _, in := range []*testNamespace{other, ns} {
 		in.deploy(function{name: "worker", code: says("done")})
 		in.await("/worker", 200)
 	}
-	omits(t, sp.heard("all", "ADDED", "Pod", "worker"), "some ")
+	omits(t, ns.awaitWatchEvent("all", "ADDED", "Pod", "worker"), "some ")
 
-	sp.patch(sp.watchTrigger("some", "", nil), `{"spec":{"labelselector":{"functionName":"worker"}}}`)
-	sp.heard("some", "ADDED", "Pod", "worker")
-	sp.delete(&fissionv1.Function{ObjectMeta: sp.meta("worker")})
-	sp.heard("some", "DELETED", "Pod", "worker")
-	for line := range strings.Lines(sp.heard("all", "DELETED", "Pod", "worker")) {
-		contains(t, line, sp.name+" worker;") // and neither its own pods, nor a pool's, nor the other tenant's
+	ns.patch(ns.watchTrigger("some", "", nil), `{"spec":{"labelselector":{"functionName":"worker"}}}`)
+	ns.awaitWatchEvent("some", "ADDED", "Pod", "worker")
+	ns.delete(&fissionv1.Function{ObjectMeta: ns.meta("worker")})
+	ns.awaitWatchEvent("some", "DELETED", "Pod", "worker")
+	for line := range strings.Lines(ns.awaitWatchEvent("all", "DELETED", "Pod", "worker")) {
+		contains(t, line, ns.name+" worker;") // and neither its own pods, nor a pool's, nor the other tenant's
 	}
-	omits(t, sp.get("/listener?bodies").want(t, 200, `"kind":"Pod"`).body, "Seed", `"tenon.dev/seal"`, "/drain/")
+	omits(t, ns.get("/listener?bodies").want(t, 200, `"kind":"Pod"`).body, "Seed", `"tenon.dev/seal"`, "/drain/")
 	testenv.Eventually(t, func() error {
-		trigger := sp.watchTrigger("all", "", nil)
-		return cmp.Or(sp.read(trigger), same("the last result", trigger.Status.LastResult, "202"))
+		trigger := ns.watchTrigger("all", "", nil)
+		return cmp.Or(ns.read(trigger), same("the last result", trigger.Status.LastResult, "202"))
 	})
 }
 
 func TestWatchesThatCannotRunSayWhy(t *testing.T) {
 	t.Parallel()
-	sp := shared(t).tenant(t)
-	nosy := sp.watchTrigger("nosy", "service", nil)
+	ns := shared(t).tenant(t)
+	nosy := ns.watchTrigger("nosy", "service", nil)
 	nosy.Spec.Namespace = "kube-system"
-	sp.create(nosy, sp.watchTrigger("garbled", "service", map[string]string{"a": "b,c!=d"}), sp.watchTrigger("services", "service", nil), sp.watchTrigger("jobs", "job", nil))
-	sp.awaitEvent("Invalid", "only its own namespace")
-	sp.awaitEvent("Invalid", "spec.labelselector")
-	sp.awaitWatch("services", "FunctionNotFound")
-	sp.create(sp.objects(function{name: "listener", code: listenerJS})...)
-	sp.awaitWatch("services", "Watching")
-	sp.awaitEvent("TypeNotServed", "no Jobs")
-	sp.awaitWatch("nosy", "Invalid")
-	sp.label(tenant.SuspendedLabel, "true")
-	sp.awaitWatch("services", "Suspended")
+	ns.create(nosy, ns.watchTrigger("garbled", "service", map[string]string{"a": "b,c!=d"}), ns.watchTrigger("services", "service", nil), ns.watchTrigger("jobs", "job", nil))
+	ns.awaitEvent("Invalid", "only its own namespace")
+	ns.awaitEvent("Invalid", "spec.labelselector")
+	ns.awaitWatch("services", "FunctionNotFound")
+	ns.create(ns.objects(function{name: "listener", code: listenerJS})...)
+	ns.awaitWatch("services", "Watching")
+	ns.awaitEvent("TypeNotServed", "no Jobs")
+	ns.awaitWatch("nosy", "Invalid")
+	ns.label(tenant.SuspendedLabel, "true")
+	ns.awaitWatch("services", "Suspended")
 }
 
 func TestAWatchExistsOnlyWhileItIsNeeded(t *testing.T) {
 	t.Parallel()
-	sp, metrics := shared(t).namespace(t, unique("bench")), prometheus.NewRegistry()
-	cluster := sp.ownCaches()
+	ns, metrics := shared(t).namespace(t, unique("bench")), prometheus.NewRegistry()
+	cluster := ns.ownCaches()
 	// There is no pod to call for.
 	controller := watch.New(watch.Options{Cluster: cluster, Streams: ownStreams(t), Metrics: metrics, Log: slog.New(slog.DiscardHandler)})
-	sp.lead(cluster, controller, controller.Run)
+	ns.runController(cluster, controller, controller.Run)
 	running := func(want float64) {
 		t.Helper()
 		testenv.Eventually(t, func() error {
@@ -116,17 +116,17 @@ func TestAWatchExistsOnlyWhileItIsNeeded(t *testing.T) {
 			return cmp.Or(err, same("watches", families[0].GetMetric()[0].GetGauge().GetValue(), want))
 		})
 	}
-	sp.create(sp.objects(function{name: "listener"})[2])
+	ns.create(ns.objects(function{name: "listener"})[2])
 	for i := range watch.MaxTriggers + 1 {
-		sp.create(sp.watchTrigger(fmt.Sprintf("w%03d", i), "pod", nil))
+		ns.create(ns.watchTrigger(fmt.Sprintf("w%03d", i), "pod", nil))
 	}
 	last := fmt.Sprintf("w%03d", watch.MaxTriggers)
-	sp.awaitWatch(last, "TooManyWatches")
+	ns.awaitWatch(last, "TooManyWatches")
 	running(watch.MaxTriggers)
-	sp.delete(sp.watchTrigger("w000", "", nil))
-	sp.delete(sp.watchTrigger("w001", "", nil))
-	sp.awaitWatch(last, "Watching")
+	ns.delete(ns.watchTrigger("w000", "", nil))
+	ns.delete(ns.watchTrigger("w001", "", nil))
+	ns.awaitWatch(last, "Watching")
 	running(watch.MaxTriggers - 1)
-	testenv.Must(t, controller.Remove(t.Context(), tenant.Tenant{Name: sp.name}))
+	testenv.Must(t, controller.Remove(t.Context(), tenant.Tenant{Name: ns.name}))
 	running(0)
 }

@@ -84,7 +84,7 @@ func (p *oidcProvider) setGroups(groups ...string) {
 func (p *oidcProvider) signIn(login string, from, to *server) (cookie string) {
 	t := p.t
 	t.Helper()
-	left := from.stranger(t, "").send("GET", "/console/signin/npm-sso", nil, "Host", consoleHost).want(t, 303)
+	left := from.client(t, "").send("GET", "/console/signin/npm-sso", nil, "Host", consoleHost).want(t, 303)
 	jar, err := cookiejar.New(nil)
 	testenv.Must(t, err)
 	client := &http.Client{Jar: jar, CheckRedirect: func(next *http.Request, _ []*http.Request) error {
@@ -104,7 +104,7 @@ func (p *oidcProvider) signIn(login string, from, to *server) (cookie string) {
 	callback, err := response.Location()
 	testenv.Must(t, err)
 	flow, _, _ := strings.Cut(left.header.Get("Set-Cookie"), ";")
-	back := to.stranger(t, "").send("GET", callback.RequestURI(), nil, "Host", consoleHost, "Cookie", flow).want(t, 303)
+	back := to.client(t, "").send("GET", callback.RequestURI(), nil, "Host", consoleHost, "Cookie", flow).want(t, 303)
 	lines := back.header["Set-Cookie"]
 	cookie, _, _ = strings.Cut(lines[len(lines)-1], ";")
 	return cookie

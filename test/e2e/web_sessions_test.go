@@ -19,7 +19,7 @@ func TestWebSignOutEndsTheSessionAndItsStreams(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
 	u := s.user(t)
-	u.add("f", "nodejs", says("f"))
+	u.addFunction("f", "nodejs", says("f"))
 	leaving, staying := s.visitAs(t, u.token), s.visitAs(t, u.token)
 	// Left alone, a stream lasts five minutes.
 	ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
@@ -48,7 +48,7 @@ func TestWebSignOutEndsTheSessionAndItsStreams(t *testing.T) {
 func TestWebSessionsAndSignOutsOutlastACrash(t *testing.T) {
 	t.Parallel()
 	s := startPlain(t, "--demo-logins=false")
-	s.stranger(t, "").send("GET", "/console/signin", nil).want(t, 200, "Nobody can sign up", "--demo-logins")
+	s.client(t, "").send("GET", "/console/signin", nil).want(t, 200, "Nobody can sign up", "--demo-logins")
 	leaving, staying := s.visitAs(t, s.admin.Token), s.visitAs(t, s.admin.Token)
 	leaving.signOut()
 	s.crash(t)
@@ -56,17 +56,17 @@ func TestWebSessionsAndSignOutsOutlastACrash(t *testing.T) {
 	staying.script("GET", "/operator/tenants", nil).want(t, 200)
 	b := s.browse(t)
 	b.open("/console/signin")
-	b.inspect("signin-closed")
+	b.checkAccessibility("signin-closed")
 }
 
 func TestWebMemoryHasAShareForEachTenant(t *testing.T) {
 	t.Parallel()
 	s := startPlain(t)
 	modest, reader := s.user(t), s.user(t)
-	modest.add("f", "nodejs", says("modest"))
+	modest.addFunction("f", "nodejs", says("modest"))
 	// The limit cuts this answer in the middle of a character.
-	reader.add("large", "nodejs", `module.exports = () => ({ status: 200, body: "€".repeat(1 << 20) });`)
-	reader.add("long", "nodejs", "//"+strings.Repeat("'", 1000<<10)+"\n"+says("long"))
+	reader.addFunction("large", "nodejs", `module.exports = () => ({ status: 200, body: "€".repeat(1 << 20) });`)
+	reader.addFunction("long", "nodejs", "//"+strings.Repeat("'", 1000<<10)+"\n"+says("long"))
 	v := s.visitAs(t, reader.token)
 	shown := v.script("POST", "/test/large", object{"method": "GET"}).want(t, 200, `"truncated":true`, "€€€").body
 	equal(t, "the test panel's answer is small", len(shown) < 300<<10, true)
@@ -116,22 +116,22 @@ func TestWebAnOlderTabUndoesNothing(t *testing.T) {
 	for _, name := range []string{"A", "B"} {
 		u.api("PUT", "/secrets/"+name, object{"value": "hush"}).want(t, 200)
 	}
-	u.add("f", "nodejs", says("f"), object{"public": true, "methods": []string{"GET", "POST"}, "secrets": []string{"A"}})
+	u.addFunction("f", "nodejs", says("f"), object{"public": true, "methods": []string{"GET", "POST"}, "secrets": []string{"A"}})
 	b := u.srv.browse(t)
 	b.signIn(u.token)
 	b.open("/console/functions/f#settings")
 	b.click("#general .primary")
-	b.sees("#toast", "Nothing was changed")
+	b.awaitText("#toast", "Nothing was changed")
 
 	u.api("PATCH", "/functions/f", object{"public": false, "methods": []string{"GET"}, "secrets": []string{}}).want(t, 200)
 	b.fill("[name=timeout]", "7")
 	b.click("#general .primary")
-	b.sees("#toast", "settings are saved")
-	has(t, u.function("f"), object{"public": false, "timeout": 7, "methods": []string{"GET"}})
+	b.awaitText("#toast", "settings are saved")
+	hasFields(t, u.function("f"), object{"public": false, "timeout": 7, "methods": []string{"GET"}})
 	b.click("#secrets [value=B]")
 	b.click("#secrets button")
-	b.sees("#toast", "secrets are saved")
-	has(t, u.function("f"), object{"secrets": []string{"B"}})
+	b.awaitText("#toast", "secrets are saved")
+	hasFields(t, u.function("f"), object{"secrets": []string{"B"}})
 
 	// With no script, a form goes nowhere. A browser that submits one begins to navigate in its next task.
 	b.call(chromedp.Call(b.ctx, network.SetBlockedURLs, network.SetBlockedURLsParams{
@@ -173,25 +173,25 @@ func TestWebAnOlderTabSaysThatItIsOutOfDate(t *testing.T) {
 	newer.open("/console/secrets")
 	newer.choose("[name=team]", teams[1])
 	newer.click(`[action="/console/team"] button`)
-	newer.sees("h1", "Create your first function")
-	second := &space{t, s, account.NamespaceOf("group:" + teams[1])}
+	newer.awaitText("h1", "Create your first function")
+	second := &testNamespace{t, s, account.NamespaceOf("group:" + teams[1])}
 	second.deleteAtEnd()
 
 	older.click("#export")
-	older.sees("#stale", "out of date", "switched teams")
-	older.inspect("out-of-date-note")
+	older.awaitText("#stale", "out of date", "switched teams")
+	older.checkAccessibility("out-of-date-note")
 	older.click(`a[href^="?month="]`)
-	older.sees("main", "Out of date", teams[1])
-	older.inspect("out-of-date")
+	older.awaitText("main", "Out of date", teams[1])
+	older.checkAccessibility("out-of-date")
 	older.click(`nav a[href="/console/secrets"]`)
-	older.sees("h1", "Secrets")
+	older.awaitText("h1", "Secrets")
 
 	second.destroy()
 	older.fill("[name=_name]", "A")
 	older.fill("[name=value]", "hush")
 	older.click("#set-secret .primary")
-	older.sees("#set-secret [data-problem]", "out of date", "has been deleted")
+	older.awaitText("#set-secret [data-problem]", "out of date", "has been deleted")
 	newer.open("/console/functions")
-	newer.sees("main", "This tenant has been deleted", "Sign in again")
-	newer.inspect("deleted")
+	newer.awaitText("main", "This tenant has been deleted", "Sign in again")
+	newer.checkAccessibility("deleted")
 }

@@ -30,7 +30,7 @@ type visitor struct {
 }
 
 func (s *server) postToken(t *testing.T, form url.Values, headers ...string) answer {
-	return s.stranger(t, "").send("POST", "/console/signin", form.Encode(), append(headers, "Content-Type", "application/x-www-form-urlencoded")...)
+	return s.client(t, "").send("POST", "/console/signin", form.Encode(), append(headers, "Content-Type", "application/x-www-form-urlencoded")...)
 }
 
 func (s *server) visitAs(t *testing.T, token string) *visitor {
@@ -42,7 +42,7 @@ func (s *server) visitAs(t *testing.T, token string) *visitor {
 
 func (s *server) visitWith(t *testing.T, cookie string) *visitor {
 	t.Helper()
-	v := &visitor{user: s.stranger(t, ""), cookie: cookie}
+	v := &visitor{user: s.client(t, ""), cookie: cookie}
 	v.csrf = regexp.MustCompile(`name="csrf" content="([^"]+)"`).FindStringSubmatch(v.page("/reference").want(t, 200).body)[1]
 	return v
 }
@@ -65,7 +65,7 @@ func TestWebKeepsItsCookieToItself(t *testing.T) {
 	s := shared(t)
 	u, other := s.user(t), s.user(t)
 	v, stranger := s.visitAs(t, u.token), s.visitAs(t, other.token)
-	u.add("f", "nodejs", `module.exports = async ({ request }) => ({
+	u.addFunction("f", "nodejs", `module.exports = async ({ request }) => ({
 		status: 200, body: "<script>1</script>" + request.headers.cookie,
 		headers: { "Content-Type": "text/html", "Set-Cookie": ["tenon_session=forged", "own=1"] },
 	});`, object{"public": true})
@@ -117,7 +117,7 @@ func TestWebTeamsWithLongTokens(t *testing.T) {
 	t.Parallel()
 	s, teams := shared(t), []string{unique("tenon-a"), unique("tenon-b")}
 	token := sharedIssuer.Token(unique("member"), object{"groups": teams, "padding": strings.Repeat("x", 6000)})
-	s.signIn(t, token).add("of-a", "nodejs", says("a"))
+	s.signIn(t, token).addFunction("of-a", "nodejs", says("a"))
 	v := s.visitAs(t, token)
 	v.page("/functions").want(t, 200, "of-a", teams[1])
 	switchTo := func(team string) answer {
@@ -131,7 +131,7 @@ func TestWebTeamsWithLongTokens(t *testing.T) {
 	v.page("/ui/api/usage?format=csv").want(t, 403, "out of date")
 
 	switchTo(teams[1]).want(t, 303)
-	(&space{t, s, account.NamespaceOf("group:" + teams[1])}).deleteAtEnd()
+	(&testNamespace{t, s, account.NamespaceOf("group:" + teams[1])}).deleteAtEnd()
 	testenv.Eventually(t, func() error { return v.page("/functions").is(200, "Create your first function") })
 	v.page(export).refused(t, 412, "out of date")
 	v.script("GET", "/api/functions", nil).refused(t, 403, "out of date")
@@ -141,29 +141,29 @@ func TestWebTeamsWithLongTokens(t *testing.T) {
 func TestWebOperatorSteersTenants(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	v, sp := s.visitAs(t, s.admin.Token), &space{t, s, unique("made")}
-	sp.deleteAtEnd()
+	v, ns := s.visitAs(t, s.admin.Token), &testNamespace{t, s, unique("made")}
+	ns.deleteAtEnd()
 	v.page("/functions").want(t, http.StatusForbidden)
 	v.script("POST", "/operator/tenants", object{"name": "kube-x", "plan": "team"}).refused(t, 400, "kube-")
-	v.script("POST", "/operator/tenants", object{"name": sp.name, "plan": "standard"}).want(t, 200)
-	v.script("POST", "/operator/tenants", object{"name": sp.name, "plan": "standard"}).refused(t, 409, "exists")
-	sp.awaitPhase(tenant.Active)
-	v.page("/operator?q="+sp.name).want(t, 200, "/console/operator/tenants/"+sp.name)
-	v.script("POST", "/operator/tenants/"+sp.name+"/suspend", nil).want(t, 200, "suspended")
-	testenv.Eventually(t, func() error { return v.page("/operator/tenants/"+sp.name).is(200, "Resume", "Create tenant") })
+	v.script("POST", "/operator/tenants", object{"name": ns.name, "plan": "standard"}).want(t, 200)
+	v.script("POST", "/operator/tenants", object{"name": ns.name, "plan": "standard"}).refused(t, 409, "exists")
+	ns.awaitPhase(tenant.Active)
+	v.page("/operator?q="+ns.name).want(t, 200, "/console/operator/tenants/"+ns.name)
+	v.script("POST", "/operator/tenants/"+ns.name+"/suspend", nil).want(t, 200, "suspended")
+	testenv.Eventually(t, func() error { return v.page("/operator/tenants/"+ns.name).is(200, "Resume", "Create tenant") })
 
-	ns := sp.object()
-	testenv.Must(t, sp.read(ns))
-	v.script("DELETE", "/operator/tenants/"+sp.name+"?uid=earlier", nil).want(t, 404)
-	v.script("DELETE", "/operator/tenants/"+sp.name+"?uid="+string(ns.UID), nil).want(t, 200)
+	nsObject := ns.object()
+	testenv.Must(t, ns.read(nsObject))
+	v.script("DELETE", "/operator/tenants/"+ns.name+"?uid=earlier", nil).want(t, 404)
+	v.script("DELETE", "/operator/tenants/"+ns.name+"?uid="+string(nsObject.UID), nil).want(t, 200)
 	testenv.Eventually(t, func() error {
-		err := sp.read(ns)
-		return same("it is being deleted", err != nil || ns.DeletionTimestamp != nil, true)
+		err := ns.read(nsObject)
+		return same("it is being deleted", err != nil || nsObject.DeletionTimestamp != nil, true)
 	})
 	if labelled := s.tenant(t); onCluster {
-		ns := labelled.object()
-		testenv.Must(t, labelled.read(ns))
-		v.script("DELETE", "/operator/tenants/"+ns.Name+"?uid="+string(ns.UID), nil).refused(t, 403, "kubectl delete namespace")
+		nsObject := labelled.object()
+		testenv.Must(t, labelled.read(nsObject))
+		v.script("DELETE", "/operator/tenants/"+nsObject.Name+"?uid="+string(nsObject.UID), nil).refused(t, 403, "kubectl delete namespace")
 	}
 }
 
@@ -176,10 +176,10 @@ func TestWebTemplatesRun(t *testing.T) {
 	for _, match := range templates {
 		language, code := match[1], html.UnescapeString(match[2])
 		testenv.Program(t, map[string]string{"python": "python3", "nodejs": "node", "go": "go", "php": "php", "ruby": "ruby"}[language])
-		u.add(language, language, code)
+		u.addFunction(language, language, code)
 		var call struct{ Answer object }
 		testenv.Must(t, json.Unmarshal([]byte(v.script("POST", "/test/"+language, object{"method": "GET", "path": "/?name=you"}).want(t, 200, "Hello, you!").body), &call))
-		has(t, call.Answer, object{"status": 200})
+		hasFields(t, call.Answer, object{"status": 200})
 		broken := v.script("POST", "/check", object{"language": language, "code": code + "\n)("}).want(t, 200, `"ok":false`).body
 		equal(t, "a line is named in "+broken, regexp.MustCompile(`main\.\w+:\d+`).MatchString(broken), true)
 	}

@@ -13,14 +13,14 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/pki"
 )
 
-// CA is one installation's.
+// CA is the certificate authority of one installation.
 type CA struct {
 	// PEM is its certificate.
 	PEM []byte
 	own tls.Certificate
 }
 
-// NewCA returns a CA that has the name of every other, and a key of its own.
+// NewCA returns a CA with a new key. All test CAs have the same name, so only their keys tell them apart.
 func NewCA(t testing.TB) *CA {
 	t.Helper()
 	own := issue(t, &x509.Certificate{
@@ -37,7 +37,7 @@ func (ca *CA) Identity(t testing.TB, role pki.Role) *pki.Identity {
 	return id
 }
 
-// issue has the certificate sign itself if parent is nil.
+// issue creates a certificate that parent signs, or a self-signed one if parent is nil.
 func issue(t testing.TB, template *x509.Certificate, parent *tls.Certificate) tls.Certificate {
 	t.Helper()
 	public, key, err := ed25519.GenerateKey(nil)

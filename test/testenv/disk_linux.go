@@ -9,7 +9,8 @@ import (
 	"testing"
 )
 
-// OnOwnDisk runs a test in a process of its own, which has a small disk and may end with goroutines that are stuck.
+// OnOwnDisk runs a test in a child process, which has a small tmpfs mounted at disk. The child exits without cleanup,
+// so the test may leave goroutines that are stuck on the full disk.
 func OnOwnDisk(t *testing.T, mebibytes int, test func(disk string)) {
 	const variable = "TENON_TEST_DISK"
 	if disk := os.Getenv(variable); disk != "" {
@@ -32,7 +33,7 @@ func OnOwnDisk(t *testing.T, mebibytes int, test func(disk string)) {
 	}
 }
 
-// FillDisk takes all but some bytes of a small tmpfs, as another program would, until free.
+// FillDisk fills a small tmpfs until only leave bytes are free, as another program might. The result frees the space.
 func FillDisk(t testing.TB, dir string, leave int64) (free func()) {
 	t.Helper()
 	const tmpfsMagic, largest = 0x01021994, 1 << 30

@@ -19,17 +19,18 @@ import (
 type S3 struct {
 	// URL is for --archive-bucket.
 	URL string
-	// Environ has its keys, and keeps the AWS SDK from looking anywhere else.
+	// Environ has the bucket's keys, and keeps the AWS SDK from looking for others.
 	Environ []string
-	// Stop ends it before the test does.
+	// Stop ends the server before the test ends.
 	Stop func()
 }
 
-// StartS3 returns once the bucket can be written to.
+// StartS3 starts SeaweedFS, and returns once the bucket can be written to.
 func StartS3(t testing.TB) *S3 {
 	t.Helper()
 	weed, dir, secret := Program(t, "weed"), t.TempDir(), rand.Text()
-	keys := fmt.Appendf(nil, `{"identities":[{"name":"tenon","credentials":[{"accessKey":"tenon","secretKey":%q}],"actions":["Read","Write","List"]}]}`, secret)
+	keys := fmt.Appendf(nil, `{"identities":[{"name":"tenon","credentials":[{"accessKey":"tenon","secretKey":%q}],`+
+		`"actions":["Read","Write","List"]}]}`, secret)
 	Must(t, os.WriteFile(filepath.Join(dir, "keys.json"), keys, 0o600))
 	args := []string{
 		"-logtostderr", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
@@ -51,7 +52,7 @@ func StartS3(t testing.TB) *S3 {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 		for i, part := range parts {
-			_ = os.Remove(fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", part, ports[4+i])) // no flag moves these
+			_ = os.Remove(fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", part, ports[4+i])) // no flag puts these sockets elsewhere
 		}
 	})
 	t.Cleanup(stop)
@@ -66,8 +67,8 @@ func StartS3(t testing.TB) *S3 {
 			err = errors.Join(succeeds(http.MethodPut, probe), succeeds(http.MethodGet, endpoint+"/healthz"))
 		}
 		if err != nil {
-			said, _ := os.ReadFile(log.Name())
-			return fmt.Errorf("%w; SeaweedFS printed:\n%s", err, said[max(0, len(said)-4000):])
+			output, _ := os.ReadFile(log.Name())
+			return fmt.Errorf("%w; SeaweedFS printed:\n%s", err, output[max(0, len(output)-4000):])
 		}
 		return nil
 	})

@@ -1,4 +1,5 @@
-// Package testenv is what tests share: what they need of the machine, waiting, and zips.
+// Package testenv has the helpers that all tests share: checks for what a test needs of the machine, polling, zips,
+// certificates, a small disk and an S3 server.
 package testenv
 
 import (
@@ -15,8 +16,8 @@ import (
 	"time"
 )
 
-// patience is long, so that only a real fault runs into it on a slow machine.
-const patience = 90 * time.Second
+// eventuallyTimeout is long, so that even on a slow machine only a real failure reaches it.
+const eventuallyTimeout = 90 * time.Second
 
 // Missing skips a test that this machine cannot run. In CI that is a failure.
 func Missing(t testing.TB, what string) {
@@ -37,17 +38,17 @@ func Program(t testing.TB, name string) string {
 	return path
 }
 
-// Eventually waits until check returns nil.
+// Eventually polls until check returns nil. After eventuallyTimeout it ends the test with the last error.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(eventuallyTimeout)
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
 		}
 		if time.Now().After(deadline) {
-			t.Fatalf("after %s: %v", patience, err)
+			t.Fatalf("after %s: %v", eventuallyTimeout, err)
 		}
 		time.Sleep(pause)
 	}

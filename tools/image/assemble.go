@@ -47,7 +47,7 @@ func platformImage(binaries, platform string) (v1.Image, error) {
 	if !ok {
 		return nil, fmt.Errorf("the platform %q is not supported; use linux/amd64 or linux/arm64", platform)
 	}
-	// A layer each, so that a node pulls again only what has changed.
+	// Each program gets its own layer, so that a node pulls again only what has changed.
 	layers := [][]file{systemFiles()}
 	for _, program := range []string{"tenon-agent", "tenon"} {
 		content, err := readStaticBinary(filepath.Join(binaries, platform, program), machine)
@@ -64,7 +64,7 @@ func platformImage(binaries, platform string) (v1.Image, error) {
 		RootFS:       v1.RootFS{Type: "layers"},
 		Config: v1.Config{
 			Entrypoint: []string{"/tenon"},
-			// Numbers, because the kubelet cannot check runAsNonRoot against a name.
+			// The user is numeric, because the kubelet cannot check runAsNonRoot against a name.
 			User: "65532:65532",
 			Labels: map[string]string{
 				"org.opencontainers.image.source":   "https://github.com/tenon-faas/tenon",

@@ -55,7 +55,8 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	if *push {
 		err = pushImage(ctx, tag, image)
 	} else {
-		done, err = "wrote "+*output+":", writeArchive(*output, tag, image)
+		done = "wrote " + *output + ":"
+		err = writeArchive(*output, tag, image)
 	}
 	if err != nil {
 		return err

@@ -7,7 +7,7 @@ import (
 	"github.com/tenon-faas/tenon/test/faults/history"
 )
 
-// served yields each call with the code that answered it, and with all that ran it.
+// served yields each call with the code that answered it, and again with any other code that ran it.
 func served(h *history.History) iter.Seq2[history.Call, history.Stamp] {
 	return func(yield func(history.Call, history.Stamp) bool) {
 		runs := runsOf(h)
@@ -24,51 +24,56 @@ func served(h *history.History) iter.Seq2[history.Call, history.Stamp] {
 	}
 }
 
-// OwnCode wants each call served by the function that it names, in the namespace that it names. Where that
-// has had several lives, one that is over must not serve a call which began after the next was active.
+// OwnCode checks that each call is served by the function and namespace that it names. If the namespace was recreated,
+// an earlier incarnation must not serve a call that began after the next one was active.
 func OwnCode(h *history.History) error {
-	var b breaches
+	var found violations
 	tenants := tenantsOf(h)
-	lives := group(h.Tenants, func(t history.Tenant) string { return t.Namespace })
+	incarnations := group(h.Tenants, func(t history.Tenant) string { return t.Namespace })
 	for c, by := range served(h) {
 		owner, known := tenants[by.Tenant]
-		succeeded := func(t history.Tenant) bool { return t.Asked > owner.Asked && t.Active != 0 && t.Active < c.Began }
-		if !known || owner.Namespace != tenants[c.To.Tenant].Namespace || by.Name != c.To.Name || slices.ContainsFunc(lives[owner.Namespace], succeeded) {
-			b.add("at %s, %s to %s was served by %s", c.Began, c.ID, c.To, by)
+		supersedes := func(t history.Tenant) bool {
+			return t.Asked > owner.Asked && t.Active != 0 && t.Active < c.Began
+		}
+		addressed := known && owner.Namespace == tenants[c.To.Tenant].Namespace && by.Name == c.To.Name
+		if !addressed || slices.ContainsFunc(incarnations[owner.Namespace], supersedes) {
+			found.add("at %s, %s to %s was served by %s", c.Began, c.ID, c.To, by)
 		}
 	}
-	return b.of("another's code served a call")
+	return found.asError("another's code served a call")
 }
 
-// Fresh wants no call served by code older than a deploy that was live before it began.
+// Fresh checks that no call is served by code older than a deploy that was live before the call began.
 func Fresh(h *history.History) error {
-	var b breaches
+	var found violations
 	changes := changesOf(h)
 	for c, by := range served(h) {
 		newer := func(d history.Change) bool { return d.Version > by.Version && d.Live != 0 && d.Live < c.Began }
 		if at := slices.IndexFunc(changes[by.Function], newer); at >= 0 {
 			d := changes[by.Function][at]
-			b.add("at %s, %s was served by %s, though v%d was live at %s, by the %s API", c.Began, c.ID, by, d.Version, d.Live, d.Way)
+			found.add("at %s, %s was served by %s, though v%d was live at %s, by the %s API", c.Began, c.ID, by, d.Version, d.Live, d.Via)
 		}
 	}
-	return b.of("old code served a call")
+	return found.asError("old code served a call")
 }
 
-// RanOnce wants no call run twice. One that was answered must have been witnessed, or a second run might not be either.
+// RanOnce checks that no call ran twice. It also checks that the observer saw each answered call, because an observer
+// that misses runs could miss a second run too.
 func RanOnce(h *history.History) error {
-	var b breaches
+	var found violations
 	runs := runsOf(h)
 	for _, c := range h.Calls {
 		if n := len(runs[c.ID]); n > 1 || n == 0 && c.From != nil {
-			b.add("at %s, %s %s to %s, by the %s, ran %d times: %v", c.Began, c.Method, c.ID, c.To, c.Way, n, runs[c.ID])
+			found.add("at %s, %s %s to %s, by the %s, ran %d times: %v", c.Began, c.Method, c.ID, c.To, c.Via, n, runs[c.ID])
 		}
 	}
-	return b.of("a call did not run once")
+	return found.asError("a call did not run once")
 }
 
-// WarmCallsGoOn wants every call to a steady function answered during a fault that spares those, and wants some made.
+// WarmCallsGoOn checks that, during a fault that spares warm calls, some calls to a steady function were made and all
+// were answered.
 func WarmCallsGoOn(h *history.History) error {
-	var b breaches
+	var found violations
 	for _, f := range h.Faults {
 		if !f.SparesWarmCalls {
 			continue
@@ -77,13 +82,13 @@ func WarmCallsGoOn(h *history.History) error {
 		for _, c := range h.Calls {
 			if c.Steady && c.Began >= f.Began && c.Ended <= f.Ended {
 				if made = true; c.From == nil {
-					b.add("at %s, during %q, %s got %d %s", c.Began, f.Name, c.ID, c.Status, c.Text)
+					found.add("at %s, during %q, %s got %d %s", c.Began, f.Name, c.ID, c.Status, c.Text)
 				}
 			}
 		}
 		if !made {
-			b.add("none was made during %q", f.Name)
+			found.add("none was made during %q", f.Name)
 		}
 	}
-	return b.of("a warm call failed")
+	return found.asError("a warm call failed")
 }

@@ -1,4 +1,5 @@
-// Package check judges a history. Each rule is a pure function, whose error names what broke it.
+// Package check verifies the history of a run of the fault suite. Each rule is a pure function, whose error lists the
+// violations.
 package check
 
 import (
@@ -8,36 +9,37 @@ import (
 	"github.com/tenon-faas/tenon/test/faults/history"
 )
 
-// maxNamed is how many breaches of one rule are spelt out.
+// maxNamed is how many violations of one rule an error lists.
 const maxNamed = 8
 
 // All applies every rule to a run that is over.
 func All(h *history.History) error {
-	return errors.Join(Safe(h), Converged(h), NoOrphans(h.Settled), NoOrphans(h.Removed), Billed(h), Thorough(h), FaultsTookEffect(h))
+	return errors.Join(Safe(h), Converged(h), NoOrphans(h.Settled), NoOrphans(h.Removed), Billed(h), EnoughCoverage(h), FaultsTookEffect(h))
 }
 
-// Safe applies the rules that hold at any moment, and whose breach no wait can mend.
+// Safe applies the rules that must hold at any moment. Waiting cannot undo a violation of these.
 func Safe(h *history.History) error {
 	return errors.Join(Durable(h), OwnCode(h), Fresh(h), RanOnce(h), WarmCallsGoOn(h))
 }
 
-// breaches are those of one rule.
-type breaches struct {
+// violations collects the violations of one rule.
+type violations struct {
 	named []error
 	count int
 }
 
-func (b *breaches) add(format string, args ...any) {
-	if b.count++; b.count <= maxNamed {
-		b.named = append(b.named, fmt.Errorf("  "+format, args...))
+func (v *violations) add(format string, args ...any) {
+	if v.count++; v.count <= maxNamed {
+		v.named = append(v.named, fmt.Errorf("  "+format, args...))
 	}
 }
 
-func (b *breaches) of(rule string) error {
-	if b.count == 0 {
+// asError returns the violations as one error under the heading rule, or nil if there are none.
+func (v *violations) asError(rule string) error {
+	if v.count == 0 {
 		return nil
 	}
-	return fmt.Errorf("%s (%d):\n%w", rule, b.count, errors.Join(b.named...))
+	return fmt.Errorf("%s (%d):\n%w", rule, v.count, errors.Join(v.named...))
 }
 
 func group[K comparable, V any](values []V, key func(V) K) map[K][]V {

@@ -28,9 +28,9 @@ func stamp(f history.Function, version int) history.Stamp {
 }
 
 // answer adds a call that ran once, was answered and is charged.
-func answer(h *record, at history.Time, way history.Way, by history.Stamp) *history.Call {
+func answer(h *record, at history.Time, via history.Via, by history.Stamp) *history.Call {
 	id := fmt.Sprint("call-", len(h.Calls))
-	h.Calls = append(h.Calls, history.Call{Span: during(at, at+1), ID: id, To: by.Function, Way: way, Status: 200, From: &by})
+	h.Calls = append(h.Calls, history.Call{Span: during(at, at+1), ID: id, To: by.Function, Via: via, Status: 200, From: &by})
 	h.Runs = append(h.Runs, history.Run{At: at, Call: id, Stamp: by})
 	charge(h, by.Function, 1)
 	return &h.Calls[len(h.Calls)-1]
@@ -48,9 +48,9 @@ func charge(h *record, f history.Function, calls int64) {
 	h.Bills = append(h.Bills, history.Bill{TenantUID: f.Tenant + "-uid", Function: f.Name, Calls: calls})
 }
 
-// sound returns a history that passes. Version n is deployed from the time 100n, is live at 100n+20, and is called from 100n+30.
+// validHistory returns a history that passes. Version n is deployed from the time 100n, is live at 100n+20, and is called from 100n+30.
 // Both functions are deleted at 50 and end at version 6. The fault is from 300 to 400.
-func sound() *record {
+func validHistory() *record {
 	h := &record{
 		Tenants: []history.Tenant{
 			{ID: "old", Namespace: "a", UID: "old-uid", Asked: 1, Active: 2, Deleted: 10},
@@ -70,11 +70,11 @@ func sound() *record {
 		},
 	}
 	h.Removed = slices.Clone(h.Settled[1:5])
-	for f, way := range map[history.Function]history.Way{shop: history.Console, team: history.Kubernetes} {
-		h.Changes = append(h.Changes, history.Change{Span: during(50, 60), Stamp: stamp(f, 0), Way: way, Acknowledged: true})
+	for f, via := range map[history.Function]history.Via{shop: history.Console, team: history.Kubernetes} {
+		h.Changes = append(h.Changes, history.Change{Span: during(50, 60), Stamp: stamp(f, 0), Via: via, Acknowledged: true})
 		for v := 1; v <= 6; v++ {
 			at := history.Time(100 * v)
-			h.Changes = append(h.Changes, history.Change{Span: during(at, at+10), Stamp: stamp(f, v), Way: way, Archive: v%2 == 0, Acknowledged: true, Live: at + 20})
+			h.Changes = append(h.Changes, history.Change{Span: during(at, at+10), Stamp: stamp(f, v), Via: via, Archive: v%2 == 0, Acknowledged: true, Live: at + 20})
 			h.Readings = append(h.Readings, history.Reading{Span: during(at+25, at+26), Stamp: stamp(f, v)})
 			for range 5 {
 				answer(h, at+30, history.Router, stamp(f, v)).Steady = true
@@ -110,7 +110,7 @@ func TestEachRule(t *testing.T) {
 	plain := func(*history.Object) {}
 	for _, tt := range []struct {
 		name string
-		// want is in the rule that must fail, or blank.
+		// want is part of the error of the rule that must fail. It is blank if all rules must pass.
 		want   string
 		change func(*record)
 	}{
@@ -118,7 +118,7 @@ func TestEachRule(t *testing.T) {
 
 		{"a deploy is undone", lost, func(h *record) { reading(h, stamp(shop, 3)).Version = 2 }},
 		{"a function vanishes", lost, func(h *record) { reading(h, stamp(shop, 3)).Version = 0 }},
-		{"an archive vanishes", lost, func(h *record) { reading(h, stamp(shop, 3)).Damage = "its archive is gone" }},
+		{"an archive vanishes", lost, func(h *record) { reading(h, stamp(shop, 3)).Corruption = "its archive is gone" }},
 		{"a deleted function is back", lost, func(h *record) { change(h, stamp(shop, 3)).Version = 0 }},
 		{"a version is stored before it is sent", lost, func(h *record) { reading(h, stamp(shop, 3)).Version = 4 }},
 		{"a failed deploy was made", "", func(h *record) { change(h, stamp(shop, 3)).Acknowledged = false }},
@@ -144,7 +144,7 @@ func TestEachRule(t *testing.T) {
 			fail(h, 150, stamp(shop, 1), 500)
 			h.Runs = append(h.Runs, h.Runs[len(h.Runs)-1])
 		}},
-		{"the witness misses a run", twice, func(h *record) { h.Runs = h.Runs[1:] }},
+		{"the observer misses a run", twice, func(h *record) { h.Runs = h.Runs[1:] }},
 
 		{"a warm call fails", cold, func(h *record) { fail(h, 350, stamp(shop, 3), 500).Steady = true }},
 		{"it fails in a fault that spares none", "", func(h *record) {
@@ -196,7 +196,7 @@ func TestEachRule(t *testing.T) {
 		{"a fault that no call met", harmless, func(h *record) { h.Faults[0] = history.Fault{Span: during(300, 320), Evidence: "it was seen"} }},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			h := sound()
+			h := validHistory()
 			tt.change(h)
 			if err := All(h); tt.want == "" && err != nil || tt.want != "" && (err == nil || !strings.Contains(err.Error(), tt.want)) {
 				t.Errorf("got %v, want %q", err, tt.want)
@@ -212,7 +212,7 @@ func TestAnEmptyHistoryFails(t *testing.T) {
 }
 
 func TestRecoveryCountsOnlyWhatBeganAfterwards(t *testing.T) {
-	h := sound()
+	h := validHistory()
 	if err := Recovered(h, 599); err != nil {
 		t.Error(err)
 	}

@@ -1,4 +1,5 @@
-// Package history is what a run of the fault suite has seen: every request and answer, every fault, and what was left.
+// Package history records a run of the fault suite: every request and answer, every fault, and the objects that were
+// left.
 package history
 
 import (
@@ -9,23 +10,23 @@ import (
 // Time is counted from the start of the run, on one clock. Zero means never.
 type Time = time.Duration
 
-// Span is from just before something was asked for to just after it was known to be over.
+// Span lasts from just before an operation was requested to just after it was known to be over.
 type Span struct{ Began, Ended Time }
 
 // Overlaps reports whether the two have a moment in common.
 func (s Span) Overlaps(other Span) bool { return s.Began <= other.Ended && other.Began <= s.Ended }
 
-// Way is how a change or call reached Tenon.
-type Way string
+// Via is the entry point through which a change or call reached Tenon.
+type Via string
 
-// The ways.
+// The entry points.
 const (
-	Console    Way = "console"
-	Kubernetes Way = "kubernetes"
-	Router     Way = "router"
+	Console    Via = "console"
+	Kubernetes Via = "kubernetes"
+	Router     Via = "router"
 )
 
-// History has each list in the order in which its entries ended.
+// History is the record of one run. Each list is in the order in which its entries ended.
 type History struct {
 	Seed uint64
 	// Replay is the command that makes the same choices again.
@@ -39,19 +40,20 @@ type History struct {
 	Runs     []Run
 	Faults   []Fault
 
-	// Settled is what existed once all was quiet, and Removed once no namespace was a tenant any more.
+	// Settled lists the objects that existed once the workload had stopped. Removed lists those that were left once no
+	// namespace was a tenant any more.
 	Settled, Removed []Object
 	Bills            []Bill
 }
 
-// Tenant is one life of a namespace. One that is made again under the name is another.
+// Tenant is one incarnation of a namespace. A namespace that is recreated under the same name is another Tenant.
 type Tenant struct {
 	ID, Namespace, UID string
-	// Asked is when its creation began, Active when it was first seen so, and Deleted when its deletion began.
+	// Asked is when its creation began, Active when it was first seen active, and Deleted when its deletion began.
 	Asked, Active, Deleted Time
 }
 
-// Request is one write. A change takes one or several.
+// Request is one write to an API. A Change takes one or several.
 type Request struct {
 	Span
 	What, Answer string
@@ -60,16 +62,17 @@ type Request struct {
 const (
 	// Upload is the What of a request to storage, which the suite also makes for itself.
 	Upload = "upload an archive"
-	// Done is the Answer of one that has worked.
+	// Done is the Answer of a request that succeeded.
 	Done = "done"
 )
 
-// Function is named within the ID of a Tenant.
+// Function identifies a function by the ID of its Tenant and its name.
 type Function struct{ Tenant, Name string }
 
 func (f Function) String() string { return f.Tenant + "/" + f.Name }
 
-// Stamp is written into code, which tells it to its caller and to the witness. Versions rise, from 1.
+// Stamp identifies one version of a function. It is written into the code, which reports it to its caller and to the
+// observer. Versions rise from 1.
 type Stamp struct {
 	Function
 	Version int
@@ -77,33 +80,33 @@ type Stamp struct {
 
 func (s Stamp) String() string { return fmt.Sprintf("%s v%d", s.Function, s.Version) }
 
-// Change deploys a version, or with 0 deletes the function. Those of one function do not overlap.
+// Change deploys a version, or deletes the function if the version is 0. The changes of one function do not overlap.
 type Change struct {
 	Span
 	Stamp
-	Way Way
+	Via Via
 	// Archive is set for code in storage.
 	Archive bool
-	// One that is not Acknowledged may have been made, or not.
+	// Acknowledged is set if Tenon reported success. Otherwise the change may or may not have been made.
 	Acknowledged bool
 	// Live is when Tenon had promised that no new call reaches earlier code.
 	Live Time
 }
 
-// Reading is the version that was stored, or 0. It overlaps no change to its function.
+// Reading is the version of a function that was found stored, or 0 if none was. It overlaps no change to its function.
 type Reading struct {
 	Span
 	Stamp
-	// Damage is why the code that the objects name is no version at all.
-	Damage string `json:",omitempty"`
+	// Corruption says why the stored code is not any version that was deployed.
+	Corruption string `json:",omitempty"`
 }
 
-// Call is a synchronous one, which its caller sent once.
+// Call is a synchronous call, which its caller sent exactly once.
 type Call struct {
 	Span
 	ID     string
 	To     Function
-	Way    Way
+	Via    Via
 	Method string
 	// Steady is set for a function that is warm and never changes.
 	Steady bool `json:",omitempty"`
@@ -114,20 +117,20 @@ type Call struct {
 	Text string `json:",omitempty"`
 }
 
-// Run is a function's own word that it has begun a call.
+// Run is a function's own report to the observer that it has begun a call.
 type Run struct {
 	At   Time
 	Call string
 	Stamp
 }
 
-// Fault lasts until Tenon has recovered from it.
+// Fault is an injected failure. Its span lasts until Tenon has recovered.
 type Fault struct {
 	Span
 	Name string
-	// Evidence is what showed that it took effect.
+	// Evidence is what showed that the fault took effect.
 	Evidence string
-	// SparesWarmCalls is set if those are promised to go on.
+	// SparesWarmCalls is set if Tenon promises that warm calls succeed during this fault.
 	SparesWarmCalls bool
 	// Unflushed is set if a router was killed: from when it had last been seen to store its counts, to its death.
 	Unflushed *Span `json:",omitempty"`
@@ -139,7 +142,7 @@ type Bill struct {
 	Calls               int64
 }
 
-// The kinds of Object that mean something by themselves. Any other is one that Tenon makes for a tenant.
+// The kinds of Object that the rules treat specially. Any other kind is something that Tenon makes for a tenant.
 const (
 	// KindTenant is a namespace that has the label.
 	KindTenant   = "Tenant"
@@ -157,11 +160,11 @@ type Object struct {
 	Kind, Namespace, Name string
 	// For is the function that it was made for, if any.
 	For string `json:",omitempty"`
-	// Runs is the UID and revision of a Function, and those that a Pod has loaded.
+	// Runs is a Function's UID and revision, or the UID and revision that a Pod has loaded.
 	Runs string `json:",omitempty"`
-	// Package is the one that a Function names.
+	// Package is the name of the Package that a Function refers to.
 	Package string `json:",omitempty"`
-	// Unfinished is set on what a change has marked as under way.
+	// Unfinished is set if the object is marked as being created or deleted.
 	Unfinished bool `json:",omitempty"`
 }
 

@@ -20,15 +20,15 @@ type consoleAPI struct {
 	token string
 }
 
-func (*consoleAPI) way() history.Way { return history.Console }
+func (*consoleAPI) via() history.Via { return history.Console }
 
 func (c *consoleAPI) namespace() string { return account.NamespaceOf(c.token) }
 
-// prefix is the tenant's own first segment at a router.
+// prefix returns the first path segment of the tenant's routes at a router.
 func (c *consoleAPI) prefix() string { return "/" + c.namespace()[len("fission-"):][:12] }
 
 func (c *consoleAPI) signUp(ctx context.Context) error {
-	_, err := c.ask(ctx, http.MethodPost, "/auth", fmt.Appendf(nil, `{"token":%q}`, c.token), jsonType, http.StatusOK)
+	_, err := c.write(ctx, http.MethodPost, "/auth", fmt.Appendf(nil, `{"token":%q}`, c.token), jsonType, http.StatusOK)
 	return err
 }
 
@@ -43,7 +43,7 @@ func (c *consoleAPI) deploy(ctx context.Context, d deployment) (func(context.Con
 	if !d.exists {
 		method, path = http.MethodPost, "/functions"
 	}
-	body, err := c.ask(ctx, method, path, body, contentType, http.StatusOK, http.StatusCreated)
+	body, err := c.write(ctx, method, path, body, contentType, http.StatusOK, http.StatusCreated)
 	var done struct{ Live bool }
 	if err == nil {
 		err = json.Unmarshal(body, &done)
@@ -52,22 +52,25 @@ func (c *consoleAPI) deploy(ctx context.Context, d deployment) (func(context.Con
 }
 
 func (c *consoleAPI) remove(ctx context.Context, function string) error {
-	_, err := c.ask(ctx, http.MethodDelete, "/functions/"+function, nil, jsonType, http.StatusOK, http.StatusNotFound)
+	_, err := c.write(ctx, http.MethodDelete, "/functions/"+function, nil, jsonType, http.StatusOK, http.StatusNotFound)
 	return err
 }
 
-func (c *consoleAPI) ask(ctx context.Context, method, path string, body []byte, contentType string, wanted ...int) (_ []byte, err error) {
+// write makes one write through the console, and records it. The error wraps errCutShort if the write may be half done.
+func (c *consoleAPI) write(ctx context.Context, method, path string, body []byte, contentType string, wanted ...int) (_ []byte, err error) {
 	select {
-	case c.w.writing <- struct{}{}:
+	case c.w.consoleChanges <- struct{}{}:
 	default:
 	}
 	var a answer
 	err = c.w.request(ctx, consoleTimeout, fmt.Sprint(c.token, " ", method, " ", path), func(ctx context.Context) error {
-		a = c.w.send(ctx, method, c.w.target.Console+"/console/api"+path, body, "Content-Type", contentType, "X-Auth-Token", c.token)
+		url := c.w.target.Console + "/console/api" + path
+		a = c.w.send(ctx, method, url, body, "Content-Type", contentType, "X-Auth-Token", c.token)
+		brokeOff := a.status == 0 && !bytes.Contains(a.body, []byte("dial tcp"))
 		switch {
 		case slices.Contains(wanted, a.status):
 			return nil
-		case a.status == 0 && !bytes.Contains(a.body, []byte("dial tcp")), bytes.Contains(a.body, []byte("Kubernetes API")):
+		case brokeOff, bytes.Contains(a.body, []byte("Kubernetes API")):
 			return fmt.Errorf("%w: %w", errCutShort, a.want(wanted[0]))
 		}
 		return a.want(wanted[0])

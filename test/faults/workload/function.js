@@ -1,19 +1,19 @@
-// Tells the witness of each run, and only then answers with its stamp.
+// Tells the observer of each run, and only then answers with its stamp.
 const { randomUUID } = require("node:crypto");
 const { once } = require("node:events");
 const http = require("node:http");
 const { setTimeout } = require("node:timers/promises");
 
-/** @type {{ witness: string, stamp: object }} */
-const { witness, stamp } = "SETTINGS";
+/** @type {{ observer: string, stamp: object }} */
+const { observer, stamp } = "SETTINGS";
 const agent = new http.Agent({ keepAlive: true });
 
 /**
  * @param {string} report
- * @returns {Promise<boolean>} whether the witness has it
+ * @returns {Promise<boolean>} whether the observer has it
  */
 async function tell(report) {
-  const request = http.request(witness, { method: "POST", agent, signal: AbortSignal.timeout(3000) });
+  const request = http.request(observer, { method: "POST", agent, signal: AbortSignal.timeout(3000) });
   try {
     const [response] = await once(request.on("error", () => {}).end(report), "response");
     return response.resume().statusCode === 204;

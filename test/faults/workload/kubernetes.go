@@ -29,7 +29,7 @@ type kubernetesAPI struct {
 	live map[history.Function]*fissionv1.Function
 }
 
-func (*kubernetesAPI) way() history.Way { return history.Kubernetes }
+func (*kubernetesAPI) via() history.Via { return history.Kubernetes }
 
 func (k *kubernetesAPI) namespace() string { return k.name }
 
@@ -45,9 +45,11 @@ func (k *kubernetesAPI) signUp(ctx context.Context) error {
 	})
 }
 
-// apply writes only to the version that it has read, so a write that is given up cannot land on top of a later one.
+// apply creates or updates obj, after shape has edited it. An update names the version that was read, so a write that
+// timed out cannot land on top of a later one.
 func (k *kubernetesAPI) apply(ctx context.Context, obj client.Object, shape func()) error {
-	return k.w.request(ctx, kubeTimeout, fmt.Sprintf("apply %T %s", obj, client.ObjectKeyFromObject(obj)), func(ctx context.Context) error {
+	what := fmt.Sprintf("apply %T %s", obj, client.ObjectKeyFromObject(obj))
+	return k.w.request(ctx, kubeTimeout, what, func(ctx context.Context) error {
 		return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 			err := k.w.target.Kube.Get(ctx, client.ObjectKeyFromObject(obj), obj)
 			switch shape(); {
@@ -68,7 +70,7 @@ func (k *kubernetesAPI) deploy(ctx context.Context, d deployment) (_ func(contex
 			return nil, err
 		}
 	}
-	// After a change in place only the revision tells, so the one before must be known.
+	// Only a new revision shows that a change in place is live, so the previous revision must be known.
 	fn := k.live[d.Function]
 	delete(k.live, d.Function)
 	if d.inPlace && d.exists && fn != nil {
@@ -107,22 +109,23 @@ func (k *kubernetesAPI) applyAll(ctx context.Context, d deployment, code fission
 		})
 	}
 	if err == nil {
-		_ = k.deletePackages(ctx, "of="+d.Name+",name!="+pkg) // or the next change does
+		_ = k.deletePackages(ctx, "of="+d.Name+",name!="+pkg) // if this fails, the next change deletes them
 	}
 	return fn, err
 }
 
 // confirm waits for the status to show another revision, of the generation that was written.
 func (k *kubernetesAPI) confirm(ctx context.Context, f history.Function, written *fissionv1.Function) bool {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, reconcileTimeout)
 	defer cancel()
-	return insist(ctx, func() error {
+	return retryUntilDone(ctx, func() error {
 		var fn fissionv1.Function
 		if err := k.w.target.Kube.Get(ctx, client.ObjectKeyFromObject(written), &fn); err != nil {
 			return err
 		}
 		ready := meta.FindStatusCondition(fn.Status.Conditions, fissionv1.ConditionReady)
-		if ready == nil || ready.Reason != "Deployed" || ready.ObservedGeneration != written.Generation || fn.Status.Revision == written.Status.Revision {
+		deployed := ready != nil && ready.Reason == "Deployed" && ready.ObservedGeneration == written.Generation
+		if !deployed || fn.Status.Revision == written.Status.Revision {
 			return errors.New("not yet")
 		}
 		k.live[f] = &fn
@@ -131,7 +134,8 @@ func (k *kubernetesAPI) confirm(ctx context.Context, f history.Function, written
 }
 
 func (k *kubernetesAPI) remove(ctx context.Context, function string) error {
-	err := k.w.request(ctx, kubeTimeout, fmt.Sprintf("delete the function %s/%s", k.name, function), func(ctx context.Context) error {
+	what := fmt.Sprintf("delete the function %s/%s", k.name, function)
+	err := k.w.request(ctx, kubeTimeout, what, func(ctx context.Context) error {
 		return client.IgnoreNotFound(k.w.target.Kube.Delete(ctx, &fissionv1.Function{ObjectMeta: k.meta(function)}))
 	})
 	if err != nil {
@@ -141,7 +145,8 @@ func (k *kubernetesAPI) remove(ctx context.Context, function string) error {
 }
 
 func (k *kubernetesAPI) deletePackages(ctx context.Context, selector string) error {
-	return k.w.request(ctx, kubeTimeout, fmt.Sprintf("delete the packages %s in %s", selector, k.name), func(ctx context.Context) error {
+	what := fmt.Sprintf("delete the packages %s in %s", selector, k.name)
+	return k.w.request(ctx, kubeTimeout, what, func(ctx context.Context) error {
 		parsed, err := labels.Parse(selector)
 		if err != nil {
 			return err

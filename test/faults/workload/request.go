@@ -21,12 +21,12 @@ import (
 const (
 	// kubeTimeout bounds a request to the Kubernetes API or to storage.
 	kubeTimeout = 10 * time.Second
-	// consoleTimeout is longer than the console goes on writing, so that a tenant's changes never overlap.
+	// consoleTimeout is longer than the console keeps working on a change, so that a tenant's changes never overlap.
 	consoleTimeout = 2 * time.Minute
 	retryPause     = 100 * time.Millisecond
 )
 
-// answer has the status 0, and the error as its body, if there was none.
+// answer is an HTTP response. If the request failed, status is 0 and body holds the error.
 type answer struct {
 	status int
 	body   []byte
@@ -39,7 +39,7 @@ func (a answer) want(status int) error {
 	return nil
 }
 
-// send takes headers as names and values in turn.
+// send makes an HTTP request. headers alternates names and values.
 func (w *Workload) send(ctx context.Context, method, url string, body []byte, headers ...string) answer {
 	request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
 	if err != nil {
@@ -60,7 +60,7 @@ func (w *Workload) send(ctx context.Context, method, url string, body []byte, he
 	return answer{response.StatusCode, body}
 }
 
-// request records one write.
+// request runs do with a timeout, and records it in the history as one write.
 func (w *Workload) request(ctx context.Context, timeout time.Duration, what string, do func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -74,8 +74,8 @@ func (w *Workload) request(ctx context.Context, timeout time.Duration, what stri
 	return err
 }
 
-// insist tries until it has worked, and reports false if ctx has ended first.
-func insist(ctx context.Context, try func() error) bool {
+// retryUntilDone repeats try until it succeeds. It returns false if ctx ends first.
+func retryUntilDone(ctx context.Context, try func() error) bool {
 	for try() != nil {
 		if !lifecycle.Sleep(ctx, retryPause) {
 			return false
@@ -84,12 +84,12 @@ func insist(ctx context.Context, try func() error) bool {
 	return true
 }
 
-// form takes fields as names and values in turn.
+// form returns a multipart form with one file. fields alternates names and values.
 func form(fileField string, file []byte, fields ...string) (body []byte, contentType string) {
 	var out bytes.Buffer
 	parts := multipart.NewWriter(&out)
 	for i := 0; i < len(fields); i += 2 {
-		_ = parts.WriteField(fields[i], fields[i+1]) // a buffer takes everything
+		_ = parts.WriteField(fields[i], fields[i+1]) // writes to a buffer cannot fail
 	}
 	part, _ := parts.CreateFormFile(fileField, "code.zip")
 	_, _ = part.Write(file)
@@ -102,16 +102,18 @@ func (w *Workload) upload(ctx context.Context, content []byte) (fissionv1.Archiv
 	var stored struct{ ID string }
 	body, contentType := form("uploadfile", content)
 	err := w.request(ctx, kubeTimeout, history.Upload, func(ctx context.Context) error {
-		a := w.send(ctx, http.MethodPost, w.target.Storage, body, "Content-Type", contentType, "X-File-Size", fmt.Sprint(len(content)))
+		size := fmt.Sprint(len(content))
+		a := w.send(ctx, http.MethodPost, w.target.Storage, body, "Content-Type", contentType, "X-File-Size", size)
 		if err := a.want(http.StatusOK); err != nil {
 			return err
 		}
 		return json.Unmarshal(a.body, &stored)
 	})
-	return fissionv1.Archive{Type: "url", URL: blobs.URL(stored.ID), Checksum: fissionv1.Checksum{Type: "sha256", Sum: fmt.Sprintf("%x", sha256.Sum256(content))}}, err
+	checksum := fissionv1.Checksum{Type: "sha256", Sum: fmt.Sprintf("%x", sha256.Sum256(content))}
+	return fissionv1.Archive{Type: "url", URL: blobs.URL(stored.ID), Checksum: checksum}, err
 }
 
-// TryStorage uploads a few pages that nothing names.
+// TryStorage tests whether storage accepts writes, by uploading 32 KiB that no Package refers to.
 func (w *Workload) TryStorage(ctx context.Context) error {
 	content := make([]byte, 32<<10)
 	_, _ = rand.Read(content)

@@ -11,14 +11,15 @@ import (
 	"github.com/tenon-faas/tenon/test/faults/history"
 )
 
-// Books is an admin listener that answers for usage.
-type Books struct{ URL, Token string }
+// UsageAPI is an admin listener that serves /usage, with the operator's token.
+type UsageAPI struct{ URL, Token string }
 
-// Usage returns that of all the lives of a namespace.
-func (w *Workload) Usage(ctx context.Context, books Books, namespace string) (report usage.Report, err error) {
+// Usage returns the usage of all incarnations of a namespace.
+func (w *Workload) Usage(ctx context.Context, usageAPI UsageAPI, namespace string) (report usage.Report, err error) {
 	ctx, cancel := context.WithTimeout(ctx, kubeTimeout)
 	defer cancel()
-	a := w.send(ctx, http.MethodGet, books.URL+"/usage?from=7d&tenant="+namespace, nil, "Authorization", "Bearer "+books.Token)
+	url := usageAPI.URL + "/usage?from=7d&tenant=" + namespace
+	a := w.send(ctx, http.MethodGet, url, nil, "Authorization", "Bearer "+usageAPI.Token)
 	if err = a.want(http.StatusOK); err == nil {
 		err = json.Unmarshal(a.body, &report)
 	}
@@ -26,10 +27,10 @@ func (w *Workload) Usage(ctx context.Context, books Books, namespace string) (re
 }
 
 // ReadBills records what every tenant is charged for.
-func (w *Workload) ReadBills(ctx context.Context, books Books) error {
+func (w *Workload) ReadBills(ctx context.Context, usageAPI UsageAPI) error {
 	var bills []history.Bill
 	for _, namespace := range w.Namespaces() {
-		report, err := w.Usage(ctx, books, namespace)
+		report, err := w.Usage(ctx, usageAPI, namespace)
 		if err != nil {
 			return err
 		}
@@ -43,13 +44,13 @@ func (w *Workload) ReadBills(ctx context.Context, books Books) error {
 
 // Flush returns once a router has stored the count of every call that had ended before.
 //
-// It sends a marker and waits to see it charged, twice: the first marker may be stored
-// ahead of other counts of its second, but the next second's wait for all of those.
-func (w *Workload) Flush(ctx context.Context, books Books, router string) error {
+// It calls the marker function and waits until that call is charged, twice. The first marker may be stored ahead of
+// other counts of the same second, but the counts of a later second wait for all of those.
+func (w *Workload) Flush(ctx context.Context, usageAPI UsageAPI, router string) error {
 	var last error
 	markers := func() (calls int64) {
 		var report usage.Report
-		report, last = w.Usage(ctx, books, w.steady.api.namespace())
+		report, last = w.Usage(ctx, usageAPI, w.steady.api.namespace())
 		for _, row := range report.Rows {
 			if row.Function == markerFunction {
 				calls += row.Calls
@@ -59,13 +60,13 @@ func (w *Workload) Flush(ctx context.Context, books Books, router string) error 
 	}
 	for range 2 {
 		var before int64
-		done := insist(ctx, func() error {
+		done := retryUntilDone(ctx, func() error {
 			if before = markers(); last == nil {
 				c := w.steady.callAt(ctx, router, markerFunction)
 				last = answer{c.Status, []byte(c.Text)}.want(http.StatusOK)
 			}
 			return last
-		}) && insist(ctx, func() error {
+		}) && retryUntilDone(ctx, func() error {
 			if markers() <= before && last == nil {
 				last = errors.New("it is not charged")
 			}

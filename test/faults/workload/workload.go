@@ -1,6 +1,7 @@
-// Package workload is the tenants of the fault suite. They deploy, call and delete as users do, and record all of it.
+// Package workload simulates the tenants of the fault suite. They deploy, call and delete as users do, and record all
+// of it.
 //
-// The seed decides what each tenant does next. When that happens, and so what a fault meets, is up to the machine.
+// The seed decides what each tenant does next. The timing, and so what a fault interrupts, depends on the machine.
 package workload
 
 import (
@@ -19,14 +20,14 @@ import (
 	"github.com/tenon-faas/tenon/test/faults/history"
 )
 
-// Target is an installation, by addresses that outlast a restart.
+// Target is the installation under test. Its addresses must outlast a restart.
 type Target struct {
 	Kube client.Client
 	// Console takes demo logins. Storage is the URL of the archives, with the operator's credential.
 	Console, Router, Storage string
-	// Witness is the URL at which functions reach the Workload, as a handler.
-	Witness string
-	// Provisions is set where tenants get policies and bindings.
+	// Observer is the URL at which functions reach [Workload.ServeHTTP].
+	Observer string
+	// Provisions is set on a cluster, where Tenon makes policies and bindings for each tenant.
 	Provisions bool
 }
 
@@ -36,13 +37,13 @@ type Workload struct {
 	target Target
 	http   *http.Client
 
-	// steady has the functions that never change, and is the first of seats.
-	steady *seat
-	seats  []*seat
-	// writing has a receiver only while somebody waits for a change through the console.
-	writing   chan struct{}
-	witnessed sync.Map
-	calls     atomic.Int64
+	// steady has the functions that never change, and is the first of workers.
+	steady  *worker
+	workers []*worker
+	// consoleChanges signals that a change through the console begins. A signal is dropped unless a test waits for it.
+	consoleChanges chan struct{}
+	seenRuns       sync.Map
+	calls          atomic.Int64
 
 	stop context.CancelFunc
 	busy sync.WaitGroup
@@ -57,41 +58,42 @@ const (
 // New returns a workload that has done nothing yet.
 func New(target Target, recorder *history.Recorder, seed uint64) *Workload {
 	// Go's transport sends a GET again when a connection that it has reused dies.
-	w := &Workload{Recorder: recorder, target: target, writing: make(chan struct{}), http: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
+	w := &Workload{Recorder: recorder, target: target, consoleChanges: make(chan struct{}), http: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
 	run := strings.ToLower(rand.Text()[:6]) // usage outlasts a tenant, so no two runs share a name
-	add := func(name string, way api, habits habits) {
-		w.seats = append(w.seats, newSeat(w, name, way, habits, seed))
+	add := func(name string, way api, profile profile) {
+		w.workers = append(w.workers, newWorker(w, name, way, profile, seed))
 	}
-	viaKubernetes := func(name, plan string, habits habits) {
-		add(name, &kubernetesAPI{w: w, name: fmt.Sprintf("faults-%s-%s", run, name), plan: plan}, habits)
+	viaKubernetes := func(name, plan string, profile profile) {
+		add(name, &kubernetesAPI{w: w, name: fmt.Sprintf("faults-%s-%s", run, name), plan: plan}, profile)
 	}
-	viaConsole := func(name string, habits habits) {
-		add(name, &consoleAPI{w: w, token: fmt.Sprintf("faults-%s-%s", run, name)}, habits)
+	viaConsole := func(name string, profile profile) {
+		add(name, &consoleAPI{w: w, token: fmt.Sprintf("faults-%s-%s", run, name)}, profile)
 	}
-	viaKubernetes("steady", plan.Team, habits{called: true})
-	viaKubernetes("team", plan.Team, habits{called: true, pause: time.Second, lifetime: 12, relabels: true})
-	viaKubernetes("standard", plan.Standard, habits{called: true, pause: time.Second, lifetime: 8})
-	viaConsole("stays", habits{called: true, pause: time.Second})
-	viaConsole("leaves", habits{called: true, pause: time.Second, lifetime: 6})
-	// A function that nobody calls needs no instance, so this one can afford to be in the middle of a change when a fault comes.
-	viaConsole("restless", habits{pause: 400 * time.Millisecond})
-	w.steady = w.seats[0]
+	viaKubernetes("steady", plan.Team, profile{called: true})
+	viaKubernetes("team", plan.Team, profile{called: true, pause: time.Second, lifetime: 12, relabels: true})
+	viaKubernetes("standard", plan.Standard, profile{called: true, pause: time.Second, lifetime: 8})
+	viaConsole("stays", profile{called: true, pause: time.Second})
+	viaConsole("leaves", profile{called: true, pause: time.Second, lifetime: 6})
+	// A function that nobody calls needs no instance, so this tenant can make changes so often that a fault is likely
+	// to interrupt one.
+	viaConsole("restless", profile{pause: 400 * time.Millisecond})
+	w.steady = w.workers[0]
 	w.steady.functions = []string{warmFunction}
 	return w
 }
 
-// Start sets the tenants going. Ending ctx cuts their requests short; Stop does not.
+// Start starts the tenants. Ending ctx cancels their requests; Stop lets them finish.
 func (w *Workload) Start(ctx context.Context) {
-	going, stop := context.WithCancel(ctx)
+	running, stop := context.WithCancel(ctx)
 	w.stop = stop
-	for _, s := range w.seats {
+	for _, s := range w.workers {
 		if s == w.steady {
-			w.busy.Go(func() { s.establish(ctx, warmFunction, markerFunction) })
+			w.busy.Go(func() { s.deploySteady(ctx, warmFunction, markerFunction) })
 		} else {
-			w.busy.Go(func() { s.write(ctx, going) })
+			w.busy.Go(func() { s.write(ctx, running) })
 		}
 		if s.called {
-			w.busy.Go(func() { s.call(ctx, going) })
+			w.busy.Go(func() { s.call(ctx, running) })
 		}
 	}
 }
@@ -102,19 +104,19 @@ func (w *Workload) Stop() {
 	w.busy.Wait()
 }
 
-// Remake has the tenants that use the Kubernetes API delete their namespaces next, and make them again.
-func (w *Workload) Remake() {
-	for _, s := range w.seats {
-		s.remake.Store(s.api.way() == history.Kubernetes)
+// RecreateNamespaces makes the tenants that use the Kubernetes API delete and recreate their namespaces as their next step.
+func (w *Workload) RecreateNamespaces() {
+	for _, s := range w.workers {
+		s.recreate.Store(s.api.via() == history.Kubernetes)
 	}
 }
 
-// Writing delivers as a change through the console begins.
-func (w *Workload) Writing() <-chan struct{} { return w.writing }
+// ConsoleChanges returns a channel that receives when a change through the console begins.
+func (w *Workload) ConsoleChanges() <-chan struct{} { return w.consoleChanges }
 
-// Namespaces returns the names of all that it makes.
+// Namespaces returns the names of all the workload's namespaces.
 func (w *Workload) Namespaces() (names []string) {
-	for _, s := range w.seats {
+	for _, s := range w.workers {
 		names = append(names, s.api.namespace())
 	}
 	return names

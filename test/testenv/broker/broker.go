@@ -17,23 +17,23 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// Message is one that a broker holds. Its header has canonical names.
+// Message is a message that a broker holds. Its header has canonical names.
 type Message struct {
 	Body   string
 	Header http.Header
 }
 
-// Broker is what both kinds can do. They have the topics in, out and errors.
+// Broker is a Kafka or NATS server with the topics in, out and errors.
 type Broker interface {
-	// Type and Metadata are what a trigger needs, and Addrs what its plan does.
+	// Type and Metadata go in a trigger's spec. Addrs are the addresses that the tenant's plan must allow.
 	Type() string
 	Metadata() map[string]string
 	Addrs() []string
-	// Send takes the headers as pairs of a name and a value.
+	// Send publishes a message. headers alternates names and values.
 	Send(topic, body string, headers ...string)
 	// Read returns all that a topic holds.
 	Read(topic string) []Message
-	// Acknowledged is how many of the messages of in the trigger of Metadata is done with.
+	// Acknowledged returns how many messages of the topic in have been acknowledged by [Group].
 	Acknowledged() int
 }
 
@@ -49,7 +49,7 @@ func Await(t testing.TB, b Broker, topic string, n int) (messages []Message) {
 	return messages
 }
 
-// Certificate signs itself, for a server and for its clients.
+// Certificate is a self-signed certificate, which both a server and its clients use.
 type Certificate struct {
 	PEM, KeyPEM string
 	// Server asks each client for this same certificate.
@@ -57,7 +57,7 @@ type Certificate struct {
 	Client *tls.Config
 }
 
-// NewCertificate returns one for an IP address.
+// NewCertificate returns a Certificate for an IP address.
 func NewCertificate(t testing.TB, ip string) Certificate {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)

@@ -26,7 +26,7 @@ type Kafka struct {
 	sender *kgo.Client
 }
 
-// NewKafka starts one that listens at an IP address.
+// NewKafka starts a cluster that listens at an IP address.
 func NewKafka(t testing.TB, ip string, options ...kfake.Opt) *Kafka {
 	t.Helper()
 	listen := kfake.ListenFn(func(network, _ string) (net.Listener, error) { return net.Listen(network, net.JoinHostPort(ip, "0")) })
@@ -47,7 +47,7 @@ func (k *Kafka) Metadata() map[string]string {
 // Addrs implements [Broker].
 func (k *Kafka) Addrs() []string { return k.ListenAddrs() }
 
-// Client returns one that sends each record to the partition that it names.
+// Client returns a client that sends each record to the partition that the record names.
 func (k *Kafka) Client(options ...kgo.Opt) *kgo.Client {
 	k.t.Helper()
 	usual := []kgo.Opt{kgo.SeedBrokers(k.Addrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.DisableClientMetrics()}

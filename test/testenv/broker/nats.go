@@ -12,7 +12,7 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// NATS is a real server, with a stream for each topic that is named like it.
+// NATS is a real NATS server. Each topic has a stream of the same name.
 type NATS struct {
 	*server.Server
 	Conn *nats.Conn
@@ -21,7 +21,7 @@ type NATS struct {
 	t testing.TB
 }
 
-// NewNATS starts one that listens at options.Host. login is what the test's own client needs.
+// NewNATS starts a server that listens at options.Host. login is what the test's own client needs.
 func NewNATS(t testing.TB, options *server.Options, login ...nats.Option) *NATS {
 	t.Helper()
 	options.Port, options.StoreDir, options.JetStream, options.NoSigs = server.RANDOM_PORT, t.TempDir(), true, true
@@ -45,7 +45,7 @@ func NewNATS(t testing.TB, options *server.Options, login ...nats.Option) *NATS 
 	return n
 }
 
-// AddStream makes one for a subject.
+// AddStream creates the stream for a topic.
 func (n *NATS) AddStream(topic string) {
 	n.t.Helper()
 	_, err := n.JS.AddStream(&nats.StreamConfig{Name: topic, Subjects: []string{topic}, Storage: nats.MemoryStorage})

@@ -60,7 +60,7 @@ func (c *Collector) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = c.Export(r.Context(), request)
 }
 
-// Trace returns the spans that have come of the trace with an id in hex.
+// Trace returns the spans received so far of the trace with an ID in hex.
 func (c *Collector) Trace(id string) []*tracev1.Span {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -15,23 +15,23 @@ import (
 	"github.com/oauth2-proxy/mockoidc"
 )
 
-// Audience is that of the tokens, unless their claims name another.
+// Audience is the audience of the tokens, unless their claims name another.
 const Audience = "tenon"
 
-// ClientSecret is that of the client whose id is Audience.
+// ClientSecret is the secret of the client whose ID is Audience.
 const ClientSecret = "client-secret"
 
-// Claims are those of a token.
+// Claims are a token's claims.
 type Claims = map[string]any
 
 // Issuer is a running server.
 type Issuer struct {
-	// Down has it answer 503 to everything.
+	// Down makes the issuer answer 503 to everything.
 	Down atomic.Bool
-	// Requests counts what it has been asked.
+	// Requests counts the requests that the issuer has received.
 	Requests atomic.Int64
 
-	mu       sync.Mutex
+	mu       sync.Mutex // guards oidc
 	oidc     *mockoidc.MockOIDC
 	accounts *http.Server
 	// ValidationURL answers a POST that has a token in X-Account-Token with {"account": its claims}.
@@ -61,7 +61,7 @@ func Start(ip string) (*Issuer, error) {
 	return i, oidc.Start(listeners[0], nil)
 }
 
-// Close stops it.
+// Close stops both servers.
 func (i *Issuer) Close() {
 	_ = i.accounts.Close()
 	_ = i.oidc.Server.Close()
@@ -72,7 +72,7 @@ func (i *Issuer) URL() string { return i.oidc.Issuer() }
 
 func (i *Issuer) gate(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		i.mu.Lock() // a key works out its id on first use
+		i.mu.Lock() // even reading needs the lock, because a key computes its ID on first use
 		defer i.mu.Unlock()
 		if i.Requests.Add(1); i.Down.Load() {
 			w.WriteHeader(http.StatusServiceUnavailable)
@@ -91,7 +91,7 @@ func (i *Issuer) validate(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(map[string]any{"account": token.Claims})
 }
 
-// Token signs one that is good for an hour, with more claims or other ones.
+// Token signs a token that is valid for an hour. claims adds to or replaces the default claims.
 func (i *Issuer) Token(subject string, claims Claims) string {
 	all := jwt.MapClaims{
 		"iss": i.URL(), "aud": Audience, "sub": subject, "email": strings.ToLower(subject) + "@example.com", "exp": time.Now().Add(time.Hour).Unix(),
@@ -107,7 +107,7 @@ func (i *Issuer) Token(subject string, claims Claims) string {
 	return token
 }
 
-// Expect has the next browser that comes to sign in be this person, whose tokens last for a time.
+// Expect makes the next browser that signs in this person, with access tokens that are valid for lasting.
 func (i *Issuer) Expect(subject string, lasting time.Duration, groups ...string) {
 	i.mu.Lock()
 	defer i.mu.Unlock()

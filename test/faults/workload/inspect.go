@@ -23,8 +23,8 @@ import (
 	"github.com/tenon-faas/tenon/test/faults/history"
 )
 
-// read follows a function to its code, in storage too, and records which version that is.
-func (s *seat) read(ctx context.Context, name string) (history.Reading, error) {
+// read fetches a function's code, from storage if need be, and records which version it is.
+func (s *worker) read(ctx context.Context, name string) (history.Reading, error) {
 	ctx, cancel := context.WithTimeout(ctx, kubeTimeout)
 	defer cancel()
 	r, began := history.Reading{Stamp: history.Stamp{Function: s.function(name)}}, s.w.Now()
@@ -35,7 +35,8 @@ func (s *seat) read(ctx context.Context, name string) (history.Reading, error) {
 		err = s.w.target.Kube.Get(ctx, client.ObjectKey{Namespace: s.tenant.Namespace, Name: fn.Spec.Package.PackageRef.Name}, &pkg)
 	}
 	// An API server that is starting can answer 404 for a kind that it does not know yet.
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(status) {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(status) {
 		err = nil
 	} else if err == nil {
 		code := answer{http.StatusOK, pkg.Spec.Deployment.Literal}
@@ -43,9 +44,9 @@ func (s *seat) read(ctx context.Context, name string) (history.Reading, error) {
 			code = s.w.send(ctx, http.MethodGet, s.w.target.Storage+"?id="+id, nil)
 		}
 		if r.Version = s.w.versionOf(r.Function, code.body); code.status == http.StatusNotFound {
-			r.Damage = "its archive is gone"
+			r.Corruption = "its archive is gone"
 		} else if err = code.want(http.StatusOK); err == nil && r.Version == 0 {
-			r.Damage = "its code is none that was deployed"
+			r.Corruption = "its code is none that was deployed"
 		}
 	}
 	if r.Span = s.w.Since(began); err == nil {
@@ -54,13 +55,13 @@ func (s *seat) read(ctx context.Context, name string) (history.Reading, error) {
 	return r, err
 }
 
-// Revisit reads each function that the remaining tenants have had, and calls it at each router. It is for after Stop.
-func (w *Workload) Revisit(ctx context.Context, routers []string) error {
-	for _, s := range w.seats {
+// ReadAndCallAll reads each function that the remaining tenants have had, and calls it at each router. Call it after Stop.
+func (w *Workload) ReadAndCallAll(ctx context.Context, routers []string) error {
+	for _, s := range w.workers {
 		if s.tenant.Deleted != 0 {
 			continue
 		}
-		if err := s.look(ctx, tenant.Active); err != nil {
+		if err := s.checkPhase(ctx, tenant.Active); err != nil {
 			return err
 		}
 		for name := range s.exists {
@@ -75,16 +76,17 @@ func (w *Workload) Revisit(ctx context.Context, routers []string) error {
 	return nil
 }
 
-// Unlabel ends every tenancy. The namespaces stay, so that only Tenon clears up in them. It is for after Stop.
+// Unlabel removes the tenant label from every namespace. The namespaces stay, so that any cleanup in them is Tenon's.
+// Call it after Stop.
 func (w *Workload) Unlabel(ctx context.Context) (err error) {
-	for _, s := range w.seats {
+	for _, s := range w.workers {
 		err = errors.Join(err, s.label(ctx, "null"))
 	}
 	return err
 }
 
-// Survey lists what there is in its namespaces.
-func (w *Workload) Survey(ctx context.Context) (objects []history.Object, err error) {
+// ListObjects lists the objects in the workload's namespaces.
+func (w *Workload) ListObjects(ctx context.Context) (objects []history.Object, err error) {
 	lists := []client.ObjectList{
 		&corev1.NamespaceList{}, &fissionv1.FunctionList{}, &fissionv1.PackageList{}, &fissionv1.HTTPTriggerList{}, &tenonv1.FunctionSettingsList{}, &corev1.PodList{},
 	}
@@ -93,7 +95,8 @@ func (w *Workload) Survey(ctx context.Context) (objects []history.Object, err er
 	}
 	namespaces := w.Namespaces()
 	for _, list := range lists {
-		err = errors.Join(err, w.target.Kube.List(ctx, list), meta.EachListItem(list, func(item runtime.Object) error {
+		err = errors.Join(err, w.target.Kube.List(ctx, list))
+		err = errors.Join(err, meta.EachListItem(list, func(item runtime.Object) error {
 			if o := describe(item.(client.Object)); slices.Contains(namespaces, o.Namespace) {
 				objects = append(objects, o)
 			}
@@ -104,9 +107,13 @@ func (w *Workload) Survey(ctx context.Context) (objects []history.Object, err er
 }
 
 func describe(obj client.Object) history.Object {
+	annotations := obj.GetAnnotations()
 	o := history.Object{
-		Kind: reflect.TypeOf(obj).Elem().Name(), Namespace: obj.GetNamespace(), Name: obj.GetName(),
-		For: obj.GetLabels()["tenon.dev/function"], Unfinished: obj.GetAnnotations()["tenon.dev/creating"]+obj.GetAnnotations()["tenon.dev/deleting"] != "",
+		Kind:       reflect.TypeOf(obj).Elem().Name(),
+		Namespace:  obj.GetNamespace(),
+		Name:       obj.GetName(),
+		For:        obj.GetLabels()["tenon.dev/function"],
+		Unfinished: annotations["tenon.dev/creating"] != "" || annotations["tenon.dev/deleting"] != "",
 	}
 	switch obj := obj.(type) {
 	case *corev1.Namespace:

@@ -1,0 +1,296 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/test/faults/history"
+)
+
+const (
+	// reconcileTimeout is how long a writer waits for Tenon's controllers to act. Then it continues, as a user would
+	// while no controller runs.
+	reconcileTimeout = 5 * time.Second
+	// maxAbandoned keeps a tenant within its quota of functions.
+	maxAbandoned = 8
+)
+
+// errCutShort is a failure in the middle of a change.
+var errCutShort = errors.New("the change was cut short")
+
+// api is how a tenant makes changes: through the console, or through the Kubernetes API.
+type api interface {
+	via() history.Via
+	namespace() string
+	// signUp makes the namespace, unless it is there.
+	signUp(ctx context.Context) error
+	// deploy returns once the change is acknowledged. confirm then reports whether it has gone live.
+	deploy(ctx context.Context, d deployment) (confirm func(context.Context) bool, err error)
+	remove(ctx context.Context, function string) error
+}
+
+type deployment struct {
+	history.Stamp
+	// archive puts the code in storage, and not inline.
+	archive bool
+	// exists is set if the writer believes that the function exists.
+	exists bool
+	// inPlace prefers editing the function's Package to creating another.
+	inPlace bool
+}
+
+// profile says how a tenant behaves.
+type profile struct {
+	// pause is the longest time between two changes.
+	pause time.Duration
+	// lifetime is about how many changes a namespace lasts, or 0 for ever.
+	lifetime int
+	// called is set if the tenant's functions get calls.
+	called bool
+	// relabels is set if the tenant label is sometimes removed and put back.
+	relabels bool
+}
+
+// worker drives one namespace name: it creates the namespace, changes and calls its functions, and may delete and
+// recreate it. One goroutine, the writer, makes all the changes.
+type worker struct {
+	profile
+	w    *Workload
+	name string
+	api  api
+	// The writer and the callers have separate random sources, so that neither's pace changes the other's choices.
+	writes, calls *rand.Rand
+	recreate      atomic.Bool
+
+	// Only the writer uses these fields.
+	tenantIndex  int             // the current tenant's index in History.Tenants
+	incarnations int             // how often the namespace has been created
+	version      int             // the last version that was deployed
+	abandoned    int             // how many half-changed functions the tenant has left behind
+	exists       map[string]bool // has an entry for each function that the tenant has touched
+	failing      bool            // whether the last change failed
+
+	// signedUp is write-locked while the namespace may not exist. Each call through the console holds a read lock,
+	// because such a call would recreate the namespace without the writer knowing.
+	signedUp sync.RWMutex
+
+	// mu guards tenant and functions. Only the writer changes them, so it reads them without the lock. Lock order: mu,
+	// then the Recorder's lock.
+	mu        sync.Mutex
+	tenant    history.Tenant
+	functions []string
+}
+
+func newWorker(w *Workload, name string, api api, profile profile, seed uint64) *worker {
+	number := uint64(len(w.workers))
+	s := &worker{
+		profile: profile, w: w, name: name, api: api, functions: []string{"a", "b"},
+		writes: rand.New(rand.NewPCG(seed, 2*number)), calls: rand.New(rand.NewPCG(seed, 2*number+1)),
+	}
+	s.signedUp.Lock()
+	return s
+}
+
+// deploySteady creates the namespace, and deploys functions that never change afterwards.
+func (s *worker) deploySteady(ctx context.Context, functions ...string) {
+	s.createNamespace(ctx)
+	for _, name := range functions {
+		retryUntilDone(ctx, func() error { return s.deploy(ctx, name, false, false) })
+	}
+}
+
+// write is the writer. It makes changes until running ends.
+func (s *worker) write(ctx, running context.Context) {
+	for running.Err() == nil && s.createNamespace(ctx) {
+		last := s.lifetime/2 + s.writes.IntN(s.lifetime+1)
+		for n := 0; s.lifetime == 0 || n < last && !s.recreate.Swap(false); n++ {
+			s.makeChange(ctx)
+			if !lifecycle.Sleep(running, time.Duration(s.writes.Int64N(int64(s.pause)))) {
+				return
+			}
+		}
+		s.deleteNamespace(ctx)
+	}
+}
+
+// makeChange makes one random change. It always draws the same amount of random numbers, so that the outcome of earlier
+// changes does not alter later choices.
+func (s *worker) makeChange(ctx context.Context) {
+	at, what, archive, inPlace := s.writes.IntN(len(s.functions)), s.writes.IntN(12), s.writes.IntN(2) == 0, s.writes.IntN(2) == 0
+	name := s.functions[at]
+	if s.tenant.Active == 0 {
+		_ = s.checkPhase(ctx, tenant.Active)
+	}
+	if r, err := s.read(ctx, name); err == nil {
+		s.exists[name] = r.Version != 0
+	}
+	var err error
+	switch {
+	case what == 0 && s.relabels:
+		s.relabel(ctx)
+	case what < 3 && s.exists[name]:
+		err = s.remove(ctx, name)
+	default:
+		err = s.deploy(ctx, name, archive, inPlace)
+	}
+	// The tenant abandons the first function that an outage leaves half changed, and goes on under another name.
+	// Otherwise its next change would do the cleanup that Tenon must do.
+	first := !s.failing
+	s.failing = err != nil
+	if first && errors.Is(err, errCutShort) && s.abandoned < maxAbandoned {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.abandoned++
+		s.functions[at] = fmt.Sprint(name[:1], s.abandoned)
+	}
+}
+
+func (s *worker) function(name string) history.Function {
+	return history.Function{Tenant: s.tenant.ID, Name: name}
+}
+
+func (s *worker) deploy(ctx context.Context, name string, archive, inPlace bool) error {
+	s.version++
+	c := history.Change{Stamp: history.Stamp{Function: s.function(name), Version: s.version}, Via: s.api.via(), Archive: archive}
+	began := s.w.Now()
+	confirm, err := s.api.deploy(ctx, deployment{c.Stamp, archive, s.exists[name], inPlace})
+	c.Span = s.w.Since(began)
+	c.Acknowledged = err == nil
+	if c.Acknowledged && confirm(ctx) {
+		c.Live = s.w.Now()
+	}
+	s.exists[name] = s.exists[name] || c.Acknowledged
+	s.w.Write(func(h *history.History) { h.Changes = append(h.Changes, c) })
+	return err
+}
+
+// remove deletes a function. It retries until the deletion is acknowledged, and returns the errors of the failed tries.
+func (s *worker) remove(ctx context.Context, name string) (failures error) {
+	began := s.w.Now()
+	done := retryUntilDone(ctx, func() error {
+		err := s.api.remove(ctx, name)
+		failures = errors.Join(failures, err)
+		return err
+	})
+	c := history.Change{Span: s.w.Since(began), Stamp: history.Stamp{Function: s.function(name)}, Via: s.api.via(), Acknowledged: done}
+	s.w.Write(func(h *history.History) { h.Changes = append(h.Changes, c) })
+	s.exists[name] = false
+	return failures
+}
+
+// createNamespace creates the next incarnation of the namespace. It returns false if ctx ends first.
+func (s *worker) createNamespace(ctx context.Context) bool {
+	s.incarnations++
+	t := history.Tenant{ID: fmt.Sprint(s.name, "#", s.incarnations), Namespace: s.api.namespace(), Asked: s.w.Now()}
+	made := retryUntilDone(ctx, func() error {
+		_ = s.api.signUp(ctx) // only the namespace shows whether that has worked
+		ns, err := s.getNamespace(ctx)
+		t.UID = string(ns.UID)
+		return err
+	})
+	if !made {
+		return false
+	}
+	s.w.Write(func(h *history.History) {
+		s.tenantIndex = len(h.Tenants)
+		h.Tenants = append(h.Tenants, t)
+	})
+	s.updateTenant(func(own *history.Tenant) { *own = t })
+	s.exists, s.abandoned = map[string]bool{}, 0
+	s.await(ctx, tenant.Active)
+	s.signedUp.Unlock()
+	return true
+}
+
+// deleteNamespace deletes the namespace, and returns once it is gone.
+func (s *worker) deleteNamespace(ctx context.Context) {
+	s.signedUp.Lock()
+	for name := range s.exists {
+		_, _ = s.read(ctx, name)
+	}
+	s.updateTenant(func(t *history.Tenant) { t.Deleted = s.w.Now() })
+	retryUntilDone(ctx, func() error {
+		return s.w.request(ctx, kubeTimeout, "delete the namespace of "+s.tenant.ID, func(ctx context.Context) error {
+			return client.IgnoreNotFound(s.w.target.Kube.Delete(ctx, s.namespace()))
+		})
+	})
+	retryUntilDone(ctx, func() error {
+		if _, err := s.getNamespace(ctx); !apierrors.IsNotFound(err) {
+			return errors.New("it is still there")
+		}
+		return nil
+	})
+}
+
+// relabel takes the tenant's label off, and puts it back.
+func (s *worker) relabel(ctx context.Context) {
+	retryUntilDone(ctx, func() error { return s.label(ctx, "null") })
+	s.await(ctx, tenant.Removed)
+	retryUntilDone(ctx, func() error { return s.label(ctx, `"true"`) })
+}
+
+// label sets the tenant label to a value in JSON. null removes the label.
+func (s *worker) label(ctx context.Context, value string) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%s}}}`, tenant.Label, value)
+	return s.w.request(ctx, kubeTimeout, fmt.Sprintf("label %s %s", s.tenant.ID, value), func(ctx context.Context) error {
+		return client.IgnoreNotFound(s.w.target.Kube.Patch(ctx, s.namespace(), client.RawPatch(types.MergePatchType, patch)))
+	})
+}
+
+func (s *worker) await(ctx context.Context, phase tenant.Phase) {
+	ctx, cancel := context.WithTimeout(ctx, reconcileTimeout)
+	defer cancel()
+	retryUntilDone(ctx, func() error { return s.checkPhase(ctx, phase) })
+}
+
+// checkPhase returns nil if the namespace is in the phase. It also records when the tenant is first seen active.
+func (s *worker) checkPhase(ctx context.Context, phase tenant.Phase) error {
+	ns, err := s.getNamespace(ctx)
+	if err != nil || tenant.PhaseOf(ns) != phase {
+		return errors.Join(err, fmt.Errorf("%s is %q, and not %s", s.tenant.ID, tenant.PhaseOf(ns), phase))
+	}
+	if phase == tenant.Active && s.tenant.Active == 0 {
+		s.updateTenant(func(t *history.Tenant) { t.Active = s.w.Now() })
+	}
+	return nil
+}
+
+// updateTenant changes the current tenant, both here and in the history.
+func (s *worker) updateTenant(change func(*history.Tenant)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.tenant)
+	s.w.Write(func(h *history.History) { h.Tenants[s.tenantIndex] = s.tenant })
+}
+
+// current returns the tenant's ID, or "" before the first, and the functions in use.
+func (s *worker) current() (id string, functions []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.tenant.ID, slices.Clone(s.functions)
+}
+
+func (s *worker) namespace() *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.api.namespace()}}
+}
+
+func (s *worker) getNamespace(ctx context.Context) (*corev1.Namespace, error) {
+	ctx, cancel := context.WithTimeout(ctx, kubeTimeout)
+	defer cancel()
+	ns := s.namespace()
+	return ns, s.w.target.Kube.Get(ctx, client.ObjectKeyFromObject(ns), ns)
+}
