@@ -68,7 +68,7 @@ func (c *Controller) run(ctx context.Context) error {
 	}
 	defer stopAdmin()
 
-	stopWatches, err := p.startWatches(ctx, config, rbac.Controller, r.cluster)
+	stopWatches, err := p.startWatches(ctx, config, rbac.Controller, r.cluster.Conn)
 	defer stopWatches()
 	if err != nil {
 		return err

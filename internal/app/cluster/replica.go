@@ -86,7 +86,7 @@ func (c *Controller) newReplica(p *process, config *rest.Config) (*replica, erro
 	settings := c.Settings
 	settings.Policy.Own = c.Namespace
 	shared := p.withPlans(settings.Policy.Plans)
-	plans := p.watchPlans(cluster, shared.Plans)
+	plans := p.watchPlans(cluster.Conn, shared.Plans)
 	records := app.NewRecords(shared, streams, c.Logs)
 
 	// The backend and the registry need the provisioner, which calls back into both.
@@ -118,7 +118,7 @@ func (c *Controller) newReplica(p *process, config *rest.Config) (*replica, erro
 	}
 
 	routes := routing.NewController(routing.Options{
-		Cluster: cluster, Domain: c.Domain, Port: publicPort, Plans: shared.Plans, Log: c.Log,
+		Cluster: cluster.Routing, Domain: c.Domain, Port: publicPort, Plans: shared.Plans, Log: c.Log,
 	})
 	controllers := app.NewControllers(compute, app.ControllerOptions{
 		Access:     provision.Access{Provisioner: provisioner},
@@ -126,7 +126,7 @@ func (c *Controller) newReplica(p *process, config *rest.Config) (*replica, erro
 		CallLimits: tenant.All(), // none, since a controller serves no call
 		Routes:     routes,
 		Router:     p.anyRouter(c.RouterAddr),
-		Outcomes:   canary.Remote(p.everyRouter(cluster, c.RouterAddr)),
+		Outcomes:   canary.Remote(p.everyRouter(cluster.Conn, c.RouterAddr)),
 		Observers:  live.Local{compute.Executor},
 		JetStream:  c.StreamAddr + "," + c.Streams.URL,
 		Ingress: ingress.Options{

@@ -75,7 +75,7 @@ func (r *Router) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	plans := p.watchPlans(cluster, r.Policy.Plans)
+	plans := p.watchPlans(cluster.Conn, r.Policy.Plans)
 	tracer, stopTracing, err := otlp.Start(ctx, "tenon-router", r.Log)
 	if err != nil {
 		return err
@@ -140,7 +140,7 @@ func (r *Router) run(ctx context.Context) error {
 	}
 	defer lifecycle.StopWithin(0, stopRoles)
 
-	stopWatches, err := p.startWatches(ctx, config, rbac.Router, cluster)
+	stopWatches, err := p.startWatches(ctx, config, rbac.Router, cluster.Conn)
 	defer stopWatches()
 	if err != nil {
 		return err

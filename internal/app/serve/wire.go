@@ -109,13 +109,13 @@ func newServer(h *host, api *apiserver.Server, stores *stores, tracer trace.Trac
 	settings := cfg.Router
 	settings.PublicURL = cfg.Console.RouterURL
 	routes := routing.NewController(routing.Options{
-		Cluster: cluster, Domain: cfg.Domain, Port: portOf(h.listeners.router), Plans: p.Plans, Log: p.Log,
+		Cluster: cluster.Routing, Domain: cfg.Domain, Port: portOf(h.listeners.router), Plans: p.Plans, Log: p.Log,
 	})
 	callLimits := router.NewTenants(p.Plans, false)
 	calls := router.New(router.Options{
-		Cluster: cluster, Routes: routes.Tables(), Tenants: callLimits, Settings: settings,
+		Cluster: cluster.Routing, Routes: routes.Tables(), Tenants: callLimits, Settings: settings,
 		Instances: compute.Executor, Identifier: tokens, Meter: meter, Outcomes: outcomes,
-		Gate:   router.WatchGate(cluster, cfg.Console.Identity),
+		Gate:   router.WatchGate(cluster.Routing, cfg.Console.Identity),
 		Async:  router.Async{Store: records.Calls, Trail: records.Audit},
 		Tracer: tracer, Metrics: p.Metrics, Log: p.Log,
 	})

@@ -47,13 +47,8 @@ func FunctionsByPackage(c *Cluster) Index[*fissionv1.Function] {
 }
 
 // HTTPTriggersByFunction indexes the HTTPTriggers by each function that they name.
-func HTTPTriggersByFunction(c *Cluster) Index[*fissionv1.HTTPTrigger] {
-	return NewIndex(c.HTTPTriggers, "function", func(trigger *fissionv1.HTTPTrigger) []string {
+func (r *Routing) HTTPTriggersByFunction() Index[*fissionv1.HTTPTrigger] {
+	return NewIndex(r.HTTPTriggers, "function", func(trigger *fissionv1.HTTPTrigger) []string {
 		return slices.Collect(maps.Keys(trigger.Spec.FunctionReference.Weights()))
 	})
-}
-
-// HTTPTriggersByFunction indexes the HTTPTriggers by each function that they name.
-func (r *Routing) HTTPTriggersByFunction() Index[*fissionv1.HTTPTrigger] {
-	return HTTPTriggersByFunction(r)
 }

@@ -24,7 +24,7 @@ const (
 )
 
 // WatchInstances adds a watch of the pods that have InstanceLabel.
-func (c *Cluster) WatchInstances() *Store[*corev1.Pod] {
+func (c *Conn) WatchInstances() *Store[*corev1.Pod] {
 	return Watch(c, &corev1.Pod{}, "", metav1.ListOptions{LabelSelector: InstanceLabel})
 }
 
@@ -33,7 +33,7 @@ type OpenLog func(ctx context.Context, pod types.NamespacedName, options *corev1
 
 // LogOpener returns an OpenLog that gives each log a connection of its own. On the shared connection HTTP/2 would
 // buffer megabytes for each log, and a flood of output would delay the watches' events.
-func (c *Cluster) LogOpener() (OpenLog, error) {
+func (c *Conn) LogOpener() (OpenLog, error) {
 	config := rest.CopyConfig(c.config)
 	config.NextProtos = []string{"http/1.1"}
 	core, err := coreclient.NewForConfig(config)
@@ -44,7 +44,7 @@ func (c *Cluster) LogOpener() (OpenLog, error) {
 
 // LogTail returns the last lines that a container has printed, or "". It waits a
 // little for a kubelet that does not know yet that the container runs.
-func (c *Cluster) LogTail(ctx context.Context, pod types.NamespacedName, container string) string {
+func (c *Conn) LogTail(ctx context.Context, pod types.NamespacedName, container string) string {
 	options := &corev1.PodLogOptions{Container: container, TailLines: new(int64(15)), LimitBytes: new(int64(4096))}
 	var log []byte
 	tryRead := func(ctx context.Context) (done bool, _ error) {

@@ -53,17 +53,17 @@ func (v Verdict) Apply(conditions []metav1.Condition, generation int64) ([]metav
 }
 
 // Report writes the given status fields of obj, and the Event that v asks for.
-func (c *Cluster) Report(ctx context.Context, obj client.Object, status any, v Verdict) error {
+func (c *Conn) Report(ctx context.Context, obj client.Object, status any, v Verdict) error {
 	return c.report(ctx, obj, "", status, v)
 }
 
 // ReportIfUnchanged is Report, but fails with a conflict if obj is not the latest version. It is for a write that
 // would be wrong if the stored status had changed meanwhile.
-func (c *Cluster) ReportIfUnchanged(ctx context.Context, obj client.Object, status any, v Verdict) error {
+func (c *Conn) ReportIfUnchanged(ctx context.Context, obj client.Object, status any, v Verdict) error {
 	return c.report(ctx, obj, obj.GetResourceVersion(), status, v)
 }
 
-func (c *Cluster) report(ctx context.Context, obj client.Object, version string, status any, v Verdict) error {
+func (c *Conn) report(ctx context.Context, obj client.Object, version string, status any, v Verdict) error {
 	if err := c.patchStatus(ctx, obj, version, types.MergePatchType, status); err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func (c *Cluster) report(ctx context.Context, obj client.Object, version string,
 }
 
 // SetNamespaceCondition writes one condition, and leaves the others as they are.
-func (c *Cluster) SetNamespaceCondition(
+func (c *Conn) SetNamespaceCondition(
 	ctx context.Context, ns *corev1.Namespace, condition corev1.NamespaceCondition,
 ) error {
 	status := corev1.NamespaceStatus{Conditions: []corev1.NamespaceCondition{condition}}
@@ -83,7 +83,7 @@ func (c *Cluster) SetNamespaceCondition(
 
 // patchStatus names the UID, so that it never writes to a later object of the same name.
 // Unless version is blank, the object must have that resource version too.
-func (c *Cluster) patchStatus(
+func (c *Conn) patchStatus(
 	ctx context.Context, obj client.Object, version string, patchType types.PatchType, status any,
 ) error {
 	metadata := map[string]any{"uid": obj.GetUID()}
@@ -99,12 +99,12 @@ func (c *Cluster) patchStatus(
 }
 
 // Note leaves an ordinary Event on obj.
-func (c *Cluster) Note(obj runtime.Object, reason, message string) {
+func (c *Conn) Note(obj runtime.Object, reason, message string) {
 	c.recorder.Event(subject(obj), corev1.EventTypeNormal, reason, Excerpt(message))
 }
 
 // Warn leaves a warning Event on obj.
-func (c *Cluster) Warn(obj runtime.Object, reason, message string) {
+func (c *Conn) Warn(obj runtime.Object, reason, message string) {
 	c.recorder.Event(subject(obj), corev1.EventTypeWarning, reason, Excerpt(message))
 }
 

@@ -14,16 +14,23 @@ import (
 // strip removes, so they must not be written back whole.
 type Store[T client.Object] struct {
 	informer cache.SharedIndexInformer
-	cluster  *Cluster
+	conn     *Conn
 }
 
-// Watch adds a watch of the objects that the selectors pick, in one namespace or
-// with "" in all. It must be called before the cluster runs.
-func Watch[T client.Object](c *Cluster, example T, namespace string, selectors metav1.ListOptions) *Store[T] {
+// Watcher is a [Conn], or one of the types that embed it.
+type Watcher interface{ connection() *Conn }
+
+func (c *Conn) connection() *Conn { return c }
+
+// Watch adds a watch of the objects that the selectors pick, in one namespace or with "" in all. It must be called
+// before the connection runs.
+func Watch[T client.Object](to Watcher, example T, namespace string, selectors metav1.ListOptions) *Store[T] {
+	c := to.connection()
 	from, resource := c.restFor(example)
 	informer := cache.NewSharedIndexInformer(
 		untilReachable(cache.NewFilteredListWatchFromClient(from, resource, namespace, func(opts *metav1.ListOptions) {
-			opts.LabelSelector, opts.FieldSelector = selectors.LabelSelector, selectors.FieldSelector
+			opts.LabelSelector = selectors.LabelSelector
+			opts.FieldSelector = selectors.FieldSelector
 		})),
 		example, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 	utilruntime.Must(informer.SetTransform(strip)) // fails only once started
@@ -84,7 +91,7 @@ func (s *Store[T]) OnChange(changed func(namespace, name string)) {
 		AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, item any) { notify(item) },
 	})
 	utilruntime.Must(err) // fails only once stopped
-	s.cluster.handlers = append(s.cluster.handlers, handler)
+	s.conn.handlers = append(s.conn.handlers, handler)
 }
 
 // OnVersion is like OnChange, for a caller that must see each version of an object and not
