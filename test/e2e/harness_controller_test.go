@@ -22,8 +22,9 @@ func (ns *testNamespace) ownCaches(changes ...func(*rest.Config)) *kube.Cluster 
 	for _, change := range changes {
 		change(config)
 	}
-	cluster, err := kube.Connect(config)
+	conn, err := kube.Connect(config)
 	testenv.Must(ns.t, err)
+	cluster := &kube.Cluster{Routing: &kube.Routing{Conn: conn}}
 	cluster.Canaries = kube.Watch(cluster, &fissionv1.CanaryConfig{}, ns.name, metav1.ListOptions{})
 	cluster.HTTPTriggers = kube.Watch(cluster, &fissionv1.HTTPTrigger{}, ns.name, metav1.ListOptions{})
 	cluster.WatchTriggers = kube.Watch(cluster, &fissionv1.KubernetesWatchTrigger{}, ns.name, metav1.ListOptions{})

@@ -119,7 +119,7 @@ func (s *server) secondConsole(t *testing.T, natsURL, identityFile string) *serv
 	testenv.Must(t, err)
 	cluster, err := kube.Connect(config)
 	testenv.Must(t, err)
-	cluster.Namespaces = kube.Watch(cluster, &corev1.Namespace{}, "", metav1.ListOptions{})
+	namespaces := kube.Watch(cluster, &corev1.Namespace{}, "", metav1.ListOptions{})
 	providers, err := identity.ReadConfig(identityFile)
 	testenv.Must(t, err)
 	streams, err := stream.Settings{URL: natsURL}.Dial()
@@ -133,8 +133,8 @@ func (s *server) secondConsole(t *testing.T, natsURL, identityFile string) *serv
 		Resources: console.QuotaMeter{Client: cluster.Client},
 		Functions: deploy.NewWriter(deploy.Options{Client: cluster.Client, Plans: tenant.NewPlans(plan.Builtin(0)), Log: log}),
 		Accounts: account.New(account.Options{
-			Client: cluster.Client, Namespaces: cluster.Namespaces, Config: providers, Verifier: identity.NewVerifier(providers, false),
-			History: account.NewHistory(streams, cluster.Namespaces, log), Log: log,
+			Client: cluster.Client, Namespaces: namespaces, Config: providers, Verifier: identity.NewVerifier(providers, false),
+			History: account.NewHistory(streams, namespaces, log), Log: log,
 		}),
 	}
 	listener.Config.Handler = web.New(web.Options{
