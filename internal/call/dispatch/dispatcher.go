@@ -49,8 +49,6 @@ type Dispatcher struct {
 	wake         signal
 	owners       podOwners
 
-	// limiter is nil if the router shares no limits with the others.
-	limiter Limiter
 	// useMu guards unsentUse.
 	useMu     sync.Mutex
 	unsentUse uses
@@ -69,7 +67,6 @@ type Dispatcher struct {
 func NewDispatcher(opts Options) *Dispatcher {
 	d := &Dispatcher{
 		opts:         opts,
-		limiter:      opts.Limiter,
 		queueMetrics: lease.NewMetrics(opts.Metrics),
 		connected: promauto.With(opts.Metrics).NewGauge(prometheus.GaugeOpts{
 			Name: "tenon_router_connected", Help: "1 while the router has its connection to the leading controller.",
@@ -186,9 +183,9 @@ func (d *Dispatcher) serveConn(ctx context.Context, conn net.Conn) {
 // apply merges an update from the controller. A snapshot also clears the functions that it omits.
 func (d *Dispatcher) apply(u update, snapshot bool) {
 	d.owners.apply(u.Owners, snapshot)
-	if d.limiter != nil {
+	if d.opts.Limiter != nil {
 		for _, use := range u.Uses {
-			d.limiter.AddPeerUse(use)
+			d.opts.Limiter.AddPeerUse(use)
 		}
 	}
 	d.mu.Lock()

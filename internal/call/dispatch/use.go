@@ -53,17 +53,14 @@ func (u *uses) take() []Use {
 	return all
 }
 
-// ShareLimits has the router's limits hold across all routers. It must be called before Run.
-func (d *Dispatcher) ShareLimits(l Limiter) { d.limiter = l }
-
 // shareUse queues the router's use for the hub every UsePeriod, until stop is called.
 func (d *Dispatcher) shareUse(ctx context.Context) (stop func()) {
-	if d.limiter == nil {
+	if d.opts.Limiter == nil {
 		return func() {}
 	}
 	// The use from the time without a connection is dropped. If the other routers were charged all of it at once, they
 	// would refuse the tenant's calls for as long as the connection was down.
-	d.limiter.TakeUse()
+	d.opts.Limiter.TakeUse()
 	ctx, cancel := context.WithCancel(ctx)
 	var wg sync.WaitGroup
 	wg.Go(func() {
@@ -72,7 +69,7 @@ func (d *Dispatcher) shareUse(ctx context.Context) (stop func()) {
 		for {
 			select {
 			case <-ticks.C:
-				d.queueUse(d.limiter.TakeUse())
+				d.queueUse(d.opts.Limiter.TakeUse())
 			case <-ctx.Done():
 				return
 			}
@@ -82,7 +79,7 @@ func (d *Dispatcher) shareUse(ctx context.Context) (stop func()) {
 		cancel()
 		wg.Wait()
 		d.takeUnsentUse()
-		d.limiter.ForgetPeers()
+		d.opts.Limiter.ForgetPeers()
 	}
 }
 

@@ -54,9 +54,9 @@ func (l *tally) awaitPeers(t *testing.T, spent time.Duration, inFlight int64) {
 func TestRoutersLearnWhatTheOthersHaveAdmitted(t *testing.T) {
 	w := newWorld(t)
 	join := func() (*tally, func()) {
-		l, d := &tally{}, w.dispatcher(1)
+		l := &tally{}
 		l.use(time.Hour, 0) // before it has a connection, and so never charged
-		d.ShareLimits(l)
+		d := w.dispatcher(1, l)
 		stop := w.run(d.Run)
 		testenv.Eventually(t, func() error {
 			if !d.Informed() {

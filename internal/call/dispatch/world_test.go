@@ -228,16 +228,16 @@ type router struct {
 }
 
 func (w *world) router(queueDepth int) *router {
-	d := w.dispatcher(queueDepth)
+	d := w.dispatcher(queueDepth, nil)
 	w.run(d.Run)
 	return &router{d, w.t}
 }
 
 // dispatcher returns a dispatcher that does not run yet.
-func (w *world) dispatcher(queueDepth int) *Dispatcher {
+func (w *world) dispatcher(queueDepth int, limiter Limiter) *Dispatcher {
 	id := w.ca.Identity(w.t, pki.Router)
 	return NewDispatcher(Options{
-		Functions: w, QueueDepth: queueDepth, Metrics: prometheus.NewRegistry(), Log: slog.New(slog.DiscardHandler),
+		Functions: w, QueueDepth: queueDepth, Limiter: limiter, Metrics: prometheus.NewRegistry(), Log: slog.New(slog.DiscardHandler),
 		DialAgent: func(e link.Endpoint) (net.Conn, error) { return e.Dial(id) },
 		DialHub: func(context.Context) (net.Conn, error) {
 			if l := w.leader.Load(); l != nil {
