@@ -97,7 +97,9 @@ func dial(name string) (*net.UnixConn, error) {
 }
 
 // supervise runs one program. It calls started once that has the files, or has failed to start.
-func supervise(ctx context.Context, command Command, files []*os.File, started func(), stdout io.Writer) link.ExitReport {
+func supervise(
+	ctx context.Context, command Command, files []*os.File, started func(), stdout io.Writer,
+) link.ExitReport {
 	tail := output.NewTail(tailSize)
 	if command.Build {
 		tail = output.NewTail(buildTailSize)
