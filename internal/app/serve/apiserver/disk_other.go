@@ -4,4 +4,4 @@ package apiserver
 
 import "errors"
 
-func setAside(string, int64) error { return errors.ErrUnsupported }
+func allocateBlocks(string, int64) error { return errors.ErrUnsupported }
