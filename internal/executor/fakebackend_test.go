@@ -21,6 +21,8 @@ import (
 // fakeBackend starts instances that take no time and run nothing. It is also the Routers of its remote instances.
 type fakeBackend struct {
 	remote bool
+	// ignoresSIGTERM makes instances run on until they are killed.
+	ignoresSIGTERM bool
 
 	// mu guards the fields below, and the instances.
 	mu        sync.Mutex
@@ -104,7 +106,7 @@ func (b *fakeBackend) Refuse(_ string, _ lease.Demand, why error) {
 	b.change(func() { b.refusals = append(b.refusals, why) })
 }
 
-// fakeInstance is a local instance that ignores SIGTERM.
+// fakeInstance is a local instance.
 type fakeInstance struct {
 	backend *fakeBackend
 	id      int
@@ -152,6 +154,9 @@ func (i *fakeInstance) Terminate() {
 			i.terminated = time.Now()
 		}
 	})
+	if !i.backend.ignoresSIGTERM {
+		i.Stop()
+	}
 }
 
 func (i *fakeInstance) Stop() { i.exit(nil) }

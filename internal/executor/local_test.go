@@ -9,7 +9,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/call/lease/leasetest"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/tenant/plan"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
@@ -108,7 +107,7 @@ func TestAnInstanceEndsAfterAGracePeriod(t *testing.T) {
 				}
 				equal(w, "the time until SIGTERM", terminated, tt.terminated)
 				equal(w, "the time until the kill", i.killed.Sub(began), tt.killed)
-			}, withPlan(func(p *plan.Plan) { p.Quotas.Pods = 1 }))
+			}, withPods(1), func(w *world, _ *Options) { w.backend.ignoresSIGTERM = true })
 		})
 	}
 }

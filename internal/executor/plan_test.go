@@ -68,9 +68,8 @@ func TestSparesAreEvictedFirstAndThenTheLeastRecentlyUsed(t *testing.T) {
 		w.wantSpares(0)
 		equal(w, "the instance of a", w.call("a"), a)
 
-		d := w.begin("d")
-		w.sleep(stopTime)
-		d.instance()
+		w.call("d")
+		w.sleep(time.Minute)
 		equal(w, "a, b and c run", fmt.Sprint(a.running(), b.running(), c.running()), "true false true")
 	}, withPods(3))
 }
@@ -140,4 +139,19 @@ func TestNoInstanceStartsWithoutTheTenantsGuards(t *testing.T) {
 		w.sleep(cheapBackoff)
 		w.call("f")
 	})
+}
+
+func TestAStartThatHangsIsEvictedForAnotherFunctionsFirstInstance(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.deployAll("greedy", "other")
+		starts := w.holdStarts()
+		greedy := w.beginMany("greedy", 2)
+		other := w.begin("other")
+		w.sleep(time.Second)
+		starts.open()
+		other.instance()
+		w.wantRunning(2)
+		equal(w, "the instance of the call whose start was evicted", greedy[0].finish(), greedy[1].instance())
+		equal(w, "failures", value(w.metrics.coldStartErrors), 0)
+	}, withPods(2))
 }

@@ -38,7 +38,7 @@ const (
 	idleTimeout = 2 * time.Minute
 	waitTimeout = 2 * time.Minute
 	poolIdle    = time.Hour
-	// stopTime is how long a retired fakeInstance can take to go.
+	// stopTime is the longest that a retired instance with no call takes to go.
 	stopTime = link.Linger + link.StopGrace
 )
 
