@@ -14,11 +14,13 @@ func TestNoRoleTakesAnAccountOfFissions(t *testing.T) {
 			t.Errorf("the %s runs as %q", role, account)
 		}
 	}
-	fissions, seen := regexp.MustCompile(`name: "?(fission-|default\b)`), 0
+	fissions := regexp.MustCompile(`name: "?(fission-|default\b)`)
+	seen := 0
 	delete(all, "ServiceAccount/fission-fetcher") // it is new, in the namespace that the chart makes for standby pods
 	for key, document := range all {
 		if kind, _, _ := strings.Cut(key, "/"); kind == "ServiceAccount" || strings.HasSuffix(kind, "RoleBinding") {
-			if seen++; fissions.MatchString(document) {
+			seen++
+			if fissions.MatchString(document) {
 				t.Errorf("%s names an account that is not Tenon's:\n%s", key, document)
 			}
 		}

@@ -12,7 +12,10 @@ import (
 func TestHooks(t *testing.T) {
 	const urls = `hookURLs: ["https://a.test/x?y=1,2", "http://b.test"]`
 	spec := pod(t, render(t, `billing: {existingSecret: signing, `+urls+`}`), "controller").Spec
-	for _, want := range []string{"--hook-url=https://a.test/x?y=1,2", "--hook-url=http://b.test", "--hook-secret-file=/var/run/hooks/secret", "--usage-retention=9600h"} {
+	for _, want := range []string{
+		"--hook-url=https://a.test/x?y=1,2", "--hook-url=http://b.test",
+		"--hook-secret-file=/var/run/hooks/secret", "--usage-retention=9600h",
+	} {
 		if !slices.Contains(spec.Containers[0].Args, want) {
 			t.Errorf("%s is not among %q", want, spec.Containers[0].Args)
 		}

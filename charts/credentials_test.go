@@ -106,7 +106,8 @@ func TestChecksumIsOfTheRenderedSecrets(t *testing.T) {
 }
 
 func TestExistingSecretsMakeTheChartRepeatable(t *testing.T) {
-	const values = `credentials: {existingSecret: tokens, existingTLSSecrets: {controller: my-controller, router: my-router, console: my-console, storage: my-storage}}`
+	const values = `credentials: {existingSecret: tokens, ` +
+		`existingTLSSecrets: {controller: my-controller, router: my-router, console: my-console, storage: my-storage}}`
 	all := render(t, values)
 	if !maps.Equal(all, render(t, values)) {
 		t.Error("two renderings differ")

@@ -73,8 +73,12 @@ func TestRoutersGetTheCollector(t *testing.T) {
 	if got := variables(""); strings.Contains(got, "OTEL_") || !strings.Contains(got, "--function-series=20000") {
 		t.Errorf("by default the router has %s", got)
 	}
-	got := variables("metrics: {functionSeries: 0}\nopenTelemetry: {otlpCollectorEndpoint: 'collector:4317', otlpInsecure: false, tracesSamplingRate: 0, existingSecret: headers}")
-	for _, want := range []string{"_ENDPOINT collector:4317 ", "_INSECURE false ", "_SAMPLER parentbased_traceidratio ", "_SAMPLER_ARG 0 ", "Name:headers", "--function-series=0"} {
+	got := variables("metrics: {functionSeries: 0}\n" +
+		"openTelemetry: {otlpCollectorEndpoint: 'collector:4317', otlpInsecure: false, tracesSamplingRate: 0, existingSecret: headers}")
+	for _, want := range []string{
+		"_ENDPOINT collector:4317 ", "_INSECURE false ",
+		"_SAMPLER parentbased_traceidratio ", "_SAMPLER_ARG 0 ", "Name:headers", "--function-series=0",
+	} {
 		if !strings.Contains(got, want) {
 			t.Errorf("the router lacks %q: %s", want, got)
 		}

@@ -15,7 +15,8 @@ func TestTheRouterAndTheConsoleAgreeOnThePublicURL(t *testing.T) {
 	} {
 		all := render(t, "{"+values+"}")
 		for _, role := range []string{"router", "console"} {
-			args, got := pod(t, all, role).Spec.Containers[0].Args, ""
+			args := pod(t, all, role).Spec.Containers[0].Args
+			got := ""
 			if at := slices.IndexFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--router-url") }); at >= 0 {
 				got = args[at]
 			}

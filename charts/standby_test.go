@@ -13,12 +13,15 @@ import (
 )
 
 func TestTheStandbyNamespaceIsClosedAndRestricted(t *testing.T) {
-	all, name := render(t, ""), rbac.StandbyNamespace("fission")
+	all := render(t, "")
+	name := rbac.StandbyNamespace("fission")
 	if level := get[corev1.Namespace](t, all, "Namespace/"+name).Labels["pod-security.kubernetes.io/enforce"]; level != "restricted" {
 		t.Errorf("its Pod Security level is %q", level)
 	}
 	policy := get[networkingv1.NetworkPolicy](t, all, "NetworkPolicy/tenon-standby")
-	if spec := policy.Spec; policy.Namespace != name || !selects(t, &spec.PodSelector, nil) || len(spec.PolicyTypes) != 2 || len(spec.Ingress)+len(spec.Egress) > 0 {
+	spec := policy.Spec
+	deniesAll := len(spec.PolicyTypes) == 2 && len(spec.Ingress)+len(spec.Egress) == 0
+	if policy.Namespace != name || !selects(t, &spec.PodSelector, nil) || !deniesAll {
 		t.Errorf("its policy is %+v", policy)
 	}
 	long := strings.Repeat("n", 63)
@@ -48,7 +51,9 @@ func TestStandbyBounds(t *testing.T) {
 			if got := strings.Join(flags, " "); got != want {
 				t.Errorf("the flags are %q, want %q", got, want)
 			}
-			for _, key := range []string{"Namespace/fission-standby", "ServiceAccount/fission-fetcher", "Role/tenon:standby", "RoleBinding/tenon:standby"} {
+			for _, key := range []string{
+				"Namespace/fission-standby", "ServiceAccount/fission-fetcher", "Role/tenon:standby", "RoleBinding/tenon:standby",
+			} {
 				if _, ok := all[key]; ok != (want != "") {
 					t.Errorf("%s is there: %t", key, ok)
 				}

@@ -20,16 +20,19 @@ func Projects() []Project {
 			"app/requirements.txt": bom + "# tools\r\ngreeting==1.0\r\n",
 		}, "greeting.py"},
 		{"node", "npm", "npm", map[string]string{
-			"index.js":     `module.exports = async () => ({ status: 200, body: require("child_process").execFileSync("node_modules/.bin/greet", { encoding: "utf8" }) });`,
+			"index.js": `module.exports = async () => ({ status: 200, body: require("child_process")` +
+				`.execFileSync("node_modules/.bin/greet", { encoding: "utf8" }) });`,
 			"package.json": bom + `{"dependencies": {"greeting": "^1.0.0"}}` + "\r\n",
 		}, "node_modules/.bin/greet"},
 		{"go", "go", "go", map[string]string{
-			"main.go": "package main\r\n\r\nimport (\r\n\t\"net/http\"\r\n\r\n\t\"greeting.test/greeting\"\r\n)\r\n\r\n" +
+			"main.go": "package main\r\n\r\n" +
+				"import (\r\n\t\"net/http\"\r\n\r\n\t\"greeting.test/greeting\"\r\n)\r\n\r\n" +
 				"func Handler(w http.ResponseWriter, _ *http.Request) { w.Write([]byte(greeting.Text)) }\r\n",
 			"go.mod": bom + "module function\r\n\r\ngo 1.21\r\n\r\nrequire greeting.test/greeting v1.0.0\r\n",
 		}, "tenon-function"},
 		{"php", "composer", "composer", map[string]string{
-			"main.php":      "<?php\r\nfunction handler(array $context): void { $context['response']->getBody()->write(greeting()); }\r\n",
+			"main.php": "<?php\r\n" +
+				"function handler(array $context): void { $context['response']->getBody()->write(greeting()); }\r\n",
 			"composer.json": bom + `{"require": {"acme/greeting": "^1.0"}}` + "\r\n",
 		}, "vendor/acme/greeting/greeting.php"},
 		{"ruby", "rubygems", "ruby", map[string]string{

@@ -52,7 +52,8 @@ func Mirrors(t testing.TB, ip string) map[string]string {
 	t.Cleanup(server.Close)
 	base := "http://operator:" + Password + "@" + listener.Addr().String()
 	return map[string]string{
-		"pypi": base + "/pypi/simple", "npm": base + "/npm/", "go": base + "/go", "composer": base + "/composer", "rubygems": base + "/rubygems",
+		"pypi": base + "/pypi/simple", "npm": base + "/npm/",
+		"go": base + "/go", "composer": base + "/composer", "rubygems": base + "/rubygems",
 	}
 }
 
@@ -60,15 +61,18 @@ func Mirrors(t testing.TB, ip string) map[string]string {
 func pypi(t testing.TB, origin string) map[string]string {
 	files := map[string]string{}
 	for _, p := range []struct{ name, version, code string }{
-		{"greeting", "1.0", `TEXT = "hello from pypi"`}, {"versioned", "1.0", `V = "1.0"`}, {"versioned", "2.0", `V = "2.0"`},
+		{"greeting", "1.0", `TEXT = "hello from pypi"`},
+		{"versioned", "1.0", `V = "1.0"`}, {"versioned", "2.0", `V = "2.0"`},
 	} {
 		release := p.name + "-" + p.version
 		wheel := "/pypi/files/" + release + "-py3-none-any.whl"
 		listing := "/pypi/simple/" + p.name + "/"
-		files[listing] = cmp.Or(files[listing], "<!DOCTYPE html>") + fmt.Sprintf(`<a href="%s%s">%s</a>`, origin, wheel, release)
+		link := fmt.Sprintf(`<a href="%s%s">%s</a>`, origin, wheel, release)
+		files[listing] = cmp.Or(files[listing], "<!DOCTYPE html>") + link
+		metadata := fmt.Sprintf("Metadata-Version: 2.1\nName: %s\nVersion: %s\n", p.name, p.version)
 		files[wheel] = string(testenv.Zip(t, map[string]string{
 			p.name + ".py":                  p.code,
-			release + ".dist-info/METADATA": fmt.Sprintf("Metadata-Version: 2.1\nName: %s\nVersion: %s\n", p.name, p.version),
+			release + ".dist-info/METADATA": metadata,
 			release + ".dist-info/WHEEL":    "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
 			release + ".dist-info/RECORD":   "",
 		}))
@@ -78,7 +82,8 @@ func pypi(t testing.TB, origin string) map[string]string {
 
 // npm has greeting 1.0.0, and versioned 1.0.0 and 1.1.0, whose module is its version.
 func npm(t testing.TB, origin string) map[string]string {
-	files, releases := map[string]string{}, map[string][]string{}
+	files := map[string]string{}
+	releases := map[string][]string{}
 	for _, p := range []struct{ name, version, text string }{
 		{"greeting", "1.0.0", "hello from npm"}, {"versioned", "1.0.0", "1.0.0"}, {"versioned", "1.1.0", "1.1.0"},
 	} {
@@ -92,7 +97,8 @@ func npm(t testing.TB, origin string) map[string]string {
 			"package/index.js":     fmt.Sprintf("module.exports = %q;", p.text),
 			"package/greet.js":     "#!/bin/sh\nprintf 'hello from npm'\n",
 		}))
-		releases[p.name] = append(releases[p.name], fmt.Sprintf(`%q:{%s,"dist":{"tarball":"%s%s"}}`, p.version, manifest, origin, tarball))
+		releases[p.name] = append(releases[p.name],
+			fmt.Sprintf(`%q:{%s,"dist":{"tarball":"%s%s"}}`, p.version, manifest, origin, tarball))
 		files["/npm/"+p.name] = fmt.Sprintf(`{"name":%q,"dist-tags":{"latest":%q},"versions":{%s}}`,
 			p.name, p.version, strings.Join(releases[p.name], ","))
 	}
@@ -120,7 +126,8 @@ func composer(t testing.TB, origin string) map[string]string {
 		"/composer/packages.json":         `{"packages":[],"metadata-url":"/composer/p2/%package%.json"}`,
 		"/composer/p2/acme/greeting.json": asPHP(releases),
 		dist: string(testenv.Zip(t, map[string]string{
-			"composer.json": "{" + manifest + "}", "greeting.php": "<?php function greeting(): string { return 'hello from composer'; }",
+			"composer.json": "{" + manifest + "}",
+			"greeting.php":  "<?php function greeting(): string { return 'hello from composer'; }",
 		})),
 	}
 }
@@ -143,11 +150,13 @@ summary: greets
 func rubygems(t testing.TB, _ string) map[string]string {
 	gem := tarred(t, map[string]string{
 		"metadata.gz": gzipped(t, gemspec),
-		"data.tar.gz": gzipped(t, tarred(t, map[string]string{"lib/greeting.rb": "GREETING = 'hello from rubygems'\n"})),
+		"data.tar.gz": gzipped(t,
+			tarred(t, map[string]string{"lib/greeting.rb": "GREETING = 'hello from rubygems'\n"})),
 	})
 	info := fmt.Sprintf("---\n1.0.0 |checksum:%x\n", sha256.Sum256([]byte(gem)))
 	return map[string]string{
-		"/rubygems/versions":      fmt.Sprintf("created_at: 2020-01-01T00:00:00Z\n---\ngreeting 1.0.0 %x\n", md5.Sum([]byte(info))),
+		"/rubygems/versions": fmt.Sprintf("created_at: 2020-01-01T00:00:00Z\n---\ngreeting 1.0.0 %x\n",
+			md5.Sum([]byte(info))),
 		"/rubygems/info/greeting": info, "/rubygems/gems/greeting-1.0.0.gem": gem,
 	}
 }

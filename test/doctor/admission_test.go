@@ -59,7 +59,8 @@ func (c *cluster) tenantBinding(namespace string) *rbacv1.RoleBinding {
 // newTenant returns a tenant in which the controller is bound: by the test, or by the real one.
 func (c *cluster) newTenant(t *testing.T) *corev1.Namespace {
 	t.Helper()
-	ns, controller := c.newNamespace(t, "tenant", map[string]string{tenant.Label: "true"}), c.as(t, rbac.Controller)
+	ns := c.newNamespace(t, "tenant", map[string]string{tenant.Label: "true"})
+	controller := c.as(t, rbac.Controller)
 	testenv.Eventually(t, func() error {
 		return client.IgnoreAlreadyExists(controller.Create(t.Context(), c.tenantBinding(ns.Name)))
 	})
@@ -72,7 +73,8 @@ func (c *cluster) newScratchNamespace(t *testing.T) (string, client.Client) {
 	t.Helper()
 	name := c.newNamespace(t, "workshop", nil).Name
 	binding := c.tenantBinding(name)
-	binding.Name, binding.Subjects = "workshop", []rbacv1.Subject{{Kind: rbacv1.GroupKind, Name: name}}
+	binding.Name = "workshop"
+	binding.Subjects = []rbacv1.Subject{{Kind: rbacv1.GroupKind, Name: name}}
 	c.create(t, binding)
 	controller := c.as(t, rbac.Controller, name)
 	testenv.Eventually(t, func() error { return controller.List(t.Context(), &corev1.SecretList{}, client.InNamespace(name)) })
@@ -81,7 +83,9 @@ func (c *cluster) newScratchNamespace(t *testing.T) (string, client.Client) {
 
 func TestControllerBindsItselfOnlyInTenants(t *testing.T) {
 	c := connect(t)
-	ctx, controller, ns := t.Context(), client.NewDryRunClient(c.as(t, rbac.Controller)), c.newTenant(t)
+	ctx := t.Context()
+	controller := client.NewDryRunClient(c.as(t, rbac.Controller))
+	ns := c.newTenant(t)
 	for namespace, refusal := range map[string]string{
 		c.newNamespace(t, "plain", nil).Name:                                       "a namespace with the label",
 		c.newNamespace(t, "off", map[string]string{tenant.Label: "false"}).Name:    "a namespace with the label",
@@ -127,7 +131,8 @@ func TestControllerBindsItselfOnlyInTenants(t *testing.T) {
 
 func TestControllerWritesOnlyANamespacesStatus(t *testing.T) {
 	c := connect(t)
-	controller, ns := client.NewDryRunClient(c.as(t, rbac.Controller)), c.newNamespace(t, "plain", map[string]string{"team": "a"})
+	controller := client.NewDryRunClient(c.as(t, rbac.Controller))
+	ns := c.newNamespace(t, "plain", map[string]string{"team": "a"})
 	const only = "only a namespace's status"
 	for change, refusal := range map[string]string{
 		`status: {conditions: [{type: tenon.dev/Ready, status: "True"}]}`: admitted,
@@ -144,7 +149,8 @@ func TestControllerWritesOnlyANamespacesStatus(t *testing.T) {
 func TestControllerSetsOnlyATenantsPlanAndSuspension(t *testing.T) {
 	c := connect(t)
 	name, controller := c.newScratchNamespace(t)
-	ns, controller := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, client.NewDryRunClient(controller)
+	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	controller = client.NewDryRunClient(controller)
 	const suspend, only = `metadata: {labels: {tenon.dev/suspended: "true"}}`, "only a tenant's labels"
 	for change, refusal := range map[string]string{
 		suspend: admitted,
@@ -244,7 +250,8 @@ func TestControllerTouchesOnlyHarmlessPods(t *testing.T) {
 	} {
 		checkAdmission(t, "patching "+change, controller.Patch(ctx, own.DeepCopy(), patch(t, change)), refusal)
 	}
-	checkAdmission(t, "labelling a tenant's pod", controller.Patch(ctx, foreign.DeepCopy(), patch(t, `metadata: {labels: {tenon.dev/instance: a}}`)), "only pods with the label")
+	checkAdmission(t, "labelling a tenant's pod",
+		controller.Patch(ctx, foreign.DeepCopy(), patch(t, `metadata: {labels: {tenon.dev/instance: a}}`)), "only pods with the label")
 	checkAdmission(t, "deleting its pod", controller.Delete(ctx, own), admitted)
 	checkAdmission(t, "deleting its pod that lost the label", controller.Delete(ctx, stripped), admitted)
 	checkAdmission(t, "deleting a tenant's pod", controller.Delete(ctx, foreign), "may delete only")

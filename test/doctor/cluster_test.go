@@ -43,7 +43,8 @@ func connect(t *testing.T) *cluster {
 	var err error
 	c.config, err = clientcmd.BuildConfigFromFlags("", c.kubeconfig)
 	testenv.Must(t, err)
-	c.config.QPS, c.config.WarningHandlerWithContext = -1, rest.NoWarnings{}
+	c.config.QPS = -1
+	c.config.WarningHandlerWithContext = rest.NoWarnings{}
 	c.admin, err = client.New(c.config, client.Options{})
 	testenv.Must(t, err)
 	return c

@@ -24,7 +24,8 @@ import (
 func consoleNamespace(t *testing.T, change string) *corev1.Namespace {
 	t.Helper()
 	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
-		Name: fmt.Sprintf("fission-%x", rand.Text()[:8]), Labels: map[string]string{tenant.Label: "true", tenant.ConsoleLabel: tenant.ConsoleName},
+		Name:   fmt.Sprintf("fission-%x", rand.Text()[:8]),
+		Labels: map[string]string{tenant.Label: "true", tenant.ConsoleLabel: tenant.ConsoleName},
 	}}
 	testenv.Must(t, yaml.Unmarshal([]byte(change), ns))
 	return ns
@@ -32,8 +33,10 @@ func consoleNamespace(t *testing.T, change string) *corev1.Namespace {
 
 func TestConsoleMakesAndAdoptsOnlyItsOwnNamespaces(t *testing.T) {
 	c := connect(t)
-	ctx, console := t.Context(), client.NewDryRunClient(c.as(t, rbac.Console))
-	const owner, create, record = `metadata: {annotations: {tenon.dev/owner-provider: prod}}`, "may create only", "only by recording the owner"
+	ctx := t.Context()
+	console := client.NewDryRunClient(c.as(t, rbac.Console))
+	const owner = `metadata: {annotations: {tenon.dev/owner-provider: prod}}`
+	const create, record = "may create only", "only by recording the owner"
 	for change, refusal := range map[string]string{
 		owner:                     admitted,
 		`metadata: {name: other}`: create,
@@ -61,7 +64,8 @@ func TestConsoleMakesAndAdoptsOnlyItsOwnNamespaces(t *testing.T) {
 	} {
 		checkAdmission(t, "patching "+change, console.Patch(ctx, ownerless.DeepCopy(), patch(t, change)), refusal)
 	}
-	checkAdmission(t, "changing an owner", console.Patch(ctx, owned.DeepCopy(), patch(t, `metadata: {annotations: {tenon.dev/owner-provider: demo}}`)), record)
+	checkAdmission(t, "changing an owner",
+		console.Patch(ctx, owned.DeepCopy(), patch(t, `metadata: {annotations: {tenon.dev/owner-provider: demo}}`)), record)
 	checkAdmission(t, "owning any other", console.Patch(ctx, c.newNamespace(t, "plain", nil), patch(t, owner)), record)
 
 	secret := func(name string, kind corev1.SecretType) *corev1.Secret {
@@ -81,5 +85,6 @@ func TestControllerBindsTheConsoleOnlyInItsTenants(t *testing.T) {
 	binding := c.tenantBinding(c.newTenant(t).Name)
 	binding.Name, binding.RoleRef.Name = rbac.ConsoleBinding, rbac.ConsoleRole
 	binding.Subjects = []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: c.namespace, Name: rbac.Console.Account()}}
-	checkAdmission(t, "in a tenant by label", client.NewDryRunClient(c.as(t, rbac.Controller)).Create(t.Context(), binding), "in a console's namespace")
+	checkAdmission(t, "in a tenant by label",
+		client.NewDryRunClient(c.as(t, rbac.Controller)).Create(t.Context(), binding), "in a console's namespace")
 }

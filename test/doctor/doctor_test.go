@@ -30,7 +30,8 @@ type finding struct {
 func (c *cluster) doctor(t *testing.T, flags ...string) []finding {
 	t.Helper()
 	var stderr bytes.Buffer
-	cmd := exec.Command(variable(t, "TENON_TEST_BINARY"), append([]string{"doctor", "--kubeconfig", c.kubeconfig, "-o", "json"}, flags...)...)
+	cmd := exec.Command(variable(t, "TENON_TEST_BINARY"),
+		append([]string{"doctor", "--kubeconfig", c.kubeconfig, "-o", "json"}, flags...)...)
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	var report struct {
@@ -155,7 +156,8 @@ func TestThePrintedFixRestoresAPermission(t *testing.T) {
 			tt.remove(t)
 			found := c.awaitFailure(t, "permissions", tt.want)
 			if tt.role != "" {
-				if missing, err := rbac.Missing(t.Context(), c.configAs(tt.role), tt.role, c.namespace); !slices.Contains(missing, tt.want) {
+				missing, err := rbac.Missing(t.Context(), c.configAs(tt.role), tt.role, c.namespace)
+				if !slices.Contains(missing, tt.want) {
 					t.Errorf("the %s misses %q, %v; want %q", tt.role, missing, err, tt.want)
 				}
 			}

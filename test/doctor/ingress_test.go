@@ -21,7 +21,8 @@ func newIngress(t *testing.T, namespace, change string) *networkingv1.Ingress {
 	testenv.Must(t, yaml.UnmarshalStrict([]byte(`
 metadata: {name: acme.shop, labels: {tenon.dev/ingress-of: acme}}
 spec:
-  rules: [{host: shop.example, http: {paths: [{path: /, pathType: Prefix, backend: {service: {name: router, port: {number: 80}}}}]}}]`), ingress))
+  rules: [{host: shop.example, http: {paths: [{path: /, pathType: Prefix, backend: {service: {name: router, port: {number: 80}}}}]}}]`),
+		ingress))
 	testenv.Must(t, yaml.Unmarshal([]byte(change), ingress))
 	ingress.Namespace = namespace
 	return ingress
@@ -29,7 +30,8 @@ spec:
 
 func TestControllerWritesOnlyIngressesToTheRouter(t *testing.T) {
 	c := connect(t)
-	ctx, controller := t.Context(), client.NewDryRunClient(c.as(t, rbac.Controller))
+	ctx := t.Context()
+	controller := client.NewDryRunClient(c.as(t, rbac.Controller))
 	const named, toRouter = "only Ingresses named", "only to port 80 of the Service router"
 	for change, refusal := range map[string]string{
 		`spec: {}`:                     admitted,
@@ -46,7 +48,8 @@ func TestControllerWritesOnlyIngressesToTheRouter(t *testing.T) {
 	}
 	operators := newIngress(t, c.namespace, `metadata: {labels: null}`)
 	c.create(t, operators)
-	checkAdmission(t, "adopting the operator's", controller.Patch(ctx, operators.DeepCopy(), patch(t, `metadata: {labels: {tenon.dev/ingress-of: acme}}`)), named)
+	checkAdmission(t, "adopting the operator's",
+		controller.Patch(ctx, operators.DeepCopy(), patch(t, `metadata: {labels: {tenon.dev/ingress-of: acme}}`)), named)
 	checkAdmission(t, "deleting the operator's", controller.Delete(ctx, operators), named)
 	if err := controller.Create(ctx, newIngress(t, c.newTenant(t).Name, `spec: {}`)); !apierrors.IsForbidden(err) {
 		t.Errorf("an Ingress in a tenant: got %v, want Forbidden", err)

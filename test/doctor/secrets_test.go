@@ -15,7 +15,9 @@ import (
 
 func TestOnlyTheControllerReadsSecretsAndOnlyInTenants(t *testing.T) {
 	c := connect(t)
-	ctx, inside, outside := t.Context(), c.newTenant(t).Name, c.newNamespace(t, "plain", nil).Name
+	ctx := t.Context()
+	inside := c.newTenant(t).Name
+	outside := c.newNamespace(t, "plain", nil).Name
 	controller := c.as(t, rbac.Controller)
 	testenv.Eventually(t, func() error { return controller.List(ctx, &corev1.SecretList{}, client.InNamespace(inside)) })
 

@@ -56,7 +56,8 @@ func TestAdminListener(t *testing.T) {
 	var first, second admin.Page
 	get("/tenants?limit=3", s.admin.Token).decode(t, &first)
 	get("/tenants?limit=3&after="+first.Next, s.admin.Token).decode(t, &second)
-	equal(t, "the first page", fmt.Sprint(first.Total, first.ByPhase, first.BySource, len(first.Tenants)), "4 map[active:4] map[env:1 watcher:3] 3")
+	equal(t, "the first page", fmt.Sprint(first.Total, first.ByPhase, first.BySource, len(first.Tenants)),
+		"4 map[active:4] map[env:1 watcher:3] 3")
 	equal(t, "the second page", fmt.Sprint(len(second.Tenants), second.Tenants[0].Name, second.Next), "1default")
 }
 

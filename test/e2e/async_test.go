@@ -28,7 +28,9 @@ module.exports = async ({ request, response }) => {
   if (query.stream) response.write("begun");
   if (query.stream || attempt <= Number(query.hang)) await new Promise(() => {});
   if (attempt <= Number(query.crash)) process.exit(3);
-  if (attempt <= Number(query.fail)) return { status: Number(query.status ?? 500), body: "failed try " + attempt, headers: { "X-Tenon-Outcome": "unsent" } };
+  if (attempt <= Number(query.fail)) {
+    return { status: Number(query.status ?? 500), body: "failed try " + attempt, headers: { "X-Tenon-Outcome": "unsent" } };
+  }
   if (query.page) return { status: 200, body: query.page, headers: { "Content-Type": "text/html", "Set-Cookie": "a=b", Refresh: "0" } };
   if (query.size) return { status: 200, body: "0123456789".repeat(query.size / 10) };
   const body = Buffer.concat(await request.toArray());
@@ -49,7 +51,8 @@ func sumOf(body []byte) string { return fmt.Sprintf("%x", sha256.Sum256(body)) }
 func (a answer) accepted(t *testing.T) (id, location string) {
 	t.Helper()
 	receipt := a.object(t, 202)
-	id, location = receipt["id"].(string), a.header.Get("Location")
+	id = receipt["id"].(string)
+	location = a.header.Get("Location")
 	equal(t, "Preference-Applied", a.header.Get("Preference-Applied"), respondAsync)
 	hasFields(t, receipt, object{"location": location})
 	contains(t, location, id)
@@ -80,7 +83,8 @@ func (u *user) awaitCall(id string, want object) {
 func TestAStoredCallArrivesAsADirectOneWould(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	ns, other := s.tenantOnPlan(t, object{"sharedRoutes": false}), s.tenant(t)
+	ns := s.tenantOnPlan(t, object{"sharedRoutes": false})
+	other := s.tenant(t)
 	ns.deploy(function{name: "errand", code: asyncJS})
 	ns.route("orders", "errand", fissionv1.HTTPTriggerSpec{RelativeURL: "/orders/{id}", Method: "PUT"}, "Routed")
 	ns.awaitRouters("/orders/1")
@@ -105,7 +109,8 @@ func TestAStoredCallArrivesAsADirectOneWould(t *testing.T) {
 				body = io.MultiReader(body)
 			}
 			return ns.do(call.method, call.path, body, append(headers,
-				"X-Auth-Token", ns.token(), "Authorization", "Basic theirs", "Cookie", "tenon_session=ours; cart=1", "Content-Type", "application/x-test", "X-Latin", "caf\xe9",
+				"X-Auth-Token", ns.token(), "Authorization", "Basic theirs",
+				"Cookie", "tenon_session=ours; cart=1", "Content-Type", "application/x-test", "X-Latin", "caf\xe9",
 				"X-Fission-Call-Id", "forged", "X-Forwarded-For", "203.0.113.9", "Forwarded", "for=203.0.113.9", "Traceparent", trace)...)
 		}
 		var direct, stored asyncEcho
@@ -132,11 +137,19 @@ func TestAStoredCallArrivesAsADirectOneWould(t *testing.T) {
 	ns.get(bare).refused(t, 401)
 	ns.get(bare+"."+id).refused(t, 404)
 	hasFields(t, ns.get(bare, own...).object(t, 200), object{"function": "errand"})
-	for _, path := range []string{bare, location, location + "/result", "/_tenon/calls/" + ns.name, "/_tenon/calls/" + other.name + "/" + id} {
+	for _, path := range []string{
+		bare, location, location + "/result", "/_tenon/calls/" + ns.name, "/_tenon/calls/" + other.name + "/" + id,
+	} {
 		ns.get(path, "Authorization", "Bearer "+other.token()).refused(t, 404)
 	}
 	page := other.get(location+"/result").want(t, 200, "<script>") // on another tenant's host
-	for name, want := range map[string]string{"Content-Type": "text/plain", "X-Content-Type-Options": "nosniff", "Set-Cookie": "", "Refresh": "", "Content-Disposition": "attachment"} {
+	for name, want := range map[string]string{
+		"Content-Type":           "text/plain",
+		"X-Content-Type-Options": "nosniff",
+		"Set-Cookie":             "",
+		"Refresh":                "",
+		"Content-Disposition":    "attachment",
+	} {
 		got, _, _ := strings.Cut(page.header.Get(name), ";")
 		equal(t, name, got, want)
 	}
@@ -144,7 +157,8 @@ func TestAStoredCallArrivesAsADirectOneWould(t *testing.T) {
 	if onCluster { // there, a Location under the admin listener would be a controller's
 		internal = s.router
 	}
-	_, location = fetch(t.Context(), "GET", internal+"/fission-function/"+ns.name+"/errand", nil, append(own, prefer, respondAsync)...).accepted(t)
+	_, location = fetch(t.Context(), "GET", internal+"/fission-function/"+ns.name+"/errand",
+		nil, append(own, prefer, respondAsync)...).accepted(t)
 	fetch(t.Context(), "GET", internal+location, nil).refused(t, 401)
 	fetch(t.Context(), "GET", internal+location, nil, own...).want(t, 200, "errand")
 
@@ -162,9 +176,12 @@ func TestAStoredCallArrivesAsADirectOneWould(t *testing.T) {
 func TestAStoredCallIsRetriedAndThenADeadLetter(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	ns := s.tenantOnPlan(t, object{"async": object{"tries": 3, "backoff": "10ms", "calls": 4, "resultSize": "300Ki"}, "calls": object{"bodySize": "1Mi"}})
+	ns := s.tenantOnPlan(t, object{
+		"async": object{"tries": 3, "backoff": "10ms", "calls": 4, "resultSize": "300Ki"}, "calls": object{"bodySize": "1Mi"},
+	})
 	ns.deploy(function{name: "errand", code: asyncJS})
-	own, calls := bearer(ns.token()), "/_tenon/calls/"+ns.name
+	own := bearer(ns.token())
+	calls := "/_tenon/calls/" + ns.name
 	submit := func(path string, headers ...string) (id, location string) {
 		t.Helper()
 		var a answer
@@ -189,7 +206,9 @@ func TestAStoredCallIsRetriedAndThenADeadLetter(t *testing.T) {
 	})
 
 	failing, location := submit("/errand?fail=4", "Idempotency-Key", "k1", "Authorization", "Basic secret")
-	ns.awaitCall(location, object{"state": "dead", "tries": 3, "result.body": "failed try 3", "error": "the function answered 500 Internal Server Error"})
+	ns.awaitCall(location, object{
+		"state": "dead", "tries": 3, "result.body": "failed try 3", "error": "the function answered 500 Internal Server Error",
+	})
 	ns.get(location+"/result").refused(t, 502, "dead letter")
 	hasFields(t, ns.get(calls+"/"+failing, own...).object(t, 200), object{"request.headers.Authorization": []string{"(hidden)"}})
 	crashing, crashed := submit("/errand?crash=9", prefer, "respond-async; tries=1")
@@ -212,7 +231,8 @@ func TestAStoredCallIsRetriedAndThenADeadLetter(t *testing.T) {
 	contains(t, sh.run("calls", "replay", "--all", "--tenant", ns.name), "replayed: 1")
 	contains(t, sh.run("calls", "result", "--wait", failing, "--tenant", ns.name), `"x-fission-call-try":"5"`, "Basic secret")
 	ns.do("POST", calls+"/"+failing+"/replay", nil, own...).refused(t, 409, "done")
-	contains(t, fetch(t.Context(), "GET", usageAdmins(t, s)[0]+"/audit?actor=token&tenant="+ns.name, nil, "Authorization", "Bearer "+s.admin.Token).body,
+	contains(t, fetch(t.Context(), "GET", usageAdmins(t, s)[0]+"/audit?actor=token&tenant="+ns.name,
+		nil, "Authorization", "Bearer "+s.admin.Token).body,
 		"discardCall", crashing, "replayDeadCalls", "count=1", "replayCall")
 }
 
@@ -221,7 +241,8 @@ func TestTenonsOwnRefusalsCostAStoredCallNoTry(t *testing.T) {
 	s := shared(t)
 	ns := s.tenantOnPlan(t, object{"async": object{"tries": 1}, "calls": object{"inFlight": 1}})
 	ns.deploy(function{name: "errand", code: asyncJS, spec: func(f *fissionv1.FunctionSpec) { f.FunctionTimeout = 600 }})
-	own, calls := bearer(ns.token()), "/_tenon/calls/"+ns.name
+	own := bearer(ns.token())
+	calls := "/_tenon/calls/" + ns.name
 	id, _ := ns.get("/errand?fail=1", prefer, respondAsync).accepted(t)
 	ns.awaitCall(calls+"/"+id, object{"state": "dead"}, own...)
 
@@ -272,7 +293,8 @@ func TestStoredCallsAtTheConsole(t *testing.T) {
 		other.send("GET", path, nil).refused(t, 404)
 	}
 	fetch(t.Context(), "GET", u.srv.router+u.prefix+"/errand", nil, prefer, respondAsync).want(t, 401)
-	_, location = fetch(t.Context(), "GET", u.srv.router+u.prefix+"/errand", nil, prefer, respondAsync, "Authorization", "Bearer "+invoker.token).accepted(t)
+	_, location = fetch(t.Context(), "GET", u.srv.router+u.prefix+"/errand", nil,
+		prefer, respondAsync, "Authorization", "Bearer "+invoker.token).accepted(t)
 	u.testNamespace.get(location).refused(t, 401)
 	u.testNamespace.awaitCall(location, object{"state": "done"}, "Authorization", "Bearer "+invoker.token)
 
@@ -313,8 +335,11 @@ func TestStoredCallsOutlastACrash(t *testing.T) {
 // letter. None may be lost.
 func checkCallsOutlastCrash(t *testing.T, s *server, crash func()) {
 	ns := s.tenant(t)
-	ns.deploy(function{name: "errand", code: asyncJS, spec: func(f *fissionv1.FunctionSpec) { f.Concurrency, f.RequestsPerPod, f.FunctionTimeout = 1, 200, 600 }})
-	own, calls := bearer(ns.token()), "/_tenon/calls/"+ns.name
+	ns.deploy(function{name: "errand", code: asyncJS, spec: func(f *fissionv1.FunctionSpec) {
+		f.Concurrency, f.RequestsPerPod, f.FunctionTimeout = 1, 200, 600
+	}})
+	own := bearer(ns.token())
+	calls := "/_tenon/calls/" + ns.name
 	dead, deadAt := ns.get("/errand?fail=1", prefer, "respond-async; tries=1").accepted(t)
 	ns.awaitCall(deadAt, object{"state": "dead"})
 	_, running := ns.get("/errand?hang=1", prefer, respondAsync).accepted(t)
@@ -326,7 +351,8 @@ func checkCallsOutlastCrash(t *testing.T, s *server, crash func()) {
 	submit := func(router string, n int64) answer {
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second) // a pod that is gone answers nothing
 		defer cancel()
-		return fetch(ctx, "POST", router+"/errand", bytes.NewReader(bodyOf(n)), "Host", ns.host(), "Content-Type", "application/x-test", prefer, respondAsync, "Idempotency-Key", fmt.Sprint(n))
+		return fetch(ctx, "POST", router+"/errand", bytes.NewReader(bodyOf(n)), "Host", ns.host(),
+			"Content-Type", "application/x-test", prefer, respondAsync, "Idempotency-Key", fmt.Sprint(n))
 	}
 	var sent, stopped atomic.Int64
 	var answers sync.Map

@@ -57,7 +57,8 @@ func TestUsageCountsWhatReachedAFunction(t *testing.T) {
 	}
 	total := ns.awaitCalls("", 3).Total
 	equal(t, "errors and bytes", fmt.Sprint(total.Errors, total.BytesOut), "1 15")
-	equal(t, fmt.Sprintf("a cold start, time and memory in %+v", total), total.ColdStarts > 0 && total.GBMicroseconds > 0 && total.Microseconds > total.GBMicroseconds, true)
+	equal(t, fmt.Sprintf("a cold start, time and memory in %+v", total),
+		total.ColdStarts > 0 && total.GBMicroseconds > 0 && total.Microseconds > total.GBMicroseconds, true)
 
 	url := usageAdmins(t, s)[0]
 	command := func(args ...string) string {
@@ -67,7 +68,8 @@ func TestUsageCountsWhatReachedAFunction(t *testing.T) {
 	contains(t, command("-o", "json", "--by", "minute"), `"by": "minute"`, `"EUR": 0.75`)
 	lines, err := csv.NewReader(strings.NewReader(command("-o", "csv"))).ReadAll()
 	testenv.Must(t, cmp.Or(err, same("lines", len(lines), 2)))
-	equal(t, "the line", strings.Join([]string{lines[1][1], lines[1][3], lines[1][5], lines[1][12], lines[1][13]}, " "), ns.name+" f 3 0.75 EUR")
+	equal(t, "the line", strings.Join([]string{lines[1][1], lines[1][3], lines[1][5], lines[1][12], lines[1][13]}, " "),
+		ns.name+" f 3 0.75 EUR")
 	contains(t, s.runTenonAtController(t, 2, "usage", "--from", "yesterday"), "write a month")
 	fetch(t.Context(), "GET", url+"/usage", nil, "Authorization", "Bearer "+ns.token()).want(t, 401)
 
@@ -119,7 +121,8 @@ func TestAMonthlyCapRefusesCallsUntilThePlanIsRaised(t *testing.T) {
 func TestHooksThroughRestarts(t *testing.T) {
 	t.Parallel()
 	r := startReceiver(t)
-	fetch(t.Context(), "POST", r.example, strings.NewReader("{}"), "Webhook-Id", "a", "Webhook-Timestamp", fmt.Sprint(time.Now().Unix()), "Webhook-Signature", "v1,AAAA").want(t, 401)
+	fetch(t.Context(), "POST", r.example, strings.NewReader("{}"), "Webhook-Id", "a",
+		"Webhook-Timestamp", fmt.Sprint(time.Now().Unix()), "Webhook-Signature", "v1,AAAA").want(t, 401)
 	down := httptest.NewServer(http.NotFoundHandler())
 	t.Cleanup(down.Close)
 	s := (&server{
@@ -135,7 +138,8 @@ func TestHooksThroughRestarts(t *testing.T) {
 		testenv.Must(t, err)
 		testenv.Eventually(t, func() error {
 			got := r.total(ns.name)
-			return cmp.Or(same("what is billed", got, billed{ns.name, report.Total.Calls, report.Total.GBMicroseconds, report.Total.BytesOut, got.Cost}),
+			want := billed{ns.name, report.Total.Calls, report.Total.GBMicroseconds, report.Total.BytesOut, got.Cost}
+			return cmp.Or(same("what is billed", got, want),
 				same("it costs what the report says", math.Abs(got.Cost-report.Cost["EUR"]) < 1e-5, true))
 		})
 		return report.Total
@@ -195,5 +199,6 @@ func TestHooksThroughRestarts(t *testing.T) {
 	ns.destroy()
 	r.awaitEvents(ns.name, append(events, "monthly.calls", "removed")...)
 	s.awaitMetric(t, fmt.Sprintf(`tenon_hook_backlog{hook="2:%s"}`, strings.TrimPrefix(r.url, "http://")), 0)
-	equal(t, "events wait for the URL that is down", s.metric(t, fmt.Sprintf(`tenon_hook_backlog{hook="1:%s"}`, down.Listener.Addr())) > 8, true)
+	equal(t, "events wait for the URL that is down",
+		s.metric(t, fmt.Sprintf(`tenon_hook_backlog{hook="1:%s"}`, down.Listener.Addr())) > 8, true)
 }

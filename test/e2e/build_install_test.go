@@ -51,26 +51,32 @@ func buildsInstallFromMirrors(t *testing.T, s *server, restart func()) {
 	ns.awaitBuild("plain", "succeeded")
 
 	restart()
-	spaces := map[string]*testNamespace{}
+	tenants := map[string]*testNamespace{}
 	for _, project := range buildtest.Projects() {
 		if !onCluster {
 			testenv.Program(t, project.Manager)
 		}
-		spaces[project.Registry] = standard()
-		spaces[project.Registry].deploy(function{name: "f", language: project.Language, source: true, code: string(testenv.Zip(t, project.Files))})
+		tenants[project.Registry] = standard()
+		tenants[project.Registry].deploy(function{
+			name: "f", language: project.Language, source: true, code: string(testenv.Zip(t, project.Files)),
+		})
 	}
 	log := ns.awaitBuild("slow", "succeeded").Status.BuildLog
 	contains(t, log, "npm_config_registry=", "added 1 package")
 	omits(t, log, buildtest.Password)
 	ns.await("/slow", 200, "outlasted")
-	for registry, ns := range spaces {
+	for registry, ns := range tenants {
 		ns.awaitBuild("f", "succeeded")
 		ns.await("/f", 200, "hello from "+registry)
 	}
 
 	// The console updates a function by a new Package that starts with the old deployment.
-	ns = spaces["pypi"]
-	next := &fissionv1.Package{ObjectMeta: ns.meta("next"), Spec: ns.awaitBuild("f", "succeeded").Spec, Status: fissionv1.PackageStatus{BuildStatus: "pending"}}
+	ns = tenants["pypi"]
+	next := &fissionv1.Package{
+		ObjectMeta: ns.meta("next"),
+		Spec:       ns.awaitBuild("f", "succeeded").Spec,
+		Status:     fissionv1.PackageStatus{BuildStatus: "pending"},
+	}
 	next.Spec.Source.Literal = testenv.Zip(t, files{"main.py": "def main(): return 'new'", "requirements.txt": "absent"})
 	ns.create(next)
 	ns.patch(&fissionv1.Function{ObjectMeta: ns.meta("f")}, `{"spec":{"package":{"packageref":{"name":"next"}}}}`)

@@ -18,7 +18,8 @@ func TestBuildStates(t *testing.T) {
 	apply := func(code, status string) {
 		t.Helper()
 		out, err := s.tryKubectl(t, fmt.Sprintf(`{"apiVersion":"fission.io/v1","kind":"Package","metadata":{"name":"f"},
-			"spec":{"environment":{"name":"go"},"source":{"literal":%s}}%s}`, asJSON([]byte(code)), status), "apply", "-n", ns.name, "-f", "-")
+			"spec":{"environment":{"name":"go"},"source":{"literal":%s}}%s}`,
+			asJSON([]byte(code)), status), "apply", "-n", ns.name, "-f", "-")
 		if err != nil {
 			t.Fatalf("%v: %s", err, out)
 		}
@@ -36,7 +37,8 @@ func TestBuildStates(t *testing.T) {
 	ns.await("/f", 200, "v1")
 	var states []string
 	for event := range watch.ResultChan() {
-		if states = append(states, event.Object.(*fissionv1.Package).Status.BuildStatus); len(states) == 4 {
+		states = append(states, event.Object.(*fissionv1.Package).Status.BuildStatus)
+		if len(states) == 4 {
 			break
 		}
 	}
@@ -45,7 +47,8 @@ func TestBuildStates(t *testing.T) {
 	equal(t, "there is a timestamp", built.Status.LastUpdateTimestamp.IsZero(), false)
 	testenv.Eventually(t, func() error {
 		fn := &fissionv1.Function{ObjectMeta: ns.meta("f")}
-		return cmp.Or(ns.read(fn), same("the function's package version", fn.Spec.Package.PackageRef.ResourceVersion, built.ResourceVersion))
+		return cmp.Or(ns.read(fn),
+			same("the function's package version", fn.Spec.Package.PackageRef.ResourceVersion, built.ResourceVersion))
 	})
 
 	traffic := startLoad(t, 1, func() answer { return ns.get("/f") })
@@ -82,7 +85,8 @@ func TestBuildsThatFailSayWhy(t *testing.T) {
 		{function{language: golang, code: zipped(files{"README.md": ""})}, "no .go file at the top of the archive, which holds: README.md"},
 		{function{language: golang, code: "package main\nimport _ \"function/absent\""}, "function/absent"},
 		{function{source: true, code: zipped(files{"index.js": "", "package.json": "{\r\n,}"})}, "package.json:2:"},
-		{function{source: true, code: says("x"), env: func(e *fissionv1.EnvironmentSpec) { e.Builder.Command = "./build.sh" }}, "./build.sh, which is not in the archive"},
+		{function{source: true, code: says("x"), env: func(e *fissionv1.EnvironmentSpec) { e.Builder.Command = "./build.sh" }},
+			"./build.sh, which is not in the archive"},
 	} {
 		tt.name = fmt.Sprint("f", i)
 		ns.deploy(tt.function)
@@ -101,7 +105,9 @@ func TestBuildsThatFailSayWhy(t *testing.T) {
 func TestAScriptForFissionsGoBuilder(t *testing.T) {
 	t.Parallel()
 	ns := shared(t).tenant(t)
-	ns.deploy(function{name: "f", language: golang, env: func(e *fissionv1.EnvironmentSpec) { e.Builder.Command = "./build.sh" }, code: string(testenv.Zip(t, files{
+	ns.deploy(function{name: "f", language: golang, env: func(e *fissionv1.EnvironmentSpec) {
+		e.Builder.Command = "./build.sh"
+	}, code: string(testenv.Zip(t, files{
 		"main.go":  goSays("no plugin"),
 		"build.sh": "#!/bin/sh\nset -e\napk add git\ngo mod init example.test/f\ngo build -buildmode=plugin -o $DEPLOY_PKG .\n",
 	}))})

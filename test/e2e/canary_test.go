@@ -22,14 +22,17 @@ import (
 
 // split returns a trigger at /<name> that gives the function newer the weight, and the function "old" the rest of 100.
 func (ns *testNamespace) split(name, newer string, weight int64) *fissionv1.HTTPTrigger {
-	weights := fissionv1.FunctionReference{Type: fissionv1.ReferenceByWeights, FunctionWeights: map[string]int64{"old": 100 - weight, newer: weight}}
+	weights := fissionv1.FunctionReference{
+		Type: fissionv1.ReferenceByWeights, FunctionWeights: map[string]int64{"old": 100 - weight, newer: weight},
+	}
 	return ns.trigger(name, "", fissionv1.HTTPTriggerSpec{Host: ns.host(), RelativeURL: "/" + name, FunctionReference: weights})
 }
 
 // canary returns a CanaryConfig, with no status, for the trigger of the same name.
 func (ns *testNamespace) canary(name, newer string, increment int) *fissionv1.CanaryConfig {
 	return &fissionv1.CanaryConfig{ObjectMeta: ns.meta(name), Spec: fissionv1.CanaryConfigSpec{
-		Trigger: name, OldFunction: "old", NewFunction: newer, WeightIncrement: increment, Duration: "1s", FailureThreshold: 10, FailureType: "status-code",
+		Trigger: name, OldFunction: "old", NewFunction: newer,
+		WeightIncrement: increment, Duration: "1s", FailureThreshold: 10, FailureType: "status-code",
 	}}
 }
 
@@ -57,7 +60,8 @@ func TestCanaries(t *testing.T) {
 	t.Parallel()
 	ns := shared(t).tenant(t)
 	for name, code := range map[string]string{
-		"old": says("old"), "good": notFoundOnQueryJS, "unloadable": "syntax error(", "refusing": `module.exports = async () => ({ status: 500, body: "" });`,
+		"old": says("old"), "good": notFoundOnQueryJS, "unloadable": "syntax error(",
+		"refusing": `module.exports = async () => ({ status: 500, body: "" });`,
 	} {
 		ns.create(ns.objects(function{name: name, code: code})[:3]...)
 	}
@@ -73,7 +77,8 @@ func TestCanaries(t *testing.T) {
 		ns.get("/up?mistake")
 		ns.get("/refusing")
 		ns.get("/unloadable")
-		return cmp.Or(ns.canaryIs("up", "succeeded", "Succeeded"), ns.canaryIs("refusing", "failed", "RolledBack"), ns.canaryIs("unloadable", "failed", "RolledBack"))
+		return cmp.Or(ns.canaryIs("up", "succeeded", "Succeeded"),
+			ns.canaryIs("refusing", "failed", "RolledBack"), ns.canaryIs("unloadable", "failed", "RolledBack"))
 	})
 	equal(t, "the weights", ns.weights("up"), "map[good:100 old:0]")
 	equal(t, "the weights", ns.weights("refusing"), "map[old:100 refusing:0]")
@@ -86,11 +91,14 @@ func TestCanaryIgnoresTheTenantsRateLimit(t *testing.T) {
 	t.Parallel()
 	ns := shared(t).tenantOnPlan(t, object{"calls": object{"perSecond": 5, "burst": 5}})
 	for _, name := range []string{"old", "good"} {
-		ns.create(ns.objects(function{name: name, code: says(name), spec: func(s *fissionv1.FunctionSpec) { s.RequestsPerPod = 20 }})[:3]...)
+		ns.create(ns.objects(function{
+			name: name, code: says(name), spec: func(s *fissionv1.FunctionSpec) { s.RequestsPerPod = 20 },
+		})[:3]...)
 	}
 	ns.create(ns.split("up", "good", 90))
 	ns.awaitTrigger("up", "Routed")
-	c, refused := ns.canary("up", "good", 10), 0
+	c := ns.canary("up", "good", 10)
+	refused := 0
 	c.Spec.FailureThreshold = 0
 	ns.create(c)
 	testenv.Eventually(t, func() error {
@@ -112,9 +120,11 @@ func TestCanariesThatCannotRunSayWhy(t *testing.T) {
 	first, second, still := ns.canary("a", "new", 20), ns.canary("b", "new", 20), ns.canary("still", "new", 0)
 	first.Spec.Duration, second.Spec.Duration, second.Spec.Trigger = "1h", "1h", "a"
 	ns.create(first, second, still, ns.canary("lost", "new", 20), ns.canary("plain", "new", 20), ns.canary("missing", "gone", 20))
-	ns.create(ns.split("a", "new", 0), ns.split("missing", "gone", 0), ns.trigger("plain", "old", fissionv1.HTTPTriggerSpec{Host: ns.host(), RelativeURL: "/plain"}))
+	ns.create(ns.split("a", "new", 0), ns.split("missing", "gone", 0),
+		ns.trigger("plain", "old", fissionv1.HTTPTriggerSpec{Host: ns.host(), RelativeURL: "/plain"}))
 	for name, reason := range map[string]string{
-		"a": "Progressing", "b": "Duplicate", "still": "Invalid", "lost": "TriggerNotFound", "plain": "TriggerNotWeighted", "missing": "FunctionNotFound",
+		"a": "Progressing", "b": "Duplicate", "still": "Invalid",
+		"lost": "TriggerNotFound", "plain": "TriggerNotWeighted", "missing": "FunctionNotFound",
 	} {
 		ns.awaitCanary(name, "pending", reason)
 	}

@@ -37,7 +37,8 @@ func TestCLIFromLoginToDelete(t *testing.T) {
 	sh.run("secret", "delete", "TOKEN")
 
 	sh.save(files{"My Hello.py": pythonSays("v2")})
-	hasFields(t, answer{status: 200, body: sh.run("deploy", "My Hello.py", "-o", "json")}.object(t, 200), object{"revision": 2, "public": true, "env.A": "b,c"})
+	hasFields(t, answer{status: 200, body: sh.run("deploy", "My Hello.py", "-o", "json")}.object(t, 200),
+		object{"revision": 2, "public": true, "env.A": "b,c"})
 	contains(t, sh.run("rollback", "my-hello"), "revision 3")
 	equal(t, "the answer", sh.run("invoke", "my-hello"), "v1")
 	contains(t, sh.run("revisions", "my-hello"), "current, the code of 1")
@@ -52,7 +53,9 @@ func TestCLIFromLoginToDelete(t *testing.T) {
 	sh.run("schedule", "delete", "my-hello")
 
 	key := strings.TrimSpace(sh.run("key", "create", "ci"))
-	script := &shell{t: t, dir: tempDir(t), environ: []string{"TENON_CONSOLE_URL=" + u.srv.env["TENON_CONSOLE_URL"], "TENON_TOKEN=" + key}}
+	script := &shell{t: t, dir: tempDir(t), environ: []string{
+		"TENON_CONSOLE_URL=" + u.srv.env["TENON_CONSOLE_URL"], "TENON_TOKEN=" + key,
+	}}
 	equal(t, "the answer", script.run("invoke", "my-hello"), "v1")
 	contains(t, script.fails(3, "delete", "my-hello"), "scope deploy")
 	sh.run("key", "revoke", strings.Fields(strings.Split(sh.run("key", "list"), "\n")[1])[0])
@@ -77,7 +80,8 @@ func TestCLIDeploysFolders(t *testing.T) {
 	t.Parallel()
 	sh, u := signedInShell(t)
 	sh.save(files{
-		"site/index.js":     `module.exports = async () => ({ status: 200, body: require("./lib/word.js") + " " + require("fs").readdirSync(".") });`,
+		"site/index.js": `module.exports = async () => ` +
+			`({ status: 200, body: require("./lib/word.js") + " " + require("fs").readdirSync(".") });`,
 		"site/lib/word.js":  `module.exports = "one";`,
 		"site/.env":         "TOKEN=local",
 		"site/notes.md":     "",
@@ -90,7 +94,10 @@ func TestCLIDeploysFolders(t *testing.T) {
 	watching.await(t, "revision 2")
 	u.fn("/site").want(t, 200, "two")
 
-	sh.save(files{"tool/main.go": "package main\n\nimport \"net/http\"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) { missing() }\n", "tool/page.js": ""})
+	sh.save(files{
+		"tool/main.go": "package main\n\nimport \"net/http\"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) { missing() }\n",
+		"tool/page.js": "",
+	})
 	contains(t, sh.fails(6, "deploy", "tool"), "Building tool", "main.go:5", "undefined: missing")
 	sh.save(files{"unclear/a.py": "", "unclear/b.rb": ""})
 	contains(t, sh.fails(2, "deploy", "unclear"), "--language")

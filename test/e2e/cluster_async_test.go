@@ -10,5 +10,7 @@ import (
 
 func TestClusterStoredCallsOutlastEveryRole(t *testing.T) {
 	r := cluster(t)
-	checkCallsOutlastCrash(t, r.server, func() { r.replace(t, append(r.pods(t, routers, storages), r.leader(t)), client.GracePeriodSeconds(0)) })
+	checkCallsOutlastCrash(t, r.server, func() {
+		r.replace(t, append(r.pods(t, routers, storages), r.leader(t)), client.GracePeriodSeconds(0))
+	})
 }

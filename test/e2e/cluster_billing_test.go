@@ -27,7 +27,8 @@ func (r *release) billTo(t *testing.T) *receiver {
 	own := &testNamespace{t, r.server, releaseNamespace}
 	secret := &corev1.Secret{ObjectMeta: own.meta("test-hooks"), StringData: map[string]string{"secret": hookSecret}}
 	testenv.Must(t, client.IgnoreAlreadyExists(r.kube.Create(t.Context(), secret)))
-	testenv.Must(t, upgrade("billing.hookURLs={"+hooks.url+"}", "billing.existingSecret="+secret.Name, "controller.extraArgs={--usage-period=1s}"))
+	testenv.Must(t,
+		upgrade("billing.hookURLs={"+hooks.url+"}", "billing.existingSecret="+secret.Name, "controller.extraArgs={--usage-period=1s}"))
 	return hooks
 }
 

@@ -38,7 +38,9 @@ func TestClusterBuilderImages(t *testing.T) {
 	s := shared(t)
 	deploy := func(ns *testNamespace, code string, builder fissionv1.Builder) {
 		builder.Image = image
-		ns.deploy(function{name: "f", source: true, code: code, env: func(e *environmentSpec) { e.Runtime.Image, e.Builder = envImage(ns.t), builder }})
+		ns.deploy(function{name: "f", source: true, code: code, env: func(e *environmentSpec) {
+			e.Runtime.Image, e.Builder = envImage(ns.t), builder
+		}})
 	}
 	const greets = `module.exports = (_, response) => response.end("NAME");`
 	scripted := func(t *testing.T, script string) string {
@@ -49,7 +51,9 @@ func TestClusterBuilderImages(t *testing.T) {
 		t.Parallel()
 		ns := s.tenant(t)
 		ns.deploy(function{name: "f", source: true, code: greets, env: func(e *environmentSpec) {
-			e.Runtime.Image, e.Builder.Image, e.KeepArchive = envImage(t), image, true
+			e.Runtime.Image = envImage(t)
+			e.Builder.Image = image
+			e.KeepArchive = true
 		}})
 		contains(t, ns.awaitBuild("f", "succeeded").Status.BuildLog, "built by stand-in")
 		ns.await("/f", 200, "stand-in")
@@ -59,9 +63,12 @@ func TestClusterBuilderImages(t *testing.T) {
 		t.Parallel()
 		ns := s.tenant(t)
 		ns.create(&corev1.Secret{ObjectMeta: ns.meta("registry"), StringData: map[string]string{"token": "from a Secret"}})
-		deploy(ns, scripted(t, `[ ! -e /var/run/secrets/kubernetes.io ]; sed "s/NAME/$1 $TOKEN/" index.js >real.js; ln -sf real.js index.js; build`), fissionv1.Builder{
+		const script = `[ ! -e /var/run/secrets/kubernetes.io ]; ` +
+			`sed "s/NAME/$1 $TOKEN/" index.js >real.js; ln -sf real.js index.js; build`
+		deploy(ns, scripted(t, script), fissionv1.Builder{
 			Command: "./build.sh $HOME",
-			PodSpec: raw(`{"containers":[{"name":"builder","env":[{"name":"TOKEN","valueFrom":{"secretKeyRef":{"name":"registry","key":"token"}}}]}]}`),
+			PodSpec: raw(`{"containers":[{"name":"builder",` +
+				`"env":[{"name":"TOKEN","valueFrom":{"secretKeyRef":{"name":"registry","key":"token"}}}]}]}`),
 		})
 		ns.awaitBuild("f", "succeeded")
 		ns.await("/f", 200, "$HOME from a Secret")
@@ -75,7 +82,9 @@ func TestClusterBuilderImages(t *testing.T) {
 	t.Run("a quota with no room", func(t *testing.T) {
 		t.Parallel()
 		ns := s.tenant(t)
-		quota := &corev1.ResourceQuota{ObjectMeta: ns.meta("full"), Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: {}}}}
+		quota := &corev1.ResourceQuota{
+			ObjectMeta: ns.meta("full"), Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: {}}},
+		}
 		ns.create(quota)
 		testenv.Eventually(t, func() error { return cmp.Or(ns.read(quota), same("what the quota counts", len(quota.Status.Used), 1)) })
 		deploy(ns, greets, fissionv1.Builder{})

@@ -24,7 +24,9 @@ func serveCode(t *testing.T, host string) (address string, port int) {
 	t.Helper()
 	listener, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
 	testenv.Must(t, err)
-	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, says("downloaded")) })}
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, says("downloaded"))
+	})}
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() { _ = server.Close() })
 	return listener.Addr().String(), listener.Addr().(*net.TCPAddr).Port
@@ -33,7 +35,9 @@ func serveCode(t *testing.T, host string) (address string, port int) {
 func TestClusterPlanListsRangesAndPorts(t *testing.T) {
 	t.Parallel()
 	r := cluster(t)
-	host, public, linkLocal := r.ownAddress(t), listenAt(t, "TENON_TEST_PUBLIC_IP"), listenAt(t, "TENON_TEST_LINK_LOCAL_IP")
+	host := r.ownAddress(t)
+	public := listenAt(t, "TENON_TEST_PUBLIC_IP")
+	linkLocal := listenAt(t, "TENON_TEST_LINK_LOCAL_IP")
 	first, firstPort := serveCode(t, host)
 	second, secondPort := serveCode(t, host)
 	opening := func(port int, more ...any) object {
@@ -58,9 +62,11 @@ func TestClusterPlanListsRangesAndPorts(t *testing.T) {
 	if builder == "" {
 		testenv.Missing(t, "TENON_TEST_BUILDER_IMAGE")
 	}
-	script := fmt.Sprintf("#!/bin/sh\ntimeout 30 wget -qO- http://%s\ntimeout 2 wget -qO- http://%s || echo ' and then blocked'\nexit 3", first, second)
+	script := fmt.Sprintf("#!/bin/sh\ntimeout 30 wget -qO- http://%s\ntimeout 2 wget -qO- http://%s || echo ' and then blocked'\nexit 3",
+		first, second)
 	ns.deploy(function{name: "built", source: true, code: string(testenv.Zip(t, files{"build.sh": script})), env: func(e *environmentSpec) {
-		e.Runtime.Image, e.Builder = envImage(t), fissionv1.Builder{Image: builder, Command: "./build.sh"}
+		e.Runtime.Image = envImage(t)
+		e.Builder = fissionv1.Builder{Image: builder, Command: "./build.sh"}
 	}})
 	contains(t, ns.awaitBuild("built", "failed").Status.BuildLog, "downloaded", "and then blocked")
 

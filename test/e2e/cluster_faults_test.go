@@ -175,7 +175,8 @@ func (r *release) killStorage(t *testing.T, fr *faultRun) string {
 }
 
 func (r *release) killRouter(t *testing.T, fr *faultRun) (evidence string) {
-	send, pod := containerKiller(t), r.pods(t, routers)[fr.random.IntN(2)]
+	send := containerKiller(t)
+	pod := r.pods(t, routers)[fr.random.IntN(2)]
 	fr.killRouter(t, routerURL(pod), func() { evidence = r.kill(t, fr, send, pod) })
 	r.awaitRolesReady(t, fr)
 	r.awaitServices(t, fr)
@@ -197,7 +198,8 @@ func (r *release) takeStorageAway(t *testing.T, fr *faultRun) (evidence string) 
 }
 
 func (r *release) fillStorage(t *testing.T, fr *faultRun) (evidence string) {
-	disk, before := commandFromEnv(t, "TENON_TEST_STORAGE_DISK", "does $1, fill or free, to storage's volume"), containerOf(r.pods(t, storages)[0])
+	disk := commandFromEnv(t, "TENON_TEST_STORAGE_DISK", "does $1, fill or free, to storage's volume")
+	before := containerOf(r.pods(t, storages)[0])
 	func() {
 		defer disk("free")
 		evidence = fr.awaitNoStorage(t, func() { disk("fill") })
@@ -244,7 +246,9 @@ func (r *release) awaitServices(t *testing.T, fr *faultRun) {
 	t.Helper()
 	service := &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Namespace: releaseNamespace, Name: unique("probe")},
-		Spec:       corev1.ServiceSpec{Selector: map[string]string{"svc": routers}, Ports: []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(9090)}}},
+		Spec: corev1.ServiceSpec{
+			Selector: map[string]string{"svc": routers}, Ports: []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(9090)}},
+		},
 	}
 	testenv.Must(t, r.kube.Create(t.Context(), service))
 	defer func() { _ = r.kube.Delete(context.Background(), service) }()
@@ -298,9 +302,11 @@ func (r *release) restartAPIServer(t *testing.T, fr *faultRun) string {
 // The proof that a role has listed again: it lacked a tenant, no watch can resume from before that
 // tenant, and then the same process has it.
 func (r *release) cutWatches(t *testing.T, fr *faultRun) (evidence string) {
-	cut := commandFromEnv(t, "TENON_TEST_CUT_API", "with $1 on keeps the pods at the addresses $2... from the API server, and with off lets all through")
+	cut := commandFromEnv(t,
+		"TENON_TEST_CUT_API", "with $1 on keeps the pods at the addresses $2... from the API server, and with off lets all through")
 	controlPlane(t)
-	leader, leaderToo := r.leader(t), fr.duration > 0 && fr.random.IntN(2) == 0
+	leader := r.leader(t)
+	leaderToo := fr.duration > 0 && fr.random.IntN(2) == 0
 	followers := slices.DeleteFunc(r.pods(t, controllers, routers, consoles), func(pod corev1.Pod) bool { return pod.UID == leader.UID })
 	args := []string{"on", r.pods(t, storages)[0].Status.PodIP}
 	for _, pod := range followers {
@@ -321,7 +327,9 @@ func (r *release) cutWatches(t *testing.T, fr *faultRun) (evidence string) {
 		fr.RecreateNamespaces()
 		fr.awaitRule(t, func(h *history.History) error {
 			return same("a namespace has been made again", slices.ContainsFunc(h.Tenants, func(old history.Tenant) bool {
-				return old.Deleted > since && slices.ContainsFunc(h.Tenants, func(t history.Tenant) bool { return t.Namespace == old.Namespace && t.Asked > old.Deleted })
+				return old.Deleted > since && slices.ContainsFunc(h.Tenants, func(t history.Tenant) bool {
+					return t.Namespace == old.Namespace && t.Asked > old.Deleted
+				})
 			}), true)
 		})
 		var before corev1.NamespaceList
@@ -329,7 +337,8 @@ func (r *release) cutWatches(t *testing.T, fr *faultRun) (evidence string) {
 		missed = r.namespace(t, unique("missed"), tenant.Label, "true")
 		evidence = r.restartProgram(t, fr, "kube-apiserver")
 		for _, kind := range []client.ObjectList{
-			&corev1.NamespaceList{}, &corev1.PodList{}, &fissionv1.FunctionList{}, &fissionv1.PackageList{}, &fissionv1.HTTPTriggerList{}, &tenonv1.FunctionSettingsList{},
+			&corev1.NamespaceList{}, &corev1.PodList{}, &fissionv1.FunctionList{},
+			&fissionv1.PackageList{}, &fissionv1.HTTPTriggerList{}, &tenonv1.FunctionSettingsList{},
 		} {
 			fr.await(t, func() error { return r.cannotResume(t, kind, before.ResourceVersion) })
 		}
@@ -344,7 +353,9 @@ func (r *release) cutWatches(t *testing.T, fr *faultRun) (evidence string) {
 	now := r.pods(t, routers, consoles)
 	for _, pod := range followers {
 		if pod.Labels["svc"] != controllers { // a controller may have led since, and restarted when it lost the lead
-			equal(t, pod.Name+" is the same process", slices.ContainsFunc(now, func(p corev1.Pod) bool { return containerOf(p) == containerOf(pod) }), true)
+			equal(t, pod.Name+" is the same process", slices.ContainsFunc(now, func(p corev1.Pod) bool {
+				return containerOf(p) == containerOf(pod)
+			}), true)
 		}
 	}
 	if evidence == "" {

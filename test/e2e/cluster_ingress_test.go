@@ -55,9 +55,14 @@ func (ns *testNamespace) awaitNoIngress(trigger string) {
 func (ns *testNamespace) placeIngress(trigger, host, service string, labels map[string]string) *networkingv1.Ingress {
 	ns.t.Helper()
 	made := ns.ingress(trigger)
-	backend := networkingv1.IngressBackend{Service: &networkingv1.IngressServiceBackend{Name: service, Port: networkingv1.ServiceBackendPort{Number: 80}}}
-	made.Labels, made.Spec.Rules = labels, []networkingv1.IngressRule{{Host: host}}
-	made.Spec.Rules[0].HTTP = &networkingv1.HTTPIngressRuleValue{Paths: []networkingv1.HTTPIngressPath{{Path: "/", PathType: new(networkingv1.PathTypePrefix), Backend: backend}}}
+	backend := networkingv1.IngressBackend{
+		Service: &networkingv1.IngressServiceBackend{Name: service, Port: networkingv1.ServiceBackendPort{Number: 80}},
+	}
+	made.Labels = labels
+	made.Spec.Rules = []networkingv1.IngressRule{{Host: host}}
+	made.Spec.Rules[0].HTTP = &networkingv1.HTTPIngressRuleValue{
+		Paths: []networkingv1.HTTPIngressPath{{Path: "/", PathType: new(networkingv1.PathTypePrefix), Backend: backend}},
+	}
 	ns.create(made)
 	ns.t.Cleanup(func() { _ = ns.srv.kube.Delete(context.Background(), made) })
 	return made
@@ -65,8 +70,12 @@ func (ns *testNamespace) placeIngress(trigger, host, service string, labels map[
 
 func TestClusterIngressesLeaveOtherApplicationsAlone(t *testing.T) {
 	t.Parallel()
-	ns, wiki, host := shared(t).tenant(t), shared(t).namespace(t, unique("wiki")), unique("wiki")+".example"
-	theirs := &networkingv1.Ingress{ObjectMeta: wiki.meta("wiki"), Spec: networkingv1.IngressSpec{Rules: []networkingv1.IngressRule{{Host: host}}}}
+	ns := shared(t).tenant(t)
+	wiki := shared(t).namespace(t, unique("wiki"))
+	host := unique("wiki") + ".example"
+	theirs := &networkingv1.Ingress{
+		ObjectMeta: wiki.meta("wiki"), Spec: networkingv1.IngressSpec{Rules: []networkingv1.IngressRule{{Host: host}}},
+	}
 	wiki.create(theirs)
 	ns.askIngress("shop", fissionv1.IngressConfig{Host: host, Path: "/login"})
 	ns.awaitEvent("IngressNotMade", "another application's")
@@ -77,13 +86,17 @@ func TestClusterIngressesLeaveOtherApplicationsAlone(t *testing.T) {
 
 func TestClusterIngresses(t *testing.T) {
 	t.Parallel()
-	ns, rival, host := shared(t).tenant(t), shared(t).tenant(t), unique("shop")+".example"
+	ns := shared(t).tenant(t)
+	rival := shared(t).tenant(t)
+	host := unique("shop") + ".example"
 	operators := ns.placeIngress("taken", "console."+host, "tenon-console", nil)
-	ns.placeIngress("orphan", "old."+host, "router", map[string]string{ingress.TenantLabel: ns.name}) // as if its trigger had gone while Tenon was down
+	// As if its trigger had gone while Tenon was down.
+	ns.placeIngress("orphan", "old."+host, "router", map[string]string{ingress.TenantLabel: ns.name})
 
-	shop := ns.askIngress("shop", fissionv1.IngressConfig{Host: host, Path: "/shop", TLS: "tenon-credentials", Annotations: map[string]string{
-		nginxAnnotation + "proxy-body-size": "8m", nginxAnnotation + "server-snippet": "return 200;",
-	}})
+	shop := ns.askIngress("shop", fissionv1.IngressConfig{
+		Host: host, Path: "/shop", TLS: "tenon-credentials",
+		Annotations: map[string]string{nginxAnnotation + "proxy-body-size": "8m", nginxAnnotation + "server-snippet": "return 200;"},
+	})
 	ns.askIngress("taken", fissionv1.IngressConfig{Host: ns.host(), Path: "/"})
 	ns.askIngress("console", fissionv1.IngressConfig{Host: "console." + host, Path: "/"})
 	omits(t, ns.awaitIngress(`"host":"`+host, `"path":"/shop"`, `"name":"router","port":{"number":80}`, `proxy-body-size":"8m"`,

@@ -79,7 +79,8 @@ func (ns *testNamespace) gatedPod(name string) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: ns.meta(name), Spec: corev1.PodSpec{
 		ServiceAccountName: rbac.FetcherAccount, SchedulingGates: []corev1.PodSchedulingGate{{Name: "tenon.dev/test"}},
 		Containers: []corev1.Container{{Name: "main", Image: "none", SecurityContext: &corev1.SecurityContext{
-			RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+			RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false),
+			Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		}}},
 	}}
@@ -146,7 +147,10 @@ func TestClusterLimitsFollowThePlanAndAreRepaired(t *testing.T) {
 	testenv.Must(t, ns.read(nsObject))
 	equal(t, "conditions of a tenant on team", len(nsObject.Status.Conditions), 1)
 
-	theirQuota := &corev1.ResourceQuota{ObjectMeta: ns.meta("user-quota"), Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{"pods": resource.MustParse("9")}}}
+	theirQuota := &corev1.ResourceQuota{
+		ObjectMeta: ns.meta("user-quota"),
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{"pods": resource.MustParse("9")}},
+	}
 	theirRange := &corev1.LimitRange{ObjectMeta: ns.meta("user-limits"), Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{
 		{Type: corev1.LimitTypeContainer, Max: corev1.ResourceList{"cpu": resource.MustParse("2")}},
 	}}}
@@ -176,7 +180,8 @@ func TestClusterLimitsFollowThePlanAndAreRepaired(t *testing.T) {
 		ns.planQuota(): `{"hard":null}`, ns.planQuota(): `{"used":{"` + functionCount + `":"0"}}`,
 		ns.object(): `{"conditions":[{"type":"tenon.dev/Confined","status":"False"}]}`,
 	} {
-		testenv.Must(t, ns.srv.kube.Status().Patch(t.Context(), obj, client.RawPatch(types.StrategicMergePatchType, []byte(`{"status":`+status+`}`))))
+		testenv.Must(t,
+			ns.srv.kube.Status().Patch(t.Context(), obj, client.RawPatch(types.StrategicMergePatchType, []byte(`{"status":`+status+`}`))))
 		ns.awaitQuotaState(functionCount, "1/20")
 		confined(true)
 	}

@@ -24,7 +24,8 @@ func TestClusterLogsOfAnyImage(t *testing.T) {
 			"command":["node","-e","console.log('no database'); process.exit(7)"]}]}`, envImage(t)))
 	})
 	u.get("/once").want(t, 200)
-	equal(t, "the log of a pod that is deleted at once", logText(u.awaitLog("once", "told to stop")), "stdout:the one call\nstdout:told to stop\n")
+	equal(t, "the log of a pod that is deleted at once",
+		logText(u.awaitLog("once", "told to stop")), "stdout:the one call\nstdout:told to stop\n")
 	u.awaitLog("app", "stdout:no database\nsystem:the function exited with status 7 while starting\n")
 }
 

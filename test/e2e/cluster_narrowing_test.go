@@ -20,7 +20,8 @@ func TestClusterANewLeaderReplacesThePodsOfANarrowedPlan(t *testing.T) {
 	internet := object{"network": []string{"internet"}}
 	narrowed, widened := r.tenantOnPlan(t, internet), r.tenantOnPlan(t, internet)
 	old, kept := narrowed.warm("w", nil), widened.warm("w", nil)
-	pod, leader := narrowed.pod("w"), r.leader(t)
+	pod := narrowed.pod("w")
+	leader := r.leader(t)
 	widened.setOwnPlan(object{"network": []string{"internet", "10.99.0.0/16"}})
 	narrowed.setOwnPlan(object{"network": []string{}})
 	testenv.Eventually(t, func() error {

@@ -99,7 +99,9 @@ func (p networkProbe) check(t *testing.T, who string, want map[string]string) {
 func TestClusterNetworkIsolation(t *testing.T) {
 	r := cluster(t)
 	r.awaitReady(t)
-	team, other, outside := r.tenant(t), r.tenant(t), r.namespace(t, unique("outside"))
+	team := r.tenant(t)
+	other := r.tenant(t)
+	outside := r.namespace(t, unique("outside"))
 	standard := r.namespace(t, unique("standard"), tenant.Label, "true", tenant.PlanLabel, plan.Standard)
 	for _, ns := range []*testNamespace{team, standard} {
 		ns.deploy(function{name: "own", code: says("own")})
@@ -109,7 +111,9 @@ func TestClusterNetworkIsolation(t *testing.T) {
 	victim := other.pod("private").Status.PodIP
 	database := outside.plainPod(&corev1.Pod{ObjectMeta: outside.meta("database")}, reachServer) + ":8080"
 	neighbour := standard.plainPod(&corev1.Pod{ObjectMeta: standard.meta("neighbour")}, reachServer) + ":8080"
-	leader, router, storage := r.leader(t).Status.PodIP, r.pods(t, routers)[0].Status.PodIP, r.pods(t, storages)[0].Status.PodIP
+	leader := r.leader(t).Status.PodIP
+	router := r.pods(t, routers)[0].Status.PodIP
+	storage := r.pods(t, storages)[0].Status.PodIP
 
 	closed := map[string]string{
 		victim + ":8888": "blocked", victim + ":9876": "blocked", victim + ":9877": "blocked",
@@ -136,7 +140,8 @@ func TestClusterNetworkIsolation(t *testing.T) {
 	}
 
 	service := "http://router." + releaseNamespace + ".svc/fission-function/" + other.name + "/private"
-	other.podProbe("impostor", map[string]string{"svc": "router"}).check(t, "a pod labelled as a router", with(map[string]string{service: "401", database: "open"}))
+	other.podProbe("impostor", map[string]string{"svc": "router"}).check(t,
+		"a pod labelled as a router", with(map[string]string{service: "401", database: "open"}))
 	r.namespace(t, trustedNamespace).podProbe("console", nil).check(t, "a trusted pod", map[string]string{service: "200"})
 
 	t.Run("a change of plan takes effect on running pods", func(t *testing.T) {
@@ -173,7 +178,8 @@ func TestClusterReachesTheInternetAndNothingLinkLocal(t *testing.T) {
 	program := fmt.Sprintf(`const first = (%s)(new URLSearchParams({ to: %q }));
 		require("http").createServer(async (q, r) => r.end(await first)).listen(8080);`, reachJS, linkLocal)
 	team.deployContainer("eager", newdeploy(0, 1), func(f *functionSpec) {
-		f.PodSpec = raw(fmt.Sprintf(`{"containers":[{"image":%q,"command":["node","-e",%s],"ports":[{"containerPort":8080}]}]}`, envImage(t), asJSON(program)))
+		f.PodSpec = raw(fmt.Sprintf(`{"containers":[{"image":%q,"command":["node","-e",%s],"ports":[{"containerPort":8080}]}]}`,
+			envImage(t), asJSON(program)))
 	})
 	equal(t, "an image's very first connection", team.get("/eager").want(t, 200).body, "blocked")
 }

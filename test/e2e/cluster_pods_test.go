@@ -72,7 +72,8 @@ func TestClusterSpecializeProtocol(t *testing.T) {
 	equal(t, "version 1's code", ns.get("/v1").runtimeInfo(t).Path, "/userfunc/user")
 	got := ns.get("/v3").runtimeInfo(t)
 	equal(t, "the request", fmt.Sprint(got.Request), "{/userfunc/deployarchive named 3 {v3}}")
-	equal(t, "code, variable, secret and token", fmt.Sprint(got.Path, " ", got.Colour, " ", got.Secret, " ", got.Token), "/userfunc/deployarchive/index.js red one false")
+	equal(t, "code, variable, secret and token", fmt.Sprint(got.Path, " ", got.Colour, " ", got.Secret, " ", got.Token),
+		"/userfunc/deployarchive/index.js red one false")
 
 	for _, path := range []string{"/specialize", "/v2/specialize", "/V2/Specialize/", "/%73pecialize"} {
 		ns.do("POST", "/v3"+path, strings.NewReader(`{"filepath":"/userfunc/deployarchive"}`)).want(t, 404)
@@ -94,7 +95,9 @@ func (ns *testNamespace) deployContainer(name string, strategy fissionv1.InvokeS
 	objects := ns.objects(function{name: name, spec: func(f *functionSpec) {
 		strategy.ExecutionStrategy.ExecutorType = fissionv1.ExecutorContainer
 		*f = functionSpec{InvokeStrategy: strategy, PodSpec: raw(fmt.Sprintf(`{"imagePullSecrets":[{}],"containers":[
-			{"name":%q,"image":%q,"args":["80"],"ports":[{"containerPort":80}],"readinessProbe":{"tcpSocket":{"port":80},"periodSeconds":1}}]}`, name, envImage(ns.t)))}
+			{"name":%q,"image":%q,"args":["80"],"ports":[{"containerPort":80}],
+			"readinessProbe":{"tcpSocket":{"port":80},"periodSeconds":1}}]}`,
+			name, envImage(ns.t)))}
 		change(f)
 	}})
 	ns.create(objects[2:]...)
@@ -108,7 +111,9 @@ func TestClusterContainerExecutor(t *testing.T) {
 	ns.create(&corev1.Secret{ObjectMeta: ns.meta("s"), StringData: map[string]string{"WORD": "one"}},
 		&corev1.ConfigMap{ObjectMeta: ns.meta("c"), Data: map[string]string{"COLOUR": "red"}})
 	ns.deployContainer("app", newdeploy(0, 2), func(f *functionSpec) {
-		f.Secrets, f.ConfigMaps, f.IdleTimeout = []fissionv1.Reference{{Name: "s"}}, []fissionv1.Reference{{Name: "c"}}, new(2)
+		f.Secrets = []fissionv1.Reference{{Name: "s"}}
+		f.ConfigMaps = []fissionv1.Reference{{Name: "c"}}
+		f.IdleTimeout = new(2)
 	})
 	ns.awaitFunction("app", "Deployed")
 	equal(t, "pods before a call", len(ns.instances()), 0)
@@ -131,10 +136,12 @@ func TestClusterPodSpec(t *testing.T) {
 	ns.deploy(function{
 		name: "f", code: `module.exports = () => ({ status: 200, body: require("fs").readFileSync("/data/file", "utf8") });`,
 		spec: func(f *functionSpec) {
-			f.InvokeStrategy, f.Resources = newdeploy(0, 1), raw(`{"limits":{"memory":"200Mi","cpu":"0"}}`)
+			f.InvokeStrategy = newdeploy(0, 1)
+			f.Resources = raw(`{"limits":{"memory":"200Mi","cpu":"0"}}`)
 		},
 		env: func(e *environmentSpec) {
-			e.ImagePullSecret, e.Resources = "registry", raw(`{"requests":{"cpu":"15m"},"limits":{"cpu":"1","memory":"100Mi"}}`)
+			e.ImagePullSecret = "registry"
+			e.Resources = raw(`{"requests":{"cpu":"15m"},"limits":{"cpu":"1","memory":"100Mi"}}`)
 			e.Runtime.PodSpec = raw(`{"nodeSelector":{"kubernetes.io/os":"linux"},"volumes":[{"name":"data","configMap":{"name":"c"}}],
 				"containers":[{"name":"f","volumeMounts":[{"name":"data","mountPath":"/data"}]}]}`)
 		},
@@ -142,19 +149,26 @@ func TestClusterPodSpec(t *testing.T) {
 	ns.get("/f").want(t, 200, "mounted")
 	pod := ns.pod("f")
 	equal(t, "resources", string(asJSON(pod.Spec.Containers[0].Resources)),
-		`{"limits":{"cpu":"1","ephemeral-storage":"256Mi","memory":"200Mi"},"requests":{"cpu":"15m","ephemeral-storage":"0","memory":"64Mi"}}`)
-	equal(t, "the rest", fmt.Sprint(pod.Spec.ImagePullSecrets, pod.Spec.NodeSelector, pod.Spec.ServiceAccountName), "[{registry}] map[kubernetes.io/os:linux]fission-fetcher")
+		`{"limits":{"cpu":"1","ephemeral-storage":"256Mi","memory":"200Mi"},`+
+			`"requests":{"cpu":"15m","ephemeral-storage":"0","memory":"64Mi"}}`)
+	equal(t, "the rest", fmt.Sprint(pod.Spec.ImagePullSecrets, pod.Spec.NodeSelector, pod.Spec.ServiceAccountName),
+		"[{registry}] map[kubernetes.io/os:linux]fission-fetcher")
 	omits(t, string(asJSON(pod.Spec.Volumes)), "serviceAccountToken")
 
 	ns.deploy(function{name: "greedy", code: says("x"), env: func(e *environmentSpec) {
 		e.Runtime.Container = raw(`{"securityContext":{"privileged":true}}`)
 		e.Runtime.PodSpec = raw(`{"hostNetwork":true,"serviceAccountName":"default","volumes":[{"name":"root","hostPath":{"path":"/"}}]}`)
 	}})
-	refused := []string{"container.securityContext.privileged is not allowed", "podspec.hostNetwork", "podspec.serviceAccountName", "podspec.volumes[0].hostPath"}
+	refused := []string{
+		"container.securityContext.privileged is not allowed",
+		"podspec.hostNetwork", "podspec.serviceAccountName", "podspec.volumes[0].hostPath",
+	}
 	ns.getAsOperator("/greedy").want(t, 500, refused...)
 	ns.awaitEvent("PodSpecRefused", refused...)
 
-	ns.deploy(function{name: "root", code: says("x"), env: func(e *environmentSpec) { e.Runtime.Container = raw(`{"securityContext":{"runAsUser":0}}`) }})
+	ns.deploy(function{name: "root", code: says("x"), env: func(e *environmentSpec) {
+		e.Runtime.Container = raw(`{"securityContext":{"runAsUser":0}}`)
+	}})
 	ns.getAsOperator("/root").want(t, 500, "the cluster refused the function's pod", "violates PodSecurity")
 	ns.label("pod-security.kubernetes.io/enforce", "baseline")
 	ns.await("/root", 200)
@@ -167,9 +181,13 @@ func TestClusterPodsThatDoNotRunSayWhy(t *testing.T) {
 		public, detail string
 	}{
 		"ImageNotPulled": {func(e *environmentSpec) {
-			e.Runtime.Image, e.Runtime.Container, e.Poolsize = "tenon.test/absent:1", raw(`{"imagePullPolicy":"Never"}`), 1
+			e.Runtime.Image = "tenon.test/absent:1"
+			e.Runtime.Container = raw(`{"imagePullPolicy":"Never"}`)
+			e.Poolsize = 1
 		}, "image cannot be pulled", `"tenon.test/absent:1"`},
-		"Unschedulable": {func(e *environmentSpec) { e.Resources = raw(`{"requests":{"cpu":"900"}}`) }, "no node has room", "Insufficient cpu"},
+		"Unschedulable": {func(e *environmentSpec) {
+			e.Resources = raw(`{"requests":{"cpu":"900"}}`)
+		}, "no node has room", "Insufficient cpu"},
 	} {
 		t.Run(reason, func(t *testing.T) {
 			t.Parallel()
@@ -180,7 +198,8 @@ func TestClusterPodsThatDoNotRunSayWhy(t *testing.T) {
 			ns.awaitEvent(reason, tt.public, tt.detail)
 			ns.awaitFunction("f", reason)
 
-			ns.patch(&fissionv1.Environment{ObjectMeta: ns.meta("f")}, `{"spec":{"poolsize":0,"resources":null,"runtime":{"image":"ghcr.io/fission/node-env"}}}`)
+			ns.patch(&fissionv1.Environment{ObjectMeta: ns.meta("f")},
+				`{"spec":{"poolsize":0,"resources":null,"runtime":{"image":"ghcr.io/fission/node-env"}}}`)
 			ns.await("/f", 200, "fixed")
 			testenv.Eventually(t, func() error { return same("pods", len(ns.instances()), 1) })
 		})
@@ -188,7 +207,8 @@ func TestClusterPodsThatDoNotRunSayWhy(t *testing.T) {
 	t.Run("an image's own server runs out of memory", func(t *testing.T) {
 		t.Parallel()
 		ns := shared(t).tenant(t)
-		ns.deploy(function{name: "f", code: `module.exports = () => Array.from({ length: 200 }, () => Buffer.alloc(1 << 20, 1));`, env: func(e *environmentSpec) {
+		const code = `module.exports = () => Array.from({ length: 200 }, () => Buffer.alloc(1 << 20, 1));`
+		ns.deploy(function{name: "f", code: code, env: func(e *environmentSpec) {
 			ownImage(t, 3)(e)
 			e.Resources = raw(`{"limits":{"memory":"100Mi"}}`)
 		}})
@@ -203,8 +223,10 @@ func TestClusterPodsDrain(t *testing.T) {
 	t.Run("a built-in runtime that is deleted", func(t *testing.T) {
 		ns := r.tenant(t)
 		ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.RequestsPerPod = 10 }})
-		first, held := ns.get("/w").want(t, 200).body, ns.hold("/w")
-		traffic, pod := startLoad(t, 2, func() answer { return ns.get("/w/sleep/5") }), ns.pod("w")
+		first := ns.get("/w").want(t, 200).body
+		held := ns.hold("/w")
+		traffic := startLoad(t, 2, func() answer { return ns.get("/w/sleep/5") })
+		pod := ns.pod("w")
 		ns.delete(&pod)
 		testenv.Eventually(t, func() error { return same("another instance answers", ns.get("/w").want(t, 200).body != first, true) })
 		held.release().want(t, 200, first)

@@ -175,11 +175,15 @@ func refuseWith(t *testing.T, r *release, namespace string, status *atomic.Int32
 	hook.StartTLS()
 	t.Cleanup(hook.Close)
 
-	out, err := r.tryKubectl(t, fmt.Sprintf(`{"apiVersion":"admissionregistration.k8s.io/v1","kind":"ValidatingWebhookConfiguration","metadata":{"name":%q},
-		"webhooks":[{"name":"refuse.test.tenon.dev","admissionReviewVersions":["v1"],"sideEffects":"None","clientConfig":{"url":%q,"caBundle":%s},
+	webhook := fmt.Sprintf(`{"apiVersion":"admissionregistration.k8s.io/v1","kind":"ValidatingWebhookConfiguration",
+		"metadata":{"name":%q},
+		"webhooks":[{"name":"refuse.test.tenon.dev","admissionReviewVersions":["v1"],"sideEffects":"None",
+		"clientConfig":{"url":%q,"caBundle":%s},
 		"namespaceSelector":{"matchLabels":{"kubernetes.io/metadata.name":%[1]q}},
-		"rules":[{"apiGroups":["*"],"apiVersions":["*"],"operations":["CREATE"],"resources":["rolebindings","serviceaccounts","networkpolicies"]}]}]}`,
-		namespace, hook.URL, asJSON(certificate)), "create", "-f", "-")
+		"rules":[{"apiGroups":["*"],"apiVersions":["*"],"operations":["CREATE"],
+		"resources":["rolebindings","serviceaccounts","networkpolicies"]}]}]}`,
+		namespace, hook.URL, asJSON(certificate))
+	out, err := r.tryKubectl(t, webhook, "create", "-f", "-")
 	if err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
@@ -190,12 +194,14 @@ func TestClusterRecoversFromAnAPIServerThatRefuses(t *testing.T) {
 	t.Parallel()
 	r := cluster(t)
 	for _, code := range []int32{http.StatusServiceUnavailable, http.StatusForbidden} {
-		ns, status := r.namespace(t, unique("refused")), &atomic.Int32{}
+		ns := r.namespace(t, unique("refused"))
+		status := &atomic.Int32{}
 		status.Store(code)
 		refuseWith(t, r, ns.name, status)
 		why := http.StatusText(int(code))
 		testenv.Eventually(t, func() error {
-			return lacks(fmt.Sprint(r.kube.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: ns.meta("probe")}, client.DryRunAll)), why)
+			return lacks(fmt.Sprint(r.kube.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: ns.meta("probe")}, client.DryRunAll)),
+				why)
 		})
 		ns.create(ns.objects(function{name: "f", code: says("hi"), env: withPool(1)})...)
 		ns.label(tenant.Label, "true")
@@ -228,7 +234,8 @@ func TestClusterRoleWithoutAPermissionSaysWhich(t *testing.T) {
 			for _, pod := range r.pods(t, routers) {
 				if pod.Name != old[1].Name && pod.Status.PodIP != "" {
 					return cmp.Or(
-						fetch(t.Context(), "GET", adminURL(pod)+"/readyz", nil).is(503, "watch httptriggers.fission.io in all namespaces", "tenon doctor"),
+						fetch(t.Context(), "GET", adminURL(pod)+"/readyz", nil).is(503,
+							"watch httptriggers.fission.io in all namespaces", "tenon doctor"),
 						fetch(t.Context(), "GET", "http://"+pod.Status.PodIP+":8888/any", nil).is(503, "not ready"))
 				}
 			}

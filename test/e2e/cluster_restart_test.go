@@ -47,7 +47,8 @@ func TestClusterARestartedControllerAdopts(t *testing.T) {
 	revision := ns.awaitFunction("changed", "Deployed")
 	pooled := ns.warm("pooled", withPool(1))
 	r.awaitMetric(t, "tenon_pooled_instances", 1)
-	spare, orphan := ns.instances("managed", "true")[0], ns.pod("deleted")
+	spare := ns.instances("managed", "true")[0]
+	orphan := ns.pod("deleted")
 	contacts := ns.runForgedPod(ns.pod("secret"))
 
 	r.scaleControllers(t, 0)
@@ -122,7 +123,8 @@ func TestClusterUpgradeUnderLoad(t *testing.T) {
 
 	t.Run("an uninstall keeps tenants' objects, and a new install their pods", func(t *testing.T) {
 		ns := ns.in(t)
-		testenv.Must(t, cmp.Or(helm("uninstall", "tenon", "--wait"), ns.read(&fissionv1.Function{ObjectMeta: ns.meta("w")}), upgrade(), r.connect(t.Context())))
+		testenv.Must(t, cmp.Or(helm("uninstall", "tenon", "--wait"),
+			ns.read(&fissionv1.Function{ObjectMeta: ns.meta("w")}), upgrade(), r.connect(t.Context())))
 		r.awaitReady(t)
 		ns.get("/w").want(t, 200, instance)
 		ns.get("/cold").want(t, 200, "cold") // its archive is in storage
@@ -132,7 +134,8 @@ func TestClusterUpgradeUnderLoad(t *testing.T) {
 func TestClusterRuntimeClass(t *testing.T) {
 	r := cluster(t)
 	r.clear(t)
-	if out, err := r.tryKubectl(t, `{"apiVersion":"node.k8s.io/v1","kind":"RuntimeClass","metadata":{"name":"tenon-test"},"handler":"runc"}`, "apply", "-f", "-"); err != nil {
+	const class = `{"apiVersion":"node.k8s.io/v1","kind":"RuntimeClass","metadata":{"name":"tenon-test"},"handler":"runc"}`
+	if out, err := r.tryKubectl(t, class, "apply", "-f", "-"); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	ns := r.tenant(t)
@@ -151,7 +154,8 @@ func TestClusterWithoutTheAPIServer(t *testing.T) {
 	r := cluster(t)
 	r.clear(t)
 	ns := r.tenant(t)
-	instance, leader := ns.warm("w", nil), r.leader(t)
+	instance := ns.warm("w", nil)
+	leader := r.leader(t)
 	u := r.user(t)
 	u.addFunction("private", "nodejs", says("private"))
 	u.fn("/private").want(t, 200)

@@ -37,9 +37,14 @@ func dryRunAs(t *testing.T, name string) client.Client {
 func (ns *testNamespace) member(clusterRole string) client.Client {
 	ns.t.Helper()
 	name := unique("member")
-	ns.create(&rbacv1.Role{ObjectMeta: ns.meta(name), Rules: []rbacv1.PolicyRule{{APIGroups: []string{"fission.io"}, Resources: []string{"*"}, Verbs: []string{"*"}}}})
+	ns.create(&rbacv1.Role{
+		ObjectMeta: ns.meta(name),
+		Rules:      []rbacv1.PolicyRule{{APIGroups: []string{"fission.io"}, Resources: []string{"*"}, Verbs: []string{"*"}}},
+	})
 	for i, role := range []rbacv1.RoleRef{{Kind: "ClusterRole", Name: clusterRole}, {Kind: "Role", Name: name}} {
-		ns.create(&rbacv1.RoleBinding{ObjectMeta: ns.meta(fmt.Sprint(name, i)), RoleRef: role, Subjects: []rbacv1.Subject{{Kind: "User", Name: name}}})
+		ns.create(&rbacv1.RoleBinding{
+			ObjectMeta: ns.meta(fmt.Sprint(name, i)), RoleRef: role, Subjects: []rbacv1.Subject{{Kind: "User", Name: name}},
+		})
 	}
 	as := dryRunAs(ns.t, name)
 	testenv.Eventually(ns.t, func() error {
@@ -53,7 +58,8 @@ type writeAttempt func(ctx context.Context, as client.Client) error
 
 func patching(obj client.Object, subresource, patch string) writeAttempt {
 	return func(ctx context.Context, as client.Client) error {
-		obj, change := obj.DeepCopyObject().(client.Object), client.RawPatch(types.StrategicMergePatchType, []byte(patch))
+		obj := obj.DeepCopyObject().(client.Object)
+		change := client.RawPatch(types.StrategicMergePatchType, []byte(patch))
 		if subresource != "" {
 			return as.SubResource(subresource).Patch(ctx, obj, change)
 		}
@@ -87,8 +93,9 @@ func (ns *testNamespace) operatorOnlyWrites() map[string]writeAttempt {
 			nsObject.Labels[tenant.PlanLabel], nsObject.ResourceVersion = "better", ""
 			return cmp.Or(err, as.SubResource("finalize").Update(ctx, nsObject))
 		},
-		"end a suspension":      patching(nsObject, "", labelled(tenant.SuspendedLabel, "false")),
-		"clear the monthly cap": patching(nsObject, "status", `{"status":{"conditions":[{"type":"tenon.dev/MonthlyCapReached","status":"False"}]}}`),
+		"end a suspension": patching(nsObject, "", labelled(tenant.SuspendedLabel, "false")),
+		"clear the monthly cap": patching(nsObject, "status",
+			`{"status":{"conditions":[{"type":"tenon.dev/MonthlyCapReached","status":"False"}]}}`),
 		"clear all conditions":  patching(nsObject, "status", `{"status":{"conditions":null}}`),
 		"change the owner":      patching(nsObject, "", `{"metadata":{"annotations":{"tenon.dev/owner-provider":"other"}}}`),
 		"backdate a claim":      patching(nsObject, "", `{"metadata":{"annotations":{"tenon.dev/imported-claims":"a=1"}}}`),
@@ -98,16 +105,19 @@ func (ns *testNamespace) operatorOnlyWrites() map[string]writeAttempt {
 
 // unconfinedOnlyWrites returns the writes that are refused to a member only if a plan confines the tenant.
 func (ns *testNamespace) unconfinedOnlyWrites() map[string]writeAttempt {
-	nsObject, policy, instance := ns.object(), &networkingv1.NetworkPolicy{ObjectMeta: ns.meta(rbac.InstancePolicy)}, ns.gatedPod("instance")
+	nsObject := ns.object()
+	policy := &networkingv1.NetworkPolicy{ObjectMeta: ns.meta(rbac.InstancePolicy)}
+	instance := ns.gatedPod("instance")
 	instance.Labels = map[string]string{kube.InstanceLabel: "test"}
 	testenv.Eventually(ns.t, func() error { return ns.tryCreate(instance) })
 	return map[string]writeAttempt{
 		"stop being a tenant":  patching(nsObject, "", labelled(tenant.Label, nil)),
 		"lower Pod Security":   patching(nsObject, "", labelled("pod-security.kubernetes.io/enforce", "privileged")),
 		"delete the namespace": deleting(nsObject),
-		"have it collected":    patching(nsObject, "", `{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Namespace","name":"gone","uid":"1"}]}}`),
-		"widen the policy":     patching(policy, "", `{"spec":{"egress":[{}]}}`),
-		"delete the policy":    deleting(policy),
+		"have it collected": patching(nsObject, "",
+			`{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Namespace","name":"gone","uid":"1"}]}}`),
+		"widen the policy":  patching(policy, "", `{"spec":{"egress":[{}]}}`),
+		"delete the policy": deleting(policy),
 		"delete all policies": func(ctx context.Context, as client.Client) error {
 			return as.DeleteAllOf(ctx, &networkingv1.NetworkPolicy{}, client.InNamespace(ns.name))
 		},
@@ -156,8 +166,11 @@ const byPolicy = "ValidatingAdmissionPolicy 'tenon-tenant-"
 func TestClusterTenantWithKubectlStaysOnItsPlan(t *testing.T) {
 	t.Parallel()
 	ns := shared(t).user(t).testNamespace
-	admin, owner, operator := ns.member("admin"), ns.member("cluster-admin"), client.NewDryRunClient(ns.srv.kube)
-	all := []map[string]writeAttempt{ns.operatorOnlyWrites(), ns.unconfinedOnlyWrites(), ns.confinementWrites()} // while pods can still be made
+	admin := ns.member("admin")
+	owner := ns.member("cluster-admin")
+	operator := client.NewDryRunClient(ns.srv.kube)
+	// While pods can still be made.
+	all := []map[string]writeAttempt{ns.operatorOnlyWrites(), ns.unconfinedOnlyWrites(), ns.confinementWrites()}
 	ns.label(tenant.SuspendedLabel, "true")
 	for _, writes := range all {
 		awaitAdmission(t, "the operator", operator, writes, "")

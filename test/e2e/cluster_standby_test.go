@@ -21,7 +21,10 @@ import (
 
 // confinement returns the parts of a pod's spec that say what the pod may do and use.
 func confinement(pod corev1.Pod) string {
-	all := []any{pod.Spec.SecurityContext, pod.Spec.RuntimeClassName, pod.Spec.AutomountServiceAccountToken, pod.Spec.ServiceAccountName, pod.Spec.Volumes}
+	all := []any{
+		pod.Spec.SecurityContext, pod.Spec.RuntimeClassName,
+		pod.Spec.AutomountServiceAccountToken, pod.Spec.ServiceAccountName, pod.Spec.Volumes,
+	}
 	for _, c := range pod.Spec.Containers {
 		all = append(all, c.Image, c.SecurityContext, c.Resources, c.VolumeMounts)
 	}
@@ -59,7 +62,8 @@ func TestClusterStandbyPool(t *testing.T) {
 		policy := &networkingv1.NetworkPolicy{ObjectMeta: pool.meta(rbac.InstancePolicy)}
 		testenv.Must(t, pool.read(policy))
 		want := string(asJSON(policy.Spec))
-		testenv.Must(t, r.kube.Patch(t.Context(), policy, client.RawPatch("application/json-patch+json", []byte(`[{"op":"add","path":"/spec/egress/-","value":{}}]`))))
+		testenv.Must(t, r.kube.Patch(t.Context(), policy,
+			client.RawPatch("application/json-patch+json", []byte(`[{"op":"add","path":"/spec/egress/-","value":{}}]`))))
 		testenv.Eventually(t, func() error {
 			policy := &networkingv1.NetworkPolicy{ObjectMeta: pool.meta(rbac.InstancePolicy)}
 			return cmp.Or(pool.read(policy), same("the policy after an edit", string(asJSON(policy.Spec)), want))
@@ -68,10 +72,12 @@ func TestClusterStandbyPool(t *testing.T) {
 
 	// A new leader lets the assigned standby pod finish its call as its tenant's, and reuses none of the old leader's
 	// standby pods.
-	standby, marker := u.get("/next").want(t, 200, "standby ").body, unique("holding")
+	standby := u.get("/next").want(t, 200, "standby ").body
+	marker := unique("holding")
 	held := u.beginCall("/next", marker+"&get="+url.QueryEscape("http://router.fission/gate")).keepAlive()
 	r.awaitOutput(t, marker)
-	claimed, before := pool.pod("next"), pool.instances()
+	claimed := pool.pod("next")
+	before := pool.instances()
 	r.replace(t, []corev1.Pod{r.leader(t)})
 	u.openGate()
 	equal(t, "the standby pod of the last leader takes calls", u.get("/next").want(t, 200).body == standby, false)
@@ -97,7 +103,8 @@ func TestClusterStandbyPool(t *testing.T) {
 	hits := r.metric(t, standbyHits)
 	u.await("/refused", 500, "the cluster refused")
 	testenv.Eventually(t, func() error { // until a later start has been refused too
-		return cmp.Or(u.get("/refused").is(500), same("refused starts, at least 2", r.metric(t, "tenon_cold_start_errors_total") >= 2, true))
+		return cmp.Or(u.get("/refused").is(500),
+			same("refused starts, at least 2", r.metric(t, "tenon_cold_start_errors_total") >= 2, true))
 	})
 	equal(t, "its claims", r.metric(t, standbyHits)-hits, 1)
 

@@ -31,10 +31,12 @@ func (r *release) storageAsController(t *testing.T) *blobs.Client {
 func TestClusterReleaseFreesWhatNothingNames(t *testing.T) {
 	t.Parallel()
 	r := cluster(t)
-	archives, ns := r.storageAsController(t), r.namespace(t, unique("plain"))
+	archives := r.storageAsController(t)
+	ns := r.namespace(t, unique("plain"))
 	id, sum, err := archives.Put(t.Context(), strings.NewReader("code"))
 	testenv.Must(t, err)
-	deleted, adopted := tenonv1.Blob{URL: blobs.URL(id), SHA256: sum}, r.storageUpload(t, 0)
+	deleted := tenonv1.Blob{URL: blobs.URL(id), SHA256: sum}
+	adopted := r.storageUpload(t, 0)
 	pkg := ns.storagePackage("deleted", deleted)
 	ns.delete(pkg)
 	ns.storagePackage("adopted", adopted)

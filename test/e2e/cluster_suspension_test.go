@@ -46,7 +46,8 @@ func TestClusterASuspendedTenantsOwnPodsAreHeld(t *testing.T) {
 	}
 	newPod := map[string]writeAttempt{"make a pod": creating(ns.gatedPod("new"))}
 	planted := open("planted")
-	planted.Spec.Egress, planted.Annotations = nil, map[string]string{"tenon.dev/suspended-egress": "[{}]"}
+	planted.Spec.Egress = nil
+	planted.Annotations = map[string]string{"tenon.dev/suspended-egress": "[{}]"}
 	awaitAdmission(t, "the owner", owner, map[string]writeAttempt{"plant rules for Tenon to apply": creating(planted)}, "Only Tenon")
 	reaches("open")
 

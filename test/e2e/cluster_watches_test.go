@@ -37,7 +37,8 @@ func TestClusterWatchOfOtherTypes(t *testing.T) {
 	_, err := ns.srv.tryKubectl(t, fmt.Sprintf(`
 {apiVersion: batch/v1, kind: Job, metadata: {name: later}, spec: {suspend: true, `+template+`}}
 ---
-{apiVersion: v1, kind: ReplicationController, metadata: {name: none}, spec: {replicas: 0, `+template+`}}`, "Never", "Always"), "create", "-n", ns.name, "-f", "-")
+{apiVersion: v1, kind: ReplicationController, metadata: {name: none}, spec: {replicas: 0, `+template+`}}`,
+		"Never", "Always"), "create", "-n", ns.name, "-f", "-")
 	testenv.Must(t, err)
 	ns.awaitWatchEvent("jobs", "ADDED", "Job", "later")
 	ns.awaitWatchEvent("copies", "ADDED", "ReplicationController", "none")
@@ -97,7 +98,9 @@ func (l *eventLog) ServeCall(_ http.ResponseWriter, r *http.Request, target invo
 
 func TestClusterWatchResumesAfterItIsCut(t *testing.T) {
 	t.Parallel()
-	ns, dialer, events := shared(t).namespace(t, unique("cut")), &cuttableDialer{}, &eventLog{}
+	ns := shared(t).namespace(t, unique("cut"))
+	dialer := &cuttableDialer{}
+	events := &eventLog{}
 	service := func(name string) *corev1.Service {
 		return &corev1.Service{ObjectMeta: ns.meta(name), Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}}
 	}

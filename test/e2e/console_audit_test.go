@@ -35,7 +35,8 @@ func TestAuditTellsWhoChangedWhat(t *testing.T) {
 	u.api("PUT", "/secrets/TOKEN", object{"value": "hush-1"}).want(t, 200)
 	u.addFunction("f", "nodejs", says("hush-2"), object{"env": object{"A": "hush-3"}})
 	made := u.api("POST", "/keys", object{"scopes": []string{"deploy"}}).object(t, 201)
-	id, key := made["id"].(string), u.as(made["key"].(string))
+	id := made["id"].(string)
+	key := u.as(made["key"].(string))
 	key.api("PATCH", "/functions/f", object{"public": true}, "X-Forwarded-For", "192.0.2.1, 198.51.100.1").want(t, 200)
 	key.upload("PUT", "/functions/f/archive", testenv.Zip(t, files{"main.js": says("x")}), "timeout", "5").want(t, 200)
 	key.api("PATCH", "/functions/f", object{"env": object{"B=hush-4": ""}}).refused(t, 400, "hush-4")
@@ -43,7 +44,8 @@ func TestAuditTellsWhoChangedWhat(t *testing.T) {
 	u.api("DELETE", "/keys/"+key.token, nil).refused(t, 404)
 	all := []string{
 		"demo revokeKey 404", "key " + id + " revokeKey " + id + " 403", "key " + id + " configureFunction f 400 env",
-		"key " + id + " putArchive f 200 archive,timeout=5", "key " + id + " configureFunction f 200 public=true", "demo createKey " + id + " 201 scopes",
+		"key " + id + " putArchive f 200 archive,timeout=5",
+		"key " + id + " configureFunction f 200 public=true", "demo createKey " + id + " 201 scopes",
 		"demo createFunction f 201 language,code,env", "demo setSecret TOKEN 200 value", "demo signUp 200",
 	}
 	entries := u.awaitTrail("", all...).Entries

@@ -21,7 +21,8 @@ const mirrorJS = `module.exports = async ({ request: r }) => {
 	if (r.query.hang) await new Promise(() => {});
 	if (r.query.binary) return { status: 200, body: Buffer.from([255, 0, 1]) };
 	return { status: Number(r.query.status || 200), headers: { "X-Own": "yes" },
-		body: { method: r.method, url: r.url, headers: r.headers, body: r.body, MODE: process.env.MODE ?? null, TOKEN: process.env.TOKEN ?? null } };
+		body: { method: r.method, url: r.url, headers: r.headers, body: r.body,
+			MODE: process.env.MODE ?? null, TOKEN: process.env.TOKEN ?? null } };
 };`
 
 func TestConsoleLifeOfAFunction(t *testing.T) {
@@ -37,19 +38,23 @@ func TestConsoleLifeOfAFunction(t *testing.T) {
 	invoked := u.api("POST", "/functions/hello/invoke", "{}").object(t, 200)
 	hasFields(t, invoked, object{"status": 200, "response_raw": "v1"})
 	equal(t, "latency_ms is above 0", invoked["latency_ms"].(float64) > 0, true)
-	equal(t, "objects", u.storedObjects(), "Environment/python-env Function/hello FunctionSettings/hello HTTPTrigger/hello-route Package/hello-pkg")
+	equal(t, "objects", u.storedObjects(),
+		"Environment/python-env Function/hello FunctionSettings/hello HTTPTrigger/hello-route Package/hello-pkg")
 
 	got := u.function("hello")
 	hasFields(t, got, object{
 		"name": "hello", "namespace": u.name, "environment": "python-env", "package": "hello-pkg", "entrypoint": "main.main", "timeout": 60,
 		"code": pythonSays("v1"), "source_type": "code", "archive_filename": "", "route": route, "methods": []string{"GET"},
-		"raw.kind": "Function", "raw.metadata.name": "hello", "raw.spec.package.packageref.name": "hello-pkg", "build.status": "none", "public": false,
+		"raw.kind": "Function", "raw.metadata.name": "hello",
+		"raw.spec.package.packageref.name": "hello-pkg", "build.status": "none", "public": false,
 	})
 	for _, field := range []string{"created_at", "updated_at"} {
 		at, err := time.Parse(time.RFC3339, got[field].(string))
 		equal(t, field+" is now", err == nil && time.Since(at).Abs() < 5*time.Minute, true)
 	}
-	for kind, name := range map[string]string{"functions": "hello", "environments": "python-env", "packages": "hello-pkg", "httptriggers": "hello-route"} {
+	for kind, name := range map[string]string{
+		"functions": "hello", "environments": "python-env", "packages": "hello-pkg", "httptriggers": "hello-route",
+	} {
 		items := u.api("GET", "/"+kind, nil).objects(t)
 		equal(t, "the number of "+kind, len(items), 1)
 		hasFields(t, items[0], object{"apiVersion": "fission.io/v1", "metadata.name": name})
@@ -119,10 +124,13 @@ func TestConsoleRefusesWhatIsInvalid(t *testing.T) {
 
 	longest := strings.Repeat("a", 57)
 	u.addFunction(longest, "python", pythonSays("x"), object{"route": "taken/{id}", "unknown": "is ignored"})
-	equal(t, "a cut name's length", len(u.api("PUT", "/functions/"+longest+"/code", object{"code": pythonSays("y")}).object(t, 200)["package"].(string)), 63)
+	equal(t, "a cut name's length",
+		len(u.api("PUT", "/functions/"+longest+"/code", object{"code": pythonSays("y")}).object(t, 200)["package"].(string)), 63)
 	before := u.storedObjects()
 	u.api("POST", "/functions", object{"name": longest, "language": "nodejs", "code": says("x")}).refused(t, 409, "already exists")
-	u.api("POST", "/functions", object{"name": "f", "language": "nodejs", "code": says("x"), "route": "/taken/{name}"}).refused(t, 409, "route")
+	u.api("POST", "/functions", object{
+		"name": "f", "language": "nodejs", "code": says("x"), "route": "/taken/{name}",
+	}).refused(t, 409, "route")
 	u.api("PUT", "/functions/"+longest+"/code", object{"code": "  "}).refused(t, 400, "blank")
 	u.api("PUT", "/functions/"+longest+"/code", object{"code": strings.Repeat("#", 1<<20+1)}).refused(t, 413, "1 MiB")
 	u.api("PUT", "/functions/"+longest+"/code", object{"code": pythonSays("z"), "timeout": -5}).refused(t, 400, "timeout")
@@ -151,8 +159,15 @@ func TestConsoleCalls(t *testing.T) {
 	hasFields(t, u.addFunction("m", "nodejs", mirrorJS, object{"route": "/api/*", "methods": []string{"get", "PUT"}, "timeout": 2}),
 		object{"route": u.prefix + "/api/*", "methods": []string{"GET", "PUT"}})
 
-	a := u.send("PUT", "/fn/api/a%2Fb?status=418", object{"n": 1}, "X-Extra", "kept", "Authorization", "Basic its-own", "X-Fission-Timer-Name", "forged")
-	hasFields(t, a.object(t, 418), object{"method": "PUT", "url": "/a%2Fb?status=418", "body.n": 1, "headers.x-extra": "kept", "headers.authorization": "Basic its-own"})
+	a := u.send("PUT", "/fn/api/a%2Fb?status=418", object{"n": 1}, "X-Extra", "kept",
+		"Authorization", "Basic its-own", "X-Fission-Timer-Name", "forged")
+	hasFields(t, a.object(t, 418), object{
+		"method":                "PUT",
+		"url":                   "/a%2Fb?status=418",
+		"body.n":                1,
+		"headers.x-extra":       "kept",
+		"headers.authorization": "Basic its-own",
+	})
 	equal(t, "X-Own", a.header.Get("X-Own"), "yes")
 	omits(t, a.body, u.token, "forged", "x-tenon")
 	omits(t, u.as("").send("GET", "/fn/api", nil, "Authorization", "Bearer "+u.token).want(t, 200).body, u.token)
@@ -180,12 +195,26 @@ func TestConsoleArchivesAndRevisions(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
 	version := func(n int) []byte {
-		return testenv.Zip(t, files{"app/index.js": `exports.run = require("./lib.js");`, "app/lib.js": says(fmt.Sprint("zip ", n)), "__MACOSX/._app": ""})
+		return testenv.Zip(t, files{
+			"app/index.js": `exports.run = require("./lib.js");`, "app/lib.js": says(fmt.Sprint("zip ", n)), "__MACOSX/._app": "",
+		})
 	}
-	hasFields(t, u.upload("POST", "/functions", version(1), "name", "z", "environment", "nodejs-env", "entrypoint", "index.run", "methods", "GET, POST", "timeout", "9", "ttl", "", "route", "").object(t, 201),
-		object{"name": "z", "namespace": u.name, "environment": "nodejs-env", "source_type": "archive", "package": "z-pkg", "httptrigger": "z-route", "route": u.prefix + "/z", "expires_at": nil})
+	created := u.upload("POST", "/functions", version(1), "name", "z", "environment", "nodejs-env",
+		"entrypoint", "index.run", "methods", "GET, POST", "timeout", "9", "ttl", "", "route", "")
+	hasFields(t, created.object(t, 201), object{
+		"name":        "z",
+		"namespace":   u.name,
+		"environment": "nodejs-env",
+		"source_type": "archive",
+		"package":     "z-pkg",
+		"httptrigger": "z-route",
+		"route":       u.prefix + "/z",
+		"expires_at":  nil,
+	})
 	u.fn("/z").want(t, 200, "zip 1")
-	hasFields(t, u.function("z"), object{"source_type": "archive", "archive_filename": "code.zip", "code": "", "timeout": 9, "methods": []string{"GET", "POST"}})
+	hasFields(t, u.function("z"), object{
+		"source_type": "archive", "archive_filename": "code.zip", "code": "", "timeout": 9, "methods": []string{"GET", "POST"},
+	})
 	first := u.archiveOf("z-pkg")
 	first().want(t, 200)
 	u.api("POST", "/functions/z/rollback", nil).refused(t, 400, "no earlier revision")
@@ -197,7 +226,8 @@ func TestConsoleArchivesAndRevisions(t *testing.T) {
 	u.fn("/z").want(t, 200, "large")
 	equal(t, "large code comes back", u.function("z")["code"] == large, true)
 
-	hasFields(t, u.api("POST", "/functions/z/rollback", object{"revision": 1}).object(t, 200), object{"revision": 4, "entrypoint": "index.run", "source_type": "archive"})
+	hasFields(t, u.api("POST", "/functions/z/rollback", object{"revision": 1}).object(t, 200),
+		object{"revision": 4, "entrypoint": "index.run", "source_type": "archive"})
 	u.fn("/z").want(t, 200, "zip 1")
 	u.api("POST", "/functions/z/rollback", nil).want(t, 200)
 	u.fn("/z").want(t, 200, "large")
@@ -277,7 +307,9 @@ func TestConsoleRaces(t *testing.T) {
 	equal(t, "deletes", countStatuses(concurrently(6, func() answer { return u.api("DELETE", "/functions/one", nil) })), "[200:1 404:5]")
 	equal(t, "objects", u.storedObjects(), "Environment/nodejs-env")
 
-	equal(t, "creates for one route", countStatuses(concurrently(6, func() answer { return create(fmt.Sprint("r", n.Add(1)), "/same") })), "[201:1 409:5]")
+	equal(t, "creates for one route", countStatuses(concurrently(6, func() answer {
+		return create(fmt.Sprint("r", n.Add(1)), "/same")
+	})), "[201:1 409:5]")
 	equal(t, "objects", len(strings.Fields(u.storedObjects())), 5)
 
 	for i := range 19 {
@@ -289,19 +321,23 @@ func TestConsoleRaces(t *testing.T) {
 func TestConsoleSettingsAndSecrets(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	u.api("POST", "/functions", object{"name": "a", "language": "nodejs", "code": mirrorJS, "secrets": []string{"TOKEN"}}).refused(t, 400, "no secret")
+	u.api("POST", "/functions",
+		object{"name": "a", "language": "nodejs", "code": mirrorJS, "secrets": []string{"TOKEN"}}).refused(t, 400, "no secret")
 	hasFields(t, u.api("PUT", "/secrets/TOKEN", object{"value": "hush-1"}).object(t, 200), object{"created": true})
 	u.addFunction("a", "nodejs", mirrorJS, object{"env": object{"MODE": "$(a)"}, "secrets": []string{"TOKEN"}})
 	u.addFunction("b", "nodejs", mirrorJS, object{"env": object{"TOKEN": "its own", "MODE": "b"}})
 	hasFields(t, u.fn("/a").object(t, 200), object{"MODE": "$(a)", "TOKEN": "hush-1"})
 	hasFields(t, u.fn("/b").object(t, 200), object{"MODE": "b", "TOKEN": "its own"})
 
-	hasFields(t, u.api("PATCH", "/functions/b", object{"env": object{"MODE": nil}, "methods": []string{"POST"}, "route": "/moved", "memory": "100Mi"}).object(t, 200),
+	changes := object{"env": object{"MODE": nil}, "methods": []string{"POST"}, "route": "/moved", "memory": "100Mi"}
+	hasFields(t, u.api("PATCH", "/functions/b", changes).object(t, 200),
 		object{"env": object{"TOKEN": "its own"}, "route": u.prefix + "/moved", "memory": "100Mi"})
 	u.fn("/b").refused(t, 404)
 	hasFields(t, u.send("POST", "/fn/moved", nil).object(t, 200), object{"MODE": nil, "TOKEN": "its own"})
 	u.api("PATCH", "/functions/b", object{"route": "/a", "methods": []string{"GET"}}).refused(t, 409)
-	u.api("PUT", "/functions/b/code", object{"code": `module.exports = () => { for (const all = []; ; ) all.push(Buffer.alloc(1 << 20, 1)); };`}).want(t, 200)
+	u.api("PUT", "/functions/b/code", object{
+		"code": `module.exports = () => { for (const all = []; ; ) all.push(Buffer.alloc(1 << 20, 1)); };`,
+	}).want(t, 200)
 	u.api("POST", "/functions/b/invoke", nil).refused(t, 502, "100 MiB")
 
 	hasFields(t, u.api("PUT", "/secrets/TOKEN", object{"value": "hush-2"}).object(t, 200), object{"created": false})

@@ -25,8 +25,10 @@ func namespaceOf(subject string) string {
 func TestConsoleSignIn(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	nobody, login := s.client(t, ""), unique("demo")
-	hasFields(t, nobody.api("POST", "/auth", object{"token": login}).object(t, 200), object{"ok": true, "env": "test", "namespace": namespaceOf(login), "email": ""})
+	nobody := s.client(t, "")
+	login := unique("demo")
+	hasFields(t, nobody.api("POST", "/auth", object{"token": login}).object(t, 200),
+		object{"ok": true, "env": "test", "namespace": namespaceOf(login), "email": ""})
 	u := s.signIn(t, login)
 	nsObject := u.object()
 	testenv.Must(t, u.read(nsObject))
@@ -66,10 +68,12 @@ func TestConsoleSignIn(t *testing.T) {
 func TestConsoleProviders(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	nobody, subject := s.client(t, ""), unique("person")
+	nobody := s.client(t, "")
+	subject := unique("person")
 	token := sharedIssuer.Token(subject, nil)
 	u := s.signIn(t, token)
-	hasFields(t, nobody.api("POST", "/auth", object{"token": token}).object(t, 200), object{"env": "prod", "namespace": namespaceOf(subject), "email": subject + "@example.com"})
+	hasFields(t, nobody.api("POST", "/auth", object{"token": token}).object(t, 200),
+		object{"env": "prod", "namespace": namespaceOf(subject), "email": subject + "@example.com"})
 	u.addFunction("f", "nodejs", says("mine"))
 
 	// The same subject from another provider is another identity.
@@ -81,7 +85,8 @@ func TestConsoleProviders(t *testing.T) {
 
 	other := unique("other")
 	byURL := s.signIn(t, sharedIssuer.Token(other, issuer.Claims{"iss": "the cloud"}))
-	hasFields(t, nobody.api("POST", "/auth", object{"token": byURL.token}).object(t, 200), object{"env": "dev", "namespace": namespaceOf(other), "email": other + "@example.com"})
+	hasFields(t, nobody.api("POST", "/auth", object{"token": byURL.token}).object(t, 200),
+		object{"env": "dev", "namespace": namespaceOf(other), "email": other + "@example.com"})
 
 	t.Run("a team", func(t *testing.T) {
 		team := unique("tenon-team")
@@ -113,14 +118,18 @@ func TestConsoleAPIKeys(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
 	u.addFunction("f", "nodejs", mirrorJS)
-	keys, ids := map[string]*user{}, map[string]string{}
+	keys := map[string]*user{}
+	ids := map[string]string{}
 	for _, scope := range []string{"read", "invoke", "deploy"} {
 		key := u.api("POST", "/keys", object{"name": "for " + scope, "scopes": []string{scope}, "ttl": "1d"}).object(t, 201)
-		keys[scope], ids[scope] = u.as(key["key"].(string)), key["id"].(string)
+		keys[scope] = u.as(key["key"].(string))
+		ids[scope] = key["id"].(string)
 	}
 	for scope, want := range map[string][3]int{"read": {200, 403, 403}, "invoke": {403, 200, 403}, "deploy": {200, 403, 200}} {
 		key := keys[scope]
-		equal(t, "what "+scope+" gets", [3]int{key.api("GET", "/functions/f", nil).status, key.fn("/f").status, key.api("PATCH", "/functions/f", object{"timeout": 9}).status}, want)
+		equal(t, "what "+scope+" gets", [3]int{
+			key.api("GET", "/functions/f", nil).status, key.fn("/f").status, key.api("PATCH", "/functions/f", object{"timeout": 9}).status,
+		}, want)
 		key.api("POST", "/keys", object{"scopes": []string{"deploy"}}).refused(t, 403, "person")
 	}
 	omits(t, keys["invoke"].fn("/f").body, "tenon_key")
@@ -186,7 +195,8 @@ func TestConsoleKeepsTenantsApart(t *testing.T) {
 	equal(t, "enough routes were tried", tried >= 20, true)
 	other.fn("/theirs").refused(t, 404)
 	other.api("POST", "/timetriggers", object{"name": "t", "functionName": "theirs", "cron": "@daily"}).refused(t, 404)
-	hasFields(t, other.addFunction("squat", "nodejs", says("squat"), object{"route": owner.prefix + "/theirs"}), object{"route": other.prefix + owner.prefix + "/theirs"})
+	hasFields(t, other.addFunction("squat", "nodejs", says("squat"), object{"route": owner.prefix + "/theirs"}),
+		object{"route": other.prefix + owner.prefix + "/theirs"})
 	fetch(t.Context(), "GET", s.router+owner.prefix+"/theirs", nil, "Authorization", "Bearer "+other.testNamespace.token()).want(t, 401)
 	equal(t, "the owner's objects", owner.storedObjects(), before)
 	owner.fn("/theirs").want(t, 200, "still theirs")
@@ -199,11 +209,15 @@ func TestSignUpsAreTheOperatorsToLimit(t *testing.T) {
 	defer provider.Close()
 	path := filepath.Join(tempDir(t), "identity.yaml")
 	configure := func(signUps string) {
-		config := "\uFEFFproviders:\r\n  - {name: prod, issuer: %q, audiences: [tenon]}\r\nsignUps: {emailDomains: [example.com], claims: {plan: [paid]}, %s}\r\n"
+		config := "\uFEFFproviders:\r\n  - {name: prod, issuer: %q, audiences: [tenon]}\r\n" +
+			"signUps: {emailDomains: [example.com], claims: {plan: [paid]}, %s}\r\n"
 		testenv.Must(t, os.WriteFile(path, fmt.Appendf(nil, config, provider.URL(), signUps), 0o644))
 	}
 	configure("perMinute: 2")
-	s := (&server{flags: []string{"--identity-config", path, "--demo-logins=false"}, environ: []string{"QUOTA_FUNCTIONS=1", "QUOTA_UNPACKED_SIZE=1Ki"}}).start(t)
+	s := (&server{
+		flags:   []string{"--identity-config", path, "--demo-logins=false"},
+		environ: []string{"QUOTA_FUNCTIONS=1", "QUOTA_UNPACKED_SIZE=1Ki"},
+	}).start(t)
 	signUp := func(subject string, claims issuer.Claims) answer {
 		return s.client(t, provider.Token(subject, claims)).api("GET", "/functions", nil)
 	}
@@ -216,7 +230,8 @@ func TestSignUpsAreTheOperatorsToLimit(t *testing.T) {
 	equal(t, "Retry-After", signUp("third", paid).refused(t, 429).header.Get("Retry-After"), "30")
 
 	u := s.signIn(t, provider.Token("first", nil)) // the rules are for signing up only
-	u.upload("POST", "/functions", testenv.Zip(t, files{"main.py": strings.Repeat("#", 2000)}), "name", "z", "language", "python").refused(t, 413)
+	u.upload("POST", "/functions", testenv.Zip(t, files{"main.py": strings.Repeat("#", 2000)}),
+		"name", "z", "language", "python").refused(t, 413)
 	u.addFunction("one", "python", pythonSays("x"))
 	u.api("POST", "/functions", object{"name": "two", "language": "python", "code": "x"}).refused(t, 403, "1 of 1")
 
@@ -227,7 +242,9 @@ func TestSignUpsAreTheOperatorsToLimit(t *testing.T) {
 	u.api("GET", "/functions", nil).refused(t, 503, "identity provider prod")
 	provider.Down.Store(false)
 	testenv.Eventually(t, func() error { return u.api("GET", "/functions/one", nil).is(200) })
-	equal(t, "sign-ups for the last place", countStatuses(concurrently(5, func() answer { return signUp(unique("late"), paid) })), "[200:1 403:4]")
+	equal(t, "sign-ups for the last place", countStatuses(concurrently(5, func() answer {
+		return signUp(unique("late"), paid)
+	})), "[200:1 403:4]")
 
 	configure("perMinute: soon")
 	contains(t, (&server{flags: s.flags}).startFails(t), "identity.yaml", "perMinute")

@@ -112,9 +112,15 @@ func TestConsoleQuotas(t *testing.T) {
 func TestConsoleHoldsToTheRestOfThePlan(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	u.setOwnPlanAndWait(object{"calls": object{"longestTimeout": "30s"}, "quotas": object{"limitsMemory": "2Gi"}, "shortestSchedule": "5m", "archives": object{"unpackedSize": "1Ki"}})
+	u.setOwnPlanAndWait(object{
+		"calls":            object{"longestTimeout": "30s"},
+		"quotas":           object{"limitsMemory": "2Gi"},
+		"shortestSchedule": "5m",
+		"archives":         object{"unpackedSize": "1Ki"},
+	})
 	u.awaitAllowances("calls.longestTimeout=/30", "shortestSchedule=/300", "archives.unpackedSize=/1024")
-	hasFields(t, u.addFunction("f", "nodejs", `module.exports = async () => { console.log("printed"); return { status: 200, body: "" }; };`), object{"timeout": 30})
+	hasFields(t, u.addFunction("f", "nodejs",
+		`module.exports = async () => { console.log("printed"); return { status: 200, body: "" }; };`), object{"timeout": 30})
 	u.api("PUT", "/functions/f/timeout", object{"timeout": 31}).refused(t, 400, "30 seconds", "plan")
 	u.api("PATCH", "/functions/f", object{"memory": "3Gi"}).refused(t, 400, "memory")
 	u.api("POST", "/timetriggers", object{"name": "t", "functionName": "f", "cron": "*/7 * * * *"}).refused(t, 400, "4m0s", "5m0s")
@@ -139,7 +145,8 @@ func TestConsoleHoldsToTheRestOfThePlan(t *testing.T) {
 	first := *schedule.LastRun
 	testenv.Eventually(t, func() error {
 		u.api("GET", "/timetriggers/eager", nil).decode(t, &schedule)
-		return cmp.Or(invoke().is(200, "big"), same("it has run again", schedule.LastRun.After(first), true), same("the message", schedule.Message, ""))
+		return cmp.Or(invoke().is(200, "big"), same("it has run again", schedule.LastRun.After(first), true),
+			same("the message", schedule.Message, ""))
 	})
 	u.api("DELETE", "/timetriggers/eager", nil).want(t, 200)
 	testenv.Eventually(t, func() error { return u.api("GET", "/functions/f/logs", nil).is(200, `"lines":[]`) })
@@ -150,7 +157,10 @@ func TestConsolePassesOnTheRoutersRefusals(t *testing.T) {
 	u := shared(t).user(t)
 	u.addFunction("f", "nodejs", says("x"))
 	u.setOwnPlanAndWait(object{"calls": object{"perSecond": 1, "burst": 1}})
-	for _, call := range []func() answer{func() answer { return u.fn("/f") }, func() answer { return u.api("POST", "/functions/f/invoke", nil) }} {
+	for _, call := range []func() answer{
+		func() answer { return u.fn("/f") },
+		func() answer { return u.api("POST", "/functions/f/invoke", nil) },
+	} {
 		var refused answer
 		testenv.Eventually(t, func() error {
 			for _, a := range concurrently(5, call) {
@@ -181,7 +191,8 @@ func TestConsoleOfASuspendedTenant(t *testing.T) {
 	u.label(tenant.SuspendedLabel, "true")
 	u.awaitEverywhere(func(status tenant.Status) error { return same("the phase", status.Phase, tenant.Suspended) })
 	testenv.Eventually(t, func() error { return same("the timer", state(), "Suspended") })
-	last, end := fmt.Sprint(trigger.Status.LastRun), time.Now().Add(2*time.Second)
+	last := fmt.Sprint(trigger.Status.LastRun)
+	end := time.Now().Add(2 * time.Second)
 	u.expire("brief", time.Now())
 	for _, caller := range []*user{u, key} {
 		caller.api("DELETE", "/functions/f", nil).refused(t, 403, "suspended", "operator")

@@ -25,14 +25,16 @@ func TestConsoleShowsATenantItsOwnUsage(t *testing.T) {
 		return same("there is a cost", report.Cost["EUR"] > 0, true)
 	})
 	for _, row := range report.Rows {
-		if equal(t, "the row's function", row.Tenant+"/"+row.Function, u.name+"/f"); row.Currency != "" {
+		equal(t, "the row's function", row.Tenant+"/"+row.Function, u.name+"/f")
+		if row.Currency != "" {
 			equal(t, "its cost", row.Cost, float64(row.Calls)/2)
 		}
 	}
 	testenv.Eventually(t, func() error {
 		u.fn("/f").want(t, 200) // in case a month has just ended
 		all := u.allowances()
-		return cmp.Or(lacks(all, " monthly.calls="), same("no call is counted", strings.Contains(all, " monthly.calls=0/") || strings.Contains(all, " monthly.calls=/"), false))
+		return cmp.Or(lacks(all, " monthly.calls="),
+			same("no call is counted", strings.Contains(all, " monthly.calls=0/") || strings.Contains(all, " monthly.calls=/"), false))
 	})
 	u.api("GET", span+"&function=other", nil).want(t, 200, `"rows":[]`)
 	u.api("GET", span+"&format=xml", nil).refused(t, 400, "csv")
@@ -45,7 +47,9 @@ func TestConsoleShowsATenantItsOwnUsage(t *testing.T) {
 	testenv.Eventually(t, func() error { return u.api("GET", "/functions", nil).is(403) })
 	byHeader := u.api("GET", span, nil, "Accept", "text/csv").want(t, 200)
 	contains(t, byHeader.header.Get("Content-Type"), "text/csv")
-	for _, text := range []string{byHeader.body, u.api("GET", span+"&format=csv", nil).body, sh.run("usage", "--from", "1d", "--to", "now", "-o", "csv")} {
+	for _, text := range []string{
+		byHeader.body, u.api("GET", span+"&format=csv", nil).body, sh.run("usage", "--from", "1d", "--to", "now", "-o", "csv"),
+	} {
 		lines, err := csv.NewReader(strings.NewReader(text)).ReadAll()
 		testenv.Must(t, err)
 		equal(t, "the tenant in the first row", len(lines) > 1 && lines[1][1] == u.name, true)

@@ -127,7 +127,8 @@ func TestOnlyASignInBringsBackADeletedTenantAndWithItsSuspension(t *testing.T) {
 func TestAnImportBringsBackNoRevokedCredential(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	u, path := s.user(t), filepath.Join(tempDir(t), "backup.zip")
+	u := s.user(t)
+	path := filepath.Join(tempDir(t), "backup.zip")
 	newKey := func() (id string, holder *user) {
 		key := u.api("POST", "/keys", object{"scopes": []string{"read"}}).object(t, 201)
 		return key["id"].(string), u.as(key["key"].(string))

@@ -70,7 +70,9 @@ func TestTheQuotaOfPods(t *testing.T) {
 	ns.awaitEvent("QuotaReached", "pods has the limit 2")
 
 	ns.setOwnPlan(object{"quotas": object{"pods": 1, "limitsMemory": "1Gi"}})
-	ns.deploy(function{name: "large", code: says("hi"), env: func(e *fissionv1.EnvironmentSpec) { e.Resources = raw(`{"limits":{"memory":"2Gi"}}`) }})
+	ns.deploy(function{name: "large", code: says("hi"), env: func(e *fissionv1.EnvironmentSpec) {
+		e.Resources = raw(`{"limits":{"memory":"2Gi"}}`)
+	}})
 	ns.awaitEvent("OverQuota", "limitsMemory, whose limit is 1Gi")
 	ns.get("/large").want(t, 500, "too large for the tenant's plan")
 	b.release().want(t, 200)
@@ -100,7 +102,8 @@ func TestSparesAndIdleInstancesMakeRoomInThatOrder(t *testing.T) {
 func TestStandardRunsTwentyFunctionsBesideABuild(t *testing.T) {
 	t.Parallel()
 	ns := shared(t).tenant(t, tenant.PlanLabel, plan.Standard)
-	marker, held := unique("running"), make([]heldCall, 20)
+	marker := unique("running")
+	held := make([]heldCall, 20)
 	for i := range held {
 		ns.deployWorkers(fmt.Sprint("f", i))
 		held[i] = ns.beginCall(fmt.Sprint("/f", i), marker).keepAlive()
@@ -120,12 +123,17 @@ func TestAPlanCapsIdleTime(t *testing.T) {
 	s := start(t)
 	ns := s.tenantOnPlan(t, object{})
 	ns.deploy(function{name: "scaled", code: says("hi"), spec: func(f *functionSpec) { f.InvokeStrategy = newdeploy(2, 2) }})
-	ns.deploy(function{name: "retained", code: says("hi"), spec: func(f *functionSpec) { f.RetainPods, f.IdleTimeout, f.FunctionTimeout = 1, new(600), 600 }})
+	ns.deploy(function{name: "retained", code: says("hi"), spec: func(f *functionSpec) {
+		f.RetainPods = 1
+		f.IdleTimeout = new(600)
+		f.FunctionTimeout = 600
+	}})
 	ns.get("/retained").want(t, 200)
 	ns.awaitRunning(3)
 
 	ns.setOwnPlan(object{"instances": object{"longestIdle": "1s"}, "calls": object{"longestTimeout": "5m"}})
-	ns.awaitEvent("CappedByPlan", "functionTimeout of 10m0s is over the plan's limit, so 5m0s applies", "idletimeout of 10m0s", "so 1s applies")
+	ns.awaitEvent("CappedByPlan", "functionTimeout of 10m0s is over the plan's limit, so 5m0s applies",
+		"idletimeout of 10m0s", "so 1s applies")
 	ns.awaitRunning(0)
 	ns.get("/scaled").want(t, 200)
 	ns.awaitRunning(0)

@@ -17,7 +17,8 @@ import (
 func TestConcurrencyAndRequestsPerPod(t *testing.T) {
 	ns := shared(t).tenant(t)
 	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.Concurrency, f.RequestsPerPod = 5, 60 }})
-	marker, held := unique("running"), make([]heldCall, 300)
+	marker := unique("running")
+	held := make([]heldCall, 300)
 	for i := range held {
 		held[i] = ns.beginCall("/w", marker)
 	}
@@ -39,7 +40,11 @@ func TestOnceOnly(t *testing.T) {
 	t.Parallel()
 	s := alone(t)
 	ns := s.tenant(t)
-	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.OnceOnly, f.Concurrency, f.RequestsPerPod = true, 1, 10 }})
+	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) {
+		f.OnceOnly = true
+		f.Concurrency = 1
+		f.RequestsPerPod = 10
+	}})
 	held := ns.hold("/w")
 	answers := append(concurrently(3, func() answer { return ns.get("/w") }), ns.get("/w"), held.release())
 	equal(t, "instances for 5 calls", len(countBodies(t, answers)), 5)
@@ -60,7 +65,9 @@ func TestPools(t *testing.T) {
 	s.awaitMetric(t, "tenon_pooled_instances", 2)
 
 	for i := range 20 {
-		f := function{name: fmt.Sprint("f", i), code: says(fmt.Sprint(i)), spec: func(f *functionSpec) { f.Environment.Name, f.IdleTimeout = "w", new(1) }}
+		f := function{name: fmt.Sprint("f", i), code: says(fmt.Sprint(i)), spec: func(f *functionSpec) {
+			f.Environment.Name, f.IdleTimeout = "w", new(1)
+		}}
 		ns.deploy(f)
 		ns.get("/"+f.name).want(t, 200, fmt.Sprint(i))
 	}
@@ -107,7 +114,10 @@ func TestNewDeploy(t *testing.T) {
 	ns := s.tenant(t)
 	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) {
 		f.InvokeStrategy, f.IdleTimeout = newdeploy(1, 3), new(1)
-		f.Concurrency, f.RequestsPerPod, f.OnceOnly = 1, 1, true // these apply only to poolmgr, so they are ignored
+		// These apply only to poolmgr, so they must be ignored.
+		f.Concurrency = 1
+		f.RequestsPerPod = 1
+		f.OnceOnly = true
 	}})
 	s.awaitMetric(t, "tenon_instances", 1)
 	equal(t, "instances for 10 calls at once", len(countBodies(t, concurrently(10, func() answer { return ns.get("/w/gather/10") }))), 1)
@@ -151,7 +161,9 @@ func TestAFullMachineGivesUpIdleInstances(t *testing.T) {
 	ns.get("/b").want(t, 200, ids["b"])
 	equal(t, "instances", s.metric(t, "tenon_instances"), 2)
 
-	b, c, a := ns.hold("/b"), ns.hold("/c"), make(chan answer)
+	b := ns.hold("/b")
+	c := ns.hold("/c")
+	a := make(chan answer)
 	go func() { a <- ns.get("/a") }()
 	s.awaitMetric(t, "tenon_queued_calls", 1)
 	b.release().want(t, 200)
@@ -167,7 +179,9 @@ func TestUpdateUnderLoad(t *testing.T) {
 			version := func(v int) string {
 				return strings.Replace(testdata(t, "worker.js"), "body: id", fmt.Sprintf(`body: "v%d"`, v), 1)
 			}
-			ns.deploy(function{name: "w", code: version(1), spec: func(f *functionSpec) { f.InvokeStrategy, f.RequestsPerPod = strategy, 2 }})
+			ns.deploy(function{name: "w", code: version(1), spec: func(f *functionSpec) {
+				f.InvokeStrategy, f.RequestsPerPod = strategy, 2
+			}})
 			slow := ns.hold("/w")
 			traffic := startLoad(t, 3, func() answer { return ns.get("/w/sleep/5") })
 			for v := 2; v <= 4; v++ {
@@ -196,7 +210,8 @@ func TestSecretsAndConfigMaps(t *testing.T) {
 		const body = [read("/secrets/%s/db/password"), read("/configs/%[1]s/settings/colour")].join(" ");
 		module.exports = async () => ({ status: 200, body });`, ns.name),
 		spec: func(f *functionSpec) {
-			f.Secrets, f.ConfigMaps = []fissionv1.Reference{{Namespace: ns.name, Name: "db"}}, []fissionv1.Reference{{Name: "settings"}}
+			f.Secrets = []fissionv1.Reference{{Namespace: ns.name, Name: "db"}}
+			f.ConfigMaps = []fissionv1.Reference{{Name: "settings"}}
 		},
 	})
 	ns.getAsOperator("/f").want(t, 500, `no Secret "db"`)
@@ -225,7 +240,8 @@ func TestVariablesAreSetBeforeImport(t *testing.T) {
 	ns := shared(t).tenant(t)
 	ns.create(&corev1.Secret{ObjectMeta: ns.meta("s"), StringData: map[string]string{"KEY": "secret"}})
 	for language, code := range map[string]string{
-		node:   `const body = [process.env.PLAIN, process.env.ONE, process.env.ALL_KEY].join("|"); module.exports = async () => ({ status: 200, body });`,
+		node: `const body = [process.env.PLAIN, process.env.ONE, process.env.ALL_KEY].join("|");
+			module.exports = async () => ({ status: 200, body });`,
 		python: "import os\nbody = '|'.join(os.environ[n] for n in ('PLAIN', 'ONE', 'ALL_KEY'))\ndef main(): return body",
 		golang: `package main
 			import ("net/http"; "os")
@@ -233,7 +249,8 @@ func TestVariablesAreSetBeforeImport(t *testing.T) {
 			func Handler(w http.ResponseWriter, r *http.Request) { w.Write([]byte(body)) }`,
 	} {
 		ns.deploy(function{name: language, language: language, code: code, env: func(e *fissionv1.EnvironmentSpec) {
-			e.Runtime.Container = raw(`{"envFrom":[{"prefix":"ALL_","secretRef":{"name":"s"}},{"configMapRef":{"name":"absent","optional":true}}],
+			e.Runtime.Container = raw(
+				`{"envFrom":[{"prefix":"ALL_","secretRef":{"name":"s"}},{"configMapRef":{"name":"absent","optional":true}}],
 				"env":[{"name":"PLAIN","value":"it's $(a) \"b\"\n"},{"name":"ONE","valueFrom":{"secretKeyRef":{"name":"s","key":"KEY"}}}]}`)
 		}})
 		ns.get("/"+language).want(t, 200, "it's $(a) \"b\"\n|secret|secret")
@@ -243,7 +260,9 @@ func TestVariablesAreSetBeforeImport(t *testing.T) {
 func TestFieldsOfPodsAreSaidToHaveNoEffect(t *testing.T) {
 	t.Parallel()
 	ns := shared(t).tenant(t)
-	ns.deploy(function{name: "f", code: says("runs"), env: func(e *fissionv1.EnvironmentSpec) { e.Runtime.PodSpec = raw(`{"hostNetwork":true}`) }})
+	ns.deploy(function{name: "f", code: says("runs"), env: func(e *fissionv1.EnvironmentSpec) {
+		e.Runtime.PodSpec = raw(`{"hostNetwork":true}`)
+	}})
 	ns.get("/f").want(t, 200, "runs")
 	ns.awaitEvent("FieldsIgnored", "spec.runtime.podspec.hostNetwork")
 }
@@ -251,7 +270,9 @@ func TestFieldsOfPodsAreSaidToHaveNoEffect(t *testing.T) {
 func TestAWronglyTypedFieldOfAPodIsNamed(t *testing.T) {
 	t.Parallel()
 	ns := alone(t).tenant(t) // the object would break the lists of other tests' Fission CLI
-	ns.deploy(function{name: "f", code: says("runs"), env: func(e *fissionv1.EnvironmentSpec) { e.Runtime.PodSpec = raw(`{"hostNetwork":"yes"}`) }})
+	ns.deploy(function{name: "f", code: says("runs"), env: func(e *fissionv1.EnvironmentSpec) {
+		e.Runtime.PodSpec = raw(`{"hostNetwork":"yes"}`)
+	}})
 	ns.awaitEvent("FieldMistyped", "spec.runtime.podspec", "hostNetwork")
 }
 func TestReferencesStayInTheirNamespace(t *testing.T) {
@@ -273,8 +294,12 @@ func TestACrashFailsOnlyItsOwnCall(t *testing.T) {
 	t.Parallel()
 	s := alone(t)
 	ns := s.tenant(t)
-	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), env: func(e *fissionv1.EnvironmentSpec) { e.Resources = raw(`{"limits":{"memory":"128Mi"}}`) }})
-	for path, cause := range map[string]string{"/w/exit": "exited with status 3", "/w/eat/256": "ran out of memory (its limit is 128 MiB)"} {
+	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), env: func(e *fissionv1.EnvironmentSpec) {
+		e.Resources = raw(`{"limits":{"memory":"128Mi"}}`)
+	}})
+	for path, cause := range map[string]string{
+		"/w/exit": "exited with status 3", "/w/eat/256": "ran out of memory (its limit is 128 MiB)",
+	} {
 		ns.get(path).want(t, 500, cause)
 		ns.awaitEvent("InstanceEnded", cause)
 		for range 20 {
@@ -317,7 +342,8 @@ func TestAFunctionThatCannotLoad(t *testing.T) {
 		s.awaitOutput(t, "request_id="+id)
 	}
 
-	began, before := time.Now(), s.metric(t, "tenon_cold_start_errors_total")
+	began := time.Now()
+	before := s.metric(t, "tenon_cold_start_errors_total")
 	for range 200 {
 		ns.get("/f").want(t, 500)
 	}
@@ -336,9 +362,13 @@ func TestWaitingIsBounded(t *testing.T) {
 		testenv.Missing(t, "two minutes")
 	}
 	ns := shared(t).tenant(t)
-	ns.deploy(function{name: "busy", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.Concurrency, f.FunctionTimeout = 1, 3600 }})
+	ns.deploy(function{name: "busy", code: testdata(t, "worker.js"), spec: func(f *functionSpec) {
+		f.Concurrency, f.FunctionTimeout = 1, 3600
+	}})
 	ns.deploy(function{name: "stuck", language: python, code: "import time\ntime.sleep(3600)"})
-	held, busy, stuck := ns.hold("/busy").keepAlive(), make(chan answer, 1), make(chan answer, 1)
+	held := ns.hold("/busy").keepAlive()
+	busy := make(chan answer, 1)
+	stuck := make(chan answer, 1)
 	go func() { busy <- ns.get("/busy") }()
 	go func() { stuck <- ns.get("/stuck") }()
 	t.Parallel() // only now, so that the wait passes while other tests run

@@ -22,13 +22,15 @@ func TestFaults(t *testing.T) {
 		runInOwnNetwork(t)
 		return
 	}
-	world, disk := http.NewServeMux(), tempDir(t)
+	world := http.NewServeMux()
+	disk := tempDir(t)
 	setUpOutsideNetwork(t, world)
 	testenv.Must(t, syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=512m,mode=755"))
 	t.Cleanup(func() { _ = syscall.Unmount(disk, syscall.MNT_DETACH) })
 	hooks := startReceiver(t)
 	s := (&server{dir: filepath.Join(disk, "data"), environ: []string{"TENON_HOOK_SECRET=" + hookSecret}, flags: []string{
-		"--console-addr", "127.0.0.1:8080", "--router-addr", "127.0.0.1:8888", "--admin-addr", "127.0.0.1:9090", "--kube-addr", "127.0.0.1:6443",
+		"--console-addr", "127.0.0.1:8080", "--router-addr", "127.0.0.1:8888",
+		"--admin-addr", "127.0.0.1:9090", "--kube-addr", "127.0.0.1:6443",
 		"--hook-url", hooks.url, "--usage-period", "1s",
 	}}).start(t)
 	fr := newFaultRun(t, s, s, hooks, "http://"+publicAddress)
@@ -95,7 +97,8 @@ func fillDisk(t *testing.T, fr *faultRun) string {
 		}
 	})
 	signUp := strings.NewReader(`{"token": "no-room-for-me"}`)
-	fetch(t.Context(), "POST", fr.srv.env["TENON_CONSOLE_URL"]+"/console/api/auth", signUp, "Content-Type", "application/json").want(t, 503, "disk is full")
+	fetch(t.Context(), "POST", fr.srv.env["TENON_CONSOLE_URL"]+"/console/api/auth",
+		signUp, "Content-Type", "application/json").want(t, 503, "disk is full")
 	free()
 	fr.awaitStorage(t)
 	return evidence

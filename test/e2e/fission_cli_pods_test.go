@@ -32,10 +32,13 @@ func TestServeShowsInstancesAsPods(t *testing.T) {
 		ns.get(fmt.Sprint("/f?out=call+", i)).want(t, 200)
 	}
 
-	loaded, err := pods.List(t.Context(), metav1.ListOptions{LabelSelector: "functionName=f,environmentName in (node),managed=false", FieldSelector: "status.phase=Running"})
+	loaded, err := pods.List(t.Context(), metav1.ListOptions{
+		LabelSelector: "functionName=f,environmentName in (node),managed=false", FieldSelector: "status.phase=Running",
+	})
 	testenv.Must(t, cmp.Or(err, same("the function's pods", len(loaded.Items), 1)))
 	name := loaded.Items[0].Name
-	equal(t, "the table", strings.Join(strings.Fields(s.kubectl(t, "get", "po", "-n", ns.name))[:9], " "), "NAME READY STATUS RESTARTS AGE "+name+" 1/1 Running 0")
+	equal(t, "the table", strings.Join(strings.Fields(s.kubectl(t, "get", "po", "-n", ns.name))[:9], " "),
+		"NAME READY STATUS RESTARTS AGE "+name+" 1/1 Running 0")
 	contains(t, s.kubectl(t, "describe", "pod", name, "-n", ns.name), "ghcr.io/fission/node-env", "functionName=f")
 	log := func(opts corev1.PodLogOptions) string {
 		result := pods.GetLogs(name, &opts).Do(t.Context())
@@ -52,7 +55,8 @@ func TestServeShowsInstancesAsPods(t *testing.T) {
 	equal(t, "its first bytes", log(corev1.PodLogOptions{LimitBytes: new(int64(3))}), "imp")
 	equal(t, "its future", log(corev1.PodLogOptions{SinceTime: new(metav1.Unix(1<<32, 0))}), "")
 	contains(t, log(corev1.PodLogOptions{Timestamps: true}), "Z call 2\n")
-	contains(t, log(corev1.PodLogOptions{Container: "nope", TailLines: new(int64(-1)), Previous: true}), `its only one is "node"`, "tailLines must be", "no previous log")
+	contains(t, log(corev1.PodLogOptions{Container: "nope", TailLines: new(int64(-1)), Previous: true}),
+		`its only one is "node"`, "tailLines must be", "no previous log")
 
 	for _, refused := range [][]string{{"delete", "pod", name}, {"exec", name, "--", "id"}} {
 		out, _ := s.tryKubectl(t, "", append([]string{"-n", ns.name}, refused...)...)
@@ -75,7 +79,8 @@ func TestServeShowsInstancesAsPods(t *testing.T) {
 	testenv.Must(t, err)
 	defer events.Stop()
 	event := <-events.ResultChan()
-	if pod, ok := event.Object.(*corev1.Pod); !ok || event.Type != watch.Deleted || pod.Name != name || pod.Status.Phase != corev1.PodSucceeded {
+	if pod, ok := event.Object.(*corev1.Pod); !ok || event.Type != watch.Deleted || pod.Name != name ||
+		pod.Status.Phase != corev1.PodSucceeded {
 		t.Errorf("the watch from the list gives %+v", event)
 	}
 	old, err := pods.Watch(t.Context(), metav1.ListOptions{ResourceVersion: "4000000000"})

@@ -38,7 +38,8 @@ func (u *fissionUser) try(line string, more ...string) (string, error) {
 	if onCluster { // so that it finds the router and storage by port-forwarding
 		cmd.Env = slices.DeleteFunc(cmd.Env, func(v string) bool { return strings.HasPrefix(v, "FISSION_") })
 	}
-	cmd.Dir, cmd.Env = u.dir, slices.Concat(cmd.Env, []string{"FISSION_DEFAULT_NAMESPACE=" + u.name, "TMPDIR=" + u.t.TempDir()}, u.environ)
+	cmd.Dir = u.dir
+	cmd.Env = slices.Concat(cmd.Env, []string{"FISSION_DEFAULT_NAMESPACE=" + u.name, "TMPDIR=" + u.t.TempDir()}, u.environ)
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		err = fmt.Errorf("fission %s: %w\n%s", line, err, out)
@@ -96,7 +97,8 @@ const createNode = "env create --name node --image ghcr.io/fission/node-env --bu
 // fissionScenarios runs the scenarios that both `tenon serve` and a cluster must pass.
 func fissionScenarios(t *testing.T, s *server) {
 	for name, scenario := range map[string]func(*fissionUser){
-		"functions": fissionFunctions, "packages": fissionPackages, "archives": fissionArchives, "triggers": fissionTriggers, "specs": fissionSpecs,
+		"functions": fissionFunctions, "packages": fissionPackages,
+		"archives": fissionArchives, "triggers": fissionTriggers, "specs": fissionSpecs,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -110,7 +112,11 @@ func TestFissionCLI(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "fission")
 	testenv.Program(t, "node")
-	s := (&server{binary: raceBinary, flags: []string{"--auth-login"}, environ: []string{"AUTH_PASSWORD=open sesame", "JWT_SIGNING_KEY=" + rand.Text() + rand.Text()}}).start(t)
+	s := (&server{
+		binary:  raceBinary,
+		flags:   []string{"--auth-login"},
+		environ: []string{"AUTH_PASSWORD=open sesame", "JWT_SIGNING_KEY=" + rand.Text() + rand.Text()},
+	}).start(t)
 	fissionScenarios(t, s)
 
 	t.Run("token and containers", func(t *testing.T) {
@@ -223,10 +229,12 @@ func fissionArchives(u *fissionUser) {
 }
 
 func fissionTriggers(u *fissionUser) {
-	t, url := u.t, "/"+u.name
+	t := u.t
+	url := "/" + u.name
 	u.run(createNode)
 	u.write("f.js", `let ticks = 0;
-		module.exports = async ({ request }) => ({ status: 200, body: "ticks: " + (request.headers["x-fission-timer-name"] ? ++ticks : Math.min(ticks, 1)) });`)
+		module.exports = async ({ request }) =>
+			({ status: 200, body: "ticks: " + (request.headers["x-fission-timer-name"] ? ++ticks : Math.min(ticks, 1)) });`)
 	u.run("fn create --name old --env node --code f.js --requestsperpod 10")
 	u.run("fn create --name new --env node --code f.js")
 
@@ -254,7 +262,9 @@ func fissionTriggers(u *fissionUser) {
 	u.run("canary create --name c --httptrigger split --newfunction new --oldfunction old --increment-interval 1h")
 	contains(t, u.table("canary list"), "c split new old 20 1h 10 status-code pending")
 
-	for _, line := range []string{"canary delete --name c", "mqt delete --name q", "watch delete --name w", "timer delete --name tick", "route delete --name r"} {
+	for _, line := range []string{
+		"canary delete --name c", "mqt delete --name q", "watch delete --name w", "timer delete --name tick", "route delete --name r",
+	} {
 		contains(t, u.run(line), "deleted")
 	}
 	u.await(url, 404)
@@ -308,13 +318,17 @@ func fissionSpecs(u *fissionUser) {
 func TestAFunctionIsLeftUnwrittenWhileTheCLIUpdatesItsPackage(t *testing.T) {
 	t.Parallel()
 	u := &fissionUser{testNamespace: shared(t).tenant(t)}
-	u.deploy(function{name: "f", code: says("first"), source: true, spec: func(f *fissionv1.FunctionSpec) { f.Package.PackageRef.ResourceVersion = "1" }})
+	u.deploy(function{name: "f", code: says("first"), source: true, spec: func(f *fissionv1.FunctionSpec) {
+		f.Package.PackageRef.ResourceVersion = "1"
+	}})
 	u.awaitPinned("f")
-	fn, pkg := &fissionv1.Function{ObjectMeta: u.meta("f")}, &fissionv1.Package{ObjectMeta: u.meta("f")}
+	fn := &fissionv1.Function{ObjectMeta: u.meta("f")}
+	pkg := &fissionv1.Package{ObjectMeta: u.meta("f")}
 	testenv.Must(t, cmp.Or(u.read(fn), u.read(pkg)))
 	first := fn.Status.Revision
 
-	pkg.Spec.Source.Literal, pkg.Status = []byte(says("second")), fissionv1.PackageStatus{BuildStatus: fissionv1.BuildPending}
+	pkg.Spec.Source.Literal = []byte(says("second"))
+	pkg.Status = fissionv1.PackageStatus{BuildStatus: fissionv1.BuildPending}
 	testenv.Must(t, u.srv.kube.Update(t.Context(), pkg))
 	u.await("/f", 200, "second")
 	fn.Spec.Package.PackageRef.ResourceVersion = pkg.ResourceVersion

@@ -222,7 +222,9 @@ func (all *fixture) calls() (sum int64) {
 
 // specs returns what the owner and one team have in the Kubernetes API, by namespace, kind and name, without status.
 func (all *fixture) specs() map[string]any {
-	t, found, seenKinds := all.owner.t, map[string]any{}, map[string]bool{}
+	t := all.owner.t
+	found := map[string]any{}
+	seenKinds := map[string]bool{}
 	kinds := []string{
 		"secrets", "configmaps", "environments", "packages", "functions", "httptriggers", "timetriggers",
 		"messagequeuetriggers", "kuberneteswatchtriggers", "canaryconfigs", "functionsettings", "apikeys",

@@ -78,7 +78,8 @@ func newTab(parent context.Context, t *testing.T, site string, options ...chrome
 	b.do(chromedp.EmulateViewport(1280, 800))
 	b.call(chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true}))
 	var listeners sync.WaitGroup
-	messages, dialogs := chromedp.Console(ctx), chromedp.Events(ctx, page.JavascriptDialogOpening)
+	messages := chromedp.Console(ctx)
+	dialogs := chromedp.Events(ctx, page.JavascriptDialogOpening)
 	listeners.Go(func() {
 		for message, err := range messages {
 			if err != nil {
@@ -124,7 +125,8 @@ func (b *tab) open(path string) {
 // ready, or nothing matches.
 func (b *tab) evalOn(selector, script string) (string, error) {
 	return chromedp.Run(b.ctx, chromedp.Evaluate[string](fmt.Sprintf(`(() => {
-		const e = document.body?.dataset.ready && [...document.querySelectorAll(%s)].find((e) => e.checkVisibility() && !e.disabled && !e.ariaDisabled);
+		const e = document.body?.dataset.ready &&
+			[...document.querySelectorAll(%s)].find((e) => e.checkVisibility() && !e.disabled && !e.ariaDisabled);
 		if (!e) throw new Error("nothing matches, in " + location.href + "\n" + document.body?.innerText);
 		return String((() => { %s })());
 	})()`, asJSON(selector), script)))
@@ -213,6 +215,13 @@ func (b *tab) signIn(token string) {
 	b.awaitText("nav.tabs")
 }
 
+// findViolationsJS returns the page's serious accessibility violations, one to a line.
+const findViolationsJS = `axe.run({ preload: false, resultTypes: ["violations"] }).then(({ violations }) => [
+	...violations.filter((v) => ["serious", "critical"].includes(v.impact))
+		.map((v) => v.id + ": " + v.nodes.map((n) => n.html + " " + n.failureSummary)),
+	...(document.documentElement.scrollWidth > innerWidth ? ["it is wider than the window"] : []),
+].join("\n"), String)`
+
 // checkAccessibility runs axe-core on the current page, and checks that the page fits the window. It does so once dark and narrow,
 // and once light and wide.
 func (b *tab) checkAccessibility(name string) {
@@ -227,7 +236,8 @@ func (b *tab) checkAccessibility(name string) {
 		theme string
 		width int64
 	}{{"dark", 390}, {"light", 390}, {"dark", 1280}, {"light", 1280}} {
-		checked, dir := (look.theme == "dark") == (look.width == 390), os.Getenv(shotsVariable)
+		checked := (look.theme == "dark") == (look.width == 390)
+		dir := os.Getenv(shotsVariable)
 		if !checked && dir == "" {
 			continue
 		}
@@ -242,10 +252,7 @@ func (b *tab) checkAccessibility(name string) {
 		// The page can re-render while axe-core runs, so only a violation that it finds three times counts.
 		var found string
 		for try := 0; checked && (try == 0 || found != "" && try < 3); try++ {
-			found, err = chromedp.Run(b.ctx, chromedp.Evaluate[string](`axe.run({ preload: false, resultTypes: ["violations"] }).then(({ violations }) => [
-				...violations.filter((v) => ["serious", "critical"].includes(v.impact)).map((v) => v.id + ": " + v.nodes.map((n) => n.html + " " + n.failureSummary)),
-				...(document.documentElement.scrollWidth > innerWidth ? ["it is wider than the window"] : []),
-			].join("\n"), String)`, chromedp.EvalAwaitPromise))
+			found, err = chromedp.Run(b.ctx, chromedp.Evaluate[string](findViolationsJS, chromedp.EvalAwaitPromise))
 			testenv.Must(b.t, err)
 		}
 		if found != "" {

@@ -64,7 +64,8 @@ func differs(got, want object) error {
 		for name := range strings.SplitSeq(path, ".") {
 			fields, _ := found.(object)
 			var ok bool
-			if found, ok = fields[name]; !ok {
+			found, ok = fields[name]
+			if !ok {
 				return fmt.Errorf("there is no %s in %.1500s", path, asJSON(got))
 			}
 		}

@@ -79,13 +79,16 @@ func upgrade(values ...string) error {
 	}
 	args := []string{
 		"upgrade", "--install", "tenon", "../../charts/tenon", "--create-namespace", "--wait", "--set", "runtimes.forFissionImages=true",
-		"--set-string", "image.repository=" + image[:at], "--set-string", "image.tag=" + image[at+1:], "--set", "router.trustedNamespaces={" + trustedNamespace + "}",
+		"--set-string", "image.repository=" + image[:at], "--set-string", "image.tag=" + image[at+1:],
+		"--set", "router.trustedNamespaces={" + trustedNamespace + "}",
 		"--set", "console.demoLogins=true", "--set-json", "console.identity=" + identityConfig,
-		"--set-string", "openTelemetry.otlpCollectorEndpoint=" + sharedCollector.Address, "--set-string", "openTelemetry.tracesSampler=" + sampler,
+		"--set-string", "openTelemetry.otlpCollectorEndpoint=" + sharedCollector.Address,
+		"--set-string", "openTelemetry.tracesSampler=" + sampler,
 	}
 	args = append(args, "--set", "router.trustedProxies={10.0.0.0/8,172.16.0.0/12}") // among them the node, which the tests call from
-	args = append(args, "--set", "router.clientTimeout=10m")                         // tests hold a call open by leaving its body unfinished
-	args = append(args, "--force-conflicts")                                         // tests write the plans themselves
+	// Tests hold a call open by leaving its body unfinished.
+	args = append(args, "--set", "router.clientTimeout=10m")
+	args = append(args, "--force-conflicts") // tests write the plans themselves
 	plans := suitePlans()
 	if sharedServer != nil && sharedServer.plans.plans != nil {
 		plans = sharedServer.plans.plans
@@ -133,7 +136,9 @@ func (r *release) connect(ctx context.Context) error {
 	for _, name := range []string{"router", "tenon-console", "test-" + routers, "test-" + storages} {
 		service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: releaseNamespace, Name: name}}
 		if svc, ok := strings.CutPrefix(name, "test-"); ok {
-			service.Spec = corev1.ServiceSpec{Selector: map[string]string{"svc": svc}, Ports: []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(9090)}}}
+			service.Spec = corev1.ServiceSpec{
+				Selector: map[string]string{"svc": svc}, Ports: []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(9090)}},
+			}
 			if err := client.IgnoreAlreadyExists(r.kube.Create(ctx, service)); err != nil {
 				return err
 			}
@@ -237,7 +242,8 @@ func (r *release) copyRest(ctx context.Context, pod *corev1.Pod, container strin
 func (r *release) close() error {
 	r.stop()
 	r.logs.Wait()
-	return checkOutput(strings.ReplaceAll(r.output.String(), `level=ERROR msg="permissions are missing`, "")) // a test removes a permission on purpose
+	// A test removes a permission on purpose.
+	return checkOutput(strings.ReplaceAll(r.output.String(), `level=ERROR msg="permissions are missing`, ""))
 }
 
 // pods returns the pods of the given roles, except those that are being deleted.
@@ -434,7 +440,9 @@ func (r *release) scaleControllers(t *testing.T, replicas int) {
 // warm deploys worker.js, and returns the id of its instance.
 func (ns *testNamespace) warm(name string, env func(*environmentSpec)) string {
 	ns.t.Helper()
-	ns.deploy(function{name: name, code: testdata(ns.t, "worker.js"), env: env, spec: func(f *functionSpec) { f.RequestsPerPod, f.IdleTimeout = 100, new(900) }})
+	ns.deploy(function{name: name, code: testdata(ns.t, "worker.js"), env: env, spec: func(f *functionSpec) {
+		f.RequestsPerPod, f.IdleTimeout = 100, new(900)
+	}})
 	return ns.get("/"+name).want(ns.t, 200).body
 }
 

@@ -65,7 +65,8 @@ type shell struct {
 
 func (s *shell) command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(s.t.Context(), binary, args...)
-	cmd.Dir, cmd.Env = s.dir, append([]string{"HOME=" + s.dir + "/home", "GORACE=atexit_sleep_ms=0"}, s.environ...)
+	cmd.Dir = s.dir
+	cmd.Env = append([]string{"HOME=" + s.dir + "/home", "GORACE=atexit_sleep_ms=0"}, s.environ...)
 	return cmd
 }
 
@@ -74,8 +75,11 @@ func (s *shell) pipe(input string, code int, args ...string) (out, errOutput str
 	s.t.Helper()
 	cmd := s.command(args...)
 	var stdout, stderr strings.Builder
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &stdout, &stderr
-	if _ = cmd.Run(); cmd.ProcessState.ExitCode() != code {
+	cmd.Stdin = strings.NewReader(input)
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	_ = cmd.Run()
+	if cmd.ProcessState.ExitCode() != code {
 		s.t.Fatalf("tenon %s: %s, want %d\n%s%s", strings.Join(args, " "), cmd.ProcessState, code, &stdout, &stderr)
 	}
 	return stdout.String(), stderr.String()
@@ -97,12 +101,14 @@ func (s *shell) fails(code int, args ...string) string {
 // background starts a command and returns its output so far. At the test's end the command gets SIGINT, and must
 // succeed.
 func (s *shell) background(args ...string) *buffer {
-	cmd, output := s.command(args...), &buffer{}
+	cmd := s.command(args...)
+	output := &buffer{}
 	cmd.Stdout, cmd.Stderr = output, output
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGINT) }
 	testenv.Must(s.t, cmd.Start())
 	s.t.Cleanup(func() {
-		if _ = cmd.Wait(); !cmd.ProcessState.Success() {
+		_ = cmd.Wait()
+		if !cmd.ProcessState.Success() {
 			s.t.Errorf("tenon %v ended with %s:\n%s", args, cmd.ProcessState, output)
 		}
 	})

@@ -61,7 +61,8 @@ func (s *server) signIn(t *testing.T, token string) *user {
 	t.Helper()
 	u := s.client(t, token)
 	u.name = s.client(t, "").api("POST", "/auth", object{"token": token}).object(t, 200)["namespace"].(string)
-	if u.prefix = "/" + u.name[len("fission-"):][:12]; s == sharedServer {
+	u.prefix = "/" + u.name[len("fission-"):][:12]
+	if s == sharedServer {
 		u.deleteAtEnd()
 	}
 	return u
@@ -80,7 +81,8 @@ func (u *user) send(method, path string, body any, headers ...string) answer {
 	case string:
 		content = strings.NewReader(body)
 	default:
-		content, headers = bytes.NewReader(asJSON(body)), append(headers, "Content-Type", "application/json")
+		content = bytes.NewReader(asJSON(body))
+		headers = append(headers, "Content-Type", "application/json")
 	}
 	if u.token != "" {
 		headers = append(headers, "X-Auth-Token", u.token)
@@ -137,7 +139,8 @@ func (u *user) storedObjects() string {
 	u.t.Helper()
 	var all []string
 	for _, list := range []client.ObjectList{
-		&fissionv1.EnvironmentList{}, &fissionv1.FunctionList{}, &fissionv1.PackageList{}, &fissionv1.HTTPTriggerList{}, &fissionv1.TimeTriggerList{},
+		&fissionv1.EnvironmentList{}, &fissionv1.FunctionList{},
+		&fissionv1.PackageList{}, &fissionv1.HTTPTriggerList{}, &fissionv1.TimeTriggerList{},
 		&tenonv1.FunctionSettingsList{}, &corev1.SecretList{},
 	} {
 		testenv.Must(u.t, u.srv.kube.List(u.t.Context(), list, client.InNamespace(u.name)))

@@ -66,8 +66,22 @@ func newFaultRun(t *testing.T, s *server, backend faultBackend, hooks *receiver,
 		makeTarget = "faults-cluster"
 	}
 	replay := fmt.Sprintf("make %s SEED=%d DURATION=%s", makeTarget, seed, duration)
-	target := workload.Target{Kube: s.kube, Console: s.env["TENON_CONSOLE_URL"], Router: s.router, Storage: s.storageURL(), Observer: observer, Provisions: onCluster}
-	fr := &faultRun{Workload: workload.New(target, history.NewRecorder(seed, replay), seed), srv: s, backend: backend, hooks: hooks, duration: duration, random: rand.New(rand.NewPCG(0, seed))}
+	target := workload.Target{
+		Kube:       s.kube,
+		Console:    s.env["TENON_CONSOLE_URL"],
+		Router:     s.router,
+		Storage:    s.storageURL(),
+		Observer:   observer,
+		Provisions: onCluster,
+	}
+	fr := &faultRun{
+		Workload: workload.New(target, history.NewRecorder(seed, replay), seed),
+		srv:      s,
+		backend:  backend,
+		hooks:    hooks,
+		duration: duration,
+		random:   rand.New(rand.NewPCG(0, seed)),
+	}
 	t.Cleanup(func() {
 		fr.Stop()
 		for _, name := range fr.Namespaces() {
@@ -105,14 +119,16 @@ func (fr *faultRun) run(t *testing.T, faults []fault) {
 	fr.Stop()
 	fr.awaitConvergence(t)
 	testenv.Must(t, fr.Check(func(h *history.History) error {
-		t.Logf("%d faults, %d tenants, %d changes, %d calls, of which %d ran", len(h.Faults), len(h.Tenants), len(h.Changes), len(h.Calls), len(h.Runs))
+		t.Logf("%d faults, %d tenants, %d changes, %d calls, of which %d ran",
+			len(h.Faults), len(h.Tenants), len(h.Changes), len(h.Calls), len(h.Runs))
 		return check.All(h)
 	}))
 }
 
 // injectAndCheck injects one fault, waits for recovery, and checks the rules that must hold at any moment.
 func (fr *faultRun) injectAndCheck(t *testing.T, f fault) {
-	record, began := history.Fault{Name: f.name, SparesWarmCalls: f.sparesWarmCalls}, fr.Now()
+	record := history.Fault{Name: f.name, SparesWarmCalls: f.sparesWarmCalls}
+	began := fr.Now()
 	func() {
 		defer func() { // a fault that fails the test belongs in the history too
 			record.Span = fr.Since(began)
@@ -151,7 +167,8 @@ func (fr *faultRun) awaitConvergence(t *testing.T) {
 	for _, namespace := range fr.Namespaces() {
 		fr.await(t, func() error {
 			report, err := fr.Usage(t.Context(), fr.usageAPI(t), namespace)
-			got, want := fr.hooks.total(namespace), report.Total
+			got := fr.hooks.total(namespace)
+			want := report.Total
 			return cmp.Or(err, same("what the hook was told", got, billed{got.Tenant, want.Calls, want.GBMicroseconds, want.BytesOut, 0}))
 		})
 	}
@@ -163,7 +180,9 @@ func (fr *faultRun) awaitConvergence(t *testing.T) {
 // unowned returns the instances that are neither among the tenants' pods nor waiting in the standby pool. A standby
 // instance has no label that names its tenant, so such instances are found by counting.
 func (fr *faultRun) unowned(t *testing.T, objects []history.Object) (unowned []history.Object) {
-	series, pods, waiting := fr.srv.series(t), 0, 0
+	series := fr.srv.series(t)
+	pods := 0
+	waiting := 0
 	for _, o := range objects {
 		if o.Kind == history.KindPod {
 			pods++
@@ -260,7 +279,8 @@ func (fr *faultRun) awaitNoStorage(t *testing.T, keepUp func()) (evidence string
 	fr.await(t, func() error {
 		keepUp()
 		refusal = fr.TryStorage(t.Context())
-		return cmp.Or(same("an upload is refused", refusal != nil, true), same("usage waits", fr.srv.series(t)["tenon_usage_waiting"] > 0, true))
+		return cmp.Or(same("an upload is refused", refusal != nil, true),
+			same("usage waits", fr.srv.series(t)["tenon_usage_waiting"] > 0, true))
 	})
 	fr.awaitRefusal(t, keepUp)
 	return fmt.Sprintf("usage waited, a change failed, and an upload got %.150q", refusal)

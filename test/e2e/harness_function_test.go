@@ -100,7 +100,8 @@ func (ns *testNamespace) deploy(f function) {
 	ns.create(ns.objects(f)...)
 	served := false
 	testenv.Eventually(ns.t, func() error {
-		trigger, fn := &fissionv1.HTTPTrigger{ObjectMeta: ns.meta(f.name)}, &fissionv1.Function{ObjectMeta: ns.meta(f.name)}
+		trigger := &fissionv1.HTTPTrigger{ObjectMeta: ns.meta(f.name)}
+		fn := &fissionv1.Function{ObjectMeta: ns.meta(f.name)}
 		testenv.Must(ns.t, cmp.Or(ns.read(trigger), ns.read(fn)))
 		// A build raises the generation of a function that pins its package's version.
 		ofFunction := readyReason(fn.Status.Conditions, fn.Generation)
@@ -150,7 +151,8 @@ type functionSpec = fissionv1.FunctionSpec
 type files = map[string]string
 
 func goSays(text string) string {
-	return fmt.Sprintf("package main\n\nimport \"net/http\"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) { w.Write([]byte(%q)) }\n", text)
+	return fmt.Sprintf(
+		"package main\n\nimport \"net/http\"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) { w.Write([]byte(%q)) }\n", text)
 }
 
 func pythonSays(text string) string {
@@ -166,13 +168,17 @@ func (ns *testNamespace) awaitBuild(name, state string) *fissionv1.Package {
 	var pkg *fissionv1.Package
 	testenv.Eventually(ns.t, func() error {
 		pkg = &fissionv1.Package{ObjectMeta: ns.meta(name)}
-		return cmp.Or(ns.read(pkg), same("the build, with the log "+pkg.Status.BuildLog, pkg.Status.BuildStatus+" "+pkg.BuildState(), state+" "+state))
+		return cmp.Or(ns.read(pkg),
+			same("the build, with the log "+pkg.Status.BuildLog, pkg.Status.BuildStatus+" "+pkg.BuildState(), state+" "+state))
 	})
 	return pkg
 }
 
 func (ns *testNamespace) timer(name, function, cron string) *fissionv1.TimeTrigger {
-	return &fissionv1.TimeTrigger{ObjectMeta: ns.meta(name), Spec: fissionv1.TimeTriggerSpec{Cron: cron, FunctionReference: fissionv1.FunctionReference{Type: "name", Name: function}}}
+	return &fissionv1.TimeTrigger{
+		ObjectMeta: ns.meta(name),
+		Spec:       fissionv1.TimeTriggerSpec{Cron: cron, FunctionReference: fissionv1.FunctionReference{Type: "name", Name: function}},
+	}
 }
 
 // withArchive creates a function, and returns its Package.

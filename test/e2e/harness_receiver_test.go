@@ -72,7 +72,8 @@ func startReceiver(t *testing.T) *receiver {
 }
 
 func (r *receiver) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(testenv.Program(r.t, "python3"), append([]string{"../../examples/billing/receiver.py", "--database", r.database}, args...)...)
+	cmd := exec.Command(testenv.Program(r.t, "python3"),
+		append([]string{"../../examples/billing/receiver.py", "--database", r.database}, args...)...)
 	cmd.Env = append(os.Environ(), "TENON_HOOK_SECRET="+hookSecret)
 	return cmd
 }
@@ -92,7 +93,8 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		equal(r.t, "the error in "+string(body), json.Unmarshal(body, &e), nil)
 		r.bodies[id], r.events = string(body), append(r.events, e)
 	}
-	if r.attempts++; r.attempts%4 == 1 {
+	r.attempts++
+	if r.attempts%4 == 1 {
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return
 	}

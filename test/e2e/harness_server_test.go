@@ -156,7 +156,9 @@ func (s *server) command() *exec.Cmd {
 
 // launch starts the process, and returns once it serves.
 func (s *server) launch() error {
-	cmd, output, exited := s.command(), &buffer{}, make(chan struct{})
+	cmd := s.command()
+	output := &buffer{}
+	exited := make(chan struct{})
 	cmd.Stdout, cmd.Stderr = output, output
 	if err := cmd.Start(); err != nil {
 		return err

@@ -23,6 +23,7 @@ func (ns *testNamespace) awaitIngressStatus(name, text string) {
 	ns.t.Helper()
 	testenv.Eventually(ns.t, func() error {
 		trigger := &fissionv1.HTTPTrigger{ObjectMeta: ns.meta(name)}
-		return cmp.Or(ns.read(trigger), lacks(trigger.Status.Ingress, text), same("there is a status", trigger.Status.Ingress != "", text != ""))
+		return cmp.Or(ns.read(trigger), lacks(trigger.Status.Ingress, text),
+			same("there is a status", trigger.Status.Ingress != "", text != ""))
 	})
 }

@@ -24,7 +24,8 @@ func TestGoInstall(t *testing.T) {
 	proxy, bin := tempDir(t), tempDir(t)
 	base := filepath.Join(proxy, version.Path, "@v", version.Version)
 	testenv.Must(t, os.MkdirAll(filepath.Dir(base), 0o755))
-	listed, err := exec.Command(testenv.Program(t, "git"), "-C", "../..", "ls-files", "-z", "--cached", "--others", "--exclude-standard").Output()
+	listed, err := exec.Command(testenv.Program(t, "git"), "-C", "../..",
+		"ls-files", "-z", "--cached", "--others", "--exclude-standard").Output()
 	testenv.Must(t, err)
 	var files []modzip.File
 	for name := range strings.SplitSeq(strings.TrimSuffix(string(listed), "\x00"), "\x00") {
@@ -45,7 +46,8 @@ func TestGoInstall(t *testing.T) {
 	modCache, upstream, _ := strings.Cut(strings.TrimSpace(string(settings)), "\n")
 	t.Cleanup(func() { forgetModule(modCache, version) })
 	// The module's packages are in no cache under this path, and compile sooner unoptimised.
-	install := exec.Command("go", "install", "-ldflags=-w", "-gcflags="+version.Path+"/...=-N -l -dwarf=false", version.Path+"/cmd/tenon@"+version.Version)
+	install := exec.Command("go", "install", "-ldflags=-w",
+		"-gcflags="+version.Path+"/...=-N -l -dwarf=false", version.Path+"/cmd/tenon@"+version.Version)
 	install.Dir = bin
 	install.Env = append(os.Environ(), "CGO_ENABLED=0", "GOBIN="+bin, "GOPROXY=file://"+proxy+","+upstream, "GONOSUMDB="+version.Path)
 	if out, err := install.CombinedOutput(); err != nil {

@@ -21,9 +21,11 @@ const insiderJS = `
 	fs.writeFileSync("/tmp/MARK", "MARK");
 	net.createServer((socket) => socket.on("error", () => {}).end("MARK")).listen(PORT, "0.0.0.0");
 	const actions = {
-		address: () => Object.values(require("os").networkInterfaces()).flat().find((a) => a.family == "IPv4" && !a.internal)?.address ?? "127.0.0.1",
+		address: () => Object.values(require("os").networkInterfaces()).flat()
+			.find((a) => a.family == "IPv4" && !a.internal)?.address ?? "127.0.0.1",
 		read: (path) => fs.promises.readFile(path, "utf8").catch((e) => e.code),
-		get: (url) => new Promise((resolve) => require("http").get(url, async (r) => resolve(r.statusCode + " " + (await r.toArray()).join("")))),
+		get: (url) => new Promise((resolve) =>
+			require("http").get(url, async (r) => resolve(r.statusCode + " " + (await r.toArray()).join("")))),
 		connect: (address) => new Promise((resolve) => {
 			const [host, port] = address.split(":"), socket = net.connect({ host, port, timeout: 2000 });
 			const end = (result) => { socket.destroy(); resolve(String(result)); };
@@ -44,7 +46,8 @@ func newMarkedTenant(t *testing.T, planName string, port int) *markedTenant {
 	p := &markedTenant{user: shared(t).user(t), mark: unique("mark")}
 	p.label(tenant.PlanLabel, planName)
 	p.create(&corev1.Secret{ObjectMeta: p.meta("s"), StringData: map[string]string{"key": p.mark}})
-	p.addFunction(p.mark, "nodejs", fmt.Sprintf(`module.exports = async () => { console.log(%q); return { status: 200, body: %[1]q }; };`, p.mark))
+	p.addFunction(p.mark, "nodejs",
+		fmt.Sprintf(`module.exports = async () => { console.log(%q); return { status: 200, body: %[1]q }; };`, p.mark))
 	p.key = p.api("POST", "/keys", object{"name": "k", "scopes": []string{"read", "invoke"}}).object(t, 201)["key"].(string)
 	p.tenantToken = p.testNamespace.token()
 	p.deploy(function{
@@ -103,35 +106,53 @@ func attempts() []attempt {
 	const foreign = "references stay in their own namespace"
 	return []attempt{
 		{"call through the console", withoutSetup(func(from, to *markedTenant) answer { return from.fn("/" + to.mark) }), 404, ""},
-		{"call by name with a tenant's token", withoutSetup(func(from, to *markedTenant) answer { return from.atRouter(to.byName(), from.tenantToken) }), 404, ""},
-		{"call by name with an API key", withoutSetup(func(from, to *markedTenant) answer { return from.atRouter(to.byName(), from.key) }), 401, ""},
-		{"call a private route with a tenant's token", withoutSetup(func(from, to *markedTenant) answer { return from.atRouter(to.prefix+"/"+to.mark, from.tenantToken) }), 401, ""},
-		{"call a private route with an API key", withoutSetup(func(from, to *markedTenant) answer { return from.atRouter(to.prefix+"/"+to.mark, from.key) }), 401, ""},
-		{"call by name from a function", withoutSetup(func(from, to *markedTenant) answer { return from.inside("get", "http://router.fission"+to.byName()) }), 200, "404 "},
+		{"call by name with a tenant's token", withoutSetup(func(from, to *markedTenant) answer {
+			return from.atRouter(to.byName(), from.tenantToken)
+		}), 404, ""},
+		{"call by name with an API key", withoutSetup(func(from, to *markedTenant) answer { return from.atRouter(to.byName(), from.key) }),
+			401, ""},
+		{"call a private route with a tenant's token", withoutSetup(func(from, to *markedTenant) answer {
+			return from.atRouter(to.prefix+"/"+to.mark, from.tenantToken)
+		}), 401, ""},
+		{"call a private route with an API key", withoutSetup(func(from, to *markedTenant) answer {
+			return from.atRouter(to.prefix+"/"+to.mark, from.key)
+		}), 401, ""},
+		{"call by name from a function", withoutSetup(func(from, to *markedTenant) answer {
+			return from.inside("get", "http://router.fission"+to.byName())
+		}), 200, "404 "},
 		{"call a route from a function", withoutSetup(func(from, to *markedTenant) answer {
 			return from.inside("get", "http://router.fission"+to.prefix+"/"+to.mark)
 		}), 200, "404 "},
 
 		{"read code", withoutSetup(func(from, to *markedTenant) answer { return from.api("GET", "/functions/"+to.mark, nil) }), 404, ""},
-		{"read code with an API key", withoutSetup(func(from, to *markedTenant) answer { return from.as(from.key).api("GET", "/functions/"+to.mark, nil) }), 404, ""},
-		{"read logs", withoutSetup(func(from, to *markedTenant) answer { return from.api("GET", "/functions/"+to.mark+"/logs", nil) }), 404, ""},
-		{"read an instance's file", withoutSetup(func(from, to *markedTenant) answer { return from.inside("read", "/tmp/"+to.mark) }), 200, "ENOENT"},
+		{"read code with an API key", withoutSetup(func(from, to *markedTenant) answer {
+			return from.as(from.key).api("GET", "/functions/"+to.mark, nil)
+		}), 404, ""},
+		{"read logs", withoutSetup(func(from, to *markedTenant) answer { return from.api("GET", "/functions/"+to.mark+"/logs", nil) }),
+			404, ""},
+		{"read an instance's file", withoutSetup(func(from, to *markedTenant) answer { return from.inside("read", "/tmp/"+to.mark) }),
+			200, "ENOENT"},
 		{"read a Secret by naming it", func(from, to *markedTenant) func() answer {
-			code := fmt.Sprintf(`module.exports = async () => ({ status: 200, body: require("fs").readFileSync("/secrets/%s/s/key", "utf8") });`, to.name)
-			return from.deployWithReference(code, func(f *functionSpec) { f.Secrets = []fissionv1.Reference{{Namespace: to.name, Name: "s"}} })
+			code := fmt.Sprintf(
+				`module.exports = async () => ({ status: 200, body: require("fs").readFileSync("/secrets/%s/s/key", "utf8") });`, to.name)
+			return from.deployWithReference(code, func(f *functionSpec) {
+				f.Secrets = []fissionv1.Reference{{Namespace: to.name, Name: "s"}}
+			})
 		}, 500, foreign},
 		{"run a Package by naming it", func(from, to *markedTenant) func() answer {
 			theirs := to.objects(function{name: unique("code"), code: says(to.mark)})[1]
 			to.create(theirs)
 			return from.deployWithReference(says("its own"), func(f *functionSpec) {
-				f.Package.PackageRef.Namespace, f.Package.PackageRef.Name = to.name, theirs.GetName()
+				f.Package.PackageRef.Namespace = to.name
+				f.Package.PackageRef.Name = theirs.GetName()
 			})
 		}, 500, foreign},
 
 		{"route over a host", func(from, to *markedTenant) func() answer { return from.claim(to, "host", to.host(), "") }, 404, ""},
 		{"route over a prefix", func(from, to *markedTenant) func() answer { return from.claim(to, "prefix", "", to.prefix) }, 404, ""},
 
-		{"reach an instance's port", withoutSetup(func(from, to *markedTenant) answer { return from.inside("connect", to.address) }), 200, "no connection"},
+		{"reach an instance's port", withoutSetup(func(from, to *markedTenant) answer { return from.inside("connect", to.address) }),
+			200, "no connection"},
 	}
 }
 
@@ -140,7 +161,8 @@ func attempts() []attempt {
 func TestTwoTenantsAreKeptApart(t *testing.T) {
 	t.Parallel()
 	if s := shared(t); !onCluster {
-		if s.awaitOutput(t, "To add a tenant"); strings.Contains(s.output.String(), "no sandbox") {
+		s.awaitOutput(t, "To add a tenant")
+		if strings.Contains(s.output.String(), "no sandbox") {
 			testenv.Missing(t, "user namespaces")
 		}
 	}

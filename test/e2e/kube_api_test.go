@@ -52,7 +52,8 @@ func TestEveryKindAsTheCLISendsIt(t *testing.T) {
 
 	t.Run("nothing is added to the objects", func(t *testing.T) {
 		// A canary's status is no subresource, so writing it makes a new generation.
-		const template = `{{range .items}}{{if eq .kind "CanaryConfig"}}1{{else}}{{.metadata.generation}}{{end}} {{.metadata.labels}} {{.metadata.annotations}} {{.metadata.finalizers}};{{end}}`
+		const template = `{{range .items}}{{if eq .kind "CanaryConfig"}}1{{else}}{{.metadata.generation}}{{end}} ` +
+			`{{.metadata.labels}} {{.metadata.annotations}} {{.metadata.finalizers}};{{end}}`
 		equal(t, "metadata", s.kubectl(t, "get", "-n", ns.name, allKinds, "-o", "go-template="+template),
 			strings.Repeat("1 <no value> <no value> <no value>;", 9))
 		omits(t, s.kubectl(t, "get", "-n", ns.name, "timetrigger", "nightly", "-o", "yaml"), "method:", "subpath:")
@@ -61,7 +62,8 @@ func TestEveryKindAsTheCLISendsIt(t *testing.T) {
 
 func TestKubectlVerbs(t *testing.T) {
 	t.Parallel()
-	s, name := shared(t), unique("verbs")
+	s := shared(t)
+	name := unique("verbs")
 	kubectl := func(args ...string) string {
 		t.Helper()
 		return s.kubectl(t, append(args, "-n", name)...)
@@ -110,10 +112,12 @@ func TestBadObjectsAreRefused(t *testing.T) {
 	for _, tt := range []struct{ kind, name, body, want string }{
 		{"Function", "a", "spec: {package: {}}", "spec.environment: Required"},
 		{"Function", "a.b", "spec: {" + function + "InvokeStrategy: {}}", "lower-case letters, digits and hyphens"},
-		{"Function", "a", "spec: {" + function + "InvokeStrategy: {ExecutionStrategy: {ExecutorType: newdeploy, MinScale: 3, MaxScale: 2}}}", "no less than MinScale"},
+		{"Function", "a", "spec: {" + function +
+			"InvokeStrategy: {ExecutionStrategy: {ExecutorType: newdeploy, MinScale: 3, MaxScale: 2}}}", "no less than MinScale"},
 		{"Function", "a", "spec: {" + function + "InvokeStrategy: {}, functiontimeout: 5}", `unknown field "spec.functiontimeout"`},
 		{"Environment", "a", "spec: {version: 4, runtime: {image: x}}", "less than or equal to 3"},
-		{"Package", "a", "spec: {environment: {}, source: {literal: " + strings.Repeat("QUFB", fissionv1.MaxLiteralSize/3+2) + "}}", "Too long"},
+		{"Package", "a", "spec: {environment: {}, source: {literal: " + strings.Repeat("QUFB", fissionv1.MaxLiteralSize/3+2) + "}}",
+			"Too long"},
 		{"HTTPTrigger", "a", `spec: {relativeurl: "/{", ` + ref + "}", "unbalanced braces"},
 		{"HTTPTrigger", "a", "spec: {methods: [get], " + ref + "}", `Unsupported value: "get"`},
 		{"HTTPTrigger", "a", "spec: {functionref: {type: function-weights}}", "functionweights is required"},
@@ -179,7 +183,8 @@ func TestAPIWantsTheToken(t *testing.T) {
 
 func TestNothingSlipsInBehindANamespacesDeletion(t *testing.T) {
 	t.Parallel()
-	s, name := shared(t), unique("race")
+	s := shared(t)
+	name := unique("race")
 	for range 5 {
 		ns := s.namespace(t, name)
 		var left corev1.ConfigMapList
@@ -204,7 +209,8 @@ func TestNothingSlipsInBehindANamespacesDeletion(t *testing.T) {
 func TestANamespaceWaitsForFinalizers(t *testing.T) {
 	t.Parallel()
 	ns := shared(t).namespace(t, unique("held"))
-	held, free := &corev1.ConfigMap{ObjectMeta: ns.meta("held")}, &corev1.Secret{ObjectMeta: ns.meta("free")}
+	held := &corev1.ConfigMap{ObjectMeta: ns.meta("held")}
+	free := &corev1.Secret{ObjectMeta: ns.meta("free")}
 	held.Finalizers = []string{"example.com/hold"}
 	ns.create(held, free)
 	ns.delete(ns.object())
@@ -264,14 +270,17 @@ func TestTheEmbeddedAPICountsExactly(t *testing.T) {
 		var made atomic.Int64
 		var creates sync.WaitGroup
 		for i := range 16 {
-			obj, write := of(ns, kind, fmt.Sprint("o", i)), apply
+			obj := of(ns, kind, fmt.Sprint("o", i))
+			write := apply
 			if i%2 == 0 {
 				write = func(ctx context.Context, obj client.Object) error { return s.kube.Create(ctx, obj) }
 			}
 			creates.Go(func() {
+				count := "count/" + plural + ".fission.io"
+				usage := "used: " + count + "=5, limited: " + count + "=5"
 				if err := write(t.Context(), obj); err == nil {
 					made.Add(1)
-				} else if count := "count/" + plural + ".fission.io"; !apierrors.IsForbidden(err) || lacks(err.Error(), "exceeded quota", "used: "+count+"=5, limited: "+count+"=5") != nil {
+				} else if !apierrors.IsForbidden(err) || lacks(err.Error(), "exceeded quota", usage) != nil {
 					t.Error(err)
 				}
 			})
@@ -285,7 +294,9 @@ func TestTheEmbeddedAPICountsExactly(t *testing.T) {
 	}
 
 	s.setPlan(t, ns.name, object{"quotas": object{"timeTriggers": 1}})
-	out, err := s.tryKubectl(t, `{"apiVersion":"fission.io/v1","kind":"TimeTrigger","metadata":{"name":"k"},"spec":{"cron":"@daily","functionref":{"type":"name","name":"f"}}}`, "apply", "-n", ns.name, "-f", "-")
+	const timer = `{"apiVersion":"fission.io/v1","kind":"TimeTrigger","metadata":{"name":"k"},
+		"spec":{"cron":"@daily","functionref":{"type":"name","name":"f"}}}`
+	out, err := s.tryKubectl(t, timer, "apply", "-n", ns.name, "-f", "-")
 	contains(t, fmt.Sprint(out, err), "exceeded quota", "=5, limited: count/timetriggers.fission.io=1")
 	ns.label(tenant.PlanLabel, "team")
 	testenv.Must(t, s.kube.Create(t.Context(), of(ns, 3, "on-team")))

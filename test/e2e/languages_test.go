@@ -64,14 +64,18 @@ func TestEveryLanguageReadsAndAnswers(t *testing.T) {
 func TestPHPForms(t *testing.T) {
 	t.Parallel()
 	checkForms(t, shared(t).tenant(t), php, []form{
-		{name: "Fission's, with an extension of php.ini", entry: "handlers/api.php::run", status: 200, want: containing("POST dep 1", "Content-Type: text/plain"), zip: files{
-			"app/handlers/api.php":    `<?php function run($c) { $c["response"]->getBody()->write($c["request"]->getMethod() . " " . dep() . " " . ctype_digit("1")); }`,
-			"app/vendor/autoload.php": `<?php function dep() { return "dep"; }`,
-		}},
-		{name: "a script in its own process", status: 202, want: containing(`<p>{"n":1}`, "X-A: b", "Content-Type: text/html"), code: `<?php header("X-A: b", true, 202); exit("<p>" . $request->getBody());`},
+		{name: "Fission's, with an extension of php.ini", entry: "handlers/api.php::run", status: 200,
+			want: containing("POST dep 1", "Content-Type: text/plain"), zip: files{
+				"app/handlers/api.php": `<?php function run($c) { ` +
+					`$c["response"]->getBody()->write($c["request"]->getMethod() . " " . dep() . " " . ctype_digit("1")); }`,
+				"app/vendor/autoload.php": `<?php function dep() { return "dep"; }`,
+			}},
+		{name: "a script in its own process", status: 202, want: containing(`<p>{"n":1}`, "X-A: b", "Content-Type: text/html"),
+			code: `<?php header("X-A: b", true, 202); exit("<p>" . $request->getBody());`},
 		{name: "a syntax error", status: 500, want: containing("main.php:3", "ParseError"), code: "<?php\n\nfunction handler( {"},
 		{name: "an exit", status: 500, want: containing("exited with status 5"), code: `<?php function handler() { exit(5); }`},
-		{name: "too much memory", status: 500, want: containing("memory"), code: `<?php function handler() { for (;;) $all[] = str_repeat("x", 1 << 22); }`},
+		{name: "too much memory", status: 500, want: containing("memory"),
+			code: `<?php function handler() { for (;;) $all[] = str_repeat("x", 1 << 22); }`},
 	})
 }
 
@@ -79,7 +83,8 @@ func TestRubyForms(t *testing.T) {
 	t.Parallel()
 	checkForms(t, shared(t).tenant(t), ruby, []form{
 		{name: "Fission's, with a gem", entry: "run", status: 201, want: containing("2 dep tmp", "Content-Type: text/plain"), zip: files{
-			"app/api.rb": "require 'dep'\nrequire 'tempfile'\ndef run(c) = Rack::Response.new([c.request.params['t'], DEP, Tempfile.new.path[1, 3]].join(' '), 201).finish",
+			"app/api.rb": "require 'dep'\nrequire 'tempfile'\n" +
+				"def run(c) = Rack::Response.new([c.request.params['t'], DEP, Tempfile.new.path[1, 3]].join(' '), 201).finish",
 			"app/vendor/bundle/ruby/3.1.0/gems/dep-1.0/lib/dep.rb": "DEP = 'dep'",
 		}},
 		{name: "a syntax error", status: 500, want: containing("main.rb:3", "SyntaxError"), code: "\n\ndef handler(; 1 +* end"},

@@ -77,7 +77,8 @@ func TestObjectsInAnyOrder(t *testing.T) {
 
 func TestANamespaceMadeAgainInheritsNothing(t *testing.T) {
 	t.Parallel()
-	s, name := shared(t), unique("again")
+	s := shared(t)
+	name := unique("again")
 	var oldToken string
 	for round := range 5 {
 		ns := s.namespace(t, name, tenant.Label, "true")
@@ -140,7 +141,8 @@ func TestWhichNamespacesAreTenants(t *testing.T) {
 	for _, status := range tenants {
 		got = append(got, fmt.Sprint(status.Name, " ", status.Phase, " ", status.Source, " ", status.Plan))
 	}
-	equal(t, "tenants", strings.Join(got, "; "), "both active env team; enabled active watcher team; listed active env team; made active watcher standard")
+	equal(t, "tenants", strings.Join(got, "; "),
+		"both active env team; enabled active watcher team; listed active env team; made active watcher standard")
 }
 
 func TestTrackOnly(t *testing.T) {
@@ -268,7 +270,8 @@ func TestAnyOrderOfEventsEndsAsTheObjectsImply(t *testing.T) {
 			}
 		}
 		for _, name := range names {
-			ns, m := &testNamespace{t, s, name}, models[name]
+			ns := &testNamespace{t, s, name}
+			m := models[name]
 			testenv.Eventually(t, func() error {
 				status, _ := s.admin.Get(t.Context(), name)
 				what := fmt.Sprintf("seed %d: %s, which is %+v,", seed, name, m)
@@ -276,11 +279,13 @@ func TestAnyOrderOfEventsEndsAsTheObjectsImply(t *testing.T) {
 				case m == nil:
 					return cmp.Or(same(what, status.Phase, ""), ns.get("/f").is(404))
 				case !m.labelled:
-					return cmp.Or(same(what+" is not served", slices.Contains([]tenant.Phase{"", tenant.Removed}, status.Phase), true), ns.get("/f").is(404))
+					return cmp.Or(same(what+" is not served", slices.Contains([]tenant.Phase{"", tenant.Removed}, status.Phase), true),
+						ns.get("/f").is(404))
 				case m.plan == "unknown":
 					return same(what, status.Phase, tenant.Failed)
 				}
-				return cmp.Or(same(what, status.Phase, tenant.Active), same(what, status.Plan, cmp.Or(m.plan, "team")), same(what, ns.get("/f").body, m.code))
+				return cmp.Or(same(what, status.Phase, tenant.Active),
+					same(what, status.Plan, cmp.Or(m.plan, "team")), same(what, ns.get("/f").body, m.code))
 			})
 			if status, err := s.admin.Get(t.Context(), name); err == nil {
 				ns.awaitPhase(status.Phase)

@@ -21,7 +21,8 @@ func TestLintingAnArchive(t *testing.T) {
 	equal(t, "rows", len(report.Results), 6)
 	equal(t, "all is sound", report.OK, false)
 	for _, row := range report.Results {
-		if equal(t, row.File+" is sound, with the output "+row.Output, row.OK, row.File[0] == 'm'); !row.OK {
+		equal(t, row.File+" is sound, with the output "+row.Output, row.OK, row.File[0] == 'm')
+		if !row.OK {
 			contains(t, row.Output, row.File+":2:")
 		}
 	}

@@ -63,7 +63,8 @@ func TestLogsHaveEveryLineForTheirTenantOnly(t *testing.T) {
 	lines := u.awaitLog("f", "call 199")
 	equal(t, "the log after scale to zero", logText(lines), numberedLog("call", 200))
 	first, last := lines[0], lines[200]
-	equal(t, "the lines have one instance, and their times", first.Instance != "" && first.Instance == last.Instance && last.Time.After(first.Time), true)
+	equal(t, "the lines have one instance, and their times",
+		first.Instance != "" && first.Instance == last.Instance && last.Time.After(first.Time), true)
 	equal(t, "the other tenant's log", logText(other.awaitLog("f")), "")
 
 	s.crash(t)
@@ -77,12 +78,16 @@ func TestLogsHaveEveryLineForTheirTenantOnly(t *testing.T) {
 func TestLogsTellStreamsApartAndSayWhatWentWrong(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	u.deploy(function{name: "f", code: testdata(t, "printer.js"), env: func(e *fissionv1.EnvironmentSpec) { e.Resources = raw(`{"limits":{"memory":"128Mi"}}`) }})
+	u.deploy(function{name: "f", code: testdata(t, "printer.js"), env: func(e *fissionv1.EnvironmentSpec) {
+		e.Resources = raw(`{"limits":{"memory":"128Mi"}}`)
+	}})
 	u.get("/f?out=plain&err=worried&throw=thrown").want(t, 500)
 	u.get("/f?err=last+words&exit=3").want(t, 500)
-	u.awaitLog("f", "stdout:plain\n", "stderr:worried\n", "stderr:Error: thrown\n", "stderr:    at ", "stderr:last words\nsystem:the function exited with status 3\n")
+	u.awaitLog("f", "stdout:plain\n", "stderr:worried\n", "stderr:Error: thrown\n",
+		"stderr:    at ", "stderr:last words\nsystem:the function exited with status 3\n")
 	u.get("/f?eat=1").want(t, 500)
-	equal(t, "lines of Tenon's own", strings.Count(logText(u.awaitLog("f", "system:the function ran out of memory (its limit is 128 MiB)\n")), "system:"), 2)
+	equal(t, "lines of Tenon's own",
+		strings.Count(logText(u.awaitLog("f", "system:the function ran out of memory (its limit is 128 MiB)\n")), "system:"), 2)
 
 	u.deploy(function{name: "broken", language: python, code: "print('no end', end='')\nimport missing\n"})
 	u.get("/broken").want(t, 500)
@@ -115,7 +120,8 @@ func TestLogsCanBeFollowedAndResumed(t *testing.T) {
 	defer cancel()
 	var lines []logs.Line
 	for cursor := ""; len(lines) <= 30; cursor = lines[len(lines)-1].Cursor {
-		response, err := open(ctx, "GET", u.srv.env["TENON_CONSOLE_URL"]+"/console/api/functions/f/logs?follow=true", nil, "X-Auth-Token", u.token, "Last-Event-ID", cursor)
+		response, err := open(ctx, "GET", u.srv.env["TENON_CONSOLE_URL"]+"/console/api/functions/f/logs?follow=true",
+			nil, "X-Auth-Token", u.token, "Last-Event-ID", cursor)
 		testenv.Must(t, err)
 		if cursor == "" {
 			u.get("/f?tick=tick").want(t, 200)

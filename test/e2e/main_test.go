@@ -122,7 +122,9 @@ func buildFlags() []string {
 func launchWith(s *server, identity string) error {
 	path := filepath.Join(workDir, "identity.json")
 	s.flags = []string{"--identity-config", path}
-	s.environ = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + sharedCollector.Address, "OTEL_TRACES_SAMPLER=" + sampler, "OTEL_BSP_SCHEDULE_DELAY=100"}
+	s.environ = []string{
+		"OTEL_EXPORTER_OTLP_ENDPOINT=" + sharedCollector.Address, "OTEL_TRACES_SAMPLER=" + sampler, "OTEL_BSP_SCHEDULE_DELAY=100",
+	}
 	return cmp.Or(os.WriteFile(path, []byte(identity), 0o644), s.launch())
 }
 
@@ -132,13 +134,16 @@ func shared(t *testing.T) *server {
 	sharedOnce.Do(func() {
 		s := &server{binary: raceBinary, dir: filepath.Join(workDir, "shared")}
 		var identity string
-		if identity, sharedErr = startProviders(); sharedErr != nil {
+		identity, sharedErr = startProviders()
+		if sharedErr != nil {
 			return
 		}
-		if sharedCollector, sharedErr = collector.Start(publicIP()); sharedErr != nil {
+		sharedCollector, sharedErr = collector.Start(publicIP())
+		if sharedErr != nil {
 			return
 		}
-		if sharedErr = launchShared(s, identity); sharedErr == nil {
+		sharedErr = launchShared(s, identity)
+		if sharedErr == nil {
 			sharedServer = s
 		}
 	})

@@ -42,12 +42,14 @@ func (s *server) startAPIProxy(t *testing.T, refused string) *apiProxy {
 	testenv.Must(t, err)
 	target, err := url.Parse(config.Host)
 	testenv.Must(t, err)
-	f, proxy := &apiProxy{kubeconfig: filepath.Join(tempDir(t), "kubeconfig")}, httputil.NewSingleHostReverseProxy(target)
+	f := &apiProxy{kubeconfig: filepath.Join(tempDir(t), "kubeconfig")}
+	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.Transport, err = rest.TransportFor(config)
 	testenv.Must(t, err)
 	listener := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodGet {
-			if _, _ = fmt.Fprintln(&f.writes, r.Method, r.URL.Path); strings.Contains(r.URL.Path, refused) {
+			_, _ = fmt.Fprintln(&f.writes, r.Method, r.URL.Path)
+			if strings.Contains(r.URL.Path, refused) {
 				http.Error(w, "refused by the test", http.StatusForbidden)
 				return
 			}
@@ -55,7 +57,8 @@ func (s *server) startAPIProxy(t *testing.T, refused string) *apiProxy {
 		proxy.ServeHTTP(w, r)
 	}))
 	t.Cleanup(listener.Close)
-	text := fmt.Sprintf("{clusters: [{name: c, cluster: {server: %q}}], contexts: [{name: c, context: {cluster: c}}], current-context: c}", listener.URL)
+	text := fmt.Sprintf("{clusters: [{name: c, cluster: {server: %q}}], contexts: [{name: c, context: {cluster: c}}], current-context: c}",
+		listener.URL)
 	testenv.Must(t, os.WriteFile(f.kubeconfig, []byte("---\n"+text), 0o600))
 	return f
 }
@@ -98,7 +101,9 @@ func (o *oldStorage) put(content string) (id string) {
 
 // oldArchive returns the Archive that Fission would write for content, in the storage service at base.
 func oldArchive(base, content string) fissionv1.Archive {
-	return storageArchive(tenonv1.Blob{URL: base + blobs.Path + "?id=" + url.PathEscape(oldID(content)), SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(content)))})
+	return storageArchive(tenonv1.Blob{
+		URL: base + blobs.Path + "?id=" + url.PathEscape(oldID(content)), SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(content))),
+	})
 }
 
 type migrationFinding struct{ Level, Check, Object, Message, Fix string }
@@ -125,10 +130,12 @@ func (s *server) migrationReport(t *testing.T, args ...string) (r migrationRepor
 
 // about returns the report's findings for a namespace, or for the cluster if namespace is "", one to a line.
 func (r migrationReport) about(namespace string) string {
-	text, found := "", r.Findings
+	text := ""
+	found := r.Findings
 	for _, reported := range r.Namespaces {
 		if reported.Name == namespace {
-			text, found = fmt.Sprintf("working %v, failing %v\n", reported.Working, reported.Failing), reported.Findings
+			text = fmt.Sprintf("working %v, failing %v\n", reported.Working, reported.Failing)
+			found = reported.Findings
 		}
 	}
 	for _, f := range found {
@@ -140,7 +147,8 @@ func (r migrationReport) about(namespace string) string {
 // No namespace here is a tenant until its archives are in place, so nothing is fetched from any URL.
 func TestAMigrationThereAndBack(t *testing.T) {
 	t.Parallel()
-	s, old := startPlain(t), startOldStorage(t)
+	s := startPlain(t)
+	old := startOldStorage(t)
 	flags := []string{"--fission-storage-url", old.URL, "--expiry-annotation", "example.com/expires", "--plans-config", s.plans.path()}
 	migrate := func(code int, more ...string) string {
 		t.Helper()
@@ -162,12 +170,15 @@ func TestAMigrationThereAndBack(t *testing.T) {
 	equal(t, "the report's writes", watcher.writes.String(), "")
 	equal(t, "Tenon's archives", strings.TrimSpace(fetch(t.Context(), "GET", s.storageURL(), nil).body), "[]")
 	equal(t, "what --apply would do", fmt.Sprint(r.Apply), "[copy 2 archives to Tenon's storage carry over 1 expiry time]")
-	contains(t, r.about("shop"), "working [local s3], failing []", "fails tenant : It would not be a tenant", "kubectl label namespace shop",
-		"fails routes HTTPTrigger/local: It overlaps the HTTPTrigger same of the namespace faulty", `warning expiry Function/s3: its annotation example.com/expires, "01/02/2030"`)
+	contains(t, r.about("shop"), "working [local s3], failing []",
+		"fails tenant : It would not be a tenant", "kubectl label namespace shop",
+		"fails routes HTTPTrigger/local: It overlaps the HTTPTrigger same of the namespace faulty",
+		`warning expiry Function/s3: its annotation example.com/expires, "01/02/2030"`)
 	contains(t, r.about("rival"), "failing [copycat]", "fails archives Package/copycat: Another namespace names the same archive")
 	contains(t, r.about("faulty"), faulty...)
 	omits(t, r.about("faulty"), "hunter2", "fine.example.com")
-	contains(t, migrate(3), "shop (plan team): 2 of 2 functions will work, once it is a tenant", "This report cannot see", "Nothing was changed")
+	contains(t, migrate(3), "shop (plan team): 2 of 2 functions will work, once it is a tenant",
+		"This report cannot see", "Nothing was changed")
 
 	contains(t, migrate(1, "--apply"), "copied 2 archives", "rival: Package/copycat", "faulty: Package/lost", "--skip-missing")
 	watcher = s.startAPIProxy(t, "/functionsettings")
@@ -184,7 +195,8 @@ func TestAMigrationThereAndBack(t *testing.T) {
 
 	// Archives that Packages refer to survive a sweep that deletes all others.
 	old.archives.Clear()
-	made, unnamed := shop.withArchive("new", storageArchive(s.storageUpload(t, 7))), s.storageUpload(t, 0)
+	made := shop.withArchive("new", storageArchive(s.storageUpload(t, 7)))
+	unnamed := s.storageUpload(t, 0)
 	s.flags = []string{"--archive-retention", "1s"}
 	s.crash(t)
 	testenv.Eventually(t, func() error { return s.storageHas(t, unnamed, 404) })
@@ -206,14 +218,16 @@ func TestAMigrationThereAndBack(t *testing.T) {
 	contains(t, s.runTenon(t, 0, "export", backup, "shop", "rival"), "3 archives", "rival: warning: Package/late")
 
 	shop.patch(settings, `{"spec":{"public":false}}`)
-	contains(t, s.migrationReport(t, append(flags, "--back")...).about("shop"), "fails routes Function/local: It is private. Fission would serve it to anyone")
+	contains(t, s.migrationReport(t, append(flags, "--back")...).about("shop"),
+		"fails routes Function/local: It is private. Fission would serve it to anyone")
 	shop.label(tenant.Label, nil) // in place of stopping the controller
 	shop.awaitPhase(tenant.Removed)
 	contains(t, migrate(0, "--back", "--apply"), "Copied 3 archives", "rival: Package/late")
 	for _, pkg := range []*fissionv1.Package{pkg, made} {
 		testenv.Must(t, shop.read(pkg))
 		address := strings.Replace(pkg.Spec.Deployment.URL, "http://storagesvc.fission", old.URL, 1)
-		equal(t, "the sum at "+address, fmt.Sprintf("%x", sha256.Sum256([]byte(fetch(t.Context(), "GET", address, nil).body))), pkg.Spec.Deployment.Checksum.Sum)
+		equal(t, "the sum at "+address, fmt.Sprintf("%x", sha256.Sum256([]byte(fetch(t.Context(), "GET", address, nil).body))),
+			pkg.Spec.Deployment.Checksum.Sum)
 	}
 	contains(t, migrate(0, "--back", "--apply"), "Copied 0 archives")
 }
@@ -227,17 +241,28 @@ func migrationFaults(t *testing.T, s *server, other *testNamespace) []string {
 	ns.create(ns.objects(function{name: "host", code: "x", env: func(spec *fissionv1.EnvironmentSpec) {
 		spec.Runtime.PodSpec = raw(`{"hostNetwork":true,"containers":[{"name":"host","env":[{"name":"DB","value":"db.shop.svc:5432"}]}]}`)
 	}})...)
-	ns.create(ns.objects(function{name: "borrower", code: "x", spec: func(spec *fissionv1.FunctionSpec) { spec.Environment.Namespace = other.name }})...)
+	ns.create(ns.objects(function{name: "borrower", code: "x", spec: func(spec *fissionv1.FunctionSpec) {
+		spec.Environment.Namespace = other.name
+	}})...)
 	ns.create(ns.objects(function{name: "fine", code: `fetch("https://fine.example.com")`, spec: func(spec *fissionv1.FunctionSpec) {
 		spec.ConfigMaps = []fissionv1.Reference{{Name: "app"}}
 	}})...)
 	rabbit := &fissionv1.MessageQueueTrigger{ObjectMeta: ns.meta("rabbit")}
-	rabbit.Spec = fissionv1.MessageQueueTriggerSpec{Kind: "keda", MessageQueueType: "rabbitmq", Topic: "t", FunctionReference: fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: "fine"}}
+	rabbit.Spec = fissionv1.MessageQueueTriggerSpec{
+		Kind:              "keda",
+		MessageQueueType:  "rabbitmq",
+		Topic:             "t",
+		FunctionReference: fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: "fine"},
+	}
 	kafka := rabbit.DeepCopy()
-	kafka.Name, kafka.Spec.MessageQueueType, kafka.Spec.Metadata = "kafka", "kafka", map[string]string{"bootstrapServers": "kafka.shop:9092", "consumerGroup": "g"}
+	kafka.Name = "kafka"
+	kafka.Spec.MessageQueueType = "kafka"
+	kafka.Spec.Metadata = map[string]string{"bootstrapServers": "kafka.shop:9092", "consumerGroup": "g"}
 	exposed := fissionv1.HTTPTriggerSpec{Host: "shop.example.com", RelativeURL: "/x", CreateIngress: true}
-	ns.create(rabbit, kafka, ns.trigger("exposed", "fine", exposed), &corev1.ConfigMap{ObjectMeta: ns.meta("app"), Data: map[string]string{"url": "redis://:hunter2@10.1.2.3"}},
-		ns.trigger("same", "fine", fissionv1.HTTPTriggerSpec{RelativeURL: "/local/x"}), ns.trigger("system", "fine", fissionv1.HTTPTriggerSpec{RelativeURL: "/_version"}))
+	ns.create(rabbit, kafka, ns.trigger("exposed", "fine", exposed),
+		&corev1.ConfigMap{ObjectMeta: ns.meta("app"), Data: map[string]string{"url": "redis://:hunter2@10.1.2.3"}},
+		ns.trigger("same", "fine", fissionv1.HTTPTriggerSpec{RelativeURL: "/local/x"}),
+		ns.trigger("system", "fine", fissionv1.HTTPTriggerSpec{RelativeURL: "/_version"}))
 	return []string{
 		"working [fine], failing [borrower far host lost]",
 		"fails archives Package/lost: Its archive is no longer in Fission's storage",

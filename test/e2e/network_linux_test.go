@@ -66,7 +66,8 @@ func checkEgress(t *testing.T, s *server, proxied bool, held <-chan chan struct{
 	reaches := func(host string) error { return try("get", "http://"+host+"/").is(200, "outside") }
 	refused := func(host string) error {
 		a := try("get", "http://"+host+"/healthz")
-		return same("the answer from "+host+", "+a.body+", is a refusal", a.body == "status 403" || strings.Contains(a.body, "Connection refused"), true)
+		isRefusal := a.body == "status 403" || strings.Contains(a.body, "Connection refused")
+		return same("the answer from "+host+", "+a.body+", is a refusal", isRefusal, true)
 	}
 	admin := s.admin.URL[strings.LastIndex(s.admin.URL, ":"):]
 	fetch(t.Context(), "GET", "http://"+machineAddress+admin+"/healthz", nil).want(t, 200)
@@ -113,7 +114,8 @@ func checkEgress(t *testing.T, s *server, proxied bool, held <-chan chan struct{
 
 	ns.setOwnPlan(object{"network": []any{object{"to": "10.99.0.0/24", "ports": []int{81}}, "169.254.0.0/16", "127.0.0.0/8"}})
 	testenv.Eventually(t, func() error { return reaches(privateAddress + ":81") })
-	testenv.Must(t, cmp.Or(refused(privateAddress), refused(publicAddress+":81"), refused(linkLocalAddress), refused("loopback.test"+admin)))
+	testenv.Must(t,
+		cmp.Or(refused(privateAddress), refused(publicAddress+":81"), refused(linkLocalAddress), refused("loopback.test"+admin)))
 }
 
 // runInOwnNetwork runs the test again in a child process, with new network and mount namespaces that lead nowhere.
@@ -149,7 +151,8 @@ func setUpOutsideNetwork(t *testing.T, site http.Handler) {
 	var names net.PacketConn
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	machine, done := syscall.Gettid(), make(chan error)
+	machine := syscall.Gettid()
+	done := make(chan error)
 	go func() {
 		runtime.LockOSThread() // never unlocked, because the thread moves to the second namespace
 		err := syscall.Unshare(syscall.CLONE_NEWNET)
@@ -171,7 +174,8 @@ func setUpOutsideNetwork(t *testing.T, site http.Handler) {
 	}()
 	testenv.Must(t, <-done)
 	t.Cleanup(func() { _, _, _ = web.Close(), otherPort.Close(), names.Close() })
-	testenv.Must(t, ip(fmt.Sprintf("link set lo up\naddr add %s/24 dev machine\nlink set machine up\nroute add default via %s\n", machineAddress, publicAddress)))
+	testenv.Must(t, ip(fmt.Sprintf("link set lo up\naddr add %s/24 dev machine\nlink set machine up\nroute add default via %s\n",
+		machineAddress, publicAddress)))
 
 	// Private copies, so that the test decides who resolves names and who may open the tun device.
 	resolver := filepath.Join(tempDir(t), "resolv.conf")

@@ -17,7 +17,8 @@ func TestRecordsAreTheOperatorsAlone(t *testing.T) {
 	storage, err := url.Parse(s.env["FISSION_STORAGESVC_URL"])
 	testenv.Must(t, err)
 	storage.User = nil
-	base, owner := storage.String()+records.Path, "owners/"+u.name
+	base := storage.String() + records.Path
+	owner := "owners/" + u.name
 
 	fetch(t.Context(), "GET", base+owner, nil, bearer(s.admin.Token)...).want(t, 200)
 	others := [][]string{nil, bearer(u.token), bearer(key), bearer(u.testNamespace.token())}

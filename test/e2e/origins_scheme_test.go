@@ -12,7 +12,8 @@ func TestEachLanguageSeesItsRealURL(t *testing.T) {
 	t.Parallel()
 	s := startPlain(t, "--domain", "fn.example", "--router-url", "https://api.example")
 	for language, f := range map[string]struct{ program, code string }{
-		"nodejs": {"node", `module.exports = async ({ request: r }) => ({ status: 200, body: r.protocol + "://" + r.get("host") + r.url });`},
+		"nodejs": {"node",
+			`module.exports = async ({ request: r }) => ({ status: 200, body: r.protocol + "://" + r.get("host") + r.url });`},
 		"python": {"python3", "from flask import request\ndef main(): return request.url"},
 		"php":    {"php", `<?php function handler($c) { $c["response"]->getBody()->write((string) $c["request"]->getUri()); }`},
 		"ruby":   {"ruby", "def handler(context) = context.request.url"},

@@ -72,7 +72,9 @@ func TestEachFunctionHasAHost(t *testing.T) {
 func TestPrefixRoutesKeepOffCookiesAndClaimedHosts(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	shop, stranger, host := s.tenant(t), s.user(t), unique("shop")+".example"
+	shop := s.tenant(t)
+	stranger := s.user(t)
+	host := unique("shop") + ".example"
 	stranger.addFunction("page", "nodejs", cookiePageJS, object{"public": true})
 	page := stranger.prefix + "/page?set=a=1&domain=example"
 	atShop := func(path string) answer {
@@ -153,7 +155,8 @@ func TestTwoTenantsPagesShareNothingInABrowser(t *testing.T) {
 func TestThereIsNoAppURLWithoutADomain(t *testing.T) {
 	t.Parallel()
 	s := startPlain(t, "--router-url", "https://api.example.com")
-	u, team := s.user(t), s.tenant(t)
+	u := s.user(t)
+	team := s.tenant(t)
 	made := u.addFunction("f", "nodejs", says("console"), object{"public": true})
 	hasFields(t, made, object{"url": "https://api.example.com" + u.prefix + "/f"})
 	if address, present := made["app_url"]; !present || address != nil {

@@ -32,7 +32,8 @@ module.exports = async ({ request }) => {
 func TestAPlanBoundsCalls(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	ns, other := s.tenantOnPlan(t, object{"calls": object{"perSecond": 1, "burst": 3}}), s.tenant(t)
+	ns := s.tenantOnPlan(t, object{"calls": object{"perSecond": 1, "burst": 3}})
+	other := s.tenant(t)
 	ns.deploy(function{name: "f", code: endlessJS, spec: func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 }})
 	other.deploy(function{name: "f", code: says("other")})
 	ns.await("/f", 200)
@@ -79,7 +80,9 @@ func TestAPlanBoundsCalls(t *testing.T) {
 
 	ns.setOwnPlan(object{"calls": object{"longestTimeout": "1s"}})
 	testenv.Eventually(t, func() error {
-		return same("statuses", countStatuses(concurrently(10, func() answer { return ns.do("POST", "/f", bytes.NewReader(make([]byte, 1025)), "Connection", "close") })), "[200:10]")
+		return same("statuses", countStatuses(concurrently(10, func() answer {
+			return ns.do("POST", "/f", bytes.NewReader(make([]byte, 1025)), "Connection", "close")
+		})), "[200:10]")
 	})
 	ns.await("/f/hang", 504, "timeout of 1s")
 }

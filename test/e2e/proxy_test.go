@@ -59,7 +59,9 @@ func TestBodiesStreamBothWays(t *testing.T) {
 			ns.deploy(function{name: "m", language: language, code: code})
 			for _, size := range []int{0, 1, 32 << 10, len(payload)} {
 				want := payload[:size]
-				for how, body := range map[string]io.Reader{"with a length": bytes.NewReader(want), "in chunks": io.MultiReader(bytes.NewReader(want))} {
+				for how, body := range map[string]io.Reader{
+					"with a length": bytes.NewReader(want), "in chunks": io.MultiReader(bytes.NewReader(want)),
+				} {
 					if a := ns.do("POST", "/m", body); a.status != 200 || a.body != string(want) {
 						t.Errorf("%d bytes %s came back as %d with %d bytes: %.80q", size, how, a.status, len(a.body), a.body)
 					}
@@ -186,7 +188,8 @@ def main(ws, clients):
 			}
 			var conns []*websocket.Conn
 			for i := range 2 {
-				conn, _, err := websocket.Dial(t.Context(), ns.srv.router+"/chat", &websocket.DialOptions{Host: ns.host()}) //nolint:bodyclose // the socket owns it
+				options := &websocket.DialOptions{Host: ns.host()}
+				conn, _, err := websocket.Dial(t.Context(), ns.srv.router+"/chat", options) //nolint:bodyclose // the socket owns it
 				testenv.Must(t, err)
 				defer func() { _ = conn.CloseNow() }()
 				conn.SetReadLimit(-1)
@@ -195,7 +198,9 @@ def main(ws, clients):
 			}
 
 			// A call that times out shows that the sockets have outlasted the timeout.
-			ns.deploy(function{name: "clock", code: testdata(t, "worker.js"), spec: func(f *fissionv1.FunctionSpec) { f.FunctionTimeout = 2 }})
+			ns.deploy(function{
+				name: "clock", code: testdata(t, "worker.js"), spec: func(f *fissionv1.FunctionSpec) { f.FunctionTimeout = 2 },
+			})
 			ns.get("/clock/sleep/60000").want(t, 504)
 
 			for _, size := range []int{0, 125, 126, 65535, 65536, 300_000} {
@@ -220,7 +225,9 @@ def main(ws, clients):
 func TestTimeoutReplacesAHungInstance(t *testing.T) {
 	t.Parallel()
 	ns := shared(t).tenant(t)
-	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *fissionv1.FunctionSpec) { f.FunctionTimeout, f.Concurrency = 2, 1 }})
+	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *fissionv1.FunctionSpec) {
+		f.FunctionTimeout, f.Concurrency = 2, 1
+	}})
 	first := ns.get("/w").want(t, 200).body
 	ns.get("/w/spin").want(t, 504, "timeout of 2s", "request id: ")
 	second := ns.get("/w").want(t, 200).body

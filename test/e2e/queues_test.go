@@ -44,7 +44,8 @@ func (ns *testNamespace) awaitQueue(name, reason string) {
 	ns.t.Helper()
 	testenv.Eventually(ns.t, func() error {
 		trigger := &fissionv1.MessageQueueTrigger{ObjectMeta: ns.meta(name)}
-		if err := cmp.Or(ns.read(trigger), same("the trigger "+name, readyReason(trigger.Status.Conditions, trigger.Generation), reason)); err != nil {
+		err := cmp.Or(ns.read(trigger), same("the trigger "+name, readyReason(trigger.Status.Conditions, trigger.Generation), reason))
+		if err != nil {
 			return fmt.Errorf("%w: %v", err, trigger.Status.Conditions)
 		}
 		return nil
@@ -67,12 +68,15 @@ func awaitAnswers(t *testing.T, b broker.Broker, topic, want string) (answers []
 
 func TestQueueTriggersOnBothBrokers(t *testing.T) {
 	t.Parallel()
-	s, ip := shared(t), publicIP()
+	s := shared(t)
+	ip := publicIP()
 	cert := broker.NewCertificate(t, ip)
 	kafka := broker.NewKafka(t, ip, kfake.TLS(cert.Server), kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-512", "ann", "right"))
 	kafka.Login = []kgo.Opt{kgo.DialTLSConfig(cert.Client), kgo.SASL(scram.Auth{User: "ann", Pass: "right"}.AsSha512Mechanism())}
-	jetStream := broker.NewNATS(t, &natsserver.Options{Host: ip, TLSConfig: cert.Server, Username: "ann", Password: "right"}, nats.Secure(cert.Client), nats.UserInfo("ann", "right"))
-	brokers, allowed := []broker.Broker{kafka, jetStream}, slices.Concat(kafka.Addrs(), jetStream.Addrs())
+	jetStream := broker.NewNATS(t, &natsserver.Options{Host: ip, TLSConfig: cert.Server, Username: "ann", Password: "right"},
+		nats.Secure(cert.Client), nats.UserInfo("ann", "right"))
+	brokers := []broker.Broker{kafka, jetStream}
+	allowed := slices.Concat(kafka.Addrs(), jetStream.Addrs())
 	if onCluster {
 		allowed = []string{plan.ByNetwork} // there, the address stands for the internet
 	}
@@ -90,12 +94,15 @@ func TestQueueTriggersOnBothBrokers(t *testing.T) {
 	}
 
 	secret := &corev1.Secret{ObjectMeta: ns.meta("login"), StringData: map[string]string{
-		"tls": "enable", "ca": cert.PEM, "cert": cert.PEM, "key": cert.KeyPEM, "sasl": "scram_sha512", "username": "ann", "password": "wrong",
+		"tls": "enable", "ca": cert.PEM, "cert": cert.PEM, "key": cert.KeyPEM,
+		"sasl": "scram_sha512", "username": "ann", "password": "wrong",
 	}}
 	ns.create(secret)
 	for _, b := range brokers {
 		trigger := ns.queueTrigger(b.Type(), b)
-		trigger.Spec.Secret, trigger.Spec.Metadata["lagThreshold"], trigger.Spec.Metadata["ackwait"] = "login", "5", "2s"
+		trigger.Spec.Secret = "login"
+		trigger.Spec.Metadata["lagThreshold"] = "5"
+		trigger.Spec.Metadata["ackwait"] = "2s"
 		ns.create(trigger)
 	}
 	awaitAll("AuthenticationFailed")
@@ -164,9 +171,11 @@ func TestQueueTriggersThatCannotRunSayWhy(t *testing.T) {
 
 func TestQueuesOfTheInstallationAndAKill(t *testing.T) {
 	t.Parallel()
-	kafka := broker.NewKafka(t, "127.0.0.1", kfake.SeedTopics(1, "a.in", "a.out"), kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-256", "operator", "right"))
+	kafka := broker.NewKafka(t, "127.0.0.1", kfake.SeedTopics(1, "a.in", "a.out"),
+		kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-256", "operator", "right"))
 	kafka.Login = []kgo.Opt{kgo.SASL(scram.Auth{User: "operator", Pass: "right"}.AsSha256Mechanism())}
-	jetStream, dir := broker.NewNATS(t, &natsserver.Options{Host: "127.0.0.1"}), tempDir(t)
+	jetStream := broker.NewNATS(t, &natsserver.Options{Host: "127.0.0.1"})
+	dir := tempDir(t)
 	for key, value := range map[string]string{"sasl": "scram_sha256", "username": "operator", "password": "right\n"} {
 		testenv.Must(t, os.WriteFile(filepath.Join(dir, key), []byte(value), 0o644))
 	}
@@ -175,14 +184,20 @@ func TestQueuesOfTheInstallationAndAKill(t *testing.T) {
 	ns, neighbour := s.namespace(t, "a", tenant.Label, "true"), s.namespace(t, "a-b", tenant.Label, "true")
 	for _, owner := range []*testNamespace{ns, neighbour} {
 		trigger := owner.queueTrigger("kafka", kafka)
-		trigger.Spec.Kind, trigger.Spec.Topic, trigger.Spec.ResponseTopic, trigger.Spec.ErrorTopic, trigger.Spec.Metadata = "fission", "a.in", "a.out", "", nil
+		trigger.Spec.Kind = "fission"
+		trigger.Spec.Topic = "a.in"
+		trigger.Spec.ResponseTopic = "a.out"
+		trigger.Spec.ErrorTopic = ""
+		trigger.Spec.Metadata = nil
 		owner.create(trigger)
 	}
 	neighbour.awaitEvent("TopicNotAllowed", `"a.in"`, "a-b.*")
 	trigger := ns.queueTrigger("jetstream", jetStream)
 	trigger.Spec.Kind, trigger.Spec.Metadata["ackwait"] = "fission", "2s"
 	ns.create(trigger)
-	ns.deploy(function{name: "consumer", code: consumerCode(true), spec: func(spec *fissionv1.FunctionSpec) { spec.FunctionTimeout = 3600 }})
+	ns.deploy(function{name: "consumer", code: consumerCode(true), spec: func(spec *fissionv1.FunctionSpec) {
+		spec.FunctionTimeout = 3600
+	}})
 	ns.awaitQueue("kafka", "Consuming")
 
 	// These messages come faster than the plan's rate, and the triggers allow no retry.
@@ -210,7 +225,8 @@ func TestQueuesOfTheInstallationAndAKill(t *testing.T) {
 
 func TestQueueTriggersAsFissionsCLIMakesThem(t *testing.T) {
 	t.Parallel()
-	kafka, jetStream := broker.NewKafka(t, "127.0.0.1"), broker.NewNATS(t, &natsserver.Options{Host: "127.0.0.1"})
+	kafka := broker.NewKafka(t, "127.0.0.1")
+	jetStream := broker.NewNATS(t, &natsserver.Options{Host: "127.0.0.1"})
 	u := shared(t).fissionUser(t)
 	u.setOwnPlan(object{"queues": object{"brokers": slices.Concat(kafka.Addrs(), jetStream.Addrs())}})
 	u.deploy(function{name: "consumer", code: consumerCode(false)})
@@ -219,7 +235,9 @@ func TestQueueTriggersAsFissionsCLIMakesThem(t *testing.T) {
 		for key, value := range b.Metadata() {
 			metadata = append(metadata, "--metadata", key+"="+value)
 		}
-		u.run("mqt create --function consumer --topic in --resptopic out --errortopic errors --maxretries 1 --contenttype text/plain --mqtype "+b.Type()+" --name "+b.Type(), metadata...)
+		const create = "mqt create --function consumer --topic in --resptopic out --errortopic errors " +
+			"--maxretries 1 --contenttype text/plain"
+		u.run(create+" --mqtype "+b.Type()+" --name "+b.Type(), metadata...)
 		u.awaitQueue(b.Type(), "Consuming")
 		b.Send("in", "fail")
 		b.Send("in", "order")

@@ -26,7 +26,9 @@ import (
 func (ns *testNamespace) awaitAll(path string, status int, headers ...string) {
 	ns.t.Helper()
 	testenv.Eventually(ns.t, func() error {
-		answers := concurrently(4*routerCount(), func() answer { return ns.get(path, append([]string{"Connection", "close"}, headers...)...) })
+		answers := concurrently(4*routerCount(), func() answer {
+			return ns.get(path, append([]string{"Connection", "close"}, headers...)...)
+		})
 		return same("the statuses of "+path, countStatuses(answers), fmt.Sprintf("[%d:%d]", status, len(answers)))
 	})
 }
@@ -40,7 +42,8 @@ func TestAPrivateFunctionTakesItsTenantsCredentials(t *testing.T) {
 	newKey := func(u *user, scope string) object {
 		return u.api("POST", "/keys", object{"scopes": []string{scope}}).object(t, 201)
 	}
-	path, key := u.prefix+"/f", newKey(u, "invoke")
+	path := u.prefix + "/f"
+	key := newKey(u, "invoke")
 	token := key["key"].(string)
 
 	equal(t, "the challenge", u.get(path).want(t, 401, "API key").header.Get("Www-Authenticate"), "Bearer")
@@ -48,12 +51,14 @@ func TestAPrivateFunctionTakesItsTenantsCredentials(t *testing.T) {
 	for _, good := range []string{token, u.token} {
 		testenv.Eventually(t, func() error { return u.get(path, bearer(good)...).is(200) })
 		omits(t, u.get(path, "Authorization", "Bearer "+good, "X-Auth-Token", good).want(t, 200).body, good)
-		equal(t, "the function's own header", u.get(path, "X-Auth-Token", good, "Authorization", "Basic mine").echo(t).Headers["authorization"], "Basic mine")
+		equal(t, "the function's own header",
+			u.get(path, "X-Auth-Token", good, "Authorization", "Basic mine").echo(t).Headers["authorization"], "Basic mine")
 	}
 	u.get("/fission-function/"+u.name+"/f", bearer(token)...).want(t, 200)
 	for what, bad := range map[string]string{
 		"a key that may only read": newKey(u, "read")["key"].(string), "another tenant's key": newKey(other, "invoke")["key"].(string),
-		"another tenant's person": other.token, "the subject as a demo login": subject, "a token with no signature": u.token[:strings.LastIndexByte(u.token, '.')+1],
+		"another tenant's person": other.token, "the subject as a demo login": subject,
+		"a token with no signature":   u.token[:strings.LastIndexByte(u.token, '.')+1],
 		"an expired token":            sharedIssuer.Token(subject, issuer.Claims{"exp": time.Now().Add(-time.Hour).Unix()}),
 		"one for another application": sharedIssuer.Token(subject, issuer.Claims{"aud": "other"}),
 	} {
@@ -72,9 +77,13 @@ func TestATriggerCanAskForCredentials(t *testing.T) {
 		ns.patch(&fissionv1.HTTPTrigger{ObjectMeta: ns.meta("f")}, `{"metadata":{"annotations":{"tenon.dev/auth":%s}}}`, asJSON(value))
 	}
 	token := unique("tenon_key_ci")
-	key := &tenonv1.APIKey{ObjectMeta: ns.meta("ci"), Spec: tenonv1.APIKeySpec{SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(token))), Scopes: []string{"invoke"}}}
+	key := &tenonv1.APIKey{
+		ObjectMeta: ns.meta("ci"),
+		Spec:       tenonv1.APIKeySpec{SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(token))), Scopes: []string{"invoke"}},
+	}
 	ns.create(key)
-	person, member := sharedIssuer.Token("listed", nil), sharedIssuer.Token("member", issuer.Claims{"groups": []string{"tenon-ops"}})
+	person := sharedIssuer.Token("listed", nil)
+	member := sharedIssuer.Token("member", issuer.Claims{"groups": []string{"tenon-ops"}})
 	ns.patch(ns.object(), `{"metadata":{"annotations":{"tenon.dev/callers":"prod/listed, prod/group:tenon-ops"}}}`)
 
 	require("api-key")
@@ -101,7 +110,8 @@ func TestATriggerCanAskForCredentials(t *testing.T) {
 func TestFissionsLogin(t *testing.T) {
 	t.Parallel()
 	s := (&server{environ: []string{"AUTH_PASSWORD=secret", "JWT_SIGNING_KEY=signing"}}).start(t)
-	ns, u := s.tenant(t), s.user(t)
+	ns := s.tenant(t)
+	u := s.user(t)
 	ns.deploy(function{name: "f", code: testdata(t, "echo.js")})
 	u.addFunction("f", "nodejs", says("private"))
 	login := func(body string, headers ...string) answer {
@@ -115,11 +125,14 @@ func TestFissionsLogin(t *testing.T) {
 	testenv.Must(t, json.Unmarshal([]byte(login(right).want(t, 201).body), &given))
 	equal(t, "the type", given.Tokentype, "Bearer")
 	var claims jwt.RegisteredClaims
-	_, err := jwt.ParseWithClaims(given.Accesstoken, &claims, func(*jwt.Token) (any, error) { return []byte("signing"), nil }, jwt.WithIssuer("fission"))
+	_, err := jwt.ParseWithClaims(given.Accesstoken, &claims, func(*jwt.Token) (any, error) {
+		return []byte("signing"), nil
+	}, jwt.WithIssuer("fission"))
 	testenv.Must(t, err)
 
 	sign := func(key string, lasts time.Duration) []string {
-		token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{"iss": "fission", "exp": time.Now().Add(lasts).Unix()}).SignedString([]byte(key))
+		token, err := jwt.NewWithClaims(jwt.SigningMethodHS256,
+			jwt.MapClaims{"iss": "fission", "exp": time.Now().Add(lasts).Unix()}).SignedString([]byte(key))
 		testenv.Must(t, err)
 		return bearer(token)
 	}
@@ -144,12 +157,16 @@ func TestFissionsLogin(t *testing.T) {
 func TestCallersThatLieOrDawdle(t *testing.T) {
 	t.Parallel()
 	s := (&server{flags: []string{"--client-timeout", "3s"}, untrusted: true}).start(t)
-	ns, u := s.tenantOnPlan(t, object{"calls": object{"inFlight": 1}}), s.user(t)
+	ns := s.tenantOnPlan(t, object{"calls": object{"inFlight": 1}})
+	u := s.user(t)
 	ns.deploy(function{name: "f", code: testdata(t, "echo.js")})
 	ns.deploy(function{name: "w", code: testdata(t, "worker.js")})
 	u.addFunction("f", "nodejs", testdata(t, "echo.js"))
 
-	lies := []string{"Forwarded", "for=lie", "X-Forwarded-For", "203.0.113.9", "X-Forwarded-Host", "lie", "X-Forwarded-Proto", "lie", "X-Forwarded-Port", "lie", "X-Real-Ip", "lie", "X_Forwarded_For", "lie"}
+	lies := []string{
+		"Forwarded", "for=lie", "X-Forwarded-For", "203.0.113.9", "X-Forwarded-Host", "lie",
+		"X-Forwarded-Proto", "lie", "X-Forwarded-Port", "lie", "X-Real-Ip", "lie", "X_Forwarded_For", "lie",
+	}
 	for _, a := range []answer{ns.get("/f", lies...), u.send("GET", "/fn/f", nil, lies...)} {
 		equal(t, "the caller", a.echo(t).Headers["x-forwarded-for"], "127.0.0.1")
 		omits(t, a.body, `lie"`)
@@ -159,7 +176,8 @@ func TestCallersThatLieOrDawdle(t *testing.T) {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(s.router, "http://"))
 		testenv.Must(t, err)
 		t.Cleanup(func() { _ = conn.Close() })
-		_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n[", path, ns.host(), length)
+		_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n[",
+			path, ns.host(), length)
 		testenv.Must(t, cmp.Or(err, conn.SetDeadline(time.Now().Add(50*time.Second))))
 		return bufio.NewReader(conn)
 	}

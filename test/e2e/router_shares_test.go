@@ -21,7 +21,8 @@ func TestARateHoldsForAllRoutersTogether(t *testing.T) {
 	ns := s.tenantOnPlan(t, object{"calls": object{"perSecond": rate, "burst": 1}})
 	ns.deploy(function{name: "f", code: says("ok"), spec: func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 }})
 	ns.await("/f", 200)
-	began, admitted := time.Now(), 0
+	began := time.Now()
+	admitted := 0
 	offers := time.NewTicker(time.Second / (10 * rate))
 	defer offers.Stop()
 	for admitted < wanted {

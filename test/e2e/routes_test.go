@@ -152,7 +152,9 @@ func TestWeights(t *testing.T) {
 		ns.deploy(function{name: name, code: says(name)})
 	}
 	path := "/" + unique("split")
-	weights := fissionv1.FunctionReference{Type: fissionv1.ReferenceByWeights, FunctionWeights: map[string]int64{"heavy": 3, "light": 1, "off": 0}}
+	weights := fissionv1.FunctionReference{
+		Type: fissionv1.ReferenceByWeights, FunctionWeights: map[string]int64{"heavy": 3, "light": 1, "off": 0},
+	}
 	ns.route("split", "", triggerSpec{RelativeURL: path, FunctionReference: weights}, "Routed")
 	counts := map[string]int{}
 	for range 400 {
@@ -272,10 +274,13 @@ func TestOwnSpaces(t *testing.T) {
 func TestInternalRoutes(t *testing.T) {
 	t.Parallel()
 	s := alonePlain(t)
-	acme, other, defaults := s.namespace(t, "acme", tenant.Label, "true"), s.tenant(t), &testNamespace{t, s, "default"}
+	acme := s.namespace(t, "acme", tenant.Label, "true")
+	other := s.tenant(t)
+	defaults := &testNamespace{t, s, "default"}
 	acme.deploy(function{name: "f", code: testdata(t, "echo.js")})
 	defaults.deploy(function{name: "acme", code: testdata(t, "echo.js")})
-	operator, owner := s.admin.Token, acme.token()
+	operator := s.admin.Token
+	owner := acme.token()
 	call := func(base, token, path string) string {
 		a := fetch(t.Context(), "PATCH", base+"/fission-function"+path, nil, "Authorization", "Bearer "+token)
 		if a.status != 200 {

@@ -28,12 +28,16 @@ func checkForms(t *testing.T, ns *testNamespace, language string, forms []form) 
 	t.Helper()
 	for i, f := range forms {
 		t.Run(f.name, func(t *testing.T) {
-			ns, name := ns.in(t), fmt.Sprint(language, i)
+			ns := ns.in(t)
+			name := fmt.Sprint(language, i)
 			if f.zip != nil {
 				f.code = string(testenv.Zip(t, f.zip))
 			}
-			ns.deploy(function{name: name, language: language, code: f.code, entry: f.entry, spec: func(f *functionSpec) { f.IdleTimeout = new(0) }})
-			a := ns.do("POST", "/"+name+"/sub?t=1&t=2", strings.NewReader(`{"n":1}`), "Content-Type", "application/json", "X-Auth-Token", ns.token())
+			ns.deploy(function{
+				name: name, language: language, code: f.code, entry: f.entry, spec: func(f *functionSpec) { f.IdleTimeout = new(0) },
+			})
+			a := ns.do("POST", "/"+name+"/sub?t=1&t=2", strings.NewReader(`{"n":1}`),
+				"Content-Type", "application/json", "X-Auth-Token", ns.token())
 			var headers strings.Builder
 			_ = a.header.Write(&headers)
 			a.body = headers.String() + a.body
@@ -57,35 +61,53 @@ func TestNodeForms(t *testing.T) {
 	t.Parallel()
 	const esm = `import os from "node:os"; export default async () => ({ status: 200, body: "esm " + typeof os.cpus });`
 	checkForms(t, shared(t).tenant(t), node, []form{
-		{name: "Express's request", status: 201, want: containing(`["POST","/sub",["1","2"],1,"application/json"]`, "X-A: b", "Content-Type: application/json"), code: `
-			module.exports = async ({ request: r }) => ({ status: 201, headers: { "X-A": "b" }, body: [r.method, r.path, r.query.t, r.body.n, r.get("Content-Type")] });`},
-		{name: "callback", status: 202, want: containing("later", "X-A: b"), code: `module.exports = (ctx, callback) => setImmediate(callback, 202, "later", { "X-A": "b" });`},
-		{name: "Express's response", status: 418, want: containing(`{"tea":true}`), code: `module.exports = (ctx) => { ctx.response.status(418).json({ tea: true }); };`},
-		{name: "redirect", status: 302, want: containing("Location: /caf%C3%A9"), code: `module.exports = (ctx) => ctx.response.redirect("/café");`},
-		{name: "two cookies", status: 200, want: containing("Set-Cookie: a=1", "Set-Cookie: b=2"), code: `module.exports = () => ({ status: 200, headers: { "Set-Cookie": ["a=1", "b=2"] } });`},
+		{name: "Express's request", status: 201,
+			want: containing(`["POST","/sub",["1","2"],1,"application/json"]`, "X-A: b", "Content-Type: application/json"), code: `
+			module.exports = async ({ request: r }) =>
+				({ status: 201, headers: { "X-A": "b" }, body: [r.method, r.path, r.query.t, r.body.n, r.get("Content-Type")] });`},
+		{name: "callback", status: 202, want: containing("later", "X-A: b"),
+			code: `module.exports = (ctx, callback) => setImmediate(callback, 202, "later", { "X-A": "b" });`},
+		{name: "Express's response", status: 418, want: containing(`{"tea":true}`),
+			code: `module.exports = (ctx) => { ctx.response.status(418).json({ tea: true }); };`},
+		{name: "redirect", status: 302, want: containing("Location: /caf%C3%A9"),
+			code: `module.exports = (ctx) => ctx.response.redirect("/café");`},
+		{name: "two cookies", status: 200, want: containing("Set-Cookie: a=1", "Set-Cookie: b=2"),
+			code: `module.exports = () => ({ status: 200, headers: { "Set-Cookie": ["a=1", "b=2"] } });`},
 		{name: "ES module", status: 200, want: containing("esm function"), code: esm},
 		{name: "top-level await", status: 200, want: containing("esm function"), code: "await null;\n" + esm},
-		{name: "the console's main", entry: "main", status: 200, want: containing("named"), code: `exports.main = async () => ({ status: 200, body: "named" });`},
+		{name: "the console's main", entry: "main", status: 200, want: containing("named"),
+			code: `exports.main = async () => ({ status: 200, body: "named" });`},
 		{name: "main falls back to the default", entry: "main", status: 200, want: containing("default"), code: says("default")},
 		{name: "BOM and CRLF", status: 200, want: containing("windows"), code: "\uFEFF// one\r\n" + says("windows") + "\r\n"},
 		{name: "UTF-16", status: 200, want: containing("zoë"), code: inUTF16(says("zoë"))},
 		{name: "a zip with a library", status: 200, want: containing("lib dep"), zip: files{
-			"index.js": `module.exports = () => ({ status: 200, body: require("./lib.js") + " " + require("dep") });`,
-			"lib.js":   `module.exports = "lib";`, "node_modules/dep/index.js": `module.exports = "dep";`, "node_modules/.bin/dep@": "../dep/index.js",
+			"index.js":                  `module.exports = () => ({ status: 200, body: require("./lib.js") + " " + require("dep") });`,
+			"lib.js":                    `module.exports = "lib";`,
+			"node_modules/dep/index.js": `module.exports = "dep";`, "node_modules/.bin/dep@": "../dep/index.js",
 		}},
-		{name: "file.export", entry: "src/api.handler", status: 200, want: containing("deep"), zip: files{"src/api.mjs": `export const handler = () => ({ status: 200, body: "deep" });`}},
-		{name: "package.json's main", status: 200, want: containing("esm"), zip: files{"package.json": `{"type":"module","main":"app.js"}`, "app.js": esm, "index.js": "throw 1"}},
-		{name: "a folder zipped on macOS", entry: "hello", status: 200, want: containing("mac"), zip: files{"hello/hello.js": says("mac"), "__MACOSX/hello/._hello.js": "x", ".DS_Store": "x"}},
-		{name: "a folder zipped on Windows", status: 200, want: containing("win"), zip: files{`app\index.js`: `module.exports = require("./lib/a.js");`, `app\lib\a.js`: says("win")}},
-		{name: "a throw", status: 500, want: containing("Internal server error"), code: `module.exports = async () => { throw new Error("x"); };`},
+		{name: "file.export", entry: "src/api.handler", status: 200, want: containing("deep"),
+			zip: files{"src/api.mjs": `export const handler = () => ({ status: 200, body: "deep" });`}},
+		{name: "package.json's main", status: 200, want: containing("esm"),
+			zip: files{"package.json": `{"type":"module","main":"app.js"}`, "app.js": esm, "index.js": "throw 1"}},
+		{name: "a folder zipped on macOS", entry: "hello", status: 200, want: containing("mac"),
+			zip: files{"hello/hello.js": says("mac"), "__MACOSX/hello/._hello.js": "x", ".DS_Store": "x"}},
+		{name: "a folder zipped on Windows", status: 200, want: containing("win"),
+			zip: files{`app\index.js`: `module.exports = require("./lib/a.js");`, `app\lib\a.js`: says("win")}},
+		{name: "a throw", status: 500, want: containing("Internal server error"),
+			code: `module.exports = async () => { throw new Error("x"); };`},
 		{name: "no result", status: 500, code: `module.exports = async () => {};`},
-		{name: "a wrong entry point", entry: "absent.run", status: 500, want: containing("index.js, lib.js"), zip: files{"index.js": "", "lib.js": ""}},
-		{name: "a wrong export", entry: "main.absent", status: 500, want: containing(`no function "absent"; it exports: present`), code: `exports.present = () => {};`},
+		{name: "a wrong entry point", entry: "absent.run", status: 500, want: containing("index.js, lib.js"),
+			zip: files{"index.js": "", "lib.js": ""}},
+		{name: "a wrong export", entry: "main.absent", status: 500, want: containing(`no function "absent"; it exports: present`),
+			code: `exports.present = () => {};`},
 		{name: "a syntax error", status: 500, want: containing("main.js:3", "SyntaxError"), code: "//\n//\nmodule.exports = (;\n"},
-		{name: "a syntax error in an ES module", status: 500, want: containing("main.js:3", "SyntaxError"), code: "import 'node:os';\n//\nexport default (;\n"},
-		{name: "a syntax error in an imported module", status: 500, want: containing("lib.mjs:2", "SyntaxError"), zip: files{"index.mjs": "import './lib.mjs';", "lib.mjs": "\nlet let;"}},
+		{name: "a syntax error in an ES module", status: 500, want: containing("main.js:3", "SyntaxError"),
+			code: "import 'node:os';\n//\nexport default (;\n"},
+		{name: "a syntax error in an imported module", status: 500, want: containing("lib.mjs:2", "SyntaxError"),
+			zip: files{"index.mjs": "import './lib.mjs';", "lib.mjs": "\nlet let;"}},
 		{name: "a missing module", status: 500, want: containing("Cannot find module 'left-pad'"), code: `require("left-pad");`},
-		{name: "an exit while loading", status: 500, want: containing("exited with status 7 while loading", "last words"), code: `console.error("last words"); process.exit(7);`},
+		{name: "an exit while loading", status: 500, want: containing("exited with status 7 while loading", "last words"),
+			code: `console.error("last words"); process.exit(7);`},
 		{name: "a zip that escapes", status: 500, want: containing("lies outside it"), zip: files{"../index.js": ""}},
 	})
 }
@@ -94,12 +116,15 @@ var plainPythonForms = []form{
 	{name: "no arguments", status: 200, want: containing("plain", "Content-Type: text/html"), code: "def main(): return 'plain'"},
 	{name: "a tuple", status: 201, want: containing("made", "X-A: b"), code: "def main(): return 'made', 201, {'X-A': 'b'}"},
 	{name: "a generator", status: 200, want: containing("abc"), code: "def main(): yield from 'abc'"},
-	{name: "event and context", entry: "main.main", status: 200, want: containing(`["POST", "/sub", "1", ["1", "2"], "application/json", "{\"n\":1}", "python3"]`, "Content-Type: application/json"), code: `
+	{name: "event and context", entry: "main.main", status: 200, want: containing(
+		`["POST", "/sub", "1", ["1", "2"], "application/json", "{\"n\":1}", "python3"]`, "Content-Type: application/json"), code: `
 def main(event, context):
-    return [event["method"], event.path, event.query["t"], event.query_all["t"], event.headers["Content-Type"], event.body, context.function_name]`},
+    return [event["method"], event.path, event.query["t"], event.query_all["t"],
+            event.headers["Content-Type"], event.body, context.function_name]`},
 	{name: "the event as JSON", status: 200, want: containing(`"method": "POST"`), code: "async def main(event, context): return event"},
 	{name: "bytes", status: 200, want: containing("{\"n\":1}\xff"), code: "def main(event, context): return event.raw_body + b'\\xff'"},
-	{name: "what was opened at import", status: 200, want: containing("[2]"), code: "import sqlite3\ndb = sqlite3.connect(':memory:')\ndef main(): return list(db.execute('select 2').fetchone())"},
+	{name: "what was opened at import", status: 200, want: containing("[2]"),
+		code: "import sqlite3\ndb = sqlite3.connect(':memory:')\ndef main(): return list(db.execute('select 2').fetchone())"},
 	{name: "a raise", status: 500, code: "def main(): raise ValueError()"},
 	{name: "a line break in a header", status: 500, code: "def main(): return 'x', {'A': 'b\\r\\nC: d'}"},
 	{name: "sys.exit", status: 500, want: containing("exited with status 5"), code: "import sys\ndef main(): sys.exit(5)"},
@@ -116,20 +141,26 @@ log = current_app.logger
 def main():
     log.info("called")
     return [request.method, request.path, request.args.getlist("t"), request.get_json()["n"]]`},
-		{name: "Flask, imported late", status: 302, want: containing("Location: /there"), code: "def main():\n    import flask\n    return flask.redirect('/there')"},
+		{name: "Flask, imported late", status: 302, want: containing("Location: /there"),
+			code: "def main():\n    import flask\n    return flask.redirect('/there')"},
 		{name: "abort", status: 403, code: "import flask\ndef main(): flask.abort(403)"},
 		{name: "a function's name alone", entry: "run", status: 200, want: containing("ran"), code: "def run(): return 'ran'"},
 		{name: "one file is any module", entry: "whatever.main", status: 200, want: containing("found"), code: hello},
 		{name: "BOM and CRLF", status: 200, want: containing("windows"), code: "\uFEFFdef main():\r\n    return 'windows'\r\n"},
 		{name: "UTF-16", status: 200, want: containing("zoë"), code: inUTF16("def main(): return 'zoë'")},
 		{name: "a zip with data and a tool", entry: "app.handler", status: 200, want: containing("lib data tool"), zip: files{
-			"app.py": "import lib, subprocess\ndef handler(): return ' '.join([lib.NAME, open('data.txt').read(), subprocess.getoutput('./tool')])",
+			"app.py": "import lib, subprocess\n" +
+				"def handler(): return ' '.join([lib.NAME, open('data.txt').read(), subprocess.getoutput('./tool')])",
 			"lib.py": "NAME = 'lib'", "data.txt": "data", "tool*": "#!/bin/sh\necho tool",
 		}},
-		{name: "a package at the top", entry: "pkg.api.main", status: 200, want: containing("found"), zip: files{"pkg/__init__.py": "", "pkg/api.py": "from .impl import main", "pkg/impl.py": hello}},
-		{name: "a folder named like its module", entry: "main.main", status: 200, want: containing("found"), zip: files{"main/main.py": hello}},
-		{name: "a module named like a standard one", entry: "random.main", status: 200, want: containing("found"), zip: files{"random.py": hello}},
-		{name: "a wrong module", entry: "absent.main", status: 500, want: containing("app.py, lib/x.py"), zip: files{"app.py": "", "lib/x.py": ""}},
+		{name: "a package at the top", entry: "pkg.api.main", status: 200, want: containing("found"),
+			zip: files{"pkg/__init__.py": "", "pkg/api.py": "from .impl import main", "pkg/impl.py": hello}},
+		{name: "a folder named like its module", entry: "main.main", status: 200, want: containing("found"),
+			zip: files{"main/main.py": hello}},
+		{name: "a module named like a standard one", entry: "random.main", status: 200, want: containing("found"),
+			zip: files{"random.py": hello}},
+		{name: "a wrong module", entry: "absent.main", status: 500, want: containing("app.py, lib/x.py"),
+			zip: files{"app.py": "", "lib/x.py": ""}},
 		{name: "a wrong function", status: 500, want: containing("no function 'main'; it defines: handler"), code: "def handler(): pass"},
 		{name: "a failing import", status: 500, want: containing("line 2", "No module named 'absent'"), code: "\nimport absent"},
 	}...))
@@ -172,13 +203,15 @@ func TestGoForms(t *testing.T) {
 		status int
 		want   string
 	}{
-		{"", 200, "plain /sub?t=1"}, {"WithContext", 200, "context <nil>"}, {"Func", 200, "plain"}, {"Interface", 200, "plain"}, {"Mux", 200, "plain"},
+		{"", 200, "plain /sub?t=1"}, {"WithContext", 200, "context <nil>"},
+		{"Func", 200, "plain"}, {"Interface", 200, "plain"}, {"Mux", 200, "plain"},
 		{"Panics", 500, "Internal server error"},
 		{"Helper", 500, "the handlers found are: [Func, Handler, Interface, Mux, Panics, WithContext]"},
 	} {
 		name := fmt.Sprint("f", i)
 		ns.deploy(function{name: name, code: says("unused"), entry: tt.entry, spec: func(f *functionSpec) {
-			f.Environment.Name, f.Package.PackageRef.Name = golang, "forms"
+			f.Environment.Name = golang
+			f.Package.PackageRef.Name = "forms"
 		}})
 		if err := ns.getAsOperator("/"+name+"/sub?t=1").is(tt.status, tt.want); err != nil {
 			t.Errorf("the entry point %q: %v", tt.entry, err)
@@ -204,7 +237,9 @@ func TestFissionsFastAPIImage(t *testing.T) {
 	}
 	ns := shared(t).tenant(t)
 	ns.deploy(function{
-		name: "f", language: python, source: true, env: func(e *fissionv1.EnvironmentSpec) { e.Runtime.Image = "ghcr.io/fission/python-fastapi-env" },
+		name: "f", language: python, source: true, env: func(e *fissionv1.EnvironmentSpec) {
+			e.Runtime.Image = "ghcr.io/fission/python-fastapi-env"
+		},
 		code: "import fastapi\nasync def main(r): return fastapi.Response(await r.body() + r.url.path.encode(), 201)",
 	})
 	ns.do("POST", "/f/sub", strings.NewReader("sent to ")).want(t, 201, "sent to /sub")

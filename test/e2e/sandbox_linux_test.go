@@ -59,7 +59,10 @@ func TestSandbox(t *testing.T) {
 		}
 		ns, neighbour := s.tenant(t), s.tenant(t)
 		neighbour.create(&corev1.Secret{ObjectMeta: neighbour.meta("s"), StringData: map[string]string{"neighbours-key": "x"}})
-		neighbours := deployProbe(neighbour, "n", func(f *functionSpec) { f.Secrets, f.Concurrency = []fissionv1.Reference{{Name: "s"}}, 1 })
+		neighbours := deployProbe(neighbour, "n", func(f *functionSpec) {
+			f.Secrets = []fissionv1.Reference{{Name: "s"}}
+			f.Concurrency = 1
+		})
 		neighbour.deploy(function{name: "private", code: string(testenv.Zip(t, files{"index.js": `console.log("loaded");` +
 			`module.exports = ({ request }) => { console.log("ran", request.url); return { status: 200 }; };`, "neighbours-code": ""}))})
 		neighbour.get("/private").want(t, 200)
@@ -73,8 +76,12 @@ func TestSandbox(t *testing.T) {
 				try("read", path).want(t, 200, "failed: ENOENT")
 			}
 			try("read", "/proc/1/root/etc/passwd").want(t, 200, "failed: EACCES")
-			equal(t, "others' files", try("sh", `find / \( -path /proc -o -path /usr -o -name lib \) -prune -o \( -name 'neighbours-*' -o -name etcd -o -name kubeconfig \) -print`).want(t, 200).body, "")
-			for _, path := range []string{"/x", "/usr/x", "/etc/hosts", "/userfunc/deployarchive/main.py", "/userfunc/deployarchive/x", "/proc/self/oom_score_adj"} {
+			const find = `find / \( -path /proc -o -path /usr -o -name lib \) -prune ` +
+				`-o \( -name 'neighbours-*' -o -name etcd -o -name kubeconfig \) -print`
+			equal(t, "others' files", try("sh", find).want(t, 200).body, "")
+			for _, path := range []string{
+				"/x", "/usr/x", "/etc/hosts", "/userfunc/deployarchive/main.py", "/userfunc/deployarchive/x", "/proc/self/oom_score_adj",
+			} {
 				try("write", path).want(t, 200, "failed: E")
 			}
 			try("write", "/tmp/x").want(t, 200, "1")
@@ -87,7 +94,8 @@ func TestSandbox(t *testing.T) {
 				try("signal", fmt.Sprint(pid)).want(t, 200, "failed: ESRCH")
 			}
 			const none = "\t0000000000000000"
-			try("read", "/proc/self/status").want(t, 200, "Uid:\t1000\t", "CapPrm:"+none, "CapEff:"+none, "CapBnd:"+none, "CapAmb:"+none, "NoNewPrivs:\t1", "Seccomp:\t2")
+			try("read", "/proc/self/status").want(t, 200, "Uid:\t1000\t", "CapPrm:"+none,
+				"CapEff:"+none, "CapBnd:"+none, "CapAmb:"+none, "NoNewPrivs:\t1", "Seccomp:\t2")
 			if mapping := strings.Fields(try("read", "/proc/self/uid_map").body); len(mapping) != 3 || mapping[1] == "0" {
 				t.Errorf("uid_map = %q, want one user that is not root", mapping)
 			}

@@ -31,8 +31,12 @@ func TestDataDirectory(t *testing.T) {
 		testenv.Must(t, err)
 		equal(t, "the mode of "+name, info.Mode().Perm(), 0o600)
 	}
-	for _, name := range []string{"KUBECONFIG", "TENON_CONSOLE_URL", "TENON_ROUTER_URL", "TENON_ADMIN_URL", "TENON_ADMIN_TOKEN", "FISSION_ROUTER_URL", "FISSION_STORAGESVC_URL"} {
-		sourced, err := s.shell(t.Context(), "sh", "-c", `unset `+name+`; . "$0"; printf %s "$`+name+`"`, filepath.Join(s.dir, "env")).Output()
+	for _, name := range []string{
+		"KUBECONFIG", "TENON_CONSOLE_URL", "TENON_ROUTER_URL", "TENON_ADMIN_URL",
+		"TENON_ADMIN_TOKEN", "FISSION_ROUTER_URL", "FISSION_STORAGESVC_URL",
+	} {
+		sourced, err := s.shell(t.Context(), "sh", "-c",
+			`unset `+name+`; . "$0"; printf %s "$`+name+`"`, filepath.Join(s.dir, "env")).Output()
 		if err != nil || len(sourced) == 0 || string(sourced) != s.env[name] {
 			t.Errorf("after sourcing the env file, %s = %q, %v", name, sourced, err)
 		}
@@ -84,13 +88,15 @@ func TestKillNineLosesNothingAndLeavesNothing(t *testing.T) {
 		require("child_process").spawn("sleep", ["600"], { detached: true, stdio: "ignore" }).unref();` + says("daemon")})
 	ns.get("/built").want(t, 200, "built")
 	ns.get("/daemon").want(t, 200, "daemon")
-	instances, token := s.processes(t), ns.token()
+	instances := s.processes(t)
+	token := ns.token()
 	if len(instances) < 5 {
 		t.Fatalf("%d processes run, want two supervisors, two runtimes and the daemon", len(instances))
 	}
 
 	var acknowledged atomic.Int64
-	written, kube := make(chan struct{}), s.kube
+	written := make(chan struct{})
+	kube := s.kube
 	go func() {
 		defer close(written)
 		for kube.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: ns.meta(fmt.Sprint("c", acknowledged.Load()))}) == nil {

@@ -25,7 +25,9 @@ func withStandby() object { return object{"instances": object{"standby": true}} 
 // one instance, so a standby instance never serves it.
 func (ns *testNamespace) deployGated(spec func(*functionSpec), names ...string) {
 	ns.t.Helper()
-	ns.deploy(function{name: "gate", code: testdata(ns.t, "gate.js"), spec: func(f *functionSpec) { f.Concurrency, f.RequestsPerPod, f.FunctionTimeout = 1, 50, 600 }})
+	ns.deploy(function{name: "gate", code: testdata(ns.t, "gate.js"), spec: func(f *functionSpec) {
+		f.Concurrency, f.RequestsPerPod, f.FunctionTimeout = 1, 50, 600
+	}})
 	for _, name := range names {
 		ns.deploy(function{name: name, code: testdata(ns.t, "gated.mjs"), spec: spec})
 	}
@@ -56,7 +58,8 @@ func manyCalls(f *functionSpec) { f.RequestsPerPod, f.FunctionTimeout = 50, 600 
 // bridgesFirstCalls follows a standby instance from its first call to its handover. inspect is called while the
 // instance serves.
 func bridgesFirstCalls(t *testing.T, s *server, inspect func(u *user)) *user {
-	u, other := s.user(t), s.tenant(t)
+	u := s.user(t)
+	other := s.tenant(t)
 	u.setOwnPlanAndWait(withStandby())
 	other.deploy(function{name: "private", code: says("theirs")})
 	u.deployGated(manyCalls, "f", "next")
@@ -120,7 +123,8 @@ func TestStandbysKeepToLimits(t *testing.T) {
 		equal(t, "instances, with the gate", s.metric(t, "tenon_instances"), 3)
 		first.release().want(t, 200, standby)
 		s.awaitOutput(t, marker)
-		equal(t, "the two own instances are one", second.release().want(t, 200, "own ").body == third.release().want(t, 200, "own ").body, false)
+		equal(t, "the two own instances are one",
+			second.release().want(t, 200, "own ").body == third.release().want(t, 200, "own ").body, false)
 	})
 
 	part("OnceOnly", withStandby(), func(t *testing.T, ns *testNamespace) {
@@ -130,7 +134,8 @@ func TestStandbysKeepToLimits(t *testing.T) {
 		equal(t, "it took a second call", ns.get("/f").want(t, 200).body == first, false)
 	})
 
-	part("it counts in the quota", object{"instances": object{"standby": true}, "quotas": object{"pods": 3}}, func(t *testing.T, ns *testNamespace) {
+	threePods := object{"instances": object{"standby": true}, "quotas": object{"pods": 3}}
+	part("it counts in the quota", threePods, func(t *testing.T, ns *testNamespace) {
 		ns.deployGated(manyCalls, "f")
 		ns.deployWorkers("g")
 		ns.callStandby("/f")
@@ -139,12 +144,14 @@ func TestStandbysKeepToLimits(t *testing.T) {
 		ns.awaitStandbys()
 		hits := s.metric(t, standbyHits)
 		ns.get("/g").want(t, 200)
-		equal(t, "claims by a tenant that has room for its own instance only", s.metric(t, standbyHits)-hits, 0)
+		equal(t, "claims by a tenant that has capacity for its own instance only", s.metric(t, standbyHits)-hits, 0)
 	})
 
 	part("only for what it is like", withStandby(), func(t *testing.T, ns *testNamespace) {
 		ns.deployGated(nil, "f")
-		ns.deploy(function{name: "large", code: says("hi"), env: func(e *fissionv1.EnvironmentSpec) { e.Resources = raw(`{"limits":{"memory":"300Mi"}}`) }})
+		ns.deploy(function{name: "large", code: says("hi"), env: func(e *fissionv1.EnvironmentSpec) {
+			e.Resources = raw(`{"limits":{"memory":"300Mi"}}`)
+		}})
 		team := s.tenant(t)
 		team.deployWorkers("f")
 		ns.awaitStandbys()

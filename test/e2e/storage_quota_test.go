@@ -46,7 +46,8 @@ func TestTheStorageQuota(t *testing.T) {
 	}
 
 	// Of five concurrent uploads, three fit.
-	zip, answers := bulkyZip(t, "first", 300), make([]answer, 5)
+	zip := bulkyZip(t, "first", 300)
+	answers := make([]answer, 5)
 	var racers sync.WaitGroup
 	for i := range answers {
 		racers.Go(func() { answers[i] = create(greedy, fmt.Sprint("f", i), zip) })

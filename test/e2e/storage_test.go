@@ -27,7 +27,8 @@ func (s *server) storageURL() string { return s.env["FISSION_STORAGESVC_URL"] + 
 func (s *server) storageSend(t *testing.T, padding int64) (_ answer, sum string) {
 	r, w := io.Pipe()
 	defer r.Close()
-	form, hash := multipart.NewWriter(w), sha256.New()
+	form := multipart.NewWriter(w)
+	hash := sha256.New()
 	written := make(chan struct{})
 	go func() {
 		defer close(written)
@@ -48,7 +49,8 @@ func storageZip(to io.Writer, padding int64) error {
 	if err != nil {
 		return err
 	}
-	_, _ = io.WriteString(index, `module.exports = async () => ({ status: 200, body: "" + require("fs").statSync(__dirname + "/padding").size });`)
+	_, _ = io.WriteString(index,
+		`module.exports = async () => ({ status: 200, body: "" + require("fs").statSync(__dirname + "/padding").size });`)
 	file, err := zipper.CreateHeader(&zip.FileHeader{Name: "padding", Method: zip.Store})
 	if err == nil {
 		_, err = io.CopyN(file, rand.Reader, padding)
@@ -75,7 +77,8 @@ func storageArchive(blob tenonv1.Blob) fissionv1.Archive {
 
 func (ns *testNamespace) storagePackage(name string, source tenonv1.Blob) *fissionv1.Package {
 	pkg := &fissionv1.Package{ObjectMeta: ns.meta(name)}
-	pkg.Spec.Environment.Name, pkg.Spec.Source = node, storageArchive(source)
+	pkg.Spec.Environment.Name = node
+	pkg.Spec.Source = storageArchive(source)
 	ns.create(pkg)
 	return pkg
 }
@@ -92,7 +95,11 @@ func TestArchivesInS3LastWhileTheyAreNamed(t *testing.T) {
 	t.Parallel()
 	s3 := testenv.StartS3(t)
 	s := (&server{flags: []string{"--archive-bucket", s3.URL}, environ: s3.Environ}).start(t)
-	running, unlabelled, revision, undecodable, unnamed := s.storageUpload(t, 1234), s.storageUpload(t, 0), s.storageUpload(t, 0), s.storageUpload(t, 0), s.storageUpload(t, 0)
+	running := s.storageUpload(t, 1234)
+	unlabelled := s.storageUpload(t, 0)
+	revision := s.storageUpload(t, 0)
+	undecodable := s.storageUpload(t, 0)
+	unnamed := s.storageUpload(t, 0)
 	s.tenant(t).storageRun("f", running, 1234)
 
 	ns := s.namespace(t, unique("plain"))
@@ -102,7 +109,9 @@ func TestArchivesInS3LastWhileTheyAreNamed(t *testing.T) {
 	pkg, odd := ns.storagePackage("unlabelled", unlabelled), ns.storagePackage("odd", undecodable)
 	ns.patch(odd, `{"status":{"lastUpdateTimestamp":"2026-01-01t00:00:00z"}}`)
 	equal(t, "the odd Package can be decoded", odd.Readable(), false)
-	ns.create(&tenonv1.FunctionSettings{ObjectMeta: ns.meta("f"), Spec: tenonv1.FunctionSettingsSpec{Revisions: []tenonv1.Revision{{Deployment: &revision}}}})
+	ns.create(&tenonv1.FunctionSettings{
+		ObjectMeta: ns.meta("f"), Spec: tenonv1.FunctionSettingsSpec{Revisions: []tenonv1.Revision{{Deployment: &revision}}},
+	})
 
 	s.flags = append(s.flags, "--archive-retention", "1s")
 	s.crash(t)
@@ -117,7 +126,10 @@ func TestABucketThatRefusesStopsTheStart(t *testing.T) {
 	t.Parallel()
 	bucket := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }))
 	defer bucket.Close()
-	s := &server{flags: []string{"--archive-bucket", "s3://code?region=us-east-1&use_path_style=true&endpoint=" + bucket.URL}, environ: testenv.S3Environ("wrong")}
+	s := &server{
+		flags:   []string{"--archive-bucket", "s3://code?region=us-east-1&use_path_style=true&endpoint=" + bucket.URL},
+		environ: testenv.S3Environ("wrong"),
+	}
 	contains(t, s.startFails(t), "the bucket code refuses", "--archive-bucket", "AWS_SECRET_ACCESS_KEY")
 }
 
@@ -126,10 +138,12 @@ func TestALargeArchiveRunsWithFlatMemory(t *testing.T) {
 	t.Parallel()
 	const allocated, size = "go_memstats_alloc_bytes_total", 300 << 20
 	s := startPlain(t)
-	ns, before := s.tenant(t), s.metric(t, allocated)
+	ns := s.tenant(t)
+	before := s.metric(t, allocated)
 	ns.storageRun("large", s.storageUpload(t, size), size)
 	mib := int(s.metric(t, allocated)-before) >> 20
-	if t.Logf("300 MiB took %d MiB of allocations", mib); mib > 100 {
+	t.Logf("300 MiB took %d MiB of allocations", mib)
+	if mib > 100 {
 		t.Error("that is too much")
 	}
 }
@@ -147,7 +161,8 @@ func TestStoredArchives(t *testing.T) {
 	_, _ = part.Write(archive)
 	testenv.Must(t, parts.Close())
 	var stored struct{ ID string }
-	fetch(t.Context(), "POST", storage, &form, "Content-Type", parts.FormDataContentType(), "X-File-Size", fmt.Sprint(len(archive))).decode(t, &stored)
+	fetch(t.Context(), "POST", storage, &form, "Content-Type", parts.FormDataContentType(),
+		"X-File-Size", fmt.Sprint(len(archive))).decode(t, &stored)
 
 	one := storage + "?id=" + stored.ID
 	equal(t, "storage type", fetch(t.Context(), "HEAD", one, nil).want(t, 200).header.Get("X-Fission-Storagetype"), "local")
@@ -155,13 +170,15 @@ func TestStoredArchives(t *testing.T) {
 	fetch(t.Context(), "GET", storage, nil).want(t, 200, stored.ID)
 	fetch(t.Context(), "GET", storage+"?id=../../admin-token", nil).want(t, 404)
 	fetch(t.Context(), "POST", storage, nil).want(t, 400, "uploadfile")
-	fetch(t.Context(), "GET", "http://"+storage[strings.IndexByte(storage, '@')+1:], nil, "Authorization", "Bearer "+ns.token()).want(t, 401)
+	fetch(t.Context(), "GET", "http://"+storage[strings.IndexByte(storage, '@')+1:],
+		nil, "Authorization", "Bearer "+ns.token()).want(t, 401)
 
 	local := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		t.Error("Tenon fetched an archive from the loopback address")
 	}))
 	defer local.Close()
-	sum, url := fmt.Sprintf("%x", sha256.Sum256(archive)), "http://storagesvc.fission/v1/archive?id="+stored.ID
+	sum := fmt.Sprintf("%x", sha256.Sum256(archive))
+	url := "http://storagesvc.fission/v1/archive?id=" + stored.ID
 	for i, tt := range []struct {
 		url, sum string
 		status   int
@@ -175,7 +192,9 @@ func TestStoredArchives(t *testing.T) {
 	} {
 		name := fmt.Sprint("f", i)
 		objects := ns.objects(function{name: name})
-		objects[1].(*fissionv1.Package).Spec.Deployment = fissionv1.Archive{Type: "url", URL: tt.url, Checksum: fissionv1.Checksum{Sum: tt.sum}}
+		objects[1].(*fissionv1.Package).Spec.Deployment = fissionv1.Archive{
+			Type: "url", URL: tt.url, Checksum: fissionv1.Checksum{Sum: tt.sum},
+		}
 		ns.create(objects...)
 		ns.await("/"+name, tt.status, tt.want)
 		omits(t, ns.getAsOperator("/"+name).body, sum)

@@ -22,7 +22,10 @@ var sharedCollector *collector.Collector
 const (
 	sampler      = "parentbased_always_off"
 	callersSpan  = "00f067aa0ba902b7"
-	echoesTraces = `module.exports = ({ request }) => ({ status: Number(request.query.s ?? 200), body: [request.headers.traceparent, request.headers.tracestate, request.headers.baggage].join(" ") });`
+	echoesTraces = `module.exports = ({ request }) => ({
+		status: Number(request.query.s ?? 200),
+		body: [request.headers.traceparent, request.headers.tracestate, request.headers.baggage].join(" "),
+	});`
 )
 
 func newTrace() (id, traceparent string) {
@@ -34,7 +37,8 @@ func newTrace() (id, traceparent string) {
 func awaitSpans(t *testing.T, id string, want ...string) (byName map[string]*tracev1.Span) {
 	t.Helper()
 	testenv.Eventually(t, func() error {
-		spans, names := sharedCollector.Trace(id), map[string]string{callersSpan: "caller"}
+		spans := sharedCollector.Trace(id)
+		names := map[string]string{callersSpan: "caller"}
 		byName = map[string]*tracev1.Span{}
 		for _, span := range spans {
 			byName[span.Name], names[hex.EncodeToString(span.SpanId)] = span, span.Name
@@ -78,9 +82,11 @@ func TestSpansAndFissionsMetrics(t *testing.T) {
 
 	spans := awaitSpans(t, cold, "caller > route", "queue > cold start", "route > call", "route > queue")
 	equal(t, "the function's trace context", seen, fmt.Sprintf("00-%s-%x-01 vendor=1 a=b", cold, spans["call"].SpanId))
-	contains(t, attributesOf(spans["route"]), "k8s.namespace.name="+ns.name+";", "faas.name=f;", "http.route=/f;", "http.response.status_code=200;")
+	contains(t, attributesOf(spans["route"]), "k8s.namespace.name="+ns.name+";",
+		"faas.name=f;", "http.route=/f;", "http.response.status_code=200;")
 	start := spans["cold start"]
-	if start.StartTimeUnixNano < spans["queue"].StartTimeUnixNano || start.EndTimeUnixNano <= start.StartTimeUnixNano || start.EndTimeUnixNano > spans["call"].StartTimeUnixNano {
+	if start.StartTimeUnixNano < spans["queue"].StartTimeUnixNano || start.EndTimeUnixNano <= start.StartTimeUnixNano ||
+		start.EndTimeUnixNano > spans["call"].StartTimeUnixNano {
 		t.Errorf("the cold start is not within the wait: %v", spans)
 	}
 	awaitSpans(t, warm, "caller > route", "route > call", "route > queue")
@@ -89,7 +95,8 @@ func TestSpansAndFissionsMetrics(t *testing.T) {
 	contains(t, attributesOf(spans["route"]), "tenon.request_id="+requestID)
 
 	ofCalls := func(name string, code int, function, method, path string) string {
-		return fmt.Sprintf(`fission_function_%s{code="%d",function_name=%q,function_namespace=%q,method=%q,path=%q}`, name, code, function, ns.name, method, path)
+		return fmt.Sprintf(`fission_function_%s{code="%d",function_name=%q,function_namespace=%q,method=%q,path=%q}`,
+			name, code, function, ns.name, method, path)
 	}
 	ofStarts := func(name, function string) string {
 		return fmt.Sprintf(`fission_function_%s{function_name=%q,function_namespace=%q}`, name, function, ns.name)
@@ -121,7 +128,8 @@ func TestTraceContextPassesWithNoCollector(t *testing.T) {
 	ns := s.tenant(t)
 	ns.deploy(function{name: "f", code: echoesTraces})
 	_, parent := newTrace()
-	equal(t, "the function's trace context", ns.get("/f", "traceparent", parent, "tracestate", "vendor=1").want(t, 200).body, parent+" vendor=1 ")
+	equal(t, "the function's trace context",
+		ns.get("/f", "traceparent", parent, "tracestate", "vendor=1").want(t, 200).body, parent+" vendor=1 ")
 	s.awaitMetric(t, `tenon_calls_total{code="2xx"}`, 1)
 	omits(t, fmt.Sprint(s.series(t)), ns.name)
 }

@@ -15,7 +15,8 @@ import (
 func TestFastTimersTakeTurnsAndLeaveOthersAlone(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "node")
-	greedy, modest := shared(t).tenantOnPlan(t, object{"quotas": object{"timeTriggers": 100}}), shared(t).tenant(t)
+	greedy := shared(t).tenantOnPlan(t, object{"quotas": object{"timeTriggers": 100}})
+	modest := shared(t).tenant(t)
 	for _, ns := range []*testNamespace{greedy, modest} {
 		ns.deploy(function{name: "f", code: says("x")})
 	}

@@ -58,7 +58,8 @@ func TestConsoleSchedules(t *testing.T) {
 	fields := object{"name": "t", "functionName": "ticker", "cron": "CRON_TZ=Asia/Tokyo 0 1 1 * *"}
 	created := u.api("POST", "/timetriggers", fields).object(t, 201)
 	hasFields(t, created, object{
-		"name": "t", "namespace": u.name, "cron": fields["cron"], "method": "POST", "subpath": "", "function": "ticker", "raw.kind": "TimeTrigger",
+		"name": "t", "namespace": u.name, "cron": fields["cron"],
+		"method": "POST", "subpath": "", "function": "ticker", "raw.kind": "TimeTrigger",
 		"timezone": "Asia/Tokyo", "last_run": nil,
 	})
 	contains(t, created["next_run"].(string), "-01T01:00:00+09:00")
@@ -181,7 +182,11 @@ func TestCallsThatTenonMakesDoNotOutlastTheShutdownGrace(t *testing.T) {
 	testenv.Program(t, "node")
 	s := startPlain(t, "--shutdown-grace=100ms")
 	ns := s.tenant(t)
-	ns.deploy(function{name: "f", code: "module.exports = () => new Promise(() => {});", spec: func(s *fissionv1.FunctionSpec) { s.FunctionTimeout = 3600 }})
+	ns.deploy(function{
+		name: "f",
+		code: "module.exports = () => new Promise(() => {});",
+		spec: func(s *fissionv1.FunctionSpec) { s.FunctionTimeout = 3600 },
+	})
 	ns.create(ns.timer("often", "f", "@every 1s"))
 	ns.get("/f", "Prefer", "respond-async").want(t, 202)
 	s.awaitMetric(t, "tenon_calls_in_flight", 2)

@@ -121,9 +121,11 @@ func TestTenantsMakeTheRoundTrip(t *testing.T) {
 
 func TestAContestedRouteStaysWithItsTenantAcrossAnImport(t *testing.T) {
 	t.Parallel()
-	from, to := startPlain(t), shared(t)
+	from := startPlain(t)
+	to := shared(t)
 	// The later claim is of the older tenant, with the earlier name.
-	late, early := from.namespace(t, unique("a"), tenant.Label, "true"), from.namespace(t, unique("z"), tenant.Label, "true")
+	late := from.namespace(t, unique("a"), tenant.Label, "true")
+	early := from.namespace(t, unique("z"), tenant.Label, "true")
 	contested, taken := unique("contested"), unique("taken")
 	early.deploy(function{name: contested, code: says("early")})
 	early.deploy(function{name: taken, code: says("early")})
@@ -162,12 +164,14 @@ func TestAContestedRouteStaysWithItsTenantAcrossAnImport(t *testing.T) {
 
 func TestAnImportedQueueTriggerGoesOnWhereItWas(t *testing.T) {
 	t.Parallel()
-	s, kafka := shared(t), broker.NewKafka(t, publicIP())
+	s := shared(t)
+	kafka := broker.NewKafka(t, publicIP())
 	allowed := kafka.Addrs()
 	if onCluster {
 		allowed = []string{plan.ByNetwork}
 	}
-	ns, path := s.tenantOnPlan(t, object{"queues": object{"brokers": allowed}}), filepath.Join(tempDir(t), "backup.zip")
+	ns := s.tenantOnPlan(t, object{"queues": object{"brokers": allowed}})
+	path := filepath.Join(tempDir(t), "backup.zip")
 	ns.deploy(function{name: "consumer", code: consumerCode(false)})
 	trigger := ns.queueTrigger("orders", kafka)
 	delete(trigger.Spec.Metadata, "consumerGroup")
@@ -191,8 +195,10 @@ func TestAnImportedQueueTriggerGoesOnWhereItWas(t *testing.T) {
 func TestAnImportOverwritesNothingUnasked(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	ns, path := s.tenant(t), filepath.Join(tempDir(t), "backup.zip")
-	secret, lost := &corev1.Secret{ObjectMeta: ns.meta("db"), StringData: map[string]string{"password": "old"}}, &corev1.ConfigMap{ObjectMeta: ns.meta("lost")}
+	ns := s.tenant(t)
+	path := filepath.Join(tempDir(t), "backup.zip")
+	secret := &corev1.Secret{ObjectMeta: ns.meta("db"), StringData: map[string]string{"password": "old"}}
+	lost := &corev1.ConfigMap{ObjectMeta: ns.meta("lost")}
 	ns.patch(ns.object(), `{"metadata":{"annotations":{%q:"prod",%q:"1"}}}`, account.ProviderAnnotation, account.SubjectAnnotation)
 	ns.create(secret, lost)
 	s.runTenon(t, 0, "export", path, ns.name)
@@ -235,12 +241,15 @@ func TestAnImportOverwritesNothingUnasked(t *testing.T) {
 func TestAnExportHasOnlyTheTenantsOwnArchives(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	ns, own, others := s.namespace(t, unique("plain")), s.storageUpload(t, 1), s.storageUpload(t, 2)
+	ns := s.namespace(t, unique("plain"))
+	own := s.storageUpload(t, 1)
+	others := s.storageUpload(t, 2)
 	ns.storagePackage("own", own)
 	ns.storagePackage("guessed", tenonv1.Blob{URL: others.URL, SHA256: own.SHA256})
 	ns.storagePackage("gone", tenonv1.Blob{URL: blobs.URL(strings.Repeat("a", 26))})
 	path := filepath.Join(tempDir(t), "backup.zip")
-	contains(t, s.runTenon(t, 0, "export", path, ns.name), "Package/guessed names an archive without its checksum", "Package/gone names an archive that", "1 archive.")
+	contains(t, s.runTenon(t, 0, "export", path, ns.name), "Package/guessed names an archive without its checksum",
+		"Package/gone names an archive that", "1 archive.")
 	id, _ := blobs.ID(own.URL)
 	equal(t, "it has its own", exported(t, path)["archives/"+id] != "", true)
 }
@@ -248,7 +257,8 @@ func TestAnExportHasOnlyTheTenantsOwnArchives(t *testing.T) {
 func TestAnInterruptedImportServesNothingUntilItIsFinished(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	ns, path := s.tenant(t), filepath.Join(tempDir(t), "backup.zip")
+	ns := s.tenant(t)
+	path := filepath.Join(tempDir(t), "backup.zip")
 	ns.create(&tenonv1.FunctionSettings{ObjectMeta: ns.meta("f"), Spec: tenonv1.FunctionSettingsSpec{Public: new(false)}})
 	ns.deploy(function{name: "f", code: says("kept")})
 	s.runTenon(t, 0, "export", path, ns.name)

@@ -78,7 +78,8 @@ func TestAMessageThatCrashesItsFunctionIsADeadLetter(t *testing.T) {
 		if (body == "crash" && !headers["x-fission-call-id"]) process.exit(1);
 		return { status: 200, body: [body, headers["x-own"], headers["x-tenon-message-id"]].join(" ") };
 	};`})
-	calls, token := async.RouterPath+ns.name, []string{"Authorization", "Bearer " + ns.token()}
+	calls := async.RouterPath + ns.name
+	token := []string{"Authorization", "Bearer " + ns.token()}
 	for _, b := range brokers {
 		trigger := ns.queueTrigger(b.Type(), b)
 		trigger.Spec.ErrorTopic = ""

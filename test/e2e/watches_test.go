@@ -20,7 +20,8 @@ const listenerJS = `const lines = [], bodies = [];
 module.exports = async ({ request: r }) => {
 	if (r.method === "GET") return { status: 200, body: ("bodies" in r.query ? bodies : lines).join("\n") };
 	const h = r.headers, m = r.body.metadata;
-	lines.push([h["x-fission-watch-name"], h["x-kubernetes-event-type"], h["x-kubernetes-object-type"], m.namespace, m.labels?.functionName ?? m.name].join(" ") + ";");
+	lines.push([h["x-fission-watch-name"], h["x-kubernetes-event-type"], h["x-kubernetes-object-type"],
+		m.namespace, m.labels?.functionName ?? m.name].join(" ") + ";");
 	bodies.push(JSON.stringify(r.body));
 	return { status: 202, body: "" };
 };`
@@ -28,12 +29,15 @@ module.exports = async ({ request: r }) => {
 // deployListener deploys listenerJS with exactly one instance, which is never stopped as idle.
 func (ns *testNamespace) deployListener() {
 	ns.t.Helper()
-	ns.deploy(function{name: "listener", code: listenerJS, spec: func(s *fissionv1.FunctionSpec) { s.Concurrency, s.RequestsPerPod, s.RetainPods = 1, 10, 1 }})
+	ns.deploy(function{name: "listener", code: listenerJS, spec: func(s *fissionv1.FunctionSpec) {
+		s.Concurrency, s.RequestsPerPod, s.RetainPods = 1, 10, 1
+	}})
 }
 
 func (ns *testNamespace) watchTrigger(name, kind string, selector map[string]string) *fissionv1.KubernetesWatchTrigger {
 	return &fissionv1.KubernetesWatchTrigger{ObjectMeta: ns.meta(name), Spec: fissionv1.KubernetesWatchTriggerSpec{
-		Namespace: ns.name, Type: kind, LabelSelector: selector, FunctionReference: fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: "listener"},
+		Namespace: ns.name, Type: kind, LabelSelector: selector,
+		FunctionReference: fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: "listener"},
 	}}
 }
 
@@ -59,9 +63,10 @@ func TestWatchOfPods(t *testing.T) {
 	t.Parallel()
 	ns, other := shared(t).tenant(t), shared(t).tenant(t)
 	ns.deployListener()
-	other.create(append(other.objects(function{name: "listener", code: "module.exports = () => new Promise(() => {});", spec: func(s *fissionv1.FunctionSpec) {
+	neverAnswers := function{name: "listener", code: "module.exports = () => new Promise(() => {});", spec: func(s *functionSpec) {
 		s.FunctionTimeout = 3600
-	}}), other.watchTrigger("stuck", "pod", nil))...)
+	}}
+	other.create(append(other.objects(neverAnswers), other.watchTrigger("stuck", "pod", nil))...)
 	ns.create(ns.watchTrigger("all", "POD", nil), ns.watchTrigger("some", "pod", map[string]string{"functionName": "absent"}))
 	ns.awaitWatch("all", "Watching")
 	ns.awaitWatch("some", "Watching")
@@ -90,7 +95,8 @@ func TestWatchesThatCannotRunSayWhy(t *testing.T) {
 	ns := shared(t).tenant(t)
 	nosy := ns.watchTrigger("nosy", "service", nil)
 	nosy.Spec.Namespace = "kube-system"
-	ns.create(nosy, ns.watchTrigger("garbled", "service", map[string]string{"a": "b,c!=d"}), ns.watchTrigger("services", "service", nil), ns.watchTrigger("jobs", "job", nil))
+	ns.create(nosy, ns.watchTrigger("garbled", "service", map[string]string{"a": "b,c!=d"}),
+		ns.watchTrigger("services", "service", nil), ns.watchTrigger("jobs", "job", nil))
 	ns.awaitEvent("Invalid", "only its own namespace")
 	ns.awaitEvent("Invalid", "spec.labelselector")
 	ns.awaitWatch("services", "FunctionNotFound")
@@ -104,7 +110,8 @@ func TestWatchesThatCannotRunSayWhy(t *testing.T) {
 
 func TestAWatchExistsOnlyWhileItIsNeeded(t *testing.T) {
 	t.Parallel()
-	ns, metrics := shared(t).namespace(t, unique("bench")), prometheus.NewRegistry()
+	ns := shared(t).namespace(t, unique("bench"))
+	metrics := prometheus.NewRegistry()
 	cluster := ns.ownCaches()
 	// There is no pod to call for.
 	controller := watch.New(watch.Options{Cluster: cluster, Streams: ownStreams(t), Metrics: metrics, Log: slog.New(slog.DiscardHandler)})

@@ -23,7 +23,8 @@ func printsAndSays(text string) string {
 
 func TestWebFromFirstFunctionToItsEnd(t *testing.T) {
 	t.Parallel()
-	s, login := shared(t), unique("web")
+	s := shared(t)
+	login := unique("web")
 	b := s.browse(t)
 	b.open("/")
 	b.checkAccessibility("signin")
@@ -121,7 +122,9 @@ func TestWebFromFirstFunctionToItsEnd(t *testing.T) {
 	b.click("#secrets button")
 	b.awaitText("#toast", "secrets are saved")
 	b.checkAccessibility("settings")
-	hasFields(t, u.function("hello"), object{"public": true, "timeout": 7, "env.MODE": markup, "secrets": []string{"TOKEN"}, "methods": []string{"GET", "POST"}})
+	hasFields(t, u.function("hello"), object{
+		"public": true, "timeout": 7, "env.MODE": markup, "secrets": []string{"TOKEN"}, "methods": []string{"GET", "POST"},
+	})
 	b.click(`[aria-label="Remove the variable MODE"]`)
 	b.awaitText("#toast", "variable is removed")
 	hasFields(t, u.function("hello"), object{"env": object{}})
@@ -154,7 +157,10 @@ func TestWebZipsKeysAndQuotas(t *testing.T) {
 	b.upload(testenv.Zip(t, map[string]string{"app/index.js": "module.exports = async () => ({\n  status: 200,\n  body: ,\n});"}))
 	b.awaitText("#lint", "1 of 1 checks failed", "index.js:3")
 	b.checkAccessibility("zip")
-	b.upload(testenv.Zip(t, map[string]string{"app/index.js": `module.exports = async () => ({ status: 200, body: require("./lib.js") });`, "app/lib.js": `module.exports = "from a zip";`}))
+	b.upload(testenv.Zip(t, map[string]string{
+		"app/index.js": `module.exports = async () => ({ status: 200, body: require("./lib.js") });`,
+		"app/lib.js":   `module.exports = "from a zip";`,
+	}))
 	b.awaitText("#lint", "No problem found")
 	b.click("#create .primary")
 	b.awaitText("#test", "200", "from a zip")
@@ -199,7 +205,8 @@ func TestWebWithATextAreaAndABuild(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "go")
 	u := shared(t).user(t)
-	u.addFunction("g", "go", "package main\n\nimport \"net/http\"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) {\n\tw.Write(missing)\n}\n")
+	u.addFunction("g", "go",
+		"package main\n\nimport \"net/http\"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) {\n\tw.Write(missing)\n}\n")
 	b := u.srv.browse(t)
 	b.call(chromedp.Call(b.ctx, network.SetBlockedURLs, network.SetBlockedURLsParams{
 		URLPatterns: []*network.BlockPattern{{URLPattern: "*://*:*/*/editor.bundle.js", Block: true}},
@@ -209,7 +216,8 @@ func TestWebWithATextAreaAndABuild(t *testing.T) {
 	b.awaitText("#findings", "Go to line 6", "undefined: missing")
 	b.awaitText("#head", "Build failed")
 	b.click("#findings button")
-	equal(t, "what is selected", b.mustEval("textarea#source", "return e.value.slice(e.selectionStart, e.selectionEnd)"), "\tw.Write(missing)")
+	equal(t, "what is selected",
+		b.mustEval("textarea#source", "return e.value.slice(e.selectionStart, e.selectionEnd)"), "\tw.Write(missing)")
 	b.checkAccessibility("build-error")
 	b.write(strings.Replace(b.mustEval("#source", "return e.value"), "missing", `[]byte("built")`, 1))
 	b.save()
@@ -234,9 +242,11 @@ func TestWebOperator(t *testing.T) {
 	provider, err := issuer.Start("127.0.0.1")
 	testenv.Must(t, err)
 	defer provider.Close()
-	s := (&server{environ: []string{"TENON_CLIENT_SECRET_MY_SSO=" + issuer.ClientSecret}, flags: identityFlags(t, object{"providers": []object{{
-		"name": "my-sso", "issuer": provider.URL(), "clientID": issuer.Audience, "scopes": []string{"openid", "email", "groups"}, "operatorGroups": []string{"ops"},
-	}}})}).start(t)
+	flags := identityFlags(t, object{"providers": []object{{
+		"name": "my-sso", "issuer": provider.URL(), "clientID": issuer.Audience,
+		"scopes": []string{"openid", "email", "groups"}, "operatorGroups": []string{"ops"},
+	}}})
+	s := (&server{environ: []string{"TENON_CLIENT_SECRET_MY_SSO=" + issuer.ClientSecret}, flags: flags}).start(t)
 	busy := s.tenant(t)
 	busy.deploy(function{name: "f", code: says("busy")})
 	busy.get("/f").want(t, 200)
@@ -309,18 +319,22 @@ func TestWebOperator(t *testing.T) {
 func TestWebShowsAndReplaysDeadLetters(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	u, b := s.user(t), s.browse(t)
+	u := s.user(t)
+	b := s.browse(t)
 	u.addFunction("errand", "nodejs", asyncJS)
 	b.signIn(u.token)
 	b.click(`nav a[href="/console/calls"]`)
 	b.awaitText("#calls", "You have no stored calls")
 	store := func(path, state string) string {
-		id, _ := u.api("POST", "/functions/errand/invoke", markup, prefer, "respond-async; tries=1", "X-Invoke-Path", path, "X-Note", markup).accepted(t)
+		id, _ := u.api("POST", "/functions/errand/invoke", markup, prefer,
+			"respond-async; tries=1", "X-Invoke-Path", path, "X-Note", markup).accepted(t)
 		u.awaitCall(id, object{"state": state})
 		return id
 	}
 	done := store("/?page="+strings.ReplaceAll(markup, " ", "+"), "done")
-	first, second, third := store("/orders/7?fail=1", "dead"), store("/"+strings.Repeat("long", 60)+"?crash=1", "dead"), store("/?fail=1", "dead")
+	first := store("/orders/7?fail=1", "dead")
+	second := store("/"+strings.Repeat("long", 60)+"?crash=1", "dead")
+	third := store("/?fail=1", "dead")
 
 	b.open("/console/calls")
 	b.awaitText("#calls", "Dead letters 3", "Done 1", "The function answered 500")

@@ -114,7 +114,8 @@ func (p *oidcProvider) signIn(login string, from, to *server) (cookie string) {
 // server's Kubernetes API, JetStream and operator's token, and nothing else.
 func (s *server) secondConsole(t *testing.T, natsURL, identityFile string) *server {
 	t.Helper()
-	log, metrics := slog.New(slog.DiscardHandler), prometheus.NewRegistry()
+	log := slog.New(slog.DiscardHandler)
+	metrics := prometheus.NewRegistry()
 	config, err := s.restConfig()
 	testenv.Must(t, err)
 	cluster, err := kube.Connect(config)

@@ -151,7 +151,8 @@ func TestWebAnOlderTabUndoesNothing(t *testing.T) {
 
 func TestWebAnOlderTabSaysThatItIsOutOfDate(t *testing.T) {
 	t.Parallel()
-	s, teams := shared(t), []string{unique("tenon-a"), unique("tenon-b")}
+	s := shared(t)
+	teams := []string{unique("tenon-a"), unique("tenon-b")}
 	token := sharedIssuer.Token(unique("member"), object{"groups": teams})
 	s.signIn(t, token)
 	older := s.browse(t)

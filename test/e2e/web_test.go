@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"html"
 	"net/http"
 	"net/url"
@@ -30,7 +29,8 @@ type visitor struct {
 }
 
 func (s *server) postToken(t *testing.T, form url.Values, headers ...string) answer {
-	return s.client(t, "").send("POST", "/console/signin", form.Encode(), append(headers, "Content-Type", "application/x-www-form-urlencoded")...)
+	return s.client(t, "").send("POST", "/console/signin", form.Encode(),
+		append(headers, "Content-Type", "application/x-www-form-urlencoded")...)
 }
 
 func (s *server) visitAs(t *testing.T, token string) *visitor {
@@ -89,15 +89,20 @@ func TestWebKeepsItsCookieToItself(t *testing.T) {
 
 	for what, headers := range map[string][]string{
 		"with no token": nil, "with another's": {"X-Csrf-Token", stranger.csrf},
-		"from another port": {"X-Csrf-Token", v.csrf, "Sec-Fetch-Site", "same-site"}, "from another site": {"X-Csrf-Token", v.csrf, "Origin", "https://other.example"},
+		"from another port": {"X-Csrf-Token", v.csrf, "Sec-Fetch-Site", "same-site"},
+		"from another site": {"X-Csrf-Token", v.csrf, "Origin", "https://other.example"},
 	} {
 		equal(t, "a delete "+what, v.send("DELETE", "/console/ui/api/functions/f", nil, append(headers, "Cookie", v.cookie)...).status, 403)
 	}
 	s.postToken(t, url.Values{"token": {u.token}}, "Sec-Fetch-Site", "cross-site").want(t, 403)
-	for what, cookie := range map[string]string{"changed": strings.Replace(v.cookie, "=", "=AAAA", 1), "shadowed": stranger.cookie + "; " + v.cookie} {
+	for what, cookie := range map[string]string{
+		"changed": strings.Replace(v.cookie, "=", "=AAAA", 1), "shadowed": stranger.cookie + "; " + v.cookie,
+	} {
 		equal(t, "a cookie that is "+what, v.send("GET", "/console/ui/api/functions", nil, "Cookie", cookie).status, 401)
 	}
-	for next, want := range map[string]string{"/console/keys": "/console/keys", "//other.example": "/console/", `/console/../\other.example`: "/console/"} {
+	for next, want := range map[string]string{
+		"/console/keys": "/console/keys", "//other.example": "/console/", `/console/../\other.example`: "/console/",
+	} {
 		equal(t, "the way on to "+next, s.postToken(t, url.Values{"token": {u.token}, "next": {next}}).header.Get("Location"), want)
 	}
 	contains(t, s.postToken(t, url.Values{"token": {u.token}}, "X-Forwarded-Proto", "https").header.Get("Set-Cookie"), "__Host-", "Secure")
@@ -115,13 +120,15 @@ func TestWebKeepsItsCookieToItself(t *testing.T) {
 
 func TestWebTeamsWithLongTokens(t *testing.T) {
 	t.Parallel()
-	s, teams := shared(t), []string{unique("tenon-a"), unique("tenon-b")}
+	s := shared(t)
+	teams := []string{unique("tenon-a"), unique("tenon-b")}
 	token := sharedIssuer.Token(unique("member"), object{"groups": teams, "padding": strings.Repeat("x", 6000)})
 	s.signIn(t, token).addFunction("of-a", "nodejs", says("a"))
 	v := s.visitAs(t, token)
 	v.page("/functions").want(t, 200, "of-a", teams[1])
 	switchTo := func(team string) answer {
-		return v.send("POST", "/console/team", url.Values{"csrf": {v.csrf}, "team": {team}}.Encode(), "Cookie", v.cookie, "Content-Type", "application/x-www-form-urlencoded")
+		return v.send("POST", "/console/team", url.Values{"csrf": {v.csrf}, "team": {team}}.Encode(),
+			"Cookie", v.cookie, "Content-Type", "application/x-www-form-urlencoded")
 	}
 	switchTo("tenon-other").want(t, 403)
 	equal(t, "the cookie is small", len(v.cookie) < 300, true)
@@ -141,7 +148,8 @@ func TestWebTeamsWithLongTokens(t *testing.T) {
 func TestWebOperatorSteersTenants(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
-	v, ns := s.visitAs(t, s.admin.Token), &testNamespace{t, s, unique("made")}
+	v := s.visitAs(t, s.admin.Token)
+	ns := &testNamespace{t, s, unique("made")}
 	ns.deleteAtEnd()
 	v.page("/functions").want(t, http.StatusForbidden)
 	v.script("POST", "/operator/tenants", object{"name": "kube-x", "plan": "team"}).refused(t, 400, "kube-")
@@ -174,11 +182,12 @@ func TestWebTemplatesRun(t *testing.T) {
 	templates := regexp.MustCompile(`value="(\w+)" data-starter="([^"]+)"`).FindAllStringSubmatch(v.page("/new").want(t, 200).body, -1)
 	equal(t, "templates", len(templates), 5)
 	for _, match := range templates {
-		language, code := match[1], html.UnescapeString(match[2])
+		language := match[1]
+		code := html.UnescapeString(match[2])
 		testenv.Program(t, map[string]string{"python": "python3", "nodejs": "node", "go": "go", "php": "php", "ruby": "ruby"}[language])
 		u.addFunction(language, language, code)
 		var call struct{ Answer object }
-		testenv.Must(t, json.Unmarshal([]byte(v.script("POST", "/test/"+language, object{"method": "GET", "path": "/?name=you"}).want(t, 200, "Hello, you!").body), &call))
+		v.script("POST", "/test/"+language, object{"method": "GET", "path": "/?name=you"}).want(t, 200, "Hello, you!").decode(t, &call)
 		hasFields(t, call.Answer, object{"status": 200})
 		broken := v.script("POST", "/check", object{"language": language, "code": code + "\n)("}).want(t, 200, `"ok":false`).body
 		equal(t, "a line is named in "+broken, regexp.MustCompile(`main\.\w+:\d+`).MatchString(broken), true)

@@ -24,7 +24,8 @@ type CA struct {
 func NewCA(t testing.TB) *CA {
 	t.Helper()
 	own := issue(t, &x509.Certificate{
-		Subject: pkix.Name{CommonName: "tenon"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+		Subject: pkix.Name{CommonName: "tenon"}, IsCA: true,
+		BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
 	}, nil)
 	return &CA{PEM: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: own.Leaf.Raw}), own: own}
 }

@@ -28,18 +28,23 @@ type S3 struct {
 // StartS3 starts SeaweedFS, and returns once the bucket can be written to.
 func StartS3(t testing.TB) *S3 {
 	t.Helper()
-	weed, dir, secret := Program(t, "weed"), t.TempDir(), rand.Text()
+	weed := Program(t, "weed")
+	dir := t.TempDir()
+	secret := rand.Text()
 	keys := fmt.Appendf(nil, `{"identities":[{"name":"tenon","credentials":[{"accessKey":"tenon","secretKey":%q}],`+
 		`"actions":["Read","Write","List"]}]}`, secret)
 	Must(t, os.WriteFile(filepath.Join(dir, "keys.json"), keys, 0o600))
 	args := []string{
 		"-logtostderr", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
 		"-master.electionTimeout=200ms", "-master.volumeSizeLimitMB=1024", "-volume.max=32", "-volume.minFreeSpace=0",
-		"-filer", "-filer.localSocket=filer.sock", "-s3", "-s3.ip.bind=127.0.0.1", "-s3.localSocket=s3.sock", "-s3.config=keys.json", "-s3.port.iceberg=0",
+		"-filer", "-filer.localSocket=filer.sock", "-s3", "-s3.ip.bind=127.0.0.1",
+		"-s3.localSocket=s3.sock", "-s3.config=keys.json", "-s3.port.iceberg=0",
 	}
-	parts, ports := []string{"s3", "filer", "master", "volume"}, freePorts(t, 8)
+	parts := []string{"s3", "filer", "master", "volume"}
+	ports := freePorts(t, 8)
 	for i, part := range parts {
-		args = append(args, fmt.Sprintf("-%s.port=%d", part, ports[i]), fmt.Sprintf("-%s.port.grpc=%d", part, ports[4+i]))
+		args = append(args, fmt.Sprintf("-%s.port=%d", part, ports[i]),
+			fmt.Sprintf("-%s.port.grpc=%d", part, ports[4+i]))
 	}
 	log, err := os.Create(filepath.Join(dir, "log"))
 	Must(t, err)
@@ -52,7 +57,8 @@ func StartS3(t testing.TB) *S3 {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 		for i, part := range parts {
-			_ = os.Remove(fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", part, ports[4+i])) // no flag puts these sockets elsewhere
+			// No flag puts these sockets elsewhere.
+			_ = os.Remove(fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", part, ports[4+i]))
 		}
 	})
 	t.Cleanup(stop)
@@ -72,7 +78,11 @@ func StartS3(t testing.TB) *S3 {
 		}
 		return nil
 	})
-	return &S3{URL: "s3://tenon?region=us-east-1&use_path_style=true&endpoint=" + endpoint, Environ: S3Environ(secret), Stop: stop}
+	return &S3{
+		URL:     "s3://tenon?region=us-east-1&use_path_style=true&endpoint=" + endpoint,
+		Environ: S3Environ(secret),
+		Stop:    stop,
+	}
 }
 
 // S3Environ returns the variables for a bucket that has the given secret key.

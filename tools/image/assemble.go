@@ -99,7 +99,8 @@ func readStaticBinary(path string, machine elf.Machine) ([]byte, error) {
 	case err != nil:
 		return nil, fmt.Errorf("%s is not a Linux program; build it with GOOS=linux: %w", path, err)
 	case binary.Machine != machine:
-		return nil, fmt.Errorf("%s is for %s, not %s; build it with the platform's GOARCH", path, binary.Machine, machine)
+		return nil, fmt.Errorf("%s is for %s, not %s; build it with the platform's GOARCH",
+			path, binary.Machine, machine)
 	case slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }):
 		return nil, fmt.Errorf("%s needs a C library, and the image has none; build it with CGO_ENABLED=0", path)
 	}
@@ -125,7 +126,8 @@ func rootCertificates() []byte {
 	for root := range bundle.Roots() {
 		// A PEM file cannot say that a root is trusted only in part.
 		if root.Constraint == nil {
-			certificates = append(certificates, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Certificate})...)
+			certificates = append(certificates,
+				pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Certificate})...)
 		}
 	}
 	return certificates

@@ -130,7 +130,9 @@ func TestRefusals(t *testing.T) {
 			if tt.tenon != nil {
 				write(t, filepath.Join(binaries, "linux/amd64/tenon"), tt.tenon)
 			}
-			args := append([]string{"-name", testName, "-binaries", binaries, "-output", filepath.Join(t.TempDir(), "image.tar")}, tt.args...)
+			args := append([]string{
+				"-name", testName, "-binaries", binaries, "-output", filepath.Join(t.TempDir(), "image.tar"),
+			}, tt.args...)
 			if err := run(t.Context(), args, io.Discard); err == nil || !strings.Contains(err.Error(), tt.want) {
 				t.Errorf("error = %v, want %q in it", err, tt.want)
 			}

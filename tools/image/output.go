@@ -19,7 +19,8 @@ import (
 func pushImage(ctx context.Context, tag name.Tag, image artifact) error {
 	err := remote.Push(tag, image, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain))
 	if err != nil {
-		return fmt.Errorf("pushing %s: %w; check that IMAGE names your registry, and that you are logged in to it", tag, err)
+		return fmt.Errorf("pushing %s: %w; check that IMAGE names your registry, and that you are logged in to it",
+			tag, err)
 	}
 	return nil
 }

@@ -28,7 +28,8 @@ func Billed(h *history.History) error {
 	var found violations
 	for a, d := range countCalls(h) {
 		if least, most := d.certain, d.certain+d.unflushed+d.unanswered; d.billed < least || d.billed > most {
-			found.add("%s of the tenant %s is charged for %d calls, and not for %d to %d", a.function, a.tenantUID, d.billed, least, most)
+			found.add("%s of the tenant %s is charged for %d calls, and not for %d to %d",
+				a.function, a.tenantUID, d.billed, least, most)
 		}
 	}
 	return found.asError("the bill is wrong")

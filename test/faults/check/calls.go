@@ -51,7 +51,8 @@ func Fresh(h *history.History) error {
 		newer := func(d history.Change) bool { return d.Version > by.Version && d.Live != 0 && d.Live < c.Began }
 		if at := slices.IndexFunc(changes[by.Function], newer); at >= 0 {
 			d := changes[by.Function][at]
-			found.add("at %s, %s was served by %s, though v%d was live at %s, by the %s API", c.Began, c.ID, by, d.Version, d.Live, d.Via)
+			found.add("at %s, %s was served by %s, though v%d was live at %s, by the %s API",
+				c.Began, c.ID, by, d.Version, d.Live, d.Via)
 		}
 	}
 	return found.asError("old code served a call")
@@ -64,7 +65,8 @@ func RanOnce(h *history.History) error {
 	runs := runsOf(h)
 	for _, c := range h.Calls {
 		if n := len(runs[c.ID]); n > 1 || n == 0 && c.From != nil {
-			found.add("at %s, %s %s to %s, by the %s, ran %d times: %v", c.Began, c.Method, c.ID, c.To, c.Via, n, runs[c.ID])
+			found.add("at %s, %s %s to %s, by the %s, ran %d times: %v",
+				c.Began, c.Method, c.ID, c.To, c.Via, n, runs[c.ID])
 		}
 	}
 	return found.asError("a call did not run once")
@@ -81,7 +83,8 @@ func WarmCallsGoOn(h *history.History) error {
 		made := false
 		for _, c := range h.Calls {
 			if c.Steady && c.Began >= f.Began && c.Ended <= f.Ended {
-				if made = true; c.From == nil {
+				made = true
+				if c.From == nil {
 					found.add("at %s, during %q, %s got %d %s", c.Began, f.Name, c.ID, c.Status, c.Text)
 				}
 			}

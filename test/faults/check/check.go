@@ -14,7 +14,8 @@ const maxNamed = 8
 
 // All applies every rule to a run that is over.
 func All(h *history.History) error {
-	return errors.Join(Safe(h), Converged(h), NoOrphans(h.Settled), NoOrphans(h.Removed), Billed(h), EnoughCoverage(h), FaultsTookEffect(h))
+	return errors.Join(Safe(h), Converged(h), NoOrphans(h.Settled),
+		NoOrphans(h.Removed), Billed(h), EnoughCoverage(h), FaultsTookEffect(h))
 }
 
 // Safe applies the rules that must hold at any moment. Waiting cannot undo a violation of these.
@@ -29,7 +30,8 @@ type violations struct {
 }
 
 func (v *violations) add(format string, args ...any) {
-	if v.count++; v.count <= maxNamed {
+	v.count++
+	if v.count <= maxNamed {
 		v.named = append(v.named, fmt.Errorf("  "+format, args...))
 	}
 }

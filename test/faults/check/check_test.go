@@ -74,7 +74,9 @@ func validHistory() *record {
 		h.Changes = append(h.Changes, history.Change{Span: during(50, 60), Stamp: stamp(f, 0), Via: via, Acknowledged: true})
 		for v := 1; v <= 6; v++ {
 			at := history.Time(100 * v)
-			h.Changes = append(h.Changes, history.Change{Span: during(at, at+10), Stamp: stamp(f, v), Via: via, Archive: v%2 == 0, Acknowledged: true, Live: at + 20})
+			h.Changes = append(h.Changes, history.Change{
+				Span: during(at, at+10), Stamp: stamp(f, v), Via: via, Archive: v%2 == 0, Acknowledged: true, Live: at + 20,
+			})
 			h.Readings = append(h.Readings, history.Reading{Span: during(at+25, at+26), Stamp: stamp(f, v)})
 			for range 5 {
 				answer(h, at+30, history.Router, stamp(f, v)).Steady = true
@@ -102,9 +104,10 @@ func leave(kind, namespace string, shape func(*history.Object)) func(*record) {
 
 func TestEachRule(t *testing.T) {
 	const (
-		lost, foreign, stale, twice, cold = "an acknowledged change was lost", "another's code", "old code", "did not run once", "a warm call failed"
-		diverged, bill, orphan            = "what is served is not", "the bill is wrong", "orphans are left"
-		little, harmless                  = "too little was acknowledged", "did not take effect"
+		lost, foreign, stale   = "an acknowledged change was lost", "another's code", "old code"
+		twice, cold            = "did not run once", "a warm call failed"
+		diverged, bill, orphan = "what is served is not", "the bill is wrong", "orphans are left"
+		little, harmless       = "too little was acknowledged", "did not take effect"
 	)
 	killRouter := func(h *record) { h.Faults[0].Unflushed = new(during(320, 340)) }
 	plain := func(*history.Object) {}
@@ -123,10 +126,12 @@ func TestEachRule(t *testing.T) {
 		{"a version is stored before it is sent", lost, func(h *record) { reading(h, stamp(shop, 3)).Version = 4 }},
 		{"a failed deploy was made", "", func(h *record) { change(h, stamp(shop, 3)).Acknowledged = false }},
 		{"a failed deploy was not made", "", func(h *record) {
-			change(h, stamp(shop, 3)).Acknowledged, reading(h, stamp(shop, 3)).Version = false, 2
+			change(h, stamp(shop, 3)).Acknowledged = false
+			reading(h, stamp(shop, 3)).Version = 2
 		}},
 		{"a failed deploy overtakes a later one", lost, func(h *record) {
-			change(h, stamp(shop, 3)).Acknowledged, reading(h, stamp(shop, 4)).Version = false, 3
+			change(h, stamp(shop, 3)).Acknowledged = false
+			reading(h, stamp(shop, 4)).Version = 3
 		}},
 
 		{"a neighbour answers", foreign, func(h *record) { answer(h, 150, history.Router, stamp(shop, 1)).To = team }},
@@ -180,12 +185,18 @@ func TestEachRule(t *testing.T) {
 
 		{"a pod of a deleted function", orphan, leave(history.KindPod, "b", func(o *history.Object) { o.For = "g" })},
 		{"a pod of an earlier revision", orphan, leave(history.KindPod, "b", func(o *history.Object) { o.For, o.Runs = "f", "uid 5" })},
-		{"a pod of another tenant's function", orphan, leave(history.KindPod, "c", func(o *history.Object) { o.For, o.Runs = "f", "uid 6" })},
+		{"a pod of another tenant's function", orphan, leave(history.KindPod, "c", func(o *history.Object) {
+			o.For, o.Runs = "f", "uid 6"
+		})},
 		{"a standby pod or a process", orphan, leave(history.KindUnowned, "b", plain)},
 		{"a replaced package", orphan, leave(history.KindPackage, "b", func(o *history.Object) { o.For = "f" })},
 		{"settings with no function", orphan, leave(history.KindSettings, "b", func(o *history.Object) { o.For = "g" })},
-		{"a create that never ended", orphan, leave(history.KindSettings, "b", func(o *history.Object) { o.For, o.Unfinished = "f", true })},
-		{"a policy after the removal", orphan, func(h *record) { h.Removed = append(h.Removed, history.Object{Kind: "NetworkPolicy", Namespace: "b"}) }},
+		{"a create that never ended", orphan, leave(history.KindSettings, "b", func(o *history.Object) {
+			o.For, o.Unfinished = "f", true
+		})},
+		{"a policy after the removal", orphan, func(h *record) {
+			h.Removed = append(h.Removed, history.Object{Kind: "NetworkPolicy", Namespace: "b"})
+		}},
 
 		{"too few deploys go live", little, func(h *record) { change(h, stamp(team, 2)).Live = 0 }},
 		{"no delete is acknowledged", little, func(h *record) { change(h, stamp(shop, 0)).Acknowledged = false }},
@@ -193,7 +204,9 @@ func TestEachRule(t *testing.T) {
 		{"no fault", harmless, func(h *record) { h.Faults = nil }},
 		{"a fault with no evidence", harmless, func(h *record) { h.Faults[0].Evidence = "" }},
 		{"a fault that no change met", harmless, func(h *record) { h.Faults[0].Span = during(320, 390) }},
-		{"a fault that no call met", harmless, func(h *record) { h.Faults[0] = history.Fault{Span: during(300, 320), Evidence: "it was seen"} }},
+		{"a fault that no call met", harmless, func(h *record) {
+			h.Faults[0] = history.Fault{Span: during(300, 320), Evidence: "it was seen"}
+		}},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			h := validHistory()

@@ -17,7 +17,8 @@ const (
 // function has answered too.
 func Recovered(h *history.History, since history.Time) error {
 	var found violations
-	answered, steady := map[history.Stamp]bool{}, false
+	answered := map[history.Stamp]bool{}
+	steady := false
 	for _, c := range h.Calls {
 		if c.Began > since && c.From != nil {
 			answered[*c.From] = true
@@ -63,9 +64,15 @@ func EnoughCoverage(h *history.History) error {
 		}
 	}
 	for what, least := range map[string]int{
-		"console deploys of archives": leastDeploys, "console deploys of inline code": leastDeploys, "console deletes": 1,
-		"kubernetes deploys of archives": leastDeploys, "kubernetes deploys of inline code": leastDeploys, "kubernetes deletes": 1,
-		"router answers": leastAnswers, "console answers": leastAnswers / 5, remade: 1,
+		"console deploys of archives":       leastDeploys,
+		"console deploys of inline code":    leastDeploys,
+		"console deletes":                   1,
+		"kubernetes deploys of archives":    leastDeploys,
+		"kubernetes deploys of inline code": leastDeploys,
+		"kubernetes deletes":                1,
+		"router answers":                    leastAnswers,
+		"console answers":                   leastAnswers / 5,
+		remade:                              1,
 	} {
 		if counts[what] < least {
 			found.add("%s: %d, and not %d", what, counts[what], least)

@@ -6,7 +6,8 @@ import "github.com/tenon-faas/tenon/test/faults/history"
 // any more.
 func NoOrphans(objects []history.Object) error {
 	var found violations
-	tenants, functions := map[string]bool{}, map[[2]string]history.Object{}
+	tenants := map[string]bool{}
+	functions := map[[2]string]history.Object{}
 	for _, o := range objects {
 		switch o.Kind {
 		case history.KindTenant:
@@ -18,7 +19,8 @@ func NoOrphans(objects []history.Object) error {
 	for _, o := range objects {
 		function, exists := functions[[2]string{o.Namespace, o.For}]
 		// These kinds stay when a namespace stops being a tenant.
-		kept := o.Kind == history.KindFunction || o.Kind == history.KindPackage || o.Kind == history.KindSettings || o.Kind == history.KindTrigger
+		kept := o.Kind == history.KindFunction || o.Kind == history.KindPackage || o.Kind == history.KindSettings ||
+			o.Kind == history.KindTrigger
 		switch {
 		case o.Unfinished:
 			found.add("%s is of a change that never ended", o)

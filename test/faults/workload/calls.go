@@ -27,7 +27,9 @@ func (s *worker) call(ctx, running context.Context) {
 		id, functions := s.current()
 		c := history.Call{
 			To:     history.Function{Tenant: id, Name: functions[s.calls.IntN(len(functions))]},
-			Method: []string{http.MethodGet, http.MethodPost}[s.calls.IntN(2)], Via: history.Router, Steady: s == s.w.steady,
+			Method: []string{http.MethodGet, http.MethodPost}[s.calls.IntN(2)],
+			Via:    history.Router,
+			Steady: s == s.w.steady,
 		}
 		hold := time.Duration(s.calls.Int64N(int64(maxHold)))
 		viaConsole := s.calls.IntN(3) == 0 && s.api.via() == history.Console
@@ -55,9 +57,11 @@ func (s *worker) callOnce(ctx context.Context, c history.Call, router string, ho
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	c.ID = fmt.Sprint("call-", s.w.calls.Add(1))
-	base, headers := router, []string{"Host", s.api.namespace() + ".localhost"}
+	base := router
+	headers := []string{"Host", s.api.namespace() + ".localhost"}
 	if console, ok := s.api.(*consoleAPI); ok && c.Via == history.Console {
-		base, headers = s.w.target.Console+"/fn", []string{"X-Auth-Token", console.token}
+		base = s.w.target.Console + "/fn"
+		headers = []string{"X-Auth-Token", console.token}
 	} else if ok {
 		base, headers = router+console.prefix(), nil
 	}

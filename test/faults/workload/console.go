@@ -34,11 +34,20 @@ func (c *consoleAPI) signUp(ctx context.Context) error {
 
 func (c *consoleAPI) deploy(ctx context.Context, d deployment) (func(context.Context) bool, error) {
 	source := c.w.source(d.Stamp)
-	body, _ := json.Marshal(map[string]any{"name": d.Name, "language": "nodejs", "code": string(source), "public": true, "methods": []string{"GET", "POST"}})
-	method, path, contentType := http.MethodPut, "/functions/"+d.Name+"/code", jsonType
+	body, _ := json.Marshal(map[string]any{
+		"name":     d.Name,
+		"language": "nodejs",
+		"code":     string(source),
+		"public":   true,
+		"methods":  []string{"GET", "POST"},
+	})
+	method := http.MethodPut
+	path := "/functions/" + d.Name + "/code"
+	contentType := jsonType
 	if d.archive {
 		path = "/functions/" + d.Name + "/archive"
-		body, contentType = form("archive", zipped(source), "name", d.Name, "language", "nodejs", "public", "true", "methods", "GET,POST")
+		body, contentType = form("archive", zipped(source),
+			"name", d.Name, "language", "nodejs", "public", "true", "methods", "GET,POST")
 	}
 	if !d.exists {
 		method, path = http.MethodPost, "/functions"
@@ -57,13 +66,16 @@ func (c *consoleAPI) remove(ctx context.Context, function string) error {
 }
 
 // write makes one write through the console, and records it. The error wraps errCutShort if the write may be half done.
-func (c *consoleAPI) write(ctx context.Context, method, path string, body []byte, contentType string, wanted ...int) (_ []byte, err error) {
+func (c *consoleAPI) write(
+	ctx context.Context, method, path string, body []byte, contentType string, wanted ...int,
+) (_ []byte, err error) {
 	select {
 	case c.w.consoleChanges <- struct{}{}:
 	default:
 	}
 	var a answer
-	err = c.w.request(ctx, consoleTimeout, fmt.Sprint(c.token, " ", method, " ", path), func(ctx context.Context) error {
+	what := fmt.Sprint(c.token, " ", method, " ", path)
+	err = c.w.request(ctx, consoleTimeout, what, func(ctx context.Context) error {
 		url := c.w.target.Console + "/console/api" + path
 		a = c.w.send(ctx, method, url, body, "Content-Type", contentType, "X-Auth-Token", c.token)
 		brokeOff := a.status == 0 && !bytes.Contains(a.body, []byte("dial tcp"))

@@ -27,12 +27,14 @@ import (
 func (s *worker) read(ctx context.Context, name string) (history.Reading, error) {
 	ctx, cancel := context.WithTimeout(ctx, kubeTimeout)
 	defer cancel()
-	r, began := history.Reading{Stamp: history.Stamp{Function: s.function(name)}}, s.w.Now()
+	r := history.Reading{Stamp: history.Stamp{Function: s.function(name)}}
+	began := s.w.Now()
 	var fn fissionv1.Function
 	var pkg fissionv1.Package
 	err := s.w.target.Kube.Get(ctx, client.ObjectKey{Namespace: s.tenant.Namespace, Name: name}, &fn)
 	if err == nil {
-		err = s.w.target.Kube.Get(ctx, client.ObjectKey{Namespace: s.tenant.Namespace, Name: fn.Spec.Package.PackageRef.Name}, &pkg)
+		key := client.ObjectKey{Namespace: s.tenant.Namespace, Name: fn.Spec.Package.PackageRef.Name}
+		err = s.w.target.Kube.Get(ctx, key, &pkg)
 	}
 	// An API server that is starting can answer 404 for a kind that it does not know yet.
 	status, ok := errors.AsType[*apierrors.StatusError](err)
@@ -43,19 +45,22 @@ func (s *worker) read(ctx context.Context, name string) (history.Reading, error)
 		if id, stored := blobs.ID(pkg.Spec.Deployment.URL); stored {
 			code = s.w.send(ctx, http.MethodGet, s.w.target.Storage+"?id="+id, nil)
 		}
-		if r.Version = s.w.versionOf(r.Function, code.body); code.status == http.StatusNotFound {
+		r.Version = s.w.versionOf(r.Function, code.body)
+		if code.status == http.StatusNotFound {
 			r.Corruption = "its archive is gone"
 		} else if err = code.want(http.StatusOK); err == nil && r.Version == 0 {
 			r.Corruption = "its code is none that was deployed"
 		}
 	}
-	if r.Span = s.w.Since(began); err == nil {
+	r.Span = s.w.Since(began)
+	if err == nil {
 		s.w.Write(func(h *history.History) { h.Readings = append(h.Readings, r) })
 	}
 	return r, err
 }
 
-// ReadAndCallAll reads each function that the remaining tenants have had, and calls it at each router. Call it after Stop.
+// ReadAndCallAll reads each function that the remaining tenants have had, and calls it at each router. Call it after
+// Stop.
 func (w *Workload) ReadAndCallAll(ctx context.Context, routers []string) error {
 	for _, s := range w.workers {
 		if s.tenant.Deleted != 0 {
@@ -88,10 +93,12 @@ func (w *Workload) Unlabel(ctx context.Context) (err error) {
 // ListObjects lists the objects in the workload's namespaces.
 func (w *Workload) ListObjects(ctx context.Context) (objects []history.Object, err error) {
 	lists := []client.ObjectList{
-		&corev1.NamespaceList{}, &fissionv1.FunctionList{}, &fissionv1.PackageList{}, &fissionv1.HTTPTriggerList{}, &tenonv1.FunctionSettingsList{}, &corev1.PodList{},
+		&corev1.NamespaceList{}, &fissionv1.FunctionList{}, &fissionv1.PackageList{},
+		&fissionv1.HTTPTriggerList{}, &tenonv1.FunctionSettingsList{}, &corev1.PodList{},
 	}
 	if w.target.Provisions {
-		lists = append(lists, &networkingv1.NetworkPolicyList{}, &rbacv1.RoleBindingList{}, &corev1.ResourceQuotaList{}, &corev1.LimitRangeList{})
+		lists = append(lists, &networkingv1.NetworkPolicyList{},
+			&rbacv1.RoleBindingList{}, &corev1.ResourceQuotaList{}, &corev1.LimitRangeList{})
 	}
 	namespaces := w.Namespaces()
 	for _, list := range lists {
@@ -121,9 +128,11 @@ func describe(obj client.Object) history.Object {
 			o.Kind, o.Namespace = history.KindTenant, obj.Name
 		}
 	case *fissionv1.Function:
-		o.Runs, o.Package = string(obj.UID)+" "+obj.Status.Revision, obj.Spec.Package.PackageRef.Name
+		o.Runs = string(obj.UID) + " " + obj.Status.Revision
+		o.Package = obj.Spec.Package.PackageRef.Name
 	case *corev1.Pod:
-		o.For, o.Runs = obj.Labels["functionName"], obj.Labels["functionUid"]+" "+obj.Labels[podmeta.RevisionLabel]
+		o.For = obj.Labels["functionName"]
+		o.Runs = obj.Labels["functionUid"] + " " + obj.Labels[podmeta.RevisionLabel]
 	}
 	return o
 }

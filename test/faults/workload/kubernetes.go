@@ -52,7 +52,8 @@ func (k *kubernetesAPI) apply(ctx context.Context, obj client.Object, shape func
 	return k.w.request(ctx, kubeTimeout, what, func(ctx context.Context) error {
 		return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 			err := k.w.target.Kube.Get(ctx, client.ObjectKeyFromObject(obj), obj)
-			switch shape(); {
+			shape()
+			switch {
 			case apierrors.IsNotFound(err):
 				return k.w.target.Kube.Create(ctx, obj)
 			case err == nil:
@@ -84,18 +85,25 @@ func (k *kubernetesAPI) deploy(ctx context.Context, d deployment) (_ func(contex
 func (k *kubernetesAPI) applyPackage(ctx context.Context, function, name string, code fissionv1.Archive) error {
 	pkg := &fissionv1.Package{ObjectMeta: k.meta(name)}
 	return k.apply(ctx, pkg, func() {
-		pkg.Labels, pkg.Spec.Environment.Name, pkg.Spec.Deployment = labels.Set{"of": function, "name": name}, environment, code
+		pkg.Labels = labels.Set{"of": function, "name": name}
+		pkg.Spec.Environment.Name = environment
+		pkg.Spec.Deployment = code
 	})
 }
 
 // applyAll gives the function a new Package, and deletes the others.
-func (k *kubernetesAPI) applyAll(ctx context.Context, d deployment, code fissionv1.Archive) (*fissionv1.Function, error) {
-	env, trigger, fn := &fissionv1.Environment{ObjectMeta: k.meta(environment)}, &fissionv1.HTTPTrigger{ObjectMeta: k.meta(d.Name)}, &fissionv1.Function{ObjectMeta: k.meta(d.Name)}
+func (k *kubernetesAPI) applyAll(
+	ctx context.Context, d deployment, code fissionv1.Archive,
+) (*fissionv1.Function, error) {
+	env := &fissionv1.Environment{ObjectMeta: k.meta(environment)}
+	trigger := &fissionv1.HTTPTrigger{ObjectMeta: k.meta(d.Name)}
+	fn := &fissionv1.Function{ObjectMeta: k.meta(d.Name)}
 	pkg := fmt.Sprint(d.Name, "-v", d.Version)
 	err := k.apply(ctx, env, func() { env.Spec.Version, env.Spec.Runtime.Image = 3, "tenon.dev/runtime/nodejs" })
 	if err == nil {
 		err = k.apply(ctx, trigger, func() {
-			trigger.Spec.RelativeURL, trigger.Spec.Methods = "/"+d.Name, []string{http.MethodGet, http.MethodPost}
+			trigger.Spec.RelativeURL = "/" + d.Name
+			trigger.Spec.Methods = []string{http.MethodGet, http.MethodPost}
 			trigger.Spec.FunctionReference = fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: d.Name}
 		})
 	}
@@ -104,7 +112,9 @@ func (k *kubernetesAPI) applyAll(ctx context.Context, d deployment, code fission
 	}
 	if err == nil {
 		err = k.apply(ctx, fn, func() {
-			fn.Spec.Environment.Name, fn.Spec.Package.PackageRef.Name, fn.Spec.Package.FunctionName = environment, pkg, "main"
+			fn.Spec.Environment.Name = environment
+			fn.Spec.Package.PackageRef.Name = pkg
+			fn.Spec.Package.FunctionName = "main"
 			fn.Spec.RequestsPerPod, fn.Spec.IdleTimeout = 50, new(3600)
 		})
 	}
@@ -151,6 +161,7 @@ func (k *kubernetesAPI) deletePackages(ctx context.Context, selector string) err
 		if err != nil {
 			return err
 		}
-		return k.w.target.Kube.DeleteAllOf(ctx, &fissionv1.Package{}, client.InNamespace(k.name), client.MatchingLabelsSelector{Selector: parsed})
+		return k.w.target.Kube.DeleteAllOf(ctx, &fissionv1.Package{},
+			client.InNamespace(k.name), client.MatchingLabelsSelector{Selector: parsed})
 	})
 }

@@ -61,7 +61,9 @@ func (w *Workload) send(ctx context.Context, method, url string, body []byte, he
 }
 
 // request runs do with a timeout, and records it in the history as one write.
-func (w *Workload) request(ctx context.Context, timeout time.Duration, what string, do func(context.Context) error) error {
+func (w *Workload) request(
+	ctx context.Context, timeout time.Duration, what string, do func(context.Context) error,
+) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	began := w.Now()

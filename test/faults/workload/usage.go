@@ -35,7 +35,9 @@ func (w *Workload) ReadBills(ctx context.Context, usageAPI UsageAPI) error {
 			return err
 		}
 		for _, row := range report.Rows {
-			bills = append(bills, history.Bill{TenantUID: string(row.TenantUID), Function: row.Function, Calls: row.Calls})
+			bills = append(bills, history.Bill{
+				TenantUID: string(row.TenantUID), Function: row.Function, Calls: row.Calls,
+			})
 		}
 	}
 	w.Write(func(h *history.History) { h.Bills = bills })
@@ -61,7 +63,8 @@ func (w *Workload) Flush(ctx context.Context, usageAPI UsageAPI, router string) 
 	for range 2 {
 		var before int64
 		done := retryUntilDone(ctx, func() error {
-			if before = markers(); last == nil {
+			before = markers()
+			if last == nil {
 				c := w.steady.callAt(ctx, router, markerFunction)
 				last = answer{c.Status, []byte(c.Text)}.want(http.StatusOK)
 			}

@@ -130,7 +130,10 @@ func (s *worker) write(ctx, running context.Context) {
 // makeChange makes one random change. It always draws the same amount of random numbers, so that the outcome of earlier
 // changes does not alter later choices.
 func (s *worker) makeChange(ctx context.Context) {
-	at, what, archive, inPlace := s.writes.IntN(len(s.functions)), s.writes.IntN(12), s.writes.IntN(2) == 0, s.writes.IntN(2) == 0
+	at := s.writes.IntN(len(s.functions))
+	what := s.writes.IntN(12)
+	archive := s.writes.IntN(2) == 0
+	inPlace := s.writes.IntN(2) == 0
 	name := s.functions[at]
 	if s.tenant.Active == 0 {
 		_ = s.checkPhase(ctx, tenant.Active)
@@ -165,7 +168,11 @@ func (s *worker) function(name string) history.Function {
 
 func (s *worker) deploy(ctx context.Context, name string, archive, inPlace bool) error {
 	s.version++
-	c := history.Change{Stamp: history.Stamp{Function: s.function(name), Version: s.version}, Via: s.api.via(), Archive: archive}
+	c := history.Change{
+		Stamp:   history.Stamp{Function: s.function(name), Version: s.version},
+		Via:     s.api.via(),
+		Archive: archive,
+	}
 	began := s.w.Now()
 	confirm, err := s.api.deploy(ctx, deployment{c.Stamp, archive, s.exists[name], inPlace})
 	c.Span = s.w.Since(began)
@@ -186,7 +193,12 @@ func (s *worker) remove(ctx context.Context, name string) (failures error) {
 		failures = errors.Join(failures, err)
 		return err
 	})
-	c := history.Change{Span: s.w.Since(began), Stamp: history.Stamp{Function: s.function(name)}, Via: s.api.via(), Acknowledged: done}
+	c := history.Change{
+		Span:         s.w.Since(began),
+		Stamp:        history.Stamp{Function: s.function(name)},
+		Via:          s.api.via(),
+		Acknowledged: done,
+	}
 	s.w.Write(func(h *history.History) { h.Changes = append(h.Changes, c) })
 	s.exists[name] = false
 	return failures
@@ -246,8 +258,10 @@ func (s *worker) relabel(ctx context.Context) {
 // label sets the tenant label to a value in JSON. null removes the label.
 func (s *worker) label(ctx context.Context, value string) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%s}}}`, tenant.Label, value)
-	return s.w.request(ctx, kubeTimeout, fmt.Sprintf("label %s %s", s.tenant.ID, value), func(ctx context.Context) error {
-		return client.IgnoreNotFound(s.w.target.Kube.Patch(ctx, s.namespace(), client.RawPatch(types.MergePatchType, patch)))
+	what := fmt.Sprintf("label %s %s", s.tenant.ID, value)
+	return s.w.request(ctx, kubeTimeout, what, func(ctx context.Context) error {
+		err := s.w.target.Kube.Patch(ctx, s.namespace(), client.RawPatch(types.MergePatchType, patch))
+		return client.IgnoreNotFound(err)
 	})
 }
 

@@ -58,7 +58,12 @@ const (
 // New returns a workload that has done nothing yet.
 func New(target Target, recorder *history.Recorder, seed uint64) *Workload {
 	// Go's transport sends a GET again when a connection that it has reused dies.
-	w := &Workload{Recorder: recorder, target: target, consoleChanges: make(chan struct{}), http: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
+	w := &Workload{
+		Recorder:       recorder,
+		target:         target,
+		consoleChanges: make(chan struct{}),
+		http:           &http.Client{Transport: &http.Transport{DisableKeepAlives: true}},
+	}
 	run := strings.ToLower(rand.Text()[:6]) // usage outlasts a tenant, so no two runs share a name
 	add := func(name string, way api, profile profile) {
 		w.workers = append(w.workers, newWorker(w, name, way, profile, seed))
@@ -104,7 +109,8 @@ func (w *Workload) Stop() {
 	w.busy.Wait()
 }
 
-// RecreateNamespaces makes the tenants that use the Kubernetes API delete and recreate their namespaces as their next step.
+// RecreateNamespaces makes the tenants that use the Kubernetes API delete and recreate their namespaces as their next
+// step.
 func (w *Workload) RecreateNamespaces() {
 	for _, s := range w.workers {
 		s.recreate.Store(s.api.via() == history.Kubernetes)

@@ -41,7 +41,8 @@ type Broker interface {
 func Await(t testing.TB, b Broker, topic string, n int) (messages []Message) {
 	t.Helper()
 	testenv.Eventually(t, func() error {
-		if messages = b.Read(topic); len(messages) < n {
+		messages = b.Read(topic)
+		if len(messages) < n {
 			return fmt.Errorf("%s has %d messages, want %d", topic, len(messages), n)
 		}
 		return nil
@@ -62,7 +63,11 @@ func NewCertificate(t testing.TB, ip string) Certificate {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	testenv.Must(t, err)
-	template := &x509.Certificate{IPAddresses: []net.IP{net.ParseIP(ip)}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour)}
+	template := &x509.Certificate{
+		IPAddresses: []net.IP{net.ParseIP(ip)},
+		NotBefore:   time.Now().Add(-time.Hour),
+		NotAfter:    time.Now().Add(24 * time.Hour),
+	}
 	template.Subject.CommonName = "broker"
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	testenv.Must(t, err)
@@ -72,7 +77,8 @@ func NewCertificate(t testing.TB, ip string) Certificate {
 		PEM:    string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})),
 		KeyPEM: string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})),
 	}
-	own, pool := []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}, x509.NewCertPool()
+	own := []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}
+	pool := x509.NewCertPool()
 	pool.AppendCertsFromPEM([]byte(c.PEM))
 	c.Server = &tls.Config{Certificates: own, ClientCAs: pool, ClientAuth: tls.RequireAndVerifyClientCert}
 	c.Client = &tls.Config{Certificates: own, RootCAs: pool}

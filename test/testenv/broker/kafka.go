@@ -29,8 +29,12 @@ type Kafka struct {
 // NewKafka starts a cluster that listens at an IP address.
 func NewKafka(t testing.TB, ip string, options ...kfake.Opt) *Kafka {
 	t.Helper()
-	listen := kfake.ListenFn(func(network, _ string) (net.Listener, error) { return net.Listen(network, net.JoinHostPort(ip, "0")) })
-	cluster, err := kfake.NewCluster(append([]kfake.Opt{listen, kfake.NumBrokers(2), kfake.SeedTopics(3, "in"), kfake.SeedTopics(1, "out", "errors")}, options...)...)
+	listen := kfake.ListenFn(func(network, _ string) (net.Listener, error) {
+		return net.Listen(network, net.JoinHostPort(ip, "0"))
+	})
+	cluster, err := kfake.NewCluster(append([]kfake.Opt{
+		listen, kfake.NumBrokers(2), kfake.SeedTopics(3, "in"), kfake.SeedTopics(1, "out", "errors"),
+	}, options...)...)
 	testenv.Must(t, err)
 	t.Cleanup(cluster.Close)
 	return &Kafka{Cluster: cluster, t: t}
@@ -50,7 +54,10 @@ func (k *Kafka) Addrs() []string { return k.ListenAddrs() }
 // Client returns a client that sends each record to the partition that the record names.
 func (k *Kafka) Client(options ...kgo.Opt) *kgo.Client {
 	k.t.Helper()
-	usual := []kgo.Opt{kgo.SeedBrokers(k.Addrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.DisableClientMetrics()}
+	usual := []kgo.Opt{
+		kgo.SeedBrokers(k.Addrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerLinger(0), kgo.DisableClientMetrics(),
+	}
 	client, err := kgo.NewClient(slices.Concat(usual, k.Login, options)...)
 	testenv.Must(k.t, err)
 	k.t.Cleanup(client.Close)

@@ -24,14 +24,18 @@ type NATS struct {
 // NewNATS starts a server that listens at options.Host. login is what the test's own client needs.
 func NewNATS(t testing.TB, options *server.Options, login ...nats.Option) *NATS {
 	t.Helper()
-	options.Port, options.StoreDir, options.JetStream, options.NoSigs = server.RANDOM_PORT, t.TempDir(), true, true
+	options.Port = server.RANDOM_PORT
+	options.StoreDir = t.TempDir()
+	options.JetStream = true
+	options.NoSigs = true
 	options.AuthTimeout, options.TLSTimeout = 60, 60
 	started, err := server.NewServer(options)
 	testenv.Must(t, err)
 	n := &NATS{Server: started, t: t}
 	t.Cleanup(n.WaitForShutdown)
 	t.Cleanup(n.Shutdown)
-	if n.Start(); !n.ReadyForConnections(time.Minute) {
+	n.Start()
+	if !n.ReadyForConnections(time.Minute) {
 		t.Fatal("NATS takes no connections")
 	}
 	n.Conn, err = nats.Connect(n.Addr().String(), append(login, nats.NoReconnect(), nats.Timeout(time.Minute))...)

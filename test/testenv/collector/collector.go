@@ -40,7 +40,9 @@ func Start(ip string) (*Collector, error) {
 }
 
 // Export implements the gRPC service.
-func (c *Collector) Export(_ context.Context, request *service.ExportTraceServiceRequest) (*service.ExportTraceServiceResponse, error) {
+func (c *Collector) Export(
+	_ context.Context, request *service.ExportTraceServiceRequest,
+) (*service.ExportTraceServiceResponse, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, resource := range request.ResourceSpans {
@@ -64,5 +66,7 @@ func (c *Collector) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (c *Collector) Trace(id string) []*tracev1.Span {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(c.spans), func(s *tracev1.Span) bool { return hex.EncodeToString(s.TraceId) != id })
+	return slices.DeleteFunc(slices.Clone(c.spans), func(s *tracev1.Span) bool {
+		return hex.EncodeToString(s.TraceId) != id
+	})
 }

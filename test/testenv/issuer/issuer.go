@@ -74,7 +74,8 @@ func (i *Issuer) gate(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		i.mu.Lock() // even reading needs the lock, because a key computes its ID on first use
 		defer i.mu.Unlock()
-		if i.Requests.Add(1); i.Down.Load() {
+		i.Requests.Add(1)
+		if i.Down.Load() {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return
 		}
@@ -94,7 +95,8 @@ func (i *Issuer) validate(w http.ResponseWriter, r *http.Request) {
 // Token signs a token that is valid for an hour. claims adds to or replaces the default claims.
 func (i *Issuer) Token(subject string, claims Claims) string {
 	all := jwt.MapClaims{
-		"iss": i.URL(), "aud": Audience, "sub": subject, "email": strings.ToLower(subject) + "@example.com", "exp": time.Now().Add(time.Hour).Unix(),
+		"iss": i.URL(), "aud": Audience, "sub": subject,
+		"email": strings.ToLower(subject) + "@example.com", "exp": time.Now().Add(time.Hour).Unix(),
 		"email_verified": true,
 	}
 	maps.Copy(all, claims)
@@ -112,7 +114,9 @@ func (i *Issuer) Expect(subject string, lasting time.Duration, groups ...string)
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	i.oidc.AccessTTL = lasting
-	i.oidc.QueueUser(&mockoidc.MockUser{Subject: subject, Email: subject + "@example.com", EmailVerified: true, Groups: groups})
+	i.oidc.QueueUser(&mockoidc.MockUser{
+		Subject: subject, Email: subject + "@example.com", EmailVerified: true, Groups: groups,
+	})
 }
 
 // Rotate withdraws the key, and publishes a new one.
