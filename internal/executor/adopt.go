@@ -30,7 +30,7 @@ type Found struct {
 	// Function, Revision and Settings are blank for a generic instance. Settings is [Payload.Settings].
 	Function           types.UID
 	Revision, Settings string
-	// Keep adopts the instance. It is called at most once.
+	// Keep takes the instance over from the earlier executor. It is called at most once.
 	Keep func() Shared
 }
 

@@ -93,14 +93,14 @@ type Instance interface {
 	Ending() *lease.Error
 }
 
-// Local is a local instance: all its calls come through this process, so the executor counts them.
+// Local is an instance whose calls all come through this process, so the executor counts them.
 type Local interface {
 	Instance
 	Dial() (net.Conn, error)
 }
 
-// Shared is a remote instance: routers in other processes send it calls. It counts those calls itself, so only the
-// instance knows whether it is idle.
+// Shared is an instance that routers in other processes send calls to. A remote instance counts those calls itself, so
+// only the instance knows whether it is idle.
 type Shared interface {
 	Instance
 	Endpoint() link.Endpoint

@@ -70,10 +70,10 @@ func TestAStandbyInstanceCountsInTheConcurrencyUntilItIsGone(t *testing.T) {
 func TestAOnceOnlyStandbyInstanceTakesOneCall(t *testing.T) {
 	inWorld(t, func(w *world) {
 		first, starts := w.bridged(onceOnly)
-		first.finish()
+		bridge := first.finish()
 		second := w.begin("f")
 		starts.open()
-		equal(w, "the second call runs in a standby instance", second.instance().standby, false)
+		equal(w, "the second call runs in the same instance", second.instance() == bridge, false)
 	}, withStandby)
 }
 

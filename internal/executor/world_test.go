@@ -80,7 +80,8 @@ func newWorld(t *testing.T, options ...option) *world {
 	testenv.Must(t, err)
 	opts := Options{
 		Cluster: w.api.cluster, Backend: w.backend, Code: code,
-		MaxInstances: 100, QueueDepth: 1000, MaxStarts: 100, MaxClaims: 2, MaxSpareStarts: 2, Standby: standby.Bounds{Min: 2, Max: 2},
+		MaxInstances: 100, QueueDepth: 1000, MaxStarts: 100, MaxClaims: 2, MaxSpareStarts: 2,
+		Standby: standby.Bounds{Min: 2, Max: 2},
 		Metrics: w.registry, FunctionSeries: 10, Log: slog.New(slog.DiscardHandler),
 	}
 	for _, option := range options {

@@ -84,7 +84,7 @@ func (q *Queue[L]) Refuse(last uint64, why error) {
 	}
 }
 
-// Wait returns the call's lease, or the reason for its refusal. It gives up when ctx ends, or with [ErrNoRoom] once
+// Wait returns the call's lease, or the reason for its refusal. It gives up when ctx ends, or fails once
 // timeout has passed since the call arrived. The caller must not hold owner, the lock of the queue's owner, which
 // Wait takes in order to leave the queue.
 func (w *Waiter[L]) Wait(ctx context.Context, owner sync.Locker, timeout time.Duration, m *Metrics) (L, error) {
