@@ -73,7 +73,7 @@ func TestRemoteReadsEveryRouter(t *testing.T) {
 	}
 	start(&a)
 	start(&b)
-	w := newWindow(basis{}, time.Time{})
+	w := newWindow(windowInputs{}, time.Time{})
 	poll := func() {
 		readings, err := remote.Read(t.Context(), shop)
 		w.add(readings, err == nil)
@@ -81,12 +81,14 @@ func TestRemoteReadsEveryRouter(t *testing.T) {
 	poll()
 	a.call(shop, false)
 	b.call(shop, true)
-	if poll(); w.sum != (Counts{1, 1}) || w.missed != 0 {
+	poll()
+	if w.sum != (Counts{1, 1}) || w.missed != 0 {
 		t.Errorf("two routers: %+v", w)
 	}
 	start(live.Local{}) // as one of an earlier release answers
 	a.call(shop, false)
-	if poll(); w.sum != (Counts{2, 1}) || w.missed != 1 {
+	poll()
+	if w.sum != (Counts{2, 1}) || w.missed != 1 {
 		t.Errorf("with one that gives no counts: %+v", w)
 	}
 }
@@ -99,13 +101,14 @@ func TestWindowSumsWhatItCanKnow(t *testing.T) {
 		unread Counts
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		routers, w := []*router{{}, {}, {}}, newWindow(basis{}, time.Time{})
+		routers, w := []*router{{}, {}, {}}, newWindow(windowInputs{}, time.Time{})
 		var want Counts
 		pick := rapid.IntRange(0, len(routers)-1)
 		t.Repeat(map[string]func(*rapid.T){
 			"call": func(t *rapid.T) {
 				r, failed := routers[pick.Draw(t, "router")], rapid.Bool().Draw(t, "failed")
-				switch r.call(shop, failed); {
+				r.call(shop, failed)
+				switch {
 				case !r.read:
 				case failed:
 					r.unread.Failed++
@@ -130,7 +133,8 @@ func TestWindowSumsWhatItCanKnow(t *testing.T) {
 						r.read, r.unread = true, Counts{}
 					}
 				}
-				if w.add(readings, silent < 0); w.sum != want {
+				w.add(readings, silent < 0)
+				if w.sum != want {
 					t.Fatalf("the sum is %+v, want %+v", w.sum, want)
 				}
 			},

@@ -1,9 +1,8 @@
-// Package canary moves a weighted trigger's calls to a new function step by step,
-// and back if too many of them fail.
+// Package canary moves a weighted trigger's calls to a new function step by step, and back if too many of them fail.
 //
-// A step needs a whole window that this process has watched, with the trigger at
-// one version, and its write names that version. So a restart, a second leader or
-// an edit can delay a step, and none can repeat one.
+// Before each step, this process must have observed a whole window of calls with the trigger at one version, and the
+// step's write is conditional on that version. So a restart, a second leader or an edit can delay a step, but can never
+// repeat one.
 package canary
 
 import (
@@ -29,11 +28,12 @@ const (
 	// MaxPending is how many canaries one tenant may have under way.
 	MaxPending = 100
 	workers    = 16
-	// The routers are read several times in a window, so that one that goes takes few calls with it.
+	// The routers are polled several times in a window, so that few counts are lost with a router that stops.
 	minPoll, maxPoll = time.Second, 10 * time.Second
 )
 
-// Routers returns a reading of each router that answered, and an error if one that serves did not.
+// Routers reads the routers' counts. Read returns a reading from each router that answered, and an error if a ready
+// router did not.
 type Routers interface {
 	Read(context.Context, Subject) ([]Reading, error)
 }
@@ -46,36 +46,41 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-// Controller is a part of each tenant.
+// Controller runs the canaries of all tenants. It implements [tenant.Part].
 type Controller struct {
 	opts    Options
 	tenants tenant.Table[tenant.Tenant]
 	queue   *work.Queue[types.NamespacedName]
-	// windows maps a canary's name to its *window, which only the visit of that name touches.
+	// windows maps a canary's name to its *window. Only the reconcile of that name touches a window.
 	windows sync.Map
 	moves   *prometheus.CounterVec
 }
 
-// New returns a controller that follows the canaries of its tenants.
+// New returns a controller with no tenants. It must be called before the cluster runs.
 func New(opts Options) *Controller {
 	c := &Controller{opts: opts}
 	c.moves = promauto.With(opts.Metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "tenon_canary_moves_total", Help: "Changes that canaries made to weights, by direction.",
 	}, []string{"direction"})
-	c.queue = work.NewQueue(work.Options{Workers: workers, Log: opts.Log}, c.visit)
+	c.queue = work.NewQueue(work.Options{Workers: workers, Log: opts.Log}, c.reconcile)
 	opts.Cluster.Canaries.OnChange(func(namespace, name string) {
 		c.queue.AddAfter(types.NamespacedName{Namespace: namespace, Name: name}, kube.SettleTime)
 	})
 	opts.Cluster.Canaries.OnVersion(func(before, after *fissionv1.CanaryConfig) {
-		if before != nil && (after == nil || after.Spec != before.Spec || after.Status.Status != cmp.Or(before.Status.Status, fissionv1.CanaryPending)) {
-			c.wake(before.Namespace, every) // one may have waited for it, or must now
+		if before == nil {
+			return
+		}
+		// When a canary ends or changes, another of its tenant may be able to start, or may have to wait.
+		state := cmp.Or(before.Status.Status, fissionv1.CanaryPending)
+		if after == nil || after.Spec != before.Spec || after.Status.Status != state {
+			c.enqueue(before.Namespace, anyCanary)
 		}
 	})
 	opts.Cluster.HTTPTriggers.OnChange(func(namespace, name string) {
-		c.wake(namespace, func(canary *fissionv1.CanaryConfig) bool { return canary.Spec.Trigger == name })
+		c.enqueue(namespace, func(canary *fissionv1.CanaryConfig) bool { return canary.Spec.Trigger == name })
 	})
 	opts.Cluster.Functions.OnChange(func(namespace, name string) {
-		c.wake(namespace, func(canary *fissionv1.CanaryConfig) bool {
+		c.enqueue(namespace, func(canary *fissionv1.CanaryConfig) bool {
 			return canary.Spec.NewFunction == name || canary.Spec.OldFunction == name
 		})
 	})
@@ -85,23 +90,24 @@ func New(opts Options) *Controller {
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context) { c.queue.Run(ctx) }
 
-// Add starts t's canaries, or has them follow a change of its standing.
+// Add starts the canaries of t, or applies a change such as a suspension to them.
 func (c *Controller) Add(_ context.Context, t tenant.Tenant) error {
 	c.tenants.Put(t.Name, &t)
-	c.wake(t.Name, every)
+	c.enqueue(t.Name, anyCanary)
 	return nil
 }
 
-// Remove leaves their weights where they are.
+// Remove stops the canaries of t, and leaves their triggers' weights as they are.
 func (c *Controller) Remove(_ context.Context, t tenant.Tenant) error {
 	c.tenants.Take(t.Name)
-	c.wake(t.Name, every)
+	c.enqueue(t.Name, anyCanary)
 	return nil
 }
 
-func every(*fissionv1.CanaryConfig) bool { return true }
+func anyCanary(*fissionv1.CanaryConfig) bool { return true }
 
-func (c *Controller) wake(namespace string, concerned func(*fissionv1.CanaryConfig) bool) {
+// enqueue queues the unfinished canaries of a namespace that are concerned by a change.
+func (c *Controller) enqueue(namespace string, concerned func(*fissionv1.CanaryConfig) bool) {
 	for _, canary := range c.opts.Cluster.Canaries.In(namespace) {
 		if !canary.Finished() && concerned(canary) {
 			c.queue.AddAfter(types.NamespacedName{Namespace: namespace, Name: canary.Name}, kube.SettleTime)
@@ -109,13 +115,15 @@ func (c *Controller) wake(namespace string, concerned func(*fissionv1.CanaryConf
 	}
 }
 
-func (c *Controller) visit(ctx context.Context, key types.NamespacedName) error {
-	t, canary := c.tenants.Get(key.Namespace), c.opts.Cluster.Canaries.Get(key.Namespace, key.Name)
-	if t == nil || canary == nil || canary.Finished() || !canary.Readable() { // the notifier speaks of the last
+func (c *Controller) reconcile(ctx context.Context, key types.NamespacedName) error {
+	t := c.tenants.Get(key.Namespace)
+	canary := c.opts.Cluster.Canaries.Get(key.Namespace, key.Name)
+	if t == nil || canary == nil || canary.Finished() || !canary.Readable() { // package notice reports the last case
 		c.windows.Delete(key)
 		return nil
 	}
-	r := &rollout{Controller: c, key: key, canary: canary, trigger: c.opts.Cluster.HTTPTriggers.Get(key.Namespace, canary.Spec.Trigger)}
+	trigger := c.opts.Cluster.HTTPTriggers.Get(key.Namespace, canary.Spec.Trigger)
+	r := &rollout{Controller: c, key: key, canary: canary, trigger: trigger}
 	if decided := r.condition(); decided.Reason == rollingBack {
 		return r.rollBack(ctx, decided.Message)
 	}
@@ -136,42 +144,54 @@ func (c *Controller) visit(ctx context.Context, key types.NamespacedName) error 
 func (r *rollout) obstacle(t *tenant.Tenant) kube.Verdict {
 	spec := &r.canary.Spec
 	if r.trigger == nil {
-		return kube.Problem("TriggerNotFound", fmt.Sprintf("There is no HTTPTrigger %.80q in this namespace; create it.", spec.Trigger))
+		return problemf("TriggerNotFound", "There is no HTTPTrigger %.80q in this namespace; create it.", spec.Trigger)
 	}
 	if _, ok := r.weights(); !ok {
-		return kube.Problem("TriggerNotWeighted", fmt.Sprintf("The HTTPTrigger %q must have functionref.type function-weights, and a weight for both %.80q and %.80q.",
-			spec.Trigger, spec.OldFunction, spec.NewFunction))
+		return problemf("TriggerNotWeighted",
+			"The HTTPTrigger %q must have functionref.type function-weights, and a weight for both %.80q and %.80q.",
+			spec.Trigger, spec.OldFunction, spec.NewFunction)
 	}
 	for _, name := range []string{spec.NewFunction, spec.OldFunction} {
 		if r.opts.Cluster.Functions.Get(t.Name, name) == nil {
-			return kube.Problem("FunctionNotFound", fmt.Sprintf("There is no Function %.80q in this namespace; create it.", name))
+			return problemf("FunctionNotFound", "There is no Function %.80q in this namespace; create it.", name)
 		}
 	}
 	older := r.olderCanaries()
+	sameTrigger := func(other *fissionv1.CanaryConfig) bool { return other.Spec.Trigger == spec.Trigger }
 	switch {
 	case len(older) == MaxPending:
-		return kube.Problem("TooManyCanaries", fmt.Sprintf("A tenant can have %d canaries under way. This one starts when another has finished or is deleted.", MaxPending))
-	case slices.ContainsFunc(older, func(other *fissionv1.CanaryConfig) bool { return other.Spec.Trigger == spec.Trigger }):
-		return kube.Problem("Duplicate", "An older canary is moving the same trigger. This one starts when that has finished or is deleted.")
+		return problemf("TooManyCanaries",
+			"A tenant can have %d canaries under way. This one starts when another has finished or is deleted.",
+			MaxPending)
+	case slices.ContainsFunc(older, sameTrigger):
+		return kube.Problem("Duplicate",
+			"An older canary is moving the same trigger. This one starts when that has finished or is deleted.")
 	case t.Suspended:
-		return kube.Verdict{Reason: "Suspended", Message: "The tenant is suspended. The canary goes on when it resumes."}
+		const message = "The tenant is suspended. The canary goes on when it resumes."
+		return kube.Verdict{Reason: "Suspended", Message: message}
 	case t.Capped != "":
 		return kube.Problem("MonthlyCapReached", "The canary waits while the tenant is over a monthly cap: "+t.Capped)
 	}
 	return kube.Verdict{}
 }
 
-// olderCanaries returns up to MaxPending of the tenant's that are valid and pending.
+// olderCanaries returns up to MaxPending of the tenant's older canaries that are valid and unfinished.
 func (r *rollout) olderCanaries() (older []*fissionv1.CanaryConfig) {
 	for _, other := range r.opts.Cluster.Canaries.In(r.key.Namespace) {
 		if other.Finished() || kube.OlderFirst(other, r.canary) >= 0 {
 			continue
 		}
-		if _, err := other.Interval(); err == nil {
-			if older = append(older, other); len(older) == MaxPending {
-				break
-			}
+		if _, err := other.Interval(); err != nil {
+			continue
+		}
+		older = append(older, other)
+		if len(older) == MaxPending {
+			break
 		}
 	}
 	return older
+}
+
+func problemf(reason, format string, args ...any) kube.Verdict {
+	return kube.Problem(reason, fmt.Sprintf(format, args...))
 }

@@ -8,30 +8,31 @@ import (
 	"time"
 )
 
-// forgetAfter is how long a router goes on counting after it was last asked.
+// forgetAfter is how long a router goes on counting a subject after it was last read.
 const forgetAfter = 6 * maxPoll
 
-// Subject names the calls that a trigger sends to one function. Like [Reading],
-// it crosses between releases, so it can only gain fields.
+// Subject names the calls that a trigger sends to one function. Like [Reading], it is sent between processes of
+// different releases, so it can only gain fields.
 type Subject struct{ Namespace, Trigger, Function string }
 
-// Counts are of calls that have ended.
+// Counts holds the numbers of calls that have ended.
 type Counts struct{ Succeeded, Failed int64 }
 
 // Reading is what one router has counted of a subject.
 type Reading struct {
-	// Series differs for each router, and each time that it starts from 0.
+	// Series identifies a run of counts that only rise. It differs for each router, and each time that a router starts
+	// counting from 0.
 	Series string
 	Counts
 }
 
-// Counter is a router's. It counts a subject from when it is first asked, and for as
-// long as the questions go on, so a route without a canary leaves nothing in it.
-// The zero value is ready.
+// Counter counts calls in one router. It counts a subject from the first time that the subject is read, and for as long
+// as the reads go on, so a route without a canary costs no memory. The zero value is ready.
 type Counter struct {
 	// all maps a Subject to its *series. Calls read it with no lock.
 	all sync.Map
-	mu  sync.Mutex
+	// mu serializes the reads, which create series and reset their expiry.
+	mu sync.Mutex
 }
 
 type series struct {
@@ -43,16 +44,18 @@ type series struct {
 // Count adds a call that has ended.
 func (c *Counter) Count(namespace, trigger, function string, failed bool) {
 	found, _ := c.all.Load(Subject{namespace, trigger, function})
-	switch s, ok := found.(*series); {
-	case !ok:
-	case failed:
+	s, ok := found.(*series)
+	if !ok {
+		return
+	}
+	if failed {
 		s.failed.Add(1)
-	default:
+	} else {
 		s.succeeded.Add(1)
 	}
 }
 
-// Read implements [Routers], for the one in this process.
+// Read implements [Routers] for the single router of `tenon serve`.
 func (c *Counter) Read(_ context.Context, subject Subject) ([]Reading, error) {
 	return []Reading{c.read(subject)}, nil
 }

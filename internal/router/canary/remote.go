@@ -33,7 +33,7 @@ func (c *Counter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(c.read(subject))
 }
 
-// Remote are the routers of a cluster.
+// Remote reads the counters of all the routers of a cluster.
 type Remote live.Peers
 
 // Read implements [Routers].
@@ -48,13 +48,14 @@ func (r Remote) Read(ctx context.Context, subject Subject) ([]Reading, error) {
 	readings, errs := make([]Reading, len(addresses)), make([]error, len(addresses))
 	var wg sync.WaitGroup
 	for i, address := range addresses {
-		wg.Go(func() { readings[i], errs[i] = r.ask(ctx, address, body) })
+		wg.Go(func() { readings[i], errs[i] = r.readOne(ctx, address, body) })
 	}
 	wg.Wait()
-	return slices.DeleteFunc(readings, func(r Reading) bool { return r.Series == "" }), errors.Join(errs...)
+	answered := slices.DeleteFunc(readings, func(r Reading) bool { return r.Series == "" })
+	return answered, errors.Join(errs...)
 }
 
-func (r Remote) ask(ctx context.Context, address string, body []byte) (Reading, error) {
+func (r Remote) readOne(ctx context.Context, address string, body []byte) (Reading, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+address+Path, bytes.NewReader(body))
 	if err != nil {
 		return Reading{}, err
@@ -65,7 +66,8 @@ func (r Remote) ask(ctx context.Context, address string, body []byte) (Reading, 
 	}
 	defer response.Body.Close()
 	var reading Reading
-	if data, _ := io.ReadAll(io.LimitReader(response.Body, maxMessage)); json.Unmarshal(data, &reading) != nil || reading.Series == "" {
+	data, _ := io.ReadAll(io.LimitReader(response.Body, maxMessage))
+	if json.Unmarshal(data, &reading) != nil || reading.Series == "" {
 		return Reading{}, fmt.Errorf("the router at %s answered %s, with no counts", address, response.Status)
 	}
 	return reading, nil

@@ -8,38 +8,42 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 )
 
-// basis is all that a window's calls are evidence about. If any of it changes, the window starts again.
-type basis struct {
+// windowInputs is the configuration that a window's calls are evidence about. If any of it changes, the window starts
+// again.
+type windowInputs struct {
 	canary, trigger types.UID
 	spec            fissionv1.CanaryConfigSpec
 	// generation is the trigger's.
 	generation int64
 }
 
-// window sums the new function's calls over all routers, between two judgements.
+// window sums the new function's calls over all routers, from one decision to the next.
 type window struct {
-	basis
+	windowInputs
 	ends time.Time
 	sum  Counts
-	// last is the latest of each series.
+	// last holds the latest reading of each series.
 	last map[string]Counts
-	// missed is how many readings in a row have lacked a router.
+	// missed is how many polls in a row have lacked a router.
 	missed int
-	// idle is set once it has ended with no call, and has been extended.
+	// idle is set once the window has ended without a call, and has been extended.
 	idle bool
 }
 
-func newWindow(b basis, ends time.Time) *window {
-	return &window{basis: b, ends: ends, last: map[string]Counts{}}
+func newWindow(b windowInputs, ends time.Time) *window {
+	return &window{windowInputs: b, ends: ends, last: map[string]Counts{}}
 }
 
-// add takes what each series has gained. The first reading of one only sets where it
-// starts, since its earlier calls may be older than the window. What a router has
-// added stays when it goes.
+// add adds what each series has gained since its last reading. complete is set if every router answered.
+//
+// The first reading of a series only sets its baseline, since its earlier calls may be older than the window. What a
+// router has contributed stays in the sum when that router stops.
 func (w *window) add(readings []Reading, complete bool) {
 	before := w.last
-	if w.missed++; complete {
-		w.missed, w.last = 0, make(map[string]Counts, len(readings))
+	w.missed++
+	if complete {
+		w.missed = 0
+		w.last = make(map[string]Counts, len(readings))
 	}
 	for _, r := range readings {
 		if last, known := before[r.Series]; known {
@@ -52,7 +56,7 @@ func (w *window) add(readings []Reading, complete bool) {
 
 func (c Counts) calls() int64 { return c.Succeeded + c.Failed }
 
-// percentFailed is truncated, as in Fission.
+// percentFailed rounds down, as Fission does.
 func (c Counts) percentFailed() int64 { return 100 * c.Failed / max(c.calls(), 1) }
 
 // weights are those of a canary's two functions.
@@ -60,6 +64,7 @@ type weights struct{ older, newer int64 }
 
 var rolledBack, promoted = weights{older: 100}, weights{newer: 100}
 
+// stepped returns the weights after one more step.
 func (w weights) stepped(increment int) weights {
 	if by := int64(min(increment, 100)); w.newer+by < 100 {
 		return weights{older: max(w.older-by, 0), newer: w.newer + by}

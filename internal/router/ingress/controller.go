@@ -1,8 +1,8 @@
-// Package ingress keeps an Ingress for each HTTPTrigger that asks for one.
+// Package ingress maintains an Ingress for each HTTPTrigger that asks for one.
 //
-// They are all in Tenon's namespace, beside the routers' Service, so nothing that a tenant
-// writes reaches one unchecked. One pass in memory decides them all, since tenants compete
-// for hosts. The writes follow from a queue in which tenants take turns.
+// All those Ingresses are in Tenon's namespace, beside the routers' Service, so nothing that a tenant writes reaches an
+// Ingress unchecked. Because tenants compete for hosts, one pass in memory decides all of them together. The writes
+// then go through a queue that serves tenants round-robin.
 package ingress
 
 import (
@@ -26,8 +26,8 @@ import (
 // Options configure a Controller.
 type Options struct {
 	Cluster *kube.Cluster
-	// Ingresses are all those of the cluster. Tenon's own are in Namespace.
-	// It is nil where the API has none, and then no other option but Log is needed.
+	// Ingresses holds all Ingresses of the cluster. Tenon's own are in Namespace. It is nil in `tenon serve`, whose API
+	// has no such kind. The controller then only reports that to each trigger, and needs only Cluster and Log.
 	Ingresses *kube.Store[*networkingv1.Ingress]
 	Namespace string
 	Claims    Claims
@@ -37,92 +37,99 @@ type Options struct {
 	Log                        *slog.Logger
 }
 
-// Controller is a part of each tenant.
+// Controller maintains the Ingresses of all tenants. It implements [tenant.Part].
 type Controller struct {
 	opts    Options
 	tenants tenant.Table[tenant.Tenant]
 	passes  *work.Queue[struct{}]
 	writes  *work.Queue[types.NamespacedName]
-	// requests are those of the last pass, and never change.
+	// requests is the result of the last pass. The map and its values never change.
 	requests atomic.Pointer[map[types.NamespacedName]*request]
-	// busy is set while there may be a request. Without one, only a change that makes one needs a pass.
+	// busy is set while some trigger may ask for an Ingress. While none does, most changes need no pass.
 	busy atomic.Bool
 }
 
-// New returns a controller that follows the triggers of its tenants.
+// New returns a controller with no tenants. It must be called before the cluster runs.
 func New(opts Options) *Controller {
 	c := &Controller{opts: opts}
 	c.requests.Store(&map[types.NamespacedName]*request{})
 	c.passes = work.NewQueue(work.Options{Workers: 1, Log: opts.Log}, c.decide)
 	c.writes = work.NewQueue(work.Options{Workers: 4, Log: opts.Log}, c.write)
 	opts.Cluster.HTTPTriggers.OnChange(func(namespace, name string) {
-		if c.busy.Load() || concerns(opts.Cluster.HTTPTriggers.Get(namespace, name)) {
-			c.wake()
+		if c.busy.Load() || involvesIngress(opts.Cluster.HTTPTriggers.Get(namespace, name)) {
+			c.queuePass()
 		}
 	})
 	if opts.Ingresses != nil {
 		opts.Ingresses.OnChange(func(namespace, _ string) {
 			if namespace == opts.Namespace || c.busy.Load() {
-				c.wake()
+				c.queuePass()
 			}
 		})
-		opts.Plans.OnChange(c.wake)
+		opts.Plans.OnChange(c.queuePass)
 	}
 	return c
 }
 
-func concerns(trigger *fissionv1.HTTPTrigger) bool {
+// involvesIngress reports whether a trigger asks for an Ingress, or still has a status about one. trigger may be nil.
+func involvesIngress(trigger *fissionv1.HTTPTrigger) bool {
 	return trigger != nil && (trigger.Spec.CreateIngress || trigger.Status.Ingress != "")
 }
 
-// Run works until ctx ends. It deletes the Ingresses of all but its tenants, so
-// it must be called only once those that existed at start have been added.
+// Run works until ctx ends. It deletes the Ingresses of every namespace that is not one of its tenants, so it must be
+// called only once the tenants that existed at start have been added.
 func (c *Controller) Run(ctx context.Context) {
-	c.wake()
+	c.queuePass()
 	defer lifecycle.Start(ctx, c.writes.Run)()
 	c.passes.Run(ctx)
 }
 
-// Add gives t its Ingresses, or has them follow a change of its plan.
+// Add gives t its Ingresses, or applies a change of its plan to them.
 func (c *Controller) Add(_ context.Context, t tenant.Tenant) error {
 	c.tenants.Put(t.Name, &t)
-	c.wakeFor(t.Name)
+	c.queuePassFor(t.Name)
 	return nil
 }
 
-// Remove has them deleted.
+// Remove queues the deletion of the Ingresses of t.
 func (c *Controller) Remove(_ context.Context, t tenant.Tenant) error {
 	c.tenants.Take(t.Name)
-	c.wakeFor(t.Name)
+	c.queuePassFor(t.Name)
 	return nil
 }
 
-func (c *Controller) wake() { c.passes.AddAfter(struct{}{}, kube.SettleTime) }
+func (c *Controller) queuePass() { c.passes.AddAfter(struct{}{}, kube.SettleTime) }
 
-func (c *Controller) wakeFor(namespace string) {
-	if c.busy.Load() || slices.ContainsFunc(c.opts.Cluster.HTTPTriggers.In(namespace), concerns) {
-		c.wake()
+func (c *Controller) queuePassFor(namespace string) {
+	if c.busy.Load() || slices.ContainsFunc(c.opts.Cluster.HTTPTriggers.In(namespace), involvesIngress) {
+		c.queuePass()
 	}
 }
 
-// decide replaces the requests, and has each of them, and each Ingress, looked at.
+// decide is one pass. It works out every trigger's Ingress or refusal, and queues a write for each of those triggers
+// and for each Ingress that Tenon has made.
 func (c *Controller) decide(context.Context, struct{}) error {
 	c.busy.Store(true)
-	triggers, hosts, now := c.opts.Cluster.HTTPTriggers.All(), c.operatorHosts(), time.Now()
+	triggers := c.opts.Cluster.HTTPTriggers.All()
+	hosts := c.operatorHosts()
+	now := time.Now()
 	var all []*request
-	requests, keys := map[types.NamespacedName]*request{}, map[types.NamespacedName]bool{}
+	requests := map[types.NamespacedName]*request{}
+	keys := map[types.NamespacedName]bool{}
 	for _, trigger := range triggers {
 		t := c.tenants.Get(trigger.Namespace)
-		if t == nil || !concerns(trigger) {
+		if t == nil || !involvesIngress(trigger) {
 			continue
 		}
-		r := &request{trigger: trigger, tenancy: t.Since}
-		if keys[r.key()] = true; trigger.Spec.CreateIngress {
-			c.fill(r, *t, hosts, now)
-			all, requests[r.key()] = append(all, r), r
+		r := &request{trigger: trigger, tenantSince: t.Since}
+		keys[r.key()] = true
+		if trigger.Spec.CreateIngress {
+			c.prepare(r, *t, hosts, now)
+			all = append(all, r)
+			requests[r.key()] = r
 		}
 	}
-	contest(all, triggers, c.opts.Claims)
+	resolveConflicts(all, triggers, c.opts.Claims)
 	c.requests.Store(&requests)
 	c.busy.Store(len(requests) > 0)
 	for _, ingress := range c.ingresses() {
@@ -136,20 +143,24 @@ func (c *Controller) decide(context.Context, struct{}) error {
 	return nil
 }
 
-func (c *Controller) fill(r *request, t tenant.Tenant, hosts operatorHosts, now time.Time) {
+// prepare gives a request its draft or its refusal, and the time since when it has claimed what the draft holds. That
+// time comes from the last pass, from the annotations that an earlier leader wrote, from an import, or else is now.
+func (c *Controller) prepare(r *request, t tenant.Tenant, hosts operatorHosts, now time.Time) {
 	if c.opts.Ingresses == nil {
 		r.refusal = errNoIngresses
 		return
 	}
 	terms := Terms{Plan: c.opts.Plans.Of(t), Domain: c.opts.Domain, Class: c.opts.Class, hosts: hosts}
-	if r.draft, r.refusal = newDraft(r.trigger, terms); r.refusal != nil {
+	r.draft, r.refusal = newDraft(r.trigger, terms)
+	if r.refusal != nil {
 		return
 	}
 	old := (*c.requests.Load())[r.key()]
-	switch found, own := c.found(r.key()); {
-	case old != nil && old.draft != nil && old.subject() == r.subject():
+	found, own := c.existing(r.key())
+	switch {
+	case old != nil && old.draft != nil && old.claimKey() == r.claimKey():
 		r.since = old.since
-	case old == nil && own && found.Annotations[holdsAnnotation] == r.subject():
+	case old == nil && own && found.Annotations[holdsAnnotation] == r.claimKey():
 		r.since, _ = time.Parse(time.RFC3339Nano, found.Annotations[sinceAnnotation])
 	}
 	if imported, ok := t.ImportedClaims.Of(r.trigger.UID); ok && r.since.IsZero() && r.trigger.Generation == 1 {
@@ -167,8 +178,8 @@ func (c *Controller) ingresses() []*networkingv1.Ingress {
 	return c.opts.Ingresses.All()
 }
 
-// found returns the Ingress that has the name of a trigger's, or nil, and whether Tenon made it.
-func (c *Controller) found(key types.NamespacedName) (ingress *networkingv1.Ingress, own bool) {
+// existing returns the Ingress that has the name of a trigger's Ingress, or nil, and whether Tenon made it.
+func (c *Controller) existing(key types.NamespacedName) (ingress *networkingv1.Ingress, own bool) {
 	if c.opts.Ingresses != nil {
 		ingress = c.opts.Ingresses.Get(c.opts.Namespace, nameOf(key))
 	}
@@ -190,9 +201,9 @@ func (c *Controller) operatorHosts() operatorHosts {
 		_, own := triggerOf(ingress)
 		switch {
 		case ingress.Namespace != c.opts.Namespace:
-			hosts.learnForeign(ingress)
+			hosts.addForeign(ingress)
 		case !own:
-			hosts.learn(ingress)
+			hosts.addOperators(ingress)
 		}
 	}
 	for _, p := range c.opts.Plans.All() {

@@ -47,7 +47,8 @@ func outcome(s spec, terms Terms) string {
 	if err != nil {
 		return "refused: " + err.Error()
 	}
-	return fmt.Sprintf("host=%s path=%s shared=%t secret=%s annotations=%v notes=%q", d.host, d.path, d.shared, d.secret, slices.Sorted(maps.Keys(d.annotations)), d.notes)
+	return fmt.Sprintf("host=%s path=%s shared=%t secret=%s annotations=%v notes=%q",
+		d.host, d.path, d.shared, d.secret, slices.Sorted(maps.Keys(d.annotations)), d.notes)
 }
 
 func expect(t *testing.T, s spec, terms Terms, want ...string) {
@@ -67,7 +68,8 @@ func TestHosts(t *testing.T) {
 	team := Terms{Plan: plan.Builtin(0)[plan.Team], Domain: "fn.test"}
 	expect(t, at("*", "/hello"), team, "host= path=/hello shared=true", "notes=[]")
 	expect(t, at("*", "/hello"), standard, "host=acme.fn.test ", "allows no Ingress for every host")
-	expect(t, spec{Host: "shop.test", IngressConfig: config{Host: "*", Path: "/hello"}}, team, "host=shop.test path=/hello shared=false", "notes=[]")
+	expect(t, spec{Host: "shop.test", IngressConfig: config{Host: "*", Path: "/hello"}}, team,
+		"host=shop.test path=/hello shared=false", "notes=[]")
 	expect(t, spec{Host: "shop.test", IngressConfig: config{Host: "other.test"}}, team, "host=shop.test ", "only together")
 	expect(t, at("acme.fn.test", "/a"), standard, "host=acme.fn.test path=/a", "notes=[]")
 	expect(t, at("shop.test", "/a"), standard, "refused", "does not allow the host")
@@ -97,25 +99,25 @@ func TestTheOperatorsHosts(t *testing.T) {
 		made.Labels, made.Spec.Rules[0].HTTP.Paths[0].Backend.Service.Name = labels, service
 		return made
 	}
-	terms.hosts.learn(ingress("api.test", routerService, nil))
-	terms.hosts.learn(ingress("left.test", routerService, map[string]string{namespaceLabel: "acme"}))
+	terms.hosts.addOperators(ingress("api.test", routerService, nil))
+	terms.hosts.addOperators(ingress("left.test", routerService, map[string]string{namespaceLabel: "acme"}))
 	expect(t, at("api.test", "/a"), terms, "shared=true")
 	expect(t, at("left.test", "/a"), terms, "shared=false")
 	expect(t, at("theirs.test", "/a"), terms, "refused", "does not allow")
 	expect(t, at("*", "/a"), terms, "host= ")
 
-	terms.hosts.learn(ingress("*.fn.test", routerService, nil))
+	terms.hosts.addOperators(ingress("*.fn.test", routerService, nil))
 	expect(t, at("acme.fn.test", "/a"), terms, "refused", "none is needed")
 	expect(t, annotated("acme.fn.test", nginx+"limit-rps", "5"), terms, "host=acme.fn.test ")
 
 	office := ingress("*.office.test", routerService, nil)
 	office.Annotations[nginx+"allowlist-source-range"] = "192.0.2.0/24"
-	terms.hosts.learn(office)
+	terms.hosts.addOperators(office)
 	expect(t, annotated("a.office.test", nginx+"limit-rps", "5"), terms, "refused", "keeps some callers out")
 
-	terms.hosts.learn(ingress("*.apps.test", "other", nil))
-	terms.hosts.learn(ingress("acme.fn.test", "tenon-console", nil))
-	terms.hosts.learn(ingress("console.test", "tenon-console", nil))
+	terms.hosts.addOperators(ingress("*.apps.test", "other", nil))
+	terms.hosts.addOperators(ingress("acme.fn.test", "tenon-console", nil))
+	terms.hosts.addOperators(ingress("console.test", "tenon-console", nil))
 	for _, host := range []string{"console.test", "wiki.apps.test", "acme.fn.test", "*"} {
 		expect(t, at(host, "/a"), terms, "refused", "is the operator's")
 	}
@@ -127,7 +129,9 @@ func TestAnotherApplicationsHostIsRefused(t *testing.T) {
 	learn := func(namespace, host string, labels map[string]string, certified ...string) {
 		others = append(others, &networkingv1.Ingress{
 			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Labels: labels},
-			Spec:       networkingv1.IngressSpec{Rules: []networkingv1.IngressRule{{Host: host}}, TLS: []networkingv1.IngressTLS{{Hosts: certified}}},
+			Spec: networkingv1.IngressSpec{
+				Rules: []networkingv1.IngressRule{{Host: host}}, TLS: []networkingv1.IngressTLS{{Hosts: certified}},
+			},
 		})
 		terms = terms.Beside(others)
 	}
@@ -156,12 +160,17 @@ func TestPaths(t *testing.T) {
 	expect(t, spec{RelativeURL: "/users/{id}/cart"}, anyHost(), "path=/users/ ")
 	expect(t, spec{RelativeURL: "/v{n:[0-9]+}", IngressConfig: config{Host: "*", Path: "/v{n:[0-9]+}"}}, anyHost(), "path=/ ")
 	expect(t, spec{RelativeURL: "/ignored", Prefix: "api"}, anyHost(), "path=/api ")
-	for path, literal := range map[string]string{"/a.json": "/a.json", "/shop(/|$)(.*)": "/", "/shop/(.*)": "/shop/", "/shop/*": "/", "/shop/a|/b": "/", `/a/b\.c$`: "/a/"} {
-		if d, err := newDraft(triggerIn("acme", "t", at("shop.test", path)), anyHost()); err != nil || d.path != path || d.literal != literal {
+	for path, literal := range map[string]string{
+		"/a.json": "/a.json", "/shop(/|$)(.*)": "/", "/shop/(.*)": "/shop/", "/shop/*": "/", "/shop/a|/b": "/", `/a/b\.c$`: "/a/",
+	} {
+		d, err := newDraft(triggerIn("acme", "t", at("shop.test", path)), anyHost())
+		if err != nil || d.path != path || d.literal != literal {
 			t.Errorf("%s: got %+v, %v; want it to start with %s", path, d, err, literal)
 		}
 	}
-	for _, path := range []string{"a", "/a b", "/a\n", `/a"`, "/a;", "/a{1}", "/$host", "/a(", "/a/../b", "//a", "/a#", `/a\`, "/" + strings.Repeat("a", maxPath)} {
+	for _, path := range []string{
+		"a", "/a b", "/a\n", `/a"`, "/a;", "/a{1}", "/$host", "/a(", "/a/../b", "//a", "/a#", `/a\`, "/" + strings.Repeat("a", maxPath),
+	} {
 		expect(t, at("shop.test", path), anyHost(), "refused", "the path")
 	}
 }
@@ -199,11 +208,15 @@ func TestAnnotations(t *testing.T) {
 	expect(t, annotated("shop.test", nginx+"server-alias", "other.test"), terms, "annotations=[]", "ingress.annotations")
 	expect(t, annotated("", nginx+"use-regex", "true"), terms, "annotations=[]", "other tenants' routes")
 	expect(t, annotated("shop.test", classAnnotation, "public"), terms, "notes=[]")
-	for name, value := range map[string]string{nginx + "auth-url": "https://a.test", nginx + "allowlist-source-range": "everyone", classAnnotation: "internal"} {
+	for name, value := range map[string]string{
+		nginx + "auth-url": "https://a.test", nginx + "allowlist-source-range": "everyone", classAnnotation: "internal",
+	} {
 		expect(t, annotated("shop.test", name, value), terms, "refused", "open to more callers")
 	}
 
-	terms.Plan.Ingress.Annotations = []string{nginx + "auth-url", nginx + "use-regex", nginx + "server-snippet", sinceAnnotation, classAnnotation}
+	terms.Plan.Ingress.Annotations = []string{
+		nginx + "auth-url", nginx + "use-regex", nginx + "server-snippet", sinceAnnotation, classAnnotation,
+	}
 	expect(t, annotated("shop.test", nginx+"auth-url", "https://a.test"), terms, "notes=[]")
 	expect(t, annotated("shop.test", nginx+"auth-url", "https://a.test\n"), terms, "refused", "one line")
 	expect(t, annotated("shop.test", classAnnotation, "internal"), terms, "notes=[]")
@@ -224,8 +237,10 @@ func TestARepairKeepsWhatOthersAdded(t *testing.T) {
 	}
 	found := object(map[string]string{"was": "asked for", "is": "changed"})
 	found.Annotations["controller"], found.Spec.IngressClassName, found.Spec.Rules = "its own", new("default"), nil
-	got := repaired(found, object(map[string]string{"is": "asked for"}))
-	if a := got.Annotations; a["was"] != "" || a["is"] != "asked for" || a["controller"] != "its own" || len(got.Spec.Rules) != 1 || *got.Spec.IngressClassName != "default" {
+	got := merged(found, object(map[string]string{"is": "asked for"}))
+	a := got.Annotations
+	annotationsMerged := a["was"] == "" && a["is"] == "asked for" && a["controller"] == "its own"
+	if !annotationsMerged || len(got.Spec.Rules) != 1 || *got.Spec.IngressClassName != "default" {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -240,7 +255,8 @@ func checkPath(t rapid.TB, path, request string) {
 	if strings.ContainsAny(d.path, "\"'{};# \n") {
 		t.Fatalf("%q is accepted", path)
 	}
-	if where := regexp.MustCompile(d.path).FindStringIndex(request); where != nil && where[0] == 0 && !strings.HasPrefix(request, d.literal) {
+	where := regexp.MustCompile(d.path).FindStringIndex(request)
+	if where != nil && where[0] == 0 && !strings.HasPrefix(request, d.literal) {
 		t.Fatalf("%q matches %q, outside %q", path, request, d.literal)
 	}
 }

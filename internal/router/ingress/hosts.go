@@ -7,13 +7,14 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 )
 
-// operatorHosts are those on which the operator has had a say.
+// operatorHosts holds the hosts that the operator or other applications use, which limit what tenants may ask for.
 type operatorHosts struct {
-	// reserved lead to something other than the router, such as the console.
+	// reserved hosts lead to something other than the router, such as the console.
 	reserved hostSet
-	// guarded have an Ingress that not every caller gets through.
+	// guarded hosts have an Ingress of the operator's that keeps some callers out.
 	guarded hostSet
-	// routed have an Ingress to the router, and named are in some plan. Tenants share both kinds.
+	// routed hosts have an Ingress of the operator's to the router, and named hosts are listed in some plan. Tenants
+	// share both kinds.
 	routed, named hostSet
 	// foreign holds, for each host of an Ingress outside Tenon's namespace, the namespaces that have one.
 	foreign map[string][]string
@@ -25,7 +26,7 @@ func newOperatorHosts() operatorHosts {
 
 type hostSet map[string]bool
 
-// covers goes by an Ingress's rule, in which * stands for one label.
+// covers reports whether the set has the host or its wildcard. As in an Ingress's rule, * stands for one label.
 func (s hostSet) covers(host string) bool { return s[host] || s[wildcardOf(host)] }
 
 func wildcardOf(host string) string {
@@ -33,8 +34,9 @@ func wildcardOf(host string) string {
 	return "*." + parent
 }
 
-// learn takes in an Ingress that Tenon did not make. Those that Fission has left are tenants', and say nothing.
-func (h operatorHosts) learn(ingress *networkingv1.Ingress) {
+// addOperators records the hosts of an Ingress in Tenon's namespace that Tenon did not make. One that Fission has left
+// behind belongs to a tenant, and is ignored.
+func (h operatorHosts) addOperators(ingress *networkingv1.Ingress) {
 	if ingress.Labels[namespaceLabel] != "" {
 		return
 	}
@@ -48,16 +50,16 @@ func (h operatorHosts) learn(ingress *networkingv1.Ingress) {
 			h.routed[rule.Host] = true
 		}
 		for name := range ingress.Annotations {
-			if guarding.MatchString(name) {
+			if accessAnnotations.MatchString(name) {
 				h.guarded[rule.Host] = true
 			}
 		}
 	}
 }
 
-// learnForeign takes in an Ingress of another namespace. One that Fission has left stands for a trigger,
-// whose host is contested like any other.
-func (h operatorHosts) learnForeign(ingress *networkingv1.Ingress) {
+// addForeign records the hosts of an Ingress in another namespace. One that Fission has left behind is ignored: it
+// stands for a trigger, which competes for its host like any other.
+func (h operatorHosts) addForeign(ingress *networkingv1.Ingress) {
 	if ingress.Labels[namespaceLabel] != "" && ingress.Labels[TenantLabel] == "" {
 		return
 	}
@@ -67,7 +69,11 @@ func (h operatorHosts) learnForeign(ingress *networkingv1.Ingress) {
 	}
 	for _, tls := range ingress.Spec.TLS {
 		// A wildcard certificate serves many applications, and claims none of their hosts.
-		hosts = append(hosts, slices.DeleteFunc(slices.Clone(tls.Hosts), func(host string) bool { return strings.HasPrefix(host, "*") })...)
+		for _, host := range tls.Hosts {
+			if !strings.HasPrefix(host, "*") {
+				hosts = append(hosts, host)
+			}
+		}
 	}
 	for _, host := range hosts {
 		if host != "" && !slices.Contains(h.foreign[host], ingress.Namespace) {
@@ -76,12 +82,12 @@ func (h operatorHosts) learnForeign(ingress *networkingv1.Ingress) {
 	}
 }
 
-// heldOutside reports whether an application outside the namespace has the host, or the wildcard, as it is written.
+// heldOutside reports whether an application outside the namespace has an Ingress for exactly this host or wildcard.
 func (h operatorHosts) heldOutside(namespace, host string) bool {
 	return slices.ContainsFunc(h.foreign[host], func(holder string) bool { return holder != namespace })
 }
 
-// anyHeldOutside reports whether one has any host.
+// anyHeldOutside reports whether an application outside the namespace has an Ingress for any host.
 func (h operatorHosts) anyHeldOutside(namespace string) bool {
 	for host := range h.foreign {
 		if h.heldOutside(namespace, host) {

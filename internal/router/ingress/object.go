@@ -17,9 +17,10 @@ const (
 	ownPrefix = "tenon.dev/"
 	// TenantLabel marks an Ingress as Tenon's, and names its tenant.
 	TenantLabel = ownPrefix + "ingress-of"
-	// holdsAnnotation has its request's subject, and sinceAnnotation its time, for the next leader.
+	// holdsAnnotation stores the request's claimKey, and sinceAnnotation the claim's time, for the next leader.
 	holdsAnnotation, sinceAnnotation = ownPrefix + "holds", ownPrefix + "since"
-	// copiedAnnotation lists the tenant's annotations. Ingress controllers add others, which stay.
+	// copiedAnnotation lists the annotations that were copied from the trigger, so that they can be removed again.
+	// Ingress controllers add others, which must stay.
 	copiedAnnotation = ownPrefix + "copied"
 	// These are Fission's labels.
 	triggerLabel, namespaceLabel = "triggerName", "triggerNamespace"
@@ -27,22 +28,28 @@ const (
 	routerService, routerPort = "router", 80
 )
 
-// nameOf is another for each trigger, since neither part can have a dot.
+// nameOf returns the name of a trigger's Ingress. It is unique, since neither of its parts can have a dot.
 func nameOf(trigger types.NamespacedName) string { return trigger.Namespace + "." + trigger.Name }
 
-// triggerOf reports false for an Ingress that Tenon did not make.
+// triggerOf returns the trigger that an Ingress was made for, and false if Tenon did not make the Ingress.
 func triggerOf(ingress *networkingv1.Ingress) (types.NamespacedName, bool) {
 	namespace, name, ok := strings.Cut(ingress.Name, ".")
 	return types.NamespacedName{Namespace: namespace, Name: name}, ok && ingress.Labels[TenantLabel] == namespace
 }
 
+// object returns the Ingress for a request that has a draft.
 func (r *request) object(namespace, class string) *networkingv1.Ingress {
 	d := r.draft
 	ingress := &networkingv1.Ingress{ObjectMeta: metav1.ObjectMeta{
 		Namespace: namespace, Name: nameOf(r.key()),
-		Labels: map[string]string{TenantLabel: r.trigger.Namespace, kube.ManagedByLabel: kube.ManagedBy, triggerLabel: r.trigger.Name, namespaceLabel: r.trigger.Namespace},
+		Labels: map[string]string{
+			TenantLabel:         r.trigger.Namespace,
+			kube.ManagedByLabel: kube.ManagedBy,
+			triggerLabel:        r.trigger.Name,
+			namespaceLabel:      r.trigger.Namespace,
+		},
 		Annotations: map[string]string{
-			holdsAnnotation: r.subject(), sinceAnnotation: r.since.UTC().Format(time.RFC3339Nano),
+			holdsAnnotation: r.claimKey(), sinceAnnotation: r.since.UTC().Format(time.RFC3339Nano),
 			copiedAnnotation: strings.Join(slices.Sorted(maps.Keys(d.annotations)), ","),
 		},
 	}}
@@ -50,18 +57,21 @@ func (r *request) object(namespace, class string) *networkingv1.Ingress {
 	if class != "" && d.annotations[classAnnotation] == "" {
 		ingress.Spec.IngressClassName = &class
 	}
-	backend := networkingv1.IngressBackend{Service: &networkingv1.IngressServiceBackend{Name: routerService, Port: networkingv1.ServiceBackendPort{Number: routerPort}}}
-	ingress.Spec.Rules = []networkingv1.IngressRule{{Host: d.host, IngressRuleValue: networkingv1.IngressRuleValue{HTTP: &networkingv1.HTTPIngressRuleValue{
-		Paths: []networkingv1.HTTPIngressPath{{Path: d.path, PathType: new(networkingv1.PathTypeImplementationSpecific), Backend: backend}},
-	}}}}
+	path := networkingv1.HTTPIngressPath{Path: d.path, PathType: new(networkingv1.PathTypeImplementationSpecific)}
+	path.Backend.Service = &networkingv1.IngressServiceBackend{
+		Name: routerService, Port: networkingv1.ServiceBackendPort{Number: routerPort},
+	}
+	rule := networkingv1.IngressRule{Host: d.host}
+	rule.HTTP = &networkingv1.HTTPIngressRuleValue{Paths: []networkingv1.HTTPIngressPath{path}}
+	ingress.Spec.Rules = []networkingv1.IngressRule{rule}
 	if d.secret != "" {
 		ingress.Spec.TLS = []networkingv1.IngressTLS{{SecretName: d.secret, Hosts: strings.Fields(d.host)}}
 	}
 	return ingress
 }
 
-// repaired returns found with all that Tenon decides as it is in wanted.
-func repaired(found, wanted *networkingv1.Ingress) *networkingv1.Ingress {
+// merged returns a copy of found in which everything that Tenon decides is as in wanted.
+func merged(found, wanted *networkingv1.Ingress) *networkingv1.Ingress {
 	out := found.DeepCopy()
 	for name := range strings.SplitSeq(found.Annotations[copiedAnnotation], ",") {
 		delete(out.Annotations, name)
@@ -70,7 +80,8 @@ func repaired(found, wanted *networkingv1.Ingress) *networkingv1.Ingress {
 		metav1.SetMetaDataAnnotation(&out.ObjectMeta, name, value)
 	}
 	maps.Copy(out.Labels, wanted.Labels)
-	if out.Spec = *wanted.Spec.DeepCopy(); out.Spec.IngressClassName == nil && wanted.Annotations[classAnnotation] == "" {
+	out.Spec = *wanted.Spec.DeepCopy()
+	if out.Spec.IngressClassName == nil && wanted.Annotations[classAnnotation] == "" {
 		out.Spec.IngressClassName = found.Spec.IngressClassName // the API server fills in the default
 	}
 	return out

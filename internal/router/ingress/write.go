@@ -21,10 +21,10 @@ var errNoIngresses = errors.New("tenon serve has none. Point a proxy of your own
 // write brings one trigger's Ingress and status to what the last pass has decided.
 func (c *Controller) write(ctx context.Context, key types.NamespacedName) error {
 	r := (*c.requests.Load())[key]
-	found, own := c.found(key)
+	found, own := c.existing(key)
 	if own && (r == nil || r.refusal != nil) {
-		only := client.Preconditions{UID: &found.UID, ResourceVersion: &found.ResourceVersion}
-		if err := client.IgnoreNotFound(c.opts.Cluster.Client.Delete(ctx, found.DeepCopy(), only)); err != nil {
+		unchanged := client.Preconditions{UID: &found.UID, ResourceVersion: &found.ResourceVersion}
+		if err := c.opts.Cluster.Client.Delete(ctx, found.DeepCopy(), unchanged); client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
@@ -34,15 +34,21 @@ func (c *Controller) write(ctx context.Context, key types.NamespacedName) error 
 	case r.refusal != nil:
 		return c.report(ctx, key, notMade(r.refusal))
 	case found != nil && !own:
-		return c.report(ctx, key, notMade(fmt.Errorf("its name, %s, is that of one which Tenon did not make; rename the trigger", found.Name)))
+		taken := fmt.Errorf("its name, %s, is that of one which Tenon did not make; rename the trigger", found.Name)
+		return c.report(ctx, key, notMade(taken))
 	}
-	switch err := c.put(ctx, found, r.object(c.opts.Namespace, c.opts.Class)); {
-	case apierrors.IsInvalid(err), apierrors.IsForbidden(err), apierrors.IsBadRequest(err): // such as by an ingress controller's webhook
-		return errors.Join(err, c.report(ctx, key, kube.Problem("IngressRejected", "The cluster does not take the Ingress as it should be: "+err.Error())))
+	err := c.put(ctx, found, r.object(c.opts.Namespace, c.opts.Class))
+	switch {
+	case apierrors.IsInvalid(err), apierrors.IsForbidden(err), apierrors.IsBadRequest(err):
+		// For example, an ingress controller's webhook has refused it.
+		rejected := kube.Problem("IngressRejected",
+			"The cluster does not take the Ingress as it should be: "+err.Error())
+		return errors.Join(err, c.report(ctx, key, rejected))
 	case err != nil:
 		return err
 	}
-	made := fmt.Sprintf("The Ingress %s has the host %s and the path %s.", nameOf(key), cmp.Or(r.draft.host, "*"), r.draft.path)
+	made := fmt.Sprintf("The Ingress %s has the host %s and the path %s.",
+		nameOf(key), cmp.Or(r.draft.host, "*"), r.draft.path)
 	if len(r.draft.notes) > 0 {
 		return c.report(ctx, key, kube.Problem("IngressAltered", made+" "+strings.Join(r.draft.notes, " ")))
 	}
@@ -53,19 +59,24 @@ func notMade(why error) kube.Verdict {
 	return kube.Problem("IngressNotMade", fmt.Sprintf("There is no Ingress: %v.", why))
 }
 
+// put creates the wanted Ingress, or patches the one that was found if that differs.
 func (c *Controller) put(ctx context.Context, found, wanted *networkingv1.Ingress) error {
 	if found == nil {
 		return c.opts.Cluster.Client.Create(ctx, wanted)
 	}
-	if wanted = repaired(found, wanted); equality.Semantic.DeepEqual(found, wanted) {
+	wanted = merged(found, wanted)
+	if equality.Semantic.DeepEqual(found, wanted) {
 		return nil
 	}
-	return c.opts.Cluster.Client.Patch(ctx, wanted, client.MergeFromWithOptions(found, client.MergeFromWithOptimisticLock{}))
+	patch := client.MergeFromWithOptions(found, client.MergeFromWithOptimisticLock{})
+	return c.opts.Cluster.Client.Patch(ctx, wanted, patch)
 }
 
-// report leaves an Event when the status changes. The zero verdict clears it.
+// report writes the verdict to the trigger's status.ingress and leaves an Event, if the text has changed. The zero
+// verdict clears the field.
 func (c *Controller) report(ctx context.Context, key types.NamespacedName, v kube.Verdict) error {
-	trigger, text := c.opts.Cluster.HTTPTriggers.Get(key.Namespace, key.Name), kube.Excerpt(v.Message)
+	trigger := c.opts.Cluster.HTTPTriggers.Get(key.Namespace, key.Name)
+	text := kube.Excerpt(v.Message)
 	if trigger == nil || c.tenants.Get(key.Namespace) == nil || trigger.Status.Ingress == text {
 		return nil
 	}

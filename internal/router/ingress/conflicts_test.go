@@ -42,7 +42,9 @@ func (a *arena) route(namespace string, s spec) *fissionv1.HTTPTrigger {
 	pattern, err := route.Parse(cmp.Or(s.Prefix, trigger.Spec.RelativeURL), s.Prefix != "")
 	testenv.Must(a.t, err)
 	a.claimed[trigger], a.triggers = a.now(), append(a.triggers, trigger)
-	a.Add(&route.Route{Tenant: namespace, Name: trigger.Name, Host: s.Host, Pattern: pattern, Methods: []string{"GET"}, Claim: a.claimed[trigger]})
+	a.Add(&route.Route{
+		Tenant: namespace, Name: trigger.Name, Host: s.Host, Pattern: pattern, Methods: []string{"GET"}, Claim: a.claimed[trigger],
+	})
 	return trigger
 }
 
@@ -58,7 +60,7 @@ func (a *arena) expect(refusals ...string) {
 	for _, r := range a.requests {
 		r.refusal = nil
 	}
-	contest(a.requests, a.triggers, a)
+	resolveConflicts(a.requests, a.triggers, a)
 	for i, r := range a.requests {
 		if (r.refusal == nil) != (refusals[i] == "") || !strings.Contains(fmt.Sprint(r.refusal), refusals[i]) {
 			a.t.Errorf("request %d: got %v, want %q", i, r.refusal, refusals[i])
