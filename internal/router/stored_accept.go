@@ -31,7 +31,10 @@ type Async struct {
 // shouldStore reports whether the caller has asked for the call to be stored, and may have that.
 func (c *call) shouldStore() bool {
 	header := c.in.Header
-	if header[async.PreferHeader] == nil || !async.Asked(header) || strings.EqualFold(header.Get("Upgrade"), "websocket") {
+	if header[async.PreferHeader] == nil || !async.Asked(header) {
+		return false
+	}
+	if strings.EqualFold(header.Get("Upgrade"), "websocket") {
 		return false
 	}
 	if c.route == nil {
@@ -99,7 +102,7 @@ func (c *call) store(strip int) (*async.Call, error) {
 		Request:   c.requestToStore(),
 		Body:      body,
 		Function:  c.function,
-		Covered:   strip,
+		StripPath: strip,
 		Added:     c.addedHeaders,
 		Anonymous: c.anonymous(),
 	}

@@ -107,7 +107,7 @@ func (a storedCallAPI) get(id, secret string, wantResult bool) error {
 	switch {
 	case err != nil:
 		return err
-	case secret != "" && !stored.OpensTo(secret):
+	case secret != "" && !stored.HasSecret(secret):
 		return async.NotFound(id)
 	case secret != "" && audience == async.Stranger && a.router.isPrivate(a.namespace, stored.Function):
 		return a.router.credentialRequired(route.AnyCredential)
@@ -137,7 +137,7 @@ func (a storedCallAPI) changeAll(verb string) error {
 	}
 	function := a.in.URL.Query().Get("function")
 	count, err := change(a.in.Context(), a.owner, function)
-	// The caller's text goes into the audit trail only if it matched a call, which proves it a function's name or blank.
+	// The caller's text goes into the audit trail only if it matched a call, and so is a function's name or blank.
 	if count.Count > 0 {
 		a.audit(verb+"DeadCalls", function, err, fmt.Sprintf("count=%d", count.Count))
 	} else {

@@ -168,7 +168,7 @@ func TestPagesHoldEachCallOnce(t *testing.T) {
 	refused(t, err, http.StatusNotFound, "no stored call")
 }
 
-func TestAResultThatHasNoRoomIsDroppedAndTheCallIsDone(t *testing.T) {
+func TestAResultThatDoesNotFitIsDroppedAndTheCallIsDone(t *testing.T) {
 	w := newWorld(t, plan.Async{}, 4*partSize)
 	w.deliver(func(w http.ResponseWriter, _ *http.Request, _ *invoke.Stored) {
 		w.WriteHeader(http.StatusOK)

@@ -5,125 +5,138 @@ import (
 	"time"
 )
 
-// While Tenon itself cannot run a function's calls, they rest for a time that doubles between these.
-const firstRest, longestRest = 100 * time.Millisecond, 10 * time.Second
+// While Tenon itself cannot run a function's calls, their queue pauses for a time that doubles from the first of these
+// to the second.
+const firstQueuePause, maxQueuePause = 100 * time.Millisecond, 10 * time.Second
 
-// backlog decides which of one tenant's calls runs next.
+// backlog decides which of one tenant's calls runs next. It is not safe for concurrent use.
 type backlog struct {
 	jobs    map[string]*job
-	lanes   map[laneKey]*lane
+	queues  map[queueKey]*jobQueue
 	running int
-	// ended is what has ended since the tenant was last tidied for that.
+	// ended sums the calls that have ended since the last cleanup that this sum set off.
 	ended load
 }
 
 // job is a call that waits or runs, as of the newest version that has been seen.
 type job struct {
 	id       string
-	lane     laneKey
+	queue    queueKey
 	due      time.Time
 	sequence uint64
 	pending  bool
-	// at is its place in its lane, or -1 while it runs. taken is its sequence when it began to.
-	at    int
-	taken uint64
+	// heapIndex is the job's position in its queue, or -1 while it runs.
+	heapIndex int
+	// sequenceAtStart is the value of sequence when the current try began.
+	sequenceAtStart uint64
 }
 
-// laneKey has the source, so that a tenant's own calls do not wait behind those that strangers have stored.
-type laneKey struct {
+// queueKey includes the source, so that a tenant's own calls do not wait behind those of anonymous callers.
+type queueKey struct {
 	function string
 	source   source
 }
 
-// lane is one function's jobs from one source, as a heap by when they are due.
-type lane struct {
-	jobs    []*job
-	running int
-	rest    time.Duration
-	resting time.Time
+// jobQueue holds one function's jobs from one source, in a heap by due time.
+type jobQueue struct {
+	jobs        []*job
+	running     int
+	pause       time.Duration
+	pausedUntil time.Time
 }
 
-func newBacklog() *backlog { return &backlog{jobs: map[string]*job{}, lanes: map[laneKey]*lane{}} }
+func newBacklog() *backlog {
+	return &backlog{jobs: map[string]*job{}, queues: map[queueKey]*jobQueue{}}
+}
 
-func (b *backlog) note(call *Call) {
+// update applies a version of a call's record, unless a later version has been applied.
+func (b *backlog) update(call *Call) {
 	j := b.jobs[call.ID]
 	if j == nil && call.State.pending() {
-		j = &job{id: call.ID, lane: laneKey{call.Function, call.Source}}
-		if b.jobs[j.id] = j; b.lanes[j.lane] == nil {
-			b.lanes[j.lane] = &lane{}
+		j = &job{id: call.ID, queue: queueKey{call.Function, call.Source}}
+		b.jobs[j.id] = j
+		if b.queues[j.queue] == nil {
+			b.queues[j.queue] = &jobQueue{}
 		}
-		heap.Push(b.lanes[j.lane], j)
+		heap.Push(b.queues[j.queue], j)
 	}
 	if j == nil || call.sequence <= j.sequence {
 		return
 	}
-	j.sequence, j.due, j.pending = call.sequence, call.Due, call.State.pending()
-	switch l := b.lanes[j.lane]; {
-	case j.at < 0: // putBack sees to it
+	j.sequence = call.sequence
+	j.due = call.Due
+	j.pending = call.State.pending()
+	switch q := b.queues[j.queue]; {
+	case j.heapIndex < 0: // the job runs, and finish will queue or forget it
 	case j.pending:
-		heap.Fix(l, j.at)
+		heap.Fix(q, j.heapIndex)
 	default:
-		heap.Remove(l, j.at)
+		heap.Remove(q, j.heapIndex)
 		b.forget(j)
 	}
 }
 
 func (b *backlog) forget(j *job) {
 	delete(b.jobs, j.id)
-	if l := b.lanes[j.lane]; l.running == 0 && len(l.jobs) == 0 {
-		delete(b.lanes, j.lane)
+	if q := b.queues[j.queue]; q.running == 0 && len(q.jobs) == 0 {
+		delete(b.queues, j.queue)
 	}
 }
 
-// take returns a job of the function that has the fewest running, or else when one will be due, or neither.
-// A function with none running gets one even beyond atOnce, so that a slow one cannot hold up the others.
+// take starts a job that is due, from the queue that has the fewest running. If none is due, it returns when one will
+// be, or the zero time. A queue with none running gets a job even beyond atOnce, so that a slow function cannot hold up
+// the others.
 func (b *backlog) take(now time.Time, atOnce int) (_ *job, wake time.Time) {
-	var best *lane
-	for _, l := range b.lanes {
-		if len(l.jobs) == 0 || l.running > 0 && b.running >= atOnce {
+	var best *jobQueue
+	for _, q := range b.queues {
+		if len(q.jobs) == 0 || q.running > 0 && b.running >= atOnce {
 			continue
 		}
-		due := l.jobs[0].due
-		if due.Before(l.resting) {
-			due = l.resting
+		due := q.jobs[0].due
+		if due.Before(q.pausedUntil) {
+			due = q.pausedUntil
 		}
 		if due.After(now) {
 			wake = earlier(wake, due)
-		} else if best == nil || l.running < best.running {
-			best = l
+		} else if best == nil || q.running < best.running {
+			best = q
 		}
 	}
 	if best == nil {
 		return nil, wake
 	}
 	j := heap.Pop(best).(*job)
-	j.taken, best.running, b.running = j.sequence, best.running+1, b.running+1
+	j.sequenceAtStart = j.sequence
+	best.running++
+	b.running++
 	return j, time.Time{}
 }
 
-// putBack ends a try. call is the record after it, or nil if there is none. If Tenon held the call up, it may be nil anyway.
-func (b *backlog) putBack(j *job, call *Call, held bool, now time.Time) {
-	l := b.lanes[j.lane]
-	l.running, b.running = l.running-1, b.running-1
+// finish ends a job's try. call is the record after the try. If postponed is set, Tenon itself kept the call from
+// running, and call is nil if the record is unknown. Otherwise nil means that the record is gone.
+func (b *backlog) finish(j *job, call *Call, postponed bool, now time.Time) {
+	q := b.queues[j.queue]
+	q.running--
+	b.running--
 	if call != nil {
-		b.note(call)
-	} else if !held && j.sequence == j.taken {
+		b.update(call)
+	} else if !postponed && j.sequence == j.sequenceAtStart {
 		j.pending = false
 	}
-	if !held {
-		l.rest = 0
-	} else if !now.Before(l.resting) {
-		l.rest = min(max(2*l.rest, firstRest), longestRest)
-		l.resting = now.Add(l.rest)
+	if !postponed {
+		q.pause = 0
+	} else if !now.Before(q.pausedUntil) {
+		q.pause = min(max(2*q.pause, firstQueuePause), maxQueuePause)
+		q.pausedUntil = now.Add(q.pause)
 	}
 	if j.pending {
-		heap.Push(l, j)
+		heap.Push(q, j)
 	} else {
 		b.forget(j)
 	}
 }
 
-// earlier takes the zero time for never.
+// earlier returns the earlier time. If a is zero, which stands for never, it returns b.
 func earlier(a, b time.Time) time.Time {
 	if a.IsZero() || b.Before(a) {
 		return b
@@ -131,23 +144,26 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
-func (l *lane) Len() int { return len(l.jobs) }
+func (q *jobQueue) Len() int { return len(q.jobs) }
 
-func (l *lane) Less(i, k int) bool { return l.jobs[i].due.Before(l.jobs[k].due) }
+func (q *jobQueue) Less(i, k int) bool { return q.jobs[i].due.Before(q.jobs[k].due) }
 
-func (l *lane) Swap(i, k int) {
-	l.jobs[i], l.jobs[k] = l.jobs[k], l.jobs[i]
-	l.jobs[i].at, l.jobs[k].at = i, k
+func (q *jobQueue) Swap(i, k int) {
+	q.jobs[i], q.jobs[k] = q.jobs[k], q.jobs[i]
+	q.jobs[i].heapIndex, q.jobs[k].heapIndex = i, k
 }
 
-func (l *lane) Push(item any) {
+func (q *jobQueue) Push(item any) {
 	j := item.(*job)
-	j.at, l.jobs = len(l.jobs), append(l.jobs, j)
+	j.heapIndex = len(q.jobs)
+	q.jobs = append(q.jobs, j)
 }
 
-func (l *lane) Pop() any {
-	last := len(l.jobs) - 1
-	j := l.jobs[last]
-	j.at, l.jobs[last], l.jobs = -1, nil, l.jobs[:last]
+func (q *jobQueue) Pop() any {
+	last := len(q.jobs) - 1
+	j := q.jobs[last]
+	j.heapIndex = -1
+	q.jobs[last] = nil
+	q.jobs = q.jobs[:last]
 	return j
 }

@@ -9,7 +9,8 @@ import (
 	"pgregory.net/rapid"
 )
 
-// The stream's news comes late and tries end in any order. No call that waits is forgotten, and none runs twice at once.
+// The stream's updates arrive late, and tries end in any order. No call that waits is forgotten, and none runs twice at
+// once.
 func TestBacklogLosesNoCall(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		b, now, atOnce := newBacklog(), time.Unix(0, 0), rapid.IntRange(1, 3).Draw(t, "atOnce")
@@ -21,7 +22,8 @@ func TestBacklogLosesNoCall(t *testing.T) {
 				ID: id, Function: id[:1], State: rapid.SampledFrom([]State{Waiting, Waiting, Dead, Done}).Draw(t, "state"),
 				Due: now.Add(time.Duration(rapid.IntRange(0, 2).Draw(t, "due")) * time.Second),
 			}}
-			log, latest[id] = append(log, call), call
+			log = append(log, call)
+			latest[id] = call
 			return call
 		}
 		take := func() *job {
@@ -29,8 +31,9 @@ func TestBacklogLosesNoCall(t *testing.T) {
 			if j == nil {
 				return nil
 			}
-			shares := slices.ContainsFunc(running, func(other *job) bool { return other.lane == j.lane })
-			if slices.ContainsFunc(running, func(other *job) bool { return other.id == j.id }) || shares && len(running) >= atOnce || j.due.After(now) {
+			shares := slices.ContainsFunc(running, func(other *job) bool { return other.queue == j.queue })
+			twice := slices.ContainsFunc(running, func(other *job) bool { return other.id == j.id })
+			if twice || shares && len(running) >= atOnce || j.due.After(now) {
 				t.Fatalf("%s was started beside %d others, %s before it was due", j.id, len(running), j.due.Sub(now))
 			}
 			running = append(running, j)
@@ -40,7 +43,7 @@ func TestBacklogLosesNoCall(t *testing.T) {
 			"write": func(t *rapid.T) { write(t, rapid.SampledFrom([]string{"a1", "a2", "a3", "b1", "b2"}).Draw(t, "id")) },
 			"read": func(*rapid.T) {
 				if read < len(log) {
-					b.note(log[read])
+					b.update(log[read])
 					read++
 				}
 			},
@@ -52,31 +55,32 @@ func TestBacklogLosesNoCall(t *testing.T) {
 				}
 				at := rapid.IntRange(0, len(running)-1).Draw(t, "which")
 				j := running[at]
-				if running = slices.Delete(running, at, at+1); rapid.Bool().Draw(t, "held") {
-					b.putBack(j, nil, true, now)
+				running = slices.Delete(running, at, at+1)
+				if rapid.Bool().Draw(t, "held") {
+					b.finish(j, nil, true, now)
 				} else {
-					b.putBack(j, write(t, j.id), false, now)
+					b.finish(j, write(t, j.id), false, now)
 				}
 			},
 		})
 
 		for _, call := range log[read:] {
-			b.note(call)
+			b.update(call)
 		}
 		for _, j := range running {
-			b.putBack(j, latest[j.id], false, now)
+			b.finish(j, latest[j.id], false, now)
 		}
 		for now, running = now.Add(time.Hour), nil; take() != nil; running = nil {
 			done := &Call{sequence: 1 << 30, record: record{ID: running[0].id, State: Done}}
 			latest[done.ID] = done
-			b.putBack(running[0], done, false, now)
+			b.finish(running[0], done, false, now)
 		}
 		for id, call := range latest {
 			if call.State.pending() {
 				t.Fatalf("%s was forgotten", id)
 			}
 		}
-		if left := fmt.Sprint(len(b.jobs), len(b.lanes), b.running); left != "0 0 0" {
+		if left := fmt.Sprint(len(b.jobs), len(b.queues), b.running); left != "0 0 0" {
 			t.Fatalf("jobs, lanes and running are %s", left)
 		}
 	})

@@ -11,7 +11,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/store/stream"
 )
 
-// A body of up to inlineSize is in the record. A larger one is in parts, which fit a NATS server's default limit.
+// A body of up to inlineSize is stored in the record. A larger one is stored in parts of partSize, which fit a NATS
+// server's default limit on messages.
 const inlineSize, partSize = 4 << 10, 256 << 10
 
 var errPartGone = errors.New("a part of the body is no longer stored")
@@ -23,8 +24,11 @@ type body struct {
 	Key string `json:",omitempty"`
 }
 
-// writeBody stores all that from has, and holds one part in memory. grown is told the size so far, before that is stored.
-func (s *Store) writeBody(ctx context.Context, call *Call, from io.Reader, grown func(size int64) error) (b body, err error) {
+// writeBody stores everything that from yields, with one part in memory at a time. Before each part is stored, grown is
+// called with the size so far, and can refuse. On an error, the parts that were stored are deleted.
+func (s *Store) writeBody(
+	ctx context.Context, call *Call, from io.Reader, grown func(size int64) error,
+) (b body, err error) {
 	set := partSet{tenant: call.Tenant, id: call.ID}
 	defer func() {
 		if err != nil {
@@ -54,21 +58,27 @@ func (s *Store) writeBody(ctx context.Context, call *Call, from io.Reader, grown
 	}
 }
 
-// writePart looks at the room before a full part, since many tenants may have been promised the same.
+// writePart stores one part. Before a full part it checks the stream's free space again, because many tenants may have
+// reserved the same space.
 func (s *Store) writePart(ctx context.Context, set partSet, number int, part []byte) error {
 	subject := set.subject(strconv.Itoa(number))
 	if len(part) == partSize {
-		if index, err := s.index(ctx, set.tenant, subject); err != nil {
+		index, err := s.index(ctx, set.tenant, subject)
+		if err != nil {
 			return err
-		} else if freeIn(index) < partSize {
+		}
+		if freeSpace(index) < partSize {
 			return errFull
 		}
 	}
-	return s.ask(ctx, set.tenant, func() error {
+	return s.request(ctx, set.tenant, func() error {
 		_, err := s.stream.Append(ctx, subject, "", stream.Pack(part))
 		return err
 	})
 }
+
+// anySize is the check for writeBody that refuses nothing.
+func anySize(int64) error { return nil }
 
 func (s *Store) dropParts(ctx context.Context, set partSet) error {
 	if set.key == "" {
@@ -82,38 +92,42 @@ type bodyReader struct {
 	ctx   context.Context
 	store *Store
 	set   partSet
-	// rest is what has been fetched and not read, and left how much is still to be fetched.
-	rest   []byte
-	left   int64
-	number int
-	// failure may be looked at while another goroutine reads.
+	// unread has been fetched but not read. unfetched is how many bytes remain in the stream, from the part number on.
+	unread    []byte
+	unfetched int64
+	number    int
+	// failure is atomic because the deliverer checks it while a router's goroutine may still be reading.
 	failure atomic.Pointer[error]
 }
 
 func (s *Store) readBody(ctx context.Context, call *Call, b body) *bodyReader {
-	return &bodyReader{ctx: ctx, store: s, set: partSet{call.Tenant, call.ID, b.Key}, rest: b.Inline, left: b.Size - int64(len(b.Inline))}
+	return &bodyReader{
+		ctx: ctx, store: s, set: partSet{call.Tenant, call.ID, b.Key},
+		unread: b.Inline, unfetched: b.Size - int64(len(b.Inline)),
+	}
 }
 
 func (r *bodyReader) Read(p []byte) (int, error) {
 	if err := r.fill(); err != nil {
 		return 0, err
 	}
-	if len(r.rest) == 0 {
+	if len(r.unread) == 0 {
 		return 0, io.EOF
 	}
-	n := copy(p, r.rest)
-	r.rest = r.rest[n:]
+	n := copy(p, r.unread)
+	r.unread = r.unread[n:]
 	return n, nil
 }
 
 // fill fetches the next part, if the last one has been read.
 func (r *bodyReader) fill() error {
-	if len(r.rest) > 0 || r.left <= 0 {
+	if len(r.unread) > 0 || r.unfetched <= 0 {
 		return nil
 	}
 	message, err := r.store.latest(r.ctx, r.set.tenant, r.set.subject(strconv.Itoa(r.number)))
 	if message != nil {
-		if r.rest, err = stream.Unpack(message.Data); err != nil {
+		r.unread, err = stream.Unpack(message.Data)
+		if err != nil {
 			err = errors.Join(errPartGone, err)
 		}
 	} else if err == nil {
@@ -123,7 +137,8 @@ func (r *bodyReader) fill() error {
 		r.failure.Store(&err)
 		return err
 	}
-	r.left, r.number = r.left-int64(len(r.rest)), r.number+1
+	r.unfetched -= int64(len(r.unread))
+	r.number++
 	return nil
 }
 

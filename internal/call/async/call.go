@@ -1,8 +1,8 @@
-// Package async stores the calls that ask to be answered later, and delivers them.
+// Package async stores the calls that ask to be answered later, and delivers each at least once.
 //
-// Routers accept them, the leading controller delivers them, and consoles show them. All that
-// they share is one stream, in which a call is one record that is only ever changed by a
-// compare-and-swap. A body that is too large for the record is in parts beside it.
+// Routers accept the calls, the leading controller delivers them, and consoles display them. All that those share is
+// one stream. In it a call is one record, which is only ever changed by a compare-and-swap. A body that is too large
+// for the record is stored in parts beside it.
 package async
 
 import (
@@ -15,7 +15,8 @@ import (
 // State is where a call stands.
 type State string
 
-// The states. A call that is waiting, running or dead is held: it has its request, and counts against its tenant's limits.
+// The states. A call that is waiting, running or dead is "held": its request is still stored, and it counts against
+// its tenant's limits.
 const (
 	Waiting State = "waiting"
 	Running State = "running"
@@ -34,15 +35,17 @@ func (s State) held() bool { return s.pending() || s == Dead }
 // Call is one version of a call's record.
 type Call struct {
 	record
-	// stored says where that version is. It is zero before the first.
+	// stored is the subject of this version, and sequence its position in the stream. Both are zero before the first
+	// save.
 	stored   entry
 	sequence uint64
 }
 
-// renew has the next version start its time in the state afresh.
-func (c *Call) renew() { c.stored.state = "" }
+// restartRetention makes the next save count as a change of state, from which the retention time runs again.
+func (c *Call) restartRetention() { c.stored.state = "" }
 
-// record is what is stored. It can only gain fields.
+// record is the stored form of a call. It is JSON that other releases and exports read, so it and the types in it can
+// only gain fields, and those keep their names.
 type record struct {
 	ID       string
 	Tenant   types.UID
@@ -56,14 +59,15 @@ type record struct {
 	Accepted time.Time
 	Due      time.Time `json:",omitzero"`
 	Ended    time.Time `json:",omitzero"`
-	// Tries counts the deliveries that may have reached the function, and Failures those since the last replay that were its own fault.
+	// Tries counts the deliveries that may have reached the function. Failures counts those since the last replay that
+	// failed by the function's own fault.
 	Tries, Failures, Replays int `json:",omitempty"`
-	// MostTries is what the caller has asked for, or 0.
+	// MostTries is the limit on tries that the caller has asked for, or 0.
 	MostTries int `json:",omitempty"`
 
-	// Secret opens the call to whoever made it on a public route.
+	// Secret lets whoever made the call on a public route read it without a credential.
 	Secret string `json:",omitempty"`
-	// Fingerprint tells a repeat from another request with the same Idempotency-Key.
+	// Fingerprint distinguishes a repeat from a different request with the same Idempotency-Key.
 	Fingerprint []byte `json:",omitempty"`
 
 	// Request is nil unless the call is held.
@@ -75,41 +79,47 @@ type record struct {
 
 // request is a call as the router had it, just before it would have been run.
 type request struct {
-	URI, Host, From octets
-	Header          fields
-	// Covered and Added are what routing found: how much of the path the function does not see, and Tenon's own headers.
+	URI, Host, From latin1
+	Header          headerList
+	// Covered and Added are the results of routing: how many leading bytes of the path the function does not see, and
+	// the headers that Tenon adds.
 	Covered int
-	Added   fields `json:",omitempty"`
+	Added   headerList `json:",omitempty"`
 	Body    body
 }
 
 type result struct {
 	Status    int
-	Header    fields
+	Header    headerList
 	Body      body
 	Truncated bool `json:",omitempty"`
 }
 
-// parts returns the key of the call's parts, or "". It has one set at most, since the answer of a failed try is cut to fit the record.
-func (r *record) parts() (key string, size int64) {
+// largeBody returns the body that is stored in parts, or nil. A call has at most one such body, because the answer of a
+// failed try is cut to fit the record.
+func (r *record) largeBody() *body {
 	switch {
 	case r.Request != nil && r.Request.Body.Key != "":
-		return r.Request.Body.Key, r.Request.Body.Size
+		return &r.Request.Body
 	case r.Result != nil && r.Result.Body.Key != "":
-		return r.Result.Body.Key, r.Result.Body.Size
+		return &r.Result.Body
 	}
-	return "", 0
+	return nil
 }
 
-// end leaves nothing of the request, whose headers may hold the caller's credentials for the function.
+// end moves the call to a final state. It drops the request, whose headers may hold the caller's credentials for the
+// function.
 func (r *record) end(state State) {
-	r.State, r.Ended, r.Due, r.Request = state, time.Now().UTC(), time.Time{}, nil
+	r.State = state
+	r.Ended = time.Now().UTC()
+	r.Due = time.Time{}
+	r.Request = nil
 }
 
-// octets is text that need not be UTF-8, which JSON would otherwise mend. It is stored as Latin-1.
-type octets string
+// latin1 is text that need not be UTF-8. JSON would replace its invalid bytes, so each byte is stored as one rune.
+type latin1 string
 
-func (o octets) MarshalText() ([]byte, error) {
+func (o latin1) MarshalText() ([]byte, error) {
 	runes := make([]rune, len(o))
 	for i := range runes {
 		runes[i] = rune(o[i])
@@ -117,35 +127,35 @@ func (o octets) MarshalText() ([]byte, error) {
 	return []byte(string(runes)), nil
 }
 
-func (o *octets) UnmarshalText(text []byte) error {
+func (o *latin1) UnmarshalText(text []byte) error {
 	raw := make([]byte, 0, len(text))
 	for _, r := range string(text) {
 		raw = append(raw, byte(r))
 	}
-	*o = octets(raw)
+	*o = latin1(raw)
 	return nil
 }
 
-// fields are headers, as names and values.
-type fields [][2]octets
+// headerList holds headers as pairs of a name and a value.
+type headerList [][2]latin1
 
-func fieldsOf(header http.Header) (all fields) {
+func headerListOf(header http.Header) (all headerList) {
 	for name, values := range header {
 		for _, value := range values {
-			all = append(all, [2]octets{octets(name), octets(value)})
+			all = append(all, [2]latin1{latin1(name), latin1(value)})
 		}
 	}
 	return all
 }
 
-func fieldsFrom(pairs [][2]string) (all fields) {
+func headerListFrom(pairs [][2]string) (all headerList) {
 	for _, pair := range pairs {
-		all = append(all, [2]octets{octets(pair[0]), octets(pair[1])})
+		all = append(all, [2]latin1{latin1(pair[0]), latin1(pair[1])})
 	}
 	return all
 }
 
-func (f fields) header() http.Header {
+func (f headerList) header() http.Header {
 	header := http.Header{}
 	for _, field := range f {
 		header[string(field[0])] = append(header[string(field[0])], string(field[1]))
@@ -153,8 +163,8 @@ func (f fields) header() http.Header {
 	return header
 }
 
-// size is that on the wire.
-func (f fields) size() (size int) {
+// size returns the bytes that the headers take in HTTP/1.
+func (f headerList) size() (size int) {
 	for _, field := range f {
 		size += len(field[0]) + len(field[1]) + len(": \r\n")
 	}

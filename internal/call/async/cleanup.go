@@ -14,36 +14,40 @@ import (
 )
 
 const (
-	// A tenant that has records is tidied firstTidy after the first is seen, and then at least every tidyPeriod.
-	firstTidy, tidyPeriod = time.Minute, time.Hour
-	// It is also tidied when a part of its limit for results has been added, or has had the time to expire.
-	tidySteps = 10
-	// abandonedAfter is well past any upload's end, and any lag of the cache of namespaces.
+	// A tenant's first cleanup comes firstCleanup after its first record is seen, and the next at least every
+	// cleanupPeriod.
+	firstCleanup, cleanupPeriod = time.Minute, time.Hour
+	// A cleanup also runs each time that a tenth of the tenant's limit on results has been added. Expiries are batched
+	// by a tenth of the retention, or by firstCleanup if that is shorter.
+	cleanupSteps = 10
+	// abandonedAfter is the age at which parts without a record, or records without a namespace, are deleted. It is
+	// well beyond the longest upload, and any lag of the cache of namespaces.
 	abandonedAfter = 4 * maxUploadTime
 )
 
-// sweep finds the tenants that have parts, of which some may have no record.
+// sweep periodically queues a cleanup for each tenant that has old parts. A tenant whose only data is parts without a
+// record would otherwise never get one.
 func (c *Courier) sweep(ctx context.Context) {
-	for pause := firstTidy; ; pause = tidyPeriod {
+	for pause := firstCleanup; ; pause = cleanupPeriod {
 		if !lifecycle.Sleep(ctx, pause) {
 			return
 		}
-		index, _ := c.Store.index(ctx, "*", firstPartsOf("*")) // or the next time
+		index, _ := c.Store.index(ctx, "*", firstPartsOf("*")) // after a failure, the next sweep finds them
 		for _, subject := range index.Subjects {
 			if set, ok := parsePartSet(subject); ok && time.Since(set.begun()) > abandonedAfter {
-				c.tidies.AddAfter(set.tenant, firstTidy)
+				c.cleanups.AddAfter(set.tenant, firstCleanup)
 			}
 		}
 	}
 }
 
-func (c *Courier) tidy(ctx context.Context, uid types.UID) error {
-	next, err := c.tidyAt(ctx, uid, time.Now())
+func (c *Courier) cleanUp(ctx context.Context, uid types.UID) error {
+	next, err := c.cleanUpAt(ctx, uid, time.Now())
 	if err != nil {
 		return err
 	}
 	if !next.IsZero() {
-		c.tidies.AddAfter(uid, time.Until(next))
+		c.cleanups.AddAfter(uid, time.Until(next))
 		return nil
 	}
 	c.mu.Lock()
@@ -54,19 +58,21 @@ func (c *Courier) tidy(ctx context.Context, uid types.UID) error {
 	return nil
 }
 
-// tidyAt deletes what a tenant should no longer have, and returns when to come again: never, if nothing is left.
-func (c *Courier) tidyAt(ctx context.Context, uid types.UID, now time.Time) (next time.Time, err error) {
+// cleanUpAt deletes what a tenant should no longer have at the time now. It returns the time for the next cleanup,
+// which is zero if nothing is left.
+func (c *Courier) cleanUpAt(ctx context.Context, uid types.UID, now time.Time) (next time.Time, err error) {
 	s := c.Store
 	index, err := s.index(ctx, uid, callsOf(uid))
 	if err != nil {
 		return next, err
 	}
-	entries, stale := sortOut(index.Subjects)
+	entries, stale := currentEntries(index.Subjects)
 	t, served := c.tenantOf(uid)
 	if !served && len(entries) > 0 && now.Sub(entries[0].time()) > abandonedAfter && !c.exists(uid) {
-		return next, c.abandon(ctx, uid)
+		return next, c.deleteNamespace(ctx, uid)
 	}
-	for _, e := range stale { // first, or one would count again once its successor had gone
+	// Stale versions go first. Otherwise one would become current again once its successor had been deleted.
+	for _, e := range stale {
 		if err := s.purge(ctx, uid, e.subject(), 0); err != nil {
 			return next, err
 		}
@@ -82,12 +88,13 @@ func (c *Courier) tidyAt(ctx context.Context, uid types.UID, now time.Time) (nex
 	due := func(e entry, keep time.Duration) bool {
 		at := e.time().Add(keep)
 		if at.After(now) {
-			next = earlier(next, at.Add(min(keep/tidySteps, firstTidy)))
+			next = earlier(next, at.Add(min(keep/cleanupSteps, firstCleanup)))
 		}
 		return !at.After(now)
 	}
 	var gone []entry
-	results := resultCount{most: load{limits.Results, min(limits.Size, freeIn(index)/resultShare)}, seen: loads{}}
+	maxResultBytes := min(limits.Size, freeSpace(index)/resultShare)
+	results := resultCount{most: load{limits.Results, maxResultBytes}, seen: loads{}}
 	for _, e := range entries {
 		switch {
 		case !e.state.held():
@@ -95,27 +102,27 @@ func (c *Courier) tidyAt(ctx context.Context, uid types.UID, now time.Time) (nex
 				gone = append(gone, e)
 			}
 		case e.state != Dead, !served:
-		case t.Suspended: // it cannot replay them, so it is left at least half the time when it resumes
+		case t.Suspended: // the tenant cannot replay now, so it is left at least half the retention when it resumes
 			if due(e, limits.DeadRetention/2) {
-				err = s.rewrite(ctx, e, (*Call).renew)
+				err = s.editDeadLetter(ctx, e, (*Call).restartRetention)
 			}
 		case due(e, limits.DeadRetention):
-			err = s.rewrite(ctx, e, func(c *Call) { c.end(Expired) })
+			err = s.editDeadLetter(ctx, e, func(c *Call) { c.end(Expired) })
 		}
 		if err != nil {
 			return next, err
 		}
 	}
 	if len(gone) < len(entries) {
-		next = earlier(next, now.Add(tidyPeriod))
+		next = earlier(next, now.Add(cleanupPeriod))
 	}
 	return next, s.dropEnded(ctx, uid, gone)
 }
 
-// resultCount decides which of a tenant's ended calls there is room for. It is given the newest first.
+// resultCount decides which of a tenant's ended calls fit its limits. It must be given the newest first.
 type resultCount struct {
 	most load
-	// seen has all so far, and kept those that were within their source's share.
+	// seen sums all calls so far, and kept those that were within their source's share.
 	seen loads
 	kept load
 }
@@ -136,8 +143,8 @@ func (c *Courier) exists(uid types.UID) bool {
 	return slices.ContainsFunc(c.Namespaces.All(), func(ns *corev1.Namespace) bool { return ns.UID == uid })
 }
 
-// abandon deletes all that a namespace had which is gone.
-func (c *Courier) abandon(ctx context.Context, uid types.UID) error {
+// deleteNamespace deletes all the records and parts of a namespace that no longer exists.
+func (c *Courier) deleteNamespace(ctx context.Context, uid types.UID) error {
 	if err := c.Store.purge(ctx, uid, string(uid)+".>", 0); err != nil {
 		return err
 	}
@@ -150,8 +157,8 @@ func (c *Courier) abandon(ctx context.Context, uid types.UID) error {
 	return nil
 }
 
-// rewrite changes a dead letter by a swap, since it may be being replayed.
-func (s *Store) rewrite(ctx context.Context, e entry, edit func(*Call)) error {
+// editDeadLetter changes a dead letter unless it has changed since e was read, for example by a replay.
+func (s *Store) editDeadLetter(ctx context.Context, e entry, edit func(*Call)) error {
 	call, err := s.load(ctx, e.tenant, e.id)
 	if call == nil || call.stored != e {
 		return err
@@ -163,7 +170,7 @@ func (s *Store) rewrite(ctx context.Context, e entry, edit func(*Call)) error {
 	return nil
 }
 
-// dropEnded deletes a tenant's oldest calls that have ended. gone has the newest of them first.
+// dropEnded deletes a tenant's oldest ended calls, with one purge for each kind. gone must have the newest first.
 func (s *Store) dropEnded(ctx context.Context, uid types.UID, gone []entry) error {
 	purged := map[string]bool{}
 	for _, e := range gone {
@@ -202,7 +209,7 @@ func (s *Store) dropOrphans(ctx context.Context, uid types.UID, entries []entry,
 		if !ok || used[set.key] || now.Sub(set.begun()) < abandonedAfter {
 			continue
 		}
-		// A long index comes in pages, between which an entry can be missed.
+		// A long index is read in pages, and an entry can be missed between two. So the record is looked up itself.
 		call, err := s.load(ctx, uid, set.id)
 		if err == nil && (call == nil || call.stored.parts != set.key) {
 			err = s.dropParts(ctx, set)

@@ -12,9 +12,9 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-func (w *world) tidyIn(c *Courier, later time.Duration) time.Time {
+func (w *world) cleanUpIn(c *Courier, later time.Duration) time.Time {
 	w.t.Helper()
-	next, err := c.tidyAt(w.t.Context(), alice.UID, time.Now().Add(later))
+	next, err := c.cleanUpAt(w.t.Context(), alice.UID, time.Now().Add(later))
 	testenv.Must(w.t, err)
 	return next
 }
@@ -23,7 +23,8 @@ func TestATenantWhoseResultsHaveExpiredCostsNothing(t *testing.T) {
 	w := newWorld(t, plan.Async{Tries: 1, Retention: 50 * time.Millisecond, DeadRetention: 50 * time.Millisecond}, totalBytes)
 	seen := make(chan struct{}, 2)
 	c := w.deliver(func(w http.ResponseWriter, r *http.Request, call *invoke.Stored) {
-		if seen <- struct{}{}; call.Function == "failing" {
+		seen <- struct{}{}
+		if call.Function == "failing" {
 			w.WriteHeader(http.StatusInternalServerError)
 		}
 		echo(w, r, call)
@@ -37,20 +38,21 @@ func TestATenantWhoseResultsHaveExpiredCostsNothing(t *testing.T) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if len(left)+len(c.backlogs) > 0 {
-			return fmt.Errorf("the stream has %q, and the courier %d tenants", left, len(c.backlogs))
+			return fmt.Errorf("the stream has %q, and the deliverer %d tenants", left, len(c.backlogs))
 		}
 		return nil
 	})
 }
 
-func TestTheOldestResultsMakeRoom(t *testing.T) {
+func TestTheOldestResultsAreEvicted(t *testing.T) {
 	w := newWorld(t, plan.Async{Results: 5, Size: 4 * partSize}, totalBytes)
 	w.deliver(echo)
 	other := w.await(bob, w.submit(bob, "f", nil), Done)
 	awaitKept := func(want int) {
 		t.Helper()
 		testenv.Eventually(t, func() error {
-			if got := w.subjects(string(alice.UID) + ".>"); len(got) > want || len(got) < want-2 { // of two that ended in one millisecond, both may go
+			// Of two calls that ended in the same millisecond, both may be deleted.
+			if got := w.subjects(string(alice.UID) + ".>"); len(got) > want || len(got) < want-2 {
 				return fmt.Errorf("the tenant has %q, want %d", got, want)
 			}
 			return nil
@@ -72,24 +74,24 @@ func TestTheOldestResultsMakeRoom(t *testing.T) {
 
 func TestDeadLettersExpireOnlyForATenantThatCouldReplayThem(t *testing.T) {
 	w := newWorld(t, plan.Async{DeadRetention: 10 * day, Retention: 30 * day}, totalBytes)
-	c := w.courier(echo)
+	c := w.deliverer(echo)
 	waiting, dead := w.submit(alice, "f", nil), w.await(alice, w.submit(alice, "f", filler(partSize)), Waiting)
 	dead.State = Dead
 	testenv.Must(t, w.save(t.Context(), dead))
-	w.tidyIn(c, 9*day)
+	w.cleanUpIn(c, 9*day)
 	equal(t, "it was left alone", w.await(alice, dead.ID, Dead).stored, dead.stored)
 
 	testenv.Must(t, c.Remove(t.Context(), alice))
-	w.tidyIn(c, 100*day)
+	w.cleanUpIn(c, 100*day)
 	suspended := alice
 	suspended.Suspended = true
 	testenv.Must(t, c.Add(t.Context(), suspended))
-	w.tidyIn(c, 6*day)
+	w.cleanUpIn(c, 6*day)
 	equal(t, "its time began again", w.await(alice, dead.ID, Dead).stored.since > dead.stored.since, true)
 	equal(t, "what is stored", len(w.subjects(">")), 3)
 
 	testenv.Must(t, c.Add(t.Context(), alice))
-	w.tidyIn(c, 11*day)
+	w.cleanUpIn(c, 11*day)
 	w.await(alice, dead.ID, Expired)
 	w.await(alice, waiting, Waiting)
 	equal(t, "what is stored", len(w.subjects(">")), 2)
@@ -97,16 +99,17 @@ func TestDeadLettersExpireOnlyForATenantThatCouldReplayThem(t *testing.T) {
 
 func TestWhatADeadWriterLeftIsDeleted(t *testing.T) {
 	w := newWorld(t, plan.Async{Retention: day}, totalBytes)
-	c := w.courier(echo)
+	c := w.deliverer(echo)
 	live, ended := w.submit(alice, "f", filler(partSize)), w.await(alice, w.submit(alice, "f", nil), Waiting)
 	w.writeOnly(ended, Discarded)
 	for _, id := range []string{live, newToken()} {
-		_, err := w.writeBody(t.Context(), &Call{record: record{ID: id, Tenant: alice.UID}}, bytes.NewReader(filler(partSize+1)), func(int64) error { return nil })
+		call := &Call{record: record{ID: id, Tenant: alice.UID}}
+		_, err := w.writeBody(t.Context(), call, bytes.NewReader(filler(partSize+1)), anySize)
 		testenv.Must(t, err)
 	}
-	w.tidyIn(c, maxUploadTime)
+	w.cleanUpIn(c, maxUploadTime)
 	equal(t, "what is stored while they may be uploads", len(w.subjects(">")), 2+1+4)
-	w.tidyIn(c, 2*day)
+	w.cleanUpIn(c, 2*day)
 	equal(t, "what is stored later", len(w.subjects(">")), 2)
 	_, err := w.Get(t.Context(), alice, ended.ID)
 	refused(t, err, http.StatusNotFound, "no stored call")
@@ -116,13 +119,13 @@ func TestWhatADeadWriterLeftIsDeleted(t *testing.T) {
 
 func TestADeletedNamespaceLeavesNothing(t *testing.T) {
 	w := newWorld(t, plan.Async{}, totalBytes)
-	c := w.courier(echo)
+	c := w.deliverer(echo)
 	id := w.submit(alice, "f", filler(partSize))
 	w.submit(bob, "f", nil)
 	testenv.Must(t, c.Remove(t.Context(), alice))
 	c.Namespaces = namespaces{bob.UID}
-	equal(t, "it is forgotten", w.tidyIn(c, time.Minute).IsZero(), false)
+	equal(t, "it is forgotten", w.cleanUpIn(c, time.Minute).IsZero(), false)
 	w.await(alice, id, Waiting) // the cache may not have heard of it yet
-	equal(t, "it is forgotten", w.tidyIn(c, 2*abandonedAfter).IsZero(), true)
+	equal(t, "it is forgotten", w.cleanUpIn(c, 2*abandonedAfter).IsZero(), true)
 	equal(t, "what is stored", len(w.subjects(">")), 1)
 }

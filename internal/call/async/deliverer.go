@@ -18,13 +18,15 @@ import (
 )
 
 const (
-	// pollPause is how long news that came while the connection was down can go unseen.
+	// pollPause is how long a record can go unseen if it was written while the connection was down.
 	pollPause = 2 * time.Second
-	// However few messages a page has, the server counts thousands for it. So the courier then rests for so many times as long as it took, within a bound.
-	readRest, longestReadRest = 10, 100 * time.Millisecond
-	// stopGrace is how long tries may run on once the courier is to stop, which holds up a handover. The next one repeats the rest.
+	// However few messages a page has, reading it costs the server as much as thousands. So after a small page the
+	// deliverer pauses for readPauseFactor times as long as the read took, up to maxReadPause.
+	readPauseFactor, maxReadPause = 10, 100 * time.Millisecond
+	// stopGrace is how long tries may run on after Run's context has ended, which delays a change of leader. The next
+	// leader repeats the tries that were cut off.
 	stopGrace = time.Second
-	// maxSleep bounds the error from a clock that is set.
+	// maxSleep bounds the wait for a call to become due, and so the delay if the system's clock is changed.
 	maxSleep = time.Minute
 )
 
@@ -32,25 +34,28 @@ const (
 type CourierOptions struct {
 	Store  *Store
 	Router invoke.Router
-	// Namespaces has all that exist, be they tenants or not.
+	// Namespaces lists every namespace, whether or not it is a tenant.
 	Namespaces interface{ All() []*corev1.Namespace }
 	Metrics    prometheus.Registerer
 	Log        *slog.Logger
 }
 
-// Courier delivers the calls, and deletes those whose time is up. It is a part of each tenant.
+// Courier delivers the stored calls, and deletes those whose retention has ended. It implements [tenant.Part].
 //
-// It follows the stream, and keeps only the id and time of each call that waits. It takes one that is
-// running for its predecessor's, and tries it again. If that still lives, its swap of the outcome fails.
+// It reads every record of the stream, and keeps in memory only the ID and due time of each call that waits. A call
+// that is already running when it is first read was started by the previous leader, and is tried again. If that leader
+// is still alive, its compare-and-swap of the outcome then fails.
 type Courier struct {
 	CourierOptions
 	// tenants holds a tenant.Tenant for each UID.
-	tenants        sync.Map
-	starts, tidies *work.Queue[types.UID]
-	tries          sync.WaitGroup
-	// working ends stopGrace after Run's context.
-	working context.Context
+	tenants sync.Map
+	// starts holds the tenants that may have a call to start, and cleanups those that may have records to delete.
+	starts, cleanups *work.Queue[types.UID]
+	tries            sync.WaitGroup
+	// tryContext is the context of all tries. It ends stopGrace after Run's context.
+	tryContext context.Context
 
+	// mu guards backlogs, and each backlog in it.
 	mu sync.Mutex
 	// backlogs has the tenants that have any record.
 	backlogs map[types.UID]*backlog
@@ -59,43 +64,48 @@ type Courier struct {
 	waiting  prometheus.Gauge
 }
 
-// NewCourier returns one that does nothing before Run.
+// NewCourier returns a deliverer that does nothing until Run is called.
 func NewCourier(opts CourierOptions) *Courier {
 	c := &Courier{CourierOptions: opts, backlogs: map[types.UID]*backlog{}}
 	c.starts = work.NewQueue(work.Options{Workers: 1, Log: opts.Log}, c.start)
-	c.tidies = work.NewQueue(work.Options{Workers: 4, Log: opts.Log}, c.tidy)
+	c.cleanups = work.NewQueue(work.Options{Workers: 4, Log: opts.Log}, c.cleanUp)
 	c.outcomes = promauto.With(opts.Metrics).NewCounterVec(prometheus.CounterOpts{
-		Name: "tenon_async_tries_total", Help: "Deliveries of stored calls, by result: done, failed, dead (the last failure), or put_off (Tenon's own doing).",
+		Name: "tenon_async_tries_total",
+		Help: "Deliveries of stored calls, by result: " +
+			"done, failed, dead (the last failure), or put_off (Tenon's own doing).",
 	}, []string{"result"})
-	c.waiting = promauto.With(opts.Metrics).NewGauge(prometheus.GaugeOpts{Name: "tenon_async_waiting", Help: "Stored calls that wait or run, as the leader knows them."})
+	c.waiting = promauto.With(opts.Metrics).NewGauge(prometheus.GaugeOpts{
+		Name: "tenon_async_waiting", Help: "Stored calls that wait or run, as the leader knows them.",
+	})
 	return c
 }
 
-// Add starts delivering t's calls, or follows a change of its plan or standing.
+// Add starts delivering the calls of t, or applies a change such as a new plan or a suspension.
 func (c *Courier) Add(_ context.Context, t tenant.Tenant) error {
-	if old, _ := c.tenants.Swap(t.UID, t); old != t {
-		c.reconsider(t.UID)
+	old, _ := c.tenants.Swap(t.UID, t)
+	if old != t {
+		c.requeue(t.UID)
 	}
 	return nil
 }
 
-// Remove stops that. The calls stay for as long as the namespace does.
+// Remove stops delivering the calls of t. They stay stored for as long as the namespace exists.
 func (c *Courier) Remove(_ context.Context, t tenant.Tenant) error {
 	c.tenants.Delete(t.UID)
-	c.reconsider(t.UID)
+	c.requeue(t.UID)
 	return nil
 }
 
-func (c *Courier) reconsider(uid types.UID) {
+func (c *Courier) requeue(uid types.UID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.backlogs[uid] != nil {
 		c.starts.Add(uid)
-		c.tidies.Add(uid)
+		c.cleanups.Add(uid)
 	}
 }
 
-// tenantOf returns, for a namespace that is no tenant, one that has only the UID.
+// tenantOf returns the tenant with a UID. If served is false there is none, and t has only the UID.
 func (c *Courier) tenantOf(uid types.UID) (t tenant.Tenant, served bool) {
 	found, _ := c.tenants.Load(uid)
 	t, served = found.(tenant.Tenant)
@@ -106,10 +116,10 @@ func (c *Courier) tenantOf(uid types.UID) (t tenant.Tenant, served bool) {
 // Run works until ctx ends. The tenants that exist must have been added.
 func (c *Courier) Run(ctx context.Context) {
 	var stop context.CancelFunc
-	c.working, stop = context.WithCancel(context.WithoutCancel(ctx))
+	c.tryContext, stop = context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	var loops sync.WaitGroup
-	for _, loop := range []func(context.Context){c.starts.Run, c.tidies.Run, c.follow, c.sweep} {
+	for _, loop := range []func(context.Context){c.starts.Run, c.cleanups.Run, c.readStream, c.sweep} {
 		loops.Go(func() { loop(ctx) })
 	}
 	loops.Wait()
@@ -117,29 +127,33 @@ func (c *Courier) Run(ctx context.Context) {
 	c.tries.Wait()
 }
 
-// follow reads every record, from the first on.
-func (c *Courier) follow(ctx context.Context) {
-	var bell <-chan struct{}
+// readStream reads every record from the first on, and then each new one, until ctx ends.
+func (c *Courier) readStream(ctx context.Context) {
+	var changed <-chan struct{}
 	for from := uint64(1); ctx.Err() == nil; {
-		if bell == nil {
-			if ring, stop, err := c.Store.stream.Watch(ctx, allCalls); err == nil {
-				bell = ring
+		if changed == nil {
+			if signal, stop, err := c.Store.stream.Watch(ctx, allCalls); err == nil {
+				changed = signal
 				defer stop()
 			}
 		}
-		began, size := time.Now(), 0
+		began := time.Now()
 		page, err := c.Store.stream.ReadAll(ctx, from)
 		if err != nil && ctx.Err() == nil {
 			c.Store.warnings.Do(func() { c.Log.Warn("the storage of calls is away", "error", err) })
 		}
-		pause, wake := min(readRest*time.Since(began), longestReadRest), (<-chan struct{})(nil)
+		pause := min(readPauseFactor*time.Since(began), maxReadPause)
+		var wake <-chan struct{}
+		size := 0
 		for _, message := range page {
-			from, size = message.Sequence+1, size+len(message.Data)
+			from = message.Sequence + 1
+			size += len(message.Data)
 			c.read(message)
 		}
 		if len(page) == 0 {
-			pause, wake = pollPause, bell
-		} else if size >= partSize/2 { // so there is likely more
+			pause = pollPause
+			wake = changed
+		} else if size >= partSize/2 { // a large page, so more is likely to follow
 			continue
 		}
 		select {
@@ -157,12 +171,12 @@ func (c *Courier) read(message stream.Message) {
 	if call, err := decode(message); err != nil {
 		c.Log.Warn("a stored call is not delivered", "subject", message.Subject, "error", err)
 	} else {
-		c.note(call)
+		c.observe(call)
 	}
 }
 
-// note takes in a version of a record, which may be an old one.
-func (c *Courier) note(call *Call) {
+// observe applies one version of a record, which may be outdated, and schedules the start or cleanup that it needs.
+func (c *Courier) observe(call *Call) {
 	uid := call.Tenant
 	t, _ := c.tenantOf(uid)
 	limits := c.Store.Limits(t)
@@ -172,29 +186,31 @@ func (c *Courier) note(call *Call) {
 	if b == nil {
 		b = newBacklog()
 		c.backlogs[uid] = b
-		c.tidies.AddAfter(uid, firstTidy)
+		c.cleanups.AddAfter(uid, firstCleanup)
 	}
 	before := len(b.jobs)
-	b.note(call)
+	b.update(call)
 	c.waiting.Add(float64(len(b.jobs) - before))
 	switch {
 	case call.State.pending():
 		c.starts.Add(uid)
 	case call.State == Dead:
-		c.tidies.AddAfter(uid, time.Until(call.stored.time().Add(limits.DeadRetention)))
+		c.cleanups.AddAfter(uid, time.Until(call.stored.time().Add(limits.DeadRetention)))
 	default:
 		wait := time.Until(call.stored.time().Add(limits.Retention))
-		if b.ended = b.ended.plus(load{1, call.stored.size}); !b.ended.within(load{limits.Results / tidySteps, limits.Size / tidySteps}) {
-			b.ended, wait = load{}, 0
+		b.ended = b.ended.plus(load{1, call.stored.size})
+		if !b.ended.within(load{limits.Results / cleanupSteps, limits.Size / cleanupSteps}) {
+			b.ended = load{}
+			wait = 0
 		}
-		c.tidies.AddAfter(uid, wait)
+		c.cleanups.AddAfter(uid, wait)
 	}
 }
 
 // start begins as many of a tenant's tries as are due and may run.
 func (c *Courier) start(_ context.Context, uid types.UID) error {
 	t, served := c.tenantOf(uid)
-	if !served || t.Suspended || t.Capped != "" { // Add comes again when that changes
+	if !served || t.Suspended || t.Capped != "" { // Add queues the tenant again when that changes
 		return nil
 	}
 	atOnce := int(c.Store.Limits(t).AtOnce)
@@ -209,11 +225,11 @@ func (c *Courier) start(_ context.Context, uid types.UID) error {
 			break
 		}
 		c.tries.Go(func() {
-			call, held := c.try(c.working, t, j.id)
+			call, postponed := c.try(c.tryContext, t, j.id)
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			before := len(b.jobs)
-			b.putBack(j, call, held, time.Now())
+			b.finish(j, call, postponed, time.Now())
 			c.waiting.Add(float64(len(b.jobs) - before))
 			c.starts.Add(uid)
 		})

@@ -124,7 +124,7 @@ func TestAnAnswerWaitsForStorageAndIsNotAskedForAgain(t *testing.T) {
 	equal(t, "the result", fmt.Sprint(call.Tries, call.Result.Status, call.Result.Body.Size), fmt.Sprint(1, 201, partSize))
 }
 
-func TestTheNextCourierTakesUpWhatWasLeft(t *testing.T) {
+func TestTheNextLeaderDeliversWhatWasLeft(t *testing.T) {
 	w := newWorld(t, plan.Async{Tries: 1}, totalBytes)
 	cutShort := w.await(alice, w.submit(alice, "f", nil), Waiting)
 	cutShort.State, cutShort.Tries = Running, 1
@@ -148,7 +148,8 @@ func (w *world) writeOnly(call *Call, state State) {
 	call.end(state)
 	next := call.stored
 	next.state, next.since = state, next.since+1
-	_, err := w.stream.SwapAmong(w.t.Context(), versionsOf(call.Tenant, call.ID), next.subject(), call.sequence, stream.PackJSON(call.record))
+	data := stream.PackJSON(call.record)
+	_, err := w.stream.SwapAmong(w.t.Context(), versionsOf(call.Tenant, call.ID), next.subject(), call.sequence, data)
 	testenv.Must(w.t, err)
 }
 
@@ -183,15 +184,19 @@ func TestASuspendedTenantsCallsWait(t *testing.T) {
 func TestWaitsGrowAndAFunctionCanAskForLonger(t *testing.T) {
 	now, limits := time.Now(), withCeilings(plan.Async{Backoff: time.Second})
 	var r record
-	for _, least := range []time.Duration{time.Second, 4 * time.Second, 16 * time.Second, 64 * time.Second, 256 * time.Second, 1024 * time.Second, time.Hour, time.Hour} {
+	for _, seconds := range []time.Duration{1, 4, 16, 64, 256, 1024, 3600, 3600} {
+		least := seconds * time.Second
 		r.apply(delivery{verdict: failed}, limits, now)
 		if wait := r.Due.Sub(now); wait < least || wait > min(least+least/5, time.Hour) {
 			t.Errorf("after %d failures the wait is %s, want about %s", r.Failures, wait, least)
 		}
 	}
-	for asked, want := range map[string]time.Duration{"90": 90 * time.Second, "4000000000": time.Hour, now.Add(9 * time.Hour).UTC().Format(http.TimeFormat): time.Hour} {
+	for asked, want := range map[string]time.Duration{
+		"90": 90 * time.Second, "4000000000": time.Hour, now.Add(9 * time.Hour).UTC().Format(http.TimeFormat): time.Hour,
+	} {
 		r = record{}
-		r.apply(delivery{Answer: invoke.Answer{Status: http.StatusServiceUnavailable, Header: http.Header{"Retry-After": {asked}}}}, limits, now)
+		answer := invoke.Answer{Status: http.StatusServiceUnavailable, Header: http.Header{"Retry-After": {asked}}}
+		r.apply(delivery{Answer: answer}, limits, now)
 		equal(t, "the wait for "+asked, r.Due.Sub(now), want)
 	}
 }

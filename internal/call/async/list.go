@@ -20,30 +20,33 @@ const (
 
 // Query picks some of a tenant's calls.
 type Query struct {
-	// State and Function may be blank. Waiting takes those that run, too.
+	// State and Function may be blank, to match any. Waiting also matches the calls that run.
 	State    State
 	Function string
 	Limit    int
-	// before is the last entry of the page before, or zero.
+	// before is the last entry of the previous page, or zero.
 	before entry
 }
 
-// ParseQuery reads state, function, limit and before.
+// ParseQuery reads the URL parameters state, function, limit and before.
 func ParseQuery(values url.Values) (Query, error) {
 	q := Query{State: State(values.Get("state")), Function: values.Get("function"), Limit: DefaultLimit}
 	var err error
 	if !slices.Contains([]State{"", Waiting, Done, Dead, Discarded, Expired}, q.State) {
-		return q, apierror.Invalid("state is %.40q; write waiting (which has those that run), done, dead, discarded or expired", q.State)
+		return q, apierror.Invalid(
+			"state is %.40q; write waiting (which has those that run), done, dead, discarded or expired", q.State)
 	}
 	if text := values.Get("limit"); text != "" {
-		if q.Limit, err = strconv.Atoi(text); err != nil || q.Limit < 1 || q.Limit > MaxLimit {
+		q.Limit, err = strconv.Atoi(text)
+		if err != nil || q.Limit < 1 || q.Limit > MaxLimit {
 			return q, apierror.Invalid("limit must be a whole number from 1 to %d", MaxLimit)
 		}
 	}
 	if text := values.Get("before"); text != "" {
 		since, id, _ := strings.Cut(text, "-")
 		q.before.id = id
-		if q.before.since, err = strconv.ParseInt(since, 10, 64); err != nil || !validID(id) {
+		q.before.since, err = strconv.ParseInt(since, 10, 64)
+		if err != nil || !validID(id) {
 			return q, apierror.Invalid("before must be the next of an earlier answer")
 		}
 	}
@@ -58,7 +61,7 @@ type CallPage struct {
 	Held   CallRoom      `json:"held" doc:"The tenant's calls that wait, run or are dead letters. At either limit, new ones are refused"`
 }
 
-// CallRoom is use against limits.
+// CallRoom is a tenant's held calls beside its limits on them.
 type CallRoom struct {
 	Calls      int64 `json:"calls"`
 	CallsLimit int64 `json:"calls_limit"`
@@ -66,9 +69,11 @@ type CallRoom struct {
 	BytesLimit int64 `json:"bytes_limit"`
 }
 
-// List reads no call but those on the page.
+// List returns a page of a tenant's calls. It counts and filters by their subjects, and reads only the records on the
+// page.
 func (s *Store) List(ctx context.Context, t tenant.Tenant, q Query) (CallPage, error) {
-	ctx, limits := looking(ctx), s.Limits(t)
+	ctx = asReader(ctx)
+	limits := s.Limits(t)
 	page := CallPage{
 		Calls: []StoredCall{}, Counts: map[State]int{Waiting: 0, Done: 0, Dead: 0, Discarded: 0, Expired: 0},
 		Held: CallRoom{CallsLimit: limits.Calls, BytesLimit: limits.Size},
@@ -80,12 +85,15 @@ func (s *Store) List(ctx context.Context, t tenant.Tenant, q Query) (CallPage, e
 	var picked []entry
 	for _, e := range entries {
 		if e.state.held() {
-			page.Held.Calls, page.Held.Bytes = page.Held.Calls+1, page.Held.Bytes+e.size
+			page.Held.Calls++
+			page.Held.Bytes += e.size
 		}
 		if q.Function != "" && e.function != q.Function {
 			continue
 		}
-		if page.Counts[e.state]++; (q.State == "" || e.state == q.State) && (q.before.id == "" || newestFirst(q.before, e) < 0) {
+		page.Counts[e.state]++
+		afterCursor := q.before.id == "" || newestFirst(q.before, e) < 0
+		if afterCursor && (q.State == "" || e.state == q.State) {
 			picked = append(picked, e)
 		}
 	}
@@ -105,14 +113,15 @@ func (s *Store) List(ctx context.Context, t tenant.Tenant, q Query) (CallPage, e
 	return page, nil
 }
 
-// entries lets a tenant fetch its whole index once at a time, since that is work for the server that all share.
+// entries returns the current entry of each of a tenant's calls, the newest first. Fetching a whole index is costly for
+// the server that all tenants share, so a tenant fetches one at a time.
 func (s *Store) entries(ctx context.Context, t tenant.Tenant) ([]entry, error) {
-	release, err := s.rooms.turns.Take(ctx, callsOf(t.UID))
+	release, err := s.quotas.locks.Take(ctx, callsOf(t.UID))
 	if err != nil {
 		return nil, apierror.Unavailable("the storage of calls", err)
 	}
 	defer release()
 	index, err := s.index(ctx, t.UID, callsOf(t.UID))
-	current, _ := sortOut(index.Subjects)
+	current, _ := currentEntries(index.Subjects)
 	return current, err
 }

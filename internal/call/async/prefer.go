@@ -12,10 +12,10 @@ import (
 const (
 	PreferHeader  = "Prefer"
 	AppliedHeader = "Preference-Applied"
-	// Preference is the one of RFC 7240 that asks for a call to be stored.
+	// Preference is the value of Prefer, from RFC 7240, that asks for a call to be stored.
 	Preference = "respond-async"
 	KeyHeader  = "Idempotency-Key"
-	// IDHeader and TryHeader are for the function. No caller can set a header that starts so.
+	// IDHeader and TryHeader are sent to the function. No caller can set a header that starts with X-Fission-.
 	IDHeader  = "X-Fission-Call-Id"
 	TryHeader = "X-Fission-Call-Try"
 	// StateHeader is on every answer that is about a stored call, and TruncatedHeader on a result that was cut.
@@ -29,26 +29,31 @@ func Asked(header http.Header) bool {
 	return asked
 }
 
-// TakePreference removes that preference, and leaves the others to the function. It returns its parameter tries, or 0.
+// TakePreference removes respond-async from the Prefer header, and leaves other preferences for the function. It
+// returns the preference's parameter tries, or 0.
 func TakePreference(header http.Header) (tries int, err error) {
 	params, asked, others := findPreference(header)
 	if !asked {
 		return 0, nil
 	}
-	if delete(header, PreferHeader); len(others) > 0 {
+	delete(header, PreferHeader)
+	if len(others) > 0 {
 		header[PreferHeader] = others
 	}
 	for _, param := range params {
 		if name, value := nameAndValue(param); name == "tries" {
-			if tries, err = strconv.Atoi(value); err != nil || tries < 1 {
-				return 0, apierror.Invalid("tries is %.40q; write a whole number above 0, as in Prefer: respond-async; tries=3", value)
+			tries, err = strconv.Atoi(value)
+			if err != nil || tries < 1 {
+				return 0, apierror.Invalid(
+					"tries is %.40q; write a whole number above 0, as in Prefer: respond-async; tries=3", value)
 			}
 		}
 	}
 	return tries, nil
 }
 
-// findPreference keeps the other lines apart, since a quote that one leaves open would take in the next.
+// findPreference returns the parameters of respond-async, and the header's lines without it. Those lines are not
+// joined, because a quote that one leaves open would swallow the next.
 func findPreference(header http.Header) (params []string, asked bool, others []string) {
 	for _, line := range header[PreferHeader] {
 		var kept []string
@@ -57,7 +62,8 @@ func findPreference(header http.Header) (params []string, asked bool, others []s
 			if name, _ := nameAndValue(words[0]); name != Preference {
 				kept = append(kept, preference)
 			} else if !asked { // the first counts
-				params, asked = words[1:], true
+				params = words[1:]
+				asked = true
 			}
 		}
 		if len(kept) > 0 {
@@ -75,11 +81,13 @@ func nameAndValue(text string) (name, value string) {
 // split cuts at each separator that is not in quotes, and leaves out what is blank.
 func split(text string, separator byte) (pieces []string) {
 	add := func(piece string) {
-		if piece = strings.Trim(piece, " \t"); piece != "" {
+		piece = strings.Trim(piece, " \t")
+		if piece != "" {
 			pieces = append(pieces, piece)
 		}
 	}
-	start, quoted := 0, false
+	start := 0
+	quoted := false
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
 		case c == '\\' && quoted:

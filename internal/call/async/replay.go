@@ -12,13 +12,13 @@ import (
 )
 
 const (
-	// bulkTime is how long one request works on a tenant's dead letters.
+	// bulkTime is how long one request works on a tenant's dead letters before it reports how many remain.
 	bulkTime = 30 * time.Second
-	// maxRaces is how often a change is tried against others' changes.
+	// maxRaces is how often a change is tried again after it lost a compare-and-swap.
 	maxRaces = 10
 )
 
-// Replay has a dead letter wait again, under its id and with all its tries.
+// Replay queues a dead letter for delivery again, under the same ID and with a full number of tries.
 func (s *Store) Replay(ctx context.Context, t tenant.Tenant, id string) (*Call, error) {
 	return s.change(ctx, t, id, replay)
 }
@@ -38,8 +38,13 @@ func replay(c *Call) error {
 	if c.State != Dead {
 		return apierror.Taken("the call is %s; only a dead letter can be replayed", c.State)
 	}
-	c.State, c.Due, c.Ended, c.Failures, c.Replays = Waiting, time.Now().UTC(), time.Time{}, 0, c.Replays+1
-	c.Result, c.Error, c.Detail = nil, "", ""
+	c.State = Waiting
+	c.Due = time.Now().UTC()
+	c.Ended = time.Time{}
+	c.Failures = 0
+	c.Replays++
+	c.Result = nil
+	c.Error, c.Detail = "", ""
 	return nil
 }
 
@@ -65,12 +70,12 @@ type CallCount struct {
 	Remaining int `json:"remaining" doc:"Those for which there was no time. Ask again"`
 }
 
-// ReplayAll replays a function's dead letters, the oldest first, or with "" the tenant's.
+// ReplayAll replays a function's dead letters, the oldest first. If function is "", it replays all the tenant's.
 func (s *Store) ReplayAll(ctx context.Context, t tenant.Tenant, function string) (CallCount, error) {
 	return s.changeDead(ctx, t, function, replay)
 }
 
-// DiscardAll discards them, and no call that waits.
+// DiscardAll discards the dead letters that ReplayAll would replay. It leaves waiting calls alone.
 func (s *Store) DiscardAll(ctx context.Context, t tenant.Tenant, function string) (CallCount, error) {
 	return s.changeDead(ctx, t, function, func(c *Call) error {
 		if c.State != Dead {
@@ -81,15 +86,22 @@ func (s *Store) DiscardAll(ctx context.Context, t tenant.Tenant, function string
 	})
 }
 
-func (s *Store) changeDead(ctx context.Context, t tenant.Tenant, function string, edit func(*Call) error) (CallCount, error) {
+func (s *Store) changeDead(
+	ctx context.Context, t tenant.Tenant, function string, edit func(*Call) error,
+) (CallCount, error) {
 	entries, err := s.entries(ctx, t)
-	entries = slices.DeleteFunc(entries, func(e entry) bool { return e.state != Dead || function != "" && e.function != function })
-	count, began := CallCount{Remaining: len(entries)}, time.Now()
-	for ; err == nil && count.Remaining > 0 && time.Since(began) < bulkTime; count.Remaining-- {
-		if _, err = s.change(ctx, t, entries[count.Remaining-1].id, edit); err == nil {
+	entries = slices.DeleteFunc(entries, func(e entry) bool {
+		return e.state != Dead || function != "" && e.function != function
+	})
+	count := CallCount{Remaining: len(entries)}
+	began := time.Now()
+	for err == nil && count.Remaining > 0 && time.Since(began) < bulkTime {
+		count.Remaining--
+		_, err = s.change(ctx, t, entries[count.Remaining].id, edit)
+		if err == nil {
 			count.Count++
-		} else if apierror.Has(err, http.StatusConflict) || apierror.Has(err, http.StatusNotFound) { // another has seen to it
-			err = nil
+		} else if apierror.Has(err, http.StatusConflict) || apierror.Has(err, http.StatusNotFound) {
+			err = nil // another request has replayed or discarded the call meanwhile
 		}
 	}
 	return count, err

@@ -15,26 +15,28 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 )
 
-// Where calls are: at a console, and at a router, there with the tenant's name after it.
+// The paths below which stored calls are found. At a router, the tenant's name comes next.
 const (
 	ConsolePath = "/console/api/calls"
 	RouterPath  = "/_tenon/calls/"
 )
 
-// writeTime bounds the sending of a result, and the memory that a slow reader holds.
+// writeTime bounds the sending of a result, and so how long a slow reader holds a part in memory.
 const writeTime = 5 * time.Minute
 
-// WriteReceipt answers the request that made a call. It holds no result, since a repeat gets it too.
-func WriteReceipt(w http.ResponseWriter, c *Call, sight Sight, location string) {
-	receipt := c.Summary(sight)
-	receipt.Location, receipt.Result = location, nil
+// WriteReceipt answers the request that stored a call. The receipt never holds a result, although the repeat of a
+// finished call gets one too.
+func WriteReceipt(w http.ResponseWriter, c *Call, audience Sight, location string) {
+	receipt := c.Summary(audience)
+	receipt.Location = location
+	receipt.Result = nil
 	w.Header().Set(AppliedHeader, Preference)
 	w.Header().Set("Location", location)
 	w.Header().Set(StateHeader, string(c.State))
 	WriteJSON(w, http.StatusAccepted, receipt)
 }
 
-// WriteJSON answers with plain data.
+// WriteJSON answers with a value as JSON, which must not be cached or sniffed.
 func WriteJSON(w http.ResponseWriter, status int, value any) {
 	data, _ := json.Marshal(value)
 	header := w.Header()
@@ -46,23 +48,28 @@ func WriteJSON(w http.ResponseWriter, status int, value any) {
 	_, _ = w.Write(append(data, '\n'))
 }
 
-// WriteResult answers with the function's status and body, or with 202 while there are none. If it returns an error, it has written nothing.
+// WriteResult answers with the function's status and body, or with 202 while the call has not ended. If it returns an
+// error, it has written nothing.
 //
-// It does so on an origin that is not the function's own, so nothing that it sends can be a page, a script, a cookie or a redirect.
-func (s *Store) WriteResult(ctx context.Context, w http.ResponseWriter, c *Call, sight Sight) error {
+// The result is served on an origin that is not the function's own, so it must never act as a page, a script, a cookie
+// or a redirect.
+func (s *Store) WriteResult(ctx context.Context, w http.ResponseWriter, c *Call, audience Sight) error {
 	header := w.Header()
 	header.Set(StateHeader, string(c.State))
 	switch {
 	case c.State.pending():
-		header.Set("Retry-After", strconv.Itoa(int(min(max(time.Until(c.Due), time.Second), time.Minute).Seconds())))
-		WriteJSON(w, http.StatusAccepted, c.Summary(sight))
+		wait := min(max(time.Until(c.Due), time.Second), time.Minute)
+		header.Set("Retry-After", strconv.Itoa(int(wait.Seconds())))
+		WriteJSON(w, http.StatusAccepted, c.Summary(audience))
 		return nil
 	case c.State == Dead:
-		return apierror.New(http.StatusBadGateway, "the call has failed its last try, and is a dead letter that its tenant can replay: %s", c.Summary(sight).Error)
+		return apierror.New(http.StatusBadGateway,
+			"the call has failed its last try, and is a dead letter that its tenant can replay: %s",
+			c.Summary(audience).Error)
 	case c.State != Done:
 		return apierror.New(http.StatusGone, "the call has no result, and will get none: it is %s", c.State)
 	}
-	body := s.readBody(looking(ctx), c, c.Result.Body)
+	body := s.readBody(asReader(ctx), c, c.Result.Body)
 	if err := body.fill(); errors.Is(err, errPartGone) {
 		return NotFound(c.ID)
 	} else if err != nil {
@@ -75,7 +82,7 @@ func (s *Store) WriteResult(ctx context.Context, w http.ResponseWriter, c *Call,
 	if c.Result.Truncated {
 		header.Set(TruncatedHeader, "true")
 	}
-	header.Set("Content-Type", inertType(own.Get("Content-Type")))
+	header.Set("Content-Type", safeContentType(own.Get("Content-Type")))
 	header.Set("Content-Length", strconv.FormatInt(c.Result.Body.Size, 10))
 	header.Set("Content-Disposition", "attachment")
 	header.Set("Content-Security-Policy", "sandbox; default-src 'none'")
@@ -83,14 +90,17 @@ func (s *Store) WriteResult(ctx context.Context, w http.ResponseWriter, c *Call,
 	header.Set("Cache-Control", "no-store")
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTime))
 	w.WriteHeader(c.Result.Status)
-	_, _ = io.Copy(w, body) // the length tells the reader if that broke off
+	_, _ = io.Copy(w, body) // if this breaks off, the client notices from Content-Length
 	return nil
 }
 
-// inertType keeps a type that no browser runs, and makes any other plain text or bytes.
-func inertType(contentType string) string {
+// safeContentType keeps a type that no browser executes, and turns any other into plain text or bytes.
+func safeContentType(contentType string) string {
 	kind, params, _ := mime.ParseMediaType(contentType)
-	inert := []string{"application/json", "application/x-ndjson", "application/zip", "text/csv", "image/png", "image/jpeg", "image/gif", "image/webp"}
+	inert := []string{
+		"application/json", "application/x-ndjson", "application/zip", "text/csv",
+		"image/png", "image/jpeg", "image/gif", "image/webp",
+	}
 	switch {
 	case slices.Contains(inert, kind), strings.HasPrefix(kind, "application/") && strings.HasSuffix(kind, "+json"):
 	case strings.HasPrefix(kind, "text/"):

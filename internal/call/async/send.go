@@ -15,23 +15,23 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// verdict is what a delivery came to.
+// verdict is the result of one delivery.
 type verdict int
 
 const (
-	// answered: the function gave a whole answer.
+	// answered means that the function gave a whole answer.
 	answered verdict = iota
-	// failed: it gave none, by its own fault.
+	// failed means that the function gave none, by its own fault.
 	failed
-	// unsent: Tenon has not let it see the call.
+	// unsent means that Tenon did not let the function see the call.
 	unsent
-	// interrupted: a part of Tenon went away, perhaps while the function ran.
+	// interrupted means that a part of Tenon stopped, perhaps while the function ran.
 	interrupted
 )
 
 type delivery struct {
 	verdict verdict
-	// Answer is the function's, or else why says what happened.
+	// Answer is set if the verdict is answered. Otherwise why says what happened.
 	invoke.Answer
 	why string
 }
@@ -52,21 +52,18 @@ func (c *Courier) send(ctx context.Context, t tenant.Tenant, call *Call, limit i
 		return delivery{verdict: unsent, why: err.Error()}
 	}
 	request := &http.Request{
-		Method: call.Method, URL: address, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Host: string(stored.Host), RemoteAddr: string(stored.From),
+		Method: call.Method, URL: address, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+		Host: string(stored.Host), RemoteAddr: string(stored.From),
 		Header: stored.Header.header(), Body: http.NoBody, ContentLength: stored.Body.Size,
 	}
 	if request.ContentLength > 0 {
 		request.Body = io.NopCloser(body)
 	}
-	target := &invoke.Stored{Tenant: t.Name, TenantUID: string(t.UID), Function: call.Function, Covered: stored.Covered}
-	target.Anonymous = call.Source == fromPublic && call.Replays == 0
-	for _, field := range append(fields{{IDHeader, octets(call.ID)}, {TryHeader, octets(strconv.Itoa(call.Tries))}}, stored.Added...) {
-		target.Headers = append(target.Headers, [2][]byte{[]byte(field[0]), []byte(field[1])})
-	}
 
 	var connected atomic.Bool
-	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
-	answer, err := invoke.Call(c.Router, request.WithContext(traced), invoke.Target{Stored: target, Repeatable: true}, int(limit))
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+	request = request.WithContext(httptrace.WithClientTrace(ctx, trace))
+	answer, err := invoke.Call(c.Router, request, call.target(t), int(limit))
 	switch {
 	case answer.Outcome == invoke.Answered && err == nil:
 		answer.Header.Del(invoke.OutcomeHeader)
@@ -87,7 +84,23 @@ func (c *Courier) send(ctx context.Context, t tenant.Tenant, call *Call, limit i
 	return delivery{verdict: unsent, why: "no router took the call"}
 }
 
-// messageOf gets nil for a refusal that was too long to be read.
+// target returns the target for the call's current try.
+func (c *Call) target(t tenant.Tenant) invoke.Target {
+	stored := &invoke.Stored{
+		Tenant:    t.Name,
+		TenantUID: string(t.UID),
+		Function:  c.Function,
+		Covered:   c.Request.Covered,
+		Anonymous: c.Source == fromPublic && c.Replays == 0,
+	}
+	headers := headerList{{IDHeader, latin1(c.ID)}, {TryHeader, latin1(strconv.Itoa(c.Tries))}}
+	for _, header := range append(headers, c.Request.Added...) {
+		stored.Headers = append(stored.Headers, [2][]byte{[]byte(header[0]), []byte(header[1])})
+	}
+	return invoke.Target{Stored: stored, Repeatable: true}
+}
+
+// messageOf returns the text of a refusal. err is nil if the refusal was too long to be read.
 func messageOf(err error) string {
 	if err == nil {
 		return "the function gave no answer; see its logs"

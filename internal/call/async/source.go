@@ -1,9 +1,9 @@
 package async
 
-// source says where a call came from, if not from one of its tenant's own callers.
+// source says where a call came from.
 //
-// The tenant does not choose how many calls the other sources store. So each may fill only
-// a share of the tenant's room, and a quarter is always left for the tenant's own calls.
+// A tenant does not control how many calls the public and its triggers store. So each of those may fill only a share of
+// the tenant's limits, and a quarter is always left for the tenant's own calls.
 type source string
 
 const (

@@ -65,7 +65,7 @@ func TestStrangersResultsPushOutNoneOfTheTenants(t *testing.T) {
 		testenv.Must(t, err)
 		w.await(alice, call.ID, Done)
 	}
-	w.tidyIn(c, 0)
+	w.cleanUpIn(c, 0)
 	w.await(alice, own.ID, Done)
 	if kept := w.subjects(endedOf(alice.UID, "public-done")); len(kept) == 0 || len(kept) > 3 {
 		t.Errorf("the strangers' results are %q, want up to 3", kept)

@@ -21,61 +21,74 @@ import (
 )
 
 const (
-	// The server writes one message at a time, so a tenant may have only a few requests in line there.
+	// The NATS server writes one message at a time, so a tenant may have only a few requests waiting there.
 	allRequests, tenantRequests = 128, 8
-	// turnPatience is how long one waits for its turn.
-	turnPatience = 10 * time.Second
-	// recordOverhead is what a record takes on the disk beside its data. A size is rounded up to sizeStep, so that most changes leave the subject alone.
+	// queueTimeout is how long a request waits for a slot, or for its tenant's lock.
+	queueTimeout = 10 * time.Second
+	// recordOverhead is what a record takes on the disk beside its data. A call's size is rounded up to a multiple of
+	// sizeStep, so that most changes leave its subject as it is.
 	recordOverhead, sizeStep = 400, 1 << 10
 )
 
-// errChanged says that another has written the record since it was read.
+// errChanged means that another writer has changed the record since it was read.
 var errChanged = errors.New("the call has changed meanwhile")
 
-var errFull error = &apierror.Error{Status: http.StatusServiceUnavailable, RetryAfter: 10 * time.Second,
-	Message: "the installation's storage of calls has no room for more of this tenant's; try again when some have run, and tell the operator if that lasts"}
+var errFull error = &apierror.Error{
+	Status:     http.StatusServiceUnavailable,
+	RetryAfter: 10 * time.Second,
+	Message: "the installation's storage of calls has no room for more of this tenant's; " +
+		"try again when some have run, and tell the operator if that lasts",
+}
 
-// Store holds all tenants' calls. Any number of processes may use it. It has no goroutine.
+// Store holds all tenants' calls. Any number of processes may each have one on the same stream. It has no goroutine.
 type Store struct {
 	stream   *stream.Stream
 	plans    *tenant.Plans
 	requests *fair.Slots
-	rooms    rooms
+	quotas   quotas
 
 	submitted *prometheus.CounterVec
 	log       *slog.Logger
 	warnings  rate.Sometimes
 }
 
-// NewStore asks nothing of the server yet.
+// NewStore returns a store. It does not contact the server yet.
 func NewStore(conn *stream.Conn, plans *tenant.Plans, metrics prometheus.Registerer, log *slog.Logger) *Store {
 	return newStore(conn, totalBytes, plans, metrics, log)
 }
 
-func newStore(conn *stream.Conn, total int64, plans *tenant.Plans, metrics prometheus.Registerer, log *slog.Logger) *Store {
+func newStore(
+	conn *stream.Conn, total int64, plans *tenant.Plans, metrics prometheus.Registerer, log *slog.Logger,
+) *Store {
+	config := stream.Config{Name: "calls", MaxBytes: total, MaxPerSubject: 1, Queue: true, Rising: true}
 	return &Store{
-		stream: conn.Stream(stream.Config{Name: "calls", MaxBytes: total, MaxPerSubject: 1, Queue: true, Rising: true}),
-		plans:  plans, requests: fair.NewSlots(allRequests, tenantRequests), log: log, warnings: rate.Sometimes{Interval: time.Minute},
+		stream:   conn.Stream(config),
+		plans:    plans,
+		requests: fair.NewSlots(allRequests, tenantRequests),
 		submitted: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
-			Name: "tenon_async_submitted_total", Help: "Requests to store a call, by result: stored, repeated, refused or unavailable.",
+			Name: "tenon_async_submitted_total",
+			Help: "Requests to store a call, by result: stored, repeated, refused or unavailable.",
 		}, []string{"result"}),
+		log:      log,
+		warnings: rate.Sometimes{Interval: time.Minute},
 	}
 }
 
-// Limits returns those that t is held to.
+// Limits returns the limits on t's stored calls. None of them is 0.
 func (s *Store) Limits(t tenant.Tenant) plan.Async { return withCeilings(s.plans.Of(t).Async) }
 
-type lookingKey struct{}
+type readerKey struct{}
 
-// looking marks the work of those who only read. They have a line of their own, so that no amount of polling holds up a tenant's calls.
-func looking(ctx context.Context) context.Context { return context.WithValue(ctx, lookingKey{}, "?") }
+// asReader marks the requests of a caller that only reads. They get slots of their own, so that no amount of polling
+// delays the storing and delivery of a tenant's calls.
+func asReader(ctx context.Context) context.Context { return context.WithValue(ctx, readerKey{}, "?") }
 
-// ask makes a request in the tenant's turn. Its error is errChanged or a refusal.
-func (s *Store) ask(ctx context.Context, uid types.UID, request func() error) error {
-	line, _ := ctx.Value(lookingKey{}).(string)
-	patience, cancel := context.WithTimeout(ctx, turnPatience)
+// request runs one request to the NATS server in one of the tenant's slots. Its error is errChanged or a refusal.
+func (s *Store) request(ctx context.Context, uid types.UID, request func() error) error {
+	queue, _ := ctx.Value(readerKey{}).(string)
+	waiting, cancel := context.WithTimeout(ctx, queueTimeout)
 	defer cancel()
-	release, err := s.requests.Take(patience, string(uid)+line)
+	release, err := s.requests.Take(waiting, string(uid)+queue)
 	if err == nil {
 		err = request()
 		release()
@@ -94,7 +107,7 @@ func (s *Store) ask(ctx context.Context, uid types.UID, request func() error) er
 }
 
 func (s *Store) index(ctx context.Context, uid types.UID, filter string) (index stream.Index, err error) {
-	err = s.ask(ctx, uid, func() (err error) {
+	err = s.request(ctx, uid, func() (err error) {
 		index, err = s.stream.Index(ctx, filter)
 		return err
 	})
@@ -102,7 +115,7 @@ func (s *Store) index(ctx context.Context, uid types.UID, filter string) (index 
 }
 
 func (s *Store) latest(ctx context.Context, uid types.UID, filter string) (message *stream.Message, err error) {
-	err = s.ask(ctx, uid, func() (err error) {
+	err = s.request(ctx, uid, func() (err error) {
 		message, err = s.stream.Latest(ctx, filter)
 		return err
 	})
@@ -110,7 +123,7 @@ func (s *Store) latest(ctx context.Context, uid types.UID, filter string) (messa
 }
 
 func (s *Store) purge(ctx context.Context, uid types.UID, filter string, before uint64) error {
-	return s.ask(ctx, uid, func() error { return s.stream.Purge(ctx, filter, before) })
+	return s.request(ctx, uid, func() error { return s.stream.Purge(ctx, filter, before) })
 }
 
 // load returns nil if there is no such call.
@@ -126,38 +139,48 @@ func decode(message stream.Message) (*Call, error) {
 	call := &Call{sequence: message.Sequence}
 	call.stored, _ = parseEntry(message.Subject)
 	if err := stream.UnpackJSON(message.Data, &call.record); err != nil {
-		return nil, &apierror.Error{Status: http.StatusInternalServerError, Cause: err, Message: fmt.Sprintf("the call %s cannot be read: %v", call.stored.id, err)}
+		return nil, &apierror.Error{
+			Status:  http.StatusInternalServerError,
+			Cause:   err,
+			Message: fmt.Sprintf("the call %s cannot be read: %v", call.stored.id, err),
+		}
 	}
 	return call, nil
 }
 
-// save writes the call's next version, unless another has. Once that is stored, it
-// deletes what the old one leaves behind. Should that fail, the courier does it later.
+// save writes the call's next version, or returns errChanged if another writer has been first. It then deletes the old
+// version and any parts that only that one used. If that fails, the deliverer's cleanup does it later.
 func (s *Store) save(ctx context.Context, call *Call) error {
-	data, old := stream.PackJSON(call.record), call.stored
+	data := stream.PackJSON(call.record)
+	old := call.stored
 	next := entry{tenant: call.Tenant, id: call.ID, state: call.State, since: old.since, function: call.Function}
 	next.source = call.Source
 	if next.state == Running {
 		next.state = Waiting
 	}
-	next.parts, next.size = call.parts()
+	if b := call.largeBody(); b != nil {
+		next.parts = b.Key
+		next.size = b.Size
+	}
 	next.size = (next.size + int64(len(data)) + recordOverhead + sizeStep - 1) / sizeStep * sizeStep
 	if next != old {
 		next.since = max(time.Now().UnixMilli(), old.since+1)
 	}
 	var sequence uint64
-	if err := s.ask(ctx, call.Tenant, func() (err error) {
+	err := s.request(ctx, call.Tenant, func() (err error) {
 		sequence, err = s.stream.SwapAmong(ctx, versionsOf(call.Tenant, call.ID), next.subject(), call.sequence, data)
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	if call.sequence != 0 && next != old {
-		_ = s.ask(ctx, call.Tenant, func() error { return s.stream.Delete(ctx, call.sequence) })
+		_ = s.request(ctx, call.Tenant, func() error { return s.stream.Delete(ctx, call.sequence) })
 	}
 	if old.parts != next.parts {
 		_ = s.dropParts(ctx, partSet{call.Tenant, call.ID, old.parts})
 	}
-	call.stored, call.sequence = next, sequence
+	call.stored = next
+	call.sequence = sequence
 	return nil
 }

@@ -23,35 +23,36 @@ const (
 	idLength = 26
 )
 
+// callsOf and the functions below return filters of subjects.
 func callsOf(tenant types.UID) string { return string(tenant) + ".call.>" }
 
 func heldOf(tenant types.UID) string { return string(tenant) + ".call.*.held.>" }
 
-// endedOf takes the result of [entry.kind].
+// endedOf matches a tenant's ended calls of one kind, as from [entry.kind].
 func endedOf(tenant types.UID, kind string) string {
 	return string(tenant) + ".call.*.ended." + kind + ".>"
 }
 
 func versionsOf(tenant types.UID, id string) string { return string(tenant) + ".call." + id + ".>" }
 
-// firstPartsOf takes * for every tenant.
+// firstPartsOf matches the first part of each large body. tenant may be *, for all tenants.
 func firstPartsOf(tenant types.UID) string { return string(tenant) + ".part.*.*.0" }
 
 func newToken() string { return strings.ToLower(rand.Text()[:idLength]) }
 
-// validID also keeps a wildcard out of a filter.
+// validID reports whether id has the form of a call's. It also keeps wildcards out of filters.
 func validID(id string) bool {
 	return len(id) == idLength && strings.Trim(id, "abcdefghijklmnopqrstuvwxyz234567") == ""
 }
 
-// entry is what a record's subject says.
+// entry is the parsed subject of a record.
 type entry struct {
 	tenant types.UID
 	id     string
 	// state is Waiting for a call that runs, too.
 	state  State
 	source source
-	// since is in milliseconds, and rises with every new subject of one call.
+	// since is when the call got this subject, in Unix milliseconds. It rises with each new subject of one call.
 	since           int64
 	size            int64
 	parts, function string
@@ -59,7 +60,7 @@ type entry struct {
 
 func (e entry) time() time.Time { return time.UnixMilli(e.since) }
 
-// kind is the word of the subject that has the source and the state.
+// kind returns the token of the subject that holds the source and the state.
 func (e entry) kind() string {
 	if e.source == fromTenant {
 		return string(e.state)
@@ -77,21 +78,28 @@ func (e entry) subject() string {
 }
 
 func parseEntry(subject string) (e entry, ok bool) {
-	words := strings.SplitN(subject, ".", 9)
-	if len(words) != 9 || words[1] != "call" {
+	tokens := strings.SplitN(subject, ".", 9)
+	if len(tokens) != 9 || tokens[1] != "call" {
 		return entry{}, false
 	}
-	e = entry{tenant: types.UID(words[0]), id: words[2], state: State(words[4]), parts: strings.TrimPrefix(words[7], "-"), function: words[8]}
-	if from, state, found := strings.Cut(words[4], "-"); found {
+	e = entry{
+		tenant:   types.UID(tokens[0]),
+		id:       tokens[2],
+		state:    State(tokens[4]),
+		parts:    strings.TrimPrefix(tokens[7], "-"),
+		function: tokens[8],
+	}
+	if from, state, found := strings.Cut(tokens[4], "-"); found {
 		e.source, e.state = source(from), State(state)
 	}
-	e.since, _ = strconv.ParseInt(words[5], 10, 64)
-	e.size, _ = strconv.ParseInt(words[6], 10, 64)
+	e.since, _ = strconv.ParseInt(tokens[5], 10, 64)
+	e.size, _ = strconv.ParseInt(tokens[6], 10, 64)
 	return e, e.subject() == subject
 }
 
-// sortOut returns each call's entry, the newest first, and those that were left behind by a writer who died between its two steps.
-func sortOut(subjects []string) (current, stale []entry) {
+// currentEntries returns the current entry of each call, the newest first. stale holds the older versions that remain
+// because their writer died between saving a new version and deleting the old.
+func currentEntries(subjects []string) (current, stale []entry) {
 	all := make([]entry, 0, len(subjects))
 	for _, subject := range subjects {
 		if e, ok := parseEntry(subject); ok {
@@ -104,7 +112,8 @@ func sortOut(subjects []string) (current, stale []entry) {
 		if seen[e.id] {
 			stale = append(stale, e)
 		} else {
-			seen[e.id], current = true, append(current, e)
+			seen[e.id] = true
+			current = append(current, e)
 		}
 	}
 	return current, stale
@@ -120,7 +129,8 @@ type partSet struct {
 	id, key string
 }
 
-// newKey starts with the time, by which parts that never got a record are told from an upload that is under way.
+// newKey returns a key for a body's parts. It starts with the time, so that parts which never got a record can be
+// distinguished from an upload that is under way.
 func newKey(now time.Time) string { return fmt.Sprintf("%d_%s", now.Unix(), newToken()[:10]) }
 
 func (p partSet) begun() time.Time {
@@ -134,9 +144,9 @@ func (p partSet) subject(number string) string {
 }
 
 func parsePartSet(subject string) (p partSet, ok bool) {
-	words := strings.Split(subject, ".")
-	if len(words) != 5 || words[1] != "part" {
+	tokens := strings.Split(subject, ".")
+	if len(tokens) != 5 || tokens[1] != "part" {
 		return partSet{}, false
 	}
-	return partSet{types.UID(words[0]), words[2], words[3]}, true
+	return partSet{types.UID(tokens[0]), tokens[2], tokens[3]}, true
 }

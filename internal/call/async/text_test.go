@@ -13,9 +13,14 @@ import (
 
 func TestPreferences(t *testing.T) {
 	for lines, want := range map[string]string{
-		"respond-async": `true 0 ""`, " RESPOND-ASYNC ; Tries = \"2\"": `true 2 ""`, "wait=10,respond-async;other,, handling=lenient": `true 0 "wait=10, handling=lenient"`,
+		"respond-async":                                                  `true 0 ""`,
+		" RESPOND-ASYNC ; Tries = \"2\"":                                 `true 2 ""`,
+		"wait=10,respond-async;other,, handling=lenient":                 `true 0 "wait=10, handling=lenient"`,
 		"return=minimal\nrespond-async; tries=3\nrespond-async; tries=1": `true 3 "return=minimal"`,
-		`note="a\", respond-async"`:                                      `false 0 "note=\"a\\\", respond-async\""`, "respond-asynchronously": `false 0 "respond-asynchronously"`, ";": `false 0 ";"`,
+
+		`note="a\", respond-async"`: `false 0 "note=\"a\\\", respond-async\""`,
+		"respond-asynchronously":    `false 0 "respond-asynchronously"`,
+		";":                         `false 0 ";"`,
 	} {
 		header := http.Header{PreferHeader: strings.Split(lines, "\n")}
 		asked := Asked(header)
@@ -35,7 +40,8 @@ func FuzzPreferenceIsTakenWhole(f *testing.F) {
 	f.Add("respond-async", "respond-async,respond-async")
 	f.Fuzz(func(t *testing.T, first, second string) {
 		header := http.Header{PreferHeader: {first, second}}
-		if _, _ = TakePreference(header); Asked(header) {
+		_, _ = TakePreference(header)
+		if Asked(header) {
 			t.Errorf("%q still asks", header)
 		}
 	})
@@ -46,8 +52,8 @@ func FuzzStoredText(f *testing.F) {
 	f.Add("uid.call.abc.held.dead.17.1024.-.a.b")
 	f.Add("1700000000000-abcdefghijklmnopqrstuvwxyz")
 	f.Fuzz(func(t *testing.T, text string) {
-		var back octets
-		data, _ := json.Marshal(octets(text))
+		var back latin1
+		data, _ := json.Marshal(latin1(text))
 		if err := json.Unmarshal(data, &back); err != nil || string(back) != text {
 			t.Errorf("%q came back as %q: %v", text, back, err)
 		}
@@ -63,21 +69,23 @@ func FuzzStoredText(f *testing.F) {
 func TestNoResultHasATypeThatABrowserRuns(t *testing.T) {
 	const bytes = "application/octet-stream"
 	for given, want := range map[string]string{
-		"application/json": "application/json", "Application/Problem+JSON; charset=utf-8": "application/problem+json; charset=utf-8", "image/png": "image/png",
-		"text/html; charset=latin1": "text/plain; charset=latin1", "text/javascript": "text/plain", "text/css": "text/plain",
-		"image/svg+xml": bytes, "application/javascript": bytes, "application/xhtml+xml": bytes, "application/pdf": bytes, "": bytes, "image/png, text/html": bytes,
+		"application/json": "application/json", "image/png": "image/png",
+		"Application/Problem+JSON; charset=utf-8": "application/problem+json; charset=utf-8",
+		"text/html; charset=latin1":               "text/plain; charset=latin1", "text/javascript": "text/plain", "text/css": "text/plain",
+		"image/svg+xml": bytes, "application/javascript": bytes, "application/xhtml+xml": bytes, "application/pdf": bytes,
+		"": bytes, "image/png, text/html": bytes,
 		`application/json; x="a, text/html"`: "application/json",
 	} {
-		equal(t, given, inertType(given), want)
+		equal(t, given, safeContentType(given), want)
 	}
 }
 
 func TestABodyThatIsCutInACharacterIsStillText(t *testing.T) {
-	text := "x" + strings.Repeat("€", shownSize/3+1) + "y"
+	text := "x" + strings.Repeat("€", previewSize/3+1) + "y"
 	for _, body := range []string{text, "xx" + text} {
 		m := &CallMessage{Size: int64(len(body)) + 1}
 		testenv.Must(t, m.fill(strings.NewReader("x"+body)))
-		equal(t, "it is shown as text", len(m.Body) > shownSize-3 && m.BodyBase64 == nil, true)
+		equal(t, "it is shown as text", len(m.Body) > previewSize-3 && m.BodyBase64 == nil, true)
 	}
 	m := &CallMessage{Size: 2}
 	testenv.Must(t, m.fill(strings.NewReader("a\xe2")))

@@ -14,19 +14,19 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// shownSize is how much of a body is in a call's JSON.
-const shownSize = 64 << 10
+// previewSize is how much of a body is in a call's JSON.
+const previewSize = 64 << 10
 
-// Sight is how much of a call somebody may see.
+// Sight says who looks at a call, and so how much of it is included.
 type Sight int
 
-// The sights. Each has all of those before it.
+// The audiences. Each sees all that those before it see.
 const (
-	// Stranger has made the call on a public route, and gets no name and nothing of the function's source.
+	// Stranger made the call on a public route, and gets no names and no detail that could quote the function's source.
 	Stranger Sight = iota
 	// Caller may call the tenant's functions.
 	Caller
-	// Reader may also see what others have sent.
+	// Reader may also see the requests that others have sent.
 	Reader
 )
 
@@ -61,7 +61,7 @@ type CallMessage struct {
 // Get returns one of t's calls.
 func (s *Store) Get(ctx context.Context, t tenant.Tenant, id string) (*Call, error) {
 	if validID(id) {
-		if call, err := s.load(looking(ctx), t.UID, id); call != nil || err != nil {
+		if call, err := s.load(asReader(ctx), t.UID, id); call != nil || err != nil {
 			return call, err
 		}
 	}
@@ -70,22 +70,29 @@ func (s *Store) Get(ctx context.Context, t tenant.Tenant, id string) (*Call, err
 
 // NotFound is the answer for a call that is gone, and for another tenant's.
 func NotFound(id string) error {
-	return apierror.New(http.StatusNotFound, "there is no stored call %.80q; one that has ended is kept only for its plan's time", id)
+	return apierror.New(http.StatusNotFound,
+		"there is no stored call %.80q; one that has ended is kept only for its plan's time", id)
 }
 
-// Ticket returns the call's name in a URL at the router. With a secret in it, it needs no other credential.
+// Ticket returns the call's name in a URL at the router: its ID, and its secret if it has one. A ticket with a secret
+// needs no other credential.
 func (c *Call) Ticket() string { return strings.TrimSuffix(c.ID+"."+c.Secret, ".") }
 
-// OpensTo reports whether the call has that secret.
-func (c *Call) OpensTo(secret string) bool {
+// HasSecret reports whether the call has that secret.
+func (c *Call) HasSecret(secret string) bool {
 	return c.Secret != "" && subtle.ConstantTimeCompare([]byte(c.Secret), []byte(secret)) == 1
 }
 
 // Summary returns the call without headers and bodies.
-func (c *Call) Summary(sight Sight) StoredCall {
-	out := StoredCall{ID: c.ID, State: c.State, AcceptedAt: c.Accepted, Tries: c.Tries, Replays: c.Replays, Error: c.Error}
-	if sight >= Caller {
-		out.Function, out.Method, out.Path, out.Error = c.Function, c.Method, c.Path, strings.TrimSpace(c.Error+"\n\n"+c.Detail)
+func (c *Call) Summary(audience Sight) StoredCall {
+	out := StoredCall{
+		ID: c.ID, State: c.State, AcceptedAt: c.Accepted, Tries: c.Tries, Replays: c.Replays, Error: c.Error,
+	}
+	if audience >= Caller {
+		out.Function = c.Function
+		out.Method = c.Method
+		out.Path = c.Path
+		out.Error = strings.TrimSpace(c.Error + "\n\n" + c.Detail)
 	}
 	if c.State == Waiting {
 		out.NextTry = new(c.Due)
@@ -100,9 +107,9 @@ func (c *Call) Summary(sight Sight) StoredCall {
 }
 
 // Show returns the call with its headers, and the start of its bodies.
-func (s *Store) Show(ctx context.Context, c *Call, sight Sight) (StoredCall, error) {
-	out := c.Summary(sight)
-	if c.Request != nil && sight >= Reader {
+func (s *Store) Show(ctx context.Context, c *Call, audience Sight) (StoredCall, error) {
+	out := c.Summary(audience)
+	if c.Request != nil && audience >= Reader {
 		header := c.Request.Header.header()
 		for _, name := range credentialHeaders() {
 			if header[name] != nil {
@@ -110,7 +117,7 @@ func (s *Store) Show(ctx context.Context, c *Call, sight Sight) (StoredCall, err
 			}
 		}
 		out.Request = &CallMessage{Headers: header, Size: c.Request.Body.Size}
-		if err := out.Request.fill(s.readBody(looking(ctx), c, c.Request.Body)); err != nil {
+		if err := out.Request.fill(s.readBody(asReader(ctx), c, c.Request.Body)); err != nil {
 			return out, err
 		}
 	}
@@ -118,16 +125,20 @@ func (s *Store) Show(ctx context.Context, c *Call, sight Sight) (StoredCall, err
 		return out, nil
 	}
 	out.Result.Headers = c.Result.Header.header()
-	return out, out.Result.fill(s.readBody(looking(ctx), c, c.Result.Body))
+	return out, out.Result.fill(s.readBody(asReader(ctx), c, c.Result.Body))
 }
 
+// fill sets the message's body from the start of what from yields.
 func (m *CallMessage) fill(from io.Reader) error {
-	data, err := io.ReadAll(io.LimitReader(from, shownSize))
+	data, err := io.ReadAll(io.LimitReader(from, previewSize))
 	if errors.Is(err, errPartGone) { // the call has moved on since it was read
 		return nil
 	}
 	text := data
-	for cut := m.Size > shownSize || m.Truncated; cut && !utf8.Valid(text) && len(text) > max(len(data)-utf8.UTFMax+1, 1); {
+	// A body that was cut may end within a character. That part is dropped, so that the rest still counts as text.
+	cut := m.Size > previewSize || m.Truncated
+	shortest := max(len(data)-utf8.UTFMax+1, 1)
+	for cut && !utf8.Valid(text) && len(text) > shortest {
 		text = text[:len(text)-1]
 	}
 	if utf8.Valid(text) {

@@ -51,7 +51,9 @@ type world struct {
 
 func newWorld(t *testing.T, limits plan.Async, total int64) *world {
 	t.Parallel()
-	nats, err := server.NewServer(&server.Options{DontListen: true, JetStream: true, StoreDir: t.TempDir(), NoSigs: true, JetStreamMaxStore: 1 << 40})
+	nats, err := server.NewServer(&server.Options{
+		DontListen: true, JetStream: true, StoreDir: t.TempDir(), NoSigs: true, JetStreamMaxStore: 1 << 40,
+	})
 	testenv.Must(t, err)
 	nats.Start()
 	t.Cleanup(func() { nats.Shutdown(); nats.WaitForShutdown() })
@@ -83,7 +85,7 @@ func (w *world) relay(listener net.Listener) {
 	}
 }
 
-// cutOff returns once the store knows.
+// cutOff disconnects the store from the server, and returns once the store has noticed.
 func (w *world) cutOff() {
 	w.cut.Store(true)
 	testenv.Eventually(w.t, func() error {
@@ -103,7 +105,7 @@ func (w *world) awaitStorage() {
 	testenv.Eventually(w.t, func() error { _, err := w.stream.State(w.t.Context()); return err })
 }
 
-// anotherStore is that of another process.
+// anotherStore returns the store that another process would have on the same stream.
 func (w *world) anotherStore() *Store {
 	return newStore(w.conn, w.total, w.plans, prometheus.NewRegistry(), slog.New(slog.DiscardHandler))
 }
@@ -160,17 +162,21 @@ type namespaces []types.UID
 func (n namespaces) All() (all []*corev1.Namespace) {
 	for _, uid := range n {
 		ns := &corev1.Namespace{}
-		ns.UID, all = uid, append(all, ns)
+		ns.UID = uid
+		all = append(all, ns)
 	}
 	return all
 }
 
-// courier has alice and bob as its tenants.
-func (w *world) courier(router functions) *Courier {
-	c := NewCourier(CourierOptions{Store: w.anotherStore(), Router: router, Namespaces: namespaces{alice.UID, bob.UID}, Metrics: prometheus.NewRegistry(), Log: w.log})
+// deliverer has alice and bob as its tenants.
+func (w *world) deliverer(router functions) *Courier {
+	c := NewCourier(CourierOptions{
+		Store: w.anotherStore(), Router: router, Namespaces: namespaces{alice.UID, bob.UID},
+		Metrics: prometheus.NewRegistry(), Log: w.log,
+	})
 	w.t.Cleanup(func() { // the queues of one that never ran
 		c.starts.Run(w.t.Context())
-		c.tidies.Run(w.t.Context())
+		c.cleanups.Run(w.t.Context())
 	})
 	for _, t := range []tenant.Tenant{alice, bob} {
 		testenv.Must(w.t, c.Add(w.t.Context(), t))
@@ -179,7 +185,7 @@ func (w *world) courier(router functions) *Courier {
 }
 
 func (w *world) deliver(router functions) *Courier {
-	c := w.courier(router)
+	c := w.deliverer(router)
 	w.t.Cleanup(lifecycle.Start(w.t.Context(), c.Run))
 	return c
 }
