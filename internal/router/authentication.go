@@ -86,7 +86,7 @@ func (c *call) checkStillPublic() error {
 		return unauthorized("the function has become private since a caller with no credential stored this call; " +
 			"replay the call to run it")
 	}
-	becamePrivate := c.route != nil && c.route.Closed != nil && c.route.Closed.Load()
+	becamePrivate := c.route != nil && c.route.BecamePrivate != nil && c.route.BecamePrivate.Load()
 	if becamePrivate && !c.caller.Owns(c.namespace) {
 		return c.router.credentialRequired(route.AnyCredential)
 	}

@@ -28,7 +28,9 @@ func TestTenonCallsWithTheTenantsRights(t *testing.T) {
 		wantHeaders(t, w.received().Header, "X-Fission-Timer-Name", "nightly", "Prefer", "")
 		wantHeaders(t, a.Header(), invoke.RefusedHeader, "", invoke.ColdHeader, "false")
 
-		for path, want := range map[string]string{"/c/x": consoleTenant + "/c /x", consolePrefix + "/c/x": consoleTenant + "/c /x", "/f": "404"} {
+		for path, want := range map[string]string{
+			"/c/x": consoleTenant + "/c /x", consolePrefix + "/c/x": consoleTenant + "/c /x", "/f": "404",
+		} {
 			equal(t, "a call to "+path, w.summary(w.invoke(path, invoke.Target{Tenant: consoleTenant})), want)
 		}
 	})
@@ -65,7 +67,8 @@ func TestATriggerLearnsOfADeliveryWhileTheFunctionRuns(t *testing.T) {
 		began := time.Now()
 		var sentAfter time.Duration
 		request := newRequest("POST", "/", nil)
-		_, fate, err := invoke.Track(w.router, request, invoke.Target{Tenant: "shop", Function: "f"}, func() { sentAfter = time.Since(began) })
+		sent := func() { sentAfter = time.Since(began) }
+		_, fate, err := invoke.Track(w.router, request, invoke.Target{Tenant: "shop", Function: "f"}, sent)
 		if err != nil || fate != invoke.Delivered || sentAfter != invoke.SentAfter {
 			t.Errorf("got %v and %v, and the announcement after %s", fate, err, sentAfter)
 		}

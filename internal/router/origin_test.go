@@ -44,7 +44,8 @@ func relayed(t *testing.T, o origin, answer string) string {
 	instance := instanceThatSays(t, answer)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c := &call{router: &Router{domain: "fn.test", routes: &routing.Tables{}}, w: w, in: r, out: *r, origin: o}
-		response, exchange, err := instance.Send(&upstream.Request{HTTP: r}, time.Now().Add(time.Minute)) //nolint:bodyclose // it is the exchange
+		deadline := time.Now().Add(time.Minute)
+		response, exchange, err := instance.Send(&upstream.Request{HTTP: r}, deadline) //nolint:bodyclose // it is the exchange
 		if err != nil {
 			t.Error(err)
 			return
@@ -124,7 +125,9 @@ func FuzzWithoutDomain(f *testing.F) {
 	f.Fuzz(func(t *testing.T, line string) {
 		before, _ := http.ParseSetCookie(line)
 		after, _ := http.ParseSetCookie(withoutDomain(line, func(string) bool { return true }))
-		if after != nil && after.Domain != "" || before != nil && (after == nil || after.Value != before.Value || after.Path != before.Path) {
+		keptDomain := after != nil && after.Domain != ""
+		damaged := before != nil && (after == nil || after.Value != before.Value || after.Path != before.Path)
+		if keptDomain || damaged {
 			t.Errorf("%q becomes %+v", line, after)
 		}
 	})

@@ -57,7 +57,8 @@ func (r *Router) ForInstance(t tenant.Tenant) http.Handler {
 
 // RegisterSystem adds to mux the paths that are Tenon's own, and no trigger's route.
 func (r *Router) RegisterSystem(mux *http.ServeMux) {
-	for _, path := range []string{routing.HealthPath, routing.VersionPath, routing.InternalPath + "/", async.RouterPath} {
+	paths := []string{routing.HealthPath, routing.VersionPath, routing.InternalPath + "/", async.RouterPath}
+	for _, path := range paths {
 		mux.HandleFunc(path, func(w http.ResponseWriter, req *http.Request) {
 			c := r.newCall(w, req)
 			if !c.serveSystem() {

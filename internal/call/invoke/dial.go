@@ -7,14 +7,19 @@ import (
 	"time"
 )
 
-// A Service can lead to a router that has just gone.
-const dialTimeout, dialPause, dialTries = 2 * time.Second, 200 * time.Millisecond, 10
+// A Service can lead to a router that has just stopped, so a dial is short and is tried again.
+const (
+	dialTimeout = 2 * time.Second
+	dialPause   = 200 * time.Millisecond
+	dialTries   = 10
+)
 
-// serviceDialer connects to one Service. It looks the name up only until that has worked, and again after a failure:
-// most calls have a connection of their own, and a cluster's DNS loses packets, each of which would cost a dialTimeout.
+// serviceDialer connects to one Service. It caches the Service's address, and looks the name up again only after a
+// failure. Most calls have a connection of their own, and a cluster's DNS loses packets, each of which would cost a
+// dialTimeout.
 type serviceDialer struct {
 	connect func(ctx context.Context, network, address string) (net.Conn, error)
-	// found is the Service's own address, behind which the cluster spreads the connections.
+	// found is the Service's cluster address, or nil. The cluster still spreads its connections over the routers.
 	found atomic.Pointer[string]
 }
 
@@ -24,7 +29,8 @@ func (d *serviceDialer) dial(ctx context.Context, network, name string) (conn ne
 		if found := d.found.Load(); found != nil {
 			address = *found
 		}
-		if conn, err = d.connect(ctx, network, address); err == nil {
+		conn, err = d.connect(ctx, network, address)
+		if err == nil {
 			d.found.Store(new(conn.RemoteAddr().String()))
 			return conn, nil
 		}

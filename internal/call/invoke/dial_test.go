@@ -20,7 +20,8 @@ func TestAServiceIsLookedUpOnlyOnceUntilItMoves(t *testing.T) {
 	}
 	var asked []string
 	d := &serviceDialer{connect: func(ctx context.Context, network, address string) (net.Conn, error) {
-		if asked = append(asked, address); address == name {
+		asked = append(asked, address)
+		if address == name {
 			address = service.Addr().String()
 		}
 		return (&net.Dialer{}).DialContext(ctx, network, address)

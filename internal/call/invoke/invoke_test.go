@@ -29,7 +29,8 @@ func TestOnlyACallThatIsSentAgainEndsWithItsContext(t *testing.T) {
 				result <- err
 			}()
 			cancel()
-			if synctest.Wait(); (len(result) == 1) != repeatable {
+			synctest.Wait()
+			if (len(result) == 1) != repeatable {
 				t.Errorf("with Repeatable %t, %d calls have returned before their function", repeatable, len(result))
 			}
 			close(finish)
@@ -46,7 +47,8 @@ func TestTheLimitCutsAnAnswerAndNoRefusal(t *testing.T) {
 	if err != nil || answer.Status != http.StatusOK || len(answer.Body) > 0 || !answer.Truncated {
 		t.Errorf("an answer gives %+v, %v", answer, err)
 	}
-	_, err = invoke.Call(routerFunc(func(w http.ResponseWriter) { invoke.Refuse(w, apierror.New(http.StatusBadGateway, "%s", text)) }), request, invoke.Target{}, 0)
+	refuse := routerFunc(func(w http.ResponseWriter) { invoke.Refuse(w, apierror.New(http.StatusBadGateway, "%s", text)) })
+	_, err = invoke.Call(refuse, request, invoke.Target{}, 0)
 	if !apierror.Has(err, http.StatusBadGateway) || err.Error() != text {
 		t.Errorf("a refusal gives %.40v", err)
 	}

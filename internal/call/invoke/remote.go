@@ -16,12 +16,14 @@ import (
 )
 
 const (
+	// targetHeader carries the Target, as JSON.
 	targetHeader = "X-Tenon-Target"
-	// idleTimeout is shorter than a router's.
-	maxIdle, idleTimeout = 256, 15 * time.Second
+	maxIdleConns = 256
+	// idleTimeout is shorter than a router's, so that the router never closes a connection that is about to be used.
+	idleTimeout = 15 * time.Second
 )
 
-// Handler is a router's end of a [Remote]. It passes other requests to next.
+// Handler serves the calls that a [Remote] sends, at a router. It passes other requests to next.
 func Handler(router Router, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var target Target
@@ -35,22 +37,26 @@ func Handler(router Router, next http.Handler) http.Handler {
 	})
 }
 
-// Remote is the routers of a cluster.
+// Remote sends calls to the routers of a cluster. It implements [Router].
 type Remote struct {
 	address string
-	// once has a connection for each call, since a transport sends a GET again if a reused one dies.
+	// once opens a connection for each call, because a transport sends a GET again if a reused connection dies. reusing
+	// is for the calls that are Repeatable.
 	once, reusing *http.Transport
 	log           *slog.Logger
 }
 
-// NewRemote returns the routers at address.
+// NewRemote returns a Remote for the routers' Service at address.
 func NewRemote(address string, config *tls.Config, log *slog.Logger) *Remote {
 	dialer := &tls.Dialer{Config: config, NetDialer: &net.Dialer{Timeout: dialTimeout}}
 	dial := (&serviceDialer{connect: dialer.DialContext}).dial
 	return &Remote{
 		address: address, log: log,
-		once:    &http.Transport{DialTLSContext: dial, DisableCompression: true, DisableKeepAlives: true},
-		reusing: &http.Transport{DialTLSContext: dial, DisableCompression: true, MaxIdleConnsPerHost: maxIdle, IdleConnTimeout: idleTimeout},
+		once: &http.Transport{DialTLSContext: dial, DisableCompression: true, DisableKeepAlives: true},
+		reusing: &http.Transport{
+			DialTLSContext: dial, DisableCompression: true,
+			MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: idleTimeout,
+		},
 	}
 }
 
@@ -77,10 +83,12 @@ func (r *Remote) ServeCall(w http.ResponseWriter, req *http.Request, target Targ
 	proxy := httputil.ReverseProxy{
 		Transport: transport, FlushInterval: -1, ErrorLog: slog.NewLogLogger(r.log.Handler(), slog.LevelDebug),
 		Rewrite: func(p *httputil.ProxyRequest) {
-			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = "https", r.address, p.In.URL.RawQuery
+			p.Out.URL.Scheme = "https"
+			p.Out.URL.Host = r.address
+			p.Out.URL.RawQuery = p.In.URL.RawQuery
 			p.Out.Header.Set(targetHeader, string(encoded))
 			for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
-				p.Out.Header[name] = p.In.Header[name] // the router decides whether they count
+				p.Out.Header[name] = p.In.Header[name] // the router decides whether to trust them
 			}
 		},
 		ModifyResponse: func(response *http.Response) error {
@@ -91,15 +99,18 @@ func (r *Remote) ServeCall(w http.ResponseWriter, req *http.Request, target Targ
 			return nil
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			if closeIfUnread(); req.Context().Err() == nil {
+			closeIfUnread()
+			if req.Context().Err() == nil {
 				r.log.Warn("no router answered", "namespace", target.Tenant, "error", err)
 			}
-			Refuse(w, apierror.New(http.StatusBadGateway, "the function could not be reached, as no router answered; try again in a moment"))
+			Refuse(w, apierror.New(http.StatusBadGateway,
+				"the function could not be reached, as no router answered; try again in a moment"))
 		},
 	}
 	proxy.ServeHTTP(w, req)
 }
 
+// watchedBody records whether a request's body has been read to its end.
 type watchedBody struct {
 	io.ReadCloser
 	ended atomic.Bool

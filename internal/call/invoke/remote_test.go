@@ -23,8 +23,11 @@ func TestAnAnswerBeforeTheBodysEndClosesTheConnection(t *testing.T) {
 		w.WriteHeader(http.StatusTeapot)
 	}))
 	defer router.Close()
-	remote := invoke.NewRemote(router.Listener.Addr().String(), router.Client().Transport.(*http.Transport).TLSClientConfig, slog.New(slog.DiscardHandler))
-	console := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { remote.ServeCall(w, r, invoke.Target{}) }))
+	config := router.Client().Transport.(*http.Transport).TLSClientConfig
+	remote := invoke.NewRemote(router.Listener.Addr().String(), config, slog.New(slog.DiscardHandler))
+	console := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		remote.ServeCall(w, r, invoke.Target{})
+	}))
 	defer console.Close()
 
 	for request, closes := range map[string]bool{

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// SentAfter is how long an instance has had a tracked call when the router says so.
+	// SentAfter is how long an instance must have had a tracked call before the router announces it as sent.
 	SentAfter = 200 * time.Millisecond
 	// trackGrace is how long a tracked call outlives its context, to learn whether it was sent.
 	trackGrace = 500 * time.Millisecond
@@ -24,24 +24,26 @@ type Fate int
 const (
 	// Delivered means that the function was sent the call, whatever came of it.
 	Delivered Fate = iota
-	// Undeliverable means that it was not, by its own fault or the call's: it does not load, or the body is too large.
+	// Undeliverable means that it was not sent, and that trying again will not help: the function does not load, or the
+	// body is too large.
 	Undeliverable
-	// Postponed means that it was not, because Tenon refused, was away, or is stopping.
+	// Postponed means that it was not sent, because Tenon refused it, was unavailable, or is stopping.
 	Postponed
 )
 
-// Track is Call for a trigger that must deliver an event once, and keeps none of the answer's body.
+// Track is Call for a trigger that must deliver an event once. It keeps none of the answer's body.
 //
 // If the function does not answer at once, sent is called while it runs, perhaps more than once and from another
-// goroutine. So the trigger can record the delivery early, and a leader that dies during the call is not repeated.
+// goroutine. The trigger can then record the delivery early, so that the next leader does not repeat the call if this
+// one dies meanwhile.
 func Track(router Router, r *http.Request, target Target, sent func()) (Answer, Fate, error) {
-	stopping := r.Context()
-	if err := stopping.Err(); err != nil {
+	parent := r.Context()
+	if err := parent.Err(); err != nil {
 		return Answer{}, Postponed, err
 	}
-	ctx, cancel := context.WithCancel(context.WithoutCancel(stopping))
+	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
 	defer cancel()
-	defer context.AfterFunc(stopping, func() {
+	defer context.AfterFunc(parent, func() {
 		lifecycle.Sleep(ctx, trackGrace)
 		cancel()
 	})()
@@ -60,7 +62,7 @@ func Track(router Router, r *http.Request, target Target, sent func()) (Answer, 
 		return answer, Postponed, err
 	case answer.Reached:
 		return answer, Delivered, err
-	case apierror.Has(err, http.StatusNotFound): // the router has not heard of the function yet
+	case apierror.Has(err, http.StatusNotFound): // the router's cache does not have the function yet
 		return answer, Postponed, err
 	case answer.Outcome == Failed:
 		return answer, Undeliverable, err

@@ -1,4 +1,6 @@
-// Package live tells when a change to a function has reached all who serve it.
+// Package live waits until a change to a function has reached the executor and every router.
+//
+// The console answers a deploy only then, so the caller's next call runs the new code at whichever router it arrives.
 package live
 
 import (
@@ -14,19 +16,20 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 )
 
-// Patience is how long a change is waited for.
-const Patience = 5 * time.Second
+// timeout is how long Await waits for a change.
+const timeout = 5 * time.Second
 
-// Change is what has been written of one function. It crosses between releases, so it can only gain fields.
+// Change lists the objects of one function that have been written. It is sent between processes of different releases,
+// so it can only gain fields.
 type Change struct {
 	Namespace          string
 	Function, Settings Version
 	Triggers           []Version
-	// Package is set for one that was overwritten in place.
+	// Package is set only if the function's Package was overwritten in place.
 	Package Version
 }
 
-// Version is an object as it was written. The zero value asks for nothing.
+// Version identifies an object as it was written or deleted. Every cache satisfies the zero value.
 type Version struct {
 	Name       string
 	UID        types.UID
@@ -68,6 +71,7 @@ func (c Change) heldBy(
 	return holds(functions, c.Namespace, c.Function) && holds(settings, c.Namespace, c.Settings)
 }
 
+// holds reports whether a cache has the version or a later one.
 func holds[T interface {
 	comparable
 	client.Object
@@ -83,18 +87,18 @@ func holds[T interface {
 	return !v.Gone && obj.GetGeneration() >= v.Generation
 }
 
-// Witness is a router or the executor.
+// Witness is a part that serves functions from its own caches: a routing controller, or the executor.
 type Witness interface {
 	// Has reports whether every call from now on sees the change.
 	Has(Change) bool
 }
 
-// Local are witnesses in this process.
+// Local is the observers in this process.
 type Local []Witness
 
-// Await reports whether all of them had the change in time.
+// Await reports whether every observer had the change before the timeout.
 func (l Local) Await(ctx context.Context, c Change) bool {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for _, w := range l {
 		if lifecycle.Until(ctx, func() bool { return w.Has(c) }) != nil {

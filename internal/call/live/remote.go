@@ -13,15 +13,17 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 )
 
-// Path is where a role serves its [Local] witnesses.
+// Path is where a role serves its [Local] observers to the consoles.
 const Path = "/live"
 
+// maxChange bounds the JSON of a Change.
 const maxChange = 1 << 20
 
-// ServeHTTP answers 204 once the witnesses have the change in the request.
+// ServeHTTP answers 204 once the observers have the change that the request holds, and 504 after the timeout.
 func (l Local) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var c Change
-	switch err := json.NewDecoder(io.LimitReader(r.Body, maxChange)).Decode(&c); {
+	err := json.NewDecoder(io.LimitReader(r.Body, maxChange)).Decode(&c)
+	switch {
 	case err != nil:
 		http.Error(w, err.Error(), http.StatusBadRequest)
 	case l.Await(r.Context(), c):
@@ -34,16 +36,17 @@ func (l Local) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // Peers are the processes of one role.
 type Peers struct {
 	Client *http.Client
-	// Addresses returns those that are ready now.
+	// Addresses returns the addresses of the processes that are ready now.
 	Addresses func() []string
 }
 
-// Remote are witnesses in other processes.
+// Remote is the observers in other processes, by role.
 type Remote []Peers
 
-// Await reports whether each of them had the change in time, or has stopped being ready.
+// Await reports whether every process had the change before the timeout, or has stopped being ready. It reports false
+// if a role has no ready process.
 func (r Remote) Await(ctx context.Context, c Change) bool {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	body, _ := json.Marshal(c)
 	var missed atomic.Bool
@@ -55,7 +58,10 @@ func (r Remote) Await(ctx context.Context, c Change) bool {
 		}
 		for _, address := range addresses {
 			wg.Go(func() {
-				if lifecycle.Until(ctx, func() bool { return peers.ask(ctx, address, body) || !slices.Contains(peers.Addresses(), address) }) != nil {
+				done := func() bool {
+					return peers.has(ctx, address, body) || !slices.Contains(peers.Addresses(), address)
+				}
+				if lifecycle.Until(ctx, done) != nil {
 					missed.Store(true)
 				}
 			})
@@ -65,7 +71,7 @@ func (r Remote) Await(ctx context.Context, c Change) bool {
 	return !missed.Load()
 }
 
-func (p Peers) ask(ctx context.Context, address string, body []byte) bool {
+func (p Peers) has(ctx context.Context, address string, body []byte) bool {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+address+Path, bytes.NewReader(body))
 	if err != nil {
 		return false

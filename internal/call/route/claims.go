@@ -8,18 +8,19 @@ import (
 	"sync"
 )
 
-// anchorDepth is how many leading segments of a path the index goes by.
+// anchorDepth is the most segments that an anchor has. A route's anchor is the literal segments that its paths start
+// with, and claims are indexed by it.
 const anchorDepth = 8
 
-// Claims holds every tenant's routes in the space that they share. A request
-// goes to the tenant with the oldest claim that matches it.
+// Claims holds every tenant's routes on the bare paths and custom hosts, which tenants share. A request goes to the
+// tenant with the oldest claim that matches it.
 //
-// Lookups take no lock, and look only at routes that start as the path does.
-// The zero value is empty.
+// Oldest takes no lock, and looks only at the routes whose anchor starts the request's path. The zero value is empty.
 type Claims struct {
 	// buckets maps a bucketKey to a []*Route, oldest first, which is replaced and never changed.
 	buckets sync.Map
 
+	// mu guards sorted, and serializes the writes to buckets.
 	mu sync.Mutex
 	// sorted holds every route by anchor, to find overlaps.
 	sorted []anchored
@@ -54,15 +55,16 @@ func leading(path string) string {
 		if path[i] != '/' {
 			continue
 		}
-		if depth++; depth > anchorDepth {
+		depth++
+		if depth > anchorDepth {
 			return path[:i]
 		}
 	}
 	return path
 }
 
-// anchors yields "/a/b", "/a" and "" for "/a/b". The longest comes first, so that
-// an established route is found before anyone's newer catch-alls cost it time.
+// anchors yields "/a/b", "/a" and "" for "/a/b". The longest comes first, so that an established route is found before
+// other tenants' newer catch-alls, which then need not be matched.
 func anchors(path string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for anchor := leading(path); yield(anchor) && anchor != ""; {
@@ -71,38 +73,38 @@ func anchors(path string) iter.Seq[string] {
 	}
 }
 
-// Add enters a route.
+// Add adds the claim of a route.
 func (c *Claims) Add(r *Route) {
-	c.change(r, func(bucket []*Route, at int, entry anchored, sortedAt int) []*Route {
-		c.sorted = slices.Insert(c.sorted, sortedAt, entry)
-		return slices.Concat(bucket[:at], []*Route{r}, bucket[at:])
-	})
-}
-
-// Remove takes out a route that was added.
-func (c *Claims) Remove(r *Route) {
-	c.change(r, func(bucket []*Route, at int, _ anchored, sortedAt int) []*Route {
-		// A route that replaces r has the same place, and is entered before r goes.
-		at += slices.Index(bucket[at:], r)
-		sortedAt += slices.IndexFunc(c.sorted[sortedAt:], func(a anchored) bool { return a.route == r })
-		c.sorted = slices.Delete(c.sorted, sortedAt, sortedAt+1)
-		return slices.Concat(bucket[:at], bucket[at+1:])
-	})
-}
-
-func (c *Claims) change(r *Route, edit func(bucket []*Route, at int, entry anchored, sortedAt int) []*Route) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	entry := anchored{anchorOf(r), r}
+	at, _ := slices.BinarySearchFunc(c.sorted, entry, byAnchor)
+	c.sorted = slices.Insert(c.sorted, at, entry)
+
 	key := bucketKey{r.Host, entry.anchor}
 	bucket := c.bucket(key)
-	at, _ := slices.BinarySearchFunc(bucket, r, byAge)
-	sortedAt, _ := slices.BinarySearchFunc(c.sorted, entry, byAnchor)
-	if bucket = edit(bucket, at, entry, sortedAt); len(bucket) > 0 {
-		c.buckets.Store(key, bucket)
-	} else {
+	at, _ = slices.BinarySearchFunc(bucket, r, byAge)
+	c.buckets.Store(key, slices.Concat(bucket[:at], []*Route{r}, bucket[at:]))
+}
+
+// Remove removes the claim of a route that was added.
+func (c *Claims) Remove(r *Route) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entry := anchored{anchorOf(r), r}
+	// A route that replaces r is added before r is removed, and sorts equal to it. So r is found by its pointer.
+	at, _ := slices.BinarySearchFunc(c.sorted, entry, byAnchor)
+	at += slices.Index(c.sorted[at:], entry)
+	c.sorted = slices.Delete(c.sorted, at, at+1)
+
+	key := bucketKey{r.Host, entry.anchor}
+	bucket := c.bucket(key)
+	if len(bucket) == 1 {
 		c.buckets.Delete(key)
+		return
 	}
+	at = slices.Index(bucket, r)
+	c.buckets.Store(key, slices.Concat(bucket[:at], bucket[at+1:]))
 }
 
 func (c *Claims) bucket(key bucketKey) []*Route {
@@ -111,8 +113,7 @@ func (c *Claims) bucket(key bucketKey) []*Route {
 	return bucket
 }
 
-// Oldest returns the oldest route that matches. If there is none, allowed holds
-// the methods that the path does have.
+// Oldest returns the oldest route that matches. If there is none, allowed holds methods for which the path has a route.
 func (c *Claims) Oldest(req Request) (oldest *Route, allowed []string) {
 	for anchor := range anchors(req.Path) {
 		for _, host := range [...]string{"", req.Host} {
@@ -161,13 +162,15 @@ func (c *Claims) Challengers(r *Route) []*Route {
 	return younger
 }
 
-// neighbours yields the routes of other tenants that are anchored above, at or below r.
+// neighbours yields the routes of other tenants whose anchor is above, at or below r's. It holds c.mu meanwhile.
 func (c *Claims) neighbours(r *Route) iter.Seq[*Route] {
 	return func(yield func(*Route) bool) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		scan := func(from string, within func(anchor, from string) bool) bool {
-			at, _ := slices.BinarySearchFunc(c.sorted, from, func(a anchored, from string) int { return strings.Compare(a.anchor, from) })
+			at, _ := slices.BinarySearchFunc(c.sorted, from, func(a anchored, from string) int {
+				return strings.Compare(a.anchor, from)
+			})
 			for ; at < len(c.sorted) && within(c.sorted[at].anchor, from); at++ {
 				if other := c.sorted[at].route; other.Tenant != r.Tenant && !yield(other) {
 					return false
@@ -185,9 +188,9 @@ func (c *Claims) neighbours(r *Route) iter.Seq[*Route] {
 	}
 }
 
-// overlap looks for a request that both routes match, among their samples and a
-// blend of the two. It can miss an overlap of two regular expressions; that costs
-// an Event, since routing goes by the request itself.
+// overlap looks for a request that both routes match. It tries each route's sample, and a blend of the two. It can miss
+// an overlap of two regular expressions. Then the younger trigger is not told that it has lost, but routing is still
+// right, since that goes by the request itself.
 func overlap(a, b *Route) (Request, bool) {
 	method := commonMethod(a, b)
 	if method == "" || (a.Host != b.Host && a.Host != "" && b.Host != "") {
@@ -204,7 +207,7 @@ func overlap(a, b *Route) (Request, bool) {
 	return Request{Host: cmp.Or(a.Host, b.Host), Method: method, Path: path}, both(path)
 }
 
-// blend takes each segment from the pattern that is the more specific there.
+// blend returns a path that takes each segment from the sample of the pattern that is more specific there.
 func blend(a, b *Pattern) string {
 	ours, theirs := strings.Split(a.sample, "/")[1:], strings.Split(b.sample, "/")[1:]
 	for i, segment := range theirs {

@@ -33,31 +33,24 @@ func FunctionLabel(namespace, function string) string {
 	return strings.Join(append(words, hash), "-") + hashMark + digits
 }
 
-// NamespaceOfLabel reports whether a label has the form of a function's, and returns the namespace that it names.
-// Every such label is reserved, also before the function or its tenant exists.
-func NamespaceOfLabel(label string) (namespace string, ok bool) {
-	if !IsFunctionLabel(label) {
-		return "", false
-	}
-	return FunctionNamespace(label), true
-}
-
-// IsFunctionLabel reports whether a label has that form.
+// IsFunctionLabel reports whether a DNS label has the form of a console function's. Every such label is reserved, even
+// before its function or its tenant exists.
 func IsFunctionLabel(label string) bool {
 	if len(label) <= suffixLength {
 		return false
 	}
 	suffix := label[len(label)-suffixLength:]
-	mark, digits := suffix[:len(plainMark)], suffix[len(plainMark):]
+	mark := suffix[:len(plainMark)]
+	digits := suffix[len(plainMark):]
 	return (mark == plainMark || mark == hashMark) && strings.Trim(digits, "0123456789abcdef") == ""
 }
 
-// FunctionNamespace returns the namespace of a label that has that form.
-// It is small enough to be inlined, so that a lookup by it allocates nothing.
+// FunctionNamespace returns the namespace that a label names. The label must satisfy [IsFunctionLabel]. The function is
+// small enough to be inlined, so that a lookup by its result allocates nothing.
 func FunctionNamespace(label string) string { return consolePrefix + label[len(label)-tenantDigits:] }
 
-// OnFunctionHost returns a trigger's path as its function's host serves it: without the tenant's prefix.
-// whole is set for the default route, which has all of the host.
+// OnFunctionHost returns a trigger's path as its function's host serves it, which is without the tenant's prefix. whole
+// is set for the default route, /<prefix>/<function>, which gets every path of the host.
 func OnFunctionHost(prefix, function, path string) (served string, whole bool) {
 	path = "/" + strings.TrimPrefix(path, "/")
 	rest, prefixed := strings.CutPrefix(path, "/"+prefix)

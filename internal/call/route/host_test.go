@@ -27,8 +27,8 @@ func FuzzFunctionLabel(f *testing.F) {
 		if problems := validation.IsDNS1123Label(label); len(problems) > 0 || label[2:4] == "--" {
 			t.Errorf("%q gets %q: %v", a, label, problems)
 		}
-		if namespace, ok := NamespaceOfLabel(label); !ok || namespace != someTenant {
-			t.Errorf("%q is taken for %q", label, namespace)
+		if !IsFunctionLabel(label) || FunctionNamespace(label) != someTenant {
+			t.Errorf("%q is not read back as a function's label in %s", label, someTenant)
 		}
 		if a != b && label == FunctionLabel(someTenant, b) {
 			t.Errorf("%q and %q both get %q", a, b, label)
@@ -38,8 +38,8 @@ func FuzzFunctionLabel(f *testing.F) {
 
 func TestATenantsOwnHostIsNoFunctions(t *testing.T) {
 	for _, label := range []string{someTenant, "acme", "ci-a3f9c1b2d4e6f8a1", "-fna3f9c1b2d4e6f8a1", "a-fna3f9c1b2d4e6f8ag"} {
-		if namespace, ok := NamespaceOfLabel(label); ok {
-			t.Errorf("%q is taken for a function of %q", label, namespace)
+		if IsFunctionLabel(label) {
+			t.Errorf("%q is taken for a function's label", label)
 		}
 	}
 }

@@ -3,15 +3,31 @@ package route
 import (
 	"fmt"
 	"net/url"
+	"path"
 	"strings"
 )
 
-// dataByte stands for an encoded character that would otherwise be taken for the path's structure.
-// It is not valid UTF-8, so no pattern has it as a literal, and [^/] matches it.
+// Clean returns the canonical spelling of a path, which is the only one that is routed. A final slash is kept.
+func Clean(p string) string {
+	if !strings.HasPrefix(p, "/") {
+		p = "/" + p
+	}
+	cleaned := path.Clean(p)
+	if cleaned == "/" || !strings.HasSuffix(p, "/") {
+		return cleaned
+	}
+	if len(p) == len(cleaned)+1 { // p is already clean, so no new string is needed
+		return p
+	}
+	return cleaned + "/"
+}
+
+// dataByte stands for an encoded slash or dot that would otherwise be taken for the path's structure. It is not valid
+// UTF-8, so no pattern has it as a literal, and [^/] matches it.
 const dataByte = "\xff"
 
-// NormalizeEncoding makes u.EscapedPath keep the caller's encoding. Left alone, net/url encodes the decoded path
-// anew if the caller sent one character raw that it should have encoded, and so turns each %2F into a slash.
+// NormalizeEncoding makes u.EscapedPath keep the caller's encoding. If the caller has left one character unencoded that
+// needs encoding, net/url would encode the decoded path from scratch, and so turn each %2F into a slash.
 func NormalizeEncoding(u *url.URL) {
 	if u.RawPath == "" || u.EscapedPath() == u.RawPath {
 		return
@@ -30,9 +46,9 @@ func NormalizeEncoding(u *url.URL) {
 	}
 }
 
-// PathOf returns the path by which u is routed. It is u.Path, byte for byte, except that an encoded slash, and the
-// dots of an encoded . or .. segment, are data: they neither separate segments nor leave one.
-// u must have been through [NormalizeEncoding].
+// PathOf returns the path by which u is routed. That is u.Path, byte for byte, except that an encoded slash, and each
+// dot of an encoded . or .. segment, becomes dataByte. So they neither separate segments nor climb out of one. u must
+// have been through [NormalizeEncoding].
 func PathOf(u *url.URL) string {
 	if u.RawPath == "" {
 		return u.Path

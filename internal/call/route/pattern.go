@@ -1,4 +1,6 @@
-// Package route matches requests to routes, within a tenant and between tenants.
+// Package route matches requests to routes: by specificity within a tenant, and by the age of claims between tenants.
+//
+// Matching takes no lock, and the size of a pattern is bounded, so no tenant's routes can make it slow for others.
 package route
 
 import (
@@ -12,7 +14,7 @@ import (
 )
 
 const (
-	// maxProgram bounds a compiled pattern, and so the time to match it.
+	// maxProgram bounds the instructions of a compiled pattern, and so the time to match it.
 	maxProgram = 2000
 	oneSegment = "[^/]+"
 )
@@ -37,23 +39,25 @@ type Pattern struct {
 	// re is nil if there is no variable.
 	re    *regexp.Regexp
 	names []string
-	// groups holds the submatch of each name.
+	// groups holds the index of the submatch for each of names.
 	groups []int
-	ranks  []int
+	// ranks holds the rank of each segment, and then that of the pattern's end.
+	ranks []int
 	// sample is one path that matches.
 	sample string
 }
 
 var variableName = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
 
-// Parse reads a relativeurl, or a prefix.
+// Parse reads the relativeurl of an HTTPTrigger, or with prefix set, its prefix.
 func Parse(text string, prefix bool) (*Pattern, error) {
 	if !strings.HasPrefix(text, "/") {
 		text = "/" + text
 	}
 	p := &Pattern{text: text, prefix: prefix}
 	p.literal, _, _ = strings.Cut(text, "{")
-	expression, groups := "^", 0
+	expression := "^"
+	groups := 0
 	for rest := text; ; {
 		literal, variable, after, err := cutVariable(rest)
 		if err != nil {
@@ -75,7 +79,9 @@ func Parse(text string, prefix bool) (*Pattern, error) {
 		if err != nil {
 			return nil, fmt.Errorf("{%s}: %w", variable, err)
 		}
-		expression, groups, rest = expression+"("+constraint+")", groups+1+inner, after
+		expression += "(" + constraint + ")"
+		groups += 1 + inner
+		rest = after
 	}
 	if err := p.finish(expression); err != nil {
 		return nil, err
@@ -89,11 +95,13 @@ func cutVariable(text string) (before, variable, after string, err error) {
 	for i := 0; i < len(text) && depth >= 0; i++ {
 		switch text[i] {
 		case '{':
-			if depth++; depth == 1 {
+			depth++
+			if depth == 1 {
 				start = i
 			}
 		case '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return text[:start], text[start+1 : i], text[i+1:], nil
 			}
 		}
@@ -104,7 +112,8 @@ func cutVariable(text string) (before, variable, after string, err error) {
 	return text, "", "", nil
 }
 
-// addVariable returns how many groups the expression has of its own.
+// addVariable checks a variable and records it as the given submatch. It returns how many groups the variable's
+// expression has of its own.
 func (p *Pattern) addVariable(name, expression string, group int) (int, error) {
 	switch {
 	case !variableName.MatchString(name):
@@ -115,7 +124,7 @@ func (p *Pattern) addVariable(name, expression string, group int) (int, error) {
 		return 0, errors.New("the expression after the colon is missing")
 	}
 	tree, err := syntax.Parse(expression, syntax.Perl)
-	if err == nil { // it must also stand in a group, which an open \Q does not
+	if err == nil { // the expression must also be valid inside a group, which one with an open \Q is not
 		_, err = syntax.Parse("("+expression+")", syntax.Perl)
 	}
 	if err != nil {
@@ -133,15 +142,19 @@ func (p *Pattern) addVariable(name, expression string, group int) (int, error) {
 	}
 	last := &p.ranks[len(p.ranks)-1]
 	*last = min(*last, rank)
-	p.names, p.groups, p.sample = append(p.names, name), append(p.groups, group), p.sample+sampleOf(tree)
+	p.names = append(p.names, name)
+	p.groups = append(p.groups, group)
+	p.sample += sampleOf(tree)
 	return tree.MaxCap(), nil
 }
 
+// finish checks the whole pattern, ranks its end, and compiles its regular expression if it has variables.
 func (p *Pattern) finish(expression string) error {
 	if strings.ContainsAny(p.literal, "?#") {
 		return errors.New("a route is a path, with no ? or #; the query reaches the function as it is")
 	}
-	if literal := strings.TrimSuffix(p.literal, "/"); len(p.names) == 0 && Clean(p.text) != p.text || strings.HasSuffix(literal, "/") {
+	unclean := len(p.names) == 0 && Clean(p.text) != p.text
+	if unclean || strings.HasSuffix(p.literal, "//") {
 		return fmt.Errorf("no request has this path; write %s", Clean(p.text))
 	}
 	end := rankEnd
@@ -149,9 +162,11 @@ func (p *Pattern) finish(expression string) error {
 	case !p.prefix:
 		expression += "$"
 	case strings.HasSuffix(p.text, "/"):
-		end, p.ranks = rankPrefixEnd, p.ranks[:len(p.ranks)-1]
+		end = rankPrefixEnd
+		p.ranks = p.ranks[:len(p.ranks)-1]
 	default:
-		end, expression = rankPrefixEnd, expression+"(/|$)"
+		end = rankPrefixEnd
+		expression += "(/|$)"
 	}
 	p.ranks = append(p.ranks, end)
 	if len(p.names) == 0 {
@@ -188,13 +203,14 @@ func (p *Pattern) Matches(path string) bool {
 	return rest == "" || (p.prefix && (rest[0] == '/' || strings.HasSuffix(p.literal, "/")))
 }
 
-// Split takes a path that matches. It reports each variable, and returns the
-// length of the part that the pattern covers, without a last slash.
+// Split takes a path that matches. It calls variable for each variable, and returns the length of the part of the path
+// that the pattern covers, without a final slash.
 func (p *Pattern) Split(path string, variable func(name, value string)) int {
 	return p.SplitDecoded(path, path, variable)
 }
 
-// SplitDecoded is Split for a path from [PathOf]. The values are taken from decoded, which is the URL's own.
+// SplitDecoded is Split for a path from [PathOf]. The variables' values are taken from decoded, which is the URL's own
+// path and has the same length.
 func (p *Pattern) SplitDecoded(path, decoded string, variable func(name, value string)) int {
 	if p.re == nil {
 		return len(strings.TrimSuffix(p.literal, "/"))
@@ -211,7 +227,7 @@ func (p *Pattern) compare(other *Pattern) int {
 	return cmp.Or(slices.Compare(other.ranks, p.ranks), cmp.Compare(len(other.literal), len(p.literal)))
 }
 
-// same reports whether two patterns match the same paths, as far as their form shows.
+// same reports whether two patterns are written alike, apart from the names of their variables.
 func (p *Pattern) same(other *Pattern) bool {
 	if p.re != nil && other.re != nil {
 		return p.re.String() == other.re.String()

@@ -1,27 +1,12 @@
 package route
 
 import (
-	"path"
 	"regexp/syntax"
 	"slices"
 	"strings"
 )
 
-// Clean returns the one spelling of a path that is routed. A last slash is kept.
-func Clean(p string) string {
-	if !strings.HasPrefix(p, "/") {
-		p = "/" + p
-	}
-	cleaned := path.Clean(p)
-	if cleaned == "/" || !strings.HasSuffix(p, "/") {
-		return cleaned
-	}
-	if len(p) == len(cleaned)+1 {
-		return p
-	}
-	return cleaned + "/"
-}
-
+// matchesSlash reports whether an expression can match a slash, and so span several segments.
 func matchesSlash(re *syntax.Regexp) bool {
 	switch re.Op {
 	case syntax.OpAnyChar, syntax.OpAnyCharNotNL:
@@ -35,6 +20,7 @@ func matchesSlash(re *syntax.Regexp) bool {
 	}
 }
 
+// inClass reports whether r is in a character class, given as pairs of a lowest and a highest rune.
 func inClass(ranges []rune, r rune) bool {
 	for pair := range slices.Chunk(ranges, 2) {
 		if pair[0] <= r && r <= pair[1] {
@@ -44,8 +30,8 @@ func inClass(ranges []rune, r rune) bool {
 	return false
 }
 
-// sampleOf returns a short text that re matches. It favours what most other
-// expressions match too, since samples are how overlaps are found.
+// sampleOf returns a short text that re matches. It prefers characters that most other expressions match too, because
+// overlaps between routes are found by trying each route's sample on the other.
 func sampleOf(re *syntax.Regexp) string {
 	switch re.Op {
 	case syntax.OpLiteral:

@@ -63,7 +63,8 @@ func TestPatterns(t *testing.T) {
 func TestBadPatterns(t *testing.T) {
 	for text, want := range map[string]string{
 		"/{": "unbalanced", "/}": "unbalanced", "/{}": "use only letters", "/{a b}": "use only letters", "/{a}/{A}": "twice",
-		"/{a:}": "missing", "/{a:(}": "missing closing )", "/{a:.{1000}}": "too large", "/a//b": "write /a/b", "/a/../b": "write /b", "/a?b": "no ?",
+		"/{a:}": "missing", "/{a:(}": "missing closing )", "/{a:.{1000}}": "too large",
+		"/a//b": "write /a/b", "/a/../b": "write /b", "/a?b": "no ?",
 	} {
 		if _, err := Parse(text, false); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("Parse(%q) = %v, want an error with %q", text, err, want)
@@ -73,7 +74,10 @@ func TestBadPatterns(t *testing.T) {
 
 func TestTheMostSpecificRouteWins(t *testing.T) {
 	// Each matches the path, and is more specific than all after it.
-	ranked := []string{"/a/1/c", "/a/1/c…", "/a/1/{z}", "/a/1/{rest:.*}", "/a/1…", "/a/{n:[0-9]+}/c", "/a/{y}/c", "/a/{rest:.+}/c", "/a/{rest:.*}", "/a/…", "/a…", "/{x}/1/c", "/…"}
+	ranked := []string{
+		"/a/1/c", "/a/1/c…", "/a/1/{z}", "/a/1/{rest:.*}", "/a/1…", "/a/{n:[0-9]+}/c", "/a/{y}/c", "/a/{rest:.+}/c",
+		"/a/{rest:.*}", "/a/…", "/a…", "/{x}/1/c", "/…",
+	}
 	for first := range ranked {
 		var routes []*Route
 		for i, text := range ranked[first:] { // the less specific, the older
@@ -91,7 +95,8 @@ func TestPickFollowsTheWeights(t *testing.T) {
 	for n := range int64(4) {
 		got = append(got, r.Pick(func(int64) int64 { return n }))
 	}
-	if slices.Sort(got); fmt.Sprint(got) != "[b b b c]" {
+	slices.Sort(got)
+	if fmt.Sprint(got) != "[b b b c]" {
 		t.Errorf("the four draws gave %v", got)
 	}
 }

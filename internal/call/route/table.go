@@ -17,19 +17,21 @@ type Route struct {
 	Methods []string
 	// KeepPrefix hands the function the whole path of a prefix route.
 	KeepPrefix bool
-	// Needs, unless it is 0, serves only the tenant itself and whoever brings one of these.
+	// Needs is 0 for a public route. Any other route serves only the tenant itself, and callers who bring one of these
+	// credentials.
 	Needs   Credentials
 	Targets []Target
-	// Closed, which only a public route has, is set once its trigger has become private. It is for calls that wait.
-	Closed *atomic.Bool
-	// Claim is since when the trigger has asked for this route.
+	// BecamePrivate is nil for a private route. In a public one it is set once the trigger has become private, so that
+	// calls which matched the route and still wait for an instance can be refused.
+	BecamePrivate *atomic.Bool
+	// Claim is when the trigger began to ask for this route.
 	Claim time.Time
 }
 
-// Credentials is a set of the kinds that a tenant has.
+// Credentials is a set of the kinds of credential that a tenant can have.
 type Credentials uint8
 
-// The kinds.
+// The kinds of credential.
 const (
 	APIKey Credentials = 1 << iota
 	OIDC
@@ -42,7 +44,7 @@ type Target struct {
 	Weight   int64
 }
 
-// Request is what a route is chosen by.
+// Request holds the parts of an HTTP request that choose a route.
 type Request struct{ Host, Method, Path string }
 
 // IsPrefix reports whether the route covers what lies below its pattern.
@@ -59,7 +61,8 @@ func (r *Route) Pick(random func(int64) int64) string {
 	}
 	n := random(total)
 	for _, t := range r.Targets[1:] {
-		if n -= t.Weight; n < 0 {
+		n -= t.Weight
+		if n < 0 {
 			return t.Function
 		}
 	}
@@ -77,7 +80,7 @@ func byAge(a, b *Route) int {
 // Table is one tenant's routes, the most specific first. It never changes.
 type Table []*Route
 
-// NewTable takes over routes.
+// NewTable sorts routes in place, and returns them as a table.
 func NewTable(routes []*Route) Table {
 	slices.SortFunc(routes, byPrecedence)
 	return routes
@@ -85,7 +88,7 @@ func NewTable(routes []*Route) Table {
 
 func byPrecedence(a, b *Route) int { return cmp.Or(a.Pattern.compare(b.Pattern), byAge(a, b)) }
 
-// Replace returns a table that has next and not old. Either may be nil.
+// Replace returns a copy of the table with next and without old. Either may be nil.
 func (t Table) Replace(old, next *Route) Table {
 	if old == next {
 		return t
@@ -101,8 +104,8 @@ func (t Table) Replace(old, next *Route) Table {
 	return slices.Insert(routes, at, next)
 }
 
-// Alike returns the other routes that have the host and pattern of r, which may be nil.
-func (t Table) Alike(r *Route) (alike []*Route) {
+// SameHostAndPath returns the other routes that have the host and pattern of r, which may be nil.
+func (t Table) SameHostAndPath(r *Route) (alike []*Route) {
 	if r == nil {
 		return nil
 	}
@@ -114,14 +117,14 @@ func (t Table) Alike(r *Route) (alike []*Route) {
 	return alike
 }
 
-// Match returns the most specific route: one for the request's host, else one for
-// any host, else, with anyHost, one for another host. If there is none, allowed
-// holds the methods that the path does have.
+// Match returns the most specific route for the request's host. Failing that, it returns the most specific route that
+// names no host, and then, if anyHost is set, one for another host. If there is no route, allowed holds the methods for
+// which the path has one.
 func (t Table) Match(req Request, anyHost bool) (best *Route, allowed []string) {
 	for _, r := range t {
 		switch {
-		case r.Host != "" && r.Host != req.Host && (!anyHost || best != nil):
-		case r.Host == "" && best != nil && best.Host == "":
+		case r.Host != "" && r.Host != req.Host && (!anyHost || best != nil): // another host is the last resort
+		case r.Host == "" && best != nil && best.Host == "": // best is more specific
 		case !r.Pattern.Matches(req.Path):
 		case !slices.Contains(r.Methods, req.Method):
 			allowed = append(allowed, r.Methods...)
@@ -134,8 +137,8 @@ func (t Table) Match(req Request, anyHost bool) (best *Route, allowed []string) 
 	return best, allowed
 }
 
-// Twin returns an older route of the table that takes some of r's requests for
-// no other reason than its age, or nil.
+// Twin returns an older route of the table that has r's host and pattern and one of its methods, or nil. That
+// route gets some of r's requests only because of its age.
 func (t Table) Twin(r *Route) *Route {
 	for _, other := range t {
 		if other == r {

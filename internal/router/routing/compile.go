@@ -125,7 +125,7 @@ func (t *tenantRoutes) compile(trigger *fissionv1.HTTPTrigger, in inputs, old *e
 	rt := &route.Route{
 		Tenant: t.name, Name: trigger.Name, Host: spec.Host, Pattern: pattern,
 		Methods: spec.AllMethods(), KeepPrefix: spec.KeepPrefix, Needs: needs, Claim: e.claim.Time.Time,
-		Closed: e.becamePrivate,
+		BecamePrivate: e.becamePrivate,
 	}
 	weights := spec.FunctionReference.Weights()
 	for _, name := range slices.Sorted(maps.Keys(weights)) {
@@ -160,7 +160,7 @@ func parseAuth(value string, set bool) (needs route.Credentials, err error) {
 	return needs, nil
 }
 
-// nextPrivateFlag returns the [route.Route.Closed] flag for a trigger's next route. A public route shares the
+// nextPrivateFlag returns the [route.Route.BecamePrivate] flag for a trigger's next route. A public route shares the
 // flag of the public routes before it. A private route has none, and sets theirs, so that the calls which they
 // admitted and which still wait are refused.
 func nextPrivateFlag(old *entry, needs route.Credentials) *atomic.Bool {

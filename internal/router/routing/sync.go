@@ -158,7 +158,7 @@ func (t *tenantRoutes) replaceLocked(old, next *entry) {
 	}
 	// Another trigger with the same host and path may have become a duplicate, or have stopped being one.
 	for _, rt := range []*route.Route{old.ownRoute(), next.ownRoute()} {
-		for _, other := range after.own.Alike(rt) {
+		for _, other := range after.own.SameHostAndPath(rt) {
 			t.controller.statusQueue.Add(types.NamespacedName{Namespace: t.name, Name: other.Name})
 		}
 	}
