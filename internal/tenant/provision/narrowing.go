@@ -53,18 +53,15 @@ func (p *Provisioner) noteNarrowing(got, want *networkingv1.NetworkPolicy) {
 	}
 }
 
-// noteNarrowing gives want the present time if it may close something, and otherwise the time that got has. before
-// is the plan that got was made for. A new leader does not know that plan and passes nil, and then the two policies
-// themselves are compared.
+// noteNarrowing gives want the present time if it may close something, and otherwise the time that got has. before is
+// the plan that got was made for. It is nil if that is not known: in a new leader, and after a write that failed.
+//
+// With nil, every update counts as a narrowing unless the plan is open, although that may replace pods needlessly.
+// Comparing got with want would not be safe: got may have been closed with no narrowing noted, as for a mistyped plan
+// label, while running pods still hold the connections of wider rules.
 func noteNarrowing(got, want *networkingv1.NetworkPolicy, before, after *plan.Plan) {
-	var narrows bool
-	if before != nil {
-		narrows = plan.Narrows(before, after)
-	} else {
-		narrows = !plan.Open(after.Network) && !allowsAllOf(want.Spec, got.Spec)
-	}
 	at := got.Annotations[narrowedAnnotation]
-	if narrows {
+	if !plan.Open(after.Network) && (before == nil || plan.Narrows(before, after)) {
 		at = time.Now().UTC().Format(time.RFC3339Nano)
 	}
 	if at != "" {

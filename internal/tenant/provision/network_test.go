@@ -14,78 +14,36 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/base/work"
 	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/tenant/egress"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 func TestThePolicyNotesWhenItWasNarrowed(t *testing.T) {
 	const earlier = "2020-01-01T00:00:00Z"
-	planWith := func(network string) *plan.Plan { return planOf(t, "{network: "+network+"}") }
-	const narrow, wide = "[10.1.0.0/16]", "[10.0.0.0/8]"
-	const https, web = "[{to: internet, ports: [443]}]", "[{to: internet, ports: [80-443]}]"
+	narrow, wide := planOf(t, "{network: [10.1.0.0/16]}"), planOf(t, "{network: [10.0.0.0/8]}")
 	for _, tt := range []struct {
 		name          string
-		before, after string
-		// newLeader does not know the plan before.
-		newLeader bool
-		// tamper, if set, is what someone has done to the stored policy.
-		tamper  func(*networkingv1.NetworkPolicySpec)
-		wantNew bool
+		before, after *plan.Plan
+		wantNew       bool
 	}{
-		{name: "narrowed", before: wide, after: narrow, wantNew: true},
-		{name: "widened, perhaps before the last narrowing was acted on", before: narrow, after: wide},
-		{name: "narrowed while nobody led", before: wide, after: narrow, newLeader: true, wantNew: true},
-		{name: "moved while nobody led", before: narrow, after: "[10.2.0.0/16]", newLeader: true, wantNew: true},
-		{name: "ports closed while nobody led", before: web, after: https, newLeader: true, wantNew: true},
-		{name: "limited to a port while nobody led", before: "[internet]", after: https, newLeader: true, wantNew: true},
-		{name: "private closed while nobody led", before: "[internet, private]", after: "[internet]", newLeader: true, wantNew: true},
-		{name: "widened while nobody led", before: narrow, after: wide, newLeader: true},
-		{name: "ports opened while nobody led", before: https, after: web, newLeader: true},
-		{name: "a range added while nobody led", before: "[internet]", after: "[internet, 10.1.0.0/16]", newLeader: true},
-		{name: "opened while nobody led", before: wide, after: "[internet, private]", newLeader: true},
-		{
-			name: "resumed under a new leader", before: wide, after: wide, newLeader: true,
-			tamper: func(s *networkingv1.NetworkPolicySpec) { s.Egress = nil },
-		},
-		{
-			name: "given a rule for all while nobody led", before: wide, after: wide, newLeader: true, wantNew: true,
-			tamper: func(s *networkingv1.NetworkPolicySpec) {
-				s.Egress = append(s.Egress, networkingv1.NetworkPolicyEgressRule{})
-			},
-		},
-		{
-			name: "freed of its egress rules while nobody led", before: wide, after: wide, newLeader: true, wantNew: true,
-			tamper: func(s *networkingv1.NetworkPolicySpec) { s.PolicyTypes = s.PolicyTypes[:1] },
-		},
+		{"narrowed", wide, narrow, true},
+		{"widened, perhaps before the last narrowing was acted on", narrow, wide, false},
+		{"changed while nobody led", nil, wide, true},
+		{"opened while nobody led", nil, planOf(t, "{network: [internet, private]}"), false},
 	} {
-		before, after := planWith(tt.before), planWith(tt.after)
-		got, want := instancePolicyOf(before), instancePolicyOf(after)
+		var got, want networkingv1.NetworkPolicy
 		metav1.SetMetaDataAnnotation(&got.ObjectMeta, narrowedAnnotation, earlier)
-		if tt.tamper != nil {
-			tt.tamper(&got.Spec)
-		}
-		if tt.newLeader {
-			before = nil
-		}
-		noteNarrowing(&got, &want, before, after)
+		noteNarrowing(&got, &want, tt.before, tt.after)
 		if at, noted := narrowedAt(&want); !noted || (at.Year() > 2020) != tt.wantNew {
 			t.Errorf("%s: the policy has %v", tt.name, want.Annotations)
 		}
 	}
 }
 
-func instancePolicyOf(p *plan.Plan) networkingv1.NetworkPolicy {
-	var provisioner Provisioner
-	spec := provisioner.closedInstances()
-	spec.Egress = provisioner.egress(egress.Rules{Allowed: p.Network}, ownPods())
-	return networkingv1.NetworkPolicy{Spec: spec}
-}
-
 func TestALeaderThatKnowsOnlyThePolicyReplacesTheOlderPods(t *testing.T) {
 	for _, handover := range []time.Duration{time.Second, time.Hour} {
 		synctest.Test(t, func(t *testing.T) {
-			stored, policy := instancePolicyOf(planOf(t, "{network: [internet]}")), instancePolicyOf(&plan.Plan{})
-			noteNarrowing(&stored, &policy, nil, &plan.Plan{})
+			var policy networkingv1.NetworkPolicy
+			noteNarrowing(&networkingv1.NetworkPolicy{}, &policy, nil, &plan.Plan{})
 			inForce := time.Now().Add(rulesDelay)
 			time.Sleep(handover)
 

@@ -18,9 +18,8 @@ import (
 const routerPort = 8888
 
 type (
-	egressRule = networkingv1.NetworkPolicyEgressRule
-	peer       = networkingv1.NetworkPolicyPeer
-	port       = networkingv1.NetworkPolicyPort
+	peer = networkingv1.NetworkPolicyPeer
+	port = networkingv1.NetworkPolicyPort
 )
 
 // networkPolicy describes one of Tenon's NetworkPolicies. spec also reports whether the tenant should have it.
@@ -92,7 +91,7 @@ func (p *Provisioner) rulesOf(t tenant.Tenant) egress.Rules {
 // egress returns the rules that open DNS, the routers, what rules allow, and every port of the anyPort peers. They may
 // take in other tenants' instances and Tenon's own pods, where those have addresses that the plan allows. The ingress
 // rules of those pods keep them closed.
-func (p *Provisioner) egress(rules egress.Rules, anyPort ...peer) []egressRule {
+func (p *Provisioner) egress(rules egress.Rules, anyPort ...peer) []networkingv1.NetworkPolicyEgressRule {
 	dns := []peer{
 		{NamespaceSelector: namespace(metav1.NamespaceSystem)},
 		{NamespaceSelector: namespace("openshift-dns")},
@@ -100,23 +99,23 @@ func (p *Provisioner) egress(rules egress.Rules, anyPort ...peer) []egressRule {
 	for _, server := range p.opts.DNS {
 		dns = append(dns, peer{IPBlock: &networkingv1.IPBlock{CIDR: server.String()}})
 	}
-	var somePorts []egressRule
+	var somePorts []networkingv1.NetworkPolicyEgressRule
 	for _, opening := range rules.Openings() {
 		switch to := peersOf(opening); {
 		case len(to) == 0: // to Kubernetes, a rule with no peer is one for all
 		case len(opening.Ports) == 0:
 			anyPort = append(anyPort, to...)
 		default:
-			rule := egressRule{To: to, Ports: portsOf(opening.Ports)}
+			rule := networkingv1.NetworkPolicyEgressRule{To: to, Ports: portsOf(opening.Ports)}
 			somePorts = append(somePorts, rule)
 		}
 	}
-	all := []egressRule{
+	all := []networkingv1.NetworkPolicyEgressRule{
 		{To: dns, Ports: portsOf([]plan.Ports{{From: 53, To: 53}})},
 		{To: []peer{p.role("router")}, Ports: []port{tcp(routerPort)}},
 	}
 	if len(anyPort) > 0 {
-		all = append(all, egressRule{To: anyPort})
+		all = append(all, networkingv1.NetworkPolicyEgressRule{To: anyPort})
 	}
 	return append(all, somePorts...)
 }
