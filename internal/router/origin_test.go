@@ -3,7 +3,6 @@ package router
 import (
 	"bufio"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -158,9 +157,7 @@ func TestLargeHeadsAreHeldToTheTenantsBudget(t *testing.T) {
 	greedy, modest := &tenantState{}, &tenantState{}
 	callOf := func(t *tenantState, headers int) *call {
 		c := &call{tenant: t, in: httptest.NewRequest(http.MethodGet, "/", nil)}
-		for i := range headers {
-			c.in.Header.Set(fmt.Sprint("X", i), "")
-		}
+		c.in.Header["X-Many"] = make([]string, headers)
 		return c
 	}
 	var calls []*call

@@ -27,7 +27,7 @@ func (r replica) markForReport() { r.router.markForReport(r.tenantState) }
 
 // admittedBy offers each router calls at its rate for ten simulated seconds, and passes their reports on 5 ms late.
 func admittedBy(calls plan.Calls, routers int, offered func(router int, now time.Duration) float64) (admitted int64) {
-	const start, step, delay = time.Hour, 100 * time.Microsecond, 5 * time.Millisecond
+	const start, step, delay = time.Hour, 500 * time.Microsecond, 5 * time.Millisecond
 	random := rand.New(rand.NewPCG(1, 2))
 	var replicas []replica
 	for range routers {

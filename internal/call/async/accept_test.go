@@ -57,7 +57,7 @@ func TestOneRouterKeepsToTheLimitExactly(t *testing.T) {
 
 func TestSeveralRoutersDoNotGoFarPastIt(t *testing.T) {
 	w := newWorld(t, plan.Async{Calls: 200}, totalBytes)
-	// At worst the two others have each just been promised a quarter of the room.
+	// At worst the two others have each just reserved a quarter of the capacity.
 	if stored := w.flood(w.Store, w.anotherStore(), w.anotherStore()); stored < 200-12 || stored > 200+2*50+12 {
 		t.Errorf("%d calls were accepted", stored)
 	}

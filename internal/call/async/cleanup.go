@@ -32,7 +32,7 @@ func (c *Courier) sweep(ctx context.Context) {
 		if !lifecycle.Sleep(ctx, pause) {
 			return
 		}
-		index, _ := c.Store.index(ctx, "*", firstPartsOf("*")) // after a failure, the next sweep finds them
+		index, _ := c.opts.Store.index(ctx, "*", firstPartsOf("*")) // after a failure, the next sweep finds them
 		for _, subject := range index.Subjects {
 			if set, ok := parsePartSet(subject); ok && time.Since(set.begun()) > abandonedAfter {
 				c.cleanups.AddAfter(set.tenant, firstCleanup)
@@ -61,7 +61,7 @@ func (c *Courier) cleanUp(ctx context.Context, uid types.UID) error {
 // cleanUpAt deletes what a tenant should no longer have at the time now. It returns the time for the next cleanup,
 // which is zero if nothing is left.
 func (c *Courier) cleanUpAt(ctx context.Context, uid types.UID, now time.Time) (next time.Time, err error) {
-	s := c.Store
+	s := c.opts.Store
 	index, err := s.index(ctx, uid, callsOf(uid))
 	if err != nil {
 		return next, err
@@ -140,12 +140,12 @@ func (r *resultCount) fit(e entry) bool {
 }
 
 func (c *Courier) exists(uid types.UID) bool {
-	return slices.ContainsFunc(c.Namespaces.All(), func(ns *corev1.Namespace) bool { return ns.UID == uid })
+	return slices.ContainsFunc(c.opts.Namespaces.All(), func(ns *corev1.Namespace) bool { return ns.UID == uid })
 }
 
 // deleteNamespace deletes all the records and parts of a namespace that no longer exists.
 func (c *Courier) deleteNamespace(ctx context.Context, uid types.UID) error {
-	if err := c.Store.purge(ctx, uid, string(uid)+".>", 0); err != nil {
+	if err := c.opts.Store.purge(ctx, uid, string(uid)+".>", 0); err != nil {
 		return err
 	}
 	c.mu.Lock()

@@ -45,7 +45,8 @@ func TestATenantWhoseResultsHaveExpiredCostsNothing(t *testing.T) {
 }
 
 func TestTheOldestResultsAreEvicted(t *testing.T) {
-	w := newWorld(t, plan.Async{Results: 5, Size: 4 * partSize}, totalBytes)
+	const large = 8 * inlineSize // so that each result has one part
+	w := newWorld(t, plan.Async{Results: 5, Size: 4 * large}, totalBytes)
 	w.deliver(echo)
 	other := w.await(bob, w.submit(bob, "f", nil), Done)
 	awaitKept := func(want int) {
@@ -65,7 +66,7 @@ func TestTheOldestResultsAreEvicted(t *testing.T) {
 	awaitKept(5)
 	w.await(alice, last, Done)
 	for range 5 {
-		last = w.await(alice, w.submit(alice, "f", filler(partSize)), Done).ID
+		last = w.await(alice, w.submit(alice, "f", filler(large)), Done).ID
 	}
 	awaitKept(3 + 3)
 	w.await(alice, last, Done)
@@ -123,9 +124,9 @@ func TestADeletedNamespaceLeavesNothing(t *testing.T) {
 	id := w.submit(alice, "f", filler(partSize))
 	w.submit(bob, "f", nil)
 	testenv.Must(t, c.Remove(t.Context(), alice))
-	c.Namespaces = namespaces{bob.UID}
+	c.opts.Namespaces = namespaces{bob.UID}
 	equal(t, "it is forgotten", w.cleanUpIn(c, time.Minute).IsZero(), false)
-	w.await(alice, id, Waiting) // the cache may not have heard of it yet
+	w.await(alice, id, Waiting) // the cache may not have the namespace yet
 	equal(t, "it is forgotten", w.cleanUpIn(c, 2*abandonedAfter).IsZero(), true)
 	equal(t, "what is stored", len(w.subjects(">")), 1)
 }

@@ -46,7 +46,7 @@ type CourierOptions struct {
 // that is already running when it is first read was started by the previous leader, and is tried again. If that leader
 // is still alive, its compare-and-swap of the outcome then fails.
 type Courier struct {
-	CourierOptions
+	opts CourierOptions
 	// tenants holds a tenant.Tenant for each UID.
 	tenants sync.Map
 	// starts holds the tenants that may have a call to start, and cleanups those that may have records to delete.
@@ -66,7 +66,7 @@ type Courier struct {
 
 // NewCourier returns a deliverer that does nothing until Run is called.
 func NewCourier(opts CourierOptions) *Courier {
-	c := &Courier{CourierOptions: opts, backlogs: map[types.UID]*backlog{}}
+	c := &Courier{opts: opts, backlogs: map[types.UID]*backlog{}}
 	c.starts = work.NewQueue(work.Options{Workers: 1, Log: opts.Log}, c.start)
 	c.cleanups = work.NewQueue(work.Options{Workers: 4, Log: opts.Log}, c.cleanUp)
 	c.outcomes = promauto.With(opts.Metrics).NewCounterVec(prometheus.CounterOpts{
@@ -132,15 +132,15 @@ func (c *Courier) readStream(ctx context.Context) {
 	var changed <-chan struct{}
 	for from := uint64(1); ctx.Err() == nil; {
 		if changed == nil {
-			if signal, stop, err := c.Store.stream.Watch(ctx, allCalls); err == nil {
+			if signal, stop, err := c.opts.Store.stream.Watch(ctx, allCalls); err == nil {
 				changed = signal
 				defer stop()
 			}
 		}
 		began := time.Now()
-		page, err := c.Store.stream.ReadAll(ctx, from)
+		page, err := c.opts.Store.stream.ReadAll(ctx, from)
 		if err != nil && ctx.Err() == nil {
-			c.Store.warnings.Do(func() { c.Log.Warn("the storage of calls is away", "error", err) })
+			c.opts.Store.warnings.Do(func() { c.opts.Log.Warn("the storage of calls is away", "error", err) })
 		}
 		pause := min(readPauseFactor*time.Since(began), maxReadPause)
 		var wake <-chan struct{}
@@ -169,7 +169,7 @@ func (c *Courier) read(message stream.Message) {
 		return
 	}
 	if call, err := decode(message); err != nil {
-		c.Log.Warn("a stored call is not delivered", "subject", message.Subject, "error", err)
+		c.opts.Log.Warn("a stored call is not delivered", "subject", message.Subject, "error", err)
 	} else {
 		c.observe(call)
 	}
@@ -179,7 +179,7 @@ func (c *Courier) read(message stream.Message) {
 func (c *Courier) observe(call *Call) {
 	uid := call.Tenant
 	t, _ := c.tenantOf(uid)
-	limits := c.Store.Limits(t)
+	limits := c.opts.Store.Limits(t)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	b := c.backlogs[uid]
@@ -213,7 +213,7 @@ func (c *Courier) start(_ context.Context, uid types.UID) error {
 	if !served || t.Suspended || t.Capped != "" { // Add queues the tenant again when that changes
 		return nil
 	}
-	atOnce := int(c.Store.Limits(t).AtOnce)
+	atOnce := int(c.opts.Store.Limits(t).AtOnce)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for b := c.backlogs[uid]; b != nil; {

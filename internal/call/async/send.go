@@ -45,7 +45,7 @@ func (c *Courier) send(ctx context.Context, t tenant.Tenant, call *Call, limit i
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	body := c.Store.readBody(ctx, call, stored.Body)
+	body := c.opts.Store.readBody(ctx, call, stored.Body)
 	if err := body.fill(); errors.Is(err, errPartGone) {
 		return delivery{verdict: failed, why: errPartGone.Error()}
 	} else if err != nil {
@@ -63,7 +63,7 @@ func (c *Courier) send(ctx context.Context, t tenant.Tenant, call *Call, limit i
 	var connected atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
 	request = request.WithContext(httptrace.WithClientTrace(ctx, trace))
-	answer, err := invoke.Call(c.Router, request, call.target(t), int(limit))
+	answer, err := invoke.Call(c.opts.Router, request, call.target(t), int(limit))
 	switch {
 	case answer.Outcome == invoke.Answered && err == nil:
 		answer.Header.Del(invoke.OutcomeHeader)

@@ -22,16 +22,16 @@ const firstSavePause, longestSavePause = 50 * time.Millisecond, 2 * time.Second
 // try delivers a call if it is due. It returns the latest version of the record that it knows, or nil. postponed is set
 // if Tenon itself kept the call from running.
 func (c *Courier) try(ctx context.Context, t tenant.Tenant, id string) (_ *Call, postponed bool) {
-	call, err := c.Store.load(ctx, t.UID, id)
+	call, err := c.opts.Store.load(ctx, t.UID, id)
 	if call == nil || !call.State.pending() || call.Due.After(time.Now()) {
 		return call, err != nil
 	}
 	call.State = Running
 	call.Tries++
-	if c.Store.save(ctx, call) != nil {
+	if c.opts.Store.save(ctx, call) != nil {
 		return nil, true
 	}
-	limits := c.Store.Limits(t)
+	limits := c.opts.Store.Limits(t)
 	d := c.send(ctx, t, call, min(limits.ResultSize, limits.Size))
 	// A suspension stops the tenant's instances, so a failure during one is not the function's fault.
 	if current, served := c.tenantOf(t.UID); d.verdict == failed && (!served || current.Suspended) {
@@ -43,7 +43,7 @@ func (c *Courier) try(ctx context.Context, t tenant.Tenant, id string) (_ *Call,
 	}
 	c.outcomes.WithLabelValues(result).Inc()
 	if call.State == Dead {
-		c.Log.Debug("a call is a dead letter",
+		c.opts.Log.Debug("a call is a dead letter",
 			"namespace", t.Name, "function", call.Function, "call", call.ID, "error", call.Error)
 	}
 	return call, d.verdict == unsent || d.verdict == interrupted
@@ -130,7 +130,7 @@ func (c *Courier) saveOutcome(ctx context.Context, call *Call, answer []byte) er
 	for pause := firstSavePause; ; pause = min(2*pause, longestSavePause) {
 		var err error
 		if unwritten {
-			call.Result.Body, err = c.Store.writeBody(ctx, call, bytes.NewReader(answer), anySize)
+			call.Result.Body, err = c.opts.Store.writeBody(ctx, call, bytes.NewReader(answer), anySize)
 			if errors.Is(err, errFull) {
 				call.Result.Body = body{}
 				call.Result.Truncated = true
@@ -139,7 +139,7 @@ func (c *Courier) saveOutcome(ctx context.Context, call *Call, answer []byte) er
 			unwritten = err != nil
 		}
 		if err == nil {
-			err = c.Store.save(ctx, call)
+			err = c.opts.Store.save(ctx, call)
 		}
 		if err == nil || errors.Is(err, errChanged) {
 			return err
