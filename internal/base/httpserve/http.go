@@ -6,7 +6,9 @@ package httpserve
 
 import (
 	"context"
+	"errors"
 	"io"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -17,6 +19,7 @@ const (
 	headerTimeout  = 30 * time.Second
 	idleTimeout    = 10 * time.Minute
 	maxHeaderBytes = 64 << 10
+	acceptPause    = 20 * time.Millisecond
 	// refusalDrainTime is how long the rest of a refused request is read and discarded.
 	refusalDrainTime = 2 * time.Second
 )
@@ -32,13 +35,31 @@ func start(server *http.Server, l net.Listener) (stop func(context.Context)) {
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		_ = server.Serve(l) // it retries temporary errors, and returns when the server is closed
+		_ = server.Serve(retryingListener{Listener: l, log: server.ErrorLog}) // it returns when the server is closed
 	}()
 	return func(ctx context.Context) {
 		if server.Shutdown(ctx) != nil {
 			_ = server.Close()
 		}
 		<-stopped
+	}
+}
+
+// retryingListener outlasts every error of Accept but that of a closed listener. An http.Server retries only those that
+// call themselves temporary, so a moment without kernel memory would close its port for good.
+type retryingListener struct {
+	net.Listener
+	log *log.Logger
+}
+
+func (l retryingListener) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.Listener.Accept()
+		if err == nil || errors.Is(err, net.ErrClosed) {
+			return conn, err
+		}
+		l.log.Printf("http: Accept error: %v", err)
+		time.Sleep(acceptPause)
 	}
 }
 
