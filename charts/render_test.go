@@ -47,6 +47,9 @@ func render(t *testing.T, values string) manifests {
 			all[object.Kind+"/"+object.Name] = document
 		}
 	}
+	if len(all) == 0 {
+		t.Fatal("the chart renders nothing")
+	}
 	return all
 }
 

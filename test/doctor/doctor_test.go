@@ -42,6 +42,9 @@ func (c *cluster) doctor(t *testing.T, flags ...string) []finding {
 	if json.Unmarshal(out, &report) != nil || !report.Installed || report.Namespace != c.namespace {
 		t.Fatalf("doctor did not find the install in %s: %v\n%s%s", c.namespace, err, out, &stderr)
 	}
+	if len(report.Findings) == 0 {
+		t.Fatalf("doctor has no findings:\n%s", out)
+	}
 	want := 0
 	if slices.ContainsFunc(report.Findings, func(f finding) bool { return f.Status == "failed" }) {
 		want = 1

@@ -51,7 +51,7 @@ func TestUsageCountsWhatReachedAFunction(t *testing.T) {
 	ns.get("/nowhere").want(t, 404)
 	ns.do("TRACE", "/f", nil).want(t, 405)
 	ns.do("POST", "/f", strings.NewReader(strings.Repeat("x", 2000))).want(t, 413)
-	equal(t, "a function that cannot load fails", ns.get("/broken").status >= 500, true)
+	ns.get("/broken").want(t, 500, "error sending request to function")
 	for _, status := range []int{200, 404, 500} {
 		ns.get(fmt.Sprint("/f?status=", status)).want(t, status, "12345")
 	}

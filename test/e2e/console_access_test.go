@@ -57,13 +57,7 @@ func TestConsoleShowsStrangersNoPrivateCodeDuringUpdates(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
 	u.addFunction("f", "nodejs", says("private"))
-	load := startLoad(t, 4, func() answer {
-		a := u.public("/f")
-		if a.status == 401 {
-			return answer{status: 200, body: "refused"}
-		}
-		return a
-	})
+	load := startLoad(t, 4, func() answer { return u.public("/f") })
 	for range 3 {
 		u.api("PUT", "/functions/f/code", object{"code": says("public"), "public": true}).want(t, 200)
 		u.public("/f").want(t, 200, "public")
@@ -72,7 +66,12 @@ func TestConsoleShowsStrangersNoPrivateCodeDuringUpdates(t *testing.T) {
 		load.awaitMore(t, 10)
 	}
 	for _, a := range load.stop(t) {
-		omits(t, a.body, "private")
+		// A call races with the updates, so it is refused or gets the public code.
+		if a.status == 401 {
+			a.want(t, 401, "the function is private")
+		} else {
+			equal(t, "the answer to a stranger", a.want(t, 200).body, "public")
+		}
 	}
 }
 

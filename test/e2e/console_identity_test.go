@@ -132,7 +132,7 @@ func TestConsoleAPIKeys(t *testing.T) {
 		}, want)
 		key.api("POST", "/keys", object{"scopes": []string{"deploy"}}).refused(t, 403, "person")
 	}
-	omits(t, keys["invoke"].fn("/f").body, "tenon_key")
+	omits(t, keys["invoke"].fn("/f").want(t, 200, `"headers"`).body, "tenon_key")
 	u.api("POST", "/keys", object{"scopes": []string{"admin"}}).refused(t, 400, "scopes")
 	u.api("POST", "/keys", object{}).refused(t, 400, "scopes")
 

@@ -370,12 +370,15 @@ func TestWaitingIsBounded(t *testing.T) {
 	busy := make(chan answer, 1)
 	stuck := make(chan answer, 1)
 	go func() { busy <- ns.get("/busy") }()
-	go func() { stuck <- ns.get("/stuck") }()
+	go func() { stuck <- ns.getAsOperator("/stuck") }()
 	t.Parallel() // only now, so that the wait passes while other tests run
 
 	equal(t, "Retry-After", (<-busy).want(t, 503, "became free in time").header.Get("Retry-After"), "1")
-	if a := <-stuck; a.status != 500 && a.status != 503 {
-		t.Errorf("a function that never loads answered %d", a.status)
+	// The call's wait and the load have the same timeout, and begin together. Either may end first.
+	if a := <-stuck; a.status == 503 {
+		a.want(t, 503, "became free in time")
+	} else {
+		a.want(t, 500, "still loading after its SpecializationTimeout")
 	}
 	ns.awaitEvent("LoadFailed", "still loading after its SpecializationTimeout")
 	held.release().want(t, 200)

@@ -52,7 +52,7 @@ func (s *server) instanceCount(t *testing.T) int { return (len(s.processes(t)) +
 // it again.
 func restartServer(t *testing.T, fr *faultRun, end func()) string {
 	s := fr.srv
-	below := s.processes(t)
+	below := s.mustHaveProcesses(t)
 	end()
 	for _, pid := range below {
 		fr.await(t, func() error { return same(fmt.Sprint("process ", pid, " runs"), running(pid), false) })

@@ -348,6 +348,16 @@ func (s *server) processes(t *testing.T) []int {
 	return all
 }
 
+// mustHaveProcesses is like processes, but ends the test if there are none, so that a loop over them checks something.
+func (s *server) mustHaveProcesses(t *testing.T) []int {
+	t.Helper()
+	pids := s.processes(t)
+	if len(pids) == 0 {
+		t.Fatal("the server has no child process")
+	}
+	return pids
+}
+
 // running reports whether a process is alive. A zombie counts as dead, because a container's first process may never
 // reap it.
 func running(pid int) bool {

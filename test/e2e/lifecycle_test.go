@@ -278,7 +278,7 @@ func TestAnyOrderOfEventsEndsAsTheObjectsImply(t *testing.T) {
 				switch {
 				case m == nil:
 					return cmp.Or(same(what, status.Phase, ""), ns.get("/f").is(404))
-				case !m.labelled:
+				case !m.labelled: // its phase is blank if Tenon never saw it labelled, and removed otherwise
 					return cmp.Or(same(what+" is not served", slices.Contains([]tenant.Phase{"", tenant.Removed}, status.Phase), true),
 						ns.get("/f").is(404))
 				case m.plan == "unknown":

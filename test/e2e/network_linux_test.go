@@ -66,6 +66,7 @@ func checkEgress(t *testing.T, s *server, proxied bool, held <-chan chan struct{
 	reaches := func(host string) error { return try("get", "http://"+host+"/").is(200, "outside") }
 	refused := func(host string) error {
 		a := try("get", "http://"+host+"/healthz")
+		// Through the proxy a refusal is a 403. Through the network stack it is a refused connection.
 		isRefusal := a.body == "status 403" || strings.Contains(a.body, "Connection refused")
 		return same("the answer from "+host+", "+a.body+", is a refusal", isRefusal, true)
 	}

@@ -28,7 +28,9 @@ func TestARateHoldsForAllRoutersTogether(t *testing.T) {
 	for admitted < wanted {
 		<-offers.C
 		a := ns.get("/f", "Connection", "close") // so that the calls spread over the routers
-		if a.status != 429 {
+		if a.status == 429 {
+			a.want(t, 429, fmt.Sprintf("rate of %d calls a second", rate))
+		} else {
 			a.want(t, 200)
 			admitted++
 		}

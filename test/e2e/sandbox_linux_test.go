@@ -90,7 +90,7 @@ func TestSandbox(t *testing.T) {
 
 		t.Run("processes and privileges", func(t *testing.T) {
 			equal(t, "processes in sight but itself", try("others", "").body, "['tenon-sandbox']")
-			for _, pid := range append(s.processes(t), s.cmd.Process.Pid) {
+			for _, pid := range append(s.mustHaveProcesses(t), s.cmd.Process.Pid) {
 				try("signal", fmt.Sprint(pid)).want(t, 200, "failed: ESRCH")
 			}
 			const none = "\t0000000000000000"
@@ -132,7 +132,7 @@ func TestSandbox(t *testing.T) {
 			equal(t, "the neighbour's answers, all from the instance with its file", len(countBodies(t, traffic.stop(t))), 1)
 		})
 
-		instances := s.processes(t)
+		instances := s.mustHaveProcesses(t)
 		s.kill()
 		for _, pid := range instances {
 			testenv.Eventually(t, func() error { return same(fmt.Sprint("process ", pid, " outlives kill -9"), running(pid), false) })
@@ -163,7 +163,7 @@ func TestWithoutASandbox(t *testing.T) {
 	ns.deploy(function{name: "go", language: golang, code: goSays("compiled")})
 	ns.get("/go").want(t, 200, "compiled")
 
-	instances := s.processes(t)
+	instances := s.mustHaveProcesses(t)
 	s.kill()
 	for _, pid := range instances {
 		testenv.Eventually(t, func() error { return same("an instance outlives kill -9", running(pid), false) })

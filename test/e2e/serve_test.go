@@ -117,7 +117,7 @@ func TestKillNineLosesNothingAndLeavesNothing(t *testing.T) {
 	ns.get("/built").want(t, 200, "built")
 	ns.get("/daemon").want(t, 200, "daemon")
 	equal(t, "the tenant's token", ns.token(), token)
-	omits(t, fetch(t.Context(), "GET", s.admin.URL+"/metrics", nil).body, "tenon_builds_total{")
+	omits(t, fetch(t.Context(), "GET", s.admin.URL+"/metrics", nil).want(t, 200, "go_goroutines").body, "tenon_builds_total{")
 	ns.awaitPhase(tenant.Active)
 }
 
@@ -127,7 +127,7 @@ func TestShutdownLetsCallsFinish(t *testing.T) {
 	ns := s.tenant(t)
 	ns.deploy(function{name: "w", code: testdata(t, "worker.js")})
 	call := ns.hold("/w")
-	instances := s.processes(t)
+	instances := s.mustHaveProcesses(t)
 	watch, err := s.kube.Watch(t.Context(), &corev1.SecretList{}) // an open watch must not hold the server up
 	testenv.Must(t, err)
 	defer watch.Stop()

@@ -197,7 +197,7 @@ func TestStoredArchives(t *testing.T) {
 		}
 		ns.create(objects...)
 		ns.await("/"+name, tt.status, tt.want)
-		omits(t, ns.getAsOperator("/"+name).body, sum)
+		omits(t, ns.getAsOperator("/"+name).want(t, tt.status).body, sum)
 	}
 	fetch(t.Context(), "DELETE", one, nil).want(t, 200)
 	fetch(t.Context(), "GET", one, nil).want(t, 404)

@@ -103,6 +103,7 @@ func roundTrip(t *testing.T, serveBinary string, via *server) {
 
 	via.runTenon(t, 0, "export", back, owner.name, team.name)
 	before, after := exported(t, there), exported(t, back)
+	equal(t, "the export has files", len(before) > 0, true)
 	equal(t, "files", len(after), len(before))
 	for name := range before {
 		equal(t, name, after[name], before[name])

@@ -91,6 +91,7 @@ func TestWebFromFirstFunctionToItsEnd(t *testing.T) {
 	b.awaitText("#log", "GET for world", markup)
 	b.fill("#log-search", "theirs")
 	b.awaitText("#log-state", "lines match")
+	b.awaitText("#log", "theirs")
 	omits(t, b.text("#log"), "GET for world")
 	before := strings.Count(b.text("#log"), "theirs")
 	u.fn("/hello").want(t, 200)
@@ -134,6 +135,7 @@ func TestWebFromFirstFunctionToItsEnd(t *testing.T) {
 	b.awaitText("#list", "hello", "Ready", "Public", "in 3 days", "other")
 	b.checkAccessibility("functions")
 	b.fill("#search", "node")
+	b.awaitText("#list", "other")
 	omits(t, b.text("#list"), "hello")
 
 	b.open("/console/functions/hello#settings")

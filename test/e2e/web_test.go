@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/tenon-faas/tenon/internal/auth/account"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/test/testenv"
@@ -78,7 +80,7 @@ func TestWebKeepsItsCookieToItself(t *testing.T) {
 	for _, path := range []string{"/fn/f", "/console/api/functions"} {
 		v.send("GET", path, nil, "Cookie", v.cookie, "X-Csrf-Token", v.csrf).want(t, 401)
 	}
-	omits(t, v.script("GET", "/api/%2e%2e/%2e%2e/fn/f", nil).body, "<script>")
+	omits(t, v.script("GET", "/api/%2e%2e/%2e%2e/fn/f", nil).want(t, 404).body, "<script>")
 	through := u.send("GET", "/fn/f", nil, "Cookie", v.cookie+"; own=1")
 	equal(t, "the policy of /fn", through.header.Get("Content-Security-Policy"), "sandbox")
 	equal(t, "the cookies through /fn", through.want(t, 200).body+through.header.Get("Set-Cookie"), "<script>1</script>undefined")
@@ -166,7 +168,7 @@ func TestWebOperatorSteersTenants(t *testing.T) {
 	v.script("DELETE", "/operator/tenants/"+ns.name+"?uid="+string(nsObject.UID), nil).want(t, 200)
 	testenv.Eventually(t, func() error {
 		err := ns.read(nsObject)
-		return same("it is being deleted", err != nil || nsObject.DeletionTimestamp != nil, true)
+		return same("it is being deleted", apierrors.IsNotFound(err) || nsObject.DeletionTimestamp != nil, true)
 	})
 	if labelled := s.tenant(t); onCluster {
 		nsObject := labelled.object()
