@@ -277,7 +277,7 @@ func TestTenonsOwnRefusalsCostAStoredCallNoTry(t *testing.T) {
 
 func TestStoredCallsAtTheConsole(t *testing.T) {
 	t.Parallel()
-	sh, u := signedInShell(t)
+	sh, u := shared(t).signedInShell(t)
 	other := u.srv.user(t)
 	u.addFunction("errand", "nodejs", asyncJS, object{"methods": []string{"GET", "POST"}})
 	key := func(scope string) *user {

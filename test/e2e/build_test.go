@@ -75,7 +75,7 @@ func TestBuildStates(t *testing.T) {
 
 func TestBuildsThatFailSayWhy(t *testing.T) {
 	t.Parallel()
-	ns := shared(t).tenant(t)
+	ns := sharedPlain(t).tenant(t)
 	zipped := func(f files) string { return string(testenv.Zip(t, f)) }
 	for i, tt := range []struct {
 		function
@@ -104,7 +104,7 @@ func TestBuildsThatFailSayWhy(t *testing.T) {
 
 func TestAScriptForFissionsGoBuilder(t *testing.T) {
 	t.Parallel()
-	ns := shared(t).tenant(t)
+	ns := sharedPlain(t).tenant(t)
 	ns.deploy(function{name: "f", language: golang, env: func(e *fissionv1.EnvironmentSpec) {
 		e.Builder.Command = "./build.sh"
 	}, code: string(testenv.Zip(t, files{

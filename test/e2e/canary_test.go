@@ -113,7 +113,7 @@ func TestCanaryIgnoresTheTenantsRateLimit(t *testing.T) {
 
 func TestCanariesThatCannotRunSayWhy(t *testing.T) {
 	t.Parallel()
-	ns := shared(t).tenant(t)
+	ns := sharedPlain(t).tenant(t)
 	for _, name := range []string{"old", "new"} {
 		ns.create(ns.objects(function{name: name, code: says(name)})[:3]...)
 	}

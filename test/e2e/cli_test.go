@@ -11,7 +11,7 @@ import (
 
 func TestCLIFromLoginToDelete(t *testing.T) {
 	t.Parallel()
-	sh, u := signedInShell(t)
+	sh, u := sharedPlain(t).signedInShell(t)
 	saved, err := filepath.Glob(sh.dir + "/home/*/tenon/*")
 	testenv.Must(t, err)
 	info, err := os.Stat(saved[0])
@@ -78,7 +78,7 @@ func TestCLIFromLoginToDelete(t *testing.T) {
 
 func TestCLIDeploysFolders(t *testing.T) {
 	t.Parallel()
-	sh, u := signedInShell(t)
+	sh, u := sharedPlain(t).signedInShell(t)
 	sh.save(files{
 		"site/index.js": `module.exports = async () => ` +
 			`({ status: 200, body: require("./lib/word.js") + " " + require("fs").readdirSync(".") });`,

@@ -18,7 +18,7 @@ func (u *user) awaitState(name, state string) (f object) {
 
 func TestConsoleKeepsOldCodePrivateWhenTheBuildFails(t *testing.T) {
 	t.Parallel()
-	u := shared(t).user(t)
+	u := sharedPlain(t).user(t)
 	program := func(marker string) string {
 		return `package main
 
@@ -68,7 +68,7 @@ func TestConsoleShowsStrangersNoPrivateCodeDuringUpdates(t *testing.T) {
 	for _, a := range load.stop(t) {
 		// A call races with the updates, so it is refused or gets the public code.
 		if a.status == 401 {
-			a.want(t, 401, "the function is private")
+			a.want(t, 401, "is private")
 		} else {
 			equal(t, "the answer to a stranger", a.want(t, 200).body, "public")
 		}

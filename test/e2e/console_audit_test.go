@@ -31,7 +31,7 @@ func (u *user) awaitTrail(query string, want ...string) (page audit.Page) {
 
 func TestAuditTellsWhoChangedWhat(t *testing.T) {
 	t.Parallel()
-	sh, u := signedInShell(t)
+	sh, u := shared(t).signedInShell(t)
 	u.api("PUT", "/secrets/TOKEN", object{"value": "hush-1"}).want(t, 200)
 	u.addFunction("f", "nodejs", says("hush-2"), object{"env": object{"A": "hush-3"}})
 	made := u.api("POST", "/keys", object{"scopes": []string{"deploy"}}).object(t, 201)

@@ -88,7 +88,7 @@ func TestConsoleLifeOfAFunction(t *testing.T) {
 
 func TestConsoleRefusesWhatIsInvalid(t *testing.T) {
 	t.Parallel()
-	u := shared(t).user(t)
+	u := sharedPlain(t).user(t)
 	for field, values := range map[string][]any{
 		"name":       {nil, "", "Upper", "-a", "a-", "a_b", "a.b", "../x", strings.Repeat("a", 58), 7},
 		"language":   {nil, "", "cobol"},
@@ -155,7 +155,7 @@ func TestConsoleRefusesWhatIsInvalid(t *testing.T) {
 
 func TestConsoleCalls(t *testing.T) {
 	t.Parallel()
-	u := shared(t).user(t)
+	u := sharedPlain(t).user(t)
 	hasFields(t, u.addFunction("m", "nodejs", mirrorJS, object{"route": "/api/*", "methods": []string{"get", "PUT"}, "timeout": 2}),
 		object{"route": u.prefix + "/api/*", "methods": []string{"GET", "PUT"}})
 
@@ -193,7 +193,7 @@ func TestConsoleCalls(t *testing.T) {
 
 func TestConsoleArchivesAndRevisions(t *testing.T) {
 	t.Parallel()
-	u := shared(t).user(t)
+	u := sharedPlain(t).user(t)
 	version := func(n int) []byte {
 		return testenv.Zip(t, files{
 			"app/index.js": `exports.run = require("./lib.js");`, "app/lib.js": says(fmt.Sprint("zip ", n)), "__MACOSX/._app": "",
@@ -320,7 +320,7 @@ func TestConsoleRaces(t *testing.T) {
 
 func TestConsoleSettingsAndSecrets(t *testing.T) {
 	t.Parallel()
-	u := shared(t).user(t)
+	u := sharedPlain(t).user(t)
 	u.api("POST", "/functions",
 		object{"name": "a", "language": "nodejs", "code": mirrorJS, "secrets": []string{"TOKEN"}}).refused(t, 400, "no secret")
 	hasFields(t, u.api("PUT", "/secrets/TOKEN", object{"value": "hush-1"}).object(t, 200), object{"created": true})
@@ -358,7 +358,7 @@ func TestConsoleSettingsAndSecrets(t *testing.T) {
 
 func TestConsoleBesideKubectl(t *testing.T) {
 	t.Parallel()
-	u := shared(t).user(t)
+	u := sharedPlain(t).user(t)
 	u.deploy(function{name: "k", code: says("by kubectl")})
 	hasFields(t, u.function("k"), object{"code": says("by kubectl"), "language": "nodejs", "route": "/k/*", "public": true, "revision": 1})
 	u.fn("/k").want(t, 200, "by kubectl")
@@ -385,7 +385,7 @@ func TestConsoleBesideKubectl(t *testing.T) {
 
 func TestConsoleBuildsGo(t *testing.T) {
 	t.Parallel()
-	u := shared(t).user(t)
+	u := sharedPlain(t).user(t)
 	program := func(body string) string {
 		return "package main\n\nimport \"net/http\"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) {\n\t" + body + "\n}\n"
 	}

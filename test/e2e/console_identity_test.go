@@ -116,7 +116,7 @@ func TestConsoleProviders(t *testing.T) {
 
 func TestConsoleAPIKeys(t *testing.T) {
 	t.Parallel()
-	u := shared(t).user(t)
+	u := sharedPlain(t).user(t)
 	u.addFunction("f", "nodejs", mirrorJS)
 	keys := map[string]*user{}
 	ids := map[string]string{}
@@ -151,7 +151,7 @@ func TestConsoleAPIKeys(t *testing.T) {
 // Every route comes from the OpenAPI document, so a new one cannot be forgotten.
 func TestConsoleKeepsTenantsApart(t *testing.T) {
 	t.Parallel()
-	s := shared(t)
+	s := sharedPlain(t)
 	owner, other := s.user(t), s.user(t)
 	owner.addFunction("theirs", "nodejs", says("theirs"))
 	owner.api("PUT", "/functions/theirs/code", object{"code": says("still theirs")}).want(t, 200)

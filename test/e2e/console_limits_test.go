@@ -101,7 +101,7 @@ func TestConsoleMemoryHasAShareForEachTenant(t *testing.T) {
 
 func TestConsoleHoldsATenantToItsRate(t *testing.T) {
 	t.Parallel()
-	greedy, modest := shared(t).user(t), shared(t).user(t)
+	greedy, modest := sharedPlain(t).user(t), sharedPlain(t).user(t)
 	modest.addFunction("f", "nodejs", says("modest"))
 	greedy.addFunction("f", "nodejs", says("greedy"))
 	key, keyID := greedy.newKey("deploy")

@@ -111,7 +111,7 @@ func TestConsoleQuotas(t *testing.T) {
 
 func TestConsoleHoldsToTheRestOfThePlan(t *testing.T) {
 	t.Parallel()
-	u := shared(t).user(t)
+	u := sharedPlain(t).user(t)
 	u.setOwnPlanAndWait(object{
 		"calls":            object{"longestTimeout": "30s"},
 		"quotas":           object{"limitsMemory": "2Gi"},

@@ -13,7 +13,7 @@ import (
 
 func TestConsoleShowsATenantItsOwnUsage(t *testing.T) {
 	t.Parallel()
-	sh, u := signedInShell(t)
+	sh, u := shared(t).signedInShell(t)
 	u.addFunction("f", "nodejs", says("x"))
 	u.setOwnPlanAndWait(object{"prices": object{"currency": "EUR", "millionCalls": 500_000}})
 	const span = "/usage?from=1d&to=now"

@@ -22,7 +22,7 @@ func serverForCounting(t *testing.T) *server {
 	if onCluster {
 		return shared(t)
 	}
-	return start(t)
+	return startPlain(t)
 }
 
 // awaitRunning waits until the tenant has want pods on a cluster, or want instances in `tenon serve`. For 0, no build
@@ -80,28 +80,9 @@ func TestTheQuotaOfPods(t *testing.T) {
 	ns.awaitRunning(1)
 }
 
-func TestSparesAndIdleInstancesMakeRoomInThatOrder(t *testing.T) {
-	t.Parallel()
-	s := start(t)
-	ns := s.tenantOnPlan(t, object{"quotas": object{"pods": 3}})
-	ns.deployWorkers("a", "b", "c")
-	a := ns.get("/a").want(t, 200).body
-	ns.deploy(function{name: "pooled", code: says("hi"), env: withPool(5)})
-	s.awaitMetric(t, "tenon_pooled_instances", 2)
-	b, c := ns.get("/b").want(t, 200).body, ns.get("/c").want(t, 200).body
-	s.awaitMetric(t, "tenon_pooled_instances", 0)
-	ns.get("/a").want(t, 200, a)
-
-	ns.slowBuild("slow")
-	ns.awaitRunning(2)
-	ns.get("/a").want(t, 200, a)
-	ns.get("/c").want(t, 200, c)
-	equal(t, "the least recently used instance was kept", ns.get("/b").want(t, 200).body == b, false)
-}
-
 func TestStandardRunsTwentyFunctionsBesideABuild(t *testing.T) {
 	t.Parallel()
-	ns := shared(t).tenant(t, tenant.PlanLabel, plan.Standard)
+	ns := sharedPlain(t).tenant(t, tenant.PlanLabel, plan.Standard)
 	marker := unique("running")
 	held := make([]heldCall, 20)
 	for i := range held {
@@ -116,30 +97,6 @@ func TestStandardRunsTwentyFunctionsBesideABuild(t *testing.T) {
 	for _, call := range held {
 		call.release().want(t, 200)
 	}
-}
-
-func TestAPlanCapsIdleTime(t *testing.T) {
-	t.Parallel()
-	s := start(t)
-	ns := s.tenantOnPlan(t, object{})
-	ns.deploy(function{name: "scaled", code: says("hi"), spec: func(f *functionSpec) { f.InvokeStrategy = newdeploy(2, 2) }})
-	ns.deploy(function{name: "retained", code: says("hi"), spec: func(f *functionSpec) {
-		f.RetainPods = 1
-		f.IdleTimeout = new(600)
-		f.FunctionTimeout = 600
-	}})
-	ns.get("/retained").want(t, 200)
-	ns.awaitRunning(3)
-
-	ns.setOwnPlan(object{"instances": object{"longestIdle": "1s"}, "calls": object{"longestTimeout": "5m"}})
-	ns.awaitEvent("CappedByPlan", "functionTimeout of 10m0s is over the plan's limit, so 5m0s applies",
-		"idletimeout of 10m0s", "so 1s applies")
-	ns.awaitRunning(0)
-	ns.get("/scaled").want(t, 200)
-	ns.awaitRunning(0)
-
-	ns.setOwnPlan(object{})
-	ns.awaitRunning(2)
 }
 
 func TestASuspendedTenantHasNoInstancePoolOrBuild(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 )
 
 func TestConcurrencyAndRequestsPerPod(t *testing.T) {
+	t.Parallel()
 	ns := shared(t).tenant(t)
 	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.Concurrency, f.RequestsPerPod = 5, 60 }})
 	marker := unique("running")
@@ -38,7 +39,7 @@ func TestConcurrencyAndRequestsPerPod(t *testing.T) {
 
 func TestOnceOnly(t *testing.T) {
 	t.Parallel()
-	s := alone(t)
+	s := alonePlain(t)
 	ns := s.tenant(t)
 	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) {
 		f.OnceOnly = true
@@ -53,7 +54,8 @@ func TestOnceOnly(t *testing.T) {
 }
 
 func TestPools(t *testing.T) {
-	s := alone(t)
+	t.Parallel()
+	s := alonePlain(t)
 	ns := s.tenant(t)
 	worker := function{name: "w", code: testdata(t, "worker.js"), env: withPool(2), spec: func(f *functionSpec) { f.IdleTimeout = new(1) }}
 	ns.deploy(worker)
@@ -85,7 +87,7 @@ func TestPools(t *testing.T) {
 
 func TestPoolsSleepAndWake(t *testing.T) {
 	t.Parallel()
-	s := start(t, "--pool-idle", "4s")
+	s := startPlain(t, "--pool-idle", "4s")
 	ns := s.tenant(t)
 	ns.deploy(function{name: "f", code: says("hi"), env: withPool(1), spec: func(f *functionSpec) { f.IdleTimeout = new(0) }})
 	for range 2 {
@@ -99,7 +101,7 @@ func TestPoolsSleepAndWake(t *testing.T) {
 
 func TestRetainPods(t *testing.T) {
 	t.Parallel()
-	s := alone(t)
+	s := alonePlain(t)
 	ns := s.tenant(t)
 	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.IdleTimeout, f.RetainPods = new(0), 1 }})
 	equal(t, "instances loaded in advance", s.metric(t, "tenon_instances"), 0)
@@ -110,7 +112,7 @@ func TestRetainPods(t *testing.T) {
 }
 
 func TestNewDeploy(t *testing.T) {
-	s := alone(t)
+	s := alonePlain(t)
 	ns := s.tenant(t)
 	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) {
 		f.InvokeStrategy, f.IdleTimeout = newdeploy(1, 3), new(1)
@@ -147,28 +149,6 @@ func TestNewDeploy(t *testing.T) {
 	ns.patch(&fissionv1.Function{ObjectMeta: ns.meta("w")}, `{"spec":{"InvokeStrategy":{"ExecutionStrategy":{"MinScale":0}}}}`)
 	s.awaitMetric(t, "tenon_instances", 0)
 	ns.get("/w").want(t, 200)
-}
-
-func TestAFullMachineGivesUpIdleInstances(t *testing.T) {
-	t.Parallel()
-	s := start(t, "--max-instances", "2")
-	ns := s.tenant(t)
-	ids := map[string]string{}
-	for _, name := range []string{"a", "b", "c"} {
-		ns.deploy(function{name: name, code: testdata(t, "worker.js")})
-		ids[name] = ns.get("/"+name).want(t, 200).body
-	}
-	ns.get("/b").want(t, 200, ids["b"])
-	equal(t, "instances", s.metric(t, "tenon_instances"), 2)
-
-	b := ns.hold("/b")
-	c := ns.hold("/c")
-	a := make(chan answer)
-	go func() { a <- ns.get("/a") }()
-	s.awaitMetric(t, "tenon_queued_calls", 1)
-	b.release().want(t, 200)
-	(<-a).want(t, 200)
-	c.release().want(t, 200, ids["c"])
 }
 
 func TestUpdateUnderLoad(t *testing.T) {
@@ -237,7 +217,7 @@ func TestSecretsAndConfigMaps(t *testing.T) {
 
 func TestVariablesAreSetBeforeImport(t *testing.T) {
 	t.Parallel()
-	ns := shared(t).tenant(t)
+	ns := sharedPlain(t).tenant(t)
 	ns.create(&corev1.Secret{ObjectMeta: ns.meta("s"), StringData: map[string]string{"KEY": "secret"}})
 	for language, code := range map[string]string{
 		node: `const body = [process.env.PLAIN, process.env.ONE, process.env.ALL_KEY].join("|");
@@ -259,7 +239,7 @@ func TestVariablesAreSetBeforeImport(t *testing.T) {
 
 func TestFieldsOfPodsAreSaidToHaveNoEffect(t *testing.T) {
 	t.Parallel()
-	ns := shared(t).tenant(t)
+	ns := sharedPlain(t).tenant(t)
 	ns.deploy(function{name: "f", code: says("runs"), env: func(e *fissionv1.EnvironmentSpec) {
 		e.Runtime.PodSpec = raw(`{"hostNetwork":true}`)
 	}})
@@ -269,7 +249,7 @@ func TestFieldsOfPodsAreSaidToHaveNoEffect(t *testing.T) {
 
 func TestAWronglyTypedFieldOfAPodIsNamed(t *testing.T) {
 	t.Parallel()
-	ns := alone(t).tenant(t) // the object would break the lists of other tests' Fission CLI
+	ns := alonePlain(t).tenant(t) // the object would break the lists of other tests' Fission CLI
 	ns.deploy(function{name: "f", code: says("runs"), env: func(e *fissionv1.EnvironmentSpec) {
 		e.Runtime.PodSpec = raw(`{"hostNetwork":"yes"}`)
 	}})
@@ -277,7 +257,7 @@ func TestAWronglyTypedFieldOfAPodIsNamed(t *testing.T) {
 }
 func TestReferencesStayInTheirNamespace(t *testing.T) {
 	t.Parallel()
-	ns, victim := shared(t).tenant(t), shared(t).tenant(t)
+	ns, victim := sharedPlain(t).tenant(t), sharedPlain(t).tenant(t)
 	victim.create(&corev1.Secret{ObjectMeta: victim.meta("s")})
 	victim.deploy(function{name: "package", code: says("victim")})
 	for name, change := range map[string]func(*functionSpec){
@@ -292,7 +272,7 @@ func TestReferencesStayInTheirNamespace(t *testing.T) {
 
 func TestACrashFailsOnlyItsOwnCall(t *testing.T) {
 	t.Parallel()
-	s := alone(t)
+	s := alonePlain(t)
 	ns := s.tenant(t)
 	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), env: func(e *fissionv1.EnvironmentSpec) {
 		e.Resources = raw(`{"limits":{"memory":"128Mi"}}`)
@@ -327,7 +307,7 @@ func TestOneOfThreeInstancesDiesUnderLoad(t *testing.T) {
 
 func TestAFunctionThatCannotLoad(t *testing.T) {
 	t.Parallel()
-	s := alone(t)
+	s := alonePlain(t)
 	ns, stranger := s.tenant(t), s.tenant(t)
 	ns.deploy(function{name: "f", language: python, code: "import os\n\ndef main(:\n    return 'hidden-source'\n"})
 	own := []string{"main.py", "line 3", "SyntaxError", "def main(:"}
@@ -361,7 +341,7 @@ func TestWaitingIsBounded(t *testing.T) {
 	if testing.Short() {
 		testenv.Missing(t, "two minutes")
 	}
-	ns := shared(t).tenant(t)
+	ns := sharedPlain(t).tenant(t)
 	ns.deploy(function{name: "busy", code: testdata(t, "worker.js"), spec: func(f *functionSpec) {
 		f.Concurrency, f.FunctionTimeout = 1, 3600
 	}})

@@ -113,7 +113,6 @@ func TestFissionCLI(t *testing.T) {
 	testenv.Program(t, "fission")
 	testenv.Program(t, "node")
 	s := (&server{
-		binary:  raceBinary,
 		flags:   []string{"--auth-login"},
 		environ: []string{"AUTH_PASSWORD=open sesame", "JWT_SIGNING_KEY=" + rand.Text() + rand.Text()},
 	}).start(t)

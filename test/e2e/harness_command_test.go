@@ -127,8 +127,8 @@ func (s *shell) save(all files) {
 }
 
 // signedInShell signs up a new tenant, and returns a shell in which it has run `tenon login`.
-func signedInShell(t *testing.T) (*shell, *user) {
-	u := shared(t).user(t)
+func (s *server) signedInShell(t *testing.T) (*shell, *user) {
+	u := s.user(t)
 	sh := &shell{t: t, dir: tempDir(t)}
 	out, _ := sh.pipe(u.token+"\r\n", 0, "login", "--url", u.srv.env["TENON_CONSOLE_URL"]+"/")
 	contains(t, out, u.name)

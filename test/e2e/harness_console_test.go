@@ -62,7 +62,7 @@ func (s *server) signIn(t *testing.T, token string) *user {
 	u := s.client(t, token)
 	u.name = s.client(t, "").api("POST", "/auth", object{"token": token}).object(t, 200)["namespace"].(string)
 	u.prefix = "/" + u.name[len("fission-"):][:12]
-	if s == sharedServer {
+	if s.isShared {
 		u.deleteAtEnd()
 	}
 	return u

@@ -50,6 +50,8 @@ type installation interface {
 // server is the Tenon under test: a `tenon serve` process or, if installed is set, the chart on a cluster.
 type server struct {
 	installed installation
+	// isShared is set if the server outlasts a test, which must therefore delete its namespaces.
+	isShared bool
 
 	// binary is the program to run. If it is blank, the build without the race detector runs.
 	binary string

@@ -39,7 +39,7 @@ func (s *server) namespace(t *testing.T, name string, labels ...string) *testNam
 	for i := 0; i < len(labels); i += 2 {
 		metav1.SetMetaDataLabel(&nsObject.ObjectMeta, labels[i], labels[i+1])
 	}
-	if s == sharedServer {
+	if s.isShared {
 		ns.awaitGone() // an earlier test may have had the name
 		ns.deleteAtEnd()
 	}

@@ -30,7 +30,7 @@ const allKinds = "fn,environments,pkg,httptriggers,timetriggers,kuberneteswatcht
 func TestEveryKindAsTheCLISendsIt(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "node")
-	ns := shared(t).tenant(t)
+	ns := sharedPlain(t).tenant(t)
 	s := ns.srv
 	s.kubectl(t, "create", "-n", ns.name, "-f", "testdata/cli-objects.yaml")
 	ns.await("/from-the-cli", 200, "cli")
@@ -62,7 +62,7 @@ func TestEveryKindAsTheCLISendsIt(t *testing.T) {
 
 func TestKubectlVerbs(t *testing.T) {
 	t.Parallel()
-	s := shared(t)
+	s := sharedPlain(t)
 	name := unique("verbs")
 	kubectl := func(args ...string) string {
 		t.Helper()
@@ -106,7 +106,7 @@ func TestKubectlVerbs(t *testing.T) {
 
 func TestBadObjectsAreRefused(t *testing.T) {
 	t.Parallel()
-	ns := shared(t).namespace(t, unique("bad"))
+	ns := sharedPlain(t).namespace(t, unique("bad"))
 	const ref = "functionref: {type: name, name: f}"
 	const function = "environment: {name: e}, package: {}, "
 	for _, tt := range []struct{ kind, name, body, want string }{

@@ -42,7 +42,7 @@ def main(event, context):
 
 func TestEveryLanguageReadsAndAnswers(t *testing.T) {
 	t.Parallel()
-	ns := shared(t).tenant(t)
+	ns := sharedPlain(t).tenant(t)
 	data := strings.Repeat("\x00\xfe\r\n\x89", 1<<16)
 	for _, f := range mirrorFunctions {
 		t.Run(f.language, func(t *testing.T) {
@@ -63,7 +63,7 @@ func TestEveryLanguageReadsAndAnswers(t *testing.T) {
 
 func TestPHPForms(t *testing.T) {
 	t.Parallel()
-	checkForms(t, shared(t).tenant(t), php, []form{
+	checkForms(t, sharedPlain(t).tenant(t), php, []form{
 		{name: "Fission's, with an extension of php.ini", entry: "handlers/api.php::run", status: 200,
 			want: containing("POST dep 1", "Content-Type: text/plain"), zip: files{
 				"app/handlers/api.php": `<?php function run($c) { ` +
@@ -81,7 +81,7 @@ func TestPHPForms(t *testing.T) {
 
 func TestRubyForms(t *testing.T) {
 	t.Parallel()
-	checkForms(t, shared(t).tenant(t), ruby, []form{
+	checkForms(t, sharedPlain(t).tenant(t), ruby, []form{
 		{name: "Fission's, with a gem", entry: "run", status: 201, want: containing("2 dep tmp", "Content-Type: text/plain"), zip: files{
 			"app/api.rb": "require 'dep'\nrequire 'tempfile'\n" +
 				"def run(c) = Rack::Response.new([c.request.params['t'], DEP, Tempfile.new.path[1, 3]].join(' '), 201).finish",

@@ -14,7 +14,7 @@ func TestLintingAnArchive(t *testing.T) {
 			testenv.Program(t, program)
 		}
 	}
-	u := shared(t).user(t)
+	u := sharedPlain(t).user(t)
 	zip := testenv.Zip(t, files{"main.py": "def main(): pass", "a.js": "\n(", "a.php": "<?php\n(", "a.rb": "\n(", "a.go": "package a\n("})
 	var report lint.Report
 	u.upload("POST", "/ai/lint-archive", zip, "entrypoint", "main.main", "language", "python").want(t, 200).decode(t, &report)

@@ -51,6 +51,7 @@ func (ns *testNamespace) deployPrinter(spec func(*fissionv1.FunctionSpec)) {
 }
 
 func TestLogsHaveEveryLineForTheirTenantOnly(t *testing.T) {
+	t.Parallel()
 	s := alonePlain(t)
 	u, other := s.user(t), s.user(t)
 	u.deployPrinter(func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 })
@@ -77,7 +78,7 @@ func TestLogsHaveEveryLineForTheirTenantOnly(t *testing.T) {
 
 func TestLogsTellStreamsApartAndSayWhatWentWrong(t *testing.T) {
 	t.Parallel()
-	u := shared(t).user(t)
+	u := sharedPlain(t).user(t)
 	u.deploy(function{name: "f", code: testdata(t, "printer.js"), env: func(e *fissionv1.EnvironmentSpec) {
 		e.Resources = raw(`{"limits":{"memory":"128Mi"}}`)
 	}})
@@ -96,7 +97,7 @@ func TestLogsTellStreamsApartAndSayWhatWentWrong(t *testing.T) {
 
 func TestLogsOfEachInterpreterComeUnbuffered(t *testing.T) {
 	t.Parallel()
-	u := shared(t).user(t)
+	u := sharedPlain(t).user(t)
 	for _, f := range []function{
 		{language: python, code: "import sys\ndef main() -> str:\n    print('out')\n    print('err', file=sys.stderr)\n    return 'ok'\n"},
 		{language: ruby, entry: "handler", code: "def handler\n  puts 'out'\n  warn 'err'\n  'ok'\nend\n"},

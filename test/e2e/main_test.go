@@ -43,9 +43,12 @@ var (
 	launchShared = launchWith
 	onCluster    bool
 
-	sharedOnce   sync.Once
-	sharedServer *server
-	sharedErr    error
+	// sharedServer is the server that shared returns, and sharedPlainServer the one that sharedPlain returns. Each is nil
+	// until a test asks for it.
+	sharedServer, sharedPlainServer *server
+
+	sharedOnce, sharedPlainOnce sync.Once
+	sharedErr, sharedPlainErr   error
 )
 
 func TestMain(m *testing.M) {
@@ -73,10 +76,12 @@ func run(m *testing.M) (code int, err error) {
 	}
 	code = m.Run()
 	closeBrowser()
-	if sharedServer != nil {
-		err = sharedServer.stop()
+	for _, s := range []*server{sharedServer, sharedPlainServer} {
+		if s != nil {
+			err = errors.Join(err, s.stop())
+		}
 	}
-	return code, errors.Join(err, sharedErr)
+	return code, errors.Join(err, sharedErr, sharedPlainErr)
 }
 
 // provideBinaries copies or builds both binaries into workDir, where any user can run them.
@@ -118,9 +123,9 @@ func buildFlags() []string {
 	return []string{"-ldflags=-w"}
 }
 
-// launchWith starts the shared `tenon serve` with an identity config, and has it send spans to sharedCollector.
+// launchWith starts a shared `tenon serve` with an identity config, and has it send spans to sharedCollector.
 func launchWith(s *server, identity string) error {
-	path := filepath.Join(workDir, "identity.json")
+	path := s.dir + "-identity.json"
 	s.flags = []string{"--identity-config", path}
 	s.environ = []string{
 		"OTEL_EXPORTER_OTLP_ENDPOINT=" + sharedCollector.Address, "OTEL_TRACES_SAMPLER=" + sampler, "OTEL_BSP_SCHEDULE_DELAY=100",
@@ -128,27 +133,46 @@ func launchWith(s *server, identity string) error {
 	return cmp.Or(os.WriteFile(path, []byte(identity), 0o644), s.launch())
 }
 
-// shared returns the server of the tests that need no flags and count nothing server-wide.
+// startSharedServices starts the identity providers and the span collector of the shared servers. It returns the
+// servers' identity config.
+var startSharedServices = sync.OnceValues(func() (identity string, err error) {
+	if sharedCollector, err = collector.Start(publicIP()); err != nil {
+		return "", err
+	}
+	return startProviders()
+})
+
+// startShared starts a server that lasts until all tests have ended. name is its data directory in workDir.
+func startShared(name, program string) (*server, error) {
+	identity, err := startSharedServices()
+	if err != nil {
+		return nil, err
+	}
+	s := &server{binary: program, dir: filepath.Join(workDir, name), isShared: true}
+	if err := launchShared(s, identity); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// shared returns a server for the tests that need no flags and count nothing server-wide. It has the race detector.
 func shared(t *testing.T) *server {
 	t.Helper()
-	sharedOnce.Do(func() {
-		s := &server{binary: raceBinary, dir: filepath.Join(workDir, "shared")}
-		var identity string
-		identity, sharedErr = startProviders()
-		if sharedErr != nil {
-			return
-		}
-		sharedCollector, sharedErr = collector.Start(publicIP())
-		if sharedErr != nil {
-			return
-		}
-		sharedErr = launchShared(s, identity)
-		if sharedErr == nil {
-			sharedServer = s
-		}
-	})
+	sharedOnce.Do(func() { sharedServer, sharedErr = startShared("shared", raceBinary) })
 	testenv.Must(t, sharedErr)
 	return sharedServer
+}
+
+// sharedPlain is like shared, but the server has no race detector, so its instances and builds start much faster. It
+// suits a test whose concurrent code paths other tests run too. On a cluster it is the same as shared.
+func sharedPlain(t *testing.T) *server {
+	t.Helper()
+	if onCluster {
+		return shared(t)
+	}
+	sharedPlainOnce.Do(func() { sharedPlainServer, sharedPlainErr = startShared("shared-plain", binary) })
+	testenv.Must(t, sharedPlainErr)
+	return sharedPlainServer
 }
 
 // alone returns a server on which nothing else runs, for a test that needs no flags.

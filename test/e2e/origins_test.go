@@ -36,7 +36,7 @@ func (u *user) app(function, path string, headers ...string) answer {
 
 func TestEachFunctionHasAHost(t *testing.T) {
 	t.Parallel()
-	s := shared(t)
+	s := sharedPlain(t)
 	u, other := s.user(t), s.user(t)
 	long := strings.Repeat("x", 57)
 	own, err := url.Parse(u.addFunction(long, "nodejs", testdata(t, "echo.js"), object{"public": true})["app_url"].(string))
@@ -71,7 +71,7 @@ func TestEachFunctionHasAHost(t *testing.T) {
 
 func TestPrefixRoutesKeepOffCookiesAndClaimedHosts(t *testing.T) {
 	t.Parallel()
-	s := shared(t)
+	s := sharedPlain(t)
 	shop := s.tenant(t)
 	stranger := s.user(t)
 	host := unique("shop") + ".example"

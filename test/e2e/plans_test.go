@@ -88,6 +88,7 @@ func TestAPlanBoundsCalls(t *testing.T) {
 }
 
 func TestBadPlansLeaveTheLastGoodOnes(t *testing.T) {
+	t.Parallel()
 	s := alonePlain(t)
 	ns := s.tenantOnPlan(t, object{"calls": object{"bodySize": 10}})
 	ns.deploy(function{name: "f", code: says("served")})

@@ -227,7 +227,7 @@ func TestQueueTriggersAsFissionsCLIMakesThem(t *testing.T) {
 	t.Parallel()
 	kafka := broker.NewKafka(t, "127.0.0.1")
 	jetStream := broker.NewNATS(t, &natsserver.Options{Host: "127.0.0.1"})
-	u := shared(t).fissionUser(t)
+	u := sharedPlain(t).fissionUser(t)
 	u.setOwnPlan(object{"queues": object{"brokers": slices.Concat(kafka.Addrs(), jetStream.Addrs())}})
 	u.deploy(function{name: "consumer", code: consumerCode(false)})
 	for _, b := range []broker.Broker{kafka, jetStream} {

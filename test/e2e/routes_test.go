@@ -118,7 +118,7 @@ func TestTriggerForms(t *testing.T) {
 
 func TestTriggersThatCannotServeSayWhy(t *testing.T) {
 	t.Parallel()
-	ns := shared(t).tenant(t)
+	ns := sharedPlain(t).tenant(t)
 	ns.deploy(function{name: "f", code: says("hi")})
 	path := "/" + unique("twice")
 	ns.route("first", "f", triggerSpec{RelativeURL: path}, "Routed")
@@ -147,7 +147,7 @@ func TestTriggersThatCannotServeSayWhy(t *testing.T) {
 
 func TestWeights(t *testing.T) {
 	t.Parallel()
-	ns := shared(t).tenant(t)
+	ns := sharedPlain(t).tenant(t)
 	for _, name := range []string{"heavy", "light", "off"} {
 		ns.deploy(function{name: name, code: says(name)})
 	}

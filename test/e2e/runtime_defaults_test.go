@@ -42,7 +42,7 @@ func TestVariablesThatAreReadAtTheStart(t *testing.T) {
 	} {
 		t.Run(tt.language, func(t *testing.T) {
 			t.Parallel()
-			ns := shared(t).tenant(t)
+			ns := sharedPlain(t).tenant(t)
 			tt.name = "f"
 			zone := "Asia/Tokyo"
 			if onCluster && (tt.language == python || tt.language == ruby) {
@@ -57,7 +57,7 @@ func TestVariablesThatAreReadAtTheStart(t *testing.T) {
 
 func TestFilesInTmpCountAsMemory(t *testing.T) {
 	t.Parallel()
-	ns := shared(t).tenant(t)
+	ns := sharedPlain(t).tenant(t)
 	ns.deploy(function{
 		name: "f", language: python,
 		env: func(e *fissionv1.EnvironmentSpec) { e.Resources = raw(`{"limits":{"memory":"192Mi"}}`) },

@@ -60,7 +60,7 @@ func containing(texts ...string) []string { return texts }
 func TestNodeForms(t *testing.T) {
 	t.Parallel()
 	const esm = `import os from "node:os"; export default async () => ({ status: 200, body: "esm " + typeof os.cpus });`
-	checkForms(t, shared(t).tenant(t), node, []form{
+	checkForms(t, sharedPlain(t).tenant(t), node, []form{
 		{name: "Express's request", status: 201,
 			want: containing(`["POST","/sub",["1","2"],1,"application/json"]`, "X-A: b", "Content-Type: application/json"), code: `
 			module.exports = async ({ request: r }) =>
@@ -134,7 +134,7 @@ func TestPythonForms(t *testing.T) {
 	t.Parallel()
 	needFlask(t)
 	const hello = "def main(): return 'found'\n"
-	checkForms(t, shared(t).tenant(t), python, append(plainPythonForms[:len(plainPythonForms):len(plainPythonForms)], []form{
+	checkForms(t, sharedPlain(t).tenant(t), python, append(plainPythonForms[:len(plainPythonForms):len(plainPythonForms)], []form{
 		{name: "Flask's request", status: 200, want: containing(`["POST","/sub",["1","2"],1]`), code: `
 from flask import current_app, request
 log = current_app.logger
@@ -181,7 +181,7 @@ func TestPythonWithoutFlask(t *testing.T) {
 
 func TestGoForms(t *testing.T) {
 	t.Parallel()
-	ns := shared(t).tenant(t)
+	ns := sharedPlain(t).tenant(t)
 	ns.deploy(function{name: "forms", language: golang, code: string(testenv.Zip(t, files{
 		"project/go.mod": "\uFEFFmodule example.com/forms\r\n\r\ngo 1.12\r\n",
 		"project/handlers.go": `package main
@@ -224,7 +224,7 @@ func TestGoForms(t *testing.T) {
 
 func TestAnUnknownImage(t *testing.T) {
 	t.Parallel()
-	ns := shared(t).tenant(t)
+	ns := sharedPlain(t).tenant(t)
 	ns.deploy(function{name: "f", code: "x", env: func(e *fissionv1.EnvironmentSpec) { e.Runtime.Image = "example.com/custom:1" }})
 	ns.getAsOperator("/f").want(t, 500, `cannot run the image "example.com/custom:1"`, "ghcr.io/fission/python-env")
 	ns.awaitEvent("ImageNotSupported")
@@ -235,7 +235,7 @@ func TestFissionsFastAPIImage(t *testing.T) {
 	if exec.Command(testenv.Program(t, "python3"), "-I", "-c", "import fastapi").Run() != nil {
 		testenv.Missing(t, "FastAPI")
 	}
-	ns := shared(t).tenant(t)
+	ns := sharedPlain(t).tenant(t)
 	ns.deploy(function{
 		name: "f", language: python, source: true, env: func(e *fissionv1.EnvironmentSpec) {
 			e.Runtime.Image = "ghcr.io/fission/python-fastapi-env"

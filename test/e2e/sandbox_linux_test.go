@@ -25,7 +25,7 @@ func asEachUser(t *testing.T, flags []string, test func(*testing.T, *server)) {
 		if os.Geteuid() != 0 {
 			testenv.Missing(t, "root")
 		}
-		test(t, start(t, flags...))
+		test(t, startPlain(t, flags...))
 	})
 	t.Run("as an ordinary user", func(t *testing.T) { test(t, startAsOrdinaryUser(t, flags)) })
 }

@@ -9,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
@@ -98,9 +97,10 @@ func TestAStandbyBridgesTheFirstCalls(t *testing.T) {
 	testenv.Eventually(t, func() error { return same("processes once no plan has standby instances", s.running(t), 0) })
 }
 
+// TestStandbysKeepToLimits has the cases that need real instances. The executor's unit tests cover the other limits.
 func TestStandbysKeepToLimits(t *testing.T) {
 	t.Parallel()
-	s := start(t, "--standby-max", "2")
+	s := startPlain(t, "--standby-max", "2")
 	// Each part leaves nothing running for the next.
 	part := func(name string, settings object, test func(*testing.T, *testNamespace)) {
 		t.Run(name, func(t *testing.T) {
@@ -110,42 +110,6 @@ func TestStandbysKeepToLimits(t *testing.T) {
 			s.awaitMetric(t, "tenon_instances", 0)
 		})
 	}
-
-	part("concurrency counts it until it is gone", withStandby(), func(t *testing.T, ns *testNamespace) {
-		ns.deployGated(func(f *functionSpec) { f.Concurrency, f.FunctionTimeout = 2, 600 }, "f")
-		standby := ns.callStandby("/f")
-		first := ns.hold("/f").keepAlive()
-		ns.openGate()
-		second := ns.hold("/f").keepAlive()
-		marker := unique("third")
-		third := ns.beginCall("/f", marker).keepAlive()
-		s.awaitMetric(t, "tenon_queued_calls", 1)
-		equal(t, "instances, with the gate", s.metric(t, "tenon_instances"), 3)
-		first.release().want(t, 200, standby)
-		s.awaitOutput(t, marker)
-		equal(t, "the two own instances are one",
-			second.release().want(t, 200, "own ").body == third.release().want(t, 200, "own ").body, false)
-	})
-
-	part("OnceOnly", withStandby(), func(t *testing.T, ns *testNamespace) {
-		ns.deployGated(func(f *functionSpec) { f.OnceOnly = true }, "f")
-		first := ns.callStandby("/f")
-		ns.openGate()
-		equal(t, "it took a second call", ns.get("/f").want(t, 200).body == first, false)
-	})
-
-	threePods := object{"instances": object{"standby": true}, "quotas": object{"pods": 3}}
-	part("it counts in the quota", threePods, func(t *testing.T, ns *testNamespace) {
-		ns.deployGated(manyCalls, "f")
-		ns.deployWorkers("g")
-		ns.callStandby("/f")
-		ns.openGate()
-		s.awaitMetric(t, "tenon_instances", 2)
-		ns.awaitStandbys()
-		hits := s.metric(t, standbyHits)
-		ns.get("/g").want(t, 200)
-		equal(t, "claims by a tenant that has capacity for its own instance only", s.metric(t, standbyHits)-hits, 0)
-	})
 
 	part("only for what it is like", withStandby(), func(t *testing.T, ns *testNamespace) {
 		ns.deployGated(nil, "f")
@@ -162,30 +126,17 @@ func TestStandbysKeepToLimits(t *testing.T) {
 		team.destroy()
 	})
 
-	for name, change := range map[string]func(*testNamespace){
-		"a plan that reaches less": func(ns *testNamespace) { ns.setOwnPlan(object{"network": []string{}}) },
-		"a crash, which its owner is told of": func(ns *testNamespace) {
-			ns.get("/f?exit=3").want(ns.t, 500)
-			ns.awaitEvent("InstanceEnded", "3")
-		},
-		"a change of its Secret": func(ns *testNamespace) {
-			ns.patch(&corev1.Secret{ObjectMeta: ns.meta("db")}, `{"stringData":{"password":"two"}}`)
-		},
-		"an unknown plan": func(ns *testNamespace) { ns.label(tenant.PlanLabel, "unknown") },
-		"suspension":      func(ns *testNamespace) { ns.label(tenant.SuspendedLabel, "true") },
-	} {
-		part("it ends with "+name, withStandby(), func(t *testing.T, ns *testNamespace) {
-			ns.create(&corev1.Secret{ObjectMeta: ns.meta("db"), StringData: map[string]string{"password": "one"}})
-			ns.deployGated(func(f *functionSpec) { f.Secrets = []fissionv1.Reference{{Name: "db", Namespace: ns.name}} }, "f")
-			ns.callStandby("/f?say=" + ns.name)
-			printed := regexp.MustCompile(`instance=(\S+).* line=` + ns.name)
-			s.awaitOutput(t, "line="+ns.name)
-			pod := &corev1.Pod{ObjectMeta: ns.meta(printed.FindStringSubmatch(s.output.String())[1])}
-			testenv.Must(t, ns.read(pod))
-			change(ns)
-			testenv.Eventually(t, func() error { return same("its Pod is gone", apierrors.IsNotFound(ns.read(pod)), true) })
-		})
-	}
+	part("it ends with a crash, which its owner is told of", withStandby(), func(t *testing.T, ns *testNamespace) {
+		ns.deployGated(nil, "f")
+		ns.callStandby("/f?say=" + ns.name)
+		printed := regexp.MustCompile(`instance=(\S+).* line=` + ns.name)
+		s.awaitOutput(t, "line="+ns.name)
+		pod := &corev1.Pod{ObjectMeta: ns.meta(printed.FindStringSubmatch(s.output.String())[1])}
+		testenv.Must(t, ns.read(pod))
+		ns.get("/f?exit=3").want(t, 500)
+		ns.awaitEvent("InstanceEnded", "3")
+		testenv.Eventually(t, func() error { return same("its Pod is gone", apierrors.IsNotFound(ns.read(pod)), true) })
+	})
 }
 
 func TestStandbyBoundsAreChecked(t *testing.T) {

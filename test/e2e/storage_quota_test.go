@@ -95,7 +95,7 @@ func TestTheStorageQuota(t *testing.T) {
 
 func TestABuildsResultCountsTowardsTheStorageQuota(t *testing.T) {
 	t.Parallel()
-	u := shared(t).user(t)
+	u := sharedPlain(t).user(t)
 	u.setOwnPlanAndWait(object{"quotas": object{"storage": "1Mi"}})
 	// With nothing to install, the result is as large as the source.
 	source := func(text string, kibibytes int) []byte {

@@ -150,7 +150,7 @@ func TestALargeArchiveRunsWithFlatMemory(t *testing.T) {
 
 func TestStoredArchives(t *testing.T) {
 	t.Parallel()
-	ns := shared(t).tenant(t)
+	ns := sharedPlain(t).tenant(t)
 	storage := ns.srv.env["FISSION_STORAGESVC_URL"] + "/v1/archive"
 	padding := make([]byte, 1<<20) // too much for a literal
 	_, _ = rand.Read(padding)

@@ -123,7 +123,7 @@ func TestTenantsMakeTheRoundTrip(t *testing.T) {
 func TestAContestedRouteStaysWithItsTenantAcrossAnImport(t *testing.T) {
 	t.Parallel()
 	from := startPlain(t)
-	to := shared(t)
+	to := sharedPlain(t)
 	// The later claim is of the older tenant, with the earlier name.
 	late := from.namespace(t, unique("a"), tenant.Label, "true")
 	early := from.namespace(t, unique("z"), tenant.Label, "true")
@@ -195,7 +195,7 @@ func TestAnImportedQueueTriggerGoesOnWhereItWas(t *testing.T) {
 
 func TestAnImportOverwritesNothingUnasked(t *testing.T) {
 	t.Parallel()
-	s := shared(t)
+	s := sharedPlain(t)
 	ns := s.tenant(t)
 	path := filepath.Join(tempDir(t), "backup.zip")
 	secret := &corev1.Secret{ObjectMeta: ns.meta("db"), StringData: map[string]string{"password": "old"}}
@@ -257,7 +257,7 @@ func TestAnExportHasOnlyTheTenantsOwnArchives(t *testing.T) {
 
 func TestAnInterruptedImportServesNothingUntilItIsFinished(t *testing.T) {
 	t.Parallel()
-	s := shared(t)
+	s := sharedPlain(t)
 	ns := s.tenant(t)
 	path := filepath.Join(tempDir(t), "backup.zip")
 	ns.create(&tenonv1.FunctionSettings{ObjectMeta: ns.meta("f"), Spec: tenonv1.FunctionSettingsSpec{Public: new(false)}})

@@ -47,7 +47,7 @@ func ownStreams(t *testing.T) *stream.Conn {
 
 func TestStrangersStoreCallsOnlyByLeaveAndWithinAShare(t *testing.T) {
 	t.Parallel()
-	sh, u := signedInShell(t)
+	sh, u := shared(t).signedInShell(t)
 	u.setOwnPlan(object{"async": object{"calls": 4, "tries": 1}})
 	hasFields(t, u.addFunction("errand", "nodejs", asyncJS, object{"public": true}), object{"public_async": false})
 	key := u.api("POST", "/keys", object{"scopes": []string{"invoke"}}).object(t, 201)["key"].(string)

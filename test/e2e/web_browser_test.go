@@ -23,7 +23,7 @@ func printsAndSays(text string) string {
 
 func TestWebFromFirstFunctionToItsEnd(t *testing.T) {
 	t.Parallel()
-	s := shared(t)
+	s := sharedPlain(t)
 	login := unique("web")
 	b := s.browse(t)
 	b.open("/")
@@ -151,7 +151,7 @@ func TestWebFromFirstFunctionToItsEnd(t *testing.T) {
 
 func TestWebZipsKeysAndQuotas(t *testing.T) {
 	t.Parallel()
-	u := shared(t).user(t)
+	u := sharedPlain(t).user(t)
 	u.setOwnPlan(object{"quotas": object{"functions": 1}, "prices": object{"currency": "EUR", "millionCalls": 20_000}})
 	b := u.srv.browse(t)
 	b.signIn(u.token)
@@ -206,7 +206,7 @@ func TestWebZipsKeysAndQuotas(t *testing.T) {
 func TestWebWithATextAreaAndABuild(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "go")
-	u := shared(t).user(t)
+	u := sharedPlain(t).user(t)
 	u.addFunction("g", "go",
 		"package main\n\nimport \"net/http\"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) {\n\tw.Write(missing)\n}\n")
 	b := u.srv.browse(t)
@@ -320,7 +320,7 @@ func TestWebOperator(t *testing.T) {
 
 func TestWebShowsAndReplaysDeadLetters(t *testing.T) {
 	t.Parallel()
-	s := shared(t)
+	s := sharedPlain(t)
 	u := s.user(t)
 	b := s.browse(t)
 	u.addFunction("errand", "nodejs", asyncJS)

@@ -112,7 +112,7 @@ func TestWebOnlyASignInMakesATenant(t *testing.T) {
 
 func TestWebAnOlderTabUndoesNothing(t *testing.T) {
 	t.Parallel()
-	u := shared(t).user(t)
+	u := sharedPlain(t).user(t)
 	for _, name := range []string{"A", "B"} {
 		u.api("PUT", "/secrets/"+name, object{"value": "hush"}).want(t, 200)
 	}
@@ -151,7 +151,7 @@ func TestWebAnOlderTabUndoesNothing(t *testing.T) {
 
 func TestWebAnOlderTabSaysThatItIsOutOfDate(t *testing.T) {
 	t.Parallel()
-	s := shared(t)
+	s := sharedPlain(t)
 	teams := []string{unique("tenon-a"), unique("tenon-b")}
 	token := sharedIssuer.Token(unique("member"), object{"groups": teams})
 	s.signIn(t, token)

@@ -179,7 +179,7 @@ func TestWebOperatorSteersTenants(t *testing.T) {
 
 func TestWebTemplatesRun(t *testing.T) {
 	t.Parallel()
-	u := shared(t).user(t)
+	u := sharedPlain(t).user(t)
 	v := u.srv.visitAs(t, u.token)
 	templates := regexp.MustCompile(`value="(\w+)" data-starter="([^"]+)"`).FindAllStringSubmatch(v.page("/new").want(t, 200).body, -1)
 	equal(t, "templates", len(templates), 5)
