@@ -23,8 +23,8 @@ type Backend interface {
 
 // Limits say how much work the backend is given at once. The first five are those of [executor.Options].
 type Limits struct {
-	QueueDepth, FunctionSeries           int
-	MaxStarts, MaxClaims, MaxSpareStarts int
+	QueueDepth, FunctionSeries                   int
+	MaxStarts, MaxFunctionStarts, MaxSpareStarts int
 	// ParallelBuilds and ParallelLints count those of all tenants together.
 	ParallelBuilds, ParallelLints int
 }
@@ -83,21 +83,21 @@ func NewCompute(opts ComputeOptions) (*Compute, error) {
 		Plans: opts.Plans, Metrics: opts.Metrics, Log: opts.Log,
 	})
 	instances := executor.New(executor.Options{
-		Cluster:        opts.Cluster,
-		Backend:        opts.Backend,
-		Code:           code,
-		Routers:        opts.Routers,
-		QuotaReached:   bills.QuotaReached,
-		MaxInstances:   settings.MaxInstances,
-		Standby:        settings.Standby,
-		QueueDepth:     limits.QueueDepth,
-		MaxStarts:      limits.MaxStarts,
-		MaxClaims:      limits.MaxClaims,
-		MaxSpareStarts: limits.MaxSpareStarts,
-		FunctionSeries: limits.FunctionSeries,
-		Plans:          opts.Plans,
-		Metrics:        opts.Metrics,
-		Log:            opts.Log,
+		Cluster:           opts.Cluster,
+		Backend:           opts.Backend,
+		Code:              code,
+		Routers:           opts.Routers,
+		QuotaReached:      bills.QuotaReached,
+		MaxInstances:      settings.MaxInstances,
+		Standby:           settings.Standby,
+		QueueDepth:        limits.QueueDepth,
+		MaxStarts:         limits.MaxStarts,
+		MaxFunctionStarts: limits.MaxFunctionStarts,
+		MaxSpareStarts:    limits.MaxSpareStarts,
+		FunctionSeries:    limits.FunctionSeries,
+		Plans:             opts.Plans,
+		Metrics:           opts.Metrics,
+		Log:               opts.Log,
 	})
 	tasks := instances.Tasks(opts.Tasks)
 	builds := build.NewManager(build.Options{

@@ -94,7 +94,7 @@ func NewConsole(opts ConsoleOptions) *Console {
 		Log:              opts.Log,
 	})
 	pages := web.New(web.Options{
-		Console: api, Desk: opts.OperatorPages, Demo: demo,
+		Console: api, OperatorAPI: opts.OperatorPages, Demo: demo,
 		OperatorToken: opts.OperatorToken, Streams: records.Streams,
 	})
 	return &Console{Handler: pages, api: api, owners: owners}

@@ -94,7 +94,7 @@ func newTriggers(shared ComputeOptions, opts ControllerOptions, index *deploy.Ca
 			Cluster: cluster, Router: opts.Router, Expirer: cleaner, Plans: plans, Metrics: metrics, Log: log,
 		}),
 		cleaner,
-		async.NewCourier(async.CourierOptions{
+		async.NewDeliverer(async.DelivererOptions{
 			Store: records.Calls, Router: opts.Router, Namespaces: cluster.Namespaces, Metrics: metrics, Log: log,
 		}),
 		queue.New(queue.Options{

@@ -22,13 +22,13 @@ func NewOperatorAPI(compute *Compute, tenants admin.Tenants) OperatorAPI {
 	shared := compute.opts
 	routes := admin.Routes{usage.Route: shared.Records.Usage, audit.Route: shared.Records.Audit}
 	compute.billing.AddTo(routes)
-	steering := admin.Steering{
+	steering := admin.Editor{
 		Client: shared.Cluster.Client, Tenants: tenants, Plans: shared.Plans,
 		Record: shared.Records.Audit.RecordOperator,
 	}
 	steering.AddTo(routes)
-	pages := admin.Desk{
-		Steering: steering, Namespaces: shared.Cluster.Namespaces, Instances: compute.Executor, Metrics: shared.Metrics,
+	pages := admin.OperatorAPI{
+		Editor: steering, Namespaces: shared.Cluster.Namespaces, Instances: compute.Executor, Metrics: shared.Metrics,
 	}
 	return OperatorAPI{Routes: routes, Pages: pages.Handler()}
 }

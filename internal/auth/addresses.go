@@ -21,8 +21,8 @@ type Pods interface {
 type Addresses struct {
 	// Standby is the namespace of the standby pods. AssignedTenant returns the tenant that such a pod has been
 	// assigned to, or "". A pod that is not assigned counts as its own namespace, which has nothing to call.
-	Standby  string
-	Claimant func(pod types.UID) string
+	Standby        string
+	AssignedTenant func(pod types.UID) string
 
 	// callers maps an IP address to its podCaller, if all pods that report the address agree on one. Requests read it
 	// without a lock. It is written with mu held.
@@ -48,9 +48,9 @@ type podKey struct {
 	name types.NamespacedName
 }
 
-// Follow watches a cache of pods. Requests from each pod then count as the caller that callerIn returns for the pod's
+// Watch watches a cache of pods. Requests from each pod then count as the caller that callerIn returns for the pod's
 // namespace.
-func (a *Addresses) Follow(pods Pods, callerIn func(namespace string) Caller) {
+func (a *Addresses) Watch(pods Pods, callerIn func(namespace string) Caller) {
 	pods.OnChange(func(namespace, name string) {
 		key := podKey{pods, types.NamespacedName{Namespace: namespace, Name: name}}
 		a.set(key, pods.Get(namespace, name), callerIn(namespace))
@@ -115,7 +115,7 @@ func (a *Addresses) Of(remote string) Caller {
 	known, _ := a.callers.Load(ip)
 	who, _ := known.(podCaller)
 	if who.standby != "" {
-		who.Tenant = cmp.Or(a.Claimant(who.standby), who.Tenant)
+		who.Tenant = cmp.Or(a.AssignedTenant(who.standby), who.Tenant)
 	}
 	return who.Caller
 }

@@ -20,7 +20,7 @@ func (p *pods) OnChange(notify func(namespace, name string)) { p.notify = notify
 
 func follow(a *auth.Addresses, callerIn func(string) auth.Caller) func(namespace string, pod *corev1.Pod) {
 	p := &pods{in: map[string]*corev1.Pod{}}
-	a.Follow(p, callerIn)
+	a.Watch(p, callerIn)
 	return func(namespace string, pod *corev1.Pod) {
 		p.in[namespace] = pod
 		p.notify(namespace, "pod")

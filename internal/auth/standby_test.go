@@ -12,7 +12,7 @@ import (
 func TestAStandbyPodSpeaksForItsAssignedTenantOnly(t *testing.T) {
 	const ip, pool = "192.0.2.1", "tenon-standby"
 	assigned := map[types.UID]string{"assigned": "acme"}
-	a := &auth.Addresses{Standby: pool, Claimant: func(pod types.UID) string { return assigned[pod] }}
+	a := &auth.Addresses{Standby: pool, AssignedTenant: func(pod types.UID) string { return assigned[pod] }}
 	set := follow(a, tenantIn)
 	pod := func(uid types.UID) *corev1.Pod {
 		pod := podAt(1, corev1.PodRunning, ip)

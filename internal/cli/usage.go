@@ -39,7 +39,7 @@ func NewUsageCommand(asTenant Opener) *cobra.Command {
 	flags.Var(by, "by", "the period of a row")
 	flags.Var(per, "per", "what a row is of")
 	flags.VarP(output, "output", "o", "the format")
-	open := Either(cmd, asTenant)
+	open := OperatorOrTenant(cmd, asTenant)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		params := url.Values{}
 		for _, name := range []string{"from", "to", "tenant", "function", "by", "per"} {

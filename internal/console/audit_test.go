@@ -11,8 +11,8 @@ import (
 )
 
 // trail returns the entries that a query gives, the newest first, each as a line of words.
-func (c caller) trail(query string) (lines []string) {
-	for _, e := range decoded[audit.Page](c.get("/audit?" + query).want(200)).Entries {
+func (c caller) trail() (lines []string) {
+	for _, e := range decoded[audit.Page](c.get("/audit").want(200)).Entries {
 		line := fmt.Sprintln(e.Actor.Kind, e.Actor.Name, e.Action, e.Object, e.Status, strings.Join(e.Changes, ","))
 		lines = append(lines, strings.Join(strings.Fields(line), " "))
 	}
@@ -30,7 +30,7 @@ func TestTheTrailHasEveryRouteThatChangesSomething(t *testing.T) {
 			want = slices.Insert(want, 0, fmt.Sprint("demo ", e.id, " ", a.Code))
 		}
 	}
-	equal(t, "the trail", u.trail(""), want)
+	equal(t, "the trail", u.trail(), want)
 }
 
 func TestTheTrailNamesFieldsAndKeepsNoSecret(t *testing.T) {
@@ -44,7 +44,7 @@ func TestTheTrailNamesFieldsAndKeepsNoSecret(t *testing.T) {
 	key.send("DELETE", "/keys/"+stored.Name, nil).refused(403)
 	u.send("DELETE", "/keys/"+key.token, nil).refused(404)
 	byKey := "key " + stored.Name
-	equal(t, "the trail", u.trail(""), []string{
+	equal(t, "the trail", u.trail(), []string{
 		"demo revokeKey 404",
 		byKey + " revokeKey " + stored.Name + " 403",
 		byKey + " configureFunction f 400 env",

@@ -94,7 +94,7 @@ func (r *request) signIn(c account.Credential) error {
 
 // awaitTenant sets r.tenant, once the tenant is served.
 func (r *request) awaitTenant() (err error) {
-	r.tenant, err = r.server.Accounts.Served(r.ctx, r.session)
+	r.tenant, err = r.server.Accounts.AwaitActive(r.ctx, r.session)
 	if r.op.whileSuspended && errors.Is(err, account.ErrSuspended) {
 		return nil
 	}

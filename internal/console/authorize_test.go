@@ -40,7 +40,7 @@ func TestSigningInMakesATenantOnce(t *testing.T) {
 		got := decoded[api.SignedIn](nobody.send("POST", "/auth", api.SignIn{Token: " " + login + "\n"}).want(200))
 		equal(t, "the answer", got, api.SignedIn{OK: true, Env: "test", Namespace: name, Prefix: "/" + name[len("fission-"):][:12]})
 	}
-	equal(t, "the audit trail", nobody.as(login).trail(""), []string{"demo signUp 200"})
+	equal(t, "the audit trail", nobody.as(login).trail(), []string{"demo signUp 200"})
 	nobody.get("/ns/status", "Authorization", "Bearer "+login).want(200, name, `"ready":true,"phase":"active"`)
 
 	nobody.get("/functions", "Authorization", "Basic "+login).refused(401, api.TokenHeader)

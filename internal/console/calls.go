@@ -107,7 +107,7 @@ func (s *Server) invoke(r *request) error {
 	answer, err := invoke.CallFor(r.w, router, out, function, 0)
 	body := router.take()
 	err = cmp.Or(router.err, r.Context().Err(), err)
-	if apierror.Has(err, http.StatusNotFound) {
+	if apierror.HasStatus(err, http.StatusNotFound) {
 		return apierror.NotFound("function", r.name())
 	}
 	if err != nil {

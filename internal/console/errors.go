@@ -34,26 +34,26 @@ func translate(err error) error {
 	case errors.Is(err, lint.ErrBadArchive), errors.Is(err, logs.ErrBadCursor):
 		return apierror.Invalid("%v", err)
 	case errors.Is(err, lint.ErrBusy), errors.Is(err, logs.ErrTooManyFollowers):
-		return apierror.Later(retryPause, "%v", err)
+		return apierror.TooManyRequests(retryPause, "%v", err)
 	case errors.Is(err, logs.ErrUnavailable):
 		return apierror.Unavailable("storage", err)
 	case overQuota:
-		return exceeded.Refusal()
-	case quota.Unsettled(err):
+		return exceeded.APIError()
+	case quota.IsTransient(err):
 		return quota.Lagging(err)
 	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
 		return apierror.Invalid("%.1000v", err)
 	case apierrors.IsRequestEntityTooLargeError(err):
 		return apierror.New(http.StatusRequestEntityTooLarge, "this would make an object too large to store; send less")
 	case apierrors.IsConflict(err):
-		return apierror.Taken("other changes to it keep getting in the way; try again")
+		return apierror.Conflict("other changes to it keep getting in the way; try again")
 	case apierrors.IsNotFound(err):
 		return apierror.New(http.StatusNotFound, "it has just been deleted; list what is left")
 	case apierrors.IsForbidden(err):
 		return &apierror.Error{Status: http.StatusServiceUnavailable, Cause: err, RetryAfter: retryPause,
 			Message: "the Kubernetes API refuses the console; try again in a moment, " +
 				"and if that lasts, have the operator run tenon doctor"}
-	case apierrors.HasStatusCause(err, datadir.CauseNoRoom):
+	case apierrors.HasStatusCause(err, datadir.CauseDiskFull):
 		return &apierror.Error{Status: http.StatusServiceUnavailable, Cause: err, RetryAfter: retryPause,
 			Message: "the Kubernetes API takes no changes, since its disk is full; have the operator make room"}
 	}

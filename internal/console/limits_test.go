@@ -84,7 +84,7 @@ func TestChangesOverTheRateAreRefusedAndNotAudited(t *testing.T) {
 		a = key.send("DELETE", "/secrets/ABSENT", nil)
 	}
 	a.refused(429, "rate of 1 changes a second")
-	if entries := len(u.trail("")); admitted < burstSeconds || entries != admitted {
+	if entries := len(u.trail()); admitted < burstSeconds || entries != admitted {
 		t.Errorf("%d changes were admitted and %d audited, want the same number, at least %d", admitted, entries, burstSeconds)
 	}
 	u.send("DELETE", "/keys/"+stored.Name, nil).want(200)

@@ -133,7 +133,7 @@ func (s *Server) follow(r *request, q logs.Query, first []logs.Line) {
 	})
 	if r.session.Key == "" { // unlike other requests, a stream also ends when a person's token expires
 		background.Go(func() {
-			if err := s.Accounts.AwaitEnd(ctx, r.session); err != nil {
+			if err := s.Accounts.AwaitRevocation(ctx, r.session); err != nil {
 				r.cancel(err)
 			}
 		})

@@ -30,7 +30,7 @@ const (
 	bulkMemory   = 6 << 20
 )
 
-var errEvicted = apierror.Later(retryPause,
+var errEvicted = apierror.TooManyRequests(retryPause,
 	"the console is short of memory or of places for uploads, and this tenant was using the most; "+
 		"send fewer requests at once")
 
@@ -104,11 +104,11 @@ func Resize(ctx context.Context, budget *fair.Budget, r *fair.Reservation, size 
 func ExplainShortage(err error) error {
 	switch {
 	case errors.Is(err, fair.ErrOverShare):
-		return apierror.Later(retryPause,
+		return apierror.TooManyRequests(retryPause,
 			"the tenant's open requests hold all of its share of the console's memory; "+
 				"finish sending them and read their answers, or send fewer at once")
 	case errors.Is(err, fair.ErrExhausted):
-		return apierror.Later(retryPause, "the console is short of memory; try again in a moment")
+		return apierror.TooManyRequests(retryPause, "the console is short of memory; try again in a moment")
 	case errors.Is(err, fair.ErrEvicted):
 		return errEvicted
 	}

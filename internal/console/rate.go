@@ -48,7 +48,7 @@ func (l *rateLimiter) wait(ctx context.Context, key rateKey, perSecond int64) er
 		return context.Cause(ctx)
 	}
 	if !decision.Allowed {
-		return apierror.Later(retryPause,
+		return apierror.TooManyRequests(retryPause,
 			"the tenant is over its plan's rate of %d %s a second; slow down, or ask for a larger plan",
 			perSecond, key.kind)
 	}

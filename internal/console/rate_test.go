@@ -25,7 +25,7 @@ func TestLoopsGetTheirTenantsRateAndNoMore(t *testing.T) {
 					err := rs.wait(t.Context(), rateKey{"greedy", changeRequests}, perSecond)
 					if err == nil {
 						served.Add(1)
-					} else if apierror.Has(err, http.StatusTooManyRequests) {
+					} else if apierror.HasStatus(err, http.StatusTooManyRequests) {
 						refused.Add(1)
 					}
 				}

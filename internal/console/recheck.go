@@ -109,7 +109,7 @@ func (s *Server) recheck(namespace string, id credentialID) error {
 	ctx, cancel := context.WithTimeout(context.Background(), recheckTimeout)
 	defer cancel()
 	_, err := s.Accounts.Authenticate(ctx, account.Credential{Token: id.key})
-	if apierror.Has(err, http.StatusUnauthorized) {
+	if apierror.HasStatus(err, http.StatusUnauthorized) {
 		return err
 	}
 	return nil

@@ -86,7 +86,7 @@ func (r *request) refuse(e *apierror.Error) {
 	}
 	e.Write(r.w)
 	if unread {
-		httpserve.Linger(r.w, r.Request)
+		httpserve.DrainAfterRefusal(r.w, r.Request)
 	}
 }
 

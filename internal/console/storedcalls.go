@@ -85,7 +85,7 @@ func (s *Server) listCalls(r *request, _ *none) (async.CallPage, error) {
 
 // visibility returns how much of a stored call the caller may see. A key that can only invoke does not get the request,
 // which may be another caller's.
-func (r *request) visibility() async.Sight {
+func (r *request) visibility() async.Audience {
 	if scopes := r.session.Scopes; scopes == nil || needRead.grantedBy(scopes) {
 		return async.Reader
 	}
@@ -98,7 +98,7 @@ func (s *Server) getCall(r *request, _ *none) (async.StoredCall, error) {
 		return async.StoredCall{}, err
 	}
 	r.w.Header().Set(async.StateHeader, string(call.State))
-	return s.Calls.Show(r.ctx, call, r.visibility())
+	return s.Calls.Describe(r.ctx, call, r.visibility())
 }
 
 func (s *Server) getCallResult(r *request) error {

@@ -72,7 +72,7 @@ func (r *request) readForm() (*form, error) {
 	slot := r.server.uploads.Reserve(r.tenant.Name, func() { r.cancel(errEvicted) })
 	r.cleanUps = append(r.cleanUps, slot.Release)
 	if err := slot.Resize(r.Context(), 1, 0); err != nil {
-		return nil, apierror.Later(retryPause,
+		return nil, apierror.TooManyRequests(retryPause,
 			"too many uploads are under way, of which a tenant can have %d; try again when one has ended",
 			tenantUploads)
 	}
@@ -166,7 +166,7 @@ func (r *request) spool(content io.Reader, limit int64) (*io.SectionReader, erro
 	_ = os.Remove(spooled.Name()) // the open file stays readable, and a crash leaves nothing behind
 	size, err := io.Copy(spooled, datadir.Guard(r.server.Scratch, io.LimitReader(content, limit+1)))
 	switch {
-	case errors.As(err, new(*fs.PathError)), errors.Is(err, datadir.ErrNoRoom):
+	case errors.As(err, new(*fs.PathError)), errors.Is(err, datadir.ErrDiskFull):
 		return nil, deploy.StorageRefusal("the console's disk", err)
 	case err != nil:
 		return nil, brokenForm(err)

@@ -30,8 +30,8 @@ type Found struct {
 	// Function, Revision and Settings are blank for a generic instance. Settings is [Payload.Settings].
 	Function           types.UID
 	Revision, Settings string
-	// Keep takes the instance over from the earlier executor. It is called at most once.
-	Keep func() Shared
+	// Adopt takes the instance over from the earlier executor. It is called at most once.
+	Adopt func() Remote
 }
 
 // orphanMayServe reports whether a call could still reach an orphan of the function. Until that is false, the status
@@ -56,7 +56,7 @@ func (t *tenantState) adoptLocked(use quota.Use, matches func(Found) bool, adopt
 			reservation = t.account.Adopt(use)
 		}
 		if reservation != nil {
-			adopted(t.track(reservation, found.Keep()), found)
+			adopted(t.track(reservation, found.Adopt()), found)
 		} else {
 			rest = append(rest, found)
 		}

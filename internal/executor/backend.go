@@ -89,8 +89,8 @@ type Instance interface {
 	Stop()
 	// Done is closed when the instance takes no more calls.
 	Done() <-chan struct{}
-	// Ending returns why the instance exited, once Done is closed. It is nil if nothing went wrong.
-	Ending() *lease.Error
+	// ExitReason returns why the instance exited, once Done is closed. It is nil if nothing went wrong.
+	ExitReason() *lease.Error
 }
 
 // Local is an instance whose calls all come through this process, so the executor counts them.
@@ -99,9 +99,9 @@ type Local interface {
 	Dial() (net.Conn, error)
 }
 
-// Shared is an instance that routers in other processes send calls to. A remote instance counts those calls itself, so
+// Remote is an instance that routers in other processes send calls to. A remote instance counts those calls itself, so
 // only the instance knows whether it is idle.
-type Shared interface {
+type Remote interface {
 	Instance
 	Endpoint() link.Endpoint
 	// Specializes reports whether the instance's runtime loads code over HTTP.

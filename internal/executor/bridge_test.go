@@ -81,7 +81,7 @@ func TestWhenNoStandbyInstanceIsUsed(t *testing.T) {
 	for name, prepare := range map[string]func(*world){
 		"the plan has none":                 func(w *world) { w.movePlan(func(p *plan.Plan) { p.Instances.Standby = false }) },
 		"the quota allows one instance":     func(w *world) { w.movePlan(func(p *plan.Plan) { p.Quotas.Pods = 1 }) },
-		"the function may have one":         func(w *world) { w.editFunction("f", poolmgr(1, 1)) },
+		"the function may have one":         func(w *world) { w.editFunction(poolmgr(1, 1)) },
 		"the function needs another memory": func(w *world) { w.editEnvironment(withMemory("300Mi")) },
 		"the last start has failed": func(w *world) {
 			w.onLoad(failToLoad)
@@ -110,7 +110,7 @@ func TestWhatEndsAStandbyInstanceEarly(t *testing.T) {
 		"an unknown plan":          func(w *world) { w.changeTenant(func(t *tenant.Tenant) { t.Plan = "unknown" }) },
 		"suspension":               func(w *world) { w.changeTenant(func(t *tenant.Tenant) { t.Suspended = true }) },
 		"a change of its Secret":   func(w *world) { w.setPassword("two") },
-		"an update":                func(w *world) { w.setCode("f", "second") },
+		"an update":                func(w *world) { w.setCode("second") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {

@@ -20,7 +20,7 @@ var errSuspended = fmt.Errorf("%w: it is suspended", lease.ErrTenant)
 
 // errAbandoned ends a start that got no capacity, was evicted or is no longer wanted. That is not the function's
 // failure, and the calls that wait have a timeout of their own.
-var errAbandoned = lease.ErrNoRoom
+var errAbandoned = lease.ErrTimeout
 
 // cheapError marks a start that failed before it used up an instance, so that trying again costs almost nothing.
 type cheapError struct{ error }

@@ -39,8 +39,8 @@ type Options struct {
 	QueueDepth int
 	// MaxStarts is how many instances the backend may be starting at once. One tenant can have half of them.
 	MaxStarts int
-	// MaxClaims is how many cold starts of one function may be waiting for a generic instance at once.
-	MaxClaims int
+	// MaxFunctionStarts is how many cold starts of one function may be waiting for a generic instance at once.
+	MaxFunctionStarts int
 	// MaxSpareStarts is how many instances may be starting at once for one pool, or for one standby pool.
 	MaxSpareStarts int
 	// Standby bounds the size of each standby pool. A standby instance counts in MaxInstances only once it is taken.
@@ -108,7 +108,7 @@ func (e *Executor) Run(ctx context.Context) {
 	e.reports.Run(ctx)
 	wg.Wait()
 	wg.Go(e.standbys.Close)
-	grace := link.Linger + link.StopGrace
+	grace := link.BackgroundGrace + link.StopGrace
 	if e.opts.Routers != nil {
 		grace = 0 // remote instances run on, and the next leader adopts them
 	}

@@ -72,7 +72,7 @@ func (f *function) clearQuotaErrLocked(r *revision) {
 
 // handleExit retires an instance that takes no more calls, and replaces it if the function needs that.
 func (f *function) handleExit(i *instance) {
-	reason := i.Ending()
+	reason := i.ExitReason()
 	if reason != nil {
 		f.recordCrash(i, reason)
 	}

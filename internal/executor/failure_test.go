@@ -49,7 +49,7 @@ func TestAnUpdateEndsTheBackoff(t *testing.T) {
 		w.onLoad(failToLoad)
 		w.begin("f").wantRefused(nil, "no database")
 		w.onLoad(nil)
-		w.setCode("f", "fixed")
+		w.setCode("fixed")
 		w.call("f")
 	})
 }
@@ -113,7 +113,7 @@ func TestACrashFailsOnlyItsOwnCall(t *testing.T) {
 		calls := w.beginMany("f", 3)
 		crashed := calls[0].instance()
 		crashed.crash()
-		equal(w, "the call's reason", calls[0].lease.Ending().Public, "the function crashed")
+		equal(w, "the call's reason", calls[0].lease.ExitReason().Public, "the function crashed")
 		equal(w, "the other instance runs", calls[1].instance().running(), true)
 		equal(w, "the waiting call got the crashed instance", calls[2].instance() == crashed, false)
 		equal(w, "crashes", value(w.metrics.crashes), 1)

@@ -142,7 +142,7 @@ func (*fakeInstance) Dial() (net.Conn, error) { return nil, net.ErrClosed }
 
 func (i *fakeInstance) Done() <-chan struct{} { return i.done }
 
-func (i *fakeInstance) Ending() *lease.Error {
+func (i *fakeInstance) ExitReason() *lease.Error {
 	i.backend.mu.Lock()
 	defer i.backend.mu.Unlock()
 	return i.exitReason

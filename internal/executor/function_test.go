@@ -38,7 +38,7 @@ func TestAnUpdateUnderLoadFailsNoCall(t *testing.T) {
 				}
 				_, previous := w.status("f")
 				for version := range 3 {
-					w.setCode("f", fmt.Sprint(version))
+					w.setCode(fmt.Sprint(version))
 					reached := w.call("f").payload.Revision
 					_, revision := w.status("f")
 					equal(w, "the revision is unchanged", revision == previous, false)
@@ -61,7 +61,7 @@ func TestAnUpdateCancelsTheOldRevisionsStart(t *testing.T) {
 		w.onLoad(func(ctx context.Context, _ *fakeInstance) error { return gate(nil).pass(ctx) })
 		c := w.begin("f")
 		w.onLoad(nil)
-		w.setCode("f", "second")
+		w.setCode("second")
 		equal(w, "the call's instance", c.instance().id, 2)
 		w.wantRunning(1)
 		equal(w, "failures", value(w.metrics.coldStartErrors), 0)
@@ -72,7 +72,7 @@ func TestAChangeOfScalingKeepsTheInstances(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.deploy("f", poolmgr(1, 1))
 		calls := w.beginMany("f", 2)
-		w.editFunction("f", poolmgr(1, 2))
+		w.editFunction(poolmgr(1, 2))
 		equal(w, "calls in each instance", finishAll(calls), "[2]")
 	})
 }

@@ -137,7 +137,7 @@ func (i *instance) setStateLocked(next instanceState) {
 func (t *tenantState) track(reservation *capacity.Reservation, started Instance) *instance {
 	life, endLife := context.WithCancel(context.Background())
 	i := &instance{Instance: started, reservation: reservation, life: life, grace: t.grace, gone: make(chan struct{})}
-	if remote, ok := started.(Shared); ok {
+	if remote, ok := started.(Remote); ok {
 		i.driver = &remoteDriver{instance: i, remote: remote}
 	} else {
 		i.driver = newLocalDriver(i, started.(Local))

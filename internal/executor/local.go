@@ -43,12 +43,12 @@ func (d *localDriver) closeLocked(f *function) {
 }
 
 // shutDownIdleLocked shuts down a retired instance that has no open call. Unless its reservation is needed, the
-// instance first runs on until [link.Linger] after its last call, as a remote instance's agent lets it do.
+// instance first runs on until [link.BackgroundGrace] after its last call, as a remote instance's agent lets it do.
 func (d *localDriver) shutDownIdleLocked(f *function) {
 	i := d.instance
 	var linger time.Duration
 	if i.cause.lingers() && !f.spec.OnceOnly {
-		linger = time.Until(i.lastUsed.Add(link.Linger))
+		linger = time.Until(i.lastUsed.Add(link.BackgroundGrace))
 	}
 	go func() {
 		d.awaitExit(linger)
@@ -110,7 +110,7 @@ func (f *function) acquire(ctx context.Context, a lease.Attempt) (lease.Lease, e
 	if err == nil {
 		return l, nil
 	}
-	if errors.Is(err, lease.ErrNoRoom) {
+	if errors.Is(err, lease.ErrTimeout) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		if f.current != nil && f.current.quotaErr != nil {
@@ -182,7 +182,8 @@ func (l *localLease) Retry(ctx context.Context, cause error) (lease.Lease, error
 		}
 		return nil, err
 	}
-	go l.releaseAfterExit() // in the background, or later calls would take the next instance meanwhile
+	// The release waits in the background, or later calls would take the next instance meanwhile.
+	go func() { _ = l.releaseAfterExit() }()
 	return l.function.acquire(ctx, attempt)
 }
 
@@ -190,7 +191,7 @@ func (l *localLease) Retry(ctx context.Context, cause error) (lease.Lease, error
 // recorded as a crash. It returns why the instance exited, or nil.
 func (l *localLease) releaseAfterExit() *lease.Error {
 	defer l.Release()
-	return l.Ending()
+	return l.ExitReason()
 }
 
 func (l *localLease) Answered() {
@@ -240,10 +241,10 @@ func (l *localLease) Discard() {
 	f.reconcileLocked()
 }
 
-func (l *localLease) Ending() *lease.Error {
+func (l *localLease) ExitReason() *lease.Error {
 	select {
 	case <-l.instance.Done():
-		return l.instance.Ending()
+		return l.instance.ExitReason()
 	case <-time.After(exitTimeout):
 		return nil
 	}

@@ -54,7 +54,7 @@ func TestALeaseDescribesItsInstance(t *testing.T) {
 		equal(w, "the tenant", c.lease.Tenant(), w.shop.UID)
 		equal(w, "the memory", c.lease.Memory(), 128<<20)
 		equal(w, "the cold start", c.lease.ColdStart(), time.Second)
-		equal(w, "the exit reason of an instance that runs", c.lease.Ending(), nil)
+		equal(w, "the exit reason of an instance that runs", c.lease.ExitReason(), nil)
 		w.begin("missing").wantRefused(lease.ErrNotFound, "")
 	})
 }
@@ -81,7 +81,7 @@ func TestAnInstanceEndsAfterAGracePeriod(t *testing.T) {
 		end                func(*world)
 		terminated, killed time.Duration
 	}{
-		{"replaced", func(w *world) { w.setCode("f", "second") }, link.Linger, stopTime},
+		{"replaced", func(w *world) { w.setCode("second") }, link.BackgroundGrace, stopTime},
 		{"reaped", func(*world) {}, idleTimeout, idleTimeout + link.StopGrace},
 		{"evicted", func(w *world) {
 			w.deploy("other")
@@ -89,10 +89,10 @@ func TestAnInstanceEndsAfterAGracePeriod(t *testing.T) {
 		}, 0, link.StopGrace},
 		{"suspended", suspend, never, 0},
 		{"suspended during the grace period", func(w *world) {
-			w.setCode("f", "second")
-			time.Sleep(2 * link.Linger)
+			w.setCode("second")
+			time.Sleep(2 * link.BackgroundGrace)
 			suspend(w)
-		}, link.Linger, 2 * link.Linger},
+		}, link.BackgroundGrace, 2 * link.BackgroundGrace},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
@@ -119,7 +119,7 @@ func TestASocketInARetiredInstanceGetsAsLongAsACall(t *testing.T) {
 		i := socket.instance()
 		socket.lease.Answered()
 		w.sleep(time.Hour)
-		w.setCode("f", "second")
+		w.setCode("second")
 		w.sleep(socket.lease.Function().Spec.CallTimeout())
 		equal(w, "the instance runs at the call's timeout", i.running(), true)
 		w.sleep(stopTime)

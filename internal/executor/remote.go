@@ -26,7 +26,7 @@ type Routers interface {
 // remoteDriver is the driver of an instance that routers in other processes send calls to.
 type remoteDriver struct {
 	instance *instance
-	remote   Shared
+	remote   Remote
 }
 
 // closeLocked closes the instance in the background. The Function's status waits for that, because the status promises
@@ -78,7 +78,7 @@ func (d *remoteDriver) drain(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(i.drainTimeout.Load()))
 	defer cancel()
 	reason := d.remote.Drain(ctx)
-	if f := i.owner.Load(); f != nil && reason != nil && i.Ending() == nil {
+	if f := i.owner.Load(); f != nil && reason != nil && i.ExitReason() == nil {
 		f.recordCrash(i, reason)
 	}
 }
@@ -91,7 +91,7 @@ func (*remoteDriver) minIdleTimeout() time.Duration { return minRemoteIdleTimeou
 func (*remoteDriver) copiesCode() bool { return true }
 
 // remote may be called only in an executor that has Routers, whose instances are all remote.
-func (i *instance) remote() Shared { return i.driver.(*remoteDriver).remote }
+func (i *instance) remote() Remote { return i.driver.(*remoteDriver).remote }
 
 // Demand records a router's demand for a function, and reports whether the executor knows that function.
 func (e *Executor) Demand(router string, d lease.Demand) bool {

@@ -119,7 +119,7 @@ func TestANewRevisionIsReportedOnlyOnceTheOldInstanceIsClosed(t *testing.T) {
 			old := w.warmRemote()
 			w.backend.change(func() { old.closed = make(chan bool) })
 			_, first := w.status("f")
-			w.setCode("f", "second")
+			w.setCode("second")
 			_, revision := w.status("f")
 			equal(w, "the revision while the instance is being closed", revision, first)
 			equal(w, "the change is live while the instance is being closed", w.isLive("f"), false)
@@ -150,7 +150,7 @@ func TestANewLeaderAdoptsTheInstancesThatAreCurrent(t *testing.T) {
 		testenv.Must(w.t, w.Remove(w.t.Context(), w.shop))
 		orphan := func(revision, settings string) Found {
 			i := w.backend.add(false).(fakeRemote)
-			return Found{Function: "f", Revision: revision, Settings: settings, Keep: func() Shared { return i }}
+			return Found{Function: "f", Revision: revision, Settings: settings, Adopt: func() Remote { return i }}
 		}
 		found := []Found{
 			orphan("outdated", payload.Settings()), orphan(payload.Revision, payload.Settings()), orphan(payload.Revision, "outdated"),

@@ -43,7 +43,7 @@ func TestTheStatusWaitsForAClientToPinTheNewPackage(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.deploy("f", func(s *fissionv1.FunctionSpec) { s.Package.PackageRef.ResourceVersion = "1" })
 		_, first := w.status("f")
-		w.setCode("f", "second")
+		w.setCode("second")
 		_, revision := w.status("f")
 		equal(w, "the revision just after the Package changed", revision, first)
 		w.sleep(fissionv1.PinPatience)

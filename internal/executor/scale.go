@@ -22,7 +22,7 @@ func (f *function) scaleUpLocked() {
 	}
 	r := f.ensureRevisionLocked()
 	// Only a few starts at a time: the existing instances may serve the calls first, and other tenants need starts too.
-	for f.missingLocked() > 0 && r.acquiring < f.tenant.opts.MaxClaims {
+	for f.missingLocked() > 0 && r.acquiring < f.tenant.opts.MaxFunctionStarts {
 		if r.failure != nil && time.Now().Before(r.retryAt) {
 			f.scheduleReapLocked(r.retryAt) // which comes back here
 			return

@@ -46,7 +46,7 @@ func TestACallOverTheConcurrencyWaitsForASlot(t *testing.T) {
 		equal(w, "the third call waits", calls[2].waiting(), true)
 		equal(w, "its instance", calls[1].finish(), calls[2].instance())
 
-		w.editFunction("f", poolmgr(1, 1))
+		w.editFunction(poolmgr(1, 1))
 		equal(w, "the instance over the new maximum runs during its call", calls[2].instance().running(), true)
 		calls[2].finish()
 		w.sleep(stopTime)
@@ -57,7 +57,8 @@ func TestACallOverTheConcurrencyWaitsForASlot(t *testing.T) {
 func TestAOnceOnlyInstanceIsNeverUsedAgain(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.deploy("f", onceOnly)
-		equal(w, "two calls shared an instance", w.call("f") == w.call("f"), false)
+		first := w.call("f")
+		equal(w, "two calls shared an instance", w.call("f") == first, false)
 		w.sleep(stopTime)
 		w.wantRunning(0)
 	})
@@ -73,13 +74,13 @@ func TestABurstStartsFewInstancesAtATime(t *testing.T) {
 		})
 		w.deploy("f")
 		calls := w.beginMany("f", 20)
-		equal(w, "starts at once", int(starts.Load()), w.opts.MaxClaims)
+		equal(w, "starts at once", int(starts.Load()), w.opts.MaxFunctionStarts)
 		w.sleep(time.Second)
 		for _, c := range calls {
 			c.finish()
 		}
 		w.sleep(time.Minute)
-		equal(w, "starts for 20 short calls", int(starts.Load()), 2*w.opts.MaxClaims)
+		equal(w, "starts for 20 short calls", int(starts.Load()), 2*w.opts.MaxFunctionStarts)
 	})
 }
 
@@ -137,7 +138,7 @@ func TestMinScale(t *testing.T) {
 		w.wantRunning(1)
 		equal(w, "starts after a crash", len(w.started()), 4)
 
-		w.editFunction("f", newdeploy(0, 3))
+		w.editFunction(newdeploy(0, 3))
 		w.sleep(idleTimeout + stopTime)
 		w.wantRunning(0)
 		w.call("f")

@@ -107,7 +107,7 @@ func (t *tenantState) reserve(ctx context.Context, request capacity.Request) (*c
 		return reservation, nil
 	case shortage == nil:
 		return nil, errAbandoned
-	case shortage.Lasting():
+	case shortage.Permanent():
 		return nil, overQuota(shortage)
 	}
 	return nil, fmt.Errorf("%w: %w", lease.ErrQuota, err)

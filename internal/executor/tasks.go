@@ -104,8 +104,8 @@ func (r quotaTasks) run(ctx context.Context, t *tenantState, job task.Task, resu
 		return err
 	}
 	var cleanups sync.WaitGroup
-	job.MakeRoom = t.account.EvictIdle
-	job.Afterwards = cleanups.Go
+	job.EvictIdle = t.account.EvictIdle
+	job.CleanUp = cleanups.Go
 	err = r.TaskBackend.RunTask(ctx, job, result)
 	reservation.MarkStopping()
 	go func() {

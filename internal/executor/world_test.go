@@ -39,7 +39,7 @@ const (
 	waitTimeout = 2 * time.Minute
 	poolIdle    = time.Hour
 	// stopTime is the longest that a retired instance with no call takes to go.
-	stopTime = link.Linger + link.StopGrace
+	stopTime = link.BackgroundGrace + link.StopGrace
 )
 
 // world is an executor on a fake API and a fake backend. It has the tenant "shop", with the environment "env", whose
@@ -80,7 +80,7 @@ func newWorld(t *testing.T, options ...option) *world {
 	testenv.Must(t, err)
 	opts := Options{
 		Cluster: w.api.cluster, Backend: w.backend, Code: code,
-		MaxInstances: 100, QueueDepth: 1000, MaxStarts: 100, MaxClaims: 2, MaxSpareStarts: 2,
+		MaxInstances: 100, QueueDepth: 1000, MaxStarts: 100, MaxFunctionStarts: 2, MaxSpareStarts: 2,
 		Standby: standby.Bounds{Min: 2, Max: 2},
 		Metrics: w.registry, FunctionSeries: 10, Log: slog.New(slog.DiscardHandler),
 	}
@@ -183,16 +183,18 @@ func editObject[T client.Object](w *world, example T, change func(T)) {
 	synctest.Wait()
 }
 
-func (w *world) editFunction(name string, change functionOption) {
-	editObject(w, functionNamed(name), func(fn *fissionv1.Function) { change(&fn.Spec) })
+// editFunction changes the function "f".
+func (w *world) editFunction(change functionOption) {
+	editObject(w, functionNamed("f"), func(fn *fissionv1.Function) { change(&fn.Spec) })
 }
 
 func (w *world) editEnvironment(change func(*fissionv1.EnvironmentSpec)) {
 	editObject(w, environment("env"), func(env *fissionv1.Environment) { change(&env.Spec) })
 }
 
-func (w *world) setCode(name, code string) {
-	editObject(w, packageNamed(name), func(pkg *fissionv1.Package) { pkg.Spec.Deployment.Literal = []byte(code) })
+// setCode changes the package of the function "f".
+func (w *world) setCode(code string) {
+	editObject(w, packageNamed("f"), func(pkg *fissionv1.Package) { pkg.Spec.Deployment.Literal = []byte(code) })
 }
 
 func (w *world) setPoolSize(size int) {

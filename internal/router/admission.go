@@ -62,7 +62,7 @@ func (c *call) prepareBody() error {
 	case size > limit:
 		return &http.MaxBytesError{Limit: limit}
 	case size > 0 && size <= smallBody:
-		httpserve.Expect(c.in, size)
+		httpserve.ReserveBody(c.in, size)
 		c.body = make([]byte, size)
 		_, err := io.ReadFull(c.in.Body, c.body)
 		if errors.Is(err, os.ErrDeadlineExceeded) {

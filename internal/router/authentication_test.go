@@ -72,7 +72,7 @@ func TestAFunctionNeverSeesTheCredentialThatAdmittedTheCall(t *testing.T) {
 }
 
 func TestAGateThatFailsAdmitsNobody(t *testing.T) {
-	inWorld(t, Settings{}, func(t *testing.T, w *world) {
+	inWorld(t, Settings{}, func(_ *testing.T, w *world) {
 		w.makePrivate("shop", "f")
 		w.gateErr = apierror.New(503, "the provider is away")
 		w.get("/f", bearer(personOf("shop"))...).want(503, "the provider is away")
@@ -88,7 +88,7 @@ func TestAWaitingCallIsRefusedIfItsFunctionBecomesPrivate(t *testing.T) {
 			<-started
 			return nil
 		}
-		stranger, owner := w.getLater("/f"), w.getLater("/f", bearer(w.tokenOf("shop"))...)
+		stranger, owner := w.getLater(), w.getLater(bearer(w.tokenOf("shop"))...)
 		w.makePrivate("shop", "f")
 		close(started)
 		(<-stranger).want(401, "private")

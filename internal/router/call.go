@@ -112,7 +112,7 @@ func (r *Router) newCall(w http.ResponseWriter, req *http.Request) *call {
 func (c *call) setEvictable(evictable bool) {
 	if c.evictable != evictable {
 		c.evictable = evictable
-		httpserve.Waiting(c.in, evictable)
+		httpserve.SetWaiting(c.in, evictable)
 	}
 }
 
@@ -248,7 +248,7 @@ func (c *call) finish(began time.Time) {
 		c.stopUpload()
 	}
 	if c.bodyUnread {
-		httpserve.Linger(c.w, c.in)
+		httpserve.DrainAfterRefusal(c.w, c.in)
 	}
 	c.countOutcome()
 	c.observe(began, now)

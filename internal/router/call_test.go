@@ -144,7 +144,7 @@ func TestATenantIsHeldToItsCallsInFlight(t *testing.T) {
 			<-finish
 			answers(200, "")(r, conn)
 		}
-		first, second := w.getLater("/f"), w.getLater("/f")
+		first, second := w.getLater(), w.getLater()
 		wantHeaders(t, w.get("/f").want(429, "2 calls in flight").Header(), "Retry-After", "1")
 		close(finish)
 		(<-first).want(200)
@@ -183,7 +183,7 @@ func TestEachReasonForNoInstanceHasItsStatus(t *testing.T) {
 			{lease.ErrNotFound, 404, "", noRouteMessage, ""},
 			{lease.ErrQueueFull, 429, "1", lease.ErrQueueFull.Error(), ""},
 			{fmt.Errorf("%w: pods", lease.ErrQuota), 429, "1", "used up: pods", ""},
-			{lease.ErrNoRoom, 503, "1", "request id: ", ""},
+			{lease.ErrTimeout, 503, "1", "request id: ", ""},
 			{fmt.Errorf("%w: no network", lease.ErrTenant), 503, "1", "tenant is not ready", "no network"},
 			{&lease.Error{Public: "it does not load", Detail: "main.js:3"}, 500, "", sendFailedMessage + ": it does not load", "main.js:3"},
 			{errors.New("disk full"), 500, "", sendFailedMessage + "\nrequest id: ", "disk full"},

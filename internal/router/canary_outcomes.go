@@ -49,7 +49,7 @@ func (c *call) failureIsFunctionsFault() bool {
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded) && c.callerWasSlow():
 		return false
-	case errors.Is(err, lease.ErrNoRoom), errors.Is(err, lease.ErrTenant), errors.Is(err, errResponseMemory):
+	case errors.Is(err, lease.ErrTimeout), errors.Is(err, lease.ErrTenant), errors.Is(err, errResponseMemory):
 		return false
 	}
 	return c.status >= http.StatusInternalServerError

@@ -35,7 +35,7 @@ func TestWhichCallsCountAgainstAFunction(t *testing.T) {
 		"its own 500":            {call{route: weighted, status: 500}, "failed"},
 		"a body broken off":      {call{route: weighted, status: 200, metering: metering{failed: true}}, "failed"},
 		"no load":                {call{route: weighted, status: 500, failure: &lease.Error{}}, "failed"},
-		"no instance in time":    {call{route: weighted, status: 503, failure: lease.ErrNoRoom}, ""},
+		"no instance in time":    {call{route: weighted, status: 503, failure: lease.ErrTimeout}, ""},
 		"a timeout":              {call{route: weighted, status: 504, failure: os.ErrDeadlineExceeded}, "failed"},
 		"a timeout in an upload": {call{route: weighted, status: 504, failure: os.ErrDeadlineExceeded, upload: &upload{}}, ""},
 		"its queue is full":      {call{route: weighted, status: 429, failure: lease.ErrQueueFull}, ""},

@@ -101,8 +101,8 @@ func (c *call) fail(err error) {
 	case errors.Is(err, lease.ErrQueueFull), errors.Is(err, lease.ErrQuota):
 		c.w.Header().Set("Retry-After", "1")
 		c.refuse(http.StatusTooManyRequests, err.Error())
-	case errors.Is(err, lease.ErrNoRoom):
-		c.reportFailure(http.StatusServiceUnavailable, lease.ErrNoRoom.Error(), "")
+	case errors.Is(err, lease.ErrTimeout):
+		c.reportFailure(http.StatusServiceUnavailable, lease.ErrTimeout.Error(), "")
 	case errors.Is(err, lease.ErrTenant):
 		c.reportFailure(http.StatusServiceUnavailable, lease.ErrTenant.Error(), err.Error())
 	case startFailure != nil:
@@ -133,7 +133,7 @@ func (c *call) failTimedOut() {
 // runtime exited.
 func (c *call) failBrokenOff(err error) {
 	c.metering.endedAt = time.Now()
-	exit := c.lease.Ending()
+	exit := c.lease.ExitReason()
 	if exit == nil {
 		exit = &lease.Error{Public: "the function broke off its answer", Detail: err.Error()}
 	} else if exit.Own {

@@ -7,8 +7,8 @@
 //  1. Match a route (serve.go), or take the function's name from the path (byname.go) or from the part of Tenon that
 //     calls (invoke.go).
 //  2. Check the caller's credential, if the route needs one (authentication.go).
-//  3. If the caller asked for a later answer, store the call and stop (stored_accept.go).
-//  4. Apply the tenant's limits (admission.go, memory.go).
+//  3. Apply the tenant's limits (admission.go, memory.go).
+//  4. If the caller asked for a later answer, store the call and stop (stored_accept.go).
 //  5. Rewrite the path and the headers (rewrite.go, forwarding.go).
 //  6. Acquire a lease on an instance, and send the request (call.go).
 //  7. Remove from the answer what could reach other tenants through a browser (origin.go), and relay it (relay.go).

@@ -71,7 +71,7 @@ func (c *call) storeAndAnswer(strip int) {
 		async.WriteReceipt(c.w, stored, async.Caller, async.ConsolePath+"/"+stored.ID)
 	case err == nil:
 		async.WriteReceipt(c.w, stored, c.audience(), async.RouterPath+c.namespace+"/"+stored.Ticket())
-	case c.fromTenon && apierror.Has(err, http.StatusServiceUnavailable):
+	case c.fromTenon && apierror.HasStatus(err, http.StatusServiceUnavailable):
 		// fail would send this as a 502, which blames the function for what is the store's outage.
 		c.closeIfBodyUnread()
 		c.bodyUnread = c.upload != nil
@@ -81,7 +81,7 @@ func (c *call) storeAndAnswer(strip int) {
 		c.fail(err)
 	}
 	if c.bodyUnread {
-		httpserve.Linger(c.w, c.in)
+		httpserve.DrainAfterRefusal(c.w, c.in)
 	}
 	c.releaseMemory()
 }
@@ -131,7 +131,7 @@ func (c *call) requestToStore() *http.Request {
 }
 
 // audience returns how much of a stored call the caller may see.
-func (c *call) audience() async.Sight {
+func (c *call) audience() async.Audience {
 	if c.caller.Owns(c.namespace) {
 		return async.Caller
 	}

@@ -116,7 +116,7 @@ func (a storedCallAPI) get(id, secret string, wantResult bool) error {
 	case a.mayManage:
 		audience = async.Reader
 	}
-	view, err := a.Store.Show(ctx, stored, audience)
+	view, err := a.Store.Describe(ctx, stored, audience)
 	a.w.Header().Set(async.StateHeader, string(stored.State))
 	return a.answer(view, err)
 }
@@ -148,7 +148,7 @@ func (a storedCallAPI) changeAll(verb string) error {
 
 // finishChange audits the replay or discard of one call, and answers with the call.
 func (a storedCallAPI) finishChange(action, id string, stored *async.Call, err error) error {
-	if apierror.Has(err, http.StatusNotFound) {
+	if apierror.HasStatus(err, http.StatusNotFound) {
 		id = ""
 	}
 	a.audit(action, id, err)

@@ -160,14 +160,14 @@ func (w *world) get(target string, headers ...string) answer {
 	return w.serve(w.router, newRequest("GET", target, nil, headers...))
 }
 
-func (w *world) post(target string, body io.Reader, headers ...string) answer {
-	return w.serve(w.router, newRequest("POST", target, body, headers...))
+func (w *world) post(target string, body io.Reader) answer {
+	return w.serve(w.router, newRequest("POST", target, body))
 }
 
-// getLater starts a call, and returns once that can get no further.
-func (w *world) getLater(target string, headers ...string) <-chan answer {
+// getLater starts a call of /f, and returns once that can get no further.
+func (w *world) getLater(headers ...string) <-chan answer {
 	result := make(chan answer, 1)
-	go func() { result <- w.get(target, headers...) }()
+	go func() { result <- w.get("/f", headers...) }()
 	synctest.Wait()
 	return result
 }
@@ -217,12 +217,11 @@ func (a answer) want(status int, texts ...string) answer {
 	return a
 }
 
-func (a answer) omits(text string) answer {
+func (a answer) omits(text string) {
 	a.t.Helper()
 	if strings.Contains(a.Body.String(), text) {
 		a.t.Errorf("%.80s: the body %q has %q", a.request, a.Body, text)
 	}
-	return a
 }
 
 // wantHeaders takes names and values in turn. A blank value means that the header must be absent.
@@ -365,4 +364,4 @@ func (l *fakeLease) Cold() bool                    { return false }
 func (l *fakeLease) ColdStart() time.Duration      { return 0 }
 func (l *fakeLease) Answered()                     {}
 func (l *fakeLease) Discard()                      { l.discarded = true }
-func (l *fakeLease) Ending() *lease.Error          { return l.exit }
+func (l *fakeLease) ExitReason() *lease.Error      { return l.exit }

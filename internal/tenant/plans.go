@@ -64,8 +64,8 @@ func (p *Plans) Refuse(why error) { p.problem.Store(&why) }
 // Problem returns why the operator's file is not the one in force, or nil.
 func (p *Plans) Problem() error { return *p.problem.Load() }
 
-// Measure registers the metric that says whether there is a Problem.
-func (p *Plans) Measure(reg prometheus.Registerer) {
+// RegisterMetrics registers the metric that says whether there is a Problem.
+func (p *Plans) RegisterMetrics(reg prometheus.Registerer) {
 	opts := prometheus.GaugeOpts{
 		Name: "tenon_plans_refused", Help: "1 while the operator's plans are bad, and earlier ones are in force.",
 	}

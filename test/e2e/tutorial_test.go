@@ -37,8 +37,8 @@ func followTutorial(t *testing.T, page string) {
 			out, err := reader.run(t, ports.Replace(step.commands))
 			shown := ports.Replace(step.output)
 			if failed := err != nil; failed != (step.mode == "fails") || !matchesPage(out, shown) {
-				return fmt.Errorf("%s:\n%sended with the error %v, and printed:\n%s\nThe page shows:\n%s",
-					page, step.commands, err, out, shown)
+				return fmt.Errorf("%s:\n%sended with the error %s, and printed:\n%s\nThe page shows:\n%s",
+					page, step.commands, fmt.Sprint(err), out, shown)
 			}
 			return nil
 		}

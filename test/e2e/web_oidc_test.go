@@ -139,7 +139,7 @@ func (s *server) secondConsole(t *testing.T, natsURL, identityFile string) *serv
 		}),
 	}
 	listener.Config.Handler = web.New(web.Options{
-		Console: console.New(opts), Desk: http.NotFoundHandler(), OperatorToken: s.admin.Token, Streams: streams,
+		Console: console.New(opts), OperatorAPI: http.NotFoundHandler(), OperatorToken: s.admin.Token, Streams: streams,
 	})
 	stop := lifecycle.Start(t.Context(), cluster.Run)
 	t.Cleanup(func() {

@@ -102,7 +102,7 @@ func (c *Controller) lead(ctx context.Context, p *process, r *replica) error {
 	if err := lifecycle.Await(ctx, r.controllers.Registry.Synced()); err != nil {
 		return err
 	}
-	adopted, orphans := r.backend.Settle()
+	adopted, orphans := r.backend.RetireOrphans()
 	c.Log.Info("took over the instances", "adopt", adopted, "cleanup", orphans)
 	r.tenants.leading.Store(true)
 

@@ -49,7 +49,7 @@ func (p *process) watchPlans(conn *kube.Conn, plans *tenant.Plans) *planWatcher 
 	}
 	w := &planWatcher{
 		conn: conn, namespace: p.Namespace, plans: plans, log: p.Log,
-		wanted: watch(rbac.PlansConfig), lastGood: watch(rbac.GoodPlans),
+		wanted: watch(rbac.PlansConfig), lastGood: watch(rbac.LastGoodPlans),
 	}
 	w.reports = work.NewQueue(work.Options{Workers: 1, Log: p.Log}, w.report)
 	w.wanted.OnChange(func(string, string) {
@@ -60,7 +60,7 @@ func (p *process) watchPlans(conn *kube.Conn, plans *tenant.Plans) *planWatcher 
 		}
 	})
 	w.lastGood.OnChange(func(string, string) { w.reports.Add("") }) // report may have compared with a stale copy
-	plans.Measure(p.metrics)
+	plans.RegisterMetrics(p.metrics)
 	return w
 }
 
@@ -69,7 +69,7 @@ func (p *process) watchPlans(conn *kube.Conn, plans *tenant.Plans) *planWatcher 
 func (w *planWatcher) start() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if lastGood := w.lastGood.Get(w.namespace, rbac.GoodPlans); lastGood != nil {
+	if lastGood := w.lastGood.Get(w.namespace, rbac.LastGoodPlans); lastGood != nil {
 		text := lastGood.Data[plansKey]
 		if err := w.plans.Load([]byte(text)); err == nil {
 			w.inForce = text
@@ -110,7 +110,7 @@ func (w *planWatcher) report(ctx context.Context, _ string) error {
 	if wanted := w.wanted.Get(w.namespace, rbac.PlansConfig); problem != nil && wanted != nil {
 		w.conn.Warn(wanted, "PlansRefused", problem.Error()+". The last good plans stay in force.")
 	}
-	lastGood := w.lastGood.Get(w.namespace, rbac.GoodPlans)
+	lastGood := w.lastGood.Get(w.namespace, rbac.LastGoodPlans)
 	if lastGood == nil || text == "" || lastGood.Data[plansKey] == text {
 		return nil
 	}

@@ -102,14 +102,14 @@ func (c *Controller) newReplica(p *process, config *rest.Config) (*replica, erro
 		Config: c.Pods, Client: cluster.Client, Pods: cluster.WatchInstances(), LogTail: cluster.LogTail,
 		Identity: p.identity, Key: []byte(p.key), CodeDir: codeDir, RouterIP: routerAddress.get, Log: c.Log,
 		Logs:     pod.Logs{Store: records.Logs, Open: openLog, Namespaces: cluster.Namespaces},
-		Standbys: pod.Standbys{Namespace: rbac.StandbyNamespace(c.Namespace), Network: standbyNetwork, Claims: hub},
+		Standbys: pod.Standbys{Namespace: rbac.StandbyNamespace(c.Namespace), Network: standbyNetwork, PodOwners: hub},
 	})
 	compute, err := app.NewCompute(app.ComputeOptions{
 		Process: shared, Settings: settings, Cluster: cluster, Records: records, Egress: network,
 		Archives: blobs.NewClient(c.StorageAddr, p.identity.Client(blobs.Protocol, pki.Storage)),
 		Backend:  backend, Tasks: backend, Routers: hub, ScratchDir: scratch, CodeDir: codeDir, PackedCode: true,
 		Limits: app.Limits{
-			MaxStarts: c.MaxInstances, MaxClaims: parallelPods, MaxSpareStarts: parallelPods,
+			MaxStarts: c.MaxInstances, MaxFunctionStarts: parallelPods, MaxSpareStarts: parallelPods,
 			ParallelBuilds: parallelBuilds, ParallelLints: parallelLints, FunctionSeries: c.FunctionSeries,
 		},
 	})

@@ -87,7 +87,7 @@ func (r *Router) run(ctx context.Context) error {
 	}
 	defer streams.Close()
 	meter := usage.NewMeter(usage.MeterOptions{
-		Streams: streams, Plans: r.Policy.Plans, Patience: meterTimeout, Metrics: p.metrics, Log: r.Log,
+		Streams: streams, Plans: r.Policy.Plans, FlushTimeout: meterTimeout, Metrics: p.metrics, Log: r.Log,
 	})
 	defer lifecycle.Start(ctx, meter.Run)() // it stops after the last call has been counted
 	// A router stores calls by itself, so that it can accept them while no controller leads.
@@ -152,7 +152,7 @@ func (r *Router) run(ctx context.Context) error {
 	}
 	defer lifecycle.Start(ctx, routes.Run)()
 	p.ready.setWaiting("waiting for a leading controller at " + r.ControllerAddr)
-	if err := poll(ctx, 10*time.Millisecond, dispatcher.Informed); err != nil {
+	if err := poll(ctx, 10*time.Millisecond, dispatcher.HasSynced); err != nil {
 		return err
 	}
 	p.serveUntilDone(ctx, &gate, r.ShutdownDelay)
@@ -178,7 +178,7 @@ func (r *Router) newDispatcher(p *process, cluster *kube.Routing, limits dispatc
 // the operator.
 func (r *Router) watchCallers(cluster *kube.Routing, dispatcher *dispatch.Dispatcher) *auth.Addresses {
 	tenantOfStandby := func(pod types.UID) string {
-		name, uid := dispatcher.Claimant(pod)
+		name, uid := dispatcher.PodOwner(pod)
 		if ns := cluster.Namespaces.Get("", name); ns == nil || ns.UID != uid {
 			return "" // a namespace that was made again under the same name inherits nothing
 		}
@@ -186,11 +186,11 @@ func (r *Router) watchCallers(cluster *kube.Routing, dispatcher *dispatch.Dispat
 	}
 	asTenant := func(namespace string) auth.Caller { return auth.Caller{Tenant: namespace} }
 
-	addresses := &auth.Addresses{Standby: rbac.StandbyNamespace(r.Namespace), Claimant: tenantOfStandby}
-	addresses.Follow(cluster.WatchInstances(), asTenant)
+	addresses := &auth.Addresses{Standby: rbac.StandbyNamespace(r.Namespace), AssignedTenant: tenantOfStandby}
+	addresses.Watch(cluster.WatchInstances(), asTenant)
 	notInstances := metav1.ListOptions{LabelSelector: "!" + kube.InstanceLabel}
 	for _, namespace := range r.Trusted {
-		addresses.Follow(kube.Watch(cluster, &corev1.Pod{}, namespace, notInstances), asOperator)
+		addresses.Watch(kube.Watch(cluster, &corev1.Pod{}, namespace, notInstances), asOperator)
 	}
 	return addresses
 }

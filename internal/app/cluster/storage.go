@@ -78,7 +78,7 @@ func (s *Storage) Run(ctx context.Context) error {
 	}
 	defer bucket.Close()
 	bucket.Measure(p.metrics)
-	archives := blobs.NewKeeper(bucket, names, s.Archives.Retention, s.Log)
+	archives := blobs.NewStore(bucket, names, s.Archives.Retention, s.Log)
 
 	var streams storageStreams
 	stopAdmin, err := p.serveAdmin(storageAdmin(p, dir, archives, &streams))
@@ -117,7 +117,7 @@ func (s *Storage) Run(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 	case <-jammed:
-		err = stream.ErrJammed
+		err = stream.ErrStuck
 	}
 	p.ready.setWaiting("shutting down")
 	return err
@@ -125,7 +125,7 @@ func (s *Storage) Run(ctx context.Context) error {
 
 // storageAdmin returns the routes of storage's admin listener.
 func storageAdmin(p *process, dir *datadir.Dir, archives http.Handler, streams *storageStreams) http.Handler {
-	ready := func() error { return cmp.Or(p.ready.check(), datadir.CheckTenantRoom(dir.Path()), streams.ready()) }
+	ready := func() error { return cmp.Or(p.ready.check(), datadir.CheckTenantSpace(dir.Path()), streams.ready()) }
 	mux, status := p.newAdmin(nil, nil, ready)
 	// The pod's probe asks here, and not at /readyz. With a full disk storage must stay in its Service, for
 	// downloads, deletes and sessions.
@@ -172,7 +172,7 @@ func (st *storageStreams) open(
 		_ = conn.Close()
 		server.Close()
 	}
-	return server.Jammed(), stop, nil
+	return server.Stuck(), stop, nil
 }
 
 // ready returns why the JetStream in this process refuses writes, or nil.

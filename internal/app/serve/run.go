@@ -88,5 +88,5 @@ func (s *server) checkReady() error {
 	if !s.ready.Load() {
 		return errors.New("starting, or shutting down")
 	}
-	return cmp.Or(datadir.CheckTenantRoom(s.dir.Path()), s.api.Ready(), s.stores.ready())
+	return cmp.Or(datadir.CheckTenantSpace(s.dir.Path()), s.api.Ready(), s.stores.ready())
 }

@@ -106,7 +106,7 @@ func isSystemDir(dir string) bool {
 
 // startAPI writes the kubeconfig, and starts the Kubernetes API server.
 func (h *host) startAPI(ctx context.Context, backend *app.Forward[process.Backend]) (*apiserver.Server, error) {
-	certificate, err := h.dir.Keep("api-server.pem", apiserver.NewCertificate)
+	certificate, err := h.dir.ReadOrCreate("api-server.pem", apiserver.NewCertificate)
 	if err != nil {
 		return nil, err
 	}

@@ -45,7 +45,7 @@ type server struct {
 	cluster *kube.Cluster
 	tokens  *auth.Tokens
 
-	archives    *blobs.Keeper
+	archives    *blobs.Store
 	records     *app.Records
 	meter       *usage.Meter
 	backend     *process.Backend
@@ -77,13 +77,13 @@ func newServer(h *host, api *apiserver.Server, stores *stores, tracer trace.Trac
 	}
 
 	p := app.Process{Plans: cfg.Policy.Plans, Metrics: admin.NewRegistry(), Log: cfg.Log}
-	p.Plans.Measure(p.Metrics)
+	p.Plans.RegisterMetrics(p.Metrics)
 	stores.bucket.Measure(p.Metrics)
 	names := blobs.ClusterNames{Client: cluster.Client, Packages: cluster.Packages, Settings: cluster.Settings}
-	archives := blobs.NewKeeper(stores.bucket, names, cfg.Archives.Retention, p.Log)
+	archives := blobs.NewStore(stores.bucket, names, cfg.Archives.Retention, p.Log)
 	records := app.NewRecords(p, stores.streams, cfg.Logs)
 	meter := usage.NewMeter(usage.MeterOptions{
-		Streams: stores.streams, Patience: meterTimeout, Plans: p.Plans, Metrics: p.Metrics, Log: p.Log,
+		Streams: stores.streams, FlushTimeout: meterTimeout, Plans: p.Plans, Metrics: p.Metrics, Log: p.Log,
 	})
 	network := egress.NewPolicies(p.Plans)
 
@@ -154,13 +154,13 @@ func (h *host) limits() app.Limits {
 	processors := runtime.GOMAXPROCS(0)
 	builds := max(2, processors/4)
 	return app.Limits{
-		QueueDepth:     h.cfg.QueueDepth,
-		FunctionSeries: h.cfg.Router.FunctionSeries,
-		MaxStarts:      2 * processors,
-		MaxClaims:      max(2, processors/2),
-		MaxSpareStarts: 1,
-		ParallelBuilds: builds,
-		ParallelLints:  2 * builds,
+		QueueDepth:        h.cfg.QueueDepth,
+		FunctionSeries:    h.cfg.Router.FunctionSeries,
+		MaxStarts:         2 * processors,
+		MaxFunctionStarts: max(2, processors/2),
+		MaxSpareStarts:    1,
+		ParallelBuilds:    builds,
+		ParallelLints:     2 * builds,
 	}
 }
 

@@ -254,9 +254,9 @@ func (a *Accounts) checkOwner(ctx context.Context, s *Session) error {
 	return nil
 }
 
-// Served waits until the session's tenant is active, and returns it. It returns a refusal as well if the tenant is
+// AwaitActive waits until the session's tenant is active, and returns it. It returns a refusal as well if the tenant is
 // suspended or being deleted, or is still not active after activeTimeout.
-func (a *Accounts) Served(ctx context.Context, s *Session) (tenant.Tenant, error) {
+func (a *Accounts) AwaitActive(ctx context.Context, s *Session) (tenant.Tenant, error) {
 	ctx, cancel := context.WithTimeout(ctx, activeTimeout)
 	defer cancel()
 	var problem error

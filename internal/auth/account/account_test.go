@@ -140,7 +140,7 @@ func TestARequestWaitsOnlyForATenantThatMayBecomeActive(t *testing.T) {
 			s := w.signIn(person("prod", "ada"))
 			w.editNamespace(s.Namespace.Name, tt.edit)
 			began := time.Now()
-			_, err := w.Served(t.Context(), s)
+			_, err := w.AwaitActive(t.Context(), s)
 			wantRefusal(t, tt.name, err, tt.status, tt.reason)
 			if waited := time.Since(began); waited != tt.wait {
 				t.Errorf("%s: the refusal took %s, want %s", tt.name, waited, tt.wait)
@@ -152,7 +152,7 @@ func TestARequestWaitsOnlyForATenantThatMayBecomeActive(t *testing.T) {
 		name := s.Namespace.Name
 		w.editNamespace(name, pending)
 		time.AfterFunc(time.Second, func() { w.editNamespace(name, func(ns *corev1.Namespace) { setPhase(ns, "Active") }) })
-		if served, err := w.Served(t.Context(), s); err != nil || served.UID != s.Namespace.UID {
+		if served, err := w.AwaitActive(t.Context(), s); err != nil || served.UID != s.Namespace.UID {
 			t.Errorf("a tenant that is active after a second: got %+v, %v", served, err)
 		}
 	})
@@ -165,7 +165,7 @@ func TestAnOpenRequestEndsWithItsCredential(t *testing.T) {
 		openFor := func(s *Session) error {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
-			return w.AwaitEnd(ctx, s)
+			return w.AwaitRevocation(ctx, s)
 		}
 		byKey := w.signIn(key)
 		testenv.Must(t, openFor(byKey))
@@ -175,7 +175,7 @@ func TestAnOpenRequestEndsWithItsCredential(t *testing.T) {
 
 		w.deleteNamespace(owner.Namespace.Name)
 		w.signIn(person("prod", "ada"))
-		if err := openFor(owner); !errors.Is(err, ErrDeleted) || !apierror.Has(err, http.StatusUnauthorized) {
+		if err := openFor(owner); !errors.Is(err, ErrDeleted) || !apierror.HasStatus(err, http.StatusUnauthorized) {
 			t.Errorf("a tenant that has been made again: got %v, want 401 for the deleted one", err)
 		}
 	})

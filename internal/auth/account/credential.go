@@ -45,15 +45,15 @@ func CredentialFrom(ctx context.Context) (Credential, bool) {
 	return c, ok
 }
 
-// AwaitEnd rechecks a session's credential periodically, for a request that stays open. It returns the refusal once the
-// key is revoked, the token has expired or the tenant is deleted, and nil once ctx has ended. A check that fails for
-// another reason, such as a provider that is down, does not end the session.
-func (a *Accounts) AwaitEnd(ctx context.Context, s *Session) error {
+// AwaitRevocation rechecks a session's credential periodically, for a request that stays open. It returns the refusal
+// once the key is revoked, the token has expired or the tenant is deleted, and nil once ctx has ended. A check that
+// fails for another reason, such as a provider that is down, does not end the session.
+func (a *Accounts) AwaitRevocation(ctx context.Context, s *Session) error {
 	c := s.credential
 	c.Tenant = s.Namespace.UID
 	for lifecycle.Sleep(ctx, recheckPeriod) {
 		_, err := a.Authenticate(ctx, c)
-		if apierror.Has(err, http.StatusUnauthorized) || apierror.Has(err, http.StatusForbidden) {
+		if apierror.HasStatus(err, http.StatusUnauthorized) || apierror.HasStatus(err, http.StatusForbidden) {
 			return err
 		}
 	}

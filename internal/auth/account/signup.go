@@ -57,7 +57,7 @@ func (s *signUps) reserve(name string, namespaces Namespaces) (release func(), e
 			count, s.rules.MaxTenants)
 	}
 	if !s.limiter.Allow() {
-		return nil, apierror.Later(time.Minute/time.Duration(s.rules.PerMinute),
+		return nil, apierror.TooManyRequests(time.Minute/time.Duration(s.rules.PerMinute),
 			"more than %d tenants have signed up within a minute; try again shortly", s.rules.PerMinute)
 	}
 	s.pending[name] = true

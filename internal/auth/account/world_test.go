@@ -199,7 +199,7 @@ func (w *world) wantTenants(want int) {
 
 func wantRefusal(t *testing.T, what string, err error, status int, reason string) {
 	t.Helper()
-	if !apierror.Has(err, status) || !strings.Contains(err.Error(), reason) {
+	if !apierror.HasStatus(err, status) || !strings.Contains(err.Error(), reason) {
 		t.Errorf("%s: got %#v, want %d with %q", what, err, status, reason)
 	}
 }

@@ -53,7 +53,7 @@ func wantRefusal(t *testing.T, what string, err error, reason string) {
 	switch {
 	case reason == "" && err != nil:
 		t.Errorf("%s: got %v, want no refusal", what, err)
-	case reason != "" && (!apierror.Has(err, http.StatusUnauthorized) || !strings.Contains(err.Error(), reason)):
+	case reason != "" && (!apierror.HasStatus(err, http.StatusUnauthorized) || !strings.Contains(err.Error(), reason)):
 		t.Errorf("%s: got %v, want 401 with %q", what, err, reason)
 	}
 }

@@ -171,7 +171,7 @@ func askEach(ctx context.Context, candidates []provider, token string, err error
 		if problem == nil {
 			return p.identify(found, nil)
 		}
-		if !apierror.Has(err, http.StatusServiceUnavailable) {
+		if !apierror.HasStatus(err, http.StatusServiceUnavailable) {
 			err = problem
 		}
 	}

@@ -75,7 +75,7 @@ func wantTeams(t *testing.T, who Identity, err error, teams ...string) {
 
 func wantStatus(t *testing.T, err error, status int, text string) {
 	t.Helper()
-	if !apierror.Has(err, status) || !strings.Contains(err.Error(), text) {
+	if !apierror.HasStatus(err, status) || !strings.Contains(err.Error(), text) {
 		t.Errorf("got %v, want %d with %q", err, status, text)
 	}
 }

@@ -25,7 +25,7 @@ const (
 // allow limits the rate of an owner's writes, each of which waits for the disk that all tenants share.
 func (s *Store) allow(owner string) error {
 	if !s.rates.Allow(owner, fair.Rate{PerSecond: 1, Burst: writeBurst}) {
-		return apierror.Later(time.Second, "you have signed in or switched teams too often; wait a second")
+		return apierror.TooManyRequests(time.Second, "you have signed in or switched teams too often; wait a second")
 	}
 	return nil
 }

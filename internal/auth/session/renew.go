@@ -61,7 +61,7 @@ func (s *Store) Resume(ctx context.Context, key Key, providers Providers) (*Sess
 		renewed, err := s.renew(context.WithoutCancel(ctx), key, sequence, session, providers)
 		switch {
 		case stream.IsConflict(err): // another request has taken the lease, or changed the session
-		case err != nil && !apierror.Has(err, http.StatusUnauthorized) && time.Now().Before(grant.Expiry):
+		case err != nil && !apierror.HasStatus(err, http.StatusUnauthorized) && time.Now().Before(grant.Expiry):
 			return session, nil
 		default:
 			return renewed, err
@@ -81,7 +81,7 @@ func (s *Store) renew(
 	bounded, cancel := context.WithTimeout(ctx, refreshTimeout)
 	defer cancel()
 	grant, refreshErr := providers.Refresh(bounded, *session.Grant)
-	if apierror.Has(refreshErr, http.StatusUnauthorized) {
+	if apierror.HasStatus(refreshErr, http.StatusUnauthorized) {
 		providers.Revoke(ctx, grant)
 		if _, err := s.Delete(ctx, key); err != nil {
 			s.log.Warn("a session whose grant is over stays until it expires", "error", err)
@@ -104,7 +104,7 @@ func (s *Store) saveGrant(ctx context.Context, key Key, grant Grant, leaseEnd ti
 	for {
 		grant.NextRefresh = time.Now().Add(refreshPause)
 		session, err := s.update(ctx, key, func(session *Session) { session.Grant = &grant })
-		if !apierror.Has(err, http.StatusServiceUnavailable) || time.Now().After(leaseEnd) {
+		if !apierror.HasStatus(err, http.StatusServiceUnavailable) || time.Now().After(leaseEnd) {
 			return session, err
 		}
 		time.Sleep(pollInterval)

@@ -94,7 +94,7 @@ func TestAFailureAfterTheRotationLosesNoToken(t *testing.T) {
 	w := newWorld(t, totalBytes)
 	key := w.expiringIn(0)
 	p := &provider{during: func() error { return apierror.Unavailable("UserInfo", errors.New("down")) }}
-	if _, err := w.a.Resume(t.Context(), key, p); !apierror.Has(err, http.StatusServiceUnavailable) {
+	if _, err := w.a.Resume(t.Context(), key, p); !apierror.HasStatus(err, http.StatusServiceUnavailable) {
 		t.Fatalf("while the provider is down: %v, want 503", err)
 	}
 	p.during = nil
@@ -126,7 +126,7 @@ func TestAProvidersRefusalEndsTheSession(t *testing.T) {
 	w := newWorld(t, totalBytes)
 	key := w.expiringIn(renewalLead)
 	_, err := w.a.Resume(t.Context(), key, &provider{issued: 7})
-	if !apierror.Has(err, http.StatusUnauthorized) || w.alive(key) != 0 {
+	if !apierror.HasStatus(err, http.StatusUnauthorized) || w.alive(key) != 0 {
 		t.Errorf("got %v, want 401 and no session", err)
 	}
 }

@@ -109,7 +109,7 @@ func TestASignOutThatIsNotStoredIsNoSuccess(t *testing.T) {
 	w.stop()
 	err := w.a.SignOut(t.Context(), key, &provider{})
 	w.start()
-	if !apierror.Has(err, http.StatusServiceUnavailable) {
+	if !apierror.HasStatus(err, http.StatusServiceUnavailable) {
 		t.Errorf("signing out with no store gave %v, want 503", err)
 	}
 }
@@ -162,7 +162,7 @@ func TestAPersonDisplacesOnlyTheirOwnSessions(t *testing.T) {
 	for try := 0; err == nil && try < 100*writeBurst; try++ {
 		_, err = w.a.Create(t.Context(), "greedy", &Session{})
 	}
-	if !apierror.Has(err, http.StatusTooManyRequests) {
+	if !apierror.HasStatus(err, http.StatusTooManyRequests) {
 		t.Errorf("a loop of sign-ins ended in %v, want 429", err)
 	}
 	w.create("modest", Session{})
@@ -183,7 +183,7 @@ func TestInAFullStoreTheLargestGivesWay(t *testing.T) {
 			w.alive(modest...), len(modest), w.alive(greedy...))
 	}
 	_, err := w.a.Create(t.Context(), "huge", &Session{Token: strings.Repeat("x", maxRecord)})
-	if !apierror.Has(err, http.StatusBadRequest) {
+	if !apierror.HasStatus(err, http.StatusBadRequest) {
 		t.Errorf("a session over the limit gave %v, want 400", err)
 	}
 }

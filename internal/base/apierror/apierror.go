@@ -34,8 +34,8 @@ func New(status int, format string, args ...any) *Error {
 // Invalid returns a 400, for a field that is missing or wrong.
 func Invalid(format string, args ...any) error { return New(http.StatusBadRequest, format, args...) }
 
-// Taken returns a 409, for a name or route that is in use.
-func Taken(format string, args ...any) error { return New(http.StatusConflict, format, args...) }
+// Conflict returns a 409, for a name or route that is in use.
+func Conflict(format string, args ...any) error { return New(http.StatusConflict, format, args...) }
 
 // Forbidden returns a 403, for what the tenant may not do or has used up.
 func Forbidden(format string, args ...any) error { return New(http.StatusForbidden, format, args...) }
@@ -53,15 +53,15 @@ func Unavailable(what string, cause error) error {
 	}
 }
 
-// Later returns a 429, which asks for the request to be sent again after the given time.
-func Later(after time.Duration, format string, args ...any) error {
+// TooManyRequests returns a 429, which asks for the request to be sent again after the given time.
+func TooManyRequests(after time.Duration, format string, args ...any) error {
 	e := New(http.StatusTooManyRequests, format, args...)
 	e.RetryAfter = after
 	return e
 }
 
-// Has reports whether err is, or wraps, an Error with the status.
-func Has(err error, status int) bool {
+// HasStatus reports whether err is, or wraps, an Error with the status.
+func HasStatus(err error, status int) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && e.Status == status
 }

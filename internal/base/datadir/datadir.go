@@ -148,8 +148,8 @@ func (d *Dir) WriteFile(name string, data []byte) error {
 	return os.Rename(f.Name(), d.Path(name))
 }
 
-// Keep returns the content of a file. If the file is missing, it is first written with what create returns.
-func (d *Dir) Keep(name string, create func() ([]byte, error)) ([]byte, error) {
+// ReadOrCreate returns the content of a file. If the file is missing, it is first written with what create returns.
+func (d *Dir) ReadOrCreate(name string, create func() ([]byte, error)) ([]byte, error) {
 	data, err := os.ReadFile(d.Path(name))
 	if !errors.Is(err, fs.ErrNotExist) {
 		return data, err
@@ -162,7 +162,7 @@ func (d *Dir) Keep(name string, create func() ([]byte, error)) ([]byte, error) {
 
 // Secret returns the text in a file, which on a first start is the prefix and a random part.
 func (d *Dir) Secret(name, prefix string) (string, error) {
-	data, err := d.Keep(name, func() ([]byte, error) { return []byte(prefix + rand.Text() + "\n"), nil })
+	data, err := d.ReadOrCreate(name, func() ([]byte, error) { return []byte(prefix + rand.Text() + "\n"), nil })
 	secret := strings.TrimSpace(string(data))
 	if err == nil && secret == "" {
 		err = fmt.Errorf("%s is empty; delete it to have a new one made", d.Path(name))

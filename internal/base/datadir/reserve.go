@@ -10,9 +10,9 @@ import (
 
 const (
 	reserveSize = 64 << 20
-	// EssentialRoom is the free space that is made for an essential write: one that revokes, suspends or deletes. It
+	// EssentialSpace is the free space that is made for an essential write: one that revokes, suspends or deletes. It
 	// holds two segments of etcd's log, and what JetStream needs to start.
-	EssentialRoom = 6 << 20
+	EssentialSpace = 6 << 20
 	// refillPause is how long the reserve waits before it takes released space back, so that the writes that the space
 	// was released for can use it.
 	refillPause = 2 * time.Second
@@ -75,7 +75,7 @@ func (r *Reserve) refill() {
 		return
 	}
 	free, _, _ := space(r.file.Name())
-	more := min(reserveSize-r.size, free-2*EssentialRoom)
+	more := min(reserveSize-r.size, free-2*EssentialSpace)
 	if more <= 0 {
 		return
 	}
@@ -86,20 +86,20 @@ func (r *Reserve) refill() {
 	}
 }
 
-// MakeRoom releases space until dir's disk has [EssentialRoom] free, and fails if the reserve runs out first. A nil
+// EnsureFree releases space until dir's disk has [EssentialSpace] free, and fails if the reserve runs out first. A nil
 // Reserve only checks.
-func (r *Reserve) MakeRoom(dir string) error {
+func (r *Reserve) EnsureFree(dir string) error {
 	if r == nil {
-		return CheckRoom(dir, EssentialRoom)
+		return CheckFree(dir, EssentialSpace)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for {
-		err := CheckRoom(dir, EssentialRoom)
+		err := CheckFree(dir, EssentialSpace)
 		if err == nil || r.size == 0 {
 			return err
 		}
-		smaller := max(r.size-EssentialRoom/2, 0)
+		smaller := max(r.size-EssentialSpace/2, 0)
 		// Some file systems show space as free only once the change is on the disk.
 		if r.file.Truncate(smaller) != nil {
 			return err

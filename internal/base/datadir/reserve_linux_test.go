@@ -20,9 +20,9 @@ func TestTheReserveOutlastsAProgramThatTakesAllItCan(t *testing.T) {
 		var ballast []func()
 		for err == nil {
 			ballast = append(ballast, testenv.FillDisk(t, disk, 0))
-			err = reserve.MakeRoom(disk)
+			err = reserve.EnsureFree(disk)
 		}
-		if !errors.Is(err, datadir.ErrNoRoom) || len(ballast) <= 10 {
+		if !errors.Is(err, datadir.ErrDiskFull) || len(ballast) <= 10 {
 			t.Fatalf("the reserve gave room %d times, and then %v", len(ballast)-1, err)
 		}
 		for _, free := range ballast {
@@ -30,7 +30,7 @@ func TestTheReserveOutlastsAProgramThatTakesAllItCan(t *testing.T) {
 		}
 		defer lifecycle.Start(t.Context(), reserve.Run)()
 		testenv.Eventually(t, func() error {
-			if datadir.CheckRoom(disk, 40<<20) == nil {
+			if datadir.CheckFree(disk, 40<<20) == nil {
 				return errors.New("the reserve has not been taken back")
 			}
 			return nil
@@ -43,9 +43,9 @@ func TestAGuardedCopyLeavesRoomForSmallerTenants(t *testing.T) {
 		file, err := os.Create(filepath.Join(disk, "upload"))
 		testenv.Must(t, err)
 		_, err = io.Copy(file, datadir.Guard(disk, bytes.NewReader(make([]byte, 200<<20))))
-		if !errors.Is(err, datadir.ErrNoRoom) {
+		if !errors.Is(err, datadir.ErrDiskFull) {
 			t.Fatalf("the copy ended with %v", err)
 		}
-		testenv.Must(t, errors.Join(datadir.CheckTenantRoom(disk), datadir.CheckShare(disk, 5<<20, 5<<20)))
+		testenv.Must(t, errors.Join(datadir.CheckTenantSpace(disk), datadir.CheckShare(disk, 5<<20, 5<<20)))
 	})
 }

@@ -7,8 +7,8 @@ import (
 	"syscall"
 )
 
-// CauseNoRoom is in the status with which the built-in Kubernetes API refuses a write for lack of space.
-const CauseNoRoom = "DiskFull"
+// CauseDiskFull is in the status with which the built-in Kubernetes API refuses a write for lack of space.
+const CauseDiskFull = "DiskFull"
 
 // As a disk fills, its writers stop one after another: tenants' files first (see [CheckShare]), then the Kubernetes
 // API, then the streams. Writes that revoke, suspend or delete go on, with space from the [Reserve].
@@ -26,8 +26,8 @@ const (
 	guardStep = 1 << 20
 )
 
-// ErrNoRoom is wrapped by every refusal for lack of disk space.
-var ErrNoRoom = errors.New("the disk is full")
+// ErrDiskFull is wrapped by every refusal for lack of disk space.
+var ErrDiskFull = errors.New("the disk is full")
 
 // space returns the free bytes and the margin of dir's disk. known is false for a disk that cannot tell.
 func space(dir string) (free, margin int64, known bool) {
@@ -42,11 +42,11 @@ func space(dir string) (free, margin int64, known bool) {
 
 func diskFull(free, needed int64) error {
 	return fmt.Errorf("%w: it has %d MiB free, and this needs %d; the operator must make room there",
-		ErrNoRoom, free>>20, needed>>20)
+		ErrDiskFull, free>>20, needed>>20)
 }
 
-// CheckRoom fails if the disk of dir has less than least bytes free. A disk that cannot tell passes.
-func CheckRoom(dir string, least int64) error {
+// CheckFree fails if the disk of dir has less than least bytes free. A disk that cannot tell passes.
+func CheckFree(dir string, least int64) error {
 	free, _, known := space(dir)
 	if known && free < least {
 		return diskFull(free, least)
@@ -78,8 +78,8 @@ func mustLeave(held, margin int64) int64 {
 	return APIFloor + margin + min(held, margin)
 }
 
-// CheckTenantRoom fails if dir's disk is so full that it takes no archive from any tenant.
-func CheckTenantRoom(dir string) error { return CheckShare(dir, 0, smallShare+1) }
+// CheckTenantSpace fails if dir's disk is so full that it takes no archive from any tenant.
+func CheckTenantSpace(dir string) error { return CheckShare(dir, 0, smallShare+1) }
 
 // Shortfall returns how much must be freed on dir's disk before even the largest tenant has a margin to write into.
 // Caches give that much up.

@@ -52,9 +52,9 @@ func trackClients(server *http.Server) {
 	}
 }
 
-// Waiting records whether r's handler is only waiting for the client, as for the rest of a body. Such a connection can
-// be evicted. The call has an effect only on a listener that [Clients] or [Group] guards.
-func Waiting(r *http.Request, waiting bool) {
+// SetWaiting records whether r's handler is only waiting for the client, as for the rest of a body. Such a connection
+// can be evicted. The call has an effect only on a listener that [Clients] or [Group] guards.
+func SetWaiting(r *http.Request, waiting bool) {
 	if conn, ok := r.Context().Value(clientKey{}).(*client); ok {
 		conn.setWaiting(waiting)
 	}

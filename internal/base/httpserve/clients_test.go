@@ -66,7 +66,7 @@ func awaitClosed(t *testing.T, conn net.Conn) {
 func TestAFullListenerDropsSlowClientsButNoRunningCall(t *testing.T) {
 	running, finish := make(chan struct{}), make(chan struct{})
 	connect, _ := start(t, httpserve.Clients{Max: 2, Timeout: time.Hour}, func(_ http.ResponseWriter, r *http.Request) {
-		httpserve.Waiting(r, r.ContentLength > 0)
+		httpserve.SetWaiting(r, r.ContentLength > 0)
 		running <- struct{}{}
 		if _, err := io.ReadAll(r.Body); err == nil {
 			<-finish

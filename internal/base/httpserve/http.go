@@ -73,9 +73,10 @@ func newServer(handler http.Handler, log *slog.Logger) *http.Server {
 	}
 }
 
-// Linger flushes a refusal that the handler has written in full, and then discards the request's body for a moment.
-// Closing the connection at once would reset a caller that is still sending, before that caller has read the refusal.
-func Linger(w http.ResponseWriter, r *http.Request) {
+// DrainAfterRefusal flushes a refusal that the handler has written in full, and then discards the request's body for a
+// moment. Closing the connection at once would reset a caller that is still sending, before that caller has read the
+// refusal.
+func DrainAfterRefusal(w http.ResponseWriter, r *http.Request) {
 	control := http.NewResponseController(w)
 	_ = control.EnableFullDuplex()
 	if control.Flush() == nil && control.SetReadDeadline(time.Now().Add(refusalDrainTime)) == nil {

@@ -28,10 +28,10 @@ const (
 	maxUnsent = 128 << 10
 )
 
-// Expect records that the handler has allocated size bytes for r's body, which is still to come. They count against the
-// budget for as long as the handler is waiting, as set by [SetWaiting]. The call has an effect only on a listener that
-// [Clients] or [Group] guards.
-func Expect(r *http.Request, size int64) {
+// ReserveBody records that the handler has allocated size bytes for r's body, which is still to come. They count
+// against the budget for as long as the handler is waiting, as set by [SetWaiting]. The call has an effect only on a
+// listener that [Clients] or [Group] guards.
+func ReserveBody(r *http.Request, size int64) {
 	if conn, ok := r.Context().Value(clientKey{}).(*client); ok {
 		conn.grow(size)
 	}

@@ -54,8 +54,8 @@ func TestUnfinishedRequestsShareOneBudget(t *testing.T) {
 					<-finish
 					return
 				}
-				httpserve.Waiting(r, true)
-				httpserve.Expect(r, r.ContentLength)
+				httpserve.SetWaiting(r, true)
+				httpserve.ReserveBody(r, r.ContentLength)
 				_, _ = io.Copy(io.Discard, r.Body)
 			})
 			call := connect(strings.Replace(largeHead, "/", "/long", 1) + "\r\n")

@@ -81,7 +81,7 @@ func (id *Identity) Server(protocol string, clients ...Role) *tls.Config {
 	config.ClientAuth = tls.RequireAndVerifyClientCert
 	config.ClientCAs = id.roots
 	config.VerifyConnection = func(state tls.ConnectionState) error {
-		if !slices.ContainsFunc(clients, func(role Role) bool { return Is(state, role) }) {
+		if !slices.ContainsFunc(clients, func(role Role) bool { return HasRole(state, role) }) {
 			return fmt.Errorf("the client is none of %v", clients)
 		}
 		return nil
@@ -97,7 +97,7 @@ func (id *Identity) Client(protocol string, server Role) *tls.Config {
 	return config
 }
 
-// Is reports whether the other end of a verified connection has the role.
-func Is(state tls.ConnectionState, role Role) bool {
+// HasRole reports whether the other end of a verified connection has the role.
+func HasRole(state tls.ConnectionState, role Role) bool {
 	return len(state.VerifiedChains) > 0 && slices.Contains(state.PeerCertificates[0].DNSNames, string(role))
 }

@@ -67,7 +67,7 @@ func TestBothEndsAreCheckedForTheirRole(t *testing.T) {
 			t.Errorf("%s: the handshake gave %v", tt.name, err)
 		}
 	}
-	if pki.Is(tls.ConnectionState{PeerCertificates: []*x509.Certificate{router.Certificate.Leaf}}, pki.Router) {
+	if pki.HasRole(tls.ConnectionState{PeerCertificates: []*x509.Certificate{router.Certificate.Leaf}}, pki.Router) {
 		t.Error("a certificate that nobody has verified has a role")
 	}
 }

@@ -43,7 +43,7 @@ func (s *Store) Accept(ctx context.Context, t tenant.Tenant, sub Submission) (*C
 	call, repeated, err := s.accept(ctx, t, sub)
 	result := "stored"
 	switch {
-	case apierror.Has(err, http.StatusServiceUnavailable):
+	case apierror.HasStatus(err, http.StatusServiceUnavailable):
 		result = "unavailable"
 	case err != nil:
 		result = "refused"
@@ -89,7 +89,7 @@ func (s *Store) accept(ctx context.Context, t tenant.Tenant, sub Submission) (_ 
 		return nil, false, err
 	case first == nil:
 		const message = "another request with this %s is being stored; send this one again"
-		return nil, false, apierror.Taken(message, KeyHeader)
+		return nil, false, apierror.Conflict(message, KeyHeader)
 	}
 	return first, true, first.checkRepeat(call.Fingerprint)
 }

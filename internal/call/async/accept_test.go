@@ -29,7 +29,7 @@ func (w *world) flood(stores ...*Store) int {
 		callers.Go(func() {
 			for {
 				if _, err := stores[i%len(stores)].Accept(w.t.Context(), alice, submission("f", nil)); err != nil {
-					if !apierror.Has(err, http.StatusTooManyRequests) {
+					if !apierror.HasStatus(err, http.StatusTooManyRequests) {
 						w.t.Error(err)
 					}
 					return

@@ -27,7 +27,7 @@ const (
 
 // sweep periodically queues a cleanup for each tenant that has old parts. A tenant whose only data is parts without a
 // record would otherwise never get one.
-func (c *Courier) sweep(ctx context.Context) {
+func (c *Deliverer) sweep(ctx context.Context) {
 	for pause := firstCleanup; ; pause = cleanupPeriod {
 		if !lifecycle.Sleep(ctx, pause) {
 			return
@@ -41,7 +41,7 @@ func (c *Courier) sweep(ctx context.Context) {
 	}
 }
 
-func (c *Courier) cleanUp(ctx context.Context, uid types.UID) error {
+func (c *Deliverer) cleanUp(ctx context.Context, uid types.UID) error {
 	next, err := c.cleanUpAt(ctx, uid, time.Now())
 	if err != nil {
 		return err
@@ -60,7 +60,7 @@ func (c *Courier) cleanUp(ctx context.Context, uid types.UID) error {
 
 // cleanUpAt deletes what a tenant should no longer have at the time now. It returns the time for the next cleanup,
 // which is zero if nothing is left.
-func (c *Courier) cleanUpAt(ctx context.Context, uid types.UID, now time.Time) (next time.Time, err error) {
+func (c *Deliverer) cleanUpAt(ctx context.Context, uid types.UID, now time.Time) (next time.Time, err error) {
 	s := c.opts.Store
 	index, err := s.index(ctx, uid, callsOf(uid))
 	if err != nil {
@@ -139,12 +139,12 @@ func (r *resultCount) fit(e entry) bool {
 	return r.kept.calls == 1 || r.kept.within(r.most)
 }
 
-func (c *Courier) exists(uid types.UID) bool {
+func (c *Deliverer) exists(uid types.UID) bool {
 	return slices.ContainsFunc(c.opts.Namespaces.All(), func(ns *corev1.Namespace) bool { return ns.UID == uid })
 }
 
 // deleteNamespace deletes all the records and parts of a namespace that no longer exists.
-func (c *Courier) deleteNamespace(ctx context.Context, uid types.UID) error {
+func (c *Deliverer) deleteNamespace(ctx context.Context, uid types.UID) error {
 	if err := c.opts.Store.purge(ctx, uid, string(uid)+".>", 0); err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-func (w *world) cleanUpIn(c *Courier, later time.Duration) time.Time {
+func (w *world) cleanUpIn(c *Deliverer, later time.Duration) time.Time {
 	w.t.Helper()
 	next, err := c.cleanUpAt(w.t.Context(), alice.UID, time.Now().Add(later))
 	testenv.Must(w.t, err)

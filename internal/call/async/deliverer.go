@@ -30,8 +30,8 @@ const (
 	maxSleep = time.Minute
 )
 
-// CourierOptions configure a Courier.
-type CourierOptions struct {
+// DelivererOptions configure a Deliverer.
+type DelivererOptions struct {
 	Store  *Store
 	Router invoke.Router
 	// Namespaces lists every namespace, whether or not it is a tenant.
@@ -40,13 +40,13 @@ type CourierOptions struct {
 	Log        *slog.Logger
 }
 
-// Courier delivers the stored calls, and deletes those whose retention has ended. It implements [tenant.Part].
+// Deliverer delivers the stored calls, and deletes those whose retention has ended. It implements [tenant.Part].
 //
 // It reads every record of the stream, and keeps in memory only the ID and due time of each call that waits. A call
 // that is already running when it is first read was started by the previous leader, and is tried again. If that leader
 // is still alive, its compare-and-swap of the outcome then fails.
-type Courier struct {
-	opts CourierOptions
+type Deliverer struct {
+	opts DelivererOptions
 	// tenants holds a tenant.Tenant for each UID.
 	tenants sync.Map
 	// starts holds the tenants that may have a call to start, and cleanups those that may have records to delete.
@@ -64,9 +64,9 @@ type Courier struct {
 	waiting  prometheus.Gauge
 }
 
-// NewCourier returns a deliverer that does nothing until Run is called.
-func NewCourier(opts CourierOptions) *Courier {
-	c := &Courier{opts: opts, backlogs: map[types.UID]*backlog{}}
+// NewDeliverer returns a deliverer that does nothing until Run is called.
+func NewDeliverer(opts DelivererOptions) *Deliverer {
+	c := &Deliverer{opts: opts, backlogs: map[types.UID]*backlog{}}
 	c.starts = work.NewQueue(work.Options{Workers: 1, Log: opts.Log}, c.start)
 	c.cleanups = work.NewQueue(work.Options{Workers: 4, Log: opts.Log}, c.cleanUp)
 	c.outcomes = promauto.With(opts.Metrics).NewCounterVec(prometheus.CounterOpts{
@@ -81,7 +81,7 @@ func NewCourier(opts CourierOptions) *Courier {
 }
 
 // Add starts delivering the calls of t, or applies a change such as a new plan or a suspension.
-func (c *Courier) Add(_ context.Context, t tenant.Tenant) error {
+func (c *Deliverer) Add(_ context.Context, t tenant.Tenant) error {
 	old, _ := c.tenants.Swap(t.UID, t)
 	if old != t {
 		c.requeue(t.UID)
@@ -90,13 +90,13 @@ func (c *Courier) Add(_ context.Context, t tenant.Tenant) error {
 }
 
 // Remove stops delivering the calls of t. They stay stored for as long as the namespace exists.
-func (c *Courier) Remove(_ context.Context, t tenant.Tenant) error {
+func (c *Deliverer) Remove(_ context.Context, t tenant.Tenant) error {
 	c.tenants.Delete(t.UID)
 	c.requeue(t.UID)
 	return nil
 }
 
-func (c *Courier) requeue(uid types.UID) {
+func (c *Deliverer) requeue(uid types.UID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.backlogs[uid] != nil {
@@ -106,7 +106,7 @@ func (c *Courier) requeue(uid types.UID) {
 }
 
 // tenantOf returns the tenant with a UID. If served is false there is none, and t has only the UID.
-func (c *Courier) tenantOf(uid types.UID) (t tenant.Tenant, served bool) {
+func (c *Deliverer) tenantOf(uid types.UID) (t tenant.Tenant, served bool) {
 	found, _ := c.tenants.Load(uid)
 	t, served = found.(tenant.Tenant)
 	t.UID = uid
@@ -114,7 +114,7 @@ func (c *Courier) tenantOf(uid types.UID) (t tenant.Tenant, served bool) {
 }
 
 // Run works until ctx ends. The tenants that exist must have been added.
-func (c *Courier) Run(ctx context.Context) {
+func (c *Deliverer) Run(ctx context.Context) {
 	var stop context.CancelFunc
 	c.tryContext, stop = context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
@@ -128,7 +128,7 @@ func (c *Courier) Run(ctx context.Context) {
 }
 
 // readStream reads every record from the first on, and then each new one, until ctx ends.
-func (c *Courier) readStream(ctx context.Context) {
+func (c *Deliverer) readStream(ctx context.Context) {
 	var changed <-chan struct{}
 	for from := uint64(1); ctx.Err() == nil; {
 		if changed == nil {
@@ -164,7 +164,7 @@ func (c *Courier) readStream(ctx context.Context) {
 	}
 }
 
-func (c *Courier) read(message stream.Message) {
+func (c *Deliverer) read(message stream.Message) {
 	if _, isPart := parsePartSet(message.Subject); isPart {
 		return
 	}
@@ -176,7 +176,7 @@ func (c *Courier) read(message stream.Message) {
 }
 
 // observe applies one version of a record, which may be outdated, and schedules the start or cleanup that it needs.
-func (c *Courier) observe(call *Call) {
+func (c *Deliverer) observe(call *Call) {
 	uid := call.Tenant
 	t, _ := c.tenantOf(uid)
 	limits := c.opts.Store.Limits(t)
@@ -208,7 +208,7 @@ func (c *Courier) observe(call *Call) {
 }
 
 // start begins as many of a tenant's tries as are due and may run.
-func (c *Courier) start(_ context.Context, uid types.UID) error {
+func (c *Deliverer) start(_ context.Context, uid types.UID) error {
 	t, served := c.tenantOf(uid)
 	if !served || t.Suspended || t.Capped != "" { // Add queues the tenant again when that changes
 		return nil

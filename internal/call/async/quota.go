@@ -203,16 +203,19 @@ func (r *reservation) checkFitsLocked(promised loads) error {
 	share := r.source.share(limit)
 	switch {
 	case r.source == fromPublic && (!same.within(share) || !all.within(limit)): // an anonymous caller learns no counts
-		return apierror.Later(time.Second, "there is no room for more stored calls from callers with no credential; "+
-			"try again later, or call without Prefer: %s", Preference)
+		return apierror.TooManyRequests(time.Second,
+			"there is no room for more stored calls from callers with no credential; "+
+				"try again later, or call without Prefer: %s", Preference)
 	case r.source == fromTrigger && !same.within(share):
-		return apierror.Later(time.Second,
+		return apierror.TooManyRequests(time.Second,
 			"the tenant's triggers have their plan's %d dead letters, or %d bytes of them; "+
 				"replay or discard some with tenon calls", share.calls, share.bytes)
 	case all.calls > limit.calls:
-		return apierror.Later(time.Second, "the tenant has its plan's %d stored calls"+advice, limit.calls, q.dead)
+		return apierror.TooManyRequests(time.Second,
+			"the tenant has its plan's %d stored calls"+advice, limit.calls, q.dead)
 	case all.bytes > limit.bytes:
-		return apierror.Later(time.Second, "the tenant's stored calls would take more than its plan's %d bytes"+advice,
+		return apierror.TooManyRequests(time.Second,
+			"the tenant's stored calls would take more than its plan's %d bytes"+advice,
 			limit.bytes, q.dead)
 	case !all.within(r.limitLocked()), !same.within(r.source.share(r.limitLocked())):
 		return errFull

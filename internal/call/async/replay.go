@@ -27,7 +27,7 @@ func (s *Store) Replay(ctx context.Context, t tenant.Tenant, id string) (*Call, 
 func (s *Store) Discard(ctx context.Context, t tenant.Tenant, id string) (*Call, error) {
 	return s.change(ctx, t, id, func(c *Call) error {
 		if !c.State.held() {
-			return apierror.Taken("the call is %s; only a dead letter, or one that waits, can be discarded", c.State)
+			return apierror.Conflict("the call is %s; only a dead letter, or one that waits, can be discarded", c.State)
 		}
 		c.end(Discarded)
 		return nil
@@ -36,7 +36,7 @@ func (s *Store) Discard(ctx context.Context, t tenant.Tenant, id string) (*Call,
 
 func replay(c *Call) error {
 	if c.State != Dead {
-		return apierror.Taken("the call is %s; only a dead letter can be replayed", c.State)
+		return apierror.Conflict("the call is %s; only a dead letter can be replayed", c.State)
 	}
 	c.State = Waiting
 	c.Due = time.Now().UTC()
@@ -61,7 +61,7 @@ func (s *Store) change(ctx context.Context, t tenant.Tenant, id string, edit fun
 			return call, err
 		}
 	}
-	return nil, apierror.Taken("other changes to the call keep getting in the way; try again")
+	return nil, apierror.Conflict("other changes to the call keep getting in the way; try again")
 }
 
 // CallCount says how far a request for many dead letters has come.
@@ -79,7 +79,7 @@ func (s *Store) ReplayAll(ctx context.Context, t tenant.Tenant, function string)
 func (s *Store) DiscardAll(ctx context.Context, t tenant.Tenant, function string) (CallCount, error) {
 	return s.changeDead(ctx, t, function, func(c *Call) error {
 		if c.State != Dead {
-			return apierror.Taken("the call is %s", c.State)
+			return apierror.Conflict("the call is %s", c.State)
 		}
 		c.end(Discarded)
 		return nil
@@ -100,7 +100,7 @@ func (s *Store) changeDead(
 		_, err = s.change(ctx, t, entries[count.Remaining].id, edit)
 		if err == nil {
 			count.Count++
-		} else if apierror.Has(err, http.StatusConflict) || apierror.Has(err, http.StatusNotFound) {
+		} else if apierror.HasStatus(err, http.StatusConflict) || apierror.HasStatus(err, http.StatusNotFound) {
 			err = nil // another request has replayed or discarded the call meanwhile
 		}
 	}

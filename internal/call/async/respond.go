@@ -26,7 +26,7 @@ const writeTime = 5 * time.Minute
 
 // WriteReceipt answers the request that stored a call. The receipt never holds a result, although the repeat of a
 // finished call gets one too.
-func WriteReceipt(w http.ResponseWriter, c *Call, audience Sight, location string) {
+func WriteReceipt(w http.ResponseWriter, c *Call, audience Audience, location string) {
 	receipt := c.Summary(audience)
 	receipt.Location = location
 	receipt.Result = nil
@@ -53,7 +53,7 @@ func WriteJSON(w http.ResponseWriter, status int, value any) {
 //
 // The result is served on an origin that is not the function's own, so it must never act as a page, a script, a cookie
 // or a redirect.
-func (s *Store) WriteResult(ctx context.Context, w http.ResponseWriter, c *Call, audience Sight) error {
+func (s *Store) WriteResult(ctx context.Context, w http.ResponseWriter, c *Call, audience Audience) error {
 	header := w.Header()
 	header.Set(StateHeader, string(c.State))
 	switch {

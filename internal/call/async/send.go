@@ -37,7 +37,7 @@ type delivery struct {
 }
 
 // send makes one delivery, and keeps up to limit bytes of the answer.
-func (c *Courier) send(ctx context.Context, t tenant.Tenant, call *Call, limit int64) delivery {
+func (c *Deliverer) send(ctx context.Context, t tenant.Tenant, call *Call, limit int64) delivery {
 	stored := call.Request
 	address, err := url.ParseRequestURI(string(stored.URI))
 	if err != nil {
@@ -78,7 +78,7 @@ func (c *Courier) send(ctx context.Context, t tenant.Tenant, call *Call, limit i
 		return delivery{verdict: unsent, why: messageOf(err)}
 	case answer.Outcome != "":
 		return delivery{verdict: failed, why: messageOf(err)}
-	case connected.Load() && apierror.Has(err, http.StatusBadGateway):
+	case connected.Load() && apierror.HasStatus(err, http.StatusBadGateway):
 		return delivery{verdict: interrupted, why: "the router went away during the try"}
 	}
 	return delivery{verdict: unsent, why: "no router took the call"}

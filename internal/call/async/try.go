@@ -21,7 +21,7 @@ const firstSavePause, longestSavePause = 50 * time.Millisecond, 2 * time.Second
 
 // try delivers a call if it is due. It returns the latest version of the record that it knows, or nil. postponed is set
 // if Tenon itself kept the call from running.
-func (c *Courier) try(ctx context.Context, t tenant.Tenant, id string) (_ *Call, postponed bool) {
+func (c *Deliverer) try(ctx context.Context, t tenant.Tenant, id string) (_ *Call, postponed bool) {
 	call, err := c.opts.Store.load(ctx, t.UID, id)
 	if call == nil || !call.State.pending() || call.Due.After(time.Now()) {
 		return call, err != nil
@@ -125,7 +125,7 @@ func keptHeaders(header http.Header) headerList {
 
 // saveOutcome stores the outcome of a try. It retries while the stream is unavailable, because giving up would make the
 // function run again.
-func (c *Courier) saveOutcome(ctx context.Context, call *Call, answer []byte) error {
+func (c *Deliverer) saveOutcome(ctx context.Context, call *Call, answer []byte) error {
 	unwritten := call.State == Done
 	for pause := firstSavePause; ; pause = min(2*pause, longestSavePause) {
 		var err error

@@ -17,13 +17,13 @@ import (
 // previewSize is how much of a body is in a call's JSON.
 const previewSize = 64 << 10
 
-// Sight says who looks at a call, and so how much of it is included.
-type Sight int
+// Audience says who looks at a call, and so how much of it is included.
+type Audience int
 
 // The audiences. Each sees all that those before it see.
 const (
 	// Stranger made the call on a public route, and gets no names and no detail that could quote the function's source.
-	Stranger Sight = iota
+	Stranger Audience = iota
 	// Caller may call the tenant's functions.
 	Caller
 	// Reader may also see the requests that others have sent.
@@ -84,7 +84,7 @@ func (c *Call) HasSecret(secret string) bool {
 }
 
 // Summary returns the call without headers and bodies.
-func (c *Call) Summary(audience Sight) StoredCall {
+func (c *Call) Summary(audience Audience) StoredCall {
 	out := StoredCall{
 		ID: c.ID, State: c.State, AcceptedAt: c.Accepted, Tries: c.Tries, Replays: c.Replays, Error: c.Error,
 	}
@@ -106,8 +106,8 @@ func (c *Call) Summary(audience Sight) StoredCall {
 	return out
 }
 
-// Show returns the call with its headers, and the start of its bodies.
-func (s *Store) Show(ctx context.Context, c *Call, audience Sight) (StoredCall, error) {
+// Describe returns the call with its headers, and the start of its bodies.
+func (s *Store) Describe(ctx context.Context, c *Call, audience Audience) (StoredCall, error) {
 	out := c.Summary(audience)
 	if c.Request != nil && audience >= Reader {
 		header := c.Request.Header.header()

@@ -169,8 +169,8 @@ func (n namespaces) All() (all []*corev1.Namespace) {
 }
 
 // deliverer has alice and bob as its tenants.
-func (w *world) deliverer(router functions) *Courier {
-	c := NewCourier(CourierOptions{
+func (w *world) deliverer(router functions) *Deliverer {
+	c := NewDeliverer(DelivererOptions{
 		Store: w.anotherStore(), Router: router, Namespaces: namespaces{alice.UID, bob.UID},
 		Metrics: prometheus.NewRegistry(), Log: w.log,
 	})
@@ -184,7 +184,7 @@ func (w *world) deliverer(router functions) *Courier {
 	return c
 }
 
-func (w *world) deliver(router functions) *Courier {
+func (w *world) deliver(router functions) *Deliverer {
 	c := w.deliverer(router)
 	w.t.Cleanup(lifecycle.Start(w.t.Context(), c.Run))
 	return c
@@ -199,7 +199,7 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 
 func refused(t *testing.T, err error, status int, text string) {
 	t.Helper()
-	if !apierror.Has(err, status) || !strings.Contains(err.Error(), text) {
+	if !apierror.HasStatus(err, status) || !strings.Contains(err.Error(), text) {
 		t.Fatalf("got %v, want a refusal with %d and %q", err, status, text)
 	}
 }

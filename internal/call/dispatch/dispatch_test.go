@@ -317,7 +317,7 @@ func TestACallThatIsBrokenOffIsExplainedAndNotSentAgain(t *testing.T) {
 	why := &lease.Error{Reason: "InstanceEnded", Public: "it ran out of memory"}
 	w.publish(viewOf(1), r)
 	w.leader.Load().PublishExit("uid", p.Endpoint.ID, why)
-	if got := l.Ending(); !reflect.DeepEqual(got, why) {
+	if got := l.ExitReason(); !reflect.DeepEqual(got, why) {
 		t.Errorf("the exit reason is %v, want %v", got, why)
 	}
 }

@@ -82,8 +82,8 @@ func NewDispatcher(opts Options) *Dispatcher {
 	return d
 }
 
-// Informed reports whether the dispatcher has ever received a snapshot of the instances.
-func (d *Dispatcher) Informed() bool { return d.synced.Load() }
+// HasSynced reports whether the dispatcher has ever received a snapshot of the instances.
+func (d *Dispatcher) HasSynced() bool { return d.synced.Load() }
 
 // Acquire returns a slot for one call in an instance of a function. If no slot is free, it waits until a call ends
 // or a new instance is ready, whichever comes first.

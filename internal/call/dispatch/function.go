@@ -102,7 +102,7 @@ func (f *function) acquireAndUnlock(ctx context.Context, a lease.Attempt) (lease
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.reconcileLocked()
-	if errors.Is(err, lease.ErrNoRoom) && f.view.Quota != "" {
+	if errors.Is(err, lease.ErrTimeout) && f.view.Quota != "" {
 		err = decodeError(lease.ErrQuota, f.view.Quota)
 	}
 	return nil, err
@@ -121,7 +121,7 @@ func (f *function) takeSlotLocked(a lease.Attempt) (*remoteLease, bool) {
 		tenant: f.view.Tenant, limit: f.view.Limit, specializes: f.view.Specializes, memory: f.view.Memory,
 	}
 	if i.slotReserved {
-		l.flags |= link.FlagTurn
+		l.flags |= link.FlagReserved
 		i.slotReserved = false
 	}
 	if f.view.OnceOnly {
@@ -165,7 +165,7 @@ func (f *function) requestSlotLocked(i *instance) {
 		defer cancel()
 		err := i.conns.Borrow(func(conn net.Conn) error {
 			stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-			err := conn.(*link.Conn).AwaitTurn(limit)
+			err := conn.(*link.Conn).AwaitSlot(limit)
 			if !stop() {
 				return ctx.Err()
 			}

@@ -163,7 +163,7 @@ func (l *remoteLease) Discard() {
 	f.markUrgentLocked()
 }
 
-func (l *remoteLease) Ending() *lease.Error {
+func (l *remoteLease) ExitReason() *lease.Error {
 	l.Answered() // frees the slot, so that other calls need not wait for the explanation
 	timeout := brokenTimeout
 	if l.runtimeExited {

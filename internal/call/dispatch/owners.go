@@ -19,8 +19,8 @@ type podOwner struct {
 	UID types.UID `json:",omitempty"`
 }
 
-// Claim tells the routers that the standby pod with the UID pod now belongs to a tenant.
-func (h *Hub) Claim(pod, namespace string, uid types.UID) {
+// AssignPod tells the routers that the standby pod with the UID pod now belongs to a tenant.
+func (h *Hub) AssignPod(pod, namespace string, uid types.UID) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	owner := podOwner{pod, namespace, uid}
@@ -35,8 +35,8 @@ func (h *Hub) Claim(pod, namespace string, uid types.UID) {
 	}
 }
 
-// Release tells the routers that a standby pod is gone.
-func (h *Hub) Release(pod string) { h.Claim(pod, "", "") }
+// ReleasePod tells the routers that a standby pod is gone.
+func (h *Hub) ReleasePod(pod string) { h.AssignPod(pod, "", "") }
 
 // podOwners is a router's record of which tenant owns each standby pod.
 type podOwners struct {
@@ -87,11 +87,11 @@ func (o *podOwners) nextUpdate() <-chan struct{} {
 	return o.updated
 }
 
-// Claimant returns the name and UID of the namespace that owns a standby pod, or blanks if none does.
+// PodOwner returns the name and UID of the namespace that owns a standby pod, or blanks if none does.
 //
 // The controller loads a function into the pod without waiting for the routers, so the function's first call to a
 // router can overtake the update that names the owner. For an unknown pod, this therefore waits up to ownerTimeout.
-func (d *Dispatcher) Claimant(pod types.UID) (namespace string, uid types.UID) {
+func (d *Dispatcher) PodOwner(pod types.UID) (namespace string, uid types.UID) {
 	var updated <-chan struct{}
 	var timeout <-chan time.Time
 	for {

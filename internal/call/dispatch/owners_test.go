@@ -30,19 +30,19 @@ func (r *router) awaitOwners(want string) {
 func TestRoutersKnowWhoseAStandbyPodIs(t *testing.T) {
 	w := newWorld(t)
 	hub := w.leader.Load()
-	hub.Claim("a", "acme", "acme-uid")
+	hub.AssignPod("a", "acme", "acme-uid")
 	r := w.router(1)
 	r.awaitOwners("a:acme ")
-	hub.Claim("b", "globex", "globex-uid")
-	hub.Release("a")
+	hub.AssignPod("b", "globex", "globex-uid")
+	hub.ReleasePod("a")
 	r.awaitOwners("b:globex ")
 
 	w.resign()
-	if namespace, uid := r.Claimant("b"); namespace != "globex" || uid != "globex-uid" {
+	if namespace, uid := r.PodOwner("b"); namespace != "globex" || uid != "globex-uid" {
 		t.Errorf("while nobody leads, the owner is %q with the UID %q", namespace, uid)
 	}
 	w.lead()
-	w.leader.Load().Claim("c", "initech", "initech-uid")
+	w.leader.Load().AssignPod("c", "initech", "initech-uid")
 	r.awaitOwners("c:initech ")
 }
 
@@ -52,7 +52,7 @@ func TestACallCanComeBeforeTheUpdateThatNamesItsPodsOwner(t *testing.T) {
 		got := make(chan string, 2)
 		for _, pod := range []types.UID{"assigned", "unassigned"} {
 			go func() {
-				namespace, _ := d.Claimant(pod)
+				namespace, _ := d.PodOwner(pod)
 				got <- namespace
 			}()
 		}

@@ -59,7 +59,7 @@ func TestRoutersLearnWhatTheOthersHaveAdmitted(t *testing.T) {
 		d := w.dispatcher(1, l)
 		stop := w.run(d.Run)
 		testenv.Eventually(t, func() error {
-			if !d.Informed() {
+			if !d.HasSynced() {
 				return fmt.Errorf("the router has no connection")
 			}
 			return nil

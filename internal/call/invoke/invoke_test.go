@@ -49,7 +49,7 @@ func TestTheLimitCutsAnAnswerAndNoRefusal(t *testing.T) {
 	}
 	refuse := routerFunc(func(w http.ResponseWriter) { invoke.Refuse(w, apierror.New(http.StatusBadGateway, "%s", text)) })
 	_, err = invoke.Call(refuse, request, invoke.Target{}, 0)
-	if !apierror.Has(err, http.StatusBadGateway) || err.Error() != text {
+	if !apierror.HasStatus(err, http.StatusBadGateway) || err.Error() != text {
 		t.Errorf("a refusal gives %.40v", err)
 	}
 }

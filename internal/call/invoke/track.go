@@ -62,7 +62,7 @@ func Track(router Router, r *http.Request, target Target, sent func()) (Answer, 
 		return answer, Postponed, err
 	case answer.Reached:
 		return answer, Delivered, err
-	case apierror.Has(err, http.StatusNotFound): // the router's cache does not have the function yet
+	case apierror.HasStatus(err, http.StatusNotFound): // the router's cache does not have the function yet
 		return answer, Postponed, err
 	case answer.Outcome == Failed:
 		return answer, Undeliverable, err

@@ -9,7 +9,7 @@ import (
 var (
 	ErrNotFound  = errors.New("there is no such function")
 	ErrQueueFull = errors.New("too many calls are waiting for this function")
-	ErrNoRoom    = errors.New("no instance of the function became free in time")
+	ErrTimeout   = errors.New("no instance of the function became free in time")
 	ErrTenant    = errors.New("the function's tenant is not ready")
 	// ErrQuota is wrapped with the quota's name, its limit and the tenant's use of it.
 	ErrQuota = errors.New("a quota of the tenant is used up")

@@ -43,7 +43,7 @@ type Lease interface {
 	Release()
 	// Discard takes the instance out of service. The instance is stopped once its running calls are over.
 	Discard()
-	// Ending returns why the instance exited, or nil if it still runs. It waits briefly, because a connection
-	// breaks before the exit is known.
-	Ending() *Error
+	// ExitReason returns why the instance exited, or nil if it still runs. A connection breaks before the exit is
+	// known, so it waits: up to 0.5 s for a local instance, and up to 12 s for a remote one.
+	ExitReason() *Error
 }

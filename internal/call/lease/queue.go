@@ -101,7 +101,7 @@ func (w *Waiter[L]) Wait(ctx context.Context, owner sync.Locker, timeout time.Du
 	case <-ctx.Done():
 		err = ctx.Err()
 	case <-time.After(timeout - began.Sub(w.attempt.arrived)):
-		err = ErrNoRoom
+		err = ErrTimeout
 	}
 	owner.Lock()
 	w.queue.waiters.Remove(w.element)

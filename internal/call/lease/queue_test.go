@@ -63,7 +63,7 @@ func (l lateLock) Lock() { l() }
 func (lateLock) Unlock() {}
 
 func TestACallThatGivesUpKeepsNothing(t *testing.T) {
-	for callerStays, want := range map[time.Duration]error{time.Second: context.DeadlineExceeded, time.Hour: ErrNoRoom} {
+	for callerStays, want := range map[time.Duration]error{time.Second: context.DeadlineExceeded, time.Hour: ErrTimeout} {
 		for _, meanwhile := range []string{"nothing", "granted", "refused"} {
 			synctest.Test(t, func(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), callerStays)

@@ -87,14 +87,14 @@ func holds[T interface {
 	return !v.Gone && obj.GetGeneration() >= v.Generation
 }
 
-// Witness is a part that serves functions from its own caches: a routing controller, or the executor.
-type Witness interface {
+// Observer is a part that serves functions from its own caches: a routing controller, or the executor.
+type Observer interface {
 	// Has reports whether every call from now on sees the change.
 	Has(Change) bool
 }
 
 // Local is the observers in this process.
-type Local []Witness
+type Local []Observer
 
 // Await reports whether every observer had the change before the timeout.
 func (l Local) Await(ctx context.Context, c Change) bool {

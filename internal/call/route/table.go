@@ -137,9 +137,9 @@ func (t Table) Match(req Request, anyHost bool) (best *Route, allowed []string) 
 	return best, allowed
 }
 
-// Twin returns an older route of the table that has r's host and pattern and one of its methods, or nil. That
+// Duplicate returns an older route of the table that has r's host and pattern and one of its methods, or nil. That
 // route gets some of r's requests only because of its age.
-func (t Table) Twin(r *Route) *Route {
+func (t Table) Duplicate(r *Route) *Route {
 	for _, other := range t {
 		if other == r {
 			break

@@ -23,7 +23,7 @@ func (m *migration) checkIngresses(ctx context.Context) error {
 		return err
 	}
 	others = slices.DeleteFunc(others, func(i *networkingv1.Ingress) bool { return i.Namespace == m.tenon.namespace })
-	terms := ingress.Terms{Domain: m.tenon.domain, Class: class}.Beside(others)
+	terms := ingress.Policy{Domain: m.tenon.domain, Class: class}.WithForeignIngresses(others)
 	holders := map[string]*inventory{}
 	for _, inv := range m.inventories {
 		for _, trigger := range inv.routes {

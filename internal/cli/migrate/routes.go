@@ -33,7 +33,7 @@ func (m *migration) checkRoutes() {
 		}
 		table := route.NewTable(own)
 		for _, rt := range table {
-			if twin := table.Twin(rt); twin != nil {
+			if twin := table.Duplicate(rt); twin != nil {
 				inv.findings.add(warning, "routes", "HTTPTrigger/"+rt.Name,
 					fmt.Sprintf("The older HTTPTrigger %s has the same route, and will get its calls. "+
 						"In Fission either may.", twin.Name), "Delete one of them.")

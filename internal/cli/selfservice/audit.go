@@ -51,7 +51,7 @@ func auditCommand() *cobra.Command {
 	} {
 		filters[filter.name] = cmd.Flags().String(filter.name, "", filter.usage)
 	}
-	open := cli.Either(cmd, Open)
+	open := cli.OperatorOrTenant(cmd, Open)
 	return defineSignedOut(cmd, func(s *session, _ []string) error {
 		query := url.Values{}
 		for name, value := range filters {

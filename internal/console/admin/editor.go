@@ -20,8 +20,8 @@ import (
 // period that a suspended tenant's running calls get.
 const editTimeout = 20 * time.Second
 
-// Steering suspends and resumes tenants and changes their plans, by setting labels on their namespaces.
-type Steering struct {
+// Editor suspends and resumes tenants and changes their plans, by setting labels on their namespaces.
+type Editor struct {
 	Client  client.Writer
 	Tenants Tenants
 	Plans   *tenant.Plans
@@ -29,23 +29,23 @@ type Steering struct {
 }
 
 // AddTo adds the editor's routes. Each answers with the tenant's status, once that shows the change.
-func (s Steering) AddTo(routes Routes) {
+func (s Editor) AddTo(routes Routes) {
 	routes["POST /tenants/{name}/suspend"] = http.HandlerFunc(s.suspend)
 	routes["POST /tenants/{name}/resume"] = http.HandlerFunc(s.resume)
 	routes["PUT /tenants/{name}/plan"] = http.HandlerFunc(s.setPlan)
 }
 
-func (s Steering) suspend(w http.ResponseWriter, r *http.Request) {
+func (s Editor) suspend(w http.ResponseWriter, r *http.Request) {
 	applied := func(t tenant.Status) bool { return t.Phase != tenant.Active }
 	s.setLabel(w, r, "suspend", tenant.SuspendedLabel, "true", applied)
 }
 
-func (s Steering) resume(w http.ResponseWriter, r *http.Request) {
+func (s Editor) resume(w http.ResponseWriter, r *http.Request) {
 	applied := func(t tenant.Status) bool { return t.Phase != tenant.Suspended }
 	s.setLabel(w, r, "resume", tenant.SuspendedLabel, "", applied)
 }
 
-func (s Steering) setPlan(w http.ResponseWriter, r *http.Request) {
+func (s Editor) setPlan(w http.ResponseWriter, r *http.Request) {
 	var in struct{ Plan string }
 	err := readJSON(r, &in)
 	switch {
@@ -61,7 +61,7 @@ func (s Steering) setPlan(w http.ResponseWriter, r *http.Request) {
 
 // setLabel sets a label on the namespace in the request's path, or removes the label if value is blank. It answers
 // once applied is true of the tenant's status, or after editTimeout. action names the change in the audit trail.
-func (s Steering) setLabel(
+func (s Editor) setLabel(
 	w http.ResponseWriter, r *http.Request, action, label, value string, applied func(tenant.Status) bool,
 ) {
 	name := r.PathValue("name")

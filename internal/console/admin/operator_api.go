@@ -24,10 +24,10 @@ type Instances interface {
 	Use(namespace string) quota.Use
 }
 
-// Desk is the API behind the operator's pages: it lists, shows, changes and deletes tenants. It runs beside the tenant
-// registry, which on a cluster is in the leading controller.
-type Desk struct {
-	Steering
+// OperatorAPI is the API behind the operator's pages: it lists, shows, changes and deletes tenants. It runs beside the
+// tenant registry, which on a cluster is in the leading controller.
+type OperatorAPI struct {
+	Editor
 	Namespaces Namespaces
 	Instances  Instances
 	Metrics    prometheus.Gatherer
@@ -65,7 +65,7 @@ type Bucket struct {
 }
 
 // Handler returns every route but that of [Creator].
-func (d Desk) Handler() *http.ServeMux {
+func (d OperatorAPI) Handler() *http.ServeMux {
 	routes := Routes{
 		"GET /tenants":           http.HandlerFunc(d.list),
 		"GET /tenants/{name}":    http.HandlerFunc(d.get),
@@ -79,14 +79,14 @@ func (d Desk) Handler() *http.ServeMux {
 	return mux
 }
 
-func (d Desk) owner(name string) string {
+func (d OperatorAPI) owner(name string) string {
 	if ns := d.Namespaces.Get("", name); ns != nil {
 		return ns.Annotations[account.NameAnnotation]
 	}
 	return ""
 }
 
-func (d Desk) describe(status tenant.Status) Tenant {
+func (d OperatorAPI) describe(status tenant.Status) Tenant {
 	t := Tenant{Status: status, Owner: d.owner(status.Name), Instances: d.Instances.Use(status.Name).Pods}
 	if ns := d.Namespaces.Get("", status.Name); ns != nil {
 		current := tenant.Of(ns)
@@ -97,7 +97,7 @@ func (d Desk) describe(status tenant.Status) Tenant {
 	return t
 }
 
-func (d Desk) get(w http.ResponseWriter, r *http.Request) {
+func (d OperatorAPI) get(w http.ResponseWriter, r *http.Request) {
 	status, ok := d.Tenants.Get(r.PathValue("name"))
 	if !ok {
 		apierror.New(http.StatusNotFound, "there is no tenant %.80q; it may have been deleted",
@@ -110,12 +110,12 @@ func (d Desk) get(w http.ResponseWriter, r *http.Request) {
 }
 
 // matches reports whether a search text, in lower case, is a tenant's plan, or part of its name or its owner's.
-func (d Desk) matches(t tenant.Status, search string) bool {
+func (d OperatorAPI) matches(t tenant.Status, search string) bool {
 	return strings.Contains(t.Name, search) || strings.EqualFold(t.Plan, search) ||
 		strings.Contains(strings.ToLower(d.owner(t.Name)), search)
 }
 
-func (d Desk) list(w http.ResponseWriter, r *http.Request) {
+func (d OperatorAPI) list(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
 	search := strings.ToLower(strings.TrimSpace(query.Get("q")))
 	phase := tenant.Phase(query.Get("phase"))
@@ -140,7 +140,7 @@ func (d Desk) list(w http.ResponseWriter, r *http.Request) {
 
 // onboarding reads the tenant registry's histogram of onboarding times, which starts empty when the process becomes
 // the leader.
-func (d Desk) onboarding() (buckets []Bucket) {
+func (d OperatorAPI) onboarding() (buckets []Bucket) {
 	families, _ := d.Metrics.Gather() // with an error, Gather still returns the metrics that it could read
 	for _, family := range families {
 		if family.GetName() != tenant.OnboardingMetric {
@@ -156,7 +156,7 @@ func (d Desk) onboarding() (buckets []Bucket) {
 }
 
 // delete requires the UID that the operator has seen, so that it never deletes a later tenant with the same name.
-func (d Desk) delete(w http.ResponseWriter, r *http.Request) {
+func (d OperatorAPI) delete(w http.ResponseWriter, r *http.Request) {
 	name := r.PathValue("name")
 	uid := types.UID(r.URL.Query().Get("uid"))
 	ns := d.Namespaces.Get("", name)

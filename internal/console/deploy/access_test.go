@@ -182,7 +182,7 @@ func TestAccessWaitsForEveryRouter(t *testing.T) {
 	w, _ := withFunction(t, "nodejs", wide())
 	w.Observers = deploytest.Observers{Silent: true}
 	for range 2 {
-		if err := deployWith(t, w, "new", narrow()); !apierror.Has(err, http.StatusServiceUnavailable) {
+		if err := deployWith(t, w, "new", narrow()); !apierror.HasStatus(err, http.StatusServiceUnavailable) {
 			t.Errorf("private code, while a router may have the function public: got %v, want 503", err)
 		}
 		wantExposure(t, w, "old: public=false [GET] /open [KEY]")

@@ -158,7 +158,7 @@ func (o *Objects) createNew(ctx context.Context, kind string, obj client.Object)
 }
 
 func nameTaken(kind, name string) error {
-	return apierror.Taken("the %s %q already exists; update or delete it, or choose another name", kind, name)
+	return apierror.Conflict("the %s %q already exists; update or delete it, or choose another name", kind, name)
 }
 
 // conflict returns the error that makes retryOnConflict start a change again, from the objects as they are by then.

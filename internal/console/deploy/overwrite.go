@@ -18,7 +18,7 @@ import (
 // into one that overwrites the function's present Package, provided that no other function runs that.
 func (w *Writer) addPackage(ctx context.Context, t tenant.Tenant, before, after *Function) error {
 	err := w.Client.Create(ctx, after.Package)
-	if _, exceeded := quota.AsExceeded(err); !exceeded && !quota.Unsettled(err) {
+	if _, exceeded := quota.AsExceeded(err); !exceeded && !quota.IsTransient(err) {
 		return err
 	}
 	if before.Package == nil {

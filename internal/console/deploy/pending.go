@@ -95,7 +95,7 @@ func (o *Objects) applyRoute(
 	default:
 		err = o.Client.Patch(ctx, trigger, mergeIfUnchanged(f.Trigger))
 	}
-	if apierror.Has(err, http.StatusConflict) || f.Trigger == nil && apierrors.IsForbidden(err) {
+	if apierror.HasStatus(err, http.StatusConflict) || f.Trigger == nil && apierrors.IsForbidden(err) {
 		o.Log.Warn("new code keeps the old route", "namespace", t.Name, "function", f.Name, "error", err)
 		settings.Spec.Pending.Public = false
 		return nil

@@ -45,7 +45,7 @@ func (o *Objects) checkRoute(ctx context.Context, t tenant.Tenant, trigger *fiss
 }
 
 func routeTaken(other *fissionv1.HTTPTrigger) error {
-	return apierror.Taken("the route %s is taken by the trigger %s; choose another route, or other methods",
+	return apierror.Conflict("the route %s is taken by the trigger %s; choose another route, or other methods",
 		RouteOf(&other.Spec), other.Name)
 }
 

@@ -88,7 +88,7 @@ func (w *Writer) DeleteSecret(ctx context.Context, t tenant.Tenant, name string)
 		users, err := w.SecretUsers(ctx, t)
 		delete(data, name)
 		if len(users[name]) > 0 {
-			return apierror.Taken("the secret %s is in use; first take it from the secrets of: %s",
+			return apierror.Conflict("the secret %s is in use; first take it from the secrets of: %s",
 				name, strings.Join(users[name], ", "))
 		}
 		return err

@@ -86,8 +86,8 @@ func StorageRefusal(place string, err error) error {
 	case overQuota:
 		return apierror.Forbidden("%v", exceeded)
 	case errors.Is(err, blobs.ErrErasing):
-		return apierror.Later(time.Second, "%v", err)
-	case errors.Is(err, datadir.ErrNoRoom):
+		return apierror.TooManyRequests(time.Second, "%v", err)
+	case errors.Is(err, datadir.ErrDiskFull):
 		return &apierror.Error{
 			Status: http.StatusServiceUnavailable, Cause: err, RetryAfter: time.Minute,
 			Message: "the code cannot be stored, since the disk is full; " +
@@ -192,7 +192,7 @@ func (w *Writer) evict(
 		return history, nil
 	}
 	if before.CurrentRevision().Number != e.current {
-		return nil, apierror.Taken(
+		return nil, apierror.Conflict(
 			"another update has taken the room in the storage quota that this one needed; send it again")
 	}
 	wasInline := before.Package != nil && len(sourceOf(before.Package).Literal) > 0

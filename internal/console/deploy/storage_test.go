@@ -72,7 +72,7 @@ func TestAnUpdateEvictsNoMoreRevisionsThanItNeeds(t *testing.T) {
 		f := functionOf(tt.archives, tt.buildLog)
 		q, err := w.fitInQuota(t.Context(), tenant.Tenant{Name: "t", Plan: plan.Standard}, f, code, tt.size)
 		got := code.evicts.through
-		if apierror.Has(err, http.StatusForbidden) {
+		if apierror.HasStatus(err, http.StatusForbidden) {
 			got = refused
 		} else if err != nil || q.Check(tt.used, tt.size) != nil {
 			t.Errorf("%s: storage would refuse it under %+v: %v", tt.name, q, err)

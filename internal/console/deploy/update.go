@@ -66,7 +66,8 @@ func (w *Writer) update(
 			return unconfirmed("the last update is saved")
 		}
 		if current := before.CurrentRevision().Number; changes.Replaces != 0 && current != changes.Replaces {
-			return apierror.Taken("the current revision is %d, and not %d; look at what has changed, and send it again",
+			return apierror.Conflict(
+				"the current revision is %d, and not %d; look at what has changed, and send it again",
 				current, changes.Replaces)
 		}
 		if after, err = w.revised(ctx, t, before, changes, next); err != nil {

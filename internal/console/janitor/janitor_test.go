@@ -157,7 +157,8 @@ func TestAFunctionExpiresAtItsTimeAndTakesItsSchedules(t *testing.T) {
 			testenv.Must(t, j.Expire(t.Context(), shop, "f"))
 			_, functionErr := w.Find(t.Context(), shop, "f")
 			_, scheduleErr := w.Schedule(t.Context(), shop, "daily")
-			if apierror.Has(functionErr, http.StatusNotFound) != step.gone || apierror.Has(scheduleErr, http.StatusNotFound) != step.gone {
+			if apierror.HasStatus(functionErr, http.StatusNotFound) != step.gone ||
+				apierror.HasStatus(scheduleErr, http.StatusNotFound) != step.gone {
 				t.Errorf("want gone=%t, and reading them gives %v and %v", step.gone, functionErr, scheduleErr)
 			}
 		}

@@ -41,7 +41,7 @@ func (j *Janitor) removeStrays(ctx context.Context, t tenant.Tenant, function st
 		return err
 	}
 	fn, err := j.objects.Find(ctx, t, function)
-	if apierror.Has(err, http.StatusNotFound) {
+	if apierror.HasStatus(err, http.StatusNotFound) {
 		return nil
 	}
 	if err != nil {

@@ -39,7 +39,7 @@ type installation struct {
 	plans  *tenant.Plans
 	trail  *audit.Trail
 	calls  *async.Store
-	ledger *usage.Ledger
+	ledger *usage.Aggregator
 	// billed counts the calls that billing hooks would be told of.
 	billed atomic.Int64
 }
@@ -66,7 +66,7 @@ func newInstallation(t *testing.T) *installation {
 
 func (in *installation) startLedger() {
 	var last uint64
-	in.ledger = usage.NewLedger(usage.LedgerOptions{
+	in.ledger = usage.NewAggregator(usage.AggregatorOptions{
 		Streams: in.conn, Limits: usage.DefaultLimits(), Used: func(string) {},
 		Metrics: prometheus.NewRegistry(), Log: quiet(),
 		Announce: func(_ context.Context, round usage.Round) error {
@@ -86,7 +86,7 @@ func acme(uid types.UID) tenant.Tenant { return tenant.Tenant{Name: "acme", UID:
 
 func (in *installation) meter(of tenant.Tenant, ends ...time.Time) {
 	m := usage.NewMeter(usage.MeterOptions{
-		Streams: in.conn, Plans: in.plans, Patience: time.Minute, Metrics: prometheus.NewRegistry(), Log: quiet(),
+		Streams: in.conn, Plans: in.plans, FlushTimeout: time.Minute, Metrics: prometheus.NewRegistry(), Log: quiet(),
 	})
 	for _, end := range ends {
 		m.Record(usage.Call{

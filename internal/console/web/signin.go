@@ -166,7 +166,7 @@ func (v *visit) enterTenant() (ready bool, err error) {
 	defer cancel()
 	ctx = account.WithCredential(ctx, account.Credential{Who: v.who, Team: v.session.Team})
 	_, err = callHandler[api.SignedIn](v.site.Console, r.WithContext(ctx), nil)
-	if err != nil && !apierror.Has(err, http.StatusServiceUnavailable) {
+	if err != nil && !apierror.HasStatus(err, http.StatusServiceUnavailable) {
 		return false, err
 	}
 	if !v.bindTenant() {

@@ -88,7 +88,7 @@ func (s *Site) callFromTestPanel(v *visit) error {
 	call := testCall{Began: time.Now().UTC()}
 	answer, err := callHandler[api.Invoked](s.Console, r, nil)
 	call.Ended = time.Now().UTC()
-	if apierror.Has(err, http.StatusBadGateway) {
+	if apierror.HasStatus(err, http.StatusBadGateway) {
 		call.Failure = err.Error()
 		err = nil
 	} else {

@@ -36,8 +36,8 @@ const (
 type Options struct {
 	// Console is the console's API. It also gets every request that is not for a page.
 	Console *console.Server
-	// Desk is the handler of an [admin.OperatorAPI], in this process or in the leading controller.
-	Desk http.Handler
+	// OperatorAPI is the handler of an [admin.OperatorAPI], in this process or in the leading controller.
+	OperatorAPI http.Handler
 	// Demo is set if demo logins are on.
 	Demo bool
 	// OperatorToken signs the operator in. Every replica derives the keys for cookies and sessions from it.
@@ -71,7 +71,7 @@ func New(opts Options) *Site {
 		sessions:  session.NewStore(opts.Streams, opts.OperatorToken, shared.Log),
 		providers: newProviders(shared.Accounts.Config, shared.Accounts.Verifier, shared.Log),
 	}
-	s.operator.Handle("/", opts.Desk)
+	s.operator.Handle("/", opts.OperatorAPI)
 	s.operator.Handle(admin.CreateRoute, admin.Creator{
 		Client: shared.Accounts.Client, Namespaces: shared.Accounts.Namespaces,
 		Plans: shared.Functions.Plans, Record: shared.Audit.RecordOperator,

@@ -161,11 +161,11 @@ func (r *round) evictForQuotasLocked(a *Account) (slotWaiters []slotWaiter) {
 
 // evictExcessLocked brings an account under quotas that have been lowered.
 func (r *round) evictExcessLocked(a *Account, f *forecast) {
-	if f.later.Lacks(quota.Use{}, a.quotas) == nil {
+	if f.later.FirstShortage(quota.Use{}, a.quotas) == nil {
 		return
 	}
 	for _, s := range slices.Concat(idleOf(r.snapshots[a]), workingOf(r.snapshots[a])) {
-		if f.later.Lacks(quota.Use{}, a.quotas) != nil {
+		if f.later.FirstShortage(quota.Use{}, a.quotas) != nil {
 			r.evict(s, WhenDone)
 			f.remove(s.use)
 		}
@@ -177,7 +177,7 @@ func (r *round) evictExcessLocked(a *Account, f *forecast) {
 func (r *round) evictIdleLocked(a *Account, w *waiter, f *forecast, idle *[]*snapshot) bool {
 	remaining := f.soon
 	n := 0
-	for ; remaining.Lacks(w.Use, a.quotas) != nil; n++ {
+	for ; remaining.FirstShortage(w.Use, a.quotas) != nil; n++ {
 		if n == len(*idle) {
 			return false
 		}
@@ -206,13 +206,13 @@ func (r *round) evictBusyLocked(a *Account, w *waiter, f *forecast) bool {
 	remaining := f.later
 	for _, s := range candidates {
 		oneOfSeveral := s.function != nil && perFunction[s.function] > 1
-		if remaining.Lacks(w.Use, a.quotas) != nil && oneOfSeveral && w.mayEvict(s) {
+		if remaining.FirstShortage(w.Use, a.quotas) != nil && oneOfSeveral && w.mayEvict(s) {
 			perFunction[s.function]--
 			chosen = append(chosen, s)
 			remaining = remaining.Minus(s.use)
 		}
 	}
-	if remaining.Lacks(w.Use, a.quotas) != nil {
+	if remaining.FirstShortage(w.Use, a.quotas) != nil {
 		return false
 	}
 	for _, s := range chosen {
@@ -241,7 +241,7 @@ func workingOf(all []*snapshot) []*snapshot {
 // reportShortageLocked tells a waiter that a quota holds it up. It fails the waiter if the tenant has been granted
 // nothing for QuotaTimeout, unless a reservation is stopping.
 func (r *round) reportShortageLocked(a *Account, w *waiter, fits bool) {
-	shortage := a.use.Lacks(w.Use, a.quotas)
+	shortage := a.use.FirstShortage(w.Use, a.quotas)
 	if shortage == nil {
 		return
 	}

@@ -131,7 +131,7 @@ func (a *Account) Reserve(ctx context.Context, request Request) (*Reservation, e
 	l := a.ledger
 	w := &waiter{Request: request, since: time.Now(), need: NeedMore, done: make(chan struct{})}
 	l.mu.Lock()
-	if lasting := (quota.Use{}).Lacks(request.Use, a.quotas); lasting != nil {
+	if lasting := (quota.Use{}).FirstShortage(request.Use, a.quotas); lasting != nil {
 		l.mu.Unlock()
 		return nil, lasting
 	}
@@ -175,7 +175,8 @@ func (a *Account) TryReserveSpare(use quota.Use) *Reservation {
 
 // hasSurplusLocked reports whether use fits the tenant's quotas, and no other start of the tenant is short of quota.
 func (a *Account) hasSurplusLocked(use quota.Use) bool {
-	return len(a.waiters) == 0 && time.Since(a.externalShortageAt) >= QuotaTimeout && a.use.Lacks(use, a.quotas) == nil
+	return len(a.waiters) == 0 && time.Since(a.externalShortageAt) >= QuotaTimeout &&
+		a.use.FirstShortage(use, a.quotas) == nil
 }
 
 // Adopt returns a reservation for an instance that runs already, whatever the quotas, or nil if the machine is full.
@@ -216,7 +217,7 @@ func (a *Account) finishLocked(w *waiter, r *Reservation, err error) {
 
 // settledLocked reports whether the account has no waiter and is within its quotas.
 func (a *Account) settledLocked() bool {
-	return len(a.waiters) == 0 && a.use.Lacks(quota.Use{}, a.quotas) == nil
+	return len(a.waiters) == 0 && a.use.FirstShortage(quota.Use{}, a.quotas) == nil
 }
 
 // reconcileLocked grants every request that fits. If the account is still not settled, it starts the eviction loop.
@@ -264,7 +265,7 @@ func (l *Ledger) grantLocked() {
 func (a *Account) nextWaiterLocked() *waiter {
 	taken := a.use
 	for _, w := range a.waiters {
-		if (w.Task || a.ledger.free > 0) && taken.Lacks(w.Use, a.quotas) == nil {
+		if (w.Task || a.ledger.free > 0) && taken.FirstShortage(w.Use, a.quotas) == nil {
 			return w
 		}
 		if !w.stuck {

@@ -275,7 +275,7 @@ func TestLimitsHoldUnderAnyMixOfRequests(t *testing.T) {
 						pods += each.use.Pods
 					}
 					l.mu.Unlock()
-					if shortage := a.Use().Lacks(quota.Use{}, quotas); shortage != nil || pods > 8 {
+					if shortage := a.Use().FirstShortage(quota.Use{}, quotas); shortage != nil || pods > 8 {
 						t.Errorf("seed %d: %d pods, and %v", seed, pods, shortage)
 					}
 					g := &fakeHolder{reservation: reservation, state: Busy}

@@ -51,7 +51,7 @@ func (b *Backend) RunTask(ctx context.Context, t task.Task, result io.Writer) er
 	defer files.Close()
 	i, err := b.startTask(ctx, t, s)
 	if err == nil {
-		defer t.Afterwards(i.Stop)
+		defer t.CleanUp(i.Stop)
 		err = i.runTask(ctx, t, request, io.NewSectionReader(files, 0, request.Code.Size), result)
 	}
 	if err != nil && ctx.Err() == nil && (errors.Is(err, executor.ErrInterrupted) || b.life.Err() != nil) {
@@ -85,7 +85,7 @@ func (b *Backend) startTask(ctx context.Context, t task.Task, s *shape) (*instan
 		case errors.Is(err, lease.ErrQuota):
 			if refused { // the first refusal may only mean that the quota's count lagged
 				logWait(&lease.Error{Detail: err.Error()})
-				t.MakeRoom()
+				t.EvictIdle()
 			}
 			refused = true
 			lifecycle.Sleep(ctx, quotaPeriod)

@@ -32,11 +32,11 @@ const (
 	// These are the grace periods of a pod's deletion, in seconds. killGrace is for a pod that is killed, and is the
 	// least that a kubelet gives. The others are for a function and a container function whose calls are over.
 	killGrace      = 2
-	functionGrace  = int64((link.Linger + link.StopGrace) / time.Second)
-	containerGrace = int64(link.Linger/time.Second) + 10
+	functionGrace  = int64((link.BackgroundGrace + link.StopGrace) / time.Second)
+	containerGrace = int64(link.BackgroundGrace/time.Second) + 10
 )
 
-// instance implements [executor.Shared].
+// instance implements [executor.Remote].
 type instance struct {
 	backend *Backend
 	key     types.NamespacedName
@@ -235,7 +235,7 @@ func (i *instance) Specializes() bool { return i.record.Version > 0 }
 
 func (i *instance) Done() <-chan struct{} { return i.life.Done() }
 
-func (i *instance) Ending() *lease.Error { return i.exitReason }
+func (i *instance) ExitReason() *lease.Error { return i.exitReason }
 
 // Close stops the agent from admitting calls. If the agent answers, watchAgent ends the instance, since it learns of a
 // crash that came first.

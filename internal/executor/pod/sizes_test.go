@@ -75,7 +75,7 @@ func TestStandardRunsAllItsFunctionsBesideABuild(t *testing.T) {
 		for range standard.Quotas.Functions {
 			sum = sum.Plus(instanceUnder(t, standard, environment(image, nil, nil)))
 		}
-		if shortage := (quota.Use{}).Lacks(sum, standard.Quotas); shortage != nil || sum.Pods != 21 {
+		if shortage := (quota.Use{}).FirstShortage(sum, standard.Quotas); shortage != nil || sum.Pods != 21 {
 			t.Errorf("%s: %+v does not fit: %v", image, sum, shortage)
 		}
 	}
@@ -84,7 +84,7 @@ func TestStandardRunsAllItsFunctionsBesideABuild(t *testing.T) {
 func TestSizesUnderOtherPlans(t *testing.T) {
 	small := *plan.Builtin(0)[plan.Standard]
 	small.Quotas.LimitsCPU, small.Quotas.LimitsMemory = 1000, 512<<20
-	if shortage := (quota.Use{}).Lacks(taskUnder(t, &small), small.Quotas); shortage != nil {
+	if shortage := (quota.Use{}).FirstShortage(taskUnder(t, &small), small.Quotas); shortage != nil {
 		t.Errorf("a small plan can never build: %v", shortage)
 	}
 	instanceUnder(t, &plan.Plan{Quotas: plan.Quotas{LimitsCPU: 4000}}, environment("python:3", nil, nil))

@@ -19,7 +19,7 @@ const StandbyLabel = "tenon.dev/standby"
 type Standbys struct {
 	Namespace string
 	Network   Network
-	Claims    Claims
+	PodOwners PodOwners
 }
 
 // Network maintains the NetworkPolicy of the standby pods.
@@ -30,11 +30,11 @@ type Network interface {
 	InForce() bool
 }
 
-// Claims tells the routers which tenant a standby pod has been assigned to. A pod is named by its UID. The methods must
-// not block.
-type Claims interface {
-	Claim(pod, namespace string, uid types.UID)
-	Release(pod string)
+// PodOwners tells the routers which tenant a standby pod has been assigned to. A pod is named by its UID. The methods
+// must not block.
+type PodOwners interface {
+	AssignPod(pod, namespace string, uid types.UID)
+	ReleasePod(pod string)
 }
 
 // Anonymous implements [executor.Backend].
@@ -83,6 +83,6 @@ func (i *instance) assignTo(namespace string, uid types.UID) {
 	i.tenant = uid
 	if b.instances[i.key.Namespace][i.key.Name] == i {
 		i.assignedTo = namespace
-		b.Standbys.Claims.Claim(i.client.Endpoint.ID, namespace, uid)
+		b.Standbys.PodOwners.AssignPod(i.client.Endpoint.ID, namespace, uid)
 	}
 }

@@ -95,14 +95,14 @@ func (b *Backend) Find(t tenant.Tenant) []executor.Found {
 		if b.unadopted[i] && i.record.Template != "" {
 			r := i.record
 			found = append(found, executor.Found{
-				Template: r.Template, Function: r.Function, Revision: r.Revision, Settings: r.Settings, Keep: i.adopt,
+				Template: r.Template, Function: r.Function, Revision: r.Revision, Settings: r.Settings, Adopt: i.adopt,
 			})
 		}
 	}
 	return found
 }
 
-func (i *instance) adopt() executor.Shared {
+func (i *instance) adopt() executor.Remote {
 	b := i.backend
 	b.mu.Lock()
 	delete(b.unadopted, i)
@@ -116,9 +116,9 @@ func (i *instance) adopt() executor.Shared {
 	return i
 }
 
-// Settle retires the pods that nobody has adopted, and returns how many were adopted and how many were not. Call it
-// once every tenant has been reconciled.
-func (b *Backend) Settle() (adopted, orphans int) {
+// RetireOrphans retires the pods that nobody has adopted, and returns how many were adopted and how many were not. Call
+// it once every tenant has been reconciled.
+func (b *Backend) RetireOrphans() (adopted, orphans int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for i := range b.unadopted {

@@ -74,7 +74,7 @@ func TestAnOrphanCountsUntilItIsGone(t *testing.T) {
 			i := b.find(metav1.ObjectMeta{Namespace: "acme", Name: "pod", DeletionTimestamp: deleted})
 			awaitTries := silence(t, i)
 			i.observe(i.pod)
-			b.Settle()
+			b.RetireOrphans()
 			awaitTries(3)
 			if !b.OrphanMayServe(functionIn("acme", "f")) {
 				t.Error("it counts as closed")

@@ -249,4 +249,4 @@ func (i *instance) Stop() {
 
 func (i *instance) Done() <-chan struct{} { return i.life.Done() }
 
-func (i *instance) Ending() *lease.Error { return i.exitReason }
+func (i *instance) ExitReason() *lease.Error { return i.exitReason }

@@ -49,7 +49,7 @@ type waiter struct {
 }
 
 func newAdmission() *admission {
-	a := &admission{closed: make(chan struct{}), drained: make(chan struct{}), backgroundGrace: link.Linger}
+	a := &admission{closed: make(chan struct{}), drained: make(chan struct{}), backgroundGrace: link.BackgroundGrace}
 	a.setDrained = sync.OnceFunc(func() { close(a.drained) })
 	return a
 }
@@ -70,7 +70,7 @@ func (a *admission) admit(limit int, flags byte) byte {
 	if !a.started || a.isClosed {
 		return link.Gone
 	}
-	if flags&link.FlagTurn != 0 && len(a.reserved) > 0 {
+	if flags&link.FlagReserved != 0 && len(a.reserved) > 0 {
 		a.reserved[0].Stop()
 		a.reserved = a.reserved[1:]
 	}

@@ -45,7 +45,7 @@ func TestSlotsAreReservedInOrderAndExpire(t *testing.T) {
 		g.answered()
 		expectNotified("first K")
 		admits(t, g, 0, link.Full)
-		admits(t, g, link.FlagTurn, link.Admitted)
+		admits(t, g, link.FlagReserved, link.Admitted)
 		time.Sleep(10 * reservationTimeout)
 		expectNotified()
 
@@ -53,8 +53,8 @@ func TestSlotsAreReservedInOrderAndExpire(t *testing.T) {
 		expectNotified("idler K")
 		time.Sleep(reservationTimeout)
 		expectNotified("fourth K")
-		admits(t, g, link.FlagTurn, link.Admitted)
-		admits(t, g, link.FlagTurn, link.Full) // the idler, too late
+		admits(t, g, link.FlagReserved, link.Admitted)
+		admits(t, g, link.FlagReserved, link.Full) // the idler, too late
 
 		g.close()
 		expectNotified("fifth G")

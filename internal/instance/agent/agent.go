@@ -142,7 +142,7 @@ func (a *Agent) handle(ctx context.Context, conn *tls.Conn) {
 		return
 	}
 	_ = conn.SetDeadline(time.Time{})
-	if pki.Is(conn.ConnectionState(), pki.Controller) {
+	if pki.HasRole(conn.ConnectionState(), pki.Controller) {
 		a.control(ctx, conn)
 		return
 	}

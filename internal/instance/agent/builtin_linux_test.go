@@ -70,7 +70,7 @@ func TestADrainedRuntimeGetsSIGTERMAndIsKilledIfItStays(t *testing.T) {
 		const note = (word) => require("fs").appendFileSync("`+note+`", word);
 		process.on("SIGTERM", () => { note("terminated"); for (;;); });
 		module.exports = async () => { setTimeout(note, 1, "worked, "); return {status: 200, body: "ok"}; }`)
-	p.agent.SetBackgroundGrace(link.Linger)
+	p.agent.SetBackgroundGrace(link.BackgroundGrace)
 	_, err := p.dial().call(0, "").answer()
 	testenv.Must(t, err)
 	p.ask(link.Drain)

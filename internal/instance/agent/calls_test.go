@@ -162,10 +162,10 @@ func TestARouterThatHangsUpFreesItsSlot(t *testing.T) {
 	s.next("abandoned")
 	waiter := p.dial()
 	reserved := make(chan error, 1)
-	go func() { reserved <- waiter.AwaitTurn(1) }()
+	go func() { reserved <- waiter.AwaitSlot(1) }()
 	testenv.Must(t, c.Close())
 	testenv.Must(t, receive(t, reserved, "the reservation"))
-	s.serves(waiter, link.FlagTurn, "next")
+	s.serves(waiter, link.FlagReserved, "next")
 }
 
 func TestARuntimeThatIsGoneLosesTheInstance(t *testing.T) {

@@ -65,11 +65,11 @@ type Task struct {
 	// Memory is the limit in bytes. It is lowered if the quotas of Plan do not allow that much.
 	Memory int64
 	Plan   plan.Plan
-	// MakeRoom stops an idle instance of the tenant, to free some of those quotas. It reports whether there was one.
+	// EvictIdle stops an idle instance of the tenant, to free some of those quotas. It reports whether there was one.
 	// The caller that counts the task against the quotas sets this field and the next.
-	MakeRoom func() bool
-	// Afterwards runs a clean-up in the background. The task counts against the quotas until that has returned.
-	Afterwards func(func())
+	EvictIdle func() bool
+	// CleanUp runs a clean-up in the background. The task counts against the quotas until that has returned.
+	CleanUp func(func())
 	// Mirror, if set, answers the command's requests to Place.Mirror.
 	Mirror http.Handler
 	// Log receives the command's output as it is printed.

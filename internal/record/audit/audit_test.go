@@ -149,7 +149,7 @@ func TestEntriesWaitForStorageWithinABound(t *testing.T) {
 		w.Record(entry("noisy", i, 200))
 	}
 	w.Record(entry("quiet", "meanwhile", 200))
-	if _, err := w.Read(t.Context(), Query{}); !apierror.Has(err, http.StatusServiceUnavailable) {
+	if _, err := w.Read(t.Context(), Query{}); !apierror.HasStatus(err, http.StatusServiceUnavailable) {
 		t.Errorf("reading gave %v", err)
 	}
 	w.startStorage()
@@ -188,7 +188,7 @@ func FuzzParseQuery(f *testing.F) {
 		values, _ := url.ParseQuery(query)
 		q, err := ParseQuery(values, time.Now())
 		if err == nil && (strings.ContainsAny(q.Tenant, "*>. ") || q.Limit < 1 || q.Limit > MaxLimit) ||
-			err != nil && !apierror.Has(err, http.StatusBadRequest) {
+			err != nil && !apierror.HasStatus(err, http.StatusBadRequest) {
 			t.Errorf("got %+v, %v", q, err)
 		}
 	})

@@ -49,7 +49,7 @@ func New(opts Options) *Service {
 	c.queue = work.NewQueue(work.Options{Workers: 4, MaxBackoff: 5 * time.Second, Log: opts.Log}, c.reconcile)
 	opts.Cluster.Namespaces.OnChange(func(_, name string) { c.queue.Add(name) })
 	opts.Plans.OnChange(c.enqueueAll)
-	aggregator := usage.NewLedger(usage.LedgerOptions{
+	aggregator := usage.NewAggregator(usage.AggregatorOptions{
 		Streams:  opts.Streams,
 		Limits:   opts.Limits,
 		Period:   opts.Period,

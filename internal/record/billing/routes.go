@@ -111,8 +111,8 @@ func (o *outbox) resendParked(r *http.Request) (ParkedEvent, error) {
 		h = o.hooks[number-1]
 	}
 	if h == nil {
-		return parked, apierror.Taken("the URL of the event %s is no longer set; name another with --to, or discard it",
-			parked.ID)
+		return parked, apierror.Conflict(
+			"the URL of the event %s is no longer set; name another with --to, or discard it", parked.ID)
 	}
 	if err := h.post(r.Context(), parked.ID, parked.Event); err != nil {
 		return parked, apierror.New(http.StatusBadGateway,

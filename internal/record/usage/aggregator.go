@@ -34,8 +34,8 @@ type Round struct {
 	Rows []Row
 }
 
-// LedgerOptions are the settings and dependencies of an aggregator.
-type LedgerOptions struct {
+// AggregatorOptions are the settings and dependencies of an aggregator.
+type AggregatorOptions struct {
 	Streams *stream.Conn
 	Limits
 	// Period is the minimum time between two rounds.
@@ -49,11 +49,11 @@ type LedgerOptions struct {
 	Log     *slog.Logger
 }
 
-// Ledger aggregates usage: it moves batches from the journal into the sums by minute, hour and month. It runs on the
-// leader, but a second aggregator does no harm, because the checkpoint is written by compare-and-swap.
-type Ledger struct {
+// Aggregator aggregates usage: it moves batches from the journal into the sums by minute, hour and month. It runs on
+// the leader, but a second aggregator does no harm, because the checkpoint is written by compare-and-swap.
+type Aggregator struct {
 	store
-	opts LedgerOptions
+	opts AggregatorOptions
 	// months is nil until the aggregator has first caught up with the journal.
 	months   atomic.Pointer[months]
 	stalled  prometheus.Gauge
@@ -61,10 +61,10 @@ type Ledger struct {
 	warnings rate.Sometimes
 }
 
-// NewLedger returns an aggregator, which does nothing until Run is called.
-func NewLedger(opts LedgerOptions) *Ledger {
+// NewAggregator returns an aggregator, which does nothing until Run is called.
+func NewAggregator(opts AggregatorOptions) *Aggregator {
 	with := promauto.With(opts.Metrics)
-	a := &Ledger{
+	a := &Aggregator{
 		store: openStore(opts.Streams, opts.Limits), opts: opts, warnings: rate.Sometimes{Interval: time.Minute},
 		stalled: with.NewGauge(prometheus.GaugeOpts{
 			Name: "tenon_usage_stalled",
@@ -81,10 +81,10 @@ func NewLedger(opts LedgerOptions) *Ledger {
 }
 
 // Known reports whether the aggregator has caught up, so that the results of Month are complete.
-func (a *Ledger) Known() bool { return a.months.Load() != nil }
+func (a *Aggregator) Known() bool { return a.months.Load() != nil }
 
 // Month returns what a tenant has used in the month of now, including what is still in the journal.
-func (a *Ledger) Month(tenant types.UID, now time.Time) Counts {
+func (a *Aggregator) Month(tenant types.UID, now time.Time) Counts {
 	if m := a.months.Load(); m != nil {
 		return m.of(tenant, now)
 	}
@@ -92,7 +92,7 @@ func (a *Ledger) Month(tenant types.UID, now time.Time) Counts {
 }
 
 // Run aggregates usage until ctx ends. After any failure, it starts again from what is stored.
-func (a *Ledger) Run(ctx context.Context) {
+func (a *Aggregator) Run(ctx context.Context) {
 	for {
 		// A conflict is not a failure: an import or another aggregator has written the checkpoint.
 		if err := a.runSession(ctx); ctx.Err() == nil && !stream.IsConflict(err) {
@@ -106,7 +106,7 @@ func (a *Ledger) Run(ctx context.Context) {
 }
 
 // runSession loads the stored state, and then reads the journal and runs rounds until the first error.
-func (a *Ledger) runSession(ctx context.Context) error {
+func (a *Aggregator) runSession(ctx context.Context) error {
 	if err := cmp.Or(a.minutes.Configure(ctx), a.totals.Configure(ctx)); err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (a *Ledger) runSession(ctx context.Context) error {
 }
 
 // updateFullness updates the metric of how full the streams are.
-func (a *Ledger) updateFullness(ctx context.Context) {
+func (a *Aggregator) updateFullness(ctx context.Context) {
 	for name, kept := range map[string]*stream.Stream{"minutes": a.minutes, "totals": a.totals} {
 		if state, err := kept.State(ctx); err == nil {
 			a.fullness.WithLabelValues(name).Set(float64(state.Bytes) / float64(a.opts.Size/2))
@@ -155,7 +155,7 @@ func (a *Ledger) updateFullness(ctx context.Context) {
 
 // session is the aggregator's state in memory. It is discarded after any failure.
 type session struct {
-	*Ledger
+	*Aggregator
 	saved checkpoint
 	// read is the journal's last batch that is included in routers, open and month.
 	read    uint64
@@ -169,19 +169,19 @@ type session struct {
 
 // resume starts a session from the stored checkpoint. If an earlier session left a round
 // unfinished, it finishes that round first.
-func (a *Ledger) resume(ctx context.Context) (*session, error) {
+func (a *Aggregator) resume(ctx context.Context) (*session, error) {
 	saved, err := a.checkpoint(ctx)
 	if err != nil {
 		return nil, err
 	}
 	s := &session{
-		Ledger:  a,
-		saved:   saved,
-		read:    saved.Through,
-		routers: saved.Routers.recent(),
-		open:    tally{},
-		month:   newMonths(),
-		used:    map[string]bool{},
+		Aggregator: a,
+		saved:      saved,
+		read:       saved.Through,
+		routers:    saved.Routers.recent(),
+		open:       tally{},
+		month:      newMonths(),
+		used:       map[string]bool{},
 	}
 	if saved.Round != nil {
 		if err := s.replay(ctx, saved.Round.Through); err != nil {

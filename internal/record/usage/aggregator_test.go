@@ -236,7 +236,7 @@ func TestMinutesThatWereEvictedAreRefusedAndTheirHoursKept(t *testing.T) {
 		w.aggregate()
 	}
 	_, err := NewReader(w.conn).Read(t.Context(), Query{From: start, To: start.Add(time.Hour), By: Minute})
-	equal(t, fmt.Sprint("refused: ", err), apierror.Has(err, http.StatusBadRequest), true)
+	equal(t, fmt.Sprint("refused: ", err), apierror.HasStatus(err, http.StatusBadRequest), true)
 	equal(t, "the hour", w.read(Query{From: start, To: start.Add(time.Hour)}).Total.Calls, 40)
 	equal(t, "the last minutes", len(w.read(Query{From: start.Add(38 * time.Minute), To: start.Add(time.Hour), By: Minute}).Rows), 2)
 }
@@ -259,7 +259,7 @@ func TestReadingWithoutStorage(t *testing.T) {
 	w := newFixture(t)
 	testenv.Must(t, w.conn.Close())
 	_, err := NewReader(w.conn).Month(t.Context(), "a", "uid-a", time.Now())
-	equal(t, fmt.Sprint("unavailable: ", err), apierror.Has(err, http.StatusServiceUnavailable), true)
+	equal(t, fmt.Sprint("unavailable: ", err), apierror.HasStatus(err, http.StatusServiceUnavailable), true)
 }
 
 func TestOnlyTheRoutersThatWereHeardLastAreKept(t *testing.T) {

@@ -48,11 +48,11 @@ func newFixture(t testing.TB) *fixture {
 func (w *fixture) All() plan.Set { return *w.plans.Load() }
 
 func (w *fixture) meter() *Meter {
-	return NewMeter(MeterOptions{Streams: w.conn, Plans: w, Patience: time.Minute, Metrics: prometheus.NewRegistry(), Log: quiet()})
+	return NewMeter(MeterOptions{Streams: w.conn, Plans: w, FlushTimeout: time.Minute, Metrics: prometheus.NewRegistry(), Log: quiet()})
 }
 
-func (w *fixture) aggregator() *Ledger {
-	return NewLedger(LedgerOptions{
+func (w *fixture) aggregator() *Aggregator {
+	return NewAggregator(AggregatorOptions{
 		Streams: w.conn, Limits: w.limits, Announce: w.announce, Used: func(string) {}, Metrics: prometheus.NewRegistry(), Log: quiet(),
 	})
 }

@@ -36,10 +36,10 @@ type Plans interface{ All() plan.Set }
 type MeterOptions struct {
 	Streams *stream.Conn
 	Plans   Plans
-	// Patience is how long the meter tries to store the last calls when it stops.
-	Patience time.Duration
-	Metrics  prometheus.Registerer
-	Log      *slog.Logger
+	// FlushTimeout is how long the meter tries to store the last calls when it stops.
+	FlushTimeout time.Duration
+	Metrics      prometheus.Registerer
+	Log          *slog.Logger
 }
 
 type appender interface {
@@ -164,7 +164,7 @@ func (m *Meter) Run(ctx context.Context) {
 		}
 	}
 	// These counts are lost unless they are stored now, so a full disk must not refuse them.
-	last, cancel := context.WithTimeout(datadir.WithReserve(context.WithoutCancel(ctx)), m.opts.Patience)
+	last, cancel := context.WithTimeout(datadir.WithReserve(context.WithoutCancel(ctx)), m.opts.FlushTimeout)
 	defer cancel()
 	for err := m.flush(last); err != nil; err = m.flush(last) {
 		if !lifecycle.Sleep(last, lastRetry) {

@@ -39,7 +39,7 @@ func TestParseQuery(t *testing.T) {
 		testenv.Must(t, err)
 		q, err := ParseQuery(params, now)
 		got := q.From.Format("2006-01-02T15:04 ") + q.To.Format("2006-01-02T15:04 ") + string(q.By)
-		if apierror.Has(err, http.StatusBadRequest) {
+		if apierror.HasStatus(err, http.StatusBadRequest) {
 			got = err.Error()
 		}
 		if !strings.Contains(got, want) {
@@ -61,7 +61,7 @@ func FuzzParseQuery(f *testing.F) {
 	f.Add("2026-03", "now", "")
 	f.Fuzz(func(t *testing.T, from, to, by string) {
 		q, err := ParseQuery(url.Values{"from": {from}, "to": {to}, "by": {by}}, date("2026-03-15"))
-		if err != nil && !apierror.Has(err, http.StatusBadRequest) ||
+		if err != nil && !apierror.HasStatus(err, http.StatusBadRequest) ||
 			err == nil && (!q.From.Before(q.To) || q.From.Unix()%60 != 0 || q.To.Unix()%60 != 0) {
 			t.Errorf("got %+v, %v", q, err)
 		}

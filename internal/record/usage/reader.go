@@ -40,7 +40,7 @@ func (r *Reader) Read(ctx context.Context, q Query) (Report, error) {
 	sum := &queryRun{store: r.store, Query: q, sums: tally{}}
 	for i := range shards {
 		if shard := strconv.Itoa(i); q.Tenant == "" || shard == shardOf(q.Tenant) {
-			if err := sum.readShard(ctx, shard); apierror.Has(err, http.StatusBadRequest) {
+			if err := sum.readShard(ctx, shard); apierror.HasStatus(err, http.StatusBadRequest) {
 				return Report{}, err
 			} else if err != nil {
 				return Report{}, apierror.Unavailable("the storage of usage", err)

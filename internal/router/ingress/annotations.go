@@ -98,7 +98,7 @@ func areRanges(text string) bool {
 
 // setAnnotations keeps the annotations that the tenant may use, and adds a note for each other. Leaving out one that
 // protects the route would open the route to everyone, so that refuses the whole Ingress instead.
-func (d *draft) setAnnotations(asked map[string]string, policy Terms) error {
+func (d *draft) setAnnotations(asked map[string]string, policy Policy) error {
 	if len(asked) > maxAnnotations {
 		return fmt.Errorf("it has %d annotations, and can have %d", len(asked), maxAnnotations)
 	}
@@ -119,7 +119,7 @@ func (d *draft) setAnnotations(asked map[string]string, policy Terms) error {
 }
 
 // problem returns why an annotation cannot be used, or "".
-func (d *draft) problem(name, value string, policy Terms) string {
+func (d *draft) problem(name, value string, policy Policy) string {
 	const ask = "; the operator can add it to the plan's ingress.annotations"
 	f, known := safe[name]
 	listed := slices.Contains(policy.Plan.Ingress.Annotations, name)

@@ -32,7 +32,7 @@ type Options struct {
 	Namespace string
 	Claims    Claims
 	Plans     *tenant.Plans
-	// Domain and Class are as in [Terms]. ConsoleHost may be blank.
+	// Domain and Class are as in [Policy]. ConsoleHost may be blank.
 	Domain, Class, ConsoleHost string
 	Log                        *slog.Logger
 }
@@ -150,7 +150,7 @@ func (c *Controller) prepare(r *request, t tenant.Tenant, hosts operatorHosts, n
 		r.refusal = errNoIngresses
 		return
 	}
-	terms := Terms{Plan: c.opts.Plans.Of(t), Domain: c.opts.Domain, Class: c.opts.Class, hosts: hosts}
+	terms := Policy{Plan: c.opts.Plans.Of(t), Domain: c.opts.Domain, Class: c.opts.Class, hosts: hosts}
 	r.draft, r.refusal = newDraft(r.trigger, terms)
 	if r.refusal != nil {
 		return

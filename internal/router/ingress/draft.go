@@ -18,8 +18,8 @@ import (
 
 const maxPath = 1024
 
-// Terms is the operator's policy for one tenant's Ingresses.
-type Terms struct {
+// Policy is the operator's policy for one tenant's Ingresses.
+type Policy struct {
 	Plan *plan.Plan
 	// Domain gives the tenant the host <namespace>.<Domain>.
 	Domain string
@@ -52,8 +52,8 @@ type draft struct {
 	notes []string
 }
 
-// Beside returns the policy for a cluster that has these Ingresses outside Tenon's namespace.
-func (t Terms) Beside(others []*networkingv1.Ingress) Terms {
+// WithForeignIngresses returns the policy for a cluster that has these Ingresses outside Tenon's namespace.
+func (t Policy) WithForeignIngresses(others []*networkingv1.Ingress) Policy {
 	t.hosts = newOperatorHosts()
 	for _, ingress := range others {
 		t.hosts.addForeign(ingress)
@@ -63,7 +63,7 @@ func (t Terms) Beside(others []*networkingv1.Ingress) Terms {
 
 // Preview returns how a trigger's Ingress would differ from what it asks for, or why
 // it would get none, as far as that does not depend on other tenants.
-func Preview(trigger *fissionv1.HTTPTrigger, policy Terms) (notes []string, refusal error) {
+func Preview(trigger *fissionv1.HTTPTrigger, policy Policy) (notes []string, refusal error) {
 	d, err := newDraft(trigger, policy)
 	if err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ func Preview(trigger *fissionv1.HTTPTrigger, policy Terms) (notes []string, refu
 	return d.notes, nil
 }
 
-func newDraft(trigger *fissionv1.HTTPTrigger, policy Terms) (*draft, error) {
+func newDraft(trigger *fissionv1.HTTPTrigger, policy Policy) (*draft, error) {
 	if trigger.Validate() != nil {
 		return nil, errors.New("the trigger itself is invalid")
 	}
@@ -110,7 +110,7 @@ func newDraft(trigger *fissionv1.HTTPTrigger, policy Terms) (*draft, error) {
 
 // setHost decides whether the tenant may have the draft's host. A draft for every host that the tenant may not have
 // gets the tenant's own host instead.
-func (d *draft) setHost(namespace string, policy Terms) error {
+func (d *draft) setHost(namespace string, policy Policy) error {
 	own := namespace + "." + policy.Domain
 	var allowed []string
 	if policy.Plan.SharedRoutes {
@@ -222,7 +222,7 @@ func wholeSegments(path string) string {
 
 // setSecret sets the TLS Secret. A name that the plan does not list gets the tenant's prefix, so a tenant can never
 // name one of Tenon's own Secrets, or another tenant's.
-func (d *draft) setSecret(namespace, asked string, policy Terms) error {
+func (d *draft) setSecret(namespace, asked string, policy Policy) error {
 	prefix := "tls." + namespace + "."
 	switch {
 	case asked == "":

@@ -35,14 +35,14 @@ func triggerIn(namespace, name string, s spec) *fissionv1.HTTPTrigger {
 	return &fissionv1.HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: s}
 }
 
-func termsOf(ingress plan.Ingress) Terms {
-	return Terms{Plan: &plan.Plan{SharedRoutes: true, Ingress: ingress}, Domain: "fn.test"}
+func termsOf(ingress plan.Ingress) Policy {
+	return Policy{Plan: &plan.Plan{SharedRoutes: true, Ingress: ingress}, Domain: "fn.test"}
 }
 
-func anyHost() Terms { return termsOf(plan.Ingress{Hosts: []string{"*"}}) }
+func anyHost() Policy { return termsOf(plan.Ingress{Hosts: []string{"*"}}) }
 
 // outcome is a draft or its refusal in one line.
-func outcome(s spec, terms Terms) string {
+func outcome(s spec, terms Policy) string {
 	d, err := newDraft(triggerIn("acme", "t", s), terms)
 	if err != nil {
 		return "refused: " + err.Error()
@@ -51,7 +51,7 @@ func outcome(s spec, terms Terms) string {
 		d.host, d.path, d.shared, d.secret, slices.Sorted(maps.Keys(d.annotations)), d.notes)
 }
 
-func expect(t *testing.T, s spec, terms Terms, want ...string) {
+func expect(t *testing.T, s spec, terms Policy, want ...string) {
 	t.Helper()
 	got := outcome(s, terms)
 	for _, part := range want {
@@ -64,8 +64,8 @@ func expect(t *testing.T, s spec, terms Terms, want ...string) {
 func at(host, path string) spec { return spec{IngressConfig: config{Host: host, Path: path}} }
 
 func TestHosts(t *testing.T) {
-	standard := Terms{Plan: plan.Builtin(0)[plan.Standard], Domain: "fn.test"}
-	team := Terms{Plan: plan.Builtin(0)[plan.Team], Domain: "fn.test"}
+	standard := Policy{Plan: plan.Builtin(0)[plan.Standard], Domain: "fn.test"}
+	team := Policy{Plan: plan.Builtin(0)[plan.Team], Domain: "fn.test"}
 	expect(t, at("*", "/hello"), team, "host= path=/hello shared=true", "notes=[]")
 	expect(t, at("*", "/hello"), standard, "host=acme.fn.test ", "allows no Ingress for every host")
 	expect(t, spec{Host: "shop.test", IngressConfig: config{Host: "*", Path: "/hello"}}, team,
@@ -133,7 +133,7 @@ func TestAnotherApplicationsHostIsRefused(t *testing.T) {
 				Rules: []networkingv1.IngressRule{{Host: host}}, TLS: []networkingv1.IngressTLS{{Hosts: certified}},
 			},
 		})
-		terms = terms.Beside(others)
+		terms = terms.WithForeignIngresses(others)
 	}
 	learn("acme", "mine.test", nil)
 	learn("fission", "left.test", map[string]string{namespaceLabel: "acme"})

@@ -63,7 +63,7 @@ func (t *tenantRoutes) verdict(e *entry) kube.Verdict {
 	if e.problem != (kube.Verdict{}) {
 		return e.problem
 	}
-	if older := t.published.current.Load().own.Twin(e.route); older != nil {
+	if older := t.published.current.Load().own.Duplicate(e.route); older != nil {
 		const message = "The older trigger %q has the same host, path and method, and gets those requests; " +
 			"change or delete one."
 		return kube.Problem("Duplicate", fmt.Sprintf(message, older.Name))

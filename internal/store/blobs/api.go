@@ -28,7 +28,7 @@ var (
 )
 
 // ServeHTTP is Fission's storage API, for the operator. It checks no credential; whoever mounts it must.
-func (k *Keeper) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (k *Store) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	asked := r.URL.Query().Get("id")
 	id, err := k.resolve(r.Context(), asked)
 	switch {
@@ -58,7 +58,7 @@ func (k *Keeper) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // ForRoles returns the API that a [Client] in another role calls. It can neither list archives nor delete one outright.
-func (k *Keeper) ForRoles() http.Handler {
+func (k *Store) ForRoles() http.Handler {
 	mux := http.NewServeMux()
 	for pattern, handle := range map[string]func(http.ResponseWriter, *http.Request) error{
 		"GET " + Path:                k.serveArchive,
@@ -71,7 +71,7 @@ func (k *Keeper) ForRoles() http.Handler {
 	return mux
 }
 
-func (k *Keeper) serveRelease(w http.ResponseWriter, r *http.Request) error {
+func (k *Store) serveRelease(w http.ResponseWriter, r *http.Request) error {
 	var archives []tenonv1.Blob
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxReleaseBody)).Decode(&archives); err != nil {
 		return fmt.Errorf("%w: %w", errNoList, err)
@@ -79,7 +79,7 @@ func (k *Keeper) serveRelease(w http.ResponseWriter, r *http.Request) error {
 	return k.Release(r.Context(), archives)
 }
 
-func (k *Keeper) serveUsage(w http.ResponseWriter, r *http.Request) error {
+func (k *Store) serveUsage(w http.ResponseWriter, r *http.Request) error {
 	var query UsageQuery
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxReleaseBody)).Decode(&query); err != nil {
 		return fmt.Errorf("%w: %w", errNoList, err)
@@ -100,7 +100,7 @@ func writeError(w http.ResponseWriter, err error) {
 		http.Error(w, string(body), http.StatusForbidden)
 	case errors.Is(err, ErrErasing):
 		http.Error(w, err.Error(), http.StatusTooManyRequests)
-	case errors.Is(err, datadir.ErrNoRoom):
+	case errors.Is(err, datadir.ErrDiskFull):
 		http.Error(w, err.Error(), http.StatusInsufficientStorage)
 	case errors.Is(err, ErrNotFound):
 		http.Error(w, err.Error(), http.StatusNotFound)
@@ -117,7 +117,7 @@ func writeError(w http.ResponseWriter, err error) {
 	}
 }
 
-func (k *Keeper) receive(w http.ResponseWriter, r *http.Request) error {
+func (k *Store) receive(w http.ResponseWriter, r *http.Request) error {
 	parts, err := r.MultipartReader()
 	if err != nil || r.Header.Get("X-File-Size") == "" {
 		return errNoFile
@@ -146,7 +146,7 @@ func (k *Keeper) receive(w http.ResponseWriter, r *http.Request) error {
 }
 
 // receivePart stores an upload, and charges it to the namespace in the query. The operator's uploads name no namespace.
-func (k *Keeper) receivePart(r *http.Request, size int64, part io.Reader) (id string, err error) {
+func (k *Store) receivePart(r *http.Request, size int64, part io.Reader) (id string, err error) {
 	query := r.URL.Query()
 	q := Quota{Namespace: query.Get("namespace")}
 	q.Limit, _ = strconv.ParseInt(query.Get("limit"), 10, 64)
@@ -163,11 +163,11 @@ func (k *Keeper) receivePart(r *http.Request, size int64, part io.Reader) (id st
 	return id, err
 }
 
-func (k *Keeper) serveArchive(w http.ResponseWriter, r *http.Request) error {
+func (k *Store) serveArchive(w http.ResponseWriter, r *http.Request) error {
 	return k.send(w, r, r.URL.Query().Get("id"))
 }
 
-func (k *Keeper) describe(w http.ResponseWriter, r *http.Request, id string) error {
+func (k *Store) describe(w http.ResponseWriter, r *http.Request, id string) error {
 	if err := k.send(w, r, id); err != nil {
 		return err
 	}
@@ -176,7 +176,7 @@ func (k *Keeper) describe(w http.ResponseWriter, r *http.Request, id string) err
 	return err
 }
 
-func (k *Keeper) send(w http.ResponseWriter, r *http.Request, id string) error {
+func (k *Store) send(w http.ResponseWriter, r *http.Request, id string) error {
 	content, err := k.Open(r.Context(), id)
 	if err != nil {
 		return err

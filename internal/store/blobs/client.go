@@ -215,7 +215,7 @@ func refusalIn(response *http.Response) error {
 			return ErrErasing
 		}
 	case http.StatusInsufficientStorage:
-		return fmt.Errorf("%w%s", datadir.ErrNoRoom, strings.TrimPrefix(text, datadir.ErrNoRoom.Error()))
+		return fmt.Errorf("%w%s", datadir.ErrDiskFull, strings.TrimPrefix(text, datadir.ErrDiskFull.Error()))
 	case http.StatusConflict:
 		return ErrDiffers
 	case http.StatusServiceUnavailable:

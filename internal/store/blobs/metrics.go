@@ -27,7 +27,7 @@ func (a *Archives) Measure(reg prometheus.Registerer) {
 	}
 	full := prometheus.GaugeOpts{Name: "tenon_disk_full", Help: "1 while the disk is too full for archives."}
 	promauto.With(reg).NewGaugeFunc(full, func() float64 {
-		if datadir.CheckTenantRoom(a.backend.dir) != nil {
+		if datadir.CheckTenantSpace(a.backend.dir) != nil {
 			return 1
 		}
 		return 0

@@ -78,14 +78,14 @@ type Usage struct {
 }
 
 // Usage answers from memory, unless the namespace names an archive that this process has not measured yet.
-func (k *Keeper) Usage(ctx context.Context, query UsageQuery) (Usage, error) {
+func (k *Store) Usage(ctx context.Context, query UsageQuery) (Usage, error) {
 	b, err := k.balance(ctx, query.Namespace, query.Enough)
 	return Usage{Used: b.used, Sizes: k.quotas.sizes(query.Namespace, query.IDs)}, err
 }
 
 // balance returns a namespace's balance, after reading any sizes that are unknown. While more than enough is used, it
 // waits up to watchLag for releases to show.
-func (k *Keeper) balance(ctx context.Context, namespace string, enough int64) (balance, error) {
+func (k *Store) balance(ctx context.Context, namespace string, enough int64) (balance, error) {
 	for _, id := range k.quotas.balance(namespace).unsized {
 		size, err := k.backend.size(ctx, archivePrefix+id)
 		if ignoreNotFound(err) != nil {
@@ -105,11 +105,11 @@ func (k *Keeper) balance(ctx context.Context, namespace string, enough int64) (b
 }
 
 // PutWithin stores an archive for a tenant, and returns its id and SHA-256. Over the quota it returns a [QuotaError].
-func (k *Keeper) PutWithin(ctx context.Context, q Quota, content *io.SectionReader) (id, sum string, err error) {
+func (k *Store) PutWithin(ctx context.Context, q Quota, content *io.SectionReader) (id, sum string, err error) {
 	return k.putWithin(ctx, q, content.Size(), io.NewSectionReader(content, 0, content.Size()))
 }
 
-func (k *Keeper) putWithin(ctx context.Context, q Quota, size int64, content io.Reader) (id, sum string, err error) {
+func (k *Store) putWithin(ctx context.Context, q Quota, size int64, content io.Reader) (id, sum string, err error) {
 	b := k.quotas.balance(q.Namespace)
 	if q.Limit > 0 {
 		b, err = k.balance(ctx, q.Namespace, q.Limit-size)
@@ -133,7 +133,7 @@ func (k *Keeper) putWithin(ctx context.Context, q Quota, size int64, content io.
 	if err == nil {
 		id, sum, err = k.Put(ctx, io.LimitReader(content, size))
 	}
-	if errors.Is(err, datadir.ErrNoRoom) {
+	if errors.Is(err, datadir.ErrDiskFull) {
 		k.sweepSoon()
 	}
 	return id, sum, err
@@ -141,7 +141,7 @@ func (k *Keeper) putWithin(ctx context.Context, q Quota, size int64, content io.
 
 // eraseUnused releases a tenant's oldest unused archives, and waits until it has at most allowed bytes of them. That
 // keeps a tenant from filling the store with archives that no longer count towards its quota.
-func (k *Keeper) eraseUnused(ctx context.Context, namespace string, allowed int64) error {
+func (k *Store) eraseUnused(ctx context.Context, namespace string, allowed int64) error {
 	for _, id := range k.quotas.oldestUnused(namespace, allowed) {
 		if err := k.release(ctx, id); err != nil {
 			return err
@@ -157,9 +157,9 @@ func (k *Keeper) eraseUnused(ctx context.Context, namespace string, allowed int6
 }
 
 // diskIsLow reports whether the disk is low on space. It is never true of a bucket.
-func (k *Keeper) diskIsLow() bool { return k.backend.dir != "" && datadir.Shortfall(k.backend.dir) > 0 }
+func (k *Store) diskIsLow() bool { return k.backend.dir != "" && datadir.Shortfall(k.backend.dir) > 0 }
 
-func (k *Keeper) hold(h Holding) {
+func (k *Store) hold(h Holding) {
 	abandoned := k.quotas.hold(h)
 	if abandoned && k.diskIsLow() {
 		k.sweepSoon()

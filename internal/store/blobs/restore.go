@@ -20,7 +20,7 @@ var (
 
 // Restore stores an archive under the id that it has in another installation, so that the objects which name it need
 // no change. It is safe to repeat, and never replaces an archive.
-func (k *Keeper) Restore(ctx context.Context, id, sum string, content io.Reader) error {
+func (k *Store) Restore(ctx context.Context, id, sum string, content io.Reader) error {
 	if !ValidID(id) {
 		return errNoID
 	}
@@ -39,7 +39,7 @@ func (k *Keeper) Restore(ctx context.Context, id, sum string, content io.Reader)
 }
 
 // cancelRelease cancels an archive's release, and starts its retention again.
-func (k *Keeper) cancelRelease(ctx context.Context, id string) error {
+func (k *Store) cancelRelease(ctx context.Context, id string) error {
 	marks, err := k.marks(ctx)
 	if err != nil {
 		return err

@@ -32,11 +32,11 @@ type Names interface {
 	OnHolding(changed func(Holding))
 }
 
-// Keeper keeps each archive for as long as an object names it, and holds tenants to their quotas.
+// Store keeps each archive for as long as an object names it, and holds tenants to their quotas.
 //
 // A watch cannot tell whether it is up to date, so a cache never decides that an archive is erased. Only a sweep does,
 // from fresh lists of the API server, which it reads once for all archives.
-type Keeper struct {
+type Store struct {
 	*Archives
 	names     Names
 	quotas    *quotaTracker
@@ -75,10 +75,10 @@ type sighting struct {
 	marked bool
 }
 
-// NewKeeper returns a store, and must be called before the watches run. It serves at once, and erases nothing until
+// NewStore returns a store, and must be called before the watches run. It serves at once, and erases nothing until
 // Run.
-func NewKeeper(archives *Archives, names Names, retention time.Duration, log *slog.Logger) *Keeper {
-	k := &Keeper{
+func NewStore(archives *Archives, names Names, retention time.Duration, log *slog.Logger) *Store {
+	k := &Store{
 		Archives: archives, names: names, quotas: newQuotaTracker(), retention: retention, log: log,
 		minUnused: defaultMinUnused, wake: make(chan struct{}, 1), releases: map[string]*pendingRelease{},
 	}
@@ -88,7 +88,7 @@ func NewKeeper(archives *Archives, names Names, retention time.Duration, log *sl
 }
 
 // noteNamed records that an object names some archives. It asks for a sweep if one of them has a mark to remove.
-func (k *Keeper) noteNamed(ids []string, readable bool) {
+func (k *Store) noteNamed(ids []string, readable bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	urgent := !readable // only a sweep can tell what an unreadable object names
@@ -103,13 +103,13 @@ func (k *Keeper) noteNamed(ids []string, readable bool) {
 	}
 }
 
-func (k *Keeper) sweepSoon() { lifecycle.Notify(k.wake) }
+func (k *Store) sweepSoon() { lifecycle.Notify(k.wake) }
 
 // Release frees the archives that nothing names any more. It ignores URLs of other
 // places, archives that are gone, and those that come with the wrong SHA-256.
 //
 // It does not wait for the sweep that erases them, but Open and List no longer find them.
-func (k *Keeper) Release(ctx context.Context, archives []tenonv1.Blob) error {
+func (k *Store) Release(ctx context.Context, archives []tenonv1.Blob) error {
 	for _, blob := range archives {
 		id, ok := ID(blob.URL)
 		if !ok {
@@ -133,7 +133,7 @@ func (k *Keeper) Release(ctx context.Context, archives []tenonv1.Blob) error {
 
 // release marks an archive, so that the next sweep erases it unless something names it. If the disk is too full for the
 // mark, the release is kept only in this process's memory.
-func (k *Keeper) release(ctx context.Context, id string) error {
+func (k *Store) release(ctx context.Context, id string) error {
 	err := k.mark(ctx, id, released)
 	if err != nil && !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
 		return err
@@ -149,7 +149,7 @@ func (k *Keeper) release(ctx context.Context, id string) error {
 }
 
 // Delete removes an archive, whatever names it.
-func (k *Keeper) Delete(ctx context.Context, id string) error {
+func (k *Store) Delete(ctx context.Context, id string) error {
 	err := k.Archives.Delete(ctx, id)
 	if ignoreNotFound(err) == nil {
 		k.quotas.setSize(id, 0)
@@ -158,7 +158,7 @@ func (k *Keeper) Delete(ctx context.Context, id string) error {
 }
 
 // Open returns an archive's content.
-func (k *Keeper) Open(ctx context.Context, id string) (io.ReadCloser, error) {
+func (k *Store) Open(ctx context.Context, id string) (io.ReadCloser, error) {
 	if k.freed(ctx, id)[id] {
 		return nil, ErrNotFound
 	}
@@ -166,7 +166,7 @@ func (k *Keeper) Open(ctx context.Context, id string) (io.ReadCloser, error) {
 }
 
 // List returns every id.
-func (k *Keeper) List(ctx context.Context) ([]string, error) {
+func (k *Store) List(ctx context.Context) ([]string, error) {
 	k.mu.Lock()
 	waiting := slices.Collect(maps.Keys(k.releases))
 	k.mu.Unlock()
@@ -177,7 +177,7 @@ func (k *Keeper) List(ctx context.Context) ([]string, error) {
 
 // freed returns those of the archives that are released and unnamed, but not yet erased. If no sweep comes within
 // decisionTimeout it goes by the caches, which have had that time to catch up.
-func (k *Keeper) freed(ctx context.Context, ids ...string) map[string]bool {
+func (k *Store) freed(ctx context.Context, ids ...string) map[string]bool {
 	freed := map[string]bool{}
 	for _, id := range ids {
 		if k.awaitsDecision(ctx, id) {
@@ -192,7 +192,7 @@ func (k *Keeper) freed(ctx context.Context, ids ...string) map[string]bool {
 }
 
 // awaitsDecision waits for a sweep to decide on a released archive, and reports whether that wait has timed out.
-func (k *Keeper) awaitsDecision(ctx context.Context, id string) bool {
+func (k *Store) awaitsDecision(ctx context.Context, id string) bool {
 	k.mu.Lock()
 	waiting := k.releases[id]
 	if waiting == nil || !k.synced {

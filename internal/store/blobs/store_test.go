@@ -91,8 +91,8 @@ func idOf(blob tenonv1.Blob) string {
 	return id
 }
 
-func newStore(archives *blobs.Archives, names blobs.Names, retention time.Duration) *blobs.Keeper {
-	return blobs.NewKeeper(archives, names, retention, slog.New(slog.DiscardHandler))
+func newStore(archives *blobs.Archives, names blobs.Names, retention time.Duration) *blobs.Store {
+	return blobs.NewStore(archives, names, retention, slog.New(slog.DiscardHandler))
 }
 
 func put(t *testing.T, archives *blobs.Archives, content string) tenonv1.Blob {
@@ -122,7 +122,7 @@ func holds(ctx context.Context, store lister, blobs ...tenonv1.Blob) error {
 type world struct {
 	*objects
 	archives *blobs.Archives
-	store    *blobs.Keeper
+	store    *blobs.Store
 	stop     func()
 }
 

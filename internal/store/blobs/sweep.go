@@ -26,7 +26,7 @@ const (
 
 // Run erases the archives that have been released, or unnamed for the whole retention, until ctx ends.
 // It must be called only once the caches have synced.
-func (k *Keeper) Run(ctx context.Context) {
+func (k *Store) Run(ctx context.Context) {
 	k.mu.Lock()
 	k.synced = true
 	k.mu.Unlock()
@@ -66,7 +66,7 @@ type view struct {
 	lowDisk bool
 }
 
-func (k *Keeper) readView(ctx context.Context) (v view, err error) {
+func (k *Store) readView(ctx context.Context) (v view, err error) {
 	v.begun = time.Now()
 	v.marks, err = k.marks(ctx)
 	if err != nil {
@@ -93,7 +93,7 @@ func (k *Keeper) readView(ctx context.Context) (v view, err error) {
 }
 
 // sweep decides on every archive. A failure for one does not hold up the others.
-func (k *Keeper) sweep(ctx context.Context, v view) (failure error) {
+func (k *Store) sweep(ctx context.Context, v view) (failure error) {
 	postponed := map[string]bool{}
 	for _, id := range v.ids {
 		decided, err := k.decide(ctx, v, id)
@@ -122,7 +122,7 @@ func (k *Keeper) sweep(ctx context.Context, v view) (failure error) {
 }
 
 // decide keeps, marks or erases one archive. It reports false if it leaves the decision to the next sweep.
-func (k *Keeper) decide(ctx context.Context, v view, id string) (decided bool, err error) {
+func (k *Store) decide(ctx context.Context, v view, id string) (decided bool, err error) {
 	marks := v.marks[id]
 	k.mu.Lock()
 	seen := k.known[id].named
@@ -165,7 +165,7 @@ func (k *Keeper) decide(ctx context.Context, v view, id string) (decided bool, e
 
 // saveSightings runs at shutdown. It removes each "unnamed" mark of an archive that a watch has shown as named since.
 // The next process would not know that, and would count the retention from the old mark.
-func (k *Keeper) saveSightings(ctx context.Context) {
+func (k *Store) saveSightings(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 	defer cancel()
 	all, err := k.marks(ctx)

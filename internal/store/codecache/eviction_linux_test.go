@@ -116,10 +116,10 @@ func TestTheLargestUserOfAFillingDiskIsEvicted(t *testing.T) {
 		older := z.mustAcquire("modest", "m", 2)
 		z.cache.Release(older)
 		running := z.mustAcquire("greedy", "a", 70)
-		if _, err := z.acquire("greedy", "b", 70); !errors.Is(err, datadir.ErrNoRoom) {
+		if _, err := z.acquire("greedy", "b", 70); !errors.Is(err, datadir.ErrDiskFull) {
 			t.Fatalf("code that would leave too little free gave %v", err)
 		}
-		testenv.Must(t, datadir.CheckTenantRoom(disk))
+		testenv.Must(t, datadir.CheckTenantSpace(disk))
 		z.cache.Release(z.mustAcquire("modest", "n", 2))
 
 		z.cache.Release(running)

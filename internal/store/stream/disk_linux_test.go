@@ -69,7 +69,7 @@ func TestAStuckServerSaysSoAndLosesNothing(t *testing.T) {
 		testenv.Must(t, err)
 		s := open(t, own.Connect())
 		free := deadlock(t, s, disk)
-		<-own.Jammed()
+		<-own.Stuck()
 		own.Close()
 
 		free()
@@ -189,12 +189,12 @@ func TestEssentialWritesGoOnWhenTheDiskIsFull(t *testing.T) {
 			return err
 		})
 		logs := s.conn.Stream(Config{Name: "logs", MaxBytes: 1 << 20, Bulk: true})
-		if err := appendOne(t, logs); !errors.Is(err, datadir.ErrNoRoom) {
+		if err := appendOne(t, logs); !errors.Is(err, datadir.ErrDiskFull) {
 			t.Errorf("with room only for ordinary writes, a bulk one gave %v", err)
 		}
 		free := storeAndFill(t, s, disk)
 		s.conn.hadFreeSpace.Clear()
-		if err := appendOne(t, s); !errors.Is(err, datadir.ErrNoRoom) || !errors.Is(own.Ready(), datadir.ErrNoRoom) {
+		if err := appendOne(t, s); !errors.Is(err, datadir.ErrDiskFull) || !errors.Is(own.Ready(), datadir.ErrDiskFull) {
 			t.Fatalf("on a full disk an ordinary write gave %v, and the readiness is %v", err, own.Ready())
 		}
 

@@ -63,11 +63,11 @@ func probeDisk(dir string) error {
 func (s *Server) checkDisk(class string) error {
 	switch class {
 	case bulk:
-		return datadir.CheckTenantRoom(s.opts.StoreDir)
+		return datadir.CheckTenantSpace(s.opts.StoreDir)
 	case ordinary:
-		return datadir.CheckRoom(s.opts.StoreDir, datadir.StreamFloor)
+		return datadir.CheckFree(s.opts.StoreDir, datadir.StreamFloor)
 	}
-	return s.reserve.MakeRoom(s.opts.StoreDir)
+	return s.reserve.EnsureFree(s.opts.StoreDir)
 }
 
 // serveFreeSpace replies to the requests of checkFreeSpace on the clients' side, until ctx ends.
@@ -105,7 +105,8 @@ func (c *Conn) checkFreeSpace(ctx context.Context, class string) error {
 	case err != nil:
 		return err
 	case len(answer.Data) > 0:
-		return fmt.Errorf("%w%s", datadir.ErrNoRoom, strings.TrimPrefix(string(answer.Data), datadir.ErrNoRoom.Error()))
+		detail := strings.TrimPrefix(string(answer.Data), datadir.ErrDiskFull.Error())
+		return fmt.Errorf("%w%s", datadir.ErrDiskFull, detail)
 	case class != essential:
 		c.hadFreeSpace.Store(class, time.Now())
 	}

@@ -118,7 +118,7 @@ func (s *Server) start() (*Server, error) {
 }
 
 func (s *Server) launch() error {
-	_ = s.reserve.MakeRoom(filepath.Dir(s.opts.StoreDir)) // the probe shows whether that has freed enough
+	_ = s.reserve.EnsureFree(filepath.Dir(s.opts.StoreDir)) // the probe shows whether that has freed enough
 	if err := probeDisk(s.opts.StoreDir); err != nil {
 		return err
 	}

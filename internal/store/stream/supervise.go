@@ -22,20 +22,20 @@ const (
 	probesPerTimeout = 4
 )
 
-// ErrJammed describes the state that [Server.Stuck] signals.
-var ErrJammed = errors.New("JetStream is stuck, and only a restart of this process frees it; " +
+// ErrStuck describes the state that [Server.Stuck] signals.
+var ErrStuck = errors.New("JetStream is stuck, and only a restart of this process frees it; " +
 	"what it has stored is safe")
 
 var errStopped = errors.New("JetStream has stopped, and starts again as soon as its disk takes writes")
 
-// Jammed returns a channel that is closed once a server that cannot be replaced is deadlocked.
-func (s *Server) Jammed() <-chan struct{} { return s.stuck }
+// Stuck returns a channel that is closed once a server that cannot be replaced is deadlocked.
+func (s *Server) Stuck() <-chan struct{} { return s.stuck }
 
 // Ready returns why the server takes no ordinary writes, or nil.
 func (s *Server) Ready() error {
 	select {
 	case <-s.stuck:
-		return ErrJammed
+		return ErrStuck
 	default:
 	}
 	if s.running.Load() == nil {
@@ -112,7 +112,7 @@ func (s *Server) runWithTimeout(ctx context.Context, do func()) bool {
 			if s.fence != nil {
 				return false
 			}
-			s.log.Error(ErrJammed.Error())
+			s.log.Error(ErrStuck.Error())
 			s.markStuck()
 			giveUp = ctx.Done()
 		}

@@ -48,9 +48,9 @@ func AsExceeded(err error) (Exceeded, bool) {
 	return Exceeded{Quota: match[1], Resource: name, Used: used.Value(), Limit: limit.Value()}, true
 }
 
-// Unsettled reports whether a ResourceQuota has refused a create for a reason that passes by itself: the quota has not
-// counted yet, or too many requests are writing its status.
-func Unsettled(err error) bool {
+// IsTransient reports whether a ResourceQuota has refused a create for a reason that passes by itself: the quota has
+// not counted yet, or too many requests are writing its status.
+func IsTransient(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	switch {
 	case !ok:
@@ -85,7 +85,7 @@ func Create(ctx context.Context, c client.Client, obj client.Object) error {
 			if e.Used >= e.Limit {
 				return e
 			}
-		} else if !Unsettled(err) {
+		} else if !IsTransient(err) {
 			return err
 		}
 		if time.Now().After(deadline) {

@@ -51,7 +51,7 @@ func TestCreateOutwaitsOnlyWhatPasses(t *testing.T) {
 	denied := forbidden("no rights")
 	uncounted := forbidden("status unknown for quota: theirs, resources: count/functions.fission.io")
 	conflict := apierrors.NewConflict(corev1.Resource("resourcequotas"), "theirs", errors.New("modified"))
-	unavailable := func(err error) bool { return apierror.Has(err, http.StatusServiceUnavailable) }
+	unavailable := func(err error) bool { return apierror.HasStatus(err, http.StatusServiceUnavailable) }
 	is := func(want error) func(error) bool { return func(err error) bool { return errors.Is(err, want) } }
 	for name, tt := range map[string]struct {
 		refuser
@@ -78,7 +78,7 @@ const twoResources = "exceeded quota: a.b, requested: count/secrets=1,secrets=1,
 func TestARefusalNamesQuotaLimitAndUse(t *testing.T) {
 	e, _ := AsExceeded(forbidden(twoResources))
 	const want = "the quota of count/secrets in the ResourceQuota a.b is used up: 1000 of 999; delete some, or ask the operator for more"
-	if got := e.Refusal().Error(); got != want {
+	if got := e.APIError().Error(); got != want {
 		t.Errorf("got %q", got)
 	}
 }

@@ -83,8 +83,8 @@ func (e Exceeded) Error() string {
 		e.Quota, e.Resource, e.Used, e.Limit)
 }
 
-// Refusal returns the error that the console gives the tenant.
-func (e Exceeded) Refusal() error {
+// APIError returns the error that the console gives the tenant.
+func (e Exceeded) APIError() error {
 	what := string(e.Resource)
 	for _, k := range Kinds() {
 		if k.Resource() == e.Resource {

@@ -35,8 +35,8 @@ type Shortage struct {
 	Limit, Used, Needed int64
 }
 
-// Lacks returns the first quota that u and more together would exceed, or nil.
-func (u Use) Lacks(more Use, q plan.Quotas) *Shortage {
+// FirstShortage returns the first quota that u and more together would exceed, or nil.
+func (u Use) FirstShortage(more Use, q plan.Quotas) *Shortage {
 	for _, s := range [...]Shortage{
 		{"pods", q.Pods, u.Pods, more.Pods},
 		{"requestsCPU", q.RequestsCPU, u.RequestsCPU, more.RequestsCPU},
@@ -51,12 +51,12 @@ func (u Use) Lacks(more Use, q plan.Quotas) *Shortage {
 	return nil
 }
 
-// Lasting reports whether the need would exceed the quota even with nothing else in use.
-func (s *Shortage) Lasting() bool { return s.Needed > s.Limit }
+// Permanent reports whether the need would exceed the quota even with nothing else in use.
+func (s *Shortage) Permanent() bool { return s.Needed > s.Limit }
 
 func (s *Shortage) Error() string {
 	limit, used, needed := s.amount(s.Limit), s.amount(s.Used), s.amount(s.Needed)
-	if s.Lasting() {
+	if s.Permanent() {
 		return fmt.Sprintf("it needs %s of the quota %s, whose limit is %s", needed, s.Quota, limit)
 	}
 	return fmt.Sprintf("%s has the limit %s, with %s in use and %s more needed", s.Quota, limit, used, needed)

@@ -118,7 +118,7 @@ func TestMessagesThatKafkaDeletedDuringAPauseAreReported(t *testing.T) {
 func TestAFailedMessageWithNoErrorTopicIsADeadLetter(t *testing.T) {
 	onBoth(t, func(t *testing.T, r *fixture) {
 		r.spec.ErrorTopic, r.spec.Kind = "", kindFission
-		r.deadRefusal = apierror.Later(time.Second, "there is no room")
+		r.deadRefusal = apierror.TooManyRequests(time.Second, "there is no room")
 		r.function = func(w http.ResponseWriter, req *http.Request, body string) {
 			if body != "crash" {
 				echo(w, req, body)

@@ -139,7 +139,7 @@ func TestACheckpointTakesAShareOfTheFreeRoom(t *testing.T) {
 func TestAnEventThatCannotBeKeptWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newFixture()
-		w.noSpace = apierror.Later(time.Second, "no room")
+		w.noSpace = apierror.TooManyRequests(time.Second, "no room")
 		w.answer = func(response http.ResponseWriter, _ sent) {
 			response.Header().Set(invoke.OutcomeHeader, invoke.Failed)
 			invoke.Refuse(response, apierror.New(http.StatusBadGateway, "it cannot load"))

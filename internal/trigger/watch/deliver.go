@@ -96,7 +96,7 @@ func (r *runner) deliver(ctx context.Context, call async.DeadLetter, sent func()
 				return r.keepFailed(ctx, call, sent)
 			}
 			return nil
-		case call.Tries >= maxTries, apierror.Has(err, http.StatusRequestEntityTooLarge):
+		case call.Tries >= maxTries, apierror.HasStatus(err, http.StatusRequestEntityTooLarge):
 			if r.giveUp(ctx, call) {
 				return nil
 			}

@@ -54,7 +54,7 @@ func (r *runner) mustWait(ctx context.Context, call async.DeadLetter, err error)
 	switch {
 	case err == nil:
 		return false
-	case apierror.Has(err, http.StatusRequestEntityTooLarge): // it will never fit
+	case apierror.HasStatus(err, http.StatusRequestEntityTooLarge): // it will never fit
 		r.warn("EventDropped", fmt.Sprintf("%s. It cannot be kept as a dead letter: %v", call.Error, err))
 		return false
 	case ctx.Err() == nil:

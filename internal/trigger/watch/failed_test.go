@@ -17,7 +17,7 @@ import (
 // event, slowly or at once.
 func failingFixture(slow bool) *fixture {
 	w := newFixture()
-	w.noSpace = apierror.Later(time.Second, "no room")
+	w.noSpace = apierror.TooManyRequests(time.Second, "no room")
 	w.answer = func(response http.ResponseWriter, obj sent) {
 		if obj.Metadata.Name != "a" {
 			return

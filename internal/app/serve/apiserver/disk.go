@@ -49,10 +49,10 @@ func (l *spaceLimit) check() error {
 	if l.databaseIsFull() {
 		return fmt.Errorf("the database is full: its objects take over %d MiB; delete some", l.maxBytes>>20)
 	}
-	return datadir.CheckRoom(l.etcd.Config().Dir, datadir.APIFloor)
+	return datadir.CheckFree(l.etcd.Config().Dir, datadir.APIFloor)
 }
 
-func (l *spaceLimit) ensureFree() error { return l.reserve.MakeRoom(l.etcd.Config().Dir) }
+func (l *spaceLimit) ensureFree() error { return l.reserve.EnsureFree(l.etcd.Config().Dir) }
 
 // isEssential reports whether a write must work on a full disk: a delete, a change to a Namespace (by which a tenant
 // is suspended and removed), or one that is marked with [datadir.WithReserve].
@@ -78,7 +78,7 @@ func (l *spaceLimit) guard(next http.Handler) http.Handler {
 			return
 		}
 		refused := apierrors.NewServiceUnavailable(err.Error())
-		refused.ErrStatus.Details = &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: datadir.CauseNoRoom}}}
+		refused.ErrStatus.Details = &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: datadir.CauseDiskFull}}}
 		responsewriters.ErrorNegotiated(refused, apiserver.Codecs, schema.GroupVersion{}, w, r)
 	})
 }
@@ -104,7 +104,7 @@ func preallocate(ctx context.Context, e *embed.Etcd, log *slog.Logger) {
 	for more := true; more; more = lifecycle.Sleep(ctx, time.Second) {
 		size := e.Server.Backend().Size()
 		// On a disk that is nearly full it would take the space that essential writes have been given.
-		if size == covered || datadir.CheckRoom(e.Config().Dir, 2*preallocated) != nil {
+		if size == covered || datadir.CheckFree(e.Config().Dir, 2*preallocated) != nil {
 			continue
 		}
 		if err := allocateBlocks(etcddir.ToBackendFileName(e.Config().Dir), size+preallocated); err != nil {

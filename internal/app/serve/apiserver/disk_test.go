@@ -46,7 +46,7 @@ func TestAFullDatabaseStillSuspendsAndDeletes(t *testing.T) {
 	for i := 0; err == nil && i < 200; i++ {
 		_, err = core.ConfigMaps("greedy").Create(ctx, object(900<<10), metav1.CreateOptions{})
 	}
-	if !apierrors.HasStatusCause(err, datadir.CauseNoRoom) || !strings.Contains(fmt.Sprint(server.Ready()), "database is full") {
+	if !apierrors.HasStatusCause(err, datadir.CauseDiskFull) || !strings.Contains(fmt.Sprint(server.Ready()), "database is full") {
 		t.Fatalf("writes ended with %v, and the readiness is %v", err, server.Ready())
 	}
 	for range 4 { // past the limit for good, whatever a compaction finds

@@ -22,7 +22,7 @@ const (
 	defaultMaxBytes = 8 << 30
 	// segmentBytes is the size of a file of etcd's log. etcd allocates the next file as it starts one, and exits if it
 	// cannot, so two must fit into the space that an essential write is given.
-	segmentBytes = datadir.EssentialRoom / 3
+	segmentBytes = datadir.EssentialSpace / 3
 	// history is how far back a watch or a paged list can resume, when writes are few.
 	history = 5 * time.Minute
 	// historyBytes is how much the store may grow before history is cut short.
@@ -83,7 +83,7 @@ func startEtcd(ctx context.Context, dir string, socket url.URL) (*embed.Etcd, er
 
 func fitsTwice(path string) bool {
 	info, err := os.Stat(path)
-	return err == nil && datadir.CheckRoom(path, info.Size()+datadir.EssentialRoom) == nil
+	return err == nil && datadir.CheckFree(path, info.Size()+datadir.EssentialSpace) == nil
 }
 
 // compact drops old revisions until ctx ends: those older than history, and sooner if the store has grown by

@@ -56,7 +56,7 @@ type Server struct {
 
 // Start returns once every kind is served. Ending ctx cancels only the start.
 func Start(ctx context.Context, opts Options) (*Server, error) {
-	if err := opts.Reserve.MakeRoom(filepath.Dir(opts.EtcdDir)); err != nil {
+	if err := opts.Reserve.EnsureFree(filepath.Dir(opts.EtcdDir)); err != nil {
 		return nil, err
 	}
 	socket := url.URL{Scheme: "unix", Path: filepath.Join(opts.SocketDir, "etcd")}

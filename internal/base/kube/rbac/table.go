@@ -35,8 +35,8 @@ const (
 	Lease = "tenon-controller"
 	// PlansConfig is the ConfigMap of the operator's plans.
 	PlansConfig = "tenon-plans"
-	// GoodPlans is the ConfigMap with the last plans that were accepted.
-	GoodPlans = "tenon-plans-last-good"
+	// LastGoodPlans is the ConfigMap with the last plans that were accepted.
+	LastGoodPlans = "tenon-plans-last-good"
 )
 
 const (
@@ -165,7 +165,7 @@ func leaseGrant() Grant {
 		{Verbs: of("get", "update"), Group: coordination, Resources: of("leases"), Names: of(Lease),
 			Why: "Takes the lead, and keeps it"},
 		plansRule(),
-		{Verbs: of("patch"), Resources: of("configmaps"), Names: of(GoodPlans),
+		{Verbs: of("patch"), Resources: of("configmaps"), Names: of(LastGoodPlans),
 			Why: "Keeps the last plans that it accepted, for roles that start while the operator's are bad"},
 	}}
 }
@@ -191,7 +191,7 @@ func standbyGrant() Grant {
 }
 
 func plansRule() Rule {
-	return Rule{Verbs: of("list", "watch"), Resources: of("configmaps"), Names: of(PlansConfig, GoodPlans),
+	return Rule{Verbs: of("list", "watch"), Resources: of("configmaps"), Names: of(PlansConfig, LastGoodPlans),
 		Why: "Follows the plans"}
 }
 

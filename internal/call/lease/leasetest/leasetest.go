@@ -223,7 +223,7 @@ func timeout(f *fixture) {
 	time.Sleep(waitTimeout - time.Millisecond)
 	f.want(late, "waiting")
 	time.Sleep(time.Millisecond)
-	f.want(late, lease.ErrNoRoom.Error())
+	f.want(late, lease.ErrTimeout.Error())
 }
 
 func retryKeepsPosition(f *fixture) {
@@ -243,7 +243,7 @@ func retryKeepsDeadline(f *fixture) {
 	time.Sleep(waitTimeout/2 - time.Millisecond)
 	f.want(retried, "waiting")
 	time.Sleep(time.Millisecond)
-	f.want(retried, lease.ErrNoRoom.Error())
+	f.want(retried, lease.ErrTimeout.Error())
 }
 
 func retryGivesUp(f *fixture) {

@@ -37,8 +37,8 @@ const (
 	// FlagAsk makes the agent confirm with Admitted before the router sends any data. It is for a body that cannot be
 	// sent twice.
 	FlagAsk
-	// FlagTurn makes the call use the slot that was reserved for it.
-	FlagTurn
+	// FlagReserved makes the call use the slot that was reserved for it.
+	FlagReserved
 	// FlagOnce closes the agent to every later call.
 	FlagOnce
 )
@@ -112,8 +112,8 @@ func (c *Conn) Begin(limit int, flags byte) error {
 	return nil
 }
 
-// AwaitTurn returns once the agent has reserved a slot. The call that uses it must have [FlagReserved].
-func (c *Conn) AwaitTurn(limit int) error { return c.ask(Frame{FrameReserve, 0, uint32(limit)}) }
+// AwaitSlot returns once the agent has reserved a slot. The call that uses it must have [FlagReserved].
+func (c *Conn) AwaitSlot(limit int) error { return c.ask(Frame{FrameReserve, 0, uint32(limit)}) }
 
 // ReportHung tells the agent that the current call has timed out. Call it before Close, which would otherwise give the
 // call's slot to another router while the function still runs.

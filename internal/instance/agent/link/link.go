@@ -37,9 +37,9 @@ const (
 
 // These times apply to an instance that is replaced or stopped for being idle, in a pod and in a sandbox alike.
 const (
-	// Linger is how long the instance keeps running after its last call, so that background work can finish. Then its
-	// program gets SIGTERM.
-	Linger = time.Second
+	// BackgroundGrace is how long the instance keeps running after its last call, so that background work can finish.
+	// Then its program gets SIGTERM.
+	BackgroundGrace = time.Second
 	// StopGrace is how long after SIGTERM the program is killed.
 	StopGrace = 5 * time.Second
 )
