@@ -79,7 +79,7 @@ func TestClusterBuilderImages(t *testing.T) {
 		deploy(ns, scripted(t, "echo as $(id -u); exit 3"), fissionv1.Builder{Command: "./build.sh"})
 		contains(t, ns.awaitBuild("f", "failed").Status.BuildLog, "as 65532", "exited with status 3")
 	})
-	t.Run("a quota with no room", func(t *testing.T) {
+	t.Run("a quota that is used up", func(t *testing.T) {
 		t.Parallel()
 		ns := s.tenant(t)
 		quota := &corev1.ResourceQuota{

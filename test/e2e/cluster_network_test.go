@@ -96,9 +96,17 @@ func (p networkProbe) check(t *testing.T, who string, want map[string]string) {
 	wg.Wait()
 }
 
+// This test is serial, because under the load of other tests a probe can time out and look blocked. Its two parts are
+// light enough to run beside each other.
 func TestClusterNetworkIsolation(t *testing.T) {
+	cluster(t).awaitReady(t)
+	t.Run("within the cluster", isolationWithinTheCluster)
+	t.Run("the internet and nothing link-local", reachesTheInternetAndNothingLinkLocal)
+}
+
+func isolationWithinTheCluster(t *testing.T) {
+	t.Parallel()
 	r := cluster(t)
-	r.awaitReady(t)
 	team := r.tenant(t)
 	other := r.tenant(t)
 	outside := r.namespace(t, unique("outside"))
@@ -164,7 +172,8 @@ func listenAt(t *testing.T, variable string) string {
 	return listener.Addr().String()
 }
 
-func TestClusterReachesTheInternetAndNothingLinkLocal(t *testing.T) {
+func reachesTheInternetAndNothingLinkLocal(t *testing.T) {
+	t.Parallel()
 	public, linkLocal := listenAt(t, "TENON_TEST_PUBLIC_IP"), listenAt(t, "TENON_TEST_LINK_LOCAL_IP")
 	s := shared(t)
 	team := s.tenant(t)

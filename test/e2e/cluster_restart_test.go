@@ -87,6 +87,25 @@ func TestClusterARestartedControllerAdopts(t *testing.T) {
 	equal(t, "connections to a pod with forged labels", contacts(), "0")
 }
 
+// This test leaves the runtime class set, to save an upgrade. It must stay just before TestClusterUpgradeUnderLoad,
+// whose first upgrade restores the default values.
+func TestClusterRuntimeClass(t *testing.T) {
+	r := cluster(t)
+	r.clear(t)
+	const class = `{"apiVersion":"node.k8s.io/v1","kind":"RuntimeClass","metadata":{"name":"tenon-test"},"handler":"runc"}`
+	if out, err := r.tryKubectl(t, class, "apply", "-f", "-"); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	ns := r.tenant(t)
+	ns.warm("w", nil)
+	traffic := startLoad(t, 1, func() answer { return ns.get("/w/sleep/20") })
+	testenv.Must(t, upgrade("functions.runtimeClassName=tenon-test"))
+	testenv.Eventually(t, func() error {
+		return same("the class", *cmp.Or(ns.pod("w").Spec.RuntimeClassName, new("")), "tenon-test")
+	})
+	equal(t, "instances", len(countBodies(t, traffic.stop(t))), 2)
+}
+
 func TestClusterUpgradeUnderLoad(t *testing.T) {
 	r := cluster(t)
 	testenv.Must(t, upgrade()) // an earlier test may have left values of its own
@@ -129,24 +148,6 @@ func TestClusterUpgradeUnderLoad(t *testing.T) {
 		ns.get("/w").want(t, 200, instance)
 		ns.get("/cold").want(t, 200, "cold") // its archive is in storage
 	})
-}
-
-func TestClusterRuntimeClass(t *testing.T) {
-	r := cluster(t)
-	r.clear(t)
-	const class = `{"apiVersion":"node.k8s.io/v1","kind":"RuntimeClass","metadata":{"name":"tenon-test"},"handler":"runc"}`
-	if out, err := r.tryKubectl(t, class, "apply", "-f", "-"); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
-	ns := r.tenant(t)
-	ns.warm("w", nil)
-	traffic := startLoad(t, 1, func() answer { return ns.get("/w/sleep/20") })
-	defer func() { testenv.Must(t, upgrade()) }()
-	testenv.Must(t, upgrade("functions.runtimeClassName=tenon-test"))
-	testenv.Eventually(t, func() error {
-		return same("the class", *cmp.Or(ns.pod("w").Spec.RuntimeClassName, new("")), "tenon-test")
-	})
-	equal(t, "instances", len(countBodies(t, traffic.stop(t))), 2)
 }
 
 func TestClusterWithoutTheAPIServer(t *testing.T) {

@@ -53,8 +53,8 @@ type faultRun struct {
 	unflushed *history.Span
 }
 
-// newFaultRun prepares a run. observerURL is where functions report each call, and the caller must serve the result there.
-func newFaultRun(t *testing.T, s *server, backend faultBackend, hooks *receiver, observer string) *faultRun {
+// newFaultRun prepares a run. Functions report each call to observerURL, where the caller must serve the faultRun.
+func newFaultRun(t *testing.T, s *server, backend faultBackend, hooks *receiver, observerURL string) *faultRun {
 	t.Helper()
 	seed, seedErr := strconv.ParseUint(cmp.Or(os.Getenv("TENON_TEST_SEED"), "1"), 10, 64)
 	duration, err := time.ParseDuration(cmp.Or(os.Getenv("TENON_TEST_DURATION"), "0s"))
@@ -71,7 +71,7 @@ func newFaultRun(t *testing.T, s *server, backend faultBackend, hooks *receiver,
 		Console:    s.env["TENON_CONSOLE_URL"],
 		Router:     s.router,
 		Storage:    s.storageURL(),
-		Observer:   observer,
+		Observer:   observerURL,
 		Provisions: onCluster,
 	}
 	fr := &faultRun{
