@@ -21,18 +21,18 @@ const (
 )
 
 // call keeps calling the tenant's functions, whether they exist or not, until running ends.
-func (s *worker) call(ctx, running context.Context) {
+func (wk *worker) call(ctx, running context.Context) {
 	slots := map[string]chan struct{}{}
 	for lifecycle.Sleep(running, callPause) {
-		id, functions := s.current()
+		id, functions := wk.current()
 		c := history.Call{
-			To:     history.Function{Tenant: id, Name: functions[s.calls.IntN(len(functions))]},
-			Method: []string{http.MethodGet, http.MethodPost}[s.calls.IntN(2)],
+			To:     history.Function{Tenant: id, Name: functions[wk.calls.IntN(len(functions))]},
+			Method: []string{http.MethodGet, http.MethodPost}[wk.calls.IntN(2)],
 			Via:    history.Router,
-			Steady: s == s.w.steady,
+			Steady: wk == wk.w.steady,
 		}
-		hold := time.Duration(s.calls.Int64N(int64(maxHold)))
-		viaConsole := s.calls.IntN(3) == 0 && s.api.via() == history.Console
+		hold := time.Duration(wk.calls.Int64N(int64(maxHold)))
+		viaConsole := wk.calls.IntN(3) == 0 && wk.api.via() == history.Console
 		if slots[c.To.Name] == nil {
 			slots[c.To.Name] = make(chan struct{}, callsAtOnce)
 		}
@@ -41,34 +41,34 @@ func (s *worker) call(ctx, running context.Context) {
 			continue
 		}
 		taken <- struct{}{}
-		s.w.busy.Go(func() {
-			if viaConsole && s.signedUp.TryRLock() {
-				defer s.signedUp.RUnlock()
+		wk.w.busy.Go(func() {
+			if viaConsole && wk.signedUp.TryRLock() {
+				defer wk.signedUp.RUnlock()
 				c.Via = history.Console
 			}
-			s.callOnce(ctx, c, s.w.target.Router, hold)
+			wk.callOnce(ctx, c, wk.w.target.Router, hold)
 			<-taken
 		})
 	}
 }
 
 // callOnce fills in the rest of c, and records it.
-func (s *worker) callOnce(ctx context.Context, c history.Call, router string, hold time.Duration) history.Call {
+func (wk *worker) callOnce(ctx context.Context, c history.Call, router string, hold time.Duration) history.Call {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	c.ID = fmt.Sprint("call-", s.w.calls.Add(1))
+	c.ID = fmt.Sprint("call-", wk.w.calls.Add(1))
 	base := router
-	headers := []string{"Host", s.api.namespace() + ".localhost"}
-	if console, ok := s.api.(*consoleAPI); ok && c.Via == history.Console {
-		base = s.w.target.Console + "/fn"
+	headers := []string{"Host", wk.api.namespace() + ".localhost"}
+	if console, ok := wk.api.(*consoleAPI); ok && c.Via == history.Console {
+		base = wk.w.target.Console + "/fn"
 		headers = []string{"X-Auth-Token", console.token}
 	} else if ok {
 		base, headers = router+console.prefix(), nil
 	}
-	began := s.w.Now()
+	began := wk.w.Now()
 	url := fmt.Sprintf("%s/%s?call=%s&hold=%d", base, c.To.Name, c.ID, hold.Milliseconds())
-	a := s.w.send(ctx, c.Method, url, nil, headers...)
-	c.Span = s.w.Since(began)
+	a := wk.w.send(ctx, c.Method, url, nil, headers...)
+	c.Span = wk.w.Since(began)
 	c.Status = a.status
 	if a.status == http.StatusOK {
 		c.From = &history.Stamp{}
@@ -76,13 +76,13 @@ func (s *worker) callOnce(ctx context.Context, c history.Call, router string, ho
 	} else {
 		c.Text = fmt.Sprintf("%.300s", a.body)
 	}
-	s.w.Write(func(h *history.History) { h.Calls = append(h.Calls, c) })
+	wk.w.Write(func(h *history.History) { h.Calls = append(h.Calls, c) })
 	return c
 }
 
 // callAt calls a function at one router.
-func (s *worker) callAt(ctx context.Context, router, name string) history.Call {
-	id, _ := s.current()
+func (wk *worker) callAt(ctx context.Context, router, name string) history.Call {
+	id, _ := wk.current()
 	c := history.Call{To: history.Function{Tenant: id, Name: name}, Method: http.MethodPost, Via: history.Router}
-	return s.callOnce(ctx, c, router, 0)
+	return wk.callOnce(ctx, c, router, 0)
 }

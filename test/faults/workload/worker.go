@@ -97,151 +97,151 @@ type worker struct {
 
 func newWorker(w *Workload, name string, api api, profile profile, seed uint64) *worker {
 	number := uint64(len(w.workers))
-	s := &worker{
+	wk := &worker{
 		profile: profile, w: w, name: name, api: api, functions: []string{"a", "b"},
 		writes: rand.New(rand.NewPCG(seed, 2*number)), calls: rand.New(rand.NewPCG(seed, 2*number+1)),
 	}
-	s.signedUp.Lock()
-	return s
+	wk.signedUp.Lock()
+	return wk
 }
 
 // deploySteady creates the namespace, and deploys functions that never change afterwards.
-func (s *worker) deploySteady(ctx context.Context, functions ...string) {
-	s.createNamespace(ctx)
+func (wk *worker) deploySteady(ctx context.Context, functions ...string) {
+	wk.createNamespace(ctx)
 	for _, name := range functions {
-		retryUntilDone(ctx, func() error { return s.deploy(ctx, name, false, false) })
+		retryUntilDone(ctx, func() error { return wk.deploy(ctx, name, false, false) })
 	}
 }
 
 // write is the writer. It makes changes until running ends.
-func (s *worker) write(ctx, running context.Context) {
-	for running.Err() == nil && s.createNamespace(ctx) {
-		last := s.lifetime/2 + s.writes.IntN(s.lifetime+1)
-		for n := 0; s.lifetime == 0 || n < last && !s.recreate.Swap(false); n++ {
-			s.makeChange(ctx)
-			if !lifecycle.Sleep(running, time.Duration(s.writes.Int64N(int64(s.pause)))) {
+func (wk *worker) write(ctx, running context.Context) {
+	for running.Err() == nil && wk.createNamespace(ctx) {
+		last := wk.lifetime/2 + wk.writes.IntN(wk.lifetime+1)
+		for n := 0; wk.lifetime == 0 || n < last && !wk.recreate.Swap(false); n++ {
+			wk.makeChange(ctx)
+			if !lifecycle.Sleep(running, time.Duration(wk.writes.Int64N(int64(wk.pause)))) {
 				return
 			}
 		}
-		s.deleteNamespace(ctx)
+		wk.deleteNamespace(ctx)
 	}
 }
 
 // makeChange makes one random change. It always draws the same amount of random numbers, so that the outcome of earlier
 // changes does not alter later choices.
-func (s *worker) makeChange(ctx context.Context) {
-	at := s.writes.IntN(len(s.functions))
-	what := s.writes.IntN(12)
-	archive := s.writes.IntN(2) == 0
-	inPlace := s.writes.IntN(2) == 0
-	name := s.functions[at]
-	if s.tenant.Active == 0 {
-		_ = s.checkPhase(ctx, tenant.Active)
+func (wk *worker) makeChange(ctx context.Context) {
+	at := wk.writes.IntN(len(wk.functions))
+	what := wk.writes.IntN(12)
+	archive := wk.writes.IntN(2) == 0
+	inPlace := wk.writes.IntN(2) == 0
+	name := wk.functions[at]
+	if wk.tenant.Active == 0 {
+		_ = wk.checkPhase(ctx, tenant.Active)
 	}
-	if r, err := s.read(ctx, name); err == nil {
-		s.exists[name] = r.Version != 0
+	if r, err := wk.read(ctx, name); err == nil {
+		wk.exists[name] = r.Version != 0
 	}
 	var err error
 	switch {
-	case what == 0 && s.relabels:
-		s.relabel(ctx)
-	case what < 3 && s.exists[name]:
-		err = s.remove(ctx, name)
+	case what == 0 && wk.relabels:
+		wk.relabel(ctx)
+	case what < 3 && wk.exists[name]:
+		err = wk.remove(ctx, name)
 	default:
-		err = s.deploy(ctx, name, archive, inPlace)
+		err = wk.deploy(ctx, name, archive, inPlace)
 	}
 	// The tenant abandons the first function that an outage leaves half changed, and goes on under another name.
 	// Otherwise its next change would do the cleanup that Tenon must do.
-	first := !s.failing
-	s.failing = err != nil
-	if first && errors.Is(err, errCutShort) && s.abandoned < maxAbandoned {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.abandoned++
-		s.functions[at] = fmt.Sprint(name[:1], s.abandoned)
+	first := !wk.failing
+	wk.failing = err != nil
+	if first && errors.Is(err, errCutShort) && wk.abandoned < maxAbandoned {
+		wk.mu.Lock()
+		defer wk.mu.Unlock()
+		wk.abandoned++
+		wk.functions[at] = fmt.Sprint(name[:1], wk.abandoned)
 	}
 }
 
-func (s *worker) function(name string) history.Function {
-	return history.Function{Tenant: s.tenant.ID, Name: name}
+func (wk *worker) function(name string) history.Function {
+	return history.Function{Tenant: wk.tenant.ID, Name: name}
 }
 
-func (s *worker) deploy(ctx context.Context, name string, archive, inPlace bool) error {
-	s.version++
+func (wk *worker) deploy(ctx context.Context, name string, archive, inPlace bool) error {
+	wk.version++
 	c := history.Change{
-		Stamp:   history.Stamp{Function: s.function(name), Version: s.version},
-		Via:     s.api.via(),
+		Stamp:   history.Stamp{Function: wk.function(name), Version: wk.version},
+		Via:     wk.api.via(),
 		Archive: archive,
 	}
-	began := s.w.Now()
-	confirm, err := s.api.deploy(ctx, deployment{c.Stamp, archive, s.exists[name], inPlace})
-	c.Span = s.w.Since(began)
+	began := wk.w.Now()
+	confirm, err := wk.api.deploy(ctx, deployment{c.Stamp, archive, wk.exists[name], inPlace})
+	c.Span = wk.w.Since(began)
 	c.Acknowledged = err == nil
 	if c.Acknowledged && confirm(ctx) {
-		c.Live = s.w.Now()
+		c.Live = wk.w.Now()
 	}
-	s.exists[name] = s.exists[name] || c.Acknowledged
-	s.w.Write(func(h *history.History) { h.Changes = append(h.Changes, c) })
+	wk.exists[name] = wk.exists[name] || c.Acknowledged
+	wk.w.Write(func(h *history.History) { h.Changes = append(h.Changes, c) })
 	return err
 }
 
 // remove deletes a function. It retries until the deletion is acknowledged, and returns the errors of the failed tries.
-func (s *worker) remove(ctx context.Context, name string) (failures error) {
-	began := s.w.Now()
+func (wk *worker) remove(ctx context.Context, name string) (failures error) {
+	began := wk.w.Now()
 	done := retryUntilDone(ctx, func() error {
-		err := s.api.remove(ctx, name)
+		err := wk.api.remove(ctx, name)
 		failures = errors.Join(failures, err)
 		return err
 	})
 	c := history.Change{
-		Span:         s.w.Since(began),
-		Stamp:        history.Stamp{Function: s.function(name)},
-		Via:          s.api.via(),
+		Span:         wk.w.Since(began),
+		Stamp:        history.Stamp{Function: wk.function(name)},
+		Via:          wk.api.via(),
 		Acknowledged: done,
 	}
-	s.w.Write(func(h *history.History) { h.Changes = append(h.Changes, c) })
-	s.exists[name] = false
+	wk.w.Write(func(h *history.History) { h.Changes = append(h.Changes, c) })
+	wk.exists[name] = false
 	return failures
 }
 
 // createNamespace creates the next incarnation of the namespace. It returns false if ctx ends first.
-func (s *worker) createNamespace(ctx context.Context) bool {
-	s.incarnations++
-	t := history.Tenant{ID: fmt.Sprint(s.name, "#", s.incarnations), Namespace: s.api.namespace(), Asked: s.w.Now()}
+func (wk *worker) createNamespace(ctx context.Context) bool {
+	wk.incarnations++
+	t := history.Tenant{ID: fmt.Sprint(wk.name, "#", wk.incarnations), Namespace: wk.api.namespace(), Asked: wk.w.Now()}
 	made := retryUntilDone(ctx, func() error {
-		_ = s.api.signUp(ctx) // only the namespace shows whether that has worked
-		ns, err := s.getNamespace(ctx)
+		_ = wk.api.signUp(ctx) // only the namespace shows whether that has worked
+		ns, err := wk.getNamespace(ctx)
 		t.UID = string(ns.UID)
 		return err
 	})
 	if !made {
 		return false
 	}
-	s.w.Write(func(h *history.History) {
-		s.tenantIndex = len(h.Tenants)
+	wk.w.Write(func(h *history.History) {
+		wk.tenantIndex = len(h.Tenants)
 		h.Tenants = append(h.Tenants, t)
 	})
-	s.updateTenant(func(own *history.Tenant) { *own = t })
-	s.exists, s.abandoned = map[string]bool{}, 0
-	s.await(ctx, tenant.Active)
-	s.signedUp.Unlock()
+	wk.updateTenant(func(own *history.Tenant) { *own = t })
+	wk.exists, wk.abandoned = map[string]bool{}, 0
+	wk.await(ctx, tenant.Active)
+	wk.signedUp.Unlock()
 	return true
 }
 
 // deleteNamespace deletes the namespace, and returns once it is gone.
-func (s *worker) deleteNamespace(ctx context.Context) {
-	s.signedUp.Lock()
-	for name := range s.exists {
-		_, _ = s.read(ctx, name)
+func (wk *worker) deleteNamespace(ctx context.Context) {
+	wk.signedUp.Lock()
+	for name := range wk.exists {
+		_, _ = wk.read(ctx, name)
 	}
-	s.updateTenant(func(t *history.Tenant) { t.Deleted = s.w.Now() })
+	wk.updateTenant(func(t *history.Tenant) { t.Deleted = wk.w.Now() })
 	retryUntilDone(ctx, func() error {
-		return s.w.request(ctx, kubeTimeout, "delete the namespace of "+s.tenant.ID, func(ctx context.Context) error {
-			return client.IgnoreNotFound(s.w.target.Kube.Delete(ctx, s.namespace()))
+		return wk.w.request(ctx, kubeTimeout, "delete the namespace of "+wk.tenant.ID, func(ctx context.Context) error {
+			return client.IgnoreNotFound(wk.w.target.Kube.Delete(ctx, wk.namespace()))
 		})
 	})
 	retryUntilDone(ctx, func() error {
-		if _, err := s.getNamespace(ctx); !apierrors.IsNotFound(err) {
+		if _, err := wk.getNamespace(ctx); !apierrors.IsNotFound(err) {
 			return errors.New("it is still there")
 		}
 		return nil
@@ -249,62 +249,62 @@ func (s *worker) deleteNamespace(ctx context.Context) {
 }
 
 // relabel takes the tenant's label off, and puts it back.
-func (s *worker) relabel(ctx context.Context) {
-	retryUntilDone(ctx, func() error { return s.label(ctx, "null") })
-	s.await(ctx, tenant.Removed)
-	retryUntilDone(ctx, func() error { return s.label(ctx, `"true"`) })
+func (wk *worker) relabel(ctx context.Context) {
+	retryUntilDone(ctx, func() error { return wk.label(ctx, "null") })
+	wk.await(ctx, tenant.Removed)
+	retryUntilDone(ctx, func() error { return wk.label(ctx, `"true"`) })
 }
 
 // label sets the tenant label to a value in JSON. null removes the label.
-func (s *worker) label(ctx context.Context, value string) error {
+func (wk *worker) label(ctx context.Context, value string) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%s}}}`, tenant.Label, value)
-	what := fmt.Sprintf("label %s %s", s.tenant.ID, value)
-	return s.w.request(ctx, kubeTimeout, what, func(ctx context.Context) error {
-		err := s.w.target.Kube.Patch(ctx, s.namespace(), client.RawPatch(types.MergePatchType, patch))
+	what := fmt.Sprintf("label %s %s", wk.tenant.ID, value)
+	return wk.w.request(ctx, kubeTimeout, what, func(ctx context.Context) error {
+		err := wk.w.target.Kube.Patch(ctx, wk.namespace(), client.RawPatch(types.MergePatchType, patch))
 		return client.IgnoreNotFound(err)
 	})
 }
 
-func (s *worker) await(ctx context.Context, phase tenant.Phase) {
+func (wk *worker) await(ctx context.Context, phase tenant.Phase) {
 	ctx, cancel := context.WithTimeout(ctx, reconcileTimeout)
 	defer cancel()
-	retryUntilDone(ctx, func() error { return s.checkPhase(ctx, phase) })
+	retryUntilDone(ctx, func() error { return wk.checkPhase(ctx, phase) })
 }
 
 // checkPhase returns nil if the namespace is in the phase. It also records when the tenant is first seen active.
-func (s *worker) checkPhase(ctx context.Context, phase tenant.Phase) error {
-	ns, err := s.getNamespace(ctx)
+func (wk *worker) checkPhase(ctx context.Context, phase tenant.Phase) error {
+	ns, err := wk.getNamespace(ctx)
 	if err != nil || tenant.PhaseOf(ns) != phase {
-		return errors.Join(err, fmt.Errorf("%s is %q, and not %s", s.tenant.ID, tenant.PhaseOf(ns), phase))
+		return errors.Join(err, fmt.Errorf("%s is %q, and not %s", wk.tenant.ID, tenant.PhaseOf(ns), phase))
 	}
-	if phase == tenant.Active && s.tenant.Active == 0 {
-		s.updateTenant(func(t *history.Tenant) { t.Active = s.w.Now() })
+	if phase == tenant.Active && wk.tenant.Active == 0 {
+		wk.updateTenant(func(t *history.Tenant) { t.Active = wk.w.Now() })
 	}
 	return nil
 }
 
 // updateTenant changes the current tenant, both here and in the history.
-func (s *worker) updateTenant(change func(*history.Tenant)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	change(&s.tenant)
-	s.w.Write(func(h *history.History) { h.Tenants[s.tenantIndex] = s.tenant })
+func (wk *worker) updateTenant(change func(*history.Tenant)) {
+	wk.mu.Lock()
+	defer wk.mu.Unlock()
+	change(&wk.tenant)
+	wk.w.Write(func(h *history.History) { h.Tenants[wk.tenantIndex] = wk.tenant })
 }
 
 // current returns the tenant's ID, or "" before the first, and the functions in use.
-func (s *worker) current() (id string, functions []string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.tenant.ID, slices.Clone(s.functions)
+func (wk *worker) current() (id string, functions []string) {
+	wk.mu.Lock()
+	defer wk.mu.Unlock()
+	return wk.tenant.ID, slices.Clone(wk.functions)
 }
 
-func (s *worker) namespace() *corev1.Namespace {
-	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.api.namespace()}}
+func (wk *worker) namespace() *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: wk.api.namespace()}}
 }
 
-func (s *worker) getNamespace(ctx context.Context) (*corev1.Namespace, error) {
+func (wk *worker) getNamespace(ctx context.Context) (*corev1.Namespace, error) {
 	ctx, cancel := context.WithTimeout(ctx, kubeTimeout)
 	defer cancel()
-	ns := s.namespace()
-	return ns, s.w.target.Kube.Get(ctx, client.ObjectKeyFromObject(ns), ns)
+	ns := wk.namespace()
+	return ns, wk.w.target.Kube.Get(ctx, client.ObjectKeyFromObject(ns), ns)
 }

@@ -91,14 +91,14 @@ func New(target Target, recorder *history.Recorder, seed uint64) *Workload {
 func (w *Workload) Start(ctx context.Context) {
 	running, stop := context.WithCancel(ctx)
 	w.stop = stop
-	for _, s := range w.workers {
-		if s == w.steady {
-			w.busy.Go(func() { s.deploySteady(ctx, warmFunction, markerFunction) })
+	for _, wk := range w.workers {
+		if wk == w.steady {
+			w.busy.Go(func() { wk.deploySteady(ctx, warmFunction, markerFunction) })
 		} else {
-			w.busy.Go(func() { s.write(ctx, running) })
+			w.busy.Go(func() { wk.write(ctx, running) })
 		}
-		if s.called {
-			w.busy.Go(func() { s.call(ctx, running) })
+		if wk.called {
+			w.busy.Go(func() { wk.call(ctx, running) })
 		}
 	}
 }
@@ -112,8 +112,8 @@ func (w *Workload) Stop() {
 // RecreateNamespaces makes the tenants that use the Kubernetes API delete and recreate their namespaces as their next
 // step.
 func (w *Workload) RecreateNamespaces() {
-	for _, s := range w.workers {
-		s.recreate.Store(s.api.via() == history.Kubernetes)
+	for _, wk := range w.workers {
+		wk.recreate.Store(wk.api.via() == history.Kubernetes)
 	}
 }
 
@@ -122,8 +122,8 @@ func (w *Workload) ConsoleChanges() <-chan struct{} { return w.consoleChanges }
 
 // Namespaces returns the names of all the workload's namespaces.
 func (w *Workload) Namespaces() (names []string) {
-	for _, s := range w.workers {
-		names = append(names, s.api.namespace())
+	for _, wk := range w.workers {
+		names = append(names, wk.api.namespace())
 	}
 	return names
 }
