@@ -101,12 +101,16 @@ faults: editor
 faults-cluster: cluster-programs
 	go test -tags cluster -vet=off -count=1 -timeout 0 -v -run '^TestClusterFaults$$' ./test/e2e
 
+# The packages that have other files for macOS. The API server's is left out, since it would take minutes to compile.
+PORTABLE := $(addprefix ./internal/,base/datadir base/socket instance/agent/launch instance/sandbox/...)
+
 # A cache shared between checkouts names files of others, and fails once those are gone.
 lint: export GOLANGCI_LINT_CACHE = $(TOOLS)/lint-cache
 lint: editor node_modules
 	@hack/tools.sh linters helm
 	CGO_ENABLED=0 golangci-lint run ./...
 	cd tools && CGO_ENABLED=0 golangci-lint run ./image
+	CGO_ENABLED=0 GOOS=darwin go build $(PORTABLE)
 	helm lint --strict charts/tenon
 	ruff check .
 	ruff format --check .
