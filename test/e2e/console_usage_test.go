@@ -3,6 +3,7 @@ package e2e
 import (
 	"cmp"
 	"encoding/csv"
+	"encoding/json"
 	"strings"
 	"testing"
 
@@ -21,8 +22,8 @@ func TestConsoleShowsATenantItsOwnUsage(t *testing.T) {
 	testenv.Eventually(t, func() error { // a router may not have the plan yet
 		u.fn("/f").want(t, 200)
 		report = usage.Report{}
-		u.api("GET", span, nil).decode(t, &report)
-		return same("there is a cost", report.Cost["EUR"] > 0, true)
+		a := u.api("GET", span, nil)
+		return cmp.Or(a.is(200), json.Unmarshal([]byte(a.body), &report), same("there is a cost", report.Cost["EUR"] > 0, true))
 	})
 	for _, row := range report.Rows {
 		equal(t, "the row's function", row.Tenant+"/"+row.Function, u.name+"/f")

@@ -25,15 +25,19 @@ func bulkyZip(t *testing.T, text string, kibibytes int) []byte {
 	return testenv.Zip(t, map[string]string{"main.py": pythonSays(text), "data": noise(kibibytes)})
 }
 
-func (u *user) storageUsed() int64 {
+// awaitStorageUsed waits until the tenant's use of storage, in bytes, meets a condition. /quota leaves the figure out
+// when storage is slow to answer, so a missing figure is only a reason to ask again.
+func (u *user) awaitStorageUsed(condition string, holds func(used int64) bool) {
 	u.t.Helper()
-	var q api.Quota
-	u.api("GET", "/quota", nil).decode(u.t, &q)
-	at := slices.IndexFunc(q.Quotas, func(a api.Allowance) bool { return a.Name == "storage" })
-	if at < 0 || q.Quotas[at].Used == nil {
-		u.t.Fatalf("the quota shows no use of storage: %s", asJSON(q.Quotas))
-	}
-	return *q.Quotas[at].Used
+	testenv.Eventually(u.t, func() error {
+		var q api.Quota
+		u.api("GET", "/quota", nil).decode(u.t, &q)
+		at := slices.IndexFunc(q.Quotas, func(a api.Allowance) bool { return a.Name == "storage" })
+		if at < 0 || q.Quotas[at].Used == nil {
+			return fmt.Errorf("the quota shows no use of storage: %s", asJSON(q.Quotas))
+		}
+		return same(condition, holds(*q.Quotas[at].Used), true)
+	})
 }
 
 func TestTheStorageQuota(t *testing.T) {
@@ -65,7 +69,8 @@ func TestTheStorageQuota(t *testing.T) {
 		t.Fatalf("these were made: %v", made)
 	}
 	greedy.awaitAllowances(fmt.Sprintf("storage=%d/%d", 3*len(zip), 1<<20))
-	s.visitAs(t, greedy.token).page("/quota").want(t, 200, "Storage", "1 MiB")
+	session := s.visitAs(t, greedy.token)
+	testenv.Eventually(t, func() error { return session.page("/quota").is(200, "Storage", "1 MiB") })
 	inline := object{"name": "inline", "language": "python", "code": pythonSays("x") + strings.Repeat("# padding\n", 20_000)}
 	greedy.api("POST", "/functions", inline).refused(t, 403, "quota of storage")
 	create(modest, "f", zip).want(t, 201)
@@ -73,7 +78,7 @@ func TestTheStorageQuota(t *testing.T) {
 	// At the limit, a function's old revisions are deleted to make space for its next.
 	update := func(text string) {
 		greedy.upload("PUT", "/functions/"+made[0]+"/archive", bulkyZip(t, text, 300)).want(t, 200)
-		testenv.Eventually(t, func() error { return same("the use is within the limit", greedy.storageUsed() <= 1<<20, true) })
+		greedy.awaitStorageUsed("the use is within the limit", func(used int64) bool { return used <= 1<<20 })
 	}
 	update("second")
 	greedy.api("DELETE", "/functions/"+made[1], nil).want(t, 200)
@@ -103,7 +108,7 @@ func TestABuildsResultCountsTowardsTheStorageQuota(t *testing.T) {
 	}
 	u.upload("POST", "/functions", source("small", 200), "name", "f", "language", "nodejs").want(t, 201)
 	testenv.Eventually(t, func() error { return u.fn("/f").is(200, "small") })
-	testenv.Eventually(t, func() error { return same("source and result count", u.storageUsed() > 400<<10, true) })
+	u.awaitStorageUsed("source and result count", func(used int64) bool { return used > 400<<10 })
 
 	u.upload("PUT", "/functions/f/archive", source("large", 500)).want(t, 200)
 	testenv.Eventually(t, func() error { return u.api("GET", "/functions/f", nil).is(200, "quota of storage is used up") })
