@@ -43,7 +43,7 @@ type markedTenant struct {
 
 func newMarkedTenant(t *testing.T, planName string, port int) *markedTenant {
 	t.Helper()
-	p := &markedTenant{user: sharedPlain(t).user(t), mark: unique("mark")}
+	p := &markedTenant{user: shared(t).user(t), mark: unique("mark")}
 	p.label(tenant.PlanLabel, planName)
 	p.create(&corev1.Secret{ObjectMeta: p.meta("s"), StringData: map[string]string{"key": p.mark}})
 	p.addFunction(p.mark, "nodejs",
@@ -160,7 +160,7 @@ func attempts() []attempt {
 // mistake in the attempt.
 func TestTwoTenantsAreKeptApart(t *testing.T) {
 	t.Parallel()
-	if s := sharedPlain(t); !onCluster {
+	if s := shared(t); !onCluster {
 		s.awaitOutput(t, "To add a tenant")
 		if strings.Contains(s.output.String(), "no sandbox") {
 			testenv.Missing(t, "user namespaces")

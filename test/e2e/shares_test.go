@@ -23,7 +23,7 @@ module.exports = async ({ request }) => {
 // soon.
 func TestAModestTenantGoesOnBesideOneThatTakesAllItCan(t *testing.T) {
 	t.Parallel()
-	s := sharedPlain(t)
+	s := shared(t)
 	greedy, modest := s.user(t), s.user(t)
 	modest.addFunction("f", "nodejs", says("modest"))
 	greedy.setOwnPlanAndWait(object{
