@@ -16,6 +16,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/goleak"
@@ -83,6 +84,8 @@ func newFixture(t *testing.T) *fixture {
 // newBubbleFixture returns a console for a synctest bubble, where no server can run. It serves only the requests that
 // touch no stream: reads of objects and logs, and calls.
 func newBubbleFixture(t *testing.T) *fixture {
+	// A request that takes much memory starts the goroutine of lifecycle.ConserveMemory, which must end in the bubble.
+	t.Cleanup(func() { time.Sleep(time.Minute) })
 	f, opts := fixtureWithoutStreams(t)
 	opts.Accounts = f.newAccounts(opts, nil)
 	f.Server = New(opts)
