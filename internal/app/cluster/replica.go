@@ -102,7 +102,7 @@ func (c *Controller) newReplica(p *process, config *rest.Config) (*replica, erro
 		Config: c.Pods, Client: cluster.Client, Pods: cluster.WatchInstances(), LogTail: cluster.LogTail,
 		Identity: p.identity, Key: []byte(p.key), CodeDir: codeDir, RouterIP: routerAddress.get, Log: c.Log,
 		Logs:     pod.Logs{Store: records.Logs, Open: openLog, Namespaces: cluster.Namespaces},
-		Standbys: pod.Standbys{Namespace: rbac.StandbyNamespace(c.Namespace), Network: standbyNetwork, PodOwners: hub},
+		Standbys: pod.Standbys{Namespace: rbac.StandbyNamespace(c.Namespace), Network: standbyNetwork, Owners: hub},
 	})
 	compute, err := app.NewCompute(app.ComputeOptions{
 		Process: shared, Settings: settings, Cluster: cluster, Records: records, Egress: network,

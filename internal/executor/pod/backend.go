@@ -61,7 +61,7 @@ type Options struct {
 
 // Backend implements [executor.Backend] and [executor.Finder].
 //
-// The lock order is Backend.mu, then instance.mu or the lock of Standbys.PodOwners.
+// The lock order is Backend.mu, then instance.mu or the lock of Standbys.Owners.
 type Backend struct {
 	Options
 	keys keys
@@ -213,7 +213,7 @@ func (b *Backend) forget(i *instance) {
 		delete(b.instances, i.key.Namespace)
 	}
 	if i.assignedTo != "" {
-		b.Standbys.PodOwners.ReleasePod(i.client.Endpoint.ID)
+		b.Standbys.Owners.ReleasePod(i.client.Endpoint.ID)
 	}
 	b.dropOrphanLocked(i)
 	i.finish(nil)

@@ -19,7 +19,7 @@ const StandbyLabel = "tenon.dev/standby"
 type Standbys struct {
 	Namespace string
 	Network   Network
-	PodOwners PodOwners
+	Owners    Owners
 }
 
 // Network maintains the NetworkPolicy of the standby pods.
@@ -30,9 +30,9 @@ type Network interface {
 	InForce() bool
 }
 
-// PodOwners tells the routers which tenant a standby pod has been assigned to. A pod is named by its UID. The methods
+// Owners tells the routers which tenant a standby pod has been assigned to. A pod is named by its UID. The methods
 // must not block.
-type PodOwners interface {
+type Owners interface {
 	AssignPod(pod, namespace string, uid types.UID)
 	ReleasePod(pod string)
 }
@@ -83,6 +83,6 @@ func (i *instance) assignTo(namespace string, uid types.UID) {
 	i.tenant = uid
 	if b.instances[i.key.Namespace][i.key.Name] == i {
 		i.assignedTo = namespace
-		b.Standbys.PodOwners.AssignPod(i.client.Endpoint.ID, namespace, uid)
+		b.Standbys.Owners.AssignPod(i.client.Endpoint.ID, namespace, uid)
 	}
 }
