@@ -3,6 +3,7 @@ package e2e
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -86,7 +87,8 @@ func TestConsoleQuotas(t *testing.T) {
 	create().refused(t, 403, "quota of functions", "2 of 2")
 	u.fn("/a").want(t, 200, "a1")
 	u.awaitAllowances("functions=2/2", "packages=2/2", "httpTriggers=2/20", "timeTriggers=0/1", "calls.inFlight=/500", "shortestSchedule=/")
-	testenv.Eventually(t, func() error { return same("no pod is counted", strings.Contains(u.allowances(), " pods=0/30 "), false) })
+	countsPods := regexp.MustCompile(` pods=[1-9]\d*/30 `)
+	testenv.Eventually(t, func() error { return same("a pod is counted", countsPods.MatchString(u.allowances()), true) })
 	testenv.Eventually(t, func() error {
 		err := u.srv.kube.Create(t.Context(), u.objects(function{name: "by-kubectl", code: says("x")})[2], client.DryRunAll)
 		return lacks(fmt.Sprint(err), "exceeded quota")
