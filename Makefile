@@ -60,11 +60,14 @@ release: editor
 
 test: test-unit test-e2e
 
+# These packages start first, so that the others run while they wait for real servers and timers.
+WAIT_LONG := ./internal/store/blobs ./internal/call/dispatch
+
 test-unit test-e2e: export GORACE = atexit_sleep_ms=0
 test-unit: editor
 	@hack/tools.sh gotestsum helm weed
 	CGO_ENABLED=0 go test -C tools -count=1 ./image
-	hack/go-test.sh $(RACE) -p $(PARALLEL) -timeout 10m $(ARGS) $$(go list ./... | grep -v /test/e2e)
+	hack/go-test.sh $(RACE) -p $(PARALLEL) -timeout 10m $(ARGS) $(WAIT_LONG) $$(go list ./... | grep -v /test/e2e)
 
 # The programs that the end-to-end tests run. Each is linked once, and again only when its source changes.
 e2e-programs: build node_modules
