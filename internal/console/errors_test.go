@@ -12,8 +12,8 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/build/lint"
-	"github.com/tenon-faas/tenon/internal/console/deploy/deploytest"
 	"github.com/tenon-faas/tenon/internal/record/logs"
+	"github.com/tenon-faas/tenon/test/deploytest"
 )
 
 // failingAPI fails every read of one object.

@@ -35,13 +35,13 @@ import (
 	"github.com/tenon-faas/tenon/internal/call/invoke"
 	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
-	"github.com/tenon-faas/tenon/internal/console/deploy/deploytest"
 	"github.com/tenon-faas/tenon/internal/record/audit"
 	"github.com/tenon-faas/tenon/internal/record/logs"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/store/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/test/deploytest"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 

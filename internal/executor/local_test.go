@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/call/lease"
-	"github.com/tenon-faas/tenon/internal/call/lease/leasetest"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/test/leasetest"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 

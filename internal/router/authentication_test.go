@@ -15,8 +15,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/auth/gate"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/router/routing"
-	"github.com/tenon-faas/tenon/internal/router/routingtest"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/test/routingtest"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 

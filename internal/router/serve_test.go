@@ -11,8 +11,8 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/auth"
 	"github.com/tenon-faas/tenon/internal/call/route"
-	"github.com/tenon-faas/tenon/internal/router/routingtest"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/test/routingtest"
 )
 
 func TestEachFormOfTriggerGetsItsRequests(t *testing.T) {

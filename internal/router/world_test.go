@@ -30,9 +30,9 @@ import (
 	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/router/routing"
-	"github.com/tenon-faas/tenon/internal/router/routingtest"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/test/routingtest"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/tenon-faas/tenon/internal/call/lease"
-	"github.com/tenon-faas/tenon/internal/call/lease/leasetest"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
+	"github.com/tenon-faas/tenon/test/leasetest"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 

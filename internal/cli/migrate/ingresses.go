@@ -23,7 +23,7 @@ func (m *migration) checkIngresses(ctx context.Context) error {
 		return err
 	}
 	others = slices.DeleteFunc(others, func(i *networkingv1.Ingress) bool { return i.Namespace == m.tenon.namespace })
-	terms := ingress.Policy{Domain: m.tenon.domain, Class: class}.WithForeignIngresses(others)
+	policy := ingress.Policy{Domain: m.tenon.domain, Class: class}.WithForeignIngresses(others)
 	holders := map[string]*inventory{}
 	for _, inv := range m.inventories {
 		for _, trigger := range inv.routes {
@@ -31,8 +31,8 @@ func (m *migration) checkIngresses(ctx context.Context) error {
 			if !trigger.Spec.CreateIngress || inv.broken[object] {
 				continue
 			}
-			terms.Plan = inv.plan
-			notes, refusal := ingress.Preview(trigger, terms)
+			policy.Plan = inv.plan
+			notes, refusal := ingress.Preview(trigger, policy)
 			if refusal != nil {
 				inv.findings.add(fails, "ingress", object, "It would get no Ingress: "+refusal.Error(), "")
 				continue

@@ -10,7 +10,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
-	"github.com/tenon-faas/tenon/internal/console/deploy/deploytest"
+	"github.com/tenon-faas/tenon/test/deploytest"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 

@@ -4,9 +4,9 @@ import (
 	"log/slog"
 	"testing"
 
-	"github.com/tenon-faas/tenon/internal/console/deploy/deploytest"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/test/deploytest"
 )
 
 var shop = tenant.Tenant{Name: "fission-a3f9c1b2d4e6f8a1", Console: true, Plan: plan.Standard}

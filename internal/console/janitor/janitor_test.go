@@ -18,9 +18,9 @@ import (
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
-	"github.com/tenon-faas/tenon/internal/console/deploy/deploytest"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/test/deploytest"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 

@@ -150,8 +150,8 @@ func (c *Controller) prepare(r *request, t tenant.Tenant, hosts operatorHosts, n
 		r.refusal = errNoIngresses
 		return
 	}
-	terms := Policy{Plan: c.opts.Plans.Of(t), Domain: c.opts.Domain, Class: c.opts.Class, hosts: hosts}
-	r.draft, r.refusal = newDraft(r.trigger, terms)
+	policy := Policy{Plan: c.opts.Plans.Of(t), Domain: c.opts.Domain, Class: c.opts.Class, hosts: hosts}
+	r.draft, r.refusal = newDraft(r.trigger, policy)
 	if r.refusal != nil {
 		return
 	}

@@ -42,8 +42,8 @@ func termsOf(ingress plan.Ingress) Policy {
 func anyHost() Policy { return termsOf(plan.Ingress{Hosts: []string{"*"}}) }
 
 // outcome is a draft or its refusal in one line.
-func outcome(s spec, terms Policy) string {
-	d, err := newDraft(triggerIn("acme", "t", s), terms)
+func outcome(s spec, policy Policy) string {
+	d, err := newDraft(triggerIn("acme", "t", s), policy)
 	if err != nil {
 		return "refused: " + err.Error()
 	}
@@ -51,9 +51,9 @@ func outcome(s spec, terms Policy) string {
 		d.host, d.path, d.shared, d.secret, slices.Sorted(maps.Keys(d.annotations)), d.notes)
 }
 
-func expect(t *testing.T, s spec, terms Policy, want ...string) {
+func expect(t *testing.T, s spec, policy Policy, want ...string) {
 	t.Helper()
-	got := outcome(s, terms)
+	got := outcome(s, policy)
 	for _, part := range want {
 		if !strings.Contains(got, part) {
 			t.Errorf("%+v:\ngot  %s\nwant %s", s, got, part)
@@ -90,41 +90,41 @@ func TestHosts(t *testing.T) {
 }
 
 func TestTheOperatorsHosts(t *testing.T) {
-	terms := anyHost()
-	terms.hosts = newOperatorHosts()
-	terms.hosts.named["theirs.test"] = true
+	policy := anyHost()
+	policy.hosts = newOperatorHosts()
+	policy.hosts.named["theirs.test"] = true
 	ingress := func(host, service string, labels map[string]string) *networkingv1.Ingress {
 		r := &request{trigger: triggerIn("a", "b", spec{}), draft: &draft{host: host}}
 		made := r.object("tenon", "")
 		made.Labels, made.Spec.Rules[0].HTTP.Paths[0].Backend.Service.Name = labels, service
 		return made
 	}
-	terms.hosts.addOperators(ingress("api.test", routerService, nil))
-	terms.hosts.addOperators(ingress("left.test", routerService, map[string]string{namespaceLabel: "acme"}))
-	expect(t, at("api.test", "/a"), terms, "shared=true")
-	expect(t, at("left.test", "/a"), terms, "shared=false")
-	expect(t, at("theirs.test", "/a"), terms, "refused", "does not allow")
-	expect(t, at("*", "/a"), terms, "host= ")
+	policy.hosts.addOperators(ingress("api.test", routerService, nil))
+	policy.hosts.addOperators(ingress("left.test", routerService, map[string]string{namespaceLabel: "acme"}))
+	expect(t, at("api.test", "/a"), policy, "shared=true")
+	expect(t, at("left.test", "/a"), policy, "shared=false")
+	expect(t, at("theirs.test", "/a"), policy, "refused", "does not allow")
+	expect(t, at("*", "/a"), policy, "host= ")
 
-	terms.hosts.addOperators(ingress("*.fn.test", routerService, nil))
-	expect(t, at("acme.fn.test", "/a"), terms, "refused", "none is needed")
-	expect(t, annotated("acme.fn.test", nginx+"limit-rps", "5"), terms, "host=acme.fn.test ")
+	policy.hosts.addOperators(ingress("*.fn.test", routerService, nil))
+	expect(t, at("acme.fn.test", "/a"), policy, "refused", "none is needed")
+	expect(t, annotated("acme.fn.test", nginx+"limit-rps", "5"), policy, "host=acme.fn.test ")
 
 	office := ingress("*.office.test", routerService, nil)
 	office.Annotations[nginx+"allowlist-source-range"] = "192.0.2.0/24"
-	terms.hosts.addOperators(office)
-	expect(t, annotated("a.office.test", nginx+"limit-rps", "5"), terms, "refused", "keeps some callers out")
+	policy.hosts.addOperators(office)
+	expect(t, annotated("a.office.test", nginx+"limit-rps", "5"), policy, "refused", "keeps some callers out")
 
-	terms.hosts.addOperators(ingress("*.apps.test", "other", nil))
-	terms.hosts.addOperators(ingress("acme.fn.test", "tenon-console", nil))
-	terms.hosts.addOperators(ingress("console.test", "tenon-console", nil))
+	policy.hosts.addOperators(ingress("*.apps.test", "other", nil))
+	policy.hosts.addOperators(ingress("acme.fn.test", "tenon-console", nil))
+	policy.hosts.addOperators(ingress("console.test", "tenon-console", nil))
 	for _, host := range []string{"console.test", "wiki.apps.test", "acme.fn.test", "*"} {
-		expect(t, at(host, "/a"), terms, "refused", "is the operator's")
+		expect(t, at(host, "/a"), policy, "refused", "is the operator's")
 	}
 }
 
 func TestAnotherApplicationsHostIsRefused(t *testing.T) {
-	terms := termsOf(plan.Ingress{Hosts: []string{"*", "named.test"}})
+	policy := termsOf(plan.Ingress{Hosts: []string{"*", "named.test"}})
 	var others []*networkingv1.Ingress
 	learn := func(namespace, host string, labels map[string]string, certified ...string) {
 		others = append(others, &networkingv1.Ingress{
@@ -133,14 +133,14 @@ func TestAnotherApplicationsHostIsRefused(t *testing.T) {
 				Rules: []networkingv1.IngressRule{{Host: host}}, TLS: []networkingv1.IngressTLS{{Hosts: certified}},
 			},
 		})
-		terms = terms.WithForeignIngresses(others)
+		policy = policy.WithForeignIngresses(others)
 	}
 	learn("acme", "mine.test", nil)
 	learn("fission", "left.test", map[string]string{namespaceLabel: "acme"})
 	learn("fallback", "", nil)
-	expect(t, at("*", "/a"), terms, "host= ")
+	expect(t, at("*", "/a"), policy, "host= ")
 
-	expect(t, at("shop-fn0123456789abcdef.fn.test", "/a"), terms, "refused", "only the host acme.fn.test")
+	expect(t, at("shop-fn0123456789abcdef.fn.test", "/a"), policy, "refused", "only the host acme.fn.test")
 
 	learn("wiki", "wiki.test", nil, "www.wiki.test", "*.test")
 	learn("wiki", "named.test", nil)
@@ -148,12 +148,12 @@ func TestAnotherApplicationsHostIsRefused(t *testing.T) {
 	learn("previews", "*.fn.test", nil)
 	learn("other-tenon", "theirs.test", map[string]string{namespaceLabel: "acme", TenantLabel: "acme"})
 	for _, host := range []string{"wiki.test", "www.wiki.test", "a.previews.test", "theirs.test"} {
-		expect(t, at(host, "/a"), terms, "refused", "another application's")
+		expect(t, at(host, "/a"), policy, "refused", "another application's")
 	}
 	for _, host := range []string{"mine.test", "left.test", "named.test", "free.test", "acme.fn.test"} {
-		expect(t, at(host, "/a"), terms, "host="+host+" ")
+		expect(t, at(host, "/a"), policy, "host="+host+" ")
 	}
-	expect(t, at("*", "/a"), terms, "host=acme.fn.test ", "another application's")
+	expect(t, at("*", "/a"), policy, "host=acme.fn.test ", "another application's")
 }
 
 func TestPaths(t *testing.T) {
@@ -177,15 +177,15 @@ func TestPaths(t *testing.T) {
 
 func TestSecrets(t *testing.T) {
 	const issuer = "cert-manager.io/cluster-issuer"
-	terms := termsOf(plan.Ingress{TLSSecrets: []string{"wildcard"}, Annotations: []string{issuer}})
+	policy := termsOf(plan.Ingress{TLSSecrets: []string{"wildcard"}, Annotations: []string{issuer}})
 	with := func(secret string) spec {
 		return spec{Host: "acme.fn.test", IngressConfig: config{TLS: secret, Annotations: map[string]string{issuer: "acme"}}}
 	}
-	expect(t, with("wildcard"), terms, "secret=wildcard annotations=[]", "a Secret that tenants share")
-	expect(t, with("tls.acme.shop"), terms, "secret=tls.acme.shop annotations=["+issuer+"] notes=[]")
-	expect(t, with("tenon-credentials"), terms, "secret=tls.acme.tenon-credentials ", "not in the plan's")
-	expect(t, with("tls.other.shop"), terms, "secret=tls.acme.tls.other.shop ")
-	expect(t, with("other/shop"), terms, "refused", "cannot name a Secret")
+	expect(t, with("wildcard"), policy, "secret=wildcard annotations=[]", "a Secret that tenants share")
+	expect(t, with("tls.acme.shop"), policy, "secret=tls.acme.shop annotations=["+issuer+"] notes=[]")
+	expect(t, with("tenon-credentials"), policy, "secret=tls.acme.tenon-credentials ", "not in the plan's")
+	expect(t, with("tls.other.shop"), policy, "secret=tls.acme.tls.other.shop ")
+	expect(t, with("other/shop"), policy, "refused", "cannot name a Secret")
 }
 
 func annotated(host, name, value string) spec {
@@ -193,42 +193,42 @@ func annotated(host, name, value string) spec {
 }
 
 func TestAnnotations(t *testing.T) {
-	terms := anyHost()
-	terms.Class = "public"
+	policy := anyHost()
+	policy.Class = "public"
 	for name, f := range safe {
 		if name != classAnnotation {
-			expect(t, annotated("shop.test", name, f.example), terms, "annotations=["+name+"] notes=[]")
+			expect(t, annotated("shop.test", name, f.example), policy, "annotations=["+name+"] notes=[]")
 		}
 		for _, tail := range []string{";", "\n", `"`, " x y", "}", "${a}"} {
-			if got := outcome(annotated("shop.test", name, f.example+tail), terms); strings.Contains(got, "annotations=["+name) {
+			if got := outcome(annotated("shop.test", name, f.example+tail), policy); strings.Contains(got, "annotations=["+name) {
 				t.Errorf("%s takes %q", name, f.example+tail)
 			}
 		}
 	}
-	expect(t, annotated("shop.test", nginx+"server-alias", "other.test"), terms, "annotations=[]", "ingress.annotations")
-	expect(t, annotated("", nginx+"use-regex", "true"), terms, "annotations=[]", "other tenants' routes")
-	expect(t, annotated("shop.test", classAnnotation, "public"), terms, "notes=[]")
+	expect(t, annotated("shop.test", nginx+"server-alias", "other.test"), policy, "annotations=[]", "ingress.annotations")
+	expect(t, annotated("", nginx+"use-regex", "true"), policy, "annotations=[]", "other tenants' routes")
+	expect(t, annotated("shop.test", classAnnotation, "public"), policy, "notes=[]")
 	for name, value := range map[string]string{
 		nginx + "auth-url": "https://a.test", nginx + "allowlist-source-range": "everyone", classAnnotation: "internal",
 	} {
-		expect(t, annotated("shop.test", name, value), terms, "refused", "open to more callers")
+		expect(t, annotated("shop.test", name, value), policy, "refused", "open to more callers")
 	}
 
-	terms.Plan.Ingress.Annotations = []string{
+	policy.Plan.Ingress.Annotations = []string{
 		nginx + "auth-url", nginx + "use-regex", nginx + "server-snippet", sinceAnnotation, classAnnotation,
 	}
-	expect(t, annotated("shop.test", nginx+"auth-url", "https://a.test"), terms, "notes=[]")
-	expect(t, annotated("shop.test", nginx+"auth-url", "https://a.test\n"), terms, "refused", "one line")
-	expect(t, annotated("shop.test", classAnnotation, "internal"), terms, "notes=[]")
-	expect(t, annotated("", nginx+"use-regex", "true"), terms, "notes=[]")
-	expect(t, annotated("shop.test", nginx+"server-snippet", "a"), terms, "annotations=[]", "never allowed")
-	expect(t, annotated("shop.test", sinceAnnotation, "2001-01-01T00:00:00Z"), terms, "annotations=[]", "never allowed")
+	expect(t, annotated("shop.test", nginx+"auth-url", "https://a.test"), policy, "notes=[]")
+	expect(t, annotated("shop.test", nginx+"auth-url", "https://a.test\n"), policy, "refused", "one line")
+	expect(t, annotated("shop.test", classAnnotation, "internal"), policy, "notes=[]")
+	expect(t, annotated("", nginx+"use-regex", "true"), policy, "notes=[]")
+	expect(t, annotated("shop.test", nginx+"server-snippet", "a"), policy, "annotations=[]", "never allowed")
+	expect(t, annotated("shop.test", sinceAnnotation, "2001-01-01T00:00:00Z"), policy, "annotations=[]", "never allowed")
 
 	many := spec{IngressConfig: config{Annotations: map[string]string{}}}
 	for i := range maxAnnotations + 1 {
 		many.IngressConfig.Annotations[fmt.Sprint(i)] = ""
 	}
-	expect(t, many, terms, "refused", "can have 64")
+	expect(t, many, policy, "refused", "can have 64")
 }
 
 func TestARepairKeepsWhatOthersAdded(t *testing.T) {

@@ -15,9 +15,9 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/call/route"
-	"github.com/tenon-faas/tenon/internal/router/routingtest"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/test/routingtest"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 

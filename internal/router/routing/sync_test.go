@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 
 	"github.com/tenon-faas/tenon/internal/call/live"
-	"github.com/tenon-faas/tenon/internal/router/routingtest"
+	"github.com/tenon-faas/tenon/test/routingtest"
 )
 
 func TestAChangeOfOneFunctionLeavesTheOtherRoutesAlone(t *testing.T) {
