@@ -3,12 +3,14 @@ package main
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -123,6 +125,9 @@ func get(ctx context.Context, c *http.Client, url string) (status int, body stri
 func await200(ctx context.Context, url string) error {
 	return await(ctx, url, time.Millisecond, func() (bool, error) {
 		status, body, err := get(ctx, http.DefaultClient, url)
+		if errors.Is(err, syscall.ECONNREFUSED) { // a node learns of a Service's pods a moment after they are ready
+			return false, nil
+		}
 		if err == nil && status != http.StatusNotFound && body != "hello" {
 			err = fmt.Errorf("%d %s", status, body)
 		}
