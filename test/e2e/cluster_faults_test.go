@@ -31,8 +31,6 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// Tests run in the order of their files' names, and this one comes early. It keeps every core busy, whereas the later
-// ones mostly wait, and so leave time for the unit tests that CI runs beside them.
 func TestClusterFaults(t *testing.T) {
 	if os.Getenv("TENON_TEST_PUBLIC_IP") == "" {
 		testenv.Missing(t, "TENON_TEST_PUBLIC_IP, at which functions reach the observer")
