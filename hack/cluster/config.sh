@@ -148,7 +148,7 @@ items:
         - name: coredns
           image: $IMAGE_PREFIX/coredns:local
           args: [-conf, /etc/coredns/Corefile]
-          resources: {requests: {cpu: 20m}}
+          resources: {requests: {cpu: 100m}}
           startupProbe: {httpGet: {path: /ready, port: 8181}, periodSeconds: 1, failureThreshold: 120}
           volumeMounts: [{name: config, mountPath: /etc/coredns}]
         volumes: [{name: config, configMap: {name: coredns}}]

@@ -44,17 +44,6 @@ func TestClusterScenariosSideBySide(t *testing.T) {
 		TestTimersAndTheConsoleAreMetered, TestAMonthlyCapRefusesCallsUntilThePlanIsRaised,
 		TestAStoredCallArrivesAsADirectOneWould, TestEachFunctionHasAHost,
 		TestAModestTenantGoesOnBesideOneThatTakesAllItCan,
-
-		// The console has two replicas, its own permissions, and Kubernetes' quotas.
-		TestConsoleQuotas, TestConsoleLifeOfAFunction, TestConsoleCalls, TestConsoleArchivesAndRevisions,
-		TestConsoleUpdatesUnderLoad, TestConsoleRaces, TestConsoleSettingsAndSecrets, TestConsoleSignIn,
-		TestConsoleProviders, TestConsoleAPIKeys, TestConsoleKeepsTenantsApart, TestConsoleSchedules, TestTimeToLive,
-		TestConsoleOfASuspendedTenant, TestConsoleShowsATenantItsOwnUsage, TestAuditTellsWhoChangedWhat,
-		TestStoredCallsAtTheConsole, TestWebOperatorSteersTenants, TestWebSignOutEndsTheSessionAndItsStreams,
-		TestOnlyASignInBringsBackADeletedTenantAndWithItsSuspension, TestAnImportBringsBackNoRevokedCredential,
-		TestTheStorageQuota, TestConsoleShowsStrangersNoPrivateCodeDuringUpdates,
-		TestConsoleKeepsPrivateCodeFromAStrangerWhoWaits, TestConsoleEndsTheStreamsOfADeadCredential,
-		TestCLIFromLoginToDelete, consoleRights, someoneElsesQuota, variablesForOtherImages,
 	}
 	if runsAllScenarios() {
 		scenarios = append(scenarios,
@@ -69,6 +58,24 @@ func TestClusterScenariosSideBySide(t *testing.T) {
 		)
 	}
 	for _, test := range scenarios {
+		t.Run(nameOf(test), test)
+	}
+}
+
+// The console has two replicas, its own permissions, and Kubernetes' quotas. These have the node to themselves: each
+// request to storage needs a DNS lookup, and those time out on a small node that starts many pods meanwhile.
+func TestClusterConsoleScenarios(t *testing.T) {
+	for _, test := range []scenario{
+		TestConsoleQuotas, TestConsoleLifeOfAFunction, TestConsoleCalls, TestConsoleArchivesAndRevisions,
+		TestConsoleUpdatesUnderLoad, TestConsoleRaces, TestConsoleSettingsAndSecrets, TestConsoleSignIn,
+		TestConsoleProviders, TestConsoleAPIKeys, TestConsoleKeepsTenantsApart, TestConsoleSchedules, TestTimeToLive,
+		TestConsoleOfASuspendedTenant, TestConsoleShowsATenantItsOwnUsage, TestAuditTellsWhoChangedWhat,
+		TestStoredCallsAtTheConsole, TestWebOperatorSteersTenants, TestWebSignOutEndsTheSessionAndItsStreams,
+		TestOnlyASignInBringsBackADeletedTenantAndWithItsSuspension, TestAnImportBringsBackNoRevokedCredential,
+		TestTheStorageQuota, TestConsoleShowsStrangersNoPrivateCodeDuringUpdates,
+		TestConsoleKeepsPrivateCodeFromAStrangerWhoWaits, TestConsoleEndsTheStreamsOfADeadCredential,
+		TestCLIFromLoginToDelete, consoleRights, someoneElsesQuota, variablesForOtherImages,
+	} {
 		t.Run(nameOf(test), test)
 	}
 }
