@@ -85,6 +85,11 @@ start_control_plane() {
 # space. Its own rules need nftables' queue expression, which not every kernel
 # has, so packets reach it through the xtables NFQUEUE target. With no listener
 # they are dropped: a broken enforcer cannot pass for an open network.
+#
+# It is told the name of a node that has no pods. It judges every pod's packets
+# all the same, and the name only picks the pods for its own rules. It would
+# rewrite those at each change of a pod, and at each rewrite, even one that
+# fails, the kernel drops the packets that wait for a verdict.
 start_network_policy() {
 	local chain account=/run/secrets/kubernetes.io/serviceaccount
 	kubectl -n kube-system create serviceaccount kube-network-policies
@@ -96,7 +101,7 @@ start_network_policy() {
 	cp "$PKI/ca.crt" "$account/"
 	kubectl -n kube-system create token kube-network-policies --duration=8760h >"$account/token"
 	daemon kube-network-policies env KUBERNETES_SERVICE_HOST="$NODE_IP" KUBERNETES_SERVICE_PORT=6443 \
-		kube-network-policies --hostname-override "$NODE_NAME" --nfqueue-id 100 \
+		kube-network-policies --hostname-override no-such-node --nfqueue-id 100 \
 		--metrics-bind-address 127.0.0.1:19080 --netfilter-bug-1766-fix=false --disable-nri
 	echo 1 >/proc/sys/net/bridge/bridge-nf-call-iptables
 	for chain in FORWARD INPUT; do
