@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -25,7 +26,8 @@ func (r *release) storageAsController(t *testing.T) *blobs.Client {
 	testenv.Must(t, err)
 	identity, err := pki.New(certificate, secret.Data["ca.crt"])
 	testenv.Must(t, err)
-	return blobs.NewClient(r.pods(t, storages)[0].Status.PodIP+":8443", identity.Client(blobs.Protocol, pki.Storage))
+	address := r.pods(t, storages)[0].Status.PodIP + ":8443"
+	return blobs.NewClient(address, identity.Client(blobs.Protocol, pki.Storage), time.Minute)
 }
 
 func TestClusterReleaseFreesWhatNothingNames(t *testing.T) {

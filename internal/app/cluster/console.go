@@ -25,7 +25,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/record/logs"
-	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/internal/store/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
@@ -102,7 +101,6 @@ func (c *Console) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	archives := blobs.NewClient(c.StorageAddr, p.identity.Client(pki.HTTP, pki.Storage))
 	leader, leaderURL := p.httpClient(pki.Controller), "https://"+c.ControllerAddr
 	server := app.NewConsole(app.ConsoleOptions{
 		Process: shared, Config: c.Config, Address: listener.Addr(), RouterURL: "http://{namespace}." + c.Domain,
@@ -110,7 +108,7 @@ func (c *Console) run(ctx context.Context) error {
 		MaxMemory: c.MaxMemory, MemoryOverhead: agentMemory, ScratchDir: c.ScratchDir,
 		Client: api, Namespaces: namespaces, Records: records,
 
-		Archives: archives.WithRedialTimeout(redialTimeout),
+		Archives: p.storageClient(c.StorageAddr, redialTimeout),
 		Index:    deploy.RemoteIndex{Client: leader, URL: leaderURL},
 		Observers: live.Remote{
 			{Client: leader, Addresses: func() []string { return []string{c.ControllerAddr} }},

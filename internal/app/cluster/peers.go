@@ -1,8 +1,6 @@
 package cluster
 
 import (
-	"context"
-	"crypto/tls"
 	"net"
 	"net/http"
 	"slices"
@@ -12,16 +10,19 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenon-faas/tenon/internal/base/kube"
-	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/base/pki"
+	"github.com/tenon-faas/tenon/internal/base/redial"
 	"github.com/tenon-faas/tenon/internal/call/invoke"
 	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/internal/store/stream"
 )
 
 const (
 	// redialTimeout is how long a tenant's request waits for another role to take a connection.
 	redialTimeout = 3 * time.Second
+	// storageRestartTimeout is how long the controller waits for storage: enough for a restart, as in an upgrade.
+	storageRestartTimeout = 90 * time.Second
 	// routerPods selects the pods of the routers.
 	routerPods = "app.kubernetes.io/name=tenon,app.kubernetes.io/component=router"
 )
@@ -29,18 +30,14 @@ const (
 // httpClient returns a client of another role, over mutual TLS. It dials again for a while, since the controllers'
 // Service may lead to a replica that stands by, which does not listen.
 func (p *process) httpClient(role pki.Role) *http.Client {
-	dialer := &tls.Dialer{Config: p.identity.Client(pki.HTTP, role), NetDialer: &net.Dialer{Timeout: time.Second}}
-	dial := func(ctx context.Context, network, address string) (conn net.Conn, err error) {
-		ctx, cancel := context.WithTimeout(ctx, redialTimeout)
-		defer cancel()
-		_ = lifecycle.Until(ctx, func() bool {
-			conn, err = dialer.DialContext(ctx, network, address)
-			return err == nil
-		})
-		return conn, err
-	}
+	dial := redial.New(p.identity.Client(pki.HTTP, role), redial.Limit{Timeout: redialTimeout}).Dial
 	transport := &http.Transport{DialTLSContext: dial, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute}
 	return &http.Client{Transport: transport}
+}
+
+// storageClient returns a client of the archives in storage. A request waits for storage until timeout.
+func (p *process) storageClient(address string, timeout time.Duration) *blobs.Client {
+	return blobs.NewClient(address, p.identity.Client(blobs.Protocol, pki.Storage), timeout)
 }
 
 // anyRouter returns a client that calls functions through the routers' Service at address.

@@ -15,7 +15,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/app"
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
-	"github.com/tenon-faas/tenon/internal/base/pki"
 	"github.com/tenon-faas/tenon/internal/build/lint"
 	"github.com/tenon-faas/tenon/internal/call/dispatch"
 	"github.com/tenon-faas/tenon/internal/call/live"
@@ -24,7 +23,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/router/canary"
 	"github.com/tenon-faas/tenon/internal/router/ingress"
 	"github.com/tenon-faas/tenon/internal/router/routing"
-	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/egress"
 	"github.com/tenon-faas/tenon/internal/tenant/provision"
@@ -106,7 +104,7 @@ func (c *Controller) newReplica(p *process, config *rest.Config) (*replica, erro
 	})
 	compute, err := app.NewCompute(app.ComputeOptions{
 		Process: shared, Settings: settings, Cluster: cluster, Records: records, Egress: network,
-		Archives: blobs.NewClient(c.StorageAddr, p.identity.Client(blobs.Protocol, pki.Storage)),
+		Archives: p.storageClient(c.StorageAddr, storageRestartTimeout),
 		Backend:  backend, Tasks: backend, Routers: hub, ScratchDir: scratch, CodeDir: codeDir, PackedCode: true,
 		Limits: app.Limits{
 			MaxStarts: c.MaxInstances, MaxFunctionStarts: parallelPods, MaxSpareStarts: parallelPods,

@@ -6,19 +6,21 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/http/httputil"
 	"sync/atomic"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/redial"
 )
 
 const (
 	// targetHeader carries the Target, as JSON.
 	targetHeader = "X-Tenon-Target"
 	maxIdleConns = 256
+	// dialTries makes it unlikely that every try of a dial leads to a router that has just stopped.
+	dialTries = 10
 	// idleTimeout is shorter than a router's, so that the router never closes a connection that is about to be used.
 	idleTimeout = 15 * time.Second
 )
@@ -48,8 +50,7 @@ type Remote struct {
 
 // NewRemote returns a Remote for the routers' Service at address.
 func NewRemote(address string, config *tls.Config, log *slog.Logger) *Remote {
-	dialer := &tls.Dialer{Config: config, NetDialer: &net.Dialer{Timeout: dialTimeout}}
-	dial := (&serviceDialer{connect: dialer.DialContext}).dial
+	dial := redial.New(config, redial.Limit{Tries: dialTries}).Dial
 	return &Remote{
 		address: address, log: log,
 		once: &http.Transport{DialTLSContext: dial, DisableCompression: true, DisableKeepAlives: true},

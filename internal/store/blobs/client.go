@@ -18,16 +18,13 @@ import (
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/datadir"
-	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/redial"
 	"github.com/tenon-faas/tenon/internal/store/unzip"
 )
 
 const (
 	// Protocol is the name in ALPN.
 	Protocol = "http/1.1"
-	// defaultRedialTimeout is long enough for storage to restart, as it does in an upgrade.
-	defaultRedialTimeout = 90 * time.Second
-	redialPeriod         = 200 * time.Millisecond
 	// minTries keeps one lost packet from using up a short redial timeout.
 	minTries = 3
 	// replyTimeout leaves storage the time to say that its bucket does not answer.
@@ -36,36 +33,16 @@ const (
 
 // Client calls [Store.ForRoles] in the storage role, from another role.
 type Client struct {
-	address, url  string
-	dialer        *tls.Dialer
-	redialTimeout time.Duration
+	url    string
+	dialer *redial.Dialer
 }
 
 // NewClient returns a client for the mutual TLS listener at address. While that takes no connections, a request keeps
-// dialling for 90 seconds, and then fails with [ErrUnavailable].
-func NewClient(address string, config *tls.Config) *Client {
-	dialer := &tls.Dialer{Config: config, NetDialer: &net.Dialer{Timeout: 3 * time.Second}}
+// dialling for redialTimeout, and then fails with [ErrUnavailable].
+func NewClient(address string, config *tls.Config, redialTimeout time.Duration) *Client {
 	return &Client{
-		address: address, url: "https://" + address + Path, dialer: dialer, redialTimeout: defaultRedialTimeout,
-	}
-}
-
-// WithRedialTimeout returns a copy of the client that keeps dialling for another time.
-func (c Client) WithRedialTimeout(timeout time.Duration) *Client {
-	c.redialTimeout = timeout
-	return &c
-}
-
-func (c *Client) dial(ctx context.Context) (net.Conn, error) {
-	deadline := time.Now().Add(c.redialTimeout)
-	for tries := 1; ; tries++ {
-		conn, err := c.dialer.DialContext(ctx, "tcp", c.address)
-		if err == nil || tries >= minTries && time.Now().After(deadline) {
-			return conn, err
-		}
-		if !lifecycle.Sleep(ctx, redialPeriod) {
-			return nil, ctx.Err()
-		}
+		url:    "https://" + address + Path,
+		dialer: redial.New(config, redial.Limit{Tries: minTries, Timeout: redialTimeout}),
 	}
 }
 
@@ -178,7 +155,10 @@ func (c *Client) receive(request *http.Request, id *string) error {
 // start.
 func (c *Client) do(request *http.Request, wait time.Duration) (io.ReadCloser, error) {
 	// Dial with the request's context. The context that a transport passes outlives the request.
-	dial := func(context.Context, string, string) (net.Conn, error) { return c.dial(request.Context()) }
+	dial := func(_ context.Context, network, address string) (net.Conn, error) {
+		return c.dialer.Dial(request.Context(), network, address)
+	}
+	// Each request has its own connection. An upload cannot be sent again, so it must not start on one that has died.
 	transport := &http.Transport{DialTLSContext: dial, DisableKeepAlives: true, ResponseHeaderTimeout: wait}
 	client := http.Client{Transport: transport}
 	response, err := client.Do(request)

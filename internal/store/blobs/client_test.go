@@ -55,6 +55,11 @@ func openArchives(t *testing.T) *blobs.Archives {
 
 func serve(t *testing.T, handler http.Handler) (*blobs.Client, *flakyListener, *httptest.Server) {
 	t.Helper()
+	return serveWithRedialTimeout(t, handler, time.Minute)
+}
+
+func serveWithRedialTimeout(t *testing.T, handler http.Handler, timeout time.Duration) (*blobs.Client, *flakyListener, *httptest.Server) {
+	t.Helper()
 	ca, server := testenv.NewCA(t), httptest.NewUnstartedServer(handler)
 	d := &flakyListener{Listener: server.Listener, rejected: make(chan struct{}, 1)}
 	server.Listener, server.TLS = d, ca.Identity(t, pki.Storage).Server(blobs.Protocol, pki.Controller)
@@ -62,7 +67,7 @@ func serve(t *testing.T, handler http.Handler) (*blobs.Client, *flakyListener, *
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	config := ca.Identity(t, pki.Controller).Client(blobs.Protocol, pki.Storage)
-	return blobs.NewClient(d.Addr().String(), config), d, server
+	return blobs.NewClient(d.Addr().String(), config, timeout), d, server
 }
 
 func TestARoundTripWaitsForStorageToStart(t *testing.T) {
@@ -133,8 +138,7 @@ func TestACallerThatLeavesEndsTheWaitForStorage(t *testing.T) {
 
 func TestRedialingEndsAtItsTimeout(t *testing.T) {
 	t.Parallel()
-	client, listener, _ := serve(t, http.NotFoundHandler())
-	client = client.WithRedialTimeout(10 * time.Millisecond)
+	client, listener, _ := serveWithRedialTimeout(t, http.NotFoundHandler(), 10*time.Millisecond)
 	listener.away.Store(true)
 	stored := tenonv1.Blob{URL: blobs.URL(strings.Repeat("a", 26))}
 	_, _, putErr := client.Put(t.Context(), strings.NewReader(strings.Repeat("code", 1<<20)))
