@@ -30,7 +30,7 @@ func TestTheTrailHasEveryRouteThatChangesSomething(t *testing.T) {
 			want = slices.Insert(want, 0, fmt.Sprint("demo ", e.id, " ", a.Code))
 		}
 	}
-	equal(t, "the trail", u.trail(), want)
+	testenv.Equal(t, "the trail", u.trail(), want)
 }
 
 func TestTheTrailNamesFieldsAndKeepsNoSecret(t *testing.T) {
@@ -44,7 +44,7 @@ func TestTheTrailNamesFieldsAndKeepsNoSecret(t *testing.T) {
 	key.send("DELETE", "/keys/"+stored.Name, nil).refused(403)
 	u.send("DELETE", "/keys/"+key.token, nil).refused(404)
 	byKey := "key " + stored.Name
-	equal(t, "the trail", u.trail(), []string{
+	testenv.Equal(t, "the trail", u.trail(), []string{
 		"demo revokeKey 404",
 		byKey + " revokeKey " + stored.Name + " 403",
 		byKey + " configureFunction f 400 env",

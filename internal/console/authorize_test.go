@@ -29,7 +29,7 @@ func TestEveryRouteButTwoNeedsAValidToken(t *testing.T) {
 		owner.as("tenon_key_made_up").send(e.method, e.path("f", "id"), nil).refused(401, "no API key")
 	}
 	slices.Sort(open)
-	equal(t, "the routes that need no token", open, []string{"getOpenAPI", "signIn"})
+	testenv.Equal(t, "the routes that need no token", open, []string{"getOpenAPI", "signIn"})
 }
 
 func TestSigningInMakesATenantOnce(t *testing.T) {
@@ -38,9 +38,9 @@ func TestSigningInMakesATenantOnce(t *testing.T) {
 	name := account.NamespaceOf(login)
 	for range 2 {
 		got := decoded[api.SignedIn](nobody.send("POST", "/auth", api.SignIn{Token: " " + login + "\n"}).want(200))
-		equal(t, "the answer", got, api.SignedIn{OK: true, Env: "test", Namespace: name, Prefix: "/" + name[len("fission-"):][:12]})
+		testenv.Equal(t, "the answer", got, api.SignedIn{OK: true, Env: "test", Namespace: name, Prefix: "/" + name[len("fission-"):][:12]})
 	}
-	equal(t, "the audit trail", nobody.as(login).trail(), []string{"demo signUp 200"})
+	testenv.Equal(t, "the audit trail", nobody.as(login).trail(), []string{"demo signUp 200"})
 	nobody.get("/ns/status", "Authorization", "Bearer "+login).want(200, name, `"ready":true,"phase":"active"`)
 
 	nobody.get("/functions", "Authorization", "Basic "+login).refused(401, api.TokenHeader)
@@ -132,7 +132,7 @@ func TestANeighbourLearnsNothing(t *testing.T) {
 		case strings.Contains(e.pattern, "{"):
 			got := neighbour.send(e.method, e.path("theirs", key.Name), body).refused(404)
 			masked := strings.NewReplacer("theirs", "absent", key.Name, "absent").Replace(got.Body.String())
-			equal(t, e.id, masked, neighbour.send(e.method, e.path("absent", "absent"), body).Body.String())
+			testenv.Equal(t, e.id, masked, neighbour.send(e.method, e.path("absent", "absent"), body).Body.String())
 		case e.method == "GET":
 			neighbour.get(e.pattern).want(200).omits("theirs", key.Name, owner.tenant.Name)
 		}
@@ -145,7 +145,7 @@ func TestANeighbourLearnsNothing(t *testing.T) {
 	theirRoute := "/" + owner.tenant.Prefix() + "/theirs"
 	neighbour.send("POST", "/functions", object{"name": "squat", "language": "nodejs", "code": "x", "route": theirRoute}).
 		want(201, `"route":"/`+neighbour.tenant.Prefix()+theirRoute+`"`)
-	equal(t, "the owner's objects", owner.stored(), before)
+	testenv.Equal(t, "the owner's objects", owner.stored(), before)
 }
 
 func TestASuspendedTenantCanOnlySeeWhy(t *testing.T) {
@@ -168,7 +168,7 @@ func TestASuspendedTenantCanOnlySeeWhy(t *testing.T) {
 	}
 	key.send("DELETE", "/functions/f", nil).refused(403, "suspended")
 	key.get("/audit?outcome=refused&action=deleteFunction").want(200, "suspended")
-	equal(t, "the tenant's objects", owner.stored(), before)
+	testenv.Equal(t, "the tenant's objects", owner.stored(), before)
 
 	owner.editNamespace(func(ns *corev1.Namespace) { delete(ns.Labels, tenant.SuspendedLabel) })
 	owner.get("/fn/f").want(200, "f")

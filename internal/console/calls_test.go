@@ -10,6 +10,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/call/invoke"
 	"github.com/tenon-faas/tenon/internal/console/api"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestAFunctionNeverSeesTheCallersCredential(t *testing.T) {
@@ -20,7 +21,7 @@ func TestAFunctionNeverSeesTheCallersCredential(t *testing.T) {
 	}
 	a := u.send("PUT", "/fn/a%2Fb/f?q=1", nil, "Authorization", "Basic its-own", api.EnvHeader, "test")
 	a.want(418, "PUT /a%2Fb/f?q=1 ", "Basic its-own").omits(u.token, "X-Auth")
-	equal(t, "the policy", a.Header().Get("Content-Security-Policy"), "sandbox")
+	testenv.Equal(t, "the policy", a.Header().Get("Content-Security-Policy"), "sandbox")
 	u.as("").get("/fn/f", "Authorization", "Bearer "+u.token).want(418).omits(u.token)
 	u.send("POST", "/functions/f/invoke?q=1", nil, "Authorization", "Bearer "+u.token).
 		want(200, `"status":418`, "POST /?q=1 ").omits(u.token)
@@ -51,5 +52,5 @@ func TestInvokeWrapsAnAnswerAndPassesOnARefusal(t *testing.T) {
 		invoke.Refuse(w, apierror.New(http.StatusBadGateway, "the function exited"))
 	}
 	u.send("POST", "/functions/f/invoke", nil).refused(502, "the function exited")
-	equal(t, "the memory that is still reserved", u.memory.Used(), 0)
+	testenv.Equal(t, "the memory that is still reserved", u.memory.Used(), 0)
 }

@@ -13,7 +13,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -340,13 +339,6 @@ func decoded[T any](a answer) (value T) {
 	a.t.Helper()
 	testenv.Must(a.t, json.Unmarshal(a.Body.Bytes(), &value))
 	return value
-}
-
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("%s:\n got %+v\nwant %+v", what, got, want)
-	}
 }
 
 // endpoint is one operation of the OpenAPI document.

@@ -20,7 +20,7 @@ func TestTheLifeOfAFunction(t *testing.T) {
 	u.get("/overview").want(200, `{"functions":[],"schedules":[]}`)
 	route := "/" + u.tenant.Prefix() + "/hello"
 	created := decoded[api.Created](u.send("POST", "/functions", object{"name": "hello", "language": "python", "code": "v1"}).want(201))
-	equal(t, "the new function", created, api.Created{HTTPTrigger: "hello-route", Live: true, Summary: api.Summary{
+	testenv.Equal(t, "the new function", created, api.Created{HTTPTrigger: "hello-route", Live: true, Summary: api.Summary{
 		Name: "hello", Namespace: u.tenant.Name, Language: "python", Environment: "python-env", Package: "hello-pkg", Revision: 1,
 		Entrypoint: "main.main", Timeout: 60, SourceType: "code", Route: route, Methods: []string{"GET"},
 		URL: "http://router.test" + route, Env: map[string]string{}, Secrets: []string{}, State: api.StateReady,
@@ -41,7 +41,7 @@ func TestTheLifeOfAFunction(t *testing.T) {
 
 	u.send("POST", "/timetriggers", api.NewSchedule{Name: "nightly", FunctionName: "hello", Cron: "0 1 * * *"}).want(201)
 	u.send("DELETE", "/functions/hello", nil).want(200, `"deleted":true`)
-	equal(t, "what is left", u.stored(), "*v1.Environment/python-env@1")
+	testenv.Equal(t, "what is left", u.stored(), "*v1.Environment/python-env@1")
 	u.send("DELETE", "/functions/hello", nil).refused(404)
 }
 
@@ -92,7 +92,7 @@ func TestAnInvalidFunctionIsRefusedAndLeavesNothing(t *testing.T) {
 	u.standard().Archives.Size = 1 << 20
 	upload(make([]byte, 1<<20+1)).refused(413, "1 MiB")
 	upload(make([]byte, 3<<20)).refused(413, "1 MiB") // by its Content-Length
-	equal(t, "what the refusals have left", u.stored(), "")
+	testenv.Equal(t, "what the refusals have left", u.stored(), "")
 }
 
 func TestARefusedChangeLeavesAllAsItWas(t *testing.T) {
@@ -104,7 +104,7 @@ func TestARefusedChangeLeavesAllAsItWas(t *testing.T) {
 	path := "/functions/" + longest
 	create(longest, "taken/{id}").want(201)
 	updated := decoded[api.Updated](u.send("PUT", path+"/code", object{"code": "y"}).want(200))
-	equal(t, "the length of a package's name", len(updated.Package), 63)
+	testenv.Equal(t, "the length of a package's name", len(updated.Package), 63)
 	theirs := &fissionv1.Package{ObjectMeta: metav1.ObjectMeta{Namespace: u.tenant.Name, Name: "half-pkg"}}
 	testenv.Must(t, u.kube.Create(t.Context(), theirs))
 	before := u.stored()
@@ -120,13 +120,13 @@ func TestARefusedChangeLeavesAllAsItWas(t *testing.T) {
 	u.send("POST", "/functions/other/rollback", nil).refused(400, "no earlier revision")
 	u.standard().Quotas.Functions = 2
 	create("third", "").refused(403, "functions", "2 of 2")
-	equal(t, "the objects", u.stored(), before)
+	testenv.Equal(t, "the objects", u.stored(), before)
 }
 
 func TestUnknownRoutesAndMethodsAreRefusedInJSON(t *testing.T) {
 	u := newFixture(t).newTenant()
-	equal(t, "Allow", u.send("PUT", "/functions", nil).refused(405).Header().Get("Allow"), "GET, POST")
-	equal(t, "Allow", u.get("/functions/f/invoke").refused(405).Header().Get("Allow"), "POST")
+	testenv.Equal(t, "Allow", u.send("PUT", "/functions", nil).refused(405).Header().Get("Allow"), "GET, POST")
+	testenv.Equal(t, "Allow", u.get("/functions/f/invoke").refused(405).Header().Get("Allow"), "POST")
 	u.get("/nothing").refused(404, "openapi.json")
 	u.get("/functions/Not%20A%2FName").refused(404)
 }

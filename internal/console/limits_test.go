@@ -65,11 +65,11 @@ func TestATenantOverItsRateOfReadsHoldsUpNobodyElse(t *testing.T) {
 		modest.get("/functions").want(200)
 		greedy.get("/keys").want(200)
 		greedy.get("/fn/f").want(200)
-		equal(t, "the time that one refusal takes", time.Since(began), maxDelay)
+		testenv.Equal(t, "the time that one refusal takes", time.Since(began), maxDelay)
 
 		time.Sleep(time.Second / 2)
 		greedy.get("/functions").want(200)
-		equal(t, "the time of the next token", time.Since(began), time.Second)
+		testenv.Equal(t, "the time of the next token", time.Since(began), time.Second)
 	})
 }
 
@@ -102,12 +102,12 @@ func TestClientsThatDoNotReadUseUpOnlyTheirTenantsMemory(t *testing.T) {
 		modest.get("/packages").want(200)
 		greedy.get("/keys").want(200)
 		greedy.get("/packages").refused(429, "share of the console's memory")
-		equal(t, "the wait for memory", time.Since(began), memoryTimeout)
+		testenv.Equal(t, "the wait for memory", time.Since(began), memoryTimeout)
 
 		time.AfterFunc(time.Second, func() { close(resume) })
 		greedy.get("/packages").want(200)
 		synctest.Wait()
-		equal(t, "the memory that is still reserved", f.memory.Used(), 0)
+		testenv.Equal(t, "the memory that is still reserved", f.memory.Used(), 0)
 	})
 }
 
@@ -128,15 +128,15 @@ func TestTheLargestUserOfMemoryIsEvictedForAnother(t *testing.T) {
 			answers = append(answers, w)
 			calls = append(calls, u.start(w, u.request("POST", "/functions/f/invoke", nil).WithContext(ctx)))
 		}
-		equal(t, "the memory that is reserved", f.memory.Used(), totalMemory)
+		testenv.Equal(t, "the memory that is reserved", f.memory.Used(), totalMemory)
 
 		modest.get("/functions").want(200)
-		equal(t, "the greedy tenant's calls that have ended", countEnded(calls[:2]...), 1)
-		equal(t, "the other's calls that have ended", countEnded(calls[2]), 0)
+		testenv.Equal(t, "the greedy tenant's calls that have ended", countEnded(calls[:2]...), 1)
+		testenv.Equal(t, "the other's calls that have ended", countEnded(calls[2]), 0)
 		evicted := answers[countEnded(calls[1])]
 		answer{evicted, t, "the evicted call"}.refused(429, "was using the most")
 		hangUp()
-		equal(t, "the calls that have ended with their callers", countEnded(calls...), 3)
+		testenv.Equal(t, "the calls that have ended with their callers", countEnded(calls...), 3)
 	})
 }
 
@@ -157,7 +157,7 @@ func TestATenantHasOnlySoManyUploadsAtOnce(t *testing.T) {
 		modest.upload("POST", path, zip).want(200)
 
 		_ = sender.Close()
-		equal(t, "the uploads that have ended", countEnded(stalled...), tenantUploads)
+		testenv.Equal(t, "the uploads that have ended", countEnded(stalled...), tenantUploads)
 		greedy.upload("POST", path, zip).want(200)
 	})
 }
@@ -178,17 +178,17 @@ func TestOpenRequestsEndWithTheirCredential(t *testing.T) {
 		keysLogs, keys := open(key)
 		ownersLogs, owners := open(owner)
 		time.Sleep(time.Minute)
-		equal(t, "the requests that have ended by themselves", countEnded(slices.Concat(keys, owners)...), 0)
+		testenv.Equal(t, "the requests that have ended by themselves", countEnded(slices.Concat(keys, owners)...), 0)
 
 		testenv.Must(t, f.kube.Delete(t.Context(), stored))
 		time.Sleep(recheckPeriod)
-		equal(t, "the key's requests that have ended", countEnded(keys...), 2)
-		equal(t, "the owner's requests that have ended", countEnded(owners...), 0)
+		testenv.Equal(t, "the key's requests that have ended", countEnded(keys...), 2)
+		testenv.Equal(t, "the owner's requests that have ended", countEnded(owners...), 0)
 		keysLogs.want(200, "event: error", "revoked")
 
 		testenv.Must(t, f.kube.Delete(t.Context(), owner.namespace()))
 		time.Sleep(recheckPeriod)
-		equal(t, "the owner's requests that have ended", countEnded(owners...), 2)
+		testenv.Equal(t, "the owner's requests that have ended", countEnded(owners...), 2)
 		ownersLogs.want(200, "event: error", "deleted")
 	})
 }
@@ -204,13 +204,13 @@ func TestAStreamOfLogsEndsInTimeAndAtShutdown(t *testing.T) {
 		began := time.Now()
 		a := u.get("/functions/f/logs", "Accept", eventsType).want(200, "id: 7\ndata: {", "printed")
 		a.omits("event: error")
-		equal(t, "the length of a stream", time.Since(began), followTimeout)
+		testenv.Equal(t, "the length of a stream", time.Since(began), followTimeout)
 		if count := strings.Count(a.Body.String(), ":\n\n"); count < int(followTimeout/heartbeatPeriod) {
 			t.Errorf("a stream of %s had only %d heartbeats", followTimeout, count)
 		}
 
 		ended := u.start(httptest.NewRecorder(), u.request("GET", "/functions/f/logs?follow=true", nil))
 		u.EndStreams()
-		equal(t, "the streams that have ended", countEnded(ended), 1)
+		testenv.Equal(t, "the streams that have ended", countEnded(ended), 1)
 	})
 }

@@ -49,12 +49,12 @@ func TestARouteTakesOnlyTheCredentialsThatItAsksFor(t *testing.T) {
 			trigger := routingtest.Trigger("shop", "f", "f", spec{Prefix: "/f"})
 			trigger.Annotations = map[string]string{routing.AuthAnnotation: annotation}
 			w.put(trigger)
-			equal(t, "the statuses with "+annotation, statuses(), want)
+			testenv.Equal(t, "the statuses with "+annotation, statuses(), want)
 		}
 		w.route("shop", "f", "f", spec{Prefix: "/f"})
-		equal(t, "the statuses with no annotation", statuses(), "[200 200 200 200 200 200 200 200]")
+		testenv.Equal(t, "the statuses with no annotation", statuses(), "[200 200 200 200 200 200 200 200]")
 		w.makePrivate("shop", "f")
-		equal(t, "the statuses of a private function", statuses(), "[401 200 200 200 200 401 401 401]")
+		testenv.Equal(t, "the statuses of a private function", statuses(), "[401 200 200 200 200 401 401 401]")
 		wantHeaders(t, w.get("/f").want(401, "API key").Header(), "Www-Authenticate", "Bearer")
 	})
 }
@@ -93,7 +93,7 @@ func TestAWaitingCallIsRefusedIfItsFunctionBecomesPrivate(t *testing.T) {
 		close(started)
 		(<-stranger).want(401, "private")
 		(<-owner).want(200)
-		equal(t, "the requests that reached the function", len(w.requests), 1)
+		testenv.Equal(t, "the requests that reached the function", len(w.requests), 1)
 	})
 }
 

@@ -37,8 +37,8 @@ func TestAnAnswerIsRelayedAndMetered(t *testing.T) {
 		}
 		a := w.get("/f").want(418, "teapot")
 		wantHeaders(t, a.Header(), "X-Own", "kept", "X-Hop", "", "Connection", "", "Content-Type", "")
-		equal(t, "the records", len(w.usage), 1)
-		equal(t, "the usage", w.usage[0], usage.Call{
+		testenv.Equal(t, "the records", len(w.usage), 1)
+		testenv.Equal(t, "the usage", w.usage[0], usage.Call{
 			Tenant: "shop", TenantUID: "uid-shop", Plan: plan.Team, Function: "f",
 			End: time.Now(), Ran: 3 * time.Second, Memory: 64 << 20, BytesOut: 6,
 		})
@@ -53,8 +53,8 @@ func TestBodiesPassUpToTheLimit(t *testing.T) {
 			answers(200, string(body))(r, conn)
 		}
 		for _, size := range []int{0, 1, smallBody, smallBody + 1, limit} {
-			equal(t, "the echo of a body with a length", w.post("/f", bodyOf(size)).want(200).Body.Len(), size)
-			equal(t, "the echo of a body in chunks", w.post("/f", unsized(bodyOf(size))).want(200).Body.Len(), size)
+			testenv.Equal(t, "the echo of a body with a length", w.post("/f", bodyOf(size)).want(200).Body.Len(), size)
+			testenv.Equal(t, "the echo of a body in chunks", w.post("/f", unsized(bodyOf(size))).want(200).Body.Len(), size)
 		}
 		for _, body := range []io.Reader{bodyOf(limit + 1), unsized(bodyOf(limit + 1))} {
 			a := w.post("/f", body).want(413, "limit of 131072 bytes")
@@ -107,9 +107,9 @@ func TestACallerThatStopsSendingIsCutOff(t *testing.T) {
 
 			response, err := http.ReadResponse(bufio.NewReader(near), nil)
 			testenv.Must(t, err)
-			equal(t, "the status", response.StatusCode, 408)
-			equal(t, "the connection is closed", response.Close, true)
-			equal(t, "the wait", time.Since(began), clientTimeout)
+			testenv.Equal(t, "the status", response.StatusCode, 408)
+			testenv.Equal(t, "the connection is closed", response.Close, true)
+			testenv.Equal(t, "the wait", time.Since(began), clientTimeout)
 			testenv.Must(t, errors.Join(near.Close(), response.Body.Close()))
 			synctest.Wait()
 		}
@@ -132,7 +132,7 @@ func TestATenantIsHeldToItsRate(t *testing.T) {
 		time.Sleep(time.Second)
 		w.get("/f").want(200)
 		w.get("/f").want(429)
-		equal(t, "the calls that are billed", len(w.usage), 5)
+		testenv.Equal(t, "the calls that are billed", len(w.usage), 5)
 	})
 }
 
@@ -164,12 +164,12 @@ func TestASuspendedOrCappedTenantRunsNothing(t *testing.T) {
 		w.addTenant(tenant.Tenant{Name: "shop", Capped: "1000 calls"})
 		w.get("/f").want(403, "monthly cap").omits("1000 calls")
 		w.get("/f", bearer(w.tokenOf("shop"))...).want(403, "monthly cap", "1000 calls")
-		equal(t, "the leases", len(w.leases), 0)
+		testenv.Equal(t, "the leases", len(w.leases), 0)
 
 		w.addTenant(tenant.Tenant{Name: "shop"})
-		equal(t, "once it is resumed", w.summary(w.get("/f")), "shop/f /")
+		testenv.Equal(t, "once it is resumed", w.summary(w.get("/f")), "shop/f /")
 		testenv.Must(t, w.parts.Remove(t.Context(), tenant.Tenant{Name: "shop"}))
-		equal(t, "once it is removed", w.summary(w.get("/f")), "other/f /")
+		testenv.Equal(t, "once it is removed", w.summary(w.get("/f")), "other/f /")
 	})
 }
 
@@ -192,13 +192,13 @@ func TestEachReasonForNoInstanceHasItsStatus(t *testing.T) {
 			w.acquire = func(context.Context, *fakeLease) error { return tt.err }
 			a := w.get("/f").want(tt.status, tt.public)
 			wantHeaders(t, a.Header(), "Retry-After", tt.retryAfter)
-			equal(t, "there is a request ID", a.Header().Get(requestIDHeader) != "", tt.status >= 500)
+			testenv.Equal(t, "there is a request ID", a.Header().Get(requestIDHeader) != "", tt.status >= 500)
 			if tt.detail != "" {
 				a.omits(tt.detail)
 				w.get("/f", bearer(w.tokenOf("shop"))...).want(tt.status, tt.public, tt.detail)
 			}
 		}
-		equal(t, "the calls that are billed", len(w.usage), 0)
+		testenv.Equal(t, "the calls that are billed", len(w.usage), 0)
 	})
 }
 
@@ -211,10 +211,10 @@ func TestARequestThatWasNotSentGoesToAnotherInstance(t *testing.T) {
 		for _, size := range []int{5, smallBody + 1} {
 			w.post("/f", bodyOf(size)).want(200)
 			body, _ := io.ReadAll(w.received().Body)
-			equal(t, "the size of the body", len(body), size)
+			testenv.Equal(t, "the size of the body", len(body), size)
 			wantHeaders(t, w.received().Header, "X-Fission-Function-Name", "f")
 		}
-		equal(t, "the leases, requests and records", fmt.Sprint(len(w.leases), len(w.requests), len(w.usage)), "6 2 2")
+		testenv.Equal(t, "the leases, requests and records", fmt.Sprint(len(w.leases), len(w.requests), len(w.usage)), "6 2 2")
 	})
 }
 
@@ -237,8 +237,8 @@ func TestARequestThatWasSentIsNeverSentAgain(t *testing.T) {
 					return nil
 				}
 				w.get("/f").want(500, sendFailedMessage, tt.text)
-				equal(t, "the requests that reached the function", len(w.requests), 1)
-				equal(t, "the calls that are billed", len(w.usage), tt.billed)
+				testenv.Equal(t, "the requests that reached the function", len(w.requests), 1)
+				testenv.Equal(t, "the calls that are billed", len(w.usage), tt.billed)
 			})
 		})
 	}
@@ -254,11 +254,11 @@ func TestATimeoutDiscardsTheInstance(t *testing.T) {
 			w.limitShop(plan.Calls{LongestTimeout: longest})
 			began := time.Now()
 			w.get("/f").want(504, "timeout of "+want.String(), "request id: ")
-			equal(t, "the wait", time.Since(began).Truncate(time.Second), want)
-			equal(t, "the instance is discarded", w.leases[len(w.leases)-1].discarded, true)
-			equal(t, "the call is billed as failed", w.usage[len(w.usage)-1].Failed, true)
+			testenv.Equal(t, "the wait", time.Since(began).Truncate(time.Second), want)
+			testenv.Equal(t, "the instance is discarded", w.leases[len(w.leases)-1].discarded, true)
+			testenv.Equal(t, "the call is billed as failed", w.usage[len(w.usage)-1].Failed, true)
 		}
-		equal(t, "the requests that reached the function", len(w.requests), 2)
+		testenv.Equal(t, "the requests that reached the function", len(w.requests), 2)
 	})
 }
 
@@ -272,6 +272,6 @@ func TestACallGoesOnlyToTheTenantThatAdmittedIt(t *testing.T) {
 			}
 			w.get("/f").want(status)
 		}
-		equal(t, "the requests that reached a function", len(w.requests), 2)
+		testenv.Equal(t, "the requests that reached a function", len(w.requests), 2)
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/call/invoke"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func (w *world) invoke(path string, target invoke.Target, headers ...string) answer {
@@ -24,14 +25,14 @@ func TestTenonCallsWithTheTenantsRights(t *testing.T) {
 
 		timer := invoke.Target{Tenant: consoleTenant, Function: "c", Timer: "nightly", TellCold: true}
 		a := w.invoke("/x", timer, "Prefer", "respond-async")
-		equal(t, "a call by name", w.summary(a), consoleTenant+"/c /x")
+		testenv.Equal(t, "a call by name", w.summary(a), consoleTenant+"/c /x")
 		wantHeaders(t, w.received().Header, "X-Fission-Timer-Name", "nightly", "Prefer", "")
 		wantHeaders(t, a.Header(), invoke.RefusedHeader, "", invoke.ColdHeader, "false")
 
 		for path, want := range map[string]string{
 			"/c/x": consoleTenant + "/c /x", consolePrefix + "/c/x": consoleTenant + "/c /x", "/f": "404",
 		} {
-			equal(t, "a call to "+path, w.summary(w.invoke(path, invoke.Target{Tenant: consoleTenant})), want)
+			testenv.Equal(t, "a call to "+path, w.summary(w.invoke(path, invoke.Target{Tenant: consoleTenant})), want)
 		}
 	})
 }
@@ -46,7 +47,7 @@ func TestADeliveryIsToldWhoseFaultAFailureIs(t *testing.T) {
 		stored := invoke.Stored{Tenant: "shop", TenantUID: "uid-shop", Function: "f", Covered: 2, Anonymous: true}
 		w.instance = answers(503, "", invoke.OutcomeHeader+": forged")
 		deliver(stored, 503, "answered", "")
-		equal(t, "the path", w.received().RequestURI, "/x")
+		testenv.Equal(t, "the path", w.received().RequestURI, "/x")
 		w.instance = hangsUp
 		deliver(stored, 502, "failed", "true")
 		deliver(invoke.Stored{Tenant: "shop", TenantUID: "uid-shop", Function: "gone"}, 404, "failed", "")

@@ -13,6 +13,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/call/route"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/test/routingtest"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestEachFormOfTriggerGetsItsRequests(t *testing.T) {
@@ -84,7 +85,7 @@ func TestEachFormOfTriggerGetsItsRequests(t *testing.T) {
 				}
 				wantHeaders(t, header, "X-Fission-Full-Url", tt.path)
 			}
-			equal(t, a.request, got, tt.want)
+			testenv.Equal(t, a.request, got, tt.want)
 		}
 		w.get("/a/..%2Fexact", "X-Forwarded-For", "203.0.113.9").want(400, "proxy in front")
 		wrongMethod := w.serve(w.router, newRequest("PUT", "/exact", nil)).want(405)
@@ -94,11 +95,11 @@ func TestEachFormOfTriggerGetsItsRequests(t *testing.T) {
 
 func TestACatchAllTakesNoSystemPath(t *testing.T) {
 	inWorld(t, Settings{}, func(t *testing.T, w *world) {
-		equal(t, "the default /", w.get("/").want(200).Body.String(), "")
+		testenv.Equal(t, "the default /", w.get("/").want(200).Body.String(), "")
 		w.route("shop", "all", "f", spec{RelativeURL: "/{url:.*}"})
 		w.get("/").want(200, "ok")
 		w.get("/anything").want(200, "ok")
-		equal(t, "health", w.get("/router-healthz").want(200).Body.String(), "")
+		testenv.Equal(t, "health", w.get("/router-healthz").want(200).Body.String(), "")
 		w.get("/_version").want(200, `"Build"`, `"CurrentTime"`)
 		w.get("/fission-function/x").want(401)
 		w.get("/" + strings.Repeat("x", maxPath)).want(414)
@@ -130,7 +131,7 @@ func TestTheHostAndThePrefixPickTheTenant(t *testing.T) {
 			"x.shop.fn.test/f":              "404",
 			"fn.test/f":                     "shop/f /",
 		} {
-			equal(t, target, w.summary(w.get(target)), want)
+			testenv.Equal(t, target, w.summary(w.get(target)), want)
 		}
 	})
 }
@@ -140,12 +141,12 @@ func TestAConsoleFunctionHasAHostOfItsOwn(t *testing.T) {
 		w.addTenant(tenant.Tenant{Name: consoleTenant})
 		w.route(consoleTenant, "c-route", "c", spec{RelativeURL: consolePrefix + "/c"})
 		host := route.FunctionLabel(consoleTenant, "c") + ".fn.test"
-		equal(t, "the default route", w.summary(w.get(host+"/a%2Fb/c?d", "Cookie", "own=1")), consoleTenant+"/c /a%2Fb/c?d")
-		equal(t, "the Host", w.received().Host, host)
+		testenv.Equal(t, "the default route", w.summary(w.get(host+"/a%2Fb/c?d", "Cookie", "own=1")), consoleTenant+"/c /a%2Fb/c?d")
+		testenv.Equal(t, "the Host", w.received().Host, host)
 		wantHeaders(t, w.received().Header, "X-Forwarded-Proto", "https", "Cookie", "own=1")
 
 		w.route(consoleTenant, "c-route", "c", spec{RelativeURL: consolePrefix + "/users/{id}"})
-		equal(t, "another route", w.summary(w.get(host+"/users/R%2FD")), consoleTenant+"/c /users/R%2FD")
+		testenv.Equal(t, "another route", w.summary(w.get(host+"/users/R%2FD")), consoleTenant+"/c /users/R%2FD")
 		w.get(host + "/").want(404)
 		w.get(route.FunctionLabel(consoleTenant, "other") + ".fn.test/users/1").want(404)
 	})
@@ -160,7 +161,7 @@ func TestPrefixRoutesKeepOffCookiesAndClaimedHosts(t *testing.T) {
 		wantSandboxed := func(host string) {
 			t.Helper()
 			a := w.get(host+page, "Cookie", "cart=1")
-			equal(t, a.request, w.summary(a), consoleTenant+"/page /")
+			testenv.Equal(t, a.request, w.summary(a), consoleTenant+"/page /")
 			wantHeaders(t, w.received().Header, "Cookie", "")
 			wantHeaders(t, a.Header(), "Set-Cookie", "", "Service-Worker-Allowed", "", "Content-Security-Policy", "sandbox")
 		}
@@ -215,7 +216,7 @@ func TestCallsByNameNeedTheTenantsToken(t *testing.T) {
 			{owner + "0", "/shop/f", "401"},
 		} {
 			got := w.summary(w.get("/fission-function"+tt.path, bearer(tt.token)...))
-			equal(t, fmt.Sprintf("%s with %.20s", tt.path, tt.token), got, tt.want)
+			testenv.Equal(t, fmt.Sprintf("%s with %.20s", tt.path, tt.token), got, tt.want)
 		}
 	})
 }
@@ -230,7 +231,7 @@ func TestAnInstanceSeesOnlyItsOwnTenant(t *testing.T) {
 				"/g": "other/g /", "/fission-function/other/g": "other/g /",
 				"/f": "404", "shop.fn.test/f": "404", "/fission-function/shop/f": "404",
 			} {
-				equal(t, target, w.summary(w.serve(handler, newRequest("GET", target, nil, bearer(operatorToken)...))), want)
+				testenv.Equal(t, target, w.summary(w.serve(handler, newRequest("GET", target, nil, bearer(operatorToken)...))), want)
 			}
 		}
 	})
@@ -281,13 +282,13 @@ func TestAFunctionGetsOnlyHeadersThatItCanTrust(t *testing.T) {
 			inWorld(t, Settings{Proxies: tt.proxies}, func(t *testing.T, w *world) {
 				w.get("shop.example/f", lies...).want(200)
 				got, fn := w.received(), w.cluster.Functions.Get("shop", "f")
-				equal(t, "the Host", got.Host, backendHost)
+				testenv.Equal(t, "the Host", got.Host, backendHost)
 				wantHeaders(t, got.Header, tt.want...)
 				wantHeaders(t, got.Header,
 					"X-Fission-Function-Uid", string(fn.UID), "X-Fission-Function-Resourceversion", fn.ResourceVersion,
 					"X-Fission-Function-Name", "f", "X-Fission-Function-Namespace", "shop", "X-Fission-Full-Url", "/f",
 					"Authorization", "Bearer mine", "Traceparent", lies[len(lies)-1], "Upgrade", "", "X-Auth-Token", "")
-				equal(t, "a forged header arrives", strings.Contains(fmt.Sprint(got.Header), "forged"), false)
+				testenv.Equal(t, "a forged header arrives", strings.Contains(fmt.Sprint(got.Header), "forged"), false)
 			})
 		})
 	}

@@ -228,14 +228,7 @@ func (a answer) omits(text string) {
 func wantHeaders(t *testing.T, header http.Header, pairs ...string) {
 	t.Helper()
 	for i := 0; i < len(pairs); i += 2 {
-		equal(t, "the header "+pairs[i], strings.Join(header.Values(pairs[i]), ", "), pairs[i+1])
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s = %#v, want %#v", what, got, want)
+		testenv.Equal(t, "the header "+pairs[i], strings.Join(header.Values(pairs[i]), ", "), pairs[i+1])
 	}
 }
 

@@ -54,7 +54,7 @@ func TestClusterScenariosSideBySide(t *testing.T) {
 			TestAStoredCallIsRetriedAndThenADeadLetter, TestWebKeepsItsCookieToItself, TestWebOnlyASignInMakesATenant,
 			TestPrefixRoutesKeepOffCookiesAndClaimedHosts, TestStrangersStoreCallsOnlyByLeaveAndWithinAShare,
 			TestConsoleKeepsOldCodePrivateWhenTheBuildFails, TestAStrangersStoredCallRunsNoCodeThatIsPrivate,
-			TestConsoleHoldsATenantToItsRate, TestCLIDeploysFolders,
+			TestConsoleHoldsATenantToItsRate, TestCLIDeploysFolders, TestATriggersPathReachesItsFunctionAsSent,
 		)
 	}
 	for _, test := range scenarios {
@@ -62,8 +62,7 @@ func TestClusterScenariosSideBySide(t *testing.T) {
 	}
 }
 
-// The console has two replicas, its own permissions, and Kubernetes' quotas. These have the node to themselves: each
-// request to storage needs a DNS lookup, and those time out on a small node that starts many pods meanwhile.
+// The console has two replicas, its own permissions, and Kubernetes' quotas.
 func TestClusterConsoleScenarios(t *testing.T) {
 	for _, test := range []scenario{
 		TestConsoleQuotas, TestConsoleLifeOfAFunction, TestConsoleCalls, TestConsoleArchivesAndRevisions,
@@ -89,7 +88,7 @@ func TestClusterScenariosOneByOne(t *testing.T) {
 		TestARateHoldsForAllRoutersTogether,
 	}
 	if runsAllScenarios() {
-		scenarios = append(scenarios, TestRetainPods, TestTriggerForms, TestConsoleLeavesNoInstance)
+		scenarios = append(scenarios, TestRetainPods, TestConsoleLeavesNoInstance)
 	}
 	for _, test := range scenarios {
 		// The outer subtest ends only when the scenario has, also if the scenario calls t.Parallel.

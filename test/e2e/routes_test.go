@@ -24,96 +24,19 @@ func (a answer) echo(t *testing.T) (e echoed) {
 	return e
 }
 
-func TestTriggerForms(t *testing.T) {
+// The router's unit tests have every form. This one follows an escaped path through a real listener to a function.
+func TestATriggersPathReachesItsFunctionAsSent(t *testing.T) {
 	t.Parallel()
-	s := alonePlain(t)
-	ns := s.tenant(t)
-	ns.deploy(function{name: "one", code: testdata(t, "echo.js")})
-	ns.deploy(function{name: "two", code: testdata(t, "echo.js")})
-	for i, r := range []struct {
-		function string
-		spec     triggerSpec
-	}{
-		{"one", triggerSpec{RelativeURL: "/exact", Method: "POST", Methods: []string{"GET"}}},
-		{"one", triggerSpec{RelativeURL: "/u/{userId}"}},
-		{"two", triggerSpec{RelativeURL: "/u/me"}},
-		{"one", triggerSpec{RelativeURL: "/n/{id:[0-9]{2,3}}/{rest:.*}"}},
-		{"one", triggerSpec{Prefix: "/a", RelativeURL: "/ignored"}},
-		{"two", triggerSpec{Prefix: "/a/b"}},
-		{"one", triggerSpec{Prefix: "/b/"}},
-		{"one", triggerSpec{Prefix: "/keep", KeepPrefix: true}},
-		{"one", triggerSpec{Prefix: "/v{version}/files"}},
-		{"two", triggerSpec{RelativeURL: "/exact", Host: "shop.example"}},
-	} {
-		ns.route(fmt.Sprint("r", i), r.function, r.spec, "Routed")
-	}
+	ns := sharedPlain(t).tenant(t)
+	ns.deploy(function{name: "f", code: testdata(t, "echo.js")})
+	ns.route("files", "f", triggerSpec{Prefix: "/v{version}/files"}, "Routed")
 
-	for _, tt := range []struct{ host, method, path, want string }{
-		{"", "GET", "/exact?x=1", "one /?x=1"},
-		{"", "POST", "/exact", "one /"},
-		{"", "HEAD", "/exact", "405"},
-		{"", "GET", "/exact/", "404"},
-		{"", "GET", "/u/42?t=1&t=2;3", "one /?t=1&t=2;3 userid=42"},
-		{"", "GET", "/u/a%20b%0A", "one / userid=a b%0A"},
-		{"", "GET", "/u/me", "two /"},
-		{"", "GET", "/u/R%2FD", "one / userid=R/D"},
-		{"", "GET", "/u/R%252FD", "one / userid=R%2FD"},
-		{"", "GET", "/u/..%2Fexact", "one / userid=../exact"},
-		{"", "GET", "/u/%2E%2E", "one / userid=.."},
-		{"", "GET", "/u%2Fme", "404"},
-		{"", "GET", "/a%2Fb/c", "404"},
-		{"", "GET", "/a/b%2Fc", "one /b%2Fc"},
-		{"", "GET", "/a/%2e%2e/exact", "one /%2e%2e/exact"},
-		{"", "GET", "/keep/x%2F%2Fy", "one /keep/x%2F%2Fy"},
-		{"", "GET", "/n/12/a%2Fb/c", "one / id=12 rest=a/b/c"},
-		{"", "GET", "/v1%2F2/files/x%2Fy", "one /x%2Fy version=1/2"},
-		{"", "GET", "/u//R%2FD?q", "301 /u/R%2FD?q"},
-		{"", "GET", "/u/42/more", "404"},
-		{"", "GET", "/n/123/x/y", "one / id=123 rest=x/y"},
-		{"", "GET", "/n/1/x", "404"},
-		{"", "GET", "/a", "one /"},
-		{"", "GET", "/a/x%2Fy/", "one /x%2Fy/"},
-		{"", "GET", "/a/b/c", "two /c"},
-		{"", "GET", "/a/bc", "one /bc"},
-		{"", "GET", "/a/v2/specialize", "one /v2/specialize"},
-		{"", "GET", "/ab", "404"},
-		{"", "GET", "/ignored", "404"},
-		{"", "GET", "/b", "404"},
-		{"", "GET", "/b/c", "one /c"},
-		{"", "GET", "/keep/it", "one /keep/it"},
-		{"", "GET", "/v2/files/x", "one /x version=2"},
-		{"Shop.Example:8888", "GET", "/exact", "two /"},
-		{"shop.example", "POST", "/exact", "one /"},
-		{"", "GET", "/a/../exact?q", "301 /exact?q"},
-		{"", "GET", "//elsewhere.example", "301 /elsewhere.example"},
-	} {
-		a := fetch(t.Context(), tt.method, s.router+tt.path, nil, "Host", tt.host)
-		got := strings.TrimSpace(fmt.Sprint(a.status, " ", a.header.Get("Location")))
-		if a.status == 200 {
-			e := a.echo(t)
-			got = e.Headers["x-fission-function-name"] + " " + e.URL
-			for _, name := range []string{"userid", "id", "rest", "version"} {
-				if value, ok := e.Headers["x-fission-params-"+name]; ok {
-					got += " " + name + "=" + value
-				}
-			}
-			equal(t, "X-Fission-Full-Url", e.Headers["x-fission-full-url"], tt.path)
-		}
-		equal(t, fmt.Sprint(tt.method, " ", tt.host, tt.path), got, tt.want)
-	}
-	ns.get("/a/..%2Fexact", "X-Forwarded-For", "203.0.113.9").want(t, 400, "proxy in front")
-	equal(t, "Allow", ns.do("PUT", "/exact", nil).want(t, 405).header.Get("Allow"), "GET, POST")
-
-	t.Run("a catch-all takes no system path", func(t *testing.T) {
-		ns := ns.in(t)
-		equal(t, "the default /", fetch(t.Context(), "GET", s.router+"/", nil).want(t, 200).body, "")
-		ns.route("all", "two", triggerSpec{RelativeURL: "/{url:.*}"}, "Routed")
-		ns.get("/anything").want(t, 200, "two")
-		equal(t, "health", ns.get("/router-healthz").want(t, 200).body, "")
-		ns.get("/_version").want(t, 200, `"Build"`, `"CurrentTime"`)
-		ns.get("/fission-function/x").want(t, 401)
-		ns.get("/"+strings.Repeat("x", 9000)).want(t, 414)
-	})
+	const path = "/v1%2F2/files/x%2Fy?t=1&t=2;3"
+	e := ns.get(path).echo(t)
+	equal(t, "the URL", e.URL, "/x%2Fy?t=1&t=2;3")
+	equal(t, "the parameter", e.Headers["x-fission-params-version"], "1/2")
+	equal(t, "X-Fission-Full-Url", e.Headers["x-fission-full-url"], path)
+	ns.get("/"+strings.Repeat("x", 9000)).want(t, 414)
 }
 
 func TestTriggersThatCannotServeSayWhy(t *testing.T) {

@@ -44,8 +44,8 @@ func (w *world) flood(stores ...*Store) int {
 
 func TestOneRouterKeepsToTheLimitExactly(t *testing.T) {
 	w := newWorld(t, plan.Async{Calls: 100}, totalBytes)
-	equal(t, "the calls that were accepted", w.flood(w.Store), 100)
-	equal(t, "the calls that are stored", len(w.subjects(">")), 100)
+	testenv.Equal(t, "the calls that were accepted", w.flood(w.Store), 100)
+	testenv.Equal(t, "the calls that are stored", len(w.subjects(">")), 100)
 	w.submit(bob, "f", nil)
 
 	page, err := w.List(t.Context(), alice, Query{Limit: 1})
@@ -73,12 +73,12 @@ func TestARefusedOrBrokenBodyLeavesNothing(t *testing.T) {
 	}
 	refused(t, unsized(strings.NewReader(string(filler(5*partSize)))), http.StatusRequestEntityTooLarge, "1048576 bytes")
 	broken := errors.New("broken")
-	equal(t, "the error", unsized(io.MultiReader(strings.NewReader(string(filler(2*partSize))), iotest.ErrReader(broken))), broken)
-	equal(t, "what is stored", len(w.subjects(">")), 0)
+	testenv.Equal(t, "the error", unsized(io.MultiReader(strings.NewReader(string(filler(2*partSize))), iotest.ErrReader(broken))), broken)
+	testenv.Equal(t, "what is stored", len(w.subjects(">")), 0)
 
 	w.submit(alice, "f", filler(3*partSize))
 	refused(t, unsized(strings.NewReader(string(filler(2*partSize)))), http.StatusTooManyRequests, "1048576 bytes")
-	equal(t, "what is stored", len(w.subjects(">")), 1+3)
+	testenv.Equal(t, "what is stored", len(w.subjects(">")), 1+3)
 }
 
 func TestLargeTenantsCannotFillTheStore(t *testing.T) {
@@ -114,17 +114,17 @@ func TestAKeyIsStoredOnceByAnyNumberOfRouters(t *testing.T) {
 		})
 	}
 	callers.Wait()
-	equal(t, "the ids", fmt.Sprint(ids), fmt.Sprint(strings.Fields(strings.Repeat(ids[0]+" ", len(ids)))))
-	equal(t, "the record and its parts", len(w.subjects(">")), 1+2)
+	testenv.Equal(t, "the ids", fmt.Sprint(ids), fmt.Sprint(strings.Fields(strings.Repeat(ids[0]+" ", len(ids)))))
+	testenv.Equal(t, "the record and its parts", len(w.subjects(">")), 1+2)
 
 	w.deliver(echo)
 	w.await(alice, ids[0], Done)
-	equal(t, "the id once it is done", w.submit(alice, "f", body, KeyHeader, "k"), ids[0])
-	equal(t, "its tries", w.await(alice, ids[0], Done).Tries, 1)
+	testenv.Equal(t, "the id once it is done", w.submit(alice, "f", body, KeyHeader, "k"), ids[0])
+	testenv.Equal(t, "its tries", w.await(alice, ids[0], Done).Tries, 1)
 	_, err := w.Accept(t.Context(), alice, submission("f", body[1:], KeyHeader, "k"))
 	refused(t, err, http.StatusUnprocessableEntity, "new key")
 	for _, id := range []string{w.submit(alice, "g", body, KeyHeader, "k"), w.submit(bob, "f", body, KeyHeader, "k")} {
-		equal(t, "another function or tenant shares the key", id == ids[0], false)
+		testenv.Equal(t, "another function or tenant shares the key", id == ids[0], false)
 	}
 	for _, keys := range [][]string{{KeyHeader, ""}, {KeyHeader, "a", KeyHeader, "b"}, {KeyHeader, string(filler(256))}} {
 		_, err := w.Accept(t.Context(), alice, submission("f", nil, keys...))
@@ -142,7 +142,7 @@ func TestNothingIsAcceptedWhileStorageIsAway(t *testing.T) {
 	}
 	w.awaitStorage()
 	w.submit(alice, "f", nil)
-	equal(t, "what is stored", len(w.subjects(">")), 2)
+	testenv.Equal(t, "what is stored", len(w.subjects(">")), 2)
 }
 
 func TestPagesHoldEachCallOnce(t *testing.T) {
@@ -157,12 +157,13 @@ func TestPagesHoldEachCallOnce(t *testing.T) {
 		testenv.Must(t, err)
 		page, err = w.List(t.Context(), alice, q)
 		testenv.Must(t, err)
-		equal(t, "the counts", fmt.Sprint(len(page.Calls), page.Counts[Waiting], page.Held.Calls), fmt.Sprint(min(3, len(left)), 7, 14))
+		counts := fmt.Sprint(len(page.Calls), page.Counts[Waiting], page.Held.Calls)
+		testenv.Equal(t, "the counts", counts, fmt.Sprint(min(3, len(left)), 7, 14))
 		for _, call := range page.Calls {
-			equal(t, "the call is new", left[call.ID], true)
+			testenv.Equal(t, "the call is new", left[call.ID], true)
 			delete(left, call.ID)
 		}
-		equal(t, "there is a next page", page.Next != "", len(left) > 0)
+		testenv.Equal(t, "there is a next page", page.Next != "", len(left) > 0)
 	}
 	_, err := w.Get(t.Context(), alice, "*")
 	refused(t, err, http.StatusNotFound, "no stored call")
@@ -175,6 +176,6 @@ func TestAResultThatDoesNotFitIsDroppedAndTheCallIsDone(t *testing.T) {
 		_, _ = io.CopyN(w, rand.NewChaCha8([32]byte{}), 5*partSize)
 	})
 	result := w.await(alice, w.submit(alice, "f", nil), Done).Result
-	equal(t, "the result", fmt.Sprint(result.Status, result.Body.Size, result.Truncated), "200 0 true")
-	equal(t, "the parts that are left", len(w.subjects("*.part.>")), 0)
+	testenv.Equal(t, "the result", fmt.Sprint(result.Status, result.Body.Size, result.Truncated), "200 0 true")
+	testenv.Equal(t, "the parts that are left", len(w.subjects("*.part.>")), 0)
 }

@@ -80,7 +80,7 @@ func TestDeadLettersExpireOnlyForATenantThatCouldReplayThem(t *testing.T) {
 	dead.State = Dead
 	testenv.Must(t, w.save(t.Context(), dead))
 	w.cleanUpIn(c, 9*day)
-	equal(t, "it was left alone", w.await(alice, dead.ID, Dead).stored, dead.stored)
+	testenv.Equal(t, "it was left alone", w.await(alice, dead.ID, Dead).stored, dead.stored)
 
 	testenv.Must(t, c.Remove(t.Context(), alice))
 	w.cleanUpIn(c, 100*day)
@@ -88,14 +88,14 @@ func TestDeadLettersExpireOnlyForATenantThatCouldReplayThem(t *testing.T) {
 	suspended.Suspended = true
 	testenv.Must(t, c.Add(t.Context(), suspended))
 	w.cleanUpIn(c, 6*day)
-	equal(t, "its time began again", w.await(alice, dead.ID, Dead).stored.since > dead.stored.since, true)
-	equal(t, "what is stored", len(w.subjects(">")), 3)
+	testenv.Equal(t, "its time began again", w.await(alice, dead.ID, Dead).stored.since > dead.stored.since, true)
+	testenv.Equal(t, "what is stored", len(w.subjects(">")), 3)
 
 	testenv.Must(t, c.Add(t.Context(), alice))
 	w.cleanUpIn(c, 11*day)
 	w.await(alice, dead.ID, Expired)
 	w.await(alice, waiting, Waiting)
-	equal(t, "what is stored", len(w.subjects(">")), 2)
+	testenv.Equal(t, "what is stored", len(w.subjects(">")), 2)
 }
 
 func TestWhatADeadWriterLeftIsDeleted(t *testing.T) {
@@ -109,13 +109,13 @@ func TestWhatADeadWriterLeftIsDeleted(t *testing.T) {
 		testenv.Must(t, err)
 	}
 	w.cleanUpIn(c, maxUploadTime)
-	equal(t, "what is stored while they may be uploads", len(w.subjects(">")), 2+1+4)
+	testenv.Equal(t, "what is stored while they may be uploads", len(w.subjects(">")), 2+1+4)
 	w.cleanUpIn(c, 2*day)
-	equal(t, "what is stored later", len(w.subjects(">")), 2)
+	testenv.Equal(t, "what is stored later", len(w.subjects(">")), 2)
 	_, err := w.Get(t.Context(), alice, ended.ID)
 	refused(t, err, http.StatusNotFound, "no stored call")
 	w.deliver(echo)
-	equal(t, "the live call's result", w.await(alice, live, Done).Result.Body.Size, partSize)
+	testenv.Equal(t, "the live call's result", w.await(alice, live, Done).Result.Body.Size, partSize)
 }
 
 func TestADeletedNamespaceLeavesNothing(t *testing.T) {
@@ -125,8 +125,8 @@ func TestADeletedNamespaceLeavesNothing(t *testing.T) {
 	w.submit(bob, "f", nil)
 	testenv.Must(t, c.Remove(t.Context(), alice))
 	c.opts.Namespaces = namespaces{bob.UID}
-	equal(t, "it is forgotten", w.cleanUpIn(c, time.Minute).IsZero(), false)
+	testenv.Equal(t, "it is forgotten", w.cleanUpIn(c, time.Minute).IsZero(), false)
 	w.await(alice, id, Waiting) // the cache may not have the namespace yet
-	equal(t, "it is forgotten", w.cleanUpIn(c, 2*abandonedAfter).IsZero(), true)
-	equal(t, "what is stored", len(w.subjects(">")), 1)
+	testenv.Equal(t, "it is forgotten", w.cleanUpIn(c, 2*abandonedAfter).IsZero(), true)
+	testenv.Equal(t, "what is stored", len(w.subjects(">")), 1)
 }

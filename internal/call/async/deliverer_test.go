@@ -24,8 +24,8 @@ func TestBodiesOfEverySizeComeBackWhole(t *testing.T) {
 		call := w.await(alice, w.submit(alice, "f", filler(size), "Authorization", "secret"), Done)
 		got := httptest.NewRecorder()
 		testenv.Must(t, w.WriteResult(t.Context(), got, call, Caller))
-		equal(t, fmt.Sprint("the result of ", size, " bytes is whole"), bytes.Equal(got.Body.Bytes(), filler(size)), true)
-		equal(t, "the request is kept", call.Request != nil, false)
+		testenv.Equal(t, fmt.Sprint("the result of ", size, " bytes is whole"), bytes.Equal(got.Body.Bytes(), filler(size)), true)
+		testenv.Equal(t, "the request is kept", call.Request != nil, false)
 	}
 	testenv.Eventually(t, func() error {
 		if left := w.subjects(">"); len(left) != 7+1+1+2+2 { // the records, and the results' parts
@@ -58,12 +58,12 @@ func TestOnlyTheFunctionsOwnFailuresUseUpTries(t *testing.T) {
 		step(w)
 	})
 	call := w.await(alice, w.submit(alice, "f", nil), Dead)
-	equal(t, "the deliveries", len(tries), len(script))
+	testenv.Equal(t, "the deliveries", len(tries), len(script))
 	for i, want := range "111223" {
-		equal(t, fmt.Sprint("the number of delivery ", i), <-tries, string(want))
+		testenv.Equal(t, fmt.Sprint("the number of delivery ", i), <-tries, string(want))
 	}
-	equal(t, "what a stranger is told", call.Summary(Stranger).Error, "for all")
-	equal(t, "what the tenant is told", call.Summary(Caller).Error, "for all\n\nfor the tenant")
+	testenv.Equal(t, "what a stranger is told", call.Summary(Stranger).Error, "for all")
+	testenv.Equal(t, "what the tenant is told", call.Summary(Caller).Error, "for all\n\nfor the tenant")
 }
 
 func TestASlowFunctionHoldsUpNoOther(t *testing.T) {
@@ -99,9 +99,9 @@ func TestASlowFunctionHoldsUpNoOther(t *testing.T) {
 	for _, id := range slices.Concat(slow[1:10], slow[11:]) {
 		w.await(alice, id, Done)
 	}
-	equal(t, "the calls at once beyond the limit", most.Load(), 0)
+	testenv.Equal(t, "the calls at once beyond the limit", most.Load(), 0)
 	w.await(alice, slow[0], Discarded)
-	equal(t, "the tries of one that was discarded", w.await(alice, slow[10], Discarded).Tries, 0)
+	testenv.Equal(t, "the tries of one that was discarded", w.await(alice, slow[10], Discarded).Tries, 0)
 }
 
 func TestAnAnswerWaitsForStorageAndIsNotAskedForAgain(t *testing.T) {
@@ -121,7 +121,7 @@ func TestAnAnswerWaitsForStorageAndIsNotAskedForAgain(t *testing.T) {
 	<-answered
 	w.awaitStorage()
 	call := w.await(alice, id, Done)
-	equal(t, "the result", fmt.Sprint(call.Tries, call.Result.Status, call.Result.Body.Size), fmt.Sprint(1, 201, partSize))
+	testenv.Equal(t, "the result", fmt.Sprint(call.Tries, call.Result.Status, call.Result.Body.Size), fmt.Sprint(1, 201, partSize))
 }
 
 func TestTheNextLeaderDeliversWhatWasLeft(t *testing.T) {
@@ -137,10 +137,10 @@ func TestTheNextLeaderDeliversWhatWasLeft(t *testing.T) {
 	w.writeOnly(ended, Done)
 
 	w.deliver(echo)
-	equal(t, "the tries of one that was cut short", w.await(alice, cutShort.ID, Done).Tries, 2)
+	testenv.Equal(t, "the tries of one that was cut short", w.await(alice, cutShort.ID, Done).Tries, 2)
 	w.await(alice, w.submit(alice, "f", nil), Done)
-	equal(t, "the tries of one that is not due", w.await(alice, later.ID, Waiting).Tries, 0)
-	equal(t, "the tries of one that was done", w.await(alice, ended.ID, Done).Tries, 0)
+	testenv.Equal(t, "the tries of one that is not due", w.await(alice, later.ID, Waiting).Tries, 0)
+	testenv.Equal(t, "the tries of one that was done", w.await(alice, ended.ID, Done).Tries, 0)
 }
 
 // writeOnly does the first half of save.
@@ -175,7 +175,7 @@ func TestASuspendedTenantsCallsWait(t *testing.T) {
 	w.await(alice, long, Waiting)
 	next := w.submit(alice, "f", nil)
 	w.await(bob, w.submit(bob, "f", nil), Done)
-	equal(t, "the tries meanwhile", w.await(alice, next, Waiting).Tries, 0)
+	testenv.Equal(t, "the tries meanwhile", w.await(alice, next, Waiting).Tries, 0)
 	testenv.Must(t, c.Add(t.Context(), alice))
 	w.await(alice, long, Done)
 	w.await(alice, next, Done)
@@ -197,6 +197,6 @@ func TestWaitsGrowAndAFunctionCanAskForLonger(t *testing.T) {
 		r = record{}
 		answer := invoke.Answer{Status: http.StatusServiceUnavailable, Header: http.Header{"Retry-After": {asked}}}
 		r.apply(delivery{Answer: answer}, limits, now)
-		equal(t, "the wait for "+asked, r.Due.Sub(now), want)
+		testenv.Equal(t, "the wait for "+asked, r.Due.Sub(now), want)
 	}
 }

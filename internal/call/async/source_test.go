@@ -100,9 +100,9 @@ func TestATriggersDeadLetterIsKeptOnceAndReplayed(t *testing.T) {
 	}
 	page, err := w.List(t.Context(), alice, Query{State: Dead, Limit: DefaultLimit})
 	testenv.Must(t, err)
-	equal(t, "dead letters", len(page.Calls), 1)
-	equal(t, "the error", page.Calls[0].Error, "it crashed")
+	testenv.Equal(t, "dead letters", len(page.Calls), 1)
+	testenv.Equal(t, "the error", page.Calls[0].Error, "it crashed")
 	_, err = w.Replay(t.Context(), alice, page.Calls[0].ID)
 	testenv.Must(t, err)
-	equal(t, "the replay", string(w.await(alice, page.Calls[0].ID, Done).Result.Body.Inline), "POST / order kept in/0/7")
+	testenv.Equal(t, "the replay", string(w.await(alice, page.Calls[0].ID, Done).Result.Body.Inline), "POST / order kept in/0/7")
 }

@@ -26,7 +26,7 @@ func TestPreferences(t *testing.T) {
 		asked := Asked(header)
 		tries, err := TakePreference(header)
 		testenv.Must(t, err)
-		equal(t, lines, fmt.Sprintf("%t %d %q", asked, tries, header.Get(PreferHeader)), want)
+		testenv.Equal(t, lines, fmt.Sprintf("%t %d %q", asked, tries, header.Get(PreferHeader)), want)
 	}
 	for _, tries := range []string{"", "=0", "=-1", "=1.5", "=99999999999999999999"} {
 		_, err := TakePreference(http.Header{PreferHeader: {"respond-async; tries" + tries}})
@@ -76,7 +76,7 @@ func TestNoResultHasATypeThatABrowserRuns(t *testing.T) {
 		"": bytes, "image/png, text/html": bytes,
 		`application/json; x="a, text/html"`: "application/json",
 	} {
-		equal(t, given, safeContentType(given), want)
+		testenv.Equal(t, given, safeContentType(given), want)
 	}
 }
 
@@ -85,9 +85,9 @@ func TestABodyThatIsCutInACharacterIsStillText(t *testing.T) {
 	for _, body := range []string{text, "xx" + text} {
 		m := &CallMessage{Size: int64(len(body)) + 1}
 		testenv.Must(t, m.fill(strings.NewReader("x"+body)))
-		equal(t, "it is shown as text", len(m.Body) > previewSize-3 && m.BodyBase64 == nil, true)
+		testenv.Equal(t, "it is shown as text", len(m.Body) > previewSize-3 && m.BodyBase64 == nil, true)
 	}
 	m := &CallMessage{Size: 2}
 	testenv.Must(t, m.fill(strings.NewReader("a\xe2")))
-	equal(t, "a whole body that is no text", string(m.BodyBase64), "a\xe2")
+	testenv.Equal(t, "a whole body that is no text", string(m.BodyBase64), "a\xe2")
 }

@@ -190,13 +190,6 @@ func (w *world) deliver(router functions) *Deliverer {
 	return c
 }
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s = %v, want %v", what, got, want)
-	}
-}
-
 func refused(t *testing.T, err error, status int, text string) {
 	t.Helper()
 	if !apierror.HasStatus(err, status) || !strings.Contains(err.Error(), text) {

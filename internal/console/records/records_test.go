@@ -144,13 +144,6 @@ func (in *installation) restore(b backup, to types.UID) Added {
 	return added
 }
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s = %v, want %v", what, got, want)
-	}
-}
-
 func await(t *testing.T, what string, get func() int64, want int64) {
 	t.Helper()
 	testenv.Eventually(t, func() error {
@@ -178,22 +171,22 @@ func TestUsageIsCarriedOnceAndNotBilledAgain(t *testing.T) {
 	b.meter(acme("b"), now)
 	await(t, "calls billed", b.billed.Load, 1)
 	b.restore(unaggregated, "b")
-	equal(t, "calls", b.used("b", earlier), [3]int64{3, 3, 3})
-	equal(t, "calls of all, from an export of one tenant", b.used("", earlier), [3]int64{3, 3, 3})
+	testenv.Equal(t, "calls", b.used("b", earlier), [3]int64{3, 3, 3})
+	testenv.Equal(t, "calls of all, from an export of one tenant", b.used("", earlier), [3]int64{3, 3, 3})
 	b.restore(aggregated, "b")
-	equal(t, "records added by the same export", b.restore(aggregated, "b")[Usage], 0)
-	equal(t, "records added by an older one", b.restore(unaggregated, "b")[Usage], 0)
-	equal(t, "calls after a later export", b.used("b", earlier), [3]int64{4, 4, 4})
-	equal(t, "calls of all, from a whole export", b.used("", earlier), [3]int64{5, 5, 5})
+	testenv.Equal(t, "records added by the same export", b.restore(aggregated, "b")[Usage], 0)
+	testenv.Equal(t, "records added by an older one", b.restore(unaggregated, "b")[Usage], 0)
+	testenv.Equal(t, "calls after a later export", b.used("b", earlier), [3]int64{4, 4, 4})
+	testenv.Equal(t, "calls of all, from a whole export", b.used("", earlier), [3]int64{5, 5, 5})
 	await(t, "calls towards the cap", func() int64 { return b.ledger.Month("b", now).Calls }, 3)
-	equal(t, "calls billed after the imports", b.billed.Load(), 1)
+	testenv.Equal(t, "calls billed after the imports", b.billed.Load(), 1)
 
 	c.restore(b.export("b", false), "c")
-	equal(t, "calls after a second move", c.used("c", earlier), [3]int64{4, 4, 4})
+	testenv.Equal(t, "calls after a second move", c.used("c", earlier), [3]int64{4, 4, 4})
 
 	a.restore(aggregated, "made-again")
-	equal(t, "calls of a namespace that was restored in place", a.used("made-again", earlier), [3]int64{3, 3, 3})
-	equal(t, "calls of all after that", a.used("", earlier), [3]int64{4, 4, 4})
+	testenv.Equal(t, "calls of a namespace that was restored in place", a.used("made-again", earlier), [3]int64{3, 3, 3})
+	testenv.Equal(t, "calls of all after that", a.used("", earlier), [3]int64{4, 4, 4})
 }
 
 func (in *installation) actions(uid types.UID) string {
@@ -219,20 +212,20 @@ func TestTheAuditTrailAndRevokedKeysAreCarriedOnce(t *testing.T) {
 	testenv.Must(t, owners.Add(t.Context(), "deleted", account.Record{UID: "gone", Suspended: true}))
 	exported := a.export("a", true)
 
-	equal(t, "entries added", b.restore(exported, "b")[Audit], 2)
-	equal(t, "entries added again", b.restore(exported, "b")[Audit], 0)
-	equal(t, "the trail", b.actions("b"), "second first")
+	testenv.Equal(t, "entries added", b.restore(exported, "b")[Audit], 2)
+	testenv.Equal(t, "entries added again", b.restore(exported, "b")[Audit], 0)
+	testenv.Equal(t, "the trail", b.actions("b"), "second first")
 	owner, err := b.Owner(t.Context(), "acme")
 	testenv.Must(t, err)
-	equal(t, "the key is revoked", owner.MayHaveRevoked("key", time.Now()), true)
+	testenv.Equal(t, "the key is revoked", owner.MayHaveRevoked("key", time.Now()), true)
 	owner, err = b.Owner(t.Context(), "deleted")
 	testenv.Must(t, err)
-	equal(t, "the deleted tenant is suspended", owner.Suspended, true)
-	equal(t, "its record is marked as imported", owner.Imported, true)
+	testenv.Equal(t, "the deleted tenant is suspended", owner.Suspended, true)
+	testenv.Equal(t, "its record is marked as imported", owner.Imported, true)
 
 	a.restore(exported, "made-again")
-	equal(t, "the trail of a namespace that was restored in place", a.actions("made-again"), "second first")
-	equal(t, "what its old UID keeps", a.actions("a"), "")
+	testenv.Equal(t, "the trail of a namespace that was restored in place", a.actions("made-again"), "second first")
+	testenv.Equal(t, "what its old UID keeps", a.actions("a"), "")
 }
 
 func TestStoredCallsAreCarriedOnce(t *testing.T) {
@@ -247,22 +240,22 @@ func TestStoredCallsAreCarriedOnce(t *testing.T) {
 		ids = append(ids, call.ID)
 	}
 	exported := a.export("a", false)
-	equal(t, "calls added", b.restore(exported, "b")[Call], len(ids))
+	testenv.Equal(t, "calls added", b.restore(exported, "b")[Call], len(ids))
 	for _, id := range ids {
 		call, err := b.calls.Get(t.Context(), acme("b"), id)
 		testenv.Must(t, err)
-		equal(t, "the state", call.State, async.Waiting)
+		testenv.Equal(t, "the state", call.State, async.Waiting)
 	}
 	parts := func(of backup) int { return bytes.Count(of.text, []byte("////")) }
-	equal(t, "the bodies, exported again", parts(b.export("b", false)), parts(exported))
+	testenv.Equal(t, "the bodies, exported again", parts(b.export("b", false)), parts(exported))
 
 	// As when the calls have run, and their results have expired.
 	for _, in := range []*installation{a, b} {
 		testenv.Must(t, in.conn.Stream(stream.Config{Name: "calls"}).Purge(t.Context(), ">", 0))
 	}
-	equal(t, "calls added again", b.restore(exported, "b")[Call], 0)
-	equal(t, "calls added where they came from", a.restore(exported, "a")[Call], 0)
-	equal(t, "calls added after the loss of the streams", newInstallation(t).restore(exported, "a")[Call], len(ids))
+	testenv.Equal(t, "calls added again", b.restore(exported, "b")[Call], 0)
+	testenv.Equal(t, "calls added where they came from", a.restore(exported, "a")[Call], 0)
+	testenv.Equal(t, "calls added after the loss of the streams", newInstallation(t).restore(exported, "a")[Call], len(ids))
 }
 
 func TestAnExportFromStreamsThatAreAwayFails(t *testing.T) {

@@ -112,11 +112,11 @@ func TestEveryCallCountsOnce(t *testing.T) {
 			}
 		}
 		w.aggregate()
-		equal(t, "what was announced", w.announced(), w.read(Query{}).Total)
-		equal(t, "its calls", w.announced().Calls, int64(len(calls)))
+		testenv.Equal(t, "what was announced", w.announced(), w.read(Query{}).Total)
+		testenv.Equal(t, "its calls", w.announced().Calls, int64(len(calls)))
 		left, err := w.aggregator().journal.Next(ctx, ">", 1)
 		testenv.Must(t, err)
-		equal(t, "the journal is empty", left == nil, true)
+		testenv.Equal(t, "the journal is empty", left == nil, true)
 	}
 }
 
@@ -141,7 +141,7 @@ func TestAReaderIsNeverAheadOrBehindWhileTwoAggregatorsRun(t *testing.T) {
 			callers.Wait()
 			served += 400
 			testenv.Must(t, m.flush(t.Context()))
-			equal(t, "calls", w.read(Query{}).Total.Calls, served)
+			testenv.Equal(t, "calls", w.read(Query{}).Total.Calls, served)
 		}
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -157,7 +157,7 @@ func TestAReaderIsNeverAheadOrBehindWhileTwoAggregatorsRun(t *testing.T) {
 		}
 		return nil
 	})
-	equal(t, "the next month", first.Month("uid-t0", MonthOf(now).AddDate(0, 1, 0)), Counts{})
+	testenv.Equal(t, "the next month", first.Month("uid-t0", MonthOf(now).AddDate(0, 1, 0)), Counts{})
 }
 
 func TestATenantWithMoreEntriesThanAPageHolds(t *testing.T) {
@@ -175,8 +175,8 @@ func TestATenantWithMoreEntriesThanAPageHolds(t *testing.T) {
 	for range 2 { // with the round cut short, and with it done again
 		for _, by := range []Period{Month, Hour, Minute} {
 			report := w.read(Query{By: by})
-			equal(t, "rows by "+string(by), len(report.Rows), len(calls))
-			equal(t, "calls by "+string(by), report.Total.Calls, int64(2*len(calls)-100))
+			testenv.Equal(t, "rows by "+string(by), len(report.Rows), len(calls))
+			testenv.Equal(t, "calls by "+string(by), report.Total.Calls, int64(2*len(calls)-100))
 		}
 		w.aggregate()
 	}
@@ -204,8 +204,8 @@ func TestCostFollowsThePricesOfTheTime(t *testing.T) {
 	for _, row := range report.Rows {
 		got += fmt.Sprintf("%s %d %v %s; ", row.Plan, row.Calls, row.Cost, row.Currency)
 	}
-	equal(t, "rows", got, "free 1 0 ; paid 2 1.1100002 EUR; paid 1 3 USD; ")
-	equal(t, "the cost", fmt.Sprint(report.Cost), "map[EUR:1.1100002 USD:3]")
+	testenv.Equal(t, "rows", got, "free 1 0 ; paid 2 1.1100002 EUR; paid 1 3 USD; ")
+	testenv.Equal(t, "the cost", fmt.Sprint(report.Cost), "map[EUR:1.1100002 USD:3]")
 }
 
 func TestANamespaceMadeAgainSeesNoneOfTheOld(t *testing.T) {
@@ -219,8 +219,8 @@ func TestANamespaceMadeAgainSeesNoneOfTheOld(t *testing.T) {
 	for range 2 {
 		month, err := NewReader(w.conn).Month(t.Context(), "a", "new", old.End)
 		testenv.Must(t, err)
-		equal(t, "its calls", month.Calls, 2)
-		equal(t, "the operator's rows", len(w.read(Query{Tenant: "a", WholeTenants: true}).Rows), 2)
+		testenv.Equal(t, "its calls", month.Calls, 2)
+		testenv.Equal(t, "the operator's rows", len(w.read(Query{Tenant: "a", WholeTenants: true}).Rows), 2)
 		w.aggregate()
 	}
 }
@@ -236,9 +236,10 @@ func TestMinutesThatWereEvictedAreRefusedAndTheirHoursKept(t *testing.T) {
 		w.aggregate()
 	}
 	_, err := NewReader(w.conn).Read(t.Context(), Query{From: start, To: start.Add(time.Hour), By: Minute})
-	equal(t, fmt.Sprint("refused: ", err), apierror.HasStatus(err, http.StatusBadRequest), true)
-	equal(t, "the hour", w.read(Query{From: start, To: start.Add(time.Hour)}).Total.Calls, 40)
-	equal(t, "the last minutes", len(w.read(Query{From: start.Add(38 * time.Minute), To: start.Add(time.Hour), By: Minute}).Rows), 2)
+	testenv.Equal(t, fmt.Sprint("refused: ", err), apierror.HasStatus(err, http.StatusBadRequest), true)
+	testenv.Equal(t, "the hour", w.read(Query{From: start, To: start.Add(time.Hour)}).Total.Calls, 40)
+	lastMinutes := w.read(Query{From: start.Add(38 * time.Minute), To: start.Add(time.Hour), By: Minute})
+	testenv.Equal(t, "the last minutes", len(lastMinutes.Rows), 2)
 }
 
 func TestAJournalThatHasLostItsEndGoesOn(t *testing.T) {
@@ -251,7 +252,7 @@ func TestAJournalThatHasLostItsEndGoesOn(t *testing.T) {
 	w.aggregate()
 	w.record(call("a", "f", time.Now()))
 	w.aggregate()
-	equal(t, "calls", w.announced().Calls, 2)
+	testenv.Equal(t, "calls", w.announced().Calls, 2)
 }
 
 func TestReadingWithoutStorage(t *testing.T) {
@@ -259,7 +260,7 @@ func TestReadingWithoutStorage(t *testing.T) {
 	w := newFixture(t)
 	testenv.Must(t, w.conn.Close())
 	_, err := NewReader(w.conn).Month(t.Context(), "a", "uid-a", time.Now())
-	equal(t, fmt.Sprint("unavailable: ", err), apierror.HasStatus(err, http.StatusServiceUnavailable), true)
+	testenv.Equal(t, fmt.Sprint("unavailable: ", err), apierror.HasStatus(err, http.StatusServiceUnavailable), true)
 }
 
 func TestOnlyTheRoutersThatWereHeardLastAreKept(t *testing.T) {
@@ -269,9 +270,9 @@ func TestOnlyTheRoutersThatWereHeardLastAreKept(t *testing.T) {
 	}
 	all.admit(header{Router: "0", Number: 2}, 5000)
 	kept := all.recent()
-	equal(t, "routers", len(kept), maxRouters)
-	equal(t, "the oldest, which spoke again", kept["0"].Number, 2)
-	equal(t, "the next", kept["1"].Number, 0)
+	testenv.Equal(t, "routers", len(kept), maxRouters)
+	testenv.Equal(t, "the oldest, which spoke again", kept["0"].Number, 2)
+	testenv.Equal(t, "the next", kept["1"].Number, 0)
 }
 
 // Each of the tenants is called in each of ten minutes.

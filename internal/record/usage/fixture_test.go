@@ -153,10 +153,3 @@ func (u unreliable) Append(ctx context.Context, subject, _ string, data []byte) 
 	}
 	return sequence, err
 }
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s = %+v, want %+v", what, got, want)
-	}
-}

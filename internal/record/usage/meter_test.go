@@ -24,7 +24,7 @@ func TestCounts(t *testing.T) {
 		{Call{Ran: time.Second, Memory: 1 << 30, BytesOut: 3, Cold: true, Failed: true, Continued: true}, Counts{0, 0, 0, 1e6, 1e6, 3}},
 		{Call{Ran: -time.Second, Memory: -1, BytesOut: -1}, Counts{Calls: 1}},
 	} {
-		equal(t, fmt.Sprintf("%+v", tt.call), tt.call.counts(), tt.want)
+		testenv.Equal(t, fmt.Sprintf("%+v", tt.call), tt.call.counts(), tt.want)
 	}
 }
 
@@ -32,14 +32,14 @@ func TestAWarmCallAllocatesNothingAndAnIdleTenantIsForgotten(t *testing.T) {
 	m, c := newFixture(t).meter(), call("a", "f", time.Now())
 	m.Record(c)
 	m.makeBatches()
-	equal(t, "allocations", testing.AllocsPerRun(1000, func() { m.Record(c) }), 0)
+	testenv.Equal(t, "allocations", testing.AllocsPerRun(1000, func() { m.Record(c) }), 0)
 	m.makeBatches()
 	m.makeBatches()
 	m.tenants.Range(func(uid, _ any) bool {
 		t.Errorf("%s still has an account", uid)
 		return true
 	})
-	equal(t, "entries", m.entries.Load(), 0)
+	testenv.Equal(t, "entries", m.entries.Load(), 0)
 }
 
 func TestAMeterThatStopsWaitsForStorage(t *testing.T) {
@@ -50,7 +50,7 @@ func TestAMeterThatStopsWaitsForStorage(t *testing.T) {
 	stop := lifecycle.Start(t.Context(), m.Run)
 	m.Record(call("a", "f", time.Now()))
 	stop()
-	equal(t, "calls", w.read(Query{}).Total.Calls, 1)
+	testenv.Equal(t, "calls", w.read(Query{}).Total.Calls, 1)
 }
 
 func TestAFullMeterGoesByTheHourAndThenDrops(t *testing.T) {
@@ -69,8 +69,8 @@ func TestAFullMeterGoesByTheHourAndThenDrops(t *testing.T) {
 	for _, row := range w.read(Query{By: Minute}).Rows {
 		got += fmt.Sprintf("%s %s %d; ", row.Start.Format("15:04"), row.Function, row.Calls)
 	}
-	equal(t, "rows", got, "09:00 f 3; 09:10 f 1; ")
-	equal(t, "dropped", testutil.ToFloat64(m.dropped), 1)
+	testenv.Equal(t, "rows", got, "09:00 f 3; 09:10 f 1; ")
+	testenv.Equal(t, "dropped", testutil.ToFloat64(m.dropped), 1)
 }
 
 func BenchmarkRecord(b *testing.B) {
@@ -107,10 +107,10 @@ func TestATenantThatKeepsRenamingItsFunctionsHasAShareOfTheBooks(t *testing.T) {
 	for _, row := range report.Rows {
 		calls[row.Function] = row.Calls
 	}
-	equal(t, "all calls", report.Total.Calls, 5003)
-	equal(t, "rows", len(report.Rows), 203)
-	equal(t, "calls under other names", calls[OtherFunctions], 4800)
-	equal(t, "calls under a name within the share", calls["f0"], 2)
-	equal(t, "the neighbour's calls", calls["only"], 1)
-	equal(t, "calls on the next day", calls["tomorrow"], 1)
+	testenv.Equal(t, "all calls", report.Total.Calls, 5003)
+	testenv.Equal(t, "rows", len(report.Rows), 203)
+	testenv.Equal(t, "calls under other names", calls[OtherFunctions], 4800)
+	testenv.Equal(t, "calls under a name within the share", calls["f0"], 2)
+	testenv.Equal(t, "the neighbour's calls", calls["only"], 1)
+	testenv.Equal(t, "calls on the next day", calls["tomorrow"], 1)
 }

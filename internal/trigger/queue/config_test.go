@@ -84,7 +84,7 @@ func TestAssess(t *testing.T) {
 		}
 	}
 	trigger := newTrigger(typeKafka, nil)
-	equal(t, "on standard", Assess(trigger, plans, plans[plan.Standard], true).Reason, "BrokerNotAllowed")
+	testenv.Equal(t, "on standard", Assess(trigger, plans, plans[plan.Standard], true).Reason, "BrokerNotAllowed")
 	trigger.Spec.Kind = kindFission
 	testenv.Must(t, lacks(Assess(trigger, plans, plans[plan.Team], false).Message, "--kafka-brokers"))
 }
@@ -92,7 +92,7 @@ func TestAssess(t *testing.T) {
 func TestTheSecretWinsOverTheMetadataAndThatOverTheTopic(t *testing.T) {
 	trigger := newTrigger(typeKafka, map[string]string{"bootstrapServers": "a:1", "topic": "other"})
 	c, errs := configure(trigger, trigger.UID, plan.Queues{}, map[string][]byte{"BOOTSTRAP_SERVERS": []byte("b:2\n")}, nil)
-	equal(t, "the config", fmt.Sprint(errs, c.broker.(*kafka).seeds, c.topic, c.ignored), "[] [b:2]other[]")
+	testenv.Equal(t, "the config", fmt.Sprint(errs, c.broker.(*kafka).seeds, c.topic, c.ignored), "[] [b:2]other[]")
 }
 
 func TestBadSettingsAreRefused(t *testing.T) {

@@ -36,16 +36,16 @@ func TestAnswersAndHeadersGoToTheResponseTopic(t *testing.T) {
 		r.Send("in", "b", "content-type", "text/csv")
 		r.Send("in", "")
 		out, calls := broker.Await(t, r, "out", 3), r.called()
-		equal(t, "answers", bodies(out), "A B ")
-		equal(t, "their headers", fmt.Sprint(out[0].Header["X-Answer"], out[0].Header["Traceparent"]), "[1 2] ["+trace+"]")
-		equal(t, "the request's headers", fmt.Sprint(calls[0].Header), map[string]string{
+		testenv.Equal(t, "answers", bodies(out), "A B ")
+		testenv.Equal(t, "their headers", fmt.Sprint(out[0].Header["X-Answer"], out[0].Header["Traceparent"]), "[1 2] ["+trace+"]")
+		testenv.Equal(t, "the request's headers", fmt.Sprint(calls[0].Header), map[string]string{
 			typeKafka: "map[Content-Type:[text/plain] Keda-Error-Topic:[errors] Keda-Response-Topic:[out] " +
 				"Keda-Source-Name:[orders] Keda-Topic:[in] " +
 				"Traceparent:[" + trace + "] X-Own:[1 2] X-Tenon-Message-Id:[in/0/0]]",
 			typeJetStream: "map[Content-Type:[text/plain] Errortopic:[errors] Resptopic:[out] Source-Name:[orders] Topic:[in] " +
 				"Traceparent:[" + trace + "] X-Own:[1 2] X-Tenon-Message-Id:[in/1]]",
 		}[r.Type()])
-		equal(t, "a message's own type", calls[1].Header.Get("Content-Type"), "text/csv")
+		testenv.Equal(t, "a message's own type", calls[1].Header.Get("Content-Type"), "text/csv")
 		r.awaitAcknowledged(3)
 	})
 }
@@ -65,8 +65,8 @@ func TestAFailureIsRetriedInPlaceAndThenReported(t *testing.T) {
 		for _, body := range []string{"429", "crash", "fine"} {
 			r.Send("in", body)
 		}
-		equal(t, "answers", bodies(broker.Await(t, r, "out", 1)), "fine")
-		equal(t, "calls", bodies(r.called()), "429 429 429 crash crash crash fine")
+		testenv.Equal(t, "answers", bodies(broker.Await(t, r, "out", 1)), "fine")
+		testenv.Equal(t, "calls", bodies(r.called()), "429 429 429 crash crash crash fine")
 		wantReports := []string{
 			"{{429 http://router.fission/fission-function/acme/fn} {429 429}}",
 			"{{crash http://router.fission/fission-function/acme/fn} {it crashed 502}}",
@@ -81,8 +81,8 @@ func TestAFailureIsRetriedInPlaceAndThenReported(t *testing.T) {
 			}
 			m := r.Read("errors")[i]
 			testenv.Must(t, json.Unmarshal([]byte(m.Body), &report))
-			equal(t, "the report", fmt.Sprint(report), want)
-			equal(t, "its id", m.Header.Get(idHeader), r.called()[3*i].Header.Get(idHeader))
+			testenv.Equal(t, "the report", fmt.Sprint(report), want)
+			testenv.Equal(t, "its id", m.Header.Get(idHeader), r.called()[3*i].Header.Get(idHeader))
 		}
 		r.awaitMetric("fission_mqt_messages_processed_total", 3)
 		r.awaitMetric("tenon_mqt_messages_failed_total", 2)
@@ -98,7 +98,7 @@ func TestTheKindFissionTakesOnly200(t *testing.T) {
 		r.Send("in", "201", "Content-Type", "text/csv")
 		r.Send("in", "201")
 		report, header := broker.Await(t, r, "errors", 2)[1], r.called()[0].Header
-		equal(t, "the report", fmt.Sprint(report.Body, report.Header["Messagesource"], report.Header["Recyclecounter"]),
+		testenv.Equal(t, "the report", fmt.Sprint(report.Body, report.Header["Messagesource"], report.Header["Recyclecounter"]),
 			"request returned failure: 201[in] [2]")
 		for name, want := range map[string]string{
 			"Content-Type":                   "text/plain",
@@ -106,7 +106,7 @@ func TestTheKindFissionTakesOnly200(t *testing.T) {
 			"X-Fission-MQTrigger-RespTopic":  "out",
 			"X-Fission-MQTrigger-ErrorTopic": "errors",
 		} {
-			equal(t, name, header.Get(name), want)
+			testenv.Equal(t, name, header.Get(name), want)
 		}
 	})
 }
@@ -136,10 +136,10 @@ func TestTenonsOwnRefusalsCostNoRetry(t *testing.T) {
 			r.awaitCalls(len(r.called()) + 2)
 		}
 		r.awaitMetric("fission_mqt_message_lag", 3)
-		equal(t, "acknowledged", r.Acknowledged(), 0)
+		testenv.Equal(t, "acknowledged", r.Acknowledged(), 0)
 		status.Store(0)
-		equal(t, "answers", bodies(broker.Await(t, r, "out", 2)), "first last")
-		equal(t, "reports", len(r.Read("errors")), 1)
+		testenv.Equal(t, "answers", bodies(broker.Await(t, r, "out", 2)), "first last")
+		testenv.Equal(t, "reports", len(r.Read("errors")), 1)
 		r.await("Consuming")
 		r.awaitMetric("fission_mqt_message_lag", 0)
 	})
@@ -151,10 +151,10 @@ func TestAnAnswerWaitsForItsTopic(t *testing.T) {
 		r.start("Consuming")
 		r.Send("in", "a")
 		r.await("PublishFailed", "later", "create")
-		equal(t, "acknowledged", r.Acknowledged(), 0)
+		testenv.Equal(t, "acknowledged", r.Acknowledged(), 0)
 		addTopic(r, "later")
-		equal(t, "answers", bodies(broker.Await(t, r, "later", 1)), "a")
-		equal(t, "calls", len(r.called()), 1)
+		testenv.Equal(t, "answers", bodies(broker.Await(t, r, "later", 1)), "a")
+		testenv.Equal(t, "calls", len(r.called()), 1)
 		r.await("Consuming")
 	})
 }
@@ -175,7 +175,7 @@ func TestATopicThatComesLateIsReadFromItsStart(t *testing.T) {
 		r.start(map[string]string{typeKafka: "TopicNotFound", typeJetStream: "StreamNotFound"}[r.Type()], "later")
 		addTopic(r, "later")
 		r.Send("later", "a")
-		equal(t, "answers", bodies(broker.Await(t, r, "out", 1)), "a")
+		testenv.Equal(t, "answers", bodies(broker.Await(t, r, "out", 1)), "a")
 	})
 }
 
@@ -206,7 +206,7 @@ func TestHeadersThatNoRouterTakesHoldUpNothing(t *testing.T) {
 		r.start("Consuming")
 		r.Send("in", "a", "X-Long", strings.Repeat("x", maxHeaders))
 		r.passes("b")
-		equal(t, "calls", bodies(r.called()), "b")
+		testenv.Equal(t, "calls", bodies(r.called()), "b")
 		testenv.Must(t, lacks(bodies(r.Read("errors")), `"StatusCode":431`))
 	})
 }
@@ -228,7 +228,7 @@ func TestAStopLetsAQuickCallFinishAndLeavesTheRest(t *testing.T) {
 		}
 		r.awaitCalls(2)
 		r.stop()
-		equal(t, "acknowledged, with a call given up", r.Acknowledged(), 1)
+		testenv.Equal(t, "acknowledged, with a call given up", r.Acknowledged(), 1)
 
 		r.deps.timings.grace = time.Minute
 		r.start("Consuming")
@@ -236,8 +236,8 @@ func TestAStopLetsAQuickCallFinishAndLeavesTheRest(t *testing.T) {
 		time.AfterFunc(100*time.Millisecond, func() { close(held) }) // any order of this and the stop ends the same way
 		r.stop()
 		r.start("Consuming")
-		equal(t, "answers", bodies(broker.Await(t, r, "out", 3)), "a b c")
-		equal(t, "calls", bodies(r.called()), "a b b c")
+		testenv.Equal(t, "answers", bodies(broker.Await(t, r, "out", 3)), "a b c")
+		testenv.Equal(t, "calls", bodies(r.called()), "a b b c")
 	})
 }
 
@@ -258,7 +258,7 @@ func TestATriggersSeriesGoWithIt(t *testing.T) {
 		r.stop()
 		families, err := r.registry.Gather()
 		testenv.Must(t, err)
-		equal(t, "metrics", len(families), 2)
+		testenv.Equal(t, "metrics", len(families), 2)
 		r.awaitMetric("fission_mqt_subscriptions", 0)
 		r.awaitMetric("fission_mqt_inprocess", 0)
 	})

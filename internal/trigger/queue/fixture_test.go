@@ -270,10 +270,3 @@ func same[T comparable](what string, got, want T) error {
 	}
 	return nil
 }
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if err := same(what, got, want); err != nil {
-		t.Error(err)
-	}
-}

@@ -66,14 +66,14 @@ func TestTheDurableOfFissionsConnectorCarriesOn(t *testing.T) {
 		t.Errorf("the calls were: %s", calls)
 	}
 	testenv.Must(t, lacks(bodies(r.Read("out")), "a", "b", "c"))
-	equal(t, "what the server may have out", durable(t, n).Config.MaxAckPending, 1)
+	testenv.Equal(t, "what the server may have out", durable(t, n).Config.MaxAckPending, 1)
 
 	r.stop()
 	_, sub = subscribe()
 	r.Send("in", "back")
 	last, err := sub.NextMsgWithContext(t.Context())
 	testenv.Must(t, err)
-	equal(t, "what the connector gets on its return", string(last.Data), "back")
+	testenv.Equal(t, "what the connector gets on its return", string(last.Data), "back")
 }
 
 func TestConcurrentBoundsWhatIsTakenAndSlowCallsKeepTheirMessages(t *testing.T) {
@@ -91,10 +91,10 @@ func TestConcurrentBoundsWhatIsTakenAndSlowCallsKeepTheirMessages(t *testing.T) 
 	for range 3 * 5 { // which takes longer than ackwait
 		ack, err := acks.NextMsgWithContext(t.Context())
 		testenv.Must(t, err)
-		equal(t, "what the server is told", string(ack.Data), "+WPI")
+		testenv.Equal(t, "what the server is told", string(ack.Data), "+WPI")
 	}
-	equal(t, "messages taken", durable(t, n).Delivered.Stream, 3)
-	equal(t, "calls", len(r.called()), 3)
+	testenv.Equal(t, "messages taken", durable(t, n).Delivered.Stream, 3)
+	testenv.Equal(t, "calls", len(r.called()), 3)
 	close(held)
 	r.awaitAcknowledged(10)
 	_, ignored := r.running.health.verdicts()
@@ -115,7 +115,7 @@ func TestADurableOfTheTenantsIsUsedAsItIs(t *testing.T) {
 			r.start("ConsumerUnfit", name)
 		} else {
 			r.passesAfter("a")
-			equal(t, "what the server may have out", durable(t, n).Config.MaxAckPending, 7)
+			testenv.Equal(t, "what the server may have out", durable(t, n).Config.MaxAckPending, 7)
 		}
 		r.stop()
 		testenv.Must(t, n.JS.DeleteConsumer("in", broker.Group))
@@ -131,8 +131,8 @@ func TestTenonsOwnDurableFollowsTheTrigger(t *testing.T) {
 	r.spec.Topic, r.spec.Metadata["concurrent"] = "in.*", "4"
 	r.start("Consuming")
 	r.Send("in.new", "b")
-	equal(t, "calls", bodies(r.awaitCalls(2)), "a b")
-	equal(t, "what the server may have out", durable(t, n).Config.MaxAckPending, 4)
+	testenv.Equal(t, "calls", bodies(r.awaitCalls(2)), "a b")
+	testenv.Equal(t, "what the server may have out", durable(t, n).Config.MaxAckPending, 4)
 
 	testenv.Must(t, n.JS.DeleteConsumer("in", broker.Group))
 	r.Send("in.new", "c")
@@ -251,7 +251,7 @@ func TestWhatTheServerDeniesIsReported(t *testing.T) {
 	r.setSecret("natsServer", "reader:reader@"+r.Addrs()[0])
 	r.Send("in", "a")
 	r.await("PublishFailed", "Permissions Violation")
-	equal(t, "calls", len(r.called()), 1)
+	testenv.Equal(t, "calls", len(r.called()), 1)
 }
 
 func TestAMessageOverThePlanIsNotRead(t *testing.T) {

@@ -71,7 +71,7 @@ func TestPartitionsKeepTheirOrderWithinTheLimitOfCalls(t *testing.T) {
 	next := map[string]int{}
 	for _, m := range broker.Await(t, r, "out", 120) {
 		partition, i, _ := strings.Cut(m.Body, "/")
-		equal(t, "the next in "+partition, i, strconv.Itoa(next[partition]))
+		testenv.Equal(t, "the next in "+partition, i, strconv.Itoa(next[partition]))
 		next[partition]++
 	}
 }
@@ -113,12 +113,12 @@ func TestANewGroupMissesNothingOnceItIsReady(t *testing.T) {
 	r.start("Consuming", "in the group "+broker.Group)
 	r.stop()
 	r.passesAfter("while stopped")
-	equal(t, "calls", bodies(r.called()), "while stopped")
+	testenv.Equal(t, "calls", bodies(r.called()), "while stopped")
 
 	r.stop()
 	r.spec.Metadata["consumerGroup"], r.spec.Metadata["offsetResetPolicy"] = "another", "earliest"
 	r.start("Consuming")
-	equal(t, "calls", bodies(r.awaitCalls(3)), "while stopped before while stopped")
+	testenv.Equal(t, "calls", bodies(r.awaitCalls(3)), "while stopped before while stopped")
 }
 
 // passesAfter sends a message, and then starts the trigger.
@@ -137,9 +137,9 @@ func TestAGroupCarriesOnFromAnotherConsumer(t *testing.T) {
 	r.Send("in", "next")
 	r.start("Consuming") // beside the old one, as during a move
 	old.Close()
-	equal(t, "calls", bodies(r.awaitCalls(1)), "next")
+	testenv.Equal(t, "calls", bodies(r.awaitCalls(1)), "next")
 	r.stop()
-	equal(t, "members that are left", len(k.GroupInfo(broker.Group).Members), 0)
+	testenv.Equal(t, "members that are left", len(k.GroupInfo(broker.Group).Members), 0)
 }
 
 func TestAnAdvertisedBrokerMustBeInThePlan(t *testing.T) {
@@ -209,7 +209,7 @@ func TestTheInstallationsKafkaTakesTheOperatorsCredentials(t *testing.T) {
 	r.await("Consuming", "the topic in in the group uid")
 	r.passes("a")
 	_, ignored := r.running.health.verdicts()
-	equal(t, "ignored", ignored.Message,
+	testenv.Equal(t, "ignored", ignored.Message,
 		"These have no effect: spec.secret, spec.metadata.bootstrapServers, spec.metadata.consumerGroup, spec.metadata.topic")
 }
 
@@ -241,7 +241,7 @@ func TestBatchesDecompressWithinThePlan(t *testing.T) {
 			r.stop()
 			r.plan.Queues.MessageSize = 4 << 20
 			r.start("Consuming")
-			equal(t, "the size of what had to wait", len(r.awaitCalls(8)[7].Body), 3<<20)
+			testenv.Equal(t, "the size of what had to wait", len(r.awaitCalls(8)[7].Body), 3<<20)
 		})
 	}
 }
@@ -331,10 +331,10 @@ func TestAFetchIsCutToWhatMayBeDecoded(t *testing.T) {
 		var read int
 		kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{DisableCRCValidation: true}, &decoded.Topics[0].Partitions[0], nil,
 			func(kgo.FetchBatchMetrics) { read++ })
-		equal(t, fmt.Sprint("batches read in version ", version), read, 1)
+		testenv.Equal(t, fmt.Sprint("batches read in version ", version), read, 1)
 	}
 	for what, claim := range map[string][]byte{"records": batch(math.MaxInt32, 0), "headers": batch(1, maxPerFetch)} {
-		equal(t, "too many "+what, trimFetch(fetchResponse(maxFetchVersion, claim), maxFetchVersion), errBatchTooLarge)
+		testenv.Equal(t, "too many "+what, trimFetch(fetchResponse(maxFetchVersion, claim), maxFetchVersion), errBatchTooLarge)
 	}
 	topics := append(binary.BigEndian.AppendUint32(make([]byte, 10), 1<<16), make([]byte, 1<<19)...)
 	testenv.Must(t, lacks(fmt.Sprint(trimFetch(topics, maxFetchVersion)), "not one of Kafka's"))
@@ -357,7 +357,7 @@ func FuzzFetch(f *testing.F) {
 		for _, topic := range decoded.Topics {
 			for _, partition := range topic.Partitions {
 				got, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{DisableCRCValidation: true}, &partition, e, nil)
-				equal(t, "room for records", cap(got.Records) <= maxPerFetch, true)
+				testenv.Equal(t, "room for records", cap(got.Records) <= maxPerFetch, true)
 			}
 		}
 	})

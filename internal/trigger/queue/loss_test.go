@@ -46,7 +46,7 @@ func TestAnswersThatAreTooLargeOnlyTogetherAreBothSent(t *testing.T) {
 		k.Produce(records(partition, 1, func(int) string { return "a" })...)
 	}
 	r.awaitAcknowledged(2)
-	equal(t, "answers and reports", fmt.Sprint(len(r.Read("out")), len(r.Read("errors"))), "2 0")
+	testenv.Equal(t, "answers and reports", fmt.Sprint(len(r.Read("out")), len(r.Read("errors"))), "2 0")
 }
 
 func (r *fixture) awaitWarning(texts ...string) {
@@ -80,7 +80,7 @@ func TestAGroupWhoseOffsetsHaveExpiredSkipsNothing(t *testing.T) {
 	r.spec.Metadata["consumerGroup"] = "another" // which is new, and starts at the end
 	r.start("Consuming")
 	r.passes("later")
-	equal(t, "calls", bodies(r.called()), "during the pause later")
+	testenv.Equal(t, "calls", bodies(r.called()), "during the pause later")
 }
 
 func TestAnOldTriggerWithNoRecordOfItsGroupGetsWhatCameSinceItWasMade(t *testing.T) {
@@ -98,7 +98,7 @@ func TestAnOldTriggerWithNoRecordOfItsGroupGetsWhatCameSinceItWasMade(t *testing
 	r.awaitWarning("OffsetsReset", "partitions [0] of", "when the trigger was made")
 	r.awaitCalls(1)
 	k.Produce(records(1, 1, func(int) string { return "later" })...)
-	equal(t, "calls", bodies(r.awaitCalls(2)), "during the pause later")
+	testenv.Equal(t, "calls", bodies(r.awaitCalls(2)), "during the pause later")
 }
 
 func TestMessagesThatKafkaDeletedDuringAPauseAreReported(t *testing.T) {
@@ -111,7 +111,7 @@ func TestMessagesThatKafkaDeletedDuringAPauseAreReported(t *testing.T) {
 	_, err := request.RequestWith(t.Context(), k.Client())
 	testenv.Must(t, err)
 	r.start("Consuming")
-	equal(t, "calls", bodies(r.awaitCalls(1)), "m2")
+	testenv.Equal(t, "calls", bodies(r.awaitCalls(1)), "m2")
 	r.awaitWarning("MessagesLost", "up to 2 messages")
 }
 
@@ -133,19 +133,19 @@ func TestAFailedMessageWithNoErrorTopicIsADeadLetter(t *testing.T) {
 			r.Send("in", body)
 		}
 		r.await("DeadLetterRefused", "there is no room")
-		equal(t, "acknowledged", r.Acknowledged(), 0)
+		testenv.Equal(t, "acknowledged", r.Acknowledged(), 0)
 		r.mu.Lock()
 		r.deadRefusal = nil
 		r.mu.Unlock()
 		r.awaitAcknowledged(4)
 		r.await("Consuming")
 		r.stop()
-		equal(t, "calls", bodies(r.called()), "crash 500 204 fine")
+		testenv.Equal(t, "calls", bodies(r.called()), "crash 500 204 fine")
 		var kept []string
 		for _, letter := range r.dead {
 			kept = append(kept, string(letter.Body)+letter.Header.Get("X-Own"))
 		}
-		equal(t, "dead letters", strings.Join(kept, " "), "crashkept 500")
+		testenv.Equal(t, "dead letters", strings.Join(kept, " "), "crashkept 500")
 		testenv.Must(t, lacks(r.dead[0].Error, "trigger orders", "502", "it crashed"))
 	})
 }
