@@ -15,20 +15,24 @@ import (
 const (
 	// tryTimeout is short, because a Service can lead to a pod that has just stopped.
 	tryTimeout = 2 * time.Second
-	pause      = 200 * time.Millisecond
+	// The pause between tries starts short, because a Service can lead to a replica that does not listen.
+	minPause = time.Millisecond
+	maxPause = 200 * time.Millisecond
+	// lookupPeriod is how long a dial keeps to a remembered address that fails, before it looks the name up again.
+	lookupPeriod = time.Second
 )
 
 // Limit says when a [Dialer] gives up: once it has made Tries tries, and Timeout has passed too.
 type Limit struct {
-	Tries   int
+	Tries int
+	// Timeout must be two seconds or more for the Dialer to find a Service that has moved.
 	Timeout time.Duration
 }
 
 // Dialer makes TLS connections, and tries again after a failure.
 //
 // A cluster's DNS loses packets and has outages, while a Service keeps its address. So a Dialer remembers the address
-// at which it reached each name, and only a dial's every second try looks the name up again. The cluster still spreads
-// the connections over the Service's pods.
+// at which it reached each name. The cluster still spreads the connections over the Service's pods.
 type Dialer struct {
 	limit   Limit
 	connect func(ctx context.Context, network, address string) (net.Conn, error)
@@ -48,25 +52,36 @@ func New(config *tls.Config, limit Limit) *Dialer {
 
 // Dial connects to an address. If it gives up, it returns the error of its last try.
 func (d *Dialer) Dial(ctx context.Context, network, address string) (net.Conn, error) {
-	deadline := time.Now().Add(d.limit.Timeout)
+	began := time.Now()
+	nextLookup := began.Add(lookupPeriod)
+	pause := minPause
 	for try := 1; ; try++ {
-		conn, err := d.connect(ctx, network, d.target(address, try))
+		target := address
+		if time.Now().Before(nextLookup) {
+			target = d.recall(address)
+		}
+		conn, err := d.connect(ctx, network, target)
 		if err == nil {
 			d.remember(address, conn.RemoteAddr())
 			return conn, nil
 		}
-		if try >= d.limit.Tries && !time.Now().Before(deadline) {
+		if target == address {
+			nextLookup = time.Now().Add(lookupPeriod)
+		}
+		if try >= d.limit.Tries && time.Since(began) >= d.limit.Timeout {
 			return nil, err
 		}
 		if !lifecycle.Sleep(ctx, pause) {
 			return nil, ctx.Err()
 		}
+		pause = min(2*pause, maxPause)
 	}
 }
 
-func (d *Dialer) target(address string, try int) string {
+// recall returns the address that last answered for a name, or else the name.
+func (d *Dialer) recall(address string) string {
 	found, ok := d.found.Load(address)
-	if !ok || try%2 == 0 {
+	if !ok {
 		return address
 	}
 	return found.(string)

@@ -55,20 +55,23 @@ func (c *fakeCluster) connect(_ context.Context, _, address string) (net.Conn, e
 	return fakeConn{remote: c.service}, nil
 }
 
-func (c *fakeCluster) wantDial(t *testing.T, d *Dialer, address string, tries ...string) {
+func (c *fakeCluster) dialer() *Dialer {
+	return &Dialer{limit: Limit{Timeout: 2 * time.Second}, connect: c.connect}
+}
+
+// wantDial dials an address, and compares what was tried. Tries in a row of one address count as one.
+func (c *fakeCluster) wantDial(t *testing.T, d *Dialer, address string, tried ...string) {
 	t.Helper()
 	c.dialled = nil
 	_, err := d.Dial(t.Context(), "tcp", address)
 	testenv.Must(t, err)
-	if !slices.Equal(c.dialled, tries) {
-		t.Errorf("it dialled %q, want %q", c.dialled, tries)
-	}
+	testenv.Equal(t, "what it dialled", slices.Compact(c.dialled), tried)
 }
 
 func TestAServiceIsLookedUpOnlyOnceUntilItMoves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster := &fakeCluster{service: first}
-		d := &Dialer{limit: Limit{Tries: 3}, connect: cluster.connect}
+		d := cluster.dialer()
 		cluster.wantDial(t, d, name, name)
 		cluster.wantDial(t, d, name, first)
 		cluster.service = second
@@ -77,19 +80,31 @@ func TestAServiceIsLookedUpOnlyOnceUntilItMoves(t *testing.T) {
 	})
 }
 
+func TestAReplicaThatDoesNotListenCostsLittleTimeAndNoLookup(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := &fakeCluster{service: first}
+		d := cluster.dialer()
+		cluster.wantDial(t, d, name, name)
+		cluster.refusals = 3
+		began := time.Now()
+		cluster.wantDial(t, d, name, first)
+		testenv.Equal(t, "the wait", time.Since(began), 7*time.Millisecond)
+	})
+}
+
 func TestAServiceThatRestartsIsReachedWhileDNSIsDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster := &fakeCluster{service: first}
-		d := &Dialer{limit: Limit{Tries: 3}, connect: cluster.connect}
+		d := cluster.dialer()
 		cluster.wantDial(t, d, name, name)
-		cluster.dnsDown, cluster.refusals = true, 1
+		cluster.dnsDown, cluster.refusals = true, 13
 		cluster.wantDial(t, d, name, first, name, first)
 	})
 }
 
 func TestAnIPAddressIsNotRemembered(t *testing.T) {
 	cluster := &fakeCluster{service: first}
-	d := &Dialer{connect: cluster.connect}
+	d := cluster.dialer()
 	cluster.wantDial(t, d, first, first)
 	for address := range d.found.Range {
 		t.Errorf("it keeps %v", address)
@@ -99,8 +114,8 @@ func TestAnIPAddressIsNotRemembered(t *testing.T) {
 func TestADialEndsOnceItsTriesAndItsTimeAreBothUsed(t *testing.T) {
 	for limit, tries := range map[Limit]int{
 		{}:                                1,
-		{Tries: 10, Timeout: time.Second}: 10,
-		{Tries: 3, Timeout: time.Second}:  6,
+		{Tries: 20, Timeout: time.Second}: 20,
+		{Tries: 3, Timeout: time.Second}:  13,
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			cluster := &fakeCluster{dnsDown: true}

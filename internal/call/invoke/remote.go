@@ -21,6 +21,8 @@ const (
 	maxIdleConns = 256
 	// dialTries makes it unlikely that every try of a dial leads to a router that has just stopped.
 	dialTries = 10
+	// redialTimeout is how long a call waits while no router takes connections.
+	redialTimeout = 2 * time.Second
 	// idleTimeout is shorter than a router's, so that the router never closes a connection that is about to be used.
 	idleTimeout = 15 * time.Second
 )
@@ -50,7 +52,7 @@ type Remote struct {
 
 // NewRemote returns a Remote for the routers' Service at address.
 func NewRemote(address string, config *tls.Config, log *slog.Logger) *Remote {
-	dial := redial.New(config, redial.Limit{Tries: dialTries}).Dial
+	dial := redial.New(config, redial.Limit{Tries: dialTries, Timeout: redialTimeout}).Dial
 	return &Remote{
 		address: address, log: log,
 		once: &http.Transport{DialTLSContext: dial, DisableCompression: true, DisableKeepAlives: true},
