@@ -79,6 +79,14 @@ told = threading.Event()
 signal.signal(signal.SIGTERM, lambda *_: told.set())
 atexit.register(print, "exit hook")
 `
+	// Python runs handlers on the main thread, which a signal that another thread takes does not wake.
+	const signalToAnotherThread = python + `
+def work():
+    told.wait()
+    print("work done")
+threading.Thread(target=work, daemon=True).start()
+signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+`
 	for name, tt := range map[string]struct {
 		language Language
 		code     string
@@ -98,6 +106,8 @@ async def work():
 async def main(event):
     global task
     task = asyncio.create_task(work())`},
+		"Python, with the signal taken by another thread":       {Python, signalToAnotherThread + "def main(event): pass"},
+		"async Python, with the signal taken by another thread": {Python, signalToAnotherThread + "async def main(event): pass"},
 		"Node.js": {NodeJS, `
 			process.on("SIGTERM", () => setTimeout(() => console.log("work done"), 100));
 			process.on("exit", () => console.log("exit hook"));
@@ -119,6 +129,7 @@ async def main(event):
 			p := mustStart(t, tt.language, tt.code)
 			contains(t, p.get("/"), "status 204")
 			testenv.Must(t, p.cmd.Process.Signal(syscall.SIGTERM))
+			p.prints("exit hook")
 			if err := p.cmd.Wait(); err != nil || p.printed() != "work done\nexit hook\n" {
 				t.Errorf("it ended with %v, and printed:\n%s", err, p.printed())
 			}

@@ -12,6 +12,8 @@ final class Server
 {
     /** stream_select() takes descriptors below 1024, and the function needs some too. */
     private const MAX_CONNECTIONS = 768;
+    /** A signal that arrives just before stream_select() starts to wait is handled only when that returns. */
+    private const WAIT_SECONDS = 2;
 
     /** @var array<int, resource> */
     private array $sockets = [];
@@ -51,7 +53,7 @@ final class Server
                     $writers[$id] = $this->sockets[$id];
                 }
             }
-            if (@stream_select($readers, $writers, $none, null) === false) {
+            if (@stream_select($readers, $writers, $none, self::WAIT_SECONDS) === false) {
                 if (!str_contains(error_get_last()['message'] ?? '', 'Interrupted')) {
                     throw new \RuntimeException('cannot wait for calls; the function may have too many files open');
                 }

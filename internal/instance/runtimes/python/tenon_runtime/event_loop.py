@@ -31,6 +31,9 @@ class EventLoop:
         """Stops the loop. It is safe to call in a signal handler."""
         asyncio.run_coroutine_threadsafe(self._settle(), self.loop)
 
+    def wake(self) -> None:
+        self.loop.call_soon_threadsafe(lambda: None)
+
     async def _settle(self) -> None:
         deadline = shutdown.Deadline()
         while (self.busy(beside=1) or shutdown.threads_run()) and not deadline.passed():

@@ -50,6 +50,9 @@ class Server:
     def stop(self) -> None:
         self._events.stop()
 
+    def wake(self) -> None:
+        self._events.wake()
+
     def call(self, request: Request) -> Response:
         exchange = Exchange(self._events.loop, self._app, request)
         start = exchange.next()

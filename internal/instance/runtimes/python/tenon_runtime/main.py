@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING
 from . import flask_form, loader, shutdown, wire
 from .forms import adapt
 from .servers import Server
+from .signals import Wakeups
 
 if TYPE_CHECKING:
     from flask import Flask
@@ -46,6 +47,7 @@ def main() -> None:
         control.sendall(b"{}\n")
         request = json.loads(lines.readline())
         os.environ.update(request["env"] or {})
+        wakeups = Wakeups()
         try:
             if loader.forget_shadowed(loader.enter(request["path"]), startup):
                 app = None
@@ -58,6 +60,7 @@ def main() -> None:
         control.sendall(b"{}\n")
 
     stack_size(THREAD_STACK)
+    wakeups.forward(server.wake)
     start_new_thread(_accept, (listener, server.call))
     server.run()
 

@@ -8,10 +8,16 @@ from __future__ import annotations
 
 from _thread import allocate_lock
 from collections.abc import Callable
+from enum import Enum, auto
 from queue import SimpleQueue
 
 from . import shutdown
 from .wire import Handler, Request, Response
+
+
+class Order(Enum):
+    WAKE = auto()
+    STOP = auto()
 
 
 class MainThread:
@@ -19,11 +25,13 @@ class MainThread:
         """busy reports whether the function has work in the background."""
         self._handler, self._busy = handler, busy
         self._taken = allocate_lock()
-        self._requests: SimpleQueue[Request | None] = SimpleQueue()
+        self._requests: SimpleQueue[Request | Order] = SimpleQueue()
         self._results: SimpleQueue[Response | Exception | None] = SimpleQueue()
 
     def run(self) -> None:
-        while request := self._requests.get():
+        while (request := self._requests.get()) is not Order.STOP:
+            if request is Order.WAKE:
+                continue
             try:
                 self._results.put(self._handler(request))
             except Exception as error:
@@ -31,7 +39,10 @@ class MainThread:
         shutdown.wait_while(self._busy)
 
     def stop(self) -> None:
-        self._requests.put(None)
+        self._requests.put(Order.STOP)
+
+    def wake(self) -> None:
+        self._requests.put(Order.WAKE)
 
     def call(self, request: Request) -> Response | None:
         if not self._taken.acquire(blocking=False):

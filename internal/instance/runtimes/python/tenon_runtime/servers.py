@@ -25,6 +25,9 @@ class Server(Protocol):
     def stop(self) -> None:
         """Makes run return. A signal handler calls it."""
 
+    def wake(self) -> None:
+        """Makes the main thread leave its wait for a moment, so that it runs signal handlers."""
+
 
 def is_async(function: Function) -> bool:
     candidates = (function, type(function).__call__)
@@ -76,3 +79,6 @@ class AsyncServer:
 
     def stop(self) -> None:
         self._loop.stop()
+
+    def wake(self) -> None:
+        self._loop.wake()
