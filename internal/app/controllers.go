@@ -9,7 +9,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/console/janitor"
 	"github.com/tenon-faas/tenon/internal/router/canary"
-	"github.com/tenon-faas/tenon/internal/router/ingress"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/egress"
 	"github.com/tenon-faas/tenon/internal/tenant/notice"
@@ -39,9 +38,8 @@ type ControllerOptions struct {
 	Outcomes canary.Routers
 	// Observers report when a change to a function is being served.
 	Observers deploy.Observers
-	// Ingress has the options of the controller of Ingresses, but for Cluster and Log. It is zero in `tenon serve`,
-	// where that controller only tells a trigger that asks for an Ingress that there are none.
-	Ingress ingress.Options
+	// Ingresses acts on the triggers that ask for an Ingress.
+	Ingresses Controller
 	// JetStream lists, with commas, the addresses of Tenon's own NATS, which no MessageQueueTrigger may use.
 	JetStream string
 }
@@ -87,8 +85,6 @@ func newTriggers(shared ComputeOptions, opts ControllerOptions, index *deploy.Ca
 		Cluster: cluster, Archives: shared.Archives, Observers: opts.Observers, Logs: records.Logs, Index: index,
 		Log: log,
 	})
-	ingresses := opts.Ingress
-	ingresses.Cluster, ingresses.Log = cluster, log
 	return []Controller{
 		timer.New(timer.Options{
 			Cluster: cluster, Router: opts.Router, Expirer: cleaner, Plans: plans, Metrics: metrics, Log: log,
@@ -107,7 +103,7 @@ func newTriggers(shared ComputeOptions, opts ControllerOptions, index *deploy.Ca
 			Metrics: metrics, Log: log,
 		}),
 		canary.New(canary.Options{Cluster: cluster, Routers: opts.Outcomes, Metrics: metrics, Log: log}),
-		ingress.New(ingresses),
+		opts.Ingresses,
 	}
 }
 

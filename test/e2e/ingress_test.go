@@ -5,17 +5,21 @@ import (
 	"testing"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestServeSaysThatItHasNoIngress(t *testing.T) {
 	t.Parallel()
-	ns := shared(t).tenant(t)
+	ns := shared(t).namespace(t, unique("t"))
 	trigger := ns.trigger("shop", "shop", fissionv1.HTTPTriggerSpec{Host: ns.host(), Prefix: "/shop", CreateIngress: true})
 	ns.create(trigger)
+	ns.label(tenant.Label, "true")
 	ns.awaitEvent("IngressNotMade", "tenon serve has none")
 	ns.patch(trigger, `{"spec":{"createingress":false}}`)
 	ns.awaitIngressStatus("shop", "")
+	ns.patch(trigger, `{"spec":{"createingress":true}}`)
+	ns.awaitIngressStatus("shop", "tenon serve has none")
 }
 
 // awaitIngressStatus waits for a status with the text or, for "", for none.

@@ -127,11 +127,12 @@ func (c *Controller) newReplica(p *process, config *rest.Config) (*replica, erro
 		Outcomes:   canary.Remote(p.everyRouter(cluster.Conn, c.RouterAddr)),
 		Observers:  live.Local{compute.Executor},
 		JetStream:  c.StreamAddr + "," + c.Streams.URL,
-		Ingress: ingress.Options{
+		Ingresses: ingress.New(ingress.Options{
+			Cluster:   cluster,
 			Ingresses: kube.Watch(cluster, &networkingv1.Ingress{}, "", metav1.ListOptions{}),
 			Namespace: c.Namespace, Claims: routes, Plans: shared.Plans,
-			Domain: c.Domain, Class: c.IngressClass, ConsoleHost: c.ConsoleHost,
-		},
+			Domain: c.Domain, Class: c.IngressClass, ConsoleHost: c.ConsoleHost, Log: c.Log,
+		}),
 	})
 	tenants := &tenantView{
 		follower: tenant.NewFollower(settings.Policy, cluster.Namespaces, c.Log, p.tokens),

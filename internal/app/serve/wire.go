@@ -26,6 +26,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/router"
 	"github.com/tenon-faas/tenon/internal/router/canary"
+	"github.com/tenon-faas/tenon/internal/router/ingress"
 	"github.com/tenon-faas/tenon/internal/router/routing"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -125,6 +126,7 @@ func newServer(h *host, api *apiserver.Server, stores *stores, tracer trace.Trac
 	controllers := app.NewControllers(compute, app.ControllerOptions{
 		Access: tokens, Isolation: network, CallLimits: callLimits, Routes: routes,
 		Router: calls, Outcomes: outcomes, Observers: observers, JetStream: cfg.Streams.URL,
+		Ingresses: ingress.NewRefuser(cluster, p.Log),
 	})
 	operator := app.NewOperatorAPI(compute, controllers.Registry)
 	site := app.NewConsole(app.ConsoleOptions{

@@ -26,8 +26,7 @@ import (
 // Options configure a Controller.
 type Options struct {
 	Cluster *kube.Cluster
-	// Ingresses holds all Ingresses of the cluster. Tenon's own are in Namespace. It is nil in `tenon serve`, whose API
-	// has no such kind. The controller then only reports that to each trigger, and needs only Cluster and Log.
+	// Ingresses holds all Ingresses of the cluster. Tenon's own are in Namespace.
 	Ingresses *kube.Store[*networkingv1.Ingress]
 	Namespace string
 	Claims    Claims
@@ -60,14 +59,12 @@ func New(opts Options) *Controller {
 			c.queuePass()
 		}
 	})
-	if opts.Ingresses != nil {
-		opts.Ingresses.OnChange(func(namespace, _ string) {
-			if namespace == opts.Namespace || c.busy.Load() {
-				c.queuePass()
-			}
-		})
-		opts.Plans.OnChange(c.queuePass)
-	}
+	opts.Ingresses.OnChange(func(namespace, _ string) {
+		if namespace == opts.Namespace || c.busy.Load() {
+			c.queuePass()
+		}
+	})
+	opts.Plans.OnChange(c.queuePass)
 	return c
 }
 
@@ -132,7 +129,7 @@ func (c *Controller) decide(context.Context, struct{}) error {
 	resolveConflicts(all, triggers, c.opts.Claims)
 	c.requests.Store(&requests)
 	c.busy.Store(len(requests) > 0)
-	for _, ingress := range c.ingresses() {
+	for _, ingress := range c.opts.Ingresses.All() {
 		if key, own := triggerOf(ingress); own && ingress.Namespace == c.opts.Namespace {
 			keys[key] = true
 		}
@@ -146,10 +143,6 @@ func (c *Controller) decide(context.Context, struct{}) error {
 // prepare gives a request its draft or its refusal, and the time since when it has claimed what the draft holds. That
 // time comes from the last pass, from the annotations that an earlier leader wrote, from an import, or else is now.
 func (c *Controller) prepare(r *request, t tenant.Tenant, hosts operatorHosts, now time.Time) {
-	if c.opts.Ingresses == nil {
-		r.refusal = errNoIngresses
-		return
-	}
 	policy := Policy{Plan: c.opts.Plans.Of(t), Domain: c.opts.Domain, Class: c.opts.Class, hosts: hosts}
 	r.draft, r.refusal = newDraft(r.trigger, policy)
 	if r.refusal != nil {
@@ -171,18 +164,9 @@ func (c *Controller) prepare(r *request, t tenant.Tenant, hosts operatorHosts, n
 	}
 }
 
-func (c *Controller) ingresses() []*networkingv1.Ingress {
-	if c.opts.Ingresses == nil {
-		return nil
-	}
-	return c.opts.Ingresses.All()
-}
-
 // existing returns the Ingress that has the name of a trigger's Ingress, or nil, and whether Tenon made it.
 func (c *Controller) existing(key types.NamespacedName) (ingress *networkingv1.Ingress, own bool) {
-	if c.opts.Ingresses != nil {
-		ingress = c.opts.Ingresses.Get(c.opts.Namespace, nameOf(key))
-	}
+	ingress = c.opts.Ingresses.Get(c.opts.Namespace, nameOf(key))
 	if ingress != nil {
 		_, own = triggerOf(ingress)
 	}
@@ -191,13 +175,10 @@ func (c *Controller) existing(key types.NamespacedName) (ingress *networkingv1.I
 
 func (c *Controller) operatorHosts() operatorHosts {
 	hosts := newOperatorHosts()
-	if c.opts.Ingresses == nil {
-		return hosts
-	}
 	if c.opts.ConsoleHost != "" {
 		hosts.reserved[strings.ToLower(c.opts.ConsoleHost)] = true
 	}
-	for _, ingress := range c.ingresses() {
+	for _, ingress := range c.opts.Ingresses.All() {
 		_, own := triggerOf(ingress)
 		switch {
 		case ingress.Namespace != c.opts.Namespace:

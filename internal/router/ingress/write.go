@@ -16,8 +16,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube"
 )
 
-var errNoIngresses = errors.New("tenon serve has none. Point a proxy of your own at the router")
-
 // write brings one trigger's Ingress and status to what the last pass has decided.
 func (c *Controller) write(ctx context.Context, key types.NamespacedName) error {
 	r := (*c.requests.Load())[key]
@@ -55,10 +53,6 @@ func (c *Controller) write(ctx context.Context, key types.NamespacedName) error 
 	return c.report(ctx, key, kube.Verdict{Reason: "IngressMade", Message: made})
 }
 
-func notMade(why error) kube.Verdict {
-	return kube.Problem("IngressNotMade", fmt.Sprintf("There is no Ingress: %v.", why))
-}
-
 // put creates the wanted Ingress, or patches the one that was found if that differs.
 func (c *Controller) put(ctx context.Context, found, wanted *networkingv1.Ingress) error {
 	if found == nil {
@@ -72,23 +66,11 @@ func (c *Controller) put(ctx context.Context, found, wanted *networkingv1.Ingres
 	return c.opts.Cluster.Client.Patch(ctx, wanted, patch)
 }
 
-// report writes the verdict to the trigger's status.ingress and leaves an Event, if the text has changed. The zero
-// verdict clears the field.
+// report writes the verdict to the trigger's status, unless its namespace is no tenant any more.
 func (c *Controller) report(ctx context.Context, key types.NamespacedName, v kube.Verdict) error {
 	trigger := c.opts.Cluster.HTTPTriggers.Get(key.Namespace, key.Name)
-	text := kube.Excerpt(v.Message)
-	if trigger == nil || c.tenants.Get(key.Namespace) == nil || trigger.Status.Ingress == text {
+	if trigger == nil || c.tenants.Get(key.Namespace) == nil {
 		return nil
 	}
-	status := map[string]any{"ingress": text}
-	if text == "" {
-		status["ingress"] = nil
-	}
-	if err := c.opts.Cluster.Report(ctx, trigger, status, v); err != nil {
-		return err
-	}
-	if text != "" && !v.Warn {
-		c.opts.Cluster.Note(trigger, v.Reason, v.Message)
-	}
-	return nil
+	return writeStatus(ctx, c.opts.Cluster, trigger, v)
 }
