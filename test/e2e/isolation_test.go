@@ -38,12 +38,13 @@ const insiderJS = `
 // mark, which is also the name of its private function.
 type markedTenant struct {
 	*user
-	mark, key, tenantToken, address string
+	mark, key, tenantToken string
+	port                   int
 }
 
 func newMarkedTenant(t *testing.T, planName string, port int) *markedTenant {
 	t.Helper()
-	p := &markedTenant{user: shared(t).user(t), mark: unique("mark")}
+	p := &markedTenant{user: shared(t).user(t), mark: unique("mark"), port: port}
 	p.label(tenant.PlanLabel, planName)
 	p.create(&corev1.Secret{ObjectMeta: p.meta("s"), StringData: map[string]string{"key": p.mark}})
 	p.addFunction(p.mark, "nodejs",
@@ -54,8 +55,13 @@ func newMarkedTenant(t *testing.T, planName string, port int) *markedTenant {
 		name: "insider", code: strings.NewReplacer("MARK", p.mark, "PORT", fmt.Sprint(port)).Replace(insiderJS),
 		spec: func(f *functionSpec) { f.Concurrency, f.RequestsPerPod = 1, 10 },
 	})
-	p.address = fmt.Sprint(p.inside("address", "").want(t, 200).body, ":", port)
+	p.inside("address", "").want(t, 200)
 	return p
+}
+
+// address returns where an instance that is running now listens. An earlier one may have been stopped as idle.
+func (p *markedTenant) address() string {
+	return fmt.Sprint(p.inside("address", "").want(p.t, 200).body, ":", p.port)
 }
 
 func (p *markedTenant) inside(action, argument string) answer {
@@ -151,7 +157,7 @@ func attempts() []attempt {
 		{"route over a host", func(from, to *markedTenant) func() answer { return from.claim(to, "host", to.host(), "") }, 404, ""},
 		{"route over a prefix", func(from, to *markedTenant) func() answer { return from.claim(to, "prefix", "", to.prefix) }, 404, ""},
 
-		{"reach an instance's port", withoutSetup(func(from, to *markedTenant) answer { return from.inside("connect", to.address) }),
+		{"reach an instance's port", withoutSetup(func(from, to *markedTenant) answer { return from.inside("connect", to.address()) }),
 			200, "no connection"},
 	}
 }
