@@ -24,6 +24,10 @@ rules:
   - apiGroups: ["tenon.dev"]
     resources: ["functionsettings"]
     verbs: ["list", "watch"]
+  # Notices the keys that a deleted namespace has left to a new one of its name.
+  - apiGroups: ["tenon.dev"]
+    resources: ["apikeys"]
+    verbs: ["list", "watch"]
   # Follows its instances, adopts them after a restart, counts a tenant's pods for its quota, and finds the routers.
   - apiGroups: [""]
     resources: ["pods"]

@@ -118,9 +118,11 @@ func (c *Controller) newReplica(p *process, config *rest.Config) (*replica, erro
 	routes := routing.NewController(routing.Options{
 		Cluster: cluster.Routing, Domain: c.Domain, Port: publicPort, Plans: shared.Plans, Log: c.Log,
 	})
+	// The check for orphans comes first, since a tenant's status keeps only a part's first error.
+	isolation := tenant.All(provision.NewOrphanCheck(cluster), provision.Isolation{Provisioner: provisioner}, network)
 	controllers := app.NewControllers(compute, app.ControllerOptions{
 		Access:     provision.Access{Provisioner: provisioner},
-		Isolation:  tenant.All(provision.Isolation{Provisioner: provisioner}, network),
+		Isolation:  isolation,
 		CallLimits: tenant.All(), // none, since a controller serves no call
 		Routes:     routes,
 		Router:     p.anyRouter(c.RouterAddr),

@@ -126,6 +126,8 @@ func controllerGrant() Grant {
 			Why: "Follows every tenant's objects with one watch per kind"},
 		{Verbs: watch, Group: tenon, Resources: of("functionsettings"),
 			Why: "Gives each function its variables and memory, and knows when it expires"},
+		{Verbs: watch, Group: tenon, Resources: of("apikeys"),
+			Why: "Notices the keys that a deleted namespace has left to a new one of its name"},
 		{Verbs: watch, Resources: of("pods"),
 			Why: "Follows its instances, adopts them after a restart, counts a tenant's pods for its quota, " +
 				"and finds the routers"},

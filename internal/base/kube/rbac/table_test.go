@@ -29,7 +29,7 @@ func TestControllerWatchesEveryKind(t *testing.T) {
 	testenv.Must(t, err)
 	for _, crd := range all {
 		watch := Permission{Verb: "watch", Group: crd.Spec.Group, Resource: crd.Spec.Names.Plural}
-		if crd.Spec.Names.Kind != "APIKey" && !slices.Contains(controllerGrant().Permissions(""), watch) {
+		if !slices.Contains(controllerGrant().Permissions(""), watch) {
 			t.Errorf("the controller may not %s", watch)
 		}
 	}
