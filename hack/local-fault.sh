@@ -36,6 +36,24 @@ start() {
 	sed -i "s/^$1 .*/$1 $pid/" "$run/daemons"
 }
 
+# An API server that is not ready yet lists no custom kinds, so the controller manager would leave their objects behind
+# in the namespaces that it deletes. It waits meanwhile, as it does behind a load balancer that probes /readyz.
+start_api_server() {
+	signal STOP kube-controller-manager
+	trap 'signal CONT kube-controller-manager' EXIT
+	start kube-apiserver
+	timeout 180 sh -c 'until kubectl get --raw /readyz >/dev/null 2>&1; do sleep 0.1; done'
+}
+
+control_plane() {
+	case "$1 $2" in
+	'start kube-apiserver') start_api_server ;;
+	start*) start "$2" ;;
+	stop*) stop "$2" ;;
+	*) exit 2 ;;
+	esac
+}
+
 cut() {
 	local verb=$1 address
 	shift
@@ -73,7 +91,7 @@ verb=$1
 shift
 case $verb in
 kill) ctr --address "/proc/$init/root/run/containerd/containerd.sock" --namespace k8s.io tasks kill --signal SIGKILL "$1" ;;
-control-plane) if [ "$1" = stop ]; then stop "$2"; else start "$2"; fi ;;
+control-plane) control_plane "$@" ;;
 signal | cut | disk) "$verb" "$@" ;;
 *) exit 2 ;;
 esac
