@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,7 +25,7 @@ func TestClusterLogsOfAnyImage(t *testing.T) {
 	u.get("/once").want(t, 200)
 	equal(t, "the log of a pod that is deleted at once",
 		logText(u.awaitLog("once", "told to stop")), "stdout:the one call\nstdout:told to stop\n")
-	u.awaitLog("app", "stdout:no database\nsystem:the function exited with status 7 while starting\n")
+	u.awaitLog("app", "stdout:no database\n", "system:the function exited with status 7 while starting\n")
 }
 
 func TestClusterLogsOutlastTheLeaderAndStorage(t *testing.T) {
@@ -38,7 +37,6 @@ func TestClusterLogsOutlastTheLeaderAndStorage(t *testing.T) {
 	r.replace(t, []corev1.Pod{r.leader(t)})
 	r.replace(t, r.pods(t, storages), client.GracePeriodSeconds(1))
 	u.get("/f?err=marker").want(t, 200)
-	lines := u.awaitLog("f", "stderr:marker\n")
-	lines = slices.DeleteFunc(lines, func(line logs.Line) bool { return line.Stream == logs.Stderr })
+	lines := onlyStream(u.awaitLog("f", "stderr:marker\n"), logs.Stdout)
 	equal(t, "the log", logText(lines), numberedLog("tick", len(lines)-1))
 }

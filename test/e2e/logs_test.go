@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -22,6 +23,11 @@ func logText(lines []logs.Line) string {
 		fmt.Fprintf(&text, "%s:%s\n", line.Stream, line.Text)
 	}
 	return text.String()
+}
+
+// onlyStream returns the lines of one stream. Lines keep their order only within a stream.
+func onlyStream(lines []logs.Line, stream string) []logs.Line {
+	return slices.DeleteFunc(slices.Clone(lines), func(line logs.Line) bool { return line.Stream != stream })
 }
 
 // awaitLog returns a function's newest lines, once their logText has each of the texts.
@@ -84,8 +90,12 @@ func TestLogsTellStreamsApartAndSayWhatWentWrong(t *testing.T) {
 	}})
 	u.get("/f?out=plain&err=worried&throw=thrown").want(t, 500)
 	u.get("/f?err=last+words&exit=3").want(t, 500)
-	u.awaitLog("f", "stdout:plain\n", "stderr:worried\n", "stderr:Error: thrown\n",
-		"stderr:    at ", "stderr:last words\nsystem:the function exited with status 3\n")
+	const exited = "system:the function exited with status 3\n"
+	lines := u.awaitLog("f", "stdout:plain\n", "stderr:last words\n", exited)
+	contains(t, logText(onlyStream(lines, logs.Stderr)), "stderr:worried\nstderr:Error: thrown\nstderr:    at ")
+	if !onCluster { // there, output comes from the kubelet, and may arrive after the news of the exit
+		equal(t, "the last line", logText(lines[len(lines)-1:]), exited)
+	}
 	u.get("/f?eat=1").want(t, 500)
 	equal(t, "lines of Tenon's own",
 		strings.Count(logText(u.awaitLog("f", "system:the function ran out of memory (its limit is 128 MiB)\n")), "system:"), 2)
