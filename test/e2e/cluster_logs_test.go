@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -37,6 +38,7 @@ func TestClusterLogsOutlastTheLeaderAndStorage(t *testing.T) {
 	r.replace(t, []corev1.Pod{r.leader(t)})
 	r.replace(t, r.pods(t, storages), client.GracePeriodSeconds(1))
 	u.get("/f?err=marker").want(t, 200)
-	lines := onlyStream(u.awaitLog("f", "stderr:marker\n"), logs.Stdout)
+	lines := u.awaitLog("f", "stderr:marker\n")
+	lines = slices.DeleteFunc(lines, func(line logs.Line) bool { return line.Stream == logs.Stderr })
 	equal(t, "the log", logText(lines), numberedLog("tick", len(lines)-1))
 }
