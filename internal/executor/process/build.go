@@ -112,11 +112,11 @@ func (s *Tasks) RunTask(ctx context.Context, t task.Task, result io.Writer) erro
 	if err := cmp.Or(tools.Install(filepath.Join(t.Dir, task.Tools)), datadir.MakeReadable(t.Dir)); err != nil {
 		return err
 	}
-	attached, err := box.Attach(".", nil)
+	attached, err := box.Attach(".", "", nil)
 	if err != nil {
 		return err
 	}
-	argv := append([]string{"/bin/sh", "-c", taskScript, "tenon", attached, place.Dir, command.Dir}, command.Argv...)
+	argv := append([]string{"/bin/sh", "-c", taskScript, "tenon", attached.Code, place.Dir, command.Dir}, command.Argv...)
 	variables, _ := builderVariables(t.Env)
 	if err := box.Exec(argv, slices.Concat(tools.Env, variables, command.Env)); err != nil {
 		return err

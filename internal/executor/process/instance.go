@@ -162,7 +162,8 @@ func (i *instance) load(ctx context.Context, p executor.Payload) error {
 			return i.failure(ctx, err)
 		}
 	}
-	path, err := i.box.Attach(filepath.Join(p.Code.Dir, top), p.Files)
+	attached, err := i.box.Attach(filepath.Join(p.Code.Dir, top), "", p.Files)
+	path := attached.Code
 	if err == nil && restart {
 		err = i.restartInterpreter(ctx, path, p.Env)
 	}

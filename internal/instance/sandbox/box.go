@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -33,20 +34,26 @@ type Box struct {
 	replies chan supervisor.Reply
 	done    chan struct{}
 	exit    output.Exit
+	cpu     atomic.Int64
 }
 
-// Attach gives the sandbox the directory dir of Spec.CodeRoot, and removes its access to the rest. It must be called
-// before any tenant's code runs. files maps absolute paths to contents. Attach returns the path at which the program
-// finds the directory.
-func (b *Box) Attach(dir string, files map[string][]byte) (string, error) {
-	if !filepath.IsLocal(dir) {
-		return "", fmt.Errorf("%q is not on the shelf", dir)
+// Attached says where the program finds the directories that Attach has given it.
+type Attached struct{ Code, Cache string }
+
+// Attach gives the sandbox the directories code and cache of Spec.CodeRoot, read-only. cache may be empty. Attach must
+// be called before any tenant's code runs. files maps absolute paths to contents.
+func (b *Box) Attach(code, cache string, files map[string][]byte) (Attached, error) {
+	if !filepath.IsLocal(code) || cache != "" && !filepath.IsLocal(cache) {
+		return Attached{}, fmt.Errorf("%q or %q is outside the code root", code, cache)
 	}
-	path := supervisor.CodeDir
+	paths := Attached{Code: supervisor.CodeDir, Cache: supervisor.CacheDir}
 	if b.home != "" {
-		path = filepath.Join(b.codeRoot, dir)
+		paths = Attached{Code: filepath.Join(b.codeRoot, code), Cache: filepath.Join(b.codeRoot, cache)}
 	}
-	return path, b.send(supervisor.Command{Attach: &supervisor.Attach{Dir: dir, Files: files}})
+	if cache == "" {
+		paths.Cache = ""
+	}
+	return paths, b.send(supervisor.Command{Attach: &supervisor.Attach{Dir: code, Cache: cache, Files: files}})
 }
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*=`)
@@ -140,6 +147,11 @@ func (b *Box) readReplies(control io.Reader, printed *pipes) {
 
 // Kill ends every process of the sandbox, and returns when they are gone.
 func (b *Box) Kill() {
+	select {
+	case <-b.done:
+	default:
+		_ = b.Resume()
+	}
 	_ = b.control.Close()
 	<-b.done
 }

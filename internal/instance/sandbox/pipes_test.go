@@ -20,7 +20,7 @@ func TestErrorsCanGoApartFromOutput(t *testing.T) {
 	})
 	testenv.Must(t, err)
 	defer box.Kill()
-	_, err = box.Attach(".", nil)
+	_, err = box.Attach(".", "", nil)
 	testenv.Must(t, err)
 	testenv.Must(t, box.Exec([]string{"/bin/sh", "-c", "echo one; echo two >&2; echo three >/dev/stderr"}, nil))
 	<-box.Done()

@@ -91,7 +91,7 @@ func (r *Runner) probe() (tun bool, err error) {
 	}
 	defer box.Kill()
 	defer box.Network.Close()
-	if _, err := box.Attach(".", nil); err != nil {
+	if _, err := box.Attach(".", "", nil); err != nil {
 		return false, err
 	}
 	if err := box.Exec([]string{"/bin/sh", "-c", "exit 0"}, nil); err != nil {

@@ -46,14 +46,14 @@ func TestHiddenDirectoriesAreCoveredAndOtherCodeIsUnmounted(t *testing.T) {
 	})
 	testenv.Must(t, err)
 	defer box.Kill()
-	if _, err := box.Attach("../elsewhere", nil); err == nil {
+	if _, err := box.Attach("../elsewhere", "", nil); err == nil {
 		t.Error("a directory outside the code root was attached")
 	}
-	code, err := box.Attach("mine", map[string][]byte{"/secrets/a/key": []byte("secret ")})
+	code, err := box.Attach("mine", "", map[string][]byte{"/secrets/a/key": []byte("secret ")})
 	testenv.Must(t, err)
 	const script = `cat "$1/runtime" "$1/data/token" "$2/code" "$2/../theirs/code" /.shelf/theirs/code /secrets/a/key 2>/dev/null; ` +
 		`printf %s "$V"; exit 9`
-	testenv.Must(t, box.Exec([]string{"/bin/sh", "-c", script, "sh", shown, code}, []string{"V=it's `$x`", "not a name=1"}))
+	testenv.Must(t, box.Exec([]string{"/bin/sh", "-c", script, "sh", shown, code.Code}, []string{"V=it's `$x`", "not a name=1"}))
 	<-box.Done()
 	if got, want := output.String()+" "+box.Exit().String(), "runtime code secret it's `$x` exited with status 9"; got != want {
 		t.Errorf("got %q, want %q", got, want)
@@ -82,7 +82,7 @@ func TestAProgramRunsAtALowerPriority(t *testing.T) {
 			}
 			return nil
 		})
-		_, err = box.Attach(".", nil)
+		_, err = box.Attach(".", "", nil)
 		testenv.Must(t, err)
 		testenv.Must(t, box.Exec([]string{"nice"}, nil))
 		<-box.Done()
@@ -135,7 +135,7 @@ with open('/tmp/f', 'r+b') as f:
 			}
 			var output strings.Builder
 			box := startBox(t, &output)
-			_, err := box.Attach(".", nil)
+			_, err := box.Attach(".", "", nil)
 			testenv.Must(t, err)
 			testenv.Must(t, box.Exec([]string{"/bin/sh", "-c", tt.script}, nil))
 			select {
@@ -157,10 +157,10 @@ func TestAProgramCanBeReplacedAndTerminated(t *testing.T) {
 	box.Terminate() // with no program, it does nothing
 	testenv.Must(t, box.Exec([]string{"sleep", "600"}, nil))
 	testenv.Must(t, box.Reset())
-	dir, err := box.Attach(".", nil)
+	dir, err := box.Attach(".", "", nil)
 	testenv.Must(t, err)
-	testenv.Must(t, box.ExecIn(dir, []string{"/bin/sh", "-c", `trap "exit 7" TERM; pwd; sleep 600 & wait`}, nil))
-	if line, err := bufio.NewReader(printed).ReadString('\n'); line != dir+"\n" {
+	testenv.Must(t, box.ExecIn(dir.Code, []string{"/bin/sh", "-c", `trap "exit 7" TERM; pwd; sleep 600 & wait`}, nil))
+	if line, err := bufio.NewReader(printed).ReadString('\n'); line != dir.Code+"\n" {
 		t.Fatalf("it printed %q, %v", line, err)
 	}
 	box.Terminate()

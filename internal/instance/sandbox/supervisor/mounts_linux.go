@@ -193,7 +193,13 @@ func writeSystemFiles(limits Limits) error {
 
 // mountCode mounts one directory of the code root at CodeDir, unmounts the code root, and makes / read-only. A bind
 // mount takes the same time however many files the code has.
-func mountCode(dir string) error {
+func mountCode(dir, cache string) error {
+	if cache != "" {
+		err := errors.Join(os.MkdirAll(CacheDir, 0o755), unix.Mount(codeRootDir+"/"+cache, CacheDir, "", unix.MS_BIND, ""))
+		if err != nil {
+			return fmt.Errorf("mount the cache: %w", err)
+		}
+	}
 	if err := os.MkdirAll(CodeDir, 0o755); err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ const Name = "tenon-sandbox"
 const (
 	UserID     = 1000
 	CodeDir    = "/userfunc/deployarchive"
+	CacheDir   = "/var/cache/tenon"
 	RuntimeDir = "/opt/tenon"
 	RouterPort = 80
 	ProxyPort  = 3128
@@ -88,7 +89,7 @@ type Command struct {
 
 // Attach mounts the directory Dir of Setup.CodeRoot at CodeDir, writes Files, and makes the root read-only.
 type Attach struct {
-	Dir string
+	Dir, Cache string
 	// Files maps absolute paths to contents.
 	Files map[string][]byte
 }

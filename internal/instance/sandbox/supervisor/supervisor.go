@@ -141,7 +141,7 @@ func (s *supervisor) attach(a Attach) error {
 	if err := writeFiles(s.setup.Home, a.Files); err != nil || !s.setup.Isolated {
 		return err
 	}
-	return mountCode(a.Dir)
+	return mountCode(a.Dir, a.Cache)
 }
 
 func writeFiles(root string, files map[string][]byte) error {
