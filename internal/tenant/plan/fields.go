@@ -14,6 +14,8 @@ import (
 const (
 	// unlimited lifts a limit. The file has no 0 for that, which a reader would take for "none allowed".
 	unlimited = "unlimited"
+	// never is the time of something that does not happen. A reader would take 0 for "at once".
+	never = "never"
 	// maxAmount is low enough that amounts can be summed and scaled without an overflow.
 	maxAmount = 1 << 52
 	day       = 24 * time.Hour
@@ -51,6 +53,9 @@ func (p *Plan) fields() map[string]field {
 		"instances.poolIdle":      duration(&i.PoolIdle, 0),
 		standbyField:              boolean(&i.Standby),
 
+		"instances.pauseAfter":        timeOrNever(&i.PauseAfter, 10*time.Millisecond),
+		"instances.freshInterpreters": boolean(&i.FreshInterpreters),
+
 		"calls.perSecond":      count(&c.PerSecond),
 		"calls.burst":          count(&c.Burst),
 		"calls.inFlight":       count(&c.InFlight),
@@ -78,13 +83,15 @@ func (p *Plan) fields() map[string]field {
 		"queues.concurrency": count(&p.Queues.Concurrency),
 		"queues.messageSize": size(&p.Queues.MessageSize),
 
-		"monthly.calls":     count(&p.Monthly.Calls),
-		"monthly.gbSeconds": count(&p.Monthly.GBSeconds),
-		"monthly.bytesOut":  size(&p.Monthly.BytesOut),
+		"monthly.calls":      count(&p.Monthly.Calls),
+		"monthly.gbSeconds":  count(&p.Monthly.GBSeconds),
+		"monthly.cpuSeconds": count(&p.Monthly.CPUSeconds),
+		"monthly.bytesOut":   size(&p.Monthly.BytesOut),
 
 		"prices.currency":     currency(&p.Prices.Currency),
 		"prices.millionCalls": price(&p.Prices.MillionCalls),
 		"prices.gbSecond":     price(&p.Prices.GBSecond),
+		"prices.cpuSecond":    price(&p.Prices.CPUSecond),
 		"prices.gbOut":        price(&p.Prices.GBOut),
 	}
 }
@@ -123,6 +130,18 @@ func limitedTime(into *time.Duration) field {
 			*into = 0
 		} else if err := duration(into, time.Second)(text); err != nil {
 			return fmt.Errorf("%w, or %s", err, unlimited)
+		}
+		return nil
+	}
+}
+
+// timeOrNever is the time after which something happens. It reads never, and unlimited too, as 0.
+func timeOrNever(into *time.Duration, least time.Duration) field {
+	return func(text string) error {
+		if text == never || text == unlimited {
+			*into = 0
+		} else if err := duration(into, least)(text); err != nil {
+			return fmt.Errorf("%w, or %s", err, never)
 		}
 		return nil
 	}

@@ -194,3 +194,30 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestPausingForksAndCPUAreSettings(t *testing.T) {
+	plans, err := plan.Parse([]byte(`plans:
+  inherits: {}
+  awake: {instances: {pauseAfter: never, freshInterpreters: true}}
+  metered:
+    from: team
+    instances: {pauseAfter: 200ms}
+    monthly: {cpuSeconds: 2k}
+    prices: {currency: EUR, cpuSecond: 0.00002}
+`), plan.Builtin(0))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]time.Duration{plan.Team: 0, "inherits": 5 * time.Second, "awake": 0, "metered": 200 * time.Millisecond} {
+		if got := plans[name].Instances; got.PauseAfter != want || got.FreshInterpreters != (name == "awake") {
+			t.Errorf("the instances of %s are %+v, want a pause after %s", name, got, want)
+		}
+	}
+	if got := plans["metered"]; got.Monthly.CPUSeconds != 2000 || got.Prices.CPUSecond != 0.00002 {
+		t.Errorf("the caps are %+v and the prices %+v", got.Monthly, got.Prices)
+	}
+	_, err = plan.Parse([]byte("plans: {a: {instances: {pauseAfter: 0s}}}"), plan.Builtin(0))
+	if err == nil || !strings.Contains(err.Error(), "or never") {
+		t.Errorf("a pause after 0s gave %v, want an error that offers never", err)
+	}
+}

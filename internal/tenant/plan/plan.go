@@ -54,6 +54,10 @@ type Instances struct {
 	PoolIdle time.Duration
 	// Standby lets an instance of the shared pool take a function's calls while its first own one starts.
 	Standby bool
+	// PauseAfter is how long a sandboxed instance runs on after its last call before it is paused. 0 is never.
+	PauseAfter time.Duration
+	// FreshInterpreters starts each Python or Ruby instance as a new interpreter, and not as a fork of a shared parent.
+	FreshInterpreters bool
 }
 
 // Calls bound a tenant's calls. PerSecond, Burst and InFlight hold for all routers together.
@@ -89,12 +93,12 @@ type Ingress struct {
 }
 
 // Monthly caps the use in a calendar month, in UTC.
-type Monthly struct{ Calls, GBSeconds, BytesOut int64 }
+type Monthly struct{ Calls, GBSeconds, CPUSeconds, BytesOut int64 }
 
 // Prices turn usage into cost. A plan has them if Currency is set.
 type Prices struct {
-	Currency                      string
-	MillionCalls, GBSecond, GBOut float64
+	Currency                                 string
+	MillionCalls, GBSecond, CPUSecond, GBOut float64
 }
 
 // Zone is a kind of address.
