@@ -9,7 +9,7 @@ if __name__ == "__main__":
         site.addsitedir(directory)
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path.insert(0, here)
-    from tenon_runtime.main import main
+    from tenon_runtime.main import prepare, serve
 
     sys.path[:] = [entry for entry in sys.path if entry != here]  # Without -I, Python has added it too.
-    main()
+    serve(prepare(rehearse=False))

@@ -12,4 +12,5 @@ require 'uri'
 
 require_relative 'tenon/main'
 
+Tenon::Main.prepare(rehearse: false)
 Tenon::Main.run

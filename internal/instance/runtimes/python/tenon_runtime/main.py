@@ -13,7 +13,7 @@ import sys
 import traceback
 from _thread import stack_size, start_new_thread
 from socket import socket
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from . import flask_form, loader, shutdown, wire
 from .forms import adapt
@@ -29,10 +29,17 @@ MAX_ERROR = 8000
 THREAD_STACK = 4 << 20
 
 
-def main() -> None:
-    listener = socket(fileno=LISTENER_FD)
-    listener.set_inheritable(False)
-    listener.setblocking(True)
+class Prepared(NamedTuple):
+    app: Flask | None
+    startup: set[str]
+
+
+def prepare(rehearse: bool = False) -> Prepared:
+    """Does the part of the start that needs no function. The process may fork afterwards.
+
+    It starts no thread and leaves no descriptor open. Of the environment it reads only the variables for
+    which a function gets a fresh interpreter. rehearse asks for work that pays only if many forks follow.
+    """
     app, startup = None, set(sys.modules)
     # Importing a framework is slow, so it is done while in the pool.
     if _wants_fastapi():
@@ -41,7 +48,15 @@ def main() -> None:
         fastapi_form.preload()
     else:
         app = flask_form.create()
+    return Prepared(app, startup)
 
+
+def serve(prepared: Prepared) -> None:
+    """Takes the function from descriptor 4, and answers the calls on descriptor 3 until SIGTERM."""
+    app, startup = prepared
+    listener = socket(fileno=LISTENER_FD)
+    listener.set_inheritable(False)
+    listener.setblocking(True)
     with socket(fileno=CONTROL_FD) as control, control.makefile("rb") as lines:
         control.set_inheritable(False)
         control.sendall(b"{}\n")

@@ -15,8 +15,15 @@ module Tenon
     SCRIPT = File.expand_path('../serve.rb', __dir__)
 
     class << self
-      def run
+      # Does the part of the start that needs no function. The process may fork afterwards: this starts no thread and
+      # leaves no descriptor open. rehearse asks for work that pays only if many forks follow.
+      def prepare(rehearse: false)
         $stdout.sync = $stderr.sync = true
+        GC.start if rehearse
+      end
+
+      # Takes the function from descriptor 4, and answers the calls on descriptor 3 until SIGTERM.
+      def run
         listener = UNIXServer.for_fd(LISTENER_FD)
         control = UNIXSocket.for_fd(CONTROL_FD)
         listener.close_on_exec = control.close_on_exec = true
