@@ -50,12 +50,21 @@ type Template struct {
 	// VariablesAtStart is set if an instance reads Secrets and ConfigMaps into variables when it starts, and not when
 	// it is loaded.
 	VariablesAtStart bool `json:"-"`
+	// CPU caps a local instance, in millicores. 0 is no cap.
+	CPU int64 `json:"-"`
+	// Forked is set if the backend forks the instances from a runtime that is up already, so that a pool is needless.
+	Forked bool `json:"-"`
 	// More holds whatever else the backend needs. The executor only compares it.
 	More string `json:",omitempty"`
 }
 
-// Digest is equal for templates that make the same instances.
+// Digest is equal for templates that make the same instances, but for what [Template.startsLike] compares.
 func (t Template) Digest() string { return digest(t) }
+
+// startsLike compares the fields that shape a local instance and yet are in no digest.
+func (t Template) startsLike(other Template) bool {
+	return t.CPU == other.CPU && t.Forked == other.Forked
+}
 
 // digest returns the SHA-256 of a value's JSON. The value must be plain data, whose encoding cannot fail.
 func digest(value any) string {
@@ -97,6 +106,11 @@ type Instance interface {
 type Local interface {
 	Instance
 	Dial() (net.Conn, error)
+	// Pause keeps all of the instance's processes from running until Resume. Stop also ends a paused instance.
+	Pause() error
+	Resume() error
+	// Resident returns how many bytes of memory the instance held when that was last measured. It is cheap.
+	Resident() int64
 }
 
 // Remote is an instance that routers in other processes send calls to. A remote instance counts those calls itself, so

@@ -23,6 +23,8 @@ type fakeBackend struct {
 	remote bool
 	// ignoresSIGTERM makes instances run on until they are killed.
 	ignoresSIGTERM bool
+	// forks makes the templates Forked.
+	forks bool
 
 	// mu guards the fields below, and the instances.
 	mu        sync.Mutex
@@ -46,11 +48,11 @@ func (b *fakeBackend) change(change func()) {
 	change()
 }
 
-func (*fakeBackend) Template(env *fissionv1.Environment, _ *fissionv1.Function, _ plan.Instances) (Template, *lease.Error) {
+func (b *fakeBackend) Template(env *fissionv1.Environment, _ *fissionv1.Function, sizes plan.Instances) (Template, *lease.Error) {
 	memory, _ := fissionv1.MemoryLimit(env.Spec.Resources)
 	memory = cmp.Or(memory, 128<<20)
 	use := quota.Use{Pods: 1, LimitsMemory: memory}
-	return Template{Image: env.Spec.Runtime.Image, Memory: memory, FileName: "code", Use: use}, nil
+	return Template{Image: env.Spec.Runtime.Image, Memory: memory, FileName: "code", Use: use, CPU: int64(sizes.LimitCPU), Forked: b.forks}, nil
 }
 
 func (*fakeBackend) Anonymous(template Template) Template { return template }
@@ -117,6 +119,8 @@ type fakeInstance struct {
 	payload            Payload
 	exitReason         *lease.Error
 	terminated, killed time.Time
+	paused             bool
+	resident           int64
 	// As a remote instance: busy makes it say that it has a call, and closed, if set, gives the result of Close.
 	busy, checked bool
 	closed        chan bool
@@ -139,6 +143,22 @@ func (i *fakeInstance) Load(ctx context.Context, payload Payload) error {
 }
 
 func (*fakeInstance) Dial() (net.Conn, error) { return nil, net.ErrClosed }
+
+func (i *fakeInstance) Pause() error {
+	i.backend.change(func() { i.paused = true })
+	return nil
+}
+
+func (i *fakeInstance) Resume() error {
+	i.backend.change(func() { i.paused = false })
+	return nil
+}
+
+func (i *fakeInstance) Resident() int64 {
+	i.backend.mu.Lock()
+	defer i.backend.mu.Unlock()
+	return i.resident
+}
 
 func (i *fakeInstance) Done() <-chan struct{} { return i.done }
 

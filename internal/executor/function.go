@@ -114,7 +114,7 @@ func (f *function) update(in inputs, p *pool) {
 	if f.bridge != nil && (!next.standby || plan.Narrows(f.spec.plan, next.plan)) {
 		f.dismissBridgeLocked(removalGrace)
 	}
-	if f.spec != nil && f.spec.revision != next.revision {
+	if f.spec != nil && (f.spec.revision != next.revision || !f.spec.Template.startsLike(next.Template)) {
 		f.dropRevisionLocked()
 	}
 	if f.spec == nil || f.spec.revision != next.revision || f.spec.scaling != next.scaling {

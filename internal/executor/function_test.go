@@ -11,6 +11,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 func TestAnUpdateUnderLoadFailsNoCall(t *testing.T) {
@@ -141,5 +142,18 @@ func TestInstancesFollowTheirSecrets(t *testing.T) {
 		equal(w, "the password while the Secret is deleted", password(), "two")
 		w.create(secret("three"))
 		equal(w, "the password of the new Secret", password(), "three")
+	})
+}
+
+func TestAPlanWithAnotherCPUCapReplacesTheInstances(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.deploy("f")
+		first := w.call("f")
+		w.movePlan(func(p *plan.Plan) { p.Instances.LongestIdle = time.Hour })
+		equal(w, "the instance after another change of the plan", w.call("f"), first)
+		w.movePlan(func(p *plan.Plan) { p.Instances.LimitCPU = 500 })
+		equal(w, "the old instance takes the call", w.call("f") == first, false)
+		w.sleep(stopTime)
+		w.wantRunning(1)
 	})
 }

@@ -121,6 +121,8 @@ type instance struct {
 	startedIn time.Duration
 	// longestTimeout is the longest timeout that a local call was given, or 0 before the first call.
 	longestTimeout time.Duration
+	// paused is set while a local instance is paused. Such an instance is serving, and has no open call.
+	paused bool
 	// foundBusyAt is when a probe last found a call running.
 	foundBusyAt time.Time
 }

@@ -15,6 +15,8 @@ type Load struct {
 	// Path is the code: one file, or a directory.
 	Path       string `json:"path"`
 	Entrypoint string `json:"entrypoint"`
+	// Cache is a read-only directory with the code's compiled form, if there is one.
+	Cache string `json:"cache,omitempty"`
 	// Env is set before any of the code runs.
 	Env map[string]string `json:"env"`
 }
