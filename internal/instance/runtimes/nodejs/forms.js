@@ -12,9 +12,10 @@ const WIRE_HEADERS = ["content-encoding", "content-length", "connection", "keep-
 /**
  * A handler of two parameters takes a callback; any other returns its answer.
  * @param {import("./loader.js").Handler} handler
+ * @param {(work: unknown) => void} waitUntil
  * @returns {(request: Request, response: Response) => Promise<void>}
  */
-function adapt(handler) {
+function adapt(handler, waitUntil) {
   const limit = bodyLimit();
   return async (request, response) => {
     try {
@@ -22,7 +23,7 @@ function adapt(handler) {
       if (parse) {
         await readBody(request, parse, limit);
       }
-      const context = { request, response };
+      const context = { request, response, waitUntil };
       if (handler.length >= 2) {
         await handler(context, callbackFor(response));
       } else {

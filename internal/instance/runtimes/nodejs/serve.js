@@ -1,9 +1,9 @@
 // The built-in Node.js runtime: takes the function from Tenon, and then serves it.
 "use strict";
 
-const fs = require("node:fs");
 const http = require("node:http");
 const net = require("node:net");
+const { Background } = require("./background.js");
 const { adapt } = require("./forms.js");
 const { describe, load } = require("./loader.js");
 const { Request } = require("./request.js");
@@ -17,17 +17,19 @@ const MAX_ERROR = 8000;
 // Tenon kills the instance 5 s after SIGTERM. The end of that time is left for the listeners of "exit".
 const SETTLE_MS = 4000;
 
-/** @param {{error?: string}} message */
+// Tenon may close its end after the load, so a failed write is no error.
+const control = new net.Socket({ fd: CONTROL_FD }).on("error", () => {});
+
+/** @param {{error?: string, pending?: boolean}} message */
 function reply(message) {
-  fs.writeSync(CONTROL_FD, JSON.stringify(message) + "\n");
+  control.write(JSON.stringify(message) + "\n");
 }
 
 /** @returns {Promise<{path: string, entrypoint: string, env: Record<string, string> | null}>} */
 function readLoad() {
   return new Promise((resolve) => {
     let text = "";
-    const control = new net.Socket({ fd: CONTROL_FD, writable: false }).setEncoding("utf8");
-    control.on("data", (chunk) => (text += chunk).endsWith("\n") && resolve(JSON.parse(text)));
+    control.setEncoding("utf8").on("data", (chunk) => (text += chunk).endsWith("\n") && resolve(JSON.parse(text)));
   });
 }
 
@@ -47,7 +49,7 @@ function createServer() {
 /** Warms up by serving one call of a dummy function, so that the real first call finds Node's code compiled. */
 async function rehearse() {
   const socket = `${process.env.TMPDIR ?? "/tmp"}/.rehearsal-${process.pid}`;
-  const server = createServer().on("request", adapt(await load(`${__dirname}/rehearsal.js`, "")));
+  const server = createServer().on("request", adapt(await load(`${__dirname}/rehearsal.js`, ""), () => {}));
   server.on("error", () => {}).listen(socket, () => {
     const client = net.connect(socket).on("error", () => server.close());
     client.on("data", () => client.destroy() && server.close()).write("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n");
@@ -57,11 +59,13 @@ async function rehearse() {
 /**
  * Lets the process end once the function's timers, requests and listeners of SIGTERM are done.
  * @param {ReturnType<typeof createServer>} server
+ * @param {Background} background
  */
-function shutDown(server) {
+function shutDown(server, background) {
   server.close();
   server.closeIdleConnections?.();
-  setTimeout(() => process.exit(0), SETTLE_MS).unref();
+  const deadline = setTimeout(() => process.exit(0), SETTLE_MS).unref();
+  background.watch((pending) => (pending ? deadline.ref() : deadline.unref()));
 }
 
 async function main() {
@@ -70,11 +74,14 @@ async function main() {
   const inPool = setTimeout(rehearse, POOLED_AFTER_MS);
   const request = await readLoad();
   clearTimeout(inPool);
+  control.unref();
 
+  const background = new Background();
+  Object.assign(globalThis, { waitUntil: background.waitUntil });
   Object.assign(process.env, request.env);
   try {
     const handler = await load(request.path, request.entrypoint);
-    server.on("request", adapt(handler));
+    server.on("request", adapt(handler, background.waitUntil));
     server.on("upgrade", (...upgrade) => require("./websocket.js").accept(handler, ...upgrade));
   } catch (error) {
     const description = describe(error);
@@ -87,8 +94,9 @@ async function main() {
   }
   // As in Fission, a stray exception is logged and other calls go on.
   process.on("uncaughtException", (error) => console.error(error));
-  process.on("SIGTERM", () => shutDown(server));
+  process.on("SIGTERM", () => shutDown(server, background));
   reply({});
+  background.watch((pending) => reply({ pending }));
 }
 
 void main();

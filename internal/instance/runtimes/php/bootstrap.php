@@ -22,6 +22,12 @@ unset($tenonZone);
 
 require __DIR__ . '/functions.php';
 
+/** Runs work after the answer to the current call has been sent. Until it is done, the instance is not paused. */
+function waitUntil(callable $work): void
+{
+    Background::add($work);
+}
+
 spl_autoload_register(static function (string $class): void {
     $file = __DIR__ . '/src/' . strtr(substr($class, strlen('Tenon\\')), '\\', '/') . '.php';
     if (str_starts_with($class, 'Tenon\\') && is_file($file)) {

@@ -20,6 +20,8 @@ try {
 } catch (\Throwable $error) {
     $tenonControl->refuse(LoadError::describe($error));
 }
-Server::exitOnSigterm();
+Shutdown::onSigterm();
 $tenonControl->loaded();
+Background::reportTo($tenonControl);
+Background::run();
 $tenonServer->run();

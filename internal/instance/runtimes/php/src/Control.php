@@ -49,6 +49,14 @@ final class Control
         fwrite($this->socket, "{}\n");
     }
 
+    /** Tenon may have closed its end, so a failed write is no error. */
+    public function report(bool $pending): void
+    {
+        set_error_handler(null); // The function's own handler would see the failure.
+        @fwrite($this->socket, json_encode(['pending' => $pending]) . "\n");
+        restore_error_handler();
+    }
+
     public function refuse(string $why): never
     {
         $this->loading = false;

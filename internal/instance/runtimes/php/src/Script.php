@@ -9,7 +9,7 @@ namespace Tenon;
  *
  * PHP cannot declare a name twice or come back from exit, so a script that is not
  * repeatable gets a new process each time. That reads its Call from standard input,
- * and writes its Reply to descriptor 3.
+ * and writes its Reply to descriptor 3, after a line with the length and whether it has work left.
  */
 final class Script implements Handler
 {
@@ -35,7 +35,8 @@ final class Script implements Handler
             $output = self::output(0);
             Globals::leave();
             $reply = serialize($failed ? Reply::failure() : new Reply(Globals::$status, Globals::$headers, $output));
-            file_put_contents('php://fd/3', [strlen($reply), "\n", $reply]);
+            file_put_contents('php://fd/3', [strlen($reply), ' ', (int) Background::pending(), "\n", $reply]);
+            Background::run();
         };
         // A function registered during shutdown runs after those of the script.
         register_shutdown_function('register_shutdown_function', $finish);
@@ -70,11 +71,15 @@ final class Script implements Handler
         fwrite($pipes[0], serialize($call));
         fclose($pipes[0]);
         // Read by length, since a process that the script leaves behind may hold the pipe open.
-        $length = (int) fgets($pipes[3]);
-        $reply = stream_get_contents($pipes[3], $length);
-        $status = proc_close($process);
+        [$length, $pending] = sscanf(fgets($pipes[3]) ?: '0 0', '%d %d');
         if ($length === 0) {
-            throw new \RuntimeException("the script ended with status $status and no answer");
+            throw new \RuntimeException('the script ended with status ' . proc_close($process) . ' and no answer');
+        }
+        $reply = stream_get_contents($pipes[3], $length);
+        if ($pending) {
+            waitUntil(static fn (): int => proc_close($process));
+        } else {
+            proc_close($process);
         }
         return unserialize($reply, ['allowed_classes' => [Reply::class]]);
     }

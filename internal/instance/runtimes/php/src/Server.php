@@ -12,8 +12,12 @@ final class Server
 {
     /** stream_select() takes descriptors below 1024, and the function needs some too. */
     private const MAX_CONNECTIONS = 768;
-    /** A signal that arrives just before stream_select() starts to wait is handled only when that returns. */
-    private const WAIT_SECONDS = 2;
+    /**
+     * A signal that arrives just before stream_select() starts to wait is handled only when that returns. Tenon sends
+     * SIGTERM just as it closes the connections, so the first wait after any activity has this limit.
+     */
+    private const FIRST_WAIT_MICROSECONDS = 300_000;
+    private const EINTR = 4;
 
     /** @var array<int, resource> */
     private array $sockets = [];
@@ -25,24 +29,9 @@ final class Server
     {
     }
 
-    /** Calls the function's own handler, and then its shutdown functions. Without pcntl, PHP just ends. */
-    public static function exitOnSigterm(): void
-    {
-        if (!function_exists('pcntl_signal')) {
-            return;
-        }
-        $own = pcntl_signal_get_handler(SIGTERM);
-        pcntl_async_signals(true);
-        pcntl_signal(SIGTERM, static function (int $signal, mixed $info) use ($own): never {
-            if (is_callable($own)) {
-                $own($signal, $info);
-            }
-            exit(0);
-        });
-    }
-
     public function run(): never
     {
+        $idle = false;
         while (true) {
             $readers = $this->full() ? [] : [-1 => $this->listener];
             $writers = [];
@@ -53,16 +42,42 @@ final class Server
                     $writers[$id] = $this->sockets[$id];
                 }
             }
-            if (@stream_select($readers, $writers, $none, self::WAIT_SECONDS) === false) {
-                if (!str_contains(error_get_last()['message'] ?? '', 'Interrupted')) {
-                    throw new \RuntimeException('cannot wait for calls; the function may have too many files open');
-                }
+            $ready = $this->select($readers, $writers, $idle);
+            $idle = $ready === 0;
+            if (!$ready) {
                 continue;
             }
             foreach (array_keys($readers + $writers) as $id) {
                 $id === -1 ? $this->accept() : $this->resume($id);
             }
         }
+    }
+
+    /**
+     * @param array<int, resource> $readers
+     * @param array<int, resource> $writers
+     * @return int|false how many sockets are ready, or false after a signal
+     */
+    private function select(array &$readers, array &$writers, bool $idle): int|false
+    {
+        set_error_handler(self::ignoreInterruption(...));
+        $ready = $idle
+            ? stream_select($readers, $writers, $none, null)
+            : stream_select($readers, $writers, $none, 0, self::FIRST_WAIT_MICROSECONDS);
+        restore_error_handler();
+        return $ready;
+    }
+
+    /** Stands in for the function's own error handler during a wait. Signal handlers run then too. */
+    private static function ignoreInterruption(int $level, string $message): bool
+    {
+        if (!str_starts_with($message, 'stream_select()')) {
+            return false;
+        }
+        if (!str_contains($message, 'Unable to select [' . self::EINTR . ']')) {
+            throw new \RuntimeException('cannot wait for calls; the function may have too many files open');
+        }
+        return true;
     }
 
     private function full(): bool
@@ -81,10 +96,12 @@ final class Server
 
     private function resume(int $id): void
     {
+        Background::$connection = $id;
         $this->tasks[$id]->next();
         if (!$this->tasks[$id]->valid()) {
             fclose($this->sockets[$id]);
             unset($this->tasks[$id], $this->sockets[$id]);
+            Background::run();
         }
     }
 
@@ -98,6 +115,7 @@ final class Server
                 $last = $this->full(); // Closing this connection lets a waiting one in.
                 yield from $connection->send($this->answer($call), $call->method !== 'HEAD', $last);
                 unset($call);
+                Background::run();
             } while (!$last);
         } catch (HungUp) {
             return;
