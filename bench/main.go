@@ -35,6 +35,7 @@ type options struct {
 	tenants, idleTenants                        int
 	keep, print                                 bool
 	traffic                                     trafficOptions
+	instances                                   instanceOptions
 }
 
 func parseFlags() *options {
@@ -60,6 +61,7 @@ func parseFlags() *options {
 	flag.BoolVar(&o.keep, "keep", false, "leave what the last benchmark has made, for a platform that is thrown away")
 	flag.BoolVar(&o.print, "print", false, "measure nothing, and print the rows of -table")
 	o.traffic.register(flag.CommandLine)
+	o.instances.register(flag.CommandLine)
 	flag.Parse()
 	return o
 }
@@ -68,7 +70,7 @@ func (p *platform) benchmarks(o *options) []benchmark {
 	var all []benchmark
 	switch p.kind {
 	case serve:
-		all = p.serveBenchmarks(o.idleTenants)
+		all = append(p.instanceBenchmarks(o.instances), p.serveBenchmarks(o.idleTenants)...)
 	case release:
 		all = p.clusterBenchmarks()
 	}

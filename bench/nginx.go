@@ -16,6 +16,9 @@ import (
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 )
 
+// peerStartTimeout is how long a server that Tenon is compared with may take to give its first answer.
+const peerStartTimeout = 30 * time.Second
+
 // nginxConfig keeps connections open on both sides and logs nothing, so nginx is at its best.
 // Under /contract it adds the headers that a router must add.
 const nginxConfig = `

@@ -19,6 +19,10 @@ plans:
     calls: {perSecond: 1M, inFlight: 1000, longestTimeout: 1h, bodySize: 1Mi}
     monthly: {calls: 1T}
     prices: {currency: EUR, millionCalls: 1}
+  # For the bursts of cold starts, which begin once no pool holds a runtime.
+  bench-fleet:
+    instances: {poolIdle: 1s}
+    sharedRoutes: true
   # For the tenants that sleep, and those of the soak.
   bench-standard:
     from: standard

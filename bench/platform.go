@@ -23,19 +23,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube"
 )
 
-// language is a runtime, and a minimal function for it.
-type language struct{ name, image, code string }
-
-func nodeJS() language {
-	return language{
-		"Node.js", "ghcr.io/fission/node-env", `module.exports = async () => ({ status: 200, body: "hello" });`,
-	}
-}
-
-func python() language {
-	return language{"Python", "ghcr.io/fission/python-env", "def main():\n    return 'hello'\n"}
-}
-
 // kind is how the platform under test is run.
 type kind int
 

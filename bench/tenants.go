@@ -122,6 +122,13 @@ func (p *platform) environment(ctx context.Context, ns *corev1.Namespace, l lang
 func (p *platform) function(
 	ctx context.Context, ns *corev1.Namespace, l language, name string, spec fissionv1.FunctionSpec,
 ) (string, error) {
+	return p.functionOf(ctx, ns, l.inline(), name, spec)
+}
+
+// functionOf is [platform.function] for code in any archive.
+func (p *platform) functionOf(
+	ctx context.Context, ns *corev1.Namespace, code fissionv1.Archive, name string, spec fissionv1.FunctionSpec,
+) (string, error) {
 	env := fissionv1.Reference{Namespace: ns.Name, Name: "env"}
 	spec.Environment = env
 	spec.Package.PackageRef.Namespace = ns.Name
@@ -131,7 +138,7 @@ func (p *platform) function(
 			ObjectMeta: p.meta(ns.Name, name),
 			Spec: fissionv1.PackageSpec{
 				Environment: env,
-				Deployment:  fissionv1.Archive{Type: "literal", Literal: []byte(l.code)},
+				Deployment:  code,
 			},
 			Status: fissionv1.PackageStatus{BuildStatus: fissionv1.BuildSucceeded}, // as Fission's CLI writes it
 		},
