@@ -2,11 +2,13 @@ package process
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -19,27 +21,25 @@ import (
 )
 
 // serveNetwork serves a sandbox's outgoing connections until stop is called. router answers those to router.fission,
-// and all others go out through dial.
+// and all others go out through dial. A sandbox that makes none costs two waiting goroutines.
 func serveNetwork(
 	clients *httpserve.Group, network sandbox.Network, router http.Handler, dial egress.Dial,
 ) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
-	serve := func(listener net.Listener, handler http.Handler) {
-		server := &http.Server{
-			Handler: handler, BaseContext: func(net.Listener) context.Context { return ctx },
-			ReadHeaderTimeout: 30 * time.Second, MaxHeaderBytes: 64 << 10,
-			ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelDebug),
-		}
-		listener = clients.Guard(server, netutil.LimitListener(listener, netstack.MaxConnections))
-		context.AfterFunc(ctx, func() { _ = server.Close() })
-		wg.Go(func() { _ = server.Serve(listener) })
-	}
 	if network.Router != nil {
-		serve(network.Router, router)
+		wg.Go(func() {
+			if listener, used := awaitConnection(network.Router); used {
+				serveHTTP(ctx, clients, listener, router)
+			}
+		})
 	}
 	if network.Proxy != nil {
-		serve(network.Proxy, netstack.NewProxy(dial))
+		wg.Go(func() {
+			if listener, used := awaitConnection(network.Proxy); used {
+				serveHTTP(ctx, clients, listener, netstack.NewProxy(dial))
+			}
+		})
 	}
 	if network.Tun != nil {
 		nameserver := netip.MustParseAddr(supervisor.Nameserver)
@@ -51,4 +51,48 @@ func serveNetwork(
 		network.Close()
 		wg.Wait()
 	}
+}
+
+// serveHTTP serves a sandbox's connections until ctx ends.
+func serveHTTP(ctx context.Context, clients *httpserve.Group, listener net.Listener, handler http.Handler) {
+	server := &http.Server{
+		Handler: handler, BaseContext: func(net.Listener) context.Context { return ctx },
+		ReadHeaderTimeout: 30 * time.Second, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelDebug),
+	}
+	listener = clients.Guard(server, netutil.LimitListener(listener, netstack.MaxConnections))
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	_ = server.Serve(listener)
+}
+
+// awaitConnection waits for a listener's first connection, and returns a listener that accepts that one again. It
+// reports false if the listener is closed first. Any other error is left to the server, which knows when to try again.
+func awaitConnection(listener net.Listener) (_ net.Listener, used bool) {
+	first, err := listener.Accept()
+	if err != nil {
+		return listener, !errors.Is(err, net.ErrClosed)
+	}
+	replay := &replayListener{Listener: listener}
+	replay.first.Store(&first)
+	return replay, true
+}
+
+// replayListener begins with a connection that has been accepted already.
+type replayListener struct {
+	net.Listener
+	first atomic.Pointer[net.Conn]
+}
+
+func (l *replayListener) Accept() (net.Conn, error) {
+	if first := l.first.Swap(nil); first != nil {
+		return *first, nil
+	}
+	return l.Listener.Accept()
+}
+
+func (l *replayListener) Close() error {
+	if first := l.first.Swap(nil); first != nil {
+		_ = (*first).Close()
+	}
+	return l.Listener.Close()
 }

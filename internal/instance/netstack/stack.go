@@ -7,9 +7,11 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"os"
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/buffer"
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
@@ -41,30 +43,57 @@ type Gateway struct {
 	Nameserver netip.Addr
 }
 
-// Serve relays the packets of tun until it is closed. The stack is built on the
-// first packet, so a function that never calls out costs none.
-func (g Gateway) Serve(tun io.ReadWriter) error {
-	var r *relay
-	packet := make([]byte, g.MTU)
+// Serve relays the packets of tun, which must be non-blocking, until it is closed. Until the first IPv4 packet it holds
+// no stack and no buffer.
+func (g Gateway) Serve(tun *os.File) error {
+	packet, err := g.awaitFirst(tun)
+	if err != nil {
+		return err
+	}
+	r, err := g.newRelay(tun)
+	if err != nil {
+		return err
+	}
+	defer r.close()
 	for {
-		n, err := tun.Read(packet)
+		if isIPv4(packet) {
+			in := stack.NewPacketBuffer(stack.PacketBufferOptions{Payload: buffer.MakeWithData(packet)})
+			r.link.InjectInbound(ipv4.ProtocolNumber, in)
+			in.DecRef()
+		}
+		n, err := tun.Read(packet[:g.MTU])
 		if err != nil {
 			return err
 		}
-		if header.IPVersion(packet[:n]) != header.IPv4Version {
-			continue
-		}
-		if r == nil {
-			if r, err = g.newRelay(tun); err != nil {
-				return err
-			}
-			defer r.close()
-		}
-		in := stack.NewPacketBuffer(stack.PacketBufferOptions{Payload: buffer.MakeWithData(packet[:n])})
-		r.link.InjectInbound(ipv4.ProtocolNumber, in)
-		in.DecRef()
+		packet = packet[:n]
 	}
 }
+
+// awaitFirst returns the first IPv4 packet, in a buffer that has room for any other.
+func (g Gateway) awaitFirst(tun *os.File) ([]byte, error) {
+	raw, err := tun.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	for {
+		if err := raw.Read(isReadable); err != nil {
+			return nil, err
+		}
+		packet := make([]byte, g.MTU)
+		n, err := tun.Read(packet)
+		if err != nil || isIPv4(packet[:n]) {
+			return packet[:n], err
+		}
+	}
+}
+
+// isReadable reports whether a read of the descriptor would not wait. It is also true if that is unknown.
+func isReadable(fd uintptr) bool {
+	ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+	return ready > 0 || err != nil
+}
+
+func isIPv4(packet []byte) bool { return header.IPVersion(packet) == header.IPv4Version }
 
 type relay struct {
 	Gateway
