@@ -77,17 +77,22 @@ func (s *Server) getQuota(r *request, _ *none) (api.Quota, error) {
 
 // monthly returns the monthly caps. If the usage cannot be read, it leaves out what has been used.
 func (s *Server) monthly(r *request, caps plan.Monthly) []api.Allowance {
-	var calls, gbSeconds, bytesOut *int64
+	var calls, gbSeconds, bytesOut, cpuSeconds *int64
 	if month, err := s.Usage.Month(r.ctx, r.tenant.Name, r.tenant.UID, time.Now()); err == nil {
 		calls = &month.Calls
 		gbSeconds = new(int64(month.GBSeconds()))
 		bytesOut = &month.BytesOut
+		cpuSeconds = new(int64(month.CPUSeconds()))
 	}
-	return []api.Allowance{
+	all := []api.Allowance{
 		allowance("calls", api.UnitCount, caps.Calls, calls),
 		allowance("gbSeconds", api.UnitGBSeconds, caps.GBSeconds, gbSeconds),
 		allowance("bytesOut", api.UnitBytes, caps.BytesOut, bytesOut),
 	}
+	if s.MetersCPU {
+		all = append(all, allowance("cpuSeconds", api.UnitCPUSeconds, caps.CPUSeconds, cpuSeconds))
+	}
+	return all
 }
 
 // limitsOf returns the limits of a plan against which no use is counted.

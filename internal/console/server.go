@@ -58,6 +58,8 @@ type Options struct {
 	Proxies auth.Proxies
 	// LogRetention is the installation's, which a plan can shorten.
 	LogRetention time.Duration
+	// MetersCPU is set where instances' CPU time is measured. Elsewhere no answer or page has a figure or cap for it.
+	MetersCPU bool
 	// Scratch is a directory for uploads.
 	Scratch string
 

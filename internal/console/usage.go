@@ -44,6 +44,7 @@ func (s *Server) addUsage() {
 			param("query", "by", "string", "What one row covers: "+strings.Join(usage.Periods(), ", ")),
 			param("query", "function", "string", "Only this one"),
 			param("query", "per", "string", "function, or tenant to sum the functions"),
+			param("query", "sort", "string", "The order within a period: name, or cpu for the most CPU time first"),
 			param("query", "format", "string", "json or csv. Without it, Accept decides"),
 		},
 	}

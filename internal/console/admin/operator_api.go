@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/auth/account"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
@@ -24,12 +26,18 @@ type Instances interface {
 	Use(namespace string) quota.Use
 }
 
+// MonthlyUse gives what each tenant has used in the month of now. It must not block.
+type MonthlyUse interface {
+	Month(tenant types.UID, now time.Time) usage.Counts
+}
+
 // OperatorAPI is the API behind the operator's pages: it lists, shows, changes and deletes tenants. It runs beside the
 // tenant registry, which on a cluster is in the leading controller.
 type OperatorAPI struct {
 	Editor
 	Namespaces Namespaces
 	Instances  Instances
+	Usage      MonthlyUse
 	Metrics    prometheus.Gatherer
 }
 

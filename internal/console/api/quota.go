@@ -7,6 +7,7 @@ const (
 	UnitMillicores = "millicores"
 	UnitSeconds    = "seconds"
 	UnitGBSeconds  = "GB-seconds"
+	UnitCPUSeconds = "CPU-seconds"
 )
 
 // Quota is the answer to GET /quota: every limit of a tenant, and what is used of each.
@@ -23,7 +24,7 @@ type Quota struct {
 // Allowance is one limit, and what is used of it.
 type Allowance struct {
 	Name  string `json:"name" doc:"As in the operator's plans, or in the ResourceQuota"`
-	Unit  string `json:"unit" enum:"count,bytes,millicores,seconds,GB-seconds"`
+	Unit  string `json:"unit" enum:"count,bytes,millicores,seconds,GB-seconds,CPU-seconds"`
 	Limit *int64 `json:"limit" doc:"null if there is none"`
 	Used  *int64 `json:"used,omitempty" doc:"Left out where nothing counts it"`
 }

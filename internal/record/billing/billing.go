@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
@@ -28,9 +29,10 @@ type Options struct {
 // Service runs on the leader. It aggregates usage, enforces the monthly caps, and delivers events to the hook URLs.
 type Service struct {
 	// publisher is nil if no hook URL is configured.
-	publisher *publisher
-	outbox    *outbox
-	runs      []func(context.Context)
+	publisher  *publisher
+	outbox     *outbox
+	aggregator *usage.Aggregator
+	runs       []func(context.Context)
 }
 
 // New returns a service. It registers handlers with the cluster's caches, so it must be called before those run.
@@ -49,7 +51,7 @@ func New(opts Options) *Service {
 	c.queue = work.NewQueue(work.Options{Workers: 4, MaxBackoff: 5 * time.Second, Log: opts.Log}, c.reconcile)
 	opts.Cluster.Namespaces.OnChange(func(_, name string) { c.queue.Add(name) })
 	opts.Plans.OnChange(c.enqueueAll)
-	aggregator := usage.NewAggregator(usage.AggregatorOptions{
+	s.aggregator = usage.NewAggregator(usage.AggregatorOptions{
 		Streams:  opts.Streams,
 		Limits:   opts.Limits,
 		Period:   opts.Period,
@@ -58,8 +60,8 @@ func New(opts Options) *Service {
 		Metrics:  opts.Metrics,
 		Log:      opts.Log,
 	})
-	c.use = aggregator
-	s.runs = append(s.runs, aggregator.Run, c.run, c.queue.Run)
+	c.use = s.aggregator
+	s.runs = append(s.runs, s.aggregator.Run, c.run, c.queue.Run)
 	return s
 }
 
@@ -67,6 +69,11 @@ func New(opts Options) *Service {
 func (s *Service) Run(ctx context.Context) {
 	defer lifecycle.Start(ctx, s.runs...)()
 	<-ctx.Done()
+}
+
+// Month returns what a tenant has used in the month of now, from memory. It is zero until the service has caught up.
+func (s *Service) Month(tenant types.UID, now time.Time) usage.Counts {
+	return s.aggregator.Month(tenant, now)
 }
 
 // QuotaReached reports that one of a plan's quotas, such as pods, has held something up. It does not block, and may

@@ -97,6 +97,7 @@ func reachedCaps(limits plan.Monthly, used usage.Counts, now time.Time) (full []
 	for _, q := range []quotaUse{
 		{Quota: "monthly.calls", Limit: limits.Calls, Used: used.Calls},
 		{Quota: "monthly.gbSeconds", Limit: limits.GBSeconds, Used: used.GBMicroseconds / 1e6},
+		{Quota: "monthly.cpuSeconds", Limit: limits.CPUSeconds, Used: used.CPUMicroseconds / 1e6},
 		{Quota: "monthly.bytesOut", Limit: limits.BytesOut, Used: used.BytesOut},
 	} {
 		if q.Limit > 0 && q.Used >= q.Limit {

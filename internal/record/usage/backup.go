@@ -244,6 +244,7 @@ func (c Counts) beyond(other Counts) Counts {
 		Calls: max(c.Calls-other.Calls, 0), Errors: max(c.Errors-other.Errors, 0),
 		ColdStarts: max(c.ColdStarts-other.ColdStarts, 0), Microseconds: max(c.Microseconds-other.Microseconds, 0),
 		GBMicroseconds: max(c.GBMicroseconds-other.GBMicroseconds, 0), BytesOut: max(c.BytesOut-other.BytesOut, 0),
+		CPUMicroseconds: max(c.CPUMicroseconds-other.CPUMicroseconds, 0),
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package usage counts what tenants' calls have used, for reports, billing and monthly caps.
+// Package usage counts what tenants' calls and instances have used, for reports, billing and monthly caps.
 //
 // Each router has a [Meter], which appends its counts to a journal every second. The leader aggregates the
 // journal, in rounds, into sums by minute, hour and month. A [Reader] adds up both. A call that has reached the
@@ -32,4 +32,15 @@ type Call struct {
 	// Continued is set for a further part of a call that has already been recorded, such as a
 	// long-lived socket. Only its time and bytes are added.
 	Continued bool
+}
+
+// CPU is processor time that an instance of a function has used, in a call or not.
+type CPU struct {
+	Tenant    string
+	TenantUID types.UID
+	Plan      string
+	Function  string
+	// End is when the time was measured.
+	End  time.Time
+	Used time.Duration
 }

@@ -18,6 +18,8 @@ type Counts struct {
 	Microseconds   int64 `json:"duration_us" doc:"The sum of the calls' durations, in microseconds"`
 	GBMicroseconds int64 `json:"gb_us" doc:"The sum of duration times memory limit, in millionths of a GB-second"`
 	BytesOut       int64 `json:"bytes_out"`
+	// CPUMicroseconds is left out when it is 0, so that nothing claims a figure where CPU is not metered.
+	CPUMicroseconds int64 `json:"cpu_us,omitzero" doc:"The instances' CPU time, in microseconds. Left out if none was measured"`
 }
 
 // Add adds more to c.
@@ -28,10 +30,14 @@ func (c *Counts) Add(more Counts) {
 	c.Microseconds += more.Microseconds
 	c.GBMicroseconds += more.GBMicroseconds
 	c.BytesOut += more.BytesOut
+	c.CPUMicroseconds += more.CPUMicroseconds
 }
 
 // GBSeconds returns GBMicroseconds in GB-seconds, the unit that plans put a price on.
 func (c Counts) GBSeconds() float64 { return float64(c.GBMicroseconds) / 1e6 }
+
+// CPUSeconds returns CPUMicroseconds in seconds, the unit that plans put a price on.
+func (c Counts) CPUSeconds() float64 { return float64(c.CPUMicroseconds) / 1e6 }
 
 func (c *Call) counts() Counts {
 	counts := Counts{Microseconds: max(c.Ran.Microseconds(), 0), BytesOut: max(c.BytesOut, 0)}
@@ -57,13 +63,14 @@ type pricing struct {
 	MillionCalls float64 `json:"per_million,omitzero"`
 	GBSecond     float64 `json:"per_gb_s,omitzero"`
 	GBOut        float64 `json:"per_gb_out,omitzero"`
+	CPUSecond    float64 `json:"per_cpu_s,omitzero"`
 }
 
 func pricingOf(name string, p *plan.Plan) pricing {
 	if p == nil || p.Prices.Currency == "" {
 		return pricing{Plan: name}
 	}
-	return pricing{name, p.Prices.Currency, p.Prices.MillionCalls, p.Prices.GBSecond, p.Prices.GBOut}
+	return pricing{name, p.Prices.Currency, p.Prices.MillionCalls, p.Prices.GBSecond, p.Prices.GBOut, p.Prices.CPUSecond}
 }
 
 // cost returns the price of c. The explicit conversion of each product stops the compiler from fusing
@@ -72,7 +79,8 @@ func (t pricing) cost(c Counts) float64 {
 	calls := float64(float64(c.Calls) / 1e6 * t.MillionCalls)
 	compute := float64(c.GBSeconds() * t.GBSecond)
 	transfer := float64(float64(c.BytesOut) / (1 << gbShift) * t.GBOut)
-	return calls + compute + transfer
+	cpu := float64(c.CPUSeconds() * t.CPUSecond)
+	return calls + compute + transfer + cpu
 }
 
 // roundCost keeps nine decimal places.

@@ -42,6 +42,7 @@ func (k key) compare(o key) int {
 		strings.Compare(k.Tenant, o.Tenant), cmp.Compare(k.UID, o.UID), strings.Compare(k.Function, o.Function),
 		cmp.Compare(k.Start, o.Start), strings.Compare(k.Plan, o.Plan), strings.Compare(k.Currency, o.Currency),
 		cmp.Compare(k.MillionCalls, o.MillionCalls), cmp.Compare(k.GBSecond, o.GBSecond), cmp.Compare(k.GBOut, o.GBOut),
+		cmp.Compare(k.CPUSecond, o.CPUSecond),
 	)
 }
 

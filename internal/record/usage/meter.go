@@ -46,7 +46,7 @@ type appender interface {
 	Append(ctx context.Context, subject, id string, data []byte) (uint64, error)
 }
 
-// Meter counts one router's calls, and stores them every second.
+// Meter counts one router's calls, and in `tenon serve` the instances' CPU time, and stores them every second.
 type Meter struct {
 	opts    MeterOptions
 	journal appender
@@ -108,13 +108,24 @@ func NewMeter(opts MeterOptions) *Meter {
 
 // Record counts a call. It takes one lock, the tenant's own.
 func (m *Meter) Record(call Call) {
-	counts := call.counts()
-	at := liveBucket{call.Function, call.Plan, m.opts.Plans.All()[call.Plan], Minute.start(call.End.Unix())}
+	m.record(owner{call.Tenant, call.TenantUID}, m.bucketOf(call.Function, call.Plan, call.End), call.counts())
+}
+
+// RecordCPU counts an instance's CPU time. It takes one lock, the tenant's own.
+func (m *Meter) RecordCPU(cpu CPU) {
+	counts := Counts{CPUMicroseconds: max(cpu.Used.Microseconds(), 0)}
+	m.record(owner{cpu.Tenant, cpu.TenantUID}, m.bucketOf(cpu.Function, cpu.Plan, cpu.End), counts)
+}
+
+func (m *Meter) bucketOf(function, planName string, end time.Time) liveBucket {
+	return liveBucket{function, planName, m.opts.Plans.All()[planName], Minute.start(end.Unix())}
+}
+
+func (m *Meter) record(o owner, at liveBucket, counts Counts) {
 	for {
-		found, ok := m.tenants.Load(call.TenantUID)
+		found, ok := m.tenants.Load(o.UID)
 		if !ok {
-			fresh := &tenantCounters{owner: owner{call.Tenant, call.TenantUID}, open: map[liveBucket]*Counts{}}
-			found, _ = m.tenants.LoadOrStore(call.TenantUID, fresh)
+			found, _ = m.tenants.LoadOrStore(o.UID, &tenantCounters{owner: o, open: map[liveBucket]*Counts{}})
 		}
 		if m.add(found.(*tenantCounters), at, counts) {
 			return

@@ -17,11 +17,11 @@ func TestCounts(t *testing.T) {
 		call Call
 		want Counts
 	}{
-		{Call{Ran: 2 * time.Second, Memory: 256 << 20, BytesOut: 7, Cold: true}, Counts{1, 0, 1, 2e6, 500_000, 7}},
-		{Call{Ran: 35 * time.Microsecond, Memory: 128 << 20, Failed: true}, Counts{1, 1, 0, 35, 4, 0}},
-		{Call{Ran: 36 * time.Microsecond, Memory: 128 << 20}, Counts{1, 0, 0, 36, 5, 0}},
-		{Call{Ran: 24 * time.Hour, Memory: 64 << 30}, Counts{1, 0, 0, 86400e6, 64 * 86400e6, 0}},
-		{Call{Ran: time.Second, Memory: 1 << 30, BytesOut: 3, Cold: true, Failed: true, Continued: true}, Counts{0, 0, 0, 1e6, 1e6, 3}},
+		{Call{Ran: 2 * time.Second, Memory: 256 << 20, BytesOut: 7, Cold: true}, Counts{1, 0, 1, 2e6, 500_000, 7, 0}},
+		{Call{Ran: 35 * time.Microsecond, Memory: 128 << 20, Failed: true}, Counts{1, 1, 0, 35, 4, 0, 0}},
+		{Call{Ran: 36 * time.Microsecond, Memory: 128 << 20}, Counts{1, 0, 0, 36, 5, 0, 0}},
+		{Call{Ran: 24 * time.Hour, Memory: 64 << 30}, Counts{1, 0, 0, 86400e6, 64 * 86400e6, 0, 0}},
+		{Call{Ran: time.Second, Memory: 1 << 30, BytesOut: 3, Cold: true, Failed: true, Continued: true}, Counts{0, 0, 0, 1e6, 1e6, 3, 0}},
 		{Call{Ran: -time.Second, Memory: -1, BytesOut: -1}, Counts{Calls: 1}},
 	} {
 		testenv.Equal(t, fmt.Sprintf("%+v", tt.call), tt.call.counts(), tt.want)

@@ -62,6 +62,17 @@ func MonthOf(t time.Time) time.Time {
 	return time.Date(year, month, 1, 0, 0, 0, 0, time.UTC)
 }
 
+// Order is how the rows of one period are sorted.
+type Order string
+
+// The orders.
+const (
+	// ByName sorts by tenant and function. It is the default.
+	ByName Order = "name"
+	// ByCPU puts the most CPU time first.
+	ByCPU Order = "cpu"
+)
+
 // Query selects usage, and says how to sum it.
 type Query struct {
 	// Tenant is a namespace's name, or blank for all. Without UID, it means every namespace that has had the name.
@@ -74,12 +85,13 @@ type Query struct {
 	By       Period
 	// WholeTenants sums each tenant's functions.
 	WholeTenants bool
+	Sort         Order
 
 	// former are the UIDs that the namespace with UID had before it was imported.
 	former []types.UID
 }
 
-// ParseQuery reads the parameters from, to, by, function and per. Without from and to, the query
+// ParseQuery reads the parameters from, to, by, function, per and sort. Without from and to, the query
 // covers this month. Any error is an [apierror.Error].
 func ParseQuery(params url.Values, now time.Time) (Query, error) {
 	q := Query{From: MonthOf(now), To: MonthOf(now).AddDate(0, 1, 0), By: Total, Function: params.Get("function")}
@@ -110,6 +122,7 @@ func ParseQuery(params url.Values, now time.Time) (Query, error) {
 	if !q.WholeTenants && per != "" && per != "function" {
 		return q, apierror.Invalid("per is %.40q; use function or tenant", per)
 	}
+	q.Sort = Order(strings.ToLower(params.Get("sort")))
 	return q, q.check()
 }
 
@@ -117,6 +130,8 @@ func (q Query) check() error {
 	switch {
 	case !slices.Contains(Periods(), string(q.By)):
 		return apierror.Invalid("by is %.40q; use one of: %s", q.By, strings.Join(Periods(), ", "))
+	case q.Sort != "" && q.Sort != ByName && q.Sort != ByCPU:
+		return apierror.Invalid("sort is %.40q; use %s or %s", q.Sort, ByName, ByCPU)
 	case q.From.Unix() < 0 || q.To.Year() > 9999:
 		return apierror.Invalid("from and to must be in the years 1970 to 9999")
 	case !q.From.Before(q.To):

@@ -86,12 +86,15 @@ func TestCSV(t *testing.T) {
 	var out strings.Builder
 	start := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 	testenv.Must(t, Report{Rows: []Row{
-		{Start: start, Tenant: "a", TenantUID: "u", Function: "=cmd,x", Plan: "free", Counts: Counts{1, 2, 3, 4, 5, 6}, GBSeconds: 5e-6},
+		{
+			Start: start, Tenant: "a", TenantUID: "u", Function: "=cmd,x", Plan: "free",
+			Counts: Counts{1, 2, 3, 4, 5, 6, 7}, GBSeconds: 5e-6, CPUSeconds: 7e-6,
+		},
 		{Start: start, Tenant: "b", TenantUID: "v", Plan: "paid", Cost: 2e-7, Currency: "EUR"},
 	}}.WriteCSV(&out))
 	testenv.Equal(t, "the file", out.String(), `start,tenant,tenant_uid,function,plan,`+
-		`calls,errors,cold_starts,duration_us,gb_us,bytes_out,gb_seconds,cost,currency
-2026-03-01T00:00:00Z,a,u,"'=cmd,x",free,1,2,3,4,5,6,0.000005,,
-2026-03-01T00:00:00Z,b,v,,paid,0,0,0,0,0,0,0,0.0000002,EUR
+		`calls,errors,cold_starts,duration_us,gb_us,bytes_out,gb_seconds,cost,currency,cpu_us,cpu_seconds
+2026-03-01T00:00:00Z,a,u,"'=cmd,x",free,1,2,3,4,5,6,0.000005,,,7,0.000007
+2026-03-01T00:00:00Z,b,v,,paid,0,0,0,0,0,0,0,0.0000002,EUR,,
 `)
 }

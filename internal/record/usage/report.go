@@ -17,7 +17,7 @@ type Report struct {
 	From time.Time `json:"from"`
 	To   time.Time `json:"to" doc:"The minute after the last"`
 	By   Period    `json:"by"`
-	Rows []Row     `json:"rows" doc:"By time, tenant and function. A period without calls has none"`
+	Rows []Row     `json:"rows" doc:"By time, and then as sort says. A period without usage has none"`
 	// Total sums the rows.
 	Total Counts             `json:"total"`
 	Cost  map[string]float64 `json:"cost" doc:"That of all rows, by currency"`
@@ -31,9 +31,10 @@ type Row struct {
 	Function  string    `json:"function,omitempty"`
 	Plan      string    `json:"plan"`
 	Counts
-	GBSeconds float64 `json:"gb_seconds"`
-	Cost      float64 `json:"cost" doc:"At the prices that held when each call ended"`
-	Currency  string  `json:"currency,omitempty" doc:"Left out if the plan had no prices"`
+	GBSeconds  float64 `json:"gb_seconds"`
+	CPUSeconds float64 `json:"cpu_seconds,omitzero" doc:"Left out if no CPU time was measured"`
+	Cost       float64 `json:"cost" doc:"At the prices that held when each call ended, or the CPU time was used"`
+	Currency   string  `json:"currency,omitempty" doc:"Left out if the plan had no prices"`
 }
 
 // rows returns t as rows, ordered by time. Entries that differ only in their prices are merged.
@@ -57,6 +58,7 @@ func (t tally) rows() []Row {
 		row := &rows[len(rows)-1]
 		row.Add(counts)
 		row.GBSeconds = row.Counts.GBSeconds()
+		row.CPUSeconds = row.Counts.CPUSeconds()
 		row.Cost = roundCost(row.Cost + cost)
 		last = k
 	}
@@ -66,6 +68,9 @@ func (t tally) rows() []Row {
 
 func newReport(q Query, sums tally) Report {
 	r := Report{From: q.From, To: q.To, By: q.By, Rows: sums.rows(), Cost: map[string]float64{}}
+	if q.Sort == ByCPU {
+		sortByCPU(r.Rows)
+	}
 	for _, row := range r.Rows {
 		r.Total.Add(row.Counts)
 		if row.Currency != "" {
@@ -75,12 +80,32 @@ func newReport(q Query, sums tally) Report {
 	return r
 }
 
-// WriteCSV writes a header line and the rows. Cost is blank where the plan had no prices.
+// sortByCPU orders the rows of each period by CPU time, the most first. A tenant or function that has a row for each
+// of several plans is ranked by their sum.
+func sortByCPU(rows []Row) {
+	type user struct {
+		start    int64
+		uid      types.UID
+		function string
+	}
+	userOf := func(row Row) user { return user{row.Start.Unix(), row.TenantUID, row.Function} }
+	sums := map[user]int64{}
+	for _, row := range rows {
+		sums[userOf(row)] += row.CPUMicroseconds
+	}
+	slices.SortStableFunc(rows, func(a, b Row) int {
+		return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(sums[userOf(b)], sums[userOf(a)]))
+	})
+}
+
+// WriteCSV writes a header line and the rows. Cost is blank where the plan had no prices, and CPU time where none was
+// measured. New columns go at the end, so that a reader that counts columns keeps working.
 func (r Report) WriteCSV(w io.Writer) error {
 	out := csv.NewWriter(w)
 	_ = out.Write([]string{ // an error stays until Flush
 		"start", "tenant", "tenant_uid", "function", "plan",
 		"calls", "errors", "cold_starts", "duration_us", "gb_us", "bytes_out", "gb_seconds", "cost", "currency",
+		"cpu_us", "cpu_seconds",
 	})
 	for _, row := range r.Rows {
 		cells := []string{
@@ -95,7 +120,12 @@ func (r Report) WriteCSV(w io.Writer) error {
 		if row.Currency != "" {
 			cost = strconv.FormatFloat(row.Cost, 'f', -1, 64)
 		}
-		_ = out.Write(append(cells, strconv.FormatFloat(row.GBSeconds, 'f', -1, 64), cost, row.Currency))
+		cells = append(cells, strconv.FormatFloat(row.GBSeconds, 'f', -1, 64), cost, row.Currency)
+		cpu := []string{"", ""}
+		if row.CPUMicroseconds > 0 {
+			cpu = []string{strconv.FormatInt(row.CPUMicroseconds, 10), strconv.FormatFloat(row.CPUSeconds, 'f', -1, 64)}
+		}
+		_ = out.Write(append(cells, cpu...))
 	}
 	out.Flush()
 	return out.Error()

@@ -1,6 +1,9 @@
 package plan
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // The plans that a namespace gets when its label names none.
 const (
@@ -10,6 +13,17 @@ const (
 
 // Set holds plans by name.
 type Set map[string]*Plan
+
+// BillingCPU returns the names of the plans that cap CPU time by the month or put a price on it, in order.
+func (s Set) BillingCPU() (names []string) {
+	for name, p := range s {
+		if p.Monthly.CPUSeconds > 0 || p.Prices.CPUSecond > 0 {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
 
 // Builtin returns the plan standard, which is for strangers, and team, which breaks nothing that already runs in a
 // namespace.
