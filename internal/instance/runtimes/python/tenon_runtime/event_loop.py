@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import warnings
 from _thread import allocate_lock, start_new_thread
-from collections.abc import AsyncIterator, Awaitable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from queue import SimpleQueue
 from typing import Any
 
@@ -15,8 +15,10 @@ from . import shutdown
 class EventLoop:
     """Runs on the main thread if the function is known to be async, and else on a thread of its own."""
 
-    def __init__(self) -> None:
+    def __init__(self, busy_elsewhere: Callable[[], bool]) -> None:
+        """busy_elsewhere reports whether the function has work in the background, other than tasks."""
         self.loop = _current_loop()
+        self._busy_elsewhere = busy_elsewhere
         self._unstarted = allocate_lock()
 
     def reserve(self) -> None:
@@ -31,12 +33,18 @@ class EventLoop:
         """Stops the loop. It is safe to call in a signal handler."""
         asyncio.run_coroutine_threadsafe(self._settle(), self.loop)
 
+    def runs_here(self) -> bool:
+        try:
+            return asyncio.get_running_loop() is self.loop
+        except RuntimeError:
+            return False
+
     def wake(self) -> None:
         self.loop.call_soon_threadsafe(lambda: None)
 
     async def _settle(self) -> None:
         deadline = shutdown.Deadline()
-        while (self.busy(beside=1) or shutdown.threads_run()) and not deadline.passed():
+        while (self.busy(beside=1) or self._busy_elsewhere()) and not deadline.passed():
             await asyncio.sleep(shutdown.POLL_SECONDS)
         # As asyncio.run does, so that their `finally` blocks run.
         others = asyncio.all_tasks() - {asyncio.current_task()}

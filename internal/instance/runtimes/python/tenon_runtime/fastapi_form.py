@@ -21,6 +21,7 @@ from urllib.parse import unquote
 
 from . import loader
 from .event_loop import EventLoop
+from .servers import AsyncServer
 from .wire import Request, Response
 
 METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
@@ -34,30 +35,19 @@ def preload() -> None:
         importlib.import_module("fastapi")
 
 
-class Server:
-    """Loads the function. call is for the connections' threads, and run for the main one."""
+def load(path: str, entrypoint: str, events: EventLoop) -> AsyncServer:
+    level = os.environ.get("LOG_LEVEL", "")
+    known = level in ("DEBUG", "WARNING", "ERROR", "CRITICAL")
+    logging.basicConfig(stream=sys.stdout, level=level if known else "INFO")
+    app = events.loop.run_until_complete(_application(path, entrypoint))
 
-    def __init__(self, path: str, entrypoint: str) -> None:
-        level = os.environ.get("LOG_LEVEL", "")
-        known = level in ("DEBUG", "WARNING", "ERROR", "CRITICAL")
-        logging.basicConfig(stream=sys.stdout, level=level if known else "INFO")
-        self._events = EventLoop()
-        self._app = self._events.loop.run_until_complete(_application(path, entrypoint))
-
-    def run(self) -> None:
-        self._events.run()
-
-    def stop(self) -> None:
-        self._events.stop()
-
-    def wake(self) -> None:
-        self._events.wake()
-
-    def call(self, request: Request) -> Response:
-        exchange = Exchange(self._events.loop, self._app, request)
+    def call(request: Request) -> Response:
+        exchange = Exchange(events.loop, app, request)
         start = exchange.next()
         headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in start["headers"]]
-        return Response(start["status"], headers, exchange.body())
+        return start["status"], headers, exchange.body()
+
+    return AsyncServer(call, events)
 
 
 async def _application(path: str, entrypoint: str) -> Any:

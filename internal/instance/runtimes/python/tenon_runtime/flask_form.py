@@ -10,9 +10,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote, urlencode
 
-from .wire import Handler, Request, Response
+from .wire import Body, Handler, Request, Response
 
 if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
     from flask import Flask
 
 # A longer body is streamed, so that it is not held twice.
@@ -77,14 +78,35 @@ def handler(app: Flask, function: Callable[[], Any]) -> Handler:
         status, headers = started
         length = next((int(v) for k, v in headers if k == "Content-Length"), None)
         if length is None or length > MAX_JOINED or request.method == "HEAD":
-            return Response(status, headers, body)
+            return status, headers, body
         try:
-            return Response(status, headers, b"".join(body))
+            return status, headers, b"".join(body)
         finally:
             if close := getattr(body, "close", None):
                 close()
 
     return handle
+
+
+class _Input(io.RawIOBase):
+    def __init__(self, body: Body) -> None:
+        self._body = body
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: WriteableBuffer) -> int:
+        view = memoryview(buffer)
+        data = self._body.read(len(view))
+        view[: len(data)] = data
+        return len(data)
+
+    def readall(self) -> bytes:
+        return self._body.readall()
+
+
+def _input(body: Body) -> io.BufferedIOBase:
+    return io.BytesIO(body.readall()) if body.arrived() else io.BufferedReader(_Input(body))
 
 
 def _environ(request: Request) -> dict[str, Any]:
@@ -99,7 +121,7 @@ def _environ(request: Request) -> dict[str, Any]:
         "REMOTE_ADDR": request.headers.get("x-forwarded-for", "").rpartition(" ")[2],
         "wsgi.version": (1, 0),
         "wsgi.url_scheme": "https" if request.headers.get("x-forwarded-proto") == "https" else "http",
-        "wsgi.input": io.BufferedReader(request.body),
+        "wsgi.input": _input(request.body),
         "wsgi.input_terminated": True,
         "wsgi.errors": sys.stderr,
         "wsgi.multithread": True,

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qs, unquote
 
 from . import flask_form, websocket
+from .awaiter import Awaiter
 from .loader import Function
 from .main_thread import MainThread
 from .results import normalise
-from .servers import AsyncServer, Awaiter, Server, is_async
+from .servers import AsyncServer, Server
 from .wire import Handler, Request, Response
 
 if TYPE_CHECKING:
@@ -23,10 +24,9 @@ if TYPE_CHECKING:
 PARAMS_PREFIX = "x-fission-params-"
 
 
-def adapt(function: Function, app: Flask | None) -> Server:
-    awaiter = Awaiter()
+def adapt(function: Function, app: Flask | None, awaiter: Awaiter) -> Server:
     handler = _handler(function, app, awaiter)
-    return AsyncServer(handler, awaiter.loop()) if is_async(function) else MainThread(handler, awaiter.busy)
+    return AsyncServer(handler, awaiter.loop()) if _is_async(function) else MainThread(handler, awaiter.busy)
 
 
 def _handler(function: Function, app: Flask | None, awaiter: Awaiter) -> Handler:
@@ -55,6 +55,11 @@ def _handler(function: Function, app: Flask | None, awaiter: Awaiter) -> Handler
         return None
 
     return handle
+
+
+def _is_async(function: Function) -> bool:
+    candidates = (function, type(function).__call__)
+    return any(inspect.iscoroutinefunction(f) or inspect.isasyncgenfunction(f) for f in candidates)
 
 
 def _takes_two(function: Function) -> bool:
@@ -160,4 +165,4 @@ def _respond(result: Any) -> Response:
         body, content_type = json.dumps(result).encode(), "application/json"
     if all(name.lower() != "content-type" for name, _ in headers):
         headers.append(("Content-Type", content_type))
-    return Response(status, headers, body)
+    return status, headers, body

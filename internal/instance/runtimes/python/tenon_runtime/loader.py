@@ -36,23 +36,27 @@ def enter(path: str) -> str:
     return root
 
 
-def forget_shadowed(root: str, startup: set[str]) -> bool:
-    """Unloads the framework that was imported in the pool, if the code brings its own copy of any part.
+class Preloaded:
+    """The installed packages that were imported before the function was known."""
 
-    startup names the modules that were there before the framework.
-    """
-    loaded = {
-        name: file
-        for name, module in list(sys.modules.items())
-        if "-packages/" in (file := getattr(module, "__file__", None) or "") and name not in startup
-    }
-    own = {entry.removesuffix(".py") for entry in os.listdir(root)} & {n.partition(".")[0] for n in loaded}
-    if not own:
-        return False
-    for name, file in loaded.items():
-        if name.partition(".")[0] in own or file.endswith(".py"):  # Native code may not load twice.
-            del sys.modules[name]
-    return True
+    def __init__(self, startup: set[str]) -> None:
+        """startup names the modules that were there before those."""
+        self._files = {
+            name: file
+            for name, module in list(sys.modules.items())
+            if "-packages/" in (file := getattr(module, "__file__", None) or "") and name not in startup
+        }
+        self._packages = {name.partition(".")[0] for name in self._files}
+
+    def forget_if_shadowed(self, root: str) -> bool:
+        """Unloads them all if the code brings its own copy of any, and returns whether it did."""
+        own = {name for entry in os.listdir(root) if (name := entry.removesuffix(".py")) in self._packages}
+        if not own:
+            return False
+        for name, file in self._files.items():
+            if name.partition(".")[0] in own or file.endswith(".py"):  # Native code may not load twice.
+                sys.modules.pop(name, None)
+        return True
 
 
 def load(path: str, entrypoint: str) -> Function:

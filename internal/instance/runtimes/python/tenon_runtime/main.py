@@ -10,13 +10,15 @@ import json
 import logging
 import os
 import sys
-import traceback
-from _thread import stack_size, start_new_thread
-from socket import socket
+from _thread import stack_size
+from socket import SocketType
 from typing import TYPE_CHECKING, NamedTuple
 
-from . import flask_form, loader, shutdown, wire
+from . import flask_form, loader, output, shutdown
+from .awaiter import Awaiter
+from .background import Background, Importer
 from .forms import adapt
+from .pending import Pending
 from .servers import Server
 from .signals import Wakeups
 
@@ -26,12 +28,13 @@ if TYPE_CHECKING:
 LISTENER_FD = 3
 CONTROL_FD = 4
 MAX_ERROR = 8000
+READ_SIZE = 1 << 16
 THREAD_STACK = 4 << 20
 
 
 class Prepared(NamedTuple):
     app: Flask | None
-    startup: set[str]
+    preloaded: loader.Preloaded
 
 
 def prepare(rehearse: bool = False) -> Prepared:
@@ -40,6 +43,8 @@ def prepare(rehearse: bool = False) -> Prepared:
     It starts no thread and leaves no descriptor open. Of the environment it reads only the variables for
     which a function gets a fresh interpreter. rehearse asks for work that pays only if many forks follow.
     """
+    output.buffer_lines()
+    stack_size(THREAD_STACK)
     app, startup = None, set(sys.modules)
     # Importing a framework is slow, so it is done while in the pool.
     if _wants_fastapi():
@@ -48,61 +53,64 @@ def prepare(rehearse: bool = False) -> Prepared:
         fastapi_form.preload()
     else:
         app = flask_form.create()
-    return Prepared(app, startup)
+    return Prepared(app, loader.Preloaded(startup))
 
 
 def serve(prepared: Prepared) -> None:
     """Takes the function from descriptor 4, and answers the calls on descriptor 3 until SIGTERM."""
-    app, startup = prepared
-    listener = socket(fileno=LISTENER_FD)
-    listener.set_inheritable(False)
-    listener.setblocking(True)
-    with socket(fileno=CONTROL_FD) as control, control.makefile("rb") as lines:
-        control.set_inheritable(False)
-        control.sendall(b"{}\n")
-        request = json.loads(lines.readline())
-        os.environ.update(request["env"] or {})
-        wakeups = Wakeups()
-        try:
-            if loader.forget_shadowed(loader.enter(request["path"]), startup):
-                app = None
-            server = _load(request["path"], request["entrypoint"], app)
-        except BaseException as error:  # Also SystemExit: its cause belongs in the reply.
-            reply = {"error": loader.describe(error)[-MAX_ERROR:]}
-            control.sendall(json.dumps(reply).encode() + b"\n")
-            os._exit(1)
-        shutdown.on_sigterm(server.stop)
-        control.sendall(b"{}\n")
+    listener = _inherited(LISTENER_FD)
+    control = _inherited(CONTROL_FD)
+    control.sendall(b"{}\n")
+    request = json.loads(_read_line(control))
+    os.environ.update(request["env"] or {})
+    wakeups = Wakeups()
+    pending = Pending(control)
+    awaiter = Awaiter(pending.any)
+    background = Background(pending, awaiter)
+    sys.meta_path.append(Importer(background))
+    try:
+        server = _load(request["path"], request["entrypoint"], prepared, awaiter)
+    except BaseException as error:  # Also SystemExit: its cause belongs in the reply.
+        output.flush()
+        reply = {"error": loader.describe(error)[-MAX_ERROR:]}
+        control.sendall(json.dumps(reply).encode() + b"\n")
+        os._exit(1)
+    output.flush()
+    shutdown.on_sigterm(server.stop)
+    pending.report_loaded()
+    background.loaded()
+    server.run(listener, wakeups)
 
-    stack_size(THREAD_STACK)
-    wakeups.forward(server.wake)
-    start_new_thread(_accept, (listener, server.call))
-    server.run()
+
+def _inherited(descriptor: int) -> SocketType:
+    os.set_inheritable(descriptor, False)
+    socket = SocketType(fileno=descriptor)
+    socket.setblocking(True)
+    return socket
+
+
+def _read_line(control: SocketType) -> str:
+    """Tenon sends nothing after the line."""
+    line = b""
+    while not line.endswith(b"\n"):
+        line += control.recv(READ_SIZE) or sys.exit()
+    return line.decode()
 
 
 def _wants_fastapi() -> bool:
     return os.environ.get("TENON_PYTHON_FORM") == "fastapi"
 
 
-def _load(path: str, entrypoint: str, app: Flask | None) -> Server:
+def _load(path: str, entrypoint: str, prepared: Prepared, awaiter: Awaiter) -> Server:
+    shadowed = prepared.preloaded.forget_if_shadowed(loader.enter(path))
     if _wants_fastapi():
         from . import fastapi_form
 
-        return fastapi_form.Server(path, entrypoint)
+        return fastapi_form.load(path, entrypoint, awaiter.loop())
     logging.getLogger().setLevel(logging.INFO)  # So that logging.info prints, as it does in Fission.
-    app = app or flask_form.create()  # The archive may bring its own Flask.
+    app = prepared.app
+    if shadowed or app is None:
+        app = flask_form.create()  # The archive may bring its own Flask.
     with flask_form.loading(app):
         function = loader.load(path, entrypoint)
-    return adapt(function, app)
-
-
-def _accept(listener: socket, handler: wire.Handler) -> None:
-    while True:
-        accepted, _ = listener.accept()
-        connection = socket(fileno=accepted.detach())
-        connection.setblocking(True)  # Whatever default timeout the function has set.
-        try:
-            start_new_thread(wire.serve, (connection, handler))
-        except RuntimeError:  # At the limit of threads.
-            traceback.print_exc()
-            connection.close()
+    return adapt(function, app, awaiter)

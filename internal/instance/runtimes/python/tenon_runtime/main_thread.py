@@ -2,54 +2,173 @@
 
 Fission's server has one thread, and functions count on it: a SQLite connection made at
 import, or a signal handler, works on no other.
+
+Passing a call between threads costs more than a short call does. So the main thread itself watches the
+connections, and answers one after the other. It waits for nothing but the function. A second thread, the
+relief, steps in when a call holds up others: it lends their connections to threads of their own. Such a
+thread gives its connection back at the first call that finds the main thread free.
 """
 
 from __future__ import annotations
 
-from _thread import allocate_lock
+import traceback
+from _thread import allocate_lock, start_new_thread
 from collections.abc import Callable
-from enum import Enum, auto
 from queue import SimpleQueue
+from select import EPOLLIN, epoll
+from socket import SocketType
+from time import monotonic, sleep
 
-from . import shutdown
-from .wire import Handler, Request, Response
+from . import shutdown, wire
+from .signals import Wakeups
+from .wire import NO_WAIT, Connection, Handler
 
-
-class Order(Enum):
-    WAKE = auto()
-    STOP = auto()
+# A call that has run for this long holds up the others.
+PATIENCE_SECONDS = 0.0002
+# While calls are waiting, the relief looks at the main thread this often.
+LOOK_SECONDS = 0.001
+MAX_EVENTS = 64
 
 
 class MainThread:
+    _listener: SocketType
+    _epoll: epoll
+
     def __init__(self, handler: Handler, busy: Callable[[], bool]) -> None:
         """busy reports whether the function has work in the background."""
-        self._handler, self._busy = handler, busy
-        self._taken = allocate_lock()
-        self._requests: SimpleQueue[Request | Order] = SimpleQueue()
-        self._results: SimpleQueue[Response | Exception | None] = SimpleQueue()
+        self._handler = handler
+        self._busy = busy
+        self._stopped = False
+        self._wakeups: Wakeups | None = None
+        # The relief acts only while it holds the lock and the main thread is in a call.
+        # The lock also keeps _watched and _epoll in step.
+        self._lock = allocate_lock()
+        self._watched: dict[int, Connection] = {}
+        self._calling: Connection | None = None
+        self._called_at = 0.0
+        # A connection's thread waits here between loans. False ends it.
+        self._loans: dict[Connection, SimpleQueue[bool]] = {}
 
-    def run(self) -> None:
-        while (request := self._requests.get()) is not Order.STOP:
-            if request is Order.WAKE:
-                continue
-            try:
-                self._results.put(self._handler(request))
-            except Exception as error:
-                self._results.put(error)
+    def run(self, listener: SocketType, wakeups: Wakeups) -> None:
+        listener.setblocking(False)
+        self._listener = listener
+        self._wakeups = wakeups
+        self._epoll = epoll()
+        self._epoll.register(listener, EPOLLIN)
+        self._epoll.register(wakeups, EPOLLIN)
+        start_new_thread(self._relieve, ())
+        while not self._stopped:
+            for descriptor, _ in self._epoll.poll(-1, MAX_EVENTS):
+                if connection := self._watched.get(descriptor):
+                    self._answer(descriptor, connection)
+                else:
+                    with self._lock:
+                        self._attend(descriptor)
         shutdown.wait_while(self._busy)
 
     def stop(self) -> None:
-        self._requests.put(Order.STOP)
+        self._stopped = True
+        if self._wakeups is not None:
+            self._wakeups.wake()
 
-    def wake(self) -> None:
-        self._requests.put(Order.WAKE)
+    def _answer(self, descriptor: int, connection: Connection) -> None:
+        try:
+            request = connection.receive(NO_WAIT)
+            if request is None:
+                return
+            self._called_at = monotonic()
+            self._calling = connection
+            usable = connection.call(request, self._handler)
+            with self._lock:
+                self._calling = None
+                if descriptor not in self._watched:
+                    self._watch(connection)
+            if usable and connection.try_to_finish():
+                return
+        except BlockingIOError:  # Another thread has read what the event was about.
+            return
+        except ConnectionError:
+            usable = False
+        with self._lock:
+            self._unwatch(descriptor)
+            if usable:
+                self._lend(connection)
+            else:
+                self._close(connection)
 
-    def call(self, request: Request) -> Response | None:
-        if not self._taken.acquire(blocking=False):
-            return self._handler(request)
-        self._requests.put(request)
-        result = self._results.get()
-        self._taken.release()
-        if isinstance(result, Exception):
-            raise result
-        return result
+    def _attend(self, descriptor: int) -> None:
+        """Handles an event that is not a connection's."""
+        if descriptor == self._listener.fileno():
+            try:
+                self._watch(wire.accept(self._listener))
+            except BlockingIOError:
+                pass
+            except OSError:  # At the limit of descriptors, or of memory.
+                traceback.print_exc()
+                sleep(shutdown.POLL_SECONDS)
+        elif self._wakeups is not None and descriptor == self._wakeups.fileno():
+            self._wakeups.clear()
+
+    def _relieve(self) -> None:
+        while not self._stopped:
+            events = self._epoll.poll(-1, MAX_EVENTS)
+            with self._lock:
+                held_up = self._calling is not None and monotonic() - self._called_at > PATIENCE_SECONDS
+                if held_up:
+                    for descriptor, _ in events:
+                        self._divert(descriptor)
+            if not held_up:
+                sleep(LOOK_SECONDS)
+
+    def _divert(self, descriptor: int) -> None:
+        connection = self._watched.get(descriptor)
+        if connection is None:
+            self._attend(descriptor)
+            return
+        self._unwatch(descriptor)
+        if connection is not self._calling:  # That one's event is the body that its call reads.
+            self._lend(connection)
+
+    def _lend(self, connection: Connection) -> None:
+        if connection not in self._loans:
+            self._loans[connection] = SimpleQueue()
+            try:
+                start_new_thread(self._serve_loans, (connection, self._loans[connection]))
+            except RuntimeError:  # At the limit of threads.
+                traceback.print_exc()
+                self._close(connection)
+                return
+        self._loans[connection].put(True)
+
+    def _serve_loans(self, connection: Connection, loans: SimpleQueue[bool]) -> None:
+        """The thread lasts as long as its connection, and so does what the function keeps for each thread."""
+        with wire.closing(connection):
+            while loans.get() and self._serve_until_main_is_free(connection):
+                with self._lock:
+                    self._watch(connection)
+        self._loans.pop(connection, None)
+
+    def _serve_until_main_is_free(self, connection: Connection) -> bool:
+        """Returns whether the connection can carry another call."""
+        connection.finish()
+        while True:
+            if not connection.unread:
+                if self._calling is not None:
+                    connection.wait()
+                if self._calling is None:
+                    return True
+            if not connection.answer_next(self._handler):
+                return False
+
+    def _watch(self, connection: Connection) -> None:
+        self._watched[connection.socket.fileno()] = connection
+        self._epoll.register(connection.socket, EPOLLIN)
+
+    def _unwatch(self, descriptor: int) -> None:
+        del self._watched[descriptor]
+        self._epoll.unregister(descriptor)
+
+    def _close(self, connection: Connection) -> None:
+        connection.socket.close()
+        if loans := self._loans.pop(connection, None):
+            loans.put(False)

@@ -6,20 +6,34 @@ if it arrives just before the thread starts to wait, or if another thread takes 
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 from _thread import start_new_thread
 from collections.abc import Callable
-from os import read
+from os import read, write
 
 
 class Wakeups:
-    """Create it before the function is imported, so that a wakeup descriptor that the function sets stays."""
+    """A descriptor that can be read after each signal.
+
+    Create it before the function is imported, so that a wakeup descriptor that the function sets stays.
+    """
 
     def __init__(self) -> None:
-        self._reader, writer = os.pipe()
-        os.set_blocking(writer, False)
-        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        self._reader, self._writer = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
+        signal.set_wakeup_fd(self._writer, warn_on_full_buffer=False)
+
+    def fileno(self) -> int:
+        return self._reader
+
+    def wake(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            write(self._writer, b"\0")
+
+    def clear(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            read(self._reader, 512)
 
     def forward(self, wake: Callable[[], None]) -> None:
         """Calls wake after each signal, from a thread of its own."""
@@ -28,4 +42,5 @@ class Wakeups:
             while read(self._reader, 512):
                 wake()
 
+        os.set_blocking(self._reader, True)
         start_new_thread(run, ())

@@ -29,7 +29,7 @@ def serve(request: Request, function: Function, clients: list[WebSocket]) -> Non
     socket = WebSocket(request)
     key = request.headers.get("sec-websocket-key", "") + ACCEPT_SUFFIX
     accept = base64.b64encode(hashlib.sha1(key.encode(), usedforsecurity=False).digest())
-    request.connection.sendall(
+    request.connection.socket.sendall(
         b"HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
         b"Sec-WebSocket-Accept: %b\r\n\r\n" % accept
     )
@@ -53,15 +53,13 @@ class WebSocket:
     def __init__(self, request: Request) -> None:
         self.closed = False
         self.status: int | None = None
-        self._connection = request.connection
+        self._connection = request.connection.socket
         self._owner = get_ident()
         self._sending, self._reading = allocate_lock(), allocate_lock()
         self._limit = MAX_MESSAGE
         self._kind, self._parts = BINARY, bytearray()
         self._message: str | bytes | None = None
-        self._connection.setblocking(False)
-        self._unread = bytearray(request.source.read1() or b"")  # What came along with the handshake.
-        self._connection.setblocking(True)
+        self._unread = bytearray(request.connection.unread)  # What came along with the handshake.
 
     def set_max_message_length(self, length: int) -> None:
         self._limit = min(length, MAX_MESSAGE)

@@ -4,6 +4,7 @@ require_relative 'connection'
 require_relative 'dependencies'
 require_relative 'function'
 require_relative 'loader'
+require_relative 'pending'
 require_relative 'shutdown'
 
 module Tenon
@@ -27,10 +28,11 @@ module Tenon
         listener = UNIXServer.for_fd(LISTENER_FD)
         control = UNIXSocket.for_fd(CONTROL_FD)
         listener.close_on_exec = control.close_on_exec = true
+        pending = Pending.new(control)
+        Tenon.define_singleton_method(:wait_until) { |thread = nil, &work| pending.wait_until(thread, &work) }
         function = attempt(control) { load_function(receive(control)) }
         Shutdown.guard do
-          control.write("{}\n")
-          control.close
+          pending.report_loaded
           loop { serve(listener.accept, function) }
         end
       end
