@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"sync"
 
@@ -16,6 +17,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/datadir"
+	"github.com/tenon-faas/tenon/internal/base/fair"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/internal/store/unzip"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -48,9 +50,11 @@ type Cache struct {
 	dir     string
 	reader  client.Reader
 	fetcher *Fetcher
+	// compilers bounds how many compilations run at once.
+	compilers *fair.Slots
 
-	// mu guards the fields below, every share, and the users, share, footprint and idle of every Entry. It is never
-	// held while files are written or deleted.
+	// mu guards the fields below, every share and compilation, and the users, share, footprint, idle and compilations
+	// of every Entry. It is never held while files are written or deleted.
 	mu      sync.Mutex
 	entries map[cacheKey]*Entry
 	shares  map[types.UID]*share
@@ -60,6 +64,8 @@ type Cache struct {
 	idleEntries, idleBytes int64
 	// unwritten is the footprint of the entries that are being unpacked.
 	unwritten int64
+	// stopped is set when Run has ended. No compilation starts after that.
+	stopped bool
 }
 
 type cacheKey struct {
@@ -75,17 +81,21 @@ type Entry struct {
 	Dir string
 	unzip.Contents
 
-	key cacheKey
+	cache *Cache
+	owner tenant.Tenant
+	key   cacheKey
 	// filled is closed when unpacking has ended. err and Contents are set before that.
 	filled chan struct{}
 	cancel context.CancelFunc
 	err    error
 	users  int
 	share  *share
-	// footprint is how many bytes of the disk the entry takes.
+	// footprint is how many bytes of the disk the entry takes, with its compiled forms.
 	footprint int64
 	// idle is the entry's element in its share's idle list, or nil while it is in use.
 	idle *list.Element
+	// compilations has the entry's compiled forms, and the attempts at them, by variant.
+	compilations map[string]*compilation
 }
 
 // Options configure a [Cache].
@@ -104,6 +114,7 @@ func NewCache(opts Options) (*Cache, error) {
 	c := &Cache{
 		dir: opts.Dir, reader: opts.Reader, fetcher: opts.Fetcher, packed: opts.Packed,
 		entries: map[cacheKey]*Entry{}, shares: map[types.UID]*share{},
+		compilers: fair.NewSlots(max(1, runtime.GOMAXPROCS(0)/coresPerCompiler), 1),
 	}
 	return c, datadir.MkdirPublic(opts.Dir)
 }
@@ -120,7 +131,7 @@ func (c *Cache) Acquire(ctx context.Context, t tenant.Tenant, ref Ref) (*Entry, 
 		c.made++
 		// Unpacking does not end with the caller's context, because others may come to wait for the same entry.
 		filling, cancel := context.WithCancel(context.WithoutCancel(ctx))
-		e = &Entry{Dir: strconv.Itoa(c.made), key: key, filled: make(chan struct{}), cancel: cancel}
+		e = &Entry{Dir: strconv.Itoa(c.made), cache: c, owner: t, key: key, filled: make(chan struct{}), cancel: cancel}
 		if c.shares[t.UID] == nil {
 			c.shares[t.UID] = &share{}
 		}

@@ -32,11 +32,12 @@ type share struct {
 	idle list.List
 }
 
-// Run evicts idle code whenever the disk is low on space, until ctx ends.
+// Run evicts idle code whenever the disk is low on space, until ctx ends. It then stops the compilations.
 func (c *Cache) Run(ctx context.Context) {
 	for lifecycle.Sleep(ctx, trimPeriod) {
 		c.trim(datadir.Shortfall(c.dir))
 	}
+	c.stopCompiling()
 }
 
 // trim evicts idle entries until it has freed the given bytes, and the rest are within maxIdleBytes and maxIdleEntries.
@@ -132,7 +133,11 @@ func (c *Cache) fitShare(e *Entry, size, bound int64) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := e.share
-	if inUse := s.bytes - s.idleBytes; bound > 0 && inUse > 0 && inUse+size > bound {
+	inUse := s.bytes - s.idleBytes
+	if bound > 0 && inUse+size > bound {
+		inUse -= c.compiledInUseLocked(s) // the tenant has not asked for those, so they never keep its code out
+	}
+	if bound > 0 && inUse > 0 && inUse+size > bound {
 		return fmt.Errorf("the tenant's running functions have %d MiB of unpacked code, "+
 			"and %d MiB more would pass the limit of %d MiB, which follows from its quota of storage; "+
 			"make the code smaller, or ask the operator for more",
@@ -192,6 +197,7 @@ func (c *Cache) erase(gone []*Entry) {
 	for _, e := range gone {
 		e.cancel()
 		<-e.filled
+		c.eraseCompiled(e)
 		_ = os.RemoveAll(filepath.Join(c.dir, e.Dir)) // the whole cache is deleted at the next start
 		c.mu.Lock()
 		c.unchargeLocked(e)

@@ -2,6 +2,7 @@
 //
 // An archive is used only once it matches its checksum, if it has one, and the limits of the tenant's plan. When the
 // disk runs short, idle code of the largest tenant is evicted first. Code in use is never evicted.
+// An entry may also have compiled forms, which are made in the background and evicted with it.
 package codecache
 
 import (

@@ -19,9 +19,13 @@ class LoadError extends Error {}
  * The entry point is `file.export`, `file`, `export` or empty. Code that is a single file matches any file name.
  * @param {string} code a file or a directory
  * @param {string} entrypoint
+ * @param {string} [cache] a directory with the code's compiled form
  * @returns {Promise<Handler>}
  */
-async function load(code, entrypoint) {
+async function load(code, entrypoint, cache) {
+  if (cache) {
+    require("./compiled.js").use(cache);
+  }
   const single = isFile(code);
   process.chdir(single ? path.dirname(code) : code);
   const { file, name, optional } = single ? inFile(code, entrypoint) : inDirectory(code, entrypoint);

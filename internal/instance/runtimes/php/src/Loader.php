@@ -23,9 +23,13 @@ final class Loader
      * @param string $path a file or a directory; a single file goes by any name
      * @param string $entrypoint `file.php::function`, `file.function`, `file.php`, `function` or nothing
      * @param ?array<string, string> $env
+     * @param string $cache a directory with the code's compiled form
      */
-    public function __construct(string $path, string $entrypoint, ?array $env)
+    public function __construct(string $path, string $entrypoint, ?array $env, string $cache = '')
     {
+        if ($cache !== '') {
+            self::useCompiled($cache);
+        }
         foreach ($env ?? [] as $variable => $value) {
             putenv("$variable=$value");
             $_ENV[$variable] = $_SERVER[$variable] = $value;
@@ -55,6 +59,22 @@ final class Loader
     public function handler(): Handler
     {
         return $this->isScript ? new Script($this->file, $this->source->repeatable) : new UserFunction($this->pick());
+    }
+
+    /**
+     * Links what compile.php has made into OPcache's directory, which is fixed at the start and must be writable.
+     * OPcache itself checks each file's version of PHP, its checksum, and the time of its source.
+     */
+    private static function useCompiled(string $cache): void
+    {
+        $target = ini_get('opcache.file_cache');
+        // A php.ini of the function's own may change how code is compiled.
+        if (!$target || getenv('PHPRC') !== false || getenv('PHP_INI_SCAN_DIR') !== false) {
+            return;
+        }
+        foreach (array_diff(@scandir($cache) ?: [], ['.', '..']) as $build) {
+            @symlink("$cache/$build", "$target/$build");
+        }
     }
 
     /** @return array{string, string} the file and the function, each "" if it is not named */

@@ -10,6 +10,8 @@ import traceback
 from collections.abc import Callable
 from types import ModuleType
 
+from . import compiled
+
 Function = Callable[..., object]
 
 MAX_LISTED = 30
@@ -27,8 +29,12 @@ class EntryPointError(Exception):
     """The entry point names nothing that can be called."""
 
 
-def enter(path: str) -> str:
-    """Puts the code's directory after the standard library and before installed packages, and returns it."""
+def enter(path: str, cache: str | None = None) -> str:
+    """Puts the code's directory after the standard library and before installed packages, and returns it.
+
+    cache is a directory with the code's bytecode.
+    """
+    compiled.use(cache)
     root = path if os.path.isdir(path) else os.path.dirname(path)
     os.chdir(root)
     sites = [i for i, entry in enumerate(sys.path) if entry.endswith("-packages")]
