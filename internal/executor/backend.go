@@ -111,6 +111,10 @@ type Local interface {
 	Resume() error
 	// Resident returns how many bytes of memory the instance held when that was last measured. It is cheap.
 	Resident() int64
+	// Pending reports whether the function has unfinished work that it registered with waitUntil. It does not wait.
+	Pending() bool
+	// Note adds a line of Tenon's own to the function's log. It does not wait.
+	Note(text string)
 }
 
 // Remote is an instance that routers in other processes send calls to. A remote instance counts those calls itself, so

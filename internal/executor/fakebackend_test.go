@@ -121,6 +121,10 @@ type fakeInstance struct {
 	terminated, killed time.Time
 	paused             bool
 	resident           int64
+	// pending is set while waitUntil work is, and pauseErr fails Pause and Resume.
+	pending  bool
+	pauseErr error
+	notes    []string
 	// As a remote instance: busy makes it say that it has a call, and closed, if set, gives the result of Close.
 	busy, checked bool
 	closed        chan bool
@@ -144,14 +148,27 @@ func (i *fakeInstance) Load(ctx context.Context, payload Payload) error {
 
 func (*fakeInstance) Dial() (net.Conn, error) { return nil, net.ErrClosed }
 
-func (i *fakeInstance) Pause() error {
-	i.backend.change(func() { i.paused = true })
-	return nil
+func (i *fakeInstance) Pause() error { return i.setPaused(true) }
+
+func (i *fakeInstance) Resume() error { return i.setPaused(false) }
+
+func (i *fakeInstance) setPaused(paused bool) error {
+	i.backend.mu.Lock()
+	defer i.backend.mu.Unlock()
+	if i.pauseErr == nil {
+		i.paused = paused
+	}
+	return i.pauseErr
 }
 
-func (i *fakeInstance) Resume() error {
-	i.backend.change(func() { i.paused = false })
-	return nil
+func (i *fakeInstance) Pending() bool {
+	i.backend.mu.Lock()
+	defer i.backend.mu.Unlock()
+	return i.pending
+}
+
+func (i *fakeInstance) Note(text string) {
+	i.backend.change(func() { i.notes = append(i.notes, text) })
 }
 
 func (i *fakeInstance) Resident() int64 {
@@ -170,7 +187,7 @@ func (i *fakeInstance) ExitReason() *lease.Error {
 
 func (i *fakeInstance) Terminate() {
 	i.backend.change(func() {
-		if i.killed.IsZero() && i.terminated.IsZero() {
+		if i.killed.IsZero() && i.terminated.IsZero() && !i.paused {
 			i.terminated = time.Now()
 		}
 	})

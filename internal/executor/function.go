@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -30,6 +31,8 @@ type function struct {
 	mu sync.Mutex
 	// spec is written only by the tenant's sync, which may therefore read it without mu.
 	spec *spec
+	// capped is set while the tenant is over a monthly cap. Like spec, it is written only by the tenant's sync.
+	capped bool
 	// pool is nil for a container function, and while the environment is missing.
 	pool *pool
 	// current is nil until an instance of the spec's revision is first needed.
@@ -103,7 +106,8 @@ func (r *revision) stayingLocked() int {
 // update applies changed inputs. If they make a new revision, calls from now on reach only that. The caller holds the
 // tenant's syncMu.
 func (f *function) update(in inputs, p *pool) {
-	if f.spec != nil && f.spec.inputs == in && !f.spec.settling {
+	capped := f.tenant.policy.Load().tenant.Capped != ""
+	if f.spec != nil && f.spec.inputs == in && f.capped == capped && !f.spec.settling {
 		return
 	}
 	next := f.tenant.resolve(in)
@@ -122,11 +126,13 @@ func (f *function) update(in inputs, p *pool) {
 		f.asleep = false
 	}
 	f.spec = next
+	f.capped = capped
 	f.pool = p
 	if f.current != nil {
 		f.viewChanged = true
-		for _, i := range f.current.ready { // functionTimeout can change within a revision
+		for _, i := range slices.Clone(f.current.ready) { // functionTimeout and the plan can change within a revision
 			i.drainTimeout.Store(max(i.drainTimeout.Load(), int64(next.drainTimeout())))
+			i.driver.reconcilePauseLocked(f)
 		}
 	}
 	f.adoptLocked()

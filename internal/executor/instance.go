@@ -78,6 +78,8 @@ type driver interface {
 	closeLocked(f *function)
 	// retireIfIdleLocked retires an instance that seems to have been unused for idle, if it really has been.
 	retireIfIdleLocked(f *function, idle time.Duration, cause retireCause)
+	// reconcilePauseLocked pauses or resumes an instance that has been admitted, or whose function or plan has changed.
+	reconcilePauseLocked(f *function)
 	// reportExit tells the routers why the instance broke off its calls.
 	reportExit(f *function, reason *lease.Error)
 	// drain waits for the calls that still run after Done was closed.
@@ -121,6 +123,9 @@ type instance struct {
 	startedIn time.Duration
 	// longestTimeout is the longest timeout that a local call was given, or 0 before the first call.
 	longestTimeout time.Duration
+	// workFrom is when the time for waitUntil work began: at the end of the load, or of the last local call that was
+	// not cut at its timeout.
+	workFrom time.Time
 	// paused is set while a local instance is paused. Such an instance is serving, and has no open call.
 	paused bool
 	// foundBusyAt is when a probe last found a call running.

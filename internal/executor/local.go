@@ -20,11 +20,21 @@ const exitTimeout = 500 * time.Millisecond
 // localDriver is the driver of an instance whose calls all hold a localLease.
 type localDriver struct {
 	instance *instance
+	local    Local
 	conns    *upstream.Pool
+
+	// The lock of the function that the instance is loaded with guards the rest.
+
+	// pauseTimer runs reconcilePauseLocked. It is nil while nothing is due, and may be nil while a call is open.
+	pauseTimer *time.Timer
+	// finishing is set while a retired instance runs on for its waitUntil work.
+	finishing bool
+	// notedWorkFrom is the instance's workFrom when its log was last told of work that is left undone.
+	notedWorkFrom time.Time
 }
 
 func newLocalDriver(i *instance, local Local) *localDriver {
-	d := &localDriver{instance: i, conns: upstream.NewPool(local.Dial)}
+	d := &localDriver{instance: i, local: local, conns: upstream.NewPool(local.Dial)}
 	context.AfterFunc(i.life, d.conns.Close)
 	return d
 }
@@ -33,17 +43,29 @@ func newLocalDriver(i *instance, local Local) *localDriver {
 // gets as long as a call would.
 func (d *localDriver) closeLocked(f *function) {
 	i := d.instance
+	d.stopPauseTimerLocked()
+	d.setPausedLocked(f, false) // so that the program can act on SIGTERM
 	switch {
 	case i.open == 0:
 		d.shutDownIdleLocked(f)
 	case !f.spec.OnceOnly && !i.cause.keepsSockets():
-		timer := time.AfterFunc(i.longestTimeout+time.Second, i.shutDown)
+		timer := time.AfterFunc(i.longestTimeout+time.Second, func() { d.shutDownIfOpen(f) })
 		context.AfterFunc(i.life, func() { timer.Stop() })
 	}
 }
 
+func (d *localDriver) shutDownIfOpen(f *function) {
+	f.mu.Lock()
+	open := d.instance.open
+	f.mu.Unlock()
+	if open > 0 {
+		d.instance.shutDown()
+	}
+}
+
 // shutDownIdleLocked shuts down a retired instance that has no open call. Unless its reservation is needed, the
-// instance first runs on until [link.BackgroundGrace] after its last call, as a remote instance's agent lets it do.
+// instance first runs on until [link.BackgroundGrace] after its last call, as a remote instance's agent lets it do,
+// and then for its waitUntil work.
 func (d *localDriver) shutDownIdleLocked(f *function) {
 	i := d.instance
 	var linger time.Duration
@@ -52,6 +74,7 @@ func (d *localDriver) shutDownIdleLocked(f *function) {
 	}
 	go func() {
 		d.awaitExit(linger)
+		d.awaitWork(f)
 		i.shutDown()
 	}()
 }
@@ -130,6 +153,9 @@ func (f *function) takeSlotLocked(a lease.Attempt) (*localLease, bool) {
 	if !ok {
 		return nil, false
 	}
+	if i.paused && !i.driver.(*localDriver).setPausedLocked(f, false) {
+		return f.takeSlotLocked(a)
+	}
 	cold := i.longestTimeout == 0 && a.Waited()
 	i.calls++
 	i.open++
@@ -149,6 +175,8 @@ type localLease struct {
 	attempt  lease.Attempt
 	cold     bool
 	answered bool
+	// discarded is set if the call was cut at its timeout, or could not be sent.
+	discarded bool
 }
 
 func (l *localLease) driver() *localDriver { return l.instance.driver.(*localDriver) }
@@ -219,17 +247,25 @@ func (l *localLease) Release() {
 	defer f.mu.Unlock()
 	i.open--
 	i.lastUsed = now
+	if !l.discarded {
+		i.workFrom = now
+	}
 	f.markUsedLocked(now)
 	l.freeSlotLocked()
 	if f.pool != nil {
 		f.pool.markUsed(now)
 	}
-	switch {
+	switch d := l.driver(); {
 	case i.open > 0:
 	case i.state == stateRetired:
-		l.driver().shutDownIdleLocked(f)
-	case len(i.revision.ready) > f.spec.retain:
-		f.scheduleReapLocked(now.Add(f.spec.idle))
+		d.shutDownIdleLocked(f)
+	default:
+		if len(i.revision.ready) > f.spec.retain {
+			f.scheduleReapLocked(now.Add(f.spec.idle))
+		}
+		if d.pauseTimer == nil {
+			d.reconcilePauseLocked(f)
+		}
 	}
 }
 
@@ -237,6 +273,7 @@ func (l *localLease) Discard() {
 	f := l.function
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	l.discarded = true
 	f.retireLocked(l.instance, causeUnneeded)
 	f.reconcileLocked()
 }

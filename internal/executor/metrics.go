@@ -11,6 +11,7 @@ import (
 // metrics name no tenant and no function, so the number of their series is fixed.
 type metrics struct {
 	instances, pooled        prometheus.Gauge
+	paused                   prometheus.Gauge
 	queue                    *lease.Metrics
 	coldStarts               *prometheus.HistogramVec
 	coldStartErrors, crashes prometheus.Counter
@@ -22,6 +23,9 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 		instances: with.NewGauge(prometheus.GaugeOpts{Name: "tenon_instances", Help: "Instances, pooled ones too."}),
 		pooled: with.NewGauge(prometheus.GaugeOpts{
 			Name: "tenon_pooled_instances", Help: "Instances that wait in a pool.",
+		}),
+		paused: with.NewGauge(prometheus.GaugeOpts{
+			Name: "tenon_paused_instances", Help: "Idle instances that are paused.",
 		}),
 		queue: lease.NewMetrics(reg),
 		coldStarts: with.NewHistogramVec(prometheus.HistogramOpts{

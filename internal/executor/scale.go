@@ -67,6 +67,7 @@ func (f *function) admitLocked(stale context.Context, r *revision, i *instance) 
 	i.revision = r
 	i.admittedAt = time.Now()
 	i.lastUsed = i.admittedAt
+	i.workFrom = i.admittedAt
 	i.owner.Store(f)
 	i.reservation.SetHolder(loadedInstance{f, i}, f)
 	i.drainTimeout.Store(int64(f.spec.drainTimeout()))
@@ -88,6 +89,7 @@ func (f *function) admitLocked(stale context.Context, r *revision, i *instance) 
 		f.reconcileLocked()
 	})
 	f.scheduleReapLocked(i.lastUsed.Add(f.idleTimeoutLocked(i)))
+	i.driver.reconcilePauseLocked(f)
 }
 
 // retireLocked takes an instance out of service, unless it is retired already. The instance is shut down when its

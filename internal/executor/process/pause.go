@@ -8,3 +8,9 @@ func (i *instance) Resume() error { return i.box.Resume() }
 
 // Resident implements [executor.Local].
 func (i *instance) Resident() int64 { return i.box.Memory() }
+
+// Pending implements [executor.Local].
+func (i *instance) Pending() bool { return i.control.Pending() }
+
+// Note implements [executor.Local].
+func (i *instance) Note(text string) { i.backend.Logs.Note(i.source, text) }

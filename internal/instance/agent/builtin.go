@@ -170,7 +170,6 @@ func (b *builtin) load(ctx context.Context, path string, code *link.Code) error 
 	if err := b.await(ctx); err != nil {
 		return err
 	}
-	defer b.control.Close()
 	if b.language == runtimes.Go {
 		program, err := runtimes.GoProgram(path)
 		if err != nil {

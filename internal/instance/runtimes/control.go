@@ -1,10 +1,14 @@
 package runtimes
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net"
+	"sync/atomic"
+	"syscall"
 )
 
 // maxReply bounds what a runtime, which by then runs a tenant's code, may answer.
@@ -29,36 +33,78 @@ func (e *CodeError) Error() string { return e.Message }
 // Control is Tenon's end of a runtime's descriptor 4.
 type Control struct {
 	conn    net.Conn
-	replies *json.Decoder
+	replies *bufio.Reader
+	// pendingAtLoad is what the runtime has said of its waitUntil work while the code loaded.
+	pendingAtLoad bool
+	// work is nil until Load has succeeded.
+	work atomic.Pointer[pendingReader]
 }
 
-// NewControl takes over conn, and closes it if a wait is cancelled.
+// NewControl takes over conn, which must be a socket, and closes it if a wait is cancelled.
 func NewControl(conn net.Conn) *Control {
-	return &Control{conn: conn, replies: json.NewDecoder(io.LimitReader(conn, maxReply))}
+	return &Control{conn: conn, replies: bufio.NewReaderSize(io.LimitReader(conn, maxReply), maxPendingLine)}
 }
 
 // Started waits until the runtime can take a Load.
 func (c *Control) Started(ctx context.Context) error { return c.reply(ctx) }
 
-// Load returns once the runtime takes calls.
+// Load returns once the runtime takes calls. From then until Close, a goroutine reads what the runtime writes.
 func (c *Control) Load(ctx context.Context, load Load) error {
 	defer context.AfterFunc(ctx, func() { _ = c.conn.Close() })()
 	if err := json.NewEncoder(c.conn).Encode(load); err != nil {
 		return err
 	}
-	return c.reply(ctx)
+	if err := c.reply(ctx); err != nil {
+		return err
+	}
+	return c.followWork()
+}
+
+func (c *Control) followWork() error {
+	conn, ok := c.conn.(syscall.Conn)
+	if !ok {
+		return errors.New("the connection to the runtime is no socket")
+	}
+	socket, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	work := &pendingReader{socket: socket, lines: pendingLines{pending: c.pendingAtLoad}}
+	buffered, _ := c.replies.Peek(c.replies.Buffered())
+	work.lines.feed(buffered)
+	c.work.Store(work)
+	go work.run()
+	return nil
+}
+
+// Pending reports whether the function has work that it registered with waitUntil and has not finished. It does not
+// wait.
+func (c *Control) Pending() bool {
+	work := c.work.Load()
+	return work != nil && work.pending()
 }
 
 func (c *Control) reply(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { _ = c.conn.Close() })()
-	var reply struct{ Error string }
-	if err := c.replies.Decode(&reply); err != nil {
-		return err
+	for {
+		line, err := c.replies.ReadBytes('\n')
+		if err != nil {
+			return err
+		}
+		var reply struct {
+			Error   string
+			Pending *bool
+		}
+		switch err := json.Unmarshal(line, &reply); {
+		case err != nil:
+			return err
+		case reply.Error != "":
+			return &CodeError{reply.Error}
+		case reply.Pending == nil:
+			return nil
+		}
+		c.pendingAtLoad = *reply.Pending
 	}
-	if reply.Error != "" {
-		return &CodeError{reply.Error}
-	}
-	return nil
 }
 
 // Close closes the connection.

@@ -49,6 +49,8 @@ type process struct {
 	log    string
 	client *http.Client
 	cmd    *exec.Cmd
+	// control is open until the test ends.
+	control *Control
 }
 
 // newProcess returns one that has a directory and a client, and does not run yet.
@@ -85,7 +87,6 @@ func start(t testing.TB, language Language, entrypoint, code string, archive tre
 	}
 
 	control := p.run(Stock(language).Argv(filepath.Join(runtimesDir, string(language))))
-	defer control.Close()
 	if err := control.Started(t.Context()); err != nil {
 		t.Fatalf("the runtime did not start: %v\n%s", err, p.printed())
 	}
@@ -121,7 +122,9 @@ func (p *process) run(argv []string) *Control {
 	testenv.Must(p.t, cmd.Start())
 	p.cmd = cmd
 	p.t.Cleanup(func() { _ = cmd.Wait() })
-	return NewControl(ours)
+	p.control = NewControl(ours)
+	p.t.Cleanup(func() { _ = p.control.Close() })
+	return p.control
 }
 
 func (p *process) printed() string {

@@ -21,6 +21,7 @@ import (
 	"sort"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 	_ "time/tzdata" // for TZ and time.LoadLocation, since the image may have no zones
@@ -33,6 +34,9 @@ const (
 	backgroundTimeout = 4500 * time.Millisecond
 	// ownGoroutines are main's, and the one that delivers signals.
 	ownGoroutines = 2
+	// waitUntilKey finds a func(func()) in each request's context. It is a plain string, so that a function needs no
+	// package of Tenon's.
+	waitUntilKey = "tenon.waitUntil"
 )
 
 // Main serves one of symbols, which holds the package's exported functions and
@@ -44,11 +48,15 @@ func Main(symbols map[string]any) {
 	}
 	terminated := make(chan os.Signal, 1)
 	signal.Notify(terminated, syscall.SIGTERM)
-	handler, err := load(os.NewFile(controlFD, "control"), symbols)
+	syscall.CloseOnExec(controlFD)
+	control := os.NewFile(controlFD, "control")
+	handler, err := load(control, symbols)
 	if err != nil {
 		log.Fatal(err)
 	}
-	server := &http.Server{Handler: guard(handler)}
+	work := &pendingWork{control: control}
+	base := context.WithValue(context.Background(), waitUntilKey, work.start) //nolint:staticcheck,revive // see the key
+	server := &http.Server{Handler: guard(handler), BaseContext: func(net.Listener) context.Context { return base }}
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			log.Fatal(err)
@@ -57,6 +65,38 @@ func Main(symbols map[string]any) {
 	<-terminated
 	_ = server.Close() // Tenon sends the signal when the calls are over
 	awaitGoroutines()
+}
+
+// pendingWork tells Tenon whether the function has work for which its instance must keep running.
+type pendingWork struct {
+	control io.Writer
+	// mu guards count, and keeps the lines on control in order.
+	mu    sync.Mutex
+	count int
+}
+
+// start is waitUntil: it runs work in a goroutine, and logs a panic of it.
+func (p *pendingWork) start(work func()) {
+	p.add(1)
+	go func() {
+		defer p.add(-1)
+		defer func() {
+			if problem := recover(); problem != nil {
+				log.Printf("panic in waitUntil: %v\n%s", problem, debug.Stack())
+			}
+		}()
+		work()
+	}()
+}
+
+func (p *pendingWork) add(delta int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	was := p.count > 0
+	p.count += delta
+	if pending := p.count > 0; pending != was {
+		_, _ = fmt.Fprintf(p.control, "{\"pending\":%t}\n", pending) // the work goes on even if nobody listens
+	}
 }
 
 // awaitGoroutines waits for the function's goroutines to end, among them any that handles SIGTERM itself.
@@ -69,7 +109,6 @@ func awaitGoroutines() {
 }
 
 func load(control *os.File, symbols map[string]any) (http.Handler, error) {
-	defer control.Close()
 	replies := json.NewEncoder(control)
 	if err := replies.Encode(struct{}{}); err != nil {
 		return nil, err
