@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/base/datadir"
+	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 const (
@@ -190,3 +191,6 @@ func (c *Cache) stopCompiling() {
 		<-job.done
 	}
 }
+
+// Owner returns the tenant whose code the entry is.
+func (e *Entry) Owner() tenant.Tenant { return e.owner }
