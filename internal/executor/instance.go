@@ -174,6 +174,7 @@ func (t *tenantState) track(reservation *capacity.Reservation, started Instance)
 // shutDown lets a loaded instance finish its background work, and returns when the instance has stopped. An instance
 // of a tenant that is suspended or removed is killed at once.
 func (i *instance) shutDown() {
+	i.reservation.MarkStopping()
 	if i.grace.Err() == nil {
 		i.driver.terminate()
 	}
