@@ -33,11 +33,18 @@ func startsFromPools(ctx context.Context, c comparison) (rows []row, err error) 
 		if err := cmp.Or(err, c.ours.cleanUp(ctx), c.cleanUp(ctx)); err != nil {
 			return rows, err
 		}
-		rows = append(rows, timeRow("cold start from a pool, "+l.name+c.ours.where(), ours, theirs, target))
+		name := "cold start from a pool, "
+		if c.ours.forks(l) {
+			name = "cold start by a fork, "
+		}
+		rows = append(rows, timeRow(name+l.name+c.ours.where(), ours, theirs, target))
 		c.fission = nil // Fission is compared on the first language only
 	}
 	return rows, nil
 }
+
+// forks reports whether l's instances are forks of a parent, for which a pool holds nothing.
+func (p *platform) forks(l language) bool { return p.kind == serve && l == python() }
 
 func (p *platform) preparePool(ctx context.Context, l language) (sampler[time.Duration], error) {
 	ns, err := p.tenant(ctx, l, coldPool)
@@ -48,7 +55,10 @@ func (p *platform) preparePool(ctx context.Context, l language) (sampler[time.Du
 	next := func() (err error) {
 		url, err = p.function(ctx, ns, l, fmt.Sprint("f", p.made.Add(1)),
 			fissionv1.FunctionSpec{InvokeStrategy: pooled()})
-		return cmp.Or(err, p.awaitFullPool(ctx, ns))
+		if err != nil || p.forks(l) {
+			return err
+		}
+		return p.awaitFullPool(ctx, ns)
 	}
 	return func() (time.Duration, error) {
 		time.Sleep(quiet)

@@ -37,18 +37,18 @@ func (p *platform) fairness(ctx context.Context) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	hot, cold, err := p.loudTenant(ctx)
+	hot, cold, err := p.loudTenant(ctx, coldStarts)
 	if err != nil {
 		return nil, err
 	}
-	nothing := func(context.Context) error { return nil }
-	if _, _, err := probe(ctx, calm.url, "", nothing); err != nil { // warms up the JIT
+	if _, _, err := probe(ctx, calm.url, "", probeTime, nothing); err != nil { // warms up the JIT
 		return nil, err
 	}
-	alone, _, aloneErr := probe(ctx, calm.url, "", nothing)
-	bare, _, bareErr := probe(ctx, calm.url, p.routerURL+"/no-such-route", nothing)
-	flooded, _, floodedErr := probe(ctx, calm.url, hot, nothing)
-	loud, sent, err := probe(ctx, calm.url, hot, func(ctx context.Context) error { return callAll(ctx, cold) })
+	alone, _, aloneErr := probe(ctx, calm.url, "", probeTime, nothing)
+	bare, _, bareErr := probe(ctx, calm.url, p.routerURL+"/no-such-route", probeTime, nothing)
+	flooded, _, floodedErr := probe(ctx, calm.url, hot, probeTime, nothing)
+	startAll := func(ctx context.Context) error { return callAll(ctx, cold) }
+	loud, sent, err := probe(ctx, calm.url, hot, probeTime, startAll)
 	if err := cmp.Or(aloneErr, bareErr, floodedErr, err); err != nil {
 		return nil, err
 	}
@@ -89,12 +89,13 @@ func (p *platform) busyTenant(ctx context.Context, plan string) (busyFunction, e
 	return busyFunction{ns.Name, url}, err
 }
 
-func (p *platform) loudTenant(ctx context.Context) (hot string, cold []string, err error) {
+// loudTenant creates a tenant with one warm function, and n that have never been called.
+func (p *platform) loudTenant(ctx context.Context, n int) (hot string, cold []string, err error) {
 	loud, err := p.busyTenant(ctx, "bench-loud")
 	if err != nil {
 		return "", nil, fmt.Errorf("%w; the server needs the plans of bench/plans.yaml", err)
 	}
-	for i := range coldStarts {
+	for i := range n {
 		url, err := p.function(ctx, namespaceNamed(loud.namespace), nodeJS(), fmt.Sprint("cold", i),
 			fissionv1.FunctionSpec{})
 		if err != nil {
@@ -126,10 +127,12 @@ func callAll(ctx context.Context, urls []string) error {
 	return all.Wait()
 }
 
-// probe times calls of the URL probed until probeTime has passed and meanwhile has returned. If flooded is
+func nothing(context.Context) error { return nil }
+
+// probe times calls of the URL probed until least has passed and meanwhile has returned. If flooded is
 // set, that URL is called at floodRate. sent is the rate that the flood actually reached.
 func probe(
-	ctx context.Context, probed, flooded string, meanwhile func(context.Context) error,
+	ctx context.Context, probed, flooded string, least time.Duration, meanwhile func(context.Context) error,
 ) (took samples, sent float64, err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -145,7 +148,7 @@ func probe(
 	})
 	began := time.Now()
 	caller, err := dial(probed)
-	for ; err == nil && ctx.Err() == nil && (!done.Load() || time.Since(began) < probeTime); time.Sleep(probePause) {
+	for ; err == nil && ctx.Err() == nil && (!done.Load() || time.Since(began) < least); time.Sleep(probePause) {
 		err = took.time(func() error {
 			if status, err := caller.call(); err != nil || status == http.StatusOK {
 				return err

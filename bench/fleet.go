@@ -1,16 +1,9 @@
 package main
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
-	"mime/multipart"
 	"net/http"
-	"net/url"
-	"os"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -100,47 +93,12 @@ func (p *platform) compile(ctx context.Context, ns *corev1.Namespace, l language
 		}
 		return pkg.Status.BuildStatus == fissionv1.BuildSucceeded, err
 	})
-	archive := pkg.Spec.Deployment
-	if err == nil {
-		archive.URL, err = uploadAgain(ctx, archive.URL)
-	}
-	return archive, err
-}
-
-// uploadAgain copies a tenant's archive to one of the operator's, and returns the copy's URL.
-func uploadAgain(ctx context.Context, archiveURL string) (string, error) {
-	storage := os.Getenv("FISSION_STORAGESVC_URL")
-	if storage == "" {
-		return "", unmeasurable("it needs FISSION_STORAGESVC_URL, from the server's env file")
-	}
-	address, err := url.Parse(archiveURL)
 	if err != nil {
-		return "", err
+		return fissionv1.Archive{}, err
 	}
-	status, content, err := get(ctx, http.DefaultClient, storage+"/v1/archive?"+address.RawQuery)
-	if err != nil || status != http.StatusOK {
-		return "", cmp.Or(err, fmt.Errorf("reading the archive: %d %s", status, content))
-	}
-	var body bytes.Buffer
-	form := multipart.NewWriter(&body)
-	part, _ := form.CreateFormFile("uploadfile", "archive") // writing to a buffer cannot fail
-	_, _ = io.WriteString(part, content)
-	_ = form.Close()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, storage+"/v1/archive", &body)
+	program, err := readArchive(ctx, pkg.Spec.Deployment)
 	if err != nil {
-		return "", err
+		return fissionv1.Archive{}, err
 	}
-	request.Header.Set("Content-Type", form.FormDataContentType())
-	request.Header.Set("X-File-Size", fmt.Sprint(len(content)))
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	var stored struct{ ID string }
-	if err := json.NewDecoder(response.Body).Decode(&stored); err != nil || stored.ID == "" {
-		return "", fmt.Errorf("storing the archive: %s", response.Status)
-	}
-	address.RawQuery = url.Values{"id": {stored.ID}}.Encode()
-	return address.String(), nil
+	return storeArchive(ctx, program)
 }

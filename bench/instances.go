@@ -43,6 +43,15 @@ func (p *platform) instanceBenchmarks(o instanceOptions) []benchmark {
 	}
 	add("starts-go", b.goStarts)
 	add("starts-workerd", b.workerdStarts)
+	add("django", func(ctx context.Context) ([]row, error) { return b.appStarts(ctx, django()) })
+	add("express", func(ctx context.Context) ([]row, error) { return b.appStarts(ctx, express(b.nodeModules)) })
+	for _, c := range callCases() {
+		add(c.name, func(ctx context.Context) ([]row, error) { return b.calls(ctx, c) })
+	}
+	add("log-line", b.logLine)
+	add("neighbour-starts", b.besideStarts)
+	add("neighbour-spinners", b.besideSpinners)
+	add("resident", b.residents) // last, so that -keep saves deleting its functions
 	return all
 }
 

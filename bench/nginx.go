@@ -35,52 +35,87 @@ http {
 	upstream function { server unix:%[1]s/function; keepalive 32; keepalive_requests 100000000; }
 	server {
 		listen %[2]s;
-		location / { proxy_pass http://function; proxy_http_version 1.1; proxy_set_header Connection ""; }
-		location /contract { proxy_pass http://function; proxy_http_version 1.1; proxy_set_header Connection ""; %[3]s}
+		location / { %[4]s }
+		location /contract { %[4]s %[3]s}
 	}
 }
 `
 
+const (
+	passHTTP = `proxy_pass http://function; proxy_http_version 1.1; proxy_set_header Connection "";`
+	// passFastCGI opens a connection for each call, as is usual: one that is kept open ties up a child of php-fpm.
+	passFastCGI = `fastcgi_pass unix:%[1]s/function; fastcgi_param SCRIPT_FILENAME %[1]s/index.php;
+		fastcgi_param REQUEST_METHOD $request_method; fastcgi_param REQUEST_URI $request_uri;`
+)
+
 // startBehindNginx runs l's function in Tenon's own runtime, with no sandbox, and nginx in front of it.
 func startBehindNginx(ctx context.Context, dir string, l language) (url string, stop func(), err error) {
-	if err := os.Chmod(dir, 0o755); err != nil { // under root, nginx's workers are another user
-		return "", nil, err
-	}
 	runtime, err := startRuntime(ctx, dir, l)
 	if err != nil {
 		return "", nil, err
 	}
-	free, err := net.Listen("tcp", "127.0.0.1:0")
+	url, stopNginx, err := startNginx(ctx, dir, false)
 	if err != nil {
 		terminate(runtime)
+		return "", nil, err
+	}
+	return url, func() {
+		stopNginx()
+		terminate(runtime)
+	}, nil
+}
+
+// startNginx puts nginx in front of the server at dir's [functionSocket], and returns once that server answers.
+func startNginx(ctx context.Context, dir string, fastCGI bool) (url string, stop func(), err error) {
+	program, err := findProgram("nginx", "nginx")
+	if err != nil {
+		return "", nil, err
+	}
+	err = awaitListening(ctx, functionSocket(dir))
+	address, addressErr := freeAddress()
+	if err := cmp.Or(err, addressErr); err != nil {
 		return "", nil, err
 	}
 	var headers []byte
 	for _, header := range contractHeaders() {
 		headers = fmt.Appendf(headers, "proxy_set_header %s %q; ", header[0], header[1])
 	}
-	config := filepath.Join(dir, "nginx.conf")
-	nginx := exec.Command("nginx", "-p", dir, "-e", "stderr", "-c", config)
-	nginx.Stderr = os.Stderr
-	url = "http://" + free.Addr().String()
-	stop = func() {
-		terminate(nginx)
-		terminate(runtime)
+	pass := passHTTP
+	if fastCGI {
+		pass = fmt.Sprintf(passFastCGI, dir)
 	}
-	text := fmt.Appendf(nil, nginxConfig, dir, free.Addr(), headers)
-	err = cmp.Or(free.Close(), os.WriteFile(config, text, 0o644), nginx.Start())
-	if err == nil {
-		waiting, cancel := context.WithTimeout(ctx, 10*time.Second)
-		defer cancel()
-		err = await(waiting, "nginx", 20*time.Millisecond, func() (bool, error) {
-			_, body, _ := get(waiting, http.DefaultClient, url)
-			return body == hello, nil
-		})
+	config := filepath.Join(dir, "nginx.conf")
+	nginx := exec.Command(program, "-p", dir, "-e", "stderr", "-c", config)
+	nginx.Stderr = os.Stderr
+	url = "http://" + address
+	text := fmt.Appendf(nil, nginxConfig, dir, address, headers, pass)
+	if err = cmp.Or(os.WriteFile(config, text, 0o644), nginx.Start()); err == nil {
+		err = awaitStarted(ctx, http.DefaultClient, url)
 	}
 	if err != nil {
-		stop()
+		terminate(nginx)
 	}
-	return url, stop, err
+	return url, func() { terminate(nginx) }, err
+}
+
+// awaitListening waits for a server that has just been started to accept connections on its Unix socket.
+func awaitListening(ctx context.Context, socket string) error {
+	ctx, cancel := context.WithTimeout(ctx, peerStartTimeout)
+	defer cancel()
+	return await(ctx, "a server at "+socket, 20*time.Millisecond, func() (bool, error) {
+		conn, err := net.Dial("unix", socket)
+		return err == nil && conn.Close() == nil, nil
+	})
+}
+
+// awaitStarted waits for the first 200 of a server that has just been started.
+func awaitStarted(ctx context.Context, caller *http.Client, url string) error {
+	ctx, cancel := context.WithTimeout(ctx, peerStartTimeout)
+	defer cancel()
+	return await(ctx, "an answer at "+url, 2*time.Millisecond, func() (bool, error) {
+		status, _, _ := get(ctx, caller, url)
+		return status == http.StatusOK, nil
+	})
 }
 
 func functionSocket(dir string) string { return filepath.Join(dir, "function") }

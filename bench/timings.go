@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
@@ -180,11 +179,7 @@ func (s *scaleRun) warmUp(ctx context.Context) (url string, stop func() error, e
 		if err != nil || s.kind == foreign {
 			return err
 		}
-		return await(ctx, "the instance to go", 200*time.Millisecond, func() (bool, error) {
-			var pods corev1.PodList
-			err := s.kube.List(ctx, &pods, client.InNamespace(ns.Name))
-			return len(pods.Items) == 0, err
-		})
+		return s.awaitNoPods(ctx, ns)
 	}
 	url, err = s.function(ctx, ns, nodeJS(), "warm", fissionv1.FunctionSpec{RequestsPerPod: 100, Concurrency: 1})
 	if err == nil {

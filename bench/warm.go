@@ -33,7 +33,7 @@ func (p *platform) warmCalls(ctx context.Context) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp("", "tenon-bench")
+	dir, err := sharedTempDir()
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +57,7 @@ func (p *platform) warmCalls(ctx context.Context) ([]row, error) {
 		urls = append(urls, floor)
 	}
 
-	rates, ratios, err := measureRates(ctx, urls)
+	rates, ratios, err := measureRates(ctx, urls, proxyRounds)
 	if err != nil {
 		return nil, err
 	}
@@ -89,10 +89,10 @@ func (p *platform) warmCalls(ctx context.Context) ([]row, error) {
 }
 
 // measureRates returns each URL's median rate, and the median of its ratio to the first URL's rate in the same round.
-func measureRates(ctx context.Context, urls []string) (rates, ratios []float64, err error) {
+func measureRates(ctx context.Context, urls []string, rounds int) (rates, ratios []float64, err error) {
 	allRates := make([][]float64, len(urls))
 	allRatios := make([][]float64, len(urls))
-	for round := range 1 + proxyRounds {
+	for round := range 1 + rounds {
 		for i, url := range urls {
 			rate, err := callsPerSecond(ctx, url, time.Second)
 			if err != nil {

@@ -68,24 +68,19 @@ func runWorkerd(ctx context.Context, program string, workers int) (time.Duration
 	}
 	defer terminate(workerd)
 	err = inParallel(ctx, workers, fleetCallers, func(ctx context.Context, i int) error {
-		return awaitHelloAt(ctx, filepath.Join(dir, fmt.Sprint("w", i)))
+		return awaitStarted(ctx, callerOf(filepath.Join(dir, fmt.Sprint("w", i))), "http://localhost/")
 	})
 	took := time.Since(began)
 	memory, memoryErr := readMemoryOf(workerd.Process.Pid)
 	return took, memory, cmp.Or(err, memoryErr)
 }
 
-// awaitHelloAt waits until a server that has just been started answers on its Unix socket.
-func awaitHelloAt(ctx context.Context, socket string) error {
-	ctx, cancel := context.WithTimeout(ctx, peerStartTimeout)
-	defer cancel()
-	caller := &http.Client{Transport: &http.Transport{
+// callerOf returns a client that sends every request to a Unix socket.
+func callerOf(socket string) *http.Client {
+	return &http.Client{Transport: &http.Transport{
 		DisableKeepAlives: true,
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", socket)
 		},
 	}}
-	return await(ctx, "an answer at "+socket, 2*time.Millisecond, func() (bool, error) {
-		return sayHello(ctx, caller, "http://localhost/") == nil, nil
-	})
 }
