@@ -56,7 +56,9 @@ type Backend struct {
 	Dialer func(tenant.Tenant) egress.Dial
 	Logs   *logs.Store
 	Pods   Pods
-	Log    *slog.Logger
+	// CPU meters the instances' CPU time. With nil, none is metered.
+	CPU *CPUSampler
+	Log *slog.Logger
 
 	// byPodUID maps the UID of each Pod to its *instance.
 	byPodUID sync.Map

@@ -42,6 +42,8 @@ type instance struct {
 	control *runtimes.Control
 	output  instanceOutput
 	source  logs.Source
+	// tenant is as it was when the instance was assigned.
+	tenant tenant.Tenant
 	// logged is closed when the function's log has its last line. At first that is tied to the end of life. Load calls
 	// takeOverLogged to undo the tie, and closes logged itself once it has closed the log.
 	logged         chan struct{}
@@ -76,6 +78,7 @@ func (i *instance) assignTo(t tenant.Tenant, template executor.Template) error {
 	if i.ended {
 		return errors.New("the sandbox has ended")
 	}
+	i.tenant = t
 	i.source = logs.Source{Tenant: t.UID, Instance: pod.Name}
 	i.pod = types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
 	i.output.lines.With("namespace", t.Name, "instance", pod.Name)
@@ -134,6 +137,7 @@ func (i *instance) Load(ctx context.Context, p executor.Payload) error {
 	takenOver := i.takeOverLogged()
 	stored := i.backend.Logs.Open(i.source)
 	i.output.stored.Store(stored)
+	i.backend.CPU.meter(i, i.tenant, p.Function.Name)
 	err := i.load(ctx, p)
 	if err != nil {
 		i.backend.Logs.Note(i.source, executor.Summary(cmp.Or(ctx.Err(), err)))
@@ -162,7 +166,8 @@ func (i *instance) load(ctx context.Context, p executor.Payload) error {
 			return i.failure(ctx, err)
 		}
 	}
-	attached, err := i.box.Attach(filepath.Join(p.Code.Dir, top), "", p.Files)
+	cache := i.backend.compileCacheOf(p.Code, top, i.language)
+	attached, err := i.box.Attach(filepath.Join(p.Code.Dir, top), cache.dir(), p.Files)
 	path := attached.Code
 	if err == nil && restart {
 		err = i.restartInterpreter(ctx, path, p.Env)
@@ -176,12 +181,14 @@ func (i *instance) load(ctx context.Context, p executor.Payload) error {
 		path = filepath.Join(path, i.language.FileName())
 	}
 	if err == nil {
-		err = i.control.Load(ctx, runtimes.Load{Path: path, Entrypoint: p.Entrypoint, Env: p.Env})
+		load := runtimes.Load{Path: path, Cache: attached.Cache, Entrypoint: p.Entrypoint, Env: p.Env}
+		err = i.control.Load(ctx, load)
 	}
 	if err != nil {
 		return i.failure(ctx, err)
 	}
-	return i.control.Close()
+	cache.request()
+	return nil
 }
 
 // failure stops an instance that did not start or load, and returns the most telling error.

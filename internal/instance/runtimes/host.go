@@ -33,6 +33,8 @@ type Command struct {
 type Host struct {
 	dir     string
 	finders map[Language]*finder
+	// ownBytecode compiles the Python runtime's files.
+	ownBytecode sync.Once
 }
 
 // NewHost writes the runtimes' files to dir.
@@ -47,9 +49,12 @@ func (h *Host) Interpreter(language Language) (Command, error) {
 		return Command{}, fmt.Errorf("%s has no interpreter", language)
 	}
 	found, err := finder.find(probeFor(language))
-	command := found.command(language)
+	command := found.command(language, phpReadCompiled()...)
 	command.Dir = filepath.Join(h.dir, string(language))
 	command.Paths = found.paths()
+	if err == nil && language == Python {
+		h.ownBytecode.Do(func() { compileOwnPython(found.Executable, command.Dir) })
+	}
 	return command, err
 }
 
@@ -58,7 +63,7 @@ func Stock(language Language) Command {
 	return interpreter{Executable: probeFor(language).program}.command(language)
 }
 
-func (i interpreter) command(language Language) Command {
+func (i interpreter) command(language Language, phpFlags ...string) Command {
 	run := func(script string, flags ...string) func(string) []string {
 		return func(dir string) []string {
 			return slices.Concat([]string{i.Executable}, flags, []string{filepath.Join(dir, script)}, i.Sites)
@@ -69,7 +74,8 @@ func (i interpreter) command(language Language) Command {
 	case Python:
 		return Command{Argv: run("serve.py", pythonIsolated, "-u", "-B"), Env: arenas}
 	case PHP:
-		return Command{Argv: run("serve.php", "-d", "disable_functions="+phpReplaced, "-d", "max_input_vars=10000")}
+		settings := []string{"-d", "disable_functions=" + phpReplaced, "-d", "max_input_vars=10000"}
+		return Command{Argv: run("serve.php", slices.Concat(settings, phpFlags)...)}
 	case Ruby:
 		return Command{Argv: run("serve.rb", "-EUTF-8"), Env: arenas}
 	default:

@@ -3,7 +3,8 @@
 // A runtime gets two descriptors. On 3 it accepts HTTP connections, every one of
 // which is a call. On 4 it exchanges lines of JSON: it writes {} when it has
 // started, reads one Load, and writes {} or {"error": …}. Loading has no HTTP
-// route, so no request can reach it.
+// route, so no request can reach it. From the load on, it writes {"pending":true}
+// there when it comes to have waitUntil work, and {"pending":false} when that is done.
 package runtimes
 
 import (
