@@ -3,11 +3,15 @@
 package main
 
 import (
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tenon-faas/tenon/internal/app/serve"
+	"github.com/tenon-faas/tenon/internal/cli"
+	"github.com/tenon-faas/tenon/internal/executor/capacity"
 )
 
 func newServeCommand() *cobra.Command {
@@ -39,7 +43,7 @@ func newServeCommand() *cobra.Command {
 	f.tenants(&cfg.Policy)
 	f.StringVar(&cfg.PlansFile, "plans-config", "", "the file of plans, which is read again when it changes")
 	f.console(&cfg.Console)
-	f.count(&cfg.MaxInstances, "max-instances", 256, "the most instances on this machine")
+	f.room(cfg)
 	f.standby(&cfg.Standby, 8)
 	f.calls(&cfg.QueueDepth, &cfg.Router)
 	f.instances(&cfg.Memory, &cfg.Disk)
@@ -55,4 +59,21 @@ func newServeCommand() *cobra.Command {
 	f.BoolVar(&cfg.Example, "example", false,
 		"try Tenon out: run an example tenant on a first start, and take demo logins on loopback")
 	return cmd
+}
+
+// room defines the flags that keep instances from using all of the machine.
+func (f *flags) room(cfg *serve.Config) {
+	f.IntVar(&cfg.MaxInstances, "max-instances", 0,
+		"the most instances on this machine (default: what its limits on descriptors and processes allow)")
+	f.Var((*cli.Size)(&cfg.MemoryBudget), "memory-budget",
+		"the most memory that all instances hold together (default: what the machine has available)")
+	f.check(func() error {
+		if cfg.MaxInstances < 0 {
+			return errors.New("--max-instances must not be negative")
+		}
+		if cfg.MemoryBudget != 0 && cfg.MemoryBudget < capacity.MinMemory {
+			return fmt.Errorf("--memory-budget must be at least %dMi", capacity.MinMemory>>20)
+		}
+		return nil
+	})
 }

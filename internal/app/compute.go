@@ -9,6 +9,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/build/lint"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/executor/capacity"
 	"github.com/tenon-faas/tenon/internal/record/billing"
 	"github.com/tenon-faas/tenon/internal/store/codecache"
 	"github.com/tenon-faas/tenon/internal/tenant/egress"
@@ -45,6 +46,8 @@ type ComputeOptions struct {
 	// Routers are the routers in other processes. It is nil in `tenon serve`, whose router calls the executor.
 	Routers executor.Routers
 	Limits  Limits
+	// Memory bounds what instances on this machine hold together. It is zero on a cluster.
+	Memory capacity.Memory
 
 	// ScratchDir holds temporary files.
 	ScratchDir string
@@ -89,6 +92,7 @@ func NewCompute(opts ComputeOptions) (*Compute, error) {
 		Routers:           opts.Routers,
 		QuotaReached:      bills.QuotaReached,
 		MaxInstances:      settings.MaxInstances,
+		Memory:            opts.Memory,
 		Standby:           settings.Standby,
 		QueueDepth:        limits.QueueDepth,
 		MaxStarts:         limits.MaxStarts,

@@ -20,7 +20,7 @@ type Settings struct {
 	Domain string
 	Policy tenant.Policy
 
-	// MaxInstances bounds the instances of all tenants together.
+	// MaxInstances bounds the instances of all tenants together. In `tenon serve`, 0 is as many as the machine allows.
 	MaxInstances int
 	Standby      standby.Bounds
 

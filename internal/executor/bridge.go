@@ -40,8 +40,8 @@ func (s standbySource) take(context.Context, *coldStart) (*instance, error) { re
 
 func (standbySource) afterLoad() {}
 
-// offerStandbys offers a standby pool for each language, in the sizes of each plan that has standby instances. A
-// tenant's function can only match one of those, so no tenant can add a pool or shape an instance.
+// offerStandbys offers a standby pool for each language that is not forked, in the sizes of each plan that has standby
+// instances. A tenant's function can only match one of those, so no tenant can add a pool or shape an instance.
 func (e *Executor) offerStandbys() {
 	kinds := map[string]standby.Kind{}
 	for _, p := range e.opts.Plans.All() {
@@ -53,7 +53,7 @@ func (e *Executor) offerStandbys() {
 			env.Name = string(language)
 			env.Spec = fissionv1.EnvironmentSpec{Version: 3, Runtime: fissionv1.Runtime{Image: language.Image()}}
 			template, problem := e.template(env, nil, p)
-			if problem != nil {
+			if problem != nil || template.Forked {
 				continue
 			}
 			template = e.opts.Backend.Anonymous(template)
@@ -71,8 +71,9 @@ func (e *Executor) standbyKind(template Template) string {
 	return e.opts.Backend.Anonymous(template).Digest()
 }
 
-// bridgeable is false for a function that may have only one instance, because a hand-over takes two.
-func (s *spec) bridgeable() bool { return s.standby && s.pkg != nil && s.max > 1 }
+// bridgeable is false for a function that may have only one instance, because a hand-over takes two. It is also
+// false for one that is forked, which must not use up the pools of the plans that ask for fresh interpreters.
+func (s *spec) bridgeable() bool { return s.standby && s.pkg != nil && s.max > 1 && !s.Template.Forked }
 
 // expectStandby fills the standby pool that next could use. It does so during the function's build too, because the
 // first call will follow the build.
@@ -122,7 +123,7 @@ func (t *tenantState) takeStandby(template Template) *instance {
 		t.busy.Go(taken.Stop)
 		return nil
 	}
-	i := t.track(reservation, taken)
+	i := t.trackMeasured(reservation, taken)
 	i.standby = true
 	return i
 }

@@ -187,6 +187,7 @@ func (c *coldStart) admitLocked(stale context.Context, began time.Time) {
 	c.instance.startedIn = time.Since(began)
 	t.metrics.coldStarts.WithLabelValues(c.source.name()).Observe(c.instance.startedIn.Seconds())
 	t.functionMetrics.Started(t.series, f.name)
+	c.instance.reservation.MarkLoaded()
 	f.admitLocked(stale, c.revision, c.instance)
 }
 

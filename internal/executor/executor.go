@@ -35,6 +35,8 @@ type Options struct {
 	Plans   *tenant.Plans
 	// MaxInstances bounds the instances of all tenants together, with their pools' spares.
 	MaxInstances int
+	// Memory bounds what local instances hold together.
+	Memory capacity.Memory
 	// QueueDepth is how many calls may wait for one function in this process.
 	QueueDepth int
 	// MaxStarts is how many instances the backend may be starting at once. One tenant can have half of them.
@@ -78,7 +80,7 @@ type Executor struct {
 func New(opts Options) *Executor {
 	e := &Executor{
 		opts:   opts,
-		ledger: capacity.NewLedger(opts.MaxInstances),
+		ledger: capacity.NewLedger(opts.MaxInstances, opts.Memory),
 		standbys: standby.New(standby.Options{
 			Bounds: opts.Standby, Parallel: opts.MaxSpareStarts, Metrics: opts.Metrics, Log: opts.Log,
 		}),
@@ -88,6 +90,9 @@ func New(opts Options) *Executor {
 	}
 	e.functionMetrics = telemetry.NewStarts(opts.FunctionSeries, e.tenantSeries)
 	opts.Metrics.MustRegister(e.functionMetrics)
+	if opts.Routers == nil {
+		e.registerRoomMetrics()
+	}
 	e.offerStandbys()
 	opts.Plans.OnChange(e.offerStandbys)
 	e.syncs = work.NewQueue(work.Options{Log: opts.Log}, func(_ context.Context, namespace string) error {

@@ -34,6 +34,8 @@ func (l loadedInstance) State() (capacity.State, time.Time) {
 		return capacity.Leaving, time.Now()
 	case !f.expendableLocked(i):
 		return capacity.Busy, time.Time{}
+	case i.paused:
+		return capacity.Paused, i.lastUsed
 	case f.lastDemand.After(i.lastUsed):
 		return capacity.Idle, f.lastDemand
 	}
@@ -52,6 +54,13 @@ func (l loadedInstance) Evict(urgency capacity.Urgency) {
 	case capacity.WhenDone:
 		f.retireLocked(i, causeEvictedWhenDone)
 	case capacity.Soon:
+		f.retireLocked(i, causeEvicted)
+	case capacity.Now:
+		if i.open > 0 || i.state != stateRetired {
+			f.tenant.opts.Cluster.Warn(f.spec.fn, "Evicted",
+				"An instance was killed: the machine was running out of memory, and this tenant held the most.")
+		}
+		go i.Stop()
 		f.retireLocked(i, causeEvicted)
 	}
 	f.reconcileLocked()

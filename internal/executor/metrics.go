@@ -47,6 +47,20 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 	return m
 }
 
+// registerRoomMetrics adds the gauges that show how near local instances are to filling the machine.
+func (e *Executor) registerRoomMetrics() {
+	gauge := func(name, help string, value func() int64) {
+		opts := prometheus.GaugeOpts{Name: name, Help: help}
+		promauto.With(e.opts.Metrics).NewGaugeFunc(opts, func() float64 { return float64(value()) })
+	}
+	gauge("tenon_instances_limit", "The most instances that there may be, whatever their memory.",
+		func() int64 { return int64(e.opts.MaxInstances) })
+	gauge("tenon_instances_memory_bytes", "Memory that instances hold, with an estimate for each start.",
+		func() int64 { return e.ledger.MemoryUse().Used })
+	gauge("tenon_instances_headroom_bytes", "Memory that instances may still take before idle ones are evicted.",
+		func() int64 { return e.ledger.MemoryUse().Headroom })
+}
+
 // tenantSeries yields each tenant's name, with its series in the metrics that name functions.
 func (e *Executor) tenantSeries(yield func(string, *telemetry.TenantStarts) bool) {
 	for t := range e.tenants.All() {

@@ -67,7 +67,8 @@ type spare struct {
 	stale atomic.Bool
 }
 
-// update applies a changed environment or plan. A disabled pool stays empty. The caller holds the tenant's syncMu.
+// update applies a changed environment or plan. A pool stays empty if it is disabled, or if its instances are forked.
+// The caller holds the tenant's syncMu.
 func (p *pool) update(env *fissionv1.Environment, tenantPlan *plan.Plan, disabled bool) {
 	if env == p.env && tenantPlan == p.plan && disabled == p.disabled {
 		return
@@ -78,7 +79,7 @@ func (p *pool) update(env *fissionv1.Environment, tenantPlan *plan.Plan, disable
 	if env.Validate() == nil {
 		var problem *lease.Error
 		template, problem = p.tenant.template(env, nil, tenantPlan)
-		if problem == nil && !disabled {
+		if problem == nil && !disabled && !template.Forked {
 			size = env.Spec.PoolSize()
 		}
 	}
@@ -259,6 +260,7 @@ func (s *spare) watchVariables(watch context.Context, env *fissionv1.Environment
 // markReadyLocked counts a spare that has started, and has it replaced if it exits while it is in the pool.
 func (s *spare) markReadyLocked() {
 	s.pool.tenant.metrics.pooled.Inc()
+	s.instance.reservation.MarkLoaded()
 	context.AfterFunc(s.instance.life, func() { s.Evict(capacity.IfIdle) })
 }
 

@@ -36,8 +36,10 @@ type Config struct {
 	// QueueDepth is how many calls may wait for one function.
 	QueueDepth int
 	// Memory and Disk are the sizes of an instance.
-	Memory        executor.Memory
-	Disk          int64
+	Memory executor.Memory
+	Disk   int64
+	// MemoryBudget bounds the bytes that all instances hold together. With 0, only the machine does.
+	MemoryBudget  int64
 	ShutdownGrace time.Duration
 
 	// Example onboards an example tenant and calls it, once for a data directory.

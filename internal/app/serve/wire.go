@@ -20,6 +20,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/call/live"
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/console/admin"
+	"github.com/tenon-faas/tenon/internal/executor/capacity"
 	"github.com/tenon-faas/tenon/internal/executor/process"
 	"github.com/tenon-faas/tenon/internal/executor/toolchain"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
@@ -98,9 +99,13 @@ func newServer(h *host, api *apiserver.Server, stores *stores, tracer trace.Trac
 	tasks := &process.Tasks{
 		Runner: h.runner, Finder: toolchain.NewFinder(languages, h.cacheDir(), p.Log), Dialer: network.Dialer,
 	}
+	shared := cfg.Settings
+	var memory capacity.Memory
+	shared.MaxInstances, memory = h.room()
 	compute, err := app.NewCompute(app.ComputeOptions{
-		Process: p, Settings: cfg.Settings, Cluster: cluster, Records: records, Archives: archives, Egress: network,
+		Process: p, Settings: shared, Cluster: cluster, Records: records, Archives: archives, Egress: network,
 		Backend: backend, Tasks: tasks, Limits: h.limits(), ScratchDir: h.dir.Scratch(), CodeDir: backend.CodeDir,
+		Memory: memory,
 	})
 	if err != nil {
 		return nil, errors.Join(err, records.Close())

@@ -2,7 +2,6 @@ package capacity
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -14,21 +13,29 @@ const (
 	QuotaTimeout = 10 * time.Second
 	// busyTimeout is how long a request waits for an instance to go idle, before a busy one may be evicted for it.
 	busyTimeout = 2 * time.Second
-	// recentUse is how long after a call an idle instance is safe from a tenant that has more slots than its own.
+	// recentUse is how long after a call an idle instance is safe from a tenant that has more than its own.
 	recentUse = time.Second
 	// evictionPeriod is the longest time between two rounds. Holders do not report that they have gone idle.
 	evictionPeriod = 100 * time.Millisecond
+	// After a round that has looked at all instances, the loop rests a millisecond for each instancesPerRest of them.
+	// That bounds its share of a core, however often it is woken.
+	instancesPerRest = 100
 )
 
-// evictionLoop runs rounds for as long as any account has waiters or is over a quota.
+// evictionLoop runs rounds until the ledger is at rest.
 func (l *Ledger) evictionLoop() {
+	timer := time.NewTimer(evictionPeriod)
+	defer timer.Stop()
 	for {
 		select {
 		case <-l.wake:
-		case <-time.After(evictionPeriod):
+		case <-timer.C:
+		}
+		if l.measurementDue() {
+			l.measure()
 		}
 		l.mu.Lock()
-		if len(l.pending) == 0 {
+		if l.atRestLocked() {
 			l.evicting = false
 			l.mu.Unlock()
 			return
@@ -38,11 +45,41 @@ func (l *Ledger) evictionLoop() {
 		r.readStates()
 		l.mu.Lock()
 		r.decideLocked()
+		timer.Reset(l.periodLocked())
+		instances := l.size - l.free
 		l.mu.Unlock()
 		for _, action := range r.actions {
 			action()
 		}
+		if r.machineFull {
+			time.Sleep(time.Duration(instances/instancesPerRest) * time.Millisecond)
+		}
 	}
+}
+
+// atRestLocked reports whether no account has waiters or is over a quota, and no instance's memory must be watched.
+func (l *Ledger) atRestLocked() bool {
+	return len(l.pending) == 0 && (!l.memory.limited() || l.free == l.size)
+}
+
+// measurementDue is always true while the machine is full, so that no eviction rests on an old measurement.
+func (l *Ledger) measurementDue() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.memory.limited() && (l.machineFullLocked() || time.Since(l.memory.measuredAt) >= evictionPeriod)
+}
+
+// machineFullLocked reports whether a request may be waiting for the machine, or instances hold too much memory.
+func (l *Ledger) machineFullLocked() bool {
+	return l.memory.headroom() < 0 || (len(l.pending) > 0 && !l.hasRoomLocked())
+}
+
+// periodLocked returns the longest time until the next round.
+func (l *Ledger) periodLocked() time.Duration {
+	if len(l.pending) > 0 || l.machineFullLocked() {
+		return evictionPeriod
+	}
+	return l.memory.period()
 }
 
 // round is one pass of the eviction loop. Holders and requests take locks of their own, so a round asks them before
@@ -51,21 +88,15 @@ type round struct {
 	ledger    *Ledger
 	snapshots map[*Account][]*snapshot
 	needs     map[*waiter]Need
-	// machineFull is set if no slot was free. snapshots then has every account, and not only the pending ones.
+	// machineFull is set if the machine was full. snapshots then has every account, and not only the pending ones.
 	machineFull bool
 	actions     []func()
 }
 
-// slotWaiter is a waiter that fits its tenant's quotas, and so lacks only a slot.
-type slotWaiter struct {
-	*waiter
-	account *Account
-	// slotsBefore is how many slots the tenant will have when this waiter is next.
-	slotsBefore int
-}
-
 func (l *Ledger) newRoundLocked() *round {
-	r := &round{ledger: l, snapshots: map[*Account][]*snapshot{}, needs: map[*waiter]Need{}, machineFull: l.free == 0}
+	r := &round{
+		ledger: l, snapshots: map[*Account][]*snapshot{}, needs: map[*waiter]Need{}, machineFull: l.machineFullLocked(),
+	}
 	for a := range l.pending {
 		r.snapshots[a] = a.snapshotsLocked()
 		for _, w := range a.waiters {
@@ -92,17 +123,17 @@ func (r *round) readStates() {
 }
 
 func (r *round) decideLocked() {
-	var slotWaiters []slotWaiter
+	var machineWaiters []machineWaiter
 	for a, snapshots := range r.snapshots {
 		// A reservation that was released while the states were read is already out of the account's sums.
 		r.snapshots[a] = slices.DeleteFunc(snapshots, func(s *snapshot) bool { return s.origin.released })
 		if r.ledger.pending[a] {
 			r.orderWaitersLocked(a)
-			slotWaiters = append(slotWaiters, r.evictForQuotasLocked(a)...)
+			machineWaiters = append(machineWaiters, r.evictForQuotasLocked(a)...)
 		}
 	}
 	if r.machineFull {
-		r.evictForSlotsLocked(slotWaiters)
+		r.evictForMachineLocked(machineWaiters)
 	}
 	r.ledger.grantLocked()
 }
@@ -133,8 +164,8 @@ func (f *forecast) add(use quota.Use)    { f.soon, f.later = f.soon.Plus(use), f
 func (f *forecast) remove(use quota.Use) { f.soon, f.later = f.soon.Minus(use), f.later.Minus(use) }
 
 // evictForQuotasLocked evicts a tenant's own reservations so that its waiters fit its quotas. It returns the waiters
-// that then lack only a slot.
-func (r *round) evictForQuotasLocked(a *Account) (slotWaiters []slotWaiter) {
+// that then lack only room on the machine.
+func (r *round) evictForQuotasLocked(a *Account) (machineWaiters []machineWaiter) {
 	f := forecast{a.use, a.use}
 	for _, s := range r.snapshots[a] {
 		if s.goesSoon() {
@@ -152,11 +183,11 @@ func (r *round) evictForQuotasLocked(a *Account) (slotWaiters []slotWaiter) {
 			f.add(w.Use)
 		}
 		if fits && !w.Task {
-			slotWaiters = append(slotWaiters, slotWaiter{w, a, a.slots + len(slotWaiters)})
+			machineWaiters = append(machineWaiters, machineWaiter{waiter: w, account: a})
 		}
 		r.reportShortageLocked(a, w, fits)
 	}
-	return slotWaiters
+	return machineWaiters
 }
 
 // evictExcessLocked brings an account under quotas that have been lowered.
@@ -254,61 +285,4 @@ func (r *round) reportShortageLocked(a *Account, w *waiter, fits bool) {
 	if overdue {
 		a.finishLocked(w, nil, shortage)
 	}
-}
-
-// evictForSlotsLocked frees a slot of the machine for each waiter, beginning with the tenants that have the fewest.
-func (r *round) evictForSlotsLocked(waiters []slotWaiter) {
-	var all []*snapshot
-	freeSoon := r.ledger.free
-	staying := map[*Account]int{}
-	for a, snapshots := range r.snapshots {
-		for _, s := range snapshots {
-			switch {
-			case !s.slot:
-			case s.goesSoon():
-				freeSoon++
-			case s.state != Leaving:
-				all = append(all, s)
-				staying[a]++
-			}
-		}
-	}
-	slices.SortStableFunc(waiters, func(a, b slotWaiter) int {
-		return cmp.Or(a.slotsBefore-b.slotsBefore, a.since.Compare(b.since))
-	})
-	idle := idleOf(all)
-	for _, w := range waiters[min(freeSoon, len(waiters)):] {
-		if len(idle) > 0 && w.mayEvictIdle(idle[0], staying) {
-			r.evict(idle[0], IfIdle)
-			staying[idle[0].account]--
-			idle = idle[1:]
-		} else if !r.evictFromLargestLocked(w, staying) {
-			return
-		}
-	}
-}
-
-// mayEvictIdle protects an instance that has just been used from a tenant that has more slots than its own.
-func (w slotWaiter) mayEvictIdle(s *snapshot, staying map[*Account]int) bool {
-	return s.account == w.account || staying[s.account] >= w.slotsBefore || time.Since(s.since) >= recentUse
-}
-
-// evictFromLargestLocked evicts an instance of the tenant with the most slots, if that evens out the tenants' shares
-// or the waiter's tenant has no slot at all. It reports whether it did.
-func (r *round) evictFromLargestLocked(w slotWaiter, staying map[*Account]int) bool {
-	if len(staying) == 0 {
-		return false
-	}
-	largest := slices.MaxFunc(slices.Collect(maps.Keys(staying)), func(a, b *Account) int {
-		return cmp.Or(staying[a]-staying[b], cmp.Compare(b.lastGrant, a.lastGrant))
-	})
-	evensOut := staying[largest] > w.slotsBefore+1
-	for _, s := range workingOf(r.snapshots[largest]) {
-		if w.mayEvict(s) && (evensOut || (w.slotsBefore == 0 && s.state == Busy)) {
-			r.evict(s, Soon)
-			staying[largest]--
-			return true
-		}
-	}
-	return false
 }

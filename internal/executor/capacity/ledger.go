@@ -2,14 +2,15 @@
 // shared fairly between tenants.
 //
 // The [Ledger] has a slot for each instance that the machine may run, and an [Account] for each tenant. Each instance
-// and task holds a [Reservation] from before its start until it is gone. When a [Request] does not fit, the ledger
-// evicts other reservations through their [Holder].
+// and task holds a [Reservation] from before its start until it is gone. When a [Request] does not fit, or instances
+// outgrow the [Memory], the ledger evicts reservations through their [Holder].
 //
 // Only starts and stops call this package, and warm calls never do. While no request waits and no tenant is over a
-// quota, the ledger has no goroutine and no timer.
+// quota, the ledger has no goroutine and no timer, but for one that measures memory while there are instances.
 package capacity
 
 import (
+	"container/list"
 	"context"
 	"errors"
 	"slices"
@@ -48,7 +49,7 @@ type Request struct {
 	OnShortage func(*quota.Shortage)
 }
 
-// Ledger holds the slots of the machine, and the tenants' accounts.
+// Ledger holds the slots and the memory of the machine, and the tenants' accounts.
 type Ledger struct {
 	size int
 	// wake has the eviction loop run a round at once.
@@ -56,8 +57,9 @@ type Ledger struct {
 
 	// mu guards the fields below, and every account and reservation. No Holder or Request is called while it is held,
 	// so callers may hold their own locks when they call the ledger.
-	mu   sync.Mutex
-	free int
+	mu     sync.Mutex
+	free   int
+	memory memoryState
 	// active holds the accounts that have reservations, and pending those that have waiters or are over a quota.
 	active, pending map[*Account]bool
 	// grants counts the reservations that have ever been made.
@@ -67,21 +69,27 @@ type Ledger struct {
 }
 
 // NewLedger returns the ledger of a machine with size slots.
-func NewLedger(size int) *Ledger {
-	return &Ledger{
-		size: size, free: size, wake: make(chan struct{}, 1),
-		active: map[*Account]bool{}, pending: map[*Account]bool{},
+func NewLedger(size int, memory Memory) *Ledger {
+	l := &Ledger{
+		size: size, free: size, memory: memoryState{Memory: memory, startSize: maxStartSize / 2},
+		wake: make(chan struct{}, 1), active: map[*Account]bool{}, pending: map[*Account]bool{},
 	}
+	l.measure()
+	return l
 }
+
+// hasRoomLocked reports whether the machine has a slot and the memory for one more start.
+func (l *Ledger) hasRoomLocked() bool { return l.free > 0 && l.memory.headroom() >= l.memory.startSize }
 
 // Account is one tenant's part of a ledger. The ledger's lock guards it.
 type Account struct {
 	ledger *Ledger
 	quotas plan.Quotas
 	// use and slots are the sums over reservations.
-	use          quota.Use
-	slots        int
-	reservations []*Reservation
+	use   quota.Use
+	slots int
+	// reservations holds each *Reservation, the oldest first.
+	reservations list.List
 	waiters      []*waiter
 	// lastGrant is the ledger's count of grants at this account's last one. It gives the round-robin order.
 	lastGrant uint64
@@ -89,6 +97,12 @@ type Account struct {
 	grantedAt time.Time
 	// externalShortageAt is when EvictIdle was last called.
 	externalShortageAt time.Time
+}
+
+// all yields the account's reservations, the oldest first. The caller holds the ledger's lock.
+func (a *Account) all(yield func(*Reservation) bool) {
+	for e := a.reservations.Front(); e != nil && yield(e.Value.(*Reservation)); e = e.Next() {
+	}
 }
 
 // waiter is a request that has not been granted yet.
@@ -155,7 +169,7 @@ func (a *Account) Reserve(ctx context.Context, request Request) (*Reservation, e
 func (a *Account) TryReserve(use quota.Use) *Reservation {
 	a.ledger.mu.Lock()
 	defer a.ledger.mu.Unlock()
-	if a.ledger.free == 0 || !a.hasSurplusLocked(use) {
+	if !a.ledger.hasRoomLocked() || !a.hasSurplusLocked(use) {
 		return nil
 	}
 	return a.addLocked(use, true)
@@ -167,7 +181,8 @@ func (a *Account) TryReserveSpare(use quota.Use) *Reservation {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	taken := l.size - l.free
-	if 2*(taken+1) > l.size || !a.hasSurplusLocked(use) {
+	halfOfMemory := l.memory.headroom()-l.memory.startSize < l.memory.used+l.memory.startSize
+	if 2*(taken+1) > l.size || halfOfMemory || !a.hasSurplusLocked(use) {
 		return nil
 	}
 	return a.addLocked(use, true)
@@ -194,11 +209,15 @@ func (a *Account) Adopt(use quota.Use) *Reservation {
 func (a *Account) addLocked(use quota.Use, slot bool) *Reservation {
 	l := a.ledger
 	r := &Reservation{account: a, use: use, slot: slot}
-	a.reservations = append(a.reservations, r)
+	r.element = a.reservations.PushBack(r)
 	a.use = a.use.Plus(use)
 	if slot {
 		a.slots++
 		l.free--
+		l.memory.resize(r, l.memory.startSize, l.memory.startSize)
+		if l.memory.limited() {
+			l.startLoopLocked()
+		}
 	}
 	l.grants++
 	a.lastGrant = l.grants
@@ -225,14 +244,17 @@ func (a *Account) reconcileLocked() {
 	l := a.ledger
 	l.pending[a] = true
 	l.grantLocked()
-	if !l.pending[a] {
-		return
+	if l.pending[a] {
+		l.startLoopLocked()
+		lifecycle.Notify(l.wake)
 	}
+}
+
+func (l *Ledger) startLoopLocked() {
 	if !l.evicting {
 		l.evicting = true
 		go l.evictionLoop()
 	}
-	lifecycle.Notify(l.wake)
 }
 
 // grantLocked grants every request that fits. Each goes to the tenant with the fewest slots, and round-robin between
@@ -251,7 +273,7 @@ func (l *Ledger) grantLocked() {
 			}
 		}
 		if best == nil {
-			if l.evicting && len(l.pending) == 0 {
+			if l.evicting && l.atRestLocked() {
 				lifecycle.Notify(l.wake) // so that the loop ends
 			}
 			return
@@ -265,7 +287,7 @@ func (l *Ledger) grantLocked() {
 func (a *Account) nextWaiterLocked() *waiter {
 	taken := a.use
 	for _, w := range a.waiters {
-		if (w.Task || a.ledger.free > 0) && taken.FirstShortage(w.Use, a.quotas) == nil {
+		if (w.Task || a.ledger.hasRoomLocked()) && taken.FirstShortage(w.Use, a.quotas) == nil {
 			return w
 		}
 		if !w.stuck {

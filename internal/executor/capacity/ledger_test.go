@@ -48,7 +48,7 @@ func (g *fakeHolder) set(state State) {
 func (g *fakeHolder) Evict(urgency Urgency) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.state == Leaving || (urgency == IfIdle && g.state != Idle) {
+	if g.state == Leaving || (urgency == IfIdle && g.state != Idle && g.state != Paused) {
 		return
 	}
 	g.state, g.since = Leaving, time.Now()
@@ -114,7 +114,7 @@ func scenario(t *testing.T, name string, test func(*testing.T)) {
 
 func TestQuotas(t *testing.T) {
 	scenario(t, "its own idle instances are evicted, and no more than needed", func(t *testing.T) {
-		l := NewLedger(100)
+		l := NewLedger(100, Memory{})
 		others, a := fill(t, l.Open(), Idle), open(l, plan.Quotas{LimitsMemory: 500 << 20})
 		own := fill(t, a, Busy, Idle, Idle, Idle, Idle)
 		own[1].set(Idle)
@@ -124,7 +124,7 @@ func TestQuotas(t *testing.T) {
 		wantEvicted(t, append(own, others...), "..xx..")
 	})
 	scenario(t, "nothing goes in vain", func(t *testing.T) {
-		a := open(NewLedger(100), plan.Quotas{LimitsMemory: 200 << 20})
+		a := open(NewLedger(100, Memory{}), plan.Quotas{LimitsMemory: 200 << 20})
 		own := fill(t, a, Busy, Idle)
 		large := request(quota.Use{LimitsMemory: 200 << 20}, NeedFirst)
 		var told atomic.Int32
@@ -139,20 +139,21 @@ func TestQuotas(t *testing.T) {
 	})
 	scenario(t, "what can never fit is refused at once", func(t *testing.T) {
 		began := time.Now()
-		_, err := open(NewLedger(1), plan.Quotas{LimitsCPU: 500}).Reserve(t.Context(), request(quota.Use{LimitsCPU: 2000}, NeedFirst))
+		a := open(NewLedger(1, Memory{}), plan.Quotas{LimitsCPU: 500})
+		_, err := a.Reserve(t.Context(), request(quota.Use{LimitsCPU: 2000}, NeedFirst))
 		if err == nil || err.Error() != "it needs 2 of the quota limitsCPU, whose limit is 500m" || time.Since(began) > 0 {
 			t.Errorf("got %v after %s", err, time.Since(began))
 		}
 	})
 	scenario(t, "a request that is stuck holds up no smaller one", func(t *testing.T) {
-		a := open(NewLedger(100), plan.Quotas{LimitsMemory: 200 << 20})
+		a := open(NewLedger(100, Memory{}), plan.Quotas{LimitsMemory: 200 << 20})
 		fill(t, a, Busy)
 		go func() { _, _ = a.Reserve(t.Context(), request(quota.Use{LimitsMemory: 200 << 20}, NeedMore)) }()
 		synctest.Wait()
 		reserve(t, a, request(onePod(), NeedMore), 0)
 	})
 	scenario(t, "a busy function makes way for a build, ahead of its own requests", func(t *testing.T) {
-		a := open(NewLedger(100), plan.Quotas{Pods: 3})
+		a := open(NewLedger(100, Memory{}), plan.Quotas{Pods: 3})
 		own := fill(t, a, Busy, Busy, Busy)
 		go func() { _, _ = a.Reserve(t.Context(), request(onePod(), NeedMore)) }()
 		synctest.Wait()
@@ -165,7 +166,7 @@ func TestQuotas(t *testing.T) {
 		}
 	})
 	scenario(t, "a lower quota sheds the idle first and hurries no call", func(t *testing.T) {
-		a := NewLedger(100).Open()
+		a := NewLedger(100, Memory{}).Open()
 		own := fill(t, a, Busy, Idle, Busy, Idle)
 		a.SetQuotas(plan.Quotas{Pods: 1})
 		time.Sleep(time.Minute)
@@ -175,7 +176,7 @@ func TestQuotas(t *testing.T) {
 		}
 	})
 	scenario(t, "a higher quota ends a wait, and so does having no need", func(t *testing.T) {
-		a := open(NewLedger(100), plan.Quotas{Pods: 1})
+		a := open(NewLedger(100, Memory{}), plan.Quotas{Pods: 1})
 		fill(t, a, Busy)
 		if _, err := a.Reserve(t.Context(), request(onePod(), NeedNone)); !errors.Is(err, ErrNotNeeded) {
 			t.Errorf("got %v", err)
@@ -184,7 +185,7 @@ func TestQuotas(t *testing.T) {
 		reserve(t, a, request(onePod(), NeedFirst), time.Second)
 	})
 	scenario(t, "spares take only what is left over", func(t *testing.T) {
-		l := NewLedger(6)
+		l := NewLedger(6, Memory{})
 		a, b := open(l, plan.Quotas{Pods: 1}), l.Open()
 		for i, tt := range []struct {
 			account *Account
@@ -196,7 +197,7 @@ func TestQuotas(t *testing.T) {
 		}
 	})
 	scenario(t, "someone else's quota gets one instance at a time", func(t *testing.T) {
-		a := NewLedger(100).Open()
+		a := NewLedger(100, Memory{}).Open()
 		own := fill(t, a, Busy, Idle, Idle)
 		if !a.EvictIdle() || a.TryReserveSpare(onePod()) != nil || !a.EvictIdle() {
 			t.Error("nothing was evicted, or a spare took what was freed")
@@ -207,7 +208,7 @@ func TestQuotas(t *testing.T) {
 
 func TestAFullMachine(t *testing.T) {
 	scenario(t, "the least recently used go first, whoever's they are", func(t *testing.T) {
-		l := NewLedger(4)
+		l := NewLedger(4, Memory{})
 		a := l.Open()
 		all := append(fill(t, l.Open(), Idle, Idle), fill(t, a, Idle, Busy)...)
 		all[0].set(Idle)
@@ -215,7 +216,7 @@ func TestAFullMachine(t *testing.T) {
 		wantEvicted(t, all, ".x..")
 	})
 	scenario(t, "a flood takes no instance that another is using, and delays it by one grant", func(t *testing.T) {
-		l := NewLedger(4)
+		l := NewLedger(4, Memory{})
 		quiet, flood := l.Open(), l.Open()
 		warm, busy := fill(t, quiet, Idle), fill(t, flood, Busy, Busy, Busy)
 		for range 200 {
@@ -231,20 +232,20 @@ func TestAFullMachine(t *testing.T) {
 		reserve(t, quiet, request(onePod(), NeedFirst), time.Second)
 	})
 	scenario(t, "starts that never end make way at once", func(t *testing.T) {
-		l := NewLedger(3)
+		l := NewLedger(3, Memory{})
 		stuck := fill(t, l.Open(), Starting, Starting, Busy)
 		reserve(t, l.Open(), request(onePod(), NeedFirst), stopTime)
 		wantEvicted(t, stuck, ".x.")
 	})
 	scenario(t, "a busy tenant makes way, with another instance if one has a long call", func(t *testing.T) {
-		l := NewLedger(4)
+		l := NewLedger(4, Memory{})
 		busy := fill(t, l.Open(), Busy, Busy, Busy, Busy)
 		busy[3].long = true
 		reserve(t, l.Open(), request(onePod(), NeedFirst), 2*busyTimeout+stopTime)
 		wantEvicted(t, busy, "..xx")
 	})
 	scenario(t, "tenants take turns at a single slot", func(t *testing.T) {
-		l := NewLedger(1)
+		l := NewLedger(1, Memory{})
 		fill(t, l.Open(), Busy)
 		reserve(t, l.Open(), request(onePod(), NeedFirst), busyTimeout+stopTime)
 	})
@@ -253,7 +254,7 @@ func TestAFullMachine(t *testing.T) {
 func TestLimitsHoldUnderAnyMixOfRequests(t *testing.T) {
 	for seed := range uint64(5) {
 		synctest.Test(t, func(t *testing.T) {
-			l, quotas := NewLedger(8), plan.Quotas{Pods: 5, LimitsMemory: 900}
+			l, quotas := NewLedger(8, Memory{}), plan.Quotas{Pods: 5, LimitsMemory: 900}
 			accounts, random := []*Account{open(l, quotas), open(l, quotas), open(l, quotas)}, rand.New(rand.NewPCG(seed, 0))
 			var wg sync.WaitGroup
 			var served atomic.Int32

@@ -1,6 +1,8 @@
 package capacity
 
 import (
+	"cmp"
+	"container/list"
 	"slices"
 	"time"
 
@@ -13,6 +15,8 @@ type State int
 const (
 	// Fixed is the state of a reservation with no holder, such as a task's. It is never evicted.
 	Fixed State = iota
+	// Paused is like Idle, but runs nothing in the background either. It is evicted before any that is Idle.
+	Paused
 	// Idle has had no call since the time that comes with the state.
 	Idle
 	// Starting has run no call yet.
@@ -35,12 +39,14 @@ const (
 	WhenDone
 	// Soon is like WhenDone, but gives a WebSocket only as long as a call may take.
 	Soon
+	// Now kills the instance with its calls, because the machine is about to run out of memory.
+	Now
 )
 
 // Holder is what uses a reservation: a cold start, a spare or a loaded instance. The ledger's lock is not held when
 // its methods are called.
 type Holder interface {
-	// State returns the state and, for Idle and Leaving, when that state began.
+	// State returns the state and, for Paused, Idle and Leaving, when that state began.
 	State() (State, time.Time)
 	// Evict asks the holder to release its reservation, and must not block. If it has an effect, the state is Leaving
 	// afterwards.
@@ -52,12 +58,18 @@ type Reservation struct {
 	account *Account
 	use     quota.Use
 	// slot is false for a task.
-	slot bool
+	slot    bool
+	element *list.Element
 
 	// The ledger's lock guards the rest.
-	holder             Holder
-	function           any
-	stopping, released bool
+	holder           Holder
+	function         any
+	loaded, released bool
+	// stoppingAt is when MarkStopping was first called, and killedAt when the holder was last evicted with Now.
+	stoppingAt, killedAt time.Time
+	gauge                func() int64
+	// size is the bytes that the reservation counts for. unseen is the part of them that its start has yet to take.
+	size, unseen int64
 }
 
 // SetHolder says what uses the reservation from now on. function is any comparable value that identifies the function
@@ -68,11 +80,29 @@ func (r *Reservation) SetHolder(holder Holder, function any) {
 	r.holder, r.function = holder, function
 }
 
+// SetGauge says how to read the bytes of memory that the instance holds. gauge must be cheap, and returns 0 if it does
+// not know.
+func (r *Reservation) SetGauge(gauge func() int64) {
+	r.account.ledger.mu.Lock()
+	defer r.account.ledger.mu.Unlock()
+	r.gauge = gauge
+}
+
+// MarkLoaded says that the start is over. From now on the instance counts for what it holds, and not for what a start
+// is expected to take.
+func (r *Reservation) MarkLoaded() {
+	r.account.ledger.mu.Lock()
+	defer r.account.ledger.mu.Unlock()
+	r.loaded = true
+}
+
 // MarkStopping says that Release will follow shortly, so that nothing else is evicted for the requests that wait.
 func (r *Reservation) MarkStopping() {
 	r.account.ledger.mu.Lock()
 	defer r.account.ledger.mu.Unlock()
-	r.stopping = true
+	if r.stoppingAt.IsZero() {
+		r.stoppingAt = time.Now()
+	}
 }
 
 // Release gives the reservation back. It must be called exactly once.
@@ -82,15 +112,15 @@ func (r *Reservation) Release() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	r.released = true
-	a.reservations = slices.DeleteFunc(a.reservations, func(other *Reservation) bool { return other == r })
-	if len(a.reservations) == 0 {
-		a.reservations = nil
+	a.reservations.Remove(r.element)
+	if a.reservations.Len() == 0 {
 		delete(l.active, a)
 	}
 	a.use = a.use.Minus(r.use)
 	if r.slot {
 		a.slots--
 		l.free++
+		l.memory.release(r)
 	}
 	l.grantLocked()
 }
@@ -104,7 +134,7 @@ type snapshot struct {
 }
 
 func (a *Account) snapshotsLocked() (snapshots []*snapshot) {
-	for _, r := range a.reservations {
+	for r := range a.all {
 		snapshots = append(snapshots, &snapshot{Reservation: *r, origin: r})
 	}
 	return snapshots
@@ -112,8 +142,8 @@ func (a *Account) snapshotsLocked() (snapshots []*snapshot) {
 
 // readState asks the holder for its state. The caller must not hold the ledger's lock.
 func (s *snapshot) readState() {
-	if s.stopping {
-		s.state = stopping
+	if !s.stoppingAt.IsZero() {
+		s.state, s.since = stopping, s.stoppingAt
 	} else if s.holder != nil {
 		s.state, s.since = s.holder.State()
 	}
@@ -125,10 +155,26 @@ func (s *snapshot) goesSoon() bool {
 	return s.state == stopping || (s.state == Leaving && time.Since(s.since) < busyTimeout)
 }
 
-// idleOf returns the idle reservations, the least recently used first.
+// exitsAtOnce reports whether the reservation's memory can be counted on while there is a shortfall.
+func (s *snapshot) exitsAtOnce() bool {
+	return time.Since(s.killedAt) < busyTimeout || (s.goesSoon() && time.Since(s.since) < exitTime)
+}
+
+func (s *snapshot) justUsed() bool { return s.state == Idle && time.Since(s.since) < recentUse }
+
+// idleOf returns the reservations that have no call: those that have never been used, then the Paused, and then the
+// Idle. Among each the least recently used is first.
 func idleOf(all []*snapshot) []*snapshot {
-	idle := slices.DeleteFunc(slices.Clone(all), func(s *snapshot) bool { return s.state != Idle })
-	slices.SortStableFunc(idle, func(a, b *snapshot) int { return a.since.Compare(b.since) })
+	rank := func(s *snapshot) State {
+		if s.since.IsZero() {
+			return Fixed
+		}
+		return s.state
+	}
+	idle := slices.DeleteFunc(slices.Clone(all), func(s *snapshot) bool { return s.state != Paused && s.state != Idle })
+	slices.SortStableFunc(idle, func(a, b *snapshot) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), a.since.Compare(b.since))
+	})
 	return idle
 }
 
