@@ -36,6 +36,8 @@ type ConsoleOptions struct {
 	// MaxMemory is the most that a function may ask for, and MemoryOverhead what an instance takes of its tenant's
 	// quota on top of that, both in bytes.
 	MaxMemory, MemoryOverhead int64
+	// MetersCPU is set if the backend measures the CPU time of instances.
+	MetersCPU bool
 	// ScratchDir is where uploads wait.
 	ScratchDir string
 
@@ -80,6 +82,7 @@ func NewConsole(opts ConsoleOptions) *Console {
 		Domain:           opts.Domain,
 		Proxies:          opts.Proxies,
 		LogRetention:     opts.LogRetention,
+		MetersCPU:        opts.MetersCPU,
 		Scratch:          opts.ScratchDir,
 		Accounts:         accounts,
 		Functions:        functions,

@@ -29,6 +29,7 @@ func NewOperatorAPI(compute *Compute, tenants admin.Tenants) OperatorAPI {
 	steering.AddTo(routes)
 	pages := admin.OperatorAPI{
 		Editor: steering, Namespaces: shared.Cluster.Namespaces, Instances: compute.Executor, Metrics: shared.Metrics,
+		Usage: compute.billing,
 	}
 	return OperatorAPI{Routes: routes, Pages: pages.Handler()}
 }

@@ -37,6 +37,8 @@ type inputs struct {
 	plan     *plan.Plan
 	// standby is whether the tenant may use standby instances.
 	standby bool
+	// capped is set while the tenant is over a monthly cap.
+	capped bool
 }
 
 // spec is what the executor works out from a function's inputs. It never changes once the function has it.
@@ -95,6 +97,9 @@ func (e *Executor) resolve(in inputs) *spec {
 	s := &spec{inputs: in, madeAt: time.Now(), scaling: scalingOf(fn), caps: describeCaps(fn, in.plan)}
 	s.longestIdle = in.plan.Instances.LongestIdle
 	s.idle = plan.Cap(s.idle, s.longestIdle)
+	if in.capped { // the routers refuse new calls, so an instance stays only for those that they have admitted
+		s.min, s.retain, s.idle = 0, 0, 0
+	}
 	s.callTimeout = plan.Cap(fn.CallTimeout(), in.plan.Calls.LongestTimeout)
 	in.settings = in.settings.For(in.pkg) // s.inputs keeps the cached object, by which a change is noticed
 	s.blocked = validate(in)

@@ -207,6 +207,7 @@ func (t *tenantState) syncFunctionLocked(name string, fn *fissionv1.Function) {
 func (t *tenantState) updateFunctionLocked(fn *fissionv1.Function) *function {
 	cluster := t.opts.Cluster
 	in := inputs{fn: fn, settings: cluster.Settings.Get(t.name, fn.Name), plan: t.plan, standby: t.standby}
+	in.capped = t.policy.Load().tenant.Capped != ""
 	var p *pool
 	if fn.Spec.Executor() != fissionv1.ExecutorContainer {
 		p = t.pools[fn.Spec.Environment.Name]

@@ -81,8 +81,11 @@ func (h finishingInstance) State() (capacity.State, time.Time) {
 	return capacity.Leaving, i.retiredAt
 }
 
-func (h finishingInstance) Evict(capacity.Urgency) {
+func (h finishingInstance) Evict(urgency capacity.Urgency) {
 	f, i := h.function, h.instance
+	if urgency == capacity.Now {
+		go i.Stop()
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	i.cause = causeEvicted

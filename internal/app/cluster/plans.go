@@ -94,6 +94,10 @@ func (w *planWatcher) loadLocked() {
 	}
 	w.inForce = text
 	w.log.Info("loaded the plans", "plans", w.plans.Names())
+	if names := w.plans.All().BillingCPU(); len(names) > 0 {
+		w.log.Warn("monthly.cpuSeconds and prices.cpuSecond have no effect on a cluster, "+
+			"where the CPU time of pods is not metered", "plans", names)
+	}
 }
 
 func (w *planWatcher) refuse(err error) {

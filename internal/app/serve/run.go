@@ -26,6 +26,7 @@ func (s *server) run(ctx context.Context, plans *plansFile) error {
 		return err
 	}
 	defer s.compute.StartMaintenance(ctx, s.archives.Run, s.meter.Run, s.console.Run, plans.watch)()
+	defer lifecycle.Start(ctx, s.cpu.Run)() // its last sample comes after the instances stop, and before the meter does
 	// A trigger's call that outlasts the grace period ends with its instance, so the last wait for the triggers
 	// comes after the executor has stopped.
 	var stoppingTriggers sync.WaitGroup

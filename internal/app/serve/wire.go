@@ -50,6 +50,7 @@ type server struct {
 	archives    *blobs.Store
 	records     *app.Records
 	meter       *usage.Meter
+	cpu         *process.CPUSampler
 	backend     *process.Backend
 	compute     *app.Compute
 	router      *router.Router
@@ -86,6 +87,10 @@ func newServer(h *host, api *apiserver.Server, stores *stores, tracer trace.Trac
 	records := app.NewRecords(p, stores.streams, cfg.Logs)
 	meter := usage.NewMeter(usage.MeterOptions{
 		Streams: stores.streams, FlushTimeout: meterTimeout, Plans: p.Plans, Metrics: p.Metrics, Log: p.Log,
+	})
+	cpu := process.NewCPUSampler(process.CPUOptions{
+		Usage: meter, Namespaces: cluster.Namespaces, Plans: p.Plans,
+		Metrics: p.Metrics, FunctionSeries: cfg.Router.FunctionSeries, Log: p.Log,
 	})
 	network := egress.NewPolicies(p.Plans)
 
@@ -140,12 +145,12 @@ func newServer(h *host, api *apiserver.Server, stores *stores, tracer trace.Trac
 		LogRetention: cfg.Logs.Retention, MaxMemory: cfg.Memory.Max, ScratchDir: h.dir.Scratch(),
 		Client: cluster.Client, Namespaces: cluster.Namespaces, Records: records,
 		Archives: archives, Index: controllers.Index, Observers: observers, Router: calls, Linter: compute.Linter,
-		OperatorPages: operator.Pages, Resources: console.InstanceMeter{Instances: compute.Executor},
+		OperatorPages: operator.Pages, Resources: console.InstanceMeter{Instances: compute.Executor}, MetersCPU: true,
 	})
 	return &server{
 		host: h, api: api, stores: stores, metrics: p.Metrics, cluster: cluster, tokens: tokens,
 		archives: archives, records: records, meter: meter, backend: backend, compute: compute, router: calls,
-		controllers: controllers, operator: operator, console: site,
+		cpu: cpu, controllers: controllers, operator: operator, console: site,
 	}, nil
 }
 
