@@ -1,6 +1,7 @@
 package runtimes
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/coder/websocket"
@@ -20,6 +21,23 @@ func TestNodeAsFissionRunsIt(t *testing.T) {
 		{
 			name: "bytes get none", want: has("Content-Type: text/plain\r\n"),
 			code: answers(`done(200, Buffer.from("a"), { "Content-Type": "text/plain" })`),
+		},
+		{
+			name: "a long text", code: answers(`done(200, "x".repeat(20000))`),
+			want: has("Content-Type: text/html; charset=utf-8", "Content-Length: 20000", "<"+strings.Repeat("x", 20000)+">"),
+		},
+		{
+			name: "a long text that is not ASCII", code: answers(`done(201, "x".repeat(20000) + "é😀", { "Content-Type": "text/plain" })`),
+			want: has("Content-Type: text/plain; charset=utf-8", "<"+strings.Repeat("x", 20000)+"é😀>"),
+		},
+		{
+			name: "a listener sees the answer's headers", want: has("<a>"), logged: has("sent text/html"),
+			code: answers(`response.on("finish", () => console.log("sent", response.get("content-type"))); done(200, "a")`),
+		},
+		{name: "a body with a byte order mark", body: "\ufeff[1]", code: answers(`done(200, request.body)`), want: has("<[1]>")},
+		{
+			name: "a body in another charset", contentType: "text/plain; charset=latin1", body: "\xe9",
+			code: answers(`done(200, request.body)`), want: has("<é>"),
 		},
 		{
 			name: "cookies",

@@ -2,6 +2,7 @@ package runtimes
 
 import (
 	"maps"
+	"strings"
 	"testing"
 )
 
@@ -174,6 +175,30 @@ func TestPHPFunctions(t *testing.T) {
 			archive: tree{"main.php": returns("dep()"), "vendor/autoload.php": `<?php function dep() { return "dep"; }`},
 		},
 	})
+}
+
+func TestPHPReadsAnyHead(t *testing.T) {
+	t.Parallel()
+	p := mustStart(t, PHP, `<?php function handler($c) {
+		$r = $c["request"]->withUri($c["request"]->getUri()->withPath("/b"), true);
+		return [$c["headers"]["x-a"], $r->getHeaders()["X-A"], $_COOKIE, $c["headers"]["empty"], strlen($_SERVER["HTTP_LONG"]),
+			$_SERVER["HTTP_A_B"], isset($_SERVER["HTTP_PROXY"]), (string) $r->getUri(), $c["request"]->getUri()->getPath()]; }`)
+	head := "GET /a HTTP/1.1\r\nHost: h:1\r\nX-A: 1: x \r\nCookie: a=1\r\nEmpty: \r\nA_b: forged\r\nA-B: real\r\nProxy: p\r\n" +
+		"Long: " + strings.Repeat("x", 10000) + "\r\nx-a:2\r\nCookie: b=2\r\n\r\n"
+	_, replies := p.send(head)
+	contains(t, bodyOf(t, replies, "GET"), `["1: x, 2",["1: x","2"],{"a":"1","b":"2"},"",10000,"real",false,"http://h:1/b","/a"]`)
+}
+
+func TestPHPKeepsNothingOfACall(t *testing.T) {
+	t.Parallel()
+	p := mustStart(t, PHP, `<?php function handler() {
+		$body = file_get_contents("php://input");
+		return $body ? [$body, PHP_VERSION_ID < 80200 ? 0 : count(get_resources())] : [$_GET, $_POST, $_REQUEST, $_COOKIE, $_FILES]; }`)
+	post := func() string { return p.call("POST", "application/x-www-form-urlencoded", strings.NewReader("a=1")) }
+	first := post()
+	contains(t, first, `<["a=1",`)
+	contains(t, post(), first)
+	contains(t, p.get("/"), "<[[],[],[],[],[]]>")
 }
 
 func TestPHPScripts(t *testing.T) {

@@ -63,6 +63,7 @@ function finish(response, result) {
   if (result === undefined || result === null) {
     throw new TypeError("The function returned nothing; return { status, body, headers }.");
   }
+  response.hasResult = true;
   if (typeof result === "string") {
     response.send(result);
   } else if (describesAnswer(result)) {
@@ -93,7 +94,10 @@ function isData(result) {
  * @param {any} result
  */
 function answer(response, result) {
-  response.status(result.status || result.statusCode || 200).merge(result.headers ?? {});
+  response.status(result.status || result.statusCode || 200);
+  if (result.headers) {
+    response.merge(result.headers);
+  }
   if (result[Symbol.toStringTag] === "Response" && result.url) {
     // fetch() has decoded the body, so these headers no longer describe it.
     WIRE_HEADERS.filter((name) => response.hasHeader(name)).forEach((name) => response.removeHeader(name));

@@ -6,6 +6,7 @@ const querystring = require("node:querystring");
 const { preferred } = require("./media.js");
 
 const PARAMS_PREFIX = "x-fission-params-";
+const UTF8 = new TextDecoder();
 
 /** A body that cannot be handed to the function. */
 class BodyError extends Error {
@@ -145,7 +146,7 @@ function parserFor(request) {
  */
 function decode(request, raw) {
   const charset = /charset="?([\w-]+)/i.exec(request.headers["content-type"] ?? "");
-  return new TextDecoder(charset?.[1]).decode(raw);
+  return (charset && charset[1].toLowerCase() !== "utf-8" ? new TextDecoder(charset[1]) : UTF8).decode(raw);
 }
 
 /**
@@ -155,23 +156,40 @@ function decode(request, raw) {
  * @param {number} limit
  */
 async function readBody(request, parse, limit) {
-  const chunks = [];
-  let size = 0;
-  for await (const chunk of request) {
-    size += chunk.length;
-    if (size <= limit) {
-      chunks.push(chunk);
-    }
-  }
-  if (size > limit) {
-    throw new BodyError(413, `The body is over BODY_PARSER_LIMIT, ${limit} bytes.`);
-  }
-  request.rawBody = Buffer.concat(chunks);
+  request.rawBody = await collect(request, limit);
   try {
     request.body = parse(inflate(request, request.rawBody, limit));
   } catch (error) {
     throw new BodyError(400, `The body is not valid ${mediaType(request)}: ${String(error)}`);
   }
+}
+
+/**
+ * Reads a body to its end, even one that is over the limit. Events cost much less than an async iterator.
+ * @param {Request} request
+ * @param {number} limit
+ * @returns {Promise<Buffer>}
+ */
+function collect(request, limit) {
+  return new Promise((resolve, reject) => {
+    /** @type {Buffer[]} */
+    const chunks = [];
+    let size = 0;
+    request.on("error", reject);
+    request.on("data", (chunk) => {
+      size += chunk.length;
+      if (size <= limit) {
+        chunks.push(chunk);
+      }
+    });
+    request.on("end", () => {
+      if (size > limit) {
+        reject(new BodyError(413, `The body is over BODY_PARSER_LIMIT, ${limit} bytes.`));
+      } else {
+        resolve(Buffer.concat(chunks.splice(0), size));
+      }
+    });
+  });
 }
 
 /**

@@ -7,6 +7,9 @@ const path = require("node:path");
 const { Readable, pipeline } = require("node:stream");
 const { typeOf } = require("./media.js");
 
+// From this length on, a text is sent faster as bytes.
+const LONG_TEXT = 16 << 10;
+
 /** @typedef {string | number | string[]} HeaderValue */
 /** @typedef {Record<string, HeaderValue> | Iterable<[string, HeaderValue]> | string[]} HeaderSet */
 
@@ -35,6 +38,8 @@ class Response extends ServerResponse {
   locals = {};
   /** Whether sendFile has taken over the answer, though it may have sent nothing yet. */
   sendsFile = false;
+  /** Whether the handler has given its answer as a value, and so is done with this object. */
+  hasResult = false;
 
   /** @param {number} code */
   status(code) {
@@ -256,14 +261,37 @@ class Response extends ServerResponse {
    * @param {string | Buffer} body
    */
   #finish(type, body) {
+    const bytes = typeof body === "string" && body.length >= LONG_TEXT ? encode(body) : body;
+    if (bytes !== undefined && this.#isPlain()) {
+      return this.writeHead(200, { "Content-Type": type, "Content-Length": Buffer.byteLength(bytes) }).end(bytes);
+    }
     const own = this.getHeader("content-type");
     if (own === undefined) {
       this.setHeader("Content-Type", type);
     } else if (typeof body === "string" && typeof own === "string" && !/charset=/i.test(own)) {
       this.setHeader("Content-Type", `${typeOf(own)}; charset=utf-8`); // A browser would guess it.
     }
-    return this.end(body);
+    return this.end(bytes);
   }
+
+  /**
+   * Reports whether the head can be written in one step, which is faster than setHeader but hides the headers from
+   * getHeader. So none may be set, and neither the handler nor a listener of its own may be left to ask for them.
+   */
+  #isPlain() {
+    const unwatched = this.hasResult && this.listenerCount("finish") === 1 && this.listenerCount("close") === 0;
+    return unwatched && this.statusCode === 200 && this.req.method !== "HEAD" && this.getHeaderNames().length === 0;
+  }
+}
+
+/**
+ * Returns a text in UTF-8. ASCII takes one pass, where Node would measure the text, join it to the head, and copy it.
+ * @param {string} text
+ */
+function encode(text) {
+  const bytes = Buffer.allocUnsafeSlow(text.length);
+  const { read } = new TextEncoder().encodeInto(text, bytes);
+  return read === text.length ? bytes : Buffer.from(text);
 }
 
 /**

@@ -11,9 +11,11 @@ const { Response } = require("./response.js");
 
 const LISTENER_FD = 3;
 const CONTROL_FD = 4;
-// With no function after this long, the instance is waiting in a pool and has time to spare.
-const POOLED_AFTER_MS = 30;
+// With no function after this long, the instance is waiting in a pool and has time to spare. In a burst of starts
+// the function comes sooner, even on a busy machine.
+const POOLED_AFTER_MS = 100;
 const MAX_ERROR = 8000;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 // Tenon kills the instance 5 s after SIGTERM. The end of that time is left for the listeners of "exit".
 const SETTLE_MS = 4000;
 
@@ -25,7 +27,7 @@ function reply(message) {
   control.write(JSON.stringify(message) + "\n");
 }
 
-/** @returns {Promise<{path: string, entrypoint: string, env: Record<string, string> | null}>} */
+/** @returns {Promise<{path: string, entrypoint: string, cache?: string, env: Record<string, string> | null}>} */
 function readLoad() {
   return new Promise((resolve) => {
     let text = "";
@@ -42,6 +44,7 @@ function createServer() {
     keepAliveTimeout: 0,
     requestTimeout: 0,
     headersTimeout: 0,
+    connectionsCheckingInterval: LONGEST_TIMER_MS,
     maxHeaderSize: 1 << 20,
   });
 }
@@ -80,7 +83,7 @@ async function main() {
   Object.assign(globalThis, { waitUntil: background.waitUntil });
   Object.assign(process.env, request.env);
   try {
-    const handler = await load(request.path, request.entrypoint);
+    const handler = await load(request.path, request.entrypoint, request.cache);
     server.on("request", adapt(handler, background.waitUntil));
     server.on("upgrade", (...upgrade) => require("./websocket.js").accept(handler, ...upgrade));
   } catch (error) {

@@ -21,12 +21,7 @@ if ($tenonZone !== '' && !@date_default_timezone_set($tenonZone)) {
 unset($tenonZone);
 
 require __DIR__ . '/functions.php';
-
-/** Runs work after the answer to the current call has been sent. Until it is done, the instance is not paused. */
-function waitUntil(callable $work): void
-{
-    Background::add($work);
-}
+require __DIR__ . '/api.php';
 
 spl_autoload_register(static function (string $class): void {
     $file = __DIR__ . '/src/' . strtr(substr($class, strlen('Tenon\\')), '\\', '/') . '.php';

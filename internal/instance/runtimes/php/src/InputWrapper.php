@@ -25,7 +25,7 @@ final class InputWrapper
         if ($body !== '' && self::$body === '') {
             self::register();
         } elseif ($body === '' && self::$body !== '') {
-            stream_wrapper_restore('php');
+            self::restore();
         }
         self::$body = $body;
     }
@@ -36,10 +36,16 @@ final class InputWrapper
         stream_wrapper_register('php', self::class);
     }
 
+    private static function restore(): void
+    {
+        stream_wrapper_unregister('php'); // Only this frees what registering took, from PHP 8.2 on.
+        stream_wrapper_restore('php');
+    }
+
     public function stream_open(string $path, string $mode): bool
     {
         $isInput = strcasecmp($path, 'php://input') === 0;
-        stream_wrapper_restore('php');
+        self::restore();
         try {
             $this->stream = $isInput ? fopen('php://memory', 'r+') : @fopen($path, $mode);
         } finally {

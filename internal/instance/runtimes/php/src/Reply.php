@@ -57,7 +57,7 @@ final class Reply
     private static function typeOf(string $body): string
     {
         return match (true) {
-            !preg_match('/\A[^\0]*+\z/u', $body) => 'application/octet-stream',
+            str_contains($body, "\0"), !preg_match('//u', $body) => 'application/octet-stream',
             preg_match('/\A\s*<[!a-z]/i', $body) === 1 => 'text/html; charset=utf-8',
             default => 'text/plain; charset=utf-8',
         };

@@ -13,6 +13,12 @@ namespace Tenon;
  */
 final class Script implements Handler
 {
+    /** The settings that Tenon gives PHP on its command line. */
+    private const INHERITED = [
+        'disable_functions', 'max_input_vars',
+        'opcache.enable_cli', 'opcache.file_cache', 'opcache.file_cache_only', 'opcache.file_update_protection',
+    ];
+
     public function __construct(private readonly string $file, private readonly bool $repeatable)
     {
     }
@@ -62,8 +68,10 @@ final class Script implements Handler
     private function runApart(Call $call): Reply
     {
         $command = [PHP_BINARY];
-        foreach (['disable_functions', 'max_input_vars'] as $setting) {
-            array_push($command, '-d', "$setting=" . ini_get($setting));
+        foreach (self::INHERITED as $setting) {
+            if ((string) ini_get($setting) !== '') {
+                array_push($command, '-d', "$setting=" . ini_get($setting));
+            }
         }
         array_push($command, dirname(__DIR__) . '/script.php', $this->file);
         $process = proc_open($command, [0 => ['pipe', 'r'], 3 => ['pipe', 'w']], $pipes)

@@ -91,9 +91,11 @@ final class UserFunction implements Handler
         if ($body instanceof \Iterator) {
             $body->valid(); // Runs a generator up to its first part, while it can still set headers or fail.
         }
-        Headers::apply($headers);
-        if ($body === null && !preg_grep('/^content-type:/i', headers_list())) {
-            header('Content-Type: application/json');
+        if ($headers !== []) {
+            Headers::apply($headers);
+        }
+        if ($body === null && (Globals::$headers === [] || !preg_grep('/^content-type:/i', headers_list()))) {
+            Globals::$headers[] = ['Content-Type', 'application/json'];
         }
         return new Reply($status ?? Globals::$status, Globals::$headers, $body ?? json_encode($value, self::JSON));
     }

@@ -15,9 +15,12 @@ trait Message
     use Immutable;
 
     private string $protocol = '1.1';
-    /** @var array<string, array{string, list<string>}> each header's name and values, by the name in lower case */
-    private array $headers = [];
+    /** @var ?array<string, array{string, list<string>}> null until headers() has made them */
+    private ?array $headers = null;
     private StreamInterface $body;
+
+    /** @return array<string, array{string, list<string>}> each header's name and values, by the name in lower case */
+    abstract private function headers(): array;
 
     public function getProtocolVersion(): string
     {
@@ -32,18 +35,18 @@ trait Message
     /** @return array<string, list<string>> */
     public function getHeaders(): array
     {
-        return array_column($this->headers, 1, 0);
+        return array_column($this->headers(), 1, 0);
     }
 
     public function hasHeader(mixed $name): bool
     {
-        return isset($this->headers[strtolower($name)]);
+        return isset($this->headers()[strtolower($name)]);
     }
 
     /** @return list<string> */
     public function getHeader(mixed $name): array
     {
-        return $this->headers[strtolower($name)][1] ?? [];
+        return $this->headers()[strtolower($name)][1] ?? [];
     }
 
     public function getHeaderLine(mixed $name): string
@@ -54,7 +57,7 @@ trait Message
     public function withHeader(mixed $name, mixed $value): static
     {
         $values = array_map('strval', is_array($value) ? array_values($value) : [$value]);
-        return $this->with('headers', array_replace($this->headers, [strtolower($name) => [$name, $values]]));
+        return $this->with('headers', array_replace($this->headers(), [strtolower($name) => [$name, $values]]));
     }
 
     public function withAddedHeader(mixed $name, mixed $value): static
@@ -64,7 +67,7 @@ trait Message
 
     public function withoutHeader(mixed $name): static
     {
-        return $this->with('headers', array_diff_key($this->headers, [strtolower($name) => true]));
+        return $this->with('headers', array_diff_key($this->headers(), [strtolower($name) => true]));
     }
 
     public function getBody(): StreamInterface

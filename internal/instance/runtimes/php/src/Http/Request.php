@@ -8,14 +8,14 @@ use Psr\Http\Message\ServerRequestInterface;
 use Psr\Http\Message\UriInterface;
 use Tenon\Call;
 
-/** A call, as a PSR-7 server request. */
+/** A call, as a PSR-7 server request. Its headers and its URI are made when they are first asked for. */
 final class Request implements ServerRequestInterface
 {
     use Message;
 
     private string $method;
     private string $target;
-    private UriInterface $uri;
+    private ?UriInterface $uri = null;
     /** @var array<string, mixed> */
     private array $attributes = [];
 
@@ -26,19 +26,16 @@ final class Request implements ServerRequestInterface
      * @param array<string, mixed> $files
      */
     public function __construct(
-        Call $call,
+        private readonly Call $call,
         private array $server,
         private array $query,
         private array $cookies,
         private array|object|null $parsed,
         private array $files,
     ) {
-        [$this->method, $this->target, $this->body] = [$call->method, $call->target, new Stream($call->body)];
-        foreach ($call->headers as $name => $values) {
-            $this->headers[strtolower((string) $name)] = [$name, $values];
-        }
-        $this->uri = (new Uri($this->getHeaderLine('Host'), $call->path, $call->query))
-            ->withScheme($this->getHeaderLine('X-Forwarded-Proto') === 'https' ? 'https' : 'http');
+        $this->method = $call->method;
+        $this->target = $call->target;
+        $this->body = new Stream($call->body);
     }
 
     public function getMethod(): string
@@ -63,7 +60,9 @@ final class Request implements ServerRequestInterface
 
     public function getUri(): UriInterface
     {
-        return $this->uri;
+        $headers = $this->call->headers;
+        return $this->uri ??= (new Uri($headers['host'] ?? '', $this->call->path, $this->call->query))
+            ->withScheme(($headers['x-forwarded-proto'] ?? '') === 'https' ? 'https' : 'http');
     }
 
     public function withUri(UriInterface $uri, mixed $preserveHost = false): static
@@ -143,5 +142,11 @@ final class Request implements ServerRequestInterface
     public function withoutAttribute(mixed $name): static
     {
         return $this->with('attributes', array_diff_key($this->attributes, [$name => true]));
+    }
+
+    /** @return array<string, array{string, list<string>}> */
+    private function headers(): array
+    {
+        return $this->headers ??= $this->call->headerLists();
     }
 }

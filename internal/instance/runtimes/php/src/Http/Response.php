@@ -33,4 +33,10 @@ final class Response implements ResponseInterface
     {
         return $this->reason;
     }
+
+    /** @return array<string, array{string, list<string>}> */
+    private function headers(): array
+    {
+        return $this->headers ?? [];
+    }
 }
