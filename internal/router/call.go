@@ -235,6 +235,9 @@ func (c *call) finish(began time.Time) {
 	now := time.Now()
 	if c.exchange != nil {
 		c.finishMetering(now)
+		if c.exchange.Overdue(now) {
+			c.lease.Discard() // the function may never return, so its instance gets no more calls
+		}
 		_ = c.exchange.Close()
 	}
 	if c.lease != nil {

@@ -262,6 +262,20 @@ func TestATimeoutDiscardsTheInstance(t *testing.T) {
 	})
 }
 
+func TestAStreamThatIsCutAtItsTimeoutDiscardsTheInstance(t *testing.T) {
+	const begun = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n"
+	for answer, discarded := range map[string]bool{begun: true, begun + "0\r\n\r\n": false} {
+		inWorld(t, Settings{}, func(t *testing.T, w *world) {
+			w.instance = func(r *http.Request, conn net.Conn) {
+				_, _ = io.WriteString(conn, answer)
+				hangs(r, conn)
+			}
+			w.get("/f").want(200, "ok")
+			testenv.Equal(t, "the instance is discarded", w.leases[0].discarded, discarded)
+		})
+	}
+}
+
 // The watch of Namespaces can be behind that of Functions, by the whole life of a namespace.
 func TestACallGoesOnlyToTheTenantThatAdmittedIt(t *testing.T) {
 	inWorld(t, Settings{}, func(t *testing.T, w *world) {

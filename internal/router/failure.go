@@ -124,7 +124,6 @@ func (c *call) maySeeCap(refusal *apierror.Error) bool {
 
 func (c *call) failTimedOut() {
 	c.startMetering(true)
-	c.lease.Discard() // the function may never return, so its instance gets no more calls
 	message := fmt.Sprintf("the function did not answer within its timeout of %s", c.timeout())
 	c.reportFailure(http.StatusGatewayTimeout, message, "")
 }

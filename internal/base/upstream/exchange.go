@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -21,7 +20,11 @@ type Exchange struct {
 	// uploaded is closed when a streamed request has been written. uploadErr is set before that.
 	uploaded  chan struct{}
 	uploadErr error
-	// stopWatching stops the request's context from closing the connection. It is nil if the body has arrived.
+	// deadline is zero once the connection has been upgraded.
+	deadline time.Time
+	// abandoned is set once nobody waits for the answer any more.
+	abandoned atomic.Bool
+	// stopWatching stops the request's context from abandoning the exchange. It is nil if the body has arrived.
 	stopWatching func() bool
 	// arrived is set if the whole body of the answer was read together with its head.
 	arrived bool
@@ -43,7 +46,8 @@ type Exchange struct {
 // not a connection that has been upgraded.
 //
 // A caller that hangs up is noticed only once the answer has begun. Until then the
-// function runs whatever Tenon does, so the call should keep its slot.
+// function runs whatever Tenon does, so the call should keep its slot. Even then,
+// the exchange lasts until the instance reacts or the deadline comes. See abandon.
 //
 // The Exchange is not nil if the request was begun, and must then be closed.
 func (p *Pool) Send(r *Request, deadline time.Time) (*http.Response, *Exchange, error) {
@@ -58,7 +62,7 @@ func (p *Pool) Send(r *Request, deadline time.Time) (*http.Response, *Exchange, 
 			return nil, nil, p.unsent(c, err)
 		}
 	}
-	x := &Exchange{pool: p, conn: c}
+	x := &Exchange{pool: p, conn: c, deadline: deadline}
 	x.uploadErr = r.write(c.out)
 	if x.uploadErr != nil && !c.sent {
 		return nil, nil, p.unsent(c, x.uploadErr)
@@ -72,11 +76,15 @@ func (p *Pool) Send(r *Request, deadline time.Time) (*http.Response, *Exchange, 
 	if errors.Is(err, ErrRefused) && r.Stream == nil {
 		return nil, nil, p.unsent(c, err)
 	}
+	if x.abandoned.Load() {
+		err = errAbandoned
+	}
 	if err != nil {
 		return nil, x, err
 	}
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		c.expireNever()
+		x.deadline = time.Time{}
 		x.body = c.in
 	} else {
 		x.body = response.Body
@@ -86,14 +94,14 @@ func (p *Pool) Send(r *Request, deadline time.Time) (*http.Response, *Exchange, 
 	}
 	response.Body = x
 	if !x.arrived {
-		x.stopWatching = context.AfterFunc(r.HTTP.Context(), func() { _ = c.Close() })
+		x.watch(r.HTTP.Context())
 	}
 	return response, x, nil
 }
 
 // upload forwards each part of a streamed body as it is read. A failed write leaves the connection open, since a
-// function that has stopped reading may still answer. A failed read closes it, so that the function does not wait for
-// the rest of the body.
+// function that has stopped reading may still answer. A failed read abandons the exchange, so that the function does
+// not wait for the rest of the body.
 func (x *Exchange) upload(r *Request) {
 	defer close(x.uploaded)
 	out := x.conn.out
@@ -112,7 +120,8 @@ func (x *Exchange) upload(r *Request) {
 			return
 		}
 		if err != nil {
-			x.uploadErr = errors.Join(err, x.conn.Close())
+			x.uploadErr = err
+			x.abandon()
 		}
 	}
 }
@@ -151,6 +160,9 @@ func (x *Exchange) Read(p []byte) (int, error) {
 		x.paused.Add(int64(time.Since(x.readAt)))
 	}
 	n, err := x.body.Read(p)
+	if !x.arrived && x.abandoned.Load() {
+		n, err = 0, x.awaitReaction(p, err)
+	}
 	if !x.arrived {
 		x.readAt = time.Now()
 	}
