@@ -24,6 +24,10 @@ func NewSplitter(emit func(line []byte, more bool)) *Splitter { return &Splitter
 func (s *Splitter) Write(p []byte) (int, error) {
 	for line := range bytes.Lines(p) {
 		line, ended := bytes.CutSuffix(line, []byte("\n"))
+		if ended && len(s.partial) == 0 && len(line) <= MaxLine {
+			s.emit(bytes.TrimSuffix(line, []byte("\r")), false)
+			continue
+		}
 		s.partial = append(s.partial, line...)
 		for len(bytes.TrimSuffix(s.partial, []byte("\r"))) > MaxLine {
 			cut := MaxLine
@@ -42,7 +46,7 @@ func (s *Splitter) Write(p []byte) (int, error) {
 
 func (s *Splitter) endLine() {
 	s.emit(bytes.TrimSuffix(s.partial, []byte("\r")), false)
-	s.partial = s.partial[:0]
+	s.partial = nil // so that an idle program holds no buffer
 }
 
 // Flush passes on a last line that has no line break.

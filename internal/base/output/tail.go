@@ -23,11 +23,13 @@ func NewTail(limit int) *Tail { return &Tail{limit: limit} }
 func (t *Tail) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.data = append(t.data, p...)
-	if len(t.data) > t.limit {
-		t.data = append(t.data[:0], t.data[len(t.data)-t.limit:]...)
+	kept := p[max(0, len(p)-t.limit):]
+	dropped := max(0, len(t.data)+len(kept)-t.limit)
+	if dropped > 0 || len(kept) < len(p) {
+		t.data = append(t.data[:0], t.data[dropped:]...)
 		t.cut = true
 	}
+	t.data = append(t.data, kept...)
 	return len(p), nil
 }
 
