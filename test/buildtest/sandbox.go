@@ -22,6 +22,7 @@ func Sandboxes(t testing.TB) *process.Tasks {
 	t.Helper()
 	runner, err := sandbox.NewRunner(t.TempDir(), nil)
 	testenv.Must(t, err)
+	t.Cleanup(runner.Close)
 	if !runner.Isolated() {
 		testenv.Missing(t, "user namespaces")
 	}

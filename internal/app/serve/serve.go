@@ -57,6 +57,7 @@ func Run(ctx context.Context, cfg *Config) (err error) {
 	if err != nil {
 		return err
 	}
+	defer runner.Close()
 	listeners, err := listen(cfg, !runner.Isolated())
 	if err != nil {
 		return err

@@ -16,6 +16,9 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/httpserve"
@@ -63,8 +66,9 @@ type Backend struct {
 	// byPodUID maps the UID of each Pod to its *instance.
 	byPodUID sync.Map
 	// started counts the sandboxes, to name their sockets.
-	started    atomic.Int64
-	priorities priorities
+	started atomic.Int64
+	// forkWarned is when the log was last told of a parent that does not work.
+	forkWarned atomic.Pointer[time.Time]
 	// clients are the sandboxes' connections to the router and the proxy.
 	clients httpserve.Group
 }
@@ -91,6 +95,7 @@ func (b *Backend) Template(
 	memory := b.Memory.Limit(cmp.Or(container.Memory, sizes.LimitMemory))
 	return executor.Template{
 		Image: env.Spec.Runtime.Image, Memory: memory, FileName: language.FileName(), Use: useOf(sizes, memory),
+		CPU: sizes.LimitCPU, Forked: language.Forks() && b.Runner.Isolated() && !sizes.FreshInterpreters,
 		More: originOf(env),
 	}, nil
 }
@@ -115,13 +120,10 @@ func (b *Backend) Anonymous(template executor.Template) executor.Template {
 func (b *Backend) Start(
 	ctx context.Context, t tenant.Tenant, template executor.Template, _ func(*lease.Error),
 ) (executor.Instance, error) {
-	nice, release := b.priorities.acquire(t.UID)
-	i, err := b.start(ctx, template, nice, func(i *instance) error { return i.assignTo(t, template) })
+	i, err := b.start(ctx, t.UID, template, func(i *instance) error { return i.assignTo(t, template) })
 	if err != nil {
-		release()
 		return nil, err
 	}
-	context.AfterFunc(i.life, release)
 	b.Pods.Update(i.pod, markRunning)
 	return i, nil
 }
@@ -131,7 +133,8 @@ func (b *Backend) Start(
 func (b *Backend) StartStandby(
 	ctx context.Context, template executor.Template, _ func(*lease.Error),
 ) (executor.Standby, error) {
-	i, err := b.start(ctx, template, 0, func(*instance) error { return nil })
+	template.Forked = false // the plan of the tenant who will get it is not known
+	i, err := b.start(ctx, "", template, func(*instance) error { return nil })
 	if err != nil {
 		return nil, err
 	}
@@ -141,18 +144,15 @@ func (b *Backend) StartStandby(
 // start opens a sandbox, calls opened, and then starts the runtime. A Go function is its own runtime, so a Go instance
 // is an empty sandbox until it is loaded.
 func (b *Backend) start(
-	ctx context.Context, template executor.Template, nice int, opened func(*instance) error,
+	ctx context.Context, owner types.UID, template executor.Template, opened func(*instance) error,
 ) (*instance, error) {
 	language, err := runtimes.ForHost(template.Image)
 	if err != nil {
 		return nil, err
 	}
-	var command runtimes.Command
-	if language != runtimes.Go {
-		if command, err = b.Host.Interpreter(language); err != nil {
-			return nil, &lease.Error{Reason: "InterpreterNotFound", Detail: err.Error()}
-		}
-		command.Env = slices.Concat(command.Env, runtimes.Variables(template.Image))
+	command, err := b.commandFor(language, template.Image)
+	if err != nil {
+		return nil, err
 	}
 	i := &instance{
 		backend: b, language: language, command: command, memory: template.Memory,
@@ -162,13 +162,13 @@ func (b *Backend) start(
 	}
 	i.life, i.end = context.WithCancel(context.Background())
 	i.takeOverLogged = context.AfterFunc(i.life, func() { close(i.logged) })
-	if err := b.openSandbox(i, nice); err != nil {
+	if err := b.openSandbox(i, owner); err != nil {
 		i.end()
 		return nil, errors.Join(err, os.RemoveAll(i.socket))
 	}
 	go i.awaitExit()
 	if err = opened(i); err == nil && language != runtimes.Go {
-		err = i.startInterpreter(ctx)
+		err = i.startInterpreter(ctx, template.Forked)
 	}
 	if err != nil {
 		return nil, i.failure(ctx, fmt.Errorf("start the runtime: %w", err))
@@ -176,9 +176,29 @@ func (b *Backend) start(
 	return i, nil
 }
 
+// commandFor returns the command that starts a language's interpreter as the image has it. It is empty for Go.
+func (b *Backend) commandFor(language runtimes.Language, image string) (runtimes.Command, error) {
+	if language == runtimes.Go {
+		return runtimes.Command{}, nil
+	}
+	command, err := b.Host.Interpreter(language)
+	if err != nil {
+		return command, &lease.Error{Reason: "InterpreterNotFound", Detail: err.Error()}
+	}
+	command.Env = slices.Concat(command.Env, runtimes.Variables(image))
+	return command, nil
+}
+
+func (b *Backend) specFor(command runtimes.Command, memory int64) sandbox.Spec {
+	return sandbox.Spec{
+		ReadOnly: command.Paths, Runtime: command.Dir, CodeRoot: b.CodeDir, Network: true,
+		Limits: sandbox.Limits{Memory: memory, Disk: b.Disk, Processes: MaxProcesses},
+	}
+}
+
 // openSandbox starts the instance's sandbox, and hands it the runtime's two sockets. It keeps no copy of the listener,
 // so that a dial fails as soon as the runtime is gone.
-func (b *Backend) openSandbox(i *instance, nice int) error {
+func (b *Backend) openSandbox(i *instance, owner types.UID) error {
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: i.socket})
 	if err != nil {
 		return err
@@ -197,12 +217,11 @@ func (b *Backend) openSandbox(i *instance, nice int) error {
 	defer theirs.Close()
 
 	i.control = runtimes.NewControl(control)
-	i.box, err = b.Runner.Start(sandbox.Spec{
-		ReadOnly: i.command.Paths, Runtime: i.command.Dir, CodeRoot: b.CodeDir, Network: true, Nice: nice,
-		Files:  []*os.File{calls, theirs},
-		Output: i.output.writer(logs.Stdout), Errors: i.output.writer(logs.Stderr),
-		Limits: sandbox.Limits{Memory: i.memory, Disk: b.Disk, Processes: MaxProcesses},
-	})
+	spec := b.specFor(i.command, i.memory)
+	spec.Tenant = string(owner)
+	spec.Files = []*os.File{calls, theirs}
+	spec.Output, spec.Errors = i.output.writer(logs.Stdout), i.output.writer(logs.Stderr)
+	i.box, err = b.Runner.Start(spec)
 	if err != nil {
 		return errors.Join(err, control.Close())
 	}

@@ -79,7 +79,8 @@ func (s *Tasks) RunTask(ctx context.Context, t task.Task, result io.Writer) erro
 	}
 	defer packed.Close()
 	box, err := s.Runner.Start(sandbox.Spec{
-		ReadOnly: tools.Paths, CodeRoot: t.Dir, Network: t.Env != nil, Files: []*os.File{sink}, Output: t.Log,
+		Tenant: string(t.Tenant.UID), ReadOnly: tools.Paths, CodeRoot: t.Dir, Network: t.Env != nil,
+		Files: []*os.File{sink}, Output: t.Log,
 		Limits: sandbox.Limits{
 			Memory: executor.TaskSizes(t, quota.Use{}).LimitMemory, Disk: taskDisk, Processes: MaxProcesses,
 		},
@@ -118,7 +119,8 @@ func (s *Tasks) RunTask(ctx context.Context, t task.Task, result io.Writer) erro
 	}
 	argv := append([]string{"/bin/sh", "-c", taskScript, "tenon", attached.Code, place.Dir, command.Dir}, command.Argv...)
 	variables, _ := builderVariables(t.Env)
-	if err := box.Exec(argv, slices.Concat(tools.Env, variables, command.Env)); err != nil {
+	program := sandbox.Program{Argv: argv, Env: slices.Concat(tools.Env, variables, command.Env)}
+	if err := box.Exec(program); err != nil {
 		return err
 	}
 	if _, err := io.Copy(result, packed); err != nil {

@@ -94,8 +94,8 @@ func (c compileCache) compile(ctx context.Context, out io.Writer) error {
 	defer packed.Close()
 	printed := output.NewTail(tailSize)
 	box, err := b.Runner.Start(sandbox.Spec{
-		ReadOnly: c.compiler.Paths, Runtime: c.compiler.Dir, CodeRoot: b.CodeDir, Nice: maxNice,
-		Files: []*os.File{sink}, Output: printed,
+		ReadOnly: c.compiler.Paths, Runtime: c.compiler.Dir, CodeRoot: b.CodeDir, Nice: sandbox.MaxNice,
+		Tenant: string(c.entry.Owner().UID), Files: []*os.File{sink}, Output: printed,
 		Limits: sandbox.Limits{Memory: compileMemory, Disk: codecache.MaxCompiled, Processes: compileProcesses},
 	})
 	_ = sink.Close()
@@ -112,7 +112,8 @@ func (c compileCache) compile(ctx context.Context, out io.Writer) error {
 	argv := c.compiler.Argv(runtimes.Compilation{
 		Runtime: box.RuntimeDir, Code: attached.Code, CPU: compileCPU, Bytes: compileBytes,
 	})
-	if err := box.Exec(append([]string{"/bin/sh", "-c", compileScript, "tenon"}, argv...), nil); err != nil {
+	argv = append([]string{"/bin/sh", "-c", compileScript, "tenon"}, argv...)
+	if err := box.Exec(sandbox.Program{Argv: argv}); err != nil {
 		return err
 	}
 	if _, err := io.Copy(out, packed); err != nil {

@@ -27,8 +27,13 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// exitTimeout is how long a runtime that has hung up may take to exit.
-const exitTimeout = time.Second
+const (
+	// exitTimeout is how long a runtime that has hung up may take to exit.
+	exitTimeout = time.Second
+	// loadBoost is how long a load may run without the cap on CPU, which would only draw a cold start out. The load
+	// still has no more than its tenant's fair share, and is metered.
+	loadBoost = 10 * time.Second
+)
 
 // instance is one sandbox with a runtime in it.
 type instance struct {
@@ -44,6 +49,8 @@ type instance struct {
 	source  logs.Source
 	// tenant is as it was when the instance was assigned.
 	tenant tenant.Tenant
+	// cpuLimit is in millicores, or 0.
+	cpuLimit int64
 	// logged is closed when the function's log has its last line. At first that is tied to the end of life. Load calls
 	// takeOverLogged to undo the tie, and closes logged itself once it has closed the log.
 	logged         chan struct{}
@@ -79,6 +86,7 @@ func (i *instance) assignTo(t tenant.Tenant, template executor.Template) error {
 		return errors.New("the sandbox has ended")
 	}
 	i.tenant = t
+	i.cpuLimit = template.CPU
 	i.source = logs.Source{Tenant: t.UID, Instance: pod.Name}
 	i.pod = types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
 	i.output.lines.With("namespace", t.Name, "instance", pod.Name)
@@ -99,32 +107,40 @@ func (i *instance) Assign(t tenant.Tenant, template executor.Template) error {
 	if err := i.assignTo(t, template); err != nil {
 		return err
 	}
-	nice, release := i.backend.priorities.acquire(t.UID)
-	context.AfterFunc(i.life, release)
-	i.box.LowerPriority(nice)
+	if err := i.box.Assign(string(t.UID)); err != nil {
+		return err
+	}
 	i.backend.Pods.Update(i.pod, markRunning)
 	return nil
 }
 
 // startInterpreter starts an interpreter without any function's variables, so that it can wait in a pool.
-func (i *instance) startInterpreter(ctx context.Context) error {
-	return i.exec(ctx, i.command.Argv(i.box.RuntimeDir), i.command.Env)
+func (i *instance) startInterpreter(ctx context.Context, fork bool) error {
+	if fork && i.forkInterpreter() {
+		return i.control.Started(ctx)
+	}
+	return i.exec(ctx, sandbox.Program{Argv: i.command.Argv(i.box.RuntimeDir), Env: i.command.Env})
 }
 
 // restartInterpreter starts an interpreter in the code's directory, with the function's variables.
 func (i *instance) restartInterpreter(ctx context.Context, dir string, variables map[string]string) error {
 	argv, env := i.command.Restart(i.box.RuntimeDir, variables)
-	if err := i.box.ExecIn(dir, argv, env); err != nil {
+	return i.exec(ctx, sandbox.Program{Argv: argv, Env: env, Dir: dir})
+}
+
+func (i *instance) exec(ctx context.Context, program sandbox.Program) error {
+	if err := i.box.Exec(program); err != nil {
 		return err
 	}
 	return i.control.Started(ctx)
 }
 
-func (i *instance) exec(ctx context.Context, argv, env []string) error {
-	if err := i.box.Exec(argv, env); err != nil {
-		return err
+// limitCPU puts the instance's cap in force, or else ends the instance.
+func (i *instance) limitCPU() {
+	if err := i.box.LimitCPU(i.cpuLimit); err != nil {
+		i.backend.Log.Error("an instance's CPU cannot be capped", "instance", i.pod, "error", err)
+		i.box.Kill()
 	}
-	return i.control.Started(ctx)
 }
 
 func (i *instance) Load(ctx context.Context, p executor.Payload) error {
@@ -138,7 +154,11 @@ func (i *instance) Load(ctx context.Context, p executor.Payload) error {
 	stored := i.backend.Logs.Open(i.source)
 	i.output.stored.Store(stored)
 	i.backend.CPU.meter(i, i.tenant, p.Function.Name)
+	boost := time.AfterFunc(loadBoost, i.limitCPU)
 	err := i.load(ctx, p)
+	if boost.Stop() {
+		i.limitCPU()
+	}
 	if err != nil {
 		i.backend.Logs.Note(i.source, executor.Summary(cmp.Or(ctx.Err(), err)))
 	}
@@ -176,7 +196,7 @@ func (i *instance) load(ctx context.Context, p executor.Payload) error {
 	case err != nil:
 	case i.language == runtimes.Go:
 		env := append([]string{fmt.Sprintf("GOMEMLIMIT=%d", i.memory*7/8)}, runtimes.Environ(p.Env)...)
-		err = i.exec(ctx, []string{filepath.Join(path, runtimes.GoBinary)}, env)
+		err = i.exec(ctx, sandbox.Program{Argv: []string{filepath.Join(path, runtimes.GoBinary)}, Env: env})
 	case p.Code.Single:
 		path = filepath.Join(path, i.language.FileName())
 	}
@@ -195,6 +215,9 @@ func (i *instance) load(ctx context.Context, p executor.Payload) error {
 func (i *instance) failure(ctx context.Context, err error) error {
 	defer i.Stop()
 	if own, ok := errors.AsType[*runtimes.CodeError](err); ok {
+		return &lease.Error{Reason: "LoadFailed", Detail: own.Message}
+	}
+	if own, ok := errors.AsType[*sandbox.ProgramError](err); ok {
 		return &lease.Error{Reason: "LoadFailed", Detail: own.Message}
 	}
 	select {

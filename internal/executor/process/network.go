@@ -16,7 +16,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/httpserve"
 	"github.com/tenon-faas/tenon/internal/instance/netstack"
 	"github.com/tenon-faas/tenon/internal/instance/sandbox"
-	"github.com/tenon-faas/tenon/internal/instance/sandbox/supervisor"
+	"github.com/tenon-faas/tenon/internal/instance/sandbox/launcher"
 	"github.com/tenon-faas/tenon/internal/tenant/egress"
 )
 
@@ -42,8 +42,8 @@ func serveNetwork(
 		})
 	}
 	if network.Tun != nil {
-		nameserver := netip.MustParseAddr(supervisor.Nameserver)
-		gateway := netstack.Gateway{Dial: dial, MTU: supervisor.MTU, Nameserver: nameserver}
+		nameserver := netip.MustParseAddr(launcher.Nameserver)
+		gateway := netstack.Gateway{Dial: dial, MTU: launcher.MTU, Nameserver: nameserver}
 		wg.Go(func() { _ = gateway.Serve(network.Tun) })
 	}
 	return func() {

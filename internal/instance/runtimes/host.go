@@ -29,6 +29,12 @@ type Command struct {
 	Paths []string
 }
 
+// Forks reports whether the language's runtime can be a parent, of which instances are forks.
+func (l Language) Forks() bool { return l == Python || l == Ruby }
+
+// ParentArgv is Argv for a parent.
+func (c Command) ParentArgv(dir string) []string { return append(c.Argv(dir), "--parent") }
+
 // Host finds this machine's interpreters, each when it is first needed.
 type Host struct {
 	dir     string

@@ -1,159 +1,196 @@
 package sandbox
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
-	"sync/atomic"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/base/output"
-	"github.com/tenon-faas/tenon/internal/base/shell"
-	"github.com/tenon-faas/tenon/internal/instance/sandbox/supervisor"
+	"github.com/tenon-faas/tenon/internal/instance/sandbox/governor"
 )
 
-// Box is one sandbox. Attach and Exec may each be called once, and not at the same time.
+var errEnded = errors.New("the sandbox has ended")
+
+// enclosure is where a Box's programs run: namespaces, or just a directory where there is no isolation.
+type enclosure interface {
+	// firstPid returns the pid of the sandbox's first process, or 0 if it has none.
+	firstPid() int
+	attach(code, cache string, files map[string][]byte) (Attached, error)
+	// start gives the program files as its descriptors from 1 on. With fork, the program is a parent.
+	start(p Program, fork bool, files []*os.File, cgroups []string) (process, error)
+	// destroy kills all processes, and returns when they are gone.
+	destroy()
+}
+
+// process is a program that has been started.
+type process interface {
+	pid() int
+	signal(syscall.Signal)
+	// wait is called once.
+	wait() output.Exit
+}
+
+// Box is one sandbox. It runs one program, and ends with it.
 type Box struct {
 	Network Network
 	// RuntimeDir is where the program finds Spec.Runtime.
 	RuntimeDir string
 
-	supervisor *os.Process
-	control    *net.UnixConn
-	codeRoot   string
-	limits     Limits
+	enclosure enclosure
+	group     *governor.Group
+	printed   *pipes
+	memory    int64
 	// home stands in for the root directory when there is no isolation.
-	home    string
-	replies chan supervisor.Reply
-	done    chan struct{}
-	exit    output.Exit
-	cpu     atomic.Int64
+	home string
+
+	// mu guards the fields below, and is held while the enclosure is used.
+	mu sync.Mutex
+	// files are the program's descriptors from 1 on. They are kept until no Reset can follow.
+	files    []*os.File
+	program  *running
+	attached bool
+	ended    bool
+
+	// exit is set before done is closed.
+	exit output.Exit
+	done chan struct{}
+}
+
+// running is the program of a Box.
+type running struct {
+	process
+	exited chan struct{}
 }
 
 // Attached says where the program finds the directories that Attach has given it.
 type Attached struct{ Code, Cache string }
 
-// Attach gives the sandbox the directories code and cache of Spec.CodeRoot, read-only. cache may be empty. Attach must
-// be called before any tenant's code runs. files maps absolute paths to contents.
+// Attach gives the sandbox the directories code and cache of Spec.CodeRoot, read-only. cache may be empty. files maps
+// paths below /secrets and /configs to contents. Attach is called once, before any tenant's code runs.
 func (b *Box) Attach(code, cache string, files map[string][]byte) (Attached, error) {
 	if !filepath.IsLocal(code) || cache != "" && !filepath.IsLocal(cache) {
 		return Attached{}, fmt.Errorf("%q or %q is outside the code root", code, cache)
 	}
-	paths := Attached{Code: supervisor.CodeDir, Cache: supervisor.CacheDir}
-	if b.home != "" {
-		paths = Attached{Code: filepath.Join(b.codeRoot, code), Cache: filepath.Join(b.codeRoot, cache)}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.ended {
+		return Attached{}, errEnded
 	}
+	b.attached = true
+	b.releaseFilesLocked()
+	paths, err := b.enclosure.attach(code, cache, files)
 	if cache == "" {
 		paths.Cache = ""
 	}
-	return paths, b.send(supervisor.Command{Attach: &supervisor.Attach{Dir: code, Cache: cache, Files: files}})
+	return paths, err
 }
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*=`)
+// Exec starts the program. The error is a [*ProgramError] if the program itself is at fault.
+func (b *Box) Exec(p Program) error { return b.start(p, false) }
 
-// Reset kills the program, so that another can be started with the same files. It must come before Attach.
-func (b *Box) Reset() error { return b.send(supervisor.Command{Reset: true}) }
+// Fork makes the program a fork of a parent, which p starts if it is not running yet. Package launcher says what a
+// parent must do. Sandboxes with equal commands share a parent, so p must have nothing of a tenant. If Fork fails,
+// Exec may follow.
+func (b *Box) Fork(p Program) error { return b.start(p, true) }
 
-// Terminate sends SIGTERM to the program, if one runs, and does not wait.
+func (b *Box) start(p Program, fork bool) error {
+	p, err := p.complete(b.home, b.Network.Proxy != nil)
+	if err != nil {
+		return err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case b.ended:
+		return errEnded
+	case b.program != nil:
+		return errors.New("the sandbox has a program already")
+	}
+	started, err := b.enclosure.start(p, fork, b.files, b.group.JoinFiles())
+	if err != nil {
+		return err
+	}
+	b.program = &running{process: started, exited: make(chan struct{})}
+	b.releaseFilesLocked()
+	go b.await(b.program)
+	outOfMemory := func() { go b.end(output.Exit{Signal: syscall.SIGKILL.String(), OutOfMemory: true}) }
+	return b.group.Watch(b.enclosure.firstPid(), started.pid(), outOfMemory)
+}
+
+// await ends the sandbox when its program exits, unless that has been reset.
+func (b *Box) await(program *running) {
+	exit := program.wait()
+	close(program.exited)
+	b.mu.Lock()
+	current := b.program == program
+	b.mu.Unlock()
+	if current {
+		b.end(exit)
+	}
+}
+
+// releaseFilesLocked leaves the descriptors to the program, once no Reset can follow. Their other ends then see them
+// close as soon as the program exits.
+func (b *Box) releaseFilesLocked() {
+	if b.ended || b.attached && b.program != nil {
+		closeFiles(b.files)
+		b.files = nil
+	}
+}
+
+// Reset kills the program, so that another can be started with the same descriptors. It must come before Attach.
+func (b *Box) Reset() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.attached || b.program == nil {
+		return errors.New("a sandbox can be reset only when it has a program, and before Attach")
+	}
+	b.program.signal(syscall.SIGKILL)
+	<-b.program.exited
+	b.program = nil
+	return nil
+}
+
+// Terminate sends SIGTERM to the program, if one runs, and does not wait for it.
 func (b *Box) Terminate() {
-	_ = b.control.SetWriteDeadline(time.Now().Add(replyTimeout))
-	_ = json.NewEncoder(b.control).Encode(supervisor.Command{Terminate: true}) // or the sandbox has ended
-}
-
-// Exec starts the program in /tmp. Of env, it gets the variables whose names a shell accepts.
-func (b *Box) Exec(argv, env []string) error { return b.ExecIn(b.home+"/tmp", argv, env) }
-
-// ExecIn is Exec in another working directory.
-func (b *Box) ExecIn(dir string, argv, env []string) error {
-	var script strings.Builder
-	for _, variable := range append(b.environment(), env...) {
-		if variableName.MatchString(variable) {
-			script.WriteString("export " + shell.Quote(variable) + "\n")
-		}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.program != nil {
+		b.program.signal(syscall.SIGTERM)
 	}
-	script.WriteString("cd " + shell.Quote(dir) + " && exec")
-	for _, arg := range argv {
-		script.WriteString(" " + shell.Quote(arg))
-	}
-	script.WriteString(" </dev/null\n")
-	return b.send(supervisor.Command{Exec: &supervisor.Exec{Script: script.String()}})
-}
-
-func (b *Box) environment() []string {
-	env := []string{
-		"PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8",
-		"HOME=" + b.home + "/tmp", "TMPDIR=" + b.home + "/tmp", "TENON_ROOT=" + b.home,
-	}
-	if b.Network.Proxy == nil {
-		return env
-	}
-	proxy := fmt.Sprintf("http://127.0.0.1:%d", supervisor.ProxyPort)
-	const direct = "localhost,127.0.0.1,router.fission,router.fission.svc,router.fission.svc.cluster.local"
-	return append(env,
-		"HTTP_PROXY="+proxy, "HTTPS_PROXY="+proxy, "NO_PROXY="+direct,
-		"http_proxy="+proxy, "https_proxy="+proxy, "no_proxy="+direct, "NODE_USE_ENV_PROXY=1")
-}
-
-func (b *Box) send(command supervisor.Command) error {
-	_ = b.control.SetWriteDeadline(time.Now().Add(replyTimeout))
-	if err := json.NewEncoder(b.control).Encode(command); err != nil {
-		return fmt.Errorf("the sandbox has ended: %w", err)
-	}
-	select {
-	case reply, ok := <-b.replies:
-		if !ok {
-			return errors.New("the sandbox has ended")
-		}
-		if reply.Error != "" {
-			return errors.New(reply.Error)
-		}
-		return nil
-	case <-time.After(replyTimeout):
-		return errors.New("the sandbox does not answer")
-	}
-}
-
-// readReplies reads the supervisor's replies until it is gone, and then cleans up the sandbox.
-func (b *Box) readReplies(control io.Reader, printed *pipes) {
-	b.exit = output.Exit{Signal: syscall.SIGKILL.String()}
-	for in := json.NewDecoder(control); ; {
-		var reply supervisor.Reply
-		if in.Decode(&reply) != nil {
-			break
-		}
-		if e := reply.Exit; e != nil {
-			b.exit = output.Exit{Code: e.Code, Signal: e.Signal, OutOfMemory: e.OutOfMemory}
-			break
-		}
-		b.replies <- reply
-	}
-	b.exit.MemoryLimit = b.limits.Memory
-	close(b.replies)
-	_ = b.control.Close()
-	_ = syscall.Kill(-b.supervisor.Pid, syscall.SIGKILL) // not yet reaped, so the id is still ours
-	_, _ = b.supervisor.Wait()
-
-	printed.drain()
-	_ = os.RemoveAll(b.home)
-	close(b.done)
 }
 
 // Kill ends every process of the sandbox, and returns when they are gone.
 func (b *Box) Kill() {
-	select {
-	case <-b.done:
-	default:
-		_ = b.Resume()
-	}
-	_ = b.control.Close()
+	b.end(output.Exit{Signal: syscall.SIGKILL.String()})
 	<-b.done
+}
+
+// end takes the sandbox down. The first exit that it is given counts.
+func (b *Box) end(exit output.Exit) {
+	b.mu.Lock()
+	first := !b.ended
+	b.ended = true
+	b.releaseFilesLocked()
+	program := b.program
+	b.mu.Unlock()
+	if !first {
+		return
+	}
+	b.group.Stop()
+	b.enclosure.destroy()
+	if program != nil {
+		<-program.exited
+	}
+	b.group.Close()
+	b.printed.drain()
+	b.exit = exit
+	b.exit.MemoryLimit = b.memory
+	close(b.done)
 }
 
 // Done is closed when every process is gone and all output has been written.
@@ -161,3 +198,28 @@ func (b *Box) Done() <-chan struct{} { return b.done }
 
 // Exit returns how the program ended. It is valid once Done is closed.
 func (b *Box) Exit() output.Exit { return b.exit }
+
+// Assign names the tenant of a sandbox that was started for none.
+func (b *Box) Assign(tenant string) error { return b.group.Assign(tenant) }
+
+// LimitCPU caps the sandbox's CPU, in millicores. 0 is no cap, as at the start.
+func (b *Box) LimitCPU(millicores int64) error { return b.group.LimitCPU(millicores) }
+
+// Pause keeps the program and all its processes from running until Resume.
+func (b *Box) Pause() error { return b.group.Pause() }
+
+// Resume undoes Pause.
+func (b *Box) Resume() error { return b.group.Resume() }
+
+// CPU returns the time that all the sandbox's processes have used. It never falls, and is final once Done is closed.
+func (b *Box) CPU() time.Duration { return b.group.CPU() }
+
+// Memory returns the bytes that the sandbox held when that was last measured.
+func (b *Box) Memory() int64 { return b.group.Memory() }
+
+func exitOf(status syscall.WaitStatus) output.Exit {
+	if status.Signaled() {
+		return output.Exit{Signal: status.Signal().String()}
+	}
+	return output.Exit{Code: status.ExitStatus()}
+}

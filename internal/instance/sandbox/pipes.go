@@ -5,40 +5,53 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // pipes carry a sandbox's output. There is one pipe, and a second if Spec.Errors is set.
 type pipes struct {
-	sources, sinks []*os.File
-	copying        sync.WaitGroup
+	sources []*os.File
+	copying sync.WaitGroup
 }
 
-func openPipes(spec Spec) (*pipes, error) {
+// openFiles returns the program's descriptors from 1 on, which the caller must close, and the pipes behind 1 and 2.
+func openFiles(spec Spec) (_ *pipes, files []*os.File, err error) {
 	p := &pipes{}
-	writers := []io.Writer{spec.Output}
-	if spec.Errors != nil {
-		writers = append(writers, spec.Errors)
-	}
-	for _, writer := range writers {
-		source, sink, err := os.Pipe()
-		if err != nil {
-			p.closeSinks()
-			p.drain()
-			return nil, err
+	add := func(file *os.File, failure error) {
+		if failure == nil {
+			files = append(files, file)
+		} else {
+			err = failure
 		}
-		_ = sink.Chmod(0o666) // so that another user can open it again, as /dev/stdout
-		p.sources = append(p.sources, source)
-		p.sinks = append(p.sinks, sink)
-		p.copying.Go(func() { _, _ = io.CopyBuffer(writer, struct{ io.Reader }{source}, make([]byte, 4096)) })
 	}
-	return p, nil
+	add(p.open(spec.Output))
+	if spec.Errors != nil {
+		add(p.open(spec.Errors))
+	} else if err == nil {
+		add(duplicate(files[0]))
+	}
+	for _, file := range spec.Files {
+		add(duplicate(file))
+	}
+	if err != nil {
+		closeFiles(files)
+		p.drain()
+		return nil, nil, err
+	}
+	return p, files, nil
 }
 
-// closeSinks leaves the writing ends to the sandbox.
-func (p *pipes) closeSinks() {
-	for _, sink := range p.sinks {
-		_ = sink.Close()
+// open returns the writing end of a pipe that is copied to writer.
+func (p *pipes) open(writer io.Writer) (*os.File, error) {
+	source, sink, err := os.Pipe()
+	if err != nil {
+		return nil, err
 	}
+	_ = sink.Chmod(0o666) // so that another user can open it again, as /dev/stdout
+	p.sources = append(p.sources, source)
+	p.copying.Go(func() { _, _ = io.CopyBuffer(writer, struct{ io.Reader }{source}, make([]byte, 4096)) })
+	return sink, nil
 }
 
 // drain returns when the last output has been passed on.
@@ -48,4 +61,19 @@ func (p *pipes) drain() {
 		defer source.Close()
 	}
 	p.copying.Wait()
+}
+
+// duplicate also makes the file blocking, as programs expect their descriptors to be.
+func duplicate(file *os.File) (*os.File, error) {
+	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("dup", err)
+	}
+	return os.NewFile(uintptr(fd), file.Name()), nil
+}
+
+func closeFiles(files []*os.File) {
+	for _, file := range files {
+		_ = file.Close()
+	}
 }

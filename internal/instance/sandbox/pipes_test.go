@@ -14,6 +14,7 @@ func TestErrorsCanGoApartFromOutput(t *testing.T) {
 	testenv.Must(t, datadir.MakeReadable(codeRoot))
 	runner, err := NewRunner(t.TempDir(), nil)
 	testenv.Must(t, err)
+	defer runner.Close()
 	var stdout, stderr strings.Builder
 	box, err := runner.Start(Spec{
 		CodeRoot: codeRoot, Output: &stdout, Errors: &stderr, Limits: Limits{Memory: 64 << 20, Disk: 1 << 20, Processes: 64},
@@ -22,7 +23,7 @@ func TestErrorsCanGoApartFromOutput(t *testing.T) {
 	defer box.Kill()
 	_, err = box.Attach(".", "", nil)
 	testenv.Must(t, err)
-	testenv.Must(t, box.Exec([]string{"/bin/sh", "-c", "echo one; echo two >&2; echo three >/dev/stderr"}, nil))
+	testenv.Must(t, box.Exec(Program{Argv: []string{"/bin/sh", "-c", "echo one; echo two >&2; echo three >/dev/stderr"}}))
 	<-box.Done()
 	if got, want := stdout.String()+"|"+stderr.String(), "one\n|two\nthree\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)

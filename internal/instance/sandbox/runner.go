@@ -2,7 +2,7 @@
 // ordinary user.
 //
 // On Linux a program gets its own user, mount, pid, network, IPC and UTS
-// namespaces, no capabilities, a seccomp filter, and limits on memory, disk and
+// namespaces, no capabilities, a seccomp filter, and limits on memory, disk, CPU and
 // processes. Elsewhere it runs with the user's rights, and Runner.Missing says
 // so. Either way it ends when the process that started it does.
 package sandbox
@@ -15,11 +15,15 @@ import (
 	"sync/atomic"
 
 	"github.com/tenon-faas/tenon/internal/base/datadir"
-	"github.com/tenon-faas/tenon/internal/instance/sandbox/supervisor"
+	"github.com/tenon-faas/tenon/internal/instance/sandbox/governor"
+	"github.com/tenon-faas/tenon/internal/instance/sandbox/launcher"
 )
 
 // Limits bound one sandbox.
-type Limits = supervisor.Limits
+type Limits = launcher.Limits
+
+// MaxNice is the lowest priority of a program.
+const MaxNice = 9
 
 // Under root, each sandbox is a host user of its own, from a range above what
 // systems and container tools hand out. Where that range is not available, as
@@ -42,43 +46,53 @@ func systemPaths() []string {
 
 // Runner starts sandboxes, as well as this machine allows.
 type Runner struct {
-	scratch  string
-	hidden   []string
-	seccomp  []byte
-	isolated bool
-	asNobody bool
-	missing  []string
-	started  atomic.Int64
+	scratch   string
+	hidden    []string
+	governor  *governor.Governor
+	launchers launchers
+	isolated  bool
+	asNobody  bool
+	hasTun    bool
+	missing   []string
+	started   atomic.Int64
 }
 
 // NewRunner finds out which protections work on this machine, by trying them. No sandbox ever sees the hidden
-// directories. scratch is a directory for the runner's own use.
+// directories. scratch is a directory for the runner's own use. The caller must close the runner.
 func NewRunner(scratch string, hidden []string) (*Runner, error) {
 	if err := datadir.MkdirPublic(scratch); err != nil {
 		return nil, err
 	}
-	r := &Runner{scratch: scratch, hidden: hidden, isolated: true}
-	var tun bool
+	r := &Runner{scratch: scratch, hidden: hidden, governor: governor.New(), isolated: true}
 	var err error
-	if r.seccomp, err = seccompFilter(); err == nil {
-		if tun, err = r.probe(); err != nil && os.Geteuid() == 0 {
-			r.asNobody = true
-			tun, err = r.probe()
-		}
+	if r.hasTun, err = r.probe(); err != nil && os.Geteuid() == 0 {
+		r.asNobody = true
+		r.hasTun, err = r.probe()
 	}
 	switch {
 	case err != nil:
 		r.isolated = false
+		r.launchers.close()
 		const warning = "no sandbox: functions run with your rights, and with no limits (%v). %s"
 		r.missing = []string{fmt.Sprintf(warning, err, sandboxHint)}
-		_, err = r.probe()
-	case !tun:
+		if _, err := r.probe(); err != nil {
+			r.Close()
+			return nil, err
+		}
+	case !r.hasTun:
 		r.missing = []string{
 			"no network stack, since /dev/net/tun cannot be opened: functions reach the outside only through " +
 				"$HTTP_PROXY and $HTTPS_PROXY",
 		}
 	}
-	return r, err
+	r.missing = append(r.missing, r.governor.Missing()...)
+	return r, nil
+}
+
+// Close ends the launcher and its parents. Every Box must have ended.
+func (r *Runner) Close() {
+	r.launchers.close()
+	r.governor.Close()
 }
 
 // probe runs one program from start to end, and reports whether it had a tun device.
@@ -94,7 +108,7 @@ func (r *Runner) probe() (tun bool, err error) {
 	if _, err := box.Attach(".", "", nil); err != nil {
 		return false, err
 	}
-	if err := box.Exec([]string{"/bin/sh", "-c", "exit 0"}, nil); err != nil {
+	if err := box.Exec(Program{Argv: []string{"/bin/sh", "-c", "exit 0"}}); err != nil {
 		return false, err
 	}
 	<-box.Done()
@@ -112,6 +126,8 @@ func (r *Runner) Missing() []string { return r.missing }
 
 // Spec describes one sandbox.
 type Spec struct {
+	// Tenant names whose share of the CPU the sandbox uses. If it is empty, Box.Assign does.
+	Tenant string
 	// ReadOnly are host paths that the program needs beside the system's.
 	ReadOnly []string
 	// Runtime, if set, is a directory that the program finds at Box.RuntimeDir.
@@ -121,7 +137,7 @@ type Spec struct {
 	// Network asks for Box.Network. Without it the sandbox can open no connection to the outside.
 	Network bool
 	Limits  Limits
-	// Nice lowers its CPU priority against other sandboxes', from 0 to 10.
+	// Nice lowers its program's CPU priority, from 0 to MaxNice.
 	Nice int
 	// Files become the program's descriptors, from 3.
 	Files []*os.File
@@ -129,6 +145,58 @@ type Spec struct {
 	Output io.Writer
 	// Errors, if set, takes the standard error instead, from another goroutine.
 	Errors io.Writer
+}
+
+// Start builds a sandbox. Nothing runs in it until Box.Exec or Box.Fork.
+func (r *Runner) Start(spec Spec) (*Box, error) {
+	group, err := r.governor.Open(spec.Tenant, spec.Limits.Memory)
+	if err != nil {
+		return nil, fmt.Errorf("start a sandbox: %w", err)
+	}
+	b := &Box{group: group, memory: spec.Limits.Memory, done: make(chan struct{})}
+	if b.printed, b.files, err = openFiles(spec); err != nil {
+		group.Close()
+		return nil, fmt.Errorf("start a sandbox: %w", err)
+	}
+	if err := r.enclose(b, spec); err != nil {
+		closeFiles(b.files)
+		b.printed.drain()
+		group.Close()
+		return nil, fmt.Errorf("start a sandbox: %w", err)
+	}
+	return b, nil
+}
+
+func (r *Runner) enclose(b *Box, spec Spec) (err error) {
+	if r.isolated {
+		open := launcher.Open{View: r.viewOf(spec), HostID: r.hostID(), Network: spec.Network, Disk: spec.Limits.Disk}
+		b.RuntimeDir = launcher.RuntimeDir
+		b.enclosure, b.Network, err = r.launchers.open(open, spec)
+		return err
+	}
+	dir, err := newDirectory(r.scratch, spec.CodeRoot)
+	if err != nil {
+		return err
+	}
+	b.enclosure, b.home, b.RuntimeDir = dir, dir.home, spec.Runtime
+	return nil
+}
+
+// Prepare starts a parent ahead of the first Box.Fork in a sandbox like spec, and returns when the parent is ready.
+// The parent finds Spec.Runtime at [launcher.RuntimeDir].
+func (r *Runner) Prepare(spec Spec, parent Program) error {
+	parent, err := parent.complete("", spec.Network && !r.hasTun)
+	if err != nil {
+		return err
+	}
+	return r.launchers.prepare(launcher.Program{View: r.viewOf(spec), Argv: parent.Argv, Env: parent.Env})
+}
+
+func (r *Runner) viewOf(spec Spec) launcher.View {
+	return launcher.View{
+		ReadOnly: append(systemPaths(), spec.ReadOnly...), Runtime: spec.Runtime, Hidden: r.hidden,
+		Memory: spec.Limits.Memory,
+	}
 }
 
 func (r *Runner) hostID() int {

@@ -2,12 +2,10 @@ package sandbox
 
 import (
 	"bufio"
-	"encoding/binary"
-	"fmt"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -15,14 +13,43 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
-	"golang.org/x/net/bpf"
-	"golang.org/x/sys/unix"
 
 	"github.com/tenon-faas/tenon/internal/base/datadir"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var smallLimits = Limits{Memory: 64 << 20, Disk: 256 << 20, Processes: 64}
+
+func newRunner(t *testing.T, hidden ...string) *Runner {
+	t.Helper()
+	runner, err := NewRunner(t.TempDir(), hidden)
+	testenv.Must(t, err)
+	t.Cleanup(runner.Close)
+	if !runner.Isolated() {
+		testenv.Missing(t, "user namespaces")
+	}
+	return runner
+}
+
+// startBox returns a sandbox with 64 MiB of memory and a larger /tmp, in which nothing runs yet.
+func startBox(t *testing.T, runner *Runner, spec Spec) *Box {
+	t.Helper()
+	if spec.CodeRoot == "" {
+		spec.CodeRoot = t.TempDir()
+		testenv.Must(t, datadir.MakeReadable(spec.CodeRoot))
+	}
+	spec.Limits = smallLimits
+	box, err := runner.Start(spec)
+	testenv.Must(t, err)
+	t.Cleanup(box.Kill)
+	return box
+}
+
+func script(text string, args ...string) Program {
+	return Program{Argv: append([]string{"/bin/sh", "-c", text, "sh"}, args...)}
+}
 
 // As when the data directory is under /usr/local, or inside an interpreter's prefix.
 func TestHiddenDirectoriesAreCoveredAndOtherCodeIsUnmounted(t *testing.T) {
@@ -34,85 +61,105 @@ func TestHiddenDirectoriesAreCoveredAndOtherCodeIsUnmounted(t *testing.T) {
 	}
 	testenv.Must(t, datadir.MakeReadable(shown))
 	testenv.Must(t, datadir.MakeReadable(codeRoot))
-	runner, err := NewRunner(t.TempDir(), []string{shown + "/data"})
-	testenv.Must(t, err)
-	if !runner.Isolated() {
-		testenv.Missing(t, "user namespaces")
-	}
+	testenv.Must(t, os.Symlink("../theirs", codeRoot+"/mine/link"))
 
 	var output strings.Builder
-	box, err := runner.Start(Spec{
-		ReadOnly: []string{shown}, CodeRoot: codeRoot, Output: &output, Limits: Limits{Memory: 64 << 20, Disk: 1 << 20, Processes: 64},
-	})
-	testenv.Must(t, err)
-	defer box.Kill()
-	if _, err := box.Attach("../elsewhere", "", nil); err == nil {
-		t.Error("a directory outside the code root was attached")
+	box := startBox(t, newRunner(t, shown+"/data"), Spec{ReadOnly: []string{shown}, CodeRoot: codeRoot, Output: &output})
+	for _, outside := range []string{"../elsewhere", "mine/link"} {
+		if _, err := box.Attach(outside, "", nil); err == nil {
+			t.Errorf("%s was attached", outside)
+		}
 	}
 	code, err := box.Attach("mine", "", map[string][]byte{"/secrets/a/key": []byte("secret ")})
 	testenv.Must(t, err)
-	const script = `cat "$1/runtime" "$1/data/token" "$2/code" "$2/../theirs/code" /.shelf/theirs/code /secrets/a/key 2>/dev/null; ` +
-		`printf %s "$V"; exit 9`
-	testenv.Must(t, box.Exec([]string{"/bin/sh", "-c", script, "sh", shown, code.Code}, []string{"V=it's `$x`", "not a name=1"}))
+	program := script(`cat "$1/runtime" "$1/data/token" "$2/code" "$2/../theirs/code" "$2/link/code" /secrets/a/key 2>/dev/null; `+
+		`{ echo x >/secrets/a/new; } 2>/dev/null && echo written; printf %s "$V"; exit 9`, shown, code.Code)
+	program.Env = []string{"V=it's `$x`", "not a name=1"}
+	testenv.Must(t, box.Exec(program))
 	<-box.Done()
 	if got, want := output.String()+" "+box.Exit().String(), "runtime code secret it's `$x` exited with status 9"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
-func TestAProgramRunsAtALowerPriority(t *testing.T) {
-	codeRoot := t.TempDir()
-	testenv.Must(t, datadir.MakeReadable(codeRoot))
-	runner, err := NewRunner(t.TempDir(), nil)
+func TestSandboxesOfOneViewShareNoFiles(t *testing.T) {
+	runner := newRunner(t)
+	first := startBox(t, runner, Spec{Output: io.Discard})
+	_, err := first.Attach(".", "", map[string][]byte{"/secrets/a/key": nil, "/configs/a/key": nil})
 	testenv.Must(t, err)
-	if !runner.Isolated() {
-		testenv.Missing(t, "user namespaces")
+	testenv.Must(t, first.Exec(script("echo x >/tmp/file")))
+	<-first.Done()
+
+	var output strings.Builder
+	second := startBox(t, runner, Spec{Output: &output})
+	testenv.Must(t, second.Exec(script("find /secrets /configs /tmp /userfunc/deployarchive -mindepth 1")))
+	<-second.Done()
+	if !first.Exit().Success() || !second.Exit().Success() || output.Len() > 0 {
+		t.Errorf("the first %s; the second %s, and found %q", first.Exit(), second.Exit(), output.String())
 	}
+}
+
+func TestAFileThatIsReplacedOnTheHostIsShownAnew(t *testing.T) {
+	runner, dir := newRunner(t), t.TempDir()
+	for _, version := range []string{"old", "new"} {
+		testenv.Must(t, os.WriteFile(dir+"/next", []byte(version), 0o644))
+		testenv.Must(t, datadir.MakeReadable(dir))
+		testenv.Must(t, os.Rename(dir+"/next", dir+"/interpreter"))
+		var output strings.Builder
+		box := startBox(t, runner, Spec{ReadOnly: []string{dir + "/interpreter"}, Output: &output})
+		testenv.Must(t, box.Exec(script(`cat "$1"`, dir+"/interpreter")))
+		<-box.Done()
+		if output.String() != version {
+			t.Errorf("got %q, want %q", output.String(), version)
+		}
+	}
+}
+
+func TestAProgramRunsAtALowerPriority(t *testing.T) {
+	runner := newRunner(t)
 	niceAt := func(by int) int {
 		var output strings.Builder
-		box, err := runner.Start(Spec{
-			CodeRoot: codeRoot, Nice: by, Output: &output, Limits: Limits{Memory: 64 << 20, Disk: 1 << 20, Processes: 64},
-		})
-		testenv.Must(t, err)
-		defer box.Kill()
-		testenv.Eventually(t, func() error {
-			session, _ := os.ReadFile(fmt.Sprintf("/proc/%d/autogroup", box.supervisor.Pid))
-			if len(session) > 0 && os.Geteuid() == 0 && !strings.HasSuffix(string(session), fmt.Sprintln(" nice", by)) {
-				return fmt.Errorf("its session is %s", session)
-			}
-			return nil
-		})
-		_, err = box.Attach(".", "", nil)
-		testenv.Must(t, err)
-		testenv.Must(t, box.Exec([]string{"nice"}, nil))
+		box := startBox(t, runner, Spec{Nice: by, Output: &output})
+		testenv.Must(t, box.Exec(script("nice")))
 		<-box.Done()
 		nice, err := strconv.Atoi(strings.TrimSpace(output.String()))
 		testenv.Must(t, err)
 		return nice
 	}
-	if usual, lower := niceAt(0), niceAt(10); lower != max(usual, 15) {
+	if usual, lower := niceAt(0), niceAt(5); usual < 10 || lower != max(usual, 15) {
 		t.Errorf("the nice values are %d and %d", usual, lower)
 	}
 }
 
-// startBox returns a sandbox with 64 MiB of memory and a larger /tmp, in which nothing runs yet.
-func startBox(t *testing.T, output io.Writer) *Box {
-	t.Helper()
-	codeRoot := t.TempDir()
-	testenv.Must(t, datadir.MakeReadable(codeRoot))
-	runner, err := NewRunner(t.TempDir(), nil)
-	testenv.Must(t, err)
-	if !runner.Isolated() {
-		testenv.Missing(t, "user namespaces")
+func TestAProgramThatCannotRunIsAtFault(t *testing.T) {
+	box := startBox(t, newRunner(t), Spec{Output: io.Discard})
+	for want, program := range map[string]Program{
+		"cannot run /etc/passwd: permission denied":  {Argv: []string{"/etc/passwd"}},
+		"cannot run /bin/sh: argument list too long": {Argv: []string{"/bin/sh"}, Env: []string{"V=" + strings.Repeat("x", 1<<20)}},
+		"the variable V has a zero byte":             {Argv: []string{"/bin/sh"}, Env: []string{"V=\x00"}},
+	} {
+		err := box.Exec(program)
+		if _, ok := errors.AsType[*ProgramError](err); !ok || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want a ProgramError with %q", err, want)
+		}
 	}
-	box, err := runner.Start(Spec{CodeRoot: codeRoot, Output: output, Limits: Limits{Memory: 64 << 20, Disk: 256 << 20, Processes: 64}})
-	testenv.Must(t, err)
-	t.Cleanup(box.Kill)
-	return box
+}
+
+func TestOrphansAreReapedAndTheFirstProcessIsOutOfReach(t *testing.T) {
+	var output strings.Builder
+	box := startBox(t, newRunner(t), Spec{Output: &output})
+	// More orphans than the sandbox may have processes.
+	testenv.Must(t, box.Exec(script(`for i in $(seq 100); do (true &) || exit; done
+		kill -9 1; kill -STOP 1; kill -9 -1; renice -n 19 -p 1; cat /proc/1/environ /proc/1/fd/0; ls /proc/1/root
+		grep -c . /proc/1/cmdline`)))
+	<-box.Done()
+	if got := output.String(); strings.Count(got, "Permission denied")+strings.Count(got, "not permitted") < 4 || !box.Exit().Success() {
+		t.Errorf("it %s: %s", box.Exit(), got)
+	}
 }
 
 func TestFilesCountAsMemory(t *testing.T) {
-	// Those that must be ended wait for it. The others outlast a round of the watchdog.
+	// Those that must be ended wait for it. The others outlast a round of the governor.
 	for name, tt := range map[string]struct {
 		script string
 		ended  bool
@@ -134,10 +181,10 @@ with open('/tmp/f', 'r+b') as f:
 				testenv.Program(t, "/usr/bin/python3")
 			}
 			var output strings.Builder
-			box := startBox(t, &output)
+			box := startBox(t, newRunner(t), Spec{Output: &output})
 			_, err := box.Attach(".", "", nil)
 			testenv.Must(t, err)
-			testenv.Must(t, box.Exec([]string{"/bin/sh", "-c", tt.script}, nil))
+			testenv.Must(t, box.Exec(script(tt.script)))
 			select {
 			case <-box.Done():
 			case <-time.After(time.Minute):
@@ -153,13 +200,15 @@ with open('/tmp/f', 'r+b') as f:
 func TestAProgramCanBeReplacedAndTerminated(t *testing.T) {
 	printed, output := io.Pipe()
 	defer printed.Close()
-	box := startBox(t, output)
+	box := startBox(t, newRunner(t), Spec{Output: output})
 	box.Terminate() // with no program, it does nothing
-	testenv.Must(t, box.Exec([]string{"sleep", "600"}, nil))
+	testenv.Must(t, box.Exec(script("exec sleep 600")))
 	testenv.Must(t, box.Reset())
 	dir, err := box.Attach(".", "", nil)
 	testenv.Must(t, err)
-	testenv.Must(t, box.ExecIn(dir.Code, []string{"/bin/sh", "-c", `trap "exit 7" TERM; pwd; sleep 600 & wait`}, nil))
+	program := script(`trap "exit 7" TERM; pwd; sleep 600 & wait`)
+	program.Dir = dir.Code
+	testenv.Must(t, box.Exec(program))
 	if line, err := bufio.NewReader(printed).ReadString('\n'); line != dir.Code+"\n" {
 		t.Fatalf("it printed %q, %v", line, err)
 	}
@@ -170,43 +219,32 @@ func TestAProgramCanBeReplacedAndTerminated(t *testing.T) {
 	}
 }
 
-func TestSeccompFilter(t *testing.T) {
-	encoded, err := seccompFilter()
-	testenv.Must(t, err)
-	raw := make([]bpf.RawInstruction, len(encoded)/unix.SizeofSockFilter)
-	_, err = binary.Decode(encoded, binary.NativeEndian, raw)
-	testenv.Must(t, err)
-	program, _ := bpf.Disassemble(raw)
-	vm, err := bpf.NewVM(program)
+func TestSandboxesOutliveTheirLauncher(t *testing.T) {
+	runner := newRunner(t)
+	printed, output := io.Pipe()
+	defer printed.Close()
+	lines := bufio.NewReader(printed)
+	running, empty := startBox(t, runner, Spec{Output: output}), startBox(t, runner, Spec{Output: io.Discard})
+	testenv.Must(t, running.Exec(script(`trap "echo alive; exit" TERM; echo started; sleep 600 & wait`)))
+	_, err := lines.ReadString('\n')
 	testenv.Must(t, err)
 
-	native := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[runtime.GOARCH]
-	for name, tt := range map[string]struct {
-		arch, call, argument uint32
-		want                 unix.Errno
-	}{
-		"read":                     {native, unix.SYS_READ, 0, 0},
-		"a thread":                 {native, unix.SYS_CLONE, unix.CLONE_VM | unix.CLONE_THREAD, 0},
-		"a user namespace":         {native, unix.SYS_CLONE, unix.CLONE_NEWUSER, unix.EPERM},
-		"clone3":                   {native, unix.SYS_CLONE3, 0, unix.ENOSYS},
-		"ptrace":                   {native, unix.SYS_PTRACE, 0, unix.EPERM},
-		"its own limits":           {native, unix.SYS_PRLIMIT64, 0, 0},
-		"the supervisor's limits":  {native, unix.SYS_PRLIMIT64, 1, unix.EPERM},
-		"an IPv4 socket":           {native, unix.SYS_SOCKET, unix.AF_INET, 0},
-		"a socket to a hypervisor": {native, unix.SYS_SOCKET, unix.AF_VSOCK, unix.EAFNOSUPPORT},
-		"the x32 ABI":              {native, 0x40000000 | unix.SYS_READ, 0, unix.ENOSYS},
-		"the 32-bit ABI":           {unix.AUDIT_ARCH_I386, unix.SYS_READ, 0, unix.ENOSYS},
-	} {
-		data := make([]byte, 64) // this machine reads words as big-endian
-		for offset, value := range map[int]uint32{offsetNumber: tt.call, offsetArch: tt.arch, offsetArg0: tt.argument} {
-			binary.BigEndian.PutUint32(data[offset:], value)
+	testenv.Must(t, runner.launchers.last.cmd.Process.Kill())
+	_, err = empty.Attach(".", "", nil)
+	testenv.Must(t, err)
+	for _, box := range []*Box{empty, startBox(t, runner, Spec{Output: io.Discard})} {
+		testenv.Must(t, box.Exec(script("exit 3")))
+		<-box.Done()
+		if box.Exit().Code != 3 {
+			t.Errorf("a program of the next launcher %s", box.Exit())
 		}
-		want := unix.SECCOMP_RET_ERRNO | int(tt.want)
-		if tt.want == 0 {
-			want = unix.SECCOMP_RET_ALLOW
-		}
-		if got, err := vm.Run(data); got != want || err != nil {
-			t.Errorf("%s: got %#x, %v; want %#x", name, got, err, want)
-		}
+	}
+	running.Terminate()
+	if line, err := lines.ReadString('\n'); line != "alive\n" {
+		t.Errorf("it printed %q, %v", line, err)
+	}
+	<-running.Done()
+	if !running.Exit().Unknown {
+		t.Errorf("it %s, which nobody can know", running.Exit())
 	}
 }

@@ -1,7 +1,6 @@
-package sandbox
+package launcher
 
 import (
-	"encoding/binary"
 	"fmt"
 	"runtime"
 	"slices"
@@ -49,7 +48,7 @@ func absentCalls() []uint32 {
 // sysMemfdSecret has one number on every machine, and no constant on some.
 const sysMemfdSecret = 447
 
-func seccompFilter() ([]byte, error) {
+func seccompFilter() ([]bpf.RawInstruction, error) {
 	arch, ok := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[runtime.GOARCH]
 	if !ok {
 		return nil, fmt.Errorf("there is no seccomp filter for %s", runtime.GOARCH)
@@ -74,7 +73,7 @@ func seccompFilter() ([]byte, error) {
 			Cond: bpf.JumpBitsSet, Val: namespaces, SkipTrue: 1,
 		}, allow, refuse(unix.EPERM))...)
 
-	// The supervisor is process 1, and its limits are not the program's to lower.
+	// The limits of process 1 are not the program's to lower.
 	onlyOwnProcess := slices.Concat([]bpf.Instruction{load(offsetArg0)}, when(0, allow))
 	onlyOwnProcess = append(onlyOwnProcess, refuse(unix.EPERM))
 	program = append(program, when(unix.SYS_PRLIMIT64, onlyOwnProcess...)...)
@@ -88,11 +87,7 @@ func seccompFilter() ([]byte, error) {
 	program = append(program, when(unix.SYS_SOCKET, families...)...)
 	program = append(program, when(unix.SYS_SOCKETPAIR, families...)...)
 
-	raw, err := bpf.Assemble(append(program, allow))
-	if err != nil {
-		return nil, err
-	}
-	return binary.Append(nil, binary.NativeEndian, raw)
+	return bpf.Assemble(append(program, allow))
 }
 
 func load(offset uint32) bpf.Instruction { return bpf.LoadAbsolute{Off: offset, Size: 4} }

@@ -1,7 +1,8 @@
-package supervisor
+package launcher
 
 import (
 	"errors"
+	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -9,26 +10,30 @@ import (
 
 const tunName = "eth0"
 
-// openNetwork makes the two descriptors through which all of the sandbox's outgoing traffic passes. The parent serves
-// both, and so knows from the descriptor alone which sandbox is calling.
-func openNetwork() (network, error) {
+// openNetwork sets up the calling thread's network namespace. It returns the two descriptors through which all outgoing
+// traffic passes. Tenon serves both, and so knows from the descriptor alone which sandbox is calling.
+func openNetwork(hostRoot int) (descriptors []int, hasTun bool, err error) {
 	control, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return network{}, err
+		return nil, false, err
 	}
-	defer closeAll(control)
+	defer CloseAll(control)
 	if err := bringUp(control, "lo"); err != nil {
-		return network{}, err
+		return nil, false, err
 	}
 	router, err := listen(RouterPort)
 	if err != nil {
-		return network{}, err
+		return nil, false, err
 	}
-	if tun, err := openTun(control); err == nil {
-		return network{descriptors: []int{router, tun}, tun: true}, nil
+	if tun, err := openTun(hostRoot, control); err == nil {
+		return []int{router, tun}, true, nil
 	}
 	proxy, err := listen(ProxyPort)
-	return network{descriptors: []int{router, proxy}}, err
+	if err != nil {
+		CloseAll(router)
+		return nil, false, err
+	}
+	return []int{router, proxy}, false, nil
 }
 
 func listen(port int) (int, error) {
@@ -37,14 +42,20 @@ func listen(port int) (int, error) {
 		return 0, err
 	}
 	address := &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: port}
-	return fd, errors.Join(unix.Bind(fd, address), unix.Listen(fd, 128))
+	err = errors.Join(unix.Bind(fd, address), unix.Listen(fd, 128))
+	if err != nil {
+		CloseAll(fd)
+	}
+	return fd, err
 }
 
-func openTun(control int) (int, error) {
-	tun, err := unix.Open("/dev/net/tun", unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+func openTun(hostRoot, control int) (int, error) {
+	tun, err := unix.Openat(hostRoot, "dev/net/tun", unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return 0, err
 	}
+	// With IPv6, the kernel would keep asking for routers. A kernel without it has no such file.
+	_ = os.WriteFile("/proc/sys/net/ipv6/conf/default/disable_ipv6", []byte("1"), 0)
 	err = errors.Join(
 		configure(tun, tunName, unix.TUNSETIFF, func(r *unix.Ifreq) { r.SetUint16(unix.IFF_TUN | unix.IFF_NO_PI) }),
 		// An address from a range that is never a destination, so it shadows none.
@@ -53,7 +64,7 @@ func openTun(control int) (int, error) {
 		bringUp(control, tunName),
 		addDefaultRoute(control))
 	if err != nil {
-		closeAll(tun)
+		CloseAll(tun)
 	}
 	return tun, err
 }

@@ -1,0 +1,42 @@
+package process
+
+import (
+	"time"
+
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
+	"github.com/tenon-faas/tenon/internal/instance/sandbox"
+	"github.com/tenon-faas/tenon/internal/instance/sandbox/launcher"
+)
+
+// forkWarningPeriod is the least time between two warnings of a parent that does not work.
+const forkWarningPeriod = 10 * time.Minute
+
+// PrepareParents starts the parent of each runtime that forks and is installed, so that no first call waits for one.
+func (b *Backend) PrepareParents() {
+	for _, language := range runtimes.Languages() {
+		if !language.Forks() || !b.Runner.Isolated() {
+			continue
+		}
+		if command, err := b.commandFor(language, language.Image()); err == nil {
+			_ = b.Runner.Prepare(b.specFor(command, b.Memory.Default), parentOf(command)) // the first fork reports it
+		}
+	}
+}
+
+func parentOf(command runtimes.Command) sandbox.Program {
+	return sandbox.Program{Argv: command.ParentArgv(launcher.RuntimeDir), Env: command.Env}
+}
+
+// forkInterpreter reports false if the instance needs a fresh interpreter, because its runtime cannot be forked here.
+func (i *instance) forkInterpreter() bool {
+	err := i.box.Fork(parentOf(i.command))
+	if err == nil {
+		return true
+	}
+	b := i.backend
+	last := b.forkWarned.Load()
+	if (last == nil || time.Since(*last) > forkWarningPeriod) && b.forkWarned.CompareAndSwap(last, new(time.Now())) {
+		b.Log.Warn("a runtime cannot be forked, so its instances start slowly", "runtime", i.language, "error", err)
+	}
+	return false
+}
