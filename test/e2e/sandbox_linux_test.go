@@ -89,7 +89,7 @@ func TestSandbox(t *testing.T) {
 		})
 
 		t.Run("processes and privileges", func(t *testing.T) {
-			equal(t, "processes in sight but itself", try("others", "").body, "['tenon-sandbox']")
+			equal(t, "processes in sight but itself", try("others", "").body, "['cat']")
 			for _, pid := range append(s.mustHaveProcesses(t), s.cmd.Process.Pid) {
 				try("signal", fmt.Sprint(pid)).want(t, 200, "failed: ESRCH")
 			}
