@@ -7,17 +7,20 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tenon-faas/tenon/internal/base/output"
 )
 
 // pipes carry a sandbox's output. There is one pipe, and a second if Spec.Errors is set.
 type pipes struct {
+	copier  *output.Copier
 	sources []*os.File
 	copying sync.WaitGroup
 }
 
 // openFiles returns the program's descriptors from 1 on, which the caller must close, and the pipes behind 1 and 2.
-func openFiles(spec Spec) (_ *pipes, files []*os.File, err error) {
-	p := &pipes{}
+func openFiles(spec Spec, copier *output.Copier) (_ *pipes, files []*os.File, err error) {
+	p := &pipes{copier: copier}
 	add := func(file *os.File, failure error) {
 		if failure == nil {
 			files = append(files, file)
@@ -50,7 +53,7 @@ func (p *pipes) open(writer io.Writer) (*os.File, error) {
 	}
 	_ = sink.Chmod(0o666) // so that another user can open it again, as /dev/stdout
 	p.sources = append(p.sources, source)
-	p.copying.Go(func() { _, _ = io.CopyBuffer(writer, struct{ io.Reader }{source}, make([]byte, 4096)) })
+	p.copying.Go(func() { _ = p.copier.Copy(writer, source) })
 	return sink, nil
 }
 

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tenon-faas/tenon/internal/base/datadir"
+	"github.com/tenon-faas/tenon/internal/base/output"
 	"github.com/tenon-faas/tenon/internal/instance/sandbox/governor"
 	"github.com/tenon-faas/tenon/internal/instance/sandbox/launcher"
 )
@@ -50,6 +51,7 @@ type Runner struct {
 	hidden    []string
 	governor  *governor.Governor
 	launchers launchers
+	copier    output.Copier
 	isolated  bool
 	asNobody  bool
 	hasTun    bool
@@ -97,9 +99,9 @@ func (r *Runner) Close() {
 
 // probe runs one program from start to end, and reports whether it had a tun device.
 func (r *Runner) probe() (tun bool, err error) {
-	var output strings.Builder
+	var printed strings.Builder
 	limits := Limits{Memory: 64 << 20, Disk: 1 << 20, Processes: 64}
-	box, err := r.Start(Spec{CodeRoot: r.scratch, Network: true, Limits: limits, Output: &output})
+	box, err := r.Start(Spec{CodeRoot: r.scratch, Network: true, Limits: limits, Output: &printed})
 	if err != nil {
 		return false, err
 	}
@@ -113,7 +115,7 @@ func (r *Runner) probe() (tun bool, err error) {
 	}
 	<-box.Done()
 	if !box.Exit().Success() {
-		return false, fmt.Errorf("a trial program %s: %s", box.Exit(), output.String())
+		return false, fmt.Errorf("a trial program %s: %s", box.Exit(), printed.String())
 	}
 	return box.Network.Tun != nil, nil
 }
@@ -154,7 +156,7 @@ func (r *Runner) Start(spec Spec) (*Box, error) {
 		return nil, fmt.Errorf("start a sandbox: %w", err)
 	}
 	b := &Box{group: group, memory: spec.Limits.Memory, done: make(chan struct{})}
-	if b.printed, b.files, err = openFiles(spec); err != nil {
+	if b.printed, b.files, err = openFiles(spec, &r.copier); err != nil {
 		group.Close()
 		return nil, fmt.Errorf("start a sandbox: %w", err)
 	}
