@@ -53,6 +53,16 @@ func (b *busyJanuary) SetNamespaceCondition(_ context.Context, _ *corev1.Namespa
 	return nil
 }
 
+func TestTheCPUCapIsReachedByWholeSeconds(t *testing.T) {
+	for used, want := range map[int64]int{0: 0, 2_999_999: 0, 3_000_000: 1} {
+		reached := reachedCaps(plan.Monthly{CPUSeconds: 3}, usage.Counts{Calls: 9, CPUMicroseconds: used}, time.Now())
+		testenv.Equal(t, fmt.Sprintf("the caps reached by %d µs", used), len(reached), want)
+		for _, q := range reached {
+			testenv.Equal(t, "the cap", fmt.Sprint(q.Quota, " ", q.Limit, " ", q.Used), "monthly.cpuSeconds 3 3")
+		}
+	}
+}
+
 func TestACapHoldsThroughARestartUntilTheMonthTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(time.Date(2000, 1, 31, 23, 59, 0, 0, time.UTC)))

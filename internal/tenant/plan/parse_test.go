@@ -216,6 +216,9 @@ func TestPausingForksAndCPUAreSettings(t *testing.T) {
 	if got := plans["metered"]; got.Monthly.CPUSeconds != 2000 || got.Prices.CPUSecond != 0.00002 {
 		t.Errorf("the caps are %+v and the prices %+v", got.Monthly, got.Prices)
 	}
+	if got := strings.Join(plans.BillingCPU(), " "); got != "metered" {
+		t.Errorf("the plans that bill CPU are %q", got)
+	}
 	_, err = plan.Parse([]byte("plans: {a: {instances: {pauseAfter: 0s}}}"), plan.Builtin(0))
 	if err == nil || !strings.Contains(err.Error(), "or never") {
 		t.Errorf("a pause after 0s gave %v, want an error that offers never", err)
