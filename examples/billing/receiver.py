@@ -25,12 +25,12 @@ TOLERANCE = 300
 SCHEMA = """
 create table if not exists events (id text primary key, type text, subject text, time text);
 create table if not exists usage (month text, tenant text, tenant_uid text, currency text,
-    calls integer, gb_us integer, bytes_out integer, cost real);
+    calls integer, gb_us integer, bytes_out integer, cost real, cpu_us integer);
 """
 
 TOTALS = """
 select month, tenant, tenant_uid, sum(calls) as calls, sum(gb_us) as gb_us, sum(bytes_out) as bytes_out,
-    round(sum(cost), 6) as cost, currency
+    coalesce(sum(cpu_us), 0) as cpu_us, round(sum(cost), 6) as cost, currency
 from usage group by month, tenant, tenant_uid, currency order by month, tenant
 """
 
@@ -56,8 +56,8 @@ def store(db: sqlite3.Connection, event: dict[str, Any]) -> None:
             return
         db.executemany(
             "insert into usage values (substr(:start, 1, 7), :tenant, :tenant_uid, :currency,"
-            " :calls, :gb_us, :bytes_out, :cost)",
-            [{"currency": "", **row} for row in event["data"]["rows"]],
+            " :calls, :gb_us, :bytes_out, :cost, :cpu_us)",
+            [{"currency": "", "cpu_us": 0, **row} for row in event["data"]["rows"]],
         )
 
 
@@ -96,6 +96,8 @@ def main() -> None:
     args = parser.parse_args()
     with closing(sqlite3.connect(args.database)) as db:
         db.executescript(SCHEMA)
+        if not db.execute("select 1 from pragma_table_info('usage') where name = 'cpu_us'").fetchone():
+            db.execute("alter table usage add column cpu_us integer")  # the database is of an older receiver
         if args.command == "totals":
             db.row_factory = sqlite3.Row
             print(json.dumps([dict(row) for row in db.execute(TOTALS)], indent=2))

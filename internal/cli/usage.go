@@ -23,12 +23,14 @@ const usageTimeout = 5 * time.Minute
 // NewUsageCommand returns `tenon usage`, which shows the operator the usage of all tenants, and a tenant its own.
 func NewUsageCommand(asTenant Opener) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "usage", Short: "Show calls, GB-seconds and their cost", Args: cobra.NoArgs,
-		Long: "Show calls, GB-seconds and their cost: every tenant's with $TENON_ADMIN_TOKEN, and else your own.\n\n" +
+		Use: "usage", Short: "Show calls, GB-seconds, CPU seconds and their cost", Args: cobra.NoArgs,
+		Long: "Show calls, GB-seconds, CPU seconds and their cost: " +
+			"every tenant's with $TENON_ADMIN_TOKEN, and else your own.\n\n" +
 			"A time is a month (2026-03), a date (2026-03-01), a time (2026-03-01T09:30:00Z) or a while ago " +
 			"(90m, 7d). Months and dates are in UTC.",
 		Example: "  tenon usage --from 2026-03 --to 2026-04 -o csv\n" +
-			"  tenon usage --from 1h --by minute --function hello",
+			"  tenon usage --from 1h --by minute --function hello\n" +
+			"  tenon usage --from 5m --per tenant --sort cpu",
 	}
 	flags := cmd.Flags()
 	output, by, per := NewChoice("table", "csv", "json"), NewChoice(usage.Periods()...), NewChoice("function", "tenant")
@@ -38,11 +40,12 @@ func NewUsageCommand(asTenant Opener) *cobra.Command {
 	flags.String("function", "", "only this function")
 	flags.Var(by, "by", "the period of a row")
 	flags.Var(per, "per", "what a row is of")
+	flags.Var(NewChoice(string(usage.ByName), string(usage.ByCPU)), "sort", "the order of a period's rows")
 	flags.VarP(output, "output", "o", "the format")
 	open := OperatorOrTenant(cmd, asTenant)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		params := url.Values{}
-		for _, name := range []string{"from", "to", "tenant", "function", "by", "per"} {
+		for _, name := range []string{"from", "to", "tenant", "function", "by", "per", "sort"} {
 			if flags.Changed(name) {
 				params.Set(name, flags.Lookup(name).Value.String())
 			}
@@ -90,11 +93,16 @@ func printUsage(out io.Writer, report usage.Report, format string) error {
 				cost = append(cost, fmt.Sprintf("%.4f %s", costs[currency], currency))
 			}
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%.3f\t%.3f\t%d\t%s\n", // an error stays until Flush
-			names, c.Calls, c.Errors, c.ColdStarts, float64(c.Microseconds)/1e6, c.GBSeconds(), c.BytesOut,
+		cpu := "-" // none was measured, as on a cluster
+		if c.CPUMicroseconds > 0 {
+			cpu = fmt.Sprintf("%.3f", c.CPUSeconds())
+		}
+		_, _ = fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%.3f\t%.3f\t%s\t%d\t%s\n", // an error stays until Flush
+			names, c.Calls, c.Errors, c.ColdStarts, float64(c.Microseconds)/1e6, c.GBSeconds(), cpu, c.BytesOut,
 			cmp.Or(strings.Join(cost, " + "), "-"))
 	}
-	const header = "FROM (UTC)\tTENANT\tFUNCTION\tPLAN\tCALLS\tERRORS\tCOLD\tSECONDS\tGB-SECONDS\tBYTES OUT\tCOST"
+	const header = "FROM (UTC)\tTENANT\tFUNCTION\tPLAN\tCALLS\tERRORS\tCOLD\t" +
+		"SECONDS\tGB-SECONDS\tCPU-SECONDS\tBYTES OUT\tCOST"
 	_, _ = fmt.Fprintln(table, header)
 	for _, row := range report.Rows {
 		names := []string{row.Start.Format("2006-01-02 15:04"), row.Tenant, cmp.Or(row.Function, "-"), row.Plan}

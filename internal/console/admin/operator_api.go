@@ -1,7 +1,9 @@
 package admin
 
 import (
+	"cmp"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -48,6 +50,8 @@ type Tenant struct {
 	UID       types.UID
 	Owner     string
 	Instances int64
+	// CPUSeconds is the CPU time that the tenant has used this month.
+	CPUSeconds float64
 	// Capped says which monthly cap the tenant has reached, if any.
 	Capped string
 	// Held is set while the namespace has the label that suspends it, whatever the tenant's phase.
@@ -94,11 +98,28 @@ func (d OperatorAPI) owner(name string) string {
 	return ""
 }
 
+func (d OperatorAPI) cpuSeconds(name string) float64 {
+	if ns := d.Namespaces.Get("", name); ns != nil {
+		return d.Usage.Month(ns.UID, time.Now()).CPUSeconds()
+	}
+	return 0
+}
+
+// sortByCPU puts the tenants that have used the most CPU time this month first.
+func (d OperatorAPI) sortByCPU(tenants []tenant.Status) {
+	used := make(map[string]float64, len(tenants))
+	for _, t := range tenants {
+		used[t.Name] = d.cpuSeconds(t.Name)
+	}
+	slices.SortStableFunc(tenants, func(a, b tenant.Status) int { return cmp.Compare(used[b.Name], used[a.Name]) })
+}
+
 func (d OperatorAPI) describe(status tenant.Status) Tenant {
 	t := Tenant{Status: status, Owner: d.owner(status.Name), Instances: d.Instances.Use(status.Name).Pods}
 	if ns := d.Namespaces.Get("", status.Name); ns != nil {
 		current := tenant.Of(ns)
 		t.UID = current.UID
+		t.CPUSeconds = d.cpuSeconds(status.Name)
 		t.Capped = current.Capped
 		t.Held = current.Suspended
 	}
@@ -135,6 +156,9 @@ func (d OperatorAPI) list(w http.ResponseWriter, r *http.Request) {
 		if (phase == "" || t.Phase == phase) && d.matches(t, search) {
 			matching = append(matching, t)
 		}
+	}
+	if usage.Order(query.Get("sort")) == usage.ByCPU {
+		d.sortByCPU(matching)
 	}
 	page, _ := strconv.Atoi(query.Get("page"))
 	out.Matching = len(matching)

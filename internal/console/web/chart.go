@@ -132,3 +132,7 @@ func (s series) Errors() chart {
 func (s series) Latency() chart {
 	return s.chart("Mean duration", "latency", meanTime(s.Total), meanMilliseconds, milliseconds)
 }
+
+func (s series) CPU() chart {
+	return s.chart("CPU time", "cpu", cpuTime(s.Total.CPUSeconds()), usage.Counts.CPUSeconds, cpuTime)
+}

@@ -33,6 +33,7 @@ func formats() template.FuncMap {
 		"words":      labelFor,
 		"errorRate":  errorRate,
 		"meanTime":   meanTime,
+		"cpuTime":    cpuTime,
 		"language":   languageName,
 		"relative":   func(t time.Time) string { return relative(t, time.Now()) },
 		"exact":      func(t time.Time) string { return t.Format("Mon 2 Jan 2006, 15:04:05 MST") },
@@ -132,6 +133,14 @@ func milliseconds(ms float64) string {
 	return oneDecimal(ms) + " ms"
 }
 
+// cpuTime formats seconds of CPU time. It has no unit above the second, which is what caps and prices are in.
+func cpuTime(seconds float64) string {
+	if seconds >= 100 {
+		return whole(math.Round(seconds)) + " s"
+	}
+	return milliseconds(seconds * 1000)
+}
+
 func meanTime(c usage.Counts) string {
 	if c.Calls == 0 {
 		return "–"
@@ -184,6 +193,7 @@ func labelFor(name string) string {
 		"timeTriggers":             "Schedules",
 		"pods":                     "Instances",
 		"gbSeconds":                "GB-seconds",
+		"cpuSeconds":               "CPU seconds",
 		"bytesOut":                 "Data sent",
 		"requestsCPU":              "CPU requests",
 		"limitsCPU":                "CPU limits",

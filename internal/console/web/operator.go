@@ -1,8 +1,10 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"net/url"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -23,8 +25,9 @@ const (
 
 // month holds the totals of all tenants for the current month.
 type month struct {
-	Calls   map[types.UID]int64
-	Busiest []usageLine
+	Calls map[types.UID]int64
+	// Busiest are the tenants with the most calls, and MostCPU those with the most CPU time.
+	Busiest, MostCPU []usageLine
 }
 
 type monthCache struct {
@@ -69,25 +72,38 @@ func (s *Site) readMonth(ctx context.Context) (month, error) {
 	start := usage.MonthOf(time.Now())
 	report, err := s.shared.Usage.Read(ctx, usage.Query{From: start, To: start.AddDate(0, 1, 0), WholeTenants: true})
 	byTenant := sumBy(report.Rows, func(row usage.Row) string { return row.Tenant })
-	sums := month{Calls: map[types.UID]int64{}, Busiest: busiestFirst(byTenant)}
+	sums := month{
+		Calls:   map[types.UID]int64{},
+		Busiest: top(byTenant, func(line usageLine) int64 { return line.Calls }),
+		MostCPU: top(byTenant, func(line usageLine) int64 { return line.CPUMicroseconds }),
+	}
 	for _, row := range report.Rows {
 		sums.Calls[row.TenantUID] += row.Calls
 	}
-	sums.Busiest = sums.Busiest[:min(len(sums.Busiest), busiestRows)]
 	return sums, err
+}
+
+// top returns the busiestRows lines with the highest amounts, without those whose amount is 0.
+func top(lines []usageLine, amount func(usageLine) int64) []usageLine {
+	lines = slices.DeleteFunc(slices.Clone(lines), func(line usageLine) bool { return amount(line) == 0 })
+	slices.SortStableFunc(lines, func(a, b usageLine) int { return cmp.Compare(amount(b), amount(a)) })
+	return lines[:min(len(lines), busiestRows)]
 }
 
 type tenantsData struct {
 	admin.Listing
 	month
-	Search, Phase string
-	Phases        []tenant.Phase
-	UsageProblem  error
+	Search, Phase, Sort string
+	Phases              []tenant.Phase
+	UsageProblem        error
 }
 
 // Link returns the address of another page or phase of the same search.
 func (d tenantsData) Link(phase any, page int) string {
 	query := url.Values{"page": {strconv.Itoa(page)}, "q": {d.Search}}
+	if d.Sort != "" {
+		query.Set("sort", d.Sort)
+	}
 	switch phase := phase.(type) {
 	case string:
 		query.Set("phase", phase)
@@ -95,6 +111,12 @@ func (d tenantsData) Link(phase any, page int) string {
 		query.Set("phase", string(phase))
 	}
 	return operatorPath + "?" + query.Encode()
+}
+
+// SortLink returns the address of the same search in another order.
+func (d tenantsData) SortLink(order string) string {
+	d.Sort = order
+	return d.Link(d.Phase, 1)
 }
 
 // OnboardingChart returns the histogram of onboarding times, without the empty buckets at both ends.
@@ -124,7 +146,9 @@ func (d tenantsData) OnboardingChart() chart {
 
 func (s *Site) tenants(v *visit) (err error) {
 	query := v.URL.Query()
-	data := tenantsData{Search: query.Get("q"), Phase: query.Get("phase"), Phases: tenant.Phases()}
+	data := tenantsData{
+		Search: query.Get("q"), Phase: query.Get("phase"), Sort: query.Get("sort"), Phases: tenant.Phases(),
+	}
 	data.Listing, err = getAsOperator[admin.Listing](v, "/tenants?"+query.Encode())
 	if err != nil {
 		return err

@@ -36,6 +36,7 @@ type page struct {
 func (s *Site) parsePages() map[string]*template.Template {
 	funcs := formats()
 	funcs["asset"] = func(name string) string { return s.assets.path + name }
+	funcs["metersCPU"] = func() bool { return s.shared.MetersCPU }
 	shared := template.Must(template.New("_layout.html").Funcs(funcs).ParseFS(pages, "pages/_*.html"))
 	all := map[string]*template.Template{}
 	files, _ := fs.Glob(pages, "pages/[a-z]*.html")
