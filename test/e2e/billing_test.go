@@ -66,7 +66,7 @@ func TestUsageCountsWhatReachedAFunction(t *testing.T) {
 	}
 	contains(t, command(), "CALLS", ns.name, "0.7500 EUR")
 	contains(t, command("-o", "json", "--by", "minute"), `"by": "minute"`, `"EUR": 0.75`)
-	lines, err := csv.NewReader(strings.NewReader(command("-o", "csv"))).ReadAll()
+	lines, err := csv.NewReader(strings.NewReader(command("-o", "csv", "--function", "f"))).ReadAll()
 	testenv.Must(t, cmp.Or(err, same("lines", len(lines), 2)))
 	equal(t, "the line", strings.Join([]string{lines[1][1], lines[1][3], lines[1][5], lines[1][12], lines[1][13]}, " "),
 		ns.name+" f 3 0.75 EUR")
@@ -78,7 +78,7 @@ func TestUsageCountsWhatReachedAFunction(t *testing.T) {
 	again.awaitPhase(tenant.Active)
 	again.deploy(function{name: "f", code: statusJS})
 	again.get("/f").want(t, 200)
-	report := again.awaitCalls("", 4)
+	report := again.awaitCalls("f", 4)
 	equal(t, "rows, and their cost", fmt.Sprint(len(report.Rows), report.Cost), "2 map[EUR:0.75]")
 }
 
@@ -134,12 +134,12 @@ func TestHooksThroughRestarts(t *testing.T) {
 	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 10 }})
 	r.awaitEvents(ns.name, "active", "quotas.functions")
 	awaitMatchingBill := func() usage.Counts {
-		report, err := ns.usageAt(s.admin.URL, "")
-		testenv.Must(t, err)
-		testenv.Eventually(t, func() error {
-			got := r.total(ns.name)
-			want := billed{ns.name, report.Total.Calls, report.Total.GBMicroseconds, report.Total.BytesOut, got.Cost}
-			return cmp.Or(same("what is billed", got, want),
+		var report usage.Report
+		testenv.Eventually(t, func() (err error) {
+			report, err = ns.usageAt(s.admin.URL, "") // each time, since an idle instance may use a little CPU
+			got, total := r.total(ns.name), report.Total
+			want := billed{ns.name, total.Calls, total.GBMicroseconds, total.BytesOut, total.CPUMicroseconds, got.Cost}
+			return cmp.Or(err, same("what is billed", got, want),
 				same("it costs what the report says", math.Abs(got.Cost-report.Cost["EUR"]) < 1e-5, true))
 		})
 		return report.Total
@@ -150,7 +150,9 @@ func TestHooksThroughRestarts(t *testing.T) {
 	answers := startLoad(t, callers, call).stop(t)
 	countBodies(t, answers)
 	testenv.Must(t, errors.Join(s.stop(), s.launch()))
-	before := awaitMatchingBill().Calls
+	stopped := awaitMatchingBill()
+	before := stopped.Calls
+	equal(t, "CPU time is billed after a graceful stop", stopped.CPUMicroseconds > 0, true)
 	equal(t, "calls after a graceful stop", before, int64(len(answers)))
 
 	traffic := startLoad(t, callers, call)

@@ -55,7 +55,7 @@ func TestClusterBillsWhatItServed(t *testing.T) {
 	served := int64(len(answers)) + 1
 	total := ns.awaitCalls("", served).Total
 	testenv.Eventually(t, func() error {
-		return same("what is billed", hooks.total(ns.name), billed{ns.name, served, total.GBMicroseconds, served * int64(len(instance)), 0})
+		return same("what is billed", hooks.total(ns.name), billed{ns.name, served, total.GBMicroseconds, served * int64(len(instance)), 0, 0})
 	})
 	hooks.awaitEvents(ns.name, "active")
 	t.Logf("%d calls were served and billed", served)

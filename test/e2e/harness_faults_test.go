@@ -168,8 +168,9 @@ func (fr *faultRun) awaitConvergence(t *testing.T) {
 		fr.await(t, func() error {
 			report, err := fr.Usage(t.Context(), fr.usageAPI(t), namespace)
 			got := fr.hooks.total(namespace)
-			want := report.Total
-			return cmp.Or(err, same("what the hook was told", got, billed{got.Tenant, want.Calls, want.GBMicroseconds, want.BytesOut, 0}))
+			total := report.Total
+			want := billed{got.Tenant, total.Calls, total.GBMicroseconds, total.BytesOut, total.CPUMicroseconds, 0}
+			return cmp.Or(err, same("what the hook was told", got, want))
 		})
 	}
 	removed := survey()

@@ -47,6 +47,7 @@ type billed struct {
 	Calls    int64
 	GBus     int64 `json:"gb_us"`
 	BytesOut int64 `json:"bytes_out"`
+	CPUus    int64 `json:"cpu_us"`
 	Cost     float64
 }
 
@@ -117,7 +118,7 @@ func (r *receiver) total(tenant string) (sum billed) {
 	testenv.Must(r.t, cmp.Or(err, json.Unmarshal(out, &lines)))
 	for _, b := range lines {
 		if b.Tenant == tenant {
-			sum = billed{tenant, sum.Calls + b.Calls, sum.GBus + b.GBus, sum.BytesOut + b.BytesOut, sum.Cost + b.Cost}
+			sum = billed{tenant, sum.Calls + b.Calls, sum.GBus + b.GBus, sum.BytesOut + b.BytesOut, sum.CPUus + b.CPUus, sum.Cost + b.Cost}
 		}
 	}
 	return sum

@@ -279,6 +279,12 @@ func TestWebOperator(t *testing.T) {
 	b.click("#next")
 	b.awaitText("#list", "Page 2 of 2", "zebra")
 	b.checkAccessibility("tenants")
+	b.click("#sort-cpu")
+	b.awaitText("#sort-cpu[aria-current]")
+	testenv.Eventually(t, func() error {
+		b.open("/console/operator?sort=cpu")
+		return lacks(b.text("#list tbody tr"), busy.name)
+	})
 	b.fill("[name=q]", "TENANT@example")
 	testenv.Eventually(t, func() error { return same("rows", b.mustEval("#list tbody", "return e.children.length"), "1") })
 	b.open("/console/operator")
