@@ -146,7 +146,7 @@ func TestMain(m *testing.M) {
 	}
 	signalled := make(chan os.Signal, 1)
 	signal.Notify(signalled, syscall.SIGTERM)
-	goserver.Main(map[string]any{"Handler": func(http.ResponseWriter, *http.Request) {
+	goserver.Main(map[string]any{"Waits": goWaits, "Handler": func(http.ResponseWriter, *http.Request) {
 		go func() {
 			<-signalled
 			time.Sleep(100 * time.Millisecond)
@@ -156,15 +156,21 @@ func TestMain(m *testing.M) {
 	os.Exit(0)
 }
 
-func TestGoroutinesEndAfterSIGTERM(t *testing.T) {
-	t.Parallel()
+// startGo runs the test's binary as a Go function.
+func startGo(t *testing.T, entrypoint string) *process {
+	t.Helper()
 	self, err := os.Executable()
 	testenv.Must(t, err)
 	p := newProcess(t)
 	control := p.run([]string{self, goFunction})
-	defer control.Close()
 	testenv.Must(t, control.Started(t.Context()))
-	testenv.Must(t, control.Load(t.Context(), Load{Path: p.dir}))
+	testenv.Must(t, control.Load(t.Context(), Load{Path: p.dir, Entrypoint: entrypoint}))
+	return p
+}
+
+func TestGoroutinesEndAfterSIGTERM(t *testing.T) {
+	t.Parallel()
+	p := startGo(t, "")
 	contains(t, p.get("/"), "status 200")
 	testenv.Must(t, p.cmd.Process.Signal(syscall.SIGTERM))
 	if err := p.cmd.Wait(); err != nil || p.printed() != "work done\n" {

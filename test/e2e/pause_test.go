@@ -1,0 +1,59 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
+)
+
+// spinsPython leaves a thread behind, which prints when it has stood still for most of a second.
+const spinsPython = `
+import threading, time
+pauses = 0
+def spin():
+    global pauses
+    last = time.monotonic()
+    while True:
+        time.sleep(0.001)
+        now = time.monotonic()
+        if now - last > 0.9:
+            pauses += 1
+            print("stood still", pauses)
+        last = now
+threading.Thread(target=spin, daemon=True).start()
+def main(event): return "spinning"`
+
+// worksJS answers at once, and has a second of work left. With a query, that work never ends.
+const worksJS = `
+module.exports = ({ request, waitUntil }) => {
+	waitUntil(new Promise((done) => request.query.endless || setTimeout(done, 1000)).then(() => console.log("worked")));
+	return "working";
+};`
+
+func TestIdleInstancesArePausedOnceTheirWorkIsDone(t *testing.T) {
+	t.Parallel()
+	const paused = "tenon_paused_instances"
+	s := startPlain(t)
+	u := s.user(t)
+	// The plan has the sizes of team, so that the move to team replaces no instance.
+	u.setOwnPlanAndWait(object{"from": plan.Team, "instances": object{"pauseAfter": "100ms"}})
+	u.deploy(function{name: "spins", language: python, code: spinsPython})
+	u.deploy(function{name: "works", code: worksJS, spec: func(f *functionSpec) { f.FunctionTimeout = 2 }})
+
+	u.get("/spins").want(t, 200, "spinning")
+	s.awaitMetric(t, paused, 1)
+	u.get("/works").want(t, 200, "working")
+	u.awaitLog("works", "stdout:worked")
+	s.awaitMetric(t, paused, 2)
+
+	u.get("/spins").want(t, 200, "spinning")
+	u.awaitLog("spins", "stdout:stood still 1")
+	u.get("/works?endless=1").want(t, 200, "working")
+	u.awaitLog("works", "the instance is paused with waitUntil work still pending, because the function's timeout of 2s is over")
+	s.awaitMetric(t, paused, 2)
+
+	u.label(tenant.PlanLabel, plan.Team)
+	s.awaitMetric(t, paused, 0)
+	u.awaitLog("spins", "stdout:stood still 2")
+}
