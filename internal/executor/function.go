@@ -31,8 +31,6 @@ type function struct {
 	mu sync.Mutex
 	// spec is written only by the tenant's sync, which may therefore read it without mu.
 	spec *spec
-	// capped is set while the tenant is over a monthly cap. Like spec, it is written only by the tenant's sync.
-	capped bool
 	// pool is nil for a container function, and while the environment is missing.
 	pool *pool
 	// current is nil until an instance of the spec's revision is first needed.
@@ -106,8 +104,7 @@ func (r *revision) stayingLocked() int {
 // update applies changed inputs. If they make a new revision, calls from now on reach only that. The caller holds the
 // tenant's syncMu.
 func (f *function) update(in inputs, p *pool) {
-	capped := f.tenant.policy.Load().tenant.Capped != ""
-	if f.spec != nil && f.spec.inputs == in && f.capped == capped && !f.spec.settling {
+	if f.spec != nil && f.spec.inputs == in && !f.spec.settling {
 		return
 	}
 	next := f.tenant.resolve(in)
@@ -126,7 +123,6 @@ func (f *function) update(in inputs, p *pool) {
 		f.asleep = false
 	}
 	f.spec = next
-	f.capped = capped
 	f.pool = p
 	if f.current != nil {
 		f.viewChanged = true

@@ -1,23 +1,9 @@
 package executor
 
-import (
-	"time"
-
-	"github.com/tenon-faas/tenon/internal/instance/agent/link"
-)
+import "time"
 
 // A local instance that has no call is paused after its plan's PauseAfter, unless it has waitUntil work to finish.
 // Calls do not move the timer for that. When the timer fires early, it is set again for the time that is left.
-
-// pauseAfterLocked returns how long an instance runs on after its last call, or 0 if it is never paused. On every plan,
-// a tenant that is over a monthly cap gets only as long as a retired instance would.
-func (f *function) pauseAfterLocked() time.Duration {
-	after := f.spec.plan.Instances.PauseAfter
-	if f.capped && (after == 0 || after > link.BackgroundGrace) {
-		return link.BackgroundGrace
-	}
-	return after
-}
 
 // reconcilePauseLocked pauses or resumes a serving instance that has no open call, whichever is due. It leaves a timer
 // only if the instance is yet to be paused.
@@ -27,7 +13,7 @@ func (d *localDriver) reconcilePauseLocked(f *function) {
 	if i.state != stateServing || i.open > 0 {
 		return
 	}
-	after := f.pauseAfterLocked()
+	after := f.spec.plan.Instances.PauseAfter
 	if after == 0 {
 		d.setPausedLocked(f, false)
 		return

@@ -150,7 +150,7 @@ func TestATenantOverAMonthlyCapRunsNoWork(t *testing.T) {
 				i.setPending(true)
 				w.changeTenant(setCapped("calls"))
 				w.sleep(link.BackgroundGrace)
-				equal(w, "its code runs", i.running() && value(w.metrics.paused) == 0, false)
+				equal(w, "the instance runs", i.running(), false)
 				w.wantNotes(i, "the tenant has reached a monthly cap")
 			}, withPlan(pausesAfter(after)))
 		})

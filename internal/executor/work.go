@@ -27,7 +27,7 @@ func (d *localDriver) workWaitLocked(f *function, fate string) time.Duration {
 		why = "the tenant is suspended or removed"
 	case f.closed:
 		why = "the function is deleted, or Tenon is stopping"
-	case f.capped:
+	case f.spec.capped:
 		why = "the tenant has reached a monthly cap"
 	case i.state == stateRetired && !i.cause.lingers():
 		why = "another instance needs the room"

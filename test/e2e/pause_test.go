@@ -9,7 +9,8 @@ import (
 
 // spinsPython leaves a thread behind, which prints when it has stood still for most of a second.
 const spinsPython = `
-import threading, time
+import os, signal, threading, time
+signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
 pauses = 0
 def spin():
     global pauses
@@ -26,6 +27,7 @@ def main(event): return "spinning"`
 
 // worksJS answers at once, and has a second of work left. With a query, that work never ends.
 const worksJS = `
+process.on("SIGTERM", () => process.exit());
 module.exports = ({ request, waitUntil }) => {
 	waitUntil(new Promise((done) => request.query.endless || setTimeout(done, 1000)).then(() => console.log("worked")));
 	return "working";
