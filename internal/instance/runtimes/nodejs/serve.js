@@ -14,6 +14,7 @@ const CONTROL_FD = 4;
 // With no function after this long, the instance is waiting in a pool and has time to spare. In a burst of starts
 // the function comes sooner, even on a busy machine.
 const POOLED_AFTER_MS = 100;
+const BACKLOG = 4096;
 const MAX_ERROR = 8000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 // Tenon kills the instance 5 s after SIGTERM. The end of that time is left for the listeners of "exit".
@@ -49,6 +50,18 @@ function createServer() {
   });
 }
 
+/**
+ * Node's listen() loads cluster, child_process and dgram, which cost 1 ms and 0.2 MiB, and then calls _listen2.
+ * @param {ReturnType<typeof createServer> & {_listen2?: (...args: unknown[]) => void}} server
+ */
+function listen(server) {
+  if (server._listen2?.length === 6) {
+    server._listen2(null, null, null, BACKLOG, LISTENER_FD);
+  } else {
+    server.listen({ fd: LISTENER_FD, backlog: BACKLOG, exclusive: true });
+  }
+}
+
 /** Warms up by serving one call of a dummy function, so that the real first call finds Node's code compiled. */
 async function rehearse() {
   const socket = `${process.env.TMPDIR ?? "/tmp"}/.rehearsal-${process.pid}`;
@@ -72,7 +85,8 @@ function shutDown(server, background) {
 }
 
 async function main() {
-  const server = createServer().listen({ fd: LISTENER_FD, backlog: 4096, exclusive: true });
+  const server = createServer();
+  listen(server);
   reply({});
   const inPool = setTimeout(rehearse, POOLED_AFTER_MS);
   const request = await readLoad();
