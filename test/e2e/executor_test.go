@@ -96,7 +96,7 @@ func TestPoolsSleepAndWake(t *testing.T) {
 		s.awaitMetric(t, "tenon_instances", 0)
 	}
 	s.crash(t)
-	equal(t, "processes after a restart", len(s.processes(t)), 0)
+	equal(t, "processes after a restart", len(s.sandboxed(t)), 0)
 }
 
 func TestRetainPods(t *testing.T) {

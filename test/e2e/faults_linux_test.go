@@ -44,9 +44,9 @@ func TestFaults(t *testing.T) {
 
 func (s *server) routerURLs(*testing.T) []string { return []string{s.router} }
 
-// instanceCount counts two processes, a supervisor and a runtime, as one instance. It rounds up, so that a stray
+// instanceCount counts two processes, a first one and a runtime, as one instance. It rounds up, so that a stray
 // process counts too.
-func (s *server) instanceCount(t *testing.T) int { return (len(s.processes(t)) + 1) / 2 }
+func (s *server) instanceCount(t *testing.T) int { return (len(s.sandboxed(t)) + 1) / 2 }
 
 // restartServer calls end, which must end the server. It waits until all the server's descendants are gone, and starts
 // it again.

@@ -328,7 +328,24 @@ func (s *server) running(t *testing.T) int {
 	if s.installed != nil {
 		return s.installed.running(t)
 	}
-	return len(s.processes(t))
+	return len(s.sandboxed(t))
+}
+
+// sandboxed returns the server's descendants but for the launcher and the parents.
+func (s *server) sandboxed(t *testing.T) []int {
+	t.Helper()
+	return slices.DeleteFunc(s.processes(t), func(pid int) bool { return !s.isSandboxed(pid) })
+}
+
+// isSandboxed is true for every process on a system that has no namespaces.
+func (s *server) isSandboxed(pid int) bool {
+	own := processNamespace(s.cmd.Process.Pid, "pid")
+	return own == "" || processNamespace(pid, "pid") != own
+}
+
+func processNamespace(pid int, kind string) string {
+	name, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/%s", pid, kind)) // or it has ended
+	return name
 }
 
 // processes returns the IDs of all the server's descendants.

@@ -228,7 +228,7 @@ func TestLabelCyclesLeaveNothingBehind(t *testing.T) {
 			return nil
 		})
 	}
-	equal(t, "processes", len(s.processes(t)), 0)
+	equal(t, "processes", len(s.sandboxed(t)), 0)
 	for _, dir := range []string{"code", "sandboxes"} {
 		left, err := os.ReadDir(filepath.Join(s.dir, "scratch", dir))
 		testenv.Must(t, err)

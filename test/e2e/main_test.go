@@ -35,8 +35,7 @@ var (
 	workDir string
 	// binary is built as `make build` builds it. It runs the commands and the plain servers.
 	binary string
-	// raceBinary has the race detector if the tests have it. It starts ten times slower than binary, and so does each
-	// of its instances, because the sandbox's supervisor is the same program.
+	// raceBinary has the race detector if the tests have it. It starts ten times slower than binary.
 	raceBinary string
 
 	// launchShared starts the shared server. Under the build tag cluster, it installs the chart instead.

@@ -132,7 +132,14 @@ func TestSandbox(t *testing.T) {
 			equal(t, "the neighbour's answers, all from the instance with its file", len(countBodies(t, traffic.stop(t))), 1)
 		})
 
+		t.Run("forks", func(t *testing.T) { testForks(t, s) })
+
 		instances := s.mustHaveProcesses(t)
+		t.Run("a new parent and a new launcher", func(t *testing.T) {
+			testReplacement(t, s, func() answer { return neighbours("read", "/tmp/neighbours-file") })
+		})
+
+		instances = append(instances, s.mustHaveProcesses(t)...)
 		s.kill()
 		for _, pid := range instances {
 			testenv.Eventually(t, func() error { return same(fmt.Sprint("process ", pid, " outlives kill -9"), running(pid), false) })

@@ -90,8 +90,8 @@ func TestKillNineLosesNothingAndLeavesNothing(t *testing.T) {
 	ns.get("/daemon").want(t, 200, "daemon")
 	instances := s.processes(t)
 	token := ns.token()
-	if len(instances) < 5 {
-		t.Fatalf("%d processes run, want two supervisors, two runtimes and the daemon", len(instances))
+	if count := len(s.sandboxed(t)); count < 5 {
+		t.Fatalf("%d processes run in sandboxes, want two first ones, two runtimes and the daemon", count)
 	}
 
 	var acknowledged atomic.Int64
