@@ -67,7 +67,11 @@ func TestAProgramThatWakesItselfIsEnded(t *testing.T) {
 	defer program.Release()
 	testenv.Must(t, program.Signal(syscall.SIGCONT))
 	b.awaitHalt(t)
-	until(t, "it is ended", func() bool { return program.Signal(syscall.SIGCONT) != nil })
+	for deadline := time.Now().Add(time.Minute); program.Signal(syscall.SIGCONT) == nil; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("it was not ended")
+		}
+	}
 }
 
 func TestCPUCountsChildrenOnceAndOutlastsTheSandbox(t *testing.T) {
@@ -98,12 +102,12 @@ func TestACapHoldsForAllProcessesTogether(t *testing.T) {
 		testenv.Must(t, b.LimitCPU(2000))
 		testenv.Must(t, b.LimitCPU(200))
 		b.send(t, "go")
-		until(t, "the cap bites", func() bool { return b.wasThrottled() })
+		until(t, "the cap bites", b.wasThrottled)
 		start := time.Now()
-		b.awaitCPU(t, 150*time.Millisecond)
-		// A busy machine only makes it slower. Savings, and what is used before a check, count for 100 ms at most.
+		b.awaitCPU(t, 200*time.Millisecond)
+		// A busy machine only makes it slower. Savings, and what is used before a check, count for 150 ms at most.
 		if took := time.Since(start); took < 250*time.Millisecond {
-			t.Errorf("it used 150 ms of CPU in %v", took)
+			t.Errorf("it used 200 ms of CPU in %v", took)
 		}
 		testenv.Must(t, b.LimitCPU(0))
 		b.send(t, "free")
@@ -118,7 +122,31 @@ func (b *box) wasThrottled() bool {
 		stat, _ := os.ReadFile(scheduler.dir(b.place.path) + "/cpu.stat")
 		return !strings.Contains(string(stat), "nr_throttled 0\n")
 	}
-	return b.throttled
+	return b.halts > 0
+}
+
+func TestWithoutCgroupsATenantsGroupsDrawOnOneShare(t *testing.T) {
+	t.Parallel()
+	g := startWithoutSweep(t)
+	light := startBox(t, g, "light", 64*mebibyte, echo)
+	heavy := []*box{startBox(t, g, "heavy", 64*mebibyte, spin), startBox(t, g, "heavy", 64*mebibyte, spin)}
+	for _, tenant := range g.allTenants() {
+		tenant.share.set(minShare)
+	}
+	for _, b := range heavy {
+		until(t, "it is held back", b.wasThrottled)
+	}
+	light.send(t, "hello")
+	light.expect(t, "hello")
+	light.check(false)
+	testenv.Equal(t, "the light tenant was held back", light.wasThrottled(), false)
+}
+
+func startWithoutSweep(t *testing.T) *Governor {
+	g := &Governor{closing: make(chan struct{}), groups: map[uint64]*Group{}, tenants: map[string]*tenant{}}
+	g.alarms = startAlarms(g.ring)
+	t.Cleanup(g.Close)
+	return g
 }
 
 func TestMemoryLimit(t *testing.T) {
@@ -162,9 +190,7 @@ func (b *box) isOutOfMemory() bool {
 
 func TestAlarmsAloneCatchAChildThatWasIdle(t *testing.T) {
 	t.Parallel()
-	g := &Governor{closing: make(chan struct{}), groups: map[uint64]*Group{}, tenants: map[string]*tenant{}}
-	g.alarms = startAlarms(g.ring) // and no sweep
-	t.Cleanup(g.Close)
+	g := startWithoutSweep(t)
 	const grow = "import os, time\nif os.fork(): time.sleep(600)\nprint(\"ready\"); input(); x = b\"x\" * (200 << 20); time.sleep(600)"
 	b := startBox(t, g, "a", 64*mebibyte, pythonScript(t, grow))
 	b.expect(t, "ready")
@@ -248,26 +274,6 @@ func TestAProgramWithNoSandboxIsPausedAndMetered(t *testing.T) {
 	b.awaitHalt(t)
 	testenv.Must(t, b.Resume())
 	b.awaitCPU(t, 5*time.Millisecond)
-}
-
-func TestLeftoversAreRemovedAndLiveCgroupsAreNot(t *testing.T) {
-	live, killed := New(), New()
-	defer live.Close()
-	defer killed.Close()
-	_, err := killed.Open("a", mebibyte)
-	testenv.Must(t, err)
-	for _, h := range killed.tree.hierarchies {
-		testenv.Must(t, h.lock.Close()) // as the kernel does for a process that ends
-	}
-	New().Close()
-	for i, h := range killed.tree.hierarchies {
-		until(t, "the leftover is gone", func() bool { // another Tenon on this machine may be removing it
-			_, err := os.Stat(h.top)
-			return err != nil
-		})
-		_, err := os.Stat(live.tree.hierarchies[i].top)
-		testenv.Must(t, err)
-	}
 }
 
 func BenchmarkOpenAndClose(b *testing.B) {

@@ -2,6 +2,7 @@ package governor
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -17,7 +18,13 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	if os.Getenv(reportVariable) != "" {
+		reportOnV2()
+		return
+	}
+	goleak.VerifyTestMain(m)
+}
 
 const (
 	python = "/usr/bin/python3"
@@ -41,13 +48,13 @@ func inEachMode(t *testing.T, test func(t *testing.T, g *Governor)) {
 	t.Parallel()
 	for name, open := range modes() {
 		var cgroups tree
-		err := open(&cgroups)
-		g := newGovernor(cgroups)
-		t.Cleanup(g.Close)
-		if err != nil {
+		if err := open(&cgroups); err != nil {
+			cgroups.close()
 			t.Logf("not run with %s: %v", name, err)
 			continue
 		}
+		g := newGovernor(cgroups)
+		t.Cleanup(g.Close)
 		t.Run(name, func(t *testing.T) { test(t, g) })
 	}
 }
@@ -154,11 +161,12 @@ func (b *box) awaitHalt(t testing.TB) {
 
 func until(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting until %s", what)
+	testenv.Eventually(t, func() error {
+		if !holds() {
+			return errors.New("waiting until " + what)
 		}
-	}
+		return nil
+	})
 }
 
 func pythonScript(t testing.TB, source string) string {

@@ -3,7 +3,6 @@ package governor
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,14 +17,16 @@ const (
 	cgroupMount = "/sys/fs/cgroup"
 	// topPrefix starts the name of the cgroup that holds all sandboxes of one Governor.
 	topPrefix = "tenon-sandboxes-"
+	// leafName is the cgroup that Tenon moves to on v2.
+	leafName = "tenon-server"
 	// claimTries allows for another Tenon that takes a new cgroup for a leftover, in the moment before it is locked.
 	claimTries = 5
 )
 
 // hierarchy is a Governor's part of one cgroup file system.
 //
-// On v2 all its cgroups are threaded. Tenon can then stay in the cgroup that it was started in, and a new process can
-// join by cgroup.threads, which takes no machine-wide lock. By cgroup.procs it would wait for an RCU grace period.
+// On v2 all its cgroups are threaded, below the one that holds Tenon. A new process can then join by cgroup.threads,
+// which takes no machine-wide lock. By cgroup.procs it would wait for an RCU grace period.
 type hierarchy struct {
 	// top is the cgroup of all sandboxes.
 	top string
@@ -35,8 +36,6 @@ type hierarchy struct {
 	unified bool
 	// schedules is set if it has the cpu controller.
 	schedules bool
-	// enabledCPU is set if this Governor turned the cpu controller on in Tenon's own cgroup.
-	enabledCPU bool
 }
 
 // openV1 opens the hierarchy of one v1 controller.
@@ -58,21 +57,42 @@ func openV2() (*hierarchy, error) {
 	if err := unix.Access(own+"/cgroup.procs", unix.W_OK); err != nil {
 		return nil, fmt.Errorf("%s is not delegated to this user", own)
 	}
-	alone := isAloneIn(own)
-	// A threaded child changes the type of a plain domain. The root has no type.
-	if !alone && hasWord(own, "cgroup.type", "domain") && !hasWord(own, "cgroup.type", "threaded") {
-		return nil, fmt.Errorf("other processes share %s", own)
+	// A threaded child would change the type of a plain domain. The root has no type.
+	if kind, _ := cgroups.ReadFile(own, "cgroup.type"); kind == "domain\n" {
+		if own, err = moveToLeaf(own); err != nil {
+			return nil, err
+		}
 	}
-	h := &hierarchy{unified: true, schedules: hasWord(own, "cgroup.subtree_control", "cpu")}
-	if !h.schedules && alone && hasWord(own, "cgroup.controllers", "cpu") {
-		h.enabledCPU = cgroups.WriteFile(own, "cgroup.subtree_control", "+cpu") == nil
-		h.schedules = h.enabledCPU
+	h := &hierarchy{unified: true, schedules: hasCPU(own, "cgroup.subtree_control")}
+	return h, h.claim(own)
+}
+
+// moveToLeaf moves this process from its cgroup to one below, and passes the cpu controller down if there is one. The
+// upper cgroup so stays a plain domain, in which systemd can still run a unit's other commands.
+func moveToLeaf(own string) (leaf string, err error) {
+	if filepath.Base(own) == leafName {
+		return own, nil
 	}
-	if err := h.claim(own); err != nil {
-		h.restore(own)
-		return nil, err
+	pids, err := cgroups.GetPids(own)
+	if err != nil {
+		return "", err
 	}
-	return h, nil
+	if !slices.Equal(slices.Compact(pids), []int{os.Getpid()}) {
+		return "", fmt.Errorf("other processes share %s", own)
+	}
+	leaf = filepath.Join(own, leafName)
+	if err := os.MkdirAll(leaf, 0o755); err != nil {
+		return "", err
+	}
+	if err := cgroups.WriteCgroupProc(leaf, os.Getpid()); err != nil {
+		return "", err
+	}
+	for _, dir := range []string{own, leaf} {
+		if hasCPU(dir, "cgroup.controllers") {
+			_ = cgroups.WriteFile(dir, "cgroup.subtree_control", "+cpu") // the freezer and the meter work without it
+		}
+	}
+	return leaf, nil
 }
 
 // ownV2 returns the directory of Tenon's own cgroup in the unified hierarchy.
@@ -94,14 +114,10 @@ func ownV2() (string, error) {
 	return filepath.Join(mount, path), nil
 }
 
-func isAloneIn(dir string) bool {
-	pids, err := cgroups.GetPids(dir)
-	return err == nil && slices.Equal(slices.Compact(pids), []int{os.Getpid()})
-}
-
-func hasWord(dir, file, word string) bool {
-	content, _ := cgroups.ReadFile(dir, file) // a missing file has no words
-	return slices.Contains(strings.Fields(content), word)
+// hasCPU reports whether a list of controllers has the cpu controller.
+func hasCPU(dir, file string) bool {
+	controllers, _ := cgroups.ReadFile(dir, file)
+	return slices.Contains(strings.Fields(controllers), "cpu")
 }
 
 // claim makes and locks the top cgroup below own, and removes those of Tenons that were killed.
@@ -142,21 +158,14 @@ func lockDir(dir string) (*os.File, error) {
 	return lock, nil
 }
 
-func topsIn(own string) []string {
-	entries, _ := os.ReadDir(own) // what cannot be listed cannot be removed
-	var tops []string
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), topPrefix) {
-			tops = append(tops, filepath.Join(own, entry.Name()))
-		}
-	}
-	return tops
-}
-
 func removeLeftovers(own string) {
-	for _, top := range topsIn(own) {
-		if lock, err := lockDir(top); err == nil {
-			removeEmpty(top)
+	entries, _ := os.ReadDir(own) // what cannot be listed cannot be removed
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), topPrefix) {
+			continue
+		}
+		if lock, err := lockDir(filepath.Join(own, entry.Name())); err == nil {
+			removeEmpty(lock.Name())
 			_ = lock.Close()
 		}
 	}
@@ -201,7 +210,7 @@ func (h *hierarchy) threadsFile() string {
 }
 
 func (h *hierarchy) create(path string, inner bool) error {
-	if err := os.Mkdir(h.dir(path), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := os.Mkdir(h.dir(path), 0o755); err != nil {
 		return err
 	}
 	return h.prepare(h.dir(path), inner)
@@ -211,12 +220,4 @@ func (h *hierarchy) create(path string, inner bool) error {
 func (h *hierarchy) close() {
 	removeEmpty(h.top)
 	_ = h.lock.Close()
-	h.restore(filepath.Dir(h.top))
-}
-
-// restore turns the cpu controller off again in Tenon's own cgroup, unless another Governor uses it.
-func (h *hierarchy) restore(own string) {
-	if h.enabledCPU && len(topsIn(own)) == 0 {
-		_ = cgroups.WriteFile(own, "cgroup.subtree_control", "-cpu")
-	}
 }
