@@ -55,7 +55,8 @@ func TestClusterBillsWhatItServed(t *testing.T) {
 	served := int64(len(answers)) + 1
 	total := ns.awaitCalls("", served).Total
 	testenv.Eventually(t, func() error {
-		return same("what is billed", hooks.total(ns.name), billed{ns.name, served, total.GBMicroseconds, served * int64(len(instance)), 0, 0})
+		want := billed{Tenant: ns.name, Calls: served, GBus: total.GBMicroseconds, BytesOut: served * int64(len(instance))}
+		return same("what is billed", hooks.total(ns.name), want)
 	})
 	hooks.awaitEvents(ns.name, "active")
 	t.Logf("%d calls were served and billed", served)

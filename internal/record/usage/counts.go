@@ -70,7 +70,8 @@ func pricingOf(name string, p *plan.Plan) pricing {
 	if p == nil || p.Prices.Currency == "" {
 		return pricing{Plan: name}
 	}
-	return pricing{name, p.Prices.Currency, p.Prices.MillionCalls, p.Prices.GBSecond, p.Prices.GBOut, p.Prices.CPUSecond}
+	prices := p.Prices
+	return pricing{name, prices.Currency, prices.MillionCalls, prices.GBSecond, prices.GBOut, prices.CPUSecond}
 }
 
 // cost returns the price of c. The explicit conversion of each product stops the compiler from fusing

@@ -66,7 +66,7 @@ func TestCPUIsPricedAsWhenItWasUsedAndIsNoCall(t *testing.T) {
 		for _, by := range []Period{Month, Hour, Minute} {
 			report := w.read(Query{By: by})
 			testenv.Equal(t, "the total", report.Total, want)
-			testenv.Equal(t, "rows, seconds and cost", fmt.Sprint(len(report.Rows), report.Rows[0].CPUSeconds, report.Cost), "1 3.5 map[EUR:4]")
+			testenv.Equal(t, "the rows", fmt.Sprint(len(report.Rows), report.Rows[0].CPUSeconds, report.Cost), "1 3.5 map[EUR:4]")
 		}
 		w.aggregate()
 	}
@@ -103,7 +103,8 @@ func TestCPUSurvivesAnExportAndIsImportedOnce(t *testing.T) {
 	from.recordCPU(cpuOf("shop", "cart", 2*time.Second))
 	from.aggregate()
 	var items []string
-	testenv.Must(t, NewBackup(from.conn).Export(t.Context(), map[string]types.UID{"shop": "uid-shop"}, false, func(_ string, item any) error {
+	tenants := map[string]types.UID{"shop": "uid-shop"}
+	testenv.Must(t, NewBackup(from.conn).Export(t.Context(), tenants, false, func(_ string, item any) error {
 		items = append(items, asJSON(t, item))
 		return nil
 	}))
@@ -152,6 +153,7 @@ func TestUsageFromBeforeCPUIsReportedAsThenAndTakesCPU(t *testing.T) {
 	w.recordCPU(cpuOf("shop", "cart", 2*time.Second))
 	w.aggregate()
 	report := w.read(Query{})
-	testenv.Equal(t, "the total", report.Total, Counts{Calls: 4, Microseconds: 4e6, GBMicroseconds: 4e6, BytesOut: 40, CPUMicroseconds: 2e6})
+	want := Counts{Calls: 4, Microseconds: 4e6, GBMicroseconds: 4e6, BytesOut: 40, CPUMicroseconds: 2e6}
+	testenv.Equal(t, "the total", report.Total, want)
 	testenv.Equal(t, "rows and cost", fmt.Sprintf("%d %.4f", len(report.Rows), report.Cost["EUR"]), "1 4.0040")
 }

@@ -208,7 +208,9 @@ func TestPausingForksAndCPUAreSettings(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for name, want := range map[string]time.Duration{plan.Team: 0, "inherits": 5 * time.Second, "awake": 0, "metered": 200 * time.Millisecond} {
+	for name, want := range map[string]time.Duration{
+		plan.Team: 0, "inherits": 5 * time.Second, "awake": 0, "metered": 200 * time.Millisecond,
+	} {
 		if got := plans[name].Instances; got.PauseAfter != want || got.FreshInterpreters != (name == "awake") {
 			t.Errorf("the instances of %s are %+v, want a pause after %s", name, got, want)
 		}
