@@ -24,7 +24,7 @@ from .signals import Wakeups
 from .wire import NO_WAIT, Connection, Handler
 
 # A call that has run for this long holds up the others.
-PATIENCE_SECONDS = 0.0002
+PATIENCE_SECONDS = 0.0001
 # While calls are waiting, the relief looks at the main thread this often.
 LOOK_SECONDS = 0.001
 MAX_EVENTS = 64
@@ -46,6 +46,7 @@ class MainThread:
         self._watched: dict[int, Connection] = {}
         self._calling: Connection | None = None
         self._called_at = 0.0
+        self._last_took = 0.0
         # A connection's thread waits here between loans. False ends it.
         self._loans: dict[Connection, SimpleQueue[bool]] = {}
 
@@ -81,6 +82,7 @@ class MainThread:
             usable = connection.call(request, self._handler)
             with self._lock:
                 self._calling = None
+                self._last_took = monotonic() - self._called_at
                 if descriptor not in self._watched:
                     self._watch(connection)
             if usable and connection.try_to_finish():
@@ -113,12 +115,17 @@ class MainThread:
         while not self._stopped:
             events = self._epoll.poll(-1, MAX_EVENTS)
             with self._lock:
-                held_up = self._calling is not None and monotonic() - self._called_at > PATIENCE_SECONDS
+                held_up = self._holds_up()
                 if held_up:
                     for descriptor, _ in events:
                         self._divert(descriptor)
             if not held_up:
                 sleep(LOOK_SECONDS)
+
+    def _holds_up(self) -> bool:
+        """Reports whether the main thread is in a call that is slow, or likely to be."""
+        took = max(self._last_took, monotonic() - self._called_at)
+        return self._calling is not None and took > PATIENCE_SECONDS
 
     def _divert(self, descriptor: int) -> None:
         connection = self._watched.get(descriptor)

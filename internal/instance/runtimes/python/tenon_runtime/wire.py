@@ -7,7 +7,7 @@ import os
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from http import HTTPStatus
-from socket import AF_UNIX, MSG_DONTWAIT, MSG_PEEK, MSG_WAITALL, SOCK_STREAM, SocketType
+from socket import AF_UNIX, MSG_DONTWAIT, MSG_PEEK, MSG_WAITALL, SO_SNDBUF, SOCK_STREAM, SOL_SOCKET, SocketType
 
 from . import output
 
@@ -17,6 +17,8 @@ BODILESS = (204, 304)
 READ_SIZE = 1 << 16
 # A longer body is sent apart from its head, so that it is not copied.
 MAX_JOINED = 1 << 16
+# With this much room in the kernel, a long body needs fewer waits for Tenon to read.
+SEND_BUFFER = 1 << 20
 # Plain numbers, which are quicker to pass than the members of an enum.
 NO_WAIT, PEEK, WAIT_FOR_ALL = int(MSG_DONTWAIT), int(MSG_PEEK), int(MSG_WAITALL)
 
@@ -149,8 +151,11 @@ class Connection:
             self._stream = body
         elif not self._sends_body:
             self._unsent = [head]
+        elif len(body) <= MAX_JOINED:
+            self._unsent = [head + body]
         else:
-            self._unsent = [head + body] if len(body) <= MAX_JOINED else [head, body]
+            self.socket.setsockopt(SOL_SOCKET, SO_SNDBUF, SEND_BUFFER)
+            self._unsent = [head, body]
         return True
 
     def try_to_finish(self) -> bool:

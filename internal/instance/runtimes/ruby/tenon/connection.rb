@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require 'io/nonblock'
+require_relative 'call'
 require_relative 'failure'
 
 module Tenon
@@ -8,13 +10,15 @@ module Tenon
     # Tenon has closed the connection.
     class HungUp < StandardError; end
 
-    FIXED = {
-      'SCRIPT_NAME' => '', 'SERVER_NAME' => 'localhost', 'SERVER_PORT' => '8888', 'SERVER_PROTOCOL' => 'HTTP/1.1',
-      'rack.errors' => $stderr, 'rack.multithread' => true
-    }.freeze
+    END_OF_HEAD = "\r\n\r\n".b.freeze
+    # A longer body is sent apart from its head, so that it is not copied.
+    MAX_JOINED = 1 << 16
+    # With this much room in the kernel, a long body needs fewer waits for Tenon to read.
+    SEND_BUFFER = 1 << 20
 
     def initialize(socket, function)
       @socket = socket.binmode
+      @socket.nonblock = false # Or each wait for a call would be three system calls.
       @function = function
     end
 
@@ -29,18 +33,25 @@ module Tenon
 
     private
 
-    def answer(env)
-      head_only = env['REQUEST_METHOD'] == 'HEAD'
-      reply = @function.call(env)
-      head_only || !reply.body? ? write(reply.head) : transmit(reply)
+    def answer(call)
+      head_only = call.verb == 'HEAD'
+      reply = @function.call(call)
+      head_only || !reply.body? ? write_short(reply.head) : transmit(reply)
     ensure
       reply&.close
-      env['rack.tempfiles']&.each(&:close!)
+      call.close
     end
 
     def transmit(reply)
-      return write(reply.head, reply.body) if reply.body.is_a?(String)
+      body = reply.body
+      return stream(reply) unless body.is_a?(String)
+      return write_short(reply.head << body.b) if body.bytesize <= MAX_JOINED
 
+      @socket.setsockopt(Socket::SOL_SOCKET, Socket::SO_SNDBUF, SEND_BUFFER)
+      write(reply.head, body)
+    end
+
+    def stream(reply)
       write(reply.head)
       reply.each_part do |part|
         part = part.to_s
@@ -49,58 +60,38 @@ module Tenon
       write("0\r\n\r\n")
     end
 
-    # Returns the next call as a Rack environment.
     def receive
-      method, target = read_line.split(/ /, 3)
-      path, _, query = target.partition('?')
-      headers = read_headers
-      FIXED.merge(
-        variables(headers),
-        'REQUEST_METHOD' => text(method), 'REQUEST_URI' => text(target), 'PATH_INFO' => text(path),
-        'QUERY_STRING' => text(query), 'REMOTE_ADDR' => headers.fetch('x-forwarded-for', '')[/[^ ]*\z/],
-        'rack.url_scheme' => headers['x-forwarded-proto'] == 'https' ? 'https' : 'http',
-        'rack.input' => StringIO.new(read_body(headers)), 'tenon.headers' => headers
-      )
+      call = Call.new(read_until(END_OF_HEAD))
+      headers = call.headers
+      call.body = headers.key?('transfer-encoding') ? read_chunks : read(headers['content-length'].to_i)
+      call
     end
 
-    def read_headers
-      headers = {}
-      until (line = read_line).empty?
-        name, _, value = line.partition(':')
-        name = text(name.downcase)
-        headers[name] = text([headers[name]&.b, value.strip].compact.join(name == 'cookie' ? '; ' : ', '))
-      end
-      headers
-    end
-
-    def variables(headers)
-      headers.each_with_object({}) do |(name, value), env|
-        key = name.upcase.tr('-', '_')
-        key = "HTTP_#{key}" unless %w[content-type content-length].include?(name)
-        env[key] = value unless name.include?('_') && env.key?(key) # A header A_B must not override A-B.
-      end
-    end
-
-    def read_body(headers)
-      return read(headers['content-length'].to_i) unless headers.key?('transfer-encoding')
-
+    def read_chunks
       body = ''.b
-      while (size = read_line.hex).positive?
+      while (size = read_until("\r\n").hex).positive?
         body << read(size)
-        read_line
+        read_until("\r\n")
       end
-      read_headers # Trailers.
+      nil until read_until("\r\n").empty? # Trailers.
       body
     end
 
-    # Bytes that are not UTF-8 stay binary, so that no String method raises on them.
-    def text(bytes)
-      utf8 = bytes.dup.force_encoding(Encoding::UTF_8)
-      utf8.valid_encoding? ? utf8 : bytes
+    # Unlike write, write_nonblock keeps the interpreter's lock, which is slow to pass between threads.
+    def write_short(bytes)
+      sent = transfer { @socket.write_nonblock(bytes, exception: false) }
+      return write(bytes) if sent == :wait_writable
+
+      write(bytes.byteslice(sent..)) if sent < bytes.bytesize
     end
 
-    def read_line = transfer { @socket.gets("\r\n")&.delete_suffix!("\r\n") }
-    def read(size) = transfer { @socket.read(size).then { |data| data if data&.bytesize == size } }
+    def read(size)
+      return ''.b if size.zero?
+
+      transfer { @socket.read(size).then { |data| data if data&.bytesize == size } }
+    end
+
+    def read_until(ending) = transfer { @socket.gets(ending)&.delete_suffix!(ending) }
     def write(*parts) = transfer { @socket.write(*parts) }
 
     def transfer

@@ -1,11 +1,11 @@
 # frozen_string_literal: true
 
+require_relative 'racks'
+
 module Tenon
   # Makes the gems in a package loadable. It does without Bundler, which is slow to
   # start, and refuses a bundle that another version of Ruby installed.
   module Dependencies
-    # The parts of Rack that Fission's functions use, for a package that brings no Rack.
-    COMPAT = File.expand_path('../compat', __dir__)
     # The gems that serve.rb has loaded before any function, with what those require.
     LOADED = %w[json logger stringio time date uri].freeze
     # Each name of a lock file, with that of its manifest, in Bundler's order.
@@ -14,9 +14,11 @@ module Tenon
     class << self
       # root is the working directory.
       def activate(root)
-        $LOAD_PATH.unshift(*paths, COMPAT)
+        own = paths
+        $LOAD_PATH.unshift(*own)
         $LOAD_PATH.push(root, File.join(root, 'lib'))
         prepare_bundler(root) if lock
+        Racks.prefer_own(own)
       end
 
       def paths = (homes.flat_map { |home| installed(home) } + local).map { |path| File.expand_path(path) }

@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative 'context'
+require_relative 'event'
 require_relative 'failure'
 require_relative 'reply'
 
@@ -14,17 +16,24 @@ module Tenon
       @logger = Logger.new($stdout, formatter: ->(level, _time, _name, message) { "#{level}: #{message}\n" })
     end
 
-    # Takes a Rack environment, and returns a Reply.
-    def call(env)
-      context = Fission::Context.new(env.merge!('rack.logger' => @logger))
-      value = ->(name) { name == :event ? Event.new(context) : context }
-      Reply.for(@method.call(*@positional.map(&value), **@keywords.to_h { |name| [name, value.call(name)] }))
+    # Takes a Call, and returns a Reply.
+    def call(call)
+      Reply.for(invoke(call, Fission::Context.new(call, @logger)))
     rescue Failure::ORDINARY => e
       warn Failure.describe(e)
       Reply.new(500, { 'Content-Type' => 'text/plain' }, 'Internal server error')
     end
 
     private
+
+    def invoke(call, context)
+      arguments = @positional.map { |name| argument(name, call, context) }
+      return @method.call(*arguments) if @keywords.empty?
+
+      @method.call(*arguments, **@keywords.to_h { |name| [name, argument(name, call, context)] })
+    end
+
+    def argument(name, call, context) = name == :event ? Event.new(call, context) : context
 
     # Fission passes nothing for an optional parameter, so one counts only by its name.
     def positional(parameters)

@@ -5,6 +5,7 @@ require_relative 'dependencies'
 require_relative 'function'
 require_relative 'loader'
 require_relative 'pending'
+require_relative 'racks'
 require_relative 'shutdown'
 
 module Tenon
@@ -20,6 +21,7 @@ module Tenon
       # leaves no descriptor open. rehearse asks for work that pays only if many forks follow.
       def prepare(rehearse: false)
         $stdout.sync = $stderr.sync = true
+        Racks.load_stand_in
         GC.start if rehearse
       end
 
@@ -61,7 +63,6 @@ module Tenon
         restart(request) if !request['restarted'] && Dependencies.replace_loaded?
         secure_tmpdir
         Dependencies.activate(loader.root)
-        require_relative 'context' # Only now is it known which Rack the context builds on.
         Function.new(loader.find(request['entrypoint']))
       end
 

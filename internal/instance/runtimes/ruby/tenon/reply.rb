@@ -8,18 +8,21 @@ module Tenon
     # Any other value is sent as JSON.
     RAW = [NilClass, String, Enumerator, IO, StringIO].freeze
     CONTENT_TYPE = /\Acontent-type\z/i
+    NO_HEADERS = {}.freeze
     CHUNK = 1 << 16
 
     class << self
       # Takes whatever a method may return.
       def for(result)
+        return new(200, NO_HEADERS, result) if result.is_a?(String)
+
         result = result.finish if result.is_a?(Rack::Response)
         return new(*result) if triple?(result)
 
         fields = response_fields(result)
         return described(fields) if fields
 
-        of(result, result.nil? ? 204 : 200, {})
+        of(result, result.nil? ? 204 : 200, NO_HEADERS)
       end
 
       private
@@ -67,10 +70,13 @@ module Tenon
       @body = body.is_a?(Array) ? join(body) : body
       raise TypeError, "a body must be a String or have each, unlike #{body.class}" unless sendable?
 
-      @head = ["HTTP/1.1 #{@status} Status", *header_lines(typed(headers, type)), *framing, "\r\n"].join("\r\n")
+      @head = "HTTP/1.1 #{@status} Status\r\n".force_encoding(Encoding::BINARY)
+      headers.each { |name, values| add_header(name.to_s, values) }
+      add_type(headers, type)
+      @head << framing
     end
 
-    def body? = ![204, 304].include?(@status)
+    def body? = @status != 204 && @status != 304
 
     def each_part(&block)
       return body.each(&block) unless body.respond_to?(:readpartial)
@@ -88,39 +94,43 @@ module Tenon
 
     def join(parts) = parts.size == 1 ? parts.first.to_s : parts.map { |part| part.to_s.b }.join
 
-    def typed(headers, type)
-      return headers if !body.is_a?(String) || body.empty? || headers.any? { |name, _| name.match?(CONTENT_TYPE) }
+    def add_type(headers, type)
+      return if !body.is_a?(String) || body.empty? || headers.any? { |name, _| name.match?(CONTENT_TYPE) }
 
-      [*headers, ['Content-Type', type || type_of(body.dup.force_encoding(Encoding::UTF_8))]]
+      @head << "Content-Type: #{type || type_of(body)}\r\n"
     end
 
     def type_of(text)
+      text = text.dup.force_encoding(Encoding::UTF_8) unless text.encoding == Encoding::UTF_8
       return 'application/octet-stream' if !text.valid_encoding? || text.include?("\0")
 
-      text.match?(/\A\s*<[!a-z]/i) ? 'text/html; charset=utf-8' : 'text/plain; charset=utf-8'
+      # Unlike match? with \A, start_with? does not search all of a long text.
+      text.start_with?(/\s*<[!a-z]/i) ? 'text/html; charset=utf-8' : 'text/plain; charset=utf-8'
     end
 
     # Several values are an Array in Rack 3, and lines in Rack 2.
-    def header_lines(headers)
-      headers.flat_map do |name, values|
-        next [] if FRAMING.include?(name.to_s.downcase)
+    def add_header(name, values)
+      return if FRAMING.include?(name.downcase)
 
-        Array(values).flat_map { |value| value.to_s.empty? ? '' : value.to_s.b.split("\n") }.map { line(name, _1) }
+      Array(values).each do |value|
+        bytes = value.to_s.b
+        bytes.include?("\n") ? bytes.split("\n") { |line| add_line(name, line) } : add_line(name, bytes)
       end
     end
 
-    def line(name, value)
-      if !name.to_s.match?(/\A[\w!\#$%&'*+.^`|~-]+\z/) || value.match?(/[\x00-\x08\x0a-\x1f\x7f]/)
+    def add_line(name, value)
+      if !name.match?(/\A[\w!\#$%&'*+.^`|~-]+\z/) || value.match?(/[\x00-\x08\x0a-\x1f\x7f]/)
         raise ArgumentError, 'a response header has an invalid name, or holds a line break'
       end
 
-      "#{name}: ".b << value
+      @head << name << ': ' << value << "\r\n"
     end
 
+    # Returns the end of the head.
     def framing
-      return unless body?
+      return "\r\n" unless body?
 
-      body.is_a?(String) ? "Content-Length: #{body.bytesize}" : 'Transfer-Encoding: chunked'
+      body.is_a?(String) ? "Content-Length: #{body.bytesize}\r\n\r\n" : "Transfer-Encoding: chunked\r\n\r\n"
     end
   end
 end
