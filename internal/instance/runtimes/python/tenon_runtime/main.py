@@ -12,7 +12,7 @@ import os
 import sys
 from _thread import stack_size
 from socket import SocketType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import flask_form, loader, output, shutdown
 from .awaiter import Awaiter
@@ -69,7 +69,7 @@ def serve(prepared: Prepared) -> None:
     background = Background(pending, awaiter)
     sys.meta_path.append(Importer(background))
     try:
-        server = _load(request["path"], request["entrypoint"], prepared, awaiter)
+        server = _load(request, prepared, awaiter)
     except BaseException as error:  # Also SystemExit: its cause belongs in the reply.
         output.flush()
         reply = {"error": loader.describe(error)[-MAX_ERROR:]}
@@ -101,8 +101,9 @@ def _wants_fastapi() -> bool:
     return os.environ.get("TENON_PYTHON_FORM") == "fastapi"
 
 
-def _load(path: str, entrypoint: str, prepared: Prepared, awaiter: Awaiter) -> Server:
-    shadowed = prepared.preloaded.forget_if_shadowed(loader.enter(path))
+def _load(request: dict[str, Any], prepared: Prepared, awaiter: Awaiter) -> Server:
+    path, entrypoint = request["path"], request["entrypoint"]
+    shadowed = prepared.preloaded.forget_if_shadowed(loader.enter(path, request.get("cache")))
     if _wants_fastapi():
         from . import fastapi_form
 

@@ -50,10 +50,12 @@ module Tenon
         name.downcase!(:ascii)
         value.strip!
         earlier = headers[name.freeze]
-        headers[name] = earlier ? "#{earlier}#{name == 'cookie' ? '; ' : ', '}#{value}" : value
+        headers[name] = earlier ? [earlier, value].join(separator(name)) : value
       end
       headers
     end
+
+    def separator(name) = name == 'cookie' ? '; ' : ', '
 
     def recode
       @verb, @target, @path, @query = [@verb, @target, @path, @query].map { |bytes| text(bytes) }
