@@ -3,6 +3,8 @@ package app
 import (
 	"context"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/build"
@@ -37,6 +39,8 @@ type ComputeOptions struct {
 	Cluster  *kube.Cluster
 	Records  *Records
 	Archives deploy.Archives
+	// Packages reads the Packages whose code is unpacked, and not from a cache.
+	Packages client.Reader
 	// Egress holds each tenant's network rules, for the connections that this process makes on a tenant's behalf.
 	Egress *egress.Policies
 
@@ -76,7 +80,7 @@ func NewCompute(opts ComputeOptions) (*Compute, error) {
 		Plans: opts.Plans, Store: opts.Archives, Dialer: opts.Egress.Dialer, Scratch: opts.ScratchDir,
 	}
 	code, err := codecache.NewCache(codecache.Options{
-		Dir: opts.CodeDir, Reader: opts.Cluster.Client, Fetcher: fetcher, Packed: opts.PackedCode,
+		Dir: opts.CodeDir, Reader: opts.Packages, Fetcher: fetcher, Packed: opts.PackedCode,
 	})
 	if err != nil {
 		return nil, err

@@ -105,6 +105,7 @@ func (c *Controller) newReplica(p *process, config *rest.Config) (*replica, erro
 	compute, err := app.NewCompute(app.ComputeOptions{
 		Process: shared, Settings: settings, Cluster: cluster, Records: records, Egress: network,
 		Archives: p.storageClient(c.StorageAddr, storageRestartTimeout),
+		Packages: cluster.Client,
 		Backend:  backend, Tasks: backend, Routers: hub, ScratchDir: scratch, CodeDir: codeDir, PackedCode: true,
 		Limits: app.Limits{
 			MaxStarts: c.MaxInstances, MaxFunctionStarts: parallelPods, MaxSpareStarts: parallelPods,

@@ -111,7 +111,7 @@ func newServer(h *host, api *apiserver.Server, stores *stores, tracer trace.Trac
 	compute, err := app.NewCompute(app.ComputeOptions{
 		Process: p, Settings: shared, Cluster: cluster, Records: records, Archives: archives, Egress: network,
 		Backend: backend, Tasks: tasks, Limits: h.limits(), ScratchDir: h.dir.Scratch(), CodeDir: backend.CodeDir,
-		Memory: memory,
+		Memory: memory, Packages: api.WithDirectPackages(cluster.Client),
 	})
 	if err != nil {
 		return nil, errors.Join(err, records.Close())

@@ -2,10 +2,6 @@ package apiserver
 
 import (
 	"fmt"
-	"log/slog"
-	"net"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -20,19 +16,7 @@ import (
 )
 
 func TestAFullDatabaseStillSuspendsAndDeletes(t *testing.T) {
-	dir, err := os.MkdirTemp("", "etcd") // short enough for a socket's path
-	testenv.Must(t, err)
-	defer os.RemoveAll(dir)
-	opts := Options{
-		EtcdDir: filepath.Join(dir, "data"), SocketDir: dir, Token: "token", MaxBytes: 8 << 20, Log: slog.New(slog.DiscardHandler),
-	}
-	opts.Listener, err = net.Listen("tcp", "127.0.0.1:0")
-	testenv.Must(t, err)
-	opts.Certificate, err = NewCertificate()
-	testenv.Must(t, err)
-	server, err := Start(t.Context(), opts)
-	testenv.Must(t, err)
-	defer server.Stop()
+	server := startServer(t, 8<<20)
 	core, err := coreclient.NewForConfig(server.Config)
 	testenv.Must(t, err)
 	ctx, namespaces := t.Context(), core.Namespaces()
