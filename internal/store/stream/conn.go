@@ -92,6 +92,8 @@ func (c *Conn) connect(url string, options ...nats.Option) *Conn {
 		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
 		nats.ReconnectWait(reconnectWait), nats.ReconnectJitter(reconnectWait, reconnectWait),
 		nats.ReconnectBufSize(-1), nats.DisconnectErrHandler(disconnected), nats.ReconnectErrHandler(failed),
+		// Each read subscribes for one page and its end, and would otherwise allocate a queue of 512 KiB.
+		nats.SyncQueueLen(pageMessages+1),
 		nats.ErrorHandler(func(conn *nats.Conn, _ *nats.Subscription, err error) { failed(conn, err) }))
 	go func() {
 		defer close(c.tried)
