@@ -58,6 +58,9 @@ func (e *Executor) offerStandbys() {
 			}
 			template = e.opts.Backend.Anonymous(template)
 			start := func(ctx context.Context, delayed func(error)) (standby.Instance, error) {
+				if err := e.awaitEndOfBurst(ctx); err != nil {
+					return nil, err
+				}
 				return e.opts.Backend.StartStandby(ctx, template, func(why *lease.Error) { delayed(why) })
 			}
 			kinds[template.Digest()] = standby.Kind{Runtime: string(language), Start: start}

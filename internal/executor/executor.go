@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -66,7 +67,9 @@ type Executor struct {
 	standbys *standby.Pools
 	// startSlots shares MaxStarts between the tenants.
 	startSlots *fair.Slots
-	secrets    *secrets.Watcher
+	// burstAt is when a start last ended with all of those slots taken, in Unix nanoseconds.
+	burstAt atomic.Int64
+	secrets *secrets.Watcher
 
 	metrics         *metrics
 	functionMetrics *telemetry.Starts

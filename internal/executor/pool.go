@@ -41,6 +41,8 @@ type pool struct {
 	// spares are in the order of their start.
 	spares []*spare
 	timer  *time.Timer
+	// refillDue is set while a burst puts off the start of a spare, to when that began.
+	refillDue time.Time
 	// failures counts the starts that have failed in a row.
 	failures int
 	// proven is set while the last start has succeeded. Until then, spares start one at a time.
@@ -116,6 +118,7 @@ func (p *pool) reconcileLocked() {
 	untilIdle := time.Until(time.Unix(0, p.lastUsed.Load()).Add(poolIdle))
 	if untilIdle <= 0 || p.size == 0 {
 		p.trimLocked(0)
+		p.refillDue = time.Time{}
 		if p.timer != nil {
 			p.timer.Stop()
 		}
@@ -131,7 +134,12 @@ func (p *pool) reconcileLocked() {
 			mayStart--
 		}
 	}
-	for range min(mayStart, p.size-len(p.spares)) {
+	starts := min(mayStart, p.size-len(p.spares))
+	if starts > 0 && p.yieldsToBurstLocked() {
+		p.reconcileAfterLocked(burstGap)
+		return
+	}
+	for range starts {
 		p.startSpareLocked()
 	}
 	p.reconcileAfterLocked(untilIdle)

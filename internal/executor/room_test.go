@@ -62,3 +62,24 @@ func TestForksNeedNoPools(t *testing.T) {
 		equal(w, "the instances of all pools and the function", len(w.backend.instances), 1)
 	}, withForks, withPlan(func(p *plan.Plan) { p.Instances.Standby = true }))
 }
+
+func TestPoolsAreNotRefilledDuringABurst(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.deploy("f")
+		starts := w.holdStarts()
+		call := w.begin("f")
+		w.setPoolSize(1)
+		w.movePlan(func(p *plan.Plan) { p.Instances.Standby = true })
+		w.offerStandbys()
+		w.standbys.Expect(w.standbyKind(w.lookup("shop", "f").spec.Template))
+		w.sleep(longestBurstWait - time.Second)
+		equal(w, "the reservations during the burst", w.Use("shop").Pods, 1)
+		equal(w, "the standby instances during the burst", len(w.backend.instances), 0)
+		w.sleep(2 * time.Second)
+		equal(w, "the reservations once the refill has waited long", w.Use("shop").Pods, 2)
+		equal(w, "the standby instances once the refill has waited long", len(w.backend.instances), 1)
+		starts.open()
+		call.finish()
+		w.wantRunning(2)
+	}, func(_ *world, opts *Options) { opts.MaxStarts = 1 })
+}

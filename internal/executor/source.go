@@ -125,6 +125,7 @@ func (t *tenantState) startInstance(
 		return nil, errAbandoned
 	}
 	defer releaseSlot()
+	defer t.noteBurst()
 	if !wanted() {
 		reservation.Release()
 		return nil, errAbandoned

@@ -65,6 +65,13 @@ func (s *Slots) Take(ctx context.Context, tenant string) (release func(), err er
 	return nil, ctx.Err()
 }
 
+// Full reports whether every slot is taken.
+func (s *Slots) Full() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.free == 0
+}
+
 func (s *Slots) releaseLocked(tenant string) {
 	s.held[tenant]--
 	if s.held[tenant] == 0 {
