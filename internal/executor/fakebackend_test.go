@@ -52,7 +52,9 @@ func (b *fakeBackend) Template(env *fissionv1.Environment, _ *fissionv1.Function
 	memory, _ := fissionv1.MemoryLimit(env.Spec.Resources)
 	memory = cmp.Or(memory, 128<<20)
 	use := quota.Use{Pods: 1, LimitsMemory: memory}
-	return Template{Image: env.Spec.Runtime.Image, Memory: memory, FileName: "code", Use: use, CPU: int64(sizes.LimitCPU), Forked: b.forks}, nil
+	return Template{
+		Image: env.Spec.Runtime.Image, Memory: memory, FileName: "code", Use: use, CPU: sizes.LimitCPU, Forked: b.forks,
+	}, nil
 }
 
 func (*fakeBackend) Anonymous(template Template) Template { return template }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // spinsPython leaves a thread behind, which prints when it has stood still for most of a second.
@@ -58,4 +59,33 @@ func TestIdleInstancesArePausedOnceTheirWorkIsDone(t *testing.T) {
 	u.label(tenant.PlanLabel, plan.Team)
 	s.awaitMetric(t, paused, 0)
 	u.awaitLog("spins", "stdout:stood still 2")
+}
+
+const stuckStreamPython = `
+import os, signal, time
+def end(*_):
+    print("ended", flush=True)
+    os._exit(0)
+signal.signal(signal.SIGTERM, end)
+def main(event):
+    yield "begun"
+    while True: time.sleep(0.01)`
+
+func TestAStreamThatOutlastsItsTimeoutEndsItsCode(t *testing.T) {
+	t.Parallel()
+	for name, callerStays := range map[string]bool{"the caller stays": true, "the caller hangs up": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			u := sharedPlain(t).user(t)
+			u.deploy(function{name: "f", language: python, code: stuckStreamPython, spec: func(f *functionSpec) { f.FunctionTimeout = 1 }})
+			response, err := open(t.Context(), "GET", u.srv.router+"/f", nil, "Host", u.host())
+			testenv.Must(t, err)
+			defer response.Body.Close()
+			equal(t, "the status", response.StatusCode, 200)
+			if !callerStays {
+				testenv.Must(t, response.Body.Close())
+			}
+			u.awaitLog("f", "stdout:ended")
+		})
+	}
 }

@@ -80,6 +80,32 @@ func TestADrainedRuntimeGetsSIGTERMAndIsKilledIfItStays(t *testing.T) {
 	}
 }
 
+// The runtime reports more often than its control socket could hold unread.
+func TestWaitUntilWorkRunsInAPodAndEndsAfterSIGTERM(t *testing.T) {
+	t.Parallel()
+	note := t.TempDir() + "/note"
+	p, ended, _ := loadNode(t, `
+		const fs = require("fs");
+		const told = new Promise((resolve) => process.on("SIGTERM", resolve));
+		module.exports = async () => {
+			for (let i = 0; i < 1000; i++) {
+				waitUntil(Promise.resolve());
+				await new Promise(setImmediate);
+			}
+			fs.writeSync(4, '{"pending":false}\n'); // the runtime would ignore a failure
+			waitUntil(told.then(() => fs.writeFileSync("`+note+`", "worked")));
+			return {status: 200, body: "ok"};
+		}`)
+	if got, err := p.dial().call(0, "").answer(); got != "ok" || err != nil {
+		t.Fatalf("the call gave %q, %v", got, err)
+	}
+	p.ask(link.Drain)
+	receive(t, ended, "the runtime's end")
+	if got, err := os.ReadFile(note); string(got) != "worked" {
+		t.Errorf("the function has noted %q, %v", got, err)
+	}
+}
+
 func TestNodeSaysWhyCodeDoesNotLoad(t *testing.T) {
 	t.Parallel()
 	if _, _, reply := loadNode(t, `throw new Error("no database")`); !reply.Refused || !strings.Contains(reply.Error, "no database") {
