@@ -15,7 +15,7 @@ const (
 	// sweepPeriod is how often the clocks of running sandboxes are read. That finds what no alarm does: a first child
 	// process, and work in bursts too short for the kernel's tick to see.
 	sweepPeriod = 500 * time.Millisecond
-	// pausedSweeps is the count of sweeps for each one that also reads the clocks of sandboxes stopped by signals.
+	// pausedSweeps is the count of sweeps for each one that also reads the clocks of paused sandboxes.
 	pausedSweeps = 8
 )
 
@@ -129,7 +129,7 @@ func (g *Governor) sweep() {
 			return
 		case <-ticker.C:
 		}
-		withPaused := g.tree.freezer == nil && round%pausedSweeps == 0
+		withPaused := round%pausedSweeps == 0
 		for _, group := range g.allGroups() {
 			if withPaused || !group.paused.Load() {
 				group.checkIfActive()

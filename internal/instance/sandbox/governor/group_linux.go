@@ -45,7 +45,7 @@ type Group struct {
 	// halts counts how often halted was set.
 	halts   int
 	stopped bool
-	// cpu is the last reading of the cgroups' meter, and formerCPU the part of it from cgroups that are gone.
+	// cpu is the last reading of the meter, and formerCPU the part of it from cgroups that are gone.
 	cpu, formerCPU time.Duration
 }
 
@@ -198,31 +198,6 @@ func (g *Group) haltLocked(halt bool) error {
 	return g.processes.signalAll(unix.SIGCONT)
 }
 
-// CPU returns the time that all the group's processes have used. It never falls, and stays valid after Close.
-func (g *Group) CPU() time.Duration {
-	if g.governor.tree.meter != nil {
-		return g.meteredCPU()
-	}
-	g.watchMu.Lock()
-	defer g.watchMu.Unlock()
-	if g.processes != nil && g.watch.clocks.moved() {
-		g.watch.meter.read(g.processes)
-	}
-	return g.watch.meter.total
-}
-
-func (g *Group) meteredCPU() time.Duration {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	sum := g.formerCPU
-	for _, p := range g.placesLocked() {
-		used, _ := g.governor.tree.usage(p.path) // the next reading makes up for one that fails
-		sum += used
-	}
-	g.cpu = max(g.cpu, sum)
-	return g.cpu
-}
-
 // Memory returns the bytes last measured: the group's own pages, its share of those of a parent that it was forked
 // from, and its files in /tmp.
 func (g *Group) Memory() int64 { return g.memory.Load() }
@@ -240,7 +215,9 @@ func (g *Group) Stop() {
 	}
 	g.mu.Unlock()
 	if g.governor.tree.meter == nil {
-		g.CPU()
+		g.watchMu.Lock()
+		defer g.watchMu.Unlock()
+		g.readCPU()
 	}
 }
 
@@ -250,9 +227,9 @@ func (g *Group) Close() {
 	g.stopped = true
 	g.mu.Unlock()
 	g.moving.Wait()
-	g.CPU()
 
 	g.watchMu.Lock()
+	g.readCPU()
 	g.mu.Lock()
 	g.unwatchLocked()
 	places := g.placesLocked()

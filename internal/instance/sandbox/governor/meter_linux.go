@@ -6,6 +6,50 @@ import (
 	"time"
 )
 
+// CPU returns the time that all the group's processes have used. It never falls, and stays valid after Close. For a
+// group whose clocks stand still it reads no file.
+func (g *Group) CPU() time.Duration {
+	if !g.watchMu.TryLock() { // a check can take long
+		return g.readCgroups()
+	}
+	defer g.watchMu.Unlock()
+	if g.processes != nil && g.watch.metered && !g.watch.clocks.moved() {
+		return g.raiseCPU(0)
+	}
+	return g.readCPU()
+}
+
+// readCPU needs watchMu.
+func (g *Group) readCPU() time.Duration {
+	g.watch.metered = true
+	if g.governor.tree.meter == nil && g.processes != nil {
+		return g.raiseCPU(g.watch.meter.read(g.processes))
+	}
+	return g.readCgroups()
+}
+
+// readCgroups returns the last reading if the cgroups have no meter.
+func (g *Group) readCgroups() time.Duration {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if tree := &g.governor.tree; tree.meter != nil {
+		sum := g.formerCPU
+		for _, p := range g.placesLocked() {
+			used, _ := tree.usage(p.path) // a later reading makes up for one that fails
+			sum += used
+		}
+		g.cpu = max(g.cpu, sum)
+	}
+	return g.cpu
+}
+
+func (g *Group) raiseCPU(to time.Duration) time.Duration {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.cpu = max(g.cpu, to)
+	return g.cpu
+}
+
 // statTick is the unit of times in /proc, on every machine that Linux runs on but Alpha.
 const statTick = 10 * time.Millisecond
 

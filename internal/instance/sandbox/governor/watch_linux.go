@@ -31,6 +31,8 @@ type watch struct {
 	clocks      clocks
 	meter       clockMeter
 	gauge       memoryGauge
+	// metered is set if the CPU time was read after the last update of clocks.
+	metered bool
 	// again starts the next check by the wall clock.
 	again *time.Timer
 
@@ -141,6 +143,7 @@ func (g *Group) check(exact bool) {
 // measure sets up the next check, and reports whether the group is over its memory limit. It needs watchMu.
 func (g *Group) measure(exact bool) (over bool) {
 	w := &g.watch
+	w.metered = false
 	names, err := w.clocks.update(g.processes)
 	if err != nil {
 		return false // the next sweep tries again
@@ -186,12 +189,7 @@ func (g *Group) governCPU() (left time.Duration, signalled bool) {
 	if tree.scheduler != nil && tree.freezer != nil {
 		return unlimited, false
 	}
-	var total time.Duration
-	if tree.meter != nil {
-		total = g.meteredCPU()
-	} else {
-		total = w.meter.read(g.processes)
-	}
+	total := g.readCPU()
 	used := total - w.cpu
 	w.cpu = total
 
