@@ -1,9 +1,15 @@
 package runtimes
 
 import (
+	"fmt"
 	"maps"
+	"net/http"
 	"strings"
 	"testing"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 const phpHello = `<?php function handler() { return "found"; }`
@@ -187,6 +193,24 @@ func TestPHPReadsAnyHead(t *testing.T) {
 		"Long: " + strings.Repeat("x", 10000) + "\r\nx-a:2\r\nCookie: b=2\r\n\r\n"
 	_, replies := p.send(head)
 	contains(t, bodyOf(t, replies, "GET"), `["1: x, 2",["1: x","2"],{"a":"1","b":"2"},"",10000,"real",false,"http://h:1/b","/a"]`)
+}
+
+// A header that net/http lets through reaches the handler unchanged.
+func FuzzPHPHeaders(f *testing.F) {
+	f.Add("a", "b: c")
+	f.Add("1", "")
+	f.Add("-", "\xff \t\x85")
+	p := mustStart(f, PHP, `<?php function handler($e) { return bin2hex($e["headers"][$e["body"]]); }`)
+	f.Fuzz(func(t *testing.T, name, value string) {
+		name = "x-" + name
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return
+		}
+		request, err := http.NewRequestWithContext(t.Context(), "POST", "http://localhost/", strings.NewReader(strings.ToLower(name)))
+		testenv.Must(t, err)
+		request.Header.Set(name, value)
+		contains(t, describe(p.client.Do(request)), "status 200", fmt.Sprintf("<%x>", strings.Trim(value, " \t")))
+	})
 }
 
 func TestPHPKeepsNothingOfACall(t *testing.T) {
