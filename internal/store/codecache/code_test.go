@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -81,6 +83,60 @@ func TestTheCacheGivesAStoredArchiveOnlyForItsSum(t *testing.T) {
 			t.Errorf("with the owner's digest a stranger got %q", got)
 		}
 	}
+}
+
+// heldStore counts the reads of archives, and holds each until open is closed.
+type heldStore struct {
+	codecache.Store
+	open  chan struct{}
+	reads atomic.Int64
+}
+
+func (s *heldStore) Open(ctx context.Context, id string) (io.ReadCloser, error) {
+	s.reads.Add(1)
+	<-s.open
+	return s.Store.Open(ctx, id)
+}
+
+func TestAHundredStartsFetchAndUnpackAPackageOnce(t *testing.T) {
+	archives, err := blobs.OpenDir(t.TempDir())
+	testenv.Must(t, err)
+	defer archives.Close()
+	id, sum, err := archives.Put(t.Context(), bytes.NewReader(testenv.Zip(t, map[string]string{"a": "code", "b": ""})))
+	testenv.Must(t, err)
+	api := &onePackage{deployment: fissionv1.Archive{URL: blobs.URL(id), Checksum: fissionv1.Checksum{Sum: sum}}}
+	store := &heldStore{Store: archives, open: make(chan struct{})}
+	fetcher := &codecache.Fetcher{Store: store, Scratch: t.TempDir()}
+	cache, err := codecache.NewCache(codecache.Options{Dir: t.TempDir(), Reader: api, Fetcher: fetcher})
+	testenv.Must(t, err)
+	ref := codecache.Ref{Package: "p", Digest: api.deployment.Digest()}
+	start := func() {
+		entry, err := cache.Acquire(t.Context(), tenant.Tenant{Name: "t", UID: "1"}, ref)
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		defer cache.Release(entry)
+		if content, err := os.ReadFile(filepath.Join(cache.Dir(), entry.Dir, "a")); string(content) != "code" {
+			t.Errorf("a start found %q, %v", content, err)
+		}
+	}
+	var begun, ended sync.WaitGroup
+	for range 100 {
+		begun.Add(1)
+		ended.Go(func() {
+			begun.Done()
+			start()
+		})
+	}
+	begun.Wait()
+	close(store.open)
+	ended.Wait()
+	start() // after the last instance has ended
+	unpacked, err := os.ReadDir(cache.Dir())
+	testenv.Must(t, err)
+	testenv.Equal(t, "the fetches", store.reads.Load(), 1)
+	testenv.Equal(t, "the unpacked copies", len(unpacked), 1)
 }
 
 func TestArchivesAreHeldToThePlanUnlessTenonBuiltThem(t *testing.T) {
