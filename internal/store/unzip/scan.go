@@ -85,6 +85,7 @@ func readIndex(src *io.SectionReader, maxFiles int) ([]*zip.File, error) {
 		return nil, damaged(err)
 	}
 	metered.off = true
+	reader.RegisterDecompressor(zip.Deflate, newInflater())
 	return reader.File, nil
 }
 
