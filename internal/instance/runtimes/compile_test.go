@@ -176,6 +176,21 @@ func TestCompiledCode(t *testing.T) {
 	}
 }
 
+func TestPythonBytecodeOfABuildIsNotMadeAgain(t *testing.T) {
+	dir := t.TempDir()
+	for name, word := range map[string]string{"built.py": "word=built", "edited.py": "word=old"} {
+		testenv.Must(t, os.WriteFile(filepath.Join(dir, name), []byte("'"+word+"'"), 0o644))
+	}
+	output(t, testenv.Program(t, "python3"), "-I", "-m", "compileall", "--invalidation-mode", "checked-hash", dir)
+	files := installed(t, "bytecode", dir, "")
+	files["/edited.py"] = "'word=edited'"
+	_, cache := compiledApp{language: Python, files: files}.compile(t, 1<<20)
+	for _, bytecode := range installed(t, "bytecode", cache, "") {
+		testenv.Equal(t, "whether the built module is in the cache", strings.Contains(bytecode, "word=built"), false)
+		contains(t, bytecode, "word=edited")
+	}
+}
+
 func TestOnlyMuchSourceIsWorthCompiling(t *testing.T) {
 	dir := t.TempDir()
 	for name, size := range map[string]int{"a.py": 9 << 10, "b.py": 9 << 10, "a.js": 9 << 10, "a.rb": 1 << 20, "model.bin": 1 << 20} {
