@@ -49,7 +49,7 @@ func copyBelow(root, dir string) (int, error) {
 		return 0, err
 	}
 	defer CloseAll(pathFD)
-	return copyTree(pathFD, readOnly)
+	return copyTree(pathFD, "", readOnly)
 }
 
 // mountFiles covers each top directory that has files with a file system of its own, since sandboxes share their root.

@@ -14,33 +14,48 @@ type children struct {
 	// born wakes reap when there has been no child to wait for.
 	born chan struct{}
 
-	// mu guards programs, which maps pids to the IDs of their Starts.
-	mu       sync.Mutex
+	// mu guards the fields below.
+	mu sync.Mutex
+	// programs maps pids to the IDs of their Starts.
 	programs map[int]uint64
+	// starting has, for each Start under way, the statuses by pid of the unknown children that have ended meanwhile.
+	starting map[uint64]map[int]unix.WaitStatus
 }
 
 func newChildren(exits Socket) *children {
-	return &children{exits: exits, born: make(chan struct{}, 1), programs: map[int]uint64{}}
+	return &children{
+		exits: exits, born: make(chan struct{}, 1),
+		programs: map[int]uint64{}, starting: map[uint64]map[int]unix.WaitStatus{},
+	}
 }
 
-// add calls create, which makes a child. If id is not 0, the child's exit is reported under it, however soon it comes.
-func (c *children) add(id uint64, create func() (process, error)) (process, error) {
-	if id != 0 {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-	}
-	child, err := create()
-	if err != nil {
-		return process{}, err
-	}
-	if id != 0 {
-		c.programs[child.pid] = id
-	}
+// expect is called after a child has been made.
+func (c *children) expect() {
 	select {
 	case c.born <- struct{}{}:
 	default:
 	}
-	return child, nil
+}
+
+// addProgram calls start, and has the program's exit reported under id, however soon it comes.
+func (c *children) addProgram(id uint64, start func() (process, error)) (process, error) {
+	c.mu.Lock()
+	c.starting[id] = map[int]unix.WaitStatus{}
+	c.mu.Unlock()
+	program, err := start()
+	c.expect()
+
+	c.mu.Lock()
+	status, ended := c.starting[id][program.pid]
+	delete(c.starting, id)
+	if err == nil && !ended {
+		c.programs[program.pid] = id
+	}
+	c.mu.Unlock()
+	if ended {
+		c.report(id, status)
+	}
+	return program, err
 }
 
 // reap never returns.
@@ -54,18 +69,26 @@ func (c *children) reap() {
 		if err != nil {
 			continue
 		}
-		if id := c.take(pid); id != 0 {
-			exit, _ := json.Marshal(Exit{ID: id, Status: uint32(status)}) // plain data
-			_ = c.exits.Send(exit)                                        // or the launcher is about to end
+		if id, isProgram := c.record(pid, status); isProgram {
+			c.report(id, status)
 		}
 	}
 }
 
-// take returns the ID of a program that has ended, or 0.
-func (c *children) take(pid int) uint64 {
+func (c *children) record(pid int, status unix.WaitStatus) (id uint64, isProgram bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	id := c.programs[pid]
-	delete(c.programs, pid)
-	return id
+	if id, isProgram = c.programs[pid]; isProgram {
+		delete(c.programs, pid)
+		return id, true
+	}
+	for _, ended := range c.starting {
+		ended[pid] = status
+	}
+	return 0, false
+}
+
+func (c *children) report(id uint64, status unix.WaitStatus) {
+	exit, _ := json.Marshal(Exit{ID: id, Status: uint32(status)}) // plain data
+	_ = c.exits.Send(exit)                                        // or the launcher is about to end
 }

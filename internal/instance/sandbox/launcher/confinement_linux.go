@@ -56,13 +56,12 @@ func newConfinement() (confinement, error) {
 // It becomes cat, which reads the socket, and so ends when Tenon's end is closed. Linux then kills every process of the
 // sandbox. With SIGCHLD ignored, it leaves no orphan as a zombie. It keeps one capability, which does nothing in a user
 // namespace: a program that lacks it can neither look into the process nor lower its priority.
-func (c confinement) firstProcess(cat string) []call {
+func firstProcess(cat string) []call {
 	const marker, ignore = unix.CAP_WAKE_ALARM, 1
 	const procFlags = unix.MS_RDONLY | unix.MS_NOEXEC | unix.MS_NOSUID | unix.MS_NODEV
 	return slices.Concat(
 		[]call{newGroup(), newCall("mount /proc", unix.SYS_MOUNT, "proc", "/proc", "proc", procFlags, 0)},
 		placeDescriptors(passed{0}, passed{0}, passed{0}),
-		c.becomeUser(),
 		[]call{
 			setCapabilities(1 << marker),
 			prctl("keep a capability", unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_RAISE, marker),
@@ -164,7 +163,7 @@ func newGroup() call { return newCall("start a process group", unix.SYS_SETPGID,
 
 func prctl(purpose string, args ...any) call { return newCall(purpose, unix.SYS_PRCTL, args...) }
 
-// execute ends the calls of a copy of the launcher.
+// execute ends the calls of a child of the launcher.
 func execute(path string, argv, env []string) []call {
 	list := func(texts []string) (pointers block) {
 		for _, text := range texts {

@@ -2,7 +2,6 @@ package launcher
 
 import (
 	"errors"
-	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -55,7 +54,7 @@ func openTun(hostRoot, control int) (int, error) {
 		return 0, err
 	}
 	// With IPv6, the kernel would keep asking for routers. A kernel without it has no such file.
-	_ = os.WriteFile("/proc/sys/net/ipv6/conf/default/disable_ipv6", []byte("1"), 0)
+	_ = writeSetting(hostRoot, "proc/sys/net/ipv6/conf/default/disable_ipv6", "1")
 	err = errors.Join(
 		configure(tun, tunName, unix.TUNSETIFF, func(r *unix.Ifreq) { r.SetUint16(unix.IFF_TUN | unix.IFF_NO_PI) }),
 		// An address from a range that is never a destination, so it shadows none.

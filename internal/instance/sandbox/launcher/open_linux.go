@@ -24,19 +24,13 @@ func (l *launcher) open(o Open, lifeline int) (result outcome, err error) {
 		if err := l.views.enter(o.View); err != nil {
 			return err
 		}
-		_, err := l.spawn(spawn{
-			namespaces: sandboxNamespaces, descriptors: []int{lifeline},
-			calls: l.confinement.firstProcess(os.Getenv(catVariable)),
-			before: func(first process) (err error) {
-				if err := l.mapUser(first.pid, owner); err != nil {
-					return fmt.Errorf("map the user: %w", err)
-				}
-				result, err = l.furnish(first, o, owner)
-				return err
-			},
-		})
-		if err != nil && len(result.descriptors) > 0 {
-			result.descriptors = result.descriptors[1:] // spawn has closed the pidfd
+		first, err := spawn(sandboxNamespaces, []int{lifeline}, firstProcess(os.Getenv(catVariable)))
+		l.children.expect()
+		if err != nil {
+			return err
+		}
+		if result, err = l.furnish(first, o, owner); err != nil {
+			first.discard()
 		}
 		return err
 	})
@@ -46,7 +40,7 @@ func (l *launcher) open(o Open, lifeline int) (result outcome, err error) {
 // mapUser gives a new user namespace its one user and group, which are never root's.
 func (l *launcher) mapUser(pid, owner int) error {
 	write := func(file, content string) error {
-		return os.WriteFile(fmt.Sprintf("/proc/%d/%s", pid, file), []byte(content), 0)
+		return writeSetting(l.hostRoot, fmt.Sprintf("proc/%d/%s", pid, file), content)
 	}
 	if !l.confinement.isRoot {
 		if err := write("setgroups", "deny"); err != nil {
@@ -57,8 +51,22 @@ func (l *launcher) mapUser(pid, owner int) error {
 	return errors.Join(write("uid_map", mapping), write("gid_map", mapping))
 }
 
-// furnish moves the calling thread into a new sandbox, and gives that its /tmp and its network.
+// writeSetting writes to one of the kernel's files, by a path below a directory.
+func writeSetting(dir int, path, content string) error {
+	fd, err := unix.Openat(dir, path, unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer CloseAll(fd)
+	_, err = unix.Write(fd, []byte(content))
+	return err
+}
+
+// furnish moves the calling thread into a new sandbox, and gives that its user, its /tmp and its network.
 func (l *launcher) furnish(first process, o Open, owner int) (outcome, error) {
+	if err := l.mapUser(first.pid, owner); err != nil {
+		return outcome{}, fmt.Errorf("map the user: %w", err)
+	}
 	if err := unix.Setns(first.pidfd, unix.CLONE_NEWNS|unix.CLONE_NEWNET); err != nil {
 		return outcome{}, fmt.Errorf("enter the sandbox: %w", err)
 	}
@@ -88,9 +96,11 @@ func mountScratch(options string) error {
 	var shown root
 	defer shown.close()
 	for _, entry := range entries {
-		if err := shown.add("/tmp/"+entry.Name(), "/"+entry.Name(), readOnly); err != nil {
+		fd, err := copyTree(unix.AT_FDCWD, "/tmp/"+entry.Name(), readOnly)
+		if err != nil {
 			return err
 		}
+		shown.trees = append(shown.trees, tree{fd: fd, target: "/" + entry.Name(), dir: entry.IsDir()})
 	}
 	if err := mountTmpfs("/tmp", options); err != nil {
 		return err

@@ -48,6 +48,7 @@ func (l *launcher) startParent(p Program) (*parent, error) {
 		return nil, errors.Join(err, requests.Close())
 	}
 	child, err := l.spawnParent(p, theirRequests, theirOutput)
+	l.children.expect()
 	CloseAll(theirRequests, theirOutput)
 	if err != nil {
 		return nil, errors.Join(err, requests.Close(), output.Close())
@@ -83,7 +84,7 @@ func (l *launcher) spawnParent(p Program, requests, output int) (child process, 
 		if err := l.views.enter(p.View); err != nil {
 			return err
 		}
-		child, err = l.spawn(spawn{descriptors: []int{nothing, output, requests}, calls: calls})
+		child, err = spawn(0, []int{nothing, output, requests}, calls)
 		return err
 	})
 	return child, err
@@ -103,8 +104,8 @@ func lastOutput(output Socket) string {
 	}
 }
 
-// fork returns the new program, whose exit children reports under id.
-func (p *parent) fork(children *children, id uint64, descriptors []int, calls []call) (process, error) {
+// fork returns the new program.
+func (p *parent) fork(descriptors []int, calls []call) (process, error) {
 	request, err := json.Marshal(calls)
 	if err != nil {
 		return process{}, err
@@ -134,8 +135,6 @@ func (p *parent) fork(children *children, id uint64, descriptors []int, calls []
 		return process{}, &callError{calls[reply.Call], unix.Errno(reply.Errno)}
 	}
 	// Until the stream is closed the program is the go-between's child, so its pid cannot be reused.
-	return children.add(id, func() (process, error) {
-		pidfd, err := unix.PidfdOpen(reply.Pid, 0)
-		return process{pid: reply.Pid, pidfd: pidfd}, err
-	})
+	pidfd, err := unix.PidfdOpen(reply.Pid, 0)
+	return process{pid: reply.Pid, pidfd: pidfd}, err
 }

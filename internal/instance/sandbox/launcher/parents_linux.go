@@ -106,14 +106,14 @@ func (l *launcher) prepare(program Program) error {
 }
 
 // fork asks a second parent if the first has ended.
-func (l *launcher) fork(s Start, descriptors []int, calls []call) (program process, err error) {
-	lineage := l.parents.of(s.Program, l.startParent)
+func (l *launcher) fork(program Program, descriptors []int, calls []call) (fork process, err error) {
+	lineage := l.parents.of(program, l.startParent)
 	for range 2 {
 		var p *parent
 		if p, err = lineage.use(); err != nil {
 			break
 		}
-		program, err = p.fork(l.children, s.ID, descriptors, calls)
+		fork, err = p.fork(descriptors, calls)
 		if _, ofSandbox := errors.AsType[*callError](err); err != nil && !ofSandbox {
 			lineage.drop(p)
 		}
@@ -121,5 +121,5 @@ func (l *launcher) fork(s Start, descriptors []int, calls []call) (program proce
 			break
 		}
 	}
-	return program, err
+	return fork, err
 }

@@ -1,8 +1,8 @@
 // Package launcher is the small process that makes sandboxes, and starts programs in them.
 //
 // It is Tenon's own binary, started again under the name Name. It takes over in init, before the packages of Kubernetes
-// have initialised, because each sandbox begins as a copy of the launcher's memory. Go initialises packages by name, as
-// their imports allow, so importing one that sorts late, such as net or path, makes every start slower.
+// have spent their time and memory on initialising. Go initialises packages by name, as their imports allow, so the
+// launcher imports none that sorts late, such as net or path.
 //
 // The launcher keeps nothing of a sandbox: each request names one by a descriptor. So sandboxes outlive their launcher,
 // and the next launcher serves them.

@@ -37,27 +37,25 @@ func (l *launcher) start(s Start, sandbox int, files []int) (outcome, error) {
 		return outcome{}, err
 	}
 
-	var program process
-	if s.Fork {
-		program, err = l.fork(s, descriptors, calls)
-	} else {
-		program, err = l.execute(s, sandbox, descriptors, calls)
-	}
+	program, err := l.children.addProgram(s.ID, func() (process, error) {
+		if s.Fork {
+			return l.fork(s.Program, descriptors, calls)
+		}
+		return startAfresh(s.Program, sandbox, descriptors, calls)
+	})
 	if err != nil {
 		return outcome{}, err
 	}
 	return outcome{Reply: Reply{Pid: program.pid}, descriptors: []int{program.pidfd}}, nil
 }
 
-// execute starts a program afresh.
-func (l *launcher) execute(s Start, sandbox int, descriptors []int, enter []call) (program process, err error) {
-	p := s.Program
+func startAfresh(p Program, sandbox int, descriptors []int, enter []call) (program process, err error) {
 	calls := slices.Concat([]call{newGroup()}, enter, execute(p.Argv[0], p.Argv, p.Env))
 	err = onOwnThread(func() (err error) {
 		if err := unix.Setns(sandbox, unix.CLONE_NEWPID); err != nil {
 			return fmt.Errorf("enter the sandbox: %w", err)
 		}
-		program, err = l.spawn(spawn{id: s.ID, descriptors: descriptors, calls: calls})
+		program, err = spawn(0, descriptors, calls)
 		return err
 	})
 	return program, err

@@ -150,7 +150,7 @@ func (r *root) add(name, target string, attributes uint64) error {
 	if err != nil {
 		return err
 	}
-	fd, err := copyTree(pathFD, attributes)
+	fd, err := copyTree(pathFD, "", attributes)
 	if err != nil {
 		return fmt.Errorf("bind %s: %w", name, err)
 	}
@@ -158,10 +158,10 @@ func (r *root) add(name, target string, attributes uint64) error {
 	return nil
 }
 
-// copyTree returns a detached copy of the mounts at and below a path.
-func copyTree(pathFD int, attributes uint64) (int, error) {
+// copyTree returns a detached copy of the mounts at and below a path. The path "" is dirFD itself.
+func copyTree(dirFD int, path string, attributes uint64) (int, error) {
 	const whole = unix.AT_EMPTY_PATH | unix.AT_RECURSIVE
-	fd, err := unix.OpenTree(pathFD, "", whole|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	fd, err := unix.OpenTree(dirFD, path, whole|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	if err != nil {
 		return 0, err
 	}
