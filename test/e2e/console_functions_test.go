@@ -408,7 +408,7 @@ func TestConsoleLeavesNoInstance(t *testing.T) {
 	t.Parallel()
 	s := alonePlain(t)
 	u := s.user(t)
-	u.addFunction("f", "python", pythonSays("x"))
+	u.addFunction("f", "nodejs", says("x"))
 	u.fn("/f").want(t, 200)
 	s.awaitMetric(t, "tenon_instances", 2) // the function's, and the pool's
 	u.api("DELETE", "/functions/f", nil).want(t, 200)

@@ -101,7 +101,10 @@ type Account struct {
 
 // all yields the account's reservations, the oldest first. The caller holds the ledger's lock.
 func (a *Account) all(yield func(*Reservation) bool) {
-	for e := a.reservations.Front(); e != nil && yield(e.Value.(*Reservation)); e = e.Next() {
+	for e := a.reservations.Front(); e != nil; e = e.Next() {
+		if !yield(e.Value.(*Reservation)) {
+			return
+		}
 	}
 }
 

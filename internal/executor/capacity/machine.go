@@ -83,8 +83,7 @@ func (r *round) instances(yield func(*snapshot) bool) {
 // evictFor evicts until the supply is not overdrawn, and has enough for the waiters.
 func (p *supply) evictFor(waiters []machineWaiter) {
 	idleBefore := len(p.idle)
-	for p.free < 0 && p.evictIdle(p.mayEvictForGrowth) {
-	}
+	p.evictForGrowth()
 	for _, w := range p.inTurn(waiters) {
 		if !p.provide(w) {
 			break
@@ -128,9 +127,19 @@ func (p *supply) provide(w machineWaiter) bool {
 	return true
 }
 
-// mayEvictForGrowth protects an instance that has just been used, unless its tenant is the largest user.
-func (p *supply) mayEvictForGrowth(s *snapshot) bool {
-	return !s.justUsed() || s.account == largestOf(p.staying)
+// evictForGrowth evicts idle instances while the supply is overdrawn. An instance that has just been used is safe,
+// unless its tenant is the largest user.
+func (p *supply) evictForGrowth() {
+	var largest *Account
+	mayEvict := func(s *snapshot) bool {
+		if s.justUsed() && largest == nil {
+			largest = largestOf(p.staying)
+		}
+		return !s.justUsed() || s.account == largest
+	}
+	for p.free < 0 && p.evictIdle(mayEvict) {
+		largest = nil
+	}
 }
 
 // evictIdle evicts the first idle instance that may be evicted, and reports whether there was one.
@@ -206,7 +215,8 @@ func (r *round) killForShortfallLocked(shortfall int64) {
 		s.origin.killedAt = time.Now()
 		r.evict(s, Now)
 		shortfall -= s.size
-		if held[s.account] -= s.size; held[s.account] == 0 {
+		held[s.account] -= s.size
+		if held[s.account] == 0 {
 			delete(held, s.account)
 		}
 	}
