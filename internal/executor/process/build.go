@@ -117,7 +117,8 @@ func (s *Tasks) RunTask(ctx context.Context, t task.Task, result io.Writer) erro
 	if err != nil {
 		return err
 	}
-	argv := append([]string{"/bin/sh", "-c", taskScript, "tenon", attached.Code, place.Dir, command.Dir}, command.Argv...)
+	argv := []string{"/bin/sh", "-c", taskScript, "tenon", attached.Code, place.Dir, command.Dir}
+	argv = append(argv, command.Argv...)
 	variables, _ := builderVariables(t.Env)
 	program := sandbox.Program{Argv: argv, Env: slices.Concat(tools.Env, variables, command.Env)}
 	if err := box.Exec(program); err != nil {

@@ -78,7 +78,7 @@ func (c *children) reap() {
 func (c *children) record(pid int, status unix.WaitStatus) (id uint64, isProgram bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if id, isProgram = c.programs[pid]; isProgram {
+	if id, ok := c.programs[pid]; ok {
 		delete(c.programs, pid)
 		return id, true
 	}
