@@ -53,25 +53,38 @@ func TestAPausedSandboxEndsWithItsFirstProcess(t *testing.T) {
 	})
 }
 
-func TestAProgramThatWakesItselfIsEnded(t *testing.T) {
-	t.Parallel()
-	g := newGovernor(tree{})
-	t.Cleanup(g.Close)
-	b := startBox(t, g, "a", 64*mebibyte, "echo ready; "+spin)
-	b.expect(t, "ready")
-	testenv.Must(t, b.Pause())
-	b.awaitHalt(t)
-	// The test stands in for a timer that sends SIGCONT.
-	program, err := os.FindProcess(b.program)
-	testenv.Must(t, err)
-	defer program.Release()
-	testenv.Must(t, program.Signal(syscall.SIGCONT))
-	b.awaitHalt(t)
-	for deadline := time.Now().Add(time.Minute); program.Signal(syscall.SIGCONT) == nil; time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("it was not ended")
+func TestAProgramThatWakesItself(t *testing.T) {
+	// It spins, with a timer that sends SIGCONT 10 ms after it was last set.
+	const waker = `
+import ctypes, signal, struct
+libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
+libc.timer_create(1, struct.pack("qii48x", 0, signal.SIGCONT, 0), ctypes.byref(timer))
+def arm(): libc.timer_settime(timer, 0, struct.pack("4q", 0, 0, 0, 10_000_000), None)
+arm(); print("ready")
+while True: arm()`
+	inEachMode(t, func(t *testing.T, g *Governor) {
+		b := startBox(t, g, "a", 64*mebibyte, pythonScript(t, waker))
+		b.expect(t, "ready")
+		testenv.Must(t, b.Pause())
+		if g.tree.freezer != nil {
+			b.awaitHalt(t)
+			return
 		}
-	}
+		until(t, "it is ended", func() bool {
+			_, err := readClock(b.program)
+			if err == nil && b.isSettled() { // it was stopped at a moment when its timer had run out
+				_ = syscall.Kill(b.program, syscall.SIGCONT)
+			}
+			return err != nil
+		})
+	})
+}
+
+// isSettled reports whether no process has run since the last check.
+func (b *box) isSettled() bool {
+	b.watchMu.Lock()
+	defer b.watchMu.Unlock()
+	return !b.needsCheck()
 }
 
 func TestCPUCountsChildrenOnceAndOutlastsTheSandbox(t *testing.T) {
