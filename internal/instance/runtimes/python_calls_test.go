@@ -129,3 +129,38 @@ func TestPythonWritesALineWithNoEndAfterItsCall(t *testing.T) {
 		{name: "a stream", code: "def main(event): yield print('a', end='.')", logged: has("a.a.")},
 	})
 }
+
+func TestPythonsParametersPickTheForm(t *testing.T) {
+	t.Parallel()
+	const decorated = "import functools\ndef keep(f): return functools.wraps(f)(lambda *arguments: f(*arguments))\n@keep\n"
+	var forms []form
+	for parameters, want := range map[string]string{
+		"e": "Event", "e, c": "Event SimpleNamespace", "event=0, c=0, d=0": "Event SimpleNamespace int", "a=0": "int",
+		"e, /, c=0, *rest, k=''": "Event int str tuple",
+	} {
+		code := "def main(" + parameters + "): return ' '.join(sorted(type(v).__name__ for v in locals().values()))"
+		forms = append(forms,
+			form{name: parameters, code: code, want: has("<" + want + ">")},
+			form{name: "decorated " + parameters, code: decorated + code, want: has("<" + want + ">")})
+	}
+	checkForms(t, Python, append(forms, form{name: "three", code: "def main(a, b, c): pass", refused: has("must take no arguments")}))
+}
+
+// The runtime's shortcut for a query gives what the standard library does.
+func FuzzPythonQuery(f *testing.F) {
+	for _, query := range []string{"", "a=1&a=2&b", "&&=&a==b;c=d", "a+b=%41%zz", "\xff=\xc3\xa9"} {
+		f.Add(query)
+	}
+	p := mustStart(f, Python, `
+from urllib.parse import parse_qs
+def main(event): return str(event.query_all == parse_qs(event.raw_body.decode("latin-1"), keep_blank_values=True))`)
+	conn, replies := p.send("")
+	f.Fuzz(func(t *testing.T, query string) {
+		if strings.ContainsAny(query, " \r\n") {
+			return // no URL has these
+		}
+		_, err := fmt.Fprintf(conn, "POST /?%s HTTP/1.1\r\nContent-Length: %d\r\n\r\n%[1]s", query, len(query))
+		testenv.Must(t, err)
+		contains(t, bodyOf(t, replies, "POST"), "True")
+	})
+}

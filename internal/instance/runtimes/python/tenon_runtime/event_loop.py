@@ -70,7 +70,8 @@ class EventLoop:
             except asyncio.CancelledError:
                 outcome.put((None, RuntimeError("the function's task was cancelled")))
 
-        asyncio.run_coroutine_threadsafe(report(), self.loop)
+        tasks = []  # The loop refers to a task only weakly.
+        self.loop.call_soon_threadsafe(lambda: tasks.append(self.loop.create_task(report())))
         result, error = outcome.get()
         if error is not None:
             raise error

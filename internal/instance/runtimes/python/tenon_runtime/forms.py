@@ -6,12 +6,11 @@ import inspect
 import json
 import os
 from collections.abc import Iterator
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
-from urllib.parse import parse_qs, unquote
 
-from . import flask_form, websocket
+from . import flask_form, signature, websocket
 from .awaiter import Awaiter
+from .event import Event, context
 from .loader import Function
 from .main_thread import MainThread
 from .results import normalise
@@ -21,26 +20,35 @@ from .wire import Handler, Request, Response
 if TYPE_CHECKING:
     from flask import Flask
 
-PARAMS_PREFIX = "x-fission-params-"
+HTML = "text/html; charset=utf-8"
+# A result of one of these types needs no closer look.
+BARE_TYPES = frozenset((str, bytes, list, type(None)))
 
 
 def adapt(function: Function, app: Flask | None, awaiter: Awaiter) -> Server:
     handler = _handler(function, app, awaiter)
-    return AsyncServer(handler, awaiter.loop()) if _is_async(function) else MainThread(handler, awaiter.busy)
+    if signature.is_async(function):
+        return AsyncServer(handler, awaiter.loop())
+    return MainThread(handler, awaiter.busy)
 
 
 def _handler(function: Function, app: Flask | None, awaiter: Awaiter) -> Handler:
     """Picks the form by the function's parameters."""
-    count = _argument_count(function)
-    sockets = os.environ.get("WSGI_FRAMEWORK") == "GEVENT" and _takes_two(function)
+    count = signature.argument_count(function)
+    sockets = os.environ.get("WSGI_FRAMEWORK") == "GEVENT" and signature.takes_two(function)
 
     def call(*arguments: object) -> Any:
-        return normalise(awaiter.resolve(function(*arguments)))
+        result = function(*arguments)
+        if type(result) in BARE_TYPES:
+            return result
+        return normalise(result if type(result) is dict else awaiter.resolve(result))
 
     def plain(request: Request) -> Response:
         if count == 0:
             return _respond(call())
-        return _respond(call(*(Event(request), _context(request))[:count]))
+        if count == 1:
+            return _respond(call(Event(request)))
+        return _respond(call(Event(request), context(request)))
 
     answer: Handler = flask_form.handler(app, call) if count == 0 and app is not None else plain
     if not sockets:
@@ -57,33 +65,6 @@ def _handler(function: Function, app: Flask | None, awaiter: Awaiter) -> Handler
     return handle
 
 
-def _is_async(function: Function) -> bool:
-    candidates = (function, type(function).__call__)
-    return any(inspect.iscoroutinefunction(f) or inspect.isasyncgenfunction(f) for f in candidates)
-
-
-def _takes_two(function: Function) -> bool:
-    """With optional parameters, one function answers both calls and sockets."""
-    try:
-        inspect.signature(function).bind(None, None)
-    except TypeError:
-        return False
-    return True
-
-
-def _argument_count(function: Function) -> int:
-    """Fission passes nothing, so optional parameters count only if the first is `event`."""
-    positional = [
-        p
-        for p in inspect.signature(function).parameters.values()
-        if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
-    ]
-    required = [p for p in positional if p.default is p.empty]
-    if len(required) > 2:
-        raise TypeError("the function must take no arguments, or (event, context)")
-    return min(len(positional), 2) if positional and positional[0].name == "event" else len(required)
-
-
 def _with_own_loop(function: Function) -> Function:
     """A socket's methods block, so on the shared loop one socket would hold up all others."""
     if not inspect.iscoroutinefunction(function):
@@ -93,56 +74,12 @@ def _with_own_loop(function: Function) -> Function:
     return lambda *arguments: asyncio.run(function(*arguments))
 
 
-class Headers(dict[str, str]):
-    """A mapping whose keys ignore case."""
-
-    def __getitem__(self, name: str) -> str:
-        return super().__getitem__(name.lower())
-
-    def __contains__(self, name: object) -> bool:
-        return super().__contains__(str(name).lower())
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return super().get(name.lower(), default)
-
-
-class Event(dict[str, object]):
-    """A call. Its keys are attributes too, and it can be returned as JSON."""
-
-    def __init__(self, request: Request) -> None:
-        self.raw_body = request.body.readall()
-        query = parse_qs(request.query, keep_blank_values=True)
-        super().__init__(
-            method=request.method,
-            path=unquote(request.path),
-            url=request.headers.get("x-fission-full-url", ""),
-            query={name: values[0] for name, values in query.items()},
-            query_all=query,
-            params=Headers(
-                (name.removeprefix(PARAMS_PREFIX), value.encode("latin-1").decode(errors="replace"))
-                for name, value in request.headers.items()
-                if name.startswith(PARAMS_PREFIX)
-            ),
-            headers=Headers(request.headers),
-            body=self.raw_body.decode(errors="replace"),
-        )
-
-    def __getattr__(self, name: str) -> object:
-        try:
-            return self[name]
-        except KeyError:
-            raise AttributeError(name) from None
-
-
-def _context(request: Request) -> SimpleNamespace:
-    return SimpleNamespace(
-        function_name=request.headers.get("x-fission-function-name", ""),
-        namespace=request.headers.get("x-fission-function-namespace", ""),
-    )
-
-
 def _respond(result: Any) -> Response:
     """Takes what Flask takes: a body, alone or in a tuple with a status, headers or both."""
+    if type(result) is str:
+        return 200, [("Content-Type", HTML)], result.encode()
+    if type(result) is dict:
+        return 200, [("Content-Type", "application/json")], json.dumps(result).encode()
     status = 204 if result is None else 200
     headers: list[tuple[str, str]] = []
     if isinstance(result, tuple):
@@ -154,7 +91,7 @@ def _respond(result: Any) -> Response:
                 headers = extra
 
     body: bytes | Iterator[bytes]
-    content_type = "text/html; charset=utf-8"
+    content_type = HTML
     if result is None or isinstance(result, str):
         body = (result or "").encode()
     elif isinstance(result, (bytes, bytearray)):

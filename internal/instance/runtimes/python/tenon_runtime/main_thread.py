@@ -51,21 +51,34 @@ class MainThread:
         self._loans: dict[Connection, SimpleQueue[bool]] = {}
 
     def run(self, listener: SocketType, wakeups: Wakeups) -> None:
+        self.open(listener, wakeups)
+        start_new_thread(self._relieve, ())
+        while not self._stopped:
+            self.handle_events()
+        shutdown.wait_while(self._busy)
+
+    def open(self, listener: SocketType, wakeups: Wakeups) -> None:
         listener.setblocking(False)
         self._listener = listener
         self._wakeups = wakeups
         self._epoll = epoll()
         self._epoll.register(listener, EPOLLIN)
         self._epoll.register(wakeups, EPOLLIN)
-        start_new_thread(self._relieve, ())
-        while not self._stopped:
-            for descriptor, _ in self._epoll.poll(-1, MAX_EVENTS):
-                if connection := self._watched.get(descriptor):
-                    self._answer(descriptor, connection)
-                else:
-                    with self._lock:
-                        self._attend(descriptor)
-        shutdown.wait_while(self._busy)
+
+    def handle_events(self) -> None:
+        """Waits until there are any."""
+        for descriptor, _ in self._epoll.poll(-1, MAX_EVENTS):
+            if connection := self._watched.get(descriptor):
+                self._answer(descriptor, connection)
+            else:
+                with self._lock:
+                    self._attend(descriptor)
+
+    def close(self) -> None:
+        """Undoes open, where run has not been called."""
+        for connection in self._watched.values():
+            self._close(connection)
+        self._epoll.close()
 
     def stop(self) -> None:
         self._stopped = True
@@ -84,7 +97,7 @@ class MainThread:
                 self._calling = None
                 self._last_took = monotonic() - self._called_at
                 if descriptor not in self._watched:
-                    self._watch(connection)
+                    self.watch(connection)
             if usable and connection.try_to_finish():
                 return
         except BlockingIOError:  # Another thread has read what the event was about.
@@ -102,7 +115,7 @@ class MainThread:
         """Handles an event that is not a connection's."""
         if descriptor == self._listener.fileno():
             try:
-                self._watch(wire.accept(self._listener))
+                self.watch(wire.accept(self._listener))
             except BlockingIOError:
                 pass
             except OSError:  # At the limit of descriptors, or of memory.
@@ -152,7 +165,7 @@ class MainThread:
         with wire.closing(connection):
             while loans.get() and self._serve_until_main_is_free(connection):
                 with self._lock:
-                    self._watch(connection)
+                    self.watch(connection)
         self._loans.pop(connection, None)
 
     def _serve_until_main_is_free(self, connection: Connection) -> bool:
@@ -167,7 +180,7 @@ class MainThread:
             if not connection.answer_next(self._handler):
                 return False
 
-    def _watch(self, connection: Connection) -> None:
+    def watch(self, connection: Connection) -> None:
         self._watched[connection.socket.fileno()] = connection
         self._epoll.register(connection.socket, EPOLLIN)
 

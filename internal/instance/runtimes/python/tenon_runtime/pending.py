@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import socket
 from _thread import RLock
 
 # The function may have restored SIGPIPE's default action.
-NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
+NO_SIGNAL = int(socket.MSG_NOSIGNAL)
 LOADED = b"{}\n"
 SOME = b'{"pending":true}\n'
 NONE = b'{"pending":false}\n'
@@ -43,6 +42,9 @@ class Pending:
         return self._count > 0
 
     def _tell(self, line: bytes) -> None:
-        if self._process == os.getpid():  # A process that the function forks has only a copy of the count.
-            with contextlib.suppress(OSError):
-                self._control.sendall(line, NO_SIGNAL)
+        if self._process != os.getpid():  # A process that the function forks has only a copy of the count.
+            return
+        try:
+            self._control.sendall(line, NO_SIGNAL)
+        except OSError:
+            return

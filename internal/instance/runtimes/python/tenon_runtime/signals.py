@@ -35,6 +35,11 @@ class Wakeups:
         with contextlib.suppress(BlockingIOError):
             read(self._reader, 512)
 
+    def close(self) -> None:
+        signal.set_wakeup_fd(-1)
+        os.close(self._reader)
+        os.close(self._writer)
+
     def forward(self, wake: Callable[[], None]) -> None:
         """Calls wake after each signal, from a thread of its own."""
 

@@ -7,7 +7,16 @@ import os
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from http import HTTPStatus
-from socket import AF_UNIX, MSG_DONTWAIT, MSG_PEEK, MSG_WAITALL, SO_SNDBUF, SOCK_STREAM, SOL_SOCKET, SocketType
+from socket import (
+    AF_UNIX,
+    MSG_DONTWAIT,
+    MSG_PEEK,
+    MSG_WAITALL,
+    SO_SNDBUF,
+    SOCK_STREAM,
+    SOL_SOCKET,
+    SocketType,
+)
 
 from . import output
 

@@ -24,13 +24,19 @@ module Tenon
       def paths = (homes.flat_map { |home| installed(home) } + local).map { |path| File.expand_path(path) }
 
       # Whether the package has its own version of a gem that is loaded already.
-      def replace_loaded? = Dir["#{own_home}/gems/{#{LOADED.join(',')}}-[0-9]*"].any?
+      def replace_loaded? = bundle? && Dir["#{own_home}/gems/{#{LOADED.join(',')}}-[0-9]*"].any?
 
       private
 
       def lock = LOCKS.keys.find { |name| File.file?(name) }
       def own_home = "vendor/bundle/ruby/#{RbConfig::CONFIG['ruby_version']}"
-      def homes = File.directory?(own_home) ? [own_home] : Dir['vendor/bundle/ruby/*']
+      def bundle? = File.directory?('vendor/bundle/ruby')
+
+      def homes
+        return [] unless bundle?
+
+        File.directory?(own_home) ? [own_home] : Dir['vendor/bundle/ruby/*']
+      end
 
       def installed(home)
         gems = Dir["#{home}/gems/*"].flat_map do |gem|

@@ -22,7 +22,10 @@ module Tenon
       def prepare(rehearse: false)
         $stdout.sync = $stderr.sync = true
         Racks.load_stand_in
-        GC.start if rehearse
+        return unless rehearse
+
+        require_relative 'rehearsal'
+        Rehearsal.run
       end
 
       # Takes the function from descriptor 4, and answers the calls on descriptor 3 until SIGTERM.
