@@ -18,8 +18,8 @@ import (
 const (
 	// samplePeriod is how often the CPU clock of an instance is read.
 	samplePeriod = time.Second
-	// quietSkips is how many samples leave out an instance whose clock stood still. The clock of an instance that is
-	// not paused is read from the kernel, which adds up over thousands of idle ones.
+	// quietSkips is how many samples leave out an instance whose clock stood still. A reading asks the kernel, which
+	// adds up over thousands of idle instances.
 	quietSkips = 2
 	// cappedAllowance is the CPU time that an instance may still use once its tenant has reached a monthly cap. It is
 	// CPU time and not a deadline, so that a call under way that mostly waits is served to its end.
