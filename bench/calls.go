@@ -30,20 +30,22 @@ type callCase struct {
 	runtime    runtimes.Language
 	code       string
 	peer       peer
-	target     float64
+	// path picks nginx's settings.
+	path   string
+	target float64
 }
 
 func callCases() []callCase {
 	small := func(runtime runtimes.Language, p peer, target float64) callCase {
 		l := builtIn(runtime)
-		return callCase{"calls-" + string(runtime), "warm calls, " + l.name, runtime, l.code, p, target}
+		return callCase{"calls-" + string(runtime), "warm calls, " + l.name, runtime, l.code, p, "/", target}
 	}
 	return []callCase{
 		small(runtimes.Python, uvicorn(), 0.8),
 		small(runtimes.Ruby, puma(), 0.8),
 		small(runtimes.NodeJS, nodeHTTP(`"hello"`), 0.9),
 		small(runtimes.PHP, phpFPM(), 1.2),
-		{"large-answer", "answers of 1 MiB, Node.js", runtimes.NodeJS, largeFunction, nodeHTTP(largeBody), 1},
+		{"large-answer", "answers of 1 MiB", runtimes.NodeJS, largeFunction, nodeHTTP(largeBody), "/large", 1},
 	}
 }
 
@@ -54,6 +56,7 @@ func (b *instanceBench) calls(ctx context.Context, c callCase) ([]row, error) {
 		return nil, err
 	}
 	defer stop()
+	theirs += c.path
 	ours, err := b.publicFunction(ctx, c.runtime, c.code)
 	if err != nil {
 		return nil, err

@@ -20,7 +20,8 @@ import (
 const peerStartTimeout = 30 * time.Second
 
 // nginxConfig keeps connections open on both sides and logs nothing, so nginx is at its best.
-// Under /contract it adds the headers that a router must add.
+// Under /contract it adds the headers that a router must add. Under /large it has the fastest settings found for
+// answers of 1 MiB, which by default it would write to a file.
 const nginxConfig = `
 daemon off;
 worker_processes auto;
@@ -36,6 +37,7 @@ http {
 	server {
 		listen %[2]s;
 		location / { %[4]s }
+		location /large { %[4]s proxy_buffering off; proxy_buffer_size 64k; proxy_buffers 4 64k; }
 		location /contract { %[4]s %[3]s}
 	}
 }
