@@ -16,6 +16,8 @@ const (
 	ordinaryRequest = 8 << 10
 	// maxTenantMemory is how many bytes one tenant's larger calls may hold in one router.
 	maxTenantMemory = 32 << 20
+	// maxSpareMemory is the part of that which may go to making calls faster.
+	maxSpareMemory = maxTenantMemory / 4
 	// headerOverhead is about what a parsed header costs beside its text.
 	headerOverhead = 100
 )
@@ -50,9 +52,14 @@ func (c *call) HoldHead(bytes, lines int) error {
 	return nil
 }
 
-func (c *call) reserveMemory(size int) bool {
+func (c *call) reserveMemory(size int) bool { return c.reserveMemoryUpTo(size, maxTenantMemory) }
+
+// reserveSpareMemory is reserveMemory for what a call can do without.
+func (c *call) reserveSpareMemory(size int) bool { return c.reserveMemoryUpTo(size, maxSpareMemory) }
+
+func (c *call) reserveMemoryUpTo(size int, limit int64) bool {
 	total := &c.tenant.counters.memory
-	if total.Add(int64(size)) > maxTenantMemory {
+	if total.Add(int64(size)) > limit {
 		total.Add(-int64(size))
 		return false
 	}

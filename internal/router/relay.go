@@ -8,8 +8,16 @@ import (
 )
 
 // relay passes the function's answer on to the caller. Most answers have arrived whole with their headers, and need
-// only be copied. Streams, trailers and WebSockets are left to ReverseProxy, which costs more.
+// only be copied. Long ones are spliced. Streams, trailers and WebSockets are left to ReverseProxy, which costs more.
 func (c *call) relay(response *http.Response) {
+	if pipe := c.pipeFor(response); pipe != nil {
+		defer pipe.Close()
+		c.relayHead(response)
+		if err := c.spliceBody(pipe); err != nil {
+			panic(http.ErrAbortHandler)
+		}
+		return
+	}
 	if !c.exchange.Arrived() {
 		proxy := httputil.ReverseProxy{
 			Rewrite:      func(*httputil.ProxyRequest) {},
@@ -21,6 +29,21 @@ func (c *call) relay(response *http.Response) {
 		proxy.ServeHTTP(c.w, &c.out)
 		return
 	}
+	c.relayHead(response)
+	if err := c.copyBody(response.Body); err != nil {
+		panic(http.ErrAbortHandler)
+	}
+}
+
+func (c *call) copyBody(source io.Reader) error {
+	buffer := c.router.buffers.Get()
+	defer c.router.buffers.Put(buffer)
+	// The wrapper hides ReadFrom, which would send the headers in a write of their own.
+	_, err := io.CopyBuffer(struct{ io.Writer }{c.w}, source, buffer)
+	return err
+}
+
+func (c *call) relayHead(response *http.Response) {
 	dropHopHeaders(response.Header)
 	header := c.w.Header()
 	for name, values := range response.Header {
@@ -30,12 +53,6 @@ func (c *call) relay(response *http.Response) {
 		header[name] = values
 	}
 	c.w.WriteHeader(response.StatusCode)
-	buffer := c.router.buffers.Get()
-	defer c.router.buffers.Put(buffer)
-	// The wrapper hides ReadFrom, which would send the headers in a write of their own.
-	if _, err := io.CopyBuffer(struct{ io.Writer }{c.w}, response.Body, buffer); err != nil {
-		panic(http.ErrAbortHandler)
-	}
 }
 
 // fixedResponse is a transport that returns a response which has already been received.

@@ -61,6 +61,8 @@ type world struct {
 
 	// instance answers each request that reaches a function, on the raw connection.
 	instance func(r *http.Request, conn net.Conn)
+	// connect makes a connection to an instance. It is net.Pipe unless a test needs sockets.
+	connect func() (near, far net.Conn)
 	// acquire, if it is set, runs before a lease is given. It may block, change the lease, or refuse.
 	acquire func(context.Context, *fakeLease) error
 	// gateErr, if it is set, is the gate's answer to every JWT.
@@ -80,7 +82,7 @@ func inWorld(t *testing.T, settings Settings, test func(*testing.T, *world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{
 			t: t, api: &routingtest.API{}, plans: plan.Builtin(0), tokens: auth.NewTokens(operatorToken, "key"),
-			instance: answers(200, "ok"), outcomes: map[string]int{},
+			instance: answers(200, "ok"), connect: net.Pipe, outcomes: map[string]int{},
 		}
 		w.cluster = w.api.Connect(t)
 		plans := tenant.NewPlans(w.plans)
@@ -295,7 +297,7 @@ func (w *world) CheckPerson(_ context.Context, namespace, token string) error {
 	return w.gateErr
 }
 
-// fakeLease is a lease on an instance at the other end of a net.Pipe.
+// fakeLease is a lease on an instance at the other end of world.connect.
 type fakeLease struct {
 	world    *world
 	function *fissionv1.Function
@@ -315,7 +317,7 @@ func (l *fakeLease) dial() (net.Conn, error) {
 	if l.unreachable {
 		return nil, net.ErrClosed
 	}
-	near, far := net.Pipe()
+	near, far := l.world.connect()
 	go func() {
 		defer far.Close()
 		r, err := http.ReadRequest(bufio.NewReader(far))

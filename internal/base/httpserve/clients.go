@@ -28,6 +28,7 @@ type Clients struct {
 // clients that the server has waited for the longest, and then those that are not reading their response. If there are
 // none of either kind, the new connection is closed.
 func (c Clients) Serve(l net.Listener, handler http.Handler, log *slog.Logger) (stop func(context.Context)) {
+	socket.SkipPacing(l)
 	guarded := &guardedListener{Listener: l, Clients: c, conns: map[*client]struct{}{}}
 	server := newServer(handler, log)
 	server.ReadHeaderTimeout = c.Timeout

@@ -1,5 +1,5 @@
-// Package socket makes short reads and writes on sockets cheaper, and has helpers for half-closed, idle and paired
-// sockets.
+// Package socket makes short reads and writes on sockets cheaper, moves long transfers between sockets with a [Pipe],
+// and has helpers for half-closed, idle and paired sockets.
 //
 // An ordinary read or write tells Go's scheduler of the system call. That wakes the scheduler's monitor thread, which
 // then polls every 20 µs, and hands the processor to another thread if it finds the call still running. A write to a

@@ -10,6 +10,8 @@ import (
 	"net/http/httputil"
 	"sync/atomic"
 	"time"
+
+	"github.com/tenon-faas/tenon/internal/base/socket"
 )
 
 // Exchange is one request and its answer. It is the answer's Body too.
@@ -17,6 +19,8 @@ type Exchange struct {
 	pool *Pool
 	conn *conn
 	body io.Reader
+	// sized is body too, if that can be spliced.
+	sized *sizedBody
 	// uploaded is closed when a streamed request has been written. uploadErr is set before that.
 	uploaded  chan struct{}
 	uploadErr error
@@ -91,6 +95,10 @@ func (p *Pool) Send(r *Request, deadline time.Time) (*http.Response, *Exchange, 
 		x.reusable = !response.Close
 		x.complete = response.Body == http.NoBody
 		x.arrived = response.ContentLength >= 0 && response.ContentLength <= int64(c.in.Buffered())
+		if response.ContentLength > 0 && !x.arrived && !x.complete && socket.CanSplice(c.Conn) {
+			x.sized = &sizedBody{c.in, response.ContentLength}
+			x.body = x.sized
+		}
 	}
 	response.Body = x
 	if !x.arrived {
@@ -156,13 +164,22 @@ func (c *conn) readHead(r *http.Request, budget Budget) (*http.Response, error) 
 }
 
 func (x *Exchange) Read(p []byte) (int, error) {
-	if !x.readAt.IsZero() {
-		x.paused.Add(int64(time.Since(x.readAt)))
-	}
+	x.beginRead()
 	n, err := x.body.Read(p)
 	if !x.arrived && x.abandoned.Load() {
 		n, err = 0, x.awaitReaction(p, err)
 	}
+	x.endRead(n, err)
+	return n, err
+}
+
+func (x *Exchange) beginRead() {
+	if !x.readAt.IsZero() {
+		x.paused.Add(int64(time.Since(x.readAt)))
+	}
+}
+
+func (x *Exchange) endRead(n int, err error) {
 	if !x.arrived {
 		x.readAt = time.Now()
 	}
@@ -172,7 +189,6 @@ func (x *Exchange) Read(p []byte) (int, error) {
 	} else if err != nil && !errors.Is(err, net.ErrClosed) {
 		x.broken.Store(true)
 	}
-	return n, err
 }
 
 // Arrived reports whether the answer's body came whole with its head, so that reading it cannot wait.
