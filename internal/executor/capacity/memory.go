@@ -84,9 +84,13 @@ func (m *memoryState) shortfall() int64 {
 	return shortfall
 }
 
-// period returns the longest time until the next measurement.
+// period returns the longest time until the next measurement. A budget does not shorten it, because no harm comes of
+// passing one for a moment.
 func (m *memoryState) period() time.Duration {
-	seconds := min(-float64(m.shortfall())/fastestGrowth, longestMeasurePeriod.Seconds())
+	if m.Read == nil {
+		return longestMeasurePeriod
+	}
+	seconds := min(float64(m.available-m.reserve)/fastestGrowth, longestMeasurePeriod.Seconds())
 	return max(time.Duration(seconds*float64(time.Second)), evictionPeriod)
 }
 
