@@ -74,19 +74,19 @@ func (c *clocks) moved() bool {
 }
 
 // update reads the clocks, and returns the names of the processes.
-func (c *clocks) update(p *processes) ([]string, error) {
+func (c *clocks) update(v view) ([]string, error) {
 	sum, ok := c.read()
 	c.sum, c.complete = sum, false
-	names, err := p.list()
+	names, err := v.list()
 	if err != nil {
 		return nil, err
 	}
 	if ok && len(names) == len(c.pids) && (len(names) == 1 || slices.Equal(names, c.names)) {
 		c.complete = true
 	} else if len(names) > 1 && len(names) <= maxClocks {
-		c.follow(p.hostPids(maxClocks))
+		c.follow(v.hostPids(maxClocks))
 	} else {
-		c.follow([]int{p.program})
+		c.follow([]int{v.program})
 	}
 	c.names = names
 	return names, nil

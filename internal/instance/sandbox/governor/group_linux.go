@@ -199,7 +199,7 @@ func (g *Group) haltLocked(halt bool) error {
 }
 
 // Memory returns the bytes last measured: the group's own pages, its share of those of a parent that it was forked
-// from, and its files in /tmp.
+// from, and its files in /tmp. It is 0 for a small sandbox in its first second or so.
 func (g *Group) Memory() int64 { return g.memory.Load() }
 
 // Stop is called before the sandbox is killed. It lifts the pause and the cap for good, so that the processes can end

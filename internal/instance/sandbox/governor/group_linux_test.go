@@ -17,7 +17,7 @@ const mebibyte = 1 << 20
 
 func TestPauseHaltsEveryProcessAndResumeReleasesThem(t *testing.T) {
 	inEachMode(t, func(t *testing.T, g *Governor) {
-		b := startBox(t, g, "a", 64*mebibyte, "(setsid sh -c '"+spin+"' &); echo ready; "+echo)
+		b := startBox(t, g, "a", "(setsid sh -c '"+spin+"' &); echo ready; "+echo)
 		b.expect(t, "ready")
 		for range 2 {
 			b.awaitCPU(t, 5*time.Millisecond)
@@ -43,7 +43,7 @@ func TestPauseHaltsEveryProcessAndResumeReleasesThem(t *testing.T) {
 // If Tenon is killed, nobody resumes its sandboxes.
 func TestAPausedSandboxEndsWithItsFirstProcess(t *testing.T) {
 	inEachMode(t, func(t *testing.T, g *Governor) {
-		b := startBox(t, g, "a", 64*mebibyte, echo)
+		b := startBox(t, g, "a", echo)
 		testenv.Must(t, b.Pause())
 		b.awaitHalt(t)
 		b.kill()
@@ -63,7 +63,7 @@ def arm(): libc.timer_settime(timer, 0, struct.pack("4q", 0, 0, 0, 10_000_000), 
 arm(); print("ready")
 while True: arm()`
 	inEachMode(t, func(t *testing.T, g *Governor) {
-		b := startBox(t, g, "a", 64*mebibyte, pythonScript(t, waker))
+		b := startBox(t, g, "a", pythonScript(t, waker))
 		b.expect(t, "ready")
 		testenv.Must(t, b.Pause())
 		if g.tree.freezer != nil {
@@ -99,7 +99,7 @@ if os.fork() == 0:
     burn(); print("done")
 time.sleep(600)`
 	inEachMode(t, func(t *testing.T, g *Governor) {
-		b := startBox(t, g, "a", 64*mebibyte, pythonScript(t, work))
+		b := startBox(t, g, "a", pythonScript(t, work))
 		b.expect(t, "done")
 		want := b.trueCPU() + 100*time.Millisecond
 		b.end()
@@ -111,7 +111,7 @@ time.sleep(600)`
 
 func TestACapHoldsForAllProcessesTogether(t *testing.T) {
 	inEachMode(t, func(t *testing.T, g *Governor) {
-		b := startBox(t, g, "a", 64*mebibyte, "read -r go; for i in 1 2 3; do ("+spin+") & done; "+echo)
+		b := startBox(t, g, "a", "read -r go; for i in 1 2 3; do ("+spin+") & done; "+echo)
 		testenv.Must(t, b.LimitCPU(2000))
 		testenv.Must(t, b.LimitCPU(200))
 		b.send(t, "go")
@@ -141,8 +141,8 @@ func (b *box) wasThrottled() bool {
 func TestWithoutCgroupsATenantsGroupsDrawOnOneShare(t *testing.T) {
 	t.Parallel()
 	g := startWithoutSweep(t)
-	light := startBox(t, g, "light", 64*mebibyte, echo)
-	heavy := []*box{startBox(t, g, "heavy", 64*mebibyte, spin), startBox(t, g, "heavy", 64*mebibyte, spin)}
+	light := startBox(t, g, "light", echo)
+	heavy := []*box{startBox(t, g, "heavy", spin), startBox(t, g, "heavy", spin)}
 	for _, tenant := range g.allTenants() {
 		tenant.share.set(minShare)
 	}
@@ -178,7 +178,7 @@ func TestMemoryLimit(t *testing.T) {
 			t.Parallel()
 			g := New()
 			t.Cleanup(g.Close)
-			b := startBox(t, g, "a", 64*mebibyte, pythonScript(t, fmt.Sprintf(hold, tt.source)))
+			b := startBox(t, g, "a", pythonScript(t, fmt.Sprintf(hold, tt.source)))
 			b.expect(t, "held")
 			if tt.over {
 				until(t, "it is out of memory", b.isOutOfMemory)
@@ -205,7 +205,7 @@ func TestAlarmsAloneCatchAChildThatWasIdle(t *testing.T) {
 	t.Parallel()
 	g := startWithoutSweep(t)
 	const grow = "import os, time\nif os.fork(): time.sleep(600)\nprint(\"ready\"); input(); x = b\"x\" * (200 << 20); time.sleep(600)"
-	b := startBox(t, g, "a", 64*mebibyte, pythonScript(t, grow))
+	b := startBox(t, g, "a", pythonScript(t, grow))
 	b.expect(t, "ready")
 	until(t, "it counts as idle", func() bool {
 		b.check(false)
@@ -220,8 +220,8 @@ func TestAlarmsAloneCatchAChildThatWasIdle(t *testing.T) {
 
 func TestAssignPutsStandbysUnderTheirTenant(t *testing.T) {
 	inEachMode(t, func(t *testing.T, g *Governor) {
-		first := startBox(t, g, "", 64*mebibyte, echo)
-		second := startBox(t, g, "", 64*mebibyte, "("+spin+") & "+echo)
+		first := startBox(t, g, "", echo)
+		second := startBox(t, g, "", "("+spin+") & "+echo)
 		second.awaitCPU(t, 40*time.Millisecond)
 		before := second.CPU()
 		testenv.Must(t, second.Pause())
@@ -265,6 +265,25 @@ func TestWatchRefusesAProcThatIsNotTheSandboxes(t *testing.T) {
 	if group.Watch(os.Getpid(), os.Getpid(), nil) == nil {
 		t.Error("it watches the test's own /proc")
 	}
+}
+
+func TestAnotherSandboxWithTheSamePidGetsNoSignal(t *testing.T) {
+	t.Parallel()
+	g := startWithoutSweep(t)
+	ended, other := startBox(t, g, "a", echo), startBox(t, g, "b", echo)
+	stale := *ended.processes
+	stale.init = other.init
+	testenv.Must(t, stale.signalAll(syscall.SIGKILL))
+	other.send(t, "alive")
+	other.expect(t, "alive")
+}
+
+func TestAnIdleSandboxGetsItsFirstCountOfMemory(t *testing.T) {
+	t.Parallel()
+	g := newGovernor(tree{})
+	t.Cleanup(g.Close)
+	b := startBox(t, g, "a", echo)
+	until(t, "it is counted", func() bool { return b.Memory() > 0 })
 }
 
 func TestAProgramWithNoSandboxIsPausedAndMetered(t *testing.T) {

@@ -70,9 +70,10 @@ type box struct {
 	kill func()
 }
 
-func startBox(t testing.TB, g *Governor, tenant string, memory int64, script string) *box {
+// startBox returns a sandbox with 64 MiB of memory.
+func startBox(t testing.TB, g *Governor, tenant string, script string) *box {
 	t.Helper()
-	group, err := g.Open(tenant, memory)
+	group, err := g.Open(tenant, 64*mebibyte)
 	testenv.Must(t, err)
 	const launch = `mount -t proc proc /proc && mount -t tmpfs tmpfs /tmp || exit
 		exec 3<&0

@@ -12,33 +12,46 @@ import (
 )
 
 const (
+	// scratchPath leads from a sandbox's /proc to its /tmp.
+	scratchPath = "1/root/tmp"
 	// inodeSize is about what the kernel spends on each file of a tmpfs.
 	inodeSize  = 1024
 	vforkDelay = 5 * time.Millisecond
 	// exactPeriod is how often an active sandbox that is well within its limit is counted exactly.
 	exactPeriod = 5 * time.Second
+	// A new sandbox is first counted when it has youngAge or youngSize, which keeps that cost out of a burst of starts.
+	youngAge  = time.Second
+	youngSize = 32 << 20
 )
 
 // memoryGauge measures a sandbox's memory. It first adds up what is resident and what /tmp holds. That is cheap, but
 // counts in full the pages that a fork shares, and counts those of mapped files twice. An exact count walks the page
 // tables, so it is made seldom, unless the rough one is over the limit.
 type memoryGauge struct {
+	started time.Time
 	// excess is by how much the rough count was above the last exact one.
 	excess  int64
 	exactAt time.Time
 }
 
-// read returns the best estimate of the size, and a bound that the size is surely within. A limit of 0 is none.
-func (m *memoryGauge) read(p *processes, names []string, limit int64, exact bool) (size, bound int64) {
-	rough := p.scratchUsage() + p.total(names, p.resident)
+// overdue reports whether the first count is still to be made, and may be now.
+func (m *memoryGauge) overdue() bool { return m.exactAt.IsZero() && time.Since(m.started) >= youngAge }
+
+// read returns the best estimate of the size, which is 0 before the first count, and a bound that the size is surely
+// within. A limit of 0 is none.
+func (m *memoryGauge) read(v view, names []string, limit int64, exact bool) (size, bound int64) {
+	rough := v.scratchUsage() + v.total(names, v.resident)
 	over := limit > 0 && rough > limit
+	if !exact && !over && m.exactAt.IsZero() && rough < youngSize && !m.overdue() {
+		return 0, rough
+	}
 	if !exact && !over && time.Since(m.exactAt) < exactPeriod {
 		return max(rough-m.excess, 0), rough
 	}
-	size = p.total(names, p.proportional) + p.scratchUsage()
+	size = v.total(names, v.proportional) + v.scratchUsage()
 	if over && size > limit && len(names) > 1 {
 		time.Sleep(vforkDelay) // a vfork shows its parent's whole memory, until it execs
-		size = p.total(names, p.proportional) + p.scratchUsage()
+		size = v.total(names, v.proportional) + v.scratchUsage()
 	}
 	m.excess, m.exactAt = max(rough-size, 0), time.Now()
 	if !over {
@@ -47,12 +60,12 @@ func (m *memoryGauge) read(p *processes, names []string, limit int64, exact bool
 	return size, size
 }
 
-func (p *processes) total(names []string, measure func(dir string) (int64, bool)) int64 {
+func (v view) total(names []string, measure func(dir string) (int64, bool)) int64 {
 	var sum int64
 	for _, name := range names {
 		size, ok := measure(name)
 		if !ok { // the first thread has ended, but others may hold the memory
-			tasks, _ := listNumbers(p.proc, name+"/task")
+			tasks, _ := listNumbers(v.proc, name+"/task")
 			for i := 0; i < len(tasks) && !ok; i++ {
 				size, ok = measure(name + "/task/" + tasks[i])
 			}
@@ -62,21 +75,21 @@ func (p *processes) total(names []string, measure func(dir string) (int64, bool)
 	return sum
 }
 
-func (p *processes) resident(dir string) (int64, bool) {
-	status, _ := p.read(dir + "/status") // a process may end at any moment
+func (v view) resident(dir string) (int64, bool) {
+	status, _ := v.read(dir + "/status") // a process may end at any moment
 	return sumSizes(status, "RssAnon:", "RssShmem:", "VmPTE:", "VmSwap:")
 }
 
-func (p *processes) proportional(dir string) (int64, bool) {
-	rollup, _ := p.read(dir + "/smaps_rollup")
+func (v view) proportional(dir string) (int64, bool) {
+	rollup, _ := v.read(dir + "/smaps_rollup")
 	size, ok := sumSizes(rollup, "Pss_Anon:", "SwapPss:")
 	if !ok {
-		return p.resident(dir)
+		return v.resident(dir)
 	}
 	if shared, _ := sumSizes(rollup, "Pss_Shmem:"); shared > 0 {
-		size += max(shared-p.mappedScratch(dir), 0)
+		size += max(shared-v.mappedScratch(dir), 0)
 	}
-	status, _ := p.read(dir + "/status")
+	status, _ := v.read(dir + "/status")
 	tables, _ := sumSizes(status, "VmPTE:")
 	return size + tables, true
 }
@@ -100,22 +113,30 @@ func kilobytes(number []byte) int64 {
 }
 
 // scratchUsage returns the memory that the files in /tmp hold, also those that are deleted but still open.
-func (p *processes) scratchUsage() int64 {
+func (v view) scratchUsage() int64 {
+	if !v.isolated() {
+		return 0
+	}
+	scratch, err := unix.Openat(v.proc, scratchPath, unix.O_PATH|unix.O_CLOEXEC, 0) // whatever its mode is
+	if err != nil {
+		return 0
+	}
+	defer unix.Close(scratch)
 	var fs unix.Statfs_t
-	if !p.isolated() || unix.Fstatfs(p.scratch, &fs) != nil {
+	if unix.Fstatfs(scratch, &fs) != nil {
 		return 0
 	}
 	files := max(int64(fs.Files-fs.Ffree)-1, 0) // less the directory itself
-	return int64(fs.Blocks-fs.Bfree)*int64(fs.Bsize) + files*inodeSize
+	return int64(fs.Blocks-fs.Bfree)*fs.Bsize + files*inodeSize
 }
 
 // mappedScratch returns a process's share of the pages that it has mapped from /tmp, which scratchUsage counts too.
-func (p *processes) mappedScratch(dir string) int64 {
+func (v view) mappedScratch(dir string) int64 {
 	var info unix.Stat_t
-	if !p.isolated() || unix.Fstat(p.scratch, &info) != nil {
+	if !v.isolated() || unix.Fstatat(v.proc, scratchPath, &info, 0) != nil {
 		return 0
 	}
-	smaps, err := openFile(p.proc, dir+"/smaps")
+	smaps, err := openFile(v.proc, dir+"/smaps")
 	if err != nil {
 		return 0
 	}

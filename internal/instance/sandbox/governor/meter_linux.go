@@ -72,13 +72,18 @@ type clockMeter struct {
 }
 
 func (m *clockMeter) read(p *processes) time.Duration {
-	names, err := p.list()
+	v, err := p.open()
+	if err != nil {
+		return m.total
+	}
+	defer v.close()
+	names, err := v.list()
 	if err != nil {
 		return m.total
 	}
 	now := make(map[processID]times, len(names))
 	for _, name := range names {
-		stat, err := p.read(name + "/stat")
+		stat, err := v.read(name + "/stat")
 		if err != nil && !isGone(err) {
 			return m.total
 		}

@@ -51,7 +51,7 @@ type watch struct {
 //
 // If init is 0 there is no sandbox: the program leads a process group, and has no limit on memory.
 func (g *Group) Watch(init, program int, outOfMemory func()) error {
-	processes, err := openProcesses(init, program)
+	processes, err := findProcesses(init, program)
 	if err != nil {
 		return fmt.Errorf("watch the sandbox: %w", err)
 	}
@@ -60,12 +60,12 @@ func (g *Group) Watch(init, program int, outOfMemory func()) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.place == nil {
-		processes.close()
 		return errors.New("watch the sandbox: its group is closed")
 	}
 	g.unwatchLocked()
 	g.processes = processes
 	g.watch.outOfMemory = outOfMemory
+	g.watch.gauge = memoryGauge{started: time.Now()}
 	g.watch.clocks = newClocks(g.governor.alarms, g.id, program)
 	g.watch.clocks.setAlarms(g.slice(0))
 	if g.halted {
@@ -79,7 +79,6 @@ func (g *Group) unwatchLocked() {
 	if g.processes == nil {
 		return
 	}
-	g.processes.close()
 	g.processes = nil
 	g.watch.clocks.close()
 	if g.watch.again != nil {
@@ -107,7 +106,8 @@ func (g *Group) checkIfActive() {
 
 // needsCheck needs watchMu.
 func (g *Group) needsCheck() bool {
-	return g.processes != nil && (!g.watch.throttledUntil.IsZero() || g.watch.clocks.moved())
+	w := &g.watch
+	return g.processes != nil && (!w.throttledUntil.IsZero() || w.gauge.overdue() || w.clocks.moved())
 }
 
 func (g *Group) checkAgainIn(wait time.Duration) {
@@ -143,10 +143,15 @@ func (g *Group) check(exact bool) {
 // measure sets up the next check, and reports whether the group is over its memory limit. It needs watchMu.
 func (g *Group) measure(exact bool) (over bool) {
 	w := &g.watch
-	w.metered = false
-	names, err := w.clocks.update(g.processes)
+	v, err := g.processes.open()
 	if err != nil {
 		return false // the next sweep tries again
+	}
+	defer v.close()
+	w.metered = false
+	names, err := w.clocks.update(v)
+	if err != nil {
+		return false
 	}
 	left, signalled := g.governCPU()
 
@@ -154,7 +159,7 @@ func (g *Group) measure(exact bool) (over bool) {
 	if !g.processes.isolated() {
 		limit = 0
 	}
-	size, bound := w.gauge.read(g.processes, names, limit, exact)
+	size, bound := w.gauge.read(v, names, limit, exact)
 	g.memory.Store(size)
 
 	if signalled {
