@@ -48,6 +48,7 @@ func (d *localDriver) setPausedLocked(f *function, paused bool) bool {
 	var err error
 	if paused {
 		f.tenant.metrics.paused.Inc()
+		d.conns.Trim() // a paused instance may stay for long, and each connection costs a descriptor
 		err = d.local.Pause()
 	} else {
 		f.tenant.metrics.paused.Dec()

@@ -13,6 +13,7 @@ import (
 	"io"
 	"math"
 	"net"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -58,6 +59,17 @@ func (p *Pool) Close() {
 	}
 	p.idle = nil
 	p.closed = true
+}
+
+// Trim closes all idle connections but the one that was used last.
+func (p *Pool) Trim() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	older := max(0, len(p.idle)-1)
+	for _, c := range p.idle[:older] {
+		_ = c.Close()
+	}
+	p.idle = slices.Delete(p.idle, 0, older)
 }
 
 // Borrow lends a connection to use, for an exchange that is not HTTP. The connection returns to the pool if use

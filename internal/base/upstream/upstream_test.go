@@ -108,6 +108,19 @@ func TestWhichConnectionsAreReused(t *testing.T) {
 	}
 }
 
+func TestTrimKeepsOneConnection(t *testing.T) {
+	s, pool := newScript(t, fine)
+	pool.Trim() // of an empty pool
+	testenv.Must(t, pool.Borrow(func(net.Conn) error {
+		return pool.Borrow(func(net.Conn) error { return nil })
+	}))
+	pool.Trim()
+	<-s.closed
+	_, err := get(t, pool, time.Minute)
+	testenv.Must(t, err)
+	testenv.Equal(t, "the dials", s.dials, 2)
+}
+
 func TestFailuresAfterSendingAreNotRetried(t *testing.T) {
 	for name, answer := range map[string]string{
 		"a hang-up":          "hang up",
