@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -14,6 +15,10 @@ import (
 )
 
 const sandboxHint = "The sandbox needs Linux 5.14 or later with user namespaces allowed; see docs/operator/sandbox.md"
+
+// reapTimeout bounds the wait for a killed sandbox. A program that has outlived its launcher is reaped by the machine's
+// first process, which in a container may never do so.
+const reapTimeout = 10 * time.Second
 
 // namespaces is the enclosure that a launcher makes.
 type namespaces struct {
@@ -116,7 +121,7 @@ func (n *namespaces) start(p Program, fork bool, files []*os.File, cgroups []str
 	runtime.KeepAlive(files)
 	if err != nil {
 		c.takeExit(id)
-		if errors.Is(err, errLauncherGone) {
+		if answer.Error == "" {
 			n.first.signal(syscall.SIGKILL) // so that no second program can join one that is not known of
 		}
 		return nil, err
@@ -124,9 +129,10 @@ func (n *namespaces) start(p Program, fork bool, files []*os.File, cgroups []str
 	return &launched{pidfd: newPidfd(answer.Pid, answer.descriptors[0]), exit: exit, launcherGone: c.gone}, nil
 }
 
-// destroy relies on Linux, which lets the first process of a pid namespace exit only after all others.
+// destroy relies on Linux, which lets the first process of a pid namespace exit only after all others are reaped.
 func (n *namespaces) destroy() {
 	n.first.signal(syscall.SIGKILL)
+	_ = n.first.file.SetReadDeadline(time.Now().Add(reapTimeout))
 	n.first.awaitExit()
 	_ = n.lifeline.Close()
 }

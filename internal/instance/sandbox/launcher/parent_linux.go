@@ -61,7 +61,7 @@ func (l *launcher) startParent(p Program) (*parent, error) {
 		child.discard()
 		_ = requests.Close()
 		_ = output.SetReadDeadline(time.Now().Add(time.Second))
-		return nil, fmt.Errorf("the parent did not start (%w): %s", err, <-complaint)
+		return nil, fmt.Errorf("the parent did not start (%s): %s", err.Error(), <-complaint)
 	}
 	CloseAll(child.pidfd)
 	return &parent{requests: requests}, nil

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -43,6 +44,9 @@ func (l *launcher) start(s Start, sandbox int, files []int) (outcome, error) {
 		}
 		return startAfresh(s.Program, sandbox, descriptors, calls)
 	})
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		_ = unix.PidfdSendSignal(sandbox, unix.SIGKILL, nil, 0) // or a late fork might join the next program
+	}
 	if err != nil {
 		return outcome{}, err
 	}
