@@ -164,3 +164,13 @@ def main(event): return str(event.query_all == parse_qs(event.raw_body.decode("l
 		contains(t, bodyOf(t, replies, "POST"), "True")
 	})
 }
+
+func TestAMalformedRequestCostsPythonOneConnection(t *testing.T) {
+	t.Parallel()
+	p := mustStart(t, Python, "def main(event): return 'alive'")
+	_, replies := p.send("nonsense\r\n\r\n")
+	if rest, err := io.ReadAll(replies); err != nil || len(rest) > 0 {
+		t.Errorf("got %q, %v", rest, err)
+	}
+	contains(t, p.get("/"), "<alive>")
+}

@@ -13,6 +13,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from . import output
 from .awaiter import Awaiter
 from .pending import Pending
 
@@ -67,6 +68,7 @@ class Background:
                 _log(error)
         finally:
             self._futures.discard(future)
+            output.flush()
             self._pending.done()
 
     def _start(self, work: Callable[[], object]) -> None:
@@ -87,6 +89,7 @@ class Background:
         except BaseException as error:
             _log(error)
         finally:
+            output.flush()
             self._pending.done()
 
 

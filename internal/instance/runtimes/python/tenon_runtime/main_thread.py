@@ -21,7 +21,7 @@ from time import monotonic, sleep
 
 from . import shutdown, wire
 from .signals import Wakeups
-from .wire import NO_WAIT, Connection, Handler
+from .wire import NO_WAIT, Connection, Handler, Request
 
 # A call that has run for this long holds up the others.
 PATIENCE_SECONDS = 0.0001
@@ -90,19 +90,13 @@ class MainThread:
             request = connection.receive(NO_WAIT)
             if request is None:
                 return
-            self._called_at = monotonic()
-            self._calling = connection
-            usable = connection.call(request, self._handler)
-            with self._lock:
-                self._calling = None
-                self._last_took = monotonic() - self._called_at
-                if descriptor not in self._watched:
-                    self.watch(connection)
+            usable = self._call(descriptor, request)
             if usable and connection.try_to_finish():
                 return
-        except BlockingIOError:  # Another thread has read what the event was about.
-            return
         except ConnectionError:
+            usable = False
+        except Exception:  # It costs one connection, as it does on any other thread.
+            traceback.print_exc()
             usable = False
         with self._lock:
             self._unwatch(descriptor)
@@ -110,6 +104,19 @@ class MainThread:
                 self._lend(connection)
             else:
                 self._close(connection)
+
+    def _call(self, descriptor: int, request: Request) -> bool:
+        """The main thread is free again before the answer is sent, so that the caller's next call gets it."""
+        self._called_at = monotonic()
+        self._calling = connection = request.connection
+        try:
+            return connection.call(request, self._handler)
+        finally:
+            with self._lock:
+                self._calling = None
+                self._last_took = monotonic() - self._called_at
+                if descriptor not in self._watched:
+                    self.watch(connection)
 
     def _attend(self, descriptor: int) -> None:
         """Handles an event that is not a connection's."""

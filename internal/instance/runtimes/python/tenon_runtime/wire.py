@@ -132,7 +132,10 @@ class Connection:
     def receive(self, flags: int = 0) -> Request | None:
         """Reads at most once, and returns a request if its head is complete."""
         if b"\r\n\r\n" not in self.unread:
-            self.unread += self._recv(READ_SIZE, flags)
+            try:
+                self.unread += self._recv(READ_SIZE, flags)
+            except BlockingIOError:
+                return None
         head, complete, rest = self.unread.partition(b"\r\n\r\n")
         if not complete:
             return None
