@@ -17,16 +17,17 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from select import EPOLLIN, epoll
 from socket import SocketType
-from time import monotonic, sleep
+from time import monotonic, sleep, thread_time
 
 from . import shutdown, wire
 from .signals import Wakeups
 from .wire import NO_WAIT, Connection, Handler, Request
 
-# A call that has run for this long holds up the others.
-PATIENCE_SECONDS = 0.0001
-# While calls are waiting, the relief looks at the main thread this often.
-LOOK_SECONDS = 0.001
+# A call holds up the others once it has run for this long. While calls wait, the relief looks this often.
+PATIENCE_SECONDS = 0.001
+# A call has blocked if it was off the CPU for this long. After several in a row, the relief has no patience.
+BLOCKED_SECONDS = 0.0001
+BLOCKED_IN_A_ROW = 3
 MAX_EVENTS = 64
 
 
@@ -46,7 +47,7 @@ class MainThread:
         self._watched: dict[int, Connection] = {}
         self._calling: Connection | None = None
         self._called_at = 0.0
-        self._last_took = 0.0
+        self._blocked_calls = 0
         # A connection's thread waits here between loans. False ends it.
         self._loans: dict[Connection, SimpleQueue[bool]] = {}
 
@@ -108,15 +109,22 @@ class MainThread:
     def _call(self, descriptor: int, request: Request) -> bool:
         """The main thread is free again before the answer is sent, so that the caller's next call gets it."""
         self._called_at = monotonic()
+        off_cpu = self._called_at - thread_time()
         self._calling = connection = request.connection
         try:
             return connection.call(request, self._handler)
         finally:
+            self._count_blocked(off_cpu)
             with self._lock:
                 self._calling = None
-                self._last_took = monotonic() - self._called_at
                 if descriptor not in self._watched:
                     self.watch(connection)
+
+    def _count_blocked(self, off_cpu_before: float) -> None:
+        now = monotonic()
+        long_enough = now - self._called_at > BLOCKED_SECONDS  # This spares a short call a system call.
+        blocked = long_enough and now - thread_time() - off_cpu_before > BLOCKED_SECONDS
+        self._blocked_calls = self._blocked_calls + 1 if blocked else 0
 
     def _attend(self, descriptor: int) -> None:
         """Handles an event that is not a connection's."""
@@ -140,12 +148,13 @@ class MainThread:
                     for descriptor, _ in events:
                         self._divert(descriptor)
             if not held_up:
-                sleep(LOOK_SECONDS)
+                sleep(PATIENCE_SECONDS)
 
     def _holds_up(self) -> bool:
         """Reports whether the main thread is in a call that is slow, or likely to be."""
-        took = max(self._last_took, monotonic() - self._called_at)
-        return self._calling is not None and took > PATIENCE_SECONDS
+        if self._calling is None:
+            return False
+        return self._blocked_calls >= BLOCKED_IN_A_ROW or monotonic() - self._called_at > PATIENCE_SECONDS
 
     def _divert(self, descriptor: int) -> None:
         connection = self._watched.get(descriptor)
