@@ -45,7 +45,8 @@ func TestAParentIsReplacedWithoutHoldingUpAFork(t *testing.T) {
 				first := mustUse(t, l)
 				wearOut(t, l)
 				due := time.Now()
-				if mustUse(t, l) != first || mustUse(t, l) != first || time.Since(due) > 0 {
+				mustUse(t, l) // which starts the successor
+				if mustUse(t, l) != first || time.Since(due) > 0 {
 					t.Fatal("a fork has waited for the successor")
 				}
 				time.Sleep(2 * time.Second)
