@@ -13,7 +13,7 @@ const errNoServerPID unmeasurable = "it needs -server-pid"
 // ticksPerSecond is the unit of the CPU times in /proc.
 const ticksPerSecond = 100
 
-// processTree is a process and all its descendants, at one moment.
+// processTree is a process and then all its descendants, at one moment.
 type processTree []procfs.ProcStat
 
 func readTree(root int) (processTree, error) {

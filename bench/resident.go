@@ -41,7 +41,7 @@ func (b *instanceBench) residents(ctx context.Context) ([]row, error) {
 	}
 	progress("started %d instances, %.0f a second", len(functions), rate)
 	time.Sleep(pauseWait)
-	percent, cpuErr := b.idleCPUPercent()
+	percent, serverPercent, cpuErr := b.idleCPUPercent()
 	memory, memoryErr := b.memoryWith(len(functions))
 	available, err := availableMemory()
 	if err := cmp.Or(cpuErr, memoryErr, err); err != nil {
@@ -63,7 +63,7 @@ func (b *instanceBench) residents(ctx context.Context) ([]row, error) {
 		},
 		{
 			name:     name + "idle CPU",
-			measured: fmt.Sprintf("%.1f%% of a core, with the server", percent),
+			measured: fmt.Sprintf("%.1f%% of a core, of which the server takes %.1f%%", percent, serverPercent),
 			target:   fmt.Sprintf("< %d%%", residentCPUPercent),
 			met:      percent < residentCPUPercent,
 		},
@@ -76,16 +76,23 @@ func (b *instanceBench) residents(ctx context.Context) ([]row, error) {
 	}, nil
 }
 
-// idleCPUPercent returns the share of one core that the server and its descendants use in the next idleWindow.
-func (b *instanceBench) idleCPUPercent() (float64, error) {
+// idleCPUPercent returns the share of one core that the server and its descendants use in the next idleWindow,
+// and the share of the server alone.
+func (b *instanceBench) idleCPUPercent() (all, server float64, err error) {
 	began := time.Now()
 	before, err := readTree(b.serverPID)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	time.Sleep(time.Until(began.Add(idleWindow)))
 	after, err := readTree(b.serverPID)
-	return 100 * (after.cpuSeconds() - before.cpuSeconds()) / idleWindow.Seconds(), err
+	if err != nil {
+		return 0, 0, err
+	}
+	percent := func(before, after processTree) float64 {
+		return 100 * (after.cpuSeconds() - before.cpuSeconds()) / idleWindow.Seconds()
+	}
+	return percent(before, after), percent(before[:1], after[:1]), nil
 }
 
 // timeResumes calls each paused function, and then each again while it still runs. It returns the two medians.
