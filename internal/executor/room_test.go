@@ -19,6 +19,12 @@ func (i *fakeInstance) hold(bytes int64) *fakeInstance {
 	return i
 }
 
+// count returns how many instances have ever started, with those of the standby pools.
+func (b *fakeBackend) count() (n int) {
+	b.change(func() { n = len(b.instances) })
+	return n
+}
+
 func TestInstancesThatGrowPastTheBudgetGiveWay(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.deploy("idle")
@@ -59,7 +65,7 @@ func TestForksNeedNoPools(t *testing.T) {
 		w.deploy("f")
 		w.call("f")
 		w.sleep(time.Second)
-		equal(w, "the instances of all pools and the function", len(w.backend.instances), 1)
+		equal(w, "the instances of all pools and the function", w.backend.count(), 1)
 	}, withForks, withPlan(func(p *plan.Plan) { p.Instances.Standby = true }))
 }
 
@@ -74,10 +80,10 @@ func TestPoolsAreNotRefilledDuringABurst(t *testing.T) {
 		w.standbys.Expect(w.standbyKind(w.lookup("shop", "f").spec.Template))
 		w.sleep(longestBurstWait - time.Second)
 		equal(w, "the reservations during the burst", w.Use("shop").Pods, 1)
-		equal(w, "the standby instances during the burst", len(w.backend.instances), 0)
+		equal(w, "the standby instances during the burst", w.backend.count(), 0)
 		w.sleep(2 * time.Second)
 		equal(w, "the reservations once the refill has waited long", w.Use("shop").Pods, 2)
-		equal(w, "the standby instances once the refill has waited long", len(w.backend.instances), 1)
+		equal(w, "the standby instances once the refill has waited long", w.backend.count(), 1)
 		starts.open()
 		call.finish()
 		w.wantRunning(2)

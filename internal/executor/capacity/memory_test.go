@@ -19,7 +19,8 @@ type computer struct {
 	t         *testing.T
 	available atomic.Int64
 	broken    atomic.Bool
-	// lag is how long after an instance's exit its memory is available.
+	// lag is how long after an instance's exit its memory is available. It is never 0, because the race detector
+	// crashes if two goroutines of a bubble set timers that are due at once.
 	lag time.Duration
 	// looks counts the calls of the instances' gauges and State methods.
 	looks     atomic.Int64
@@ -30,7 +31,7 @@ type computer struct {
 // the bubble shows that an empty ledger measures nothing.
 func onComputer(t *testing.T, name string, headroom, budget int64, test func(*computer)) {
 	scenario(t, name, func(t *testing.T) {
-		c := &computer{t: t}
+		c := &computer{t: t, lag: time.Microsecond}
 		c.available.Store((128 + headroom) * mib)
 		c.Ledger = NewLedger(10_000, Memory{Read: c.read, Budget: budget * mib})
 		test(c)
