@@ -54,12 +54,12 @@ func TestAPausedSandboxEndsWithItsFirstProcess(t *testing.T) {
 }
 
 func TestAProgramThatWakesItself(t *testing.T) {
-	// It spins, with a timer that sends SIGCONT 10 ms after it was last set.
+	// It spins, with a timer that sends SIGCONT 2 ms after it was last set.
 	const waker = `
 import ctypes, signal, struct
 libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
 libc.timer_create(1, struct.pack("qii48x", 0, signal.SIGCONT, 0), ctypes.byref(timer))
-def arm(): libc.timer_settime(timer, 0, struct.pack("4q", 0, 0, 0, 10_000_000), None)
+def arm(): libc.timer_settime(timer, 0, struct.pack("4q", 0, 0, 0, 2_000_000), None)
 arm(); print("ready")
 while True: arm()`
 	inEachMode(t, func(t *testing.T, g *Governor) {
@@ -70,21 +70,28 @@ while True: arm()`
 			b.awaitHalt(t)
 			return
 		}
-		until(t, "it is ended", func() bool {
-			_, err := readClock(b.program)
-			if err == nil && b.isSettled() { // it was stopped at a moment when its timer had run out
-				_ = syscall.Kill(b.program, syscall.SIGCONT)
+		// A stop that comes just as the timer runs out is final, so the test wakes it too.
+		program, err := os.FindProcess(b.program)
+		testenv.Must(t, err)
+		defer func() { _ = program.Release() }()
+		for deadline := time.Now().Add(time.Minute); program.Signal(syscall.SIGCONT) == nil; time.Sleep(5 * ms) {
+			if time.Now().After(deadline) {
+				t.Fatal("it was not ended")
 			}
-			return err != nil
-		})
+		}
 	})
 }
 
-// isSettled reports whether no process has run since the last check.
-func (b *box) isSettled() bool {
-	b.watchMu.Lock()
-	defer b.watchMu.Unlock()
-	return !b.needsCheck()
+func TestAProgramThatWakesOnceIsStoppedAgain(t *testing.T) {
+	t.Parallel()
+	b := startBox(t, startWithoutSweep(t), "a", "echo ready; "+spin)
+	b.expect(t, "ready")
+	testenv.Must(t, b.Pause())
+	b.awaitHalt(t)
+	testenv.Must(t, syscall.Kill(b.program, syscall.SIGCONT))
+	b.awaitHalt(t)
+	testenv.Must(t, b.Resume())
+	b.awaitCPU(t, 5*ms)
 }
 
 func TestCPUCountsChildrenOnceAndOutlastsTheSandbox(t *testing.T) {
