@@ -1,7 +1,9 @@
 package runtimes
 
 import (
+	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/tenon-faas/tenon/test/testenv"
@@ -37,5 +39,32 @@ print state == before ? 'same' : [before, state]`},
 				t.Error(got)
 			}
 		})
+	}
+}
+
+func TestARehearsedPythonEndsItsWorkBeforeItExits(t *testing.T) {
+	t.Parallel()
+	const serve = `
+import sys
+sys.path.insert(0, sys.argv[1])
+from tenon_runtime.main import prepare, serve
+serve(prepare(rehearse=True))`
+	const code = `
+import atexit, concurrent.futures, signal, threading
+told = threading.Event()
+signal.signal(signal.SIGTERM, lambda *_: (print("told"), told.set()))
+atexit.register(print, "exit hook", end="")
+pool = concurrent.futures.ThreadPoolExecutor()
+def main(event): pool.submit(lambda: told.wait() and print("work done"))`
+	p := newProcess(t)
+	file := filepath.Join(p.dir, Python.FileName())
+	testenv.Must(t, os.WriteFile(file, []byte(code), 0o644))
+	control := p.run([]string{testenv.Program(t, "python3"), "-I", "-u", "-B", "-c", serve, filepath.Join(runtimesDir, "python")})
+	testenv.Must(t, control.Started(t.Context()))
+	testenv.Must(t, control.Load(t.Context(), Load{Path: file}))
+	contains(t, p.get("/"), "status 204")
+	testenv.Must(t, p.cmd.Process.Signal(syscall.SIGTERM))
+	if err := p.cmd.Wait(); err != nil || p.printed() != "told\nwork done\nexit hook" {
+		t.Errorf("it ended with %v, and printed:\n%s", err, p.printed())
 	}
 }

@@ -28,6 +28,7 @@ class Prepared(NamedTuple):
     fastapi: bool
     app: Flask | None
     preloaded: loader.Preloaded
+    forks: bool = False
     # Objects that only take up room. See rehearsal.fill_gaps.
     filling: object = None
 

@@ -12,7 +12,7 @@ import sys
 from _thread import stack_size
 from socket import SocketType
 
-from . import flask_form, instance, loader, output
+from . import flask_form, instance, loader, output, shutdown
 from .instance import Prepared
 from .signals import Wakeups
 
@@ -39,12 +39,12 @@ def prepare(rehearse: bool = False) -> Prepared:
         logging.getLogger().setLevel(logging.INFO)  # So that logging.info prints, as it does in Fission.
         app = flask_form.create()
     if not rehearse or fastapi:
-        return Prepared(fastapi, app, loader.Preloaded(startup))
+        return Prepared(fastapi, app, loader.Preloaded(startup), forks=rehearse)
 
     from . import rehearsal
 
     rehearsal.rehearse()
-    return Prepared(fastapi, app, loader.Preloaded(startup), rehearsal.fill_gaps())
+    return Prepared(fastapi, app, loader.Preloaded(startup), forks=True, filling=rehearsal.fill_gaps())
 
 
 def serve(prepared: Prepared) -> None:
@@ -53,6 +53,8 @@ def serve(prepared: Prepared) -> None:
     control = _inherited(CONTROL_FD)
     wakeups = Wakeups()
     instance.start(control, prepared).run(listener, wakeups)
+    if prepared.forks:
+        shutdown.exit_fork()
 
 
 def _inherited(descriptor: int) -> SocketType:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
+import os
 import signal
 import sys
 import threading
 from collections.abc import Callable
 from time import monotonic, sleep
 from types import FrameType
+from typing import NoReturn
 
 # Tenon kills the instance after 5 s. The end of that time is left for atexit.
 SETTLE_SECONDS = 4
@@ -54,3 +58,16 @@ def wait_while(busy: Callable[[], bool]) -> None:
     deadline = Deadline()
     while busy() and not deadline.passed():
         sleep(POLL_SECONDS)
+
+
+def exit_fork() -> NoReturn:
+    """Does what the interpreter does at its exit, but frees no objects: that would copy the parent's heap."""
+    try:
+        threading._shutdown()  # type: ignore[attr-defined]
+        atexit._run_exitfuncs()
+    finally:
+        for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+            with contextlib.suppress(Exception):
+                if stream is not None:
+                    stream.flush()
+        os._exit(0)
