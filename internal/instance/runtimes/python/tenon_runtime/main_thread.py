@@ -15,11 +15,11 @@ import traceback
 from _thread import allocate_lock, start_new_thread
 from collections.abc import Callable
 from queue import SimpleQueue
-from select import EPOLLIN, epoll
 from socket import SocketType
 from time import monotonic, sleep, thread_time
 
 from . import shutdown, wire
+from .poller import Poller
 from .signals import Wakeups
 from .wire import NO_WAIT, Connection, Handler, Request
 
@@ -28,12 +28,11 @@ PATIENCE_SECONDS = 0.001
 # A call has blocked if it was off the CPU for this long. After several in a row, the relief has no patience.
 BLOCKED_SECONDS = 0.0001
 BLOCKED_IN_A_ROW = 3
-MAX_EVENTS = 64
 
 
 class MainThread:
     _listener: SocketType
-    _epoll: epoll
+    _poller: Poller
 
     def __init__(self, handler: Handler, busy: Callable[[], bool]) -> None:
         """busy reports whether the function has work in the background."""
@@ -42,7 +41,7 @@ class MainThread:
         self._stopped = False
         self._wakeups: Wakeups | None = None
         # The relief acts only while it holds the lock and the main thread is in a call.
-        # The lock also keeps _watched and _epoll in step.
+        # The lock also keeps _watched and _poller in step.
         self._lock = allocate_lock()
         self._watched: dict[int, Connection] = {}
         self._calling: Connection | None = None
@@ -62,13 +61,13 @@ class MainThread:
         listener.setblocking(False)
         self._listener = listener
         self._wakeups = wakeups
-        self._epoll = epoll()
-        self._epoll.register(listener, EPOLLIN)
-        self._epoll.register(wakeups, EPOLLIN)
+        self._poller = Poller()
+        self._poller.register(listener.fileno())
+        self._poller.register(wakeups.fileno())
 
     def handle_events(self) -> None:
         """Waits until there are any."""
-        for descriptor, _ in self._epoll.poll(-1, MAX_EVENTS):
+        for descriptor in self._poller.wait():
             if connection := self._watched.get(descriptor):
                 self._answer(descriptor, connection)
             else:
@@ -79,7 +78,7 @@ class MainThread:
         """Undoes open, where run has not been called."""
         for connection in self._watched.values():
             self._close(connection)
-        self._epoll.close()
+        self._poller.close()
 
     def stop(self) -> None:
         self._stopped = True
@@ -141,11 +140,11 @@ class MainThread:
 
     def _relieve(self) -> None:
         while not self._stopped:
-            events = self._epoll.poll(-1, MAX_EVENTS)
+            readable = self._poller.wait()
             with self._lock:
                 held_up = self._holds_up()
                 if held_up:
-                    for descriptor, _ in events:
+                    for descriptor in readable:
                         self._divert(descriptor)
             if not held_up:
                 sleep(PATIENCE_SECONDS)
@@ -198,11 +197,11 @@ class MainThread:
 
     def watch(self, connection: Connection) -> None:
         self._watched[connection.socket.fileno()] = connection
-        self._epoll.register(connection.socket, EPOLLIN)
+        self._poller.register(connection.socket.fileno())
 
     def _unwatch(self, descriptor: int) -> None:
         del self._watched[descriptor]
-        self._epoll.unregister(descriptor)
+        self._poller.unregister(descriptor)
 
     def _close(self, connection: Connection) -> None:
         connection.socket.close()

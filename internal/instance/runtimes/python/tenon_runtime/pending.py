@@ -7,7 +7,7 @@ import socket
 from _thread import RLock
 
 # The function may have restored SIGPIPE's default action.
-NO_SIGNAL = int(socket.MSG_NOSIGNAL)
+NO_SIGNAL = int(getattr(socket, "MSG_NOSIGNAL", 0))  # Older versions of macOS have none.
 LOADED = b"{}\n"
 SOME = b'{"pending":true}\n'
 NONE = b'{"pending":false}\n'

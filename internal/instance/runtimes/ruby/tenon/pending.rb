@@ -5,6 +5,9 @@ require_relative 'failure'
 module Tenon
   # Runs the work that Tenon.wait_until is given, and tells Tenon whether there is any.
   class Pending
+    # Older versions of macOS have no such flag.
+    NO_SIGNAL = defined?(Socket::MSG_NOSIGNAL) ? Socket::MSG_NOSIGNAL : 0
+
     LOADED = "{}\n"
     SOME = %({"pending":true}\n)
     NONE = %({"pending":false}\n)
@@ -73,7 +76,7 @@ module Tenon
 
     # A process that the function forks has only a copy of the count.
     def tell(line)
-      @control.send(line, Socket::MSG_NOSIGNAL) if @process == Process.pid
+      @control.send(line, NO_SIGNAL) if @process == Process.pid
     rescue SystemCallError, IOError
       nil
     end
