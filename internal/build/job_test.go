@@ -35,10 +35,19 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	sandboxes.dir = dir
-	goleak.VerifyTestMain(m, goleak.Cleanup(func(status int) {
-		_ = os.RemoveAll(dir)
-		os.Exit(status)
-	}))
+	goleak.VerifyTestMain(withCleanUp{m})
+}
+
+// withCleanUp runs the tests, and then removes what they have shared.
+type withCleanUp struct{ *testing.M }
+
+func (m withCleanUp) Run() int {
+	status := m.M.Run()
+	for _, cleanUp := range sandboxes.cleanUps {
+		cleanUp()
+	}
+	_ = os.RemoveAll(sandboxes.dir)
+	return status
 }
 
 // sandboxes is the runner that all tests share, because probing the kernel and finding the
@@ -46,8 +55,9 @@ func TestMain(m *testing.M) {
 var sandboxes struct {
 	dir string
 
-	mu     sync.Mutex // guards runner
-	runner Runner
+	mu       sync.Mutex // guards runner and cleanUps
+	runner   Runner
+	cleanUps []func()
 }
 
 func sharedRunner(t *testing.T) Runner {
@@ -55,15 +65,17 @@ func sharedRunner(t *testing.T) Runner {
 	sandboxes.mu.Lock()
 	defer sandboxes.mu.Unlock()
 	if sandboxes.runner == nil {
-		sandboxes.runner = buildtest.Sandboxes(lastingDirs{t})
+		sandboxes.runner = buildtest.Sandboxes(lastingTest{t})
 	}
 	return sandboxes.runner
 }
 
-// lastingDirs is a test whose temporary directories last until all tests have ended.
-type lastingDirs struct{ *testing.T }
+// lastingTest is a test whose temporary directories last, and whose clean-ups wait, until all tests have ended.
+type lastingTest struct{ *testing.T }
 
-func (l lastingDirs) TempDir() string {
+func (lastingTest) Cleanup(cleanUp func()) { sandboxes.cleanUps = append(sandboxes.cleanUps, cleanUp) }
+
+func (l lastingTest) TempDir() string {
 	dir, err := os.MkdirTemp(sandboxes.dir, "")
 	testenv.Must(l, err)
 	return dir

@@ -92,7 +92,11 @@ func TestWaitUntilWorkRunsInAPodAndEndsAfterSIGTERM(t *testing.T) {
 				waitUntil(Promise.resolve());
 				await new Promise(setImmediate);
 			}
-			fs.writeSync(4, '{"pending":false}\n'); // the runtime would ignore a failure
+			try {
+				fs.writeSync(4, '{"pending":false}\n'); // the runtime would ignore a closed socket
+			} catch (error) {
+				if (error.code !== "EAGAIN") throw error;
+			}
 			waitUntil(told.then(() => fs.writeFileSync("`+note+`", "worked")));
 			return {status: 200, body: "ok"};
 		}`)
