@@ -105,7 +105,7 @@ faults-cluster: cluster-programs
 	go test -tags cluster -vet=off -count=1 -timeout 0 -v -run '^TestClusterFaults$$' ./test/e2e
 
 # The packages that have other files for macOS. The API server's is left out, since it would take minutes to compile.
-PORTABLE := $(addprefix ./internal/,base/datadir base/socket instance/agent/launch instance/sandbox/...)
+PORTABLE := $(addprefix ./internal/,base/datadir base/machine base/output base/socket instance/agent/launch instance/sandbox/...)
 
 # A cache shared between checkouts names files of others, and fails once those are gone.
 lint: export GOLANGCI_LINT_CACHE = $(TOOLS)/lint-cache
