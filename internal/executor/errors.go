@@ -14,7 +14,7 @@ const ReasonPodRefused = "PodRefused"
 
 // ErrInterrupted is what a backend returns for a start that someone else cut short. The start is tried again, and
 // does not count as a failure.
-var ErrInterrupted = errors.New("the instance was deleted before it was ready")
+var ErrInterrupted = errors.New("the instance was lost before it was ready")
 
 var errSuspended = fmt.Errorf("%w: it is suspended", lease.ErrTenant)
 

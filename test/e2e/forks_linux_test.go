@@ -131,6 +131,8 @@ func hasArgument(pid int, argument string) bool {
 // testReplacement is a part of TestSandbox. warm calls an instance, which must go on answering.
 func testReplacement(t *testing.T, s *server, warm func() answer) {
 	ns := s.tenant(t)
+	ns.deploy(function{name: "pooled", code: says("from a new sandbox"), env: withPool(1)})
+	testenv.Eventually(t, func() error { return same("a spare waits", s.metric(t, "tenon_pooled_instances") > 0, true) })
 	traffic := startLoad(t, 1, warm)
 	seeds := map[string]bool{newFork(t, ns, python).Hash: true}
 	for _, argument := range []string{"--parent", launcher.Name} {
@@ -139,6 +141,7 @@ func testReplacement(t *testing.T, s *server, warm func() answer) {
 		}
 		seeds[newFork(t, ns, python).Hash] = true
 	}
+	ns.get("/pooled").want(t, 200, "from a new sandbox")
 	equal(t, "parents that have forked", len(seeds), 3)
 	equal(t, "the warm answers, all from one instance", len(countBodies(t, traffic.stop(t))), 1)
 	omits(t, s.output.String(), "cannot be forked")

@@ -3,6 +3,7 @@ package process
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -69,6 +70,14 @@ func (*Tasks) TaskUse(t task.Task) (quota.Use, error) {
 
 // RunTask implements [task.Runner]. Only a build has a network.
 func (s *Tasks) RunTask(ctx context.Context, t task.Task, result io.Writer) error {
+	err := s.run(ctx, t, result)
+	if errors.Is(err, sandbox.ErrLauncherGone) {
+		return fmt.Errorf("%w: %w", task.ErrInterrupted, err)
+	}
+	return err
+}
+
+func (s *Tasks) run(ctx context.Context, t task.Task, result io.Writer) error {
 	tools, err := s.Finder.Find(ctx, t.Toolchain.Language)
 	if err != nil {
 		return err
@@ -128,6 +137,9 @@ func (s *Tasks) RunTask(ctx context.Context, t task.Task, result io.Writer) erro
 		return err
 	}
 	<-box.Done()
+	if box.Exit().Unknown {
+		return sandbox.ErrLauncherGone
+	}
 	if !box.Exit().Success() {
 		return fmt.Errorf("the command %s", box.Exit())
 	}

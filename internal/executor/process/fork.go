@@ -1,6 +1,7 @@
 package process
 
 import (
+	"errors"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
@@ -27,11 +28,11 @@ func parentOf(command runtimes.Command) sandbox.Program {
 	return sandbox.Program{Argv: command.ParentArgv(launcher.RuntimeDir), Env: command.Env}
 }
 
-// forkInterpreter reports false if the instance needs a fresh interpreter, because its runtime cannot be forked here.
+// forkInterpreter reports false if the instance has got no fork, and so needs a fresh interpreter.
 func (i *instance) forkInterpreter() bool {
 	err := i.box.Fork(parentOf(i.command))
-	if err == nil {
-		return true
+	if err == nil || errors.Is(err, sandbox.ErrLauncherGone) {
+		return err == nil
 	}
 	b := i.backend
 	last := b.forkWarned.Load()

@@ -214,6 +214,9 @@ func (i *instance) load(ctx context.Context, p executor.Payload) error {
 // failure stops an instance that did not start or load, and returns the most telling error.
 func (i *instance) failure(ctx context.Context, err error) error {
 	defer i.Stop()
+	if errors.Is(err, sandbox.ErrLauncherGone) {
+		return fmt.Errorf("%w: %w", executor.ErrInterrupted, err)
+	}
 	if own, ok := errors.AsType[*runtimes.CodeError](err); ok {
 		return &lease.Error{Reason: "LoadFailed", Detail: own.Message}
 	}

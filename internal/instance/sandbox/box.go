@@ -13,6 +13,10 @@ import (
 	"github.com/tenon-faas/tenon/internal/instance/sandbox/governor"
 )
 
+// ErrLauncherGone means that the launcher that made a sandbox has ended. A program that runs there goes on, but the
+// sandbox can be given nothing more. A new one can.
+var ErrLauncherGone = errors.New("the launcher has ended")
+
 var errEnded = errors.New("the sandbox has ended")
 
 // enclosure is where a Box's programs run: namespaces, or just a directory where there is no isolation.

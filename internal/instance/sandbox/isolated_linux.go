@@ -22,12 +22,13 @@ const reapTimeout = 10 * time.Second
 
 // namespaces is the enclosure that a launcher makes.
 type namespaces struct {
-	launchers *launchers
-	view      launcher.View
-	codeRoot  string
-	limits    Limits
-	nice      int
-	first     pidfd
+	// maker stays the same, since the next launcher of an ordinary user has no rights over these namespaces.
+	maker    *connection
+	view     launcher.View
+	codeRoot string
+	limits   Limits
+	nice     int
+	first    pidfd
 	// lifeline is the socket that the first process reads. If this process ends, so do that one and the sandbox.
 	lifeline launcher.Socket
 }
@@ -47,7 +48,7 @@ func (l *launchers) open(open launcher.Open, spec Spec) (enclosure, Network, err
 			return err
 		}
 		n = &namespaces{
-			launchers: l, view: open.View, codeRoot: spec.CodeRoot, limits: spec.Limits, nice: spec.Nice,
+			maker: c, view: open.View, codeRoot: spec.CodeRoot, limits: spec.Limits, nice: spec.Nice,
 			first: newPidfd(answer.Pid, answer.descriptors[0]), lifeline: lifeline,
 		}
 		return nil
@@ -94,21 +95,14 @@ func (l *launchers) prepare(parent launcher.Program) error {
 
 func (n *namespaces) firstPid() int { return n.first.number }
 
-// attach can be tried again, because a second set of mounts only covers the first.
 func (n *namespaces) attach(code, cache string, files map[string][]byte) (Attached, error) {
 	request := launcher.Request{Attach: &launcher.Attach{Root: n.codeRoot, Code: code, Cache: cache, Files: files}}
-	return Attached{Code: launcher.CodeDir, Cache: launcher.CacheDir}, n.launchers.retry(func(c *connection) error {
-		_, err := c.ask(request, n.first.fd)
-		return err
-	})
+	_, err := n.maker.ask(request, n.first.fd)
+	return Attached{Code: launcher.CodeDir, Cache: launcher.CacheDir}, err
 }
 
-// start is not tried again, because the first try may have started the program.
 func (n *namespaces) start(p Program, fork bool, files []*os.File, cgroups []string) (process, error) {
-	c, err := n.launchers.current()
-	if err != nil {
-		return nil, err
-	}
+	c := n.maker
 	descriptors := []int{n.first.fd}
 	for _, file := range files {
 		descriptors = append(descriptors, int(file.Fd()))

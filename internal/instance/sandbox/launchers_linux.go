@@ -21,11 +21,11 @@ import (
 const (
 	// replyTimeout bounds each request to a launcher, none of which runs untrusted code.
 	replyTimeout = time.Minute
+	// lastExitsTimeout bounds the wait for the end of a killed launcher's socket, which a child of its may still hold.
+	lastExitsTimeout = time.Second
 	// maxComplaint is how much of a launcher's last output is kept.
 	maxComplaint = 1024
 )
-
-var errLauncherGone = errors.New("the launcher has ended")
 
 // launchers keeps one launcher, and starts another when that has ended.
 type launchers struct {
@@ -57,7 +57,7 @@ func (l *launchers) retry(ask func(*connection) error) error {
 		if c, err = l.current(); err == nil {
 			err = ask(c)
 		}
-		if !errors.Is(err, errLauncherGone) {
+		if !errors.Is(err, ErrLauncherGone) {
 			break
 		}
 	}
@@ -143,6 +143,7 @@ func launcherAttributes() *syscall.SysProcAttr {
 }
 
 func (c *connection) readExits() {
+	defer c.requests.Close() // last, so that a request that finds it closed also finds gone closed
 	defer close(c.gone)
 	for buffer := make([]byte, launcher.MaxReply); ; {
 		message, _, err := c.requests.Receive(buffer)
@@ -154,8 +155,8 @@ func (c *connection) readExits() {
 			waiter <- syscall.WaitStatus(exit.Status)
 		}
 	}
-	_ = c.requests.Close()
-	_ = c.cmd.Wait() // printed tells more
+	_ = c.cmd.Process.Kill() // or it has ended
+	_ = c.cmd.Wait()         // printed tells more
 }
 
 // expectExit returns an ID for a Start, and the channel that gets its program's status.
@@ -186,7 +187,7 @@ func (c *connection) isGone() bool {
 
 func (c *connection) kill() {
 	_ = c.cmd.Process.Kill() // or it has ended
-	_ = c.requests.Close()
+	_ = c.requests.SetReadDeadline(time.Now().Add(lastExitsTimeout))
 	<-c.gone
 }
 
@@ -217,7 +218,7 @@ func (c *connection) ask(request launcher.Request, descriptors ...int) (answer, 
 	}
 	if hasHungUp(err) || err != nil && c.isGone() {
 		c.kill()
-		return a, fmt.Errorf("%w: %s", errLauncherGone, c.printed)
+		return a, fmt.Errorf("%w: %s", ErrLauncherGone, c.printed)
 	}
 	if err == nil {
 		err = json.Unmarshal(message, &a.Reply)

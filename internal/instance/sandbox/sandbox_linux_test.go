@@ -230,14 +230,17 @@ func TestSandboxesOutliveTheirLauncher(t *testing.T) {
 	testenv.Must(t, err)
 
 	testenv.Must(t, runner.launchers.last.cmd.Process.Kill())
-	_, err = empty.Attach(".", "", nil)
-	testenv.Must(t, err)
-	for _, box := range []*Box{empty, startBox(t, runner, Spec{Output: io.Discard})} {
-		testenv.Must(t, box.Exec(script("exit 3")))
-		<-box.Done()
-		if box.Exit().Code != 3 {
-			t.Errorf("a program of the next launcher %s", box.Exit())
-		}
+	if _, err := empty.Attach(".", "", nil); !errors.Is(err, ErrLauncherGone) {
+		t.Errorf("a sandbox of the old launcher was given code: %v", err)
+	}
+	if err := empty.Exec(script("exit 3")); !errors.Is(err, ErrLauncherGone) {
+		t.Errorf("a sandbox of the old launcher was given a program: %v", err)
+	}
+	next := startBox(t, runner, Spec{Output: io.Discard})
+	testenv.Must(t, next.Exec(script("exit 3")))
+	<-next.Done()
+	if next.Exit().Code != 3 {
+		t.Errorf("a program of the next launcher %s", next.Exit())
 	}
 	running.Terminate()
 	if line, err := lines.ReadString('\n'); line != "alive\n" {

@@ -4,8 +4,7 @@
 // have spent their time and memory on initialising. Go initialises packages by name, as their imports allow, so the
 // launcher imports none that sorts late, such as net or path.
 //
-// The launcher keeps nothing of a sandbox: each request names one by a descriptor. So sandboxes outlive their launcher,
-// and the next launcher serves them.
+// The launcher keeps nothing of a sandbox: each request names one by a descriptor. So programs outlive their launcher.
 package launcher
 
 // Name is the argv[0] that turns the binary into a launcher.
