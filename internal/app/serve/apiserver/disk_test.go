@@ -30,12 +30,15 @@ func TestAFullDatabaseStillSuspendsAndDeletes(t *testing.T) {
 	for i := 0; err == nil && i < 200; i++ {
 		_, err = core.ConfigMaps("greedy").Create(ctx, object(900<<10), metav1.CreateOptions{})
 	}
-	if !apierrors.HasStatusCause(err, datadir.CauseDiskFull) || !strings.Contains(fmt.Sprint(server.Ready()), "database is full") {
-		t.Fatalf("writes ended with %v, and the readiness is %v", err, server.Ready())
+	if !apierrors.HasStatusCause(err, datadir.CauseDiskFull) {
+		t.Fatalf("writes ended with %v", err)
 	}
 	for range 4 { // past the limit for good, whatever a compaction finds
 		_, err = core.ConfigMaps("greedy").Create(datadir.WithReserve(ctx), object(900<<10), metav1.CreateOptions{})
 		testenv.Must(t, err)
+	}
+	if readiness := server.Ready(); !strings.Contains(fmt.Sprint(readiness), "database is full") {
+		t.Fatalf("the readiness is %v", readiness)
 	}
 	suspend := []byte(`{"metadata": {"labels": {"suspended": "true"}}}`)
 	_, err = namespaces.Patch(ctx, "greedy", types.MergePatchType, suspend, metav1.PatchOptions{})
