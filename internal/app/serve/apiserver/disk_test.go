@@ -37,9 +37,12 @@ func TestAFullDatabaseStillSuspendsAndDeletes(t *testing.T) {
 		_, err = core.ConfigMaps("greedy").Create(datadir.WithReserve(ctx), object(900<<10), metav1.CreateOptions{})
 		testenv.Must(t, err)
 	}
-	if readiness := server.Ready(); !strings.Contains(fmt.Sprint(readiness), "database is full") {
-		t.Fatalf("the readiness is %v", readiness)
-	}
+	testenv.Eventually(t, func() error { // etcd counts a write only when it commits its batch
+		if readiness := fmt.Sprint(server.Ready()); !strings.Contains(readiness, "database is full") {
+			return fmt.Errorf("the readiness is %s", readiness)
+		}
+		return nil
+	})
 	suspend := []byte(`{"metadata": {"labels": {"suspended": "true"}}}`)
 	_, err = namespaces.Patch(ctx, "greedy", types.MergePatchType, suspend, metav1.PatchOptions{})
 	testenv.Must(t, err)
