@@ -126,7 +126,7 @@ func (t *tenantState) takeStandby(template Template) *instance {
 		t.busy.Go(taken.Stop)
 		return nil
 	}
-	i := t.trackMeasured(reservation, taken)
+	i := t.track(reservation, taken)
 	i.standby = true
 	return i
 }

@@ -147,7 +147,9 @@ func (t *tenantState) track(reservation *capacity.Reservation, started Instance)
 	if remote, ok := started.(Remote); ok {
 		i.driver = &remoteDriver{instance: i, remote: remote}
 	} else {
-		i.driver = newLocalDriver(i, started.(Local))
+		local := started.(Local)
+		i.driver = newLocalDriver(i, local)
+		reservation.SetGauge(local.Resident)
 	}
 	t.metrics.instances.Inc()
 	t.busy.Go(func() {

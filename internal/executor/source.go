@@ -135,13 +135,5 @@ func (t *tenantState) startInstance(
 		reservation.Release()
 		return nil, err
 	}
-	return t.trackMeasured(reservation, started), nil
-}
-
-// trackMeasured is track, and also has the ledger follow the memory of a local instance.
-func (t *tenantState) trackMeasured(reservation *capacity.Reservation, started Instance) *instance {
-	if local, ok := started.(Local); ok {
-		reservation.SetGauge(local.Resident)
-	}
-	return t.track(reservation, started)
+	return t.track(reservation, started), nil
 }
