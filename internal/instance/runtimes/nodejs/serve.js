@@ -6,6 +6,7 @@ const net = require("node:net");
 const { Background } = require("./background.js");
 const { adapt } = require("./forms.js");
 const { describe, load } = require("./loader.js");
+const { printSynchronously } = require("./output.js");
 const { Request } = require("./request.js");
 const { Response } = require("./response.js");
 
@@ -85,6 +86,7 @@ function shutDown(server, background) {
 }
 
 async function main() {
+  printSynchronously();
   const server = createServer();
   listen(server);
   reply({});
