@@ -41,8 +41,11 @@ func TestAModestTenantGoesOnBesideOneThatTakesAllItCan(t *testing.T) {
 		all  func()
 	}{
 		{"logs", func() {
-			greedy.fn("/f?flood=1").want(t, 200)
-			greedy.awaitLog("f", "dropped: the instance printed more than")
+			// On a busy machine the first flood may meet another limit first: that of the lines that wait for storage.
+			testenv.Eventually(t, func() error {
+				greedy.fn("/f?flood=1").want(t, 200)
+				return lacks(logText(greedy.awaitLog("f")), "dropped: the instance printed more than")
+			})
 		}},
 		{"stored calls", func() {
 			testenv.Eventually(t, func() error {

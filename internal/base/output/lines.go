@@ -11,28 +11,34 @@ import (
 const (
 	linesPerSecond = 200
 	lineBurst      = 2000
-	// A program that is over the rate is paused for floodPause after each floodBytes, so that reading its output costs
-	// little CPU. A line counts as lineBytes more than its text.
-	floodPause            = time.Millisecond
-	floodBytes, lineBytes = 4096, 16
+	// The lines over that rate are read at floodRate bytes a second, so that they cost little CPU. The burst makes up
+	// for pauses that last too long on a busy machine.
+	floodRate, floodBurst = 4 << 20, 256 << 10
+	// lineBytes is what a line counts beside its text.
+	lineBytes = 16
+	// shortestPause keeps a flood from costing a wake-up for each line.
+	shortestPause = time.Millisecond
 )
 
 // Lines logs the lines that a program prints, up to a rate, and counts the rest.
 type Lines struct {
-	limiter *rate.Limiter
+	// limiter counts the lines that are logged, and flood the bytes of those that are dropped.
+	limiter, flood *rate.Limiter
 
 	// mu guards the fields below.
 	mu  sync.Mutex
 	log *slog.Logger
 	// dropped counts the lines that have been dropped since the last one that was logged.
 	dropped int
-	// flood counts the dropped bytes for which the program has not been paused yet.
-	flood int
 }
 
 // NewLines returns Lines that log to log.
 func NewLines(log *slog.Logger) *Lines {
-	return &Lines{limiter: rate.NewLimiter(linesPerSecond, lineBurst), log: log}
+	return &Lines{
+		limiter: rate.NewLimiter(linesPerSecond, lineBurst),
+		flood:   rate.NewLimiter(floodRate, floodBurst),
+		log:     log,
+	}
 }
 
 // With adds attributes to the lines that follow.
@@ -42,7 +48,7 @@ func (l *Lines) With(args ...any) {
 	l.log = l.log.With(args...)
 }
 
-// Add logs a line or, over the rate, drops it. It may then sleep, to slow the program down.
+// Add logs a line of at most [MaxLine] bytes or, over the rate, drops it. It may then sleep, to slow the program down.
 func (l *Lines) Add(line []byte) { time.Sleep(l.add(line)) }
 
 func (l *Lines) add(line []byte) (pause time.Duration) {
@@ -53,10 +59,8 @@ func (l *Lines) add(line []byte) (pause time.Duration) {
 		return 0
 	}
 	l.dropped++
-	l.flood += len(line) + lineBytes
-	pause = time.Duration(l.flood/floodBytes) * floodPause
-	l.flood %= floodBytes
-	return pause
+	now := time.Now()
+	return l.flood.ReserveN(now, len(line)+lineBytes).DelayFrom(now).Truncate(shortestPause)
 }
 
 func (l *Lines) logLocked(line []byte) {

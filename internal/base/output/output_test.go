@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 	"unicode/utf8"
 )
 
@@ -35,6 +36,25 @@ func TestLinesAreJoinedAndAFloodIsCounted(t *testing.T) {
 			t.Errorf("the log starts %.100q and ends %q", got, got[len(got)-100:])
 		}
 	})
+}
+
+func TestAFloodIsReadAtItsRateHoweverLateThePausesEnd(t *testing.T) {
+	for _, late := range []time.Duration{0, 20 * time.Millisecond} {
+		synctest.Test(t, func(t *testing.T) {
+			const seconds, size = 10, 1024
+			lines := NewLines(slog.New(slog.DiscardHandler))
+			line := make([]byte, size-lineBytes)
+			began := time.Now()
+			for range lineBurst + seconds*floodRate/size {
+				if pause := lines.add(line); pause > 0 {
+					time.Sleep(pause + late)
+				}
+			}
+			if took := time.Since(began); took < (seconds-1)*time.Second || took > seconds*time.Second {
+				t.Errorf("with pauses that end %v late, %d s of output were read in %v", late, seconds, took)
+			}
+		})
+	}
 }
 
 func FuzzSplitterGivesTheSameLinesHoweverTheyAreWritten(f *testing.F) {
