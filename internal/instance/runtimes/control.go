@@ -7,12 +7,18 @@ import (
 	"errors"
 	"io"
 	"net"
+	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 )
 
-// maxReply bounds what a runtime, which by then runs a tenant's code, may answer.
-const maxReply = 64 << 10
+const (
+	// maxReply bounds what a runtime, which by then runs a tenant's code, may answer.
+	maxReply = 64 << 10
+	// closeTimeout is how long Close waits for a Load. That ends at once unless a process still holds the other end.
+	closeTimeout = time.Second
+)
 
 // Load tells a runtime what to run.
 type Load struct {
@@ -34,6 +40,8 @@ func (e *CodeError) Error() string { return e.Message }
 type Control struct {
 	conn    net.Conn
 	replies *bufio.Reader
+	// loading is held during Load.
+	loading sync.Mutex
 	// pendingAtLoad is what the runtime has said of its waitUntil work while the code loaded.
 	pendingAtLoad bool
 	// work is nil until Load has succeeded.
@@ -50,6 +58,8 @@ func (c *Control) Started(ctx context.Context) error { return c.reply(ctx) }
 
 // Load returns once the runtime takes calls. From then until Close, a goroutine reads what the runtime writes.
 func (c *Control) Load(ctx context.Context, load Load) error {
+	c.loading.Lock()
+	defer c.loading.Unlock()
 	defer context.AfterFunc(ctx, func() { _ = c.conn.Close() })()
 	if err := json.NewEncoder(c.conn).Encode(load); err != nil {
 		return err
@@ -107,5 +117,11 @@ func (c *Control) reply(ctx context.Context) error {
 	}
 }
 
-// Close closes the connection.
-func (c *Control) Close() error { return c.conn.Close() }
+// Close closes the connection. A runtime exits as soon as it has said why its code does not load, so a Load that is
+// under way first gets to read that.
+func (c *Control) Close() error {
+	_ = c.conn.SetDeadline(time.Now().Add(closeTimeout))
+	c.loading.Lock()
+	defer c.loading.Unlock()
+	return c.conn.Close()
+}
