@@ -21,7 +21,7 @@ func (s *server) run(ctx context.Context, plans *plansFile) error {
 	stopAdmin := httpserve.Serve(s.listeners.admin, s.adminHandler(), log)
 	defer lifecycle.StopWithin(0, stopAdmin) // for a start that fails; else it has drained below
 
-	go s.backend.PrepareParents() // it ends with the runner
+	defer lifecycle.Start(ctx, s.backend.PrepareParents)() // it writes to the scratch directory, which is removed
 	defer lifecycle.Start(ctx, s.cluster.Run)()
 	if err := s.cluster.WaitForSync(ctx); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -13,8 +14,11 @@ import (
 const forkWarningPeriod = 10 * time.Minute
 
 // PrepareParents starts the parent of each runtime that forks and is installed, so that no first call waits for one.
-func (b *Backend) PrepareParents() {
+func (b *Backend) PrepareParents(ctx context.Context) {
 	for _, language := range runtimes.Languages() {
+		if ctx.Err() != nil {
+			return
+		}
 		if !language.Forks() || !b.Runner.Isolated() {
 			continue
 		}
