@@ -337,10 +337,12 @@ func (s *server) sandboxed(t *testing.T) []int {
 	return slices.DeleteFunc(s.processes(t), func(pid int) bool { return !s.isSandboxed(pid) })
 }
 
-// isSandboxed is true for every process on a system that has no namespaces.
+// isSandboxed is true for every process on a system that has no namespaces. Elsewhere it is false for one that has
+// ended, such as a probe of an interpreter.
 func (s *server) isSandboxed(pid int) bool {
 	own := processNamespace(s.cmd.Process.Pid, "pid")
-	return own == "" || processNamespace(pid, "pid") != own
+	its := processNamespace(pid, "pid")
+	return own == "" || its != "" && its != own
 }
 
 func processNamespace(pid int, kind string) string {
