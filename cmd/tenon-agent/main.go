@@ -18,7 +18,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/instance/agent"
 	"github.com/tenon-faas/tenon/internal/instance/agent/launch"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
-	"github.com/tenon-faas/tenon/internal/instance/agent/worker"
+	"github.com/tenon-faas/tenon/internal/instance/agent/taskrun"
 )
 
 const (
@@ -36,7 +36,7 @@ func main() {
 	var err error
 	switch {
 	case len(os.Args) == 3 && os.Args[1] == link.TaskArgument:
-		worker.Main(os.Args[2])
+		taskrun.Main(os.Args[2])
 	case len(os.Args) == 2 && os.Args[1] == link.LaunchArgument:
 		err = launch.Run(sockets, os.Stdout)
 	default:

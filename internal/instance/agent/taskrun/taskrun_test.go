@@ -1,4 +1,4 @@
-package worker
+package taskrun
 
 import (
 	"archive/tar"

@@ -1,6 +1,6 @@
-// Package worker runs a task in its pod's own container. It does the copying and
+// Package taskrun runs a task in its pod's own container. It does the copying and
 // packing there, so that the image needs no tools, and may run as any user.
-package worker
+package taskrun
 
 import (
 	"archive/tar"
