@@ -45,6 +45,8 @@ type ComputeOptions struct {
 	Egress *egress.Policies
 
 	Backend Backend
+	// Workers is nil in `tenon serve`, and on a cluster that has none.
+	Workers executor.Workers
 	// Tasks runs builds and lints.
 	Tasks executor.TaskBackend
 	// Routers are the routers in other processes. It is nil in `tenon serve`, whose router calls the executor.
@@ -92,6 +94,7 @@ func NewCompute(opts ComputeOptions) (*Compute, error) {
 	instances := executor.New(executor.Options{
 		Cluster:           opts.Cluster,
 		Backend:           opts.Backend,
+		Workers:           opts.Workers,
 		Code:              code,
 		Routers:           opts.Routers,
 		QuotaReached:      bills.QuotaReached,

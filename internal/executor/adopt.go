@@ -30,6 +30,8 @@ type Found struct {
 	// Function, Revision and Settings are blank for a generic instance. Settings is [Payload.Settings].
 	Function           types.UID
 	Revision, Settings string
+	// Sandbox is set for an instance in a worker.
+	Sandbox Sandbox
 	// Adopt takes the instance over from the earlier executor. It is called at most once.
 	Adopt func() Remote
 }

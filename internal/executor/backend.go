@@ -54,6 +54,8 @@ type Template struct {
 	CPU int64 `json:"-"`
 	// Forked is set if the backend forks the instances from a runtime that is up already, so that a pool is needless.
 	Forked bool `json:"-"`
+	// Sandbox is set if a worker may run the instances.
+	Sandbox Sandbox `json:"-"`
 	// More holds whatever else the backend needs. The executor only compares it.
 	More string `json:",omitempty"`
 }

@@ -32,6 +32,8 @@ const removalGrace = 10 * time.Second
 type Options struct {
 	Cluster *kube.Cluster
 	Backend Backend
+	// Workers is nil where there are none.
+	Workers Workers
 	Code    *codecache.Cache
 	Plans   *tenant.Plans
 	// MaxInstances bounds the instances of all tenants together, with their pools' spares.

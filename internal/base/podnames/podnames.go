@@ -8,3 +8,14 @@ const (
 	// AgentConfigVariable is the environment variable that holds the agent's configuration, in JSON.
 	AgentConfigVariable = "TENON_AGENT"
 )
+
+const (
+	// WorkerLabel holds the language of a worker's pod, and of its Deployment.
+	WorkerLabel = "tenon.dev/worker"
+	// WorkerPrefix and a language are the name of a Deployment of workers.
+	WorkerPrefix = "tenon-worker-"
+	// WorkerSecret is the Secret, in the workers' namespace, that the controller fills with the two keys below.
+	WorkerSecret = "tenon-worker"
+	// WorkerCAKey holds the installation's CA in PEM, and WorkerSeedKey the seed of the key that all workers share.
+	WorkerCAKey, WorkerSeedKey = "ca.crt", "seed"
+)

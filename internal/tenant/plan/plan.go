@@ -58,6 +58,8 @@ type Instances struct {
 	PauseAfter time.Duration
 	// FreshInterpreters starts each Python or Ruby instance as a new interpreter, and not as a fork of a shared parent.
 	FreshInterpreters bool
+	// Workers runs instances as sandboxes in pods that tenants share, on a cluster that has those.
+	Workers bool
 }
 
 // Calls bound a tenant's calls. PerSecond, Burst and InFlight hold for all routers together.

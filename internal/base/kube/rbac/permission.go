@@ -92,3 +92,6 @@ func (p Permission) Attributes() *authorizationv1.ResourceAttributes {
 
 // StandbyNamespace returns the namespace of the standby pods, given Tenon's own. The chart derives the same name.
 func StandbyNamespace(own string) string { return fmt.Sprintf("%.55s-standby", own) }
+
+// WorkerNamespace returns the namespace of the workers, given Tenon's own. The chart derives the same name.
+func WorkerNamespace(own string) string { return fmt.Sprintf("%.55s-workers", own) }

@@ -49,7 +49,7 @@ var ErrImpostor = errors.New("the address belongs to another instance")
 
 // Endpoint is an agent's address and identity.
 type Endpoint struct {
-	// ID is its pod's UID.
+	// ID is its pod's UID, or the UUID of an instance in a worker.
 	ID      string
 	Address string
 	Key     ed25519.PublicKey
@@ -59,6 +59,7 @@ func (e Endpoint) dial(ctx context.Context, id *pki.Identity) (*tls.Conn, error)
 	config := &tls.Config{
 		Certificates: []tls.Certificate{id.Certificate}, MinVersion: tls.VersionTLS13,
 		NextProtos: []string{Protocol}, CurvePreferences: []tls.CurveID{tls.X25519},
+		ServerName:         e.ID, // by which a worker picks the instance
 		InsecureSkipVerify: true, // the key is pinned instead
 		VerifyConnection: func(state tls.ConnectionState) error {
 			if !e.Key.Equal(state.PeerCertificates[0].PublicKey) {

@@ -1,0 +1,23 @@
+package wire
+
+import (
+	"net/netip"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenon-faas/tenon/internal/tenant/plan"
+)
+
+// Tenant is all that a worker knows of a tenant. It forgets that with the tenant's last instance.
+type Tenant struct {
+	Name string
+	UID  types.UID
+	// Version orders the copies of one tenant, which may overtake each other. The worker keeps the highest.
+	Version int64
+	// Network lists what the tenant's instances may reach.
+	Network []plan.Rule
+	// APIServer holds the public addresses of the Kubernetes API server.
+	APIServer []netip.Addr `json:",omitempty"`
+	// Pass lets this one worker call the routers as the tenant.
+	Pass string
+}
