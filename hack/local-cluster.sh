@@ -2,7 +2,8 @@
 # Runs a command against a throw-away cluster that needs no Docker, with the images that the
 # cluster suite and the benchmarks expect. For any other cluster, see docs/contributor/development.md.
 # usage: local-cluster.sh COMMAND...
-# With KEEP=1 the cluster stays up. CLUSTER names another script with the verbs of cluster/cluster.sh.
+# With KEEP=1 the cluster stays up. With SAME_IMAGE=1 a cluster that was kept gets no new image of Tenon.
+# CLUSTER names another script with the verbs of cluster/cluster.sh.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 : "${CLUSTER:=$PWD/hack/cluster/cluster.sh}"
@@ -64,8 +65,8 @@ test_images() {
 # They exist only in the cluster's network namespace, which has no route out.
 export TENON_TEST_PUBLIC_IP=203.0.113.10 TENON_TEST_LINK_LOCAL_IP=169.254.77.10
 
-# Nothing can be downloaded from inside the cluster's network.
-hack/tools.sh gotestsum fission
+# The Makefile's targets need these, and nothing can be downloaded from inside the cluster's network.
+[ "$1" != make ] || hack/tools.sh gotestsum fission
 
 "$CLUSTER" up
 if ! "$CLUSTER" exec kubectl get persistentvolume storage >/dev/null 2>&1; then
@@ -87,10 +88,14 @@ YAML
 fi
 
 # A tag of its own for each build, so that a cluster that was kept runs the new one.
-TENON_TEST_IMAGE=tenon.test/tenon:$(date +%s)
+if [ -z "${SAME_IMAGE:-}" ]; then
+	image=tenon.test/tenon:$(date +%s)
+	make image IMAGE="$image" IMAGE_FILE="$work/tenon.tar"
+	"$CLUSTER" load "$work/tenon.tar"
+	echo "$image" >"$CLUSTER_DIR/run/image"
+fi
+TENON_TEST_IMAGE=$(<"$CLUSTER_DIR/run/image")
 export TENON_TEST_IMAGE
-make image IMAGE="$TENON_TEST_IMAGE" IMAGE_FILE="$work/tenon.tar"
-"$CLUSTER" load "$work/tenon.tar"
 export TENON_TEST_PYTHON_IMAGE=tenon.test/flask:local TENON_TEST_NODEJS_IMAGE=tenon.test/node:local
 export TENON_TEST_PHP_IMAGE=tenon.test/php:local TENON_TEST_RUBY_IMAGE=tenon.test/ruby:local
 export TENON_TEST_GO_IMAGE=tenon.test/go:local TENON_TEST_ENV_IMAGE=tenon.test/env:local
