@@ -43,6 +43,32 @@ standby:
   min: 2
   max: 20
 
+# Pods in the namespace <Tenon's>-workers, each of which runs hundreds of instances in sandboxes, for the plans that ask.
+# They need more than the restricted Pod Security level. Read docs/operator/workers.md first.
+workers:
+  enabled: false
+  # Functions in the other languages get pods.
+  languages: [python, nodejs, go, php, ruby]
+  # The bounds are for each language in use, and demand moves the number between them.
+  min: 1
+  max: 10
+  # For one worker.
+  maxInstances: 1000
+  # userNamespace, privileged, or auto: the first if Helm sees that every node has user namespaces, else the second.
+  # `helm template` and Argo CD see no node, so with them name one.
+  privilege: auto
+  shutdownGraceSeconds: 360
+  # A worker's instances share its memory limit.
+  resources:
+    requests: {cpu: 100m, memory: 512Mi}
+    limits: {memory: 4Gi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  podAnnotations: {}
+  extraArgs: []
+
 runtimes:
   python:
     image: python:3.13-slim

@@ -57,7 +57,8 @@ const ReservedMessage = "Tenon's own namespaces, and those whose name starts wit
 	"use another namespace."
 
 func (p Policy) reserved(name string) bool {
-	return strings.HasPrefix(name, "kube-") || name == p.Own || (p.Own != "" && name == rbac.StandbyNamespace(p.Own))
+	derived := p.Own != "" && (name == rbac.StandbyNamespace(p.Own) || name == rbac.WorkerNamespace(p.Own))
+	return strings.HasPrefix(name, "kube-") || name == p.Own || derived
 }
 
 // source returns why ns asks to be a tenant, or "".

@@ -50,7 +50,9 @@
 {{- /* Kubernetes fills a Secret of another type with a ServiceAccount's token. */}}
 {{- include "tenon.admissionPolicy" (dict "root" . "name" "tenon-secrets" "group" "" "resource" "secrets" "operations" "CREATE, UPDATE") }}
   validations:
-    - expression: object.metadata.name == 'tenon-secrets' && object.type == 'Opaque'
+    - expression: >-
+        object.type == 'Opaque' &&
+        object.metadata.name == (request.namespace == '{{ include "tenon.workerNamespace" . }}' ? 'tenon-worker' : 'tenon-secrets')
       reason: Forbidden
-      message: Tenon may write only the Secret tenon-secrets, of the type Opaque
+      message: Tenon may write only the Secret tenon-secrets, or for its workers tenon-worker, of the type Opaque
 {{- end }}

@@ -87,9 +87,10 @@ object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferen
         ServiceAccount {{ .Release.Namespace }}/tenon-controller alone, and in a console's namespace
         tenon:console, of tenon:console-tenant to tenon-console alone
     - expression: >-
-        !request.namespace.startsWith('kube-') && !(request.namespace in ['{{ .Release.Namespace }}', '{{ include "tenon.standbyNamespace" . }}'])
+        !request.namespace.startsWith('kube-') && !(request.namespace in
+        ['{{ .Release.Namespace }}', '{{ include "tenon.standbyNamespace" . }}', '{{ include "tenon.workerNamespace" . }}'])
       reason: Forbidden
-      message: Tenon may bind itself only in a tenant, which its own namespace and kube-* never are
+      message: Tenon may bind itself only in a tenant, which its own namespaces and kube-* never are
     - expression: >-
         {{- range .Values.tenants.namespaces }}
         request.namespace == {{ . | toString | quote }} ||

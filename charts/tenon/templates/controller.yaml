@@ -39,6 +39,16 @@
 {{- $_ := set $args "standby-min" (toString $least) }}
 {{- $_ = set $args "standby-max" . }}
 {{- end }}
+{{- if include "tenon.workers" . }}
+{{- with .Values.workers }}
+{{- if gt (int .min) (int .max) }}
+{{- fail (printf "workers.min is %d, above workers.max; lower it to %d or less" (int .min) (int .max)) }}
+{{- end }}
+{{- $args = merge $args (dict
+  "workers" "true" "workers-min" (toString (int .min)) "workers-max" (toString (int .max)) "worker-memory" .resources.limits.memory
+) }}
+{{- end }}
+{{- end }}
 {{- $hookSecret := "" }}
 {{- with .Values.billing.hookURLs }}
 {{- $hookSecret = required "billing.hookURLs needs billing.existingSecret, a Secret whose key secret signs the events" $.Values.billing.existingSecret }}

@@ -41,5 +41,6 @@ spec:
           podSelector:
             matchExpressions:
               - {key: tenon.dev/instance, operator: DoesNotExist}
+              - {key: tenon.dev/worker, operator: DoesNotExist}
 {{- end }}
 {{- end }}

@@ -28,7 +28,7 @@ rules:
   - apiGroups: ["tenon.dev"]
     resources: ["apikeys"]
     verbs: ["list", "watch"]
-  # Follows its instances, adopts them after a restart, counts a tenant's pods for its quota, and finds the routers.
+  # Follows its instances, adopts them after a restart, counts a tenant's pods for its quota, and finds the routers and the workers.
   - apiGroups: [""]
     resources: ["pods"]
     verbs: ["list", "watch"]
@@ -215,6 +215,46 @@ subjects:
     name: tenon-controller
     namespace: {{ .Release.Namespace | quote }}
 {{- end }}
+{{- if include "tenon.workers" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tenon:workers
+  namespace: {{ include "tenon.workerNamespace" . | quote }}
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+rules:
+  # Learns which languages have workers, and when those are being rolled out.
+  - apiGroups: ["apps"]
+    resources: ["deployments"]
+    verbs: ["list", "watch"]
+  # Makes the number of workers follow demand.
+  - apiGroups: ["apps"]
+    resources: ["deployments/scale"]
+    verbs: ["update"]
+  # Gives the workers the CA's certificate and their key.
+  - apiGroups: [""]
+    resources: ["secrets"]
+    resourceNames: ["tenon-worker"]
+    verbs: ["list", "watch", "update"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tenon:workers
+  namespace: {{ include "tenon.workerNamespace" . | quote }}
+  labels:
+    {{- include "tenon.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: tenon:workers
+subjects:
+  - kind: ServiceAccount
+    name: tenon-controller
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -338,7 +378,7 @@ rules:
   - apiGroups: ["tenon.dev"]
     resources: ["apikeys"]
     verbs: ["list", "watch"]
-  # Finds warm instances, and knows a calling function by its address.
+  # Finds warm instances, and knows a calling function or worker by its address.
   - apiGroups: [""]
     resources: ["pods"]
     verbs: ["list", "watch"]

@@ -11,6 +11,7 @@
   "max-connections" ($router.maxConnections | default 10000 | int)
   "client-timeout" ($router.clientTimeout | default "")
   "function-series" (include "tenon.functionSeries" .)
+  "workers" (include "tenon.workers" .)
   "identity-config" "/etc/tenon/identity.yaml"
   "shutdown-delay" (printf "%ds" (int $router.shutdownDelaySeconds))
   "shutdown-grace" (printf "%ds" (int $router.shutdownGraceSeconds))

@@ -61,7 +61,8 @@ func TestAControllerWatchesEachResourceThatItMayAndNoOther(t *testing.T) {
 	var want []string
 	for _, grant := range rbac.Grants() {
 		for _, permission := range grant.Permissions(c.Namespace) {
-			if grant.Role == rbac.Controller && grant.Scope != rbac.Tenant && permission.Verb == "watch" {
+			always := grant.Scope != rbac.Tenant && grant.Scope != rbac.Workers
+			if grant.Role == rbac.Controller && always && permission.Verb == "watch" {
 				want = append(want, permission.Resource)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -41,6 +42,37 @@ func (i install) image(role rbac.Role) string {
 		}
 	}
 	return ""
+}
+
+// controllerFlag returns the last value that the controller is given for a flag, or "".
+func (i install) controllerFlag(name string) (value string) {
+	if deployment := i.deployments[rbac.Controller]; deployment != nil {
+		for _, c := range deployment.Spec.Template.Spec.Containers {
+			for _, arg := range c.Args {
+				if given, ok := strings.CutPrefix(arg, "--"+name+"="); ok {
+					value = given
+				}
+			}
+		}
+	}
+	return value
+}
+
+// hasStandby reports whether the controller is set to keep a standby pool.
+func (i install) hasStandby() bool { return cmp.Or(i.controllerFlag("standby-max"), "0") != "0" }
+
+// hasWorkers reports whether the controller is set to use workers.
+func (i install) hasWorkers() bool { return i.controllerFlag("workers") == "true" }
+
+// needs reports whether the part of Tenon that a grant is for is turned on.
+func (i install) needs(grant rbac.Grant) bool {
+	switch grant.Scope {
+	case rbac.Standby:
+		return i.hasStandby()
+	case rbac.Workers:
+		return i.hasWorkers()
+	}
+	return true
 }
 
 func (d *doctor) findInstall(ctx context.Context) (install, error) {

@@ -31,6 +31,9 @@ func (d *doctor) checkInstaller(ctx context.Context) ([]finding, error) {
 	}
 	var ungrantable []string
 	for _, grant := range rbac.Grants() {
+		if grant.Scope == rbac.Workers {
+			continue
+		}
 		why, err := whyUngrantable(ctx, caller, grant, namespace)
 		if err != nil {
 			return findings, err

@@ -36,7 +36,7 @@ func (d *doctor) review(
 func (d *doctor) checkPermissions(ctx context.Context) ([]finding, error) {
 	var findings []finding
 	for _, grant := range rbac.Grants() {
-		if grant.Scope == rbac.Standby && !d.install.hasStandby() {
+		if !d.install.needs(grant) {
 			continue
 		}
 		lacking, err := d.missingPermissions(ctx, grant)

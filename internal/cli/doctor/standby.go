@@ -13,20 +13,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/cli"
 )
 
-// hasStandby reports whether the controller is set to keep a standby pool.
-func (i install) hasStandby() (on bool) {
-	if deployment := i.deployments[rbac.Controller]; deployment != nil {
-		for _, c := range deployment.Spec.Template.Spec.Containers {
-			for _, arg := range c.Args {
-				if most, ok := strings.CutPrefix(arg, "--standby-max="); ok {
-					on = most != "0"
-				}
-			}
-		}
-	}
-	return on
-}
-
 func (d *doctor) checkStandby(ctx context.Context) ([]finding, error) {
 	if !d.install.hasStandby() {
 		return []finding{passed.finding("The standby pool is off.")}, nil

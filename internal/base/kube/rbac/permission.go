@@ -23,6 +23,8 @@ func (g Grant) Namespace(release string) string {
 		return release
 	case Standby:
 		return StandbyNamespace(release)
+	case Workers:
+		return WorkerNamespace(release)
 	}
 	return ""
 }

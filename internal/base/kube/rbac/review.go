@@ -25,7 +25,7 @@ func Missing(ctx context.Context, config *rest.Config, role Role, namespace stri
 	}
 	var missing []string
 	for _, grant := range Grants() {
-		if grant.Role != role || grant.Scope == Tenant || grant.Scope == Standby {
+		if grant.Role != role || (grant.Scope != Cluster && grant.Scope != Release) {
 			continue
 		}
 		lacking, err := Self(client).Lacks(ctx, grant, namespace)

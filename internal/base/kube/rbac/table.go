@@ -3,6 +3,8 @@
 // are generated from it, and the roles and `tenon doctor` check a cluster against it.
 package rbac
 
+import "github.com/tenon-faas/tenon/internal/base/podnames"
+
 //go:generate go run ./generate ../../../..
 
 // The names that the chart, the roles and the admission policy agree on.
@@ -44,6 +46,7 @@ const (
 	tenon        = "tenon.dev"
 	rbac         = "rbac.authorization.k8s.io"
 	networking   = "networking.k8s.io"
+	apps         = "apps"
 	batch        = "batch"
 	discovery    = "discovery.k8s.io"
 	coordination = "coordination.k8s.io"
@@ -80,6 +83,8 @@ const (
 	// Standby is a Role with a RoleBinding, in the namespace of the standby pods. Without it all works but the
 	// standby pool.
 	Standby
+	// Workers is a Role with a RoleBinding, in the namespace of the workers. Without it all works but those.
+	Workers
 )
 
 // Grant is one RBAC role. Unless its scope is Tenant, its binding has the same name.
@@ -106,7 +111,7 @@ type Rule struct {
 func Grants() []Grant {
 	routerPlans := Grant{Name: "tenon:plans", Role: Router, Scope: Release, Rules: []Rule{plansRule()}}
 	grants := []Grant{
-		controllerGrant(), leaseGrant(), ingressGrant(), standbyGrant(), TenantGrant(),
+		controllerGrant(), leaseGrant(), ingressGrant(), standbyGrant(), workersGrant(), TenantGrant(),
 		routerGrant(), routerPlans, storageGrant(),
 	}
 	return append(grants, consoleGrants()...)
@@ -130,7 +135,7 @@ func controllerGrant() Grant {
 			Why: "Notices the keys that a deleted namespace has left to a new one of its name"},
 		{Verbs: watch, Resources: of("pods"),
 			Why: "Follows its instances, adopts them after a restart, counts a tenant's pods for its quota, " +
-				"and finds the routers"},
+				"and finds the routers and the workers"},
 		{Verbs: of("create", "patch"), Resources: of("events"),
 			Why: "Warns in namespaces that are not tenants yet, and where its binding cannot be made"},
 		{Verbs: watch, Group: networking, Resources: of("ingresses"),
@@ -189,6 +194,18 @@ func standbyGrant() Grant {
 			Why: "Starts standby instances, records in labels what each comes to run, and stops them"},
 		{Verbs: of("get"), Resources: of("pods/log"),
 			Why: "Keeps what functions print there"},
+	}}
+}
+
+// workersGrant holds nothing that makes or changes a pod, since pods in that namespace may be privileged.
+func workersGrant() Grant {
+	return Grant{Name: "tenon:workers", Role: Controller, Scope: Workers, Rules: []Rule{
+		{Verbs: of("list", "watch"), Group: apps, Resources: of("deployments"),
+			Why: "Learns which languages have workers, and when those are being rolled out"},
+		{Verbs: of("update"), Group: apps, Resources: of("deployments/scale"),
+			Why: "Makes the number of workers follow demand"},
+		{Verbs: of("list", "watch", "update"), Resources: of("secrets"), Names: of(podnames.WorkerSecret),
+			Why: "Gives the workers the CA's certificate and their key"},
 	}}
 }
 
@@ -263,7 +280,7 @@ func routerGrant() Grant {
 		{Verbs: watch, Group: tenon, Resources: of("apikeys"),
 			Why: "Checks a caller's API key against its hash"},
 		{Verbs: watch, Resources: of("pods"),
-			Why: "Finds warm instances, and knows a calling function by its address"},
+			Why: "Finds warm instances, and knows a calling function or worker by its address"},
 	}}
 }
 

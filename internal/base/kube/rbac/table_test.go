@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/tenon-faas/tenon/api/crds"
+	"github.com/tenon-faas/tenon/internal/base/podnames"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
@@ -15,8 +16,11 @@ func TestNoGrantIsWiderThanItsRole(t *testing.T) {
 			switch {
 			case strings.Contains(p.Action(), "*"):
 				t.Errorf("%s has a wildcard: %s", grant.Name, p)
-			case p.Resource == "secrets" && grant.Scope != Tenant:
+			case p.Resource == "secrets" && grant.Scope != Tenant && p.Name != podnames.WorkerSecret:
 				t.Errorf("%s reaches Secrets outside tenants: %s", grant.Name, p)
+			case grant.Scope == Workers && p.Verb != "list" && p.Verb != "watch" &&
+				p.Resource != "deployments/scale" && p.Resource != "secrets":
+				t.Errorf("pods among the workers may be privileged, but the %s may %s", grant.Role, p)
 			case grant.Role == Router && p.Verb != "list" && p.Verb != "watch":
 				t.Errorf("the router only follows the cluster, but may %s", p)
 			}

@@ -18,8 +18,9 @@ func chart() string {
 		if namespaceOf(grant) != "" {
 			kind = "Role"
 		}
-		if grant.Scope == rbac.Standby {
-			b.WriteString("{{- if include \"tenon.standbyMax\" . }}\n")
+		condition := conditionOf(grant)
+		if condition != "" {
+			fmt.Fprintf(&b, "{{- if %s }}\n", condition)
 		}
 		writeHead(&b, kind, grant)
 		writeRules(&b, grant.Rules)
@@ -27,7 +28,7 @@ func chart() string {
 			writeHead(&b, kind+"Binding", grant)
 			fmt.Fprintf(&b, binding, kind, grant.Name, grant.Role.Account())
 		}
-		if grant.Scope == rbac.Standby {
+		if condition != "" {
 			b.WriteString("{{- end }}\n")
 		}
 	}
@@ -52,6 +53,19 @@ func namespaceOf(grant rbac.Grant) string {
 		return ".Release.Namespace"
 	case rbac.Standby:
 		return `include "tenon.standbyNamespace" .`
+	case rbac.Workers:
+		return `include "tenon.workerNamespace" .`
+	}
+	return ""
+}
+
+// conditionOf returns the template's expression for whether a grant is needed, or "" if it always is.
+func conditionOf(grant rbac.Grant) string {
+	switch grant.Scope {
+	case rbac.Standby:
+		return `include "tenon.standbyMax" .`
+	case rbac.Workers:
+		return `include "tenon.workers" .`
 	}
 	return ""
 }

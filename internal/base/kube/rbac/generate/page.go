@@ -36,6 +36,9 @@ func writeTable(b *strings.Builder, grant rbac.Grant) {
 	case rbac.Standby:
 		fmt.Fprintf(b, "\n### The %s, in the namespace of the standby pods\n\n", grant.Role)
 		fmt.Fprintf(b, "The Role and RoleBinding `%s`, unless `standby.max` is 0.\n", grant.Name)
+	case rbac.Workers:
+		fmt.Fprintf(b, "\n### The %s, in the namespace of the workers\n\n", grant.Role)
+		fmt.Fprintf(b, "The Role and RoleBinding `%s`, if `workers.enabled` is set.\n", grant.Name)
 	case rbac.Tenant:
 		fmt.Fprintf(b, "\n### The %s, in each of its tenants\n\n", grant.Role)
 		fmt.Fprintf(b, "The ClusterRole `%s`, through the RoleBinding `%s` that the controller makes there.\n",
