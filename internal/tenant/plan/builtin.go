@@ -40,7 +40,7 @@ func Builtin(poolIdle time.Duration) Set {
 			Archives: Archives{Size: 50 << 20, UnpackedSize: 250 << 20, Files: 50_000},
 			Instances: Instances{
 				RequestCPU: 20, LimitCPU: 350, RequestMemory: 48 << 20, LimitMemory: 192 << 20,
-				LongestIdle: time.Hour, PoolIdle: poolIdle, Standby: true, PauseAfter: 5 * time.Second,
+				LongestIdle: time.Hour, PoolIdle: poolIdle, Standby: true, PauseAfter: 5 * time.Second, Workers: true,
 			},
 			Calls: Calls{PerSecond: 1000, Burst: 20_000, InFlight: 500, LongestTimeout: time.Hour},
 			Async: Async{

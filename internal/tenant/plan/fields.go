@@ -55,6 +55,7 @@ func (p *Plan) fields() map[string]field {
 
 		"instances.pauseAfter":        timeOrNever(&i.PauseAfter, 10*time.Millisecond),
 		"instances.freshInterpreters": boolean(&i.FreshInterpreters),
+		"instances.workers":           boolean(&i.Workers),
 
 		"calls.perSecond":      count(&c.PerSecond),
 		"calls.burst":          count(&c.Burst),

@@ -92,6 +92,20 @@ func TestAPlanWithAnotherNetworkHasToAskForStandbyInstances(t *testing.T) {
 	}
 }
 
+func TestWorkersAreASettingThatStandardHas(t *testing.T) {
+	for settings, want := range map[string]bool{
+		`{}`:                            true,
+		`{from: team}`:                  false,
+		`{network: []}`:                 true,
+		`{instances: {workers: false}}`: false,
+		`{from: team, instances: {workers: true}}`: true,
+	} {
+		if got := parse(t, "plans: {p: "+settings+"}")["p"].Instances.Workers; got != want {
+			t.Errorf("%s: workers is %t", settings, got)
+		}
+	}
+}
+
 var bad = map[string]string{
 	"plans:\n  a: {network: [], instances: {standby: true}}": "line 2: in the plan a, instances.standby is true, but",
 	"":                                       "line 1: the file is empty",
