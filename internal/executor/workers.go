@@ -8,10 +8,14 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
+// ReasonWorkerLost is the Reason of the [Instance.ExitReason] of an instance that has ended with its worker. That is no
+// fault of its function's.
+const ReasonWorkerLost = "WorkerLost"
+
 // Sandbox describes an instance that a worker can run. The zero value stands for one that needs a pod.
 type Sandbox struct {
 	Language runtimes.Language
-	// Image is the environment's, and Name the start of the instance's name.
+	// Image names the built-in runtime, and Name is the start of the instance's name.
 	Image, Name string
 	// Memory is the limit in bytes, and CPU the cap in millicores, or 0.
 	Memory, CPU int64

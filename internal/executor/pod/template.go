@@ -45,6 +45,9 @@ type Config struct {
 	CPU resource.Quantity
 	// Disk is the size of /tmp.
 	Disk int64
+	// Workers is set if the cluster has workers, and WorkerMemory is the memory limit of each, in bytes.
+	Workers      bool
+	WorkerMemory int64
 }
 
 // shape describes a pod. Its JSON is this backend's part of an [executor.Template], and so of the digest by which pods
@@ -61,6 +64,9 @@ type shape struct {
 	Labels, Annotations map[string]string
 	Spec                corev1.PodSpec
 	Agent               agentLimits `json:",omitzero"`
+
+	// plain is set if the objects ask for nothing that only a pod can give.
+	plain bool
 }
 
 // builtIn reports whether the pod's own container runs only what Tenon brings.
@@ -84,6 +90,7 @@ func (c *Config) Template(
 	}
 	template := s.template()
 	template.Use = c.use(s)
+	template.Sandbox = c.sandboxOf(s, sizes)
 	container := s.Spec.Containers[0]
 	readsObject := func(v corev1.EnvVar) bool {
 		return v.ValueFrom != nil && (v.ValueFrom.SecretKeyRef != nil || v.ValueFrom.ConfigMapKeyRef != nil)
@@ -125,6 +132,7 @@ func (c *Config) shapeOf(env *fissionv1.Environment, fn *fissionv1.Function, siz
 	if err != nil {
 		return nil, err
 	}
+	s.plain = isPlain(s.Spec)
 	c.complete(s, sizes)
 	return s, nil
 }
