@@ -24,6 +24,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/executor/process"
 	"github.com/tenon-faas/tenon/internal/executor/toolchain"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
+	"github.com/tenon-faas/tenon/internal/record/cputime"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/router"
 	"github.com/tenon-faas/tenon/internal/router/canary"
@@ -88,10 +89,10 @@ func newServer(h *host, api *apiserver.Server, stores *stores, tracer trace.Trac
 	meter := usage.NewMeter(usage.MeterOptions{
 		Streams: stores.streams, FlushTimeout: meterTimeout, Plans: p.Plans, Metrics: p.Metrics, Log: p.Log,
 	})
-	cpu := process.NewCPUSampler(process.CPUOptions{
+	cpu := process.NewCPUSampler(cputime.NewRecorder(cputime.Options{
 		Usage: meter, Namespaces: cluster.Namespaces, Plans: p.Plans,
-		Metrics: p.Metrics, FunctionSeries: cfg.Router.FunctionSeries, Log: p.Log,
-	})
+		Metrics: p.Metrics, FunctionSeries: cfg.Router.FunctionSeries,
+	}), p.Log)
 	network := egress.NewPolicies(p.Plans)
 
 	// Instances call the router, the router asks the executor for instances, and the executor starts them here.

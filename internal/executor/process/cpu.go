@@ -7,11 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
-	"github.com/tenon-faas/tenon/internal/record/telemetry"
-	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -27,25 +23,18 @@ const (
 	cappedNote      = "the instance was killed: it went on using CPU after the tenant had reached a monthly cap"
 )
 
-// CPURecorder adds CPU time to usage. RecordCPU must not block.
-type CPURecorder interface{ RecordCPU(usage.CPU) }
-
-// CPUOptions are the settings and dependencies of a [CPUSampler].
-type CPUOptions struct {
-	Usage      CPURecorder
-	Namespaces tenant.Namespaces
-	Plans      *tenant.Plans
-	Metrics    prometheus.Registerer
-	// FunctionSeries bounds the number of series in the metric that names functions.
-	FunctionSeries int
-	Log            *slog.Logger
+// CPURecorder takes the samples. Its methods must not block.
+type CPURecorder interface {
+	// Current returns a tenant as it is now, or else t itself.
+	Current(t tenant.Tenant) (_ tenant.Tenant, exists bool)
+	Record(t tenant.Tenant, function string, used time.Duration)
 }
 
 // CPUSampler meters the CPU time of all loaded instances, with one goroutine. It also kills those that go on using CPU
 // while their tenant is over a monthly cap, whether they are loading, in a call or idle.
 type CPUSampler struct {
-	opts   CPUOptions
-	series *telemetry.CPU
+	recorder CPURecorder
+	log      *slog.Logger
 
 	// mu guards added, the instances that were loaded since the last sample.
 	mu    sync.Mutex
@@ -79,12 +68,9 @@ type sampled struct {
 	killed  bool
 }
 
-// NewCPUSampler returns a sampler, which records nothing until Run is called. It must be called before the cache of
-// namespaces runs.
-func NewCPUSampler(opts CPUOptions) *CPUSampler {
-	s := &CPUSampler{opts: opts, series: telemetry.NewCPU(opts.FunctionSeries, opts.Namespaces)}
-	opts.Metrics.MustRegister(s.series)
-	return s
+// NewCPUSampler returns a sampler, which records nothing until Run is called.
+func NewCPUSampler(recorder CPURecorder, log *slog.Logger) *CPUSampler {
+	return &CPUSampler{recorder: recorder, log: log}
 }
 
 // meter bills an instance's CPU time to a function, from now until the sandbox ends. It is called once, before any of
@@ -123,14 +109,13 @@ func (s *CPUSampler) sample(last bool) {
 	s.instances = append(s.instances, s.added...)
 	s.added = nil
 	s.mu.Unlock()
-	now := time.Now()
 	s.instances = slices.DeleteFunc(s.instances, func(i *sampled) bool {
 		ended := i.ended() // before the clock is read, so that the reading of an ended instance is final
 		if i.skips > 0 && !ended && !last {
 			i.skips--
 			return false
 		}
-		used := s.record(i, now)
+		used := s.record(i)
 		if used == 0 {
 			i.skips = quietSkips
 		} else if !ended {
@@ -151,20 +136,14 @@ func (i *sampled) ended() bool {
 
 // record adds to usage what an instance has used since its last sample, and returns that. Usage counts whole
 // microseconds, so the rest waits for the next sample.
-func (s *CPUSampler) record(i *sampled, now time.Time) time.Duration {
+func (s *CPUSampler) record(i *sampled) time.Duration {
 	used := (i.clock.CPU() - i.recorded).Truncate(time.Microsecond)
 	if used <= 0 {
 		return 0
 	}
 	i.recorded += used
-	if ns := s.opts.Namespaces.Get("", i.tenant.Name); ns != nil && ns.UID == i.tenant.UID {
-		i.tenant = tenant.Of(ns)
-	}
-	s.opts.Usage.RecordCPU(usage.CPU{
-		Tenant: i.tenant.Name, TenantUID: i.tenant.UID, Plan: s.opts.Plans.NameOf(i.tenant), Function: i.function,
-		End: now, Used: used,
-	})
-	s.series.Add(i.tenant, i.function, used)
+	i.tenant, _ = s.recorder.Current(i.tenant)
+	s.recorder.Record(i.tenant, i.function, used)
 	return used
 }
 
@@ -180,7 +159,7 @@ func (s *CPUSampler) enforceCap(i *sampled, used time.Duration) {
 	i.pastCap += used
 	if i.pastCap >= cappedAllowance && !i.killed {
 		i.killed = true
-		s.opts.Log.Info("killing an instance that uses CPU past a monthly cap",
+		s.log.Info("killing an instance that uses CPU past a monthly cap",
 			"namespace", i.tenant.Name, "function", i.function)
 		s.kills.Go(i.kill) // which waits for the processes, and must not hold up the other samples
 	}

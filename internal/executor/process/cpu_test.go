@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/record/cputime"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
@@ -59,10 +60,10 @@ func shopNamespace(planName string) *corev1.Namespace {
 func newCPUFixture() *cpuFixture {
 	f := &cpuFixture{registry: prometheus.NewRegistry(), byPlan: map[string]time.Duration{}}
 	f.shop.Store(shopNamespace(plan.Team))
-	f.CPUSampler = NewCPUSampler(CPUOptions{
+	f.CPUSampler = NewCPUSampler(cputime.NewRecorder(cputime.Options{
 		Usage: f, Namespaces: f, Plans: tenant.NewPlans(plan.Builtin(0)),
-		Metrics: f.registry, FunctionSeries: 10, Log: slog.New(slog.DiscardHandler),
-	})
+		Metrics: f.registry, FunctionSeries: 10,
+	}), slog.New(slog.DiscardHandler))
 	return f
 }
 

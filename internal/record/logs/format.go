@@ -56,6 +56,17 @@ func appendLine(body []byte, at time.Time, stream string, text []byte) []byte {
 	return append(append(body, text...), '\n')
 }
 
+// parseLine undoes appendLine.
+func parseLine(stored string) (Line, error) {
+	stamp, rest, _ := strings.Cut(strings.TrimSuffix(stored, "\n"), " ")
+	stream, text, whole := strings.Cut(rest, " ")
+	nanoseconds, err := strconv.ParseInt(stamp, 10, 64)
+	if err != nil || !whole {
+		return Line{}, errFormat
+	}
+	return Line{Time: time.Unix(0, nanoseconds).UTC(), Stream: stream, Text: text}, nil
+}
+
 // decode returns at least one line, or an error.
 func decode(m stream.Message) (header, []Line, error) {
 	h, body, err := parseHeader(m)
@@ -63,17 +74,14 @@ func decode(m stream.Message) (header, []Line, error) {
 		return header{}, nil, errFormat
 	}
 	var lines []Line
-	for line := range strings.Lines(string(body)) {
-		stamp, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
-		stream, text, whole := strings.Cut(rest, " ")
-		nanoseconds, err := strconv.ParseInt(stamp, 10, 64)
-		if err != nil || !whole {
-			return header{}, nil, errFormat
+	for stored := range strings.Lines(string(body)) {
+		line, err := parseLine(stored)
+		if err != nil {
+			return header{}, nil, err
 		}
-		lines = append(lines, Line{
-			Cursor: cursor{m.Sequence, len(lines)}.String(), Time: time.Unix(0, nanoseconds).UTC(),
-			Stream: stream, Instance: h.instance, Text: text,
-		})
+		line.Cursor = cursor{m.Sequence, len(lines)}.String()
+		line.Instance = h.instance
+		lines = append(lines, line)
 	}
 	return h, lines, nil
 }

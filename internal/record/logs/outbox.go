@@ -21,24 +21,28 @@ const (
 	tenantBuffer, smallBuffer, totalBuffer = 4 << 20, 64 << 10, 64 << 20
 )
 
-// batch is consecutive lines of one Writer, which are stored as one message.
+// batch is a message that waits in an outbox.
 type batch struct {
+	Message
+	// writer adds lines to the message until it is sent. It is nil for a message of another process.
 	writer *Writer
-	body   []byte
+	// sent is closed once a message of another process has been sent.
+	sent chan struct{}
 }
 
 // outbox holds one tenant's lines until they are stored. It has a goroutine only while there are any.
 type outbox struct {
-	store   *Store
+	buffer  *Buffer
+	tenant  types.UID
 	limiter *rate.Limiter
-	// users counts the open Writers and the sending goroutine. Store.mu guards it.
+	// users counts the open Writers and the sending goroutine. Buffer.mu guards it.
 	users int
-	// sender is used only by the sending goroutine.
-	sender sender
+	// send is used only by the sending goroutine.
+	send Send
 	// made and stored count the batches that have been created and stored, so that a reader can wait for them.
 	made, stored atomic.Int64
 
-	// mu guards the fields below, and the state of the outbox's Writers. Lock order: outbox.mu, then Store.mu.
+	// mu guards the fields below, and the state of the outbox's Writers. Lock order: outbox.mu, then Buffer.mu.
 	mu       sync.Mutex
 	queue    []*batch
 	buffered int
@@ -46,85 +50,92 @@ type outbox struct {
 }
 
 // acquire returns the tenant's outbox, which it creates if needed. The caller must release it.
-func (s *Store) acquire(tenant types.UID) *outbox {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	o := s.outboxes[tenant]
+func (b *Buffer) acquire(tenant types.UID) *outbox {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	o := b.outboxes[tenant]
 	if o == nil {
 		o = &outbox{
-			store: s, limiter: rate.NewLimiter(tenantRate, tenantBurst),
-			sender: sender{stream: s.stream, tenant: tenant, share: s.settings.PerTenant},
+			buffer: b, tenant: tenant, limiter: rate.NewLimiter(tenantRate, tenantBurst), send: b.senderFor(tenant),
 		}
-		s.outboxes[tenant] = o
+		b.outboxes[tenant] = o
 	}
 	o.users++
 	return o
 }
 
 func (o *outbox) release() {
-	o.store.mu.Lock()
-	defer o.store.mu.Unlock()
+	o.buffer.mu.Lock()
+	defer o.buffer.mu.Unlock()
 	o.users--
 	if o.users == 0 {
-		delete(o.store.outboxes, o.sender.tenant)
+		delete(o.buffer.outboxes, o.tenant)
 	}
 }
 
 // hasCapacityLocked reports whether the buffer can take another line of the tenant's output.
 func (o *outbox) hasCapacityLocked() bool {
-	total := o.store.buffered.Load()
+	total := o.buffer.buffered.Load()
 	return total < totalBuffer/2 && o.buffered < tenantBuffer || total < totalBuffer && o.buffered < smallBuffer
 }
 
 // hasReserveLocked is hasCapacityLocked with somewhat higher limits, for Tenon's own notes.
 func (o *outbox) hasReserveLocked() bool {
-	return o.store.buffered.Load() < totalBuffer+tenantBuffer && o.buffered < tenantBuffer+2*smallBuffer
+	return o.buffer.buffered.Load() < totalBuffer+tenantBuffer && o.buffered < tenantBuffer+2*smallBuffer
 }
 
 func (o *outbox) growLocked(bytes int) {
 	o.buffered += bytes
-	o.store.buffered.Add(int64(bytes))
+	o.buffer.buffered.Add(int64(bytes))
 }
 
-// newBatchLocked queues an empty batch, and starts the sending goroutine unless that is running.
-func (o *outbox) newBatchLocked(w *Writer) *batch {
-	b := &batch{writer: w}
+// queueLocked queues a batch, and starts the sending goroutine unless that is running.
+func (o *outbox) queueLocked(b *batch) {
 	o.queue = append(o.queue, b)
 	o.made.Add(1)
-	o.growLocked(messageOverhead)
+	o.growLocked(len(b.Body) + messageOverhead)
 	if !o.sending {
 		o.sending = true
-		o.store.mu.Lock()
-		defer o.store.mu.Unlock()
-		if !o.store.closed {
+		o.buffer.mu.Lock()
+		defer o.buffer.mu.Unlock()
+		if !o.buffer.closed {
 			o.users++
-			o.store.senders.Go(o.send)
+			o.buffer.senders.Go(o.sendAll)
 		}
 	}
-	return b
 }
 
-// send stores the queued batches in order, and returns when there are no more.
-func (o *outbox) send() {
+// sendAll sends the queued batches in order, and returns when there are no more.
+func (o *outbox) sendAll() {
 	defer o.release()
-	sendCtx := o.store.sendCtx
+	ctx := o.buffer.sendCtx
 	for {
-		lifecycle.Sleep(sendCtx, linger)
+		if o.gathers() {
+			lifecycle.Sleep(ctx, linger)
+		}
 		batches := o.take()
 		if len(batches) == 0 {
 			return
 		}
 		for i, b := range batches {
-			m := newMessage(b.writer.source, b.body)
-			o.store.retry(sendCtx, func() error { return o.sender.send(sendCtx, m) })
+			o.send(ctx, b.Message)
 			batches[i] = nil
 			o.stored.Add(1)
 			o.mu.Lock()
-			o.growLocked(-len(b.body) - messageOverhead)
+			o.growLocked(-len(b.Body) - messageOverhead)
 			o.mu.Unlock()
+			if b.sent != nil {
+				close(b.sent)
+			}
 		}
-		o.store.retention.stored(o.sender.tenant)
 	}
+}
+
+// gathers reports whether the next batch can still gain lines.
+func (o *outbox) gathers() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return len(o.queue) > 0 && o.queue[0].writer != nil
 }
 
 // take empties the queue. Lines that are written afterwards start new batches.
@@ -133,7 +144,9 @@ func (o *outbox) take() []*batch {
 	defer o.mu.Unlock()
 	batches := o.queue
 	for _, b := range batches {
-		b.writer.open = nil
+		if b.writer != nil {
+			b.writer.open = nil
+		}
 	}
 	o.queue = nil
 	o.sending = len(batches) > 0

@@ -80,8 +80,8 @@ func (s *Store) await(ctx context.Context, r *reader, notify <-chan struct{}) (l
 // countFollower changes the count of a tenant's followers. It reports false, and changes nothing,
 // if the count would exceed maxFollowers.
 func (s *Store) countFollower(tenant types.UID, change int) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.followersMu.Lock()
+	defer s.followersMu.Unlock()
 	if s.followers[tenant]+change > maxFollowers {
 		return false
 	}

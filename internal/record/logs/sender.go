@@ -3,7 +3,6 @@ package logs
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -19,15 +18,6 @@ const (
 	maxCounted = 1024
 )
 
-// message is a batch that is being sent. Its id is the same in every attempt, so that it is stored only once.
-type message struct {
-	source Source
-	id     string
-	body   []byte
-}
-
-func newMessage(source Source, body []byte) message { return message{source, rand.Text(), body} }
-
 // sender stores one tenant's messages, one at a time, and keeps the tenant within its share. Its
 // counts are a cache: they can be read from the stream again.
 type sender struct {
@@ -42,33 +32,48 @@ type sender struct {
 	last    uint64
 }
 
-func (s *sender) send(ctx context.Context, m message) (err error) {
+// senderFor returns the function that stores a tenant's messages, and tries each until it succeeds.
+func (s *Store) senderFor(tenant types.UID) Send {
+	own := &sender{stream: s.stream, tenant: tenant, share: s.settings.PerTenant}
+	return func(ctx context.Context, m Message) {
+		s.retry(ctx, func() error { return own.send(ctx, m) })
+		s.retention.stored(tenant)
+	}
+}
+
+func (s *sender) send(ctx context.Context, m Message) (err error) {
 	defer func() {
 		if err != nil || len(s.lines) > maxCounted {
 			s.lines = nil
 		}
 	}()
-	if s.lines == nil {
-		// An earlier attempt may have succeeded without an acknowledgement, and longer ago than the server
-		// remembers ids.
-		if lastID, err := s.load(ctx); err != nil || lastID == m.id {
+	if m.Again { // an instance's messages are sent one at a time, so only its last can be this one
+		last, err := s.stream.Last(ctx, m.Source.subject())
+		if err != nil || (last != nil && last.ID == m.ID) {
 			return err
 		}
 	}
-	lines, err := s.linesOf(ctx, m.source.Function)
+	if s.lines == nil {
+		// An earlier attempt may have succeeded without an acknowledgement, and longer ago than the server
+		// remembers ids.
+		if lastID, err := s.load(ctx); err != nil || lastID == m.ID {
+			return err
+		}
+	}
+	lines, err := s.linesOf(ctx, m.Source.Function)
 	if err != nil {
 		return err
 	}
-	data := append(header{bytes: s.written, lines: lines, instance: m.source.Instance}.encode(), m.body...)
+	data := append(header{bytes: s.written, lines: lines, instance: m.Source.Instance}.encode(), m.Body...)
 	written := s.written + sizeOf(data)
 	if err := s.evictOldest(ctx, written); err != nil {
 		return err
 	}
-	if s.last, err = s.stream.Append(ctx, m.source.subject(), m.id, data); err != nil {
+	if s.last, err = s.stream.Append(ctx, m.Source.subject(), m.ID, data); err != nil {
 		return err
 	}
 	s.written = written
-	s.lines[m.source.Function] = lines + countLines(m.body)
+	s.lines[m.Source.Function] = lines + countLines(m.Body)
 	return nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -23,6 +22,7 @@ const (
 
 // Store holds all tenants' logs. Any number of processes may read them, and one at a time writes.
 type Store struct {
+	*Buffer
 	settings Settings
 	stream   *stream.Stream
 	log      *slog.Logger
@@ -30,19 +30,9 @@ type Store struct {
 	// retention is nil in a process that only reads.
 	retention *retention
 
-	// sendCtx ends when the sending goroutines must give up.
-	sendCtx    context.Context
-	cancelSend context.CancelFunc
-	senders    sync.WaitGroup
-	// buffered is the bytes in all outboxes.
-	buffered atomic.Int64
-
-	// mu guards the fields below, and outbox.users. Lock order: outbox.mu, then Store.mu.
-	mu sync.Mutex
-	// outboxes has the tenants that have a Writer, or lines that are not yet stored.
-	outboxes  map[types.UID]*outbox
-	followers map[types.UID]int
-	closed    bool
+	// followersMu guards followers.
+	followersMu sync.Mutex
+	followers   map[types.UID]int
 }
 
 // New returns a store without contacting the server.
@@ -56,9 +46,9 @@ func New(conn *stream.Conn, settings Settings, log *slog.Logger) *Store {
 			Queue:    true,
 			Bulk:     true,
 		}),
-		outboxes: map[types.UID]*outbox{}, followers: map[types.UID]int{},
+		followers: map[types.UID]int{},
 	}
-	s.sendCtx, s.cancelSend = context.WithCancel(context.Background())
+	s.Buffer = NewBuffer(s.senderFor)
 	return s
 }
 
@@ -69,12 +59,7 @@ func (s *Store) Run(ctx context.Context) {
 		defer lifecycle.Start(ctx, s.retention.queue.Run)()
 	}
 	s.stream.Trim(ctx, shareOf, func(err error) { _ = s.unavailable(ctx, err) })
-	s.mu.Lock()
-	s.closed = true
-	s.mu.Unlock()
-	defer s.cancelSend()
-	defer time.AfterFunc(flushTimeout, s.cancelSend).Stop()
-	s.senders.Wait()
+	s.Close(flushTimeout)
 }
 
 // Forget deletes a function's lines.

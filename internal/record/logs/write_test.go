@@ -165,7 +165,7 @@ func TestAMessageWhoseAnswerWasLostIsStoredOnce(t *testing.T) {
 	w, s := newFixture(t, largeLimits()), source("acme", "f")
 	w.read(s.query())
 	for i, text := range []string{"one", "two"} {
-		m := newMessage(s, appendLine(nil, time.Now(), Stdout, []byte(text)))
+		m := Message{Source: s, ID: text, Body: appendLine(nil, time.Now(), Stdout, []byte(text))}
 		for range 2 {
 			again := sender{stream: w.stream, tenant: s.Tenant, share: 1 << 20}
 			testenv.Must(t, again.send(t.Context(), m))

@@ -3,6 +3,7 @@ package logs
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"time"
 	"unicode/utf8"
@@ -56,10 +57,10 @@ type Writer struct {
 }
 
 // Open returns a Writer, which must be closed.
-func (s *Store) Open(source Source) *Writer {
+func (b *Buffer) Open(source Source) *Writer {
 	return &Writer{
 		source:  source,
-		outbox:  s.acquire(source.Tenant),
+		outbox:  b.acquire(source.Tenant),
 		limiter: rate.NewLimiter(instanceRate, instanceBurst),
 	}
 }
@@ -97,12 +98,13 @@ func (w *Writer) enqueueLocked(at time.Time, stream string, text []byte) {
 	if !utf8.Valid(text) {
 		text = bytes.ToValidUTF8(text, []byte("\uFFFD"))
 	}
-	if w.open == nil || len(w.open.body) >= maxBatch {
-		w.open = w.outbox.newBatchLocked(w)
+	if w.open == nil || len(w.open.Body) >= maxBatch {
+		w.open = &batch{Message: Message{Source: w.source, ID: rand.Text()}, writer: w}
+		w.outbox.queueLocked(w.open)
 	}
-	before := len(w.open.body)
-	w.open.body = appendLine(w.open.body, at, stream, text)
-	w.outbox.growLocked(len(w.open.body) - before)
+	before := len(w.open.Body)
+	w.open.Body = appendLine(w.open.Body, at, stream, text)
+	w.outbox.growLocked(len(w.open.Body) - before)
 }
 
 // remind reports the dropped lines, or tries again later if the buffer is still full.
@@ -161,8 +163,8 @@ func (w *Writer) Close() {
 }
 
 // Note adds a message from Tenon to an instance's log. The text may have several lines, or be empty.
-func (s *Store) Note(source Source, text string) {
-	w := s.Open(source)
+func (b *Buffer) Note(source Source, text string) {
+	w := b.Open(source)
 	defer w.Close()
 	w.latest = time.Now()
 	w.Note(text)
