@@ -10,6 +10,7 @@
   "demo-logins" (toString $console.demoLogins)
   "router-url" (include "tenon.routerURL" .)
   "trusted-proxies" (join "," .Values.router.trustedProxies)
+  "workers" (include "tenon.workers" .)
   "domain" .Values.domain
   "max-instance-memory" .Values.functions.maxMemory
   "shutdown-delay" (printf "%ds" (int .Values.router.shutdownDelaySeconds))

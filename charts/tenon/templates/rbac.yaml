@@ -237,7 +237,7 @@ rules:
   - apiGroups: [""]
     resources: ["secrets"]
     resourceNames: ["tenon-worker"]
-    verbs: ["list", "watch", "update"]
+    verbs: ["list", "watch", "patch"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -122,11 +124,12 @@ func (c *Conn) WaitForSync(ctx context.Context) error {
 	return nil
 }
 
-// NewClient returns a client for the core, RBAC, networking, Fission and Tenon kinds that needs no discovery.
+// NewClient returns a client that needs no discovery, for the groups of kinds that Tenon uses.
 func NewClient(config *rest.Config) (client.WithWatch, error) {
 	scheme := runtime.NewScheme()
 	err := errors.Join(
 		corev1.AddToScheme(scheme), rbacv1.AddToScheme(scheme), networkingv1.AddToScheme(scheme),
+		appsv1.AddToScheme(scheme), autoscalingv1.AddToScheme(scheme),
 		fissionv1.AddToScheme(scheme), tenonv1.AddToScheme(scheme))
 	if err != nil {
 		return nil, err

@@ -204,7 +204,7 @@ func workersGrant() Grant {
 			Why: "Learns which languages have workers, and when those are being rolled out"},
 		{Verbs: of("update"), Group: apps, Resources: of("deployments/scale"),
 			Why: "Makes the number of workers follow demand"},
-		{Verbs: of("list", "watch", "update"), Resources: of("secrets"), Names: of(podnames.WorkerSecret),
+		{Verbs: of("list", "watch", "patch"), Resources: of("secrets"), Names: of(podnames.WorkerSecret),
 			Why: "Gives the workers the CA's certificate and their key"},
 	}}
 }
