@@ -8,11 +8,7 @@ package agent
 import (
 	"cmp"
 	"context"
-	"crypto/ed25519"
 	"crypto/tls"
-	"crypto/x509"
-	"errors"
-	"math/big"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -21,17 +17,13 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/pki"
 	"github.com/tenon-faas/tenon/internal/base/socket"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
+	"github.com/tenon-faas/tenon/internal/instance/agent/relay"
 )
 
 const (
 	handshakeTimeout = 10 * time.Second
-	// lastRefusalTime is how long an exiting agent keeps its connections open after it has sent link.Gone, so that a
-	// router whose call was already on its way can read that refusal.
-	lastRefusalTime = 100 * time.Millisecond
 	// acceptRetryDelay is the wait after a failed accept.
 	acceptRetryDelay = 100 * time.Millisecond
-	// listenerCloseTime allows for a dying process, whose listener may close a little later than its connections.
-	listenerCloseTime = 50 * time.Millisecond
 )
 
 // Options configure an Agent.
@@ -51,8 +43,11 @@ type Options struct {
 type Agent struct {
 	opts      Options
 	tls       *tls.Config
-	admission *admission
+	admission *relay.Admission
+	relay     *relay.Relay
 	runtime   runtime
+	// backgroundGrace is link.BackgroundGrace, except in tests.
+	backgroundGrace atomic.Int64
 	// enrolled is closed once the controller has found the pod.
 	enrolled chan struct{}
 	enrol    func()
@@ -61,21 +56,19 @@ type Agent struct {
 	// building keeps the pod up after its program has ended, while the result is read.
 	building atomic.Bool
 
-	// mu guards the fields below. A relay may take it while it holds its callLock, but never its mu.
+	// mu guards the fields below.
 	mu sync.Mutex
 	// record is the controller's note on this instance. See link.Request.
 	record string
 	// lost is set if the runtime has ended by itself, and exit if the launcher has reported how.
 	lost bool
 	exit *link.ExitReport
-	// routers holds the routers' open connections.
-	routers map[net.Conn]bool
 }
 
 // New returns an agent. For a built-in runtime or a task, it also installs the files that the pod's other container
 // needs.
 func New(opts Options) (*Agent, error) {
-	certificate, err := selfSigned(opts.Seed)
+	certificate, err := pki.SelfSigned(opts.Seed)
 	if err != nil {
 		return nil, err
 	}
@@ -85,25 +78,21 @@ func New(opts Options) (*Agent, error) {
 	}
 	a := &Agent{
 		opts: opts, tls: id.Server(link.Protocol, pki.Controller, pki.Router),
-		admission: newAdmission(), enrolled: make(chan struct{}), routers: map[net.Conn]bool{},
+		admission: relay.NewAdmission(nil), enrolled: make(chan struct{}),
 	}
 	a.enrol = sync.OnceFunc(func() { close(a.enrolled) })
-	if !opts.Launched() {
+	a.backgroundGrace.Store(int64(link.BackgroundGrace))
+	if opts.Launched() {
+		a.runtime, err = newBuiltin(opts, a.markLost)
+	} else {
 		a.runtime = newImageServer(opts.Runtime)
-		return a, nil
 	}
-	a.runtime, err = newBuiltin(opts, a.markLost)
-	return a, err
-}
-
-// selfSigned returns a certificate whose only use is to carry the key, which clients pin.
-func selfSigned(seed []byte) (tls.Certificate, error) {
-	if len(seed) != ed25519.SeedSize {
-		return tls.Certificate{}, errors.New("the agent was given no key")
+	if err != nil {
+		return nil, err
 	}
-	key, template := ed25519.NewKeyFromSeed(seed), &x509.Certificate{SerialNumber: big.NewInt(1)}
-	der, err := x509.CreateCertificate(nil, template, template, key.Public(), key)
-	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
+	target := relay.Runtime{Dial: a.runtime.dial, KeepAlive: a.runtime.keepAlive(), Lost: func() { a.markLost(nil) }}
+	a.relay = relay.New(a.admission, target, nil)
+	return a, nil
 }
 
 // Serve answers the controller and the routers. When ctx ends it admits no more calls, and returns once the open ones
@@ -121,15 +110,14 @@ func (a *Agent) Serve(ctx context.Context, listener net.Listener) {
 			}
 		}
 	})
-	defer context.AfterFunc(ctx, a.admission.close)()
-	<-a.admission.drained
-	a.admission.awaitBackgroundWork()
+	defer context.AfterFunc(ctx, a.admission.Close)()
+	<-a.admission.Drained()
+	a.awaitBackgroundWork()
 	a.runtime.stop()
 	<-ctx.Done()
 
 	_ = listener.Close()
-	a.refuseFurtherCalls()
-	time.Sleep(lastRefusalTime)
+	a.relay.Close()
 	stop()
 }
 
@@ -146,46 +134,27 @@ func (a *Agent) handle(ctx context.Context, conn *tls.Conn) {
 		a.control(ctx, conn)
 		return
 	}
-	a.withLock(func() { a.routers[conn] = true })
-	defer a.withLock(func() { delete(a.routers, conn) })
-	newRelay(a, conn).serve()
+	a.relay.Serve(conn)
 }
 
-// refuseFurtherCalls sends link.Gone to every router, in answer to a call that it has yet to send. If the connection
-// were only closed, a router with a call on its way could not tell whether that call had run.
-func (a *Agent) refuseFurtherCalls() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for conn := range a.routers {
-		_ = conn.SetWriteDeadline(time.Now().Add(lastRefusalTime))
-		_, _ = conn.Write([]byte{link.Gone})
-	}
-}
-
-// checkLost reports whether a runtime that has broken off a call is gone, and if so marks it as lost.
-func (a *Agent) checkLost() bool {
-	time.Sleep(listenerCloseTime)
-	conn, err := a.runtime.dial()
-	if err != nil {
-		a.markLost(nil)
-		return true
-	}
-	_ = conn.Close()
-	return false
+// awaitBackgroundWork sleeps until backgroundGrace after the last call, so that work which that call started in the
+// background can finish. Call it once the admission is drained.
+func (a *Agent) awaitBackgroundWork() {
+	time.Sleep(time.Until(a.admission.LastCall().Add(time.Duration(a.backgroundGrace.Load()))))
 }
 
 // markLost records that the runtime is gone, and stops admitting calls. It does nothing after a drain, when the runtime
 // is meant to end. exit may be nil.
 func (a *Agent) markLost(exit *link.ExitReport) {
 	select {
-	case <-a.admission.drained:
+	case <-a.admission.Drained():
 	default:
 		a.withLock(func() {
 			a.lost = true
 			a.exit = cmp.Or(a.exit, exit)
 		})
 		if !a.building.Load() {
-			a.admission.close()
+			a.admission.Close()
 		}
 	}
 }

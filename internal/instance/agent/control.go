@@ -47,7 +47,7 @@ func (a *Agent) control(ctx context.Context, conn net.Conn) {
 	result, err := a.do(ctx, request, content)
 
 	var reply link.Reply
-	reply.Closed, reply.Unused = a.admission.state()
+	reply.Closed, reply.Unused = a.admission.State()
 	a.withLock(func() {
 		reply.Record = a.record
 		reply.Lost = a.lost
@@ -84,15 +84,14 @@ func (a *Agent) do(ctx context.Context, request link.Request, content io.Reader)
 	case link.Build:
 		return a.build(ctx, request, content)
 	case link.Follow:
-		return nil, wait(ctx, a.admission.closed)
+		return nil, wait(ctx, a.admission.Closed())
 	case link.Close:
-		a.admission.closeIfIdle(request.Idle)
+		a.admission.CloseIfIdle(request.Idle)
 	case link.Drain:
-		a.admission.close()
-		return nil, wait(ctx, a.admission.drained)
+		a.admission.Close()
+		return nil, wait(ctx, a.admission.Drained())
 	case link.Abort:
-		a.admission.close()
-		a.admission.setDrained()
+		a.admission.Abort()
 	default:
 		return nil, fmt.Errorf("this agent does not know the verb %q", request.Verb)
 	}
@@ -127,7 +126,7 @@ func (a *Agent) load(ctx context.Context, request link.Request, content io.Reade
 		return err
 	}
 	a.withLock(func() { a.record = request.Record })
-	a.admission.start()
+	a.admission.Start()
 	time.AfterFunc(freeMemoryDelay, debug.FreeOSMemory)
 	return nil
 }

@@ -3,8 +3,4 @@ package agent
 import "time"
 
 // SetBackgroundGrace replaces link.BackgroundGrace, which every agent would otherwise sleep through as it exits.
-func (a *Agent) SetBackgroundGrace(grace time.Duration) {
-	a.admission.mu.Lock()
-	defer a.admission.mu.Unlock()
-	a.admission.backgroundGrace = grace
-}
+func (a *Agent) SetBackgroundGrace(grace time.Duration) { a.backgroundGrace.Store(int64(grace)) }

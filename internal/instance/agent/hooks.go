@@ -43,11 +43,11 @@ func (a *Agent) hook(ctx context.Context, path string) int {
 			return http.StatusServiceUnavailable
 		}
 	case subtle.ConstantTimeCompare([]byte(path), []byte(a.opts.Hook)) == 1:
-		a.admission.close()
-		if wait(ctx, a.admission.drained) != nil {
+		a.admission.Close()
+		if wait(ctx, a.admission.Drained()) != nil {
 			return http.StatusServiceUnavailable
 		}
-		a.admission.awaitBackgroundWork() // the kubelet sends the runtime SIGTERM on this answer
+		a.awaitBackgroundWork() // the kubelet sends the runtime SIGTERM on this answer
 	case path == "/wsevent/start", path == "/wsevent/end": // the agent counts WebSockets itself
 	default:
 		return http.StatusNotFound

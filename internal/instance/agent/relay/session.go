@@ -1,4 +1,4 @@
-package agent
+package relay
 
 import (
 	"bufio"
@@ -7,26 +7,31 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/base/socket"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
-// relay joins one connection of a router to one connection to the runtime, and carries one call at a time.
+// session joins one connection of a router to one connection to the runtime, and carries one call at a time.
 //
 // Bytes are forwarded as they come, in both directions. A request is never parsed, since its
 // frames say where it ends. An answer is parsed only to find its end.
 //
-// The lock order is callLock, then mu. The agent's and the admission's mutexes are never taken while mu is held.
-type relay struct {
-	agent  *Agent
+// The lock order is callLock, then mu. The admission's mutex is never taken while mu is held.
+type session struct {
+	relay  *Relay
 	router net.Conn
 	// callLock is held from a call's admission to the end of its answer. serve takes it and forwardAnswers usually
 	// releases it.
 	callLock chan struct{}
 	// waiter is the router's last request for a slot. Only serve's goroutine uses it.
 	waiter *waiter
+	// hung is set once the router has cut a call at its timeout.
+	hung atomic.Bool
+	// spent is set once the connection is good for no further status. callLock guards it.
+	spent bool
 
 	// mu guards the fields below.
 	mu sync.Mutex
@@ -44,14 +49,10 @@ type call struct {
 	answered bool
 }
 
-func newRelay(a *Agent, router net.Conn) *relay {
-	return &relay{agent: a, router: router, callLock: make(chan struct{}, 1)}
-}
-
 // serve reads frames until the router hangs up.
-func (r *relay) serve() {
-	defer r.close()
-	in, to := bufio.NewReader(r.router), io.Discard
+func (s *session) serve() {
+	defer s.close()
+	in, to := bufio.NewReader(s.router), io.Discard
 	for {
 		head, err := in.Peek(link.FrameSize)
 		if err != nil {
@@ -61,12 +62,13 @@ func (r *relay) serve() {
 		_, _ = in.Discard(link.FrameSize)
 		switch frame.Kind {
 		case link.FrameCall:
-			to = r.begin(frame)
+			to = s.begin(frame)
 		case link.FrameReserve:
-			r.waiter = &waiter{limit: int(frame.Number), notify: r.sendStatus}
-			r.agent.admission.enqueue(r.waiter)
+			s.waiter = &waiter{limit: int(frame.Number), notify: s.sendStatus}
+			s.relay.admission.enqueue(s.waiter)
 		case link.FrameHung:
-			r.agent.admission.close()
+			s.hung.Store(true)
+			s.relay.admission.Close()
 		case link.FrameData:
 			if to, err = copyData(to, in, int(frame.Number)); err != nil {
 				return
@@ -94,65 +96,77 @@ func copyData(to io.Writer, in *bufio.Reader, n int) (io.Writer, error) {
 	return to, nil
 }
 
-func (r *relay) sendStatus(status byte) { _, _ = r.router.Write([]byte{status}) }
+func (s *session) sendStatus(status byte) { _, _ = s.router.Write([]byte{status}) }
 
 // begin admits or refuses a call, and returns the writer for the call's request.
-func (r *relay) begin(frame link.Frame) io.Writer {
-	r.callLock <- struct{}{} // the router may have read the previous answer before that call was ended here
-	admission := r.agent.admission
+func (s *session) begin(frame link.Frame) io.Writer {
+	s.callLock <- struct{}{} // the router may have read the previous answer before that call was ended here
+	admission := s.relay.admission
 	if status := admission.admit(int(frame.Number), frame.Flags); status != link.Admitted {
-		<-r.callLock
-		r.sendStatus(status)
+		<-s.callLock
+		s.sendStatus(status)
+		return io.Discard
+	}
+	if err := s.relay.calls.Began(); err != nil {
+		admission.Close()
+		s.free(&call{})
+		s.sendStatus(link.Gone)
 		return io.Discard
 	}
 	c := &call{head: frame.Flags&link.FlagHead != 0}
-	runtime, err := r.connect(c)
+	runtime, err := s.connect(c)
 	if err != nil {
-		r.agent.markLost(nil)
-		r.end(c)
-		r.sendStatus(link.Gone)
+		s.relay.runtime.Lost()
+		s.end(c)
+		s.sendStatus(link.Gone)
 		return io.Discard
 	}
 	if frame.Flags&link.FlagAsk != 0 {
-		r.sendStatus(link.Admitted)
+		s.sendStatus(link.Admitted)
 	}
 	return runtime
 }
 
 // connect gives the call a connection to the runtime. From then on, the connection's forwardAnswers ends the call.
-func (r *relay) connect(c *call) (net.Conn, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.runtime != nil && time.Since(r.lastUsed) > r.agent.runtime.keepAlive() {
-		_ = r.runtime.Close()
-		r.runtime = nil
+func (s *session) connect(c *call) (net.Conn, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.runtime != nil && time.Since(s.lastUsed) > s.relay.runtime.KeepAlive {
+		_ = s.runtime.Close()
+		s.runtime = nil
 	}
-	if r.runtime == nil {
-		runtime, err := r.agent.runtime.dial()
+	if s.runtime == nil {
+		runtime, err := s.relay.runtime.Dial()
 		if err != nil {
 			return nil, err
 		}
-		r.runtime = socket.Direct(runtime)
-		go r.forwardAnswers(r.runtime)
+		s.runtime = socket.Direct(runtime)
+		go s.forwardAnswers(s.runtime)
 	}
-	r.call = c
-	return r.runtime, nil
+	s.call = c
+	return s.runtime, nil
 }
 
-// end frees all that an admitted call holds.
-func (r *relay) end(c *call) {
+// end ends a call that has begun.
+func (s *session) end(c *call) {
+	s.relay.calls.Ended(s.hung.Load())
+	s.free(c)
+}
+
+// free frees all that an admitted call holds.
+func (s *session) free(c *call) {
 	if !c.answered {
-		r.agent.admission.answered()
+		s.relay.admission.answered()
 	}
-	r.agent.admission.done()
-	<-r.callLock
+	s.relay.admission.done()
+	<-s.callLock
 }
 
 // forwardAnswers sends the router the answers that come on one connection to the runtime, until that connection ends or
 // cannot be reused.
-func (r *relay) forwardAnswers(runtime net.Conn) {
+func (s *session) forwardAnswers(runtime net.Conn) {
 	defer runtime.Close()
-	tee := &tee{relay: r, runtime: runtime}
+	tee := &tee{session: s, runtime: runtime}
 	in := bufio.NewReader(tee)
 	for {
 		tee.call = nil
@@ -161,15 +175,16 @@ func (r *relay) forwardAnswers(runtime net.Conn) {
 			tee.held = tee.held[:max(0, len(tee.held)-in.Buffered())]
 		}
 		err = errors.Join(err, tee.flush())
-		c := r.release(runtime, err == nil && reusable && in.Buffered() == 0)
-		if c != nil && tee.broken && err != nil && r.agent.checkLost() && tee.call == nil {
-			r.sendStatus(link.Lost)
+		c := s.release(runtime, err == nil && reusable && in.Buffered() == 0)
+		if c != nil && tee.broken && err != nil && s.relay.checkLost() && tee.call == nil {
+			s.sendStatus(link.Lost)
 		}
 		if c != nil {
-			r.end(c)
+			s.spent = err != nil || !reusable
+			s.end(c)
 		}
 		if c != nil && (err != nil || !reusable) {
-			_ = r.router.Close() // this also marks the end of an answer that states no length
+			_ = s.router.Close() // this also marks the end of an answer that states no length
 		}
 		if err != nil || !reusable || in.Buffered() > 0 {
 			return
@@ -179,17 +194,17 @@ func (r *relay) forwardAnswers(runtime net.Conn) {
 
 // release detaches the current call from the runtime's connection and returns it, or nil if there is none. Unless keep
 // is set, the next call gets a new connection.
-func (r *relay) release(runtime net.Conn, keep bool) *call {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.runtime != runtime {
+func (s *session) release(runtime net.Conn, keep bool) *call {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.runtime != runtime {
 		return nil
 	}
-	c := r.call
-	r.call = nil
-	r.lastUsed = time.Now()
+	c := s.call
+	s.call = nil
+	s.lastUsed = time.Now()
 	if !keep {
-		r.runtime = nil
+		s.runtime = nil
 	}
 	return c
 }
@@ -223,7 +238,7 @@ func skipAnswer(in *bufio.Reader, tee *tee) (reusable bool, err error) {
 // tee is a reader of the runtime's connection that forwards what it reads to the router. It holds each read back until
 // the next is asked for, since only then is it certain that all of the bytes belong to the answer.
 type tee struct {
-	relay   *relay
+	session *session
 	runtime net.Conn
 	// call is set by the first byte of its answer.
 	call *call
@@ -236,14 +251,14 @@ type tee struct {
 // call could find the slot taken.
 func (t *tee) answered() {
 	t.call.answered = true
-	t.relay.agent.admission.answered()
+	t.session.relay.admission.answered()
 }
 
 func (t *tee) flush() error {
 	if len(t.held) == 0 {
 		return nil
 	}
-	_, err := t.relay.router.Write(t.held)
+	_, err := t.session.router.Write(t.held)
 	t.held = t.held[:0]
 	return err
 }
@@ -257,12 +272,12 @@ func (t *tee) Read(p []byte) (int, error) {
 		t.broken = !errors.Is(err, net.ErrClosed)
 		return 0, err
 	}
-	if r := t.relay; t.call == nil {
-		r.mu.Lock()
-		if r.runtime == t.runtime {
-			t.call = r.call
+	if s := t.session; t.call == nil {
+		s.mu.Lock()
+		if s.runtime == t.runtime {
+			t.call = s.call
 		}
-		r.mu.Unlock()
+		s.mu.Unlock()
 		if t.call == nil {
 			return 0, errors.New("the runtime spoke unasked")
 		}
@@ -272,11 +287,38 @@ func (t *tee) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (r *relay) close() {
-	r.agent.admission.leave(r.waiter)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.runtime != nil {
-		_ = r.runtime.Close()
+// refuse sends link.Gone in answer to a call that the router has yet to send. It sends nothing while a call is open, or
+// after one that was broken off, since the router would send that call again.
+func (s *session) refuse() {
+	select {
+	case s.callLock <- struct{}{}:
+	case <-time.After(RefusalTime):
+		return
+	}
+	defer func() { <-s.callLock }()
+	if !s.spent {
+		_ = s.router.SetWriteDeadline(time.Now().Add(RefusalTime))
+		s.sendStatus(link.Gone)
+	}
+}
+
+// trim closes the connection to the runtime, unless a call is using it or is about to.
+func (s *session) trim() {
+	if !s.mu.TryLock() {
+		return
+	}
+	defer s.mu.Unlock()
+	if s.runtime != nil && s.call == nil {
+		_ = s.runtime.Close()
+		s.runtime = nil
+	}
+}
+
+func (s *session) close() {
+	s.relay.admission.leave(s.waiter)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.runtime != nil {
+		_ = s.runtime.Close()
 	}
 }

@@ -1,4 +1,4 @@
-package agent
+package relay
 
 import (
 	"slices"
@@ -11,16 +11,18 @@ import (
 // reservationTimeout is how long a slot stays reserved for a waiting router that has been told of it.
 const reservationTimeout = 100 * time.Millisecond
 
-// admission enforces an instance's limit on concurrent calls, across all routers.
+// Admission enforces an instance's limit on concurrent calls, across all routers.
 //
 // A slot that becomes free is reserved for the router that has waited longest, so that one busy router cannot keep an
 // instance to itself.
-type admission struct {
+type Admission struct {
 	// closed is closed when no more calls are admitted. drained is closed after it, once no call is open or the
 	// controller has aborted those that are.
 	closed, drained chan struct{}
 	// setDrained closes drained. It can be called more than once.
 	setDrained func()
+	// onClose, if set, is called on a goroutine of its own when closed is closed.
+	onClose func()
 
 	// mu guards the fields below. No other lock is taken while it is held.
 	mu sync.Mutex
@@ -32,8 +34,6 @@ type admission struct {
 	open int
 	// lastCall is when the last call ended. lastUsed is the same, but is the time of the load until there is a call.
 	lastCall, lastUsed time.Time
-	// backgroundGrace is link.BackgroundGrace, except in tests.
-	backgroundGrace time.Duration
 	// queue holds the routers that wait for a slot, oldest first.
 	queue []*waiter
 	// reserved has one timer for each reserved slot, oldest first.
@@ -48,14 +48,21 @@ type waiter struct {
 	notify func(status byte)
 }
 
-func newAdmission() *admission {
-	a := &admission{closed: make(chan struct{}), drained: make(chan struct{}), backgroundGrace: link.BackgroundGrace}
+// NewAdmission returns an admission that refuses calls until Start. onClose may be nil.
+func NewAdmission(onClose func()) *Admission {
+	a := &Admission{closed: make(chan struct{}), drained: make(chan struct{}), onClose: onClose}
 	a.setDrained = sync.OnceFunc(func() { close(a.drained) })
 	return a
 }
 
-// start begins to admit calls.
-func (a *admission) start() {
+// Closed is closed when no more calls are admitted.
+func (a *Admission) Closed() <-chan struct{} { return a.closed }
+
+// Drained is closed after Closed, once no call is open or Abort has been called.
+func (a *Admission) Drained() <-chan struct{} { return a.drained }
+
+// Start begins to admit calls.
+func (a *Admission) Start() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.started = true
@@ -64,7 +71,7 @@ func (a *admission) start() {
 
 // admit returns link.Admitted, link.Full or link.Gone. For an admitted call, the caller must later call answered, and
 // then done.
-func (a *admission) admit(limit int, flags byte) byte {
+func (a *Admission) admit(limit int, flags byte) byte {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if !a.started || a.isClosed {
@@ -86,7 +93,7 @@ func (a *admission) admit(limit int, flags byte) byte {
 }
 
 // answered frees the slot of a call whose answer has begun.
-func (a *admission) answered() {
+func (a *Admission) answered() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.running--
@@ -94,7 +101,7 @@ func (a *admission) answered() {
 }
 
 // done records that a call's answer has ended.
-func (a *admission) done() {
+func (a *Admission) done() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.lastUsed = time.Now()
@@ -106,21 +113,21 @@ func (a *admission) done() {
 }
 
 // enqueue adds a router to the queue, where it stays until it is notified or leaves.
-func (a *admission) enqueue(w *waiter) {
+func (a *Admission) enqueue(w *waiter) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.queue = append(a.queue, w)
 	a.grantLocked()
 }
 
-func (a *admission) leave(w *waiter) {
+func (a *Admission) leave(w *waiter) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.queue = slices.DeleteFunc(a.queue, func(other *waiter) bool { return other == w })
 }
 
 // grantLocked reserves the free slots for the oldest waiters. After close, it sends every waiter away.
-func (a *admission) grantLocked() {
+func (a *Admission) grantLocked() {
 	for ; len(a.queue) > 0; a.queue = a.queue[1:] {
 		switch next := a.queue[0]; {
 		case a.isClosed:
@@ -135,7 +142,7 @@ func (a *admission) grantLocked() {
 }
 
 // reserveLocked reserves one slot for reservationTimeout.
-func (a *admission) reserveLocked() {
+func (a *Admission) reserveLocked() {
 	var timer *time.Timer
 	timer = time.AfterFunc(reservationTimeout, func() {
 		a.mu.Lock()
@@ -146,8 +153,8 @@ func (a *admission) reserveLocked() {
 	a.reserved = append(a.reserved, timer)
 }
 
-// closeIfIdle stops admitting calls if the instance has been unused for idle. With 0 it always does.
-func (a *admission) closeIfIdle(idle time.Duration) {
+// CloseIfIdle stops admitting calls if the instance has been unused for idle. With 0 it always does.
+func (a *Admission) CloseIfIdle(idle time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.unusedForLocked() >= idle {
@@ -155,9 +162,16 @@ func (a *admission) closeIfIdle(idle time.Duration) {
 	}
 }
 
-func (a *admission) close() { a.closeIfIdle(0) }
+// Close stops admitting calls.
+func (a *Admission) Close() { a.CloseIfIdle(0) }
 
-func (a *admission) closeLocked() {
+// Abort is Close, and counts the instance as drained although calls may be open.
+func (a *Admission) Abort() {
+	a.Close()
+	a.setDrained()
+}
+
+func (a *Admission) closeLocked() {
 	if a.isClosed {
 		return
 	}
@@ -167,24 +181,26 @@ func (a *admission) closeLocked() {
 		a.setDrained()
 	}
 	a.grantLocked()
+	if a.onClose != nil {
+		go a.onClose()
+	}
 }
 
-// awaitBackgroundWork sleeps until backgroundGrace after the last call, so that work which that call started in the
-// background can finish. Call it once drained is closed.
-func (a *admission) awaitBackgroundWork() {
+// LastCall returns when the last call ended, or the zero time.
+func (a *Admission) LastCall() time.Time {
 	a.mu.Lock()
-	left := time.Until(a.lastCall.Add(a.backgroundGrace))
-	a.mu.Unlock()
-	time.Sleep(left)
+	defer a.mu.Unlock()
+	return a.lastCall
 }
 
-func (a *admission) state() (closed bool, unused time.Duration) {
+// State reports whether the admission is closed, and for how long it has had no open call.
+func (a *Admission) State() (closed bool, unused time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.isClosed, a.unusedForLocked()
 }
 
-func (a *admission) unusedForLocked() time.Duration {
+func (a *Admission) unusedForLocked() time.Duration {
 	if a.open > 0 || !a.started {
 		return 0
 	}

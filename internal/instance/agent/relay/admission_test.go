@@ -1,4 +1,4 @@
-package agent
+package relay
 
 import (
 	"fmt"
@@ -12,7 +12,7 @@ import (
 
 // These run on the test's own clock, since a real one could let a reservation expire at any point.
 
-func admits(t *testing.T, g *admission, flags, want byte) {
+func admits(t *testing.T, g *Admission, flags, want byte) {
 	t.Helper()
 	if got := g.admit(1, flags); got != want {
 		t.Fatalf("a call with the flags %04b got %c, want %c", flags, got, want)
@@ -21,8 +21,8 @@ func admits(t *testing.T, g *admission, flags, want byte) {
 
 func TestSlotsAreReservedInOrderAndExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newAdmission()
-		g.start()
+		g := NewAdmission(nil)
+		g.Start()
 		admits(t, g, 0, link.Admitted)
 		notified, waiters := make(chan string, 9), map[string]*waiter{}
 		for _, name := range []string{"first", "leaver", "idler", "fourth", "fifth"} {
@@ -56,24 +56,24 @@ func TestSlotsAreReservedInOrderAndExpire(t *testing.T) {
 		admits(t, g, link.FlagReserved, link.Admitted)
 		admits(t, g, link.FlagReserved, link.Full) // the idler, too late
 
-		g.close()
+		g.Close()
 		expectNotified("fifth G")
 	})
 }
 
 func TestIdleTimeCountsFromTheEndOfTheLastBody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newAdmission()
+		g := NewAdmission(nil)
 		after := func(wait time.Duration, want bool) {
 			t.Helper()
 			time.Sleep(wait)
-			g.closeIfIdle(time.Minute)
-			if closed, unused := g.state(); closed != want {
+			g.CloseIfIdle(time.Minute)
+			if closed, unused := g.State(); closed != want {
 				t.Fatalf("closed is %v after %s unused, want %v", closed, unused, want)
 			}
 		}
 		after(time.Hour, false) // it waits in a pool
-		g.start()
+		g.Start()
 		after(time.Minute-1, false)
 		admits(t, g, 0, link.Admitted)
 		g.answered()

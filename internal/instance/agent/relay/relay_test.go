@@ -1,4 +1,4 @@
-package agent
+package relay
 
 import (
 	"io"
@@ -11,10 +11,7 @@ import (
 )
 
 // parrot is a runtime that says the same on each connection, whatever it is asked, and hangs up a little later.
-type parrot struct {
-	imageServer
-	says []byte
-}
+type parrot struct{ says []byte }
 
 func (p *parrot) dial() (net.Conn, error) {
 	near, far := net.Pipe()
@@ -44,12 +41,13 @@ func FuzzRelayLeavesNoCallCounted(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, frames, answer []byte) {
 		synctest.Test(t, func(t *testing.T) {
-			a := &Agent{admission: newAdmission(), runtime: &parrot{says: answer}}
-			a.admission.start()
+			admission := NewAdmission(nil)
+			admission.Start()
+			runtime := Runtime{Dial: (&parrot{says: answer}).dial, KeepAlive: time.Second, Lost: admission.Close}
 			router, near := net.Pipe()
 			go func() {
 				defer near.Close()
-				newRelay(a, near).serve()
+				New(admission, runtime, nil).Serve(near)
 			}()
 			go func() { _, _ = io.Copy(io.Discard, router) }()
 			_, _ = router.Write(frames)
@@ -58,11 +56,11 @@ func FuzzRelayLeavesNoCallCounted(f *testing.F) {
 			time.Sleep(time.Duration(len(frames)+2) * time.Second) // on the test's own clock
 			synctest.Wait()
 
-			if g := a.admission; g.running != 0 || g.open != 0 || len(g.reserved) != 0 {
+			if g := admission; g.running != 0 || g.open != 0 || len(g.reserved) != 0 {
 				t.Errorf("%d calls, %d open and %d reserved slots are left", g.running, g.open, len(g.reserved))
 			}
-			if closed, _ := a.admission.state(); !closed {
-				admits(t, a.admission, 0, link.Admitted)
+			if closed, _ := admission.State(); !closed {
+				admits(t, admission, 0, link.Admitted)
 			}
 		})
 	})
