@@ -43,15 +43,17 @@ type Ref struct {
 
 // Cache keeps unpacked deployment archives on the disk. Tenants share no entry.
 //
-// A miss always reads the Package from the API server. So a namespace that is made again cannot run the code of the
-// earlier one with its name, however far the watches lag.
+// A miss of Acquire always reads the Package from the API server. So a namespace that is made again cannot run the code
+// of the earlier one with its name, however far the watches lag.
 type Cache struct {
 	packed  bool
 	dir     string
 	reader  client.Reader
 	fetcher *Fetcher
-	// compilers bounds how many compilations run at once.
-	compilers *fair.Slots
+	// maxBytes bounds the footprint of all entries, unless it is 0.
+	maxBytes int64
+	// compilers bounds how many compilations run at once, and unpackers how many large archives Receive unpacks.
+	compilers, unpackers *fair.Slots
 
 	// mu guards the fields below, every share and compilation, and the users, share, footprint, idle and compilations
 	// of every Entry. It is never held while files are written or deleted.
@@ -80,11 +82,13 @@ type Entry struct {
 	// Dir is the name of the entry's directory, within the cache's.
 	Dir string
 	unzip.Contents
+	// Limits are those that the archive has been checked against.
+	Limits plan.Archives
 
 	cache *Cache
 	owner tenant.Tenant
 	key   cacheKey
-	// filled is closed when unpacking has ended. err and Contents are set before that.
+	// filled is closed when unpacking has ended. err, Contents and Limits are set before that.
 	filled chan struct{}
 	cancel context.CancelFunc
 	err    error
@@ -102,19 +106,22 @@ type Entry struct {
 type Options struct {
 	// Dir is the directory for the entries.
 	Dir string
-	// Reader reads Packages from the API server, and not from a cache.
+	// Reader reads Packages from the API server, and not from a cache. It and Fetcher are needed only for Acquire.
 	Reader  client.Reader
 	Fetcher *Fetcher
 	// Packed keeps each archive as it is, in the file PackedName, for instances that unpack it themselves.
 	Packed bool
+	// MaxBytes bounds the disk space of all entries. With 0, only the free space of the disk does.
+	MaxBytes int64
 }
 
 // NewCache returns an empty cache, and makes its directory.
 func NewCache(opts Options) (*Cache, error) {
 	c := &Cache{
-		dir: opts.Dir, reader: opts.Reader, fetcher: opts.Fetcher, packed: opts.Packed,
+		dir: opts.Dir, reader: opts.Reader, fetcher: opts.Fetcher, packed: opts.Packed, maxBytes: opts.MaxBytes,
 		entries: map[cacheKey]*Entry{}, shares: map[types.UID]*share{},
 		compilers: fair.NewSlots(max(1, runtime.GOMAXPROCS(0)/coresPerCompiler), 1),
+		unpackers: fair.NewSlots(max(2, runtime.GOMAXPROCS(0)), 1),
 	}
 	return c, datadir.MkdirPublic(opts.Dir)
 }
@@ -124,10 +131,26 @@ func (c *Cache) Dir() string { return c.dir }
 
 // Acquire returns the code, and unpacks it first on a miss. It stays on the disk until Release.
 func (c *Cache) Acquire(ctx context.Context, t tenant.Tenant, ref Ref) (*Entry, error) {
+	e, _ := c.hold(ctx, t, cacheKey{t.UID, ref, c.fetcher.limits(t)}, c.fetch)
+	return c.await(ctx, e)
+}
+
+// Ref returns the name of the entry's archive.
+func (e *Entry) Ref() Ref { return e.key.ref }
+
+// filler writes the files of a new entry.
+type filler func(context.Context, *Entry) error
+
+// hold counts one more user of the entry for key. A miss has fill make a new entry, or returns nil if fill is nil.
+func (c *Cache) hold(ctx context.Context, t tenant.Tenant, key cacheKey, fill filler) (e *Entry, isNew bool) {
 	c.mu.Lock()
-	key := cacheKey{t.UID, ref, c.fetcher.limits(t)}
-	e := c.entries[key]
-	if e == nil {
+	defer c.mu.Unlock()
+	e = c.entries[key]
+	isNew = e == nil
+	if isNew && fill == nil {
+		return nil, false
+	}
+	if isNew {
 		c.made++
 		// Unpacking does not end with the caller's context, because others may come to wait for the same entry.
 		filling, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -140,13 +163,16 @@ func (c *Cache) Acquire(ctx context.Context, t tenant.Tenant, ref Ref) (*Entry, 
 		e.share.entries++
 		go func() {
 			defer close(e.filled)
-			e.err = c.fill(filling, t, e)
+			e.err = fill(filling, e)
 		}()
 	}
 	e.users++
 	c.setIdleLocked(e, false)
-	c.mu.Unlock()
+	return e, isNew
+}
 
+// await returns an entry that the caller holds once it is filled, or else releases it.
+func (c *Cache) await(ctx context.Context, e *Entry) (*Entry, error) {
 	var err error
 	select {
 	case <-e.filled:
@@ -161,8 +187,9 @@ func (c *Cache) Acquire(ctx context.Context, t tenant.Tenant, ref Ref) (*Entry, 
 	return e, nil
 }
 
-func (c *Cache) fill(ctx context.Context, t tenant.Tenant, e *Entry) error {
-	ref := e.key.ref
+// fetch fills an entry from where its Package says the archive is.
+func (c *Cache) fetch(ctx context.Context, e *Entry) error {
+	t, ref := e.owner, e.key.ref
 	var pkg fissionv1.Package
 	err := c.reader.Get(ctx, client.ObjectKey{Namespace: t.Name, Name: ref.Package}, &pkg)
 	changed := err == nil && (pkg.UID != ref.UID || pkg.Spec.Deployment.Digest() != ref.Digest)
@@ -172,29 +199,34 @@ func (c *Cache) fill(ctx context.Context, t tenant.Tenant, e *Entry) error {
 	if err != nil {
 		return err
 	}
+	e.Limits = e.key.limits
+	if _, stored := blobs.ID(pkg.Spec.Deployment.URL); stored && pkg.BuiltFrom() != "" {
+		e.Limits = plan.Archives{} // the plan's limits are for what a tenant sends, and a build adds its dependencies
+	}
+	return c.fetcher.readWithin(ctx, t, &pkg.Spec.Deployment, e.Limits, func(content *io.SectionReader) error {
+		return c.unpack(e, content)
+	})
+}
+
+func (c *Cache) unpack(e *Entry, content *io.SectionReader) error {
+	layout := e.key.ref.Layout
+	if c.packed {
+		layout = unzip.Layout{FileName: PackedName, KeepZip: true}
+	}
+	written, err := c.reserve(e, unzip.Footprint(content, layout))
+	if err != nil {
+		return err
+	}
+	defer written()
 	dir := filepath.Join(c.dir, e.Dir)
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
 	}
-	limits := e.key.limits
-	if _, stored := blobs.ID(pkg.Spec.Deployment.URL); stored && pkg.BuiltFrom() != "" {
-		limits = plan.Archives{} // the plan's limits are for what a tenant sends, and a build adds its dependencies
+	e.Contents, err = unzip.Unpack(content, dir, layout)
+	if err != nil {
+		return err
 	}
-	return c.fetcher.readWithin(ctx, t, &pkg.Spec.Deployment, limits, func(content *io.SectionReader) error {
-		if c.packed {
-			ref.Layout = unzip.Layout{FileName: PackedName, KeepZip: true}
-		}
-		written, err := c.reserve(t, e, unzip.Footprint(content, ref.Layout))
-		if err != nil {
-			return err
-		}
-		defer written()
-		e.Contents, err = unzip.Unpack(content, dir, ref.Layout)
-		if err != nil {
-			return err
-		}
-		return datadir.MakeReadable(dir)
-	})
+	return datadir.MakeReadable(dir)
 }
 
 func (e *Entry) usable() bool {

@@ -74,6 +74,9 @@ func (c *Cache) largestLocked(measure func(*share) int64) (largest *share) {
 // bound returns the most bytes that a tenant's entries may take, or 0 for no limit. It is twice what the plan suggests,
 // because two versions of the code are in use during an update.
 func (c *Cache) bound(t tenant.Tenant) int64 {
+	if c.fetcher == nil {
+		return 0
+	}
 	quota := c.fetcher.Quota(t).Limit
 	if quota == 0 {
 		return 0
@@ -83,8 +86,8 @@ func (c *Cache) bound(t tenant.Tenant) int64 {
 
 // reserve finds disk space for an entry before it is unpacked, and evicts others if need be. Call written once the
 // files are on the disk, or have failed.
-func (c *Cache) reserve(t tenant.Tenant, e *Entry, size int64) (written func(), err error) {
-	if err := c.fitShare(e, size, c.bound(t)); err != nil {
+func (c *Cache) reserve(e *Entry, size int64) (written func(), err error) {
+	if err := c.fitShare(e, size, c.bound(e.owner)); err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
@@ -100,8 +103,11 @@ func (c *Cache) reserve(t tenant.Tenant, e *Entry, size int64) (written func(), 
 	for {
 		c.mu.Lock()
 		held := e.share.bytes - size
+		err := c.checkTotalLocked(e.share, 0)
 		c.mu.Unlock()
-		err := datadir.CheckShareBeside(c.dir, size, held, unwritten)
+		if err == nil {
+			err = datadir.CheckShareBeside(c.dir, size, held, unwritten)
+		}
 		if err == nil {
 			return written, nil
 		}
@@ -112,13 +118,13 @@ func (c *Cache) reserve(t tenant.Tenant, e *Entry, size int64) (written func(), 
 	}
 }
 
-// evictFor evicts one idle entry of the largest tenant, unless that is smaller than e's tenant. It reports whether it
-// did.
+// evictFor evicts one idle entry of the largest tenant, and reports whether it did. On a disk that others write to, that
+// tenant must be no smaller than e's. Within Options.MaxBytes, code that is about to run goes before all idle code.
 func (c *Cache) evictFor(e *Entry) bool {
 	var gone []*Entry
 	c.mu.Lock()
 	largest := c.largestLocked(func(s *share) int64 { return s.bytes })
-	if largest != nil && largest.bytes >= e.share.bytes {
+	if largest != nil && (c.maxBytes > 0 || largest.bytes >= e.share.bytes) {
 		gone = append(gone, c.removeLocked(largest.idle.Front().Value.(*Entry)))
 	}
 	c.mu.Unlock()
@@ -146,8 +152,34 @@ func (c *Cache) fitShare(e *Entry, size, bound int64) error {
 	for bound > 0 && s.bytes+size > bound && s.idle.Len() > 0 {
 		gone = append(gone, c.removeLocked(s.idle.Front().Value.(*Entry)))
 	}
-	e.footprint = size
+	e.footprint += size
 	s.bytes += size
+	return nil
+}
+
+// refund undoes a reserve for files that have been deleted again while the entry is being filled.
+func (c *Cache) refund(e *Entry, size int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e.footprint -= size
+	e.share.bytes -= size
+}
+
+// checkTotalLocked fails if the entries, with extra bytes more in a share, do not fit Options.MaxBytes. A tenant must
+// leave as much free as it holds, up to a quarter of the cache. So the largest users stop first, and the others go on.
+func (c *Cache) checkTotalLocked(s *share, extra int64) error {
+	if c.maxBytes == 0 {
+		return nil
+	}
+	total := extra
+	for _, other := range c.shares {
+		total += other.bytes
+	}
+	held := s.bytes + extra
+	if total+min(held, c.maxBytes/4) > c.maxBytes {
+		return fmt.Errorf("%w: the code cache has %d MiB, of which this tenant's code needs %d and that of others %d",
+			datadir.ErrDiskFull, c.maxBytes>>20, held>>20, (total-held)>>20)
+	}
 	return nil
 }
 

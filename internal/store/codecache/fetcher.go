@@ -75,10 +75,8 @@ func (f *Fetcher) readWithin(
 ) error {
 	limits := unzip.LimitsOf(allowed)
 	checked := func(content *io.SectionReader) error {
-		if allowed != (plan.Archives{}) {
-			if err := limits.Check(content); err != nil {
-				return fmt.Errorf("%w, which the tenant's plan sets; leave out what the function does not need", err)
-			}
+		if err := checkLimits(content, allowed); err != nil {
+			return err
 		}
 		return use(content)
 	}
@@ -105,6 +103,17 @@ func (f *Fetcher) readWithin(
 		return errors.New("the archive does not match checksum.sum; set that to the archive's SHA-256")
 	}
 	return checked(file.SectionReader)
+}
+
+// checkLimits refuses an archive that exceeds a limit of its tenant's plan.
+func checkLimits(content *io.SectionReader, allowed plan.Archives) error {
+	if allowed == (plan.Archives{}) {
+		return nil
+	}
+	if err := unzip.LimitsOf(allowed).Check(content); err != nil {
+		return fmt.Errorf("%w, which the tenant's plan sets; leave out what the function does not need", err)
+	}
+	return nil
 }
 
 func (f *Fetcher) open(ctx context.Context, t tenant.Tenant, a *fissionv1.Archive) (io.ReadCloser, error) {
