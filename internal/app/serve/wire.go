@@ -99,8 +99,8 @@ func newServer(h *host, api *apiserver.Server, stores *stores, tracer trace.Trac
 	var routerRef app.Forward[router.Router]
 	backend := &process.Backend{
 		Runner: h.runner, Host: languages, CodeDir: h.dir.Scratch("code"), SocketDir: h.dir.Sockets,
-		Memory: cfg.Memory, Disk: cfg.Disk, Dialer: network.Dialer, Logs: records.Logs, Pods: api.Pods(), Log: p.Log,
-		CPU:    cpu,
+		Memory: cfg.Memory, Disk: cfg.Disk, Dialer: network.Dialer, Pods: api.Pods(), Log: p.Log,
+		Logs: records.Logs.Buffer, PodLogs: records.Logs, CPU: cpu,
 		Router: func(t tenant.Tenant) http.Handler { return routerRef.Get().ForInstance(t) },
 	}
 	tasks := &process.Tasks{

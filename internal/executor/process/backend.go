@@ -1,5 +1,6 @@
-// Package process is the executor's backend in `tenon serve`. It runs each instance as a sandboxed process on this
-// machine, and shows it as a Pod. No instance outlives the server.
+// Package process runs each instance as a sandboxed process on this machine. It is the executor's backend in
+// `tenon serve`, which also shows each instance as a Pod, and it runs the instances of a worker. No instance outlives
+// the process that started it.
 package process
 
 import (
@@ -57,11 +58,17 @@ type Backend struct {
 	Router func(tenant.Tenant) http.Handler
 	// Dialer returns the dialer for all other connections of a tenant's instances.
 	Dialer func(tenant.Tenant) egress.Dial
-	Logs   *logs.Store
-	Pods   Pods
+	// Env holds variables that every instance gets, unless its function sets them.
+	Env  []string
+	Logs *logs.Buffer
+	// Pods and PodLogs are not needed for StartSandbox.
+	Pods    Pods
+	PodLogs PodLogs
 	// CPU meters the instances' CPU time. With nil, none is metered.
 	CPU *CPUSampler
 	Log *slog.Logger
+	// Quiet keeps what instances print out of Log.
+	Quiet bool
 
 	// byPodUID maps the UID of each Pod to its *instance.
 	byPodUID sync.Map
@@ -120,12 +127,39 @@ func (b *Backend) Anonymous(template executor.Template) executor.Template {
 func (b *Backend) Start(
 	ctx context.Context, t tenant.Tenant, template executor.Template, _ func(*lease.Error),
 ) (executor.Instance, error) {
-	i, err := b.start(ctx, t.UID, template, func(i *instance) error { return i.assignTo(t, template) })
+	spec, err := sandboxOf(template)
 	if err != nil {
 		return nil, err
 	}
-	b.Pods.Update(i.pod, markRunning)
+	i, err := b.start(ctx, t.UID, spec, func(i *instance) error { return i.assignWithPod(t, template) })
+	if err != nil {
+		return nil, err
+	}
+	i.updatePod(markRunning)
 	return i, nil
+}
+
+// Sandboxed is an instance that has no Pod.
+type Sandboxed interface {
+	executor.Local
+	// AfterExit calls f on a goroutine of its own once Done is closed.
+	AfterExit(f func())
+}
+
+// StartSandbox is Start for an instance that has no Pod, and that the function's log calls spec.Name.
+func (b *Backend) StartSandbox(ctx context.Context, t tenant.Tenant, spec executor.Sandbox) (Sandboxed, error) {
+	i, err := b.start(ctx, t.UID, spec, func(i *instance) error { return i.assignTo(t, spec.Name, spec.CPU, nil) })
+	if err != nil {
+		return nil, err
+	}
+	return i, nil
+}
+
+func sandboxOf(template executor.Template) (executor.Sandbox, error) {
+	language, err := runtimes.ForHost(template.Image)
+	return executor.Sandbox{
+		Language: language, Image: template.Image, Memory: template.Memory, Fresh: !template.Forked,
+	}, err
 }
 
 // StartStandby implements [executor.Backend]. Until the sandbox is assigned to a tenant, its network is not served and
@@ -133,8 +167,12 @@ func (b *Backend) Start(
 func (b *Backend) StartStandby(
 	ctx context.Context, template executor.Template, _ func(*lease.Error),
 ) (executor.Standby, error) {
-	template.Forked = false // the plan of the tenant who will get it is not known
-	i, err := b.start(ctx, "", template, func(*instance) error { return nil })
+	spec, err := sandboxOf(template)
+	if err != nil {
+		return nil, err
+	}
+	spec.Fresh = true // the plan of the tenant who will get it is not known
+	i, err := b.start(ctx, "", spec, func(*instance) error { return nil })
 	if err != nil {
 		return nil, err
 	}
@@ -144,20 +182,17 @@ func (b *Backend) StartStandby(
 // start opens a sandbox, calls opened, and then starts the runtime. A Go function is its own runtime, so a Go instance
 // is an empty sandbox until it is loaded.
 func (b *Backend) start(
-	ctx context.Context, owner types.UID, template executor.Template, opened func(*instance) error,
+	ctx context.Context, owner types.UID, spec executor.Sandbox, opened func(*instance) error,
 ) (*instance, error) {
-	language, err := runtimes.ForHost(template.Image)
-	if err != nil {
-		return nil, err
-	}
-	command, err := b.commandFor(language, template.Image)
+	language := spec.Language
+	command, err := b.commandFor(language, spec.Image)
 	if err != nil {
 		return nil, err
 	}
 	i := &instance{
-		backend: b, language: language, command: command, memory: template.Memory,
+		backend: b, language: language, command: command, memory: spec.Memory,
 		socket: filepath.Join(b.SocketDir, strconv.FormatInt(b.started.Add(1), 10)),
-		output: instanceOutput{tail: output.NewTail(tailSize), lines: output.NewLines(b.Log)},
+		output: instanceOutput{tail: output.NewTail(tailSize), lines: output.NewLines(b.outputLog())},
 		logged: make(chan struct{}),
 	}
 	i.life, i.end = context.WithCancel(context.Background())
@@ -168,7 +203,7 @@ func (b *Backend) start(
 	}
 	go i.awaitExit()
 	if err = opened(i); err == nil && language != runtimes.Go {
-		err = i.startInterpreter(ctx, template.Forked)
+		err = i.startInterpreter(ctx, language.Forks() && !spec.Fresh)
 	}
 	if err != nil {
 		return nil, i.failure(ctx, fmt.Errorf("start the runtime: %w", err))
@@ -176,16 +211,24 @@ func (b *Backend) start(
 	return i, nil
 }
 
-// commandFor returns the command that starts a language's interpreter as the image has it. It is empty for Go.
+// outputLog returns the log for what instances print.
+func (b *Backend) outputLog() *slog.Logger {
+	if b.Quiet {
+		return slog.New(slog.DiscardHandler)
+	}
+	return b.Log
+}
+
+// commandFor returns the command that starts a language's interpreter as the image has it. For Go it has only Env.
 func (b *Backend) commandFor(language runtimes.Language, image string) (runtimes.Command, error) {
 	if language == runtimes.Go {
-		return runtimes.Command{}, nil
+		return runtimes.Command{Env: b.Env}, nil
 	}
 	command, err := b.Host.Interpreter(language)
 	if err != nil {
 		return command, &lease.Error{Reason: "InterpreterNotFound", Detail: err.Error()}
 	}
-	command.Env = slices.Concat(command.Env, runtimes.Variables(image))
+	command.Env = slices.Concat(b.Env, command.Env, runtimes.Variables(image))
 	return command, nil
 }
 

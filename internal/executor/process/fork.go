@@ -19,13 +19,19 @@ func (b *Backend) PrepareParents(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if !language.Forks() || !b.Runner.Isolated() {
-			continue
-		}
-		if command, err := b.commandFor(language, language.Image()); err == nil {
-			_ = b.Runner.Prepare(b.specFor(command, b.Memory.Default), parentOf(command)) // the first fork reports it
+		if language.Forks() && b.Runner.Isolated() {
+			_ = b.Prepare(language) // the first start reports it
 		}
 	}
+}
+
+// Prepare finds a language's interpreter, or says why it cannot. It starts the parent of a runtime that forks.
+func (b *Backend) Prepare(language runtimes.Language) error {
+	command, err := b.commandFor(language, language.Image())
+	if err == nil && language.Forks() {
+		_ = b.Runner.Prepare(b.specFor(command, b.Memory.Default), parentOf(command)) // the first fork reports it
+	}
+	return err
 }
 
 func parentOf(command runtimes.Command) sandbox.Program {

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,7 +40,7 @@ const (
 type instance struct {
 	backend  *Backend
 	language runtimes.Language
-	// command starts the interpreter. It is empty for Go.
+	// command starts the interpreter. For Go it has only Env.
 	command runtimes.Command
 	memory  int64
 	socket  string
@@ -55,7 +56,8 @@ type instance struct {
 	// takeOverLogged to undo the tie, and closes logged itself once it has closed the log.
 	logged         chan struct{}
 	takeOverLogged func() bool
-	pod            types.NamespacedName
+	// pod is the zero value for an instance that has no Pod.
+	pod types.NamespacedName
 
 	// mu guards unassign and ended.
 	mu sync.Mutex
@@ -72,45 +74,38 @@ type instance struct {
 	exitReason *lease.Error
 }
 
-// assignTo serves the sandbox's network under a tenant's identity and rules, and adds its Pod to the tenant's
-// namespace.
-func (i *instance) assignTo(t tenant.Tenant, template executor.Template) error {
+// assignTo serves the sandbox's network under a tenant's identity and rules. It publishes pod, unless that is nil.
+func (i *instance) assignTo(t tenant.Tenant, name string, cpuLimit int64, pod *corev1.Pod) error {
 	b := i.backend
-	pod, err := newPod(t.Name, template)
-	if err != nil {
-		return err
-	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if i.ended {
 		return errors.New("the sandbox has ended")
 	}
 	i.tenant = t
-	i.cpuLimit = template.CPU
-	i.source = logs.Source{Tenant: t.UID, Instance: pod.Name}
-	i.pod = types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
-	i.output.lines.With("namespace", t.Name, "instance", pod.Name)
-	uid := pod.UID
-	b.byPodUID.Store(uid, i)
-	context.AfterFunc(i.life, func() { b.byPodUID.Delete(uid) })
-	b.Pods.Add(pod)
+	i.cpuLimit = cpuLimit
+	i.source = logs.Source{Tenant: t.UID, Instance: name}
+	i.output.lines.With("namespace", t.Name, "instance", name)
+	if pod != nil {
+		i.addPod(pod)
+	}
 	stopNetwork := serveNetwork(&b.clients, i.box.Network, b.Router(t), b.Dialer(t))
 	i.unassign = func() {
 		stopNetwork()
-		b.Pods.Delete(i.pod, i.markEnded)
+		i.deletePod()
 	}
 	return nil
 }
 
 // Assign implements [executor.Standby].
 func (i *instance) Assign(t tenant.Tenant, template executor.Template) error {
-	if err := i.assignTo(t, template); err != nil {
+	if err := i.assignWithPod(t, template); err != nil {
 		return err
 	}
 	if err := i.box.Assign(string(t.UID)); err != nil {
 		return err
 	}
-	i.backend.Pods.Update(i.pod, markRunning)
+	i.updatePod(markRunning)
 	return nil
 }
 
@@ -138,7 +133,8 @@ func (i *instance) exec(ctx context.Context, program sandbox.Program) error {
 // limitCPU puts the instance's cap in force, or else ends the instance.
 func (i *instance) limitCPU() {
 	if err := i.box.LimitCPU(i.cpuLimit); err != nil {
-		i.backend.Log.Error("an instance's CPU cannot be capped", "instance", i.pod, "error", err)
+		i.backend.Log.Error("an instance's CPU cannot be capped",
+			"namespace", i.tenant.Name, "instance", i.source.Instance, "error", err)
 		i.box.Kill()
 	}
 }
@@ -146,7 +142,7 @@ func (i *instance) limitCPU() {
 func (i *instance) Load(ctx context.Context, p executor.Payload) error {
 	i.output.lines.With("function", p.Function.Name)
 	i.source.Function = p.Function.UID
-	i.backend.Pods.Update(i.pod, func(pod *corev1.Pod) {
+	i.updatePod(func(pod *corev1.Pod) {
 		maps.Copy(pod.Labels, podmeta.FunctionLabels(p.Function))
 		pod.Labels[podmeta.RevisionLabel] = p.Revision
 	})
@@ -195,7 +191,8 @@ func (i *instance) load(ctx context.Context, p executor.Payload) error {
 	switch {
 	case err != nil:
 	case i.language == runtimes.Go:
-		env := append([]string{fmt.Sprintf("GOMEMLIMIT=%d", i.memory*7/8)}, runtimes.Environ(p.Env)...)
+		softLimit := fmt.Sprintf("GOMEMLIMIT=%d", i.memory*7/8)
+		env := slices.Concat(i.command.Env, []string{softLimit}, runtimes.Environ(p.Env))
 		err = i.exec(ctx, sandbox.Program{Argv: []string{filepath.Join(path, runtimes.GoBinary)}, Env: env})
 	case p.Code.Single:
 		path = filepath.Join(path, i.language.FileName())
@@ -282,5 +279,8 @@ func (i *instance) Stop() {
 }
 
 func (i *instance) Done() <-chan struct{} { return i.life.Done() }
+
+// AfterExit implements [Sandboxed].
+func (i *instance) AfterExit(f func()) { context.AfterFunc(i.life, f) }
 
 func (i *instance) ExitReason() *lease.Error { return i.exitReason }

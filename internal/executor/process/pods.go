@@ -17,6 +17,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/executor/podmeta"
 	"github.com/tenon-faas/tenon/internal/record/logs"
+	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 // Pods publishes a Pod for each instance, for kubectl and Fission's CLI to show. Tenon decides nothing by these Pods.
@@ -24,6 +25,13 @@ type Pods interface {
 	Add(*corev1.Pod)
 	Update(key types.NamespacedName, edit func(*corev1.Pod))
 	Delete(key types.NamespacedName, edit func(*corev1.Pod))
+}
+
+// PodLogs reads what one instance has printed. ended is closed once the instance will print no more.
+type PodLogs interface {
+	ReadInstance(
+		ctx context.Context, tenant types.UID, instance string, span logs.Span, ended <-chan struct{},
+	) (*logs.InstanceReader, error)
 }
 
 // origin is this backend's part of an [executor.Template]: what a Pod shows of its environment.
@@ -65,6 +73,35 @@ func newPod(namespace string, template executor.Template) (*corev1.Pod, error) {
 	waiting := &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
 	setState(pod, corev1.PodPending, corev1.ContainerState{Waiting: waiting})
 	return pod, nil
+}
+
+// assignWithPod is assignTo, with a new Pod in the tenant's namespace.
+func (i *instance) assignWithPod(t tenant.Tenant, template executor.Template) error {
+	pod, err := newPod(t.Name, template)
+	if err != nil {
+		return err
+	}
+	return i.assignTo(t, pod.Name, template.CPU, pod)
+}
+
+func (i *instance) addPod(pod *corev1.Pod) {
+	b, uid := i.backend, pod.UID
+	i.pod = types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
+	b.byPodUID.Store(uid, i)
+	i.AfterExit(func() { b.byPodUID.Delete(uid) })
+	b.Pods.Add(pod)
+}
+
+func (i *instance) updatePod(edit func(*corev1.Pod)) {
+	if i.pod.Name != "" {
+		i.backend.Pods.Update(i.pod, edit)
+	}
+}
+
+func (i *instance) deletePod() {
+	if i.pod.Name != "" {
+		i.backend.Pods.Delete(i.pod, i.markEnded)
+	}
 }
 
 func setState(pod *corev1.Pod, phase corev1.PodPhase, state corev1.ContainerState) {
@@ -109,5 +146,5 @@ func (b *Backend) PodLog(ctx context.Context, pod *corev1.Pod, span logs.Span) (
 		return nil, errors.New("the instance has just ended; `tenon logs` shows what it printed")
 	}
 	i := found.(*instance)
-	return b.Logs.ReadInstance(ctx, i.source.Tenant, pod.Name, span, i.logged)
+	return b.PodLogs.ReadInstance(ctx, i.source.Tenant, pod.Name, span, i.logged)
 }

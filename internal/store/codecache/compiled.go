@@ -134,7 +134,7 @@ func (c *Cache) publish(e *Entry, job *compilation, footprint int64) error {
 	if c.entries[e.key] != e {
 		return context.Canceled
 	}
-	if bound > 0 && e.share.bytes+footprint > bound || c.checkTotalLocked(e.share, footprint) != nil {
+	if bound > 0 && e.share.bytes+footprint > bound || c.excessLocked(e.share)+footprint > 0 {
 		return errNoRoom
 	}
 	job.footprint = footprint

@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"context"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"time"
@@ -90,6 +91,9 @@ func (c *Cache) reserve(e *Entry, size int64) (written func(), err error) {
 	if err := c.fitShare(e, size, c.bound(e.owner)); err != nil {
 		return nil, err
 	}
+	if err := c.fitTotal(e); err != nil {
+		return nil, err
+	}
 	c.mu.Lock()
 	// Entries that are being unpacked may not show on the disk yet.
 	unwritten := c.unwritten
@@ -103,11 +107,8 @@ func (c *Cache) reserve(e *Entry, size int64) (written func(), err error) {
 	for {
 		c.mu.Lock()
 		held := e.share.bytes - size
-		err := c.checkTotalLocked(e.share, 0)
 		c.mu.Unlock()
-		if err == nil {
-			err = datadir.CheckShareBeside(c.dir, size, held, unwritten)
-		}
+		err := datadir.CheckShareBeside(c.dir, size, held, unwritten)
 		if err == nil {
 			return written, nil
 		}
@@ -118,13 +119,13 @@ func (c *Cache) reserve(e *Entry, size int64) (written func(), err error) {
 	}
 }
 
-// evictFor evicts one idle entry of the largest tenant, and reports whether it did. On a disk that others write to, that
-// tenant must be no smaller than e's. Within Options.MaxBytes, code that is about to run goes before all idle code.
+// evictFor evicts one idle entry of the largest tenant, unless that is smaller than e's tenant. It reports whether it
+// did.
 func (c *Cache) evictFor(e *Entry) bool {
 	var gone []*Entry
 	c.mu.Lock()
 	largest := c.largestLocked(func(s *share) int64 { return s.bytes })
-	if largest != nil && (c.maxBytes > 0 || largest.bytes >= e.share.bytes) {
+	if largest != nil && largest.bytes >= e.share.bytes {
 		gone = append(gone, c.removeLocked(largest.idle.Front().Value.(*Entry)))
 	}
 	c.mu.Unlock()
@@ -165,20 +166,32 @@ func (c *Cache) refund(e *Entry, size int64) {
 	e.share.bytes -= size
 }
 
-// checkTotalLocked fails if the entries, with extra bytes more in a share, do not fit Options.MaxBytes. A tenant must
-// leave as much free as it holds, up to a quarter of the cache. So the largest users stop first, and the others go on.
-func (c *Cache) checkTotalLocked(s *share, extra int64) error {
+// excessLocked returns by how many bytes the entries pass Options.MaxBytes, as a tenant with that share sees it. A tenant
+// must leave as much free as it uses, up to a quarter of the cache. So the largest users stop first, and others go on.
+func (c *Cache) excessLocked(s *share) int64 {
 	if c.maxBytes == 0 {
-		return nil
+		return math.MinInt64
 	}
-	total := extra
+	excess := min(s.bytes-s.idleBytes, c.maxBytes/4) - c.maxBytes
 	for _, other := range c.shares {
-		total += other.bytes
+		excess += other.bytes
 	}
-	held := s.bytes + extra
-	if total+min(held, c.maxBytes/4) > c.maxBytes {
-		return fmt.Errorf("%w: the code cache has %d MiB, of which this tenant's code needs %d and that of others %d",
-			datadir.ErrDiskFull, c.maxBytes>>20, held>>20, (total-held)>>20)
+	return excess
+}
+
+// fitTotal evicts idle entries until an entry that has been charged fits Options.MaxBytes. It evicts none in vain.
+func (c *Cache) fitTotal(e *Entry) error {
+	c.mu.Lock()
+	excess := c.excessLocked(e.share)
+	lacking := excess - c.idleBytes
+	c.mu.Unlock()
+	switch {
+	case excess <= 0:
+	case lacking > 0:
+		return fmt.Errorf("%w: the code in use leaves this tenant %d MiB too little of the cache's %d MiB",
+			datadir.ErrDiskFull, lacking>>20+1, c.maxBytes>>20)
+	default:
+		c.trim(excess)
 	}
 	return nil
 }
