@@ -11,6 +11,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/upstream"
 	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/executor/idle"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
@@ -24,17 +25,14 @@ type localDriver struct {
 	conns    *upstream.Pool
 
 	// The lock of the function that the instance is loaded with guards the rest.
-
-	// pauseTimer runs reconcilePauseLocked. It is nil while nothing is due, and may be nil while a call is open.
-	pauseTimer *time.Timer
+	pauser *idle.Pauser
 	// finishing is set while a retired instance runs on for its waitUntil work.
 	finishing bool
-	// notedWorkFrom is the instance's workFrom when its log was last told of work that is left undone.
-	notedWorkFrom time.Time
 }
 
 func newLocalDriver(i *instance, local Local) *localDriver {
 	d := &localDriver{instance: i, local: local, conns: upstream.NewPool(local.Dial)}
+	d.pauser = idle.NewPauser(local, pauseOwner{d})
 	context.AfterFunc(i.life, d.conns.Close)
 	return d
 }
@@ -43,8 +41,7 @@ func newLocalDriver(i *instance, local Local) *localDriver {
 // gets as long as a call would.
 func (d *localDriver) closeLocked(f *function) {
 	i := d.instance
-	d.stopPauseTimerLocked()
-	d.setPausedLocked(f, false) // so that the program can act on SIGTERM
+	d.pauser.CloseLocked()
 	switch {
 	case i.open == 0:
 		d.shutDownIdleLocked(f)
@@ -153,7 +150,7 @@ func (f *function) takeSlotLocked(a lease.Attempt) (*localLease, bool) {
 	if !ok {
 		return nil, false
 	}
-	if i.paused && !i.driver.(*localDriver).setPausedLocked(f, false) {
+	if i.paused && !i.driver.(*localDriver).pauser.ResumeLocked() {
 		return f.takeSlotLocked(a)
 	}
 	cold := i.longestTimeout == 0 && a.Waited()
@@ -263,9 +260,7 @@ func (l *localLease) Release() {
 		if len(i.revision.ready) > f.spec.retain {
 			f.scheduleReapLocked(now.Add(f.spec.idle))
 		}
-		if d.pauseTimer == nil {
-			d.reconcilePauseLocked(f)
-		}
+		d.pauser.CallsEndedLocked()
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/executor/idle"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
@@ -130,7 +131,7 @@ func TestPendingWorkPutsOffThePause(t *testing.T) {
 		i.setPending(true)
 		w.sleep(3 * pauseAfter)
 		i.setPending(false)
-		w.wantPausedAfter(i, workPollPeriod)
+		w.wantPausedAfter(i, idle.WorkPollPeriod)
 		w.wantNotes(i)
 
 		w.call("f").setPending(true)
@@ -202,8 +203,8 @@ func TestARetiredInstanceFinishesItsWork(t *testing.T) {
 	const (
 		never = -1
 		// later is between two looks at the work, and seen is the next look.
-		later = 20*time.Second + workPollPeriod/2
-		seen  = 20*time.Second + workPollPeriod
+		later = 20*time.Second + idle.WorkPollPeriod/2
+		seen  = 20*time.Second + idle.WorkPollPeriod
 	)
 	update := func(w *world) { w.setCode("second") }
 	for _, tt := range []struct {
