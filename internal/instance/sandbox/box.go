@@ -48,6 +48,8 @@ type Box struct {
 	group     *governor.Group
 	printed   *pipes
 	memory    int64
+	// releaseID frees the host user for another sandbox.
+	releaseID func()
 	// home stands in for the root directory when there is no isolation.
 	home string
 
@@ -133,6 +135,7 @@ func (b *Box) await(program *running) {
 	current := b.program == program
 	b.mu.Unlock()
 	if current {
+		exit.OutOfMemory = !exit.Success() && b.group.KilledForMemory()
 		b.end(exit)
 	}
 }
@@ -191,6 +194,7 @@ func (b *Box) end(exit output.Exit) {
 		<-program.exited
 	}
 	b.group.Close()
+	b.releaseID()
 	b.printed.drain()
 	b.exit = exit
 	b.exit.MemoryLimit = b.memory

@@ -12,7 +12,6 @@ import (
 	"io"
 	"os"
 	"strings"
-	"sync/atomic"
 
 	"github.com/tenon-faas/tenon/internal/base/datadir"
 	"github.com/tenon-faas/tenon/internal/base/output"
@@ -25,15 +24,6 @@ type Limits = launcher.Limits
 
 // MaxNice is the lowest priority of a program.
 const MaxNice = 9
-
-// Under root, each sandbox is a host user of its own, from a range above what
-// systems and container tools hand out. Where that range is not available, as
-// inside another user namespace, all are nobody.
-const (
-	firstHostID = 2_100_000_000
-	hostIDs     = 1 << 20
-	nobody      = 65534
-)
 
 // systemPaths is what any program needs of the host.
 func systemPaths() []string {
@@ -53,23 +43,41 @@ type Runner struct {
 	launchers launchers
 	copier    output.Copier
 	isolated  bool
-	asNobody  bool
+	ids       *hostIDs
 	hasTun    bool
 	missing   []string
-	started   atomic.Int64
 }
 
 // NewRunner finds out which protections work on this machine, by trying them. No sandbox ever sees the hidden
 // directories. scratch is a directory for the runner's own use. The caller must close the runner.
 func NewRunner(scratch string, hidden []string) (*Runner, error) {
+	return newRunnerWith(scratch, hidden, governor.New, newHostIDs(firstHighID, highIDs))
+}
+
+// NewContainerRunner is NewRunner for a process that has a container to itself, with its cgroup and all its user IDs.
+// Call it before starting any other process.
+func NewContainerRunner(scratch string, hidden []string) (*Runner, error) {
+	r, err := newRunnerWith(scratch, hidden, governor.NewInContainer,
+		newHostIDs(firstHighID, highIDs), newHostIDs(firstLowID, lowIDs))
+	if err == nil && r.isolated && (r.ids.shared() || os.Geteuid() != 0) {
+		r.missing = append(r.missing, "no user IDs for sandboxes: they share the kernel's limits for one user")
+	}
+	return r, err
+}
+
+func newRunnerWith(
+	scratch string, hidden []string, newGovernor func() *governor.Governor, ranges ...*hostIDs,
+) (*Runner, error) {
 	if err := datadir.MkdirPublic(scratch); err != nil {
 		return nil, err
 	}
-	r := &Runner{scratch: scratch, hidden: hidden, governor: governor.New(), isolated: true}
+	r := &Runner{scratch: scratch, hidden: hidden, governor: newGovernor(), isolated: true}
 	var err error
-	if r.hasTun, err = r.probe(); err != nil && os.Geteuid() == 0 {
-		r.asNobody = true
+	for _, r.ids = range append(ranges, newHostIDs(nobody, 1)) {
 		r.hasTun, err = r.probe()
+		if err == nil || os.Geteuid() != 0 {
+			break
+		}
 	}
 	switch {
 	case err != nil:
@@ -126,6 +134,13 @@ func (r *Runner) Isolated() bool { return r.isolated }
 // Missing names each protection that this machine does not offer.
 func (r *Runner) Missing() []string { return r.missing }
 
+// LimitGrowth has the kernel keep all sandboxes together from taking more than bytes beyond what they hold now. It
+// works only in a container that may make memory cgroups.
+func (r *Runner) LimitGrowth(bytes int64) error { return r.governor.LimitGrowth(bytes) }
+
+// LimitTasks bounds the processes and threads of all sandboxes together. It works only in a container on cgroups v2.
+func (r *Runner) LimitTasks(tasks int64) error { return r.governor.LimitTasks(tasks) }
+
 // Spec describes one sandbox.
 type Spec struct {
 	// Tenant names whose share of the CPU the sandbox uses. If it is empty, Box.Assign does.
@@ -155,7 +170,7 @@ func (r *Runner) Start(spec Spec) (*Box, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start a sandbox: %w", err)
 	}
-	b := &Box{group: group, memory: spec.Limits.Memory, done: make(chan struct{})}
+	b := &Box{group: group, memory: spec.Limits.Memory, releaseID: func() {}, done: make(chan struct{})}
 	if b.printed, b.files, err = openFiles(spec, &r.copier); err != nil {
 		group.Close()
 		return nil, fmt.Errorf("start a sandbox: %w", err)
@@ -171,9 +186,14 @@ func (r *Runner) Start(spec Spec) (*Box, error) {
 
 func (r *Runner) enclose(b *Box, spec Spec) (err error) {
 	if r.isolated {
-		open := launcher.Open{View: r.viewOf(spec), HostID: r.hostID(), Network: spec.Network, Disk: spec.Limits.Disk}
+		open := launcher.Open{View: r.viewOf(spec), Network: spec.Network, Disk: spec.Limits.Disk}
+		if open.HostID, b.releaseID, err = r.ids.take(); err != nil {
+			return err
+		}
 		b.RuntimeDir = launcher.RuntimeDir
-		b.enclosure, b.Network, err = r.launchers.open(open, spec)
+		if b.enclosure, b.Network, err = r.launchers.open(open, spec); err != nil {
+			b.releaseID()
+		}
 		return err
 	}
 	dir, err := newDirectory(r.scratch, spec.CodeRoot)
@@ -199,11 +219,4 @@ func (r *Runner) viewOf(spec Spec) launcher.View {
 		ReadOnly: append(systemPaths(), spec.ReadOnly...), Runtime: spec.Runtime, Hidden: r.hidden,
 		Memory: spec.Limits.Memory,
 	}
-}
-
-func (r *Runner) hostID() int {
-	if r.asNobody {
-		return nobody
-	}
-	return firstHostID + int(r.started.Add(1)%hostIDs)
 }

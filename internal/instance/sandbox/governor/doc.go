@@ -7,6 +7,8 @@
 //	cap and fairness  the cpu controller, v1 or v2   pausing whoever is over budget
 //	metering          v2's cpu.stat, or cpuacct      the processes' own clocks
 //	pausing           v2's freezer                   SIGSTOP and SIGCONT
+//	memory            measuring, and in a container  measuring
+//	                  the memory controller too
 //
 // It never uses v1's freezer: a process frozen by that cannot be killed, and so would outlive a Tenon that crashes.
 package governor

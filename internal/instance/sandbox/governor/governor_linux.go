@@ -30,6 +30,10 @@ type Governor struct {
 	sweeping  sync.WaitGroup
 	closeOnce sync.Once
 
+	// totalMu guards totalLimit, which is the kernel's limit on the memory of all sandboxes, or 0.
+	totalMu    sync.Mutex
+	totalLimit int64
+
 	mu      sync.Mutex
 	groups  map[uint64]*Group
 	tenants map[string]*tenant
@@ -37,9 +41,22 @@ type Governor struct {
 
 // New finds out what works on this machine, by trying it. Call it before starting other processes: on cgroups v2 it
 // changes nothing in a cgroup that this process shares.
-func New() *Governor {
+func New() *Governor { return open(false) }
+
+// NewInContainer is New for the first process of a container, whose memory limit the sandboxes must never reach. It
+// also uses the memory controller.
+func NewInContainer() *Governor {
+	g := open(true)
+	if g.tree.limiter == nil {
+		g.missing = append(g.missing, "no cgroups for memory: a sandbox's limit leaves out what the kernel holds "+
+			"for it, and only measuring keeps sandboxes from filling the container. See docs/operator/sandbox.md")
+	}
+	return g
+}
+
+func open(withMemory bool) *Governor {
 	var cgroups tree
-	err := cgroups.open()
+	err := cgroups.open(withMemory)
 	g := newGovernor(cgroups)
 	if err != nil {
 		const note = "no cgroups for CPU (%v): caps and fairness work by pausing, which is coarser. " +
@@ -84,7 +101,7 @@ func (g *Governor) Open(tenant string, memory int64) (*Group, error) {
 		return nil, errors.New("the governor is closed")
 	default:
 	}
-	place, err := g.openPlace(tenant)
+	place, err := g.openPlace(tenant, memory)
 	if err != nil {
 		return nil, err
 	}

@@ -15,6 +15,15 @@ type Governor struct{}
 // New returns a Governor.
 func New() *Governor { return &Governor{} }
 
+// NewInContainer returns a Governor.
+func NewInContainer() *Governor { return New() }
+
+// LimitGrowth has no effect.
+func (*Governor) LimitGrowth(int64) error { return nil }
+
+// LimitTasks has no effect.
+func (*Governor) LimitTasks(int64) error { return nil }
+
 // Missing names each protection that this machine does not offer.
 func (*Governor) Missing() []string {
 	return []string{"CPU is neither capped nor metered on this system"}
@@ -94,6 +103,9 @@ func (*Group) CPU() time.Duration { return 0 }
 
 // Memory is not measured.
 func (*Group) Memory() int64 { return 0 }
+
+// KilledForMemory is never so.
+func (*Group) KilledForMemory() bool { return false }
 
 // Stop resumes the process group for good.
 func (g *Group) Stop() {

@@ -84,7 +84,7 @@ func (g *Group) Assign(tenant string) error {
 	default:
 		return errors.New("the sandbox belongs to another tenant")
 	}
-	to, err := g.governor.openPlace(tenant)
+	to, err := g.governor.openPlace(tenant, g.memoryLimit)
 	if err != nil {
 		return err
 	}

@@ -38,8 +38,9 @@ func modes() map[string]func(*tree) error {
 	return map[string]func(*tree) error{
 		"no cgroups": func(*tree) error { return nil },
 		"v1":         (*tree).addV1,
-		"v2":         func(t *tree) error { return t.add(openV2()) },
-		"all":        (*tree).open,
+		"v2":         func(t *tree) error { return t.add(openV2(false)) },
+		"all":        func(t *tree) error { return t.open(false) },
+		"container":  func(t *tree) error { return t.open(true) },
 	}
 }
 

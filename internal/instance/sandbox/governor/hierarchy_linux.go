@@ -26,7 +26,8 @@ const (
 // hierarchy is a Governor's part of one cgroup file system.
 //
 // On v2 all its cgroups are threaded, below the one that holds Tenon. A new process can then join by cgroup.threads,
-// which takes no machine-wide lock. By cgroup.procs it would wait for an RCU grace period.
+// which takes no machine-wide lock. By cgroup.procs it would wait for an RCU grace period. But the memory controller
+// takes no threaded cgroups, so with that they are domains, beside the one that holds Tenon.
 type hierarchy struct {
 	// top is the cgroup of all sandboxes.
 	top string
@@ -34,8 +35,8 @@ type hierarchy struct {
 	lock *os.File
 	// unified is set for v2, which always has a freezer and a meter.
 	unified bool
-	// schedules is set if it has the cpu controller.
-	schedules bool
+	// schedules is set if it has the cpu controller, and limits if it has the memory controller.
+	schedules, limits bool
 }
 
 // openV1 opens the hierarchy of one v1 controller.
@@ -44,12 +45,13 @@ func openV1(controller string) (*hierarchy, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &hierarchy{schedules: controller == "cpu"}
+	h := &hierarchy{schedules: controller == "cpu", limits: controller == "memory"}
 	return h, h.claim(own)
 }
 
-// openV2 opens the unified hierarchy, with the cpu controller if Tenon may use that.
-func openV2() (*hierarchy, error) {
+// openV2 opens the unified hierarchy, with the cpu controller if Tenon may use that, and likewise with the memory
+// controller if that is asked for.
+func openV2(withMemory bool) (*hierarchy, error) {
 	own, err := ownV2()
 	if err != nil {
 		return nil, err
@@ -63,12 +65,24 @@ func openV2() (*hierarchy, error) {
 			return nil, err
 		}
 	}
-	h := &hierarchy{unified: true, schedules: hasCPU(own, "cgroup.subtree_control")}
+	h := &hierarchy{unified: true}
+	if filepath.Base(own) == leafName {
+		upper := filepath.Dir(own)
+		enable(upper, "cpu")
+		h.limits = withMemory && enable(upper, "memory")
+		if h.limits {
+			own = upper
+			enable(own, "pids")
+		} else {
+			enable(own, "cpu")
+		}
+	}
+	h.schedules = hasController(own, "cgroup.subtree_control", "cpu")
 	return h, h.claim(own)
 }
 
-// moveToLeaf moves this process from its cgroup to one below, and passes the cpu controller down if there is one. The
-// upper cgroup so stays a plain domain, in which systemd can still run a unit's other commands.
+// moveToLeaf moves this process from its cgroup to one below. The upper cgroup so stays a plain domain, in which
+// systemd can still run a unit's other commands. A container's runtime runs them in the cgroup of its first process.
 func moveToLeaf(own string) (leaf string, err error) {
 	if filepath.Base(own) == leafName {
 		return own, nil
@@ -77,22 +91,26 @@ func moveToLeaf(own string) (leaf string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if !slices.Equal(slices.Compact(pids), []int{os.Getpid()}) {
+	// A container's first process takes the others along, such as a probe that happens to run.
+	if os.Getpid() != 1 && !slices.Equal(slices.Compact(pids), []int{os.Getpid()}) {
 		return "", fmt.Errorf("other processes share %s", own)
 	}
 	leaf = filepath.Join(own, leafName)
 	if err := os.MkdirAll(leaf, 0o755); err != nil {
 		return "", err
 	}
-	if err := cgroups.WriteCgroupProc(leaf, os.Getpid()); err != nil {
-		return "", err
-	}
-	for _, dir := range []string{own, leaf} {
-		if hasCPU(dir, "cgroup.controllers") {
-			_ = cgroups.WriteFile(dir, "cgroup.subtree_control", "+cpu") // the freezer and the meter work without it
+	for _, pid := range pids {
+		if err := cgroups.WriteCgroupProc(leaf, pid); err != nil && !errors.Is(err, unix.ESRCH) {
+			return "", err
 		}
 	}
 	return leaf, nil
+}
+
+// enable passes a controller down from a cgroup, and reports whether it could. The freezer and the meter need none.
+func enable(dir, controller string) bool {
+	return hasController(dir, "cgroup.controllers", controller) &&
+		cgroups.WriteFile(dir, "cgroup.subtree_control", "+"+controller) == nil
 }
 
 // ownV2 returns the directory of Tenon's own cgroup in the unified hierarchy.
@@ -114,10 +132,10 @@ func ownV2() (string, error) {
 	return filepath.Join(mount, path), nil
 }
 
-// hasCPU reports whether a list of controllers has the cpu controller.
-func hasCPU(dir, file string) bool {
+// hasController reports whether a list of controllers has one.
+func hasController(dir, file, controller string) bool {
 	controllers, _ := cgroups.ReadFile(dir, file)
-	return slices.Contains(strings.Fields(controllers), "cpu")
+	return slices.Contains(strings.Fields(controllers), controller)
 }
 
 // claim makes and locks the top cgroup below own, and removes those of Tenons that were killed.
@@ -190,21 +208,35 @@ func (h *hierarchy) prepare(dir string, inner bool) error {
 	if !h.unified {
 		return nil
 	}
-	if err := cgroups.WriteFile(dir, "cgroup.type", "threaded"); err != nil {
-		return err
+	if h.threaded() {
+		if err := cgroups.WriteFile(dir, "cgroup.type", "threaded"); err != nil {
+			return err
+		}
 	}
-	if inner && h.schedules {
-		return cgroups.WriteFile(dir, "cgroup.subtree_control", "+cpu")
+	var controllers []string
+	if h.schedules {
+		controllers = append(controllers, "+cpu")
 	}
-	return nil
+	if h.limits {
+		controllers = append(controllers, "+memory")
+	}
+	if !inner || controllers == nil {
+		return nil
+	}
+	return cgroups.WriteFile(dir, "cgroup.subtree_control", strings.Join(controllers, " "))
 }
+
+func (h *hierarchy) threaded() bool { return h.unified && !h.limits }
 
 func (h *hierarchy) dir(path string) string { return h.top + "/" + path }
 
-// threadsFile lists a cgroup's threads, and takes new ones.
-func (h *hierarchy) threadsFile() string {
-	if h.unified {
+// membersFile lists a cgroup's threads or processes, and takes new ones.
+func (h *hierarchy) membersFile() string {
+	switch {
+	case h.threaded():
 		return "cgroup.threads"
+	case h.unified:
+		return "cgroup.procs"
 	}
 	return "tasks"
 }

@@ -19,7 +19,7 @@ const reportVariable = "GOVERNOR_TEST_REPORT"
 // reportOnV2 prints where a governor in this process puts a sandbox.
 func reportOnV2() {
 	var cgroups tree
-	if err := cgroups.add(openV2()); err != nil {
+	if err := cgroups.add(openV2(false)); err != nil {
 		fmt.Println(err)
 		return
 	}

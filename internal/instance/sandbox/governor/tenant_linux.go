@@ -25,7 +25,7 @@ type place struct {
 	path   string
 }
 
-func (g *Governor) openPlace(name string) (*place, error) {
+func (g *Governor) openPlace(name string, memory int64) (*place, error) {
 	t := g.acquireTenant(name)
 	p := &place{tenant: t, path: t.path + "/" + g.newName()}
 	err := t.create()
@@ -34,6 +34,10 @@ func (g *Governor) openPlace(name string) (*place, error) {
 	}
 	if err != nil {
 		g.releaseTenant(t)
+		return nil, err
+	}
+	if err := g.tree.limitMemory(p.path, memory); err != nil {
+		g.closePlace(p)
 		return nil, err
 	}
 	return p, nil

@@ -27,17 +27,21 @@ const (
 type tree struct {
 	hierarchies []*hierarchy
 	// Each of these is the hierarchy that does the job, or nil.
-	scheduler, meter, freezer *hierarchy
+	scheduler, meter, freezer, limiter *hierarchy
 }
 
-// open adds what this machine offers. The error says why there is no scheduler.
-func (t *tree) open() error {
+// open adds what this machine offers, and a limiter only if that is asked for. The error says why there is no
+// scheduler.
+func (t *tree) open(withMemory bool) error {
 	if err := unix.Statfs(cgroupMount, &unix.Statfs_t{}); err != nil {
 		return fmt.Errorf("%s: %w", cgroupMount, err)
 	}
-	err := t.add(openV2())
+	err := t.add(openV2(withMemory))
 	if !cgroups.IsCgroup2UnifiedMode() {
 		err = t.addV1()
+		if withMemory && t.limiter == nil {
+			_ = t.add(openV1("memory")) // the caller finds the limiter missing
+		}
 	}
 	switch {
 	case t.scheduler != nil:
@@ -70,6 +74,9 @@ func (t *tree) add(h *hierarchy, err error) error {
 	t.hierarchies = append(t.hierarchies, h)
 	if h.schedules {
 		t.scheduler = h
+	}
+	if h.limits {
+		t.limiter = h
 	}
 	if h.unified {
 		t.meter, t.freezer = h, h
@@ -104,7 +111,7 @@ func (t *tree) remove(path string) {
 func (t *tree) joinFiles(path string) []string {
 	var files []string
 	for _, h := range t.hierarchies {
-		files = append(files, h.dir(path)+"/"+h.threadsFile())
+		files = append(files, h.dir(path)+"/"+h.membersFile())
 	}
 	return files
 }
@@ -113,7 +120,7 @@ func (t *tree) joinFiles(path string) []string {
 func (t *tree) move(from, to string) bool {
 	for _, h := range t.hierarchies {
 		for moves := 0; ; moves++ {
-			threads, err := cgroups.ReadFile(h.dir(from), h.threadsFile())
+			threads, err := cgroups.ReadFile(h.dir(from), h.membersFile())
 			if err != nil || moves == maxMoves {
 				return false
 			}

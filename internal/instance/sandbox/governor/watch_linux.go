@@ -160,7 +160,7 @@ func (g *Group) measure(exact bool) (over bool) {
 		limit = 0
 	}
 	size, bound := w.gauge.read(v, names, limit, exact)
-	g.memory.Store(size)
+	g.memory.Store(g.withUncounted(size))
 
 	if signalled {
 		w.clocks.setAlarms(time.Nanosecond)

@@ -12,7 +12,8 @@ const (
 	// sandboxNamespaces are made with a sandbox's first process. A program makes its cgroup namespace itself.
 	sandboxNamespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
 		unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
-	maxOpenFiles = 4096
+	maxOpenFiles     = 4096
+	maxQueuedSignals = 512
 	// niceness lets Tenon run ahead of a busy function.
 	niceness = 10
 	// sigsetSize is that of the kernel's sigset_t.
@@ -124,6 +125,8 @@ func setLimits(limits Limits) ([]call, error) {
 		unix.RLIMIT_NICE:     0,
 		unix.RLIMIT_RTPRIO:   0,
 		unix.RLIMIT_MSGQUEUE: 0,
+		// Queued signals and timers also count for the owner of the user namespace, and so for all sandboxes.
+		unix.RLIMIT_SIGPENDING: maxQueuedSignals,
 		// Only a backstop to the governor: this counts stacks and heaps that are never touched.
 		unix.RLIMIT_DATA: 2*limits.Memory + 1<<30,
 	} {

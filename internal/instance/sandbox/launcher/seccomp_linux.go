@@ -37,16 +37,25 @@ func forbiddenCalls() []uint32 {
 
 // absentCalls answer ENOSYS, on which libraries fall back to something else.
 func absentCalls() []uint32 {
-	return []uint32{
+	calls := []uint32{
 		// A filter cannot see their arguments.
 		unix.SYS_CLONE3, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER,
 		// They hold memory that no process is charged for.
 		unix.SYS_MEMFD_CREATE, sysMemfdSecret, unix.SYS_SHMGET, unix.SYS_MSGGET, unix.SYS_SEMGET, unix.SYS_MQ_OPEN,
+		// One sandbox could use these up for the whole machine. Linux counts inotify's for the owner of a user namespace.
+		unix.SYS_INOTIFY_INIT1, unix.SYS_IO_SETUP,
 	}
+	if runtime.GOARCH == "amd64" {
+		calls = append(calls, sysInotifyInitAMD64)
+	}
+	return calls
 }
 
 // sysMemfdSecret has one number on every machine, and no constant on some.
 const sysMemfdSecret = 447
+
+// sysInotifyInitAMD64 is an older call that arm64 lacks.
+const sysInotifyInitAMD64 = 253
 
 func seccompFilter() ([]bpf.RawInstruction, error) {
 	arch, ok := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[runtime.GOARCH]
