@@ -51,12 +51,12 @@ func (m *Machine) Memory() (Memory, error) {
 	return memory, nil
 }
 
-// cached returns the bytes of files that a cgroup has in memory, and that the kernel can drop. In cgroup v1 only the
+// cached returns the bytes that a cgroup has in caches, which the kernel can drop. In cgroup v1 only the
 // fields with the prefix "total_" include the cgroups below.
 func (m *Machine) cached(dir string) int64 {
 	stat := m.read(path.Join(dir, "memory.stat"))
 	return max(
-		field(stat, "active_file")+field(stat, "inactive_file"),
+		field(stat, "active_file")+field(stat, "inactive_file")+field(stat, "slab_reclaimable"),
 		field(stat, "total_active_file")+field(stat, "total_inactive_file"))
 }
 

@@ -66,7 +66,8 @@ func (l *Ledger) atRestLocked() bool {
 func (l *Ledger) measurementDue() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.memory.limited() && (l.machineFullLocked() || time.Since(l.memory.measuredAt) >= evictionPeriod)
+	m := &l.memory
+	return m.limited() && (l.machineFullLocked() || time.Since(m.measuredAt) >= m.shortestPeriod())
 }
 
 // machineFullLocked reports whether a request may be waiting for the machine, or instances hold too much memory.
@@ -77,7 +78,7 @@ func (l *Ledger) machineFullLocked() bool {
 // periodLocked returns the longest time until the next round.
 func (l *Ledger) periodLocked() time.Duration {
 	if len(l.pending) > 0 || l.machineFullLocked() {
-		return evictionPeriod
+		return l.memory.shortestPeriod()
 	}
 	return l.memory.period()
 }

@@ -79,7 +79,9 @@ func NewLedger(size int, memory Memory) *Ledger {
 }
 
 // hasRoomLocked reports whether the machine has a slot and the memory for one more start.
-func (l *Ledger) hasRoomLocked() bool { return l.free > 0 && l.memory.headroom() >= l.memory.startSize }
+func (l *Ledger) hasRoomLocked() bool {
+	return l.free > 0 && l.memory.forStarts() >= l.memory.startSize
+}
 
 // Account is one tenant's part of a ledger. The ledger's lock guards it.
 type Account struct {

@@ -82,6 +82,9 @@ func (r *round) instances(yield func(*snapshot) bool) {
 
 // evictFor evicts until the supply is not overdrawn, and has enough for the waiters.
 func (p *supply) evictFor(waiters []machineWaiter) {
+	if p.ledger.memory.Hard {
+		p.evictLargestFirst()
+	}
 	idleBefore := len(p.idle)
 	p.evictForGrowth()
 	for _, w := range p.inTurn(waiters) {
@@ -139,6 +142,22 @@ func (p *supply) evictForGrowth() {
 	}
 	for p.free < 0 && p.evictIdle(mayEvict) {
 		largest = nil
+	}
+}
+
+// evictLargestFirst evicts idle instances while the supply is overdrawn, each from the largest user that has one. An
+// instance that has just been used is left to evictForGrowth.
+func (p *supply) evictLargestFirst() {
+	for p.free < 0 {
+		var next *snapshot
+		for _, s := range p.idle {
+			if !s.justUsed() && (next == nil || p.staying[s.account] > p.staying[next.account]) {
+				next = s
+			}
+		}
+		if !p.evictIdle(func(s *snapshot) bool { return s == next }) {
+			return
+		}
 	}
 }
 

@@ -15,6 +15,8 @@ const (
 	// first leaves twice that.
 	reserveShare           = 32
 	minReserve, maxReserve = 64 << 20, 2 << 30
+	// With a hard limit the reserve is the total divided by hardReserveShare, and starts leave three.
+	hardReserveShare = 16
 	// A budget is the second threshold. The first is lower by the budget divided by budgetMarginShare.
 	budgetMarginShare = 10
 	// MinMemory is what instances may hold together however little the machine has left, so that other programs
@@ -29,6 +31,8 @@ const (
 	// than every evictionPeriod, and at least every longestMeasurePeriod.
 	fastestGrowth        = 2 << 30
 	longestMeasurePeriod = time.Second
+	// hardMeasurePeriod stands in for evictionPeriod under a hard limit.
+	hardMeasurePeriod = 20 * time.Millisecond
 )
 
 // Memory says how much memory instances may hold. The zero value sets no limit.
@@ -37,7 +41,14 @@ type Memory struct {
 	Read func() (machine.Memory, error)
 	// Budget, if set, bounds the bytes that all instances hold together.
 	Budget int64
+	// Hard is set if running out ends all instances at once, and starts have other places to go, as in a worker. The
+	// reserve is then larger and is watched more closely, starts end before any instance is evicted, and the largest
+	// tenant's idle instances go first.
+	Hard bool
 }
+
+// HardReserve returns the bytes that instances must leave of a hard limit.
+func HardReserve(total int64) int64 { return min(max(total/hardReserveShare, minReserve), maxReserve) }
 
 // memoryState is the last measurement, corrected for the grants and releases since. All sizes are bytes. The ledger's
 // lock guards it, but for Memory, which never changes.
@@ -69,8 +80,23 @@ func (m *memoryState) headroomWith(returning int64) int64 {
 	return headroom
 }
 
-// headroom is what starts may take now. It relies on no more returning memory than lies between the two thresholds.
+// headroom relies on no more returning memory than lies between the two thresholds.
 func (m *memoryState) headroom() int64 { return m.headroomWith(min(m.returning, m.reserve)) }
+
+// forStarts is the part of the headroom that starts may take.
+func (m *memoryState) forStarts() int64 {
+	if !m.Hard {
+		return m.headroom()
+	}
+	forStarts := int64(math.MaxInt64)
+	if m.Read != nil {
+		forStarts = m.available + min(m.returning, m.reserve) - m.unseen - 3*m.reserve
+	}
+	if m.Budget > 0 {
+		forStarts = min(forStarts, m.Budget-2*m.Budget/budgetMarginShare-m.used)
+	}
+	return forStarts
+}
 
 // shortfall leaves out what starts have yet to take. It is negative before the threshold.
 func (m *memoryState) shortfall() int64 {
@@ -91,7 +117,17 @@ func (m *memoryState) period() time.Duration {
 		return longestMeasurePeriod
 	}
 	seconds := min(float64(m.available-m.reserve)/fastestGrowth, longestMeasurePeriod.Seconds())
-	return max(time.Duration(seconds*float64(time.Second)), evictionPeriod)
+	if m.Hard { // instances may grow on many cores at once
+		seconds /= 2
+	}
+	return max(time.Duration(seconds*float64(time.Second)), m.shortestPeriod())
+}
+
+func (m *memoryState) shortestPeriod() time.Duration {
+	if m.Hard {
+		return hardMeasurePeriod
+	}
+	return evictionPeriod
 }
 
 // resize sets what a reservation counts for.
@@ -145,6 +181,9 @@ func (l *Ledger) measure() {
 	}
 	m.available = reading.Available
 	m.reserve = min(max(reading.Total/reserveShare, minReserve), maxReserve)
+	if m.Hard {
+		m.reserve = HardReserve(reading.Total)
+	}
 	m.returning = min(max(expected-m.available, 0), m.returning)
 	if m.measuredAt.After(m.returnBy) {
 		m.returning = 0
@@ -195,13 +234,27 @@ func (m *memoryState) applySamples(samples []sample) {
 type MemoryUse struct {
 	// Used is what instances hold, and what their starts are expected to take.
 	Used int64
-	// Headroom is what further starts may take. It is negative while instances hold too much.
+	// Headroom is what is left before the first threshold. It is negative while instances hold too much.
 	Headroom int64
+	// ForStarts is the part of it that further starts may take, or 0 if that is too little for one.
+	ForStarts int64
 }
 
-// MemoryUse returns the last measurement, corrected for the starts and stops since.
+// MemoryUse returns the last measurement, corrected for the starts and stops since. While there is no instance
+// nothing else measures, so it does.
 func (l *Ledger) MemoryUse() MemoryUse {
 	l.mu.Lock()
+	resting := !l.evicting
+	l.mu.Unlock()
+	if resting && l.measurementDue() {
+		l.measure()
+	}
+	l.mu.Lock()
 	defer l.mu.Unlock()
-	return MemoryUse{Used: l.memory.used, Headroom: l.memory.headroom()}
+	m := &l.memory
+	use := MemoryUse{Used: m.used, Headroom: m.headroom()}
+	if m.forStarts() >= m.startSize {
+		use.ForStarts = m.forStarts()
+	}
+	return use
 }

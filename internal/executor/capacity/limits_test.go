@@ -1,4 +1,4 @@
-package serve
+package capacity
 
 import (
 	"testing"
@@ -15,7 +15,7 @@ func TestTheLowestLimitBoundsTheInstances(t *testing.T) {
 		{Descriptors: 1024, Tasks: plenty, Namespaces: 0}:        56,
 		{Descriptors: plenty, Tasks: 10, Namespaces: plenty}:     1,
 	} {
-		if got := instancesWithin(limits); got != want {
+		if got := InstancesWithin(limits); got != want {
 			t.Errorf("%+v: got %d, want %d", limits, got, want)
 		}
 	}
