@@ -201,17 +201,7 @@ func (p *platform) startBarePod(ctx context.Context, ns *corev1.Namespace, image
 		return err
 	}
 	defer events.Stop()
-	err = p.kube.Create(ctx, &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: "bare"},
-		Spec: corev1.PodSpec{
-			TerminationGracePeriodSeconds: new(int64(1)),
-			Containers: []corev1.Container{{
-				Name:    "bare",
-				Image:   image,
-				Command: []string{"sleep", "3600"},
-			}},
-		},
-	})
+	err = p.kube.Create(ctx, barePod(metav1.ObjectMeta{Namespace: ns.Name, Name: "bare"}, image))
 	if err != nil {
 		return err
 	}
@@ -219,4 +209,12 @@ func (p *platform) startBarePod(ctx context.Context, ns *corev1.Namespace, image
 		pod, ok := event.Object.(*corev1.Pod)
 		return ok && len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].Ready
 	})
+}
+
+// barePod returns a pod that only sleeps.
+func barePod(meta metav1.ObjectMeta, image string) *corev1.Pod {
+	return &corev1.Pod{ObjectMeta: meta, Spec: corev1.PodSpec{
+		TerminationGracePeriodSeconds: new(int64(1)),
+		Containers:                    []corev1.Container{{Name: "bare", Image: image, Command: []string{"sleep", "3600"}}},
+	}}
 }

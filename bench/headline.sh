@@ -5,6 +5,7 @@
 #   serve                  warm calls against nginx, in `tenon serve`
 #   sleeping sign-up warm  first calls, sign-ins and warm calls, with the chart on a cluster
 #   soak                   ten minutes of traffic, on the same
+#   wake                   many sleeping tenants at once, in `tenon serve` and then with workers on a cluster
 #   scale                  -tenants against 10, with the roles as processes beside a fresh cluster;
 #                          with -control-plane-only that has no node, and no warm call is measured
 set -uo pipefail
@@ -25,11 +26,11 @@ done
 # picked NAME...: prints those that -run matches as a|b, and fails if there is none.
 picked() { printf '%s\n' "$@" | grep -E -- "$only" | paste -sd'|' -; }
 
-if ! picked serve sleeping sign-up warm soak scale >/dev/null; then
-	echo "-run $only matches none of: serve, sleeping, sign-up, warm, soak, scale" >&2
+if ! picked serve sleeping sign-up warm soak wake scale >/dev/null; then
+	echo "-run $only matches none of: serve, sleeping, sign-up, warm, soak, wake, scale" >&2
 	exit 2
 fi
-if picked sleeping sign-up warm soak scale >/dev/null; then
+if picked sleeping sign-up warm soak wake scale >/dev/null; then
 	hack/tools.sh helm || exit
 fi
 go build -o bin/bench ./bench || exit
@@ -39,7 +40,7 @@ echo "The rows so far are in $table" >&2
 
 # The Helm values that name the images of hack/local-cluster.sh, for a shell below that to expand.
 # shellcheck disable=SC2016
-images='"image.repository=${TENON_TEST_IMAGE%:*},image.tag=${TENON_TEST_IMAGE##*:},runtimes.nodejs.image=$TENON_TEST_NODEJS_IMAGE,runtimes.python.image=$TENON_TEST_PYTHON_IMAGE"'
+images='"image.repository=${TENON_TEST_IMAGE%:*},image.tag=${TENON_TEST_IMAGE##*:},runtimes.nodejs.image=$TENON_TEST_NODEJS_IMAGE,runtimes.python.image=$TENON_TEST_PYTHON_IMAGE,runtimes.go.image=$TENON_TEST_GO_IMAGE"'
 
 in_serve() { make build && hack/bench.sh -run '^warm$' "${flags[@]}"; }
 
@@ -49,6 +50,19 @@ with_the_chart() {
 			--set runtimes.forFissionImages=true,console.demoLogins=true --set-string $images
 		exec bin/bench -cluster tenon -keep \"\$@\"" sh -run "^($1)\$" "${flags[@]}"
 }
+
+# The Go program reaches storage as it does with the fission CLI, through a forwarded port.
+with_workers() (
+	rates=$(mktemp)
+	trap 'rm "$rates"' EXIT
+	make build && hack/bench.sh -run '^wake/' -keep -serve-rates "$rates" "${flags[@]}" || exit
+	KEEP='' hack/local-cluster.sh sh -ec "
+		helm upgrade --install tenon charts/tenon --namespace tenon --create-namespace --wait --values bench/plans.yaml \
+			--values bench/workers.yaml --set runtimes.forFissionImages=true --set-string $images
+		kubectl port-forward --namespace tenon service/storagesvc 8000:80 >/dev/null &
+		FISSION_STORAGESVC_URL=http://127.0.0.1:8000 exec bin/bench -cluster tenon -keep \"\$@\"" \
+		sh -run '^wake/' -serve-rates "$rates" "${flags[@]}"
+)
 
 at_scale() (
 	go build -tags noserve -ldflags='-s -w' -o bin/tenon-cluster ./cmd/tenon || exit
@@ -64,6 +78,7 @@ at_scale() (
 status=0
 if picked serve >/dev/null; then in_serve >&2 || status=1; fi
 if names=$(picked sleeping sign-up warm soak); then with_the_chart "$names" >&2 || status=1; fi
+if picked wake >/dev/null; then with_workers >&2 || status=1; fi
 if picked scale >/dev/null; then at_scale >&2 || status=1; fi
 bin/bench -print -table "$table" || status=1
 exit $status

@@ -36,6 +36,7 @@ type options struct {
 	keep, print                                 bool
 	traffic                                     trafficOptions
 	instances                                   instanceOptions
+	wake                                        wakeOptions
 }
 
 func parseFlags() *options {
@@ -62,6 +63,7 @@ func parseFlags() *options {
 	flag.BoolVar(&o.print, "print", false, "measure nothing, and print the rows of -table")
 	o.traffic.register(flag.CommandLine)
 	o.instances.register(flag.CommandLine)
+	o.wake.register(flag.CommandLine)
 	flag.Parse()
 	return o
 }
@@ -75,7 +77,10 @@ func (p *platform) benchmarks(o *options) []benchmark {
 		all = p.clusterBenchmarks()
 	}
 	all = append(all, p.trafficBenchmarks(o)...)
-	// scale creates thousands of namespaces, so it runs only when a flag asks for it.
+	// These create thousands of namespaces, so they run only when a flag asks for them.
+	if (p.kind == serve || p.kind == release) && o.only != "" {
+		all = append(all, p.wakeBenchmarks(o.wake)...)
+	}
 	if p.kind == roles || o.only != "" {
 		all = append(all, benchmark{
 			"scale", func(ctx context.Context) ([]row, error) { return p.scale(ctx, o.tenants) },

@@ -23,8 +23,14 @@ plans:
   bench-fleet:
     instances: {poolIdle: 1s}
     sharedRoutes: true
+  bench-fleet-pods:
+    from: bench-fleet
+    instances: {workers: false}
+  bench-team-workers:
+    from: team
+    instances: {workers: true}
   # For the tenants that sleep, and those of the soak.
   bench-standard:
     from: standard
-    instances: {poolIdle: 5s}
+    instances: {poolIdle: 5s, workers: false}
     sharedRoutes: true
