@@ -57,7 +57,7 @@ func TestClusterBuilderImages(t *testing.T) {
 		}})
 		contains(t, ns.awaitBuild("f", "succeeded").Status.BuildLog, "built by stand-in")
 		ns.await("/f", 200, "stand-in")
-		testenv.Eventually(t, func() error { return same("build pods", len(ns.instances("tenon.dev/build", "true")), 0) })
+		testenv.Eventually(t, func() error { return same("build pods", len(ns.instances(buildLabel, "true")), 0) })
 	})
 	t.Run("a script, with the builder's container", func(t *testing.T) {
 		t.Parallel()
@@ -97,10 +97,10 @@ func TestClusterBuilderImages(t *testing.T) {
 		ns := s.tenant(t)
 		deploy(ns, scripted(t, "echo in $(hostname); sleep 600"), fissionv1.Builder{Command: "./build.sh"})
 		ns.awaitBuildLog("f", "in builder-")
-		first := ns.instances("tenon.dev/build", "true")[0]
+		first := ns.instances(buildLabel, "true")[0]
 		ns.delete(&first)
 		testenv.Eventually(t, func() error {
-			pods := ns.instances("tenon.dev/build", "true")
+			pods := ns.instances(buildLabel, "true")
 			return same("another pod has taken over", len(pods) == 1 && pods[0].Name != first.Name, true)
 		})
 	})

@@ -34,6 +34,7 @@ func serveCode(t *testing.T, host string) (address string, port int) {
 
 func TestClusterPlanListsRangesAndPorts(t *testing.T) {
 	t.Parallel()
+	place(t, inPods)
 	r := cluster(t)
 	host := r.ownAddress(t)
 	public := listenAt(t, "TENON_TEST_PUBLIC_IP")

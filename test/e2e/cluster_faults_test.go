@@ -25,6 +25,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/base/podnames"
 	"github.com/tenon-faas/tenon/internal/console/admin"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/test/faults/history"
@@ -58,6 +59,9 @@ func TestClusterFaults(t *testing.T) {
 		{"take storage away", true, r.takeStorageAway},
 		{"fill the disk", true, r.fillStorage},
 		{"delete the functions' pods", false, r.deleteInstances},
+		{"drain a worker", true, r.drainWorker},
+		{"upgrade the workers", true, r.upgradeWorkers},
+		{"kill a worker", false, r.killWorker},
 		{"delete a pod of each role", true, r.deleteRoles},
 	}
 	if fr.duration > 0 { // a second restart within two minutes has Kubernetes' own programs back off for long
@@ -219,14 +223,45 @@ func (r *release) deleteInstances(t *testing.T, fr *faultRun) string {
 		testenv.Must(t, client.IgnoreNotFound(r.kube.Delete(t.Context(), &pod, options...)))
 	}
 	for _, pod := range pods {
-		fr.await(t, func() error {
-			return same(pod.Name+" is gone", apierrors.IsNotFound(r.kube.Get(t.Context(), client.ObjectKeyFromObject(&pod), &pod)), true)
-		})
+		fr.await(t, func() error { return r.checkGone(t.Context(), pod) })
 	}
 	if len(pods) < 2 {
 		return ""
 	}
 	return fmt.Sprintf("%d pods are gone", len(pods))
+}
+
+// The workload's functions are all in Node.js.
+func (r *release) drainWorker(t *testing.T, fr *faultRun) string {
+	return r.replaceWorker(t, fr, func(pod corev1.Pod) { r.evict(t, pod) })
+}
+
+// upgradeWorkers changes the Deployment's pods, as an upgrade of the chart does.
+func (r *release) upgradeWorkers(t *testing.T, fr *faultRun) string {
+	return r.replaceWorker(t, fr, func(pod corev1.Pod) {
+		r.kubectl(t, "rollout", "restart", "-n", pod.Namespace, "deployment/"+podnames.WorkerPrefix+"nodejs")
+	})
+}
+
+// replaceWorker calls begin with a worker that has instances, and returns once another has taken its place.
+func (r *release) replaceWorker(t *testing.T, fr *faultRun, begin func(corev1.Pod)) string {
+	old := r.busyWorker(t, fr)
+	begin(old)
+	fr.await(t, func() error { return r.checkGone(t.Context(), old) })
+	return old.Name + " has made way for " + r.busyWorker(t, fr).Name
+}
+
+func (r *release) killWorker(t *testing.T, fr *faultRun) string {
+	evidence := r.kill(t, fr, containerKiller(t), r.busyWorker(t, fr))
+	r.busyWorker(t, fr)
+	return evidence
+}
+
+func (r *release) busyWorker(t *testing.T, fr *faultRun) corev1.Pod {
+	t.Helper()
+	pod := r.worker(t, "nodejs")
+	fr.await(t, func() error { return same("workers have instances", r.sandboxes(t) > 0, true) })
+	return pod
 }
 
 func (r *release) deleteRoles(t *testing.T, fr *faultRun) (evidence string) {

@@ -195,17 +195,25 @@ func TestClusterLimitsFollowThePlanAndAreRepaired(t *testing.T) {
 	equal(t, "the version of another's LimitRange", limits.ResourceVersion, theirRange.ResourceVersion)
 }
 
-// The console's own scenarios run Python, Node.js, Go and builds at this level.
+// The console's own scenarios run builds at this level.
 func TestClusterConsoleTenantsAreRestricted(t *testing.T) {
 	t.Parallel()
+	place(t, inPods)
 	u := shared(t).user(t)
 	unconfined := u.gatedPod("root")
 	unconfined.Spec.Containers[0].SecurityContext = nil
 	contains(t, fmt.Sprint(u.tryCreate(unconfined, client.DryRunAll)), `violates PodSecurity "restricted`)
-	u.addFunction("php", "php", `<?php function handler() { return "php"; }`)
-	u.addFunction("ruby", "ruby", `def handler(event, context) = "ruby"`)
-	u.fn("/php").want(t, 200, "php")
-	u.fn("/ruby").want(t, 200, "ruby")
+	for language, code := range map[string]string{
+		"python": pythonSays("python"),
+		"nodejs": says("nodejs"),
+		"go":     goSays("go"),
+		"php":    `<?php function handler() { return "php"; }`,
+		"ruby":   `def handler(event, context) = "ruby"`,
+	} {
+		u.addFunction(language, language, code)
+		u.fn("/"+language).want(t, 200, language)
+		u.pod(language)
+	}
 }
 
 func TestClusterPodsMakeRoomUnderSomeoneElsesQuota(t *testing.T) {

@@ -29,7 +29,12 @@ func TestClusterLogsOfAnyImage(t *testing.T) {
 	u.awaitLog("app", "stdout:no database\n", "system:the function exited with status 7 while starting\n")
 }
 
+func withoutStderr(lines []logs.Line) []logs.Line {
+	return slices.DeleteFunc(lines, func(line logs.Line) bool { return line.Stream == logs.Stderr })
+}
+
 func TestClusterLogsOutlastTheLeaderAndStorage(t *testing.T) {
+	place(t, inPods)
 	r := cluster(t)
 	u := r.user(t)
 	u.deployPrinter(func(f *functionSpec) { f.RequestsPerPod = 100 })
@@ -38,7 +43,6 @@ func TestClusterLogsOutlastTheLeaderAndStorage(t *testing.T) {
 	r.replace(t, []corev1.Pod{r.leader(t)})
 	r.replace(t, r.pods(t, storages), client.GracePeriodSeconds(1))
 	u.get("/f?err=marker").want(t, 200)
-	lines := u.awaitLog("f", "stderr:marker\n")
-	lines = slices.DeleteFunc(lines, func(line logs.Line) bool { return line.Stream == logs.Stderr })
+	lines := withoutStderr(u.awaitLog("f", "stderr:marker\n"))
 	equal(t, "the log", logText(lines), numberedLog("tick", len(lines)-1))
 }

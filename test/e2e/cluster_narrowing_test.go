@@ -15,6 +15,7 @@ import (
 )
 
 func TestClusterANewLeaderReplacesThePodsOfANarrowedPlan(t *testing.T) {
+	place(t, inPods)
 	r := cluster(t)
 	r.clear(t)
 	internet := object{"network": []string{"internet"}}

@@ -96,16 +96,18 @@ func (p networkProbe) check(t *testing.T, who string, want map[string]string) {
 	wg.Wait()
 }
 
-// This test is serial, because under the load of other tests a probe can time out and look blocked. Its two parts are
+// This test is serial, because under the load of other tests a probe can time out and look blocked. Its parts are
 // light enough to run beside each other.
 func TestClusterNetworkIsolation(t *testing.T) {
 	cluster(t).awaitReady(t)
 	t.Run("within the cluster", isolationWithinTheCluster)
 	t.Run("the internet and nothing link-local", reachesTheInternetAndNothingLinkLocal)
+	t.Run("in and around a worker", isolationOfWorkers)
 }
 
 func isolationWithinTheCluster(t *testing.T) {
 	t.Parallel()
+	place(t, inPods)
 	r := cluster(t)
 	team := r.tenant(t)
 	other := r.tenant(t)
@@ -154,10 +156,50 @@ func isolationWithinTheCluster(t *testing.T) {
 
 	t.Run("a change of plan takes effect on running pods", func(t *testing.T) {
 		team := team.in(t)
-		team.label(tenant.PlanLabel, plan.Standard)
+		team.label(tenant.PlanLabel, standardInPods)
 		team.await("/reach?to="+database, 200, "blocked")
 		team.neverFailed()
 	})
+}
+
+func isolationOfWorkers(t *testing.T) {
+	t.Parallel()
+	r := cluster(t)
+	inPod := r.tenant(t)
+	fromPod := inPod.functionProbe()
+	fromPod("to=127.0.0.1:9876").want(t, 200, "open")
+	victim := inPod.pod("reach").Status.PodIP
+
+	place(t, inWorkers)
+	public, linkLocal := listenAt(t, "TENON_TEST_PUBLIC_IP"), listenAt(t, "TENON_TEST_LINK_LOCAL_IP")
+	private, port := serveCode(t, r.ownAddress(t))
+	ns := r.tenantOnPlan(t, object{})
+	ns.deploy(function{name: "own", code: says("own")})
+	fromWorker := ns.functionProbe()
+	ns.get("/own").want(t, 200)
+	worker := r.worker(t, "nodejs").Status.PodIP
+	leader := r.leader(t).Status.PodIP
+
+	// A worker's network stack refuses at once what a NetworkPolicy would drop.
+	const refused = "ECONNREFUSED"
+	const internal = "http://router.fission/fission-function/"
+	closed := map[string]string{
+		linkLocal: refused, "127.0.0.1:9876": refused, "127.0.0.1:9090": refused, worker + ":9876": refused, worker + ":9090": refused,
+	}
+	fromWorker.check(t, "a function in a worker", closed)
+	fromWorker.check(t, "a function in a worker", map[string]string{
+		public: "open", private: refused, victim + ":9876": refused, leader + ":9090": refused,
+		internal + ns.name + "/own": "200 own", "http://router.fission/own": "200 own", internal + inPod.name + "/reach": "404",
+	})
+	fromPod.check(t, "a function in a pod", map[string]string{worker + ":9876": "blocked", worker + ":9090": "blocked"})
+
+	ns.setOwnPlan(object{"network": []object{{"to": r.ownAddress(t), "ports": []int{port}}}})
+	ns.await("/reach?to="+private, 200, "open")
+	ns.await("/reach?to="+public, 200, refused)
+
+	ns.setOwnPlan(object{"network": []string{"internet", "private"}})
+	ns.await("/reach?to="+public, 200, "open")
+	fromWorker.check(t, "a function that may reach private addresses", closed)
 }
 
 // listenAt answers at the address of this machine that a variable names.
@@ -174,6 +216,7 @@ func listenAt(t *testing.T, variable string) string {
 
 func reachesTheInternetAndNothingLinkLocal(t *testing.T) {
 	t.Parallel()
+	place(t, inPods)
 	public, linkLocal := listenAt(t, "TENON_TEST_PUBLIC_IP"), listenAt(t, "TENON_TEST_LINK_LOCAL_IP")
 	s := shared(t)
 	team := s.tenant(t)

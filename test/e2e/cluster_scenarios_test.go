@@ -21,30 +21,60 @@ func nameOf(test scenario) string {
 	return strings.TrimPrefix(name, "Test")
 }
 
-// These run at the end, beside the parallel tests that are only for a cluster.
-func TestClusterScenariosSideBySide(t *testing.T) {
-	t.Parallel()
-	scenarios := []scenario{
-		// Instances are pods, behind an agent. The slowest come first.
-		TestUpdateUnderLoad, TestANamespaceMadeAgainInheritsNothing, TestTheQuotaOfPods, TestWebSockets,
-		TestBodiesStreamBothWays, TestEveryLanguageReadsAndAnswers, TestSecretsAndConfigMaps,
-		TestVariablesAreSetBeforeImport, TestVariablesThatAreReadAtTheStart, TestOneOfThreeInstancesDiesUnderLoad,
-		TestAnUnreadBodyIsNeverTakenForARequest, TestServerSentEvents, TestTimeoutReplacesAHungInstance,
-		TestARequestIsNeverSentTwice, TestFilesInTmpCountAsMemory, TestAnInstanceFinishesItsBackgroundWork,
-		TestBuildsThatFailSayWhy, TestAScriptForFissionsGoBuilder, TestLogsTellStreamsApartAndSayWhatWentWrong,
-		TestLogsCanBeFollowedAndResumed, TestASuspendedTenantHasNoInstancePoolOrBuild, TestTwoTenantsAreKeptApart,
-		TestWatchOfPods,
+// runAll runs scenarios as subtests. Those that call t.Parallel run at the end, beside the parallel tests that are only
+// for a cluster.
+func runAll(t *testing.T, scenarios []scenario) {
+	for _, test := range scenarios {
+		t.Run(nameOf(test), test)
+	}
+}
 
-		// The routers, the leader and storage are separate processes.
-		TestAFailedTenantSaysWhyAndRecovers, TestHeaders, TestSpansAndFissionsMetrics, TestStoredArchives,
-		TestAPlanBoundsCalls, TestSuspendResumeAndChangePlan, TestAPrivateFunctionTakesItsTenantsCredentials,
-		TestRecordsAreTheOperatorsAlone, TestMetricsNameTenantsOnlyToATokenForThem,
-		TestATickIsRecordedWhileItsFunctionRuns, TestQueueTriggersOnBothBrokers,
+// runOneByOne runs scenarios that count the whole installation's instances or metrics, or change what all tenants share.
+func runOneByOne(t *testing.T, scenarios []scenario) {
+	for _, test := range scenarios {
+		// The outer subtest ends only when the scenario has, also if the scenario calls t.Parallel.
+		t.Run(nameOf(test), func(t *testing.T) { t.Run("alone", test) })
+	}
+}
+
+// instanceScenarios reach code that differs between a pod and a worker. The slowest come first.
+var instanceScenarios = []scenario{
+	TestUpdateUnderLoad, TestANamespaceMadeAgainInheritsNothing, TestTheQuotaOfPods, TestWebSockets,
+	TestBodiesStreamBothWays, TestEveryLanguageReadsAndAnswers, TestSecretsAndConfigMaps,
+	TestVariablesAreSetBeforeImport, TestVariablesThatAreReadAtTheStart, TestOneOfThreeInstancesDiesUnderLoad,
+	TestAnUnreadBodyIsNeverTakenForARequest, TestServerSentEvents, TestTimeoutReplacesAHungInstance,
+	TestARequestIsNeverSentTwice, TestFilesInTmpCountAsMemory, TestAnInstanceFinishesItsBackgroundWork,
+	TestLogsTellStreamsApartAndSayWhatWentWrong, TestASuspendedTenantHasNoInstancePoolOrBuild, TestTwoTenantsAreKeptApart,
+	limitsHoldOverBothRouters,
+}
+
+func TestClusterScenariosInPods(t *testing.T) {
+	t.Parallel()
+	place(t, inPods)
+	runAll(t, instanceScenarios)
+	runAll(t, []scenario{TestBuildsThatFailSayWhy, TestAScriptForFissionsGoBuilder, TestWatchOfPods})
+}
+
+func TestClusterScenariosInWorkers(t *testing.T) {
+	t.Parallel()
+	place(t, inWorkers)
+	runAll(t, instanceScenarios)
+	runAll(t, []scenario{
+		TestCPUAfterAnAnswerIsBilledAndStoppedByTheCap, TestAStreamThatOutlastsItsTimeoutEndsItsCode,
+
+		// The routers, the leader and storage are separate processes. A worker starts their instances sooner than a pod.
+		TestLogsCanBeFollowedAndResumed, TestHeaders, TestSpansAndFissionsMetrics, TestStoredArchives, TestAPlanBoundsCalls,
+		TestAPrivateFunctionTakesItsTenantsCredentials, TestRecordsAreTheOperatorsAlone,
+		TestMetricsNameTenantsOnlyToATokenForThem, TestATickIsRecordedWhileItsFunctionRuns, TestQueueTriggersOnBothBrokers,
 		TestAMessageThatCrashesItsFunctionIsADeadLetter, TestUsageCountsWhatReachedAFunction,
 		TestTimersAndTheConsoleAreMetered, TestAMonthlyCapRefusesCallsUntilThePlanIsRaised,
-		TestAStoredCallArrivesAsADirectOneWould, TestEachFunctionHasAHost,
-		TestAModestTenantGoesOnBesideOneThatTakesAllItCan,
-	}
+		TestAStoredCallArrivesAsADirectOneWould, TestEachFunctionHasAHost, TestAModestTenantGoesOnBesideOneThatTakesAllItCan,
+	})
+}
+
+func TestClusterScenariosByPlan(t *testing.T) {
+	t.Parallel()
+	scenarios := []scenario{TestAFailedTenantSaysWhyAndRecovers, TestSuspendResumeAndChangePlan}
 	if runsAllScenarios() {
 		scenarios = append(scenarios,
 			TestObjectsInAnyOrder, TestReferencesStayInTheirNamespace, TestTriggersThatCannotServeSayWhy, TestWeights,
@@ -57,14 +87,12 @@ func TestClusterScenariosSideBySide(t *testing.T) {
 			TestConsoleHoldsATenantToItsRate, TestCLIDeploysFolders, TestATriggersPathReachesItsFunctionAsSent,
 		)
 	}
-	for _, test := range scenarios {
-		t.Run(nameOf(test), test)
-	}
+	runAll(t, scenarios)
 }
 
 // The console has two replicas, its own permissions, and Kubernetes' quotas.
 func TestClusterConsoleScenarios(t *testing.T) {
-	for _, test := range []scenario{
+	runAll(t, []scenario{
 		TestConsoleQuotas, TestConsoleLifeOfAFunction, TestConsoleCalls, TestConsoleArchivesAndRevisions,
 		TestConsoleUpdatesUnderLoad, TestConsoleRaces, TestConsoleSettingsAndSecrets, TestConsoleSignIn,
 		TestConsoleProviders, TestConsoleAPIKeys, TestConsoleKeepsTenantsApart, TestConsoleSchedules, TestTimeToLive,
@@ -74,24 +102,29 @@ func TestClusterConsoleScenarios(t *testing.T) {
 		TestTheStorageQuota, TestConsoleShowsStrangersNoPrivateCodeDuringUpdates,
 		TestConsoleKeepsPrivateCodeFromAStrangerWhoWaits, TestConsoleEndsTheStreamsOfADeadCredential,
 		TestCLIFromLoginToDelete, consoleRights, someoneElsesQuota, variablesForOtherImages,
-	} {
-		t.Run(nameOf(test), test)
-	}
+	})
 }
 
-// These count the whole installation's instances or metrics, or change what all tenants share.
 func TestClusterScenariosOneByOne(t *testing.T) {
-	scenarios := []scenario{
-		TestConcurrencyAndRequestsPerPod, TestLabelOnAndOff, TestOnceOnly, TestPools, TestNewDeploy,
-		TestACrashFailsOnlyItsOwnCall, TestAFunctionThatCannotLoad, TestTwoTenantsWantOneRoute, TestInternalRoutes,
-		TestLogsHaveEveryLineForTheirTenantOnly, TestBadPlansLeaveTheLastGoodOnes, TestLintingAnArchive,
-		TestARateHoldsForAllRoutersTogether,
+	inBoth := []scenario{
+		TestConcurrencyAndRequestsPerPod, TestLabelOnAndOff, TestOnceOnly, TestACrashFailsOnlyItsOwnCall,
+		TestAFunctionThatCannotLoad, TestLogsHaveEveryLineForTheirTenantOnly,
 	}
+	t.Run("in workers", func(t *testing.T) {
+		place(t, inWorkers)
+		runOneByOne(t, inBoth)
+		runOneByOne(t, []scenario{
+			TestIdleInstancesArePausedOnceTheirWorkIsDone, TestTwoTenantsWantOneRoute, TestInternalRoutes,
+			TestARateHoldsForAllRoutersTogether,
+		})
+	})
+	t.Run("in pods", func(t *testing.T) {
+		place(t, inPods)
+		runOneByOne(t, inBoth)
+		runOneByOne(t, []scenario{TestPools, TestNewDeploy})
+	})
+	runOneByOne(t, []scenario{TestBadPlansLeaveTheLastGoodOnes, TestLintingAnArchive})
 	if runsAllScenarios() {
-		scenarios = append(scenarios, TestRetainPods, TestConsoleLeavesNoInstance)
-	}
-	for _, test := range scenarios {
-		// The outer subtest ends only when the scenario has, also if the scenario calls t.Parallel.
-		t.Run(nameOf(test), func(t *testing.T) { t.Run("alone", test) })
+		runOneByOne(t, []scenario{TestRetainPods, TestConsoleLeavesNoInstance})
 	}
 }

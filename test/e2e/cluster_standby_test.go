@@ -32,6 +32,7 @@ func confinement(pod corev1.Pod) string {
 }
 
 func TestClusterStandbyPool(t *testing.T) {
+	place(t, inPods)
 	r := cluster(t)
 	r.clear(t)
 	pool := &testNamespace{t, r.server, rbac.StandbyNamespace(releaseNamespace)}

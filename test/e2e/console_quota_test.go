@@ -34,11 +34,17 @@ func (u *user) awaitEverywhere(check func(tenant.Status) error) {
 func (u *user) setOwnPlanAndWait(settings object) {
 	u.t.Helper()
 	u.setOwnPlan(settings)
+	u.awaitPlan(u.name)
+}
+
+// awaitPlan returns once every role has the tenant on the plan.
+func (u *user) awaitPlan(name string) {
+	u.t.Helper()
 	testenv.Eventually(u.t, func() error {
 		nsObject := u.object()
-		return cmp.Or(u.read(nsObject), lacks(fmt.Sprint(nsObject.Status.Conditions), "Serving, on the plan "+u.name))
+		return cmp.Or(u.read(nsObject), lacks(fmt.Sprint(nsObject.Status.Conditions), "Serving, on the plan "+name))
 	})
-	u.awaitEverywhere(func(status tenant.Status) error { return same("the plan", status.Plan, u.name) })
+	u.awaitEverywhere(func(status tenant.Status) error { return same("the plan", status.Plan, name) })
 }
 
 // allowances returns /quota as words such as functions=1/20, with a space on both sides of each.

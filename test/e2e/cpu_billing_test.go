@@ -7,9 +7,6 @@ import (
 	"regexp"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
@@ -45,17 +42,13 @@ func TestCPUAfterAnAnswerIsBilledAndStoppedByTheCap(t *testing.T) {
 	ns.get("/spinner").want(t, 200, "answered")
 
 	// No further call is made, so only the thread can reach the cap.
-	testenv.Eventually(t, func() error {
-		var pods corev1.PodList
-		err := s.kube.List(t.Context(), &pods, client.InNamespace(ns.name), client.MatchingLabels{"functionName": "spinner"})
-		return cmp.Or(err, same("instances of the spinner", len(pods.Items), 0))
-	})
-	ns.getAsOperator("/spinner").want(t, 403, "monthly.cpuSeconds is 1")
+	ns.awaitCounted(0)
+	ns.await("/spinner", 403, "monthly.cpuSeconds is 1")
 
 	var report usage.Report
 	series := fmt.Sprintf(`tenon_function_cpu_seconds_total{function_name="spinner",function_namespace=%q}`, ns.name)
 	testenv.Eventually(t, func() (err error) {
-		report, err = ns.usageAt(s.admin.URL, "&sort=cpu")
+		report, err = ns.usageAt(s.controller(t), "&sort=cpu")
 		if err = cmp.Or(err, same("rows", len(report.Rows), 2)); err != nil {
 			return err
 		}
@@ -67,7 +60,7 @@ func TestCPUAfterAnAnswerIsBilledAndStoppedByTheCap(t *testing.T) {
 	equal(t, fmt.Sprintf("the cap was used up in %+v", report.Total), report.Total.CPUSeconds() >= 1, true)
 	equal(t, fmt.Sprintf("the cost is by CPU in %+v", spinner), math.Abs(spinner.Cost-spinner.CPUSeconds/2) < 1e-6, true)
 
-	listed := s.runTenon(t, 0, "usage", "--from", "1d", "--per", "tenant", "--sort", "cpu")
+	listed := s.runTenonAtController(t, 0, "usage", "--from", "1d", "--per", "tenant", "--sort", "cpu")
 	withCPU := regexp.MustCompile(ns.name + ` - \S+ 1 0 \d \S+ \S+ [1-9]\d*\.\d{3} \d+ \S+ EUR`)
 	equal(t, "the tenant's CPU is in\n"+listed, withCPU.MatchString(words(listed)), true)
 }

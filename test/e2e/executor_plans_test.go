@@ -25,10 +25,13 @@ func serverForCounting(t *testing.T) *server {
 	return startPlain(t)
 }
 
-// awaitRunning waits until the tenant has want pods on a cluster, or want instances in `tenon serve`. For 0, no build
-// may run either.
+// awaitRunning waits until the tenant has want instances. On a cluster builds count too, and for 0 they do everywhere.
 func (ns *testNamespace) awaitRunning(want int) {
 	ns.t.Helper()
+	if placementOf(ns.t) == inWorkers {
+		ns.awaitCounted(want)
+		return
+	}
 	testenv.Eventually(ns.t, func() error {
 		if onCluster {
 			var pods corev1.PodList
@@ -39,6 +42,15 @@ func (ns *testNamespace) awaitRunning(want int) {
 			return same("processes", ns.srv.running(ns.t), 0)
 		}
 		return same("instances", ns.srv.metric(ns.t, "tenon_instances"), float64(want))
+	})
+}
+
+// awaitCounted waits until the operator's page shows want instances and builds for the tenant.
+func (ns *testNamespace) awaitCounted(want int) {
+	ns.t.Helper()
+	operator := ns.srv.visitAs(ns.t, ns.srv.admin.Token)
+	testenv.Eventually(ns.t, func() error {
+		return operator.page("/operator/tenants/"+ns.name).is(200, fmt.Sprintf("<dt>Instances</dt><dd>%d</dd>", want))
 	})
 }
 

@@ -48,6 +48,8 @@ func (s *server) routerURLs(*testing.T) []string { return []string{s.router} }
 // process counts too.
 func (s *server) instanceCount(t *testing.T) int { return (len(s.sandboxed(t)) + 1) / 2 }
 
+func (s *server) sandboxes(*testing.T) int { return 0 }
+
 // restartServer calls end, which must end the server. It waits until all the server's descendants are gone, and starts
 // it again.
 func restartServer(t *testing.T, fr *faultRun, end func()) string {

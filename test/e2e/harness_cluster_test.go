@@ -29,6 +29,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/podnames"
 	"github.com/tenon-faas/tenon/internal/console/admin"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/test/testenv"
@@ -46,6 +47,9 @@ const (
 	storages    = "storagesvc"
 )
 
+// buildLabel marks the pods of builds.
+const buildLabel = "tenon.dev/build"
+
 // release is the installed chart.
 type release struct {
 	*server
@@ -54,6 +58,8 @@ type release struct {
 	logs sync.WaitGroup
 	// counted holds the counters as they were when a test got the cluster to itself. metric subtracts them.
 	counted map[string]float64
+	// functionPods holds the namespace of each function's pod that there has been, by the pod's UID.
+	functionPods sync.Map
 }
 
 // identityConfig is the console's identity configuration, which every upgrade must pass again.
@@ -102,8 +108,12 @@ func upgrade(values ...string) error {
 	if image := os.Getenv("TENON_TEST_COMPOSER_IMAGE"); image != "" {
 		args = append(args, "--set-string", "runtimes.php.composerImage="+image)
 	}
-	for _, value := range values {
-		args = append(args, "--set-string", value)
+	for _, value := range slices.Concat(workerValues, values) {
+		if strings.HasPrefix(value, "workers.") { // among them are numbers and booleans
+			args = append(args, "--set", value)
+		} else {
+			args = append(args, "--set-string", value)
+		}
 	}
 	return helm(args...)
 }
@@ -126,6 +136,7 @@ func install(s *server, identity string) error {
 	r.stop = stop
 	r.logs.Go(func() { r.followLogs(ctx, releaseNamespace, "svc") })
 	r.logs.Go(func() { r.followLogs(ctx, "", kube.InstanceLabel) })
+	r.logs.Go(func() { r.followLogs(ctx, "", podnames.WorkerLabel) })
 	return r.connect(ctx)
 }
 
@@ -175,7 +186,7 @@ func fromCache() client.ListOption {
 }
 
 // followLogs copies the output of the pods that have a label to r.output. A function's lines get the prefix that `tenon
-// serve` logs them with.
+// serve` logs them with. It also fills r.functionPods.
 func (r *release) followLogs(ctx context.Context, namespace, label string) {
 	followed := map[string]bool{}
 	for ctx.Err() == nil {
@@ -188,6 +199,9 @@ func (r *release) followLogs(ctx context.Context, namespace, label string) {
 			pod, ok := event.Object.(*corev1.Pod)
 			if !ok {
 				break
+			}
+			if label == kube.InstanceLabel && pod.Labels[buildLabel] == "" {
+				r.functionPods.Store(pod.UID, pod.Namespace)
 			}
 			for _, c := range pod.Status.ContainerStatuses {
 				if c.Name != "fetcher" && c.ContainerID != "" && c.State.Waiting == nil && !followed[c.ContainerID] {
@@ -223,7 +237,7 @@ func (r *release) copyRest(ctx context.Context, pod *corev1.Pod, container strin
 	}
 	defer log.Close()
 	prefix := "line="
-	if pod.Namespace == releaseNamespace {
+	if pod.Labels[kube.InstanceLabel] == "" {
 		prefix = ""
 	}
 	lines := bufio.NewScanner(log)
@@ -279,7 +293,16 @@ func (r *release) running(t *testing.T) int {
 	t.Helper()
 	var list corev1.PodList
 	testenv.Must(t, r.kube.List(context.Background(), &list, client.HasLabels{kube.InstanceLabel}))
-	return len(list.Items)
+	return len(list.Items) + r.sandboxes(t)
+}
+
+func (r *release) podsEver(namespace string) (count int) {
+	for _, its := range r.functionPods.Range {
+		if its == namespace {
+			count++
+		}
+	}
+	return count
 }
 
 func (r *release) checkPhase(t *testing.T, namespace string, phase tenant.Phase) error {
@@ -347,7 +370,7 @@ func (r *release) clear(t *testing.T) {
 		testenv.Must(t, r.kube.DeleteAllOf(t.Context(), kind, client.InNamespace("default")))
 	}
 	testenv.Eventually(t, func() error {
-		return cmp.Or(same("instances", r.metric(t, "tenon_instances"), 0), same("function pods", r.running(t), 0))
+		return cmp.Or(same("instances", r.metric(t, "tenon_instances"), 0), same("function pods and sandboxes", r.running(t), 0))
 	})
 	counted := map[string]float64{}
 	for _, pod := range r.pods(t, controllers, routers) {

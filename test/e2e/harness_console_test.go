@@ -17,6 +17,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/test/testenv"
 	"github.com/tenon-faas/tenon/test/testenv/issuer"
 )
@@ -64,6 +65,11 @@ func (s *server) signIn(t *testing.T, token string) *user {
 	u.prefix = "/" + u.name[len("fission-"):][:12]
 	if s.isShared {
 		u.deleteAtEnd()
+	}
+	u.checkPlacementAtEnd()
+	if placementOf(t) == inPods {
+		u.label(tenant.PlanLabel, standardInPods)
+		u.awaitPlan(standardInPods)
 	}
 	return u
 }

@@ -38,6 +38,8 @@ type faultBackend interface {
 	routerURLs(t *testing.T) []string
 	// instanceCount returns how many pods or sandboxes really exist, standby instances included.
 	instanceCount(t *testing.T) int
+	// sandboxes returns how many of them are in workers.
+	sandboxes(t *testing.T) int
 }
 
 // faultRun is one run of the fault suite.
@@ -100,6 +102,7 @@ func newFaultRun(t *testing.T, s *server, backend faultBackend, hooks *receiver,
 func (fr *faultRun) run(t *testing.T, faults []fault) {
 	fr.srv.setPlan(t, plan.Standard, object{}) // the built-in plan, which has standby instances
 	defer func() { fr.srv.setPlan(t, plan.Standard, suitePlans()[plan.Standard].(object)) }()
+	fr.srv.setPlan(t, workload.PlanWithoutWorkers, object{"instances": object{"workers": false}})
 	fr.Start(t.Context())
 	fr.awaitRecovery(t)
 	fr.await(t, func() error {
@@ -174,12 +177,13 @@ func (fr *faultRun) awaitConvergence(t *testing.T) {
 		})
 	}
 	removed := survey()
+	fr.await(t, func() error { return same("instances in workers", fr.backend.sandboxes(t), 0) })
 	fr.Write(func(h *history.History) { h.Settled, h.Removed = settled, removed })
 	fr.await(t, func() error { return fr.ReadBills(t.Context(), fr.usageAPI(t)) })
 }
 
-// unowned returns the instances that are neither among the tenants' pods nor waiting in the standby pool. A standby
-// instance has no label that names its tenant, so such instances are found by counting.
+// unowned returns the instances that the executor counts neither for a tenant nor in the standby pool. A standby
+// instance and one in a worker have no label that names a tenant, so such instances are found by counting.
 func (fr *faultRun) unowned(t *testing.T, objects []history.Object) (unowned []history.Object) {
 	series := fr.srv.series(t)
 	pods := 0
@@ -194,8 +198,11 @@ func (fr *faultRun) unowned(t *testing.T, objects []history.Object) (unowned []h
 			waiting += int(value)
 		}
 	}
-	if exist, counted := fr.backend.instanceCount(t), int(series["tenon_instances"]); exist != pods+waiting || counted != pods {
-		name := fmt.Sprintf("(%d exist, tenants have %d pods, the executor counts %d and %d on standby)", exist, pods, counted, waiting)
+	sandboxes := fr.backend.sandboxes(t)
+	exist, counted := fr.backend.instanceCount(t), int(series["tenon_instances"])
+	if exist != counted+waiting || counted != pods+sandboxes {
+		name := fmt.Sprintf("(%d exist, tenants have %d pods, workers have %d, the executor counts %d and %d on standby)",
+			exist, pods, sandboxes, counted, waiting)
 		unowned = append(unowned, history.Object{Kind: history.KindUnowned, Name: name})
 	}
 	return unowned

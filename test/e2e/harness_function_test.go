@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -189,6 +190,15 @@ func (ns *testNamespace) withArchive(name string, a fissionv1.Archive) *fissionv
 	pkg.Spec.Deployment, pkg.Status.BuildStatus = a, fissionv1.BuildSucceeded
 	ns.create(objects...)
 	return pkg
+}
+
+// deployProbe deploys probe.py, and returns a function that makes it try one action inside its sandbox.
+func deployProbe(ns *testNamespace, name string, spec func(*functionSpec)) func(action, argument string) answer {
+	ns.t.Helper()
+	ns.deploy(function{name: name, language: python, code: testdata(ns.t, "probe.py"), spec: spec})
+	return func(action, argument string) answer {
+		return ns.get("/" + name + "/" + action + "?arg=" + url.QueryEscape(argument))
+	}
 }
 
 // heldCall is a call to worker.js that runs until the test ends its request body.

@@ -79,6 +79,17 @@ func (l *load) awaitMore(t *testing.T, n int64) {
 	testenv.Eventually(t, func() error { return same("enough calls", l.calls.Load() >= want, true) })
 }
 
+// bodies returns how many different bodies the answers have had so far.
+func (l *load) bodies() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	seen := map[string]bool{}
+	for _, a := range l.answers {
+		seen[a.body] = true
+	}
+	return len(seen)
+}
+
 // stop waits for 20 further calls, stops the callers, and returns all answers.
 func (l *load) stop(t *testing.T) []answer {
 	t.Helper()

@@ -24,7 +24,14 @@ type plansFile struct {
 
 // suitePlans returns the default plans of the tests. They have no standby instances, so that a first call starts
 // exactly one instance, which a test can count and recognize. The tests of the standby pool use plans of their own.
-func suitePlans() object { return object{plan.Standard: object{"instances": object{"standby": false}}} }
+func suitePlans() object {
+	plans := object{plan.Standard: object{"instances": object{"standby": false}}}
+	if onCluster {
+		plans[standardInPods] = object{"instances": object{"workers": false}}
+		plans[teamInWorkers] = object{"from": plan.Team, "instances": object{"workers": true}}
+	}
+	return plans
+}
 
 func (b *plansFile) path() string {
 	if b.name == "" {
@@ -48,7 +55,7 @@ func (s *server) setPlan(t *testing.T, name string, settings object) {
 	s.plans.mu.Lock()
 	defer s.plans.mu.Unlock()
 	s.plans.file()
-	s.plans.plans[name] = settings
+	s.plans.plans[name] = placedSettings(t, settings)
 	file := s.plans.file()
 	s.awaitPlans(t, s.writePlans(t, file), func(state admin.PlansState) error {
 		if state.SHA256 != fmt.Sprintf("%x", sha256.Sum256(file)) {

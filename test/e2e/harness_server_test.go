@@ -34,6 +34,8 @@ type installation interface {
 	scrapeAll(t *testing.T) map[string]float64
 	metric(t *testing.T, series string) float64
 	running(t *testing.T) int
+	// podsEver returns how many pods the functions of a namespace have had since the suite began.
+	podsEver(namespace string) int
 	// checkPhase returns nil if every router has seen the namespace in the phase.
 	checkPhase(t *testing.T, namespace string, phase tenant.Phase) error
 	// checkRoute returns nil if every router has the route.
@@ -322,7 +324,7 @@ func (s *server) awaitOutput(t *testing.T, want string) {
 	testenv.Eventually(t, func() error { return lacks(s.output.String(), want) })
 }
 
-// running counts the processes or pods that there are for functions.
+// running counts the processes, or the pods and the sandboxes in workers, that there are for functions.
 func (s *server) running(t *testing.T) int {
 	t.Helper()
 	if s.installed != nil {

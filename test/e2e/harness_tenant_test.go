@@ -36,6 +36,7 @@ func (s *server) namespace(t *testing.T, name string, labels ...string) *testNam
 	t.Helper()
 	ns := &testNamespace{t, s, name}
 	nsObject := ns.object()
+	labels = placedLabels(t, labels)
 	for i := 0; i < len(labels); i += 2 {
 		metav1.SetMetaDataLabel(&nsObject.ObjectMeta, labels[i], labels[i+1])
 	}
@@ -43,6 +44,7 @@ func (s *server) namespace(t *testing.T, name string, labels ...string) *testNam
 		ns.awaitGone() // an earlier test may have had the name
 		ns.deleteAtEnd()
 	}
+	ns.checkPlacementAtEnd()
 	testenv.Must(t, s.kube.Create(t.Context(), nsObject))
 	return ns
 }

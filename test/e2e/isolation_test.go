@@ -45,7 +45,8 @@ type markedTenant struct {
 func newMarkedTenant(t *testing.T, planName string, port int) *markedTenant {
 	t.Helper()
 	p := &markedTenant{user: shared(t).user(t), mark: unique("mark"), port: port}
-	p.label(tenant.PlanLabel, planName)
+	p.label(tenant.PlanLabel, placedPlan(t, planName))
+	p.awaitPlan(placedPlan(t, planName))
 	p.create(&corev1.Secret{ObjectMeta: p.meta("s"), StringData: map[string]string{"key": p.mark}})
 	p.addFunction(p.mark, "nodejs",
 		fmt.Sprintf(`module.exports = async () => { console.log(%q); return { status: 200, body: %[1]q }; };`, p.mark))

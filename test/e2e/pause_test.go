@@ -37,7 +37,7 @@ module.exports = ({ request, waitUntil }) => {
 func TestIdleInstancesArePausedOnceTheirWorkIsDone(t *testing.T) {
 	t.Parallel()
 	const paused = "tenon_paused_instances"
-	s := startPlain(t)
+	s := alonePlain(t)
 	u := s.user(t)
 	// The plan has the sizes of team, so that the move to team replaces no instance.
 	u.setOwnPlanAndWait(object{"from": plan.Team, "instances": object{"pauseAfter": "100ms"}})
@@ -56,7 +56,7 @@ func TestIdleInstancesArePausedOnceTheirWorkIsDone(t *testing.T) {
 	u.awaitLog("works", "the instance is paused with waitUntil work still pending, because the function's timeout of 2s is over")
 	s.awaitMetric(t, paused, 2)
 
-	u.label(tenant.PlanLabel, plan.Team)
+	u.label(tenant.PlanLabel, placedPlan(t, plan.Team))
 	s.awaitMetric(t, paused, 0)
 	u.awaitLog("spins", "stdout:stood still 2")
 }

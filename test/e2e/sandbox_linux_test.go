@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -40,15 +39,6 @@ func startAsOrdinaryUser(t *testing.T, flags []string) *server {
 		s.environ = []string{"HOME=" + home, "PATH=/usr/local/bin:/usr/bin:/bin"}
 	}
 	return s.start(t)
-}
-
-// deployProbe deploys probe.py, and returns a function that makes it try one action inside its sandbox.
-func deployProbe(ns *testNamespace, name string, spec func(*functionSpec)) func(action, argument string) answer {
-	ns.t.Helper()
-	ns.deploy(function{name: name, language: python, code: testdata(ns.t, "probe.py"), spec: spec})
-	return func(action, argument string) answer {
-		return ns.get("/" + name + "/" + action + "?arg=" + url.QueryEscape(argument))
-	}
 }
 
 func TestSandbox(t *testing.T) {

@@ -29,7 +29,7 @@ func (wk *worker) call(ctx, running context.Context) {
 			To:     history.Function{Tenant: id, Name: functions[wk.calls.IntN(len(functions))]},
 			Method: []string{http.MethodGet, http.MethodPost}[wk.calls.IntN(2)],
 			Via:    history.Router,
-			Steady: wk == wk.w.steady,
+			Steady: wk.steady,
 		}
 		hold := time.Duration(wk.calls.Int64N(int64(maxHold)))
 		viaConsole := wk.calls.IntN(3) == 0 && wk.api.via() == history.Console

@@ -61,6 +61,8 @@ type profile struct {
 	lifetime int
 	// called is set if the tenant's functions get calls.
 	called bool
+	// steady is set if the tenant's functions never change.
+	steady bool
 	// relabels is set if the tenant label is sometimes removed and put back.
 	relabels bool
 }
@@ -100,6 +102,9 @@ func newWorker(w *Workload, name string, api api, profile profile, seed uint64) 
 	wk := &worker{
 		profile: profile, w: w, name: name, api: api, functions: []string{"a", "b"},
 		writes: rand.New(rand.NewPCG(seed, 2*number)), calls: rand.New(rand.NewPCG(seed, 2*number+1)),
+	}
+	if profile.steady {
+		wk.functions = []string{warmFunction}
 	}
 	wk.signedUp.Lock()
 	return wk

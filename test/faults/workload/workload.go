@@ -37,7 +37,7 @@ type Workload struct {
 	target Target
 	http   *http.Client
 
-	// steady has the functions that never change, and is the first of workers.
+	// steady is the steady tenant that Flush calls, and the first of workers.
 	steady  *worker
 	workers []*worker
 	// consoleChanges signals that a change through the console begins. A signal is dropped unless a test waits for it.
@@ -49,7 +49,10 @@ type Workload struct {
 	busy sync.WaitGroup
 }
 
-// The steady tenant's functions. Only Flush calls the marker.
+// PlanWithoutWorkers is a plan that the target must have: standard, but with its instances in pods.
+const PlanWithoutWorkers = "faults-pods"
+
+// The steady tenants' functions. Only Flush calls the marker.
 const (
 	warmFunction   = "warm"
 	markerFunction = "marker"
@@ -74,16 +77,17 @@ func New(target Target, recorder *history.Recorder, seed uint64) *Workload {
 	viaConsole := func(name string, profile profile) {
 		add(name, &consoleAPI{w: w, token: fmt.Sprintf("faults-%s-%s", run, name)}, profile)
 	}
-	viaKubernetes("steady", plan.Team, profile{called: true})
+	viaKubernetes("steady", plan.Team, profile{called: true, steady: true})
 	viaKubernetes("team", plan.Team, profile{called: true, pause: time.Second, lifetime: 12, relabels: true})
-	viaKubernetes("standard", plan.Standard, profile{called: true, pause: time.Second, lifetime: 8})
+	viaKubernetes("standard", PlanWithoutWorkers, profile{called: true, pause: time.Second, lifetime: 8})
 	viaConsole("stays", profile{called: true, pause: time.Second})
 	viaConsole("leaves", profile{called: true, pause: time.Second, lifetime: 6})
 	// A function that nobody calls needs no instance, so this tenant can make changes so often that a fault is likely
 	// to interrupt one.
 	viaConsole("restless", profile{pause: 400 * time.Millisecond})
+	// On a cluster the first steady tenant's instances are pods, and this one's are in workers.
+	viaKubernetes("steady-standard", plan.Standard, profile{called: true, steady: true})
 	w.steady = w.workers[0]
-	w.steady.functions = []string{warmFunction}
 	return w
 }
 
@@ -92,7 +96,7 @@ func (w *Workload) Start(ctx context.Context) {
 	running, stop := context.WithCancel(ctx)
 	w.stop = stop
 	for _, wk := range w.workers {
-		if wk == w.steady {
+		if wk.steady {
 			w.busy.Go(func() { wk.deploySteady(ctx, warmFunction, markerFunction) })
 		} else {
 			w.busy.Go(func() { wk.write(ctx, running) })
