@@ -131,7 +131,7 @@ func TestHooksThroughRestarts(t *testing.T) {
 	}).start(t)
 	ns := s.tenantOnPlan(t, object{"quotas": object{"functions": 1}, "prices": object{"currency": "EUR", "millionCalls": 1000}})
 	r.awaitEvents(ns.name, "active")
-	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 10 }})
+	ns.deploy(function{name: "w", code: testdata(t, "actions.js"), spec: func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 10 }})
 	r.awaitEvents(ns.name, "active", "quotas.functions")
 	awaitMatchingBill := func() usage.Counts {
 		var report usage.Report
@@ -177,7 +177,7 @@ func TestHooksThroughRestarts(t *testing.T) {
 	awaitMatchingBill()
 
 	small := s.tenantOnPlan(t, object{"quotas": object{"pods": 1}})
-	small.deploy(function{name: "w", code: testdata(t, "worker.js")})
+	small.deploy(function{name: "w", code: testdata(t, "actions.js")})
 	queueing := startLoad(t, 3, func() answer { return small.get("/w/sleep/20") })
 	r.awaitEvents(small.name, "active", "quotas.pods")
 	queueing.end()

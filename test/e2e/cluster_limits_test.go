@@ -223,7 +223,7 @@ func TestClusterPodsMakeRoomUnderSomeoneElsesQuota(t *testing.T) {
 	quota := &corev1.ResourceQuota{ObjectMeta: ns.meta("theirs"), Spec: corev1.ResourceQuotaSpec{Hard: hard}}
 	ns.create(quota)
 	testenv.Eventually(t, func() error { return cmp.Or(ns.read(quota), same("what the quota counts", len(quota.Status.Used), 2)) })
-	ns.deployWorkers("a", "b")
+	ns.deployActions("a", "b")
 	ns.get("/a").want(t, 200)
 	ns.await("/b", 200) // the cluster may be slow to count that a's pod has gone
 	ns.awaitRunning(1)

@@ -222,7 +222,7 @@ func TestClusterPodsDrain(t *testing.T) {
 	r := cluster(t)
 	t.Run("a built-in runtime that is deleted", func(t *testing.T) {
 		ns := r.tenant(t)
-		ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.RequestsPerPod = 10 }})
+		ns.deploy(function{name: "w", code: testdata(t, "actions.js"), spec: func(f *functionSpec) { f.RequestsPerPod = 10 }})
 		first := ns.get("/w").want(t, 200).body
 		held := ns.hold("/w")
 		traffic := startLoad(t, 2, func() answer { return ns.get("/w/sleep/5") })

@@ -107,7 +107,7 @@ func TestClusterBesideAnotherConsole(t *testing.T) {
 func TestClusterRepairsWhatIsUndone(t *testing.T) {
 	t.Parallel()
 	ns := shared(t).tenant(t)
-	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.RequestsPerPod = 10 }})
+	ns.deploy(function{name: "w", code: testdata(t, "actions.js"), spec: func(f *functionSpec) { f.RequestsPerPod = 10 }})
 	traffic := startLoad(t, 1, func() answer { return ns.get("/w/sleep/20") })
 	phases, err := ns.srv.kube.Watch(t.Context(), &corev1.NamespaceList{}, client.MatchingFields{"metadata.name": ns.name}, fromCache())
 	testenv.Must(t, err)

@@ -28,7 +28,7 @@ func TestClusterARestartedControllerAdopts(t *testing.T) {
 		ns := r.tenant(t)
 		for i := range 5 {
 			name := fmt.Sprint("f", i)
-			ns.create(ns.objects(function{name: name, code: testdata(t, "worker.js"), env: withPool(0), spec: func(f *functionSpec) {
+			ns.create(ns.objects(function{name: name, code: testdata(t, "actions.js"), env: withPool(0), spec: func(f *functionSpec) {
 				f.InvokeStrategy = newdeploy(1, 1)
 			}})...)
 			all = append(all, warm{ns: ns, name: name})

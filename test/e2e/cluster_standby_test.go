@@ -93,7 +93,7 @@ func TestClusterStandbyPool(t *testing.T) {
 	testenv.Eventually(t, func() error { return left(0) })
 
 	// A tenant whose own pods the cluster refuses cannot keep running on standby pods.
-	u.deployWorkers("refused")
+	u.deployActions("refused")
 	tiny := []corev1.LimitRangeItem{{Type: corev1.LimitTypePod, Max: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Mi")}}}
 	u.create(&corev1.LimitRange{ObjectMeta: u.meta("tiny"), Spec: corev1.LimitRangeSpec{Limits: tiny}})
 	probe := &corev1.Pod{ObjectMeta: u.meta("probe"), Spec: claimed.Spec}

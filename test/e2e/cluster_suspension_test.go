@@ -83,7 +83,7 @@ func TestClusterASuspendedTenantsOwnPodsAreHeld(t *testing.T) {
 func TestClusterSuspensionStopsWhatAnEarlierLeaderLeft(t *testing.T) {
 	r := cluster(t)
 	ns := r.tenant(t)
-	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.FunctionTimeout = 3000 }})
+	ns.deploy(function{name: "w", code: testdata(t, "actions.js"), spec: func(f *functionSpec) { f.FunctionTimeout = 3000 }})
 	ns.hold("/w").keepAlive()
 	pod := ns.pod("w")
 	ns.setCode("w", says("new"))

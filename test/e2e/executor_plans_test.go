@@ -54,10 +54,10 @@ func (ns *testNamespace) awaitCounted(want int) {
 	})
 }
 
-func (ns *testNamespace) deployWorkers(names ...string) {
+func (ns *testNamespace) deployActions(names ...string) {
 	ns.t.Helper()
 	for _, name := range names {
-		ns.deploy(function{name: name, code: testdata(ns.t, "worker.js"), spec: func(f *functionSpec) { f.FunctionTimeout = 600 }})
+		ns.deploy(function{name: name, code: testdata(ns.t, "actions.js"), spec: func(f *functionSpec) { f.FunctionTimeout = 600 }})
 	}
 }
 
@@ -72,7 +72,7 @@ func (ns *testNamespace) slowBuild(name string) {
 func TestTheQuotaOfPods(t *testing.T) {
 	t.Parallel()
 	ns := serverForCounting(t).tenantOnPlan(t, object{"quotas": object{"pods": 2}})
-	ns.deployWorkers("a", "b", "c")
+	ns.deployActions("a", "b", "c")
 	ns.get("/a").want(t, 200)
 	b := ns.hold("/b").keepAlive()
 	c := ns.hold("/c").keepAlive() // evicts a's idle instance
@@ -98,7 +98,7 @@ func TestStandardRunsTwentyFunctionsBesideABuild(t *testing.T) {
 	marker := unique("running")
 	held := make([]heldCall, 20)
 	for i := range held {
-		ns.deployWorkers(fmt.Sprint("f", i))
+		ns.deployActions(fmt.Sprint("f", i))
 		held[i] = ns.beginCall(fmt.Sprint("/f", i), marker).keepAlive()
 	}
 	testenv.Eventually(t, func() error {
@@ -114,7 +114,7 @@ func TestStandardRunsTwentyFunctionsBesideABuild(t *testing.T) {
 func TestASuspendedTenantHasNoInstancePoolOrBuild(t *testing.T) {
 	t.Parallel()
 	ns := serverForCounting(t).tenant(t)
-	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.InvokeStrategy = newdeploy(1, 1) }})
+	ns.deploy(function{name: "w", code: testdata(t, "actions.js"), spec: func(f *functionSpec) { f.InvokeStrategy = newdeploy(1, 1) }})
 	ns.create(ns.objects(function{name: "pooled", env: withPool(1)})[0])
 	ns.slowBuild("slow")
 	running := 2
@@ -145,8 +145,8 @@ func TestABusyTenantCannotKeepTheWholeMachine(t *testing.T) {
 	t.Parallel()
 	s := start(t, "--max-instances", "2")
 	busy, quiet := s.tenant(t), s.tenant(t)
-	busy.deployWorkers("w")
-	quiet.deployWorkers("w")
+	busy.deployActions("w")
+	quiet.deployActions("w")
 	traffic := startLoad(t, 8, func() answer { return busy.get("/w/sleep/50") })
 	s.awaitMetric(t, "tenon_instances", 2)
 	quiet.get("/w").want(t, 200)

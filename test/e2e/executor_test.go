@@ -17,7 +17,7 @@ import (
 func TestConcurrencyAndRequestsPerPod(t *testing.T) {
 	t.Parallel()
 	ns := shared(t).tenant(t)
-	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.Concurrency, f.RequestsPerPod = 5, 60 }})
+	ns.deploy(function{name: "w", code: testdata(t, "actions.js"), spec: func(f *functionSpec) { f.Concurrency, f.RequestsPerPod = 5, 60 }})
 	marker := unique("running")
 	held := make([]heldCall, 300)
 	for i := range held {
@@ -32,7 +32,7 @@ func TestConcurrencyAndRequestsPerPod(t *testing.T) {
 	}
 	equal(t, "calls in each instance", fmt.Sprint(slices.Collect(maps.Values(countBodies(t, answers)))), "[60 60 60 60 60]")
 
-	ns.deploy(function{name: "single", code: testdata(t, "worker.js")})
+	ns.deploy(function{name: "single", code: testdata(t, "actions.js")})
 	first, second := ns.hold("/single"), ns.hold("/single")
 	equal(t, "calls at once share an instance", first.release().want(t, 200).body == second.release().want(t, 200).body, false)
 }
@@ -41,7 +41,7 @@ func TestOnceOnly(t *testing.T) {
 	t.Parallel()
 	s := alonePlain(t)
 	ns := s.tenant(t)
-	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) {
+	ns.deploy(function{name: "w", code: testdata(t, "actions.js"), spec: func(f *functionSpec) {
 		f.OnceOnly = true
 		f.Concurrency = 1
 		f.RequestsPerPod = 10
@@ -57,8 +57,8 @@ func TestPools(t *testing.T) {
 	t.Parallel()
 	s := alonePlain(t)
 	ns := s.tenant(t)
-	worker := function{name: "w", code: testdata(t, "worker.js"), env: withPool(2), spec: func(f *functionSpec) { f.IdleTimeout = new(1) }}
-	ns.deploy(worker)
+	pooled := function{name: "w", code: testdata(t, "actions.js"), env: withPool(2), spec: func(f *functionSpec) { f.IdleTimeout = new(1) }}
+	ns.deploy(pooled)
 	s.awaitMetric(t, "tenon_pooled_instances", 2)
 	ns.get("/w").want(t, 200)
 	equal(t, "cold starts from the pool", s.metric(t, `tenon_cold_start_seconds_count{instance_from="pool"}`), 1)
@@ -103,7 +103,7 @@ func TestRetainPods(t *testing.T) {
 	t.Parallel()
 	s := alonePlain(t)
 	ns := s.tenant(t)
-	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.IdleTimeout, f.RetainPods = new(0), 1 }})
+	ns.deploy(function{name: "w", code: testdata(t, "actions.js"), spec: func(f *functionSpec) { f.IdleTimeout, f.RetainPods = new(0), 1 }})
 	equal(t, "instances loaded in advance", s.metric(t, "tenon_instances"), 0)
 	a, b, c := ns.hold("/w"), ns.hold("/w"), ns.hold("/w")
 	used := countBodies(t, []answer{a.release(), b.release(), c.release()})
@@ -114,7 +114,7 @@ func TestRetainPods(t *testing.T) {
 func TestNewDeploy(t *testing.T) {
 	s := alonePlain(t)
 	ns := s.tenant(t)
-	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) {
+	ns.deploy(function{name: "w", code: testdata(t, "actions.js"), spec: func(f *functionSpec) {
 		f.InvokeStrategy, f.IdleTimeout = newdeploy(1, 3), new(1)
 		// These apply only to poolmgr, so they must be ignored.
 		f.Concurrency = 1
@@ -157,7 +157,7 @@ func TestUpdateUnderLoad(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			ns := shared(t).tenant(t)
 			version := func(v int) string {
-				return strings.Replace(testdata(t, "worker.js"), "body: id", fmt.Sprintf(`body: "v%d"`, v), 1)
+				return strings.Replace(testdata(t, "actions.js"), "body: id", fmt.Sprintf(`body: "v%d"`, v), 1)
 			}
 			ns.deploy(function{name: "w", code: version(1), spec: func(f *functionSpec) {
 				f.InvokeStrategy, f.RequestsPerPod = strategy, 2
@@ -274,7 +274,7 @@ func TestACrashFailsOnlyItsOwnCall(t *testing.T) {
 	t.Parallel()
 	s := alonePlain(t)
 	ns := s.tenant(t)
-	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), env: func(e *fissionv1.EnvironmentSpec) {
+	ns.deploy(function{name: "w", code: testdata(t, "actions.js"), env: func(e *fissionv1.EnvironmentSpec) {
 		e.Resources = raw(`{"limits":{"memory":"128Mi"}}`)
 	}})
 	for path, cause := range map[string]string{
@@ -296,7 +296,7 @@ func TestACrashFailsOnlyItsOwnCall(t *testing.T) {
 func TestOneOfThreeInstancesDiesUnderLoad(t *testing.T) {
 	t.Parallel()
 	ns := shared(t).tenant(t)
-	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *functionSpec) { f.Concurrency = 3 }})
+	ns.deploy(function{name: "w", code: testdata(t, "actions.js"), spec: func(f *functionSpec) { f.Concurrency = 3 }})
 	a, b, c := ns.hold("/w"), ns.hold("/w"), ns.hold("/w")
 	victim := b.release().want(t, 200).body
 	countBodies(t, []answer{a.release(), c.release()})
@@ -342,7 +342,7 @@ func TestWaitingIsBounded(t *testing.T) {
 		testenv.Missing(t, "two minutes")
 	}
 	ns := sharedPlain(t).tenant(t)
-	ns.deploy(function{name: "busy", code: testdata(t, "worker.js"), spec: func(f *functionSpec) {
+	ns.deploy(function{name: "busy", code: testdata(t, "actions.js"), spec: func(f *functionSpec) {
 		f.Concurrency, f.FunctionTimeout = 1, 3600
 	}})
 	ns.deploy(function{name: "stuck", language: python, code: "import time\ntime.sleep(3600)"})

@@ -460,10 +460,10 @@ func (r *release) scaleControllers(t *testing.T, replicas int) {
 	r.kubectl(t, "scale", "-n", releaseNamespace, "deployment/tenon-controller", fmt.Sprint("--replicas=", replicas))
 }
 
-// warm deploys worker.js, and returns the id of its instance.
+// warm deploys actions.js, and returns the id of its instance.
 func (ns *testNamespace) warm(name string, env func(*environmentSpec)) string {
 	ns.t.Helper()
-	ns.deploy(function{name: name, code: testdata(ns.t, "worker.js"), env: env, spec: func(f *functionSpec) {
+	ns.deploy(function{name: name, code: testdata(ns.t, "actions.js"), env: env, spec: func(f *functionSpec) {
 		f.RequestsPerPod, f.IdleTimeout = 100, new(900)
 	}})
 	return ns.get("/"+name).want(ns.t, 200).body

@@ -201,7 +201,7 @@ func deployProbe(ns *testNamespace, name string, spec func(*functionSpec)) func(
 	}
 }
 
-// heldCall is a call to worker.js that runs until the test ends its request body.
+// heldCall is a call to actions.js that runs until the test ends its request body.
 type heldCall struct {
 	body   *io.PipeWriter
 	answer chan answer

@@ -22,7 +22,7 @@ func TestLabelOnAndOff(t *testing.T) {
 	t.Parallel()
 	s := alone(t)
 	ns := s.namespace(t, "acme")
-	ns.create(ns.objects(function{name: "w", code: testdata(t, "worker.js"), env: withPool(2)})...)
+	ns.create(ns.objects(function{name: "w", code: testdata(t, "actions.js"), env: withPool(2)})...)
 	ns.awaitEvent("NotATenant", "kubectl label namespace acme fission.io/managed=true")
 	ns.get("/w").want(t, 404)
 	equal(t, "processes before the label", s.running(t), 0)
@@ -150,7 +150,7 @@ func TestTrackOnly(t *testing.T) {
 	s := startPlain(t, "--removal-strategy", "track-only")
 	kept, deleted := s.tenant(t), s.tenant(t)
 	for _, ns := range []*testNamespace{kept, deleted} {
-		ns.deploy(function{name: "w", code: testdata(t, "worker.js")})
+		ns.deploy(function{name: "w", code: testdata(t, "actions.js")})
 		instance := ns.get("/w").want(t, 200).body
 		ns.label(tenant.Label, nil)
 		ns.awaitPhase(tenant.Removed)
@@ -173,7 +173,7 @@ func TestTenantsComeAndGoWhileAnotherIsUnderLoad(t *testing.T) {
 	t.Parallel()
 	s := start(t)
 	busy := s.tenant(t)
-	busy.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 }})
+	busy.deploy(function{name: "w", code: testdata(t, "actions.js"), spec: func(f *fissionv1.FunctionSpec) { f.RequestsPerPod = 100 }})
 	instance := busy.get("/w").want(t, 200).body
 	traffic := startLoad(t, 2, func() answer { return fetch(t.Context(), "GET", s.router+"/w/sleep/10", nil) })
 	var others []*testNamespace

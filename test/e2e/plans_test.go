@@ -126,7 +126,7 @@ func TestSuspendResumeAndChangePlan(t *testing.T) {
 	s := shared(t)
 	ns, late := s.tenant(t), s.tenant(t)
 	name := unique("f")
-	ns.deploy(function{name: name, code: testdata(t, "worker.js")})
+	ns.deploy(function{name: name, code: testdata(t, "actions.js")})
 	late.deploy(function{name: name, code: says("late")})
 	late.awaitTrigger(name, "RouteTaken")
 	bare := func() answer { return fetch(t.Context(), "GET", s.router+"/"+name, nil) }

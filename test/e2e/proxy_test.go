@@ -90,7 +90,7 @@ func TestBodiesStreamBothWays(t *testing.T) {
 func TestBodyLimit(t *testing.T) {
 	t.Parallel()
 	ns := startPlain(t, "--max-body", "1Mi").tenant(t)
-	ns.deploy(function{name: "w", code: testdata(t, "worker.js")})
+	ns.deploy(function{name: "w", code: testdata(t, "actions.js")})
 	instance := ns.do("POST", "/w/hold", bytes.NewReader(make([]byte, 1<<20))).want(t, 200).body
 	over := make([]byte, 1<<20+1)
 	ns.do("POST", "/w/hold", bytes.NewReader(over), "Expect", "100-continue").want(t, 413, "limit of 1048576 bytes")
@@ -199,7 +199,7 @@ def main(ws, clients):
 
 			// A call that times out shows that the sockets have outlasted the timeout.
 			ns.deploy(function{
-				name: "clock", code: testdata(t, "worker.js"), spec: func(f *fissionv1.FunctionSpec) { f.FunctionTimeout = 2 },
+				name: "clock", code: testdata(t, "actions.js"), spec: func(f *fissionv1.FunctionSpec) { f.FunctionTimeout = 2 },
 			})
 			ns.get("/clock/sleep/60000").want(t, 504)
 
@@ -225,7 +225,7 @@ def main(ws, clients):
 func TestTimeoutReplacesAHungInstance(t *testing.T) {
 	t.Parallel()
 	ns := shared(t).tenant(t)
-	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *fissionv1.FunctionSpec) {
+	ns.deploy(function{name: "w", code: testdata(t, "actions.js"), spec: func(f *fissionv1.FunctionSpec) {
 		f.FunctionTimeout, f.Concurrency = 2, 1
 	}})
 	first := ns.get("/w").want(t, 200).body
@@ -246,7 +246,7 @@ func TestTimeoutReplacesAHungInstance(t *testing.T) {
 func TestARequestIsNeverSentTwice(t *testing.T) {
 	t.Parallel()
 	ns := shared(t).tenant(t)
-	ns.deploy(function{name: "w", code: testdata(t, "worker.js")})
+	ns.deploy(function{name: "w", code: testdata(t, "actions.js")})
 	for action, cause := range map[string]string{"hangup": "broke off its answer", "exit": "exited with status 3"} {
 		ns.get("/w").want(t, 200) // so that the next request finds a connection to reuse
 		marker, laterMarker := unique("once"), unique("marker")
@@ -261,7 +261,7 @@ func TestOverloadIsRefusedFromABoundedQueue(t *testing.T) {
 	t.Parallel()
 	s := start(t, "--queue-depth", "3")
 	ns := s.tenant(t)
-	ns.deploy(function{name: "w", code: testdata(t, "worker.js"), spec: func(f *fissionv1.FunctionSpec) { f.Concurrency = 1 }})
+	ns.deploy(function{name: "w", code: testdata(t, "actions.js"), spec: func(f *fissionv1.FunctionSpec) { f.Concurrency = 1 }})
 	ns.deploy(function{name: "other", code: says("other")})
 	running := ns.hold("/w")
 

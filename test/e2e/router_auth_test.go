@@ -160,7 +160,7 @@ func TestCallersThatLieOrDawdle(t *testing.T) {
 	ns := s.tenantOnPlan(t, object{"calls": object{"inFlight": 1}})
 	u := s.user(t)
 	ns.deploy(function{name: "f", code: testdata(t, "echo.js")})
-	ns.deploy(function{name: "w", code: testdata(t, "worker.js")})
+	ns.deploy(function{name: "w", code: testdata(t, "actions.js")})
 	u.addFunction("f", "nodejs", testdata(t, "echo.js"))
 
 	lies := []string{

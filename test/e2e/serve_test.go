@@ -125,7 +125,7 @@ func TestShutdownLetsCallsFinish(t *testing.T) {
 	t.Parallel()
 	s := start(t)
 	ns := s.tenant(t)
-	ns.deploy(function{name: "w", code: testdata(t, "worker.js")})
+	ns.deploy(function{name: "w", code: testdata(t, "actions.js")})
 	call := ns.hold("/w")
 	instances := s.mustHaveProcesses(t)
 	watch, err := s.kube.Watch(t.Context(), &corev1.SecretList{}) // an open watch must not hold the server up

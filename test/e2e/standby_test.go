@@ -117,7 +117,7 @@ func TestStandbysKeepToLimits(t *testing.T) {
 			e.Resources = raw(`{"limits":{"memory":"300Mi"}}`)
 		}})
 		team := s.tenant(t)
-		team.deployWorkers("f")
+		team.deployActions("f")
 		ns.awaitStandbys()
 		hits := s.metric(t, standbyHits)
 		ns.get("/large").want(t, 200)

@@ -21,18 +21,18 @@ const (
 )
 
 // call keeps calling the tenant's functions, whether they exist or not, until running ends.
-func (wk *worker) call(ctx, running context.Context) {
+func (dr *driver) call(ctx, running context.Context) {
 	slots := map[string]chan struct{}{}
 	for lifecycle.Sleep(running, callPause) {
-		id, functions := wk.current()
+		id, functions := dr.current()
 		c := history.Call{
-			To:     history.Function{Tenant: id, Name: functions[wk.calls.IntN(len(functions))]},
-			Method: []string{http.MethodGet, http.MethodPost}[wk.calls.IntN(2)],
+			To:     history.Function{Tenant: id, Name: functions[dr.calls.IntN(len(functions))]},
+			Method: []string{http.MethodGet, http.MethodPost}[dr.calls.IntN(2)],
 			Via:    history.Router,
-			Steady: wk.steady,
+			Steady: dr.steady,
 		}
-		hold := time.Duration(wk.calls.Int64N(int64(maxHold)))
-		viaConsole := wk.calls.IntN(3) == 0 && wk.api.via() == history.Console
+		hold := time.Duration(dr.calls.Int64N(int64(maxHold)))
+		viaConsole := dr.calls.IntN(3) == 0 && dr.api.via() == history.Console
 		if slots[c.To.Name] == nil {
 			slots[c.To.Name] = make(chan struct{}, callsAtOnce)
 		}
@@ -41,34 +41,34 @@ func (wk *worker) call(ctx, running context.Context) {
 			continue
 		}
 		taken <- struct{}{}
-		wk.w.busy.Go(func() {
-			if viaConsole && wk.signedUp.TryRLock() {
-				defer wk.signedUp.RUnlock()
+		dr.w.busy.Go(func() {
+			if viaConsole && dr.signedUp.TryRLock() {
+				defer dr.signedUp.RUnlock()
 				c.Via = history.Console
 			}
-			wk.callOnce(ctx, c, wk.w.target.Router, hold)
+			dr.callOnce(ctx, c, dr.w.target.Router, hold)
 			<-taken
 		})
 	}
 }
 
 // callOnce fills in the rest of c, and records it.
-func (wk *worker) callOnce(ctx context.Context, c history.Call, router string, hold time.Duration) history.Call {
+func (dr *driver) callOnce(ctx context.Context, c history.Call, router string, hold time.Duration) history.Call {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	c.ID = fmt.Sprint("call-", wk.w.calls.Add(1))
+	c.ID = fmt.Sprint("call-", dr.w.calls.Add(1))
 	base := router
-	headers := []string{"Host", wk.api.namespace() + ".localhost"}
-	if console, ok := wk.api.(*consoleAPI); ok && c.Via == history.Console {
-		base = wk.w.target.Console + "/fn"
+	headers := []string{"Host", dr.api.namespace() + ".localhost"}
+	if console, ok := dr.api.(*consoleAPI); ok && c.Via == history.Console {
+		base = dr.w.target.Console + "/fn"
 		headers = []string{"X-Auth-Token", console.token}
 	} else if ok {
 		base, headers = router+console.prefix(), nil
 	}
-	began := wk.w.Now()
+	began := dr.w.Now()
 	url := fmt.Sprintf("%s/%s?call=%s&hold=%d", base, c.To.Name, c.ID, hold.Milliseconds())
-	a := wk.w.send(ctx, c.Method, url, nil, headers...)
-	c.Span = wk.w.Since(began)
+	a := dr.w.send(ctx, c.Method, url, nil, headers...)
+	c.Span = dr.w.Since(began)
 	c.Status = a.status
 	if a.status == http.StatusOK {
 		c.From = &history.Stamp{}
@@ -76,13 +76,13 @@ func (wk *worker) callOnce(ctx context.Context, c history.Call, router string, h
 	} else {
 		c.Text = fmt.Sprintf("%.300s", a.body)
 	}
-	wk.w.Write(func(h *history.History) { h.Calls = append(h.Calls, c) })
+	dr.w.Write(func(h *history.History) { h.Calls = append(h.Calls, c) })
 	return c
 }
 
 // callAt calls a function at one router.
-func (wk *worker) callAt(ctx context.Context, router, name string) history.Call {
-	id, _ := wk.current()
+func (dr *driver) callAt(ctx context.Context, router, name string) history.Call {
+	id, _ := dr.current()
 	c := history.Call{To: history.Function{Tenant: id, Name: name}, Method: http.MethodPost, Via: history.Router}
-	return wk.callOnce(ctx, c, router, 0)
+	return dr.callOnce(ctx, c, router, 0)
 }

@@ -24,17 +24,17 @@ import (
 )
 
 // read fetches a function's code, from storage if need be, and records which version it is.
-func (wk *worker) read(ctx context.Context, name string) (history.Reading, error) {
+func (dr *driver) read(ctx context.Context, name string) (history.Reading, error) {
 	ctx, cancel := context.WithTimeout(ctx, kubeTimeout)
 	defer cancel()
-	r := history.Reading{Stamp: history.Stamp{Function: wk.function(name)}}
-	began := wk.w.Now()
+	r := history.Reading{Stamp: history.Stamp{Function: dr.function(name)}}
+	began := dr.w.Now()
 	var fn fissionv1.Function
 	var pkg fissionv1.Package
-	err := wk.w.target.Kube.Get(ctx, client.ObjectKey{Namespace: wk.tenant.Namespace, Name: name}, &fn)
+	err := dr.w.target.Kube.Get(ctx, client.ObjectKey{Namespace: dr.tenant.Namespace, Name: name}, &fn)
 	if err == nil {
-		key := client.ObjectKey{Namespace: wk.tenant.Namespace, Name: fn.Spec.Package.PackageRef.Name}
-		err = wk.w.target.Kube.Get(ctx, key, &pkg)
+		key := client.ObjectKey{Namespace: dr.tenant.Namespace, Name: fn.Spec.Package.PackageRef.Name}
+		err = dr.w.target.Kube.Get(ctx, key, &pkg)
 	}
 	// An API server that is starting can answer 404 for a kind that it does not know yet.
 	status, ok := errors.AsType[*apierrors.StatusError](err)
@@ -43,18 +43,18 @@ func (wk *worker) read(ctx context.Context, name string) (history.Reading, error
 	} else if err == nil {
 		code := answer{http.StatusOK, pkg.Spec.Deployment.Literal}
 		if id, stored := blobs.ID(pkg.Spec.Deployment.URL); stored {
-			code = wk.w.send(ctx, http.MethodGet, wk.w.target.Storage+"?id="+id, nil)
+			code = dr.w.send(ctx, http.MethodGet, dr.w.target.Storage+"?id="+id, nil)
 		}
-		r.Version = wk.w.versionOf(r.Function, code.body)
+		r.Version = dr.w.versionOf(r.Function, code.body)
 		if code.status == http.StatusNotFound {
 			r.Corruption = "its archive is gone"
 		} else if err = code.want(http.StatusOK); err == nil && r.Version == 0 {
 			r.Corruption = "its code is none that was deployed"
 		}
 	}
-	r.Span = wk.w.Since(began)
+	r.Span = dr.w.Since(began)
 	if err == nil {
-		wk.w.Write(func(h *history.History) { h.Readings = append(h.Readings, r) })
+		dr.w.Write(func(h *history.History) { h.Readings = append(h.Readings, r) })
 	}
 	return r, err
 }
@@ -62,19 +62,19 @@ func (wk *worker) read(ctx context.Context, name string) (history.Reading, error
 // ReadAndCallAll reads each function that the remaining tenants have had, and calls it at each router. Call it after
 // Stop.
 func (w *Workload) ReadAndCallAll(ctx context.Context, routers []string) error {
-	for _, wk := range w.workers {
-		if wk.tenant.Deleted != 0 {
+	for _, dr := range w.drivers {
+		if dr.tenant.Deleted != 0 {
 			continue
 		}
-		if err := wk.checkPhase(ctx, tenant.Active); err != nil {
+		if err := dr.checkPhase(ctx, tenant.Active); err != nil {
 			return err
 		}
-		for name := range wk.exists {
-			if _, err := wk.read(ctx, name); err != nil {
+		for name := range dr.exists {
+			if _, err := dr.read(ctx, name); err != nil {
 				return err
 			}
 			for _, router := range routers {
-				wk.callAt(ctx, router, name)
+				dr.callAt(ctx, router, name)
 			}
 		}
 	}
@@ -84,8 +84,8 @@ func (w *Workload) ReadAndCallAll(ctx context.Context, routers []string) error {
 // Unlabel removes the tenant label from every namespace. The namespaces stay, so that any cleanup in them is Tenon's.
 // Call it after Stop.
 func (w *Workload) Unlabel(ctx context.Context) (err error) {
-	for _, wk := range w.workers {
-		err = errors.Join(err, wk.label(ctx, "null"))
+	for _, dr := range w.drivers {
+		err = errors.Join(err, dr.label(ctx, "null"))
 	}
 	return err
 }

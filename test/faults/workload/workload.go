@@ -37,9 +37,9 @@ type Workload struct {
 	target Target
 	http   *http.Client
 
-	// steady is the steady tenant that Flush calls, and the first of workers.
-	steady  *worker
-	workers []*worker
+	// steady is the steady tenant that Flush calls, and the first of drivers.
+	steady  *driver
+	drivers []*driver
 	// consoleChanges signals that a change through the console begins. A signal is dropped unless a test waits for it.
 	consoleChanges chan struct{}
 	seenRuns       sync.Map
@@ -69,7 +69,7 @@ func New(target Target, recorder *history.Recorder, seed uint64) *Workload {
 	}
 	run := strings.ToLower(rand.Text()[:6]) // usage outlasts a tenant, so no two runs share a name
 	add := func(name string, way api, profile profile) {
-		w.workers = append(w.workers, newWorker(w, name, way, profile, seed))
+		w.drivers = append(w.drivers, newDriver(w, name, way, profile, seed))
 	}
 	viaKubernetes := func(name, plan string, profile profile) {
 		add(name, &kubernetesAPI{w: w, name: fmt.Sprintf("faults-%s-%s", run, name), plan: plan}, profile)
@@ -87,7 +87,7 @@ func New(target Target, recorder *history.Recorder, seed uint64) *Workload {
 	viaConsole("restless", profile{pause: 400 * time.Millisecond})
 	// On a cluster the first steady tenant's instances are pods, and this one's are in workers.
 	viaKubernetes("steady-standard", plan.Standard, profile{called: true, steady: true})
-	w.steady = w.workers[0]
+	w.steady = w.drivers[0]
 	return w
 }
 
@@ -95,14 +95,14 @@ func New(target Target, recorder *history.Recorder, seed uint64) *Workload {
 func (w *Workload) Start(ctx context.Context) {
 	running, stop := context.WithCancel(ctx)
 	w.stop = stop
-	for _, wk := range w.workers {
-		if wk.steady {
-			w.busy.Go(func() { wk.deploySteady(ctx, warmFunction, markerFunction) })
+	for _, dr := range w.drivers {
+		if dr.steady {
+			w.busy.Go(func() { dr.deploySteady(ctx, warmFunction, markerFunction) })
 		} else {
-			w.busy.Go(func() { wk.write(ctx, running) })
+			w.busy.Go(func() { dr.write(ctx, running) })
 		}
-		if wk.called {
-			w.busy.Go(func() { wk.call(ctx, running) })
+		if dr.called {
+			w.busy.Go(func() { dr.call(ctx, running) })
 		}
 	}
 }
@@ -116,8 +116,8 @@ func (w *Workload) Stop() {
 // RecreateNamespaces makes the tenants that use the Kubernetes API delete and recreate their namespaces as their next
 // step.
 func (w *Workload) RecreateNamespaces() {
-	for _, wk := range w.workers {
-		wk.recreate.Store(wk.api.via() == history.Kubernetes)
+	for _, dr := range w.drivers {
+		dr.recreate.Store(dr.api.via() == history.Kubernetes)
 	}
 }
 
@@ -126,8 +126,8 @@ func (w *Workload) ConsoleChanges() <-chan struct{} { return w.consoleChanges }
 
 // Namespaces returns the names of all the workload's namespaces.
 func (w *Workload) Namespaces() (names []string) {
-	for _, wk := range w.workers {
-		names = append(names, wk.api.namespace())
+	for _, dr := range w.drivers {
+		names = append(names, dr.api.namespace())
 	}
 	return names
 }

@@ -67,9 +67,9 @@ type profile struct {
 	relabels bool
 }
 
-// worker drives one namespace name: it creates the namespace, changes and calls its functions, and may delete and
+// driver runs one namespace name: it creates the namespace, changes and calls its functions, and may delete and
 // recreate it. One goroutine, the writer, makes all the changes.
-type worker struct {
+type driver struct {
 	profile
 	w    *Workload
 	name string
@@ -97,156 +97,156 @@ type worker struct {
 	functions []string
 }
 
-func newWorker(w *Workload, name string, api api, profile profile, seed uint64) *worker {
-	number := uint64(len(w.workers))
-	wk := &worker{
+func newDriver(w *Workload, name string, api api, profile profile, seed uint64) *driver {
+	number := uint64(len(w.drivers))
+	dr := &driver{
 		profile: profile, w: w, name: name, api: api, functions: []string{"a", "b"},
 		writes: rand.New(rand.NewPCG(seed, 2*number)), calls: rand.New(rand.NewPCG(seed, 2*number+1)),
 	}
 	if profile.steady {
-		wk.functions = []string{warmFunction}
+		dr.functions = []string{warmFunction}
 	}
-	wk.signedUp.Lock()
-	return wk
+	dr.signedUp.Lock()
+	return dr
 }
 
 // deploySteady creates the namespace, and deploys functions that never change afterwards.
-func (wk *worker) deploySteady(ctx context.Context, functions ...string) {
-	wk.createNamespace(ctx)
+func (dr *driver) deploySteady(ctx context.Context, functions ...string) {
+	dr.createNamespace(ctx)
 	for _, name := range functions {
-		retryUntilDone(ctx, func() error { return wk.deploy(ctx, name, false, false) })
+		retryUntilDone(ctx, func() error { return dr.deploy(ctx, name, false, false) })
 	}
 }
 
 // write is the writer. It makes changes until running ends.
-func (wk *worker) write(ctx, running context.Context) {
-	for running.Err() == nil && wk.createNamespace(ctx) {
-		last := wk.lifetime/2 + wk.writes.IntN(wk.lifetime+1)
-		for n := 0; wk.lifetime == 0 || n < last && !wk.recreate.Swap(false); n++ {
-			wk.makeChange(ctx)
-			if !lifecycle.Sleep(running, time.Duration(wk.writes.Int64N(int64(wk.pause)))) {
+func (dr *driver) write(ctx, running context.Context) {
+	for running.Err() == nil && dr.createNamespace(ctx) {
+		last := dr.lifetime/2 + dr.writes.IntN(dr.lifetime+1)
+		for n := 0; dr.lifetime == 0 || n < last && !dr.recreate.Swap(false); n++ {
+			dr.makeChange(ctx)
+			if !lifecycle.Sleep(running, time.Duration(dr.writes.Int64N(int64(dr.pause)))) {
 				return
 			}
 		}
-		wk.deleteNamespace(ctx)
+		dr.deleteNamespace(ctx)
 	}
 }
 
 // makeChange makes one random change. It always draws the same amount of random numbers, so that the outcome of earlier
 // changes does not alter later choices.
-func (wk *worker) makeChange(ctx context.Context) {
-	at := wk.writes.IntN(len(wk.functions))
-	what := wk.writes.IntN(12)
-	archive := wk.writes.IntN(2) == 0
-	inPlace := wk.writes.IntN(2) == 0
-	name := wk.functions[at]
-	if wk.tenant.Active == 0 {
-		_ = wk.checkPhase(ctx, tenant.Active)
+func (dr *driver) makeChange(ctx context.Context) {
+	at := dr.writes.IntN(len(dr.functions))
+	what := dr.writes.IntN(12)
+	archive := dr.writes.IntN(2) == 0
+	inPlace := dr.writes.IntN(2) == 0
+	name := dr.functions[at]
+	if dr.tenant.Active == 0 {
+		_ = dr.checkPhase(ctx, tenant.Active)
 	}
-	if r, err := wk.read(ctx, name); err == nil {
-		wk.exists[name] = r.Version != 0
+	if r, err := dr.read(ctx, name); err == nil {
+		dr.exists[name] = r.Version != 0
 	}
 	var err error
 	switch {
-	case what == 0 && wk.relabels:
-		wk.relabel(ctx)
-	case what < 3 && wk.exists[name]:
-		err = wk.remove(ctx, name)
+	case what == 0 && dr.relabels:
+		dr.relabel(ctx)
+	case what < 3 && dr.exists[name]:
+		err = dr.remove(ctx, name)
 	default:
-		err = wk.deploy(ctx, name, archive, inPlace)
+		err = dr.deploy(ctx, name, archive, inPlace)
 	}
 	// The tenant abandons the first function that an outage leaves half changed, and goes on under another name.
 	// Otherwise its next change would do the cleanup that Tenon must do.
-	first := !wk.failing
-	wk.failing = err != nil
-	if first && errors.Is(err, errCutShort) && wk.abandoned < maxAbandoned {
-		wk.mu.Lock()
-		defer wk.mu.Unlock()
-		wk.abandoned++
-		wk.functions[at] = fmt.Sprint(name[:1], wk.abandoned)
+	first := !dr.failing
+	dr.failing = err != nil
+	if first && errors.Is(err, errCutShort) && dr.abandoned < maxAbandoned {
+		dr.mu.Lock()
+		defer dr.mu.Unlock()
+		dr.abandoned++
+		dr.functions[at] = fmt.Sprint(name[:1], dr.abandoned)
 	}
 }
 
-func (wk *worker) function(name string) history.Function {
-	return history.Function{Tenant: wk.tenant.ID, Name: name}
+func (dr *driver) function(name string) history.Function {
+	return history.Function{Tenant: dr.tenant.ID, Name: name}
 }
 
-func (wk *worker) deploy(ctx context.Context, name string, archive, inPlace bool) error {
-	wk.version++
+func (dr *driver) deploy(ctx context.Context, name string, archive, inPlace bool) error {
+	dr.version++
 	c := history.Change{
-		Stamp:   history.Stamp{Function: wk.function(name), Version: wk.version},
-		Via:     wk.api.via(),
+		Stamp:   history.Stamp{Function: dr.function(name), Version: dr.version},
+		Via:     dr.api.via(),
 		Archive: archive,
 	}
-	began := wk.w.Now()
-	confirm, err := wk.api.deploy(ctx, deployment{c.Stamp, archive, wk.exists[name], inPlace})
-	c.Span = wk.w.Since(began)
+	began := dr.w.Now()
+	confirm, err := dr.api.deploy(ctx, deployment{c.Stamp, archive, dr.exists[name], inPlace})
+	c.Span = dr.w.Since(began)
 	c.Acknowledged = err == nil
 	if c.Acknowledged && confirm(ctx) {
-		c.Live = wk.w.Now()
+		c.Live = dr.w.Now()
 	}
-	wk.exists[name] = wk.exists[name] || c.Acknowledged
-	wk.w.Write(func(h *history.History) { h.Changes = append(h.Changes, c) })
+	dr.exists[name] = dr.exists[name] || c.Acknowledged
+	dr.w.Write(func(h *history.History) { h.Changes = append(h.Changes, c) })
 	return err
 }
 
 // remove deletes a function. It retries until the deletion is acknowledged, and returns the errors of the failed tries.
-func (wk *worker) remove(ctx context.Context, name string) (failures error) {
-	began := wk.w.Now()
+func (dr *driver) remove(ctx context.Context, name string) (failures error) {
+	began := dr.w.Now()
 	done := retryUntilDone(ctx, func() error {
-		err := wk.api.remove(ctx, name)
+		err := dr.api.remove(ctx, name)
 		failures = errors.Join(failures, err)
 		return err
 	})
 	c := history.Change{
-		Span:         wk.w.Since(began),
-		Stamp:        history.Stamp{Function: wk.function(name)},
-		Via:          wk.api.via(),
+		Span:         dr.w.Since(began),
+		Stamp:        history.Stamp{Function: dr.function(name)},
+		Via:          dr.api.via(),
 		Acknowledged: done,
 	}
-	wk.w.Write(func(h *history.History) { h.Changes = append(h.Changes, c) })
-	wk.exists[name] = false
+	dr.w.Write(func(h *history.History) { h.Changes = append(h.Changes, c) })
+	dr.exists[name] = false
 	return failures
 }
 
 // createNamespace creates the next incarnation of the namespace. It returns false if ctx ends first.
-func (wk *worker) createNamespace(ctx context.Context) bool {
-	wk.incarnations++
-	t := history.Tenant{ID: fmt.Sprint(wk.name, "#", wk.incarnations), Namespace: wk.api.namespace(), Asked: wk.w.Now()}
+func (dr *driver) createNamespace(ctx context.Context) bool {
+	dr.incarnations++
+	t := history.Tenant{ID: fmt.Sprint(dr.name, "#", dr.incarnations), Namespace: dr.api.namespace(), Asked: dr.w.Now()}
 	made := retryUntilDone(ctx, func() error {
-		_ = wk.api.signUp(ctx) // only the namespace shows whether that has worked
-		ns, err := wk.getNamespace(ctx)
+		_ = dr.api.signUp(ctx) // only the namespace shows whether that has worked
+		ns, err := dr.getNamespace(ctx)
 		t.UID = string(ns.UID)
 		return err
 	})
 	if !made {
 		return false
 	}
-	wk.w.Write(func(h *history.History) {
-		wk.tenantIndex = len(h.Tenants)
+	dr.w.Write(func(h *history.History) {
+		dr.tenantIndex = len(h.Tenants)
 		h.Tenants = append(h.Tenants, t)
 	})
-	wk.updateTenant(func(own *history.Tenant) { *own = t })
-	wk.exists, wk.abandoned = map[string]bool{}, 0
-	wk.await(ctx, tenant.Active)
-	wk.signedUp.Unlock()
+	dr.updateTenant(func(own *history.Tenant) { *own = t })
+	dr.exists, dr.abandoned = map[string]bool{}, 0
+	dr.await(ctx, tenant.Active)
+	dr.signedUp.Unlock()
 	return true
 }
 
 // deleteNamespace deletes the namespace, and returns once it is gone.
-func (wk *worker) deleteNamespace(ctx context.Context) {
-	wk.signedUp.Lock()
-	for name := range wk.exists {
-		_, _ = wk.read(ctx, name)
+func (dr *driver) deleteNamespace(ctx context.Context) {
+	dr.signedUp.Lock()
+	for name := range dr.exists {
+		_, _ = dr.read(ctx, name)
 	}
-	wk.updateTenant(func(t *history.Tenant) { t.Deleted = wk.w.Now() })
+	dr.updateTenant(func(t *history.Tenant) { t.Deleted = dr.w.Now() })
 	retryUntilDone(ctx, func() error {
-		return wk.w.request(ctx, kubeTimeout, "delete the namespace of "+wk.tenant.ID, func(ctx context.Context) error {
-			return client.IgnoreNotFound(wk.w.target.Kube.Delete(ctx, wk.namespace()))
+		return dr.w.request(ctx, kubeTimeout, "delete the namespace of "+dr.tenant.ID, func(ctx context.Context) error {
+			return client.IgnoreNotFound(dr.w.target.Kube.Delete(ctx, dr.namespace()))
 		})
 	})
 	retryUntilDone(ctx, func() error {
-		if _, err := wk.getNamespace(ctx); !apierrors.IsNotFound(err) {
+		if _, err := dr.getNamespace(ctx); !apierrors.IsNotFound(err) {
 			return errors.New("it is still there")
 		}
 		return nil
@@ -254,62 +254,62 @@ func (wk *worker) deleteNamespace(ctx context.Context) {
 }
 
 // relabel takes the tenant's label off, and puts it back.
-func (wk *worker) relabel(ctx context.Context) {
-	retryUntilDone(ctx, func() error { return wk.label(ctx, "null") })
-	wk.await(ctx, tenant.Removed)
-	retryUntilDone(ctx, func() error { return wk.label(ctx, `"true"`) })
+func (dr *driver) relabel(ctx context.Context) {
+	retryUntilDone(ctx, func() error { return dr.label(ctx, "null") })
+	dr.await(ctx, tenant.Removed)
+	retryUntilDone(ctx, func() error { return dr.label(ctx, `"true"`) })
 }
 
 // label sets the tenant label to a value in JSON. null removes the label.
-func (wk *worker) label(ctx context.Context, value string) error {
+func (dr *driver) label(ctx context.Context, value string) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%s}}}`, tenant.Label, value)
-	what := fmt.Sprintf("label %s %s", wk.tenant.ID, value)
-	return wk.w.request(ctx, kubeTimeout, what, func(ctx context.Context) error {
-		err := wk.w.target.Kube.Patch(ctx, wk.namespace(), client.RawPatch(types.MergePatchType, patch))
+	what := fmt.Sprintf("label %s %s", dr.tenant.ID, value)
+	return dr.w.request(ctx, kubeTimeout, what, func(ctx context.Context) error {
+		err := dr.w.target.Kube.Patch(ctx, dr.namespace(), client.RawPatch(types.MergePatchType, patch))
 		return client.IgnoreNotFound(err)
 	})
 }
 
-func (wk *worker) await(ctx context.Context, phase tenant.Phase) {
+func (dr *driver) await(ctx context.Context, phase tenant.Phase) {
 	ctx, cancel := context.WithTimeout(ctx, reconcileTimeout)
 	defer cancel()
-	retryUntilDone(ctx, func() error { return wk.checkPhase(ctx, phase) })
+	retryUntilDone(ctx, func() error { return dr.checkPhase(ctx, phase) })
 }
 
 // checkPhase returns nil if the namespace is in the phase. It also records when the tenant is first seen active.
-func (wk *worker) checkPhase(ctx context.Context, phase tenant.Phase) error {
-	ns, err := wk.getNamespace(ctx)
+func (dr *driver) checkPhase(ctx context.Context, phase tenant.Phase) error {
+	ns, err := dr.getNamespace(ctx)
 	if err != nil || tenant.PhaseOf(ns) != phase {
-		return errors.Join(err, fmt.Errorf("%s is %q, and not %s", wk.tenant.ID, tenant.PhaseOf(ns), phase))
+		return errors.Join(err, fmt.Errorf("%s is %q, and not %s", dr.tenant.ID, tenant.PhaseOf(ns), phase))
 	}
-	if phase == tenant.Active && wk.tenant.Active == 0 {
-		wk.updateTenant(func(t *history.Tenant) { t.Active = wk.w.Now() })
+	if phase == tenant.Active && dr.tenant.Active == 0 {
+		dr.updateTenant(func(t *history.Tenant) { t.Active = dr.w.Now() })
 	}
 	return nil
 }
 
 // updateTenant changes the current tenant, both here and in the history.
-func (wk *worker) updateTenant(change func(*history.Tenant)) {
-	wk.mu.Lock()
-	defer wk.mu.Unlock()
-	change(&wk.tenant)
-	wk.w.Write(func(h *history.History) { h.Tenants[wk.tenantIndex] = wk.tenant })
+func (dr *driver) updateTenant(change func(*history.Tenant)) {
+	dr.mu.Lock()
+	defer dr.mu.Unlock()
+	change(&dr.tenant)
+	dr.w.Write(func(h *history.History) { h.Tenants[dr.tenantIndex] = dr.tenant })
 }
 
 // current returns the tenant's ID, or "" before the first, and the functions in use.
-func (wk *worker) current() (id string, functions []string) {
-	wk.mu.Lock()
-	defer wk.mu.Unlock()
-	return wk.tenant.ID, slices.Clone(wk.functions)
+func (dr *driver) current() (id string, functions []string) {
+	dr.mu.Lock()
+	defer dr.mu.Unlock()
+	return dr.tenant.ID, slices.Clone(dr.functions)
 }
 
-func (wk *worker) namespace() *corev1.Namespace {
-	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: wk.api.namespace()}}
+func (dr *driver) namespace() *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: dr.api.namespace()}}
 }
 
-func (wk *worker) getNamespace(ctx context.Context) (*corev1.Namespace, error) {
+func (dr *driver) getNamespace(ctx context.Context) (*corev1.Namespace, error) {
 	ctx, cancel := context.WithTimeout(ctx, kubeTimeout)
 	defer cancel()
-	ns := wk.namespace()
-	return ns, wk.w.target.Kube.Get(ctx, client.ObjectKeyFromObject(ns), ns)
+	ns := dr.namespace()
+	return ns, dr.w.target.Kube.Get(ctx, client.ObjectKeyFromObject(ns), ns)
 }
