@@ -37,6 +37,9 @@ func systemPaths() []string {
 
 // Runner starts sandboxes, as well as this machine allows.
 type Runner struct {
+	// ResolverLines are added to each sandbox's /etc/resolv.conf. Set them before the first Start.
+	ResolverLines string
+
 	scratch   string
 	hidden    []string
 	governor  *governor.Governor
@@ -217,6 +220,6 @@ func (r *Runner) Prepare(spec Spec, parent Program) error {
 func (r *Runner) viewOf(spec Spec) launcher.View {
 	return launcher.View{
 		ReadOnly: append(systemPaths(), spec.ReadOnly...), Runtime: spec.Runtime, Hidden: r.hidden,
-		Memory: spec.Limits.Memory,
+		Memory: spec.Limits.Memory, ResolverLines: r.ResolverLines,
 	}
 }

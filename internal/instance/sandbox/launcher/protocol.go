@@ -46,6 +46,8 @@ type View struct {
 	Hidden []string
 	// Memory is stated where a container has its limit, since runtimes such as V8 size their heaps by that.
 	Memory int64
+	// ResolverLines are added to /etc/resolv.conf.
+	ResolverLines string
 }
 
 // Open makes an empty sandbox. It takes one descriptor, a socket: the sandbox ends when the other end is closed.

@@ -55,7 +55,7 @@ func (v *views) enter(view View) error {
 
 // key also changes when a path of the view appears or is replaced on the host, as by an upgrade.
 func (v View) key() string {
-	key := fmt.Appendf(nil, "%q %q %d", v.Runtime, v.Hidden, v.Memory)
+	key := fmt.Appendf(nil, "%q %q %d %q", v.Runtime, v.Hidden, v.Memory, v.ResolverLines)
 	for _, name := range v.ReadOnly {
 		var info unix.Stat_t
 		_ = unix.Stat(name, &info) // a missing path has inode 0
@@ -192,7 +192,7 @@ func (r *root) enter(view View) error {
 			return err
 		}
 	}
-	if err := WriteFiles(newRoot, systemFiles(view.Memory)); err != nil {
+	if err := WriteFiles(newRoot, systemFiles(view)); err != nil {
 		return err
 	}
 	if err := unix.Chdir(newRoot); err != nil {
@@ -243,15 +243,15 @@ func (t tree) mount(base string, hidden []string) error {
 	return nil
 }
 
-func systemFiles(memoryLimit int64) map[string][]byte {
-	memory := fmt.Appendln(nil, memoryLimit)
+func systemFiles(view View) map[string][]byte {
+	memory := fmt.Appendln(nil, view.Memory)
 	const routerNames = "router.fission router.fission.svc router.fission.svc.cluster.local"
 	return map[string][]byte{
 		"/etc/passwd":        fmt.Appendf(nil, "function:x:%d:%[1]d::/tmp:/bin/sh\n", UserID),
 		"/etc/group":         fmt.Appendf(nil, "function:x:%d:\n", UserID),
 		"/etc/hosts":         []byte("127.0.0.1 localhost " + hostname + " " + routerNames + "\n"),
 		"/etc/nsswitch.conf": []byte("hosts: files dns\n"),
-		"/etc/resolv.conf":   []byte("nameserver " + Nameserver + "\n"),
+		"/etc/resolv.conf":   []byte("nameserver " + Nameserver + "\n" + view.ResolverLines),
 
 		"/sys/fs/cgroup/memory.max":                        memory,
 		"/sys/fs/cgroup/memory.high":                       memory,
