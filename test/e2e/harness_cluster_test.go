@@ -54,11 +54,13 @@ const buildLabel = "tenon.dev/build"
 type release struct {
 	*server
 	core coreclient.CoreV1Interface
-	stop context.CancelFunc
-	logs sync.WaitGroup
+	// streams is the address of storage's JetStream.
+	streams string
+	stop    context.CancelFunc
+	logs    sync.WaitGroup
 	// counted holds the counters as they were when a test got the cluster to itself. metric subtracts them.
 	counted map[string]float64
-	// functionPods holds the namespace of each function's pod that there has been, by the pod's UID.
+	// functionPods holds the namespace of each function's pod that there has been, by the pod's name.
 	functionPods sync.Map
 }
 
@@ -137,18 +139,29 @@ func install(s *server, identity string) error {
 	r.logs.Go(func() { r.followLogs(ctx, releaseNamespace, "svc") })
 	r.logs.Go(func() { r.followLogs(ctx, "", kube.InstanceLabel) })
 	r.logs.Go(func() { r.followLogs(ctx, "", podnames.WorkerLabel) })
-	return r.connect(ctx)
+	if err := r.connect(ctx); err != nil {
+		return err
+	}
+	conn, err := r.dialStreams(ctx)
+	if err == nil {
+		r.logs.Go(func() { r.followStoredLogs(ctx, conn) })
+	}
+	return err
 }
 
-// connect finds the release's addresses. It creates Services for the admin listeners, so that their addresses outlast a
+// connect finds the release's addresses. It creates Services for the admin listeners and the streams, so that their addresses outlast a
 // restart.
 func (r *release) connect(ctx context.Context) error {
 	address := map[string]string{}
-	for _, name := range []string{"router", "tenon-console", "test-" + routers, "test-" + storages} {
+	for _, name := range []string{"router", "tenon-console", "test-" + routers, "test-" + storages, "test-streams"} {
 		service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: releaseNamespace, Name: name}}
 		if svc, ok := strings.CutPrefix(name, "test-"); ok {
 			service.Spec = corev1.ServiceSpec{
 				Selector: map[string]string{"svc": svc}, Ports: []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(9090)}},
+			}
+			if svc == "streams" {
+				service.Spec.Selector["svc"] = storages
+				service.Spec.Ports[0].TargetPort = intstr.FromInt32(4222)
 			}
 			if err := client.IgnoreAlreadyExists(r.kube.Create(ctx, service)); err != nil {
 				return err
@@ -163,6 +176,8 @@ func (r *release) connect(ctx context.Context) error {
 	if err := r.kube.Get(ctx, client.ObjectKey{Namespace: releaseNamespace, Name: "tenon-credentials"}, &credentials); err != nil {
 		return err
 	}
+	r.streams = address["test-streams"] + ":80"
+	delete(address, "test-streams") // which does not speak HTTP
 	r.router = "http://" + address["router"] + ":80"
 	r.admin = admin.Client{URL: "http://" + address["test-"+routers], Token: string(credentials.Data["admin-token"])}
 	r.env = map[string]string{
@@ -201,7 +216,7 @@ func (r *release) followLogs(ctx context.Context, namespace, label string) {
 				break
 			}
 			if label == kube.InstanceLabel && pod.Labels[buildLabel] == "" {
-				r.functionPods.Store(pod.UID, pod.Namespace)
+				r.functionPods.Store(pod.Name, pod.Namespace)
 			}
 			for _, c := range pod.Status.ContainerStatuses {
 				if c.Name != "fetcher" && c.ContainerID != "" && c.State.Waiting == nil && !followed[c.ContainerID] {

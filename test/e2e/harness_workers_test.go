@@ -5,10 +5,12 @@ package e2e
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -17,7 +19,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/pki"
 	"github.com/tenon-faas/tenon/internal/base/podnames"
+	"github.com/tenon-faas/tenon/internal/record/logs"
+	"github.com/tenon-faas/tenon/internal/store/stream"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
@@ -54,12 +60,63 @@ func (r *release) worker(t *testing.T, language string) (pod corev1.Pod) {
 // sandboxes returns how many instances all workers have, as they report it.
 func (r *release) sandboxes(t *testing.T) (count int) {
 	t.Helper()
-	for series, value := range r.scrapeAll(t) {
-		if strings.HasPrefix(series, "tenon_worker_instances{") {
-			count += int(value)
+	var list corev1.PodList
+	testenv.Must(t, r.kube.List(t.Context(), &list, client.InNamespace(rbac.WorkerNamespace(releaseNamespace))))
+	for _, pod := range list.Items {
+		if pod.Status.Phase == corev1.PodRunning {
+			count += int(scrape(t.Context(), adminURL(pod))["tenon_worker_sandboxes"])
 		}
 	}
 	return count
+}
+
+// dialStreams connects to storage's JetStream as the release's console does.
+func (r *release) dialStreams(ctx context.Context) (*stream.Conn, error) {
+	var secret corev1.Secret
+	if err := r.kube.Get(ctx, client.ObjectKey{Namespace: releaseNamespace, Name: "tenon-console-tls"}, &secret); err != nil {
+		return nil, err
+	}
+	certificate, err := tls.X509KeyPair(secret.Data["tls.crt"], secret.Data["tls.key"])
+	if err != nil {
+		return nil, err
+	}
+	identity, err := pki.New(certificate, secret.Data["ca.crt"])
+	if err != nil {
+		return nil, err
+	}
+	return stream.Dial(r.streams, identity.Client(stream.Protocol, pki.Storage)), nil
+}
+
+// followStoredLogs copies to r.output what the instances in workers print, which is in no pod's log. It reads the
+// stream, since the console shows only its own tenants' logs.
+func (r *release) followStoredLogs(ctx context.Context, conn *stream.Conn) {
+	defer conn.Close()
+	stored := conn.Stream(stream.Config{Name: "logs"})
+	for next := uint64(1); ctx.Err() == nil; {
+		page, _ := stored.ReadAll(ctx, next) // which fails while a test has taken storage away
+		for _, message := range page {
+			next = message.Sequence + 1
+			r.copyStored(string(message.Data))
+		}
+		if len(page) == 0 {
+			lifecycle.Sleep(ctx, 50*time.Millisecond)
+		}
+	}
+}
+
+// copyStored copies the lines of one message, unless they are a pod's. The message's first line ends with the
+// instance's name, and each other line has a time, a stream and the text.
+func (r *release) copyStored(message string) {
+	header, lines, _ := strings.Cut(message, "\n")
+	instance := strings.Trim(header[strings.LastIndexByte(header, ' ')+1:], `"`)
+	if _, isPod := r.functionPods.Load(instance); isPod {
+		return
+	}
+	for line := range strings.Lines(lines) {
+		if fields := strings.SplitN(line, " ", 3); len(fields) == 3 && fields[1] != logs.System {
+			_, _ = fmt.Fprint(r.output, "line=", fields[2])
+		}
+	}
 }
 
 // evict asks for a pod's eviction as `kubectl drain` does, which tries again while a disruption budget refuses.

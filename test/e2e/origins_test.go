@@ -125,7 +125,7 @@ func TestTwoTenantsPagesShareNothingInABrowser(t *testing.T) {
 	}
 	const (
 		text     = "return document.body.innerText"
-		register = `await navigator.serviceWorker.register("actions.js", { scope: "/" }); await navigator.serviceWorker.ready; return "registered"`
+		register = `await navigator.serviceWorker.register("worker.js", { scope: "/" }); await navigator.serviceWorker.ready; return "registered"`
 		state    = `return [document.body.innerText, document.cookie, localStorage.length, (await indexedDB.databases()).length,
 			(await navigator.serviceWorker.getRegistrations()).length].join("|")`
 		store = `localStorage.secret = 1; document.cookie = "script=1"; await new Promise((done) => indexedDB.open("db").onsuccess = done);`
