@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -12,8 +13,8 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
-// Finder is a Backend whose instances outlive the executor. An orphan is an instance that an earlier executor left
-// running, and that this one has not adopted.
+// Finder is a Backend, or the Workers, whose instances outlive the executor. An orphan is an instance that an earlier
+// executor left running, and that this one has not adopted.
 type Finder interface {
 	// Find returns a tenant's orphans. The backend must clean up those that the tenant's first sync does not adopt.
 	Find(t tenant.Tenant) []Found
@@ -36,17 +37,24 @@ type Found struct {
 	Adopt func() Remote
 }
 
+// findersOf returns those of the backend and the workers whose instances outlive the executor.
+func findersOf(opts Options) (finders []Finder) {
+	if opts.Workers != nil {
+		finders = append(finders, opts.Workers)
+	}
+	if finder, ok := opts.Backend.(Finder); ok {
+		finders = append(finders, finder)
+	}
+	return finders
+}
+
 // orphanMayServe reports whether a call could still reach an orphan of the function. Until that is false, the status
 // names no new revision and no change counts as live, because both promise that no new call reaches old code.
 func (f *function) orphanMayServe() bool {
-	finder, ok := f.tenant.opts.Backend.(Finder)
-	if !ok {
-		return false
-	}
 	f.mu.Lock()
 	fn := f.spec.fn
 	f.mu.Unlock()
-	return finder.OrphanMayServe(fn)
+	return slices.ContainsFunc(f.tenant.finders, func(finder Finder) bool { return finder.OrphanMayServe(fn) })
 }
 
 // adoptLocked adopts the orphans that match, as far as the machine has slots, and passes each to adopted.
@@ -75,7 +83,8 @@ func (p *pool) adoptLocked() {
 	}
 	template := p.template.Digest()
 	matches := func(found Found) bool {
-		return found.Function == "" && found.Template == template && len(p.spares) < p.size
+		return found.Function == "" && found.Template == template && found.Sandbox == Sandbox{} &&
+			len(p.spares) < p.size
 	}
 	p.tenant.adoptLocked(p.template.Use, matches, func(i *instance, _ Found) {
 		s := &spare{pool: p, started: make(chan struct{}), cancel: func() {}, instance: i}
@@ -91,7 +100,11 @@ func (p *pool) adoptLocked() {
 // whether their secrets are still current. The caller also holds the tenant's syncMu.
 func (f *function) adoptLocked() {
 	t, s := f.tenant, f.spec
-	matches := func(found Found) bool { return found.Function == f.uid && found.Revision == s.revision }
+	matches := func(found Found) bool {
+		// A pod can run whatever a worker can.
+		fits := found.Sandbox == Sandbox{} || found.Sandbox == s.Template.Sandbox
+		return found.Function == f.uid && found.Revision == s.revision && fits
+	}
 	t.adoptLocked(s.Template.Use, matches, func(i *instance, found Found) {
 		stale, markStale := context.WithCancel(context.Background())
 		f.admitLocked(stale, f.ensureRevisionLocked(), i)

@@ -63,9 +63,9 @@ type Template struct {
 // Digest is equal for templates that make the same instances, but for what [Template.startsLike] compares.
 func (t Template) Digest() string { return digest(t) }
 
-// startsLike compares the fields that shape a local instance and yet are in no digest.
+// startsLike compares the fields that shape a sandboxed instance and yet are in no digest.
 func (t Template) startsLike(other Template) bool {
-	return t.CPU == other.CPU && t.Forked == other.Forked
+	return t.CPU == other.CPU && t.Forked == other.Forked && t.Sandbox == other.Sandbox
 }
 
 // digest returns the SHA-256 of a value's JSON. The value must be plain data, whose encoding cannot fail.

@@ -79,8 +79,11 @@ func (e *Executor) standbyKind(template Template) string {
 func (s *spec) bridgeable() bool { return s.standby && s.pkg != nil && s.max > 1 && !s.Template.Forked }
 
 // expectStandby fills the standby pool that next could use. It does so during the function's build too, because the
-// first call will follow the build.
+// first call will follow the build. A function that runs in workers fills none until it has had to take a pod.
 func (f *function) expectStandby(next *spec) {
+	if next.Template.inWorkers() {
+		return
+	}
 	if next.bridgeable() && (f.spec == nil || !f.spec.bridgeable() || f.spec.Template != next.Template) {
 		f.tenant.standbys.Expect(f.tenant.standbyKind(next.Template))
 	}
@@ -102,6 +105,7 @@ func (c *coldStart) startBridge() *bridge {
 	b := &bridge{instance: i}
 	b.load, b.endLoad = context.WithCancel(r.ctx)
 	f.bridge = b
+	c.leaveBurstLocked()
 	// instance is set already, so that a load which fails before it comes to its source stops the instance too.
 	start := &coldStart{function: f, revision: r, spec: f.spec, sources: []source{standbySource{i}}, instance: i}
 	f.tenant.busy.Go(func() { start.runBridge(b) })

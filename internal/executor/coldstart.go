@@ -23,6 +23,8 @@ type coldStart struct {
 	spec     *spec
 	// sources are tried in order.
 	sources []source
+	// replaces is the instance that serves until this start has succeeded, or nil.
+	replaces *instance
 
 	// instance is the generic instance, and source is where it came from.
 	instance *instance
@@ -33,13 +35,20 @@ type coldStart struct {
 
 	// The function's lock guards these. Each is set while the start counts in the revision's field of the same name.
 	acquiring, reserved bool
+	// leaveBurst is set once refills have been made to wait for the start. The function's lock guards it too.
+	leaveBurst func()
 }
 
-// beginColdStartLocked starts one more of the function's own instances, in the background.
-func (f *function) beginColdStartLocked(r *revision) {
-	r.starting++
-	r.acquiring++
-	c := &coldStart{function: f, revision: r, spec: f.spec, sources: f.sourcesLocked(), acquiring: true}
+// beginColdStartLocked starts one more of the function's own instances, in the background. c has its revision and
+// its sources.
+func (f *function) beginColdStartLocked(c *coldStart) {
+	c.function, c.spec = f, f.spec
+	c.acquiring = true
+	c.revision.starting++
+	c.revision.acquiring++
+	if !c.spec.Template.inWorkers() {
+		c.joinBurstLocked()
+	}
 	f.tenant.busy.Go(c.run)
 }
 
@@ -64,14 +73,19 @@ func (c *coldStart) run() {
 		r.delay = nil
 	}
 	c.setReservedLocked(false)
+	c.leaveBurstLocked()
 	f.handOverLocked(r, err)
 	switch {
-	case errors.Is(err, lease.ErrQuota):
-		f.recordQuotaErrLocked(r, err)
 	case err == nil:
 		c.admitLocked(stale, began)
+	case c.replaces != nil:
+	case errors.Is(err, lease.ErrQuota):
+		f.recordQuotaErrLocked(r, err)
 	case r.ctx.Err() == nil && !outdated && !errors.Is(err, errAbandoned):
 		f.recordFailedStartLocked(r, err)
+	}
+	if c.replaces != nil {
+		f.endReplacementLocked(c.replaces, err)
 	}
 	f.reconcileLocked()
 	if r.starting == 0 {
@@ -172,6 +186,7 @@ func (c *coldStart) setInstance(i *instance, from source) {
 	defer f.mu.Unlock()
 	i.reservation.SetHolder(c, f)
 	c.instance, c.source = i, from
+	c.leaveBurstLocked()
 	if c.acquiring { // the function may now begin another start
 		c.acquiring = false
 		c.revision.acquiring--
@@ -197,6 +212,7 @@ func (c *coldStart) delayed(why *lease.Error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	c.revision.delay = why
+	c.leaveBurstLocked()
 	f.tenant.queueReport(f.name)
 	f.reconcileLocked()
 }
@@ -206,7 +222,7 @@ func (c *coldStart) wanted() bool {
 	f := c.function
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return c.revision == f.current && f.missingLocked() >= 0
+	return c.revision == f.current && (c.replaces != nil || f.missingLocked() >= 0)
 }
 
 // need tells the ledger what it may evict for this start. Only one start of a revision has NeedFirst at a time.

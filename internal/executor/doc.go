@@ -1,5 +1,6 @@
 // Package executor is the autoscaler. It starts the instances that run functions, hands them to calls, and stops them
-// when they are idle, outdated or evicted. A [Backend] does the starting: as processes, or as pods.
+// when they are idle, outdated or evicted. A [Backend] does the starting: as processes, or as pods. On a cluster
+// that has [Workers], those start the instances that need no pod.
 //
 // A warm call takes its own function's lock, and no lock that tenants share. A function with no instance has no
 // goroutine and no timer.
@@ -9,8 +10,8 @@
 //   - A tenantState holds one tenant's functions and pools, and syncs them with the cached objects.
 //   - A function holds its spec, the instances of its current revision and the calls that wait. Every change ends in
 //     function.reconcileLocked, which acts on the state alone.
-//   - A coldStart gets a generic instance from a source (the tenant's pool, the standby pools or the backend) and
-//     loads the function into it.
+//   - A coldStart gets a generic instance from a source (a worker, the tenant's pool, the standby pools or the
+//     backend) and loads the function into it. It either adds an instance, or replaces one that still serves.
 //   - An instance has an instanceState, and a driver that hides whether it is local or remote.
 //   - Package capacity decides whether an instance may start, and which instance is evicted for it.
 //
@@ -19,7 +20,7 @@
 //  1. tenantState.syncMu
 //  2. function.mu or pool.mu. No goroutine holds two of these.
 //  3. The locks of what those call, none of which calls back while it holds its lock: the ledger, the standby pools,
-//     the work queues, the [Routers] and the [Backend].
+//     the awaited starts, the work queues, the [Routers], the [Workers] and the [Backend].
 //
 // tenantState.functionsMu and nameSet.mu may be taken under syncMu, and nothing is taken under them.
 //

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenon-faas/tenon/internal/base/fair"
@@ -67,11 +68,15 @@ type Executor struct {
 	tenants  tenant.Table[tenantState]
 	ledger   *capacity.Ledger
 	standbys *standby.Pools
+	finders  []Finder
 	// startSlots shares MaxStarts between the tenants.
 	startSlots *fair.Slots
 	// burstAt is when a start last ended with all of those slots taken, in Unix nanoseconds.
 	burstAt atomic.Int64
+	awaited awaitedStarts
 	secrets *secrets.Watcher
+	// workerWarnings limits how often the log says that a worker has failed to start an instance.
+	workerWarnings rate.Sometimes
 
 	metrics         *metrics
 	functionMetrics *telemetry.Starts
@@ -92,11 +97,17 @@ func New(opts Options) *Executor {
 		startSlots: fair.NewSlots(opts.MaxStarts, max(opts.MaxStarts/2, 1)),
 		secrets:    secrets.NewWatcher(opts.Cluster.Client),
 		metrics:    newMetrics(opts.Metrics),
+		finders:    findersOf(opts),
+
+		workerWarnings: rate.Sometimes{Interval: 10 * time.Second},
 	}
 	e.functionMetrics = telemetry.NewStarts(opts.FunctionSeries, e.tenantSeries)
 	opts.Metrics.MustRegister(e.functionMetrics)
 	if opts.Routers == nil {
 		e.registerRoomMetrics()
+	}
+	if opts.Workers != nil {
+		e.metrics.coldStarts.WithLabelValues(workerSource{}.name())
 	}
 	e.offerStandbys()
 	opts.Plans.OnChange(e.offerStandbys)
@@ -144,8 +155,10 @@ func (e *Executor) Add(_ context.Context, t tenant.Tenant) error {
 		old.suspended.Store(true) // so that the calls that wait are refused with that reason
 		old.revoke()
 	}
-	if finder, ok := e.opts.Backend.(Finder); ok && t.Suspended {
-		finder.StopAll(t.Name)
+	if t.Suspended {
+		for _, finder := range e.finders {
+			finder.StopAll(t.Name)
+		}
 	}
 	state.syncAll()
 	return nil

@@ -84,7 +84,8 @@ func (f *function) handleExit(i *instance) {
 	if called || time.Since(i.admittedAt) > maxBackoff {
 		r.earlyExits = 0
 	}
-	if reason != nil && !called { // no call caused the crash, so a new instance would probably crash too
+	crashed := reason != nil && reason.Reason != ReasonWorkerLost
+	if crashed && !called { // no call caused the crash, so a new instance would probably crash too
 		r.failure = reason
 		r.retryAt = time.Now().Add(backoff(firstBackoff, r.earlyExits))
 		r.earlyExits++
@@ -93,11 +94,14 @@ func (f *function) handleExit(i *instance) {
 	f.reconcileLocked()
 }
 
-// recordCrash counts a crash, and tells the function's owner and the routers.
+// recordCrash counts a crash, and tells the function's owner and the routers. The loss of a worker is told only to
+// the routers: it is no crash, and an Event for each of its hundreds of instances would help nobody.
 func (f *function) recordCrash(i *instance, reason *lease.Error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.tenant.metrics.crashes.Inc()
-	f.tenant.opts.Cluster.Warn(f.spec.fn, reason.Reason, reason.Error())
+	if reason.Reason != ReasonWorkerLost {
+		f.tenant.metrics.crashes.Inc()
+		f.tenant.opts.Cluster.Warn(f.spec.fn, reason.Reason, reason.Error())
+	}
 	i.driver.reportExit(f, reason)
 }

@@ -59,6 +59,8 @@ type function struct {
 	viewChanged bool
 	// closing counts the retired instances that may still take calls from a router that lags.
 	closing int
+	// workerUse is set while the function could run in a worker.
+	workerUse workerUse
 }
 
 // revision holds the instances of one spec.revision, and the state of their starts. The function's lock guards it.
@@ -124,6 +126,7 @@ func (f *function) update(in inputs, p *pool) {
 	}
 	f.spec = next
 	f.pool = p
+	f.expectWorkerLocked()
 	if f.current != nil {
 		f.viewChanged = true
 		for _, i := range slices.Clone(f.current.ready) { // functionTimeout and the plan can change within a revision
@@ -162,6 +165,7 @@ func (f *function) close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.closed = true
+	f.expectWorkerLocked()
 	f.dropRevisionLocked()
 	f.reapLocked(time.Now())
 }
@@ -186,8 +190,9 @@ func (f *function) dropRevisionLocked() {
 }
 
 // reconcileLocked gives the free slots to waiting calls, refuses the calls for which waiting would not help, and
-// starts the instances that are missing.
+// starts the instances that are missing or must be replaced.
 func (f *function) reconcileLocked() {
+	f.beginReplacementsLocked()
 	f.queue.Grant(f.takeSlotLocked)
 	f.publishViewLocked()
 	if err := f.refusalLocked(); err != nil {

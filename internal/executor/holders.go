@@ -72,11 +72,7 @@ func (f *function) expendableLocked(i *instance) bool {
 	if i.open > 0 || time.Since(i.foundBusyAt) < busyPause || f.routersWaitLocked() {
 		return false
 	}
-	calls := 0
-	for _, d := range f.demands {
-		calls += d.Calls
-	}
-	return i.revision.stayingLocked() > max(f.minInstancesLocked(), instancesFor(calls, f.spec.target))
+	return i.revision.stayingLocked() > max(f.minInstancesLocked(), instancesFor(f.remoteCallsLocked(), f.spec.target))
 }
 
 // State makes a spare in the pool idle since for ever, even while it starts, so that spares are evicted before any

@@ -60,7 +60,7 @@ const (
 	causeEvicted
 	// causeEvictedWhenDone is an eviction that may not cut a call or a WebSocket short.
 	causeEvictedWhenDone
-	// causeHandedOver is a standby instance that has stopped bridging.
+	// causeHandedOver is a standby instance that has stopped bridging, or an instance that has been replaced.
 	causeHandedOver
 )
 
@@ -105,6 +105,9 @@ type instance struct {
 	gone chan struct{}
 	// standby is set if the instance came from the standby pools.
 	standby bool
+	// sandboxed is set for an instance in a worker. leaving is its [Sandboxed.Leaving], and otherwise nil.
+	sandboxed bool
+	leaving   <-chan struct{}
 	// owner is nil while the instance is generic.
 	owner atomic.Pointer[function]
 	// drainTimeout is the time.Duration for which a remote instance's calls may go on after life has ended.
@@ -130,6 +133,11 @@ type instance struct {
 	paused bool
 	// foundBusyAt is when a probe last found a call running.
 	foundBusyAt time.Time
+	// replacing is set while a cold start is making the instance's replacement. After failedReplacements of those, the
+	// next waits until replaceAt.
+	replacing          bool
+	failedReplacements int
+	replaceAt          time.Time
 }
 
 func (i *instance) setStateLocked(next instanceState) {
@@ -144,15 +152,20 @@ func (i *instance) setStateLocked(next instanceState) {
 func (t *tenantState) track(reservation *capacity.Reservation, started Instance) *instance {
 	life, endLife := context.WithCancel(context.Background())
 	i := &instance{Instance: started, reservation: reservation, life: life, grace: t.grace, gone: make(chan struct{})}
-	if remote, ok := started.(Remote); ok {
+	switch remote := started.(type) {
+	case Sandboxed:
+		i.driver = &sandboxedDriver{remoteDriver: remoteDriver{instance: i, remote: remote}, sandboxed: remote}
+		i.sandboxed, i.leaving = true, remote.Leaving()
+	case Remote:
 		i.driver = &remoteDriver{instance: i, remote: remote}
-	} else {
+	default:
 		local := started.(Local)
 		i.driver = newLocalDriver(i, local)
 		reservation.SetGauge(local.Resident)
 	}
 	t.metrics.instances.Inc()
 	t.busy.Go(func() {
+		t.awaitLeaving(i)
 		select {
 		case <-i.Done():
 			endLife()

@@ -31,7 +31,7 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 		coldStarts: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "tenon_cold_start_seconds",
 			Help: "Time to load a function into an instance, " +
-				"from its tenant's pool, from the standby pool, or a new one.",
+				"from its tenant's pool, from the standby pool, from a worker, or a new one.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 2, 18),
 		}, []string{"instance_from"}),
 		coldStartErrors: with.NewCounter(prometheus.CounterOpts{

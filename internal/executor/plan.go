@@ -48,6 +48,9 @@ func SizesOf(p *plan.Plan) plan.Instances {
 // template is the backend's Template, but also fails if an instance could never fit the plan's quotas.
 func (e *Executor) template(env *fissionv1.Environment, fn *fissionv1.Function, p *plan.Plan) (Template, *lease.Error) {
 	template, problem := e.opts.Backend.Template(env, fn, SizesOf(p))
+	if e.opts.Workers == nil {
+		template.Sandbox = Sandbox{}
+	}
 	if shortage := (quota.Use{}).FirstShortage(template.Use, p.Quotas); problem == nil && shortage != nil {
 		problem = overQuota(shortage)
 	}

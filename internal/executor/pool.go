@@ -41,8 +41,8 @@ type pool struct {
 	// spares are in the order of their start.
 	spares []*spare
 	timer  *time.Timer
-	// refillDue is set while a burst puts off the start of a spare, to when that began.
-	refillDue time.Time
+	// refill is set while a burst puts off the start of a spare.
+	refill refill
 	// failures counts the starts that have failed in a row.
 	failures int
 	// proven is set while the last start has succeeded. Until then, spares start one at a time.
@@ -69,8 +69,8 @@ type spare struct {
 	stale atomic.Bool
 }
 
-// update applies a changed environment or plan. A pool stays empty if it is disabled, or if its instances are forked.
-// The caller holds the tenant's syncMu.
+// update applies a changed environment or plan. A pool stays empty if it is disabled, or if its instances are forked or
+// run in workers. The caller holds the tenant's syncMu.
 func (p *pool) update(env *fissionv1.Environment, tenantPlan *plan.Plan, disabled bool) {
 	if env == p.env && tenantPlan == p.plan && disabled == p.disabled {
 		return
@@ -81,7 +81,7 @@ func (p *pool) update(env *fissionv1.Environment, tenantPlan *plan.Plan, disable
 	if env.Validate() == nil {
 		var problem *lease.Error
 		template, problem = p.tenant.template(env, nil, tenantPlan)
-		if problem == nil && !disabled && !template.Forked {
+		if problem == nil && !disabled && !template.Forked && !template.inWorkers() {
 			size = env.Spec.PoolSize()
 		}
 	}
@@ -118,7 +118,7 @@ func (p *pool) reconcileLocked() {
 	untilIdle := time.Until(time.Unix(0, p.lastUsed.Load()).Add(poolIdle))
 	if untilIdle <= 0 || p.size == 0 {
 		p.trimLocked(0)
-		p.refillDue = time.Time{}
+		p.refill = refill{}
 		if p.timer != nil {
 			p.timer.Stop()
 		}
@@ -135,7 +135,7 @@ func (p *pool) reconcileLocked() {
 		}
 	}
 	starts := min(mayStart, p.size-len(p.spares))
-	if starts > 0 && p.yieldsToBurstLocked() {
+	if starts > 0 && p.tenant.yieldsToBurst(&p.refill) {
 		p.reconcileAfterLocked(burstGap)
 		return
 	}

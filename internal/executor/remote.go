@@ -91,7 +91,7 @@ func (*remoteDriver) minIdleTimeout() time.Duration { return minRemoteIdleTimeou
 func (*remoteDriver) copiesCode() bool { return true }
 
 // remote may be called only in an executor that has Routers, whose instances are all remote.
-func (i *instance) remote() Remote { return i.driver.(*remoteDriver).remote }
+func (i *instance) remote() Remote { return i.Instance.(Remote) }
 
 // Demand records a router's demand for a function, and reports whether the executor knows that function.
 func (e *Executor) Demand(router string, d lease.Demand) bool {
@@ -164,6 +164,14 @@ func (f *function) wantedByRoutersLocked() int {
 		wanted = max(wanted, instancesFor(calls+waiting, s.target))
 	}
 	return wanted
+}
+
+// remoteCallsLocked returns how many calls the routers last reported as running.
+func (f *function) remoteCallsLocked() (calls int) {
+	for _, d := range f.demands {
+		calls += d.Calls
+	}
+	return calls
 }
 
 // routersWaitLocked reports whether any router has calls that wait for the function.

@@ -78,7 +78,7 @@ func TestPoolsAreNotRefilledDuringABurst(t *testing.T) {
 		w.movePlan(func(p *plan.Plan) { p.Instances.Standby = true })
 		w.offerStandbys()
 		w.standbys.Expect(w.standbyKind(w.lookup("shop", "f").spec.Template))
-		w.sleep(longestBurstWait - time.Second)
+		w.sleep(usualBurstWait - time.Second)
 		equal(w, "the reservations during the burst", w.Use("shop").Pods, 1)
 		equal(w, "the standby instances during the burst", w.backend.count(), 0)
 		w.sleep(2 * time.Second)

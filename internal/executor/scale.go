@@ -30,7 +30,7 @@ func (f *function) scaleUpLocked() {
 		if r.failure != nil && r.starting > 0 {
 			return // after a failure, only one start at a time
 		}
-		f.beginColdStartLocked(r)
+		f.beginColdStartLocked(&coldStart{revision: r, sources: f.sourcesLocked()})
 	}
 }
 
@@ -40,6 +40,11 @@ func (f *function) missingLocked() int {
 	r := f.current
 	wanted := f.wantedLocked()
 	have := len(r.ready) + r.starting
+	for _, i := range r.ready {
+		if i.replacing { // its replacement is among the starts, and adds no slot
+			wanted = min(wanted+1, f.spec.max)
+		}
+	}
 	if b := f.bridge; b != nil {
 		if b.servingLocked() { // the standby instance is among the ready ones, but must be replaced
 			wanted = max(wanted, 1)

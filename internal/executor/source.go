@@ -19,7 +19,8 @@ const (
 	refusedEvictionPeriod = 1500 * time.Millisecond
 )
 
-// source is where a cold start can get a generic instance: a *pool, a standbySource or a freshSource.
+// source is where a cold start can get a generic instance: a workerSource, a *pool, a standbySource or a
+// freshSource.
 type source interface {
 	// name is the value of the label instance_from in the metric of cold starts.
 	name() string
@@ -32,7 +33,10 @@ type source interface {
 
 // sourcesLocked returns the sources of the function's own instances, the fastest first. The last never declines.
 func (f *function) sourcesLocked() []source {
-	if f.pool == nil {
+	switch {
+	case f.spec.Template.inWorkers(): // and so has no pool
+		return []source{workerSource{}, freshSource{}}
+	case f.pool == nil:
 		return []source{freshSource{}}
 	}
 	return []source{f.pool, freshSource{}}
@@ -72,21 +76,39 @@ func (s freshSource) take(ctx context.Context, c *coldStart) (*instance, error) 
 }
 
 func (freshSource) try(ctx context.Context, c *coldStart) (*instance, error) {
+	f := c.function
+	reservation, err := c.reserve(ctx)
+	if err != nil {
+		return nil, err
+	}
+	f.mu.Lock()
+	c.joinBurstLocked()
+	f.mu.Unlock()
+	if b := c.startBridge(); b != nil {
+		b.awaitHeadStart(ctx)
+	}
+	return f.tenant.startInstance(ctx, reservation, c.spec.Template, c.wanted, c.delayed)
+}
+
+// reserve returns a reservation for a new instance, which the start then holds. A replacement takes only capacity that
+// is free.
+func (c *coldStart) reserve(ctx context.Context) (reservation *capacity.Reservation, err error) {
 	t := c.function.tenant
 	c.setReserved(false)
 	if ctx.Err() != nil || !c.wanted() {
 		return nil, errAbandoned
 	}
-	reservation, err := t.reserve(ctx, capacity.Request{Use: c.spec.Template.Use, Need: c.need})
-	if err != nil {
+	if c.replaces == nil {
+		reservation, err = t.reserve(ctx, capacity.Request{Use: c.spec.Template.Use, Need: c.need})
+	} else {
+		reservation, err = t.account.TryReserve(c.spec.Template.Use), errNoRoom
+	}
+	if reservation == nil {
 		return nil, err
 	}
 	reservation.SetHolder(c, c.function)
 	c.setReserved(true)
-	if b := c.startBridge(); b != nil {
-		b.awaitHeadStart(ctx)
-	}
-	return t.startInstance(ctx, reservation, c.spec.Template, c.wanted, c.delayed)
+	return reservation, nil
 }
 
 // reserve waits for a reservation in the ledger, and turns the ledger's errors into those of a start.

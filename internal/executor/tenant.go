@@ -76,8 +76,10 @@ func newTenantState(e *Executor, p *policy, previous *tenantState) *tenantState 
 	state.account.SetQuotas(p.plan.Quotas)
 	state.life, state.kill = context.WithCancel(context.Background())
 	state.grace, state.endGrace = context.WithCancel(state.life)
-	if finder, ok := e.opts.Backend.(Finder); ok && !t.Suspended {
-		state.found = finder.Find(t)
+	if !t.Suspended {
+		for _, finder := range e.finders {
+			state.found = append(state.found, finder.Find(t)...)
+		}
 	}
 	return state
 }
