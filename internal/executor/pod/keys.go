@@ -2,13 +2,9 @@ package pod
 
 import (
 	"crypto/ed25519"
-	"crypto/hmac"
-	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"net"
 	"strconv"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/base/podnames"
+	"github.com/tenon-faas/tenon/internal/executor/podkey"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
@@ -25,11 +22,7 @@ const sealAnnotation = "tenon.dev/seal"
 // keys is the installation's key. Every secret of a pod is derived from it, so that none need be stored.
 type keys []byte
 
-func (k keys) derive(purpose, subject string) []byte {
-	mac := hmac.New(sha256.New, k)
-	mac.Write([]byte("pod " + purpose + "\x00" + subject))
-	return mac.Sum(nil)
-}
+func (k keys) derive(purpose, subject string) []byte { return podkey.Key(k).Derive(purpose, subject) }
 
 func (k keys) seal(pod types.NamespacedName) string {
 	return hex.EncodeToString(k.derive("seal", pod.String())[:16])
@@ -69,17 +62,9 @@ type record struct {
 	ClaimantUID types.UID `json:",omitempty"`
 }
 
-func (k keys) sign(pod string, r record) string {
-	data, _ := json.Marshal(r) // plain data
-	return k.signature(pod, string(data)) + " " + string(data)
-}
-
-func (k keys) signature(pod, data string) string {
-	return hex.EncodeToString(k.derive("record", pod+" "+data))
-}
+func (k keys) sign(pod string, r record) string { return podkey.Key(k).Sign(pod, r) }
 
 func (k keys) verify(pod, signed string) (r record, ok bool) {
-	signature, data, _ := strings.Cut(signed, " ")
-	ok = hmac.Equal([]byte(signature), []byte(k.signature(pod, data))) && json.Unmarshal([]byte(data), &r) == nil
+	ok = podkey.Key(k).Verify(pod, signed, &r)
 	return r, ok
 }
