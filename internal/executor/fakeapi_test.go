@@ -10,6 +10,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,6 +35,8 @@ type fakeAPI struct {
 	client.WithWatch
 	cluster *kube.Cluster
 	tracker clienttesting.ObjectTracker
+	// requests counts the reads, the writes of status, the watches and the Events.
+	requests atomic.Int64
 
 	mu sync.Mutex
 	// events holds the reason and message of each Event.
@@ -49,10 +52,30 @@ func newFakeAPI(t *testing.T) *fakeAPI {
 	api.WithWatch = fake.NewClientBuilder().WithScheme(scheme).WithObjectTracker(api.tracker).
 		WithStatusSubresource(&fissionv1.Function{}).
 		WithIndex(&corev1.Secret{}, "metadata.name", func(o client.Object) []string { return []string{o.GetName()} }).
-		WithInterceptorFuncs(interceptor.Funcs{Watch: watchUntilDone}).Build()
+		WithInterceptorFuncs(api.interceptors()).Build()
 	cluster.Client = api.WithWatch
 	api.cluster = cluster
 	return api
+}
+
+func (api *fakeAPI) interceptors() interceptor.Funcs {
+	return interceptor.Funcs{
+		Watch: watchUntilDone,
+		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, o client.Object, opts ...client.GetOption) error {
+			api.requests.Add(1)
+			return c.Get(ctx, key, o, opts...)
+		},
+		List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
+			api.requests.Add(1)
+			return c.List(ctx, list, opts...)
+		},
+		SubResourcePatch: func(
+			ctx context.Context, c client.Client, name string, o client.Object, patch client.Patch, opts ...client.SubResourcePatchOption,
+		) error {
+			api.requests.Add(1)
+			return c.SubResource(name).Patch(ctx, o, patch, opts...)
+		},
+	}
 }
 
 // watchUntilDone ends a watch with its context, as a real client does.
@@ -66,6 +89,7 @@ func watchUntilDone(ctx context.Context, c client.WithWatch, list client.ObjectL
 
 // RoundTrip takes Events and watches. Every watch begins empty, so objects must be created after the caches have synced.
 func (api *fakeAPI) RoundTrip(r *http.Request) (*http.Response, error) {
+	api.requests.Add(1)
 	response := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}}}
 	if r.Method != http.MethodGet {
 		body, err := io.ReadAll(r.Body)

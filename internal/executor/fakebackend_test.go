@@ -13,6 +13,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 	"github.com/tenon-faas/tenon/internal/tenant/quota"
@@ -52,9 +53,13 @@ func (b *fakeBackend) Template(env *fissionv1.Environment, _ *fissionv1.Function
 	memory, _ := fissionv1.MemoryLimit(env.Spec.Resources)
 	memory = cmp.Or(memory, 128<<20)
 	use := quota.Use{Pods: 1, LimitsMemory: memory}
-	return Template{
+	template := Template{
 		Image: env.Spec.Runtime.Image, Memory: memory, FileName: "code", Use: use, CPU: sizes.LimitCPU, Forked: b.forks,
-	}, nil
+	}
+	if sizes.Workers {
+		template.Sandbox = Sandbox{Language: runtimes.NodeJS, Memory: memory, Fresh: sizes.FreshInterpreters}
+	}
+	return template, nil
 }
 
 func (*fakeBackend) Anonymous(template Template) Template { return template }
@@ -130,6 +135,11 @@ type fakeInstance struct {
 	// As a remote instance: busy makes it say that it has a call, and closed, if set, gives the result of Close.
 	busy, checked bool
 	closed        chan bool
+	// hasSocket makes a remote instance that is closed run on until it is stopped.
+	hasSocket bool
+	// As an instance in a worker: the idle policies that it was given, and the channel that says it is leaving.
+	policies []IdlePolicy
+	leaving  chan struct{}
 }
 
 func (i *fakeInstance) Assign(tenant.Tenant, Template) error {
@@ -228,7 +238,9 @@ func (i fakeRemote) Close() bool {
 	if closed != nil && !<-closed {
 		return false
 	}
-	i.Stop()
+	if !read(i.backend, &i.hasSocket) {
+		i.Stop()
+	}
 	return true
 }
 

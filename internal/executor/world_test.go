@@ -49,6 +49,7 @@ type world struct {
 	t        *testing.T
 	api      *fakeAPI
 	backend  *fakeBackend
+	workers  *fakeWorkers
 	registry *prometheus.Registry
 	plans    plan.Set
 	shop     tenant.Tenant
