@@ -41,6 +41,8 @@ type podCaller struct {
 	Caller
 	// standby is the pod's UID if it is a standby pod, and blank otherwise.
 	standby types.UID
+	// worker is the pod's UID if it is a worker, and blank otherwise.
+	worker types.UID
 }
 
 type podKey struct {
@@ -53,12 +55,28 @@ type podKey struct {
 func (a *Addresses) Watch(pods Pods, callerIn func(namespace string) Caller) {
 	pods.OnChange(func(namespace, name string) {
 		key := podKey{pods, types.NamespacedName{Namespace: namespace, Name: name}}
-		a.set(key, pods.Get(namespace, name), callerIn(namespace))
+		pod, who := pods.Get(namespace, name), podCaller{Caller: callerIn(namespace)}
+		if pod != nil && who.Tenant != "" && who.Tenant == a.Standby {
+			who.standby = pod.UID
+		}
+		a.set(key, pod, who)
+	})
+}
+
+// WatchWorkers watches a cache of workers' pods. Many tenants share a worker's address, so it stands for no caller.
+func (a *Addresses) WatchWorkers(pods Pods) {
+	pods.OnChange(func(namespace, name string) {
+		key := podKey{pods, types.NamespacedName{Namespace: namespace, Name: name}}
+		pod, who := pods.Get(namespace, name), podCaller{}
+		if pod != nil {
+			who.worker = pod.UID
+		}
+		a.set(key, pod, who)
 	})
 }
 
 // set replaces the addresses of one pod. pod is nil if it has been deleted.
-func (a *Addresses) set(key podKey, pod *corev1.Pod, caller Caller) {
+func (a *Addresses) set(key podKey, pod *corev1.Pod, who podCaller) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.ips == nil {
@@ -72,10 +90,6 @@ func (a *Addresses) set(key podKey, pod *corev1.Pod, caller Caller) {
 	delete(a.ips, key)
 	if pod != nil && ownsItsAddresses(pod) {
 		a.ips[key] = pod.Status.PodIPs
-	}
-	who := podCaller{Caller: caller}
-	if pod != nil && caller.Tenant != "" && caller.Tenant == a.Standby {
-		who.standby = pod.UID
 	}
 	for _, ip := range a.ips[key] {
 		if a.podsByIP[ip.IP] == nil {
@@ -111,11 +125,19 @@ func (a *Addresses) updateCallerLocked(ip string) {
 
 // Of returns the caller at a request's remote address, given as host:port.
 func (a *Addresses) Of(remote string) Caller {
-	ip, _, _ := net.SplitHostPort(remote)
-	known, _ := a.callers.Load(ip)
-	who, _ := known.(podCaller)
+	who := a.podAt(remote)
 	if who.standby != "" {
 		who.Tenant = cmp.Or(a.AssignedTenant(who.standby), who.Tenant)
 	}
 	return who.Caller
+}
+
+// Worker returns the UID of the worker's pod at a request's remote address, or "" if there is none.
+func (a *Addresses) Worker(remote string) types.UID { return a.podAt(remote).worker }
+
+func (a *Addresses) podAt(remote string) podCaller {
+	ip, _, _ := net.SplitHostPort(remote)
+	known, _ := a.callers.Load(ip)
+	who, _ := known.(podCaller)
+	return who
 }

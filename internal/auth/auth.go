@@ -1,5 +1,6 @@
 // Package auth identifies the sender of a request: the operator, a tenant, or nobody. It goes by Tenon's own tokens
-// ([Tokens]), by the sender's pod ([Addresses]), and by the headers of trusted proxies ([Proxies]).
+// ([Tokens]), by the sender's pod ([Addresses]), by a worker's [Pass], and by the headers of trusted proxies
+// ([Proxies]).
 //
 // A tenant's token is derived from the installation's key and the namespace's UID. So no token is stored, and a
 // namespace that is made again under the same name has a new one.
@@ -35,7 +36,6 @@ const (
 // Caller is who sent a request. The zero value is nobody.
 type Caller struct {
 	Operator bool
-	// Tenant is the namespace that the caller speaks for.
 	// Tenant is the namespace that the caller acts for.
 	Tenant string
 	// Key is a token that looks like an API key. It is not checked yet, because that needs the tenant of the route.

@@ -31,11 +31,11 @@ func (r *Router) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 
 // ByOrigin returns a handler that knows some callers by their network address. identify returns the zero Caller for
 // an address that it does not know. An address that belongs to a tenant is an instance's, and is served as by
-// [Router.ForInstance].
+// [Router.ForInstance]. So is a connection that [Router.AdmitWorkers] has given to a tenant.
 func (r *Router) ByOrigin(identify func(remoteAddr string) auth.Caller) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		c := r.newCall(w, req)
-		known := identify(req.RemoteAddr)
+		known := cmp.Or(auth.Caller{Tenant: passOf(req).Tenant}, identify(req.RemoteAddr))
 		c.caller = cmp.Or(known, c.caller)
 		if known.Tenant != "" {
 			c.serveInstance()

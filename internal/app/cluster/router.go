@@ -3,8 +3,10 @@ package cluster
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +19,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/base/pki"
+	"github.com/tenon-faas/tenon/internal/base/podnames"
 	"github.com/tenon-faas/tenon/internal/call/async"
 	"github.com/tenon-faas/tenon/internal/call/dispatch"
 	"github.com/tenon-faas/tenon/internal/call/invoke"
@@ -52,7 +55,9 @@ type Router struct {
 	QueueDepth int
 	Streams    stream.Settings
 	// Trusted are the namespaces whose pods count as the operator.
-	Trusted                      []string
+	Trusted []string
+	// Workers is set on a cluster that has workers, whose sandboxes call as their tenants.
+	Workers                      bool
 	ShutdownDelay, ShutdownGrace time.Duration
 }
 
@@ -62,6 +67,9 @@ func (r *Router) Run(ctx context.Context) error { return lifecycle.UnlessCancell
 func (r *Router) run(ctx context.Context) error {
 	if err := requireLoopback("--forward-addr", r.ForwardAddr); err != nil {
 		return err
+	}
+	if workers := rbac.WorkerNamespace(r.Namespace); slices.Contains(r.Trusted, workers) {
+		return fmt.Errorf("--trusted-namespaces holds %s, where tenants' code runs; take it out", workers)
 	}
 	p, err := r.newProcess(pki.Router)
 	if err != nil {
@@ -123,7 +131,11 @@ func (r *Router) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stopPublic := r.Settings.Clients.Serve(public, gate.wrap(calls.ByOrigin(callers.Of)), r.Log)
+	forPublic := gate.wrap(calls.ByOrigin(callers.Of))
+	if r.Workers { // outside the gate, which during a shutdown would close a connection right after its pass
+		forPublic = calls.AdmitWorkers(callers, []byte(p.key), forPublic)
+	}
+	stopPublic := r.Settings.Clients.Serve(public, forPublic, r.Log)
 	defer lifecycle.StopWithin(0, stopPublic)
 	stopForward, err := p.serve(r.ForwardAddr, gate.wrap(calls.ByOrigin(asOperator)))
 	if err != nil {
@@ -191,6 +203,10 @@ func (r *Router) watchCallers(cluster *kube.Routing, dispatcher *dispatch.Dispat
 	notInstances := metav1.ListOptions{LabelSelector: "!" + kube.InstanceLabel}
 	for _, namespace := range r.Trusted {
 		addresses.Watch(kube.Watch(cluster, &corev1.Pod{}, namespace, notInstances), asOperator)
+	}
+	if r.Workers {
+		workers := metav1.ListOptions{LabelSelector: podnames.WorkerLabel}
+		addresses.WatchWorkers(kube.Watch(cluster, &corev1.Pod{}, rbac.WorkerNamespace(r.Namespace), workers))
 	}
 	return addresses
 }

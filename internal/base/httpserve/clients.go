@@ -61,6 +61,24 @@ func SetWaiting(r *http.Request, waiting bool) {
 	}
 }
 
+// SetOwner records whose connection r came on, for the requests that follow on it. It reports false on a listener that
+// neither [Clients] nor [Group] guards.
+func SetOwner(r *http.Request, owner any) bool {
+	conn, ok := r.Context().Value(clientKey{}).(*client)
+	if ok {
+		conn.owner = owner
+	}
+	return ok
+}
+
+// Owner returns what [SetOwner] has recorded for r's connection, or nil.
+func Owner(r *http.Request) any {
+	if conn, ok := r.Context().Value(clientKey{}).(*client); ok {
+		return conn.owner
+	}
+	return nil
+}
+
 type clientKey struct{}
 
 // sweepsPerTimeout is how many times in one Clients.Timeout the listener looks for stalled writes.
@@ -191,6 +209,8 @@ func (l *guardedListener) sweepOnce() {
 type client struct {
 	net.Conn
 	listener *guardedListener
+	// owner is that of SetOwner. Only handlers use it, of which the server runs one at a time.
+	owner any
 	// waitingSince is when the server began to wait for the client, by the listener's clock. It is 0 while a handler is
 	// at work.
 	waitingSince atomic.Int64

@@ -28,6 +28,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/socket"
 	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/instance/netstack"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 	"github.com/tenon-faas/tenon/internal/instance/sandbox"
 	"github.com/tenon-faas/tenon/internal/record/logs"
@@ -56,6 +57,9 @@ type Backend struct {
 	Disk int64
 	// Router returns the handler for the calls that a tenant's instances make to router.fission.
 	Router func(tenant.Tenant) http.Handler
+	// RouterDialer takes the place of Router where the routers are other processes. Each connection to router.fission
+	// is forwarded to one that it opens.
+	RouterDialer func(tenant.Tenant) netstack.DialRouter
 	// Dialer returns the dialer for all other connections of a tenant's instances.
 	Dialer func(tenant.Tenant) egress.Dial
 	// Env holds variables that every instance gets, unless its function sets them.

@@ -113,7 +113,7 @@ func (s *Tasks) run(ctx context.Context, t task.Task, result io.Writer) error {
 	if t.Mirror == nil {
 		t.Mirror = http.NotFoundHandler()
 	}
-	defer serveNetwork(&s.clients, network, t.Mirror, s.Dialer(t.Tenant))()
+	defer serveNetwork(&s.clients, network, answerWith(&s.clients, t.Mirror), s.Dialer(t.Tenant))()
 
 	command, err := t.Prepare(place)
 	if err != nil {

@@ -89,7 +89,7 @@ func (i *instance) assignTo(t tenant.Tenant, name string, cpuLimit int64, pod *c
 	if pod != nil {
 		i.addPod(pod)
 	}
-	stopNetwork := serveNetwork(&b.clients, i.box.Network, b.Router(t), b.Dialer(t))
+	stopNetwork := serveNetwork(&b.clients, i.box.Network, b.routerOf(t), b.Dialer(t))
 	i.unassign = func() {
 		stopNetwork()
 		i.deletePod()

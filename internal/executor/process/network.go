@@ -17,27 +17,37 @@ import (
 	"github.com/tenon-faas/tenon/internal/instance/netstack"
 	"github.com/tenon-faas/tenon/internal/instance/sandbox"
 	"github.com/tenon-faas/tenon/internal/instance/sandbox/launcher"
+	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/egress"
 )
 
-// serveNetwork serves a sandbox's outgoing connections until stop is called. router answers those to router.fission,
+// server serves the connections of a listener until ctx ends.
+type server func(ctx context.Context, listener net.Listener)
+
+// routerOf returns the server of the connections that a tenant's instance makes to router.fission.
+func (b *Backend) routerOf(t tenant.Tenant) server {
+	if b.RouterDialer != nil {
+		return b.RouterDialer(t).Forward
+	}
+	return answerWith(&b.clients, b.Router(t))
+}
+
+// serveNetwork serves a sandbox's outgoing connections until stop is called. router takes those to router.fission,
 // and all others go out through dial. A sandbox that makes none costs two waiting goroutines.
-func serveNetwork(
-	clients *httpserve.Group, network sandbox.Network, router http.Handler, dial egress.Dial,
-) (stop func()) {
+func serveNetwork(clients *httpserve.Group, network sandbox.Network, router server, dial egress.Dial) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
 	if network.Router != nil {
 		wg.Go(func() {
 			if listener, used := awaitConnection(network.Router); used {
-				serveHTTP(ctx, clients, listener, router)
+				router(ctx, listener)
 			}
 		})
 	}
 	if network.Proxy != nil {
 		wg.Go(func() {
 			if listener, used := awaitConnection(network.Proxy); used {
-				serveHTTP(ctx, clients, listener, netstack.NewProxy(dial))
+				answerWith(clients, netstack.NewProxy(dial))(ctx, listener)
 			}
 		})
 	}
@@ -53,16 +63,18 @@ func serveNetwork(
 	}
 }
 
-// serveHTTP serves a sandbox's connections until ctx ends.
-func serveHTTP(ctx context.Context, clients *httpserve.Group, listener net.Listener, handler http.Handler) {
-	server := &http.Server{
-		Handler: handler, BaseContext: func(net.Listener) context.Context { return ctx },
-		ReadHeaderTimeout: 30 * time.Second, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelDebug),
+// answerWith returns the server that hands a sandbox's requests to handler.
+func answerWith(clients *httpserve.Group, handler http.Handler) server {
+	return func(ctx context.Context, listener net.Listener) {
+		requests := &http.Server{
+			Handler: handler, BaseContext: func(net.Listener) context.Context { return ctx },
+			ReadHeaderTimeout: 30 * time.Second, MaxHeaderBytes: 64 << 10,
+			ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelDebug),
+		}
+		listener = clients.Guard(requests, netutil.LimitListener(listener, netstack.MaxConnections))
+		context.AfterFunc(ctx, func() { _ = requests.Close() })
+		_ = requests.Serve(listener)
 	}
-	listener = clients.Guard(server, netutil.LimitListener(listener, netstack.MaxConnections))
-	context.AfterFunc(ctx, func() { _ = server.Close() })
-	_ = server.Serve(listener)
 }
 
 // awaitConnection waits for a listener's first connection, and returns a listener that accepts that one again. It

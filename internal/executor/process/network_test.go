@@ -19,7 +19,8 @@ func TestTheRouterAnswersFromTheFirstConnectionOn(t *testing.T) {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		testenv.Must(t, err)
 		router := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "routed") })
-		stop := serveNetwork(&httpserve.Group{}, sandbox.Network{Router: listener}, router, nil)
+		clients := &httpserve.Group{}
+		stop := serveNetwork(clients, sandbox.Network{Router: listener}, answerWith(clients, router), nil)
 		client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 		for range calls {
 			answer, err := client.Get("http://" + listener.Addr().String())

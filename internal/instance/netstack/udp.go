@@ -2,9 +2,6 @@ package netstack
 
 import (
 	"net"
-	"net/netip"
-	"os"
-	"strings"
 	"sync"
 	"time"
 )
@@ -47,18 +44,4 @@ func (f *udpFlow) extend(sent int) {
 		idle = dnsIdle
 	}
 	_ = f.SetReadDeadline(time.Now().Add(idle))
-}
-
-// hostNameserver returns this machine's first name server. Like the C library,
-// it takes the loopback address when none is configured.
-func hostNameserver() netip.AddrPort {
-	config, _ := os.ReadFile("/etc/resolv.conf")
-	for line := range strings.Lines(string(config)) {
-		if fields := strings.Fields(line); len(fields) >= 2 && fields[0] == "nameserver" {
-			if addr, err := netip.ParseAddr(fields[1]); err == nil {
-				return netip.AddrPortFrom(addr, dnsPort)
-			}
-		}
-	}
-	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), dnsPort)
 }

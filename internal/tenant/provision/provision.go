@@ -4,7 +4,7 @@
 // The watches are for the whole cluster: one of all NetworkPolicies, and for the other kinds one of each name that is
 // Tenon's. A tenant whose objects are correct therefore costs no request, at start or later.
 //
-// Lock order: tenantState.bindMu and Standby.mu are held across writes, and come before fingerprints.mu and
+// Lock order: tenantState.bindMu and sharedPolicy.mu are held across writes, and come before fingerprints.mu and
 // apiServer.mu. No other two locks are held together.
 package provision
 
@@ -81,6 +81,8 @@ type tenantState struct {
 	applied fingerprints
 	// enforced is the plan that this process last saw in the instances' policy, or nil.
 	enforced atomic.Pointer[plan.Plan]
+	// neededPods is what [Workers.NeedsPods] said at the last change of the tenant's pods or policies.
+	neededPods atomic.Bool
 
 	// bindMu is held while the controller's RoleBinding is made, so that the parts, which both need it, make it
 	// once. It guards rebound.
