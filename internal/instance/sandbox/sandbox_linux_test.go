@@ -18,7 +18,14 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	if os.Getenv(inPodVariable) != "" && os.Getpid() == 1 {
+		if err := syscall.Mount("proc", "/proc", "proc", 0, ""); err != nil {
+			panic(err)
+		}
+	}
+	goleak.VerifyTestMain(m)
+}
 
 var smallLimits = Limits{Memory: 64 << 20, Disk: 256 << 20, Processes: 64}
 
