@@ -57,6 +57,3 @@ func (o pauseOwner) FailedLocked(err error) {
 }
 
 func (d *localDriver) reconcilePauseLocked(*function) { d.pauser.ReconcileLocked() }
-
-// reconcilePauseLocked has nothing to do, because a remote instance is never paused.
-func (*remoteDriver) reconcilePauseLocked(*function) {}

@@ -68,6 +68,9 @@ func (d *remoteDriver) retireIfIdleLocked(f *function, idle time.Duration, cause
 	}()
 }
 
+// reconcilePauseLocked has nothing to do, because a pod is never paused.
+func (*remoteDriver) reconcilePauseLocked(*function) {}
+
 func (d *remoteDriver) reportExit(f *function, reason *lease.Error) {
 	f.tenant.opts.Routers.PublishExit(f.uid, d.remote.Endpoint().ID, reason)
 }
