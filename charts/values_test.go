@@ -23,6 +23,9 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		{`router: {service: {nodePort: 31314}}`, "router.service.type"},
 		{`credentials: {existingTLSSecrets: {router: mine}}`, "one CA"},
 		{`ingress: {enabled: true, wildcard: false}`, "ingress.hosts"},
+		{`workers: {enabled: true, min: 11}`, "workers.min is 11"},
+		{`workers: {enabled: true, languages: [java]}`, "languages"},
+		{`workers: {enabled: true, resources: {limits: {memory: null}}}`, "memory"},
 	} {
 		t.Run(tt.values, func(t *testing.T) {
 			t.Parallel()

@@ -82,6 +82,7 @@ func TestNetworkPolicies(t *testing.T) {
 		{"console", "fission", pod(t, all, "console").Labels,
 			[]string{"console:8080", "controller:8444", "router:8443", "router:8888", "storage:4222", "storage:8443"}},
 		{"a tenant's pod with the router's labels", "acme", router, []string{"console:8080", "router:8888"}},
+		{"a worker", "monitoring", map[string]string{"tenon.dev/worker": "go"}, []string{"console:8080", "router:8888"}},
 		{"Prometheus", "monitoring", nil,
 			[]string{"console:8080", "console:9090", "controller:9090", "router:8888", "router:9090", "storage:9090"}},
 		{"a function beside Prometheus", "monitoring", map[string]string{"tenon.dev/instance": "x"},
