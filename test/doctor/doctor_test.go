@@ -55,12 +55,12 @@ func (c *cluster) doctor(t *testing.T, flags ...string) []finding {
 	return report.Findings
 }
 
-// awaitGreen waits until every check passes, but for the probe.
+// awaitGreen waits until every check passes, but for the probes.
 func (c *cluster) awaitGreen(t *testing.T) {
 	t.Helper()
 	testenv.Eventually(t, func() error {
 		for _, f := range c.doctor(t, "--skip-probe") {
-			if f.Status != "ok" && f.Check != "network" {
+			if f.Status != "ok" && !strings.HasSuffix(f.Message, "the probe was skipped.") {
 				return fmt.Errorf("doctor found %+v", f)
 			}
 		}

@@ -24,6 +24,7 @@ func NewCommand() *cobra.Command {
 		Use: "doctor", Short: "Check a cluster, before or after Tenon is installed", Args: cobra.NoArgs,
 		Long: "Check a cluster, before or after Tenon is installed, and print the fix for each problem.\n\n" +
 			"To learn whether NetworkPolicy is enforced, it runs four small pods in a temporary namespace.\n" +
+			"To learn whether workers would be admitted, it tries one as a dry run in another.\n" +
 			"It changes nothing else.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			d, err := connect(o)
@@ -56,7 +57,8 @@ func NewCommand() *cobra.Command {
 	flags.StringVarP(&o.namespace, "namespace", "n", "",
 		"Tenon's namespace (default where it is installed, or "+defaultNamespace+")")
 	flags.StringVar(&o.image, "image", "", "Tenon's image, for the NetworkPolicy probe (default the installed one)")
-	flags.BoolVar(&o.skipProbe, "skip-probe", false, "start no pods, and so do not test NetworkPolicy")
+	flags.BoolVar(&o.skipProbe, "skip-probe", false,
+		"write nothing, and so test neither NetworkPolicy nor the admission of workers")
 	flags.VarP(output, "output", "o", "the format")
 	cmd.AddCommand(newListenCommand(), newCallCommand())
 	return cmd

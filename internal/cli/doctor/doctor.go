@@ -2,7 +2,7 @@
 // says how to fix what it finds.
 //
 // A check that cannot be made is reported as such, never as passed. Only the
-// NetworkPolicy probe writes to the cluster, in a namespace of its own.
+// probes write to the cluster, each in a namespace of its own.
 package doctor
 
 import (
@@ -85,6 +85,7 @@ func (d *doctor) checks() []check {
 			{"crds", d.checkCRDs},
 			{"fission", d.checkFission},
 			{"storage", d.checkVolumes},
+			{"workers", d.checkWorkers},
 			{"network", d.checkNetwork},
 		}
 	}
@@ -100,6 +101,7 @@ func (d *doctor) checks() []check {
 		{"admission", d.checkAdmission},
 		{"tenants", d.checkTenants},
 		{"standby", d.checkStandby},
+		{"workers", d.checkWorkers},
 		{"egress", d.checkEgress},
 		{"network", d.checkNetwork},
 	}

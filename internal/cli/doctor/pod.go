@@ -20,7 +20,7 @@ func ended(pod *corev1.Pod) bool {
 
 // whyNotRunning says why a pod does not run, or returns "" if all of its containers do.
 func whyNotRunning(pod *corev1.Pod) string {
-	for _, c := range pod.Status.ContainerStatuses {
+	for _, c := range slices.Concat(unfinishedInit(pod), pod.Status.ContainerStatuses) {
 		exit := c.State.Terminated
 		if exit == nil && c.State.Waiting != nil {
 			exit = c.LastTerminationState.Terminated
@@ -41,6 +41,13 @@ func whyNotRunning(pod *corev1.Pod) string {
 		return explain("it is "+string(pod.Status.Phase), pod.Status.Message)
 	}
 	return ""
+}
+
+// unfinishedInit returns the init containers that the others still wait for.
+func unfinishedInit(pod *corev1.Pod) []corev1.ContainerStatus {
+	return slices.DeleteFunc(slices.Clone(pod.Status.InitContainerStatuses), func(c corev1.ContainerStatus) bool {
+		return c.State.Terminated != nil && c.State.Terminated.ExitCode == 0
+	})
 }
 
 func explain(what, why string) string { return strings.TrimSuffix(what+": "+why, ": ") }

@@ -39,11 +39,18 @@ func (d *doctor) checkRole(ctx context.Context, role rbac.Role) (finding, error)
 		return failed.finding("The Deployment %s does not exist.", name).
 			fix("Apply the chart again:", d.applyChart()), nil
 	}
-	wanted := replicas(deployment)
-	if wanted == 0 {
+	if replicas(deployment) == 0 {
 		return failed.finding("%s is scaled to zero.", name).
 			fix("Start it:", d.kubectl("scale", "deployment", name, "-n", namespace, "--replicas=1")), nil
 	}
+	return d.checkDeployment(ctx, deployment)
+}
+
+// checkDeployment says whether a Deployment has all its pods, and why each of the others is not ready.
+func (d *doctor) checkDeployment(ctx context.Context, deployment *appsv1.Deployment) (finding, error) {
+	name := deployment.Name
+	namespace := deployment.Namespace
+	wanted := replicas(deployment)
 	selector := metav1.FormatLabelSelector(deployment.Spec.Selector)
 	pods, err := d.core.Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
 	if err != nil {
@@ -87,7 +94,7 @@ func rolloutProblems(deployment *appsv1.Deployment) []string {
 	return problems
 }
 
-// whyNotReady says why a role's pod is not ready. If the pod runs, the answer comes from its /readyz.
+// whyNotReady says why a role's or a worker's pod is not ready. If the pod runs, the answer comes from its /readyz.
 func (d *doctor) whyNotReady(ctx context.Context, pod *corev1.Pod) string {
 	if why := whyNotRunning(pod); why != "" {
 		return why
