@@ -134,6 +134,9 @@ func (r *Runner) probe() (tun bool, err error) {
 // Isolated reports whether programs are sandboxed at all.
 func (r *Runner) Isolated() bool { return r.isolated }
 
+// HasTun reports whether sandboxes have a network stack. Without one, their only way out is an HTTP proxy.
+func (r *Runner) HasTun() bool { return r.hasTun }
+
 // Missing names each protection that this machine does not offer.
 func (r *Runner) Missing() []string { return r.missing }
 
