@@ -18,7 +18,7 @@ func main() {
 	tenants := append(selfservice.Commands(), cli.NewUsageCommand(selfservice.Open))
 	operators := []*cobra.Command{
 		newServeCommand(), doctor.NewCommand(), cli.NewPlansCommand(), migrate.NewCommand(),
-		backup.NewExportCommand(), backup.NewImportCommand(), cli.NewHooksCommand(),
+		backup.NewExportCommand(), backup.NewImportCommand(), cli.NewHooksCommand(), cli.NewWorkersCommand(),
 	}
 	roles := []*cobra.Command{newControllerCommand(), newRouterCommand(), newConsoleCommand(), newStorageCommand()}
 	os.Exit(cli.Main(tenants, operators, roles))

@@ -12,6 +12,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/executor/capacity"
+	"github.com/tenon-faas/tenon/internal/executor/worker"
 	"github.com/tenon-faas/tenon/internal/record/billing"
 	"github.com/tenon-faas/tenon/internal/store/codecache"
 	"github.com/tenon-faas/tenon/internal/tenant/egress"
@@ -47,6 +48,8 @@ type ComputeOptions struct {
 	Backend Backend
 	// Workers is nil in `tenon serve`, and on a cluster that has none.
 	Workers executor.Workers
+	// Fleet describes the workers to the operator. It is nil if Workers is.
+	Fleet func() worker.Snapshot
 	// Tasks runs builds and lints.
 	Tasks executor.TaskBackend
 	// Routers are the routers in other processes. It is nil in `tenon serve`, whose router calls the executor.

@@ -144,7 +144,8 @@ func (c *Controller) newReplica(p *process, config *rest.Config) (*replica, erro
 	r := &replica{
 		cluster: cluster, plans: plans, records: records, scratch: scratch,
 		provisioner: provisioner, standbyNetwork: standbyNetwork, routerIP: routerAddress, backend: backend, hub: hub,
-		compute: compute, controllers: controllers, tenants: tenants, operator: app.NewOperatorAPI(compute, tenants),
+		compute: compute, controllers: controllers, tenants: tenants,
+		operator: app.NewOperatorAPI(compute, tenants, tenants.leading.Load),
 	}
 	self.Set(r)
 	return r, nil

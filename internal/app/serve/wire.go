@@ -140,7 +140,7 @@ func newServer(h *host, api *apiserver.Server, stores *stores, tracer trace.Trac
 		Router: calls, Outcomes: outcomes, Observers: observers, JetStream: cfg.Streams.URL,
 		Ingresses: ingress.NewRefuser(cluster, p.Log),
 	})
-	operator := app.NewOperatorAPI(compute, controllers.Registry)
+	operator := app.NewOperatorAPI(compute, controllers.Registry, func() bool { return true })
 	site := app.NewConsole(app.ConsoleOptions{
 		Process: p, Config: cfg.Console, Address: h.listeners.console.Addr(), RouterURL: urlOf(h.listeners.router),
 		Domain: cfg.Domain, Proxies: cfg.Router.Proxies, OperatorToken: h.operatorToken,

@@ -51,6 +51,12 @@ func (c Client) Plans(ctx context.Context) (state PlansState, err error) {
 	return state, err
 }
 
+// Workers returns the workers of each language.
+func (c Client) Workers(ctx context.Context) (groups []WorkerGroup, err error) {
+	err = c.get(ctx, "/workers", &groups)
+	return groups, err
+}
+
 // TenantToken returns a tenant's token.
 func (c Client) TenantToken(ctx context.Context, name string) (string, error) {
 	var answer struct{ Token string }

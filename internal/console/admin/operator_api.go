@@ -41,6 +41,7 @@ type OperatorAPI struct {
 	Instances  Instances
 	Usage      MonthlyUse
 	Metrics    prometheus.Gatherer
+	Workers    Workers
 }
 
 // Tenant is a tenant's status, with the details that the operator's pages show. It travels from controller to console
@@ -68,6 +69,7 @@ type Listing struct {
 	ByPhase               map[tenant.Phase]int
 	Plans                 []string
 	Onboarding            []Bucket
+	Workers               []WorkerGroup
 }
 
 // Bucket counts the tenants that took at most Seconds to become active, and longer than those of the previous bucket.
@@ -82,6 +84,7 @@ func (d OperatorAPI) Handler() *http.ServeMux {
 		"GET /tenants":           http.HandlerFunc(d.list),
 		"GET /tenants/{name}":    http.HandlerFunc(d.get),
 		"DELETE /tenants/{name}": http.HandlerFunc(d.delete),
+		WorkersRoute:             d.Workers,
 	}
 	d.AddTo(routes)
 	mux := http.NewServeMux()
@@ -149,6 +152,7 @@ func (d OperatorAPI) list(w http.ResponseWriter, r *http.Request) {
 	search := strings.ToLower(strings.TrimSpace(query.Get("q")))
 	phase := tenant.Phase(query.Get("phase"))
 	out := Listing{ByPhase: map[tenant.Phase]int{}, Plans: d.Plans.Names(), Onboarding: d.onboarding()}
+	out.Workers, _ = d.Workers() // the pages ask only the leader
 	var matching []tenant.Status
 	for _, t := range d.Tenants.List() {
 		out.Total++

@@ -172,3 +172,11 @@ func (s *Site) tenant(v *visit) error {
 		"Audit": trail, "AuditProblem": auditErr,
 	})
 }
+
+func (s *Site) workers(v *visit) error {
+	groups, err := getAsOperator[[]admin.WorkerGroup](v, "/workers")
+	if err != nil {
+		return err
+	}
+	return v.render("workers", "Workers", groups)
+}

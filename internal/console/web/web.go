@@ -117,6 +117,7 @@ func New(opts Options) *Site {
 	for pattern, handle := range map[string]func(*visit) error{
 		"GET /operator":                s.tenants,
 		"GET /operator/tenants/{name}": s.tenant,
+		"GET /operator/workers":        s.workers,
 		"/ui/operator/":                s.operatorBridge,
 	} {
 		s.handle(pattern, asOperator, handle)
