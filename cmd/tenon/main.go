@@ -20,6 +20,8 @@ func main() {
 		newServeCommand(), doctor.NewCommand(), cli.NewPlansCommand(), migrate.NewCommand(),
 		backup.NewExportCommand(), backup.NewImportCommand(), cli.NewHooksCommand(), cli.NewWorkersCommand(),
 	}
-	roles := []*cobra.Command{newControllerCommand(), newRouterCommand(), newConsoleCommand(), newStorageCommand()}
+	roles := []*cobra.Command{
+		newControllerCommand(), newRouterCommand(), newConsoleCommand(), newStorageCommand(), newWorkerCommand(),
+	}
 	os.Exit(cli.Main(tenants, operators, roles))
 }

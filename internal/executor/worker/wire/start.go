@@ -7,6 +7,13 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
+const (
+	// MaxSettings is how many bytes of variables and files a [Load] can surely have.
+	MaxSettings = 16 << 20
+	// MaxLoad bounds the line of a Load, in which the files are in base64.
+	MaxLoad = 2 * MaxSettings
+)
+
 // Start asks for a generic instance of one tenant.
 type Start struct {
 	Tenant Tenant

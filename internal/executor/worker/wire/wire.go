@@ -39,6 +39,7 @@ const (
 	// StartInstance takes a [Start], and is answered when the generic instance is up.
 	StartInstance = "PUT /instances/{id}"
 	// LoadInstance takes a [Load] as one line, which the archive follows. It is answered when the instance takes calls.
+	// Every failure but NeedsCode ends the instance, as does a minute without a load.
 	LoadInstance = "POST /instances/{id}/load"
 	// PutPolicy takes a [Policy].
 	PutPolicy = "PUT /instances/{id}/policy"
@@ -59,7 +60,8 @@ type Hello struct {
 	Key      ed25519.PublicKey
 	Language runtimes.Language
 	Status   Status
-	// Instances are all that the worker has.
+	// Instances are all that the worker has. One that has ended by itself stays among them for some minutes, or until
+	// it is stopped. Any other that is missing is gone.
 	Instances []Instance
 }
 

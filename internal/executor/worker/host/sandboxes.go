@@ -1,0 +1,78 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/tenon-faas/tenon/internal/base/datadir"
+	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/executor/process"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
+	"github.com/tenon-faas/tenon/internal/instance/sandbox"
+	"github.com/tenon-faas/tenon/internal/store/codecache"
+)
+
+// parentMemory is the limit that a parent sees. Each fork has its instance's own.
+const parentMemory = 128 << 20
+
+// The directories within Options.ScratchDir.
+const codeDir, runtimesDir, sandboxesDir, socketsDir = "code", "runtimes", "sandboxes", "sockets"
+
+// openScratch empties the scratch directory of what an earlier run of the container has left, and fills it anew.
+func (h *Host) openScratch() (languages *runtimes.Host, err error) {
+	for _, name := range []string{codeDir, runtimesDir, sandboxesDir, socketsDir} {
+		if err := os.RemoveAll(h.scratch(name)); err != nil {
+			return nil, err
+		}
+	}
+	h.code, err = codecache.NewCache(codecache.Options{Dir: h.scratch(codeDir), MaxBytes: h.opts.CodeCache})
+	if err != nil {
+		return nil, err
+	}
+	languages, err = runtimes.NewHost(h.scratch(runtimesDir))
+	return languages, errors.Join(err, datadir.MakeReadable(h.scratch(runtimesDir)), os.Mkdir(h.scratch(socketsDir), 0o700))
+}
+
+func (h *Host) scratch(name string) string { return filepath.Join(h.opts.ScratchDir, name) }
+
+// prepareSandboxes finds out whether instances can run here, and starts the parent that they are forked from. Its error
+// is the worker's problem.
+func (h *Host) prepareSandboxes(languages *runtimes.Host) (err error) {
+	hidden := []string{realPath(h.opts.CredentialsDir), realPath(h.opts.ScratchDir)}
+	h.runner, err = sandbox.NewContainerRunner(h.scratch(sandboxesDir), hidden)
+	if err != nil {
+		return fmt.Errorf("no program can be run; does the image have /bin/sh? %w", err)
+	}
+	const fix = "Run tenon doctor to see what the workers' pods need"
+	switch {
+	case !h.runner.Isolated():
+		return fmt.Errorf("this pod cannot make sandboxes. %s. It found: %s", fix, strings.Join(h.runner.Missing(), "; "))
+	case !h.runner.HasTun():
+		return errors.New("this pod cannot open /dev/net/tun, which a sandbox's network needs. " + fix)
+	}
+	for _, missing := range h.runner.Missing() {
+		h.opts.Log.Warn("a protection is missing", "missing", missing)
+	}
+	h.backend = &process.Backend{
+		Runner: h.runner, Host: languages, CodeDir: h.code.Dir(), SocketDir: h.scratch(socketsDir),
+		Memory: executor.Memory{Default: parentMemory}, Disk: h.opts.InstanceDisk, Env: imageVariables(os.Environ()),
+		RouterDialer: h.network.routerDialer, Dialer: h.network.dialer,
+		Logs: h.records.logs, CPU: h.records.cpu, Log: h.opts.Log, Quiet: true,
+	}
+	if err := h.backend.Prepare(h.opts.Language); err != nil {
+		return fmt.Errorf("the image cannot run %s: %w", h.opts.Language, err)
+	}
+	h.room = newRoom(h.opts, h.runner)
+	return nil
+}
+
+// realPath resolves the links in a path, such as /var/run, if it exists.
+func realPath(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return path
+}
