@@ -112,7 +112,6 @@ func (h *Host) Serve(ctx context.Context, listener net.Listener) {
 	if h.runner != nil {
 		defer h.runner.Close()
 	}
-	defer h.network.close()
 	defer lifecycle.Start(ctx, h.credentials.run, h.code.Run)()
 	defer h.listen(listener)()
 	<-ctx.Done()

@@ -10,6 +10,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/datadir"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/executor/process"
+	"github.com/tenon-faas/tenon/internal/instance/netstack"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 	"github.com/tenon-faas/tenon/internal/instance/sandbox"
 	"github.com/tenon-faas/tenon/internal/store/codecache"
@@ -46,6 +47,7 @@ func (h *Host) prepareSandboxes(languages *runtimes.Host) (err error) {
 	if err != nil {
 		return fmt.Errorf("no program can be run; does the image have /bin/sh? %w", err)
 	}
+	h.runner.ResolverLines = netstack.ClusterSearch()
 	const fix = "Run tenon doctor to see what the workers' pods need"
 	switch {
 	case !h.runner.Isolated():
