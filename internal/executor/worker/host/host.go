@@ -21,6 +21,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/pki"
 	"github.com/tenon-faas/tenon/internal/executor/process"
 	"github.com/tenon-faas/tenon/internal/executor/worker/wire"
+	"github.com/tenon-faas/tenon/internal/instance/agent/relay"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 	"github.com/tenon-faas/tenon/internal/instance/sandbox"
 	"github.com/tenon-faas/tenon/internal/store/codecache"
@@ -60,6 +61,8 @@ type Host struct {
 	code        *codecache.Cache
 	network     *network
 	records     *records
+	// refuser serves the routers that ask for an instance which the worker does not run.
+	refuser *relay.Relay
 	// startSlots bounds the sandboxes that start at once, and largeLoads the loads that take much memory.
 	startSlots, largeLoads *fair.Slots
 	// dismissals are the ended instances that still have routers to send away.
@@ -88,7 +91,7 @@ func New(opts Options) (*Host, error) {
 		opts: opts, key: ed25519.NewKeyFromSeed(seed).Public().(ed25519.PublicKey), instances: newTable(),
 		credentials: &credentials{dir: opts.CredentialsDir, own: own, log: opts.Log},
 		startSlots:  fair.NewSlots(2*processors, processors), largeLoads: fair.NewSlots(maxLargeLoads, 1),
-		loadTimeout: loadTimeout, orphanTimeout: orphanTimeout,
+		loadTimeout: loadTimeout, orphanTimeout: orphanTimeout, refuser: relay.NewRefuser(),
 	}
 	languages, err := h.openScratch()
 	if err != nil {

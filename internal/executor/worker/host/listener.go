@@ -13,7 +13,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/base/socket"
 	"github.com/tenon-faas/tenon/internal/executor/worker/wire"
-	"github.com/tenon-faas/tenon/internal/instance/agent/relay"
 )
 
 const (
@@ -49,7 +48,7 @@ func (h *Host) listen(listener net.Listener) (stop func()) {
 		endRequests()
 		lifecycle.StopWithin(farewellTimeout, func(ctx context.Context) { _ = server.Shutdown(ctx) })
 		_ = server.Close()
-		time.Sleep(relay.RefusalTime) // for a router that has just connected
+		h.refuser.Close()
 		endServing()
 		wg.Wait()
 	}
@@ -112,7 +111,7 @@ func (h *Host) serveRouter(ctx context.Context, conn *tls.Conn) {
 	defer context.AfterFunc(ctx, func() { _ = conn.NetConn().Close() })()
 	i := h.instances.find(conn.ConnectionState().ServerName)
 	if i == nil || i.currentPhase() != loaded {
-		relay.Refuse(conn)
+		h.refuser.Serve(conn)
 		return
 	}
 	i.relay.Serve(conn)

@@ -6,22 +6,17 @@
 package relay
 
 import (
-	"io"
 	"maps"
 	"net"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
 const (
 	// RefusalTime is how long a closing relay keeps its connections open after it has sent link.Gone, so that a router
 	// whose call was already on its way can read that refusal.
 	RefusalTime = 100 * time.Millisecond
-	// hangUpTimeout is how long a router that is refused on a new connection may take to send its call and hang up.
-	hangUpTimeout = 5 * time.Second
 	// listenerCloseTime allows for a dying process, whose listener may close a little later than its connections.
 	listenerCloseTime = 50 * time.Millisecond
 )
@@ -71,12 +66,19 @@ func New(admission *Admission, runtime Runtime, calls Observer) *Relay {
 	return &Relay{admission: admission, runtime: runtime, calls: calls, sessions: map[*session]bool{}}
 }
 
+// NewRefuser returns a relay with no instance, which answers every call with link.Gone.
+func NewRefuser() *Relay {
+	admission := NewAdmission(nil)
+	admission.Close()
+	return New(admission, Runtime{}, nil)
+}
+
 // Serve carries the calls of one connection until that ends. The caller must then close it.
 func (r *Relay) Serve(router net.Conn) {
 	s := &session{relay: r, router: router, callLock: make(chan struct{}, 1)}
 	if !r.add(s) {
-		Refuse(router)
-		return
+		s.refuse()
+		_ = router.SetDeadline(time.Now().Add(RefusalTime))
 	}
 	defer r.remove(s)
 	s.serve()
@@ -127,14 +129,6 @@ func (r *Relay) Close() {
 	for _, s := range sessions {
 		_ = s.router.SetDeadline(time.Now())
 	}
-}
-
-// Refuse answers a connection to an instance that does not exist, and returns when the router has hung up. The caller
-// must then close the connection.
-func Refuse(router net.Conn) {
-	_ = router.SetDeadline(time.Now().Add(hangUpTimeout))
-	_, _ = router.Write([]byte{link.Gone})
-	_, _ = io.Copy(io.Discard, router) // closing with unread bytes would reset the connection, and lose the refusal
 }
 
 // checkLost reports whether a runtime that has broken off a call is gone, and if so marks it as lost.
