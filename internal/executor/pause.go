@@ -17,21 +17,25 @@ func (o pauseOwner) Unlock() { o.function().mu.Unlock() }
 
 func (o pauseOwner) StateLocked() idle.State {
 	f, i := o.function(), o.instance
-	state := idle.State{
+	return idle.State{
 		Idle: i.state == stateServing && i.open == 0, LastUsed: i.lastUsed, WorkFrom: i.workFrom,
-		PauseAfter: f.spec.plan.Instances.PauseAfter, CallTimeout: f.spec.callTimeout,
+		PauseAfter: f.spec.plan.Instances.PauseAfter, CallTimeout: f.spec.callTimeout, Denial: f.denialLocked(i),
 	}
+}
+
+// denialLocked says why an instance gets no time for waitUntil work, if that is so.
+func (f *function) denialLocked(i *instance) idle.Denial {
 	switch {
 	case i.grace.Err() != nil:
-		state.Denial = idle.Suspended
+		return idle.Suspended
 	case f.closed:
-		state.Denial = idle.Deleted
+		return idle.Deleted
 	case f.spec.capped:
-		state.Denial = idle.Capped
+		return idle.Capped
 	case i.state == stateRetired && !i.cause.lingers():
-		state.Denial = idle.Evicted
+		return idle.Evicted
 	}
-	return state
+	return ""
 }
 
 func (o pauseOwner) ChangingLocked(paused bool) {
