@@ -18,7 +18,7 @@ import (
 func TestEachAlertHasARemedy(t *testing.T) {
 	manual, err := os.ReadFile("../docs/operator/operate.md")
 	testenv.Must(t, err)
-	rules := render(t, `prometheusRule: {enabled: true}`)["PrometheusRule/tenon"]
+	rules := render(t, `{prometheusRule: {enabled: true}, workers: {enabled: true}}`)["PrometheusRule/tenon"]
 	alerts := regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(rules, -1)
 	if len(alerts) == 0 {
 		t.Fatal("the chart renders no alert")
@@ -50,7 +50,7 @@ func TestQueriedMetricsExist(t *testing.T) {
 		code.Write(source)
 		return err
 	}))
-	all := render(t, `{prometheusRule: {enabled: true}, dashboard: {enabled: true}}`)
+	all := render(t, `{prometheusRule: {enabled: true}, dashboard: {enabled: true}, workers: {enabled: true}}`)
 	metric := regexp.MustCompile(`\b(tenon_\w+?)(_bucket|_count)?\b`)
 	for _, key := range []string{"PrometheusRule/tenon", "ConfigMap/tenon-dashboard"} {
 		used := metric.FindAllStringSubmatch(all[key], -1)

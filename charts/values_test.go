@@ -23,6 +23,8 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		{`router: {service: {nodePort: 31314}}`, "router.service.type"},
 		{`credentials: {existingTLSSecrets: {router: mine}}`, "one CA"},
 		{`ingress: {enabled: true, wildcard: false}`, "ingress.hosts"},
+		{`workers: {enabled: true, resources: {limits: {memory: 0.5G}}}`, "512Mi or more"},
+		{`{workers: {enabled: true}, router: {trustedNamespaces: [fission-workers]}}`, "trustedNamespaces"},
 		{`workers: {enabled: true, min: 11}`, "workers.min is 11"},
 		{`workers: {enabled: true, languages: [java]}`, "languages"},
 		{`workers: {enabled: true, resources: {limits: {memory: null}}}`, "memory"},

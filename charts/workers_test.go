@@ -93,7 +93,7 @@ workers:
   {enabled: true, languages: [go, php], min: 0, max: 3, maxInstances: 50, shutdownGraceSeconds: 900, priorityClassName: high,
   resources: {limits: {memory: 1.5Gi}}, nodeSelector: {pool: workers}, tolerations: [{key: workers, operator: Exists}]}`)
 	for role, flags := range map[string][]string{
-		"controller": {"--workers=true", "--workers-min=0", "--workers-max=3", "--worker-memory=1.5Gi"},
+		"controller": {"--workers=true", "--workers-min=0", "--workers-max=3", "--worker-memory=1.5Gi", "--workers-languages=go,php"},
 		"router":     {"--workers=true"},
 		"console":    {"--workers=true"},
 		"worker-go":  {"--language=go", "--max-instances=50", "--memory=1.5Gi", "--shutdown-grace=900s"},
@@ -119,6 +119,9 @@ func TestOnlyRoutersAndControllersReachWorkers(t *testing.T) {
 	policy := get[networkingv1.NetworkPolicy](t, all, "NetworkPolicy/tenon-workers").Spec
 	if !selects(t, &policy.PodSelector, nil) || len(policy.Ingress) != 1 || len(policy.Ingress[0].Ports) != 1 {
 		t.Fatalf("the policy is %+v", policy)
+	}
+	if len(policy.PolicyTypes) != 2 || len(policy.Egress) > 0 {
+		t.Errorf("workers have a way out that no plan has opened: %+v", policy)
 	}
 	testenv.Equal(t, "the port", policy.Ingress[0].Ports[0].Port.IntValue(), podnames.AgentPort)
 	var admitted []string

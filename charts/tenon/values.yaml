@@ -52,13 +52,15 @@ workers:
   # The bounds are for each language in use, and demand moves the number between them.
   min: 1
   max: 10
+  # How long a worker is spare before it is removed.
+  idle: 10m
   # For one worker.
   maxInstances: 1000
   # userNamespace, privileged, or auto: the first if Helm sees that every node has user namespaces, else the second.
   # `helm template` and Argo CD see no node, so with them name one.
   privilege: auto
   shutdownGraceSeconds: 360
-  # A worker's instances share its memory limit.
+  # A worker's instances share its memory limit. A CPU limit would throttle the worker along with them.
   resources:
     requests: {cpu: 100m, memory: 512Mi}
     limits: {memory: 4Gi}

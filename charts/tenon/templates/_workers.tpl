@@ -8,6 +8,22 @@
 {{ trunc 55 .Release.Namespace }}-workers
 {{- end }}
 
+{{/* Refuses the values that the schema cannot judge. */}}
+{{- define "tenon.checkWorkers" -}}
+{{- $workers := .Values.workers }}
+{{- if gt (int $workers.min) (int $workers.max) }}
+{{- fail (printf "workers.min is %d, above workers.max; lower it to %d or less" (int $workers.min) (int $workers.max)) }}
+{{- end }}
+{{- $memory := $workers.resources.limits.memory }}
+{{- $units := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 }}
+{{- if lt (mulf (regexFind "^[0-9.]+" $memory) (get $units (regexFind "[A-Za-z]+$" $memory))) (mulf 512 $units.Mi) }}
+{{- fail (printf "workers.resources.limits.memory is %s, which leaves no room for instances; raise it to 512Mi or more" $memory) }}
+{{- end }}
+{{- if has (include "tenon.workerNamespace" .) .Values.router.trustedNamespaces }}
+{{- fail "router.trustedNamespaces names the workers' namespace, whose pods run tenants' code; remove it" }}
+{{- end }}
+{{- end }}
+
 {{- define "tenon.workerLabels" -}}
 {{ include "tenon.labels" . }}
 app.kubernetes.io/component: worker

@@ -41,11 +41,9 @@
 {{- end }}
 {{- if include "tenon.workers" . }}
 {{- with .Values.workers }}
-{{- if gt (int .min) (int .max) }}
-{{- fail (printf "workers.min is %d, above workers.max; lower it to %d or less" (int .min) (int .max)) }}
-{{- end }}
 {{- $args = merge $args (dict
-  "workers" "true" "workers-min" (toString (int .min)) "workers-max" (toString (int .max)) "worker-memory" .resources.limits.memory
+  "workers" "true" "workers-min" (toString (int .min)) "workers-max" (toString (int .max))
+  "workers-languages" (join "," .languages) "workers-idle" .idle "worker-memory" .resources.limits.memory
 ) }}
 {{- end }}
 {{- end }}

@@ -69,6 +69,26 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A standby pool has no ready pod, so first calls wait for their tenants' own. `tenon doctor` says why.
+        {{- if include "tenon.workers" . }}
+        - alert: TenonWorkersFailing
+          expr: sum by (language) (tenon_workers{state="failing"}) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: A worker cannot start, be reached or isolate instances. `tenon doctor` says why.
+        - alert: TenonWorkersAtLimit
+          expr: max by (language) (tenon_workers_demand_ratio) > 1
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: A language needs more workers than workers.max allows.
+        - alert: TenonWorkersBypassed
+          expr: sum by (language) (rate(tenon_workers_fallbacks_total[5m])) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Starts keep finding no worker with room, and wait for pods instead.
+        {{- end }}
         - alert: TenonCallsUnavailable
           expr: sum(rate(tenon_calls_total{code="503"}[5m])) / sum(rate(tenon_calls_total[5m])) > 0.05
           for: 10m

@@ -238,6 +238,15 @@ rules:
     resources: ["secrets"]
     resourceNames: ["tenon-worker"]
     verbs: ["list", "watch", "patch"]
+  # Gives the workers the way out of the plans that use them.
+  - apiGroups: ["networking.k8s.io"]
+    resources: ["networkpolicies"]
+    verbs: ["create"]
+  # Keeps that policy in step with the plans.
+  - apiGroups: ["networking.k8s.io"]
+    resources: ["networkpolicies"]
+    resourceNames: ["tenon-instances"]
+    verbs: ["get", "update"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -2,6 +2,7 @@
 {{- $namespace := include "tenon.workerNamespace" . }}
 {{- $privilege := include "tenon.workerPrivilege" . }}
 {{- $workers := .Values.workers }}
+{{- include "tenon.checkWorkers" . }}
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -31,7 +32,8 @@ metadata:
     {{- include "tenon.workerLabels" . | nindent 4 }}
 type: Opaque
 ---
-# The way out is open, because a worker holds each instance to the rules of its own tenant's plan.
+# The controller's policy tenon-instances opens the way out, as far as any plan with workers needs it.
+# A worker holds each instance to the rules of its own plan.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -41,7 +43,7 @@ metadata:
     {{- include "tenon.workerLabels" . | nindent 4 }}
 spec:
   podSelector: {}
-  policyTypes: [Ingress]
+  policyTypes: [Ingress, Egress]
   ingress:
     - ports: [{port: 9876, protocol: TCP}]
       from:
@@ -102,6 +104,8 @@ spec:
       serviceAccountName: tenon-worker
       automountServiceAccountToken: false
       enableServiceLinks: false
+      # The pause container is then process 1, and reaps the sandboxes that outlive their launcher.
+      shareProcessNamespace: true
       {{- if eq $privilege "userNamespace" }}
       hostUsers: false
       {{- end }}

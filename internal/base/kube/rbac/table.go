@@ -206,6 +206,10 @@ func workersGrant() Grant {
 			Why: "Makes the number of workers follow demand"},
 		{Verbs: of("list", "watch", "patch"), Resources: of("secrets"), Names: of(podnames.WorkerSecret),
 			Why: "Gives the workers the CA's certificate and their key"},
+		{Verbs: of("create"), Group: networking, Resources: of("networkpolicies"),
+			Why: "Gives the workers the way out of the plans that use them"},
+		{Verbs: of("get", "update"), Group: networking, Resources: of("networkpolicies"), Names: of(InstancePolicy),
+			Why: "Keeps that policy in step with the plans"},
 	}}
 }
 

@@ -19,7 +19,7 @@ func TestNoGrantIsWiderThanItsRole(t *testing.T) {
 			case p.Resource == "secrets" && grant.Scope != Tenant && p.Name != podnames.WorkerSecret:
 				t.Errorf("%s reaches Secrets outside tenants: %s", grant.Name, p)
 			case grant.Scope == Workers && p.Verb != "list" && p.Verb != "watch" &&
-				p.Resource != "deployments/scale" && p.Resource != "secrets":
+				!slices.Contains([]string{"deployments/scale", "secrets", "networkpolicies"}, p.Resource):
 				t.Errorf("pods among the workers may be privileged, but the %s may %s", grant.Role, p)
 			case grant.Role == Router && p.Verb != "list" && p.Verb != "watch":
 				t.Errorf("the router only follows the cluster, but may %s", p)
