@@ -91,8 +91,8 @@ func moveToLeaf(own string) (leaf string, err error) {
 	if err != nil {
 		return "", err
 	}
-	// A container's first process takes the others along, such as a probe that happens to run.
-	if os.Getpid() != 1 && !slices.Equal(slices.Compact(pids), []int{os.Getpid()}) {
+	// A container's own process, whose parent is outside, takes the others along, such as a probe that happens to run.
+	if os.Getppid() != 0 && !slices.Equal(slices.Compact(pids), []int{os.Getpid()}) {
 		return "", fmt.Errorf("other processes share %s", own)
 	}
 	leaf = filepath.Join(own, leafName)
