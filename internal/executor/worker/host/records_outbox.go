@@ -26,6 +26,9 @@ type recordOutbox struct {
 	unsent      []*outgoing
 	cpu         map[wire.Owner]map[string]time.Duration
 	unconfirmed map[uint64]*outgoing
+	// unconfirmedCPU counts the records of CPU time among those. No more is sent until it is 0, so that little is lost
+	// to a controller that has died in silence.
+	unconfirmedCPU int
 	// reader is the latest request, or nil before the first.
 	reader *recordReader
 }
@@ -128,6 +131,7 @@ func (o *recordOutbox) replaceReader(end context.CancelFunc) *recordReader {
 		}
 	}
 	clear(o.unconfirmed)
+	o.unconfirmedCPU = 0
 	return o.reader
 }
 
@@ -138,10 +142,13 @@ func (o *recordOutbox) take(reader *recordReader) []wire.Record {
 	if reader != o.reader {
 		return nil
 	}
-	for owner, used := range o.cpu {
-		o.queueLocked(wire.Record{Owner: owner, CPU: used})
+	if o.unconfirmedCPU == 0 {
+		for owner, used := range o.cpu {
+			o.queueLocked(wire.Record{Owner: owner, CPU: used})
+		}
+		o.unconfirmedCPU = len(o.cpu)
+		clear(o.cpu)
 	}
-	clear(o.cpu)
 	var taken []wire.Record
 	for _, queued := range o.unsent {
 		o.unconfirmed[queued.Number] = queued
@@ -154,9 +161,15 @@ func (o *recordOutbox) take(reader *recordReader) []wire.Record {
 func (o *recordOutbox) confirm(number uint64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if sent := o.unconfirmed[number]; sent != nil {
-		delete(o.unconfirmed, number)
-		close(sent.stored)
+	sent := o.unconfirmed[number]
+	if sent == nil {
+		return
+	}
+	delete(o.unconfirmed, number)
+	close(sent.stored)
+	if sent.Lines == nil {
+		o.unconfirmedCPU--
+		o.wakeLocked()
 	}
 }
 
