@@ -62,17 +62,20 @@ func (w *Workers) noteNeed(namespace string, s *tenantState) {
 	}
 }
 
-// NeedsPods reports whether a tenant has pods or NetworkPolicies beside Tenon's. A function's pod reaches the former
+// NeedsPods reports whether a tenant has pods or egress rules beside Tenon's. A function's pod reaches the former
 // and obeys the latter, and a sandbox in a worker would do neither.
 func (w *Workers) NeedsPods(namespace string) bool {
+	return hasOwnNetwork(w.otherPods.In(namespace), w.provisioner.allPolicies.In(namespace))
+}
+
+func hasOwnNetwork(otherPods []*corev1.Pod, policies []*networkingv1.NetworkPolicy) bool {
 	isAlive := func(pod *corev1.Pod) bool {
 		return pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
 	}
 	opensMore := func(policy *networkingv1.NetworkPolicy) bool {
 		return policy.Name != rbac.InstancePolicy && policy.Name != rbac.EgressPolicy && len(policy.Spec.Egress) > 0
 	}
-	return slices.ContainsFunc(w.otherPods.In(namespace), isAlive) ||
-		slices.ContainsFunc(w.provisioner.allPolicies.In(namespace), opensMore)
+	return slices.ContainsFunc(otherPods, isAlive) || slices.ContainsFunc(policies, opensMore)
 }
 
 // Run makes the policy, and keeps it in step with the plans, until ctx ends.

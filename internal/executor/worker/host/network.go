@@ -3,7 +3,6 @@ package host
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"sync"
 
@@ -15,10 +14,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/tenant/egress"
 )
 
-var (
-	errUnnamedTenant = errors.New("the tenant has no name or no UID")
-	errCutOff        = fmt.Errorf("%w: the tenant is suspended or removed, or its plan is unknown", egress.ErrRefused)
-)
+var errUnnamedTenant = errors.New("the tenant has no name or no UID")
 
 // network carries the connections of the sandboxes, under the rules of their tenants.
 type network struct {
@@ -27,22 +23,6 @@ type network struct {
 	// mu guards tenants, and each one's instances. It comes before heldTenant.mu.
 	mu      sync.Mutex
 	tenants map[types.UID]*heldTenant
-}
-
-// heldTenant is a tenant that has instances in this worker.
-type heldTenant struct {
-	name      string
-	instances int
-	policy    egress.Policy
-
-	// mu guards the rest, and is held while policy changes.
-	mu      sync.Mutex
-	version int64
-	pass    string
-	// open is false while the tenant may not reach the routers.
-	open bool
-	// toRouters are the open connections that the pass has been shown on.
-	toRouters map[*routerConn]struct{}
 }
 
 func newNetwork(opts Options) (*network, error) {
@@ -126,7 +106,9 @@ func (n *network) heldOrClosed(t tenant.Tenant) *heldTenant {
 // and UID.
 func (n *network) routerDialer(t tenant.Tenant) netstack.DialRouter {
 	held := n.heldOrClosed(t)
-	return func(ctx context.Context) (net.Conn, error) { return held.dialRouter(ctx, n.routers) }
+	return func(ctx context.Context) (net.Conn, error) {
+		return held.withinLimit(func() (net.Conn, error) { return held.dialRouter(ctx, n.routers) })
+	}
 }
 
 // dialer returns the dialer for all other connections of a tenant's instances. As in a pod, the routers' Service is
@@ -134,69 +116,11 @@ func (n *network) routerDialer(t tenant.Tenant) netstack.DialRouter {
 func (n *network) dialer(t tenant.Tenant) egress.Dial {
 	held := n.heldOrClosed(t)
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		if network == "tcp" && n.routers.areAt(ctx, address) {
-			return held.dialRouter(ctx, n.routers)
-		}
-		return held.policy.Dial(ctx, network, address)
+		return held.withinLimit(func() (net.Conn, error) {
+			if network == "tcp" && n.routers.areAt(ctx, address) {
+				return held.dialRouter(ctx, n.routers)
+			}
+			return held.policy.Dial(ctx, network, address)
+		})
 	}
 }
-
-// update puts a copy of the tenant in force unless it is outdated, and closes the connections that it does not allow.
-func (h *heldTenant) update(t wire.Tenant) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if t.Version < h.version {
-		return
-	}
-	h.version = t.Version
-	h.pass = t.Pass
-	h.open = !t.CutOff
-	h.policy.Enforce(egress.Rules{Allowed: t.Network, APIServer: t.APIServer})
-	if t.CutOff {
-		for conn := range h.toRouters {
-			_ = conn.Conn.Close()
-		}
-	}
-}
-
-// dialRouter opens a connection on which a router serves the tenant.
-func (h *heldTenant) dialRouter(ctx context.Context, routers *routers) (net.Conn, error) {
-	h.mu.Lock()
-	pass, open := h.pass, h.open
-	h.mu.Unlock()
-	if !open {
-		return nil, errCutOff
-	}
-	dialled, err := routers.dial(ctx, pass)
-	if err != nil {
-		return nil, err
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if !h.open {
-		return nil, errors.Join(errCutOff, dialled.Close())
-	}
-	conn := &routerConn{Conn: dialled, tenant: h}
-	if h.toRouters == nil {
-		h.toRouters = map[*routerConn]struct{}{}
-	}
-	h.toRouters[conn] = struct{}{}
-	return conn, nil
-}
-
-// routerConn is a connection to a router that its tenant knows of, until it is closed.
-type routerConn struct {
-	net.Conn
-	tenant *heldTenant
-}
-
-func (c *routerConn) Close() error {
-	c.tenant.mu.Lock()
-	delete(c.tenant.toRouters, c)
-	c.tenant.mu.Unlock()
-	return c.Conn.Close()
-}
-
-// CloseWrite closes the whole connection, since a router takes either for a hang-up. A half-close would leave the
-// worker's port in TIME_WAIT.
-func (c *routerConn) CloseWrite() error { return c.Close() }
