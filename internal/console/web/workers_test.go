@@ -37,7 +37,11 @@ func TestTheOperatorSeesWorkersOnlyWhereThereAreSome(t *testing.T) {
 			},
 		}},
 	}
-	overview := render("tenants", tenantsData{Listing: admin.Listing{Workers: groups}})
+	overviewOf := func(groups []admin.WorkerGroup) string {
+		listing := admin.Listing{Workers: groups, Onboarding: []admin.Bucket{{Seconds: 1, Count: 1}}}
+		return render("tenants", tenantsData{Listing: listing})
+	}
+	overview := overviewOf(groups)
 	details := render("workers", groups)
 	for _, want := range []string{"/console/operator/workers", "1 failing", "1 ready", "1,002"} {
 		testenv.Equal(t, "the overview has "+want, strings.Contains(overview, want), true)
@@ -45,6 +49,6 @@ func TestTheOperatorSeesWorkersOnlyWhereThereAreSome(t *testing.T) {
 	for _, want := range []string{"No worker yet", "No node has &lt;4Gi&gt;", "node-2", "Draining", "990 of 1,000", "3 GiB of 4 GiB"} {
 		testenv.Equal(t, "the page has "+want, strings.Contains(details, want), true)
 	}
-	without := strings.ToLower(render("tenants", tenantsData{}))
+	without := strings.ToLower(overviewOf(nil))
 	testenv.Equal(t, "an overview with no workers names them", strings.Contains(without, "worker"), false)
 }
