@@ -4,14 +4,18 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/tenon-faas/tenon/internal/app/cluster"
 	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/executor/pod"
 	"github.com/tenon-faas/tenon/internal/executor/standby"
+	"github.com/tenon-faas/tenon/internal/executor/worker/scale"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 )
 
@@ -36,6 +40,36 @@ func (f *flags) standby(into *standby.Bounds, most int) {
 			return fmt.Errorf("--standby-min and --standby-max must be from 0 to %d", standby.MaxSize)
 		case into.Max > 0 && into.Min > into.Max:
 			return fmt.Errorf("--standby-min is %d, above --standby-max; lower it to %d or less", into.Min, into.Max)
+		}
+		return nil
+	})
+}
+
+func (f *flags) hasWorkers(into *bool) {
+	f.BoolVar(into, "workers", false, "the cluster has workers, which run the instances of the plans that ask for them")
+}
+
+// workers defines the controller's flags about workers.
+func (f *flags) workers(pods *pod.Config, into *cluster.WorkerSettings) {
+	f.hasWorkers(&pods.Workers)
+	f.size(&pods.WorkerMemory, "worker-memory", 2<<30, "a worker's memory limit; an instance may have half of it")
+	f.IntVar(&into.Min, "workers-min", 1, "the fewest workers of each language in use")
+	f.count(&into.Max, "workers-max", 10, "the most workers of each language")
+	f.duration(&into.Idle, "workers-idle", scale.DefaultIdle, "how long a worker is spare before it is removed")
+	var all []string
+	for _, language := range runtimes.Languages() {
+		all = append(all, string(language))
+	}
+	names := f.StringSlice("workers-languages", all, "the languages that have workers")
+	f.check(func() error {
+		if into.Min < 0 || into.Min > into.Max {
+			return fmt.Errorf("--workers-min is %d; it must be from 0 to --workers-max, which is %d", into.Min, into.Max)
+		}
+		for _, name := range *names {
+			if !slices.Contains(all, name) {
+				return fmt.Errorf("--workers-languages holds %q; choose from %s", name, strings.Join(all, ", "))
+			}
+			into.Languages = append(into.Languages, runtimes.Language(name))
 		}
 		return nil
 	})

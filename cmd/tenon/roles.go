@@ -50,6 +50,7 @@ func newRouterCommand() *cobra.Command {
 		"where the public reaches the router, as the console is told")
 	f.identity(&cfg.Identity)
 	f.StringSliceVar(&cfg.Trusted, "trusted-namespaces", nil, "namespaces whose pods may call every function by name")
+	f.hasWorkers(&cfg.Workers)
 	f.shutdown(&cfg.ShutdownDelay, &cfg.ShutdownGrace)
 	return cmd
 }
@@ -87,7 +88,7 @@ func newControllerCommand() *cobra.Command {
 	f.StringVar(&cfg.ScratchDir, "scratch-dir", os.TempDir(), "where code is cached")
 	f.domain(&cfg.Domain, domainRequired)
 	f.tenants(&cfg.Policy)
-	f.count(&cfg.MaxInstances, "max-instances", 5000, "the most function pods in the cluster")
+	f.count(&cfg.MaxInstances, "max-instances", 5000, "the most instances in the cluster, in pods and in workers")
 	f.standby(&cfg.Standby, 0)
 
 	f.functionSeries(&cfg.FunctionSeries)
@@ -98,6 +99,7 @@ func newControllerCommand() *cobra.Command {
 	f.queues(&cfg.Queues)
 
 	f.pods(&cfg.Pods, &cfg.DNS)
+	f.workers(&cfg.Pods, &cfg.Workers)
 	return cmd
 }
 
@@ -119,6 +121,7 @@ func newConsoleCommand() *cobra.Command {
 	f.size(&cfg.MaxMemory, "max-instance-memory", 4<<30, "the highest memory limit that a function can set")
 	f.streams(&cfg.Streams)
 	f.logs(&cfg.Logs)
+	f.hasWorkers(&cfg.Workers)
 	f.shutdown(&cfg.ShutdownDelay, &cfg.ShutdownGrace)
 	return cmd
 }

@@ -54,6 +54,8 @@ type Console struct {
 	Streams                      stream.Settings
 	Logs                         logs.Settings
 	ShutdownDelay, ShutdownGrace time.Duration
+	// Workers is set on a cluster that has workers, which meter CPU time.
+	Workers bool
 }
 
 // Run serves tenants until ctx ends, and then until they have had time to move to another replica.
@@ -81,6 +83,7 @@ func (c *Console) run(ctx context.Context) error {
 	}
 	namespaces := kube.Watch(conn, &corev1.Namespace{}, "", metav1.ListOptions{})
 	plans := p.watchPlans(conn, c.Policy.Plans)
+	plans.workers = c.Workers
 	tenants := tenant.NewFollower(c.Policy, namespaces, c.Log)
 	streams, err := p.openStreams(c.Streams, c.StreamAddr)
 	if err != nil {
@@ -105,7 +108,7 @@ func (c *Console) run(ctx context.Context) error {
 	server := app.NewConsole(app.ConsoleOptions{
 		Process: shared, Config: c.Config, Address: listener.Addr(), RouterURL: "http://{namespace}." + c.Domain,
 		Domain: c.Domain, Proxies: c.Proxies, OperatorToken: p.operatorToken, LogRetention: c.Logs.Retention,
-		MaxMemory: c.MaxMemory, MemoryOverhead: agentMemory, ScratchDir: c.ScratchDir,
+		MaxMemory: c.MaxMemory, MemoryOverhead: agentMemory, ScratchDir: c.ScratchDir, MetersCPU: c.Workers,
 		Client: api, Namespaces: namespaces, Records: records,
 
 		Archives: p.storageClient(c.StorageAddr, redialTimeout),

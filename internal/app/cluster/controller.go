@@ -33,8 +33,9 @@ type Controller struct {
 	ScratchDir                string
 	FunctionSeries            int
 	// DNS are the servers, beside the cluster's, that instances may ask.
-	DNS  []netip.Prefix
-	Pods pod.Config
+	DNS     []netip.Prefix
+	Pods    pod.Config
+	Workers WorkerSettings
 }
 
 // Run stands by until this replica is elected, and then leads until ctx ends. A leader that loses its lease exits.
@@ -83,18 +84,18 @@ func (c *Controller) run(ctx context.Context) error {
 	return election.run(ctx, func(ctx context.Context) error { return c.lead(ctx, p, r) })
 }
 
-// lead runs the controllers until ctx ends. Routers are told of instances only after the previous leader's pods
-// have been adopted, and no longer once the backend lets go of its pods.
+// lead runs the controllers until ctx ends. Routers are told of instances only after the previous leader's have
+// been adopted, and no longer once the backends let go of theirs.
 func (c *Controller) lead(ctx context.Context, p *process, r *replica) error {
 	c.Log.Info("leading")
 	defer r.compute.StartMaintenance(ctx, r.plans.reports.Run, r.provisioner.Run, r.standbyNetwork.Run)()
 	defer r.compute.Start(ctx)()
-	// The backend starts before the registry, and also stops before it. It then leaves its pods to the next leader,
-	// whatever the registry and the executor do as they stop.
+	// The backends start before the registry, and also stop before it. They then leave their instances to the next
+	// leader, whatever the registry and the executor do as they stop.
 	stopRegistry := func() {}
 	defer func() { stopRegistry() }()
-	defer lifecycle.Start(ctx, r.backend.Run)()
-	r.backend.Survey(ctx)
+	defer lifecycle.Start(ctx, r.backends.run)()
+	r.backends.survey(ctx)
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -102,7 +103,7 @@ func (c *Controller) lead(ctx context.Context, p *process, r *replica) error {
 	if err := lifecycle.Await(ctx, r.controllers.Registry.Synced()); err != nil {
 		return err
 	}
-	adopted, orphans := r.backend.RetireOrphans()
+	adopted, orphans := r.backends.retireOrphans()
 	c.Log.Info("took over the instances", "adopt", adopted, "cleanup", orphans)
 	r.tenants.leading.Store(true)
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +29,8 @@ type planWatcher struct {
 	namespace string
 	plans     *tenant.Plans
 	log       *slog.Logger
+	// workers is set, before start, on a cluster that has workers. They meter the CPU time of their instances.
+	workers bool
 	// wanted caches the operator's ConfigMap, and lastGood the leader's copy of the last plans that were accepted.
 	wanted, lastGood *kube.Store[*corev1.ConfigMap]
 	// reports has an item whenever report has something to do. Only a leader runs it.
@@ -94,9 +97,11 @@ func (w *planWatcher) loadLocked() {
 	}
 	w.inForce = text
 	w.log.Info("loaded the plans", "plans", w.plans.Names())
-	if names := w.plans.All().BillingCPU(); len(names) > 0 {
+	all := w.plans.All()
+	metered := func(name string) bool { return w.workers && all[name].Instances.Workers }
+	if names := slices.DeleteFunc(all.BillingCPU(), metered); len(names) > 0 {
 		w.log.Warn("monthly.cpuSeconds and prices.cpuSecond have no effect on a cluster, "+
-			"where the CPU time of pods is not metered", "plans", names)
+			"where the CPU time of pods is not metered, unless the plan's instances run in workers", "plans", names)
 	}
 }
 

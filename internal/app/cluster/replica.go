@@ -52,7 +52,8 @@ type replica struct {
 	provisioner    *provision.Provisioner
 	standbyNetwork *provision.Standby
 	routerIP       *routerIP
-	backend        *pod.Backend
+	pods           *pod.Backend
+	backends       backends
 	hub            *dispatch.Hub
 	compute        *app.Compute
 	controllers    *app.Controllers
@@ -85,9 +86,10 @@ func (c *Controller) newReplica(p *process, config *rest.Config) (*replica, erro
 	settings.Policy.Own = c.Namespace
 	shared := p.withPlans(settings.Policy.Plans)
 	plans := p.watchPlans(cluster.Conn, shared.Plans)
+	plans.workers = c.Pods.Workers
 	records := app.NewRecords(shared, streams, c.Logs)
 
-	// The backend and the registry need the provisioner, which calls back into both.
+	// The backends and the registry need the provisioner, which calls back into them.
 	var self app.Forward[replica]
 	provisioner := c.newProvisioner(cluster, &self)
 	standbyNetwork := provisioner.Standby()
@@ -96,22 +98,39 @@ func (c *Controller) newReplica(p *process, config *rest.Config) (*replica, erro
 	hub := dispatch.NewHub()
 	routerAddress := &routerIP{service: c.RouterService}
 	codeDir := filepath.Join(scratch, "code")
-	backend := pod.New(pod.Options{
+	pods := pod.New(pod.Options{
 		Config: c.Pods, Client: cluster.Client, Pods: cluster.WatchInstances(), LogTail: cluster.LogTail,
 		Identity: p.identity, Key: []byte(p.key), CodeDir: codeDir, RouterIP: routerAddress.get, Log: c.Log,
 		Logs:     pod.Logs{Store: records.Logs, Open: openLog, Namespaces: cluster.Namespaces},
 		Standbys: pod.Standbys{Namespace: rbac.StandbyNamespace(c.Namespace), Network: standbyNetwork, Owners: hub},
 	})
-	compute, err := app.NewCompute(app.ComputeOptions{
+	computeOptions := app.ComputeOptions{
 		Process: shared, Settings: settings, Cluster: cluster, Records: records, Egress: network,
 		Archives: p.storageClient(c.StorageAddr, storageRestartTimeout),
 		Packages: cluster.Client,
-		Backend:  backend, Tasks: backend, Routers: hub, ScratchDir: scratch, CodeDir: codeDir, PackedCode: true,
+		Backend:  pods, Tasks: pods, Routers: hub, ScratchDir: scratch, CodeDir: codeDir, PackedCode: true,
 		Limits: app.Limits{
 			MaxStarts: c.MaxInstances, MaxFunctionStarts: parallelPods, MaxSpareStarts: parallelPods,
 			ParallelBuilds: parallelBuilds, ParallelLints: parallelLints, FunctionSeries: c.FunctionSeries,
 		},
-	})
+	}
+	all := backends{pods}
+	// The check for orphans comes first, since a tenant's status keeps only a part's first error.
+	isolation := tenant.All(provision.NewOrphanCheck(cluster), provision.Isolation{Provisioner: provisioner}, network)
+	if c.Pods.Workers {
+		w, err := c.newWorkers(p, workerDependencies{
+			config: config, cluster: cluster, records: records, provisioner: provisioner, codeDir: codeDir,
+			replica: &self,
+		})
+		if err != nil {
+			return nil, errors.Join(err, records.Close())
+		}
+		all = append(all, w)
+		isolation = tenant.All(isolation, w.tenants)
+		computeOptions.Workers = w.Fleet
+		computeOptions.Fleet = w.Snapshot
+	}
+	compute, err := app.NewCompute(computeOptions)
 	if err != nil {
 		return nil, errors.Join(err, records.Close())
 	}
@@ -119,8 +138,6 @@ func (c *Controller) newReplica(p *process, config *rest.Config) (*replica, erro
 	routes := routing.NewController(routing.Options{
 		Cluster: cluster.Routing, Domain: c.Domain, Port: publicPort, Plans: shared.Plans, Log: c.Log,
 	})
-	// The check for orphans comes first, since a tenant's status keeps only a part's first error.
-	isolation := tenant.All(provision.NewOrphanCheck(cluster), provision.Isolation{Provisioner: provisioner}, network)
 	controllers := app.NewControllers(compute, app.ControllerOptions{
 		Access:     provision.Access{Provisioner: provisioner},
 		Isolation:  isolation,
@@ -143,8 +160,8 @@ func (c *Controller) newReplica(p *process, config *rest.Config) (*replica, erro
 	}
 	r := &replica{
 		cluster: cluster, plans: plans, records: records, scratch: scratch,
-		provisioner: provisioner, standbyNetwork: standbyNetwork, routerIP: routerAddress, backend: backend, hub: hub,
-		compute: compute, controllers: controllers, tenants: tenants,
+		provisioner: provisioner, standbyNetwork: standbyNetwork, routerIP: routerAddress,
+		pods: pods, backends: all, hub: hub, compute: compute, controllers: controllers, tenants: tenants,
 		operator: app.NewOperatorAPI(compute, tenants, tenants.leading.Load),
 	}
 	self.Set(r)
@@ -155,9 +172,9 @@ func (c *Controller) newProvisioner(cluster *kube.Cluster, r *app.Forward[replic
 	return provision.New(provision.Options{
 		Cluster: cluster, Plans: c.Policy.Plans, Namespace: c.Namespace, DNS: c.DNS, Log: c.Log,
 		Recheck: func(namespace string) { r.Get().controllers.Registry.Recheck(namespace) },
-		Vacate:  func(ctx context.Context, namespace string) error { return r.Get().backend.Vacate(ctx, namespace) },
+		Vacate:  func(ctx context.Context, namespace string) error { return r.Get().backends.vacate(ctx, namespace) },
 		Replace: func(ctx context.Context, namespace string, before time.Time) error {
-			return r.Get().backend.Replace(ctx, namespace, before)
+			return r.Get().pods.Replace(ctx, namespace, before)
 		},
 		BeforeUnbind: func(ctx context.Context, namespace string) error {
 			return r.Get().controllers.Notifier.Retire(ctx, namespace)

@@ -2,8 +2,8 @@ package worker
 
 import (
 	"context"
-	"io"
 	"fmt"
+	"io"
 	"log/slog"
 	"maps"
 	"net"
