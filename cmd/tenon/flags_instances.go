@@ -52,7 +52,7 @@ func (f *flags) hasWorkers(into *bool) {
 // workers defines the controller's flags about workers.
 func (f *flags) workers(pods *pod.Config, into *cluster.WorkerSettings) {
 	f.hasWorkers(&pods.Workers)
-	f.size(&pods.WorkerMemory, "worker-memory", 2<<30, "a worker's memory limit; an instance may have half of it")
+	f.size(&pods.WorkerMemory, "worker-memory", 4<<30, "a worker's memory limit; an instance may have half of it")
 	f.IntVar(&into.Min, "workers-min", 1, "the fewest workers of each language in use")
 	f.count(&into.Max, "workers-max", 10, "the most workers of each language")
 	f.duration(&into.Idle, "workers-idle", scale.DefaultIdle, "how long a worker is spare before it is removed")

@@ -84,6 +84,7 @@ func (r *Router) run(ctx context.Context) error {
 		return err
 	}
 	plans := p.watchPlans(cluster.Conn, r.Policy.Plans)
+	plans.workers = r.Workers
 	tracer, stopTracing, err := otlp.Start(ctx, "tenon-router", r.Log)
 	if err != nil {
 		return err

@@ -50,7 +50,7 @@ func strip(item any) (any, error) {
 		pkg.Status.BuildLog = Excerpt(pkg.Status.BuildLog)
 	}
 	if pod, ok := item.(*corev1.Pod); ok {
-		pod.Spec = corev1.PodSpec{HostNetwork: pod.Spec.HostNetwork}
+		pod.Spec = corev1.PodSpec{HostNetwork: pod.Spec.HostNetwork, NodeName: pod.Spec.NodeName}
 	}
 	return item, nil
 }

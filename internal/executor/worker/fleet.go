@@ -3,7 +3,6 @@ package worker
 import (
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
 	"net"
@@ -40,11 +39,8 @@ type TenantSource interface {
 	NeedsPods(tenant.Tenant) bool
 	Describe(t tenant.Tenant, pod types.UID) (wire.Tenant, error)
 	Vouches(pod types.UID, owner wire.Owner) bool
-	Sync(ctx context.Context, pod types.UID, do doFunc)
+	Sync(ctx context.Context, pod types.UID, do Do)
 }
-
-// doFunc makes one of wire's requests to a worker. An answer whose status is not 2xx is an error.
-type doFunc = func(ctx context.Context, pattern string, body io.Reader) (*http.Response, error)
 
 // Options configure a Fleet.
 type Options struct {

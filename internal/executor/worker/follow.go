@@ -225,7 +225,7 @@ func (w *worker) awaitClient(ctx context.Context) *client {
 }
 
 // copyRecords stores the worker's logs and CPU time until ctx ends.
-func (w *worker) copyRecords(ctx context.Context, do doFunc) {
+func (w *worker) copyRecords(ctx context.Context, do Do) {
 	opts := w.fleet.opts
 	vouches := func(owner wire.Owner) bool { return opts.Tenants.Vouches(w.uid, owner) }
 	for ctx.Err() == nil {

@@ -28,10 +28,10 @@ type Group struct {
 
 // Info describes one worker.
 type Info struct {
-	// Name and UID are those of its pod, and HostIP is the address of its node.
+	// Name and UID are those of its pod. Node is blank until the pod is scheduled.
 	Name      string
 	UID       types.UID
-	HostIP    string
+	Node      string
 	CreatedAt time.Time
 	// PodReady is the pod's condition. A Deployment that shrinks removes the pods without it first.
 	PodReady bool

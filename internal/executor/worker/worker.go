@@ -174,7 +174,7 @@ func (w *worker) isLocked(state State, now time.Time) bool {
 func (w *worker) infoLocked(now time.Time) Info {
 	state, problem := w.stateLocked(now)
 	return Info{
-		Name: w.name, UID: w.uid, HostIP: w.pod.Status.HostIP, CreatedAt: w.pod.CreationTimestamp.Time,
+		Name: w.name, UID: w.uid, Node: w.pod.Spec.NodeName, CreatedAt: w.pod.CreationTimestamp.Time,
 		PodReady: podReady(w.pod), Deleting: w.vanished || w.pod.DeletionTimestamp != nil,
 		State: state, Problem: problem, Status: w.status, Instances: len(w.instances),
 	}
