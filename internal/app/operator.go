@@ -52,7 +52,7 @@ func describeWorkers(snapshot worker.Snapshot) (groups []admin.WorkerGroup) {
 		}
 		for _, w := range g.Workers {
 			group.Workers = append(group.Workers, admin.Worker{
-				Name: w.Name, Node: w.HostIP, CreatedAt: w.CreatedAt, State: string(w.State), Problem: w.Problem,
+				Name: w.Name, Node: w.Node, CreatedAt: w.CreatedAt, State: string(w.State), Problem: w.Problem,
 				Instances: w.Status.Instances, MaxInstances: w.Status.MaxInstances, Paused: w.Status.Paused,
 				Memory: w.Status.Memory, MaxMemory: w.Status.MaxMemory,
 			})
