@@ -26,6 +26,8 @@ type coldStart struct {
 	// replaces is the instance that serves until this start has succeeded, or nil.
 	replaces *instance
 
+	// settingsSize is the bytes of the function's variables and files, which are read before any source is asked.
+	settingsSize int
 	// instance is the generic instance, and source is where it came from.
 	instance *instance
 	source   source
@@ -135,6 +137,7 @@ func (c *coldStart) load(ctx, watch context.Context, stopWatch, markStale func()
 	if err != nil {
 		return cheapError{err}
 	}
+	c.settingsSize = payload.settingsSize()
 	releaseCode := func() {}
 	if c.spec.pkg != nil {
 		payload.Code, err = t.opts.Code.Acquire(ctx, t.policy.Load().tenant, c.spec.Code)

@@ -78,7 +78,7 @@ func (f *function) handleExit(i *instance) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.retireLocked(i, causeUnneeded)
+	f.retireLocked(i, i.cause) // an instance that a probe has closed can be done before the probe has its answer
 	r := i.revision
 	called := i.longestTimeout > 0 || !f.lastDemand.Before(i.admittedAt) || len(f.demands) > 0
 	if called || time.Since(i.admittedAt) > maxBackoff {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"testing/synctest"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -86,6 +87,16 @@ type fakeSandboxed struct{ fakeRemote }
 
 func (i fakeSandboxed) SetIdlePolicy(policy IdlePolicy) {
 	i.backend.change(func() { i.policies = append(i.policies, policy) })
+}
+
+// CloseIfIdle ends the instance before it answers, as a worker's report can.
+func (i fakeSandboxed) CloseIfIdle(idle time.Duration) (closed bool, unused time.Duration) {
+	closed, unused = i.fakeRemote.CloseIfIdle(idle)
+	if closed {
+		i.Stop()
+		time.Sleep(time.Millisecond)
+	}
+	return closed, unused
 }
 
 func (i fakeSandboxed) Leaving() <-chan struct{} { return i.leaving }

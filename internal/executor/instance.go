@@ -116,7 +116,7 @@ type instance struct {
 	// The lock of the function that the instance is loaded with guards the rest.
 	state    instanceState
 	revision *revision
-	// cause and retiredAt are set in stateRetired.
+	// cause and retiredAt are set in stateRetired. In stateProbing, cause is the probe's.
 	cause     retireCause
 	retiredAt time.Time
 	// calls counts the local calls that have no answer yet. open also counts those whose body still flows.

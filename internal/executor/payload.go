@@ -61,6 +61,16 @@ func newPayload(watch context.Context, t *tenantState, s *spec, changed func()) 
 	return p.Payload, nil
 }
 
+func (p Payload) settingsSize() (size int) {
+	for name, value := range p.Env {
+		size += len(name) + len(value)
+	}
+	for name, content := range p.Files {
+		size += len(name) + len(content)
+	}
+	return size
+}
+
 func isSet(b *bool) bool { return b != nil && *b }
 
 func (p payloadReader) addFiles(kind secrets.Kind, name, dir string) error {

@@ -50,6 +50,7 @@ func (d *remoteDriver) closeLocked(f *function) {
 func (d *remoteDriver) retireIfIdleLocked(f *function, idle time.Duration, cause retireCause) {
 	i := d.instance
 	i.setStateLocked(stateProbing)
+	i.cause = cause
 	go func() {
 		closed, unused := d.remote.CloseIfIdle(idle)
 		f.mu.Lock()
@@ -60,6 +61,7 @@ func (d *remoteDriver) retireIfIdleLocked(f *function, idle time.Duration, cause
 			f.retireLocked(i, cause)
 		} else if i.state == stateProbing { // and not retired meanwhile, for another cause
 			i.setStateLocked(stateServing)
+			i.cause = causeUnneeded
 			if unused == 0 {
 				i.foundBusyAt = now
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/tenon-faas/tenon/internal/executor/worker/wire"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 )
 
@@ -22,6 +23,9 @@ func (workerSource) afterLoad() {}
 func (workerSource) take(ctx context.Context, c *coldStart) (*instance, error) {
 	f := c.function
 	t := f.tenant
+	if c.settingsSize > wire.MaxSettings {
+		return nil, nil
+	}
 	reservation, err := c.reserve(ctx)
 	if err != nil {
 		return nil, err
@@ -60,11 +64,30 @@ type sandboxedDriver struct {
 // reconcilePauseLocked passes the policy on, because only the worker sees the instance's calls.
 func (d *sandboxedDriver) reconcilePauseLocked(f *function) {
 	s := f.spec
-	policy := IdlePolicy{PauseAfter: s.plan.Instances.PauseAfter, CallTimeout: s.callTimeout, Capped: s.capped}
+	policy := IdlePolicy{
+		PauseAfter: s.plan.Instances.PauseAfter, CallTimeout: s.callTimeout,
+		Capped: s.capped, Denial: f.denialLocked(d.instance),
+	}
 	if d.policy == nil || *d.policy != policy {
 		d.policy = &policy
 		d.sandboxed.SetIdlePolicy(policy)
 	}
+}
+
+// closeLocked first tells the worker whether the instance still gets time for its waitUntil work.
+func (d *sandboxedDriver) closeLocked(f *function) {
+	d.reconcilePauseLocked(f)
+	d.remoteDriver.closeLocked(f)
+}
+
+// terminate tells the worker again, because the function may have been deleted during the instance's last calls.
+func (d *sandboxedDriver) terminate() {
+	if f := d.instance.owner.Load(); f != nil {
+		f.mu.Lock()
+		d.reconcilePauseLocked(f)
+		f.mu.Unlock()
+	}
+	d.remoteDriver.terminate()
 }
 
 // workerUse is a function's part in the count of [Workers.Use]. Its zero value counts for no language.

@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/executor/idle"
+	"github.com/tenon-faas/tenon/internal/executor/worker/wire"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 	"github.com/tenon-faas/tenon/test/testenv"
@@ -67,11 +70,16 @@ func TestAFunctionThatNoWorkerTakesGetsAPod(t *testing.T) {
 	for name, prepare := range map[string]func(*world){
 		"the workers are full": func(w *world) { w.setWorkersFull(true) },
 		"the worker fails":     func(w *world) { w.onWorkerStart(func(context.Context) error { return errors.New("no pids") }) },
+		"its Secrets are too large": func(w *world) {
+			w.create(secret(strings.Repeat("x", wire.MaxSettings)))
+			w.editFunction(usesSecret)
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
+				w.deploy("f")
 				prepare(w)
-				w.warmRemote()
+				w.callRemote()
 				equal(w, "cold starts", w.coldStarts(), "new=1 pool=0 standby=0 worker=0")
 				w.wantRunning(1)
 				w.wantNoFailure()
@@ -129,15 +137,32 @@ func TestAnInstanceInAWorkerIsToldItsIdlePolicy(t *testing.T) {
 			return nil
 		})
 		i := w.warmRemote()
-		equal(w, "the policies before the load", fmt.Sprint(atLoad), "[{5s 1m0s false}]")
+		equal(w, "the policies before the load", fmt.Sprint(atLoad), "[{5s 1m0s false }]")
 		w.backend.change(func() { i.busy = true })
 		w.movePlan(func(p *plan.Plan) { p.Instances.PauseAfter = 0 })
 		w.editFunction(func(s *fissionv1.FunctionSpec) { s.FunctionTimeout = 7 })
 		w.editFunction(poolmgr(9, 1))
 		w.changeTenant(func(t *tenant.Tenant) { t.Capped = "calls" })
 		equal(w, "the policies", fmt.Sprint(read(w.backend, &i.policies)),
-			"[{5s 1m0s false} {0s 1m0s false} {0s 7s false} {0s 7s true}]")
+			"[{5s 1m0s false } {0s 1m0s false } {0s 7s false } {0s 7s true "+string(idle.Capped)+"}]")
 	}, withWorkers, withPlan(func(p *plan.Plan) { p.Instances.PauseAfter = 5 * time.Second }))
+}
+
+func TestAWorkerIsToldWhyAnInstanceGetsNoTimeForItsWork(t *testing.T) {
+	for want, end := range map[idle.Denial]func(*world){
+		"":           func(w *world) { w.setCode("second") },
+		idle.Deleted: func(w *world) { w.delete(functionNamed("f")) },
+		idle.Evicted: func(w *world) { w.deploy("other", newdeploy(1, 1)) },
+	} {
+		inWorld(t, func(w *world) {
+			i := w.warmRemote()
+			end(w)
+			w.sleep(time.Second)
+			equal(w, "the instance runs", i.running(), false)
+			policies := read(w.backend, &i.policies)
+			equal(w, "the last denial", policies[len(policies)-1].Denial, want)
+		}, withWorkers, withPods(1))
+	}
 }
 
 func TestAChangeOfSandboxReplacesInstancesAndKeepsTheRevision(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/executor/idle"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
@@ -51,4 +52,6 @@ type IdlePolicy struct {
 	CallTimeout time.Duration
 	// Capped is set while the tenant is over a monthly cap, which leaves no time for such work.
 	Capped bool
+	// Denial is set if the instance gets no time for such work, and says why.
+	Denial idle.Denial
 }
