@@ -53,4 +53,6 @@ type Policy struct {
 	CallTimeout time.Duration
 	// Capped is set while the tenant is over a monthly cap.
 	Capped bool `json:",omitempty"`
+	// Denial is set if the instance gets no time for waitUntil work. It says why, in the words of the function's log.
+	Denial string `json:",omitempty"`
 }
