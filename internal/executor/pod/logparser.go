@@ -22,6 +22,9 @@ var errFlood = errors.New("the container prints more than is kept")
 // standard error meet, so each is raised above that of the line before.
 type logParser struct {
 	add func(at time.Time, stream string, text []byte) (kept bool)
+	// gap, if set, is called before the first line of a response that repeats no earlier line. Lines may be missing
+	// there, since each request reaches back to the last line taken.
+	gap func()
 	// marked is set if the container's lines can end in output.StderrMark.
 	marked bool
 	// position is the time of the last line taken.
@@ -34,6 +37,7 @@ func (t *logParser) read(answer io.Reader, last func() bool) error {
 	var at time.Time
 	var continued, stamped bool
 	var dropped int
+	joined := t.position.IsZero() || t.gap == nil
 	lines := output.NewSplitter(func(text []byte, more bool) {
 		next := at.Add(time.Nanosecond)
 		if !continued {
@@ -49,7 +53,12 @@ func (t *logParser) read(answer io.Reader, last func() bool) error {
 		}
 		at = next
 		if !at.After(t.position) { // an earlier response had this line
+			joined = true
 			return
+		}
+		if !joined {
+			joined = true
+			t.gap()
 		}
 		if kept := t.take(at, text, more); !kept {
 			dropped += len(text) + 64

@@ -107,10 +107,16 @@ func TestAFloodIsTakenUpAgainAtItsEnd(t *testing.T) {
 	l.endServing() // or it would rest
 	<-p.asked
 	p.answers <- strings.Repeat(stamped(1, strings.Repeat("x", 8000)+"\n"), 1000)
-	if again := <-p.asked; again.TailLines == nil || *again.TailLines != floodTail {
+	if again := <-p.asked; again.TailLines == nil || *again.TailLines != lastLines {
 		t.Errorf("the request after a flood is %v", again)
 	}
-	p.await(1, "system:"+floodNote)
+	testenv.Eventually(t, func() error { // once this note is stored, the buffer has room again
+		lines, err := p.backend.Logs.Store.Read(t.Context(), logs.Query{Tenant: "tenant", Function: "f", Limit: 1})
+		if err == nil && (len(lines) == 0 || !strings.Contains(lines[0].Text, "lines were dropped")) {
+			err = errors.New("the dropped lines are not reported")
+		}
+		return err
+	})
 	p.setPodEnded()
 	p.answers <- stamped(5000, "calm\n")
 	p.await(2, "system:"+floodNote+"|stdout:calm")

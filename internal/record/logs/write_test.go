@@ -22,7 +22,7 @@ func TestAFloodPushesOutOnlyItsOwnTenantsOldestLines(t *testing.T) {
 		w.print(flood, numbered(first, first+250, width)...)
 		w.settle()
 		lines := w.all(flood)
-		if size := len(lines) * (width + lineOverhead); size > share || first > 500 && size < share*7/10 {
+		if size := len(lines) * (width + LineOverhead); size > share || first > 500 && size < share*7/10 {
 			t.Fatalf("after %d lines, %d bytes are kept of a share of %d", first+250, size, share)
 		}
 		wantTexts(t, "the flood", lines, numbered(first+250-len(lines), first+250, width)...)
@@ -104,7 +104,7 @@ func (w *fixture) drained() {
 
 func TestAnInstanceOverItsRateIsToldWhileItStillRuns(t *testing.T) {
 	w, s := newFixture(t, largeLimits()), source("acme", "f")
-	writer, at, text := w.Open(s), time.Now(), make([]byte, 8<<10-lineOverhead)
+	writer, at, text := w.Open(s), time.Now(), make([]byte, 8<<10-LineOverhead)
 	defer writer.Close()
 	for i := range 600 {
 		writer.Add(at, Stdout, text)
@@ -128,7 +128,7 @@ func TestATenantsInstancesShareARate(t *testing.T) {
 	idle := w.Open(s)
 	idle.outbox.limiter.SetLimit(0) // no refill, however slow the machine
 	for range 3 {
-		w.print(s, numbered(0, 400, 8<<10-lineOverhead)...)
+		w.print(s, numbered(0, 400, 8<<10-LineOverhead)...)
 		w.drained()
 	}
 	w.print(source("other", "f"), "unaffected")
@@ -214,4 +214,18 @@ func TestManyTenantsThatPrintALotPushOutNoLineOfAQuietOne(t *testing.T) {
 	if kept == loud*lines {
 		t.Error("all lines were kept, so the stream was never full")
 	}
+}
+
+func TestTheAllowanceIsWhatWouldBeKept(t *testing.T) {
+	w := newFixture(t, largeLimits()).Open(source("acme", "f"))
+	defer w.Close()
+	now := time.Now()
+	testenv.Equal(t, "the allowance at first", w.Allowance(now), instanceBurst)
+	for range 1024 {
+		w.Add(now, Stdout, make([]byte, 1024-LineOverhead))
+	}
+	testenv.Equal(t, "the allowance after 1 MiB", w.Allowance(now), instanceBurst-1<<20)
+	testenv.Equal(t, "a second later", w.Allowance(now.Add(time.Second)), instanceBurst-1<<20+instanceRate)
+	w.Close()
+	testenv.Equal(t, "once closed", w.Allowance(now), 0)
 }

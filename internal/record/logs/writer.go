@@ -18,8 +18,8 @@ const (
 	// The rate limits, in bytes a second, and their bursts, in bytes.
 	instanceRate, instanceBurst = 512 << 10, 4 << 20
 	tenantRate, tenantBurst     = 1 << 20, 8 << 20
-	// lineOverhead is what a line takes beside its text.
-	lineOverhead = 28
+	// LineOverhead is what a line counts towards the limits beside its text.
+	LineOverhead = 28
 	// dropPeriod is how long dropped lines are counted before a note in the log reports them.
 	dropPeriod = time.Second
 )
@@ -69,7 +69,7 @@ func (b *Buffer) Open(source Source) *Writer {
 // uses the times given, so lines that arrive late and all at once do not count as a flood.
 func (w *Writer) Add(at time.Time, stream string, text []byte) (kept bool) {
 	o := w.outbox
-	size := len(text) + lineOverhead
+	size := len(text) + LineOverhead
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if w.closed {
@@ -92,6 +92,17 @@ func (w *Writer) Add(at time.Time, stream string, text []byte) (kept bool) {
 		w.reminder = time.AfterFunc(dropPeriod, w.remind)
 	}
 	return false
+}
+
+// Allowance returns how many bytes of lines that were printed at the given time would be kept now.
+func (w *Writer) Allowance(at time.Time) int {
+	o := w.outbox
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if w.closed || !o.hasCapacityLocked() {
+		return 0
+	}
+	return int(min(w.limiter.TokensAt(at), o.limiter.Tokens()))
 }
 
 func (w *Writer) enqueueLocked(at time.Time, stream string, text []byte) {
