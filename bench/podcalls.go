@@ -80,11 +80,7 @@ func rateRow(name string, ours, theirs []float64) row {
 	ratio := median(ours) / fissionRate
 	against := fmt.Sprintf("a recorded %d/s, not of this run", fissionRate)
 	if len(theirs) > 0 {
-		ratios := make([]float64, len(ours))
-		for i := range ours {
-			ratios[i] = ours[i] / theirs[i]
-		}
-		ratio = median(ratios)
+		ratio = medianRatio(ours, theirs)
 		against = fmt.Sprintf("%.0f/s", median(theirs))
 	}
 	return row{
@@ -93,6 +89,15 @@ func rateRow(name string, ours, theirs []float64) row {
 		target:   fmt.Sprintf("≥ %d × Fission", timesFission),
 		met:      ratio >= timesFission,
 	}
+}
+
+// medianRatio returns the median of the ratios of two rates that were measured in the same rounds.
+func medianRatio(ours, theirs []float64) float64 {
+	ratios := make([]float64, len(ours))
+	for i := range ours {
+		ratios[i] = ours[i] / theirs[i]
+	}
+	return median(ratios)
 }
 
 // warmDeployment sets up Fission's fastest case: under newdeploy, its router asks the executor for nothing.

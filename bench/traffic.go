@@ -19,6 +19,9 @@ import (
 type trafficOptions struct {
 	soak time.Duration
 	seed uint64
+	// stockImage and turn are those of the benchmark logging.
+	stockImage string
+	turn       time.Duration
 	// fission describes a second installation, to compare with.
 	fission struct{ routerURL, kubeconfig, namespace, nodeImage string }
 }
@@ -26,8 +29,11 @@ type trafficOptions struct {
 func (o *trafficOptions) register(flags *flag.FlagSet) {
 	flags.DurationVar(&o.soak, "soak", 10*time.Minute, "how long the benchmark soak keeps up its traffic")
 	flags.Uint64Var(&o.seed, "seed", 1, "picks that traffic")
+	flags.StringVar(&o.stockImage, "stock-image", "",
+		"Fission's Node.js image, under a name for which Tenon uses no built-in runtime, for the benchmark logging")
+	flags.DurationVar(&o.turn, "turn", warmRoundTime, "how long each turn of that benchmark is, in whole seconds")
 	flags.StringVar(&o.fission.routerURL, "fission-router-url", "",
-		"the router of a Fission, with which warm, cold and sleeping then take turns")
+		"the router of a Fission, with which warm, logging, cold and sleeping then take turns")
 	flags.StringVar(&o.fission.kubeconfig, "fission-kubeconfig", "",
 		"reaches that Fission's Kubernetes API (default -kubeconfig)")
 	flags.StringVar(&o.fission.namespace, "fission-namespace", "",
@@ -49,6 +55,9 @@ func (p *platform) trafficBenchmarks(o *options) []benchmark {
 		}}
 	}
 	warm := compared("warm", warmCallsInPods)
+	logging := compared("logging", func(ctx context.Context, c comparison) ([]row, error) {
+		return loggingServer(ctx, c, o.traffic.stockImage, o.traffic.turn)
+	})
 	cold := compared("cold", startsFromPools)
 	sleeping := compared("sleeping", sleepingTenants)
 	soak := benchmark{"soak", func(ctx context.Context) ([]row, error) { return p.soak(ctx, o) }}
@@ -56,7 +65,7 @@ func (p *platform) trafficBenchmarks(o *options) []benchmark {
 	case serve:
 		return []benchmark{cold, sleeping, {"sign-up", p.signUps}, soak}
 	case release:
-		return []benchmark{warm, cold, sleeping, {"sign-up", p.signUps}, soak}
+		return []benchmark{warm, logging, cold, sleeping, {"sign-up", p.signUps}, soak}
 	case foreign:
 		return []benchmark{warm, cold, sleeping, soak}
 	}
