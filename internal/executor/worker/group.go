@@ -131,12 +131,12 @@ func (g *group) patienceLocked(ready []*worker, now time.Time) (mayWait func(*wa
 		return func(*waiter) bool { return true }
 	}
 	mayGrow := len(ready) < g.fleet.opts.Max && !g.hasLocked(Failing, now)
-	if slices.ContainsFunc(ready, func(w *worker) bool { return w.acceptsLocked(now) }) {
-		// There is room for other tenants, so only a further worker helps these.
-		return func(next *waiter) bool { return mayGrow && now.Sub(next.since) < growthTimeout }
-	}
 	// A start that is under way may need less than was set aside for it, and a refusal may not last.
 	mayClear := slices.ContainsFunc(ready, func(w *worker) bool { return w.starting > 0 || now.Before(w.avoidedUntil) })
+	if slices.ContainsFunc(ready, func(w *worker) bool { return w.acceptsLocked(now) }) {
+		// Only these tenants lack room, so the starts of others say nothing of how long that lasts.
+		return func(next *waiter) bool { return (mayGrow || mayClear) && now.Sub(next.since) < growthTimeout }
+	}
 	if g.stalledAt.IsZero() {
 		g.stalledAt = now
 	}
