@@ -33,9 +33,6 @@ func newNetwork(opts Options) (*network, error) {
 	return &network{routers: routers, tenants: map[types.UID]*heldTenant{}}, nil
 }
 
-// close is called once the last sandbox is gone.
-func (n *network) close() {}
-
 // hold keeps what is known of a tenant until release is called, once. It is called for each instance, before
 // routerDialer and dialer are.
 func (n *network) hold(t wire.Tenant) (release func(), err error) {

@@ -19,9 +19,9 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// inOwnNetwork reports whether the test is in a network namespace that leads nowhere, and in which every address is
+// InOwnNetwork reports whether the test is in a network namespace that leads nowhere, and in which every address is
 // local. If it is not, it has run the test again in one.
-func inOwnNetwork(t *testing.T) bool {
+func InOwnNetwork(t *testing.T) bool {
 	const variable = "TENON_TEST_OWN_NETWORK"
 	testenv.Program(t, "ip")
 	if os.Getenv(variable) != "" {
@@ -60,7 +60,7 @@ func echoEverywhere(t *testing.T) string {
 }
 
 func TestASandboxInAWorkerIsHeldToItsTenantsRules(t *testing.T) {
-	if !inOwnNetwork(t) {
+	if !InOwnNetwork(t) {
 		return
 	}
 	const public, private, apiServer, ownAddress = "203.0.113.5", "10.1.0.5", "203.0.113.1", "10.9.0.1"
@@ -97,7 +97,7 @@ func TestASandboxInAWorkerIsHeldToItsTenantsRules(t *testing.T) {
 }
 
 func TestShortConnectionsToTheRoutersDoNotUseUpTheWorkersPorts(t *testing.T) {
-	if !inOwnNetwork(t) {
+	if !InOwnNetwork(t) {
 		return
 	}
 	n, _ := networkWithRouter(t, acceptPass)

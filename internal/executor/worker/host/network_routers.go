@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -84,14 +85,10 @@ func resolve(ctx context.Context, host string) []netip.Addr {
 	return addrs
 }
 
-// areAt reports whether a host and port are those of the Service. The host may be a name.
+// areAt reports whether an IP address and port are those of the Service.
 func (r *routers) areAt(ctx context.Context, address string) bool {
-	host, port, _ := net.SplitHostPort(address)
-	if port != r.port {
-		return false
-	}
-	service := r.addresses(ctx)
-	return slices.ContainsFunc(resolve(ctx, host), func(addr netip.Addr) bool { return slices.Contains(service, addr) })
+	target, err := netip.ParseAddrPort(address)
+	return err == nil && strconv.Itoa(int(target.Port())) == r.port && slices.Contains(r.addresses(ctx), target.Addr())
 }
 
 // dial returns a connection on which a router has accepted the pass. No byte of a tenant's is sent before that, so it

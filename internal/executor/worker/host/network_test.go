@@ -78,12 +78,11 @@ func TestEachConnectionToTheRoutersShowsItsTenantsPass(t *testing.T) {
 	n, service := networkWithRouter(t, acceptPass)
 	acme, _ := holdTenant(t, n, rulesFor("acme", 1))
 	blog, _ := holdTenant(t, n, rulesFor("blog", 1))
-	_, port, _ := net.SplitHostPort(service)
 	for want, conn := range map[string]net.Conn{
 		"acme by router.fission":        opened(t)(n.routerDialer(acme)(t.Context())),
 		"blog by router.fission":        opened(t)(n.routerDialer(blog)(t.Context())),
 		"acme by the Service's address": opened(t)(n.dialer(acme)(t.Context(), "tcp", service)),
-		"blog by the Service's name":    opened(t)(n.dialer(blog)(t.Context(), "tcp", "localhost:"+port)),
+		"blog by the Service's address": opened(t)(n.dialer(blog)(t.Context(), "tcp", service)),
 	} {
 		testenv.Equal(t, want, sayHello(conn), auth.PassPath+" pass-"+want[:4]+" hello")
 	}
