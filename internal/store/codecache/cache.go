@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strconv"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -50,13 +51,14 @@ type Cache struct {
 	dir     string
 	reader  client.Reader
 	fetcher *Fetcher
-	// maxBytes bounds the footprint of all entries, unless it is 0.
+	// maxBytes and maxIdle are as in Options.
 	maxBytes int64
+	maxIdle  time.Duration
 	// compilers bounds how many compilations run at once, and unpackers how many large archives Receive unpacks.
 	compilers, unpackers *fair.Slots
 
-	// mu guards the fields below, every share and compilation, and the users, share, footprint, idle and compilations
-	// of every Entry. It is never held while files are written or deleted.
+	// mu guards the fields below, every share and compilation, and the users, share, footprint, idle, idleSince and
+	// compilations of every Entry. It is never held while files are written or deleted.
 	mu      sync.Mutex
 	entries map[cacheKey]*Entry
 	shares  map[types.UID]*share
@@ -98,6 +100,8 @@ type Entry struct {
 	footprint int64
 	// idle is the entry's element in its share's idle list, or nil while it is in use.
 	idle *list.Element
+	// idleSince is when its last use ended.
+	idleSince time.Time
 	// compilations has the entry's compiled forms, and the attempts at them, by variant.
 	compilations map[string]*compilation
 }
@@ -113,12 +117,15 @@ type Options struct {
 	Packed bool
 	// MaxBytes bounds the disk space of all entries. With 0, only the free space of the disk does.
 	MaxBytes int64
+	// MaxIdle is how long unused code is kept, for an owner that cannot call Forget. 0 is no limit.
+	MaxIdle time.Duration
 }
 
 // NewCache returns an empty cache, and makes its directory.
 func NewCache(opts Options) (*Cache, error) {
 	c := &Cache{
-		dir: opts.Dir, reader: opts.Reader, fetcher: opts.Fetcher, packed: opts.Packed, maxBytes: opts.MaxBytes,
+		dir: opts.Dir, reader: opts.Reader, fetcher: opts.Fetcher, packed: opts.Packed,
+		maxBytes: opts.MaxBytes, maxIdle: opts.MaxIdle,
 		entries: map[cacheKey]*Entry{}, shares: map[types.UID]*share{},
 		compilers: fair.NewSlots(max(1, runtime.GOMAXPROCS(0)/coresPerCompiler), 1),
 		unpackers: fair.NewSlots(max(2, runtime.GOMAXPROCS(0)), 1),

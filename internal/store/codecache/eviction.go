@@ -33,12 +33,31 @@ type share struct {
 	idle list.List
 }
 
-// Run evicts idle code whenever the disk is low on space, until ctx ends. It then stops the compilations.
+// Run evicts idle code that is too old, and whenever the disk is low on space, until ctx ends. It then stops the
+// compilations.
 func (c *Cache) Run(ctx context.Context) {
 	for lifecycle.Sleep(ctx, trimPeriod) {
+		c.expire()
 		c.trim(datadir.Shortfall(c.dir))
 	}
 	c.stopCompiling()
+}
+
+// expire evicts the entries that have been idle for Options.MaxIdle.
+func (c *Cache) expire() {
+	if c.maxIdle == 0 {
+		return
+	}
+	var gone []*Entry
+	oldest := time.Now().Add(-c.maxIdle)
+	c.mu.Lock()
+	for _, s := range c.shares {
+		for s.idle.Len() > 0 && s.idle.Front().Value.(*Entry).idleSince.Before(oldest) {
+			gone = append(gone, c.removeLocked(s.idle.Front().Value.(*Entry)))
+		}
+	}
+	c.mu.Unlock()
+	c.erase(gone)
 }
 
 // trim evicts idle entries until it has freed the given bytes, and the rest are within maxIdleBytes and maxIdleEntries.
@@ -203,6 +222,7 @@ func (c *Cache) setIdleLocked(e *Entry, idle bool) {
 	sign := int64(1)
 	if idle {
 		e.idle = e.share.idle.PushBack(e)
+		e.idleSince = time.Now()
 	} else {
 		e.share.idle.Remove(e.idle)
 		e.idle = nil

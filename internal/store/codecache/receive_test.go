@@ -8,10 +8,13 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenon-faas/tenon/internal/base/datadir"
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/store/codecache"
 	"github.com/tenon-faas/tenon/internal/store/unzip"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -24,8 +27,9 @@ type receiver struct {
 	t *testing.T
 }
 
-func newReceiver(t *testing.T, maxBytes int64) receiver {
-	cache, err := codecache.NewCache(codecache.Options{Dir: t.TempDir(), MaxBytes: maxBytes})
+func newReceiver(t *testing.T, opts codecache.Options) receiver {
+	opts.Dir = t.TempDir()
+	cache, err := codecache.NewCache(opts)
 	testenv.Must(t, err)
 	return receiver{cache, t}
 }
@@ -40,7 +44,7 @@ func (r receiver) send(owner types.UID, name string, size int) (*codecache.Entry
 }
 
 func TestAnArchiveThatIsCutShortIsNotKept(t *testing.T) {
-	r := newReceiver(t, 0)
+	r := newReceiver(t, codecache.Options{})
 	for _, size := range []int{10, 1 << 20} {
 		for _, content := range []io.Reader{strings.NewReader("short"), iotest.ErrReader(io.ErrClosedPipe)} {
 			if _, err := r.receive("a", "p", int64(size), content); !errors.Is(err, codecache.ErrMissing) {
@@ -62,7 +66,7 @@ func TestAnArchiveThatIsCutShortIsNotKept(t *testing.T) {
 }
 
 func TestTheLargestUserOfABoundedCacheStopsFirstAndIdleCodeGivesWay(t *testing.T) {
-	r := newReceiver(t, 4<<20)
+	r := newReceiver(t, codecache.Options{MaxBytes: 4 << 20})
 	idle, err := r.send("idler", "p", 100<<10)
 	testenv.Must(t, err)
 	r.Release(idle)
@@ -90,4 +94,22 @@ func TestTheLargestUserOfABoundedCacheStopsFirstAndIdleCodeGivesWay(t *testing.T
 	if _, err := r.send("hog", "p", 0); !errors.Is(err, codecache.ErrMissing) {
 		t.Errorf("the oldest idle code of the largest tenant gave %v", err)
 	}
+}
+
+func TestOnlyUnusedCodeExpires(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReceiver(t, codecache.Options{MaxIdle: time.Minute})
+		defer lifecycle.Start(t.Context(), r.Run)()
+		_, err := r.send("a", "used", 10)
+		testenv.Must(t, err)
+		unused, err := r.send("a", "unused", 10)
+		testenv.Must(t, err)
+		r.Release(unused)
+		for _, left := range []int{2, 1} {
+			time.Sleep(45 * time.Second) // on the test's own clock
+			dirs, err := os.ReadDir(r.Dir())
+			testenv.Must(t, err)
+			testenv.Equal(t, "the entries", len(dirs), left)
+		}
+	})
 }

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/tenon-faas/tenon/internal/base/datadir"
 	"github.com/tenon-faas/tenon/internal/executor"
@@ -16,8 +18,14 @@ import (
 	"github.com/tenon-faas/tenon/internal/store/codecache"
 )
 
-// parentMemory is the limit that a parent sees. Each fork has its instance's own.
-const parentMemory = 128 << 20
+const (
+	// parentMemory is the limit that a parent sees. Each fork has its instance's own.
+	parentMemory = 128 << 20
+	// codeRetention is how long unused code is kept. A worker is not told when a function or a tenant is deleted.
+	codeRetention = 6 * time.Hour
+	// descriptorsPerInstance allows for a sandbox's own nine, and for some connections from each of several routers.
+	descriptorsPerInstance = 64
+)
 
 // The directories within Options.ScratchDir.
 const codeDir, runtimesDir, sandboxesDir, socketsDir = "code", "runtimes", "sandboxes", "sockets"
@@ -29,12 +37,15 @@ func (h *Host) openScratch() (languages *runtimes.Host, err error) {
 			return nil, err
 		}
 	}
-	h.code, err = codecache.NewCache(codecache.Options{Dir: h.scratch(codeDir), MaxBytes: h.opts.CodeCache})
+	h.code, err = codecache.NewCache(codecache.Options{
+		Dir: h.scratch(codeDir), MaxBytes: h.opts.CodeCache, MaxIdle: codeRetention,
+	})
 	if err != nil {
 		return nil, err
 	}
 	languages, err = runtimes.NewHost(h.scratch(runtimesDir))
-	return languages, errors.Join(err, datadir.MakeReadable(h.scratch(runtimesDir)), os.Mkdir(h.scratch(socketsDir), 0o700))
+	err = errors.Join(err, datadir.MakeReadable(h.scratch(runtimesDir)), os.Mkdir(h.scratch(socketsDir), 0o700))
+	return languages, err
 }
 
 func (h *Host) scratch(name string) string { return filepath.Join(h.opts.ScratchDir, name) }
@@ -42,6 +53,7 @@ func (h *Host) scratch(name string) string { return filepath.Join(h.opts.Scratch
 // prepareSandboxes finds out whether instances can run here, and starts the parent that they are forked from. Its error
 // is the worker's problem.
 func (h *Host) prepareSandboxes(languages *runtimes.Host) (err error) {
+	raiseDescriptorLimit(uint64(h.opts.MaxInstances) * descriptorsPerInstance)
 	hidden := []string{realPath(h.opts.CredentialsDir), realPath(h.opts.ScratchDir)}
 	h.runner, err = sandbox.NewContainerRunner(h.scratch(sandboxesDir), hidden)
 	if err != nil {
@@ -69,6 +81,14 @@ func (h *Host) prepareSandboxes(languages *runtimes.Host) (err error) {
 	}
 	h.room = newRoom(h.opts, h.runner)
 	return nil
+}
+
+// raiseDescriptorLimit lifts the hard limit too, if the pod has the privilege. Otherwise the room holds fewer instances.
+func raiseDescriptorLimit(wanted uint64) {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil && limit.Max < wanted {
+		_ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: wanted, Max: wanted})
+	}
 }
 
 // realPath resolves the links in a path, such as /var/run, if it exists.

@@ -14,6 +14,12 @@ import (
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
+// maxHead bounds the memory that a runtime can make a relay hold for the head of an answer. It is above a router's own
+// limit, so that the router can tell the caller what was wrong.
+const maxHead = 320 << 10
+
+var errLongHead = errors.New("the head of the answer is too long")
+
 // session joins one connection of a router to one connection to the runtime, and carries one call at a time.
 //
 // Bytes are forwarded as they come, in both directions. A request is never parsed, since its
@@ -220,6 +226,10 @@ func skipAnswer(in *bufio.Reader, tee *tee) (reusable bool, err error) {
 	}
 	for {
 		response, err := http.ReadResponse(in, request) //nolint:bodyclose // the connection is closed
+		tee.headBytes = 0
+		if err == nil {
+			response.Header = nil // which a long stream would keep in memory
+		}
 		switch {
 		case err != nil:
 			return false, err
@@ -243,6 +253,8 @@ type tee struct {
 	// call is set by the first byte of its answer.
 	call *call
 	held []byte
+	// headBytes counts what has been read for the current head.
+	headBytes int
 	// broken is set once the runtime has hung up.
 	broken bool
 }
@@ -267,6 +279,9 @@ func (t *tee) Read(p []byte) (int, error) {
 	if err := t.flush(); err != nil {
 		return 0, err
 	}
+	if t.headBytes > maxHead {
+		return 0, errLongHead
+	}
 	n, err := t.runtime.Read(p)
 	if n == 0 {
 		t.broken = !errors.Is(err, net.ErrClosed)
@@ -282,6 +297,9 @@ func (t *tee) Read(p []byte) (int, error) {
 			return 0, errors.New("the runtime spoke unasked")
 		}
 		t.held = append(t.held, link.Answer)
+	}
+	if !t.call.answered {
+		t.headBytes += n
 	}
 	t.held = append(t.held, p[:n]...)
 	return n, err
