@@ -16,7 +16,7 @@ import (
 const (
 	// growthTimeout is how long starts wait for room while no worker is on its way: for a new worker's pod to appear,
 	// or for other starts to end.
-	growthTimeout = 5 * time.Second
+	growthTimeout = 10 * time.Second
 	// startMemory is the bytes that an instance is taken to need until its worker has reported it.
 	startMemory = 8 << 20
 	// burstStep is how many more starts a worker may have under way than another, before that one is preferred.
@@ -38,8 +38,8 @@ type group struct {
 	fallbacks int64
 	// queue holds the starts that wait for room, oldest first.
 	queue []*waiter
-	// stalledAt is when a start first found no room with no worker on its way. A start that succeeds clears it.
-	// Once it is growthTimeout ago, no start waits.
+	// stalledAt is when a start first found no room with no worker on its way. A start or load that succeeds
+	// clears it. Once it is growthTimeout ago, no start waits.
 	stalledAt time.Time
 }
 

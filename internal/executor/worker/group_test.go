@@ -89,6 +89,18 @@ func TestAWorkerThatRefusesIsPassedOver(t *testing.T) {
 	}
 }
 
+func TestOneTenantsFailedStartsHoldUpNoOther(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		worker := w.add(10)
+		worker.refuseAll(wire.StartInstance, &wire.Failure{Message: "the rules cannot be compiled"})
+		testenv.Equal(t, "its start", w.start("odd"), nil)
+		worker.refuseAll("", nil)
+		began := time.Now()
+		w.serve("other")
+		testenv.Equal(t, "the other's wait", time.Since(began), 0)
+	})
+}
+
 func TestStartsWaitForTheWorkerThatTheyCause(t *testing.T) {
 	inWorld(t, 2, func(w *world) {
 		w.add(10)

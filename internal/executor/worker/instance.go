@@ -133,7 +133,7 @@ func (i *instance) applyLocked(state wire.Instance) {
 		i.finishLocked()
 	}
 	if state.Gone && i.exists.Err() == nil {
-		if !i.stopping { // the worker keeps the state of an instance that has ended by itself until it is stopped
+		if state.ExitReason != nil && !i.stopping { // the worker keeps that reason until the instance is stopped
 			go i.worker.release(i.endpoint.ID)
 		}
 		i.forgetLocked()
@@ -269,7 +269,10 @@ func (i *instance) stopLocked(graceful bool) {
 func (i *instance) SetIdlePolicy(policy executor.IdlePolicy) {
 	i.worker.fleet.mu.Lock()
 	defer i.worker.fleet.mu.Unlock()
-	i.policy = wire.Policy{PauseAfter: policy.PauseAfter, CallTimeout: policy.CallTimeout, Capped: policy.Capped}
+	i.policy = wire.Policy{
+		PauseAfter: policy.PauseAfter, CallTimeout: policy.CallTimeout,
+		Capped: policy.Capped, Denial: string(policy.Denial),
+	}
 	i.syncPolicyLocked()
 }
 

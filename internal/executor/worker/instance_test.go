@@ -12,6 +12,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/executor"
+	"github.com/tenon-faas/tenon/internal/executor/idle"
 	"github.com/tenon-faas/tenon/internal/executor/worker/wire"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
@@ -55,6 +56,9 @@ func TestAnInstancesLife(t *testing.T) {
 			t.Error("an idle instance is not closed")
 		}
 		testenv.Equal(t, "the reasons", []*lease.Error{i.ExitReason(), i.Drain(w.t.Context())}, []*lease.Error{nil, nil})
+		i.SetIdlePolicy(executor.IdlePolicy{Denial: idle.Evicted})
+		pass(time.Second)
+		testenv.Equal(t, "the policy once closed", worker.stateOf(i).policy, wire.Policy{Denial: string(idle.Evicted)})
 		i.Terminate()
 		i.Stop()
 		i.Stop()

@@ -31,6 +31,8 @@ const (
 	smallArchive = 256 << 10
 )
 
+var errNoTenant = errors.New("the tenant cannot be described to a worker")
+
 // Start implements [executor.Workers].
 func (f *Fleet) Start(ctx context.Context, t tenant.Tenant, template executor.Template) (executor.Sandboxed, error) {
 	g := f.groups[template.Sandbox.Language]
@@ -52,11 +54,13 @@ func (f *Fleet) Start(ctx context.Context, t tenant.Tenant, template executor.Te
 			i.started(f.opts.Tenants.NeedsPods(t))
 			return i, nil
 		}
+		i.abandon(ctx, err)
 		refused, _ := errors.AsType[*refusal](err)
-		i.abandon(refused, ctx.Err() == nil)
 		switch {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
+		case errors.Is(err, errNoTenant):
+			return nil, err
 		case refused != nil && refused.Why != nil:
 			return nil, refused.Why
 		case refused == nil || !refused.NoRoom || time.Now().After(deadline):
@@ -99,7 +103,7 @@ func (i *instance) start(ctx context.Context, t tenant.Tenant) error {
 	tenants := w.fleet.opts.Tenants
 	described, err := tenants.Describe(t, w.uid)
 	if err != nil {
-		return err
+		return errors.Join(errNoTenant, err)
 	}
 	r := i.record
 	request := wire.Start{
@@ -110,8 +114,11 @@ func (i *instance) start(ctx context.Context, t tenant.Tenant) error {
 		return err
 	}
 	latest, err := tenants.Describe(t, w.uid)
-	if err != nil || latest.Version == described.Version {
-		return err
+	if err != nil {
+		return errors.Join(errNoTenant, err)
+	}
+	if latest.Version == described.Version {
+		return nil
 	}
 	return i.startedOn.ask(ctx, wire.PutTenant, string(t.UID), latest, nil)
 }
@@ -127,20 +134,25 @@ func (i *instance) started(evicted bool) {
 	}
 }
 
-// abandon ends an instance whose start has failed. refused is nil if the worker has not answered. With avoid, the next
-// starts try other workers.
-func (i *instance) abandon(refused *refusal, avoid bool) {
+// abandon ends an instance whose start has failed with err, and has the next starts try other workers. A failure that
+// the tenant may have caused holds up no other tenant.
+func (i *instance) abandon(ctx context.Context, err error) {
+	refused, _ := errors.AsType[*refusal](err)
+	until := time.Now().Add(avoidPeriod)
 	w := i.worker
 	w.fleet.mu.Lock()
 	defer w.fleet.mu.Unlock()
-	if avoid && (refused == nil || refused.Why == nil) {
-		w.avoidedUntil = time.Now().Add(avoidPeriod)
-	}
-	if refused != nil && refused.NoRoom {
+	switch {
+	case ctx.Err() != nil || errors.Is(err, errNoTenant):
+	case refused == nil:
+		w.avoidedUntil = until
+	case refused.NoRoom:
+		w.avoidedUntil = until
 		i.forgetLocked()
-	} else {
-		i.stopLocked(false)
+	default:
+		w.barredUntil[i.record.TenantUID] = until
 	}
+	i.stopLocked(false)
 }
 
 // Load implements [executor.Instance].
@@ -212,6 +224,7 @@ func (i *instance) endLoad(sent wire.Policy, err error) {
 		w.barredUntil[i.record.TenantUID] = time.Now().Add(barPeriod)
 	}
 	if err == nil {
+		w.group.stalledAt = time.Time{}
 		i.loaded = true
 		i.sentPolicy = &sent
 		i.syncPolicyLocked()

@@ -78,7 +78,7 @@ type worker struct {
 	starting int
 	// avoidedUntil keeps new instances away after the worker has refused one.
 	avoidedUntil time.Time
-	// barredUntil does the same for each tenant whose code the worker has had no room for.
+	// barredUntil does the same for single tenants, such as one whose code the worker has had no room for.
 	barredUntil map[types.UID]time.Time
 	// drainingSince is when the worker was first seen to drain, and handedOverAt when instances were last told to leave.
 	drainingSince, handedOverAt time.Time

@@ -1,0 +1,73 @@
+package dispatch
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/instance/agent/link"
+	"github.com/tenon-faas/tenon/test/testenv"
+)
+
+// oneWorker is an executor that gives each function in demand an instance, all at the same address.
+type oneWorker struct {
+	*Hub
+	demands atomic.Int64
+}
+
+func (w *oneWorker) Demand(_ string, d lease.Demand) bool {
+	if d.Waiting > 0 {
+		w.demands.Add(1)
+		instance := link.Endpoint{ID: "of-" + d.Namespace, Address: "192.0.2.1:9876"}
+		w.Publish(lease.View{Function: d.Function, Limit: 1, Target: 1, Instances: []link.Endpoint{instance}})
+	}
+	return true
+}
+
+func (*oneWorker) Get(namespace, name string) *fissionv1.Function {
+	return &fissionv1.Function{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(namespace)}}
+}
+
+func (*oneWorker) OnChange(func(namespace, name string)) {}
+
+func TestThousandsOfFunctionsWakeAtOnceAtOneAddress(t *testing.T) {
+	const functions = 2000
+	w := &world{t: t}
+	executor := &oneWorker{Hub: NewHub()}
+	listener := w.listen()
+	w.run(func(ctx context.Context) { executor.Serve(ctx, listener, executor) })
+	d := NewDispatcher(Options{
+		Functions: executor, QueueDepth: 1, Metrics: prometheus.NewRegistry(), Log: slog.New(slog.DiscardHandler),
+		DialHub: func(context.Context) (net.Conn, error) { return net.Dial("tcp", listener.Addr().String()) },
+	})
+	w.run(d.Run)
+
+	var wg sync.WaitGroup
+	for n := range functions {
+		wg.Go(func() {
+			tenant := fmt.Sprint("tenant-", n)
+			l, err := d.Acquire(t.Context(), tenant, "hello")
+			if err != nil {
+				t.Errorf("%s: %v", tenant, err)
+				return
+			}
+			defer l.Release()
+			testenv.Equal(t, "the instance", l.(*remoteLease).instance.id, "of-"+tenant)
+		})
+	}
+	wg.Wait()
+	// Each heartbeat repeats the demands that are still open, which on a busy machine may be all of them.
+	if demands := executor.demands.Load(); demands > 10*functions {
+		t.Errorf("%d functions caused %d demands", functions, demands)
+	}
+}
