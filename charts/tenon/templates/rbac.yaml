@@ -28,7 +28,7 @@ rules:
   - apiGroups: ["tenon.dev"]
     resources: ["apikeys"]
     verbs: ["list", "watch"]
-  # Follows its instances, adopts them after a restart, counts a tenant's pods for its quota, and finds the routers and the workers.
+  # Follows its instances, adopts them after a restart, counts a tenant's pods for its quota, finds the routers and the workers, and notices a tenant with pods of its own.
   - apiGroups: [""]
     resources: ["pods"]
     verbs: ["list", "watch"]

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -42,7 +43,7 @@ func surveyNodes(nodes []corev1.Node, spec corev1.PodSpec) (survey nodeSurvey) {
 			continue
 		}
 		survey.matching++
-		if why := whyNoSandbox(node.Status.NodeInfo); why != "" {
+		if why := whyNoSandbox(node.Status); why != "" {
 			survey.unfit = append(survey.unfit, node.Name+" "+why)
 		} else if why := whyNoUserNamespaces(node.Status); why != "" {
 			survey.hostUsers = append(survey.hostUsers, node.Name+" has no user namespaces: "+why)
@@ -70,14 +71,29 @@ func mayBePlaced(spec corev1.PodSpec, node *corev1.Node) bool {
 	return matches && !tainted
 }
 
-func whyNoSandbox(info corev1.NodeSystemInfo) string {
+func whyNoSandbox(status corev1.NodeStatus) string {
+	info := status.NodeInfo
 	switch {
+	case hasOnlyIPv6(status.Addresses):
+		return "has only IPv6, and a sandbox has only IPv4"
 	case info.Architecture != "amd64" && info.Architecture != "arm64":
 		return "is " + info.Architecture + ", and a sandbox needs amd64 or arm64"
 	case !atLeast(info.KernelVersion, sandboxKernel):
 		return "has Linux " + info.KernelVersion + ", and a sandbox needs " + sandboxKernel
 	}
 	return ""
+}
+
+func hasOnlyIPv6(addresses []corev1.NodeAddress) bool {
+	found := false
+	for _, address := range addresses {
+		ip, _ := netip.ParseAddr(address.Address) // a host name is neither
+		if ip.Is4() {
+			return false
+		}
+		found = found || ip.Is6()
+	}
+	return found
 }
 
 func whyNoUserNamespaces(status corev1.NodeStatus) string {

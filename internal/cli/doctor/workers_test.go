@@ -32,6 +32,13 @@ func TestWorkersAreJudgedByTheirNodes(t *testing.T) {
 		return func(n *corev1.Node) { n.Spec.Taints = []corev1.Taint{{Key: key, Effect: corev1.TaintEffectNoSchedule}} }
 	}
 	kernel := func(v string) func(*corev1.Node) { return func(n *corev1.Node) { n.Status.NodeInfo.KernelVersion = v } }
+	addresses := func(all ...string) func(*corev1.Node) {
+		return func(n *corev1.Node) {
+			for _, address := range all {
+				n.Status.Addresses = append(n.Status.Addresses, corev1.NodeAddress{Address: address})
+			}
+		}
+	}
 	for _, tt := range []struct {
 		change        func(*corev1.Node)
 		userNamespace bool
@@ -42,6 +49,8 @@ func TestWorkersAreJudgedByTheirNodes(t *testing.T) {
 		{taint("workers"), false, warning, "workers.privilege=userNamespace"},
 		{taint("gpu"), true, warning, "No node takes workers"},
 		{func(n *corev1.Node) { n.Labels = nil }, true, warning, "No node takes workers"},
+		{addresses("2001:db8::1", "a.internal"), true, failed, "a has only IPv6"},
+		{addresses("2001:db8::1", "192.0.2.1"), true, passed, "1 node"},
 		{kernel("5.10.0-33-cloud"), false, failed, "a has Linux 5.10.0-33-cloud"},
 		{func(n *corev1.Node) { n.Status.NodeInfo.Architecture = "s390x" }, false, failed, "a is s390x"},
 		{kernel("6.1.100+"), false, passed, "older than 6.3"},

@@ -135,7 +135,7 @@ func controllerGrant() Grant {
 			Why: "Notices the keys that a deleted namespace has left to a new one of its name"},
 		{Verbs: watch, Resources: of("pods"),
 			Why: "Follows its instances, adopts them after a restart, counts a tenant's pods for its quota, " +
-				"and finds the routers and the workers"},
+				"finds the routers and the workers, and notices a tenant with pods of its own"},
 		{Verbs: of("create", "patch"), Resources: of("events"),
 			Why: "Warns in namespaces that are not tenants yet, and where its binding cannot be made"},
 		{Verbs: watch, Group: networking, Resources: of("ingresses"),
