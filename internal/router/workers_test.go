@@ -96,16 +96,17 @@ func (l *workerListener) connect(ip string) (get func(target string, headers ...
 	}
 }
 
-func passFor(worker types.UID, name string) []string {
-	pass := auth.Pass{Worker: worker, Tenant: name, UID: types.UID("uid-" + name)}
+// passFor returns the header with a pass of the worker at workerAddress.
+func passFor(name string) []string {
+	pass := auth.Pass{Worker: "worker-1", Tenant: name, UID: types.UID("uid-" + name)}
 	return []string{auth.PassHeader, pass.Sign([]byte(passKey))}
 }
 
 func TestAPassGivesOneConnectionToOneTenant(t *testing.T) {
 	withWorkers(t, func(t *testing.T, w *world, l *workerListener) {
 		shop, blog := l.connect(workerAddress), l.connect(workerAddress)
-		shop(auth.PassPath, passFor("worker-1", "shop")...).want(204)
-		blog(auth.PassPath, passFor("worker-1", "blog")...).want(204)
+		shop(auth.PassPath, passFor("shop")...).want(204)
+		blog(auth.PassPath, passFor("blog")...).want(204)
 
 		shop("/fission-function/shop/f").want(200)
 		shop("/g").want(404)
@@ -113,9 +114,9 @@ func TestAPassGivesOneConnectionToOneTenant(t *testing.T) {
 		blog("/f").want(404)
 
 		// No later pass changes the connection's tenant, nor reaches a function.
-		shop(auth.PassPath, passFor("worker-1", "blog")...).want(200)
+		shop(auth.PassPath, passFor("blog")...).want(200)
 		shop("/fission-function/blog/g").want(404)
-		shop("/f", append(passFor("worker-1", "blog"), "X-Forwarded-For", "192.0.2.7")...).want(200)
+		shop("/f", append(passFor("blog"), "X-Forwarded-For", "192.0.2.7")...).want(200)
 		wantHeaders(t, w.received().Header, auth.PassHeader, "", "X-Forwarded-For", workerAddress)
 
 		w.addTenant(tenant.Tenant{Name: "shop", UID: "made-again"})
@@ -125,10 +126,10 @@ func TestAPassGivesOneConnectionToOneTenant(t *testing.T) {
 
 func TestAPassIsRefusedFromAnywhereElse(t *testing.T) {
 	withWorkers(t, func(_ *testing.T, w *world, l *workerListener) {
-		pass := passFor("worker-1", "shop")
+		pass := passFor("shop")
 		l.connect(otherWorkerAddress)(auth.PassPath, pass...).want(403, "not this worker's")
 		l.connect(proxyAddress)(auth.PassPath, append(pass, "X-Forwarded-For", workerAddress)...).want(403, "no worker")
-		l.connect(workerAddress)(auth.PassPath, passFor("worker-1", "unknown")...).want(403, "does not serve")
+		l.connect(workerAddress)(auth.PassPath, passFor("unknown")...).want(403, "does not serve")
 		w.addTenant(tenant.Tenant{Name: "shop", UID: "made-again"})
 		l.connect(workerAddress)(auth.PassPath, pass...).want(403, "does not serve")
 	})
@@ -151,7 +152,7 @@ func TestAWorkerWithNoPassIsThePublicAndNoProxy(t *testing.T) {
 func TestARouterWithoutWorkersHandsAPassToNoFunction(t *testing.T) {
 	inWorld(t, Settings{}, func(t *testing.T, w *world) {
 		w.route("shop", "all", "f", spec{Prefix: "/"})
-		w.get(auth.PassPath, passFor("worker-1", "shop")...).want(200)
+		w.get(auth.PassPath, passFor("shop")...).want(200)
 		testenv.Equal(t, "the requests that reached a function", len(w.requests), 0)
 	})
 }

@@ -102,7 +102,7 @@ func TestShortConnectionsToTheRoutersDoNotUseUpTheWorkersPorts(t *testing.T) {
 	}
 	n, _ := networkWithRouter(t, acceptPass)
 	acme, _ := holdTenant(t, n, rulesFor("acme", 1))
-	sandbox := t.TempDir() + "/s"
+	const sandbox = "@sandbox"
 	listener, err := net.Listen("unix", sandbox)
 	testenv.Must(t, err)
 	defer lifecycle.Start(t.Context(), func(ctx context.Context) { n.routerDialer(acme).Forward(ctx, listener) })()
