@@ -40,7 +40,7 @@ func (d *doctor) checkPossibleWorkers(ctx context.Context, nodes []corev1.Node) 
 	survey := surveyNodes(nodes, spec)
 	if survey.usable() == 0 {
 		return []finding{warning.finding("Workers are off, and no node could run one.").with(survey.unfit...).
-			fix("To use workers, add nodes with Linux " + sandboxKernel + " or later, on amd64 or arm64, with IPv4.")}, nil
+			fix("To use workers, add amd64 or arm64 nodes with IPv4 and Linux " + sandboxKernel + " or later.")}, nil
 	}
 	if d.options.skipProbe {
 		return []finding{unknown.finding("Workers are off. Cannot tell whether the cluster would admit them: " +
