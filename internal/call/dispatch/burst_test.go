@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -70,4 +72,40 @@ func TestThousandsOfFunctionsWakeAtOnceAtOneAddress(t *testing.T) {
 	if demands := executor.demands.Load(); demands > 10*functions {
 		t.Errorf("%d functions caused %d demands", functions, demands)
 	}
+}
+
+func TestTheConnectionsOfABurstAreClosedAfterIt(t *testing.T) {
+	w := newWorld(t)
+	d := w.dispatcher(1, nil)
+	d.trimPeriod = 10 * time.Millisecond
+	dialled := make(chan net.Conn, 3)
+	dial := d.opts.DialAgent
+	d.opts.DialAgent = func(e link.Endpoint) (net.Conn, error) {
+		conn, err := dial(e)
+		if err == nil {
+			dialled <- conn
+		}
+		return conn, err
+	}
+	w.run(d.Run)
+	r, p := &router{d, t}, w.pod()
+	w.publish(viewOf(3, p), r)
+	var calls []<-chan error
+	var releases []func()
+	for range 3 {
+		calls = append(calls, r.start("/hold", "held"))
+		releases = append(releases, receive(t, p.held))
+	}
+	for n, release := range releases {
+		release()
+		testenv.Must(t, receive(t, calls[n]))
+	}
+	conns := []net.Conn{<-dialled, <-dialled, <-dialled}
+	testenv.Eventually(t, func() error {
+		isClosed := func(conn net.Conn) bool { return conn.SetWriteDeadline(time.Time{}) != nil }
+		if open := slices.DeleteFunc(slices.Clone(conns), isClosed); len(open) != 1 {
+			return fmt.Errorf("%d of %d connections are open", len(open), len(conns))
+		}
+		return nil
+	})
 }

@@ -48,6 +48,8 @@ type Dispatcher struct {
 	synced       atomic.Bool
 	wake         signal
 	owners       podOwners
+	// trimPeriod is the constant of that name, except in tests.
+	trimPeriod time.Duration
 
 	// useMu guards unsentUse.
 	useMu     sync.Mutex
@@ -71,8 +73,9 @@ func NewDispatcher(opts Options) *Dispatcher {
 		connected: promauto.With(opts.Metrics).NewGauge(prometheus.GaugeOpts{
 			Name: "tenon_router_connected", Help: "1 while the router has its connection to the leading controller.",
 		}),
-		wake:  newSignal(),
-		byUID: map[types.UID]*function{},
+		wake:       newSignal(),
+		trimPeriod: trimPeriod,
+		byUID:      map[types.UID]*function{},
 	}
 	opts.Functions.OnChange(func(namespace, name string) {
 		d.mu.Lock()

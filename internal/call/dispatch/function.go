@@ -21,6 +21,10 @@ import (
 // again, because with no controller to replace it, it may be the only one.
 const unreachablePause = 2 * time.Second
 
+// trimPeriod is how long an instance's calls must not have overlapped before its spare connections are closed. Those
+// cost descriptors and memory in a worker, which tenants share.
+const trimPeriod = 10 * time.Second
+
 // function is one router's record of a Function's instances and waiting calls.
 type function struct {
 	dispatcher *Dispatcher
@@ -53,6 +57,8 @@ type instance struct {
 
 	// calls counts this router's calls that have no answer yet. open also counts those whose body still flows.
 	calls, open int
+	// overlapped is set if a call has begun beside another since the last look, and trimDue while a look is to come.
+	overlapped, trimDue bool
 	// used is set by this router's first call.
 	used bool
 	// fullAt is when the instance last refused a call because other routers had filled it.
@@ -131,11 +137,34 @@ func (f *function) takeSlotLocked(a lease.Attempt) (*remoteLease, bool) {
 	i.used = true
 	i.calls++
 	i.open++
+	if i.open > 1 {
+		i.overlapped = true
+		f.trimLaterLocked(i)
+	}
 	f.calls++
 	if f.calls > max(f.reportedCalls, f.view.Target*len(f.ready)) {
 		f.markUrgentLocked() // the executor should start another instance
 	}
 	return l, true
+}
+
+// trimLaterLocked closes all of an instance's idle connections but one, once its calls have stopped overlapping.
+func (f *function) trimLaterLocked(i *instance) {
+	if i.trimDue {
+		return
+	}
+	i.trimDue = true
+	time.AfterFunc(f.dispatcher.trimPeriod, func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		i.trimDue = false
+		if !i.dropped && (i.overlapped || i.open > 1) {
+			i.overlapped = false
+			f.trimLaterLocked(i)
+		} else {
+			i.conns.Trim()
+		}
+	})
 }
 
 // reconcileLocked gives the free slots to waiting calls. For the calls that remain, it asks the instances that other
