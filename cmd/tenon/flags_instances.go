@@ -63,7 +63,7 @@ func (f *flags) workers(pods *pod.Config, into *cluster.WorkerSettings) {
 	names := f.StringSlice("workers-languages", all, "the languages that have workers")
 	f.check(func() error {
 		if into.Min < 0 || into.Min > into.Max {
-			return fmt.Errorf("--workers-min is %d; it must be from 0 to --workers-max, which is %d", into.Min, into.Max)
+			return fmt.Errorf("--workers-min must be from 0 to --workers-max, which is %d", into.Max)
 		}
 		for _, name := range *names {
 			if !slices.Contains(all, name) {

@@ -49,7 +49,8 @@ func TestAFunctionsInstancesAreKeptApart(t *testing.T) {
 func TestOneTenantLeavesRoomForTheOthers(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		worker := w.add(100)
-		for w.start("greedy") != nil {
+		for range 100 {
+			w.start("greedy")
 		}
 		testenv.Equal(t, "its instances", worker.count(), 50)
 		testenv.Equal(t, "pods of 50 other tenants", w.burst(50)(), 0)

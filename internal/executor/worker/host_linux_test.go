@@ -222,7 +222,8 @@ func TestARealInstanceOutlivesItsLeader(t *testing.T) {
 	w.lead()
 	var found []executor.Found
 	testenv.Eventually(t, func() error { // on a busy machine the worker may miss the survey
-		if found = w.Find(tenantNamed("acme")); len(found) != 1 {
+		found = w.Find(tenantNamed("acme"))
+		if len(found) != 1 {
 			return fmt.Errorf("found %d instances", len(found))
 		}
 		return nil

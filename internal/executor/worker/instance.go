@@ -33,7 +33,7 @@ type instance struct {
 	record record
 	// starting is set while the instance counts in worker.starting.
 	starting, loaded bool
-	// orphan is set for an instance of an earlier leader, until it is adopted. retiring is set once it no longer can be.
+	// orphan is set for an instance of an earlier leader, until it is adopted. retiring is set once it cannot be.
 	orphan, retiring bool
 	// closed is set once the instance is known to take no more calls.
 	closed bool

@@ -23,7 +23,7 @@ func newCollector(f *Fleet) *collector {
 		paused:        describe("tenon_workers_paused_instances", "Instances in workers that are paused."),
 		instanceLimit: describe("tenon_workers_instances_limit", "The most instances that the ready workers can have."),
 		memory:        describe("tenon_workers_memory_bytes", "Memory that the instances in workers hold."),
-		memoryLimit:   describe("tenon_workers_memory_limit_bytes", "Memory that the ready workers have for instances."),
+		memoryLimit:   describe("tenon_workers_memory_limit_bytes", "Memory that ready workers have for instances."),
 	}
 }
 
@@ -43,7 +43,8 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		language := string(g.Language)
 		states := map[State]float64{Starting: 0, Ready: 0, Draining: 0, Failing: 0}
 		sums := map[*prometheus.Desc]float64{
-			c.waiting: float64(g.Waiting), c.instances: 0, c.paused: 0, c.instanceLimit: 0, c.memory: 0, c.memoryLimit: 0,
+			c.waiting:   float64(g.Waiting),
+			c.instances: 0, c.paused: 0, c.instanceLimit: 0, c.memory: 0, c.memoryLimit: 0,
 		}
 		for _, w := range g.Workers {
 			states[w.State]++

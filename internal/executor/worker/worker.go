@@ -80,7 +80,7 @@ type worker struct {
 	avoidedUntil time.Time
 	// barredUntil does the same for single tenants, such as one whose code the worker has had no room for.
 	barredUntil map[types.UID]time.Time
-	// drainingSince is when the worker was first seen to drain, and handedOverAt when instances were last told to leave.
+	// drainingSince is when the worker was first seen to drain, and handedOverAt when a batch was last told to leave.
 	drainingSince, handedOverAt time.Time
 }
 
