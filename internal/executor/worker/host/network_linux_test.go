@@ -114,6 +114,9 @@ func TestShortConnectionsToTheRoutersDoNotUseUpTheWorkersPorts(t *testing.T) {
 	}
 	testenv.Eventually(t, func() error {
 		sockets, err := os.ReadFile("/proc/net/tcp")
+		if strings.Contains(string(sockets), " 06 ") {
+			t.Fatalf("ports are in TIME_WAIT:\n%s", sockets)
+		}
 		if lines := strings.Count(string(sockets), "\n"); lines > 2 { // the heading, and the router's listener
 			return errors.New("these sockets are left:\n" + string(sockets))
 		}
