@@ -213,8 +213,7 @@ func (p *platform) startBarePod(ctx context.Context, ns *corev1.Namespace, image
 
 // barePod returns a pod that only sleeps.
 func barePod(meta metav1.ObjectMeta, image string) *corev1.Pod {
-	return &corev1.Pod{ObjectMeta: meta, Spec: corev1.PodSpec{
-		TerminationGracePeriodSeconds: new(int64(1)),
-		Containers:                    []corev1.Container{{Name: "bare", Image: image, Command: []string{"sleep", "3600"}}},
-	}}
+	sleeper := corev1.Container{Name: "bare", Image: image, Command: []string{"sleep", "3600"}}
+	spec := corev1.PodSpec{TerminationGracePeriodSeconds: new(int64(1)), Containers: []corev1.Container{sleeper}}
+	return &corev1.Pod{ObjectMeta: meta, Spec: spec}
 }

@@ -43,7 +43,9 @@ func (b *wakeBench) tenantsOn(ctx context.Context, planName string, n int) (slee
 
 // deployToEach gives each tenant a function, with an environment and a package of its own, and returns their URLs once
 // they have routes.
-func (b *wakeBench) deployToEach(ctx context.Context, tenants sleepingSet, runtime runtimes.Language) ([]string, error) {
+func (b *wakeBench) deployToEach(
+	ctx context.Context, tenants sleepingSet, runtime runtimes.Language,
+) ([]string, error) {
 	l := builtIn(runtime)
 	progress("deploying %s to %d tenants", l.name, len(tenants))
 	err := inParallel(ctx, len(tenants), writers, func(ctx context.Context, i int) error {
@@ -145,9 +147,10 @@ func callAtOnce(ctx context.Context, urls []string) (wakeUp, error) {
 
 // inWorkers runs wake, and on a cluster fails unless that has started at least n instances in workers.
 func (b *wakeBench) inWorkers(ctx context.Context, n int, wake func() error) error {
+	const starts = "tenon_cold_start_seconds_count"
 	started := func() (sum float64) {
 		for _, url := range b.adminURLs { // the series is missing until its first start
-			count, _ := sumMetric(ctx, http.DefaultClient, url, "tenon_cold_start_seconds_count", containing(`"worker"`))
+			count, _ := sumMetric(ctx, http.DefaultClient, url, starts, containing(`"worker"`))
 			sum += count
 		}
 		return sum
