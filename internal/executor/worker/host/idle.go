@@ -103,6 +103,9 @@ func (d *idler) shutDown() {
 	d.Lock()
 	d.closeLocked()
 	linger := time.Until(d.lastUsed.Add(link.BackgroundGrace))
+	if d.StateLocked().Denial == idle.Evicted {
+		linger = 0
+	}
 	d.Unlock()
 	for wait := linger; d.sleep(wait); {
 		d.Lock()
@@ -160,6 +163,8 @@ func (d *idler) StateLocked() idle.State {
 		PauseAfter: d.policy.PauseAfter, CallTimeout: d.policy.CallTimeout,
 	}
 	switch {
+	case d.policy.Denial != "":
+		state.Denial = idle.Denial(d.policy.Denial)
 	case d.policy.Capped:
 		state.Denial = idle.Capped
 	case !d.evictedAt.IsZero():

@@ -18,6 +18,9 @@ import (
 // errNoRoom tells the controller to try another worker.
 var errNoRoom = errors.New("the worker has no room")
 
+// The descriptors divided by routersShare are left for the routers' connections, of which `tenon serve` has none.
+const routersShare = 10
+
 // sandboxes are all those of a worker.
 type sandboxes interface {
 	// LimitGrowth has the kernel keep them from taking more than bytes beyond what they hold now.
@@ -48,6 +51,7 @@ type account struct {
 func newRoom(opts Options, all sandboxes) *room {
 	here := machine.Open()
 	limits := here.Limits()
+	limits.Descriptors -= limits.Descriptors / routersShare
 	if allowed := capacity.InstancesWithin(limits); allowed < opts.MaxInstances {
 		opts.Log.Warn("the limits of this pod allow fewer instances than --max-instances", "allowed", allowed,
 			"descriptors", limits.Descriptors, "tasks", limits.Tasks, "namespaces", limits.Namespaces)

@@ -40,9 +40,6 @@ func (h holder) Evict(urgency capacity.Urgency) {
 		return
 	}
 	if i.closeIfIdle() && d.markEvicted() {
-		go func() {
-			d.shutDown()
-			i.kill(nil)
-		}()
+		i.stopGracefully()
 	}
 }
