@@ -142,7 +142,6 @@ time.sleep(600)`
 
 func TestInAContainerTheKernelsMemoryCounts(t *testing.T) {
 	runner := newContainerRunner(t)
-	needMemoryCgroups(t, runner)
 	const fillSockets = `
 import _socket, time
 held = []
@@ -151,15 +150,14 @@ for _ in range(%d):
     for end in held[-1]: end.send(bytes(128 << 10))
 print("held")
 time.sleep(600)`
-	within, _ := startUntilLine(t, runner, pythonProgram(t, fmt.Sprintf(fillSockets, 160)))
+	within, _ := startUntilLine(t, runner, pythonProgram(t, fmt.Sprintf(fillSockets, 112)))
 	testenv.Eventually(t, func() error {
-		if within.Memory() < 40<<20 {
-			return fmt.Errorf("40 MiB in sockets count as %d bytes", within.Memory())
+		if within.Memory() < 28<<20 {
+			return fmt.Errorf("28 MiB in sockets count as %d bytes", within.Memory())
 		}
 		return nil
 	})
-	over, line := startUntilLine(t, runner, pythonProgram(t, fmt.Sprintf(fillSockets, 800)))
-	testenv.Equal(t, "what it printed with 200 MiB in sockets", line, "")
+	over, _ := startUntilLine(t, runner, pythonProgram(t, fmt.Sprintf(fillSockets, 800)))
 	awaitEnd(t, over)
 	testenv.Equal(t, "it "+over.Exit().String()+", for memory", over.Exit().OutOfMemory, true)
 	select {

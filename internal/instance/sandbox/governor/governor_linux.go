@@ -26,6 +26,8 @@ type Governor struct {
 	alarms  *alarms
 	lastID  atomic.Uint64
 	closing chan struct{}
+	// estimates is set if a sandbox's memory includes an estimate of the kernel's.
+	estimates bool
 
 	sweeping  sync.WaitGroup
 	closeOnce sync.Once
@@ -48,8 +50,9 @@ func New() *Governor { return open(false) }
 func NewInContainer() *Governor {
 	g := open(true)
 	if g.tree.limiter == nil {
-		g.missing = append(g.missing, "no cgroups for memory: a sandbox's limit leaves out what the kernel holds "+
-			"for it, and only measuring keeps sandboxes from filling the container. See docs/operator/sandbox.md")
+		g.estimates = true
+		g.missing = append(g.missing, "no cgroups for memory: what the kernel holds for a sandbox is only "+
+			"estimated, and only measuring keeps sandboxes from filling the container. See docs/operator/sandbox.md")
 	}
 	return g
 }

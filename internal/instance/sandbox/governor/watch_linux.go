@@ -160,6 +160,10 @@ func (g *Group) measure(exact bool) (over bool) {
 		limit = 0
 	}
 	size, bound := w.gauge.read(v, names, limit, exact)
+	if g.governor.estimates && limit > 0 {
+		kernel := v.estimateKernel(names)
+		size, bound = size+kernel, bound+kernel
+	}
 	g.memory.Store(g.withUncounted(size))
 
 	if signalled {
