@@ -135,9 +135,21 @@ func (b *Box) await(program *running) {
 	current := b.program == program
 	b.mu.Unlock()
 	if current {
-		exit.OutOfMemory = !exit.Success() && b.group.KilledForMemory()
-		b.end(exit)
+		b.end(b.explain(exit))
 	}
+}
+
+// explain adds to a failure what the kernel has done for want of memory.
+func (b *Box) explain(exit output.Exit) output.Exit {
+	if exit.Success() {
+		return exit
+	}
+	killed, atOwnLimit := b.group.KilledForMemory()
+	exit.OutOfMemory = killed && atOwnLimit
+	if killed && !atOwnLimit && exit.Signal == syscall.SIGKILL.String() {
+		exit.Signal += ", because its worker was running out of memory"
+	}
+	return exit
 }
 
 // releaseFilesLocked leaves the descriptors to the program, once no Reset can follow. Their other ends then see them

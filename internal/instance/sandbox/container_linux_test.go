@@ -176,7 +176,8 @@ func TestInAContainerSandboxesCannotOutgrowItTogether(t *testing.T) {
 	large, line := startUntilLine(t, runner, grow)
 	testenv.Equal(t, "what it printed past the limit of all", line, "")
 	awaitEnd(t, large)
-	testenv.Equal(t, "it "+large.Exit().String()+", for memory", large.Exit().OutOfMemory, true)
+	testenv.Equal(t, "how it ended", large.Exit().String(),
+		"was ended by a signal: killed, because its worker was running out of memory")
 	testenv.Must(t, runner.LimitGrowth(100<<20))
 	_, line = startUntilLine(t, runner, grow)
 	testenv.Equal(t, "what it printed within the limit", line, "held")

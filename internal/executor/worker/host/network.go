@@ -99,6 +99,21 @@ func (n *network) heldOrClosed(t tenant.Tenant) *heldTenant {
 	return &heldTenant{name: t.Name}
 }
 
+// buffersOf returns a gauge of the bytes that the worker may hold for a tenant's connections, divided among its
+// instances.
+func (n *network) buffersOf(t tenant.Tenant) func() int64 {
+	held := n.heldOrClosed(t)
+	return func() int64 {
+		connections := held.connections.Load()
+		if connections == 0 {
+			return 0
+		}
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		return connections * connectionSize / int64(max(held.instances, 1))
+	}
+}
+
 // routerDialer returns the dialer for the connections of a tenant's instances to router.fission. t has only its name
 // and UID.
 func (n *network) routerDialer(t tenant.Tenant) netstack.DialRouter {

@@ -17,6 +17,9 @@ import (
 // worker descriptors and buffers, which no instance's limit counts.
 const maxTenantConnections = 1024
 
+// connectionSize is about the bytes that a connection's buffers take when they are full.
+const connectionSize = 256 << 10
+
 var (
 	errCutOff = fmt.Errorf("%w: the tenant is suspended or removed, or its plan is unknown", egress.ErrRefused)
 

@@ -182,3 +182,18 @@ func TestATenantsConnectionsInAWorkerAreBounded(t *testing.T) {
 		t.Errorf("after one connection was closed twice: %v", err)
 	}
 }
+
+func TestATenantsConnectionsCountAsItsInstancesMemory(t *testing.T) {
+	n, _ := networkWithRouter(t, acceptPass)
+	acme, _ := holdTenant(t, n, rulesFor("acme", 1))
+	_, releaseSecond := holdTenant(t, n, rulesFor("acme", 1))
+	blog, _ := holdTenant(t, n, rulesFor("blog", 1))
+	buffers := n.buffersOf(acme)
+	conn := opened(t)(n.routerDialer(acme)(t.Context()))
+	testenv.Equal(t, "the share of one of two instances", buffers(), connectionSize/2)
+	testenv.Equal(t, "another tenant's", n.buffersOf(blog)(), 0)
+	releaseSecond()
+	testenv.Equal(t, "the share of the only instance", buffers(), connectionSize)
+	testenv.Must(t, conn.Close())
+	testenv.Equal(t, "the share with no connection", buffers(), 0)
+}

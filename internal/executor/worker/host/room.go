@@ -60,10 +60,7 @@ func newRoom(opts Options, all sandboxes) *room {
 	if err := all.LimitTasks(capacity.ProgramTasks(limits, opts.MaxInstances)); err != nil {
 		opts.Log.Warn("the kernel cannot limit the processes of all sandboxes", "error", err)
 	}
-	return newRoomWithin(opts, podMemory(opts, here.Memory, all))
-}
-
-func newRoomWithin(opts Options, memory capacity.Memory) *room {
+	memory := podMemory(opts, here.Memory, all)
 	return &room{
 		ledger: capacity.NewLedger(opts.MaxInstances, memory), maxInstances: opts.MaxInstances,
 		accounts: map[types.UID]*account{}, reservations: map[*instance]*capacity.Reservation{},
@@ -129,8 +126,9 @@ func (r *room) release(i *instance) {
 	}
 }
 
-// started is called once the instance's local and idler are set.
-func (r *room) started(i *instance) {
+// started is called once the instance's local and idler are set. buffers reads the bytes that the worker holds on the
+// instance's behalf, which count when it comes to who gives way.
+func (r *room) started(i *instance, buffers func() int64) {
 	r.mu.Lock()
 	reservation := r.reservations[i]
 	r.mu.Unlock()
@@ -138,7 +136,7 @@ func (r *room) started(i *instance) {
 		return
 	}
 	i.idler.join(&r.paused, reservation.MarkLoaded)
-	reservation.SetGauge(i.local.Resident)
+	reservation.SetGauge(func() int64 { return i.local.Resident() + buffers() })
 	reservation.SetHolder(holder{i.idler}, nil)
 }
 

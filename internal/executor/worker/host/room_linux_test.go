@@ -1,12 +1,14 @@
 package host_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/opencontainers/cgroups"
 	"k8s.io/apimachinery/pkg/util/uuid"
@@ -70,8 +72,6 @@ func TestAWorkerStaysBelowItsContainersLimit(t *testing.T) {
 	}
 	w := newWorker(t, func(s *settings) { s.Language, s.Memory = runtimes.Python, containerLimit })
 	neighbour := w.runEater("neighbour")
-	var calls sync.WaitGroup
-	calls.Go(func() { _, _ = neighbour.try("-1", 2, 0) }) // an idle instance may be evicted
 	var hogs []*target
 	for range 6 {
 		hogs = append(hogs, w.runEater("hog"))
@@ -92,6 +92,18 @@ func TestAWorkerStaysBelowItsContainersLimit(t *testing.T) {
 	for _, hog := range hogs {
 		testenv.Equal(t, "an instance of a full worker", hog.call("0"), "held")
 	}
+
+	// The neighbour gets a call, since an idle instance may be evicted.
+	var calls sync.WaitGroup
+	calls.Go(func() { _, _ = neighbour.try("-1", 2, 0) })
+	testenv.Eventually(t, func() error {
+		var state wire.Instance
+		err := w.ask(wire.CloseInstance, neighbour.ID, wire.Close{Idle: time.Hour}, &state)
+		if err == nil && state.Unused != 0 {
+			err = errors.New("the neighbour has no call")
+		}
+		return err
+	})
 
 	// Then all grow at once, each within its own limit, to twice the container's.
 	for _, hog := range hogs {

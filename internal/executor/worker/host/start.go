@@ -68,7 +68,7 @@ func (h *Host) startSandbox(ctx context.Context, i *instance, request wire.Start
 	i.local = local
 	i.idler = newIdler(i)
 	i.hold(i.idler.ended)
-	h.room.started(i)
+	h.room.started(i, h.network.buffersOf(i.tenant))
 	i.becomeGeneric(request.Record, h.loadTimeout)
 	context.AfterFunc(i.wanted, local.Stop)
 	local.AfterExit(func() { h.end(i) })

@@ -105,7 +105,7 @@ func (*Group) CPU() time.Duration { return 0 }
 func (*Group) Memory() int64 { return 0 }
 
 // KilledForMemory is never so.
-func (*Group) KilledForMemory() bool { return false }
+func (*Group) KilledForMemory() (killed, atOwnLimit bool) { return false, false }
 
 // Stop resumes the process group for good.
 func (g *Group) Stop() {

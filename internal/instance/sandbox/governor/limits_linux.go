@@ -124,14 +124,23 @@ func (g *Group) withUncounted(size int64) int64 {
 	return max(size, held)
 }
 
-// KilledForMemory reports whether the kernel has killed one of the group's processes for want of memory.
-func (g *Group) KilledForMemory() bool {
+// KilledForMemory reports whether the kernel has killed one of the group's processes for want of memory, and whether
+// the group has reached its own limit. If it has not, all sandboxes together held too much.
+func (g *Group) KilledForMemory() (killed, atOwnLimit bool) {
 	h, path := g.limiterPlace()
 	if h == nil {
-		return false
+		return false, false
 	}
-	kills, _ := fscommon.GetValueByKey(h.dir(path), h.memoryFiles().events, "oom_kill") // 0 if it is not known
-	return kills > 0
+	// A count that cannot be read is 0.
+	dir, events := h.dir(path), h.memoryFiles().events
+	kills, _ := fscommon.GetValueByKey(dir, events, "oom_kill")
+	var hits uint64
+	if h.unified {
+		hits, _ = fscommon.GetValueByKey(dir, events, "oom")
+	} else {
+		hits, _ = fscommon.GetCgroupParamUint(dir, "memory.failcnt")
+	}
+	return kills > 0, hits > 0
 }
 
 // limiterPlace returns the group's memory cgroup. The hierarchy is nil if it has none.
