@@ -15,8 +15,9 @@ const (
 	// schedulingTimeout is how long a pod may lack a node before that is reported. The pod stays pending after that,
 	// since a pending pod is what makes a cluster's autoscaler add a node.
 	schedulingTimeout = 10 * time.Second
-	// redialPeriod is the first wait between attempts to reach an agent. It doubles, up to a second.
-	redialPeriod = 20 * time.Millisecond
+	// redialPeriod is the first wait between attempts to reach an agent. It doubles, but only up to maxRedialPeriod
+	// while a caller may be waiting for the answer.
+	redialPeriod, maxRedialPeriod = 20 * time.Millisecond, 200 * time.Millisecond
 )
 
 // enrol returns once a new pod's runtime is up. If probed is set, the pod must also be ready.

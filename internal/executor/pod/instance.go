@@ -312,7 +312,7 @@ func (i *instance) state(ctx context.Context) (link.Reply, error) {
 
 // askUntilAnswered repeats a request until the agent answers or ctx ends.
 func (i *instance) askUntilAnswered(ctx context.Context, request link.Request) (link.Reply, error) {
-	for wait := redialPeriod; ; wait = min(2*wait, time.Second) {
+	for wait := redialPeriod; ; wait = min(2*wait, maxRedialPeriod) {
 		reply, err := i.client.Ask(ctx, request)
 		if err == nil || ctx.Err() != nil {
 			return reply, err
