@@ -190,6 +190,7 @@ func isolationOfWorkers(t *testing.T) {
 	fromWorker.check(t, "a function in a worker", map[string]string{
 		public: "open", private: refused, victim + ":9876": refused, leader + ":9090": refused,
 		internal + ns.name + "/own": "200 own", "http://router.fission/own": "200 own", internal + inPod.name + "/reach": "404",
+		"http://router." + releaseNamespace + "/fission-function/" + ns.name + "/own": "200 own",
 	})
 	fromPod.check(t, "a function in a pod", map[string]string{worker + ":9876": "blocked", worker + ":9090": "blocked"})
 
@@ -199,7 +200,13 @@ func isolationOfWorkers(t *testing.T) {
 
 	ns.setOwnPlan(object{"network": []string{"internet", "private"}})
 	ns.await("/reach?to="+public, 200, "open")
+	ns.await("/reach?to="+private, 200, "open")
 	fromWorker.check(t, "a function that may reach private addresses", closed)
+	// The workers' own NetworkPolicy keeps it from Tenon's roles, and the tenant's policy from another's instance.
+	fromWorker.check(t, "a function that may reach private addresses", map[string]string{
+		leader + ":9090": "blocked", victim + ":9876": "blocked",
+		"http://" + r.pods(t, routers)[0].Status.PodIP + ":8888/fission-function/" + ns.name + "/own": "401",
+	})
 }
 
 // listenAt answers at the address of this machine that a variable names.

@@ -5,11 +5,14 @@ package e2e
 import (
 	"cmp"
 	"fmt"
+	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/executor/process"
@@ -112,9 +115,11 @@ func TestClusterWhatAWorkerCannotRunGetsAPod(t *testing.T) {
 		e.Runtime.PodSpec = raw(`{"nodeSelector":{"kubernetes.io/os":"linux"}}`)
 	}})
 	ns.deployContainer("container", newdeploy(0, 1), func(*functionSpec) {})
-	for name, pods := range map[string]int{"plain": 0, "image": 1, "podspec": 1, "container": 1} {
+	ns.get("/plain").want(t, 200)
+	equal(t, "pods for a function that a worker can run", len(ns.instances()), 0)
+	for _, name := range []string{"image", "podspec", "container"} {
 		ns.get("/"+name).want(t, 200)
-		equal(t, "pods of "+name, len(ns.instances("functionName", name)), pods)
+		ns.pod(name)
 	}
 }
 
@@ -149,6 +154,16 @@ func TestClusterAPlanMovesAFunctionBetweenAWorkerAndAPod(t *testing.T) {
 	ns.awaitOtherInstance("w", instance)
 	testenv.Eventually(t, func() error { return same("pods at last", len(ns.instances()), 0) })
 	countBodies(t, traffic.stop(t))
+}
+
+func TestClusterATenantWithAPodOfItsOwnGetsPodsThatReachIt(t *testing.T) {
+	t.Parallel()
+	ns := shared(t).tenant(t, tenant.PlanLabel, plan.Standard)
+	ns.functionProbe()("get="+url.QueryEscape("http://router.fission/nothing")).want(t, 200, "404")
+	equal(t, "pods at first", len(ns.instances()), 0)
+	database := ns.plainPod(&corev1.Pod{ObjectMeta: ns.meta("database")}, reachServer)
+	ns.await("/reach?to="+database+":8080", 200, "open")
+	ns.pod("reach")
 }
 
 func TestClusterAnInstanceIsAloneInItsWorker(t *testing.T) {
@@ -191,6 +206,8 @@ func TestClusterTheOperatorSeesWorkers(t *testing.T) {
 	operator := r.visitAs(t, r.admin.Token)
 	testenv.Eventually(t, func() error { return operator.page("/operator/workers").is(200, worker.Name, "ready") })
 	r.visitAs(t, r.user(t).token).page("/operator/workers").want(t, 403)
+	contains(t, r.runTenon(t, 0, "workers", "--admin-url", adminURL(r.leader(t))), worker.Name)
+	contains(t, r.runTenon(t, 0, "doctor"), "workers")
 }
 
 func TestClusterADrainedWorkerHandsOver(t *testing.T) {

@@ -118,7 +118,7 @@ func TestASuspendedTenantHasNoInstancePoolOrBuild(t *testing.T) {
 	ns.create(ns.objects(function{name: "pooled", env: withPool(1)})[0])
 	ns.slowBuild("slow")
 	running := 2
-	if onCluster {
+	if onCluster && placementOf(t) != inWorkers { // where the build counts too. In workers it does, but there is no pool.
 		running++
 	}
 	ns.awaitBuild("slow", "running")
