@@ -142,6 +142,7 @@ func TestClusterUpgradeUnderLoad(t *testing.T) {
 
 	t.Run("an uninstall keeps tenants' objects, and a new install their pods", func(t *testing.T) {
 		ns := ns.in(t)
+		defer r.hurryWorkersNamespace(t)()
 		testenv.Must(t, cmp.Or(helm("uninstall", "tenon", "--wait"),
 			ns.read(&fissionv1.Function{ObjectMeta: ns.meta("w")}), upgrade(), r.connect(t.Context())))
 		r.awaitReady(t)

@@ -299,6 +299,7 @@ func TestClusterWorkersComeAndGo(t *testing.T) {
 	t.Run("off, as the chart has them by default", func(t *testing.T) {
 		ns := ns.in(t)
 		traffic := ns.postLoad("w")
+		defer r.hurryWorkersNamespace(t)()
 		testenv.Must(t, upgrade("workers.enabled=false"))
 		(&testNamespace{t, r.server, worker.Namespace}).awaitGone()
 		r.awaitReady(t)

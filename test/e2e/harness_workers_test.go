@@ -16,6 +16,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
@@ -124,6 +125,18 @@ func (r *release) evict(t *testing.T, pod corev1.Pod) {
 	t.Helper()
 	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}
 	testenv.Eventually(t, func() error { return r.core.Pods(pod.Namespace).EvictV1(t.Context(), eviction) })
+}
+
+// hurryWorkersNamespace keeps editing the workers' namespace until stop is called. Kubernetes looks at a namespace that
+// is being deleted only after an edit, or after half of its pods' grace period, which here is minutes.
+func (r *release) hurryWorkersNamespace(t *testing.T) (stop func()) {
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: rbac.WorkerNamespace(releaseNamespace)}}
+	return lifecycle.Start(t.Context(), func(ctx context.Context) {
+		for lifecycle.Sleep(ctx, time.Second) {
+			patch := asJSON(object{"metadata": object{"annotations": object{"hurry": unique("now")}}})
+			_ = r.kube.Patch(ctx, namespace, client.RawPatch(types.MergePatchType, patch)) // or it is gone
+		}
+	})
 }
 
 // checkGone returns nil if the pod no longer exists.
