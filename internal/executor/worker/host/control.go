@@ -57,10 +57,10 @@ func (h *Host) controlHandler() http.Handler {
 }
 
 // operation handles a request that has one answer. A nil answer has no body.
-type operation func(http.ResponseWriter, *http.Request) (answer any, err error)
+type operation func(*http.Request) (answer any, err error)
 
 func (o operation) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	answer, err := o(w, r)
+	answer, err := o(r)
 	switch {
 	case err != nil:
 		writeFailure(w, err)
@@ -71,7 +71,7 @@ func (o operation) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // withBody returns the operation that decodes a request's body for handle.
 func withBody[Body any](handle func(*http.Request, Body) (any, error)) operation {
-	return func(_ http.ResponseWriter, r *http.Request) (any, error) {
+	return func(r *http.Request) (any, error) {
 		var body Body
 		if err := json.NewDecoder(io.LimitReader(r.Body, maxRequest)).Decode(&body); err != nil {
 			return nil, badRequest{fmt.Errorf("read the request: %w", err)}
@@ -135,7 +135,7 @@ func send(w http.ResponseWriter, line any) error {
 	return stream.Flush()
 }
 
-func (h *Host) listTenants(http.ResponseWriter, *http.Request) (any, error) {
+func (h *Host) listTenants(*http.Request) (any, error) {
 	return h.network.list(), nil
 }
 
@@ -146,7 +146,7 @@ func (h *Host) putTenant(r *http.Request, t wire.Tenant) (any, error) {
 	return nil, h.network.put(t)
 }
 
-func (h *Host) drainWorker(http.ResponseWriter, *http.Request) (any, error) {
+func (h *Host) drainWorker(*http.Request) (any, error) {
 	h.instances.drain()
 	return nil, nil
 }
@@ -155,7 +155,7 @@ func (h *Host) startInstance(r *http.Request, request wire.Start) (any, error) {
 	return nil, h.start(r.Context(), r.PathValue("id"), request)
 }
 
-func (h *Host) loadInstance(w http.ResponseWriter, r *http.Request) (any, error) {
+func (h *Host) loadInstance(r *http.Request) (any, error) {
 	i := h.instances.find(r.PathValue("id"))
 	if i == nil {
 		return nil, errNoLoad
@@ -183,7 +183,7 @@ func (h *Host) closeInstance(r *http.Request, request wire.Close) (any, error) {
 	return h.instances.stateOf(id), nil
 }
 
-func (h *Host) drainInstance(_ http.ResponseWriter, r *http.Request) (any, error) {
+func (h *Host) drainInstance(r *http.Request) (any, error) {
 	id := r.PathValue("id")
 	if i := h.instances.find(id); i != nil {
 		if err := i.drain(r.Context()); err != nil {

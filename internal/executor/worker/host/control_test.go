@@ -229,7 +229,8 @@ func TestStalledUploadsHoldUpNoOtherTenant(t *testing.T) {
 func TestAbandonedStartsAndLoadsLeaveNothing(t *testing.T) {
 	t.Parallel()
 	w := newWorker(t, func(s *settings) { s.loadTimeout = 50 * time.Millisecond })
-	w.awaitGone(w.start("shop"))
+	_ = w.ask(wire.StartInstance, "forgotten", w.startOf("shop"), nil) // it may time out before the answer
+	w.awaitGone("forgotten")
 	for n := range 20 {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Duration(n)*2*time.Millisecond)
 		_ = w.send(ctx, wire.StartInstance, fmt.Sprint("cancelled-", n), line(w.startOf("shop")), nil)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
@@ -63,7 +62,9 @@ func (h *Host) prepareSandboxes(languages *runtimes.Host) (err error) {
 	const fix = "Run tenon doctor to see what the workers' pods need"
 	switch {
 	case !h.runner.Isolated():
-		return fmt.Errorf("this pod cannot make sandboxes. %s. It found: %s", fix, strings.Join(h.runner.Missing(), "; "))
+		h.opts.Log.Warn("the trial of a sandbox failed; unlike tenon serve, a worker then runs no function",
+			"result", h.runner.Missing())
+		return errors.New("this pod cannot make sandboxes, so it runs no function. Its log has the cause. " + fix)
 	case !h.runner.HasTun():
 		return errors.New("this pod cannot open /dev/net/tun, which a sandbox's network needs. " + fix)
 	}
