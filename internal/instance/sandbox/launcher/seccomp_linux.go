@@ -42,7 +42,7 @@ func absentCalls() []uint32 {
 		unix.SYS_CLONE3, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER,
 		// They hold memory that no process is charged for.
 		unix.SYS_MEMFD_CREATE, sysMemfdSecret, unix.SYS_SHMGET, unix.SYS_MSGGET, unix.SYS_SEMGET, unix.SYS_MQ_OPEN,
-		// One sandbox could use these up for the whole machine. Linux counts inotify's for the owner of a user namespace.
+		// One sandbox could use these up for all. Linux counts inotify's for the owner of a user namespace.
 		unix.SYS_INOTIFY_INIT1, unix.SYS_IO_SETUP,
 	}
 	if runtime.GOARCH == "amd64" {
