@@ -185,7 +185,7 @@ func (c *Cache) refund(e *Entry, size int64) {
 	e.share.bytes -= size
 }
 
-// excessLocked returns by how many bytes the entries pass Options.MaxBytes, as a tenant with that share sees it. A tenant
+// excessLocked returns by how many bytes the entries pass Options.MaxBytes, as the owner of a share sees it. A tenant
 // must leave as much free as it uses, up to a quarter of the cache. So the largest users stop first, and others go on.
 func (c *Cache) excessLocked(s *share) int64 {
 	if c.maxBytes == 0 {

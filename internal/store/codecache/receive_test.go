@@ -77,7 +77,8 @@ func TestTheLargestUserOfABoundedCacheStopsFirstAndIdleCodeGivesWay(t *testing.T
 			break
 		}
 		testenv.Must(t, err)
-		if held = append(held, entry); len(held) > 6 {
+		held = append(held, entry)
+		if len(held) > 6 {
 			t.Fatal("one tenant holds more than three quarters of the cache")
 		}
 	}

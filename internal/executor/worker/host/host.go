@@ -153,6 +153,6 @@ func (h *Host) registerMetrics() {
 	}
 	h.opts.Metrics.MustRegister(
 		gauge("tenon_worker_sandboxes", "Sandboxes of instances in this worker.", h.instances.count),
-		gauge("tenon_worker_paused_sandboxes", "Those of them that are paused.", func() int { return h.status().Paused }),
+		gauge("tenon_worker_paused_sandboxes", "Sandboxes that are paused.", func() int { return h.status().Paused }),
 	)
 }

@@ -84,7 +84,7 @@ func (h *Host) prepareSandboxes(languages *runtimes.Host) (err error) {
 	return nil
 }
 
-// raiseDescriptorLimit lifts the hard limit too, if the pod has the privilege. Otherwise the room holds fewer instances.
+// raiseDescriptorLimit lifts the hard limit too, if the pod may. Otherwise the room holds fewer instances.
 func raiseDescriptorLimit(wanted uint64) {
 	var limit syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil && limit.Max < wanted {

@@ -28,7 +28,8 @@ func (h *Host) shutDown() {
 	for h.instances.count() > 0 {
 		waited := time.Since(began)
 		if waited >= grace*3/4 || min(waited, h.instances.unfollowedFor()) >= h.orphanTimeout {
-			h.opts.Log.Warn("closing the instances that the controller has not stopped", "instances", h.instances.count())
+			h.opts.Log.Warn("closing the instances that the controller has not stopped",
+				"instances", h.instances.count())
 			break
 		}
 		time.Sleep(handOverPoll)
@@ -50,7 +51,8 @@ func (i *instance) stopBy(ctx context.Context) {
 		i.stopGracefully()
 	}
 	if lifecycle.Await(ctx, i.gone) != nil {
-		i.kill(&lease.Error{Reason: "InstanceEnded", Public: "the function's worker was stopped before it had finished"})
+		const why = "the function's worker was stopped before it had finished"
+		i.kill(&lease.Error{Reason: "InstanceEnded", Public: why})
 	}
 	<-i.gone
 }
