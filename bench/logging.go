@@ -149,11 +149,12 @@ func (p *platform) stockPod(ctx context.Context, image string) (string, error) {
 	meta := metav1.ObjectMeta{Namespace: ns.Name, Name: "bare"}
 	code := &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{"f.js": nodeJS().code}}
 	source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: code.Name}}
+	volume := corev1.Volume{Name: "code", VolumeSource: corev1.VolumeSource{ConfigMap: source}}
 	listening := corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(stockPort)}}
 	pod := &corev1.Pod{ObjectMeta: meta, Spec: corev1.PodSpec{
 		TerminationGracePeriodSeconds: new(int64(1)),
 		ServiceAccountName:            meta.Name,
-		Volumes:                       []corev1.Volume{{Name: "code", VolumeSource: corev1.VolumeSource{ConfigMap: source}}},
+		Volumes:                       []corev1.Volume{volume},
 		Containers: []corev1.Container{{
 			Name: "server", Image: image,
 			VolumeMounts: []corev1.VolumeMount{{Name: "code", MountPath: "/code"}},

@@ -76,7 +76,8 @@ func newLogPace() *logPace { return &logPace{marks: []fileMark{{}}} }
 
 // add counts a line with length bytes of text.
 func (p *logPace) add(at time.Time, length int) {
-	switch p.current.span = at.Sub(p.current.start); {
+	p.current.span = at.Sub(p.current.start)
+	switch {
 	case at.Sub(p.last) > quietAfter:
 		p.measured, p.current = logWindow{}, logWindow{start: at}
 	case p.current.span >= rateWindow:
