@@ -144,6 +144,9 @@ func (r *Runner) Missing() []string { return r.missing }
 // works only in a container that may make memory cgroups.
 func (r *Runner) LimitGrowth(bytes int64) error { return r.governor.LimitGrowth(bytes) }
 
+// Brake halts the large sandboxes for a moment, where LimitGrowth does not work.
+func (r *Runner) Brake() { r.governor.Brake() }
+
 // LimitTasks bounds the processes and threads of all sandboxes together. It works only in a container on cgroups v2.
 func (r *Runner) LimitTasks(tasks int64) error { return r.governor.LimitTasks(tasks) }
 

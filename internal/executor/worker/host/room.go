@@ -21,10 +21,15 @@ var errNoRoom = errors.New("the worker has no room")
 // The descriptors divided by routersShare are left for the routers' connections, of which `tenon serve` has none.
 const routersShare = 10
 
+// minBrakedGrowth is the bytes that must be taken between two measurements for sandboxes to be braked.
+const minBrakedGrowth = 4 << 20
+
 // sandboxes are all those of a worker.
 type sandboxes interface {
 	// LimitGrowth has the kernel keep them from taking more than bytes beyond what they hold now.
 	LimitGrowth(bytes int64) error
+	// Brake stands in for LimitGrowth where that does not work: it keeps them from growing for a moment.
+	Brake()
 	// LimitTasks bounds their processes and threads.
 	LimitTasks(tasks int64) error
 }
@@ -81,12 +86,18 @@ func podMemory(opts Options, read func() (machine.Memory, error), all sandboxes)
 		return memory
 	}
 	var warn sync.Once
+	var lastAvailable atomic.Int64
 	memory.Read = func() (machine.Memory, error) {
 		reading, err := read()
 		if err != nil {
 			return reading, err
 		}
-		if err := all.LimitGrowth(reading.Available - capacity.HardReserve(reading.Total)/2); err != nil {
+		reserve := capacity.HardReserve(reading.Total)
+		taken := lastAvailable.Swap(reading.Available) - reading.Available
+		if taken > minBrakedGrowth && reading.Available-taken < reserve { // as much again would pass the threshold
+			all.Brake()
+		}
+		if err := all.LimitGrowth(reading.Available - reserve/2); err != nil {
 			warn.Do(func() { opts.Log.Warn("the kernel cannot limit the memory of all sandboxes", "error", err) })
 		}
 		return reading, nil

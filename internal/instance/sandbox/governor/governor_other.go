@@ -21,6 +21,9 @@ func NewInContainer() *Governor { return New() }
 // LimitGrowth has no effect.
 func (*Governor) LimitGrowth(int64) error { return nil }
 
+// Brake has no effect.
+func (*Governor) Brake() {}
+
 // LimitTasks has no effect.
 func (*Governor) LimitTasks(int64) error { return nil }
 

@@ -40,7 +40,9 @@ type Group struct {
 	millicores int64
 	// throttled is set while the group waits for CPU budget.
 	throttled bool
-	// halted is set while the processes are kept from running, because the group is paused or throttled.
+	// brakes counts the calls of Brake that still hold the group.
+	brakes int
+	// halted is set while the processes are kept from running, because the group is paused, throttled or braked.
 	halted bool
 	// halts counts how often halted was set.
 	halts   int
@@ -169,7 +171,7 @@ func (g *Group) setPaused(paused bool) (changed bool, err error) {
 
 // applyLocked halts or releases the processes, as the group's state demands.
 func (g *Group) applyLocked() error {
-	halt := !g.stopped && (g.paused.Load() || g.throttled)
+	halt := !g.stopped && (g.paused.Load() || g.throttled || g.brakes > 0)
 	if halt == g.halted {
 		return nil
 	}

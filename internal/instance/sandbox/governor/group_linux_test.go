@@ -328,3 +328,23 @@ func BenchmarkOpenAndClose(b *testing.B) {
 		group.Close()
 	}
 }
+
+func TestABrakeHaltsALargeSandboxForAMoment(t *testing.T) {
+	inEachMode(t, func(t *testing.T, g *Governor) {
+		if g.tree.limiter != nil {
+			return
+		}
+		small, large := startBox(t, g, "a", echo), startBox(t, g, "b", "head -c 20M /dev/zero >/tmp/f; "+echo)
+		until(t, "it is measured", func() bool { return large.Memory() >= minBrakedSize })
+		g.Brake()
+		halts := func(b *box) int {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			return b.halts
+		}
+		testenv.Equal(t, "the halts of the large one", halts(large), 1)
+		testenv.Equal(t, "the halts of the small one", halts(small), 0)
+		large.send(t, "again")
+		large.expect(t, "again")
+	})
+}
