@@ -36,7 +36,10 @@ module.exports = ({ request, waitUntil }) => {
 
 func TestIdleInstancesArePausedOnceTheirWorkIsDone(t *testing.T) {
 	t.Parallel()
-	const paused = "tenon_paused_instances"
+	paused := "tenon_paused_instances"
+	if onCluster {
+		paused = "tenon_workers_paused_instances"
+	}
 	s := alonePlain(t)
 	u := s.user(t)
 	// The plan has the sizes of team, so that the move to team replaces no instance.
