@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"net/url"
 	"regexp"
@@ -197,6 +198,23 @@ func TestClusterAnInstanceIsAloneInItsWorker(t *testing.T) {
 	equal(t, "the worker's container", containerOf(r.worker(t, "python")), containerOf(worker))
 }
 
+// checkDoctorOnWorkers returns nil if tenon doctor has something to say about workers, and all of that is good.
+func (r *release) checkDoctorOnWorkers(t *testing.T) error {
+	out, _ := r.shell(t.Context(), binary, "doctor", "--skip-probe", "-o", "json").Output() // other tests may fail other checks
+	var report struct {
+		Findings []struct{ Check, Status, Message string }
+	}
+	err := json.Unmarshal(out, &report)
+	found := false
+	for _, f := range report.Findings {
+		if f.Check == "workers" {
+			found = true
+			err = cmp.Or(err, same(f.Message, f.Status, "ok"))
+		}
+	}
+	return cmp.Or(err, same("doctor has checked the workers", found, true))
+}
+
 func TestClusterTheOperatorSeesWorkers(t *testing.T) {
 	t.Parallel()
 	place(t, inWorkers)
@@ -207,7 +225,7 @@ func TestClusterTheOperatorSeesWorkers(t *testing.T) {
 	testenv.Eventually(t, func() error { return operator.page("/operator/workers").is(200, worker.Name, "ready") })
 	r.visitAs(t, r.user(t).token).page("/operator/workers").want(t, 403)
 	contains(t, r.runTenon(t, 0, "workers", "--admin-url", adminURL(r.leader(t))), worker.Name)
-	contains(t, r.runTenon(t, 0, "doctor"), "workers")
+	testenv.Eventually(t, func() error { return r.checkDoctorOnWorkers(t) })
 }
 
 func TestClusterADrainedWorkerHandsOver(t *testing.T) {
@@ -306,6 +324,7 @@ func TestClusterWorkersComeAndGo(t *testing.T) {
 		ns.awaitOtherInstance("w", instance)
 		ns.pod("w")
 		countBodies(t, traffic.stop(t))
+		testenv.Must(t, r.checkDoctorOnWorkers(t))
 
 		u := r.user(t)
 		u.addFunction("f", "python", pythonSays("in a pod"))
