@@ -122,10 +122,11 @@ func TestLinesWaitForALeaderAndAreSentAgainUntilStored(t *testing.T) {
 	f.print("quick", "other") // which the stalled tenant does not hold up
 	f.await("other again=false")
 	testenv.Eventually(t, func() error {
-		f.recordOutbox.mu.Lock()
-		defer f.recordOutbox.mu.Unlock()
-		if len(f.unconfirmed) != 1 {
-			return fmt.Errorf("%d records are unconfirmed", len(f.unconfirmed))
+		o := f.recordOutbox
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		if len(o.unconfirmed) != 1 {
+			return fmt.Errorf("%d records are unconfirmed", len(o.unconfirmed))
 		}
 		return nil
 	})
