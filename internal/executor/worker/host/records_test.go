@@ -141,12 +141,12 @@ func TestLinesWaitForALeaderAndAreSentAgainUntilStored(t *testing.T) {
 func TestCPUTimeAddsUpWithNoLeaderAndIsBilledOnce(t *testing.T) {
 	f := newRecordsFixture(t, "shop", "deleted", "stranger")
 	for _, name := range []string{"shop", "shop", "deleted", "stranger", "never-held"} {
-		f.records.Record(tenantNamed(name), "f", time.Second)
+		f.Record(tenantNamed(name), "f", time.Second)
 	}
 	f.print("stranger", "forged")
 	defer f.lead()()
 	f.await("shop/f 2s")
-	f.records.Record(tenantNamed("shop"), "f", time.Millisecond)
+	f.Record(tenantNamed("shop"), "f", time.Millisecond)
 	f.close(time.Minute)
 	f.await("shop/f 1ms")
 }
