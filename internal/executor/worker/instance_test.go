@@ -247,6 +247,16 @@ func TestADrainingWorkerDoesNotWaitForEver(t *testing.T) {
 	})
 }
 
+// Else the scaler would add a replica for it, beside the pod that the ReplicaSet makes.
+func TestAWorkerThatStopsCountsAsDeletedBeforeTheWatchSaysSo(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		worker := w.add(10)
+		worker.change(func() { worker.status.Draining, worker.status.Stopping = true, true })
+		pass(2 * wire.Heartbeat)
+		testenv.Equal(t, "deleting", w.Snapshot()[0].Workers[0].Deleting, true)
+	})
+}
+
 // A pod that is deleted by force, or loses its label, leaves the watch while it still serves.
 func TestAWorkerThatVanishesIsKeptUntilItIsEmpty(t *testing.T) {
 	inWorld(t, 1, func(w *world) {

@@ -175,7 +175,7 @@ func (w *worker) infoLocked(now time.Time) Info {
 	state, problem := w.stateLocked(now)
 	return Info{
 		Name: w.name, UID: w.uid, Node: w.pod.Spec.NodeName, CreatedAt: w.pod.CreationTimestamp.Time,
-		PodReady: podReady(w.pod), Deleting: w.vanished || w.pod.DeletionTimestamp != nil,
+		PodReady: podReady(w.pod), Deleting: w.vanished || w.pod.DeletionTimestamp != nil || w.status.Stopping,
 		State: state, Problem: problem, Status: w.status, Instances: len(w.instances),
 	}
 }

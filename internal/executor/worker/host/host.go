@@ -12,6 +12,7 @@ import (
 	"net"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -67,6 +68,8 @@ type Host struct {
 	startSlots, largeLoads *fair.Slots
 	// dismissals are the ended instances that still have routers to send away.
 	dismissals sync.WaitGroup
+	// stopping is set once the process has been told to stop.
+	stopping atomic.Bool
 	// loadTimeout and orphanTimeout are the constants of those names, except in tests.
 	loadTimeout, orphanTimeout time.Duration
 
@@ -143,6 +146,7 @@ func (h *Host) status() wire.Status {
 		status = h.room.status()
 	}
 	status.Draining = h.instances.isDraining()
+	status.Stopping = h.stopping.Load()
 	return status
 }
 

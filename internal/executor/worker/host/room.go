@@ -151,7 +151,7 @@ func (r *room) started(i *instance, buffers func() int64) {
 	reservation.SetHolder(holder{i.idler}, nil)
 }
 
-// status fills in all but Draining and Problem. MaxMemory is what the instances would hold when starts are refused.
+// status fills in the counts and the memory. MaxMemory is what the instances would hold when starts are refused.
 func (r *room) status() wire.Status {
 	r.mu.Lock()
 	instances := len(r.reservations)

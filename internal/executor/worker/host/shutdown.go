@@ -23,6 +23,7 @@ const (
 func (h *Host) shutDown() {
 	began := time.Now()
 	grace := h.opts.ShutdownGrace
+	h.stopping.Store(true)
 	h.instances.drain()
 	h.opts.Log.Info("draining", "instances", h.instances.count())
 	for h.instances.count() > 0 {

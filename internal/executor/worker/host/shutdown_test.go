@@ -17,7 +17,7 @@ func TestAWorkerThatIsToldToStopServesUntilTheControllerHasStoppedItsInstances(t
 	w := newWorker(t, func(s *settings) { s.orphanTimeout, s.ShutdownGrace = time.Hour, time.Hour })
 	g := w.run(puppet)
 	w.terminate()
-	w.await("the report that it drains", func() bool { return w.status.Draining })
+	w.await("the report that it drains", func() bool { return w.status.Draining && w.status.Stopping })
 	testenv.Equal(t, "a call", g.call("count"), "1")
 	idle, err := g.Dial(w.router)
 	testenv.Must(t, err)

@@ -82,6 +82,8 @@ type Status struct {
 	Paused int
 	// Draining is set once the worker has been told to drain, or its pod is being deleted.
 	Draining bool `json:",omitempty"`
+	// Stopping is set in the second case. The controller may hear this before its watch shows the pod's deletion.
+	Stopping bool `json:",omitempty"`
 	// Problem says why the worker can run no instance at all, if that is so.
 	Problem string `json:",omitempty"`
 }
