@@ -332,7 +332,7 @@ func TestClusterWorkersComeAndGo(t *testing.T) {
 		u.pod("f")
 	})
 
-	small := []string{"workers.maxInstances=4", "workers.languages={nodejs}", "workers.idle=2s"}
+	small := []string{"workers.max=4", "workers.maxInstances=4", "workers.languages={nodejs}", "workers.idle=2s"}
 	t.Run("on again", func(t *testing.T) {
 		ns := ns.in(t)
 		traffic := ns.postLoad("w")
