@@ -51,7 +51,7 @@ type Instances interface {
 	Use(namespace string) quota.Use
 }
 
-// InstanceMeter is the [ResourceMeter] of `tenon serve`, where instances are no pods and only the executor counts them.
+// InstanceMeter is the executor's own count. It is the [ResourceMeter] of `tenon serve`, where instances are no pods.
 type InstanceMeter struct {
 	Instances Instances
 }

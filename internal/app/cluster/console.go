@@ -105,6 +105,10 @@ func (c *Console) run(ctx context.Context) error {
 		return err
 	}
 	leader, leaderURL := p.httpClient(pki.Controller), "https://"+c.ControllerAddr
+	var resources console.ResourceMeter = console.QuotaMeter{Client: api}
+	if c.Workers {
+		resources = console.WorkerMeter{Quotas: resources, Client: leader, URL: leaderURL}
+	}
 	server := app.NewConsole(app.ConsoleOptions{
 		Process: shared, Config: c.Config, Address: listener.Addr(), RouterURL: "http://{namespace}." + c.Domain,
 		Domain: c.Domain, Proxies: c.Proxies, OperatorToken: p.operatorToken, LogRetention: c.Logs.Retention,
@@ -120,7 +124,7 @@ func (c *Console) run(ctx context.Context) error {
 		Router:        p.anyRouter(c.RouterAddr),
 		Linter:        lint.Client{HTTP: leader, URL: leaderURL},
 		OperatorPages: c.operatorPagesProxy(p),
-		Resources:     console.QuotaMeter{Client: api},
+		Resources:     resources,
 	})
 	var gate trafficGate
 	clients := httpserve.Clients{Max: maxClients, Timeout: clientTimeout}

@@ -18,6 +18,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/build/lint"
 	"github.com/tenon-faas/tenon/internal/call/dispatch"
 	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/executor/pod"
 	"github.com/tenon-faas/tenon/internal/router/canary"
@@ -188,6 +189,7 @@ func (r *replica) consoleServices() http.Handler {
 	mux.Handle("POST "+live.Path, live.Local{r.compute.Executor})
 	mux.Handle("POST "+lint.Path, lint.Handler(r.compute.Linter, r.scratch))
 	mux.Handle("POST "+deploy.IndexPath, r.controllers.Index)
+	mux.Handle("GET "+console.UsePath, console.InstanceMeter{Instances: r.compute.Executor})
 	mux.Handle(operatorPagesPath+"/", http.StripPrefix(operatorPagesPath, r.operator.Pages))
 	return mux
 }
