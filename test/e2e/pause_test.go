@@ -77,6 +77,9 @@ def main(event):
 func TestAStreamThatOutlastsItsTimeoutEndsItsCode(t *testing.T) {
 	t.Parallel()
 	for name, callerStays := range map[string]bool{"the caller stays": true, "the caller hangs up": false} {
+		if onCluster && !callerStays {
+			continue // only tenon serve goes on watching a stream that its caller has left
+		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			u := sharedPlain(t).user(t)
