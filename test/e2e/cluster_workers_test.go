@@ -130,11 +130,11 @@ func (ns *testNamespace) postLoad(name string) *load {
 	return startLoad(ns.t, 2, func() answer { return ns.do("POST", "/"+name+"/sleep/10", strings.NewReader("x")) })
 }
 
-// awaitOtherInstance waits until a function that warm has deployed answers from another instance, and returns its id.
-func (ns *testNamespace) awaitOtherInstance(name, old string) (id string) {
+// awaitOtherInstance waits until the function w, which warm has deployed, answers from another instance, and returns its id.
+func (ns *testNamespace) awaitOtherInstance(old string) (id string) {
 	ns.t.Helper()
 	testenv.Eventually(ns.t, func() error {
-		id = ns.get("/"+name).want(ns.t, 200).body
+		id = ns.get("/w").want(ns.t, 200).body
 		return same("another instance answers", id != old, true)
 	})
 	return id
@@ -148,11 +148,11 @@ func TestClusterAPlanMovesAFunctionBetweenAWorkerAndAPod(t *testing.T) {
 	traffic := ns.postLoad("w")
 
 	ns.label(tenant.PlanLabel, standardInPods)
-	instance = ns.awaitOtherInstance("w", instance)
+	instance = ns.awaitOtherInstance(instance)
 	ns.pod("w")
 
 	ns.label(tenant.PlanLabel, plan.Standard)
-	ns.awaitOtherInstance("w", instance)
+	ns.awaitOtherInstance(instance)
 	testenv.Eventually(t, func() error { return same("pods at last", len(ns.instances()), 0) })
 	countBodies(t, traffic.stop(t))
 }
@@ -199,8 +199,8 @@ func TestClusterAnInstanceIsAloneInItsWorker(t *testing.T) {
 }
 
 // checkDoctorOnWorkers returns nil if tenon doctor has something to say about workers, and all of that is good.
-func (r *release) checkDoctorOnWorkers(t *testing.T) error {
-	out, _ := r.shell(t.Context(), binary, "doctor", "--skip-probe", "-o", "json").Output() // other tests may fail other checks
+func (r *release) checkDoctorOnWorkers(t *testing.T, flags ...string) error {
+	out, _ := r.shell(t.Context(), binary, append([]string{"doctor", "-o", "json"}, flags...)...).Output() // other checks may fail
 	var report struct {
 		Findings []struct{ Check, Status, Message string }
 	}
@@ -225,7 +225,7 @@ func TestClusterTheOperatorSeesWorkers(t *testing.T) {
 	testenv.Eventually(t, func() error { return operator.page("/operator/workers").is(200, worker.Name, "ready") })
 	r.visitAs(t, r.user(t).token).page("/operator/workers").want(t, 403)
 	contains(t, r.runTenon(t, 0, "workers", "--admin-url", adminURL(r.leader(t))), worker.Name)
-	testenv.Eventually(t, func() error { return r.checkDoctorOnWorkers(t) })
+	testenv.Eventually(t, func() error { return r.checkDoctorOnWorkers(t, "--skip-probe") })
 }
 
 func TestClusterADrainedWorkerHandsOver(t *testing.T) {
@@ -238,7 +238,7 @@ func TestClusterADrainedWorkerHandsOver(t *testing.T) {
 	worker := r.worker(t, "nodejs")
 
 	r.evict(t, worker)
-	ns.awaitOtherInstance("w", first)
+	ns.awaitOtherInstance(first)
 	held.release().want(t, 200, first)
 	testenv.Eventually(t, func() error { return r.checkGone(t.Context(), worker) })
 	countBodies(t, traffic.stop(t))
@@ -321,7 +321,7 @@ func TestClusterWorkersComeAndGo(t *testing.T) {
 		testenv.Must(t, upgrade("workers.enabled=false"))
 		(&testNamespace{t, r.server, worker.Namespace}).awaitGone()
 		r.awaitReady(t)
-		ns.awaitOtherInstance("w", instance)
+		ns.awaitOtherInstance(instance)
 		ns.pod("w")
 		countBodies(t, traffic.stop(t))
 		testenv.Must(t, r.checkDoctorOnWorkers(t))

@@ -34,12 +34,22 @@ module.exports = ({ request, waitUntil }) => {
 	return "working";
 };`
 
+// awaitPaused waits until want instances in Python and Node.js are paused.
+func (s *server) awaitPaused(t *testing.T, want float64) {
+	t.Helper()
+	if !onCluster {
+		s.awaitMetric(t, "tenon_paused_instances", want)
+		return
+	}
+	testenv.Eventually(t, func() error {
+		all := s.series(t)
+		paused := all[`tenon_workers_paused_instances{language="python"}`] + all[`tenon_workers_paused_instances{language="nodejs"}`]
+		return same("paused instances", paused, want)
+	})
+}
+
 func TestIdleInstancesArePausedOnceTheirWorkIsDone(t *testing.T) {
 	t.Parallel()
-	paused := "tenon_paused_instances"
-	if onCluster {
-		paused = "tenon_workers_paused_instances"
-	}
 	s := alonePlain(t)
 	u := s.user(t)
 	// The plan has the sizes of team, so that the move to team replaces no instance.
@@ -48,19 +58,19 @@ func TestIdleInstancesArePausedOnceTheirWorkIsDone(t *testing.T) {
 	u.deploy(function{name: "works", code: worksJS, spec: func(f *functionSpec) { f.FunctionTimeout = 2 }})
 
 	u.get("/spins").want(t, 200, "spinning")
-	s.awaitMetric(t, paused, 1)
+	s.awaitPaused(t, 1)
 	u.get("/works").want(t, 200, "working")
 	u.awaitLog("works", "stdout:worked")
-	s.awaitMetric(t, paused, 2)
+	s.awaitPaused(t, 2)
 
 	u.get("/spins").want(t, 200, "spinning")
 	u.awaitLog("spins", "stdout:stood still 1")
 	u.get("/works?endless=1").want(t, 200, "working")
 	u.awaitLog("works", "the instance is paused with waitUntil work still pending, because the function's timeout of 2s is over")
-	s.awaitMetric(t, paused, 2)
+	s.awaitPaused(t, 2)
 
 	u.label(tenant.PlanLabel, placedPlan(t, plan.Team))
-	s.awaitMetric(t, paused, 0)
+	s.awaitPaused(t, 0)
 	u.awaitLog("spins", "stdout:stood still 2")
 }
 
