@@ -271,8 +271,9 @@ func (r *release) copyRest(ctx context.Context, pod *corev1.Pod, container strin
 func (r *release) close() error {
 	r.stop()
 	r.logs.Wait()
-	// A test removes a permission on purpose.
-	return checkOutput(strings.ReplaceAll(r.output.String(), `level=ERROR msg="permissions are missing`, ""))
+	// On purpose, one test removes a permission, and others remove the workers' objects while a controller leads.
+	expected := strings.NewReplacer(`level=ERROR msg="permissions are missing`, "", `level=ERROR msg="cannot keep the workers`, "")
+	return checkOutput(expected.Replace(r.output.String()))
 }
 
 // pods returns the pods of the given roles, except those that are being deleted.
