@@ -16,6 +16,8 @@ const (
 	WorkerPrefix = "tenon-worker-"
 	// WorkerSecret is the Secret, in the workers' namespace, that the controller fills with the two keys below.
 	WorkerSecret = "tenon-worker"
-	// WorkerCAKey holds the installation's CA in PEM, and WorkerSeedKey the seed of the key that all workers share.
-	WorkerCAKey, WorkerSeedKey = "ca.crt", "seed"
+	// WorkerCAKey holds the installation's CA in PEM.
+	WorkerCAKey = "ca.crt"
+	// WorkerSeedKey holds the seed of the key that all workers share.
+	WorkerSeedKey = "seed"
 )
