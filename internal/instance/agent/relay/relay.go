@@ -6,11 +6,14 @@
 package relay
 
 import (
+	"io"
 	"maps"
 	"net"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/tenon-faas/tenon/internal/base/socket"
 )
 
 const (
@@ -19,6 +22,8 @@ const (
 	RefusalTime = 100 * time.Millisecond
 	// listenerCloseTime allows for a dying process, whose listener may close a little later than its connections.
 	listenerCloseTime = 50 * time.Millisecond
+	// probeTimeout is how long a runtime may take to hang up on a connection that brings no request.
+	probeTimeout = time.Second
 )
 
 // Runtime is the server that takes the calls.
@@ -135,10 +140,24 @@ func (r *Relay) Close() {
 func (r *Relay) checkLost() bool {
 	time.Sleep(listenerCloseTime)
 	conn, err := r.runtime.Dial()
+	if err == nil {
+		awaitHangUp(conn)
+		conn, err = r.runtime.Dial()
+	}
 	if err != nil {
 		r.runtime.Lost()
 		return true
 	}
 	_ = conn.Close()
 	return false
+}
+
+// awaitHangUp half-closes a new connection, and closes it once the other end has. A runtime that lives accepts it and
+// hangs up. One that is dying, however slowly on a busy machine, resets it when its listener closes.
+func awaitHangUp(conn net.Conn) {
+	defer conn.Close()
+	if socket.CloseWrite(conn) == nil {
+		_ = conn.SetReadDeadline(time.Now().Add(probeTimeout))
+		_, _ = io.Copy(io.Discard, conn)
+	}
 }
