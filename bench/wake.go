@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -29,12 +30,16 @@ const (
 // wakeOptions are the flags of the benchmarks whose names start with "wake/".
 type wakeOptions struct {
 	sleepers int
+	// languages are separated by commas.
+	languages string
 	// ratesFile carries the rates of `tenon serve` to the run on a cluster.
 	ratesFile string
 }
 
 func (o *wakeOptions) register(flags *flag.FlagSet) {
 	flags.IntVar(&o.sleepers, "sleepers", 1000, "how many tenants wake/many calls at once; twice as many end up awake")
+	flags.StringVar(&o.languages, "sleeper-languages", "go,nodejs,python",
+		"in which languages wake/many does that; if python is last, its tenants stay awake")
 	flags.StringVar(&o.ratesFile, "serve-rates", "",
 		"a file in which wake/many notes the rates of tenon serve, and from which it takes them on a cluster")
 }
@@ -126,7 +131,7 @@ func (b *wakeBench) calls(ctx context.Context) (rows []row, err error) {
 	return rows, nil
 }
 
-// many wakes the same tenants once in each language. Python comes last, and its instances stay for awake.
+// many wakes the same tenants once in each language. The last language's instances stay.
 func (b *wakeBench) many(ctx context.Context) (rows []row, err error) {
 	if err := b.measureBarePods(ctx); err != nil {
 		return nil, err
@@ -140,7 +145,14 @@ func (b *wakeBench) many(ctx context.Context) (rows []row, err error) {
 		return nil, err
 	}
 	rates := map[runtimes.Language]float64{}
-	for _, runtime := range []runtimes.Language{runtimes.Go, runtimes.NodeJS, runtimes.Python} {
+	var runtime runtimes.Language
+	for name := range strings.SplitSeq(b.languages, ",") {
+		if runtime != "" {
+			if err := b.undeploy(ctx, tenants); err != nil {
+				return rows, err
+			}
+		}
+		runtime = runtimes.Language(name)
 		urls, err := b.deployToEach(ctx, tenants, runtime)
 		if err := cmp.Or(err, b.awaitSleep(ctx, 1)); err != nil {
 			return rows, err
@@ -156,14 +168,12 @@ func (b *wakeBench) many(ctx context.Context) (rows []row, err error) {
 			return rows, err
 		}
 		b.results.add(b.rateRows(runtime, rates[runtime], beside)...)
-		if runtime != runtimes.Python {
-			if err := b.undeploy(ctx, tenants); err != nil {
-				return rows, err
-			}
-		}
 	}
 	if b.kind == serve {
 		return nil, b.noteRates(rates)
+	}
+	if runtime != runtimes.Python {
+		return nil, nil
 	}
 	return b.awake(ctx)
 }

@@ -33,12 +33,14 @@ const (
 // sleepingSet is tenants that have at most one function, named f.
 type sleepingSet []*corev1.Namespace
 
+// tenantsOn returns once the new tenants have been set up. Until then their quotas refuse objects.
 func (b *wakeBench) tenantsOn(ctx context.Context, planName string, n int) (sleepingSet, error) {
 	tenants := make(sleepingSet, n)
-	return tenants, inParallel(ctx, n, writers, func(ctx context.Context, i int) (err error) {
+	err := inParallel(ctx, n, writers, func(ctx context.Context, i int) (err error) {
 		tenants[i], err = b.namespaceWith(ctx, map[string]string{tenant.Label: "true", tenant.PlanLabel: planName})
 		return err
 	})
+	return tenants, cmp.Or(err, b.awaitQuiet(ctx))
 }
 
 // deployToEach gives each tenant a function, with an environment and a package of its own, and returns their URLs once
