@@ -28,6 +28,10 @@ import (
 // PackedName is the file in an entry of a packed cache.
 const PackedName = "archive"
 
+// parallelReads makes a burst fetch its archives in turn. The first instances then start while the others wait, and few
+// downloads are on the disk at once.
+const parallelReads = 16
+
 // ErrOutdated means that the Package has changed or gone since the caller's cache showed it. The caller's watch is
 // about to deliver that change.
 var ErrOutdated = errors.New("the package has changed")
@@ -56,6 +60,8 @@ type Cache struct {
 	maxIdle  time.Duration
 	// compilers bounds how many compilations run at once, and unpackers how many large archives Receive unpacks.
 	compilers, unpackers *fair.Slots
+	// readers bounds how many archives are read from Tenon's own storage at once.
+	readers *fair.Slots
 
 	// mu guards the fields below, every share and compilation, and the users, share, footprint, idle, idleSince and
 	// compilations of every Entry. It is never held while files are written or deleted.
@@ -128,6 +134,7 @@ func NewCache(opts Options) (*Cache, error) {
 		maxBytes: opts.MaxBytes, maxIdle: opts.MaxIdle,
 		entries: map[cacheKey]*Entry{}, shares: map[types.UID]*share{},
 		compilers: fair.NewSlots(max(1, runtime.GOMAXPROCS(0)/coresPerCompiler), 1),
+		readers:   fair.NewSlots(parallelReads, parallelReads/4),
 		unpackers: fair.NewSlots(max(2, runtime.GOMAXPROCS(0)), 1),
 	}
 	return c, datadir.MkdirPublic(opts.Dir)
@@ -207,7 +214,15 @@ func (c *Cache) fetch(ctx context.Context, e *Entry) error {
 		return err
 	}
 	e.Limits = e.key.limits
-	if _, stored := blobs.ID(pkg.Spec.Deployment.URL); stored && pkg.BuiltFrom() != "" {
+	_, stored := blobs.ID(pkg.Spec.Deployment.URL)
+	if stored { // a tenant's own server gets no slot, since it could answer slowly on purpose
+		release, err := c.readers.Take(ctx, string(t.UID))
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
+	if stored && pkg.BuiltFrom() != "" {
 		e.Limits = plan.Archives{} // the plan's limits are for what a tenant sends, and a build adds its dependencies
 	}
 	return c.fetcher.readWithin(ctx, t, &pkg.Spec.Deployment, e.Limits, func(content *io.SectionReader) error {

@@ -10,10 +10,12 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"go.uber.org/goleak"
 	"k8s.io/apimachinery/pkg/types"
@@ -137,6 +139,43 @@ func TestAHundredStartsFetchAndUnpackAPackageOnce(t *testing.T) {
 	testenv.Must(t, err)
 	testenv.Equal(t, "the fetches", store.reads.Load(), 1)
 	testenv.Equal(t, "the unpacked copies", len(unpacked), 1)
+}
+
+func TestABurstReadsStoredArchivesInTurn(t *testing.T) {
+	archives, err := blobs.OpenDir(t.TempDir())
+	testenv.Must(t, err)
+	defer archives.Close()
+	id, sum, err := archives.Put(t.Context(), strings.NewReader("code"))
+	testenv.Must(t, err)
+	api := &onePackage{deployment: fissionv1.Archive{URL: blobs.URL(id), Checksum: fissionv1.Checksum{Sum: sum}}}
+	synctest.Test(t, func(t *testing.T) {
+		store := &heldStore{Store: archives, open: make(chan struct{})}
+		fetcher := &codecache.Fetcher{Store: store, Scratch: t.TempDir()}
+		cache, err := codecache.NewCache(codecache.Options{Dir: t.TempDir(), Reader: api, Fetcher: fetcher})
+		testenv.Must(t, err)
+		var ended sync.WaitGroup
+		start := func(owner, name string) {
+			ended.Go(func() {
+				ref := codecache.Ref{Package: name, Digest: api.deployment.Digest(), Layout: unzip.Layout{FileName: "f"}}
+				if _, err := cache.Acquire(t.Context(), tenant.Tenant{Name: owner, UID: types.UID(owner)}, ref); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		for i := range 20 {
+			start("greedy", strconv.Itoa(i))
+		}
+		synctest.Wait()
+		testenv.Equal(t, "one tenant's reads", store.reads.Load(), 4)
+		for i := range 20 {
+			start(strconv.Itoa(i), "p")
+		}
+		synctest.Wait()
+		testenv.Equal(t, "all reads", store.reads.Load(), 16)
+		close(store.open)
+		ended.Wait()
+		testenv.Equal(t, "the reads in the end", store.reads.Load(), 40)
+	})
 }
 
 func TestArchivesAreHeldToThePlanUnlessTenonBuiltThem(t *testing.T) {

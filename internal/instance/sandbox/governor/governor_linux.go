@@ -115,7 +115,11 @@ func (g *Governor) Open(tenant string, memory int64) (*Group, error) {
 	return group, nil
 }
 
-func (g *Governor) newName() string { return strconv.FormatUint(g.lastID.Add(1), 10) }
+func (g *Governor) newName() string {
+	// A kubelet's cAdvisor ignores a cgroup with this suffix. It would otherwise poll each, and export its metrics.
+	const unmonitored = ".mount"
+	return strconv.FormatUint(g.lastID.Add(1), 10) + unmonitored
+}
 
 func (g *Governor) forget(group *Group) {
 	g.mu.Lock()
