@@ -29,8 +29,9 @@ const (
 	// codeDisk holds the largest archive, packed and unpacked.
 	codeDisk = "2Gi"
 	// awaitLauncher is a script that waits for the launcher and runs it. Now and then the runtime's container starts
-	// before the agent has written the launcher.
-	awaitLauncher = `until [ -x "$0" ]; do sleep 0.02 2>/dev/null || sleep 1; done; exec "$0" "$1"`
+	// before the agent has written the launcher. Each pause starts a program, so on a busy node they grow longer.
+	awaitLauncher = `for pause in 0.02 0.02 0.05 0.1 0.2; do [ -x "$0" ] || sleep $pause 2>/dev/null; done; ` +
+		`until [ -x "$0" ]; do sleep 0.5 2>/dev/null || sleep 1; done; exec "$0" "$1"`
 )
 
 // manifest returns the pod of an instance. The pod shares memory with s, which must not be used again.

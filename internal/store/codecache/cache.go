@@ -28,9 +28,13 @@ import (
 // PackedName is the file in an entry of a packed cache.
 const PackedName = "archive"
 
-// parallelReads makes a burst fetch its archives in turn. The first instances then start while the others wait, and few
-// downloads are on the disk at once.
-const parallelReads = 16
+const (
+	// parallelLookups keeps a burst within the API server's queues, past which it refuses requests for a second.
+	parallelLookups = 32
+	// parallelReads makes a burst fetch its archives in turn. The first instances then start while the others wait, and
+	// few downloads are on the disk at once.
+	parallelReads = 16
+)
 
 // ErrOutdated means that the Package has changed or gone since the caller's cache showed it. The caller's watch is
 // about to deliver that change.
@@ -60,8 +64,8 @@ type Cache struct {
 	maxIdle  time.Duration
 	// compilers bounds how many compilations run at once, and unpackers how many large archives Receive unpacks.
 	compilers, unpackers *fair.Slots
-	// readers bounds how many archives are read from Tenon's own storage at once.
-	readers *fair.Slots
+	// lookups bounds how many Packages are read at once, and readers how many archives from Tenon's own storage.
+	lookups, readers *fair.Slots
 
 	// mu guards the fields below, every share and compilation, and the users, share, footprint, idle, idleSince and
 	// compilations of every Entry. It is never held while files are written or deleted.
@@ -134,6 +138,7 @@ func NewCache(opts Options) (*Cache, error) {
 		maxBytes: opts.MaxBytes, maxIdle: opts.MaxIdle,
 		entries: map[cacheKey]*Entry{}, shares: map[types.UID]*share{},
 		compilers: fair.NewSlots(max(1, runtime.GOMAXPROCS(0)/coresPerCompiler), 1),
+		lookups:   fair.NewSlots(parallelLookups, parallelLookups/4),
 		readers:   fair.NewSlots(parallelReads, parallelReads/4),
 		unpackers: fair.NewSlots(max(2, runtime.GOMAXPROCS(0)), 1),
 	}
@@ -204,8 +209,13 @@ func (c *Cache) await(ctx context.Context, e *Entry) (*Entry, error) {
 // fetch fills an entry from where its Package says the archive is.
 func (c *Cache) fetch(ctx context.Context, e *Entry) error {
 	t, ref := e.owner, e.key.ref
+	endLookup, err := c.lookups.Take(ctx, string(t.UID))
+	if err != nil {
+		return err
+	}
 	var pkg fissionv1.Package
-	err := c.reader.Get(ctx, client.ObjectKey{Namespace: t.Name, Name: ref.Package}, &pkg)
+	err = c.reader.Get(ctx, client.ObjectKey{Namespace: t.Name, Name: ref.Package}, &pkg)
+	endLookup()
 	changed := err == nil && (pkg.UID != ref.UID || pkg.Spec.Deployment.Digest() != ref.Digest)
 	if apierrors.IsNotFound(err) || changed {
 		return ErrOutdated
