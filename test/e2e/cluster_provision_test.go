@@ -68,7 +68,8 @@ func TestClusterBesideAnotherConsole(t *testing.T) {
 	t.Parallel()
 	s := shared(t)
 	for _, when := range []string{"before", "racing"} {
-		ns := s.namespace(t, unique(when), tenant.Label, fmt.Sprint(when == "racing"), "managed-by", "fission-console")
+		ns := s.namespace(t, unique(when), tenant.Label, fmt.Sprint(when == "racing"), "managed-by", "fission-console",
+			tenant.PlanLabel, standardInPods)
 		theirs := []client.Object{&rbacv1.RoleBinding{
 			ObjectMeta: ns.meta("fission-fetcher"), RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "fission-fetcher"},
 			Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Name: "fission-fetcher"}},

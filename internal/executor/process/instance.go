@@ -155,7 +155,9 @@ func (i *instance) Load(ctx context.Context, p executor.Payload) error {
 	if boost.Stop() {
 		i.limitCPU()
 	}
-	if err != nil {
+	if _, own := errors.AsType[*lease.Error](err); own { // in a worker, the end of the sandbox has ended ctx too
+		i.backend.Logs.Note(i.source, executor.Summary(err))
+	} else if err != nil {
 		i.backend.Logs.Note(i.source, executor.Summary(cmp.Or(ctx.Err(), err)))
 	}
 	context.AfterFunc(i.life, func() {

@@ -100,7 +100,8 @@ def eat_in_children(megabytes):
             kept = b"x" * (int(megabytes) // 8 * MIB)
             time.sleep(20)
             os._exit(len(kept) and 0)
-    os.wait()
+    for _ in range(8):  # in a worker, the kernel may kill one before the whole instance is ended
+        os.wait()
     return "survived"
 
 
