@@ -18,7 +18,7 @@ const cookiePageJS = `module.exports = async ({ request }) => {
   const url = new URL(request.url, "http://" + request.headers.host);
   const cookie = url.searchParams.get("set");
   const headers = { "Service-Worker-Allowed": "/", "Content-Type": "text/html" };
-  if (url.pathname.endsWith("/actions.js")) {
+  if (url.pathname.endsWith("/worker.js")) {
     const body = 'onfetch = (e) => e.respondWith(new Response("from the worker"))';
     return { status: 200, body, headers: { ...headers, "Content-Type": "text/javascript" } };
   }
