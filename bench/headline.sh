@@ -51,14 +51,16 @@ with_the_chart() {
 		exec bin/bench -cluster tenon -keep \"\$@\"" sh -run "^($1)\$" "${flags[@]}"
 }
 
-# The Go program reaches storage as it does with the fission CLI, through a forwarded port.
+# Both sides run this machine's Node.js. The Go program reaches storage as it does with the fission CLI, through a
+# forwarded port.
 with_workers() (
 	rates=$(mktemp)
 	trap 'rm "$rates"' EXIT
 	make build && hack/bench.sh -run '^wake/' -keep -serve-rates "$rates" "${flags[@]}" || exit
 	KEEP='' hack/local-cluster.sh sh -ec "
 		helm upgrade --install tenon charts/tenon --namespace tenon --create-namespace --wait --values bench/plans.yaml \
-			--values bench/workers.yaml --set runtimes.forFissionImages=true --set-string $images
+			--values bench/workers.yaml --set runtimes.forFissionImages=true --set-string $images \
+			--set-string runtimes.nodejs.image=\$TENON_TEST_HOST_NODEJS_IMAGE
 		kubectl port-forward --namespace tenon service/storagesvc 8000:80 >/dev/null &
 		FISSION_STORAGESVC_URL=http://127.0.0.1:8000 exec bin/bench -cluster tenon -keep \"\$@\"" \
 		sh -run '^wake/' -serve-rates "$rates" "${flags[@]}"

@@ -33,8 +33,13 @@ test_images() {
 	cp test/e2e/testdata/images/env/server.js "$work/env"
 	derive env node '{"Entrypoint": ["node", "/server.js"], "Cmd": null}'
 
-	cp -R /usr/lib/python3/dist-packages/{flask,werkzeug,jinja2,markupsafe,itsdangerous,click} "$work/flask/usr/lib/python3/dist-packages"
+	# The bytecode is valid only while the sources keep their times.
+	cp -a /usr/lib/python3/dist-packages/{flask,werkzeug,jinja2,markupsafe,itsdangerous,click} "$work/flask/usr/lib/python3/dist-packages"
 	derive flask python '{}'
+
+	# The base image's Node.js has no start-up snapshot, unlike the official image's and this machine's.
+	install -D "$(node -p process.execPath)" "$work/hostnode/usr/local/bin/node"
+	derive hostnode node '{}'
 
 	install -D test/e2e/testdata/images/builder/build "$work/builder/usr/local/bin/build"
 	derive builder static '{"Env": ["PATH=/usr/local/bin:/bin", "BUILDER_NAME=stand-in"]}'
@@ -99,6 +104,7 @@ export TENON_TEST_IMAGE
 export TENON_TEST_PYTHON_IMAGE=tenon.test/flask:local TENON_TEST_NODEJS_IMAGE=tenon.test/node:local
 export TENON_TEST_PHP_IMAGE=tenon.test/php:local TENON_TEST_RUBY_IMAGE=tenon.test/ruby:local
 export TENON_TEST_GO_IMAGE=tenon.test/go:local TENON_TEST_ENV_IMAGE=tenon.test/env:local
+export TENON_TEST_HOST_NODEJS_IMAGE=tenon.test/hostnode:local
 export TENON_TEST_COMPOSER_IMAGE=tenon.test/composer:local TENON_TEST_BUILDER_IMAGE=tenon.test/builder:local
 
 fault=$(printf %q "$PWD/hack/local-fault.sh")
