@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/executor/capacity"
 	"github.com/tenon-faas/tenon/internal/store/codecache"
@@ -25,6 +26,8 @@ type coldStart struct {
 	sources []source
 	// replaces is the instance that serves until this start has succeeded, or nil.
 	replaces *instance
+	// interruptions is the revision's count of that name when this start began.
+	interruptions int
 
 	// settingsSize is the bytes of the function's variables and files, which are read before any source is asked.
 	settingsSize int
@@ -45,6 +48,7 @@ type coldStart struct {
 // its sources.
 func (f *function) beginColdStartLocked(c *coldStart) {
 	c.function, c.spec = f, f.spec
+	c.interruptions = c.revision.interruptions
 	c.acquiring = true
 	c.revision.starting++
 	c.revision.acquiring++
@@ -59,10 +63,13 @@ func (c *coldStart) run() {
 	f, r := c.function, c.revision
 	began := time.Now()
 	stale, err := c.prepare(r.ctx)
-	outdated := errors.Is(err, codecache.ErrOutdated) || errors.Is(err, ErrInterrupted) ||
-		(isCheap(err) && stale.Err() != nil)
-	if outdated {
+	outdated := errors.Is(err, codecache.ErrOutdated) || (isCheap(err) && stale.Err() != nil)
+	interrupted := errors.Is(err, ErrInterrupted)
+	switch {
+	case outdated:
 		time.Sleep(outdatedDelay)
+	case interrupted: // the function's own load may be what brings its worker down
+		lifecycle.Sleep(r.ctx, backoff(interruptedBackoff, c.interruptions))
 	}
 
 	f.mu.Lock()
@@ -74,6 +81,9 @@ func (c *coldStart) run() {
 	if err != nil && r.starting == 0 {
 		r.delay = nil
 	}
+	if interrupted { // starts that were cut short side by side count as one
+		r.interruptions = c.interruptions + 1
+	}
 	c.setReservedLocked(false)
 	c.leaveBurstLocked()
 	f.handOverLocked(r, err)
@@ -83,7 +93,7 @@ func (c *coldStart) run() {
 	case c.replaces != nil:
 	case errors.Is(err, lease.ErrQuota):
 		f.recordQuotaErrLocked(r, err)
-	case r.ctx.Err() == nil && !outdated && !errors.Is(err, errAbandoned):
+	case r.ctx.Err() == nil && !outdated && !interrupted && !errors.Is(err, errAbandoned):
 		f.recordFailedStartLocked(r, err)
 	}
 	if c.replaces != nil {

@@ -7,11 +7,12 @@ import (
 )
 
 // After a failed start the next start waits, from firstBackoff doubling up to maxBackoff. After a cheapError it only
-// ever waits cheapBackoff.
+// ever waits cheapBackoff. After ErrInterrupted the doubling begins at interruptedBackoff, and calls go on waiting.
 const (
-	cheapBackoff = 250 * time.Millisecond
-	firstBackoff = time.Second
-	maxBackoff   = 30 * time.Second
+	interruptedBackoff = 50 * time.Millisecond
+	cheapBackoff       = 250 * time.Millisecond
+	firstBackoff       = time.Second
+	maxBackoff         = 30 * time.Second
 )
 
 // backoff returns first, doubled for each earlier failure, and at most maxBackoff.
@@ -38,6 +39,7 @@ func (f *function) recordFailedStartLocked(r *revision, err error) {
 // clearFailureLocked ends the backoff, because one of the revision's own instances has loaded.
 func (f *function) clearFailureLocked(r *revision) {
 	r.failedStarts = 0
+	r.interruptions = 0
 	if r.failure != nil || r.delay != nil {
 		r.failure = nil
 		r.retryAt = time.Time{}

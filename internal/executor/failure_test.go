@@ -71,9 +71,29 @@ func TestAnInterruptedStartIsNoFailure(t *testing.T) {
 		w.onLoad(func(context.Context, *fakeInstance) error { return ErrInterrupted })
 		c := w.begin("f")
 		w.onLoad(nil)
-		w.sleep(outdatedDelay)
+		w.sleep(interruptedBackoff)
 		c.instance()
 		equal(w, "failures", value(w.metrics.coldStartErrors), 0)
+	})
+}
+
+func TestStartsThatAreInterruptedAgainAndAgainBackOff(t *testing.T) {
+	inWorld(t, func(w *world) {
+		interrupt := func(context.Context, *fakeInstance) error { return ErrInterrupted }
+		w.deploy("f")
+		w.onLoad(interrupt)
+		c := w.begin("f")
+		w.sleep(time.Minute)
+		equal(w, "starts within a minute", len(w.started()), 11)
+		w.onLoad(nil)
+		w.sleep(maxBackoff)
+		c.instance()
+
+		w.onLoad(interrupt)
+		second := w.begin("f")
+		w.onLoad(nil)
+		w.sleep(interruptedBackoff)
+		second.instance() // the start that succeeded has ended the backoff
 	})
 }
 

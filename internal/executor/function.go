@@ -82,6 +82,8 @@ type revision struct {
 	retryAt time.Time
 	// failedStarts counts the costly failures since the last start that succeeded.
 	failedStarts int
+	// interruptions counts the starts in a row that ended with ErrInterrupted.
+	interruptions int
 	// earlyExits counts the instances in a row that exited by themselves, soon after their start and with no call.
 	earlyExits int
 	// delay is what holds up a start that is still going on.

@@ -233,7 +233,7 @@ func TestTheLossOfAWorkerIsNoFailureOfItsFunctions(t *testing.T) {
 		w.started()[3].Stop()
 		w.demand("a", lease.Demand{Waiting: 1})
 		w.onLoad(nil)
-		w.sleep(outdatedDelay)
+		w.sleep(interruptedBackoff)
 		w.wantView("6")
 		w.wantNoFailure()
 	}, withWorkers)
