@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -232,6 +233,11 @@ func TestInternalRoutes(t *testing.T) {
 	}
 
 	acme.patch(acme.object(), `{"metadata":{"annotations":{%q:"2"}}}`, tenant.TokenAnnotation)
-	testenv.Eventually(t, func() error { return same("a revoked token", call(s.router, owner, "/acme/f"), "401") })
-	equal(t, "its successor", call(s.router, acme.token(), "/acme/f"), "acme /")
+	// Each router learns of the change from its own watch, so the one that names the successor may be behind another.
+	testenv.Eventually(t, func() error {
+		return cmp.Or(
+			same("a revoked token", call(s.router, owner, "/acme/f"), "401"),
+			same("its successor", call(s.router, acme.token(), "/acme/f"), "acme /"),
+		)
+	})
 }
